@@ -1,0 +1,48 @@
+"""A request and its possible answers, free of either vendor's wire format."""
+
+from dataclasses import dataclass
+
+# Every reply is billed alike, so that a test can work out the totals.
+FRESH_TOKENS = 1000
+CACHED_TOKENS = 200
+OUTPUT_TOKENS = 50
+REASONING_TOKENS = 10  # a part of OUTPUT_TOKENS
+
+
+@dataclass
+class Request:
+    model: str
+    effort: str | None
+    prompt: str
+    tools: list[str]
+    schema: dict | None
+    tool_results: list[str]
+    turns_taken: int
+
+
+@dataclass
+class Call:
+    name: str
+    arguments: dict | str  # a string for a tool that takes free text
+
+
+@dataclass
+class Reply:
+    text: str = ""
+    call: Call | None = None
+    cut_short_by: str | None = None
+
+
+class Refusal(Exception):
+    """An HTTP error. `kind` is a key of each wire format's ERRORS."""
+
+    def __init__(self, kind, message=None, retry_after=None):
+        super().__init__(kind, message)
+        self.kind = kind
+        self.message = message
+        self.retry_after = retry_after
+
+
+def require(condition, message):
+    if not condition:
+        raise Refusal("invalid", message)

@@ -1,0 +1,68 @@
+"""The HTTP side: routes, the key, the log and server-sent events."""
+
+import json
+import threading
+from dataclasses import asdict
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
+
+import anthropic_wire
+import openai_wire
+from exchange import Refusal
+
+WIRES = {"/v1/responses": openai_wire, "/v1/messages": anthropic_wire}
+
+
+class Server(ThreadingHTTPServer):
+    def __init__(self, port, key, script, log):
+        super().__init__(("127.0.0.1", port), Handler)
+        self.key = key
+        self.script = script
+        self.log = log
+        self.log_lock = threading.Lock()
+
+    def record(self, **entry):
+        with self.log_lock:
+            print(json.dumps(entry), file=self.log, flush=True)
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def do_GET(self):
+        # Codex tries a WebSocket first, and only this status sends it to plain HTTP without retries.
+        self.send(426 if "upgrade" in self.headers else 404, "text/plain", "")
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        path = urlsplit(self.path).path
+        wire = WIRES.get(path)
+        if wire is None:
+            self.send(404, "text/plain", "")
+            return
+        try:
+            if wire.key(self.headers) != self.server.key:
+                raise Refusal("auth")
+            request = wire.read(json.loads(body), self.headers)
+            self.server.record(path=path, **asdict(request))
+            events = wire.stream(request, self.server.script.reply(request))
+        except Refusal as refusal:
+            status, error = wire.error(refusal)
+            self.server.record(path=path, refused=refusal.kind, message=error["error"]["message"])
+            self.send(status, "application/json", json.dumps(error), refusal.retry_after)
+        else:
+            frames = (f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
+            self.send(200, "text/event-stream", "".join(frames))
+
+    def send(self, status, content_type, text, retry_after=None):
+        body = text.encode()
+        self.send_response(status)
+        self.send_header("content-type", content_type)
+        self.send_header("content-length", str(len(body)))
+        if retry_after is not None:
+            self.send_header("retry-after", str(retry_after))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        """Stderr belongs to the command under test."""
