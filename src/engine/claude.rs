@@ -1,0 +1,311 @@
+//! Claude Code, through `claude --print --output-format stream-json`.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::io;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::adapter::{Adapter, Event, Invocation, Request};
+use super::failure::{classify, of_kind};
+use crate::run::usage::{EngineError, ErrorKind, Usage};
+
+#[derive(Default)]
+pub struct Claude {
+    /// By id, the name of each tool that has not ended.
+    running_tools: HashMap<String, String>,
+    /// Each block of a message repeats the message's usage.
+    counted_message: String,
+    input_tokens: u64,
+    /// The last report that the model offered, whether or not it fitted the schema.
+    offered_report: Option<Value>,
+    /// Claude Code's name for the failure that its result is about to describe.
+    error_code: String,
+}
+
+const FLAGS: &[&[&str]] = &[
+    &["--print", "--output-format", "stream-json", "--verbose", "--no-session-persistence"],
+    &["--tools", "Bash,Read,Glob,Grep,Edit,Write", "--strict-mcp-config"],
+    // Edit and Write are left to `acceptEdits`, which keeps them inside the tree. Bypassing is refused to root.
+    &["--allowedTools", "Bash,Read,Glob,Grep", "--permission-mode", "acceptEdits", "--permission-prompts", "none"],
+];
+
+const ENV: [(&str, &str); 2] = [
+    // A command in the background has no exit code in the stream.
+    ("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"),
+    // Memory is kept by path, which all roles share, so a Builder could leave notes for its Tester.
+    ("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1"),
+];
+
+const REPORT_TOOL: &str = "StructuredOutput";
+
+impl Adapter for Claude {
+    fn invocation(&self, request: &Request) -> io::Result<Invocation> {
+        let mut args: Vec<OsString> = FLAGS.concat().into_iter().map(OsString::from).collect();
+        args.push(format!("--json-schema={}", request.report_schema).into());
+        args.extend(request.model.map(|model| format!("--model={model}").into()));
+        args.extend(request.effort.map(|effort| format!("--effort={effort}").into()));
+        let env = ENV.map(|(name, value)| (name, value.into())).into();
+        Ok(Invocation { program: "claude", args, env, stdin: request.prompt.into() })
+    }
+
+    fn decode(&mut self, line: &str) -> Vec<Event> {
+        match serde_json::from_str(line) {
+            Ok(Line::Assistant { error: Some(code), .. }) => {
+                self.error_code = code;
+                Vec::new()
+            }
+            Ok(Line::Assistant { message, error: None }) => self.read_message(message),
+            Ok(Line::User { message, tool_use_result }) => {
+                message.content.into_iter().filter_map(|block| self.end_tool(block, &tool_use_result)).collect()
+            }
+            Ok(Line::System(Notice::ApiRetry { error, error_status, retry_delay_ms })) => {
+                let error = classify(error_status, &format!("The request failed: {error}"), "");
+                vec![Event::Error(EngineError { retry_after_seconds: Some(retry_delay_ms / 1000.0), ..error })]
+            }
+            Ok(Line::Result(outcome)) => vec![Event::Usage(outcome.usage()), self.conclude(outcome)],
+            Err(_) => Vec::new(),
+        }
+    }
+}
+
+impl Claude {
+    fn read_message(&mut self, message: Message) -> Vec<Event> {
+        let mut events = Vec::new();
+        // Output tokens and cost come only with the result, which an attempt that is stopped never reaches.
+        if let Some(tokens) = message.usage.filter(|_| message.id != self.counted_message) {
+            self.counted_message = message.id;
+            self.input_tokens += tokens.read();
+            events.push(Event::Usage(Usage { input_tokens: Some(self.input_tokens), ..Usage::default() }));
+        }
+        for block in message.content {
+            match block {
+                Block::Text { text } | Block::Thinking { thinking: text } => events.push(Event::Text(text)),
+                Block::ToolUse { name, input, .. } if name == REPORT_TOOL => self.offered_report = Some(input),
+                Block::ToolUse { id, name, input } => {
+                    events.push(Event::ToolStart { id: id.clone(), command: describe(&name, &input) });
+                    self.running_tools.insert(id, name);
+                }
+                Block::ToolResult { .. } | Block::Other => {}
+            }
+        }
+        events
+    }
+
+    fn end_tool(&mut self, block: Block, details: &Value) -> Option<Event> {
+        let Block::ToolResult { tool_use_id: id, content, is_error } = block else { return None };
+        let exit_code = match (self.running_tools.remove(&id)?.as_str(), is_error) {
+            ("Bash", true) => content.as_str().and_then(stated_exit_code),
+            // Claude Code excuses some failures, such as a `grep` that finds nothing, and withholds their code.
+            ("Bash", false) if details["returnCodeInterpretation"].is_null() && details["interrupted"] != true => {
+                Some(0)
+            }
+            _ => None,
+        };
+        Some(Event::ToolEnd { id, exit_code })
+    }
+
+    fn conclude(&mut self, outcome: Outcome) -> Event {
+        let text = outcome.result.unwrap_or_else(|| outcome.errors.join("\n"));
+        if !outcome.is_error {
+            return Event::Report(outcome.structured_output.map_or(text, |report| report.to_string()));
+        }
+        match self.offered_report.take() {
+            // The work is done and paid for, and the runner may still be able to read or repair the report.
+            Some(report) if outcome.subtype == "error_max_structured_output_retries" => {
+                Event::Report(report.to_string())
+            }
+            _ if outcome.stop_reason.as_deref() == Some("refusal") => {
+                Event::Error(of_kind(ErrorKind::ContentFilter, &text))
+            }
+            _ => Event::Error(classify(outcome.api_error_status, &text, &self.error_code)),
+        }
+    }
+}
+
+fn describe(tool: &str, input: &Value) -> String {
+    match (input["command"].as_str(), input["file_path"].as_str().or(input["pattern"].as_str())) {
+        (Some(command), _) if tool == "Bash" => command.to_owned(),
+        (_, Some(subject)) => format!("{tool} {subject}"),
+        _ => tool.to_owned(),
+    }
+}
+
+fn stated_exit_code(result: &str) -> Option<i32> {
+    result.lines().next()?.strip_prefix("Exit code ")?.parse().ok()
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Line {
+    Assistant {
+        message: Message,
+        /// Set when the message is Claude Code's own account of a failure.
+        error: Option<String>,
+    },
+    User {
+        message: Message,
+        #[serde(default)]
+        tool_use_result: Value,
+    },
+    System(Notice),
+    Result(Outcome),
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "subtype", rename_all = "snake_case")]
+enum Notice {
+    ApiRetry { error: String, error_status: Option<u16>, retry_delay_ms: f64 },
+}
+
+#[derive(Deserialize)]
+struct Message {
+    #[serde(default)]
+    id: String,
+    content: Vec<Block>,
+    usage: Option<Tokens>,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Block {
+    Text {
+        text: String,
+    },
+    Thinking {
+        thinking: String,
+    },
+    ToolUse {
+        id: String,
+        name: String,
+        input: Value,
+    },
+    ToolResult {
+        tool_use_id: String,
+        #[serde(default)]
+        content: Value,
+        #[serde(default)]
+        is_error: bool,
+    },
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Deserialize)]
+struct Outcome {
+    subtype: String,
+    is_error: bool,
+    result: Option<String>,
+    structured_output: Option<Value>,
+    #[serde(default)]
+    errors: Vec<String>,
+    stop_reason: Option<String>,
+    api_error_status: Option<u16>,
+    total_cost_usd: Option<f64>,
+    /// Unlike the result's `usage`, this counts side requests such as compaction.
+    #[serde(default, rename = "modelUsage")]
+    models: HashMap<String, ModelUsage>,
+}
+
+impl Outcome {
+    fn usage(&self) -> Usage {
+        let models = || self.models.values();
+        // For a model that it has no price for, Claude Code makes the cost up from another model's.
+        let priced = models().all(|model| model.cost_basis.as_deref() != Some("unknown"));
+        Usage {
+            input_tokens: Some(models().map(|model| model.tokens.read()).sum()),
+            output_tokens: Some(models().map(|model| model.output_tokens).sum()),
+            cost_usd: self.total_cost_usd.filter(|_| priced),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ModelUsage {
+    #[serde(flatten)]
+    tokens: Tokens,
+    output_tokens: u64,
+    cost_basis: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Tokens {
+    #[serde(alias = "inputTokens")]
+    input_tokens: Option<u64>,
+    #[serde(alias = "cacheReadInputTokens")]
+    cache_read_input_tokens: Option<u64>,
+    #[serde(alias = "cacheCreationInputTokens")]
+    cache_creation_input_tokens: Option<u64>,
+}
+
+impl Tokens {
+    fn read(&self) -> u64 {
+        [self.input_tokens, self.cache_read_input_tokens, self.cache_creation_input_tokens].into_iter().flatten().sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::recorded::{Replay, replay};
+    use super::*;
+
+    #[test]
+    fn a_working_turn_gives_its_tools_then_usage_and_cost_then_the_report() {
+        let replay = replay!(Claude, "claude/works");
+        assert!(replay.events.contains(&Event::Text("Let me look.".into())));
+        assert_eq!(
+            replay.tools(),
+            [("echo rate limit 429; exit 3", Some(3)), ("run_tests", None), ("echo a > a.txt", Some(0))]
+        );
+        let usage = Usage { input_tokens: Some(4800), output_tokens: Some(200), cost_usd: Some(0.02016) };
+        assert_eq!(replay.ending(), (usage, r#"{"status":"DONE"}"#));
+        assert_eq!(replay.failure(), None);
+    }
+
+    #[test]
+    fn an_attempt_stopped_before_its_result_has_counted_each_message_once() {
+        let (unfinished, _) = include_str!("../../tests/streams/claude/works.jsonl").trim().rsplit_once('\n').unwrap();
+        let usage = Replay::of(Claude::default(), unfinished, "").usage();
+        assert_eq!(usage, Usage { input_tokens: Some(4800), output_tokens: None, cost_usd: None });
+    }
+
+    #[test]
+    fn a_failure_that_claude_excuses_is_not_read_as_success() {
+        assert_eq!(replay!(Claude, "claude/finds-nothing").tools(), [("grep -q needle /dev/null", None)]);
+    }
+
+    #[test]
+    fn a_model_without_a_price_has_no_cost() {
+        let usage = replay!(Claude, "claude/unpriced").usage();
+        assert_eq!(usage, Usage { input_tokens: Some(1200), output_tokens: Some(50), cost_usd: None });
+    }
+
+    #[test]
+    fn a_report_that_misses_the_schema_or_the_tool_still_reaches_the_runner() {
+        assert_eq!(replay!(Claude, "claude/guesses-keys").ending().1, r#"{"state":"DONE"}"#);
+        assert_eq!(replay!(Claude, "claude/answers-in-prose").ending().1, r#"Here it is: {"status": "DONE"}"#);
+    }
+
+    #[test]
+    fn each_failure_has_its_kind_and_no_report() {
+        replay!(Claude, "claude/signed-out").assert_fails(ErrorKind::Auth);
+        replay!(Claude, "claude/wrong-key").assert_fails(ErrorKind::Auth);
+        replay!(Claude, "claude/rate-limit").assert_fails(ErrorKind::RateLimit);
+        replay!(Claude, "claude/quota").assert_fails(ErrorKind::Quota);
+        replay!(Claude, "claude/overloaded").assert_fails(ErrorKind::Capacity);
+        replay!(Claude, "claude/server-error").assert_fails(ErrorKind::Capacity);
+        replay!(Claude, "claude/output-limit").assert_fails(ErrorKind::OutputLimit);
+        replay!(Claude, "claude/content-filter").assert_fails(ErrorKind::ContentFilter);
+    }
+
+    #[test]
+    fn a_retry_is_an_error_with_its_wait() {
+        let first = replay!(Claude, "claude/rate-limit").events.remove(0);
+        let Event::Error(error) = first else { panic!("{first:?}") };
+        assert_eq!(error.kind, ErrorKind::RateLimit);
+        // The mock asks for one second, and Claude Code adds jitter.
+        assert_eq!(error.retry_after_seconds.map(f64::floor), Some(1.0));
+    }
+}

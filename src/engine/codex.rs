@@ -1,0 +1,203 @@
+//! Codex, through `codex exec --json`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::{env, fs, io};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::adapter::{Adapter, Event, Invocation, Request};
+use super::failure::classify;
+use crate::run::usage::Usage;
+
+#[derive(Default)]
+pub struct Codex {
+    /// The stream does not mark the final answer: it is the message that the turn ends on.
+    last_message: Option<String>,
+    running_tools: Vec<String>,
+}
+
+const FLAGS: &[&[&str]] = &[
+    &["exec", "--json", "--ephemeral", "--skip-git-repo-check"],
+    &["--config", "approval_policy=\"never\""],
+    &["--sandbox", "workspace-write"],
+    // Without this a test cannot even listen on loopback.
+    &["--config", "sandbox_workspace_write.network_access=true"],
+    // A login shell would reset PATH, and the agent would test with other tools than the runner does.
+    &["--config", "allow_login_shell=false"],
+];
+
+impl Adapter for Codex {
+    fn invocation(&self, request: &Request) -> io::Result<Invocation> {
+        let schema = request.files.join("report-schema.json");
+        fs::write(&schema, request.report_schema.to_string())?;
+
+        let mut args: Vec<OsString> = FLAGS.concat().into_iter().map(OsString::from).collect();
+        args.extend(["--output-schema".into(), schema.into()]);
+        if let Some(cache) = user_cache() {
+            args.extend(["--add-dir".into(), cache.into()]);
+        }
+        if let Some(model) = request.model {
+            args.push(format!("--model={model}").into());
+        }
+        if let Some(effort) = request.effort {
+            args.extend(["--config".into(), format!("model_reasoning_effort={}", Value::from(effort)).into()]);
+        }
+        args.push("-".into());
+        Ok(Invocation { program: "codex", args, env: Vec::new(), stdin: request.prompt.into() })
+    }
+
+    fn decode(&mut self, line: &str) -> Vec<Event> {
+        match serde_json::from_str(line) {
+            Ok(Line::ItemStarted { item }) => self.start_tool(&item).into_iter().collect(),
+            Ok(Line::ItemCompleted { item }) => self.complete(item),
+            Ok(Line::TurnCompleted { usage: Tokens { input_tokens, output_tokens } }) => vec![
+                Event::Usage(Usage { input_tokens, output_tokens, cost_usd: None }),
+                Event::Report(self.last_message.take().unwrap_or_default()),
+            ],
+            Ok(Line::TurnFailed { error: Failure { message } } | Line::Error(Failure { message })) => {
+                vec![Event::Error(classify(None, &message, ""))]
+            }
+            Err(_) => Vec::new(),
+        }
+    }
+}
+
+impl Codex {
+    fn start_tool(&mut self, item: &Item) -> Option<Event> {
+        let command = item.kind.as_tool()?;
+        if self.running_tools.contains(&item.id) {
+            return None;
+        }
+        self.running_tools.push(item.id.clone());
+        Some(Event::ToolStart { id: item.id.clone(), command })
+    }
+
+    fn complete(&mut self, item: Item) -> Vec<Event> {
+        let exit_code = match &item.kind {
+            Kind::AgentMessage { text } => {
+                self.last_message = Some(text.clone());
+                return vec![Event::Text(text.clone())];
+            }
+            Kind::Reasoning { text } => return vec![Event::Text(text.clone())],
+            Kind::CommandExecution { exit_code, .. } => *exit_code,
+            Kind::FileChange { .. } | Kind::McpToolCall { .. } | Kind::WebSearch { .. } => None,
+        };
+        // A tool can be reported for the first time when it has ended.
+        let start = self.start_tool(&item);
+        self.running_tools.retain(|id| *id != item.id);
+        start.into_iter().chain([Event::ToolEnd { id: item.id, exit_code }]).collect()
+    }
+}
+
+/// Go and uv run no test unless they can write here.
+fn user_cache() -> Option<PathBuf> {
+    env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")))
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type")]
+enum Line {
+    #[serde(rename = "item.started")]
+    ItemStarted { item: Item },
+    #[serde(rename = "item.completed")]
+    ItemCompleted { item: Item },
+    #[serde(rename = "turn.completed")]
+    TurnCompleted { usage: Tokens },
+    #[serde(rename = "turn.failed")]
+    TurnFailed { error: Failure },
+    #[serde(rename = "error")]
+    Error(Failure),
+}
+
+#[derive(Deserialize)]
+struct Item {
+    id: String,
+    #[serde(flatten)]
+    kind: Kind,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Kind {
+    AgentMessage { text: String },
+    Reasoning { text: String },
+    CommandExecution { command: String, exit_code: Option<i32> },
+    FileChange { changes: Vec<Change> },
+    McpToolCall { server: String, tool: String },
+    WebSearch { query: String },
+}
+
+impl Kind {
+    fn as_tool(&self) -> Option<String> {
+        match self {
+            Kind::AgentMessage { .. } | Kind::Reasoning { .. } => None,
+            Kind::CommandExecution { command, .. } => Some(command.clone()),
+            Kind::FileChange { changes } => {
+                Some(changes.iter().fold("apply_patch".to_owned(), |text, change| text + " " + &change.path))
+            }
+            Kind::McpToolCall { server, tool } => Some(format!("{server}.{tool}")),
+            Kind::WebSearch { query } => Some(format!("web_search {query}")),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Change {
+    path: String,
+}
+
+/// Cached and reasoning tokens are already a part of these.
+#[derive(Deserialize)]
+struct Tokens {
+    input_tokens: Option<u64>,
+    output_tokens: Option<u64>,
+}
+
+#[derive(Deserialize)]
+struct Failure {
+    message: String,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::recorded::{Replay, replay};
+    use super::*;
+    use crate::run::usage::ErrorKind;
+
+    #[test]
+    fn a_working_turn_gives_its_tools_then_usage_without_a_cost_then_the_report() {
+        let replay = replay!(Codex, "codex/works");
+        assert_eq!(replay.events[0], Event::Text("Let me look.".into()));
+        assert_eq!(
+            replay.tools(),
+            [("/bin/bash -c 'echo rate limit 429; exit 3'", Some(3)), ("/bin/bash -c 'echo a > a.txt'", Some(0))]
+        );
+        let usage = Usage { input_tokens: Some(4800), output_tokens: Some(200), cost_usd: None };
+        assert_eq!(replay.ending(), (usage, r#"{"status": "DONE"}"#));
+        assert_eq!(replay.failure(), None);
+    }
+
+    #[test]
+    fn a_patch_is_a_tool_without_an_exit_code() {
+        assert_eq!(replay!(Codex, "codex/patches").tools(), [("apply_patch /run/lab/project/a.txt", None)]);
+    }
+
+    #[test]
+    fn a_tool_that_is_only_reported_as_ended_still_starts() {
+        let line = r#"{"type":"item.completed","item":{"id":"1","type":"web_search","query":"serde"}}"#;
+        assert_eq!(Replay::of(Codex::default(), line, "").tools(), [("web_search serde", None)]);
+    }
+
+    #[test]
+    fn each_failure_has_its_kind_and_no_report() {
+        replay!(Codex, "codex/signed-out").assert_fails(ErrorKind::Auth);
+        replay!(Codex, "codex/rate-limit").assert_fails(ErrorKind::RateLimit);
+        replay!(Codex, "codex/quota").assert_fails(ErrorKind::Quota);
+        replay!(Codex, "codex/overloaded").assert_fails(ErrorKind::Capacity);
+        replay!(Codex, "codex/server-error").assert_fails(ErrorKind::Capacity);
+        replay!(Codex, "codex/output-limit").assert_fails(ErrorKind::OutputLimit);
+        replay!(Codex, "codex/content-filter").assert_fails(ErrorKind::ContentFilter);
+    }
+}

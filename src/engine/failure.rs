@@ -1,0 +1,91 @@
+//! Tells what kind of failure an agent program's own error event describes.
+
+use crate::run::usage::{EngineError, ErrorKind};
+
+/// Tried in order and before the status, since vendors send an empty account as 429 or 400.
+const PHRASES: &[(ErrorKind, &[&str])] = &[
+    (ErrorKind::Quota, &["quota", "usage limit", "usagelimit", "hit your", "out of credits", "credit balance"]),
+    (ErrorKind::ContentFilter, &["content_filter", "content filter", "usage policy"]),
+    (ErrorKind::OutputLimit, &["max_output_tokens"]),
+    (ErrorKind::Auth, &["authentication_failed", "providerautherror", "not logged in", "sign in again"]),
+    (ErrorKind::RateLimit, &["rate limit", "rate_limit"]),
+    (ErrorKind::Capacity, &["overloaded", "at capacity", "high demand", "server_error"]),
+];
+
+/// `detail` is whatever else the event says about the cause: an error's name, or the service's response.
+pub fn classify(status: Option<u16>, message: &str, detail: &str) -> EngineError {
+    let text = format!("{message}\n{detail}").to_lowercase();
+    let by_phrase = PHRASES.iter().find(|(_, phrases)| phrases.iter().any(|phrase| text.contains(phrase)));
+    let kind = match (by_phrase, status.or_else(|| quoted_status(&text))) {
+        (Some((kind, _)), _) => *kind,
+        (None, Some(401)) => ErrorKind::Auth,
+        (None, Some(402)) => ErrorKind::Quota,
+        (None, Some(429)) => ErrorKind::RateLimit,
+        (None, Some(500..=599)) => ErrorKind::Capacity,
+        (None, _) => ErrorKind::Other,
+    };
+    EngineError { retry_after_seconds: quoted_wait(&text), ..of_kind(kind, message) }
+}
+
+pub fn of_kind(kind: ErrorKind, message: &str) -> EngineError {
+    EngineError { kind, message: message.to_owned(), retry_after_seconds: None }
+}
+
+/// As in "unexpected status 401 Unauthorized" and "last status: 429".
+fn quoted_status(text: &str) -> Option<u16> {
+    text.split_once("status")?.1.trim_start_matches([':', ' ']).get(..3)?.parse().ok()
+}
+
+/// As in "try again in 1m2.5s" and "try again in 20 seconds".
+fn quoted_wait(text: &str) -> Option<f64> {
+    let mut rest = text.split_once("try again in ")?.1;
+    let mut total = None;
+    while let Some((seconds, after)) = leading_duration(rest) {
+        total = Some(total.unwrap_or(0.0) + seconds);
+        rest = after.trim_start();
+    }
+    total
+}
+
+fn leading_duration(text: &str) -> Option<(f64, &str)> {
+    let after_number = text.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
+    let number: f64 = text.strip_suffix(after_number)?.parse().ok()?;
+    let rest = after_number.trim_start().trim_start_matches(char::is_alphabetic);
+    let unit = match after_number.trim_start().strip_suffix(rest)? {
+        "ms" => 0.001,
+        "s" | "second" | "seconds" => 1.0,
+        "m" | "minute" | "minutes" => 60.0,
+        "h" | "hour" | "hours" => 3600.0,
+        "day" | "days" => 86400.0,
+        _ => return None,
+    };
+    Some((number * unit, rest))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_empty_account_sent_as_429_is_a_quota_and_not_a_rate_limit() {
+        assert_eq!(classify(Some(429), "No.", r#"{"code":"insufficient_quota"}"#).kind, ErrorKind::Quota);
+        assert_eq!(classify(Some(429), "No.", "").kind, ErrorKind::RateLimit);
+    }
+
+    #[test]
+    fn a_number_that_is_not_a_status_classifies_nothing() {
+        assert_eq!(classify(None, "cannot reach 127.0.0.1:4290 after 401 ms", "").kind, ErrorKind::Other);
+    }
+
+    #[test]
+    fn a_stated_wait_is_read_in_any_unit() {
+        for (wait, seconds) in [
+            ("250ms.", Some(0.25)),
+            ("1m2.5s. See the limits page.", Some(62.5)),
+            ("2 hours 3 minutes", Some(7380.0)),
+            ("a moment", None),
+        ] {
+            assert_eq!(classify(None, &format!("Please try again in {wait}"), "").retry_after_seconds, seconds);
+        }
+    }
+}

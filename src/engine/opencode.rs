@@ -1,0 +1,321 @@
+//! OpenCode, through `opencode run --format json`.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::{env, fs, io};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::adapter::{Adapter, Event, Invocation, Request};
+use super::failure::{classify, of_kind};
+use crate::run::usage::{EngineError, ErrorKind, Usage};
+
+#[derive(Default)]
+pub struct OpenCode {
+    /// What the model wrote in this step. `run` has no structured output, so the last step's text is the report.
+    step_text: Vec<String>,
+    step_used_tools: bool,
+    /// Text that ended a step, and is the report only if OpenCode now exits.
+    possible_report: Option<String>,
+    input_tokens: u64,
+    output_tokens: u64,
+    cost_usd: f64,
+}
+
+const FLAGS: &[&[&str]] = &[
+    &["run", "--format", "json"],
+    // Otherwise the first question, such as a write to /tmp, is refused and ends the run. A "deny" rule still holds.
+    &["--auto"],
+    // Only the log says why OpenCode could not start.
+    &["--print-logs", "--log-level", "ERROR"],
+];
+
+impl Adapter for OpenCode {
+    fn invocation(&self, request: &Request) -> io::Result<Invocation> {
+        let mut args: Vec<OsString> = FLAGS.concat().into_iter().map(OsString::from).collect();
+        // A session without a title costs one more request.
+        args.push(format!("--title=autocode {}", request.attempt_id).into());
+        args.extend(request.model.map(|model| format!("--model={model}").into()));
+        args.extend(request.effort.map(|effort| format!("--variant={effort}").into()));
+
+        let mut env = Vec::new();
+        // With no sign-in, OpenCode would send the project to a free hosted model that nobody chose.
+        if request.model.is_none() && !is_set_up() {
+            let config = request.files.join("opencode.json");
+            fs::write(&config, r#"{"disabled_providers": ["opencode"]}"#)?;
+            env.push(("OPENCODE_CONFIG", config.into()));
+        }
+        Ok(Invocation { program: "opencode", args, env, stdin: request.prompt.into() })
+    }
+
+    fn decode(&mut self, line: &str) -> Vec<Event> {
+        match serde_json::from_str(line) {
+            Ok(Line::Text { part: Text { text } }) => {
+                self.step_text.push(text.clone());
+                vec![Event::Text(text)]
+            }
+            // A tool is reported once, when it has ended.
+            Ok(Line::ToolUse { part: tool }) => {
+                self.step_used_tools = true;
+                vec![
+                    Event::ToolStart { id: tool.id.clone(), command: tool.describe() },
+                    Event::ToolEnd { id: tool.id, exit_code: tool.state.metadata.exit },
+                ]
+            }
+            Ok(Line::StepStart) => {
+                self.step_text.clear();
+                self.step_used_tools = false;
+                self.possible_report = None;
+                Vec::new()
+            }
+            Ok(Line::StepFinish { part }) => self.finish_step(part),
+            Ok(Line::Error { error }) => vec![Event::Error(error.classify())],
+            Err(_) => Vec::new(),
+        }
+    }
+
+    fn finish(&mut self, exit_code: Option<i32>, stderr: &str) -> Vec<Event> {
+        let event = match exit_code {
+            Some(0) => self.possible_report.take().map(Event::Report),
+            _ => stderr.lines().rev().find_map(failure_to_start).map(Event::Error),
+        };
+        event.into_iter().collect()
+    }
+}
+
+impl OpenCode {
+    fn finish_step(&mut self, Step { reason, tokens, cost }: Step) -> Vec<Event> {
+        self.input_tokens += tokens.input + tokens.cache.read + tokens.cache.write;
+        self.output_tokens += tokens.output + tokens.reasoning;
+        self.cost_usd += cost;
+        let mut events = vec![Event::Usage(Usage {
+            input_tokens: Some(self.input_tokens),
+            output_tokens: Some(self.output_tokens),
+            // OpenCode writes 0 for a model that it has no price for.
+            cost_usd: Some(self.cost_usd).filter(|usd| *usd > 0.0),
+        })];
+        let text = self.step_text.join("\n");
+        match reason.as_str() {
+            // Some providers say "stop" after a tool call, and OpenCode carries on.
+            "stop" if self.step_used_tools => {}
+            "stop" if text.trim_end_matches(['`', ' ', '\n']).ends_with('}') => events.push(Event::Report(text)),
+            // The summary that compacts a long conversation looks just like a final answer.
+            "stop" => self.possible_report = Some(text),
+            "length" => events.push(Event::Error(of_kind(ErrorKind::OutputLimit, "The answer hit the output limit."))),
+            _ => {}
+        }
+        events
+    }
+}
+
+/// Whether the user has signed in to OpenCode, configured it, or picked a model in it.
+fn is_set_up() -> bool {
+    const VARIABLES: [&str; 5] = [
+        "OPENCODE_API_KEY",
+        "OPENCODE_AUTH_CONTENT",
+        "OPENCODE_CONFIG",
+        "OPENCODE_CONFIG_CONTENT",
+        "OPENCODE_CONFIG_DIR",
+    ];
+    const FILES: [(&str, &str, &[&str]); 3] = [
+        ("XDG_DATA_HOME", ".local/share", &["auth.json"]),
+        ("XDG_STATE_HOME", ".local/state", &["model.json"]),
+        ("XDG_CONFIG_HOME", ".config", &["opencode.json", "opencode.jsonc", "config.json"]),
+    ];
+    VARIABLES.iter().any(|name| env::var_os(name).is_some())
+        || FILES.iter().any(|(variable, default, names)| {
+            let base = env::var_os(variable).map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(default)));
+            base.is_some_and(|base| names.iter().any(|name| base.join("opencode").join(name).exists()))
+        })
+}
+
+/// Reads a line of the log, for the failures that the stream calls only an "unexpected server error".
+fn failure_to_start(line: &str) -> Option<EngineError> {
+    let (_, logged) = line.split_once(" message=failed ")?.1.split_once("error=\"")?;
+    let (name, message) = logged.split('"').next()?.split_once(": ")?;
+    Some(match name {
+        "ProviderNoProvidersError" => of_kind(ErrorKind::Auth, "OpenCode is not signed in to any provider."),
+        "ProviderModelNotFoundError" => match known_but_unavailable(message) {
+            Some(provider) => of_kind(ErrorKind::Auth, &format!("OpenCode is not signed in to {provider}.")),
+            None => of_kind(ErrorKind::Other, message),
+        },
+        _ => of_kind(ErrorKind::Other, message),
+    })
+}
+
+/// When a provider lacks credentials, OpenCode calls its model missing and then suggests that very model.
+fn known_but_unavailable(message: &str) -> Option<&str> {
+    let (wanted, suggestions) = message.strip_prefix("Model not found: ")?.split_once(". Did you mean: ")?;
+    let (provider, model) = wanted.split_once('/')?;
+    suggestions.trim_end_matches('?').split(", ").any(|suggestion| suggestion == model).then_some(provider)
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Line {
+    StepStart,
+    Text { part: Text },
+    ToolUse { part: Tool },
+    StepFinish { part: Step },
+    Error { error: Failure },
+}
+
+#[derive(Deserialize)]
+struct Text {
+    text: String,
+}
+
+#[derive(Deserialize)]
+struct Tool {
+    id: String,
+    tool: String,
+    state: ToolState,
+}
+
+impl Tool {
+    fn describe(&self) -> String {
+        let input = |key| self.state.input.get(key).and_then(Value::as_str);
+        match (input("command"), input("filePath").or(input("pattern")).or(input("tool"))) {
+            (Some(command), _) if self.tool == "bash" => command.to_owned(),
+            (_, Some(subject)) => format!("{} {subject}", self.tool),
+            _ => self.tool.clone(),
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ToolState {
+    input: Value,
+    metadata: ToolMetadata,
+}
+
+#[derive(Default, Deserialize)]
+struct ToolMetadata {
+    exit: Option<i32>,
+}
+
+#[derive(Deserialize)]
+struct Step {
+    reason: String,
+    tokens: Tokens,
+    cost: f64,
+}
+
+/// One step's tokens, each counted under one key only.
+#[derive(Deserialize)]
+struct Tokens {
+    input: u64,
+    output: u64,
+    reasoning: u64,
+    cache: Cache,
+}
+
+#[derive(Deserialize)]
+struct Cache {
+    read: u64,
+    write: u64,
+}
+
+#[derive(Deserialize)]
+struct Failure {
+    name: String,
+    #[serde(default)]
+    data: FailureData,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct FailureData {
+    message: Option<String>,
+    status_code: Option<u16>,
+    response_body: String,
+    response_headers: HashMap<String, String>,
+}
+
+impl Failure {
+    fn classify(&self) -> EngineError {
+        let Failure { name, data } = self;
+        let message = data.message.as_ref().unwrap_or(name);
+        let error = classify(data.status_code, message, &format!("{name} {}", data.response_body));
+        let asked_wait = data.response_headers.get("retry-after").and_then(|seconds| seconds.parse().ok());
+        EngineError { retry_after_seconds: asked_wait.or(error.retry_after_seconds), ..error }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::recorded::{Replay, replay};
+    use super::*;
+
+    #[test]
+    fn a_working_turn_gives_its_tools_then_summed_usage_then_the_last_text_as_written() {
+        let replay = replay!(OpenCode, "opencode/works");
+        assert_eq!(replay.events[0], Event::Text("Let me look.".into()));
+        assert_eq!(
+            replay.tools(),
+            [("echo rate limit 429; exit 3", Some(3)), ("invalid run_tests", None), ("echo a > a.txt", Some(0))]
+        );
+        let usage = Usage { input_tokens: Some(4800), output_tokens: Some(200), cost_usd: Some(4.0 * 0.00264) };
+        assert_eq!(replay.ending(), (usage, "Done.\n```json\n{\n  \"status\": \"DONE\"\n}\n```"));
+        assert_eq!(replay.failure(), None);
+    }
+
+    fn step(part: &str) -> String {
+        let tokens = r#"{"input":1,"output":1,"reasoning":0,"cache":{"read":0,"write":0}}"#;
+        let finish = format!(r#"{{"type":"step_finish","part":{{"reason":"stop","tokens":{tokens},"cost":0}}}}"#);
+        [r#"{"type":"step_start"}"#, part, &finish].join("\n")
+    }
+
+    #[test]
+    fn a_stop_that_does_not_end_in_json_is_the_report_only_once_opencode_has_exited_well() {
+        let summary = step(r#"{"type":"text","part":{"text":"Goal: fix the bug"}}"#);
+        let chatty = step(r#"{"type":"text","part":{"text":"{} Anything else?"}}"#);
+        let mut adapter = OpenCode::default();
+        let events: Vec<_> = summary.lines().chain(chatty.lines()).flat_map(|line| adapter.decode(line)).collect();
+        assert!(!events.iter().any(|event| matches!(event, Event::Report(_))), "{events:?}");
+        assert_eq!(adapter.finish(Some(1), ""), []);
+        assert_eq!(adapter.finish(Some(0), ""), [Event::Report("{} Anything else?".into())]);
+    }
+
+    #[test]
+    fn a_stop_after_a_tool_call_is_not_the_report() {
+        let tool = r#"{"type":"tool_use","part":{"id":"1","tool":"read","state":{}}}"#;
+        let stream = step(&[r#"{"type":"text","part":{"text":"{}"}}"#, tool].join("\n"));
+        let events = Replay::of(OpenCode::default(), &stream, "").events;
+        assert!(matches!(events[..], [.., Event::ToolEnd { .. }, Event::Usage(_)]), "{events:?}");
+    }
+
+    #[test]
+    fn a_model_without_a_price_has_no_cost() {
+        let usage = replay!(OpenCode, "opencode/unpriced").usage();
+        assert_eq!(usage, Usage { input_tokens: Some(1200), output_tokens: Some(50), cost_usd: None });
+    }
+
+    #[test]
+    fn each_failure_has_its_kind_and_no_report() {
+        replay!(OpenCode, "opencode/wrong-key").assert_fails(ErrorKind::Auth);
+        replay!(OpenCode, "opencode/rate-limit").assert_fails(ErrorKind::RateLimit);
+        replay!(OpenCode, "opencode/quota").assert_fails(ErrorKind::Quota);
+        replay!(OpenCode, "opencode/overloaded").assert_fails(ErrorKind::Capacity);
+        replay!(OpenCode, "opencode/server-error").assert_fails(ErrorKind::Capacity);
+        replay!(OpenCode, "opencode/output-limit").assert_fails(ErrorKind::OutputLimit);
+        replay!(OpenCode, "opencode/content-filter").assert_fails(ErrorKind::ContentFilter);
+    }
+
+    #[test]
+    fn the_log_tells_a_missing_sign_in_from_a_mistyped_model() {
+        replay!(OpenCode, "opencode/signed-out", with stderr).assert_fails(ErrorKind::Auth);
+        replay!(OpenCode, "opencode/signed-out-of-provider", with stderr).assert_fails(ErrorKind::Auth);
+        let mistyped = replay!(OpenCode, "opencode/mistyped-model", with stderr);
+        mistyped.assert_fails(ErrorKind::Other);
+        assert!(mistyped.failure().unwrap().message.starts_with("Model not found: anthropic/claude-sonet"));
+    }
+
+    #[test]
+    fn a_rate_limit_keeps_the_wait_that_the_service_asked_for() {
+        assert_eq!(replay!(OpenCode, "opencode/rate-limit").failure().unwrap().retry_after_seconds, Some(1.0));
+    }
+}

@@ -1,0 +1,78 @@
+//! Plays the streams in `tests/streams` through an adapter, for the adapters' tests.
+
+use super::adapter::{Adapter, Event};
+use crate::run::usage::{EngineError, ErrorKind, Usage};
+
+macro_rules! replay {
+    ($adapter:ty, $name:literal) => {
+        replay!($adapter, $name, "")
+    };
+    ($adapter:ty, $name:literal, with stderr) => {
+        replay!($adapter, $name, include_str!(concat!("../../tests/streams/", $name, ".stderr")))
+    };
+    ($adapter:ty, $name:literal, $stderr:expr) => {{
+        let stdout = include_str!(concat!("../../tests/streams/", $name, ".jsonl"));
+        $crate::engine::recorded::Replay::of(<$adapter>::default(), stdout, $stderr)
+    }};
+}
+pub(super) use replay;
+
+pub struct Replay {
+    pub events: Vec<Event>,
+}
+
+impl Replay {
+    pub fn of(mut adapter: impl Adapter, stdout: &str, stderr: &str) -> Self {
+        let mut events: Vec<_> = stdout.lines().flat_map(|line| adapter.decode(line)).collect();
+        if !matches!(events.last(), Some(Event::Report(_))) {
+            events.extend(adapter.finish(Some(1), stderr));
+        }
+        Self { events }
+    }
+
+    /// Each tool's command and exit code. Panics on a tool that never ends.
+    pub fn tools(&self) -> Vec<(&str, Option<i32>)> {
+        let exit_code = |started: &str| {
+            self.events.iter().find_map(|event| match event {
+                Event::ToolEnd { id, exit_code } if id == started => Some(*exit_code),
+                _ => None,
+            })
+        };
+        let tools = self.events.iter().filter_map(|event| match event {
+            Event::ToolStart { id, command } => Some((command.as_str(), exit_code(id).expect("the tool ends"))),
+            _ => None,
+        });
+        tools.collect()
+    }
+
+    pub fn usage(&self) -> Usage {
+        let mut total = Usage::default();
+        for event in &self.events {
+            if let Event::Usage(usage) = event {
+                total.update(*usage);
+            }
+        }
+        total
+    }
+
+    /// The totals and the report, which must be the last two events.
+    pub fn ending(&self) -> (Usage, &str) {
+        match &self.events[..] {
+            [.., Event::Usage(usage), Event::Report(report)] => (*usage, report),
+            events => panic!("no usage and report at the end of {events:#?}"),
+        }
+    }
+
+    pub fn failure(&self) -> Option<&EngineError> {
+        self.events.iter().rev().find_map(|event| match event {
+            Event::Error(error) => Some(error),
+            _ => None,
+        })
+    }
+
+    #[track_caller]
+    pub fn assert_fails(&self, kind: ErrorKind) {
+        assert_eq!(self.failure().map(|error| error.kind), Some(kind), "{:#?}", self.events);
+        assert!(!self.events.iter().any(|event| matches!(event, Event::Report(_))), "{:#?}", self.events);
+    }
+}
