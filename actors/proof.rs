@@ -1,0 +1,23 @@
+//! The work that the runner does without an agent.
+
+use anyhow::Result;
+
+use crate::farm::Farm;
+use crate::host::process::Leash;
+use crate::proof::replay;
+use crate::run::event::Step;
+use crate::run::input::{Input, Inspection};
+use crate::run::state::State;
+
+pub fn inspect(farm: &Farm, state: &State) -> Result<Input> {
+    let source = farm.workspace.observe(&state.source)?;
+    let changes = match state.step {
+        Step::Gate => farm.repository.changes(&state.start.base.tree, &source.tree)?,
+        _ => Vec::new(),
+    };
+    Ok(Input::Inspected(Inspection { source, damaged: replay::damaged(&farm.run_dir, state), changes }))
+}
+
+pub fn replay(farm: &Farm, state: &State, leash: &Leash) -> Result<Input> {
+    replay::run(farm, state, leash).map(Input::Replayed)
+}

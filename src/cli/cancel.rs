@@ -1,0 +1,33 @@
+//! `autocode cancel`
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::Common;
+use super::session::Session;
+use crate::run::action::Action;
+use crate::source::workspace::Workspace;
+use crate::store::inbox::Inbox;
+use crate::store::journal::WriterLock;
+
+pub fn main(common: &Common) -> Result<ExitCode> {
+    let session = Session::find(common)?;
+    let inbox = Inbox::of(&session.run_dir);
+    let lock = match WriterLock::try_take(&session.run_dir)? {
+        Some(lock) => lock,
+        None => {
+            inbox.send(&(Action::Cancel, session.person()))?;
+            WriterLock::wait(&session.run_dir)?
+        }
+    };
+    let mut journal = session.open_with(lock)?;
+    // The writer may have left before it read the letter, which must not then cancel a later resume.
+    inbox.drain(|_: serde_json::Value| Ok(()))?;
+    session.act(&mut journal, Action::Cancel)?;
+    let state = journal.state().clone();
+    // Puts the edits of a Builder that died with its supervisor on the branch too.
+    Workspace::of(&session.repository, &state.start).observe(&state.source)?;
+    drop(journal);
+    session.show(&state).map(|_| ExitCode::SUCCESS)
+}

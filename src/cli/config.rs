@@ -1,0 +1,39 @@
+//! A new run's settings: flags, then `.autocode/config.toml`, then what the project has learned, then defaults.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+
+use super::options::{Options, settle_engines};
+use crate::run::settings::Settings;
+use crate::store::learned::Learned;
+
+pub fn settings(project: &Path, flags: Options) -> Result<Settings> {
+    let Learned { test_command, conventions } = Learned::load(project)?;
+    let mut settings = Settings { test_command, conventions, ..Settings::default() };
+    let path = project.join(".autocode/config.toml");
+    read(&path).and_then(|options| options.apply(&mut settings)).with_context(|| path.display().to_string())?;
+    flags.apply(&mut settings)?;
+    settle_engines(&mut settings)?;
+    Ok(settings)
+}
+
+fn read(path: &Path) -> Result<Options> {
+    let text = match fs::read_to_string(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Options::default()),
+        text => text.context("it cannot be read as UTF-8 text")?,
+    };
+    let parser = Options::augment_args(clap::Command::new(""));
+    let known: Vec<_> = parser.get_arguments().filter_map(|option| option.get_long()).collect();
+    if let Some(key) = text.parse::<toml::Table>()?.keys().find(|key| !known.contains(&key.as_str())) {
+        let nearest = known.iter().min_by_key(|name| strsim::damerau_levenshtein(key, name));
+        match nearest.filter(|name| strsim::jaro(key, name) > 0.75) {
+            Some(name) => bail!("unknown setting `{key}`. Did you mean `{name}`?"),
+            None => bail!("unknown setting `{key}`. `autocode run --help` lists the settings."),
+        }
+    }
+    Ok(toml::from_str(&text)?)
+}

@@ -1,0 +1,162 @@
+//! The command line: the only code that prints, prompts or exits.
+
+mod answer;
+mod cancel;
+mod config;
+mod conversation;
+mod demo;
+mod flags;
+mod merge;
+mod options;
+mod progress;
+mod resume;
+mod run;
+mod runs;
+mod session;
+mod status;
+mod terminal;
+mod view;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::parser::ValueSource;
+use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use crate::host::reaper;
+use crate::run::action::Action;
+use session::Session;
+
+/// The run waits, is paused, or the call was wrong.
+const STOPPED: u8 = 2;
+
+/// Hand a task to coding agents, approve the plan, and come back to work that the runner has checked itself.
+#[derive(Parser)]
+#[command(
+    name = "autocode",
+    version,
+    arg_required_else_help = true,
+    after_help = "Try `autocode demo`: it needs no key."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    common: Common,
+    #[command(flatten)]
+    flags: flags::Flags,
+}
+
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Common options")]
+struct Common {
+    /// The project [default: the repository around the current folder]
+    #[arg(long, global = true, value_name = "DIR")]
+    workspace: Option<PathBuf>,
+    /// A run's folder or id [default: the one unfinished run, else the newest]
+    #[arg(long, global = true, value_name = "DIR")]
+    run_dir: Option<PathBuf>,
+    /// Print one JSON document on stdout
+    #[arg(long, global = true)]
+    json: bool,
+    /// A name to record beside your Git identity
+    #[arg(long = "as", global = true, value_name = "NAME")]
+    claimed: Option<String>,
+    /// The subcommand and the names of the options that were typed.
+    #[arg(skip)]
+    typed: String,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Plan a task and, once you approve, build and check it
+    Run(run::Arguments),
+    /// Show where a run stands, and the next command
+    Status(status::Arguments),
+    /// Answer a run's questions, and continue
+    Answer {
+        #[arg(required = true, value_name = "ID=TEXT", value_parser = answer::parse)]
+        answers: Vec<(String, String)>,
+    },
+    /// Approve the plan, and continue
+    Approve {
+        /// Shown with the plan
+        token: String,
+    },
+    /// Send the plan back to the Planner, and continue
+    Revise {
+        /// What should change
+        #[arg(long, value_name = "TEXT")]
+        feedback: String,
+    },
+    /// Continue a paused or interrupted run
+    Resume(resume::Arguments),
+    /// End a run for good, and keep its work
+    Cancel,
+    /// Merge a complete, still current result into your branch
+    Merge,
+    /// List the project's runs
+    Runs,
+    /// Watch the runner refuse a false pass, offline, with a scripted engine
+    Demo,
+}
+
+pub fn main() -> ExitCode {
+    let arguments: Vec<OsString> = std::env::args_os().collect();
+    let outcome = match arguments.get(1).and_then(|word| word.to_str()) {
+        Some(reaper::SUBCOMMAND) => {
+            return ExitCode::from(reaper::main(&arguments[2..]).unwrap_or_else(|error| {
+                terminal::error(&error.into());
+                127
+            }));
+        }
+        Some(demo::engine::SUBCOMMAND) => demo::engine::main(),
+        _ => dispatch(arguments),
+    };
+    outcome.unwrap_or_else(|error| {
+        terminal::error(&error);
+        ExitCode::from(STOPPED)
+    })
+}
+
+fn dispatch(arguments: Vec<OsString>) -> Result<ExitCode> {
+    terminal::start_logging();
+    let mut parser = flags::hide(Cli::command());
+    let matches = parser.try_get_matches_from_mut(arguments).unwrap_or_else(|error| error.exit());
+    let Cli { command, mut common, flags } = Cli::from_arg_matches(&matches)?;
+    common.typed = typed(&parser, &matches);
+    let act = |action| Session::find(&common)?.act_and_continue(action);
+    let Some(command) = command else { return flags::main(&common, flags) };
+    flags::refuse_beside_a_subcommand(&parser, &matches)?;
+    match command {
+        Command::Run(arguments) => run::main(&common, arguments),
+        Command::Status(arguments) => status::main(&common, &arguments),
+        Command::Answer { answers } => act(Action::Answer(answers)),
+        Command::Approve { token } => act(Action::Approve { token }),
+        Command::Revise { feedback } => act(Action::Feedback(feedback)),
+        Command::Resume(arguments) => resume::main(&common, arguments),
+        Command::Cancel => cancel::main(&common),
+        Command::Merge => merge::main(&common),
+        Command::Runs => runs::main(&common),
+        Command::Demo => demo::main(&common),
+    }
+}
+
+/// The command as it is recorded: its words and option names, never a value.
+fn typed(parser: &clap::Command, matches: &ArgMatches) -> String {
+    if let Some((name, inner)) = matches.subcommand()
+        && let Some(subcommand) = parser.find_subcommand(name)
+    {
+        return format!("autocode {}", typed(subcommand, inner));
+    }
+    let options = given(parser, matches).filter_map(|option| option.get_long()).map(|name| format!(" --{name}"));
+    options.fold(parser.get_name().to_owned(), |line, option| line + &option)
+}
+
+fn given<'a>(parser: &'a clap::Command, matches: &'a ArgMatches) -> impl Iterator<Item = &'a clap::Arg> {
+    let is_typed =
+        |id: &str| matches.try_contains_id(id).is_ok() && matches.value_source(id) == Some(ValueSource::CommandLine);
+    parser.get_arguments().filter(move |option| is_typed(option.get_id().as_str()))
+}

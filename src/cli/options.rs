@@ -1,0 +1,160 @@
+//! The settings that a flag or a key in `.autocode/config.toml` can give, under the same name.
+
+use anyhow::{Result, bail, ensure};
+use clap::{Args, ValueEnum};
+use serde::Deserialize;
+
+use crate::engine;
+use crate::run::budget::Bound;
+use crate::run::ids::Role;
+use crate::run::settings::{Engine, Route, Settings};
+
+#[derive(Clone, Copy, Deserialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Program {
+    Codex,
+    Claude,
+    Opencode,
+}
+
+#[derive(Args, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+#[command(next_help_heading = "Settings (also keys of .autocode/config.toml)")]
+pub struct Options {
+    /// Approve the plan by policy, without asking
+    #[arg(long, short)]
+    pub yes: bool,
+    /// The agent program for every role [default: the one that is installed]
+    #[arg(long, value_name = "NAME", conflicts_with = "engine_command")]
+    engine: Option<Program>,
+    /// Any program that speaks the engine protocol, for every role
+    #[arg(long, value_name = "CMD")]
+    pub engine_command: Option<String>,
+    /// The model for every role. For one role: --ROLE-model, --ROLE-engine and --ROLE-effort, where ROLE is planner,
+    /// plan-reviewer, builder, tester or completion-reviewer
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
+    /// The reasoning effort for every role, by the engine's own name for it
+    #[arg(long, value_name = "LEVEL")]
+    effort: Option<String>,
+    #[arg(long, hide = true)]
+    planner_engine: Option<Program>,
+    #[arg(long, hide = true)]
+    planner_model: Option<String>,
+    #[arg(long, hide = true)]
+    planner_effort: Option<String>,
+    #[arg(long, hide = true)]
+    plan_reviewer_engine: Option<Program>,
+    #[arg(long, hide = true)]
+    plan_reviewer_model: Option<String>,
+    #[arg(long, hide = true)]
+    plan_reviewer_effort: Option<String>,
+    #[arg(long, hide = true)]
+    builder_engine: Option<Program>,
+    #[arg(long, hide = true)]
+    builder_model: Option<String>,
+    #[arg(long, hide = true)]
+    builder_effort: Option<String>,
+    #[arg(long, hide = true)]
+    tester_engine: Option<Program>,
+    #[arg(long, hide = true)]
+    tester_model: Option<String>,
+    #[arg(long, hide = true)]
+    tester_effort: Option<String>,
+    #[arg(long, hide = true)]
+    completion_reviewer_engine: Option<Program>,
+    #[arg(long, hide = true)]
+    completion_reviewer_model: Option<String>,
+    #[arg(long, hide = true)]
+    completion_reviewer_effort: Option<String>,
+    /// The project's suite, or '' for none [default: detected]
+    #[arg(long, value_name = "CMD")]
+    pub test_command: Option<String>,
+    /// Installs the project's dependencies, and runs again when a manifest changes
+    #[arg(long, value_name = "CMD")]
+    setup_command: Option<String>,
+    /// A command that every candidate must pass, such as a linter (repeatable)
+    #[arg(long, value_name = "CMD", alias = "check")]
+    checks: Vec<String>,
+    /// A variable that checks may see although it looks like a credential (repeatable)
+    #[arg(long, value_name = "NAME")]
+    pass_env: Vec<String>,
+    /// Plan reviews before the run pauses. For every limit, 0 is none [default: 2]
+    #[arg(long, value_name = "N")]
+    planning_review_call_limit: Option<u32>,
+    /// Tasks before the run pauses [default: 0]
+    #[arg(long, value_name = "N")]
+    max_iterations: Option<u32>,
+    /// Builds in a row that may change nothing [default: 3]
+    #[arg(long, value_name = "N")]
+    no_progress_limit: Option<u32>,
+    /// Further sets of three rounds that may pass no new criterion [default: 1]
+    #[arg(long, value_name = "N")]
+    max_milestone_replans: Option<u32>,
+    /// Seconds for one attempt [default: 3600]
+    #[arg(long, value_name = "N")]
+    max_stage_seconds: Option<u32>,
+    /// Seconds for one check [default: 900]
+    #[arg(long, value_name = "N")]
+    max_check_seconds: Option<u32>,
+}
+
+impl Options {
+    /// Lays these options over `settings`. What is said of every role overrides what a lower layer said of one.
+    pub fn apply(self, settings: &mut Settings) -> Result<()> {
+        let every = match (self.engine, self.engine_command) {
+            (Some(_), Some(_)) => bail!("Give engine or engine-command, not both."),
+            (program, command) => program.map(Engine::from).or(command.map(Engine::Command)),
+        };
+        ensure!(every != Some(Engine::Command(String::new())), "The engine-command is empty.");
+        let every = Route { engine: every, model: self.model, effort: self.effort };
+        let own = [
+            (self.planner_engine, self.planner_model, self.planner_effort),
+            (self.plan_reviewer_engine, self.plan_reviewer_model, self.plan_reviewer_effort),
+            (self.builder_engine, self.builder_model, self.builder_effort),
+            (self.tester_engine, self.tester_model, self.tester_effort),
+            (self.completion_reviewer_engine, self.completion_reviewer_model, self.completion_reviewer_effort),
+        ];
+        for (role, (program, model, effort)) in Role::ALL.into_iter().zip(own) {
+            let route = settings.routes.entry(role).or_default();
+            route.overlay(&every);
+            route.overlay(&Route { engine: program.map(Engine::from), model, effort });
+        }
+        let limits = [
+            (Bound::PlanReviews, self.planning_review_call_limit),
+            (Bound::Iterations, self.max_iterations),
+            (Bound::NoProgress, self.no_progress_limit),
+            (Bound::Replans, self.max_milestone_replans),
+            (Bound::StageSeconds, self.max_stage_seconds),
+            (Bound::CheckSeconds, self.max_check_seconds),
+        ];
+        settings.limits.extend(limits.into_iter().filter_map(|(bound, limit)| Some((bound, limit?.into()))));
+        settings.approve_by_policy |= self.yes;
+        settings.test_command = self.test_command.or(settings.test_command.take());
+        settings.setup_command = self.setup_command.or(settings.setup_command.take());
+        for (list, given) in [(&mut settings.checks, self.checks), (&mut settings.pass_env, self.pass_env)] {
+            if !given.is_empty() {
+                *list = given.into_iter().filter(|item| !item.trim().is_empty()).collect();
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Gives each role an engine that is installed, or says which is missing.
+pub fn settle_engines(settings: &mut Settings) -> Result<()> {
+    for route in settings.routes.values_mut() {
+        route.engine = Some(engine::choose(route.engine.as_ref())?);
+    }
+    Ok(())
+}
+
+impl From<Program> for Engine {
+    fn from(program: Program) -> Engine {
+        match program {
+            Program::Codex => Engine::Codex,
+            Program::Claude => Engine::Claude,
+            Program::Opencode => Engine::Opencode,
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! `autocode run`
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use serde_json::json;
+
+use super::options::Options;
+use super::session::{self, Session};
+use super::{Common, config, terminal, view};
+use crate::host::{files, sandbox};
+use crate::proof::suite;
+use crate::run::event::Start;
+use crate::run::settings::Settings;
+use crate::run::state::State;
+use crate::source::repository::Repository;
+use crate::source::workspace::{self, Workspace};
+use crate::store::journal::Journal;
+use crate::store::runs;
+
+const MAX_TASK_MIB: u64 = 4;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// What you want done
+    #[arg(required_unless_present = "task_file", conflicts_with = "task_file")]
+    task: Option<String>,
+    /// Read the task from a file, or from stdin with -
+    #[arg(long, value_name = "FILE")]
+    task_file: Option<PathBuf>,
+    /// Build in your checkout, not in a worktree of the run's own
+    #[arg(long)]
+    in_place: bool,
+    /// Show what would be used, and start nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    options: Options,
+}
+
+pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
+    ensure!(common.run_dir.is_none(), "A new run makes its own folder. To continue one: autocode resume --run-dir DIR");
+    let request = match &arguments.task_file {
+        Some(path) => read_task(path).with_context(|| format!("cannot read the task from {}", path.display()))?,
+        None => arguments.task.unwrap_or_default(),
+    };
+    let request = request.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim().to_owned();
+    ensure!(!request.is_empty(), "The task is empty. Say what you want done: autocode run 'Fix ...'");
+    let repository = session::project(common)?;
+    repository.head()?;
+    let settings = config::settings(&repository.root, arguments.options)?;
+    if arguments.dry_run {
+        return preview(common, &repository, &request, &settings, arguments.in_place);
+    }
+    let home = repository.home()?;
+    let (session, journal) = begin(common, repository, home, request, arguments.in_place, settings)?;
+    session.carry_on(journal)
+}
+
+fn read_task(path: &Path) -> Result<String> {
+    let source: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let mut bytes = Vec::new();
+    source.take((MAX_TASK_MIB << 20) + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= MAX_TASK_MIB << 20, "it is larger than {MAX_TASK_MIB} MiB");
+    String::from_utf8(bytes).ok().context("it is not UTF-8 text; save it as UTF-8")
+}
+
+/// Records a new run. If that fails, nothing of it is left.
+pub fn begin(
+    common: &Common,
+    repository: Repository,
+    home: String,
+    request: String,
+    in_place: bool,
+    settings: Settings,
+) -> Result<(Session, Journal<State>)> {
+    let (run_id, run_dir) = runs::create(&repository.root)?;
+    let leftovers = [run_dir.clone(), workspace::place(&home, &run_id)];
+    let record = || {
+        let session = Session::at(common, repository, run_dir);
+        let lock = session.lock()?;
+        if in_place {
+            session.claim_checkout()?;
+        }
+        let obstacle = sandbox::obstacle();
+        if let Some(obstacle) = &obstacle {
+            terminal::warn(&format!("{obstacle}, so scratch copies will not be at the project's own path."));
+        }
+        let (head, base) = Workspace::capture(&session.repository, &home, &run_id)?;
+        let (command, sandboxed) = (common.typed.clone(), obstacle.is_none());
+        let start = Start { run_id, request, command, head, base, in_place, home, sandboxed, settings };
+        terminal::note(&view::opening(&start));
+        let journal = Journal::create(lock, start.clone(), session.derived(&start))?;
+        anyhow::Ok((session, journal))
+    };
+    record().inspect_err(|_| leftovers.iter().for_each(|folder| drop(files::remove(folder))))
+}
+
+fn preview(
+    common: &Common,
+    repository: &Repository,
+    request: &str,
+    settings: &Settings,
+    in_place: bool,
+) -> Result<ExitCode> {
+    let virtualenv = [".venv", "venv"].map(Path::new).into_iter().find(|path| repository.root.join(path).is_dir());
+    let suite = settings.test_command.clone().or_else(|| suite::detect(&repository.root, virtualenv));
+    let obstacle = sandbox::obstacle();
+    if common.json {
+        terminal::json(&json!({
+            "dry_run": true, "project": repository.root.to_string_lossy(), "request": request, "in_place": in_place,
+            "suite": suite, "sandbox_problem": obstacle, "settings": settings,
+        }))?;
+    } else {
+        terminal::print(&view::preview(&repository.root, settings, suite.as_deref(), obstacle.as_deref(), in_place));
+    }
+    Ok(ExitCode::SUCCESS)
+}

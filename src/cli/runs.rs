@@ -1,0 +1,52 @@
+//! `autocode runs`
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::session::{self, Session};
+use super::{Common, terminal};
+use crate::run::status::Status;
+use crate::store::runs;
+
+pub fn main(common: &Common) -> Result<ExitCode> {
+    let repository = session::project(common)?;
+    let (mut rows, mut lines) = (Vec::<Value>::new(), Vec::new());
+    for (run_dir, state) in runs::all(&repository.root) {
+        let id = run_dir.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let session = Session::at(common, repository.clone(), run_dir);
+        match state.and_then(|state| Ok((session.surroundings(&state)?, state))) {
+            Ok((around, state)) => {
+                let status = Status::new(&state, &around);
+                let cost = format!("${:.2}{}", status.cost.usd, if status.cost.unpriced_stages > 0 { "+" } else { "" });
+                lines.push([id, super::view::headline(&status), cost, terminal::line(status.request, 50)]);
+                let Value::Object(mut row) = json!(status) else { continue };
+                row.retain(|key, _| {
+                    !["contract", "attempts", "findings", "approvals", "evidence"].contains(&key.as_str())
+                });
+                rows.push(row.into());
+            }
+            // One damaged run must not hide the others.
+            Err(error) => {
+                rows.push(json!({"run_id": id, "status": "UNREADABLE", "stop_reason": format!("{error:#}")}));
+                lines.push([
+                    id,
+                    "UNREADABLE".to_owned(),
+                    String::new(),
+                    terminal::line(&error.root_cause().to_string(), 50),
+                ]);
+            }
+        }
+    }
+    if common.json {
+        terminal::json(&json!({"runs": rows}))?;
+    } else if lines.is_empty() {
+        terminal::print("No runs yet. Start one: autocode run 'what you want done'");
+    } else {
+        let width = lines.iter().map(|[_, status, ..]| status.len()).max().unwrap_or(0);
+        let lines = lines.iter().map(|[id, status, cost, task]| format!("{id}  {status:width$}  {cost:>7}  {task}"));
+        terminal::print(&lines.collect::<Vec<_>>().join("\n"));
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,231 @@
+//! One command's hold on one run: finding it, acting on it, driving it, and saying where it stopped.
+
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+
+use super::progress::Progress;
+use super::{Common, STOPPED, conversation, terminal, view};
+use crate::actors::root;
+use crate::engine::examples;
+use crate::farm::Farm;
+use crate::host::lock::Lock;
+use crate::proof::replay;
+use crate::run::action::{Action, Person};
+use crate::run::event::{Start, Step};
+use crate::run::input::Input;
+use crate::run::machine::Refusal;
+use crate::run::scope;
+use crate::run::state::State;
+use crate::run::status::{Status, Surroundings};
+use crate::source::repository::Repository;
+use crate::source::workspace::Workspace;
+use crate::store::derived::Derived;
+use crate::store::journal::{self, Journal, WriterLock};
+use crate::store::learned::{self, Learned};
+use crate::store::runs;
+
+pub struct Session {
+    pub repository: Repository,
+    pub run_dir: PathBuf,
+    pub common: Common,
+    checkout_lock: OnceCell<Lock>,
+}
+
+pub fn project(common: &Common) -> Result<Repository> {
+    match &common.workspace {
+        Some(dir) => Repository::around(dir),
+        None => Repository::around(&env::current_dir().context("the current folder is gone")?),
+    }
+}
+
+impl Session {
+    pub fn at(common: &Common, repository: Repository, run_dir: PathBuf) -> Session {
+        Session { repository, run_dir, common: common.clone(), checkout_lock: OnceCell::new() }
+    }
+
+    /// The run that the command means.
+    pub fn find(common: &Common) -> Result<Session> {
+        if let Some(run_dir) = common.run_dir.as_ref().filter(|dir| journal::file(dir).exists()) {
+            let run_dir = run_dir.canonicalize()?;
+            let repository = if common.workspace.is_some() { project(common)? } else { Repository::around(&run_dir)? };
+            return Ok(Session::at(common, repository, run_dir));
+        }
+        let repository = project(common)?;
+        let run_dir = match &common.run_dir {
+            Some(name) => Some(runs::folder(&repository.root).join(name))
+                .filter(|dir| journal::file(dir).exists())
+                .with_context(|| format!("{} is not a run. `autocode runs` lists them.", name.display()))?,
+            None => runs::current(&repository.root)
+                .context("This project has no runs yet. Start one: autocode run 'what you want done'")?,
+        };
+        Ok(Session::at(common, repository, run_dir))
+    }
+
+    pub fn read(&self) -> Result<State> {
+        journal::read(&self.run_dir)?.with_context(|| format!("{} holds no run", self.run_dir.display()))
+    }
+
+    pub fn lock(&self) -> Result<WriterLock> {
+        WriterLock::try_take(&self.run_dir)?.with_context(|| {
+            let [status, cancel] = ["status", "cancel"].map(|word| self.command(word));
+            format!("Another autocode is working on this run.\nSee it with `{status}`, or end it with `{cancel}`.")
+        })
+    }
+
+    pub fn open(&self) -> Result<Journal<State>> {
+        self.open_with(self.lock()?)
+    }
+
+    pub fn open_with(&self, lock: WriterLock) -> Result<Journal<State>> {
+        let start = self.read()?.start;
+        Journal::open(lock, self.derived(&start))
+    }
+
+    pub fn derived(&self, start: &Start) -> Box<Derived> {
+        // A file is read from anywhere and at any time, so its commands name the run in full.
+        let selector = vec!["--run-dir".to_owned(), text(&self.run_dir)];
+        Derived::new(self.run_dir.clone(), Surroundings { selector, ..self.places(start) })
+    }
+
+    /// Two in-place runs would each take the other's edits for their own Builder's.
+    pub fn claim_checkout(&self) -> Result<()> {
+        if self.checkout_lock.get().is_none() {
+            let lock = Lock::try_take(&runs::folder(&self.repository.root).join("checkout.lock"))?
+                .context("Another in-place run is working in this checkout.\nWait for it, or leave out --in-place.")?;
+            self.checkout_lock.get_or_init(|| lock);
+        }
+        Ok(())
+    }
+
+    pub fn person(&self) -> Person {
+        let config = self.repository.config();
+        Person {
+            name: config.name.clone(),
+            email: config.email.clone(),
+            host: nix::unistd::gethostname().ok().map(|name| name.to_string_lossy().into_owned()),
+            command: self.common.typed.clone(),
+            claimed: self.common.claimed.clone(),
+        }
+    }
+
+    pub fn act(&self, journal: &mut Journal<State>, action: Action) -> Result<()> {
+        match journal.submit(Input::Act(action, self.person())) {
+            Err(error) if error.is::<Refusal>() => {
+                bail!("{error}\nNothing was changed. See: {}", self.command("status"))
+            }
+            outcome => outcome,
+        }
+    }
+
+    pub fn act_and_continue(&self, action: Action) -> Result<ExitCode> {
+        let mut journal = self.open()?;
+        self.act(&mut journal, action)?;
+        self.carry_on(journal)
+    }
+
+    /// Drives the run as far as it goes. On a terminal, that includes asking the person at each gate.
+    pub fn carry_on(&self, mut journal: Journal<State>) -> Result<ExitCode> {
+        loop {
+            let state = self.drive(journal)?;
+            let code = self.show(&state)?;
+            let asked = if self.common.json { None } else { conversation::ask(&state)? };
+            let Some(action) = asked else { return Ok(code) };
+            journal = self.open()?;
+            self.act(&mut journal, action)?;
+        }
+    }
+
+    /// Lets go of the journal when it returns, so that a prompt keeps nobody else out.
+    pub fn drive(&self, mut journal: Journal<State>) -> Result<State> {
+        let state = journal.state();
+        if state.start.in_place {
+            self.claim_checkout()?;
+        }
+        let farm = Farm::new(&self.repository, &self.run_dir, &state.start, &state.settings);
+        let progress = Progress::new();
+        let watcher = progress.watcher();
+        journal.follow(Box::new(progress));
+        let supervised = root::supervise(journal, farm, watcher);
+        let journal =
+            supervised.with_context(|| format!("The run stopped; continue it with `{}`", self.command("resume")))?;
+        let state = journal.state().clone();
+        drop(journal);
+        if let Err(error) = self.learn(&state) {
+            terminal::warn(&format!("{error:#}"));
+        }
+        Ok(state)
+    }
+
+    /// A tracked file is the team's, and writing to it would dirty the checkout.
+    fn learn(&self, state: &State) -> Result<()> {
+        let Some(completion) = &state.completion else { return Ok(()) };
+        if self.repository.tracks(learned::FILE)? {
+            return Ok(());
+        }
+        let suite = state.baseline.as_ref().zip(state.execution.round.replay.as_ref());
+        let passing = suite.and_then(|(suite, replay)| replay.receipt(&suite.command)).filter(|run| run.passed());
+        let tests = completion.changes().iter().filter(|change| examples::subject_of(&change.path).is_some());
+        let folders: BTreeSet<_> =
+            tests.map(|change| scope::split(&change.path).0).filter(|dir| !dir.is_empty()).collect();
+        Learned::update(&self.repository.root, passing.map(|run| run.command.as_str()), folders)
+    }
+
+    /// Says where the run has stopped, and returns the exit code for that.
+    pub fn show(&self, state: &State) -> Result<ExitCode> {
+        let around = self.surroundings(state)?;
+        if self.common.json {
+            terminal::json(&Status::new(state, &around))?;
+        } else {
+            terminal::print(&view::stop(state, &around));
+        }
+        Ok(if around.completion_current { ExitCode::SUCCESS } else { ExitCode::from(STOPPED) })
+    }
+
+    pub fn surroundings(&self, state: &State) -> Result<Surroundings> {
+        Ok(Surroundings {
+            supervisor_alive: WriterLock::is_held(&self.run_dir),
+            completion_current: self.is_current(state)?,
+            selector: self.selector(),
+            ..self.places(&state.start)
+        })
+    }
+
+    pub fn is_current(&self, state: &State) -> Result<bool> {
+        Ok(state.step == Step::Complete
+            && replay::damaged(&self.run_dir, state).is_empty()
+            && Workspace::of(&self.repository, &state.start).is_at(&state.source)?)
+    }
+
+    fn places(&self, start: &Start) -> Surroundings {
+        Surroundings {
+            project: text(&self.repository.root),
+            run_dir: text(&self.run_dir),
+            workspace: text(&Workspace::of(&self.repository, start).tree.dir),
+            ..Surroundings::default()
+        }
+    }
+
+    /// The shortest way to name this run from where the person is.
+    fn selector(&self) -> Vec<String> {
+        let root = &self.repository.root;
+        let is_here = env::current_dir().is_ok_and(|here| here.starts_with(root));
+        if is_here && runs::current(root).as_ref() == Some(&self.run_dir) {
+            return Vec::new();
+        }
+        let short = self.run_dir.strip_prefix(runs::folder(root)).ok().filter(|_| is_here);
+        vec!["--run-dir".to_owned(), text(short.unwrap_or(&self.run_dir))]
+    }
+
+    pub fn command(&self, subcommand: &str) -> String {
+        Surroundings { selector: self.selector(), ..Surroundings::default() }.command([subcommand])
+    }
+}
+
+fn text(path: &Path) -> String {
+    path.to_string_lossy().into_owned()
+}

@@ -1,0 +1,74 @@
+//! Writing to the terminal and reading from it. A closed pipe or terminal is never an error.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use anstyle::{AnsiColor, Style};
+use anyhow::Result;
+use serde::Serialize;
+
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default();
+pub const NOTICE: Style = AnsiColor::Yellow.on_default();
+
+pub fn start_logging() {
+    let level = std::env::var("AUTOCODE_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(tracing::Level::WARN);
+    tracing_subscriber::fmt()
+        .with_max_level(level)
+        .with_writer(io::stderr)
+        .with_target(false)
+        .log_internal_errors(false)
+        .init();
+}
+
+pub fn print(text: &str) {
+    writeln!(anstream::stdout(), "{}", text.trim_end()).ok();
+}
+
+pub fn json(value: &impl Serialize) -> Result<()> {
+    writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?).ok();
+    Ok(())
+}
+
+pub fn note(text: &str) {
+    writeln!(anstream::stderr(), "{}", text.trim_end()).ok();
+}
+
+pub fn warn(text: &str) {
+    note(&format!("{} {}", styled(NOTICE, "warning:"), plain(text)));
+}
+
+pub fn error(error: &anyhow::Error) {
+    note(&format!("{} {}", styled(BAD.bold(), "error:"), plain(&format!("{error:#}"))));
+}
+
+/// `None` for an empty line, or the end of input.
+pub fn prompt(question: &str) -> Result<Option<String>> {
+    let mut stdout = anstream::stdout();
+    write!(stdout, "\n{} ", styled(BOLD, question)).and_then(|()| stdout.flush())?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(Some(answer.trim().to_owned()).filter(|answer| !answer.is_empty()))
+}
+
+pub fn styled(style: Style, text: impl Display) -> String {
+    format!("{style}{text}{style:#}")
+}
+
+/// Text that is not ours, without anything that could steer the terminal or reorder what it shows.
+pub fn plain(text: &str) -> String {
+    let steers =
+        |c: char| (c.is_control() && c != '\n') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.replace("\r\n", "\n").replace('\t', "    ").replace(steers, "\u{fffd}")
+}
+
+/// The start of such a text, on one line.
+pub fn line(text: &str, width: usize) -> String {
+    let words = plain(&text.split_whitespace().take(width).collect::<Vec<_>>().join(" "));
+    match words.char_indices().nth(width) {
+        Some((end, _)) => format!("{}…", &words[..end]),
+        None => words,
+    }
+}

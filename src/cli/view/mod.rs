@@ -1,0 +1,64 @@
+//! What a person reads: the plan, a run's status and its result. Each ends with the next command.
+
+mod page;
+mod plan;
+mod result;
+mod status;
+
+use std::path::Path;
+
+pub use plan::plan;
+pub use status::{headline, status};
+
+use super::terminal::{DIM, plain, styled};
+use crate::run::event::{Start, Step};
+use crate::run::ids::list;
+use crate::run::settings::Settings;
+use crate::run::state::State;
+use crate::run::status::Surroundings;
+use page::Page;
+
+/// The view for a run that has just stopped.
+pub fn stop(state: &State, around: &Surroundings) -> String {
+    let view = match state.step {
+        Step::Approval if state.pause.is_none() => plan(state, around),
+        Step::Complete if around.completion_current => result::result(state, around),
+        _ => status(state, around),
+    };
+    format!("\n{view}")
+}
+
+pub fn opening(start: &Start) -> String {
+    let place = start.branch().map_or("in place".to_owned(), |branch| format!("on branch {branch}"));
+    let dirty = if start.is_dirty() { ", with your uncommitted changes" } else { "" };
+    styled(DIM, format!("Starting {place}{dirty}. Engine: {}.", plain(&routes(&start.settings))))
+}
+
+fn routes(settings: &Settings) -> String {
+    let mut routes: Vec<_> = settings.routes.values().collect();
+    routes.dedup();
+    match routes[..] {
+        [only] => only.to_string(),
+        _ => list(settings.routes.iter().map(|(role, route)| format!("{role} {route}"))),
+    }
+}
+
+pub fn preview(
+    project: &Path,
+    settings: &Settings,
+    suite: Option<&str>,
+    obstacle: Option<&str>,
+    in_place: bool,
+) -> String {
+    let mut page = Page::default();
+    page.title("Dry run: nothing was started or written");
+    page.field("Project", &project.to_string_lossy());
+    page.field("Builds in", if in_place { "your checkout" } else { "a worktree and a branch of its own" });
+    page.field("Engine", &routes(settings));
+    page.field("Suite", suite.filter(|suite| !suite.is_empty()).unwrap_or("none"));
+    settings.setup_command.iter().for_each(|command| page.field("Set-up", command));
+    settings.checks.iter().for_each(|command| page.field("Check", command));
+    page.field("Sandbox", obstacle.unwrap_or("bubblewrap"));
+    page.field("Approval", if settings.approve_by_policy { "by policy" } else { "by you" });
+    page.into()
+}

@@ -1,0 +1,62 @@
+//! The plan, as a person sees it before approving. Nothing that they approve is cut short.
+
+use anstyle::Style;
+
+use super::page::Page;
+use super::status::way_on;
+use crate::cli::terminal::{BOLD, DIM, NOTICE};
+use crate::run::contract::{Contract, Proof};
+use crate::run::ids::list;
+use crate::run::state::State;
+use crate::run::status::{Status, Surroundings};
+
+pub fn plan(state: &State, around: &Surroundings) -> String {
+    let mut page = Page::default();
+    match &state.planning.contract {
+        Some(contract) => describe(&mut page, contract, state),
+        None => page.text("There is no plan yet."),
+    }
+    way_on(&mut page, state, &Status::new(state, around), around);
+    page.into()
+}
+
+fn describe(page: &mut Page, contract: &Contract, state: &State) {
+    let plain = Style::new();
+    let detail = |page: &mut Page, label: &str, text: &str| {
+        if !text.is_empty() {
+            page.row(DIM, &format!("      {label:8}"), plain, text);
+        }
+    };
+    page.title(&format!("Plan {}", state.plan_token()));
+    page.text(&contract.outcome);
+    page.heading("Done when");
+    for criterion in &contract.acceptance_criteria {
+        let reviewer = if criterion.human_review { " (you will review this)" } else { "" };
+        page.row(BOLD, &format!("  {:3} ", criterion.id), plain, &format!("{}{reviewer}", criterion.criterion));
+        detail(page, "seen by", &criterion.verification_method);
+        detail(page, "tests", &list(&criterion.tests));
+        detail(page, "guards", &list(&criterion.guards));
+    }
+    page.heading("Milestones");
+    for milestone in &contract.milestones {
+        let text = format!("{} ({})", milestone.outcome, list(&milestone.criteria));
+        page.row(BOLD, &format!("  {:3} ", milestone.id), plain, &text);
+        detail(page, "after", &list(&milestone.depends_on));
+        detail(page, "changes", &list(&milestone.affected_paths));
+        milestone.validation_plan.iter().for_each(|command| detail(page, "runs", command));
+    }
+    page.gap();
+    contract.constraints.iter().for_each(|text| page.field("Constraint", text));
+    contract.scope_exclusions.iter().for_each(|text| page.field("Leaves out", text));
+    state.settings.checks.iter().for_each(|command| page.field("Also runs", command));
+    state.planning.review.iter().flat_map(|review| &review.concerns).for_each(|text| page.field("Reviewer", text));
+    let proof = match contract.proof {
+        Proof::Change => "change: behaviour changes, and tests should show it",
+        Proof::Preserve => "preserve: behaviour stays as it is",
+        Proof::None => "none: no test can show this work",
+    };
+    page.field("Proof", proof);
+    if !contract.may_change_tests.is_empty() {
+        page.styled(NOTICE, &format!("May weaken or remove these tests: {}", list(&contract.may_change_tests)));
+    }
+}

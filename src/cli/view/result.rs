@@ -1,0 +1,56 @@
+//! A completed run: what was shown, what changed, and what was not verified.
+
+use anstyle::Style;
+
+use super::page::Page;
+use super::status::{headline, way_on};
+use crate::cli::terminal::{BAD, DIM, GOOD, NOTICE, line};
+use crate::run::evidence::Evidence;
+use crate::run::state::State;
+use crate::run::status::{Status, Surroundings};
+
+const MAX_FILES: usize = 20;
+
+pub fn result(state: &State, around: &Surroundings) -> String {
+    let (status, mut page, plain) = (Status::new(state, around), Page::default(), Style::new());
+    let Some(evidence) = Evidence::of(state) else { return super::status(state, around) };
+    page.styled(GOOD.bold(), &headline(&status));
+    page.text(evidence.outcome);
+    page.heading("Criteria");
+    for row in &evidence.criteria {
+        page.row(GOOD, &format!("  {} {} ", row.id, row.standing()), plain, row.criterion);
+        page.row(DIM, "     ", DIM, &line(row.evidence, 300));
+    }
+    page.heading("Checks that the runner executed");
+    for receipt in evidence.checks.iter().map(|check| &check.checked.receipt) {
+        page.row(
+            if receipt.passed() { GOOD } else { BAD },
+            &format!("  {} ", receipt.ending()),
+            plain,
+            &receipt.command,
+        );
+    }
+    page.heading(&format!("Changed files ({})", evidence.changed_files.len()));
+    for change in evidence.changed_files.iter().take(MAX_FILES) {
+        page.row(DIM, &format!("  {} ", change.status), plain, &change.path);
+    }
+    if evidence.changed_files.len() > MAX_FILES {
+        page.styled(DIM, "  The rest are in the evidence.");
+    }
+    page.heading("Not verified");
+    evidence.not_verified.iter().for_each(|gap| page.row(NOTICE, "  - ", plain, gap));
+    page.gap();
+    for record in evidence.approvals {
+        page.field("Approval", &format!("{} by {}", record.approval, record.who()));
+    }
+    if let Some(branch) = &evidence.branch {
+        let dirty = " (it holds your uncommitted and untracked files too, so merge it rather than push it)";
+        page.field("Branch", &format!("{branch}{}", if state.start.is_dirty() { dirty } else { "" }));
+    }
+    page.field("Cost", &evidence.cost.to_string());
+    if evidence.branch.is_some() && !state.merged {
+        page.field("Evidence", &format!("{}/evidence.md", around.run_dir));
+    }
+    way_on(&mut page, state, &status, around);
+    page.into()
+}

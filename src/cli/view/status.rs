@@ -1,0 +1,116 @@
+//! Where a run stands, on about one screen.
+
+use anstyle::Style;
+
+use super::page::Page;
+use crate::cli::terminal::{BAD, BOLD, DIM, GOOD, NOTICE, line};
+use crate::run::event::{Outcome, Step};
+use crate::run::report::spelled;
+use crate::run::state::State;
+use crate::run::status::{NeedKind, Status, Surroundings};
+
+const SHOWN: usize = 5;
+
+pub fn headline(status: &Status) -> String {
+    let is_stale = status.status == "COMPLETE" && !status.completion_current && !status.merged;
+    let labels = [(status.unproven, "unproven"), (is_stale, "stale"), (status.merged, "merged")];
+    let labels: Vec<_> = labels.into_iter().filter(|(holds, _)| *holds).map(|(_, label)| label).collect();
+    if labels.is_empty() { status.status.to_owned() } else { format!("{} ({})", status.status, labels.join(", ")) }
+}
+
+pub fn status(state: &State, around: &Surroundings) -> String {
+    let (status, mut page) = (Status::new(state, around), Page::default());
+    page.title(&format!("Run {}: {}", status.run_id, headline(&status)));
+    page.field("Task", &line(status.request, 80));
+    page.field("Phase", status.phase);
+    page.field(
+        "Work",
+        &status.branch.as_ref().map_or("in your checkout".to_owned(), |name| format!("on branch {name}")),
+    );
+    page.field("Cost", &status.cost.to_string());
+
+    let first_open =
+        status.milestones.iter().position(|row| row.status != "accepted").unwrap_or(status.milestones.len());
+    let milestones = status.milestones.iter().skip(first_open.saturating_sub(2)).take(SHOWN);
+    let accepted = format!("Milestones ({} of {} accepted)", state.execution.accepted.len(), status.milestones.len());
+    section(
+        &mut page,
+        &accepted,
+        milestones.map(|row| {
+            let style = if row.status == "accepted" { GOOD } else { DIM };
+            (style, format!("{:9}", row.status), format!("{} {}", row.id, line(row.outcome, 60)))
+        }),
+    );
+    let attempts = status.attempts.iter().skip(status.attempts.len().saturating_sub(SHOWN));
+    section(
+        &mut page,
+        "Latest attempts",
+        attempts.map(|row| {
+            let style = if row.outcome == Outcome::Accepted { GOOD } else { NOTICE };
+            let took =
+                if row.outcome == Outcome::Running { String::new() } else { format!("{:.0}s", row.spend.seconds) };
+            (style, format!("{:11}", spelled(&row.outcome)), format!("{:27} {took}", row.attempt_id))
+        }),
+    );
+    let findings = format!("Open findings ({})", state.ledger.open().count());
+    section(
+        &mut page,
+        &findings,
+        state.ledger.open().take(SHOWN).map(|entry| {
+            let style = if entry.finding.blocking { BAD } else { DIM };
+            (style, entry.id.to_string(), format!("{}: {}", spelled(&entry.source), line(&entry.finding.finding, 140)))
+        }),
+    );
+    way_on(&mut page, state, &status, around);
+    page.into()
+}
+
+fn section(page: &mut Page, heading: &str, rows: impl Iterator<Item = (Style, String, String)>) {
+    for (index, (style, label, text)) in rows.enumerate() {
+        if index == 0 {
+            page.heading(heading);
+        }
+        page.row(style, &format!("  {label} "), Style::new(), &text);
+    }
+}
+
+/// Why the run has stopped, and the command that continues it.
+pub(super) fn way_on(page: &mut Page, state: &State, status: &Status, around: &Surroundings) {
+    page.gap();
+    status.stop_reason.iter().for_each(|reason| page.styled(NOTICE, reason));
+    let revise = around.command(["revise", "--feedback", "TEXT"]);
+    let Some(need) = &status.needs else {
+        return match (state.step, &status.branch) {
+            (Step::Complete, Some(_)) if !state.merged => page.command("Next", &around.command(["merge"])),
+            (Step::Complete, _) => page.command("Evidence", &format!("{}/evidence.md", around.run_dir)),
+            (Step::Cancelled, Some(branch)) => page.command("Its work", &format!("git log -p HEAD..{branch}")),
+            (Step::Cancelled, None) => page.command("Its work", "git diff"),
+            _ => page.command("To end it", &around.command(["cancel"])),
+        };
+    };
+    match &need.kind {
+        NeedKind::Answer { questions } => {
+            questions
+                .iter()
+                .for_each(|asked| page.row(BOLD, &format!("{}  ", asked.id), Style::new(), &asked.question));
+            page.gap();
+            if state.planning.approved {
+                page.command("To retry", &around.command(["resume"]));
+            }
+        }
+        NeedKind::ApproveGoal { .. } => {
+            page.command("The plan", &around.command(["status", "--plan"]));
+            page.command("To change", &revise);
+        }
+        NeedKind::Review { criteria, .. } => {
+            page.text(&format!("These need your own review, in {}", around.workspace));
+            let all = status.contract.iter().flat_map(|contract| &contract.acceptance_criteria);
+            for criterion in all.filter(|criterion| criteria.contains(&criterion.id)) {
+                page.row(BOLD, &format!("  {} ", criterion.id), Style::new(), &criterion.criterion);
+            }
+            page.command("To reject", &revise);
+        }
+        NeedKind::Resume { advice } => advice.iter().for_each(|advice| page.text(advice)),
+    }
+    page.command("Next", &need.command);
+}

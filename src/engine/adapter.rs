@@ -1,0 +1,67 @@
+//! What every agent program is reduced to: a command line going in, and a stream of events coming out.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::run::usage::{EngineError, Usage};
+
+/// One attempt, as an adapter needs to know it.
+pub struct Request<'a> {
+    pub role: &'a str,
+    pub attempt_id: &'a str,
+    pub model: Option<&'a str>,
+    pub effort: Option<&'a str>,
+    /// Complete by itself: it holds the handoff and the report's schema too.
+    pub prompt: &'a str,
+    /// In the strict form that OpenAI's structured output takes.
+    pub report_schema: &'a Value,
+    pub handoff: &'a Value,
+    /// An empty folder for this launch, which the program sees at the same path.
+    pub files: &'a Path,
+}
+
+/// How to start the program. It runs in the role's tree, with no terminal, in the user's environment plus `env`.
+pub struct Invocation {
+    pub program: &'static str,
+    pub args: Vec<OsString>,
+    pub env: Vec<(&'static str, OsString)>,
+    /// Written to the program, whose stdin is then closed.
+    pub stdin: Vec<u8>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    Text(String),
+    /// `command` is the shell command as the program reports it, or a short description of any other tool.
+    ToolStart {
+        id: String,
+        command: String,
+    },
+    /// `exit_code` is `None` where the program does not tell.
+    ToolEnd {
+        id: String,
+        exit_code: Option<i32>,
+    },
+    /// The attempt's totals so far.
+    Usage(Usage),
+    /// The last one is the attempt's cause of failure, if no report follows.
+    Error(EngineError),
+    /// The final answer as the model wrote it, prose and code fences included. It ends the attempt.
+    Report(String),
+}
+
+/// One agent program. A value serves one attempt, and keeps whatever it needs between lines.
+pub trait Adapter {
+    fn invocation(&self, request: &Request) -> io::Result<Invocation>;
+
+    /// Reads one line of stdout. A line that means nothing to the adapter gives no event.
+    fn decode(&mut self, line: &str) -> Vec<Event>;
+
+    /// Called when the program has exited without a report, with the end of its stderr.
+    fn finish(&mut self, _exit_code: Option<i32>, _stderr: &str) -> Vec<Event> {
+        Vec::new()
+    }
+}

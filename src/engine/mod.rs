@@ -1,0 +1,44 @@
+//! Agent programs: one adapter for each, the prompts that they are given, and the running of one attempt.
+
+pub mod adapter;
+pub mod attempt;
+mod claude;
+mod codex;
+mod command;
+pub mod examples;
+mod failure;
+mod opencode;
+pub mod prompt;
+#[cfg(test)]
+mod recorded;
+mod transcript;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::run::settings::Engine;
+use adapter::Adapter;
+
+const INSTALL: &str = "Install one (npm install -g @openai/codex, @anthropic-ai/claude-code or opencode-ai), or name \
+                       any program with --engine-command CMD.";
+
+/// The engine that was named, if it is installed. With none named, the first that is.
+pub fn choose(named: Option<&Engine>) -> Result<Engine> {
+    let is_installed = |engine: &Engine| matches!(engine, Engine::Command(_)) || which::which(engine.name()).is_ok();
+    match named {
+        Some(engine) => {
+            ensure!(is_installed(engine), "The engine {} is not on the PATH.\n{INSTALL}", engine.name());
+            Ok(engine.clone())
+        }
+        None => (Engine::PROGRAMS.into_iter().find(is_installed))
+            .with_context(|| format!("No engine is installed.\n{INSTALL} `autocode demo` needs none.")),
+    }
+}
+
+fn adapter_for(engine: &Engine) -> Box<dyn Adapter> {
+    match engine {
+        Engine::Codex => Box::<codex::Codex>::default(),
+        Engine::Claude => Box::<claude::Claude>::default(),
+        Engine::Opencode => Box::<opencode::OpenCode>::default(),
+        Engine::Command(script) => Box::new(command::Command::new(script)),
+    }
+}

@@ -1,0 +1,32 @@
+//! Fills the templates in `config/prompts`.
+
+use anyhow::Result;
+use minijinja::value::Serde;
+use minijinja::{Environment, context};
+use serde_json::Value;
+
+use super::examples::Example;
+use crate::run::event::Launch;
+
+pub const MAX_REPAIR_BYTES: usize = 256 * 1024;
+
+macro_rules! templates {
+    ($($name:literal),*) => {
+        [$(($name, include_str!(concat!("../../config/prompts/", $name, ".md")))),*]
+    };
+}
+
+const TEMPLATES: [(&str, &str); 7] =
+    templates!["frame", "planner", "plan_reviewer", "builder", "tester", "completion_reviewer", "repair"];
+
+pub fn render(launch: &Launch, handoff: &Value, schema: &Value, examples: &[Example]) -> Result<String> {
+    let mut environment = Environment::new();
+    TEMPLATES.into_iter().try_for_each(|(name, text)| environment.add_template(name, text))?;
+    Ok(environment.get_template("frame")?.render(context! {
+        role => launch.role.to_string(),
+        job => if launch.is_repair { "repair" } else { launch.role.key() },
+        examples => Serde(examples),
+        handoff => handoff.to_string(),
+        schema => schema.to_string(),
+    })?)
+}

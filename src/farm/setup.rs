@@ -1,0 +1,74 @@
+//! Provides a revision's dependencies: from the user's checkout, or from the `setup-command`.
+
+use std::fs;
+use std::path::PathBuf;
+use std::sync::{Arc, PoisonError};
+
+use anyhow::Result;
+
+use super::{Farm, Provision};
+use crate::host::files;
+use crate::host::process::Leash;
+use crate::run::ids::{Revision, digest};
+use crate::run::scope::declares_dependencies;
+use crate::source::dependencies::Dependencies;
+use crate::source::pool;
+use crate::source::tree::Tree;
+
+impl Farm {
+    /// The set-up runs once for each set of manifests and lock files, which is how a task adds a dependency.
+    pub fn provide(&self, revision: &Revision, leash: &Leash) -> Result<Provision> {
+        let command = self.settings.setup_command.as_deref().filter(|command| !command.trim().is_empty());
+        let mut manifests = Vec::new();
+        if command.is_some() {
+            self.repository.each_file(&revision.tree, |object, path| {
+                manifests.extend(declares_dependencies(path).then(|| format!("{object} {path}")));
+            })?;
+        }
+        let key = digest(&(command, manifests), 12);
+        let mut provisions = self.provisions.lock().unwrap_or_else(PoisonError::into_inner);
+        if !provisions.contains_key(&key) {
+            let provision = self.make(revision, command, &key, leash)?;
+            provisions.insert(key.clone(), provision);
+        }
+        Ok(provisions[&key].clone())
+    }
+
+    fn make(&self, revision: &Revision, command: Option<&str>, key: &str, leash: &Leash) -> Result<Provision> {
+        let from_checkout = || Dependencies::of_checkout(&self.repository, self.workspace.place());
+        // An in-place Builder can write to the checkout, so checks get a copy that was made before it ran.
+        if command.is_none() && !self.in_place {
+            return Ok(Ok(Arc::new(from_checkout()?)));
+        }
+        let place = self.depots().join(key);
+        let (tree, ready) = (Tree::within(&self.repository, place.clone()), place.join("ready"));
+        if !ready.exists() {
+            let given = from_checkout()?;
+            if command.is_none() && given.entries.is_empty() {
+                files::make_folder(&place)?;
+            } else {
+                pool::fill(&tree, revision, &given)?;
+            }
+            if let Some(command) = command {
+                let log = format!("{}/setup.log", self.fresh_folder("setup")?);
+                let receipt = self.execute(&tree, &given, command, &log, leash)?;
+                if !receipt.passed() {
+                    return Ok(Err(receipt));
+                }
+            }
+            fs::write(&ready, "")?;
+        }
+        let none = Dependencies { root: tree.dir.clone(), entries: Vec::new() };
+        Ok(Ok(Arc::new(if tree.dir.exists() { Dependencies::left_in(&tree)? } else { none })))
+    }
+
+    /// Drops what earlier set-ups made, so that what a person has installed since is seen.
+    pub fn forget_provisions(&self) -> Result<()> {
+        self.provisions.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        files::remove(&self.depots())
+    }
+
+    fn depots(&self) -> PathBuf {
+        self.workspace.place().join("setup")
+    }
+}

@@ -1,0 +1,89 @@
+//! The variables that a process is given.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+/// Set when we are run from a Git hook or alias. They would aim every Git command at the user's own index.
+const GIT_LOCATIONS: [&str; 8] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_NAMESPACE",
+    "GIT_LITERAL_PATHSPECS",
+];
+
+/// A name with one of these among its `_`-separated words is taken for a credential.
+const SECRET_WORDS: [&str; 7] = ["KEY", "KEYS", "PAT", "PASS", "AUTH", "AUTHORIZATION", "COOKIE"];
+/// So is a name with a word that ends in one of these, as `PGPASSWORD` does.
+const SECRET_ENDINGS: [&str; 9] =
+    ["TOKEN", "SECRET", "SECRETS", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "CREDENTIALS", "APIKEY"];
+
+#[derive(Clone, Debug)]
+pub struct Environment(BTreeMap<OsString, OsString>);
+
+impl Environment {
+    /// The user's own, with which an agent signs in as they set it up.
+    pub fn inherited() -> Self {
+        Environment(env::vars_os().filter(|(name, _)| !GIT_LOCATIONS.iter().any(|git| name == git)).collect())
+    }
+
+    pub fn without_credentials(mut self, except: &[String]) -> Self {
+        self.0.retain(|name, value| except.iter().any(|kept| name == kept.as_str()) || !is_credential(name, value));
+        self
+    }
+
+    pub fn set(&mut self, name: &str, value: impl Into<OsString>) {
+        self.0.insert(name.into(), value.into());
+    }
+
+    /// What a virtualenv's `activate` script does.
+    pub fn activate(&mut self, virtualenv: &Path) {
+        let rest = self.0.get(OsStr::new("PATH")).cloned().unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
+        if let Ok(path) = env::join_paths([virtualenv.join("bin")].into_iter().chain(env::split_paths(&rest))) {
+            self.set("PATH", path);
+            self.set("VIRTUAL_ENV", virtualenv);
+        }
+    }
+
+    pub(super) fn variables(&self) -> &BTreeMap<OsString, OsString> {
+        &self.0
+    }
+}
+
+fn is_credential(name: &OsStr, value: &OsStr) -> bool {
+    let name = name.to_string_lossy().to_uppercase();
+    // Git's `GIT_CONFIG_KEY_0` names a setting, and Git refuses to run if it goes missing.
+    let is_secret = |word: &str| SECRET_WORDS.contains(&word) || SECRET_ENDINGS.iter().any(|end| word.ends_with(end));
+    !name.starts_with("GIT_CONFIG_KEY_") && name.split('_').any(is_secret) || has_password(&value.to_string_lossy())
+}
+
+/// Whether the value is a URL of the form `scheme://user:password@host`.
+fn has_password(value: &str) -> bool {
+    let authority = value.split_once("://").and_then(|(_, rest)| rest.split('/').next());
+    authority.and_then(|authority| authority.rsplit_once('@')).is_some_and(|(user, _)| user.contains(':'))
+}
+
+/// One of the XDG base folders: the variable's value, or its usual place below the home folder.
+pub fn user_folder(variable: &str, below_home: &str) -> Option<PathBuf> {
+    let named = env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    named.or_else(|| Some(env::home_dir()?.join(below_home)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn credentials_are_known_by_name_or_by_a_password_in_a_url() {
+        let judge = |(name, value): &(&str, &str)| is_credential(name.as_ref(), value.as_ref());
+        let secret = [("OPENAI_API_KEY", ""), ("npm_config__authToken", ""), ("PGPASSWORD", ""), ("SSH_AUTH_SOCK", "")];
+        assert!(secret.iter().chain(&[("DATABASE_URL", "postgres://me:pw@db/x")]).all(judge));
+        let plain = [("PATH", ""), ("GIT_AUTHOR_NAME", ""), ("TOKENIZERS_PARALLELISM", ""), ("GIT_CONFIG_KEY_0", "")];
+        assert!(!plain.iter().chain(&[("REMOTE", "ssh://git@host:22/a@b")]).any(judge));
+    }
+}

@@ -1,0 +1,14 @@
+//! A supervisor for coding agents. The supported interface is the `autocode` command; see `docs/architecture.md`.
+
+#[path = "../actors/mod.rs"]
+mod actors;
+mod cli;
+mod engine;
+mod farm;
+mod host;
+mod proof;
+mod run;
+mod source;
+mod store;
+
+pub use cli::main;

@@ -1,0 +1,5 @@
+//! The `autocode` command.
+
+fn main() -> std::process::ExitCode {
+    autocode::main()
+}

@@ -1,0 +1,5 @@
+//! What the runner executes for itself: the suite before the work, and every check after it.
+
+pub mod preflight;
+pub mod replay;
+pub mod suite;

@@ -1,0 +1,68 @@
+//! Before the first paid call: can the project be set up, and can its suite run at all?
+
+use std::fs;
+
+use anyhow::Result;
+
+use super::suite;
+use crate::farm::Farm;
+use crate::host::process::Leash;
+use crate::run::input::Input;
+use crate::run::pause::Pause;
+use crate::run::state::State;
+use crate::source::dependencies::Dependencies;
+use crate::source::tree::Tree;
+
+const IMPORT_PROBE: &str = include_str!("../../config/probes/imports_from.py");
+
+pub fn run(farm: &Farm, state: &State, leash: &Leash) -> Result<Input> {
+    farm.forget_provisions()?;
+    let dependencies = match farm.provide(&state.source, leash)? {
+        Ok(dependencies) => dependencies,
+        Err(receipt) => return Ok(Input::Halted(Pause::SetupFailed(receipt))),
+    };
+    let slot = farm.slot(&state.source, &dependencies)?;
+    if !state.start.sandboxed
+        && !state.start.in_place
+        && let Some(path) = foreign_import(farm, &slot.tree, &dependencies, leash)?
+    {
+        return Ok(Input::Halted(Pause::ForeignImport(path)));
+    }
+    let command =
+        state.settings.test_command.clone().or_else(|| suite::detect(&slot.tree.dir, dependencies.virtualenv()));
+    let Some(command) = command.filter(|command| !command.trim().is_empty()) else {
+        return Ok(Input::Preflighted(None));
+    };
+    let log = format!("{}/suite.log", farm.fresh_folder("preflight")?);
+    let receipt = farm.execute(&slot.tree, &dependencies, command.trim(), &log, leash)?;
+    let output = fs::read(farm.run_dir.join(&log))?;
+    Ok(match suite::obstacle(&receipt, &String::from_utf8_lossy(&output), &state.start.request) {
+        Some(why) => Input::Halted(Pause::SuiteCannotRun { receipt, why }),
+        None => Input::Preflighted(Some(receipt)),
+    })
+}
+
+/// With no mount, an editable install makes the copy's tests import the user's checkout.
+fn foreign_import(farm: &Farm, tree: &Tree, dependencies: &Dependencies, leash: &Leash) -> Result<Option<String>> {
+    if !["pyproject.toml", "setup.py", "setup.cfg"].iter().any(|manifest| tree.dir.join(manifest).exists()) {
+        return Ok(None);
+    }
+    let probe = tree.fresh_files()?.join("probe.py");
+    fs::write(&probe, IMPORT_PROBE)?;
+    // In a file, since a command that names the checkout has that name replaced with the copy's.
+    let origins = probe.with_file_name("origins");
+    fs::write(
+        &origins,
+        [&farm.repository.root, &dependencies.root].map(|root| root.as_os_str().as_encoded_bytes()).join(&0),
+    )?;
+    let arguments = shlex::try_join([&probe, &origins].iter().filter_map(|path| path.to_str()))?;
+    let log = format!("{}/imports.log", farm.fresh_folder("preflight")?);
+    let receipt = farm.execute(
+        tree,
+        dependencies,
+        &format!("{} {arguments}", suite::python(dependencies.virtualenv())),
+        &log,
+        leash,
+    )?;
+    Ok(receipt.tail.strip_prefix("imports from ").map(str::to_owned))
+}

@@ -1,0 +1,73 @@
+//! What a person can do to a run. Subcommands, flags and the conversation all come down to these.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::ids::{CriterionId, list};
+use super::settings::Settings;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    /// Question ids, each with its answer.
+    Answer(Vec<(String, String)>),
+    Approve {
+        token: String,
+    },
+    Feedback(String),
+    AcceptReview {
+        criteria: Vec<CriterionId>,
+        token: String,
+    },
+    Resume(Box<Resume>),
+    Cancel,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Resume {
+    pub settings: Settings,
+    pub grant_paths: Vec<String>,
+}
+
+/// Who acted, as far as Git and the command line say. None of it is verified.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Person {
+    pub name: Option<String>,
+    pub email: Option<String>,
+    pub host: Option<String>,
+    /// The subcommand and the names of its options, never their values.
+    pub command: String,
+    /// What `--as` said.
+    pub claimed: Option<String>,
+}
+
+/// A decision that the run keeps a record of.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", tag = "kind")]
+pub enum Approval {
+    Plan { token: String },
+    Review { criterion: CriterionId, token: String },
+    Paths { paths: Vec<String> },
+    Resume { pause: String },
+}
+
+impl fmt::Display for Approval {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Approval::Plan { token } => write!(f, "plan {token} approved"),
+            Approval::Review { criterion, .. } => write!(f, "{criterion} accepted"),
+            Approval::Paths { paths } => write!(f, "{} granted", list(paths)),
+            Approval::Resume { pause } => write!(f, "resumed from {pause}"),
+        }
+    }
+}
+
+impl fmt::Display for Person {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.name.as_deref().unwrap_or("a person with no Git name"))?;
+        self.email.iter().try_for_each(|email| write!(f, " <{email}>"))?;
+        self.claimed.iter().try_for_each(|claimed| write!(f, ", claiming to be {claimed},"))?;
+        self.host.iter().try_for_each(|host| write!(f, " on {host}"))
+    }
+}

@@ -1,0 +1,190 @@
+//! How each event changes the state. It judges nothing, so an old journal folds the same under new rules.
+
+use std::mem::take;
+
+use jiff::Timestamp;
+
+use super::action::Approval;
+use super::event::{Event, Outcome, Spend, Step};
+use super::ids::{AttemptId, Role};
+use super::receipt::Origin;
+use super::report::{BuildStatus, Judgement};
+use super::state::{Answer, Approved, Attempt, Execution, State};
+
+pub fn apply(state: &mut State, at: Timestamp, event: &Event) {
+    match event {
+        Event::Invoked { .. } | Event::Overruled(_) => {}
+        Event::Configured(settings) => state.settings = settings.clone(),
+        Event::Proceeded => (state.driven, state.uninspected) = (true, true),
+        Event::Inspected => {
+            state.uninspected = false;
+            state.driven &= !is_stop(state.step);
+        }
+        Event::Moved(step) => moved(state, *step),
+        Event::Paused(pause) => (state.pause, state.driven) = (Some(pause.clone()), false),
+        Event::Released => {
+            state.pause = None;
+            if state.running().is_none() && state.step != Step::Replay {
+                state.rejections.clear();
+            }
+        }
+        Event::Preflighted(baseline) => state.baseline = baseline.clone(),
+        Event::AttemptStarted(launch) => state.attempts.push(Attempt {
+            launch: launch.clone(),
+            started_at: at,
+            outcome: Outcome::Running,
+            error: None,
+            spend: Spend::default(),
+        }),
+        Event::AttemptEnded { id, outcome, spend } => {
+            update(state, id, |attempt| (attempt.outcome, attempt.spend) = (*outcome, *spend));
+        }
+        Event::ReportRejected(rejection) => {
+            let error = Some(rejection.error.clone());
+            update(state, &rejection.attempt, |attempt| (attempt.outcome, attempt.error) = (Outcome::Rejected, error));
+            state.rejections.push(rejection.clone());
+        }
+        Event::Trespassed(trespass) => state.execution.trespasses.push(trespass.clone()),
+        Event::Asked(questions) => state.planning.questions = questions.clone(),
+        Event::Answered { id, answer } => {
+            let planning = &mut state.planning;
+            for asked in planning.questions.extract_if(.., |question| question.id == *id) {
+                planning.answers.push(Answer { id: asked.id, question: asked.question, answer: answer.clone() });
+            }
+            (planning.reviews, planning.approved) = (0, false);
+        }
+        Event::FeedbackGiven(feedback) => {
+            let planning = &mut state.planning;
+            planning.feedback.push(feedback.clone());
+            planning.questions.clear();
+            (planning.reviews, planning.approved) = (0, false);
+            state.rejections.clear();
+        }
+        Event::Drafted(contract) => {
+            let planning = &mut state.planning;
+            (planning.contract, planning.review, planning.approved) = (Some(contract.clone()), None, false);
+            planning.revision += 1;
+        }
+        Event::PlanReviewed(review) => {
+            state.planning.review = Some(review.clone());
+            state.planning.reviews += 1;
+        }
+        Event::Approved { approval, by } => {
+            approved(state, approval);
+            state.approvals.push(Approved { at, approval: approval.clone(), by_policy: by.is_none(), by: by.clone() });
+        }
+        Event::Assigned(task) => {
+            new_round(state);
+            let execution = &mut state.execution;
+            if execution.task.as_ref().is_none_or(|current| current.milestone != task.milestone) {
+                (execution.build, execution.changes) = (None, Vec::new());
+                state.checkpoint = state.source.commit.clone();
+            }
+            execution.accepted.remove(&task.milestone);
+            execution.task = Some(task.clone());
+            execution.fruitless_rounds += 1;
+            state.iteration += 1;
+        }
+        Event::Edited { source, changes } => {
+            state.source = source.clone();
+            state.execution.changes.retain(|old| changes.iter().all(|new| new.path != old.path));
+            state.execution.changes.extend_from_slice(changes);
+            (state.execution.unchanged_builds, state.execution.edited) = (0, true);
+        }
+        Event::Adopted(source) => {
+            new_round(state);
+            (state.source, state.checkpoint) = (source.clone(), source.commit.clone());
+            // Until there is a task, a person's edit only moves the starting point of an in-place run.
+            if state.iteration == 0 && state.start.in_place {
+                state.start.base = source.clone();
+            }
+        }
+        Event::Built(build) => {
+            let execution = &mut state.execution;
+            execution.unchanged_builds += u32::from(build.status == BuildStatus::Done && !take(&mut execution.edited));
+            execution.trespasses.clear();
+            execution.build = Some(build.clone());
+        }
+        Event::Validated(validation) => {
+            let round = &mut state.execution.round;
+            (round.validation, round.replay, round.review) = (Some(validation.clone()), None, None);
+        }
+        Event::Replayed(replay) => {
+            let refuted = replay.failures().filter(|check| check.origin == Origin::Cited);
+            state.execution.round.refuted.extend(refuted.map(|check| check.receipt.command.clone()));
+            state.execution.round.replay = Some(replay.clone());
+        }
+        Event::Reviewed(review) => {
+            let execution = &mut state.execution;
+            execution.round.review = Some(review.clone());
+            let results = execution.round.validation.iter().flat_map(|validation| &validation.report.criteria);
+            for passed in results.filter(|result| result.result == Judgement::Pass) {
+                if execution.passed.insert(passed.id.clone()) {
+                    execution.fruitless_rounds = 0;
+                }
+            }
+        }
+        Event::Listed(listing) => state.ledger.record(listing),
+        Event::MilestoneAccepted(id) => {
+            state.execution.accepted.insert(id.clone());
+            state.execution.unchanged_builds = 0;
+            state.checkpoint = state.source.commit.clone();
+        }
+        Event::Completed(completion) => {
+            state.completion = Some(completion.clone());
+            moved(state, Step::Complete);
+        }
+        Event::Merged(_) => state.merged = true,
+    }
+}
+
+fn is_stop(step: Step) -> bool {
+    matches!(step, Step::Answers | Step::Approval | Step::HumanReview | Step::Complete | Step::Cancelled)
+}
+
+fn moved(state: &mut State, step: Step) {
+    // The replay is the last part of judging a Tester's report, so its rejections count across it.
+    if !matches!((state.step, step), (_, Step::Replay) | (Step::Replay, Step::Stage(Role::Tester))) {
+        state.rejections.clear();
+    }
+    if step != Step::Answers {
+        state.planning.questions.clear();
+    }
+    if step != Step::Complete {
+        state.completion = None;
+    }
+    state.step = step;
+    state.driven &= !is_stop(step);
+}
+
+fn new_round(state: &mut State) {
+    state.rejections.clear();
+    let round = take(&mut state.execution.round);
+    if round.validation.is_some() {
+        state.execution.previous = round;
+    }
+}
+
+fn approved(state: &mut State, approval: &Approval) {
+    match approval {
+        Approval::Plan { .. } => {
+            state.planning.approved = true;
+            state.execution = Execution::default();
+            state.ledger.rescope(&state.planning.contract.iter().flat_map(|c| c.criterion_ids()).collect::<Vec<_>>());
+        }
+        Approval::Review { criterion, .. } => drop(state.execution.round.human_accepted.insert(criterion.clone())),
+        Approval::Paths { paths } => {
+            let execution = &mut state.execution;
+            if let Some(task) = &execution.task {
+                execution.granted_paths.entry(task.milestone.clone()).or_default().extend_from_slice(paths);
+            }
+        }
+        Approval::Resume { .. } => {}
+    }
+}
+
+fn update(state: &mut State, id: &AttemptId, change: impl FnOnce(&mut Attempt)) {
+    if let Some(attempt) = state.attempts.iter_mut().rfind(|attempt| attempt.launch.id == *id) {
+        change(attempt);
+    }
+}

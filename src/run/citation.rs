@@ -1,0 +1,92 @@
+//! Reads shell commands well enough to compare what a Tester cites with what its tools ran.
+
+use serde::{Deserialize, Serialize};
+
+use super::report::CitedCheck;
+
+/// A command that an agent's own shell tool ran, as its engine reported it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolRun {
+    pub command: String,
+    pub exit_code: Option<i32>,
+}
+
+/// Whether the agent's events show this check, with the exit code that it cites where they give one.
+pub fn was_run(check: &CitedCheck, tools: &[ToolRun]) -> bool {
+    let cited = core(&check.command);
+    tools.iter().any(|tool| tool.exit_code.is_none_or(|code| code == check.exit_code) && core(&tool.command) == cited)
+}
+
+/// The words of a command, without `sh -c` wrappers, a leading `cd DIR &&` and a trailing `2>&1`.
+fn core(command: &str) -> Vec<String> {
+    let mut words = shlex::split(command).unwrap_or_else(|| vec![command.trim().to_owned()]);
+    loop {
+        words = match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+            [shell, .., flag, script] if is_shell(shell) && flag.starts_with('-') && flag.ends_with('c') => {
+                return core(script);
+            }
+            ["cd", _, "&&" | ";", ..] => words[3..].to_vec(),
+            ["cd", folder, ..] if folder.ends_with(';') => words[2..].to_vec(),
+            [.., "2>&1"] => words[..words.len() - 1].to_vec(),
+            _ => return words,
+        }
+    }
+}
+
+fn is_shell(program: &str) -> bool {
+    matches!(program.rsplit('/').next(), Some("sh" | "bash" | "zsh" | "dash"))
+}
+
+/// Whether a command, or prose that quotes one, runs `git status`.
+pub fn runs_git_status(text: &str) -> bool {
+    let words: Vec<_> = text.split(|c: char| c.is_whitespace() || "`'\"();|&".contains(c)).collect();
+    words.iter().enumerate().filter(|(_, word)| word.rsplit('/').next() == Some("git")).any(|(at, _)| {
+        let mut rest = words[at + 1..].iter().filter(|word| !word.is_empty());
+        while let Some(word) = rest.next() {
+            match *word {
+                "-C" | "-c" => drop(rest.next()),
+                option if option.starts_with('-') => {}
+                subcommand => return subcommand.trim_end_matches(['.', ',']) == "status",
+            }
+        }
+        false
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn matches(cited: &str, ran: &str, exit_code: Option<i32>) -> bool {
+        was_run(&CitedCheck { command: cited.into(), exit_code: 0 }, &[ToolRun { command: ran.into(), exit_code }])
+    }
+
+    #[test]
+    fn a_citation_matches_through_wrappers_and_a_leading_cd() {
+        for ran in [
+            "pytest -k 'a b'",
+            "/bin/bash -lc \"pytest -k 'a b'\"",
+            "bash -l -c 'cd \"/my project\" && pytest  -k \"a b\" 2>&1'",
+            "cd /project; pytest -k 'a b'",
+        ] {
+            assert!(matches("pytest -k 'a b'", ran, Some(0)), "{ran}");
+        }
+    }
+
+    #[test]
+    fn another_command_or_exit_code_does_not_match() {
+        assert!(!matches("pytest", "echo pytest", Some(0)));
+        assert!(!matches("pytest", "pytest || true", Some(0)));
+        assert!(!matches("pytest", "pytest", Some(1)));
+    }
+
+    #[test]
+    fn git_status_is_found_behind_options_and_in_prose() {
+        for text in ["test -z \"$(git status -s)\"", "/usr/bin/git -C . --no-pager status", "Run `git status`."] {
+            assert!(runs_git_status(text), "{text}");
+        }
+        for text in ["git diff --name-status", "git log status", "legit status"] {
+            assert!(!runs_git_status(text), "{text}");
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! What a person's actions do, and when they are refused.
+
+use super::Turn;
+use crate::run::action::{Action, Approval, Person, Resume};
+use crate::run::event::{Event, Outcome, Spend, Step};
+use crate::run::ids::{CriterionId, Role, list};
+use crate::run::machine::Refusal;
+use crate::run::pause::Pause;
+use crate::run::plan_check::path_fault;
+use crate::run::report::TaskKind;
+
+macro_rules! refuse {
+    ($($message:tt)*) => {
+        return Err(Refusal(format!($($message)*)))
+    };
+}
+
+impl Turn {
+    pub(super) fn act(&mut self, action: Action, by: Person) -> Result<(), Refusal> {
+        match (self.state.step, &action) {
+            (Step::Cancelled, Action::Cancel) => return Ok(()),
+            (Step::Cancelled, _) => refuse!("This run was cancelled. Start a new one with `autocode run`."),
+            (Step::Complete, Action::Cancel) => refuse!("This run is complete, so there is nothing to cancel."),
+            (_, Action::Resume(_)) if self.state.merged => return Ok(()),
+            _ if self.state.merged => refuse!("This run is merged. Start a new one with `autocode run`."),
+            _ => self.emit(Event::Invoked { command: by.command.clone() }),
+        }
+        match action {
+            Action::Answer(answers) => self.answer(answers),
+            Action::Approve { token } => self.approve_by_token(token, by),
+            Action::Feedback(feedback) => self.feedback(feedback),
+            Action::AcceptReview { criteria, token } => self.accept_review(criteria, token, by),
+            Action::Resume(resume) => self.resume(*resume, by),
+            Action::Cancel => {
+                self.set_aside();
+                self.move_to(Step::Cancelled);
+                Ok(())
+            }
+        }
+    }
+
+    fn answer(&mut self, answers: Vec<(String, String)>) -> Result<(), Refusal> {
+        for (id, answer) in answers {
+            let open: Vec<_> = self.state.planning.questions.iter().map(|question| &question.id).collect();
+            match open[..] {
+                [] => refuse!("This run has no open question."),
+                _ if !open.contains(&&id) => refuse!("There is no open question {id}. Open: {}.", list(open)),
+                _ if answer.trim().is_empty() => refuse!("The answer to {id} is empty."),
+                _ => self.emit(Event::Answered { id, answer }),
+            }
+        }
+        if self.state.planning.questions.is_empty() {
+            self.move_to(Step::Stage(Role::Planner));
+        }
+        Ok(())
+    }
+
+    fn approve_by_token(&mut self, token: String, by: Person) -> Result<(), Refusal> {
+        if self.state.step != Step::Approval {
+            refuse!("No plan is waiting for approval.");
+        }
+        if token.trim() != self.state.plan_token() {
+            refuse!("The token {token} is stale or mistyped: it does not name the plan that is waiting.");
+        }
+        self.approve(Some(by));
+        Ok(())
+    }
+
+    fn feedback(&mut self, feedback: String) -> Result<(), Refusal> {
+        if feedback.trim().is_empty() {
+            refuse!("The feedback is empty.");
+        }
+        if self.state.step == Step::Preflight {
+            refuse!("Planning has not begun, so there is nothing to revise.");
+        }
+        if self.state.running().is_some() {
+            refuse!("An attempt is unfinished. Resume the run first, so that its work is not lost.");
+        }
+        self.set_aside();
+        self.emit(Event::FeedbackGiven(feedback));
+        self.move_to(Step::Stage(Role::Planner));
+        Ok(())
+    }
+
+    fn accept_review(&mut self, criteria: Vec<CriterionId>, token: String, by: Person) -> Result<(), Refusal> {
+        if self.state.step != Step::HumanReview {
+            refuse!("Nothing is waiting for a person's review.");
+        }
+        if token.trim() != self.state.review_token() {
+            refuse!("The token {token} is stale or mistyped: it does not name the work that is waiting.");
+        }
+        for criterion in criteria {
+            let pending = self.state.pending_human_reviews();
+            if !pending.contains(&criterion) {
+                refuse!("{criterion} is not waiting for review. Waiting: {}.", list(pending));
+            }
+            let approval = Approval::Review { criterion, token: token.clone() };
+            self.emit(Event::Approved { approval, by: Some(by.clone()) });
+        }
+        if self.state.pending_human_reviews().is_empty() {
+            self.accept_milestone();
+        }
+        Ok(())
+    }
+
+    fn resume(&mut self, Resume { settings, grant_paths }: Resume, by: Person) -> Result<(), Refusal> {
+        let suite_changed = settings.test_command != self.state.settings.test_command;
+        if suite_changed && self.state.step != Step::Preflight {
+            refuse!("The test command cannot change now: the suite was measured before the work began.");
+        }
+        if settings != self.state.settings {
+            self.emit(Event::Configured(settings));
+        }
+        if !grant_paths.is_empty() {
+            if self.state.milestone().is_none() || self.state.is_finished() {
+                refuse!("No Builder has a task, so there is nobody to grant a path to.");
+            }
+            for path in &grant_paths {
+                if let Some(fault) = path_fault(path, &self.state.source) {
+                    refuse!("The path {path:?} {fault}.");
+                }
+            }
+            self.emit(Event::Approved { approval: Approval::Paths { paths: grant_paths }, by: Some(by.clone()) });
+        }
+        match self.state.pause.clone() {
+            Some(Pause::Budget(bound)) if self.state.budget(bound).is_exhausted() => {}
+            Some(pause) => {
+                let approval = Approval::Resume { pause: pause.row(&self.state).status.to_owned() };
+                self.emit(Event::Approved { approval, by: Some(by) });
+                self.emit(Event::Released);
+            }
+            None if self.state.step == Step::Answers && self.state.planning.approved => {
+                // What blocked the work may have been mended outside, which needs no new plan.
+                let blocked_reviewer = self.state.execution.round.review.is_some();
+                self.retry(if blocked_reviewer { TaskKind::Validate } else { TaskKind::Build }, Vec::new());
+            }
+            None if self.state.step == Step::Approval => self.approve_by_policy(),
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Drops whatever the run was doing or held by.
+    fn set_aside(&mut self) {
+        if let Some(id) = self.state.running().map(|launch| launch.id.clone()) {
+            self.emit(Event::AttemptEnded { id, outcome: Outcome::Interrupted, spend: Spend::default() });
+        }
+        if self.state.pause.is_some() {
+            self.emit(Event::Released);
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! How an attempt ends: accepted, rejected and sent for repair, or stopped.
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::Turn;
+use crate::run::event::{Event, Launch, Outcome, Rejection, Spend, Witnessed};
+use crate::run::ids::{AttemptId, Role};
+use crate::run::input::{Attempted, Edits, Ending};
+use crate::run::pause::Pause;
+use crate::run::report;
+
+const MAX_REPAIRS: usize = 2;
+const MAX_REPAIRABLE_BYTES: usize = 128 * 1024;
+const MAX_TRESPASSES: usize = 3;
+
+/// A report, and what else is known about the attempt behind it.
+pub(super) struct Submission<'a> {
+    pub launch: &'a Launch,
+    pub answer: &'a str,
+    pub witnessed: Witnessed,
+    pub shell_errors: Vec<String>,
+}
+
+impl Submission<'_> {
+    pub fn read<T: DeserializeOwned>(&self) -> Result<T, String> {
+        report::read(self.answer, &self.launch.binding)
+    }
+}
+
+impl Turn {
+    pub(super) fn attempted(&mut self, attempted: Attempted) {
+        let Attempted { id, ending, usage, duration, exit_code, tools, edits, shell_errors } = attempted;
+        let Some(launch) = self.state.running().filter(|launch| launch.id == id).cloned() else { return };
+        let spend = Spend { usage, seconds: duration.as_secs_f64(), exit_code };
+        let ended = |outcome| Event::AttemptEnded { id: id.clone(), outcome, spend };
+
+        let (edited, trespass) = match edits {
+            Edits::Discarded(edited) => (edited, None),
+            Edits::Kept { source, changes, trespass } => {
+                if source != self.state.source {
+                    self.emit(Event::Edited { source, changes });
+                }
+                (Vec::new(), trespass)
+            }
+        };
+        if let Some(trespass) = &trespass {
+            self.emit(Event::Trespassed(trespass.clone()));
+        }
+        match (ending, trespass) {
+            (Ending::Interrupted, _) => self.emit(ended(Outcome::Interrupted)),
+            (Ending::Stopped(pause), _) => {
+                self.emit(ended(Outcome::Failed));
+                self.emit(Event::Paused(pause));
+            }
+            (Ending::Answered(answer), Some(trespass)) if !is_blocked(&answer) => {
+                self.emit(ended(Outcome::Rejected));
+                if self.state.execution.trespasses.len() >= MAX_TRESPASSES {
+                    self.emit(Event::Paused(Pause::Trespass(trespass)));
+                }
+            }
+            (Ending::Answered(answer), _) => {
+                let original = self.state.rejections.first().map(|rejection| rejection.witnessed.clone());
+                let witnessed = original.unwrap_or(Witnessed { tools, edited });
+                let submission = Submission { launch: &launch, answer: &answer, witnessed, shell_errors };
+                // A report is judged on a copy, so that one rejected half way leaves no trace.
+                let mut trial = Turn { state: self.state.clone(), now: self.now, events: Vec::new() };
+                trial.emit(ended(Outcome::Accepted));
+                match trial.judge(&submission) {
+                    Ok(()) => trial.events.into_iter().for_each(|event| self.emit(event)),
+                    Err(error) => {
+                        self.emit(ended(Outcome::Rejected));
+                        self.reject(launch.role, id.clone(), answer.clone(), error, submission.witnessed);
+                    }
+                }
+            }
+        }
+    }
+
+    fn judge(&mut self, submission: &Submission) -> Result<(), String> {
+        if let Some(original) = self.state.rejections.first().and_then(|rejection| rejection.report.as_ref()) {
+            keeps_bad_news(original, submission.answer)?;
+        }
+        match submission.launch.role {
+            Role::Planner => self.planned(submission),
+            Role::PlanReviewer => self.plan_reviewed(submission),
+            Role::Builder => self.built(submission),
+            Role::Tester => self.tested(submission),
+            Role::CompletionReviewer => self.reviewed(submission),
+        }
+    }
+
+    pub(super) fn reject(&mut self, role: Role, attempt: AttemptId, text: String, error: String, seen: Witnessed) {
+        let report = Some(text).filter(|text| !text.trim().is_empty() && text.len() <= MAX_REPAIRABLE_BYTES);
+        let repairable = report.is_some();
+        self.emit(Event::ReportRejected(Rejection { attempt, report, error: error.clone(), witnessed: seen }));
+        if self.state.rejections.len() > MAX_REPAIRS {
+            self.emit(Event::Paused(Pause::InvalidReport { role, error }));
+        } else if !repairable {
+            self.emit(Event::Paused(Pause::RepairInput { role, error }));
+        }
+    }
+}
+
+/// A Builder that says BLOCKED has claimed nothing, so it is heard even though its trespass is undone.
+fn is_blocked(answer: &str) -> bool {
+    report::extract(answer).is_ok_and(|report| report["status"] == "BLOCKED")
+}
+
+/// A repair mends the form of a report. It looks at nothing, so it cannot turn bad news into good.
+fn keeps_bad_news(original: &str, repaired: &str) -> Result<(), String> {
+    const BAD: [&str; 5] = ["FAIL", "NOT_VERIFIED", "BLOCKED", "REVISE", "REWORK"];
+    const GOOD: [&str; 5] = ["PASS", "DONE", "ACCEPT", "COMPLETE", "CONTINUE"];
+    let (Ok(original), Ok(repaired)) = (report::extract(original), report::extract(repaired)) else { return Ok(()) };
+    let now = verdicts(&repaired);
+    for (subject, was) in verdicts(&original).into_iter().filter(|(_, was)| BAD.contains(&was.as_str())) {
+        if let Some((_, is)) = now.iter().find(|(other, is)| *other == subject && GOOD.contains(&is.as_str())) {
+            return Err(format!("a repair cannot change {subject} from {was} to {is}"));
+        }
+    }
+    let blocking = |report: &Value| items(&report["findings"]).filter(|finding| finding["blocking"] == true).count();
+    if blocking(&repaired) < blocking(&original) {
+        return Err("a repair cannot drop a blocking finding".to_owned());
+    }
+    Ok(())
+}
+
+fn verdicts(report: &Value) -> Vec<(String, String)> {
+    let overall = ["verdict", "status", "decision"].map(|key| (Some(key), &report[key]));
+    let criteria = items(&report["criteria"]).map(|criterion| (criterion["id"].as_str(), &criterion["result"]));
+    (overall.into_iter().chain([(Some("flow"), &report["flow"]["result"])]).chain(criteria))
+        .filter_map(|(subject, verdict)| Some((subject?.to_uppercase(), verdict.as_str()?.to_uppercase())))
+        .collect()
+}
+
+fn items(array: &Value) -> impl Iterator<Item = &Value> {
+    array.as_array().into_iter().flatten()
+}

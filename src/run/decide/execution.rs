@@ -1,0 +1,268 @@
+//! From an approved contract to a completion: Builder, Tester, replay, Completion Reviewer, gate.
+
+use super::Turn;
+use super::attempts::Submission;
+use crate::run::citation::runs_git_status;
+use crate::run::event::{Event, Step, Task, Validation};
+use crate::run::findings::{Author, Listing};
+use crate::run::gate::{self, Objection};
+use crate::run::ids::{AttemptId, Role, list};
+use crate::run::input::Inspection;
+use crate::run::pause::Pause;
+use crate::run::plan_check::{GIT_STATUS, is_passable, path_fault};
+use crate::run::receipt::{Checked, Origin, Replay};
+use crate::run::report::{
+    Build, BuildStatus, Decision, Finding, Judgement, NextTask, Question, Review, Severity, TaskKind, Test, Verdict,
+};
+use crate::run::scope;
+use crate::run::state::State;
+
+impl Turn {
+    pub(super) fn built(&mut self, submission: &Submission) -> Result<(), String> {
+        let build: Build = submission.read()?;
+        let owned = self.state.owned_paths();
+        let wanted: Vec<_> = build.needs_paths.iter().filter(|path| !scope::allows(&owned, path)).cloned().collect();
+        if let Some((path, fault)) = wanted.iter().find_map(|path| Some((path, path_fault(path, &self.state.source)?)))
+        {
+            return Err(format!("needs_paths: {path:?} {fault}"));
+        }
+        self.emit(Event::Built(build.clone()));
+        match build.status {
+            BuildStatus::Done => self.move_to(Step::Stage(Role::Tester)),
+            BuildStatus::Blocked if wanted.is_empty() => self.blocked(Role::Builder, &build.summary),
+            BuildStatus::Blocked => self.emit(Event::Paused(Pause::PathRequest { paths: wanted, why: build.summary })),
+        }
+        Ok(())
+    }
+
+    pub(super) fn tested(&mut self, submission: &Submission) -> Result<(), String> {
+        let report: Test = submission.read()?;
+        let problems = test_problems(&report, &self.state);
+        if !problems.is_empty() {
+            return Err(problems.join("; "));
+        }
+        let (attempt, verdict) = (submission.launch.id.clone(), report.verdict);
+        self.list(Author::Tester, &attempt, !submission.launch.is_repair, report.findings.clone());
+        let (source, witnessed) = (self.state.source.clone(), submission.witnessed.clone());
+        self.emit(Event::Validated(Validation { attempt, source, report, witnessed }));
+        if verdict == Verdict::Fail {
+            self.move_to(Step::Stage(Role::CompletionReviewer));
+        } else if self.state.due_checks().iter().all(|check| check.origin == Origin::FailingSuite) {
+            return Err("PASS needs at least one check that the runner can execute again".to_owned());
+        } else {
+            self.move_to(Step::Replay);
+        }
+        Ok(())
+    }
+
+    pub(super) fn replayed(&mut self, replay: Replay) {
+        let Some(validation) = self.state.execution.round.validation.clone() else { return };
+        if self.state.step != Step::Replay || replay.source != self.state.source {
+            return;
+        }
+        let (defects, refuted): (Vec<_>, Vec<_>) = replay.failures().partition(|check| check.origin.is_required());
+        let findings: Vec<_> = defects.into_iter().map(finding_of).collect();
+        let refuted: Vec<_> = refuted.into_iter().map(refutation).collect();
+        self.emit(Event::Replayed(replay));
+        self.list(Author::Runner, &validation.attempt, true, findings.clone());
+        if !findings.is_empty() {
+            // The runner saw the failure itself, so no reviewer is paid to confirm it.
+            self.retry(TaskKind::Build, findings.into_iter().map(|finding| finding.finding).collect());
+        } else if !refuted.is_empty() {
+            self.move_to(Step::Stage(Role::Tester));
+            let report = serde_json::to_string(&validation.report).unwrap_or_default();
+            self.reject(Role::Tester, validation.attempt, report, refuted.join("\n"), validation.witnessed);
+        } else {
+            self.move_to(Step::Stage(Role::CompletionReviewer));
+        }
+    }
+
+    pub(super) fn reviewed(&mut self, submission: &Submission) -> Result<(), String> {
+        let review: Review = submission.read()?;
+        let launch = submission.launch;
+        self.list(Author::CompletionReviewer, &launch.id, !launch.is_repair, review.findings.clone());
+        self.emit(Event::Reviewed(review.clone()));
+        let Review { decision, reason, next_task, .. } = review;
+        let next = next_task.filter(|_| matches!(decision, Decision::Continue | Decision::Rework));
+        if let Some(next) = &next {
+            check_next_task(next, &self.state)?;
+        }
+        let remaining = self.state.remaining();
+        let moves_on = next.as_ref().map_or(!remaining.is_empty(), |next| remaining.contains(&&next.milestone_id));
+        match (decision, next) {
+            (Decision::Blocked, _) => self.blocked(Role::CompletionReviewer, &reason),
+            (Decision::Complete, _) => self.advance(),
+            (Decision::Continue, _) if moves_on => self.advance(),
+            (Decision::Continue, None) => {
+                return Err("no milestone remains, so CONTINUE needs a next_task; if none is due, say COMPLETE".into());
+            }
+            (Decision::Rework, None) => self.retry(TaskKind::Build, vec![reason]),
+            (_, Some(next)) if moves_on => return Err(format!("{} has no work to redo yet", next.milestone_id)),
+            (_, Some(NextTask { kind, milestone_id, mut requirements, findings })) => {
+                if requirements.is_empty() {
+                    requirements.push(reason);
+                }
+                self.assign(Task { kind, milestone: milestone_id, requirements, findings });
+            }
+        }
+        Ok(())
+    }
+
+    /// The reviewer wants to go on. The evidence decides whether the run does.
+    fn advance(&mut self) {
+        let objections = gate::objections(&self.state);
+        if !objections.is_empty() {
+            let defective = objections.iter().any(|objection| matches!(objection, Objection::Defect(_)));
+            let reasons: Vec<_> = objections.into_iter().map(Objection::into_text).collect();
+            self.emit(Event::Overruled(reasons.clone()));
+            self.retry(if defective { TaskKind::Build } else { TaskKind::Validate }, reasons);
+        } else if self.state.pending_human_reviews().is_empty() {
+            self.accept_milestone();
+        } else {
+            self.move_to(Step::HumanReview);
+        }
+    }
+
+    pub(super) fn accept_milestone(&mut self) {
+        let Some(milestone) = self.state.milestone() else { return };
+        self.emit(Event::MilestoneAccepted(milestone.id.clone()));
+        if self.state.remaining().is_empty() {
+            return self.move_to(Step::Gate);
+        }
+        let review = self.state.execution.round.review.clone();
+        self.assign_next_milestone(review.and_then(|review| review.next_task));
+    }
+
+    /// Takes the reviewer's choice if its dependencies are met, else the first milestone whose are.
+    pub(super) fn assign_next_milestone(&mut self, wish: Option<NextTask>) {
+        let Some(contract) = self.state.contract() else { return };
+        let ready: Vec<_> = contract.ready(&self.state.execution.accepted).map(|m| m.id.clone()).collect();
+        match (wish.filter(|wish| ready.contains(&wish.milestone_id)), ready.into_iter().next()) {
+            (Some(NextTask { kind, milestone_id, requirements, findings }), _) => {
+                self.assign(Task { kind, milestone: milestone_id, requirements, findings });
+            }
+            (None, Some(milestone)) => {
+                self.assign(Task { kind: TaskKind::Build, milestone, requirements: vec![], findings: vec![] });
+            }
+            (None, None) => {}
+        }
+    }
+
+    /// Another round on the current milestone.
+    pub(super) fn retry(&mut self, kind: TaskKind, requirements: Vec<String>) {
+        if let Some(milestone) = self.state.milestone() {
+            self.assign(Task { kind, milestone: milestone.id.clone(), requirements, findings: Vec::new() });
+        }
+    }
+
+    fn assign(&mut self, mut task: Task) {
+        if task.findings.is_empty() {
+            task.findings = self.state.ledger.open().map(|entry| entry.id.clone()).collect();
+        }
+        let role = if task.kind == TaskKind::Build { Role::Builder } else { Role::Tester };
+        self.emit(Event::Assigned(task));
+        self.move_to(Step::Stage(role));
+    }
+
+    fn blocked(&mut self, role: Role, why: &str) {
+        let question = format!("The {role} is blocked: {why}\nWhat should be done?");
+        self.move_to(Step::Answers);
+        self.emit(Event::Asked(vec![Question { id: "B1".to_owned(), question }]));
+    }
+
+    fn list(&mut self, author: Author, attempt: &AttemptId, fresh: bool, findings: Vec<Finding>) {
+        if !findings.is_empty() || self.state.ledger.open().any(|entry| entry.source == author) {
+            let criteria = self.state.judged_criteria();
+            self.emit(Event::Listed(Listing { author, attempt: attempt.clone(), criteria, fresh, findings }));
+        }
+    }
+
+    pub(super) fn inspected(&mut self, seen: Inspection) {
+        if !self.state.uninspected {
+            return self.pass_gate(seen);
+        }
+        let edited = seen.source != self.state.source;
+        if edited {
+            self.emit(Event::Adopted(seen.source));
+        }
+        let rests_on_evidence = matches!(
+            self.state.step,
+            Step::Replay | Step::Stage(Role::CompletionReviewer) | Step::HumanReview | Step::Gate | Step::Complete
+        );
+        if rests_on_evidence && (edited || !seen.damaged.is_empty()) {
+            self.retry(TaskKind::Validate, Vec::new());
+        }
+        self.emit(Event::Inspected);
+    }
+
+    fn pass_gate(&mut self, seen: Inspection) {
+        let source = seen.source.clone();
+        match gate::complete(&self.state, seen) {
+            Ok(completion) => self.emit(Event::Completed(completion)),
+            Err(reasons) => {
+                if source != self.state.source {
+                    self.emit(Event::Adopted(source));
+                }
+                self.retry(TaskKind::Validate, Vec::new());
+                self.emit(Event::Paused(Pause::Stale(reasons)));
+            }
+        }
+    }
+}
+
+fn test_problems(report: &Test, state: &State) -> Vec<String> {
+    let known = state.contract().map(|contract| contract.criterion_ids()).unwrap_or_default();
+    let mut problems = Vec::new();
+    for id in state.judged_criteria().iter().filter(|id| report.result(id).is_none()) {
+        problems.push(format!("criteria has no result for {id}; say NOT_VERIFIED if it was not tried"));
+    }
+    for (index, result) in report.criteria.iter().enumerate() {
+        let id = &result.id;
+        if !known.contains(id) {
+            problems.push(format!("the contract has no criterion {id}, only {}", list(&known)));
+        } else if report.criteria[..index].iter().any(|earlier| earlier.id == *id) {
+            problems.push(format!("{id} is listed twice"));
+        } else if result.result == Judgement::Pass && result.evidence.trim().is_empty() {
+            problems.push(format!("{id} passes with no evidence"));
+        }
+    }
+    if report.flow.result == Judgement::Pass && report.flow.evidence.trim().is_empty() {
+        problems.push("flow passes with no evidence".to_owned());
+    }
+    for check in report.checks.iter().filter(|_| report.verdict == Verdict::Pass) {
+        if check.command.trim().is_empty() || !is_passable(&check.command) {
+            problems.push("a check's command is empty, or cannot be given to a shell".to_owned());
+        } else if runs_git_status(&check.command) {
+            problems.push(GIT_STATUS.to_owned());
+        } else if check.exit_code != 0 {
+            problems.push(format!("PASS cannot cite `{}`, which exited {}", check.command, check.exit_code));
+        }
+    }
+    problems
+}
+
+fn check_next_task(next: &NextTask, state: &State) -> Result<(), String> {
+    if state.contract().and_then(|contract| contract.milestone(&next.milestone_id)).is_none() {
+        return Err(format!("next_task: the contract has no milestone {}", next.milestone_id));
+    }
+    if let Some(id) = next.findings.iter().find(|id| state.ledger.all().iter().all(|entry| entry.id != **id)) {
+        return Err(format!("next_task.findings: no finding has the id {id}; leave it empty to take them all"));
+    }
+    if next.requirements.iter().any(|requirement| runs_git_status(requirement)) {
+        return Err(format!("next_task.requirements: {GIT_STATUS}"));
+    }
+    Ok(())
+}
+
+fn finding_of(Checked { receipt, .. }: &Checked) -> Finding {
+    Finding {
+        severity: Severity::High,
+        finding: format!("`{}` fails when the runner executes it", receipt.command),
+        evidence: format!("{}\n{}", receipt.ending(), receipt.tail),
+        blocking: true,
+    }
+}
+
+fn refutation(Checked { receipt, .. }: &Checked) -> String {
+    format!("the cited check `{}` fails in a clean copy ({}):\n{}", receipt.command, receipt.ending(), receipt.tail)
+}

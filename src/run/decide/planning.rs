@@ -1,0 +1,66 @@
+//! From a request to an approved contract.
+
+use std::collections::BTreeSet;
+
+use super::Turn;
+use super::attempts::Submission;
+use crate::run::action::{Approval, Person};
+use crate::run::event::{Event, Step};
+use crate::run::ids::Role;
+use crate::run::plan_check::{is_plain_id, problems};
+use crate::run::report::{Plan, PlanReview, PlanVerdict};
+
+impl Turn {
+    pub(super) fn planned(&mut self, submission: &Submission) -> Result<(), String> {
+        let Plan { questions, contract } = submission.read()?;
+        if !questions.is_empty() {
+            let mut ids = BTreeSet::new();
+            if !questions.iter().all(|q| is_plain_id(&q.id) && ids.insert(&q.id) && !q.question.trim().is_empty()) {
+                return Err("each question needs its text, and an id of its own such as Q1".to_owned());
+            }
+            self.move_to(Step::Answers);
+            self.emit(Event::Asked(questions));
+            return Ok(());
+        }
+        let contract = contract.ok_or("the report has neither questions nor a contract")?;
+        let problems = [problems(&contract, &self.state.source), submission.shell_errors.clone()].concat();
+        if !problems.is_empty() {
+            return Err(format!("the plan could not start:\n- {}", problems.join("\n- ")));
+        }
+        self.emit(Event::Drafted(contract));
+        self.move_to(Step::Stage(Role::PlanReviewer));
+        Ok(())
+    }
+
+    pub(super) fn plan_reviewed(&mut self, submission: &Submission) -> Result<(), String> {
+        let review: PlanReview = submission.read()?;
+        let verdict = review.verdict;
+        if verdict == PlanVerdict::Revise && review.concerns.iter().all(|concern| concern.trim().is_empty()) {
+            return Err("REVISE needs at least one concern".to_owned());
+        }
+        self.emit(Event::PlanReviewed(review));
+        match verdict {
+            PlanVerdict::Revise => self.move_to(Step::Stage(Role::Planner)),
+            PlanVerdict::Accept if self.policy_approves() => self.approve(None),
+            PlanVerdict::Accept => self.move_to(Step::Approval),
+        }
+        Ok(())
+    }
+
+    /// Leave to weaken a test is a person's to give.
+    fn policy_approves(&self) -> bool {
+        let contract = self.state.planning.contract.as_ref();
+        self.state.settings.approve_by_policy && contract.is_some_and(|contract| contract.may_change_tests.is_empty())
+    }
+
+    pub(super) fn approve_by_policy(&mut self) {
+        if self.policy_approves() {
+            self.approve(None);
+        }
+    }
+
+    pub(super) fn approve(&mut self, by: Option<Person>) {
+        self.emit(Event::Approved { approval: Approval::Plan { token: self.state.plan_token() }, by });
+        self.assign_next_milestone(None);
+    }
+}

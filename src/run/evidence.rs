@@ -1,0 +1,156 @@
+//! What a completed run has shown and what it has not: the content of `evidence.json`.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::citation::was_run;
+use super::contract::{Contract, Proof};
+use super::event::{Change, Validation};
+use super::findings::Ledger;
+use super::ids::{CriterionId, Revision, RunId, list};
+use super::pause::some_of;
+use super::receipt::{Checked, Origin, Replay};
+use super::report::{Judgement, Observation, spelled};
+use super::state::{Approved, State};
+use super::status::Cost;
+
+#[derive(Serialize)]
+pub struct Evidence<'a> {
+    pub run_id: &'a RunId,
+    pub request: &'a str,
+    pub outcome: &'a str,
+    pub plan_token: String,
+    pub proof: Proof,
+    pub unproven: bool,
+    pub branch: Option<String>,
+    pub base: &'a Revision,
+    pub source: &'a Revision,
+    pub criteria: Vec<CriterionEvidence<'a>>,
+    pub flow: &'a Observation,
+    pub checks: Vec<CheckEvidence<'a>>,
+    pub changed_files: &'a [Change],
+    pub not_verified: Vec<String>,
+    pub findings: &'a Ledger,
+    pub approvals: &'a [Approved],
+    pub cost: Cost,
+}
+
+#[derive(Serialize)]
+pub struct CriterionEvidence<'a> {
+    pub id: &'a CriterionId,
+    /// The approved wording, whatever a report called it.
+    pub criterion: &'a str,
+    pub result: Judgement,
+    pub evidence: &'a str,
+    pub accepted_by_person: bool,
+}
+
+impl CriterionEvidence<'_> {
+    pub fn standing(&self) -> String {
+        if self.accepted_by_person { "accepted by a person".to_owned() } else { spelled(&self.result) }
+    }
+}
+
+#[derive(Serialize)]
+pub struct CheckEvidence<'a> {
+    #[serde(flatten)]
+    pub checked: &'a Checked,
+    /// Whether the Tester's own events show it. `None` if the Tester did not cite it.
+    pub matched: Option<bool>,
+}
+
+impl<'a> Evidence<'a> {
+    pub fn of(state: &'a State) -> Option<Self> {
+        let (completion, contract, round) = (state.completion.as_ref()?, state.contract()?, &state.execution.round);
+        let validation = round.validation.as_ref()?;
+        let checks = checks(round.replay.as_ref()?, validation);
+        let criteria = contract.acceptance_criteria.iter().filter_map(|criterion| {
+            let found = validation.report.result(&criterion.id)?;
+            Some(CriterionEvidence {
+                id: &criterion.id,
+                criterion: &criterion.criterion,
+                result: found.result,
+                evidence: &found.evidence,
+                accepted_by_person: round.human_accepted.contains(&criterion.id),
+            })
+        });
+        Some(Evidence {
+            run_id: &state.start.run_id,
+            request: &state.start.request,
+            outcome: &contract.outcome,
+            plan_token: state.plan_token(),
+            proof: contract.proof,
+            unproven: is_unproven(state),
+            branch: state.start.branch(),
+            base: &state.start.base,
+            source: &state.source,
+            criteria: criteria.collect(),
+            flow: &validation.report.flow,
+            not_verified: not_verified(state, contract, validation, &checks),
+            checks,
+            changed_files: completion.changes(),
+            findings: &state.ledger,
+            approvals: &state.approvals,
+            cost: Cost::of(state),
+        })
+    }
+}
+
+/// A test is proven when the runner has seen it, by name, fail before the change and pass after it.
+/// The runner executes whole commands only, so it has no such test to show.
+pub fn is_unproven(_state: &State) -> bool {
+    true
+}
+
+/// The latest replay, whether it passed or not.
+pub fn check_replay(state: &State) -> Option<Value> {
+    let rounds = [&state.execution.round, &state.execution.previous];
+    let (replay, validation) = rounds.iter().find_map(|round| round.replay.as_ref().zip(round.validation.as_ref()))?;
+    Some(json!({
+        "verdict": if replay.failures().next().is_none() { "PASS" } else { "FAIL" },
+        "source": replay.source.tree,
+        "current": replay.source == state.source,
+        "checks": checks(replay, validation),
+    }))
+}
+
+fn checks<'a>(replay: &'a Replay, validation: &Validation) -> Vec<CheckEvidence<'a>> {
+    let evidence = |checked: &'a Checked| {
+        let cited = validation.report.checks.iter().find(|cited| cited.command.trim() == checked.receipt.command);
+        CheckEvidence { checked, matched: cited.map(|cited| was_run(cited, &validation.witnessed.tools)) }
+    };
+    replay.checks.iter().map(evidence).collect()
+}
+
+fn not_verified(state: &State, contract: &Contract, validation: &Validation, checks: &[CheckEvidence]) -> Vec<String> {
+    let mut gaps =
+        vec!["Unproven: no test was shown, by name, to fail before the change and pass after it.".to_owned()];
+    let named: Vec<_> = contract.acceptance_criteria.iter().flat_map(|c| c.tests.iter().chain(&c.guards)).collect();
+    if !named.is_empty() {
+        gaps.push(format!("The tests that the plan names were not run one by one: {}.", list(named)));
+    }
+    if state.baseline.is_none() {
+        gaps.push("No test suite was found or named, so nothing guards against regressions.".to_owned());
+    }
+    for CheckEvidence { checked: Checked { origin, receipt }, matched } in checks {
+        if *origin == Origin::FailingSuite && !receipt.passed() {
+            gaps.push(format!("The suite `{}` failed before the work, and still fails.", receipt.command));
+        }
+        if *matched == Some(false) {
+            gaps.push(format!("The Tester's events do not show `{}`; only the runner's run counts.", receipt.command));
+        }
+    }
+    for command in &state.execution.round.refuted {
+        gaps.push(format!("The Tester cited `{command}`, which failed in a clean copy."));
+    }
+    if !validation.witnessed.edited.is_empty() {
+        gaps.push(format!("The Tester's observations are of a copy in which {} changed.", {
+            some_of(&validation.witnessed.edited)
+        }));
+    }
+    gaps.extend(state.ledger.open().map(|entry| format!("Finding {} is open: {}", entry.id, entry.finding.finding)));
+    if !state.start.sandboxed {
+        gaps.push("Agents and checks ran without bubblewrap.".to_owned());
+    }
+    gaps
+}

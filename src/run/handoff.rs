@@ -1,0 +1,107 @@
+//! What an agent is told about the run. Every attempt is a fresh session, so this is all that it knows.
+
+use serde_json::{Value, json};
+
+use super::event::{Launch, Outcome};
+use super::ids::Role;
+use super::pause::some_of;
+use super::state::{Round, State};
+
+/// Past this many, an agent is better served by `git diff`.
+const MAX_CHANGES: usize = 200;
+
+pub fn of(state: &State, launch: &Launch) -> Value {
+    let (planning, execution) = (&state.planning, &state.execution);
+    let mut handoff = json!({
+        "binding": launch.binding,
+        "request": state.start.request,
+        "answers": planning.answers,
+        "feedback": planning.feedback,
+        "conventions": state.settings.conventions,
+        "suite": state.baseline.as_ref().map(|run| json!({"command": run.command, "passed_before": run.passed()})),
+        "required_checks": state.settings.checks,
+        "contract": planning.contract,
+        "task": task(state, launch.role),
+        "remaining_milestones": state.remaining(),
+        "open_findings": state.ledger.open().collect::<Vec<_>>(),
+        "repair": repair(state, launch),
+    });
+    let particular = match launch.role {
+        Role::Planner => json!({"concerns": planning.review.as_ref().map(|review| &review.concerns)}),
+        Role::PlanReviewer => json!({}),
+        Role::Builder => json!({"last_round": evidence(&execution.previous), "notes": builder_notes(state)}),
+        Role::Tester => work(state),
+        Role::CompletionReviewer => {
+            let mut work = work(state);
+            work["validation"] = evidence(&execution.round);
+            work
+        }
+    };
+    for (key, value) in particular.as_object().into_iter().flatten() {
+        handoff[key] = value.clone();
+    }
+    handoff
+}
+
+fn task(state: &State, role: Role) -> Option<Value> {
+    let (task, milestone) = (state.execution.task.as_ref()?, state.milestone()?);
+    Some(json!({
+        "kind": task.kind,
+        "milestone_ids": [milestone.id],
+        "criteria": if role == Role::Builder { milestone.criteria.clone() } else { state.judged_criteria() },
+        "affected_paths": state.owned_paths(),
+        "requirements": task.requirements,
+        "findings": task.findings,
+    }))
+}
+
+fn repair(state: &State, launch: &Launch) -> Option<Value> {
+    let latest = state.rejections.last().filter(|_| launch.is_repair)?;
+    let text = latest.report.as_deref().unwrap_or_default();
+    // A report that was JSON goes back as JSON, which spares the agent a layer of escapes.
+    let report = serde_json::from_str(text).unwrap_or_else(|_| Value::from(text));
+    let ran = (launch.role == Role::Tester).then_some(&latest.witnessed.tools);
+    Some(json!({"report": report, "error": latest.error, "commands_run": ran}))
+}
+
+fn work(state: &State) -> Value {
+    let changes = &state.execution.changes;
+    json!({
+        "base_commit": state.start.base.commit,
+        "changed_files": changes[..changes.len().min(MAX_CHANGES)],
+        "changed_file_count": changes.len(),
+        "builder_report": state.execution.build,
+    })
+}
+
+fn evidence(round: &Round) -> Value {
+    let Some(validation) = &round.validation else { return Value::Null };
+    let checks = round.replay.iter().flat_map(|replay| &replay.checks).map(|check| {
+        let receipt = &check.receipt;
+        let output = (!receipt.passed()).then_some(&receipt.tail);
+        json!({"command": receipt.command, "origin": check.origin, "exit_code": receipt.exit_code, "output": output})
+    });
+    json!({
+        "tester_report": validation.report,
+        "tester_edited_its_copy": validation.witnessed.edited,
+        "runner_checks": checks.collect::<Vec<_>>(),
+        "citations_that_failed_replay": round.refuted,
+    })
+}
+
+fn builder_notes(state: &State) -> Vec<String> {
+    let mut notes = Vec::new();
+    if let Some(trespass) = state.execution.trespasses.last() {
+        let paths = some_of(&trespass.paths);
+        notes.push(format!("Your last attempt changed {paths} outside affected_paths. Those changes were undone."));
+    }
+    if let Some(asked) = state.execution.build.as_ref().filter(|build| !build.needs_paths.is_empty()) {
+        let paths = some_of(&asked.needs_paths);
+        notes.push(format!("You asked for {paths}. Whatever is not in affected_paths now was refused."));
+    }
+    let earlier = state.attempts.iter().rev().nth(1).filter(|attempt| attempt.launch.role == Role::Builder);
+    if earlier.is_some_and(|attempt| attempt.outcome != Outcome::Accepted) {
+        notes.push("An earlier attempt did not finish. Its edits are in the tree: go on from them.".to_owned());
+    }
+    notes
+}

@@ -1,0 +1,96 @@
+//! The names of things, each a type of its own.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+macro_rules! names {
+    ($($name:ident),*) => {$(
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+        #[serde(transparent)]
+        pub struct $name(pub String);
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+
+        impl From<&str> for $name {
+            fn from(name: &str) -> Self {
+                Self(name.to_owned())
+            }
+        }
+    )*};
+}
+
+names!(RunId, AttemptId, CriterionId, MilestoneId, FindingId, TreeId, CommitId);
+
+/// One exact state of the source.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Revision {
+    pub commit: CommitId,
+    pub tree: TreeId,
+    /// A commit for each initialised submodule, its uncommitted changes included.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub submodules: BTreeMap<String, CommitId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Planner,
+    PlanReviewer,
+    Builder,
+    Tester,
+    CompletionReviewer,
+}
+
+impl Role {
+    pub const ALL: [Role; 5] =
+        [Role::Planner, Role::PlanReviewer, Role::Builder, Role::Tester, Role::CompletionReviewer];
+
+    /// The spelling in JSON and in attempt ids.
+    pub fn key(self) -> &'static str {
+        match self {
+            Role::Planner => "planner",
+            Role::PlanReviewer => "plan_reviewer",
+            Role::Builder => "builder",
+            Role::Tester => "tester",
+            Role::CompletionReviewer => "completion_reviewer",
+        }
+    }
+
+    /// The spelling in flags and settings.
+    pub fn flag(self) -> String {
+        self.key().replace('_', "-")
+    }
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(match self {
+            Role::Planner => "Planner",
+            Role::PlanReviewer => "Plan Reviewer",
+            Role::Builder => "Builder",
+            Role::Tester => "Tester",
+            Role::CompletionReviewer => "Completion Reviewer",
+        })
+    }
+}
+
+/// The first `digits` hex digits of the SHA-256 of `value` as JSON.
+pub fn digest(value: &impl Serialize, digits: usize) -> String {
+    let json = serde_json::to_vec(value).expect("our own types serialise");
+    let mut text = hex::encode(Sha256::digest(json));
+    text.truncate(digits);
+    text
+}
+
+/// `a, b, c`
+pub fn list(items: impl IntoIterator<Item = impl fmt::Display>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}

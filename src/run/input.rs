@@ -1,0 +1,85 @@
+//! Everything that reaches the rules from outside, and the work that they ask for in return.
+
+use std::time::Duration;
+
+use super::action::{Action, Person};
+use super::citation::ToolRun;
+use super::event::Change;
+use super::ids::{AttemptId, CommitId, Revision};
+use super::pause::Pause;
+use super::receipt::{Receipt, Replay};
+use super::usage::Usage;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Work {
+    /// See whether the source and the evidence are still as the journal has them.
+    Inspect,
+    /// See that the project's suite can run.
+    Preflight,
+    /// Run this attempt, or recover it if it was launched before.
+    Attempt(AttemptId),
+    Replay,
+}
+
+#[derive(Clone, Debug)]
+pub enum Input {
+    Act(Action, Person),
+    /// A supervisor takes the run on.
+    Proceed,
+    Inspected(Inspection),
+    /// The suite's run on the untouched source, if the project has a suite.
+    Preflighted(Option<Receipt>),
+    Attempted(Box<Attempted>),
+    Replayed(Replay),
+    /// The runner could not do its own work.
+    Halted(Pause),
+    Merged(Option<CommitId>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Inspection {
+    pub source: Revision,
+    /// Logs that no longer match their receipts.
+    pub damaged: Vec<String>,
+    /// From the run's base to `source`.
+    pub changes: Vec<Change>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Attempted {
+    pub id: AttemptId,
+    pub ending: Ending,
+    pub usage: Usage,
+    pub duration: Duration,
+    pub exit_code: Option<i32>,
+    pub tools: Vec<ToolRun>,
+    pub edits: Edits,
+    /// What `sh -n` said against the commands of a drafted plan.
+    pub shell_errors: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Ending {
+    /// The model's final answer, not yet read.
+    Answered(String),
+    /// Its supervisor ended before it did.
+    Interrupted,
+    Stopped(Pause),
+}
+
+/// What an attempt did to its tree.
+#[derive(Clone, Debug)]
+pub enum Edits {
+    /// The tracked files that it changed in its scratch copy, all thrown away.
+    Discarded(Vec<String>),
+    /// A Builder's work. `source` holds only what was within its scope.
+    Kept { source: Revision, changes: Vec<Change>, trespass: Option<Trespass> },
+}
+
+/// Changes outside a Builder's scope, now undone.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Trespass {
+    pub paths: Vec<String>,
+    /// Where they are kept, below the run's folder.
+    pub kept_in: String,
+}

@@ -1,0 +1,27 @@
+//! The shape that every journalled job has, so that the journal and the Orchestrator are written once.
+
+use std::fmt::Debug;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// `input → decide → events → journal → apply → state`, and `next` names the work that the state calls for.
+/// Resuming is therefore the ordinary path: fold the journal, and call `next`.
+pub trait Machine: Clone + Send + Unpin + 'static {
+    /// The first record of the journal, from which the first state is made.
+    type Start: Serialize + DeserializeOwned;
+    type Input: Send + 'static;
+    type Event: Serialize + DeserializeOwned + Send + Unpin;
+    type Work: Clone + PartialEq + Debug + Send + Unpin + 'static;
+
+    fn new(at: Timestamp, start: Self::Start) -> Self;
+    fn decide(&self, now: Timestamp, input: Self::Input) -> Result<Vec<Self::Event>, Refusal>;
+    fn apply(&mut self, at: Timestamp, event: &Self::Event);
+    fn next(&self) -> Vec<Self::Work>;
+}
+
+/// Why an input changed nothing.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct Refusal(pub String);

@@ -1,0 +1,88 @@
+//! The runner's own record of the commands that it executed.
+
+use serde::{Deserialize, Serialize};
+
+use super::ids::Revision;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Receipt {
+    pub command: String,
+    /// `None` if it was stopped.
+    pub exit_code: Option<i32>,
+    pub timed_out: bool,
+    pub duration_ms: u64,
+    /// The output, as a path below the run's folder.
+    pub log: String,
+    pub log_sha256: String,
+    /// The end of the output.
+    pub tail: String,
+}
+
+impl Receipt {
+    pub fn passed(&self) -> bool {
+        self.exit_code == Some(0)
+    }
+
+    /// `exit 1`, or `timed out`.
+    pub fn ending(&self) -> String {
+        match self.exit_code {
+            Some(code) => format!("exit {code}"),
+            None if self.timed_out => "timed out".to_owned(),
+            None => "stopped".to_owned(),
+        }
+    }
+}
+
+/// Why a check is run, which decides what its failure means.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    /// The approved validation plan.
+    Plan,
+    /// The `checks` setting.
+    Setting,
+    /// The `setup-command`, which only shows here when it fails on a changed manifest.
+    Setup,
+    /// The project's suite, which passed before the work began.
+    Suite,
+    /// The Tester cited it. A failure rejects the Tester's report.
+    Cited,
+    /// The project's suite, which failed before the work began and so cannot block it.
+    FailingSuite,
+}
+
+impl Origin {
+    /// Whether a failure is a defect in the work.
+    pub fn is_required(self) -> bool {
+        !matches!(self, Origin::Cited | Origin::FailingSuite)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Check {
+    pub command: String,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Checked {
+    pub origin: Origin,
+    #[serde(flatten)]
+    pub receipt: Receipt,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Replay {
+    pub source: Revision,
+    pub checks: Vec<Checked>,
+}
+
+impl Replay {
+    pub fn failures(&self) -> impl Iterator<Item = &Checked> {
+        self.checks.iter().filter(|check| check.origin != Origin::FailingSuite && !check.receipt.passed())
+    }
+
+    pub fn receipt(&self, command: &str) -> Option<&Receipt> {
+        self.checks.iter().map(|check| &check.receipt).find(|receipt| receipt.command == command)
+    }
+}

@@ -1,0 +1,123 @@
+//! Which files a Builder may change.
+
+/// Each lock file, and the manifests that it goes with.
+const LOCK_FILES: &[(&str, &[&str])] = &[
+    ("Cargo.lock", &["Cargo.toml"]),
+    ("package-lock.json", &["package.json"]),
+    ("npm-shrinkwrap.json", &["package.json"]),
+    ("yarn.lock", &["package.json"]),
+    ("pnpm-lock.yaml", &["package.json"]),
+    ("bun.lock", &["package.json"]),
+    ("bun.lockb", &["package.json"]),
+    ("go.sum", &["go.mod"]),
+    ("go.work.sum", &["go.work", "go.mod"]),
+    ("uv.lock", &["pyproject.toml"]),
+    ("poetry.lock", &["pyproject.toml"]),
+    ("pdm.lock", &["pyproject.toml"]),
+    ("Pipfile.lock", &["Pipfile"]),
+    ("requirements.txt", &["requirements.in"]),
+    ("Gemfile.lock", &["Gemfile"]),
+    ("composer.lock", &["composer.json"]),
+    ("mix.lock", &["mix.exs"]),
+];
+
+/// Whether a change to this file can change what the set-up installs.
+pub fn declares_dependencies(path: &str) -> bool {
+    let (_, name) = split(path);
+    LOCK_FILES.iter().any(|(lock, manifests)| name == *lock || manifests.contains(&name))
+        || matches!(name, "setup.py" | "setup.cfg" | "environment.yml")
+        || (path.contains("requirements") && name.ends_with(".txt"))
+}
+
+/// Why `path` cannot be given to a Builder, if it cannot.
+pub fn fault(path: &str) -> Option<&'static str> {
+    if path.trim().is_empty() || path.chars().any(char::is_control) {
+        Some("is not a path")
+    } else if path.starts_with(['/', '~']) || path.contains('\\') {
+        Some("must be relative to the repository, with forward slashes")
+    } else if parts(path).any(|part| part == "..") {
+        Some("leaves the repository")
+    } else if path.contains(['*', '?']) {
+        Some("is a pattern; name a file or a folder")
+    } else if is_metadata(path) {
+        Some("belongs to Git or to the runner")
+    } else {
+        None
+    }
+}
+
+/// Whether `path` is `owner` or lies below it.
+pub fn is_within(path: &str, owner: &str) -> bool {
+    let mut path = parts(path);
+    parts(owner).all(|part| path.next() == Some(part))
+}
+
+/// Whether a Builder that owns `owned` may change `path`.
+pub fn allows(owned: &[String], path: &str) -> bool {
+    !is_metadata(path) && owned.iter().any(|owner| is_within(path, owner) || is_lock_of(path, owner))
+}
+
+/// A workspace keeps one lock file above its members' manifests, so any manifest below the lock file counts.
+fn is_lock_of(path: &str, manifest: &str) -> bool {
+    let ((folder, name), (_, manifest_name)) = (split(path), split(manifest));
+    is_within(manifest, folder)
+        && LOCK_FILES.iter().any(|(lock, manifests)| name == *lock && manifests.contains(&manifest_name))
+}
+
+/// The paths among `changed` that lie outside `owned`. A manifest changed in an owned folder brings its lock file.
+pub fn violations<'a>(owned: &[String], changed: &'a [String]) -> Vec<&'a String> {
+    let (inside, mut outside): (Vec<_>, Vec<_>) = changed.iter().partition(|path| allows(owned, path));
+    outside.retain(|path| is_metadata(path) || !inside.iter().any(|manifest| is_lock_of(path, manifest)));
+    outside
+}
+
+fn is_metadata(path: &str) -> bool {
+    parts(path).any(|part| part.eq_ignore_ascii_case(".git") || part.eq_ignore_ascii_case(".autocode"))
+}
+
+fn parts(path: &str) -> impl Iterator<Item = &str> {
+    path.split('/').filter(|part| !matches!(*part, "" | "."))
+}
+
+/// The folder and the file name.
+pub fn split(path: &str) -> (&str, &str) {
+    path.rsplit_once('/').unwrap_or(("", path))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn outside(owned: &[&str], changed: &[&str]) -> Vec<String> {
+        let strings = |paths: &[&str]| paths.iter().map(|path| path.to_string()).collect::<Vec<_>>();
+        violations(&strings(owned), &strings(changed)).into_iter().cloned().collect()
+    }
+
+    #[test]
+    fn a_folder_owns_what_is_below_it_but_not_a_sibling_with_its_prefix() {
+        assert_eq!(outside(&["./src/"], &["src/a/b.py", "src2/c.py", "src.py"]), ["src2/c.py", "src.py"]);
+    }
+
+    #[test]
+    fn a_lock_file_goes_with_its_manifest_even_from_a_workspace_member() {
+        assert!(outside(&["package.json"], &["package-lock.json"]).is_empty());
+        assert!(outside(&["crates/a"], &["crates/a/Cargo.toml", "Cargo.lock"]).is_empty());
+        assert_eq!(outside(&["crates/a"], &["crates/a/src/lib.rs", "Cargo.lock"]), ["Cargo.lock"]);
+        assert_eq!(outside(&["web/package.json"], &["api/yarn.lock", "uv.lock"]), ["api/yarn.lock", "uv.lock"]);
+    }
+
+    #[test]
+    fn the_whole_repository_does_not_include_the_runners_settings() {
+        assert_eq!(outside(&["."], &["a", ".autocode/config.toml"]), [".autocode/config.toml"]);
+    }
+
+    #[test]
+    fn paths_that_escape_or_match_patterns_are_faults() {
+        for path in ["", "/etc", "~/x", "a/../../b", "src/*.py", ".git/hooks", "a/.GIT", ".autocode", "a\\b"] {
+            assert!(fault(path).is_some(), "{path}");
+        }
+        for path in [".", "app/[id].tsx", ".github/workflows", "my docs/ü.md", ".gitignore"] {
+            assert_eq!(fault(path), None, "{path}");
+        }
+    }
+}

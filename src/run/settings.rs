@@ -1,0 +1,101 @@
+//! The settings that a run saves when it starts. Only a resume changes them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::budget::Bound;
+use super::ids::Role;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    pub routes: BTreeMap<Role, Route>,
+    /// Only the limits that a person set.
+    pub limits: BTreeMap<Bound, f64>,
+    /// `None` leaves it to detection; an empty command says that the project has no suite.
+    pub test_command: Option<String>,
+    pub setup_command: Option<String>,
+    /// Commands that every candidate must pass, such as a linter.
+    pub checks: Vec<String>,
+    /// Variables that checks may see although they look like credentials.
+    pub pass_env: Vec<String>,
+    pub conventions: Vec<String>,
+    pub approve_by_policy: bool,
+}
+
+/// Who does a role's work.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Route {
+    /// `None` takes the one that is installed.
+    pub engine: Option<Engine>,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Engine {
+    Codex,
+    Claude,
+    Opencode,
+    Command(String),
+}
+
+impl Engine {
+    /// In order of preference when several are installed.
+    pub const PROGRAMS: [Engine; 3] = [Engine::Codex, Engine::Claude, Engine::Opencode];
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Engine::Codex => "codex",
+            Engine::Claude => "claude",
+            Engine::Opencode => "opencode",
+            Engine::Command(_) => "command",
+        }
+    }
+
+    pub fn sign_in_command(&self) -> Option<&'static str> {
+        match self {
+            Engine::Codex => Some("codex login"),
+            Engine::Claude => Some("claude auth login"),
+            Engine::Opencode => Some("opencode auth login"),
+            Engine::Command(_) => None,
+        }
+    }
+}
+
+impl Route {
+    /// Lays `over` on this route. Model names and efforts belong to a vendor, so a change of engine drops them.
+    pub fn overlay(&mut self, over: &Route) {
+        if matches!((&self.engine, &over.engine), (Some(old), Some(new)) if old.name() != new.name()) {
+            *self = Route::default();
+        }
+        self.engine = over.engine.clone().or(self.engine.take());
+        self.model = over.model.clone().or(self.model.take());
+        self.effort = over.effort.clone().or(self.effort.take());
+    }
+}
+
+impl fmt::Display for Route {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let parts = [self.engine.as_ref().map(Engine::name), self.model.as_deref(), self.effort.as_deref()];
+        f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(" "))
+    }
+}
+
+impl Settings {
+    pub fn route(&self, role: Role) -> Route {
+        self.routes.get(&role).cloned().unwrap_or_default()
+    }
+
+    pub fn limit(&self, bound: Bound) -> Option<f64> {
+        Some(self.limits.get(&bound).copied().unwrap_or(bound.terms().default)).filter(|limit| *limit > 0.)
+    }
+
+    pub fn duration(&self, bound: Bound) -> Option<Duration> {
+        self.limit(bound).and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+    }
+}

@@ -1,0 +1,279 @@
+//! A run as the journal leaves it: the fold over its events, and the questions that the rules ask of it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::action::{Approval, Person};
+use super::budget::{Bound, Budget, Owner};
+use super::contract::{Contract, Milestone};
+use super::decide;
+use super::event::{Change, Event, Launch, Outcome, Rejection, Spend, Start, Step, Task, Validation};
+use super::findings::Ledger;
+use super::gate::Completion;
+use super::ids::{CommitId, CriterionId, MilestoneId, Revision, Role, digest};
+use super::input::{Input, Trespass, Work};
+use super::machine::{Machine, Refusal};
+use super::pause::Pause;
+use super::receipt::{Check, Origin, Receipt, Replay};
+use super::report::{Build, PlanReview, Question, Review};
+use super::settings::Settings;
+
+#[derive(Clone, Debug)]
+pub struct State {
+    pub start: Start,
+    pub started_at: Timestamp,
+    pub settings: Settings,
+    pub step: Step,
+    pub pause: Option<Pause>,
+    /// A supervisor took the run on, and it has not stopped since.
+    pub driven: bool,
+    /// A person had the chance to edit the source since the runner last looked.
+    pub uninspected: bool,
+    pub source: Revision,
+    /// The parent of the Builder's next commit, so that each milestone leaves one commit on the branch.
+    pub checkpoint: CommitId,
+    /// The suite's run on the untouched source.
+    pub baseline: Option<Receipt>,
+    pub attempts: Vec<Attempt>,
+    /// The rejected reports of the stage that is due, the original first.
+    pub rejections: Vec<Rejection>,
+    pub planning: Planning,
+    pub execution: Execution,
+    /// How many tasks have been assigned.
+    pub iteration: u32,
+    pub ledger: Ledger,
+    pub approvals: Vec<Approved>,
+    pub completion: Option<Completion>,
+    pub merged: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Planning {
+    pub questions: Vec<Question>,
+    pub answers: Vec<Answer>,
+    pub feedback: Vec<String>,
+    pub contract: Option<Contract>,
+    pub revision: u32,
+    pub review: Option<PlanReview>,
+    /// Reviews since a person last gave the Planner something new.
+    pub reviews: u32,
+    pub approved: bool,
+}
+
+/// Everything that rests on one approved contract.
+#[derive(Clone, Debug, Default)]
+pub struct Execution {
+    pub task: Option<Task>,
+    pub accepted: BTreeSet<MilestoneId>,
+    pub granted_paths: BTreeMap<MilestoneId, Vec<String>>,
+    pub round: Round,
+    /// Criteria that have passed at some time.
+    pub passed: BTreeSet<CriterionId>,
+    /// Tasks assigned since a criterion first passed or a milestone was accepted.
+    pub fruitless_rounds: u32,
+    pub unchanged_builds: u32,
+    /// The Builder has changed the source since it last reported.
+    pub edited: bool,
+    /// The current Builder's trespasses in a row.
+    pub trespasses: Vec<Trespass>,
+    pub build: Option<Build>,
+    pub changes: Vec<Change>,
+    /// The round before this one, which explains a rework.
+    pub previous: Round,
+}
+
+/// The evidence about one task on one source. A change of either starts a new round.
+#[derive(Clone, Debug, Default)]
+pub struct Round {
+    pub validation: Option<Validation>,
+    pub replay: Option<Replay>,
+    pub review: Option<Review>,
+    /// Cited checks that failed their replay, whether or not a repair then dropped them.
+    pub refuted: Vec<String>,
+    pub human_accepted: BTreeSet<CriterionId>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Attempt {
+    pub launch: Launch,
+    pub started_at: Timestamp,
+    pub outcome: Outcome,
+    pub error: Option<String>,
+    pub spend: Spend,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Answer {
+    pub id: String,
+    pub question: String,
+    pub answer: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Approved {
+    pub at: Timestamp,
+    #[serde(flatten)]
+    pub approval: Approval,
+    pub by_policy: bool,
+    pub by: Option<Person>,
+}
+
+impl Approved {
+    pub fn who(&self) -> String {
+        self.by.as_ref().map_or("policy (--yes), not a person".to_owned(), Person::to_string)
+    }
+}
+
+impl Machine for State {
+    type Start = Start;
+    type Input = Input;
+    type Event = Event;
+    type Work = Work;
+
+    fn new(at: Timestamp, start: Start) -> Self {
+        State {
+            started_at: at,
+            settings: start.settings.clone(),
+            step: Step::Preflight,
+            pause: None,
+            driven: false,
+            uninspected: false,
+            source: start.base.clone(),
+            checkpoint: start.base.commit.clone(),
+            baseline: None,
+            attempts: Vec::new(),
+            rejections: Vec::new(),
+            planning: Planning::default(),
+            execution: Execution::default(),
+            iteration: 0,
+            ledger: Ledger::default(),
+            approvals: Vec::new(),
+            completion: None,
+            merged: false,
+            start,
+        }
+    }
+
+    fn decide(&self, now: Timestamp, input: Input) -> Result<Vec<Event>, Refusal> {
+        decide::decide(self, now, input)
+    }
+
+    fn apply(&mut self, at: Timestamp, event: &Event) {
+        super::apply::apply(self, at, event);
+    }
+
+    fn next(&self) -> Vec<Work> {
+        let work = match (self.running(), self.step) {
+            _ if !self.driven => None,
+            (Some(launch), _) => Some(Work::Attempt(launch.id.clone())),
+            _ if self.uninspected => Some(Work::Inspect),
+            (_, Step::Preflight) => Some(Work::Preflight),
+            (_, Step::Replay) => Some(Work::Replay),
+            (_, Step::Gate) => Some(Work::Inspect),
+            _ => None,
+        };
+        work.into_iter().collect()
+    }
+}
+
+impl State {
+    pub fn is_finished(&self) -> bool {
+        matches!(self.step, Step::Complete | Step::Cancelled)
+    }
+
+    pub fn running(&self) -> Option<&Launch> {
+        self.attempts.last().filter(|attempt| attempt.outcome == Outcome::Running).map(|attempt| &attempt.launch)
+    }
+
+    /// The contract, once it is approved.
+    pub fn contract(&self) -> Option<&Contract> {
+        self.planning.contract.as_ref().filter(|_| self.planning.approved)
+    }
+
+    pub fn milestone(&self) -> Option<&Milestone> {
+        self.contract()?.milestone(&self.execution.task.as_ref()?.milestone)
+    }
+
+    /// The milestones that are neither accepted nor being worked on.
+    pub fn remaining(&self) -> Vec<&MilestoneId> {
+        let current = self.milestone().map(|milestone| &milestone.id);
+        let all = self.contract().into_iter().flat_map(|contract| &contract.milestones).map(|m| &m.id);
+        all.filter(|id| Some(*id) != current && !self.execution.accepted.contains(id)).collect()
+    }
+
+    /// The milestones that the reviewers judge now: the current one, or all of them when it is the last.
+    fn judged(&self) -> Vec<&Milestone> {
+        match self.contract() {
+            Some(contract) if self.remaining().is_empty() => contract.milestones.iter().collect(),
+            _ => self.milestone().into_iter().collect(),
+        }
+    }
+
+    pub fn judged_criteria(&self) -> Vec<CriterionId> {
+        let judged = self.judged();
+        let all = self.contract().map(Contract::criterion_ids).unwrap_or_default();
+        all.into_iter().filter(|id| judged.iter().any(|milestone| milestone.criteria.contains(id))).collect()
+    }
+
+    /// What the current Builder may change.
+    pub fn owned_paths(&self) -> Vec<String> {
+        let Some(milestone) = self.milestone() else { return Vec::new() };
+        let granted = self.execution.granted_paths.get(&milestone.id).into_iter().flatten();
+        milestone.affected_paths.iter().chain(granted).cloned().collect()
+    }
+
+    /// What the runner executes for this round, each command once, under the weightiest of its origins.
+    pub fn due_checks(&self) -> Vec<Check> {
+        let planned = self.judged().into_iter().flat_map(|milestone| &milestone.validation_plan);
+        let suite = self.baseline.iter().filter(|_| self.remaining().is_empty());
+        let (sound, failing): (Vec<_>, Vec<_>) = suite.partition(|baseline| baseline.passed());
+        let cited = self.execution.round.validation.iter().flat_map(|validation| &validation.report.checks);
+        let mut seen = BTreeSet::new();
+        (planned.map(|command| (command, Origin::Plan)))
+            .chain(self.settings.checks.iter().map(|command| (command, Origin::Setting)))
+            .chain(sound.into_iter().map(|baseline| (&baseline.command, Origin::Suite)))
+            .chain(cited.map(|check| (&check.command, Origin::Cited)))
+            .chain(failing.into_iter().map(|baseline| (&baseline.command, Origin::FailingSuite)))
+            .filter(|(command, _)| seen.insert(command.trim()))
+            .map(|(command, origin)| Check { command: command.trim().to_owned(), origin })
+            .collect()
+    }
+
+    /// The criteria being judged that still wait for a person.
+    pub fn pending_human_reviews(&self) -> Vec<CriterionId> {
+        let judged = self.judged_criteria();
+        let criteria = self.contract().into_iter().flat_map(|contract| &contract.acceptance_criteria);
+        let human = criteria.filter(|criterion| criterion.human_review).map(|criterion| criterion.id.clone());
+        human.filter(|id| judged.contains(id) && !self.execution.round.human_accepted.contains(id)).collect()
+    }
+
+    /// Names exactly the draft that a person is shown.
+    pub fn plan_token(&self) -> String {
+        let revision = self.planning.revision;
+        format!("r{revision}-{}", digest(&(&self.start.run_id, revision, &self.planning.contract), 6))
+    }
+
+    /// Names exactly the work and the validation that a person is shown.
+    pub fn review_token(&self) -> String {
+        format!("v-{}", digest(&(self.plan_token(), &self.source, &self.execution.round.validation), 8))
+    }
+
+    pub fn binding(&self, role: Role) -> String {
+        digest(&(self.plan_token(), role, self.iteration, &self.source), 12)
+    }
+
+    pub fn budget(&self, bound: Bound) -> Budget {
+        let spent = match bound {
+            Bound::PlanReviews => self.planning.reviews,
+            // The task that is due has been counted already, and has not run yet.
+            Bound::Iterations => self.iteration.saturating_sub(1),
+            Bound::NoProgress => self.execution.unchanged_builds,
+            Bound::Replans => (self.execution.fruitless_rounds.saturating_sub(1) / 3).saturating_sub(1),
+            Bound::StageSeconds | Bound::CheckSeconds => 0,
+        };
+        let owner = if self.settings.limits.contains_key(&bound) { Owner::User } else { Owner::Default };
+        Budget { limit: self.settings.limit(bound), spent: spent.into(), owner }
+    }
+}

@@ -1,0 +1,45 @@
+//! What an attempt consumed, and how an engine can fail. A missing count is unknown, never zero.
+
+use serde::{Deserialize, Serialize};
+
+/// An attempt's totals so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    /// Every token read, cached or not.
+    pub input_tokens: Option<u64>,
+    /// Every token written, reasoning included.
+    pub output_tokens: Option<u64>,
+    /// Only a cost that the engine itself reported.
+    pub cost_usd: Option<f64>,
+}
+
+impl Usage {
+    /// Takes the totals that `newer` states, and keeps the rest.
+    pub fn update(&mut self, newer: Usage) {
+        self.input_tokens = newer.input_tokens.or(self.input_tokens);
+        self.output_tokens = newer.output_tokens.or(self.output_tokens);
+        self.cost_usd = newer.cost_usd.filter(|usd| *usd >= 0.0).or(self.cost_usd);
+    }
+}
+
+/// A failure that the engine reported in an error event of its own. Tool output is never classified.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EngineError {
+    pub kind: ErrorKind,
+    #[serde(default)]
+    pub message: String,
+    pub retry_after_seconds: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ErrorKind {
+    RateLimit,
+    Capacity,
+    Quota,
+    Auth,
+    ContentFilter,
+    OutputLimit,
+    #[serde(other)]
+    Other,
+}

@@ -1,0 +1,10 @@
+//! Git: snapshots, worktrees, scratch copies and merging.
+
+pub mod dependencies;
+mod git;
+pub mod merge;
+mod mirror;
+pub mod pool;
+pub mod repository;
+pub mod tree;
+pub mod workspace;

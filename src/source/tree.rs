@@ -1,0 +1,280 @@
+//! A folder of source with a private `HEAD` and index.
+//!
+//! It is laid out as a Git worktree is, but is not registered in the repository. So making one takes none of Git's
+//! locks, removing one is removing a folder, and the user's `git worktree list` stays their own.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::git::{Git, path_of, pattern_for, records};
+use super::repository::{PROJECT_LINK, Repository};
+use crate::host::files;
+use crate::host::lock::Lock;
+use crate::host::process::Site;
+use crate::host::sandbox::Boundary;
+use crate::run::ids::{CommitId, Revision, TreeId, digest};
+
+const NEVER_SOURCE: &str = include_str!("../../config/never-source.gitignore");
+
+#[derive(Clone, Debug)]
+pub struct Tree {
+    pub dir: PathBuf,
+    pub(super) repository: Repository,
+    /// The folder that holds this tree's bookkeeping, and the tree too unless it is the user's checkout.
+    pub(super) place: PathBuf,
+    admin: PathBuf,
+}
+
+/// How a tree differs from its `HEAD`.
+#[derive(Default)]
+pub(super) struct Survey {
+    pub head: Option<CommitId>,
+    pub tracked: Vec<PathBuf>,
+    pub untracked: Vec<PathBuf>,
+}
+
+impl Survey {
+    pub fn is_clean_at(&self, commit: &CommitId) -> bool {
+        self.head.as_ref() == Some(commit) && self.tracked.is_empty() && self.untracked.is_empty()
+    }
+
+    /// Untracked folders that are repositories themselves, whose files Git would not record.
+    pub fn nested_repositories(&self) -> Vec<&PathBuf> {
+        self.untracked.iter().filter(|path| path.as_os_str().as_bytes().ends_with(b"/")).collect()
+    }
+}
+
+impl Tree {
+    /// A tree of our own, inside `place`.
+    pub fn within(repository: &Repository, place: PathBuf) -> Tree {
+        Tree { dir: place.join("tree"), repository: repository.clone(), admin: place.join("git"), place }
+    }
+
+    /// The user's checkout, seen through an index of ours in `place`.
+    pub(super) fn checkout(repository: &Repository, place: PathBuf) -> Tree {
+        Tree { dir: repository.root.clone(), repository: repository.clone(), admin: place.join("checkout"), place }
+    }
+
+    pub(super) fn submodule(&self, path: &str) -> Result<Tree> {
+        let checked_out = self.repository.root.join(path);
+        let repository = Some(Repository::around(&checked_out)?).filter(|found| found.root == checked_out);
+        let repository = repository.with_context(|| format!("run `git submodule update --init {path}`"))?;
+        let admin = self.admin.join(format!("submodule-{}", digest(&path, 10)));
+        Ok(Tree { dir: self.dir.join(path), repository, place: self.place.clone(), admin })
+    }
+
+    pub(super) fn git(&self) -> Git {
+        Git::private(&self.dir, &self.admin)
+    }
+
+    pub(super) fn is_checkout(&self) -> bool {
+        self.dir == self.repository.root
+    }
+
+    pub(super) fn has_index(&self) -> bool {
+        self.admin.join("index").exists() && self.dir.is_dir()
+    }
+
+    pub(super) fn scratch_file(&self, name: &str) -> PathBuf {
+        self.admin.join(name)
+    }
+
+    /// Writes the private Git folder. Only the tree's one user calls this, so any lock file in it is a crash's.
+    pub(super) fn prepare(&self) -> Result<()> {
+        for folder in [&self.dir, &self.admin.join("reftable")] {
+            files::make_folder(folder)?;
+        }
+        for stale in ["index.lock", "HEAD.lock"] {
+            files::remove(&self.admin.join(stale))?;
+        }
+        if !self.admin.join("HEAD").exists() {
+            self.keep_out(&[])?;
+            fs::write(self.admin.join("commondir"), self.repository.common_dir.as_os_str().as_bytes())?;
+            fs::write(self.admin.join(PROJECT_LINK), self.repository.root.as_os_str().as_bytes())?;
+            files::replace(&self.admin.join("HEAD"), "ref: refs/autocode/unborn\n")?;
+        }
+        Ok(())
+    }
+
+    /// Lets Git commands typed in the tree find their way. Whatever an agent left under that name goes.
+    pub(super) fn link(&self) -> Result<()> {
+        let link = self.dir.join(".git");
+        files::remove(&link)?;
+        Ok(fs::write(link, [b"gitdir: ", self.admin.as_os_str().as_bytes(), b"\n"].concat())?)
+    }
+
+    /// Keeps `paths` out of snapshots, even if the project's ignore rules stop covering them.
+    pub(super) fn keep_out(&self, paths: &[PathBuf]) -> Result<()> {
+        let fixed = [self.repository.config().excludes.clone(), NEVER_SOURCE.into()];
+        let patterns: Vec<_> = fixed.into_iter().chain(paths.iter().map(|path| pattern_for(path))).collect();
+        files::replace(&self.admin.join("excludes"), patterns.join(&b'\n'))
+    }
+
+    /// Starts from the user's index, which has the stat cache and the files that are both tracked and ignored.
+    /// Returns the paths of its submodules.
+    pub(super) fn seed(&self, head: &CommitId) -> Result<Vec<PathBuf>> {
+        self.prepare()?;
+        self.set_head(head)?;
+        let (theirs, ours) = (self.repository.git_dir.join("index"), self.admin.join("index"));
+        if let Ok(modified) = fs::metadata(&theirs).and_then(|found| found.modified()) {
+            fs::copy(&theirs, &ours)?;
+            // Git distrusts entries as new as the index, which a newer copy would hide.
+            File::open(&ours)?.set_modified(modified)?;
+        }
+        // A split index keeps most of its entries in these.
+        for entry in fs::read_dir(&self.repository.git_dir)?.flatten() {
+            if entry.file_name().as_bytes().starts_with(b"sharedindex.") {
+                fs::copy(entry.path(), self.admin.join(entry.file_name()))?;
+            }
+        }
+        let listing = self.git().command("ls-files -z -v --stage").run()?;
+        let (mut submodules, mut hidden) = (Vec::new(), Vec::new());
+        for record in records(&listing) {
+            let path = record.splitn(2, |byte| *byte == b'\t').last().unwrap_or_default();
+            if record[2..].starts_with(b"160000") {
+                submodules.push(path_of(path));
+            }
+            // Either flag would hide an edit. A file that a sparse checkout lacks keeps its flag, and so its content.
+            let is_skipped = record[0].eq_ignore_ascii_case(&b'S');
+            if if is_skipped { self.dir.join(path_of(path)).exists() } else { record[0].is_ascii_lowercase() } {
+                hidden.extend([path, b"\0"].concat());
+            }
+        }
+        for flag in ["--no-assume-unchanged", "--no-skip-worktree"].iter().filter(|_| !hidden.is_empty()) {
+            self.git().command("update-index -z").args([flag, "--stdin"]).input(hidden.clone()).run()?;
+        }
+        Ok(submodules)
+    }
+
+    pub(super) fn set_head(&self, commit: &CommitId) -> Result<()> {
+        self.git().command("update-ref --no-deref HEAD").args([&commit.0]).run().map(drop)
+    }
+
+    /// Changes nothing, so that any command may call it while a supervisor is at work.
+    pub(super) fn survey(&self) -> Result<Survey> {
+        let status = "--no-optional-locks status --porcelain=v2 -z --branch --no-ahead-behind -uall --no-renames \
+                      --ignore-submodules=dirty";
+        let mut survey = Survey::default();
+        for record in records(&self.git().command(status).run()?) {
+            let field = |index: usize| record.splitn(index + 1, |byte| *byte == b' ').last().unwrap_or_default();
+            match record[0] {
+                b'1' => survey.tracked.push(path_of(field(8))),
+                b'u' => survey.tracked.push(path_of(field(10))),
+                b'?' => survey.untracked.push(path_of(field(1))),
+                _ if record.starts_with(b"# branch.oid ") && field(2) != b"(initial)" => {
+                    survey.head = Some(CommitId(String::from_utf8_lossy(field(2)).into_owned()));
+                }
+                _ => {}
+            }
+        }
+        Ok(survey)
+    }
+
+    /// The tracked files that differ from what was checked out.
+    pub fn edited(&self) -> Result<Vec<String>> {
+        Ok(self.survey()?.tracked.iter().map(|path| path.to_string_lossy().into_owned()).collect())
+    }
+
+    /// Records the files as they are now.
+    pub(super) fn snapshot(&self) -> Result<TreeId> {
+        self.git().command("add -A").run()?;
+        self.git().command("write-tree").text().map(TreeId)
+    }
+
+    /// The submodules as they are now. One that is unchanged keeps its commit from `before`.
+    pub(super) fn snapshot_submodules(
+        &self,
+        before: &BTreeMap<String, CommitId>,
+    ) -> Result<BTreeMap<String, CommitId>> {
+        let mut now = before.clone();
+        for (path, commit) in &mut now {
+            let inner = self.submodule(path)?;
+            inner.prepare()?;
+            if !inner.survey()?.is_clean_at(commit) {
+                *commit = inner.repository.commit(&inner.snapshot()?, &[commit], "Uncommitted changes\n")?;
+                inner.set_head(commit)?;
+            }
+        }
+        Ok(now)
+    }
+
+    /// Rewrites only the files that differ, so each gets a new modification time and no build tool is misled.
+    pub(super) fn read(&self, tree_or_commit: &str) -> Result<()> {
+        self.git().setting("checkout.workers=0").command("read-tree --reset -u").args([tree_or_commit]).run().map(drop)
+    }
+
+    /// Makes the folder hold `revision` and nothing else, apart from `spared`.
+    pub fn reset(&self, revision: &Revision, spared: &[PathBuf]) -> Result<()> {
+        self.wait_until_idle()?;
+        self.reset_one(&revision.commit, spared)?;
+        self.link()?;
+        for (path, commit) in &revision.submodules {
+            // A candidate that has replaced the submodule with a link must not lead us out of the tree.
+            if self.dir.join(path).canonicalize().is_ok_and(|real| real == self.dir.join(path)) {
+                self.submodule(path)?.reset_one(commit, &[])?;
+            }
+        }
+        Ok(())
+    }
+
+    fn reset_one(&self, commit: &CommitId, spared: &[PathBuf]) -> Result<()> {
+        self.prepare()?;
+        if self.has_index() {
+            let spared = spared.iter().flat_map(|path| ["-e".into(), OsString::from_vec(pattern_for(path))]);
+            self.git().command("clean -ffdxq").args(spared).run()?;
+        }
+        self.read(&commit.0)?;
+        if fs::read(self.admin.join("HEAD"))?.trim_ascii() != commit.0.as_bytes() {
+            self.set_head(commit)?;
+        }
+        Ok(())
+    }
+
+    /// Returns once the last launch's processes are gone, which after a crash takes their reaper a moment.
+    pub fn wait_until_idle(&self) -> Result<()> {
+        files::make_folder(&self.place)?;
+        Lock::wait(&self.place.join("busy")).map(drop)
+    }
+
+    /// An empty folder that a program launched in this tree can use.
+    pub fn fresh_files(&self) -> Result<PathBuf> {
+        let folder = self.place.join("files");
+        files::remove(&folder)?;
+        files::make_folder(&folder).map(|()| folder)
+    }
+
+    /// Where a program runs. In the sandbox the tree is at the project's own path, and at `alias` too.
+    pub fn site(&self, home: Option<&Path>, alias: &Path) -> Result<Site> {
+        let guard = self.place.join("busy");
+        let Some(home) = home else { return Ok(Site { dir: self.dir.clone(), boundary: None, guard }) };
+        let Repository { root, common_dir, .. } = &self.repository;
+        let (own_files, git_mount) = (self.place.join("files"), home.join("repository"));
+        for folder in [&own_files, &git_mount] {
+            files::make_folder(folder)?;
+        }
+        let mut boundary = Boundary::default()
+            .read_only(common_dir, common_dir)
+            .read_only(home, home)
+            .writable(&own_files, &own_files);
+        if self.is_checkout() {
+            boundary = boundary.read_only(&root.join(".autocode"), &root.join(".autocode"));
+        } else {
+            // The tree hides the repository, so its Git folder is led to a second mount of it.
+            let inner_commondir = self.admin.join("commondir.inside");
+            fs::write(&inner_commondir, git_mount.as_os_str().as_bytes())?;
+            boundary = (boundary.read_only(common_dir, &git_mount))
+                .read_only(&inner_commondir, &self.admin.join("commondir"))
+                .writable(&self.dir, root)
+                .read_only(&self.dir.join(".git"), &root.join(".git"));
+            if alias != root && alias.is_dir() {
+                boundary = boundary.writable(&self.dir, alias);
+            }
+        }
+        Ok(Site { dir: root.clone(), boundary: Some(boundary), guard })
+    }
+}

@@ -1,0 +1,69 @@
+//! How other commands reach a run's one writer: a file for each message, and a named pipe that wakes the writer.
+
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use nix::errno::Errno;
+use nix::sys::stat::Mode;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::host::files;
+
+#[derive(Clone)]
+pub struct Inbox(PathBuf);
+
+impl Inbox {
+    pub fn of(run_dir: &Path) -> Inbox {
+        Inbox(run_dir.join("inbox"))
+    }
+
+    pub fn send(&self, message: &impl Serialize) -> Result<()> {
+        files::make_folder(&self.0)?;
+        let name = format!("{}-{}.json", jiff::Timestamp::now().as_nanosecond(), std::process::id());
+        files::replace(&self.0.join(name), serde_json::to_vec(message)?)?;
+        self.ring();
+        Ok(())
+    }
+
+    /// Opening fails if nobody listens, and then the next writer finds the messages by itself.
+    pub fn ring(&self) {
+        let bell = File::options().write(true).custom_flags(nix::libc::O_NONBLOCK).open(self.0.join("bell"));
+        bell.and_then(|mut bell| bell.write_all(b"!")).ok();
+    }
+
+    /// Hands over each waiting message, oldest first. One is removed only after it was handled.
+    pub fn drain<T: DeserializeOwned>(&self, mut handle: impl FnMut(T) -> Result<()>) -> Result<()> {
+        let mut waiting: Vec<_> = fs::read_dir(&self.0).into_iter().flatten().flatten().map(|e| e.path()).collect();
+        waiting.retain(|path| path.extension().is_some_and(|ending| ending == "json"));
+        waiting.sort();
+        for path in waiting {
+            serde_json::from_slice(&fs::read(&path)?).map_or(Ok(()), &mut handle)?;
+            files::remove(&path)?;
+        }
+        Ok(())
+    }
+
+    /// Calls `rung` on a thread of its own each time the bell rings, until it returns false.
+    pub fn listen(&self, mut rung: impl FnMut() -> bool + Send + 'static) -> Result<()> {
+        files::make_folder(&self.0)?;
+        let path = self.0.join("bell");
+        match nix::unistd::mkfifo(&path, Mode::S_IRUSR | Mode::S_IWUSR) {
+            Ok(()) | Err(Errno::EEXIST) => {}
+            Err(error) => return Err(error).with_context(|| format!("cannot create {}", path.display())),
+        }
+        // Held open for writing too, so that a read waits instead of seeing the end of the pipe.
+        let mut bell = File::options().read(true).write(true).open(&path)?;
+        std::thread::Builder::new().spawn(move || while bell.read(&mut [0; 64]).is_ok_and(|n| n > 0) && rung() {})?;
+        Ok(())
+    }
+
+    /// Ends the listening thread, whose `rung` must now return false, and leaves no named pipe for a copy to trip on.
+    pub fn close(&self) {
+        self.ring();
+        files::remove(&self.0.join("bell")).ok();
+    }
+}

@@ -1,0 +1,8 @@
+//! What a run keeps on disk: its journal, and the files derived from it.
+
+pub mod derived;
+pub mod inbox;
+pub mod journal;
+pub mod learned;
+mod markdown;
+pub mod runs;

@@ -1,0 +1,59 @@
+//! The folder `.autocode/runs`, and which of its runs a command means.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+
+use super::journal;
+use crate::host::files;
+use crate::run::ids::RunId;
+use crate::run::state::State;
+
+pub fn folder(project: &Path) -> PathBuf {
+    project.join(".autocode/runs")
+}
+
+/// Makes a new run's folder, where Git does not see it. Ids sort by age.
+pub fn create(project: &Path) -> Result<(RunId, PathBuf)> {
+    let runs = folder(project);
+    files::make_folder(&runs)?;
+    for (ignore, patterns) in [(".gitignore", "*\n"), ("../.gitignore", "/.gitignore\n/project.json\n")] {
+        if !runs.join(ignore).exists() {
+            files::replace(&runs.join(ignore), patterns)?;
+        }
+    }
+    loop {
+        let now = Timestamp::now();
+        let id = format!("{}-{:03}", now.strftime("%Y%m%d-%H%M%S"), now.subsec_millisecond());
+        match fs::create_dir(runs.join(&id)) {
+            Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {}
+            made => {
+                made.with_context(|| format!("cannot create a folder in {}", runs.display()))?;
+                return Ok((RunId(id.clone()), runs.join(id)));
+            }
+        }
+    }
+}
+
+/// Every run, newest first, each read when it is reached.
+pub fn all(project: &Path) -> impl Iterator<Item = (PathBuf, Result<State>)> {
+    let mut folders: Vec<_> = fs::read_dir(folder(project)).into_iter().flatten().flatten().map(|e| e.path()).collect();
+    folders.sort();
+    folders.into_iter().rev().filter_map(|folder| Some((folder.clone(), journal::read(&folder).transpose()?)))
+}
+
+/// The one unfinished run, else the newest.
+pub fn current(project: &Path) -> Option<PathBuf> {
+    let mut runs = all(project).map(|(folder, state)| (folder, state.is_ok_and(|state| !state.is_finished())));
+    let (newest, is_unfinished) = runs.next()?;
+    if is_unfinished {
+        return Some(newest);
+    }
+    let mut unfinished = runs.filter(|(_, is_unfinished)| *is_unfinished);
+    match (unfinished.next(), unfinished.next()) {
+        (Some((only, _)), None) => Some(only),
+        _ => Some(newest),
+    }
+}

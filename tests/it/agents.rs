@@ -1,0 +1,147 @@
+//! Whole runs through the real `codex`, `claude` and `opencode` programs, against the mock model.
+
+mod lab;
+mod mock_model;
+mod record;
+mod titleize;
+
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use lab::{KEY, Lab};
+
+/// A lab whose agents are signed in, with a model that will fix the bug in its project.
+fn ready_to_fix(agents: &[&str]) -> Lab {
+    let mut lab = Lab::with(agents);
+    lab.sign_in(KEY);
+    titleize::check_out(&lab);
+    lab.script(&titleize::script());
+    lab
+}
+
+/// Takes the run from its request to the user's branch, and returns its last status.
+fn fix_and_merge(lab: &Lab, flags: &[&str]) -> Value {
+    assert_eq!(titleize::try_it(lab), "ana índia -> Ana índia");
+
+    lab.autocode(&[&["run", titleize::REQUEST], flags].concat(), 2);
+    let waiting = lab.status();
+    assert_eq!(waiting["needs"]["kind"], "approve_goal", "{waiting:#}");
+    lab.autocode(&["approve", waiting["needs"]["token"].as_str().unwrap()], 0);
+
+    let status = lab.status();
+    assert_eq!(status["status"], "COMPLETE");
+    let checks = status["evidence"]["check_replay"]["checks"].as_array().unwrap();
+    for cited in titleize::CITED {
+        let check = checks.iter().find(|check| check["command"] == cited).unwrap();
+        assert_eq!((&check["exit_code"], &check["matched"]), (&json!(0), &json!(true)), "{check:#}");
+    }
+    let seen = |role, text| {
+        let results = requests_of(lab, role).pop().unwrap()["tool_results"].to_string();
+        assert!(results.contains(text), "the {role}'s tools never showed {text:?}: {results}");
+    };
+    seen("Builder", "1 failed, 450 passed");
+    seen("Builder", "451 passed");
+    seen("Tester", "451 passed");
+    seen("Completion Reviewer", "+def test_titleize_capitalizes_any_letter");
+    assert_eq!(lab.shell("git status --porcelain"), "", "the checkout was touched before the merge");
+
+    lab.autocode(&["merge"], 0);
+    assert_eq!(titleize::try_it(lab), "ana índia -> Ana Índia");
+    assert_eq!(lab.shell("git diff --name-only released main"), "inflection.py\ntest_inflection.py");
+    assert_eq!(lab.shell("git status --porcelain"), "");
+    status
+}
+
+fn requests_of(lab: &Lab, role: &str) -> Vec<Value> {
+    let opening = format!("You are the {role} ");
+    let mut requests = lab.requests();
+    requests.retain(|request| request["prompt"].as_str().is_some_and(|prompt| prompt.contains(&opening)));
+    requests
+}
+
+fn attempts(status: &Value, key: &str) -> Vec<Value> {
+    status["attempts"].as_array().unwrap().iter().map(|attempt| attempt[key].clone()).collect()
+}
+
+/// No engine is named, so the run must find the one that is installed.
+fn fix_with_only(agent: &str) -> Value {
+    let lab = ready_to_fix(&[agent]);
+    let status = fix_and_merge(&lab, &[]);
+    assert_eq!(attempts(&status, "engine"), [agent; 5]);
+
+    let requests = lab.requests();
+    assert_eq!(requests.iter().find(|request| request.get("refused").is_some()), None);
+    assert_eq!(status["cost"]["input_tokens"], 1200 * requests.len());
+    assert_eq!(status["cost"]["output_tokens"], 50 * requests.len());
+    status["cost"].clone()
+}
+
+#[test]
+fn codex_fixes_a_real_bug_at_an_unknown_cost() {
+    assert_eq!(fix_with_only("codex")["unpriced_stages"], 5);
+}
+
+#[test]
+fn claude_fixes_a_real_bug_and_states_its_cost() {
+    assert_eq!(fix_with_only("claude")["unpriced_stages"], 0);
+}
+
+#[test]
+fn opencode_fixes_a_real_bug_and_states_its_cost() {
+    assert_eq!(fix_with_only("opencode")["unpriced_stages"], 0);
+}
+
+#[test]
+fn one_vendor_builds_and_others_check_each_with_its_own_model_and_effort() {
+    let lab = ready_to_fix(&["codex", "claude", "opencode"]);
+    let flags = "--engine claude \
+        --builder-engine codex --builder-model gpt-5.5 --builder-effort xhigh \
+        --tester-engine claude --tester-model claude-sonnet-4-6 --tester-effort low \
+        --completion-reviewer-engine opencode --completion-reviewer-model anthropic/claude-opus-4-6 \
+        --completion-reviewer-effort max";
+    let status = fix_and_merge(&lab, &flags.split_whitespace().collect::<Vec<_>>());
+    assert_eq!(attempts(&status, "engine"), ["claude", "claude", "codex", "claude", "opencode"]);
+
+    for (role, expected) in [
+        ("Builder", ["/v1/responses", "gpt-5.5", "xhigh"]),
+        ("Tester", ["/v1/messages", "claude-sonnet-4-6", "low"]),
+        ("Completion Reviewer", ["/v1/messages", "claude-opus-4-6", "max"]),
+    ] {
+        for request in requests_of(&lab, role) {
+            assert_eq!(["path", "model", "effort"].map(|key| request[key].as_str().unwrap()), expected);
+        }
+    }
+    assert_eq!(requests_of(&lab, "Builder")[0]["schema"]["required"][0], "binding");
+}
+
+fn assert_asks_to_sign_in(lab: &Lab, command: &str) {
+    lab.commit_a_file();
+    let started = Instant::now();
+    let said = lab.autocode(&["run", "Add a greeting"], 2);
+    assert!(started.elapsed() < Duration::from_secs(45), "the program's own retries were waited out");
+    assert!(said.contains(command), "{said}");
+    assert_eq!(lab.status()["status"], "PAUSED_AUTH");
+}
+
+#[test]
+fn codex_without_a_key_stops_with_its_sign_in_command() {
+    assert_asks_to_sign_in(&Lab::with(&["codex"]), "codex login");
+}
+
+#[test]
+fn claude_without_a_key_stops_with_its_sign_in_command() {
+    assert_asks_to_sign_in(&Lab::with(&["claude"]), "claude auth login");
+}
+
+#[test]
+fn claude_with_a_revoked_key_stops_without_its_minutes_of_retries() {
+    let mut lab = Lab::with(&["claude"]);
+    lab.sign_in("revoked");
+    assert_asks_to_sign_in(&lab, "claude auth login");
+}
+
+#[test]
+fn opencode_without_a_key_stops_instead_of_using_a_free_hosted_model() {
+    assert_asks_to_sign_in(&Lab::with(&["opencode"]), "opencode auth login");
+}

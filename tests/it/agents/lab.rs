@@ -1,0 +1,139 @@
+//! A sealed place to run the real agent programs: no variables, a fresh home, and no network but the mock model.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+/// Where a lab appears from the inside. Codex wants its home outside /tmp, and recorded streams want a fixed path.
+pub const INSIDE: &str = "/run/lab";
+pub const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
+pub const TOOLS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/tools");
+const AUTOCODE: &str = env!("CARGO_BIN_EXE_autocode");
+pub const PYTHON: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/tools/venv/bin/python");
+
+/// Each lab has its own loopback, so the port is always free.
+pub const MODEL_URL: &str = "http://127.0.0.1:8321";
+pub const KEY: &str = "dummy-key";
+
+/// PATH holds these and the agents that a test asks for, so an agent installed on the machine is never found.
+const SYSTEM_PROGRAMS: &[&str] =
+    &["bash", "bwrap", "cat", "cp", "env", "git", "grep", "ls", "node", "sed", "sh", "tail", "timeout", "true"];
+
+pub struct Lab {
+    folder: TempDir,
+    env: Vec<(&'static str, String)>,
+}
+
+impl Lab {
+    /// The agents are installed and point at the mock, but are not signed in.
+    pub fn with(agents: &[&str]) -> Self {
+        let mut lab = Self { folder: TempDir::new().unwrap(), env: Vec::new() };
+        for folder in ["bin", "home", "project"] {
+            fs::create_dir(lab.path(folder)).unwrap();
+        }
+        for name in SYSTEM_PROGRAMS {
+            let program = which::which(name).unwrap_or_else(|_| panic!("the tests need {name} on PATH"));
+            symlink(program, lab.path("bin").join(name)).unwrap();
+        }
+        for name in agents {
+            let program = Path::new(TOOLS).join("node_modules/.bin").join(name);
+            assert!(program.exists(), "{name} is missing: run tests/tools/install");
+            symlink(program, lab.path("bin").join(name)).unwrap();
+        }
+        lab.set("PATH", &format!("{INSIDE}/bin"));
+        lab.set("HOME", &format!("{INSIDE}/home"));
+        lab.set("SHELL", "/bin/bash");
+        lab.set("ANTHROPIC_BASE_URL", MODEL_URL);
+        // With analytics on, Codex spends five seconds on its way out trying to send them.
+        let codex = format!("openai_base_url = \"{MODEL_URL}/v1\"\nanalytics.enabled = false\n");
+        lab.write("home/.codex/config.toml", &codex);
+        lab.write("home/.gitconfig", "[user]\nname = Ada\nemail = ada@example.com\n[init]\ndefaultBranch = main\n");
+        lab.script(&json!([]));
+        lab
+    }
+
+    /// Each program gets the key in a way of its own: a file, a variable, a configuration.
+    pub fn sign_in(&mut self, key: &str) {
+        self.write("home/.codex/auth.json", &json!({"OPENAI_API_KEY": key}).to_string());
+        self.set("ANTHROPIC_API_KEY", key);
+        let options = json!({"baseURL": format!("{MODEL_URL}/v1"), "apiKey": key});
+        let opencode = json!({
+            "model": "openai/gpt-5.6-terra",
+            "provider": {"openai": {"options": options}, "anthropic": {"options": options, "models": {"unpriced": {}}}},
+        });
+        self.write("home/.config/opencode/opencode.json", &opencode.to_string());
+    }
+
+    pub fn set(&mut self, name: &'static str, value: &str) {
+        self.env.push((name, value.to_owned()));
+    }
+
+    /// `tests/mock_model/script.py` gives the format.
+    pub fn script(&self, conversations: &Value) {
+        self.write("script.json", &conversations.to_string());
+    }
+
+    /// A file of the lab, from the outside.
+    pub fn path(&self, relative: &str) -> PathBuf {
+        self.folder.path().join(relative)
+    }
+
+    pub fn write(&self, relative: &str, text: &str) {
+        let path = self.path(relative);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+
+    /// What the mock has logged: an entry for each request that it read, and one for each refusal.
+    pub fn requests(&self) -> Vec<Value> {
+        let log = fs::read_to_string(self.path("requests.jsonl")).unwrap();
+        log.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    /// The least project that a run can start in.
+    pub fn commit_a_file(&self) {
+        self.shell("git init -q && echo Hello > README && git add . && git commit -qm Start");
+    }
+
+    /// Returns all that it printed.
+    #[track_caller]
+    pub fn autocode(&self, arguments: &[&str], exit_code: i32) -> String {
+        let output = self.command(AUTOCODE).args(arguments).output().unwrap();
+        let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        assert_eq!(output.status.code(), Some(exit_code), "autocode {arguments:?}:\n{said}");
+        said
+    }
+
+    pub fn status(&self) -> Value {
+        serde_json::from_str(&self.autocode(&["status", "--json"], 0)).unwrap()
+    }
+
+    #[track_caller]
+    pub fn shell(&self, script: &str) -> String {
+        let output = self.command("sh").args(["-ec", script]).output().unwrap();
+        assert!(output.status.success(), "{script}\n{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap().trim_end().to_owned()
+    }
+
+    /// Runs in the lab's project, with the mock model serving. Nothing that it starts outlives it.
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(self.path("bin/bwrap"));
+        command.env_clear().envs(self.env.iter().cloned()).stdin(Stdio::null());
+        command.args(["--dev-bind", "/", "/", "--unshare-pid", "--unshare-net", "--die-with-parent"]);
+        command.args(["--proc", "/proc", "--tmpfs", "/tmp", "--tmpfs", "/run"]);
+        // Either of these may lie under /tmp.
+        for kept in [CHECKOUT, AUTOCODE] {
+            command.args(["--ro-bind", kept, kept]);
+        }
+        command.arg("--bind").arg(self.folder.path()).args([INSIDE, "--chdir", &format!("{INSIDE}/project")]);
+        command.args([PYTHON, "-B", &format!("{CHECKOUT}/tests/mock_model"), "--key", KEY]);
+        command.args(["--port", MODEL_URL.rsplit(':').next().unwrap()]);
+        command.args(["--script", &format!("{INSIDE}/script.json"), "--log", &format!("{INSIDE}/requests.jsonl")]);
+        command.args(["--", "timeout", "240"]).arg(program);
+        command
+    }
+}

@@ -1,0 +1,68 @@
+//! `run` on a real pseudo-terminal.
+
+use std::fs::File;
+use std::io::{Read, Write};
+
+use serde_json::json;
+
+use crate::world::*;
+
+/// Types each reply once its cue has appeared, and returns the exit code.
+fn converse(world: &World, dialogue: &[(&str, &str)]) -> i32 {
+    let pty = nix::pty::openpty(None, None).unwrap();
+    let [stdin, stdout, stderr] = [(); 3].map(|()| pty.slave.try_clone().unwrap());
+    // With --ctty the terminal is the run's controlling one, which an agent could otherwise open.
+    let mut command = world.command(world.path("bin/setsid"));
+    command
+        .args(["--ctty", "--wait", AUTOCODE, "run", "Add", "--engine-command", &world.engine()])
+        .env("TERM", "xterm");
+    let mut run = command.stdin(stdin).stdout(stdout).stderr(stderr).spawn().unwrap();
+    drop((command, pty.slave));
+    let mut terminal = File::from(pty.master);
+    for (cue, reply) in dialogue {
+        let (mut screen, mut byte) = (Vec::new(), [0]);
+        while !screen.ends_with(cue.as_bytes()) {
+            assert!(terminal.read(&mut byte).is_ok(), "no {cue:?} in:\n{}", String::from_utf8_lossy(&screen));
+            screen.push(byte[0]);
+        }
+        terminal.write_all(reply.as_bytes()).unwrap();
+    }
+    terminal.read_to_end(&mut Vec::new()).ok();
+    run.wait().unwrap().code().unwrap_or(-1)
+}
+
+#[test]
+fn a_person_answers_asks_for_a_change_and_approves() {
+    let world = World::new();
+    let ask = json!({"report": {"contract": null, "questions": [{"id": "Q1", "question": "Negatives?"}]}});
+    world.script(json!({"planner": [ask, {}]}));
+    let dialogue = [
+        ("Negatives?", "Those too\n"),
+        ("Approve this plan?", "n\n"),
+        ("What should change?", "Be brief\n"),
+        ("Plan r2-", ""),
+        ("Approve this plan?", "y\n"),
+        ("autocode merge", ""),
+    ];
+    assert_eq!(converse(&world, &dialogue), 0);
+    let handoff = world.handoffs("planner").pop().unwrap();
+    assert_eq!((text(&handoff["answers"][0]["answer"]), text(&handoff["feedback"][0])), ("Those too", "Be brief"));
+    assert_eq!(world.status()["approvals"][0]["by"]["email"], "ada@example.com");
+}
+
+#[test]
+fn ctrl_c_at_a_prompt_leaves_the_plan_waiting() {
+    let world = World::new();
+    assert_ne!(converse(&world, &[("Approve this plan?", "\u{3}")]), 0);
+    world.follow_advice().exits(0);
+}
+
+#[test]
+fn an_agent_finds_no_terminal_to_wait_on() {
+    for world in [World::new(), World::new().without_bubblewrap()] {
+        let asks = "if [ -t 0 ] || [ -t 1 ] || [ -t 2 ] || read trust || (: < /dev/tty); then touch $WORLD/asked; fi";
+        world.script(json!({"planner": [{"sh": asks}]}));
+        assert_eq!(converse(&world, &[("Approve this plan?", "later\n")]), 2);
+        assert!(!world.path("asked").exists());
+    }
+}

@@ -1,0 +1,293 @@
+//! A project, a home folder and a scripted engine, with nothing of the machine's but a few named programs.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+pub const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
+pub const AUTOCODE: &str = env!("CARGO_BIN_EXE_autocode");
+pub const PYTHON: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/tools/venv/bin/python");
+pub const CHECK: &str = "sh tests/add_test.sh";
+pub const FIX: &str = "echo 'echo $(($1 + $2))' > src/add.sh";
+pub const FIXED: &str = "echo $(($1 + $2))\n";
+
+/// An agent program that is installed on the machine is never on this PATH.
+const PROGRAMS: &str =
+    "bwrap cat chmod cp env git grep head ln ls mkdir mv node npm rm sed setsid sh sleep tail touch yes";
+
+pub struct World {
+    folder: TempDir,
+    pub project: PathBuf,
+    pub env: Vec<(String, String)>,
+}
+
+pub struct Ran {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Ran {
+        assert_eq!(self.code, code, "stdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    /// Line breaks count as spaces, since the width of a line is not under test.
+    #[track_caller]
+    pub fn says(self, text: &str) -> Ran {
+        let all = format!("{} {}", self.stdout, self.stderr).split_whitespace().collect::<Vec<_>>().join(" ");
+        assert!(all.contains(text), "{text:?} is missing from:\n{}\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}:\n{}\n{}", self.stdout, self.stderr))
+    }
+}
+
+impl From<std::process::Output> for Ran {
+    fn from(output: std::process::Output) -> Ran {
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        Ran { code: output.status.code().unwrap_or(-1), stdout, stderr }
+    }
+}
+
+pub fn contract() -> Value {
+    json!({
+        "outcome": "add.sh adds",
+        "acceptance_criteria": [{"id": "C1", "criterion": "2 and 3 make 5", "verification_method": "the test"}],
+        "milestones": [milestone("M1", &["C1"], &[], &["src"], CHECK)],
+    })
+}
+
+pub fn milestone(id: &str, criteria: &[&str], depends_on: &[&str], paths: &[&str], check: &str) -> Value {
+    json!({
+        "id": id, "outcome": format!("Do {id}"), "criteria": criteria, "depends_on": depends_on,
+        "affected_paths": paths, "validation_plan": [check],
+    })
+}
+
+/// The usual contract, with other paths and another check.
+pub fn contract_for(paths: &[&str], check: &str) -> Value {
+    let mut contract = contract();
+    contract["milestones"] = json!([milestone("M1", &["C1"], &[], paths, check)]);
+    contract
+}
+
+impl World {
+    /// The fixture `adder_that_subtracts`, committed, with honest agents.
+    pub fn new() -> World {
+        World::named("project")
+    }
+
+    pub fn named(name: impl AsRef<Path>) -> World {
+        let folder = TempDir::new().unwrap();
+        let world = World { project: folder.path().join(name), folder, env: Vec::new() };
+        for folder in [world.path("bin"), world.path("home"), world.project.clone()] {
+            fs::create_dir(folder).unwrap();
+        }
+        for name in PROGRAMS.split(' ') {
+            let program = which::which(name).unwrap_or_else(|_| panic!("the tests need {name} on PATH"));
+            symlink(program, world.path("bin").join(name)).unwrap();
+        }
+        assert!(Path::new(PYTHON).exists(), "run tests/tools/install");
+        symlink(AUTOCODE, world.path("bin/autocode")).unwrap();
+        let identity = "[user]\nname = Ada\nemail = ada@example.com\n[init]\ndefaultBranch = main\n";
+        fs::write(world.path("home/.gitconfig"), identity).unwrap();
+        world.sh(&format!("cp -r '{CHECKOUT}/tests/fixtures/adder_that_subtracts/.' . && git init -q"));
+        world.commit();
+        world.script(json!({}));
+        world
+    }
+
+    pub fn without_bubblewrap(self) -> World {
+        fs::remove_file(self.path("bin/bwrap")).unwrap();
+        self
+    }
+
+    /// A path beside the project. Commands know the folder as `$WORLD`.
+    pub fn path(&self, relative: &str) -> PathBuf {
+        self.folder.path().join(relative)
+    }
+
+    /// `tests/fixtures/engine.py` gives the format.
+    pub fn script(&self, mut script: Value) -> &World {
+        if script["contract"].is_null() {
+            script["contract"] = contract();
+        }
+        fs::write(self.path("script.json"), script.to_string()).unwrap();
+        self
+    }
+
+    pub fn engine(&self) -> String {
+        format!("exec '{PYTHON}' -IS '{CHECKOUT}/tests/fixtures/engine.py' \"$WORLD\"")
+    }
+
+    pub fn write(&self, relative: &str, content: impl AsRef<[u8]>) -> &World {
+        let path = self.project.join(relative);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+        self
+    }
+
+    pub fn read(&self, relative: &str) -> String {
+        fs::read_to_string(self.project.join(relative)).unwrap()
+    }
+
+    pub fn commit(&self) {
+        self.sh("git add -A && git commit -qm 'A commit'");
+    }
+
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command
+            .env_clear()
+            .env("PATH", self.path("bin"))
+            .env("HOME", self.path("home"))
+            .env("WORLD", self.folder.path());
+        command.env("GIT_CONFIG_NOSYSTEM", "1").envs(self.env.iter().cloned());
+        command.current_dir(&self.project).stdin(Stdio::null());
+        command
+    }
+
+    /// A command line as a person would type it, such as one that a stop offers.
+    pub fn typed(&self, line: &str) -> Ran {
+        self.command("/bin/sh").args(["-c", line]).output().unwrap().into()
+    }
+
+    /// The output of a shell command that must succeed.
+    #[track_caller]
+    pub fn sh(&self, line: &str) -> String {
+        self.typed(line).exits(0).stdout
+    }
+
+    pub fn autocode(&self, arguments: &[&str]) -> Ran {
+        self.command(AUTOCODE).args(arguments).output().unwrap().into()
+    }
+
+    fn run_command(&self, flags: &[&str]) -> Command {
+        let mut command = self.command(AUTOCODE);
+        command.args(["run", "Make add.sh add", "--engine-command", &self.engine()]).args(flags);
+        command
+    }
+
+    pub fn run(&self, flags: &[&str]) -> Ran {
+        self.run_command(flags).output().unwrap().into()
+    }
+
+    pub fn spawn(&self, flags: &[&str]) -> Child {
+        self.run_command(flags).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    }
+
+    /// Runs with `--yes`, and returns the status of a run that must complete.
+    #[track_caller]
+    pub fn completes(&self, flags: &[&str]) -> Value {
+        self.run(&[&["--yes"], flags].concat()).exits(0);
+        self.is("COMPLETE")
+    }
+
+    /// Runs with `--yes`, and returns the status of a run that must stop so.
+    #[track_caller]
+    pub fn stops(&self, flags: &[&str], status: &str) -> Value {
+        self.run(&[&["--yes"], flags].concat()).exits(2);
+        self.is(status)
+    }
+
+    pub fn status(&self) -> Value {
+        self.autocode(&["status", "--json"]).exits(0).json()
+    }
+
+    #[track_caller]
+    pub fn is(&self, name: &str) -> Value {
+        let status = self.status();
+        assert_eq!(status["status"], name, "{status:#}");
+        status
+    }
+
+    /// Types the command that the current stop offers.
+    pub fn follow_advice(&self) -> Ran {
+        self.typed(text(&self.status()["needs"]["command"]))
+    }
+
+    /// A file of the result's branch.
+    pub fn result(&self, path: &str) -> String {
+        self.sh(&format!("git show {}:{path}", text(&self.status()["branch"])))
+    }
+
+    pub fn run_file(&self, name: &str) -> PathBuf {
+        Path::new(text(&self.status()["run_dir"])).join(name)
+    }
+
+    pub fn evidence(&self) -> Value {
+        serde_json::from_slice(&fs::read(self.run_file("evidence.json")).unwrap()).unwrap()
+    }
+
+    /// What the engine was asked, oldest first.
+    pub fn requests(&self) -> Vec<Value> {
+        let log = fs::read_to_string(self.path("requests.jsonl")).unwrap_or_default();
+        log.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    pub fn roles(&self) -> String {
+        self.requests().iter().map(|request| text(&request["role"])).collect::<Vec<_>>().join(" ")
+    }
+
+    pub fn handoffs(&self, role: &str) -> Vec<Value> {
+        self.requests().iter().filter(|request| request["role"] == role).map(|r| r["handoff"].clone()).collect()
+    }
+
+    /// Waits until an agent or a check has made this file in `$WORLD`.
+    pub fn wait_for(&self, name: &str) {
+        wait_until(name, || self.path(name).exists());
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, holds: impl Fn() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while !holds() {
+        assert!(Instant::now() < deadline, "still waiting for {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+#[track_caller]
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("not a string: {value}"))
+}
+
+#[track_caller]
+pub fn assert_mentions(value: &Value, expected: &str) {
+    let all = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    assert!(all.contains(expected), "{expected:?} is missing from {value:#}");
+}
+
+/// Runs the calling test again in a PID namespace of its own, where it can see and signal no other process.
+pub fn in_pid_namespace(test: impl FnOnce()) {
+    if std::env::var_os("IN_PID_NAMESPACE").is_some() {
+        return test();
+    }
+    let mut command = Command::new("bwrap");
+    command.args(["--dev-bind", "/", "/", "--unshare-user", "--unshare-pid", "--proc", "/proc", "--die-with-parent"]);
+    command.args(["--cap-add", "ALL"]).env("IN_PID_NAMESPACE", "1").arg(std::env::current_exe().unwrap());
+    command.args(["--exact", std::thread::current().name().unwrap(), "--include-ignored"]);
+    Ran::from(command.output().unwrap()).exits(0).says("1 passed");
+}
+
+/// The command lines of the living processes in this test's PID namespace, other than its own two.
+pub fn other_processes() -> Vec<String> {
+    assert!(std::env::var_os("IN_PID_NAMESPACE").is_some());
+    let pids = fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let others = pids.filter(|pid: &u32| ![1, std::process::id()].contains(pid));
+    let lines = others.filter_map(|pid| fs::read(format!("/proc/{pid}/cmdline")).ok()).filter(|line| !line.is_empty());
+    lines.map(|line| String::from_utf8_lossy(&line).replace('\0', " ")).collect()
+}
