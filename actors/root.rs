@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use actix::prelude::*;
 use anyhow::{Context, Result};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
 use super::orchestrator::{Crew, Nudge, Orchestrator, Reply};
@@ -13,6 +12,7 @@ use super::worker::Worker;
 use super::{proof, stage};
 use crate::farm::Farm;
 use crate::host::process::Leash;
+use crate::host::signals;
 use crate::proof::preflight;
 use crate::run::action::{Action, Person};
 use crate::run::input::{Input, Work};
@@ -33,13 +33,7 @@ pub fn supervise(mut journal: Journal<State>, farm: Farm, watcher: Watcher) -> R
             listener.do_send(Nudge::ReadInbox);
             listener.connected()
         })?;
-        for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
-            let (mut signals, orchestrator) = (signal(kind)?, orchestrator.clone());
-            actix::spawn(async move {
-                signals.recv().await;
-                orchestrator.do_send(Nudge::Halt);
-            });
-        }
+        let _listening = signals::listen(move |_| orchestrator.do_send(Nudge::Halt))?;
         context.run(Orchestrator::new(journal, crew, inbox.clone(), done));
         finished.await.context("the Orchestrator panicked")?
     });

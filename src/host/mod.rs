@@ -6,3 +6,4 @@ pub mod lock;
 pub mod process;
 pub mod reaper;
 pub mod sandbox;
+pub mod signals;

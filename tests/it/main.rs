@@ -1,5 +1,6 @@
 //! The product's behaviour, through the real binary, real Git and real processes. Only the model is scripted.
 
+mod agents;
 mod bad_input;
 mod cheats;
 mod conversation;

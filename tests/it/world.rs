@@ -276,9 +276,11 @@ pub fn in_pid_namespace(test: impl FnOnce()) {
     if std::env::var_os("IN_PID_NAMESPACE").is_some() {
         return test();
     }
-    let mut command = Command::new("bwrap");
-    command.args(["--dev-bind", "/", "/", "--unshare-user", "--unshare-pid", "--proc", "/proc", "--die-with-parent"]);
-    command.args(["--cap-add", "ALL"]).env("IN_PID_NAMESPACE", "1").arg(std::env::current_exe().unwrap());
+    let mut command = Command::new("unshare");
+    command.args(["--map-root-user", "--pid", "--fork", "--mount-proc", "--kill-child"]);
+    // The shell stays as the namespace's first process, and so collects its orphans.
+    command.args(["sh", "-c", "\"$@\"; exit $?", "sh"]).arg(std::env::current_exe().unwrap());
+    command.env("IN_PID_NAMESPACE", "1");
     command.args(["--exact", std::thread::current().name().unwrap(), "--include-ignored"]);
     Ran::from(command.output().unwrap()).exits(0).says("1 passed");
 }

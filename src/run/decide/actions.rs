@@ -45,7 +45,7 @@ impl Turn {
             match open[..] {
                 [] => refuse!("This run has no open question."),
                 _ if !open.contains(&&id) => refuse!("There is no open question {id}. Open: {}.", list(open)),
-                _ if answer.trim().is_empty() => refuse!("The answer to {id} is empty."),
+                _ if matches!(answer.trim(), "" | "...") => refuse!("The answer to {id} is empty."),
                 _ => self.emit(Event::Answered { id, answer }),
             }
         }

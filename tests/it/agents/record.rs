@@ -22,7 +22,8 @@ fn situation(name: &'static str, engines: &'static [&'static str], turns: Value)
 }
 
 fn situations() -> Vec<Situation> {
-    let done = json!({"report": {"binding": "b", "questions": [], "contract": null}, "wrap": "Done.\n```json\n{}\n```"});
+    let done =
+        json!({"report": {"binding": "b", "questions": [], "contract": null}, "wrap": "Done.\n```json\n{}\n```"});
     let work = json!([
         {"say": "Let me look.", "shell": "echo rate limit 429; exit 3"},
         {"tool": "run_tests", "arguments": {}},

@@ -1,0 +1,50 @@
+//! The runner's own time and memory for a whole run, beside one plain checkout of the same repository.
+
+mod project;
+
+use std::process::Command;
+use std::time::Duration;
+
+use project::{ENGINE, Project, median, time};
+
+const SAMPLES: usize = 5;
+
+fn main() {
+    println!("| Files | Checkout | First run | Later run | `status` | `git status` | Peak resident |");
+    println!("| --- | --- | --- | --- | --- | --- | --- |");
+    for files in [10, 5_000, 50_000] {
+        let project = Project::with_files(files);
+        let run = || project.autocode(&["run", "Add it", "--yes", "--test-command", ":", "--engine-command", ENGINE]);
+        let sample = |count, command: &dyn Fn(usize) -> Command| median((0..count).map(|n| time(&mut command(n))));
+
+        let checkout = sample(SAMPLES, &|n| project.shell(&format!("git worktree add --detach ../checkout-{n}")));
+        // A state folder of its own has no scratch copy to reuse.
+        let first = sample(SAMPLES, &|n| {
+            let mut run = run();
+            run.env("XDG_STATE_HOME", project.path(&format!("state-{n}")));
+            run
+        });
+        let peak = peak_resident_kb(&mut run());
+        let later = sample(SAMPLES, &|_| run());
+        let status = sample(21, &|_| project.autocode(&["status", "--json"]));
+        let git_status = sample(21, &|_| project.shell("git status"));
+
+        let beside = |time: Duration, floor| format!("{} ms ({:.1}x)", time.as_millis(), time.div_duration_f64(floor));
+        let [first, later] = [first, later].map(|run| beside(run, checkout));
+        let (status, megabytes) = (beside(status, git_status), peak / 1000);
+        let [checkout, git_status] = [checkout, git_status].map(|floor| floor.as_millis());
+        println!("| {files} | {checkout} ms | {first} | {later} | {status} | {git_status} ms | {megabytes} MB |");
+    }
+}
+
+/// The supervisor's own high-water mark. `getrusage` would give that of its largest child, which is Git.
+fn peak_resident_kb(command: &mut Command) -> u64 {
+    let mut child = command.spawn().unwrap();
+    let process = procfs::process::Process::new(child.id().cast_signed()).unwrap();
+    let mut peak = 0;
+    while child.try_wait().unwrap().is_none() {
+        peak = process.status().ok().and_then(|status| status.vmhwm).unwrap_or(peak);
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    peak
+}

@@ -1,0 +1,68 @@
+//! Ctrl-C and its kin. They are caught only while someone listens, and otherwise end the program as usual.
+
+use std::io;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+use signal_hook::low_level::emulate_default_handler;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Signal {
+    Interrupt,
+    Hangup,
+    Terminate,
+}
+
+struct Switchboard {
+    /// A handler cannot be taken back, so one thread serves the whole process.
+    is_serving: bool,
+    listener: Option<Box<dyn FnMut(Signal) + Send>>,
+}
+
+fn switchboard() -> MutexGuard<'static, Switchboard> {
+    static SWITCHBOARD: Mutex<Switchboard> = Mutex::new(Switchboard { is_serving: false, listener: None });
+    SWITCHBOARD.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Signals are caught until this is dropped.
+pub struct Listening(());
+
+impl Drop for Listening {
+    fn drop(&mut self) {
+        switchboard().listener = None;
+    }
+}
+
+pub fn listen(listener: impl FnMut(Signal) + Send + 'static) -> io::Result<Listening> {
+    let mut board = switchboard();
+    if !board.is_serving {
+        let hangup = (!ignores_hangup()).then_some(SIGHUP);
+        let mut signals = Signals::new([SIGINT, SIGTERM].into_iter().chain(hangup))?;
+        std::thread::Builder::new().spawn(move || signals.forever().for_each(deliver))?;
+        board.is_serving = true;
+    }
+    board.listener = Some(Box::new(listener));
+    Ok(Listening(()))
+}
+
+fn deliver(number: i32) {
+    match (&mut switchboard().listener, number) {
+        (Some(listener), SIGINT) => listener(Signal::Interrupt),
+        (Some(listener), SIGHUP) => listener(Signal::Hangup),
+        (Some(listener), _) => listener(Signal::Terminate),
+        (None, _) => drop(emulate_default_handler(number)),
+    }
+}
+
+/// As under `nohup`, whose user wants the run to outlive the terminal.
+#[cfg(target_os = "linux")]
+fn ignores_hangup() -> bool {
+    let status = procfs::process::Process::myself().and_then(|process| process.status());
+    status.is_ok_and(|status| status.sigign & (1 << (SIGHUP - 1)) != 0)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn ignores_hangup() -> bool {
+    false
+}
