@@ -1,10 +1,12 @@
-# A command engine that starts no program of its own, so that a run's time is the runner's.
-read -r request
-role=${request#*\"role\":\"}
-binding=${request##*\"handoff\":\{\"binding\":\"}
+# A command engine that does next to nothing, so that a run's time is the runner's.
+set -f
+IFS='"'
+set -- $(grep -oE '"(role|binding)":"[a-z_0-9]+')
+unset IFS
+role=${4%?} binding=$7
 check='test -f done.txt'
 pass='"result": "PASS", "evidence": "seen"'
-case ${role%%\"*} in
+case $role in
 planner)
     report='"contract": {"outcome": "done.txt exists", "acceptance_criteria": [{"id": "C1", "criterion": "It exists"}],
         "milestones": [{"id": "M1", "outcome": "Add it", "criteria": ["C1"], "affected_paths": ["done.txt"],
@@ -19,6 +21,5 @@ tester)
         "checks": [{"command": "'$check'", "exit_code": 0}]' ;;
 *) report='"decision": "COMPLETE", "reason": "Met"' ;;
 esac
-set -f
 # Unquoted, so that its lines are joined.
-echo '{"type": "report", "report": {"binding": "'"${binding%%\"*}"'",' $report '}}'
+echo '{"type": "report", "report": {"binding": "'"$binding"'",' $report '}}'

@@ -104,6 +104,7 @@ impl Attempt<'_> {
                 Ok(match (room, &transcript.answer) {
                     (0, _) => Flow::EndWithin(Duration::ZERO),
                     (_, Some(_)) => Flow::EndWithin(GRACE),
+                    _ if transcript.is_locked_out() => Flow::EndWithin(Duration::ZERO),
                     (_, None) => Flow::Continue,
                 })
             });

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::adapter::{Adapter, Event};
 use crate::run::citation::ToolRun;
-use crate::run::usage::{EngineError, Usage};
+use crate::run::usage::{EngineError, ErrorKind, Usage};
 
 /// A longer line is logged and not read.
 const MAX_LINE: usize = 4 << 20;
@@ -20,12 +20,14 @@ pub struct Transcript<'a> {
     pub answer: Option<String>,
     pub error: Option<EngineError>,
     pub usage: Usage,
+    /// Refused sign-ins since the last tool call.
+    refusals: u32,
 }
 
 impl<'a> Transcript<'a> {
     pub fn new(adapter: Box<dyn Adapter>, watcher: &'a dyn Fn(&Event)) -> Self {
         let (line, tools) = (Vec::new(), VecDeque::new());
-        Transcript { adapter, watcher, line, tools, answer: None, error: None, usage: Usage::default() }
+        Transcript { adapter, watcher, line, tools, answer: None, error: None, usage: Usage::default(), refusals: 0 }
     }
 
     pub fn feed(&mut self, chunk: &[u8]) {
@@ -44,6 +46,11 @@ impl<'a> Transcript<'a> {
         if self.answer.is_none() {
             self.adapter.finish(exit_code, stderr).into_iter().for_each(|event| self.note(event));
         }
+    }
+
+    /// One refusal may only mean that a token is due for renewal. Some programs go on asking for minutes.
+    pub fn is_locked_out(&self) -> bool {
+        self.refusals >= 3
     }
 
     /// The tool calls that ran to their end.
@@ -70,6 +77,7 @@ impl<'a> Transcript<'a> {
                 if self.tools.len() == MAX_TOOLS {
                     self.tools.pop_front();
                 }
+                self.refusals = 0;
                 command.truncate(command.floor_char_boundary(MAX_COMMAND));
                 self.tools.push_back((id, ToolRun { command, exit_code: None }, false));
             }
@@ -80,6 +88,7 @@ impl<'a> Transcript<'a> {
             }
             Event::Error(mut error) => {
                 error.message.truncate(error.message.floor_char_boundary(2000));
+                self.refusals += u32::from(error.kind == ErrorKind::Auth);
                 self.error = Some(error);
             }
             Event::Report(answer) => self.answer = Some(answer),
