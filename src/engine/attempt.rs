@@ -1,7 +1,7 @@
 //! Runs one attempt's engine, or reads back what it wrote before a crash.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -93,7 +93,7 @@ impl Attempt<'_> {
         let run = || {
             let (mut stderr, mut stdout) =
                 (File::create(self.folder.join("stderr.log"))?, File::create(self.output())?);
-            let exit = launch.run(|stream, chunk| {
+            launch.run(|stream, chunk| {
                 let chunk = &chunk[..chunk.len().min(room)];
                 room -= chunk.len();
                 // To the file first, so that a crash loses nothing that we have seen.
@@ -107,8 +107,7 @@ impl Attempt<'_> {
                     _ if transcript.is_locked_out() => Flow::EndWithin(Duration::ZERO),
                     (_, None) => Flow::Continue,
                 })
-            });
-            io::Result::Ok(exit?)
+            })
         };
         let exit =
             run().with_context(|| format!("cannot run the engine with its output in {}", self.folder.display()))?;
