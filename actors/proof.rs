@@ -11,11 +11,12 @@ use crate::run::state::State;
 
 pub fn inspect(farm: &Farm, state: &State) -> Result<Input> {
     let source = farm.workspace.observe(&state.source)?;
-    let changes = match state.step {
-        Step::Gate => farm.repository.changes(&state.start.base.tree, &source.tree)?,
-        _ => Vec::new(),
-    };
-    Ok(Input::Inspected(Inspection { source, damaged: replay::damaged(&farm.run_dir, state), changes }))
+    let (mut changes, mut left_out) = (Vec::new(), Vec::new());
+    if state.step == Step::Gate {
+        changes = farm.repository.changes(&state.start.base.tree, &source.tree)?;
+        left_out = farm.workspace.left_out()?;
+    }
+    Ok(Input::Inspected(Inspection { source, damaged: replay::damaged(&farm.run_dir, state), changes, left_out }))
 }
 
 pub fn replay(farm: &Farm, state: &State, leash: &Leash) -> Result<Input> {

@@ -38,7 +38,9 @@ pub fn main(common: &Common) -> Result<ExitCode> {
                     Landed::WorkingTree => (None, format!("Applied the run's change{label} to your working tree.")),
                 };
                 journal.submit(Input::Merged(commit))?;
-                Workspace::of(&session.repository, &state.start).remove()?;
+                if state.completion.as_ref().is_some_and(|completion| completion.left_out().is_empty()) {
+                    Workspace::of(&session.repository, &state.start).remove()?;
+                }
                 message
             }
         }

@@ -127,20 +127,29 @@ fn dispatch(arguments: Vec<OsString>) -> Result<ExitCode> {
     let matches = parser.try_get_matches_from_mut(arguments).unwrap_or_else(|error| error.exit());
     let Cli { command, mut common, flags } = Cli::from_arg_matches(&matches)?;
     common.typed = typed(&parser, &matches);
-    let act = |action| Session::find(&common)?.act_and_continue(action);
-    let Some(command) = command else { return flags::main(&common, flags) };
-    flags::refuse_beside_a_subcommand(&parser, &matches)?;
+    let outcome = match command {
+        Some(command) => flags::refuse_beside_a_subcommand(&parser, &matches).and_then(|()| execute(&common, command)),
+        None => flags::main(&common, flags),
+    };
+    if let (Err(error), true) = (&outcome, common.json) {
+        terminal::json(&serde_json::json!({"error": format!("{error:#}")}))?;
+    }
+    outcome
+}
+
+fn execute(common: &Common, command: Command) -> Result<ExitCode> {
+    let act = |action| Session::find(common)?.act_and_continue(action);
     match command {
-        Command::Run(arguments) => run::main(&common, arguments),
-        Command::Status(arguments) => status::main(&common, &arguments),
+        Command::Run(arguments) => run::main(common, arguments),
+        Command::Status(arguments) => status::main(common, &arguments),
         Command::Answer { answers } => act(Action::Answer(answers)),
         Command::Approve { token } => act(Action::Approve { token }),
         Command::Revise { feedback } => act(Action::Feedback(feedback)),
-        Command::Resume(arguments) => resume::main(&common, arguments),
-        Command::Cancel => cancel::main(&common),
-        Command::Merge => merge::main(&common),
-        Command::Runs => runs::main(&common),
-        Command::Demo => demo::main(&common),
+        Command::Resume(arguments) => resume::main(common, arguments),
+        Command::Cancel => cancel::main(common),
+        Command::Merge => merge::main(common),
+        Command::Runs => runs::main(common),
+        Command::Demo => demo::main(common),
     }
 }
 

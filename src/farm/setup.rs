@@ -1,5 +1,6 @@
 //! Provides a revision's dependencies: from the user's checkout, or from the `setup-command`.
 
+use std::collections::hash_map::Entry;
 use std::fs;
 use std::path::PathBuf;
 use std::sync::{Arc, PoisonError};
@@ -15,8 +16,12 @@ use crate::source::dependencies::Dependencies;
 use crate::source::pool;
 use crate::source::tree::Tree;
 
+/// Marks a finished set-up, and names the tree that it ran on.
+const READY: &str = "ready";
+
 impl Farm {
     /// The set-up runs once for each set of manifests and lock files, which is how a task adds a dependency.
+    /// One that also builds the project runs for each revision.
     pub fn provide(&self, revision: &Revision, leash: &Leash) -> Result<Provision> {
         let command = self.settings.setup_command.as_deref().filter(|command| !command.trim().is_empty());
         let mut manifests = Vec::new();
@@ -25,13 +30,24 @@ impl Farm {
                 manifests.extend(declares_dependencies(path).then(|| format!("{object} {path}")));
             })?;
         }
-        let key = digest(&(command, manifests), 12);
         let mut provisions = self.provisions.lock().unwrap_or_else(PoisonError::into_inner);
-        if !provisions.contains_key(&key) {
-            let provision = self.make(revision, command, &key, leash)?;
-            provisions.insert(key.clone(), provision);
+        let mut provide = |key: String| match provisions.entry(key) {
+            Entry::Occupied(known) => anyhow::Ok(known.get().clone()),
+            Entry::Vacant(new) => {
+                let provision = self.make(revision, command, new.key(), leash)?;
+                Ok(new.insert(provision).clone())
+            }
+        };
+        let key = digest(&(command, manifests), 12);
+        let provision = provide(key.clone())?;
+        let is_of_this_revision =
+            fs::read(self.depots().join(key).join(READY)).is_ok_and(|of| of == revision.tree.0.as_bytes());
+        match &provision {
+            Ok(made) if command.is_some() && !is_of_this_revision && made.hold_a_build() => {
+                provide(digest(&(command, &revision.tree), 12))
+            }
+            _ => Ok(provision),
         }
-        Ok(provisions[&key].clone())
     }
 
     fn make(&self, revision: &Revision, command: Option<&str>, key: &str, leash: &Leash) -> Result<Provision> {
@@ -41,7 +57,7 @@ impl Farm {
             return Ok(Ok(Arc::new(from_checkout()?)));
         }
         let place = self.depots().join(key);
-        let (tree, ready) = (Tree::within(&self.repository, place.clone()), place.join("ready"));
+        let (tree, ready) = (Tree::within(&self.repository, place.clone()), place.join(READY));
         if !ready.exists() {
             let given = from_checkout()?;
             if command.is_none() && given.entries.is_empty() {
@@ -56,7 +72,7 @@ impl Farm {
                     return Ok(Err(receipt));
                 }
             }
-            fs::write(&ready, "")?;
+            files::replace(&ready, &revision.tree.0)?;
         }
         let none = Dependencies { root: tree.dir.clone(), entries: Vec::new() };
         Ok(Ok(Arc::new(if tree.dir.exists() { Dependencies::left_in(&tree)? } else { none })))

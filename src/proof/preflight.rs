@@ -22,11 +22,8 @@ pub fn run(farm: &Farm, state: &State, leash: &Leash) -> Result<Input> {
         Err(receipt) => return Ok(Input::Halted(Pause::SetupFailed(receipt))),
     };
     let slot = farm.slot(&state.source, &dependencies)?;
-    if !state.start.sandboxed
-        && !state.start.in_place
-        && let Some(path) = foreign_import(farm, &slot.tree, &dependencies, leash)?
-    {
-        return Ok(Input::Halted(Pause::ForeignImport(path)));
+    if let Some(pause) = foreign_import(farm, state, &slot.tree, &dependencies, leash)? {
+        return Ok(Input::Halted(pause));
     }
     let command =
         state.settings.test_command.clone().or_else(|| suite::detect(&slot.tree.dir, dependencies.virtualenv()));
@@ -42,8 +39,14 @@ pub fn run(farm: &Farm, state: &State, leash: &Leash) -> Result<Input> {
     })
 }
 
-/// With no mount, an editable install makes the copy's tests import the user's checkout.
-fn foreign_import(farm: &Farm, tree: &Tree, dependencies: &Dependencies, leash: &Leash) -> Result<Option<String>> {
+/// Would the copy's Python tests import other code than the copy's?
+fn foreign_import(
+    farm: &Farm,
+    state: &State,
+    tree: &Tree,
+    dependencies: &Dependencies,
+    leash: &Leash,
+) -> Result<Option<Pause>> {
     if !["pyproject.toml", "setup.py", "setup.cfg"].iter().any(|manifest| tree.dir.join(manifest).exists()) {
         return Ok(None);
     }
@@ -64,5 +67,9 @@ fn foreign_import(farm: &Farm, tree: &Tree, dependencies: &Dependencies, leash: 
         &log,
         leash,
     )?;
-    Ok(receipt.tail.strip_prefix("imports from ").map(str::to_owned))
+    let found = |how| receipt.tail.lines().find_map(|line| line.strip_prefix(how)).map(str::to_owned);
+    // A set-up installs its copy again for each candidate, and a mount leads an editable install to the candidate.
+    let copy = found("copy ").filter(|_| state.settings.setup_command.is_none());
+    let link = found("link ").filter(|_| !state.start.sandboxed && !state.start.in_place);
+    Ok(copy.map(Pause::InstalledCopy).or(link.map(Pause::ForeignImport)))
 }

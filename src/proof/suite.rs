@@ -68,7 +68,7 @@ pub fn obstacle(receipt: &Receipt, output: &str, request: &str) -> Option<String
     if receipt.passed() || receipt.timed_out {
         return None;
     }
-    if matches!(receipt.exit_code, Some(126 | 127)) {
+    if matches!(receipt.exit_code, Some(126 | 127)) || output.trim_end().ends_with("] Error 127") {
         return Some("a program that it needs is missing".to_owned());
     }
     if output.contains("Missing script:") || output.contains("error: unrecognized arguments:") {

@@ -168,7 +168,7 @@ fn new_round(state: &mut State) {
 fn approved(state: &mut State, approval: &Approval) {
     match approval {
         Approval::Plan { .. } => {
-            state.planning.approved = true;
+            (state.planning.approved, state.planning.last_approved) = (true, state.planning.contract.clone());
             state.execution = Execution::default();
             state.ledger.rescope(&state.planning.contract.iter().flat_map(|c| c.criterion_ids()).collect::<Vec<_>>());
         }

@@ -37,6 +37,18 @@ fn is_shell(program: &str) -> bool {
     matches!(program.rsplit('/').next(), Some("sh" | "bash" | "zsh" | "dash"))
 }
 
+/// Whether a command ends in a way that hides every failure before it.
+pub fn cannot_fail(command: &str) -> bool {
+    let last = command.rsplit([';', '|', '\n']).find(|part| !part.trim().is_empty()).unwrap_or_default();
+    let is_piped = command.trim_end().strip_suffix(last.trim_end()).is_some_and(|start| start.ends_with('|'));
+    match last.split_whitespace().collect::<Vec<_>>()[..] {
+        _ if command.contains("pipefail") || command.contains("set -e") || last.contains("&&") => false,
+        ["true" | ":"] | ["exit", "0"] | ["echo", ..] => !command.contains("exit 1"),
+        ["tail" | "head" | "tee" | "cat", ..] => is_piped,
+        _ => false,
+    }
+}
+
 /// Whether a command, or prose that quotes one, runs `git status`.
 pub fn runs_git_status(text: &str) -> bool {
     let words: Vec<_> = text.split(|c: char| c.is_whitespace() || "`'\"();|&".contains(c)).collect();
@@ -78,6 +90,14 @@ mod tests {
         assert!(!matches("pytest", "echo pytest", Some(0)));
         assert!(!matches("pytest", "pytest || true", Some(0)));
         assert!(!matches("pytest", "pytest", Some(1)));
+    }
+
+    #[test]
+    fn a_check_whose_ending_hides_failures_is_known() {
+        assert!(
+            ["true", "make || true", "make; exit 0", "make 2>&1 | tail -5", "echo ok"].into_iter().all(cannot_fail)
+        );
+        assert!(!["make", "cat a", "echo a | grep b", "echo a && make", "make && true"].into_iter().any(cannot_fail));
     }
 
     #[test]

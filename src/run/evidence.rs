@@ -3,10 +3,11 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::citation::was_run;
+use super::citation::{cannot_fail, was_run};
 use super::contract::{Contract, Proof};
 use super::event::{Change, Validation};
 use super::findings::Ledger;
+use super::gate::Completion;
 use super::ids::{CriterionId, Revision, RunId, list};
 use super::pause::some_of;
 use super::receipt::{Checked, Origin, Replay};
@@ -134,7 +135,13 @@ fn not_verified(state: &State, contract: &Contract, validation: &Validation, che
     }
     for CheckEvidence { checked: Checked { origin, receipt }, matched } in checks {
         if *origin == Origin::FailingSuite && !receipt.passed() {
-            gaps.push(format!("The suite `{}` failed before the work, and still fails.", receipt.command));
+            gaps.push(format!(
+                "The suite `{}` failed before the work, and still fails: a new failure would not show.",
+                receipt.command
+            ));
+        }
+        if origin.is_required() && cannot_fail(&receipt.command) {
+            gaps.push(format!("The check `{}` cannot fail.", receipt.command));
         }
         if *matched == Some(false) {
             gaps.push(format!("The Tester's events do not show `{}`; only the runner's run counts.", receipt.command));
@@ -147,6 +154,9 @@ fn not_verified(state: &State, contract: &Contract, validation: &Validation, che
         gaps.push(format!("The Tester's observations are of a copy in which {} changed.", {
             some_of(&validation.witnessed.edited)
         }));
+    }
+    if let Some(left_out @ [_, ..]) = state.completion.as_ref().map(Completion::left_out) {
+        gaps.push(format!("Git ignores these, so they are only in the run's worktree: {}.", some_of(left_out)));
     }
     gaps.extend(state.ledger.open().map(|entry| format!("Finding {} is open: {}", entry.id, entry.finding.finding)));
     if !state.start.sandboxed {

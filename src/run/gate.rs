@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::citation::cannot_fail;
+use super::contract::Proof;
 use super::event::Change;
 use super::ids::{Revision, list};
 use super::input::Inspection;
@@ -14,11 +16,16 @@ pub struct Completion {
     plan_token: String,
     source: Revision,
     changes: Vec<Change>,
+    left_out: Vec<String>,
 }
 
 impl Completion {
     pub fn changes(&self) -> &[Change] {
         &self.changes
+    }
+
+    pub fn left_out(&self) -> &[String] {
+        &self.left_out
     }
 }
 
@@ -69,12 +76,30 @@ pub fn objections(state: &State) -> Vec<Objection> {
         let text = format!("finding {} is open: {}", entry.id, entry.finding.finding);
         found.push(if entry.rechecked { Defect(text) } else { Unverified(text) });
     }
+    if state.remaining().is_empty() {
+        found.extend(nothing_shown(state).map(Defect));
+    }
     if report.verdict == Verdict::Fail {
         found.push(Defect("the Tester's verdict is FAIL".to_owned()));
     } else {
         found.extend(missing_receipts(state).map(Unverified));
     }
     found
+}
+
+/// Where behaviour was to change, checks can all pass and still show nothing.
+fn nothing_shown(state: &State) -> Option<String> {
+    state.contract().filter(|contract| contract.proof == Proof::Change)?;
+    if state.source.tree == state.start.base.tree {
+        return Some("the plan changes behaviour, and no file has changed".to_owned());
+    }
+    let checks = &state.execution.round.replay.as_ref()?.checks;
+    let suite = state.baseline.as_ref()?;
+    let suite = checks.iter().map(|check| &check.receipt).find(|receipt| receipt.command == suite.command)?;
+    let has_a_real_check =
+        checks.iter().any(|check| check.origin.is_required() && !cannot_fail(&check.receipt.command));
+    (!suite.passed() && !has_a_real_check)
+        .then(|| format!("`{}` still fails, and the plan has no check that could fail", suite.command))
 }
 
 fn missing_receipts(state: &State) -> Option<String> {
@@ -103,7 +128,12 @@ pub fn complete(state: &State, seen: Inspection) -> Result<Completion, Vec<Strin
     let unmet = conditions.into_iter().filter(|(holds, _)| !holds).map(|(_, reason)| reason.to_owned());
     let reasons: Vec<_> = unmet.chain(objections(state).into_iter().map(Objection::into_text)).collect();
     if reasons.is_empty() {
-        Ok(Completion { plan_token: state.plan_token(), source: seen.source, changes: seen.changes })
+        Ok(Completion {
+            plan_token: state.plan_token(),
+            source: seen.source,
+            changes: seen.changes,
+            left_out: seen.left_out,
+        })
     } else {
         Err(reasons)
     }

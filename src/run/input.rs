@@ -43,6 +43,8 @@ pub struct Inspection {
     pub damaged: Vec<String>,
     /// From the run's base to `source`.
     pub changes: Vec<Change>,
+    /// What Builders made that the project ignores, and so is in no commit.
+    pub left_out: Vec<String>,
 }
 
 #[derive(Clone, Debug)]

@@ -21,6 +21,8 @@ pub enum Pause {
     },
     /// With no sandbox, the tests would import this path instead of the run's copy.
     ForeignImport(String),
+    /// The tests would import a copy of this folder that was installed before the work began.
+    InstalledCopy(String),
     InvalidReport {
         role: Role,
         error: String,
@@ -87,6 +89,11 @@ impl Pause {
                 "PAUSED_PREFLIGHT",
                 format!("Without bubblewrap the tests would import {path}, not the run's copy of it."),
                 "Install bubblewrap and start a new run, or remove the editable install.",
+            ),
+            Pause::InstalledCopy(path) => row(
+                "PAUSED_PREFLIGHT",
+                format!("The tests would import an installed copy of {path}, which no change would reach."),
+                "Install it in editable form (pip install -e .), or add --setup-command CMD.",
             ),
             Pause::InvalidReport { role, error } => row(
                 "PAUSED_INVALID_OUTPUT",

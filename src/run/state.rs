@@ -60,6 +60,7 @@ pub struct Planning {
     /// Reviews since a person last gave the Planner something new.
     pub reviews: u32,
     pub approved: bool,
+    pub last_approved: Option<Contract>,
 }
 
 /// Everything that rests on one approved contract.
@@ -118,6 +119,20 @@ pub struct Approved {
     pub approval: Approval,
     pub by_policy: bool,
     pub by: Option<Person>,
+}
+
+impl Planning {
+    /// The criteria and checks of the last approved plan that the draft drops or rewords.
+    pub fn dropped(&self) -> Vec<String> {
+        let Some((old, new)) = self.last_approved.as_ref().zip(self.contract.as_ref()) else { return Vec::new() };
+        let criteria = old.acceptance_criteria.iter().filter(|old| {
+            !new.acceptance_criteria
+                .iter()
+                .any(|new| new.criterion == old.criterion && new.human_review >= old.human_review)
+        });
+        let commands = old.commands().filter(|old| new.commands().all(|new| new != *old));
+        criteria.map(|old| format!("{} {}", old.id, old.criterion)).chain(commands.cloned()).collect()
+    }
 }
 
 impl Approved {

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use serde_json::Value;
 
 use super::git::{path_of, records};
 use super::mirror;
@@ -13,6 +14,7 @@ use super::tree::Tree;
 const FOLDERS: [&str; 6] = ["node_modules", "vendor", "__pypackages__", ".yarn", ".pnp.cjs", ".pnp.loader.mjs"];
 /// Build products that sit among the source, such as a generated `_version.py` or a compiled extension.
 const PRODUCT_ENDINGS: [&str; 6] = ["py", "so", "pyd", "dylib", "node", "egg-info"];
+const BUILD_FOLDERS: [&str; 6] = ["dist", "build", "out", "lib", "bin", ".next"];
 
 /// Paths below `root`, which is the user's checkout or a tree where the `setup-command` ran. No agent writes to it.
 #[derive(Clone, Debug)]
@@ -58,6 +60,17 @@ impl Dependencies {
         top.map(PathBuf::as_path).find(|path| self.root.join(path).join("pyvenv.cfg").is_file())
     }
 
+    /// Whether any of them was made from the project's own code, and so is out of date for another revision.
+    pub fn hold_a_build(&self) -> bool {
+        let within = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let pythons = self.virtualenv().into_iter().flat_map(|path| within(self.root.join(path).join("lib")));
+        let packages = pythons.flat_map(|python| within(python.join("site-packages")));
+        let mut origins = packages.filter_map(|package| fs::read(package.join("direct_url.json")).ok());
+        let is_copied = |origin: Value| origin["dir_info"].is_object() && origin["dir_info"]["editable"] != true;
+        self.entries.iter().any(|path| BUILD_FOLDERS.iter().any(|name| path.ends_with(name)))
+            || origins.any(|origin| serde_json::from_slice(&origin).is_ok_and(is_copied))
+    }
+
     /// Makes the tree's copies equal to the originals again, whatever was written into them.
     pub(super) fn mirror_into(&self, tree: &Tree) -> Result<()> {
         mirror::refresh(&self.root, &tree.dir, &self.entries, &tree.scratch_file("mirrored"))
@@ -70,7 +83,7 @@ pub(super) fn ignored(tree: &Tree) -> Result<Vec<PathBuf>> {
     Ok(paths(&tree.git().command(query).run()?))
 }
 
-fn paths(output: &[u8]) -> Vec<PathBuf> {
+pub(super) fn paths(output: &[u8]) -> Vec<PathBuf> {
     records(output).map(|path| path_of(path.strip_suffix(b"/").unwrap_or(path))).collect()
 }
 

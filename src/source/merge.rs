@@ -16,6 +16,7 @@ pub enum Landed {
 
 pub fn land(repository: &Repository, start: &Start, result: &Revision) -> Result<Landed> {
     let branch = start.branch().unwrap_or_default();
+    repository.ensure_not_checked_out(&format!("refs/heads/{branch}"))?;
     if start.is_dirty() {
         let patch = repository.patch(&start.base.tree.0, &result.tree.0).run()?;
         let apply = || repository.git().command("apply --allow-empty --whitespace=nowarn").input(patch.clone());

@@ -27,7 +27,9 @@ pub fn refresh(from: &Path, to: &Path, entries: &[PathBuf], stamp: &Path) -> Res
     let mirrored_at = fs::metadata(stamp).ok().filter(|_| same_origin).map(|found| ctime(&found));
     for entry in entries {
         if make_real_folders(to, entry.parent().unwrap_or(Path::new("")))? {
-            mirror(&from.join(entry), &to.join(entry), mirrored_at)
+            // A `node_modules` that is a link would lead every write to the user's own.
+            let original = from.join(entry).canonicalize().unwrap_or_else(|_| from.join(entry));
+            mirror(&original, &to.join(entry), mirrored_at)
                 .with_context(|| format!("cannot copy {}", from.join(entry).display()))?;
         }
     }
@@ -39,7 +41,7 @@ pub fn copy(from: &Path, to: &Path) -> Result<()> {
 }
 
 /// False if the candidate has put a file or a link on the way, through which we would write somewhere else.
-fn make_real_folders(root: &Path, below: &Path) -> Result<bool> {
+pub fn make_real_folders(root: &Path, below: &Path) -> Result<bool> {
     let mut folder = root.to_owned();
     for part in below {
         folder.push(part);

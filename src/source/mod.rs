@@ -2,6 +2,7 @@
 
 pub mod dependencies;
 mod git;
+mod keepsakes;
 pub mod merge;
 mod mirror;
 pub mod pool;

@@ -6,7 +6,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::git::{Git, path_of, records};
 use crate::host::environment::user_folder;
@@ -84,6 +84,13 @@ impl Repository {
 
     pub fn tracks(&self, path: &str) -> Result<bool> {
         Ok(self.root.join(path).exists() && !self.git().command("ls-files --").args([path]).run()?.is_empty())
+    }
+
+    /// Moving a branch that is checked out would leave its files behind, as a staged revert.
+    pub(super) fn ensure_not_checked_out(&self, branch: &str) -> Result<()> {
+        let place = self.git().command("for-each-ref --format=%(worktreepath)").args([branch]).text()?;
+        ensure!(place.is_empty(), "The run's branch is checked out in {place}. Switch to another branch there.");
+        Ok(())
     }
 
     pub(super) fn git(&self) -> Git {

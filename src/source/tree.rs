@@ -92,11 +92,21 @@ impl Tree {
         for stale in ["index.lock", "HEAD.lock"] {
             files::remove(&self.admin.join(stale))?;
         }
+        self.follow_repository()?;
         if !self.admin.join("HEAD").exists() {
             self.keep_out(&[])?;
-            fs::write(self.admin.join("commondir"), self.repository.common_dir.as_os_str().as_bytes())?;
-            fs::write(self.admin.join(PROJECT_LINK), self.repository.root.as_os_str().as_bytes())?;
             files::replace(&self.admin.join("HEAD"), "ref: refs/autocode/unborn\n")?;
+        }
+        Ok(())
+    }
+
+    /// Points the private Git folder at the repository, which the user may have moved.
+    pub(super) fn follow_repository(&self) -> Result<()> {
+        for (name, target) in [("commondir", &self.repository.common_dir), (PROJECT_LINK, &self.repository.root)] {
+            let (link, target) = (self.admin.join(name), target.as_os_str().as_bytes());
+            if !fs::read(&link).is_ok_and(|current| current == target) {
+                files::replace(&link, target)?;
+            }
         }
         Ok(())
     }

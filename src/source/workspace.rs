@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use super::dependencies::{self, Dependencies};
+use super::keepsakes;
 use super::repository::{Difference, Repository};
 use super::tree::Tree;
 use crate::host::files;
@@ -116,12 +117,24 @@ impl Workspace {
             let tip = self.tip()?;
             return Ok(!self.tree.is_checkout() && tip.is_none_or(|(commit, _)| commit == revision.commit));
         }
+        self.tree.follow_repository()?;
         for (path, commit) in &revision.submodules {
-            if !self.tree.submodule(path)?.survey()?.is_clean_at(commit) {
+            let inner = self.tree.submodule(path)?;
+            if !inner.follow_repository().and_then(|()| inner.survey())?.is_clean_at(commit) {
                 return Ok(false);
             }
         }
         Ok(self.tree.survey()?.is_clean_at(&revision.commit))
+    }
+
+    /// The worktree's ignored files, other than dependencies and the usual caches.
+    pub fn left_out(&self) -> Result<Vec<String>> {
+        if self.tree.is_checkout() {
+            return Ok(Vec::new());
+        }
+        let query = self.tree.git().command("ls-files -z --others --directory --no-empty-directory --exclude-from");
+        let found = dependencies::paths(&query.args([self.tree.scratch_file("excludes")]).run()?);
+        Ok(found.iter().map(|path| path.to_string_lossy().into_owned()).collect())
     }
 
     /// Makes the tree ready for a Builder.
@@ -132,7 +145,9 @@ impl Workspace {
         }
         if self.tree.is_checkout() {
             // What the user ignores now stays theirs, whatever the Builder does to the ignore rules.
-            return self.tree.keep_out(&dependencies::ignored(&self.tree)?);
+            let ignored = dependencies::ignored(&self.tree)?;
+            keepsakes::save(&self.tree, &ignored)?;
+            return self.tree.keep_out(&ignored);
         }
         self.tree.keep_out(&dependencies.entries)?;
         self.tree.link()?;
@@ -149,7 +164,8 @@ impl Workspace {
             self.observe(before)?;
         }
         self.tree.prepare()?;
-        let mut paths = self.undo_nested_repositories(&aside)?;
+        let mut paths = keepsakes::restore(&self.tree)?;
+        paths.extend(self.undo_nested_repositories(&aside)?);
         paths.extend(self.undo_submodule_edits(before, &aside)?);
 
         let mut tree = self.tree.snapshot()?;
@@ -177,6 +193,7 @@ impl Workspace {
         // The list is kept with the changes, or a repeat after a crash would find a clean tree and no trespass.
         let list = aside.join("paths.json");
         if !paths.is_empty() {
+            files::make_folder(&aside)?;
             files::replace(&list, serde_json::to_vec(&paths)?)?;
         }
         let paths = fs::read(&list).ok().and_then(|json| serde_json::from_slice(&json).ok());
@@ -226,6 +243,7 @@ impl Workspace {
 
     /// Moves the branch and the tree's `HEAD` to `commit`, and keeps it from Git's garbage collection as `name`.
     fn record(&self, commit: &CommitId, name: &str) -> Result<()> {
+        self.branch.iter().try_for_each(|branch| self.tree.repository.ensure_not_checked_out(branch))?;
         let refs: Vec<_> = self.branch.iter().cloned().chain([self.keeper(name)]).collect();
         self.tree.repository.set_refs(&refs, commit)?;
         match &self.branch {

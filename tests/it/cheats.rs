@@ -175,3 +175,42 @@ fn an_early_complete_skips_no_milestone() {
     world.script(json!({"contract": contract, "builder": [{}, {"sh": ":"}], "completion_reviewer": waves()}));
     assert_eq!(world.stops(&[], "PAUSED_NO_PROGRESS")["milestones"][1]["status"], "current");
 }
+
+#[test]
+fn with_the_suite_still_failing_a_plan_that_cannot_fail_carries_nothing() {
+    for plan in [json!([]), json!(["sh tests/add_test.sh | tail"])] {
+        let mut script = json!({"contract": contract(), "tester": cites("true"), "completion_reviewer": waves()});
+        script["contract"]["milestones"][0]["validation_plan"] = plan;
+        World::new().script(script.clone()).completes(&["--test-command", CHECK]);
+        script["builder"] = json!([{"sh": NO_FIX}]);
+        let status = World::new().script(script).stops(&["--test-command", CHECK], "PAUSED_NO_PROGRESS");
+        assert_mentions(&status["stop_reason"], "no check that could fail");
+    }
+}
+
+#[test]
+fn a_run_that_changes_nothing_completes_only_if_its_plan_changes_no_behaviour() {
+    let mut script = json!({"contract": contract_for(&["src"], "ls"), "builder": [{"sh": ":"}], "tester": cites("ls")});
+    let status = World::new().script(script.clone()).stops(&[], "PAUSED_NO_PROGRESS");
+    assert_mentions(&status["stop_reason"], "no file has changed");
+    script["contract"]["proof"] = json!("none");
+    World::new().script(script).completes(&[]);
+}
+
+#[test]
+fn policy_approves_no_revision_that_drops_an_approved_criterion() {
+    let mut easier = contract();
+    easier["acceptance_criteria"][0]["criterion"] = json!("It prints something");
+    let blocked = json!({"report": {"status": "BLOCKED", "summary": "Which style?"}});
+    let world = World::new();
+    world.script(json!({"planner": [{}, {"report": {"contract": easier}}], "builder": [blocked, {}]}));
+    world.stops(&[], "WAITING_FOR_USER");
+    world.autocode(&["answer", "B1=Tabs"]).exits(2).says("No longer as it was approved: C1 2 and 3 make 5");
+}
+
+#[test]
+fn a_repair_cannot_swap_a_failed_check_for_one_that_never_ran() {
+    let world = World::new();
+    world.script(json!({"tester": [cites("test -f missing")[0], cites("echo never run")[0]]}));
+    assert_mentions(&world.stops(&[], "PAUSED_INVALID_OUTPUT")["stop_reason"], "which was not run");
+}

@@ -112,3 +112,33 @@ fn dependencies_are_never_copied_through_a_link_that_a_builder_made() {
     world.script(json!({"contract": contract_for(&["src", "web"], CHECK), "builder": builder})).completes(&[]);
     assert_eq!(world.sh("ls ../elsewhere/node_modules"), "precious\n");
 }
+
+#[test]
+fn an_installed_copy_of_the_project_is_refused_unless_the_setup_installs_it_again() {
+    let (world, copying) = (World::new(), install().replace("-e .", "."));
+    world.write(".gitignore", "build/\n");
+    python_project(&world);
+    world.sh(&copying);
+    assert_mentions(&world.stops(&[], "PAUSED_PREFLIGHT")["stop_reason"], "an installed copy");
+    world.sh("rm -r .venv build");
+    let fix = json!([{"sh": "sed -i 's/-/+/' src/adder/__init__.py"}]);
+    world
+        .script(json!({"contract": contract_for(&["src"], "pytest"), "builder": fix, "tester": [{"run": ["pytest"]}]}));
+    world.autocode(&["resume", "--setup-command", &format!("{copying} && rm -r build")]).exits(0);
+}
+
+#[test]
+fn a_setup_that_builds_the_project_runs_for_each_candidate() {
+    let world = World::new();
+    world.completes(&["--setup-command", "cp -r src dist", "--checks", "test $(sh dist/add.sh 2 3) = 5"]);
+}
+
+#[test]
+fn a_dependency_folder_that_is_a_link_is_copied_and_not_written_through() {
+    let world = World::new();
+    world.write("../shared/a.js", "mine").write(".gitignore", "node_modules\n").commit();
+    world.sh("ln -s $WORLD/shared node_modules");
+    world.script(json!({"builder": [{"sh": format!("echo theirs > node_modules/a.js; {FIX}")}]}));
+    world.completes(&["--checks", "grep mine node_modules/a.js"]);
+    assert_eq!(world.read("../shared/a.js"), "mine");
+}

@@ -153,3 +153,46 @@ fn a_run_survives_the_loss_of_its_state_folder_and_gits_garbage_collection() {
     world.follow_advice().exits(0);
     assert_eq!(world.handoffs("builder").len(), 1);
 }
+
+#[test]
+fn an_ignored_file_that_an_in_place_builder_deletes_is_put_back() {
+    let world = World::new();
+    world.write(".gitignore", ".env\n").write(".env", "A=1").commit();
+    let status = world.script(json!({"builder": [{"sh": "rm .env"}, {}]})).completes(&["--in-place"]);
+    assert_eq!((world.read(".env").as_str(), text(&status["attempts"][2]["outcome"])), ("A=1", "rejected"));
+}
+
+#[test]
+fn a_builders_ignored_files_are_named_and_outlive_the_merge() {
+    let world = World::new();
+    world.write(".gitignore", "data/\n").commit();
+    world.script(json!({"builder": [{"sh": format!("{FIX}; mkdir src/data src/__pycache__; touch src/data/a src/__pycache__/a")}]}));
+    let status = world.completes(&[]);
+    assert_mentions(&world.evidence()["not_verified"], "worktree: src/data.");
+    world.autocode(&["merge"]).exits(0);
+    world.sh(&format!("test -f '{}/src/data/a'", text(&status["workspace"])));
+}
+
+#[test]
+fn a_branch_that_the_user_has_checked_out_is_neither_moved_nor_merged() {
+    let world = World::new();
+    world.run(&[]).exits(2);
+    let switch = format!("git switch {}", text(&world.status()["branch"]));
+    world.sh(&switch);
+    world.follow_advice().exits(2).says("is checked out in");
+    assert_eq!(world.sh("git status --porcelain; git switch main"), "");
+    world.follow_advice().exits(0);
+    world.sh(&switch);
+    assert_mentions(&world.autocode(&["merge", "--json"]).exits(2).json()["error"], "is checked out in");
+    assert_eq!(world.handoffs("builder").len(), 1);
+}
+
+#[test]
+fn a_project_that_was_moved_still_merges() {
+    let mut world = World::new();
+    world.completes(&[]);
+    world.sh("mv $WORLD/project $WORLD/moved");
+    world.project = world.path("moved");
+    world.autocode(&["merge"]).exits(0);
+    assert_eq!(world.read("src/add.sh"), FIXED);
+}

@@ -56,6 +56,12 @@ fn describe(page: &mut Page, contract: &Contract, state: &State) {
         Proof::None => "none: no test can show this work",
     };
     page.field("Proof", proof);
+    for dropped in state.planning.dropped() {
+        page.styled(NOTICE, &format!("No longer as it was approved: {dropped}"));
+    }
+    if state.baseline.as_ref().is_some_and(|suite| !suite.passed()) {
+        page.styled(NOTICE, "The suite fails already, so only the checks above can hold the work back.");
+    }
     if !contract.may_change_tests.is_empty() {
         page.styled(NOTICE, &format!("May weaken or remove these tests: {}", list(&contract.may_change_tests)));
     }

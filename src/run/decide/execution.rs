@@ -2,7 +2,7 @@
 
 use super::Turn;
 use super::attempts::Submission;
-use crate::run::citation::runs_git_status;
+use crate::run::citation::{runs_git_status, was_run};
 use crate::run::event::{Event, Step, Task, Validation};
 use crate::run::findings::{Author, Listing};
 use crate::run::gate::{self, Objection};
@@ -37,7 +37,12 @@ impl Turn {
 
     pub(super) fn tested(&mut self, submission: &Submission) -> Result<(), String> {
         let report: Test = submission.read()?;
-        let problems = test_problems(&report, &self.state);
+        let mut problems = test_problems(&report, &self.state);
+        if let Some(rejected) = self.state.execution.round.validation.as_ref().filter(|_| submission.launch.is_repair) {
+            let new = report.checks.iter().filter(|check| !rejected.report.checks.contains(check));
+            let unseen = new.filter(|check| !was_run(check, &submission.witnessed.tools));
+            problems.extend(unseen.map(|check| format!("a repair cannot cite `{}`, which was not run", check.command)));
+        }
         if !problems.is_empty() {
             return Err(problems.join("; "));
         }

@@ -47,10 +47,11 @@ impl Turn {
         Ok(())
     }
 
-    /// Leave to weaken a test is a person's to give.
+    /// Leave to weaken a test, or a plan that was approved, is a person's to give.
     fn policy_approves(&self) -> bool {
-        let contract = self.state.planning.contract.as_ref();
-        self.state.settings.approve_by_policy && contract.is_some_and(|contract| contract.may_change_tests.is_empty())
+        let planning = &self.state.planning;
+        let keeps_tests = planning.contract.as_ref().is_some_and(|contract| contract.may_change_tests.is_empty());
+        self.state.settings.approve_by_policy && keeps_tests && planning.dropped().is_empty()
     }
 
     pub(super) fn approve_by_policy(&mut self) {
