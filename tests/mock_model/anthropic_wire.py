@@ -89,18 +89,20 @@ def text_of(holder):
 def stream(request, reply):
     content = []
     if reply.text:
-        content.append(({"type": "text", "text": ""}, {"type": "text_delta", "text": reply.text}))
+        deltas = [{"type": "text_delta", "text": piece} for piece in reply.pieces(reply.text)]
+        content.append(({"type": "text", "text": ""}, deltas))
     if reply.call:
         start = {"type": "tool_use", "id": new_id("toolu"), "name": reply.call.name, "input": {}}
-        content.append((start, {"type": "input_json_delta", "partial_json": json.dumps(reply.call.arguments)}))
+        pieces = reply.pieces(json.dumps(reply.call.arguments))
+        content.append((start, [{"type": "input_json_delta", "partial_json": piece} for piece in pieces]))
 
     usage = {"input_tokens": FRESH_TOKENS, "cache_read_input_tokens": CACHED_TOKENS, "cache_creation_input_tokens": 0}
     message = {"id": new_id("msg"), "type": "message", "role": "assistant", "model": request.model, "content": []}
     events = [{"type": "message_start", "message": {**message, "usage": {**usage, "output_tokens": 1}}}]
-    for index, (start, delta) in enumerate(content):
+    for index, (start, deltas) in enumerate(content):
         events += [
             {"type": "content_block_start", "index": index, "content_block": start},
-            {"type": "content_block_delta", "index": index, "delta": delta},
+            *({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas),
             {"type": "content_block_stop", "index": index},
         ]
     stop_reason = STOP_REASONS.get(reply.cut_short_by, "tool_use" if reply.call else "end_turn")

@@ -8,6 +8,8 @@ CACHED_TOKENS = 200
 OUTPUT_TOKENS = 50
 REASONING_TOKENS = 10  # a part of OUTPUT_TOKENS
 
+PIECES_PER_SECOND = 5
+
 
 @dataclass
 class Request:
@@ -31,6 +33,12 @@ class Reply:
     text: str = ""
     call: Call | None = None
     cut_short_by: str | None = None
+    seconds: float = 0
+
+    def pieces(self, text):
+        """One for each delta. None is empty, so a short text comes in fewer and slower pieces."""
+        count = max(1, min(len(text), round(self.seconds * PIECES_PER_SECOND)))
+        return [text[len(text) * n // count : len(text) * (n + 1) // count] for n in range(count)]
 
 
 class Refusal(Exception):

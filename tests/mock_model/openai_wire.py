@@ -89,7 +89,7 @@ def stream(request, reply):
     response = {"id": new_id("resp"), "object": "response", "created_at": 0, "model": request.model}
     events = [{"type": "response.created", "response": {**response, "status": "in_progress", "output": []}}]
     for index, item in enumerate(items):
-        events += item_events(index, item)
+        events += item_events(index, item, reply)
     status = "incomplete" if reply.cut_short_by else "completed"
     response |= {
         "status": status,
@@ -114,7 +114,7 @@ def call_item(call):
     return {"type": "function_call", "id": new_id("fc"), "arguments": json.dumps(call.arguments), **item}
 
 
-def item_events(index, item):
+def item_events(index, item, reply):
     if item["type"] == "message":
         empty = {"content": []}
         delta = {"type": "response.output_text.delta", "content_index": 0, "delta": item["content"][0]["text"]}
@@ -124,9 +124,10 @@ def item_events(index, item):
     else:
         empty = {"arguments": ""}
         delta = {"type": "response.function_call_arguments.delta", "delta": item["arguments"]}
+    place = {"output_index": index, "item_id": item["id"]}
     return [
         {"type": "response.output_item.added", "output_index": index, "item": {**item, **empty}},
-        {**delta, "output_index": index, "item_id": item["id"]},
+        *({**delta, **place, "delta": piece} for piece in reply.pieces(delta["delta"])),
         {"type": "response.output_item.done", "output_index": index, "item": {**item, "status": "completed"}},
     ]
 

@@ -11,6 +11,7 @@ A named group of `when` fills each `<<name>>` in the turns. A turn has these key
     tool       a tool to call with `arguments`, whether or not the program has it
     report     the final answer, through structured output where the program asks for that
     wrap       text around a report that nothing holds to a schema, with `{}` where the report goes
+    trickle    the seconds over which the reply arrives, in small pieces
     cut        ends the reply early: output_limit or content_filter
     fail       answers with an error: auth, rate_limit, quota, server or overloaded; or `never` answers at all
     times      how often `fail` happens before the rest of the turn does (default: always)
@@ -70,7 +71,7 @@ class Script:
 
 
 def perform(turn, request):
-    reply = Reply(turn.get("say", ""), cut_short_by=turn.get("cut"))
+    reply = Reply(turn.get("say", ""), cut_short_by=turn.get("cut"), seconds=turn.get("trickle", 0))
     if "shell" in turn:
         name = next((name for name in SHELL_TOOLS if name in request.tools), None)
         require(name, f"The script needs a shell, and the tools are {request.tools}.")

@@ -2,6 +2,8 @@
 
 import json
 import threading
+import time
+from contextlib import suppress
 from dataclasses import asdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
@@ -45,24 +47,38 @@ class Handler(BaseHTTPRequestHandler):
                 raise Refusal("auth")
             request = wire.read(json.loads(body), self.headers)
             self.server.record(path=path, **asdict(request))
-            events = wire.stream(request, self.server.script.reply(request))
+            reply = self.server.script.reply(request)
+            events = wire.stream(request, reply)
         except Refusal as refusal:
             status, error = wire.error(refusal)
             self.server.record(path=path, refused=refusal.kind, message=error["error"]["message"])
             self.send(status, "application/json", json.dumps(error), refusal.retry_after)
         else:
-            frames = (f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
-            self.send(200, "text/event-stream", "".join(frames))
+            self.stream(events, reply.seconds)
+
+    def stream(self, events, seconds):
+        frames = [f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode() for event in events]
+        is_piece = [event["type"].endswith("delta") and "usage" not in event for event in events]
+        self.begin(200, "text/event-stream", sum(map(len, frames)))
+        # The runner may stop a program in the middle of a reply.
+        with suppress(ConnectionError):
+            for frame, waits in zip(frames, is_piece, strict=True):
+                if waits:
+                    time.sleep(seconds / sum(is_piece))
+                self.wfile.write(frame)
 
     def send(self, status, content_type, text, retry_after=None):
         body = text.encode()
+        self.begin(status, content_type, len(body), retry_after)
+        self.wfile.write(body)
+
+    def begin(self, status, content_type, length, retry_after=None):
         self.send_response(status)
         self.send_header("content-type", content_type)
-        self.send_header("content-length", str(len(body)))
+        self.send_header("content-length", str(length))
         if retry_after is not None:
             self.send_header("retry-after", str(retry_after))
         self.end_headers()
-        self.wfile.write(body)
 
     def log_message(self, *_):
         """Stderr belongs to the command under test."""
