@@ -12,6 +12,7 @@ pub mod prompt;
 #[cfg(test)]
 mod recorded;
 mod transcript;
+pub mod transport;
 
 use anyhow::{Context, Result, ensure};
 

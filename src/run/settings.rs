@@ -44,6 +44,14 @@ pub enum Engine {
     Command(String),
 }
 
+/// The program behind an engine, and where it sends its requests.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Transport {
+    pub version: String,
+    /// A digest of the user's settings for it, credentials left out.
+    pub configuration: String,
+}
+
 impl Engine {
     /// In order of preference when several are installed.
     pub const PROGRAMS: [Engine; 3] = [Engine::Codex, Engine::Claude, Engine::Opencode];

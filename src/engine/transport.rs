@@ -1,0 +1,191 @@
+//! Identifies an agent program's version, and the user's settings that decide where its requests go.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::{env, fs, io};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::host::process::Tool;
+use crate::run::settings::{Engine, Transport};
+
+// Settings are listed by name, so that neither a credential nor a program's own notes can get in. `*` is any key.
+const CODEX: &str = "model model_provider oss_provider openai_base_url chatgpt_base_url profile service_tier \
+                     model_providers.*.base_url model_providers.*.wire_api profiles.*.model profiles.*.model_provider";
+const CLAUDE: &str = "model modelOverrides.*";
+const CLAUDE_VARIABLES: &str = "ANTHROPIC_BASE_URL ANTHROPIC_MODEL ANTHROPIC_DEFAULT_FABLE_MODEL \
+    ANTHROPIC_DEFAULT_OPUS_MODEL ANTHROPIC_DEFAULT_SONNET_MODEL ANTHROPIC_DEFAULT_HAIKU_MODEL \
+    CLAUDE_CODE_USE_BEDROCK ANTHROPIC_BEDROCK_BASE_URL CLAUDE_CODE_USE_VERTEX ANTHROPIC_VERTEX_BASE_URL \
+    ANTHROPIC_VERTEX_PROJECT_ID CLAUDE_CODE_USE_FOUNDRY ANTHROPIC_FOUNDRY_BASE_URL ANTHROPIC_FOUNDRY_RESOURCE";
+const OPENCODE: &str = "model small_model default_agent agent.*.model enabled_providers disabled_providers \
+                        provider.*.npm provider.*.api provider.*.options.baseURL provider.*.models.*.id";
+
+/// `None` for the command engine, about which nothing can be known.
+pub fn identify(engine: &Engine) -> Result<Option<Transport>> {
+    let Some(configuration) = configuration(engine, &|name| env::var_os(name)) else { return Ok(None) };
+    let program = which::which(engine.name()).with_context(|| format!("{} is not on the PATH", engine.name()))?;
+    Ok(Some(Transport { version: version(&program).unwrap_or_else(|| "unknown".to_owned()), configuration }))
+}
+
+/// Asking takes up to a second, so the answer is kept until the file changes. A failure is not kept.
+fn version(program: &Path) -> Option<String> {
+    type Stamp = (PathBuf, [u64; 3], [i64; 4]);
+    static KNOWN: Mutex<BTreeMap<Stamp, String>> = Mutex::new(BTreeMap::new());
+    let known = || KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+
+    let file = fs::metadata(program).ok()?;
+    let times = [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()];
+    // The path counts too, since a version manager's shims are all one file.
+    let stamp = (program.to_owned(), [file.dev(), file.ino(), file.len()], times);
+    if let Some(version) = known().get(&stamp) {
+        return Some(version.clone());
+    }
+    let output = Tool::new(program).args(["--version"]).output().ok().filter(|output| output.status.success())?;
+    let said = String::from_utf8_lossy(&output.stdout);
+    let version = said.split_whitespace().find(|word| word.contains(|c: char| c.is_ascii_digit()))?;
+    known().insert(stamp, version.to_owned());
+    Some(version.to_owned())
+}
+
+fn configuration(engine: &Engine, variable: &dyn Fn(&str) -> Option<OsString>) -> Option<String> {
+    let path = |name: &str| variable(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let folder = |name, usual| path(name).unwrap_or_else(|| path("HOME").unwrap_or_default().join(usual));
+    let text = |name: &str| Some(variable(name)?.to_string_lossy().into_owned());
+    let environment =
+        |names: &str| Value::from_iter(names.split_whitespace().filter_map(|name| Some((name, text(name)?))));
+    let settings = match engine {
+        Engine::Command(_) => return None,
+        Engine::Codex => {
+            let file = read(&folder("CODEX_HOME", ".codex").join("config.toml"));
+            vec![pick(&file, CODEX), pick(&environment("OPENAI_BASE_URL"), "*")]
+        }
+        Engine::Claude => {
+            let file = read(&folder("CLAUDE_CONFIG_DIR", ".claude").join("settings.json"));
+            vec![pick(&file, CLAUDE), pick(&file["env"], CLAUDE_VARIABLES), pick(&environment(CLAUDE_VARIABLES), "*")]
+        }
+        Engine::Opencode => {
+            let global = folder("XDG_CONFIG_HOME", ".config").join("opencode");
+            let folders = [global, path("HOME").unwrap_or_default().join(".opencode")];
+            let files = (folders.into_iter().chain(path("OPENCODE_CONFIG_DIR")))
+                .flat_map(|folder| ["config.json", "opencode.json", "opencode.jsonc"].map(|name| folder.join(name)));
+            let inline = text("OPENCODE_CONFIG_CONTENT").and_then(|content| json5::from_str(&content).ok());
+            let documents = files.chain(path("OPENCODE_CONFIG")).map(|file| read(&file)).chain(inline);
+            let mut settings: Vec<_> = documents.map(|document| pick(&document, OPENCODE)).collect();
+            // With no model configured, OpenCode takes the one that was last picked in its terminal interface.
+            if !settings.iter().flatten().any(|setting| setting.starts_with("model=")) {
+                let picked = read(&folder("XDG_STATE_HOME", ".local/state").join("opencode/model.json"));
+                settings.push(pick(&picked["recent"][0], "providerID modelID"));
+            }
+            settings.push(pick(&environment("OPENAI_BASE_URL ANTHROPIC_BASE_URL"), "*"));
+            settings
+        }
+    };
+    Some(hex::encode(&Sha256::digest(settings.concat().join("\n"))[..6]))
+}
+
+/// A file of TOML, or of JSON with comments. One that is missing, or that no program could read, sets nothing.
+pub(super) fn read(file: &Path) -> Value {
+    let parse = |text: String| match file.extension() {
+        Some(extension) if extension == "toml" => toml::from_str(&text).map_err(io::Error::other),
+        _ => json5::from_str(&text).map_err(io::Error::other),
+    };
+    fs::read_to_string(file).and_then(parse).unwrap_or_default()
+}
+
+/// Each named setting as `path=value`, in an order that the file's layout does not affect.
+fn pick(document: &Value, names: &str) -> Vec<String> {
+    let mut found: Vec<_> = names.split_whitespace().flat_map(|name| follow(document, name)).collect();
+    found.sort();
+    found
+}
+
+fn follow(table: &Value, name: &str) -> Vec<String> {
+    let (first, rest) = name.split_once('.').unwrap_or((name, ""));
+    let entries = table.as_object().into_iter().flatten().filter(|(key, _)| first == "*" || first == *key);
+    let below = |(key, value): (&String, &Value)| match rest {
+        "" => vec![format!("{key}={}", value.as_str().map_or_else(|| value.to_string(), without_credentials))],
+        _ => follow(value, rest).into_iter().map(|setting| format!("{key}.{setting}")).collect(),
+    };
+    entries.flat_map(below).collect()
+}
+
+/// A URL can carry them before its host and in its query.
+fn without_credentials(value: &str) -> String {
+    let Some((scheme, rest)) = value.split('?').next().and_then(|url| url.split_once("://")) else {
+        return value.to_owned();
+    };
+    let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
+    format!("{scheme}://{}/{path}", authority.rsplit('@').next().unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use tempfile::TempDir;
+
+    use super::*;
+
+    fn digest(engine: &Engine, file: &str, text: &str, variables: &[(&str, &str)]) -> String {
+        let home = TempDir::new().unwrap();
+        let file = home.path().join(file);
+        fs::create_dir_all(file.parent().unwrap()).unwrap();
+        fs::write(file, text).unwrap();
+        let variable = |name: &str| match name {
+            "HOME" => Some(home.path().into()),
+            _ => variables.iter().find(|(set, _)| *set == name).map(|(_, value)| value.into()),
+        };
+        configuration(engine, &variable).unwrap()
+    }
+
+    #[test]
+    fn codex_changes_with_its_provider_and_not_with_trust_or_credentials() {
+        let of = |url: &str, more: &str| {
+            let text = format!("[model_providers.own]\nbase_url = '{url}'\n{more}");
+            digest(&Engine::Codex, ".codex/config.toml", &text, &[])
+        };
+        let more = "experimental_bearer_token = 'new'\n[projects.'/a']\ntrust_level = 'trusted'";
+        assert_eq!(of("https://a.test/v1", ""), of("https://me:new@a.test/v1?key=new", more));
+        assert_ne!(of("https://a.test/v1", ""), of("https://b.test/v1", ""));
+    }
+
+    #[test]
+    fn claude_changes_with_a_variable_from_either_place_and_not_with_a_key() {
+        let of = |text, variables| digest(&Engine::Claude, ".claude/settings.json", text, variables);
+        assert_eq!(of("", &[]), of(r#"{"env": {"ANTHROPIC_AUTH_TOKEN": "a"}}"#, &[("ANTHROPIC_API_KEY", "b")]));
+        assert_ne!(of("", &[]), of(r#"{"env": {"ANTHROPIC_MODEL": "sonnet"}}"#, &[]));
+        assert_ne!(of("", &[]), of("", &[("ANTHROPIC_BASE_URL", "https://a.test")]));
+    }
+
+    #[test]
+    fn opencode_changes_with_its_model_and_not_with_the_file_that_it_writes_itself() {
+        let of = |text| digest(&Engine::Opencode, ".config/opencode/opencode.jsonc", text, &[]);
+        let none = digest(&Engine::Opencode, "unrelated", "", &[]);
+        assert_eq!(none, of(r#"{"$schema": "x", "provider": {"openai": {"options": {"apiKey": "new"}}}}"#));
+        assert_ne!(none, of("{\n// Mine\n\"model\": \"openai/gpt-5.5\",\n}"));
+    }
+
+    #[test]
+    fn a_program_is_asked_for_its_version_again_only_once_it_has_changed() {
+        let folder = TempDir::new().unwrap();
+        let program = folder.path().join("agent");
+        // Written by a child, since a file that a forking process holds open for writing cannot be run.
+        let install = |script: &str| {
+            let write = ["-c", r#"printf '#!/bin/sh\necho >>"$0.asked"; %s' "$1" >"$0""#];
+            Tool::new("sh").args(write).args([program.as_os_str(), script.as_ref()]).output().unwrap();
+            fs::set_permissions(&program, fs::Permissions::from_mode(0o755)).unwrap();
+        };
+        install("echo agent-cli 1.2.3");
+        assert_eq!([version(&program), version(&program)], [Some("1.2.3".into()), Some("1.2.3".into())]);
+        assert_eq!(fs::read_to_string(folder.path().join("agent.asked")).unwrap(), "\n");
+        install("echo '1.10.0 (Agent)'");
+        assert_eq!(version(&program), Some("1.10.0".into()));
+        install("echo 2.0; exit 1");
+        assert_eq!(version(&program), None);
+    }
+}
