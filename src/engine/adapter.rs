@@ -34,6 +34,10 @@ pub struct Invocation {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
+    /// The model that is really in use, as the program names it: maybe with a provider before it or a date after it.
+    Model(String),
+    /// The reply has just grown, by text, reasoning or a tool call's arguments. Nothing else gives this.
+    Streaming,
     Text(String),
     /// `command` is the shell command as the program reports it, or a short description of any other tool.
     ToolStart {
@@ -59,6 +63,16 @@ pub trait Adapter {
 
     /// Reads one line of stdout. A line that means nothing to the adapter gives no event.
     fn decode(&mut self, line: &str) -> Vec<Event>;
+
+    /// Reads one line of stderr, for a program whose log tells more than its output.
+    fn decode_stderr(&mut self, _line: &str) -> Vec<Event> {
+        Vec::new()
+    }
+
+    /// Whether `ToolStart` comes as a tool starts. If not, it comes together with `ToolEnd`.
+    fn announces_tools(&self) -> bool {
+        true
+    }
 
     /// Called when the program has exited without a report, with the end of its stderr.
     fn finish(&mut self, _exit_code: Option<i32>, _stderr: &str) -> Vec<Event> {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io;
 
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -17,7 +18,14 @@ pub struct Claude {
     running_tools: HashMap<String, String>,
     /// Each block of a message repeats the message's usage.
     counted_message: String,
-    input_tokens: u64,
+    usage: Usage,
+    model: String,
+    /// The id of the last line that held a piece of the reply.
+    last_piece: String,
+    /// When a subscription's limit ends, in seconds since 1970.
+    resets_at: Option<f64>,
+    /// How long Claude Code last waited before it tried again.
+    last_wait: Option<f64>,
     /// The last report that the model offered, whether or not it fitted the schema.
     offered_report: Option<Value>,
     /// Claude Code's name for the failure that its result is about to describe.
@@ -26,6 +34,7 @@ pub struct Claude {
 
 const FLAGS: &[&[&str]] = &[
     &["--print", "--output-format", "stream-json", "--verbose", "--no-session-persistence"],
+    &["--include-partial-messages"],
     &["--tools", "Bash,Read,Glob,Grep,Edit,Write", "--strict-mcp-config"],
     // Edit and Write are left to `acceptEdits`, which keeps them inside the tree. Bypassing is refused to root.
     &["--allowedTools", "Bash,Read,Glob,Grep", "--permission-mode", "acceptEdits", "--permission-prompts", "none"],
@@ -62,22 +71,53 @@ impl Adapter for Claude {
             }
             Ok(Line::System(Notice::ApiRetry { error, error_status, retry_delay_ms })) => {
                 let error = classify(error_status, &format!("The request failed: {error}"), "");
-                vec![Event::Error(EngineError { retry_after_seconds: Some(retry_delay_ms / 1000.0), ..error })]
+                self.last_wait = Some(retry_delay_ms / 1000.0);
+                vec![Event::Error(EngineError { retry_after_seconds: self.last_wait, ..error })]
+            }
+            Ok(Line::System(Notice::Init { model })) => self.name_model(model).into_iter().collect(),
+            Ok(Line::StreamEvent { event, uuid }) if uuid != self.last_piece => {
+                self.last_piece = uuid;
+                self.read_partial(event).into_iter().collect()
+            }
+            Ok(Line::RateLimitEvent { rate_limit_info: limit }) => {
+                self.resets_at = limit.resets_at.filter(|_| limit.status == "rejected");
+                Vec::new()
             }
             Ok(Line::Result(outcome)) => vec![Event::Usage(outcome.usage()), self.conclude(outcome)],
-            Err(_) => Vec::new(),
+            Ok(Line::StreamEvent { .. }) | Err(_) => Vec::new(),
         }
     }
 }
 
 impl Claude {
+    fn name_model(&mut self, model: String) -> Option<Event> {
+        // A suffix such as "[1m]" only asks for a longer context, and "<synthetic>" is Claude Code itself.
+        let model = model.split(['[', '<']).next().filter(|model| !model.is_empty() && *model != self.model)?;
+        self.model = model.to_owned();
+        Some(Event::Model(self.model.clone()))
+    }
+
+    fn read_partial(&mut self, partial: Partial) -> Option<Event> {
+        self.last_wait = None;
+        match partial {
+            Partial::ContentBlockDelta { delta } => {
+                (!delta.text.trim().is_empty() || delta.estimated_tokens > Some(0.0)).then_some(Event::Streaming)
+            }
+            Partial::MessageDelta { usage } => {
+                *self.usage.output_tokens.get_or_insert(0) += usage.output_tokens;
+                Some(Event::Usage(self.usage))
+            }
+        }
+    }
+
     fn read_message(&mut self, message: Message) -> Vec<Event> {
-        let mut events = Vec::new();
-        // Output tokens and cost come only with the result, which an attempt that is stopped never reaches.
+        let mut events = Vec::from_iter(self.name_model(message.model));
+        // The result has the totals, but an attempt that is stopped never reaches it.
         if let Some(tokens) = message.usage.filter(|_| message.id != self.counted_message) {
             self.counted_message = message.id;
-            self.input_tokens += tokens.read();
-            events.push(Event::Usage(Usage { input_tokens: Some(self.input_tokens), ..Usage::default() }));
+            *self.usage.input_tokens.get_or_insert(0) += tokens.read();
+            *self.usage.cached_input_tokens.get_or_insert(0) += tokens.cached();
+            events.push(Event::Usage(self.usage));
         }
         for block in message.content {
             match block {
@@ -119,7 +159,12 @@ impl Claude {
             _ if outcome.stop_reason.as_deref() == Some("refusal") => {
                 Event::Error(of_kind(ErrorKind::ContentFilter, &text))
             }
-            _ => Event::Error(classify(outcome.api_error_status, &text, &self.error_code)),
+            _ => {
+                let error = classify(outcome.api_error_status, &text, &self.error_code);
+                let until_reset = self.resets_at.map(|time| (time - Timestamp::now().as_second() as f64).max(0.0));
+                let retry_after_seconds = until_reset.or(error.retry_after_seconds).or(self.last_wait);
+                Event::Error(EngineError { retry_after_seconds, ..error })
+            }
         }
     }
 }
@@ -149,6 +194,13 @@ enum Line {
         #[serde(default)]
         tool_use_result: Value,
     },
+    StreamEvent {
+        event: Partial,
+        uuid: String,
+    },
+    RateLimitEvent {
+        rate_limit_info: Limit,
+    },
     System(Notice),
     Result(Outcome),
 }
@@ -156,13 +208,43 @@ enum Line {
 #[derive(Deserialize)]
 #[serde(tag = "subtype", rename_all = "snake_case")]
 enum Notice {
+    Init { model: String },
     ApiRetry { error: String, error_status: Option<u16>, retry_delay_ms: f64 },
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Partial {
+    ContentBlockDelta { delta: Delta },
+    MessageDelta { usage: Written },
+}
+
+#[derive(Deserialize)]
+struct Delta {
+    #[serde(default, alias = "thinking", alias = "partial_json")]
+    text: String,
+    /// All that shows of reasoning which the service withholds.
+    estimated_tokens: Option<f64>,
+}
+
+#[derive(Deserialize)]
+struct Written {
+    output_tokens: u64,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Limit {
+    status: String,
+    resets_at: Option<f64>,
 }
 
 #[derive(Deserialize)]
 struct Message {
     #[serde(default)]
     id: String,
+    #[serde(default)]
+    model: String,
     content: Vec<Block>,
     usage: Option<Tokens>,
 }
@@ -215,6 +297,7 @@ impl Outcome {
         let priced = models().all(|model| model.cost_basis.as_deref() != Some("unknown"));
         Usage {
             input_tokens: Some(models().map(|model| model.tokens.read()).sum()),
+            cached_input_tokens: Some(models().map(|model| model.tokens.cached()).sum()),
             output_tokens: Some(models().map(|model| model.output_tokens).sum()),
             cost_usd: self.total_cost_usd.filter(|_| priced),
         }
@@ -244,11 +327,15 @@ impl Tokens {
     fn read(&self) -> u64 {
         [self.input_tokens, self.cache_read_input_tokens, self.cache_creation_input_tokens].into_iter().flatten().sum()
     }
+
+    fn cached(&self) -> u64 {
+        self.cache_read_input_tokens.unwrap_or(0)
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::recorded::{Replay, replay};
+    use super::super::recorded::{Replay, replay, stuttered};
     use super::*;
 
     #[test]
@@ -259,8 +346,13 @@ mod tests {
             replay.tools(),
             [("echo rate limit 429; exit 3", Some(3)), ("run_tests", None), ("echo a > a.txt", Some(0))]
         );
-        let usage = Usage { input_tokens: Some(4800), output_tokens: Some(200), cost_usd: Some(0.02016) };
-        assert_eq!(replay.ending(), (usage, r#"{"status":"DONE"}"#));
+        let usage = Usage {
+            input_tokens: Some(4800),
+            cached_input_tokens: Some(800),
+            output_tokens: Some(200),
+            cost_usd: Some(0.02016),
+        };
+        assert_eq!(replay.ending(), (usage, r#"{"binding":"b","questions":[],"contract":null}"#));
         assert_eq!(replay.failure(), None);
     }
 
@@ -268,7 +360,35 @@ mod tests {
     fn an_attempt_stopped_before_its_result_has_counted_each_message_once() {
         let (unfinished, _) = include_str!("../../tests/streams/claude/works.jsonl").trim().rsplit_once('\n').unwrap();
         let usage = Replay::of(Claude::default(), unfinished, "").usage();
-        assert_eq!(usage, Usage { input_tokens: Some(4800), output_tokens: None, cost_usd: None });
+        assert_eq!(
+            usage,
+            Usage {
+                input_tokens: Some(4800),
+                cached_input_tokens: Some(800),
+                output_tokens: Some(200),
+                cost_usd: None
+            }
+        );
+    }
+
+    #[test]
+    fn the_model_is_named_once_and_each_piece_of_a_reply_counts_once() {
+        let stream = include_str!("../../tests/streams/claude/works.jsonl");
+        let replay = Replay::of(Claude::default(), &stuttered(stream), "");
+        assert_eq!(replay.models(), ["claude-opus-5-6"]);
+        assert_eq!(replay.pieces(), stream.matches("content_block_delta").count());
+    }
+
+    #[test]
+    fn withheld_reasoning_is_streaming_and_an_empty_piece_is_not() {
+        let pieces = |delta: &str| {
+            let event = format!(r#"{{"type":"content_block_delta","delta":{delta}}}"#);
+            Replay::of(Claude::default(), &format!(r#"{{"type":"stream_event","uuid":"1","event":{event}}}"#), "")
+                .pieces()
+        };
+        assert_eq!(pieces(r#"{"type":"thinking_delta","thinking":"Hm"}"#), 1);
+        assert_eq!(pieces(r#"{"type":"thinking_delta","thinking":"","estimated_tokens":50}"#), 1);
+        assert_eq!(pieces(r#"{"type":"input_json_delta","partial_json":""}"#), 0);
     }
 
     #[test]
@@ -279,7 +399,10 @@ mod tests {
     #[test]
     fn a_model_without_a_price_has_no_cost() {
         let usage = replay!(Claude, "claude/unpriced").usage();
-        assert_eq!(usage, Usage { input_tokens: Some(1200), output_tokens: Some(50), cost_usd: None });
+        assert_eq!(
+            usage,
+            Usage { input_tokens: Some(1200), cached_input_tokens: Some(200), output_tokens: Some(50), cost_usd: None }
+        );
     }
 
     #[test]
@@ -302,10 +425,23 @@ mod tests {
 
     #[test]
     fn a_retry_is_an_error_with_its_wait() {
-        let first = replay!(Claude, "claude/rate-limit").events.remove(0);
-        let Event::Error(error) = first else { panic!("{first:?}") };
-        assert_eq!(error.kind, ErrorKind::RateLimit);
+        let replay = replay!(Claude, "claude/rate-limit");
+        let first = replay.errors().next().unwrap();
+        assert_eq!(first.kind, ErrorKind::RateLimit);
         // The mock asks for one second, and Claude Code adds jitter.
-        assert_eq!(error.retry_after_seconds.map(f64::floor), Some(1.0));
+        assert_eq!(first.retry_after_seconds.map(f64::floor), Some(1.0));
+        assert!(replay.failure().unwrap().retry_after_seconds >= Some(1.0));
+    }
+
+    #[test]
+    fn a_subscription_that_is_refused_waits_for_its_reset() {
+        let wait = |status: &str| {
+            let limit = serde_json::json!({"status": status, "resetsAt": Timestamp::now().as_second() + 7200});
+            let stream = include_str!("../../tests/streams/claude/quota.jsonl");
+            let stream = format!("{{\"type\":\"rate_limit_event\",\"rate_limit_info\":{limit}}}\n{stream}");
+            Replay::of(Claude::default(), &stream, "").failure().unwrap().retry_after_seconds
+        };
+        assert_eq!(wait("rejected").map(|seconds| (seconds / 3600.0).round()), Some(2.0));
+        assert_eq!(wait("allowed"), None);
     }
 }

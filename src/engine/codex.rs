@@ -8,14 +8,19 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::adapter::{Adapter, Event, Invocation, Request};
-use super::failure::classify;
-use crate::run::usage::Usage;
+use super::codex_log::{self, Entry};
+use super::failure::{classify, of_kind};
+use crate::run::usage::{EngineError, ErrorKind, Usage};
 
 #[derive(Default)]
 pub struct Codex {
     /// The stream does not mark the final answer: it is the message that the turn ends on.
     last_message: Option<String>,
     running_tools: Vec<String>,
+    model: String,
+    last_piece: String,
+    /// How long Codex last meant to wait out a rate limit. Only its log tells.
+    rate_limit_wait: Option<f64>,
 }
 
 const FLAGS: &[&[&str]] = &[
@@ -44,27 +49,55 @@ impl Adapter for Codex {
         if let Some(effort) = request.effort {
             args.extend(["--config".into(), format!("model_reasoning_effort={}", Value::from(effort)).into()]);
         }
+        // The filter is for Codex alone, and would silence the logs of a Rust project's tests.
+        let own_filter = Value::from(env::var("RUST_LOG").unwrap_or_default());
+        args.extend(["--config".into(), format!("shell_environment_policy.set.RUST_LOG={own_filter}").into()]);
         args.push("-".into());
-        Ok(Invocation { program: "codex", args, env: Vec::new(), stdin: request.prompt.into() })
+        let env = vec![("RUST_LOG", codex_log::FILTER.into())];
+        Ok(Invocation { program: "codex", args, env, stdin: request.prompt.into() })
     }
 
     fn decode(&mut self, line: &str) -> Vec<Event> {
         match serde_json::from_str(line) {
             Ok(Line::ItemStarted { item }) => self.start_tool(&item).into_iter().collect(),
             Ok(Line::ItemCompleted { item }) => self.complete(item),
-            Ok(Line::TurnCompleted { usage: Tokens { input_tokens, output_tokens } }) => vec![
-                Event::Usage(Usage { input_tokens, output_tokens, cost_usd: None }),
+            Ok(Line::TurnCompleted { usage: Tokens { input_tokens, cached_input_tokens, output_tokens } }) => vec![
+                Event::Usage(Usage { input_tokens, cached_input_tokens, output_tokens, cost_usd: None }),
                 Event::Report(self.last_message.take().unwrap_or_default()),
             ],
             Ok(Line::TurnFailed { error: Failure { message } } | Line::Error(Failure { message })) => {
-                vec![Event::Error(classify(None, &message, ""))]
+                vec![self.fail(classify(None, &message, ""))]
             }
             Err(_) => Vec::new(),
+        }
+    }
+
+    fn decode_stderr(&mut self, line: &str) -> Vec<Event> {
+        match codex_log::read(line) {
+            Some(Entry::Model(model)) if model != self.model => {
+                self.model.clone_from(&model);
+                vec![Event::Model(model)]
+            }
+            Some(Entry::Piece(piece)) if piece != self.last_piece => {
+                (self.last_piece, self.rate_limit_wait) = (piece.to_owned(), None);
+                vec![Event::Streaming]
+            }
+            // The stream has an error for this too. Either may be read first, and the later one must have the wait.
+            Some(Entry::RateLimited { wait_seconds }) => {
+                self.rate_limit_wait = Some(wait_seconds);
+                vec![self.fail(of_kind(ErrorKind::RateLimit, "The service answered 429 Too Many Requests."))]
+            }
+            _ => Vec::new(),
         }
     }
 }
 
 impl Codex {
+    fn fail(&self, error: EngineError) -> Event {
+        let logged = self.rate_limit_wait.filter(|_| error.kind == ErrorKind::RateLimit);
+        Event::Error(EngineError { retry_after_seconds: error.retry_after_seconds.or(logged), ..error })
+    }
+
     fn start_tool(&mut self, item: &Item) -> Option<Event> {
         let command = item.kind.as_tool()?;
         if self.running_tools.contains(&item.id) {
@@ -152,6 +185,7 @@ struct Change {
 #[derive(Deserialize)]
 struct Tokens {
     input_tokens: Option<u64>,
+    cached_input_tokens: Option<u64>,
     output_tokens: Option<u64>,
 }
 
@@ -162,9 +196,8 @@ struct Failure {
 
 #[cfg(test)]
 mod tests {
-    use super::super::recorded::{Replay, replay};
+    use super::super::recorded::{Replay, replay, stuttered};
     use super::*;
-    use crate::run::usage::ErrorKind;
 
     #[test]
     fn a_working_turn_gives_its_tools_then_usage_without_a_cost_then_the_report() {
@@ -174,9 +207,30 @@ mod tests {
             replay.tools(),
             [("/bin/bash -c 'echo rate limit 429; exit 3'", Some(3)), ("/bin/bash -c 'echo a > a.txt'", Some(0))]
         );
-        let usage = Usage { input_tokens: Some(4800), output_tokens: Some(200), cost_usd: None };
-        assert_eq!(replay.ending(), (usage, r#"{"status": "DONE"}"#));
+        let usage = Usage {
+            input_tokens: Some(4800),
+            cached_input_tokens: Some(800),
+            output_tokens: Some(200),
+            cost_usd: None,
+        };
+        assert_eq!(replay.ending(), (usage, r#"{"binding": "b", "questions": [], "contract": null}"#));
         assert_eq!(replay.failure(), None);
+    }
+
+    #[test]
+    fn the_log_gives_the_model_once_and_each_piece_of_a_reply_once() {
+        let log = include_str!("../../tests/streams/codex/works.stderr");
+        let replay = Replay::of(Codex::default(), "", log);
+        assert_eq!(replay.models(), ["gpt-6.3-astra"]);
+        assert_eq!(replay.pieces(), log.matches(r#".delta", "#).count());
+        assert_eq!(Replay::of(Codex::default(), "", &stuttered(log)).events, replay.events);
+    }
+
+    #[test]
+    fn a_rate_limit_has_the_wait_from_the_log() {
+        let replay = replay!(Codex, "codex/rate-limit", with stderr);
+        replay.assert_fails(ErrorKind::RateLimit);
+        assert_eq!(replay.failure().unwrap().retry_after_seconds.map(f64::round), Some(1.0));
     }
 
     #[test]

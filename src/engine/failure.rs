@@ -1,5 +1,8 @@
 //! Tells what kind of failure an agent program's own error event describes.
 
+use jiff::ZonedDateTime;
+use jiff::civil::{DateTime, Time};
+
 use crate::run::usage::{EngineError, ErrorKind};
 
 /// Tried in order and before the status, since vendors send an empty account as 429 or 400.
@@ -24,7 +27,8 @@ pub fn classify(status: Option<u16>, message: &str, detail: &str) -> EngineError
         (None, Some(500..=599)) => ErrorKind::Capacity,
         (None, _) => ErrorKind::Other,
     };
-    EngineError { retry_after_seconds: quoted_wait(&text), ..of_kind(kind, message) }
+    let retry_after_seconds = quoted_wait(&text).or_else(|| quoted_reset(&text, ZonedDateTime::now));
+    EngineError { retry_after_seconds, ..of_kind(kind, message) }
 }
 
 pub fn of_kind(kind: ErrorKind, message: &str) -> EngineError {
@@ -45,6 +49,21 @@ fn quoted_wait(text: &str) -> Option<f64> {
         rest = after.trim_start();
     }
     total
+}
+
+/// As in "try again at 3:45 pm." and "try again at dec 26th, 2026 3:45 pm.", which Codex gives in local time.
+fn quoted_reset(text: &str, now: impl Fn() -> ZonedDateTime) -> Option<f64> {
+    let (stated, now) = (text.split_once("try again at ")?.1.split('.').next()?, now());
+    let reset = match stated.split_once(", ") {
+        Some((day, rest)) => {
+            let day = day.trim_end_matches(char::is_alphabetic);
+            DateTime::strptime("%b %d %Y %I:%M %p", format!("{day} {rest}")).ok()?
+        }
+        None => now.date().to_datetime(Time::strptime("%I:%M %p", stated).ok()?),
+    };
+    let wait = now.duration_until(&reset.to_zoned_datetime(now.time_zone().clone()).ok()?).as_secs_f64();
+    // The seconds were cut off, so only the end of that minute is sure to be late enough.
+    Some((wait + 60.0).max(0.0))
 }
 
 fn leading_duration(text: &str) -> Option<(f64, &str)> {
@@ -75,6 +94,14 @@ mod tests {
     #[test]
     fn a_number_that_is_not_a_status_classifies_nothing() {
         assert_eq!(classify(None, "cannot reach 127.0.0.1:4290 after 401 ms", "").kind, ErrorKind::Other);
+    }
+
+    #[test]
+    fn a_stated_time_of_reset_becomes_a_wait_until_the_end_of_its_minute() {
+        let now = || "2026-12-01T15:00+02:00[+02:00]".parse().unwrap();
+        for (reset, seconds) in [("3:45 pm", Some(2760.0)), ("dec 2nd, 2026 3:00 pm", Some(86460.0)), ("dawn", None)] {
+            assert_eq!(quoted_reset(&format!("upgrade or try again at {reset}.\n"), now), seconds);
+        }
     }
 
     #[test]

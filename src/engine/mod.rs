@@ -4,6 +4,7 @@ pub mod adapter;
 pub mod attempt;
 mod claude;
 mod codex;
+mod codex_log;
 mod command;
 pub mod examples;
 mod failure;

@@ -2,14 +2,16 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::Path;
 use std::{env, fs, io};
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::adapter::{Adapter, Event, Invocation, Request};
 use super::failure::{classify, of_kind};
+use super::transport;
+use crate::host::environment::user_folder;
 use crate::run::usage::{EngineError, ErrorKind, Usage};
 
 #[derive(Default)]
@@ -19,7 +21,10 @@ pub struct OpenCode {
     step_used_tools: bool,
     /// Text that ended a step, and is the report only if OpenCode now exits.
     possible_report: Option<String>,
+    /// The number of the plugin's last line about a growing reply.
+    pieces: u64,
     input_tokens: u64,
+    cached_input_tokens: u64,
     output_tokens: u64,
     cost_usd: f64,
 }
@@ -32,6 +37,11 @@ const FLAGS: &[&[&str]] = &[
     &["--print-logs", "--log-level", "ERROR"],
 ];
 
+const PLUGIN: &str = include_str!("../../config/opencode-plugin.mjs");
+
+/// Before it loads any plugin, OpenCode tries to fetch a package that ours does not need. Offline, that takes 70 s.
+const IMPATIENT_NPM: [(&str, &str); 2] = [("npm_config_fetch_retries", "0"), ("npm_config_fetch_timeout", "10000")];
+
 impl Adapter for OpenCode {
     fn invocation(&self, request: &Request) -> io::Result<Invocation> {
         let mut args: Vec<OsString> = FLAGS.concat().into_iter().map(OsString::from).collect();
@@ -40,7 +50,7 @@ impl Adapter for OpenCode {
         args.extend(request.model.map(|model| format!("--model={model}").into()));
         args.extend(request.effort.map(|effort| format!("--variant={effort}").into()));
 
-        let mut env = Vec::new();
+        let mut env = load_plugin(request.files)?;
         // With no sign-in, OpenCode would send the project to a free hosted model that nobody chose.
         if request.model.is_none() && !is_set_up() {
             let config = request.files.join("opencode.json");
@@ -72,8 +82,21 @@ impl Adapter for OpenCode {
             }
             Ok(Line::StepFinish { part }) => self.finish_step(part),
             Ok(Line::Error { error }) => vec![Event::Error(error.classify())],
-            Err(_) => Vec::new(),
+            Ok(Line::AutocodeModel { model }) => vec![Event::Model(model)],
+            Ok(Line::AutocodeStreaming { count }) if count > self.pieces => {
+                self.pieces = count;
+                vec![Event::Streaming]
+            }
+            Ok(Line::AutocodeRetry { message, wait_ms }) => {
+                let retry_after_seconds = Some(wait_ms / 1000.0);
+                vec![Event::Error(EngineError { retry_after_seconds, ..classify(None, &message, "") })]
+            }
+            Ok(Line::AutocodeStreaming { .. }) | Err(_) => Vec::new(),
         }
+    }
+
+    fn announces_tools(&self) -> bool {
+        false
     }
 
     fn finish(&mut self, exit_code: Option<i32>, stderr: &str) -> Vec<Event> {
@@ -88,10 +111,12 @@ impl Adapter for OpenCode {
 impl OpenCode {
     fn finish_step(&mut self, Step { reason, tokens, cost }: Step) -> Vec<Event> {
         self.input_tokens += tokens.input + tokens.cache.read + tokens.cache.write;
+        self.cached_input_tokens += tokens.cache.read;
         self.output_tokens += tokens.output + tokens.reasoning;
         self.cost_usd += cost;
         let mut events = vec![Event::Usage(Usage {
             input_tokens: Some(self.input_tokens),
+            cached_input_tokens: Some(self.cached_input_tokens),
             output_tokens: Some(self.output_tokens),
             // OpenCode writes 0 for a model that it has no price for.
             cost_usd: Some(self.cost_usd).filter(|usd| *usd > 0.0),
@@ -110,6 +135,27 @@ impl OpenCode {
     }
 }
 
+/// Writes the plugin, and gives the variables that make OpenCode load it beside the user's own.
+fn load_plugin(files: &Path) -> io::Result<Vec<(&'static str, OsString)>> {
+    let plugin = files.join("autocode-plugin.mjs");
+    fs::write(&plugin, PLUGIN)?;
+    let inline = env::var("OPENCODE_CONFIG_CONTENT").unwrap_or_default();
+    let Some(config) = with_plugin(&inline, &plugin) else { return Ok(Vec::new()) };
+
+    let is_unset = |name: &str| !env::vars_os().any(|(set, _)| set.eq_ignore_ascii_case(name));
+    let npm: Vec<_> = IMPATIENT_NPM.into_iter().filter(|(name, _)| is_unset(name)).collect();
+    let start_only = npm.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(" ");
+    let ours = [("OPENCODE_CONFIG_CONTENT", config.as_str()), ("AUTOCODE_START_ONLY", &start_only)];
+    Ok(npm.into_iter().chain(ours).map(|(name, value)| (name, value.into())).collect())
+}
+
+/// OpenCode joins the plugin lists of all its configurations. One that we cannot read is better left as it is.
+fn with_plugin(inline: &str, plugin: &Path) -> Option<String> {
+    let mut config: Value = if inline.is_empty() { json!({}) } else { json5::from_str(inline).ok()? };
+    config.as_object_mut()?.entry("plugin").or_insert(json!([])).as_array_mut()?.push(plugin.to_str()?.into());
+    Some(config.to_string())
+}
+
 /// Whether the user has signed in to OpenCode, configured it, or picked a model in it.
 fn is_set_up() -> bool {
     const VARIABLES: [&str; 5] = [
@@ -119,16 +165,16 @@ fn is_set_up() -> bool {
         "OPENCODE_CONFIG_CONTENT",
         "OPENCODE_CONFIG_DIR",
     ];
-    const FILES: [(&str, &str, &[&str]); 3] = [
-        ("XDG_DATA_HOME", ".local/share", &["auth.json"]),
-        ("XDG_STATE_HOME", ".local/state", &["model.json"]),
-        ("XDG_CONFIG_HOME", ".config", &["opencode.json", "opencode.jsonc", "config.json"]),
-    ];
+    let file = |variable, usual, name| user_folder(variable, usual).unwrap_or_default().join("opencode").join(name);
+    // OpenCode's first start leaves a configuration that holds only a `$schema`.
+    let has_settings = |name| {
+        let config = transport::read(&file("XDG_CONFIG_HOME", ".config", name));
+        config.as_object().is_some_and(|config| config.keys().any(|key| key != "$schema"))
+    };
     VARIABLES.iter().any(|name| env::var_os(name).is_some())
-        || FILES.iter().any(|(variable, default, names)| {
-            let base = env::var_os(variable).map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(default)));
-            base.is_some_and(|base| names.iter().any(|name| base.join("opencode").join(name).exists()))
-        })
+        || file("XDG_DATA_HOME", ".local/share", "auth.json").exists()
+        || file("XDG_STATE_HOME", ".local/state", "model.json").exists()
+        || ["opencode.json", "opencode.jsonc", "config.json"].into_iter().any(has_settings)
 }
 
 /// Reads a line of the log, for the failures that the stream calls only an "unexpected server error".
@@ -160,6 +206,10 @@ enum Line {
     ToolUse { part: Tool },
     StepFinish { part: Step },
     Error { error: Failure },
+    // The plugin writes the rest.
+    AutocodeModel { model: String },
+    AutocodeStreaming { count: u64 },
+    AutocodeRetry { message: String, wait_ms: f64 },
 }
 
 #[derive(Deserialize)]
@@ -247,20 +297,46 @@ impl Failure {
 
 #[cfg(test)]
 mod tests {
-    use super::super::recorded::{Replay, replay};
+    use super::super::recorded::{Replay, replay, stuttered};
     use super::*;
 
     #[test]
     fn a_working_turn_gives_its_tools_then_summed_usage_then_the_last_text_as_written() {
         let replay = replay!(OpenCode, "opencode/works");
-        assert_eq!(replay.events[0], Event::Text("Let me look.".into()));
+        assert!(replay.events.contains(&Event::Text("Let me look.".into())));
         assert_eq!(
             replay.tools(),
             [("echo rate limit 429; exit 3", Some(3)), ("invalid run_tests", None), ("echo a > a.txt", Some(0))]
         );
-        let usage = Usage { input_tokens: Some(4800), output_tokens: Some(200), cost_usd: Some(4.0 * 0.00264) };
-        assert_eq!(replay.ending(), (usage, "Done.\n```json\n{\n  \"status\": \"DONE\"\n}\n```"));
+        let usage = Usage {
+            input_tokens: Some(4800),
+            cached_input_tokens: Some(800),
+            output_tokens: Some(200),
+            cost_usd: Some(4.0 * 0.00264),
+        };
+        let report = json!({"binding": "b", "questions": [], "contract": null});
+        assert_eq!(replay.ending(), (usage, &*format!("Done.\n```json\n{report:#}\n```")));
         assert_eq!(replay.failure(), None);
+    }
+
+    #[test]
+    fn the_plugin_gives_the_model_and_shows_both_text_and_arguments_growing() {
+        let replay = replay!(OpenCode, "opencode/works");
+        assert_eq!(replay.models(), ["openai/gpt-5.6-terra"]);
+        let is_end = |event: &Event| matches!(event, Event::Usage(_));
+        let steps: Vec<_> = replay.events.split(is_end).map(|step| step.contains(&Event::Streaming)).collect();
+        assert!(steps[2] && steps[3], "the third step is only a tool call, and the fourth only text: {steps:?}");
+        let stream = stuttered(include_str!("../../tests/streams/opencode/works.jsonl"));
+        assert_eq!(Replay::of(OpenCode::default(), &stream, "").pieces(), replay.pieces());
+    }
+
+    #[test]
+    fn the_plugin_joins_the_users_inline_configuration() {
+        let joined = |inline| with_plugin(inline, Path::new("/ours"));
+        assert_eq!(joined("").unwrap(), r#"{"plugin":["/ours"]}"#);
+        let own = r#"{"plugin": ["own"], /* Careful */ "permission": {"*": "allow", "bash": "deny"},}"#;
+        assert_eq!(joined(own).unwrap(), r#"{"plugin":["own","/ours"],"permission":{"*":"allow","bash":"deny"}}"#);
+        assert_eq!(joined(r#"{"share": {env:SHARE}}"#), None);
     }
 
     fn step(part: &str) -> String {
@@ -291,7 +367,10 @@ mod tests {
     #[test]
     fn a_model_without_a_price_has_no_cost() {
         let usage = replay!(OpenCode, "opencode/unpriced").usage();
-        assert_eq!(usage, Usage { input_tokens: Some(1200), output_tokens: Some(50), cost_usd: None });
+        assert_eq!(
+            usage,
+            Usage { input_tokens: Some(1200), cached_input_tokens: Some(200), output_tokens: Some(50), cost_usd: None }
+        );
     }
 
     #[test]
@@ -316,6 +395,9 @@ mod tests {
 
     #[test]
     fn a_rate_limit_keeps_the_wait_that_the_service_asked_for() {
-        assert_eq!(replay!(OpenCode, "opencode/rate-limit").failure().unwrap().retry_after_seconds, Some(1.0));
+        let replay = replay!(OpenCode, "opencode/rate-limit");
+        let waits: Vec<_> =
+            replay.errors().map(|error| (error.kind, error.retry_after_seconds.map(f64::ceil))).collect();
+        assert_eq!(waits, [(ErrorKind::RateLimit, Some(1.0)); 6], "five retries and the failure");
     }
 }

@@ -17,13 +17,19 @@ macro_rules! replay {
 }
 pub(super) use replay;
 
+/// The stream with every line twice.
+pub fn stuttered(stream: &str) -> String {
+    stream.lines().flat_map(|line| [line, "\n", line, "\n"]).collect()
+}
+
 pub struct Replay {
     pub events: Vec<Event>,
 }
 
 impl Replay {
     pub fn of(mut adapter: impl Adapter, stdout: &str, stderr: &str) -> Self {
-        let mut events: Vec<_> = stdout.lines().flat_map(|line| adapter.decode(line)).collect();
+        let mut events: Vec<_> = stderr.lines().flat_map(|line| adapter.decode_stderr(line)).collect();
+        events.extend(stdout.lines().flat_map(|line| adapter.decode(line)));
         if !matches!(events.last(), Some(Event::Report(_))) {
             events.extend(adapter.finish(Some(1), stderr));
         }
@@ -45,6 +51,19 @@ impl Replay {
         tools.collect()
     }
 
+    pub fn models(&self) -> Vec<&str> {
+        let models = self.events.iter().filter_map(|event| match event {
+            Event::Model(model) => Some(model.as_str()),
+            _ => None,
+        });
+        models.collect()
+    }
+
+    /// How often the reply grew.
+    pub fn pieces(&self) -> usize {
+        self.events.iter().filter(|event| **event == Event::Streaming).count()
+    }
+
     pub fn usage(&self) -> Usage {
         let mut total = Usage::default();
         for event in &self.events {
@@ -64,7 +83,11 @@ impl Replay {
     }
 
     pub fn failure(&self) -> Option<&EngineError> {
-        self.events.iter().rev().find_map(|event| match event {
+        self.errors().last()
+    }
+
+    pub fn errors(&self) -> impl Iterator<Item = &EngineError> {
+        self.events.iter().filter_map(|event| match event {
             Event::Error(error) => Some(error),
             _ => None,
         })

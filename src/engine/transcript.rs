@@ -72,7 +72,7 @@ impl<'a> Transcript<'a> {
         match event {
             Event::Usage(usage) => self.usage.update(usage),
             _ if self.answer.is_some() => {}
-            Event::Text(_) => {}
+            Event::Text(_) | Event::Streaming | Event::Model(_) => {}
             Event::ToolStart { id, mut command } => {
                 if self.tools.len() == MAX_TOOLS {
                     self.tools.pop_front();

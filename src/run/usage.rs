@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 pub struct Usage {
     /// Every token read, cached or not.
     pub input_tokens: Option<u64>,
+    /// The part of them that came from the vendor's cache, at a lower price.
+    pub cached_input_tokens: Option<u64>,
     /// Every token written, reasoning included.
     pub output_tokens: Option<u64>,
     /// Only a cost that the engine itself reported.
@@ -17,6 +19,7 @@ impl Usage {
     /// Takes the totals that `newer` states, and keeps the rest.
     pub fn update(&mut self, newer: Usage) {
         self.input_tokens = newer.input_tokens.or(self.input_tokens);
+        self.cached_input_tokens = newer.cached_input_tokens.or(self.cached_input_tokens);
         self.output_tokens = newer.output_tokens.or(self.output_tokens);
         self.cost_usd = newer.cost_usd.filter(|usd| *usd >= 0.0).or(self.cost_usd);
     }

@@ -2,6 +2,7 @@
 
 mod lab;
 mod mock_model;
+mod own_setup;
 mod record;
 mod titleize;
 

@@ -1,13 +1,15 @@
 //! Records `tests/streams` from the real programs: what each writes as the first Planner of a run.
 
-use std::fs;
 use std::path::Path;
+use std::{env, fs};
 
 use serde_json::{Value, json};
 
 use super::lab::{CHECKOUT, KEY, Lab};
 
 const ALL: &[&str] = &["codex", "claude", "opencode"];
+
+const READ_IN_LOGS: [&str; 3] = [" message=failed ", " SSE event: ", " retrying response "];
 
 struct Situation {
     name: &'static str,
@@ -27,8 +29,8 @@ fn situations() -> Vec<Situation> {
     let work = json!([
         {"say": "Let me look.", "shell": "echo rate limit 429; exit 3"},
         {"tool": "run_tests", "arguments": {}},
-        {"shell": "echo a > a.txt"},
-        done,
+        {"shell": "echo a > a.txt", "trickle": 2},
+        {"report": done["report"], "wrap": done["wrap"], "trickle": 2},
     ]);
     let patch = r"await tools.apply_patch('*** Begin Patch\n*** Add File: a.txt\n+a\n*** End Patch')";
     let always = |turn: Value| Value::from(vec![turn; 6]);
@@ -64,8 +66,14 @@ fn situations() -> Vec<Situation> {
 #[test]
 #[ignore = "rewrites tests/streams"]
 fn record_streams() {
+    let wanted = env::var("STREAMS").unwrap_or_default();
     for situation in situations() {
-        situation.engines.iter().for_each(|engine| record(engine, &situation));
+        for engine in situation.engines {
+            let name = format!("{engine}/{}", situation.name);
+            if wanted.split(' ').any(|part| name.contains(part)) {
+                record(engine, &situation);
+            }
+        }
     }
 }
 
@@ -88,10 +96,10 @@ fn record(engine: &str, situation: &Situation) {
         text.lines().filter(|line| keep(line)).flat_map(|line| [line, "\n"]).collect()
     };
     let stream = Path::new(CHECKOUT).join("tests/streams").join(engine).join(situation.name);
-    // Claude Code opens with a long list of its features, which no adapter reads.
+    // Claude Code opens with a long list of its features. The model that it names there is in each message too.
     let stdout = output("stdout.jsonl", |line| !line.contains(r#""subtype":"init""#));
     fs::write(stream.with_extension("jsonl"), stdout).unwrap();
-    let stderr = output("stderr.log", |line| line.contains(" message=failed "));
+    let stderr = output("stderr.log", |line| READ_IN_LOGS.iter().any(|mark| line.contains(mark)));
     if !stderr.is_empty() {
         fs::write(stream.with_extension("stderr"), stderr).unwrap();
     }

@@ -1,0 +1,72 @@
+// Adds to OpenCode's JSON output what it leaves out: the model in use, a reply that is growing, and a retry.
+// src/engine/opencode.rs writes this file for each launch, and reads these lines.
+
+const QUIET_MS = 500;
+
+// A piece of a tool call's arguments, as Anthropic's API and OpenAI's two stream it.
+const ARGUMENTS =
+  /"partial_json":\s*"[^"]|"response\.(function_call_arguments|custom_tool_call_input)\.delta"|"tool_calls":\s*\[\s*\{/;
+
+/**
+ * @typedef {{type: string, message?: string, next?: number}} Status
+ * @typedef {{type: string, properties: {delta?: string, status?: Status}}} BusEvent
+ */
+
+let count = 0;
+let printedAt = -Infinity;
+let modelIsKnown = false;
+
+/** @param {object} line */
+function print(line) {
+  process.stdout.write(`${JSON.stringify(line)}\n`);
+}
+
+function grew() {
+  if (performance.now() - printedAt < QUIET_MS) return;
+  printedAt = performance.now();
+  print({ type: "autocode_streaming", count: ++count });
+}
+
+/**
+ * No hook sees a tool call before it is whole, and a large file takes minutes to write, so look at the wire.
+ * @param {Response} response
+ */
+function watched(response) {
+  if (!response.body || !response.headers.get("content-type")?.includes("text/event-stream")) return response;
+  const decoder = new TextDecoder();
+  const watcher = new TransformStream({
+    transform(chunk, onward) {
+      if (ARGUMENTS.test(decoder.decode(chunk))) grew();
+      onward.enqueue(chunk);
+    },
+  });
+  const copy = new Response(response.body.pipeThrough(watcher), response);
+  return Object.defineProperty(copy, "url", { value: response.url });
+}
+
+export default async function autocode() {
+  // These were for OpenCode's own start. The agent's npm must behave as the user's does.
+  for (const name of process.env.AUTOCODE_START_ONLY?.split(" ") ?? []) delete process.env[name];
+
+  globalThis.fetch = new Proxy(fetch, {
+    apply: (plain, self, args) => Reflect.apply(plain, self, args).then(watched),
+  });
+
+  return {
+    /** @param {{model: {providerID: string, id: string}}} request */
+    async "chat.params"({ model }) {
+      // Later requests may be a subagent's or a summary's, on another model.
+      if (!modelIsKnown) print({ type: "autocode_model", model: `${model.providerID}/${model.id}` });
+      modelIsKnown = true;
+    },
+
+    /** @param {{event: BusEvent}} published */
+    async event({ event: { type, properties } }) {
+      if (type === "message.part.delta" && properties.delta?.trim()) grew();
+      if (type === "session.status" && properties.status?.type === "retry") {
+        const { message = "", next = 0 } = properties.status;
+        print({ type: "autocode_retry", message: message.slice(0, 2000), wait_ms: Math.max(0, next - Date.now()) });
+      }
+    },
+  };
+}
