@@ -1,7 +1,11 @@
 //! The actors that do the running. They hold no rules: they carry work out, and carry results back.
 
+mod crew;
+mod heartbeat;
 mod orchestrator;
-mod proof;
 pub mod root;
 mod stage;
+mod supervisor;
+mod watch;
+mod watchdog;
 mod worker;

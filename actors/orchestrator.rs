@@ -1,137 +1,159 @@
 //! The only writer of a job's journal. It commits first, and then starts whatever the new state calls for.
 
+use std::cell::RefCell;
+use std::rc::Rc;
+
 use actix::prelude::*;
 use anyhow::Result;
-use tokio::sync::oneshot;
+use crossbeam_channel::{Receiver, Sender, unbounded};
 
-use crate::host::process::Leash;
+use super::supervisor::{self, Bell, Look};
+use crate::host::faults;
+use crate::host::leash::Leash;
 use crate::run::machine::{Machine, Refusal};
-use crate::store::inbox::Inbox;
 use crate::store::journal::Journal;
 
 /// What is particular to one kind of job.
-pub trait Crew<M: Machine>: Unpin + 'static {
-    /// What other commands leave in the inbox.
-    type Letter: serde::de::DeserializeOwned;
-
-    fn input_of(letter: Self::Letter) -> M::Input;
-
+pub trait Crew<M: Machine>: 'static {
     /// Starts `work`, which must answer `reply` however it ends.
     fn start(&mut self, state: &M, work: &M::Work, leash: Leash, reply: Reply<M>);
+
+    /// Hands over what other commands have left for the job.
+    fn collect(&mut self, submit: &mut dyn FnMut(M::Input) -> Result<()>) -> Result<()>;
+
+    /// The input that reports the Orchestrator's own failure.
+    fn crashed(error: String) -> M::Input;
 }
 
-pub struct Orchestrator<M: Machine, C> {
-    journal: Option<Journal<M>>,
-    crew: C,
-    inbox: Inbox,
-    running: Vec<(M::Work, Leash)>,
-    /// Why no more work is started: `Ok` for a signal, `Err` for a journal that cannot be written.
-    halted: Option<Result<()>>,
-    done: Option<oneshot::Sender<Result<Journal<M>>>>,
+/// The work that has ended, if any has, and what there is to say.
+type Letter<M> = (Option<<M as Machine>::Work>, Option<<M as Machine>::Input>);
+
+/// Reaches the Orchestrator from any thread. Each piece of work sends one letter, which bounds them.
+pub struct Post<M: Machine> {
+    letters: Sender<Letter<M>>,
+    pub bell: Bell,
 }
 
-pub struct Reply<M: Machine> {
-    work: M::Work,
-    to: Recipient<Finished<M>>,
+impl<M: Machine> Clone for Post<M> {
+    fn clone(&self) -> Self {
+        Post { letters: self.letters.clone(), bell: self.bell.clone() }
+    }
 }
+
+impl<M: Machine> Post<M> {
+    pub fn send(&self, input: M::Input) {
+        self.deliver((None, Some(input)));
+    }
+
+    fn deliver(&self, letter: Letter<M>) {
+        self.letters.send(letter).ok();
+        self.bell.ring();
+    }
+}
+
+pub struct Reply<M: Machine>(M::Work, Post<M>);
 
 impl<M: Machine> Reply<M> {
-    pub fn send(self, input: M::Input) {
-        self.to.do_send(Finished { work: self.work, input });
+    pub fn send(self, input: Option<M::Input>) {
+        self.1.deliver((Some(self.0), input));
     }
 }
 
-pub struct Finished<M: Machine> {
-    work: M::Work,
-    input: M::Input,
+/// What outlasts any one Orchestrator, so that its restart stops no paid work.
+pub struct Desk<M: Machine, C> {
+    journal: Journal<M>,
+    crew: C,
+    post: Post<M>,
+    letters: Receiver<Letter<M>>,
+    running: Vec<(M::Work, Leash)>,
+    /// Why the journal cannot be written. Nothing more is started.
+    failure: Option<anyhow::Error>,
 }
 
-impl<M: Machine> Message for Finished<M> {
-    type Result = ();
-}
-
-pub enum Nudge {
-    ReadInbox,
-    Halt,
-}
-
-impl Message for Nudge {
-    type Result = ();
-}
-
-impl<M: Machine, C: Crew<M>> Orchestrator<M, C> {
-    /// `done` gets the journal back once no work is due and none is running.
-    pub fn new(journal: Journal<M>, crew: C, inbox: Inbox, done: oneshot::Sender<Result<Journal<M>>>) -> Self {
-        Orchestrator { journal: Some(journal), crew, inbox, running: Vec::new(), halted: None, done: Some(done) }
+impl<M: Machine, C: Crew<M>> Desk<M, C> {
+    pub fn new(journal: Journal<M>, crew: C) -> Self {
+        let (sender, letters) = unbounded();
+        let post = Post { letters: sender, bell: Bell::default() };
+        Desk { journal, crew, post, letters, running: Vec::new(), failure: None }
     }
 
-    fn record(&mut self, outcome: Result<()>) {
-        if outcome.is_err() {
-            self.halted = Some(outcome);
+    pub fn post(&self) -> Post<M> {
+        self.post.clone()
+    }
+
+    /// Keeps an Orchestrator at the desk until no work is due and none is running. Returns the last state.
+    pub async fn supervise(self) -> Result<M> {
+        let (bell, shared) = (self.post.bell.clone(), Rc::new(RefCell::new(self)));
+        for restarts in 0.. {
+            let ending = supervisor::run(Orchestrator(shared.clone()), &bell).await;
+            if shared.borrow_mut().take_over(ending) {
+                break;
+            }
+            supervisor::back_off(restarts).await;
         }
+        let mut desk = shared.borrow_mut();
+        desk.failure.take().map_or_else(|| Ok(desk.journal.state().clone()), Err)
     }
 
-    fn read_inbox(&mut self) {
-        let Some(journal) = &mut self.journal else { return };
-        let drained = self.inbox.drain(|letter| match journal.submit(C::input_of(letter)) {
-            Err(error) if error.is::<Refusal>() => Ok(()),
-            outcome => outcome,
-        });
-        self.record(drained);
+    /// Sees to what an Orchestrator left as it ended. True if no other is needed.
+    fn take_over(&mut self, ending: String) -> bool {
+        if !self.is_clear() {
+            let recorded = self.journal.reload().and_then(|()| self.journal.submit(C::crashed(ending)));
+            self.failure = self.failure.take().or(recorded.err());
+            // At the ceiling there is no restart, so its supervisor winds the work up.
+            if self.due().is_empty() {
+                self.work();
+            }
+        }
+        self.is_clear()
     }
 
-    /// Makes the running work match the work that is due.
-    fn reconcile(&mut self, ctx: &mut Context<Self>) {
-        let Some(state) = self.journal.as_ref().map(Journal::state) else { return };
-        let due = if self.halted.is_some() { Vec::new() } else { state.next() };
+    fn due(&self) -> Vec<M::Work> {
+        if self.failure.is_some() { Vec::new() } else { self.journal.state().next() }
+    }
+
+    fn is_clear(&self) -> bool {
+        self.running.is_empty() && self.due().is_empty()
+    }
+
+    /// Commits all that has come in, and makes the running work match the work that is due.
+    fn work(&mut self) {
+        let (journal, mut outcome) = (&mut self.journal, self.failure.take().map_or(Ok(()), Err));
+        let mut submit = |input| journal.submit(input).or_else(|error| error.downcast::<Refusal>().map(drop));
+        // A request to pause goes in before a result, which would start the next stage.
+        let letters: Vec<_> = self.letters.try_iter().collect();
+        self.running.retain(|(work, _)| letters.iter().all(|(ended, _)| ended.as_ref() != Some(work)));
+        outcome = outcome.and_then(|()| self.crew.collect(&mut submit));
+        outcome = outcome.and_then(|()| letters.into_iter().filter_map(|(_, input)| input).try_for_each(submit));
+        self.failure = outcome.err();
+
+        let due = self.due();
         self.running.iter().filter(|(work, _)| !due.contains(work)).for_each(|(_, leash)| leash.cut());
         for work in due {
             if self.running.iter().all(|(running, _)| *running != work) {
-                let (leash, reply) = (Leash::default(), Reply { work: work.clone(), to: ctx.address().recipient() });
-                self.crew.start(state, &work, leash.clone(), reply);
+                let leash = Leash::default();
+                self.crew.start(self.journal.state(), &work, leash.clone(), Reply(work.clone(), self.post.clone()));
                 self.running.push((work, leash));
             }
         }
-        if self.running.is_empty()
-            && let Some((done, journal)) = self.done.take().zip(self.journal.take())
-        {
-            done.send(self.halted.take().unwrap_or(Ok(())).map(|()| journal)).ok();
-            ctx.stop();
-        }
     }
 }
+
+struct Orchestrator<M: Machine, C>(Rc<RefCell<Desk<M, C>>>);
 
 impl<M: Machine, C: Crew<M>> Actor for Orchestrator<M, C> {
     type Context = Context<Self>;
-
-    fn started(&mut self, ctx: &mut Context<Self>) {
-        self.read_inbox();
-        self.reconcile(ctx);
-    }
 }
 
-impl<M: Machine, C: Crew<M>> Handler<Finished<M>> for Orchestrator<M, C> {
+impl<M: Machine, C: Crew<M>> Handler<Look> for Orchestrator<M, C> {
     type Result = ();
 
-    fn handle(&mut self, Finished { work, input }: Finished<M>, ctx: &mut Context<Self>) {
-        let ended = self.running.extract_if(.., |(running, _)| *running == work).next();
-        // What stopped work says of itself is a symptom of the stop. A later resume recovers it from its files.
-        if let Some(journal) = self.journal.as_mut().filter(|_| ended.is_some_and(|(_, leash)| !leash.is_cut())) {
-            let outcome = journal.submit(input);
-            self.record(outcome);
+    fn handle(&mut self, _: Look, ctx: &mut Context<Self>) {
+        faults::point("orchestrator");
+        let mut desk = self.0.borrow_mut();
+        desk.work();
+        if desk.is_clear() {
+            ctx.stop();
         }
-        self.reconcile(ctx);
-    }
-}
-
-impl<M: Machine, C: Crew<M>> Handler<Nudge> for Orchestrator<M, C> {
-    type Result = ();
-
-    fn handle(&mut self, nudge: Nudge, ctx: &mut Context<Self>) {
-        match nudge {
-            Nudge::ReadInbox => self.read_inbox(),
-            Nudge::Halt => drop(self.halted.get_or_insert(Ok(()))),
-        }
-        self.reconcile(ctx);
     }
 }

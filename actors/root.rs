@@ -1,66 +1,60 @@
-//! Supervises one run until it completes, stops or is interrupted.
+//! The root of the supervision tree. It runs one run until that completes or stops.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use actix::prelude::*;
-use anyhow::{Context, Result};
-use tokio::sync::oneshot;
+use actix::System;
+use anyhow::Result;
 
-use super::orchestrator::{Crew, Nudge, Orchestrator, Reply};
-pub use super::stage::Watcher;
-use super::worker::Worker;
-use super::{proof, stage};
+use super::crew::RunCrew;
+pub use super::heartbeat::Audience;
+use super::orchestrator::{Desk, Post};
+use super::watch::Watchlist;
+use super::{heartbeat, watchdog};
 use crate::farm::Farm;
-use crate::host::process::Leash;
-use crate::host::signals;
-use crate::proof::preflight;
-use crate::run::action::{Action, Person};
-use crate::run::input::{Input, Work};
+use crate::host::signals::{self, Listening, Signal};
+use crate::run::event::PauseAsk;
+use crate::run::input::Input;
+use crate::run::recovery::Child;
 use crate::run::state::State;
 use crate::store::inbox::Inbox;
 use crate::store::journal::Journal;
+use crate::store::live;
 
-pub fn supervise(mut journal: Journal<State>, farm: Farm, watcher: Watcher) -> Result<Journal<State>> {
-    journal.submit(Input::Proceed)?;
-    let inbox = Inbox::of(&farm.run_dir);
+/// The Watchdog starts first and stops last, so no attempt is ever without it.
+pub fn supervise(journal: Journal<State>, farm: Farm, audience: Arc<dyn Audience>) -> Result<State> {
+    let (run_dir, watchlist) = (farm.run_dir.clone(), Arc::<Watchlist>::default());
+    let (inbox, is_over) = (Inbox::of(&run_dir), Arc::new(AtomicBool::new(false)));
+    let desk = Desk::new(journal, RunCrew { farm: Arc::new(farm), watchlist: watchlist.clone() });
+    let (bell, is_closed) = (desk.post().bell, is_over.clone());
+    inbox.listen(move || {
+        bell.ring();
+        !is_closed.load(Ordering::Relaxed)
+    })?;
+    let _listening = pause_on_signals(desk.post())?;
+
     let outcome = System::new().block_on(async {
-        let (done, finished) = oneshot::channel();
-        let crew = RunCrew { farm: Arc::new(farm), watcher };
-        let context = actix::Context::new();
-        let orchestrator: Addr<Orchestrator<State, RunCrew>> = context.address();
-        let listener = orchestrator.clone();
-        inbox.listen(move || {
-            listener.do_send(Nudge::ReadInbox);
-            listener.connected()
-        })?;
-        let _listening = signals::listen(move |_| orchestrator.do_send(Nudge::Halt))?;
-        context.run(Orchestrator::new(journal, crew, inbox.clone(), done));
-        finished.await.context("the Orchestrator panicked")?
+        let post = desk.post();
+        let watchdog =
+            watchdog::start(watchlist.clone(), move |error| post.send(Input::Crashed(Child::Watchdog, error)));
+        actix::spawn(heartbeat::keep(watchlist, run_dir.clone(), audience));
+        let outcome = desk.supervise().await;
+        watchdog.stop();
+        outcome
     });
+    is_over.store(true, Ordering::Relaxed);
     inbox.close();
+    live::write(&run_dir, None);
     outcome
 }
 
-struct RunCrew {
-    farm: Arc<Farm>,
-    watcher: Watcher,
-}
-
-impl Crew<State> for RunCrew {
-    type Letter = (Action, Person);
-
-    fn input_of((action, by): Self::Letter) -> Input {
-        Input::Act(action, by)
-    }
-
-    fn start(&mut self, state: &State, work: &Work, leash: Leash, reply: Reply<State>) {
-        let (farm, watcher, state, work) = (self.farm.clone(), self.watcher.clone(), state.clone(), work.clone());
-        let job = move || match work {
-            Work::Inspect => proof::inspect(&farm, &state),
-            Work::Preflight => preflight::run(&farm, &state, &leash),
-            Work::Attempt(_) => stage::attempt(&farm, &state, &leash, &watcher),
-            Work::Replay => proof::replay(&farm, &state, &leash),
-        };
-        Worker::spawn(job, reply);
-    }
+/// Ctrl-C, or a terminal that closes, lets the paid work under way finish. A second Ctrl-C or a SIGTERM does not.
+fn pause_on_signals(post: Post<State>) -> Result<Listening> {
+    let mut was_interrupted = false;
+    Ok(signals::listen(move |signal| {
+        let is_urgent = signal == Signal::Terminate || (signal == Signal::Interrupt && was_interrupted);
+        was_interrupted |= signal == Signal::Interrupt;
+        post.send(Input::PauseAsked(if is_urgent { PauseAsk::Now } else { PauseAsk::AtBoundary }));
+        !is_urgent
+    })?)
 }

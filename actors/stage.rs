@@ -1,61 +1,50 @@
 //! One attempt by one role: its tree, its prompt, its engine, and what becomes of its edits.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use crate::engine::adapter::{Event, Request};
+use super::watch::{Watch, Watchlist};
+use crate::engine::adapter::Request;
 use crate::engine::attempt::{Attempt, Session};
-use crate::engine::{self, examples, prompt};
+use crate::engine::{self, examples, prompt, transport};
 use crate::farm::Farm;
-use crate::host::process::{Leash, Tool};
-use crate::run::budget::Bound;
+use crate::host::leash::Leash;
+use crate::host::process::Tool;
+use crate::run::clocks::Limits;
 use crate::run::event::Launch;
 use crate::run::ids::Role;
 use crate::run::input::{Attempted, Edits, Ending, Input};
 use crate::run::pause::Pause;
 use crate::run::report::{self, Build, Plan};
+use crate::run::settings::{Engine, Transport};
 use crate::run::state::State;
 use crate::run::{handoff, schema};
 use crate::source::dependencies::Dependencies;
 use crate::source::tree::Tree;
 use crate::source::workspace::Handover;
 
-/// Is shown an agent's activity as it happens.
-pub type Watcher = Arc<dyn Fn(&Event) + Send + Sync>;
-
-pub fn attempt(farm: &Farm, state: &State, leash: &Leash, watcher: &Watcher) -> Result<Input> {
+/// Runs the attempt that is due, or recovers it if it was launched before.
+pub fn attempt(farm: &Farm, state: &State, leash: &Leash, watchlist: &Arc<Watchlist>) -> Result<Input> {
     let launch = state.running().context("no attempt is due")?;
-    let stage = Stage { farm, state, launch, leash };
-    let engine = engine::choose(launch.route.engine.as_ref())?;
-    let attempt = Attempt { role: launch.role, engine, folder: farm.run_dir.join(stage.folder()), watcher: &**watcher };
-    let builds = launch.role == Role::Builder && !launch.is_repair;
-    let mut edited = Vec::new();
-    let session = match attempt.recover()? {
-        Some(session) => session,
-        None => {
-            let dependencies = match stage.dependencies()? {
-                Ok(dependencies) => dependencies,
-                Err(pause) => return Ok(Input::Halted(pause)),
-            };
-            if builds {
-                farm.workspace.equip(&state.source, &dependencies)?;
-                stage.run(&attempt, &farm.workspace.tree, &dependencies)?
-            } else {
-                let slot = farm.slot(&state.source, &dependencies)?;
-                let session = stage.run(&attempt, &slot.tree, &dependencies)?;
-                if launch.role == Role::Tester {
-                    edited = slot.tree.edited()?;
-                }
-                session
-            }
-        }
-    };
-    let Session { ending, usage, tools, duration, exit_code } = session;
-    let answer = if let Ending::Answered(answer) = &ending { answer.as_str() } else { "" };
-    let edits = if builds { stage.take_edits(answer)? } else { Edits::Discarded(edited) };
-    let (id, shell_errors) = (launch.id.clone(), stage.shell_errors(answer)?);
-    Ok(Input::Attempted(Box::new(Attempted { id, ending, usage, duration, exit_code, tools, edits, shell_errors })))
+    let engine = launch.route.engine.clone().context("the role has no engine")?;
+    let attempt = Attempt { role: launch.role, engine, folder: farm.run_dir.join(format!("attempts/{}", launch.id)) };
+    let stage = Stage { farm, state, launch, leash, watchlist, attempt };
+    let withdrawn = |pause| Ok(Input::Withdrawn(Some(pause)));
+    if stage.attempt.was_launched() {
+        return stage.recover();
+    }
+    // Since it was admitted, a person may have changed the source, a route or a limit.
+    if state.uninspected {
+        return Ok(Input::Withdrawn(None));
+    }
+    match stage.launch() {
+        Ok(Ok(input)) => Ok(input),
+        Ok(Err(pause)) => withdrawn(pause),
+        Err(error) if stage.attempt.was_launched() => Err(error),
+        Err(error) => withdrawn(farm.lack_of_room().unwrap_or(Pause::Fault(format!("{error:#}")))),
+    }
 }
 
 struct Stage<'a> {
@@ -63,23 +52,88 @@ struct Stage<'a> {
     state: &'a State,
     launch: &'a Launch,
     leash: &'a Leash,
+    watchlist: &'a Arc<Watchlist>,
+    attempt: Attempt,
 }
 
+/// A value, or the reason not to launch.
+type OrPause<T> = Result<Result<T, Pause>>;
+
 impl Stage<'_> {
-    fn folder(&self) -> String {
-        format!("attempts/{}", self.launch.id)
+    fn builds(&self) -> bool {
+        self.launch.role == Role::Builder && !self.launch.is_repair
+    }
+
+    fn recover(&self) -> Result<Input> {
+        let mut session = if self.state.attempts.last().is_some_and(|attempt| attempt.is_abandoned) {
+            self.farm.workspace.tree.forget_launch()?;
+            self.attempt.salvage()
+        } else {
+            match self.attempt.recover() {
+                Ok(session) => session,
+                Err(why) => {
+                    return Ok(Input::Halted(Pause::Uncertain {
+                        attempt: self.launch.id.clone(),
+                        why: format!("{why:#}"),
+                    }));
+                }
+            }
+        };
+        // Its length comes from its files' times, which a clock that jumped has stretched.
+        let longest = Limits::of(self.state).stage_seconds.map_or(Duration::MAX, Duration::from_secs_f64);
+        session.duration = session.duration.min(longest);
+        self.conclude(session, Vec::new(), None)
+    }
+
+    fn launch(&self) -> OrPause<Input> {
+        let Stage { farm, state, .. } = *self;
+        let engine = engine::choose(Some(&self.attempt.engine))?;
+        let transport = transport::identify(&engine)?;
+        if let Some(pause) = farm.lack_of_room().or_else(|| self.change_to(&engine, transport.as_ref()?)) {
+            return Ok(Err(pause));
+        }
+        let dependencies = match self.dependencies()? {
+            Ok(dependencies) => dependencies,
+            Err(pause) => return Ok(Err(pause)),
+        };
+        let slot = if self.builds() { None } else { Some(farm.slot(&state.source, &dependencies)?) };
+        if slot.is_none() {
+            farm.workspace.equip(&state.source, &dependencies)?;
+        }
+        let tree = slot.as_ref().map_or(&farm.workspace.tree, |slot| &slot.tree);
+        let session = match self.run(tree, &dependencies)? {
+            Ok(session) => session,
+            Err(pause) => return Ok(Err(pause)),
+        };
+        let edited = if self.launch.role == Role::Tester { tree.edited()? } else { Vec::new() };
+        self.conclude(session, edited, transport).map(Ok)
+    }
+
+    fn change_to(&self, engine: &Engine, now: &Transport) -> Option<Pause> {
+        let was = self.state.transports.get(engine.name()).filter(|was| *was != now)?;
+        Some(Pause::Transport { engine: engine.name().to_owned(), was: was.clone(), now: now.clone() })
+    }
+
+    fn conclude(&self, session: Session, edited: Vec<String>, transport: Option<Transport>) -> Result<Input> {
+        let Session { ending, usage, model, tools, duration, exit_code } = session;
+        let answer = if let Ending::Answered(answer) = &ending { answer.as_str() } else { "" };
+        let edits = if self.builds() { self.take_edits(answer)? } else { Edits::Discarded(edited) };
+        let (id, shell_errors) = (self.launch.id.clone(), self.shell_errors(answer)?);
+        let attempted =
+            Attempted { id, ending, usage, model, transport, duration, exit_code, tools, edits, shell_errors };
+        Ok(Input::Attempted(Box::new(attempted)))
     }
 
     /// If a candidate has broken the set-up, the replay will say so. Until then its agents get the base's.
-    fn dependencies(&self) -> Result<Result<Arc<Dependencies>, Pause>> {
+    fn dependencies(&self) -> OrPause<Arc<Dependencies>> {
         Ok(match self.farm.provide(&self.state.source, self.leash)? {
             Ok(dependencies) => Ok(dependencies),
             Err(_) => self.farm.provide(&self.state.start.base, self.leash)?.map_err(Pause::SetupFailed),
         })
     }
 
-    fn run(&self, attempt: &Attempt, tree: &Tree, dependencies: &Dependencies) -> Result<Session> {
-        let Stage { farm, state, launch, leash } = *self;
+    fn run(&self, tree: &Tree, dependencies: &Dependencies) -> OrPause<Session> {
+        let Stage { farm, state, launch, leash, .. } = *self;
         let (handoff, schema) = (handoff::of(state, launch), schema::of(launch.role));
         let mut tests = Vec::new();
         if launch.role == Role::Builder {
@@ -90,7 +144,7 @@ impl Stage<'_> {
         let prompt =
             prompt::render(launch, &handoff, &schema, &examples::pick(&tree.dir, &tests, &state.owned_paths()))?;
         if let Some(rejection) = state.rejections.last().filter(|_| prompt.len() > prompt::MAX_REPAIR_BYTES) {
-            return Ok(Session::unlaunched(Pause::RepairInput { role: launch.role, error: rejection.error.clone() }));
+            return Ok(Err(Pause::RepairInput { role: launch.role, error: rejection.error.clone() }));
         }
         let request = Request {
             role: launch.role.key(),
@@ -103,8 +157,9 @@ impl Stage<'_> {
             files: &tree.fresh_files()?,
         };
         let site = farm.site(tree)?;
-        let limit = state.settings.duration(Bound::StageSeconds);
-        attempt.run(&request, &site, farm.environment(&site, dependencies), limit, leash)
+        let env = farm.environment(&site, dependencies);
+        let run = |watch: &Watch| self.attempt.run(&request, &site, env, watch, leash);
+        self.watchlist.keep(launch, Limits::of(state), !self.attempt.announces_tools(), leash, run).map(Ok)
     }
 
     fn take_edits(&self, answer: &str) -> Result<Edits> {
@@ -118,7 +173,7 @@ impl Stage<'_> {
             parent: &state.checkpoint,
             owned: &state.owned_paths(),
             message: &format!("{}\n", format!("{subject}\n\n{}", textwrap::fill(&summary, 72)).trim()),
-            keep_in: (&farm.run_dir, format!("{}/outside", self.folder())),
+            keep_in: (&farm.run_dir, format!("attempts/{}/outside", launch.id)),
         })
     }
 

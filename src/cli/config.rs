@@ -10,10 +10,12 @@ use clap::Args;
 use super::options::{Options, settle_engines};
 use crate::run::settings::Settings;
 use crate::store::learned::Learned;
+use crate::store::models;
 
 pub fn settings(project: &Path, flags: Options) -> Result<Settings> {
     let Learned { test_command, conventions } = Learned::load(project)?;
-    let mut settings = Settings { test_command, conventions, ..Settings::default() };
+    let models = models::load(Some(project))?.models;
+    let mut settings = Settings { test_command, conventions, models, ..Settings::default() };
     let path = project.join(".autocode/config.toml");
     read(&path).and_then(|options| options.apply(&mut settings)).with_context(|| path.display().to_string())?;
     flags.apply(&mut settings)?;

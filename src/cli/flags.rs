@@ -7,7 +7,9 @@ use clap::{ArgMatches, Args, Command};
 
 use super::session::Session;
 use super::{Common, answer, given, resume, status};
-use crate::run::action::Action;
+use crate::run::action::{Action, Resume};
+use crate::run::ids::CriterionId;
+use crate::run::state::State;
 
 #[derive(Args)]
 pub struct Flags {
@@ -47,29 +49,23 @@ pub fn main(common: &Common, flags: Flags) -> Result<ExitCode> {
     if flags.status || flags.show_goal {
         return status::main(common, &status::Arguments { plan: flags.show_goal });
     }
-    let review = |token| Action::AcceptReview {
-        criteria: flags.approve_review.iter().map(|id| id.as_str().into()).collect(),
-        token,
-    };
-    let decision = (flags.approve_goal.map(|token| Action::Approve { token }))
-        .or(flags.feedback.map(Action::Feedback))
-        .or(flags.review_token.map(review))
-        .or((!flags.answer.is_empty()).then_some(Action::Answer(flags.answer)));
-
     let session = Session::find(common)?;
-    let mut journal = session.open()?;
-    let resume = flags.resume.into_resume(journal.state())?;
-    if !flags.resume_paused && (resume.settings != journal.state().settings || !resume.grant_paths.is_empty()) {
-        bail!("A setting changes only with a resume. Add --resume-paused.");
+    let journal = session.open()?;
+    let (decisions, resume) = flags.into_actions(journal.state())?;
+    session.decide(journal, decisions, resume)
+}
+
+impl Flags {
+    pub fn into_actions(self, state: &State) -> Result<(Vec<Action>, Option<Resume>)> {
+        let criteria = self.approve_review.into_iter().map(CriterionId).collect();
+        let decision = (self.approve_goal.map(|token| Action::Approve { token }))
+            .or(self.feedback.map(Action::Feedback))
+            .or(self.review_token.map(|token| Action::AcceptReview { criteria, token }))
+            .or((!self.answer.is_empty()).then_some(Action::Answer(self.answer)));
+        let (others, resume) = self.resume.into_actions(state)?;
+        if !self.resume_paused && resume != (Resume { settings: state.settings.clone(), ..Resume::default() }) {
+            bail!("That is given only with a resume. Add --resume-paused.");
+        }
+        Ok((decision.into_iter().chain(others).collect(), self.resume_paused.then_some(resume)))
     }
-    let only_saves = decision.is_some() && !flags.resume_paused;
-    for action in decision.into_iter().chain(flags.resume_paused.then(|| Action::Resume(Box::new(resume)))) {
-        session.act(&mut journal, action)?;
-    }
-    if only_saves {
-        let state = journal.state().clone();
-        drop(journal);
-        return session.show(&state).map(|_| ExitCode::SUCCESS);
-    }
-    session.carry_on(journal)
 }

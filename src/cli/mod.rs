@@ -2,17 +2,23 @@
 
 mod answer;
 mod cancel;
+mod clean;
 mod config;
 mod conversation;
 mod demo;
 mod flags;
 mod merge;
+mod models;
 mod options;
+mod pause;
 mod progress;
 mod resume;
 mod run;
 mod runs;
 mod session;
+#[cfg(test)]
+#[path = "../../tests/simulation/mod.rs"]
+mod simulation;
 mod status;
 mod terminal;
 mod view;
@@ -64,6 +70,9 @@ struct Common {
     /// A name to record beside your Git identity
     #[arg(long = "as", global = true, value_name = "NAME")]
     claimed: Option<String>,
+    /// Pause once the next attempt has ended
+    #[arg(long, global = true)]
+    pause_after_stage: bool,
     /// The subcommand and the names of the options that were typed.
     #[arg(skip)]
     typed: String,
@@ -72,7 +81,7 @@ struct Common {
 #[derive(Subcommand)]
 enum Command {
     /// Plan a task and, once you approve, build and check it
-    Run(run::Arguments),
+    Run(Box<run::Arguments>),
     /// Show where a run stands, and the next command
     Status(status::Arguments),
     /// Answer a run's questions, and continue
@@ -92,13 +101,19 @@ enum Command {
         feedback: String,
     },
     /// Continue a paused or interrupted run
-    Resume(resume::Arguments),
+    Resume(Box<resume::Arguments>),
+    /// Stop a live run once the work under way is saved
+    Pause,
     /// End a run for good, and keep its work
     Cancel,
     /// Merge a complete, still current result into your branch
     Merge,
     /// List the project's runs
     Runs,
+    /// Remove scratch copies and the trees of finished runs. Their work stays on their branches
+    Clean(clean::Arguments),
+    /// List the models that have a price and an effort ladder
+    Models(models::Arguments),
     /// Watch the runner refuse a false pass, offline, with a scripted engine
     Demo,
 }
@@ -140,12 +155,15 @@ fn dispatch(arguments: Vec<OsString>) -> Result<ExitCode> {
 fn execute(common: &Common, command: Command) -> Result<ExitCode> {
     let act = |action| Session::find(common)?.act_and_continue(action);
     match command {
-        Command::Run(arguments) => run::main(common, arguments),
+        Command::Run(arguments) => run::main(common, *arguments),
         Command::Status(arguments) => status::main(common, &arguments),
         Command::Answer { answers } => act(Action::Answer(answers)),
         Command::Approve { token } => act(Action::Approve { token }),
         Command::Revise { feedback } => act(Action::Feedback(feedback)),
-        Command::Resume(arguments) => resume::main(common, arguments),
+        Command::Resume(arguments) => resume::main(common, *arguments),
+        Command::Pause => pause::main(common),
+        Command::Clean(arguments) => clean::main(common, &arguments),
+        Command::Models(arguments) => models::main(common, &arguments),
         Command::Cancel => cancel::main(common),
         Command::Merge => merge::main(common),
         Command::Runs => runs::main(common),

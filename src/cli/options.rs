@@ -31,7 +31,7 @@ pub struct Options {
     #[arg(long, value_name = "CMD")]
     pub engine_command: Option<String>,
     /// The model for every role. For one role: --ROLE-model, --ROLE-engine and --ROLE-effort, where ROLE is planner,
-    /// plan-reviewer, builder, tester or completion-reviewer
+    /// plan-reviewer, builder, tester, completion-reviewer or resolver
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
     /// The reasoning effort for every role, by the engine's own name for it
@@ -67,6 +67,18 @@ pub struct Options {
     completion_reviewer_model: Option<String>,
     #[arg(long, hide = true)]
     completion_reviewer_effort: Option<String>,
+    #[arg(long, hide = true)]
+    resolver_engine: Option<Program>,
+    #[arg(long, hide = true)]
+    resolver_model: Option<String>,
+    #[arg(long, hide = true)]
+    resolver_effort: Option<String>,
+    /// The efforts that a struggling role climbs, weakest first, or '' for no climbing [default: the model's own]
+    #[arg(long, value_name = "A,B,C", value_delimiter = ',')]
+    effort_ladder: Option<Vec<String>>,
+    /// The model that a struggling Builder moves to, or '' for none [default: the next in `autocode models`]
+    #[arg(long, value_name = "NAME")]
+    builder_strong_model: Option<String>,
     /// The project's suite, or '' for none [default: detected]
     #[arg(long, value_name = "CMD")]
     pub test_command: Option<String>,
@@ -91,12 +103,33 @@ pub struct Options {
     /// Further sets of three rounds that may pass no new criterion [default: 1]
     #[arg(long, value_name = "N")]
     max_milestone_replans: Option<u32>,
+    /// USD for the whole run [default: 0]
+    #[arg(long, value_name = "N")]
+    max_cost_usd: Option<f64>,
+    /// Seconds for all attempts together [default: 43200]
+    #[arg(long, value_name = "N")]
+    max_seconds: Option<f64>,
+    /// Seconds for one milestone's attempts [default: 5400]
+    #[arg(long, value_name = "N")]
+    max_milestone_seconds: Option<f64>,
+    /// Seconds with nothing new from an agent, while no tool runs [default: 300]
+    #[arg(long, value_name = "N")]
+    max_idle_seconds: Option<f64>,
+    /// Seconds for one tool call [default: 1800]
+    #[arg(long, value_name = "N")]
+    max_tool_seconds: Option<f64>,
+    /// Seconds that a stage may wait for a rate limit's reset [default: 3600]
+    #[arg(long, value_name = "N")]
+    max_rate_limit_seconds: Option<f64>,
     /// Seconds for one attempt [default: 3600]
     #[arg(long, value_name = "N")]
-    max_stage_seconds: Option<u32>,
+    max_stage_seconds: Option<f64>,
     /// Seconds for one check [default: 900]
     #[arg(long, value_name = "N")]
-    max_check_seconds: Option<u32>,
+    max_check_seconds: Option<f64>,
+    /// Let the Resolver double your time, iteration and review limits once, as it does the defaults
+    #[arg(long)]
+    autoresolver_managed_limits: bool,
 }
 
 impl Options {
@@ -114,6 +147,7 @@ impl Options {
             (self.builder_engine, self.builder_model, self.builder_effort),
             (self.tester_engine, self.tester_model, self.tester_effort),
             (self.completion_reviewer_engine, self.completion_reviewer_model, self.completion_reviewer_effort),
+            (self.resolver_engine, self.resolver_model, self.resolver_effort),
         ];
         for (role, (program, model, effort)) in Role::ALL.into_iter().zip(own) {
             let route = settings.routes.entry(role).or_default();
@@ -121,14 +155,26 @@ impl Options {
             route.overlay(&Route { engine: program.map(Engine::from), model, effort });
         }
         let limits = [
-            (Bound::PlanReviews, self.planning_review_call_limit),
-            (Bound::Iterations, self.max_iterations),
-            (Bound::NoProgress, self.no_progress_limit),
-            (Bound::Replans, self.max_milestone_replans),
+            (Bound::PlanReviews, self.planning_review_call_limit.map(f64::from)),
+            (Bound::Iterations, self.max_iterations.map(f64::from)),
+            (Bound::NoProgress, self.no_progress_limit.map(f64::from)),
+            (Bound::Replans, self.max_milestone_replans.map(f64::from)),
+            (Bound::Cost, self.max_cost_usd),
+            (Bound::ActiveSeconds, self.max_seconds),
+            (Bound::MilestoneSeconds, self.max_milestone_seconds),
+            (Bound::IdleSeconds, self.max_idle_seconds),
+            (Bound::ToolSeconds, self.max_tool_seconds),
+            (Bound::RateLimitSeconds, self.max_rate_limit_seconds),
             (Bound::StageSeconds, self.max_stage_seconds),
             (Bound::CheckSeconds, self.max_check_seconds),
         ];
-        settings.limits.extend(limits.into_iter().filter_map(|(bound, limit)| Some((bound, limit?.into()))));
+        for (bound, limit) in limits.into_iter().filter_map(|(bound, limit)| Some((bound, limit?))) {
+            ensure!((0.0..=1e10).contains(&limit), "{} must be a number from 0 to 10^10.", bound.terms().flag);
+            settings.limits.insert(bound, limit);
+        }
+        settings.delegates_limits |= self.autoresolver_managed_limits;
+        settings.effort_ladder = self.effort_ladder.or(settings.effort_ladder.take());
+        settings.builder_strong_model = self.builder_strong_model.or(settings.builder_strong_model.take());
         settings.approve_by_policy |= self.yes;
         settings.test_command = self.test_command.or(settings.test_command.take());
         settings.setup_command = self.setup_command.or(settings.setup_command.take());

@@ -1,47 +1,43 @@
 //! Live progress on stderr: a line for each thing that happens and, on a terminal, a spinner for what is under way.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{ProgressBar, ProgressStyle};
 use jiff::Timestamp;
 
 use super::terminal::{self, BAD, DIM, GOOD, NOTICE, line, styled};
-use crate::actors::root::Watcher;
-use crate::engine::adapter;
+use super::view;
+use crate::actors::root::Audience;
 use crate::run::action::Approval;
-use crate::run::event::{Event, Step};
+use crate::run::budget::{Bound, Budget, Extension};
+use crate::run::event::{Event, PauseAsk, Step};
 use crate::run::ids::Role;
 use crate::run::pause::some_of;
 use crate::run::receipt::Receipt;
+use crate::run::recovery::Delay;
 use crate::run::report::{Verdict, spelled};
 use crate::run::state::State;
+use crate::run::status::ActiveStage;
 use crate::store::journal::Follower;
 
 const WIDTH: usize = 90;
 
+const HEARTBEAT: Duration = Duration::from_secs(60);
+
+#[derive(Clone)]
 pub struct Progress(ProgressBar);
 
 impl Progress {
     pub fn new() -> Progress {
-        let bar = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+        let bar = ProgressBar::new_spinner();
         if let Ok(style) = ProgressStyle::with_template("{spinner} {prefix:.bold} {elapsed:.dim} {wide_msg:.dim}") {
             bar.set_style(style);
-        }
-        if !bar.is_hidden() {
-            bar.enable_steady_tick(Duration::from_millis(250));
         }
         Progress(bar)
     }
 
-    pub fn watcher(&self) -> Watcher {
-        let bar = self.0.clone();
-        Arc::new(move |event| match event {
-            _ if bar.is_hidden() => {}
-            adapter::Event::Text(text) => bar.set_message(line(text, WIDTH)),
-            adapter::Event::ToolStart { command, .. } => bar.set_message(format!("$ {}", line(command, WIDTH))),
-            _ => {}
-        })
+    pub fn finish(&self) {
+        self.0.finish_and_clear();
     }
 
     fn say(&self, who: impl std::fmt::Display, what: impl AsRef<str>) {
@@ -67,9 +63,21 @@ impl Progress {
     }
 }
 
-impl Drop for Progress {
-    fn drop(&mut self) {
-        self.0.finish_and_clear();
+impl Audience for Progress {
+    fn period(&self) -> Duration {
+        if self.0.is_hidden() { HEARTBEAT } else { Duration::from_secs(1) }
+    }
+
+    fn beat(&self, stage: Option<&ActiveStage>) {
+        match stage.map(|stage| (stage.role, view::activity(&stage.activity))) {
+            Some((_, activity)) if !self.0.is_hidden() => self.0.set_message(activity),
+            Some((role, activity)) if self.0.elapsed() >= HEARTBEAT => {
+                self.say(role, styled(DIM, activity));
+                self.0.reset_elapsed();
+            }
+            _ => {}
+        }
+        self.0.tick();
     }
 }
 
@@ -87,7 +95,32 @@ impl Follower<State> for Progress {
             }
             Event::Preflighted(Some(receipt)) => self.checked(receipt, " before any change"),
             Event::Preflighted(None) => self.say("runner", "found no test suite; --test-command names one"),
-            Event::Replayed(replay) => replay.checks.iter().for_each(|check| self.checked(&check.receipt, "")),
+            Event::Checked(check) => {
+                self.checked(&check.receipt, if check.reused { " before the interruption" } else { "" })
+            }
+            Event::PauseAsked(PauseAsk::AtBoundary) => {
+                self.say("runner", "will pause when the work under way is saved (Ctrl-C again stops it now)")
+            }
+            Event::Recovered(setback) => {
+                let Budget { spent, limit, .. } = state.budget(Bound::Recoveries);
+                let count = styled(NOTICE, format!("recovery {spent} of {}:", limit.unwrap_or(0.)));
+                self.say(Role::Resolver, format!("{count} {}", line(&setback.to_string(), WIDTH)));
+            }
+            Event::Delayed { reason, seconds } => {
+                let why =
+                    if *reason == Delay::RateLimit { "for the rate limit's reset" } else { "before the next try" };
+                self.begin(Role::Resolver, format!("waiting {seconds:.0} s {why}"));
+            }
+            Event::Extended(Extension { bound, to, .. }) => {
+                self.say(
+                    Role::Resolver,
+                    format!("extended the limit on {} to {}", bound.terms().counts, bound.amount(*to)),
+                );
+            }
+            Event::Climbed { role, route } => {
+                self.say(Role::Resolver, format!("moved the {role} to {}", line(&route.to_string(), WIDTH)))
+            }
+            Event::Diagnosed(found) => self.say(Role::Resolver, line(&found.diagnosis, WIDTH)),
             Event::Drafted(_) => self.say(role(), format!("drafted plan {}", state.plan_token())),
             Event::PlanReviewed(review) => {
                 self.say(role(), format!("{} {}", spelled(&review.verdict), line(&review.concerns.join("; "), WIDTH)));

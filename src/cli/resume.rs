@@ -2,13 +2,15 @@
 
 use std::process::ExitCode;
 
-use anyhow::Result;
-use clap::Args;
+use anyhow::{Result, bail};
+use clap::{Args, ValueEnum};
 
 use super::Common;
 use super::options::{Options, settle_engines};
 use super::session::Session;
 use crate::run::action::{Action, Resume};
+use crate::run::ids::AttemptId;
+use crate::run::request::Response;
 use crate::run::state::State;
 
 #[derive(Args)]
@@ -17,26 +19,87 @@ pub struct Arguments {
     /// Let the current milestone's Builder change this path too (repeatable)
     #[arg(long, value_name = "PATH", allow_hyphen_values = true)]
     grant_path: Vec<String>,
+    /// Allow this many more automatic recoveries
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
+    grant_recovery: Option<u32>,
+    /// Allow one more attempt at a failure that came back unchanged
+    #[arg(long)]
+    retry_failed_stage: bool,
+    /// Allow one fresh attempt in place of this one's rejected report
+    #[arg(long, value_name = "ATTEMPT")]
+    retry_report: Option<String>,
+    /// Set an unfinished attempt's output aside, and keep its edits
+    #[arg(long, value_name = "ATTEMPT")]
+    abandon_stage: Option<String>,
+    /// Let a pending repair begin from your edit
+    #[arg(long)]
+    accept_source_edit: bool,
+    /// Go on with an engine whose version or configuration has changed
+    #[arg(long)]
+    accept_transport_change: bool,
+    /// Ask for completion in the Completion Reviewer's place. The evidence must still carry it
+    #[arg(long)]
+    accept_completion: bool,
+    /// The Resolver's request that you respond to
+    #[arg(long, value_name = "ID", requires_all = ["resolver_token", "resolver_response"])]
+    resolver_request: Option<String>,
+    /// Shown with the request
+    #[arg(long, value_name = "TOKEN", requires = "resolver_request")]
+    resolver_token: Option<String>,
+    /// A request takes one response
+    #[arg(long, value_name = "KIND", requires = "resolver_request")]
+    resolver_response: Option<ResponseKind>,
+    /// The information, which every later agent is shown
+    #[arg(long, value_name = "TEXT", requires = "resolver_request", allow_hyphen_values = true)]
+    resolver_message: Option<String>,
     #[command(flatten)]
     options: Options,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+#[value(rename_all = "snake_case")]
+enum ResponseKind {
+    ProvideInformation,
+    LeavePaused,
+}
+
 impl Arguments {
-    /// The run's saved settings with these flags over them. The config file is not read again.
-    pub fn into_resume(self, state: &State) -> Result<Resume> {
+    /// The decisions among the flags, and the resume itself: the run's saved settings with the flags over them.
+    pub fn into_actions(self, state: &State) -> Result<(Vec<Action>, Resume)> {
         let mut settings = state.settings.clone();
         self.options.apply(&mut settings)?;
         if settings.routes != state.settings.routes {
             settle_engines(&mut settings)?;
         }
-        Ok(Resume { settings, grant_paths: self.grant_path })
+        let response = match (self.resolver_response, self.resolver_message) {
+            (Some(ResponseKind::ProvideInformation), None) => {
+                bail!("Give the information with --resolver-message TEXT.")
+            }
+            (Some(ResponseKind::ProvideInformation), Some(text)) => Response::ProvideInformation(text),
+            _ => Response::LeavePaused,
+        };
+        let request = self.resolver_request.zip(self.resolver_token);
+        let decisions = [
+            request.map(|(request, token)| Action::Respond { request, token, response }),
+            self.abandon_stage.map(|id| Action::Abandon(AttemptId(id))),
+            self.accept_completion.then_some(Action::AcceptCompletion),
+        ];
+        let resume = Resume {
+            settings,
+            grant_paths: self.grant_path,
+            grant_recoveries: self.grant_recovery,
+            retry_report: self.retry_report.map(AttemptId),
+            retry_failed_stage: self.retry_failed_stage,
+            accept_source_edit: self.accept_source_edit,
+            accept_transport_change: self.accept_transport_change,
+        };
+        Ok((decisions.into_iter().flatten().collect(), resume))
     }
 }
 
 pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
     let session = Session::find(common)?;
-    let mut journal = session.open()?;
-    let resume = arguments.into_resume(journal.state())?;
-    session.act(&mut journal, Action::Resume(Box::new(resume)))?;
-    session.carry_on(journal)
+    let journal = session.open()?;
+    let (decisions, resume) = arguments.into_actions(journal.state())?;
+    session.decide(journal, decisions, Some(resume))
 }

@@ -113,7 +113,7 @@ fn preview(
     if common.json {
         terminal::json(&json!({
             "dry_run": true, "project": repository.root.to_string_lossy(), "request": request, "in_place": in_place,
-            "suite": suite, "sandbox_problem": obstacle, "settings": settings,
+            "suite": suite, "sandbox_problem": obstacle, "settings": Settings { models: Default::default(), ..settings.clone() },
         }))?;
     } else {
         terminal::print(&view::preview(&repository.root, settings, suite.as_deref(), obstacle.as_deref(), in_place));

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 
 use super::progress::Progress;
 use super::{Common, STOPPED, conversation, terminal, view};
@@ -15,10 +16,11 @@ use crate::engine::examples;
 use crate::farm::Farm;
 use crate::host::lock::Lock;
 use crate::proof::replay;
-use crate::run::action::{Action, Person};
-use crate::run::event::{Start, Step};
+use crate::run::action::{Action, Person, Resume};
+use crate::run::event::{PauseAsk, Start, Step};
 use crate::run::input::Input;
 use crate::run::machine::Refusal;
+use crate::run::request::Response;
 use crate::run::scope;
 use crate::run::state::State;
 use crate::run::status::{Status, Surroundings};
@@ -27,7 +29,7 @@ use crate::source::workspace::Workspace;
 use crate::store::derived::Derived;
 use crate::store::journal::{self, Journal, WriterLock};
 use crate::store::learned::{self, Learned};
-use crate::store::runs;
+use crate::store::{live, runs};
 
 pub struct Session {
     pub repository: Repository,
@@ -71,7 +73,10 @@ impl Session {
     }
 
     pub fn lock(&self) -> Result<WriterLock> {
-        WriterLock::try_take(&self.run_dir)?.with_context(|| {
+        let taken = WriterLock::try_take(&self.run_dir).map_err(|error| {
+            anyhow!("{error:#}\nNothing was changed. Make the run's folder writable, and give the command again.")
+        })?;
+        taken.with_context(|| {
             let [status, cancel] = ["status", "cancel"].map(|word| self.command(word));
             format!("Another autocode is working on this run.\nSee it with `{status}`, or end it with `{cancel}`.")
         })
@@ -122,6 +127,44 @@ impl Session {
         }
     }
 
+    /// Decisions with no resume are only saved.
+    pub fn decide(
+        &self,
+        mut journal: Journal<State>,
+        decisions: Vec<Action>,
+        resume: Option<Resume>,
+    ) -> Result<ExitCode> {
+        let leaves_paused = |action: &Action| matches!(action, Action::Respond { response: Response::LeavePaused, .. });
+        let only_saves = decisions.iter().any(leaves_paused) || (resume.is_none() && !decisions.is_empty());
+        for action in decisions {
+            let state = journal.state();
+            match &action {
+                Action::AcceptCompletion if !Workspace::of(&self.repository, &state.start).is_at(&state.source)? => {
+                    bail!(
+                        "The source has changed since it was validated. Validate it again: {}",
+                        self.command("resume")
+                    );
+                }
+                Action::Respond { request, response, .. }
+                    if state
+                        .request
+                        .as_ref()
+                        .is_some_and(|last| last.id() == *request && last.response.as_ref() == Some(response)) =>
+                {
+                    terminal::warn("That response was already taken, so it changes nothing.");
+                }
+                _ => self.act(&mut journal, action)?,
+            }
+        }
+        if only_saves {
+            let state = journal.state().clone();
+            drop(journal);
+            return self.show(&state).map(|_| ExitCode::SUCCESS);
+        }
+        resume.into_iter().try_for_each(|resume| self.act(&mut journal, Action::Resume(Box::new(resume))))?;
+        self.carry_on(journal)
+    }
+
     pub fn act_and_continue(&self, action: Action) -> Result<ExitCode> {
         let mut journal = self.open()?;
         self.act(&mut journal, action)?;
@@ -148,13 +191,17 @@ impl Session {
         }
         let farm = Farm::new(&self.repository, &self.run_dir, &state.start, &state.settings);
         let progress = Progress::new();
-        let watcher = progress.watcher();
-        journal.follow(Box::new(progress));
-        let supervised = root::supervise(journal, farm, watcher);
-        let journal =
-            supervised.with_context(|| format!("The run stopped; continue it with `{}`", self.command("resume")))?;
-        let state = journal.state().clone();
-        drop(journal);
+        journal.follow(Box::new(progress.clone()));
+        let asks = self.common.pause_after_stage.then_some(Input::PauseAsked(PauseAsk::AfterStage));
+        let begun = [Input::Proceed].into_iter().chain(asks).try_for_each(|input| journal.submit(input));
+        let supervised = begun.and_then(|()| root::supervise(journal, farm, Arc::new(progress.clone())));
+        progress.finish();
+        let state = supervised.map_err(|error| {
+            anyhow!("{error:#}\nThe run has stopped, and its work is kept. Mend that, then: {}", self.command("resume"))
+        })?;
+        if state.completion.is_some() {
+            Workspace::of(&self.repository, &state.start).shed()?;
+        }
         if let Err(error) = self.learn(&state) {
             terminal::warn(&format!("{error:#}"));
         }
@@ -187,8 +234,11 @@ impl Session {
     }
 
     pub fn surroundings(&self, state: &State) -> Result<Surroundings> {
+        let supervisor_alive = WriterLock::is_held(&self.run_dir);
+        let running = state.running().filter(|_| supervisor_alive).map(|launch| &launch.id);
         Ok(Surroundings {
-            supervisor_alive: WriterLock::is_held(&self.run_dir),
+            supervisor_alive,
+            active_stage: running.and_then(|id| live::read(&self.run_dir).filter(|stage| stage.attempt_id == *id)),
             completion_current: self.is_current(state)?,
             selector: self.selector(),
             ..self.places(&state.start)

@@ -11,64 +11,95 @@ use super::adapter::{Event, Request};
 use super::adapter_for;
 use super::transcript::Transcript;
 use crate::host::environment::Environment;
-use crate::host::files::{self, Tail};
-use crate::host::process::{self, Flow, Leash, Site, Stream};
+use crate::host::files;
+use crate::host::leash::Leash;
+use crate::host::lock::Lock;
+use crate::host::process::{self, Flow, Site, Stream};
+use crate::host::reaper::MAX_CAPTURE_MIB;
 use crate::run::citation::ToolRun;
+use crate::run::clocks::Sign;
 use crate::run::ids::Role;
 use crate::run::input::Ending;
 use crate::run::pause::Pause;
+use crate::run::recovery::Stall;
 use crate::run::settings::Engine;
 use crate::run::usage::Usage;
 
-const MAX_OUTPUT_MIB: usize = 128;
 /// How long an engine may go on after its report.
 const GRACE: Duration = Duration::from_secs(2);
 
-pub struct Attempt<'a> {
+pub struct Attempt {
     pub role: Role,
     pub engine: Engine,
     /// Where its prompt and output are kept.
     pub folder: PathBuf,
-    pub watcher: &'a dyn Fn(&Event),
+}
+
+/// Whoever keeps an attempt's clocks, and cuts its leash when one runs out.
+pub trait Timekeeper {
+    fn observe(&self, sign: Sign);
+    fn stall(&self) -> Option<Stall>;
 }
 
 /// What came of it.
 pub struct Session {
     pub ending: Ending,
     pub usage: Usage,
+    pub model: Option<String>,
     pub tools: Vec<ToolRun>,
     pub duration: Duration,
     pub exit_code: Option<i32>,
 }
 
-impl Session {
-    pub fn unlaunched(pause: Pause) -> Session {
-        let (usage, duration) = (Usage { cost_usd: Some(0.), ..Usage::default() }, Duration::ZERO);
-        Session { ending: Ending::Stopped(pause), usage, tools: Vec::new(), duration, exit_code: None }
+impl Attempt {
+    pub fn announces_tools(&self) -> bool {
+        adapter_for(&self.engine).announces_tools()
     }
-}
 
-impl Attempt<'_> {
+    /// The reaper makes this file as it launches the engine, and keeps it locked until every descendant is gone.
     fn output(&self) -> PathBuf {
         self.folder.join("stdout.jsonl")
     }
 
-    /// `None` if it was never launched.
-    pub fn recover(&self) -> Result<Option<Session>> {
-        let Ok(file) = File::open(self.output()) else { return Ok(None) };
-        let launched = fs::metadata(self.folder.join("stdin"))?.modified()?;
-        let duration = file.metadata()?.modified()?.duration_since(launched).unwrap_or_default();
-        let (mut reader, mut transcript) = (BufReader::new(file), Transcript::new(adapter_for(&self.engine), &|_| {}));
-        while let chunk @ [_, ..] = reader.fill_buf()? {
-            transcript.feed(chunk);
-            let count = chunk.len();
-            reader.consume(count);
+    pub fn was_launched(&self) -> bool {
+        self.output().symlink_metadata().is_ok()
+    }
+
+    /// Reads back an attempt whose supervisor died, once its processes are shown to be gone.
+    pub fn recover(&self) -> Result<Session> {
+        anyhow::ensure!(self.output().is_file(), "{} is not a file", self.output().display());
+        Lock::wait_briefly(&self.output())?;
+        self.read_back().with_context(|| format!("cannot read {}", self.output().display()))
+    }
+
+    /// What an abandoned attempt cost, as far as that can be read.
+    pub fn salvage(&self) -> Session {
+        let known = self.output().is_file().then(|| self.read_back().ok()).flatten();
+        let (usage, model, duration) =
+            known.map(|known| (known.usage, known.model, known.duration)).unwrap_or_default();
+        Session { ending: Ending::Interrupted, usage, model, tools: Vec::new(), duration, exit_code: None }
+    }
+
+    fn read_back(&self) -> Result<Session> {
+        let file = File::open(self.output())?;
+        let launched = fs::metadata(self.folder.join("stdin")).and_then(|found| found.modified());
+        let written = file.metadata()?.modified()?;
+        let duration = launched.ok().and_then(|launched| written.duration_since(launched).ok()).unwrap_or_default();
+        let mut transcript = Transcript::new(adapter_for(&self.engine), &|_| {});
+        let stderr = File::open(self.folder.join("stderr.log")).ok().map(|file| (Stream::Err, file));
+        for (stream, file) in stderr.into_iter().chain([(Stream::Out, file)]) {
+            let mut reader = BufReader::new(file);
+            while let chunk @ [_, ..] = reader.fill_buf()? {
+                transcript.feed(stream, chunk);
+                let count = chunk.len();
+                reader.consume(count);
+            }
         }
-        transcript.finish(None, "");
-        // An answer that only the program's exit made final is not in its output.
-        let saved = fs::read_to_string(self.folder.join("response.txt")).ok();
-        let ending = saved.or(transcript.answer.take()).map_or(Ending::Interrupted, Ending::Answered);
-        Ok(Some(Session { ending, usage: transcript.usage, tools: transcript.tools(), duration, exit_code: None }))
+        // An answer that only the program's exit made final is not final in its output alone.
+        let exit_code = self.folder.join("response.txt").exists().then_some(0);
+        transcript.finish(exit_code);
+        let ending = transcript.answer.take().map_or(Ending::Interrupted, Ending::Answered);
+        Ok(transcript.into_session(ending, duration, None))
     }
 
     pub fn run(
@@ -76,63 +107,70 @@ impl Attempt<'_> {
         request: &Request,
         site: &Site,
         mut env: Environment,
-        limit: Option<Duration>,
+        timekeeper: &dyn Timekeeper,
         leash: &Leash,
     ) -> Result<Session> {
-        let (adapter, stdin) = (adapter_for(&self.engine), self.folder.join("stdin"));
+        let (adapter, stdin, output) = (adapter_for(&self.engine), self.folder.join("stdin"), self.output());
         let invocation = adapter.invocation(request)?;
         files::make_folder(&self.folder)?;
         files::replace(&self.folder.join("prompt.md"), request.prompt)?;
         files::replace(&stdin, invocation.stdin)?;
         invocation.env.into_iter().for_each(|(name, value)| env.set(name, value));
         let argv = [invocation.program.into()].into_iter().chain(invocation.args).collect();
-        let launch = process::Launch { argv, site, env, stdin: &stdin, limit, one_stream: false, leash };
+        let capture = Some(output.as_path());
+        let launch = process::Launch { argv, site, env, stdin: &stdin, capture, limit: None, one_stream: false, leash };
 
-        let (mut transcript, mut complaints) = (Transcript::new(adapter, self.watcher), Tail::new(8 << 10));
-        let mut room = MAX_OUTPUT_MIB << 20;
+        let watcher = |event: &Event| sign_of(event).into_iter().for_each(|sign| timekeeper.observe(sign));
+        let mut transcript = Transcript::new(adapter, &watcher);
+        let mut room = MAX_CAPTURE_MIB << 20;
         let run = || {
-            let (mut stderr, mut stdout) =
-                (File::create(self.folder.join("stderr.log"))?, File::create(self.output())?);
+            let mut stderr = File::create(self.folder.join("stderr.log"))?;
             launch.run(|stream, chunk| {
                 let chunk = &chunk[..chunk.len().min(room)];
                 room -= chunk.len();
-                // To the file first, so that a crash loses nothing that we have seen.
-                match stream {
-                    Stream::Out => stdout.write_all(chunk).map(|()| transcript.feed(chunk))?,
-                    Stream::Err => stderr.write_all(chunk).map(|()| complaints.push(chunk))?,
+                if stream == Stream::Err {
+                    // A log that cannot be written is no reason to throw paid work away.
+                    stderr.write_all(chunk).ok();
                 }
-                Ok(match (room, &transcript.answer) {
-                    (0, _) => Flow::EndWithin(Duration::ZERO),
-                    (_, Some(_)) => Flow::EndWithin(GRACE),
-                    _ if transcript.is_locked_out() => Flow::EndWithin(Duration::ZERO),
-                    (_, None) => Flow::Continue,
+                transcript.feed(stream, chunk);
+                Ok(match &transcript.answer {
+                    _ if room == 0 => Flow::EndWithin(Duration::ZERO),
+                    Some(_) => Flow::EndWithin(GRACE),
+                    None if transcript.is_held_up() => Flow::EndWithin(Duration::ZERO),
+                    None => Flow::Continue,
                 })
             })
         };
         let exit =
             run().with_context(|| format!("cannot run the engine with its output in {}", self.folder.display()))?;
-        transcript.finish(exit.code, &complaints.excerpt());
+        transcript.finish(exit.code);
 
-        let role = self.role;
-        let no_report = |detail| Ending::Stopped(Pause::NoReport { role, detail });
-        let ending = match (transcript.answer.take(), transcript.error.take(), exit.code) {
+        let no_report = |detail| Ending::Stopped(Pause::NoReport { role: self.role, detail });
+        let ending = match (transcript.answer.take(), transcript.error.take(), timekeeper.stall(), exit.code) {
             (Some(answer), ..) => {
-                files::replace(&self.folder.join("response.txt"), &answer)?;
+                files::replace(&self.folder.join("response.txt"), &answer).ok();
                 Ending::Answered(answer)
             }
-            _ if leash.is_cut() => Ending::Interrupted,
-            _ if room == 0 => no_report(format!("its engine wrote more than {MAX_OUTPUT_MIB} MiB, and was stopped.")),
-            (_, Some(error), _) => Ending::Stopped(Pause::Engine { role, error }),
-            _ if exit.timed_out => Ending::Stopped(Pause::Timeout { role }),
-            (.., Some(code)) => no_report(format!("its engine exited with code {code}.\n{}", complaints.excerpt())),
+            (.., None, _) if leash.is_cut() => Ending::Interrupted,
+            _ if room == 0 => no_report(format!("its engine wrote more than {MAX_CAPTURE_MIB} MiB, and was stopped.")),
+            (_, Some(error), ..) => Ending::Failed(error),
+            (.., Some(stall), _) => Ending::Stalled(stall),
+            (.., Some(code)) => {
+                no_report(format!("its engine exited with code {code}.\n{}", transcript.complaints.excerpt()))
+            }
             (.., None) => no_report("its engine was killed.".to_owned()),
         };
-        Ok(Session {
-            ending,
-            usage: transcript.usage,
-            tools: transcript.tools(),
-            duration: exit.duration,
-            exit_code: exit.code,
-        })
+        Ok(transcript.into_session(ending, exit.duration, exit.code))
+    }
+}
+
+/// Usage and errors show that a program is up, not that its work goes on.
+fn sign_of(event: &Event) -> Option<Sign<'_>> {
+    match event {
+        Event::Text(text) => Some(Sign::Text(text)),
+        Event::Streaming => Some(Sign::Streaming),
+        Event::ToolStart { id, command } => Some(Sign::ToolStart { id, command }),
+        Event::ToolEnd { id, .. } => Some(Sign::ToolEnd { id }),
+        Event::Usage(_) | Event::Model(_) | Event::Error(_) | Event::Report(_) => None,
     }
 }

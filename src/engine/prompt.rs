@@ -16,8 +16,8 @@ macro_rules! templates {
     };
 }
 
-const TEMPLATES: [(&str, &str); 7] =
-    templates!["frame", "planner", "plan_reviewer", "builder", "tester", "completion_reviewer", "repair"];
+const TEMPLATES: [(&str, &str); 8] =
+    templates!["frame", "planner", "plan_reviewer", "builder", "tester", "completion_reviewer", "resolver", "repair"];
 
 pub fn render(launch: &Launch, handoff: &Value, schema: &Value, examples: &[Example]) -> Result<String> {
     let mut environment = Environment::new();
@@ -25,6 +25,7 @@ pub fn render(launch: &Launch, handoff: &Value, schema: &Value, examples: &[Exam
     Ok(environment.get_template("frame")?.render(context! {
         role => launch.role.to_string(),
         job => if launch.is_repair { "repair" } else { launch.role.key() },
+        recovery => Serde(&handoff["recovery"]),
         examples => Serde(examples),
         handoff => handoff.to_string(),
         schema => schema.to_string(),

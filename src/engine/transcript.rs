@@ -1,9 +1,14 @@
 //! Folds an engine's output, as it arrives or from its file, into what the rules need. Its memory is bounded.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use super::adapter::{Adapter, Event};
+use super::attempt::Session;
+use crate::host::files::Tail;
+use crate::host::process::Stream;
 use crate::run::citation::ToolRun;
+use crate::run::input::Ending;
 use crate::run::usage::{EngineError, ErrorKind, Usage};
 
 /// A longer line is logged and not read.
@@ -14,70 +19,100 @@ const MAX_COMMAND: usize = 8 << 10;
 pub struct Transcript<'a> {
     adapter: Box<dyn Adapter>,
     watcher: &'a dyn Fn(&Event),
-    line: Vec<u8>,
+    /// The unfinished line of each stream.
+    lines: [Vec<u8>; 2],
+    pub complaints: Tail,
     /// The latest tool calls by id, each with whether it has ended.
     tools: VecDeque<(String, ToolRun, bool)>,
     pub answer: Option<String>,
     pub error: Option<EngineError>,
-    pub usage: Usage,
+    usage: Usage,
+    model: Option<String>,
     /// Refused sign-ins since the last tool call.
     refusals: u32,
 }
 
 impl<'a> Transcript<'a> {
     pub fn new(adapter: Box<dyn Adapter>, watcher: &'a dyn Fn(&Event)) -> Self {
-        let (line, tools) = (Vec::new(), VecDeque::new());
-        Transcript { adapter, watcher, line, tools, answer: None, error: None, usage: Usage::default(), refusals: 0 }
+        Transcript {
+            adapter,
+            watcher,
+            lines: Default::default(),
+            tools: VecDeque::new(),
+            complaints: Tail::new(8 << 10),
+            answer: None,
+            error: None,
+            usage: Usage::default(),
+            model: None,
+            refusals: 0,
+        }
     }
 
-    pub fn feed(&mut self, chunk: &[u8]) {
+    pub fn feed(&mut self, stream: Stream, chunk: &[u8]) {
         for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
-            if self.line.len() <= MAX_LINE {
-                self.line.extend_from_slice(piece);
+            let line = &mut self.lines[stream as usize];
+            if line.len() <= MAX_LINE {
+                line.extend_from_slice(piece);
             }
             if piece.ends_with(b"\n") {
-                self.end_line();
+                self.end_line(stream);
             }
         }
     }
 
-    pub fn finish(&mut self, exit_code: Option<i32>, stderr: &str) {
-        self.end_line();
+    pub fn finish(&mut self, exit_code: Option<i32>) {
+        [Stream::Out, Stream::Err].into_iter().for_each(|stream| self.end_line(stream));
         if self.answer.is_none() {
-            self.adapter.finish(exit_code, stderr).into_iter().for_each(|event| self.note(event));
+            self.adapter.finish(exit_code, &self.complaints.excerpt()).into_iter().for_each(|event| self.note(event));
         }
     }
 
-    /// One refusal may only mean that a token is due for renewal. Some programs go on asking for minutes.
-    pub fn is_locked_out(&self) -> bool {
-        self.refusals >= 3
+    /// Whether the engine is only retrying what will not mend soon. The runner then decides what to do, and shows it.
+    /// One refused sign-in may only mean that a token is due for renewal.
+    pub fn is_held_up(&self) -> bool {
+        self.refusals >= 3 || self.error.as_ref().is_some_and(|error| error.retry_after_seconds > Some(60.))
     }
 
-    /// The tool calls that ran to their end.
-    pub fn tools(&self) -> Vec<ToolRun> {
-        self.tools.iter().filter(|(_, _, ended)| *ended).map(|(_, tool, _)| tool.clone()).collect()
+    pub fn into_session(self, ending: Ending, duration: Duration, exit_code: Option<i32>) -> Session {
+        let tools = self.tools.into_iter().filter(|(_, _, ended)| *ended).map(|(_, tool, _)| tool).collect();
+        Session { ending, usage: self.usage, model: self.model, tools, duration, exit_code }
     }
 
-    fn end_line(&mut self) {
-        // Every engine writes JSON objects, so anything else is passed over without being parsed.
-        if self.line.len() <= MAX_LINE && self.line.contains(&b'{') {
-            let events = self.adapter.decode(String::from_utf8_lossy(&self.line).trim_end());
-            events.into_iter().for_each(|event| self.note(event));
-        }
-        self.line.clear();
+    fn end_line(&mut self, stream: Stream) {
+        let mut line = std::mem::take(&mut self.lines[stream as usize]);
+        let text = || String::from_utf8_lossy(&line);
+        let events = match stream {
+            _ if line.len() > MAX_LINE => Vec::new(),
+            // Every engine writes JSON objects, so anything else is passed over without being parsed.
+            Stream::Out if !line.contains(&b'{') => Vec::new(),
+            Stream::Out => self.adapter.decode(text().trim_end()),
+            Stream::Err => {
+                // A trace is there because an adapter asked for it.
+                if !text().contains(" TRACE ") {
+                    self.complaints.push(&line);
+                }
+                self.adapter.decode_stderr(text().trim_end())
+            }
+        };
+        events.into_iter().for_each(|event| self.note(event));
+        line.clear();
+        self.lines[stream as usize] = line;
     }
 
     fn note(&mut self, event: Event) {
         (self.watcher)(&event);
         match event {
             Event::Usage(usage) => self.usage.update(usage),
+            Event::Model(name) => self.model = Some(name.chars().take(200).collect()),
             _ if self.answer.is_some() => {}
-            Event::Text(_) | Event::Streaming | Event::Model(_) => {}
+            Event::Text(_) => {}
+            // An error that the engine got past is not why it ends.
+            Event::Streaming => (self.refusals, self.error) = (0, None),
             Event::ToolStart { id, mut command } => {
                 if self.tools.len() == MAX_TOOLS {
                     self.tools.pop_front();
                 }
-                self.refusals = 0;
+                (self.refusals, self.error) = (0, None);
                 command.truncate(command.floor_char_boundary(MAX_COMMAND));
                 self.tools.push_back((id, ToolRun { command, exit_code: None }, false));
             }

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 use std::{env, fs, io};
 
 use anyhow::{Context, Result};
@@ -45,7 +46,8 @@ fn version(program: &Path) -> Option<String> {
     if let Some(version) = known().get(&stamp) {
         return Some(version.clone());
     }
-    let output = Tool::new(program).args(["--version"]).output().ok().filter(|output| output.status.success())?;
+    let asked = Tool::new(program).args(["--version"]).within(Duration::from_secs(20));
+    let output = asked.output().ok().filter(|output| output.status.success())?;
     let said = String::from_utf8_lossy(&output.stdout);
     let version = said.split_whitespace().find(|word| word.contains(|c: char| c.is_ascii_digit()))?;
     known().insert(stamp, version.to_owned());

@@ -8,7 +8,8 @@ use anyhow::{Context, Result};
 
 use super::Farm;
 use crate::host::files::{self, Tail};
-use crate::host::process::{Flow, Launch, Leash};
+use crate::host::leash::Leash;
+use crate::host::process::{Flow, Launch};
 use crate::run::budget::Bound;
 use crate::run::receipt::Receipt;
 use crate::source::dependencies::Dependencies;
@@ -35,9 +36,10 @@ impl Farm {
         };
         let launch = Launch {
             argv: ["/bin/sh", "-c", &script].map(Into::into).into(),
-            env: self.environment(&site, with).without_credentials(&self.settings.pass_env),
+            env: self.check_environment(&site, with),
             site: &site,
             stdin: Path::new("/dev/null"),
+            capture: None,
             limit: self.settings.duration(Bound::CheckSeconds),
             one_stream: true,
             leash,

@@ -10,9 +10,11 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 
 use crate::host::environment::Environment;
-use crate::host::process::{Leash, Site};
+use crate::host::files;
+use crate::host::process::Site;
 use crate::run::event::Start;
-use crate::run::ids::Revision;
+use crate::run::ids::{Revision, digest};
+use crate::run::pause::Pause;
 use crate::run::receipt::Receipt;
 use crate::run::settings::Settings;
 use crate::source::dependencies::Dependencies;
@@ -66,22 +68,31 @@ impl Farm {
         env
     }
 
-    /// Runs `command` in a clean copy of `revision`. `log` is a path below the run's folder.
-    pub fn check(
-        &self,
-        revision: &Revision,
-        with: &Dependencies,
-        command: &str,
-        log: &str,
-        leash: &Leash,
-    ) -> Result<Receipt> {
-        self.execute(&self.slot(revision, with)?.tree, with, command, log, leash)
+    fn check_environment(&self, site: &Site, dependencies: &Dependencies) -> Environment {
+        self.environment(site, dependencies).without_credentials(&self.settings.pass_env)
     }
 
-    /// A new folder below the run's, so that no later check overwrites an earlier one's log.
-    pub fn fresh_folder(&self, kind: &str) -> Result<String> {
-        let folders = (1..).map(|number| format!("{kind}/{number:03}"));
-        let folder = folders.into_iter().find(|folder| !self.run_dir.join(folder).exists()).unwrap_or_default();
-        crate::host::files::make_folder(&self.run_dir.join(&folder)).map(|()| folder)
+    /// A digest of what a check's result rests on besides the source: its variables, programs and dependencies.
+    pub fn conditions(&self, dependencies: &Dependencies) -> String {
+        let site = Site { dir: self.repository.root.clone(), boundary: None, guard: PathBuf::new() };
+        let env = self.check_environment(&site, dependencies);
+        let originals = dependencies.entries.iter().map(|entry| dependencies.root.join(entry));
+        let changed: Vec<_> = originals.map(|path| files::last_change(&path, usize::MAX)).collect();
+        let programs: Vec<_> = env.search_path().iter().map(|folder| files::last_change(folder, 1)).collect();
+        digest(&(env.digest(), programs, changed), 16)
+    }
+
+    /// A new log's path below the run's folder, so that no later check overwrites an earlier one's.
+    pub fn fresh_log(&self, kind: &str) -> Result<String> {
+        files::make_folder(&self.run_dir.join(kind))?;
+        let mut logs = (1..).map(|number| format!("{kind}/{number:03}.log"));
+        Ok(logs.find(|log| !self.run_dir.join(log).exists()).unwrap_or_default())
+    }
+
+    /// The pause for a disk that is nearly full, if one is.
+    pub fn lack_of_room(&self) -> Option<Pause> {
+        [&self.run_dir, &self.home].into_iter().find_map(|path| {
+            Some(Pause::DiskFull { free_mib: files::scarce_room(path)?, path: path.to_string_lossy().into_owned() })
+        })
     }
 }

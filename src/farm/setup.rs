@@ -2,14 +2,13 @@
 
 use std::collections::hash_map::Entry;
 use std::fs;
-use std::path::PathBuf;
 use std::sync::{Arc, PoisonError};
 
 use anyhow::Result;
 
 use super::{Farm, Provision};
 use crate::host::files;
-use crate::host::process::Leash;
+use crate::host::leash::Leash;
 use crate::run::ids::{Revision, digest};
 use crate::run::scope::declares_dependencies;
 use crate::source::dependencies::Dependencies;
@@ -41,7 +40,7 @@ impl Farm {
         let key = digest(&(command, manifests), 12);
         let provision = provide(key.clone())?;
         let is_of_this_revision =
-            fs::read(self.depots().join(key).join(READY)).is_ok_and(|of| of == revision.tree.0.as_bytes());
+            fs::read(self.workspace.depots().join(key).join(READY)).is_ok_and(|of| of == revision.tree.0.as_bytes());
         match &provision {
             Ok(made) if command.is_some() && !is_of_this_revision && made.hold_a_build() => {
                 provide(digest(&(command, &revision.tree), 12))
@@ -56,7 +55,7 @@ impl Farm {
         if command.is_none() && !self.in_place {
             return Ok(Ok(Arc::new(from_checkout()?)));
         }
-        let place = self.depots().join(key);
+        let place = self.workspace.depots().join(key);
         let (tree, ready) = (Tree::within(&self.repository, place.clone()), place.join(READY));
         if !ready.exists() {
             let given = from_checkout()?;
@@ -66,7 +65,7 @@ impl Farm {
                 pool::fill(&tree, revision, &given)?;
             }
             if let Some(command) = command {
-                let log = format!("{}/setup.log", self.fresh_folder("setup")?);
+                let log = self.fresh_log("setup")?;
                 let receipt = self.execute(&tree, &given, command, &log, leash)?;
                 if !receipt.passed() {
                     return Ok(Err(receipt));
@@ -81,10 +80,6 @@ impl Farm {
     /// Drops what earlier set-ups made, so that what a person has installed since is seen.
     pub fn forget_provisions(&self) -> Result<()> {
         self.provisions.lock().unwrap_or_else(PoisonError::into_inner).clear();
-        files::remove(&self.depots())
-    }
-
-    fn depots(&self) -> PathBuf {
-        self.workspace.place().join("setup")
+        files::remove(&self.workspace.depots())
     }
 }

@@ -5,6 +5,8 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
+use crate::run::ids::digest;
+
 /// Set when we are run from a Git hook or alias. They would aim every Git command at the user's own index.
 const GIT_LOCATIONS: [&str; 8] = [
     "GIT_DIR",
@@ -43,11 +45,21 @@ impl Environment {
 
     /// What a virtualenv's `activate` script does.
     pub fn activate(&mut self, virtualenv: &Path) {
-        let rest = self.0.get(OsStr::new("PATH")).cloned().unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
-        if let Ok(path) = env::join_paths([virtualenv.join("bin")].into_iter().chain(env::split_paths(&rest))) {
+        if let Ok(path) = env::join_paths([virtualenv.join("bin")].into_iter().chain(self.search_path())) {
             self.set("PATH", path);
             self.set("VIRTUAL_ENV", virtualenv);
         }
+    }
+
+    pub fn search_path(&self) -> Vec<PathBuf> {
+        let usual = OsStr::new("/usr/local/bin:/usr/bin:/bin");
+        env::split_paths(self.0.get(OsStr::new("PATH")).map_or(usual, OsString::as_os_str)).collect()
+    }
+
+    /// Leaves out what a shell keeps for itself.
+    pub fn digest(&self) -> String {
+        let given = self.0.iter().filter(|(name, _)| !["_", "SHLVL", "PWD", "OLDPWD"].iter().any(|own| name == own));
+        digest(&given.collect::<Vec<_>>(), 16)
     }
 
     pub(super) fn variables(&self) -> &BTreeMap<OsString, OsString> {

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -42,6 +42,24 @@ fn open_up(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// The free MiB on the disk that holds `path`, if that is under 256 MiB and under a twentieth of the disk.
+pub fn scarce_room(path: &Path) -> Option<u64> {
+    let disk = nix::sys::statvfs::statvfs(path).ok()?;
+    let [free, total] = [disk.blocks_available(), disk.blocks()].map(|blocks| blocks * disk.fragment_size());
+    (free < (total / 20).min(256 << 20)).then_some(free >> 20)
+}
+
+/// The latest status change at `path` or within `depth` levels of it. Any write moves it, and nothing sets it back.
+pub fn last_change(path: &Path, depth: usize) -> Option<(i64, i64)> {
+    let own = fs::metadata(path).ok().map(|found| (found.ctime(), found.ctime_nsec()));
+    let entries = (depth > 0).then(|| fs::read_dir(path).ok()).flatten().into_iter().flatten().flatten();
+    let below = entries.map(|entry| {
+        let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
+        last_change(&entry.path(), if is_folder { depth - 1 } else { 0 })
+    });
+    below.fold(own, Option::max)
+}
+
 pub fn sha256(path: &Path) -> io::Result<String> {
     use io::BufRead;
     let (mut reader, mut hasher) = (io::BufReader::new(File::open(path)?), Sha256::new());
@@ -66,11 +84,13 @@ impl Tail {
 
     pub fn push(&mut self, chunk: &[u8]) {
         self.bytes.extend_from_slice(&chunk[chunk.len().saturating_sub(self.keep)..]);
-        self.bytes.drain(..self.bytes.len().saturating_sub(self.keep));
+        if self.bytes.len() > 2 * self.keep {
+            self.bytes.drain(..self.bytes.len() - self.keep);
+        }
     }
 
     pub fn bytes(&self) -> &[u8] {
-        &self.bytes
+        &self.bytes[self.bytes.len().saturating_sub(self.keep)..]
     }
 
     /// Its last lines, as many as fit in a message.

@@ -2,11 +2,14 @@
 
 use std::fs::File;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
+
+const BRIEFLY: Duration = Duration::from_secs(5);
 
 /// Unlike `flock`, an open-file-description lock can be tested without being taken, so that a look at a run
 /// never turns a writer away.
@@ -28,6 +31,17 @@ impl Lock {
         let file = open(path)?;
         fcntl(&file, FcntlArg::F_OFD_SETLKW(&whole_file())).with_context(|| cannot_lock(path))?;
         Ok(Lock { _file: file })
+    }
+
+    /// For a lock whose holder is on its way out. An error says that it is not.
+    pub fn wait_briefly(path: &Path) -> Result<Lock> {
+        if let Some(lock) = Lock::try_take(path)? {
+            return Ok(lock);
+        }
+        let ((sender, taken), owned) = (crossbeam_channel::bounded(1), path.to_owned());
+        std::thread::Builder::new().spawn(move || sender.send(Lock::wait(&owned)).ok())?;
+        let taken = taken.recv_timeout(BRIEFLY).ok();
+        taken.with_context(|| format!("a process from an earlier launch still holds {}", path.display()))?
     }
 
     pub fn is_held(path: &Path) -> bool {

@@ -5,18 +5,21 @@ use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{RecvTimeoutError, Sender, bounded};
+use crossbeam_channel::{Sender, at, bounded, never, select};
+use nix::sys::signal::Signal;
+use nix::unistd::Pid;
 
+use super::descendants;
 use super::environment::Environment;
-use super::reaper;
+use super::leash::Leash;
+use super::reaper::{self, Reaper};
 use super::sandbox::Boundary;
 
-/// How long stopped processes get to close their output, before the runner goes on without it.
-const LAST_WAIT: Duration = Duration::from_secs(5);
+/// How long stopped processes get to end and close their output, before the runner goes on without them.
+const LAST_WAIT: Duration = Duration::from_secs(3);
 
 /// Where untrusted code runs.
 #[derive(Clone, Debug)]
@@ -35,6 +38,8 @@ pub struct Launch<'a> {
     pub env: Environment,
     /// The file that it reads on stdin.
     pub stdin: &'a Path,
+    /// A file that gets its stdout before we do, and whether or not we live to read it.
+    pub capture: Option<&'a Path>,
     pub limit: Option<Duration>,
     /// Sends stderr down stdout's pipe, which keeps the two in order.
     pub one_stream: bool,
@@ -61,91 +66,59 @@ pub struct Exit {
     pub duration: Duration,
 }
 
-/// Stops a job's processes from any thread, however busy the thread that launched them is.
-#[derive(Clone, Default)]
-pub struct Leash(Arc<Mutex<Hold>>);
-
-#[derive(Default)]
-struct Hold {
-    cut: bool,
-    /// The reaper ends its descendants when this closes, which the kernel sees to if the runner dies.
-    lifeline: Option<PipeWriter>,
-}
-
-impl Leash {
-    /// Stops the running process, and every later one at its start.
-    pub fn cut(&self) {
-        *self.hold() = Hold { cut: true, lifeline: None };
-    }
-
-    pub fn is_cut(&self) -> bool {
-        self.hold().cut
-    }
-
-    fn hold(&self) -> std::sync::MutexGuard<'_, Hold> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// Drops the lifeline however `run` ends, a panic included.
-struct Attached<'a>(&'a Leash);
-
-impl Drop for Attached<'_> {
-    fn drop(&mut self) {
-        self.0.hold().lifeline = None;
-    }
-}
-
 impl Launch<'_> {
     pub fn run(self, mut sink: impl FnMut(Stream, &[u8]) -> io::Result<Flow>) -> io::Result<Exit> {
         let started = Instant::now();
-        let (lifeline_end, lifeline) = io::pipe()?;
-        let mut attached = Some(Attached(self.leash));
-        let mut hold = self.leash.hold();
-        hold.lifeline = (!hold.cut).then_some(lifeline);
-        drop(hold);
-
-        let mut command = reaper::command(&self.site.guard, self.stdin);
+        let (lifeline, attached) = self.leash.attach()?;
+        let mut command = reaper::command(&self.site.guard, self.stdin, self.capture);
         match &self.site.boundary {
             Some(boundary) => command.args(boundary.argv(&self.site.dir)).current_dir("/"),
             None => command.current_dir(&self.site.dir),
         };
-        command.args(&self.argv).env_clear().envs(self.env.variables()).env("PWD", &self.site.dir).stdin(lifeline_end);
-        let (sender, chunks) = bounded(4);
+        command.args(&self.argv).env_clear().envs(self.env.variables()).env("PWD", &self.site.dir).stdin(lifeline);
+        let (sender, mut chunks) = bounded(4);
         let out = forward(Stream::Out, &sender)?;
         let err = if self.one_stream { out.try_clone()? } else { forward(Stream::Err, &sender)? };
         tracing::debug!(argv = ?self.argv, dir = ?self.site.dir, "launch");
-        let mut child = command.stdout(out).stderr(err).spawn()?;
+        let mut reaper = Reaper::spawn(command.stdout(out).stderr(err))?;
+        attached.leads_to(reaper.id());
         // Our own copies of the pipes must close, or the readers would never see the end.
         drop((command, sender));
 
         let limit = self.limit.and_then(|limit| started.checked_add(limit));
-        let (mut deadline, mut timed_out, mut failure) = (limit, false, None);
-        loop {
-            match deadline.map_or_else(|| Ok(chunks.recv()?), |deadline| chunks.recv_deadline(deadline)) {
-                Ok((stream, bytes)) if deadline.is_none_or(|deadline| Instant::now() < deadline) => {
-                    let within = match sink(stream, &bytes) {
-                        Ok(Flow::Continue) => continue,
-                        Ok(Flow::EndWithin(grace)) => grace,
-                        Err(error) => {
-                            failure.get_or_insert(error);
-                            Duration::ZERO
-                        }
-                    };
-                    if attached.is_some() {
-                        deadline = deadline.into_iter().chain([Instant::now() + within]).min();
+        let (mut ended, mut released) = (descendants::ending(reaper.id())?, attached.released.clone());
+        let (mut exit, mut deadline, mut failure) = (Exit::default(), limit, None);
+        let (mut is_open, mut is_running, mut is_stopping) = (true, true, false);
+        while is_open || is_running {
+            let alarm = deadline.map_or(never(), at);
+            select! {
+                recv(chunks) -> chunk => match chunk.map(|(stream, bytes)| sink(stream, &bytes)) {
+                    Err(_) => (is_open, chunks) = (false, never()),
+                    Ok(Ok(Flow::EndWithin(grace))) if !is_stopping => {
+                        deadline = deadline.into_iter().chain([Instant::now() + grace]).min();
                     }
-                }
-                Ok(_) | Err(RecvTimeoutError::Timeout) if attached.is_some() => {
-                    (attached, timed_out) = (None, deadline == limit);
-                    deadline = Some(Instant::now() + LAST_WAIT);
-                }
-                Ok(_) | Err(RecvTimeoutError::Timeout) => break child.kill()?,
-                Err(RecvTimeoutError::Disconnected) => break,
+                    Ok(Ok(_)) => {}
+                    Ok(Err(error)) => {
+                        failure.get_or_insert(error);
+                        attached.release();
+                    }
+                },
+                recv(released) -> _ => (is_stopping, released, deadline) = (true, never(), Some(Instant::now() + LAST_WAIT)),
+                recv(ended) -> _ => {
+                    exit.code = reaper.collect()?.filter(|_| attached.is_holding());
+                    (is_running, ended) = (false, never());
+                    attached.release();
+                },
+                recv(alarm) -> _ => {
+                    if is_stopping {
+                        break;
+                    }
+                    (exit.timed_out, deadline) = (is_running && deadline == limit, None);
+                    attached.release();
+                },
             }
         }
-        let code = child.wait()?.code().filter(|_| attached.is_some() && !self.leash.is_cut());
-        failure.map_or(Ok(Exit { code, timed_out, duration: started.elapsed() }), Err)
+        failure.map_or(Ok(Exit { duration: started.elapsed(), ..exit }), Err)
     }
 }
 
@@ -170,13 +143,14 @@ fn forward(stream: Stream, sender: &Sender<(Stream, Vec<u8>)>) -> io::Result<Pip
 pub struct Tool {
     command: Command,
     input: Option<Vec<u8>>,
+    limit: Option<Duration>,
 }
 
 impl Tool {
     pub fn new(program: impl AsRef<OsStr>) -> Self {
         let mut command = Command::new(program);
         command.env_clear().envs(Environment::inherited().variables());
-        Tool { command, input: None }
+        Tool { command, input: None, limit: None }
     }
 
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
@@ -193,13 +167,23 @@ impl Tool {
         Tool { input: Some(input), ..self }
     }
 
+    /// For a question with a short answer, put to a program that might never give one.
+    pub fn within(self, limit: Duration) -> Self {
+        Tool { limit: Some(limit), ..self }
+    }
+
     pub fn output(mut self) -> io::Result<std::process::Output> {
         let started = Instant::now();
         let stdin = if self.input.is_some() { Stdio::piped() } else { Stdio::null() };
         // A group of its own keeps Ctrl-C, which the runner handles, from ending Git half way.
         self.command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
-        end_with_this_thread(&mut self.command);
+        // SIGTERM lets Git remove its lock files.
+        end_with_this_thread(&mut self.command, Signal::SIGTERM);
         let mut child = self.command.spawn()?;
+        if let Some(limit) = self.limit {
+            descendants::ending(child.id())?.recv_timeout(limit).ok();
+            descendants::kill_child(Pid::from_raw(child.id().cast_signed())).ok();
+        }
         let output = thread::scope(|scope| {
             if let Some((mut stdin, input)) = child.stdin.take().zip(self.input) {
                 // A program that stops reading says why in its exit status.
@@ -212,14 +196,13 @@ impl Tool {
     }
 }
 
-/// SIGTERM, so that Git removes its lock files. The signal follows the thread, which waits until the child ends.
+/// The signal follows the thread, which must therefore wait until the child ends.
 #[cfg(target_os = "linux")]
 #[expect(unsafe_code, reason = "the standard library has no safe way to set a parent-death signal")]
-fn end_with_this_thread(command: &mut Command) {
-    use nix::sys::{prctl, signal::Signal};
+pub(super) fn end_with_this_thread(command: &mut Command, signal: Signal) {
     // SAFETY: the closure makes one system call and allocates nothing, so it is safe between fork and exec.
-    unsafe { command.pre_exec(|| Ok(prctl::set_pdeathsig(Signal::SIGTERM)?)) };
+    unsafe { command.pre_exec(move || Ok(nix::sys::prctl::set_pdeathsig(signal)?)) };
 }
 
 #[cfg(not(target_os = "linux"))]
-fn end_with_this_thread(_: &mut Command) {}
+pub(super) fn end_with_this_thread(_: &mut Command, _: Signal) {}

@@ -1,62 +1,131 @@
 //! A copy of this program that stands between the runner and untrusted code, and ends all of its descendants.
 //!
-//! As a subreaper it inherits every orphan below it, whatever session or environment the orphan has taken. Its stdin
-//! is a pipe from the runner, so it learns of the runner's death, even by SIGKILL, as the end of that pipe.
+//! As a subreaper it inherits every orphan below it. Its stdin is a pipe from the runner, so it learns of the runner's
+//! death, even by SIGKILL, as the end of that pipe. Should the reaper itself be killed, the runner inherits in turn.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs::File;
-use std::io;
+use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread;
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
-use nix::unistd::{Pid, setsid};
+use nix::unistd::{Pid, getsid, setsid};
 
+use super::descendants;
 use super::lock::Lock;
+use super::process::end_with_this_thread;
 
 pub const SUBCOMMAND: &str = "__reap";
+pub const MAX_CAPTURE_MIB: usize = 128;
 const STOPPED: u8 = 128 + Signal::SIGKILL as u8;
 
 /// The start of a command line. What follows it is the program to run.
-pub(super) fn command(guard: &Path, stdin: &Path) -> Command {
+pub(super) fn command(guard: &Path, stdin: &Path, capture: Option<&Path>) -> Command {
     // This link still works after an upgrade has replaced the file.
     #[cfg(target_os = "linux")]
     let mut command = Command::new("/proc/self/exe");
     #[cfg(not(target_os = "linux"))]
     let mut command = Command::new(std::env::current_exe().unwrap_or_else(|_| "autocode".into()));
-    command.arg0("autocode").arg(SUBCOMMAND).arg(guard).arg(stdin);
+    command.arg0("autocode").arg(SUBCOMMAND).args([guard, stdin, capture.unwrap_or(Path::new(""))]);
     command
+}
+
+/// A reaper, as the runner holds it. One that is dropped before its end is killed, with all below it.
+pub(super) struct Reaper {
+    child: Child,
+    started: Option<u64>,
+}
+
+fn living() -> MutexGuard<'static, BTreeSet<u32>> {
+    static LIVING: Mutex<BTreeSet<u32>> = Mutex::new(BTreeSet::new());
+    LIVING.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Reaper {
+    pub fn spawn(command: &mut Command) -> io::Result<Reaper> {
+        descendants::adopt_orphans()?;
+        let mut living = living();
+        let child = command.spawn()?;
+        living.insert(child.id());
+        Ok(Reaper { started: descendants::start_of(child.id()), child })
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// Its exit code, or `None` if it was killed. What it then left behind is ours to end.
+    pub fn collect(&mut self) -> io::Result<Option<i32>> {
+        let code = self.child.wait()?.code();
+        let mut living = living();
+        if living.remove(&self.id()) && code.is_none() {
+            let session = getsid(None)?.as_raw();
+            let is_orphan = |child: &descendants::Child| {
+                child.session != session
+                    && self.started.is_some_and(|started| child.started >= started)
+                    && !living.contains(&child.pid.as_raw().cast_unsigned())
+            };
+            descendants::end(|| descendants::children().into_iter().filter(is_orphan).map(|child| child.pid).collect());
+        }
+        Ok(code)
+    }
+}
+
+impl Drop for Reaper {
+    fn drop(&mut self) {
+        self.child.kill().and_then(|()| self.collect()).ok();
+    }
 }
 
 /// Runs the program, and returns its exit code once nothing that it started is left.
 pub fn main(arguments: &[OsString]) -> io::Result<u8> {
-    let [guard, stdin, program, args @ ..] = arguments else { return Err(io::ErrorKind::InvalidInput.into()) };
+    let [guard, stdin, capture, program, args @ ..] = arguments else { return Err(io::ErrorKind::InvalidInput.into()) };
     setsid()?;
-    #[cfg(target_os = "linux")]
-    nix::sys::prctl::set_child_subreaper(true)?;
-    let _guard = Lock::wait(Path::new(guard)).map_err(io::Error::other)?;
-    // Whoever waits on the guard next must not be overtaken by a launch whose runner is already gone.
+    descendants::adopt_orphans()?;
+    let capture = Some(Path::new(capture)).filter(|_| !capture.is_empty());
+    let locks = [Path::new(guard)].into_iter().chain(capture).map(Lock::wait);
+    let _locks = locks.collect::<Result<Vec<_>, _>>().map_err(|error| io::Error::other(format!("{error:#}")))?;
+    // Whoever waits on these locks next must not be overtaken by a launch whose runner is already gone.
     if poll(&mut [PollFd::new(io::stdin().as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO)? > 0 {
         return Ok(STOPPED);
     }
+    let capture = capture.map(File::create).transpose()?;
+    let mut command = Command::new(program);
     // In a group of its own, a `kill 0` of the program's does not reach us.
-    let spawned = Command::new(program).args(args).stdin(File::open(stdin)?).process_group(0).spawn();
-    let child = spawned.map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", program.display())))?;
-    let child = Pid::from_raw(child.id().cast_signed());
-    let code = wait_for(child);
-    end_descendants(child);
+    command.args(args).stdin(File::open(stdin)?).process_group(0);
+    command.stdout(if capture.is_some() { Stdio::piped() } else { Stdio::inherit() });
+    end_with_this_thread(&mut command, Signal::SIGKILL);
+    let mut child =
+        command.spawn().map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", program.display())))?;
+    let first = Pid::from_raw(child.id().cast_signed());
+
+    let signals = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]);
+    let mut copier = None;
+    let code = signals.thread_block().map_err(io::Error::from).and_then(|()| {
+        let output = child.stdout.take().zip(capture);
+        copier = output.map(|(output, file)| thread::Builder::new().spawn(|| copy(output, file))).transpose()?;
+        wait_for(first, signals)
+    });
+    let is_childless = || waitpid(None, Some(WaitPidFlag::WNOHANG)) == Err(Errno::ECHILD);
+    let all = || descendants::children().into_iter().map(|child| child.pid).collect();
+    descendants::end(|| vec![first]);
+    if is_childless() || descendants::end(all) {
+        copier.map(thread::JoinHandle::join);
+    }
     code
 }
 
-fn wait_for(child: Pid) -> io::Result<u8> {
-    let signals = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]);
-    signals.thread_block()?;
-    std::thread::Builder::new().spawn(|| {
+fn wait_for(child: Pid, signals: SigSet) -> io::Result<u8> {
+    thread::Builder::new().spawn(|| {
         io::copy(&mut io::stdin(), &mut io::sink()).ok();
         kill(Pid::this(), Signal::SIGTERM)
     })?;
@@ -70,36 +139,14 @@ fn wait_for(child: Pid) -> io::Result<u8> {
     }
 }
 
-/// Kills our children, inherits theirs, and so on until there are none.
-fn end_descendants(first: Pid) {
-    while waitpid(None, Some(WaitPidFlag::WNOHANG)) != Err(Errno::ECHILD) {
-        // Only our own child can be waited for, and its pid cannot be reused until we have done so.
-        let is_living_child = |pid: &Pid| waitpid(*pid, Some(WaitPidFlag::WNOHANG)) == Ok(WaitStatus::StillAlive);
-        let children = listed_children().into_iter().chain([first]).filter(is_living_child);
-        let (killed, beyond_reach): (Vec<_>, Vec<_>) = children.partition(|pid| kill_child(*pid).is_ok());
-        if killed.is_empty() && !beyond_reach.is_empty() {
-            return;
-        }
-        for pid in killed {
-            waitpid(pid, None).ok();
-        }
+/// To the file and then to the runner. A full disk does not keep it from the one, nor a dead runner from the other.
+fn copy(mut output: ChildStdout, mut file: File) -> io::Result<()> {
+    let mut runner = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let (mut buffer, mut room) = (vec![0; 64 * 1024], MAX_CAPTURE_MIB << 20);
+    while let count @ 1.. = output.read(&mut buffer)? {
+        file.write_all(&buffer[..count.min(room)]).ok();
+        room = room.saturating_sub(count);
+        runner.write_all(&buffer[..count]).ok();
     }
-}
-
-/// A child that leads a group takes the group with it, which stops it from forking faster than we list.
-fn kill_child(pid: Pid) -> nix::Result<()> {
-    nix::sys::signal::killpg(pid, Signal::SIGKILL).ok();
-    kill(pid, Signal::SIGKILL)
-}
-
-#[cfg(target_os = "linux")]
-fn listed_children() -> Vec<Pid> {
-    let table = procfs::process::all_processes().into_iter().flatten().filter_map(|process| process.ok()?.stat().ok());
-    table.filter(|stat| stat.ppid == Pid::this().as_raw()).map(|stat| Pid::from_raw(stat.pid)).collect()
-}
-
-/// With no subreapers, orphans go to `init`, and the first child's group is all that we can reach.
-#[cfg(not(target_os = "linux"))]
-fn listed_children() -> Vec<Pid> {
-    Vec::new()
+    Ok(())
 }

@@ -17,7 +17,7 @@ pub enum Signal {
 struct Switchboard {
     /// A handler cannot be taken back, so one thread serves the whole process.
     is_serving: bool,
-    listener: Option<Box<dyn FnMut(Signal) + Send>>,
+    listener: Option<Box<dyn FnMut(Signal) -> bool + Send>>,
 }
 
 fn switchboard() -> MutexGuard<'static, Switchboard> {
@@ -34,7 +34,8 @@ impl Drop for Listening {
     }
 }
 
-pub fn listen(listener: impl FnMut(Signal) + Send + 'static) -> io::Result<Listening> {
+/// A listener that returns false has heard enough, and the next signal ends the program.
+pub fn listen(listener: impl FnMut(Signal) -> bool + Send + 'static) -> io::Result<Listening> {
     let mut board = switchboard();
     if !board.is_serving {
         let hangup = (!ignores_hangup()).then_some(SIGHUP);
@@ -47,11 +48,16 @@ pub fn listen(listener: impl FnMut(Signal) + Send + 'static) -> io::Result<Liste
 }
 
 fn deliver(number: i32) {
-    match (&mut switchboard().listener, number) {
-        (Some(listener), SIGINT) => listener(Signal::Interrupt),
-        (Some(listener), SIGHUP) => listener(Signal::Hangup),
-        (Some(listener), _) => listener(Signal::Terminate),
-        (None, _) => drop(emulate_default_handler(number)),
+    let signal = match number {
+        SIGINT => Signal::Interrupt,
+        SIGHUP => Signal::Hangup,
+        _ => Signal::Terminate,
+    };
+    let listener = &mut switchboard().listener;
+    match listener.as_mut().map(|listener| listener(signal)) {
+        Some(true) => {}
+        Some(false) => *listener = None,
+        None => drop(emulate_default_handler(number)),
     }
 }
 

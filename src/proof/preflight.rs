@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::suite;
 use crate::farm::Farm;
-use crate::host::process::Leash;
+use crate::host::leash::Leash;
 use crate::run::input::Input;
 use crate::run::pause::Pause;
 use crate::run::state::State;
@@ -30,7 +30,7 @@ pub fn run(farm: &Farm, state: &State, leash: &Leash) -> Result<Input> {
     let Some(command) = command.filter(|command| !command.trim().is_empty()) else {
         return Ok(Input::Preflighted(None));
     };
-    let log = format!("{}/suite.log", farm.fresh_folder("preflight")?);
+    let log = farm.fresh_log("preflight")?;
     let receipt = farm.execute(&slot.tree, &dependencies, command.trim(), &log, leash)?;
     let output = fs::read(farm.run_dir.join(&log))?;
     Ok(match suite::obstacle(&receipt, &String::from_utf8_lossy(&output), &state.start.request) {
@@ -59,7 +59,7 @@ fn foreign_import(
         [&farm.repository.root, &dependencies.root].map(|root| root.as_os_str().as_encoded_bytes()).join(&0),
     )?;
     let arguments = shlex::try_join([&probe, &origins].iter().filter_map(|path| path.to_str()))?;
-    let log = format!("{}/imports.log", farm.fresh_folder("preflight")?);
+    let log = farm.fresh_log("preflight")?;
     let receipt = farm.execute(
         tree,
         dependencies,

@@ -2,35 +2,48 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
+use super::suite;
 use crate::farm::Farm;
 use crate::host::files;
-use crate::host::process::Leash;
-use crate::run::receipt::{Check, Checked, Origin, Replay};
+use crate::host::leash::Leash;
+use crate::run::receipt::{Check, Checked, Origin, Receipt};
 use crate::run::state::State;
 
-pub fn run(farm: &Farm, state: &State, leash: &Leash) -> Result<Replay> {
-    let source = state.source.clone();
-    let dependencies = match farm.provide(&source, leash)? {
+/// The next check that is due.
+///
+/// After an interruption a saved receipt stands in for it, but only for a check that the Tester added, that was seen to
+/// run tests and pass, and whose log and conditions are as they were. What a person approved is always executed.
+pub fn next(farm: &Farm, state: &State, leash: &Leash) -> Result<Checked> {
+    let (round, due) = (&state.execution.round, state.due_checks());
+    let Check { command, origin } = due.get(round.checked.len()).context("no check is due")?;
+    let dependencies = match farm.provide(&state.source, leash)? {
         Ok(dependencies) => dependencies,
-        Err(receipt) => return Ok(Replay { source, checks: vec![Checked { origin: Origin::Setup, receipt }] }),
+        Err(receipt) => return Ok(Checked { origin: Origin::Setup, receipt, conditions: None, reused: false }),
     };
-    let folder = farm.fresh_folder("check-replay")?;
-    let mut checks = Vec::new();
-    for (index, Check { command, origin }) in state.due_checks().into_iter().enumerate() {
-        let receipt = farm.check(&source, &dependencies, &command, &format!("{folder}/{:02}.log", index + 1), leash)?;
-        checks.push(Checked { origin, receipt });
-        anyhow::ensure!(!leash.is_cut(), "the replay was stopped");
+    let may_be_reused = *origin == Origin::Cited && round.checked.len() + 1 < due.len();
+    let conditions = may_be_reused.then(|| farm.conditions(&dependencies));
+    let stands = |saved: &&Checked| {
+        conditions.is_some()
+            && (&saved.receipt.command, &saved.conditions) == (command, &conditions)
+            && is_intact(&farm.run_dir, &saved.receipt)
+    };
+    if let Some(saved) = round.saved.iter().find(stands) {
+        return Ok(Checked { reused: true, ..saved.clone() });
     }
-    Ok(Replay { source, checks })
+    let slot = farm.slot(&state.source, &dependencies)?;
+    let receipt = farm.execute(&slot.tree, &dependencies, command, &farm.fresh_log("check-replay")?, leash)?;
+    let conditions = conditions.filter(|_| receipt.passed() && suite::ran_a_passing_test(&receipt.tail));
+    Ok(Checked { origin: *origin, receipt, conditions, reused: false })
 }
 
 /// The current round's logs that are missing, or no longer what their receipts hashed.
 pub fn damaged(run_dir: &Path, state: &State) -> Vec<String> {
     let receipts = state.execution.round.replay.iter().flat_map(|replay| &replay.checks).map(|check| &check.receipt);
-    receipts
-        .filter(|receipt| !files::sha256(&run_dir.join(&receipt.log)).is_ok_and(|hash| hash == receipt.log_sha256))
-        .map(|receipt| receipt.log.clone())
-        .collect()
+    receipts.filter(|receipt| !is_intact(run_dir, receipt)).map(|receipt| receipt.log.clone()).collect()
+}
+
+fn is_intact(run_dir: &Path, receipt: &Receipt) -> bool {
+    files::sha256(&run_dir.join(&receipt.log)).is_ok_and(|hash| hash == receipt.log_sha256)
 }

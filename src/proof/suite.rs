@@ -87,7 +87,7 @@ pub fn obstacle(receipt: &Receipt, output: &str, request: &str) -> Option<String
     Some(format!("{missing} is not installed"))
 }
 
-fn ran_a_passing_test(output: &str) -> bool {
+pub fn ran_a_passing_test(output: &str) -> bool {
     let words: Vec<_> = output.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
     let is_count = |word: &str| word.parse::<u32>().is_ok_and(|count| count > 0);
     words.windows(2).any(|pair| (is_count(pair[0]) && pair[1] == "passed") || (pair[0] == "pass" && is_count(pair[1])))

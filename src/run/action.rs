@@ -4,7 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::ids::{CriterionId, list};
+use super::ids::{AttemptId, CriterionId, list};
+use super::request::Response;
 use super::settings::Settings;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -20,14 +21,27 @@ pub enum Action {
         criteria: Vec<CriterionId>,
         token: String,
     },
+    AcceptCompletion,
+    Abandon(AttemptId),
+    Respond {
+        request: String,
+        token: String,
+        response: Response,
+    },
     Resume(Box<Resume>),
+    Pause,
     Cancel,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Resume {
     pub settings: Settings,
     pub grant_paths: Vec<String>,
+    pub grant_recoveries: Option<u32>,
+    pub retry_report: Option<AttemptId>,
+    pub retry_failed_stage: bool,
+    pub accept_source_edit: bool,
+    pub accept_transport_change: bool,
 }
 
 /// Who acted, as far as Git and the command line say. None of it is verified.
@@ -49,6 +63,12 @@ pub enum Approval {
     Plan { token: String },
     Review { criterion: CriterionId, token: String },
     Paths { paths: Vec<String> },
+    Recoveries { count: u32 },
+    Retry,
+    SourceEdit,
+    Transport { engine: String },
+    Abandon { attempt: AttemptId },
+    Completion,
     Resume { pause: String },
 }
 
@@ -58,6 +78,12 @@ impl fmt::Display for Approval {
             Approval::Plan { token } => write!(f, "plan {token} approved"),
             Approval::Review { criterion, .. } => write!(f, "{criterion} accepted"),
             Approval::Paths { paths } => write!(f, "{} granted", list(paths)),
+            Approval::Recoveries { count } => write!(f, "further recoveries ({count}) granted"),
+            Approval::Retry => f.write_str("a retry of a failed stage allowed"),
+            Approval::SourceEdit => f.write_str("an edit to the source accepted"),
+            Approval::Transport { engine } => write!(f, "a change to {engine} accepted"),
+            Approval::Abandon { attempt } => write!(f, "{attempt} abandoned"),
+            Approval::Completion => f.write_str("completion asked for in the Completion Reviewer's place"),
             Approval::Resume { pause } => write!(f, "resumed from {pause}"),
         }
     }

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::action::Approval;
 use super::event::{Event, Step};
 use super::findings::Standing;
+use super::recovery::Setback;
 use super::report::{Severity, spelled};
 use super::settings::Engine;
 use super::state::State;
@@ -34,6 +35,17 @@ impl Activity {
                 merge(&mut line, json!(spend));
                 self.push(at, "stage_finished", line);
             }
+            Event::AttemptWithdrawn => self.push(at, "stage_withdrawn", json!({})),
+            Event::Recovered(setback) => {
+                let cause = match setback {
+                    Setback::Timeout { stall, .. } => json!({"cause": "timeout", "clock": stall.clock}),
+                    Setback::Capacity { .. } => json!({"cause": "capacity"}),
+                    Setback::Crash { child, .. } => json!({"cause": "restart", "actor": child}),
+                };
+                self.push(at, "recovery", cause);
+            }
+            Event::Delayed { reason, seconds } => self.push(at, "wait", json!({"cause": reason, "seconds": seconds})),
+            Event::Extended(extension) => self.push(at, "extension", json!(extension)),
             Event::Listed(_) => self.push(at, "findings", finding_counts(state)),
             Event::Drafted(_) => self.push(at, "plan_revision", json!({"revision": state.planning.revision})),
             Event::Approved { approval: Approval::Plan { .. }, by } => {

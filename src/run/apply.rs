@@ -5,39 +5,84 @@ use std::mem::take;
 use jiff::Timestamp;
 
 use super::action::Approval;
-use super::event::{Event, Outcome, Spend, Step};
+use super::event::{Event, Outcome, PauseAsk, Spend, Step};
 use super::ids::{AttemptId, Role};
-use super::receipt::Origin;
+use super::incident::{Failure, Incident, Repair};
+use super::pause::Pause;
+use super::receipt::{Origin, Replay};
+use super::recovery::{Delay, Wait};
 use super::report::{BuildStatus, Judgement};
+use super::request::{Request, Response};
 use super::state::{Answer, Approved, Attempt, Execution, State};
 
 pub fn apply(state: &mut State, at: Timestamp, event: &Event) {
     match event {
         Event::Invoked { .. } | Event::Overruled(_) => {}
-        Event::Configured(settings) => state.settings = settings.clone(),
-        Event::Proceeded => (state.driven, state.uninspected) = (true, true),
+        Event::Configured(settings) => {
+            state.climbs.retain(|role, _| settings.route(*role) == state.settings.route(*role));
+            state.settings = settings.clone();
+        }
+        Event::Proceeded => {
+            (state.driven, state.uninspected, state.pause_asked) = (true, true, None);
+            let round = &mut state.execution.round;
+            round.saved.append(&mut round.checked);
+        }
         Event::Inspected => {
-            state.uninspected = false;
+            (state.uninspected, state.execution.round.accepts_edit) = (false, false);
             state.driven &= !is_stop(state.step);
         }
         Event::Moved(step) => moved(state, *step),
-        Event::Paused(pause) => (state.pause, state.driven) = (Some(pause.clone()), false),
+        Event::PauseAsked(when) => state.pause_asked = Some(*when),
+        Event::Paused(pause) => {
+            if let Pause::InvalidReport { role, error } = pause {
+                state.unrepaired.insert(state.fault_of(*role, error));
+            }
+            (state.pause, state.driven) = (Some(pause.clone()), false);
+        }
+        Event::Published => {
+            let (number, attempts) = (state.request.as_ref().map_or(1, |last| last.number + 1), state.attempts.len());
+            state.request = state.pause.clone().map(|about| Request { number, about, attempts, response: None });
+        }
+        Event::Responded(response) => {
+            if let Response::ProvideInformation(text) = response {
+                state.information.push(text.clone());
+            }
+            state.request.iter_mut().for_each(|request| request.response = Some(response.clone()));
+        }
         Event::Released => {
-            state.pause = None;
-            if state.running().is_none() && state.step != Step::Replay {
+            if state.pause.take().is_some_and(|pause| pause.ends_repairs()) {
                 state.rejections.clear();
             }
+            state.recovery.end_streak();
         }
+        Event::SetBack(setback) => state.recovery.pending = Some(setback.clone()),
+        Event::Recovered(setback) => state.recovery.charge(setback),
+        Event::Delayed { reason, seconds } => {
+            state.recovery.rate_limited.extend((*reason == Delay::RateLimit).then_some(*seconds));
+            state.recovery.wait = Some(Wait { since: at, seconds: *seconds, reason: *reason });
+        }
+        Event::Waited => state.recovery.wait = None,
+        Event::Extended(extension) => state.extensions.push(*extension),
+        Event::Climbed { role, route } => drop(state.climbs.insert(*role, route.clone())),
+        Event::Identified { engine, transport } => drop(state.transports.insert(engine.clone(), transport.clone())),
         Event::Preflighted(baseline) => state.baseline = baseline.clone(),
         Event::AttemptStarted(launch) => state.attempts.push(Attempt {
             launch: launch.clone(),
             started_at: at,
+            milestone: state.milestone().map(|milestone| milestone.id.clone()),
             outcome: Outcome::Running,
+            is_abandoned: false,
             error: None,
             spend: Spend::default(),
         }),
+        Event::AttemptWithdrawn => drop(state.attempts.pop()),
         Event::AttemptEnded { id, outcome, spend } => {
-            update(state, id, |attempt| (attempt.outcome, attempt.spend) = (*outcome, *spend));
+            update(state, id, |attempt| (attempt.outcome, attempt.spend) = (*outcome, spend.clone()));
+            if *outcome == Outcome::Accepted {
+                state.recovery.end_streak();
+                state.recovery.last = None;
+            }
+            state.pause_asked = state.pause_asked.map(|when| when.max(PauseAsk::AtBoundary));
         }
         Event::ReportRejected(rejection) => {
             let error = Some(rejection.error.clone());
@@ -62,6 +107,7 @@ pub fn apply(state: &mut State, at: Timestamp, event: &Event) {
         }
         Event::Drafted(contract) => {
             let planning = &mut state.planning;
+            planning.was_reworked = planning.review.is_some() && planning.contract.as_ref() != Some(contract);
             (planning.contract, planning.review, planning.approved) = (Some(contract.clone()), None, false);
             planning.revision += 1;
         }
@@ -108,11 +154,15 @@ pub fn apply(state: &mut State, at: Timestamp, event: &Event) {
         Event::Validated(validation) => {
             let round = &mut state.execution.round;
             (round.validation, round.replay, round.review) = (Some(validation.clone()), None, None);
+            round.saved.clear();
         }
-        Event::Replayed(replay) => {
+        Event::Checked(checked) => state.execution.round.checked.push(checked.clone()),
+        Event::Replayed => {
+            let round = &mut state.execution.round;
+            let replay = Replay { source: state.source.clone(), checks: take(&mut round.checked) };
             let refuted = replay.failures().filter(|check| check.origin == Origin::Cited);
-            state.execution.round.refuted.extend(refuted.map(|check| check.receipt.command.clone()));
-            state.execution.round.replay = Some(replay.clone());
+            round.refuted.extend(refuted.map(|check| check.receipt.command.clone()));
+            round.replay = Some(replay);
         }
         Event::Reviewed(review) => {
             let execution = &mut state.execution;
@@ -125,7 +175,14 @@ pub fn apply(state: &mut State, at: Timestamp, event: &Event) {
             }
         }
         Event::Listed(listing) => state.ledger.record(listing),
+        Event::Failed(failure) => failed(state, failure),
+        Event::Blocked { role, why } => {
+            let round = &mut state.execution.round;
+            (round.blocked, round.diagnosis) = (Some((*role, why.clone())), None);
+        }
+        Event::Diagnosed(diagnosis) => state.execution.round.diagnosis = Some(diagnosis.clone()),
         Event::MilestoneAccepted(id) => {
+            state.climbs.clear();
             state.execution.accepted.insert(id.clone());
             state.execution.unchanged_builds = 0;
             state.checkpoint = state.source.commit.clone();
@@ -165,11 +222,21 @@ fn new_round(state: &mut State) {
     }
 }
 
+fn failed(state: &mut State, failure: &Failure) {
+    let known = state.incidents.extract_if(.., |known| known.latest.incident == failure.incident).next();
+    let is_repeat = known.as_ref().is_some_and(|known| known.latest.conditions == failure.conditions);
+    let mut seen_in = known.map(|known| known.seen_in).unwrap_or_default();
+    seen_in.extend(state.execution.previous.validation.as_ref().map(|validation| validation.attempt.clone()));
+    state.incidents.push(Incident { latest: failure.clone(), seen_in });
+    state.execution.round.repair = Some(Repair { failure: failure.clone(), is_repeat, is_allowed: false });
+}
+
 fn approved(state: &mut State, approval: &Approval) {
     match approval {
         Approval::Plan { .. } => {
             (state.planning.approved, state.planning.last_approved) = (true, state.planning.contract.clone());
             state.execution = Execution::default();
+            state.climbs.clear();
             state.ledger.rescope(&state.planning.contract.iter().flat_map(|c| c.criterion_ids()).collect::<Vec<_>>());
         }
         Approval::Review { criterion, .. } => drop(state.execution.round.human_accepted.insert(criterion.clone())),
@@ -179,6 +246,12 @@ fn approved(state: &mut State, approval: &Approval) {
                 execution.granted_paths.entry(task.milestone.clone()).or_default().extend_from_slice(paths);
             }
         }
+        Approval::Recoveries { count } => state.recovery.granted = state.recovery.granted.saturating_add(*count),
+        Approval::Retry => state.execution.round.repair.iter_mut().for_each(|repair| repair.is_allowed = true),
+        Approval::SourceEdit => state.execution.round.accepts_edit = true,
+        Approval::Transport { engine } => drop(state.transports.remove(engine)),
+        Approval::Abandon { attempt } => update(state, attempt, |attempt| attempt.is_abandoned = true),
+        Approval::Completion => (state.execution.round.completion_accepted, state.recovery.pending) = (true, None),
         Approval::Resume { .. } => {}
     }
 }

@@ -3,16 +3,20 @@
 use serde::{Deserialize, Serialize};
 
 use super::action::{Approval, Person};
+use super::budget::Extension;
 use super::citation::ToolRun;
 use super::contract::Contract;
 use super::findings::Listing;
 use super::gate::Completion;
 use super::ids::{AttemptId, CommitId, FindingId, MilestoneId, Revision, Role, RunId};
+use super::incident::Failure;
 use super::input::Trespass;
 use super::pause::Pause;
-use super::receipt::{Receipt, Replay};
-use super::report::{Build, PlanReview, Question, Review, TaskKind, Test};
-use super::settings::{Route, Settings};
+use super::receipt::{Checked, Receipt};
+use super::recovery::{Delay, Setback};
+use super::report::{Build, Diagnosis, PlanReview, Question, Review, TaskKind, Test};
+use super::request::Response;
+use super::settings::{Route, Settings, Transport};
 use super::usage::Usage;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,10 +55,32 @@ pub enum Event {
     Proceeded,
     Inspected,
     Moved(Step),
+    PauseAsked(PauseAsk),
     Paused(Pause),
+    /// The Resolver asks a person about the pause.
+    Published,
+    Responded(Response),
     Released,
+    SetBack(Setback),
+    Recovered(Setback),
+    Delayed {
+        reason: Delay,
+        seconds: f64,
+    },
+    Waited,
+    Extended(Extension),
+    Climbed {
+        role: Role,
+        route: Route,
+    },
+    Identified {
+        engine: String,
+        transport: Transport,
+    },
     Preflighted(Option<Receipt>),
     AttemptStarted(Launch),
+    /// The attempt that was started was never launched.
+    AttemptWithdrawn,
     AttemptEnded {
         id: AttemptId,
         outcome: Outcome,
@@ -85,14 +111,38 @@ pub enum Event {
     Adopted(Revision),
     Built(Build),
     Validated(Validation),
-    Replayed(Replay),
+    Checked(Checked),
+    /// The checks since the last validation or resume make a whole replay.
+    Replayed,
     Reviewed(Review),
     Listed(Listing),
     /// The reviewer asked to go on, and the evidence did not allow it.
     Overruled(Vec<String>),
+    /// Why the task that was just assigned is needed.
+    Failed(Failure),
+    Blocked {
+        role: Role,
+        why: String,
+    },
+    Diagnosed(Diagnosis),
     MilestoneAccepted(MilestoneId),
     Completed(Completion),
     Merged(Option<CommitId>),
+}
+
+/// When a run that a person wants paused is to stop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PauseAsk {
+    AfterStage,
+    AtBoundary,
+    /// At a boundary, and for as long as the run's folder holds [`PauseAsk::FILE`].
+    ByFile,
+    Now,
+}
+
+impl PauseAsk {
+    pub const FILE: &str = "pause-requested";
 }
 
 /// What is due.
@@ -128,15 +178,30 @@ pub enum Outcome {
     Accepted,
     Rejected,
     Failed,
+    TimedOut,
     Interrupted,
+    Abandoned,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Spend {
     #[serde(flatten)]
     pub usage: Usage,
+    /// Its tokens at the price table's rates, where the engine reported no cost.
+    pub estimated_usd: Option<f64>,
+    pub model_used: Option<String>,
     pub seconds: f64,
     pub exit_code: Option<i32>,
+}
+
+impl Spend {
+    pub fn usd(&self) -> Option<f64> {
+        self.usage.cost_usd.or(self.estimated_usd)
+    }
+
+    pub fn is_known(&self) -> bool {
+        self.usd().is_some() || self.usage.input_tokens.and(self.usage.output_tokens).is_some()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -162,6 +227,13 @@ pub struct Task {
     pub milestone: MilestoneId,
     pub requirements: Vec<String>,
     pub findings: Vec<FindingId>,
+}
+
+impl Task {
+    /// Who begins it.
+    pub fn role(&self) -> Role {
+        if self.kind == TaskKind::Build { Role::Builder } else { Role::Tester }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -130,10 +130,13 @@ fn not_verified(state: &State, contract: &Contract, validation: &Validation, che
     if !named.is_empty() {
         gaps.push(format!("The tests that the plan names were not run one by one: {}.", list(named)));
     }
+    if state.execution.round.completion_accepted {
+        gaps.push("A person asked for completion. No Completion Reviewer did.".to_owned());
+    }
     if state.baseline.is_none() {
         gaps.push("No test suite was found or named, so nothing guards against regressions.".to_owned());
     }
-    for CheckEvidence { checked: Checked { origin, receipt }, matched } in checks {
+    for CheckEvidence { checked: Checked { origin, receipt, .. }, matched } in checks {
         if *origin == Origin::FailingSuite && !receipt.passed() {
             gaps.push(format!(
                 "The suite `{}` failed before the work, and still fails: a new failure would not show.",

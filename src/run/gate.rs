@@ -117,13 +117,14 @@ fn missing_receipts(state: &State) -> Option<String> {
 /// The completion gate.
 pub fn complete(state: &State, seen: Inspection) -> Result<Completion, Vec<String>> {
     let decision = state.execution.round.review.as_ref().map(|review| review.decision);
+    let is_asked_for = decision == Some(Decision::Complete) || state.execution.round.completion_accepted;
     let conditions = [
         (state.contract().is_some(), "no plan is approved"),
         (state.remaining().is_empty(), "milestones remain"),
         (seen.source == state.source, "the source changed after it was validated"),
         (seen.damaged.is_empty(), "a check's log no longer matches its receipt"),
         (state.pending_human_reviews().is_empty(), "a person's review is missing"),
-        (decision == Some(Decision::Complete), "the Completion Reviewer did not ask for completion"),
+        (is_asked_for, "the Completion Reviewer did not ask for completion"),
     ];
     let unmet = conditions.into_iter().filter(|(holds, _)| !holds).map(|(_, reason)| reason.to_owned());
     let reasons: Vec<_> = unmet.chain(objections(state).into_iter().map(Objection::into_text)).collect();

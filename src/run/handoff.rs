@@ -2,13 +2,16 @@
 
 use serde_json::{Value, json};
 
+use super::budget::Bound;
 use super::event::{Launch, Outcome};
 use super::ids::Role;
 use super::pause::some_of;
+use super::recovery::Setback;
 use super::state::{Round, State};
 
 /// Past this many, an agent is better served by `git diff`.
 const MAX_CHANGES: usize = 200;
+const MAX_INCIDENTS: usize = 10;
 
 pub fn of(state: &State, launch: &Launch) -> Value {
     let (planning, execution) = (&state.planning, &state.execution);
@@ -17,6 +20,7 @@ pub fn of(state: &State, launch: &Launch) -> Value {
         "request": state.start.request,
         "answers": planning.answers,
         "feedback": planning.feedback,
+        "information": state.information,
         "conventions": state.settings.conventions,
         "suite": state.baseline.as_ref().map(|run| json!({"command": run.command, "passed_before": run.passed()})),
         "required_checks": state.settings.checks,
@@ -25,12 +29,23 @@ pub fn of(state: &State, launch: &Launch) -> Value {
         "remaining_milestones": state.remaining(),
         "open_findings": state.ledger.open().collect::<Vec<_>>(),
         "repair": repair(state, launch),
+        "recovery": recovery(state, launch.role),
+        "diagnosis": execution.round.diagnosis.as_ref().map(|found| &found.diagnosis),
     });
     let particular = match launch.role {
         Role::Planner => json!({"concerns": planning.review.as_ref().map(|review| &review.concerns)}),
         Role::PlanReviewer => json!({}),
         Role::Builder => json!({"last_round": evidence(&execution.previous), "notes": builder_notes(state)}),
         Role::Tester => work(state),
+        Role::Resolver => {
+            let mut work = work(state);
+            let round = if execution.round.validation.is_some() { &execution.round } else { &execution.previous };
+            work["last_round"] = evidence(round);
+            work["blocked"] =
+                json!(execution.round.blocked.as_ref().map(|(role, why)| json!({"role": role, "why": why})));
+            work["incidents"] = json!(state.incidents[state.incidents.len().saturating_sub(MAX_INCIDENTS)..]);
+            work
+        }
         Role::CompletionReviewer => {
             let mut work = work(state);
             work["validation"] = evidence(&execution.round);
@@ -62,6 +77,21 @@ fn repair(state: &State, launch: &Launch) -> Option<Value> {
     let report = serde_json::from_str(text).unwrap_or_else(|_| Value::from(text));
     let ran = (launch.role == Role::Tester).then_some(&latest.witnessed.tools);
     Some(json!({"report": report, "error": latest.error, "commands_run": ran}))
+}
+
+/// What stopped this role's last attempt, so that the next is not the same request again.
+fn recovery(state: &State, role: Role) -> Option<Value> {
+    let setback = state.recovery.last.as_ref()?;
+    let instruction = match setback {
+        Setback::Timeout { role: stalled, stall } if *stalled == role => match stall.clock {
+            Bound::ToolSeconds => "Do not run that command in the same way. Split it, or give it a timeout of its own.",
+            Bound::IdleSeconds => "Work in smaller steps, and act or say something after each.",
+            _ => "Do first what the task cannot do without, and report before the limit.",
+        },
+        Setback::Capacity { role: failed, .. } if *failed == role => "Do not redo what is already done.",
+        _ => return None,
+    };
+    Some(json!({"number": state.recovery.used, "cause": setback.to_string(), "instruction": instruction}))
 }
 
 fn work(state: &State) -> Value {

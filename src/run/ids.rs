@@ -27,7 +27,7 @@ macro_rules! names {
     )*};
 }
 
-names!(RunId, AttemptId, CriterionId, MilestoneId, FindingId, TreeId, CommitId);
+names!(RunId, AttemptId, CriterionId, MilestoneId, FindingId, IncidentId, TreeId, CommitId);
 
 /// One exact state of the source.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,11 +47,12 @@ pub enum Role {
     Builder,
     Tester,
     CompletionReviewer,
+    Resolver,
 }
 
 impl Role {
-    pub const ALL: [Role; 5] =
-        [Role::Planner, Role::PlanReviewer, Role::Builder, Role::Tester, Role::CompletionReviewer];
+    pub const ALL: [Role; 6] =
+        [Role::Planner, Role::PlanReviewer, Role::Builder, Role::Tester, Role::CompletionReviewer, Role::Resolver];
 
     /// The spelling in JSON and in attempt ids.
     pub fn key(self) -> &'static str {
@@ -61,6 +62,7 @@ impl Role {
             Role::Builder => "builder",
             Role::Tester => "tester",
             Role::CompletionReviewer => "completion_reviewer",
+            Role::Resolver => "resolver",
         }
     }
 
@@ -78,6 +80,7 @@ impl fmt::Display for Role {
             Role::Builder => "Builder",
             Role::Tester => "Tester",
             Role::CompletionReviewer => "Completion Reviewer",
+            Role::Resolver => "Resolver",
         })
     }
 }

@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use super::action::{Action, Person};
 use super::citation::ToolRun;
-use super::event::Change;
+use super::event::{Change, PauseAsk};
 use super::ids::{AttemptId, CommitId, Revision};
 use super::pause::Pause;
-use super::receipt::{Receipt, Replay};
-use super::usage::Usage;
+use super::receipt::{Checked, Receipt};
+use super::recovery::{Child, Stall};
+use super::settings::Transport;
+use super::usage::{EngineError, Usage};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Work {
@@ -18,7 +20,10 @@ pub enum Work {
     Preflight,
     /// Run this attempt, or recover it if it was launched before.
     Attempt(AttemptId),
-    Replay,
+    /// Execute this one of the checks that are due.
+    Check(usize),
+    /// Let the state's delay pass.
+    Wait,
 }
 
 #[derive(Clone, Debug)]
@@ -30,7 +35,12 @@ pub enum Input {
     /// The suite's run on the untouched source, if the project has a suite.
     Preflighted(Option<Receipt>),
     Attempted(Box<Attempted>),
-    Replayed(Replay),
+    /// The attempt that was due has not been launched and will not be, for this reason if there is one.
+    Withdrawn(Option<Pause>),
+    Checked(Checked),
+    Waited,
+    Crashed(Child, String),
+    PauseAsked(PauseAsk),
     /// The runner could not do its own work.
     Halted(Pause),
     Merged(Option<CommitId>),
@@ -52,6 +62,8 @@ pub struct Attempted {
     pub id: AttemptId,
     pub ending: Ending,
     pub usage: Usage,
+    pub model: Option<String>,
+    pub transport: Option<Transport>,
     pub duration: Duration,
     pub exit_code: Option<i32>,
     pub tools: Vec<ToolRun>,
@@ -64,8 +76,10 @@ pub struct Attempted {
 pub enum Ending {
     /// The model's final answer, not yet read.
     Answered(String),
-    /// Its supervisor ended before it did.
+    /// Its supervisor ended before it did, or ended it.
     Interrupted,
+    Stalled(Stall),
+    Failed(EngineError),
     Stopped(Pause),
 }
 

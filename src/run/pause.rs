@@ -2,17 +2,26 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::budget::Bound;
-use super::ids::{Role, list};
+use super::action::Resume;
+use super::budget::{Bound, Owner};
+use super::event::{PauseAsk, Step};
+use super::ids::{AttemptId, Role, list};
+use super::incident::{self, Failure};
 use super::input::Trespass;
+use super::ladder;
+use super::plan_check::path_fault;
 use super::receipt::Receipt;
-use super::settings::Engine;
+use super::recovery::Setback;
+use super::report::Diagnosis;
+use super::request::Response;
+use super::settings::{Engine, Transport};
 use super::state::State;
 use super::usage::{EngineError, ErrorKind};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Pause {
+    Requested(PauseAsk),
     Budget(Bound),
     SetupFailed(Receipt),
     SuiteCannotRun {
@@ -44,8 +53,29 @@ pub enum Pause {
         role: Role,
         detail: String,
     },
-    Timeout {
-        role: Role,
+    /// The run may not recover from it by itself.
+    Setback(Setback),
+    RepeatedReport {
+        attempt: AttemptId,
+        error: String,
+    },
+    Transport {
+        engine: String,
+        was: Transport,
+        now: Transport,
+    },
+    /// What became of this attempt cannot be shown.
+    Uncertain {
+        attempt: AttemptId,
+        why: String,
+    },
+    Incident(Failure),
+    Consult(Diagnosis),
+    /// A person edited the source that a repair was planned on.
+    StaleHandoff,
+    DiskFull {
+        path: String,
+        free_mib: u64,
     },
     Stale(Vec<String>),
     Fault(String),
@@ -62,19 +92,36 @@ pub struct Row {
 }
 
 impl Pause {
-    pub fn row(&self, state: &State) -> Row {
-        let row = |status, cause: String, advice: &str| Row { status, cause, advice: advice.to_owned(), flags: vec![] };
-        let raise = |bound: Bound, to: f64| vec![format!("--{}", bound.terms().flag), to.to_string()];
-        let grant =
-            |paths: &[String]| paths.iter().flat_map(|path| ["--grant-path".to_owned(), path.clone()]).collect();
+    /// Whether it stands after this resume. One that a resume releases may still come back, once the runner has looked.
+    pub fn holds_against(&self, resume: &Resume, state: &State) -> bool {
         match self {
-            Pause::Budget(bound) => {
-                let (terms, budget) = (bound.terms(), state.budget(*bound));
-                let limit = budget.limit.unwrap_or(0.);
-                let cause = format!("The limit on {} ({limit}) is reached.{}", terms.counts, still_due(state));
-                let advice = "Raise it (0 is no limit), or change the plan with `autocode revise --feedback TEXT`.";
-                Row { flags: raise(*bound, budget.raised()), ..row(terms.status, cause, advice) }
+            Pause::Budget(bound) => state.is_held_by(*bound),
+            Pause::Setback(_) => state.budget(Bound::Recoveries).is_exhausted(),
+            Pause::RepeatedReport { .. } => resume.retry_report.is_none() && !resume.retry_failed_stage,
+            Pause::Consult(diagnosis) => {
+                let response = state.open_request().and_then(|request| request.response.as_ref());
+                let is_informed = matches!(response, Some(Response::ProvideInformation(_)));
+                !(resume.retry_failed_stage || is_informed && diagnosis.recommended_revision.is_empty())
             }
+            _ => false,
+        }
+    }
+
+    /// Whether the stage starts afresh once it is released.
+    pub fn ends_repairs(&self) -> bool {
+        matches!(self, Pause::InvalidReport { .. } | Pause::RepairInput { .. } | Pause::RepeatedReport { .. })
+    }
+
+    pub fn row(&self, state: &State) -> Row {
+        let grant = |paths: &[String]| paths.iter().flat_map(|path| ["--grant-path", path]).map(String::from).collect();
+        match self {
+            Pause::Requested(PauseAsk::ByFile) => row(
+                "PAUSED_REQUESTED",
+                format!("The run's folder holds a {} file.", PauseAsk::FILE),
+                "Remove the file, and resume.",
+            ),
+            Pause::Requested(_) => row("PAUSED_REQUESTED", "A pause was asked for.".into(), "Its work so far is kept."),
+            Pause::Budget(bound) => exhausted(*bound, state),
             Pause::SetupFailed(receipt) => row(
                 "PAUSED_SETUP_FAILED",
                 format!("The setup-command failed ({}): {}\n{}", receipt.ending(), receipt.command, receipt.tail),
@@ -111,7 +158,7 @@ impl Pause {
                      versions are kept in the run's {kept_in}.",
                     some_of(paths)
                 );
-                let grantable = |path: &&String| super::plan_check::path_fault(path, &state.source).is_none();
+                let grantable = |path: &&String| path_fault(path, &state.source).is_none();
                 let paths: Vec<_> = paths.iter().filter(grantable).take(SHOWN).cloned().collect();
                 let advice = "Grant the paths if the work needs them. A plain resume tries again without.";
                 Row { flags: grant(&paths), ..row("PAUSED_REPEATED_FAILURE", cause, advice) }
@@ -121,33 +168,62 @@ impl Pause {
                 let advice = "Grant them, or refuse with a plain resume.";
                 Row { flags: grant(paths), ..row("PAUSED_PATH_REQUEST", cause, advice) }
             }
-            Pause::Engine { role, error } => {
-                let route = state.settings.route(*role);
-                let other = format!("Name another model or engine with --{0}-model or --{0}-engine.", role.flag());
-                let sign_in = route.engine.as_ref().and_then(Engine::sign_in_command);
-                let sign_in = sign_in.map_or("Sign the engine in.".to_owned(), |c| format!("Sign in with `{c}`."));
-                let (status, what, advice) = match error.kind {
-                    ErrorKind::Auth => ("PAUSED_AUTH", "is not signed in", sign_in),
-                    ErrorKind::RateLimit => ("PAUSED_RATE_LIMIT", "is rate-limited", "Wait a while.".to_owned()),
-                    ErrorKind::Capacity => ("PAUSED_PROVIDER_CAPACITY", "is overloaded", "Wait a while.".to_owned()),
-                    ErrorKind::Quota => ("PAUSED_BUDGET", "is out of quota", other),
-                    ErrorKind::ContentFilter => ("PAUSED_CONTENT_FILTER", "refused the content", other),
-                    ErrorKind::OutputLimit => ("PAUSED_OUTPUT_LIMIT", "reached its output limit", other),
-                    ErrorKind::Other => ("PAUSED_PROVIDER_UNCERTAIN", "failed", "Fix the cause.".to_owned()),
-                };
-                row(status, format!("The {role}'s engine ({route}) {what}: {}", error.message), &advice)
-            }
+            Pause::Engine { role, error } => engine_failed(*role, error, state),
             Pause::NoReport { role, detail } => row(
                 "PAUSED_PROVIDER_UNCERTAIN",
                 format!("The {role} gave no report: {detail}"),
                 "Its output is in the run's attempts folder. A resume starts a fresh attempt.",
             ),
-            Pause::Timeout { role } => {
-                let limit = state.settings.limit(Bound::StageSeconds).unwrap_or(0.);
-                let cause = format!("The {role} was stopped after {limit} seconds. Its edits are kept.");
-                let flags = raise(Bound::StageSeconds, limit * 2.);
-                Row { flags, ..row(Bound::StageSeconds.terms().status, cause, "Allow it more time.") }
+            Pause::Setback(setback) => set_back(setback, state),
+            Pause::RepeatedReport { attempt, error } => row(
+                "PAUSED_REPEATED_FAILURE",
+                format!("A fresh attempt's report was rejected in the same way: {error}"),
+                "Mend the cause, or name another model for that role. Each retry is one attempt.",
+            )
+            .with(&["--retry-report", &attempt.0]),
+            Pause::Transport { engine, was, now } => {
+                let change = match was.version == now.version {
+                    true => "'s configuration has changed".to_owned(),
+                    false => format!(" has changed from {} to {}", was.version, now.version),
+                };
+                let cause = format!("{engine}{change} since the run last used it.");
+                row("PAUSED_TRANSPORT_CHANGED", cause, "Accept the change, or undo it and resume.")
+                    .with(&["--accept-transport-change"])
             }
+            Pause::Uncertain { attempt, why } => row(
+                "PAUSED_UNCERTAIN_STAGE",
+                format!("What became of {attempt} cannot be shown: {why}"),
+                "Mend that and resume, or set the attempt aside. Its edits are kept.",
+            )
+            .with(&["--abandon-stage", &attempt.0]),
+            Pause::Incident(Failure { incident, summary, .. }) => row(
+                if state.execution.unchanged_builds > 0 { "PAUSED_NO_PROGRESS" } else { "RESOLVER_PENDING" },
+                format!("The same failure ({incident}) came back with no new evidence: {summary}\n{}", room(state)),
+                "Allow one more attempt. Or name another model, grant a path, revise the plan, or edit the work and add \
+                 --accept-source-edit.",
+            )
+            .with(&["--retry-failed-stage"]),
+            Pause::Consult(found) => {
+                let criteria = state.contract().map_or(&[][..], |contract| &contract.acceptance_criteria);
+                let revision = found.recommended_revision.iter().flat_map(|new| {
+                    let old = criteria.iter().filter(|old| old.id == new.id);
+                    old.map(|old| format!("\n{} now reads: {}\nRecommended: {}", old.id, old.criterion, new.criterion))
+                });
+                let cause = format!("The Resolver needs a person: {}{}", found.diagnosis, revision.collect::<String>());
+                row("RESOLVER_PENDING", cause, "Respond, revise the plan, or have the work tried again as it is.")
+                    .with(&["--retry-failed-stage"])
+            }
+            Pause::StaleHandoff => row(
+                "PAUSED_STALE_HANDOFF",
+                "The source was edited after the failure that the Builder is to mend was seen.".into(),
+                "Hand the edit to the Builder.",
+            )
+            .with(&["--accept-source-edit"]),
+            Pause::DiskFull { path, free_mib } => row(
+                "PAUSED_DISK_FULL",
+                format!("The disk that holds {path} has only {free_mib} MiB free."),
+                "Make room. `autocode clean` removes the trees of finished runs.",
+            ),
             Pause::Stale(reasons) => row(
                 "PAUSED_STALE_VALIDATION",
                 format!("The completion gate refused: {}.", reasons.join("; ")),
@@ -158,6 +234,115 @@ impl Pause {
             }
         }
     }
+}
+
+fn row(status: &'static str, cause: String, advice: &str) -> Row {
+    Row { status, cause, advice: advice.to_owned(), flags: Vec::new() }
+}
+
+impl Row {
+    fn with(self, flags: &[&str]) -> Row {
+        Row { flags: flags.iter().map(|flag| flag.to_string()).collect(), ..self }
+    }
+}
+
+fn exhausted(bound: Bound, state: &State) -> Row {
+    let (terms, budget) = (bound.terms(), state.budget(bound));
+    let [spent, limit] = [budget.spent, budget.limit.unwrap_or(0.)].map(|value| bound.amount(value));
+    let cause = match ladder::pending(state).zip(budget.projected).filter(|_| !budget.is_spent()) {
+        Some(((role, _), more)) => format!(
+            "The {role}'s climb to {} did not launch: projected at {} from its last attempt, it would take {} from \
+             {spent} to {}, past the limit of {limit}.",
+            state.route(role),
+            bound.amount(more),
+            terms.counts,
+            bound.amount(budget.spent + more),
+        ),
+        None => format!("The limit on {} ({limit}) is reached, at {spent}.{}", terms.counts, still_due(state)),
+    };
+    let status = match bound {
+        Bound::Cost => "PAUSED_COST_LIMIT",
+        Bound::MilestoneSeconds => "PAUSED_MILESTONE_BUDGET",
+        Bound::PlanReviews => "PAUSED_PLANNING_BUDGET",
+        Bound::Iterations => "PAUSED_ITERATION_LIMIT",
+        Bound::NoProgress => "PAUSED_NO_PROGRESS",
+        Bound::Replans => "PAUSED_MILESTONE_STALLED",
+        _ => "PAUSED_TIME_LIMIT",
+    };
+    // One command clears all that stands before the launch, so that nobody is stopped twice for one attempt.
+    let others = if let Step::Stage(role) = state.step { Bound::before(role, false) } else { &[] };
+    let mut row = row(status, cause, "Raise it (0 is no limit).");
+    for bound in [&bound].into_iter().chain(others.iter().filter(|other| **other != bound && state.is_held_by(**other)))
+    {
+        row.flags.extend([format!("--{}", bound.terms().flag), state.budget(*bound).raised().to_string()]);
+    }
+    if incident::held(state).is_some() {
+        row.cause += "\nThe same failure has come back too, so another attempt needs your leave.";
+        row.flags.push("--retry-failed-stage".to_owned());
+    }
+    row
+}
+
+fn engine_failed(role: Role, error: &EngineError, state: &State) -> Row {
+    let route = state.route(role);
+    let other = format!("name another model or engine with --{0}-model or --{0}-engine.", role.flag());
+    let (status, what, advice) = match error.kind {
+        ErrorKind::Auth => {
+            let command = route.engine.as_ref().and_then(Engine::sign_in_command);
+            let how = command.map_or("Sign the engine in".to_owned(), |command| format!("Sign in with `{command}`"));
+            ("PAUSED_AUTH", "is not signed in", how)
+        }
+        ErrorKind::RateLimit => {
+            let wait = error.retry_after_seconds.map_or("a while".to_owned(), |seconds| format!("{seconds:.0} s"));
+            ("PAUSED_RATE_LIMIT", "is rate-limited", format!("Wait {wait}"))
+        }
+        ErrorKind::Quota => ("PAUSED_BUDGET", "is out of quota", "Add credit or wait for the quota's reset".into()),
+        ErrorKind::ContentFilter => {
+            ("PAUSED_CONTENT_FILTER", "refused the content", "It will likely refuse again: reword the plan".into())
+        }
+        ErrorKind::OutputLimit => (
+            "PAUSED_OUTPUT_LIMIT",
+            "reached its output limit",
+            format!("Lower --{}-effort, split the work", role.flag()),
+        ),
+        ErrorKind::Capacity | ErrorKind::Other => ("PAUSED_PROVIDER_UNCERTAIN", "failed", "Fix the cause".into()),
+    };
+    row(status, format!("The {role}'s engine ({route}) {what}: {}", error.message), &format!("{advice}, or {other}"))
+}
+
+fn set_back(setback: &Setback, state: &State) -> Row {
+    let (status, advice) = match setback {
+        Setback::Timeout { stall, .. } => {
+            let whose = if state.budget(stall.clock).owner == Owner::Default { "the default" } else { "yours" };
+            let flag = stall.clock.terms().flag;
+            ("PAUSED_TIMEOUT_RECOVERY", format!("Its edits are kept. That limit is {whose}; --{flag} N changes it."))
+        }
+        Setback::Capacity { role, .. } => {
+            ("PAUSED_PROVIDER_CAPACITY", format!("Wait a while, or name another model with --{}-model.", role.flag()))
+        }
+        Setback::Crash { .. } => ("PAUSED_ACTOR_FAILED", "This is a fault in autocode. Please report it.".to_owned()),
+    };
+    let (budget, recovery) = (state.budget(Bound::Recoveries), &state.recovery);
+    if budget.is_exhausted() {
+        let cause = format!("{setback}\nAll {} automatic recoveries are used.", recovery.used);
+        row(status, cause, &advice).with(&["--grant-recovery", "1"])
+    } else {
+        row(status, format!("{setback}\nThat makes {} timeouts in a row.", recovery.timeouts_in_a_row + 1), &advice)
+    }
+}
+
+/// What one more attempt would run under.
+fn room(state: &State) -> String {
+    let used = [Bound::Cost, Bound::ActiveSeconds, Bound::MilestoneSeconds].into_iter().filter_map(|bound| {
+        let budget = state.budget(bound);
+        Some(format!(
+            "{} is at {} of {}",
+            bound.terms().counts,
+            bound.amount(budget.spent),
+            bound.amount(budget.limit?)
+        ))
+    });
+    Some(list(used)).filter(|used| !used.is_empty()).map_or(String::new(), |used| format!("So far, {used}."))
 }
 
 /// What the run would have gone on to mend.

@@ -69,6 +69,10 @@ pub struct Checked {
     pub origin: Origin,
     #[serde(flatten)]
     pub receipt: Receipt,
+    /// A digest of all that it ran with, if it is a receipt that may stand for a later run.
+    pub conditions: Option<String>,
+    /// It was saved before an interruption, and not executed again.
+    pub reused: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

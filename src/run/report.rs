@@ -166,6 +166,29 @@ pub enum TaskKind {
     Validate,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Diagnosis {
+    pub action: Remedy,
+    /// The cause, the evidence for it, and what to do differently or what a person must decide.
+    pub diagnosis: String,
+    /// With ask_user, new wording for criteria that you have shown cannot be met. Otherwise empty.
+    #[serde(default)]
+    pub recommended_revision: Vec<Rewording>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Remedy {
+    Retry,
+    AskUser,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Rewording {
+    pub id: CriterionId,
+    pub criterion: String,
+}
+
 impl Test {
     pub fn result(&self, id: &CriterionId) -> Option<&CriterionResult> {
         self.criteria.iter().find(|result| result.id == *id)

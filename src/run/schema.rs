@@ -5,7 +5,7 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
 use super::ids::Role;
-use super::report::{Build, Plan, PlanReview, Review, Test};
+use super::report::{Build, Diagnosis, Plan, PlanReview, Review, Test};
 
 #[derive(JsonSchema)]
 #[expect(dead_code, reason = "only its schema is used")]
@@ -23,6 +23,7 @@ pub fn of(role: Role) -> Value {
         Role::Builder => generate::<Build>(),
         Role::Tester => generate::<Test>(),
         Role::CompletionReviewer => generate::<Review>(),
+        Role::Resolver => generate::<Diagnosis>(),
     }
 }
 

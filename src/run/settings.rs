@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::budget::Bound;
 use super::ids::Role;
+use super::models::Models;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -24,6 +25,12 @@ pub struct Settings {
     pub pass_env: Vec<String>,
     pub conventions: Vec<String>,
     pub approve_by_policy: bool,
+    /// The Resolver may extend a person's limits as it does the defaults.
+    pub delegates_limits: bool,
+    pub models: Models,
+    /// `None` takes each model's own efforts.
+    pub effort_ladder: Option<Vec<String>>,
+    pub builder_strong_model: Option<String>,
 }
 
 /// Who does a role's work.

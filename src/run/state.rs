@@ -6,19 +6,22 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::action::{Approval, Person};
-use super::budget::{Bound, Budget, Owner};
+use super::budget::Extension;
 use super::contract::{Contract, Milestone};
 use super::decide;
-use super::event::{Change, Event, Launch, Outcome, Rejection, Spend, Start, Step, Task, Validation};
+use super::event::{Change, Event, Launch, Outcome, PauseAsk, Rejection, Spend, Start, Step, Task, Validation};
 use super::findings::Ledger;
 use super::gate::Completion;
 use super::ids::{CommitId, CriterionId, MilestoneId, Revision, Role, digest};
+use super::incident::{self, Incident, Repair};
 use super::input::{Input, Trespass, Work};
 use super::machine::{Machine, Refusal};
 use super::pause::Pause;
-use super::receipt::{Check, Origin, Receipt, Replay};
-use super::report::{Build, PlanReview, Question, Review};
-use super::settings::Settings;
+use super::receipt::{Check, Checked, Origin, Receipt, Replay};
+use super::recovery::{Child, Recovery};
+use super::report::{Build, Diagnosis, PlanReview, Question, Review, Verdict};
+use super::request::Request;
+use super::settings::{Route, Settings, Transport};
 
 #[derive(Clone, Debug)]
 pub struct State {
@@ -27,6 +30,11 @@ pub struct State {
     pub settings: Settings,
     pub step: Step,
     pub pause: Option<Pause>,
+    pub pause_asked: Option<PauseAsk>,
+    /// The Resolver's latest request, answered or not.
+    pub request: Option<Request>,
+    /// What people have told the Resolver.
+    pub information: Vec<String>,
     /// A supervisor took the run on, and it has not stopped since.
     pub driven: bool,
     /// A person had the chance to edit the source since the runner last looked.
@@ -39,6 +47,15 @@ pub struct State {
     pub attempts: Vec<Attempt>,
     /// The rejected reports of the stage that is due, the original first.
     pub rejections: Vec<Rejection>,
+    /// A digest of each task and error that has used up its repairs.
+    pub unrepaired: BTreeSet<String>,
+    pub recovery: Recovery,
+    pub extensions: Vec<Extension>,
+    /// The stronger routes of the roles that struggle, until the plan or a milestone is accepted.
+    pub climbs: BTreeMap<Role, Route>,
+    /// Each engine as the run first met it.
+    pub transports: BTreeMap<String, Transport>,
+    pub incidents: Vec<Incident>,
     pub planning: Planning,
     pub execution: Execution,
     /// How many tasks have been assigned.
@@ -59,6 +76,8 @@ pub struct Planning {
     pub review: Option<PlanReview>,
     /// Reviews since a person last gave the Planner something new.
     pub reviews: u32,
+    /// The draft differs from one that a review sent back.
+    pub was_reworked: bool,
     pub approved: bool,
     pub last_approved: Option<Contract>,
 }
@@ -88,19 +107,34 @@ pub struct Execution {
 /// The evidence about one task on one source. A change of either starts a new round.
 #[derive(Clone, Debug, Default)]
 pub struct Round {
+    pub repair: Option<Repair>,
+    /// A person lets the repair begin from their own edit.
+    pub accepts_edit: bool,
+    /// Who could not go on, and why.
+    pub blocked: Option<(Role, String)>,
+    pub diagnosis: Option<Diagnosis>,
     pub validation: Option<Validation>,
+    /// The replay so far.
+    pub checked: Vec<Checked>,
+    /// What replays of this validation had done when they were interrupted.
+    pub saved: Vec<Checked>,
     pub replay: Option<Replay>,
     pub review: Option<Review>,
     /// Cited checks that failed their replay, whether or not a repair then dropped them.
     pub refuted: Vec<String>,
     pub human_accepted: BTreeSet<CriterionId>,
+    /// A person asked for completion, which is otherwise the Completion Reviewer's to do.
+    pub completion_accepted: bool,
 }
 
 #[derive(Clone, Debug)]
 pub struct Attempt {
     pub launch: Launch,
     pub started_at: Timestamp,
+    pub milestone: Option<MilestoneId>,
     pub outcome: Outcome,
+    /// A person set its output aside. Its edits are still to be collected, if it has not ended.
+    pub is_abandoned: bool,
     pub error: Option<String>,
     pub spend: Spend,
 }
@@ -153,6 +187,9 @@ impl Machine for State {
             settings: start.settings.clone(),
             step: Step::Preflight,
             pause: None,
+            pause_asked: None,
+            request: None,
+            information: Vec::new(),
             driven: false,
             uninspected: false,
             source: start.base.clone(),
@@ -160,6 +197,12 @@ impl Machine for State {
             baseline: None,
             attempts: Vec::new(),
             rejections: Vec::new(),
+            unrepaired: BTreeSet::new(),
+            recovery: Recovery::default(),
+            extensions: Vec::new(),
+            climbs: BTreeMap::new(),
+            transports: BTreeMap::new(),
+            incidents: Vec::new(),
             planning: Planning::default(),
             execution: Execution::default(),
             iteration: 0,
@@ -184,8 +227,9 @@ impl Machine for State {
             _ if !self.driven => None,
             (Some(launch), _) => Some(Work::Attempt(launch.id.clone())),
             _ if self.uninspected => Some(Work::Inspect),
+            _ if self.recovery.wait.is_some() => Some(Work::Wait),
             (_, Step::Preflight) => Some(Work::Preflight),
-            (_, Step::Replay) => Some(Work::Replay),
+            (_, Step::Replay) => Some(Work::Check(self.execution.round.checked.len())),
             (_, Step::Gate) => Some(Work::Inspect),
             _ => None,
         };
@@ -200,6 +244,19 @@ impl State {
 
     pub fn running(&self) -> Option<&Launch> {
         self.attempts.last().filter(|attempt| attempt.outcome == Outcome::Running).map(|attempt| &attempt.launch)
+    }
+
+    /// Where in the supervision tree `work` runs.
+    pub fn child_for(&self, work: &Work) -> Child {
+        match work {
+            Work::Attempt(_) if self.step != Step::Stage(Role::Resolver) => Child::Stages,
+            Work::Attempt(_) | Work::Wait => Child::Resolver,
+            Work::Inspect | Work::Preflight | Work::Check(_) => Child::Proof,
+        }
+    }
+
+    pub fn route(&self, role: Role) -> Route {
+        self.climbs.get(&role).cloned().unwrap_or_else(|| self.settings.route(role))
     }
 
     /// The contract, once it is approved.
@@ -244,7 +301,9 @@ impl State {
         let planned = self.judged().into_iter().flat_map(|milestone| &milestone.validation_plan);
         let suite = self.baseline.iter().filter(|_| self.remaining().is_empty());
         let (sound, failing): (Vec<_>, Vec<_>) = suite.partition(|baseline| baseline.passed());
-        let cited = self.execution.round.validation.iter().flat_map(|validation| &validation.report.checks);
+        let reports = self.execution.round.validation.iter().map(|validation| &validation.report);
+        // What a Tester cites for a failure is meant to fail.
+        let cited = reports.filter(|report| report.verdict == Verdict::Pass).flat_map(|report| &report.checks);
         let mut seen = BTreeSet::new();
         (planned.map(|command| (command, Origin::Plan)))
             .chain(self.settings.checks.iter().map(|command| (command, Origin::Setting)))
@@ -275,20 +334,12 @@ impl State {
         format!("v-{}", digest(&(self.plan_token(), &self.source, &self.execution.round.validation), 8))
     }
 
-    pub fn binding(&self, role: Role) -> String {
-        digest(&(self.plan_token(), role, self.iteration, &self.source), 12)
+    /// Names a report's fault together with the task and source that it came up on.
+    pub fn fault_of(&self, role: Role, error: &str) -> String {
+        digest(&(self.binding(role), incident::essence(error)), 12)
     }
 
-    pub fn budget(&self, bound: Bound) -> Budget {
-        let spent = match bound {
-            Bound::PlanReviews => self.planning.reviews,
-            // The task that is due has been counted already, and has not run yet.
-            Bound::Iterations => self.iteration.saturating_sub(1),
-            Bound::NoProgress => self.execution.unchanged_builds,
-            Bound::Replans => (self.execution.fruitless_rounds.saturating_sub(1) / 3).saturating_sub(1),
-            Bound::StageSeconds | Bound::CheckSeconds => 0,
-        };
-        let owner = if self.settings.limits.contains_key(&bound) { Owner::User } else { Owner::Default };
-        Budget { limit: self.settings.limit(bound), spent: spent.into(), owner }
+    pub fn binding(&self, role: Role) -> String {
+        digest(&(self.plan_token(), role, self.iteration, &self.source), 12)
     }
 }

@@ -3,16 +3,21 @@
 use std::fmt;
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::budget::Bound;
+use super::budget::{Bound, Extension};
+use super::clocks::Reading;
 use super::contract::Contract;
 use super::event::{Outcome, Spend, Step};
 use super::evidence;
 use super::findings::Ledger;
-use super::ids::{AttemptId, CriterionId, MilestoneId, Role, RunId};
-use super::report::Question;
+use super::ids::{AttemptId, MilestoneId, Role, RunId};
+use super::incident::Incident;
+use super::machine::Machine;
+use super::need::{self, Need};
+use super::pause::Pause;
+use super::recovery::{Child, Setback, Wait};
 use super::settings::Engine;
 use super::state::{Approved, State};
 
@@ -24,6 +29,7 @@ pub struct Surroundings {
     pub workspace: String,
     pub supervisor_alive: bool,
     pub completion_current: bool,
+    pub active_stage: Option<ActiveStage>,
     /// What a command needs to reach this run from where the person is.
     pub selector: Vec<String>,
 }
@@ -50,27 +56,39 @@ pub struct Status<'a> {
     pub milestones: Vec<MilestoneRow<'a>>,
     pub attempts: Vec<AttemptRow<'a>>,
     pub budgets: Value,
-    pub recoveries: Value,
+    pub extensions: &'a [Extension],
+    pub recoveries: Recoveries,
+    pub supervision: Vec<ChildRow>,
+    pub active_stage: Option<&'a ActiveStage>,
+    pub waiting: Option<&'a Wait>,
+    pub incidents: &'a [Incident],
     pub cost: Cost,
     pub findings: &'a Ledger,
     pub approvals: &'a [Approved],
     pub evidence: Value,
 }
 
-#[derive(Serialize)]
-pub struct Need<'a> {
-    #[serde(flatten)]
-    pub kind: NeedKind<'a>,
-    pub command: String,
+/// The attempt under way, as its supervisor last saw it. That does not show it to be alive now.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ActiveStage {
+    pub attempt_id: AttemptId,
+    pub role: Role,
+    pub observed_at: Timestamp,
+    pub activity: Reading,
 }
 
 #[derive(Serialize)]
-#[serde(rename_all = "snake_case", tag = "kind")]
-pub enum NeedKind<'a> {
-    Answer { questions: &'a [Question] },
-    ApproveGoal { token: String },
-    Review { token: String, criteria: Vec<CriterionId> },
-    Resume { advice: Option<String> },
+pub struct ChildRow {
+    pub actor: Child,
+    pub state: &'static str,
+    pub restarts: u32,
+}
+
+#[derive(Serialize)]
+pub struct Recoveries {
+    pub used: u32,
+    pub ceiling: u64,
+    pub timeouts_in_a_row: u32,
 }
 
 #[derive(Serialize)]
@@ -92,13 +110,15 @@ pub struct AttemptRow<'a> {
     pub effort: Option<&'a str>,
     pub started_at: Timestamp,
     #[serde(flatten)]
-    pub spend: Spend,
+    pub spend: &'a Spend,
 }
 
 #[derive(Serialize)]
 pub struct Cost {
     /// A floor, while any stage is unpriced.
     pub usd: f64,
+    /// The part of it that comes from the price table.
+    pub estimated_usd: f64,
     pub unpriced_stages: usize,
     pub cap_usd: Option<f64>,
     pub input_tokens: Option<u64>,
@@ -108,13 +128,15 @@ pub struct Cost {
 impl Cost {
     pub fn of(state: &State) -> Cost {
         let ended = state.attempts.iter().filter(|attempt| attempt.outcome != Outcome::Running);
-        let usage = ended.map(|attempt| attempt.spend.usage);
+        let spends = ended.map(|attempt| &attempt.spend);
+        let budget = state.budget(Bound::Cost);
         Cost {
-            usd: usage.clone().filter_map(|usage| usage.cost_usd).fold(0., |sum, usd| sum + usd),
-            unpriced_stages: usage.clone().filter(|usage| usage.cost_usd.is_none()).count(),
-            cap_usd: None,
-            input_tokens: usage.clone().filter_map(|usage| usage.input_tokens).reduce(u64::saturating_add),
-            output_tokens: usage.filter_map(|usage| usage.output_tokens).reduce(u64::saturating_add),
+            usd: budget.spent,
+            estimated_usd: spends.clone().filter_map(|spend| spend.estimated_usd).fold(0., |sum, usd| sum + usd),
+            unpriced_stages: spends.clone().filter(|spend| spend.usd().is_none()).count(),
+            cap_usd: budget.limit,
+            input_tokens: spends.clone().filter_map(|spend| spend.usage.input_tokens).reduce(u64::saturating_add),
+            output_tokens: spends.filter_map(|spend| spend.usage.output_tokens).reduce(u64::saturating_add),
         }
     }
 }
@@ -127,6 +149,10 @@ impl fmt::Display for Cost {
                 write!(f, "at least ${:.2} ({count} unpriced stage{})", self.usd, if count == 1 { "" } else { "s" })?
             }
         }
+        if self.estimated_usd > 0. {
+            write!(f, ", of which ${:.2} is estimated", self.estimated_usd)?;
+        }
+        self.cap_usd.iter().try_for_each(|cap| write!(f, "; cap ${cap:.2}"))?;
         match self.input_tokens.zip(self.output_tokens) {
             Some((input, output)) => write!(f, "; {input} tokens in, {output} out"),
             None => Ok(()),
@@ -139,12 +165,13 @@ impl Surroundings {
     pub fn command<S: AsRef<str>>(&self, arguments: impl IntoIterator<Item = S>) -> String {
         let arguments = arguments.into_iter().map(|argument| argument.as_ref().to_owned());
         let words = arguments.chain(self.selector.iter().cloned());
-        words.fold("autocode".to_owned(), |line, word| {
-            let is_plain = word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=".contains(c));
-            let quoted = shlex::try_quote(&word).ok().filter(|_| !is_plain || word.is_empty());
-            format!("{line} {}", quoted.as_deref().unwrap_or(&word))
-        })
+        words.fold("autocode".to_owned(), |line, word| format!("{line} {}", quoted(&word)))
     }
+}
+
+pub fn quoted(word: &str) -> String {
+    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=".contains(c));
+    shlex::try_quote(word).ok().filter(|_| !is_plain).map_or(word.to_owned(), String::from)
 }
 
 impl<'a> Status<'a> {
@@ -156,7 +183,6 @@ impl<'a> Status<'a> {
             None if interrupted => Some("Its supervisor ended while work was under way.".to_owned()),
             None => stale.then(|| "The source or its evidence changed after completion.".to_owned()),
         };
-        let bounds = [Bound::PlanReviews, Bound::Iterations, Bound::NoProgress, Bound::Replans];
         Status {
             run_id: &state.start.run_id,
             run_dir: &around.run_dir,
@@ -168,7 +194,7 @@ impl<'a> Status<'a> {
             phase: phase(state),
             status: if interrupted { "INTERRUPTED" } else { name(state) },
             stop_reason,
-            needs: need(state, around),
+            needs: need::of(state, around),
             supervisor_alive: around.supervisor_alive,
             completion_current: around.completion_current,
             unproven: state.step == Step::Complete && evidence::is_unproven(state),
@@ -177,8 +203,17 @@ impl<'a> Status<'a> {
             contract: state.planning.contract.as_ref(),
             milestones: milestones(state),
             attempts: attempts(state),
-            budgets: bounds.into_iter().map(|bound| (bound.terms().flag, json!(state.budget(bound)))).collect(),
-            recoveries: json!({"used": 0, "ceiling": 3}),
+            budgets: Bound::ALL.into_iter().map(|bound| (bound.terms().flag, json!(state.budget(bound)))).collect(),
+            extensions: &state.extensions,
+            recoveries: Recoveries {
+                used: state.recovery.used,
+                ceiling: state.budget(Bound::Recoveries).limit.unwrap_or(0.) as u64,
+                timeouts_in_a_row: state.recovery.timeouts_in_a_row,
+            },
+            supervision: tree(state, around),
+            active_stage: around.active_stage.as_ref(),
+            waiting: state.recovery.wait.as_ref(),
+            incidents: &state.incidents,
             cost: Cost::of(state),
             findings: &state.ledger,
             approvals: &state.approvals,
@@ -211,34 +246,25 @@ pub fn name(state: &State) -> &'static str {
     }
 }
 
-fn need<'a>(state: &'a State, around: &Surroundings) -> Option<Need<'a>> {
-    let words = |words: &[&str]| words.iter().map(|word| word.to_string()).collect::<Vec<_>>();
-    let (kind, arguments) = match (&state.pause, state.step) {
-        (Some(pause), _) => {
-            let row = pause.row(state);
-            (NeedKind::Resume { advice: Some(row.advice) }, [words(&["resume"]), row.flags].concat())
-        }
-        (_, Step::Answers) => {
-            let questions = &state.planning.questions;
-            let blanks = questions.iter().map(|question| format!("{}=...", question.id)).collect();
-            (NeedKind::Answer { questions }, [words(&["answer"]), blanks].concat())
-        }
-        (_, Step::Approval) => {
-            let token = state.plan_token();
-            (NeedKind::ApproveGoal { token: token.clone() }, words(&["approve", &token]))
-        }
-        (_, Step::HumanReview) => {
-            let (token, criteria) = (state.review_token(), state.pending_human_reviews());
-            let accept = criteria.iter().flat_map(|id| words(&["--approve-review", &id.0])).collect();
-            let arguments = [accept, words(&["--review-token", &token, "--resume-paused"])].concat();
-            (NeedKind::Review { token, criteria }, arguments)
-        }
-        (_, Step::Cancelled) => return None,
-        (_, Step::Complete) if around.completion_current || state.merged => return None,
-        _ if state.driven && around.supervisor_alive => return None,
-        _ => (NeedKind::Resume { advice: None }, words(&["resume"])),
+fn tree(state: &State, around: &Surroundings) -> Vec<ChildRow> {
+    let is_up = state.driven && around.supervisor_alive;
+    let busy: Vec<_> = state.next().iter().map(|work| state.child_for(work)).collect();
+    let failed = match &state.pause {
+        Some(Pause::Setback(Setback::Crash { child, .. })) => Some(*child),
+        _ => None,
     };
-    Some(Need { kind, command: around.command(arguments) })
+    let row = |child| ChildRow {
+        actor: child,
+        state: match child {
+            _ if failed == Some(child) => "failed",
+            _ if !is_up => "stopped",
+            Child::Orchestrator | Child::Watchdog => "running",
+            _ if busy.contains(&child) => "running",
+            _ => "idle",
+        },
+        restarts: state.recovery.restarts.get(&child).copied().unwrap_or(0),
+    };
+    Child::ALL.map(row).into()
 }
 
 fn milestones(state: &State) -> Vec<MilestoneRow<'_>> {
@@ -261,14 +287,14 @@ fn attempts(state: &State) -> Vec<AttemptRow<'_>> {
         .map(|attempt| AttemptRow {
             attempt_id: &attempt.launch.id,
             role: attempt.launch.role,
-            outcome: attempt.outcome,
+            outcome: if attempt.is_abandoned { Outcome::Abandoned } else { attempt.outcome },
             error: attempt.error.as_deref(),
             repair: attempt.launch.is_repair,
             engine: attempt.launch.route.engine.as_ref().map(Engine::name),
             model: attempt.launch.route.model.as_deref(),
             effort: attempt.launch.route.effort.as_deref(),
             started_at: attempt.started_at,
-            spend: attempt.spend,
+            spend: &attempt.spend,
         })
         .collect()
 }

@@ -34,6 +34,18 @@ pub fn lease(repository: &Repository, home: &Path, revision: &Revision, dependen
     }
 }
 
+/// Removes the slots that nobody is using.
+pub fn drain(home: &Path) -> Result<()> {
+    let slots = home.join("slots");
+    let locks = (0..).map(|number| slots.join(format!("{number}.lock"))).take_while(|lock| lock.exists());
+    for lock in locks {
+        if let Some(_lease) = Lock::try_take(&lock)? {
+            files::remove(&lock.with_extension(""))?;
+        }
+    }
+    Ok(())
+}
+
 pub fn fill(tree: &Tree, revision: &Revision, dependencies: &Dependencies) -> Result<()> {
     tree.reset(revision, &dependencies.entries)?;
     dependencies.mirror_into(tree)

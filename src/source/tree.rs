@@ -248,7 +248,12 @@ impl Tree {
     /// Returns once the last launch's processes are gone, which after a crash takes their reaper a moment.
     pub fn wait_until_idle(&self) -> Result<()> {
         files::make_folder(&self.place)?;
-        Lock::wait(&self.place.join("busy")).map(drop)
+        Lock::wait_briefly(&self.place.join("busy")).map(drop)
+    }
+
+    /// Stops waiting for the processes of a launch that a person has abandoned.
+    pub fn forget_launch(&self) -> Result<()> {
+        files::remove(&self.place.join("busy"))
     }
 
     /// An empty folder that a program launched in this tree can use.

@@ -260,6 +260,16 @@ impl Workspace {
         self.branch.as_ref().map_or(Ok(None), |branch| self.tree.repository.resolve(branch))
     }
 
+    /// Where set-ups keep what they made.
+    pub fn depots(&self) -> PathBuf {
+        self.place().join("setup")
+    }
+
+    /// Removes what only further work would need.
+    pub fn shed(&self) -> Result<()> {
+        [self.depots(), self.place().join("files")].iter().try_for_each(|folder| files::remove(folder))
+    }
+
     /// Removes the run's trees. Their content is on its refs.
     pub fn remove(&self) -> Result<()> {
         files::remove(self.place())

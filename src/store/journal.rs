@@ -1,18 +1,21 @@
 //! The append-only record of a job, in SQLite. It is the truth: every other file is derived from it.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use jiff::Timestamp;
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
+use crate::host::faults;
 use crate::host::lock::Lock;
+use crate::run::ids::digest;
 use crate::run::machine::Machine;
 
 const FORMAT: u32 = 1;
 const SCHEMA: &str = "
-    CREATE TABLE records (seq INTEGER PRIMARY KEY, at TEXT NOT NULL, body TEXT NOT NULL) STRICT;
+    CREATE TABLE records (seq INTEGER PRIMARY KEY, at TEXT NOT NULL, body TEXT NOT NULL, seal TEXT NOT NULL) STRICT;
     CREATE TRIGGER no_update BEFORE UPDATE ON records BEGIN SELECT RAISE(ABORT, 'append-only'); END;
     CREATE TRIGGER no_delete BEFORE DELETE ON records BEGIN SELECT RAISE(ABORT, 'append-only'); END;";
 
@@ -32,6 +35,7 @@ pub struct Journal<M: Machine> {
     connection: Connection,
     path: PathBuf,
     state: M,
+    seal: String,
     followers: Vec<Box<dyn Follower<M>>>,
     _lock: WriterLock,
 }
@@ -65,31 +69,38 @@ pub fn file(folder: &Path) -> PathBuf {
 }
 
 impl<M: Machine> Journal<M> {
-    pub fn create(lock: WriterLock, start: M::Start, mut follower: Box<dyn Follower<M>>) -> Result<Self> {
-        let (path, at) = (file(&lock.folder), Timestamp::now());
+    /// It is made under another name, so a journal that exists and holds nothing is known to be damaged.
+    pub fn create(lock: WriterLock, start: M::Start, follower: Box<dyn Follower<M>>) -> Result<Self> {
+        let path = file(&lock.folder);
+        let draft = path.with_added_extension("new");
         let create = || {
-            let mut connection = connect(&path, OpenFlags::SQLITE_OPEN_CREATE)?;
-            connection.pragma_update(None, "journal_mode", "WAL")?;
+            let mut connection = connect(&draft, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
             let transaction = connection.transaction()?;
             transaction.execute_batch(SCHEMA)?;
             transaction.pragma_update(None, "user_version", FORMAT)?;
-            append(&transaction, at, &start)?;
+            append(&transaction, "", Timestamp::now(), &start)?;
             transaction.commit()?;
-            anyhow::Ok(connection)
+            connection.pragma_update(None, "journal_mode", "WAL")?;
+            drop(connection);
+            anyhow::Ok(fs::rename(&draft, &path)?)
         };
-        let connection = create().with_context(|| format!("cannot create {}", path.display()))?;
-        let state = M::new(at, start);
-        follower.started(&state);
-        Ok(Journal { connection, path, state, followers: vec![follower], _lock: lock })
+        create().with_context(|| format!("cannot create {}", path.display()))?;
+        Journal::open(lock, follower)
     }
 
     /// `follower` is shown the whole history.
     pub fn open(lock: WriterLock, mut follower: Box<dyn Follower<M>>) -> Result<Self> {
         let path = file(&lock.folder);
-        let (connection, state) = load(&path, Some(follower.as_mut()))?;
-        let state = state.with_context(|| format!("{} holds no run", path.display()))?;
+        let connection = connect(&path, OpenFlags::SQLITE_OPEN_READ_WRITE).map_err(|error| unreadable(&path, error))?;
+        let (state, seal) = fold(&connection, Some(follower.as_mut())).map_err(|error| unreadable(&path, error))?;
         follower.committed(&state);
-        Ok(Journal { connection, path, state, followers: vec![follower], _lock: lock })
+        Ok(Journal { connection, path, state, seal, followers: vec![follower], _lock: lock })
+    }
+
+    /// Takes the state from the disk again, for a writer that may have been cut off half way through a change.
+    pub fn reload(&mut self) -> Result<()> {
+        (self.state, self.seal) = fold(&self.connection, None).map_err(|error| unreadable(&self.path, error))?;
+        Ok(())
     }
 
     /// `follower` is shown what happens from now on.
@@ -110,10 +121,14 @@ impl<M: Machine> Journal<M> {
         }
         let mut commit = || {
             let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            events.iter().try_for_each(|event| append(&transaction, at, event))?;
-            anyhow::Ok(transaction.commit()?)
+            let seal =
+                events.iter().try_fold(self.seal.clone(), |seal, event| append(&transaction, &seal, at, event))?;
+            faults::point("commit");
+            transaction.commit()?;
+            faults::point("commit");
+            anyhow::Ok(seal)
         };
-        commit().with_context(|| format!("cannot write {}", self.path.display()))?;
+        self.seal = commit().with_context(|| format!("cannot write {}", self.path.display()))?;
         for event in &events {
             self.state.apply(at, event);
             self.followers.iter_mut().for_each(|follower| follower.applied(at, event, &self.state));
@@ -126,48 +141,69 @@ impl<M: Machine> Journal<M> {
 /// The state, for anyone but the writer. `None` if the job was cut off before its first record.
 pub fn read<M: Machine>(folder: &Path) -> Result<Option<M>> {
     let path = file(folder);
-    if path.exists() { Ok(load(&path, None)?.1) } else { Ok(None) }
+    if !path.exists() {
+        return Ok(None);
+    }
+    let shared = || fold(&connect(&path, OpenFlags::SQLITE_OPEN_READ_WRITE)?, None);
+    // Even to read, SQLite writes an index beside the file. On a full or read-only disk, it can do so in a copy.
+    let copied = |error| {
+        let copy = tempfile::tempdir().ok().filter(|copy| {
+            let log = |folder: &Path| folder.join("journal.sqlite-wal");
+            fs::copy(&path, file(copy.path())).is_ok()
+                && (!log(folder).exists() || fs::copy(log(folder), log(copy.path())).is_ok())
+        });
+        let Some(copy) = copy else { return Err(error) };
+        fold(&connect(&file(copy.path()), OpenFlags::SQLITE_OPEN_READ_WRITE)?, None)
+    };
+    shared().or_else(copied).map(|(state, _)| Some(state)).map_err(|error| unreadable(&path, error))
+}
+
+fn unreadable(path: &Path, error: anyhow::Error) -> anyhow::Error {
+    anyhow!(
+        "cannot read {}: {error:#}\nNothing was changed. Mend the cause or restore the file, and try again. The run's \
+         commits are safe: git for-each-ref refs/autocode",
+        path.display()
+    )
 }
 
 fn connect(path: &Path, flags: OpenFlags) -> Result<Connection> {
-    let connection = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    let connection = Connection::open_with_flags(path, flags)?;
     connection.busy_timeout(Duration::from_secs(10))?;
     connection.pragma_update(None, "synchronous", "FULL")?;
     Ok(connection)
 }
 
-fn append(connection: &Connection, at: Timestamp, body: &impl serde::Serialize) -> Result<()> {
-    let mut insert = connection.prepare_cached("INSERT INTO records (at, body) VALUES (?1, ?2)")?;
-    insert.execute([at.to_string(), serde_json::to_string(body)?])?;
-    Ok(())
+/// Each record is sealed with a digest of itself and the seal before it, which shows up a damaged or missing one.
+fn append(connection: &Connection, previous: &str, at: Timestamp, body: &impl serde::Serialize) -> Result<String> {
+    let (at, body) = (at.to_string(), serde_json::to_string(body)?);
+    let seal = digest(&(previous, &at, &body), 16);
+    connection
+        .prepare_cached("INSERT INTO records (at, body, seal) VALUES (?1, ?2, ?3)")?
+        .execute([&at, &body, &seal])?;
+    Ok(seal)
 }
 
-fn load<M: Machine>(path: &Path, follower: Option<&mut dyn Follower<M>>) -> Result<(Connection, Option<M>)> {
-    let load = || {
-        let connection = connect(path, OpenFlags::empty())?;
-        let state = match connection.pragma_query_value(None, "user_version", |row| row.get(0))? {
-            0 => None,
-            FORMAT => fold(&connection, follower)?,
-            newer => bail!("it has format {newer}, and this autocode reads format {FORMAT}; upgrade autocode"),
-        };
-        Ok((connection, state))
-    };
-    load().with_context(|| format!("cannot read {}", path.display()))
-}
-
-fn fold<M: Machine>(connection: &Connection, mut follower: Option<&mut dyn Follower<M>>) -> Result<Option<M>> {
-    let mut select = connection.prepare("SELECT at, body FROM records ORDER BY seq")?;
-    let (mut rows, mut state) = (select.query([])?, None::<M>);
+/// The state, and the last seal.
+fn fold<M: Machine>(connection: &Connection, mut follower: Option<&mut dyn Follower<M>>) -> Result<(M, String)> {
+    match connection.pragma_query_value(None, "user_version", |row| row.get(0))? {
+        0 => bail!("it is empty"),
+        FORMAT => {}
+        newer => bail!("it has format {newer}, and this autocode reads format {FORMAT}; upgrade autocode"),
+    }
+    let mut select = connection.prepare("SELECT seq, at, body, seal FROM records ORDER BY seq")?;
+    let (mut rows, mut state, mut seal) = (select.query([])?, None::<M>, String::new());
     while let Some(row) = rows.next()? {
-        let (at, body) = (row.get_ref(0)?.as_str()?.parse()?, row.get_ref(1)?.as_str()?);
+        let (at, body) = (row.get_ref(1)?.as_str()?, row.get_ref(2)?.as_str()?);
+        seal = digest(&(seal, at, body), 16);
+        ensure!(seal == row.get_ref(3)?.as_str()?, "it is damaged at record {}", row.get::<_, i64>(0)?);
         if let Some(state) = &mut state {
-            let event = serde_json::from_str(body)?;
+            let (at, event) = (at.parse()?, serde_json::from_str(body)?);
             state.apply(at, &event);
             follower.iter_mut().for_each(|follower| follower.applied(at, &event, state));
         } else {
-            let state = state.insert(M::new(at, serde_json::from_str(body)?));
+            let state = state.insert(M::new(at.parse()?, serde_json::from_str(body)?));
             follower.iter_mut().for_each(|follower| follower.started(state));
         }
     }
-    Ok(state)
+    Ok((state.context("it is empty")?, seal))
 }

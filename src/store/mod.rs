@@ -4,5 +4,7 @@ pub mod derived;
 pub mod inbox;
 pub mod journal;
 pub mod learned;
+pub mod live;
 mod markdown;
+pub mod models;
 pub mod runs;

@@ -1,5 +1,6 @@
 //! Whole runs through the real `codex`, `claude` and `opencode` programs, against the mock model.
 
+mod faults;
 mod lab;
 mod mock_model;
 mod own_setup;
@@ -79,8 +80,9 @@ fn fix_with_only(agent: &str) -> Value {
 }
 
 #[test]
-fn codex_fixes_a_real_bug_at_an_unknown_cost() {
-    assert_eq!(fix_with_only("codex")["unpriced_stages"], 5);
+fn codex_fixes_a_real_bug_at_a_cost_from_the_price_table() {
+    let cost = fix_with_only("codex");
+    assert_eq!((&cost["unpriced_stages"], &cost["estimated_usd"]), (&json!(0), &cost["usd"]));
 }
 
 #[test]

@@ -162,7 +162,7 @@ fn a_reviewer_cannot_close_the_testers_finding_or_pass_what_was_not_verified() {
     {
         let world = World::new();
         world.script(json!({"tester": [{"report": unseen}], "completion_reviewer": waves()}));
-        assert_mentions(&world.stops(&[], "PAUSED_MILESTONE_STALLED")["stop_reason"], "not verified");
+        assert_mentions(&world.stops(&[], "RESOLVER_PENDING")["stop_reason"], "not verified");
     }
 }
 

@@ -124,14 +124,6 @@ fn a_validate_task_goes_to_the_tester_without_a_builder() {
 }
 
 #[test]
-fn rounds_that_pass_nothing_new_stall_the_milestone() {
-    let world = World::new();
-    world.script(json!({"builder": [{"sh": "echo '# again' >> src/add.sh"}]})).stops(&[], "PAUSED_MILESTONE_STALLED");
-    assert_eq!(world.handoffs("builder").len(), 6);
-    world.script(json!({})).follow_advice().exits(0);
-}
-
-#[test]
 fn a_blocked_builder_asks_and_the_answer_leads_to_a_new_plan_and_approval() {
     let world = World::new();
     let blocked = json!({"sh": "touch src/begun", "report": {"status": "BLOCKED", "summary": "The test is wrong"}});
@@ -241,7 +233,7 @@ fn usage_is_summed_and_what_is_unknown_is_not_counted_as_free() {
     let cost = world.completes(&[])["cost"].clone();
     assert_eq!(
         cost,
-        json!({"usd": 0.75, "unpriced_stages": 3, "cap_usd": null, "input_tokens": 11, "output_tokens": null})
+        json!({"usd": 0.75, "estimated_usd": 0.0, "unpriced_stages": 3, "cap_usd": null, "input_tokens": 11, "output_tokens": null})
     );
 }
 

@@ -2,13 +2,22 @@
 
 mod agents;
 mod bad_input;
+mod budgets;
 mod cheats;
 mod conversation;
+mod crashes;
 mod dependencies;
+mod disks;
 mod field_reports;
 mod flow;
 mod layering;
+mod ownership;
+mod pausing;
+mod recovery;
 mod reports;
+mod resolver;
 mod settings;
 mod source;
+mod supervision;
+mod watchdog;
 mod world;

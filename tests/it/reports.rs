@@ -81,7 +81,7 @@ fn a_cited_check_that_does_not_reproduce_rejects_the_report_and_stays_on_record(
     assert_eq!(status["attempts"][3]["outcome"], "rejected");
     assert_mentions(&world.handoffs("tester")[1]["repair"]["error"], "`cat mine` fails in a clean copy (exit 1)");
     assert_mentions(&world.evidence()["not_verified"], "cat mine");
-    assert!(world.run_file("check-replay/001/02.log").exists() && world.run_file("check-replay/002/01.log").exists());
+    assert!(world.run_file("check-replay/002.log").exists() && world.run_file("check-replay/003.log").exists());
 
     let stubborn = World::new();
     stubborn

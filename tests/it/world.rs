@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -15,11 +17,12 @@ pub const AUTOCODE: &str = env!("CARGO_BIN_EXE_autocode");
 pub const PYTHON: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/tools/venv/bin/python");
 pub const CHECK: &str = "sh tests/add_test.sh";
 pub const FIX: &str = "echo 'echo $(($1 + $2))' > src/add.sh";
+pub const EACH_ROLE_ONCE: &str = "planner plan_reviewer builder tester completion_reviewer";
 pub const FIXED: &str = "echo $(($1 + $2))\n";
 
 /// An agent program that is installed on the machine is never on this PATH.
 const PROGRAMS: &str =
-    "bwrap cat chmod cp env git grep head ln ls mkdir mv node npm rm sed setsid sh sleep tail touch yes";
+    "bwrap cat chmod cp env git grep head ln ls mkdir mv node nohup npm rm sed setsid sh sleep tail touch yes";
 
 pub struct World {
     folder: TempDir,
@@ -109,6 +112,12 @@ impl World {
         world
     }
 
+    /// `src/host/faults.rs` gives the format.
+    pub fn with_fault(mut self, fault: &str) -> World {
+        self.env.push(("AUTOCODE_FAULT".into(), fault.into()));
+        self
+    }
+
     pub fn without_bubblewrap(self) -> World {
         fs::remove_file(self.path("bin/bwrap")).unwrap();
         self
@@ -174,7 +183,7 @@ impl World {
         self.command(AUTOCODE).args(arguments).output().unwrap().into()
     }
 
-    fn run_command(&self, flags: &[&str]) -> Command {
+    pub fn run_command(&self, flags: &[&str]) -> Command {
         let mut command = self.command(AUTOCODE);
         command.args(["run", "Make add.sh add", "--engine-command", &self.engine()]).args(flags);
         command
@@ -251,6 +260,31 @@ impl World {
     }
 }
 
+pub fn signal(child: &Child, signal: Signal) {
+    kill(Pid::from_raw(child.id().cast_signed()), signal).unwrap();
+}
+
+/// A shell command that tells the test where it is, and waits until the test makes the file `go`.
+pub fn hold(name: &str) -> String {
+    format!("touch $WORLD/{name}; until [ -e $WORLD/go ]; do sleep 0.01; done")
+}
+
+/// A step in which the engine reports this kind of error, and exits.
+pub fn failing(kind: &str) -> Value {
+    json!({"sh": ":", "events": [{"type": "error", "kind": kind, "message": "It said no."}], "answer": null})
+}
+
+/// A Builder's step after which the test prints this wrong sum.
+pub fn wrong(sum: u32) -> Value {
+    json!({"sh": format!("echo 'echo {sum}; echo got {sum} >&2' > src/add.sh")})
+}
+
+/// One key of each attempt, joined by spaces.
+pub fn attempts(status: &Value, key: &str) -> String {
+    let values = status["attempts"].as_array().unwrap().iter().map(|attempt| attempt[key].as_str().unwrap_or("-"));
+    values.collect::<Vec<_>>().join(" ")
+}
+
 #[track_caller]
 pub fn wait_until(what: &str, holds: impl Fn() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(60);
@@ -271,13 +305,13 @@ pub fn assert_mentions(value: &Value, expected: &str) {
     assert!(all.contains(expected), "{expected:?} is missing from {value:#}");
 }
 
-/// Runs the calling test again in a PID namespace of its own, where it can see and signal no other process.
+/// Runs the calling test again in PID and mount namespaces of its own, where it can see and signal no other process.
 pub fn in_pid_namespace(test: impl FnOnce()) {
     if std::env::var_os("IN_PID_NAMESPACE").is_some() {
         return test();
     }
     let mut command = Command::new("unshare");
-    command.args(["--map-root-user", "--pid", "--fork", "--mount-proc", "--kill-child"]);
+    command.args(["--map-root-user", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child"]);
     // The shell stays as the namespace's first process, and so collects its orphans.
     command.args(["sh", "-c", "\"$@\"; exit $?", "sh"]).arg(std::env::current_exe().unwrap());
     command.env("IN_PID_NAMESPACE", "1");

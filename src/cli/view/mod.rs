@@ -8,7 +8,7 @@ mod status;
 use std::path::Path;
 
 pub use plan::plan;
-pub use status::{headline, status};
+pub use status::{activity, headline, status};
 
 use super::terminal::{DIM, plain, styled};
 use crate::run::event::{Start, Step};

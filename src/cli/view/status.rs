@@ -4,10 +4,13 @@ use anstyle::Style;
 
 use super::page::Page;
 use crate::cli::terminal::{BAD, BOLD, DIM, GOOD, NOTICE, line};
+use crate::run::budget::Bound;
+use crate::run::clocks::Reading;
 use crate::run::event::{Outcome, Step};
+use crate::run::need::NeedKind;
 use crate::run::report::spelled;
 use crate::run::state::State;
-use crate::run::status::{NeedKind, Status, Surroundings};
+use crate::run::status::{Status, Surroundings};
 
 const SHOWN: usize = 5;
 
@@ -16,6 +19,42 @@ pub fn headline(status: &Status) -> String {
     let labels = [(status.unproven, "unproven"), (is_stale, "stale"), (status.merged, "merged")];
     let labels: Vec<_> = labels.into_iter().filter(|(holds, _)| *holds).map(|(_, label)| label).collect();
     if labels.is_empty() { status.status.to_owned() } else { format!("{} ({})", status.status, labels.join(", ")) }
+}
+
+/// What an attempt is doing, and how long it has left.
+pub fn activity(reading: &Reading) -> String {
+    let state = match (reading.tool_seconds, reading.idle_seconds) {
+        (Some(seconds), _) if reading.tool_inferred => format!("a tool (inferred) for {seconds:.0} s"),
+        (Some(seconds), _) => format!("a tool for {seconds:.0} s"),
+        (_, idle) => format!("idle {:.0} s", idle.unwrap_or(0.)),
+    };
+    let left = reading.next_deadline.map_or(String::new(), |(clock, at)| {
+        format!(", {:.0} s left of --{}", (at - reading.elapsed_seconds).max(0.), clock.terms().flag)
+    });
+    format!("{state}{left}{}{}", if reading.doing.is_empty() { "" } else { ": " }, line(&reading.doing, 90))
+}
+
+fn supervision(page: &mut Page, state: &State, status: &Status) {
+    let time = state.budget(Bound::ActiveSeconds);
+    let limit = time.limit.map_or(String::new(), |limit| format!(" of {limit:.0} s"));
+    let (used, ceiling) = (status.recoveries.used, status.recoveries.ceiling);
+    page.field("Used", &format!("{:.0} s{limit} active, {used} of {ceiling} recoveries", time.spent));
+    status
+        .active_stage
+        .iter()
+        .for_each(|stage| page.field("Now", &format!("{}, {}", stage.role, activity(&stage.activity))));
+    if let Some(wait) = status.waiting {
+        let left = wait.seconds_left(jiff::Timestamp::now());
+        page.field("Waiting", &format!("{left:.0} s more ({})", spelled(&wait.reason).replace('_', " ")));
+    }
+    if status.supervision.iter().any(|child| child.state != "stopped" || child.restarts > 0) {
+        page.heading("Supervision");
+        for (index, child) in status.supervision.iter().enumerate() {
+            let branch = if index + 1 == status.supervision.len() { '└' } else { '├' };
+            let label = format!("  {branch} {:13}", format!("{:?}", child.actor));
+            page.row(DIM, &label, Style::new(), &format!("{:8} restarts: {}", child.state, child.restarts));
+        }
+    }
 }
 
 pub fn status(state: &State, around: &Surroundings) -> String {
@@ -28,6 +67,7 @@ pub fn status(state: &State, around: &Surroundings) -> String {
         &status.branch.as_ref().map_or("in your checkout".to_owned(), |name| format!("on branch {name}")),
     );
     page.field("Cost", &status.cost.to_string());
+    supervision(&mut page, state, &status);
 
     let first_open =
         status.milestones.iter().position(|row| row.status != "accepted").unwrap_or(status.milestones.len());
@@ -85,7 +125,7 @@ pub(super) fn way_on(page: &mut Page, state: &State, status: &Status, around: &S
             (Step::Complete, _) => page.command("Evidence", &format!("{}/evidence.md", around.run_dir)),
             (Step::Cancelled, Some(branch)) => page.command("Its work", &format!("git log -p HEAD..{branch}")),
             (Step::Cancelled, None) => page.command("Its work", "git diff"),
-            _ => page.command("To end it", &around.command(["cancel"])),
+            _ => page.command("To pause", &around.command(["pause"])),
         };
     };
     match &need.kind {
@@ -110,7 +150,12 @@ pub(super) fn way_on(page: &mut Page, state: &State, status: &Status, around: &S
             }
             page.command("To reject", &revise);
         }
-        NeedKind::Resume { advice } => advice.iter().for_each(|advice| page.text(advice)),
+        NeedKind::Resume(hold) => hold.advice.iter().for_each(|advice| page.text(advice)),
+        NeedKind::Resolver(hold) => {
+            hold.advice.iter().for_each(|advice| page.text(advice));
+            hold.respond.iter().for_each(|command| page.command("To respond", command));
+            page.command("To change", &revise);
+        }
     }
     page.command("Next", &need.command);
 }

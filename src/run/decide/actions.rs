@@ -1,19 +1,11 @@
 //! What a person's actions do, and when they are refused.
 
 use super::Turn;
-use crate::run::action::{Action, Approval, Person, Resume};
-use crate::run::event::{Event, Outcome, Spend, Step};
-use crate::run::ids::{CriterionId, Role, list};
+use crate::run::action::{Action, Approval, Person};
+use crate::run::event::{Event, Outcome, PauseAsk, Spend, Step};
+use crate::run::gate;
+use crate::run::ids::{AttemptId, CriterionId, Role, list};
 use crate::run::machine::Refusal;
-use crate::run::pause::Pause;
-use crate::run::plan_check::path_fault;
-use crate::run::report::TaskKind;
-
-macro_rules! refuse {
-    ($($message:tt)*) => {
-        return Err(Refusal(format!($($message)*)))
-    };
-}
 
 impl Turn {
     pub(super) fn act(&mut self, action: Action, by: Person) -> Result<(), Refusal> {
@@ -30,6 +22,13 @@ impl Turn {
             Action::Approve { token } => self.approve_by_token(token, by),
             Action::Feedback(feedback) => self.feedback(feedback),
             Action::AcceptReview { criteria, token } => self.accept_review(criteria, token, by),
+            Action::AcceptCompletion => self.accept_completion(by),
+            Action::Abandon(id) => self.abandon(id, by),
+            Action::Respond { request, token, response } => self.respond(&request, &token, response),
+            Action::Pause => {
+                self.ask_pause(PauseAsk::AtBoundary);
+                Ok(())
+            }
             Action::Resume(resume) => self.resume(*resume, by),
             Action::Cancel => {
                 self.set_aside();
@@ -103,39 +102,35 @@ impl Turn {
         Ok(())
     }
 
-    fn resume(&mut self, Resume { settings, grant_paths }: Resume, by: Person) -> Result<(), Refusal> {
-        let suite_changed = settings.test_command != self.state.settings.test_command;
-        if suite_changed && self.state.step != Step::Preflight {
-            refuse!("The test command cannot change now: the suite was measured before the work began.");
+    /// A person takes the Completion Reviewer's place. The rest of the gate stands.
+    fn accept_completion(&mut self, by: Person) -> Result<(), Refusal> {
+        let state = &self.state;
+        if state.running().is_some() {
+            refuse!("An attempt is unfinished. Resume the run first, so that its work is not lost.");
         }
-        if settings != self.state.settings {
-            self.emit(Event::Configured(settings));
+        if state.contract().is_none() || !state.remaining().is_empty() {
+            refuse!("The run has not reached its last milestone.");
         }
-        if !grant_paths.is_empty() {
-            if self.state.milestone().is_none() || self.state.is_finished() {
-                refuse!("No Builder has a task, so there is nobody to grant a path to.");
-            }
-            for path in &grant_paths {
-                if let Some(fault) = path_fault(path, &self.state.source) {
-                    refuse!("The path {path:?} {fault}.");
-                }
-            }
-            self.emit(Event::Approved { approval: Approval::Paths { paths: grant_paths }, by: Some(by.clone()) });
+        if let Some(objection) = gate::objections(state).pop() {
+            refuse!("The evidence does not carry a completion: {}.", objection.into_text());
         }
-        match self.state.pause.clone() {
-            Some(Pause::Budget(bound)) if self.state.budget(bound).is_exhausted() => {}
-            Some(pause) => {
-                let approval = Approval::Resume { pause: pause.row(&self.state).status.to_owned() };
-                self.emit(Event::Approved { approval, by: Some(by) });
-                self.emit(Event::Released);
+        if !matches!(state.step, Step::Stage(Role::CompletionReviewer | Role::Resolver) | Step::Answers) {
+            refuse!("The run is not waiting on its Completion Reviewer.");
+        }
+        self.set_aside();
+        self.emit(Event::Approved { approval: Approval::Completion, by: Some(by) });
+        self.advance();
+        Ok(())
+    }
+
+    fn abandon(&mut self, id: AttemptId, by: Person) -> Result<(), Refusal> {
+        match self.state.attempts.last().filter(|last| last.outcome != Outcome::Accepted) {
+            None => refuse!("No attempt is unfinished."),
+            Some(last) if last.launch.id != id => {
+                refuse!("Only the latest attempt, {}, can be abandoned.", last.launch.id)
             }
-            None if self.state.step == Step::Answers && self.state.planning.approved => {
-                // What blocked the work may have been mended outside, which needs no new plan.
-                let blocked_reviewer = self.state.execution.round.review.is_some();
-                self.retry(if blocked_reviewer { TaskKind::Validate } else { TaskKind::Build }, Vec::new());
-            }
-            None if self.state.step == Step::Approval => self.approve_by_policy(),
-            None => {}
+            Some(last) if last.is_abandoned => {}
+            Some(_) => self.emit(Event::Approved { approval: Approval::Abandon { attempt: id }, by: Some(by) }),
         }
         Ok(())
     }

@@ -8,7 +8,8 @@ use crate::run::event::{Event, Launch, Outcome, Rejection, Spend, Witnessed};
 use crate::run::ids::{AttemptId, Role};
 use crate::run::input::{Attempted, Edits, Ending};
 use crate::run::pause::Pause;
-use crate::run::report;
+use crate::run::recovery::Setback;
+use crate::run::report::{self, TaskKind};
 
 const MAX_REPAIRS: usize = 2;
 const MAX_REPAIRABLE_BYTES: usize = 128 * 1024;
@@ -30,10 +31,19 @@ impl Submission<'_> {
 
 impl Turn {
     pub(super) fn attempted(&mut self, attempted: Attempted) {
-        let Attempted { id, ending, usage, duration, exit_code, tools, edits, shell_errors } = attempted;
+        let Attempted { id, ending, usage, model, transport, duration, exit_code, tools, edits, shell_errors } =
+            attempted;
         let Some(launch) = self.state.running().filter(|launch| launch.id == id).cloned() else { return };
-        let spend = Spend { usage, seconds: duration.as_secs_f64(), exit_code };
-        let ended = |outcome| Event::AttemptEnded { id: id.clone(), outcome, spend };
+        let (role, models) = (launch.role, &self.state.settings.models);
+        let price = [&model, &launch.route.model].into_iter().flatten().find_map(|name| models.price(name, &usage));
+        let estimated_usd = price.filter(|_| usage.cost_usd.is_none());
+        let spend = Spend { usage, estimated_usd, model_used: model, seconds: duration.as_secs_f64(), exit_code };
+        let ended = |outcome| Event::AttemptEnded { id: id.clone(), outcome, spend: spend.clone() };
+        if let Some((engine, transport)) = launch.route.engine.as_ref().zip(transport)
+            && !self.state.transports.contains_key(engine.name())
+        {
+            self.emit(Event::Identified { engine: engine.name().to_owned(), transport });
+        }
 
         let (edited, trespass) = match edits {
             Edits::Discarded(edited) => (edited, None),
@@ -48,15 +58,33 @@ impl Turn {
             self.emit(Event::Trespassed(trespass.clone()));
         }
         match (ending, trespass) {
+            _ if self.state.attempts.last().is_some_and(|attempt| attempt.is_abandoned) => {
+                self.emit(ended(Outcome::Abandoned));
+                if role == Role::CompletionReviewer {
+                    self.retry(TaskKind::Validate);
+                }
+            }
             (Ending::Interrupted, _) => self.emit(ended(Outcome::Interrupted)),
+            (Ending::Stalled(_) | Ending::Failed(_) | Ending::Stopped(_), _) if role == Role::Resolver => {
+                self.emit(ended(Outcome::Failed));
+                self.act_on_diagnosis();
+            }
+            (Ending::Stalled(stall), _) => {
+                self.emit(ended(Outcome::TimedOut));
+                self.emit(Event::SetBack(Setback::Timeout { role, stall }));
+            }
+            (Ending::Failed(error), _) => {
+                self.emit(ended(Outcome::Failed));
+                self.engine_failed(role, error);
+            }
             (Ending::Stopped(pause), _) => {
                 self.emit(ended(Outcome::Failed));
-                self.emit(Event::Paused(pause));
+                self.pause(pause);
             }
             (Ending::Answered(answer), Some(trespass)) if !is_blocked(&answer) => {
                 self.emit(ended(Outcome::Rejected));
                 if self.state.execution.trespasses.len() >= MAX_TRESPASSES {
-                    self.emit(Event::Paused(Pause::Trespass(trespass)));
+                    self.pause(Pause::Trespass(trespass));
                 }
             }
             (Ending::Answered(answer), _) => {
@@ -70,7 +98,7 @@ impl Turn {
                     Ok(()) => trial.events.into_iter().for_each(|event| self.emit(event)),
                     Err(error) => {
                         self.emit(ended(Outcome::Rejected));
-                        self.reject(launch.role, id.clone(), answer.clone(), error, submission.witnessed);
+                        self.reject(role, id.clone(), answer.clone(), error, submission.witnessed);
                     }
                 }
             }
@@ -87,17 +115,24 @@ impl Turn {
             Role::Builder => self.built(submission),
             Role::Tester => self.tested(submission),
             Role::CompletionReviewer => self.reviewed(submission),
+            Role::Resolver => self.diagnosed(submission),
         }
     }
 
     pub(super) fn reject(&mut self, role: Role, attempt: AttemptId, text: String, error: String, seen: Witnessed) {
         let report = Some(text).filter(|text| !text.trim().is_empty() && text.len() <= MAX_REPAIRABLE_BYTES);
         let repairable = report.is_some();
-        self.emit(Event::ReportRejected(Rejection { attempt, report, error: error.clone(), witnessed: seen }));
-        if self.state.rejections.len() > MAX_REPAIRS {
-            self.emit(Event::Paused(Pause::InvalidReport { role, error }));
-        } else if !repairable {
-            self.emit(Event::Paused(Pause::RepairInput { role, error }));
+        let rejection = Rejection { attempt: attempt.clone(), report, error: error.clone(), witnessed: seen };
+        self.emit(Event::ReportRejected(rejection));
+        match self.state.rejections.len() {
+            _ if role == Role::Resolver => self.act_on_diagnosis(),
+            _ if self.state.unrepaired.contains(&self.state.fault_of(role, &error)) => {
+                self.pause(Pause::RepeatedReport { attempt, error });
+            }
+            count if count > MAX_REPAIRS => self.pause(Pause::InvalidReport { role, error }),
+            _ if !repairable => self.pause(Pause::RepairInput { role, error }),
+            MAX_REPAIRS => self.struggled(role),
+            _ => {}
         }
     }
 }

@@ -10,9 +10,9 @@ use crate::run::ids::{AttemptId, Role, list};
 use crate::run::input::Inspection;
 use crate::run::pause::Pause;
 use crate::run::plan_check::{GIT_STATUS, is_passable, path_fault};
-use crate::run::receipt::{Checked, Origin, Replay};
+use crate::run::receipt::{Checked, Origin};
 use crate::run::report::{
-    Build, BuildStatus, Decision, Finding, Judgement, NextTask, Question, Review, Severity, TaskKind, Test, Verdict,
+    Build, BuildStatus, Decision, Finding, Judgement, NextTask, Review, Severity, TaskKind, Test, Verdict,
 };
 use crate::run::scope;
 use crate::run::state::State;
@@ -29,8 +29,8 @@ impl Turn {
         self.emit(Event::Built(build.clone()));
         match build.status {
             BuildStatus::Done => self.move_to(Step::Stage(Role::Tester)),
-            BuildStatus::Blocked if wanted.is_empty() => self.blocked(Role::Builder, &build.summary),
-            BuildStatus::Blocked => self.emit(Event::Paused(Pause::PathRequest { paths: wanted, why: build.summary })),
+            BuildStatus::Blocked if wanted.is_empty() => self.blocked(Role::Builder, build.summary),
+            BuildStatus::Blocked => self.pause(Pause::PathRequest { paths: wanted, why: build.summary }),
         }
         Ok(())
     }
@@ -50,29 +50,39 @@ impl Turn {
         self.list(Author::Tester, &attempt, !submission.launch.is_repair, report.findings.clone());
         let (source, witnessed) = (self.state.source.clone(), submission.witnessed.clone());
         self.emit(Event::Validated(Validation { attempt, source, report, witnessed }));
-        if verdict == Verdict::Fail {
-            self.move_to(Step::Stage(Role::CompletionReviewer));
-        } else if self.state.due_checks().iter().all(|check| check.origin == Origin::FailingSuite) {
-            return Err("PASS needs at least one check that the runner can execute again".to_owned());
-        } else {
-            self.move_to(Step::Replay);
+        // A failure is replayed too, so that the Builder and the Resolver have the runner's own output to go by.
+        match (self.state.due_checks().iter().any(|check| check.origin != Origin::FailingSuite), verdict) {
+            (true, _) => self.move_to(Step::Replay),
+            (false, Verdict::Fail) => self.move_to(Step::Stage(Role::CompletionReviewer)),
+            (false, Verdict::Pass) => {
+                return Err("PASS needs at least one check that the runner can execute again".into());
+            }
         }
         Ok(())
     }
 
-    pub(super) fn replayed(&mut self, replay: Replay) {
-        let Some(validation) = self.state.execution.round.validation.clone() else { return };
-        if self.state.step != Step::Replay || replay.source != self.state.source {
+    pub(super) fn checked(&mut self, checked: Checked) {
+        if self.state.step != Step::Replay {
             return;
         }
+        let cannot_go_on = checked.origin == Origin::Setup;
+        self.emit(Event::Checked(checked));
+        if cannot_go_on || self.state.execution.round.checked.len() >= self.state.due_checks().len() {
+            self.emit(Event::Replayed);
+            self.replayed();
+        }
+    }
+
+    fn replayed(&mut self) {
+        let round = &self.state.execution.round;
+        let Some((validation, replay)) = round.validation.clone().zip(round.replay.as_ref()) else { return };
         let (defects, refuted): (Vec<_>, Vec<_>) = replay.failures().partition(|check| check.origin.is_required());
         let findings: Vec<_> = defects.into_iter().map(finding_of).collect();
         let refuted: Vec<_> = refuted.into_iter().map(refutation).collect();
-        self.emit(Event::Replayed(replay));
         self.list(Author::Runner, &validation.attempt, true, findings.clone());
-        if !findings.is_empty() {
-            // The runner saw the failure itself, so no reviewer is paid to confirm it.
-            self.retry(TaskKind::Build, findings.into_iter().map(|finding| finding.finding).collect());
+        if !findings.is_empty() && validation.report.verdict == Verdict::Pass {
+            // The runner has seen the claim to be false, so no reviewer is paid to weigh it.
+            self.rework(TaskKind::Build, findings.into_iter().map(|finding| finding.finding).collect());
         } else if !refuted.is_empty() {
             self.move_to(Step::Stage(Role::Tester));
             let report = serde_json::to_string(&validation.report).unwrap_or_default();
@@ -95,32 +105,35 @@ impl Turn {
         let remaining = self.state.remaining();
         let moves_on = next.as_ref().map_or(!remaining.is_empty(), |next| remaining.contains(&&next.milestone_id));
         match (decision, next) {
-            (Decision::Blocked, _) => self.blocked(Role::CompletionReviewer, &reason),
+            (Decision::Blocked, _) => self.blocked(Role::CompletionReviewer, reason),
             (Decision::Complete, _) => self.advance(),
             (Decision::Continue, _) if moves_on => self.advance(),
             (Decision::Continue, None) => {
                 return Err("no milestone remains, so CONTINUE needs a next_task; if none is due, say COMPLETE".into());
             }
-            (Decision::Rework, None) => self.retry(TaskKind::Build, vec![reason]),
+            (Decision::Rework, None) => self.rework(TaskKind::Build, vec![reason]),
             (_, Some(next)) if moves_on => return Err(format!("{} has no work to redo yet", next.milestone_id)),
             (_, Some(NextTask { kind, milestone_id, mut requirements, findings })) => {
                 if requirements.is_empty() {
                     requirements.push(reason);
                 }
-                self.assign(Task { kind, milestone: milestone_id, requirements, findings });
+                let task = Task { kind, milestone: milestone_id, requirements, findings };
+                let has_failed = decision == Decision::Rework || !gate::objections(&self.state).is_empty();
+                if has_failed { self.mend(task) } else { self.assign(task) }
             }
         }
         Ok(())
     }
 
     /// The reviewer wants to go on. The evidence decides whether the run does.
-    fn advance(&mut self) {
+    pub(super) fn advance(&mut self) {
         let objections = gate::objections(&self.state);
         if !objections.is_empty() {
             let defective = objections.iter().any(|objection| matches!(objection, Objection::Defect(_)));
             let reasons: Vec<_> = objections.into_iter().map(Objection::into_text).collect();
             self.emit(Event::Overruled(reasons.clone()));
-            self.retry(if defective { TaskKind::Build } else { TaskKind::Validate }, reasons);
+            self.struggled(Role::CompletionReviewer);
+            self.rework(if defective { TaskKind::Build } else { TaskKind::Validate }, reasons);
         } else if self.state.pending_human_reviews().is_empty() {
             self.accept_milestone();
         } else {
@@ -153,26 +166,26 @@ impl Turn {
         }
     }
 
-    /// Another round on the current milestone.
-    pub(super) fn retry(&mut self, kind: TaskKind, requirements: Vec<String>) {
-        if let Some(milestone) = self.state.milestone() {
-            self.assign(Task { kind, milestone: milestone.id.clone(), requirements, findings: Vec::new() });
-        }
+    /// Another round on the current milestone, though the last one did not fail.
+    pub(super) fn retry(&mut self, kind: TaskKind) {
+        self.again(kind, Vec::new()).into_iter().for_each(|task| self.assign(task));
     }
 
-    fn assign(&mut self, mut task: Task) {
+    fn rework(&mut self, kind: TaskKind, requirements: Vec<String>) {
+        self.again(kind, requirements).into_iter().for_each(|task| self.mend(task));
+    }
+
+    fn again(&self, kind: TaskKind, requirements: Vec<String>) -> Option<Task> {
+        Some(Task { kind, milestone: self.state.milestone()?.id.clone(), requirements, findings: Vec::new() })
+    }
+
+    pub(super) fn assign(&mut self, mut task: Task) {
         if task.findings.is_empty() {
             task.findings = self.state.ledger.open().map(|entry| entry.id.clone()).collect();
         }
-        let role = if task.kind == TaskKind::Build { Role::Builder } else { Role::Tester };
+        let role = task.role();
         self.emit(Event::Assigned(task));
         self.move_to(Step::Stage(role));
-    }
-
-    fn blocked(&mut self, role: Role, why: &str) {
-        let question = format!("The {role} is blocked: {why}\nWhat should be done?");
-        self.move_to(Step::Answers);
-        self.emit(Event::Asked(vec![Question { id: "B1".to_owned(), question }]));
     }
 
     fn list(&mut self, author: Author, attempt: &AttemptId, fresh: bool, findings: Vec<Finding>) {
@@ -188,14 +201,22 @@ impl Turn {
         }
         let edited = seen.source != self.state.source;
         if edited {
+            let round = &self.state.execution.round;
+            if self.state.step == Step::Stage(Role::Builder) && round.repair.is_some() && !round.accepts_edit {
+                return self.pause(Pause::StaleHandoff);
+            }
             self.emit(Event::Adopted(seen.source));
         }
         let rests_on_evidence = matches!(
             self.state.step,
-            Step::Replay | Step::Stage(Role::CompletionReviewer) | Step::HumanReview | Step::Gate | Step::Complete
+            Step::Replay
+                | Step::Stage(Role::CompletionReviewer | Role::Resolver)
+                | Step::HumanReview
+                | Step::Gate
+                | Step::Complete
         );
         if rests_on_evidence && (edited || !seen.damaged.is_empty()) {
-            self.retry(TaskKind::Validate, Vec::new());
+            self.retry(TaskKind::Validate);
         }
         self.emit(Event::Inspected);
     }
@@ -208,8 +229,8 @@ impl Turn {
                 if source != self.state.source {
                     self.emit(Event::Adopted(source));
                 }
-                self.retry(TaskKind::Validate, Vec::new());
-                self.emit(Event::Paused(Pause::Stale(reasons)));
+                self.retry(TaskKind::Validate);
+                self.pause(Pause::Stale(reasons));
             }
         }
     }

@@ -1,38 +1,52 @@
 //! Turns one input into events.
 
+macro_rules! refuse {
+    ($($message:tt)*) => {
+        return Err(Refusal(format!($($message)*)))
+    };
+}
+
 mod actions;
+mod admission;
 mod attempts;
 mod execution;
 mod planning;
+mod resolver;
+mod resume;
 
 use jiff::Timestamp;
 
-use super::budget::Bound;
-use super::event::{Event, Launch, Step};
-use super::ids::{AttemptId, Role};
+use super::event::{Event, PauseAsk, Step};
+use super::ids::Role;
 use super::input::Input;
 use super::machine::{Machine, Refusal};
 use super::pause::Pause;
+use super::recovery::Setback;
 use super::state::State;
 
 pub fn decide(state: &State, now: Timestamp, input: Input) -> Result<Vec<Event>, Refusal> {
     let mut turn = Turn { state: state.clone(), now, events: Vec::new() };
+    let ends_work = !matches!(input, Input::Act(..) | Input::Proceed | Input::PauseAsked(_) | Input::Crashed(..));
     match input {
         Input::Act(action, by) => turn.act(action, by)?,
         Input::Merged(commit) => turn.emit(Event::Merged(commit)),
         Input::Proceed => turn.proceed(),
-        // Work that ends after the run has stopped changes nothing.
+        // An attempt was paid for, so it is heard even if the run has stopped meanwhile. Other work is not.
+        Input::Attempted(attempted) => turn.attempted(*attempted),
         _ if !state.driven => {}
-        Input::Halted(pause) => turn.emit(Event::Paused(pause)),
+        Input::PauseAsked(when) => turn.ask_pause(when),
+        Input::Crashed(child, error) => turn.emit(Event::SetBack(Setback::Crash { child, error })),
+        Input::Halted(pause) => turn.pause(pause),
+        Input::Withdrawn(reason) => turn.withdrawn(reason),
         Input::Inspected(seen) => turn.inspected(seen),
         Input::Preflighted(baseline) => {
             turn.emit(Event::Preflighted(baseline));
             turn.move_to(Step::Stage(Role::Planner));
         }
-        Input::Attempted(attempted) => turn.attempted(*attempted),
-        Input::Replayed(replay) => turn.replayed(replay),
+        Input::Checked(checked) => turn.checked(checked),
+        Input::Waited => turn.emit(Event::Waited),
     }
-    turn.launch();
+    turn.admit(ends_work);
     Ok(turn.events)
 }
 
@@ -61,33 +75,16 @@ impl Turn {
         }
     }
 
-    /// Journals the intent to run the stage that is due, if the budgets allow it.
-    fn launch(&mut self) {
-        let state = &self.state;
-        let Step::Stage(role) = state.step else { return };
-        if !state.driven || state.uninspected || state.running().is_some() {
-            return;
+    fn ask_pause(&mut self, when: PauseAsk) {
+        if self.state.driven && self.state.pause_asked < Some(when) {
+            self.emit(Event::PauseAsked(when));
         }
-        let original = state.rejections.first().map(|rejection| &rejection.attempt);
-        let repaired = state.attempts.iter().map(|attempt| &attempt.launch).rfind(|l| Some(&l.id) == original);
-        let bounds: &[Bound] = match role {
-            _ if repaired.is_some() => &[],
-            Role::PlanReviewer => &[Bound::PlanReviews],
-            Role::Builder => &[Bound::Iterations, Bound::NoProgress, Bound::Replans],
-            Role::Tester => &[Bound::Iterations, Bound::Replans],
-            Role::Planner | Role::CompletionReviewer => &[],
-        };
-        if let Some(bound) = bounds.iter().find(|bound| state.budget(**bound).is_exhausted()) {
-            return self.emit(Event::Paused(Pause::Budget(*bound)));
+    }
+
+    fn withdrawn(&mut self, reason: Option<Pause>) {
+        if self.state.running().is_some() {
+            self.emit(Event::AttemptWithdrawn);
+            reason.into_iter().for_each(|pause| self.pause(pause));
         }
-        let prefix = format!("{:03}/{}-", state.iteration.max(1), role.key());
-        let number = 1 + state.attempts.iter().filter(|attempt| attempt.launch.id.0.starts_with(&prefix)).count();
-        self.emit(Event::AttemptStarted(Launch {
-            id: AttemptId(format!("{prefix}{number:02}")),
-            role,
-            route: state.settings.route(role),
-            binding: repaired.map_or_else(|| state.binding(role), |launch| launch.binding.clone()),
-            is_repair: repaired.is_some(),
-        }));
     }
 }

@@ -40,7 +40,12 @@ impl Turn {
         }
         self.emit(Event::PlanReviewed(review));
         match verdict {
-            PlanVerdict::Revise => self.move_to(Step::Stage(Role::Planner)),
+            PlanVerdict::Revise => {
+                if self.state.planning.reviews > 1 {
+                    self.struggled(Role::Planner);
+                }
+                self.move_to(Step::Stage(Role::Planner));
+            }
             PlanVerdict::Accept if self.policy_approves() => self.approve(None),
             PlanVerdict::Accept => self.move_to(Step::Approval),
         }

@@ -1,15 +1,14 @@
-//! The work that the runner does without an agent.
+//! Sees whether the source and the evidence are still as the journal has them.
 
 use anyhow::Result;
 
+use super::replay;
 use crate::farm::Farm;
-use crate::host::process::Leash;
-use crate::proof::replay;
 use crate::run::event::Step;
 use crate::run::input::{Input, Inspection};
 use crate::run::state::State;
 
-pub fn inspect(farm: &Farm, state: &State) -> Result<Input> {
+pub fn run(farm: &Farm, state: &State) -> Result<Input> {
     let source = farm.workspace.observe(&state.source)?;
     let (mut changes, mut left_out) = (Vec::new(), Vec::new());
     if state.step == Step::Gate {
@@ -17,8 +16,4 @@ pub fn inspect(farm: &Farm, state: &State) -> Result<Input> {
         left_out = farm.workspace.left_out()?;
     }
     Ok(Input::Inspected(Inspection { source, damaged: replay::damaged(&farm.run_dir, state), changes, left_out }))
-}
-
-pub fn replay(farm: &Farm, state: &State, leash: &Leash) -> Result<Input> {
-    replay::run(farm, state, leash).map(Input::Replayed)
 }

@@ -1,0 +1,35 @@
+//! Shows the attempt under way to the person at the terminal, and to `status`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::clock::{sleep, timeout};
+
+use super::watch::Watchlist;
+use crate::run::status::ActiveStage;
+use crate::store::live;
+
+/// How often a lively attempt is shown at most.
+const REST: Duration = Duration::from_millis(250);
+
+/// The person's side of a supervised run.
+pub trait Audience: Send + Sync {
+    /// The longest that `beat` goes uncalled.
+    fn period(&self) -> Duration;
+    fn beat(&self, stage: Option<&ActiveStage>);
+}
+
+pub async fn keep(list: Arc<Watchlist>, run_dir: PathBuf, audience: Arc<dyn Audience>) {
+    loop {
+        let has_changed = timeout(audience.period(), list.changed.notified()).await.is_ok();
+        let stage = list.read();
+        if has_changed {
+            live::write(&run_dir, stage.as_ref());
+        }
+        audience.beat(stage.as_ref());
+        if has_changed {
+            sleep(REST).await;
+        }
+    }
+}

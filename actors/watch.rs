@@ -1,0 +1,130 @@
+//! The clocks of the attempts under way, which stages wind, the Watchdog reads, and the heartbeat shows.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{RecvTimeoutError, bounded};
+use jiff::Timestamp;
+use tokio::sync::Notify;
+
+use super::supervisor::Bell;
+use crate::engine::attempt::Timekeeper;
+use crate::host::leash::Leash;
+use crate::run::clocks::{Clocks, Limits, Sign};
+use crate::run::event::Launch;
+use crate::run::ids::AttemptId;
+use crate::run::recovery::Stall;
+use crate::run::status::ActiveStage;
+
+/// It outlasts any one Watchdog, so a restart buys no attempt more time.
+#[derive(Default)]
+pub struct Watchlist {
+    entries: Mutex<Vec<Entry>>,
+    pub watchdog: Bell,
+    pub changed: Notify,
+}
+
+struct Entry {
+    launch: Launch,
+    launched: Instant,
+    clocks: Clocks,
+    leash: Leash,
+    stall: Option<Stall>,
+}
+
+impl Watchlist {
+    /// Keeps an attempt's clocks for as long as `attempt` runs.
+    pub fn keep<T>(
+        self: &Arc<Self>,
+        launch: &Launch,
+        limits: Limits,
+        infers_tools: bool,
+        leash: &Leash,
+        attempt: impl FnOnce(&Watch) -> T,
+    ) -> T {
+        let clocks = Clocks::new(limits, infers_tools);
+        let entry =
+            Entry { launch: launch.clone(), launched: Instant::now(), clocks, leash: leash.clone(), stall: None };
+        self.entries().push(entry);
+        self.ring();
+        let watch = &Watch { list: self.clone(), id: launch.id.clone() };
+        let shortest = [limits.idle_seconds, limits.tool_seconds].into_iter().flatten().fold(40., f64::min);
+        thread::scope(|scope| {
+            let (_running, ended) = bounded::<()>(0);
+            // The kernel tells nobody of a fork below them. On this thread, a slow look delays no deadline.
+            scope.spawn(move || {
+                while ended.recv_timeout(Duration::from_secs_f64(shortest / 4.)) == Err(RecvTimeoutError::Timeout) {
+                    if watch.with(|entry| entry.clocks.infers_tools) == Some(true) {
+                        watch.observe(Sign::Sighting(leash.shows_a_tool()));
+                    }
+                }
+            });
+            attempt(watch)
+        })
+    }
+
+    /// Stops each attempt whose time is up, and says how long it is until the next one's is.
+    pub fn enforce(&self) -> Option<Duration> {
+        let mut entries = self.entries();
+        let left = entries.iter_mut().filter(|entry| entry.stall.is_none()).filter_map(|entry| {
+            let (at, stall) = entry.clocks.deadline()?;
+            let left = at - entry.launched.elapsed().as_secs_f64();
+            if left <= 0. {
+                entry.stall = Some(stall);
+                entry.leash.cut();
+            }
+            Duration::try_from_secs_f64(left).ok()
+        });
+        left.min()
+    }
+
+    pub fn read(&self) -> Option<ActiveStage> {
+        self.entries().first().map(|Entry { launch, launched, clocks, .. }| ActiveStage {
+            attempt_id: launch.id.clone(),
+            role: launch.role,
+            observed_at: Timestamp::now(),
+            activity: clocks.read(launched.elapsed().as_secs_f64()),
+        })
+    }
+
+    fn ring(&self) {
+        self.watchdog.ring();
+        self.changed.notify_one();
+    }
+
+    fn entries(&self) -> MutexGuard<'_, Vec<Entry>> {
+        self.entries.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// One attempt's place on the list.
+pub struct Watch {
+    list: Arc<Watchlist>,
+    id: AttemptId,
+}
+
+impl Watch {
+    fn with<T>(&self, look: impl FnOnce(&mut Entry) -> T) -> Option<T> {
+        self.list.entries().iter_mut().find(|entry| entry.launch.id == self.id).map(look)
+    }
+}
+
+impl Timekeeper for Watch {
+    fn observe(&self, sign: Sign) {
+        if self.with(|entry| entry.clocks.observe(entry.launched.elapsed().as_secs_f64(), sign)) == Some(true) {
+            self.list.ring();
+        }
+    }
+
+    fn stall(&self) -> Option<Stall> {
+        self.with(|entry| entry.stall.clone())?
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        self.list.entries().retain(|entry| entry.launch.id != self.id);
+        self.list.ring();
+    }
+}

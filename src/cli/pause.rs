@@ -1,0 +1,26 @@
+//! `autocode pause`
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::session::Session;
+use super::{Common, terminal};
+use crate::run::action::Action;
+use crate::store::inbox::Inbox;
+use crate::store::journal::WriterLock;
+
+pub fn main(common: &Common) -> Result<ExitCode> {
+    let session = Session::find(common)?;
+    let state = session.read()?;
+    if state.driven && WriterLock::is_held(&session.run_dir) {
+        Inbox::of(&session.run_dir).send(&(Action::Pause, session.person()))?;
+        terminal::note(&format!("It will pause when the work under way is saved. Then: {}", session.command("resume")));
+    } else {
+        terminal::note("This run is not running, so there is nothing to pause.");
+    }
+    if common.json {
+        session.show(&state)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}

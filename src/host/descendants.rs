@@ -1,0 +1,104 @@
+//! What runs below us. Only a child that we have not yet waited for is ever signalled, so no pid can have been reused.
+
+use std::{fs, io, thread};
+
+use crossbeam_channel::{Receiver, bounded};
+use nix::errno::Errno;
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
+use nix::unistd::Pid;
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+
+pub(super) struct Child {
+    pub pid: Pid,
+    pub session: i32,
+    /// In clock ticks since boot.
+    pub started: u64,
+}
+
+/// Disconnects when this child has ended. It leaves the child to be waited for.
+pub(super) fn ending(child: u32) -> io::Result<Receiver<()>> {
+    let (pid, (sender, ended)) = (Pid::from_raw(child.cast_signed()), bounded(0));
+    thread::Builder::new().spawn(move || {
+        while waitid(Id::Pid(pid), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT) == Err(Errno::EINTR) {}
+        drop(sender);
+    })?;
+    Ok(ended)
+}
+
+/// Kills the children that `list` names, which hands theirs to a subreaper, and so on until it names none.
+/// False if some were beyond our reach, as a `sudo` is.
+pub(super) fn end(list: impl Fn() -> Vec<Pid>) -> bool {
+    loop {
+        let (listed, mut killed, mut reached) = (list(), Vec::new(), false);
+        for pid in &listed {
+            match waitpid(*pid, Some(WaitPidFlag::WNOHANG)) {
+                Ok(WaitStatus::StillAlive) => killed.extend(kill_child(*pid).map(|()| *pid)),
+                ended => reached |= ended.is_ok(),
+            }
+        }
+        if killed.is_empty() && !reached {
+            return listed.is_empty();
+        }
+        for pid in killed {
+            waitpid(pid, None).ok();
+        }
+    }
+}
+
+/// A child that leads a group takes the group with it, which stops it from forking faster than we list.
+pub(super) fn kill_child(pid: Pid) -> nix::Result<()> {
+    killpg(pid, Signal::SIGKILL).ok();
+    kill(pid, Signal::SIGKILL)
+}
+
+#[cfg(target_os = "linux")]
+pub(super) fn children() -> Vec<Child> {
+    let table = procfs::process::all_processes().into_iter().flatten().filter_map(|process| process.ok()?.stat().ok());
+    let ours = table.filter(|stat| stat.ppid == Pid::this().as_raw());
+    ours.map(|stat| Child { pid: Pid::from_raw(stat.pid), session: stat.session, started: stat.starttime }).collect()
+}
+
+#[cfg(target_os = "linux")]
+pub(super) fn start_of(pid: u32) -> Option<u64> {
+    Some(procfs::process::Process::new(pid.cast_signed()).ok()?.stat().ok()?.starttime)
+}
+
+/// Orphans below us become our children, whatever session or environment they have taken.
+#[cfg(target_os = "linux")]
+pub(super) fn adopt_orphans() -> nix::Result<()> {
+    nix::sys::prctl::set_child_subreaper(true)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) use elsewhere::*;
+
+/// With no subreapers, orphans go to `init`, and the first child's group is all that we can reach. Not tested.
+#[cfg(not(target_os = "linux"))]
+mod elsewhere {
+    pub(in crate::host) fn children() -> Vec<super::Child> {
+        Vec::new()
+    }
+
+    pub(in crate::host) fn start_of(_: u32) -> Option<u64> {
+        None
+    }
+
+    pub(in crate::host) fn adopt_orphans() -> nix::Result<()> {
+        Ok(())
+    }
+}
+
+/// An engine and its wrappers write to the launch's stdout. A tool does not, since its output is for the model.
+pub(super) fn include_a_tool(reaper: u32) -> bool {
+    let mut system = System::new();
+    system.refresh_processes_specifics(ProcessesToUpdate::All, true, ProcessRefreshKind::nothing().without_tasks());
+    let mut below = vec![sysinfo::Pid::from_u32(reaper)];
+    let mut next = 0;
+    while let Some(&parent) = below.get(next).filter(|_| below.len() <= system.processes().len()) {
+        below.extend(system.processes().values().filter(|one| one.parent() == Some(parent)).map(|one| one.pid()));
+        next += 1;
+    }
+    let mut outputs = below[1..].iter().filter_map(|pid| fs::read_link(format!("/proc/{pid}/fd/1")).ok());
+    outputs.next().is_some_and(|engines| outputs.any(|output| output != engines))
+}

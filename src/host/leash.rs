@@ -1,0 +1,83 @@
+//! Stops a job's processes from any thread, however busy the thread that launched them is.
+
+use std::io::{self, PipeReader, PipeWriter};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, Sender, bounded};
+
+use super::descendants;
+
+#[derive(Clone, Default)]
+pub struct Leash(Arc<(Mutex<Hold>, Condvar)>);
+
+#[derive(Default)]
+struct Hold {
+    is_cut: bool,
+    /// The reaper ends its descendants when the pipe closes, which the kernel sees to if the runner dies.
+    lifeline: Option<(PipeWriter, Sender<()>)>,
+    reaper: Option<u32>,
+}
+
+impl Leash {
+    /// Stops the running process, and every later one at its start.
+    pub fn cut(&self) {
+        *self.hold() = Hold { is_cut: true, ..Hold::default() };
+        self.0.1.notify_all();
+    }
+
+    pub fn is_cut(&self) -> bool {
+        self.hold().is_cut
+    }
+
+    /// Returns early if the leash is cut.
+    pub fn sleep(&self, duration: Duration) {
+        drop(self.0.1.wait_timeout_while(self.hold(), duration, |hold| !hold.is_cut));
+    }
+
+    /// Whether the process tree of the running launch shows a tool at work.
+    pub fn shows_a_tool(&self) -> bool {
+        let reaper = self.hold().reaper;
+        reaper.is_some_and(descendants::include_a_tool)
+    }
+
+    /// Makes a launch's lifeline, and returns the reaper's end of it.
+    pub(super) fn attach(&self) -> io::Result<(PipeReader, Attached<'_>)> {
+        let ((theirs, ours), (sender, released)) = (io::pipe()?, bounded(0));
+        let mut hold = self.hold();
+        hold.lifeline = (!hold.is_cut).then_some((ours, sender));
+        Ok((theirs, Attached { leash: self, released }))
+    }
+
+    fn hold(&self) -> MutexGuard<'_, Hold> {
+        self.0.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// One launch's lifeline. It is let go however the launch ends, a panic included.
+pub(super) struct Attached<'a> {
+    leash: &'a Leash,
+    /// Disconnects when anyone lets go.
+    pub released: Receiver<()>,
+}
+
+impl Attached<'_> {
+    pub fn leads_to(&self, reaper: u32) {
+        self.leash.hold().reaper = Some(reaper);
+    }
+
+    pub fn is_holding(&self) -> bool {
+        self.leash.hold().lifeline.is_some()
+    }
+
+    pub fn release(&self) {
+        let mut hold = self.leash.hold();
+        (hold.lifeline, hold.reaper) = (None, None);
+    }
+}
+
+impl Drop for Attached<'_> {
+    fn drop(&mut self) {
+        self.release();
+    }
+}

@@ -1,0 +1,220 @@
+//! One attempt's idle, tool and stage clocks. Every time here is in seconds since its launch.
+
+use std::collections::BTreeSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use serde::{Deserialize, Serialize};
+
+use super::budget::Bound;
+use super::recovery::Stall;
+use super::state::State;
+
+const MAX_REMEMBERED: usize = 100_000;
+const MAX_RUNNING_TOOLS: usize = 100;
+const MAX_SHOWN: usize = 200;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Limits {
+    pub idle_seconds: Option<f64>,
+    pub tool_seconds: Option<f64>,
+    pub stage_seconds: Option<f64>,
+}
+
+impl Limits {
+    pub fn of(state: &State) -> Limits {
+        let [idle_seconds, tool_seconds, stage_seconds] =
+            [Bound::IdleSeconds, Bound::ToolSeconds, Bound::StageSeconds].map(|bound| state.budget(bound).limit);
+        Limits { idle_seconds, tool_seconds, stage_seconds }
+    }
+}
+
+/// What may be a sign of life.
+#[derive(Clone, Copy, Debug, Hash)]
+pub enum Sign<'a> {
+    Text(&'a str),
+    /// A reply has grown.
+    Streaming,
+    ToolStart {
+        id: &'a str,
+        command: &'a str,
+    },
+    ToolEnd {
+        id: &'a str,
+    },
+    /// Whether the process tree shows a tool.
+    Sighting(bool),
+}
+
+#[derive(Default)]
+pub struct Clocks {
+    limits: Limits,
+    /// The engine tells of a tool only when it has ended, so a running one must be seen in the process tree.
+    pub infers_tools: bool,
+    seen: BTreeSet<u64>,
+    quiet_since: f64,
+    longest_idle: f64,
+    /// The oldest first: id, command and start.
+    tools: Vec<(String, String, f64)>,
+    /// When a tool was first sighted since one last ended. Processes that come and go do not renew it.
+    first_sighting: Option<f64>,
+    is_in_sight: bool,
+    doing: String,
+}
+
+/// The clocks at one moment.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reading {
+    /// The latest text or command.
+    pub doing: String,
+    pub elapsed_seconds: f64,
+    /// `None` while a tool runs.
+    pub idle_seconds: Option<f64>,
+    pub longest_idle_seconds: f64,
+    pub tool_seconds: Option<f64>,
+    pub tool_inferred: bool,
+    /// The clock that would stop the attempt first, and when.
+    pub next_deadline: Option<(Bound, f64)>,
+    pub limits: Limits,
+}
+
+impl Clocks {
+    pub fn new(limits: Limits, infers_tools: bool) -> Clocks {
+        Clocks { limits, infers_tools, ..Clocks::default() }
+    }
+
+    /// Whether it changed anything. A repeat buys no time.
+    pub fn observe(&mut self, now: f64, sign: Sign) -> bool {
+        let was_idle = self.tools.is_empty() && !self.is_in_sight;
+        match sign {
+            Sign::Streaming => {}
+            Sign::Sighting(is_there) if is_there == self.is_in_sight => return false,
+            Sign::Sighting(is_there) => {
+                self.is_in_sight = is_there;
+                self.first_sighting.get_or_insert(now);
+            }
+            Sign::Text(text) if text.trim().is_empty() || !self.is_new(sign) => return false,
+            Sign::Text(text) => self.doing = shown(text),
+            Sign::ToolStart { id, .. } if self.tools.iter().any(|(running, ..)| running == id) => return false,
+            Sign::ToolStart { .. } if self.tools.len() == MAX_RUNNING_TOOLS || !self.is_new(sign) => return false,
+            Sign::ToolStart { id, command } => {
+                self.doing = format!("$ {}", shown(command));
+                self.tools.push((id.to_owned(), shown(command), now));
+            }
+            Sign::ToolEnd { id } => {
+                let was_running = self.tools.extract_if(.., |(running, ..)| running == id).count() > 0;
+                if !self.is_new(sign) && !was_running {
+                    return false;
+                }
+                self.infers_tools |= !was_running;
+                (self.first_sighting, self.is_in_sight) = (None, false);
+            }
+        }
+        if was_idle {
+            self.longest_idle = self.longest_idle.max(now - self.quiet_since);
+        }
+        self.quiet_since = now;
+        true
+    }
+
+    fn is_new(&mut self, sign: Sign) -> bool {
+        if self.seen.len() == MAX_REMEMBERED {
+            self.seen.pop_first();
+        }
+        let mut hasher = DefaultHasher::new();
+        sign.hash(&mut hasher);
+        self.seen.insert(hasher.finish())
+    }
+
+    /// When the oldest running tool began, and its command if the engine told it.
+    fn tool(&self) -> Option<(f64, Option<&String>)> {
+        let sighted = self.first_sighting.filter(|_| self.is_in_sight).map(|since| (since, None));
+        self.tools.first().map(|(_, command, since)| (*since, Some(command))).or(sighted)
+    }
+
+    /// When the attempt is to be stopped if nothing more happens, and why.
+    pub fn deadline(&self) -> Option<(f64, Stall)> {
+        let tool = self.tool();
+        let clocks = [
+            (Bound::StageSeconds, self.limits.stage_seconds, 0.),
+            match tool {
+                Some((since, _)) => (Bound::ToolSeconds, self.limits.tool_seconds, since),
+                None => (Bound::IdleSeconds, self.limits.idle_seconds, self.quiet_since),
+            },
+        ];
+        let running = clocks.into_iter().filter_map(|(clock, limit, since)| Some((since + limit?, clock, limit?)));
+        let (at, clock, limit) = running.min_by(|one, other| one.0.total_cmp(&other.0))?;
+        Some((at, Stall { clock, limit, tool: tool.and_then(|(_, command)| command.cloned()) }))
+    }
+
+    pub fn read(&self, now: f64) -> Reading {
+        let tool = self.tool();
+        Reading {
+            doing: self.doing.clone(),
+            elapsed_seconds: now,
+            idle_seconds: tool.is_none().then_some(now - self.quiet_since),
+            longest_idle_seconds: self.longest_idle,
+            tool_seconds: tool.map(|(since, _)| now - since),
+            tool_inferred: tool.is_some_and(|(_, command)| command.is_none()),
+            next_deadline: self.deadline().map(|(at, stall)| (stall.clock, at)),
+            limits: self.limits,
+        }
+    }
+}
+
+impl Reading {
+    /// The same clocks `seconds` later, with nothing seen since.
+    pub fn after(self, seconds: f64) -> Reading {
+        Reading {
+            elapsed_seconds: self.elapsed_seconds + seconds,
+            idle_seconds: self.idle_seconds.map(|idle| idle + seconds),
+            tool_seconds: self.tool_seconds.map(|tool| tool + seconds),
+            ..self
+        }
+    }
+}
+
+fn shown(text: &str) -> String {
+    text.trim().chars().take(MAX_SHOWN).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const START: Sign = Sign::ToolStart { id: "1", command: "make" };
+    const END: Sign = Sign::ToolEnd { id: "1" };
+
+    fn deadline(signs: &[(f64, Sign)]) -> (f64, Bound) {
+        let limits = Limits { idle_seconds: Some(10.), tool_seconds: Some(50.), stage_seconds: Some(100.) };
+        let mut clocks = Clocks::new(limits, false);
+        for (now, sign) in signs {
+            clocks.observe(*now, *sign);
+        }
+        clocks.deadline().map(|(at, stall)| (at, stall.clock)).unwrap()
+    }
+
+    #[test]
+    fn only_what_is_new_buys_time() {
+        let (a, b) = (Sign::Text("a"), Sign::Text("b"));
+        assert_eq!(deadline(&[(1., a), (2., b), (3., a), (4., b), (5., Sign::Text(" "))]), (12., Bound::IdleSeconds));
+        assert_eq!(deadline(&[(1., START), (2., END), (3., START), (4., END)]), (12., Bound::IdleSeconds));
+    }
+
+    #[test]
+    fn a_tool_has_its_own_clock_which_nothing_renews() {
+        assert_eq!(deadline(&[(1., START), (9., START), (20., Sign::Text("a"))]), (51., Bound::ToolSeconds));
+        assert_eq!(deadline(&[(1., START), (40., END)]), (50., Bound::IdleSeconds));
+    }
+
+    #[test]
+    fn the_stage_clock_runs_out_however_lively_the_engine_is() {
+        assert_eq!(deadline(&[(95., Sign::Streaming)]), (100., Bound::StageSeconds));
+    }
+
+    #[test]
+    fn an_inferred_tool_is_renewed_by_a_completion_and_not_by_churn() {
+        let (there, gone) = (Sign::Sighting(true), Sign::Sighting(false));
+        assert_eq!(deadline(&[(1., there), (5., gone), (9., there)]), (51., Bound::ToolSeconds));
+        assert_eq!(deadline(&[(1., there), (5., END), (9., there), (12., END)]), (59., Bound::ToolSeconds));
+    }
+}

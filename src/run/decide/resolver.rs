@@ -1,0 +1,166 @@
+//! The Resolver's rules: what the run recovers from by itself, what it diagnoses, and what it asks a person.
+
+use super::Turn;
+use super::attempts::Submission;
+use crate::run::budget::Bound;
+use crate::run::event::{Event, Step, Task};
+use crate::run::ids::Role;
+use crate::run::incident::{self, Failure};
+use crate::run::ladder;
+use crate::run::machine::Refusal;
+use crate::run::pause::Pause;
+use crate::run::recovery::{Delay, Setback};
+use crate::run::report::{Diagnosis, Question, Remedy};
+use crate::run::request::{ACCEPT_REVISION, Response};
+use crate::run::usage::{EngineError, ErrorKind};
+
+const MAX_RATE_LIMIT_WAITS: usize = 5;
+const MAX_BACKOFF_SECONDS: f64 = 300.;
+
+impl Turn {
+    /// Every pause comes through here, and every request to a person is published here.
+    pub(super) fn pause(&mut self, pause: Pause) {
+        let attempts = self.state.attempts.len();
+        let is_asked = self.state.request.as_ref().is_some_and(|last| last.about == pause && last.attempts == attempts);
+        let is_a_question = !is_asked && !matches!(pause, Pause::Requested(_));
+        self.emit(Event::Paused(pause));
+        if is_a_question {
+            self.emit(Event::Published);
+        }
+    }
+
+    pub(super) fn engine_failed(&mut self, role: Role, error: EngineError) {
+        let budget = self.state.budget(Bound::RateLimitSeconds);
+        let may_wait = |seconds: &f64| {
+            self.state.recovery.rate_limited.len() < MAX_RATE_LIMIT_WAITS
+                && (0.0..=budget.limit.unwrap_or(u32::MAX.into()) - budget.spent).contains(seconds)
+        };
+        match (error.kind, error.retry_after_seconds.filter(may_wait)) {
+            (ErrorKind::RateLimit, Some(seconds)) => self.emit(Event::Delayed { reason: Delay::RateLimit, seconds }),
+            (ErrorKind::Capacity, _) => self.emit(Event::SetBack(Setback::Capacity { role, error })),
+            _ => self.pause(Pause::Engine { role, error }),
+        }
+    }
+
+    /// Charges the setback that is pending, or stops at the ceiling.
+    pub(super) fn recover(&mut self) {
+        let recovery = &self.state.recovery;
+        let Some(setback) = recovery.pending.clone() else { return };
+        let streak = f64::from(recovery.timeouts_in_a_row);
+        let keeps_stalling = matches!(setback, Setback::Timeout { .. })
+            && self.state.budget(Bound::NoProgress).limit.is_some_and(|limit| streak >= limit);
+        if keeps_stalling || self.state.budget(Bound::Recoveries).is_exhausted() {
+            return self.pause(Pause::Setback(setback));
+        }
+        let backoff = f64::from(1 << recovery.used.min(6));
+        self.emit(Event::Recovered(setback.clone()));
+        match setback {
+            // After a resume, a person has already let time pass.
+            Setback::Capacity { error, .. } if !self.state.uninspected => {
+                let seconds = error.retry_after_seconds.unwrap_or(backoff).clamp(0., MAX_BACKOFF_SECONDS);
+                self.emit(Event::Delayed { reason: Delay::Backoff, seconds });
+            }
+            Setback::Timeout { stall, .. } => drop(self.extend(stall.clock)),
+            _ => {}
+        }
+    }
+
+    pub(super) fn extend(&mut self, bound: Bound) -> bool {
+        self.state.extension(bound).map(|extension| self.emit(Event::Extended(extension))).is_some()
+    }
+
+    pub(super) fn struggled(&mut self, role: Role) {
+        if let Some(route) = ladder::next(&self.state, role) {
+            self.emit(Event::Climbed { role, route });
+        }
+    }
+
+    /// Assigns the task that is to mend a failed round. Every third fruitless round is diagnosed first.
+    pub(super) fn mend(&mut self, task: Task) {
+        let (failure, role) = (Failure::of(&self.state, &task.requirements), task.role());
+        self.assign(task);
+        self.emit(Event::Failed(failure));
+        self.struggled(role);
+        let failed_rounds = self.state.execution.fruitless_rounds - 1;
+        if failed_rounds > 0 && failed_rounds.is_multiple_of(3) && incident::held(&self.state).is_none() {
+            self.move_to(Step::Stage(Role::Resolver));
+        }
+    }
+
+    /// Only a person unblocks an agent. A diagnosis helps them, if there is room to pay for one.
+    pub(super) fn blocked(&mut self, role: Role, why: String) {
+        self.emit(Event::Blocked { role, why });
+        if Bound::before(Role::Resolver, false).iter().any(|bound| self.state.budget(*bound).is_exhausted()) {
+            self.act_on_diagnosis();
+        } else {
+            self.move_to(Step::Stage(Role::Resolver));
+        }
+    }
+
+    pub(super) fn diagnosed(&mut self, submission: &Submission) -> Result<(), String> {
+        let mut diagnosis: Diagnosis = submission.read()?;
+        let criteria = self.state.contract().map_or(&[][..], |contract| &contract.acceptance_criteria);
+        diagnosis.recommended_revision.retain(|new| {
+            !new.criterion.trim().is_empty()
+                && criteria.iter().any(|old| old.id == new.id && old.criterion != new.criterion)
+        });
+        self.emit(Event::Diagnosed(diagnosis));
+        self.act_on_diagnosis();
+        Ok(())
+    }
+
+    /// A diagnosis is advice, so the run goes on in the same way if the Resolver gave none.
+    pub(super) fn act_on_diagnosis(&mut self) {
+        let execution = &self.state.execution;
+        let (blocked, diagnosis) = (execution.round.blocked.clone(), execution.round.diagnosis.clone());
+        let Some(first) = execution.task.as_ref().map(Task::role) else { return };
+        let asks = diagnosis.as_ref().filter(|diagnosis| diagnosis.action == Remedy::AskUser);
+        match blocked {
+            Some((role, why)) if asks.is_none_or(|diagnosis| diagnosis.recommended_revision.is_empty()) => {
+                let advice =
+                    diagnosis.map_or(String::new(), |found| format!("\nThe Resolver finds: {}", found.diagnosis));
+                let question = format!("The {role} is blocked: {why}{advice}\nWhat should be done?");
+                self.move_to(Step::Answers);
+                self.emit(Event::Asked(vec![Question { id: "B1".to_owned(), question }]));
+            }
+            _ => {
+                self.move_to(Step::Stage(blocked.map_or(first, |(role, _)| role)));
+                asks.into_iter().for_each(|diagnosis| self.pause(Pause::Consult(diagnosis.clone())));
+            }
+        }
+    }
+
+    pub(super) fn respond(&mut self, id: &str, token: &str, response: Response) -> Result<(), Refusal> {
+        let latest = self.state.request.as_ref().filter(|request| request.id() == id.trim());
+        match latest.and_then(|request| request.response.as_ref()) {
+            Some(taken) if *taken == response => return Ok(()),
+            Some(_) => refuse!("The request {id} is already answered, and takes one response."),
+            None => {}
+        }
+        let Some(request) = self.state.open_request() else { refuse!("The Resolver has no open request.") };
+        if latest.is_none() || request.token(&self.state) != token.trim() {
+            refuse!("That request or token is stale or mistyped. The open request is {}.", request.id());
+        }
+        let revision = match (&response, &request.about) {
+            (Response::ProvideInformation(text), _) if matches!(text.trim(), "" | "...") => {
+                refuse!("The message is empty.")
+            }
+            (Response::ProvideInformation(text), Pause::Consult(found)) if text.trim() == ACCEPT_REVISION => {
+                found.recommended_revision.clone()
+            }
+            _ => Vec::new(),
+        };
+        self.emit(Event::Responded(response));
+        if let Some(mut contract) = self.state.contract().filter(|_| !revision.is_empty()).cloned() {
+            for new in revision {
+                self.emit(Event::FeedbackGiven(format!("{} must now read: {}", new.id, new.criterion)));
+                let old = contract.acceptance_criteria.iter_mut().filter(|old| old.id == new.id);
+                old.for_each(|old| old.criterion = new.criterion.clone());
+            }
+            self.emit(Event::Released);
+            self.emit(Event::Drafted(contract));
+            self.move_to(Step::Stage(Role::PlanReviewer));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,84 @@
+//! A resume: what it grants, and whether that releases the pause.
+
+use super::Turn;
+use crate::run::action::{Approval, Person, Resume};
+use crate::run::event::{Event, Step};
+use crate::run::machine::Refusal;
+use crate::run::pause::Pause;
+use crate::run::plan_check::path_fault;
+use crate::run::report::TaskKind;
+use crate::run::state::State;
+
+impl Turn {
+    pub(super) fn resume(&mut self, resume: Resume, by: Person) -> Result<(), Refusal> {
+        let (old, new) = (&self.state.settings, &resume.settings);
+        if new.test_command != old.test_command && self.state.step != Step::Preflight {
+            refuse!("The test command cannot change now: the suite was measured before the work began.");
+        }
+        // A delay was another engine's to ask for.
+        if new.routes != old.routes && self.state.recovery.wait.is_some() {
+            self.emit(Event::Waited);
+        }
+        if resume.settings != self.state.settings {
+            self.emit(Event::Configured(resume.settings.clone()));
+        }
+        for approval in grants(&resume, &self.state)? {
+            self.emit(Event::Approved { approval, by: Some(by.clone()) });
+        }
+        match &self.state.pause {
+            Some(pause) if pause.holds_against(&resume, &self.state) => {}
+            Some(pause) => {
+                let approval = Approval::Resume { pause: pause.row(&self.state).status.to_owned() };
+                self.emit(Event::Approved { approval, by: Some(by) });
+                self.emit(Event::Released);
+            }
+            None if self.state.step == Step::Answers && self.state.planning.approved => {
+                // What blocked the work may have been mended outside, which needs no new plan.
+                let blocked_reviewer = self.state.execution.round.review.is_some();
+                self.retry(if blocked_reviewer { TaskKind::Validate } else { TaskKind::Build });
+            }
+            None if self.state.step == Step::Approval => self.approve_by_policy(),
+            None => {}
+        }
+        Ok(())
+    }
+}
+
+/// Each flag is refused where it has nothing to act on, so that none is saved up for a stop that nobody has seen.
+fn grants(resume: &Resume, state: &State) -> Result<Vec<Approval>, Refusal> {
+    let mut granted = Vec::new();
+    if !resume.grant_paths.is_empty() {
+        if state.milestone().is_none() || state.is_finished() {
+            refuse!("No Builder has a task, so there is nobody to grant a path to.");
+        }
+        for path in &resume.grant_paths {
+            if let Some(fault) = path_fault(path, &state.source) {
+                refuse!("The path {path:?} {fault}.");
+            }
+        }
+        granted.push(Approval::Paths { paths: resume.grant_paths.clone() });
+    }
+    granted.extend(resume.grant_recoveries.map(|count| Approval::Recoveries { count }));
+    if let Some(id) = &resume.retry_report {
+        let rejected = state.rejections.last().filter(|_| state.pause.as_ref().is_some_and(Pause::ends_repairs));
+        match rejected.map(|rejection| &rejection.attempt) {
+            None => refuse!("The run has not stopped on a rejected report."),
+            Some(latest) if latest != id => refuse!("The latest rejected report is that of {latest}."),
+            Some(_) => granted.push(Approval::Retry),
+        }
+    }
+    if resume.retry_failed_stage {
+        if state.pause.is_none() {
+            refuse!("No stage has failed.");
+        }
+        granted.push(Approval::Retry);
+    }
+    granted.extend(resume.accept_source_edit.then_some(Approval::SourceEdit));
+    if resume.accept_transport_change {
+        let Some(Pause::Transport { engine, .. }) = &state.pause else {
+            refuse!("The run has not stopped on a change to an engine.");
+        };
+        granted.push(Approval::Transport { engine: engine.clone() });
+    }
+    Ok(granted)
+}

@@ -1,0 +1,104 @@
+//! What a stopped run needs from a person, with the command that gives it.
+
+use serde::Serialize;
+
+use super::event::{PauseAsk, Step};
+use super::ids::CriterionId;
+use super::pause::Pause;
+use super::report::Question;
+use super::request::{ACCEPT_REVISION, Response};
+use super::state::State;
+use super::status::{Surroundings, quoted};
+
+#[derive(Serialize)]
+pub struct Need<'a> {
+    #[serde(flatten)]
+    pub kind: NeedKind<'a>,
+    pub command: String,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case", tag = "kind")]
+pub enum NeedKind<'a> {
+    Answer {
+        questions: &'a [Question],
+    },
+    ApproveGoal {
+        token: String,
+    },
+    Review {
+        token: String,
+        criteria: Vec<CriterionId>,
+    },
+    /// The Resolver has no remedy to offer but a person's judgement.
+    Resolver(Hold<'a>),
+    Resume(Hold<'a>),
+}
+
+#[derive(Default, Serialize)]
+pub struct Hold<'a> {
+    pub advice: Option<String>,
+    pub request_id: Option<String>,
+    pub token: Option<String>,
+    pub response: Option<&'a Response>,
+    /// The command that responds to the request, until one has.
+    pub respond: Option<String>,
+}
+
+fn words(words: &[&str]) -> Vec<String> {
+    words.iter().map(|word| word.to_string()).collect()
+}
+
+pub fn of<'a>(state: &'a State, around: &Surroundings) -> Option<Need<'a>> {
+    let (kind, arguments) = match (&state.pause, state.step) {
+        (Some(pause), _) => return Some(at_pause(pause, state, around)),
+        (_, Step::Answers) => {
+            let questions = &state.planning.questions;
+            let blanks = questions.iter().map(|question| format!("{}=...", question.id)).collect();
+            (NeedKind::Answer { questions }, [words(&["answer"]), blanks].concat())
+        }
+        (_, Step::Approval) => {
+            let token = state.plan_token();
+            (NeedKind::ApproveGoal { token: token.clone() }, words(&["approve", &token]))
+        }
+        (_, Step::HumanReview) => {
+            let (token, criteria) = (state.review_token(), state.pending_human_reviews());
+            let accept = criteria.iter().flat_map(|id| words(&["--approve-review", &id.0])).collect();
+            let arguments = [accept, words(&["--review-token", &token, "--resume-paused"])].concat();
+            (NeedKind::Review { token, criteria }, arguments)
+        }
+        (_, Step::Cancelled) => return None,
+        (_, Step::Complete) if around.completion_current || state.merged => return None,
+        _ if state.driven && around.supervisor_alive => return None,
+        _ => (NeedKind::Resume(Hold::default()), words(&["resume"])),
+    };
+    Some(Need { kind, command: around.command(arguments) })
+}
+
+fn at_pause<'a>(pause: &Pause, state: &'a State, around: &Surroundings) -> Need<'a> {
+    let (row, request) = (pause.row(state), state.open_request());
+    let respond = |message: &str| {
+        let request = request.filter(|request| request.response.is_none())?;
+        let (id, token) = (request.id(), request.token(state));
+        let named = ["resume", "--resolver-request", &id, "--resolver-token", &token];
+        let response = ["--resolver-response", "provide_information", "--resolver-message", message];
+        Some(around.command(named.into_iter().chain(response)))
+    };
+    let resume = around.command([words(&["resume"]), row.flags].concat());
+    let command = match pause {
+        Pause::Requested(PauseAsk::ByFile) => {
+            format!("rm -f {} && {resume}", quoted(&format!("{}/{}", around.run_dir, PauseAsk::FILE)))
+        }
+        Pause::Consult(found) if !found.recommended_revision.is_empty() => respond(ACCEPT_REVISION).unwrap_or(resume),
+        _ => resume,
+    };
+    let hold = Hold {
+        advice: Some(row.advice),
+        request_id: request.map(|request| request.id()),
+        token: request.map(|request| request.token(state)),
+        response: request.and_then(|request| request.response.as_ref()),
+        respond: respond("..."),
+    };
+    let needs_judgement = matches!(pause, Pause::Incident(_) | Pause::Consult(_));
+    Need { kind: if needs_judgement { NeedKind::Resolver(hold) } else { NeedKind::Resume(hold) }, command }
+}

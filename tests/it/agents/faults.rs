@@ -1,0 +1,87 @@
+//! The real programs reach the right stop when their model's service fails, and are left alone while they work.
+
+use serde_json::{Value, json};
+
+use super::lab::{KEY, Lab};
+
+const AGENTS: [&str; 3] = ["codex", "claude", "opencode"];
+
+fn lab(agent: &str, turns: Value) -> Lab {
+    let mut lab = Lab::with(&[agent]);
+    lab.sign_in(KEY);
+    lab.set("CLAUDE_CODE_MAX_RETRIES", "1");
+    lab.script(&json!([{"when": r#""binding":\s*"(?P<binding>[^"]+)""#, "turns": turns}]));
+    lab.commit_a_file();
+    lab
+}
+
+fn asks() -> Value {
+    json!({"report": {"binding": "<<binding>>", "questions": [{"id": "Q1", "question": "Which?"}], "contract": null}})
+}
+
+#[track_caller]
+fn stop(lab: &Lab, flags: &[&str]) -> Value {
+    lab.autocode(&[&["run", "Add a greeting"], flags].concat(), 2);
+    lab.status()
+}
+
+fn each_agent_reaches(expected: &str, recoveries: u32, turn: Value, flags: &[&str]) {
+    for agent in AGENTS {
+        let status = stop(&lab(agent, json!([turn])), flags);
+        let reached = (status["status"].as_str().unwrap(), &status["recoveries"]["used"]);
+        assert_eq!(reached, (expected, &json!(recoveries)), "{agent}: {}", status["stop_reason"]);
+    }
+}
+
+#[test]
+fn a_401_asks_for_a_sign_in() {
+    each_agent_reaches("PAUSED_AUTH", 0, json!({"fail": "auth"}), &[]);
+}
+
+#[test]
+fn a_429_with_a_distant_reset_pauses_at_once() {
+    each_agent_reaches("PAUSED_RATE_LIMIT", 0, json!({"fail": "rate_limit", "retry_after": 7200}), &[]);
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_500_is_recovered_from_until_the_ceiling() {
+    let flags = ["--max-idle-seconds", "12"];
+    each_agent_reaches("PAUSED_PROVIDER_CAPACITY", 3, json!({"fail": "server", "retry_after": 1}), &flags);
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_model_that_never_answers_times_out_until_the_ceiling() {
+    each_agent_reaches("PAUSED_TIMEOUT_RECOVERY", 3, json!({"fail": "never"}), &["--max-idle-seconds", "10"]);
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_reply_that_streams_for_longer_than_the_idle_limit_is_activity() {
+    let mut slow = asks();
+    slow["trickle"] = json!(25);
+    each_agent_reaches("WAITING_FOR_USER", 0, slow, &["--max-idle-seconds", "12"]);
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_quiet_tool_outlasts_the_idle_limit() {
+    for agent in AGENTS {
+        let status = stop(&lab(agent, json!([{"shell": "/bin/sleep 20"}, asks()])), &["--max-idle-seconds", "12"]);
+        assert_eq!((&status["needs"]["kind"], &status["recoveries"]["used"]), (&json!("answer"), &json!(0)), "{agent}");
+    }
+}
+
+#[test]
+fn a_changed_configuration_needs_a_persons_acceptance() {
+    let mut lab = lab("claude", json!([asks()]));
+    stop(&lab, &[]);
+    lab.set("ANTHROPIC_MODEL", "claude-sonnet-4-6");
+    for arguments in [&["answer", "Q1=This"][..], &["resume"]] {
+        assert!(lab.autocode(arguments, 2).contains("claude's configuration has changed"));
+    }
+    assert_eq!(lab.status()["attempts"].as_array().unwrap().len(), 1);
+    lab.autocode(&["resume", "--accept-transport-change"], 2);
+    assert_eq!(lab.status()["attempts"][1]["model_used"], "claude-sonnet-4-6");
+}

@@ -1,0 +1,147 @@
+//! Money, time and iterations; the ladder; and who may raise a limit.
+
+use serde_json::{Value, json};
+
+use crate::world::*;
+
+const PRICES: &str = "\u{feff}[models]\r\nsmall = { input = 1, output = 2 }\r\nlarge = { input = 10, output = 20 }\r\n";
+
+fn costing(mut step: Value, usage: Value) -> Value {
+    step["events"] = json!([usage]);
+    step["events"][0]["type"] = json!("usage");
+    step
+}
+
+/// Every role costs this much for each call.
+fn at_a_price(usd: f64, mut script: Value) -> Value {
+    for role in EACH_ROLE_ONCE.split(' ') {
+        let steps = script[role].as_array().cloned().unwrap_or(vec![json!({})]);
+        script[role] = steps.into_iter().map(|step| costing(step, json!({"cost_usd": usd}))).collect();
+    }
+    script
+}
+
+fn builders(world: &World) -> Vec<String> {
+    let requests = world.requests().into_iter().filter(|request| request["role"] == "builder");
+    requests.map(|request| format!("{} {}", text(&request["model"]), text(&request["effort"]))).collect()
+}
+
+#[test]
+fn the_cost_cap_is_released_by_its_own_flag_alone_and_is_never_delegated() {
+    let world = World::new();
+    world.script(at_a_price(0.5, json!({})));
+    let status = world.stops(&["--max-cost-usd", "1", "--autoresolver-managed-limits"], "PAUSED_COST_LIMIT");
+    assert_eq!((&status["cost"]["usd"], &status["cost"]["cap_usd"]), (&json!(1.), &json!(1.)));
+    for flags in [&[][..], &["--max-cost-usd", "1"], &["--max-seconds", "0"], &["--grant-recovery", "1"]] {
+        world.autocode(&[&["resume"], flags].concat()).exits(2).says("The limit on cost ($1.00)");
+    }
+    world.autocode(&["resume", "--max-cost-usd=-1"]).exits(2).says("must be a number");
+    world.autocode(&["resume", "--max-cost-usd", "NaN"]).exits(2).says("must be a number");
+    assert_eq!(world.requests().len(), 2);
+    world.follow_advice().exits(2);
+    world.autocode(&["resume", "--max-cost-usd", "0"]).exits(0).says("$2.50");
+}
+
+#[test]
+fn tokens_are_priced_from_a_table_that_a_project_can_extend() {
+    let world = World::new();
+    world.write(".autocode/models.toml", PRICES);
+    let tokens = json!({"input_tokens": 1_000_000, "output_tokens": 500_000});
+    let half_known = json!({"input_tokens": 9});
+    let script = json!({"planner": [costing(json!({}), tokens.clone())], "builder": [costing(json!({}), tokens)], "tester": [costing(json!({}), half_known)]});
+    let cost =
+        world.script(script).completes(&["--model", "vendor/small", "--builder-model", "unheard-of"])["cost"].clone();
+    assert_eq!((&cost["usd"], &cost["estimated_usd"], &cost["unpriced_stages"]), (&json!(2.), &json!(2.), &json!(4)));
+
+    world.autocode(&["models", "--prices"]).exits(0).says("large 10 10 20").says("as of 20").says("litellm");
+    assert!(world.autocode(&["models", "--json"]).json()["models"].as_object().unwrap().len() > 10);
+    world.write(".autocode/models.toml", "[models]\nsmall = { input = -1, output = 2 }");
+    world.run(&[]).exits(2).says("models.toml: a price of small is negative");
+}
+
+#[test]
+fn active_and_milestone_time_stop_the_next_launch() {
+    let world = World::new();
+    world
+        .script(json!({"builder": [{"sh": format!("{FIX}; sleep 3")}]}))
+        .stops(&["--max-seconds", "3"], "PAUSED_TIME_LIMIT");
+    assert_eq!(world.roles(), "planner plan_reviewer builder");
+    world.follow_advice().exits(0);
+
+    let world = World::new();
+    world.script(json!({"builder": [{"sh": "sleep 1"}, {}]}));
+    world.stops(&["--max-milestone-seconds", "1"], "PAUSED_MILESTONE_BUDGET");
+    assert_eq!(world.roles(), EACH_ROLE_ONCE);
+    world.follow_advice().exits(0);
+}
+
+#[test]
+fn a_struggling_builder_climbs_its_efforts_and_then_to_its_stronger_model() {
+    let world = World::new();
+    world.script(json!({"builder": [wrong(1), wrong(2), wrong(3), {}]}));
+    world.completes(&["--model", "small", "--effort", "medium", "--builder-strong-model", "large"]);
+    assert_eq!(builders(&world), ["small medium", "small high", "large high", "large xhigh"]);
+
+    let world = World::new();
+    world.script(json!({"builder": [wrong(1), wrong(2), {}]}));
+    world.completes(&["--model", "gpt-5.5", "--effort", "low", "--effort-ladder", ""]);
+    assert_eq!(builders(&world), ["gpt-5.5 low"; 3]);
+}
+
+#[test]
+fn a_tester_whose_repair_fails_climbs_too() {
+    let (world, bad) = (World::new(), json!({"answer": "Sorry."}));
+    let status = world.script(json!({"tester": [bad, bad, {}]})).completes(&["--effort", "high"]);
+    assert_eq!(attempts(&status, "effort"), "high high high high high xhigh high");
+}
+
+#[test]
+fn a_climb_that_would_pass_the_cap_does_not_launch_and_is_kept() {
+    let world = World::new();
+    world.write(".autocode/models.toml", PRICES);
+    let first = costing(wrong(1), json!({"input_tokens": 1_000_000, "output_tokens": 0}));
+    let flags = ["--model", "small", "--effort", "xhigh", "--builder-strong-model", "large", "--max-cost-usd", "5"];
+    let status = world.script(json!({"builder": [first, {}]})).stops(&flags, "PAUSED_COST_LIMIT");
+    assert_mentions(
+        &status["stop_reason"],
+        "projected at $10.00 from its last attempt, it would take cost from $1.00 to $11.00",
+    );
+    world.autocode(&["resume", "--max-cost-usd", "10.99"]).exits(2);
+    world.autocode(&["resume", "--max-cost-usd", "11"]).exits(0);
+    assert_eq!(builders(&world), ["small xhigh", "large xhigh"]);
+}
+
+#[test]
+fn a_default_doubles_once_for_a_plan_that_changes_at_a_known_cost() {
+    let revise = json!({"report": {"verdict": "REVISE", "concerns": ["Vague"]}});
+    let draft = |number: u32| {
+        let mut contract = contract();
+        contract["outcome"] = json!(format!("Draft {number}"));
+        json!({"report": {"contract": contract}})
+    };
+    let changing = json!({"planner": (1..9).map(draft).collect::<Value>(), "plan_reviewer": [revise]});
+    for (script, flags, reviews) in [
+        (at_a_price(0.1, changing.clone()), &[][..], 4),
+        (at_a_price(0.1, changing.clone()), &["--planning-review-call-limit", "2"], 2),
+        (at_a_price(0.1, json!({"plan_reviewer": [revise]})), &[], 2),
+        (changing, &[], 2),
+    ] {
+        let world = World::new();
+        world.script(script).stops(flags, "PAUSED_PLANNING_BUDGET");
+        assert_eq!(world.handoffs("plan_reviewer").len(), reviews, "{flags:?}");
+    }
+}
+
+#[test]
+fn a_users_limit_doubles_once_only_if_it_is_delegated() {
+    let script = at_a_price(0.1, json!({"builder": [wrong(1), wrong(2), wrong(3)]}));
+    for (flags, builds) in [(&[][..], 1), (&["--autoresolver-managed-limits"], 2)] {
+        let world = World::new();
+        let status =
+            world.script(script.clone()).stops(&[&["--max-iterations", "1"], flags].concat(), "PAUSED_ITERATION_LIMIT");
+        assert_eq!(
+            (world.handoffs("builder").len(), status["extensions"].as_array().unwrap().len()),
+            (builds, builds - 1)
+        );
+    }
+}

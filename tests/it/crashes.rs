@@ -1,0 +1,182 @@
+//! The supervisor is killed, and a plain resume finishes the run.
+
+use std::fs;
+use std::process::Child;
+use std::time::Instant;
+
+use nix::sys::signal::Signal;
+use serde_json::json;
+
+use crate::world::*;
+
+/// A rework, a repair and a trespass, chosen by the run's state so that a relaunch does the same again.
+fn eventful(world: World) -> World {
+    let builder = format!("if [ -e src/begun ]; then {FIX}; else touch src/begun stray; fi");
+    let tester = json!([{"answer": "Sorry."}, {}]);
+    world.script(json!({"builder": [wrong(1), {"sh": builder}], "tester": tester}));
+    world
+}
+
+/// An attempt may be cut off and begun again, but one that gave its report is never paid for twice.
+fn resumes_to_completion(world: &World, moment: &str) {
+    wait_until("the killed run's processes to end", || other_processes().is_empty());
+    let status = world.autocode(&["status", "--json"]);
+    if status.code != 0 {
+        status.says("no runs yet");
+        return assert!(world.requests().is_empty(), "{moment}");
+    }
+    let resumed = world.autocode(&["resume", "--json"]);
+    assert_eq!(resumed.code, 0, "{moment}:\n{}\n{}", resumed.stderr, resumed.json()["stop_reason"]);
+    let status = resumed.json();
+    let mut asked: Vec<_> = world.requests().iter().map(|request| text(&request["attempt_id"]).to_owned()).collect();
+    for attempt in status["attempts"].as_array().unwrap() {
+        let id = text(&attempt["attempt_id"]);
+        let output = fs::read_to_string(format!("{}/attempts/{id}/stdout.jsonl", text(&status["run_dir"]))).unwrap();
+        assert_eq!(output.contains(r#""type": "report""#), attempt["outcome"] != "interrupted", "{moment}: {id}");
+        assert!(asked.extract_if(.., |one| one == id).count() <= 1, "{moment}: {id} ran twice");
+    }
+    assert!(asked.is_empty() && attempts(&status, "outcome").matches("interrupted").count() <= 1, "{moment}");
+    assert_eq!((&status["recoveries"]["used"], world.result("src/add.sh").as_str()), (&json!(0), FIXED), "{moment}");
+    assert!(world.typed(&format!("git show {}:stray", text(&status["branch"]))).code != 0, "{moment}");
+    assert_eq!(other_processes(), [""; 0]);
+}
+
+/// Just before each commit, and just after it.
+fn kill_at_every_commit(make: impl Fn() -> World, flags: &[&str]) -> u32 {
+    let is_survived = |point: &u32| {
+        let mut world = make().with_fault(&format!("commit kill {point} {point}"));
+        let was_killed = world.run(&[&["--yes"], flags].concat()).code == -1;
+        world.env.clear();
+        was_killed.then(|| resumes_to_completion(&world, &format!("point {point}"))).is_none()
+    };
+    (1..).find(is_survived).unwrap() / 2
+}
+
+fn kill_at_random_moments(seeds: std::ops::Range<u64>) {
+    let started = Instant::now();
+    eventful(World::new()).completes(&[]);
+    let whole = started.elapsed();
+    for seed in seeds {
+        let world = eventful(if seed % 2 == 0 { World::new() } else { World::new().without_bubblewrap() });
+        let mut run = world.spawn(&["--yes"]);
+        let moment = whole.mul_f64(fastrand::Rng::with_seed(seed).f64());
+        std::thread::sleep(moment);
+        run.kill().and_then(|()| run.wait()).unwrap();
+        resumes_to_completion(&world, &format!("seed {seed}, {moment:?}"));
+    }
+}
+
+#[test]
+fn killed_at_every_commit_of_a_plain_run() {
+    in_pid_namespace(|| assert!(kill_at_every_commit(World::new, &[]) >= 10));
+}
+
+#[test]
+#[ignore = "slow"]
+fn killed_at_every_commit_of_an_eventful_run_without_a_sandbox() {
+    let make = || eventful(World::new().without_bubblewrap());
+    in_pid_namespace(|| assert!(kill_at_every_commit(make, &["--test-command", CHECK]) >= 16));
+}
+
+#[test]
+fn killed_at_random_moments() {
+    in_pid_namespace(|| kill_at_random_moments(0..10));
+}
+
+#[test]
+#[ignore = "slow"]
+fn killed_at_many_more_random_moments() {
+    in_pid_namespace(|| kill_at_random_moments(10..110));
+}
+
+fn building(step: serde_json::Value) -> (World, Child) {
+    let world = World::new();
+    let run = world.script(json!({"builder": [step, {}]})).spawn(&["--yes"]);
+    world.wait_for("building");
+    (world, run)
+}
+
+#[test]
+fn a_report_that_the_supervisor_never_read_is_recovered() {
+    let (world, mut run) =
+        building(json!({"sh": format!("{FIX}; {}", hold("building")), "after": "touch $WORLD/said"}));
+    signal(&run, Signal::SIGSTOP);
+    world.write("../go", "").wait_for("said");
+    run.kill().and_then(|()| run.wait()).unwrap();
+    world.follow_advice().exits(0);
+    assert_eq!(world.roles(), EACH_ROLE_ONCE);
+}
+
+#[test]
+fn of_two_resumes_at_once_one_works_and_the_other_is_turned_away() {
+    let (world, mut run) = building(json!({"sh": hold("building")}));
+    run.kill().and_then(|()| run.wait()).unwrap();
+    world.script(json!({"builder": [{"sh": format!("{FIX}; {}", hold("again"))}]}));
+    let both = "for n in 1 2; do (autocode resume; echo $? >> $WORLD/codes; touch $WORLD/go) & done; wait";
+    world.typed(both).says("Another autocode is working on this run");
+    assert_eq!((world.read("../codes").as_str(), world.handoffs("builder").len()), ("2\n0\n", 2));
+}
+
+#[test]
+fn a_truncated_output_is_an_interruption_and_an_unreadable_one_is_abandoned_by_name() {
+    for is_unreadable in [false, true] {
+        let (world, mut run) = building(json!({"sh": format!("touch src/begun stray; {}", hold("building"))}));
+        run.kill().and_then(|()| run.wait()).unwrap();
+        let output = world.run_file("attempts/001/builder-01/stdout.jsonl");
+        fs::write(&output, r#"{"type": "report", "report": {"status": "DONE", "bind"#).unwrap();
+        if is_unreadable {
+            fs::remove_file(&output).and_then(|()| fs::create_dir(&output)).unwrap();
+            world.follow_advice().exits(2).says("PAUSED_UNCERTAIN_STAGE");
+            world.autocode(&["--abandon-stage", "001/planner-01"]).exits(2).says("Only the latest attempt");
+            world.autocode(&["--abandon-stage", "001/builder-01"]).exits(0);
+            assert_eq!(world.requests().len(), 3);
+        }
+        world.follow_advice().exits(0);
+        assert_eq!(world.status()["attempts"][2]["outcome"], if is_unreadable { "abandoned" } else { "interrupted" });
+        assert_eq!(
+            world.sh(&format!("git diff --name-only main {}", text(&world.status()["branch"]))),
+            "src/add.sh\nsrc/begun\n"
+        );
+    }
+}
+
+#[test]
+fn a_damaged_journal_is_refused_until_it_is_restored() {
+    let world = World::new();
+    world.script(json!({"tester": [failing("quota"), {}]})).stops(&[], "PAUSED_BUDGET");
+    let journal = world.run_file("journal.sqlite");
+    let whole = fs::read(&journal).unwrap();
+    let mut altered = whole.clone();
+    altered[whole.windows(11).rposition(|window| window == b"It said no.").unwrap()] = b'i';
+    for damaged in [Vec::new(), whole[..whole.len() / 2].to_vec(), vec![7; 9000], altered] {
+        fs::write(&journal, &damaged).unwrap();
+        for command in ["status", "resume", "merge"] {
+            world.autocode(&[command]).exits(2).says("journal.sqlite").says("restore the file");
+        }
+        world.autocode(&["runs"]).exits(0).says("UNREADABLE");
+        assert!(fs::read(&journal).unwrap() == damaged);
+    }
+    fs::write(journal, whole).unwrap();
+    world.follow_advice().exits(0);
+}
+
+#[test]
+fn a_wall_clock_that_jumps_fires_no_deadline_and_spends_no_time() {
+    let library = format!("/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);
+    assert!(fs::exists(&library).unwrap(), "the tests need libfaketime");
+    let mut world = World::new();
+    let file = world.path("clock").display().to_string();
+    let faked = [("LD_PRELOAD", &*library), ("FAKETIME_TIMESTAMP_FILE", &file), ("FAKETIME_NO_CACHE", "1")];
+    let faked = faked.into_iter().chain([("DONT_FAKE_MONOTONIC", "1"), ("NO_FAKE_STAT", "1")]);
+    world.env.extend(faked.map(|(name, value)| (name.to_owned(), value.to_owned())));
+    let jump = |to| {
+        format!("echo {to} > $WORLD/next; mv $WORLD/next $WORLD/clock; echo '{{\"type\": \"text\", \"text\": \"a\"}}'")
+    };
+    let script = json!({"planner": [{"sh": jump("+400d")}], "builder": [{"sh": format!("{FIX}; {}", jump("-400d"))}]});
+    let status = world.write("../clock", "+0").script(script).completes(&[]);
+    let starts: Vec<_> =
+        status["attempts"].as_array().unwrap().iter().map(|one| &text(&one["started_at"])[..4]).collect();
+    assert!(starts[3] < starts[0] && starts[0] < starts[1], "{starts:?}");
+    assert_eq!((&status["recoveries"]["used"], world.roles().as_str()), (&json!(0), EACH_ROLE_ONCE));
+    assert!(status["budgets"]["max-seconds"]["spent"].as_f64() < Some(3600.));
+}

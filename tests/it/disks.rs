@@ -1,0 +1,82 @@
+//! Disks that fill up or turn read-only, and giving their room back.
+
+use std::fs;
+
+use nix::mount::{MsFlags, mount, umount};
+use serde_json::json;
+
+use crate::world::*;
+
+/// Puts the runs on a small disk of their own. The test's commands know it as `$WORLD/disk`.
+fn on_a_small_disk(test: impl FnOnce(&World, &dyn Fn(MsFlags))) {
+    in_pid_namespace(|| {
+        let world = World::new();
+        world.sh("mkdir -p .autocode/runs $WORLD/disk");
+        let (runs, alias) = (world.project.join(".autocode/runs"), world.path("disk"));
+        let disk = |flags| mount(Some("tmpfs"), &runs, Some("tmpfs"), flags, Some("size=8m")).unwrap();
+        disk(MsFlags::empty());
+        mount(Some(&runs), &alias, None::<&str>, MsFlags::MS_BIND, None::<&str>).unwrap();
+        test(&world, &|flags| disk(flags | MsFlags::MS_REMOUNT));
+        [runs, alias].iter().for_each(|folder| umount(folder).unwrap());
+    });
+}
+
+#[test]
+fn a_disk_that_is_nearly_full_pauses_the_run_before_the_next_paid_call() {
+    on_a_small_disk(|world, _| {
+        let fill = "cat /dev/zero > $WORLD/disk/.junk; rm $WORLD/disk/.spare";
+        world.write("../disk/.spare", vec![0; 300_000]);
+        world.script(json!({"builder": [{"sh": format!("{FIX}; {fill}")}]}));
+        assert_mentions(&world.stops(&[], "PAUSED_DISK_FULL")["needs"]["advice"], "autocode clean");
+        assert_eq!(world.roles(), "planner plan_reviewer builder");
+        world.sh("rm $WORLD/disk/.junk");
+        world.follow_advice().exits(0);
+        assert_eq!(world.roles(), EACH_ROLE_ONCE);
+    });
+}
+
+#[test]
+fn one_that_fills_up_at_a_stroke_stops_it_clearly_and_keeps_the_edits() {
+    on_a_small_disk(|world, _| {
+        world.script(json!({"builder": [{"sh": format!("{FIX}; cat /dev/zero > $WORLD/disk/.junk")}, {"sh": ":"}]}));
+        world.run(&["--yes"]).exits(2).says("disk is full").says("autocode resume");
+        world.is("INTERRUPTED");
+        world.autocode(&["resume"]).exits(2).says("disk is full");
+        world.sh("rm $WORLD/disk/.junk");
+        world.follow_advice().exits(0);
+        assert_eq!(world.result("src/add.sh"), FIXED);
+    });
+}
+
+#[test]
+fn a_read_only_run_folder_can_be_read_and_goes_on_once_it_is_writable() {
+    on_a_small_disk(|world, remount| {
+        world.run(&[]).exits(2);
+        remount(MsFlags::MS_RDONLY);
+        world.follow_advice().exits(2).says("Read-only file system").says("Make the run's folder writable");
+        remount(MsFlags::empty());
+        world.follow_advice().exits(0);
+    });
+}
+
+#[test]
+fn clean_removes_only_trees_whose_work_is_on_a_branch() {
+    let world = World::new();
+    world.write(".gitignore", "*.db\n").commit();
+    let start = |flags: &[&str]| world.run(&[flags, &["--json", "--setup-command", "mkdir deps"]].concat()).json();
+    let (waiting, edited, with_ignored, done) = (start(&[]), start(&["--yes"]), start(&["--yes"]), start(&["--yes"]));
+    let tree = |run: &serde_json::Value| std::path::PathBuf::from(text(&run["workspace"]));
+    assert!(tree(&waiting).with_file_name("setup").exists() && !tree(&done).with_file_name("setup").exists());
+    fs::write(tree(&edited).join("mine"), "my edit").unwrap();
+    fs::write(tree(&with_ignored).join("mine.db"), "").unwrap();
+
+    world.autocode(&["clean", "--logs"]).exits(0).says("2 finished run").says("it is not finished").says("mine.db");
+    let left = [&waiting, &edited, &with_ignored, &done].map(|run| tree(run).exists());
+    assert_eq!(left, [true, false, true, false]);
+    assert!(!tree(&done).ancestors().nth(3).unwrap().join("slots/0").exists());
+    assert!(!fs::exists(format!("{}/attempts/001/builder-01/stdout.jsonl", text(&done["run_dir"]))).unwrap());
+    assert_eq!(world.sh(&format!("git show {}:mine", text(&edited["branch"]))), "my edit");
+    world.autocode(&["merge", "--run-dir", text(&edited["run_id"])]).exits(2).says("stale");
+    world.follow_advice().exits(0);
+    world.autocode(&["merge", "--run-dir", text(&done["run_id"])]).exits(0);
+}

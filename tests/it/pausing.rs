@@ -1,0 +1,105 @@
+//! Stopping a live run on purpose loses nothing.
+
+use std::io::{BufRead, BufReader};
+use std::process::Child;
+
+use nix::sys::signal::Signal;
+use serde_json::json;
+
+use crate::world::*;
+
+fn building() -> (World, Child) {
+    let world = World::new();
+    let run = world.script(json!({"builder": [{"sh": format!("{FIX}; {}", hold("building"))}]})).spawn(&["--yes"]);
+    world.wait_for("building");
+    (world, run)
+}
+
+fn hears_of_the_pause(run: &mut Child) {
+    let mut lines = BufReader::new(run.stderr.take().unwrap()).lines();
+    assert!(lines.any(|line| line.unwrap().contains("will pause")));
+}
+
+fn pauses_after_its_builder(world: &World, mut run: Child) {
+    world.write("../go", "");
+    assert_eq!(run.wait().unwrap().code(), Some(2));
+    assert_eq!(attempts(&world.is("PAUSED_REQUESTED"), "outcome"), "accepted accepted accepted");
+    world.follow_advice().exits(0);
+    assert_eq!(world.roles(), EACH_ROLE_ONCE);
+}
+
+#[test]
+fn ctrl_c_or_a_closed_terminal_lets_the_stage_finish() {
+    for sent in [Signal::SIGINT, Signal::SIGHUP] {
+        let (world, mut run) = building();
+        signal(&run, sent);
+        hears_of_the_pause(&mut run);
+        drop(run.stdout.take());
+        pauses_after_its_builder(&world, run);
+    }
+}
+
+#[test]
+fn a_second_ctrl_c_or_a_sigterm_stops_now_and_keeps_the_edits() {
+    for last in [Signal::SIGINT, Signal::SIGTERM] {
+        let (world, mut run) = building();
+        if last == Signal::SIGINT {
+            signal(&run, Signal::SIGINT);
+            hears_of_the_pause(&mut run);
+        }
+        signal(&run, last);
+        assert_eq!(run.wait().unwrap().code(), Some(2));
+        let status = world.is("PAUSED_REQUESTED");
+        assert_eq!(
+            (text(&status["attempts"][2]["outcome"]), world.result("src/add.sh").as_str()),
+            ("interrupted", FIXED)
+        );
+        world.write("../go", "").follow_advice().exits(0);
+        assert_eq!(world.status()["recoveries"]["used"], 0);
+    }
+}
+
+#[test]
+fn under_nohup_a_closed_terminal_changes_nothing() {
+    let world = World::new();
+    world.script(json!({"builder": [{"sh": format!("{FIX}; {}", hold("building"))}]}));
+    let mut command = world.command(world.path("bin/nohup"));
+    command.arg(AUTOCODE).args(world.run_command(&["--yes"]).get_args());
+    let run = command.stdout(std::process::Stdio::piped()).stderr(std::process::Stdio::piped()).spawn().unwrap();
+    world.wait_for("building");
+    signal(&run, Signal::SIGHUP);
+    world.write("../go", "");
+    Ran::from(run.wait_with_output().unwrap()).exits(0);
+}
+
+#[test]
+fn the_pause_command_stops_a_live_run_at_its_boundary() {
+    let (world, run) = building();
+    world.autocode(&["pause"]).exits(0).says("It will pause");
+    pauses_after_its_builder(&world, run);
+    world.autocode(&["pause"]).exits(0).says("nothing to pause");
+}
+
+#[test]
+fn the_pause_file_holds_the_run_until_it_is_removed() {
+    let (world, mut run) = building();
+    std::fs::write(world.run_file("pause-requested"), "").unwrap();
+    world.write("../go", "");
+    run.wait().unwrap();
+    world.autocode(&["resume"]).exits(2).says("holds a pause-requested file");
+    pauses_after_its_builder(&world, run);
+}
+
+#[test]
+fn pause_after_stage_steps_through_a_run_and_keeps_a_pending_repair() {
+    let world = World::new();
+    world
+        .script(json!({"builder": [{"answer": "Oops"}, {"sh": ":"}]}))
+        .stops(&["--pause-after-stage"], "PAUSED_REQUESTED");
+    for count in 2..=6 {
+        world.autocode(&["resume", "--pause-after-stage"]).exits(2);
+        assert_eq!(world.requests().len(), count);
+    }
+    assert_mentions(&world.handoffs("builder")[1]["repair"]["report"], "Oops");
+    world.autocode(&["resume", "--pause-after-stage"]).exits(0);
+}

@@ -1,0 +1,77 @@
+//! The idle, tool and stage clocks, and what does and does not buy time.
+
+use serde_json::{Value, json};
+
+use crate::world::*;
+
+fn every(seconds: &str, line: &str) -> String {
+    format!("n=0; while [ $n -lt 300 ]; do n=$((n + 1)); echo \"{}\"; sleep {seconds}; done", line.replace('"', "\\\""))
+}
+
+fn tool_start() -> Value {
+    json!([{"type": "tool_start", "id": "1", "command": "make all"}])
+}
+
+/// Returns what the relaunched Builder was told.
+fn is_stopped_and_relaunched(step: Value, flags: &[&str]) -> String {
+    let world = World::new();
+    let status = world.script(json!({"builder": [step, {}]})).completes(flags);
+    assert_eq!((text(&status["attempts"][2]["outcome"]), &status["recoveries"]["used"]), ("timed_out", &json!(1)));
+    let prompts: Vec<_> = world.requests().into_iter().filter(|request| request["role"] == "builder").collect();
+    assert!(!text(&prompts[0]["prompt"]).contains("cut short"));
+    text(&prompts[1]["prompt"]).to_owned()
+}
+
+#[test]
+fn repeats_chatter_usage_and_malformed_lines_buy_no_time() {
+    let lines = [
+        r#"{"type": "text", "text": "Still here"}"#,
+        r#"{"type": "tool_start", "id": "1", "command": "ls"}\n{"type": "tool_end", "id": "1", "exit_code": 0}"#,
+        r#"{"type": "usage", "input_tokens": $n}"#,
+        r#"{"type": "text", "text": $n"#,
+        "log line $n",
+    ];
+    let chatter = every("0.1", &lines.join("\n"));
+    let told = is_stopped_and_relaunched(json!({"sh": chatter}), &["--max-idle-seconds", "1.5"]);
+    assert!(told.contains("it was idle for 1.5 s\nWork in smaller steps"), "{told}");
+}
+
+#[test]
+fn new_text_holds_off_the_idle_clock_but_not_the_stage_clock() {
+    let step = json!({"sh": every("0.1", r#"{"type": "text", "text": "Step $n"}"#)});
+    let told = is_stopped_and_relaunched(step, &["--max-idle-seconds", "1.5", "--max-stage-seconds", "3"]);
+    assert!(told.contains("its stage reached 3 s"), "{told}");
+}
+
+#[test]
+fn a_quiet_tool_outlasts_the_idle_limit_and_status_shows_it() {
+    let world = World::new();
+    world.script(json!({"builder": [{"first": tool_start(), "sh": format!("{FIX}; {}", hold("building"))}]}));
+    let mut run = world.spawn(&["--yes", "--max-idle-seconds", "1.5"]);
+    world.wait_for("building");
+    wait_until("the idle limit to pass", || {
+        world.status()["active_stage"]["activity"]["tool_seconds"].as_f64() > Some(2.)
+    });
+    world
+        .autocode(&["status"])
+        .says("Builder, a tool for")
+        .says("s left of --max-tool-seconds: $ make all")
+        .says("Stages running");
+    world.write("../go", "");
+    assert!(run.wait().unwrap().success());
+    assert_eq!((&world.status()["recoveries"]["used"], &world.status()["active_stage"]), (&json!(0), &Value::Null));
+}
+
+#[test]
+fn a_tool_that_never_ends_is_stopped_by_its_own_clock_whatever_is_said_meanwhile() {
+    let step = json!({"first": tool_start(), "sh": every("0.1", r#"{"type": "text", "text": "Output $n"}"#)});
+    let told = is_stopped_and_relaunched(step, &["--max-tool-seconds", "1"]);
+    assert!(told.contains("its tool `make all` ran for 1 s\nDo not run that command"), "{told}");
+}
+
+#[test]
+fn an_engine_that_reports_tools_only_when_they_end_has_them_inferred() {
+    let step = json!({"first": [{"type": "tool_end", "id": "0", "exit_code": 0}], "sh": "sleep 300 > /dev/null"});
+    let told = is_stopped_and_relaunched(step, &["--max-idle-seconds", "1.5", "--max-tool-seconds", "3"]);
+    assert!(told.contains("a tool (inferred from its processes) ran for 3 s"), "{told}");
+}

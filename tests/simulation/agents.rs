@@ -1,0 +1,91 @@
+//! What an engine makes of an attempt: honest work, a lie, or any of the ways to fail.
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use crate::run::budget::Bound;
+use crate::run::event::Launch;
+use crate::run::ids::Role;
+use crate::run::input::Ending;
+use crate::run::pause::Pause;
+use crate::run::recovery::Stall;
+use crate::run::state::State;
+use crate::run::usage::{EngineError, ErrorKind};
+
+pub fn ending(rng: &mut Rng, state: &State, launch: &Launch, is_faulty: bool) -> Ending {
+    use ErrorKind::*;
+    let mut report = honest(state, launch.role, rng);
+    match if is_faulty { rng.u8(..12) } else { u8::MAX } {
+        0 | 1 => {
+            let clock = pick(rng, [Bound::IdleSeconds, Bound::ToolSeconds, Bound::StageSeconds]);
+            return Ending::Stalled(Stall { clock, limit: 1., tool: None });
+        }
+        2 | 3 => {
+            let kind = pick(rng, [RateLimit, RateLimit, Capacity, Capacity, Quota, Auth, ContentFilter, OutputLimit]);
+            let retry_after_seconds = pick(rng, [None, Some(1.), Some(900.), Some(1e300), Some(-1.)]);
+            return Ending::Failed(EngineError { kind, message: String::new(), retry_after_seconds });
+        }
+        4 => return Ending::Stopped(Pause::NoReport { role: launch.role, detail: String::new() }),
+        5 | 6 => return Ending::Answered(pick(rng, ["", "Done!", "Done!", r#"{"binding": "stale"}"#]).to_owned()),
+        7..12 => troubled(&mut report, launch.role, rng),
+        _ => {}
+    }
+    report["binding"] = launch.binding.as_str().into();
+    Ending::Answered(report.to_string())
+}
+
+pub fn pick<T, const N: usize>(rng: &mut Rng, items: [T; N]) -> T {
+    items.into_iter().nth(rng.usize(..N)).unwrap()
+}
+
+/// Reviewers wave everything through, so that the runner alone stands between a bad build and completion.
+fn honest(state: &State, role: Role, rng: &mut Rng) -> Value {
+    match role {
+        Role::Planner => {
+            let numbers = 1..=rng.u8(1..3);
+            let is_for_a_person = rng.u8(..6) == 0;
+            let criterion =
+                |n| json!({"id": format!("C{n}"), "criterion": "It works", "human_review": is_for_a_person});
+            let milestone = |n| {
+                json!({"id": format!("M{n}"), "outcome": "Do it", "criteria": [format!("C{n}")],
+                       "affected_paths": ["src"], "validation_plan": [format!("check {n}")]})
+            };
+            let (criteria, milestones): (Vec<_>, Vec<_>) = numbers.map(|n| (criterion(n), milestone(n))).unzip();
+            json!({"contract": {"outcome": "It works", "acceptance_criteria": criteria, "milestones": milestones}})
+        }
+        Role::PlanReviewer => json!({"verdict": "ACCEPT"}),
+        Role::Builder => json!({"status": "DONE", "summary": ""}),
+        Role::Tester => {
+            let criteria =
+                state.judged_criteria().into_iter().map(|id| json!({"id": id, "result": "PASS", "evidence": "."}));
+            json!({"verdict": "PASS", "criteria": criteria.collect::<Value>(), "flow": {"result": "PASS", "evidence": "."}})
+        }
+        Role::CompletionReviewer => json!({"decision": "COMPLETE", "reason": ""}),
+        Role::Resolver => json!({"action": "retry", "diagnosis": "Try another way"}),
+    }
+}
+
+fn troubled(report: &mut Value, role: Role, rng: &mut Rng) {
+    let finding = json!([{"severity": "high", "finding": "It leaks", "blocking": true}]);
+    let change = match role {
+        Role::Planner => json!({"questions": [{"id": "Q1", "question": "Which?"}]}),
+        Role::PlanReviewer => json!({"verdict": "REVISE", "concerns": ["Vague"]}),
+        Role::Builder => json!({"status": "BLOCKED", "needs_paths": pick(rng, [json!([]), json!(["docs"])])}),
+        Role::Tester => pick(
+            rng,
+            [
+                json!({"verdict": "FAIL"}),
+                json!({"findings": finding}),
+                json!({"checks": [{"command": "no", "exit_code": 0}]}),
+            ],
+        ),
+        Role::CompletionReviewer => {
+            pick(rng, [json!({"decision": "REWORK"}), json!({"decision": "BLOCKED"}), json!({"findings": finding})])
+        }
+        Role::Resolver => {
+            let revision = pick(rng, [json!([]), json!([{"id": "C1", "criterion": "It mostly works"}])]);
+            json!({"action": "ask_user", "recommended_revision": revision})
+        }
+    };
+    change.as_object().unwrap().iter().for_each(|(key, value)| report[key] = value.clone());
+}

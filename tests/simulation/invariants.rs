@@ -1,0 +1,100 @@
+//! What must hold at every event, judged from the world's own books and not from the state's.
+
+use std::collections::BTreeSet;
+
+use super::driver::Verdict;
+use crate::run::action::Approval;
+use crate::run::budget::Bound;
+use crate::run::event::{Event, Launch, Outcome};
+use crate::run::ids::{AttemptId, Revision, Role, TreeId};
+use crate::run::state::State;
+
+pub struct Books {
+    /// The worktree as it really is.
+    pub source: Revision,
+    /// Each command that really passed, and on what.
+    pub passes: BTreeSet<(TreeId, String)>,
+    pub logs_are_damaged: bool,
+    pub usd: f64,
+    pub seconds: f64,
+    granted: u32,
+    recoveries: u32,
+    /// A timeout has not yet been paid for with a recovery.
+    owes_a_recovery: bool,
+    tasks: u32,
+    finished: BTreeSet<AttemptId>,
+    approved: Option<String>,
+}
+
+fn require(holds: bool, broken: &str) -> Verdict {
+    holds.then_some(()).ok_or_else(|| broken.to_owned())
+}
+
+impl Books {
+    pub fn new(source: Revision) -> Books {
+        Books {
+            source,
+            passes: BTreeSet::new(),
+            logs_are_damaged: false,
+            usd: 0.,
+            seconds: 0.,
+            granted: 0,
+            recoveries: 0,
+            owes_a_recovery: false,
+            tasks: 0,
+            finished: BTreeSet::new(),
+            approved: None,
+        }
+    }
+
+    pub fn watch(&mut self, state: &State, event: &Event) -> Verdict {
+        match event {
+            Event::Approved { approval: Approval::Recoveries { count }, .. } => self.granted += count,
+            Event::Approved { approval: Approval::Plan { token }, .. } => self.approved = Some(token.clone()),
+            Event::Assigned(_) => self.tasks += 1,
+            Event::Recovered(_) => {
+                (self.recoveries, self.owes_a_recovery) = (self.recoveries + 1, false);
+                require(self.recoveries <= 3 + self.granted, "launched past a budget: recoveries")?;
+            }
+            Event::Approved { approval: Approval::Completion, .. } => self.owes_a_recovery = false,
+            Event::AttemptEnded { id, outcome, .. } => {
+                self.owes_a_recovery |= *outcome == Outcome::TimedOut;
+                require(self.finished.insert(id.clone()), "an attempt ran twice")?;
+            }
+            Event::AttemptStarted(launch) => self.may_launch(state, launch)?,
+            Event::Completed(_) => self.may_complete(state)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub fn agree_with(&self, state: &State) -> Verdict {
+        let spent = [Bound::Cost, Bound::ActiveSeconds, Bound::Recoveries].map(|bound| state.budget(bound).spent);
+        let agree = spent == [self.usd, self.seconds, self.recoveries.into()] && state.iteration == self.tasks;
+        require(agree, "a counter went back, or missed something")
+    }
+
+    fn may_launch(&self, state: &State, launch: &Launch) -> Verdict {
+        let settings = &state.settings;
+        let has_room = |bound: Bound, spent: f64| {
+            let is_fixed = bound == Bound::Cost || (settings.limits.contains_key(&bound) && !settings.delegates_limits);
+            settings.limit(bound).is_none_or(|limit| spent < if is_fixed { limit } else { 2. * limit })
+        };
+        let begins_work = matches!(launch.role, Role::Builder | Role::Tester) && !launch.is_repair;
+        require(has_room(Bound::Cost, self.usd), "launched past a budget: cost")?;
+        require(has_room(Bound::ActiveSeconds, self.seconds), "launched past a budget: time")?;
+        require(
+            !begins_work || has_room(Bound::Iterations, f64::from(self.tasks) - 1.),
+            "launched past a budget: tasks",
+        )?;
+        require(!self.owes_a_recovery, "launched past a budget: a timeout went uncharged")?;
+        require(!begins_work || self.approved == Some(state.plan_token()), "work began on a plan that nobody approved")
+    }
+
+    fn may_complete(&self, state: &State) -> Verdict {
+        let commands = state.planning.contract.iter().flat_map(|contract| contract.commands());
+        let mut passes = commands.map(|command| self.passes.contains(&(self.source.tree.clone(), command.clone())));
+        let is_current = state.source == self.source && self.approved == Some(state.plan_token());
+        require(is_current && !self.logs_are_damaged && passes.all(|passed| passed), "completed without evidence")
+    }
+}

@@ -1,0 +1,27 @@
+//! Turns a typed command into actions, through the real parser.
+
+use clap::{CommandFactory, FromArgMatches};
+
+use crate::cli::{Cli, Command};
+use crate::run::action::Action;
+use crate::run::state::State;
+
+pub fn parser() -> clap::Command {
+    Cli::command()
+}
+
+pub fn actions(parser: &mut clap::Command, line: &str, state: &State) -> Vec<Action> {
+    let line = line.rsplit(" && ").next().unwrap().replace("=...", "=yes");
+    let matches =
+        parser.try_get_matches_from_mut(shlex::split(&line).unwrap()).unwrap_or_else(|e| panic!("{line}: {e}"));
+    let Cli { command, flags, .. } = Cli::from_arg_matches(&matches).unwrap();
+    let (decisions, resume) = match command {
+        Some(Command::Answer { answers }) => (vec![Action::Answer(answers)], None),
+        Some(Command::Approve { token }) => (vec![Action::Approve { token }], None),
+        Some(Command::Revise { feedback }) => (vec![Action::Feedback(feedback)], None),
+        Some(Command::Resume(arguments)) => arguments.into_actions(state).map(|(all, last)| (all, Some(last))).unwrap(),
+        Some(_) => panic!("{line} continues no run"),
+        None => flags.into_actions(state).unwrap(),
+    };
+    decisions.into_iter().chain(resume.map(|resume| Action::Resume(Box::new(resume)))).collect()
+}

@@ -1,0 +1,115 @@
+//! One example of every pause, from which `docs/stops.md` is written.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::driver::World;
+use super::person;
+use super::world::RunWorld;
+use crate::run::budget::Bound;
+use crate::run::machine::Machine;
+use crate::run::need;
+use crate::run::pause::Pause;
+use crate::run::state::State;
+use crate::run::status::Surroundings;
+
+const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/stops.md");
+const OPENING: &str = "# Stops
+
+Every pause, with the message and the command that `autocode status` gives for it. Capitals stand for what a real run
+fills in. `UPDATE=1 cargo test --lib stops` writes this page from `src/run/pause.rs`.
+
+A run also waits for answers, for a plan's approval and for a person's review (`WAITING_FOR_USER`). One whose supervisor
+died is `INTERRUPTED`, and `autocode resume` continues it.
+
+| Status | Cause | Advice | Way on |
+| --- | --- | --- | --- |
+";
+
+fn examples() -> Vec<Value> {
+    let receipt = json!({"command": "COMMAND", "exit_code": 1, "timed_out": false, "duration_ms": 0, "log": "", "log_sha256": "", "tail": ""});
+    let error = |kind| json!({"kind": kind, "message": "MESSAGE."});
+    let report = json!({"role": "tester", "error": "ERROR."});
+    let transport = |version| json!({"version": version, "configuration": ""});
+    let stall = json!({"clock": "idle_seconds", "limit": 300});
+    let bounds =
+        ["cost", "active_seconds", "milestone_seconds", "plan_reviews", "iterations", "no_progress", "replans"];
+    let errors = ["auth", "rate_limit", "quota", "content_filter", "output_limit", "other"];
+    let others = [
+        json!({"requested": "at_boundary"}),
+        json!({"requested": "by_file"}),
+        json!({"setup_failed": receipt}),
+        json!({"suite_cannot_run": {"receipt": receipt, "why": "REASON"}}),
+        json!({"foreign_import": "PATH"}),
+        json!({"installed_copy": "PATH"}),
+        json!({"invalid_report": report}),
+        json!({"repair_input": report}),
+        json!({"repeated_report": {"attempt": "ATTEMPT", "error": "ERROR."}}),
+        json!({"trespass": {"paths": ["PATH"], "kept_in": "FOLDER"}}),
+        json!({"path_request": {"paths": ["PATH"], "why": "REASON."}}),
+        json!({"no_report": {"role": "builder", "detail": "REASON."}}),
+        json!({"setback": {"timeout": {"role": "builder", "stall": stall}}}),
+        json!({"setback": {"capacity": {"role": "builder", "error": error("capacity")}}}),
+        json!({"setback": {"crash": {"child": "stages", "error": "ERROR."}}}),
+        json!({"transport": {"engine": "ENGINE", "was": transport("OLD"), "now": transport("NEW")}}),
+        json!({"uncertain": {"attempt": "ATTEMPT", "why": "REASON."}}),
+        json!({"incident": {"incident": "ID", "summary": "FAILURE.", "conditions": ""}}),
+        json!({"consult": {"action": "ask_user", "diagnosis": "DIAGNOSIS."}}),
+        json!("stale_handoff"),
+        json!({"disk_full": {"path": "PATH", "free_mib": 9}}),
+        json!({"stale": ["REASON"]}),
+        json!({"fault": "ERROR."}),
+    ];
+    (bounds.into_iter().map(|bound| json!({"budget": bound})))
+        .chain(errors.map(|kind| json!({"engine": {"role": "builder", "error": error(kind)}})))
+        .chain(others)
+        .collect()
+}
+
+fn line(example: Value) -> String {
+    let mut parser = person::parser();
+    let mut start = RunWorld::new(0, None, &mut parser).start();
+    start.settings = Default::default();
+    let mut state = State::new(Timestamp::UNIX_EPOCH, start);
+    let pause: Pause = serde_json::from_value(example).unwrap();
+    (state.pause, state.recovery.used) = (Some(pause.clone()), 3);
+    let row = pause.row(&state);
+    let mut command = need::of(&state, &Surroundings { run_dir: "RUN".into(), ..Default::default() }).unwrap().command;
+    assert!(!person::actions(&mut parser, &command, &state).is_empty());
+    let mut cause = row.cause.replace("()", "(ROUTE)");
+    match pause {
+        Pause::Budget(bound) => {
+            let projected = matches!(bound, Bound::Cost | Bound::ActiveSeconds | Bound::MilestoneSeconds);
+            let or = if projected { ", or a climb would pass it" } else { "" };
+            cause = format!("The limit on {} is reached{or}.", bound.terms().counts);
+            command = format!("{} N", command.rsplit_once(' ').unwrap().0);
+        }
+        Pause::Incident(_) => cause.truncate(cause.find('\n').unwrap()),
+        _ => {}
+    }
+    format!("| `{}` | {} | {} | `{command}` |\n", row.status, cause.trim().replace('\n', " "), row.advice)
+}
+
+#[test]
+fn there_is_an_example_of_every_pause() {
+    let listing = serde_json::from_str::<Pause>(r#""?""#).unwrap_err().to_string();
+    let variants: BTreeSet<_> = listing.split('`').skip(3).step_by(2).collect();
+    let examples = examples();
+    let shown =
+        examples.iter().map(|one| one.as_str().unwrap_or_else(|| one.as_object().unwrap().keys().next().unwrap()));
+    assert_eq!(shown.collect::<BTreeSet<_>>(), variants);
+}
+
+#[test]
+fn the_page_of_stops_is_what_the_code_says() {
+    let mut lines: Vec<_> = examples().into_iter().map(line).collect();
+    lines.sort();
+    let page = OPENING.to_owned() + &lines.concat();
+    if std::env::var_os("UPDATE").is_some() {
+        fs::write(PAGE, &page).unwrap();
+    }
+    assert_eq!(fs::read_to_string(PAGE).unwrap(), page);
+}

@@ -1,0 +1,291 @@
+//! A run's surroundings, in which anything may fail for a while, and then nothing does.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use fastrand::Rng;
+use jiff::Timestamp;
+
+use super::agents::{self, pick};
+use super::driver::{Journal, Verdict, World};
+use super::invariants::Books;
+use super::person;
+use crate::run::action::Person;
+use crate::run::budget::Bound;
+use crate::run::event::{Event, PauseAsk, Start, Step};
+use crate::run::ids::{Revision, Role};
+use crate::run::input::{Attempted, Edits, Ending, Input, Inspection, Trespass, Work};
+use crate::run::machine::Machine;
+use crate::run::need;
+use crate::run::pause::Pause;
+use crate::run::receipt::{Checked, Origin, Receipt};
+use crate::run::recovery::Child;
+use crate::run::settings::{Engine, Route, Settings, Transport};
+use crate::run::state::State;
+use crate::run::status::{self, Surroundings};
+use crate::run::usage::Usage;
+
+/// A rule that is broken on purpose.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Sabotage {
+    BelieveTheTester,
+    OverlookEdits,
+    ForgetRecoveriesOnResume,
+    IgnoreTheCostCap,
+    OfferAPlainResume,
+}
+
+pub struct RunWorld<'a> {
+    rng: Rng,
+    parser: &'a mut clap::Command,
+    sabotage: Option<Sabotage>,
+    settings: Settings,
+    books: Books,
+    /// Faults strike this often, for this many more turns.
+    fault_rate: f64,
+    faulty_turns: u32,
+    supervisor_is_alive: bool,
+    pub stops: BTreeSet<&'static str>,
+}
+
+/// Every check passes on a revision named `good`, and on no other.
+fn revision(quality: &str, number: u32) -> Revision {
+    let name = format!("{quality}-{number}");
+    Revision { commit: name.as_str().into(), tree: name.as_str().into(), submodules: Default::default() }
+}
+
+impl<'a> RunWorld<'a> {
+    pub fn new(seed: u64, sabotage: Option<Sabotage>, parser: &'a mut clap::Command) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let route = Route { engine: Some(Engine::Command(":".into())), model: None, effort: Some("low".into()) };
+        let limits = [
+            (Bound::Cost, 8),
+            (Bound::ActiveSeconds, 3000),
+            (Bound::MilestoneSeconds, 1500),
+            (Bound::Iterations, 4),
+            (Bound::NoProgress, 3),
+            (Bound::PlanReviews, 3),
+        ];
+        let limits = limits.map(|(bound, most)| (rng.u8(..4) == 0).then(|| (bound, rng.u32(..=most).into())));
+        let settings = Settings {
+            routes: Role::ALL.map(|role| (role, route.clone())).into(),
+            limits: limits.into_iter().flatten().collect(),
+            approve_by_policy: rng.bool(),
+            delegates_limits: rng.u8(..4) == 0,
+            builder_strong_model: Some("strong".into()),
+            ..Settings::default()
+        };
+        let (fault_rate, faulty_turns) = (pick(&mut rng, [0.1, 0.3, 0.6]), rng.u32(5..70));
+        let books = Books::new(revision("base", 0));
+        RunWorld {
+            rng,
+            parser,
+            sabotage,
+            settings,
+            books,
+            fault_rate,
+            faulty_turns,
+            supervisor_is_alive: false,
+            stops: BTreeSet::new(),
+        }
+    }
+
+    fn strikes(&mut self, share: f64) -> bool {
+        self.faulty_turns > 0 && self.rng.f64() < self.fault_rate * share
+    }
+
+    /// False if the input was refused.
+    fn submit(&mut self, journal: &mut Journal<State>, input: Input) -> Verdict<bool> {
+        // The wall clock is anywhere, forwards or back, at every turn.
+        let now = Timestamp::from_second(self.rng.i64(0..4_000_000_000)).unwrap();
+        let decided = if self.sabotage == Some(Sabotage::IgnoreTheCostCap) {
+            let mut uncapped = journal.state.clone();
+            uncapped.settings.limits.remove(&Bound::Cost);
+            uncapped.decide(now, input)
+        } else {
+            journal.state.decide(now, input)
+        };
+        let Ok(events) = decided else { return Ok(false) };
+        let forgets = self.sabotage == Some(Sabotage::ForgetRecoveriesOnResume) && events.contains(&Event::Released);
+        journal.commit(now, events, |state, event| self.books.watch(state, event))?;
+        if forgets {
+            journal.state.recovery.used = 0;
+        }
+        self.books.agree_with(&journal.state).map(|()| true)
+    }
+
+    /// False if any part of the command was refused.
+    fn types(&mut self, journal: &mut Journal<State>, line: &str) -> Verdict<bool> {
+        for action in person::actions(self.parser, line, &journal.state) {
+            if !self.submit(journal, Input::Act(action, Person::default()))? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn at_a_stop(&mut self, journal: &mut Journal<State>) -> Verdict {
+        self.stops.insert(status::name(&journal.state));
+        if self.strikes(0.3) {
+            self.books.source = revision(pick(&mut self.rng, ["good", "bad"]), self.rng.u32(..));
+        }
+        self.books.logs_are_damaged |= self.strikes(0.1);
+        if self.strikes(0.5) {
+            let latest = journal.state.attempts.last().map_or("none", |attempt| &attempt.launch.id.0);
+            let abandon = format!("resume --abandon-stage {latest}");
+            let others =
+                ["resume", "resume --max-stage-seconds 9", "resume --retry-failed-stage", "resume --accept-completion"];
+            let others =
+                others.into_iter().chain(["revise --feedback Other", "resume --builder-model other", &abandon]);
+            let line = format!("autocode {}", self.rng.choice(others.collect::<Vec<_>>()).unwrap());
+            self.types(journal, &line)?;
+        } else {
+            let state = &journal.state;
+            let offer = need::of(state, &Surroundings::default()).ok_or("a stop offered no way on")?.command;
+            let is_plain = self.sabotage == Some(Sabotage::OfferAPlainResume) && state.pause.is_some();
+            let is_taken = self.types(journal, if is_plain { "autocode resume" } else { &offer })?;
+            if !is_taken || journal.state.pause.is_some() {
+                return Err(format!("`{offer}` did not release {:?}", journal.state.pause));
+            }
+        }
+        self.supervisor_is_alive = true;
+        self.submit(journal, Input::Proceed).map(drop)
+    }
+
+    fn perform(&mut self, state: &State, work: &Work) -> Input {
+        match work {
+            Work::Attempt(_) if self.strikes(0.1) => {
+                let [was, now] =
+                    ["1", "2"].map(|version| Transport { version: version.into(), configuration: "".into() });
+                let changed = Pause::Transport { engine: "codex".into(), was, now };
+                Input::Withdrawn(pick(&mut self.rng, [None, Some(changed)]))
+            }
+            Work::Attempt(id) if self.strikes(0.05) => {
+                Input::Halted(Pause::Uncertain { attempt: id.clone(), why: "".into() })
+            }
+            _ if self.strikes(0.05) => Input::Halted(Pause::DiskFull { path: "/".into(), free_mib: 0 }),
+            Work::Attempt(_) => self.attempt(state, false),
+            Work::Wait => Input::Waited,
+            Work::Preflight => Input::Preflighted(None),
+            Work::Inspect => {
+                let overlooks = self.sabotage == Some(Sabotage::OverlookEdits);
+                let source = if overlooks { &state.source } else { &self.books.source }.clone();
+                let damaged = (self.books.logs_are_damaged && state.execution.round.replay.is_some()).then(String::new);
+                Input::Inspected(Inspection {
+                    source,
+                    damaged: Vec::from_iter(damaged),
+                    changes: vec![],
+                    left_out: vec![],
+                })
+            }
+            Work::Check(index) => self.check(state, *index),
+        }
+    }
+
+    fn check(&mut self, state: &State, index: usize) -> Input {
+        let check = state.due_checks().swap_remove(index);
+        let passes = state.source.tree.0.starts_with("good") && check.origin != Origin::Cited && !self.strikes(0.2);
+        self.books.passes.extend(passes.then(|| (state.source.tree.clone(), check.command.clone())));
+        self.books.logs_are_damaged &= index > 0;
+        let receipt = Receipt {
+            command: check.command,
+            exit_code: Some((!passes && self.sabotage != Some(Sabotage::BelieveTheTester)).into()),
+            timed_out: false,
+            duration_ms: 0,
+            log: String::new(),
+            log_sha256: String::new(),
+            tail: self.rng.u8(..5).to_string(),
+        };
+        Input::Checked(Checked { origin: check.origin, receipt, conditions: None, reused: false })
+    }
+
+    fn attempt(&mut self, state: &State, is_cut: bool) -> Input {
+        let launch = state.running().unwrap();
+        let is_faulty = self.strikes(1.);
+        let ending = match (is_cut || state.uninspected) && self.rng.bool() {
+            true => Ending::Interrupted,
+            false => agents::ending(&mut self.rng, state, launch, is_faulty),
+        };
+        let mut edits = Edits::Discarded(Vec::new());
+        if launch.role == Role::Builder && !launch.is_repair {
+            if !self.strikes(0.3) {
+                self.books.source = revision(if self.strikes(1.) { "bad" } else { "good" }, self.rng.u32(..));
+            }
+            let trespass = self.strikes(0.3).then(|| Trespass { paths: vec!["other".into()], kept_in: String::new() });
+            edits = Edits::Kept { source: self.books.source.clone(), changes: Vec::new(), trespass };
+        }
+        let usage = Usage {
+            cost_usd: (!self.strikes(0.1)).then(|| self.rng.u8(..4).into()).map(|n: f64| n / 4.),
+            ..Usage::default()
+        };
+        let duration = Duration::from_secs(self.rng.u64(..600));
+        self.books.usd += usage.cost_usd.unwrap_or(0.);
+        self.books.seconds += duration.as_secs_f64();
+        Input::Attempted(Box::new(Attempted {
+            id: launch.id.clone(),
+            ending,
+            usage,
+            model: None,
+            transport: None,
+            duration,
+            exit_code: None,
+            tools: Vec::new(),
+            edits,
+            shell_errors: Vec::new(),
+        }))
+    }
+}
+
+impl World for RunWorld<'_> {
+    type Job = State;
+
+    fn start(&self) -> Start {
+        let base = revision("base", 0);
+        Start {
+            run_id: "run".into(),
+            request: String::new(),
+            command: String::new(),
+            head: base.commit.clone(),
+            base,
+            in_place: false,
+            home: String::new(),
+            sandboxed: true,
+            settings: self.settings.clone(),
+        }
+    }
+
+    fn turn(&mut self, journal: &mut Journal<State>) -> Verdict<bool> {
+        self.faulty_turns = self.faulty_turns.saturating_sub(1);
+        let Some(work) = journal.state.next().pop().filter(|_| self.supervisor_is_alive) else {
+            let is_done = journal.state.step == Step::Complete && journal.state.source == self.books.source;
+            return if is_done { Ok(false) } else { self.at_a_stop(journal).map(|()| true) };
+        };
+        if self.strikes(0.08) {
+            journal.crash();
+            self.supervisor_is_alive = false;
+            return self.books.agree_with(&journal.state).map(|()| true);
+        }
+        // A person who ignores the advice edits the worktree under a live run.
+        if journal.state.running().is_none() && self.strikes(0.05) {
+            self.books.source = revision("bad", self.rng.u32(..));
+        }
+        let input = if self.strikes(0.1) {
+            Input::Crashed(pick(&mut self.rng, Child::ALL), String::new())
+        } else if self.strikes(0.1) {
+            Input::PauseAsked(pick(
+                &mut self.rng,
+                [PauseAsk::AfterStage, PauseAsk::AtBoundary, PauseAsk::ByFile, PauseAsk::Now],
+            ))
+        } else {
+            self.perform(&journal.state, &work)
+        };
+        let is_news = matches!(input, Input::Crashed(..) | Input::PauseAsked(_));
+        self.submit(journal, input)?;
+        // An attempt that a stop cuts short still answers.
+        if is_news && !journal.state.driven && journal.state.running().is_some() {
+            let last_words = self.attempt(&journal.state, true);
+            self.submit(journal, last_words)?;
+        }
+        Ok(true)
+    }
+}
