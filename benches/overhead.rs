@@ -5,8 +5,9 @@ mod project;
 use std::process::Command;
 use std::time::Duration;
 
-use project::{ENGINE, Project, median, time};
+use project::{Project, median, time};
 
+const ENGINE: &str = concat!("sh '", env!("CARGO_MANIFEST_DIR"), "/benches/instant_engine.sh'");
 const SAMPLES: usize = 5;
 
 fn main() {

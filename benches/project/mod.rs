@@ -1,4 +1,4 @@
-//! A generated project, and an engine that answers at once.
+//! A generated project to measure in.
 
 use std::fs;
 use std::path::PathBuf;
@@ -6,8 +6,6 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
-
-pub const ENGINE: &str = concat!("sh '", env!("CARGO_MANIFEST_DIR"), "/benches/project/engine.sh'");
 
 pub struct Project(TempDir);
 

@@ -102,7 +102,7 @@ impl Recovery {
 impl fmt::Display for Setback {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Setback::Timeout { role, stall } => write!(f, "The {role} was stopped: {stall}"),
+            Setback::Timeout { role, stall } => write!(f, "The {role} was stopped: {stall}."),
             Setback::Capacity { role, error } => write!(f, "The {role}'s engine is overloaded: {}", error.message),
             Setback::Crash { child, error } => write!(f, "The runner's {child:?} actor failed: {error}"),
         }

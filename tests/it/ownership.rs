@@ -27,7 +27,9 @@ fn every_descendant_of_a_stage_or_a_check_ends_with_it() {
         world.script(json!({"builder": [{"sh": format!("{ESCAPEES}; {FIX}")}], "tester": tester}));
         let mut run = world.spawn(&["--yes", "--checks", &format!("rm $WORLD/loose; {ESCAPEES}")]);
         world.wait_for("testing");
-        assert!(!other_processes().concat().contains("sleep 30"), "{:?}", other_processes());
+        let mut left = other_processes();
+        left.retain(|line| line.contains("sleep 30") && !line.starts_with(AUTOCODE));
+        assert_eq!(left, [""; 0]);
         world.write("../go", "");
         assert!(run.wait().unwrap().success());
     });

@@ -33,7 +33,7 @@ fn repeats_chatter_usage_and_malformed_lines_buy_no_time() {
     ];
     let chatter = every("0.1", &lines.join("\n"));
     let told = is_stopped_and_relaunched(json!({"sh": chatter}), &["--max-idle-seconds", "1.5"]);
-    assert!(told.contains("it was idle for 1.5 s\nWork in smaller steps"), "{told}");
+    assert!(told.contains("it was idle for 1.5 s.\nWork in smaller steps"), "{told}");
 }
 
 #[test]
@@ -66,7 +66,7 @@ fn a_quiet_tool_outlasts_the_idle_limit_and_status_shows_it() {
 fn a_tool_that_never_ends_is_stopped_by_its_own_clock_whatever_is_said_meanwhile() {
     let step = json!({"first": tool_start(), "sh": every("0.1", r#"{"type": "text", "text": "Output $n"}"#)});
     let told = is_stopped_and_relaunched(step, &["--max-tool-seconds", "1"]);
-    assert!(told.contains("its tool `make all` ran for 1 s\nDo not run that command"), "{told}");
+    assert!(told.contains("its tool `make all` ran for 1 s.\nDo not run that command"), "{told}");
 }
 
 #[test]

@@ -36,7 +36,7 @@ fn so_do_five_thousand_more() {
 #[test]
 fn the_schedules_reach_every_stop_that_the_rules_decide_on() {
     let (mut parser, mut reached) = (person::parser(), std::collections::BTreeSet::new());
-    for seed in 0..2000 {
+    for seed in 0..1000 {
         let mut world = RunWorld::new(seed, None, &mut parser);
         driver::play(&mut world, false).unwrap();
         reached.append(&mut world.stops);

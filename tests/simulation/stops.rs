@@ -72,14 +72,15 @@ fn examples() -> Vec<Value> {
 fn line(example: Value) -> String {
     let mut parser = person::parser();
     let mut start = RunWorld::new(0, None, &mut parser).start();
-    start.settings = Default::default();
+    start.settings.limits.clear();
+    start.settings.routes.values_mut().for_each(|route| route.effort = None);
     let mut state = State::new(Timestamp::UNIX_EPOCH, start);
     let pause: Pause = serde_json::from_value(example).unwrap();
     (state.pause, state.recovery.used) = (Some(pause.clone()), 3);
     let row = pause.row(&state);
     let mut command = need::of(&state, &Surroundings { run_dir: "RUN".into(), ..Default::default() }).unwrap().command;
     assert!(!person::actions(&mut parser, &command, &state).is_empty());
-    let mut cause = row.cause.replace("()", "(ROUTE)");
+    let mut cause = row.cause.replace("(command)", "(ROUTE)");
     match pause {
         Pause::Budget(bound) => {
             let projected = matches!(bound, Bound::Cost | Bound::ActiveSeconds | Bound::MilestoneSeconds);

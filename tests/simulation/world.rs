@@ -44,6 +44,8 @@ pub struct RunWorld<'a> {
     /// Faults strike this often, for this many more turns.
     fault_rate: f64,
     faulty_turns: u32,
+    /// Until then, no build is any good.
+    is_hard: bool,
     supervisor_is_alive: bool,
     pub stops: BTreeSet<&'static str>,
 }
@@ -85,6 +87,7 @@ impl<'a> RunWorld<'a> {
             books,
             fault_rate,
             faulty_turns,
+            is_hard: seed.is_multiple_of(5),
             supervisor_is_alive: false,
             stops: BTreeSet::new(),
         }
@@ -209,7 +212,10 @@ impl<'a> RunWorld<'a> {
         let mut edits = Edits::Discarded(Vec::new());
         if launch.role == Role::Builder && !launch.is_repair {
             if !self.strikes(0.3) {
-                self.books.source = revision(if self.strikes(1.) { "bad" } else { "good" }, self.rng.u32(..));
+                self.books.source = revision(
+                    if self.strikes(if self.is_hard { 10. } else { 1. }) { "bad" } else { "good" },
+                    self.rng.u32(..),
+                );
             }
             let trespass = self.strikes(0.3).then(|| Trespass { paths: vec!["other".into()], kept_in: String::new() });
             edits = Edits::Kept { source: self.books.source.clone(), changes: Vec::new(), trespass };
