@@ -15,7 +15,6 @@ use crate::host::leash::Leash;
 use crate::proof::{inspection, preflight, replay};
 use crate::run::event::PauseAsk;
 use crate::run::input::{Input, Work};
-use crate::run::pause::Pause;
 use crate::run::recovery::Child;
 use crate::run::report::spelled;
 use crate::run::state::State;
@@ -33,9 +32,8 @@ impl Crew<State> for RunCrew {
         let (crew, state, work) = (self.clone(), state.clone(), work.clone());
         let job = move || {
             faults::point(&spelled(&child));
-            let input = crew.perform(&state, &work, &leash).unwrap_or_else(|error| {
-                Input::Halted(crew.farm.lack_of_room().unwrap_or(Pause::Fault(format!("{error:#}"))))
-            });
+            let input =
+                crew.perform(&state, &work, &leash).unwrap_or_else(|error| Input::Halted(crew.farm.pause_for(error)));
             // What other work says once it is stopped is only a symptom of the stop.
             (!leash.is_cut() || matches!(work, Work::Attempt(_))).then_some(input)
         };
@@ -68,7 +66,7 @@ impl RunCrew {
                 Ok(Input::Waited)
             }
             (_, Some(pause)) => Ok(Input::Halted(pause)),
-            (Work::Inspect, _) => inspection::run(farm, state),
+            (Work::Inspect, _) => inspection::run(farm, state, leash),
             (Work::Preflight, _) => preflight::run(farm, state, leash),
             (Work::Check(_), _) => replay::next(farm, state, leash).map(Input::Checked),
         }

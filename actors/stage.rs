@@ -5,14 +5,16 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::watch::{Watch, Watchlist};
+use super::watch::Watchlist;
 use crate::engine::adapter::Request;
 use crate::engine::attempt::{Attempt, Session};
-use crate::engine::{self, examples, prompt, transport};
+use crate::engine::{self, enclosure, examples, prompt, transport};
 use crate::farm::Farm;
 use crate::host::leash::Leash;
 use crate::host::process::Tool;
+use crate::host::redaction::redact;
 use crate::run::clocks::Limits;
+use crate::run::containment::Denial;
 use crate::run::event::Launch;
 use crate::run::ids::Role;
 use crate::run::input::{Attempted, Edits, Ending, Input};
@@ -31,7 +33,6 @@ pub fn attempt(farm: &Farm, state: &State, leash: &Leash, watchlist: &Arc<Watchl
     let engine = launch.route.engine.clone().context("the role has no engine")?;
     let attempt = Attempt { role: launch.role, engine, folder: farm.run_dir.join(format!("attempts/{}", launch.id)) };
     let stage = Stage { farm, state, launch, leash, watchlist, attempt };
-    let withdrawn = |pause| Ok(Input::Withdrawn(Some(pause)));
     if stage.attempt.was_launched() {
         return stage.recover();
     }
@@ -40,10 +41,8 @@ pub fn attempt(farm: &Farm, state: &State, leash: &Leash, watchlist: &Arc<Watchl
         return Ok(Input::Withdrawn(None));
     }
     match stage.launch() {
-        Ok(Ok(input)) => Ok(input),
-        Ok(Err(pause)) => withdrawn(pause),
-        Err(error) if stage.attempt.was_launched() => Err(error),
-        Err(error) => withdrawn(farm.lack_of_room().unwrap_or(Pause::Fault(format!("{error:#}")))),
+        Err(error) if !stage.attempt.was_launched() => Ok(Input::Withdrawn(Some(farm.pause_for(error)))),
+        outcome => outcome,
     }
 }
 
@@ -56,8 +55,13 @@ struct Stage<'a> {
     attempt: Attempt,
 }
 
-/// A value, or the reason not to launch.
-type OrPause<T> = Result<Result<T, Pause>>;
+/// What a launch shows that its files cannot.
+#[derive(Default)]
+struct Seen {
+    edited: Vec<String>,
+    transport: Option<Transport>,
+    denials: Vec<Denial>,
+}
 
 impl Stage<'_> {
     fn builds(&self) -> bool {
@@ -82,31 +86,26 @@ impl Stage<'_> {
         // Its length comes from its files' times, which a clock that jumped has stretched.
         let longest = Limits::of(self.state).stage_seconds.map_or(Duration::MAX, Duration::from_secs_f64);
         session.duration = session.duration.min(longest);
-        self.conclude(session, Vec::new(), None)
+        self.conclude(session, Seen::default())
     }
 
-    fn launch(&self) -> OrPause<Input> {
+    /// The error may be a `Pause`.
+    fn launch(&self) -> Result<Input> {
         let Stage { farm, state, .. } = *self;
         let engine = engine::choose(Some(&self.attempt.engine))?;
         let transport = transport::identify(&engine)?;
         if let Some(pause) = farm.lack_of_room().or_else(|| self.change_to(&engine, transport.as_ref()?)) {
-            return Ok(Err(pause));
+            return Err(pause.into());
         }
-        let dependencies = match self.dependencies()? {
-            Ok(dependencies) => dependencies,
-            Err(pause) => return Ok(Err(pause)),
-        };
+        let dependencies = self.dependencies()?;
         let slot = if self.builds() { None } else { Some(farm.slot(&state.source, &dependencies)?) };
         if slot.is_none() {
             farm.workspace.equip(&state.source, &dependencies)?;
         }
         let tree = slot.as_ref().map_or(&farm.workspace.tree, |slot| &slot.tree);
-        let session = match self.run(tree, &dependencies)? {
-            Ok(session) => session,
-            Err(pause) => return Ok(Err(pause)),
-        };
+        let (session, denials) = self.run(tree, &dependencies)?;
         let edited = if self.launch.role == Role::Tester { tree.edited()? } else { Vec::new() };
-        self.conclude(session, edited, transport).map(Ok)
+        self.conclude(session, Seen { edited, transport, denials })
     }
 
     fn change_to(&self, engine: &Engine, now: &Transport) -> Option<Pause> {
@@ -114,25 +113,35 @@ impl Stage<'_> {
         Some(Pause::Transport { engine: engine.name().to_owned(), was: was.clone(), now: now.clone() })
     }
 
-    fn conclude(&self, session: Session, edited: Vec<String>, transport: Option<Transport>) -> Result<Input> {
-        let Session { ending, usage, model, tools, duration, exit_code } = session;
+    fn conclude(&self, session: Session, Seen { edited, transport, denials }: Seen) -> Result<Input> {
+        let Session { ending, usage, model, tools, duration, exit_code, .. } = session;
         let answer = if let Ending::Answered(answer) = &ending { answer.as_str() } else { "" };
-        let edits = if self.builds() { self.take_edits(answer)? } else { Edits::Discarded(edited) };
-        let (id, shell_errors) = (self.launch.id.clone(), self.shell_errors(answer)?);
-        let attempted =
-            Attempted { id, ending, usage, model, transport, duration, exit_code, tools, edits, shell_errors };
-        Ok(Input::Attempted(Box::new(attempted)))
+        Ok(Input::Attempted(Box::new(Attempted {
+            id: self.launch.id.clone(),
+            edits: if self.builds() { self.take_edits(answer)? } else { Edits::Discarded(edited) },
+            shell_errors: self.shell_errors(answer)?,
+            backend: self.farm.backend(),
+            output_sha256: self.attempt.output_sha256(),
+            ending,
+            usage,
+            model,
+            transport,
+            denials,
+            duration,
+            exit_code,
+            tools,
+        })))
     }
 
     /// If a candidate has broken the set-up, the replay will say so. Until then its agents get the base's.
-    fn dependencies(&self) -> OrPause<Arc<Dependencies>> {
-        Ok(match self.farm.provide(&self.state.source, self.leash)? {
+    fn dependencies(&self) -> Result<Arc<Dependencies>> {
+        match self.farm.provide(&self.state.source, self.leash)? {
             Ok(dependencies) => Ok(dependencies),
-            Err(_) => self.farm.provide(&self.state.start.base, self.leash)?.map_err(Pause::SetupFailed),
-        })
+            Err(_) => Ok(self.farm.provide(&self.state.start.base, self.leash)?.map_err(Pause::SetupFailed)?),
+        }
     }
 
-    fn run(&self, tree: &Tree, dependencies: &Dependencies) -> OrPause<Session> {
+    fn run(&self, tree: &Tree, dependencies: &Dependencies) -> Result<(Session, Vec<Denial>)> {
         let Stage { farm, state, launch, leash, .. } = *self;
         let (handoff, schema) = (handoff::of(state, launch), schema::of(launch.role));
         let mut tests = Vec::new();
@@ -144,7 +153,7 @@ impl Stage<'_> {
         let prompt =
             prompt::render(launch, &handoff, &schema, &examples::pick(&tree.dir, &tests, &state.owned_paths()))?;
         if let Some(rejection) = state.rejections.last().filter(|_| prompt.len() > prompt::MAX_REPAIR_BYTES) {
-            return Ok(Err(Pause::RepairInput { role: launch.role, error: rejection.error.clone() }));
+            return Err(Pause::RepairInput { role: launch.role, error: rejection.error.clone() }.into());
         }
         let request = Request {
             role: launch.role.key(),
@@ -154,12 +163,15 @@ impl Stage<'_> {
             prompt: &prompt,
             report_schema: &schema,
             handoff: &handoff,
+            is_contained: !state.is_uncontained,
             files: &tree.fresh_files()?,
         };
-        let site = farm.site(tree)?;
-        let env = farm.environment(&site, dependencies);
-        let run = |watch: &Watch| self.attempt.run(&request, &site, env, watch, leash);
-        self.watchlist.keep(launch, Limits::of(state), !self.attempt.announces_tools(), leash, run).map(Ok)
+        let infers_tools = !self.attempt.announces_tools();
+        enclosure::within(farm, state, tree, dependencies, &self.attempt.engine, request.files, |berth| {
+            self.watchlist.keep(launch, Limits::of(state), infers_tools, leash, |watch| {
+                self.attempt.run(&request, berth, watch, leash)
+            })
+        })
     }
 
     fn take_edits(&self, answer: &str) -> Result<Edits> {
@@ -172,7 +184,10 @@ impl Stage<'_> {
             before: &state.source,
             parent: &state.checkpoint,
             owned: &state.owned_paths(),
-            message: &format!("{}\n", format!("{subject}\n\n{}", textwrap::fill(&summary, 72)).trim()),
+            message: &format!(
+                "{}\n",
+                format!("{}\n\n{}", redact(subject), textwrap::fill(&redact(&summary), 72)).trim()
+            ),
             keep_in: (&farm.run_dir, format!("attempts/{}/outside", launch.id)),
         })
     }

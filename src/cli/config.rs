@@ -4,22 +4,31 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 
-use super::options::{Options, settle_engines};
+use super::options::{Options, check_allowances, settle_engines};
 use crate::run::settings::Settings;
 use crate::store::learned::Learned;
 use crate::store::models;
 
 pub fn settings(project: &Path, flags: Options) -> Result<Settings> {
+    let mut settings = saved(project)?;
+    flags.apply(&mut settings, &std::env::current_dir()?)?;
+    check_allowances(&settings, project)?;
+    settle_engines(&mut settings)?;
+    Ok(settings)
+}
+
+/// What the project's files say.
+pub fn saved(project: &Path) -> Result<Settings> {
     let Learned { test_command, conventions } = Learned::load(project)?;
     let models = models::load(Some(project))?.models;
     let mut settings = Settings { test_command, conventions, models, ..Settings::default() };
     let path = project.join(".autocode/config.toml");
-    read(&path).and_then(|options| options.apply(&mut settings)).with_context(|| path.display().to_string())?;
-    flags.apply(&mut settings)?;
-    settle_engines(&mut settings)?;
+    read(&path)
+        .and_then(|options| options.apply(&mut settings, project))
+        .with_context(|| path.display().to_string())?;
     Ok(settings)
 }
 
@@ -30,7 +39,9 @@ fn read(path: &Path) -> Result<Options> {
     };
     let parser = Options::augment_args(clap::Command::new(""));
     let known: Vec<_> = parser.get_arguments().filter_map(|option| option.get_long()).collect();
-    if let Some(key) = text.parse::<toml::Table>()?.keys().find(|key| !known.contains(&key.as_str())) {
+    let table: toml::Table = text.parse()?;
+    ensure!(!table.contains_key("allow-uncontained-tools"), "allow-uncontained-tools is a flag only. Remove the key.");
+    if let Some(key) = table.keys().find(|key| !known.contains(&key.as_str())) {
         let nearest = known.iter().min_by_key(|name| strsim::damerau_levenshtein(key, name));
         match nearest.filter(|name| strsim::jaro(key, name) > 0.75) {
             Some(name) => bail!("unknown setting `{key}`. Did you mean `{name}`?"),

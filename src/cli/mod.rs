@@ -6,6 +6,7 @@ mod clean;
 mod config;
 mod conversation;
 mod demo;
+mod doctor;
 mod flags;
 mod merge;
 mod models;
@@ -31,6 +32,7 @@ use anyhow::Result;
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use crate::host::boundary::bridge;
 use crate::host::reaper;
 use crate::run::action::Action;
 use session::Session;
@@ -112,6 +114,8 @@ enum Command {
     Runs,
     /// Remove scratch copies and the trees of finished runs. Their work stays on their branches
     Clean(clean::Arguments),
+    /// Check Git, the engines, containment, the test runner and the disk, and say how to mend each problem
+    Doctor,
     /// List the models that have a price and an effort ladder
     Models(models::Arguments),
     /// Watch the runner refuse a false pass, offline, with a scripted engine
@@ -121,12 +125,8 @@ enum Command {
 pub fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
     let outcome = match arguments.get(1).and_then(|word| word.to_str()) {
-        Some(reaper::SUBCOMMAND) => {
-            return ExitCode::from(reaper::main(&arguments[2..]).unwrap_or_else(|error| {
-                terminal::error(&error.into());
-                127
-            }));
-        }
+        Some(reaper::SUBCOMMAND) => return exit_as(reaper::main(&arguments[2..])),
+        Some(bridge::SUBCOMMAND) => return exit_as(bridge::main(&arguments[2..])),
         Some(demo::engine::SUBCOMMAND) => demo::engine::main(),
         _ => dispatch(arguments),
     };
@@ -134,6 +134,11 @@ pub fn main() -> ExitCode {
         terminal::error(&error);
         ExitCode::from(STOPPED)
     })
+}
+
+/// For a copy of this program that stands in front of another, and passes its exit code on.
+fn exit_as(outcome: std::io::Result<u8>) -> ExitCode {
+    ExitCode::from(outcome.inspect_err(|error| terminal::note(&error.to_string())).unwrap_or(127))
 }
 
 fn dispatch(arguments: Vec<OsString>) -> Result<ExitCode> {
@@ -166,6 +171,7 @@ fn execute(common: &Common, command: Command) -> Result<ExitCode> {
         Command::Models(arguments) => models::main(common, &arguments),
         Command::Cancel => cancel::main(common),
         Command::Merge => merge::main(common),
+        Command::Doctor => doctor::main(common),
         Command::Runs => runs::main(common),
         Command::Demo => demo::main(common),
     }

@@ -1,10 +1,13 @@
 //! The settings that a flag or a key in `.autocode/config.toml` can give, under the same name.
 
-use anyhow::{Result, bail, ensure};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, ValueEnum};
 use serde::Deserialize;
 
 use crate::engine;
+use crate::host::boundary::hosts::Host;
 use crate::run::budget::Bound;
 use crate::run::ids::Role;
 use crate::run::settings::{Engine, Route, Settings};
@@ -91,6 +94,19 @@ pub struct Options {
     /// A variable that checks may see although it looks like a credential (repeatable)
     #[arg(long, value_name = "NAME")]
     pass_env: Vec<String>,
+    /// A file or folder that agents and checks may read (repeatable)
+    #[arg(long, value_name = "PATH")]
+    allow_read: Vec<PathBuf>,
+    /// A file or folder outside the project that agents and checks may write to (repeatable)
+    #[arg(long, value_name = "PATH")]
+    allow_write: Vec<PathBuf>,
+    /// A host that agents may reach, such as pypi.org, *.example.com or localhost:5432 (repeatable)
+    #[arg(long, value_name = "HOST")]
+    allow_host: Vec<String>,
+    /// Run agents and checks with no boundary at all. Never a key of the config file
+    #[arg(long)]
+    #[serde(skip)]
+    pub allow_uncontained_tools: bool,
     /// Plan reviews before the run pauses. For every limit, 0 is none [default: 2]
     #[arg(long, value_name = "N")]
     planning_review_call_limit: Option<u32>,
@@ -134,7 +150,8 @@ pub struct Options {
 
 impl Options {
     /// Lays these options over `settings`. What is said of every role overrides what a lower layer said of one.
-    pub fn apply(self, settings: &mut Settings) -> Result<()> {
+    /// A relative path is taken from `base`.
+    pub fn apply(self, settings: &mut Settings, base: &Path) -> Result<()> {
         let every = match (self.engine, self.engine_command) {
             (Some(_), Some(_)) => bail!("Give engine or engine-command, not both."),
             (program, command) => program.map(Engine::from).or(command.map(Engine::Command)),
@@ -172,6 +189,21 @@ impl Options {
             ensure!((0.0..=1e10).contains(&limit), "{} must be a number from 0 to 10^10.", bound.terms().flag);
             settings.limits.insert(bound, limit);
         }
+        for host in &self.allow_host {
+            ensure!(
+                Host::parse(host).is_some(),
+                "allow-host: {host:?} is not a host. Write it as NAME, *.NAME or NAME:PORT."
+            );
+        }
+        let located = |paths: Vec<PathBuf>| paths.iter().map(|path| locate(path, base)).collect::<Result<Vec<_>>>();
+        for (list, given) in [
+            (&mut settings.allow_read, located(self.allow_read)?),
+            (&mut settings.allow_write, located(self.allow_write)?),
+            (&mut settings.allow_hosts, self.allow_host),
+        ] {
+            list.retain(|old| !given.contains(old));
+            list.extend(given);
+        }
         settings.delegates_limits |= self.autoresolver_managed_limits;
         settings.effort_ladder = self.effort_ladder.or(settings.effort_ladder.take());
         settings.builder_strong_model = self.builder_strong_model.or(settings.builder_strong_model.take());
@@ -185,6 +217,24 @@ impl Options {
         }
         Ok(())
     }
+}
+
+fn locate(path: &Path, base: &Path) -> Result<String> {
+    let in_home = path.strip_prefix("~").ok().zip(std::env::home_dir()).map(|(below, home)| home.join(below));
+    let whole = in_home.unwrap_or_else(|| base.join(path));
+    let real = whole.canonicalize().with_context(|| format!("cannot allow {}; make it first", whole.display()))?;
+    // A link stays as it was named, since that is the name which a launch will use.
+    let named = if whole.iter().any(|part| part == "..") { real } else { whole.components().collect() };
+    named.into_os_string().into_string().ok().with_context(|| format!("{} is not UTF-8", path.display()))
+}
+
+/// No flag opens the project itself to a write: its tree is the Builder's alone, and the rest is Git's or the runner's.
+pub fn check_allowances(settings: &Settings, project: &Path) -> Result<()> {
+    for path in &settings.allow_write {
+        let is_inside = Path::new(path).canonicalize().is_ok_and(|real| real.starts_with(project));
+        ensure!(!is_inside, "allow-write: {path} is in the project. Let the plan name it, or use --grant-path.");
+    }
+    Ok(())
 }
 
 /// Gives each role an engine that is installed, or says which is missing.

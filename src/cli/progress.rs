@@ -11,7 +11,7 @@ use crate::actors::root::Audience;
 use crate::run::action::Approval;
 use crate::run::budget::{Bound, Budget, Extension};
 use crate::run::event::{Event, PauseAsk, Step};
-use crate::run::ids::Role;
+use crate::run::ids::{Role, list};
 use crate::run::pause::some_of;
 use crate::run::receipt::Receipt;
 use crate::run::recovery::Delay;
@@ -120,6 +120,10 @@ impl Follower<State> for Progress {
             Event::Climbed { role, route } => {
                 self.say(Role::Resolver, format!("moved the {role} to {}", line(&route.to_string(), WIDTH)))
             }
+            Event::Denied(denials) => self.say(
+                Role::Resolver,
+                format!("{} {}", styled(NOTICE, "the boundary refused"), line(&list(denials), WIDTH)),
+            ),
             Event::Diagnosed(found) => self.say(Role::Resolver, line(&found.diagnosis, WIDTH)),
             Event::Drafted(_) => self.say(role(), format!("drafted plan {}", state.plan_token())),
             Event::PlanReviewed(review) => {

@@ -67,7 +67,8 @@ impl Arguments {
     /// The decisions among the flags, and the resume itself: the run's saved settings with the flags over them.
     pub fn into_actions(self, state: &State) -> Result<(Vec<Action>, Resume)> {
         let mut settings = state.settings.clone();
-        self.options.apply(&mut settings)?;
+        let uncontained = self.options.allow_uncontained_tools.then_some(Action::AllowUncontained);
+        self.options.apply(&mut settings, &std::env::current_dir()?)?;
         if settings.routes != state.settings.routes {
             settle_engines(&mut settings)?;
         }
@@ -80,6 +81,7 @@ impl Arguments {
         };
         let request = self.resolver_request.zip(self.resolver_token);
         let decisions = [
+            uncontained,
             request.map(|(request, token)| Action::Respond { request, token, response }),
             self.abandon_stage.map(|id| Action::Abandon(AttemptId(id))),
             self.accept_completion.then_some(Action::AcceptCompletion),

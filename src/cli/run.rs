@@ -5,15 +5,16 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use serde_json::json;
 
 use super::options::Options;
 use super::session::{self, Session};
 use super::{Common, config, terminal, view};
-use crate::host::{files, sandbox};
+use crate::host::{boundary, files};
 use crate::proof::suite;
+use crate::run::action::Action;
 use crate::run::event::Start;
 use crate::run::settings::Settings;
 use crate::run::state::State;
@@ -52,12 +53,21 @@ pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
     ensure!(!request.is_empty(), "The task is empty. Say what you want done: autocode run 'Fix ...'");
     let repository = session::project(common)?;
     repository.head()?;
+    let is_uncontained = arguments.options.allow_uncontained_tools;
     let settings = config::settings(&repository.root, arguments.options)?;
     if arguments.dry_run {
-        return preview(common, &repository, &request, &settings, arguments.in_place);
+        return preview(common, &repository, &request, &settings, arguments.in_place, is_uncontained);
+    }
+    if !is_uncontained && let Err(obstacle) = boundary::backend() {
+        bail!(
+            "Agents cannot be contained, so nothing was started: {obstacle}\nTo run with no boundary at all, add --allow-uncontained-tools."
+        );
     }
     let home = repository.home()?;
-    let (session, journal) = begin(common, repository, home, request, arguments.in_place, settings)?;
+    let (session, mut journal) = begin(common, repository, home, request, arguments.in_place, settings)?;
+    if is_uncontained {
+        session.act(&mut journal, Action::AllowUncontained)?;
+    }
     session.carry_on(journal)
 }
 
@@ -86,13 +96,9 @@ pub fn begin(
         if in_place {
             session.claim_checkout()?;
         }
-        let obstacle = sandbox::obstacle();
-        if let Some(obstacle) = &obstacle {
-            terminal::warn(&format!("{obstacle}, so scratch copies will not be at the project's own path."));
-        }
         let (head, base) = Workspace::capture(&session.repository, &home, &run_id)?;
-        let (command, sandboxed) = (common.typed.clone(), obstacle.is_none());
-        let start = Start { run_id, request, command, head, base, in_place, home, sandboxed, settings };
+        let command = common.typed.clone();
+        let start = Start { run_id, request, command, head, base, in_place, home, settings };
         terminal::note(&view::opening(&start));
         let journal = Journal::create(lock, start.clone(), session.derived(&start))?;
         anyhow::Ok((session, journal))
@@ -106,10 +112,11 @@ fn preview(
     request: &str,
     settings: &Settings,
     in_place: bool,
+    is_uncontained: bool,
 ) -> Result<ExitCode> {
-    let virtualenv = [".venv", "venv"].map(Path::new).into_iter().find(|path| repository.root.join(path).is_dir());
-    let suite = settings.test_command.clone().or_else(|| suite::detect(&repository.root, virtualenv));
-    let obstacle = sandbox::obstacle();
+    let suite = settings.test_command.clone().or_else(|| suite::of_checkout(&repository.root));
+    let obstacle =
+        if is_uncontained { Some("none (--allow-uncontained-tools)".to_owned()) } else { boundary::backend().err() };
     if common.json {
         terminal::json(&json!({
             "dry_run": true, "project": repository.root.to_string_lossy(), "request": request, "in_place": in_place,

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
 
+use super::options::check_allowances;
 use super::progress::Progress;
 use super::{Common, STOPPED, conversation, terminal, view};
 use crate::actors::root;
@@ -134,6 +135,7 @@ impl Session {
         decisions: Vec<Action>,
         resume: Option<Resume>,
     ) -> Result<ExitCode> {
+        resume.iter().try_for_each(|resume| check_allowances(&resume.settings, &self.repository.root))?;
         let leaves_paused = |action: &Action| matches!(action, Action::Respond { response: Response::LeavePaused, .. });
         let only_saves = decisions.iter().any(leaves_paused) || (resume.is_none() && !decisions.is_empty());
         for action in decisions {
@@ -189,7 +191,7 @@ impl Session {
         if state.start.in_place {
             self.claim_checkout()?;
         }
-        let farm = Farm::new(&self.repository, &self.run_dir, &state.start, &state.settings);
+        let farm = Farm::new(&self.repository, &self.run_dir, state);
         let progress = Progress::new();
         journal.follow(Box::new(progress.clone()));
         let asks = self.common.pause_after_stage.then_some(Input::PauseAsked(PauseAsk::AfterStage));

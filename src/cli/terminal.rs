@@ -7,6 +7,8 @@ use anstyle::{AnsiColor, Style};
 use anyhow::Result;
 use serde::Serialize;
 
+use crate::host::redaction::{self, redact};
+
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
 pub const GOOD: Style = AnsiColor::Green.on_default();
@@ -28,7 +30,7 @@ pub fn print(text: &str) {
 }
 
 pub fn json(value: &impl Serialize) -> Result<()> {
-    writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?).ok();
+    writeln!(io::stdout(), "{}", redaction::json(value)?).ok();
     Ok(())
 }
 
@@ -57,15 +59,16 @@ pub fn styled(style: Style, text: impl Display) -> String {
     format!("{style}{text}{style:#}")
 }
 
-/// Text that is not ours, without anything that could steer the terminal or reorder what it shows.
+/// Text that is not ours, without its secrets, or anything that could steer the terminal or reorder what it shows.
 pub fn plain(text: &str) -> String {
     let steers =
         |c: char| (c.is_control() && c != '\n') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.replace("\r\n", "\n").replace('\t', "    ").replace(steers, "\u{fffd}")
+    redact(text).replace("\r\n", "\n").replace('\t', "    ").replace(steers, "\u{fffd}")
 }
 
 /// The start of such a text, on one line.
 pub fn line(text: &str, width: usize) -> String {
+    let text = redact(&text[..text.floor_char_boundary(8 << 10)]);
     let words = plain(&text.split_whitespace().take(width).collect::<Vec<_>>().join(" "));
     match words.char_indices().nth(width) {
         Some((end, _)) => format!("{}…", &words[..end]),

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use super::enclosure::Needs;
 use crate::run::usage::{EngineError, Usage};
 
 /// One attempt, as an adapter needs to know it.
@@ -19,6 +20,8 @@ pub struct Request<'a> {
     /// In the strict form that OpenAI's structured output takes.
     pub report_schema: &'a Value,
     pub handoff: &'a Value,
+    /// Whether it runs inside our boundary, where a sandbox of its own cannot start.
+    pub is_contained: bool,
     /// An empty folder for this launch, which the program sees at the same path.
     pub files: &'a Path,
 }
@@ -60,6 +63,15 @@ pub enum Event {
 /// One agent program. A value serves one attempt, and keeps whatever it needs between lines.
 pub trait Adapter {
     fn invocation(&self, request: &Request) -> io::Result<Invocation>;
+
+    /// What it cannot work without, inside a boundary.
+    fn needs(&self) -> Needs {
+        Needs::default()
+    }
+
+    fn is_signed_in(&self) -> bool {
+        true
+    }
 
     /// Reads one line of stdout. A line that means nothing to the adapter gives no event.
     fn decode(&mut self, line: &str) -> Vec<Event>;

@@ -1,5 +1,6 @@
 //! Runs one attempt's engine, or reads back what it wrote before a crash.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
@@ -41,6 +42,14 @@ pub trait Timekeeper {
     fn stall(&self) -> Option<Stall>;
 }
 
+/// Where an engine runs, and what it is given there.
+pub struct Berth<'a> {
+    pub site: &'a Site,
+    /// The start of its command line.
+    pub prefix: Vec<OsString>,
+    pub env: Environment,
+}
+
 /// What came of it.
 pub struct Session {
     pub ending: Ending,
@@ -49,6 +58,8 @@ pub struct Session {
     pub tools: Vec<ToolRun>,
     pub duration: Duration,
     pub exit_code: Option<i32>,
+    /// The end of its stderr.
+    pub complaints: String,
 }
 
 impl Attempt {
@@ -59,6 +70,10 @@ impl Attempt {
     /// The reaper makes this file as it launches the engine, and keeps it locked until every descendant is gone.
     fn output(&self) -> PathBuf {
         self.folder.join("stdout.jsonl")
+    }
+
+    pub fn output_sha256(&self) -> Option<String> {
+        self.output().is_file().then(|| files::sha256(&self.output()).ok())?
     }
 
     pub fn was_launched(&self) -> bool {
@@ -77,7 +92,15 @@ impl Attempt {
         let known = self.output().is_file().then(|| self.read_back().ok()).flatten();
         let (usage, model, duration) =
             known.map(|known| (known.usage, known.model, known.duration)).unwrap_or_default();
-        Session { ending: Ending::Interrupted, usage, model, tools: Vec::new(), duration, exit_code: None }
+        Session {
+            ending: Ending::Interrupted,
+            usage,
+            model,
+            tools: Vec::new(),
+            duration,
+            exit_code: None,
+            complaints: String::new(),
+        }
     }
 
     fn read_back(&self) -> Result<Session> {
@@ -105,8 +128,7 @@ impl Attempt {
     pub fn run(
         &self,
         request: &Request,
-        site: &Site,
-        mut env: Environment,
+        Berth { site, prefix, mut env }: Berth,
         timekeeper: &dyn Timekeeper,
         leash: &Leash,
     ) -> Result<Session> {
@@ -116,7 +138,7 @@ impl Attempt {
         files::replace(&self.folder.join("prompt.md"), request.prompt)?;
         files::replace(&stdin, invocation.stdin)?;
         invocation.env.into_iter().for_each(|(name, value)| env.set(name, value));
-        let argv = [invocation.program.into()].into_iter().chain(invocation.args).collect();
+        let argv = prefix.into_iter().chain([invocation.program.into()]).chain(invocation.args).collect();
         let capture = Some(output.as_path());
         let launch = process::Launch { argv, site, env, stdin: &stdin, capture, limit: None, one_stream: false, leash };
 

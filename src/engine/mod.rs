@@ -6,6 +6,7 @@ mod claude;
 mod codex;
 mod codex_log;
 mod command;
+pub mod enclosure;
 pub mod examples;
 mod failure;
 mod opencode;
@@ -19,6 +20,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::run::settings::Engine;
 use adapter::Adapter;
+use enclosure::Needs;
 
 const INSTALL: &str = "Install one (npm install -g @openai/codex, @anthropic-ai/claude-code or opencode-ai), or name \
                        any program with --engine-command CMD.";
@@ -34,6 +36,25 @@ pub fn choose(named: Option<&Engine>) -> Result<Engine> {
         None => (Engine::PROGRAMS.into_iter().find(is_installed))
             .with_context(|| format!("No engine is installed.\n{INSTALL} `autocode demo` needs none.")),
     }
+}
+
+pub fn package(engine: &Engine) -> &'static str {
+    match engine {
+        Engine::Codex => "@openai/codex",
+        Engine::Claude => "@anthropic-ai/claude-code",
+        Engine::Opencode | Engine::Command(_) => "opencode-ai",
+    }
+}
+
+/// Whether it has a credential that it could use inside a boundary. No service is asked whether that still works.
+pub fn is_signed_in(engine: &Engine) -> bool {
+    adapter_for(engine).is_signed_in()
+}
+
+fn needs(engine: &Engine) -> Needs {
+    let mut needs = adapter_for(engine).needs();
+    needs.programs.extend(which::which(engine.name()).ok().filter(|_| !matches!(engine, Engine::Command(_))));
+    needs
 }
 
 fn adapter_for(engine: &Engine) -> Box<dyn Adapter> {

@@ -26,6 +26,8 @@ pub fn render(launch: &Launch, handoff: &Value, schema: &Value, examples: &[Exam
         role => launch.role.to_string(),
         job => if launch.is_repair { "repair" } else { launch.role.key() },
         recovery => Serde(&handoff["recovery"]),
+        contained => Serde(&handoff["contained"]),
+        denied => Serde(&handoff["denied"]),
         examples => Serde(examples),
         handoff => handoff.to_string(),
         schema => schema.to_string(),

@@ -7,6 +7,7 @@ use super::adapter::{Adapter, Event};
 use super::attempt::Session;
 use crate::host::files::Tail;
 use crate::host::process::Stream;
+use crate::host::redaction;
 use crate::run::citation::ToolRun;
 use crate::run::input::Ending;
 use crate::run::usage::{EngineError, ErrorKind, Usage};
@@ -75,7 +76,15 @@ impl<'a> Transcript<'a> {
 
     pub fn into_session(self, ending: Ending, duration: Duration, exit_code: Option<i32>) -> Session {
         let tools = self.tools.into_iter().filter(|(_, _, ended)| *ended).map(|(_, tool, _)| tool).collect();
-        Session { ending, usage: self.usage, model: self.model, tools, duration, exit_code }
+        Session {
+            ending,
+            usage: self.usage,
+            model: self.model,
+            tools,
+            duration,
+            exit_code,
+            complaints: self.complaints.excerpt(),
+        }
     }
 
     fn end_line(&mut self, stream: Stream) {
@@ -99,7 +108,14 @@ impl<'a> Transcript<'a> {
         self.lines[stream as usize] = line;
     }
 
-    fn note(&mut self, event: Event) {
+    fn note(&mut self, mut event: Event) {
+        match &mut event {
+            Event::Report(text) | Event::ToolStart { command: text, .. } => *text = redaction::known(text).into_owned(),
+            Event::Text(text) | Event::Error(EngineError { message: text, .. }) => {
+                *text = redaction::redact(&text[..text.floor_char_boundary(MAX_COMMAND)]);
+            }
+            _ => {}
+        }
         (self.watcher)(&event);
         match event {
             Event::Usage(usage) => self.usage.update(usage),

@@ -7,9 +7,10 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::Farm;
+use crate::host::boundary;
 use crate::host::files::{self, Tail};
 use crate::host::leash::Leash;
-use crate::host::process::{Flow, Launch};
+use crate::host::process::{Flow, Launch, Site};
 use crate::run::budget::Bound;
 use crate::run::receipt::Receipt;
 use crate::source::dependencies::Dependencies;
@@ -29,15 +30,23 @@ impl Farm {
         log: &str,
         leash: &Leash,
     ) -> Result<Receipt> {
-        let (site, path) = (self.site(tree)?, self.run_dir.join(log));
-        let script = match site.boundary {
-            Some(_) => command.to_owned(),
-            None => redirect(command, &[&self.repository.root, &self.workspace.tree.dir], &tree.dir),
-        };
+        self.execute_at(&self.site(tree, with)?, with, command, log, leash)
+    }
+
+    pub fn execute_at(
+        &self,
+        site: &Site,
+        with: &Dependencies,
+        command: &str,
+        log: &str,
+        leash: &Leash,
+    ) -> Result<Receipt> {
+        let path = self.run_dir.join(log);
+        let script = redirect(command, &[&self.repository.root, &self.workspace.tree.dir], &site.dir);
         let launch = Launch {
             argv: ["/bin/sh", "-c", &script].map(Into::into).into(),
-            env: self.check_environment(&site, with),
-            site: &site,
+            env: self.check_environment(site, with),
+            site,
             stdin: Path::new("/dev/null"),
             capture: None,
             limit: self.settings.duration(Bound::CheckSeconds),
@@ -62,19 +71,26 @@ impl Farm {
         };
         let (exit, log_sha256) =
             run().with_context(|| format!("cannot run a check with its log in {}", path.display()))?;
+        let (tail, has_failed) = (tail.excerpt(), exit.code != Some(0));
+        // A check can print what it likes, so the probe decides whether the boundary is at fault.
+        if has_failed && boundary::complaint(&tail).is_some() {
+            self.conform(leash)?;
+        }
         Ok(Receipt {
+            denials: if has_failed { self.denials(site, &tail) } else { Vec::new() },
+            tool_containment: self.backend(),
             command: command.to_owned(),
             exit_code: exit.code,
             timed_out: exit.timed_out,
             duration_ms: exit.duration.as_millis().try_into()?,
             log: log.to_owned(),
             log_sha256,
-            tail: tail.excerpt(),
+            tail,
         })
     }
 }
 
-/// With no mount to do it, makes a command that names the project by its absolute path run against the copy.
+/// Makes a command that names the project by its absolute path run against the copy.
 fn redirect(command: &str, originals: &[&Path], copy: &Path) -> String {
     originals.iter().filter_map(|original| original.to_str()).fold(command.to_owned(), |command, original| {
         let mut parts = command.split(original);

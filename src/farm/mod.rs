@@ -2,25 +2,26 @@
 
 mod check;
 mod setup;
+mod site;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::Result;
 
+use crate::host::boundary::policy::Network;
 use crate::host::environment::Environment;
 use crate::host::files;
 use crate::host::process::Site;
-use crate::run::event::Start;
-use crate::run::ids::{Revision, digest};
+use crate::run::ids::{Revision, TreeId, digest};
 use crate::run::pause::Pause;
 use crate::run::receipt::Receipt;
 use crate::run::settings::Settings;
+use crate::run::state::State;
 use crate::source::dependencies::Dependencies;
 use crate::source::pool::{self, Slot};
 use crate::source::repository::Repository;
-use crate::source::tree::Tree;
 use crate::source::workspace::Workspace;
 
 /// A revision's dependencies, or the receipt of the `setup-command` that failed to make them.
@@ -31,20 +32,25 @@ pub struct Farm {
     pub workspace: Workspace,
     pub run_dir: PathBuf,
     home: PathBuf,
-    sandboxed: bool,
+    base: TreeId,
+    is_uncontained: bool,
+    ground: OnceLock<site::Ground>,
     in_place: bool,
     settings: Settings,
     provisions: Mutex<HashMap<String, Provision>>,
 }
 
 impl Farm {
-    pub fn new(repository: &Repository, run_dir: &Path, start: &Start, settings: &Settings) -> Farm {
+    pub fn new(repository: &Repository, run_dir: &Path, state: &State) -> Farm {
+        let State { start, settings, .. } = state;
         Farm {
             repository: repository.clone(),
             workspace: Workspace::of(repository, start),
             run_dir: run_dir.into(),
             home: start.home.clone().into(),
-            sandboxed: start.sandboxed,
+            base: start.base.tree.clone(),
+            is_uncontained: state.is_uncontained,
+            ground: OnceLock::new(),
             in_place: start.in_place,
             settings: settings.clone(),
             provisions: Mutex::default(),
@@ -55,15 +61,16 @@ impl Farm {
         pool::lease(&self.repository, &self.home, revision, dependencies)
     }
 
-    pub fn site(&self, tree: &Tree) -> Result<Site> {
-        tree.site(self.sandboxed.then_some(&self.home), &self.workspace.tree.dir)
-    }
-
     /// The user's environment, with the project's virtualenv active.
     pub fn environment(&self, site: &Site, dependencies: &Dependencies) -> Environment {
         let mut env = Environment::inherited();
         if let Some(virtualenv) = dependencies.virtualenv() {
             env.activate(&site.dir.join(virtualenv));
+        }
+        if site.boundary.as_ref().is_some_and(|policy| policy.network == Network::Loopback) {
+            // Otherwise each would first spend its retries on a network that is not there.
+            env.set("CARGO_NET_OFFLINE", "true");
+            env.set("UV_NO_SYNC", "1");
         }
         env
     }
@@ -87,6 +94,11 @@ impl Farm {
         files::make_folder(&self.run_dir.join(kind))?;
         let mut logs = (1..).map(|number| format!("{kind}/{number:03}.log"));
         Ok(logs.find(|log| !self.run_dir.join(log).exists()).unwrap_or_default())
+    }
+
+    /// The pause that work which failed in this way calls for.
+    pub fn pause_for(&self, error: anyhow::Error) -> Pause {
+        error.downcast().unwrap_or_else(|error| self.lack_of_room().unwrap_or(Pause::Fault(format!("{error:#}"))))
     }
 
     /// The pause for a disk that is nearly full, if one is.

@@ -37,7 +37,7 @@ impl Farm {
                 Ok(new.insert(provision).clone())
             }
         };
-        let key = digest(&(command, manifests), 12);
+        let key = digest(&(command, manifests, &self.settings.allow_read), 12);
         let provision = provide(key.clone())?;
         let is_of_this_revision =
             fs::read(self.workspace.depots().join(key).join(READY)).is_ok_and(|of| of == revision.tree.0.as_bytes());
@@ -50,13 +50,15 @@ impl Farm {
     }
 
     fn make(&self, revision: &Revision, command: Option<&str>, key: &str, leash: &Leash) -> Result<Provision> {
-        let from_checkout = || Dependencies::of_checkout(&self.repository, self.workspace.place());
+        let from_checkout =
+            || Dependencies::of_checkout(&self.repository, self.workspace.place(), &self.settings.allow_read);
         // An in-place Builder can write to the checkout, so checks get a copy that was made before it ran.
         if command.is_none() && !self.in_place {
             return Ok(Ok(Arc::new(from_checkout()?)));
         }
         let place = self.workspace.depots().join(key);
         let (tree, ready) = (Tree::within(&self.repository, place.clone()), place.join(READY));
+        let caches = place.join("caches");
         if !ready.exists() {
             let given = from_checkout()?;
             if command.is_none() && given.entries.is_empty() {
@@ -66,15 +68,17 @@ impl Farm {
             }
             if let Some(command) = command {
                 let log = self.fresh_log("setup")?;
-                let receipt = self.execute(&tree, &given, command, &log, leash)?;
+                let mut site = self.site(&tree, &given)?;
+                self.open_for_setup(&mut site, &tree, &caches)?;
+                let receipt = self.execute_at(&site, &given, command, &log, leash)?;
                 if !receipt.passed() {
                     return Ok(Err(receipt));
                 }
             }
             files::replace(&ready, &revision.tree.0)?;
         }
-        let none = Dependencies { root: tree.dir.clone(), entries: Vec::new() };
-        Ok(Ok(Arc::new(if tree.dir.exists() { Dependencies::left_in(&tree)? } else { none })))
+        let made = if tree.dir.exists() { Dependencies::left_in(&tree)? } else { Dependencies::none(&tree.dir) };
+        Ok(Ok(Arc::new(Dependencies { caches: Some(caches), ..made })))
     }
 
     /// Drops what earlier set-ups made, so that what a person has installed since is seen.

@@ -34,9 +34,23 @@ impl Environment {
         Environment(env::vars_os().filter(|(name, _)| !GIT_LOCATIONS.iter().any(|git| name == git)).collect())
     }
 
-    pub fn without_credentials(mut self, except: &[String]) -> Self {
-        self.0.retain(|name, value| except.iter().any(|kept| name == kept.as_str()) || !is_credential(name, value));
+    /// A name in `except` may hold one `*`.
+    pub fn without_credentials(mut self, except: &[impl AsRef<str>]) -> Self {
+        let is_named = |name: &str, pattern: &str| match pattern.split_once('*') {
+            Some((start, end)) => name.starts_with(start) && name.ends_with(end),
+            None => name == pattern,
+        };
+        let is_kept = |name: &OsStr| except.iter().any(|pattern| is_named(&name.to_string_lossy(), pattern.as_ref()));
+        self.0.retain(|name, value| is_kept(name) || !is_credential(name, value));
         self
+    }
+
+    /// The values of its credentials. Of a URL, that is the password.
+    pub(super) fn secrets(self) -> impl Iterator<Item = String> {
+        let values = self.0.into_iter().filter(|(name, value)| is_credential(name, value));
+        values
+            .filter_map(|(_, value)| value.into_string().ok())
+            .map(|value| password_in(&value).map_or(value.clone(), Into::into))
     }
 
     pub fn set(&mut self, name: &str, value: impl Into<OsString>) {
@@ -67,17 +81,23 @@ impl Environment {
     }
 }
 
+impl<'a> FromIterator<(&'a str, &'a str)> for Environment {
+    fn from_iter<T: IntoIterator<Item = (&'a str, &'a str)>>(pairs: T) -> Self {
+        Environment(pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
+    }
+}
+
 fn is_credential(name: &OsStr, value: &OsStr) -> bool {
     let name = name.to_string_lossy().to_uppercase();
     // Git's `GIT_CONFIG_KEY_0` names a setting, and Git refuses to run if it goes missing.
     let is_secret = |word: &str| SECRET_WORDS.contains(&word) || SECRET_ENDINGS.iter().any(|end| word.ends_with(end));
-    !name.starts_with("GIT_CONFIG_KEY_") && name.split('_').any(is_secret) || has_password(&value.to_string_lossy())
+    !name.starts_with("GIT_CONFIG_KEY_") && name.split('_').any(is_secret)
+        || password_in(&value.to_string_lossy()).is_some()
 }
 
-/// Whether the value is a URL of the form `scheme://user:password@host`.
-fn has_password(value: &str) -> bool {
-    let authority = value.split_once("://").and_then(|(_, rest)| rest.split('/').next());
-    authority.and_then(|authority| authority.rsplit_once('@')).is_some_and(|(user, _)| user.contains(':'))
+/// Of a URL of the form `scheme://user:password@host`.
+fn password_in(value: &str) -> Option<&str> {
+    Some(value.split_once("://")?.1.split('/').next()?.rsplit_once('@')?.0.split_once(':')?.1)
 }
 
 /// One of the XDG base folders: the variable's value, or its usual place below the home folder.

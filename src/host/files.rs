@@ -8,6 +8,8 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 
+use super::redaction::redact;
+
 /// A reader sees the old content or the new, never a part. Each file has one writer at a time.
 pub fn replace(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     let draft = path.with_added_extension(format!("{}.tmp", std::process::id()));
@@ -42,11 +44,15 @@ fn open_up(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// The free MiB on the disk that holds `path`, if that is under 256 MiB and under a twentieth of the disk.
-pub fn scarce_room(path: &Path) -> Option<u64> {
+/// The free and the total bytes of the disk that holds `path`.
+pub fn room(path: &Path) -> Option<(u64, u64)> {
     let disk = nix::sys::statvfs::statvfs(path).ok()?;
-    let [free, total] = [disk.blocks_available(), disk.blocks()].map(|blocks| blocks * disk.fragment_size());
-    (free < (total / 20).min(256 << 20)).then_some(free >> 20)
+    Some((disk.blocks_available() * disk.fragment_size(), disk.blocks() * disk.fragment_size()))
+}
+
+/// The free MiB there, if that is under 256 MiB and under a twentieth of the disk.
+pub fn scarce_room(path: &Path) -> Option<u64> {
+    room(path).filter(|(free, total)| *free < (total / 20).min(256 << 20)).map(|(free, _)| free >> 20)
 }
 
 /// The latest status change at `path` or within `depth` levels of it. Any write moves it, and nothing sets it back.
@@ -58,6 +64,19 @@ pub fn last_change(path: &Path, depth: usize) -> Option<(i64, i64)> {
         last_change(&entry.path(), if is_folder { depth - 1 } else { 0 })
     });
     below.fold(own, Option::max)
+}
+
+/// Whether the files at and below `path` hold at most this many bytes. It stops counting once they do not.
+pub fn fits(path: &Path, mut bytes: u64) -> bool {
+    let mut unvisited = vec![path.to_owned()];
+    while let Some(path) = unvisited.pop() {
+        let Ok(found) = fs::symlink_metadata(&path) else { continue };
+        let Some(left) = bytes.checked_sub(found.len()) else { return false };
+        bytes = left;
+        let entries = found.is_dir().then(|| fs::read_dir(&path).ok()).flatten().into_iter().flatten().flatten();
+        unvisited.extend(entries.map(|entry| entry.path()));
+    }
+    true
 }
 
 pub fn sha256(path: &Path) -> io::Result<String> {
@@ -95,8 +114,9 @@ impl Tail {
 
     /// Its last lines, as many as fit in a message.
     pub fn excerpt(&self) -> String {
-        let text = String::from_utf8_lossy(&self.bytes[self.bytes.len().saturating_sub(2000)..]);
-        let lines: Vec<_> = text.trim().lines().collect();
+        // Cut after its secrets are out, or the cut would leave half of one that nothing knows again.
+        let text = redact(&String::from_utf8_lossy(&self.bytes[self.bytes.len().saturating_sub(16 << 10)..]));
+        let lines: Vec<_> = text[text.ceil_char_boundary(text.len().saturating_sub(2000))..].trim().lines().collect();
         lines[lines.len().saturating_sub(25)..].join("\n")
     }
 }

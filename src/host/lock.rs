@@ -5,14 +5,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use nix::errno::Errno;
-use nix::fcntl::{FcntlArg, fcntl};
-use nix::libc;
 
 const BRIEFLY: Duration = Duration::from_secs(5);
 
-/// Unlike `flock`, an open-file-description lock can be tested without being taken, so that a look at a run
-/// never turns a writer away.
 pub struct Lock {
     _file: File,
 }
@@ -21,15 +16,12 @@ impl Lock {
     /// `None` if someone else holds it.
     pub fn try_take(path: &Path) -> Result<Option<Lock>> {
         let file = open(path)?;
-        match fcntl(&file, FcntlArg::F_OFD_SETLK(&whole_file())) {
-            Err(Errno::EAGAIN | Errno::EACCES) => Ok(None),
-            taken => taken.map(|_| Some(Lock { _file: file })).with_context(|| cannot_lock(path)),
-        }
+        Ok(kernel::try_take(&file).with_context(|| cannot_lock(path))?.then_some(Lock { _file: file }))
     }
 
     pub fn wait(path: &Path) -> Result<Lock> {
         let file = open(path)?;
-        fcntl(&file, FcntlArg::F_OFD_SETLKW(&whole_file())).with_context(|| cannot_lock(path))?;
+        kernel::wait(&file).with_context(|| cannot_lock(path))?;
         Ok(Lock { _file: file })
     }
 
@@ -45,9 +37,7 @@ impl Lock {
     }
 
     pub fn is_held(path: &Path) -> bool {
-        let mut holder = whole_file();
-        File::open(path).is_ok_and(|file| fcntl(&file, FcntlArg::F_OFD_GETLK(&mut holder)).is_ok())
-            && i32::from(holder.l_type) != libc::F_UNLCK
+        File::open(path).is_ok_and(|file| kernel::is_held(&file))
     }
 }
 
@@ -59,6 +49,53 @@ fn cannot_lock(path: &Path) -> String {
     format!("cannot lock {}", path.display())
 }
 
-fn whole_file() -> libc::flock {
-    libc::flock { l_type: libc::F_WRLCK as _, l_whence: libc::SEEK_SET as _, l_start: 0, l_len: 0, l_pid: 0 }
+/// Unlike `flock`, an open-file-description lock can be tested without being taken, so that a look at a run never
+/// turns a writer away.
+#[cfg(target_os = "linux")]
+mod kernel {
+    use std::fs::File;
+
+    use nix::errno::Errno;
+    use nix::fcntl::{FcntlArg, fcntl};
+    use nix::libc;
+
+    const WHOLE_FILE: libc::flock =
+        libc::flock { l_type: libc::F_WRLCK as _, l_whence: libc::SEEK_SET as _, l_start: 0, l_len: 0, l_pid: 0 };
+
+    pub fn try_take(file: &File) -> nix::Result<bool> {
+        match fcntl(file, FcntlArg::F_OFD_SETLK(&WHOLE_FILE)) {
+            Err(Errno::EAGAIN | Errno::EACCES) => Ok(false),
+            taken => taken.map(|_| true),
+        }
+    }
+
+    pub fn wait(file: &File) -> nix::Result<()> {
+        fcntl(file, FcntlArg::F_OFD_SETLKW(&WHOLE_FILE)).map(drop)
+    }
+
+    pub fn is_held(file: &File) -> bool {
+        let mut holder = WHOLE_FILE;
+        fcntl(file, FcntlArg::F_OFD_GETLK(&mut holder)).is_ok() && i32::from(holder.l_type) != libc::F_UNLCK
+    }
+}
+
+/// Not tested.
+#[cfg(not(target_os = "linux"))]
+mod kernel {
+    use std::fs::{File, TryLockError};
+
+    pub fn try_take(file: &File) -> std::io::Result<bool> {
+        match file.try_lock() {
+            Err(TryLockError::Error(error)) => Err(error),
+            taken => Ok(taken.is_ok()),
+        }
+    }
+
+    pub fn wait(file: &File) -> std::io::Result<()> {
+        file.lock()
+    }
+
+    pub fn is_held(file: &File) -> bool {
+        file.try_lock_shared().is_err()
+    }
 }

@@ -1,5 +1,6 @@
 //! The machine: processes, the sandbox, the environment and files.
 
+pub mod boundary;
 mod descendants;
 pub mod environment;
 pub mod faults;
@@ -8,5 +9,6 @@ pub mod leash;
 pub mod lock;
 pub mod process;
 pub mod reaper;
-pub mod sandbox;
+pub mod redaction;
+pub mod sign_in;
 pub mod signals;

@@ -12,11 +12,11 @@ use crossbeam_channel::{Sender, at, bounded, never, select};
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 
+use super::boundary::{self, policy::Policy};
 use super::descendants;
 use super::environment::Environment;
 use super::leash::Leash;
 use super::reaper::{self, Reaper};
-use super::sandbox::Boundary;
 
 /// How long stopped processes get to end and close their output, before the runner goes on without them.
 const LAST_WAIT: Duration = Duration::from_secs(3);
@@ -26,7 +26,8 @@ const LAST_WAIT: Duration = Duration::from_secs(3);
 pub struct Site {
     /// The working folder, as the process sees it.
     pub dir: PathBuf,
-    pub boundary: Option<Boundary>,
+    /// `None` only where a person has allowed that.
+    pub boundary: Option<Policy>,
     /// A file that stays locked until the last descendant of a launch is gone.
     pub guard: PathBuf,
 }
@@ -71,10 +72,9 @@ impl Launch<'_> {
         let started = Instant::now();
         let (lifeline, attached) = self.leash.attach()?;
         let mut command = reaper::command(&self.site.guard, self.stdin, self.capture);
-        match &self.site.boundary {
-            Some(boundary) => command.args(boundary.argv(&self.site.dir)).current_dir("/"),
-            None => command.current_dir(&self.site.dir),
-        };
+        command
+            .args(self.site.boundary.iter().flat_map(|policy| boundary::argv(policy, &self.site.dir)))
+            .current_dir(&self.site.dir);
         command.args(&self.argv).env_clear().envs(self.env.variables()).env("PWD", &self.site.dir).stdin(lifeline);
         let (sender, mut chunks) = bounded(4);
         let out = forward(Stream::Out, &sender)?;

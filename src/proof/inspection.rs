@@ -4,12 +4,16 @@ use anyhow::Result;
 
 use super::replay;
 use crate::farm::Farm;
+use crate::host::leash::Leash;
 use crate::run::event::Step;
 use crate::run::input::{Input, Inspection};
 use crate::run::state::State;
 
-pub fn run(farm: &Farm, state: &State) -> Result<Input> {
+pub fn run(farm: &Farm, state: &State, leash: &Leash) -> Result<Input> {
     let source = farm.workspace.observe(&state.source)?;
+    if state.uninspected && !state.is_finished() {
+        farm.conform(leash)?;
+    }
     let (mut changes, mut left_out) = (Vec::new(), Vec::new());
     if state.step == Step::Gate {
         changes = farm.repository.changes(&state.start.base.tree, &source.tree)?;

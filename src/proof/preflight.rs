@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::suite;
 use crate::farm::Farm;
+use crate::host::boundary::policy::Rule;
 use crate::host::leash::Leash;
 use crate::run::input::Input;
 use crate::run::pause::Pause;
@@ -34,8 +35,8 @@ pub fn run(farm: &Farm, state: &State, leash: &Leash) -> Result<Input> {
     let receipt = farm.execute(&slot.tree, &dependencies, command.trim(), &log, leash)?;
     let output = fs::read(farm.run_dir.join(&log))?;
     Ok(match suite::obstacle(&receipt, &String::from_utf8_lossy(&output), &state.start.request) {
-        Some(why) => Input::Halted(Pause::SuiteCannotRun { receipt, why }),
-        None => Input::Preflighted(Some(receipt)),
+        Some(why) if receipt.denials.is_empty() => Input::Halted(Pause::SuiteCannotRun { receipt, why }),
+        _ => Input::Preflighted(Some(receipt)),
     })
 }
 
@@ -50,26 +51,22 @@ fn foreign_import(
     if !["pyproject.toml", "setup.py", "setup.cfg"].iter().any(|manifest| tree.dir.join(manifest).exists()) {
         return Ok(None);
     }
-    let probe = tree.fresh_files()?.join("probe.py");
+    let files = tree.fresh_files()?;
+    let (probe, origins) = (files.join("probe.py"), files.join("origins"));
     fs::write(&probe, IMPORT_PROBE)?;
     // In a file, since a command that names the checkout has that name replaced with the copy's.
-    let origins = probe.with_file_name("origins");
     fs::write(
         &origins,
         [&farm.repository.root, &dependencies.root].map(|root| root.as_os_str().as_encoded_bytes()).join(&0),
     )?;
+    let mut site = farm.site(tree, dependencies)?;
+    site.boundary.iter_mut().for_each(|policy| policy.set(&files, Rule::Read(files.clone())));
     let arguments = shlex::try_join([&probe, &origins].iter().filter_map(|path| path.to_str()))?;
-    let log = farm.fresh_log("preflight")?;
-    let receipt = farm.execute(
-        tree,
-        dependencies,
-        &format!("{} {arguments}", suite::python(dependencies.virtualenv())),
-        &log,
-        leash,
-    )?;
+    let command = format!("{} {arguments}", suite::python(dependencies.virtualenv()));
+    let receipt = farm.execute_at(&site, dependencies, &command, &farm.fresh_log("preflight")?, leash)?;
     let found = |how| receipt.tail.lines().find_map(|line| line.strip_prefix(how)).map(str::to_owned);
     // A set-up installs its copy again for each candidate, and a mount leads an editable install to the candidate.
     let copy = found("copy ").filter(|_| state.settings.setup_command.is_none());
-    let link = found("link ").filter(|_| !state.start.sandboxed && !state.start.in_place);
+    let link = found("link ").filter(|_| site.dir != farm.repository.root && !state.start.in_place);
     Ok(copy.map(Pause::InstalledCopy).or(link.map(Pause::ForeignImport)))
 }

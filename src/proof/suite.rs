@@ -34,6 +34,11 @@ pub fn detect(root: &Path, virtualenv: Option<&Path>) -> Option<String> {
     }
 }
 
+/// The same for a look at the user's checkout, before any run has its dependencies.
+pub fn of_checkout(root: &Path) -> Option<String> {
+    detect(root, [".venv", "venv"].map(Path::new).into_iter().find(|path| root.join(path).is_dir()))
+}
+
 pub fn python(virtualenv: Option<&Path>) -> String {
     let own = virtualenv.map(|virtualenv| virtualenv.join("bin/python"));
     own.and_then(|path| Some(shlex::try_quote(path.to_str()?).ok()?.into_owned())).unwrap_or("python3".to_owned())
@@ -76,6 +81,11 @@ pub fn obstacle(receipt: &Receipt, output: &str, request: &str) -> Option<String
     }
     if ran_a_passing_test(output) {
         return None;
+    }
+    const NO_NETWORK: [&str; 5] =
+        ["Could not resolve host", "failure in name resolution", "offline mode", "dial tcp: lookup", "EAI_AGAIN"];
+    if NO_NETWORK.iter().any(|phrase| output.contains(phrase)) {
+        return Some("it downloads something, and only the set-up has the network".to_owned());
     }
     let names =
         MISSING.iter().flat_map(|phrase| output.split(phrase).skip(1)).flat_map(|rest| rest.split_whitespace().next());

@@ -22,6 +22,8 @@ pub enum Action {
         token: String,
     },
     AcceptCompletion,
+    /// From now on, agents and checks run with no boundary.
+    AllowUncontained,
     Abandon(AttemptId),
     Respond {
         request: String,
@@ -69,6 +71,7 @@ pub enum Approval {
     Transport { engine: String },
     Abandon { attempt: AttemptId },
     Completion,
+    UncontainedToolsAccepted,
     Resume { pause: String },
 }
 
@@ -84,6 +87,7 @@ impl fmt::Display for Approval {
             Approval::Transport { engine } => write!(f, "a change to {engine} accepted"),
             Approval::Abandon { attempt } => write!(f, "{attempt} abandoned"),
             Approval::Completion => f.write_str("completion asked for in the Completion Reviewer's place"),
+            Approval::UncontainedToolsAccepted => f.write_str("running without containment accepted"),
             Approval::Resume { pause } => write!(f, "resumed from {pause}"),
         }
     }

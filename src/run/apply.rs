@@ -54,6 +54,11 @@ pub fn apply(state: &mut State, at: Timestamp, event: &Event) {
                 state.rejections.clear();
             }
             state.recovery.end_streak();
+            state.recovery.denied.clear();
+        }
+        Event::Denied(denials) => {
+            state.recovery.denied.extend_from_slice(denials);
+            state.recovery.denials_in_a_row += 1;
         }
         Event::SetBack(setback) => state.recovery.pending = Some(setback.clone()),
         Event::Recovered(setback) => state.recovery.charge(setback),
@@ -252,6 +257,7 @@ fn approved(state: &mut State, approval: &Approval) {
         Approval::Transport { engine } => drop(state.transports.remove(engine)),
         Approval::Abandon { attempt } => update(state, attempt, |attempt| attempt.is_abandoned = true),
         Approval::Completion => (state.execution.round.completion_accepted, state.recovery.pending) = (true, None),
+        Approval::UncontainedToolsAccepted => state.is_uncontained = true,
         Approval::Resume { .. } => {}
     }
 }

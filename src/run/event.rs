@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::action::{Approval, Person};
 use super::budget::Extension;
 use super::citation::ToolRun;
+use super::containment::{Backend, Denial};
 use super::contract::Contract;
 use super::findings::Listing;
 use super::gate::Completion;
@@ -31,7 +32,6 @@ pub struct Start {
     pub in_place: bool,
     /// The folder outside the checkout that holds the project's worktrees and scratch copies.
     pub home: String,
-    pub sandboxed: bool,
     pub settings: Settings,
 }
 
@@ -61,6 +61,8 @@ pub enum Event {
     Published,
     Responded(Response),
     Released,
+    /// A launch failed on these, and is tried again without them.
+    Denied(Vec<Denial>),
     SetBack(Setback),
     Recovered(Setback),
     Delayed {
@@ -192,6 +194,9 @@ pub struct Spend {
     pub model_used: Option<String>,
     pub seconds: f64,
     pub exit_code: Option<i32>,
+    /// `None` if it had no boundary.
+    pub tool_containment: Option<Backend>,
+    pub output_sha256: Option<String>,
 }
 
 impl Spend {

@@ -162,8 +162,8 @@ fn not_verified(state: &State, contract: &Contract, validation: &Validation, che
         gaps.push(format!("Git ignores these, so they are only in the run's worktree: {}.", some_of(left_out)));
     }
     gaps.extend(state.ledger.open().map(|entry| format!("Finding {} is open: {}", entry.id, entry.finding.finding)));
-    if !state.start.sandboxed {
-        gaps.push("Agents and checks ran without bubblewrap.".to_owned());
+    if state.is_uncontained {
+        gaps.push("Agents and checks ran without containment, so they could have reached the evidence.".to_owned());
     }
     gaps
 }

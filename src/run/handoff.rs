@@ -30,6 +30,8 @@ pub fn of(state: &State, launch: &Launch) -> Value {
         "open_findings": state.ledger.open().collect::<Vec<_>>(),
         "repair": repair(state, launch),
         "recovery": recovery(state, launch.role),
+        "denied": state.recovery.denied.iter().map(ToString::to_string).collect::<Vec<_>>(),
+        "contained": !state.is_uncontained,
         "diagnosis": execution.round.diagnosis.as_ref().map(|found| &found.diagnosis),
     });
     let particular = match launch.role {

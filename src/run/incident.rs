@@ -64,7 +64,13 @@ impl Failure {
 
 fn conditions(state: &State) -> String {
     let settings = &state.settings;
-    let checks = (&settings.checks, &settings.setup_command, &settings.pass_env, settings.limit(Bound::CheckSeconds));
+    let checks = (
+        &settings.checks,
+        &settings.setup_command,
+        &settings.pass_env,
+        (&settings.allow_read, &settings.allow_write, &settings.allow_hosts, state.is_uncontained),
+        settings.limit(Bound::CheckSeconds),
+    );
     digest(&(state.plan_token(), state.remaining(), state.owned_paths(), &settings.routes, checks), 12)
 }
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::action::{Action, Person};
 use super::citation::ToolRun;
+use super::containment::{Backend, Denial};
 use super::event::{Change, PauseAsk};
 use super::ids::{AttemptId, CommitId, Revision};
 use super::pause::Pause;
@@ -64,6 +65,10 @@ pub struct Attempted {
     pub usage: Usage,
     pub model: Option<String>,
     pub transport: Option<Transport>,
+    pub backend: Option<Backend>,
+    /// What its boundary refused that may be why it failed.
+    pub denials: Vec<Denial>,
+    pub output_sha256: Option<String>,
     pub duration: Duration,
     pub exit_code: Option<i32>,
     pub tools: Vec<ToolRun>,

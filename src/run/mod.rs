@@ -6,6 +6,7 @@ mod apply;
 pub mod budget;
 pub mod citation;
 pub mod clocks;
+pub mod containment;
 pub mod contract;
 mod decide;
 pub mod event;

@@ -1,9 +1,12 @@
 //! Every way a run can stop short, and the one table that gives each its status, its cause and its way on.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use super::action::Resume;
 use super::budget::{Bound, Owner};
+use super::containment::Denial;
 use super::event::{PauseAsk, Step};
 use super::ids::{AttemptId, Role, list};
 use super::incident::{self, Failure};
@@ -73,12 +76,28 @@ pub enum Pause {
     Consult(Diagnosis),
     /// A person edited the source that a repair was planned on.
     StaleHandoff,
+    /// Why no boundary can be made, or how it failed its probe.
+    Containment(String),
+    Denied {
+        denials: Vec<Denial>,
+        /// What failed on them, and what it said.
+        failure: String,
+    },
     DiskFull {
         path: String,
         free_mib: u64,
     },
     Stale(Vec<String>),
     Fault(String),
+}
+
+/// Lets work that is deep in a launch stop the run with `?`.
+impl std::error::Error for Pause {}
+
+impl fmt::Display for Pause {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
 }
 
 /// One row of the table.
@@ -126,7 +145,7 @@ impl Pause {
                 "PAUSED_SETUP_FAILED",
                 format!("The setup-command failed ({}): {}\n{}", receipt.ending(), receipt.command, receipt.tail),
                 "Fix the cause, or name another with --setup-command CMD.",
-            ),
+            ).with(&receipt.denials.iter().flat_map(Denial::allowance).collect::<Vec<_>>()),
             Pause::SuiteCannotRun { receipt, why } => row(
                 "PAUSED_PREFLIGHT",
                 format!("The project's suite cannot run, since {why}: {}\n{}", receipt.command, receipt.tail),
@@ -134,8 +153,8 @@ impl Pause {
             ),
             Pause::ForeignImport(path) => row(
                 "PAUSED_PREFLIGHT",
-                format!("Without bubblewrap the tests would import {path}, not the run's copy of it."),
-                "Install bubblewrap and start a new run, or remove the editable install.",
+                format!("Without containment the tests would import {path}, not the run's copy of it."),
+                "Start a new run with containment, or remove the editable install.",
             ),
             Pause::InstalledCopy(path) => row(
                 "PAUSED_PREFLIGHT",
@@ -219,6 +238,17 @@ impl Pause {
                 "Hand the edit to the Builder.",
             )
             .with(&["--accept-source-edit"]),
+            Pause::Containment(why) => row(
+                "PAUSED_TOOL_CONTAINMENT",
+                format!("Agents and checks cannot be contained: {why}"),
+                "Mend that, with the help of `autocode doctor`. --allow-uncontained-tools goes on with no boundary.",
+            ),
+            Pause::Denied { denials, failure } => row(
+                "PAUSED_PERMISSION_DENIED",
+                format!("The boundary refused {}. {failure}", list(denials)),
+                "Allow only what you would let any agent have. A plain resume tries again without.",
+            )
+            .with(&denials.iter().flat_map(Denial::allowance).collect::<Vec<_>>()),
             Pause::DiskFull { path, free_mib } => row(
                 "PAUSED_DISK_FULL",
                 format!("The disk that holds {path} has only {free_mib} MiB free."),

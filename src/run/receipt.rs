@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::containment::{Backend, Denial};
 use super::ids::Revision;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -16,11 +17,21 @@ pub struct Receipt {
     pub log_sha256: String,
     /// The end of the output.
     pub tail: String,
+    /// `None` if it had no boundary.
+    #[serde(default)]
+    pub tool_containment: Option<Backend>,
+    /// What it failed on that its boundary kept from it.
+    #[serde(default)]
+    pub denials: Vec<Denial>,
 }
 
 impl Receipt {
     pub fn passed(&self) -> bool {
         self.exit_code == Some(0)
+    }
+
+    pub fn failure(&self) -> String {
+        format!("`{}` failed ({}):\n{}", self.command, self.ending(), self.tail)
     }
 
     /// `exit 1`, or `timed out`.

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::budget::Bound;
+use super::containment::Denial;
 use super::ids::Role;
 use super::usage::EngineError;
 
@@ -78,6 +79,9 @@ pub struct Recovery {
     pub pending: Option<Setback>,
     /// What the next attempt is told about.
     pub last: Option<Setback>,
+    /// What launches have failed on since a person last resumed. These have a ceiling of their own.
+    pub denied: Vec<Denial>,
+    pub denials_in_a_row: u32,
     pub wait: Option<Wait>,
     pub restarts: BTreeMap<Child, u32>,
 }
@@ -94,7 +98,7 @@ impl Recovery {
     }
 
     pub(super) fn end_streak(&mut self) {
-        self.timeouts_in_a_row = 0;
+        (self.timeouts_in_a_row, self.denials_in_a_row) = (0, 0);
         self.rate_limited.clear();
     }
 }

@@ -21,6 +21,25 @@ const LOCK_FILES: &[(&str, &[&str])] = &[
     ("mix.lock", &["mix.exs"]),
 ];
 
+/// What an agent program takes its hooks, plugins and permissions from, in the project that it works on.
+pub const ENGINE_CONFIGURATION: [&str; 6] =
+    [".claude", ".codex", ".opencode", ".mcp.json", "opencode.json", "opencode.jsonc"];
+
+const SECRET_FILES: [&str; 9] =
+    [".env", ".env.*", ".netrc", ".pypirc", "auth.json", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];
+const SECRET_LOOKALIKES: [&str; 4] = [".env.example", ".env.sample", ".env.template", ".env.dist"];
+
+pub fn is_secret(path: &str) -> bool {
+    let (_, name) = split(path);
+    let matches = |secret: &&str| secret.strip_suffix('*').map_or(name == *secret, |start| name.starts_with(start));
+    SECRET_FILES.iter().any(matches) && !SECRET_LOOKALIKES.contains(&name)
+}
+
+/// The same names, as ignore patterns. A folder called `.env` is no secret.
+pub fn secret_patterns() -> String {
+    format!("{}\n!.env/\n!{}", SECRET_FILES.join("\n"), SECRET_LOOKALIKES.join("\n!"))
+}
+
 /// Whether a change to this file can change what the set-up installs.
 pub fn declares_dependencies(path: &str) -> bool {
     let (_, name) = split(path);
@@ -40,7 +59,7 @@ pub fn fault(path: &str) -> Option<&'static str> {
     } else if path.contains(['*', '?']) {
         Some("is a pattern; name a file or a folder")
     } else if is_metadata(path) {
-        Some("belongs to Git or to the runner")
+        Some("belongs to Git, to the runner or to an agent program")
     } else {
         None
     }
@@ -72,7 +91,8 @@ pub fn violations<'a>(owned: &[String], changed: &'a [String]) -> Vec<&'a String
 }
 
 fn is_metadata(path: &str) -> bool {
-    parts(path).any(|part| part.eq_ignore_ascii_case(".git") || part.eq_ignore_ascii_case(".autocode"))
+    let is_reserved = |part: &str| [".git", ".autocode"].iter().any(|name| part.eq_ignore_ascii_case(name));
+    parts(path).any(is_reserved) || parts(path).next().is_some_and(|top| ENGINE_CONFIGURATION.contains(&top))
 }
 
 fn parts(path: &str) -> impl Iterator<Item = &str> {

@@ -23,6 +23,10 @@ pub struct Settings {
     pub checks: Vec<String>,
     /// Variables that checks may see although they look like credentials.
     pub pass_env: Vec<String>,
+    /// Absolute paths, and hosts, that widen the boundary.
+    pub allow_read: Vec<String>,
+    pub allow_write: Vec<String>,
+    pub allow_hosts: Vec<String>,
     pub conventions: Vec<String>,
     pub approve_by_policy: bool,
     /// The Resolver may extend a person's limits as it does the defaults.

@@ -49,6 +49,7 @@ pub struct State {
     pub rejections: Vec<Rejection>,
     /// A digest of each task and error that has used up its repairs.
     pub unrepaired: BTreeSet<String>,
+    pub is_uncontained: bool,
     pub recovery: Recovery,
     pub extensions: Vec<Extension>,
     /// The stronger routes of the roles that struggle, until the plan or a milestone is accepted.
@@ -198,6 +199,7 @@ impl Machine for State {
             attempts: Vec::new(),
             rejections: Vec::new(),
             unrepaired: BTreeSet::new(),
+            is_uncontained: false,
             recovery: Recovery::default(),
             extensions: Vec::new(),
             climbs: BTreeMap::new(),

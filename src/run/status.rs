@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::budget::{Bound, Extension};
 use super::clocks::Reading;
+use super::containment::Backend;
 use super::contract::Contract;
 use super::event::{Outcome, Spend, Step};
 use super::evidence;
@@ -58,6 +59,9 @@ pub struct Status<'a> {
     pub budgets: Value,
     pub extensions: &'a [Extension],
     pub recoveries: Recoveries,
+    pub tool_containment: &'static str,
+    /// That of the latest attempt that had a boundary.
+    pub tool_containment_backend: Option<&'a Backend>,
     pub supervision: Vec<ChildRow>,
     pub active_stage: Option<&'a ActiveStage>,
     pub waiting: Option<&'a Wait>,
@@ -210,6 +214,8 @@ impl<'a> Status<'a> {
                 ceiling: state.budget(Bound::Recoveries).limit.unwrap_or(0.) as u64,
                 timeouts_in_a_row: state.recovery.timeouts_in_a_row,
             },
+            tool_containment: if state.is_uncontained { "uncontained_user_accepted" } else { "contained" },
+            tool_containment_backend: state.attempts.iter().rev().find_map(|one| one.spend.tool_containment.as_ref()),
             supervision: tree(state, around),
             active_stage: around.active_stage.as_ref(),
             waiting: state.recovery.wait.as_ref(),

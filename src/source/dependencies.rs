@@ -21,11 +21,13 @@ const BUILD_FOLDERS: [&str; 6] = ["dist", "build", "out", "lib", "bin", ".next"]
 pub struct Dependencies {
     pub root: PathBuf,
     pub entries: Vec<PathBuf>,
+    /// The folder of the package caches that the set-up filled.
+    pub caches: Option<PathBuf>,
 }
 
 impl Dependencies {
-    /// The well-known ones in the user's checkout, and whatever `.worktreeinclude` names.
-    pub fn of_checkout(repository: &Repository, place: &Path) -> Result<Dependencies> {
+    /// The well-known ones in the user's checkout, and whatever `.worktreeinclude` or `allowed` names.
+    pub fn of_checkout(repository: &Repository, place: &Path, allowed: &[String]) -> Result<Dependencies> {
         let checkout = Tree::checkout(repository, place.into());
         if !checkout.has_index() {
             checkout.seed(&repository.head()?.0)?;
@@ -33,6 +35,8 @@ impl Dependencies {
         let ignored = ignored(&checkout)?;
         let mut entries: Vec<_> =
             ignored.iter().filter(|path| is_well_known(&repository.root, path)).cloned().collect();
+        let allowed = allowed.iter().filter_map(|path| Path::new(path).strip_prefix(&repository.root).ok());
+        entries.extend(allowed.filter(|path| ignored.iter().any(|outer| path.starts_with(outer))).map(Path::to_owned));
         if repository.root.join(".worktreeinclude").is_file() {
             let query = "ls-files -z --others --ignored --directory --exclude-from=.worktreeinclude";
             let named = paths(&checkout.git().command(query).run()?);
@@ -47,11 +51,15 @@ impl Dependencies {
         Ok(Dependencies::new(&tree.dir, untracked.into_iter().filter(|path| !path.ends_with("__pycache__")).collect()))
     }
 
+    pub fn none(root: &Path) -> Dependencies {
+        Dependencies::new(root, Vec::new())
+    }
+
     fn new(root: &Path, mut entries: Vec<PathBuf>) -> Dependencies {
         entries.retain(|path| !path.starts_with(".autocode"));
         entries.sort();
         entries.dedup_by(|inner, outer| inner.starts_with(outer));
-        Dependencies { root: root.into(), entries }
+        Dependencies { root: root.into(), entries, caches: None }
     }
 
     /// The virtualenv at the top of the project, if it has one.

@@ -1,10 +1,11 @@
 //! Git: snapshots, worktrees, scratch copies and merging.
 
+mod confinement;
 pub mod dependencies;
 mod git;
 mod keepsakes;
 pub mod merge;
-mod mirror;
+pub mod mirror;
 pub mod pool;
 pub mod repository;
 pub mod tree;

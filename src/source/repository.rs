@@ -178,6 +178,15 @@ impl Repository {
         self.git().command("diff-tree -r -p --binary --full-index --no-renames").args([from, to])
     }
 
+    /// The files that `.worktreeinclude` names.
+    pub fn included(&self) -> Result<Vec<PathBuf>> {
+        if !self.root.join(".worktreeinclude").is_file() {
+            return Ok(Vec::new());
+        }
+        let query = "ls-files -z --cached --others --ignored --directory --exclude-from=.worktreeinclude";
+        Ok(super::dependencies::paths(&self.git().command(query).run()?))
+    }
+
     /// Calls `visit` with the object id and path of each regular file in `tree`.
     pub fn each_file(&self, tree: &TreeId, mut visit: impl FnMut(&str, &str)) -> Result<()> {
         let output = self.git().command("ls-tree -r -z").args([&tree.0]).run()?;

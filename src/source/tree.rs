@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
@@ -15,9 +15,8 @@ use super::git::{Git, path_of, pattern_for, records};
 use super::repository::{PROJECT_LINK, Repository};
 use crate::host::files;
 use crate::host::lock::Lock;
-use crate::host::process::Site;
-use crate::host::sandbox::Boundary;
 use crate::run::ids::{CommitId, Revision, TreeId, digest};
+use crate::run::scope;
 
 const NEVER_SOURCE: &str = include_str!("../../config/never-source.gitignore");
 
@@ -27,7 +26,7 @@ pub struct Tree {
     pub(super) repository: Repository,
     /// The folder that holds this tree's bookkeeping, and the tree too unless it is the user's checkout.
     pub(super) place: PathBuf,
-    admin: PathBuf,
+    pub(super) admin: PathBuf,
 }
 
 /// How a tree differs from its `HEAD`.
@@ -120,7 +119,9 @@ impl Tree {
 
     /// Keeps `paths` out of snapshots, even if the project's ignore rules stop covering them.
     pub(super) fn keep_out(&self, paths: &[PathBuf]) -> Result<()> {
-        let fixed = [self.repository.config().excludes.clone(), NEVER_SOURCE.into()];
+        // A secret that the user has not committed must not get into a commit of ours, where Git would show it.
+        let secrets = if self.is_checkout() { scope::secret_patterns() } else { String::new() };
+        let fixed = [self.repository.config().excludes.clone(), NEVER_SOURCE.into(), secrets.into()];
         let patterns: Vec<_> = fixed.into_iter().chain(paths.iter().map(|path| pattern_for(path))).collect();
         files::replace(&self.admin.join("excludes"), patterns.join(&b'\n'))
     }
@@ -248,12 +249,12 @@ impl Tree {
     /// Returns once the last launch's processes are gone, which after a crash takes their reaper a moment.
     pub fn wait_until_idle(&self) -> Result<()> {
         files::make_folder(&self.place)?;
-        Lock::wait_briefly(&self.place.join("busy")).map(drop)
+        Lock::wait_briefly(&self.guard()).map(drop)
     }
 
     /// Stops waiting for the processes of a launch that a person has abandoned.
     pub fn forget_launch(&self) -> Result<()> {
-        files::remove(&self.place.join("busy"))
+        files::remove(&self.guard())
     }
 
     /// An empty folder that a program launched in this tree can use.
@@ -263,33 +264,8 @@ impl Tree {
         files::make_folder(&folder).map(|()| folder)
     }
 
-    /// Where a program runs. In the sandbox the tree is at the project's own path, and at `alias` too.
-    pub fn site(&self, home: Option<&Path>, alias: &Path) -> Result<Site> {
-        let guard = self.place.join("busy");
-        let Some(home) = home else { return Ok(Site { dir: self.dir.clone(), boundary: None, guard }) };
-        let Repository { root, common_dir, .. } = &self.repository;
-        let (own_files, git_mount) = (self.place.join("files"), home.join("repository"));
-        for folder in [&own_files, &git_mount] {
-            files::make_folder(folder)?;
-        }
-        let mut boundary = Boundary::default()
-            .read_only(common_dir, common_dir)
-            .read_only(home, home)
-            .writable(&own_files, &own_files);
-        if self.is_checkout() {
-            boundary = boundary.read_only(&root.join(".autocode"), &root.join(".autocode"));
-        } else {
-            // The tree hides the repository, so its Git folder is led to a second mount of it.
-            let inner_commondir = self.admin.join("commondir.inside");
-            fs::write(&inner_commondir, git_mount.as_os_str().as_bytes())?;
-            boundary = (boundary.read_only(common_dir, &git_mount))
-                .read_only(&inner_commondir, &self.admin.join("commondir"))
-                .writable(&self.dir, root)
-                .read_only(&self.dir.join(".git"), &root.join(".git"));
-            if alias != root && alias.is_dir() {
-                boundary = boundary.writable(&self.dir, alias);
-            }
-        }
-        Ok(Site { dir: root.clone(), boundary: Some(boundary), guard })
+    /// The file that stays locked while anything that was launched in this tree is alive.
+    pub fn guard(&self) -> PathBuf {
+        self.place.join("busy")
     }
 }

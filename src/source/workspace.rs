@@ -143,6 +143,7 @@ impl Workspace {
         if !self.tree.has_index() {
             self.observe(source)?;
         }
+        files::replace(&self.tree.scratch_file("engines"), self.tree.engine_configuration().join("\n"))?;
         if self.tree.is_checkout() {
             // What the user ignores now stays theirs, whatever the Builder does to the ignore rules.
             let ignored = dependencies::ignored(&self.tree)?;
@@ -165,6 +166,7 @@ impl Workspace {
         }
         self.tree.prepare()?;
         let mut paths = keepsakes::restore(&self.tree)?;
+        paths.extend(self.undo_new_engine_configuration(&aside)?);
         paths.extend(self.undo_nested_repositories(&aside)?);
         paths.extend(self.undo_submodule_edits(before, &aside)?);
 
@@ -199,6 +201,19 @@ impl Workspace {
         let paths = fs::read(&list).ok().and_then(|json| serde_json::from_slice(&json).ok());
         let trespass = paths.map(|paths| Trespass { paths, kept_in: kept_in.clone() });
         Ok(Edits::Kept { source, changes: differences.iter().map(Difference::change).collect(), trespass })
+    }
+
+    /// No mount can protect a name that is not there, and Git may ignore what the Builder put under it.
+    fn undo_new_engine_configuration(&self, aside: &Path) -> Result<Vec<String>> {
+        let Ok(before) = fs::read_to_string(self.tree.scratch_file("engines")) else { return Ok(Vec::new()) };
+        let mut new = self.tree.engine_configuration();
+        new.retain(|name| !before.lines().any(|old| old == *name));
+        for name in &new {
+            files::make_folder(aside)?;
+            super::mirror::copy(&self.tree.dir.join(name), &aside.join(name))?;
+            files::remove(&self.tree.dir.join(name))?;
+        }
+        Ok(new.into_iter().map(String::from).collect())
     }
 
     fn undo_nested_repositories(&self, aside: &Path) -> Result<Vec<String>> {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::journal::Follower;
 use super::markdown;
-use crate::host::files;
+use crate::host::{files, redaction};
 use crate::run::activity::Activity;
 use crate::run::event::Event;
 use crate::run::evidence::Evidence;
@@ -29,13 +29,13 @@ impl Derived {
         let (json, text) = (self.folder.join("evidence.json"), self.folder.join("evidence.md"));
         match Evidence::of(state) {
             Some(evidence) => {
-                files::replace(&json, serde_json::to_string_pretty(&evidence)? + "\n")?;
+                files::replace(&json, redaction::json(&evidence)? + "\n")?;
                 files::replace(&text, markdown::render(&evidence)?)?;
             }
             None => [json, text].iter().try_for_each(|outdated| files::remove(outdated))?,
         }
         (self.around.supervisor_alive, self.around.completion_current) = (state.driven, state.completion.is_some());
-        let status = serde_json::to_string_pretty(&Status::new(state, &self.around))?;
+        let status = redaction::json(&Status::new(state, &self.around))?;
         files::replace(&self.folder.join("state.json"), status + "\n")?;
         files::replace(&self.folder.join("activity.jsonl"), &self.activity.text)
     }

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Write};
 
+use crate::host::redaction::redact;
 use crate::run::evidence::Evidence;
 use crate::run::report::spelled;
 
@@ -45,7 +46,7 @@ pub fn render(evidence: &Evidence) -> Result<String, fmt::Error> {
 /// One line with no markup in it.
 fn text(raw: &str) -> String {
     let mut escaped = String::new();
-    for c in raw.split_whitespace().collect::<Vec<_>>().join(" ").chars().filter(|c| !c.is_control()) {
+    for c in redact(raw).split_whitespace().collect::<Vec<_>>().join(" ").chars().filter(|c| !c.is_control()) {
         if "\\`*[]<>|#&~".contains(c) || (c == '_' && !escaped.ends_with(char::is_alphanumeric)) {
             escaped.push('\\');
         }

@@ -1,6 +1,7 @@
 //! The folder `.autocode/runs`, and which of its runs a command means.
 
 use std::fs;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -27,7 +28,8 @@ pub fn create(project: &Path) -> Result<(RunId, PathBuf)> {
     loop {
         let now = Timestamp::now();
         let id = format!("{}-{:03}", now.strftime("%Y%m%d-%H%M%S"), now.subsec_millisecond());
-        match fs::create_dir(runs.join(&id)) {
+        // Its raw captures may hold secrets.
+        match fs::DirBuilder::new().mode(0o700).create(runs.join(&id)) {
             Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {}
             made => {
                 made.with_context(|| format!("cannot create a folder in {}", runs.display()))?;

@@ -26,7 +26,11 @@ fn no_repository_no_commit_no_engine_and_no_run_each_name_their_fix() {
 #[test]
 fn a_task_file_is_read_as_people_save_it_or_refused_with_the_cause() {
     let world = World::new();
-    let run = || world.autocode(&["run", "--task-file", "../task", "--engine-command", &world.engine()]).exits(2);
+    let run = || {
+        world
+            .autocode(&["run", "--task-file", "../task", "--engine-command", &world.engine(), &world.allowances[0]])
+            .exits(2)
+    };
     run().says("cannot read the task from ../task");
     world.write("../task", b"\xff\xfeA\0");
     run().says("not UTF-8");

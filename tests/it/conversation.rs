@@ -14,7 +14,7 @@ fn converse(world: &World, dialogue: &[(&str, &str)]) -> i32 {
     // With --ctty the terminal is the run's controlling one, which an agent could otherwise open.
     let mut command = world.command(world.path("bin/setsid"));
     command
-        .args(["--ctty", "--wait", AUTOCODE, "run", "Add", "--engine-command", &world.engine()])
+        .args(["--ctty", "--wait", AUTOCODE, "run", "Add", "--engine-command", &world.engine(), &world.allowances[0]])
         .env("TERM", "xterm");
     let mut run = command.stdin(stdin).stdout(stdout).stderr(stderr).spawn().unwrap();
     drop((command, pty.slave));

@@ -4,12 +4,11 @@ use serde_json::json;
 
 use crate::world::*;
 
+const WHEELS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/tools/wheels");
 const PYPROJECT: &str = "[project]\nname = 'adder'\nversion = '1'\n[tool.pytest.ini_options]\n";
 
 fn install() -> String {
-    let pip = format!(
-        "'{PYTHON}' -m pip -q --python .venv/bin/python install --no-index -f '{CHECKOUT}/target/tools/wheels'"
-    );
+    let pip = format!("'{PYTHON}' -m pip -q --python .venv/bin/python install --no-index -f '{WHEELS}'");
     format!("'{PYTHON}' -m venv --without-pip .venv && {pip} pytest -e .")
 }
 
@@ -45,7 +44,7 @@ fn an_editable_install_imports_the_runs_copy_and_without_a_sandbox_is_refused() 
 fn a_setup_command_builds_the_virtualenv_that_the_checkout_lacks() {
     let world = World::new();
     python_project(&world);
-    world.completes(&["--setup-command", &install()]);
+    world.completes(&["--setup-command", &install(), "--allow-read", WHEELS]);
     assert!(!world.project.join(".venv").exists());
 }
 
@@ -124,7 +123,9 @@ fn an_installed_copy_of_the_project_is_refused_unless_the_setup_installs_it_agai
     let fix = json!([{"sh": "sed -i 's/-/+/' src/adder/__init__.py"}]);
     world
         .script(json!({"contract": contract_for(&["src"], "pytest"), "builder": fix, "tester": [{"run": ["pytest"]}]}));
-    world.autocode(&["resume", "--setup-command", &format!("{copying} && rm -r build")]).exits(0);
+    world
+        .autocode(&["resume", "--setup-command", &format!("{copying} && rm -r build"), "--allow-read", WHEELS])
+        .exits(0);
 }
 
 #[test]

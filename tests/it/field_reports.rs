@@ -30,7 +30,17 @@ fn a_long_prompt_does_not_overflow_the_argument_list() {
     let world = World::new();
     let task = "Make add.sh add. ".repeat(150_000);
     fs::write(world.path("task"), &task).unwrap();
-    world.autocode(&["run", "--yes", "--task-file", "../task", "--engine-command", &world.engine()]).exits(0);
+    world
+        .autocode(&[
+            "run",
+            "--yes",
+            "--task-file",
+            "../task",
+            "--engine-command",
+            &world.engine(),
+            &world.allowances[0],
+        ])
+        .exits(0);
     assert_eq!(world.handoffs("builder")[0]["request"], task.trim());
 }
 

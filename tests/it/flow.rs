@@ -243,7 +243,7 @@ fn the_activity_log_tells_what_happened_and_holds_no_content() {
     world.completes(&[]);
     let log = fs::read_to_string(world.run_file("activity.jsonl")).unwrap();
     let lines: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    assert_eq!(lines[0]["flags"], json!(["--yes", "--engine-command"]));
+    assert_eq!(lines[0]["flags"], json!(["--yes", "--engine-command", "--allow-write"]));
     assert_eq!(lines.iter().filter(|line| line["event"] == "stage_finished").count(), 5);
     assert_eq!(lines.last().unwrap()["status"], "COMPLETE");
     assert!(!log.contains("add") && !log.contains("engine.py"), "{log}");

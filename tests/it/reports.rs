@@ -61,7 +61,9 @@ fn a_report_or_a_prompt_too_large_to_repair_pauses_before_another_call() {
 
     let world = World::new();
     world.script(json!({"planner": [{"answer": "no"}]})).write("../task", "long ".repeat(60_000));
-    world.autocode(&["run", "--task-file", "../task", "--engine-command", &world.engine()]).exits(2);
+    world
+        .autocode(&["run", "--task-file", "../task", "--engine-command", &world.engine(), &world.allowances[0]])
+        .exits(2);
     world.is("PAUSED_REPORT_REPAIR_INPUT");
     assert_eq!(world.roles(), "planner");
 }

@@ -28,6 +28,8 @@ pub struct World {
     folder: TempDir,
     pub project: PathBuf,
     pub env: Vec<(String, String)>,
+    /// What lets the scripted engine keep its log, and talk to the test.
+    pub allowances: Vec<String>,
 }
 
 pub struct Ran {
@@ -94,7 +96,8 @@ impl World {
 
     pub fn named(name: impl AsRef<Path>) -> World {
         let folder = TempDir::new().unwrap();
-        let world = World { project: folder.path().join(name), folder, env: Vec::new() };
+        let allowances = vec![format!("--allow-write={}", folder.path().display())];
+        let world = World { project: folder.path().join(name), folder, env: Vec::new(), allowances };
         for folder in [world.path("bin"), world.path("home"), world.project.clone()] {
             fs::create_dir(folder).unwrap();
         }
@@ -118,7 +121,8 @@ impl World {
         self
     }
 
-    pub fn without_bubblewrap(self) -> World {
+    pub fn without_bubblewrap(mut self) -> World {
+        self.allowances = vec!["--allow-uncontained-tools".into()];
         fs::remove_file(self.path("bin/bwrap")).unwrap();
         self
     }
@@ -185,7 +189,7 @@ impl World {
 
     pub fn run_command(&self, flags: &[&str]) -> Command {
         let mut command = self.command(AUTOCODE);
-        command.args(["run", "Make add.sh add", "--engine-command", &self.engine()]).args(flags);
+        command.args(["run", "Make add.sh add", "--engine-command", &self.engine()]).args(&self.allowances).args(flags);
         command
     }
 

@@ -59,6 +59,8 @@ fn examples() -> Vec<Value> {
         json!({"incident": {"incident": "ID", "summary": "FAILURE.", "conditions": ""}}),
         json!({"consult": {"action": "ask_user", "diagnosis": "DIAGNOSIS."}}),
         json!("stale_handoff"),
+        json!({"containment": "REASON."}),
+        json!({"denied": {"denials": [{"host": "HOST"}], "failure": "FAILURE."}}),
         json!({"disk_full": {"path": "PATH", "free_mib": 9}}),
         json!({"stale": ["REASON"]}),
         json!({"fault": "ERROR."}),

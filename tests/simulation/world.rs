@@ -12,6 +12,7 @@ use super::invariants::Books;
 use super::person;
 use crate::run::action::Person;
 use crate::run::budget::Bound;
+use crate::run::containment::Denial;
 use crate::run::event::{Event, PauseAsk, Start, Step};
 use crate::run::ids::{Revision, Role};
 use crate::run::input::{Attempted, Edits, Ending, Input, Inspection, Trespass, Work};
@@ -161,7 +162,7 @@ impl<'a> RunWorld<'a> {
                 let [was, now] =
                     ["1", "2"].map(|version| Transport { version: version.into(), configuration: "".into() });
                 let changed = Pause::Transport { engine: "codex".into(), was, now };
-                Input::Withdrawn(pick(&mut self.rng, [None, Some(changed)]))
+                Input::Withdrawn(pick(&mut self.rng, [None, Some(changed), Some(Pause::Containment(String::new()))]))
             }
             Work::Attempt(id) if self.strikes(0.05) => {
                 Input::Halted(Pause::Uncertain { attempt: id.clone(), why: "".into() })
@@ -185,6 +186,10 @@ impl<'a> RunWorld<'a> {
         }
     }
 
+    fn denials(&mut self) -> Vec<Denial> {
+        Vec::from_iter(self.strikes(0.5).then(|| Denial::Host(format!("host{}.test", self.rng.u8(..4)))))
+    }
+
     fn check(&mut self, state: &State, index: usize) -> Input {
         let check = state.due_checks().swap_remove(index);
         let passes = state.source.tree.0.starts_with("good") && check.origin != Origin::Cited && !self.strikes(0.2);
@@ -197,6 +202,8 @@ impl<'a> RunWorld<'a> {
             duration_ms: 0,
             log: String::new(),
             log_sha256: String::new(),
+            tool_containment: None,
+            denials: if passes { Vec::new() } else { self.denials() },
             tail: self.rng.u8(..5).to_string(),
         };
         Input::Checked(Checked { origin: check.origin, receipt, conditions: None, reused: false })
@@ -233,6 +240,9 @@ impl<'a> RunWorld<'a> {
             usage,
             model: None,
             transport: None,
+            backend: None,
+            denials: self.denials(),
+            output_sha256: None,
             duration,
             exit_code: None,
             tools: Vec::new(),
@@ -255,7 +265,6 @@ impl World for RunWorld<'_> {
             base,
             in_place: false,
             home: String::new(),
-            sandboxed: true,
             settings: self.settings.clone(),
         }
     }

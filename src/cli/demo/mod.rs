@@ -10,6 +10,8 @@ use anyhow::{Context, Result};
 use super::options::Options;
 use super::terminal::{self, BOLD, styled};
 use super::{Common, config, run};
+use crate::host::boundary;
+use crate::run::action::Action;
 use crate::source::repository::Repository;
 
 const FILES: [(&str, &str); 2] = [
@@ -38,7 +40,13 @@ pub fn main(common: &Common) -> Result<ExitCode> {
         Some(shlex::try_join([program.to_str().context("our path is not UTF-8")?, engine::SUBCOMMAND])?);
     let settings = config::settings(&project, options)?;
     let home = home.to_str().context("the temporary folder's path is not UTF-8")?.to_owned();
-    let (session, journal) = run::begin(common, repository, home, TASK.to_owned(), false, settings)?;
+    let (session, mut journal) = run::begin(common, repository, home, TASK.to_owned(), false, settings)?;
+    if let Err(obstacle) = boundary::backend() {
+        terminal::warn(&format!(
+            "{obstacle}\nThe demo's own script goes on without containment. A real run would not."
+        ));
+        session.act(&mut journal, Action::AllowUncontained)?;
+    }
     let code = session.carry_on(journal)?;
     terminal::note(&format!(
         "\nThe scripted demo is in {}. For your own project: autocode run 'TASK'",

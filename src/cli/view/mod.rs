@@ -7,6 +7,7 @@ mod status;
 
 use std::path::Path;
 
+pub use page::Page;
 pub use plan::plan;
 pub use status::{activity, headline, status};
 
@@ -16,7 +17,6 @@ use crate::run::ids::list;
 use crate::run::settings::Settings;
 use crate::run::state::State;
 use crate::run::status::Surroundings;
-use page::Page;
 
 /// The view for a run that has just stopped.
 pub fn stop(state: &State, around: &Surroundings) -> String {

@@ -23,6 +23,12 @@ impl Turn {
             Action::Feedback(feedback) => self.feedback(feedback),
             Action::AcceptReview { criteria, token } => self.accept_review(criteria, token, by),
             Action::AcceptCompletion => self.accept_completion(by),
+            Action::AllowUncontained => {
+                if !self.state.is_uncontained {
+                    self.emit(Event::Approved { approval: Approval::UncontainedToolsAccepted, by: Some(by) });
+                }
+                Ok(())
+            }
             Action::Abandon(id) => self.abandon(id, by),
             Action::Respond { request, token, response } => self.respond(&request, &token, response),
             Action::Pause => {

@@ -4,12 +4,14 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Turn;
+use crate::run::containment::Denial;
 use crate::run::event::{Event, Launch, Outcome, Rejection, Spend, Witnessed};
 use crate::run::ids::{AttemptId, Role};
 use crate::run::input::{Attempted, Edits, Ending};
 use crate::run::pause::Pause;
 use crate::run::recovery::Setback;
 use crate::run::report::{self, TaskKind};
+use crate::run::usage::{EngineError, ErrorKind};
 
 const MAX_REPAIRS: usize = 2;
 const MAX_REPAIRABLE_BYTES: usize = 128 * 1024;
@@ -21,6 +23,7 @@ pub(super) struct Submission<'a> {
     pub answer: &'a str,
     pub witnessed: Witnessed,
     pub shell_errors: Vec<String>,
+    pub denials: Vec<Denial>,
 }
 
 impl Submission<'_> {
@@ -31,13 +34,34 @@ impl Submission<'_> {
 
 impl Turn {
     pub(super) fn attempted(&mut self, attempted: Attempted) {
-        let Attempted { id, ending, usage, model, transport, duration, exit_code, tools, edits, shell_errors } =
-            attempted;
+        let Attempted {
+            id,
+            ending,
+            usage,
+            model,
+            transport,
+            backend,
+            denials,
+            output_sha256,
+            duration,
+            exit_code,
+            tools,
+            edits,
+            shell_errors,
+        } = attempted;
         let Some(launch) = self.state.running().filter(|launch| launch.id == id).cloned() else { return };
         let (role, models) = (launch.role, &self.state.settings.models);
         let price = [&model, &launch.route.model].into_iter().flatten().find_map(|name| models.price(name, &usage));
         let estimated_usd = price.filter(|_| usage.cost_usd.is_none());
-        let spend = Spend { usage, estimated_usd, model_used: model, seconds: duration.as_secs_f64(), exit_code };
+        let spend = Spend {
+            usage,
+            estimated_usd,
+            model_used: model,
+            seconds: duration.as_secs_f64(),
+            exit_code,
+            tool_containment: backend,
+            output_sha256,
+        };
         let ended = |outcome| Event::AttemptEnded { id: id.clone(), outcome, spend: spend.clone() };
         if let Some((engine, transport)) = launch.route.engine.as_ref().zip(transport)
             && !self.state.transports.contains_key(engine.name())
@@ -69,6 +93,10 @@ impl Turn {
                 self.emit(ended(Outcome::Failed));
                 self.act_on_diagnosis();
             }
+            (ending, _) if !denials.is_empty() && unexplained(&ending).is_some() => {
+                self.emit(ended(Outcome::Failed));
+                self.try_without(denials, format!("The {role} failed: {}", unexplained(&ending).unwrap_or_default()));
+            }
             (Ending::Stalled(stall), _) => {
                 self.emit(ended(Outcome::TimedOut));
                 self.emit(Event::SetBack(Setback::Timeout { role, stall }));
@@ -90,7 +118,7 @@ impl Turn {
             (Ending::Answered(answer), _) => {
                 let original = self.state.rejections.first().map(|rejection| rejection.witnessed.clone());
                 let witnessed = original.unwrap_or(Witnessed { tools, edited });
-                let submission = Submission { launch: &launch, answer: &answer, witnessed, shell_errors };
+                let submission = Submission { launch: &launch, answer: &answer, witnessed, shell_errors, denials };
                 // A report is judged on a copy, so that one rejected half way leaves no trace.
                 let mut trial = Turn { state: self.state.clone(), now: self.now, events: Vec::new() };
                 trial.emit(ended(Outcome::Accepted));
@@ -134,6 +162,16 @@ impl Turn {
             MAX_REPAIRS => self.struggled(role),
             _ => {}
         }
+    }
+}
+
+/// What there is to say of a failure that a refusal by the boundary could have caused.
+fn unexplained(ending: &Ending) -> Option<String> {
+    match ending {
+        Ending::Stalled(stall) => Some(stall.to_string()),
+        Ending::Failed(EngineError { kind: ErrorKind::Other | ErrorKind::Auth, message, .. }) => Some(message.clone()),
+        Ending::Stopped(Pause::NoReport { detail, .. }) => Some(detail.clone()),
+        _ => None,
     }
 }
 

@@ -29,6 +29,10 @@ impl Turn {
         self.emit(Event::Built(build.clone()));
         match build.status {
             BuildStatus::Done => self.move_to(Step::Stage(Role::Tester)),
+            BuildStatus::Blocked if wanted.is_empty() && !submission.denials.is_empty() => {
+                let failure = format!("The Builder is blocked: {}", build.summary);
+                self.pause(Pause::Denied { denials: submission.denials.clone(), failure });
+            }
             BuildStatus::Blocked if wanted.is_empty() => self.blocked(Role::Builder, build.summary),
             BuildStatus::Blocked => self.pause(Pause::PathRequest { paths: wanted, why: build.summary }),
         }
@@ -63,6 +67,16 @@ impl Turn {
 
     pub(super) fn checked(&mut self, checked: Checked) {
         if self.state.step != Step::Replay {
+            return;
+        }
+        // The Builder is told of each refusal once. If the check meets it again, only a person can help.
+        let (receipt, round) = (&checked.receipt, &self.state.execution.round);
+        let is_told = round.checked.iter().any(|earlier| !earlier.receipt.denials.is_empty());
+        if checked.origin.is_required()
+            && !receipt.denials.is_empty()
+            && !is_told
+            && !self.try_without(receipt.denials.clone(), receipt.failure())
+        {
             return;
         }
         let cannot_go_on = checked.origin == Origin::Setup;

@@ -17,7 +17,6 @@ mod resume;
 use jiff::Timestamp;
 
 use super::event::{Event, PauseAsk, Step};
-use super::ids::Role;
 use super::input::Input;
 use super::machine::{Machine, Refusal};
 use super::pause::Pause;
@@ -39,10 +38,7 @@ pub fn decide(state: &State, now: Timestamp, input: Input) -> Result<Vec<Event>,
         Input::Halted(pause) => turn.pause(pause),
         Input::Withdrawn(reason) => turn.withdrawn(reason),
         Input::Inspected(seen) => turn.inspected(seen),
-        Input::Preflighted(baseline) => {
-            turn.emit(Event::Preflighted(baseline));
-            turn.move_to(Step::Stage(Role::Planner));
-        }
+        Input::Preflighted(baseline) => turn.preflighted(baseline),
         Input::Checked(checked) => turn.checked(checked),
         Input::Waited => turn.emit(Event::Waited),
     }

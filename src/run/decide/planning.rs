@@ -5,12 +5,25 @@ use std::collections::BTreeSet;
 use super::Turn;
 use super::attempts::Submission;
 use crate::run::action::{Approval, Person};
+use crate::run::containment::Denial;
 use crate::run::event::{Event, Step};
 use crate::run::ids::Role;
+use crate::run::pause::Pause;
 use crate::run::plan_check::{is_plain_id, problems};
+use crate::run::receipt::Receipt;
 use crate::run::report::{Plan, PlanReview, PlanVerdict};
 
 impl Turn {
+    /// A suite that fails on what the boundary refuses is shown to a person once, before anything is paid for.
+    pub(super) fn preflighted(&mut self, baseline: Option<Receipt>) {
+        let was_shown = |denials: &[Denial]| matches!(self.state.request.as_ref().map(|last| &last.about), Some(Pause::Denied { denials: shown, .. }) if shown == denials);
+        if let Some(suite) = baseline.as_ref().filter(|suite| !suite.denials.is_empty() && !was_shown(&suite.denials)) {
+            return self.pause(Pause::Denied { denials: suite.denials.clone(), failure: suite.failure() });
+        }
+        self.emit(Event::Preflighted(baseline));
+        self.move_to(Step::Stage(Role::Planner));
+    }
+
     pub(super) fn planned(&mut self, submission: &Submission) -> Result<(), String> {
         let Plan { questions, contract } = submission.read()?;
         if !questions.is_empty() {

@@ -3,6 +3,7 @@
 use super::Turn;
 use super::attempts::Submission;
 use crate::run::budget::Bound;
+use crate::run::containment::Denial;
 use crate::run::event::{Event, Step, Task};
 use crate::run::ids::Role;
 use crate::run::incident::{self, Failure};
@@ -15,6 +16,7 @@ use crate::run::request::{ACCEPT_REVISION, Response};
 use crate::run::usage::{EngineError, ErrorKind};
 
 const MAX_RATE_LIMIT_WAITS: usize = 5;
+const MAX_DENIALS: u32 = 3;
 const MAX_BACKOFF_SECONDS: f64 = 300.;
 
 impl Turn {
@@ -40,6 +42,19 @@ impl Turn {
             (ErrorKind::Capacity, _) => self.emit(Event::SetBack(Setback::Capacity { role, error })),
             _ => self.pause(Pause::Engine { role, error }),
         }
+    }
+
+    /// One try without what was refused, and three in a row at most. False if the run has paused instead.
+    pub(super) fn try_without(&mut self, denials: Vec<Denial>, failure: String) -> bool {
+        let recovery = &self.state.recovery;
+        let is_hopeless =
+            recovery.denials_in_a_row >= MAX_DENIALS || denials.iter().any(|one| recovery.denied.contains(one));
+        if is_hopeless {
+            self.pause(Pause::Denied { denials, failure });
+        } else {
+            self.emit(Event::Denied(denials));
+        }
+        !is_hopeless
     }
 
     /// Charges the setback that is pending, or stops at the ceiling.

@@ -1,0 +1,169 @@
+//! `autocode doctor`
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::terminal::{self, BAD, GOOD, NOTICE};
+use super::view::Page;
+use super::{Common, STOPPED, config, session};
+use crate::engine::{self, transport};
+use crate::host::process::Tool;
+use crate::host::{boundary, files};
+use crate::proof::suite;
+use crate::run::settings::{Engine, Settings};
+use crate::source::repository::Repository;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Health {
+    Ok,
+    /// A run can start in spite of it.
+    Warning,
+    Problem,
+}
+
+#[derive(Serialize)]
+struct Line {
+    name: String,
+    status: Health,
+    detail: String,
+    fix: Option<String>,
+}
+
+fn ok(name: &str, detail: impl Into<String>) -> Line {
+    Line { name: name.to_owned(), status: Health::Ok, detail: detail.into(), fix: None }
+}
+
+/// `message` is the cause, and its fix on the last line.
+fn unwell(name: &str, status: Health, message: &str) -> Line {
+    let (detail, fix) = message.rsplit_once('\n').unwrap_or((message, "Mend that, and run this again."));
+    Line { name: name.to_owned(), status, detail: detail.to_owned(), fix: Some(fix.to_owned()) }
+}
+
+pub fn main(common: &Common) -> Result<ExitCode> {
+    let project = session::project(common).and_then(|project| project.head().map(|_| project));
+    let settings = project.as_ref().ok().map(|project| config::saved(&project.root));
+    let mut lines = vec![git()];
+    lines.push(match (&project, &settings) {
+        (Err(error), _) => unwell("project", Health::Warning, &format!("{error:#}")),
+        (_, Some(Err(error))) => unwell("project", Health::Problem, &format!("{error:#}\nMend the file.")),
+        (Ok(project), _) => ok("project", project.root.to_string_lossy()),
+    });
+    let settings = settings.and_then(Result::ok).unwrap_or_default();
+    let engines = engines(&settings, &mut lines);
+    let backend = boundary::backend();
+    lines.push(match &backend {
+        Ok(found) => ok("containment", format!("{} {}", found.backend, found.backend_version)),
+        Err(obstacle) => unwell("containment", Health::Problem, obstacle),
+    });
+    if let Ok(project) = &project {
+        lines.extend([test_runner(project, &settings), disk(project)]);
+    }
+
+    let is_well = lines.iter().all(|line| line.status != Health::Problem);
+    if common.json {
+        let containment = match backend {
+            Ok(found) => json!({"backend": found.backend, "backend_version": found.backend_version, "problem": null}),
+            Err(problem) => json!({"backend": null, "backend_version": null, "problem": problem}),
+        };
+        terminal::json(&json!({"ok": is_well, "checks": lines, "engines": engines, "containment": containment}))?;
+    } else {
+        terminal::print(&render(&lines));
+    }
+    Ok(if is_well { ExitCode::SUCCESS } else { ExitCode::from(STOPPED) })
+}
+
+fn git() -> Line {
+    let said = Tool::new("git").args(["--version"]).output().map(|output| output.stdout).unwrap_or_default();
+    let said = String::from_utf8_lossy(&said);
+    let version = said.split_whitespace().nth(2).unwrap_or_default();
+    match version.split('.').map_while(|part| part.parse().ok()).collect::<Vec<u32>>() {
+        numbers if numbers.is_empty() => unwell("git", Health::Problem, "It is not installed.\nsudo apt install git"),
+        numbers if numbers[..] < [2, 38][..] => {
+            unwell("git", Health::Problem, &format!("{version} is too old.\nInstall 2.38 or later."))
+        }
+        _ => ok("git", version),
+    }
+}
+
+/// An engine's trouble is a problem only if a run would use that engine.
+fn engines(settings: &Settings, lines: &mut Vec<Line>) -> Vec<Value> {
+    let named =
+        crate::run::ids::Role::ALL.map(|role| settings.route(role).engine.or_else(|| engine::choose(None).ok()));
+    if named.contains(&None)
+        && let Err(error) = engine::choose(None)
+    {
+        lines.push(unwell("engine", Health::Problem, &error.to_string()));
+    }
+    let examine = |engine: &Engine| {
+        let name = format!("engine:{}", engine.name());
+        let weight = if named.contains(&Some(engine.clone())) { Health::Problem } else { Health::Warning };
+        let version = transport::identify(engine).ok().flatten().map(|found| found.version);
+        let signed_in = version.as_ref().map(|_| engine::is_signed_in(engine));
+        lines.push(match (&version, signed_in) {
+            (Some(version), Some(true)) => ok(&name, format!("{version}, signed in")),
+            (Some(version), _) => unwell(
+                &name,
+                weight,
+                &format!("{version}, not signed in\n{}", engine.sign_in_command().unwrap_or_default()),
+            ),
+            (None, _) => unwell(&name, weight, &format!("not installed\nnpm install -g {}", engine::package(engine))),
+        });
+        json!({"name": engine.name(), "installed": version.is_some(), "version": version, "signed_in": signed_in})
+    };
+    Engine::PROGRAMS.iter().map(examine).collect()
+}
+
+fn test_runner(project: &Repository, settings: &Settings) -> Line {
+    let command = settings.test_command.clone().or_else(|| suite::of_checkout(&project.root));
+    let Some(command) = command.filter(|command| !command.trim().is_empty()) else {
+        return unwell("tests", Health::Warning, "No suite was detected.\nSet test-command in .autocode/config.toml.");
+    };
+    let program = command.split_whitespace().find(|word| !word.contains('=')).unwrap_or_default();
+    let is_there = which::which_in(program, std::env::var_os("PATH"), &project.root).is_ok();
+    if is_there || program == "cd" || settings.setup_command.is_some() {
+        return ok("tests", command);
+    }
+    unwell(
+        "tests",
+        Health::Warning,
+        &format!("{command}, but {program} is not on the PATH\nInstall it, or set setup-command."),
+    )
+}
+
+fn disk(project: &Repository) -> Line {
+    let home = match project.home() {
+        Ok(home) => home,
+        Err(error) => return unwell("disk", Health::Problem, &format!("{error:#}")),
+    };
+    let places = [&project.root, Path::new(&home)];
+    match places.iter().find_map(|place| Some((place, files::scarce_room(place)?))) {
+        Some((place, mib)) => unwell(
+            "disk",
+            Health::Problem,
+            &format!("{mib} MiB free at {}\nMake room: autocode clean", place.display()),
+        ),
+        None => {
+            let least = places.into_iter().filter_map(files::room).map(|(free, _)| free).min().unwrap_or(0);
+            ok("disk", format!("{:.1} GiB free", least as f64 / f64::from(1 << 30)))
+        }
+    }
+}
+
+fn render(lines: &[Line]) -> String {
+    let mut page = Page::default();
+    for line in lines {
+        let (style, word) = match line.status {
+            Health::Ok => (GOOD, "ok"),
+            Health::Warning => (NOTICE, "warning"),
+            Health::Problem => (BAD, "problem"),
+        };
+        page.row(style, &format!("{word:8} {:16}", line.name), anstyle::Style::new(), &line.detail);
+        line.fix.iter().for_each(|fix| page.command(&format!("{:25}", "         fix"), fix));
+    }
+    page.into()
+}

@@ -1,0 +1,157 @@
+//! What an engine gets inside its boundary beyond what a check does: its program, a private home, and its model.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::attempt::{Berth, Session};
+use crate::farm::Farm;
+use crate::host::boundary;
+use crate::host::boundary::bridge::Orders;
+use crate::host::boundary::hosts::Host;
+use crate::host::boundary::policy::{Network, Policy, Rule};
+use crate::host::boundary::proxy::{self, Proxy};
+use crate::host::files;
+use crate::host::sign_in::{self, SignIn};
+use crate::run::containment::Denial;
+use crate::run::input::Ending;
+use crate::run::pause::Pause;
+use crate::run::settings::Engine;
+use crate::run::state::State;
+use crate::source::dependencies::Dependencies;
+use crate::source::mirror;
+use crate::source::tree::Tree;
+
+const SOCKET: &str = "/run/autocode/proxy";
+
+/// What an adapter asks for.
+#[derive(Default)]
+pub struct Needs {
+    /// Each is shown with the installation that it belongs to.
+    pub programs: Vec<PathBuf>,
+    /// Its model's endpoints and where it renews its sign-in, as hosts or URLs.
+    pub hosts: Vec<String>,
+    /// Hosts that it tries by itself and does without. Their refusal is never the cause of a failure.
+    pub chatter: &'static [&'static str],
+    /// The credentials that it keeps in its environment. A name may hold one `*`.
+    pub variables: Vec<String>,
+    pub folders: Vec<Folder>,
+    /// Other files of the user's that it reads.
+    pub readable: Vec<PathBuf>,
+}
+
+/// A folder of the user's, for which the launch gets a private one that holds only what is named here.
+#[derive(Default)]
+pub struct Folder {
+    pub path: PathBuf,
+    /// The launch may change these, to no effect.
+    pub copied: &'static [&'static str],
+    /// For what is too large to copy.
+    pub read_only: &'static [&'static str],
+    /// JSON files, whose renewed tokens are written back.
+    pub sign_ins: &'static [&'static str],
+}
+
+/// Runs `launch` with all that `engine` needs in `tree`, and says what its boundary refused that may have mattered.
+pub fn within(
+    farm: &Farm,
+    state: &State,
+    tree: &Tree,
+    with: &Dependencies,
+    engine: &Engine,
+    files: &Path,
+    launch: impl FnOnce(Berth) -> Result<Session>,
+) -> Result<(Session, Vec<Denial>)> {
+    let needs = super::needs(engine);
+    let mut site = farm.site_with(tree, with, |policy| {
+        needs.programs.iter().for_each(|program| policy.show_program(program));
+        needs.readable.iter().for_each(|path| policy.show(path));
+    })?;
+    let Some(policy) = &mut site.boundary else {
+        let env = farm.environment(&site, with);
+        return Ok((launch(Berth { site: &site, prefix: Vec::new(), env })?, Vec::new()));
+    };
+    policy.set(files, Rule::Write(files.into()));
+    let (mut enclosure, orders) =
+        Enclosure::build(&needs, &state.settings.allow_hosts, policy, files.with_file_name("enclosure"))?;
+    let env =
+        farm.environment(&site, with).without_credentials(&[&needs.variables[..], &state.settings.pass_env].concat());
+    let berth = Berth { site: &site, prefix: farm.probe(&site, orders)?, env };
+    let mut session = sign_in::during(std::mem::take(&mut enclosure.sign_ins), || launch(berth))??;
+
+    let said = match &session.ending {
+        Ending::Answered(answer) => answer.as_str(),
+        Ending::Stalled(_) | Ending::Interrupted => "",
+        Ending::Failed(_) | Ending::Stopped(_) => &session.complaints,
+    };
+    let denials = [enclosure.denials(), farm.denials(&site, &said[..said.floor_char_boundary(64 << 10)])].concat();
+    if let (Ending::Stopped(_), Some(complaint)) = (&session.ending, boundary::complaint(&session.complaints)) {
+        session.ending = Ending::Stopped(Pause::Containment(complaint.to_owned()));
+    }
+    Ok((session, denials))
+}
+
+/// One launch's private home and proxy. The home, which holds credentials, is removed when this is dropped.
+struct Enclosure {
+    place: PathBuf,
+    proxy: Proxy,
+    chatter: Vec<Host>,
+    sign_ins: Vec<SignIn>,
+}
+
+impl Enclosure {
+    /// Widens `policy`, and says what the bridge inside is to do. `place` is a folder that the launch does not see.
+    fn build(needs: &Needs, allowed: &[String], policy: &mut Policy, place: PathBuf) -> Result<(Enclosure, Orders)> {
+        files::remove(&place)?;
+        files::make_folder(&place)?;
+        let hosts: Vec<_> = needs.hosts.iter().chain(allowed).filter_map(|host| Host::parse(host)).collect();
+        let mut orders = Orders::default();
+        orders.socket = Some(OsString::from(SOCKET));
+        orders.ports = hosts.iter().filter(|host| host.is_loopback()).filter_map(|host| host.port).collect();
+        orders.proxies_loopback =
+            hosts.iter().any(|host| host.is_loopback() && host.port.is_none_or(|port| port < 1024));
+        let chatter = needs.chatter.iter().filter_map(|host| Host::parse(host)).collect();
+        let mut enclosure = Enclosure { proxy: Proxy::start(&place, hosts)?, place, chatter, sign_ins: Vec::new() };
+        let socket = enclosure.place.join(proxy::SOCKET);
+        policy.set(SOCKET, Rule::Read(socket.clone()));
+        policy.network = Network::Proxy(socket);
+        for (number, folder) in needs.folders.iter().enumerate() {
+            enclosure.furnish(folder, &enclosure.place.join(number.to_string()), policy)?;
+        }
+        Ok((enclosure, orders))
+    }
+
+    fn furnish(&mut self, folder: &Folder, private: &Path, policy: &mut Policy) -> Result<()> {
+        files::make_folder(private)?;
+        if !policy.reach(&folder.path, |_| Rule::Write(private.into())) {
+            policy.set(&folder.path, Rule::Write(private.into()));
+        }
+        let at = folder.path.canonicalize().unwrap_or(folder.path.clone());
+        // People keep these as links into a repository of their settings.
+        let real = |name: &&'static str| Some((*name, folder.path.join(name).canonicalize().ok()?));
+        for (name, original) in folder.copied.iter().filter_map(real) {
+            mirror::copy(&original, &private.join(name))?;
+        }
+        for (name, original) in folder.read_only.iter().filter_map(real) {
+            policy.set(at.join(name), Rule::Read(original));
+        }
+        for name in folder.sign_ins {
+            self.sign_ins.extend(SignIn::copy(&folder.path.join(name), private.join(name))?);
+        }
+        Ok(())
+    }
+
+    fn denials(&self) -> Vec<Denial> {
+        let is_chatter =
+            |name: &String| Host::parse(name).is_none_or(|host| self.chatter.iter().any(|one| one.covers(&host)));
+        self.proxy.refused().into_iter().filter(|name| !is_chatter(name)).take(5).map(Denial::Host).collect()
+    }
+}
+
+impl Drop for Enclosure {
+    fn drop(&mut self) {
+        self.proxy.close();
+        files::remove(&self.place).ok();
+    }
+}

@@ -1,0 +1,176 @@
+//! Puts a launch's boundary together: the machine, what a person has allowed, the tree, and the runner's own state.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::{Context, Result};
+
+use super::Farm;
+use crate::host::boundary::bridge::Orders;
+use crate::host::boundary::machine::{Cache, Machine, files_named_in};
+use crate::host::boundary::policy::{Network, Policy, Rule};
+use crate::host::boundary::{self, denials};
+use crate::host::environment::Environment;
+use crate::host::files::{self, Tail};
+use crate::host::leash::Leash;
+use crate::host::process::{Flow, Launch, Site};
+use crate::host::redaction;
+use crate::run::containment::{Backend, Denial};
+use crate::run::ids::digest;
+use crate::run::pause::Pause;
+use crate::run::scope;
+use crate::source::dependencies::Dependencies;
+use crate::source::mirror;
+use crate::source::tree::Tree;
+
+/// A larger package cache is not copied for a set-up, which then downloads what it needs.
+const MAX_CACHE_COPY: u64 = 1 << 30;
+
+/// What is the same for every launch of one supervisor.
+pub(super) struct Ground {
+    backend: Backend,
+    machine: Machine,
+    /// The base's secret files, less those that a person has listed.
+    secrets: Vec<PathBuf>,
+    listed: Vec<PathBuf>,
+}
+
+impl Farm {
+    /// `None` for a run without containment. The error may be a [`Pause`].
+    fn ground(&self) -> Result<Option<&Ground>> {
+        if self.is_uncontained {
+            return Ok(None);
+        }
+        if self.ground.get().is_none() {
+            let ground = self.survey()?;
+            self.ground.get_or_init(|| ground);
+        }
+        Ok(self.ground.get())
+    }
+
+    fn survey(&self) -> Result<Ground> {
+        let backend = boundary::backend().map_err(Pause::Containment)?;
+        let (root, settings) = (&self.repository.root, &self.settings);
+        let mut machine = Machine::survey(&self.workspace.place().join("settings"))?;
+        machine.policy.show(&env::current_exe()?);
+        let commands = settings.setup_command.iter().chain(&settings.test_command).chain(&settings.checks);
+        commands.flat_map(|command| files_named_in(command)).for_each(|file| machine.policy.show_program(&file));
+        let mut listed = self.repository.included()?;
+        for (paths, rule) in [(&settings.allow_read, Rule::Read as fn(_) -> _), (&settings.allow_write, Rule::Write)] {
+            for path in paths.iter().map(Path::new) {
+                listed.extend(path.strip_prefix(root).map(Path::to_owned));
+                machine.policy.reach(path, rule);
+            }
+        }
+        let mut secrets = Vec::new();
+        self.repository.each_file(&self.base, |_, path| secrets.extend(scope::is_secret(path).then(|| path.into())))?;
+        // What a launch may read, it may print.
+        for text in listed
+            .iter()
+            .filter(|path| scope::is_secret(&path.to_string_lossy()))
+            .flat_map(|path| fs::read_to_string(root.join(path)))
+        {
+            redaction::remember_assignments(&text);
+        }
+        Ok(Ground { backend, machine, secrets, listed })
+    }
+
+    pub fn backend(&self) -> Option<Backend> {
+        self.ground.get().map(|ground| ground.backend.clone())
+    }
+
+    /// Where a launch in `tree` runs. It has no network but its own loopback.
+    pub fn site(&self, tree: &Tree, with: &Dependencies) -> Result<Site> {
+        self.site_with(tree, with, |_| {})
+    }
+
+    /// Nothing that `widen` shows takes the place of the tree, or uncovers the runner's state.
+    pub fn site_with(&self, tree: &Tree, with: &Dependencies, widen: impl FnOnce(&mut Policy)) -> Result<Site> {
+        let Some(ground) = self.ground()? else {
+            return Ok(Site { dir: tree.dir.clone(), boundary: None, guard: tree.guard() });
+        };
+        let mut policy = ground.machine.policy.clone();
+        widen(&mut policy);
+        if let Some(virtualenv) = with.virtualenv() {
+            policy.show_program(&with.root.join(virtualenv).join("bin/python"));
+        }
+        for (cache, own) in
+            caches_in(&ground.machine, with.caches.as_deref()).filter(|(cache, own)| cache.shared && own.exists())
+        {
+            place(&mut policy, cache, Rule::Read(own));
+        }
+        let state = self.home.parent().unwrap_or(&self.home);
+        policy.clear(state);
+        policy.set(state, Rule::Concealed);
+        if self.workspace.tree.dir != tree.inside() && boundary::CAN_MOUNT {
+            policy.set(&self.workspace.tree.dir, Rule::Link(tree.inside().into()));
+        }
+        let mut secrets = [ground.secrets.clone(), tree.loose_secrets()?].concat();
+        secrets.retain(|path| !ground.listed.iter().any(|listed| path.starts_with(listed)));
+        tree.confine(&mut policy, &secrets)?;
+        Ok(Site { dir: tree.inside().into(), boundary: Some(policy), guard: tree.guard() })
+    }
+
+    /// Gives a set-up the network, and copies of the project's package caches in `folder` to fill.
+    pub(super) fn open_for_setup(&self, site: &mut Site, tree: &Tree, folder: &Path) -> Result<()> {
+        let (Some(ground), Some(policy)) = (self.ground()?, &mut site.boundary) else { return Ok(()) };
+        policy.network = Network::Open;
+        let is_used = |cache: &Cache| cache.manifests.iter().any(|manifest| tree.dir.join(manifest).exists());
+        for (cache, own) in caches_in(&ground.machine, Some(folder)).filter(|(cache, _)| is_used(cache)) {
+            files::make_folder(&own)?;
+            if let Some(users) =
+                cache.path().and_then(|path| path.canonicalize().ok()).filter(|path| files::fits(path, MAX_CACHE_COPY))
+            {
+                mirror::copy(&users, &own)?;
+            }
+            place(policy, cache, Rule::Write(own));
+        }
+        Ok(())
+    }
+
+    /// The start of a command line that sees, from inside, that the boundary holds before it runs what follows.
+    pub fn probe(&self, site: &Site, mut orders: Orders) -> Result<Vec<OsString>> {
+        orders.unseen = vec![self.run_dir.join("writer.lock").into(), site.guard.clone().into()];
+        orders.unwritable = vec!["/".into(), "/usr/bin".into(), site.dir.join(".git").into()];
+        Ok(orders.argv(&env::current_exe()?)?)
+    }
+
+    /// Fails with a [`Pause`] unless a boundary can be made, and passes its probe.
+    pub fn conform(&self, leash: &Leash) -> Result<()> {
+        let tree = &self.workspace.tree;
+        let site = self.site(tree, &Dependencies::none(&tree.dir))?;
+        if site.boundary.is_none() {
+            return Ok(());
+        }
+        let argv = [self.probe(&site, Orders::default())?, ["/bin/sh", "-c", ":"].map(Into::into).into()].concat();
+        let (env, stdin, mut said) = (Environment::inherited(), Path::new("/dev/null"), Tail::new(2000));
+        let limit = Some(std::time::Duration::from_secs(60));
+        let launch = Launch { argv, site: &site, env, stdin, capture: None, limit, one_stream: true, leash };
+        let exit = launch.run(|_, chunk| {
+            said.push(chunk);
+            Ok(Flow::Continue)
+        });
+        match exit.context("cannot probe the boundary")?.code {
+            Some(0) => Ok(()),
+            _ => Err(Pause::Containment(said.excerpt()).into()),
+        }
+    }
+
+    /// The paths that `output` complains of, and that the boundary did keep from its launch.
+    pub fn denials(&self, site: &Site, output: &str) -> Vec<Denial> {
+        let protected = self.workspace.tree.protected();
+        let never: Vec<_> = protected.iter().map(PathBuf::as_path).chain(self.home.parent()).collect();
+        site.boundary.as_ref().map_or(Vec::new(), |policy| denials::in_output(output, policy, &site.dir, &never))
+    }
+}
+
+fn caches_in<'a>(machine: &'a Machine, folder: Option<&'a Path>) -> impl Iterator<Item = (&'a Cache, PathBuf)> {
+    machine.caches.iter().filter_map(move |cache| Some((cache, folder?.join(digest(&cache.path()?.as_os_str(), 12)))))
+}
+
+fn place(policy: &mut Policy, cache: &Cache, rule: Rule) {
+    if let Some(path) = cache.path().filter(|path| !policy.reach(path, |_| rule.clone())) {
+        policy.set(path, rule);
+    }
+}

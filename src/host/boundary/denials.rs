@@ -1,0 +1,66 @@
+//! Finds, in the output of a launch that failed, the paths that its boundary kept from it.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use super::policy::{Policy, Rule};
+use crate::run::containment::Denial;
+
+const MAX_NAMED: usize = 5;
+const COMPLAINTS: [&str; 12] = [
+    "no such file",
+    "not found",
+    "permission denied",
+    "read-only",
+    "nonexistent",
+    "cannot",
+    "can't",
+    "unable to",
+    "enoent",
+    "eacces",
+    "erofs",
+    "does not exist",
+];
+
+/// The kernel tells nobody of a path that is not mounted, so this goes by what the launch said, and keeps only what the
+/// machine bears out. A path below `never` is not named, since no flag allows it.
+pub fn in_output(output: &str, policy: &Policy, dir: &Path, never: &[&Path]) -> Vec<Denial> {
+    let mut found = BTreeSet::new();
+    for line in output.lines().flat_map(|line| line.split("\\n")) {
+        let said = line.to_lowercase();
+        if !COMPLAINTS.iter().any(|complaint| said.contains(complaint)) {
+            continue;
+        }
+        let is_about_a_write = ["read-only", "erofs", "create", "write"].iter().any(|word| said.contains(word));
+        let quoted = line.split(['\'', '"', '‘', '’', '`']).flat_map(|part| part.split(": "));
+        let words = line.split(|c: char| c.is_whitespace() || "'\"‘’`:,;()=\\".contains(c));
+        for name in quoted.chain(words).map(|name| name.trim_end_matches('.')).filter(|name| !name.is_empty()) {
+            let path = match (name.strip_prefix("~/"), std::env::home_dir()) {
+                (Some(below), Some(home)) => home.join(below),
+                _ => dir.join(name),
+            };
+            let is_forbidden = |path: &Path| never.iter().any(|kept| path.starts_with(kept) || kept.starts_with(path));
+            found.extend(
+                judge(&path, policy, is_about_a_write, dir)
+                    .filter(|denial| !is_forbidden(Path::new(denial.allowance()[1]))),
+            );
+        }
+    }
+    found.into_iter().take(MAX_NAMED).collect()
+}
+
+fn judge(path: &Path, policy: &Policy, is_about_a_write: bool, dir: &Path) -> Option<Denial> {
+    let rule = policy.at(path).map(|(_, rule)| rule);
+    let text = |path: &Path| path.to_str().map(str::to_owned);
+    match rule {
+        Some(Rule::Secret) => text(path).map(Denial::Read),
+        _ if path.starts_with(dir) || path.starts_with("/proc") || path.starts_with("/dev") => None,
+        Some(Rule::Write(_) | Rule::Link(_)) => None,
+        _ if is_about_a_write => {
+            let there = [Some(path), path.parent()].into_iter().flatten().find(|path| path.exists())?;
+            (policy.at(there) != Some((there, &Rule::Empty))).then(|| text(there).map(Denial::Write))?
+        }
+        Some(Rule::Read(_)) => None,
+        _ => (path.exists() && policy.at(path) != Some((path, &Rule::Empty))).then(|| text(path).map(Denial::Read))?,
+    }
+}

@@ -1,0 +1,121 @@
+//! Hosts as an allow-list names them, and the user's own proxy on the way to them.
+
+use std::net::{IpAddr, TcpStream, ToSocketAddrs};
+use std::time::Duration;
+use std::{env, fmt, io};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::Uri;
+use percent_encoding::percent_decode_str;
+
+const LOOPBACK: &str = "localhost";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Host {
+    /// In lower case. `*.` stands for any subdomain.
+    name: String,
+    /// `None` is any port.
+    pub port: Option<u16>,
+}
+
+impl Host {
+    /// From `example.com`, `*.example.com`, `localhost:5432` or a URL.
+    pub fn parse(text: &str) -> Option<Host> {
+        let uri: Uri = text.trim().parse().ok()?;
+        let has_port = uri.authority()?.as_str().rsplit(['@', ']']).next()?.contains(':');
+        Host::of(&uri).filter(|_| has_port == uri.port().is_some())
+    }
+
+    pub(super) fn of(uri: &Uri) -> Option<Host> {
+        let name = uri.host()?.trim_matches(['[', ']']).trim_end_matches('.').to_lowercase();
+        let is_plain = name.trim_start_matches("*.").chars().all(|c| c.is_ascii_alphanumeric() || "-._:".contains(c));
+        let is_loopback = matches!(name.as_str(), "127.0.0.1" | "::1");
+        let usual = uri.scheme_str().map(|scheme| if matches!(scheme, "https" | "wss") { 443 } else { 80 });
+        let host = Host { name: if is_loopback { LOOPBACK.to_owned() } else { name }, port: uri.port_u16().or(usual) };
+        (is_plain && !host.name.is_empty()).then_some(host)
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        self.name == LOOPBACK
+    }
+
+    pub fn covers(&self, other: &Host) -> bool {
+        let is_below = self.name.strip_prefix('*').is_some_and(|domain| other.name.ends_with(domain));
+        (self.name == other.name || is_below) && self.port.is_none_or(|port| other.port == Some(port))
+    }
+
+    pub(super) fn connect(&self) -> io::Result<TcpStream> {
+        let addresses = (self.name.as_str(), self.port.unwrap_or(80)).to_socket_addrs()?;
+        let none = Err(io::ErrorKind::NotFound.into());
+        addresses
+            .fold(none, |best, address| best.or_else(|_| TcpStream::connect_timeout(&address, Duration::from_secs(15))))
+    }
+}
+
+impl fmt::Display for Host {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.name.parse() {
+            Ok(IpAddr::V6(address)) => write!(f, "[{address}]")?,
+            _ => f.write_str(&self.name)?,
+        }
+        self.port.iter().try_for_each(|port| write!(f, ":{port}"))
+    }
+}
+
+/// The proxy that the user's environment names.
+pub(super) struct Upstream {
+    pub host: Host,
+    /// A header line, or nothing.
+    pub credentials: String,
+}
+
+impl Upstream {
+    pub fn for_host(host: &Host, is_tunnel: bool) -> io::Result<Option<Upstream>> {
+        let variable = |name: &str| {
+            env::var(name).or_else(|_| env::var(name.to_uppercase())).ok().filter(|value| !value.is_empty())
+        };
+        let is_direct = |entry: &str| {
+            let entry = entry.trim().trim_start_matches(['*', '.']);
+            [entry.to_owned(), format!("*.{entry}")]
+                .iter()
+                .filter_map(|name| Host::parse(name))
+                .any(|one| one.covers(host))
+        };
+        let exempt = variable("no_proxy").is_some_and(|list| list.trim() == "*" || list.split(',').any(is_direct));
+        let url = variable(if is_tunnel { "https_proxy" } else { "http_proxy" }).or_else(|| variable("all_proxy"));
+        let Some(url) = url.filter(|_| !exempt && !host.is_loopback()) else { return Ok(None) };
+        let uri = url.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), None | Some("http")));
+        let (host, uri) = uri
+            .and_then(|uri| Some((Host::of(&uri)?, uri)))
+            .ok_or_else(|| io::Error::other("only an http:// proxy can be used"))?;
+        let user = uri.authority().and_then(|authority| authority.as_str().rsplit_once('@'));
+        let token = user.map(|(user, _)| BASE64_STANDARD.encode(percent_decode_str(user).collect::<Vec<_>>()));
+        let credentials = token.map_or(String::new(), |token| format!("Proxy-Authorization: Basic {token}\r\n"));
+        Ok(Some(Upstream { host, credentials }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Host;
+
+    #[test]
+    fn an_entry_covers_its_own_host_and_no_lookalike() {
+        let covers = |entry, asked| Host::parse(entry).unwrap().covers(&Host::parse(asked).unwrap());
+        assert!(
+            covers("https://API.example.com/v1", "api.example.com.:443")
+                && covers("*.example.com", "a.b.example.com:80")
+        );
+        assert!(covers("http://127.0.0.1:8080", "[::1]:8080"));
+        for asked in
+            ["example.com:8443", "notexample.com:443", "example.com.evil.test:443", "example.com@evil.test:443"]
+        {
+            assert!(!covers("https://example.com", asked) && !covers("*.example.com", asked), "{asked}");
+        }
+    }
+
+    #[test]
+    fn what_is_no_host_is_refused() {
+        assert_eq!(["", "*", "a b", "/path", "a:port", "a:99999", "a*b"].map(Host::parse), [const { None }; 7]);
+    }
+}

@@ -1,0 +1,179 @@
+//! The part of every policy that is about the machine: its system, its toolchains and its package caches.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use super::policy::{Policy, Rule, trace};
+use crate::host::environment::Environment;
+use crate::host::{files, redaction};
+use crate::run::ids::digest;
+
+/// A `bin` folder beside one of these is part of an installation.
+const SIGNS_OF_A_PREFIX: [&str; 5] = ["lib", "libexec", "pkg", "pyvenv.cfg", "conda-meta"];
+
+#[derive(Deserialize)]
+struct Table {
+    readable: Vec<String>,
+    empty: Vec<String>,
+    settings: Vec<String>,
+    caches: Vec<Cache>,
+}
+
+#[derive(Deserialize)]
+pub struct Cache {
+    paths: Vec<String>,
+    pub manifests: Vec<String>,
+    pub shared: bool,
+}
+
+impl Cache {
+    pub fn path(&self) -> Option<PathBuf> {
+        self.paths.iter().find_map(|path| expand(path).into_iter().next())
+    }
+}
+
+pub struct Machine {
+    pub policy: Policy,
+    pub caches: Vec<Cache>,
+}
+
+impl Machine {
+    /// `copies` is a folder for the settings files that have had secrets taken out.
+    pub fn survey(copies: &Path) -> Result<Machine> {
+        let table: Table = toml::from_str(include_str!("../../../config/boundary.toml"))?;
+        let expanded = |names: &[String]| names.iter().flat_map(|name| expand(name)).collect::<Vec<_>>();
+        let mut policy = Policy::default();
+        for path in expanded(&table.empty).into_iter().filter(|path| path.parent().is_some()) {
+            if !policy.reach(&path, |_| Rule::Empty) {
+                policy.set(path, Rule::Empty);
+            }
+        }
+        let shared = table.caches.iter().filter(|cache| cache.shared).filter_map(Cache::path);
+        expanded(&table.readable).into_iter().chain(shared).for_each(|path| policy.show(&path));
+        for folder in Environment::inherited().search_path() {
+            policy.show_programs(&folder);
+        }
+        for path in expanded(&table.settings) {
+            if let Some(copy) = without_secrets(&path, copies)? {
+                policy.reach(&path, |real| Rule::Read(copy.unwrap_or(real)));
+            }
+        }
+        conceal_private(&mut policy, Path::new("/etc"));
+        Ok(Machine { policy, caches: table.caches })
+    }
+}
+
+/// `~/a`, `$NAME/a` or a plain path. A variable may hold a list.
+fn expand(name: &str) -> Vec<PathBuf> {
+    let (first, rest) = name.split_once('/').unwrap_or((name, ""));
+    let starts: Vec<_> = match first.strip_prefix('$') {
+        Some(variable) => env::var_os(variable).iter().flat_map(env::split_paths).collect(),
+        None if first == "~" => env::home_dir().into_iter().collect(),
+        None => vec!["/".into()],
+    };
+    starts.iter().filter(|start| start.is_absolute()).map(|start| start.join(rest).components().collect()).collect()
+}
+
+/// `None` if there is no such text file, and `Some(None)` if it holds no secret.
+pub fn without_secrets(path: &Path, copies: &Path) -> Result<Option<Option<PathBuf>>> {
+    let Ok(text) = fs::read_to_string(path) else { return Ok(None) };
+    let cleaned = redaction::settings_without_secrets(&text);
+    if cleaned == text {
+        return Ok(Some(None));
+    }
+    let copy = copies.join(digest(&cleaned, 16));
+    files::make_folder(copies)?;
+    files::replace(&copy, cleaned).map(|()| Some(Some(copy)))
+}
+
+/// Root owns these, and needs no capability to read what it owns.
+fn conceal_private(policy: &mut Policy, folder: &Path) {
+    let user = nix::unistd::geteuid().as_raw();
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten().filter(|_| user == 0) {
+        let Some(found) = entry.file_type().ok().filter(|kind| !kind.is_symlink()).and_then(|_| entry.metadata().ok())
+        else {
+            continue;
+        };
+        match (found.mode() & 0o004 == 0, found.is_dir()) {
+            (true, true) => policy.set(entry.path(), Rule::Concealed),
+            (true, false) if found.len() > 0 => policy.set(entry.path(), Rule::Secret),
+            (false, true) => conceal_private(policy, &entry.path()),
+            _ => {}
+        }
+    }
+}
+
+/// The files that a person's own command names by their whole paths, which they plainly mean it to use.
+pub fn files_named_in(command: &str) -> impl Iterator<Item = PathBuf> + use<> {
+    let words = shlex::split(command).unwrap_or_default().into_iter().map(PathBuf::from);
+    words.filter(|path| path.is_absolute() && path.is_file())
+}
+
+impl Policy {
+    /// Makes a toolchain readable, unless that would show a whole home or temporary folder with it.
+    pub fn show(&mut self, path: &Path) {
+        if !is_too_wide(path) {
+            self.reach(path, Rule::Read);
+        }
+    }
+
+    /// Makes a program work: shows each file that its links lead through, with the installation that it is part of.
+    pub fn show_program(&mut self, program: &Path) {
+        let Some((links, real)) = trace(program) else { return };
+        if self.is_plain_to_see(&real) && links.iter().all(|(link, _)| self.is_plain_to_see(link)) {
+            return;
+        }
+        self.show(program);
+        for step in links.iter().map(|(link, _)| link).chain([&real]) {
+            let packages = step.ancestors().filter(|folder| folder.ends_with("node_modules")).last();
+            packages.or_else(|| prefix_of(step.parent()?)).into_iter().for_each(|whole| self.show_installation(whole));
+        }
+    }
+
+    fn show_programs(&mut self, folder: &Path) {
+        // The system's links stay in the system, and there are thousands of them.
+        let is_the_systems =
+            folder.canonicalize().is_ok_and(|real| real == Path::new("/usr/bin") || real == Path::new("/usr/sbin"));
+        self.show(folder);
+        prefix_of(folder).into_iter().for_each(|prefix| self.show_installation(prefix));
+        let entries = (!is_the_systems && folder.is_absolute()).then(|| fs::read_dir(folder).ok()).flatten();
+        for entry in entries
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()))
+        {
+            self.show_program(&entry.path());
+        }
+    }
+
+    /// A virtualenv is of no use without the Python that it was made from.
+    fn show_installation(&mut self, prefix: &Path) {
+        let is_new = !self.is_plain_to_see(prefix);
+        self.show(prefix);
+        if is_new && !is_too_wide(prefix) && prefix.join("pyvenv.cfg").exists() {
+            self.show_program(&prefix.join("bin/python"));
+        }
+    }
+
+    fn is_plain_to_see(&self, path: &Path) -> bool {
+        matches!(self.at(path), Some((above, Rule::Read(source))) if above == source)
+    }
+}
+
+fn prefix_of(folder: &Path) -> Option<&Path> {
+    let prefix = folder.parent().filter(|_| folder.ends_with("bin") || folder.ends_with("sbin"))?;
+    // A repository with a `bin` and a `lib` is someone's other work.
+    let is_installation = SIGNS_OF_A_PREFIX.iter().any(|sign| prefix.join(sign).exists());
+    (is_installation && !prefix.join(".git").exists() && !prefix.ends_with(".local")).then_some(prefix)
+}
+
+fn is_too_wide(path: &Path) -> bool {
+    let Ok(real) = path.canonicalize() else { return true };
+    let private = [env::home_dir(), Some(env::temp_dir()), Some("/tmp".into())].into_iter().flatten();
+    private.filter_map(|folder| folder.canonicalize().ok()).any(|folder| folder.starts_with(&real))
+}

@@ -1,0 +1,181 @@
+//! Takes secrets out of text that leaves a run's folder. Raw captures are never rewritten.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::sync::{LazyLock, PoisonError, RwLock};
+
+use regex_lite::{Captures, Regex};
+use serde_json::Value;
+
+use super::environment::Environment;
+
+const MARK: &str = "[REDACTED]";
+
+/// Each shape, and the words in lower case without one of which no text can hold it. What `keep` matches stays.
+const SHAPES: [(&[&str], &str); 7] = [
+    // A key that was cut short, at either end, is taken as far as it goes.
+    (
+        &["private key"],
+        r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(.*?-----END [A-Z ]*-----|(\s|\\n|[\w+/=]{16,})*)",
+    ),
+    (&["private key"], r"([\w+/=]{4,}\r?\n)+-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----"),
+    (
+        &[
+            "ghp_",
+            "gho_",
+            "ghu_",
+            "ghs_",
+            "ghr_",
+            "github_pat_",
+            "sk-",
+            "akia",
+            "asia",
+            "xox",
+            "npm_",
+            "glpat-",
+            "aiza",
+        ],
+        r"(?P<keep>^|\\[nrt]|\[[0-9;]*m|[^A-Za-z0-9-])(gh[pousr]_[A-Za-z0-9]{16,}|github_pat_\w{16,}|sk-[\w-]{16,}|A[KS]IA[A-Z0-9]{16,}|xox[abprs]-[\w-]{16,}|npm_[A-Za-z0-9]{36}|glpat-[\w-]{20,}|AIza[\w-]{35})",
+    ),
+    (&["authorization"], r#"(?i)(?P<keep>authorization["']?\s*[:=]\s*["']?(bearer|basic|token) +)[\w.~+/=-]{4,}"#),
+    (&["://"], r"(?P<keep>://[^\s/:@]*:)[^\s/@]+(?P<after>@)"),
+    (
+        KEYS,
+        r#"(?i)(?P<keep>(api[_-]?key|access[_-]?key|secret|token|passw(or)?d)(=|\\?["']?[ \t]*[:=][ \t]*\\?["']))[\w.~+/@!#%^*-][\w.~+/=@!#%^*$-]{3,}"#,
+    ),
+    // With a space and no quotes it is as often prose or code, so the value must look made up.
+    (
+        KEYS,
+        r"(?i)(?P<keep>(api[_-]?key|access[_-]?key|secret|token|passw(or)?d)( ?:| =) ?)(?P<bare>[\w.~+/@!#%^*-]{6,}=*\(?)",
+    ),
+];
+const KEYS: &[&str] = &["key", "secret", "token", "passw"];
+
+static PATTERNS: [LazyLock<Regex>; 7] = {
+    macro_rules! compiled {
+        ($($index:literal)*) => { [$(LazyLock::new(|| Regex::new(SHAPES[$index].1).expect("the pattern is valid"))),*] };
+    }
+    compiled!(0 1 2 3 4 5 6)
+};
+
+static KNOWN: LazyLock<RwLock<BTreeSet<String>>> =
+    LazyLock::new(|| RwLock::new(Environment::inherited().secrets().filter(|value| is_distinctive(value)).collect()));
+
+/// A password such as `postgres` is an ordinary word too, and taking it out would spoil commands and paths.
+fn is_distinctive(value: &str) -> bool {
+    let mixes = value.contains(|c: char| c.is_ascii_digit()) && value.contains(char::is_alphabetic);
+    (value.len() >= 16 || (value.len() >= 8 && mixes)) && !value.starts_with('/')
+}
+
+/// From now on, this value is taken out wherever it appears.
+pub fn remember(secret: &str) {
+    KNOWN.write().unwrap_or_else(PoisonError::into_inner).extend(is_distinctive(secret).then(|| secret.to_owned()));
+}
+
+/// Remembers the credentials in a file of `NAME=value` lines.
+pub fn remember_assignments(text: &str) {
+    let pairs = text.lines().filter_map(|line| line.trim_start_matches("export ").split_once('='));
+    let pairs = pairs.map(|(name, value)| (name.trim(), value.trim().trim_matches(['"', '\''])));
+    Environment::from_iter(pairs).secrets().for_each(|secret| remember(&secret));
+}
+
+/// Only the values of our own secrets. This is safe on a report, and keeps them from a later process that lacks them.
+pub fn known(text: &str) -> Cow<'_, str> {
+    let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner);
+    // Backwards, so that a secret goes before another that is only its start.
+    let present = known.iter().rev().filter(|secret| text.contains(*secret));
+    present.fold(text.into(), |text, secret| text.replace(secret, MARK).into())
+}
+
+pub fn redact(text: &str) -> String {
+    let lower = text.to_ascii_lowercase();
+    let possible = SHAPES.iter().zip(&PATTERNS).filter(|((words, _), _)| words.iter().any(|word| lower.contains(word)));
+    possible.fold(known(text).into_owned(), |text, (_, pattern)| pattern.replace_all(&text, replacement).into_owned())
+}
+
+fn replacement(found: &Captures) -> String {
+    let part = |name| found.name(name).map_or("", |part| part.as_str());
+    let bare = part("bare");
+    let is_made_up = bare.contains(|c: char| c.is_ascii_digit()) || (bare.len() >= 16 && !bare.contains(['.', '_']));
+    if !bare.is_empty() && (bare.ends_with('(') || !is_made_up) {
+        return found[0].to_owned();
+    }
+    format!("{}{MARK}{}", part("keep"), part("after"))
+}
+
+/// Each string by itself, so that the document stays valid.
+pub fn json(value: &impl serde::Serialize) -> serde_json::Result<String> {
+    fn clean(value: &mut Value) {
+        match value {
+            Value::String(text) => *text = redact(text),
+            Value::Array(items) => items.iter_mut().for_each(clean),
+            Value::Object(map) => map.values_mut().for_each(clean),
+            _ => {}
+        }
+    }
+    let mut value = serde_json::to_value(value)?;
+    clean(&mut value);
+    serde_json::to_string_pretty(&value)
+}
+
+/// A settings file that still works: its URLs lose their credentials, and any other line that holds one goes.
+pub fn settings_without_secrets(text: &str) -> String {
+    let clean = |line: &str| {
+        let without_user = line.split_once("://").and_then(|(scheme, rest)| {
+            let at = rest.split('/').next()?.rfind('@').filter(|_| !scheme.ends_with("ssh"))?;
+            Some(format!("{scheme}://{}", &rest[at + 1..]))
+        });
+        let line = without_user.unwrap_or(line.to_owned());
+        let name = line.split(['=', ':']).next().filter(|_| !line.starts_with("//")).unwrap_or(&line).to_lowercase();
+        let names_one = ["_auth", "token", "password", "extraheader"].iter().any(|word| name.contains(word));
+        ((!names_one || line.trim_start().starts_with('[')) && redact(&line) == line).then_some(line)
+    };
+    text.split_inclusive('\n').filter_map(clean).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const BODY: &str = "A1b2C3d4E5f6G7h8I9j0";
+
+    #[test]
+    fn each_shape_is_taken_out_and_what_surrounds_it_stays() {
+        let [begin, end] = ["BEGIN", "END"].map(|word| format!("-----{word} OPENSSH PRIVATE KEY-----"));
+        for (text, expected) in [
+            (format!("a ghp_{BODY}, github_pat_{BODY}."), "a X, X."),
+            (format!("\u{1b}[1msk-ant-api03-{BODY}\\nsk-{BODY}"), "\u{1b}[1mX\\nX"),
+            (format!("id AKIA{}", &BODY.to_uppercase()[..16]), "id X"),
+            (format!("-H 'Authorization: Bearer {BODY}'"), "-H 'Authorization: Bearer X'"),
+            ("API_KEY=abcd make; password=hunter2".into(), "API_KEY=X make; password=X"),
+            (r#"{"client_secret": "open-sesame"} secret: hunter2"#.into(), r#"{"client_secret": "X"} secret: X"#),
+            ("postgres://me:pw@db/x".into(), "postgres://me:X@db/x"),
+            (format!("a\n{begin}\n{BODY}\n{end}\nb"), "a\nX\nb"),
+            (format!("a {begin}\n{BODY}\n{BODY}"), "a X"),
+            (format!("{BODY}\n{BODY}\n{end} b"), "X b"),
+        ] {
+            assert_eq!(redact(&text), expected.replace('X', MARK));
+        }
+    }
+
+    #[test]
+    fn ordinary_output_is_unchanged() {
+        for text in [
+            "tests/test_auth.py::test_token: AssertionError",
+            "FAILED test_password_is_required - error: password: required",
+            "let token = lexer.next_token2(); secret: Option<String>; if token == other",
+            "input_tokens=1200 TOKEN=$TOKEN --resolver-token q-1a2b3c4d",
+            "src/task-runner-configuration-loader.rs, disk-usage-monitor-service, pip install sk-learn",
+            "unexpected token: identifier at https://example.com:8080/a@b 5f2c9e1ab07d44c1a9e0b3f6d8c7a5e412345678",
+        ] {
+            assert_eq!(redact(text), text);
+        }
+    }
+
+    #[test]
+    fn a_settings_file_keeps_its_registry_and_loses_its_credentials() {
+        let npm =
+            "registry=https://me:pw@npm.test/\n//npm.test/:_authToken=abc\n[http]\n\textraheader = x y\nfund=false";
+        assert_eq!(settings_without_secrets(npm), "registry=https://npm.test/\n[http]\nfund=false");
+    }
+}

@@ -1,0 +1,40 @@
+//! What the rules know of the boundary: which one a launch had, and what it refused.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Backend {
+    pub backend: String,
+    pub backend_version: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Denial {
+    Read(String),
+    Write(String),
+    Host(String),
+}
+
+impl Denial {
+    /// The flag that allows it, and its value.
+    pub fn allowance(&self) -> [&str; 2] {
+        match self {
+            Denial::Read(path) => ["--allow-read", path],
+            Denial::Write(path) => ["--allow-write", path],
+            Denial::Host(host) => ["--allow-host", host],
+        }
+    }
+}
+
+impl fmt::Display for Denial {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Denial::Read(path) => write!(f, "reading {path}"),
+            Denial::Write(path) => write!(f, "writing to {path}"),
+            Denial::Host(host) => write!(f, "connecting to {host}"),
+        }
+    }
+}
