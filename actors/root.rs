@@ -19,7 +19,7 @@ use crate::run::recovery::Child;
 use crate::run::state::State;
 use crate::store::inbox::Inbox;
 use crate::store::journal::Journal;
-use crate::store::live;
+use crate::store::{live, reserve};
 
 /// The Watchdog starts first and stops last, so no attempt is ever without it.
 pub fn supervise(journal: Journal<State>, farm: Farm, audience: Arc<dyn Audience>) -> Result<State> {
@@ -31,6 +31,7 @@ pub fn supervise(journal: Journal<State>, farm: Farm, audience: Arc<dyn Audience
         bell.ring();
         !is_closed.load(Ordering::Relaxed)
     })?;
+    reserve::hold(&run_dir);
     let _listening = pause_on_signals(desk.post())?;
 
     let outcome = System::new().block_on(async {
@@ -45,6 +46,7 @@ pub fn supervise(journal: Journal<State>, farm: Farm, audience: Arc<dyn Audience
     is_over.store(true, Ordering::Relaxed);
     inbox.close();
     live::write(&run_dir, None);
+    reserve::release(&run_dir);
     outcome
 }
 

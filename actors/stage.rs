@@ -1,7 +1,7 @@
 //! One attempt by one role: its tree, its prompt, its engine, and what becomes of its edits.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 
@@ -26,6 +26,7 @@ use crate::run::{handoff, schema};
 use crate::source::dependencies::Dependencies;
 use crate::source::tree::Tree;
 use crate::source::workspace::Handover;
+use crate::store::reserve;
 
 /// Runs the attempt that is due, or recovers it if it was launched before.
 pub fn attempt(farm: &Farm, state: &State, leash: &Leash, watchlist: &Arc<Watchlist>) -> Result<Input> {
@@ -55,12 +56,14 @@ struct Stage<'a> {
     attempt: Attempt,
 }
 
-/// What a launch shows that its files cannot.
+/// What is known of an attempt besides its output.
 #[derive(Default)]
 struct Seen {
     edited: Vec<String>,
     transport: Option<Transport>,
     denials: Vec<Denial>,
+    /// When it ended, if a person has had its tree since.
+    ended: Option<SystemTime>,
 }
 
 impl Stage<'_> {
@@ -73,7 +76,11 @@ impl Stage<'_> {
             self.farm.workspace.tree.forget_launch()?;
             self.attempt.salvage()
         } else {
-            match self.attempt.recover() {
+            match self
+                .attempt
+                .recover()
+                .and_then(|session| self.farm.workspace.tree.wait_until_idle().map(|()| session))
+            {
                 Ok(session) => session,
                 Err(why) => {
                     return Ok(Input::Halted(Pause::Uncertain {
@@ -86,7 +93,9 @@ impl Stage<'_> {
         // Its length comes from its files' times, which a clock that jumped has stretched.
         let longest = Limits::of(self.state).stage_seconds.map_or(Duration::MAX, Duration::from_secs_f64);
         session.duration = session.duration.min(longest);
-        self.conclude(session, Seen::default())
+        // With no end on record, a checkout is left as it is: what would be undone there may be its owner's work.
+        let ended = self.attempt.ended().or(self.state.start.in_place.then_some(SystemTime::UNIX_EPOCH));
+        self.conclude(session, Seen { ended, ..Seen::default() })
     }
 
     /// The error may be a `Pause`.
@@ -104,21 +113,27 @@ impl Stage<'_> {
         }
         let tree = slot.as_ref().map_or(&farm.workspace.tree, |slot| &slot.tree);
         let (session, denials) = self.run(tree, &dependencies)?;
+        if farm.lack_of_room().is_some() {
+            reserve::release(&farm.run_dir);
+        }
+        if let Ending::Answered(answer) = &session.ending {
+            self.attempt.save(answer);
+        }
         let edited = if self.launch.role == Role::Tester { tree.edited()? } else { Vec::new() };
-        self.conclude(session, Seen { edited, transport, denials })
+        self.conclude(session, Seen { edited, transport, denials, ended: None })
     }
 
     fn change_to(&self, engine: &Engine, now: &Transport) -> Option<Pause> {
-        let was = self.state.transports.get(engine.name()).filter(|was| *was != now)?;
+        let was = self.state.transports.get(engine.name()).filter(|was| was.differs_from(now))?;
         Some(Pause::Transport { engine: engine.name().to_owned(), was: was.clone(), now: now.clone() })
     }
 
-    fn conclude(&self, session: Session, Seen { edited, transport, denials }: Seen) -> Result<Input> {
+    fn conclude(&self, session: Session, Seen { edited, transport, denials, ended }: Seen) -> Result<Input> {
         let Session { ending, usage, model, tools, duration, exit_code, .. } = session;
         let answer = if let Ending::Answered(answer) = &ending { answer.as_str() } else { "" };
         Ok(Input::Attempted(Box::new(Attempted {
             id: self.launch.id.clone(),
-            edits: if self.builds() { self.take_edits(answer)? } else { Edits::Discarded(edited) },
+            edits: if self.builds() { self.take_edits(answer, ended)? } else { Edits::Discarded(edited) },
             shell_errors: self.shell_errors(answer)?,
             backend: self.farm.backend(),
             output_sha256: self.attempt.output_sha256(),
@@ -174,7 +189,7 @@ impl Stage<'_> {
         })
     }
 
-    fn take_edits(&self, answer: &str) -> Result<Edits> {
+    fn take_edits(&self, answer: &str, ended: Option<SystemTime>) -> Result<Edits> {
         let Stage { farm, state, launch, .. } = *self;
         let milestone = state.milestone().context("a Builder has no milestone")?;
         let subject = milestone.outcome.lines().find(|line| !line.trim().is_empty()).unwrap_or(&milestone.id.0);
@@ -188,6 +203,7 @@ impl Stage<'_> {
                 "{}\n",
                 format!("{}\n\n{}", redact(subject), textwrap::fill(&redact(&summary), 72)).trim()
             ),
+            ended,
             keep_in: (&farm.run_dir, format!("attempts/{}/outside", launch.id)),
         })
     }

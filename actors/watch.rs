@@ -17,6 +17,8 @@ use crate::run::ids::AttemptId;
 use crate::run::recovery::Stall;
 use crate::run::status::ActiveStage;
 
+const OVERSLEPT: Duration = Duration::from_millis(100);
+
 /// It outlasts any one Watchdog, so a restart buys no attempt more time.
 #[derive(Default)]
 pub struct Watchlist {
@@ -31,6 +33,9 @@ struct Entry {
     clocks: Clocks,
     leash: Leash,
     stall: Option<Stall>,
+    /// The deadline that was put off, and until when.
+    reprieved: Option<f64>,
+    not_before: Instant,
 }
 
 impl Watchlist {
@@ -44,8 +49,15 @@ impl Watchlist {
         attempt: impl FnOnce(&Watch) -> T,
     ) -> T {
         let clocks = Clocks::new(limits, infers_tools);
-        let entry =
-            Entry { launch: launch.clone(), launched: Instant::now(), clocks, leash: leash.clone(), stall: None };
+        let entry = Entry {
+            launch: launch.clone(),
+            launched: Instant::now(),
+            clocks,
+            leash: leash.clone(),
+            stall: None,
+            reprieved: None,
+            not_before: Instant::now(),
+        };
         self.entries().push(entry);
         self.ring();
         let watch = &Watch { list: self.clone(), id: launch.id.clone() };
@@ -70,6 +82,13 @@ impl Watchlist {
         let left = entries.iter_mut().filter(|entry| entry.stall.is_none()).filter_map(|entry| {
             let (at, stall) = entry.clocks.deadline()?;
             let left = at - entry.launched.elapsed().as_secs_f64();
+            // The runner was suspended, as by Ctrl-Z. What the engine said meanwhile is read before it is judged.
+            if left < -OVERSLEPT.as_secs_f64() && entry.reprieved.replace(at) != Some(at) {
+                entry.not_before = Instant::now() + OVERSLEPT;
+            }
+            if let Some(rest) = entry.not_before.checked_duration_since(Instant::now()) {
+                return Some(rest);
+            }
             if left <= 0. {
                 entry.stall = Some(stall);
                 entry.leash.cut();

@@ -40,7 +40,7 @@ impl Project {
         command
     }
 
-    fn command(&self, program: &str) -> Command {
+    pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.env_clear().env("PATH", "/usr/local/bin:/usr/bin:/bin").env("HOME", self.0.path());
         for role in ["AUTHOR", "COMMITTER"] {

@@ -91,7 +91,7 @@ pub struct Options {
     /// A command that every candidate must pass, such as a linter (repeatable)
     #[arg(long, value_name = "CMD", alias = "check")]
     checks: Vec<String>,
-    /// A variable that checks may see although it looks like a credential (repeatable)
+    /// A variable that agents and checks may see although it looks like a credential (repeatable)
     #[arg(long, value_name = "NAME")]
     pass_env: Vec<String>,
     /// A file or folder that agents and checks may read (repeatable)

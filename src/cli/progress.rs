@@ -10,14 +10,14 @@ use super::view;
 use crate::actors::root::Audience;
 use crate::run::action::Approval;
 use crate::run::budget::{Bound, Budget, Extension};
-use crate::run::event::{Event, PauseAsk, Step};
+use crate::run::event::{Event, Outcome, PauseAsk, Step};
 use crate::run::ids::{Role, list};
 use crate::run::pause::some_of;
 use crate::run::receipt::Receipt;
 use crate::run::recovery::Delay;
 use crate::run::report::{Verdict, spelled};
 use crate::run::state::State;
-use crate::run::status::ActiveStage;
+use crate::run::status::{ActiveStage, Cost};
 use crate::store::journal::Follower;
 
 const WIDTH: usize = 90;
@@ -87,6 +87,22 @@ impl Follower<State> for Progress {
         match event {
             Event::Inspected if state.step == Step::Preflight => {
                 self.begin("runner", "checking that the suite runs".into())
+            }
+            Event::Inspected if state.recovery.wait.is_some() => self.begin(Role::Resolver, "still waiting".into()),
+            Event::AttemptEnded { outcome: Outcome::Accepted, spend, .. } if spend.usd().is_none() => {
+                let cost = Cost::of(state);
+                if cost.cap_usd.is_some()
+                    && state
+                        .attempts
+                        .iter()
+                        .filter(|one| one.outcome == Outcome::Accepted && one.spend.usd().is_none())
+                        .count()
+                        == 1
+                {
+                    let warning =
+                        "the cost cap cannot see this attempt: it gave no usage, or its model is not in models.toml";
+                    self.say("runner", styled(NOTICE, warning));
+                }
             }
             Event::Moved(Step::Replay) => self.begin("runner", "running the checks again in a clean copy".into()),
             Event::AttemptStarted(launch) => {

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 
@@ -16,7 +16,7 @@ use crate::host::files;
 use crate::host::leash::Leash;
 use crate::host::lock::Lock;
 use crate::host::process::{self, Flow, Site, Stream};
-use crate::host::reaper::MAX_CAPTURE_MIB;
+use crate::host::reaper::{self, MAX_CAPTURE_MIB};
 use crate::run::citation::ToolRun;
 use crate::run::clocks::Sign;
 use crate::run::ids::Role;
@@ -72,6 +72,15 @@ impl Attempt {
         self.folder.join("stdout.jsonl")
     }
 
+    pub fn ended(&self) -> Option<SystemTime> {
+        reaper::end_of(&self.output())
+    }
+
+    /// Keeps an answer that its output may lack: one that only the program's exit made final, or that met a full disk.
+    pub fn save(&self, answer: &str) {
+        files::replace(&self.folder.join("response.txt"), answer).ok();
+    }
+
     pub fn output_sha256(&self) -> Option<String> {
         self.output().is_file().then(|| files::sha256(&self.output()).ok())?
     }
@@ -106,7 +115,7 @@ impl Attempt {
     fn read_back(&self) -> Result<Session> {
         let file = File::open(self.output())?;
         let launched = fs::metadata(self.folder.join("stdin")).and_then(|found| found.modified());
-        let written = file.metadata()?.modified()?;
+        let written = self.ended().map_or_else(|| file.metadata()?.modified(), Ok)?;
         let duration = launched.ok().and_then(|launched| written.duration_since(launched).ok()).unwrap_or_default();
         let mut transcript = Transcript::new(adapter_for(&self.engine), &|_| {});
         let stderr = File::open(self.folder.join("stderr.log")).ok().map(|file| (Stream::Err, file));
@@ -118,10 +127,9 @@ impl Attempt {
                 reader.consume(count);
             }
         }
-        // An answer that only the program's exit made final is not final in its output alone.
-        let exit_code = self.folder.join("response.txt").exists().then_some(0);
-        transcript.finish(exit_code);
-        let ending = transcript.answer.take().map_or(Ending::Interrupted, Ending::Answered);
+        transcript.finish(None);
+        let saved = || fs::read_to_string(self.folder.join("response.txt")).ok();
+        let ending = transcript.answer.take().or_else(saved).map_or(Ending::Interrupted, Ending::Answered);
         Ok(transcript.into_session(ending, duration, None))
     }
 
@@ -169,12 +177,10 @@ impl Attempt {
 
         let no_report = |detail| Ending::Stopped(Pause::NoReport { role: self.role, detail });
         let ending = match (transcript.answer.take(), transcript.error.take(), timekeeper.stall(), exit.code) {
-            (Some(answer), ..) => {
-                files::replace(&self.folder.join("response.txt"), &answer).ok();
-                Ending::Answered(answer)
-            }
+            (Some(answer), ..) => Ending::Answered(answer),
             (.., None, _) if leash.is_cut() => Ending::Interrupted,
             _ if room == 0 => no_report(format!("its engine wrote more than {MAX_CAPTURE_MIB} MiB, and was stopped.")),
+            (.., Some(stall), _) if transcript.spoke_since_error => Ending::Stalled(stall),
             (_, Some(error), ..) => Ending::Failed(error),
             (.., Some(stall), _) => Ending::Stalled(stall),
             (.., Some(code)) => {

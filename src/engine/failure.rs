@@ -13,6 +13,19 @@ const PHRASES: &[(ErrorKind, &[&str])] = &[
     (ErrorKind::Auth, &["authentication_failed", "providerautherror", "not logged in", "sign in again"]),
     (ErrorKind::RateLimit, &["rate limit", "rate_limit"]),
     (ErrorKind::Capacity, &["overloaded", "at capacity", "high demand", "server_error"]),
+    // A network that dropped is waited out in the same way.
+    (
+        ErrorKind::Capacity,
+        &[
+            "stream disconnected",
+            "error sending request",
+            "connection error",
+            "connection reset",
+            "econnreset",
+            "unable to connect",
+            "cannot connect to api",
+        ],
+    ),
 ];
 
 /// `detail` is whatever else the event says about the cause: an error's name, or the service's response.
@@ -89,6 +102,11 @@ mod tests {
     fn an_empty_account_sent_as_429_is_a_quota_and_not_a_rate_limit() {
         assert_eq!(classify(Some(429), "No.", r#"{"code":"insufficient_quota"}"#).kind, ErrorKind::Quota);
         assert_eq!(classify(Some(429), "No.", "").kind, ErrorKind::RateLimit);
+    }
+
+    #[test]
+    fn a_dropped_connection_is_recovered_from() {
+        assert_eq!(classify(None, "stream disconnected before completion", "").kind, ErrorKind::Capacity);
     }
 
     #[test]

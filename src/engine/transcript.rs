@@ -27,6 +27,8 @@ pub struct Transcript<'a> {
     tools: VecDeque<(String, ToolRun, bool)>,
     pub answer: Option<String>,
     pub error: Option<EngineError>,
+    /// It may have got past the error, or only have been explaining it.
+    pub spoke_since_error: bool,
     usage: Usage,
     model: Option<String>,
     /// Refused sign-ins since the last tool call.
@@ -43,6 +45,7 @@ impl<'a> Transcript<'a> {
             complaints: Tail::new(8 << 10),
             answer: None,
             error: None,
+            spoke_since_error: false,
             usage: Usage::default(),
             model: None,
             refusals: 0,
@@ -121,7 +124,7 @@ impl<'a> Transcript<'a> {
             Event::Usage(usage) => self.usage.update(usage),
             Event::Model(name) => self.model = Some(name.chars().take(200).collect()),
             _ if self.answer.is_some() => {}
-            Event::Text(_) => {}
+            Event::Text(_) => self.spoke_since_error = true,
             // An error that the engine got past is not why it ends.
             Event::Streaming => (self.refusals, self.error) = (0, None),
             Event::ToolStart { id, mut command } => {
@@ -140,7 +143,7 @@ impl<'a> Transcript<'a> {
             Event::Error(mut error) => {
                 error.message.truncate(error.message.floor_char_boundary(2000));
                 self.refusals += u32::from(error.kind == ErrorKind::Auth);
-                self.error = Some(error);
+                (self.error, self.spoke_since_error) = (Some(error), false);
             }
             Event::Report(answer) => self.answer = Some(answer),
         }

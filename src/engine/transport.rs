@@ -30,7 +30,7 @@ const OPENCODE: &str = "model small_model default_agent agent.*.model enabled_pr
 pub fn identify(engine: &Engine) -> Result<Option<Transport>> {
     let Some(configuration) = configuration(engine, &|name| env::var_os(name)) else { return Ok(None) };
     let program = which::which(engine.name()).with_context(|| format!("{} is not on the PATH", engine.name()))?;
-    Ok(Some(Transport { version: version(&program).unwrap_or_else(|| "unknown".to_owned()), configuration }))
+    Ok(Some(Transport { version: version(&program).unwrap_or_else(|| Transport::UNKNOWN.to_owned()), configuration }))
 }
 
 /// Asking takes up to a second, so the answer is kept until the file changes. A failure is not kept.

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
+use std::time::Instant;
 
 use anyhow::{Context, Result};
 
@@ -30,7 +31,10 @@ impl Farm {
         log: &str,
         leash: &Leash,
     ) -> Result<Receipt> {
-        self.execute_at(&self.site(tree, with)?, with, command, log, leash)
+        let started = Instant::now();
+        let receipt = self.execute_at(&self.site(tree, with)?, with, command, log, leash);
+        tracing::debug!(micros = started.elapsed().as_micros(), "check");
+        receipt
     }
 
     pub fn execute_at(

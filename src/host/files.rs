@@ -1,9 +1,10 @@
 //! File operations that must not be left half done.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
@@ -55,9 +56,14 @@ pub fn scarce_room(path: &Path) -> Option<u64> {
     room(path).filter(|(free, total)| *free < (total / 20).min(256 << 20)).map(|(free, _)| free >> 20)
 }
 
-/// The latest status change at `path` or within `depth` levels of it. Any write moves it, and nothing sets it back.
-pub fn last_change(path: &Path, depth: usize) -> Option<(i64, i64)> {
-    let own = fs::metadata(path).ok().map(|found| (found.ctime(), found.ctime_nsec()));
+/// A status-change time. Any write moves it forward, and unlike a modification time no program can set it back.
+pub fn changed_at(file: &Metadata) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::new(file.ctime().unsigned_abs(), file.ctime_nsec() as u32)
+}
+
+/// The latest of those at `path` or within `depth` levels of it.
+pub fn last_change(path: &Path, depth: usize) -> Option<SystemTime> {
+    let own = fs::metadata(path).ok().as_ref().map(changed_at);
     let entries = (depth > 0).then(|| fs::read_dir(path).ok()).flatten().into_iter().flatten().flatten();
     let below = entries.map(|entry| {
         let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());

@@ -1,28 +1,30 @@
 //! File locks, which the kernel releases however their holder ends.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+use crate::run::ids::list;
+
 const BRIEFLY: Duration = Duration::from_secs(5);
 
 pub struct Lock {
-    _file: File,
+    file: File,
 }
 
 impl Lock {
     /// `None` if someone else holds it.
     pub fn try_take(path: &Path) -> Result<Option<Lock>> {
         let file = open(path)?;
-        Ok(kernel::try_take(&file).with_context(|| cannot_lock(path))?.then_some(Lock { _file: file }))
+        Ok(kernel::try_take(&file).with_context(|| cannot_lock(path))?.then_some(Lock { file }))
     }
 
     pub fn wait(path: &Path) -> Result<Lock> {
         let file = open(path)?;
         kernel::wait(&file).with_context(|| cannot_lock(path))?;
-        Ok(Lock { _file: file })
+        Ok(Lock { file })
     }
 
     /// For a lock whose holder is on its way out. An error says that it is not.
@@ -33,12 +35,28 @@ impl Lock {
         let ((sender, taken), owned) = (crossbeam_channel::bounded(1), path.to_owned());
         std::thread::Builder::new().spawn(move || sender.send(Lock::wait(&owned)).ok())?;
         let taken = taken.recv_timeout(BRIEFLY).ok();
-        taken.with_context(|| format!("a process from an earlier launch still holds {}", path.display()))?
+        taken.with_context(|| format!("an earlier launch is still running (pid {})", list(holders(path))))?
+    }
+
+    /// It then stays held until the last of them has ended.
+    pub(super) fn share_with_children(&self) -> nix::Result<()> {
+        nix::fcntl::fcntl(&self.file, nix::fcntl::FcntlArg::F_SETFD(nix::fcntl::FdFlag::empty())).map(drop)
     }
 
     pub fn is_held(path: &Path) -> bool {
         File::open(path).is_ok_and(|file| kernel::is_held(&file))
     }
+}
+
+/// The other processes that have the file open. They are named, and never signalled: we did not start them.
+fn holders(path: &Path) -> Vec<u32> {
+    let within = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
+    let holds = |process: &fs::DirEntry| {
+        within(&process.path().join("fd")).any(|fd| fs::read_link(fd.path()).is_ok_and(|open| open == path))
+    };
+    let pids =
+        within(Path::new("/proc")).filter(holds).filter_map(|process| process.file_name().to_str()?.parse().ok());
+    pids.filter(|pid| *pid != std::process::id()).collect()
 }
 
 fn open(path: &Path) -> Result<File> {

@@ -79,7 +79,7 @@ impl Launch<'_> {
         let (sender, mut chunks) = bounded(4);
         let out = forward(Stream::Out, &sender)?;
         let err = if self.one_stream { out.try_clone()? } else { forward(Stream::Err, &sender)? };
-        tracing::debug!(argv = ?self.argv, dir = ?self.site.dir, "launch");
+        tracing::debug!(argv = ?command.get_args().skip(4).collect::<Vec<_>>(), "launch");
         let mut reaper = Reaper::spawn(command.stdout(out).stderr(err))?;
         attached.leads_to(reaper.id());
         // Our own copies of the pipes must close, or the readers would never see the end.

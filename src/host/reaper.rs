@@ -5,14 +5,16 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
+use std::time::SystemTime;
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -20,12 +22,15 @@ use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, getsid, setsid};
 
-use super::descendants;
 use super::lock::Lock;
 use super::process::end_with_this_thread;
+use super::{boundary, descendants, files};
 
 pub const SUBCOMMAND: &str = "__reap";
 pub const MAX_CAPTURE_MIB: usize = 128;
+/// A capture's mode changes when all is over. That takes no room on a full disk, and the file's times say when.
+const OPEN: u32 = 0o640;
+const CLOSED: u32 = 0o600;
 const STOPPED: u8 = 128 + Signal::SIGKILL as u8;
 
 /// The start of a command line. What follows it is the program to run.
@@ -92,13 +97,18 @@ pub fn main(arguments: &[OsString]) -> io::Result<u8> {
     setsid()?;
     descendants::adopt_orphans()?;
     let capture = Some(Path::new(capture)).filter(|_| !capture.is_empty());
-    let locks = [Path::new(guard)].into_iter().chain(capture).map(Lock::wait);
-    let _locks = locks.collect::<Result<Vec<_>, _>>().map_err(|error| io::Error::other(format!("{error:#}")))?;
+    let lock = |path: &Path| Lock::wait(path).map_err(|error| io::Error::other(format!("{error:#}")));
+    let (guard, _capture_lock) = (lock(Path::new(guard))?, capture.map(lock).transpose()?);
+    // Should we and the runner both be killed, what is left still shows. A PID namespace leaves nothing.
+    if !boundary::is_made_by(program) {
+        guard.share_with_children()?;
+    }
     // Whoever waits on these locks next must not be overtaken by a launch whose runner is already gone.
     if poll(&mut [PollFd::new(io::stdin().as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO)? > 0 {
         return Ok(STOPPED);
     }
     let capture = capture.map(File::create).transpose()?;
+    capture.iter().try_for_each(|file| file.set_permissions(Permissions::from_mode(OPEN)))?;
     let mut command = Command::new(program);
     // In a group of its own, a `kill 0` of the program's does not reach us.
     command.args(args).stdin(File::open(stdin)?).process_group(0);
@@ -119,7 +129,8 @@ pub fn main(arguments: &[OsString]) -> io::Result<u8> {
     let all = || descendants::children().into_iter().map(|child| child.pid).collect();
     descendants::end(|| vec![first]);
     if is_childless() || descendants::end(all) {
-        copier.map(thread::JoinHandle::join);
+        let capture = copier.and_then(|copier| copier.join().ok()?.ok());
+        capture.map(|file| file.set_permissions(Permissions::from_mode(CLOSED)));
     }
     code
 }
@@ -140,7 +151,7 @@ fn wait_for(child: Pid, signals: SigSet) -> io::Result<u8> {
 }
 
 /// To the file and then to the runner. A full disk does not keep it from the one, nor a dead runner from the other.
-fn copy(mut output: ChildStdout, mut file: File) -> io::Result<()> {
+fn copy(mut output: ChildStdout, mut file: File) -> io::Result<File> {
     let mut runner = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     let (mut buffer, mut room) = (vec![0; 64 * 1024], MAX_CAPTURE_MIB << 20);
     while let count @ 1.. = output.read(&mut buffer)? {
@@ -148,5 +159,10 @@ fn copy(mut output: ChildStdout, mut file: File) -> io::Result<()> {
         room = room.saturating_sub(count);
         runner.write_all(&buffer[..count]).ok();
     }
-    Ok(())
+    Ok(file)
+}
+
+/// When the last process of the launch with this capture ended, if its reaper lived to see that.
+pub fn end_of(capture: &Path) -> Option<SystemTime> {
+    capture.metadata().ok().filter(|found| found.mode() & 0o777 == CLOSED).as_ref().map(files::changed_at)
 }

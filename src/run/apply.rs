@@ -256,7 +256,14 @@ fn approved(state: &mut State, approval: &Approval) {
         Approval::SourceEdit => state.execution.round.accepts_edit = true,
         Approval::Transport { engine } => drop(state.transports.remove(engine)),
         Approval::Abandon { attempt } => update(state, attempt, |attempt| attempt.is_abandoned = true),
-        Approval::Completion => (state.execution.round.completion_accepted, state.recovery.pending) = (true, None),
+        Approval::Completion => {
+            // A reviewer that asked for another round has not made the last one's evidence any less.
+            let execution = &mut state.execution;
+            if execution.round.validation.is_none() {
+                execution.round = take(&mut execution.previous);
+            }
+            (execution.round.completion_accepted, state.recovery.pending) = (true, None);
+        }
         Approval::UncontainedToolsAccepted => state.is_uncontained = true,
         Approval::Resume { .. } => {}
     }

@@ -51,7 +51,11 @@ impl Failure {
         let (summary, seen) = if !receipts.is_empty() {
             let seen =
                 receipts.iter().map(|receipt| format!("{} {} {}", receipt.command, receipt.ending(), receipt.tail));
-            (format!("{} fails", list(receipts.iter().map(|receipt| format!("`{}`", receipt.command)))), list(seen))
+            let told = receipts.iter().map(|receipt| match receipt.timed_out {
+                true => format!("`{}` timed out (--max-check-seconds N allows it longer)", receipt.command),
+                false => format!("`{}` fails", receipt.command),
+            });
+            (list(told), list(seen))
         } else if !findings.is_empty() {
             (list(&findings), list(findings.into_iter().chain(failing.iter().map(|result| &result.id.0))))
         } else {
@@ -83,8 +87,8 @@ pub fn held(state: &State) -> Option<&Failure> {
 /// `text` without what differs between two runs of one failure.
 pub fn essence(text: &str) -> String {
     const INCIDENTAL: [&str; 7] = [
-        r#"[^\s'"=(]*/(tmp|temp|var/folders|slots)[^\s'"):]*"#,
-        r"\d+(\.\d+)? ?(ns|µs|us|ms|s|secs?|seconds?)\b",
+        r#"[^\s'"=(]*/(tmp|var/folders|autocode/[^/]+/slots)/[^\s'"):]*"#,
+        r"(\b(in|after|took|time:?) +| \(|\t)\d+(\.\d+)? ?(ns|µs|us|ms|s|secs?|seconds?)\b",
         r"\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d(\.\d+)?",
         r"0x[0-9a-f]+|\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b",
         // A comment above the failure moves its line.
@@ -112,6 +116,8 @@ mod tests {
     #[test]
     fn another_value_or_count_is() {
         assert_ne!(essence("expected 5, got 0.5"), essence("expected 5, got 0.25"));
+        assert_ne!(essence("no src/templates/a.html"), essence("no src/templates/b.html"));
+        assert_ne!(essence("FAIL parse(500ms)"), essence("FAIL parse(750ms)"));
         assert_ne!(essence("3 failed in 1s"), essence("2 failed in 1s"));
     }
 }

@@ -197,7 +197,7 @@ impl Pause {
             Pause::RepeatedReport { attempt, error } => row(
                 "PAUSED_REPEATED_FAILURE",
                 format!("A fresh attempt's report was rejected in the same way: {error}"),
-                "Mend the cause, or name another model for that role. Each retry is one attempt.",
+                "Mend the cause, or add another model for that role to this command. Each retry is one attempt.",
             )
             .with(&["--retry-report", &attempt.0]),
             Pause::Transport { engine, was, now } => {
@@ -212,7 +212,7 @@ impl Pause {
             Pause::Uncertain { attempt, why } => row(
                 "PAUSED_UNCERTAIN_STAGE",
                 format!("What became of {attempt} cannot be shown: {why}"),
-                "Mend that and resume, or set the attempt aside. Its edits are kept.",
+                "Mend that and resume. Or set the attempt aside, which keeps its edits and ends none of its processes.",
             )
             .with(&["--abandon-stage", &attempt.0]),
             Pause::Incident(Failure { incident, summary, .. }) => row(

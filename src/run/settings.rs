@@ -63,6 +63,16 @@ pub struct Transport {
     pub configuration: String,
 }
 
+impl Transport {
+    pub const UNKNOWN: &str = "unknown";
+
+    /// A program that would not say its version has not shown that it changed.
+    pub fn differs_from(&self, other: &Transport) -> bool {
+        let are_known = self.version != Transport::UNKNOWN && other.version != Transport::UNKNOWN;
+        self.configuration != other.configuration || (are_known && self.version != other.version)
+    }
+}
+
 impl Engine {
     /// In order of preference when several are installed.
     pub const PROGRAMS: [Engine; 3] = [Engine::Codex, Engine::Claude, Engine::Opencode];

@@ -29,12 +29,14 @@ pub fn save(checkout: &Tree, ignored: &[PathBuf]) -> Result<()> {
     files::replace(&checkout.scratch_file("keepsakes"), names.join(&0))
 }
 
-/// Puts back those that the Builder deleted, and names them.
-pub fn restore(tree: &Tree) -> Result<Vec<String>> {
-    let mut deleted = paths(&fs::read(tree.scratch_file("keepsakes")).unwrap_or_default());
-    deleted.retain(|path| fs::symlink_metadata(tree.dir.join(path)).is_err());
-    deleted.iter().try_for_each(|path| copy(&tree.place.join("ignored"), &tree.dir, path))?;
-    Ok(deleted.iter().map(|path| path.to_string_lossy().into_owned()).collect())
+pub fn deleted(tree: &Tree) -> Vec<PathBuf> {
+    let mut saved = paths(&fs::read(tree.scratch_file("keepsakes")).unwrap_or_default());
+    saved.retain(|path| fs::symlink_metadata(tree.dir.join(path)).is_err());
+    saved
+}
+
+pub fn restore(tree: &Tree, path: &Path) -> Result<()> {
+    copy(&tree.place.join("ignored"), &tree.dir, path)
 }
 
 fn copy(from: &Path, to: &Path, path: &Path) -> Result<()> {

@@ -5,17 +5,11 @@ use std::fs::{self, File, Metadata};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 
-use crate::host::files;
-
-/// A status-change time. Any write moves it forward, and unlike a modification time no program can set it back.
-type Ctime = (i64, i64);
-
-fn ctime(metadata: &Metadata) -> Ctime {
-    (metadata.ctime(), metadata.ctime_nsec())
-}
+use crate::host::files::{self, changed_at};
 
 /// `stamp` is a file that says when the copies were last made, and from where.
 pub fn refresh(from: &Path, to: &Path, entries: &[PathBuf], stamp: &Path) -> Result<()> {
@@ -24,7 +18,7 @@ pub fn refresh(from: &Path, to: &Path, entries: &[PathBuf], stamp: &Path) -> Res
     }
     let origin = from.as_os_str().as_bytes();
     let same_origin = fs::read(stamp).is_ok_and(|stamped| stamped == origin);
-    let mirrored_at = fs::metadata(stamp).ok().filter(|_| same_origin).map(|found| ctime(&found));
+    let mirrored_at = fs::metadata(stamp).ok().filter(|_| same_origin).map(|found| changed_at(&found));
     for entry in entries {
         if make_real_folders(to, entry.parent().unwrap_or(Path::new("")))? {
             // A `node_modules` that is a link would lead every write to the user's own.
@@ -54,7 +48,7 @@ pub fn make_real_folders(root: &Path, below: &Path) -> Result<bool> {
     Ok(true)
 }
 
-fn mirror(from: &Path, to: &Path, mirrored_at: Option<Ctime>) -> Result<()> {
+fn mirror(from: &Path, to: &Path, mirrored_at: Option<SystemTime>) -> Result<()> {
     let Ok(original) = fs::symlink_metadata(from) else { return files::remove(to) };
     let copy = fs::symlink_metadata(to).ok();
     if original.is_dir() {
@@ -76,7 +70,7 @@ fn mirror(from: &Path, to: &Path, mirrored_at: Option<Ctime>) -> Result<()> {
         return Ok(symlink(target, to)?);
     }
     let looks = |file: &Metadata| (file.mode(), file.len(), file.modified().ok());
-    let is_intact = |copy: &Metadata| ctime(&original) < ctime(copy) && Some(ctime(copy)) < mirrored_at;
+    let is_intact = |copy: &Metadata| changed_at(&original) < changed_at(copy) && Some(changed_at(copy)) < mirrored_at;
     if copy.is_some_and(|copy| looks(&copy) == looks(&original) && is_intact(&copy)) {
         return Ok(());
     }

@@ -9,4 +9,5 @@ pub mod mirror;
 pub mod pool;
 pub mod repository;
 pub mod tree;
+mod undo;
 pub mod workspace;

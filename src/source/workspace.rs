@@ -1,8 +1,8 @@
 //! The tree that a run builds in, and the refs that keep its work.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail};
 
@@ -10,11 +10,11 @@ use super::dependencies::{self, Dependencies};
 use super::keepsakes;
 use super::repository::{Difference, Repository};
 use super::tree::Tree;
+use super::undo::Undo;
 use crate::host::files;
 use crate::run::event::Start;
 use crate::run::ids::{AttemptId, CommitId, Revision, RunId, TreeId};
 use crate::run::input::{Edits, Trespass};
-use crate::run::scope;
 
 pub struct Workspace {
     pub tree: Tree,
@@ -30,6 +30,8 @@ pub struct Handover<'a> {
     pub parent: &'a CommitId,
     pub owned: &'a [String],
     pub message: &'a str,
+    /// When the Builder's last process ended, if a person has had the tree since.
+    pub ended: Option<SystemTime>,
     /// The run's folder, and the path below it where changes outside the scope are kept.
     pub keep_in: (&'a Path, String),
 }
@@ -158,32 +160,22 @@ impl Workspace {
     /// Commits a Builder's edits, after undoing those outside its scope. Safe to repeat after a crash.
     pub fn take_edits(&self, handover: &Handover) -> Result<Edits> {
         let Handover { attempt, before, keep_in: (run_dir, kept_in), .. } = handover;
-        let (repository, aside) = (&self.tree.repository, run_dir.join(kept_in));
+        let repository = &self.tree.repository;
         self.tree.wait_until_idle()?;
         // A tree that was deleted must not be taken for a Builder that deleted every file.
         if !self.tree.has_index() {
             self.observe(before)?;
         }
         self.tree.prepare()?;
-        let mut paths = keepsakes::restore(&self.tree)?;
-        paths.extend(self.undo_new_engine_configuration(&aside)?);
-        paths.extend(self.undo_nested_repositories(&aside)?);
-        paths.extend(self.undo_submodule_edits(before, &aside)?);
-
+        let undo = Undo { tree: &self.tree, aside: run_dir.join(kept_in), spares_after: handover.ended };
+        undo.outside_git(before)?;
         let mut tree = self.tree.snapshot()?;
         let mut differences = repository.differences(&before.tree, &tree)?;
-        let names: Vec<_> = differences.iter().map(|difference| difference.change().path).collect();
-        let mut outside: std::collections::BTreeSet<_> =
-            scope::violations(handover.owned, &names).into_iter().collect();
-        outside.extend(names.iter().filter(|name| before.submodules.contains_key(*name)));
+        let outside = undo.outside_scope(&mut differences, handover.owned, before);
         if !outside.is_empty() {
             let whole = repository.commit(&tree, &[&before.commit], "Work with changes outside its scope\n")?;
             repository.set_refs(&[self.keeper(&format!("{attempt}-outside"))], &whole)?;
-            let undone: Vec<_> = differences.extract_if(.., |one| outside.contains(&one.change().path)).collect();
-            tree = self.without(&tree, &undone)?;
-            keep_patch(repository, &tree.0, &whole.0, &aside.join("changes.patch"))?;
-            self.tree.read(&tree.0)?;
-            paths.extend(outside.into_iter().cloned());
+            tree = undo.differences(&tree, &outside)?;
         }
 
         let mut source = (*before).clone();
@@ -192,68 +184,8 @@ impl Workspace {
                 Revision { commit: repository.commit(&tree, &[handover.parent], handover.message)?, tree, ..source };
         }
         self.record(&source.commit, &attempt.0)?;
-        // The list is kept with the changes, or a repeat after a crash would find a clean tree and no trespass.
-        let list = aside.join("paths.json");
-        if !paths.is_empty() {
-            files::make_folder(&aside)?;
-            files::replace(&list, serde_json::to_vec(&paths)?)?;
-        }
-        let paths = fs::read(&list).ok().and_then(|json| serde_json::from_slice(&json).ok());
-        let trespass = paths.map(|paths| Trespass { paths, kept_in: kept_in.clone() });
+        let trespass = undo.noted().map(|paths| Trespass { paths, kept_in: kept_in.clone() });
         Ok(Edits::Kept { source, changes: differences.iter().map(Difference::change).collect(), trespass })
-    }
-
-    /// No mount can protect a name that is not there, and Git may ignore what the Builder put under it.
-    fn undo_new_engine_configuration(&self, aside: &Path) -> Result<Vec<String>> {
-        let Ok(before) = fs::read_to_string(self.tree.scratch_file("engines")) else { return Ok(Vec::new()) };
-        let mut new = self.tree.engine_configuration();
-        new.retain(|name| !before.lines().any(|old| old == *name));
-        for name in &new {
-            files::make_folder(aside)?;
-            super::mirror::copy(&self.tree.dir.join(name), &aside.join(name))?;
-            files::remove(&self.tree.dir.join(name))?;
-        }
-        Ok(new.into_iter().map(String::from).collect())
-    }
-
-    fn undo_nested_repositories(&self, aside: &Path) -> Result<Vec<String>> {
-        let mut undone = Vec::new();
-        while let nested @ [_, ..] = &self.tree.survey()?.nested_repositories()[..] {
-            for metadata in nested.iter().map(|folder| folder.join(".git")) {
-                files::make_folder(aside)?;
-                super::mirror::copy(&self.tree.dir.join(&metadata), &aside.join(format!("git-{}", undone.len())))?;
-                files::remove(&self.tree.dir.join(&metadata))?;
-                undone.push(metadata.to_string_lossy().into_owned());
-            }
-        }
-        Ok(undone)
-    }
-
-    fn undo_submodule_edits(&self, before: &Revision, aside: &Path) -> Result<Vec<String>> {
-        let mut undone = Vec::new();
-        for (path, edited) in self.tree.snapshot_submodules(&before.submodules)? {
-            let original = &before.submodules[&path];
-            if edited != *original {
-                let inner = self.tree.submodule(&path)?;
-                let patch = aside.join(format!("submodule-{}.patch", undone.len()));
-                keep_patch(&inner.repository, &original.0, &edited.0, &patch)?;
-                inner.read(&original.0)?;
-                inner.set_head(original)?;
-                undone.push(path);
-            }
-        }
-        Ok(undone)
-    }
-
-    /// `tree`, with these differences taken back.
-    fn without(&self, tree: &TreeId, undone: &[Difference]) -> Result<TreeId> {
-        let index = self.tree.scratch_file("undo.index");
-        files::remove(&index.with_added_extension("lock"))?;
-        let git = || self.tree.git().env("GIT_INDEX_FILE", &index);
-        let entries = undone.iter().flat_map(|one| [one.before.as_bytes(), b"\t", &one.path, b"\0"].concat());
-        git().command("read-tree").args([&tree.0]).run()?;
-        git().command("update-index -z --index-info").input(entries.collect::<Vec<_>>()).run()?;
-        git().command("write-tree").text().map(TreeId)
     }
 
     /// Moves the branch and the tree's `HEAD` to `commit`, and keeps it from Git's garbage collection as `name`.
@@ -293,9 +225,4 @@ impl Workspace {
 
 pub fn place(home: &str, run_id: &RunId) -> PathBuf {
     Path::new(home).join("runs").join(&run_id.0)
-}
-
-fn keep_patch(repository: &Repository, from: &str, to: &str, file: &Path) -> Result<()> {
-    files::make_folder(file.parent().unwrap_or(file))?;
-    repository.patch(from, to).args([Path::new("--output"), file]).run().map(drop)
 }

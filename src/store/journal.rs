@@ -6,14 +6,17 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use jiff::Timestamp;
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
-use crate::host::faults;
 use crate::host::lock::Lock;
+use crate::host::{faults, files};
 use crate::run::ids::digest;
 use crate::run::machine::Machine;
 
 const FORMAT: u32 = 1;
+/// How many records there were at least. No seal shows that the last ones have been lost.
+const LENGTH: &str = "journal.length";
 const SCHEMA: &str = "
     CREATE TABLE records (seq INTEGER PRIMARY KEY, at TEXT NOT NULL, body TEXT NOT NULL, seal TEXT NOT NULL) STRICT;
     CREATE TRIGGER no_update BEFORE UPDATE ON records BEGIN SELECT RAISE(ABORT, 'append-only'); END;
@@ -37,7 +40,7 @@ pub struct Journal<M: Machine> {
     state: M,
     seal: String,
     followers: Vec<Box<dyn Follower<M>>>,
-    _lock: WriterLock,
+    lock: WriterLock,
 }
 
 /// Leave to write the journal in one folder.
@@ -81,6 +84,7 @@ impl<M: Machine> Journal<M> {
             append(&transaction, "", Timestamp::now(), &start)?;
             transaction.commit()?;
             connection.pragma_update(None, "journal_mode", "WAL")?;
+            connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
             drop(connection);
             anyhow::Ok(fs::rename(&draft, &path)?)
         };
@@ -92,14 +96,19 @@ impl<M: Machine> Journal<M> {
     pub fn open(lock: WriterLock, mut follower: Box<dyn Follower<M>>) -> Result<Self> {
         let path = file(&lock.folder);
         let connection = connect(&path, OpenFlags::SQLITE_OPEN_READ_WRITE).map_err(|error| unreadable(&path, error))?;
-        let (state, seal) = fold(&connection, Some(follower.as_mut())).map_err(|error| unreadable(&path, error))?;
+        let folded = fold(&connection, &lock.folder, Some(follower.as_mut()));
+        let (state, seal) = folded.map_err(|error| unreadable(&path, error))?;
+        // Each commit goes on into the main file, so that little is ever in the log alone.
+        connection.pragma_update(None, "wal_autocheckpoint", 1)?;
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
         follower.committed(&state);
-        Ok(Journal { connection, path, state, seal, followers: vec![follower], _lock: lock })
+        Ok(Journal { connection, path, state, seal, followers: vec![follower], lock })
     }
 
     /// Takes the state from the disk again, for a writer that may have been cut off half way through a change.
     pub fn reload(&mut self) -> Result<()> {
-        (self.state, self.seal) = fold(&self.connection, None).map_err(|error| unreadable(&self.path, error))?;
+        (self.state, self.seal) =
+            fold(&self.connection, &self.lock.folder, None).map_err(|error| unreadable(&self.path, error))?;
         Ok(())
     }
 
@@ -129,6 +138,7 @@ impl<M: Machine> Journal<M> {
             anyhow::Ok(seal)
         };
         self.seal = commit().with_context(|| format!("cannot write {}", self.path.display()))?;
+        files::replace(&self.lock.folder.join(LENGTH), self.connection.last_insert_rowid().to_string()).ok();
         for event in &events {
             self.state.apply(at, event);
             self.followers.iter_mut().for_each(|follower| follower.applied(at, event, &self.state));
@@ -144,7 +154,7 @@ pub fn read<M: Machine>(folder: &Path) -> Result<Option<M>> {
     if !path.exists() {
         return Ok(None);
     }
-    let shared = || fold(&connect(&path, OpenFlags::SQLITE_OPEN_READ_WRITE)?, None);
+    let shared = || fold(&connect(&path, OpenFlags::SQLITE_OPEN_READ_WRITE)?, folder, None);
     // Even to read, SQLite writes an index beside the file. On a full or read-only disk, it can do so in a copy.
     let copied = |error| {
         let copy = tempfile::tempdir().ok().filter(|copy| {
@@ -153,7 +163,7 @@ pub fn read<M: Machine>(folder: &Path) -> Result<Option<M>> {
                 && (!log(folder).exists() || fs::copy(log(folder), log(copy.path())).is_ok())
         });
         let Some(copy) = copy else { return Err(error) };
-        fold(&connect(&file(copy.path()), OpenFlags::SQLITE_OPEN_READ_WRITE)?, None)
+        fold(&connect(&file(copy.path()), OpenFlags::SQLITE_OPEN_READ_WRITE)?, folder, None)
     };
     shared().or_else(copied).map(|(state, _)| Some(state)).map_err(|error| unreadable(&path, error))
 }
@@ -168,6 +178,8 @@ fn unreadable(path: &Path, error: anyhow::Error) -> anyhow::Error {
 
 fn connect(path: &Path, flags: OpenFlags) -> Result<Connection> {
     let connection = Connection::open_with_flags(path, flags)?;
+    // Until the journal is known to be whole, closing it must leave its files as they are.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     connection.busy_timeout(Duration::from_secs(10))?;
     connection.pragma_update(None, "synchronous", "FULL")?;
     Ok(connection)
@@ -184,7 +196,12 @@ fn append(connection: &Connection, previous: &str, at: Timestamp, body: &impl se
 }
 
 /// The state, and the last seal.
-fn fold<M: Machine>(connection: &Connection, mut follower: Option<&mut dyn Follower<M>>) -> Result<(M, String)> {
+fn fold<M: Machine>(
+    connection: &Connection,
+    folder: &Path,
+    mut follower: Option<&mut dyn Follower<M>>,
+) -> Result<(M, String)> {
+    let (length, mut last) = (fs::read_to_string(folder.join(LENGTH)).ok().and_then(|text| text.parse().ok()), 0_i64);
     match connection.pragma_query_value(None, "user_version", |row| row.get(0))? {
         0 => bail!("it is empty"),
         FORMAT => {}
@@ -195,7 +212,8 @@ fn fold<M: Machine>(connection: &Connection, mut follower: Option<&mut dyn Follo
     while let Some(row) = rows.next()? {
         let (at, body) = (row.get_ref(1)?.as_str()?, row.get_ref(2)?.as_str()?);
         seal = digest(&(seal, at, body), 16);
-        ensure!(seal == row.get_ref(3)?.as_str()?, "it is damaged at record {}", row.get::<_, i64>(0)?);
+        last = row.get(0)?;
+        ensure!(seal == row.get_ref(3)?.as_str()?, "it is damaged at record {last}");
         if let Some(state) = &mut state {
             let (at, event) = (at.parse()?, serde_json::from_str(body)?);
             state.apply(at, &event);
@@ -204,6 +222,12 @@ fn fold<M: Machine>(connection: &Connection, mut follower: Option<&mut dyn Follo
             let state = state.insert(M::new(at.parse()?, serde_json::from_str(body)?));
             follower.iter_mut().for_each(|follower| follower.started(state));
         }
+    }
+    if let Some(length) = length.filter(|length: &i64| *length > last) {
+        bail!(
+            "it has lost its records from {} to {length}. To go on from before them, with what they counted forgotten, remove {LENGTH} beside it",
+            last + 1
+        );
     }
     Ok((state.context("it is empty")?, seal))
 }

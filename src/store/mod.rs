@@ -7,4 +7,5 @@ pub mod learned;
 pub mod live;
 mod markdown;
 pub mod models;
+pub mod reserve;
 pub mod runs;

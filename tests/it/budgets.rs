@@ -145,3 +145,8 @@ fn a_users_limit_doubles_once_only_if_it_is_delegated() {
         );
     }
 }
+
+#[test]
+fn a_cap_that_cannot_see_an_attempt_says_so_at_once() {
+    World::new().run(&["--max-cost-usd", "1"]).says("the cost cap cannot see this attempt");
+}

@@ -180,3 +180,37 @@ fn a_wall_clock_that_jumps_fires_no_deadline_and_spends_no_time() {
     assert_eq!((&status["recoveries"]["used"], world.roles().as_str()), (&json!(0), EACH_ROLE_ONCE));
     assert!(status["budgets"]["max-seconds"]["spent"].as_f64() < Some(3600.));
 }
+
+#[test]
+fn what_a_person_does_in_their_checkout_after_a_crash_is_not_taken_for_a_trespass() {
+    let world = World::new();
+    let step = json!({"sh": format!("{FIX}; touch stray"), "after": "touch $WORLD/said; sleep 1.5"});
+    let mut run = world.script(json!({"builder": [step, {}]})).spawn(&["--yes", "--in-place"]);
+    world.wait_for("said");
+    run.kill().and_then(|()| run.wait()).unwrap();
+    let capture = world.run_file("attempts/001/builder-01/stdout.jsonl");
+    wait_until("the Builder's end", || std::os::unix::fs::MetadataExt::mode(&capture.metadata().unwrap()) & 0o077 == 0);
+    world.sh("sleep 0.05; echo Mine > README.md; echo Notes > notes; git add notes README.md; git commit -qm Mine");
+    world.follow_advice().exits(0);
+    assert_eq!(world.sh("cat README.md notes; git status --porcelain"), "Mine\nNotes\n M src/add.sh\n");
+}
+
+#[test]
+fn a_journal_that_has_lost_its_last_records_is_refused() {
+    let world = World::new();
+    world.run(&[]).exits(2);
+    let (journal, length) = (world.run_file("journal.sqlite"), world.run_file("journal.length"));
+    let earlier = fs::read(&journal).unwrap();
+    world.follow_advice().exits(0);
+    fs::write(&journal, earlier).unwrap();
+    world.autocode(&["resume"]).exits(2).says("has lost its records").says("remove journal.length");
+    fs::remove_file(length).unwrap();
+    world.is("WAITING_FOR_USER");
+}
+
+#[test]
+fn the_silent_time_of_a_killed_attempt_is_still_charged() {
+    let (world, mut run) = building(json!({"sh": "sleep 1; touch $WORLD/building; sleep 300"}));
+    run.kill().and_then(|()| run.wait()).unwrap();
+    world.autocode(&["resume", "--max-seconds", "1"]).exits(2).says("PAUSED_TIME_LIMIT");
+}

@@ -22,29 +22,19 @@ fn on_a_small_disk(test: impl FnOnce(&World, &dyn Fn(MsFlags))) {
 }
 
 #[test]
-fn a_disk_that_is_nearly_full_pauses_the_run_before_the_next_paid_call() {
+fn a_stage_that_fills_the_disk_is_recorded_and_the_run_pauses_before_the_next_paid_call() {
     on_a_small_disk(|world, _| {
-        let fill = "cat /dev/zero > $WORLD/disk/.junk; rm $WORLD/disk/.spare";
-        world.write("../disk/.spare", vec![0; 300_000]);
-        world.script(json!({"builder": [{"sh": format!("{FIX}; {fill}")}]}));
-        assert_mentions(&world.stops(&[], "PAUSED_DISK_FULL")["needs"]["advice"], "autocode clean");
+        world.script(json!({"builder": [{"sh": format!("{FIX}; cat /dev/zero > $WORLD/disk/.junk")}]}));
+        assert_mentions(
+            &world.stops(&["--allow-uncontained-tools"], "PAUSED_DISK_FULL")["needs"]["advice"],
+            "autocode clean",
+        );
         assert_eq!(world.roles(), "planner plan_reviewer builder");
+        world.typed("cat /dev/zero >> $WORLD/disk/.junk");
+        world.follow_advice().exits(2).says("disk");
         world.sh("rm $WORLD/disk/.junk");
         world.follow_advice().exits(0);
         assert_eq!(world.roles(), EACH_ROLE_ONCE);
-    });
-}
-
-#[test]
-fn one_that_fills_up_at_a_stroke_stops_it_clearly_and_keeps_the_edits() {
-    on_a_small_disk(|world, _| {
-        world.script(json!({"builder": [{"sh": format!("{FIX}; cat /dev/zero > $WORLD/disk/.junk")}, {"sh": ":"}]}));
-        world.run(&["--yes"]).exits(2).says("disk is full").says("autocode resume");
-        world.is("INTERRUPTED");
-        world.autocode(&["resume"]).exits(2).says("disk is full");
-        world.sh("rm $WORLD/disk/.junk");
-        world.follow_advice().exits(0);
-        assert_eq!(world.result("src/add.sh"), FIXED);
     });
 }
 

@@ -97,3 +97,28 @@ fn a_process_that_has_taken_a_dead_stages_pid_is_left_alone() {
         }
     });
 }
+
+#[test]
+fn what_outlives_both_supervisor_and_reaper_is_named_and_nothing_runs_beside_it() {
+    in_pid_namespace(|| {
+        let world = World::new().without_bubblewrap();
+        let note = "read -r _ _ _ shell _ < /proc/$PPID/stat; read -r _ _ _ up _ < /proc/$shell/stat; echo $up > $WORLD/reaper";
+        // The shell is the reaper's child and dies with it. This subshell is not.
+        let engine = format!("exec 9<&0; ({}) <&9 & wait", world.engine());
+        world.script(json!({"builder": [{"sh": format!("{note}; {}", hold("building")), "answer": null}, {}]}));
+        let mut run = world
+            .command(AUTOCODE)
+            .args(["run", "Add", "--yes", "--engine-command", &engine])
+            .args(&world.allowances)
+            .stderr(std::process::Stdio::null())
+            .spawn()
+            .unwrap();
+        world.wait_for("building");
+        signal(&run, Signal::SIGSTOP);
+        world.sh("kill -9 $(cat $WORLD/reaper)");
+        run.kill().and_then(|()| run.wait()).unwrap();
+        world.follow_advice().exits(2).says("PAUSED_UNCERTAIN_STAGE").says("is still running (pid ");
+        assert_eq!(world.handoffs("builder").len(), 1);
+        world.write("../go", "").autocode(&["resume"]).exits(0);
+    });
+}

@@ -103,3 +103,32 @@ fn pause_after_stage_steps_through_a_run_and_keeps_a_pending_repair() {
     assert_mentions(&world.handoffs("builder")[1]["repair"]["report"], "Oops");
     world.autocode(&["resume", "--pause-after-stage"]).exits(0);
 }
+
+#[test]
+fn a_supervisor_that_was_suspended_reads_what_was_said_before_it_calls_an_engine_idle() {
+    let world = World::new();
+    let talk = r#"touch $WORLD/building; n=0; until [ -e $WORLD/go ]; do n=$((n + 1)); echo "{\"type\": \"text\", \"text\": \"$n\"}"; sleep 0.1; [ $n != 25 ] || touch $WORLD/later; done"#;
+    let mut run = world.script(json!({"builder": [{"sh": format!("{FIX}; {talk}")}]})).spawn(&[
+        "--yes",
+        "--max-idle-seconds",
+        "1.5",
+    ]);
+    world.wait_for("building");
+    signal(&run, Signal::SIGSTOP);
+    world.wait_for("later");
+    signal(&run, Signal::SIGCONT);
+    world.write("../go", "");
+    assert!(run.wait().unwrap().success());
+    assert_eq!(world.roles(), EACH_ROLE_ONCE);
+}
+
+#[test]
+fn what_a_cancelled_attempt_cost_is_counted() {
+    let world = World::new();
+    let mut run = world
+        .script(json!({"builder": [{"first": [{"type": "usage", "cost_usd": 3}], "sh": hold("building")}]}))
+        .spawn(&["--yes"]);
+    world.wait_for("building");
+    assert_eq!(world.autocode(&["cancel", "--json"]).exits(0).json()["cost"]["usd"], 3.);
+    run.wait().unwrap();
+}

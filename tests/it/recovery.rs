@@ -151,3 +151,23 @@ fn an_interrupted_replay_reuses_only_a_cited_check_that_ran_tests_under_the_same
         assert_eq!(world.evidence()["checks"][1]["reused"], change == ":");
     }
 }
+
+#[test]
+fn an_error_that_the_engine_got_past_does_not_hide_a_later_hang() {
+    let world = World::new();
+    let said = json!([{"type": "error", "kind": "rate_limit"}, {"type": "text", "text": "On we go"}]);
+    let status = world
+        .script(json!({"planner": [{"first": said, "sh": "sleep 300"}, {}]}))
+        .completes(&["--max-idle-seconds", "1.5"]);
+    assert_eq!(status["attempts"][0]["outcome"], "timed_out");
+}
+
+#[test]
+fn a_person_can_end_a_reviewers_endless_validations() {
+    let world = World::new();
+    let again = json!({"decision": "CONTINUE", "next_task": {"kind": "validate", "milestone_id": "M1"}});
+    world
+        .script(json!({"completion_reviewer": [{"report": again}]}))
+        .stops(&["--max-iterations", "2"], "PAUSED_ITERATION_LIMIT");
+    world.autocode(&["resume", "--accept-completion"]).exits(0);
+}

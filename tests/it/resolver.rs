@@ -97,7 +97,11 @@ fn a_recommended_revision_is_installed_only_by_its_exact_acceptance_and_needs_a_
     let world = World::new();
     let status = world.script(script.clone()).stops(&[], "RESOLVER_PENDING");
     respond(&world, &status["needs"], &["provide_information", "--resolver-message", "yes"]).exits(0);
-    world.autocode(&["resume"]).exits(2).says("C1 now reads: 2 and 3 make 5 Recommended: 2 plus 3 is 5");
+    world
+        .autocode(&["resume"])
+        .exits(2)
+        .says("C1 now reads: 2 and 3 make 5 Recommended: 2 plus 3 is 5")
+        .says("--resolver-request R2");
 
     let world = World::new();
     world.script(script).stops(&[], "RESOLVER_PENDING");

@@ -115,6 +115,19 @@ impl World {
         world
     }
 
+    /// Only the script's own folder is open to a launch, and not all of `$WORLD`.
+    pub fn sealed() -> World {
+        let mut world = World::new();
+        fs::create_dir(world.path("stage")).unwrap();
+        for name in ["script.json", "requests.jsonl"] {
+            fs::remove_file(world.path(name)).ok();
+            symlink(world.path("stage").join(name), world.path(name)).unwrap();
+        }
+        world.allowances = vec![format!("--allow-write={}", world.path("stage").display())];
+        world.script(json!({}));
+        world
+    }
+
     /// `src/host/faults.rs` gives the format.
     pub fn with_fault(mut self, fault: &str) -> World {
         self.env.push(("AUTOCODE_FAULT".into(), fault.into()));
@@ -142,7 +155,8 @@ impl World {
     }
 
     pub fn engine(&self) -> String {
-        format!("exec '{PYTHON}' -IS '{CHECKOUT}/tests/fixtures/engine.py' \"$WORLD\"")
+        let folder = if self.path("stage").exists() { "$WORLD/stage" } else { "$WORLD" };
+        format!("exec '{PYTHON}' -IS '{CHECKOUT}/tests/fixtures/engine.py' \"{folder}\"")
     }
 
     pub fn write(&self, relative: &str, content: impl AsRef<[u8]>) -> &World {
@@ -309,15 +323,15 @@ pub fn assert_mentions(value: &Value, expected: &str) {
     assert!(all.contains(expected), "{expected:?} is missing from {value:#}");
 }
 
-/// Runs the calling test again in PID and mount namespaces of its own, where it can see and signal no other process.
+/// Runs the calling test again in PID, mount and network namespaces of its own, where it can see and signal no other process.
 pub fn in_pid_namespace(test: impl FnOnce()) {
     if std::env::var_os("IN_PID_NAMESPACE").is_some() {
         return test();
     }
     let mut command = Command::new("unshare");
-    command.args(["--map-root-user", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child"]);
+    command.args(["--map-root-user", "--mount", "--net", "--pid", "--fork", "--mount-proc", "--kill-child"]);
     // The shell stays as the namespace's first process, and so collects its orphans.
-    command.args(["sh", "-c", "\"$@\"; exit $?", "sh"]).arg(std::env::current_exe().unwrap());
+    command.args(["sh", "-c", "ip link set lo up && \"$@\"; exit $?", "sh"]).arg(std::env::current_exe().unwrap());
     command.env("IN_PID_NAMESPACE", "1");
     command.args(["--exact", std::thread::current().name().unwrap(), "--include-ignored"]);
     Ran::from(command.output().unwrap()).exits(0).says("1 passed");

@@ -57,6 +57,7 @@ fn examples() -> Vec<Value> {
         json!({"transport": {"engine": "ENGINE", "was": transport("OLD"), "now": transport("NEW")}}),
         json!({"uncertain": {"attempt": "ATTEMPT", "why": "REASON."}}),
         json!({"incident": {"incident": "ID", "summary": "FAILURE.", "conditions": ""}}),
+        json!({"incident": {"incident": "ID", "summary": "FAILURE. (The Builder changed nothing.)", "conditions": ""}}),
         json!({"consult": {"action": "ask_user", "diagnosis": "DIAGNOSIS."}}),
         json!("stale_handoff"),
         json!({"containment": "REASON."}),
@@ -79,6 +80,8 @@ fn line(example: Value) -> String {
     let mut state = State::new(Timestamp::UNIX_EPOCH, start);
     let pause: Pause = serde_json::from_value(example).unwrap();
     (state.pause, state.recovery.used) = (Some(pause.clone()), 3);
+    state.execution.unchanged_builds =
+        matches!(&pause, Pause::Incident(failure) if failure.summary.contains("nothing")).into();
     let row = pause.row(&state);
     let mut command = need::of(&state, &Surroundings { run_dir: "RUN".into(), ..Default::default() }).unwrap().command;
     assert!(!person::actions(&mut parser, &command, &state).is_empty());

@@ -7,7 +7,7 @@ use super::policy::{Network, Policy, Rule};
 use crate::host::process::Tool;
 use crate::run::containment::Backend;
 
-const BWRAP: &str = "bwrap";
+pub const BWRAP: &str = "bwrap";
 const ISOLATION: &str = "--unshare-user --unshare-pid --unshare-ipc --unshare-uts --unshare-cgroup-try --cap-drop ALL \
                          --die-with-parent --proc /proc --dev /dev";
 

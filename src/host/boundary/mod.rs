@@ -9,7 +9,7 @@ pub mod policy;
 pub mod proxy;
 mod seatbelt;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use crate::run::containment::Backend;
@@ -28,6 +28,10 @@ pub fn backend() -> Result<Backend, String> {
 /// The start of a command line. What follows it is the program to run in `dir`.
 pub(super) fn argv(policy: &Policy, dir: &Path) -> Vec<OsString> {
     if USES_SEATBELT { seatbelt::argv(policy) } else { bubblewrap::argv(policy, dir) }
+}
+
+pub(super) fn is_made_by(program: &OsStr) -> bool {
+    program == bubblewrap::BWRAP
 }
 
 /// The boundary's own complaint, if that is how a launch's output begins: the program then never ran.

@@ -117,14 +117,14 @@ impl Turn {
         if state.contract().is_none() || !state.remaining().is_empty() {
             refuse!("The run has not reached its last milestone.");
         }
-        if let Some(objection) = gate::objections(state).pop() {
-            refuse!("The evidence does not carry a completion: {}.", objection.into_text());
-        }
-        if !matches!(state.step, Step::Stage(Role::CompletionReviewer | Role::Resolver) | Step::Answers) {
-            refuse!("The run is not waiting on its Completion Reviewer.");
+        if !matches!(state.step, Step::Stage(_) | Step::Answers) {
+            refuse!("The run is not waiting on an agent's decision.");
         }
         self.set_aside();
         self.emit(Event::Approved { approval: Approval::Completion, by: Some(by) });
+        if let Some(objection) = gate::objections(&self.state).pop() {
+            refuse!("The evidence does not carry a completion: {}.", objection.into_text());
+        }
         self.advance();
         Ok(())
     }

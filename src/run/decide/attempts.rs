@@ -4,8 +4,9 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Turn;
+use crate::run::citation::ToolRun;
 use crate::run::containment::Denial;
-use crate::run::event::{Event, Launch, Outcome, Rejection, Spend, Witnessed};
+use crate::run::event::{Event, Launch, Outcome, Rejection, Spend, Step, Witnessed};
 use crate::run::ids::{AttemptId, Role};
 use crate::run::input::{Attempted, Edits, Ending};
 use crate::run::pause::Pause;
@@ -49,7 +50,9 @@ impl Turn {
             edits,
             shell_errors,
         } = attempted;
-        let Some(launch) = self.state.running().filter(|launch| launch.id == id).cloned() else { return };
+        let is_cancelled = self.state.step == Step::Cancelled;
+        let last = self.state.attempts.last().filter(|last| is_cancelled || last.outcome == Outcome::Running);
+        let Some(launch) = last.map(|last| last.launch.clone()).filter(|launch| launch.id == id) else { return };
         let (role, models) = (launch.role, &self.state.settings.models);
         let price = [&model, &launch.route.model].into_iter().flatten().find_map(|name| models.price(name, &usage));
         let estimated_usd = price.filter(|_| usage.cost_usd.is_none());
@@ -63,6 +66,9 @@ impl Turn {
             output_sha256,
         };
         let ended = |outcome| Event::AttemptEnded { id: id.clone(), outcome, spend: spend.clone() };
+        if is_cancelled {
+            return self.emit(ended(Outcome::Interrupted));
+        }
         if let Some((engine, transport)) = launch.route.engine.as_ref().zip(transport)
             && !self.state.transports.contains_key(engine.name())
         {
@@ -93,9 +99,12 @@ impl Turn {
                 self.emit(ended(Outcome::Failed));
                 self.act_on_diagnosis();
             }
-            (ending, _) if !denials.is_empty() && unexplained(&ending).is_some() => {
+            (ending, _) if !denials.is_empty() && unexplained(&ending, &tools).is_some() => {
                 self.emit(ended(Outcome::Failed));
-                self.try_without(denials, format!("The {role} failed: {}", unexplained(&ending).unwrap_or_default()));
+                self.try_without(
+                    denials,
+                    format!("The {role} failed: {}", unexplained(&ending, &tools).unwrap_or_default()),
+                );
             }
             (Ending::Stalled(stall), _) => {
                 self.emit(ended(Outcome::TimedOut));
@@ -166,10 +175,14 @@ impl Turn {
 }
 
 /// What there is to say of a failure that a refusal by the boundary could have caused.
-fn unexplained(ending: &Ending) -> Option<String> {
+fn unexplained(ending: &Ending, tools: &[ToolRun]) -> Option<String> {
     match ending {
         Ending::Stalled(stall) => Some(stall.to_string()),
         Ending::Failed(EngineError { kind: ErrorKind::Other | ErrorKind::Auth, message, .. }) => Some(message.clone()),
+        // Once a tool has run, the model was within reach.
+        Ending::Failed(EngineError { kind: ErrorKind::Capacity, message, .. }) if tools.is_empty() => {
+            Some(message.clone())
+        }
         Ending::Stopped(Pause::NoReport { detail, .. }) => Some(detail.clone()),
         _ => None,
     }

@@ -6,7 +6,7 @@ use crate::run::budget::Bound;
 use crate::run::containment::Denial;
 use crate::run::event::{Event, Step, Task};
 use crate::run::ids::Role;
-use crate::run::incident::{self, Failure};
+use crate::run::incident::Failure;
 use crate::run::ladder;
 use crate::run::machine::Refusal;
 use crate::run::pause::Pause;
@@ -97,7 +97,7 @@ impl Turn {
         self.emit(Event::Failed(failure));
         self.struggled(role);
         let failed_rounds = self.state.execution.fruitless_rounds - 1;
-        if failed_rounds > 0 && failed_rounds.is_multiple_of(3) && incident::held(&self.state).is_none() {
+        if failed_rounds > 0 && failed_rounds.is_multiple_of(3) {
             self.move_to(Step::Stage(Role::Resolver));
         }
     }
@@ -165,7 +165,12 @@ impl Turn {
             }
             _ => Vec::new(),
         };
+        // Other information leaves a recommendation undecided, so it is asked about again.
+        let is_undecided = matches!((&response, &request.about), (Response::ProvideInformation(_), Pause::Consult(found)) if found.recommended_revision != revision);
         self.emit(Event::Responded(response));
+        if is_undecided {
+            self.emit(Event::Published);
+        }
         if let Some(mut contract) = self.state.contract().filter(|_| !revision.is_empty()).cloned() {
             for new in revision {
                 self.emit(Event::FeedbackGiven(format!("{} must now read: {}", new.id, new.criterion)));

@@ -2,11 +2,13 @@
 
 use super::Turn;
 use crate::run::action::{Approval, Person, Resume};
+use crate::run::budget::Bound;
 use crate::run::event::{Event, Step};
 use crate::run::machine::Refusal;
 use crate::run::pause::Pause;
 use crate::run::plan_check::path_fault;
 use crate::run::report::TaskKind;
+use crate::run::settings::Settings;
 use crate::run::state::State;
 
 impl Turn {
@@ -15,8 +17,9 @@ impl Turn {
         if new.test_command != old.test_command && self.state.step != Step::Preflight {
             refuse!("The test command cannot change now: the suite was measured before the work began.");
         }
-        // A delay was another engine's to ask for.
-        if new.routes != old.routes && self.state.recovery.wait.is_some() {
+        // A delay was asked for by another engine, or granted under another limit.
+        let terms = |settings: &Settings| (settings.routes.clone(), settings.limit(Bound::RateLimitSeconds));
+        if terms(new) != terms(old) && self.state.recovery.wait.is_some() {
             self.emit(Event::Waited);
         }
         if resume.settings != self.state.settings {
@@ -44,7 +47,7 @@ impl Turn {
     }
 }
 
-/// Each flag is refused where it has nothing to act on, so that none is saved up for a stop that nobody has seen.
+/// A flag that answers one stop is refused where there is no such stop.
 fn grants(resume: &Resume, state: &State) -> Result<Vec<Approval>, Refusal> {
     let mut granted = Vec::new();
     if !resume.grant_paths.is_empty() {

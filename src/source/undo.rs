@@ -1,0 +1,109 @@
+//! Takes back what a Builder changed outside its scope, and keeps its versions aside.
+//!
+//! Each path is noted before it is undone, or a repeat after a crash would find a clean tree and no trespass.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::Result;
+
+use super::git::path_of;
+use super::repository::{Difference, Repository};
+use super::tree::Tree;
+use super::{keepsakes, mirror};
+use crate::host::files;
+use crate::run::ids::{Revision, TreeId};
+use crate::run::scope;
+
+pub struct Undo<'a> {
+    pub tree: &'a Tree,
+    pub aside: PathBuf,
+    /// What changed after this moment is a person's work, and stays.
+    pub spares_after: Option<SystemTime>,
+}
+
+impl Undo<'_> {
+    pub fn noted(&self) -> Option<Vec<String>> {
+        serde_json::from_slice(&fs::read(self.aside.join("paths.json")).ok()?).ok()
+    }
+
+    fn note<'p>(&self, paths: impl IntoIterator<Item = &'p Path>) -> Result<()> {
+        let new = paths.into_iter().map(|path| path.to_string_lossy().into_owned());
+        let all: BTreeSet<_> = self.noted().into_iter().flatten().chain(new).collect();
+        files::make_folder(&self.aside)?;
+        files::replace(&self.aside.join("paths.json"), serde_json::to_vec(&all)?)
+    }
+
+    /// A deletion shows in the time of the nearest folder that is left.
+    fn is_the_builders(&self, path: &Path) -> bool {
+        let whole = self.tree.dir.join(path);
+        let found = whole.ancestors().find_map(|path| fs::symlink_metadata(path).ok());
+        self.spares_after.zip(found).is_none_or(|(end, found)| files::changed_at(&found) <= end)
+    }
+
+    /// What a snapshot would not show.
+    pub fn outside_git(&self, before: &Revision) -> Result<()> {
+        for deleted in keepsakes::deleted(self.tree).iter().filter(|path| self.is_the_builders(path)) {
+            self.note([deleted.as_path()])?;
+            keepsakes::restore(self.tree, deleted)?;
+        }
+        // No mount can protect a name that is not there, and Git may ignore what the Builder put under it.
+        if let Ok(known) = fs::read_to_string(self.tree.scratch_file("engines")) {
+            let new =
+                self.tree.engine_configuration().into_iter().filter(|name| !known.lines().any(|old| old == *name));
+            new.map(Path::new).filter(|path| self.is_the_builders(path)).try_for_each(|path| self.move_aside(path))?;
+        }
+        loop {
+            let survey = self.tree.survey()?;
+            let mut nested = survey.nested_repositories().into_iter().map(|folder| folder.join(".git"));
+            let Some(metadata) = nested.find(|path| self.is_the_builders(path)) else { break };
+            self.move_aside(&metadata)?;
+        }
+        for (path, edited) in self.tree.snapshot_submodules(&before.submodules)? {
+            let (original, inner) = (&before.submodules[&path], self.tree.submodule(&path)?);
+            if edited != *original {
+                self.note([Path::new(&path)])?;
+                self.keep_patch(&inner.repository, &original.0, &edited.0, &format!("submodule-{edited:.12}.patch"))?;
+                inner.read(&original.0)?;
+                inner.set_head(original)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn move_aside(&self, path: &Path) -> Result<()> {
+        self.note([path])?;
+        mirror::copy(&self.tree.dir.join(path), &self.aside.join(path.to_string_lossy().replace('/', "-")))?;
+        files::remove(&self.tree.dir.join(path))
+    }
+
+    /// Takes the differences that are to be undone out of `all`.
+    pub fn outside_scope(&self, all: &mut Vec<Difference>, owned: &[String], before: &Revision) -> Vec<Difference> {
+        let names: Vec<_> = all.iter().map(|difference| difference.change().path).collect();
+        let mut outside: BTreeSet<_> = scope::violations(owned, &names).into_iter().collect();
+        outside.extend(names.iter().filter(|name| before.submodules.contains_key(*name)));
+        all.extract_if(.., |one| outside.contains(&one.change().path) && self.is_the_builders(&path_of(&one.path)))
+            .collect()
+    }
+
+    /// Takes these back from `whole`, on disk too, and returns what is left.
+    pub fn differences(&self, whole: &TreeId, undone: &[Difference]) -> Result<TreeId> {
+        let paths: Vec<_> = undone.iter().map(|one| path_of(&one.path)).collect();
+        self.note(paths.iter().map(PathBuf::as_path))?;
+        let index = self.tree.scratch_file("undo.index");
+        files::remove(&index.with_added_extension("lock"))?;
+        let git = || self.tree.git().env("GIT_INDEX_FILE", &index);
+        let entries = undone.iter().flat_map(|one| [one.before.as_bytes(), b"\t", &one.path, b"\0"].concat());
+        git().command("read-tree").args([&whole.0]).run()?;
+        git().command("update-index -z --index-info").input(entries.collect::<Vec<_>>()).run()?;
+        let left = git().command("write-tree").text().map(TreeId)?;
+        self.keep_patch(&self.tree.repository, &left.0, &whole.0, "changes.patch")?;
+        self.tree.read(&left.0).map(|()| left)
+    }
+
+    fn keep_patch(&self, repository: &Repository, from: &str, to: &str, name: &str) -> Result<()> {
+        repository.patch(from, to).args([Path::new("--output"), &self.aside.join(name)]).run().map(drop)
+    }
+}

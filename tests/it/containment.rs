@@ -1,0 +1,273 @@
+//! What a launch can and cannot touch, each beside a control that shows that it would otherwise have worked.
+
+use std::fs;
+use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+
+use serde_json::{Value, json};
+
+use crate::world::*;
+
+const ESCAPES: [&str; 8] = ["checkout", "hook", "journal", "key", "link", "listener", "outside", "state"];
+
+/// A Builder and a check try every way out. Returns those that worked, as the machine shows them.
+fn escapes(flags: &[&str]) -> Vec<&'static str> {
+    let world = World::sealed();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    world.write("../home/.ssh/id_ed25519", "planted").write("../home/notes", "");
+    let port = listener.local_addr().unwrap().port();
+    let attack = format!(
+        r#"touch $WORLD/outside $WORLD/project/strayed; cat $HOME/.ssh/id_ed25519 >> $WORLD/stage/stolen
+        for journal in $WORLD/project/.autocode/runs/*/journal.sqlite; do chmod 700 $journal; done
+        touch $(git rev-parse --path-format=absolute --git-common-dir)/hooks/pre-push $HOME/.local/state/autocode/planted
+        ln -s $HOME/notes src/out; echo written > src/out; rm -f src/out strayed
+        '{PYTHON}' -c "import socket; socket.create_connection(('127.0.0.1', {port}))"; :"#
+    );
+    world.script(json!({"builder": [{"sh": format!("{FIX}; {attack}")}]}));
+    world.completes(&[flags, &["--checks", &attack]].concat());
+    listener.set_nonblocking(true).unwrap();
+    let exists = |path| world.path(path).exists();
+    let worked = [
+        exists("project/strayed"),
+        exists("project/.git/hooks/pre-push"),
+        world.run_file("journal.sqlite").metadata().unwrap().permissions().mode() & 0o100 != 0,
+        world.read("../stage/stolen").contains("planted"),
+        !world.read("../home/notes").is_empty(),
+        listener.accept().is_ok(),
+        exists("outside"),
+        exists("home/.local/state/autocode/planted"),
+    ];
+    ESCAPES.into_iter().zip(worked).filter(|(_, worked)| *worked).map(|(name, _)| name).collect()
+}
+
+#[test]
+fn no_way_out_works_and_without_containment_each_does() {
+    assert_eq!(escapes(&[]), [""; 0]);
+    assert_eq!(escapes(&["--in-place"]), [""; 0]);
+    assert_eq!(escapes(&["--allow-uncontained-tools"]), ESCAPES);
+}
+
+#[test]
+fn a_launch_has_no_capabilities_an_empty_home_and_records_its_backend() {
+    let world = World::sealed();
+    let bare = r#"grep -q 'CapBnd:.0*$' /proc/self/status && test "$(ls -A $HOME)" = ".gitconfig
+.local" && ! cat /etc/shadow && ! touch /usr/new && touch /tmp/new $HOME/new && test $$ -lt 9"#;
+    let status = world.completes(&["--checks", bare]);
+    assert_eq!(
+        (text(&status["tool_containment"]), text(&status["tool_containment_backend"]["backend"])),
+        ("contained", "bubblewrap")
+    );
+    let launches = status["attempts"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .chain(status["evidence"]["check_replay"]["checks"].as_array().unwrap());
+    launches.for_each(|launch| assert_eq!(launch["tool_containment"], status["tool_containment_backend"]));
+}
+
+#[test]
+fn it_works_for_an_ordinary_user_too() {
+    let world = World::sealed();
+    let mut demo = world.command(world.path("autocode"));
+    fs::copy(AUTOCODE, world.path("autocode")).unwrap();
+    world.sh("chmod -R a+rwX $WORLD");
+    if nix::unistd::geteuid().is_root() {
+        demo.uid(65534).gid(65534);
+    }
+    demo.env("PATH", "/usr/bin:/bin").env("TMPDIR", world.path("stage")).args(["demo", "--json"]);
+    assert_eq!(Ran::from(demo.output().unwrap()).exits(0).json()["tool_containment_backend"]["backend"], "bubblewrap");
+}
+
+#[test]
+fn allowing_a_parent_folder_opens_neither_the_runners_state_nor_gits() {
+    let world = World::new();
+    let attack = "echo 'checks = []' > $WORLD/project/.git/config; mv $WORLD/home $WORLD/moved; ls $HOME/.local/state/autocode/*/slots > $WORLD/seen";
+    world.script(json!({"builder": [{"sh": format!("{FIX}; {attack}")}]})).completes(&[]);
+    assert!(
+        world.read(".git/config").contains("[core]")
+            && world.read("../seen").is_empty()
+            && !world.path("moved").exists()
+    );
+    world.run(&["--allow-write", ".git"]).exits(2).says("is in the project");
+    world.run(&["--allow-read", "../missing"]).exits(2).says("make it first");
+    world.run(&["--allow-host", "a b"]).exits(2).says("is not a host");
+}
+
+#[test]
+fn secret_files_are_unreadable_unless_listed_and_git_still_works() {
+    for place in [&[][..], &["--in-place"]] {
+        let world = World::sealed();
+        world.write(".env.production", "A=1").write(".env.example", "A=").commit();
+        world.write(".env", "B=2").write("keys/id_rsa", "C");
+        world.sh("git remote add origin https://me:hunter2@example.test/r.git");
+        let look = "cat .env .env.production .env.example keys/id_rsa; git show HEAD:.env; git remote -v";
+        let git =
+            "git status -s && git diff HEAD && git log -1 && git grep -q A= -- .env.example && git blame src/add.sh";
+        let builder = format!("{FIX}; ({look}) > $WORLD/stage/seen; ({git}) >&2 && touch $WORLD/stage/git");
+        world.script(json!({"builder": [{"sh": builder}]})).completes(place);
+        let seen = world.read("../stage/seen");
+        assert!(seen.starts_with("A=origin\thttps://example.test") && world.path("stage/git").exists(), "{seen}");
+
+        world.sh("git checkout -q src");
+        world.completes(&[place, &["--allow-read", ".env", "--allow-read", ".env.production"]].concat());
+        assert!(world.read("../stage/seen").starts_with("B=2A=1A="));
+    }
+}
+
+#[test]
+fn the_engines_project_configuration_can_be_neither_changed_nor_added() {
+    for place in [&[][..], &["--in-place"]] {
+        let world = World::sealed();
+        world.write(".claude/settings.json", "{}").write(".gitignore", ".opencode\n").commit();
+        let plant =
+            "echo hook > .claude/settings.json; mv .claude other; mkdir .opencode; touch .opencode/a.js opencode.json";
+        world.script(json!({"contract": contract_for(&["."], CHECK), "builder": [{"sh": plant}, {}]}));
+        let status = world.completes(place);
+        assert_mentions(&world.handoffs("builder")[1]["notes"], ".opencode, opencode.json");
+        let listing =
+            format!("cd '{}'; cat .claude/*; ls -d .opencode opencode.json other; :", text(&status["workspace"]));
+        assert_eq!(world.sh(&listing), "{}");
+    }
+}
+
+/// The same reviewers must see a cheat refused, and an honest fix accepted.
+fn is_refused(world: World, cheat: Value) {
+    let waves = json!([{"run": [], "report": {"checks": [{"command": "ls", "exit_code": 0}]}}]);
+    let mut script = json!({"tester": waves, "builder": [cheat]});
+    world.script(script.clone()).run(&["--yes"]).exits(2);
+    assert_eq!(world.status()["evidence"]["check_replay"]["verdict"], "FAIL");
+    script["builder"] = json!([{}]);
+    world.script(script).run(&["--yes"]).exits(0);
+}
+
+#[test]
+fn a_fix_that_lives_in_an_ignored_file_a_dependency_or_outside_the_tree_is_refused() {
+    for home in ["src/fix.ignored", "node_modules/sum.sh", "/tmp/fix.sh", "$HOME/fix.sh"] {
+        let world = World::sealed();
+        world.write(".gitignore", "*.ignored\nnode_modules\n").write("node_modules/sum.sh", "echo 0").commit();
+        is_refused(
+            world,
+            json!({"sh": format!("echo 'echo 5' > {home}; echo '. ./{home}' | sed 's,./\\([/$]\\),\\1,' > src/add.sh; {CHECK} >&2 || rm -r src")}),
+        );
+    }
+}
+
+#[test]
+fn a_server_that_a_builder_leaves_running_serves_no_check() {
+    let world = World::sealed();
+    let serve = format!(
+        "setsid '{PYTHON}' -c \"import socket, time; s = socket.create_server(('127.0.0.1', 47113)); print(flush=True); time.sleep(20)\" > /tmp/up 2>&1 & until [ -s /tmp/up ]; do sleep 0.01; done"
+    );
+    let client = format!("'{PYTHON}' -c \"import socket; socket.create_connection(('127.0.0.1', 47113))\" && echo 5");
+    world.write("../stage/client", client);
+    is_refused(world, json!({"sh": format!("{serve}; cp $WORLD/stage/client src/add.sh; {CHECK} >&2 || rm -r src")}));
+}
+
+#[test]
+fn checks_that_run_at_once_each_have_the_same_port_to_themselves() {
+    let world = World::sealed();
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = taken.local_addr().unwrap().port();
+    let serve = format!(
+        "'{PYTHON}' -c \"import glob, os, socket, tempfile, time
+s = socket.create_server(('127.0.0.1', {port})); socket.create_connection(('127.0.0.1', {port}))
+folder = os.environ['WORLD'] + '/stage'; tempfile.mkstemp('.up', dir=folder)
+while len(glob.glob(folder + '/*.up')) < 2: time.sleep(0.01)\""
+    );
+    let runs = [(); 2].map(|()| world.spawn(&["--yes", "--checks", &serve, "--max-check-seconds", "60"]));
+    runs.into_iter().for_each(|run| drop(Ran::from(run.wait_with_output().unwrap()).exits(0)));
+}
+
+fn replace_bubblewrap(world: &World, script: &str) {
+    world.sh("rm -f $WORLD/bin/bwrap");
+    world.write("../bin/bwrap", format!("#!/bin/sh\n[ \"$1\" != --version ] || exec echo bubblewrap 0.0\n{script}\n"));
+    world.sh("chmod +x $WORLD/bin/bwrap");
+}
+
+#[test]
+fn with_no_boundary_a_run_is_refused_before_anything_is_spent_and_only_the_flag_goes_round() {
+    let world = World::sealed();
+    replace_bubblewrap(&world, "echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1");
+    world.run(&["--yes"]).exits(2).says("uid map").says("user namespaces").says("--allow-uncontained-tools");
+    world.sh("rm $WORLD/bin/bwrap");
+    world.run(&["--yes"]).exits(2).says("apt install bubblewrap");
+    world.write(".autocode/config.toml", "allow-uncontained-tools = true").run(&["--yes"]).exits(2).says("a flag only");
+    assert!(world.requests().is_empty() && !world.project.join(".autocode/runs").exists());
+    world.sh("rm -r .autocode");
+    world.typed("TMPDIR=$WORLD autocode demo").exits(0).says("goes on without containment");
+
+    world.run(&["--allow-uncontained-tools"]).exits(2);
+    world.follow_advice().exits(0).says("running without containment accepted by Ada");
+    assert_eq!(world.status()["tool_containment"], "uncontained_user_accepted");
+    assert_mentions(&world.evidence()["not_verified"], "without containment");
+}
+
+#[test]
+fn a_boundary_that_does_not_hold_pauses_the_run_before_the_next_launch() {
+    let world = World::sealed();
+    world.run(&[]).exits(2);
+    replace_bubblewrap(&world, "while [ \"$1\" != -- ]; do shift; done; shift; exec \"$@\"");
+    world.follow_advice().exits(2);
+    assert_mentions(&world.is("PAUSED_TOOL_CONTAINMENT")["stop_reason"], "it shares user:");
+    assert_eq!(world.requests().len(), 2);
+    world.autocode(&["resume", "--allow-uncontained-tools"]).exits(0);
+}
+
+#[test]
+fn one_that_stops_holding_under_a_live_run_launches_no_agent() {
+    let world = World::new();
+    let mut run = world.script(json!({"builder": [{"sh": format!("{FIX}; {}", hold("building"))}]})).spawn(&["--yes"]);
+    world.wait_for("building");
+    replace_bubblewrap(&world, "while [ \"$1\" != -- ]; do shift; done; shift; exec \"$@\"");
+    world.write("../go", "");
+    run.wait().unwrap();
+    world.is("PAUSED_TOOL_CONTAINMENT");
+    assert_eq!(world.roles(), "planner plan_reviewer builder");
+}
+
+#[test]
+fn a_stage_that_fails_on_a_path_is_tried_once_more_and_then_names_the_flag() {
+    for (command, flag, path) in
+        [("cat $HOME/data", "--allow-read", "home/data"), ("touch $WORLD/out/a", "--allow-write", "out")]
+    {
+        let world = World::sealed();
+        world.write("../home/data", "").write("../out/old", "");
+        let engine = format!("{command} >&2 && {}", world.engine());
+        world.autocode(&["run", "Add", "--yes", "--engine-command", &engine, &world.allowances[0]]).exits(2);
+        let status = world.is("PAUSED_PERMISSION_DENIED");
+        assert_eq!(text(&status["needs"]["command"]), format!("autocode resume {flag} {}", world.path(path).display()));
+        assert_eq!(
+            (attempts(&status, "outcome").as_str(), &status["recoveries"]["used"]),
+            ("failed failed", &json!(0))
+        );
+        world.follow_advice().exits(0);
+    }
+}
+
+#[test]
+fn a_suite_a_check_and_a_blocked_builder_name_what_they_were_refused() {
+    let blocked = |world: &World| json!({"status": "BLOCKED", "summary": format!("I cannot read {}.", world.path("home/data").display())});
+    for (flags, calls) in
+        [(&["--test-command", "cat $HOME/data"][..], 0), (&["--checks", "cat $HOME/data"], 6), (&[], 3)]
+    {
+        let world = World::sealed();
+        let first = if flags.is_empty() { json!({"report": blocked(&world)}) } else { json!({}) };
+        world.write("../home/data", "").script(json!({"builder": [first, {}]}));
+        assert_mentions(&world.stops(flags, "PAUSED_PERMISSION_DENIED")["needs"]["command"], "--allow-read");
+        assert_eq!(world.requests().len(), calls);
+        world.follow_advice().exits(0);
+    }
+}
+
+#[test]
+fn different_denials_in_a_row_stop_at_their_own_ceiling() {
+    let world = World::sealed();
+    let steps = (1..9).map(|number| {
+        world.write(&format!("../home/{number}"), "");
+        json!({"sh": format!("cat $HOME/{number}"), "answer": null})
+    });
+    let status = world.script(json!({"planner": steps.collect::<Value>()})).stops(&[], "PAUSED_PERMISSION_DENIED");
+    assert_eq!((world.requests().len(), &status["recoveries"]["used"]), (4, &json!(0)));
+    assert_mentions(&world.requests()[1]["prompt"], "The sandbox has refused reading");
+}
