@@ -94,9 +94,15 @@ impl Tree {
 
     /// The secrets that are in the folder and in no revision, as they are in the user's checkout.
     pub fn loose_secrets(&self) -> Result<Vec<PathBuf>> {
-        let mut ignored = if self.is_checkout() { dependencies::ignored(self)? } else { Vec::new() };
-        ignored.retain(|path| scope::is_secret(&path.to_string_lossy()));
-        Ok(ignored)
+        if !self.is_checkout() {
+            return Ok(Vec::new());
+        }
+        // What a package ships under such a name is none of the user's.
+        let query =
+            "--no-optional-locks ls-files -z --others -x node_modules -x site-packages -x /target -x /.autocode";
+        let mut loose = dependencies::paths(&self.git().command(query).run()?);
+        loose.retain(|path| scope::is_secret(&path.to_string_lossy()));
+        Ok(loose)
     }
 
     /// What of the engines' project configuration is here, tracked or not.

@@ -13,7 +13,7 @@ fn on_a_small_disk(test: impl FnOnce(&World, &dyn Fn(MsFlags))) {
         let world = World::new();
         world.sh("mkdir -p .autocode/runs $WORLD/disk");
         let (runs, alias) = (world.project.join(".autocode/runs"), world.path("disk"));
-        let disk = |flags| mount(Some("tmpfs"), &runs, Some("tmpfs"), flags, Some("size=8m")).unwrap();
+        let disk = |flags| mount(Some("tmpfs"), &runs, Some("tmpfs"), flags, Some("size=32m")).unwrap();
         disk(MsFlags::empty());
         mount(Some(&runs), &alias, None::<&str>, MsFlags::MS_BIND, None::<&str>).unwrap();
         test(&world, &|flags| disk(flags | MsFlags::MS_REMOUNT));

@@ -67,7 +67,7 @@ fn a_refused_host_is_named_with_the_flag_that_allows_it() {
         world.autocode(&["run", "Add", "--yes", "--engine-command", &engine, &world.allowances[0]]).exits(2);
         assert_eq!(
             world.is("PAUSED_PERMISSION_DENIED")["needs"]["command"],
-            "autocode resume --allow-host '127.0.0.2:8000'"
+            "autocode resume --allow-host 127.0.0.2:8000"
         );
         assert!(paths(&heard).is_empty());
         world.follow_advice().exits(0);

@@ -31,7 +31,8 @@ pub fn in_output(output: &str, policy: &Policy, dir: &Path, never: &[&Path]) -> 
         if !COMPLAINTS.iter().any(|complaint| said.contains(complaint)) {
             continue;
         }
-        let is_about_a_write = ["read-only", "erofs", "create", "write"].iter().any(|word| said.contains(word));
+        let is_about_a_write =
+            ["read-only", "erofs", "create", "writ", "touch", "mkdir"].iter().any(|word| said.contains(word));
         let quoted = line.split(['\'', '"', '‘', '’', '`']).flat_map(|part| part.split(": "));
         let words = line.split(|c: char| c.is_whitespace() || "'\"‘’`:,;()=\\".contains(c));
         for name in quoted.chain(words).map(|name| name.trim_end_matches('.')).filter(|name| !name.is_empty()) {

@@ -15,6 +15,8 @@ use crate::run::ids::digest;
 /// A `bin` folder beside one of these is part of an installation.
 const SIGNS_OF_A_PREFIX: [&str; 5] = ["lib", "libexec", "pkg", "pyvenv.cfg", "conda-meta"];
 
+const SCRIPTS: [&str; 9] = ["sh", "py", "js", "mjs", "cjs", "ts", "rb", "pl", "jar"];
+
 #[derive(Deserialize)]
 struct Table {
     readable: Vec<String>,
@@ -107,10 +109,14 @@ fn conceal_private(policy: &mut Policy, folder: &Path) {
     }
 }
 
-/// The files that a person's own command names by their whole paths, which they plainly mean it to use.
+/// The programs and scripts that a person's own command names by their whole paths, and plainly means to run.
 pub fn files_named_in(command: &str) -> impl Iterator<Item = PathBuf> + use<> {
     let words = shlex::split(command).unwrap_or_default().into_iter().map(PathBuf::from);
-    words.filter(|path| path.is_absolute() && path.is_file())
+    let is_script = |path: &Path| path.extension().is_some_and(|ending| SCRIPTS.iter().any(|known| ending == *known));
+    let is_program = move |path: &PathBuf| {
+        path.metadata().is_ok_and(|found| found.is_file() && (found.mode() & 0o111 != 0 || is_script(path)))
+    };
+    words.filter(|path| path.is_absolute()).filter(is_program)
 }
 
 impl Policy {

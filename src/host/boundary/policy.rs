@@ -96,7 +96,7 @@ impl Policy {
 /// Each link that is followed on the way to `path`, with its target, and where the way ends.
 pub(super) fn trace(path: &Path) -> Option<(Vec<(PathBuf, PathBuf)>, PathBuf)> {
     let (mut links, mut real, mut rest) = (Vec::new(), PathBuf::from("/"), path.to_owned());
-    fs::metadata(path).ok().filter(|_| path.is_absolute())?;
+    fs::metadata(path).ok().filter(|_| path.is_absolute() && !path.starts_with("/proc"))?;
     loop {
         let mut parts = rest.components();
         let Some(part) = parts.next() else { return Some((links, real)) };
