@@ -100,7 +100,8 @@ pub fn main(arguments: &[OsString]) -> io::Result<u8> {
     let lock = |path: &Path| Lock::wait(path).map_err(|error| io::Error::other(format!("{error:#}")));
     let (guard, _capture_lock) = (lock(Path::new(guard))?, capture.map(lock).transpose()?);
     // Should we and the runner both be killed, what is left still shows. A PID namespace leaves nothing.
-    if !boundary::is_made_by(program) {
+    let is_contained = boundary::is_made_by(program);
+    if !is_contained {
         guard.share_with_children()?;
     }
     // Whoever waits on these locks next must not be overtaken by a launch whose runner is already gone.
@@ -128,6 +129,10 @@ pub fn main(arguments: &[OsString]) -> io::Result<u8> {
     let is_childless = || waitpid(None, Some(WaitPidFlag::WNOHANG)) == Err(Errno::ECHILD);
     let all = || descendants::children().into_iter().map(|child| child.pid).collect();
     descendants::end(|| vec![first]);
+    // A boundary that ended by itself has already killed its namespace, so there is no need to search for it.
+    if is_contained && code.as_ref().is_ok_and(|code| *code == 0) {
+        waitpid(None, None).ok();
+    }
     if is_childless() || descendants::end(all) {
         let capture = copier.and_then(|copier| copier.join().ok()?.ok());
         capture.map(|file| file.set_permissions(Permissions::from_mode(CLOSED)));
