@@ -67,9 +67,15 @@ impl Farm {
         if let Some(virtualenv) = dependencies.virtualenv() {
             env.activate(&site.dir.join(virtualenv));
         }
-        if site.boundary.as_ref().is_some_and(|policy| policy.network == Network::Loopback) {
+        let reaches_no_registry = site.boundary.as_ref().is_some_and(|policy| match policy.network {
+            Network::Loopback => true,
+            Network::Proxy(_) => self.settings.allow_hosts.is_empty(),
+            Network::Open => false,
+        });
+        if reaches_no_registry {
             // Otherwise each would first spend its retries on a network that is not there.
             env.set("CARGO_NET_OFFLINE", "true");
+            env.set("GOPROXY", "off");
             env.set("UV_NO_SYNC", "1");
         }
         env

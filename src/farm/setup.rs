@@ -69,7 +69,7 @@ impl Farm {
             if let Some(command) = command {
                 let log = self.fresh_log("setup")?;
                 let mut site = self.site(&tree, &given)?;
-                self.open_for_setup(&mut site, &tree, &caches)?;
+                self.open_for_setup(&mut site, &revision.tree, &caches)?;
                 let receipt = self.execute_at(&site, &given, command, &log, leash)?;
                 if !receipt.passed() {
                     return Ok(Err(receipt));

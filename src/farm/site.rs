@@ -1,5 +1,6 @@
 //! Puts a launch's boundary together: the machine, what a person has allowed, the tree, and the runner's own state.
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -17,7 +18,7 @@ use crate::host::leash::Leash;
 use crate::host::process::{Flow, Launch, Site};
 use crate::host::redaction;
 use crate::run::containment::{Backend, Denial};
-use crate::run::ids::digest;
+use crate::run::ids::{TreeId, digest};
 use crate::run::pause::Pause;
 use crate::run::scope;
 use crate::source::dependencies::Dependencies;
@@ -95,10 +96,11 @@ impl Farm {
         if let Some(virtualenv) = with.virtualenv() {
             policy.show_program(&with.root.join(virtualenv).join("bin/python"));
         }
-        for (cache, own) in
-            caches_in(&ground.machine, with.caches.as_deref()).filter(|(cache, own)| cache.shared && own.exists())
-        {
-            place(&mut policy, cache, Rule::Read(own));
+        for (cache, own) in caches_in(&ground.machine, with.caches.as_deref()) {
+            // An empty one would only hide the user's, which was too large to copy.
+            if cache.shared && fs::read_dir(&own).is_ok_and(|mut entries| entries.next().is_some()) {
+                place(&mut policy, cache, Rule::Read(own));
+            }
         }
         let state = self.home.parent().unwrap_or(&self.home);
         policy.clear(state);
@@ -113,11 +115,17 @@ impl Farm {
     }
 
     /// Gives a set-up the network, and copies of the project's package caches in `folder` to fill.
-    pub(super) fn open_for_setup(&self, site: &mut Site, tree: &Tree, folder: &Path) -> Result<()> {
+    pub(super) fn open_for_setup(&self, site: &mut Site, tree: &TreeId, folder: &Path) -> Result<()> {
         let (Some(ground), Some(policy)) = (self.ground()?, &mut site.boundary) else { return Ok(()) };
         policy.network = Network::Open;
-        let is_used = |cache: &Cache| cache.manifests.iter().any(|manifest| tree.dir.join(manifest).exists());
-        for (cache, own) in caches_in(&ground.machine, Some(folder)).filter(|(cache, _)| is_used(cache)) {
+        let mut names = HashSet::new();
+        self.repository.each_file(tree, |_, path| names.extend(path.rsplit('/').next().map(str::to_owned)))?;
+        for (cache, own) in caches_in(&ground.machine, Some(folder)) {
+            if !cache.manifests.iter().any(|name| names.contains(name)) {
+                // It may still install a tool with that package manager.
+                place(policy, cache, Rule::Empty);
+                continue;
+            }
             files::make_folder(&own)?;
             if let Some(users) =
                 cache.path().and_then(|path| path.canonicalize().ok()).filter(|path| files::fits(path, MAX_CACHE_COPY))

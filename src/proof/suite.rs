@@ -76,14 +76,25 @@ pub fn obstacle(receipt: &Receipt, output: &str, request: &str) -> Option<String
     if matches!(receipt.exit_code, Some(126 | 127)) || output.trim_end().ends_with("] Error 127") {
         return Some("a program that it needs is missing".to_owned());
     }
+    if output.contains("error: Failed to spawn: ") && output.contains("(os error 2)") {
+        return Some("uv has not installed a program that it needs".to_owned());
+    }
     if output.contains("Missing script:") || output.contains("error: unrecognized arguments:") {
         return Some("its runner does not take the command".to_owned());
     }
-    if ran_a_passing_test(output) {
+    // Go names only the tests that fail, which shows as well that they ran.
+    if ran_a_passing_test(output) || output.contains("--- FAIL: ") {
         return None;
     }
-    const NO_NETWORK: [&str; 5] =
-        ["Could not resolve host", "failure in name resolution", "offline mode", "dial tcp: lookup", "EAI_AGAIN"];
+    const NO_NETWORK: [&str; 7] = [
+        "Could not resolve host",
+        "failure in name resolution",
+        "offline mode",
+        "dial tcp: lookup",
+        "EAI_AGAIN",
+        "GOPROXY=off",
+        "--offline was specified",
+    ];
     if NO_NETWORK.iter().any(|phrase| output.contains(phrase)) {
         return Some("it downloads something, and only the set-up has the network".to_owned());
     }

@@ -23,5 +23,6 @@ mod resolver;
 mod settings;
 mod source;
 mod supervision;
+mod toolchains;
 mod watchdog;
 mod world;

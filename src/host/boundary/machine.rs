@@ -12,8 +12,8 @@ use crate::host::environment::Environment;
 use crate::host::{files, redaction};
 use crate::run::ids::digest;
 
-/// A `bin` folder beside one of these is part of an installation.
-const SIGNS_OF_A_PREFIX: [&str; 5] = ["lib", "libexec", "pkg", "pyvenv.cfg", "conda-meta"];
+/// A `bin` folder beside one of these is part of an installation. Go's has `pkg/tool`, which a GOPATH lacks.
+const SIGNS_OF_A_PREFIX: [&str; 5] = ["lib", "libexec", "pkg/tool", "pyvenv.cfg", "conda-meta"];
 
 const SCRIPTS: [&str; 9] = ["sh", "py", "js", "mjs", "cjs", "ts", "rb", "pl", "jar"];
 
@@ -71,6 +71,9 @@ impl Machine {
 
 /// `~/a`, `$NAME/a` or a plain path. A variable may hold a list.
 fn expand(name: &str) -> Vec<PathBuf> {
+    if let Some(folder) = name.strip_suffix("/*") {
+        return expand(folder).iter().flat_map(|folder| links_in(folder)).collect();
+    }
     let (first, rest) = name.split_once('/').unwrap_or((name, ""));
     let starts: Vec<_> = match first.strip_prefix('$') {
         Some(variable) => env::var_os(variable).iter().flat_map(env::split_paths).collect(),
@@ -78,6 +81,11 @@ fn expand(name: &str) -> Vec<PathBuf> {
         None => vec!["/".into()],
     };
     starts.iter().filter(|start| start.is_absolute()).map(|start| start.join(rest).components().collect()).collect()
+}
+
+fn links_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())).map(|entry| entry.path())
 }
 
 /// `None` if there is no such text file, and `Some(None)` if it holds no secret.
@@ -146,14 +154,8 @@ impl Policy {
             folder.canonicalize().is_ok_and(|real| real == Path::new("/usr/bin") || real == Path::new("/usr/sbin"));
         self.show(folder);
         prefix_of(folder).into_iter().for_each(|prefix| self.show_installation(prefix));
-        let entries = (!is_the_systems && folder.is_absolute()).then(|| fs::read_dir(folder).ok()).flatten();
-        for entry in entries
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()))
-        {
-            self.show_program(&entry.path());
+        if !is_the_systems && folder.is_absolute() {
+            links_in(folder).for_each(|link| self.show_program(&link));
         }
     }
 
@@ -172,7 +174,7 @@ impl Policy {
 }
 
 fn prefix_of(folder: &Path) -> Option<&Path> {
-    let prefix = folder.parent().filter(|_| folder.ends_with("bin") || folder.ends_with("sbin"))?;
+    let prefix = folder.parent().filter(|_| ["bin", "sbin", "condabin"].iter().any(|name| folder.ends_with(name)))?;
     // A repository with a `bin` and a `lib` is someone's other work.
     let is_installation = SIGNS_OF_A_PREFIX.iter().any(|sign| prefix.join(sign).exists());
     (is_installation && !prefix.join(".git").exists() && !prefix.ends_with(".local")).then_some(prefix)
