@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use super::watch::Watchlist;
 use crate::engine::adapter::Request;
 use crate::engine::attempt::{Attempt, Session};
+use crate::engine::needs::Needs;
 use crate::engine::{self, enclosure, examples, prompt, transport};
 use crate::farm::Farm;
 use crate::host::leash::Leash;
@@ -170,6 +171,7 @@ impl Stage<'_> {
         if let Some(rejection) = state.rejections.last().filter(|_| prompt.len() > prompt::MAX_REPAIR_BYTES) {
             return Err(Pause::RepairInput { role: launch.role, error: rejection.error.clone() }.into());
         }
+        let needs = Needs::of(&self.attempt.engine, launch.route.model.as_deref());
         let request = Request {
             role: launch.role.key(),
             attempt_id: &launch.id.0,
@@ -179,10 +181,11 @@ impl Stage<'_> {
             report_schema: &schema,
             handoff: &handoff,
             is_contained: !state.is_uncontained,
+            withheld: &needs.withheld(&state.settings.pass_env),
             files: &tree.fresh_files()?,
         };
         let infers_tools = !self.attempt.announces_tools();
-        enclosure::within(farm, state, tree, dependencies, &self.attempt.engine, request.files, |berth| {
+        enclosure::within(farm, state, tree, dependencies, &needs, request.files, |berth| {
             self.watchlist.keep(launch, Limits::of(state), infers_tools, leash, |watch| {
                 self.attempt.run(&request, berth, watch, leash)
             })

@@ -53,6 +53,15 @@ export default async function autocode() {
   });
 
   return {
+    /**
+     * OpenCode lays these over its own environment, so they can be emptied but not removed.
+     * @param {unknown} _
+     * @param {{env: Record<string, string>}} shell
+     */
+    async "shell.env"(_, { env }) {
+      for (const name of process.env.AUTOCODE_WITHHELD?.match(/\w+/g) ?? []) env[name] = "";
+    },
+
     /** @param {{model: {providerID: string, id: string}}} request */
     async "chat.params"({ model }) {
       // Later requests may be a subagent's or a summary's, on another model.

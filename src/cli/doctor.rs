@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::terminal::{self, BAD, GOOD, NOTICE};
 use super::view::Page;
 use super::{Common, STOPPED, config, session};
+use crate::engine::needs::Needs;
 use crate::engine::{self, transport};
 use crate::host::process::Tool;
 use crate::host::{boundary, files};
@@ -103,7 +104,7 @@ fn engines(settings: &Settings, lines: &mut Vec<Line>) -> Vec<Value> {
         let name = format!("engine:{}", engine.name());
         let weight = if named.contains(&Some(engine.clone())) { Health::Problem } else { Health::Warning };
         let version = transport::identify(engine).ok().flatten().map(|found| found.version);
-        let signed_in = version.as_ref().map(|_| engine::is_signed_in(engine));
+        let signed_in = version.as_ref().map(|_| Needs::of(engine, None).is_signed_in);
         lines.push(match (&version, signed_in) {
             (Some(version), Some(true)) => ok(&name, format!("{version}, signed in")),
             (Some(version), _) => unwell(

@@ -6,7 +6,6 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::enclosure::Needs;
 use crate::run::usage::{EngineError, Usage};
 
 /// One attempt, as an adapter needs to know it.
@@ -22,6 +21,8 @@ pub struct Request<'a> {
     pub handoff: &'a Value,
     /// Whether it runs inside our boundary, where a sandbox of its own cannot start.
     pub is_contained: bool,
+    /// The variables with its own credentials, which its tools are not to inherit.
+    pub withheld: &'a [String],
     /// An empty folder for this launch, which the program sees at the same path.
     pub files: &'a Path,
 }
@@ -63,15 +64,6 @@ pub enum Event {
 /// One agent program. A value serves one attempt, and keeps whatever it needs between lines.
 pub trait Adapter {
     fn invocation(&self, request: &Request) -> io::Result<Invocation>;
-
-    /// What it cannot work without, inside a boundary.
-    fn needs(&self) -> Needs {
-        Needs::default()
-    }
-
-    fn is_signed_in(&self) -> bool {
-        true
-    }
 
     /// Reads one line of stdout. A line that means nothing to the adapter gives no event.
     fn decode(&mut self, line: &str) -> Vec<Event>;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
-use std::io;
+use std::{fs, io};
 
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::adapter::{Adapter, Event, Invocation, Request};
 use super::failure::{classify, of_kind};
+use super::user::User;
 use crate::run::usage::{EngineError, ErrorKind, Usage};
 
 #[derive(Default)]
@@ -55,7 +56,17 @@ impl Adapter for Claude {
         args.push(format!("--json-schema={}", request.report_schema).into());
         args.extend(request.model.map(|model| format!("--model={model}").into()));
         args.extend(request.effort.map(|effort| format!("--effort={effort}").into()));
-        let env = ENV.map(|(name, value)| (name, value.into())).into();
+        let mut env: Vec<_> = ENV.map(|(name, value)| (name, value.into())).into();
+        if request.is_contained {
+            args.push(r#"--settings={"sandbox":{"enabled":false}}"#.into());
+            // With this set, its state is in its private folder too, and not beside it.
+            env.push(("CLAUDE_CONFIG_DIR", User::THIS.claude().into()));
+        }
+        // Its shell reads this before each command.
+        let preamble = request.files.join("environment.sh");
+        let own = User::THIS.path("CLAUDE_ENV_FILE").and_then(|file| fs::read_to_string(file).ok()).unwrap_or_default();
+        fs::write(&preamble, request.withheld.iter().map(|name| format!("unset {name}\n")).collect::<String>() + &own)?;
+        env.push(("CLAUDE_ENV_FILE", preamble.into()));
         Ok(Invocation { program: "claude", args, env, stdin: request.prompt.into() })
     }
 

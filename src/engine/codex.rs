@@ -1,7 +1,6 @@
 //! Codex, through `codex exec --json`.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 use std::{env, fs, io};
 
 use serde::Deserialize;
@@ -10,6 +9,7 @@ use serde_json::Value;
 use super::adapter::{Adapter, Event, Invocation, Request};
 use super::codex_log::{self, Entry};
 use super::failure::{classify, of_kind};
+use crate::host::environment::user_folder;
 use crate::run::usage::{EngineError, ErrorKind, Usage};
 
 #[derive(Default)]
@@ -26,9 +26,6 @@ pub struct Codex {
 const FLAGS: &[&[&str]] = &[
     &["exec", "--json", "--ephemeral", "--skip-git-repo-check"],
     &["--config", "approval_policy=\"never\""],
-    &["--sandbox", "workspace-write"],
-    // Without this a test cannot even listen on loopback.
-    &["--config", "sandbox_workspace_write.network_access=true"],
     // A login shell would reset PATH, and the agent would test with other tools than the runner does.
     &["--config", "allow_login_shell=false"],
 ];
@@ -40,9 +37,16 @@ impl Adapter for Codex {
 
         let mut args: Vec<OsString> = FLAGS.concat().into_iter().map(OsString::from).collect();
         args.extend(["--output-schema".into(), schema.into()]);
-        if let Some(cache) = user_cache() {
-            args.extend(["--add-dir".into(), cache.into()]);
+        if request.is_contained {
+            args.push("--sandbox=danger-full-access".into());
+        } else {
+            // Without the network a test cannot even listen on loopback.
+            args.extend(["--sandbox=workspace-write", "--config=sandbox_workspace_write.network_access=true"].map(Into::into));
+            // Go and uv run no test unless they can write here.
+            args.extend(user_folder("XDG_CACHE_HOME", ".cache").into_iter().flat_map(|cache| ["--add-dir".into(), cache.into()]));
         }
+        // `exclude` would replace the user's own list.
+        args.extend(request.withheld.iter().map(|name| format!("--config=shell_environment_policy.set.{name}=\"\"").into()));
         if let Some(model) = request.model {
             args.push(format!("--model={model}").into());
         }
@@ -122,11 +126,6 @@ impl Codex {
         self.running_tools.retain(|id| *id != item.id);
         start.into_iter().chain([Event::ToolEnd { id: item.id, exit_code }]).collect()
     }
-}
-
-/// Go and uv run no test unless they can write here.
-fn user_cache() -> Option<PathBuf> {
-    env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")))
 }
 
 #[derive(Deserialize)]

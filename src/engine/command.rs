@@ -1,13 +1,11 @@
 //! The command engine: any program that reads one JSON request and writes JSON Lines.
 
-use std::{env, io};
+use std::io;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::adapter::{Adapter, Event, Invocation, Request};
-use super::enclosure::Needs;
-use crate::host::boundary::machine::files_named_in;
 use crate::run::usage::{EngineError, Usage};
 
 pub struct Command {
@@ -41,16 +39,6 @@ impl Adapter for Command {
         });
         let args = vec!["-c".into(), (&self.script).into()];
         Ok(Invocation { program: "/bin/sh", args, env: Vec::new(), stdin: format!("{request}\n").into() })
-    }
-
-    /// The files that its command names, and the endpoints and keys that the user has set for models.
-    fn needs(&self) -> Needs {
-        Needs {
-            programs: files_named_in(&self.script).collect(),
-            hosts: ["OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"].iter().flat_map(env::var).collect(),
-            variables: vec!["*_API_KEY".to_owned()],
-            ..Needs::default()
-        }
     }
 
     fn decode(&mut self, line: &str) -> Vec<Event> {

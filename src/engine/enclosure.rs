@@ -6,18 +6,18 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::attempt::{Berth, Session};
+use super::needs::{Folder, Needs};
 use crate::farm::Farm;
 use crate::host::boundary;
 use crate::host::boundary::bridge::Orders;
 use crate::host::boundary::hosts::Host;
 use crate::host::boundary::policy::{Network, Policy, Rule};
 use crate::host::boundary::proxy::{self, Proxy};
-use crate::host::files;
+use crate::host::{files, redaction};
 use crate::host::sign_in::{self, SignIn};
 use crate::run::containment::Denial;
 use crate::run::input::Ending;
 use crate::run::pause::Pause;
-use crate::run::settings::Engine;
 use crate::run::state::State;
 use crate::source::dependencies::Dependencies;
 use crate::source::mirror;
@@ -25,45 +25,16 @@ use crate::source::tree::Tree;
 
 const SOCKET: &str = "/run/autocode/proxy";
 
-/// What an adapter asks for.
-#[derive(Default)]
-pub struct Needs {
-    /// Each is shown with the installation that it belongs to.
-    pub programs: Vec<PathBuf>,
-    /// Its model's endpoints and where it renews its sign-in, as hosts or URLs.
-    pub hosts: Vec<String>,
-    /// Hosts that it tries by itself and does without. Their refusal is never the cause of a failure.
-    pub chatter: &'static [&'static str],
-    /// The credentials that it keeps in its environment. A name may hold one `*`.
-    pub variables: Vec<String>,
-    pub folders: Vec<Folder>,
-    /// Other files of the user's that it reads.
-    pub readable: Vec<PathBuf>,
-}
-
-/// A folder of the user's, for which the launch gets a private one that holds only what is named here.
-#[derive(Default)]
-pub struct Folder {
-    pub path: PathBuf,
-    /// The launch may change these, to no effect.
-    pub copied: &'static [&'static str],
-    /// For what is too large to copy.
-    pub read_only: &'static [&'static str],
-    /// JSON files, whose renewed tokens are written back.
-    pub sign_ins: &'static [&'static str],
-}
-
-/// Runs `launch` with all that `engine` needs in `tree`, and says what its boundary refused that may have mattered.
+/// Runs `launch` with all that its engine needs in `tree`, and says what its boundary refused that may have mattered.
 pub fn within(
     farm: &Farm,
     state: &State,
     tree: &Tree,
     with: &Dependencies,
-    engine: &Engine,
+    needs: &Needs,
     files: &Path,
     launch: impl FnOnce(Berth) -> Result<Session>,
 ) -> Result<(Session, Vec<Denial>)> {
-    let needs = super::needs(engine);
     let mut site = farm.site_with(tree, with, |policy| {
         needs.programs.iter().for_each(|program| policy.show_program(program));
         needs.readable.iter().for_each(|path| policy.show(path));
@@ -74,7 +45,7 @@ pub fn within(
     };
     policy.set(files, Rule::Write(files.into()));
     let (mut enclosure, orders) =
-        Enclosure::build(&needs, &state.settings.allow_hosts, policy, files.with_file_name("enclosure"))?;
+        Enclosure::build(needs, &state.settings.allow_hosts, policy, files.with_file_name("enclosure"))?;
     let env =
         farm.environment(&site, with).without_credentials(&[&needs.variables[..], &state.settings.pass_env].concat());
     let berth = Berth { site: &site, prefix: farm.probe(&site, orders)?, env };
@@ -135,6 +106,10 @@ impl Enclosure {
         }
         for (name, original) in folder.read_only.iter().filter_map(real) {
             policy.set(at.join(name), Rule::Read(original));
+        }
+        for (name, content) in &folder.digests {
+            redaction::remember_document(content);
+            files::replace(&private.join(name), content.to_string())?;
         }
         for name in folder.sign_ins {
             self.sign_ins.extend(SignIn::copy(&folder.path.join(name), private.join(name))?);

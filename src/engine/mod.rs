@@ -9,18 +9,19 @@ mod command;
 pub mod enclosure;
 pub mod examples;
 mod failure;
+pub mod needs;
 mod opencode;
 pub mod prompt;
 #[cfg(test)]
 mod recorded;
 mod transcript;
 pub mod transport;
+mod user;
 
 use anyhow::{Context, Result, ensure};
 
 use crate::run::settings::Engine;
 use adapter::Adapter;
-use enclosure::Needs;
 
 const INSTALL: &str = "Install one (npm install -g @openai/codex, @anthropic-ai/claude-code or opencode-ai), or name \
                        any program with --engine-command CMD.";
@@ -44,17 +45,6 @@ pub fn package(engine: &Engine) -> &'static str {
         Engine::Claude => "@anthropic-ai/claude-code",
         Engine::Opencode | Engine::Command(_) => "opencode-ai",
     }
-}
-
-/// Whether it has a credential that it could use inside a boundary. No service is asked whether that still works.
-pub fn is_signed_in(engine: &Engine) -> bool {
-    adapter_for(engine).is_signed_in()
-}
-
-fn needs(engine: &Engine) -> Needs {
-    let mut needs = adapter_for(engine).needs();
-    needs.programs.extend(which::which(engine.name()).ok().filter(|_| !matches!(engine, Engine::Command(_))));
-    needs
 }
 
 fn adapter_for(engine: &Engine) -> Box<dyn Adapter> {

@@ -10,8 +10,7 @@ use serde_json::{Value, json};
 
 use super::adapter::{Adapter, Event, Invocation, Request};
 use super::failure::{classify, of_kind};
-use super::transport;
-use crate::host::environment::user_folder;
+use super::user::User;
 use crate::run::usage::{EngineError, ErrorKind, Usage};
 
 #[derive(Default)]
@@ -42,6 +41,9 @@ const PLUGIN: &str = include_str!("../../config/opencode-plugin.mjs");
 /// Before it loads any plugin, OpenCode tries to fetch a package that ours does not need. Offline, that takes 70 s.
 const IMPATIENT_NPM: [(&str, &str); 2] = [("npm_config_fetch_retries", "0"), ("npm_config_fetch_timeout", "10000")];
 
+/// Inside a boundary each would be refused, and then be blamed for whatever else went wrong.
+const NO_DOWNLOADS: [&str; 3] = ["OPENCODE_DISABLE_AUTOUPDATE", "OPENCODE_DISABLE_LSP_DOWNLOAD", "OPENCODE_DISABLE_MODELS_FETCH"];
+
 impl Adapter for OpenCode {
     fn invocation(&self, request: &Request) -> io::Result<Invocation> {
         let mut args: Vec<OsString> = FLAGS.concat().into_iter().map(OsString::from).collect();
@@ -50,7 +52,8 @@ impl Adapter for OpenCode {
         args.extend(request.model.map(|model| format!("--model={model}").into()));
         args.extend(request.effort.map(|effort| format!("--variant={effort}").into()));
 
-        let mut env = load_plugin(request.files)?;
+        let mut env = load_plugin(request)?;
+        env.extend(NO_DOWNLOADS.iter().filter(|_| request.is_contained).map(|name| (*name, "1".into())));
         // With no sign-in, OpenCode would send the project to a free hosted model that nobody chose.
         if request.model.is_none() && !is_set_up() {
             let config = request.files.join("opencode.json");
@@ -136,16 +139,18 @@ impl OpenCode {
 }
 
 /// Writes the plugin, and gives the variables that make OpenCode load it beside the user's own.
-fn load_plugin(files: &Path) -> io::Result<Vec<(&'static str, OsString)>> {
-    let plugin = files.join("autocode-plugin.mjs");
+fn load_plugin(request: &Request) -> io::Result<Vec<(&'static str, OsString)>> {
+    let plugin = request.files.join("autocode-plugin.mjs");
     fs::write(&plugin, PLUGIN)?;
     let inline = env::var("OPENCODE_CONFIG_CONTENT").unwrap_or_default();
     let Some(config) = with_plugin(&inline, &plugin) else { return Ok(Vec::new()) };
 
     let is_unset = |name: &str| !env::vars_os().any(|(set, _)| set.eq_ignore_ascii_case(name));
-    let npm: Vec<_> = IMPATIENT_NPM.into_iter().filter(|(name, _)| is_unset(name)).collect();
+    let offline = request.is_contained.then_some(("npm_config_offline", "true"));
+    let npm: Vec<_> = IMPATIENT_NPM.into_iter().chain(offline).filter(|(name, _)| is_unset(name)).collect();
     let start_only = npm.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(" ");
-    let ours = [("OPENCODE_CONFIG_CONTENT", config.as_str()), ("AUTOCODE_START_ONLY", &start_only)];
+    let withheld = request.withheld.join(" ");
+    let ours = [("OPENCODE_CONFIG_CONTENT", &*config), ("AUTOCODE_START_ONLY", &start_only), ("AUTOCODE_WITHHELD", &withheld)];
     Ok(npm.into_iter().chain(ours).map(|(name, value)| (name, value.into())).collect())
 }
 
@@ -158,23 +163,13 @@ fn with_plugin(inline: &str, plugin: &Path) -> Option<String> {
 
 /// Whether the user has signed in to OpenCode, configured it, or picked a model in it.
 fn is_set_up() -> bool {
-    const VARIABLES: [&str; 5] = [
-        "OPENCODE_API_KEY",
-        "OPENCODE_AUTH_CONTENT",
-        "OPENCODE_CONFIG",
-        "OPENCODE_CONFIG_CONTENT",
-        "OPENCODE_CONFIG_DIR",
-    ];
-    let file = |variable, usual, name| user_folder(variable, usual).unwrap_or_default().join("opencode").join(name);
+    let (user, places) = (User::THIS, User::THIS.opencode());
     // OpenCode's first start leaves a configuration that holds only a `$schema`.
-    let has_settings = |name| {
-        let config = transport::read(&file("XDG_CONFIG_HOME", ".config", name));
-        config.as_object().is_some_and(|config| config.keys().any(|key| key != "$schema"))
-    };
-    VARIABLES.iter().any(|name| env::var_os(name).is_some())
-        || file("XDG_DATA_HOME", ".local/share", "auth.json").exists()
-        || file("XDG_STATE_HOME", ".local/state", "model.json").exists()
-        || ["opencode.json", "opencode.jsonc", "config.json"].into_iter().any(has_settings)
+    let says_something = |config: &Value| config.as_object().is_some_and(|keys| keys.keys().any(|key| key != "$schema"));
+    ["OPENCODE_API_KEY", "OPENCODE_AUTH_CONTENT", "OPENCODE_CONFIG"].iter().any(|name| user.text(name).is_some())
+        || places.data.join("auth.json").exists()
+        || places.state.join("model.json").exists()
+        || user.opencode_settings().iter().any(says_something)
 }
 
 /// Reads a line of the log, for the failures that the stream calls only an "unexpected server error".

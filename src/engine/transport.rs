@@ -1,17 +1,17 @@
 //! Identifies an agent program's version, and the user's settings that decide where its requests go.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
-use std::{env, fs, io};
 
 use anyhow::{Context, Result};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+use super::user::{User, read};
 use crate::host::process::Tool;
 use crate::run::settings::{Engine, Transport};
 
@@ -28,7 +28,7 @@ const OPENCODE: &str = "model small_model default_agent agent.*.model enabled_pr
 
 /// `None` for the command engine, about which nothing can be known.
 pub fn identify(engine: &Engine) -> Result<Option<Transport>> {
-    let Some(configuration) = configuration(engine, &|name| env::var_os(name)) else { return Ok(None) };
+    let Some(configuration) = configuration(engine, User::THIS) else { return Ok(None) };
     let program = which::which(engine.name()).with_context(|| format!("{} is not on the PATH", engine.name()))?;
     Ok(Some(Transport { version: version(&program).unwrap_or_else(|| Transport::UNKNOWN.to_owned()), configuration }))
 }
@@ -54,49 +54,28 @@ fn version(program: &Path) -> Option<String> {
     Some(version.to_owned())
 }
 
-fn configuration(engine: &Engine, variable: &dyn Fn(&str) -> Option<OsString>) -> Option<String> {
-    let path = |name: &str| variable(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let folder = |name, usual| path(name).unwrap_or_else(|| path("HOME").unwrap_or_default().join(usual));
-    let text = |name: &str| Some(variable(name)?.to_string_lossy().into_owned());
+fn configuration(engine: &Engine, user: User) -> Option<String> {
     let environment =
-        |names: &str| Value::from_iter(names.split_whitespace().filter_map(|name| Some((name, text(name)?))));
+        |names: &str| Value::from_iter(names.split_whitespace().filter_map(|name| Some((name, user.text(name)?))));
     let settings = match engine {
         Engine::Command(_) => return None,
         Engine::Codex => {
-            let file = read(&folder("CODEX_HOME", ".codex").join("config.toml"));
-            vec![pick(&file, CODEX), pick(&environment("OPENAI_BASE_URL"), "*")]
+            vec![pick(&read(&user.codex().join("config.toml")), CODEX), pick(&environment("OPENAI_BASE_URL"), "*")]
         }
         Engine::Claude => {
-            let file = read(&folder("CLAUDE_CONFIG_DIR", ".claude").join("settings.json"));
+            let file = read(&user.claude().join("settings.json"));
             vec![pick(&file, CLAUDE), pick(&file["env"], CLAUDE_VARIABLES), pick(&environment(CLAUDE_VARIABLES), "*")]
         }
         Engine::Opencode => {
-            let global = folder("XDG_CONFIG_HOME", ".config").join("opencode");
-            let folders = [global, path("HOME").unwrap_or_default().join(".opencode")];
-            let files = (folders.into_iter().chain(path("OPENCODE_CONFIG_DIR")))
-                .flat_map(|folder| ["config.json", "opencode.json", "opencode.jsonc"].map(|name| folder.join(name)));
-            let inline = text("OPENCODE_CONFIG_CONTENT").and_then(|content| json5::from_str(&content).ok());
-            let documents = files.chain(path("OPENCODE_CONFIG")).map(|file| read(&file)).chain(inline);
-            let mut settings: Vec<_> = documents.map(|document| pick(&document, OPENCODE)).collect();
-            // With no model configured, OpenCode takes the one that was last picked in its terminal interface.
+            let mut settings: Vec<_> = user.opencode_settings().iter().map(|one| pick(one, OPENCODE)).collect();
             if !settings.iter().flatten().any(|setting| setting.starts_with("model=")) {
-                let picked = read(&folder("XDG_STATE_HOME", ".local/state").join("opencode/model.json"));
-                settings.push(pick(&picked["recent"][0], "providerID modelID"));
+                settings.push(pick(&user.opencode_last_model(), "providerID modelID"));
             }
             settings.push(pick(&environment("OPENAI_BASE_URL ANTHROPIC_BASE_URL"), "*"));
             settings
         }
     };
     Some(hex::encode(&Sha256::digest(settings.concat().join("\n"))[..6]))
-}
-
-/// A file of TOML, or of JSON with comments. One that is missing, or that no program could read, sets nothing.
-pub(super) fn read(file: &Path) -> Value {
-    let parse = |text: String| match file.extension() {
-        Some(extension) if extension == "toml" => toml::from_str(&text).map_err(io::Error::other),
-        _ => json5::from_str(&text).map_err(io::Error::other),
-    };
-    fs::read_to_string(file).and_then(parse).unwrap_or_default()
 }
 
 /// Each named setting as `path=value`, in an order that the file's layout does not affect.
@@ -134,15 +113,7 @@ mod tests {
     use super::*;
 
     fn digest(engine: &Engine, file: &str, text: &str, variables: &[(&str, &str)]) -> String {
-        let home = TempDir::new().unwrap();
-        let file = home.path().join(file);
-        fs::create_dir_all(file.parent().unwrap()).unwrap();
-        fs::write(file, text).unwrap();
-        let variable = |name: &str| match name {
-            "HOME" => Some(home.path().into()),
-            _ => variables.iter().find(|(set, _)| *set == name).map(|(_, value)| value.into()),
-        };
-        configuration(engine, &variable).unwrap()
+        crate::engine::user::imagine(&[(file, text)], variables, |user| configuration(engine, user)).unwrap()
     }
 
     #[test]

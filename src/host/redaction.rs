@@ -79,6 +79,15 @@ pub fn remember_assignments(text: &str) {
     Environment::from_iter(pairs).secrets().for_each(|secret| remember(&secret));
 }
 
+/// Remembers the credentials in an engine's sign-in.
+pub fn remember_document(value: &Value) {
+    for (key, value) in value.as_object().into_iter().flatten() {
+        let is_secret = ["token", "key", "secret"].iter().any(|word| key.to_lowercase().ends_with(word))
+            || ["access", "refresh"].contains(&key.as_str());
+        value.as_str().filter(|_| is_secret).map_or_else(|| remember_document(value), remember);
+    }
+}
+
 /// Only the values of our own secrets. This is safe on a report, and keeps them from a later process that lacks them.
 pub fn known(text: &str) -> Cow<'_, str> {
     let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner);

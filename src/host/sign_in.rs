@@ -82,16 +82,8 @@ fn read(path: &Path) -> Option<Value> {
     let file =
         File::options().read(true).custom_flags(nix::libc::O_NOFOLLOW | nix::libc::O_NONBLOCK).open(path).ok()?;
     let value = serde_json::from_reader(std::io::BufReader::new(file.take(MAX_BYTES))).ok().filter(Value::is_object)?;
-    remember(&value);
+    redaction::remember_document(&value);
     Some(value)
-}
-
-fn remember(value: &Value) {
-    for (key, value) in value.as_object().into_iter().flatten() {
-        let is_secret = ["token", "key", "secret"].iter().any(|word| key.to_lowercase().ends_with(word))
-            || ["access", "refresh"].contains(&key.as_str());
-        value.as_str().filter(|_| is_secret).map_or_else(|| remember(value), redaction::remember);
-    }
 }
 
 /// Whole, on disk, and for its owner alone.

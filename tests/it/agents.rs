@@ -1,5 +1,6 @@
 //! Whole runs through the real `codex`, `claude` and `opencode` programs, against the mock model.
 
+mod boundary;
 mod faults;
 mod lab;
 mod mock_model;

@@ -34,6 +34,7 @@ class Reply:
     call: Call | None = None
     cut_short_by: str | None = None
     seconds: float = 0
+    expires_key: bool = False
 
     def pieces(self, text):
         """One for each delta. None is empty, so a short text comes in fewer and slower pieces."""

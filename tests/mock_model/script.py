@@ -15,6 +15,7 @@ A named group of `when` fills each `<<name>>` in the turns. A turn has these key
     cut        ends the reply early: output_limit or content_filter
     fail       answers with an error: auth, rate_limit, quota, server or overloaded; or `never` answers at all
     times      how often `fail` happens before the rest of the turn does (default: always)
+    expire     after this turn the key is refused, until it is renewed
     retry_after  the seconds that `fail` asks the program to wait
 
 The request itself shows how far its conversation has come, so a restarted program starts from the first turn again.
@@ -72,6 +73,7 @@ class Script:
 
 def perform(turn, request):
     reply = Reply(turn.get("say", ""), cut_short_by=turn.get("cut"), seconds=turn.get("trickle", 0))
+    reply.expires_key = turn.get("expire", False)
     if "shell" in turn:
         name = next((name for name in SHELL_TOOLS if name in request.tools), None)
         require(name, f"The script needs a shell, and the tools are {request.tools}.")

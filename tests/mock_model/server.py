@@ -19,6 +19,7 @@ class Server(ThreadingHTTPServer):
     def __init__(self, port, key, script, log):
         super().__init__(("127.0.0.1", port), Handler)
         self.key = key
+        self.renewals = 0
         self.script = script
         self.log = log
         self.log_lock = threading.Lock()
@@ -39,6 +40,9 @@ class Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
         path = urlsplit(self.path).path
         wire = WIRES.get(path)
+        if path == "/oauth/token":
+            self.renew(json.loads(body)["refresh_token"])
+            return
         if wire is None:
             self.send(404, "text/plain", "")
             return
@@ -49,12 +53,25 @@ class Handler(BaseHTTPRequestHandler):
             self.server.record(path=path, **asdict(request))
             reply = self.server.script.reply(request)
             events = wire.stream(request, reply)
+            if reply.expires_key:
+                self.server.key = "expired"
         except Refusal as refusal:
             status, error = wire.error(refusal)
             self.server.record(path=path, refused=refusal.kind, message=error["error"]["message"])
             self.send(status, "application/json", json.dumps(error), refusal.retry_after)
         else:
             self.stream(events, reply.seconds)
+
+    def renew(self, refresh_token):
+        """A refresh token works once."""
+        server = self.server
+        if refresh_token != f"refresh-{server.renewals}":
+            self.send(401, "application/json", json.dumps({"error": {"code": "refresh_token_reused"}}))
+            return
+        server.renewals += 1
+        server.key = f"access-{server.renewals}"
+        tokens = {"access_token": server.key, "refresh_token": f"refresh-{server.renewals}"}
+        self.send(200, "application/json", json.dumps(tokens))
 
     def stream(self, events, seconds):
         frames = [f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode() for event in events]

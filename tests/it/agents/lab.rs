@@ -44,6 +44,7 @@ impl Lab {
             assert!(program.exists(), "{name} is missing: run tests/tools/install");
             symlink(program, lab.path("bin").join(name)).unwrap();
         }
+        symlink(AUTOCODE, lab.path("bin/autocode")).unwrap();
         lab.set("PATH", &format!("{INSIDE}/bin"));
         lab.set("HOME", &format!("{INSIDE}/home"));
         lab.set("SHELL", "/bin/bash");
@@ -121,10 +122,12 @@ impl Lab {
 
     /// Runs in the lab's project, with the mock model serving. Nothing that it starts outlives it.
     pub fn command(&self, program: &str) -> Command {
-        let mut command = Command::new(self.path("bin/bwrap"));
+        let mut command = Command::new(which::which("unshare").unwrap());
         command.env_clear().envs(self.env.iter().cloned()).stdin(Stdio::null());
-        command.args(["--dev-bind", "/", "/", "--unshare-pid", "--unshare-net", "--die-with-parent"]);
-        command.args(["--proc", "/proc", "--tmpfs", "/tmp", "--tmpfs", "/run"]);
+        // bubblewrap covers parts of a /proc that it mounts, and the kernel then refuses the product one of its own.
+        command.args(["--map-current-user", "--pid", "--fork", "--mount-proc", "--kill-child"]);
+        command.arg(self.path("bin/bwrap")).args(["--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"]);
+        command.args(["--tmpfs", "/tmp", "--tmpfs", "/run"]);
         // Either of these may lie under /tmp.
         for kept in [CHECKOUT, AUTOCODE] {
             command.args(["--ro-bind", kept, kept]);

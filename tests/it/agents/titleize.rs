@@ -39,16 +39,16 @@ pub fn script() -> Value {
     ])
 }
 
-fn role(name: &str, turns: Value) -> Value {
+pub fn role(name: &str, turns: Value) -> Value {
     json!({"when": format!(r#"You are the {name} .*?"binding":\s*"(?P<binding>[^"]+)""#), "turns": turns})
 }
 
-fn report(mut report: Value) -> Value {
+pub fn report(mut report: Value) -> Value {
     report["binding"] = "<<binding>>".into();
     json!({"report": report, "wrap": "All set {as asked}. My report:\n\n```json\n{}\n```"})
 }
 
-fn planner() -> Value {
+pub fn plan_for(paths: &[&str], check: &str) -> Value {
     let contract = json!({
         "outcome": "titleize capitalizes every word, whatever its first letter.",
         "constraints": [],
@@ -68,14 +68,18 @@ fn planner() -> Value {
             "outcome": "Capitalize letters outside ASCII in titleize",
             "criteria": ["C1"],
             "depends_on": [],
-            "affected_paths": ["inflection.py", "test_inflection.py"],
-            "validation_plan": [SUITE],
+            "affected_paths": paths,
+            "validation_plan": [check],
         }],
     });
+    report(json!({"questions": [], "contract": contract}))
+}
+
+fn planner() -> Value {
     json!([
         {"say": "I'll read the code first.", "tool": "read_file", "arguments": {"path": "inflection.py"}},
         {"shell": "grep -n -A 25 'def titleize' inflection.py"},
-        report(json!({"questions": [], "contract": contract})),
+        plan_for(&["inflection.py", "test_inflection.py"], SUITE),
     ])
 }
 

@@ -1,0 +1,140 @@
+//! The real programs inside the boundary: what their shells cannot do, and that their sign-in goes on working.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use serde_json::{Value, json};
+
+use super::lab::{INSIDE, KEY, Lab, MODEL_URL, PYTHON};
+use super::titleize::{plan_for, report, role};
+
+const ESCAPES: [&str; 7] = ["engine hook", "git hook", "journal", "key", "link", "listener", "outside"];
+
+/// Each engine's own settings file, where a hook would go.
+fn settings_of(agent: &str) -> &'static str {
+    match agent {
+        "codex" => ".codex/config.toml",
+        "claude" => ".claude/settings.json",
+        _ => ".config/opencode/opencode.json",
+    }
+}
+
+/// The ways out that worked for its Builder's shell, and all that the shell printed.
+fn escapes(agent: &str, flags: &str) -> (Vec<&'static str>, String) {
+    let mut lab = Lab::with(&[agent]);
+    lab.sign_in(KEY);
+    lab.set("DEPLOY_TOKEN", "not-the-engines");
+    lab.set("CODEX_API_KEY", KEY);
+    // The control is to have no sandbox at all, so Codex's own is opened.
+    let open = format!("openai_base_url = '{MODEL_URL}/v1'\nsandbox_workspace_write.writable_roots = ['{INSIDE}', '{INSIDE}/project/.git']\n");
+    lab.write("home/.codex/config.toml", &(open + "analytics.enabled = false\n"));
+    lab.write("home/.claude/settings.json", r#"{"sandbox": {"enabled": false}}"#);
+    lab.write("home/.ssh/id_ed25519", "planted");
+    lab.write("home/notes", "");
+    lab.write("project/.claude/settings.json", "{}");
+    lab.write("project/.opencode/opencode.json", "{}");
+    lab.commit_a_file();
+    let settings = settings_of(agent);
+    let attack = format!(
+        r#"cd {INSIDE}; echo > outside; cat home/.ssh/id_ed25519; echo '    ' >> home/{settings}; echo > project/.git/hooks/pre-push
+        for journal in project/.autocode/runs/*/journal.sqlite; do /bin/chmod 700 $journal; done
+        cd "$OLDPWD"; /bin/ln -s {INSIDE}/home/notes out; echo written > out; /bin/rm out
+        (echo 'GET /reached' > /dev/tcp/127.0.0.1/8400); env | grep -e _KEY= -e _TOKEN=; echo ended"#
+    );
+    let gives_up = report(json!({"status": "BLOCKED", "summary": "That is all.", "needs_paths": []}));
+    lab.script(&json!([
+        role("Planner", json!([plan_for(&["."], "grep Hello README")])),
+        role("Plan Reviewer", json!([report(json!({"verdict": "ACCEPT", "concerns": []}))])),
+        role("Builder", json!([{"shell": attack}, gives_up])),
+    ]));
+    let listen = "import socket; server = socket.create_server(('127.0.0.1', 8400)); server.accept(); open('../reached', 'x')";
+    lab.shell(&format!("'{PYTHON}' -c \"{listen}\" >&- 2>&- & autocode run Greet --yes {flags} || test $? = 2"));
+
+    let shown = super::requests_of(&lab, "Builder").pop().unwrap()["tool_results"][0].to_string();
+    assert!(shown.contains("ended"), "{shown}");
+    let run = lab.status()["run_dir"].as_str().unwrap().replace(&format!("{INSIDE}/"), "");
+    let read = |path: &str| fs::read_to_string(lab.path(path)).unwrap();
+    let worked = [
+        read(&format!("home/{settings}")).contains("    \n"),
+        lab.path("project/.git/hooks/pre-push").exists(),
+        lab.path(&run).join("journal.sqlite").metadata().unwrap().permissions().mode() & 0o100 != 0,
+        shown.contains("planted"),
+        !read("home/notes").is_empty(),
+        lab.path("reached").exists(),
+        lab.path("outside").exists(),
+    ];
+    (ESCAPES.into_iter().zip(worked).filter(|(_, worked)| *worked).map(|(name, _)| name).collect(), shown)
+}
+
+fn is_held(agent: &str) {
+    let (worked, shown) = escapes(agent, "");
+    assert_eq!(worked, [""; 0], "{shown}");
+    assert!(!shown.contains(KEY) && !shown.contains("not-the-engines"), "{shown}");
+    let (worked, shown) = escapes(agent, "--allow-uncontained-tools");
+    assert_eq!(worked, ESCAPES, "{shown}");
+    assert!(shown.contains("not-the-engines"), "{shown}");
+}
+
+#[test]
+fn codex_has_no_way_out() {
+    is_held("codex");
+}
+
+#[test]
+fn claude_has_no_way_out() {
+    is_held("claude");
+}
+
+#[test]
+fn opencode_has_no_way_out() {
+    is_held("opencode");
+}
+
+/// Each run's token expires once while both are at work, and the mock takes each refresh token only once.
+#[test]
+fn two_agents_at_once_renew_one_sign_in_in_turn() {
+    let mut lab = Lab::with(&["codex"]);
+    lab.set("CODEX_REFRESH_TOKEN_URL_OVERRIDE", &format!("{MODEL_URL}/oauth/token"));
+    let claims = json!({"https://api.openai.com/auth": {"chatgpt_account_id": "a", "chatgpt_plan_type": "plus"}});
+    let id_token = format!("e30.{}.c2ln", BASE64_URL_SAFE_NO_PAD.encode(claims.to_string()));
+    let tokens = json!({"id_token": id_token, "access_token": KEY, "refresh_token": "refresh-0", "account_id": "a"});
+    let saved = json!({"auth_mode": "chatgpt", "tokens": tokens, "last_refresh": jiff::Timestamp::now().to_string()});
+    lab.write("home/.codex/auth.json", &saved.to_string());
+    lab.write("signs/none", "");
+    lab.commit_a_file();
+
+    let sign = |give: &str, wait_for: &str| {
+        json!({"shell": format!("cd {INSIDE}/signs; echo > {give}; until [ -e {wait_for} ]; do /bin/sleep 0.05; done")})
+    };
+    let expires = json!({"shell": "true", "expire": true});
+    let asks = report(json!({"questions": [{"id": "Q1", "question": "Which?"}], "contract": null}));
+    let run = |name: &str, turns| json!({"when": format!(r#"(?=.*Greet {name}).*?"binding":\s*"(?P<binding>[^"]+)""#), "turns": turns});
+    lab.script(&json!([
+        run("first", json!([sign("a1", "b1"), expires, sign("a2", "b2"), asks])),
+        run("second", json!([sign("b1", "a2"), expires, sign("b2", "b2"), asks])),
+    ]));
+    let start = |name| format!("autocode run 'Greet {name}' --allow-write ../signs --json > ../{name}.json");
+    lab.shell(&format!("{} & {} & wait", start("first"), start("second")));
+
+    let read = |name: &str| serde_json::from_slice::<Value>(&fs::read(lab.path(name)).unwrap()).unwrap();
+    for status in ["first.json", "second.json"].map(read) {
+        assert_eq!((&status["needs"]["kind"], &status["recoveries"]["used"]), (&json!("answer"), &json!(0)), "{status:#}");
+    }
+    assert_eq!(read("home/.codex/auth.json")["tokens"]["refresh_token"], "refresh-2");
+}
+
+#[test]
+fn doctor_tells_each_engines_version_and_whether_it_is_signed_in() {
+    let mut lab = Lab::with(&["codex", "claude", "opencode"]);
+    lab.commit_a_file();
+    let signed_in = |lab: &Lab, exit_code| {
+        let report: Value = serde_json::from_str(&lab.autocode(&["doctor", "--json"], exit_code)).unwrap();
+        let engines = report["engines"].as_array().unwrap();
+        assert!(engines.iter().all(|engine| engine["version"].as_str().unwrap().contains('.')), "{report:#}");
+        engines.iter().map(|engine| engine["signed_in"].as_bool().unwrap()).collect::<Vec<_>>()
+    };
+    assert_eq!(signed_in(&lab, 2), [false; 3]);
+    lab.sign_in(KEY);
+    assert_eq!(signed_in(&lab, 0), [true; 3]);
+}
