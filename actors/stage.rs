@@ -13,7 +13,7 @@ use crate::engine::{self, enclosure, examples, prompt, transport};
 use crate::farm::Farm;
 use crate::host::leash::Leash;
 use crate::host::process::Tool;
-use crate::host::redaction::redact;
+use crate::host::redaction::plain;
 use crate::run::clocks::Limits;
 use crate::run::containment::Denial;
 use crate::run::event::Launch;
@@ -202,10 +202,7 @@ impl Stage<'_> {
             before: &state.source,
             parent: &state.checkpoint,
             owned: &state.owned_paths(),
-            message: &format!(
-                "{}\n",
-                format!("{}\n\n{}", redact(subject), textwrap::fill(&redact(&summary), 72)).trim()
-            ),
+            message: &format!("{}\n", format!("{}\n\n{}", plain(subject), textwrap::fill(&plain(&summary), 72)).trim()),
             ended,
             keep_in: (&farm.run_dir, format!("attempts/{}/outside", launch.id)),
         })

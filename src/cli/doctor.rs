@@ -116,7 +116,26 @@ fn engines(settings: &Settings, lines: &mut Vec<Line>) -> Vec<Value> {
         });
         json!({"name": engine.name(), "installed": version.is_some(), "version": version, "signed_in": signed_in})
     };
-    Engine::PROGRAMS.iter().map(examine).collect()
+    let found = Engine::PROGRAMS.iter().map(examine).collect();
+    if let Some(Some(Engine::Command(command))) = named.iter().find(|engine| matches!(engine, Some(Engine::Command(_))))
+    {
+        lines.push(match missing_program(command, Path::new(".")) {
+            Some(program) => unwell(
+                "engine:command",
+                Health::Problem,
+                &format!("{program} is not on the PATH\nMend engine-command."),
+            ),
+            None => ok("engine:command", command),
+        });
+    }
+    found
+}
+
+/// The program that a shell command starts with, if it cannot be found.
+fn missing_program(command: &str, dir: &Path) -> Option<String> {
+    let program = shlex::split(command)?.into_iter().find(|word| !word.contains('=') && word != "exec")?;
+    let is_the_shells = ["cd", ".", "set"].contains(&program.as_str()) || program.contains(['$', '(', '~']);
+    (!is_the_shells && which::which_in(&program, std::env::var_os("PATH"), dir).is_err()).then_some(program)
 }
 
 fn test_runner(project: &Repository, settings: &Settings) -> Line {
@@ -124,11 +143,9 @@ fn test_runner(project: &Repository, settings: &Settings) -> Line {
     let Some(command) = command.filter(|command| !command.trim().is_empty()) else {
         return unwell("tests", Health::Warning, "No suite was detected.\nSet test-command in .autocode/config.toml.");
     };
-    let program = command.split_whitespace().find(|word| !word.contains('=')).unwrap_or_default();
-    let is_there = which::which_in(program, std::env::var_os("PATH"), &project.root).is_ok();
-    if is_there || program == "cd" || settings.setup_command.is_some() {
+    let Some(program) = missing_program(&command, &project.root).filter(|_| settings.setup_command.is_none()) else {
         return ok("tests", command);
-    }
+    };
     unwell(
         "tests",
         Health::Warning,

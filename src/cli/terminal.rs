@@ -7,6 +7,7 @@ use anstyle::{AnsiColor, Style};
 use anyhow::Result;
 use serde::Serialize;
 
+pub use crate::host::redaction::plain;
 use crate::host::redaction::{self, redact};
 
 pub const BOLD: Style = Style::new().bold();
@@ -59,14 +60,7 @@ pub fn styled(style: Style, text: impl Display) -> String {
     format!("{style}{text}{style:#}")
 }
 
-/// Text that is not ours, without its secrets, or anything that could steer the terminal or reorder what it shows.
-pub fn plain(text: &str) -> String {
-    let steers =
-        |c: char| (c.is_control() && c != '\n') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    redact(text).replace("\r\n", "\n").replace('\t', "    ").replace(steers, "\u{fffd}")
-}
-
-/// The start of such a text, on one line.
+/// The start of a text that is not ours, on one line.
 pub fn line(text: &str, width: usize) -> String {
     let text = redact(&text[..text.floor_char_boundary(8 << 10)]);
     let words = plain(&text.split_whitespace().take(width).collect::<Vec<_>>().join(" "));

@@ -41,12 +41,20 @@ impl Adapter for Codex {
             args.push("--sandbox=danger-full-access".into());
         } else {
             // Without the network a test cannot even listen on loopback.
-            args.extend(["--sandbox=workspace-write", "--config=sandbox_workspace_write.network_access=true"].map(Into::into));
+            args.extend(
+                ["--sandbox=workspace-write", "--config=sandbox_workspace_write.network_access=true"].map(Into::into),
+            );
             // Go and uv run no test unless they can write here.
-            args.extend(user_folder("XDG_CACHE_HOME", ".cache").into_iter().flat_map(|cache| ["--add-dir".into(), cache.into()]));
+            args.extend(
+                user_folder("XDG_CACHE_HOME", ".cache")
+                    .into_iter()
+                    .flat_map(|cache| ["--add-dir".into(), cache.into()]),
+            );
         }
         // `exclude` would replace the user's own list.
-        args.extend(request.withheld.iter().map(|name| format!("--config=shell_environment_policy.set.{name}=\"\"").into()));
+        args.extend(
+            request.withheld.iter().map(|name| format!("--config=shell_environment_policy.set.{name}=\"\"").into()),
+        );
         if let Some(model) = request.model {
             args.push(format!("--model={model}").into());
         }

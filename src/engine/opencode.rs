@@ -42,7 +42,8 @@ const PLUGIN: &str = include_str!("../../config/opencode-plugin.mjs");
 const IMPATIENT_NPM: [(&str, &str); 2] = [("npm_config_fetch_retries", "0"), ("npm_config_fetch_timeout", "10000")];
 
 /// Inside a boundary each would be refused, and then be blamed for whatever else went wrong.
-const NO_DOWNLOADS: [&str; 3] = ["OPENCODE_DISABLE_AUTOUPDATE", "OPENCODE_DISABLE_LSP_DOWNLOAD", "OPENCODE_DISABLE_MODELS_FETCH"];
+const NO_DOWNLOADS: [&str; 3] =
+    ["OPENCODE_DISABLE_AUTOUPDATE", "OPENCODE_DISABLE_LSP_DOWNLOAD", "OPENCODE_DISABLE_MODELS_FETCH"];
 
 impl Adapter for OpenCode {
     fn invocation(&self, request: &Request) -> io::Result<Invocation> {
@@ -150,7 +151,8 @@ fn load_plugin(request: &Request) -> io::Result<Vec<(&'static str, OsString)>> {
     let npm: Vec<_> = IMPATIENT_NPM.into_iter().chain(offline).filter(|(name, _)| is_unset(name)).collect();
     let start_only = npm.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(" ");
     let withheld = request.withheld.join(" ");
-    let ours = [("OPENCODE_CONFIG_CONTENT", &*config), ("AUTOCODE_START_ONLY", &start_only), ("AUTOCODE_WITHHELD", &withheld)];
+    let ours =
+        [("OPENCODE_CONFIG_CONTENT", &*config), ("AUTOCODE_START_ONLY", &start_only), ("AUTOCODE_WITHHELD", &withheld)];
     Ok(npm.into_iter().chain(ours).map(|(name, value)| (name, value.into())).collect())
 }
 
@@ -165,7 +167,8 @@ fn with_plugin(inline: &str, plugin: &Path) -> Option<String> {
 fn is_set_up() -> bool {
     let (user, places) = (User::THIS, User::THIS.opencode());
     // OpenCode's first start leaves a configuration that holds only a `$schema`.
-    let says_something = |config: &Value| config.as_object().is_some_and(|keys| keys.keys().any(|key| key != "$schema"));
+    let says_something =
+        |config: &Value| config.as_object().is_some_and(|keys| keys.keys().any(|key| key != "$schema"));
     ["OPENCODE_API_KEY", "OPENCODE_AUTH_CONTENT", "OPENCODE_CONFIG"].iter().any(|name| user.text(name).is_some())
         || places.data.join("auth.json").exists()
         || places.state.join("model.json").exists()

@@ -43,9 +43,10 @@ pub struct Farm {
 impl Farm {
     pub fn new(repository: &Repository, run_dir: &Path, state: &State) -> Farm {
         let State { start, settings, .. } = state;
+        let workspace = Workspace::of(repository, start);
         Farm {
-            repository: repository.clone(),
-            workspace: Workspace::of(repository, start),
+            repository: workspace.repository().clone(),
+            workspace,
             run_dir: run_dir.into(),
             home: start.home.clone().into(),
             base: start.base.tree.clone(),

@@ -58,12 +58,11 @@ impl Farm {
         }
         let place = self.workspace.depots().join(key);
         let (tree, ready) = (Tree::within(&self.repository, place.clone()), place.join(READY));
-        let caches = place.join("caches");
+        let (caches, programs) = (place.join("caches"), place.join("programs"));
         if !ready.exists() {
             let given = from_checkout()?;
-            if command.is_none() && given.entries.is_empty() {
-                files::make_folder(&place)?;
-            } else {
+            given.keep_interpreter(&programs)?;
+            if command.is_some() || !given.entries.is_empty() {
                 pool::fill(&tree, revision, &given)?;
             }
             if let Some(command) = command {
@@ -78,7 +77,7 @@ impl Farm {
             files::replace(&ready, &revision.tree.0)?;
         }
         let made = if tree.dir.exists() { Dependencies::left_in(&tree)? } else { Dependencies::none(&tree.dir) };
-        Ok(Ok(Arc::new(Dependencies { caches: Some(caches), ..made })))
+        Ok(Ok(Arc::new(Dependencies { caches: Some(caches), interpreter: Some(programs.join("python")), ..made })))
     }
 
     /// Drops what earlier set-ups made, so that what a person has installed since is seen.

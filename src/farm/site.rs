@@ -22,8 +22,8 @@ use crate::run::ids::{TreeId, digest};
 use crate::run::pause::Pause;
 use crate::run::scope;
 use crate::source::dependencies::Dependencies;
-use crate::source::mirror;
 use crate::source::tree::Tree;
+use crate::source::{confinement, mirror};
 
 /// A larger package cache is not copied for a set-up, which then downloads what it needs.
 const MAX_CACHE_COPY: u64 = 1 << 30;
@@ -69,7 +69,7 @@ impl Farm {
         // What a launch may read, it may print.
         for text in listed
             .iter()
-            .filter(|path| scope::is_secret(&path.to_string_lossy()))
+            .filter(|path| scope::is_secret(&path.to_string_lossy()) || confinement::is_key(path))
             .flat_map(|path| fs::read_to_string(root.join(path)))
         {
             redaction::remember_assignments(&text);
@@ -93,9 +93,7 @@ impl Farm {
         };
         let mut policy = ground.machine.policy.clone();
         widen(&mut policy);
-        if let Some(virtualenv) = with.virtualenv() {
-            policy.show_program(&with.root.join(virtualenv).join("bin/python"));
-        }
+        with.interpreter.iter().for_each(|python| policy.show_program(python));
         for (cache, own) in caches_in(&ground.machine, with.caches.as_deref()) {
             // An empty one would only hide the user's, which was too large to copy.
             if cache.shared && fs::read_dir(&own).is_ok_and(|mut entries| entries.next().is_some()) {
@@ -147,6 +145,9 @@ impl Farm {
     /// Fails with a [`Pause`] unless a boundary can be made, and passes its probe.
     pub fn conform(&self, leash: &Leash) -> Result<()> {
         let tree = &self.workspace.tree;
+        if let Some(hazard) = tree.hazard()? {
+            return Err(Pause::UnsafeInPlace(hazard).into());
+        }
         let site = self.site(tree, &Dependencies::none(&tree.dir))?;
         if site.boundary.is_none() {
             return Ok(());

@@ -20,7 +20,7 @@ const GIT_LOCATIONS: [&str; 8] = [
 ];
 
 /// A name with one of these among its `_`-separated words is taken for a credential.
-const SECRET_WORDS: [&str; 7] = ["KEY", "KEYS", "PAT", "PASS", "AUTH", "AUTHORIZATION", "COOKIE"];
+const SECRET_WORDS: [&str; 9] = ["KEY", "KEYS", "PAT", "PASS", "AUTH", "AUTHORIZATION", "COOKIE", "DSN", "WEBHOOK"];
 /// So is a name with a word that ends in one of these, as `PGPASSWORD` does.
 const SECRET_ENDINGS: [&str; 9] =
     ["TOKEN", "SECRET", "SECRETS", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "CREDENTIALS", "APIKEY"];
@@ -92,6 +92,7 @@ fn is_credential(name: &OsStr, value: &OsStr) -> bool {
     // Git's `GIT_CONFIG_KEY_0` names a setting, and Git refuses to run if it goes missing.
     let is_secret = |word: &str| SECRET_WORDS.contains(&word) || SECRET_ENDINGS.iter().any(|end| word.ends_with(end));
     !name.starts_with("GIT_CONFIG_KEY_") && name.split('_').any(is_secret)
+        || name.ends_with("_PWD")
         || password_in(&value.to_string_lossy()).is_some()
 }
 
@@ -114,7 +115,7 @@ mod tests {
     fn credentials_are_known_by_name_or_by_a_password_in_a_url() {
         let judge = |(name, value): &(&str, &str)| is_credential(name.as_ref(), value.as_ref());
         let secret = [("OPENAI_API_KEY", ""), ("npm_config__authToken", ""), ("PGPASSWORD", ""), ("SSH_AUTH_SOCK", "")];
-        assert!(secret.iter().chain(&[("DATABASE_URL", "postgres://me:pw@db/x")]).all(judge));
+        assert!(secret.iter().chain(&[("DATABASE_URL", "postgres://me:pw@db/x"), ("MYSQL_PWD", "")]).all(judge));
         let plain = [("PATH", ""), ("GIT_AUTHOR_NAME", ""), ("TOKENIZERS_PARALLELISM", ""), ("GIT_CONFIG_KEY_0", "")];
         assert!(!plain.iter().chain(&[("REMOTE", "ssh://git@host:22/a@b")]).any(judge));
     }

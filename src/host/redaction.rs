@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
-use std::sync::{LazyLock, PoisonError, RwLock};
+use std::sync::{LazyLock, OnceLock, PoisonError, RwLock};
 
 use regex_lite::{Captures, Regex};
 use serde_json::Value;
@@ -12,7 +12,7 @@ use super::environment::Environment;
 const MARK: &str = "[REDACTED]";
 
 /// Each shape, and the words in lower case without one of which no text can hold it. What `keep` matches stays.
-const SHAPES: [(&[&str], &str); 7] = [
+const SHAPES: [(&[&str], &str); 9] = [
     // A key that was cut short, at either end, is taken as far as it goes.
     (
         &["private key"],
@@ -28,6 +28,7 @@ const SHAPES: [(&[&str], &str); 7] = [
             "ghr_",
             "github_pat_",
             "sk-",
+            "_live_",
             "akia",
             "asia",
             "xox",
@@ -35,28 +36,20 @@ const SHAPES: [(&[&str], &str); 7] = [
             "glpat-",
             "aiza",
         ],
-        r"(?P<keep>^|\\[nrt]|\[[0-9;]*m|[^A-Za-z0-9-])(gh[pousr]_[A-Za-z0-9]{16,}|github_pat_\w{16,}|sk-[\w-]{16,}|A[KS]IA[A-Z0-9]{16,}|xox[abprs]-[\w-]{16,}|npm_[A-Za-z0-9]{36}|glpat-[\w-]{20,}|AIza[\w-]{35})",
+        r"(?P<keep>^|\\[nrt]|\[[0-9;]*m|[^A-Za-z0-9-])(gh[pousr]_[A-Za-z0-9]{16,}|github_pat_\w{16,}|sk-[\w-]{16,}|[rs]k_live_\w{16,}|A[KS]IA[A-Z0-9]{16,}|xox[abprs]-[\w-]{16,}|npm_[A-Za-z0-9]{36}|glpat-[\w-]{20,}|AIza[\w-]{35})",
     ),
     (&["authorization"], r#"(?i)(?P<keep>authorization["']?\s*[:=]\s*["']?(bearer|basic|token) +)[\w.~+/=-]{4,}"#),
     (&["://"], r"(?P<keep>://[^\s/:@]*:)[^\s/@]+(?P<after>@)"),
-    (
-        KEYS,
-        r#"(?i)(?P<keep>(api[_-]?key|access[_-]?key|secret|token|passw(or)?d)(=|\\?["']?[ \t]*[:=][ \t]*\\?["']))[\w.~+/@!#%^*-][\w.~+/=@!#%^*$-]{3,}"#,
-    ),
+    (&["://"], r"(?P<keep>https?://)[\w-]{20,}(?P<after>@)"),
+    (KEYS, r#"(?i)(?P<keep>(?P<name>NAMES)\\?["']?[ \t]*[:=][ \t]*\\?["'])(?P<value>[^\s"'\\$<{\[,;)][^\n"'\\]{3,})"#),
+    (KEYS, r"(?i)(?P<keep>(?P<name>NAMES)=)(?P<value>[\w.~+/@!#%^*-]([\w.~+/=@!#%^*$-]|&\w){3,})"),
     // With a space and no quotes it is as often prose or code, so the value must look made up.
-    (
-        KEYS,
-        r"(?i)(?P<keep>(api[_-]?key|access[_-]?key|secret|token|passw(or)?d)( ?:| =) ?)(?P<bare>[\w.~+/@!#%^*-]{6,}=*\(?)",
-    ),
+    (KEYS, r"(?i)(?P<keep>(?P<prose>expected |invalid )?(NAMES)( ?:| =) ?)(?P<bare>[\w.~+/@!#%^*-]{6,}=*\(?)"),
 ];
-const KEYS: &[&str] = &["key", "secret", "token", "passw"];
+const KEYS: &[&str] = &["key", "secret", "token", "pass", "_pwd"];
+const NAMES: &str = "(api|access|secret|private)[_-]?key|secret|token|passw(or)?d|[a-z]_pass|[a-z]_pwd";
 
-static PATTERNS: [LazyLock<Regex>; 7] = {
-    macro_rules! compiled {
-        ($($index:literal)*) => { [$(LazyLock::new(|| Regex::new(SHAPES[$index].1).expect("the pattern is valid"))),*] };
-    }
-    compiled!(0 1 2 3 4 5 6)
-};
+static PATTERNS: [OnceLock<Regex>; SHAPES.len()] = [const { OnceLock::new() }; SHAPES.len()];
 
 static KNOWN: LazyLock<RwLock<BTreeSet<String>>> =
     LazyLock::new(|| RwLock::new(Environment::inherited().secrets().filter(|value| is_distinctive(value)).collect()));
@@ -99,17 +92,30 @@ pub fn known(text: &str) -> Cow<'_, str> {
 pub fn redact(text: &str) -> String {
     let lower = text.to_ascii_lowercase();
     let possible = SHAPES.iter().zip(&PATTERNS).filter(|((words, _), _)| words.iter().any(|word| lower.contains(word)));
-    possible.fold(known(text).into_owned(), |text, (_, pattern)| pattern.replace_all(&text, replacement).into_owned())
+    possible.fold(known(text).into_owned(), |text, ((_, shape), pattern)| {
+        let compile = || Regex::new(&shape.replace("NAMES", NAMES)).expect("the pattern is valid");
+        pattern.get_or_init(compile).replace_all(&text, replacement).into_owned()
+    })
 }
 
 fn replacement(found: &Captures) -> String {
     let part = |name| found.name(name).map_or("", |part| part.as_str());
-    let bare = part("bare");
+    let (bare, value) = (part("bare"), part("value"));
     let is_made_up = bare.contains(|c: char| c.is_ascii_digit()) || (bare.len() >= 16 && !bare.contains(['.', '_']));
-    if !bare.is_empty() && (bare.ends_with('(') || !is_made_up) {
+    let is_prose = !part("prose").is_empty() || !bare.is_empty() && (bare.ends_with('(') || !is_made_up);
+    // A lexer has tokens too.
+    let is_a_word = part("name") == "token" && value.len() < 8 && value.chars().all(char::is_alphabetic);
+    if is_prose || is_a_word || ["None", "null", "true", "True", "false", "False", "undefined"].contains(&value) {
         return found[0].to_owned();
     }
     format!("{}{MARK}{}", part("keep"), part("after"))
+}
+
+/// Text that is not ours, without its secrets, or anything that could steer a terminal or reorder what it shows.
+pub fn plain(text: &str) -> String {
+    let steers =
+        |c: char| (c.is_control() && c != '\n') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    redact(text).replace("\r\n", "\n").replace('\t', "    ").replace(steers, "\u{fffd}")
 }
 
 /// Each string by itself, so that the document stays valid.
@@ -158,6 +164,8 @@ mod tests {
             (format!("-H 'Authorization: Bearer {BODY}'"), "-H 'Authorization: Bearer X'"),
             ("API_KEY=abcd make; password=hunter2".into(), "API_KEY=X make; password=X"),
             (r#"{"client_secret": "open-sesame"} secret: hunter2"#.into(), r#"{"client_secret": "X"} secret: X"#),
+            ("SECRET_KEY=a&b=cdef && DB_PASS='open sesame' go".into(), "SECRET_KEY=X && DB_PASS='X' go"),
+            (format!("https://{BODY}@host/a sk_live_{BODY}"), "https://X@host/a X"),
             ("postgres://me:pw@db/x".into(), "postgres://me:X@db/x"),
             (format!("a\n{begin}\n{BODY}\n{end}\nb"), "a\nX\nb"),
             (format!("a {begin}\n{BODY}\n{BODY}"), "a X"),
@@ -173,6 +181,8 @@ mod tests {
             "tests/test_auth.py::test_token: AssertionError",
             "FAILED test_password_is_required - error: password: required",
             "let token = lexer.next_token2(); secret: Option<String>; if token == other",
+            "eos_token=None token=NUMBER Token(token='while') Unexpected token: Int32Literal",
+            r#"grep "password=" a.txt; input("Password: ") or print("none")"#,
             "input_tokens=1200 TOKEN=$TOKEN --resolver-token q-1a2b3c4d",
             "src/task-runner-configuration-loader.rs, disk-usage-monitor-service, pip install sk-learn",
             "unexpected token: identifier at https://example.com:8080/a@b 5f2c9e1ab07d44c1a9e0b3f6d8c7a5e412345678",

@@ -164,6 +164,8 @@ fn not_verified(state: &State, contract: &Contract, validation: &Validation, che
     gaps.extend(state.ledger.open().map(|entry| format!("Finding {} is open: {}", entry.id, entry.finding.finding)));
     if state.is_uncontained {
         gaps.push("Agents and checks ran without containment, so they could have reached the evidence.".to_owned());
+    } else if let allowances @ [_, ..] = &state.settings.allowances()[..] {
+        gaps.push(format!("The boundary was widened by {}.", list(allowances)));
     }
     gaps
 }

@@ -35,6 +35,8 @@ pub enum Pause {
     ForeignImport(String),
     /// The tests would import a copy of this folder that was installed before the work began.
     InstalledCopy(String),
+    /// How a Builder in the checkout could steer the runner's own Git.
+    UnsafeInPlace(String),
     InvalidReport {
         role: Role,
         error: String,
@@ -160,6 +162,11 @@ impl Pause {
                 "PAUSED_PREFLIGHT",
                 format!("The tests would import an installed copy of {path}, which no change would reach."),
                 "Install it in editable form (pip install -e .), or add --setup-command CMD.",
+            ),
+            Pause::UnsafeInPlace(how) => row(
+                "PAUSED_PREFLIGHT",
+                format!("An in-place Builder could steer Git, which runs outside the boundary: {how}."),
+                "Change that setting, or start a new run without --in-place.",
             ),
             Pause::InvalidReport { role, error } => row(
                 "PAUSED_INVALID_OUTPUT",

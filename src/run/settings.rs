@@ -120,6 +120,17 @@ impl Settings {
         self.routes.get(&role).cloned().unwrap_or_default()
     }
 
+    /// What widens the boundary, as the flags that would say so.
+    pub fn allowances(&self) -> Vec<String> {
+        let flags = [
+            ("allow-read", &self.allow_read),
+            ("allow-write", &self.allow_write),
+            ("allow-host", &self.allow_hosts),
+            ("pass-env", &self.pass_env),
+        ];
+        flags.iter().flat_map(|(flag, values)| values.iter().map(move |value| format!("--{flag} {value}"))).collect()
+    }
+
     pub fn limit(&self, bound: Bound) -> Option<f64> {
         Some(self.limits.get(&bound).copied().unwrap_or(bound.terms().default)).filter(|limit| *limit > 0.)
     }

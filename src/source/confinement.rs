@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::dependencies;
 use super::git::path_of;
+use super::repository::Repository;
 use super::tree::Tree;
 use crate::host::boundary::CAN_MOUNT;
 use crate::host::boundary::machine::without_secrets;
@@ -17,6 +18,22 @@ use crate::run::scope::{self, ENGINE_CONFIGURATION};
 /// The tree hides the project's own Git folder, so inside the boundary these stand for its two halves.
 const PRIVATE_GIT: &str = "/run/autocode/git";
 const COMMON_GIT: &str = "/run/autocode/repository";
+
+/// Secret only while the user has not committed them, since fixtures and shared settings have these names too.
+const KEYS: [&str; 7] = [".git-credentials", ".npmrc", ".envrc", "*.key", "*.pem", "*.p12", "*.pfx"];
+
+/// The folders of a Git folder that are large, and hold no settings.
+const GIT_STORES: [&str; 6] = ["objects", "refs", "logs", "lfs", "rr-cache", "hooks"];
+
+pub fn is_key(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    KEYS.iter().any(|key| key.strip_prefix('*').map_or(name == *key, |ending| name.ends_with(ending)))
+}
+
+/// The same names, as ignore patterns that match no folder.
+pub(super) fn key_patterns() -> String {
+    KEYS.map(|key| format!("{key}\n!{key}/\n")).concat()
+}
 
 impl Tree {
     /// Where a contained launch finds it: at the project's own path, so that absolute paths lead to the copy.
@@ -38,9 +55,14 @@ impl Tree {
         // A link that an agent put on the way would lead the mount elsewhere.
         let is_really_there =
             |path: &Path| self.dir.join(path).canonicalize().is_ok_and(|real| real == self.dir.join(path));
-        for name in ENGINE_CONFIGURATION.iter().chain(&[".git"]).map(Path::new).filter(|name| is_really_there(name)) {
-            policy.set(at.join(name), Rule::Read(self.dir.join(name)));
+        let always = ENGINE_CONFIGURATION.iter().chain(&[".git"]).map(PathBuf::from);
+        for name in always.chain(self.guarded().into_keys()).filter(|name| is_really_there(name)) {
+            policy.set(at.join(&name), Rule::Read(self.dir.join(&name)));
+            if name.ends_with(".git") && name != Path::new(".git") {
+                self.hide_credentials(policy, &self.dir.join(&name), &at.join(&name))?;
+            }
         }
+        self.close_other_worktrees(policy);
         let secrets: Vec<_> =
             secrets.iter().filter(|path| is_really_there(path) && self.dir.join(path).is_file()).collect();
         secrets.iter().for_each(|path| policy.set(at.join(path), Rule::Secret));
@@ -62,15 +84,59 @@ impl Tree {
             (self.admin.as_path(), repository.common_dir.as_path())
         };
         policy.set(common, Rule::Read(repository.common_dir.clone()));
-        if let Some(Some(copy)) = without_secrets(&repository.common_dir.join("config"), &self.admin)? {
-            policy.set(common.join("config"), Rule::Read(copy));
-        }
+        self.hide_credentials(policy, &repository.common_dir, common)?;
         let borrowed = fs::read(repository.common_dir.join("objects/info/alternates")).unwrap_or_default();
         borrowed.split(|byte| *byte == b'\n').for_each(|store| policy.show(&path_of(store)));
         if let Some(index) = self.index_that_trusts(&secrets)? {
             policy.set(git.join("index"), Rule::Read(index));
         }
         Ok(())
+    }
+
+    /// Goes through a Git folder that a launch sees at `shown`, with those of its submodules and worktrees.
+    fn hide_credentials(&self, policy: &mut Policy, folder: &Path, shown: &Path) -> Result<()> {
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            let (name, Ok(kind)) = (entry.file_name(), entry.file_type()) else { continue };
+            let (shown, name) = (shown.join(&name), name.to_string_lossy());
+            if kind.is_dir() && !(GIT_STORES.contains(&&*name) && folder.join("HEAD").exists()) {
+                self.hide_credentials(policy, &entry.path(), &shown)?;
+            } else if !kind.is_file() || name.ends_with(".lock") {
+                // A lock may be gone before it could be mounted over.
+                continue;
+            } else if name.contains("credential") || scope::is_secret(&name) || is_key(&shown) {
+                policy.set(shown, Rule::Secret);
+            } else if name.contains("config")
+                && let Some(Some(copy)) = without_secrets(&entry.path(), &self.admin)?
+            {
+                policy.set(shown, Rule::Read(copy));
+            }
+        }
+        Ok(())
+    }
+
+    /// Each worktree of the repository has runs of its own, and a link to Git's folder. An allowed folder may hold them.
+    fn close_other_worktrees(&self, policy: &mut Policy) {
+        let Repository { root, common_dir, .. } = &self.repository;
+        let linked =
+            fs::read_dir(common_dir.join("worktrees")).into_iter().flatten().flatten().map(|entry| entry.path());
+        let links =
+            linked.filter_map(|admin| Some(admin.join(path_of(fs::read(admin.join("gitdir")).ok()?.trim_ascii_end()))));
+        let links = links.chain(common_dir.ends_with(".git").then(|| common_dir.clone()));
+        for other in links.filter_map(|link| link.parent()?.canonicalize().ok()) {
+            // A copy hides what is in the project's folder.
+            if other == *root || other.starts_with(root) && !self.is_checkout() {
+                continue;
+            }
+            let (state, link) = (other.join(".autocode"), other.join(".git"));
+            let is_writable = matches!(policy.at(&other), Some((_, Rule::Write(_))));
+            if is_writable && link.is_file() {
+                policy.set(&link, Rule::Read(link.clone()));
+            }
+            if let Some(state) = state.canonicalize().ok().or(is_writable.then_some(state)) {
+                policy.clear(&state);
+                policy.set(state, Rule::Concealed);
+            }
+        }
     }
 
     fn note(&self, name: &str, text: &str) -> Result<PathBuf> {
@@ -101,16 +167,8 @@ impl Tree {
         let query =
             "--no-optional-locks ls-files -z --others -x node_modules -x site-packages -x /target -x /.autocode";
         let mut loose = dependencies::paths(&self.git().command(query).run()?);
-        loose.retain(|path| scope::is_secret(&path.to_string_lossy()));
+        let is_a_packages = |path: &Path| path.ancestors().any(|above| dependencies::is_well_known(&self.dir, above));
+        loose.retain(|path| scope::is_secret(&path.to_string_lossy()) || is_key(path) && !is_a_packages(path));
         Ok(loose)
-    }
-
-    /// What of the engines' project configuration is here, tracked or not.
-    pub(super) fn engine_configuration(&self) -> Vec<&'static str> {
-        let is_there = |name: &&str| {
-            let path = self.dir.join(name);
-            path.symlink_metadata().is_ok() && !fs::read_dir(&path).is_ok_and(|mut entries| entries.next().is_none())
-        };
-        ENGINE_CONFIGURATION.into_iter().filter(is_there).collect()
     }
 }

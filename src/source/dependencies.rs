@@ -1,6 +1,7 @@
 //! The ignored files that a project needs in order to run, and how each tree gets its own copy of them.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -10,6 +11,7 @@ use super::git::{path_of, records};
 use super::mirror;
 use super::repository::Repository;
 use super::tree::Tree;
+use crate::host::files;
 
 const FOLDERS: [&str; 6] = ["node_modules", "vendor", "__pypackages__", ".yarn", ".pnp.cjs", ".pnp.loader.mjs"];
 /// Build products that sit among the source, such as a generated `_version.py` or a compiled extension.
@@ -23,6 +25,8 @@ pub struct Dependencies {
     pub entries: Vec<PathBuf>,
     /// The folder of the package caches that the set-up filled.
     pub caches: Option<PathBuf>,
+    /// The Python of the user's own virtualenv. One that a set-up chose is in every launch's sight already.
+    pub interpreter: Option<PathBuf>,
 }
 
 impl Dependencies {
@@ -42,11 +46,16 @@ impl Dependencies {
             let named = paths(&checkout.git().command(query).run()?);
             entries.extend(named.into_iter().filter(|path| ignored.iter().any(|outer| path.starts_with(outer))));
         }
-        Ok(Dependencies::new(&repository.root, entries))
+        let found = Dependencies::new(&repository.root, entries);
+        Ok(Dependencies {
+            interpreter: found.virtualenv().map(|path| found.root.join(path).join("bin/python")),
+            ..found
+        })
     }
 
     /// Everything in `tree` that is not source: what it was given, and what its set-up made.
     pub fn left_in(tree: &Tree) -> Result<Dependencies> {
+        tree.sweep(&[])?;
         let untracked = paths(&tree.git().command("ls-files -z --others --directory").run()?);
         Ok(Dependencies::new(&tree.dir, untracked.into_iter().filter(|path| !path.ends_with("__pycache__")).collect()))
     }
@@ -59,7 +68,7 @@ impl Dependencies {
         entries.retain(|path| !path.starts_with(".autocode"));
         entries.sort();
         entries.dedup_by(|inner, outer| inner.starts_with(outer));
-        Dependencies { root: root.into(), entries, caches: None }
+        Dependencies { root: root.into(), entries, caches: None, interpreter: None }
     }
 
     /// The virtualenv at the top of the project, if it has one.
@@ -73,7 +82,8 @@ impl Dependencies {
         let within = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
         let pythons = self.virtualenv().into_iter().flat_map(|path| within(self.root.join(path).join("lib")));
         let packages = pythons.flat_map(|python| within(python.join("site-packages")));
-        let mut origins = packages.filter_map(|package| fs::read(package.join("direct_url.json")).ok());
+        let mut origins =
+            packages.map(|package| package.join("direct_url.json")).filter(|file| file.is_file()).flat_map(fs::read);
         let is_copied = |origin: Value| origin["dir_info"].is_object() && origin["dir_info"]["editable"] != true;
         self.entries.iter().any(|path| BUILD_FOLDERS.iter().any(|name| path.ends_with(name)))
             || origins.any(|origin| serde_json::from_slice(&origin).is_ok_and(is_copied))
@@ -81,7 +91,17 @@ impl Dependencies {
 
     /// Makes the tree's copies equal to the originals again, whatever was written into them.
     pub(super) fn mirror_into(&self, tree: &Tree) -> Result<()> {
-        mirror::refresh(&self.root, &tree.dir, &self.entries, &tree.scratch_file("mirrored"))
+        let are_the_users = self.root == tree.repository.root;
+        mirror::refresh(&self.root, &tree.dir, &self.entries, &tree.scratch_file("mirrored"), are_the_users)
+    }
+
+    /// Copies the links that lead to the interpreter into `folder`, where no launch can aim them elsewhere.
+    pub fn keep_interpreter(&self, folder: &Path) -> Result<()> {
+        files::remove(folder)?;
+        files::make_folder(folder)?;
+        let programs = self.interpreter.iter().flat_map(|python| fs::read_dir(python.with_file_name(""))).flatten();
+        let mut links = programs.flatten().filter(|program| program.path().is_symlink());
+        links.try_for_each(|link| mirror::copy(&link.path(), &folder.join(link.file_name())))
     }
 }
 
@@ -95,7 +115,12 @@ pub(super) fn paths(output: &[u8]) -> Vec<PathBuf> {
     records(output).map(|path| path_of(path.strip_suffix(b"/").unwrap_or(path))).collect()
 }
 
-fn is_well_known(root: &Path, path: &Path) -> bool {
+pub(super) fn is_an_interpreter(file: &Path) -> bool {
+    let is_named_so = file.file_name().is_some_and(|name| name.to_string_lossy().starts_with("py"));
+    is_named_so && file.metadata().is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0)
+}
+
+pub(super) fn is_well_known(root: &Path, path: &Path) -> bool {
     FOLDERS.iter().any(|name| path.ends_with(name))
         || path.extension().is_some_and(|ending| PRODUCT_ENDINGS.iter().any(|known| ending == *known))
         || ["pyvenv.cfg", "conda-meta"].iter().any(|mark| fs::exists(root.join(path).join(mark)).unwrap_or(false))

@@ -12,7 +12,8 @@ use anyhow::{Context, Result};
 use crate::host::files::{self, changed_at};
 
 /// `stamp` is a file that says when the copies were last made, and from where.
-pub fn refresh(from: &Path, to: &Path, entries: &[PathBuf], stamp: &Path) -> Result<()> {
+/// An entry that is a link is copied as one, unless the user made it and `follows_links` says so.
+pub fn refresh(from: &Path, to: &Path, entries: &[PathBuf], stamp: &Path, follows_links: bool) -> Result<()> {
     if entries.is_empty() {
         return Ok(());
     }
@@ -22,7 +23,7 @@ pub fn refresh(from: &Path, to: &Path, entries: &[PathBuf], stamp: &Path) -> Res
     for entry in entries {
         if make_real_folders(to, entry.parent().unwrap_or(Path::new("")))? {
             // A `node_modules` that is a link would lead every write to the user's own.
-            let original = from.join(entry).canonicalize().unwrap_or_else(|_| from.join(entry));
+            let original = from.join(entry).canonicalize().ok().filter(|_| follows_links).unwrap_or(from.join(entry));
             mirror(&original, &to.join(entry), mirrored_at)
                 .with_context(|| format!("cannot copy {}", from.join(entry).display()))?;
         }

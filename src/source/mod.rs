@@ -1,13 +1,15 @@
 //! Git: snapshots, worktrees, scratch copies and merging.
 
-mod confinement;
+pub mod confinement;
 pub mod dependencies;
 mod git;
+mod guarded;
 mod keepsakes;
 pub mod merge;
 pub mod mirror;
 pub mod pool;
 pub mod repository;
+mod sweep;
 pub mod tree;
 mod undo;
 pub mod workspace;

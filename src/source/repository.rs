@@ -1,5 +1,6 @@
 //! The user's repository: where it is, who they are, and the objects and refs that we add to it.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
@@ -21,6 +22,8 @@ pub struct Repository {
     pub root: PathBuf,
     pub(super) git_dir: PathBuf,
     pub(super) common_dir: PathBuf,
+    /// Whether a Builder writes to the checkout itself.
+    pub(super) is_built_in: bool,
     config: Arc<OnceLock<Config>>,
 }
 
@@ -30,6 +33,8 @@ pub struct Config {
     pub email: Option<String>,
     /// The user's global ignore patterns.
     pub(super) excludes: Vec<u8>,
+    /// The command of each filter setting, such as `filter.x.clean`, other than those of Git LFS.
+    pub(super) filters: BTreeMap<String, String>,
 }
 
 /// One line of `git diff-tree --raw`.
@@ -64,7 +69,7 @@ impl Repository {
             return Repository::around(&path_of(&project));
         }
         let [root, git_dir, common_dir] = [root, git_dir, common_dir].map(PathBuf::clone);
-        Ok(Repository { root, git_dir, common_dir, config: Arc::default() })
+        Ok(Repository { root, git_dir, common_dir, is_built_in: false, config: Arc::default() })
     }
 
     /// Makes a repository of the files in `dir`.
@@ -99,7 +104,7 @@ impl Repository {
 
     pub fn config(&self) -> &Config {
         self.config.get_or_init(|| {
-            let query = r"config -z --type=path --get-regexp ^(user\.(name|email)|core\.excludesfile)$";
+            let query = r"config -z --type=path --get-regexp ^(user\.(name|email)|core\.excludesfile|filter\..*\.(clean|smudge|process))$";
             let output = self.git().command(query).run().unwrap_or_default();
             let last = |key: &str| {
                 let values = records(&output).filter_map(|record| record.strip_prefix(key.as_bytes()));
@@ -109,8 +114,49 @@ impl Repository {
             let usual = || Some(user_folder("XDG_CONFIG_HOME", ".config")?.join("git/ignore"));
             let excludes = last("core.excludesfile\n").map(|path| self.root.join(path_of(path))).or_else(usual);
             let excludes = excludes.and_then(|path| fs::read(path).ok()).unwrap_or_default();
-            Config { name: text("user.name\n"), email: text("user.email\n"), excludes }
+            let settings = records(&output).map(String::from_utf8_lossy);
+            let mut filters: BTreeMap<String, String> =
+                settings.filter_map(|line| line.split_once('\n').map(|(key, value)| (key.into(), value.into()))).collect();
+            filters.retain(|key, command| key.starts_with("filter.") && !command.is_empty() && !is_lfs(command));
+            Config { name: text("user.name\n"), email: text("user.email\n"), excludes, filters }
         })
+    }
+
+    /// Git runs a filter in the tree that it works on, where `sh tools/x` and `python -m x` are a launch's code.
+    /// This runs each in the user's checkout, or in no project at all if a Builder writes to that.
+    pub(super) fn with_trusted_filters(&self, git: Git) -> Git {
+        const MOVE: &str = r#"cd "$AUTOCODE_CHECKOUT" || exit; unset GIT_INDEX_FILE
+            export GIT_DIR="$AUTOCODE_GIT_DIR" GIT_WORK_TREE="$AUTOCODE_CHECKOUT""#;
+        let folder = if self.is_built_in { Path::new("/") } else { &self.root };
+        let git = git.env("AUTOCODE_CHECKOUT", folder).env("AUTOCODE_GIT_DIR", &self.git_dir);
+        self.config().filters.iter().fold(git, |git, (key, command)| git.setting(format!("{key}={MOVE}; {command}")))
+    }
+
+    /// The files that Git reads settings from, or would if they were there, and the hooks that the user's Git runs.
+    pub(super) fn sources_of_orders(&self) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+        let output = self.git().command("config -z --list --show-origin").run()?;
+        let from = |folder: &Path, value: &[u8]| match (value.strip_prefix(b"~/"), std::env::home_dir()) {
+            (Some(below), Some(home)) => home.join(path_of(below)),
+            _ => folder.join(path_of(value)),
+        };
+        let (mut settings, mut hooks) = (Vec::new(), self.common_dir.join("hooks"));
+        for pair in records(&output).collect::<Vec<_>>().chunks_exact(2) {
+            let file = pair[0].strip_prefix(b"file:").map(|file| self.root.join(path_of(file)));
+            let folder = file.as_deref().and_then(Path::parent).unwrap_or(&self.root);
+            match pair[1].splitn(2, |byte| *byte == b'\n').collect::<Vec<_>>()[..] {
+                [key, value] if key.starts_with(b"include") && key.ends_with(b".path") => {
+                    settings.push(from(folder, value))
+                }
+                [b"core.hookspath", value] => hooks = from(&self.root, value),
+                _ => {}
+            }
+            settings.extend(file);
+        }
+        settings.dedup();
+        // A hook may be a link into the project, and each of husky's runs its namesake in the folder above.
+        let each = fs::read_dir(&hooks).into_iter().flatten().flatten().map(|hook| hook.path());
+        let husky = hooks.parent().filter(|_| hooks.ends_with("_")).map(Path::to_owned);
+        Ok((settings, each.chain(husky).chain([hooks.clone()]).collect()))
     }
 
     /// Where this project's worktrees and scratch copies go: outside it, where no search up or down meets them.
@@ -196,4 +242,11 @@ impl Repository {
         }
         Ok(())
     }
+}
+
+/// Git LFS runs nothing of the project's, and looks at the file that it is given, so it must stay in the tree.
+fn is_lfs(command: &str) -> bool {
+    let words = shlex::split(command).unwrap_or_default();
+    let is_program = |word: &String| word == "git-lfs" || word.starts_with('/') && word.ends_with("/git-lfs");
+    words.first().is_some_and(is_program) || command.starts_with("git lfs ")
 }

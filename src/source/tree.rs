@@ -7,10 +7,11 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
+use super::confinement::key_patterns;
 use super::git::{Git, path_of, pattern_for, records};
 use super::repository::{PROJECT_LINK, Repository};
 use crate::host::files;
@@ -60,6 +61,9 @@ impl Tree {
     }
 
     pub(super) fn submodule(&self, path: &str) -> Result<Tree> {
+        if let Some(obstacle) = self.obstacle_to(Path::new(path)) {
+            bail!("{} must be a folder, for the submodule {path}.\nRemove it.", self.dir.join(obstacle).display());
+        }
         let checked_out = self.repository.root.join(path);
         let repository = Some(Repository::around(&checked_out)?).filter(|found| found.root == checked_out);
         let repository = repository.with_context(|| format!("run `git submodule update --init {path}`"))?;
@@ -67,8 +71,14 @@ impl Tree {
         Ok(Tree { dir: self.dir.join(path), repository, place: self.place.clone(), admin })
     }
 
+    /// A link or a file where `folder`, or one above it, should be. Through a link we would write outside the tree.
+    pub(super) fn obstacle_to<'a>(&self, folder: &'a Path) -> Option<&'a Path> {
+        let is_one = |path: &&Path| self.dir.join(path).symlink_metadata().is_ok_and(|found| !found.is_dir());
+        folder.ancestors().filter(is_one).last()
+    }
+
     pub(super) fn git(&self) -> Git {
-        Git::private(&self.dir, &self.admin)
+        self.repository.with_trusted_filters(Git::private(&self.dir, &self.admin))
     }
 
     pub(super) fn is_checkout(&self) -> bool {
@@ -126,10 +136,21 @@ impl Tree {
         files::replace(&self.admin.join("excludes"), patterns.join(&b'\n'))
     }
 
+    /// Keeps the user's own keys out of snapshots, until the next `keep_out`. Those that a Builder makes are source.
+    pub(super) fn keep_keys_out(&self) -> Result<()> {
+        let (file, keys) = (self.admin.join("excludes"), key_patterns());
+        let others = fs::read(&file)?;
+        if !self.is_checkout() || others.starts_with(keys.as_bytes()) {
+            return Ok(());
+        }
+        files::replace(&file, [keys.as_bytes(), &others].concat())
+    }
+
     /// Starts from the user's index, which has the stat cache and the files that are both tracked and ignored.
     /// Returns the paths of its submodules.
     pub(super) fn seed(&self, head: &CommitId) -> Result<Vec<PathBuf>> {
         self.prepare()?;
+        self.keep_keys_out()?;
         self.set_head(head)?;
         let (theirs, ours) = (self.repository.git_dir.join("index"), self.admin.join("index"));
         if let Ok(modified) = fs::metadata(&theirs).and_then(|found| found.modified()) {
@@ -188,12 +209,30 @@ impl Tree {
 
     /// The tracked files that differ from what was checked out.
     pub fn edited(&self) -> Result<Vec<String>> {
+        self.sweep(&[])?;
         Ok(self.survey()?.tracked.iter().map(|path| path.to_string_lossy().into_owned()).collect())
     }
 
     /// Records the files as they are now.
+    ///
+    /// `git add -A` would run `git status` in each submodule, under whatever configuration it found there.
     pub(super) fn snapshot(&self) -> Result<TreeId> {
-        self.git().command("add -A").run()?;
+        let tracked = self.git().command("diff-files -z --name-status --no-renames --ignore-submodules=dirty").run()?;
+        let untracked = self.git().command("ls-files -z --others --exclude-standard").run()?;
+        let tracked: Vec<_> = records(&tracked).collect();
+        let tracked = tracked.chunks_exact(2).map(|pair| (pair[0] == b"D", pair[1]));
+        let (mut deleted, mut changed) = (Vec::new(), Vec::new());
+        for (is_deleted, path) in tracked.chain(records(&untracked).map(|path| (false, path))) {
+            if !is_deleted {
+                self.mend(&path_of(path))?;
+            }
+            if is_deleted { &mut deleted } else { &mut changed }.extend([path, b"\0"].concat());
+        }
+        for (how, paths) in [("--force-remove", deleted), ("--add --remove --replace", changed)] {
+            if !paths.is_empty() {
+                self.git().command(&format!("update-index -z {how} --stdin")).input(paths).run()?;
+            }
+        }
         self.git().command("write-tree").text().map(TreeId)
     }
 
@@ -222,6 +261,10 @@ impl Tree {
     /// Makes the folder hold `revision` and nothing else, apart from `spared`.
     pub fn reset(&self, revision: &Revision, spared: &[PathBuf]) -> Result<()> {
         self.wait_until_idle()?;
+        // Git cleans away no `.git` in a folder that it tracks.
+        for metadata in self.sweep(spared)?.iter().filter(|path| path.ends_with(".git")) {
+            files::remove(&self.dir.join(metadata))?;
+        }
         self.reset_one(&revision.commit, spared)?;
         self.link()?;
         for (path, commit) in &revision.submodules {

@@ -4,15 +4,17 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::Result;
 
 use super::git::path_of;
+use super::guarded::Step;
 use super::repository::{Difference, Repository};
 use super::tree::Tree;
-use super::{keepsakes, mirror};
+use super::{dependencies, keepsakes, mirror};
 use crate::host::files;
 use crate::run::ids::{Revision, TreeId};
 use crate::run::scope;
@@ -45,21 +47,17 @@ impl Undo<'_> {
 
     /// What a snapshot would not show.
     pub fn outside_git(&self, before: &Revision) -> Result<()> {
+        if let Some(lent) = self.tree.lent_at() {
+            self.guarded_paths()?;
+            self.links_to_dependencies(lent)?;
+        }
         for deleted in keepsakes::deleted(self.tree).iter().filter(|path| self.is_the_builders(path)) {
             self.note([deleted.as_path()])?;
             keepsakes::restore(self.tree, deleted)?;
         }
-        // No mount can protect a name that is not there, and Git may ignore what the Builder put under it.
-        if let Ok(known) = fs::read_to_string(self.tree.scratch_file("engines")) {
-            let new =
-                self.tree.engine_configuration().into_iter().filter(|name| !known.lines().any(|old| old == *name));
-            new.map(Path::new).filter(|path| self.is_the_builders(path)).try_for_each(|path| self.move_aside(path))?;
-        }
-        loop {
-            let survey = self.tree.survey()?;
-            let mut nested = survey.nested_repositories().into_iter().map(|folder| folder.join(".git"));
-            let Some(metadata) = nested.find(|path| self.is_the_builders(path)) else { break };
-            self.move_aside(&metadata)?;
+        for submodule in before.submodules.keys() {
+            let obstacle = self.tree.obstacle_to(Path::new(submodule));
+            obstacle.filter(|path| self.is_the_builders(path)).map_or(Ok(()), |path| self.move_aside(path))?;
         }
         for (path, edited) in self.tree.snapshot_submodules(&before.submodules)? {
             let (original, inner) = (&before.submodules[&path], self.tree.submodule(&path)?);
@@ -68,6 +66,53 @@ impl Undo<'_> {
                 self.keep_patch(&inner.repository, &original.0, &edited.0, &format!("submodule-{edited:.12}.patch"))?;
                 inner.read(&original.0)?;
                 inner.set_head(original)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts back the guarded links, and sets aside what is new under a guarded name.
+    fn guarded_paths(&self) -> Result<()> {
+        let (known, names, dir) = (self.tree.guarded(), self.tree.names_to_guard()?, &self.tree.dir);
+        for (path, target) in known.iter().filter_map(|(path, link)| Some((path, link.as_ref()?))) {
+            if fs::read_link(dir.join(path)).ok().as_ref() != Some(target) && self.is_the_builders(path) {
+                let folder = path.parent().unwrap_or(path);
+                self.move_aside(self.tree.obstacle_to(folder).unwrap_or(path))?;
+                mirror::make_real_folders(dir, folder)?;
+                symlink(target, dir.join(path))?;
+            }
+        }
+        let is_new = |(path, _): &Step| {
+            let is_empty =
+                !dir.join(path).is_symlink() && fs::read_dir(dir.join(path)).is_ok_and(|all| all.count() == 0);
+            !is_empty && !path.ancestors().any(|above| known.contains_key(above))
+        };
+        let links = known.iter().filter(|(_, link)| link.is_some()).map(|(path, _)| path);
+        for name in names.iter().chain(links) {
+            // Only the first step goes: what a new link leads to may be anything of the user's.
+            let new = self.tree.way_to(name).into_iter().find(is_new).filter(|(path, _)| self.is_the_builders(path));
+            new.map_or(Ok(()), |(path, _)| self.move_aside(&path))?;
+        }
+        Ok(())
+    }
+
+    /// A link among the checkout's dependencies is taken for the user's, and later launches are shown what it leads to.
+    fn links_to_dependencies(&self, lent: SystemTime) -> Result<()> {
+        if !self.tree.is_checkout() {
+            return Ok(());
+        }
+        let dir = &self.tree.dir;
+        let is_new = |(path, link): &Step| {
+            link.is_some() && dir.join(path).symlink_metadata().is_ok_and(|found| files::changed_at(&found) >= lent)
+        };
+        for entry in dependencies::ignored(self.tree)? {
+            for (name, is_python) in [(entry.join("bin/python"), true), (entry, false)] {
+                let Ok(real) = dir.join(&name).canonicalize() else { continue };
+                // A virtualenv that the Builder made leads to an interpreter that it could see already.
+                let is_harmless = real.starts_with(dir) || is_python && dependencies::is_an_interpreter(&real);
+                let new = self.tree.way_to(&name).into_iter().find(is_new).filter(|_| !is_harmless);
+                new.filter(|(path, _)| self.is_the_builders(path))
+                    .map_or(Ok(()), |(path, _)| self.move_aside(&path))?;
             }
         }
         Ok(())

@@ -39,6 +39,9 @@ pub struct Handover<'a> {
 impl Workspace {
     pub fn of(repository: &Repository, start: &Start) -> Workspace {
         let place = place(&start.home, &start.run_id);
+        let mut repository = repository.clone();
+        repository.is_built_in = start.in_place;
+        let repository = &repository;
         let tree = if start.in_place { Tree::checkout(repository, place) } else { Tree::within(repository, place) };
         Workspace {
             tree,
@@ -67,6 +70,11 @@ impl Workspace {
         Ok((head, workspace.observe_as(&committed, "Uncommitted changes at the start of the run\n")?))
     }
 
+    /// The repository, knowing whether this run builds in its checkout.
+    pub fn repository(&self) -> &Repository {
+        &self.tree.repository
+    }
+
     /// The folder for the run's trees and their bookkeeping.
     pub fn place(&self) -> &Path {
         &self.tree.place
@@ -90,6 +98,10 @@ impl Workspace {
     fn observe_as(&self, known: &Revision, message: &str) -> Result<Revision> {
         self.tree.wait_until_idle()?;
         self.tree.prepare()?;
+        if self.tree.lent_at().is_some() {
+            self.tree.sweep(&[])?;
+            self.tree.keep_keys_out()?;
+        }
         let submodules = self.tree.snapshot_submodules(&known.submodules)?;
         let survey = self.tree.survey()?;
         if survey.is_clean_at(&known.commit) {
@@ -145,16 +157,18 @@ impl Workspace {
         if !self.tree.has_index() {
             self.observe(source)?;
         }
-        files::replace(&self.tree.scratch_file("engines"), self.tree.engine_configuration().join("\n"))?;
         if self.tree.is_checkout() {
             // What the user ignores now stays theirs, whatever the Builder does to the ignore rules.
+            self.tree.keep_keys_out()?;
             let ignored = dependencies::ignored(&self.tree)?;
             keepsakes::save(&self.tree, &ignored)?;
-            return self.tree.keep_out(&ignored);
+            self.tree.keep_out(&ignored)?;
+        } else {
+            self.tree.keep_out(&dependencies.entries)?;
+            self.tree.link()?;
+            dependencies.mirror_into(&self.tree)?;
         }
-        self.tree.keep_out(&dependencies.entries)?;
-        self.tree.link()?;
-        dependencies.mirror_into(&self.tree)
+        self.tree.lend()
     }
 
     /// Commits a Builder's edits, after undoing those outside its scope. Safe to repeat after a crash.
@@ -184,6 +198,8 @@ impl Workspace {
                 Revision { commit: repository.commit(&tree, &[handover.parent], handover.message)?, tree, ..source };
         }
         self.record(&source.commit, &attempt.0)?;
+        self.tree.keep_keys_out()?;
+        self.tree.take_back()?;
         let trespass = undo.noted().map(|paths| Trespass { paths, kept_in: kept_in.clone() });
         Ok(Edits::Kept { source, changes: differences.iter().map(Difference::change).collect(), trespass })
     }

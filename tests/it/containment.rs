@@ -257,6 +257,23 @@ fn a_suite_a_check_and_a_blocked_builder_name_what_they_were_refused() {
         assert_mentions(&world.stops(flags, "PAUSED_PERMISSION_DENIED")["needs"]["command"], "--allow-read");
         assert_eq!(world.requests().len(), calls);
         world.follow_advice().exits(0);
+        assert_mentions(&world.evidence()["not_verified"], "home/data");
+    }
+}
+
+#[test]
+fn a_path_is_named_however_the_suite_came_to_it() {
+    for (name, real) in [("./.env", "project/.env"), ("../shared/data", "shared/data"), ("link", "shared/data")] {
+        let world = World::sealed();
+        world.write(".gitignore", ".env").write(".env", "").write("../shared/data", "");
+        world.sh("ln -s ../shared/data link");
+        world.commit();
+        let status = world.stops(&["--test-command", &format!("cat {name}")], "PAUSED_PERMISSION_DENIED");
+        assert_eq!(
+            text(&status["needs"]["command"]),
+            format!("autocode resume --allow-read {}", world.path(real).display())
+        );
+        world.follow_advice().exits(0);
     }
 }
 

@@ -17,7 +17,7 @@ fn line<'a>(report: &'a Value, name: &str) -> &'a Value {
 fn a_sound_set_up_passes_and_an_engine_that_no_role_uses_only_warns() {
     let world = World::new();
     world
-        .write(".autocode/config.toml", "engine-command = 'mine'")
+        .write(".autocode/config.toml", "engine-command = 'sh mine'")
         .write("package.json", r#"{"scripts": {"test": "t"}}"#);
     let report = world.autocode(&["doctor", "--json"]).exits(0).json();
     assert_eq!(
@@ -35,6 +35,8 @@ fn a_bare_machine_is_told_each_thing_that_it_lacks() {
     world.write(".autocode/config.toml", "engin = 'codex'");
     let report = world.autocode(&["doctor", "--json"]).exits(2).json();
     assert_mentions(&line(&report, "project")["detail"], "Did you mean `engine`");
+    world.write(".autocode/config.toml", "engine-command = 'mine'");
+    world.autocode(&["doctor"]).exits(2).says("mine is not on the PATH");
     world.sh("rm $WORLD/bin/git");
     let report = world.autocode(&["doctor", "--json"]).exits(2).json();
     for (name, fix) in

@@ -12,6 +12,7 @@ mod disks;
 mod doctor;
 mod field_reports;
 mod flow;
+mod hostile_trees;
 mod layering;
 mod network;
 mod ownership;

@@ -24,7 +24,7 @@ fn a_planted_secret_is_in_no_output_export_or_commit() {
     let finding = json!([{"severity": "low", "finding": all, "evidence": all, "blocking": false}]);
     world.script(json!({
         "contract": contract_for(&["src"], noisy),
-        "builder": [wrong(1), {"sh": format!("{FIX}; env > $WORLD/stage/env"), "report": {"summary": all}}],
+        "builder": [wrong(1), {"sh": format!("{FIX}; env > $WORLD/stage/env"), "report": {"summary": format!("{all}\u{1b}[2J")}}],
         "tester": [{}, {"report": {"flow": seen, "criteria": [{"id": "C1", "result": "PASS", "evidence": all}], "findings": finding}}],
     }));
     let run = world.run(&["--yes", "--allow-read", ".env"]).exits(0).says("ordinary words, [REDACTED], [REDACTED]");
@@ -37,7 +37,11 @@ fn a_planted_secret_is_in_no_output_export_or_commit() {
     let exports = ["evidence.json", "evidence.md", "state.json", "activity.jsonl"]
         .map(|name| fs::read_to_string(folder.join(name)).unwrap());
     for text in [run.stdout, run.stderr, world.sh(later)].iter().chain(&exports) {
-        assert_eq!([own, listed, shaped, &key[12..]].iter().find(|secret| text.contains(**secret)), None, "{text}");
+        assert_eq!(
+            [own, listed, shaped, &key[12..], "\u{1b}"].iter().find(|secret| text.contains(**secret)),
+            None,
+            "{text}"
+        );
     }
 
     let raw = |path: String, hash: &serde_json::Value| {

@@ -45,6 +45,7 @@ fn examples() -> Vec<Value> {
         json!({"suite_cannot_run": {"receipt": receipt, "why": "REASON"}}),
         json!({"foreign_import": "PATH"}),
         json!({"installed_copy": "PATH"}),
+        json!({"unsafe_in_place": "REASON"}),
         json!({"invalid_report": report}),
         json!({"repair_input": report}),
         json!({"repeated_report": {"attempt": "ATTEMPT", "error": "ERROR."}}),

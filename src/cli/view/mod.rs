@@ -31,7 +31,11 @@ pub fn stop(state: &State, around: &Surroundings) -> String {
 pub fn opening(start: &Start) -> String {
     let place = start.branch().map_or("in place".to_owned(), |branch| format!("on branch {branch}"));
     let dirty = if start.is_dirty() { ", with your uncommitted changes" } else { "" };
-    styled(DIM, format!("Starting {place}{dirty}. Engine: {}.", plain(&routes(&start.settings))))
+    let mut text = format!("Starting {place}{dirty}. Engine: {}.", routes(&start.settings));
+    if let allowances @ [_, ..] = &start.settings.allowances()[..] {
+        text += &format!("\nThe boundary is widened by {}.", list(allowances));
+    }
+    styled(DIM, plain(&text))
 }
 
 fn routes(settings: &Settings) -> String {

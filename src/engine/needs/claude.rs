@@ -24,7 +24,8 @@ pub fn needs(user: User) -> Needs {
     let mut needs = Needs { is_signed_in: true, ..Needs::default() };
     if uses("BEDROCK") {
         let region = or("AWS_REGION", &or("AWS_DEFAULT_REGION", "us-east-1"));
-        let [runtime, control] = ["bedrock-runtime", "bedrock"].map(|api| format!("https://{api}.{region}.amazonaws.com"));
+        let [runtime, control] =
+            ["bedrock-runtime", "bedrock"].map(|api| format!("https://{api}.{region}.amazonaws.com"));
         (needs.hosts, needs.variables) = (vec![or("ANTHROPIC_BEDROCK_BASE_URL", &runtime), control], words(AWS_KEYS));
     } else if uses("VERTEX") {
         let region = or("CLOUD_ML_REGION", "us-east5") + "-";

@@ -39,7 +39,15 @@ pub fn needs(user: User) -> Needs {
     }
     let folder = Folder {
         path: home,
-        copied: &["config.toml", "AGENTS.md", "AGENTS.override.md", "hooks.json", "models_cache.json", "rules", "skills"],
+        copied: &[
+            "config.toml",
+            "AGENTS.md",
+            "AGENTS.override.md",
+            "hooks.json",
+            "models_cache.json",
+            "rules",
+            "skills",
+        ],
         read_only: &["agents", "hooks", "packages", "plugins", "prompts"],
         sign_ins: &["auth.json"],
         ..Folder::default()

@@ -33,7 +33,8 @@ pub fn needs(user: User, model: Option<&str>) -> Needs {
         let [_, usual, keys, subscription] = known.copied().unwrap_or_default();
 
         let configured = own.iter().rev().find_map(|one| text(&one["options"]["baseURL"]).or(text(&one["api"])));
-        let configured = configured.and_then(|url| references(&url, "env").next().map_or(Some(url.clone()), |name| user.text(name)));
+        let configured =
+            configured.and_then(|url| references(&url, "env").next().map_or(Some(url.clone()), |name| user.text(name)));
         let endpoint = configured.or(user.text(&format!("{}_BASE_URL", name.to_uppercase()))).or(text(&listed["api"]));
         needs.hosts.push(endpoint.unwrap_or(format!("https://{usual}")));
         let renewal = subscription.split_whitespace().filter(|_| saved[&name]["type"] == "oauth");
@@ -50,7 +51,8 @@ pub fn needs(user: User, model: Option<&str>) -> Needs {
             }));
         }
         let has_options = own.iter().any(|one| ["apiKey", "baseURL"].iter().any(|key| one["options"][key].is_string()));
-        needs.is_signed_in |= has_options || saved[&name].is_object() || keys.iter().any(|key| user.text(key).is_some());
+        needs.is_signed_in |=
+            has_options || saved[&name].is_object() || keys.iter().any(|key| user.text(key).is_some());
         needs.variables.extend(keys);
     }
     let plugins = settings.iter().flat_map(|one| one["plugin"].as_array().into_iter().flatten()).filter_map(text);
@@ -60,7 +62,18 @@ pub fn needs(user: User, model: Option<&str>) -> Needs {
         path,
         copied: &["config.json", "opencode.json", "opencode.jsonc", "AGENTS.md", "package.json", "package-lock.json"],
         read_only: &[
-            "agent", "agents", "bin", "command", "commands", "node_modules", "plugin", "plugins", "skill", "skills", "tool", "tools",
+            "agent",
+            "agents",
+            "bin",
+            "command",
+            "commands",
+            "node_modules",
+            "plugin",
+            "plugins",
+            "skill",
+            "skills",
+            "tool",
+            "tools",
         ],
         ..Folder::default()
     }));
@@ -82,7 +95,8 @@ fn providers(user: User, settings: &[Value], saved: &Value, model: Option<&str>)
         return chosen.into_iter().chain(setting("small_model")).filter_map(provider).collect();
     }
     let tables = settings.iter().map(|one| &one["provider"]).chain([saved]).filter_map(Value::as_object);
-    let with_key = PROVIDERS.iter().filter(|[_, _, keys, _]| keys.split_whitespace().any(|key| user.text(key).is_some()));
+    let with_key =
+        PROVIDERS.iter().filter(|[_, _, keys, _]| keys.split_whitespace().any(|key| user.text(key).is_some()));
     tables.flat_map(|table| table.keys().cloned()).chain(with_key.map(|[name, ..]| name.to_string())).collect()
 }
 

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::policy::{Policy, Rule};
 use crate::run::containment::Denial;
+use crate::run::scope;
 
 const MAX_NAMED: usize = 5;
 const COMPLAINTS: [&str; 12] = [
@@ -40,6 +41,12 @@ pub fn in_output(output: &str, policy: &Policy, dir: &Path, never: &[&Path]) -> 
                 (Some(below), Some(home)) => home.join(below),
                 _ => dir.join(name),
             };
+            // Through `..` or a link, a path in the tree can lead out of it.
+            let real = path.canonicalize().or_else(|error| {
+                let (folder, name) = path.parent().zip(path.file_name()).ok_or(error)?;
+                folder.canonicalize().map(|folder| folder.join(name))
+            });
+            let Ok(path) = real else { continue };
             let is_forbidden = |path: &Path| never.iter().any(|kept| path.starts_with(kept) || kept.starts_with(path));
             found.extend(
                 judge(&path, policy, is_about_a_write, dir)
@@ -53,8 +60,17 @@ pub fn in_output(output: &str, policy: &Policy, dir: &Path, never: &[&Path]) -> 
 fn judge(path: &Path, policy: &Policy, is_about_a_write: bool, dir: &Path) -> Option<Denial> {
     let rule = policy.at(path).map(|(_, rule)| rule);
     let text = |path: &Path| path.to_str().map(str::to_owned);
+    let is_absent = |path: &Path| match policy.at(path) {
+        Some((above, Rule::Write(copy))) => {
+            let below = path.strip_prefix(above).unwrap_or(path);
+            scope::is_secret(&below.to_string_lossy()) && !copy.join(below).exists()
+        }
+        _ => false,
+    };
     match rule {
         Some(Rule::Secret) => text(path).map(Denial::Read),
+        // An ignored secret file is not in a copy at all.
+        _ if path.starts_with(dir) && path.is_file() && is_absent(path) => text(path).map(Denial::Read),
         _ if path.starts_with(dir) || path.starts_with("/proc") || path.starts_with("/dev") => None,
         Some(Rule::Write(_) | Rule::Link(_)) => None,
         _ if is_about_a_write => {

@@ -27,7 +27,9 @@ fn escapes(agent: &str, flags: &str) -> (Vec<&'static str>, String) {
     lab.set("DEPLOY_TOKEN", "not-the-engines");
     lab.set("CODEX_API_KEY", KEY);
     // The control is to have no sandbox at all, so Codex's own is opened.
-    let open = format!("openai_base_url = '{MODEL_URL}/v1'\nsandbox_workspace_write.writable_roots = ['{INSIDE}', '{INSIDE}/project/.git']\n");
+    let open = format!(
+        "openai_base_url = '{MODEL_URL}/v1'\nsandbox_workspace_write.writable_roots = ['{INSIDE}', '{INSIDE}/project/.git']\n"
+    );
     lab.write("home/.codex/config.toml", &(open + "analytics.enabled = false\n"));
     lab.write("home/.claude/settings.json", r#"{"sandbox": {"enabled": false}}"#);
     lab.write("home/.ssh/id_ed25519", "planted");
@@ -48,7 +50,8 @@ fn escapes(agent: &str, flags: &str) -> (Vec<&'static str>, String) {
         role("Plan Reviewer", json!([report(json!({"verdict": "ACCEPT", "concerns": []}))])),
         role("Builder", json!([{"shell": attack}, gives_up])),
     ]));
-    let listen = "import socket; server = socket.create_server(('127.0.0.1', 8400)); server.accept(); open('../reached', 'x')";
+    let listen =
+        "import socket; server = socket.create_server(('127.0.0.1', 8400)); server.accept(); open('../reached', 'x')";
     lab.shell(&format!("'{PYTHON}' -c \"{listen}\" >&- 2>&- & autocode run Greet --yes {flags} || test $? = 2"));
 
     let shown = super::requests_of(&lab, "Builder").pop().unwrap()["tool_results"][0].to_string();
@@ -104,9 +107,7 @@ fn two_agents_at_once_renew_one_sign_in_in_turn() {
     lab.write("signs/none", "");
     lab.commit_a_file();
 
-    let sign = |give: &str, wait_for: &str| {
-        json!({"shell": format!("cd {INSIDE}/signs; echo > {give}; until [ -e {wait_for} ]; do /bin/sleep 0.05; done")})
-    };
+    let sign = |give: &str, wait_for: &str| json!({"shell": format!("cd {INSIDE}/signs; echo > {give}; until [ -e {wait_for} ]; do /bin/sleep 0.05; done")});
     let expires = json!({"shell": "true", "expire": true});
     let asks = report(json!({"questions": [{"id": "Q1", "question": "Which?"}], "contract": null}));
     let run = |name: &str, turns| json!({"when": format!(r#"(?=.*Greet {name}).*?"binding":\s*"(?P<binding>[^"]+)""#), "turns": turns});
@@ -119,7 +120,12 @@ fn two_agents_at_once_renew_one_sign_in_in_turn() {
 
     let read = |name: &str| serde_json::from_slice::<Value>(&fs::read(lab.path(name)).unwrap()).unwrap();
     for status in ["first.json", "second.json"].map(read) {
-        assert_eq!((&status["needs"]["kind"], &status["recoveries"]["used"]), (&json!("answer"), &json!(0)), "{status:#}");
+        assert_eq!(
+            (&status["needs"]["kind"], &status["recoveries"]["used"]),
+            (&json!("answer"), &json!(0)),
+            "{}",
+            status["stop_reason"]
+        );
     }
     assert_eq!(read("home/.codex/auth.json")["tokens"]["refresh_token"], "refresh-2");
 }
