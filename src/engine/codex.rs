@@ -47,6 +47,7 @@ impl Adapter for Codex {
             // Go and uv run no test unless they can write here.
             args.extend(
                 user_folder("XDG_CACHE_HOME", ".cache")
+                    .filter(|cache| cache.is_dir())
                     .into_iter()
                     .flat_map(|cache| ["--add-dir".into(), cache.into()]),
             );

@@ -46,6 +46,9 @@ pub fn within(
     policy.set(files, Rule::Write(files.into()));
     let (mut enclosure, orders) =
         Enclosure::build(needs, &state.settings.allow_hosts, policy, files.with_file_name("enclosure"))?;
+    if let Some((folder, file)) = needs.marker {
+        enclosure.supply(&site.dir.join(folder), file, policy)?;
+    }
     let env =
         farm.environment(&site, with).without_credentials(&[&needs.variables[..], &state.settings.pass_env].concat());
     let berth = Berth { site: &site, prefix: farm.probe(&site, orders)?, env };
@@ -56,7 +59,9 @@ pub fn within(
         Ending::Stalled(_) | Ending::Interrupted => "",
         Ending::Failed(_) | Ending::Stopped(_) => &session.complaints,
     };
-    let denials = [enclosure.denials(), farm.denials(&site, &said[..said.floor_char_boundary(64 << 10)])].concat();
+    let report = if let Ending::Answered(answer) = &session.ending { answer } else { "" };
+    let denials =
+        [enclosure.denials(report), farm.denials(&site, &said[..said.floor_char_boundary(64 << 10)])].concat();
     if let (Ending::Stopped(_), Some(complaint)) = (&session.ending, boundary::complaint(&session.complaints)) {
         session.ending = Ending::Stopped(Pause::Containment(complaint.to_owned()));
     }
@@ -117,9 +122,27 @@ impl Enclosure {
         Ok(())
     }
 
-    fn denials(&self) -> Vec<Denial> {
-        let is_chatter =
-            |name: &String| Host::parse(name).is_none_or(|host| self.chatter.iter().any(|one| one.covers(&host)));
+    /// Shows a read-only `folder` as if `file` were in it.
+    fn supply(&self, folder: &Path, file: &str, policy: &mut Policy) -> Result<()> {
+        let real = folder.canonicalize().unwrap_or(folder.into());
+        if let Some((at, Rule::Read(source))) = policy.at(&real)
+            && at == real
+            && source.is_dir()
+            && !source.join(file).exists()
+        {
+            let copy = self.place.join("project");
+            mirror::copy(source, &copy)?;
+            files::replace(&copy.join(file), "")?;
+            policy.set(real, Rule::Read(copy));
+        }
+        Ok(())
+    }
+
+    fn denials(&self, report: &str) -> Vec<Denial> {
+        let is_chatter = |name: &String| {
+            let is_usual = Host::parse(name).is_none_or(|host| self.chatter.iter().any(|one| one.covers(&host)));
+            is_usual && !report.contains(name.split(':').next().unwrap_or(name))
+        };
         self.proxy.refused().into_iter().filter(|name| !is_chatter(name)).take(5).map(Denial::Host).collect()
     }
 }

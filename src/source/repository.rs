@@ -147,7 +147,7 @@ impl Repository {
                 [key, value] if key.starts_with(b"include") && key.ends_with(b".path") => {
                     settings.push(from(folder, value))
                 }
-                [b"core.hookspath", value] => hooks = from(&self.root, value),
+                [b"core.hookspath", value] if file.is_some() => hooks = from(&self.root, value),
                 _ => {}
             }
             settings.extend(file);

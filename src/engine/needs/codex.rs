@@ -36,6 +36,7 @@ pub fn needs(user: User) -> Needs {
     if is_subscription && uses_openai_sign_in {
         hosts.push(setting("chatgpt_base_url").unwrap_or("https://chatgpt.com".into()));
         hosts.push(user.text("CODEX_REFRESH_TOKEN_URL_OVERRIDE").unwrap_or("https://auth.openai.com".into()));
+        variables.push("CODEX_REFRESH_TOKEN_URL_OVERRIDE".into());
     }
     let folder = Folder {
         path: home,
@@ -54,7 +55,7 @@ pub fn needs(user: User) -> Needs {
     };
     Needs {
         hosts,
-        chatter: &["chatgpt.com", "*.chatgpt.com"],
+        chatter: &["chatgpt.com", "*.chatgpt.com", "github.com", "*.github.com"],
         variables,
         folders: vec![folder],
         readable: vec![user.home(".agents/skills")],

@@ -18,13 +18,15 @@ pub struct Needs {
     pub programs: Vec<PathBuf>,
     /// Its model's endpoints and where it renews its sign-in, as hosts or URLs.
     pub hosts: Vec<String>,
-    /// Hosts that it tries by itself and does without. Their refusal is never the cause of a failure.
+    /// Hosts that it tries by itself and does without. Their refusal counts only if its report names them.
     pub chatter: &'static [&'static str],
     /// The credentials that it keeps in its environment. A name may hold one `*`.
     pub variables: Vec<String>,
     pub folders: Vec<Folder>,
     /// Other files of the user's that it reads.
     pub readable: Vec<PathBuf>,
+    /// A folder of the project's configuration, and a file that it would make there and cannot start without.
+    pub marker: Option<(&'static str, &'static str)>,
     /// Whether it has a credential that it could use inside a boundary. No service is asked whether that still works.
     pub is_signed_in: bool,
 }

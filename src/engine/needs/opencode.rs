@@ -77,6 +77,7 @@ pub fn needs(user: User, model: Option<&str>) -> Needs {
         ],
         ..Folder::default()
     }));
+    needs.marker = Some((".opencode", ".gitignore"));
     let read_only = &["bin", "models.json", "node_modules", "packages"];
     needs.folders.extend([
         Folder { path: places.data, sign_ins: &["auth.json"], read_only: &["bin"], ..Folder::default() },

@@ -104,6 +104,9 @@ fn two_agents_at_once_renew_one_sign_in_in_turn() {
     let tokens = json!({"id_token": id_token, "access_token": KEY, "refresh_token": "refresh-0", "account_id": "a"});
     let saved = json!({"auth_mode": "chatgpt", "tokens": tokens, "last_refresh": jiff::Timestamp::now().to_string()});
     lab.write("home/.codex/auth.json", &saved.to_string());
+    // A subscription's requests are compressed, and the mock reads plain ones.
+    let settings = fs::read_to_string(lab.path("home/.codex/config.toml")).unwrap();
+    lab.write("home/.codex/config.toml", &(settings + "features.enable_request_compression = false\n"));
     lab.write("signs/none", "");
     lab.commit_a_file();
 
