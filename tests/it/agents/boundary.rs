@@ -99,7 +99,7 @@ fn opencode_has_no_way_out() {
 fn two_agents_at_once_renew_one_sign_in_in_turn() {
     let mut lab = Lab::with(&["codex"]);
     lab.set("CODEX_REFRESH_TOKEN_URL_OVERRIDE", &format!("{MODEL_URL}/oauth/token"));
-    let claims = json!({"https://api.openai.com/auth": {"chatgpt_account_id": "a", "chatgpt_plan_type": "plus"}});
+    let claims = json!({"https://api.openai.com/auth": {"chatgpt_account_id": "a", "chatgpt_user_id": "u", "chatgpt_plan_type": "plus"}});
     let id_token = format!("e30.{}.c2ln", BASE64_URL_SAFE_NO_PAD.encode(claims.to_string()));
     let tokens = json!({"id_token": id_token, "access_token": KEY, "refresh_token": "refresh-0", "account_id": "a"});
     let saved = json!({"auth_mode": "chatgpt", "tokens": tokens, "last_refresh": jiff::Timestamp::now().to_string()});
