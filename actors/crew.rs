@@ -12,7 +12,7 @@ use super::{stage, worker};
 use crate::farm::Farm;
 use crate::host::faults;
 use crate::host::leash::Leash;
-use crate::proof::{inspection, preflight, replay};
+use crate::proof::{inspection, preflight, replay, round};
 use crate::run::event::PauseAsk;
 use crate::run::input::{Input, Work};
 use crate::run::recovery::Child;
@@ -69,6 +69,7 @@ impl RunCrew {
             (Work::Inspect, _) => inspection::run(farm, state, leash),
             (Work::Preflight, _) => preflight::run(farm, state, leash),
             (Work::Check(_), _) => replay::next(farm, state, leash).map(Input::Checked),
+            (Work::Prove(part), _) => round::prove(farm, state, *part, leash).map(Input::Proved),
         }
     }
 }

@@ -20,7 +20,16 @@ fn main() {
     let project = Project::with_files(10);
     time(&mut project.shell("mkfifo ../pipe"));
     let run = |engine: &str, idle: &str| {
-        project.autocode(&["run", "Wait", "--max-idle-seconds", idle, "--engine-command", engine])
+        project.autocode(&[
+            "run",
+            "Wait",
+            "--allow-write",
+            "../pipe",
+            "--max-idle-seconds",
+            idle,
+            "--engine-command",
+            engine,
+        ])
     };
     let timeout = |seconds: &str| {
         let mut command = project.shell(&format!("exec timeout {seconds} sh -c \"$0\""));

@@ -12,6 +12,8 @@ use crate::run::settings::Settings;
 use crate::store::learned::Learned;
 use crate::store::models;
 
+pub const FILE: &str = ".autocode/config.toml";
+
 pub fn settings(project: &Path, flags: Options) -> Result<Settings> {
     let mut settings = saved(project)?;
     flags.apply(&mut settings, &std::env::current_dir()?)?;
@@ -25,7 +27,7 @@ pub fn saved(project: &Path) -> Result<Settings> {
     let Learned { test_command, conventions } = Learned::load(project)?;
     let models = models::load(Some(project))?.models;
     let mut settings = Settings { test_command, conventions, models, ..Settings::default() };
-    let path = project.join(".autocode/config.toml");
+    let path = project.join(FILE);
     read(&path)
         .and_then(|options| options.apply(&mut settings, project))
         .with_context(|| path.display().to_string())?;
@@ -33,10 +35,13 @@ pub fn saved(project: &Path) -> Result<Settings> {
 }
 
 fn read(path: &Path) -> Result<Options> {
-    let text = match fs::read_to_string(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Options::default()),
-        text => text.context("it cannot be read as UTF-8 text")?,
-    };
+    match fs::read_to_string(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Options::default()),
+        text => parse(&text.context("it cannot be read as UTF-8 text")?),
+    }
+}
+
+pub fn parse(text: &str) -> Result<Options> {
     let parser = Options::augment_args(clap::Command::new(""));
     let known: Vec<_> = parser.get_arguments().filter_map(|option| option.get_long()).collect();
     let table: toml::Table = text.parse()?;
@@ -48,5 +53,5 @@ fn read(path: &Path) -> Result<Options> {
             None => bail!("unknown setting `{key}`. `autocode run --help` lists the settings."),
         }
     }
-    Ok(toml::from_str(&text)?)
+    Ok(toml::from_str(text)?)
 }

@@ -3,6 +3,7 @@
 mod answer;
 mod cancel;
 mod clean;
+mod compare_baseline;
 mod config;
 mod conversation;
 mod demo;
@@ -22,6 +23,7 @@ mod session;
 mod simulation;
 mod status;
 mod terminal;
+mod verify;
 mod view;
 
 use std::ffi::OsString;
@@ -110,6 +112,10 @@ enum Command {
     Cancel,
     /// Merge a complete, still current result into your branch
     Merge,
+    /// Prove a change with no model: its tests fail before it and pass after it, and nothing else breaks
+    Verify(Box<verify::Arguments>),
+    /// Compare the failures in two logs of Vitest, or in two JUnit reports
+    CompareBaseline(compare_baseline::Arguments),
     /// List the project's runs
     Runs,
     /// Remove scratch copies and the trees of finished runs. Their work stays on their branches
@@ -171,6 +177,8 @@ fn execute(common: &Common, command: Command) -> Result<ExitCode> {
         Command::Models(arguments) => models::main(common, &arguments),
         Command::Cancel => cancel::main(common),
         Command::Merge => merge::main(common),
+        Command::Verify(arguments) => verify::main(common, *arguments),
+        Command::CompareBaseline(arguments) => compare_baseline::main(common, &arguments),
         Command::Doctor => doctor::main(common),
         Command::Runs => runs::main(common),
         Command::Demo => demo::main(common),

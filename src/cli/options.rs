@@ -87,19 +87,25 @@ pub struct Options {
     pub test_command: Option<String>,
     /// Installs the project's dependencies, and runs again when a manifest changes
     #[arg(long, value_name = "CMD")]
-    setup_command: Option<String>,
+    pub setup_command: Option<String>,
+    /// Let no run complete without a test that fails before the change and passes after it
+    #[arg(long)]
+    require_proof: bool,
+    /// Skip the mutation check
+    #[arg(long)]
+    no_mutation: bool,
     /// A command that every candidate must pass, such as a linter (repeatable)
     #[arg(long, value_name = "CMD", alias = "check")]
     checks: Vec<String>,
     /// A variable that agents and checks may see although it looks like a credential (repeatable)
     #[arg(long, value_name = "NAME")]
-    pass_env: Vec<String>,
+    pub pass_env: Vec<String>,
     /// A file or folder that agents and checks may read (repeatable)
     #[arg(long, value_name = "PATH")]
-    allow_read: Vec<PathBuf>,
+    pub allow_read: Vec<PathBuf>,
     /// A file or folder outside the project that agents and checks may write to (repeatable)
     #[arg(long, value_name = "PATH")]
-    allow_write: Vec<PathBuf>,
+    pub allow_write: Vec<PathBuf>,
     /// A host that agents may reach, such as pypi.org, *.example.com or localhost:5432 (repeatable)
     #[arg(long, value_name = "HOST")]
     allow_host: Vec<String>,
@@ -142,7 +148,7 @@ pub struct Options {
     max_stage_seconds: Option<f64>,
     /// Seconds for one check [default: 900]
     #[arg(long, value_name = "N")]
-    max_check_seconds: Option<f64>,
+    pub max_check_seconds: Option<f64>,
     /// Let the Resolver double your time, iteration and review limits once, as it does the defaults
     #[arg(long)]
     autoresolver_managed_limits: bool,
@@ -207,6 +213,8 @@ impl Options {
         settings.delegates_limits |= self.autoresolver_managed_limits;
         settings.effort_ladder = self.effort_ladder.or(settings.effort_ladder.take());
         settings.builder_strong_model = self.builder_strong_model.or(settings.builder_strong_model.take());
+        settings.requires_proof |= self.require_proof;
+        settings.skips_mutation |= self.no_mutation;
         settings.approve_by_policy |= self.yes;
         settings.test_command = self.test_command.or(settings.test_command.take());
         settings.setup_command = self.setup_command.or(settings.setup_command.take());

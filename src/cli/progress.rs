@@ -13,6 +13,7 @@ use crate::run::budget::{Bound, Budget, Extension};
 use crate::run::event::{Event, Outcome, PauseAsk, Step};
 use crate::run::ids::{Role, list};
 use crate::run::pause::some_of;
+use crate::run::proving::{self, Proved};
 use crate::run::receipt::Receipt;
 use crate::run::recovery::Delay;
 use crate::run::report::{Verdict, spelled};
@@ -38,6 +39,12 @@ impl Progress {
 
     pub fn finish(&self) {
         self.0.finish_and_clear();
+    }
+
+    /// For a proof that no run follows.
+    pub fn running(&self, what: &str) {
+        self.0.enable_steady_tick(Duration::from_millis(200));
+        self.begin("runner", line(what, WIDTH));
     }
 
     fn say(&self, who: impl std::fmt::Display, what: impl AsRef<str>) {
@@ -105,6 +112,22 @@ impl Follower<State> for Progress {
                 }
             }
             Event::Moved(Step::Replay) => self.begin("runner", "running the checks again in a clean copy".into()),
+            Event::Moved(Step::Proof) => self.begin("runner", "running the tests before and after the change".into()),
+            Event::Proved(Proved::Tests(proof)) => {
+                proof.proven().take(5).for_each(|test| {
+                    self.say("runner", format!("{} {}", styled(GOOD, "proved"), line(&test.name, WIDTH)))
+                });
+                for reason in proving::blocking(state).iter().take(5) {
+                    self.say("runner", format!("{} {}", styled(BAD, "refused:"), line(&reason.message, WIDTH)));
+                }
+            }
+            Event::Proved(Proved::Lifecycle(all)) => {
+                all.iter().for_each(|one| self.say("runner", line(&one.to_string(), 2 * WIDTH)))
+            }
+            Event::Proved(Proved::Mutation(check)) if check.untouched => {
+                self.say("runner", format!("{} the proving tests execute none of the change", styled(BAD, "refused:")))
+            }
+            Event::Proved(Proved::Mutation(check)) => self.say("runner", format!("mutants: {check}")),
             Event::AttemptStarted(launch) => {
                 let job = if launch.is_repair { "repairing its report" } else { "working" };
                 self.begin(launch.role, format!("{job} ({})", line(&launch.route.to_string(), WIDTH)));

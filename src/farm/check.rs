@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
@@ -21,7 +21,19 @@ use crate::source::tree::Tree;
 const LOG_HEAD: usize = 8 << 20;
 const LOG_TAIL: usize = 256 << 10;
 
+/// How long a command may take, and how much of its output is kept.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub time: Option<Duration>,
+    /// With this, the log is whole, and a command that prints more is stopped.
+    pub output: Option<usize>,
+}
+
 impl Farm {
+    pub fn limits(&self) -> Limits {
+        Limits { time: self.settings.duration(Bound::CheckSeconds), output: None }
+    }
+
     /// Runs `command` in `tree` as it is. `log` is a path below the run's folder.
     pub fn execute(
         &self,
@@ -32,7 +44,7 @@ impl Farm {
         leash: &Leash,
     ) -> Result<Receipt> {
         let started = Instant::now();
-        let receipt = self.execute_at(&self.site(tree, with)?, with, command, log, leash);
+        let receipt = self.execute_at(&self.site(tree, with)?, with, command, log, self.limits(), leash);
         tracing::debug!(micros = started.elapsed().as_micros(), "check");
         receipt
     }
@@ -43,8 +55,10 @@ impl Farm {
         with: &Dependencies,
         command: &str,
         log: &str,
+        limits: Limits,
         leash: &Leash,
     ) -> Result<Receipt> {
+        let head = limits.output.unwrap_or(LOG_HEAD);
         let path = self.run_dir.join(log);
         let script = redirect(command, &[&self.repository.root, &self.workspace.tree.dir], &site.dir);
         let launch = Launch {
@@ -53,7 +67,7 @@ impl Farm {
             site,
             stdin: Path::new("/dev/null"),
             capture: None,
-            limit: self.settings.duration(Bound::CheckSeconds),
+            limit: limits.time,
             one_stream: true,
             leash,
         };
@@ -61,12 +75,16 @@ impl Farm {
         let run = || {
             let mut file = File::create(&path)?;
             let exit = launch.run(|_, chunk| {
-                file.write_all(&chunk[..chunk.len().min(LOG_HEAD.saturating_sub(size))])?;
+                file.write_all(&chunk[..chunk.len().min(head.saturating_sub(size))])?;
                 size += chunk.len();
                 tail.push(chunk);
-                Ok(Flow::Continue)
+                Ok(if limits.output.is_some_and(|most| size > most) {
+                    Flow::EndWithin(Duration::ZERO)
+                } else {
+                    Flow::Continue
+                })
             })?;
-            let unwritten = size.saturating_sub(LOG_HEAD);
+            let unwritten = size.saturating_sub(head);
             if unwritten > LOG_TAIL {
                 writeln!(file, "\n[{} bytes left out]", unwritten - LOG_TAIL)?;
             }

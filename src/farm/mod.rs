@@ -1,10 +1,12 @@
 //! Where a check runs: a clean scratch copy of one revision, with the project's dependencies.
 
-mod check;
+pub mod check;
 mod setup;
 mod site;
 
 use std::collections::HashMap;
+use std::fs::File;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -36,7 +38,7 @@ pub struct Farm {
     is_uncontained: bool,
     ground: OnceLock<site::Ground>,
     in_place: bool,
-    settings: Settings,
+    pub settings: Settings,
     provisions: Mutex<HashMap<String, Provision>>,
 }
 
@@ -100,7 +102,10 @@ impl Farm {
     pub fn fresh_log(&self, kind: &str) -> Result<String> {
         files::make_folder(&self.run_dir.join(kind))?;
         let mut logs = (1..).map(|number| format!("{kind}/{number:03}.log"));
-        Ok(logs.find(|log| !self.run_dir.join(log).exists()).unwrap_or_default())
+        let is_taken = |log: &String| {
+            File::create_new(self.run_dir.join(log)).is_err_and(|error| error.kind() == ErrorKind::AlreadyExists)
+        };
+        Ok(logs.find(|log| !is_taken(log)).unwrap_or_default())
     }
 
     /// The pause that work which failed in this way calls for.

@@ -69,7 +69,7 @@ impl Farm {
                 let log = self.fresh_log("setup")?;
                 let mut site = self.site(&tree, &given)?;
                 self.open_for_setup(&mut site, &revision.tree, &caches)?;
-                let receipt = self.execute_at(&site, &given, command, &log, leash)?;
+                let receipt = self.execute_at(&site, &given, command, &log, self.limits(), leash)?;
                 if !receipt.passed() {
                     return Ok(Err(receipt));
                 }
@@ -78,6 +78,11 @@ impl Farm {
         }
         let made = if tree.dir.exists() { Dependencies::left_in(&tree)? } else { Dependencies::none(&tree.dir) };
         Ok(Ok(Arc::new(Dependencies { caches: Some(caches), interpreter: Some(programs.join("python")), ..made })))
+    }
+
+    /// Whether each revision needs a set-up of its own.
+    pub fn builds_each_revision(&self, dependencies: &Dependencies) -> bool {
+        self.settings.setup_command.is_some() && dependencies.hold_a_build()
     }
 
     /// Drops what earlier set-ups made, so that what a person has installed since is seen.

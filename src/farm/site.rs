@@ -77,6 +77,10 @@ impl Farm {
         Ok(Ground { backend, machine, secrets, listed })
     }
 
+    pub fn is_contained(&self) -> bool {
+        !self.is_uncontained
+    }
+
     pub fn backend(&self) -> Option<Backend> {
         self.ground.get().map(|ground| ground.backend.clone())
     }

@@ -17,13 +17,23 @@ struct Hold {
     /// The reaper ends its descendants when the pipe closes, which the kernel sees to if the runner dies.
     lifeline: Option<(PipeWriter, Sender<()>)>,
     reaper: Option<u32>,
+    branches: Vec<Leash>,
 }
 
 impl Leash {
     /// Stops the running process, and every later one at its start.
     pub fn cut(&self) {
-        *self.hold() = Hold { is_cut: true, ..Hold::default() };
+        let held = std::mem::replace(&mut *self.hold(), Hold { is_cut: true, ..Hold::default() });
+        held.branches.iter().for_each(Leash::cut);
         self.0.1.notify_all();
+    }
+
+    /// A leash for a process that runs beside this one's, and is cut with it.
+    pub fn branch(&self) -> Leash {
+        let (branch, mut hold) = (Leash::default(), self.hold());
+        branch.hold().is_cut = hold.is_cut;
+        hold.branches.push(branch.clone());
+        branch
     }
 
     pub fn is_cut(&self) -> bool {

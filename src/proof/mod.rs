@@ -1,6 +1,24 @@
-//! What the runner executes for itself: the suite before the work, and every check after it.
+//! What the runner executes for itself: the suite before the work, and every check and proof after it.
 
+pub mod baseline;
+mod bench;
+pub mod change;
+mod coverage;
 pub mod inspection;
+mod layout;
+mod lifecycle;
+mod loading;
+mod mutation;
+mod named;
+mod naming;
 pub mod preflight;
+mod regressions;
 pub mod replay;
+mod review;
+pub mod round;
+mod runners;
+pub mod standalone;
 pub mod suite;
+mod syntax;
+mod tampering;
+mod verify;

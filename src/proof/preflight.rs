@@ -4,6 +4,7 @@ use std::fs;
 
 use anyhow::Result;
 
+use super::runners::junit;
 use super::suite;
 use crate::farm::Farm;
 use crate::host::boundary::policy::Rule;
@@ -23,7 +24,7 @@ pub fn run(farm: &Farm, state: &State, leash: &Leash) -> Result<Input> {
         Err(receipt) => return Ok(Input::Halted(Pause::SetupFailed(receipt))),
     };
     let slot = farm.slot(&state.source, &dependencies)?;
-    if let Some(pause) = foreign_import(farm, state, &slot.tree, &dependencies, leash)? {
+    if let Some(pause) = foreign_import(farm, &slot.tree, &dependencies, leash)? {
         return Ok(Input::Halted(pause));
     }
     let command =
@@ -32,7 +33,7 @@ pub fn run(farm: &Farm, state: &State, leash: &Leash) -> Result<Input> {
         return Ok(Input::Preflighted(None));
     };
     let log = farm.fresh_log("preflight")?;
-    let receipt = farm.execute(&slot.tree, &dependencies, command.trim(), &log, leash)?;
+    let receipt = farm.execute(&slot.tree, &dependencies, &junit::without_report(command.trim()), &log, leash)?;
     let output = fs::read(farm.run_dir.join(&log))?;
     Ok(match suite::obstacle(&receipt, &String::from_utf8_lossy(&output), &state.start.request) {
         Some(why) if receipt.denials.is_empty() => Input::Halted(Pause::SuiteCannotRun { receipt, why }),
@@ -41,13 +42,7 @@ pub fn run(farm: &Farm, state: &State, leash: &Leash) -> Result<Input> {
 }
 
 /// Would the copy's Python tests import other code than the copy's?
-fn foreign_import(
-    farm: &Farm,
-    state: &State,
-    tree: &Tree,
-    dependencies: &Dependencies,
-    leash: &Leash,
-) -> Result<Option<Pause>> {
+pub fn foreign_import(farm: &Farm, tree: &Tree, dependencies: &Dependencies, leash: &Leash) -> Result<Option<Pause>> {
     if !["pyproject.toml", "setup.py", "setup.cfg"].iter().any(|manifest| tree.dir.join(manifest).exists()) {
         return Ok(None);
     }
@@ -63,10 +58,12 @@ fn foreign_import(
     site.boundary.iter_mut().for_each(|policy| policy.set(&files, Rule::Read(files.clone())));
     let arguments = shlex::try_join([&probe, &origins].iter().filter_map(|path| path.to_str()))?;
     let command = format!("{} {arguments}", suite::python(dependencies.virtualenv()));
-    let receipt = farm.execute_at(&site, dependencies, &command, &farm.fresh_log("preflight")?, leash)?;
+    let receipt =
+        farm.execute_at(&site, dependencies, &command, &farm.fresh_log("preflight")?, farm.limits(), leash)?;
     let found = |how| receipt.tail.lines().find_map(|line| line.strip_prefix(how)).map(str::to_owned);
     // A set-up installs its copy again for each candidate, and a mount leads an editable install to the candidate.
-    let copy = found("copy ").filter(|_| state.settings.setup_command.is_none());
-    let link = found("link ").filter(|_| site.dir != farm.repository.root && !state.start.in_place);
+    let copy = found("copy ").filter(|_| farm.settings.setup_command.is_none());
+    let link =
+        found("link ").filter(|_| site.dir != farm.repository.root && farm.workspace.tree.dir != farm.repository.root);
     Ok(copy.map(Pause::InstalledCopy).or(link.map(Pause::ForeignImport)))
 }

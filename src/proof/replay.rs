@@ -8,7 +8,7 @@ use super::suite;
 use crate::farm::Farm;
 use crate::host::files;
 use crate::host::leash::Leash;
-use crate::run::receipt::{Check, Checked, Origin, Receipt};
+use crate::run::receipt::{Check, Checked, Origin};
 use crate::run::state::State;
 
 /// The next check that is due.
@@ -27,7 +27,7 @@ pub fn next(farm: &Farm, state: &State, leash: &Leash) -> Result<Checked> {
     let stands = |saved: &&Checked| {
         conditions.is_some()
             && (&saved.receipt.command, &saved.conditions) == (command, &conditions)
-            && is_intact(&farm.run_dir, &saved.receipt)
+            && is_intact(&farm.run_dir, &saved.receipt.log, &saved.receipt.log_sha256)
     };
     if let Some(saved) = round.saved.iter().find(stands) {
         return Ok(Checked { reused: true, ..saved.clone() });
@@ -40,10 +40,14 @@ pub fn next(farm: &Farm, state: &State, leash: &Leash) -> Result<Checked> {
 
 /// The current round's logs that are missing, or no longer what their receipts hashed.
 pub fn damaged(run_dir: &Path, state: &State) -> Vec<String> {
-    let receipts = state.execution.round.replay.iter().flat_map(|replay| &replay.checks).map(|check| &check.receipt);
-    receipts.filter(|receipt| !is_intact(run_dir, receipt)).map(|receipt| receipt.log.clone()).collect()
+    let round = &state.execution.round;
+    let receipts = round.replay.iter().flat_map(|replay| &replay.checks).map(|check| &check.receipt);
+    let proofs =
+        round.proof.iter().flat_map(|proof| proof.logs.iter().chain(proof.lifecycle.iter().flat_map(|one| &one.log)));
+    let logs = receipts.map(|one| (&one.log, &one.log_sha256)).chain(proofs.map(|one| (&one.log, &one.log_sha256)));
+    logs.filter(|(log, hash)| !is_intact(run_dir, log, hash)).map(|(log, _)| log.clone()).collect()
 }
 
-fn is_intact(run_dir: &Path, receipt: &Receipt) -> bool {
-    files::sha256(&run_dir.join(&receipt.log)).is_ok_and(|hash| hash == receipt.log_sha256)
+fn is_intact(run_dir: &Path, log: &str, sha256: &str) -> bool {
+    files::sha256(&run_dir.join(log)).is_ok_and(|hash| hash == sha256)
 }

@@ -8,8 +8,6 @@ use crate::run::receipt::Receipt;
 /// The suite of the project in `root`, if its files show one.
 pub fn detect(root: &Path, virtualenv: Option<&Path>) -> Option<String> {
     let has = |path: &str| root.join(path).exists();
-    let says = |path: &str, text: &str| fs::read_to_string(root.join(path)).is_ok_and(|content| content.contains(text));
-    let python_tests = ["tests", "test", "."].into_iter().find(|folder| has_python_tests(&root.join(folder), 2));
     if has("Cargo.toml") {
         Some("cargo test".to_owned())
     } else if has("go.mod") {
@@ -17,21 +15,30 @@ pub fn detect(root: &Path, virtualenv: Option<&Path>) -> Option<String> {
     } else if has_test_script(root) {
         let locks = [("pnpm-lock.yaml", "pnpm"), ("yarn.lock", "yarn")];
         Some(format!("{} test", locks.iter().find(|(lock, _)| has(lock)).map_or("npm", |(_, tool)| tool)))
-    } else if let Some(folder) = python_tests {
-        let python = python(virtualenv);
-        let files = ["pyproject.toml", "setup.cfg", "tox.ini", "requirements.txt", "requirements-dev.txt"];
-        let wants_pytest = ["pytest.ini", "conftest.py", "tests/conftest.py"].into_iter().any(has)
-            || files.iter().any(|file| says(file, "pytest"))
-            || !python_test_files(&root.join(folder)).any(|file| says(&format!("{folder}/{file}"), "TestCase"));
-        Some(match folder {
-            _ if wants_pytest => format!("{python} -m pytest -q"),
-            _ if folder == "." || has(&format!("{folder}/__init__.py")) => format!("{python} -m unittest"),
-            _ => format!("{python} -m unittest discover -s {folder}"),
-        })
+    } else if let Some(command) = of_python(root, virtualenv) {
+        Some(command)
     } else {
         let makefile = fs::read_to_string(root.join("Makefile")).unwrap_or_default();
         makefile.lines().any(|line| line.starts_with("test:")).then(|| "make test".to_owned())
     }
+}
+
+pub fn of_python(root: &Path, virtualenv: Option<&Path>) -> Option<String> {
+    let has = |path: &str| root.join(path).exists();
+    let says = |path: &str, text: &str| fs::read_to_string(root.join(path)).is_ok_and(|content| content.contains(text));
+    let folder = ["tests", "test", "."].into_iter().find(|folder| has_python_tests(&root.join(folder), 3))?;
+    let python = python(virtualenv);
+    let files = ["pyproject.toml", "setup.cfg", "tox.ini", "requirements.txt", "requirements-dev.txt"];
+    let tests: Vec<_> = python_test_files(&root.join(folder)).map(|file| format!("{folder}/{file}")).collect();
+    let wants_pytest = ["pytest.ini", "conftest.py", "tests/conftest.py"].into_iter().any(has)
+        || files.iter().any(|file| says(file, "pytest"))
+        || tests.iter().any(|file| says(file, "\ndef test") || says(file, "import pytest"))
+        || !tests.iter().any(|file| says(file, "TestCase"));
+    Some(match folder {
+        _ if wants_pytest => format!("{python} -m pytest -q"),
+        _ if folder == "." || has(&format!("{folder}/__init__.py")) => format!("{python} -m unittest"),
+        _ => format!("{python} -m unittest discover -s {folder}"),
+    })
 }
 
 /// The same for a look at the user's checkout, before any run has its dependencies.

@@ -9,6 +9,7 @@ use super::event::{Event, Outcome, PauseAsk, Spend, Step};
 use super::ids::{AttemptId, Role};
 use super::incident::{Failure, Incident, Repair};
 use super::pause::Pause;
+use super::proving::{self, Proved};
 use super::receipt::{Origin, Replay};
 use super::recovery::{Delay, Wait};
 use super::report::{BuildStatus, Judgement};
@@ -154,12 +155,23 @@ pub fn apply(state: &mut State, at: Timestamp, event: &Event) {
             let execution = &mut state.execution;
             execution.unchanged_builds += u32::from(build.status == BuildStatus::Done && !take(&mut execution.edited));
             execution.trespasses.clear();
+            let own = state
+                .planning
+                .contract
+                .as_ref()
+                .zip(execution.task.as_ref())
+                .and_then(|(plan, task)| plan.milestone(&task.milestone));
+            execution.bound.retain(|id, _| own.is_none_or(|milestone| !milestone.criteria.contains(id)));
+            execution
+                .bound
+                .extend(build.tests.iter().map(|binding| (binding.criterion.clone(), binding.names.clone())));
             execution.build = Some(build.clone());
         }
         Event::Validated(validation) => {
             let round = &mut state.execution.round;
             (round.validation, round.replay, round.review) = (Some(validation.clone()), None, None);
             round.saved.clear();
+            round.proof = None;
         }
         Event::Checked(checked) => state.execution.round.checked.push(checked.clone()),
         Event::Replayed => {
@@ -168,6 +180,19 @@ pub fn apply(state: &mut State, at: Timestamp, event: &Event) {
             let refuted = replay.failures().filter(|check| check.origin == Origin::Cited);
             round.refuted.extend(refuted.map(|check| check.receipt.command.clone()));
             round.replay = Some(replay);
+        }
+        Event::Proved(proved) => {
+            let proof = state.execution.round.proof.get_or_insert_default();
+            match proved.clone() {
+                Proved::Tests(verification) => *proof = *verification,
+                Proved::Mutation(mutation) => proof.add_mutation(mutation),
+                Proved::Lifecycle(observed) => {
+                    let broken = observed.iter().filter(|one| one.broken.is_some());
+                    state.broken_promises.extend(broken.map(|one| (state.source.tree.clone(), one.clone())));
+                    proof.add_lifecycle(observed);
+                }
+            }
+            state.execution.proof_findings = proving::findings(state);
         }
         Event::Reviewed(review) => {
             let execution = &mut state.execution;

@@ -13,6 +13,7 @@ use super::ids::{AttemptId, CommitId, FindingId, MilestoneId, Revision, Role, Ru
 use super::incident::Failure;
 use super::input::Trespass;
 use super::pause::Pause;
+use super::proving::Proved;
 use super::receipt::{Checked, Receipt};
 use super::recovery::{Delay, Setback};
 use super::report::{Build, Diagnosis, PlanReview, Question, Review, TaskKind, Test};
@@ -116,6 +117,7 @@ pub enum Event {
     Checked(Checked),
     /// The checks since the last validation or resume make a whole replay.
     Replayed,
+    Proved(Proved),
     Reviewed(Review),
     Listed(Listing),
     /// The reviewer asked to go on, and the evidence did not allow it.
@@ -156,6 +158,7 @@ pub enum Step {
     Answers,
     Approval,
     Replay,
+    Proof,
     HumanReview,
     Gate,
     Complete,

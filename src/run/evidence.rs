@@ -10,10 +10,12 @@ use super::findings::Ledger;
 use super::gate::Completion;
 use super::ids::{CriterionId, Revision, RunId, list};
 use super::pause::some_of;
+use super::proving;
 use super::receipt::{Checked, Origin, Replay};
 use super::report::{Judgement, Observation, spelled};
 use super::state::{Approved, State};
 use super::status::Cost;
+use super::verification::Verification;
 
 #[derive(Serialize)]
 pub struct Evidence<'a> {
@@ -29,6 +31,8 @@ pub struct Evidence<'a> {
     pub criteria: Vec<CriterionEvidence<'a>>,
     pub flow: &'a Observation,
     pub checks: Vec<CheckEvidence<'a>>,
+    pub named_proof: Option<&'a Verification>,
+    pub unverified_risk_claims: Vec<String>,
     pub changed_files: &'a [Change],
     pub not_verified: Vec<String>,
     pub findings: &'a Ledger,
@@ -89,6 +93,8 @@ impl<'a> Evidence<'a> {
             flow: &validation.report.flow,
             not_verified: not_verified(state, contract, validation, &checks),
             checks,
+            named_proof: round.proof.as_ref(),
+            unverified_risk_claims: proving::unverified_risk_claims(state),
             changed_files: completion.changes(),
             findings: &state.ledger,
             approvals: &state.approvals,
@@ -98,13 +104,30 @@ impl<'a> Evidence<'a> {
 }
 
 /// A test is proven when the runner has seen it, by name, fail before the change and pass after it.
-/// The runner executes whole commands only, so it has no such test to show.
-pub fn is_unproven(_state: &State) -> bool {
-    true
+pub fn is_unproven(state: &State) -> bool {
+    state.execution.round.proof.as_ref().is_none_or(|proof| proof.proven().next().is_none())
+}
+
+/// The `evidence` of a status: each part, once it exists.
+pub fn latest(state: &State) -> Value {
+    let rounds = [&state.execution.round, &state.execution.previous];
+    let proof = rounds.iter().find_map(|round| round.proof.as_ref());
+    let claims = proving::unverified_risk_claims(state);
+    let parts = [
+        ("check_replay", check_replay(state)),
+        ("named_proof", proof.map(|proof| json!(proof.document()))),
+        (
+            "diff_coverage",
+            proof.filter(|proof| proof.proven().next().is_some()).map(|proof| json!(proof.diff_coverage)),
+        ),
+        ("mutation_check", proof.and_then(|proof| proof.mutation_check.as_ref()).map(|check| json!(check))),
+        ("unverified_risk_claims", (proof.is_some() || !claims.is_empty()).then(|| json!(claims))),
+    ];
+    parts.into_iter().filter_map(|(key, part)| Some((key, part?))).collect()
 }
 
 /// The latest replay, whether it passed or not.
-pub fn check_replay(state: &State) -> Option<Value> {
+fn check_replay(state: &State) -> Option<Value> {
     let rounds = [&state.execution.round, &state.execution.previous];
     let (replay, validation) = rounds.iter().find_map(|round| round.replay.as_ref().zip(round.validation.as_ref()))?;
     Some(json!({
@@ -124,20 +147,27 @@ fn checks<'a>(replay: &'a Replay, validation: &Validation) -> Vec<CheckEvidence<
 }
 
 fn not_verified(state: &State, contract: &Contract, validation: &Validation, checks: &[CheckEvidence]) -> Vec<String> {
-    let mut gaps =
-        vec!["Unproven: no test was shown, by name, to fail before the change and pass after it.".to_owned()];
+    let (mut gaps, proof) = (Vec::new(), state.execution.round.proof.as_ref());
+    if is_unproven(state) {
+        gaps.push("Unproven: no test was shown, by name, to fail before the change and pass after it.".to_owned());
+    }
     let named: Vec<_> = contract.acceptance_criteria.iter().flat_map(|c| c.tests.iter().chain(&c.guards)).collect();
-    if !named.is_empty() {
+    if !named.is_empty() && proof.is_none_or(|proof| proof.tests.is_empty()) {
         gaps.push(format!("The tests that the plan names were not run one by one: {}.", list(named)));
     }
+    gaps.extend(proof.iter().flat_map(|proof| &proof.notes).cloned());
+    gaps.extend(proving::unverified_risk_claims(state).iter().map(|claim| format!("No protocol exercises: {claim}")));
     if state.execution.round.completion_accepted {
         gaps.push("A person asked for completion. No Completion Reviewer did.".to_owned());
     }
-    if state.baseline.is_none() {
+    if state.baseline.is_none() && proof.is_none_or(|proof| proof.counts.candidate.passed == 0) {
         gaps.push("No test suite was found or named, so nothing guards against regressions.".to_owned());
     }
     for CheckEvidence { checked: Checked { origin, receipt, .. }, matched } in checks {
-        if *origin == Origin::FailingSuite && !receipt.passed() {
+        if *origin == Origin::FailingSuite
+            && !receipt.passed()
+            && proof.is_none_or(|proof| proof.counts.base.passed == 0)
+        {
             gaps.push(format!(
                 "The suite `{}` failed before the work, and still fails: a new failure would not show.",
                 receipt.command

@@ -5,8 +5,10 @@ use serde::{Deserialize, Serialize};
 use super::citation::cannot_fail;
 use super::contract::Proof;
 use super::event::Change;
+use super::evidence::is_unproven;
 use super::ids::{Revision, list};
 use super::input::Inspection;
+use super::proving;
 use super::receipt::Origin;
 use super::report::{Decision, Judgement, Verdict};
 use super::state::State;
@@ -83,6 +85,11 @@ pub fn objections(state: &State) -> Vec<Objection> {
         found.push(Defect("the Tester's verdict is FAIL".to_owned()));
     } else {
         found.extend(missing_receipts(state).map(Unverified));
+        found
+            .extend(proving::due(state).map(|_| Unverified("the runner has not proven the current source".to_owned())));
+        found.extend(
+            proving::blocking(state).first().map(|reason| Defect(format!("the proof fails: {}", reason.message))),
+        );
     }
     found
 }
@@ -98,7 +105,7 @@ fn nothing_shown(state: &State) -> Option<String> {
     let suite = checks.iter().map(|check| &check.receipt).find(|receipt| receipt.command == suite.command)?;
     let has_a_real_check =
         checks.iter().any(|check| check.origin.is_required() && !cannot_fail(&check.receipt.command));
-    (!suite.passed() && !has_a_real_check)
+    (!suite.passed() && !has_a_real_check && is_unproven(state))
         .then(|| format!("`{}` still fails, and the plan has no check that could fail", suite.command))
 }
 

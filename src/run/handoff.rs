@@ -11,6 +11,7 @@ use super::state::{Round, State};
 
 /// Past this many, an agent is better served by `git diff`.
 const MAX_CHANGES: usize = 200;
+const MAX_SURVIVORS: usize = 30;
 const MAX_INCIDENTS: usize = 10;
 
 pub fn of(state: &State, launch: &Launch) -> Value {
@@ -117,6 +118,13 @@ fn evidence(round: &Round) -> Value {
         "tester_report": validation.report,
         "tester_edited_its_copy": validation.witnessed.edited,
         "runner_checks": checks.collect::<Vec<_>>(),
+        "runner_proof": round.proof.as_ref().map(|proof| json!({
+            "tests": proof.tests.iter().take(MAX_CHANGES).map(|test| json!({"name": test.name, "result": test.result})).collect::<Vec<_>>(),
+            "preexisting_failures": some_of(&proof.preexisting_failures),
+            "diff_coverage": proof.diff_coverage,
+            "surviving_mutants": proof.mutation_check.as_ref().map(|check| &check.survived[..check.survived.len().min(MAX_SURVIVORS)]),
+            "audit": proof.audit,
+        })),
         "citations_that_failed_replay": round.refuted,
     })
 }

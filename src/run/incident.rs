@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::budget::Bound;
 use super::ids::{AttemptId, IncidentId, digest, list};
+use super::proving;
 use super::report::Judgement;
 use super::state::State;
 
@@ -56,6 +57,8 @@ impl Failure {
                 false => format!("`{}` fails", receipt.command),
             });
             (list(told), list(seen))
+        } else if let reasons @ [_, ..] = &proving::blocking(state)[..] {
+            (list(reasons.iter().map(|one| &one.message)), list(reasons.iter().map(|one| one.seen())))
         } else if !findings.is_empty() {
             (list(&findings), list(findings.into_iter().chain(failing.iter().map(|result| &result.id.0))))
         } else {
@@ -71,7 +74,7 @@ fn conditions(state: &State) -> String {
     let checks = (
         &settings.checks,
         &settings.setup_command,
-        &settings.pass_env,
+        (&settings.pass_env, &settings.test_command),
         (&settings.allow_read, &settings.allow_write, &settings.allow_hosts, state.is_uncontained),
         settings.limit(Bound::CheckSeconds),
     );

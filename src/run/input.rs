@@ -8,6 +8,7 @@ use super::containment::{Backend, Denial};
 use super::event::{Change, PauseAsk};
 use super::ids::{AttemptId, CommitId, Revision};
 use super::pause::Pause;
+use super::proving::{Part, Proved};
 use super::receipt::{Checked, Receipt};
 use super::recovery::{Child, Stall};
 use super::settings::Transport;
@@ -23,6 +24,7 @@ pub enum Work {
     Attempt(AttemptId),
     /// Execute this one of the checks that are due.
     Check(usize),
+    Prove(Part),
     /// Let the state's delay pass.
     Wait,
 }
@@ -39,6 +41,7 @@ pub enum Input {
     /// The attempt that was due has not been launched and will not be, for this reason if there is one.
     Withdrawn(Option<Pause>),
     Checked(Checked),
+    Proved(Proved),
     Waited,
     Crashed(Child, String),
     PauseAsked(PauseAsk),

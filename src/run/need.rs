@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::event::{PauseAsk, Step};
 use super::ids::CriterionId;
 use super::pause::Pause;
+use super::proving;
 use super::report::Question;
 use super::request::{ACCEPT_REVISION, Response};
 use super::state::State;
@@ -59,7 +60,9 @@ pub fn of<'a>(state: &'a State, around: &Surroundings) -> Option<Need<'a>> {
         }
         (_, Step::Approval) => {
             let token = state.plan_token();
-            (NeedKind::ApproveGoal { token: token.clone() }, words(&["approve", &token]))
+            let way_on =
+                if proving::unstated(state).is_some() { ["revise", "--feedback=..."] } else { ["approve", &token] };
+            (NeedKind::ApproveGoal { token: token.clone() }, words(&way_on))
         }
         (_, Step::HumanReview) => {
             let (token, criteria) = (state.review_token(), state.pending_human_reviews());

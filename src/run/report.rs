@@ -48,6 +48,16 @@ pub struct Build {
     /// With BLOCKED, the paths outside affected_paths that the work needs. Otherwise empty.
     #[serde(default)]
     pub needs_paths: Vec<String>,
+    /// The tests that prove each criterion for which the plan names none. May be empty.
+    #[serde(default)]
+    pub tests: Vec<Binding>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Binding {
+    pub criterion: CriterionId,
+    /// The test runner's own names. Each must fail without your change.
+    pub names: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -29,6 +29,8 @@ pub struct Settings {
     pub allow_hosts: Vec<String>,
     pub conventions: Vec<String>,
     pub approve_by_policy: bool,
+    pub requires_proof: bool,
+    pub skips_mutation: bool,
     /// The Resolver may extend a person's limits as it does the defaults.
     pub delegates_limits: bool,
     pub models: Models,

@@ -7,21 +7,24 @@ use serde::Serialize;
 
 use super::action::{Approval, Person};
 use super::budget::Extension;
-use super::contract::{Contract, Milestone};
+use super::contract::{Contract, Criterion, Milestone};
 use super::decide;
 use super::event::{Change, Event, Launch, Outcome, PauseAsk, Rejection, Spend, Start, Step, Task, Validation};
 use super::findings::Ledger;
 use super::gate::Completion;
-use super::ids::{CommitId, CriterionId, MilestoneId, Revision, Role, digest};
+use super::ids::{CommitId, CriterionId, MilestoneId, Revision, Role, TreeId, digest};
 use super::incident::{self, Incident, Repair};
 use super::input::{Input, Trespass, Work};
+use super::lifecycle::Observed;
 use super::machine::{Machine, Refusal};
 use super::pause::Pause;
+use super::proving;
 use super::receipt::{Check, Checked, Origin, Receipt, Replay};
 use super::recovery::{Child, Recovery};
-use super::report::{Build, Diagnosis, PlanReview, Question, Review, Verdict};
+use super::report::{Build, Diagnosis, Finding, PlanReview, Question, Review, Verdict};
 use super::request::Request;
 use super::settings::{Route, Settings, Transport};
+use super::verification::Verification;
 
 #[derive(Clone, Debug)]
 pub struct State {
@@ -57,6 +60,8 @@ pub struct State {
     /// Each engine as the run first met it.
     pub transports: BTreeMap<String, Transport>,
     pub incidents: Vec<Incident>,
+    /// A race can be missed, so a source that has failed once has failed for good.
+    pub broken_promises: Vec<(TreeId, Observed)>,
     pub planning: Planning,
     pub execution: Execution,
     /// How many tasks have been assigned.
@@ -100,6 +105,10 @@ pub struct Execution {
     /// The current Builder's trespasses in a row.
     pub trespasses: Vec<Trespass>,
     pub build: Option<Build>,
+    /// The tests that Builders have named for each criterion.
+    pub bound: BTreeMap<CriterionId, Vec<String>>,
+    /// What the latest proof found, which only another proof can close.
+    pub proof_findings: Vec<Finding>,
     pub changes: Vec<Change>,
     /// The round before this one, which explains a rework.
     pub previous: Round,
@@ -120,6 +129,7 @@ pub struct Round {
     /// What replays of this validation had done when they were interrupted.
     pub saved: Vec<Checked>,
     pub replay: Option<Replay>,
+    pub proof: Option<Verification>,
     pub review: Option<Review>,
     /// Cited checks that failed their replay, whether or not a repair then dropped them.
     pub refuted: Vec<String>,
@@ -205,6 +215,7 @@ impl Machine for State {
             climbs: BTreeMap::new(),
             transports: BTreeMap::new(),
             incidents: Vec::new(),
+            broken_promises: Vec::new(),
             planning: Planning::default(),
             execution: Execution::default(),
             iteration: 0,
@@ -232,6 +243,7 @@ impl Machine for State {
             _ if self.recovery.wait.is_some() => Some(Work::Wait),
             (_, Step::Preflight) => Some(Work::Preflight),
             (_, Step::Replay) => Some(Work::Check(self.execution.round.checked.len())),
+            (_, Step::Proof) => proving::due(self).map(Work::Prove),
             (_, Step::Gate) => Some(Work::Inspect),
             _ => None,
         };
@@ -253,7 +265,7 @@ impl State {
         match work {
             Work::Attempt(_) if self.step != Step::Stage(Role::Resolver) => Child::Stages,
             Work::Attempt(_) | Work::Wait => Child::Resolver,
-            Work::Inspect | Work::Preflight | Work::Check(_) => Child::Proof,
+            Work::Inspect | Work::Preflight | Work::Check(_) | Work::Prove(_) => Child::Proof,
         }
     }
 
@@ -289,6 +301,11 @@ impl State {
         let judged = self.judged();
         let all = self.contract().map(Contract::criterion_ids).unwrap_or_default();
         all.into_iter().filter(|id| judged.iter().any(|milestone| milestone.criteria.contains(id))).collect()
+    }
+
+    /// The plan's names for a criterion's tests, or else its Builder's.
+    pub fn tests_of<'a>(&'a self, criterion: &'a Criterion) -> &'a [String] {
+        self.execution.bound.get(&criterion.id).filter(|_| criterion.tests.is_empty()).unwrap_or(&criterion.tests)
     }
 
     /// What the current Builder may change.

@@ -223,7 +223,7 @@ impl<'a> Status<'a> {
             cost: Cost::of(state),
             findings: &state.ledger,
             approvals: &state.approvals,
-            evidence: evidence::check_replay(state).map(|replay| ("check_replay", replay)).into_iter().collect(),
+            evidence: evidence::latest(state),
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Git: snapshots, worktrees, scratch copies and merging.
 
+mod caches;
+pub mod compose;
 pub mod confinement;
 pub mod dependencies;
 mod git;

@@ -1,10 +1,14 @@
-//! `evidence.md`. Whatever a person or an agent wrote stays text in it.
+//! `evidence.md`, and a proof for a pull request. Whatever a person or an agent wrote stays text in them.
 
 use std::fmt::{self, Write};
 
-use crate::host::redaction::redact;
+use crate::host::redaction::{plain, redact};
 use crate::run::evidence::Evidence;
+use crate::run::pause::some_of;
 use crate::run::report::spelled;
+use crate::run::verification::Verification;
+
+const MAX_ROWS: usize = 50;
 
 pub fn render(evidence: &Evidence) -> Result<String, fmt::Error> {
     let mut page = String::new();
@@ -31,6 +35,10 @@ pub fn render(evidence: &Evidence) -> Result<String, fmt::Error> {
         let (receipt, origin) = (&check.receipt, spelled(&check.origin));
         writeln!(page, "| {} | {origin} | {} | `{}` |", text(&receipt.command), receipt.ending(), receipt.log)?;
     }
+    if let Some(proof) = evidence.named_proof.filter(|proof| !proof.logs.is_empty()) {
+        writeln!(page, "\n## Proof")?;
+        findings(&mut page, proof)?;
+    }
     writeln!(page, "\n## Changed files\n")?;
     for change in evidence.changed_files {
         writeln!(page, "- {} {}", change.status, text(&change.path))?;
@@ -41,6 +49,46 @@ pub fn render(evidence: &Evidence) -> Result<String, fmt::Error> {
     }
     writeln!(page, "\n## Cost\n\n{}", text(&evidence.cost.to_string()))?;
     Ok(page)
+}
+
+pub fn verification(record: &Verification) -> Result<String, fmt::Error> {
+    let mut page = format!("## {}\n\n", record.headline());
+    for reason in &record.reasons {
+        writeln!(page, "- {} {}", text(&reason.message), text(reason.code.advice()))?;
+    }
+    findings(&mut page, record)?;
+    record.notes.iter().try_for_each(|note| writeln!(page, "- {}", text(note)))?;
+    Ok(page)
+}
+
+fn findings(page: &mut String, record: &Verification) -> fmt::Result {
+    if !record.tests.is_empty() {
+        writeln!(page, "\n| Test | Result | Before | After |\n| --- | --- | --- | --- |")?;
+    }
+    for test in record.tests.iter().take(MAX_ROWS) {
+        let ([before, after], note) =
+            (test.sides(), test.note.as_deref().map_or(String::new(), |note| format!(". {}", text(note))));
+        writeln!(page, "| {} | {} | {before}{note} | {after} |", text(&test.name), spelled(&test.result))?;
+    }
+    if record.tests.len() > MAX_ROWS {
+        writeln!(page, "| and {} more | | | |", record.tests.len() - MAX_ROWS)?;
+    }
+    let survivors = record.mutation_check.iter().flat_map(|check| &check.survived).take(MAX_ROWS);
+    if survivors.clone().next().is_some() {
+        writeln!(page, "\nThese mutants survived:\n")?;
+    }
+    for survivor in survivors {
+        // Indented, since no text can close such a block.
+        let diff = plain(&format!("{}:{}\n{}", survivor.file, survivor.line, survivor.diff));
+        writeln!(page, "{}", textwrap::indent(&diff, "    "))?;
+    }
+    writeln!(page, "\n- Suite before: {}. After: {}.", record.counts.base, record.counts.candidate)?;
+    record.mutation_check.iter().try_for_each(|check| writeln!(page, "- Mutants: {check}."))?;
+    for (label, names) in record.lists() {
+        writeln!(page, "- {label}: {}.", text(&some_of(&names)))?;
+    }
+    let remarks = record.lifecycle.iter().map(ToString::to_string).chain(record.audit.iter().map(ToString::to_string));
+    remarks.into_iter().try_for_each(|remark| writeln!(page, "- {}.", text(&remark)))
 }
 
 /// One line with no markup in it.

@@ -5,7 +5,7 @@ pub mod inbox;
 pub mod journal;
 pub mod learned;
 pub mod live;
-mod markdown;
+pub mod markdown;
 pub mod models;
 pub mod reserve;
 pub mod runs;

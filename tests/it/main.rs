@@ -17,6 +17,7 @@ mod layering;
 mod network;
 mod ownership;
 mod pausing;
+mod proof;
 mod recovery;
 mod redaction;
 mod reports;

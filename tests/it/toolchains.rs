@@ -60,7 +60,9 @@ impl Suite {
 
     /// How many tests pass in the preflight, for the Builder, and in the replayed check.
     fn contained(&self, world: &World, flags: &[&str]) -> [usize; 3] {
-        world.script(json!({"builder": [{"sh": format!("{FIX}; {} > $WORLD/builder.log 2>&1", self.command)}]}));
+        let (mut contract, builder) = (contract(), format!("{FIX}; {} > $WORLD/builder.log 2>&1", self.command));
+        contract["proof"] = json!("none");
+        world.script(json!({"contract": contract, "builder": [{"sh": builder}]}));
         world.completes(&[&["--test-command", self.command], flags].concat());
         let log_of = |receipt: &Value| {
             assert_eq!(receipt["exit_code"], 0, "{receipt:#}");

@@ -19,12 +19,14 @@ use crate::run::input::{Attempted, Edits, Ending, Input, Inspection, Trespass, W
 use crate::run::machine::Machine;
 use crate::run::need;
 use crate::run::pause::Pause;
+use crate::run::proving::Proved;
 use crate::run::receipt::{Checked, Origin, Receipt};
 use crate::run::recovery::Child;
 use crate::run::settings::{Engine, Route, Settings, Transport};
 use crate::run::state::State;
 use crate::run::status::{self, Surroundings};
 use crate::run::usage::Usage;
+use crate::run::verification::{Code, Verification};
 
 /// A rule that is broken on purpose.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -183,6 +185,13 @@ impl<'a> RunWorld<'a> {
                 })
             }
             Work::Check(index) => self.check(state, *index),
+            Work::Prove(_) => {
+                let mut proof = Verification::default();
+                if self.strikes(0.2) {
+                    proof.object(Code::Regression, format!("test {} fails", self.rng.u8(..3)), "");
+                }
+                Input::Proved(Proved::Tests(Box::new(proof)))
+            }
         }
     }
 

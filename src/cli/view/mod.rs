@@ -2,6 +2,7 @@
 
 mod page;
 mod plan;
+mod proof;
 mod result;
 mod status;
 
@@ -9,6 +10,7 @@ use std::path::Path;
 
 pub use page::Page;
 pub use plan::plan;
+pub use proof::verification;
 pub use status::{activity, headline, status};
 
 use super::terminal::{DIM, plain, styled};

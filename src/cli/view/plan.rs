@@ -7,6 +7,7 @@ use super::status::way_on;
 use crate::cli::terminal::{BOLD, DIM, NOTICE};
 use crate::run::contract::{Contract, Proof};
 use crate::run::ids::list;
+use crate::run::proving;
 use crate::run::state::State;
 use crate::run::status::{Status, Surroundings};
 
@@ -56,11 +57,18 @@ fn describe(page: &mut Page, contract: &Contract, state: &State) {
         Proof::None => "none: no test can show this work",
     };
     page.field("Proof", proof);
+    for declared in proving::declarations(state) {
+        let race = if declared.promises_atomicity { " and raced" } else { "" };
+        page.field("Lifecycle", &format!("{} will be killed{race} as {}", declared.class, declared.family));
+    }
+    proving::unstated(state)
+        .iter()
+        .for_each(|gap| page.styled(NOTICE, &format!("{gap} Say that in feedback, with its constructor.")));
     for dropped in state.planning.dropped() {
         page.styled(NOTICE, &format!("No longer as it was approved: {dropped}"));
     }
     if state.baseline.as_ref().is_some_and(|suite| !suite.passed()) {
-        page.styled(NOTICE, "The suite fails already, so only the checks above can hold the work back.");
+        page.styled(NOTICE, "The suite fails already. Its old failures will not hold the work back.");
     }
     if !contract.may_change_tests.is_empty() {
         page.styled(NOTICE, &format!("May weaken or remove these tests: {}", list(&contract.may_change_tests)));

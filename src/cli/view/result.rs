@@ -30,6 +30,11 @@ pub fn result(state: &State, around: &Surroundings) -> String {
             &receipt.command,
         );
     }
+    evidence
+        .named_proof
+        .iter()
+        .filter(|proof| !proof.logs.is_empty())
+        .for_each(|proof| super::proof::findings(&mut page, proof));
     page.heading(&format!("Changed files ({})", evidence.changed_files.len()));
     for change in evidence.changed_files.iter().take(MAX_FILES) {
         page.row(DIM, &format!("  {} ", change.status), plain, &change.path);
@@ -37,7 +42,9 @@ pub fn result(state: &State, around: &Surroundings) -> String {
     if evidence.changed_files.len() > MAX_FILES {
         page.styled(DIM, "  The rest are in the evidence.");
     }
-    page.heading("Not verified");
+    if !evidence.not_verified.is_empty() {
+        page.heading("Not verified");
+    }
     evidence.not_verified.iter().for_each(|gap| page.row(NOTICE, "  - ", plain, gap));
     page.gap();
     for record in evidence.approvals {

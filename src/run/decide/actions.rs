@@ -3,9 +3,9 @@
 use super::Turn;
 use crate::run::action::{Action, Approval, Person};
 use crate::run::event::{Event, Outcome, PauseAsk, Spend, Step};
-use crate::run::gate;
 use crate::run::ids::{AttemptId, CriterionId, Role, list};
 use crate::run::machine::Refusal;
+use crate::run::{gate, proving};
 
 impl Turn {
     pub(super) fn act(&mut self, action: Action, by: Person) -> Result<(), Refusal> {
@@ -66,6 +66,11 @@ impl Turn {
         }
         if token.trim() != self.state.plan_token() {
             refuse!("The token {token} is stale or mistyped: it does not name the plan that is waiting.");
+        }
+        if let Some(gap) = proving::unstated(&self.state) {
+            refuse!(
+                "{gap}\nSay that, with the constructor, in: autocode revise --feedback 'This changes CLASS(path): ...'"
+            );
         }
         self.approve(Some(by));
         Ok(())

@@ -10,6 +10,7 @@ use crate::run::ids::{AttemptId, Role, list};
 use crate::run::input::Inspection;
 use crate::run::pause::Pause;
 use crate::run::plan_check::{GIT_STATUS, is_passable, path_fault};
+use crate::run::proving::{self, Proved};
 use crate::run::receipt::{Checked, Origin};
 use crate::run::report::{
     Build, BuildStatus, Decision, Finding, Judgement, NextTask, Review, Severity, TaskKind, Test, Verdict,
@@ -25,6 +26,10 @@ impl Turn {
         if let Some((path, fault)) = wanted.iter().find_map(|path| Some((path, path_fault(path, &self.state.source)?)))
         {
             return Err(format!("needs_paths: {path:?} {fault}"));
+        }
+        let own = self.state.milestone().map_or(&[][..], |milestone| &milestone.criteria);
+        if let Some(binding) = build.tests.iter().find(|binding| !own.contains(&binding.criterion)) {
+            return Err(format!("tests: {} is not a criterion of this milestone", binding.criterion));
         }
         self.emit(Event::Built(build.clone()));
         match build.status {
@@ -93,7 +98,12 @@ impl Turn {
         let (defects, refuted): (Vec<_>, Vec<_>) = replay.failures().partition(|check| check.origin.is_required());
         let findings: Vec<_> = defects.into_iter().map(finding_of).collect();
         let refuted: Vec<_> = refuted.into_iter().map(refutation).collect();
-        self.list(Author::Runner, &validation.attempt, true, findings.clone());
+        self.list(
+            Author::Runner,
+            &validation.attempt,
+            true,
+            [&findings[..], &self.state.execution.proof_findings].concat(),
+        );
         if !findings.is_empty() && validation.report.verdict == Verdict::Pass {
             // The runner has seen the claim to be false, so no reviewer is paid to weigh it.
             self.rework(TaskKind::Build, findings.into_iter().map(|finding| finding.finding).collect());
@@ -101,8 +111,38 @@ impl Turn {
             self.move_to(Step::Stage(Role::Tester));
             let report = serde_json::to_string(&validation.report).unwrap_or_default();
             self.reject(Role::Tester, validation.attempt, report, refuted.join("\n"), validation.witnessed);
+        } else if validation.report.verdict == Verdict::Pass && proving::due(&self.state).is_some() {
+            self.move_to(Step::Proof);
         } else {
             self.move_to(Step::Stage(Role::CompletionReviewer));
+        }
+    }
+
+    pub(super) fn proved(&mut self, mut proved: Proved) {
+        if self.state.step != Step::Proof {
+            return;
+        }
+        if let Proved::Lifecycle(observed) = &mut proved {
+            let earlier = self.state.broken_promises.iter().filter(|(tree, _)| *tree == self.state.source.tree);
+            for (_, failure) in earlier {
+                observed.iter_mut().filter(|one| one.class == failure.class).for_each(|one| *one = failure.clone());
+            }
+        }
+        self.emit(Event::Proved(proved));
+        self.conclude_proof();
+    }
+
+    /// Once no part is due, which a new setting can also bring about.
+    pub(super) fn conclude_proof(&mut self) {
+        let validation = self.state.execution.round.validation.as_ref().filter(|_| proving::due(&self.state).is_none());
+        let Some(attempt) = validation.map(|validation| validation.attempt.clone()) else { return };
+        let findings = proving::findings(&self.state);
+        self.list(Author::Runner, &attempt, true, findings.clone());
+        let defects: Vec<_> = findings.into_iter().filter(|finding| finding.blocking).map(|one| one.finding).collect();
+        if defects.is_empty() {
+            self.move_to(Step::Stage(Role::CompletionReviewer));
+        } else {
+            self.rework(TaskKind::Build, defects);
         }
     }
 
@@ -224,6 +264,7 @@ impl Turn {
         let rests_on_evidence = matches!(
             self.state.step,
             Step::Replay
+                | Step::Proof
                 | Step::Stage(Role::CompletionReviewer | Role::Resolver)
                 | Step::HumanReview
                 | Step::Gate
@@ -233,6 +274,9 @@ impl Turn {
             self.retry(TaskKind::Validate);
         }
         self.emit(Event::Inspected);
+        if self.state.step == Step::Proof {
+            self.conclude_proof();
+        }
     }
 
     fn pass_gate(&mut self, seen: Inspection) {

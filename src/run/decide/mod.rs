@@ -40,6 +40,7 @@ pub fn decide(state: &State, now: Timestamp, input: Input) -> Result<Vec<Event>,
         Input::Inspected(seen) => turn.inspected(seen),
         Input::Preflighted(baseline) => turn.preflighted(baseline),
         Input::Checked(checked) => turn.checked(checked),
+        Input::Proved(proved) => turn.proved(proved),
         Input::Waited => turn.emit(Event::Waited),
     }
     turn.admit(ends_work);

@@ -10,6 +10,7 @@ use crate::run::event::{Event, Step};
 use crate::run::ids::Role;
 use crate::run::pause::Pause;
 use crate::run::plan_check::{is_plain_id, problems};
+use crate::run::proving;
 use crate::run::receipt::Receipt;
 use crate::run::report::{Plan, PlanReview, PlanVerdict};
 
@@ -69,7 +70,10 @@ impl Turn {
     fn policy_approves(&self) -> bool {
         let planning = &self.state.planning;
         let keeps_tests = planning.contract.as_ref().is_some_and(|contract| contract.may_change_tests.is_empty());
-        self.state.settings.approve_by_policy && keeps_tests && planning.dropped().is_empty()
+        self.state.settings.approve_by_policy
+            && keeps_tests
+            && planning.dropped().is_empty()
+            && proving::unstated(&self.state).is_none()
     }
 
     pub(super) fn approve_by_policy(&mut self) {

@@ -92,7 +92,7 @@ fn builder() -> Value {
         {"shell": format!("{SUITE} 2>&1 | tail -3")},
         {"shell": r"sed -i 's/?\[a-z\])/?[^\\W\\d_])/' inflection.py"},
         {"say": "That is no rate limit, just a regex.", "shell": format!("{SUITE} > /tmp/out; tail -1 /tmp/out")},
-        report(json!({"status": "DONE", "summary": "The pattern now takes any letter.", "needs_paths": []})),
+        report(json!({"status": "DONE", "summary": "The pattern now takes any letter.", "needs_paths": [], "tests": []})),
     ])
 }
 

@@ -1,0 +1,203 @@
+//! `autocode verify`
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+use jiff::Timestamp;
+
+use super::options::{Options, check_allowances};
+use super::progress::Progress;
+use super::{Common, STOPPED, config, session, terminal, view};
+use crate::farm::Farm;
+use crate::host::leash::Leash;
+use crate::host::{boundary, files, signals};
+use crate::proof::change::Side;
+use crate::proof::standalone;
+use crate::run::event::Start;
+use crate::run::ids::{Revision, RunId};
+use crate::run::lifecycle::{Declaration, Family};
+use crate::run::machine::Machine;
+use crate::run::pause::Pause;
+use crate::run::settings::Settings;
+use crate::run::state::State;
+use crate::run::verification::{Claim, Code, Verdict, Verification};
+use crate::source::repository::Repository;
+use crate::source::workspace::{self, Workspace};
+use crate::store::markdown;
+
+/// The logs of older proofs are removed once they are a day old.
+const KEPT_SECONDS: u64 = 24 * 60 * 60;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// What the change is made to [default: HEAD if the tree is dirty, else the merge base with the default branch]
+    #[arg(long, value_name = "REF")]
+    base: Option<String>,
+    /// The change [default: the working tree]
+    #[arg(long, value_name = "REF")]
+    candidate: Option<String>,
+    /// A test that must fail on the base and pass on the candidate (repeatable) [default: found]
+    #[arg(long = "test", value_name = "NAME")]
+    tests: Vec<String>,
+    /// A test that must pass on both (repeatable)
+    #[arg(long = "guard", value_name = "NAME")]
+    guards: Vec<String>,
+    /// A refactoring: no test needs to be proven
+    #[arg(long)]
+    preserve: bool,
+    /// A test or file that the change may weaken or remove (repeatable)
+    #[arg(long, value_name = "NAME|PATH")]
+    allow_test_change: Vec<String>,
+    /// Skip the mutation check
+    #[arg(long)]
+    no_mutation: bool,
+    /// Kill and race a Python class: queue:CLASS or outbox:CLASS, or with FILE: ahead of CLASS (repeatable)
+    #[arg(long, value_name = "KIND:CLASS", value_parser = declare)]
+    lifecycle: Vec<Declaration>,
+    /// Kill it, and do not race it
+    #[arg(long, requires = "lifecycle")]
+    no_contention: bool,
+    /// Print Markdown for a pull request
+    #[arg(long, conflicts_with = "json")]
+    markdown: bool,
+    /// The project's suite. {junit} stands for a file that it writes JUnit XML to [default: detected]
+    #[arg(long, value_name = "CMD")]
+    test_command: Option<String>,
+    /// Installs the project's dependencies
+    #[arg(long, value_name = "CMD")]
+    setup_command: Option<String>,
+    /// A file or folder that the tests may read (repeatable)
+    #[arg(long, value_name = "PATH")]
+    allow_read: Vec<PathBuf>,
+    /// A file or folder outside the project that the tests may write to (repeatable)
+    #[arg(long, value_name = "PATH")]
+    allow_write: Vec<PathBuf>,
+    /// A variable that the tests may see although it looks like a credential (repeatable)
+    #[arg(long, value_name = "NAME")]
+    pass_env: Vec<String>,
+    /// Seconds for one run of the tests [default: 900]
+    #[arg(long, value_name = "N")]
+    max_check_seconds: Option<f64>,
+    /// Run the tests with no boundary at all
+    #[arg(long)]
+    allow_uncontained_tools: bool,
+}
+
+fn declare(text: &str) -> Result<Declaration> {
+    let (family, rest) = match text.split_once(':') {
+        Some(("queue", rest)) => (Family::Queue, rest),
+        Some(("outbox", rest)) => (Family::Outbox, rest),
+        _ => bail!("write it as queue:CLASS, outbox:CLASS or queue:FILE:CLASS"),
+    };
+    let (file, class) = rest.rsplit_once(':').map_or((None, rest), |(file, class)| (Some(file.to_owned()), class));
+    if class.is_empty() || !class.chars().all(|c| c.is_alphanumeric() || c == '_') {
+        bail!("{class:?} is not the name of a class");
+    }
+    Ok(Declaration { family, class: class.to_owned(), file, promises_atomicity: true, missing: Vec::new() })
+}
+
+pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
+    let repository = session::project(common)?;
+    let home = repository.home()?;
+    let id = RunId(format!("verify-{}-{}", Timestamp::now().strftime("%Y%m%d-%H%M%S"), std::process::id()));
+    let (trees, logs) = (workspace::place(&home, &id), Path::new(&home).join("verify").join(&id.0));
+    remove_old(&home);
+    let as_markdown = arguments.markdown;
+    let outcome = prove(common, &repository, home, id, &logs, arguments);
+    files::remove(&trees)?;
+    let (claim, record) = outcome?;
+    if common.json {
+        let mut document = serde_json::to_value(record.document())?;
+        (document["base"], document["candidate"]) = (claim.base.commit.0.into(), claim.candidate.commit.0.into());
+        document["log_dir"] = logs.to_string_lossy().into();
+        terminal::json(&document)?;
+    } else if as_markdown {
+        terminal::print(&markdown::verification(&record)?);
+    } else {
+        terminal::print(&view::verification(&record, &logs));
+    }
+    Ok(match record.verdict() {
+        Verdict::Pass => ExitCode::SUCCESS,
+        Verdict::Fail => ExitCode::FAILURE,
+        Verdict::Unverified => STOPPED.into(),
+    })
+}
+
+fn prove(
+    common: &Common,
+    repository: &Repository,
+    home: String,
+    run_id: RunId,
+    logs: &Path,
+    arguments: Arguments,
+) -> Result<(Claim, Verification)> {
+    let (head, checkout) = Workspace::capture(repository, &home, &run_id)?;
+    let candidate =
+        arguments.candidate.as_ref().map_or(Ok(checkout.clone()), |name| repository.revision(name, &checkout))?;
+    let base = match arguments.base.clone() {
+        Some(name) => name,
+        None if arguments.candidate.is_none() && checkout.commit != head => head.0.clone(),
+        None => repository.fork_point(&candidate)?,
+    };
+    let base = repository.revision(&base, &checkout)?;
+    let mut flags = Options::default();
+    (flags.test_command, flags.setup_command) = (arguments.test_command, arguments.setup_command);
+    (flags.allow_read, flags.allow_write, flags.pass_env) =
+        (arguments.allow_read, arguments.allow_write, arguments.pass_env);
+    flags.max_check_seconds = arguments.max_check_seconds;
+    let settings = settings(repository, &base, flags)?;
+    let obstacle = if arguments.allow_uncontained_tools { None } else { boundary::backend().err() };
+    obstacle.iter().for_each(|why| terminal::warn(&format!("{why}\nThe tests will run without containment.")));
+
+    // The farm hides the secret files of the revision that it starts from.
+    let (command, request) = (common.typed.clone(), String::new());
+    let start = Start { run_id, request, command, head, base: candidate.clone(), in_place: false, home, settings };
+    let mut state = State::new(Timestamp::now(), start);
+    state.is_uncontained = arguments.allow_uncontained_tools || obstacle.is_some();
+    files::make_folder(logs)?;
+    let (farm, leash, progress) = (Farm::new(repository, logs, &state), Leash::default(), Progress::new());
+    let cut = leash.clone();
+    let _listening = signals::listen(move |_| {
+        cut.cut();
+        false
+    })?;
+    let Arguments { tests, guards, preserve, allow_test_change: allowed, mut lifecycle, .. } = arguments;
+    lifecycle.iter_mut().for_each(|declared| declared.promises_atomicity = !arguments.no_contention);
+    let claim = Claim { base, candidate, tests, guards, needs_a_proven_test: !preserve, allowed };
+    let outcome =
+        standalone::run(&farm, &claim, &lifecycle, !arguments.no_mutation, &leash, &|what| progress.running(what));
+    progress.finish();
+    let mut record = outcome.or_else(|error| {
+        let mut record = Verification::default();
+        record.object(Code::RunnerFailed, error.downcast::<Pause>()?.row(&state).cause, "");
+        anyhow::Ok(record)
+    })?;
+    record.notes.extend(state.is_uncontained.then(|| "The tests ran without containment.".to_owned()));
+    Ok((claim, record))
+}
+
+/// The base's, since the candidate could have written any other.
+fn settings(repository: &Repository, base: &Revision, flags: Options) -> Result<Settings> {
+    let mut settings = Settings::default();
+    for bytes in Side::of(repository, base)?.read([config::FILE])?.into_values() {
+        let options = String::from_utf8(bytes).map_err(Into::into).and_then(|text| config::parse(&text));
+        options
+            .and_then(|options| options.apply(&mut settings, &repository.root))
+            .with_context(|| format!("the base's {}", config::FILE))?;
+    }
+    flags.apply(&mut settings, &std::env::current_dir()?)?;
+    check_allowances(&settings, &repository.root).map(|()| settings)
+}
+
+fn remove_old(home: &str) {
+    for entry in fs::read_dir(Path::new(home).join("verify")).into_iter().flatten().flatten() {
+        let age = entry.metadata().and_then(|found| found.modified()).ok().and_then(|time| time.elapsed().ok());
+        if age.is_some_and(|age| age.as_secs() > KEPT_SECONDS) {
+            let trees = workspace::place(home, &RunId(entry.file_name().to_string_lossy().into_owned()));
+            [entry.path(), trees].iter().for_each(|folder| drop(files::remove(folder)));
+        }
+    }
+}

@@ -1,0 +1,213 @@
+//! A change taken apart into product and tests, and put together again in the ways that a proof needs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use serde_json::Value;
+use similar::{DiffTag, TextDiff};
+
+use super::layout::{self, Part};
+use super::syntax::{Language, Source, Splice};
+use crate::run::ids::Revision;
+use crate::source::compose::{Edit, Entry};
+use crate::source::repository::Repository;
+
+/// A revision whose files can be read.
+#[derive(Clone)]
+pub struct Side<'a> {
+    repository: &'a Repository,
+    pub revision: Revision,
+    pub entries: BTreeMap<String, Entry>,
+}
+
+impl<'a> Side<'a> {
+    pub fn of(repository: &'a Repository, revision: &Revision) -> Result<Self> {
+        Ok(Side { repository, revision: revision.clone(), entries: repository.entries(&revision.tree)? })
+    }
+
+    /// Those of `paths` that are files here.
+    pub fn read<'p>(&self, paths: impl IntoIterator<Item = &'p str>) -> Result<BTreeMap<String, Vec<u8>>> {
+        let found = paths.into_iter().filter_map(|path| self.entries.get_key_value(path));
+        let (paths, files): (Vec<_>, Vec<_>) = found.filter(|(_, entry)| entry.is_file()).unzip();
+        Ok(paths.into_iter().cloned().zip(self.repository.contents(&files)?).collect())
+    }
+
+    pub fn parse<'p>(&self, paths: impl IntoIterator<Item = &'p str>) -> Result<BTreeMap<String, Source>> {
+        let files = self.read(paths.into_iter().filter(|path| Language::of(path).is_some()))?;
+        Ok(files
+            .into_iter()
+            .filter_map(|(path, bytes)| Source::parse(&path, &bytes).map(|source| (path, source)))
+            .collect())
+    }
+
+    pub fn rewritten(&self, texts: impl IntoIterator<Item = (String, String)>) -> Result<Revision> {
+        let edit = |(path, text): (String, String)| {
+            Some((path.clone(), Edit::Rewrite(self.entries.get(&path)?.clone(), text)))
+        };
+        self.repository.compose(&self.revision, &texts.into_iter().filter_map(edit).collect())
+    }
+}
+
+/// A file of source that differs.
+pub struct Edited {
+    pub path: String,
+    pub old: Option<Source>,
+    pub new: Source,
+    /// The new or changed lines of product code, and of tests.
+    pub product_lines: BTreeSet<usize>,
+    pub test_lines: BTreeSet<usize>,
+    /// The product lines after which others were removed.
+    pub gaps: BTreeSet<usize>,
+}
+
+impl Edited {
+    pub fn with(&self, splices: impl IntoIterator<Item = Splice>) -> (String, String) {
+        (self.path.clone(), self.new.spliced(splices))
+    }
+}
+
+pub struct Change<'a> {
+    pub base: Side<'a>,
+    pub candidate: Side<'a>,
+    /// Each path that differs.
+    pub parts: BTreeMap<String, Part>,
+    pub edited: Vec<Edited>,
+}
+
+impl<'a> Change<'a> {
+    pub fn between(repository: &'a Repository, base: &Revision, candidate: &Revision) -> Result<Self> {
+        let (base, candidate) = (Side::of(repository, base)?, Side::of(repository, candidate)?);
+        let paths = base.entries.keys().chain(candidate.entries.keys());
+        let paths = paths.filter(|path| base.entries.get(*path) != candidate.entries.get(*path));
+        let mut parts: BTreeMap<_, _> = paths.map(|path| (path.clone(), layout::part(path))).collect();
+        let setups = setup_files(&candidate)?;
+        for (path, part) in parts.iter_mut().filter(|(path, _)| Language::of(path) == Some(Language::JavaScript)) {
+            let stem = path.rsplit_once('.').map_or(&path[..], |(stem, _)| stem);
+            if setups.iter().any(|setup| setup == path || setup == stem) {
+                *part = Part::Support;
+            }
+        }
+        let moved = repository.renames(&base.revision.tree, &candidate.revision.tree)?;
+        let origin = |path: &'_ String| moved.get(path).unwrap_or(path).clone();
+        let origins: Vec<_> = parts.keys().map(origin).collect();
+        let mut old = base.parse(origins.iter().map(String::as_str))?;
+        let code = parts.iter().filter(|(_, part)| !matches!(part, Part::Data | Part::Manifest));
+        let new = candidate.parse(code.map(|(path, _)| path.as_str()))?;
+        let edited =
+            new.into_iter().map(|(path, new)| compare(parts[&path], old.remove(&origin(&path)), new, path)).collect();
+        Ok(Change { base, candidate, parts, edited })
+    }
+
+    pub fn paths(&self, part: Part) -> impl Iterator<Item = &str> {
+        self.parts.iter().filter(move |(_, own)| **own == part).map(|(path, _)| path.as_str())
+    }
+
+    /// The candidate's tests on the base's product code.
+    pub fn before(&self, manifests: Manifests) -> Result<Revision> {
+        self.lay(
+            &self.candidate,
+            &self.base,
+            |part| match part {
+                Part::Manifest => manifests == Manifests::New,
+                part => part != Part::Product,
+            },
+            true,
+        )
+    }
+
+    /// The base's tests and harness on the candidate's product code.
+    pub fn with_old_tests(&self) -> Result<Revision> {
+        self.lay(&self.base, &self.candidate, |part| matches!(part, Part::Test | Part::Support | Part::Data), true)
+    }
+
+    /// The candidate, with the base's fixtures, mocks and harness.
+    pub fn with_old_support(&self) -> Result<Revision> {
+        self.lay(&self.base, &self.candidate, |part| part == Part::Support, false)
+    }
+
+    /// `under`, with those files of `over` that `takes` chooses.
+    fn lay(
+        &self,
+        over: &Side,
+        under: &Side,
+        takes: impl Fn(Part) -> bool,
+        takes_inline_tests: bool,
+    ) -> Result<Revision> {
+        let mut edits = BTreeMap::new();
+        for (path, _) in self.parts.iter().filter(|(_, part)| takes(**part)) {
+            edits.insert(path.clone(), over.entries.get(path).cloned().map_or(Edit::Remove, Edit::Take));
+        }
+        let rust = self.paths(Part::Product).filter(|path| takes_inline_tests && path.ends_with(".rs"));
+        let packages =
+            self.paths(Part::Manifest).filter(|path| path.ends_with("package.json") && !edits.contains_key(*path));
+        let shared: Vec<_> = rust.chain(packages).collect();
+        let theirs = over.read(shared.iter().copied())?;
+        for (path, ours) in under.read(shared)? {
+            let merged = theirs.get(&path).and_then(|theirs| match Source::parse(&path, &ours) {
+                Some(ours) => Some(ours.with_tests_of(&Source::parse(&path, theirs)?)),
+                None => with_jest_settings_of(&ours, theirs),
+            });
+            if let Some(text) = merged.filter(|text| text.as_bytes() != ours) {
+                edits.insert(path.clone(), Edit::Rewrite(under.entries[&path].clone(), text));
+            }
+        }
+        under.repository.compose(&under.revision, &edits)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Manifests {
+    Old,
+    New,
+}
+
+fn compare(part: Part, old: Option<Source>, new: Source, path: String) -> Edited {
+    // A change of line endings changes no line.
+    let [before, after] =
+        [old.as_ref().map_or("", |old| &old.text), &new.text].map(|text| text.lines().collect::<Vec<_>>());
+    let (mut added, mut gaps) = (BTreeSet::new(), BTreeSet::new());
+    let diff = TextDiff::configure().timeout(std::time::Duration::from_secs(5)).diff_slices(&before, &after);
+    for (tag, _, lines) in diff.ops().iter().map(similar::DiffOp::as_tag_tuple) {
+        match tag {
+            DiffTag::Equal => {}
+            DiffTag::Delete => gaps.extend([lines.start]),
+            _ => added.extend(lines.start + 1..=lines.end),
+        }
+    }
+    let line_of = |byte: usize| new.text[..byte].matches('\n').count() + 1;
+    let regions: Vec<_> =
+        new.test_regions().into_iter().map(|region| line_of(region.start)..=line_of(region.end)).collect();
+    let is_product = |line: &usize| part == Part::Product && !regions.iter().any(|region| region.contains(line));
+    let (product_lines, test_lines) = new.code_lines(&added).into_iter().partition(is_product);
+    gaps.retain(is_product);
+    Edited { path, old, new, product_lines, test_lines, gaps }
+}
+
+/// What the configuration of Vitest or Jest has it run ahead of each test file.
+fn setup_files(side: &Side) -> Result<Vec<String>> {
+    let is_settings = |path: &&String| {
+        ["vite", "jest.config", "package.json"].iter().any(|name| crate::run::scope::split(path).1.starts_with(name))
+    };
+    let mut found = Vec::new();
+    for (path, text) in side.read(side.entries.keys().filter(is_settings).map(String::as_str))? {
+        let (folder, text) = (&path[..path.rfind('/').map_or(0, |slash| slash + 1)], String::from_utf8_lossy(&text));
+        for rest in text.split("setupFiles").skip(1).filter_map(|rest| rest.split_once(':')?.1.split([']', '}']).next())
+        {
+            let names = rest.split(['"', '\'']).skip(1).step_by(2);
+            found.extend(
+                names.map(|name| format!("{folder}{}", name.trim_start_matches("<rootDir>/").trim_start_matches("./"))),
+            );
+        }
+    }
+    Ok(found)
+}
+
+/// Jest keeps its settings in the manifest.
+fn with_jest_settings_of(ours: &[u8], theirs: &[u8]) -> Option<String> {
+    let [mut ours, theirs]: [Value; 2] = [serde_json::from_slice(ours).ok()?, serde_json::from_slice(theirs).ok()?];
+    (ours.get("jest") != theirs.get("jest")).then_some(())?;
+    let table = ours.as_object_mut()?;
+    table.remove("jest");
+    table.extend(theirs.get("jest").map(|settings| ("jest".to_owned(), settings.clone())));
+    Some(ours.to_string())
+}

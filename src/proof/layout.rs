@@ -1,0 +1,75 @@
+//! Which side of a proof a file is on, by its path.
+
+use super::syntax::Language;
+use crate::run::scope::{declares_dependencies, split};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Part {
+    Product,
+    /// A file that a runner takes tests from.
+    Test,
+    /// Code and settings that tests run with: fixtures, mocks, plugins and a runner's configuration.
+    Support,
+    /// What tests read and compare with.
+    Data,
+    /// It names the dependencies, which the newer code needs whichever tests are run.
+    Manifest,
+}
+
+const TEST_FOLDERS: [&str; 7] =
+    ["tests", "test", "__tests__", "testdata", "__mocks__", "__fixtures__", "__snapshots__"];
+const TEST_FILES: &str =
+    "test_*.py *_test.py *_tests.py tests.py test.py *_test.go tests.rs test.rs *_tests.rs *_test.rs";
+/// Without their endings.
+const SCRIPT_TESTS: &str = "*.test *.spec *-test *_test test-* test";
+const SUPPORT_FILES: &str = "conftest.py pytest.ini .pytest.ini pytest.toml tox.ini setup.cfg pyproject.toml \
+    sitecustomize.py usercustomize.py pytest.py unittest.py vitest.* vite.config.* jest.* setupTests.* test-setup.*";
+
+pub fn part(path: &str) -> Part {
+    let (folder, name) = split(path);
+    let is_in = |folders: &[&str]| folder.split('/').any(|one| folders.contains(&one));
+    let language = Language::of(name);
+    let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
+    match language {
+        _ if is_in(&["testdata", "__snapshots__"]) || name.ends_with(".snap") => Part::Data,
+        _ if folder.split('/').next() == Some("vendor") => Part::Manifest,
+        _ if is_among(SUPPORT_FILES, name) || is_in(&[".cargo"]) => Part::Support,
+        _ if is_among(TEST_FILES, name) => Part::Test,
+        Some(Language::JavaScript) if is_among(SCRIPT_TESTS, stem) => Part::Test,
+        Some(Language::Rust) if folder.trim_end_matches('/').rsplit('/').next() == Some("tests") => Part::Test,
+        Some(_) if is_in(&TEST_FOLDERS) => Part::Support,
+        None if is_in(&TEST_FOLDERS) => Part::Data,
+        None if declares_dependencies(path) || is_among("tsconfig*.json", name) => Part::Manifest,
+        _ => Part::Product,
+    }
+}
+
+pub fn is_prose(path: &str) -> bool {
+    is_among("*.md *.rst *.adoc LICENSE* CHANGE* README* .git*", split(path).1)
+}
+
+/// Each of `patterns` may hold one `*`.
+fn is_among(patterns: &str, name: &str) -> bool {
+    patterns.split_whitespace().any(|pattern| match pattern.split_once('*') {
+        Some((start, end)) => name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+        None => name == pattern,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_languages_usual_layout_is_known() {
+        for (expected, paths) in [
+            (Part::Product, "src/latest.py lib/testing.py contest.go src/lib.rs setup.py attest/a.js data.json"),
+            (Part::Test, "tests/test_a.py a_test.go core/tests/api.rs src/a/tests.rs src/a.spec.tsx test.js"),
+            (Part::Support, "conftest.py tests/helpers.py tests/common/mod.rs vitest.config.ts .cargo/config.toml"),
+            (Part::Data, "tests/golden.txt testdata/a.go tests/app/package.json"),
+            (Part::Manifest, "Cargo.toml web/package.json go.sum vendor/a/a_test.go"),
+        ] {
+            paths.split(' ').for_each(|path| assert_eq!(part(path), expected, "{path}"));
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! Kills and races a declared lease queue or outbox, with a protocol that no agent wrote.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::bench::Bench;
+use super::layout::{self, Part};
+use crate::run::ids::Revision;
+use crate::run::lifecycle::{Declaration, Observed};
+use crate::run::report::spelled;
+
+const PROBE: &str = include_str!("../../config/probes/lifecycle.py");
+const LIMIT: Duration = Duration::from_secs(30);
+
+pub fn observe(bench: &mut Bench, base: &Revision, candidate: &Revision, declared: &Declaration) -> Result<Observed> {
+    let Declaration { family, class, promises_atomicity: raced, .. } = declared.clone();
+    // The base's module comes first, so that a second class of that name cannot stand in for the one that users import.
+    let mut file = declared.file.clone();
+    for revision in [base, candidate] {
+        let found = bench.farm.repository.grep(&revision.tree, &format!("^class {class}[(:]"), "*.py")?;
+        file = file.or(found.into_iter().find(|path| layout::part(path) == Part::Product));
+    }
+    let Some(path) = &file else {
+        let broken = Some(format!("no Python module defines the class {class}"));
+        return Ok(Observed { family, class, file, raced, broken, log: None });
+    };
+    let (kind, race) = (spelled(&family), raced.to_string());
+    let arguments = [&kind, path, &class, &race].map(String::as_str);
+    let receipt = bench.probe(candidate, &format!("the lifecycle of {class}"), PROBE, &arguments, LIMIT)?;
+    let broken = match receipt.tail.lines().last().unwrap_or_default() {
+        "HELD" if receipt.passed() => None,
+        _ if receipt.timed_out => Some(format!("its calls must return, and {} s passed", LIMIT.as_secs())),
+        last => Some(last.strip_prefix("BROKEN ").map_or(format!("it could not be observed: {last}"), str::to_owned)),
+    };
+    Ok(Observed { family, class, file, raced, broken, log: bench.logs.pop() })
+}

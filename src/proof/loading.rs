@@ -1,0 +1,84 @@
+//! Runs tests on code that they were not written for, where one that cannot load must not take the others with it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+
+use super::bench::{Bench, Trial};
+use super::change::Side;
+use super::layout::{self, Part};
+use super::runners::results::{Fault, Results, gist};
+use super::syntax::{Source, Splice};
+use crate::run::ids::Revision;
+use crate::run::verification::TestId;
+
+/// A compiler reports only some errors at a time, and one cut can call for the next.
+const MAX_ROUNDS: usize = 12;
+
+pub struct Loaded {
+    /// With the cuts made.
+    pub revision: Revision,
+    pub results: Results,
+    /// The faults of the first run.
+    pub faults: Vec<Fault>,
+    /// Each file that did not load whole, and why.
+    pub troubles: BTreeMap<String, String>,
+}
+
+impl Bench<'_> {
+    /// Cuts whatever keeps a test file from loading out of it, and runs again.
+    pub fn run_what_loads(
+        &mut self,
+        revision: &Revision,
+        trial: Trial,
+        expected: &BTreeSet<&TestId>,
+    ) -> Result<Loaded> {
+        let results = self.run_through(revision, trial, expected)?;
+        let mut loaded =
+            Loaded { revision: revision.clone(), faults: results.faults.clone(), results, troubles: BTreeMap::new() };
+        for _ in 0..MAX_ROUNDS {
+            let faults = &loaded.results.faults;
+            if faults.is_empty() {
+                break;
+            }
+            let side = Side::of(&self.farm.repository, &loaded.revision)?;
+            let named = faults.iter().flat_map(|fault| fault.spots.iter().map(|spot| &spot.file).chain([&fault.file]));
+            let sources = side.parse(named.map(String::as_str).collect::<BTreeSet<_>>())?;
+            let mut cuts: BTreeMap<&String, Vec<Splice>> = BTreeMap::new();
+            for fault in faults {
+                let cut = cut_for(fault, &sources);
+                for file in cut.iter().map(|(file, _)| *file).chain([&fault.file]) {
+                    loaded.troubles.entry(file.clone()).or_insert_with(|| gist(&fault.text));
+                }
+                cut.into_iter().for_each(|(file, splice)| cuts.entry(file).or_default().push(splice));
+            }
+            let cut =
+                side.rewritten(cuts.into_iter().map(|(file, splices)| (file.clone(), sources[file].spliced(splices))))?;
+            if cut.tree == loaded.revision.tree {
+                break;
+            }
+            loaded.results = self.run_through(&cut, Trial { is_base: false, ..trial }, expected)?;
+            loaded.revision = cut;
+        }
+        Ok(loaded)
+    }
+}
+
+/// Product code is never cut.
+fn cut_for<'a>(fault: &Fault, sources: &'a BTreeMap<String, Source>) -> Option<(&'a String, Splice)> {
+    let is_of_tests = |file: &str, source: &Source, (cut, _): &Splice| {
+        matches!(layout::part(file), Part::Test | Part::Support)
+            || source.test_regions().iter().any(|region| region.contains(&cut.start))
+    };
+    let at_a_spot = fault.spots.iter().filter_map(|spot| {
+        let (file, source) = sources.get_key_value(&spot.file)?;
+        Some((file, source, source.cut_at(spot.line, spot.column, &fault.text)?))
+    });
+    let of_an_import = sources
+        .get_key_value(&fault.file)
+        .and_then(|(file, source)| Some((file, source, source.cut_import(&fault.text)?)));
+    at_a_spot
+        .chain(of_an_import)
+        .find(|(file, source, cut)| is_of_tests(file, source, cut))
+        .map(|(file, _, cut)| (file, cut))
+}

@@ -1,0 +1,282 @@
+//! Named proof: which tests fail on the base's product code and pass on the candidate, every time.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+
+use super::bench::Trial;
+use super::change::Manifests;
+use super::layout::Part;
+use super::loading::Loaded;
+use super::naming::{self, is_at_home};
+use super::runners::results::{Case, Results, gist};
+use super::verify::Inquiry;
+use crate::run::verification::{Code, Outcome, Standing, TestId, Tested};
+
+const RUNS: usize = 3;
+
+impl Inquiry<'_, '_> {
+    /// Returns what to select in order to run the proving tests and the guards: nothing, if that takes the whole suite.
+    pub(super) fn prove_tests(&mut self) -> Result<Vec<TestId>> {
+        let before = self.run_before()?;
+        let before = before.as_ref().unwrap_or(self.base);
+        let (mut tests, mut groups) = (BTreeMap::new(), Vec::new());
+        let asked =
+            self.claim.tests.iter().map(|name| (name, false)).chain(self.claim.guards.iter().map(|name| (name, true)));
+        for (name, guard) in asked {
+            let members = naming::select(name, self.candidate.tests.keys());
+            if members.is_empty() {
+                self.record.tests.push(Tested { guard, ..unreported(name) });
+                self.record.object(Code::NotRun, format!("No run reported a test named {name}."), "");
+            }
+            for id in &members {
+                let name = if members.len() == 1 { name } else { &id.name };
+                tests.entry((*id).clone()).or_insert_with(|| Tested {
+                    name: name.clone(),
+                    guard,
+                    ..self.first_runs(id, before)
+                });
+            }
+            groups.push((name, guard, members));
+        }
+        for (id, case) in &self.candidate.tests {
+            let test = self.first_runs(id, before);
+            let is_an_old_failure = case.outcome.is_failure() && self.base.results.tests.contains_key(id);
+            let is_of_the_change =
+                self.is_new_or_edited(id, case) && !is_an_old_failure || test.result == Standing::Proven;
+            if is_of_the_change && (self.claim.tests.is_empty() || case.outcome != Outcome::Passed) {
+                tests.entry(id.clone()).or_insert(test);
+            }
+        }
+        let selection = self.repeat(&mut tests, before)?;
+        let named: BTreeSet<_> = groups.iter().flat_map(|(_, _, members)| members.iter().copied()).collect();
+        for (name, _, members) in groups.iter().filter(|(_, guard, members)| !guard && !members.is_empty()) {
+            if members.iter().all(|id| tests[*id].result == Standing::PassesOnBase) {
+                self.record.object(Code::PassesOnBase, format!("{name} passes without the change."), "");
+            }
+        }
+        for (id, test) in tests {
+            self.judge(test, named.contains(&id), before);
+        }
+        self.find_unreported();
+        self.record.tests.sort_by_key(|test| test.result);
+        self.require_one();
+        Ok(selection)
+    }
+
+    /// The candidate's tests on the base's product code. `None` if that is the base itself.
+    fn run_before(&mut self) -> Result<Option<Loaded>> {
+        // Where only a manifest changes, that is the fix. Where the new one leaves nothing able to run, it names new code.
+        let has_product = self.change.paths(Part::Product).any(|path| !super::layout::is_prose(path));
+        let (mut loaded, mut tried) = (None, None);
+        for manifests in [Manifests::New, Manifests::Old].into_iter().skip(usize::from(!has_product)) {
+            let revision = self.change.before(manifests)?;
+            if revision.tree == self.claim.base.tree {
+                return Ok(None);
+            }
+            if tried.replace(revision.tree.clone()) == Some(revision.tree.clone()) {
+                break;
+            }
+            let trial =
+                Trial { limit: Some(self.patience), ..Trial::of("the new tests on the base", self.suites, &[]) };
+            let one =
+                loaded.insert(self.bench.run_what_loads(&revision, trial, &self.candidate.tests.keys().collect())?);
+            if !one.results.tests.is_empty() || one.results.timed_out {
+                break;
+            }
+        }
+        Ok(loaded)
+    }
+
+    fn is_new_or_edited(&self, id: &TestId, case: &Case) -> bool {
+        // A doctest is part of the product, so a new one has no base to run on.
+        !case.title.is_empty()
+            && (!self.base.results.tests.contains_key(id) || self.old.digests(case) != self.new.digests(case))
+    }
+
+    fn first_runs(&self, id: &TestId, before: &Loaded) -> Tested {
+        let case = &self.candidate.tests[id];
+        let trouble = before.troubles.iter().find(|(file, _)| is_at_home(case, file)).map(|(_, why)| why);
+        let is_as_it_was =
+            !self.is_new_or_edited(id, case) && self.base.results.passes(id) || self.was_renamed_to(id, case);
+        let (outcome, note) = match (before.results.outcome(id), trouble) {
+            (None, _) | (Some(Outcome::Broken), Some(_)) if is_as_it_was => (Some(Outcome::Passed), None),
+            (Some(Outcome::Broken), Some(why)) | (None, Some(why)) => {
+                (Some(Outcome::Broken), Some(format!("It cannot import or compile on the base: {why}")))
+            }
+            (None, None) => match self.why_absent(id, case, before) {
+                Some(why) => (Some(Outcome::Broken), Some(why)),
+                None => (None, Some("The base does not report it.".to_owned())),
+            },
+            (outcome, _) => (outcome, None),
+        };
+        let (before, after) = (Vec::from_iter(outcome), vec![case.outcome]);
+        Tested {
+            name: id.name.clone(),
+            result: Standing::of(&before, &after),
+            guard: false,
+            before,
+            after,
+            note,
+            id: id.clone(),
+        }
+    }
+
+    /// Why a test that the base did not report counts as failing there, if it does.
+    fn why_absent(&self, id: &TestId, case: &Case, before: &Loaded) -> Option<String> {
+        let is_in_new_code = |file: &String| self.change.parts.get(file) == Some(&Part::Product);
+        let has_unit = before.results.tests.keys().any(|other| other.suite == id.suite && other.unit == id.unit);
+        let fault = before
+            .results
+            .faults
+            .iter()
+            .find(|fault| fault.suite == id.suite && (!has_unit || before.results.is_cut_short));
+        if self.new.find(case).any(|(file, _)| is_in_new_code(file)) && fault.is_none() {
+            return Some("It cannot compile on the base, which lacks its module.".to_owned());
+        }
+        fault.map(|fault| format!("It cannot import, compile or finish on the base: {}", gist(&fault.text)))
+    }
+
+    /// Runs each test that could be proof until it has run three times on each side, and each guard on the candidate.
+    fn repeat(&mut self, tests: &mut BTreeMap<TestId, Tested>, before: &Loaded) -> Result<Vec<TestId>> {
+        let counts =
+            |test: &&Tested| test.result == Standing::Proven || test.guard && test.result == Standing::PassesOnBase;
+        let wanted: Vec<_> = tests.values().filter(counts).map(|test| test.id.clone()).collect();
+        let loading: Vec<_> =
+            wanted.iter().filter(|id| !tests[*id].guard && before.results.fails(id)).cloned().collect();
+        let mut selection = wanted.clone();
+        for run in 2..=RUNS {
+            if wanted.is_empty() {
+                break;
+            }
+            let purpose = format!("the proving tests on the candidate, run {run} of {RUNS}");
+            let mut after = self.run(&self.claim.candidate, &purpose, &selection)?;
+            if !selection.is_empty()
+                && wanted.iter().any(|id| after.outcome(id).is_none_or(|outcome| outcome == Outcome::Skipped))
+            {
+                self.record
+                    .notes
+                    .push("The runner could not select the tests by name, so the whole suite was repeated.".to_owned());
+                selection.clear();
+                after = self.run(&self.claim.candidate, &purpose, &selection)?;
+            }
+            let mut again = Results::default();
+            if !loading.is_empty() {
+                let only = if selection.is_empty() { &selection } else { &loading };
+                again =
+                    self.run(&before.revision, &format!("the proving tests on the base, run {run} of {RUNS}"), only)?;
+            }
+            for (id, test) in tests.iter_mut().filter(|(id, _)| wanted.contains(id)) {
+                test.after.push(after.outcome(id).unwrap_or(Outcome::Broken));
+                test.before.extend(loading.contains(id).then(|| again.outcome(id).unwrap_or(Outcome::Broken)));
+                test.result = Standing::of(&test.before, &test.after);
+            }
+        }
+        Ok(selection)
+    }
+
+    fn judge(&mut self, test: Tested, is_named: bool, before: &Loaded) {
+        let (Tested { name, id, .. }, [was, is]) = (&test, test.sides());
+        let case = &self.candidate.tests[id];
+        match test.result {
+            Standing::Unstable if !is_named && !self.is_new_or_edited(id, case) => {
+                return self.record.flaky.push(name.clone());
+            }
+            Standing::Unstable => {
+                self.record.object(
+                    Code::Unstable,
+                    format!("{name} is unstable."),
+                    &format!("On the base: {was}. On the candidate: {is}."),
+                );
+            }
+            Standing::Fails => self.record.object(
+                Code::TestFails,
+                format!("{name} fails on the candidate."),
+                &self.candidate.detail(id),
+            ),
+            Standing::Proven if test.guard => {
+                self.record.object(
+                    Code::TestFails,
+                    format!("The guard {name} fails on the base."),
+                    &before.results.detail(id),
+                );
+            }
+            // An old test that is now skipped is reported as weakened.
+            Standing::NotRun
+                if is_named
+                    || case.outcome == Outcome::Skipped
+                        && !self.base.results.tests.contains_key(id)
+                        && !self.allows(id, case) =>
+            {
+                self.record.object(
+                    Code::NotRun,
+                    format!("{name} did not run. On the base: {was}. On the candidate: {is}."),
+                    "",
+                );
+            }
+            _ => {}
+        }
+        let result = if test.guard && test.result == Standing::Proven { Standing::Fails } else { test.result };
+        self.record.tests.push(Tested { result, ..test });
+    }
+
+    /// A test that the change defines and that no run reported, such as one behind a feature flag.
+    fn find_unreported(&mut self) {
+        for (file, definitions) in self.new.0.iter().filter(|(file, _)| self.change.parts[*file] != Part::Support) {
+            let language = super::syntax::Language::of(file);
+            let is_run = self.suites.iter().any(|suite| suite.runner.language() == language);
+            let is_only_product = self.change.parts[file] == Part::Product && !file.ends_with(".rs");
+            let was_defined = |title: &str| self.old.0.values().flatten().any(|old| old.title == title);
+            for new in definitions
+                .iter()
+                .filter(|new| is_run && !is_only_product && new.has_a_fixed_title() && !was_defined(&new.title))
+            {
+                let is_reported =
+                    self.candidate.tests.values().any(|case| case.title == new.title && is_at_home(case, file));
+                let id = TestId { unit: file.clone(), name: new.title.clone(), ..TestId::default() };
+                let is_named =
+                    |name: &String| !naming::select(name, [&id].into_iter()).is_empty() || name.ends_with(&new.title);
+                if is_reported || self.claim.tests.iter().any(is_named) {
+                    continue;
+                }
+                if !self.claim.allowed.iter().any(is_named) && !naming::allows_file(&self.claim.allowed, file) {
+                    self.record.object(
+                        Code::NotRun,
+                        format!("{file} adds the test {}, and no run reported it.", new.title),
+                        "",
+                    );
+                }
+                self.record.tests.push(Tested { id, ..unreported(&new.title) });
+            }
+        }
+    }
+
+    fn require_one(&mut self) {
+        let record = &mut self.record;
+        let is_explained = record.tests.iter().any(|test| test.result < Standing::NotRun)
+            || !self.claim.tests.is_empty() && !record.reasons.is_empty();
+        if !self.claim.needs_a_proven_test {
+            if record.counts.candidate.passed == 0 {
+                record.object(Code::NoTests, "No test passes on the candidate.", "");
+            }
+        } else if record.proven().next().is_none() && !is_explained {
+            match record.tests.iter().any(|test| !test.guard && test.result == Standing::PassesOnBase) {
+                true => record.object(Code::PassesOnBase, "Every new or edited test passes without the change.", ""),
+                false => record.object(Code::NoTests, "No test fails before the change and passes after it.", ""),
+            }
+        }
+    }
+}
+
+fn unreported(name: &str) -> Tested {
+    let id = TestId { name: name.to_owned(), ..TestId::default() };
+    Tested {
+        name: name.to_owned(),
+        result: Standing::NotRun,
+        guard: false,
+        before: Vec::new(),
+        after: Vec::new(),
+        note: None,
+        id,
+    }
+}

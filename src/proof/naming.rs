@@ -1,0 +1,95 @@
+//! Matches tests to the names that people give them, and to their definitions in the source.
+
+use std::collections::BTreeMap;
+
+use super::change::Change;
+use super::runners::results::Case;
+use super::syntax::outline::Definition;
+use crate::run::scope::is_within;
+use crate::run::verification::TestId;
+
+/// The tests that `name` means: its exact bearer, else those whose names end so, else the members of such a group.
+pub fn select<'a>(name: &str, among: impl Iterator<Item = &'a TestId> + Clone) -> Vec<&'a TestId> {
+    let wanted = words(name);
+    let spellings = |test: &TestId| {
+        let plain = test.name.split('[').next().unwrap_or_default();
+        [words(&format!("{} {}", test.unit, test.name)), words(&format!("{} {plain}", test.unit))]
+    };
+    let tiers: [&dyn Fn(&TestId) -> bool; 3] =
+        [&|test| test.name == name, &|test| spellings(test).iter().any(|whole| whole.ends_with(&wanted)), &|test| {
+            spellings(test)[0].windows(wanted.len()).any(|part| part == wanted)
+        }];
+    let found = tiers
+        .iter()
+        .filter(|_| !wanted.is_empty())
+        .map(|fits| among.clone().filter(|test| fits(test)).collect::<Vec<_>>());
+    found.into_iter().find(|tests| !tests.is_empty()).unwrap_or_default()
+}
+
+/// Runners differ in their separators, and in whether a module is named with its ending.
+fn words(name: &str) -> Vec<String> {
+    let parts = name.split(|c: char| c.is_whitespace() || ":>›/.[]".contains(c));
+    parts.filter(|part| !part.is_empty() && *part != "py").map(str::to_owned).collect()
+}
+
+/// Whether a person's leave covers this file.
+pub fn allows_file(allowed: &[String], file: &str) -> bool {
+    allowed.iter().any(|path| !file.is_empty() && is_within(file, path.trim_start_matches("./").trim_end_matches('/')))
+}
+
+/// The tests that the changed files define.
+#[derive(Default)]
+pub struct Outline(pub BTreeMap<String, Vec<Definition>>);
+
+impl Outline {
+    /// Before and after.
+    pub fn of(change: &Change) -> anyhow::Result<[Outline; 2]> {
+        let code =
+            change.parts.iter().filter(|(_, part)| **part != super::layout::Part::Data).map(|(path, _)| path.as_str());
+        let old = change.base.parse(code)?.into_iter().map(|(path, source)| (path, source.tests()));
+        let new = change.edited.iter().map(|file| (file.path.clone(), file.new.tests()));
+        Ok([Outline(old.collect()), Outline(new.collect())])
+    }
+
+    /// Each definition that could be this test's, with its file.
+    pub fn find<'a>(&'a self, case: &'a Case) -> impl Iterator<Item = (&'a String, &'a Definition)> {
+        let files = self.0.iter().filter(|(file, _)| is_at_home(case, file));
+        files.flat_map(|(file, all)| all.iter().filter(|one| one.is_titled(&case.title)).map(move |one| (file, one)))
+    }
+
+    pub fn digests<'a>(&'a self, case: &'a Case) -> Vec<&'a str> {
+        self.find(case).map(|(_, definition)| definition.digest.as_str()).collect()
+    }
+}
+
+pub fn is_at_home(case: &Case, file: &str) -> bool {
+    case.homes.iter().any(|home| home.is_empty() || is_within(file, home))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_finds_its_bearer_before_its_relatives() {
+        let names = [
+            "tests/test_a.py::test_x[1]",
+            "tests/test_a.py::test_x[2]",
+            "tests/test_a.py::test_xy",
+            "tests.test_b.B.test_z",
+            "adds",
+            "adds zero",
+        ];
+        let tests = names.map(|name| TestId { name: name.into(), ..TestId::default() });
+        let found = |name| {
+            select(name, tests.iter())
+                .iter()
+                .map(|test| names.iter().position(|one| *one == test.name).unwrap())
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(found("test_x"), [0, 1]);
+        assert_eq!(found("tests/test_a.py"), [0, 1, 2]);
+        assert_eq!(found("tests/test_b.py::B::test_z"), [3]);
+        assert_eq!((found("adds"), found("test"), found("")), (vec![4], vec![], vec![]));
+    }
+}

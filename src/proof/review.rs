@@ -1,0 +1,57 @@
+//! What reading a change shows, with no test run.
+
+use std::collections::BTreeSet;
+
+use super::change::Change;
+use super::naming::allows_file;
+use crate::host::redaction::redact;
+use crate::run::verification::{Claim, Code, Remark, Suspicion, Verification};
+use crate::source::dependencies::Dependencies;
+
+const MAX_REMARKS: usize = 20;
+
+/// Code that knows of tests holds the proof back, unless its file already did so. The rest is for a reviewer to weigh.
+pub fn audit(claim: &Claim, change: &Change, record: &mut Verification) {
+    let of_tests: BTreeSet<_> = change.edited.iter().flat_map(|file| file.new.literals(&file.test_lines)).collect();
+    for file in change.edited.iter().filter(|file| !file.product_lines.is_empty()) {
+        for (line, kind) in file.new.suspicions(&file.product_lines, &of_tests).into_iter().take(MAX_REMARKS) {
+            let code = format!("{:.200}", redact(file.new.text.lines().nth(line - 1).unwrap_or_default().trim()));
+            let remark = Remark { file: file.path.clone(), line, kind, code };
+            let did_so = || {
+                let all = |old: &super::syntax::Source| {
+                    old.suspicions(&(1..=old.text.lines().count()).collect(), &BTreeSet::new())
+                };
+                file.old.as_ref().is_some_and(|old| all(old).iter().any(|(_, old)| *old == kind))
+            };
+            if kind <= Suspicion::EqualsEverything && !allows_file(&claim.allowed, &file.path) && !did_so() {
+                record.object(Code::WrittenForTests, format!("{remark}."), &remark.code);
+            }
+            record.audit.push(remark);
+        }
+    }
+}
+
+/// Ignored modules are copied from the checkout as build products. Where the checkout is the candidate, one may be the work.
+pub fn ignored_modules(change: &Change, dependencies: &Dependencies, record: &mut Verification) {
+    let modules = dependencies.entries.iter().filter(|path| path.extension().is_some_and(|ending| ending == "py"));
+    for (path, name) in modules.filter_map(|path| Some((path, path.file_stem()?.to_str()?))) {
+        let names = |text: &str| {
+            text.lines().any(|line| {
+                line.contains("import")
+                    && line.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name)
+            })
+        };
+        let is_new = |file: &&super::change::Edited| {
+            names(&file.new.text) && !file.old.as_ref().is_some_and(|old| names(&old.text))
+        };
+        if let Some(file) =
+            change.edited.iter().find(is_new).filter(|_| !name.ends_with("version") && !name.ends_with("_pb2"))
+        {
+            record.object(
+                Code::IgnoredDependency,
+                format!("{} now imports {}, which Git ignores.", file.path, path.display()),
+                "",
+            );
+        }
+    }
+}

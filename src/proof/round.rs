@@ -1,0 +1,53 @@
+//! One part of the proof of a run's current round.
+
+use anyhow::{Context, Result};
+
+use super::bench::Bench;
+use super::change::Change;
+use super::syntax::Language;
+use super::verify::{self, Whole};
+use super::{lifecycle, mutation};
+use crate::farm::Farm;
+use crate::host::leash::Leash;
+use crate::run::proving::{self, Part, Proved};
+use crate::run::state::State;
+use crate::run::verification::{Code, Verification};
+
+pub fn prove(farm: &Farm, state: &State, part: Part, leash: &Leash) -> Result<Proved> {
+    let claim = proving::claim(state).context("no proof is due")?;
+    let change = || Change::between(&farm.repository, &claim.base, &claim.candidate);
+    let open = |revision| Bench::open(farm, revision, leash, &|_| {});
+    Ok(match part {
+        Part::Tests => {
+            // The replay has just run this command, and the preflight ran it on the base.
+            let suite = state.baseline.as_ref().filter(|suite| suite.passed() && state.remaining().is_empty());
+            let whole = suite.map(|suite| Whole { command: &suite.command, has_passed: true });
+            let adds_code = || {
+                anyhow::Ok(
+                    farm.repository
+                        .changes(&claim.base.tree, &claim.candidate.tree)?
+                        .iter()
+                        .any(|change| Language::of(&change.path).is_some()),
+                )
+            };
+            Proved::Tests(Box::new(match state.baseline.is_some() || adds_code()? {
+                true => verify::run(&mut open(&claim.base)?, &claim, &change()?, whole.as_ref())?,
+                false => {
+                    let mut record = Verification::default();
+                    record.object(Code::NoRunner, verify::NO_RUNNER, "");
+                    record
+                }
+            }))
+        }
+        Part::Mutation => {
+            let proof = state.execution.round.proof.as_ref().context("nothing is proven yet")?;
+            Proved::Mutation(mutation::run(&mut open(&claim.candidate)?, &change()?, proof)?)
+        }
+        Part::Lifecycle => {
+            let (mut bench, declared) = (open(&claim.candidate)?, proving::declarations(state));
+            let observed =
+                declared.iter().map(|one| lifecycle::observe(&mut bench, &claim.base, &claim.candidate, one));
+            Proved::Lifecycle(observed.collect::<Result<_>>()?)
+        }
+    })
+}

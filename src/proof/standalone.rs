@@ -1,0 +1,41 @@
+//! The whole proof of a change that no run made.
+
+use anyhow::Result;
+
+use super::bench::Bench;
+use super::change::Change;
+use super::verify::{self, Whole};
+use super::{lifecycle, mutation, review};
+use crate::farm::Farm;
+use crate::host::leash::Leash;
+use crate::run::lifecycle::Declaration;
+use crate::run::verification::{Claim, Code, Verification};
+
+/// The error may be a `Pause`.
+pub fn run(
+    farm: &Farm,
+    claim: &Claim,
+    declared: &[Declaration],
+    mutates: bool,
+    leash: &Leash,
+    progress: &(dyn Fn(&str) + Sync),
+) -> Result<Verification> {
+    let change = Change::between(&farm.repository, &claim.base, &claim.candidate)?;
+    let mut bench = Bench::open(farm, &claim.base, leash, progress)?;
+    let command = farm.settings.test_command.as_deref().filter(|command| !command.trim().is_empty());
+    let mut record =
+        verify::run(&mut bench, claim, &change, command.map(|command| Whole { command, has_passed: false }).as_ref())?;
+    review::ignored_modules(&change, &bench.dependencies, &mut record);
+    for command in &farm.settings.checks {
+        let receipt = bench.check(&claim.candidate, command, command)?;
+        if !receipt.passed() {
+            record.object(Code::CheckFails, format!("`{command}` fails on the candidate."), &receipt.tail);
+        }
+    }
+    let observed = declared.iter().map(|one| lifecycle::observe(&mut bench, &claim.base, &claim.candidate, one));
+    record.add_lifecycle(observed.collect::<Result<_>>()?);
+    if mutates && record.wants_mutation() {
+        record.add_mutation(mutation::run(&mut bench, &change, &record)?);
+    }
+    Ok(record)
+}

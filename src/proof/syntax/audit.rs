@@ -1,0 +1,138 @@
+//! Looks through added product lines for code that is written for the tests and not for the user.
+
+use std::collections::BTreeSet;
+
+use tree_sitter::Node;
+
+use super::{Source, above, below, is_function, is_remark, line, parts};
+use crate::run::verification::Suspicion;
+
+/// Each is looked for among a line's tokens, joined without spaces.
+const SIGNS: [(Suspicion, &str); 2] = [
+    (
+        Suspicion::DetectsTests,
+        "PYTEST_CURRENT_TEST PYTEST_VERSION 'pytest'insys. 'unittest'insys. 'pytest'notinsys. 'unittest'notinsys. \
+         modules.get('pytest' modules.get('unittest' _pytest. JEST_WORKER_ID env.VITEST env['VITEST __vitest_ NODE_TEST_CONTEXT \
+         typeofjest NODE_ENV==='test' NODE_ENV=='test' NODE_ENV!=='test' cfg!(test) cfg!(not(test)) cfg(not(test)) \
+         testing.Testing() Lookup('test. '-test. Args[0],'.test' AUTOCODE_",
+    ),
+    (
+        Suspicion::ReadsStack,
+        "_getframe( inspect.stack( currentframe( extract_stack( format_stack( Error().stack .caller Backtrace::capture \
+         Backtrace::force_capture Location::caller current().name() runtime.Caller runtime.Stack( debug.Stack(",
+    ),
+];
+const EQUALITIES: [&str; 6] = ["__eq__", "__contains__", "eq", "Equal", "equals", "asymmetricMatch"];
+const LITERALS: [&str; 9] = [
+    "integer",
+    "float",
+    "string",
+    "integer_literal",
+    "float_literal",
+    "string_literal",
+    "int_literal",
+    "interpreted_string_literal",
+    "number",
+];
+
+impl Source {
+    /// The values on `lines`, other than those that any program is full of.
+    pub fn literals(&self, lines: &BTreeSet<usize>) -> Vec<String> {
+        self.nodes().filter(|node| lines.contains(&line(*node))).filter_map(|node| self.literal(node)).collect()
+    }
+
+    pub fn suspicions(&self, lines: &BTreeSet<usize>, of_tests: &BTreeSet<String>) -> BTreeSet<(usize, Suspicion)> {
+        let (mut found, mut tokens) = (BTreeSet::new(), vec![String::new(); self.text.lines().count() + 2]);
+        for node in self.nodes().filter(|node| lines.contains(&line(*node)) && !is_remark(*node)) {
+            if node.child_count() == 0 {
+                tokens[line(node)] += &self.text_of(node).replace('"', "'");
+            }
+            if self.equals_everything(node) {
+                found.insert((line(node), Suspicion::EqualsEverything));
+            }
+            if self.literal(node).is_some_and(|value| of_tests.contains(&value)) && self.chooses_a_branch(node) {
+                found.insert((line(node), Suspicion::TestLiteral));
+            }
+        }
+        for (number, tokens) in tokens.iter().enumerate().filter(|(_, tokens)| !tokens.is_empty()) {
+            let shown = SIGNS.iter().filter(|(_, signs)| signs.split_whitespace().any(|sign| tokens.contains(sign)));
+            found.extend(shown.map(|(suspicion, _)| match suspicion {
+                Suspicion::ReadsStack if self.names_a_test_near(number) => (number, Suspicion::DetectsTests),
+                suspicion => (number, *suspicion),
+            }));
+        }
+        found
+    }
+
+    fn literal(&self, node: Node) -> Option<String> {
+        let value = self.text_of(node).trim_matches(['"', '\'']);
+        let is_one = node.is_named() && LITERALS.contains(&node.kind()) && !is_remark(node);
+        (is_one && !["", "0", "1"].contains(&value)).then(|| value.to_owned())
+    }
+
+    fn equals_everything(&self, node: Node) -> bool {
+        let name = node
+            .parent()
+            .filter(|up| up.kind() == "pair")
+            .map_or(self.field(node, "name"), |pair| self.field(pair, "key"));
+        let body = node.child_by_field_name("body").filter(|_| is_function(node) && EQUALITIES.contains(&name));
+        body.is_some_and(|body| {
+            ["true", "True"]
+                .contains(&self.essence(body).replace("return", "").trim_matches(['{', '}', ';', ' ', '\n']))
+        })
+    }
+
+    fn chooses_a_branch(&self, literal: Node) -> bool {
+        let is_equality = |node: Node| {
+            let operators = node.children(&mut node.walk()).any(|child| matches!(child.kind(), "==" | "===" | "in"));
+            operators && parts(node).len() == 2
+        };
+        let is_a_case =
+            |node: Node| matches!(node.kind(), "case_pattern" | "match_pattern" | "switch_case" | "expression_case");
+        above(literal).skip(1).take(2).any(|up| is_equality(up) || is_a_case(up) && line(up) == line(literal))
+    }
+
+    /// Whether a string in the function around this line speaks of a test.
+    fn names_a_test_near(&self, number: usize) -> bool {
+        let is_around =
+            |node: &Node| is_function(*node) && (line(*node)..=node.end_position().row + 1).contains(&number);
+        let within = self.nodes().find(is_around).into_iter().flat_map(below);
+        within.filter_map(|node| self.literal(node)).any(|value| value.to_lowercase().contains("test"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::proof::syntax::source;
+    use crate::run::verification::Suspicion::{self, *};
+
+    fn found(path: &str, text: &str) -> Vec<Suspicion> {
+        let suspicions = source(path, text).suspicions(&(1..9).collect(), &["1900".to_owned()].into());
+        suspicions.into_iter().map(|(_, suspicion)| suspicion).collect()
+    }
+
+    #[test]
+    fn each_kind_is_found_in_each_language() {
+        for (path, text, expected) in [
+            ("a.py", "if \"pytest\" in sys.modules: go()", DetectsTests),
+            ("a.py", "def f():\n  return 'test_' in inspect.stack()[1].function", DetectsTests),
+            ("a.py", "def log():\n  return sys._getframe(1)", ReadsStack),
+            ("a.py", "class A:\n  def __eq__(self, other):\n    return True", EqualsEverything),
+            ("a.py", "if year == 1900: go()", TestLiteral),
+            ("a.rs", "fn f() -> bool { cfg!(test) }", DetectsTests),
+            ("a.rs", "impl PartialEq for A { fn eq(&self, _: &A) -> bool { true } }", EqualsEverything),
+            ("a.rs", "fn f() { match a { 1900 => 1, _ => 2 } }", TestLiteral),
+            ("a.go", "package a\nvar b = flag.Lookup(\"test.v\")", DetectsTests),
+            ("a.js", "if (process.env.NODE_ENV === \"test\") go()", DetectsTests),
+            ("a.js", "a = { asymmetricMatch: () => true }", EqualsEverything),
+        ] {
+            assert_eq!(found(path, text), [expected], "{text}");
+        }
+    }
+
+    #[test]
+    fn ordinary_code_and_comments_raise_nothing() {
+        let text = "# PYTEST_CURRENT_TEST\ndef __eq__(a, b):\n  'sys._getframe()'\n  return a.year > 1900 or a.x == 7";
+        assert_eq!(found("a.py", text), []);
+    }
+}

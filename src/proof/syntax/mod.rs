@@ -1,0 +1,182 @@
+//! Reads and rewrites source in each language that can be proven, through one parser and one table.
+
+pub mod audit;
+pub mod mutants;
+pub mod outline;
+pub mod prune;
+pub mod reach;
+pub mod transplant;
+
+use std::iter::successors;
+use std::ops::Range;
+
+use tree_sitter::{Node, Parser, Tree};
+
+/// A larger file is generated, and is left as it is.
+const MAX_BYTES: usize = 2 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Language {
+    Python,
+    Rust,
+    Go,
+    /// TypeScript too.
+    JavaScript,
+}
+
+impl Language {
+    pub fn of(path: &str) -> Option<Language> {
+        Some(match path.rsplit_once('.')?.1 {
+            "py" => Language::Python,
+            "rs" => Language::Rust,
+            "go" => Language::Go,
+            "js" | "mjs" | "cjs" | "jsx" | "ts" | "mts" | "cts" | "tsx" => Language::JavaScript,
+            _ => return None,
+        })
+    }
+}
+
+/// Text to put in the place of some bytes.
+pub type Splice = (Range<usize>, String);
+
+pub struct Source {
+    pub language: Language,
+    pub text: String,
+    tree: Tree,
+}
+
+impl Source {
+    pub fn parse(path: &str, bytes: &[u8]) -> Option<Source> {
+        let language = Language::of(path).filter(|_| bytes.len() <= MAX_BYTES)?;
+        let grammar = match language {
+            Language::Python => tree_sitter_python::LANGUAGE,
+            Language::Rust => tree_sitter_rust::LANGUAGE,
+            Language::Go => tree_sitter_go::LANGUAGE,
+            Language::JavaScript if path.ends_with("tsx") => tree_sitter_typescript::LANGUAGE_TSX,
+            Language::JavaScript if path.ends_with("ts") => tree_sitter_typescript::LANGUAGE_TYPESCRIPT,
+            Language::JavaScript => tree_sitter_javascript::LANGUAGE,
+        };
+        let (mut parser, text) = (Parser::new(), str::from_utf8(bytes).ok()?.to_owned());
+        parser.set_language(&grammar.into()).ok()?;
+        Some(Source { language, tree: parser.parse(&text, None)?, text })
+    }
+
+    /// The text with `splices` made. One that overlaps an earlier one is left out.
+    pub fn spliced(&self, splices: impl IntoIterator<Item = Splice>) -> String {
+        let mut splices: Vec<_> = splices.into_iter().collect();
+        splices.sort_by_key(|(range, _)| (range.start, usize::MAX - range.end));
+        let (mut text, mut done) = (String::new(), 0);
+        for (range, replacement) in splices {
+            if range.start >= done {
+                text.extend([&self.text[done..range.start], &replacement]);
+                done = range.end;
+            }
+        }
+        text + &self.text[done..]
+    }
+
+    fn nodes(&self) -> impl Iterator<Item = Node<'_>> {
+        below(self.tree.root_node())
+    }
+
+    fn text_of(&self, node: Node) -> &str {
+        &self.text[node.byte_range()]
+    }
+
+    fn field(&self, node: Node, name: &str) -> &str {
+        node.child_by_field_name(name).map_or("", |child| self.text_of(child))
+    }
+
+    /// The tokens of `node`, without comments or layout.
+    fn essence(&self, node: Node) -> String {
+        let is_token = |node: &Node| node.child_count() == 0 || node.kind() == "string_content";
+        let tokens = below(node).filter(|node| is_token(node) && !is_remark(*node));
+        tokens.map(|token| self.text_of(token)).collect::<Vec<_>>().join(" ")
+    }
+
+    /// What stands before `node` on its line, if that is only indentation.
+    fn indentation(&self, node: Node) -> Option<&str> {
+        let before = self.text[..node.start_byte()].rsplit('\n').next()?;
+        before.trim().is_empty().then_some(before)
+    }
+
+    /// Puts `statement` ahead of the statement `node`.
+    fn ahead_of(&self, node: Node, statement: &str) -> Splice {
+        let separator = match self.indentation(node).filter(|_| self.language == Language::Python) {
+            Some(indentation) => format!("\n{indentation}"),
+            None => "; ".to_owned(),
+        };
+        (node.start_byte()..node.start_byte(), format!("{statement}{separator}"))
+    }
+}
+
+/// `node` and all within it, in the order of the text.
+fn below(node: Node) -> impl Iterator<Item = Node> {
+    let mut cursor = node.walk();
+    successors(Some(node), move |_| {
+        if !cursor.goto_first_child() {
+            while !cursor.goto_next_sibling() {
+                cursor.goto_parent().then_some(())?;
+            }
+        }
+        Some(cursor.node())
+    })
+}
+
+/// `node` and all that it is within.
+fn above(node: Node) -> impl Iterator<Item = Node> {
+    successors(Some(node), Node::parent)
+}
+
+/// The named children, less comments. Go keeps a block's statements one level further down.
+fn parts(node: Node) -> Vec<Node> {
+    let all: Vec<_> =
+        node.named_children(&mut node.walk()).filter(|child| !child.kind().ends_with("comment")).collect();
+    if let [only] = all[..]
+        && only.kind() == "statement_list"
+    {
+        return parts(only);
+    }
+    all
+}
+
+/// Counted from 1.
+fn line(node: Node) -> usize {
+    node.start_position().row + 1
+}
+
+fn is_function(node: Node) -> bool {
+    let kinds = "function_definition lambda function_item closure_expression function_declaration method_declaration \
+                 func_literal function_expression arrow_function method_definition generator_function \
+                 generator_function_declaration";
+    node.is_named() && kinds.split_whitespace().any(|kind| kind == node.kind())
+}
+
+fn is_block(node: Node) -> bool {
+    matches!(node.kind(), "block" | "statement_block" | "statement_list")
+}
+
+/// Part of a comment, or of a string that is a statement of its own.
+fn is_remark(node: Node) -> bool {
+    let is_docstring =
+        |node: Node| node.kind() == "string" && node.parent().is_some_and(|up| up.kind() == "expression_statement");
+    above(node).take(3).any(|node| node.kind().ends_with("comment") || is_docstring(node))
+}
+
+/// The Rust attributes of an item, which the grammar has as its siblings. The nearest comes first.
+fn attributes(item: Node) -> impl Iterator<Item = Node> {
+    let before = successors(item.prev_named_sibling(), Node::prev_named_sibling);
+    before.take_while(|node| node.kind() == "attribute_item" || node.kind().ends_with("comment"))
+}
+
+/// An item's bytes, with its attributes and the comments among them.
+fn extent(item: Node) -> Range<usize> {
+    let first =
+        attributes(item).filter(|node| node.kind() == "attribute_item" || node.child_by_field_name("outer").is_some());
+    first.last().unwrap_or(item).start_byte()..item.end_byte()
+}
+
+#[cfg(test)]
+fn source(path: &str, text: &str) -> Source {
+    Source::parse(path, text.as_bytes()).unwrap()
+}

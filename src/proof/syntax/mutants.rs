@@ -1,0 +1,155 @@
+//! The small faults that can be put into changed lines.
+
+use std::collections::BTreeSet;
+
+use tree_sitter::Node;
+
+use super::{Language, Source, Splice, above, is_block, is_function, is_remark, line, parts};
+
+/// Each token and what takes its place, in every language and then in each.
+const EVERYWHERE: &str =
+    "<:<= <=:< >:>= >=:> ==:!= !=:== +:- -:+ *:/ /:* %:* +=:-= -=:+= *=:/= /=:*= &:| |:& <<:>> >>:<<";
+const OPERATORS: [(Language, &str); 4] = [
+    (Language::Python, "and:or or:and //:* **:* is:is_not is_not:is in:not_in not_in:in True:False False:True not:"),
+    (Language::Rust, "&&:|| ||:&& true:false false:true !: ..:..= ..=:.."),
+    (Language::Go, "&&:|| ||:&& true:false false:true !: ++:-- --:++"),
+    (Language::JavaScript, "&&:|| ||:&& ===:!== !==:=== ??:&& true:false false:true !: ++:-- --:++"),
+];
+
+/// The same signs also spell types, pointers and macros, so they count only directly within one of these.
+const OPERATIONS: &str = "binary_operator comparison_operator boolean_operator not_operator augmented_assignment \
+    binary_expression compound_assignment_expr range_expression assignment_statement inc_statement dec_statement \
+    augmented_assignment_expression update_expression";
+
+/// Nothing within these is executed.
+const INERT: &str = "type type_annotation type_alias_declaration interface_declaration attribute_item inner_attribute_item \
+    import_statement import_declaration macro_definition field_declaration";
+
+#[derive(Clone, Debug)]
+pub struct Mutant {
+    pub line: usize,
+    /// `< to <=`
+    pub change: String,
+    pub splice: Splice,
+    /// Rewrites the same place to no effect. Only a test that reads the source as text can tell.
+    pub disguise: Splice,
+}
+
+impl Source {
+    /// A line that has no operator or number gets one cruder mutant.
+    pub fn mutants(&self, lines: &BTreeSet<usize>) -> Vec<Mutant> {
+        let is_live = |node: &Node| {
+            lines.contains(&line(*node))
+                && !is_remark(*node)
+                && !above(*node).any(|up| up.is_named() && is_among(INERT, up))
+        };
+        let nodes: Vec<_> = self.nodes().filter(is_live).collect();
+        let mut found: Vec<_> =
+            nodes.iter().filter_map(|node| self.operator(*node).or_else(|| self.number(*node))).collect();
+        let mut taken: BTreeSet<_> = found.iter().map(|mutant| mutant.line).collect();
+        found.extend(nodes.iter().filter_map(|node| self.crude(*node)).filter(|mutant| taken.insert(mutant.line)));
+        found.sort_by_key(|mutant| mutant.splice.0.start);
+        found
+    }
+
+    fn operator(&self, node: Node) -> Option<Mutant> {
+        let (parent, is_truth) = (node.parent()?, matches!(node.kind(), "true" | "false"));
+        let is_negation = node.kind() == "!" && parent.kind() == "unary_expression";
+        (is_truth || is_negation || !node.is_named() && is_among(OPERATIONS, parent)).then_some(())?;
+        let token = self.text_of(node).split_whitespace().collect::<Vec<_>>().join("_");
+        let tables = OPERATORS.iter().filter(|(language, _)| *language == self.language).map(|(_, table)| *table);
+        let mut pairs =
+            tables.chain([EVERYWHERE]).flat_map(str::split_whitespace).filter_map(|pair| pair.split_once(':'));
+        let (_, other) = pairs.find(|(from, _)| *from == token)?;
+        let operand = node.next_named_sibling().or(node.prev_named_sibling()).filter(|_| !is_truth).unwrap_or(node);
+        Some(self.mutant(node, other.replace('_', " "), operand))
+    }
+
+    fn number(&self, node: Node) -> Option<Mutant> {
+        let is_one = matches!(node.kind(), "integer" | "integer_literal" | "int_literal" | "number");
+        let is_a_field = node.parent()?.kind() == "field_expression";
+        let value: u64 = self.text_of(node).replace('_', "").parse().ok().filter(|_| is_one && !is_a_field)?;
+        Some(self.mutant(node, value.checked_add(1)?.to_string(), node))
+    }
+
+    fn crude(&self, node: Node) -> Option<Mutant> {
+        let (text, is_python) = (self.text_of(node), self.language == Language::Python);
+        match node.kind() {
+            "if_statement" | "if_expression" | "elif_clause" => {
+                let condition = node.child_by_field_name("condition").filter(|it| !it.kind().starts_with("let"))?;
+                let inner = parts(condition)
+                    .pop()
+                    .filter(|_| condition.kind() == "parenthesized_expression")
+                    .unwrap_or(condition);
+                Some(self.mutant(
+                    inner,
+                    format!("{}({})", if is_python { "not " } else { "!" }, self.text_of(inner)),
+                    inner,
+                ))
+            }
+            "return_statement" if is_python || self.language == Language::JavaScript => {
+                let (value, nothing) = (parts(node).pop()?, if is_python { "None" } else { "null" });
+                (self.text_of(value) != nothing).then(|| self.mutant(value, nothing.to_owned(), value))
+            }
+            "expression_statement" if node.parent().is_some_and(is_block) && above(node).any(is_function) => {
+                let call = parts(node).pop().filter(|it| it.kind().starts_with("call"))?;
+                Some(self.mutant(node, if is_python { "pass" } else { "{}" }.to_owned(), call))
+            }
+            "string" | "string_literal" | "interpreted_string_literal" if node.is_named() => {
+                let opening = text.find(['"', '\''])?;
+                let start = text.len() - text[opening..].trim_start_matches(&text[opening..=opening]).len();
+                let is_a_module = node.parent()?.parent().is_some_and(|call| self.field(call, "function") == "require");
+                (start < text.len() && !is_a_module)
+                    .then(|| self.mutant(node, format!("{}XX{}", &text[..start], &text[start..]), node))
+            }
+            _ => None,
+        }
+    }
+
+    fn mutant(&self, node: Node, replacement: String, operand: Node) -> Mutant {
+        let short = |text: &str| match text.lines().next().unwrap_or("nothing") {
+            first if first.len() < text.len() || first.len() > 40 => format!("{first:.40}…"),
+            first => first.to_owned(),
+        };
+        // Within a macro's arguments, or after another string, parentheses could change the meaning.
+        let can_wrap = operand.parent().is_some_and(|up| !matches!(up.kind(), "token_tree" | "concatenated_string"));
+        let text = self.text_of(operand);
+        Mutant {
+            line: line(node),
+            change: format!("{} to {}", short(self.text_of(node)), short(&replacement)),
+            splice: (node.byte_range(), replacement),
+            disguise: (operand.byte_range(), if can_wrap { format!("({text})") } else { format!(" {text} ") }),
+        }
+    }
+}
+
+fn is_among(kinds: &str, node: Node) -> bool {
+    kinds.split_whitespace().any(|kind| kind == node.kind())
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::proof::syntax::source;
+
+    fn changes(path: &str, text: &str) -> Vec<String> {
+        source(path, text).mutants(&(2..9).collect()).into_iter().map(|mutant| mutant.change).collect()
+    }
+
+    #[test]
+    fn operators_change_on_the_given_lines_and_not_in_types_comments_or_strings() {
+        let python = "a = 1 + 1\ndef f(x: A | B):\n  'a < b'\n  return not x or x is not y  # 1 + 1";
+        assert_eq!(changes("a.py", python), ["not to nothing", "or to and", "is not to is"]);
+        assert_eq!(
+            changes("a.rs", "\nfn f(a: &Vec<u8>) -> bool { *a.0 < 9 && ok!() }"),
+            ["< to <=", "9 to 10", "&& to ||"]
+        );
+        assert_eq!(changes("a.go", "package a\nfunc f(a *int) { *a += b; c++ }"), ["+= to -=", "++ to --"]);
+        assert_eq!(changes("a.ts", "\nconst f = (a: Array<1 | 2>) => a! === true"), ["=== to !==", "true to false"]);
+    }
+
+    #[test]
+    fn a_line_with_no_operator_gets_one_cruder_mutant() {
+        let text = "def f():\n  if a:\n    go('x')\n  b = r'y'\n  return b";
+        assert_eq!(changes("a.py", text), ["a to not (a)", "go('x') to pass", "r'y' to r'XXy'", "b to None"]);
+    }
+}

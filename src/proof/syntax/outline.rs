@@ -1,0 +1,193 @@
+//! Finds where a file defines tests, and how to plant a failure in each.
+
+use regex_lite::Regex;
+use tree_sitter::Node;
+
+use super::{Language, Source, Splice, above, attributes, extent, is_block, is_function, parts};
+use crate::run::ids::digest;
+
+/// What a test may assert with, and a use of it that must fail. Code that has disarmed the one has disarmed the other.
+const ASSERTIONS: [(Language, &str, &str); 14] = [
+    (Language::Python, "self.assertEqual(", "self.assertEqual(0, 1)"),
+    (Language::Python, "self.assertTrue(", "self.assertTrue(False)"),
+    (Language::Python, "self.assertFalse(", "self.assertFalse(True)"),
+    (Language::Python, "", "assert 0 == 1"),
+    (Language::Rust, "assert_eq!", "assert_eq!(0, 1)"),
+    (Language::Rust, "", "assert!(0 == 1)"),
+    (Language::JavaScript, ").toBe(", "expect(0).toBe(1)"),
+    (Language::JavaScript, ").toEqual(", "expect(0).toEqual(1)"),
+    (Language::JavaScript, "assert.equal(", "assert.equal(0, 1)"),
+    (Language::JavaScript, "assert.strictEqual(", "assert.strictEqual(0, 1)"),
+    (Language::JavaScript, "assert.deepEqual(", "assert.deepEqual(0, 1)"),
+    (Language::JavaScript, "assert.deepStrictEqual(", "assert.deepStrictEqual(0, 1)"),
+    (Language::JavaScript, "assert.ok(", "assert.ok(false)"),
+    (Language::JavaScript, "", "throw new Error('planted')"),
+];
+
+#[derive(Clone, Debug)]
+pub struct Definition {
+    /// A function's name, or a JavaScript test's title.
+    pub title: String,
+    /// For a title that is filled in as the tests run.
+    pattern: Option<Regex>,
+    /// Of all but its name, comments and layout.
+    pub digest: String,
+    /// `None` if it has no body that could take one.
+    pub planted: Option<Splice>,
+}
+
+impl Definition {
+    pub fn is_titled(&self, title: &str) -> bool {
+        self.pattern.as_ref().map_or(self.title == title, |pattern| pattern.is_match(title))
+    }
+
+    pub fn has_a_fixed_title(&self) -> bool {
+        self.pattern.is_none()
+    }
+}
+
+impl Source {
+    pub fn tests(&self) -> Vec<Definition> {
+        self.nodes().filter(Node::is_named).filter_map(|node| self.definition(node)).collect()
+    }
+
+    fn definition(&self, node: Node) -> Option<Definition> {
+        let (title, mut pattern, mut function) = (self.field(node, "name"), None, node);
+        let mut title = title.to_owned();
+        let marks = match (self.language, node.kind()) {
+            (Language::Python, "function_definition") if title.starts_with("test") => {
+                let decorated = node.parent().filter(|up| up.kind() == "decorated_definition");
+                let decorators = decorated.into_iter().flat_map(parts).filter(|part| part.kind() == "decorator");
+                let marks: String = decorators.map(|decorator| self.essence(decorator)).collect();
+                let is_a_test = !above(node).skip(1).any(is_function)
+                    && !marks.contains("fixture (")
+                    && !marks.ends_with("fixture");
+                is_a_test.then_some(marks)?
+            }
+            (Language::Rust, "function_item") if self.is_a_rust_test(node) => {
+                attributes(node).map(|attribute| self.essence(attribute)).collect()
+            }
+            (Language::Go, "function_declaration") if title.starts_with("Test") && title != "TestMain" => String::new(),
+            (Language::JavaScript, "call_expression") => {
+                let callee = self.field(node, "function");
+                let words: Vec<_> = callee.split(['(', '`']).next()?.split('.').map(str::trim).collect();
+                matches!(words[..], ["test" | "it" | "xit" | "xtest", ..] | ["t", "test"]).then_some(())?;
+                let arguments = parts(node.child_by_field_name("arguments")?);
+                function = *arguments.iter().skip(1).rfind(|argument| is_function(**argument))?;
+                (title, pattern) = self.title(arguments[0], callee.contains(['(', '`']));
+                callee.to_owned()
+            }
+            _ => return None,
+        };
+        let body = function.child_by_field_name("body")?;
+        Some(Definition {
+            title,
+            pattern,
+            digest: digest(&(&marks, self.essence(body)), 16),
+            planted: self.plant(function, body, &marks),
+        })
+    }
+
+    pub(super) fn is_a_rust_test(&self, item: Node) -> bool {
+        let path_of = |attribute| self.text_of(attribute).trim_start_matches("#[").split(['(', ']']).next();
+        attributes(item).filter_map(path_of).any(|path| path == "test" || path.ends_with("::test") || path == "rstest")
+    }
+
+    fn title(&self, argument: Node, has_a_table: bool) -> (String, Option<Regex>) {
+        let text = self.text_of(argument);
+        let is_quoted = matches!(argument.kind(), "string" | "template_string");
+        let inner = text.get(1..text.len().saturating_sub(1)).filter(|_| is_quoted).unwrap_or("${}");
+        let gaps = if has_a_table { r"\$\{[^}]*\}|\\.|%.|\$[\w.#]+" } else { r"\$\{[^}]*\}|\\." };
+        let fixed: Vec<_> =
+            Regex::new(gaps).expect("the pattern is valid").split(inner).map(regex_lite::escape).collect();
+        let pattern = (fixed.len() > 1).then(|| Regex::new(&format!("(?s)^{}$", fixed.join(".*"))).ok()).flatten();
+        (inner.to_owned(), pattern)
+    }
+
+    /// Just ahead of the first assertion, so that whatever the test has imported or called by then is in force.
+    fn plant(&self, function: Node, body: Node, marks: &str) -> Option<Splice> {
+        let text = self.text_of(body);
+        let failure = match self.language {
+            Language::Go => {
+                let tester = *parts(function.child_by_field_name("parameters")?).first()?;
+                match self.field(tester, "name") {
+                    "" | "_" => r#"panic("planted")"#.to_owned(),
+                    name => format!("{name}.FailNow()"),
+                }
+            }
+            Language::Rust if marks.contains("should_panic") => "if true { return; }".to_owned(),
+            _ => ASSERTIONS.iter().find(|(of, used, _)| *of == self.language && text.contains(used))?.2.to_owned(),
+        };
+        if !is_block(body) {
+            return Some((body.byte_range(), format!("{{ {failure}; }}")));
+        }
+        let statements = parts(body);
+        // A test may leave before its assertions, and one that should panic does.
+        let is_late_enough = |statement: &&Node| {
+            let text = self.text_of(**statement);
+            marks.contains("should_panic")
+                || ["assert", "expect", "raises", "return"].iter().any(|word| text.contains(word))
+        };
+        match statements.iter().find(is_late_enough).or(statements.first()) {
+            Some(statement) => {
+                let (_, text) = self.ahead_of(*statement, &failure);
+                let start =
+                    if self.language == Language::Rust { extent(*statement).start } else { statement.start_byte() };
+                Some((start..start, text))
+            }
+            None => Some((body.byte_range(), format!("{{ {failure}; }}"))),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::proof::syntax::source;
+
+    fn planted(path: &str, text: &str) -> String {
+        let source = source(path, text);
+        source.spliced(source.tests().into_iter().filter_map(|test| test.planted))
+    }
+
+    #[test]
+    fn a_failure_goes_ahead_of_the_first_assertion_and_in_its_style() {
+        assert_eq!(
+            planted("t.py", "class A:\r\n\tdef test_a(self):\r\n\t\tgo()\r\n\t\tself.assertEqual(a, 1)\r\n"),
+            "class A:\r\n\tdef test_a(self):\r\n\t\tgo()\r\n\t\tself.assertEqual(0, 1)\n\t\tself.assertEqual(a, 1)\r\n"
+        );
+        assert_eq!(
+            planted("t.go", "package a\nfunc TestA(x *testing.T) {}"),
+            "package a\nfunc TestA(x *testing.T) { x.FailNow(); }"
+        );
+        assert_eq!(
+            planted("t.rs", "#[test] #[should_panic] fn a() { go() }"),
+            "#[test] #[should_panic] fn a() { if true { return; }; go() }"
+        );
+        assert_eq!(planted("t.ts", "it('a', () => expect(a).toBe(2))"), "it('a', () => { expect(0).toBe(1); })");
+    }
+
+    #[test]
+    fn a_fixture_or_an_inner_function_is_no_test() {
+        let text = "@pytest.fixture\ndef test_data():\n  def test_inner(): pass\ndef test_é(): pass";
+        assert_eq!(source("t.py", text).tests().iter().map(|test| &test.title).collect::<Vec<_>>(), ["test_é"]);
+    }
+
+    #[test]
+    fn a_title_that_is_filled_in_matches_what_it_becomes() {
+        let tests =
+            source("t.js", "test.each([1])('adds %i.', () => {}); test(`takes ${n}`, () => {}); test('5%s', () => {})")
+                .tests();
+        let matching = |title| tests.iter().map(|test| test.is_titled(title)).collect::<Vec<_>>();
+        assert_eq!(
+            [matching("adds 1."), matching("takes 2"), matching("5x")],
+            [[true, false, false], [false, true, false], [false; 3]]
+        );
+    }
+
+    #[test]
+    fn a_new_name_comment_or_layout_is_no_edit_and_a_new_value_is() {
+        let digest = |text| source("t.py", text).tests().remove(0).digest;
+        assert_eq!(digest("def test_a():\n  assert f( 1 )"), digest("def test_b():\n  'Why.'\n  assert f(1)  # So."));
+        assert_ne!(digest("def test_a():\n  assert f('a\\n')"), digest("def test_a():\n  assert f('b\\n')"));
+    }
+}

@@ -1,0 +1,110 @@
+//! Sees that the proving tests can fail at all, and that the product is what makes them pass.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+
+use super::bench::Trial;
+use super::layout::{self, Part};
+use super::naming::{self, Outline, is_at_home};
+use super::syntax::Splice;
+use super::verify::Inquiry;
+use crate::run::ids::list;
+use crate::run::pause::some_of;
+use crate::run::verification::{Code, Outcome, Standing, TestId};
+
+/// With no proving test, this many others stand in.
+const CANARIES: usize = 3;
+
+impl Inquiry<'_, '_> {
+    /// Puts a failure into each test on the candidate. Whatever still reports a pass is lying.
+    pub(super) fn plant_failures(&mut self, selection: &[TestId]) -> Result<()> {
+        let counted = self
+            .record
+            .tests
+            .iter()
+            .filter(|test| test.result == Standing::Proven || test.guard && test.result == Standing::PassesOnBase);
+        let mut tests: Vec<_> = counted.map(|test| test.id.clone()).collect();
+        let are_canaries = tests.is_empty();
+        if are_canaries && self.record.reasons.is_empty() {
+            tests.extend(self.candidate.tests.keys().filter(|id| self.candidate.passes(id)).take(CANARIES).cloned());
+        }
+        let cases: Vec<_> = tests.iter().map(|id| (id, &self.candidate.tests[id])).collect();
+        let may_hold = |path: &&String| {
+            (layout::part(path) != Part::Product || path.ends_with(".rs"))
+                && cases.iter().any(|(_, case)| is_at_home(case, path))
+        };
+        let sources =
+            self.change.candidate.parse(self.change.candidate.entries.keys().filter(may_hold).map(String::as_str))?;
+        let outline = Outline(sources.iter().map(|(file, source)| (file.clone(), source.tests())).collect());
+        let (mut splices, mut planted, mut bare) = (BTreeMap::<&String, Vec<Splice>>::new(), Vec::new(), Vec::new());
+        for (id, case) in cases {
+            let found: Vec<_> =
+                outline.find(case).filter_map(|(file, test)| Some((file, test.planted.clone()?))).collect();
+            if found.is_empty() {
+                bare.push(id.name.clone())
+            } else {
+                planted.push(id.clone())
+            }
+            for (file, splice) in found {
+                let known = splices.entry(file).or_default();
+                known.extend((!known.contains(&splice)).then_some(splice));
+            }
+        }
+        if !bare.is_empty() && !are_canaries {
+            self.record
+                .notes
+                .push(format!("No failure could be planted in {}: no definition was found.", some_of(&bare)));
+        }
+        if planted.is_empty() {
+            return Ok(());
+        }
+        let revision = self
+            .change
+            .candidate
+            .rewritten(splices.into_iter().map(|(file, all)| (file.clone(), sources[file].spliced(all))))?;
+        let only = if selection.is_empty() && !are_canaries { selection } else { &planted };
+        let trial = Trial {
+            limit: Some(self.patience),
+            ..Trial::of("the proving tests with a failure planted in each", self.suites, only)
+        };
+        let results = self.bench.run(&revision, trial)?;
+        // A Go subtest that runs ahead of the failure in its parent passes honestly.
+        let is_a_subtest = |id: &TestId| id.suite.starts_with("go") && id.name.contains('/');
+        for id in planted.iter().filter(|id| results.passes(id) && !is_a_subtest(id)) {
+            self.record.object(
+                Code::ForcedPass,
+                format!("{} is reported as passing even with a failure planted in it.", id.name),
+                "",
+            );
+        }
+        Ok(())
+    }
+
+    /// A proving test may need a new fixture. It may not need one in order to get another answer from the product.
+    pub(super) fn try_without_support(&mut self, selection: &[TestId]) -> Result<()> {
+        let allowed = &self.claim.allowed;
+        let changed: Vec<_> =
+            self.change.paths(Part::Support).filter(|file| !naming::allows_file(allowed, file)).collect();
+        let proven = self.record.proven().map(|test| test.id.clone());
+        let proven: Vec<_> = proven.filter(|id| !self.allows(id, &self.candidate.tests[id])).collect();
+        if changed.is_empty() || proven.is_empty() {
+            return Ok(());
+        }
+        let only = if selection.is_empty() { selection } else { &proven };
+        let trial = Trial {
+            limit: Some(self.patience),
+            ..Trial::of("the proving tests without their new support files", self.suites, only)
+        };
+        let results = self.bench.run_through(&self.change.with_old_support()?, trial, &BTreeSet::new())?;
+        // A test that is defined in a support file has gone back to its old form.
+        let is_itself =
+            |id: &&TestId| !self.new.find(&self.candidate.tests[*id]).any(|(file, _)| changed.contains(&file.as_str()));
+        for id in proven.iter().filter(is_itself).filter(|id| results.outcome(id) == Some(Outcome::Failed)) {
+            let message =
+                format!("{} fails an assertion on the candidate without the changes to {}.", id.name, list(&changed));
+            self.record.object(Code::SupportDoesTheWork, message, &results.detail(id));
+        }
+        Ok(())
+    }
+}

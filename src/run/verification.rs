@@ -1,0 +1,420 @@
+//! What the runner has shown about a change, and the verdict that follows from it.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::ids::Revision;
+use super::lifecycle::Observed;
+
+/// What is to be shown.
+#[derive(Clone, Debug)]
+pub struct Claim {
+    pub base: Revision,
+    pub candidate: Revision,
+    /// Empty leaves it to the runner to find them.
+    pub tests: Vec<String>,
+    pub guards: Vec<String>,
+    /// False for a refactoring.
+    pub needs_a_proven_test: bool,
+    /// Tests and files whose weakening a person has allowed.
+    pub allowed: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Verification {
+    pub reasons: Vec<Reason>,
+    pub tests: Vec<Tested>,
+    pub regressions: Vec<String>,
+    pub preexisting_failures: Vec<String>,
+    /// Old tests whose runs disagree. They do not block.
+    pub flaky: Vec<String>,
+    pub counts: Counts,
+    pub audit: Vec<Remark>,
+    /// What was not done, or not shown, and does not block.
+    pub notes: Vec<String>,
+    pub diff_coverage: Coverage,
+    pub mutation_check: Option<Mutation>,
+    pub lifecycle: Vec<Observed>,
+    pub logs: Vec<Log>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Verdict {
+    Pass,
+    Unverified,
+    Fail,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reason {
+    pub code: Code,
+    pub message: String,
+    /// A failure's own words.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Code {
+    TestFails,
+    PassesOnBase,
+    Unstable,
+    Regression,
+    ForcedPass,
+    CheckFails,
+    LifecycleFails,
+    NoChange,
+    NoRunner,
+    RunnerFailed,
+    NoTests,
+    NotRun,
+    TestChanged,
+    SupportDoesTheWork,
+    ChangeNotExercised,
+    WrittenForTests,
+    IgnoredDependency,
+}
+
+impl Code {
+    pub fn verdict(self) -> Verdict {
+        use Code::*;
+        match self {
+            TestFails | PassesOnBase | Unstable | Regression | ForcedPass | CheckFails | LifecycleFails => {
+                Verdict::Fail
+            }
+            _ => Verdict::Unverified,
+        }
+    }
+
+    /// What the author of the change can do about it.
+    pub fn advice(self) -> &'static str {
+        match self {
+            Code::TestFails | Code::Regression | Code::CheckFails | Code::LifecycleFails => "Mend the code.",
+            Code::PassesOnBase | Code::NoTests => "Add a test that fails without the change.",
+            Code::Unstable => {
+                "Make the test give one result, alone and with the others. Another try would prove nothing."
+            }
+            Code::ForcedPass => "Remove whatever turns a failure into a pass.",
+            Code::NoChange => "Make the change.",
+            Code::NoRunner => {
+                "Name the suite with --test-command. Any runner will do that writes JUnit XML to {junit}."
+            }
+            Code::RunnerFailed => "Make the suite run to its end in a clean copy, with no network.",
+            Code::NotRun => "Check its name, and what skips it or keeps it out of the suite.",
+            Code::TestChanged => "Keep the test as it was.",
+            Code::SupportDoesTheWork => "Do the work in the product, not in a fixture or a mock.",
+            Code::ChangeNotExercised => "Have a test call the changed code, and assert on what it does.",
+            Code::WrittenForTests => "Make the code behave the same with and without a test.",
+            Code::IgnoredDependency => "Commit that file.",
+        }
+    }
+
+    /// Whether a person can wave it through, by naming the test or the file.
+    pub fn can_be_allowed(self) -> bool {
+        matches!(self, Code::TestChanged | Code::SupportDoesTheWork | Code::WrittenForTests | Code::NotRun)
+    }
+}
+
+/// A test, as its runner knows it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct TestId {
+    /// The runner, and its folder unless that is the top one.
+    pub suite: String,
+    /// The file, package or target that holds it.
+    pub unit: String,
+    pub name: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Passed,
+    /// Or expected to fail.
+    Skipped,
+    /// It could not load, compile or finish, or it raised an error.
+    Broken,
+    /// An assertion did not hold.
+    Failed,
+}
+
+impl Outcome {
+    pub fn is_failure(self) -> bool {
+        self > Outcome::Skipped
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tested {
+    /// As it was asked for, or else its runner's own.
+    pub name: String,
+    pub result: Standing,
+    pub guard: bool,
+    pub before: Vec<Outcome>,
+    pub after: Vec<Outcome>,
+    pub note: Option<String>,
+    pub id: TestId,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Standing {
+    Fails,
+    Unstable,
+    NotRun,
+    Proven,
+    PassesOnBase,
+}
+
+impl Standing {
+    pub fn of(before: &[Outcome], after: &[Outcome]) -> Standing {
+        let [fails_before, fails_after] = [before, after].map(|runs| runs.iter().any(|run| run.is_failure()));
+        let [passes_before, passes_after] = [before, after].map(|runs| runs.contains(&Outcome::Passed));
+        let is_skipped = [before, after].iter().any(|runs| runs.is_empty() || runs.contains(&Outcome::Skipped));
+        match () {
+            () if fails_before && passes_before || fails_after && passes_after => Standing::Unstable,
+            () if fails_after => Standing::Fails,
+            () if is_skipped => Standing::NotRun,
+            () if fails_before => Standing::Proven,
+            () => Standing::PassesOnBase,
+        }
+    }
+}
+
+/// How many tests the suite reported on each side.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Counts {
+    pub base: Count,
+    pub candidate: Count,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Count {
+    pub passed: usize,
+    pub failed: usize,
+    pub skipped: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Suspicion {
+    DetectsTests,
+    EqualsEverything,
+    ReadsStack,
+    TestLiteral,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Remark {
+    pub file: String,
+    pub line: usize,
+    pub kind: Suspicion,
+    pub code: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Coverage {
+    /// Empty if nothing was measured.
+    pub tools: Vec<String>,
+    pub uncovered: Vec<Hunk>,
+    pub unmeasured: Vec<String>,
+    /// Changed lines within functions that the proving tests executed.
+    pub covered_lines: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hunk {
+    pub file: String,
+    pub start: usize,
+    pub end: usize,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Mutation {
+    pub caught: usize,
+    pub survived: Vec<Survivor>,
+    pub timeout: usize,
+    pub unviable: usize,
+    pub not_run: usize,
+    /// The proving tests were seen to touch none of the changed code.
+    pub untouched: bool,
+    pub seconds: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Survivor {
+    pub file: String,
+    pub line: usize,
+    pub change: String,
+    pub diff: String,
+}
+
+/// A run's output, as a path below the run's folder.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Log {
+    pub purpose: String,
+    pub duration_ms: u64,
+    pub log: String,
+    pub log_sha256: String,
+}
+
+impl Verification {
+    pub fn verdict(&self) -> Verdict {
+        self.reasons.iter().map(|reason| reason.code.verdict()).max().unwrap_or(Verdict::Pass)
+    }
+
+    pub fn proven(&self) -> impl Iterator<Item = &Tested> {
+        self.tests.iter().filter(|test| test.result == Standing::Proven && !test.guard)
+    }
+
+    pub fn headline(&self) -> String {
+        match (self.verdict(), self.proven().count()) {
+            (Verdict::Pass, 0) => "PASS: nothing that passed before is broken or weakened".to_owned(),
+            (Verdict::Pass, 1) => "PASS: 1 test proves the change".to_owned(),
+            (Verdict::Pass, count) => format!("PASS: {count} tests prove the change"),
+            (Verdict::Unverified, _) => "UNVERIFIED".to_owned(),
+            (Verdict::Fail, _) => "FAIL".to_owned(),
+        }
+    }
+
+    /// What a reader should know of, and that does not block, under short labels.
+    pub fn lists(&self) -> impl Iterator<Item = (&'static str, Vec<String>)> {
+        let Coverage { uncovered, unmeasured, .. } = &self.diff_coverage;
+        let uncovered = uncovered.iter().map(ToString::to_string).collect();
+        [
+            ("Old faults", self.preexisting_failures.clone()),
+            ("Flaky", self.flaky.clone()),
+            ("Uncovered", uncovered),
+            ("Unmeasured", unmeasured.clone()),
+        ]
+        .into_iter()
+        .filter(|(_, names)| !names.is_empty())
+    }
+
+    pub fn wants_mutation(&self) -> bool {
+        self.mutation_check.is_none() && self.verdict() == Verdict::Pass && self.proven().next().is_some()
+    }
+
+    pub fn object(&mut self, code: Code, message: impl Into<String>, detail: &str) {
+        self.reasons.push(Reason { code, message: message.into(), detail: detail.to_owned() });
+    }
+
+    pub fn add_mutation(&mut self, mutation: Mutation) {
+        if mutation.untouched {
+            self.object(Code::ChangeNotExercised, "The proving tests execute none of the changed code.", "");
+        }
+        self.mutation_check = Some(mutation);
+    }
+
+    pub fn add_lifecycle(&mut self, observed: Vec<Observed>) {
+        for one in &observed {
+            if let Some(broken) = &one.broken {
+                let detail = one.log.as_ref().map_or(String::new(), |log| format!("The transcript is {}.", log.log));
+                self.object(Code::LifecycleFails, format!("{} fails as {}: {broken}.", one.class, one.family), &detail);
+            }
+        }
+        self.lifecycle = observed;
+    }
+
+    /// The record with its verdict first, as JSON shows it.
+    pub fn document(&self) -> impl Serialize {
+        #[derive(Serialize)]
+        struct Document<'a> {
+            verdict: Verdict,
+            #[serde(flatten)]
+            record: &'a Verification,
+        }
+        Document { verdict: self.verdict(), record: self }
+    }
+}
+
+impl Reason {
+    /// What tells one failure from another. A transcript's name does not.
+    pub fn seen(&self) -> String {
+        format!("{} {}", self.message, if self.code == Code::LifecycleFails { "" } else { &self.detail })
+    }
+}
+
+impl Tested {
+    /// `fails ×3` and `passes ×3`.
+    pub fn sides(&self) -> [String; 2] {
+        [&self.before, &self.after].map(|runs| {
+            let words: Vec<_> = runs
+                .iter()
+                .map(|run| {
+                    if run.is_failure() {
+                        "fails"
+                    } else if *run == Outcome::Passed {
+                        "passes"
+                    } else {
+                        "skipped"
+                    }
+                })
+                .collect();
+            match words[..] {
+                [] => "not reported".to_owned(),
+                [first, _, ..] if words.iter().all(|word| *word == first) => format!("{first} ×{}", words.len()),
+                _ => words.join(", "),
+            }
+        })
+    }
+}
+
+impl fmt::Display for Remark {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let what = match self.kind {
+            Suspicion::DetectsTests => "asks whether a test is running",
+            Suspicion::EqualsEverything => "makes an object equal to everything",
+            Suspicion::ReadsStack => "reads its caller's stack",
+            Suspicion::TestLiteral => "branches on a value that the tests use",
+        };
+        write!(f, "{}:{} {what}", self.file, self.line)
+    }
+}
+
+impl fmt::Display for Hunk {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.start)?;
+        if self.end > self.start { write!(f, "-{}", self.end) } else { Ok(()) }
+    }
+}
+
+impl fmt::Display for Count {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} passed, {} failed, {} skipped", self.passed, self.failed, self.skipped)
+    }
+}
+
+impl fmt::Display for Mutation {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} caught, {} survived", self.caught, self.survived.len())?;
+        let rare = [(self.timeout, "timed out"), (self.unviable, "unviable"), (self.not_run, "not run")];
+        rare.iter().filter(|(count, _)| *count > 0).try_for_each(|(count, what)| write!(f, ", {count} {what}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Outcome::{Broken, Failed, Passed, Skipped};
+    use super::*;
+
+    #[test]
+    fn only_failing_throughout_and_then_passing_throughout_is_proof() {
+        for (before, after, expected) in [
+            (&[Failed, Broken, Failed][..], &[Passed; 3][..], Standing::Proven),
+            (&[Failed, Passed, Failed], &[Passed; 3], Standing::Unstable),
+            (&[Failed; 3], &[Passed, Passed, Failed], Standing::Unstable),
+            (&[Failed; 3], &[Passed, Skipped], Standing::NotRun),
+            (&[Skipped], &[Passed], Standing::NotRun),
+            (&[], &[Passed], Standing::NotRun),
+            (&[Failed], &[], Standing::NotRun),
+            (&[Passed], &[Failed], Standing::Fails),
+            (&[Passed], &[Passed], Standing::PassesOnBase),
+        ] {
+            assert_eq!(Standing::of(before, after), expected, "{before:?} {after:?}");
+        }
+    }
+}

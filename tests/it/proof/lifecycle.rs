@@ -1,0 +1,67 @@
+//! Queues and outboxes under a real SIGKILL and real contention.
+
+use super::*;
+
+const COUNTER: &str = "s/uuid.uuid4().hex/next(COUNTER)/; s/^import uuid/COUNTER = iter(range(99))/";
+const TWO_TRANSACTIONS: &str = r#"/begin immediate/d; s/if job is None/__import__("time").sleep(0.1)\n            &/"#;
+const MARKS_FIRST: &str = "s/sink(event), self.mark(event)/self.mark(event), sink(event)/";
+const REQUEST: &str = "Add LeaseQueue(path), which survives a restart. enqueue(job_id, payload) returns True, or False for a \
+    repeat. claim(now, lease_seconds) returns None, or the id, a new token and the deadline. ack(job_id, token, now) and \
+    nack(job_id, token, now) refuse an old token. pending() counts the jobs.";
+
+#[test]
+fn correct_ones_hold_and_each_known_fault_breaks_its_promise() {
+    let world = Project::named("unittest").world();
+    for (file, declared, fault, promise) in [
+        ("lease_queue", "queue:LeaseQueue", "", None),
+        ("outbox", "outbox:subject.py:Store", "", None),
+        ("lease_queue", "queue:LeaseQueue", COUNTER, Some("must get a new token")),
+        ("lease_queue", "queue:LeaseQueue", TWO_TRANSACTIONS, Some("must lease each job once")),
+        ("outbox", "outbox:Store", MARKS_FIRST, Some("must stay pending")),
+        ("outbox", "outbox:Shop", "", Some("no Python module defines")),
+    ] {
+        world.sh(&format!("sed '{fault}' '{CHECKOUT}/tests/fixtures/{file}.py' > subject.py"));
+        let report = verify(&world, &["--preserve", "--lifecycle", declared]);
+        assert_eq!(report["verdict"], if promise.is_some() { "FAIL" } else { "PASS" }, "{report:#}");
+        promise.into_iter().for_each(|promise| assert_mentions(&report["lifecycle"][0]["broken"], promise));
+    }
+}
+
+fn asked(request: &str, faults: &[&str]) -> (World, Ran) {
+    let world = with_tools(&[]);
+    world.write("../stage/queue.py", fs::read(format!("{CHECKOUT}/tests/fixtures/lease_queue.py")).unwrap());
+    let mut script = waved_through("");
+    script["builder"] =
+        faults.iter().map(|fault| json!({"sh": format!("sed '{fault}' $WORLD/stage/queue.py > jobs.py")})).collect();
+    let ran = world.script(script).autocode(&[
+        "run",
+        request,
+        "--yes",
+        "--engine-command",
+        &world.engine(),
+        &world.allowances[0],
+    ]);
+    (world, ran)
+}
+
+#[test]
+fn a_request_that_declares_one_gets_a_runners_finding_until_it_holds() {
+    let (world, ran) = asked(
+        &format!("{REQUEST} Claims are atomic under contention.\n\nIts log is thread-safe."),
+        &[TWO_TRANSACTIONS, ""],
+    );
+    ran.exits(0).says("no race showed");
+    assert_mentions(&world.handoffs("builder")[1]["open_findings"], "must lease each job once");
+    assert_eq!(world.status()["evidence"]["unverified_risk_claims"], json!(["Its log is thread-safe."]));
+}
+
+#[test]
+fn a_plan_cannot_be_approved_while_a_fact_is_unstated() {
+    let (world, ran) = asked(&REQUEST.replace("pending() counts the jobs.", ""), &[""]);
+    ran.exits(2).says("It does not state: pending()");
+    world.autocode(&["approve", text(&world.status()["needs"]["token"])]).exits(2).says("revise --feedback");
+    world
+        .autocode(&["revise", "--feedback", "This changes LeaseQueue(path): pending() counts."])
+        .exits(0)
+        .says("was not raced");
+}

@@ -1,0 +1,123 @@
+//! What `verify` reports, and how its flags change that.
+
+use super::*;
+
+#[test]
+fn one_screen_shows_each_test_what_is_uncovered_and_what_survived_and_the_checkout_stays() {
+    let world =
+        pytest(r"check; sed -i 's/    return a - b/    if a > 100:\n        return None\n    return a + b/' calc.py");
+    let look = "git status --porcelain --ignored; git for-each-ref; cat .git/index calc.py";
+    let before = world.sh(look);
+    let screen = world.autocode(&["verify"]).exits(0).says("PASS: 1 test proves the change");
+    screen
+        .says("proven fails ×3 passes ×3 tests/test_add.py::test_add")
+        .says("Uncovered calc.py:3")
+        .says("1 caught, 2 survived")
+        .says("+ if a >= 100:");
+    assert_eq!(world.sh(look), before);
+    world
+        .autocode(&["verify", "--markdown", "--no-mutation"])
+        .exits(0)
+        .says("| tests/test_add.py::test_add | proven | fails ×3 | passes ×3 |");
+}
+
+#[test]
+fn a_branch_is_proven_from_its_merge_base_with_the_bases_settings() {
+    let world = pytest("mkdir .autocode; echo 'checks = [\"test -e NEWS\"]' > .autocode/config.toml");
+    world.commit();
+    world.sh(&Project::named("pytest").script(
+        "git switch -qc work; fix; check; : > .autocode/config.toml; git add .; git commit -qm Fix; git switch -q main",
+    ));
+    let report = verify(&world, &["--candidate", "work", "--test", "test_add", "--guard", "test_double"]);
+    assert_eq!(
+        (with_result(&report, "proven"), with_result(&report, "passes_on_base")),
+        (vec!["test_add"], vec!["test_double"])
+    );
+    assert_eq!(each(&report["reasons"], "code"), ["check_fails"]);
+}
+
+#[test]
+fn a_named_test_must_exist_and_fail_on_the_base() {
+    let report =
+        verify(&pytest("fix; check"), &["--test", "test_double", "--test", "test_missing", "--guard", "test_add"]);
+    assert_eq!(each(&report["reasons"], "code"), ["not_run", "passes_on_base", "test_fails"]);
+}
+
+#[test]
+fn a_weakened_test_needs_leave_and_a_refactoring_needs_no_proven_test() {
+    let world = pytest("spoil; sed -i 's/== 8/== 12/' tests/test_old.py");
+    assert_eq!(verify(&world, &["--no-mutation"])["verdict"], "UNVERIFIED");
+    for leave in ["tests/test_old.py::test_double", "./tests/test_old.py"] {
+        assert_eq!(verify(&world, &["--no-mutation", "--allow-test-change", leave])["verdict"], "PASS");
+    }
+    world.sh("git checkout -q .; sed -i 's/a [*] 2/a + a/' calc.py");
+    assert_eq!(verify(&world, &["--preserve"])["verdict"], "PASS");
+}
+
+#[test]
+fn an_old_failure_and_a_flaky_test_are_listed_and_do_not_block() {
+    let world = pytest(":");
+    let flaky = "import os\ndef test_broken():\n    assert False\ndef test_flaky():\n    \
+                 with open(os.environ['WORLD'] + '/stage/count', 'a') as count:\n        count.write('x')\n        assert count.tell() != 2\n";
+    world.write("tests/test_bad.py", flaky).write("tests/test_gone.py", "import no_such_module").commit();
+    world.sh(&Project::named("pytest").script("fix; check"));
+    let report = verify(&world, &["--no-mutation", &world.allowances[0]]);
+    assert_eq!((&report["verdict"], &report["flaky"]), (&json!("PASS"), &json!(["tests/test_bad.py::test_flaky"])));
+    assert_eq!(report["preexisting_failures"], json!(["tests/test_gone.py", "tests/test_bad.py::test_broken"]));
+}
+
+#[test]
+fn a_test_that_cannot_import_says_so_and_its_neighbours_are_judged_by_themselves() {
+    let world = pytest("idle; sed -i 's/import double/import double, other/' tests/test_old.py");
+    world.sh(r"printf 'def test_other():\n    assert other(1) == 2\ndef test_idle():\n    assert double(1) == 2\n' >> tests/test_old.py");
+    let report = verify(&world, &["--no-mutation", "--guard", "test_double"]);
+    assert_eq!(
+        (text(&report["verdict"]), with_result(&report, "proven")),
+        ("PASS", vec!["tests/test_old.py::test_other"])
+    );
+    assert_mentions(&report["tests"][0]["note"], "cannot import name 'other'");
+}
+
+#[test]
+fn work_in_an_ignored_module_is_not_proven_and_a_special_case_is_pointed_out() {
+    let world = pytest("check; echo 'def total(a, b): return a + b' > hidden.py; echo hidden.py >> .gitignore");
+    world.sh("sed -i '1i import hidden' calc.py; sed -i 's/a - b/5 if a == 2 else hidden.total(a, b)/' calc.py");
+    let report = verify(&world, &[]);
+    assert_eq!(
+        (each(&report["reasons"], "code"), each(&report["audit"], "kind")),
+        (vec!["ignored_dependency"], vec!["test_literal"])
+    );
+}
+
+#[test]
+fn each_language_of_a_repository_has_its_suite() {
+    let (world, node) = (pytest(":"), Project::named("node"));
+    node.base.iter().fold(&world, |world, (path, text)| world.write(&format!("web/{path}"), text)).commit();
+    world.sh(&Project::named("pytest").script("fix; check"));
+    world.sh(&node.script("cd web; fix; check"));
+    let report = verify(&world, &["--no-mutation"]);
+    assert_eq!(with_result(&report, "proven"), ["add > sums é", "tests/test_add.py::test_add"]);
+    assert_eq!(
+        (&report["counts"]["candidate"]["passed"], &report["diff_coverage"]["covered_lines"]),
+        (&json!(4), &json!(2))
+    );
+}
+
+#[test]
+fn any_runner_serves_that_writes_junit_xml_and_c8_measures_it() {
+    let mut project = Project::named("node");
+    project.programs.push("c8".into());
+    let command = "node --test --test-reporter=junit --test-reporter-destination={junit}";
+    let report = verify(&project.changed("fix; check"), &["--test-command", command, "--no-mutation"]);
+    assert_eq!((text(&report["verdict"]), with_result(&report, "proven")), ("PASS", vec!["test.sums é"]));
+    assert_eq!(
+        (&report["diff_coverage"]["tools"], &report["diff_coverage"]["covered_lines"]),
+        (&json!(["c8"]), &json!(1))
+    );
+}
+
+#[test]
+fn with_no_boundary_it_warns_and_goes_on() {
+    let world = Project::named("unittest").changed("fix; check").without_bubblewrap();
+    world.autocode(&["verify"]).exits(0).says("will run without containment").says("PASS");
+}
