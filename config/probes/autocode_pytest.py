@@ -27,6 +27,7 @@ def pytest_cmdline_main(config: Any) -> None:
     root[0] = Path(str(config.rootdir))
     config.option.maxfail = int(probe.ORDERS["stops_early"])
     config.option.continue_on_collection_errors = True
+    config.option.color = "no"
     # Workers would not load this plugin.
     if hasattr(config.option, "numprocesses"):
         config.option.numprocesses, config.option.dist = 0, "no"

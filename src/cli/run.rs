@@ -96,7 +96,7 @@ pub fn begin(
         if in_place {
             session.claim_checkout()?;
         }
-        let (head, base) = Workspace::capture(&session.repository, &home, &run_id)?;
+        let (head, base) = Workspace::capture(&session.repository, &home, &run_id, true)?;
         let command = common.typed.clone();
         let start = Start { run_id, request, command, head, base, in_place, home, settings };
         terminal::note(&view::opening(&start));

@@ -134,7 +134,7 @@ fn prove(
     logs: &Path,
     arguments: Arguments,
 ) -> Result<(Claim, Verification)> {
-    let (head, checkout) = Workspace::capture(repository, &home, &run_id)?;
+    let (head, checkout) = Workspace::capture(repository, &home, &run_id, false)?;
     let candidate =
         arguments.candidate.as_ref().map_or(Ok(checkout.clone()), |name| repository.revision(name, &checkout))?;
     let base = match arguments.base.clone() {

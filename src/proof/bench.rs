@@ -112,7 +112,7 @@ impl<'a> Bench<'a> {
         let mut results = self.run(revision, trial)?;
         let mut groups: Vec<Vec<TestId>> =
             Vec::from_iter(results.is_cut_short.then(|| expected.iter().copied().cloned().collect()));
-        let (mut runs, mut timeouts) = (0, usize::from(results.timed_out));
+        let (mut runs, mut timeouts) = (0, usize::from(results.was_stopped));
         while let Some(mut only) = groups.pop().filter(|_| runs < 40 && timeouts < 4) {
             only.retain(|id| !results.tests.contains_key(id));
             if only.is_empty() {
@@ -120,7 +120,7 @@ impl<'a> Bench<'a> {
             }
             let mut more = self.run(revision, Trial { only: &only, ..trial })?;
             more.tests.retain(|id, _| only.contains(id));
-            (runs, timeouts) = (runs + 1, timeouts + usize::from(more.timed_out));
+            (runs, timeouts) = (runs + 1, timeouts + usize::from(more.was_stopped));
             match (more.is_cut_short, more.tests.is_empty()) {
                 (true, false) => groups.push(only),
                 (true, true) if only.len() > 1 => groups.extend(only.chunks(only.len().div_ceil(2)).map(Vec::from)),
@@ -261,8 +261,8 @@ pub fn interpret(order: &Order, receipt: &Receipt, log: &str) -> Results {
         _ => None,
     };
     let mut results = report.unwrap_or_default();
-    results.timed_out = receipt.timed_out;
-    results.is_cut_short |= receipt.exit_code.is_none();
+    results.was_stopped = receipt.exit_code.is_none();
+    results.is_cut_short |= results.was_stopped;
     let denied = receipt
         .denials
         .iter()

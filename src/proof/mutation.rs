@@ -134,8 +134,8 @@ impl Check<'_> {
             results.merge(interpret(order, receipt, log));
         })?;
         let fate = match () {
-            () if results.timed_out && limit < self.limit => Fate::NotRun,
-            () if results.timed_out => Fate::Timeout,
+            () if results.was_stopped && limit < self.limit => Fate::NotRun,
+            () if results.was_stopped => Fate::Timeout,
             () if self.tests.iter().any(|test| results.fails(test))
                 || results.is_cut_short && results.faults.iter().all(|it| it.spots.is_empty()) =>
             {

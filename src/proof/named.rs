@@ -81,7 +81,7 @@ impl Inquiry<'_, '_> {
                 Trial { limit: Some(self.patience), ..Trial::of("the new tests on the base", self.suites, &[]) };
             let one =
                 loaded.insert(self.bench.run_what_loads(&revision, trial, &self.candidate.tests.keys().collect())?);
-            if !one.results.tests.is_empty() || one.results.timed_out {
+            if !one.results.tests.is_empty() || one.results.was_stopped {
                 break;
             }
         }
@@ -100,6 +100,7 @@ impl Inquiry<'_, '_> {
         let is_as_it_was =
             !self.is_new_or_edited(id, case) && self.base.results.passes(id) || self.was_renamed_to(id, case);
         let (outcome, note) = match (before.results.outcome(id), trouble) {
+            (None, _) if case.title.is_empty() => (None, None),
             (None, _) | (Some(Outcome::Broken), Some(_)) if is_as_it_was => (Some(Outcome::Passed), None),
             (Some(Outcome::Broken), Some(why)) | (None, Some(why)) => {
                 (Some(Outcome::Broken), Some(format!("It cannot import or compile on the base: {why}")))

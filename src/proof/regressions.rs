@@ -77,7 +77,8 @@ impl Inquiry<'_, '_> {
             let what = match candidate.outcome(id) {
                 Some(Outcome::Skipped) => "is now skipped",
                 None if !has_moved => "is no longer in the suite",
-                _ if fails => "or what it runs with was changed",
+                _ if fails && self.old.digests(case) != self.new.digests(case) => "was edited",
+                _ if fails => "runs with changed support files or data",
                 _ => continue,
             };
             let consequence = if fails { ", and its old form does not pass on the candidate" } else { "" };

@@ -34,8 +34,11 @@ pub fn of_python(root: &Path, virtualenv: Option<&Path>) -> Option<String> {
         || files.iter().any(|file| says(file, "pytest"))
         || tests.iter().any(|file| says(file, "\ndef test") || says(file, "import pytest"))
         || !tests.iter().any(|file| says(file, "TestCase"));
+    let lacks_pytest = virtualenv.is_some_and(|virtualenv| !root.join(virtualenv).join("bin/pytest").exists())
+        && tests.iter().any(|file| says(file, "TestCase"))
+        && !tests.iter().any(|file| says(file, "\ndef test") || says(file, "pytest"));
     Some(match folder {
-        _ if wants_pytest => format!("{python} -m pytest -q"),
+        _ if wants_pytest && !lacks_pytest => format!("{python} -m pytest -q"),
         _ if folder == "." || has(&format!("{folder}/__init__.py")) => format!("{python} -m unittest"),
         _ => format!("{python} -m unittest discover -s {folder}"),
     })

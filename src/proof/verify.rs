@@ -79,15 +79,15 @@ fn by_name(
 ) -> Result<Verification> {
     let on_base = Trial { is_base: true, ..Trial::of("the suite on the base", old_suites, &[]) };
     let mut base = bench.run_what_loads(&claim.base, on_base, &BTreeSet::new())?;
-    let known = base.results.tests.keys().filter(|_| !base.results.timed_out).collect();
+    let known = base.results.tests.keys().filter(|_| !base.results.was_stopped).collect();
     let started = std::time::Instant::now();
     let on_candidate = Trial::of("the suite on the candidate", suites, &[]);
     let mut candidate = bench.run(&claim.candidate, on_candidate)?;
     let patience = (started.elapsed() * 10).max(Duration::from_secs(30));
-    if candidate.is_cut_short && !candidate.timed_out {
+    if candidate.is_cut_short && !candidate.was_stopped {
         candidate.tests = bench.run_through(&claim.candidate, on_candidate, &known)?.tests;
     }
-    if base.results.is_cut_short && !candidate.timed_out {
+    if base.results.is_cut_short && !candidate.was_stopped {
         let trial = Trial { limit: Some(patience), is_base: false, ..on_base };
         base.results.tests.extend(bench.run_through(&base.revision, trial, &candidate.tests.keys().collect())?.tests);
     }
@@ -129,7 +129,7 @@ impl Inquiry<'_, '_> {
             let has_results = self.candidate.tests.keys().any(|test| test.suite == fault.suite);
             let (place, detail) = (fault.place(), excerpt(&fault.text));
             if was_there
-                && (has_results && !self.candidate.timed_out || !self.touches(&fault.suite))
+                && (has_results && !self.candidate.was_stopped || !self.touches(&fault.suite))
                 && !self.change.parts.contains_key(place)
             {
                 self.record.preexisting_failures.push(place.to_owned());
@@ -142,7 +142,7 @@ impl Inquiry<'_, '_> {
                     format!("{place} does not run: {}", gist(&fault.text))
                 };
                 self.record.object(Code::RunnerFailed, message, &detail);
-                is_sound &= has_results && !self.candidate.timed_out;
+                is_sound &= has_results && !self.candidate.was_stopped;
             } else {
                 self.record.object(
                     Code::TestFails,

@@ -121,8 +121,10 @@ impl Repository {
     pub fn fork_point(&self, revision: &Revision) -> Result<String> {
         for branch in ["origin/HEAD", "origin/main", "origin/master", "main", "master", "trunk"] {
             let found = self.git().command("merge-base").args([branch, &revision.commit.0]).attempt()?;
-            if found.status.success() {
-                return Ok(String::from_utf8_lossy(&found.stdout).trim().to_owned());
+            let commit = String::from_utf8_lossy(&found.stdout).trim().to_owned();
+            // A shallow clone takes its one branch for the default.
+            if found.status.success() && (commit != revision.commit.0 || self.fetch_advice()?.is_empty()) {
+                return Ok(commit);
             }
         }
         bail!("No base was found on a default branch. Name one with --base REF.{}", self.fetch_advice()?)

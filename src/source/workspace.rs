@@ -21,6 +21,8 @@ pub struct Workspace {
     run_id: RunId,
     /// The full name of the result's branch. An in-place run has none.
     branch: Option<String>,
+    /// False for a look that is to leave no ref behind.
+    keeps_work: bool,
 }
 
 /// What is needed to turn a Builder's edits into a commit.
@@ -47,11 +49,17 @@ impl Workspace {
             tree,
             run_id: start.run_id.clone(),
             branch: start.branch().map(|name| format!("refs/heads/{name}")),
+            keeps_work: true,
         }
     }
 
     /// The user's `HEAD`, and their checkout as it is: the base of a new run.
-    pub fn capture(repository: &Repository, home: &str, run_id: &RunId) -> Result<(CommitId, Revision)> {
+    pub fn capture(
+        repository: &Repository,
+        home: &str,
+        run_id: &RunId,
+        keeps_work: bool,
+    ) -> Result<(CommitId, Revision)> {
         let (head, head_tree) = repository.head()?;
         let checkout = Tree::checkout(repository, place(home, run_id));
         let mut submodules = BTreeMap::new();
@@ -65,7 +73,7 @@ impl Workspace {
                 submodules.insert(name.to_owned(), inner_head);
             }
         }
-        let workspace = Workspace { tree: checkout, run_id: run_id.clone(), branch: None };
+        let workspace = Workspace { tree: checkout, run_id: run_id.clone(), branch: None, keeps_work };
         let committed = Revision { commit: head.clone(), tree: head_tree, submodules };
         Ok((head, workspace.observe_as(&committed, "Uncommitted changes at the start of the run\n")?))
     }
@@ -207,7 +215,7 @@ impl Workspace {
     /// Moves the branch and the tree's `HEAD` to `commit`, and keeps it from Git's garbage collection as `name`.
     fn record(&self, commit: &CommitId, name: &str) -> Result<()> {
         self.branch.iter().try_for_each(|branch| self.tree.repository.ensure_not_checked_out(branch))?;
-        let refs: Vec<_> = self.branch.iter().cloned().chain([self.keeper(name)]).collect();
+        let refs: Vec<_> = self.branch.iter().cloned().chain(self.keeps_work.then(|| self.keeper(name))).collect();
         self.tree.repository.set_refs(&refs, commit)?;
         match &self.branch {
             Some(branch) => self.tree.git().command("symbolic-ref HEAD").args([branch]).run().map(drop),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use anstream::adapter::strip_str;
 use regex_lite::Regex;
 
 use super::Order;
@@ -15,7 +16,8 @@ pub struct Results {
     pub faults: Vec<Fault>,
     /// It crashed or was stopped, so a test that is missing may only have been waiting its turn.
     pub is_cut_short: bool,
-    pub timed_out: bool,
+    /// At its limit on time or output.
+    pub was_stopped: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -57,7 +59,7 @@ impl Results {
         self.tests.extend(other.tests);
         self.faults.extend(other.faults);
         self.is_cut_short |= other.is_cut_short;
-        self.timed_out |= other.timed_out;
+        self.was_stopped |= other.was_stopped;
     }
 
     pub fn outcome(&self, id: &TestId) -> Option<Outcome> {
@@ -118,7 +120,7 @@ impl Fault {
 
 /// Little enough to keep in the journal, and to show to a person or an agent.
 pub fn excerpt(text: &str) -> String {
-    let text = redact(text.trim());
+    let text = redact(&strip_str(text.trim()).to_string());
     match text.len().checked_sub(1200) {
         Some(cut) => {
             format!("{}\n…\n{}", &text[..text.floor_char_boundary(600)], &text[text.ceil_char_boundary(cut + 600)..])
@@ -132,5 +134,5 @@ pub fn gist(text: &str) -> String {
     let lines = || text.lines().map(|line| line.trim_start_matches("E ").trim()).filter(|line| !line.is_empty());
     let line =
         lines().find(|line| line.contains("Error:") || line.contains("Error [")).or(lines().next()).unwrap_or_default();
-    format!("{:.200}", redact(line))
+    format!("{:.200}", excerpt(line))
 }

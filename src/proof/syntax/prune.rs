@@ -90,10 +90,7 @@ mod tests {
     #[test]
     fn only_the_missing_name_goes_from_an_import() {
         assert_eq!(cut("t.py", "from calc import old, new as n", 1, None), "from calc import old ");
-        assert_eq!(
-            cut("t.js", "import { new1, old } from 'a'".replace("new1", "new as n").as_str(), 1, None),
-            "import {   old } from 'a'"
-        );
+        assert_eq!(cut("t.js", "import { calc as n, old } from 'a'", 1, None), "import {   old } from 'a'");
         assert_eq!(cut("t.rs", "use calc::{old, new};", 1, Some(17)), "use calc::{old };");
         assert_eq!(cut("t.go", "package a\nimport (\n\"a\"\n\"b\"\n)", 4, Some(1)), "package a\nimport (\n\"a\"\n \n)");
     }

@@ -58,7 +58,7 @@ fn a_weakened_test_needs_leave_and_a_refactoring_needs_no_proven_test() {
 fn an_old_failure_and_a_flaky_test_are_listed_and_do_not_block() {
     let world = pytest(":");
     let flaky = "import os\ndef test_broken():\n    assert False\ndef test_flaky():\n    \
-                 with open(os.environ['WORLD'] + '/stage/count', 'a') as count:\n        count.write('x')\n        assert count.tell() != 2\n";
+                 with open(os.environ['WORLD'] + '/stage/count', 'a') as count:\n        count.write('x')\n        assert count.tell() != 3\n";
     world.write("tests/test_bad.py", flaky).write("tests/test_gone.py", "import no_such_module").commit();
     world.sh(&Project::named("pytest").script("fix; check"));
     let report = verify(&world, &["--no-mutation", &world.allowances[0]]);
