@@ -177,7 +177,9 @@ def outbox_is_atomic(workers: list[Worker]) -> None:
 
 
 def judge(family: str, file: str, name: str, contention: str) -> None:
-    survives, is_atomic = (queue_survives, queue_is_atomic) if family == "queue" else (outbox_survives, outbox_is_atomic)
+    survives, is_atomic = (
+        (queue_survives, queue_is_atomic) if family == "queue" else (outbox_survives, outbox_is_atomic)
+    )
     with tempfile.TemporaryDirectory() as folder, ExitStack() as workers:
         first, second = (os.path.join(folder, database) for database in ("first.db", "second.db"))
         survives(lambda: Worker(workers, [file, name, first]), first)

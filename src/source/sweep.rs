@@ -37,7 +37,7 @@ impl Tree {
                 if kind.is_dir() {
                     unvisited.extend((!spared.contains(&path)).then_some((path, configures)));
                 // A socket in the checkout may be a server's of the user's, and Git does not wait on one.
-                } else if !kind.is_symlink() && !(kind.is_socket() && self.is_checkout()) {
+                } else if !(kind.is_symlink() || kind.is_socket() && self.is_checkout()) {
                     self.mend(&path)?;
                 }
             }

@@ -12,7 +12,9 @@ use crate::proof::suite;
 use crate::proof::syntax::Language;
 use crate::run::scope::{is_within, split};
 
-const RECOGNISERS: [fn(&[String]) -> Option<Box<dyn Runner>>; 5] =
+type Recogniser = fn(&[String]) -> Option<Box<dyn Runner>>;
+
+const RECOGNISERS: [Recogniser; 5] =
     [python::recognise, cargo::recognise, go::recognise, jest::recognise, node::recognise];
 const NOT_THE_PROJECTS: [&str; 8] =
     ["node_modules", "vendor", "third_party", "fixtures", "examples", "templates", "tests", "testdata"];

@@ -1,0 +1,133 @@
+//! `verify` beside the test runs that it must make, and its mutation check beside mutmut and cargo-mutants.
+//!
+//! It needs `python3` with pytest, `mutmut` and `cargo-mutants` on the PATH.
+
+mod project;
+
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, fs};
+
+use project::{Project, median, time};
+use serde_json::Value;
+
+const FUNCTIONS: usize = 6;
+const ROUNDS: usize = 3;
+
+/// A project, and a change that adds functions and their tests. `N` stands for a function's number.
+struct Subject {
+    base: &'static [(&'static str, &'static str)],
+    added: [(&'static str, &'static str); 2],
+    suite: &'static str,
+    selected: &'static str,
+    peer: &'static str,
+    /// Prints how many mutants the peer tried.
+    peer_count: &'static str,
+}
+
+const PYTHON: Subject = Subject {
+    base: &[
+        ("pyproject.toml", "[tool.mutmut]\nsource_paths = ['shop']\n[tool.pytest.ini_options]\n"),
+        ("shop/__init__.py", ""),
+        ("shop/fees.py", ""),
+        ("tests/test_fees.py", "from shop import fees\n"),
+        ("tests/test_old.py", "def test_import():\n    import shop\n"),
+        (".gitignore", "mutants\n__pycache__\n"),
+    ],
+    added: [
+        ("shop/fees.py", "def fee_N(weight):\n    if weight > 10:\n        return weight * 2\n    return weight + 5\n"),
+        ("tests/test_fees.py", "def test_N():\n    assert (fees.fee_N(10), fees.fee_N(12)) == (15, 24)\n"),
+    ],
+    suite: "python3 -m pytest -q",
+    selected: "python3 -m pytest -q tests/test_fees.py",
+    peer: "rm -rf mutants; mutmut run",
+    peer_count: "mutmut results --all true | grep -c mutmut_",
+};
+
+const RUST: Subject = Subject {
+    base: &[
+        ("Cargo.toml", "[package]\nname = 'shop'\nversion = '1.0.0'\nedition = '2021'\n"),
+        ("src/lib.rs", "#[test]\nfn old() {}\n"),
+        ("tests/fees.rs", "#[test]\nfn old() {}\n"),
+        (".gitignore", "mutants.out*\ntarget\nCargo.lock\n"),
+    ],
+    added: [
+        (
+            "src/lib.rs",
+            "pub fn fee_N(weight: u32) -> u32 {\n    if weight > 10 { weight * 2 } else { weight + 5 }\n}\n",
+        ),
+        ("tests/fees.rs", "#[test]\nfn fee_N() {\n    assert_eq!((shop::fee_N(10), shop::fee_N(12)), (15, 24));\n}\n"),
+    ],
+    // A run on another tree must build it.
+    suite: "touch src/lib.rs; cargo test",
+    selected: "touch src/lib.rs; cargo test --test fees",
+    peer: "git diff > ../change.diff; cargo mutants --in-diff ../change.diff || test $? = 2",
+    peer_count: "cat mutants.out/caught.txt mutants.out/missed.txt mutants.out/timeout.txt mutants.out/unviable.txt | wc -l",
+};
+
+fn main() {
+    for (name, subject) in [("Python", PYTHON), ("Rust", RUST)] {
+        let project = Project::with_files(1);
+        let write = |path: &str, text: &str| {
+            let path = project.path("project").join(path);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(&path, fs::read_to_string(&path).unwrap_or_default() + text).unwrap();
+        };
+        subject.base.iter().for_each(|(path, text)| write(path, text));
+        time(&mut project.shell("git add . && git commit -qm Base"));
+        for (path, text) in subject.added {
+            (0..FUNCTIONS).for_each(|number| write(path, &text.replace('N', &number.to_string())));
+        }
+        let shell = |script: &str| equipped(project.shell(script));
+        let bare = |script: &str| median((0..ROUNDS + 2).map(|_| time(&mut shell(script))));
+        let verify = |flags: &[&str]| {
+            let runs = (0..ROUNDS).map(|_| {
+                let (started, mut command) =
+                    (Instant::now(), equipped(project.autocode(&[&["verify", "--json"], flags].concat())));
+                let report: Value =
+                    serde_json::from_slice(&command.stdout(Stdio::piped()).output().unwrap().stdout).unwrap();
+                assert_eq!(report["verdict"], "PASS", "{report:#}");
+                (started.elapsed(), report)
+            });
+            let mut runs: Vec<_> = runs.collect();
+            runs.sort_by_key(|(took, _)| *took);
+            runs.swap_remove(ROUNDS / 2)
+        };
+
+        let (suite, selected, (took, report)) =
+            (bare(subject.suite), bare(subject.selected), verify(&["--no-mutation"]));
+        let logs = report["logs"].as_array().unwrap();
+        let purposes =
+            logs.iter().map(|log| log["purpose"].as_str().unwrap()).filter(|purpose| !purpose.starts_with("a look"));
+        let runs: Vec<_> =
+            purposes.map(|purpose| if purpose.starts_with("the proving") { selected } else { suite }).collect();
+        let (floor, inside) =
+            (runs.iter().sum::<Duration>(), logs.iter().map(|log| log["duration_ms"].as_u64().unwrap()).sum::<u64>());
+        let ratio = took.div_duration_f64(floor);
+        println!(
+            "{name}: --no-mutation takes {took:.2?}, {inside} ms of it in launches. Its {} runs take {floor:.2?} bare: {ratio:.2}.",
+            runs.len()
+        );
+
+        let (took, report) = verify(&[]);
+        let check = &report["mutation_check"];
+        let mutants = ["caught", "timeout", "unviable"].map(|key| check[key].as_u64().unwrap()).iter().sum::<u64>()
+            + check["survived"].as_array().unwrap().len() as u64;
+        let peer = median((0..ROUNDS).map(|_| time(&mut shell(subject.peer))));
+        let theirs =
+            String::from_utf8(shell(subject.peer_count).stdout(Stdio::piped()).output().unwrap().stdout).unwrap();
+        println!(
+            "{name}: {mutants} mutants in {} s, and {took:.2?} with the proof. The peer's {} take {peer:.2?}: {:.2}.",
+            check["seconds"],
+            theirs.trim(),
+            took.div_duration_f64(peer)
+        );
+    }
+}
+
+/// With the user's own toolchains.
+fn equipped(mut command: Command) -> Command {
+    let rustup = env::var_os("RUSTUP_HOME").unwrap_or(env::home_dir().unwrap().join(".rustup").into());
+    command.env("PATH", env::var_os("PATH").unwrap()).env("RUSTUP_HOME", rustup);
+    command
+}
