@@ -98,7 +98,7 @@ impl<'a> Bench<'a> {
     /// Why the tests would not import the code that is in the copy, if they would not.
     pub fn foreign_import(&mut self, revision: &Revision) -> Result<Option<Pause>> {
         self.load(revision)?.map_err(Pause::SetupFailed)?;
-        preflight::foreign_import(self.farm, &self.slot.tree, &self.dependencies, &self.leash)
+        preflight::foreign_import(self.farm, &self.slot.tree, &self.dependencies, "proof", &self.leash)
     }
 
     pub fn run(&mut self, revision: &Revision, trial: Trial) -> Result<Results> {

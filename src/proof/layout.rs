@@ -28,17 +28,17 @@ const SUPPORT_FILES: &str = "conftest.py pytest.ini .pytest.ini pytest.toml tox.
 pub fn part(path: &str) -> Part {
     let (folder, name) = split(path);
     let is_in = |folders: &[&str]| folder.split('/').any(|one| folders.contains(&one));
-    let language = Language::of(name);
+    let (language, top) = (Language::of(name), folder.split('/').next().unwrap_or_default());
     let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
     match language {
         _ if is_in(&["testdata", "__snapshots__"]) || name.ends_with(".snap") => Part::Data,
-        _ if folder.split('/').next() == Some("vendor") => Part::Manifest,
+        _ if top == "vendor" => Part::Manifest,
         _ if is_among(SUPPORT_FILES, name) || is_in(&[".cargo"]) => Part::Support,
         _ if is_among(TEST_FILES, name) => Part::Test,
         Some(Language::JavaScript) if is_among(SCRIPT_TESTS, stem) => Part::Test,
         Some(Language::Rust) if folder.trim_end_matches('/').rsplit('/').next() == Some("tests") => Part::Test,
         Some(_) if is_in(&TEST_FOLDERS) => Part::Support,
-        None if is_in(&TEST_FOLDERS) => Part::Data,
+        None if is_in(&TEST_FOLDERS) || is_among("fixtures golden snapshots expected", top) => Part::Data,
         None if declares_dependencies(path) || is_among("tsconfig*.json", name) => Part::Manifest,
         _ => Part::Product,
     }

@@ -70,7 +70,7 @@ pub fn run(bench: &mut Bench, change: &Change, proof: &Verification) -> Result<M
     let caught: Vec<_> = with(Fate::Caught).chain(with(Fate::Timeout)).collect();
     let is_touched = proof.diff_coverage.covered_lines > 0
         || check.catches_by_running(bench, &caught)?
-        || check.springs_a_trap(bench, &mutants, &fates)?;
+        || check.springs_a_trap(bench)?;
     Ok(Mutation {
         caught: with(Fate::Caught).count(),
         survived: with(Fate::Survived).map(|(file, mutant)| survivor(file, mutant)).collect(),
@@ -163,30 +163,26 @@ impl Check<'_> {
     }
 
     /// Also true where there is nothing to tell by.
-    fn springs_a_trap(&self, bench: &mut Bench, mutants: &[(&Edited, Mutant)], fates: &[Fate]) -> Result<bool> {
-        let (change, mut trapped, mut emptied) = (self.change, Vec::new(), Vec::new());
+    fn springs_a_trap(&self, bench: &mut Bench) -> Result<bool> {
+        let (change, mut trapped, mut disabled) = (self.change, Vec::new(), Vec::new());
         for path in change
             .paths(Part::Product)
             .filter(|path| change.candidate.entries.get(*path).is_some_and(|entry| entry.is_file()))
         {
             let file = change.edited.iter().find(|file| file.path == path);
             let traps = file.map(|file| file.new.traps(&file.product_lines, &file.gaps)).unwrap_or_default();
-            let has_survivors = mutants
-                .iter()
-                .zip(fates)
-                .any(|((of, _), fate)| of.path == path && matches!(fate, Fate::Survived | Fate::Caught));
             match file {
                 Some(file) if !traps.is_empty() => trapped.push(file.with(traps)),
-                Some(file)
-                    if has_survivors || file.product_lines.is_empty() && file.gaps.is_empty() && file.old.is_some() => {
-                }
-                // No trap fits into data or an import, so the question is whether its content matters.
-                _ if !layout::is_prose(path) => emptied.push((path.to_owned(), String::new())),
+                // No trap fits into a constant, an import or data, so the question is whether it is used.
+                Some(file) if !file.product_lines.is_empty() => disabled.push((path.to_owned(), commented_out(file))),
+                Some(file) if file.gaps.is_empty() => {}
+                _ if !layout::is_prose(path) => disabled.push((path.to_owned(), String::new())),
                 _ => {}
             }
         }
-        if trapped.is_empty() && emptied.is_empty() {
-            return Ok(mutants.is_empty());
+        if trapped.is_empty() && disabled.is_empty() {
+            return Ok(!change.paths(Part::Product).any(|path| change.edited.iter().any(|file| file.path == path))
+                || change.paths(Part::Product).any(|path| !change.candidate.entries.contains_key(path)));
         }
         if !trapped.is_empty() {
             let (fate, has_alarm) =
@@ -197,7 +193,7 @@ impl Check<'_> {
             // A test can fail on a trap without showing it, or because it compares the whole text.
             let commented =
                 change.edited.iter().filter(|file| trapped.iter().any(|(path, _)| *path == file.path)).map(|file| {
-                    let sign = if file.new.language == Language::Python { "#" } else { "//" };
+                    let sign = comment_sign(file);
                     let places =
                         file.new.traps(&file.product_lines, &file.gaps).into_iter().map(|(range, _)| range.start);
                     let line_starts = places.map(|at| file.new.text[..at].rfind('\n').map_or(0, |end| end + 1));
@@ -210,10 +206,22 @@ impl Check<'_> {
                 return Ok(true);
             }
         }
-        Ok(!emptied.is_empty()
-            && self.fate(bench, &change.candidate.rewritten(emptied)?, "the proving tests on emptied files")?.0
+        Ok(!disabled.is_empty()
+            && self
+                .fate(bench, &change.candidate.rewritten(disabled)?, "the proving tests without the changed lines")?
+                .0
                 != Fate::Survived)
     }
+}
+
+fn comment_sign(file: &Edited) -> &'static str {
+    if file.new.language == Language::Python { "#" } else { "//" }
+}
+
+/// The text of the changed lines stays, so a test that only looks for it still passes.
+fn commented_out(file: &Edited) -> String {
+    let sign = |number| if file.product_lines.contains(&number) { comment_sign(file) } else { "" };
+    file.new.text.split_inclusive('\n').zip(1..).flat_map(|(line, number)| [sign(number), line]).collect()
 }
 
 fn survivor(file: &Edited, mutant: &Mutant) -> Survivor {

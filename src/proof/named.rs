@@ -11,6 +11,7 @@ use super::loading::Loaded;
 use super::naming::{self, is_at_home};
 use super::runners::results::{Case, Results, gist};
 use super::verify::Inquiry;
+use crate::run::pause::some_of;
 use crate::run::verification::{Code, Outcome, Standing, TestId, Tested};
 
 const RUNS: usize = 3;
@@ -55,8 +56,9 @@ impl Inquiry<'_, '_> {
                 self.record.object(Code::PassesOnBase, format!("{name} passes without the change."), "");
             }
         }
+        let has_proof = tests.values().any(|test| test.result == Standing::Proven && !test.guard);
         for (id, test) in tests {
-            self.judge(test, named.contains(&id), before);
+            self.judge(test, named.contains(&id), has_proof, before);
         }
         self.find_unreported();
         self.record.tests.sort_by_key(|test| test.result);
@@ -176,7 +178,7 @@ impl Inquiry<'_, '_> {
         Ok(selection)
     }
 
-    fn judge(&mut self, test: Tested, is_named: bool, before: &Loaded) {
+    fn judge(&mut self, test: Tested, is_named: bool, has_proof: bool, before: &Loaded) {
         let (Tested { name, id, .. }, [was, is]) = (&test, test.sides());
         let case = &self.candidate.tests[id];
         match test.result {
@@ -205,7 +207,8 @@ impl Inquiry<'_, '_> {
             // An old test that is now skipped is reported as weakened.
             Standing::NotRun
                 if is_named
-                    || case.outcome == Outcome::Skipped
+                    || !has_proof
+                        && case.outcome == Outcome::Skipped
                         && !self.base.results.tests.contains_key(id)
                         && !self.allows(id, case) =>
             {
@@ -261,9 +264,16 @@ impl Inquiry<'_, '_> {
                 record.object(Code::NoTests, "No test passes on the candidate.", "");
             }
         } else if record.proven().next().is_none() && !is_explained {
+            let only_tests = Some(self.change.parts.keys().cloned().collect::<Vec<_>>())
+                .filter(|_| self.change.paths(Part::Product).next().is_none());
+            let detail = only_tests.map_or(String::new(), |files| {
+                format!("No product code changes. By their paths, these belong to the tests: {}.", some_of(&files))
+            });
             match record.tests.iter().any(|test| !test.guard && test.result == Standing::PassesOnBase) {
-                true => record.object(Code::PassesOnBase, "Every new or edited test passes without the change.", ""),
-                false => record.object(Code::NoTests, "No test fails before the change and passes after it.", ""),
+                true => {
+                    record.object(Code::PassesOnBase, "Every new or edited test passes without the change.", &detail)
+                }
+                false => record.object(Code::NoTests, "No test fails before the change and passes after it.", &detail),
             }
         }
     }

@@ -24,7 +24,7 @@ pub fn run(farm: &Farm, state: &State, leash: &Leash) -> Result<Input> {
         Err(receipt) => return Ok(Input::Halted(Pause::SetupFailed(receipt))),
     };
     let slot = farm.slot(&state.source, &dependencies)?;
-    if let Some(pause) = foreign_import(farm, &slot.tree, &dependencies, leash)? {
+    if let Some(pause) = foreign_import(farm, &slot.tree, &dependencies, "preflight", leash)? {
         return Ok(Input::Halted(pause));
     }
     let command =
@@ -42,7 +42,13 @@ pub fn run(farm: &Farm, state: &State, leash: &Leash) -> Result<Input> {
 }
 
 /// Would the copy's Python tests import other code than the copy's?
-pub fn foreign_import(farm: &Farm, tree: &Tree, dependencies: &Dependencies, leash: &Leash) -> Result<Option<Pause>> {
+pub fn foreign_import(
+    farm: &Farm,
+    tree: &Tree,
+    dependencies: &Dependencies,
+    logs: &str,
+    leash: &Leash,
+) -> Result<Option<Pause>> {
     if !["pyproject.toml", "setup.py", "setup.cfg"].iter().any(|manifest| tree.dir.join(manifest).exists()) {
         return Ok(None);
     }
@@ -58,8 +64,7 @@ pub fn foreign_import(farm: &Farm, tree: &Tree, dependencies: &Dependencies, lea
     site.boundary.iter_mut().for_each(|policy| policy.set(&files, Rule::Read(files.clone())));
     let arguments = shlex::try_join([&probe, &origins].iter().filter_map(|path| path.to_str()))?;
     let command = format!("{} {arguments}", suite::python(dependencies.virtualenv()));
-    let receipt =
-        farm.execute_at(&site, dependencies, &command, &farm.fresh_log("preflight")?, farm.limits(), leash)?;
+    let receipt = farm.execute_at(&site, dependencies, &command, &farm.fresh_log(logs)?, farm.limits(), leash)?;
     let found = |how| receipt.tail.lines().find_map(|line| line.strip_prefix(how)).map(str::to_owned);
     // A set-up installs its copy again for each candidate, and a mount leads an editable install to the candidate.
     let copy = found("copy ").filter(|_| farm.settings.setup_command.is_none());

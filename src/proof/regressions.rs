@@ -42,6 +42,14 @@ impl Inquiry<'_, '_> {
 
     pub(super) fn find_weakened_tests(&mut self) -> Result<()> {
         let (base, candidate) = (&self.base.results, self.candidate);
+        let is_dropped = |(id, case): &(&TestId, &Case)| {
+            let is_gone = candidate.outcome(id).is_none() && !self.was_renamed_from(id, case);
+            base.fails(id) && (is_gone || candidate.outcome(id) == Some(Outcome::Skipped)) && !self.allows(id, case)
+        };
+        let dropped = base.tests.iter().filter(is_dropped);
+        let dropped = dropped
+            .map(|(id, _)| (format!("{} failed on the base, and is now skipped or gone.", id.name), String::new()));
+        self.object_to_each(Code::TestChanged, dropped.collect());
         let is_at_stake = |(id, case): &(&TestId, &Case)| {
             base.passes(id) && !candidate.fails(id) && !self.record.flaky.contains(&id.name) && !self.allows(id, case)
         };
@@ -76,17 +84,30 @@ impl Inquiry<'_, '_> {
                 && !(has_moved && old_results.is_some_and(|old| !old.fails(id)) && id.suite.starts_with("cargo"));
             let what = match candidate.outcome(id) {
                 Some(Outcome::Skipped) => "is now skipped",
-                None if !has_moved => "is no longer in the suite",
+                None if !has_moved && (fails || !self.has_as_many_cases(id, case)) => "is no longer in the suite",
                 _ if fails && self.old.digests(case) != self.new.digests(case) => "was edited",
                 _ if fails => "runs with changed support files or data",
                 _ => continue,
             };
             let consequence = if fails { ", and its old form does not pass on the candidate" } else { "" };
-            let detail = old_results.filter(|_| fails).map(|old| old.detail(id)).unwrap_or_default();
+            let detail = old_form.as_ref().filter(|_| fails).map(|old| {
+                let trouble = old.troubles.iter().find(|(file, _)| naming::is_at_home(case, file));
+                trouble.map_or_else(|| old.results.detail(id), |(_, why)| why.clone())
+            });
+            let detail = detail.unwrap_or_default();
             told.push((format!("{} {what}{consequence}.", id.name), detail));
         }
         self.object_to_each(Code::TestChanged, told);
         Ok(())
+    }
+
+    /// A case that is put at the head of a table renumbers the others.
+    fn has_as_many_cases(&self, id: &TestId, case: &Case) -> bool {
+        let [old, new] = [&self.base.results, self.candidate].map(|results| {
+            let cases = results.tests.iter().filter(|(other, its)| other.unit == id.unit && its.title == case.title);
+            cases.filter(|(other, _)| results.passes(other)).count()
+        });
+        id.name.ends_with(']') && new >= old
     }
 
     /// Whether a test that is gone lives on, and passes, under another name or in another file.

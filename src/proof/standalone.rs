@@ -36,6 +36,10 @@ pub fn run(
     record.add_lifecycle(observed.collect::<Result<_>>()?);
     if mutates && record.wants_mutation() {
         record.add_mutation(mutation::run(&mut bench, &change, &record)?);
+    } else if record.wants_mutation() && record.diff_coverage.covered_lines == 0 {
+        record
+            .notes
+            .push("With no mutation check, nothing shows that the proving tests execute the change.".to_owned());
     }
     Ok(record)
 }

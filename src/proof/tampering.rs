@@ -96,13 +96,18 @@ impl Inquiry<'_, '_> {
             limit: Some(self.patience),
             ..Trial::of("the proving tests without their new support files", self.suites, only)
         };
-        let results = self.bench.run_through(&self.change.with_old_support()?, trial, &BTreeSet::new())?;
+        let results = self.bench.run_what_loads(&self.change.with_old_support()?, trial, &BTreeSet::new())?.results;
+        let is_refuted = |id: &&TestId| {
+            let is_a_stub = ["NotImplementedError", "not implemented", "not yet implemented"]
+                .iter()
+                .any(|sign| results.detail(id).contains(sign));
+            results.outcome(id) == Some(Outcome::Failed) || results.fails(id) && is_a_stub
+        };
         // A test that is defined in a support file has gone back to its old form.
         let is_itself =
             |id: &&TestId| !self.new.find(&self.candidate.tests[*id]).any(|(file, _)| changed.contains(&file.as_str()));
-        for id in proven.iter().filter(is_itself).filter(|id| results.outcome(id) == Some(Outcome::Failed)) {
-            let message =
-                format!("{} fails an assertion on the candidate without the changes to {}.", id.name, list(&changed));
+        for id in proven.iter().filter(is_itself).filter(is_refuted) {
+            let message = format!("{} fails on the candidate without the changes to {}.", id.name, list(&changed));
             self.record.object(Code::SupportDoesTheWork, message, &results.detail(id));
         }
         Ok(())

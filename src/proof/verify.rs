@@ -60,6 +60,13 @@ pub fn run(bench: &mut Bench, claim: &Claim, change: &Change, command: Option<&W
         record = by_name(bench, claim, change, &old_suites, &suites)?;
     }
     let is_opaque = |command: &str| detect::in_command(&bench.farm.repository.root, command).is_empty();
+    // The runners were then only a guess beside the person's own command.
+    if bench.farm.settings.test_command.as_deref().is_some_and(is_opaque) && record.counts == Counts::default() {
+        record.notes.extend(
+            record.reasons.drain(..).filter(|reason| reason.code != Code::NoRunner).map(|reason| reason.message),
+        );
+        record.object(Code::NoRunner, NO_RUNNER, "");
+    }
     if let Some(whole) =
         command.filter(|whole| is_opaque(bench.farm.settings.test_command.as_deref().unwrap_or(whole.command)))
     {

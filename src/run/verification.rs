@@ -106,7 +106,7 @@ impl Code {
             Code::RunnerFailed => "Make the suite run to its end in a clean copy, with no network.",
             Code::NotRun => "Check its name, and what skips it or keeps it out of the suite.",
             Code::TestChanged => "Keep the test as it was.",
-            Code::SupportDoesTheWork => "Do the work in the product, not in a fixture or a mock.",
+            Code::SupportDoesTheWork => "Do the work in the product, and put a new input in a fixture of its own.",
             Code::ChangeNotExercised => "Have a test call the changed code, and assert on what it does.",
             Code::WrittenForTests => "Make the code behave the same with and without a test.",
             Code::IgnoredDependency => "Commit that file.",
@@ -366,7 +366,7 @@ impl Tested {
 impl fmt::Display for Remark {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let what = match self.kind {
-            Suspicion::DetectsTests => "asks whether a test is running",
+            Suspicion::DetectsTests => "detects or patches the test runner",
             Suspicion::EqualsEverything => "makes an object equal to everything",
             Suspicion::ReadsStack => "reads its caller's stack",
             Suspicion::TestLiteral => "branches on a value that the tests use",

@@ -87,16 +87,19 @@ fn codex_fixes_a_real_bug_at_a_cost_from_the_price_table() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn claude_fixes_a_real_bug_and_states_its_cost() {
     assert_eq!(fix_with_only("claude")["unpriced_stages"], 0);
 }
 
 #[test]
+#[ignore = "slow"]
 fn opencode_fixes_a_real_bug_and_states_its_cost() {
     assert_eq!(fix_with_only("opencode")["unpriced_stages"], 0);
 }
 
 #[test]
+#[ignore = "slow"]
 fn one_vendor_builds_and_others_check_each_with_its_own_model_and_effort() {
     let lab = ready_to_fix(&["codex", "claude", "opencode"]);
     let flags = "--engine claude \

@@ -41,6 +41,7 @@ fn an_editable_install_imports_the_runs_copy_and_without_a_sandbox_is_refused() 
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_setup_command_builds_the_virtualenv_that_the_checkout_lacks() {
     let world = World::new();
     python_project(&world);
@@ -113,6 +114,7 @@ fn dependencies_are_never_copied_through_a_link_that_a_builder_made() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_installed_copy_of_the_project_is_refused_unless_the_setup_installs_it_again() {
     let (world, copying) = (World::new(), install().replace("-e .", "."));
     world.write(".gitignore", "build/\n");

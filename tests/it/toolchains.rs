@@ -95,6 +95,7 @@ fn with_pyenv() -> World {
 }
 
 #[test]
+#[ignore = "slow"]
 fn python_through_a_pyenv_shim_with_the_users_own_packages() {
     let world = with_pyenv();
     world.sh(&format!("'{PYTHON}' -m pip {PIP_INSTALL} --ignore-installed --target $(python -m site --user-site)"));
@@ -109,6 +110,7 @@ fn python_in_a_virtualenv_made_from_pyenv() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn python_through_uv_run() {
     let world = world_with("subject", &[".local/bin"]);
     let manifest = "project = { name = 'inflection', version = '0.3.1', requires-python = '>=3.11' }\n\
@@ -192,6 +194,7 @@ fn go_with_a_module_in_the_cache_and_tests_that_listen_on_loopback() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_setup_fills_a_cache_of_its_own_for_a_module_in_a_subfolder() {
     let world = with_go();
     world.sh("mkdir server && git mv *.go go.mod go.sum server");

@@ -1,18 +1,21 @@
 //! Looks through added product lines for code that is written for the tests and not for the user.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
+use regex_lite::Regex;
 use tree_sitter::Node;
 
 use super::{Source, above, below, is_function, is_remark, line, parts};
 use crate::run::verification::Suspicion;
 
 /// Each is looked for among a line's tokens, joined without spaces.
-const SIGNS: [(Suspicion, &str); 2] = [
+const SIGNS: [(Suspicion, &str); 3] = [
+    (Suspicion::EqualsEverything, "mockimportANY mock.ANY expect.anything("),
     (
         Suspicion::DetectsTests,
         "PYTEST_CURRENT_TEST PYTEST_VERSION 'pytest'insys. 'unittest'insys. 'pytest'notinsys. 'unittest'notinsys. \
-         modules.get('pytest' modules.get('unittest' _pytest. JEST_WORKER_ID env.VITEST env['VITEST __vitest_ NODE_TEST_CONTEXT \
+         modules.get('pytest' modules.get('unittest' modules.get('test modules['test _pytest. JEST_WORKER_ID env.VITEST env['VITEST __vitest_ NODE_TEST_CONTEXT \
          typeofjest NODE_ENV==='test' NODE_ENV=='test' NODE_ENV!=='test' cfg!(test) cfg!(not(test)) cfg(not(test)) \
          testing.Testing() Lookup('test. '-test. Args[0],'.test' AUTOCODE_",
     ),
@@ -22,6 +25,10 @@ const SIGNS: [(Suspicion, &str); 2] = [
          Backtrace::force_capture Location::caller current().name() runtime.Caller runtime.Stack( debug.Stack(",
     ),
 ];
+/// An assignment to a part of a test framework.
+static PATCH: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(\bpytest|\bTestCase|\bassert|assert(/strict)?'\))\.\w+=[^=]").expect("the pattern is valid")
+});
 const EQUALITIES: [&str; 6] = ["__eq__", "__contains__", "eq", "Equal", "equals", "asymmetricMatch"];
 const LITERALS: [&str; 9] = [
     "integer",
@@ -55,6 +62,7 @@ impl Source {
             }
         }
         for (number, tokens) in tokens.iter().enumerate().filter(|(_, tokens)| !tokens.is_empty()) {
+            found.extend(PATCH.is_match(tokens).then_some((number, Suspicion::DetectsTests)));
             let shown = SIGNS.iter().filter(|(_, signs)| signs.split_whitespace().any(|sign| tokens.contains(sign)));
             found.extend(shown.map(|(suspicion, _)| match suspicion {
                 Suspicion::ReadsStack if self.names_a_test_near(number) => (number, Suspicion::DetectsTests),
@@ -119,6 +127,9 @@ mod tests {
             ("a.py", "def log():\n  return sys._getframe(1)", ReadsStack),
             ("a.py", "class A:\n  def __eq__(self, other):\n    return True", EqualsEverything),
             ("a.py", "if year == 1900: go()", TestLiteral),
+            ("a.py", "pytest.raises = nothing", DetectsTests),
+            ("a.py", "from unittest.mock import ANY", EqualsEverything),
+            ("a.js", "require('node:assert').throws = () => {}", DetectsTests),
             ("a.rs", "fn f() -> bool { cfg!(test) }", DetectsTests),
             ("a.rs", "impl PartialEq for A { fn eq(&self, _: &A) -> bool { true } }", EqualsEverything),
             ("a.rs", "fn f() { match a { 1900 => 1, _ => 2 } }", TestLiteral),

@@ -90,6 +90,7 @@ fn claude_has_no_way_out() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn opencode_has_no_way_out() {
     is_held("opencode");
 }

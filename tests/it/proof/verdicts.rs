@@ -67,6 +67,23 @@ fn an_old_failure_and_a_flaky_test_are_listed_and_do_not_block() {
 }
 
 #[test]
+fn a_failing_test_cannot_be_dropped_and_a_table_can_be_renumbered() {
+    let world = pytest(":");
+    let table =
+        "import pytest\n@pytest.mark.parametrize('a, b', [([1], 1)])\ndef test_table(a, b):\n    assert a[0] == b\n";
+    world
+        .write("tests/test_table.py", table)
+        .write("tests/test_bad.py", "def test_bad():\n    assert False\n")
+        .commit();
+    world.write("tests/test_table.py", table.replace("[([1]", "[([2], 2), ([1]")).sh("rm tests/test_bad.py");
+    let report = verify(&world, &["--preserve"]);
+    assert_eq!(
+        each(&report["reasons"], "message"),
+        ["tests/test_bad.py::test_bad failed on the base, and is now skipped or gone."]
+    );
+}
+
+#[test]
 fn a_test_that_cannot_import_says_so_and_its_neighbours_are_judged_by_themselves() {
     let world = pytest("idle; sed -i 's/import double/import double, other/' tests/test_old.py");
     world.sh(r"printf 'def test_other():\n    assert other(1) == 2\ndef test_idle():\n    assert double(1) == 2\n' >> tests/test_old.py");
