@@ -14,7 +14,6 @@ use super::session::{self, Session};
 use super::{Common, config, terminal, view};
 use crate::host::{boundary, files};
 use crate::proof::suite;
-use crate::run::action::Action;
 use crate::run::event::Start;
 use crate::run::settings::Settings;
 use crate::run::state::State;
@@ -64,10 +63,7 @@ pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
         );
     }
     let home = repository.home()?;
-    let (session, mut journal) = begin(common, repository, home, request, arguments.in_place, settings)?;
-    if is_uncontained {
-        session.act(&mut journal, Action::AllowUncontained)?;
-    }
+    let (session, journal) = begin(common, repository, home, request, arguments.in_place, is_uncontained, settings)?;
     session.carry_on(journal)
 }
 
@@ -86,6 +82,7 @@ pub fn begin(
     home: String,
     request: String,
     in_place: bool,
+    is_uncontained: bool,
     settings: Settings,
 ) -> Result<(Session, Journal<State>)> {
     let (run_id, run_dir) = runs::create(&repository.root)?;
@@ -98,7 +95,8 @@ pub fn begin(
         }
         let (head, base) = Workspace::capture(&session.repository, &home, &run_id, true)?;
         let command = common.typed.clone();
-        let start = Start { run_id, request, command, head, base, in_place, home, settings };
+        let uncontained_by = is_uncontained.then(|| session.person());
+        let start = Start { run_id, request, command, head, base, in_place, home, settings, uncontained_by };
         terminal::note(&view::opening(&start));
         let journal = Journal::create(lock, start.clone(), session.derived(&start))?;
         anyhow::Ok((session, journal))

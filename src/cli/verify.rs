@@ -154,7 +154,17 @@ fn prove(
 
     // The farm hides the secret files of the revision that it starts from.
     let (command, request) = (common.typed.clone(), String::new());
-    let start = Start { run_id, request, command, head, base: candidate.clone(), in_place: false, home, settings };
+    let start = Start {
+        run_id,
+        request,
+        command,
+        head,
+        base: candidate.clone(),
+        in_place: false,
+        home,
+        settings,
+        uncontained_by: None,
+    };
     let mut state = State::new(Timestamp::now(), start);
     state.is_uncontained = arguments.allow_uncontained_tools || obstacle.is_some();
     files::make_folder(logs)?;

@@ -34,6 +34,9 @@ pub struct Start {
     /// The folder outside the checkout that holds the project's worktrees and scratch copies.
     pub home: String,
     pub settings: Settings,
+    /// Who let it start with no boundary. That is part of the start, so that no crash can come between the two.
+    #[serde(default)]
+    pub uncontained_by: Option<Person>,
 }
 
 impl Start {

@@ -79,6 +79,14 @@ fn killed_at_every_commit_of_an_eventful_run_without_a_sandbox() {
 }
 
 #[test]
+fn leave_to_go_without_a_sandbox_survives_a_kill_at_the_first_commit() {
+    let mut world = World::new().without_bubblewrap().with_fault("commit kill 1 1");
+    world.run(&["--yes"]).exits(-1);
+    world.env.clear();
+    world.autocode(&["resume"]).exits(0);
+}
+
+#[test]
 fn killed_at_random_moments() {
     in_pid_namespace(|| kill_at_random_moments(0..10));
 }

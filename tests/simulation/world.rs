@@ -267,6 +267,7 @@ impl World for RunWorld<'_> {
     fn start(&self) -> Start {
         let base = revision("base", 0);
         Start {
+            uncontained_by: None,
             run_id: "run".into(),
             request: String::new(),
             command: String::new(),

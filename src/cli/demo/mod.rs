@@ -11,7 +11,6 @@ use super::options::Options;
 use super::terminal::{self, BOLD, styled};
 use super::{Common, config, run};
 use crate::host::boundary;
-use crate::run::action::Action;
 use crate::source::repository::Repository;
 
 const FILES: [(&str, &str); 2] = [
@@ -40,13 +39,14 @@ pub fn main(common: &Common) -> Result<ExitCode> {
         Some(shlex::try_join([program.to_str().context("our path is not UTF-8")?, engine::SUBCOMMAND])?);
     let settings = config::settings(&project, options)?;
     let home = home.to_str().context("the temporary folder's path is not UTF-8")?.to_owned();
-    let (session, mut journal) = run::begin(common, repository, home, TASK.to_owned(), false, settings)?;
-    if let Err(obstacle) = boundary::backend() {
+    let obstacle = boundary::backend().err();
+    if let Some(obstacle) = &obstacle {
         terminal::warn(&format!(
             "{obstacle}\nThe demo's own script goes on without containment. A real run would not."
         ));
-        session.act(&mut journal, Action::AllowUncontained)?;
     }
+    let (session, journal) =
+        run::begin(common, repository, home, TASK.to_owned(), false, obstacle.is_some(), settings)?;
     let code = session.carry_on(journal)?;
     terminal::note(&format!(
         "\nThe scripted demo is in {}. For your own project: autocode run 'TASK'",
