@@ -54,7 +54,7 @@ impl Farm {
         let backend = boundary::backend().map_err(Pause::Containment)?;
         let (root, settings) = (&self.repository.root, &self.settings);
         let mut machine = Machine::survey(&self.workspace.place().join("settings"))?;
-        machine.policy.show(&env::current_exe()?);
+        machine.policy.show(&own_program()?);
         let commands = settings.setup_command.iter().chain(&settings.test_command).chain(&settings.checks);
         commands.flat_map(|command| files_named_in(command)).for_each(|file| machine.policy.show_program(&file));
         let mut listed = self.repository.included()?;
@@ -143,7 +143,7 @@ impl Farm {
     pub fn probe(&self, site: &Site, mut orders: Orders) -> Result<Vec<OsString>> {
         orders.unseen = vec![self.run_dir.join("writer.lock").into(), site.guard.clone().into()];
         orders.unwritable = vec!["/".into(), "/usr/bin".into(), site.dir.join(".git").into()];
-        Ok(orders.argv(&env::current_exe()?)?)
+        Ok(orders.argv(&own_program()?)?)
     }
 
     /// Fails with a [`Pause`] unless a boundary can be made, and passes its probe.
@@ -176,6 +176,12 @@ impl Farm {
         let never: Vec<_> = protected.iter().map(PathBuf::as_path).chain(self.home.parent()).collect();
         site.boundary.as_ref().map_or(Vec::new(), |policy| denials::in_output(output, policy, &site.dir, &never))
     }
+}
+
+/// After an upgrade the kernel marks the old file's name, and the new file stands in.
+fn own_program() -> Result<PathBuf> {
+    let path = env::current_exe()?;
+    Ok(path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map_or(path.clone(), Into::into))
 }
 
 fn caches_in<'a>(machine: &'a Machine, folder: Option<&'a Path>) -> impl Iterator<Item = (&'a Cache, PathBuf)> {

@@ -179,6 +179,19 @@ while len(glob.glob(folder + '/*.up')) < 2: time.sleep(0.01)\""
     runs.into_iter().for_each(|run| drop(Ran::from(run.wait_with_output().unwrap()).exits(0)));
 }
 
+#[test]
+fn an_upgrade_under_a_live_run_does_not_stop_its_launches() {
+    let world = World::new();
+    world.script(json!({"builder": [{"sh": format!("{FIX}; {}", hold("building"))}]}));
+    let install = format!("rm $WORLD/bin/autocode; cp '{AUTOCODE}' $WORLD/bin");
+    world.sh(&install);
+    let mut run = world.command(world.path("bin/autocode"));
+    let mut run = run.args(world.run_command(&["--yes"]).get_args()).spawn().unwrap();
+    world.wait_for("building");
+    world.sh(&format!("{install}; touch $WORLD/go"));
+    assert!(run.wait().unwrap().success());
+}
+
 fn replace_bubblewrap(world: &World, script: &str) {
     world.sh("rm -f $WORLD/bin/bwrap");
     world.write("../bin/bwrap", format!("#!/bin/sh\n[ \"$1\" != --version ] || exec echo bubblewrap 0.0\n{script}\n"));
