@@ -93,7 +93,10 @@ impl Adapter for OpenCode {
             }
             Ok(Line::AutocodeRetry { message, wait_ms }) => {
                 let retry_after_seconds = Some(wait_ms / 1000.0);
-                vec![Event::Error(EngineError { retry_after_seconds, ..classify(None, &message, "") })]
+                // A retry comes without its status, and OpenCode retries only what may pass.
+                let error = classify(None, &message, "");
+                let kind = if error.kind == ErrorKind::Other { ErrorKind::Capacity } else { error.kind };
+                vec![Event::Error(EngineError { kind, retry_after_seconds, ..error })]
             }
             Ok(Line::AutocodeStreaming { .. }) | Err(_) => Vec::new(),
         }

@@ -4,6 +4,7 @@ use std::fs;
 use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
+use std::process::Stdio;
 
 use serde_json::{Value, json};
 
@@ -186,7 +187,8 @@ fn an_upgrade_under_a_live_run_does_not_stop_its_launches() {
     let install = format!("rm $WORLD/bin/autocode; cp '{AUTOCODE}' $WORLD/bin");
     world.sh(&install);
     let mut run = world.command(world.path("bin/autocode"));
-    let mut run = run.args(world.run_command(&["--yes"]).get_args()).spawn().unwrap();
+    let mut run =
+        run.args(world.run_command(&["--yes"]).get_args()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     world.wait_for("building");
     world.sh(&format!("{install}; touch $WORLD/go"));
     assert!(run.wait().unwrap().success());
