@@ -19,7 +19,9 @@ fn eventful(world: World) -> World {
 
 /// An attempt may be cut off and begun again, but one that gave its report is never paid for twice.
 fn resumes_to_completion(world: &World, moment: &str) {
-    wait_until("the killed run's processes to end", || other_processes().is_empty());
+    let killed = Instant::now();
+    wait_until("the killed run's processes to end", || other_processes().is_empty() || killed.elapsed().as_secs() > 50);
+    assert_eq!(other_processes(), [""; 0], "{moment}");
     let status = world.autocode(&["status", "--json"]);
     if status.code != 0 {
         status.says("no runs yet");

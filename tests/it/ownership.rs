@@ -82,6 +82,8 @@ fn a_process_that_has_taken_a_dead_stages_pid_is_left_alone() {
         world.wait_for("pid");
         signal(&run, Signal::SIGKILL);
         run.wait().unwrap();
+        // Until then the reaper may start a thread, which would take the pid.
+        wait_until("the stage to end", || other_processes().is_empty());
         let engine: u32 = world.read("../pid").trim().parse().unwrap();
         let mut strangers = [run.id(), engine].map(|pid| {
             wait_until("the pid to be free", || !std::fs::exists(format!("/proc/{pid}")).unwrap());
