@@ -1,7 +1,7 @@
 //! Which side of a proof a file is on, by its path.
 
 use super::syntax::Language;
-use crate::run::scope::{declares_dependencies, split};
+use crate::run::scope::{declares_dependencies, fits, split};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Part {
@@ -50,10 +50,7 @@ pub fn is_prose(path: &str) -> bool {
 
 /// Each of `patterns` may hold one `*`.
 fn is_among(patterns: &str, name: &str) -> bool {
-    patterns.split_whitespace().any(|pattern| match pattern.split_once('*') {
-        Some((start, end)) => name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
-        None => name == pattern,
-    })
+    patterns.split_whitespace().any(|pattern| fits(pattern, name))
 }
 
 #[cfg(test)]

@@ -29,10 +29,17 @@ const SECRET_FILES: [&str; 9] =
     [".env", ".env.*", ".netrc", ".pypirc", "auth.json", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];
 const SECRET_LOOKALIKES: [&str; 4] = [".env.example", ".env.sample", ".env.template", ".env.dist"];
 
+/// `pattern` may hold one `*`.
+pub fn fits(pattern: &str, name: &str) -> bool {
+    match pattern.split_once('*') {
+        Some((start, end)) => name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+        None => name == pattern,
+    }
+}
+
 pub fn is_secret(path: &str) -> bool {
     let (_, name) = split(path);
-    let matches = |secret: &&str| secret.strip_suffix('*').map_or(name == *secret, |start| name.starts_with(start));
-    SECRET_FILES.iter().any(matches) && !SECRET_LOOKALIKES.contains(&name)
+    SECRET_FILES.iter().any(|secret| fits(secret, name)) && !SECRET_LOOKALIKES.contains(&name)
 }
 
 /// The same names, as ignore patterns. A folder called `.env` is no secret.

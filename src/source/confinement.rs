@@ -27,7 +27,7 @@ const GIT_STORES: [&str; 6] = ["objects", "refs", "logs", "lfs", "rr-cache", "ho
 
 pub fn is_key(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    KEYS.iter().any(|key| key.strip_prefix('*').map_or(name == *key, |ending| name.ends_with(ending)))
+    KEYS.iter().any(|key| scope::fits(key, &name))
 }
 
 /// The same names, as ignore patterns that match no folder.

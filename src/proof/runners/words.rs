@@ -4,6 +4,8 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
+use crate::run::scope::fits;
+
 pub type Words = Vec<String>;
 
 /// Each simple command of a script, with its quotes and globs as they were written.
@@ -40,11 +42,7 @@ pub fn without(words: &[String], options: &[&str], valued: &[&str]) -> Words {
         let name = word.split('=').next().unwrap_or(word);
         if valued.contains(&word.as_str()) {
             words.next();
-        } else if !options
-            .iter()
-            .chain(valued)
-            .any(|option| option.strip_suffix('*').map_or(name == *option, |start| name.starts_with(start)))
-        {
+        } else if !options.iter().chain(valued).any(|option| fits(option, name)) {
             kept.push(word.clone());
         }
     }
