@@ -5,14 +5,13 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::user::{User, read};
-use crate::host::process::Tool;
+use crate::host::process::ask;
 use crate::run::settings::{Engine, Transport};
 
 // Settings are listed by name, so that neither a credential nor a program's own notes can get in. `*` is any key.
@@ -30,11 +29,12 @@ const OPENCODE: &str = "model small_model default_agent agent.*.model enabled_pr
 pub fn identify(engine: &Engine) -> Result<Option<Transport>> {
     let Some(configuration) = configuration(engine, User::THIS) else { return Ok(None) };
     let program = which::which(engine.name()).with_context(|| format!("{} is not on the PATH", engine.name()))?;
-    Ok(Some(Transport { version: version(&program).unwrap_or_else(|| Transport::UNKNOWN.to_owned()), configuration }))
+    let version = version(&program, || ask([program.as_os_str(), "--version".as_ref()]).ok());
+    Ok(Some(Transport { version: version.unwrap_or_else(|| Transport::UNKNOWN.to_owned()), configuration }))
 }
 
 /// Asking takes up to a second, so the answer is kept until the file changes. A failure is not kept.
-fn version(program: &Path) -> Option<String> {
+fn version(program: &Path, ask: impl FnOnce() -> Option<String>) -> Option<String> {
     type Stamp = (PathBuf, [u64; 3], [i64; 4]);
     static KNOWN: Mutex<BTreeMap<Stamp, String>> = Mutex::new(BTreeMap::new());
     let known = || KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
@@ -46,9 +46,7 @@ fn version(program: &Path) -> Option<String> {
     if let Some(version) = known().get(&stamp) {
         return Some(version.clone());
     }
-    let asked = Tool::new(program).args(["--version"]).within(Duration::from_secs(20));
-    let output = asked.output().ok().filter(|output| output.status.success())?;
-    let said = String::from_utf8_lossy(&output.stdout);
+    let said = ask()?;
     let version = said.split_whitespace().find(|word| word.contains(|c: char| c.is_ascii_digit()))?;
     known().insert(stamp, version.to_owned());
     Some(version.to_owned())
@@ -106,8 +104,6 @@ fn without_credentials(value: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::PermissionsExt;
-
     use tempfile::TempDir;
 
     use super::*;
@@ -147,18 +143,10 @@ mod tests {
     fn a_program_is_asked_for_its_version_again_only_once_it_has_changed() {
         let folder = TempDir::new().unwrap();
         let program = folder.path().join("agent");
-        // Written by a child, since a file that a forking process holds open for writing cannot be run.
-        let install = |script: &str| {
-            let write = ["-c", r#"printf '#!/bin/sh\necho >>"$0.asked"; %s' "$1" >"$0""#];
-            Tool::new("sh").args(write).args([program.as_os_str(), script.as_ref()]).output().unwrap();
-            fs::set_permissions(&program, fs::Permissions::from_mode(0o755)).unwrap();
-        };
-        install("echo agent-cli 1.2.3");
-        assert_eq!([version(&program), version(&program)], [Some("1.2.3".into()), Some("1.2.3".into())]);
-        assert_eq!(fs::read_to_string(folder.path().join("agent.asked")).unwrap(), "\n");
-        install("echo '1.10.0 (Agent)'");
-        assert_eq!(version(&program), Some("1.10.0".into()));
-        install("echo 2.0; exit 1");
-        assert_eq!(version(&program), None);
+        let told = |said: Option<&str>| version(&program, || said.map(str::to_owned));
+        fs::write(&program, "1").unwrap();
+        assert_eq!([told(Some("agent-cli 1.2.3")), told(None)], [Some("1.2.3".into()), Some("1.2.3".into())]);
+        fs::write(&program, "22").unwrap();
+        assert_eq!([told(None), told(Some("1.10.0 (Agent)"))], [None, Some("1.10.0".into())]);
     }
 }

@@ -47,7 +47,7 @@ pub(super) fn end(list: impl Fn() -> Vec<Pid>) -> bool {
 }
 
 /// A child that leads a group takes the group with it, which stops it from forking faster than we list.
-pub(super) fn kill_child(pid: Pid) -> nix::Result<()> {
+fn kill_child(pid: Pid) -> nix::Result<()> {
     killpg(pid, Signal::SIGKILL).ok();
     kill(pid, Signal::SIGKILL)
 }

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use crate::run::ids::digest;
 
+use crate::run::scope::fits;
+
 /// Set when we are run from a Git hook or alias. They would aim every Git command at the user's own index.
 const GIT_LOCATIONS: [&str; 8] = [
     "GIT_DIR",
@@ -36,11 +38,7 @@ impl Environment {
 
     /// A name in `except` may hold one `*`.
     pub fn without_credentials(mut self, except: &[impl AsRef<str>]) -> Self {
-        let is_named = |name: &str, pattern: &str| match pattern.split_once('*') {
-            Some((start, end)) => name.starts_with(start) && name.ends_with(end),
-            None => name == pattern,
-        };
-        let is_kept = |name: &OsStr| except.iter().any(|pattern| is_named(&name.to_string_lossy(), pattern.as_ref()));
+        let is_kept = |name: &OsStr| except.iter().any(|pattern| fits(pattern.as_ref(), &name.to_string_lossy()));
         self.0.retain(|name, value| is_kept(name) || !is_credential(name, value));
         self
     }

@@ -10,7 +10,6 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Sender, at, bounded, never, select};
 use nix::sys::signal::Signal;
-use nix::unistd::Pid;
 
 use super::boundary::{self, policy::Policy};
 use super::descendants;
@@ -28,7 +27,7 @@ pub struct Site {
     pub dir: PathBuf,
     /// `None` only where a person has allowed that.
     pub boundary: Option<Policy>,
-    /// A file that stays locked until the last descendant of a launch is gone.
+    /// A file that stays locked until the last descendant of a launch is gone. Empty for none.
     pub guard: PathBuf,
 }
 
@@ -122,6 +121,28 @@ impl Launch<'_> {
     }
 }
 
+/// Puts a question to a program that starts others, which would outlive a signal to it alone.
+/// The answer is what it printed, as an error unless it succeeded in time.
+pub fn ask(argv: impl IntoIterator<Item = impl Into<OsString>>) -> Result<String, String> {
+    let launch = Launch {
+        argv: argv.into_iter().map(Into::into).collect(),
+        site: &Site { dir: std::env::current_dir().unwrap_or("/".into()), boundary: None, guard: PathBuf::new() },
+        env: Environment::inherited(),
+        stdin: Path::new("/dev/null"),
+        capture: None,
+        limit: Some(Duration::from_secs(20)),
+        one_stream: false,
+        leash: &Leash::default(),
+    };
+    let (mut out, mut err) = (Vec::new(), Vec::new());
+    let exit = launch.run(|stream, bytes| {
+        if stream == Stream::Out { &mut out } else { &mut err }.extend(bytes);
+        Ok(Flow::Continue)
+    });
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
+    if exit.map_err(|error| error.to_string())?.code == Some(0) { Ok(text(&out)) } else { Err(text(&err)) }
+}
+
 /// Makes a pipe whose every chunk goes to `sender`.
 fn forward(stream: Stream, sender: &Sender<(Stream, Vec<u8>)>) -> io::Result<PipeWriter> {
     let (mut reader, writer): (PipeReader, _) = io::pipe()?;
@@ -143,14 +164,13 @@ fn forward(stream: Stream, sender: &Sender<(Stream, Vec<u8>)>) -> io::Result<Pip
 pub struct Tool {
     command: Command,
     input: Option<Vec<u8>>,
-    limit: Option<Duration>,
 }
 
 impl Tool {
     pub fn new(program: impl AsRef<OsStr>) -> Self {
         let mut command = Command::new(program);
         command.env_clear().envs(Environment::inherited().variables());
-        Tool { command, input: None, limit: None }
+        Tool { command, input: None }
     }
 
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
@@ -167,11 +187,6 @@ impl Tool {
         Tool { input: Some(input), ..self }
     }
 
-    /// For a question with a short answer, put to a program that might never give one.
-    pub fn within(self, limit: Duration) -> Self {
-        Tool { limit: Some(limit), ..self }
-    }
-
     pub fn output(mut self) -> io::Result<std::process::Output> {
         let started = Instant::now();
         let stdin = if self.input.is_some() { Stdio::piped() } else { Stdio::null() };
@@ -180,10 +195,6 @@ impl Tool {
         // SIGTERM lets Git remove its lock files.
         end_with_this_thread(&mut self.command, Signal::SIGTERM);
         let mut child = self.command.spawn()?;
-        if let Some(limit) = self.limit {
-            descendants::ending(child.id())?.recv_timeout(limit).ok();
-            descendants::kill_child(Pid::from_raw(child.id().cast_signed())).ok();
-        }
         let output = thread::scope(|scope| {
             if let Some((mut stdin, input)) = child.stdin.take().zip(self.input) {
                 // A program that stops reading says why in its exit status.

@@ -96,13 +96,13 @@ pub fn main(arguments: &[OsString]) -> io::Result<u8> {
     let [guard, stdin, capture, program, args @ ..] = arguments else { return Err(io::ErrorKind::InvalidInput.into()) };
     setsid()?;
     descendants::adopt_orphans()?;
-    let capture = Some(Path::new(capture)).filter(|_| !capture.is_empty());
+    let [guard, capture] = [guard, capture].map(|path| Some(Path::new(path)).filter(|_| !path.is_empty()));
     let lock = |path: &Path| Lock::wait(path).map_err(|error| io::Error::other(format!("{error:#}")));
-    let (guard, _capture_lock) = (lock(Path::new(guard))?, capture.map(lock).transpose()?);
+    let (guard, _capture_lock) = (guard.map(lock).transpose()?, capture.map(lock).transpose()?);
     // Should we and the runner both be killed, what is left still shows. A PID namespace leaves nothing.
     let is_contained = boundary::is_made_by(program);
     if !is_contained {
-        guard.share_with_children()?;
+        guard.iter().try_for_each(Lock::share_with_children)?;
     }
     // Whoever waits on these locks next must not be overtaken by a launch whose runner is already gone.
     if poll(&mut [PollFd::new(io::stdin().as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO)? > 0 {

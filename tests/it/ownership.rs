@@ -36,6 +36,23 @@ fn every_descendant_of_a_stage_or_a_check_ends_with_it() {
 }
 
 #[test]
+fn a_trial_of_bubblewrap_or_an_engines_version_leaves_nothing_when_the_supervisor_is_killed() {
+    in_pid_namespace(|| {
+        for (program, question) in [("bwrap", "--ro-bind"), ("codex", "--version")] {
+            let world = World::new();
+            let script = format!("#!/bin/sh\n[ $1 = {question} ] || exit 0\n{ESCAPEES}; touch $WORLD/asked; sleep 300");
+            world
+                .write("../bin/codex", script)
+                .sh(&format!("cd ../bin; chmod +x codex; [ {program} = codex ] || ln -sf codex {program}"));
+            let mut run = world.command(AUTOCODE).args(["doctor"]).spawn().unwrap();
+            world.wait_for("asked");
+            run.kill().and_then(|()| run.wait()).unwrap();
+            wait_until("its descendants to end", || other_processes().is_empty());
+        }
+    });
+}
+
+#[test]
 fn they_end_when_the_stage_times_out() {
     with_and_without_a_sandbox(|world| {
         world.script(json!({"builder": [{"sh": format!("{ESCAPEES}; sleep 300")}, {}]}));

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use super::policy::{Network, Policy, Rule};
-use crate::host::process::Tool;
+use crate::host::process::{Tool, ask};
 use crate::run::containment::Backend;
 
 pub const BWRAP: &str = "bwrap";
@@ -41,12 +41,11 @@ pub fn argv(policy: &Policy, dir: &Path) -> Vec<OsString> {
 pub fn backend() -> Result<Backend, String> {
     let missing = "bubblewrap is not installed.\nInstall it: sudo apt install bubblewrap";
     let version = Tool::new(BWRAP).args(["--version"]).output().map_err(|_| missing)?;
-    let trial = Tool::new(BWRAP).args(["--ro-bind", "/", "/", "--unshare-net"]).args(ISOLATION.split(' '));
-    let trial = trial.args(["--", "/bin/sh", "-c", ":"]).output().map_err(|_| missing)?;
-    if !trial.status.success() {
-        let said = String::from_utf8_lossy(&trial.stderr);
+    // A bubblewrap that is killed as it starts leaves a child that waits for it for ever.
+    let trial = format!("{BWRAP} --ro-bind / / --unshare-net {ISOLATION} -- /bin/sh -c :");
+    if let Err(said) = ask(trial.split(' ')) {
         let setting = |name| Some(std::fs::read_to_string(Path::new("/proc/sys").join(name)).ok()?.trim().to_owned());
-        return Err(format!("bubblewrap cannot make its namespaces ({}).\n{}", said.trim(), remedy(setting)));
+        return Err(format!("bubblewrap cannot make its namespaces ({said}).\n{}", remedy(setting)));
     }
     let version = String::from_utf8_lossy(&version.stdout).split_whitespace().last().unwrap_or("unknown").to_owned();
     Ok(Backend { backend: "bubblewrap".to_owned(), backend_version: version })

@@ -11,6 +11,7 @@ mod seatbelt;
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
+use std::sync::OnceLock;
 
 use crate::run::containment::Backend;
 use policy::Policy;
@@ -22,7 +23,8 @@ pub const CAN_MOUNT: bool = !USES_SEATBELT;
 
 /// What makes boundaries here. The error is the cause that there is none, and its fix.
 pub fn backend() -> Result<Backend, String> {
-    if USES_SEATBELT { seatbelt::backend() } else { bubblewrap::backend() }
+    static FOUND: OnceLock<Result<Backend, String>> = OnceLock::new();
+    FOUND.get_or_init(if USES_SEATBELT { seatbelt::backend } else { bubblewrap::backend }).clone()
 }
 
 /// The start of a command line. What follows it is the program to run in `dir`.
