@@ -162,9 +162,8 @@ impl Stage<'_> {
         let (handoff, schema) = (handoff::of(state, launch), schema::of(launch.role));
         let mut tests = Vec::new();
         if launch.role == Role::Builder {
-            farm.repository.each_file(&state.source.tree, |_, path| {
-                tests.extend(examples::subject_of(path).map(|_| path.to_owned()));
-            })?;
+            let paths = farm.repository.files(&state.source.tree)?.map(|(path, _)| path);
+            tests.extend(paths.filter(|path| examples::subject_of(path).is_some()));
         }
         let prompt =
             prompt::render(launch, &handoff, &schema, &examples::pick(&tree.dir, &tests, &state.owned_paths()))?;

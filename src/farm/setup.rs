@@ -25,9 +25,8 @@ impl Farm {
         let command = self.settings.setup_command.as_deref().filter(|command| !command.trim().is_empty());
         let mut manifests = Vec::new();
         if command.is_some() {
-            self.repository.each_file(&revision.tree, |object, path| {
-                manifests.extend(declares_dependencies(path).then(|| format!("{object} {path}")));
-            })?;
+            let files = self.repository.files(&revision.tree)?.filter(|(path, _)| declares_dependencies(path));
+            manifests.extend(files.map(|(path, file)| format!("{} {path}", file.object)));
         }
         let mut provisions = self.provisions.lock().unwrap_or_else(PoisonError::into_inner);
         let mut provide = |key: String| match provisions.entry(key) {

@@ -64,8 +64,8 @@ impl Farm {
                 machine.policy.reach(path, rule);
             }
         }
-        let mut secrets = Vec::new();
-        self.repository.each_file(&self.base, |_, path| secrets.extend(scope::is_secret(path).then(|| path.into())))?;
+        let secrets = self.repository.files(&self.base)?.filter(|(path, _)| scope::is_secret(path));
+        let secrets: Vec<_> = secrets.map(|(path, _)| path.into()).collect();
         // What a launch may read, it may print.
         for text in listed
             .iter()
@@ -120,8 +120,8 @@ impl Farm {
     pub(super) fn open_for_setup(&self, site: &mut Site, tree: &TreeId, folder: &Path) -> Result<()> {
         let (Some(ground), Some(policy)) = (self.ground()?, &mut site.boundary) else { return Ok(()) };
         policy.network = Network::Open;
-        let mut names = HashSet::new();
-        self.repository.each_file(tree, |_, path| names.extend(path.rsplit('/').next().map(str::to_owned)))?;
+        let names: HashSet<_> =
+            self.repository.files(tree)?.map(|(path, _)| scope::split(&path).1.to_owned()).collect();
         for (cache, own) in caches_in(&ground.machine, Some(folder)) {
             if !cache.manifests.iter().any(|name| names.contains(name)) {
                 // It may still install a tool with that package manager.

@@ -13,7 +13,7 @@ use crate::run::ids::{Revision, TreeId};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
     mode: String,
-    object: String,
+    pub object: String,
 }
 
 impl Entry {
@@ -40,6 +40,11 @@ impl Repository {
             Some((path.to_owned(), Entry { mode: mode.into(), object: object.into() }))
         };
         Ok(records(&output).flat_map(str::from_utf8).filter_map(read).collect())
+    }
+
+    /// The entries that are regular files.
+    pub fn files(&self, tree: &TreeId) -> Result<impl Iterator<Item = (String, Entry)>> {
+        Ok(self.entries(tree)?.into_iter().filter(|(_, entry)| entry.is_file()))
     }
 
     pub fn contents(&self, files: &[&Entry]) -> Result<Vec<Vec<u8>>> {
@@ -78,28 +83,31 @@ impl Repository {
         if edits.is_empty() {
             return Ok(under.clone());
         }
+        let data = |text: &str| format!("data {}\n{text}\n", text.len());
         let (mut removals, mut additions) = (String::new(), String::new());
         for (path, edit) in edits {
+            let path = path.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
             match edit {
-                Edit::Remove => removals += &format!("0 {}\t{path}\0", "0".repeat(under.tree.0.len())),
-                Edit::Take(Entry { mode, object }) => additions += &format!("{mode} {object}\t{path}\0"),
+                Edit::Remove => removals += &format!("D \"{path}\"\n"),
+                Edit::Take(Entry { mode, object }) => additions += &format!("M {mode} {object} \"{path}\"\n"),
                 Edit::Rewrite(Entry { mode, .. }, text) => {
-                    let object = self.git().command("hash-object -w --stdin").input(text.as_str()).text()?;
-                    additions += &format!("{mode} {object}\t{path}\0");
+                    additions += &format!("M {mode} inline \"{path}\"\n{}", data(text));
                 }
             }
         }
-        let folder = tempfile::tempdir()?;
-        let git = || {
-            self.git()
-                .setting("core.splitIndex=false")
-                .setting("core.sparseCheckout=false")
-                .env("GIT_INDEX_FILE", folder.path().join("index"))
+        // One process, which reads only the folders that change. The last line keeps it from writing the ref.
+        let script = format!(
+            "commit refs/autocode/variant\nmark :1\ncommitter autocode <> now\n{}from {}\n{removals}{additions}\n\
+             get-mark :1\nls :1 \"\"\nreset refs/autocode/variant\n",
+            data("A variant under test"),
+            under.commit
+        );
+        let git = self.git().setting("core.fsync=none").setting("core.ignoreCase=false");
+        let said = git.command("fast-import --quiet --date-format=now").input(script).text()?;
+        let [commit, _, _, tree] = said.split_whitespace().collect::<Vec<_>>()[..] else {
+            bail!("git fast-import said {said:?}");
         };
-        git().command("read-tree").args([&under.tree.0]).run()?;
-        git().command("update-index -z --add --replace --index-info").input(removals + &additions).run()?;
-        let tree = TreeId(git().command("write-tree").text()?);
-        Ok(Revision { commit: self.commit(&tree, &[&under.commit], "A variant under test\n")?, tree, ..under.clone() })
+        Ok(Revision { commit: commit.into(), tree: tree.into(), ..under.clone() })
     }
 
     /// The revision that `name` stands for, with those of its submodules that `initialised` has.

@@ -232,16 +232,6 @@ impl Repository {
         let query = "ls-files -z --cached --others --ignored --directory --exclude-from=.worktreeinclude";
         Ok(super::dependencies::paths(&self.git().command(query).run()?))
     }
-
-    /// Calls `visit` with the object id and path of each regular file in `tree`.
-    pub fn each_file(&self, tree: &TreeId, mut visit: impl FnMut(&str, &str)) -> Result<()> {
-        let output = self.git().command("ls-tree -r -z").args([&tree.0]).run()?;
-        let lines = records(&output).filter(|record| record.starts_with(b"100")).flat_map(str::from_utf8);
-        for (header, path) in lines.filter_map(|line| line.split_once('\t')) {
-            visit(header.rsplit(' ').next().unwrap_or(header), path);
-        }
-        Ok(())
-    }
 }
 
 /// Git LFS runs nothing of the project's, and looks at the file that it is given, so it must stay in the tree.

@@ -184,6 +184,10 @@ impl Tree {
     }
 
     pub(super) fn set_head(&self, commit: &CommitId) -> Result<()> {
+        if !self.repository.common_dir.join("reftable").exists() {
+            // Spares a process for each move of a scratch copy.
+            return files::replace(&self.admin.join("HEAD"), format!("{commit}\n"));
+        }
         self.git().command("update-ref --no-deref HEAD").args([&commit.0]).run().map(drop)
     }
 
