@@ -11,7 +11,6 @@ use std::{env, fs};
 use project::{Project, median, time};
 use serde_json::Value;
 
-const FUNCTIONS: usize = 6;
 const ROUNDS: usize = 3;
 
 /// A project, and a change that adds functions and their tests. `N` stands for a function's number.
@@ -66,7 +65,8 @@ const RUST: Subject = Subject {
 };
 
 fn main() {
-    for (name, subject) in [("Python", PYTHON), ("Rust", RUST)] {
+    for (language, subject, functions) in [("Python", PYTHON, 6), ("Python", PYTHON, 60), ("Rust", RUST, 6)] {
+        let name = format!("{language}, {functions} functions");
         let project = Project::with_files(1);
         let write = |path: &str, text: &str| {
             let path = project.path("project").join(path);
@@ -76,7 +76,7 @@ fn main() {
         subject.base.iter().for_each(|(path, text)| write(path, text));
         time(&mut project.shell("git add . && git commit -qm Base"));
         for (path, text) in subject.added {
-            (0..FUNCTIONS).for_each(|number| write(path, &text.replace('N', &number.to_string())));
+            (0..functions).for_each(|number| write(path, &text.replace('N', &number.to_string())));
         }
         let shell = |script: &str| equipped(project.shell(script));
         let bare = |script: &str| median((0..ROUNDS + 2).map(|_| time(&mut shell(script))));

@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+import autocode_mutants as mutants
 import autocode_report as probe
 import pytest
 
@@ -28,6 +29,9 @@ def pytest_cmdline_main(config: Any) -> None:
     config.option.maxfail = int(probe.ORDERS["stops_early"])
     config.option.continue_on_collection_errors = True
     config.option.color = "no"
+    if mutants.BATCH:
+        # The other styles parse the source of every frame.
+        config.option.tbstyle = "native"
     # Workers would not load this plugin.
     if hasattr(config.option, "numprocesses"):
         config.option.numprocesses, config.option.dist = 0, "no"
@@ -38,6 +42,10 @@ def pytest_cmdline_main(config: Any) -> None:
 
 def pytest_collection_modifyitems(items: list[Any]) -> None:
     items[:] = [item for item in items if probe.is_wanted(item.nodeid)]
+
+
+def pytest_collection_finish() -> None:
+    mutants.serve()
 
 
 def pytest_collectreport(report: Any) -> None:
@@ -72,5 +80,5 @@ def pytest_sessionfinish(exitstatus: int) -> None:
 
 def tell(nodeid: str, location: tuple[str, object, str], outcome: str, detail: str) -> None:
     unit, file = (str(root[0] / path) for path in (nodeid.split("::")[0], location[0]))
-    title = nodeid.split("[")[0].split("::")[-1]
+    title = "" if location[2].startswith("[doctest]") else nodeid.split("[")[0].split("::")[-1]
     probe.record(name=nodeid, unit=unit, file=file, title=title, outcome=outcome, detail=probe.text(detail[:4000]))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import json
 import os
+from collections.abc import Callable
 from typing import Any
 
 FOLDER = os.path.dirname(os.path.abspath(__file__))
@@ -18,11 +19,15 @@ NAMES = {test["name"] for test in ORDERS["only"]}
 # A descriptor, since tests replace `open` and the file system.
 _REPORT = os.open(os.path.join(FOLDER, "report"), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
 _write = os.write
+_outcomes: dict[object, object] = {}
+# Takes the place of the report, and is told whether a test has failed.
+on_finish: Callable[[bool], None] | None = None
 
 
 def record(**fields: object) -> None:
     """A later record of a test replaces an earlier one."""
-    if IS_OURS:
+    _outcomes[fields.get("name")] = fields.get("outcome", "broken")
+    if IS_OURS and not on_finish:
         _write(_REPORT, json.dumps(fields).encode() + b"\n")
 
 
@@ -43,6 +48,8 @@ def start_coverage() -> Any:
 
 
 def finish(coverage: Any) -> None:
+    if on_finish:
+        on_finish(not set(_outcomes.values()) <= {"passed", "skipped"})
     if coverage is not None:
         coverage.stop()
         with open(os.path.join(FOLDER, "lcov.info"), "w", encoding="utf-8") as lcov:

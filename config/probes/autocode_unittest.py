@@ -10,6 +10,7 @@ import unittest
 from collections.abc import Iterator
 from typing import Any
 
+import autocode_mutants as mutants
 import autocode_report as probe
 
 
@@ -30,6 +31,8 @@ class Result(unittest.TextTestResult):
                 probe.record(fault=probe.text(detail))
         elif not self.has_failed:
             unit, file = file_of(type(test)), file_of(inspect.unwrap(getattr(test, title)))
+            example = getattr(test, "_dt_test", None)
+            unit, file, title = (example.filename or "", example.filename, "") if example else (unit, file, title)
             probe.record(name=test.id(), unit=unit, file=file, title=title, outcome=outcome, detail=probe.text(detail))
 
     def fail(self, test: Any, error: Any) -> None:
@@ -83,6 +86,7 @@ class Runner(unittest.TextTestRunner):
 
     def run(self, test: Any) -> Any:
         self.failfast = probe.ORDERS["stops_early"]
+        mutants.serve()
         result = super().run(unittest.TestSuite(wanted(test)) if probe.NAMES else test)
         probe.finish(COVERAGE)
         return result

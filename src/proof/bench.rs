@@ -109,7 +109,17 @@ impl<'a> Bench<'a> {
 
     /// A run that is cut short is followed by others, until each of `expected` has had its turn.
     pub fn run_through(&mut self, revision: &Revision, trial: Trial, expected: &BTreeSet<&TestId>) -> Result<Results> {
-        let mut results = self.run(revision, trial)?;
+        let first = self.run(revision, trial)?;
+        self.run_the_rest(revision, trial, expected, first)
+    }
+
+    pub fn run_the_rest(
+        &mut self,
+        revision: &Revision,
+        trial: Trial,
+        expected: &BTreeSet<&TestId>,
+        mut results: Results,
+    ) -> Result<Results> {
         let mut groups: Vec<Vec<TestId>> =
             Vec::from_iter(results.is_cut_short.then(|| expected.iter().copied().cloned().collect()));
         let (mut runs, mut timeouts) = (0, usize::from(results.was_stopped));

@@ -44,7 +44,11 @@ impl<'a> Side<'a> {
         let edit = |(path, text): (String, String)| {
             Some((path.clone(), Edit::Rewrite(self.entries.get(&path)?.clone(), text)))
         };
-        self.repository.compose(&self.revision, &texts.into_iter().filter_map(edit).collect())
+        self.with(&texts.into_iter().filter_map(edit).collect())
+    }
+
+    fn with(&self, edits: &BTreeMap<String, Edit>) -> Result<Revision> {
+        self.repository.compose(&self.revision, edits)
     }
 }
 
@@ -104,35 +108,44 @@ impl<'a> Change<'a> {
 
     /// The candidate's tests on the base's product code.
     pub fn before(&self, manifests: Manifests) -> Result<Revision> {
-        self.lay(
-            &self.candidate,
-            &self.base,
-            |part| match part {
-                Part::Manifest => manifests == Manifests::New,
-                part => part != Part::Product,
-            },
-            true,
-        )
+        let takes = |part| match part {
+            Part::Manifest => manifests == Manifests::New,
+            part => part != Part::Product,
+        };
+        self.base.with(&self.edits(&self.candidate, &self.base, takes, true)?)
     }
 
     /// The base's tests and harness on the candidate's product code.
-    pub fn with_old_tests(&self) -> Result<Revision> {
-        self.lay(&self.base, &self.candidate, |part| matches!(part, Part::Test | Part::Support | Part::Data), true)
+    pub fn with_old_tests(&self, has_doctests: bool) -> Result<Revision> {
+        let takes = |part| matches!(part, Part::Test | Part::Support | Part::Data);
+        let mut edits = self.edits(&self.base, &self.candidate, takes, true)?;
+        for file in self.edited.iter().filter(|file| has_doctests && self.parts[&file.path] == Part::Product) {
+            let Some(old) = &file.old else { continue };
+            let laid = match edits.get(&file.path) {
+                Some(Edit::Rewrite(_, text)) => Source::parse(&file.path, text.as_bytes()),
+                _ => None,
+            };
+            let text = laid.as_ref().unwrap_or(&file.new).with_examples_of(old);
+            if text != file.new.text {
+                edits.insert(file.path.clone(), Edit::Rewrite(self.candidate.entries[&file.path].clone(), text));
+            }
+        }
+        self.candidate.with(&edits)
     }
 
     /// The candidate, with the base's fixtures, mocks and harness.
     pub fn with_old_support(&self) -> Result<Revision> {
-        self.lay(&self.base, &self.candidate, |part| part == Part::Support, false)
+        self.candidate.with(&self.edits(&self.base, &self.candidate, |part| part == Part::Support, false)?)
     }
 
-    /// `under`, with those files of `over` that `takes` chooses.
-    fn lay(
+    /// What gives `under` those files of `over` that `takes` chooses.
+    fn edits(
         &self,
         over: &Side,
         under: &Side,
         takes: impl Fn(Part) -> bool,
         takes_inline_tests: bool,
-    ) -> Result<Revision> {
+    ) -> Result<BTreeMap<String, Edit>> {
         let mut edits = BTreeMap::new();
         for (path, _) in self.parts.iter().filter(|(_, part)| takes(**part)) {
             edits.insert(path.clone(), over.entries.get(path).cloned().map_or(Edit::Remove, Edit::Take));
@@ -151,7 +164,7 @@ impl<'a> Change<'a> {
                 edits.insert(path.clone(), Edit::Rewrite(under.entries[&path].clone(), text));
             }
         }
-        under.repository.compose(&under.revision, &edits)
+        Ok(edits)
     }
 }
 

@@ -15,6 +15,8 @@ use crate::run::pause::some_of;
 use crate::run::verification::{Code, Outcome, Standing, TestId, Tested};
 
 const RUNS: usize = 3;
+/// How the purpose of each repeat on the candidate begins.
+pub const REPEATS: &str = "the proving tests on the candidate";
 
 impl Inquiry<'_, '_> {
     /// Returns what to select in order to run the proving tests and the guards: nothing, if that takes the whole suite.
@@ -152,7 +154,7 @@ impl Inquiry<'_, '_> {
             if wanted.is_empty() {
                 break;
             }
-            let purpose = format!("the proving tests on the candidate, run {run} of {RUNS}");
+            let purpose = format!("{REPEATS}, run {run} of {RUNS}");
             let mut after = self.run(&self.claim.candidate, &purpose, &selection)?;
             if !selection.is_empty()
                 && wanted.iter().any(|id| after.outcome(id).is_none_or(|outcome| outcome == Outcome::Skipped))

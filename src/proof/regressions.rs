@@ -55,7 +55,8 @@ impl Inquiry<'_, '_> {
         };
         let at_stake: Vec<_> = base.tests.iter().filter(is_at_stake).collect();
         let mut failing: BTreeSet<&TestId> = at_stake.iter().map(|(id, _)| *id).collect();
-        let (revision, mut old_form) = (self.change.with_old_tests()?, None);
+        let has_doctests = at_stake.iter().any(|(_, case)| case.title.is_empty());
+        let (revision, mut old_form) = (self.change.with_old_tests(has_doctests)?, None);
         let has_same_suites =
             self.old_suites.iter().map(|suite| suite.label()).eq(self.suites.iter().map(|suite| suite.label()));
         if revision.tree == self.claim.candidate.tree
@@ -85,7 +86,9 @@ impl Inquiry<'_, '_> {
             let what = match candidate.outcome(id) {
                 Some(Outcome::Skipped) => "is now skipped",
                 None if !has_moved && (fails || !self.has_as_many_cases(id, case)) => "is no longer in the suite",
-                _ if fails && self.old.digests(case) != self.new.digests(case) => "was edited",
+                _ if fails && (case.title.is_empty() || self.old.digests(case) != self.new.digests(case)) => {
+                    "was edited"
+                }
                 _ if fails => "runs with changed support files or data",
                 _ => continue,
             };

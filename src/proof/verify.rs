@@ -92,7 +92,7 @@ fn by_name(
     let mut candidate = bench.run(&claim.candidate, on_candidate)?;
     let patience = (started.elapsed() * 10).max(Duration::from_secs(30));
     if candidate.is_cut_short && !candidate.was_stopped {
-        candidate.tests = bench.run_through(&claim.candidate, on_candidate, &known)?.tests;
+        candidate = bench.run_the_rest(&claim.candidate, on_candidate, &known, candidate)?;
     }
     if base.results.is_cut_short && !candidate.was_stopped {
         let trial = Trial { limit: Some(patience), is_base: false, ..on_base };
@@ -211,7 +211,7 @@ fn by_exit_code(
             return Ok(());
         }
     }
-    let old_tests = change.with_old_tests()?;
+    let old_tests = change.with_old_tests(false)?;
     if old_tests.tree != claim.candidate.tree && claim.allowed.is_empty() {
         let receipt = bench.check(&old_tests, "the test-command with the base's tests", command)?;
         if !receipt.passed() {

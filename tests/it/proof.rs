@@ -4,6 +4,7 @@ mod bad_input;
 mod baseline;
 mod changes;
 mod lifecycle;
+mod mutation;
 mod pairs;
 mod runs;
 mod verdicts;

@@ -38,7 +38,7 @@ impl Cargo {
         }
         match order.mode {
             Mode::Plain => words.push("--no-fail-fast".to_owned()),
-            Mode::StopEarly => {}
+            Mode::StopEarly | Mode::Fork(_) => {}
             Mode::Measure(_) => {
                 let test = words.iter_mut().filter(|word| *word == "test").take(1);
                 test.for_each(|word| *word = format!("llvm-cov --lcov --output-path {}", order.file(LCOV)));

@@ -60,7 +60,7 @@ impl Runner for Go {
         }
         match order.mode {
             Mode::Plain => {}
-            Mode::StopEarly => words.push("-failfast -vet=off".to_owned()),
+            Mode::StopEarly | Mode::Fork(_) => words.push("-failfast -vet=off".to_owned()),
             Mode::Measure(_) => words.push(format!("-coverpkg=./... -coverprofile={}", order.file("profile"))),
         }
         Ok(format!(

@@ -16,8 +16,9 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use serde::Serialize;
 
-use super::syntax::Language;
+use super::syntax::{Language, Splice};
 use crate::run::verification::TestId;
 use results::Results;
 
@@ -37,6 +38,11 @@ pub trait Runner: Send + Sync {
 
     /// Lists the tests that ran, with their results. An error means that there is no sound report.
     fn read(&self, order: &Order, log: &str) -> Result<Results>;
+
+    /// Whether it takes [`Mode::Fork`].
+    fn can_fork(&self) -> bool {
+        false
+    }
 
     /// The project's coverage tool, and a command that succeeds if it is installed.
     fn coverage_tool(&self) -> (&'static str, String);
@@ -70,6 +76,16 @@ pub enum Mode<'a> {
     StopEarly,
     /// Measure the lines of these files.
     Measure(&'a [String]),
+    /// Start once, try each mutant in a fork, and leave a list of their fates in the file `fates`.
+    Fork(&'a Batch<'a>),
+}
+
+#[derive(PartialEq, Serialize)]
+pub struct Batch<'a> {
+    /// Each with the path of its file.
+    pub mutants: Vec<(&'a str, &'a Splice)>,
+    pub seconds: u64,
+    pub seconds_each: u64,
 }
 
 pub struct Order<'a> {
@@ -109,7 +125,7 @@ impl Order<'_> {
     }
 
     /// The tests could have left anything under that name.
-    fn read(&self, name: &str) -> Result<String> {
+    pub fn read(&self, name: &str) -> Result<String> {
         let path = self.files.join(name);
         let found = path.symlink_metadata().ok().filter(fs::Metadata::is_file).context("it wrote no report")?;
         ensure!(found.len() <= MAX_REPORT_MIB << 20, "its report is larger than {MAX_REPORT_MIB} MiB");

@@ -8,7 +8,8 @@ use super::words::{self, Words};
 use super::{Mode, Order, Runner, records};
 use crate::proof::syntax::Language;
 
-const PROBES: [(&str, &str); 3] = [
+const PROBES: [(&str, &str); 4] = [
+    ("autocode_mutants.py", include_str!("../../../config/probes/autocode_mutants.py")),
     ("autocode_report.py", include_str!("../../../config/probes/autocode_report.py")),
     ("autocode_pytest.py", include_str!("../../../config/probes/autocode_pytest.py")),
     ("autocode_unittest.py", include_str!("../../../config/probes/autocode_unittest.py")),
@@ -40,7 +41,11 @@ impl Runner for Python {
         let measured = if let Mode::Measure(files) = order.mode { files } else { &[] };
         let measured: Vec<_> =
             measured.iter().filter(|file| file.ends_with(".py")).map(|file| order.root.join(file)).collect();
-        let orders = json!({"only": order.only, "stops_early": order.mode == Mode::StopEarly, "measured": measured, "root": order.root});
+        let batch = if let Mode::Fork(batch) = order.mode { Some(batch) } else { None };
+        let stops_early = batch.is_some() || order.mode == Mode::StopEarly;
+        let orders = json!({
+            "only": order.only, "stops_early": stops_early, "measured": measured, "root": order.root, "batch": batch,
+        });
         order.write("orders.json", &orders.to_string())?;
         let mut words = self.words.clone();
         let setting = match self.unittest {
@@ -62,6 +67,10 @@ impl Runner for Python {
 
     fn read(&self, order: &Order, _: &str) -> Result<Results> {
         records::read(order, true)
+    }
+
+    fn can_fork(&self) -> bool {
+        true
     }
 
     fn coverage_tool(&self) -> (&'static str, String) {

@@ -1,6 +1,7 @@
 //! Reads and rewrites source in each language that can be proven, through one parser and one table.
 
 pub mod audit;
+pub mod examples;
 pub mod mutants;
 pub mod outline;
 pub mod prune;

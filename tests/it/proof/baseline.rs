@@ -43,5 +43,9 @@ fn only_the_same_failures_match_and_a_log_that_does_not_add_up_is_invalid() {
             (["MATCH", "DIFFERENT", "INVALID"][code as usize], 64)
         );
     }
+    world.sh(r"cd ..; sed 's,❯ a.test,❯ ../node_modules/a,' a.log > near; sed 's,❯ [.]*/,&../,' near > far");
+    for (flags, code) in [("", 1), ("--normalize-dependency-prefixes", 0)] {
+        world.typed(&format!("cd ..; autocode compare-baseline near far --output out.json {flags}")).exits(code);
+    }
     world.typed("cd ..; autocode compare-baseline a.log new --output a.log").exits(2).says("names one of the logs");
 }

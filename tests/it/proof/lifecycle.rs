@@ -56,6 +56,18 @@ fn a_request_that_declares_one_gets_a_runners_finding_until_it_holds() {
 }
 
 #[test]
+fn a_source_that_has_broken_a_promise_is_not_cleared_by_a_luckier_observation() {
+    let at_first =
+        r#"s/uuid.uuid4().hex/& if os.path.exists(os.environ["WORLD"] + "\/stage\/lucky") else 1/; 1a import os"#;
+    let (world, ran) = asked(REQUEST, &[at_first]);
+    ran.exits(2);
+    world.write("../stage/lucky", "").follow_advice().exits(2);
+    assert_mentions(&world.status()["findings"], "must get a new token");
+    let resumed = world.handoffs("tester").len();
+    assert!(resumed > 2, "{resumed}");
+}
+
+#[test]
 fn a_plan_cannot_be_approved_while_a_fact_is_unstated() {
     let (world, ran) = asked(&REQUEST.replace("pending() counts the jobs.", ""), &[""]);
     ran.exits(2).says("It does not state: pending()");

@@ -84,6 +84,25 @@ fn a_failing_test_cannot_be_dropped_and_a_table_can_be_renumbered() {
 }
 
 #[test]
+fn a_doctest_may_be_reworded_and_may_not_follow_the_code() {
+    let world = pytest(r"sed -i 's/-x/--doctest-modules/' pyproject.toml");
+    world.write("half.py", "def half(a):\n    '''\n    >>> half(4)\n    2\n    '''\n    return a // 2\n").commit();
+    world.sh("sed -i 's/half(4)/half(5)/' half.py");
+    assert_eq!(verify(&world, &["--preserve"])["verdict"], "PASS");
+    world.sh("sed -i 's/  2$/  1/; s,// 2,// 3,' half.py");
+    assert_mentions(&verify(&world, &["--preserve"])["reasons"], "half.py::half.half was edited");
+}
+
+#[test]
+fn a_pass_that_rests_on_a_count_of_calls_is_unstable() {
+    let world = Project::named("unittest").changed("check");
+    let lucky = "with open(os.environ['WORLD'] + '/stage/count', 'a') as count:\n        count.write('x' * b)\n        \
+                 return a + b * (count.tell() == b)";
+    world.write("calc.py", format!("import os\n{}", world.read("calc.py").replace("return a - b", lucky)));
+    assert_mentions(&verify(&world, &[&world.allowances[0]])["reasons"], "passes, fails, fails");
+}
+
+#[test]
 fn a_test_that_cannot_import_says_so_and_its_neighbours_are_judged_by_themselves() {
     let world = pytest("idle; sed -i 's/import double/import double, other/' tests/test_old.py");
     world.sh(r"printf 'def test_other():\n    assert other(1) == 2\ndef test_idle():\n    assert double(1) == 2\n' >> tests/test_old.py");

@@ -1,0 +1,198 @@
+//! Runs the proving tests against small faults in the changed lines.
+
+mod touch;
+
+use std::num::NonZero;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use super::bench::{Bench, Trial, interpret};
+use super::change::{Change, Edited};
+use super::runners::results::Results;
+use super::runners::{Batch, Mode, Suite};
+use super::syntax::Language;
+use super::syntax::mutants::Mutant;
+use super::syntax::reach::ALARM;
+use crate::host::redaction::redact;
+use crate::run::ids::Revision;
+use crate::run::verification::{Mutation, Survivor, TestId, Verification};
+
+/// For all of the check.
+const BUDGET: Duration = Duration::from_secs(900);
+/// A mutant gets ten times the unmutated run, and at least this. None starts with less than this left.
+const LEAST: Duration = Duration::from_secs(60);
+const MAX_WORKERS: usize = 8;
+
+/// A mutant, and its file.
+type Placed<'a> = (&'a Edited, Mutant);
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Fate {
+    Caught,
+    Survived,
+    Timeout,
+    Unviable,
+    NotRun,
+}
+
+struct Check<'a> {
+    change: &'a Change<'a>,
+    suites: &'a [Suite],
+    tests: &'a [TestId],
+    deadline: Instant,
+    limit: Duration,
+}
+
+pub fn run(bench: &mut Bench, change: &Change, proof: &Verification) -> Result<Mutation> {
+    let started = Instant::now();
+    let (suites, tests) =
+        (bench.suites(&change.candidate)?, proof.proven().map(|test| test.id.clone()).collect::<Vec<_>>());
+    // The unmutated tests have just passed three times, and the slowest of the repeats stands for them.
+    let repeats = proof.logs.iter().filter(|log| log.purpose.starts_with(super::named::REPEATS));
+    let unmutated = Duration::from_millis(repeats.map(|log| log.duration_ms).max().unwrap_or(0));
+    let check = Check {
+        change,
+        suites: &suites,
+        tests: &tests,
+        deadline: started + BUDGET,
+        limit: (unmutated * 10).max(LEAST),
+    };
+    let mutants: Vec<Placed> = change
+        .edited
+        .iter()
+        .flat_map(|file| file.new.mutants(&file.product_lines).into_iter().map(move |one| (file, one)))
+        .collect();
+    // A build for each mutant would also be a set-up for each.
+    let fates = match bench.farm.builds_each_revision(&bench.dependencies) {
+        true => vec![Fate::NotRun; mutants.len()],
+        false => check.try_all(bench, &mutants)?,
+    };
+    let with =
+        |wanted: Fate| mutants.iter().zip(&fates).filter(move |(_, fate)| **fate == wanted).map(|(mutant, _)| mutant);
+    let caught: Vec<_> = with(Fate::Caught).chain(with(Fate::Timeout)).collect();
+    let is_touched = proof.diff_coverage.covered_lines > 0
+        || check.catches_by_running(bench, &caught)?
+        || check.springs_a_trap(bench)?;
+    Ok(Mutation {
+        caught: with(Fate::Caught).count(),
+        survived: with(Fate::Survived).map(|(file, mutant)| survivor(file, mutant)).collect(),
+        timeout: with(Fate::Timeout).count(),
+        unviable: with(Fate::Unviable).count(),
+        not_run: with(Fate::NotRun).count(),
+        untouched: !is_touched,
+        seconds: (started.elapsed().as_secs_f64() * 10.).round() / 10.,
+    })
+}
+
+impl Check<'_> {
+    fn try_all(&self, bench: &mut Bench, mutants: &[Placed]) -> Result<Vec<Fate>> {
+        let cores = thread::available_parallelism().map_or(1, NonZero::get);
+        // A compiler keeps more than one core busy by itself.
+        let compiles = mutants.iter().any(|(file, _)| matches!(file.new.language, Language::Rust | Language::Go));
+        let workers = (if compiles { cores / 2 } else { cores }).min(MAX_WORKERS).min(mutants.len() / 2).max(1);
+        let others = (1..workers).map(|_| bench.beside(&self.change.candidate.revision, self.suites));
+        let mut others = others.collect::<Result<Vec<_>>>()?;
+        let numbered: Vec<_> = mutants.iter().enumerate().collect();
+
+        let mut fates = vec![None; mutants.len()];
+        let mut involved = self.suites.iter().filter(|suite| self.tests.iter().any(|test| test.suite == suite.label()));
+        if involved.next().is_some_and(|suite| suite.runner.can_fork()) && involved.next().is_none() {
+            let forkable = numbered.iter().filter(|(_, (file, _))| file.new.language == Language::Python);
+            let share = |worker| forkable.clone().copied().skip(worker).step_by(workers).collect::<Vec<_>>();
+            let shares: Vec<_> = (0..workers).map(share).filter(|share| share.len() > 1).collect();
+            for (index, fate) in spread(bench, &mut others, &shares, |bench, share| self.fork(bench, share))?.concat() {
+                fates[index] = fate;
+            }
+        }
+        let left: Vec<_> = numbered.into_iter().filter(|(index, _)| fates[*index].is_none()).collect();
+        let afresh = |bench: &mut Bench, &(index, (file, mutant)): &(usize, &Placed)| {
+            if self.time_left() < LEAST {
+                return Ok((index, Fate::NotRun));
+            }
+            let revision = self.change.candidate.rewritten([file.with([mutant.splice.clone()])])?;
+            Ok((index, self.fate(bench, &revision, &format!("mutant {} of {}", index + 1, mutants.len()))?.0))
+        };
+        for (index, fate) in spread(bench, &mut others, &left, afresh)? {
+            fates[index] = Some(fate);
+        }
+        Ok(fates.into_iter().flatten().collect())
+    }
+
+    /// The fates that one start of the runner can tell.
+    fn fork(&self, bench: &mut Bench, share: &[(usize, &Placed)]) -> Result<Vec<(usize, Option<Fate>)>> {
+        let time = bench.farm.limits().time.unwrap_or(BUDGET).min(self.time_left());
+        let mutants = share.iter().map(|(_, (file, mutant))| (file.path.as_str(), &mutant.splice)).collect();
+        let batch = Batch { mutants, seconds: time.as_secs(), seconds_each: self.limit.as_secs() };
+        let (purpose, mut fates) = (format!("{} mutants", share.len()), Vec::new());
+        let trial =
+            Trial { mode: Mode::Fork(&batch), limit: Some(time), ..Trial::of(&purpose, self.suites, self.tests) };
+        bench.each(&self.change.candidate.revision, trial, |order, _, _| {
+            fates = order.read("fates").ok().and_then(|list| serde_json::from_str(&list).ok()).unwrap_or_default();
+        })?;
+        Ok(share.iter().map(|(index, _)| *index).zip(fates).collect())
+    }
+
+    fn time_left(&self) -> Duration {
+        self.deadline.saturating_duration_since(Instant::now())
+    }
+
+    /// What the proving tests make of a revision, and whether a trap went off.
+    fn fate(&self, bench: &mut Bench, revision: &Revision, purpose: &str) -> Result<(Fate, bool)> {
+        let limit = self.limit.min(self.time_left().max(LEAST));
+        let trial = Trial { mode: Mode::StopEarly, limit: Some(limit), ..Trial::of(purpose, self.suites, self.tests) };
+        let (mut results, mut has_alarm) = (Results::default(), false);
+        bench.each(revision, trial, |order, receipt, log| {
+            has_alarm |= log.contains(ALARM);
+            results.merge(interpret(order, receipt, log));
+        })?;
+        let fate = match () {
+            () if results.was_stopped && limit < self.limit => Fate::NotRun,
+            () if results.was_stopped => Fate::Timeout,
+            () if self.tests.iter().any(|test| results.fails(test))
+                || results.is_cut_short && results.faults.iter().all(|it| it.spots.is_empty()) =>
+            {
+                Fate::Caught
+            }
+            () if results.faults.is_empty() || self.tests.iter().all(|test| results.passes(test)) => Fate::Survived,
+            () => Fate::Unviable,
+        };
+        Ok((fate, has_alarm))
+    }
+}
+
+/// Does each job on whichever bench is free. The results are in no order.
+fn spread<'a, Job: Sync, Done: Send>(
+    bench: &mut Bench<'a>,
+    others: &mut [Bench<'a>],
+    jobs: &[Job],
+    work: impl Fn(&mut Bench<'a>, &Job) -> Result<Done> + Sync,
+) -> Result<Vec<Done>> {
+    let next = AtomicUsize::new(0);
+    let take_turns = |bench: &mut Bench<'a>| {
+        let taken = std::iter::from_fn(|| jobs.get(next.fetch_add(1, Ordering::Relaxed)));
+        taken.map(|job| work(bench, job)).collect::<Vec<_>>()
+    };
+    thread::scope(|scope| {
+        let threads: Vec<_> = others.iter_mut().map(|other| scope.spawn(|| take_turns(other))).collect();
+        let own = take_turns(bench);
+        let theirs = threads.into_iter().map(|one| one.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        theirs.flatten().chain(own).collect()
+    })
+}
+
+fn survivor(file: &Edited, mutant: &Mutant) -> Survivor {
+    let (_, mutated) = file.with([mutant.splice.clone()]);
+    let [old, new] =
+        [&file.new.text, &mutated].map(|text| redact(text.lines().nth(mutant.line - 1).unwrap_or_default().trim()));
+    Survivor {
+        file: file.path.clone(),
+        line: mutant.line,
+        change: redact(&mutant.change),
+        diff: format!("- {old:.200}\n+ {new:.200}"),
+    }
+}

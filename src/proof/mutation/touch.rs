@@ -1,0 +1,87 @@
+//! Whether the proving tests touch the changed code at all.
+
+use anyhow::Result;
+
+use super::{Check, Fate, Placed};
+use crate::proof::bench::Bench;
+use crate::proof::change::Edited;
+use crate::proof::layout::{self, Part};
+use crate::proof::syntax::Language;
+
+impl Check<'_> {
+    /// A test that reads the source as text catches mutants too. It also fails when the same places are merely reworded.
+    pub(super) fn catches_by_running(&self, bench: &mut Bench, caught: &[&Placed]) -> Result<bool> {
+        if caught.is_empty() {
+            return Ok(false);
+        }
+        let disguised =
+            self.change.edited.iter().filter(|file| caught.iter().any(|(of, _)| of.path == file.path)).map(|file| {
+                file.with(
+                    caught.iter().filter(|(of, _)| of.path == file.path).map(|(_, mutant)| mutant.disguise.clone()),
+                )
+            });
+        Ok(self.fate(bench, &self.change.candidate.rewritten(disguised)?, "the proving tests on reworded code")?.0
+            != Fate::Caught)
+    }
+
+    /// Also true where there is nothing to tell by.
+    pub(super) fn springs_a_trap(&self, bench: &mut Bench) -> Result<bool> {
+        let (change, mut trapped, mut disabled) = (self.change, Vec::new(), Vec::new());
+        for path in change
+            .paths(Part::Product)
+            .filter(|path| change.candidate.entries.get(*path).is_some_and(|entry| entry.is_file()))
+        {
+            let file = change.edited.iter().find(|file| file.path == path);
+            let traps = file.map(|file| file.new.traps(&file.product_lines, &file.gaps)).unwrap_or_default();
+            match file {
+                Some(file) if !traps.is_empty() => trapped.push(file.with(traps)),
+                // No trap fits into a constant, an import or data, so the question is whether it is used.
+                Some(file) if !file.product_lines.is_empty() => disabled.push((path.to_owned(), commented_out(file))),
+                Some(file) if file.gaps.is_empty() => {}
+                _ if !layout::is_prose(path) => disabled.push((path.to_owned(), String::new())),
+                _ => {}
+            }
+        }
+        if trapped.is_empty() && disabled.is_empty() {
+            return Ok(!change.paths(Part::Product).any(|path| change.edited.iter().any(|file| file.path == path))
+                || change.paths(Part::Product).any(|path| !change.candidate.entries.contains_key(path)));
+        }
+        if !trapped.is_empty() {
+            let (fate, has_alarm) =
+                self.fate(bench, &change.candidate.rewritten(trapped.clone())?, "the proving tests on trapped code")?;
+            if has_alarm || fate == Fate::Unviable {
+                return Ok(true);
+            }
+            // A test can fail on a trap without showing it, or because it compares the whole text.
+            let commented =
+                change.edited.iter().filter(|file| trapped.iter().any(|(path, _)| *path == file.path)).map(|file| {
+                    let sign = comment_sign(file);
+                    let places =
+                        file.new.traps(&file.product_lines, &file.gaps).into_iter().map(|(range, _)| range.start);
+                    let line_starts = places.map(|at| file.new.text[..at].rfind('\n').map_or(0, |end| end + 1));
+                    file.with(line_starts.map(|at| (at..at, format!("{sign} moved\n"))))
+                });
+            if fate != Fate::Survived
+                && self.fate(bench, &change.candidate.rewritten(commented)?, "the proving tests on commented code")?.0
+                    != Fate::Caught
+            {
+                return Ok(true);
+            }
+        }
+        Ok(!disabled.is_empty()
+            && self
+                .fate(bench, &change.candidate.rewritten(disabled)?, "the proving tests without the changed lines")?
+                .0
+                != Fate::Survived)
+    }
+}
+
+fn comment_sign(file: &Edited) -> &'static str {
+    if file.new.language == Language::Python { "#" } else { "//" }
+}
+
+/// The text of the changed lines stays, so a test that only looks for it still passes.
+fn commented_out(file: &Edited) -> String {
+    let sign = |number| if file.product_lines.contains(&number) { comment_sign(file) } else { "" };
+    file.new.text.split_inclusive('\n').zip(1..).flat_map(|(line, number)| [sign(number), line]).collect()
+}

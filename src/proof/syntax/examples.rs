@@ -1,0 +1,63 @@
+//! Moves the examples in documentation, which are tests too, to another version of their file.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use tree_sitter::Node;
+
+use super::{Language, Source, above, is_remark};
+
+impl Source {
+    /// This file with the documentation of `other`, wherever that has an example and the item is in both.
+    pub fn with_examples_of(&self, other: &Source) -> String {
+        let (ours, theirs) = (self.documentation(), other.documentation());
+        let splices = theirs.into_iter().filter_map(|(item, spans)| {
+            let text: String = spans.into_iter().map(|span| &other.text[span]).collect();
+            let has_example = text.contains(if self.language == Language::Python { ">>>" } else { "```" });
+            let texts = [text].into_iter().chain(std::iter::repeat(String::new()));
+            Some(ours.get(&item).filter(|_| has_example)?.iter().cloned().zip(texts))
+        });
+        self.spliced(splices.flatten())
+    }
+
+    /// The docstring or the documentation comments of each item.
+    fn documentation(&self) -> BTreeMap<Vec<[&str; 3]>, Vec<Range<usize>>> {
+        let mut found = BTreeMap::<_, Vec<_>>::new();
+        for (node, item) in self.nodes().filter_map(|node| Some((node, self.documented_by(node)?))) {
+            let named = above(item).map(|owner| ["name", "trait", "type"].map(|field| self.field(owner, field)));
+            found.entry(named.filter(|names| *names != [""; 3]).collect()).or_default().push(node.byte_range());
+        }
+        // Two items of one name, such as a property's getter and setter, cannot be told apart.
+        found.retain(|_, spans| spans.windows(2).all(|two| self.text[two[0].end..two[1].start].trim().is_empty()));
+        found
+    }
+
+    fn documented_by<'a>(&self, node: Node<'a>) -> Option<Node<'a>> {
+        let has = |field| node.child_by_field_name(field).is_some();
+        match self.language {
+            Language::Python if node.kind() == "string" && is_remark(node) => Some(node),
+            Language::Rust if has("inner") => node.parent(),
+            Language::Rust if has("outer") => std::iter::successors(Some(node), Node::next_named_sibling)
+                .find(|next| next.kind() != "attribute_item" && !next.kind().ends_with("comment")),
+            _ => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::proof::syntax::source;
+
+    #[test]
+    fn an_example_goes_to_the_item_of_its_name_and_prose_stays() {
+        let moved = |path, new, old| source(path, new).with_examples_of(&source(path, old));
+        assert_eq!(
+            moved("a.py", "def g():\n 'new'\ndef f():\n '>>> 2'\n 2", "def f():\n '>>> 1'\n 1\ndef g():\n 'old'"),
+            "def g():\n 'new'\ndef f():\n '>>> 1'\n 2"
+        );
+        assert_eq!(
+            moved("a.rs", "impl A {\n/// a\n/// b\n#[inline]\nfn f() {2}}", "impl A {\n/// ```\nfn f() {1}}"),
+            "impl A {\n/// ```\n#[inline]\nfn f() {2}}"
+        );
+    }
+}
