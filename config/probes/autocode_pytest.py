@@ -29,9 +29,9 @@ def pytest_cmdline_main(config: Any) -> None:
     config.option.maxfail = int(probe.ORDERS["stops_early"])
     config.option.continue_on_collection_errors = True
     config.option.color = "no"
-    if mutants.BATCH:
-        # The other styles parse the source of every frame.
-        config.option.tbstyle = "native"
+    if probe.NAMES:
+        # The whole suite's run has shown the traceback, which costs a parse of every frame's file.
+        config.option.tbstyle = "line"
     # Workers would not load this plugin.
     if hasattr(config.option, "numprocesses"):
         config.option.numprocesses, config.option.dist = 0, "no"
