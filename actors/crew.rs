@@ -8,11 +8,11 @@ use jiff::Timestamp;
 
 use super::orchestrator::{Crew, Reply};
 use super::watch::Watchlist;
-use super::{stage, worker};
+use super::{integration, stage, worker};
 use crate::farm::Farm;
 use crate::host::faults;
 use crate::host::leash::Leash;
-use crate::proof::{inspection, preflight, replay, round};
+use crate::proof::{inspection, preflight, replay, round, survey};
 use crate::run::event::PauseAsk;
 use crate::run::input::{Input, Work};
 use crate::run::recovery::Child;
@@ -29,7 +29,11 @@ pub struct RunCrew {
 impl Crew<State> for RunCrew {
     fn start(&mut self, state: &State, work: &Work, leash: Leash, reply: Reply<State>) {
         let (child, restarts) = (state.child_for(work), state.recovery.used);
-        let (crew, state, work) = (self.clone(), state.clone(), work.clone());
+        let (state, work) = match work {
+            Work::Member(id, work) => (state.as_member(id), (**work).clone()),
+            _ => (state.clone(), work.clone()),
+        };
+        let (crew, member) = (self.clone(), state.focus.clone());
         let job = move || {
             faults::point(&spelled(&child));
             let input =
@@ -39,7 +43,11 @@ impl Crew<State> for RunCrew {
         };
         actix::spawn(async move {
             let outcome = worker::supervise(job, restarts).await;
-            reply.send(outcome.unwrap_or_else(|error| Some(Input::Crashed(child, error))));
+            let input = outcome.unwrap_or_else(|error| Some(Input::Crashed(child, error)));
+            reply.send(input.map(|input| match member {
+                Some(id) => Input::Member(id, Box::new(input)),
+                None => input,
+            }));
         });
     }
 
@@ -67,6 +75,10 @@ impl RunCrew {
             }
             (_, Some(pause)) => Ok(Input::Halted(pause)),
             (Work::Inspect, _) => inspection::run(farm, state, leash),
+            (Work::Survey, _) => survey::run(farm, state).map(Input::Surveyed),
+            (Work::Member(_, work), _) => self.perform(state, work, leash),
+            (Work::Combine, _) => integration::combine(farm, state),
+            (Work::Land, _) => integration::land(farm, state),
             (Work::Preflight, _) => preflight::run(farm, state, leash),
             (Work::Check(_), _) => replay::next(farm, state, leash).map(Input::Checked),
             (Work::Prove(part), _) => round::prove(farm, state, *part, leash).map(Input::Proved),

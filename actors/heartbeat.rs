@@ -1,4 +1,4 @@
-//! Shows the attempt under way to the person at the terminal, and to `status`.
+//! Shows the attempts under way to the person at the terminal, and to `status`.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -17,17 +17,17 @@ const REST: Duration = Duration::from_millis(250);
 pub trait Audience: Send + Sync {
     /// The longest that `beat` goes uncalled.
     fn period(&self) -> Duration;
-    fn beat(&self, stage: Option<&ActiveStage>);
+    fn beat(&self, stages: &[ActiveStage]);
 }
 
 pub async fn keep(list: Arc<Watchlist>, run_dir: PathBuf, audience: Arc<dyn Audience>) {
     loop {
         let has_changed = timeout(audience.period(), list.changed.notified()).await.is_ok();
-        let stage = list.read();
+        let stages = list.read();
         if has_changed {
-            live::write(&run_dir, stage.as_ref());
+            live::write(&run_dir, &stages);
         }
-        audience.beat(stage.as_ref());
+        audience.beat(&stages);
         if has_changed {
             sleep(REST).await;
         }

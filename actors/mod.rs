@@ -2,6 +2,7 @@
 
 mod crew;
 mod heartbeat;
+mod integration;
 mod orchestrator;
 pub mod root;
 mod stage;

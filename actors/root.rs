@@ -45,7 +45,7 @@ pub fn supervise(journal: Journal<State>, farm: Farm, audience: Arc<dyn Audience
     });
     is_over.store(true, Ordering::Relaxed);
     inbox.close();
-    live::write(&run_dir, None);
+    live::write(&run_dir, &[]);
     reserve::release(&run_dir);
     outcome
 }

@@ -11,11 +11,13 @@ use crate::engine::attempt::{Attempt, Session};
 use crate::engine::needs::Needs;
 use crate::engine::{self, enclosure, examples, prompt, transport};
 use crate::farm::Farm;
+use crate::host::files;
 use crate::host::leash::Leash;
-use crate::host::process::Tool;
 use crate::host::redaction::plain;
+use crate::proof::preflight;
 use crate::run::clocks::Limits;
 use crate::run::containment::Denial;
+use crate::run::contract::Milestone;
 use crate::run::event::Launch;
 use crate::run::ids::Role;
 use crate::run::input::{Attempted, Edits, Ending, Input};
@@ -26,7 +28,7 @@ use crate::run::state::State;
 use crate::run::{handoff, schema};
 use crate::source::dependencies::Dependencies;
 use crate::source::tree::Tree;
-use crate::source::workspace::Handover;
+use crate::source::workspace::{Handover, Workspace};
 use crate::store::reserve;
 
 /// Runs the attempt that is due, or recovers it if it was launched before.
@@ -34,7 +36,10 @@ pub fn attempt(farm: &Farm, state: &State, leash: &Leash, watchlist: &Arc<Watchl
     let launch = state.running().context("no attempt is due")?;
     let engine = launch.route.engine.clone().context("the role has no engine")?;
     let attempt = Attempt { role: launch.role, engine, folder: farm.run_dir.join(format!("attempts/{}", launch.id)) };
-    let stage = Stage { farm, state, launch, leash, watchlist, attempt };
+    let seat = state.batch.as_ref().zip(launch.member.as_ref());
+    let own = seat.map(|(batch, milestone)| farm.workspace.of_member(&state.start, batch.number, milestone));
+    let stage =
+        Stage { farm, workspace: own.as_ref().unwrap_or(&farm.workspace), state, launch, leash, watchlist, attempt };
     if stage.attempt.was_launched() {
         return stage.recover();
     }
@@ -50,6 +55,8 @@ pub fn attempt(farm: &Farm, state: &State, leash: &Leash, watchlist: &Arc<Watchl
 
 struct Stage<'a> {
     farm: &'a Farm,
+    /// Where it builds, if it does.
+    workspace: &'a Workspace,
     state: &'a State,
     launch: &'a Launch,
     leash: &'a Leash,
@@ -73,15 +80,11 @@ impl Stage<'_> {
     }
 
     fn recover(&self) -> Result<Input> {
-        let mut session = if self.state.attempts.last().is_some_and(|attempt| attempt.is_abandoned) {
-            self.farm.workspace.tree.forget_launch()?;
+        let mut session = if self.state.attempt(&self.launch.id).is_some_and(|attempt| attempt.is_abandoned) {
+            self.workspace.tree.forget_launch()?;
             self.attempt.salvage()
         } else {
-            match self
-                .attempt
-                .recover()
-                .and_then(|session| self.farm.workspace.tree.wait_until_idle().map(|()| session))
-            {
+            match self.attempt.recover().and_then(|session| self.workspace.tree.wait_until_idle().map(|()| session)) {
                 Ok(session) => session,
                 Err(why) => {
                     return Ok(Input::Halted(Pause::Uncertain {
@@ -95,7 +98,8 @@ impl Stage<'_> {
         let longest = Limits::of(self.state).stage_seconds.map_or(Duration::MAX, Duration::from_secs_f64);
         session.duration = session.duration.min(longest);
         // With no end on record, a checkout is left as it is: what would be undone there may be its owner's work.
-        let ended = self.attempt.ended().or(self.state.start.in_place.then_some(SystemTime::UNIX_EPOCH));
+        let is_the_checkout = self.state.start.in_place && self.launch.member.is_none();
+        let ended = self.attempt.ended().or(is_the_checkout.then_some(SystemTime::UNIX_EPOCH));
         self.conclude(session, Seen { ended, ..Seen::default() })
     }
 
@@ -110,9 +114,9 @@ impl Stage<'_> {
         let dependencies = self.dependencies()?;
         let slot = if self.builds() { None } else { Some(farm.slot(&state.source, &dependencies)?) };
         if slot.is_none() {
-            farm.workspace.equip(&state.source, &dependencies)?;
+            self.workspace.equip(&state.source, &dependencies)?;
         }
-        let tree = slot.as_ref().map_or(&farm.workspace.tree, |slot| &slot.tree);
+        let tree = slot.as_ref().map_or(&self.workspace.tree, |slot| &slot.tree);
         let (session, denials) = self.run(tree, &dependencies)?;
         if farm.lack_of_room().is_some() {
             reserve::release(&farm.run_dir);
@@ -159,7 +163,14 @@ impl Stage<'_> {
 
     fn run(&self, tree: &Tree, dependencies: &Dependencies) -> Result<(Session, Vec<Denial>)> {
         let Stage { farm, state, launch, leash, .. } = *self;
-        let (handoff, schema) = (handoff::of(state, launch), schema::of(launch.role));
+        let (mut handoff, schema, files) = (handoff::of(state, launch), schema::of(launch.role), tree.fresh_files()?);
+        handoff::slim(&mut handoff, |name, content| {
+            // The run's folder is out of an agent's sight, so it gets a copy.
+            let kept = farm.run_dir.join("context");
+            files::make_folder(&kept)?;
+            [&kept, &files].iter().try_for_each(|folder| files::replace(&folder.join(name), content))?;
+            anyhow::Ok(files.join(name).display().to_string())
+        })?;
         let mut tests = Vec::new();
         if launch.role == Role::Builder {
             let paths = farm.repository.files(&state.source.tree)?.map(|(path, _)| path);
@@ -181,7 +192,7 @@ impl Stage<'_> {
             handoff: &handoff,
             is_contained: !state.is_uncontained,
             withheld: &needs.withheld(&state.settings.pass_env),
-            files: &tree.fresh_files()?,
+            files: &files,
         };
         let infers_tools = !self.attempt.announces_tools();
         enclosure::within(farm, state, tree, dependencies, &needs, request.files, |berth| {
@@ -194,30 +205,27 @@ impl Stage<'_> {
     fn take_edits(&self, answer: &str, ended: Option<SystemTime>) -> Result<Edits> {
         let Stage { farm, state, launch, .. } = *self;
         let milestone = state.milestone().context("a Builder has no milestone")?;
-        let subject = milestone.outcome.lines().find(|line| !line.trim().is_empty()).unwrap_or(&milestone.id.0);
         let summary = report::read::<Build>(answer, &launch.binding).map(|build| build.summary).unwrap_or_default();
-        farm.workspace.take_edits(&Handover {
+        self.workspace.take_edits(&Handover {
             attempt: &launch.id,
             before: &state.source,
             parent: &state.checkpoint,
             owned: &state.owned_paths(),
-            message: &format!("{}\n", format!("{}\n\n{}", plain(subject), textwrap::fill(&plain(&summary), 72)).trim()),
+            message: &commit_message(milestone, &summary),
             ended,
             keep_in: (&farm.run_dir, format!("attempts/{}/outside", launch.id)),
         })
     }
 
-    /// Has the shell read each planned command, which runs nothing.
     fn shell_errors(&self, answer: &str) -> Result<Vec<String>> {
         let plan =
             report::read::<Plan>(answer, &self.launch.binding).ok().filter(|_| self.launch.role == Role::Planner);
-        let mut errors = Vec::new();
-        for command in plan.iter().flat_map(|plan| &plan.contract).flat_map(|contract| contract.commands()) {
-            let output = Tool::new("/bin/sh").args(["-n"]).input(command.clone().into()).output()?;
-            if !output.status.success() {
-                errors.push(format!("sh -n rejects `{command}`: {}", String::from_utf8_lossy(&output.stderr).trim()));
-            }
-        }
-        Ok(errors)
+        let commands = plan.iter().flat_map(|plan| &plan.contract).flat_map(|contract| contract.commands());
+        commands.filter_map(|command| preflight::syntax_error(command).transpose()).collect()
     }
+}
+
+pub fn commit_message(milestone: &Milestone, summary: &str) -> String {
+    let subject = milestone.outcome.lines().find(|line| !line.trim().is_empty()).unwrap_or(&milestone.id.0);
+    format!("{}\n", format!("{}\n\n{}", plain(subject), textwrap::fill(&plain(summary), 72)).trim())
 }

@@ -98,13 +98,14 @@ impl Watchlist {
         left.min()
     }
 
-    pub fn read(&self) -> Option<ActiveStage> {
-        self.entries().first().map(|Entry { launch, launched, clocks, .. }| ActiveStage {
+    pub fn read(&self) -> Vec<ActiveStage> {
+        let read = |Entry { launch, launched, clocks, .. }: &Entry| ActiveStage {
             attempt_id: launch.id.clone(),
             role: launch.role,
             observed_at: Timestamp::now(),
             activity: clocks.read(launched.elapsed().as_secs_f64()),
-        })
+        };
+        self.entries().iter().map(read).collect()
     }
 
     fn ring(&self) {

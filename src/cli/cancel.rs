@@ -26,8 +26,8 @@ pub fn main(common: &Common) -> Result<ExitCode> {
     inbox.drain(|_: serde_json::Value| Ok(()))?;
     session.act(&mut journal, Action::Cancel)?;
     let state = journal.state().clone();
-    // Puts the edits of a Builder that died with its supervisor on the branch too.
-    Workspace::of(&session.repository, &state.start).observe(&state.source)?;
+    // Puts the edits of a Builder that died with its supervisor on a ref too.
+    Workspace::of(&session.repository, &state.start).keep_edits(&state)?;
     drop(journal);
     session.show(&state).map(|_| ExitCode::SUCCESS)
 }

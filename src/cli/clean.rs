@@ -64,7 +64,7 @@ fn clean(repository: &Repository, run_dir: &Path, logs: bool) -> Result<Option<S
         return workspace.shed().map(|()| None);
     }
     // Whatever was edited there since goes on the branch first.
-    workspace.observe(&state.source)?;
+    workspace.keep_edits(&state)?;
     if let [first, ..] = &workspace.left_out()?[..] {
         let place = workspace.tree.dir.display();
         return Ok(Some(format!("ignored files such as {first} are in no commit. Remove them from {place}")));

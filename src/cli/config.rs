@@ -43,7 +43,8 @@ fn read(path: &Path) -> Result<Options> {
 
 pub fn parse(text: &str) -> Result<Options> {
     let parser = Options::augment_args(clap::Command::new(""));
-    let known: Vec<_> = parser.get_arguments().filter_map(|option| option.get_long()).collect();
+    let known: Vec<_> =
+        parser.get_arguments().filter_map(|option| option.get_long()).chain(["require-approver"]).collect();
     let table: toml::Table = text.parse()?;
     ensure!(!table.contains_key("allow-uncontained-tools"), "allow-uncontained-tools is a flag only. Remove the key.");
     if let Some(key) = table.keys().find(|key| !known.contains(&key.as_str())) {

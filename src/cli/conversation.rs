@@ -4,16 +4,24 @@ use std::io::{self, IsTerminal};
 
 use anyhow::Result;
 
-use super::terminal;
-use crate::run::action::Action;
+use super::session::Session;
+use super::{review, terminal};
+use crate::run::action::{Action, Revise};
 use crate::run::event::Step;
 use crate::run::state::State;
 
-/// `None` leaves the run as it is: nothing is asked, nobody is there, or they chose to come back later.
-pub fn ask(state: &State) -> Result<Option<Action>> {
-    if state.pause.is_some() || !io::stdin().is_terminal() || !io::stdout().is_terminal() {
-        return Ok(None);
+/// False leaves the run waiting: nothing is asked, nobody is there, or they chose to come back later.
+pub fn hold(session: &Session, state: &State) -> Result<bool> {
+    if session.common.json || state.pause.is_some() || !io::stdin().is_terminal() || !io::stdout().is_terminal() {
+        return Ok(false);
     }
+    match state.step {
+        Step::HumanReview => review::conduct(session, state),
+        _ => ask(state)?.map_or(Ok(false), |action| session.act(&mut session.open()?, action).map(|()| true)),
+    }
+}
+
+fn ask(state: &State) -> Result<Option<Action>> {
     match state.step {
         Step::Answers => {
             let mut answers = Vec::new();
@@ -24,10 +32,6 @@ pub fn ask(state: &State) -> Result<Option<Action>> {
             Ok((!answers.is_empty()).then_some(Action::Answer(answers)))
         }
         Step::Approval => yes_or_feedback("Approve this plan?", Action::Approve { token: state.plan_token() }),
-        Step::HumanReview => {
-            let accept = Action::AcceptReview { criteria: state.pending_human_reviews(), token: state.review_token() };
-            yes_or_feedback("Accept this work?", accept)
-        }
         _ => Ok(None),
     }
 }
@@ -38,7 +42,8 @@ fn yes_or_feedback(question: &str, yes: Action) -> Result<Option<Action>> {
         {
             Some("y" | "yes") => return Ok(Some(yes)),
             Some("n" | "no") => {
-                return Ok(terminal::prompt("What should change? (empty to stop here):")?.map(Action::Feedback));
+                let feedback = terminal::prompt("What should change? (empty to stop here):")?;
+                return Ok(feedback.map(|text| Action::Revise(Revise::Feedback(text))));
             }
             Some("l" | "later") | None => return Ok(None),
             Some(_) => {}

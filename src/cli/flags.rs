@@ -1,12 +1,13 @@
 //! The flag spellings of the commands. A decision given this way is only saved, unless `--resume-paused` comes too.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use clap::{ArgMatches, Args, Command};
 
 use super::session::Session;
-use super::{Common, answer, given, resume, status};
+use super::{Common, answer, given, resume, revise, status};
 use crate::run::action::{Action, Resume};
 use crate::run::ids::CriterionId;
 use crate::run::state::State;
@@ -23,6 +24,8 @@ pub struct Flags {
     approve_goal: Option<String>,
     #[arg(long, group = "decision")]
     feedback: Option<String>,
+    #[arg(long, group = "decision", alias = "edit-goal")]
+    goal_file: Option<PathBuf>,
     #[arg(long, group = "decision", requires = "review_token")]
     approve_review: Vec<String>,
     #[arg(long, requires = "approve_review")]
@@ -50,16 +53,26 @@ pub fn main(common: &Common, flags: Flags) -> Result<ExitCode> {
         return status::main(common, &status::Arguments { plan: flags.show_goal });
     }
     let session = Session::find(common)?;
+    if let Some(action) = flags.revision().into_action(&session.read()?)?
+        && revise::send_if_live(&session, &action)?
+    {
+        return Ok(ExitCode::SUCCESS);
+    }
     let journal = session.open()?;
     let (decisions, resume) = flags.into_actions(journal.state())?;
     session.decide(journal, decisions, resume)
 }
 
 impl Flags {
+    fn revision(&self) -> revise::Arguments {
+        revise::Arguments { feedback: self.feedback.clone(), goal_file: self.goal_file.clone() }
+    }
+
     pub fn into_actions(self, state: &State) -> Result<(Vec<Action>, Option<Resume>)> {
+        let revision = self.revision().into_action(state)?;
         let criteria = self.approve_review.into_iter().map(CriterionId).collect();
         let decision = (self.approve_goal.map(|token| Action::Approve { token }))
-            .or(self.feedback.map(Action::Feedback))
+            .or(revision)
             .or(self.review_token.map(|token| Action::AcceptReview { criteria, token }))
             .or((!self.answer.is_empty()).then_some(Action::Answer(self.answer)));
         let (others, resume) = self.resume.into_actions(state)?;

@@ -9,12 +9,15 @@ mod conversation;
 mod demo;
 mod doctor;
 mod flags;
+mod goal_file;
 mod merge;
 mod models;
 mod options;
 mod pause;
 mod progress;
 mod resume;
+mod review;
+mod revise;
 mod run;
 mod runs;
 mod session;
@@ -98,12 +101,10 @@ enum Command {
         /// Shown with the plan
         token: String,
     },
-    /// Send the plan back to the Planner, and continue
-    Revise {
-        /// What should change
-        #[arg(long, value_name = "TEXT")]
-        feedback: String,
-    },
+    /// Change the plan, now or at a live run's next boundary. The new plan needs a new approval
+    Revise(revise::Arguments),
+    /// Accept or reject the criteria that wait for a person. It starts no agent
+    Review(review::Arguments),
     /// Continue a paused or interrupted run
     Resume(Box<resume::Arguments>),
     /// Stop a live run once the work under way is saved
@@ -170,7 +171,8 @@ fn execute(common: &Common, command: Command) -> Result<ExitCode> {
         Command::Status(arguments) => status::main(common, &arguments),
         Command::Answer { answers } => act(Action::Answer(answers)),
         Command::Approve { token } => act(Action::Approve { token }),
-        Command::Revise { feedback } => act(Action::Feedback(feedback)),
+        Command::Revise(arguments) => revise::main(common, arguments),
+        Command::Review(arguments) => review::main(common, &arguments),
         Command::Resume(arguments) => resume::main(common, *arguments),
         Command::Pause => pause::main(common),
         Command::Clean(arguments) => clean::main(common, &arguments),

@@ -9,8 +9,10 @@ use serde::Deserialize;
 use crate::engine;
 use crate::host::boundary::hosts::Host;
 use crate::run::budget::Bound;
-use crate::run::ids::Role;
+use crate::run::ids::{Role, list};
 use crate::run::settings::{Engine, Route, Settings};
+
+const MAX_BUILDERS: usize = 64;
 
 #[derive(Clone, Copy, Deserialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -82,6 +84,15 @@ pub struct Options {
     /// The model that a struggling Builder moves to, or '' for none [default: the next in `autocode models`]
     #[arg(long, value_name = "NAME")]
     builder_strong_model: Option<String>,
+    /// Builders that may work at once, each on a milestone of its own [default: 2]
+    #[arg(long, value_name = "N")]
+    max_parallel_builders: Option<usize>,
+    /// Open findings that one correction may take on, or 0 for any number [default: 0]
+    #[arg(long, value_name = "N")]
+    max_findings_per_task: Option<usize>,
+    /// No flag sets or overrides it.
+    #[arg(skip)]
+    require_approver: Vec<String>,
     /// The project's suite, or '' for none [default: detected]
     #[arg(long, value_name = "CMD")]
     pub test_command: Option<String>,
@@ -210,12 +221,31 @@ impl Options {
             list.retain(|old| !given.contains(old));
             list.extend(given);
         }
+        let builders = self.max_parallel_builders.or(settings.max_parallel_builders);
+        ensure!(
+            builders.is_none_or(|count| (1..=MAX_BUILDERS).contains(&count)),
+            "max-parallel-builders must be from 1 to {MAX_BUILDERS}."
+        );
+        settings.max_parallel_builders = builders;
+        settings.max_findings_per_task = self.max_findings_per_task.unwrap_or(settings.max_findings_per_task);
+        for address in self.require_approver {
+            ensure!(
+                is_a_plain_address(&address),
+                "require-approver: {address:?} is not a plain address, such as lee@example.com."
+            );
+            settings.require_approver.push(address);
+        }
         settings.delegates_limits |= self.autoresolver_managed_limits;
         settings.effort_ladder = self.effort_ladder.or(settings.effort_ladder.take());
         settings.builder_strong_model = self.builder_strong_model.or(settings.builder_strong_model.take());
         settings.requires_proof |= self.require_proof;
         settings.skips_mutation |= self.no_mutation;
         settings.approve_by_policy |= self.yes;
+        ensure!(
+            !settings.approve_by_policy || settings.require_approver.is_empty(),
+            "--yes cannot be used with require-approver. One of these must approve: {}.",
+            list(&settings.require_approver)
+        );
         settings.test_command = self.test_command.or(settings.test_command.take());
         settings.setup_command = self.setup_command.or(settings.setup_command.take());
         for (list, given) in [(&mut settings.checks, self.checks), (&mut settings.pass_env, self.pass_env)] {
@@ -225,6 +255,12 @@ impl Options {
         }
         Ok(())
     }
+}
+
+fn is_a_plain_address(address: &str) -> bool {
+    let is_plain =
+        |part: &str| !part.is_empty() && !part.contains(|c: char| c.is_whitespace() || "@<>\"'()[],;:\\".contains(c));
+    address.split_once('@').is_some_and(|(name, domain)| is_plain(name) && is_plain(domain))
 }
 
 fn locate(path: &Path, base: &Path) -> Result<String> {

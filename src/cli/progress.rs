@@ -75,11 +75,16 @@ impl Audience for Progress {
         if self.0.is_hidden() { HEARTBEAT } else { Duration::from_secs(1) }
     }
 
-    fn beat(&self, stage: Option<&ActiveStage>) {
-        match stage.map(|stage| (stage.role, view::activity(&stage.activity))) {
-            Some((_, activity)) if !self.0.is_hidden() => self.0.set_message(activity),
-            Some((role, activity)) if self.0.elapsed() >= HEARTBEAT => {
-                self.say(role, styled(DIM, activity));
+    fn beat(&self, stages: &[ActiveStage]) {
+        let told = |stage: &ActiveStage| view::activity(&stage.activity);
+        match stages {
+            [] => {}
+            [only] if !self.0.is_hidden() => self.0.set_message(told(only)),
+            [first, ..] if !self.0.is_hidden() => {
+                self.0.set_message(format!("{} at work; {}", stages.len(), told(first)))
+            }
+            _ if self.0.elapsed() >= HEARTBEAT => {
+                stages.iter().for_each(|stage| self.say(stage.role, styled(DIM, told(stage))));
                 self.0.reset_elapsed();
             }
             _ => {}
@@ -90,7 +95,9 @@ impl Audience for Progress {
 
 impl Follower<State> for Progress {
     fn applied(&mut self, _: Timestamp, event: &Event, state: &State) {
-        let role = || state.attempts.last().map_or(Role::Planner, |attempt| attempt.launch.role);
+        let (member, event) = event.opened();
+        let last = state.attempts.last().map_or(Role::Planner, |attempt| attempt.launch.role);
+        let role = || member.map_or(last.to_string(), |id| format!("{} {id}", Role::Builder));
         match event {
             Event::Inspected if state.step == Step::Preflight => {
                 self.begin("runner", "checking that the suite runs".into())
@@ -130,7 +137,7 @@ impl Follower<State> for Progress {
             Event::Proved(Proved::Mutation(check)) => self.say("runner", format!("mutants: {check}")),
             Event::AttemptStarted(launch) => {
                 let job = if launch.is_repair { "repairing its report" } else { "working" };
-                self.begin(launch.role, format!("{job} ({})", line(&launch.route.to_string(), WIDTH)));
+                self.begin(role(), format!("{job} ({})", line(&launch.route.to_string(), WIDTH)));
             }
             Event::Preflighted(Some(receipt)) => self.checked(receipt, " before any change"),
             Event::Preflighted(None) => self.say("runner", "found no test suite; --test-command names one"),
@@ -164,7 +171,7 @@ impl Follower<State> for Progress {
                 format!("{} {}", styled(NOTICE, "the boundary refused"), line(&list(denials), WIDTH)),
             ),
             Event::Diagnosed(found) => self.say(Role::Resolver, line(&found.diagnosis, WIDTH)),
-            Event::Drafted(_) => self.say(role(), format!("drafted plan {}", state.plan_token())),
+            Event::Drafted(_) => self.say(Role::Planner, format!("drafted plan {}", state.plan_token())),
             Event::PlanReviewed(review) => {
                 self.say(role(), format!("{} {}", spelled(&review.verdict), line(&review.concerns.join("; "), WIDTH)));
             }
@@ -196,6 +203,26 @@ impl Follower<State> for Progress {
                 self.say("runner", format!("{} {}", styled(BAD, "refused:"), line(&reasons.join("; "), WIDTH)));
             }
             Event::Adopted(_) => self.say("runner", "the source was edited outside the run, and is taken as it is now"),
+            Event::Queued(..) if state.driven => {
+                self.say("runner", "will revise the plan when the work under way is saved")
+            }
+            Event::Inherited(legacy) => {
+                for (id, why) in legacy.to_revalidate.iter().take(5) {
+                    self.say("runner", format!("will validate {id} again: {why}"));
+                }
+            }
+            Event::Carried(id) => self.say("runner", styled(GOOD, format!("carried {id} forward"))),
+            Event::Revoked { milestone, why: Some(why) } => {
+                self.say("runner", format!("will validate {milestone} again: {}", line(why, WIDTH)));
+            }
+            Event::Batched(_) => {
+                self.say("runner", format!("building {} at once", line(&list(&state.execution.group), WIDTH)))
+            }
+            Event::Paused(_) if member.is_some() => self.say(role(), styled(NOTICE, "has stopped; the others go on")),
+            Event::Deferred { milestone, .. } => self.say("runner", format!("deferred {milestone} to a serial build")),
+            Event::Landed if !state.execution.group.is_empty() => {
+                self.say("runner", format!("integrated {}", line(&list(&state.execution.group), WIDTH)));
+            }
             Event::MilestoneAccepted(id) => self.say("runner", styled(GOOD, format!("accepted {id}"))),
             _ => {}
         }

@@ -9,7 +9,7 @@ use super::Common;
 use super::options::{Options, settle_engines};
 use super::session::Session;
 use crate::run::action::{Action, Resume};
-use crate::run::ids::AttemptId;
+use crate::run::ids::{AttemptId, FindingId, MilestoneId};
 use crate::run::request::Response;
 use crate::run::state::State;
 
@@ -25,13 +25,19 @@ pub struct Arguments {
     /// Allow one more attempt at a failure that came back unchanged
     #[arg(long)]
     retry_failed_stage: bool,
+    /// Run this parallel Builder again, and keep its siblings' work (repeatable)
+    #[arg(long, value_name = "MILESTONE")]
+    retry_builder: Vec<String>,
+    /// Settle a finding yourself (repeatable)
+    #[arg(long, value_name = "ID")]
+    close_finding: Vec<String>,
     /// Allow one fresh attempt in place of this one's rejected report
     #[arg(long, value_name = "ATTEMPT")]
     retry_report: Option<String>,
     /// Set an unfinished attempt's output aside, and keep its edits
     #[arg(long, value_name = "ATTEMPT")]
     abandon_stage: Option<String>,
-    /// Let a pending repair begin from your edit
+    /// Let a pending repair begin from your edit, or let it stand beside a batch
     #[arg(long)]
     accept_source_edit: bool,
     /// Go on with an engine whose version or configuration has changed
@@ -80,10 +86,12 @@ impl Arguments {
             _ => Response::LeavePaused,
         };
         let request = self.resolver_request.zip(self.resolver_token);
+        let closed: Vec<_> = self.close_finding.into_iter().map(FindingId).collect();
         let decisions = [
             uncontained,
             request.map(|(request, token)| Action::Respond { request, token, response }),
             self.abandon_stage.map(|id| Action::Abandon(AttemptId(id))),
+            (!closed.is_empty()).then_some(Action::CloseFindings(closed)),
             self.accept_completion.then_some(Action::AcceptCompletion),
         ];
         let resume = Resume {
@@ -92,6 +100,7 @@ impl Arguments {
             grant_recoveries: self.grant_recovery,
             retry_report: self.retry_report.map(AttemptId),
             retry_failed_stage: self.retry_failed_stage,
+            retry_builders: self.retry_builder.into_iter().map(MilestoneId).collect(),
             accept_source_edit: self.accept_source_edit,
             accept_transport_change: self.accept_transport_change,
         };

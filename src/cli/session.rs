@@ -18,7 +18,7 @@ use crate::farm::Farm;
 use crate::host::lock::Lock;
 use crate::proof::replay;
 use crate::run::action::{Action, Person, Resume};
-use crate::run::event::{PauseAsk, Start, Step};
+use crate::run::event::{Outcome, PauseAsk, Start, Step};
 use crate::run::input::Input;
 use crate::run::machine::Refusal;
 use crate::run::request::Response;
@@ -120,6 +120,9 @@ impl Session {
     }
 
     pub fn act(&self, journal: &mut Journal<State>, action: Action) -> Result<()> {
+        if matches!(action, Action::AcceptCompletion | Action::AcceptReview { .. } | Action::RejectReview { .. }) {
+            self.ensure_unchanged(journal.state())?;
+        }
         match journal.submit(Input::Act(action, self.person())) {
             Err(error) if error.is::<Refusal>() => {
                 bail!("{error}\nNothing was changed. See: {}", self.command("status"))
@@ -141,12 +144,6 @@ impl Session {
         for action in decisions {
             let state = journal.state();
             match &action {
-                Action::AcceptCompletion if !Workspace::of(&self.repository, &state.start).is_at(&state.source)? => {
-                    bail!(
-                        "The source has changed since it was validated. Validate it again: {}",
-                        self.command("resume")
-                    );
-                }
                 Action::Respond { request, response, .. }
                     if state
                         .request
@@ -178,10 +175,10 @@ impl Session {
         loop {
             let state = self.drive(journal)?;
             let code = self.show(&state)?;
-            let asked = if self.common.json { None } else { conversation::ask(&state)? };
-            let Some(action) = asked else { return Ok(code) };
+            if !conversation::hold(self, &state)? {
+                return Ok(code);
+            }
             journal = self.open()?;
-            self.act(&mut journal, action)?;
         }
     }
 
@@ -237,10 +234,12 @@ impl Session {
 
     pub fn surroundings(&self, state: &State) -> Result<Surroundings> {
         let supervisor_alive = WriterLock::is_held(&self.run_dir);
-        let running = state.running().filter(|_| supervisor_alive).map(|launch| &launch.id);
+        let mut active_stages = if supervisor_alive { live::read(&self.run_dir) } else { Vec::new() };
+        active_stages
+            .retain(|stage| state.attempt(&stage.attempt_id).is_some_and(|one| one.outcome == Outcome::Running));
         Ok(Surroundings {
             supervisor_alive,
-            active_stage: running.and_then(|id| live::read(&self.run_dir).filter(|stage| stage.attempt_id == *id)),
+            active_stages,
             completion_current: self.is_current(state)?,
             selector: self.selector(),
             ..self.places(&state.start)
@@ -248,9 +247,23 @@ impl Session {
     }
 
     pub fn is_current(&self, state: &State) -> Result<bool> {
-        Ok(state.step == Step::Complete
-            && replay::damaged(&self.run_dir, state).is_empty()
+        Ok(state.step == Step::Complete && self.is_unchanged(state)?)
+    }
+
+    /// Whether the source and the evidence are as the journal has them.
+    pub fn is_unchanged(&self, state: &State) -> Result<bool> {
+        Ok(replay::damaged(&self.run_dir, state).is_empty()
             && Workspace::of(&self.repository, &state.start).is_at(&state.source)?)
+    }
+
+    pub fn ensure_unchanged(&self, state: &State) -> Result<()> {
+        if !self.is_unchanged(state)? {
+            bail!(
+                "The source has changed since it was validated, or a log has, so what you saw is stale.\nValidate it again: {}",
+                self.command("resume")
+            );
+        }
+        Ok(())
     }
 
     fn places(&self, start: &Start) -> Surroundings {

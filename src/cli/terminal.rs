@@ -49,11 +49,24 @@ pub fn error(error: &anyhow::Error) {
 
 /// `None` for an empty line, or the end of input.
 pub fn prompt(question: &str) -> Result<Option<String>> {
-    let mut stdout = anstream::stdout();
+    Ok(read_line(question)?.filter(|answer| !answer.is_empty()))
+}
+
+/// Asks until there is an answer. `None` at the end of input.
+pub fn insist(question: &str) -> Result<Option<String>> {
+    loop {
+        let answer = read_line(question)?;
+        if answer.as_deref() != Some("") {
+            return Ok(answer);
+        }
+    }
+}
+
+fn read_line(question: &str) -> Result<Option<String>> {
+    let (mut stdout, mut answer) = (anstream::stdout(), String::new());
     write!(stdout, "\n{} ", styled(BOLD, question)).and_then(|()| stdout.flush())?;
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
-    Ok(Some(answer.trim().to_owned()).filter(|answer| !answer.is_empty()))
+    let count = io::stdin().read_line(&mut answer)?;
+    Ok((count > 0).then(|| answer.trim_start_matches('\u{feff}').trim().to_owned()))
 }
 
 pub fn styled(style: Style, text: impl Display) -> String {

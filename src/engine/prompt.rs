@@ -27,6 +27,8 @@ pub fn render(launch: &Launch, handoff: &Value, schema: &Value, examples: &[Exam
         job => if launch.is_repair { "repair" } else { launch.role.key() },
         recovery => Serde(&handoff["recovery"]),
         contained => Serde(&handoff["contained"]),
+        replan => Serde(&handoff["milestone_checkpoint"]["replan"]),
+        context => Serde(&handoff["context"]),
         denied => Serde(&handoff["denied"]),
         examples => Serde(examples),
         handoff => handoff.to_string(),

@@ -19,6 +19,7 @@ pub mod round;
 mod runners;
 pub mod standalone;
 pub mod suite;
+pub mod survey;
 mod syntax;
 mod tampering;
 mod verify;

@@ -9,6 +9,7 @@ use super::suite;
 use crate::farm::Farm;
 use crate::host::boundary::policy::Rule;
 use crate::host::leash::Leash;
+use crate::host::process::Tool;
 use crate::run::input::Input;
 use crate::run::pause::Pause;
 use crate::run::state::State;
@@ -71,4 +72,11 @@ pub fn foreign_import(
     let link =
         found("link ").filter(|_| site.dir != farm.repository.root && farm.workspace.tree.dir != farm.repository.root);
     Ok(copy.map(Pause::InstalledCopy).or(link.map(Pause::ForeignImport)))
+}
+
+/// What the shell has against a command, which it reads and does not run.
+pub fn syntax_error(command: &str) -> Result<Option<String>> {
+    let output = Tool::new("/bin/sh").args(["-n"]).input(command.into()).output()?;
+    let said = String::from_utf8_lossy(&output.stderr);
+    Ok((!output.status.success()).then(|| format!("sh -n rejects `{command}`: {}", said.trim())))
 }

@@ -40,14 +40,10 @@ pub fn next(farm: &Farm, state: &State, leash: &Leash) -> Result<Checked> {
 
 /// The current round's logs that are missing, or no longer what their receipts hashed.
 pub fn damaged(run_dir: &Path, state: &State) -> Vec<String> {
-    let round = &state.execution.round;
-    let receipts = round.replay.iter().flat_map(|replay| &replay.checks).map(|check| &check.receipt);
-    let proofs =
-        round.proof.iter().flat_map(|proof| proof.logs.iter().chain(proof.lifecycle.iter().flat_map(|one| &one.log)));
-    let logs = receipts.map(|one| (&one.log, &one.log_sha256)).chain(proofs.map(|one| (&one.log, &one.log_sha256)));
+    let logs = state.execution.round.logs();
     logs.filter(|(log, hash)| !is_intact(run_dir, log, hash)).map(|(log, _)| log.clone()).collect()
 }
 
-fn is_intact(run_dir: &Path, log: &str, sha256: &str) -> bool {
+pub(super) fn is_intact(run_dir: &Path, log: &str, sha256: &str) -> bool {
     files::sha256(&run_dir.join(log)).is_ok_and(|hash| hash == sha256)
 }

@@ -4,7 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::ids::{AttemptId, CriterionId, list};
+use super::contract::Contract;
+use super::ids::{AttemptId, CriterionId, FindingId, MilestoneId, list};
 use super::request::Response;
 use super::settings::Settings;
 
@@ -16,11 +17,17 @@ pub enum Action {
     Approve {
         token: String,
     },
-    Feedback(String),
+    Revise(Revise),
     AcceptReview {
         criteria: Vec<CriterionId>,
         token: String,
     },
+    /// Each criterion with a note on what is wrong.
+    RejectReview {
+        notes: Vec<(CriterionId, String)>,
+        token: String,
+    },
+    CloseFindings(Vec<FindingId>),
     AcceptCompletion,
     /// From now on, agents and checks run with no boundary.
     AllowUncontained,
@@ -35,6 +42,13 @@ pub enum Action {
     Cancel,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Revise {
+    Feedback(String),
+    Goal(Box<Contract>),
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Resume {
     pub settings: Settings,
@@ -42,6 +56,7 @@ pub struct Resume {
     pub grant_recoveries: Option<u32>,
     pub retry_report: Option<AttemptId>,
     pub retry_failed_stage: bool,
+    pub retry_builders: Vec<MilestoneId>,
     pub accept_source_edit: bool,
     pub accept_transport_change: bool,
 }
@@ -64,6 +79,8 @@ pub struct Person {
 pub enum Approval {
     Plan { token: String },
     Review { criterion: CriterionId, token: String },
+    GoalEdit { revision: u32 },
+    FindingClosed { finding: FindingId },
     Paths { paths: Vec<String> },
     Recoveries { count: u32 },
     Retry,
@@ -80,6 +97,8 @@ impl fmt::Display for Approval {
         match self {
             Approval::Plan { token } => write!(f, "plan {token} approved"),
             Approval::Review { criterion, .. } => write!(f, "{criterion} accepted"),
+            Approval::GoalEdit { revision } => write!(f, "draft r{revision} written by hand"),
+            Approval::FindingClosed { finding } => write!(f, "finding {finding} closed"),
             Approval::Paths { paths } => write!(f, "{} granted", list(paths)),
             Approval::Recoveries { count } => write!(f, "further recoveries ({count}) granted"),
             Approval::Retry => f.write_str("a retry of a failed stage allowed"),

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::action::Approval;
 use super::event::{Event, Step};
 use super::findings::Standing;
+use super::ids::AttemptId;
 use super::recovery::Setback;
 use super::report::{Severity, spelled};
 use super::settings::Engine;
@@ -26,11 +27,11 @@ impl Activity {
 
     /// `state` is the one that `event` led to.
     pub fn record(&mut self, at: Timestamp, event: &Event, state: &State) {
-        match event {
+        match event.opened().1 {
             Event::Invoked { command } => self.invoked(at, command),
-            Event::AttemptStarted(launch) => self.push(at, "stage_started", stage(state, &launch.id.0)),
+            Event::AttemptStarted(launch) => self.push(at, "stage_started", stage(state, &launch.id)),
             Event::AttemptEnded { id, outcome, spend } => {
-                let mut line = stage(state, &id.0);
+                let mut line = stage(state, id);
                 merge(&mut line, json!({"outcome": outcome, "changed_files": state.execution.changes.len()}));
                 merge(&mut line, json!(spend));
                 self.push(at, "stage_finished", line);
@@ -46,6 +47,8 @@ impl Activity {
             }
             Event::Delayed { reason, seconds } => self.push(at, "wait", json!({"cause": reason, "seconds": seconds})),
             Event::Extended(extension) => self.push(at, "extension", json!(extension)),
+            Event::Batched(tasks) => self.push(at, "batch_started", json!({"members": tasks.len()})),
+            Event::Landed => self.push(at, "batch_integrated", json!({"members": state.execution.group.len()})),
             Event::Listed(_) => self.push(at, "findings", finding_counts(state)),
             Event::Drafted(_) => self.push(at, "plan_revision", json!({"revision": state.planning.revision})),
             Event::Approved { approval: Approval::Plan { .. }, by } => {
@@ -85,9 +88,8 @@ impl Activity {
     }
 }
 
-fn stage(state: &State, id: &str) -> Value {
-    let launch = state.attempts.iter().map(|attempt| &attempt.launch).rfind(|launch| launch.id.0 == id);
-    launch.map_or(json!({}), |launch| {
+fn stage(state: &State, id: &AttemptId) -> Value {
+    state.attempt(id).map(|attempt| &attempt.launch).map_or(json!({}), |launch| {
         let (engine, model) = (launch.route.engine.as_ref().map(Engine::name), &launch.route.model);
         json!({"attempt_id": id, "role": launch.role, "repair": launch.is_repair, "engine": engine, "model": model})
     })

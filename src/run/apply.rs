@@ -5,14 +5,16 @@ use std::mem::take;
 use jiff::Timestamp;
 
 use super::action::Approval;
-use super::event::{Event, Outcome, PauseAsk, Spend, Step};
+use super::batch::Batch;
+use super::checkpoint::{Checkpoint, Saved};
+use super::event::{Event, Outcome, PauseAsk, Spend, Step, Task};
 use super::ids::{AttemptId, Role};
 use super::incident::{Failure, Incident, Repair};
 use super::pause::Pause;
 use super::proving::{self, Proved};
 use super::receipt::{Origin, Replay};
 use super::recovery::{Delay, Wait};
-use super::report::{BuildStatus, Judgement};
+use super::report::{BuildStatus, Judgement, TaskKind};
 use super::request::{Request, Response};
 use super::state::{Answer, Approved, Attempt, Execution, State};
 
@@ -20,7 +22,13 @@ pub fn apply(state: &mut State, at: Timestamp, event: &Event) {
     match event {
         Event::Invoked { .. } | Event::Overruled(_) => {}
         Event::Configured(settings) => {
-            state.climbs.retain(|role, _| settings.route(*role) == state.settings.route(*role));
+            let members = state.batch.iter_mut().flat_map(|batch| &mut batch.members);
+            for climbs in members.map(|member| &mut member.lane.climbs).chain([&mut state.climbs]) {
+                climbs.retain(|role, _| settings.route(*role) == state.settings.route(*role));
+            }
+            if settings.route(Role::Builder) != state.settings.route(Role::Builder) {
+                state.execution.deferred.values_mut().for_each(|route| *route = None);
+            }
             state.settings = settings.clone();
         }
         Event::Proceeded => {
@@ -38,7 +46,10 @@ pub fn apply(state: &mut State, at: Timestamp, event: &Event) {
             if let Pause::InvalidReport { role, error } = pause {
                 state.unrepaired.insert(state.fault_of(*role, error));
             }
-            (state.pause, state.driven) = (Some(pause.clone()), false);
+            state.pause = Some(pause.clone());
+            if state.focus.is_none() {
+                (state.driven, state.resumed) = (false, None);
+            }
         }
         Event::Published => {
             let (number, attempts) = (state.request.as_ref().map_or(1, |last| last.number + 1), state.attempts.len());
@@ -57,6 +68,7 @@ pub fn apply(state: &mut State, at: Timestamp, event: &Event) {
             state.recovery.end_streak();
             state.recovery.denied.clear();
         }
+        Event::Resumed { pause, by } => state.resumed = Some((pause.clone(), by.clone())),
         Event::Denied(denials) => {
             state.recovery.denied.extend_from_slice(denials);
             state.recovery.denials_in_a_row += 1;
@@ -75,13 +87,16 @@ pub fn apply(state: &mut State, at: Timestamp, event: &Event) {
         Event::AttemptStarted(launch) => state.attempts.push(Attempt {
             launch: launch.clone(),
             started_at: at,
-            milestone: state.milestone().map(|milestone| milestone.id.clone()),
+            milestones: state.current().into_iter().map(|milestone| milestone.id.clone()).collect(),
             outcome: Outcome::Running,
             is_abandoned: false,
             error: None,
             spend: Spend::default(),
         }),
-        Event::AttemptWithdrawn => drop(state.attempts.pop()),
+        Event::AttemptWithdrawn => {
+            let id = state.running().map(|launch| launch.id.clone());
+            state.attempts.retain(|attempt| Some(&attempt.launch.id) != id.as_ref());
+        }
         Event::AttemptEnded { id, outcome, spend } => {
             update(state, id, |attempt| (attempt.outcome, attempt.spend) = (*outcome, spend.clone()));
             if *outcome == Outcome::Accepted {
@@ -105,12 +120,11 @@ pub fn apply(state: &mut State, at: Timestamp, event: &Event) {
             (planning.reviews, planning.approved) = (0, false);
         }
         Event::FeedbackGiven(feedback) => {
-            let planning = &mut state.planning;
-            planning.feedback.push(feedback.clone());
-            planning.questions.clear();
-            (planning.reviews, planning.approved) = (0, false);
-            state.rejections.clear();
+            state.planning.feedback.push(feedback.clone());
+            reopen_plan(state);
         }
+        Event::Queued(revise, by) => state.queued.push((revise.clone(), by.clone())),
+        Event::Dequeued => state.queued.clear(),
         Event::Drafted(contract) => {
             let planning = &mut state.planning;
             planning.was_reworked = planning.review.is_some() && planning.contract.as_ref() != Some(contract);
@@ -125,19 +139,47 @@ pub fn apply(state: &mut State, at: Timestamp, event: &Event) {
             approved(state, approval);
             state.approvals.push(Approved { at, approval: approval.clone(), by_policy: by.is_none(), by: by.clone() });
         }
-        Event::Assigned(task) => {
-            new_round(state);
+        Event::Rescoped(moves) => moves.iter().for_each(|one| state.ledger.rescope(one)),
+        Event::Inherited(legacy) => {
             let execution = &mut state.execution;
-            if execution.task.as_ref().is_none_or(|current| current.milestone != task.milestone) {
-                (execution.build, execution.changes) = (None, Vec::new());
-                state.checkpoint = state.source.commit.clone();
-            }
-            execution.accepted.remove(&task.milestone);
-            execution.task = Some(task.clone());
-            execution.fruitless_rounds += 1;
-            state.iteration += 1;
+            (execution.carried, execution.to_revalidate) = (legacy.carried.clone(), legacy.to_revalidate.clone());
         }
+        Event::Surveyed => state.execution.carried.values_mut().for_each(|one| one.tree = state.source.tree.clone()),
+        Event::Carried(id) => drop(state.execution.accepted.insert(id.clone())),
+        Event::Revoked { milestone, why } => {
+            let execution = &mut state.execution;
+            execution.accepted.remove(milestone);
+            execution.carried.remove(milestone);
+            execution.to_revalidate.remove(milestone);
+            execution.to_revalidate.extend(why.clone().map(|why| (milestone.clone(), why)));
+        }
+        Event::Serial(why) => state.execution.why_serial = why.clone(),
+        Event::Assigned(task) => assigned(state, task),
+        Event::Batched(tasks) => {
+            state.execution.group = tasks.iter().map(|task| task.milestone.clone()).collect();
+            tasks.iter().for_each(|task| state.ledger.assign(&task.findings, state.iteration));
+            state.batch = Some(Batch::new(state, tasks));
+        }
+        Event::Member { milestone, event } => {
+            state.turn_to(milestone);
+            apply(state, at, event);
+            state.turn_to(milestone);
+        }
+        Event::Deferred { milestone, route } => {
+            let members = state.batch.iter_mut().flat_map(|batch| &mut batch.members);
+            members.for_each(|member| member.is_deferred |= member.id == *milestone);
+            state.execution.deferred.insert(milestone.clone(), route.clone());
+        }
+        Event::Combined(combined) => state.batch.iter_mut().for_each(|batch| batch.combined = Some(combined.clone())),
+        Event::Landed => state.land(),
+        Event::Archived => state.close_batch("ARCHIVED"),
         Event::Edited { source, changes } => {
+            if let Some(task) = state.execution.task.as_ref().filter(|_| state.focus.is_none()) {
+                let (milestone, from) = (task.milestone.clone(), state.checkpoint.clone());
+                // Each attempt's commit takes the place of the one before.
+                state.steps.pop_if(|last| last.from == from);
+                state.steps.push(Saved { milestone, from, to: source.commit.clone() });
+            }
             state.source = source.clone();
             state.execution.changes.retain(|old| changes.iter().all(|new| new.path != old.path));
             state.execution.changes.extend_from_slice(changes);
@@ -213,8 +255,16 @@ pub fn apply(state: &mut State, at: Timestamp, event: &Event) {
         Event::Diagnosed(diagnosis) => state.execution.round.diagnosis = Some(diagnosis.clone()),
         Event::MilestoneAccepted(id) => {
             state.climbs.clear();
-            state.execution.accepted.insert(id.clone());
-            state.execution.unchanged_builds = 0;
+            let milestone = state.contract().and_then(|contract| contract.milestone(id));
+            let checkpoint = milestone.map(|milestone| Checkpoint::of(state, milestone));
+            let execution = &mut state.execution;
+            if checkpoint.is_some_and(|checkpoint| execution.checkpoints.insert(id.clone(), checkpoint).is_none()) {
+                execution.fruitless_rounds = 0;
+            }
+            execution.accepted.insert(id.clone());
+            execution.to_revalidate.remove(id);
+            execution.unchanged_builds = 0;
+            state.unused_work.remove(id);
             state.checkpoint = state.source.commit.clone();
         }
         Event::Completed(completion) => {
@@ -244,6 +294,38 @@ fn moved(state: &mut State, step: Step) {
     state.driven &= !is_stop(step);
 }
 
+fn reopen_plan(state: &mut State) {
+    let planning = &mut state.planning;
+    planning.last_shown = planning.contract.clone();
+    planning.questions.clear();
+    (planning.reviews, planning.approved) = (0, false);
+    state.rejections.clear();
+}
+
+fn assigned(state: &mut State, task: &Task) {
+    new_round(state);
+    let (goes_on, execution) = (state.is_current(&task.milestone), &mut state.execution);
+    if execution.task.as_ref().is_none_or(|current| current.milestone != task.milestone) {
+        state.checkpoint = state.source.commit.clone();
+    }
+    if !goes_on {
+        (execution.build, execution.changes) = (None, Vec::new());
+        let left = take(&mut execution.group).into_iter().filter(|id| !execution.accepted.contains(id));
+        execution.to_revalidate.extend(left.map(|id| (id, "its batch was left for other work".to_owned())));
+    }
+    for id in execution.group.iter().chain([&task.milestone]) {
+        execution.accepted.remove(id);
+        execution.carried.remove(id);
+    }
+    if task.kind == TaskKind::Build {
+        execution.to_revalidate.remove(&task.milestone);
+    }
+    execution.task = Some(task.clone());
+    execution.fruitless_rounds += 1;
+    state.iteration += 1;
+    state.ledger.assign(&task.findings, state.iteration);
+}
+
 fn new_round(state: &mut State) {
     state.rejections.clear();
     let round = take(&mut state.execution.round);
@@ -267,8 +349,9 @@ fn approved(state: &mut State, approval: &Approval) {
             (state.planning.approved, state.planning.last_approved) = (true, state.planning.contract.clone());
             state.execution = Execution::default();
             state.climbs.clear();
-            state.ledger.rescope(&state.planning.contract.iter().flat_map(|c| c.criterion_ids()).collect::<Vec<_>>());
         }
+        Approval::GoalEdit { .. } => reopen_plan(state),
+        Approval::FindingClosed { finding } => state.ledger.close(finding),
         Approval::Review { criterion, .. } => drop(state.execution.round.human_accepted.insert(criterion.clone())),
         Approval::Paths { paths } => {
             let execution = &mut state.execution;
@@ -278,7 +361,10 @@ fn approved(state: &mut State, approval: &Approval) {
         }
         Approval::Recoveries { count } => state.recovery.granted = state.recovery.granted.saturating_add(*count),
         Approval::Retry => state.execution.round.repair.iter_mut().for_each(|repair| repair.is_allowed = true),
-        Approval::SourceEdit => state.execution.round.accepts_edit = true,
+        Approval::SourceEdit => {
+            state.execution.round.accepts_edit = true;
+            state.batch.iter_mut().for_each(|batch| batch.accepts_edit = true);
+        }
         Approval::Transport { engine } => drop(state.transports.remove(engine)),
         Approval::Abandon { attempt } => update(state, attempt, |attempt| attempt.is_abandoned = true),
         Approval::Completion => {
@@ -290,7 +376,7 @@ fn approved(state: &mut State, approval: &Approval) {
             (execution.round.completion_accepted, state.recovery.pending) = (true, None);
         }
         Approval::UncontainedToolsAccepted => state.is_uncontained = true,
-        Approval::Resume { .. } => {}
+        Approval::Resume { .. } => state.resumed = None,
     }
 }
 

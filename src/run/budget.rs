@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::checkpoint::PATIENCE;
 use super::event::Outcome;
 use super::ids::Role;
 use super::ladder;
@@ -166,14 +167,14 @@ impl State {
             Bound::Cost => spends.filter_map(|spend| spend.usd()).fold(0., sum),
             Bound::ActiveSeconds => spends.map(|spend| spend.seconds).fold(0., sum),
             Bound::MilestoneSeconds => (self.attempts.iter())
-                .filter(|attempt| milestone.is_some() && attempt.milestone.as_ref() == milestone)
+                .filter(|attempt| milestone.is_some_and(|id| attempt.milestones.contains(id)))
                 .map(|attempt| attempt.spend.seconds)
                 .fold(0., sum),
             Bound::PlanReviews => self.planning.reviews.into(),
             // The task that is due has been counted already, and has not run yet.
             Bound::Iterations => self.iteration.saturating_sub(1).into(),
             Bound::NoProgress => self.execution.unchanged_builds.into(),
-            Bound::Replans => (self.execution.fruitless_rounds.saturating_sub(1) / 3).saturating_sub(1).into(),
+            Bound::Replans => (self.execution.fruitless_rounds.saturating_sub(1) / PATIENCE).saturating_sub(1).into(),
             Bound::Recoveries => self.recovery.used.into(),
             Bound::RateLimitSeconds => self.recovery.rate_limited.iter().copied().fold(0., sum),
             Bound::StageSeconds | Bound::IdleSeconds | Bound::ToolSeconds | Bound::CheckSeconds => 0.,
@@ -204,7 +205,7 @@ impl State {
                 let repeats = execution.round.repair.as_ref().is_some_and(|repair| repair.is_repeat);
                 self.source != self.start.base
                     && execution.unchanged_builds == 0
-                    && execution.fruitless_rounds <= 3
+                    && execution.fruitless_rounds <= PATIENCE
                     && !repeats
             }
         }

@@ -80,6 +80,19 @@ impl Contract {
         self.milestones.iter().find(|milestone| milestone.id == *id)
     }
 
+    pub fn criterion(&self, id: &CriterionId) -> Option<&Criterion> {
+        self.acceptance_criteria.iter().find(|criterion| criterion.id == *id)
+    }
+
+    /// A milestone that `among` takes, and that depends on one that `on` takes.
+    pub fn dependant(
+        &self,
+        on: impl Fn(&MilestoneId) -> bool,
+        among: impl Fn(&MilestoneId) -> bool,
+    ) -> Option<&MilestoneId> {
+        self.milestones.iter().find(|one| among(&one.id) && one.depends_on.iter().any(&on)).map(|one| &one.id)
+    }
+
     pub fn criterion_ids(&self) -> Vec<CriterionId> {
         self.acceptance_criteria.iter().map(|criterion| criterion.id.clone()).collect()
     }

@@ -2,12 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::action::{Approval, Person};
+use super::action::{Approval, Person, Revise};
+use super::batch::Combined;
 use super::budget::Extension;
 use super::citation::ToolRun;
 use super::containment::{Backend, Denial};
 use super::contract::Contract;
-use super::findings::Listing;
+use super::findings::{Listing, Move};
 use super::gate::Completion;
 use super::ids::{AttemptId, CommitId, FindingId, MilestoneId, Revision, Role, RunId};
 use super::incident::Failure;
@@ -18,6 +19,7 @@ use super::receipt::{Checked, Receipt};
 use super::recovery::{Delay, Setback};
 use super::report::{Build, Diagnosis, PlanReview, Question, Review, TaskKind, Test};
 use super::request::Response;
+use super::revision::Legacy;
 use super::settings::{Route, Settings, Transport};
 use super::usage::Usage;
 
@@ -44,6 +46,11 @@ impl Start {
         (!self.in_place).then(|| format!("autocode/{}", self.run_id))
     }
 
+    /// The folder of a parallel Builder's worktree and its bookkeeping.
+    pub fn member_place(&self, batch: u32, milestone: &MilestoneId) -> String {
+        format!("{}/runs/{}/builders/{batch}/{}", self.home, self.run_id, milestone.in_a_name())
+    }
+
     pub fn is_dirty(&self) -> bool {
         self.head != self.base.commit
     }
@@ -65,6 +72,11 @@ pub enum Event {
     Published,
     Responded(Response),
     Released,
+    /// It goes on record as an approval once the run has really gone on.
+    Resumed {
+        pause: String,
+        by: Person,
+    },
     /// A launch failed on these, and is tried again without them.
     Denied(Vec<Denial>),
     SetBack(Setback),
@@ -100,6 +112,9 @@ pub enum Event {
         answer: String,
     },
     FeedbackGiven(String),
+    /// It waits for the next boundary.
+    Queued(Revise, Person),
+    Dequeued,
     Drafted(Contract),
     PlanReviewed(PlanReview),
     /// `by` is `None` for an approval by policy.
@@ -107,7 +122,34 @@ pub enum Event {
         approval: Approval,
         by: Option<Person>,
     },
+    Rescoped(Vec<Move>),
+    Inherited(Legacy),
+    /// The milestones that are still carried are unchanged in the source as it is now.
+    Surveyed,
+    Carried(MilestoneId),
+    /// It no longer counts as accepted. With a reason it is validated again, and without one it is built again.
+    Revoked {
+        milestone: MilestoneId,
+        why: Option<String>,
+    },
+    /// Why the next task has no others beside it.
+    Serial(Option<String>),
     Assigned(Task),
+    /// These are built at once. The task that was just assigned is the first of them.
+    Batched(Vec<Task>),
+    /// What happened to one member of the batch.
+    Member {
+        milestone: MilestoneId,
+        event: Box<Event>,
+    },
+    Deferred {
+        milestone: MilestoneId,
+        route: Option<Route>,
+    },
+    Combined(Combined),
+    Landed,
+    /// The plan is being revised, so the batch will not be integrated.
+    Archived,
     /// `changes` lead from the previous source.
     Edited {
         source: Revision,
@@ -137,6 +179,16 @@ pub enum Event {
     Merged(Option<CommitId>),
 }
 
+impl Event {
+    /// The member that it is about, if any, and the event itself.
+    pub fn opened(&self) -> (Option<&MilestoneId>, &Event) {
+        match self {
+            Event::Member { milestone, event } => (Some(milestone), event),
+            _ => (None, self),
+        }
+    }
+}
+
 /// When a run that a person wants paused is to stop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -160,6 +212,11 @@ pub enum Step {
     Stage(Role),
     Answers,
     Approval,
+    /// The next milestones are chosen, once the runner has looked at the source.
+    Schedule,
+    Batch,
+    Combine,
+    Land,
     Replay,
     Proof,
     HumanReview,
@@ -177,6 +234,9 @@ pub struct Launch {
     pub binding: String,
     /// It only mends an earlier attempt's report.
     pub is_repair: bool,
+    /// Its milestone, if it is a parallel Builder's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub member: Option<MilestoneId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

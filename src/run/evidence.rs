@@ -121,6 +121,7 @@ pub fn latest(state: &State) -> Value {
             proof.filter(|proof| proof.proven().next().is_some()).map(|proof| json!(proof.diff_coverage)),
         ),
         ("mutation_check", proof.and_then(|proof| proof.mutation_check.as_ref()).map(|check| json!(check))),
+        ("finding_scope_moves", Some(state.ledger.scope_moves()).filter(|all| !all.is_empty()).map(|all| json!(all))),
         ("unverified_risk_claims", (proof.is_some() || !claims.is_empty()).then(|| json!(claims))),
     ];
     parts.into_iter().filter_map(|(key, part)| Some((key, part?))).collect()
@@ -192,6 +193,9 @@ fn not_verified(state: &State, contract: &Contract, validation: &Validation, che
         gaps.push(format!("Git ignores these, so they are only in the run's worktree: {}.", some_of(left_out)));
     }
     gaps.extend(state.ledger.open().map(|entry| format!("Finding {} is open: {}", entry.id, entry.finding.finding)));
+    if state.approvals.iter().any(|record| record.by.is_some()) {
+        gaps.push("Who approved is recorded as Git and the command line gave it.".to_owned());
+    }
     if state.is_uncontained {
         gaps.push("Agents and checks ran without containment, so they could have reached the evidence.".to_owned());
     } else if let allowances @ [_, ..] = &state.settings.allowances()[..] {

@@ -1,8 +1,11 @@
-//! The ledger of findings. Each has a stable id, and only its author closes it.
+//! The ledger of findings. Each has a stable id, and only its author or a person closes it.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::ids::{AttemptId, CriterionId, FindingId, digest};
+use super::contract::{Contract, Milestone};
+use super::ids::{AttemptId, CriterionId, FindingId, MilestoneId, digest};
 use super::report::Finding;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,10 +38,23 @@ pub struct Entry {
     /// The criteria that were being judged when it was raised.
     pub criteria: Vec<CriterionId>,
     pub raised_by: AttemptId,
+    /// The latest iteration that was given it to fix.
+    pub fix_task: Option<u32>,
     pub resolved_by: Option<AttemptId>,
     pub repeats: u32,
     /// False if its author has reported since, without being in a position to close it.
     pub rechecked: bool,
+    pub split_from: Option<FindingId>,
+    pub scope_history: Vec<Move>,
+}
+
+/// A finding follows its criteria to the milestones that a revised plan gives them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Move {
+    pub finding: FindingId,
+    pub revision: u32,
+    /// The first part keeps the finding's id.
+    pub parts: BTreeMap<MilestoneId, Vec<CriterionId>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -46,6 +62,8 @@ pub struct Entry {
 pub enum Standing {
     Open,
     Resolved,
+    /// By a person.
+    Closed,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -56,37 +74,94 @@ impl Ledger {
         let ids: Vec<_> = listing.findings.iter().map(|finding| id_of(listing.author, finding)).collect();
         for entry in self.0.iter_mut().filter(|entry| entry.source == listing.author && entry.is_open()) {
             entry.rechecked = listing.fresh && entry.is_covered_by(&listing.criteria);
-            if entry.rechecked && !ids.contains(&entry.id) {
+            if entry.rechecked && !ids.contains(entry.origin()) {
                 (entry.status, entry.resolved_by) = (Standing::Resolved, Some(listing.attempt.clone()));
             }
         }
-        for (id, finding) in ids.into_iter().zip(&listing.findings) {
-            match self.0.iter_mut().find(|entry| entry.id == id) {
-                Some(entry) => {
-                    // Lowering a finding to non-blocking closes it in effect, so it takes the same standing to do.
-                    let stays_blocking = entry.is_open() && entry.finding.blocking && !entry.rechecked;
-                    entry.finding = Finding { blocking: finding.blocking || stays_blocking, ..finding.clone() };
-                    (entry.status, entry.resolved_by, entry.rechecked) = (Standing::Open, None, !stays_blocking);
-                    entry.repeats += 1;
-                }
-                None => self.0.push(Entry {
-                    id,
+        let mut seen = BTreeSet::new();
+        for (id, finding) in ids.iter().zip(&listing.findings) {
+            let is_new = seen.insert(id);
+            let mut parts: Vec<_> = self.0.iter_mut().filter(|entry| entry.origin() == id).collect();
+            // Of a finding that was split, a report speaks of the parts that it has looked at.
+            parts.sort_by_key(|part| (!part.is_covered_by(&listing.criteria), !part.is_open()));
+            let meant = parts.iter().filter(|part| part.is_open() && part.is_covered_by(&listing.criteria)).count();
+            parts.iter_mut().take(meant.max(1)).for_each(|entry| entry.repeat(finding, listing, is_new));
+            if parts.is_empty() {
+                self.0.push(Entry {
+                    id: id.clone(),
                     source: listing.author,
                     finding: finding.clone(),
                     status: Standing::Open,
                     criteria: listing.criteria.clone(),
                     raised_by: listing.attempt.clone(),
+                    fix_task: None,
                     resolved_by: None,
                     repeats: 0,
                     rechecked: true,
-                }),
+                    split_from: None,
+                    scope_history: Vec::new(),
+                });
             }
         }
     }
 
-    /// Forgets criteria that a new contract no longer has, or no review could ever cover them.
-    pub fn rescope(&mut self, criteria: &[CriterionId]) {
-        self.0.iter_mut().for_each(|entry| entry.criteria.retain(|id| criteria.contains(id)));
+    pub(super) fn assign(&mut self, ids: &[FindingId], iteration: u32) {
+        self.0.iter_mut().filter(|entry| ids.contains(&entry.id)).for_each(|entry| entry.fix_task = Some(iteration));
+    }
+
+    /// With every part that it was split into.
+    pub(super) fn close(&mut self, id: &FindingId) {
+        let meant = self.0.iter_mut().filter(|entry| entry.is_open() && [&entry.id, entry.origin()].contains(&id));
+        meant.for_each(|entry| entry.status = Standing::Closed);
+    }
+
+    /// Where the open findings go under a new plan. One that cites a criterion which is gone stays as it is.
+    pub fn moves(&self, old: &Contract, new: &Contract, revision: u32, accepted: &BTreeSet<MilestoneId>) -> Vec<Move> {
+        let owned = |plan: &Contract, milestone: &MilestoneId, id: &CriterionId| {
+            plan.milestone(milestone).is_some_and(|milestone| milestone.criteria.contains(id))
+        };
+        let has_moved = |id: &CriterionId| {
+            let mut all = old.milestones.iter().chain(&new.milestones).map(|milestone| &milestone.id);
+            all.any(|milestone| owned(old, milestone, id) != owned(new, milestone, id))
+        };
+        // The one that it was moved to, else one that is reviewed anyway, else the one that holds the fewest up.
+        let owner = |id: &CriterionId| {
+            let dependants = |one: &Milestone| new.milestones.iter().filter(|m| m.depends_on.contains(&one.id)).count();
+            let owners = new.milestones.iter().filter(|milestone| milestone.criteria.contains(id));
+            owners.min_by_key(|one| (owned(old, &one.id, id), accepted.contains(&one.id), dependants(one)))
+        };
+        let moved = |entry: &Entry| {
+            let mut parts = BTreeMap::<_, Vec<_>>::new();
+            for id in &entry.criteria {
+                parts.entry(owner(id)?.id.clone()).or_default().push(id.clone());
+            }
+            Some(Move { finding: entry.id.clone(), revision, parts })
+        };
+        self.open().filter(|entry| entry.criteria.iter().any(has_moved)).filter_map(moved).collect()
+    }
+
+    pub(super) fn rescope(&mut self, moved: &Move) {
+        let Some(index) = self.0.iter().position(|entry| entry.id == moved.finding) else { return };
+        let (mut parts, whole) = (moved.parts.values().cloned(), self.0[index].clone());
+        self.0[index].criteria = parts.next().unwrap_or_default();
+        self.0[index].scope_history.push(moved.clone());
+        for criteria in parts {
+            let origin = whole.origin();
+            let id = FindingId(format!("{origin}-{}", 1 + self.0.iter().filter(|one| one.origin() == origin).count()));
+            let (split_from, scope_history) = (Some(origin.clone()), vec![moved.clone()]);
+            self.0.push(Entry { id, criteria, split_from, scope_history, ..whole.clone() });
+        }
+    }
+
+    /// Each move once.
+    pub fn scope_moves(&self) -> Vec<&Move> {
+        self.0.iter().flat_map(|entry| entry.scope_history.iter().filter(|moved| moved.finding == entry.id)).collect()
+    }
+
+    /// The blocking findings that no review under this plan could close.
+    pub fn stranded(&self, plan: &Contract) -> Vec<FindingId> {
+        let is_stranded = |entry: &&Entry| entry.criteria.iter().any(|id| plan.criterion(id).is_none());
+        self.open().filter(|entry| entry.finding.blocking).filter(is_stranded).map(|entry| entry.id.clone()).collect()
     }
 
     pub fn all(&self) -> &[Entry] {
@@ -104,7 +179,23 @@ impl Ledger {
 }
 
 impl Entry {
-    fn is_open(&self) -> bool {
+    fn origin(&self) -> &FindingId {
+        self.split_from.as_ref().unwrap_or(&self.id)
+    }
+
+    fn repeat(&mut self, finding: &Finding, listing: &Listing, counts: bool) {
+        // Lowering a finding to non-blocking closes it in effect, so it takes the same standing to do.
+        let stays_blocking = self.is_open() && self.finding.blocking && !(self.rechecked && counts);
+        if !self.is_open() {
+            self.criteria = listing.criteria.clone();
+        }
+        self.rechecked |= !stays_blocking;
+        self.finding = Finding { blocking: finding.blocking || stays_blocking, ..finding.clone() };
+        (self.status, self.resolved_by) = (Standing::Open, None);
+        self.repeats += u32::from(counts && listing.fresh);
+    }
+
+    pub fn is_open(&self) -> bool {
         self.status == Standing::Open
     }
 
@@ -154,6 +245,39 @@ mod tests {
         softened.findings[0].blocking = false;
         ledger.record(&softened);
         assert_eq!(ledger.blocking(&["C1".into()]).count(), 1);
+    }
+
+    fn plan(owners: &[&[&str]]) -> Contract {
+        let milestone = |(n, criteria)| serde_json::json!({"id": format!("M{n}"), "outcome": "", "criteria": criteria});
+        let criteria = owners.concat().into_iter().map(|id| serde_json::json!({"id": id, "criterion": ""}));
+        let (criteria, milestones): (Vec<_>, Vec<_>) = (criteria.collect(), (1..).zip(owners).map(milestone).collect());
+        let plan = serde_json::json!({"outcome": "", "acceptance_criteria": criteria, "milestones": milestones});
+        serde_json::from_value(plan).unwrap()
+    }
+
+    #[test]
+    fn a_finding_splits_with_its_criteria_and_each_part_closes_by_its_own_review() {
+        let mut ledger = Ledger::default();
+        ledger.record(&listing(Author::Tester, &["C1", "C2"], &["It leaks"]));
+        let (old, new) = (plan(&[&["C1", "C2"]]), plan(&[&["C1"], &["C2"]]));
+        assert_eq!(ledger.moves(&old, &old, 2, &BTreeSet::new()), []);
+        ledger.moves(&old, &new, 2, &BTreeSet::new()).iter().for_each(|moved| ledger.rescope(moved));
+        assert_eq!((ledger.0[1].split_from.as_ref(), ledger.scope_moves().len()), (Some(&ledger.0[0].id), 1));
+        ledger.record(&listing(Author::Tester, &["C1"], &[]));
+        ledger.record(&listing(Author::Tester, &["C2"], &["It leaks"]));
+        let open: Vec<_> = ledger.open().map(|entry| (entry.criteria.clone(), entry.repeats)).collect();
+        assert_eq!(open, [(vec!["C2".into()], 1)]);
+    }
+
+    #[test]
+    fn a_finding_on_a_criterion_that_is_gone_stays_whole_until_a_person_closes_it() {
+        let mut ledger = Ledger::default();
+        ledger.record(&listing(Author::Tester, &["C1", "C2"], &["It leaks"]));
+        let new = plan(&[&["C3"], &["C1"]]);
+        assert_eq!(ledger.moves(&plan(&[&["C1", "C2"]]), &new, 2, &BTreeSet::new()), []);
+        ledger.record(&listing(Author::Tester, &["C1", "C3"], &[]));
+        ledger.close(&ledger.stranded(&new)[0]);
+        assert_eq!(ledger.0[0].status, Standing::Closed);
     }
 
     #[test]

@@ -78,6 +78,8 @@ pub fn objections(state: &State) -> Vec<Objection> {
         let text = format!("finding {} is open: {}", entry.id, entry.finding.finding);
         found.push(if entry.rechecked { Defect(text) } else { Unverified(text) });
     }
+    let stranded = state.contract().into_iter().flat_map(|contract| state.ledger.stranded(contract));
+    found.extend(stranded.map(|id| Unverified(format!("finding {id} is open, and only a person can close it"))));
     if state.remaining().is_empty() {
         found.extend(nothing_shown(state).map(Defect));
     }

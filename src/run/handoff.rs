@@ -3,16 +3,47 @@
 use serde_json::{Value, json};
 
 use super::budget::Bound;
+use super::checkpoint::Saved;
 use super::event::{Launch, Outcome};
-use super::ids::Role;
+use super::ids::{Role, digest};
 use super::pause::some_of;
 use super::recovery::Setback;
-use super::state::{Round, State};
+use super::report::Judgement;
+use super::state::{Attempt, Round, State};
 
-/// Past this many, an agent is better served by `git diff`.
-const MAX_CHANGES: usize = 200;
-const MAX_SURVIVORS: usize = 30;
-const MAX_INCIDENTS: usize = 10;
+/// The lists that grow with a run or a change. Each is ordered so that what matters most comes first.
+const BULKY: [&str; 13] = [
+    "/changed_files",
+    "/incidents",
+    "/last_round/runner_checks",
+    "/last_round/runner_proof/surviving_mutants",
+    "/last_round/runner_proof/tests",
+    "/last_round/tester_report/checks",
+    "/last_round/tester_report/criteria",
+    "/validation/runner_checks",
+    "/validation/runner_proof/surviving_mutants",
+    "/validation/runner_proof/tests",
+    "/validation/tester_report/checks",
+    "/validation/tester_report/criteria",
+    "/validation/runner_proof/diff_coverage/uncovered",
+];
+const MAX_INLINE: usize = 20;
+
+/// Cuts each long list short, after `keep` has put the whole of it into a file and said where that is.
+pub fn slim<E>(handoff: &mut Value, mut keep: impl FnMut(&str, &str) -> Result<String, E>) -> Result<(), E> {
+    let mut files = Vec::new();
+    for pointer in BULKY {
+        let list = handoff.pointer_mut(pointer).and_then(Value::as_array_mut);
+        if let Some(list) = list.filter(|list| list.len() > MAX_INLINE) {
+            let sha256 = digest(list, 64);
+            let path = keep(&format!("{sha256:.16}.json"), &json!(list).to_string())?;
+            files.push(json!({"field": pointer, "entries": list.len(), "path": path, "sha256": sha256}));
+            list.truncate(MAX_INLINE);
+        }
+    }
+    handoff["context"] = files.into();
+    Ok(())
+}
 
 pub fn of(state: &State, launch: &Launch) -> Value {
     let (planning, execution) = (&state.planning, &state.execution);
@@ -36,7 +67,10 @@ pub fn of(state: &State, launch: &Launch) -> Value {
         "diagnosis": execution.round.diagnosis.as_ref().map(|found| &found.diagnosis),
     });
     let particular = match launch.role {
-        Role::Planner => json!({"concerns": planning.review.as_ref().map(|review| &review.concerns)}),
+        Role::Planner => json!({
+            "concerns": planning.review.as_ref().map(|review| &review.concerns),
+            "accepted_milestones": execution.accepted,
+        }),
         Role::PlanReviewer => json!({}),
         Role::Builder => json!({"last_round": evidence(&execution.previous), "notes": builder_notes(state)}),
         Role::Tester => work(state),
@@ -46,12 +80,14 @@ pub fn of(state: &State, launch: &Launch) -> Value {
             work["last_round"] = evidence(round);
             work["blocked"] =
                 json!(execution.round.blocked.as_ref().map(|(role, why)| json!({"role": role, "why": why})));
-            work["incidents"] = json!(state.incidents[state.incidents.len().saturating_sub(MAX_INCIDENTS)..]);
+            work["incidents"] = json!(state.incidents.iter().rev().collect::<Vec<_>>());
             work
         }
         Role::CompletionReviewer => {
             let mut work = work(state);
             work["validation"] = evidence(&execution.round);
+            work["milestone_checkpoint"] = json!(state.standing());
+            work["max_findings_per_task"] = json!(Some(state.settings.max_findings_per_task).filter(|most| *most > 0));
             work
         }
     };
@@ -63,9 +99,10 @@ pub fn of(state: &State, launch: &Launch) -> Value {
 
 fn task(state: &State, role: Role) -> Option<Value> {
     let (task, milestone) = (state.execution.task.as_ref()?, state.milestone()?);
+    let milestones = if role == Role::Builder { vec![milestone] } else { state.current() };
     Some(json!({
         "kind": task.kind,
-        "milestone_ids": [milestone.id],
+        "milestone_ids": milestones.iter().map(|milestone| &milestone.id).collect::<Vec<_>>(),
         "criteria": if role == Role::Builder { milestone.criteria.clone() } else { state.judged_criteria() },
         "affected_paths": state.owned_paths(),
         "requirements": task.requirements,
@@ -101,7 +138,7 @@ fn work(state: &State) -> Value {
     let changes = &state.execution.changes;
     json!({
         "base_commit": state.start.base.commit,
-        "changed_files": changes[..changes.len().min(MAX_CHANGES)],
+        "changed_files": changes,
         "changed_file_count": changes.len(),
         "builder_report": state.execution.build,
     })
@@ -109,20 +146,25 @@ fn work(state: &State) -> Value {
 
 fn evidence(round: &Round) -> Value {
     let Some(validation) = &round.validation else { return Value::Null };
-    let checks = round.replay.iter().flat_map(|replay| &replay.checks).map(|check| {
+    let mut report = validation.report.clone();
+    report.criteria.sort_by_key(|one| one.result == Judgement::Pass);
+    report.checks.sort_by_key(|one| one.exit_code == 0);
+    let mut checks: Vec<_> = round.replay.iter().flat_map(|replay| &replay.checks).collect();
+    checks.sort_by_key(|check| check.receipt.passed());
+    let checks = checks.into_iter().map(|check| {
         let receipt = &check.receipt;
         let output = (!receipt.passed()).then_some(&receipt.tail);
         json!({"command": receipt.command, "origin": check.origin, "exit_code": receipt.exit_code, "output": output})
     });
     json!({
-        "tester_report": validation.report,
+        "tester_report": report,
         "tester_edited_its_copy": validation.witnessed.edited,
         "runner_checks": checks.collect::<Vec<_>>(),
         "runner_proof": round.proof.as_ref().map(|proof| json!({
-            "tests": proof.tests.iter().take(MAX_CHANGES).map(|test| json!({"name": test.name, "result": test.result})).collect::<Vec<_>>(),
+            "tests": proof.tests.iter().map(|test| json!({"name": test.name, "result": test.result})).collect::<Vec<_>>(),
             "preexisting_failures": some_of(&proof.preexisting_failures),
             "diff_coverage": proof.diff_coverage,
-            "surviving_mutants": proof.mutation_check.as_ref().map(|check| &check.survived[..check.survived.len().min(MAX_SURVIVORS)]),
+            "surviving_mutants": proof.mutation_check.as_ref().map(|check| &check.survived),
             "audit": proof.audit,
         })),
         "citations_that_failed_replay": round.refuted,
@@ -139,7 +181,19 @@ fn builder_notes(state: &State) -> Vec<String> {
         let paths = some_of(&asked.needs_paths);
         notes.push(format!("You asked for {paths}. Whatever is not in affected_paths now was refused."));
     }
-    let earlier = state.attempts.iter().rev().nth(1).filter(|attempt| attempt.launch.role == Role::Builder);
+    if let Some(Saved { from, to, .. }) = state.milestone().and_then(|milestone| state.unused_work.get(&milestone.id)) {
+        notes.push(format!(
+            "Earlier work on this milestone is not in the tree. Take what still fits: git diff {from} {to}"
+        ));
+    }
+    if state.focus.is_some() {
+        notes.push(
+            "Other milestones are being built at the same time, in other trees. Do not wait for them.".to_owned(),
+        );
+    }
+    let is_in_this_tree =
+        |attempt: &&Attempt| attempt.launch.role == Role::Builder && attempt.launch.member == state.focus;
+    let earlier = state.own_attempts().rev().nth(1).filter(is_in_this_tree);
     if earlier.is_some_and(|attempt| attempt.outcome != Outcome::Accepted) {
         notes.push("An earlier attempt did not finish. Its edits are in the tree: go on from them.".to_owned());
     }

@@ -29,6 +29,13 @@ macro_rules! names {
 
 names!(RunId, AttemptId, CriterionId, MilestoneId, FindingId, IncidentId, TreeId, CommitId);
 
+impl MilestoneId {
+    /// As part of a ref's name, where dots are not always allowed. No id holds a plus.
+    pub fn in_a_name(&self) -> String {
+        self.0.replace('.', "+")
+    }
+}
+
 /// One exact state of the source.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Revision {

@@ -1,16 +1,19 @@
 //! Everything that reaches the rules from outside, and the work that they ask for in return.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::action::{Action, Person};
+use super::batch::{Combined, Overlap};
 use super::citation::ToolRun;
 use super::containment::{Backend, Denial};
 use super::event::{Change, PauseAsk};
-use super::ids::{AttemptId, CommitId, Revision};
+use super::ids::{AttemptId, CommitId, MilestoneId, Revision};
 use super::pause::Pause;
 use super::proving::{Part, Proved};
 use super::receipt::{Checked, Receipt};
 use super::recovery::{Child, Stall};
+use super::schedule::Links;
 use super::settings::Transport;
 use super::usage::{EngineError, Usage};
 
@@ -27,6 +30,14 @@ pub enum Work {
     Prove(Part),
     /// Let the state's delay pass.
     Wait,
+    /// See what the choice of the next milestones rests on.
+    Survey,
+    /// An attempt or a wait of one parallel Builder's.
+    Member(MilestoneId, Box<Work>),
+    /// Make commits of the batch's patches.
+    Combine,
+    /// Move the run's tree and branch to those commits.
+    Land,
 }
 
 #[derive(Clone, Debug)]
@@ -43,11 +54,26 @@ pub enum Input {
     Checked(Checked),
     Proved(Proved),
     Waited,
+    Surveyed(Survey),
+    Member(MilestoneId, Box<Input>),
+    Combined {
+        /// The trees that a person has edited since the batch began.
+        edited: Vec<String>,
+        outcome: Result<Combined, Vec<Overlap>>,
+    },
+    Landed,
     Crashed(Child, String),
     PauseAsked(PauseAsk),
     /// The runner could not do its own work.
     Halted(Pause),
     Merged(Option<CommitId>),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Survey {
+    pub links: Links,
+    /// The carried milestones that cannot be shown to be as they were accepted, each with the reason.
+    pub drifted: BTreeMap<MilestoneId, String>,
 }
 
 #[derive(Clone, Debug)]

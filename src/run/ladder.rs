@@ -25,7 +25,7 @@ fn model_of(state: &State, role: Role) -> Option<String> {
 }
 
 fn last_attempt(state: &State, role: Role) -> Option<&Attempt> {
-    state.attempts.iter().rfind(|attempt| attempt.launch.role == role)
+    state.own_attempts().rfind(|attempt| attempt.launch.role == role)
 }
 
 fn higher_effort(state: &State, role: Role) -> Option<Route> {

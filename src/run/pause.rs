@@ -5,10 +5,11 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::action::Resume;
+use super::batch::{Overlap, Progress};
 use super::budget::{Bound, Owner};
 use super::containment::Denial;
 use super::event::{PauseAsk, Step};
-use super::ids::{AttemptId, Role, list};
+use super::ids::{AttemptId, FindingId, MilestoneId, Role, list};
 use super::incident::{self, Failure};
 use super::input::Trespass;
 use super::ladder;
@@ -78,6 +79,18 @@ pub enum Pause {
     Consult(Diagnosis),
     /// A person edited the source that a repair was planned on.
     StaleHandoff,
+    /// A parallel Builder has stopped so, and its siblings have gone as far as they can.
+    Member {
+        milestone: MilestoneId,
+        pause: Box<Pause>,
+    },
+    /// What a parallel Builder says stands in its way.
+    Blocked(String),
+    /// A person edited these trees in the middle of a batch.
+    StaleBaseline(Vec<String>),
+    Overlap(Vec<Overlap>),
+    /// Blocking findings about criteria that the plan no longer has.
+    Stranded(Vec<FindingId>),
     /// Why no boundary can be made, or how it failed its probe.
     Containment(String),
     Denied {
@@ -119,6 +132,8 @@ impl Pause {
             Pause::Budget(bound) => state.is_held_by(*bound),
             Pause::Setback(_) => state.budget(Bound::Recoveries).is_exhausted(),
             Pause::RepeatedReport { .. } => resume.retry_report.is_none() && !resume.retry_failed_stage,
+            Pause::Member { .. } => state.members(Progress::Building).next().is_none(),
+            Pause::Stranded(_) => state.contract().is_some_and(|plan| !state.ledger.stranded(plan).is_empty()),
             Pause::Consult(diagnosis) => {
                 let response = state.open_request().and_then(|request| request.response.as_ref());
                 let is_informed = matches!(response, Some(Response::ProvideInformation(_)));
@@ -126,6 +141,21 @@ impl Pause {
             }
             _ => false,
         }
+    }
+
+    /// Whether it is a Builder's own failure, rather than something that would stop any launch.
+    pub fn is_a_failure(&self) -> bool {
+        use Pause::*;
+        !matches!(
+            self,
+            Budget(_)
+                | SetupFailed(_)
+                | Transport { .. }
+                | Uncertain { .. }
+                | Containment(_)
+                | DiskFull { .. }
+                | Fault(_)
+        )
     }
 
     /// Whether the stage starts afresh once it is released.
@@ -245,6 +275,40 @@ impl Pause {
                 "Hand the edit to the Builder.",
             )
             .with(&["--accept-source-edit"]),
+            Pause::Member { milestone, pause } => member_stopped(milestone, pause, state),
+            Pause::Blocked(why) => row(
+                "PAUSED_BUILDER_BLOCKED",
+                format!("The Builder is blocked: {why}"),
+                "Mend that and retry it, or revise the plan.",
+            ),
+            Pause::StaleBaseline(trees) => row(
+                "PAUSED_STALE_BASELINE",
+                format!("The source in {} was edited in the middle of a batch. Nothing was combined or lost.", some_of(trees)),
+                "Let the edit stand beside the Builders' work, or undo it and resume.",
+            )
+            .with(&["--accept-source-edit"]),
+            Pause::Overlap(overlaps) => {
+                let told = overlaps.iter().map(|Overlap { milestone, with, paths }| {
+                    let other = with.as_ref().map_or("A person", |other| &other.0);
+                    format!("{other} and {milestone} have both changed {}. ", some_of(paths))
+                });
+                let retries = overlaps.iter().flat_map(|one| ["--retry-builder", &one.milestone.0]);
+                row(
+                    "PAUSED_BUILDER_OVERLAP",
+                    format!("{}Nothing was combined or lost.", told.collect::<String>()),
+                    "A member that you retry is built again after the others, with its earlier work to go by.",
+                )
+                .with(&retries.collect::<Vec<_>>())
+            }
+            Pause::Stranded(ids) => {
+                let open = ids.iter().filter(|id| state.ledger.all().iter().all(|entry| entry.id != **id || entry.is_open()));
+                row(
+                    "PAUSED_OPEN_FINDING",
+                    format!("No review can close {}: the plan has dropped a criterion that it was raised under.", list(ids)),
+                    "Close it if it no longer matters, or revise the plan to bring the criterion back.",
+                )
+                .with(&open.flat_map(|id| ["--close-finding", &id.0]).collect::<Vec<_>>())
+            }
             Pause::Containment(why) => row(
                 "PAUSED_TOOL_CONTAINMENT",
                 format!("Agents and checks cannot be contained: {why}"),
@@ -281,6 +345,23 @@ impl Row {
     fn with(self, flags: &[&str]) -> Row {
         Row { flags: flags.iter().map(|flag| flag.to_string()).collect(), ..self }
     }
+}
+
+/// The member's own row. Its command also retries each sibling that has failed and needs no more than it does.
+fn member_stopped(milestone: &MilestoneId, pause: &Pause, state: &State) -> Row {
+    let mut row = pause.row(&state.as_member(milestone));
+    let others = state.members(Progress::Stopped).filter(|member| member.id != *milestone);
+    let is_alike = |its: &Pause| its == pause || row.flags.is_empty() && its.row(state).status == row.status;
+    let alike = others.clone().filter(|member| member.lane.pause.as_ref().is_some_and(is_alike));
+    let retried: Vec<_> = [milestone].into_iter().chain(alike.map(|member| &member.id)).collect();
+    let others = list(others.map(|member| &member.id));
+    let others = if others.is_empty() { others } else { format!("\nAlso stopped: {others}.") };
+    row.cause = format!("{milestone}: {}{others}", row.cause);
+    if pause.is_a_failure() {
+        row.flags.extend(retried.into_iter().flat_map(|id| ["--retry-builder".to_owned(), id.0.clone()]));
+        row.advice += " In a batch, only the Builders that you name run again.";
+    }
+    row
 }
 
 fn exhausted(bound: Bound, state: &State) -> Row {

@@ -9,33 +9,44 @@ use super::scope;
 
 const MAX_ITEMS: usize = 200;
 
+pub struct Problem {
+    /// Where in the plan it is, such as `/milestones/0/depends_on/1`.
+    pub pointer: String,
+    pub text: String,
+}
+
+fn at(pointer: impl Into<String>, text: impl Into<String>) -> Problem {
+    Problem { pointer: pointer.into(), text: text.into() }
+}
+
 /// Every problem at once, so that one repair can mend them all.
-pub fn problems(contract: &Contract, source: &Revision) -> Vec<String> {
+pub fn problems(contract: &Contract, source: &Revision) -> Vec<Problem> {
     let (criteria, milestones) = (&contract.acceptance_criteria, &contract.milestones);
     if criteria.len().max(milestones.len()) > MAX_ITEMS {
-        return vec![format!("a plan may have at most {MAX_ITEMS} criteria and {MAX_ITEMS} milestones")];
+        return vec![at("", format!("a plan may have at most {MAX_ITEMS} criteria and {MAX_ITEMS} milestones"))];
     }
     let mut found = Vec::new();
     if contract.outcome.trim().is_empty() {
-        found.push("outcome is empty".to_owned());
+        found.push(at("/outcome", "outcome is empty"));
     }
     found.extend(id_problems("acceptance_criteria", criteria.iter().map(|criterion| criterion.id.0.as_str())));
     found.extend(id_problems("milestones", milestones.iter().map(|milestone| milestone.id.0.as_str())));
-    for criterion in criteria {
-        let id = &criterion.id;
+    for (index, criterion) in criteria.iter().enumerate() {
+        let (id, key) = (&criterion.id, |key| format!("/acceptance_criteria/{index}/{key}"));
         if criterion.criterion.trim().is_empty() {
-            found.push(format!("criterion {id} has no text"));
+            found.push(at(key("criterion"), format!("criterion {id} has no text")));
         }
         if !milestones.iter().any(|milestone| milestone.criteria.contains(id)) {
-            found.push(format!("criterion {id} is in no milestone"));
+            found.push(at(key("id"), format!("criterion {id} is in no milestone")));
         }
         if runs_git_status(&criterion.verification_method) {
-            found.push(format!("criterion {id}: {GIT_STATUS}"));
+            found.push(at(key("verification_method"), format!("criterion {id}: {GIT_STATUS}")));
         }
     }
-    for milestone in milestones {
-        let own = milestone_problems(milestone, contract, source);
-        found.extend(own.into_iter().map(|problem| format!("milestone {}: {problem}", milestone.id)));
+    for (index, milestone) in milestones.iter().enumerate() {
+        for Problem { pointer, text } in milestone_problems(milestone, contract, source) {
+            found.push(at(format!("/milestones/{index}/{pointer}"), format!("milestone {}: {text}", milestone.id)));
+        }
     }
     found.extend(cycle(contract));
     found
@@ -48,17 +59,18 @@ pub fn is_passable(command: &str) -> bool {
     command.len() <= 100_000 && !command.contains('\0')
 }
 
-fn id_problems<'a>(field: &str, ids: impl Iterator<Item = &'a str>) -> Vec<String> {
-    let mut seen = BTreeSet::new();
-    let mut found: Vec<_> = ids
-        .filter_map(|id| match () {
-            _ if !seen.insert(id) => Some(format!("{field}: the id {id} is used twice")),
-            _ if !is_plain_id(id) => Some(format!("{field}: the id {id:?} must be a short word, such as C1 or M1")),
-            _ => None,
-        })
-        .collect();
+fn id_problems<'a>(field: &str, ids: impl Iterator<Item = &'a str>) -> Vec<Problem> {
+    let (mut seen, mut found) = (BTreeSet::new(), Vec::new());
+    for (index, id) in ids.enumerate() {
+        let text = match () {
+            _ if !seen.insert(id) => format!("{field}: the id {id} is used twice"),
+            _ if !is_plain_id(id) => format!("{field}: the id {id:?} must be a short word, such as C1 or M1"),
+            _ => continue,
+        };
+        found.push(at(format!("/{field}/{index}/id"), text));
+    }
     if seen.is_empty() {
-        found.push(format!("{field} is empty"));
+        found.push(at(format!("/{field}"), format!("{field} is empty")));
     }
     found
 }
@@ -70,32 +82,32 @@ pub fn is_plain_id(id: &str) -> bool {
         && id.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.'))
 }
 
-fn milestone_problems(milestone: &Milestone, contract: &Contract, source: &Revision) -> Vec<String> {
+fn milestone_problems(milestone: &Milestone, contract: &Contract, source: &Revision) -> Vec<Problem> {
     let mut found = Vec::new();
     if milestone.criteria.is_empty() {
-        found.push("it has no criteria".to_owned());
+        found.push(at("criteria", "it has no criteria"));
     }
     if milestone.affected_paths.is_empty() {
-        found.push("it has no affected_paths".to_owned());
+        found.push(at("affected_paths", "it has no affected_paths"));
     }
-    let known = contract.criterion_ids();
-    for id in milestone.criteria.iter().filter(|id| !known.contains(id)) {
-        found.push(format!("unknown criterion {id}"));
+    for (index, id) in milestone.criteria.iter().enumerate().filter(|(_, id)| contract.criterion(id).is_none()) {
+        found.push(at(format!("criteria/{index}"), format!("unknown criterion {id}")));
     }
-    for id in milestone.depends_on.iter().filter(|id| contract.milestone(id).is_none()) {
-        found.push(format!("it depends on the unknown milestone {id}"));
+    for (index, id) in milestone.depends_on.iter().enumerate().filter(|(_, id)| contract.milestone(id).is_none()) {
+        found.push(at(format!("depends_on/{index}"), format!("it depends on the unknown milestone {id}")));
     }
-    for path in &milestone.affected_paths {
-        found.extend(path_fault(path, source).map(|fault| format!("the path {path:?} {fault}")));
+    for (index, path) in milestone.affected_paths.iter().enumerate() {
+        let text = path_fault(path, source).map(|fault| format!("the path {path:?} {fault}"));
+        found.extend(text.map(|text| at(format!("affected_paths/{index}"), text)));
     }
-    for command in &milestone.validation_plan {
-        if command.trim().is_empty() {
-            found.push("validation_plan has an empty command".to_owned());
-        } else if !is_passable(command) {
-            found.push("a validation_plan command is too long for a shell, or holds a NUL".to_owned());
-        } else if runs_git_status(command) {
-            found.push(GIT_STATUS.to_owned());
-        }
+    for (index, command) in milestone.validation_plan.iter().enumerate() {
+        let text = match () {
+            _ if command.trim().is_empty() => "validation_plan has an empty command",
+            _ if !is_passable(command) => "a validation_plan command is too long for a shell, or holds a NUL",
+            _ if runs_git_status(command) => GIT_STATUS,
+            _ => continue,
+        };
+        found.push(at(format!("validation_plan/{index}"), text));
     }
     found
 }
@@ -106,7 +118,7 @@ pub fn path_fault(path: &str, source: &Revision) -> Option<&'static str> {
     scope::fault(path).or(in_submodule.then_some("is in a submodule, which only a run inside it can change"))
 }
 
-fn cycle(contract: &Contract) -> Option<String> {
+fn cycle(contract: &Contract) -> Option<Problem> {
     // Unknown dependencies are reported on their own, so they count as met here.
     let dependencies = contract.milestones.iter().flat_map(|milestone| &milestone.depends_on);
     let mut done: BTreeSet<_> = dependencies.filter(|id| contract.milestone(id).is_none()).cloned().collect();
@@ -118,5 +130,7 @@ fn cycle(contract: &Contract) -> Option<String> {
         done.extend(ready);
     }
     let stuck: Vec<_> = contract.milestones.iter().map(|m| &m.id).filter(|id| !done.contains(id)).collect();
-    (!stuck.is_empty()).then(|| format!("depends_on has a cycle, so these milestones never start: {}", list(stuck)))
+    let first = contract.milestones.iter().position(|milestone| !done.contains(&milestone.id))?;
+    let text = format!("depends_on has a cycle, so these milestones never start: {}", list(stuck));
+    Some(at(format!("/milestones/{first}/depends_on"), text))
 }

@@ -199,6 +199,12 @@ pub struct Rewording {
     pub criterion: String,
 }
 
+impl Build {
+    pub fn done(summary: String) -> Build {
+        Build { status: BuildStatus::Done, summary, needs_paths: Vec::new(), tests: Vec::new() }
+    }
+}
+
 impl Test {
     pub fn result(&self, id: &CriterionId) -> Option<&CriterionResult> {
         self.criteria.iter().find(|result| result.id == *id)

@@ -78,6 +78,14 @@ pub fn is_within(path: &str, owner: &str) -> bool {
     parts(owner).all(|part| path.next() == Some(part))
 }
 
+/// Whether one holds the other, on a file system that ignores letter case.
+pub fn overlap(one: &str, other: &str) -> bool {
+    let same = |(one, other): (&str, &str)| {
+        one.chars().flat_map(char::to_lowercase).eq(other.chars().flat_map(char::to_lowercase))
+    };
+    parts(one).zip(parts(other)).all(same)
+}
+
 /// Whether a Builder that owns `owned` may change `path`.
 pub fn allows(owned: &[String], path: &str) -> bool {
     !is_metadata(path) && owned.iter().any(|owner| is_within(path, owner) || is_lock_of(path, owner))

@@ -37,6 +37,11 @@ pub struct Settings {
     /// `None` takes each model's own efforts.
     pub effort_ladder: Option<Vec<String>>,
     pub builder_strong_model: Option<String>,
+    pub max_parallel_builders: Option<usize>,
+    /// Zero is no limit.
+    pub max_findings_per_task: usize,
+    /// The Git addresses of those who may approve. Empty for anyone.
+    pub require_approver: Vec<String>,
 }
 
 /// Who does a role's work.
@@ -131,6 +136,10 @@ impl Settings {
             ("pass-env", &self.pass_env),
         ];
         flags.iter().flat_map(|(flag, values)| values.iter().map(move |value| format!("--{flag} {value}"))).collect()
+    }
+
+    pub fn parallel_builders(&self) -> usize {
+        self.max_parallel_builders.unwrap_or(2)
     }
 
     pub fn limit(&self, bound: Bound) -> Option<f64> {

@@ -5,14 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::action::{Approval, Person};
+use super::action::{Approval, Person, Revise};
+use super::batch::{Batch, Record};
 use super::budget::Extension;
+use super::checkpoint::{Checkpoint, Saved};
 use super::contract::{Contract, Criterion, Milestone};
 use super::decide;
 use super::event::{Change, Event, Launch, Outcome, PauseAsk, Rejection, Spend, Start, Step, Task, Validation};
 use super::findings::Ledger;
 use super::gate::Completion;
-use super::ids::{CommitId, CriterionId, MilestoneId, Revision, Role, TreeId, digest};
+use super::ids::{AttemptId, CommitId, CriterionId, MilestoneId, Revision, Role, TreeId, digest};
 use super::incident::{self, Incident, Repair};
 use super::input::{Input, Trespass, Work};
 use super::lifecycle::Observed;
@@ -23,6 +25,7 @@ use super::receipt::{Check, Checked, Origin, Receipt, Replay};
 use super::recovery::{Child, Recovery};
 use super::report::{Build, Diagnosis, Finding, PlanReview, Question, Review, Verdict};
 use super::request::Request;
+use super::revision::{self, Difference};
 use super::settings::{Route, Settings, Transport};
 use super::verification::Verification;
 
@@ -36,6 +39,10 @@ pub struct State {
     pub pause_asked: Option<PauseAsk>,
     /// The Resolver's latest request, answered or not.
     pub request: Option<Request>,
+    /// The pause that a person has released, until the run has really gone on.
+    pub resumed: Option<(String, Person)>,
+    /// Revisions that wait for the next boundary.
+    pub queued: Vec<(Revise, Person)>,
     /// What people have told the Resolver.
     pub information: Vec<String>,
     /// A supervisor took the run on, and it has not stopped since.
@@ -64,6 +71,14 @@ pub struct State {
     pub broken_promises: Vec<(TreeId, Observed)>,
     pub planning: Planning,
     pub execution: Execution,
+    pub batch: Option<Batch>,
+    /// The member of the batch whose lane is swapped in.
+    pub focus: Option<MilestoneId>,
+    pub past_batches: Vec<Record>,
+    /// The commits that Builders have put into the source, oldest first.
+    pub steps: Vec<Saved>,
+    /// What parallel Builders made that was not integrated.
+    pub unused_work: BTreeMap<MilestoneId, Saved>,
     /// How many tasks have been assigned.
     pub iteration: u32,
     pub ledger: Ledger,
@@ -86,13 +101,26 @@ pub struct Planning {
     pub was_reworked: bool,
     pub approved: bool,
     pub last_approved: Option<Contract>,
+    /// The draft that a person last asked to have changed.
+    pub last_shown: Option<Contract>,
 }
 
 /// Everything that rests on one approved contract.
 #[derive(Clone, Debug, Default)]
 pub struct Execution {
     pub task: Option<Task>,
+    /// The members of the batch that the task is on. They are judged and accepted together.
+    pub group: Vec<MilestoneId>,
+    pub why_serial: Option<String>,
+    /// Milestones to build serially, each with the stronger route that it needs.
+    pub deferred: BTreeMap<MilestoneId, Option<Route>>,
     pub accepted: BTreeSet<MilestoneId>,
+    /// Of those that were accepted under this plan.
+    pub checkpoints: BTreeMap<MilestoneId, Checkpoint>,
+    /// Of those that were accepted under the plan before.
+    pub carried: BTreeMap<MilestoneId, Checkpoint>,
+    /// Milestones whose work is in the source, each with the reason that it must be judged again.
+    pub to_revalidate: BTreeMap<MilestoneId, String>,
     pub granted_paths: BTreeMap<MilestoneId, Vec<String>>,
     pub round: Round,
     /// Criteria that have passed at some time.
@@ -142,7 +170,8 @@ pub struct Round {
 pub struct Attempt {
     pub launch: Launch,
     pub started_at: Timestamp,
-    pub milestone: Option<MilestoneId>,
+    /// Whose budgets it is charged to.
+    pub milestones: Vec<MilestoneId>,
     pub outcome: Outcome,
     /// A person set its output aside. Its edits are still to be collected, if it has not ended.
     pub is_abandoned: bool,
@@ -166,7 +195,25 @@ pub struct Approved {
     pub by: Option<Person>,
 }
 
+impl Round {
+    /// Each log that its evidence rests on, with its hash.
+    pub fn logs(&self) -> impl Iterator<Item = (&String, &String)> {
+        let receipts = self.replay.iter().flat_map(|replay| &replay.checks).map(|check| &check.receipt);
+        let proofs = self
+            .proof
+            .iter()
+            .flat_map(|proof| proof.logs.iter().chain(proof.lifecycle.iter().flat_map(|one| &one.log)));
+        receipts.map(|one| (&one.log, &one.log_sha256)).chain(proofs.map(|one| (&one.log, &one.log_sha256)))
+    }
+}
+
 impl Planning {
+    /// How the draft differs from the plan that was last approved, or else last shown.
+    pub fn changes(&self) -> Option<Vec<Difference>> {
+        let old = self.last_approved.as_ref().or(self.last_shown.as_ref()).filter(|_| !self.approved)?;
+        Some(revision::differences(old, self.contract.as_ref()?))
+    }
+
     /// The criteria and checks of the last approved plan that the draft drops or rewords.
     pub fn dropped(&self) -> Vec<String> {
         let Some((old, new)) = self.last_approved.as_ref().zip(self.contract.as_ref()) else { return Vec::new() };
@@ -200,6 +247,8 @@ impl Machine for State {
             pause: None,
             pause_asked: None,
             request: None,
+            resumed: None,
+            queued: Vec::new(),
             information: Vec::new(),
             driven: false,
             uninspected: false,
@@ -218,6 +267,11 @@ impl Machine for State {
             broken_promises: Vec::new(),
             planning: Planning::default(),
             execution: Execution::default(),
+            batch: None,
+            focus: None,
+            past_batches: Vec::new(),
+            steps: Vec::new(),
+            unused_work: BTreeMap::new(),
             iteration: 0,
             ledger: Ledger::default(),
             approvals: Vec::from_iter(start.uncontained_by.clone().map(|by| Approved {
@@ -243,10 +297,15 @@ impl Machine for State {
     fn next(&self) -> Vec<Work> {
         let work = match (self.running(), self.step) {
             _ if !self.driven => None,
-            (Some(launch), _) => Some(Work::Attempt(launch.id.clone())),
+            (_, Step::Batch) if !self.members_work().is_empty() => return self.members_work(),
+            // Half a landing would be taken for a person's edit.
+            (_, Step::Land) => Some(Work::Land),
+            (Some(launch), _) if self.batch.is_none() => Some(Work::Attempt(launch.id.clone())),
             _ if self.uninspected => Some(Work::Inspect),
             _ if self.recovery.wait.is_some() => Some(Work::Wait),
             (_, Step::Preflight) => Some(Work::Preflight),
+            (_, Step::Schedule) => Some(Work::Survey),
+            (_, Step::Combine) => Some(Work::Combine),
             (_, Step::Replay) => Some(Work::Check(self.execution.round.checked.len())),
             (_, Step::Proof) => proving::due(self).map(Work::Prove),
             (_, Step::Gate) => Some(Work::Inspect),
@@ -261,8 +320,18 @@ impl State {
         matches!(self.step, Step::Complete | Step::Cancelled)
     }
 
+    /// The attempts of the member in focus, or else all.
+    pub fn own_attempts(&self) -> impl DoubleEndedIterator<Item = &Attempt> {
+        let first = self.batch.as_ref().filter(|_| self.focus.is_some()).map_or(0, |batch| batch.first_attempt);
+        self.attempts[first..].iter().filter(|attempt| self.focus.is_none() || attempt.launch.member == self.focus)
+    }
+
     pub fn running(&self) -> Option<&Launch> {
-        self.attempts.last().filter(|attempt| attempt.outcome == Outcome::Running).map(|attempt| &attempt.launch)
+        self.own_attempts().rfind(|attempt| attempt.outcome == Outcome::Running).map(|attempt| &attempt.launch)
+    }
+
+    pub fn attempt(&self, id: &AttemptId) -> Option<&Attempt> {
+        self.attempts.iter().rfind(|attempt| attempt.launch.id == *id)
     }
 
     /// Where in the supervision tree `work` runs.
@@ -270,7 +339,9 @@ impl State {
         match work {
             Work::Attempt(_) if self.step != Step::Stage(Role::Resolver) => Child::Stages,
             Work::Attempt(_) | Work::Wait => Child::Resolver,
-            Work::Inspect | Work::Preflight | Work::Check(_) | Work::Prove(_) => Child::Proof,
+            Work::Member(_, work) => self.child_for(work),
+            Work::Combine | Work::Land => Child::Stages,
+            Work::Inspect | Work::Preflight | Work::Survey | Work::Check(_) | Work::Prove(_) => Child::Proof,
         }
     }
 
@@ -287,25 +358,36 @@ impl State {
         self.contract()?.milestone(&self.execution.task.as_ref()?.milestone)
     }
 
-    /// The milestones that are neither accepted nor being worked on.
-    pub fn remaining(&self) -> Vec<&MilestoneId> {
-        let current = self.milestone().map(|milestone| &milestone.id);
-        let all = self.contract().into_iter().flat_map(|contract| &contract.milestones).map(|m| &m.id);
-        all.filter(|id| Some(*id) != current && !self.execution.accepted.contains(id)).collect()
+    /// What is being worked on: the task's milestone, or its whole batch.
+    pub fn current(&self) -> Vec<&Milestone> {
+        match &self.execution.group[..] {
+            [] => self.milestone().into_iter().collect(),
+            group => group.iter().filter_map(|id| self.contract()?.milestone(id)).collect(),
+        }
     }
 
-    /// The milestones that the reviewers judge now: the current one, or all of them when it is the last.
+    pub fn is_current(&self, id: &MilestoneId) -> bool {
+        self.execution.group.contains(id) || self.execution.task.as_ref().is_some_and(|task| task.milestone == *id)
+    }
+
+    /// The milestones that are neither accepted nor being worked on.
+    pub fn remaining(&self) -> Vec<&MilestoneId> {
+        let all = self.contract().into_iter().flat_map(|contract| &contract.milestones).map(|m| &m.id);
+        all.filter(|id| !self.is_current(id) && !self.execution.accepted.contains(id)).collect()
+    }
+
+    /// The milestones that the reviewers judge now: the current ones, or all when no other remains.
     fn judged(&self) -> Vec<&Milestone> {
         match self.contract() {
             Some(contract) if self.remaining().is_empty() => contract.milestones.iter().collect(),
-            _ => self.milestone().into_iter().collect(),
+            _ => self.current(),
         }
     }
 
     pub fn judged_criteria(&self) -> Vec<CriterionId> {
-        let judged = self.judged();
-        let all = self.contract().map(Contract::criterion_ids).unwrap_or_default();
-        all.into_iter().filter(|id| judged.iter().any(|milestone| milestone.criteria.contains(id))).collect()
+        let judged: BTreeSet<_> = self.judged().into_iter().flat_map(|milestone| &milestone.criteria).collect();
+        let all = self.contract().into_iter().flat_map(|contract| &contract.acceptance_criteria);
+        all.map(|criterion| &criterion.id).filter(|id| judged.contains(id)).cloned().collect()
     }
 
     /// The plan's names for a criterion's tests, or else its Builder's.
@@ -313,11 +395,14 @@ impl State {
         self.execution.bound.get(&criterion.id).filter(|_| criterion.tests.is_empty()).unwrap_or(&criterion.tests)
     }
 
-    /// What the current Builder may change.
-    pub fn owned_paths(&self) -> Vec<String> {
-        let Some(milestone) = self.milestone() else { return Vec::new() };
+    pub fn paths_of(&self, milestone: &Milestone) -> Vec<String> {
         let granted = self.execution.granted_paths.get(&milestone.id).into_iter().flatten();
         milestone.affected_paths.iter().chain(granted).cloned().collect()
+    }
+
+    /// What the current Builder may change. A defect in a batch may lie between its members.
+    pub fn owned_paths(&self) -> Vec<String> {
+        self.current().into_iter().flat_map(|milestone| self.paths_of(milestone)).collect()
     }
 
     /// What the runner executes for this round, each command once, under the weightiest of its origins.
@@ -364,6 +449,6 @@ impl State {
     }
 
     pub fn binding(&self, role: Role) -> String {
-        digest(&(self.plan_token(), role, self.iteration, &self.source), 12)
+        digest(&(self.plan_token(), role, self.iteration, &self.focus, &self.source), 12)
     }
 }

@@ -6,7 +6,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::batch::Record;
 use super::budget::{Bound, Extension};
+use super::checkpoint::Standing;
 use super::clocks::Reading;
 use super::containment::Backend;
 use super::contract::Contract;
@@ -19,6 +21,7 @@ use super::machine::Machine;
 use super::need::{self, Need};
 use super::pause::Pause;
 use super::recovery::{Child, Setback, Wait};
+use super::revision::Difference;
 use super::settings::Engine;
 use super::state::{Approved, State};
 
@@ -30,7 +33,7 @@ pub struct Surroundings {
     pub workspace: String,
     pub supervisor_alive: bool,
     pub completion_current: bool,
-    pub active_stage: Option<ActiveStage>,
+    pub active_stages: Vec<ActiveStage>,
     /// What a command needs to reach this run from where the person is.
     pub selector: Vec<String>,
 }
@@ -54,7 +57,15 @@ pub struct Status<'a> {
     pub merged: bool,
     pub iteration: u32,
     pub contract: Option<&'a Contract>,
+    /// From the plan that was last approved or shown, until the new one is approved.
+    pub plan_changes: Option<Vec<Difference>>,
+    pub queued_revisions: usize,
     pub milestones: Vec<MilestoneRow<'a>>,
+    pub milestone_checkpoint: MilestoneCheckpoint<'a>,
+    pub orchestration_batch: Option<Record>,
+    pub orchestration_history: &'a [Record],
+    /// Why the current milestone is built alone.
+    pub serial_reason: Option<&'a str>,
     pub attempts: Vec<AttemptRow<'a>>,
     pub budgets: Value,
     pub extensions: &'a [Extension],
@@ -63,7 +74,9 @@ pub struct Status<'a> {
     /// That of the latest attempt that had a boundary.
     pub tool_containment_backend: Option<&'a Backend>,
     pub supervision: Vec<ChildRow>,
+    /// The first of `active_stages`.
     pub active_stage: Option<&'a ActiveStage>,
+    pub active_stages: &'a [ActiveStage],
     pub waiting: Option<&'a Wait>,
     pub incidents: &'a [Incident],
     pub cost: Cost,
@@ -103,9 +116,27 @@ pub struct MilestoneRow<'a> {
 }
 
 #[derive(Serialize)]
+pub struct MilestoneCheckpoint<'a> {
+    #[serde(flatten)]
+    pub standing: Standing<'a>,
+    pub carry_forward: Vec<Carry<'a>>,
+}
+
+/// What became of a milestone that an earlier plan accepted.
+#[derive(Serialize)]
+pub struct Carry<'a> {
+    pub milestone_id: &'a MilestoneId,
+    /// That plan's revision, if it is carried.
+    pub carried_from: Option<u32>,
+    /// Why it is validated again, if it is not.
+    pub reason: Option<&'a str>,
+}
+
+#[derive(Serialize)]
 pub struct AttemptRow<'a> {
     pub attempt_id: &'a AttemptId,
     pub role: Role,
+    pub milestone_ids: &'a [MilestoneId],
     pub outcome: Outcome,
     pub error: Option<&'a str>,
     pub repair: bool,
@@ -205,7 +236,13 @@ impl<'a> Status<'a> {
             merged: state.merged,
             iteration: state.iteration,
             contract: state.planning.contract.as_ref(),
+            plan_changes: state.planning.changes(),
+            queued_revisions: state.queued.len(),
             milestones: milestones(state),
+            milestone_checkpoint: MilestoneCheckpoint { standing: state.standing(), carry_forward: carries(state) },
+            orchestration_batch: state.batch.as_ref().map(|batch| batch.record(batch_status(state), state)),
+            orchestration_history: &state.past_batches,
+            serial_reason: state.execution.why_serial.as_deref(),
             attempts: attempts(state),
             budgets: Bound::ALL.into_iter().map(|bound| (bound.terms().flag, json!(state.budget(bound)))).collect(),
             extensions: &state.extensions,
@@ -217,7 +254,8 @@ impl<'a> Status<'a> {
             tool_containment: if state.is_uncontained { "uncontained_user_accepted" } else { "contained" },
             tool_containment_backend: state.attempts.iter().rev().find_map(|one| one.spend.tool_containment.as_ref()),
             supervision: tree(state, around),
-            active_stage: around.active_stage.as_ref(),
+            active_stage: around.active_stages.first(),
+            active_stages: &around.active_stages,
             waiting: state.recovery.wait.as_ref(),
             incidents: &state.incidents,
             cost: Cost::of(state),
@@ -274,18 +312,35 @@ fn tree(state: &State, around: &Surroundings) -> Vec<ChildRow> {
 }
 
 fn milestones(state: &State) -> Vec<MilestoneRow<'_>> {
-    let current = state.milestone().map(|milestone| &milestone.id);
     let all = state.contract().into_iter().flat_map(|contract| &contract.milestones);
     all.map(|milestone| MilestoneRow {
         id: &milestone.id,
         outcome: &milestone.outcome,
         status: match &milestone.id {
             id if state.execution.accepted.contains(id) => "accepted",
-            id if Some(id) == current => "current",
+            id if state.is_current(id) => "current",
             _ => "pending",
         },
     })
     .collect()
+}
+
+fn carries(state: &State) -> Vec<Carry<'_>> {
+    let carried = state.execution.carried.iter().map(|(id, checkpoint)| (id, Some(checkpoint.revision), None));
+    let others = state.execution.to_revalidate.iter().map(|(id, why)| (id, None, Some(why.as_str())));
+    carried
+        .chain(others)
+        .map(|(milestone_id, carried_from, reason)| Carry { milestone_id, carried_from, reason })
+        .collect()
+}
+
+fn batch_status(state: &State) -> &'static str {
+    match state.step {
+        Step::Cancelled => "CANCELLED",
+        _ if state.pause.is_some() => "PAUSED",
+        Step::Batch => "BUILDING",
+        _ => "INTEGRATING",
+    }
 }
 
 fn attempts(state: &State) -> Vec<AttemptRow<'_>> {
@@ -293,6 +348,7 @@ fn attempts(state: &State) -> Vec<AttemptRow<'_>> {
         .map(|attempt| AttemptRow {
             attempt_id: &attempt.launch.id,
             role: attempt.launch.role,
+            milestone_ids: &attempt.milestones,
             outcome: if attempt.is_abandoned { Outcome::Abandoned } else { attempt.outcome },
             error: attempt.error.as_deref(),
             repair: attempt.launch.is_repair,

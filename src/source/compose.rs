@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::io::BufRead;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::git::records;
-use super::repository::Repository;
-use crate::run::ids::{Revision, TreeId};
+use super::repository::{Difference, Repository};
+use crate::run::ids::{CommitId, Revision, TreeId};
 
 /// A file, link or submodule in a tree.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,14 +20,24 @@ impl Entry {
     pub fn is_file(&self) -> bool {
         self.mode.starts_with("100")
     }
+
+    pub fn is_link(&self) -> bool {
+        self.mode == "120000"
+    }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Edit {
     Remove,
     Take(Entry),
     /// New content for the file that this entry is.
     Rewrite(Entry, String),
+}
+
+/// A commit that is still to be made.
+pub(super) struct Draft {
+    pub message: String,
+    pub edits: BTreeMap<Vec<u8>, Edit>,
 }
 
 impl Repository {
@@ -83,31 +93,63 @@ impl Repository {
         if edits.is_empty() {
             return Ok(under.clone());
         }
+        let edits = edits.iter().map(|(path, edit)| (path.clone().into_bytes(), edit.clone())).collect();
+        let draft = Draft { message: "A variant under test\n".to_owned(), edits };
+        Ok(self.import(under, &[draft], ["autocode <> 0 +0000"; 2])?.remove(0))
+    }
+
+    /// Makes a chain of commits on `under` with one process, which reads only the folders that change and writes no ref.
+    pub(super) fn import(
+        &self,
+        under: &Revision,
+        drafts: &[Draft],
+        [author, committer]: [&str; 2],
+    ) -> Result<Vec<Revision>> {
         let data = |text: &str| format!("data {}\n{text}\n", text.len());
-        let (mut removals, mut additions) = (String::new(), String::new());
-        for (path, edit) in edits {
-            let path = path.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
-            match edit {
-                Edit::Remove => removals += &format!("D \"{path}\"\n"),
-                Edit::Take(Entry { mode, object }) => additions += &format!("M {mode} {object} \"{path}\"\n"),
-                Edit::Rewrite(Entry { mode, .. }, text) => {
-                    additions += &format!("M {mode} inline \"{path}\"\n{}", data(text));
+        let mut script = format!("reset refs/autocode/draft\nfrom {}\n", under.commit);
+        for Draft { message, edits } in drafts {
+            let (mut removals, mut additions) = (String::new(), String::new());
+            for (path, edit) in edits {
+                let path: String = path.iter().map(|byte| format!("\\{byte:03o}")).collect();
+                match edit {
+                    Edit::Remove => removals += &format!("D \"{path}\"\n"),
+                    Edit::Take(Entry { mode, object }) => additions += &format!("M {mode} {object} \"{path}\"\n"),
+                    Edit::Rewrite(Entry { mode, .. }, text) => {
+                        additions += &format!("M {mode} inline \"{path}\"\n{}", data(text))
+                    }
                 }
             }
+            script += &format!("commit refs/autocode/draft\nmark :1\nauthor {author}\ncommitter {committer}\n");
+            script += &format!("{}{removals}{additions}\nget-mark :1\nls :1 \"\"\n", data(message));
         }
-        // One process, which reads only the folders that change. The last line keeps it from writing the ref.
-        let script = format!(
-            "commit refs/autocode/variant\nmark :1\ncommitter autocode <> now\n{}from {}\n{removals}{additions}\n\
-             get-mark :1\nls :1 \"\"\nreset refs/autocode/variant\n",
-            data("A variant under test"),
-            under.commit
-        );
         let git = self.git().setting("core.fsync=none").setting("core.ignoreCase=false");
-        let said = git.command("fast-import --quiet --date-format=now").input(script).text()?;
-        let [commit, _, _, tree] = said.split_whitespace().collect::<Vec<_>>()[..] else {
-            bail!("git fast-import said {said:?}");
+        let said = git.command("fast-import --quiet").input(script + "reset refs/autocode/draft\n").text()?;
+        let words: Vec<_> = said.split_whitespace().collect();
+        ensure!(words.len() == 4 * drafts.len(), "git fast-import said {said:?}");
+        Ok(words
+            .chunks(4)
+            .map(|said| Revision { commit: said[0].into(), tree: said[3].into(), ..under.clone() })
+            .collect())
+    }
+
+    /// The edits that lead from one tree to another.
+    pub(super) fn edits(&self, from: &TreeId, to: &TreeId) -> Result<BTreeMap<Vec<u8>, Edit>> {
+        let edit = |back: Difference| match back.before.split_once(' ').filter(|_| back.status != 'A') {
+            Some((mode, object)) => (back.path, Edit::Take(Entry { mode: mode.into(), object: object.into() })),
+            None => (back.path, Edit::Remove),
         };
-        Ok(Revision { commit: commit.into(), tree: tree.into(), ..under.clone() })
+        Ok(self.differences(to, from)?.into_iter().map(edit).collect())
+    }
+
+    /// The files that differ between two commits.
+    pub fn changed_files(&self, from: &CommitId, to: &CommitId) -> Result<Vec<String>> {
+        let names = self.git().command("diff-tree -r -z --name-only --no-renames").args([&from.0, &to.0]).run()?;
+        Ok(records(&names).map(|name| String::from_utf8_lossy(name).into_owned()).collect())
+    }
+
+    /// For a person to read.
+    pub fn diff(&self, from: &CommitId, to: &CommitId) -> Result<String> {
+        self.git().setting("core.quotePath=false").command("diff-tree -r -p -M").args([&from.0, &to.0]).text()
     }
 
     /// The revision that `name` stands for, with those of its submodules that `initialised` has.

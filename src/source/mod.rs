@@ -6,6 +6,7 @@ pub mod confinement;
 pub mod dependencies;
 mod git;
 mod guarded;
+pub mod integration;
 mod keepsakes;
 pub mod merge;
 pub mod mirror;

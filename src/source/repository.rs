@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -181,18 +181,31 @@ impl Repository {
         Ok(text.trim().split_once('\n').map(|(commit, tree)| (commit.into(), tree.into())))
     }
 
-    /// Made in the user's name if Git knows it, and else in the runner's.
-    pub(super) fn commit(&self, tree: &TreeId, parents: &[&CommitId], message: &str) -> Result<CommitId> {
+    /// In the user's name if Git knows it, and else in the runner's.
+    fn signing(&self) -> Git {
         let Config { name, email, .. } = self.config();
-        let git = (self.git())
+        (self.git())
             .setting(format!("user.name={}", name.as_deref().unwrap_or("autocode")))
-            .setting(format!("user.email={}", email.as_deref().unwrap_or("autocode@localhost")));
-        let parents = parents.iter().flat_map(|parent| ["-p", &parent.0]);
-        git.command("commit-tree").args([&tree.0]).args(parents).input(message.replace('\0', "")).text().map(CommitId)
+            .setting(format!("user.email={}", email.as_deref().unwrap_or("autocode@localhost")))
     }
 
+    /// The author and the committer of a commit that is made now.
+    pub(super) fn signatures(&self) -> Result<[String; 2]> {
+        let ask = |role: &str| self.signing().command(&format!("var GIT_{role}_IDENT")).text();
+        Ok([ask("AUTHOR")?, ask("COMMITTER")?])
+    }
+
+    pub(super) fn commit(&self, tree: &TreeId, parents: &[&CommitId], message: &str) -> Result<CommitId> {
+        let parents = parents.iter().flat_map(|parent| ["-p", &parent.0]);
+        let git = self.signing().command("commit-tree").args([&tree.0]).args(parents);
+        git.input(message.replace('\0', "")).text().map(CommitId)
+    }
+
+    /// One at a time, since parallel Builders would meet on Git's locks.
     pub(super) fn set_refs(&self, names: &[String], commit: &CommitId) -> Result<()> {
+        static TURN: Mutex<()> = Mutex::new(());
         let script: String = names.iter().map(|name| format!("update {name} {commit}\n")).collect();
+        let _turn = TURN.lock();
         self.git().command("update-ref --stdin").input(script).run().map(drop)
     }
 

@@ -13,8 +13,9 @@ use super::tree::Tree;
 use super::undo::Undo;
 use crate::host::files;
 use crate::run::event::Start;
-use crate::run::ids::{AttemptId, CommitId, Revision, RunId, TreeId};
+use crate::run::ids::{AttemptId, CommitId, MilestoneId, Revision, RunId, TreeId};
 use crate::run::input::{Edits, Trespass};
+use crate::run::state::State;
 
 pub struct Workspace {
     pub tree: Tree,
@@ -51,6 +52,26 @@ impl Workspace {
             branch: start.branch().map(|name| format!("refs/heads/{name}")),
             keeps_work: true,
         }
+    }
+
+    /// That of one parallel Builder. It has no branch, and a ref keeps each of its attempts' work.
+    pub fn of_member(&self, start: &Start, batch: u32, milestone: &MilestoneId) -> Workspace {
+        let tree = Tree::within(self.repository(), start.member_place(batch, milestone).into());
+        Workspace { tree, run_id: self.run_id.clone(), branch: None, keeps_work: true }
+    }
+
+    /// Puts whatever has been edited in any of the run's trees on a ref.
+    pub fn keep_edits(&self, state: &State) -> Result<()> {
+        let open = state.batch.iter().map(|batch| batch.record("", state)).collect::<Vec<_>>();
+        for batch in state.past_batches.iter().chain(&open) {
+            for worker in &batch.workers {
+                let member = self.of_member(&state.start, batch.id, &worker.milestone_id);
+                if member.tree.has_index() {
+                    member.observe(&self.repository().revision(&worker.commit.0, &state.source)?)?;
+                }
+            }
+        }
+        self.observe(&state.source).map(drop)
     }
 
     /// The user's `HEAD`, and their checkout as it is: the base of a new run.
@@ -99,7 +120,9 @@ impl Workspace {
         }
         let tip = self.tip()?.map_or(known.clone(), |(commit, tree)| Revision { commit, tree, ..known.clone() });
         self.tree.reset(&tip, &[])?;
-        self.record(&tip.commit, "base")?;
+        if self.branch.is_some() {
+            self.record(&tip.commit, "base")?;
+        }
         Ok(tip)
     }
 
@@ -213,7 +236,7 @@ impl Workspace {
     }
 
     /// Moves the branch and the tree's `HEAD` to `commit`, and keeps it from Git's garbage collection as `name`.
-    fn record(&self, commit: &CommitId, name: &str) -> Result<()> {
+    pub(super) fn record(&self, commit: &CommitId, name: &str) -> Result<()> {
         self.branch.iter().try_for_each(|branch| self.tree.repository.ensure_not_checked_out(branch))?;
         let refs: Vec<_> = self.branch.iter().cloned().chain(self.keeps_work.then(|| self.keeper(name))).collect();
         self.tree.repository.set_refs(&refs, commit)?;
@@ -223,11 +246,11 @@ impl Workspace {
         }
     }
 
-    fn keeper(&self, name: &str) -> String {
+    pub(super) fn keeper(&self, name: &str) -> String {
         format!("refs/autocode/{}/{name}", self.run_id)
     }
 
-    fn tip(&self) -> Result<Option<(CommitId, TreeId)>> {
+    pub(super) fn tip(&self) -> Result<Option<(CommitId, TreeId)>> {
         self.branch.as_ref().map_or(Ok(None), |branch| self.tree.repository.resolve(branch))
     }
 

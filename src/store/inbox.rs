@@ -21,12 +21,13 @@ impl Inbox {
         Inbox(run_dir.join("inbox"))
     }
 
-    pub fn send(&self, message: &impl Serialize) -> Result<()> {
+    /// The letter's file is there until a writer has handled it.
+    pub fn send(&self, message: &impl Serialize) -> Result<PathBuf> {
         files::make_folder(&self.0)?;
         let name = format!("{}-{}.json", jiff::Timestamp::now().as_nanosecond(), std::process::id());
-        files::replace(&self.0.join(name), serde_json::to_vec(message)?)?;
+        files::replace(&self.0.join(&name), serde_json::to_vec(message)?)?;
         self.ring();
-        Ok(())
+        Ok(self.0.join(name))
     }
 
     /// Opening fails if nobody listens, and then the next writer finds the messages by itself.

@@ -17,9 +17,10 @@ pub fn render(evidence: &Evidence) -> Result<String, fmt::Error> {
     let place = evidence.branch.as_deref().map_or("in place".to_owned(), |branch| format!("on `{branch}`"));
     writeln!(page, "The result is `{:.12}` {place}, from `{:.12}`.", evidence.source.commit, evidence.base.commit)?;
 
-    writeln!(page, "\n## Approvals\n\n| When | What | Who |\n| --- | --- | --- |")?;
+    writeln!(page, "\n## Approvals\n\n| When | What | Who | Command |\n| --- | --- | --- | --- |")?;
     for record in evidence.approvals {
-        writeln!(page, "| {:.0} | {} | {} |", record.at, text(&record.approval.to_string()), text(&record.who()))?;
+        let (what, command) = (record.approval.to_string(), record.by.as_ref().map_or("", |by| &by.command));
+        writeln!(page, "| {:.0} | {} | {} | {} |", record.at, text(&what), text(&record.who()), text(command))?;
     }
     writeln!(page, "\n## Criteria\n\n| Id | Criterion | Result | Evidence |\n| --- | --- | --- | --- |")?;
     for row in &evidence.criteria {

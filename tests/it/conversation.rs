@@ -1,4 +1,4 @@
-//! `run` on a real pseudo-terminal.
+//! `run` and `review` on a real pseudo-terminal.
 
 use std::fs::File;
 use std::io::{Read, Write};
@@ -7,15 +7,17 @@ use serde_json::json;
 
 use crate::world::*;
 
-/// Types each reply once its cue has appeared, and returns the exit code.
 fn converse(world: &World, dialogue: &[(&str, &str)]) -> i32 {
+    talk(world, &["run", "Add", "--engine-command", &world.engine(), &world.allowances[0]], dialogue)
+}
+
+/// Types each reply once its cue has appeared, and returns the exit code.
+fn talk(world: &World, arguments: &[&str], dialogue: &[(&str, &str)]) -> i32 {
     let pty = nix::pty::openpty(None, None).unwrap();
     let [stdin, stdout, stderr] = [(); 3].map(|()| pty.slave.try_clone().unwrap());
     // With --ctty the terminal is the run's controlling one, which an agent could otherwise open.
     let mut command = world.command(world.path("bin/setsid"));
-    command
-        .args(["--ctty", "--wait", AUTOCODE, "run", "Add", "--engine-command", &world.engine(), &world.allowances[0]])
-        .env("TERM", "xterm");
+    command.args(["--ctty", "--wait", AUTOCODE]).args(arguments).env("TERM", "xterm");
     let mut run = command.stdin(stdin).stdout(stdout).stderr(stderr).spawn().unwrap();
     drop((command, pty.slave));
     let mut terminal = File::from(pty.master);
@@ -48,6 +50,28 @@ fn a_person_answers_asks_for_a_change_and_approves() {
     let handoff = world.handoffs("planner").pop().unwrap();
     assert_eq!((text(&handoff["answers"][0]["answer"]), text(&handoff["feedback"][0])), ("Those too", "Be brief"));
     assert_eq!(world.status()["approvals"][0]["by"]["email"], "ada@example.com");
+}
+
+#[test]
+fn a_person_reviews_each_criterion_rejects_one_and_accepts_its_rework() {
+    let world = World::new();
+    world.script(crate::review::for_a_person());
+    let dialogue = [
+        ("Approve this plan?", "y\n"),
+        ("+M1", ""),
+        ("C1: [a]pprove", "what\n"),
+        ("C1: [a]pprove", "a\n"),
+        ("C2: [a]pprove", "r\n"),
+        ("What is wrong?", "\n"),
+        ("What is wrong?", "Too plain\n"),
+        ("No change from the approved plan", ""),
+        ("Approve this plan?", "y\n"),
+        ("C1: [a]pprove", "a\n"),
+        ("C2: [a]pprove", "s\n"),
+    ];
+    assert_eq!(converse(&world, &dialogue), 2);
+    assert_eq!(talk(&world, &["review"], &[("C2: [a]pprove", "approve\n")]), 0);
+    world.follow_advice().exits(0);
 }
 
 #[test]

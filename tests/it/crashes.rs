@@ -17,6 +17,15 @@ fn eventful(world: World) -> World {
     world
 }
 
+/// Two members, one of which trespasses.
+fn batched(world: World) -> World {
+    let second = "mkdir -p M2; if [ -e M2/done ]; then :; else echo > M2/done; touch stray; fi";
+    let first =
+        json!({"/contract/milestones/0/affected_paths": ["M1", "src"], "/builder/0/sh": format!("{PART}; {FIX}")});
+    world.script(with(with(parts(2), first), json!({"/builder M2": [{"sh": second}]})));
+    world
+}
+
 /// An attempt may be cut off and begun again, but one that gave its report is never paid for twice.
 fn resumes_to_completion(world: &World, moment: &str) {
     let killed = Instant::now();
@@ -30,6 +39,7 @@ fn resumes_to_completion(world: &World, moment: &str) {
     let resumed = world.autocode(&["resume", "--json"]);
     assert_eq!(resumed.code, 0, "{moment}:\n{}\n{}", resumed.stderr, resumed.json()["stop_reason"]);
     let status = resumed.json();
+    let at_once = status["milestones"].as_array().unwrap().len();
     let mut asked: Vec<_> = world.requests().iter().map(|request| text(&request["attempt_id"]).to_owned()).collect();
     for attempt in status["attempts"].as_array().unwrap() {
         let id = text(&attempt["attempt_id"]);
@@ -37,7 +47,7 @@ fn resumes_to_completion(world: &World, moment: &str) {
         assert_eq!(output.contains(r#""type": "report""#), attempt["outcome"] != "interrupted", "{moment}: {id}");
         assert!(asked.extract_if(.., |one| one == id).count() <= 1, "{moment}: {id} ran twice");
     }
-    assert!(asked.is_empty() && attempts(&status, "outcome").matches("interrupted").count() <= 1, "{moment}");
+    assert!(asked.is_empty() && attempts(&status, "outcome").matches("interrupted").count() <= at_once, "{moment}");
     assert_eq!((&status["recoveries"]["used"], world.result("src/add.sh").as_str()), (&json!(0), FIXED), "{moment}");
     assert!(world.typed(&format!("git show {}:stray", text(&status["branch"]))).code != 0, "{moment}");
     assert_eq!(other_processes(), [""; 0]);
@@ -54,7 +64,7 @@ fn kill_at_every_commit(make: impl Fn() -> World, flags: &[&str]) -> u32 {
     (1..).find(is_survived).unwrap() / 2
 }
 
-fn kill_at_random_moments(seeds: std::ops::Range<u64>) {
+fn kill_at_random_moments(eventful: fn(World) -> World, seeds: std::ops::Range<u64>) {
     let started = Instant::now();
     eventful(World::new()).completes(&[]);
     let whole = started.elapsed();
@@ -81,6 +91,45 @@ fn killed_at_every_commit_of_an_eventful_run_without_a_sandbox() {
 }
 
 #[test]
+#[ignore = "slow"]
+fn killed_at_every_commit_of_a_batch() {
+    in_pid_namespace(|| assert!(kill_at_every_commit(|| batched(World::new()), &[]) >= 14));
+}
+
+#[test]
+fn a_landing_that_is_cut_short_is_finished_and_an_edit_made_meanwhile_stays() {
+    for (point, damage) in [(1, "mkdir M1; : > M1/done; rm src/add.sh"), (2, ":")] {
+        let mut world = batched(World::new()).with_fault(&format!("landing kill {point} {point}"));
+        world.run(&["--yes"]).exits(-1);
+        world.env.clear();
+        let status = world.status();
+        assert_eq!(world.sh(&format!("git diff main {}", text(&status["branch"]))), "");
+        world.sh(&format!("cd {}; {damage}; echo Mine > notes", status["workspace"]));
+        world.follow_advice().exits(0);
+        assert_eq!(["M1/done", "src/add.sh", "notes"].map(|file| world.result(file)), ["M1\n", FIXED, "Mine\n"]);
+        assert_eq!(world.tasks("builder"), "M1 M2 M2");
+    }
+}
+
+#[test]
+#[ignore = "slow"]
+fn killed_at_every_commit_of_a_revision() {
+    for point in 1.. {
+        let mut world = World::new();
+        let second = json!({"/builder M2": [failing("quota"), {"sh": PART}]});
+        world.script(with(parts(2), second)).stops(&["--max-parallel-builders", "1"], "PAUSED_BUDGET");
+        world = world.with_fault(&format!("commit kill {point} {point}"));
+        if world.autocode(&["revise", "--feedback", "Again"]).code == 0 {
+            return assert!(point > 20);
+        }
+        world.env.clear();
+        world.autocode(if point == 1 { &["revise", "--feedback", "Again"] } else { &["resume"] }).exits(0);
+        assert_eq!([world.tasks("builder"), world.tasks("tester")], ["M1 M2 M2", "M1 M2"], "point {point}");
+        assert_eq!(world.handoffs("planner").len(), 2, "point {point}");
+    }
+}
+
+#[test]
 fn leave_to_go_without_a_sandbox_survives_a_kill_at_the_first_commit() {
     let mut world = World::new().without_bubblewrap().with_fault("commit kill 1 1");
     world.run(&["--yes"]).exits(-1);
@@ -90,13 +139,21 @@ fn leave_to_go_without_a_sandbox_survives_a_kill_at_the_first_commit() {
 
 #[test]
 fn killed_at_random_moments() {
-    in_pid_namespace(|| kill_at_random_moments(0..10));
+    in_pid_namespace(|| kill_at_random_moments(eventful, 0..6));
+}
+
+#[test]
+fn killed_at_random_moments_of_a_batch() {
+    in_pid_namespace(|| kill_at_random_moments(batched, 0..4));
 }
 
 #[test]
 #[ignore = "slow"]
 fn killed_at_many_more_random_moments() {
-    in_pid_namespace(|| kill_at_random_moments(10..110));
+    in_pid_namespace(|| {
+        kill_at_random_moments(eventful, 6..110);
+        kill_at_random_moments(batched, 4..40);
+    });
 }
 
 fn building(step: serde_json::Value) -> (World, Child) {

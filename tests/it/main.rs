@@ -2,6 +2,7 @@
 
 mod agents;
 mod bad_input;
+mod batches;
 mod budgets;
 mod cheats;
 mod containment;
@@ -22,6 +23,8 @@ mod recovery;
 mod redaction;
 mod reports;
 mod resolver;
+mod review;
+mod revisions;
 mod settings;
 mod source;
 mod supervision;

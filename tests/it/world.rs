@@ -88,6 +88,32 @@ pub fn contract_for(paths: &[&str], check: &str) -> Value {
     contract
 }
 
+/// Makes the file that the current milestone of [`parts`] is about.
+pub const PART: &str = "mkdir -p $M; echo $M >> $M/done";
+
+/// A script whose milestones each own a folder of their name. Nothing ties one to another.
+pub fn parts(count: usize) -> Value {
+    let criterion = |n| json!({"id": format!("C{n}"), "criterion": format!("Part {n} is there")});
+    let part =
+        |n| milestone(&format!("M{n}"), &[&format!("C{n}")], &[], &[&format!("M{n}")], &format!("test -s M{n}/done"));
+    let (criteria, milestones): (Vec<_>, Vec<_>) = (1..=count).map(|n| (criterion(n), part(n))).unzip();
+    let contract =
+        json!({"outcome": "Parts", "proof": "none", "acceptance_criteria": criteria, "milestones": milestones});
+    json!({"contract": contract, "builder": [{"sh": PART}], "tester": [{"run": []}]})
+}
+
+/// `value`, with what is at each JSON pointer put in or replaced.
+pub fn with(mut value: Value, changes: Value) -> Value {
+    for (pointer, new) in changes.as_object().unwrap() {
+        let (parent, key) = pointer.rsplit_once('/').unwrap();
+        match value.pointer_mut(parent).unwrap() {
+            Value::Array(items) => items[key.parse::<usize>().unwrap()] = new.clone(),
+            object => object[key] = new.clone(),
+        }
+    }
+    value
+}
+
 impl World {
     /// The fixture `adder_that_subtracts`, committed, with honest agents.
     pub fn new() -> World {
@@ -270,6 +296,19 @@ impl World {
 
     pub fn handoffs(&self, role: &str) -> Vec<Value> {
         self.requests().iter().filter(|request| request["role"] == role).map(|r| r["handoff"].clone()).collect()
+    }
+
+    /// The milestones of each of this role's tasks, such as `M1+M2 M3`.
+    pub fn tasks(&self, role: &str) -> String {
+        let ids = |handoff: &Value| {
+            handoff["task"]["milestone_ids"].as_array().unwrap().iter().map(text).collect::<Vec<_>>().join("+")
+        };
+        let mut tasks: Vec<_> = self.handoffs(role).iter().map(ids).collect();
+        // Parallel Builders start in any order.
+        if role == "builder" {
+            tasks.sort();
+        }
+        tasks.join(" ")
     }
 
     /// Waits until an agent or a check has made this file in `$WORLD`.

@@ -42,13 +42,21 @@ pub fn pick<T, const N: usize>(rng: &mut Rng, items: [T; N]) -> T {
 fn honest(state: &State, role: Role, rng: &mut Rng) -> Value {
     match role {
         Role::Planner => {
-            let numbers = 1..=rng.u8(1..3);
+            let numbers = 1..=pick(rng, [1, 2, 2, 3]);
+            // A revision often leaves the plan as it was, so that there is something to carry.
+            if let Some(plan) = state.planning.last_approved.as_ref().filter(|_| rng.bool()) {
+                return json!({"contract": plan});
+            }
+            let (shares_a_path, is_a_chain, swaps) = (rng.u8(..4) == 0, rng.u8(..4) == 0, rng.u8(..4) == 0);
+            let last = *numbers.end();
             let is_for_a_person = rng.u8(..6) == 0;
             let criterion =
                 |n| json!({"id": format!("C{n}"), "criterion": "It works", "human_review": is_for_a_person});
-            let milestone = |n| {
-                json!({"id": format!("M{n}"), "outcome": "Do it", "criteria": [format!("C{n}")],
-                       "affected_paths": ["src"], "validation_plan": [format!("check {n}")]})
+            let milestone = |n: u8| {
+                let path = if shares_a_path { "src".to_owned() } else { format!("part{n}") };
+                let after = Vec::from_iter((is_a_chain && n > 1).then(|| format!("M{}", n - 1)));
+                json!({"id": format!("M{n}"), "outcome": "Do it", "criteria": [format!("C{}", if swaps { last + 1 - n } else { n })],
+                       "depends_on": after, "affected_paths": [path], "validation_plan": [format!("check {n}")]})
             };
             let (criteria, milestones): (Vec<_>, Vec<_>) = numbers.map(|n| (criterion(n), milestone(n))).unzip();
             json!({"contract": {"outcome": "It works", "acceptance_criteria": criteria, "milestones": milestones}})

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use super::driver::Verdict;
 use crate::run::action::Approval;
 use crate::run::budget::Bound;
-use crate::run::event::{Event, Launch, Outcome};
-use crate::run::ids::{AttemptId, Revision, Role, TreeId};
+use crate::run::event::{Event, Launch, Outcome, Task};
+use crate::run::ids::{AttemptId, MilestoneId, Revision, Role, TreeId};
+use crate::run::report::BuildStatus;
 use crate::run::state::State;
 
 pub struct Books {
@@ -19,11 +20,15 @@ pub struct Books {
     pub seconds: f64,
     granted: u32,
     recoveries: u32,
-    /// A timeout has not yet been paid for with a recovery.
-    owes_a_recovery: bool,
+    /// The Builders of a batch, or the run itself, whose timeout has not yet been paid for with a recovery.
+    owe_a_recovery: BTreeSet<Option<MilestoneId>>,
+    /// The batch's baseline, unless a person has accepted an edit of it, and the members that have finished.
+    baseline: Option<Revision>,
+    built: BTreeSet<Option<MilestoneId>>,
     tasks: u32,
     finished: BTreeSet<AttemptId>,
     approved: Option<String>,
+    accepted: BTreeSet<MilestoneId>,
 }
 
 fn require(holds: bool, broken: &str) -> Verdict {
@@ -40,25 +45,46 @@ impl Books {
             seconds: 0.,
             granted: 0,
             recoveries: 0,
-            owes_a_recovery: false,
+            owe_a_recovery: BTreeSet::new(),
+            baseline: None,
+            built: BTreeSet::new(),
             tasks: 0,
             finished: BTreeSet::new(),
             approved: None,
+            accepted: BTreeSet::new(),
         }
     }
 
     pub fn watch(&mut self, state: &State, event: &Event) -> Verdict {
+        let (member, event) = event.opened();
+        let member = member.cloned();
         match event {
+            Event::Batched(tasks) => {
+                (self.baseline, self.built) = (Some(state.source.clone()), BTreeSet::new());
+                self.may_batch(state, tasks)?;
+            }
+            Event::Built(build) if build.status == BuildStatus::Done && member.is_some() => self.built.extend([member]),
+            Event::Approved { approval: Approval::SourceEdit, .. } => self.baseline = None,
+            Event::Combined(_) => {
+                require(
+                    self.baseline.as_ref().is_none_or(|baseline| *baseline == self.source),
+                    "combined onto an edit",
+                )?;
+            }
+            Event::Archived | Event::Landed => self.owe_a_recovery.retain(Option::is_none),
+            Event::Carried(id) => require(self.accepted.contains(id), "carried what was never accepted")?,
+            Event::MilestoneAccepted(id) => drop(self.accepted.insert(id.clone())),
             Event::Approved { approval: Approval::Recoveries { count }, .. } => self.granted += count,
             Event::Approved { approval: Approval::Plan { token }, .. } => self.approved = Some(token.clone()),
             Event::Assigned(_) => self.tasks += 1,
             Event::Recovered(_) => {
-                (self.recoveries, self.owes_a_recovery) = (self.recoveries + 1, false);
+                self.recoveries += 1;
+                self.owe_a_recovery.remove(&member);
                 require(self.recoveries <= 3 + self.granted, "launched past a budget: recoveries")?;
             }
-            Event::Approved { approval: Approval::Completion, .. } => self.owes_a_recovery = false,
+            Event::Approved { approval: Approval::Completion, .. } => self.owe_a_recovery.clear(),
             Event::AttemptEnded { id, outcome, .. } => {
-                self.owes_a_recovery |= *outcome == Outcome::TimedOut;
+                self.owe_a_recovery.extend((*outcome == Outcome::TimedOut).then_some(member));
                 require(self.finished.insert(id.clone()), "an attempt ran twice")?;
             }
             Event::AttemptStarted(launch) => self.may_launch(state, launch)?,
@@ -87,8 +113,21 @@ impl Books {
             !begins_work || has_room(Bound::Iterations, f64::from(self.tasks) - 1.),
             "launched past a budget: tasks",
         )?;
-        require(!self.owes_a_recovery, "launched past a budget: a timeout went uncharged")?;
+        require(!self.built.contains(&launch.member), "a member that had finished ran again")?;
+        require(!self.owe_a_recovery.contains(&launch.member), "launched past a budget: a timeout went uncharged")?;
         require(!begins_work || self.approved == Some(state.plan_token()), "work began on a plan that nobody approved")
+    }
+
+    fn may_batch(&self, state: &State, tasks: &[Task]) -> Verdict {
+        let members: Vec<_> =
+            tasks.iter().map(|task| state.contract().unwrap().milestone(&task.milestone).unwrap()).collect();
+        let paths: BTreeSet<_> = members.iter().map(|member| &member.affected_paths).collect();
+        let mut prerequisites = members.iter().flat_map(|member| &member.depends_on);
+        require(tasks.len() <= state.settings.parallel_builders(), "launched past a budget: Builders")?;
+        require(
+            paths.len() == tasks.len() && prerequisites.all(|id| self.accepted.contains(id)),
+            "batched what is not independent",
+        )
     }
 
     fn may_complete(&self, state: &State) -> Verdict {

@@ -56,6 +56,7 @@ fn each_rule_that_is_broken_on_purpose_is_caught() {
         (Sabotage::ForgetRecoveriesOnResume, "a counter went back"),
         (Sabotage::IgnoreTheCostCap, "launched past a budget"),
         (Sabotage::OfferAPlainResume, "did not release"),
+        (Sabotage::OverlookAStaleBaseline, "combined onto an edit"),
     ] {
         let failure = first_failure(0..500, Some(sabotage)).unwrap_or_else(|| panic!("{sabotage:?} went unseen"));
         assert!(failure.contains(complaint), "{sabotage:?}: {failure}");

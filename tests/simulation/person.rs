@@ -18,7 +18,7 @@ pub fn actions(parser: &mut clap::Command, line: &str, state: &State) -> Vec<Act
     let (decisions, resume) = match command {
         Some(Command::Answer { answers }) => (vec![Action::Answer(answers)], None),
         Some(Command::Approve { token }) => (vec![Action::Approve { token }], None),
-        Some(Command::Revise { feedback }) => (vec![Action::Feedback(feedback)], None),
+        Some(Command::Revise(arguments)) => (Vec::from_iter(arguments.into_action(state).unwrap()), None),
         Some(Command::Resume(arguments)) => arguments.into_actions(state).map(|(all, last)| (all, Some(last))).unwrap(),
         Some(_) => panic!("{line} continues no run"),
         None => flags.into_actions(state).unwrap(),

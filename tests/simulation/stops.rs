@@ -23,7 +23,8 @@ Every pause, with the message and the command that `autocode status` gives for i
 fills in. `UPDATE=1 cargo test --lib stops` writes this page from `src/run/pause.rs`.
 
 A run also waits for answers, for a plan's approval and for a person's review (`WAITING_FOR_USER`). One whose supervisor
-died is `INTERRUPTED`, and `autocode resume` continues it.
+died is `INTERRUPTED`, and `autocode resume` continues it. A [parallel Builder](milestones.md#when-a-member-stops) stops under
+the same names, and its way on adds `--retry-builder`.
 
 | Status | Cause | Advice | Way on |
 | --- | --- | --- | --- |
@@ -61,6 +62,10 @@ fn examples() -> Vec<Value> {
         json!({"incident": {"incident": "ID", "summary": "FAILURE. (The Builder changed nothing.)", "conditions": ""}}),
         json!({"consult": {"action": "ask_user", "diagnosis": "DIAGNOSIS."}}),
         json!("stale_handoff"),
+        json!({"member": {"milestone": "MILESTONE", "pause": {"blocked": "REASON."}}}),
+        json!({"stale_baseline": ["TREE"]}),
+        json!({"overlap": [{"milestone": "MILESTONE", "with": "OTHER", "paths": ["PATH"]}]}),
+        json!({"stranded": ["ID"]}),
         json!({"containment": "REASON."}),
         json!({"denied": {"denials": [{"host": "HOST"}], "failure": "FAILURE."}}),
         json!({"disk_full": {"path": "PATH", "free_mib": 9}}),
@@ -107,7 +112,8 @@ fn there_is_an_example_of_every_pause() {
     let examples = examples();
     let shown =
         examples.iter().map(|one| one.as_str().unwrap_or_else(|| one.as_object().unwrap().keys().next().unwrap()));
-    assert_eq!(shown.collect::<BTreeSet<_>>(), variants);
+    // Only a member is ever blocked in this way.
+    assert_eq!(shown.chain(["blocked"]).collect::<BTreeSet<_>>(), variants);
 }
 
 #[test]

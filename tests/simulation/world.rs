@@ -11,11 +11,12 @@ use super::driver::{Journal, Verdict, World};
 use super::invariants::Books;
 use super::person;
 use crate::run::action::Person;
+use crate::run::batch::{Combined, Overlap, Progress};
 use crate::run::budget::Bound;
 use crate::run::containment::Denial;
 use crate::run::event::{Event, PauseAsk, Start, Step};
 use crate::run::ids::{Revision, Role};
-use crate::run::input::{Attempted, Edits, Ending, Input, Inspection, Trespass, Work};
+use crate::run::input::{Attempted, Edits, Ending, Input, Inspection, Survey, Trespass, Work};
 use crate::run::machine::Machine;
 use crate::run::need;
 use crate::run::pause::Pause;
@@ -36,6 +37,7 @@ pub enum Sabotage {
     ForgetRecoveriesOnResume,
     IgnoreTheCostCap,
     OfferAPlainResume,
+    OverlookAStaleBaseline,
 }
 
 pub struct RunWorld<'a> {
@@ -77,6 +79,7 @@ impl<'a> RunWorld<'a> {
             limits: limits.into_iter().flatten().collect(),
             approve_by_policy: rng.bool(),
             delegates_limits: rng.u8(..4) == 0,
+            max_parallel_builders: Some(rng.usize(1..4)),
             builder_strong_model: Some("strong".into()),
             ..Settings::default()
         };
@@ -141,8 +144,12 @@ impl<'a> RunWorld<'a> {
             let abandon = format!("resume --abandon-stage {latest}");
             let others =
                 ["resume", "resume --max-stage-seconds 9", "resume --retry-failed-stage", "resume --accept-completion"];
-            let others =
-                others.into_iter().chain(["revise --feedback Other", "resume --builder-model other", &abandon]);
+            let others = others.into_iter().chain([
+                "revise --feedback Other",
+                "resume --retry-builder M2",
+                "resume --builder-model other",
+                &abandon,
+            ]);
             let line = format!("autocode {}", self.rng.choice(others.collect::<Vec<_>>()).unwrap());
             self.types(journal, &line)?;
         } else {
@@ -172,6 +179,19 @@ impl<'a> RunWorld<'a> {
             _ if self.strikes(0.05) => Input::Halted(Pause::DiskFull { path: "/".into(), free_mib: 0 }),
             Work::Attempt(_) => self.attempt(state, false),
             Work::Wait => Input::Waited,
+            Work::Member(id, work) => Input::Member(id.clone(), Box::new(self.perform(&state.as_member(id), work))),
+            Work::Survey => {
+                let drifted = state.execution.carried.keys().filter(|_| self.strikes(0.3));
+                Input::Surveyed(Survey {
+                    drifted: drifted.map(|id| (id.clone(), String::new())).collect(),
+                    ..Survey::default()
+                })
+            }
+            Work::Combine => self.combine(state),
+            Work::Land => {
+                self.books.source = state.batch.as_ref().unwrap().combined.clone().unwrap().source;
+                Input::Landed
+            }
             Work::Preflight => Input::Preflighted(None),
             Work::Inspect => {
                 let overlooks = self.sabotage == Some(Sabotage::OverlookEdits);
@@ -193,6 +213,24 @@ impl<'a> RunWorld<'a> {
                 Input::Proved(Proved::Tests(Box::new(proof)))
             }
         }
+    }
+
+    /// The result is good if every member's work is.
+    fn combine(&mut self, state: &State) -> Input {
+        let (batch, onto) = (state.batch.as_ref().unwrap(), self.books.source.clone());
+        let is_stale = onto != batch.baseline && self.sabotage != Some(Sabotage::OverlookAStaleBaseline);
+        let built: Vec<_> = state.members(Progress::Built).collect();
+        let is_good = built.iter().all(|member| member.lane.source.tree.0.starts_with("good"));
+        let source = if built.is_empty() {
+            onto.clone()
+        } else {
+            revision(if is_good { "good" } else { "bad" }, self.rng.u32(..))
+        };
+        let outcome = match built.last().filter(|_| self.strikes(0.5)) {
+            Some(last) => Err(vec![Overlap { milestone: last.id.clone(), with: None, paths: Vec::new() }]),
+            None => Ok(Combined { onto, source, steps: Vec::new() }),
+        };
+        Input::Combined { edited: Vec::from_iter(is_stale.then(String::new)), outcome }
     }
 
     fn denials(&mut self) -> Vec<Denial> {
@@ -227,14 +265,14 @@ impl<'a> RunWorld<'a> {
         };
         let mut edits = Edits::Discarded(Vec::new());
         if launch.role == Role::Builder && !launch.is_repair {
-            if !self.strikes(0.3) {
-                self.books.source = revision(
-                    if self.strikes(if self.is_hard { 10. } else { 1. }) { "bad" } else { "good" },
-                    self.rng.u32(..),
-                );
+            let quality = if self.strikes(if self.is_hard { 10. } else { 1. }) { "bad" } else { "good" };
+            let tree = if launch.member.is_some() { &state.source } else { &self.books.source }.clone();
+            let source = if self.strikes(0.3) { tree } else { revision(quality, self.rng.u32(..)) };
+            if launch.member.is_none() {
+                self.books.source = source.clone();
             }
             let trespass = self.strikes(0.3).then(|| Trespass { paths: vec!["other".into()], kept_in: String::new() });
-            edits = Edits::Kept { source: self.books.source.clone(), changes: Vec::new(), trespass };
+            edits = Edits::Kept { source, changes: Vec::new(), trespass };
         }
         let usage = Usage {
             cost_usd: (!self.strikes(0.1)).then(|| self.rng.u8(..4).into()).map(|n: f64| n / 4.),
@@ -281,7 +319,7 @@ impl World for RunWorld<'_> {
 
     fn turn(&mut self, journal: &mut Journal<State>) -> Verdict<bool> {
         self.faulty_turns = self.faulty_turns.saturating_sub(1);
-        let Some(work) = journal.state.next().pop().filter(|_| self.supervisor_is_alive) else {
+        let Some(work) = self.rng.choice(journal.state.next()).filter(|_| self.supervisor_is_alive) else {
             let is_done = journal.state.step == Step::Complete && journal.state.source == self.books.source;
             return if is_done { Ok(false) } else { self.at_a_stop(journal).map(|()| true) };
         };
@@ -291,11 +329,19 @@ impl World for RunWorld<'_> {
             return self.books.agree_with(&journal.state).map(|()| true);
         }
         // A person who ignores the advice edits the worktree under a live run.
-        if journal.state.running().is_none() && self.strikes(0.05) {
+        if journal.state.running().is_none_or(|launch| launch.member.is_some()) && self.strikes(0.05) {
             self.books.source = revision("bad", self.rng.u32(..));
         }
+        if self.strikes(0.05) {
+            return self.types(journal, "autocode revise --feedback Live").map(|_| true);
+        }
+        let under_way = journal.state.next();
         let input = if self.strikes(0.1) {
-            Input::Crashed(pick(&mut self.rng, Child::ALL), String::new())
+            let crash = Input::Crashed(pick(&mut self.rng, Child::ALL), String::new());
+            match &work {
+                Work::Member(id, _) if self.rng.bool() => Input::Member(id.clone(), Box::new(crash)),
+                _ => crash,
+            }
         } else if self.strikes(0.1) {
             Input::PauseAsked(pick(
                 &mut self.rng,
@@ -307,9 +353,12 @@ impl World for RunWorld<'_> {
         let is_news = matches!(input, Input::Crashed(..) | Input::PauseAsked(_));
         self.submit(journal, input)?;
         // An attempt that a stop cuts short still answers.
-        if is_news && !journal.state.driven && journal.state.running().is_some() {
-            let last_words = self.attempt(&journal.state, true);
-            self.submit(journal, last_words)?;
+        for work in under_way.iter().filter(|_| is_news && !journal.state.driven).collect::<Vec<_>>() {
+            let view = if let Work::Member(id, _) = work { journal.state.as_member(id) } else { journal.state.clone() };
+            if view.running().is_some_and(|launch| launch.member == view.focus) {
+                let words = self.attempt(&view, true);
+                self.submit(journal, view.focus.into_iter().fold(words, |words, id| Input::Member(id, words.into())))?;
+            }
         }
         Ok(true)
     }

@@ -4,6 +4,7 @@ mod page;
 mod plan;
 mod proof;
 mod result;
+mod review;
 mod status;
 
 use std::path::Path;
@@ -11,6 +12,7 @@ use std::path::Path;
 pub use page::Page;
 pub use plan::plan;
 pub use proof::verification;
+pub use review::{dossier, pending};
 pub use status::{activity, headline, status};
 
 use super::terminal::{DIM, plain, styled};

@@ -51,6 +51,11 @@ impl Page {
         }
     }
 
+    /// A line of code, which is never wrapped.
+    pub fn verbatim(&mut self, style: Style, line: &str) {
+        self.0 += &format!("{}\n", styled(style, plain(line)));
+    }
+
     /// Never wrapped.
     pub fn command(&mut self, label: &str, command: &str) {
         self.0 += &format!("{}{}\n", styled(DIM, format!("{label:LABEL_WIDTH$}")), styled(BOLD, plain(command)));

@@ -1,13 +1,15 @@
 //! The plan, as a person sees it before approving. Nothing that they approve is cut short.
 
 use anstyle::Style;
+use serde_json::Value;
 
 use super::page::Page;
 use super::status::way_on;
-use crate::cli::terminal::{BOLD, DIM, NOTICE};
+use crate::cli::terminal::{BAD, BOLD, DIM, GOOD, NOTICE};
 use crate::run::contract::{Contract, Proof};
 use crate::run::ids::list;
 use crate::run::proving;
+use crate::run::revision::Difference;
 use crate::run::state::State;
 use crate::run::status::{Status, Surroundings};
 
@@ -17,8 +19,28 @@ pub fn plan(state: &State, around: &Surroundings) -> String {
         Some(contract) => describe(&mut page, contract, state),
         None => page.text("There is no plan yet."),
     }
+    state.planning.changes().iter().for_each(|changes| differences(&mut page, changes, state));
     way_on(&mut page, state, &Status::new(state, around), around);
     page.into()
+}
+
+fn differences(page: &mut Page, changes: &[Difference], state: &State) {
+    let earlier = if state.planning.last_approved.is_some() { "the approved plan" } else { "the last draft" };
+    page.heading(&format!("{} from {earlier}", if changes.is_empty() { "No change" } else { "Changes" }));
+    for Difference { key, before, after } in changes {
+        for (style, sign, value) in [(BAD, '-', before), (GOOD, '+', after)] {
+            let text = match value {
+                Value::Null => continue,
+                Value::Array(items) if items.is_empty() => "none".to_owned(),
+                Value::Array(items) => list(items.iter().filter_map(Value::as_str)),
+                Value::Object(item) => {
+                    item.get("criterion").unwrap_or(&value["outcome"]).as_str().unwrap_or_default().into()
+                }
+                _ => value.as_str().map_or(value.to_string(), str::to_owned),
+            };
+            page.row(style, &format!("  {sign} {key}: "), Style::new(), &text);
+        }
+    }
 }
 
 fn describe(page: &mut Page, contract: &Contract, state: &State) {

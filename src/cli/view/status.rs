@@ -4,13 +4,15 @@ use anstyle::Style;
 
 use super::page::Page;
 use crate::cli::terminal::{BAD, BOLD, DIM, GOOD, NOTICE, line};
+use crate::run::batch::Progress;
 use crate::run::budget::Bound;
 use crate::run::clocks::Reading;
 use crate::run::event::{Outcome, Step};
 use crate::run::need::NeedKind;
+use crate::run::pause::some_of;
 use crate::run::report::spelled;
 use crate::run::state::State;
-use crate::run::status::{Status, Surroundings};
+use crate::run::status::{MilestoneCheckpoint, Status, Surroundings};
 
 const SHOWN: usize = 5;
 
@@ -39,10 +41,14 @@ fn supervision(page: &mut Page, state: &State, status: &Status) {
     let limit = time.limit.map_or(String::new(), |limit| format!(" of {limit:.0} s"));
     let (used, ceiling) = (status.recoveries.used, status.recoveries.ceiling);
     page.field("Used", &format!("{:.0} s{limit} active, {used} of {ceiling} recoveries", time.spent));
-    status
-        .active_stage
-        .iter()
-        .for_each(|stage| page.field("Now", &format!("{}, {}", stage.role, activity(&stage.activity))));
+    for stage in status.active_stages.iter().take(SHOWN) {
+        let member = state.attempt(&stage.attempt_id).and_then(|attempt| attempt.launch.member.as_ref());
+        let who = member.map_or(stage.role.to_string(), |id| format!("{} {id}", stage.role));
+        page.field("Now", &format!("{who}, {}", activity(&stage.activity)));
+    }
+    if status.queued_revisions > 0 {
+        page.field("Queued", "a revision of the plan, for the next boundary");
+    }
     if let Some(wait) = status.waiting {
         let left = wait.seconds_left(jiff::Timestamp::now());
         page.field("Waiting", &format!("{left:.0} s more ({})", spelled(&wait.reason).replace('_', " ")));
@@ -81,6 +87,7 @@ pub fn status(state: &State, around: &Surroundings) -> String {
             (style, format!("{:9}", row.status), format!("{} {}", row.id, line(row.outcome, 60)))
         }),
     );
+    checkpoint(&mut page, &status);
     let attempts = status.attempts.iter().skip(status.attempts.len().saturating_sub(SHOWN));
     section(
         &mut page,
@@ -98,11 +105,42 @@ pub fn status(state: &State, around: &Surroundings) -> String {
         &findings,
         state.ledger.open().take(SHOWN).map(|entry| {
             let style = if entry.finding.blocking { BAD } else { DIM };
-            (style, entry.id.to_string(), format!("{}: {}", spelled(&entry.source), line(&entry.finding.finding, 140)))
+            let repeats = if entry.repeats > 0 { format!(" (×{})", entry.repeats + 1) } else { String::new() };
+            let text = format!("{}{repeats}: {}", spelled(&entry.source), line(&entry.finding.finding, 140));
+            (style, entry.id.to_string(), text)
         }),
     );
     way_on(&mut page, state, &status, around);
     page.into()
+}
+
+/// How the current milestones stand, and why they are built as they are.
+fn checkpoint(page: &mut Page, status: &Status) {
+    let MilestoneCheckpoint { standing, carry_forward } = &status.milestone_checkpoint;
+    if !standing.milestone_ids.is_empty() && status.status != "COMPLETE" {
+        let limit = standing.budget_seconds.map_or(String::new(), |limit| format!(" of {limit:.0} s"));
+        let idle = standing.rounds_without_progress.saturating_sub(1);
+        page.field("Current", &format!("{:.0} s{limit}; rounds with no new pass: {idle}", standing.seconds));
+    }
+    status.serial_reason.iter().for_each(|why| page.field("Serial", why));
+    let carried: Vec<_> =
+        carry_forward.iter().filter(|one| one.reason.is_none()).map(|one| one.milestone_id.0.clone()).collect();
+    if !carried.is_empty() {
+        page.field("Carried", &some_of(&carried));
+    }
+    for (id, why) in carry_forward.iter().filter_map(|one| Some((one.milestone_id, one.reason?))).take(SHOWN) {
+        page.field("Again", &format!("{id}: {why}"));
+    }
+    if let Some(batch) = &status.orchestration_batch {
+        let mut workers: Vec<_> = batch.workers.iter().collect();
+        workers.sort_by_key(|worker| worker.status != Progress::Stopped);
+        let rows = workers.into_iter().take(2 * SHOWN).map(|worker| {
+            let style = if worker.status == Progress::Stopped { NOTICE } else { DIM };
+            let label = format!("{:9}", spelled(&worker.status).to_lowercase());
+            (style, label, format!("{} {}", worker.milestone_id, worker.workspace.as_deref().unwrap_or_default()))
+        });
+        section(page, &format!("Batch of {}", batch.workers.len()), rows);
+    }
 }
 
 fn section(page: &mut Page, heading: &str, rows: impl Iterator<Item = (Style, String, String)>) {
@@ -148,7 +186,7 @@ pub(super) fn way_on(page: &mut Page, state: &State, status: &Status, around: &S
             for criterion in all.filter(|criterion| criteria.contains(&criterion.id)) {
                 page.row(BOLD, &format!("  {} ", criterion.id), Style::new(), &criterion.criterion);
             }
-            page.command("To reject", &revise);
+            page.command("To review", &around.command(["review"]));
         }
         NeedKind::Resume(hold) => hold.advice.iter().for_each(|advice| page.text(advice)),
         NeedKind::Resolver(hold) => {

@@ -3,8 +3,9 @@
 use super::Turn;
 use crate::run::action::{Action, Approval, Person};
 use crate::run::event::{Event, Outcome, PauseAsk, Spend, Step};
-use crate::run::ids::{AttemptId, CriterionId, Role, list};
+use crate::run::ids::{AttemptId, CriterionId, FindingId, Role, list};
 use crate::run::machine::Refusal;
+use crate::run::state::Attempt;
 use crate::run::{gate, proving};
 
 impl Turn {
@@ -17,11 +18,19 @@ impl Turn {
             _ if self.state.merged => refuse!("This run is merged. Start a new one with `autocode run`."),
             _ => self.emit(Event::Invoked { command: by.command.clone() }),
         }
+        if matches!(action, Action::Approve { .. } | Action::AcceptReview { .. } | Action::AcceptCompletion) {
+            self.check_approver(&by)?;
+        }
         match action {
             Action::Answer(answers) => self.answer(answers),
             Action::Approve { token } => self.approve_by_token(token, by),
-            Action::Feedback(feedback) => self.feedback(feedback),
+            Action::Revise(revise) => self.revise(revise, by),
             Action::AcceptReview { criteria, token } => self.accept_review(criteria, token, by),
+            Action::RejectReview { notes, token } => {
+                self.check_review(notes.iter().map(|(id, _)| id), &token)?;
+                self.reject_review(notes, by)
+            }
+            Action::CloseFindings(ids) => self.close_findings(ids, &by),
             Action::AcceptCompletion => self.accept_completion(by),
             Action::AllowUncontained => {
                 if !self.state.is_uncontained {
@@ -42,6 +51,18 @@ impl Turn {
                 Ok(())
             }
         }
+    }
+
+    fn check_approver(&self, by: &Person) -> Result<(), Refusal> {
+        let (listed, email) = (&self.state.settings.require_approver, by.email.as_deref().unwrap_or_default());
+        if !listed.is_empty() && listed.iter().all(|address| address.to_lowercase() != email.to_lowercase()) {
+            refuse!(
+                "Only {} may approve (require-approver), and Git's user.email here is {}.",
+                list(listed),
+                by.email.as_deref().unwrap_or("not set")
+            );
+        }
+        Ok(())
     }
 
     fn answer(&mut self, answers: Vec<(String, String)>) -> Result<(), Refusal> {
@@ -76,39 +97,41 @@ impl Turn {
         Ok(())
     }
 
-    fn feedback(&mut self, feedback: String) -> Result<(), Refusal> {
-        if feedback.trim().is_empty() {
-            refuse!("The feedback is empty.");
-        }
-        if self.state.step == Step::Preflight {
-            refuse!("Planning has not begun, so there is nothing to revise.");
-        }
-        if self.state.running().is_some() {
-            refuse!("An attempt is unfinished. Resume the run first, so that its work is not lost.");
-        }
-        self.set_aside();
-        self.emit(Event::FeedbackGiven(feedback));
-        self.move_to(Step::Stage(Role::Planner));
-        Ok(())
-    }
-
-    fn accept_review(&mut self, criteria: Vec<CriterionId>, token: String, by: Person) -> Result<(), Refusal> {
+    fn check_review<'a>(&self, mut ids: impl Iterator<Item = &'a CriterionId>, token: &str) -> Result<(), Refusal> {
         if self.state.step != Step::HumanReview {
             refuse!("Nothing is waiting for a person's review.");
         }
         if token.trim() != self.state.review_token() {
             refuse!("The token {token} is stale or mistyped: it does not name the work that is waiting.");
         }
+        let pending = self.state.pending_human_reviews();
+        match ids.find(|id| !pending.contains(id)) {
+            Some(id) => refuse!("{id} is not waiting for review. Waiting: {}.", list(pending)),
+            None => Ok(()),
+        }
+    }
+
+    fn accept_review(&mut self, criteria: Vec<CriterionId>, token: String, by: Person) -> Result<(), Refusal> {
         for criterion in criteria {
-            let pending = self.state.pending_human_reviews();
-            if !pending.contains(&criterion) {
-                refuse!("{criterion} is not waiting for review. Waiting: {}.", list(pending));
-            }
+            self.check_review([&criterion].into_iter(), &token)?;
             let approval = Approval::Review { criterion, token: token.clone() };
             self.emit(Event::Approved { approval, by: Some(by.clone()) });
         }
-        if self.state.pending_human_reviews().is_empty() {
-            self.accept_milestone();
+        if self.state.step == Step::HumanReview && self.state.pending_human_reviews().is_empty() {
+            self.accept_current();
+        }
+        Ok(())
+    }
+
+    /// The gate asks for the runner's receipts all the same, so closing a finding of the runner's passes no check.
+    fn close_findings(&mut self, ids: Vec<FindingId>, by: &Person) -> Result<(), Refusal> {
+        let open: Vec<_> = self.state.ledger.open().map(|entry| entry.id.clone()).collect();
+        for finding in ids {
+            match &open[..] {
+                [] => refuse!("This run has no open finding."),
+                _ if !open.contains(&finding) => refuse!("There is no open finding {finding}. Open: {}.", list(open)),
+                _ => self.emit(Event::Approved { approval: Approval::FindingClosed { finding }, by: Some(by.clone()) }),
+            }
         }
         Ok(())
     }
@@ -135,7 +158,10 @@ impl Turn {
     }
 
     fn abandon(&mut self, id: AttemptId, by: Person) -> Result<(), Refusal> {
-        match self.state.attempts.last().filter(|last| last.outcome != Outcome::Accepted) {
+        let member = self.state.attempt(&id).and_then(|attempt| attempt.launch.member.as_ref());
+        let is_in_its_lane =
+            |attempt: &&Attempt| self.state.batch.is_none() || attempt.launch.member.as_ref() == member;
+        match self.state.attempts.iter().rfind(is_in_its_lane).filter(|last| last.outcome != Outcome::Accepted) {
             None => refuse!("No attempt is unfinished."),
             Some(last) if last.launch.id != id => {
                 refuse!("Only the latest attempt, {}, can be abandoned.", last.launch.id)
@@ -147,8 +173,8 @@ impl Turn {
     }
 
     /// Drops whatever the run was doing or held by.
-    fn set_aside(&mut self) {
-        if let Some(id) = self.state.running().map(|launch| launch.id.clone()) {
+    pub(super) fn set_aside(&mut self) {
+        while let Some(id) = self.state.running().map(|launch| launch.id.clone()) {
             self.emit(Event::AttemptEnded { id, outcome: Outcome::Interrupted, spend: Spend::default() });
         }
         if self.state.pause.is_some() {

@@ -1,36 +1,63 @@
 //! The last word on every decision: whether the run goes on, and whether the stage that is due may be paid for.
 
 use super::Turn;
+use crate::run::action::Approval;
 use crate::run::budget::Bound;
 use crate::run::event::{Event, Launch, PauseAsk, Step};
 use crate::run::ids::{AttemptId, Role};
 use crate::run::incident;
+use crate::run::input::Work;
+use crate::run::machine::Machine;
 use crate::run::pause::Pause;
 
 impl Turn {
     pub(super) fn admit(&mut self, work_has_ended: bool) {
+        if self.state.driven {
+            match self.state.pause_asked {
+                Some(when @ PauseAsk::Now) => self.pause(Pause::Requested(when)),
+                Some(when) if when > PauseAsk::AfterStage && self.is_at_a_boundary(work_has_ended) => {
+                    self.pause(Pause::Requested(when));
+                }
+                _ => self.go_on(),
+            }
+        }
+        if let Some((pause, by)) = self.state.resumed.clone().filter(|_| work_has_ended && !self.state.uninspected) {
+            self.emit(Event::Approved { approval: Approval::Resume { pause }, by: Some(by) });
+        }
+    }
+
+    /// Whether a stop now would cut nothing short but a wait.
+    pub(super) fn is_at_a_boundary(&self, work_has_ended: bool) -> bool {
+        let is_worth_finishing = |work: &Work| match work {
+            Work::Member(_, work) => **work != Work::Wait,
+            Work::Attempt(_) => true,
+            _ => !work_has_ended && self.state.recovery.wait.is_none(),
+        };
+        !self.state.next().iter().any(is_worth_finishing)
+    }
+
+    /// For the run, or for the member in focus.
+    pub(super) fn go_on(&mut self) {
+        self.recover();
         let state = &self.state;
-        if !state.driven {
+        if !state.driven || state.pause.is_some() || state.uninspected || state.recovery.wait.is_some() {
             return;
         }
-        let is_at_boundary = state.running().is_none() && (work_has_ended || state.recovery.wait.is_some());
-        match state.pause_asked {
-            Some(when @ PauseAsk::Now) => return self.pause(Pause::Requested(when)),
-            Some(when) if is_at_boundary && when > PauseAsk::AfterStage => return self.pause(Pause::Requested(when)),
-            _ => self.recover(),
-        }
-        let state = &self.state;
-        let is_free = state.driven && !state.uninspected && state.running().is_none() && state.recovery.wait.is_none();
-        if let (true, Step::Stage(role)) = (is_free, state.step) {
-            self.launch(role);
+        // A member does not start again while the run waits for its siblings to reach a boundary.
+        let is_awaited = state.pause_asked > Some(PauseAsk::AfterStage) || !state.queued.is_empty();
+        match state.step {
+            Step::Stage(role) if state.running().is_none() && !(is_awaited && state.focus.is_some()) => {
+                self.launch(role)
+            }
+            Step::Batch => self.tend_batch(),
+            _ => {}
         }
     }
 
     /// Journals the intent to run the stage, unless something holds it.
     fn launch(&mut self, role: Role) {
         let original = self.state.rejections.first().map(|rejection| &rejection.attempt);
-        let repaired = self.state.attempts.iter().rfind(|attempt| Some(&attempt.launch.id) == original);
-        let repaired = repaired.map(|attempt| attempt.launch.binding.clone());
+        let repaired = original.and_then(|id| self.state.attempt(id)).map(|attempt| attempt.launch.binding.clone());
         // A diagnosis is worth its price only if the work that it is for can follow.
         let gated =
             self.state.execution.task.as_ref().filter(|_| self.diagnoses_a_stall()).map_or(role, |task| task.role());
@@ -43,13 +70,15 @@ impl Turn {
         if let Some(failure) = incident::held(state).filter(|_| state.planning.approved) {
             return self.pause(Pause::Incident(failure.clone()));
         }
-        let prefix = format!("{:03}/{}-", state.iteration.max(1), role.key());
-        let number = 1 + state.attempts.iter().filter(|attempt| attempt.launch.id.0.starts_with(&prefix)).count();
+        let member = state.focus.as_ref().map_or(String::new(), |id| format!("{}-", id.in_a_name()));
+        let prefix = format!("{:03}/{}-{member}", state.iteration.max(1), role.key());
+        let number = 1 + state.own_attempts().filter(|attempt| attempt.launch.id.0.starts_with(&prefix)).count();
         self.emit(Event::AttemptStarted(Launch {
             id: AttemptId(format!("{prefix}{number:02}")),
             role,
             route: state.route(role),
             is_repair: repaired.is_some(),
+            member: state.focus.clone(),
             binding: repaired.unwrap_or_else(|| state.binding(role)),
         }));
     }

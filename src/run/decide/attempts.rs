@@ -51,8 +51,8 @@ impl Turn {
             shell_errors,
         } = attempted;
         let is_cancelled = self.state.step == Step::Cancelled;
-        let last = self.state.attempts.last().filter(|last| is_cancelled || last.outcome == Outcome::Running);
-        let Some(launch) = last.map(|last| last.launch.clone()).filter(|launch| launch.id == id) else { return };
+        let known = self.state.attempt(&id).filter(|known| is_cancelled || known.outcome == Outcome::Running);
+        let Some((launch, is_abandoned)) = known.map(|one| (one.launch.clone(), one.is_abandoned)) else { return };
         let (role, models) = (launch.role, &self.state.settings.models);
         let price = [&model, &launch.route.model].into_iter().flatten().find_map(|name| models.price(name, &usage));
         let estimated_usd = price.filter(|_| usage.cost_usd.is_none());
@@ -88,7 +88,7 @@ impl Turn {
             self.emit(Event::Trespassed(trespass.clone()));
         }
         match (ending, trespass) {
-            _ if self.state.attempts.last().is_some_and(|attempt| attempt.is_abandoned) => {
+            _ if is_abandoned => {
                 self.emit(ended(Outcome::Abandoned));
                 if role == Role::CompletionReviewer {
                     self.retry(TaskKind::Validate);
@@ -132,7 +132,10 @@ impl Turn {
                 let mut trial = Turn { state: self.state.clone(), now: self.now, events: Vec::new() };
                 trial.emit(ended(Outcome::Accepted));
                 match trial.judge(&submission) {
-                    Ok(()) => trial.events.into_iter().for_each(|event| self.emit(event)),
+                    Ok(()) => {
+                        self.state = trial.state;
+                        self.events.extend(trial.events);
+                    }
                     Err(error) => {
                         self.emit(ended(Outcome::Rejected));
                         self.reject(role, id.clone(), answer.clone(), error, submission.witnessed);

@@ -6,7 +6,7 @@ use crate::run::citation::{runs_git_status, was_run};
 use crate::run::event::{Event, Step, Task, Validation};
 use crate::run::findings::{Author, Listing};
 use crate::run::gate::{self, Objection};
-use crate::run::ids::{AttemptId, Role, list};
+use crate::run::ids::{AttemptId, FindingId, Role, list};
 use crate::run::input::Inspection;
 use crate::run::pause::Pause;
 use crate::run::plan_check::{GIT_STATUS, is_passable, path_fault};
@@ -27,8 +27,8 @@ impl Turn {
         {
             return Err(format!("needs_paths: {path:?} {fault}"));
         }
-        let own = self.state.milestone().map_or(&[][..], |milestone| &milestone.criteria);
-        if let Some(binding) = build.tests.iter().find(|binding| !own.contains(&binding.criterion)) {
+        let own: Vec<_> = self.state.current().into_iter().flat_map(|milestone| &milestone.criteria).collect();
+        if let Some(binding) = build.tests.iter().find(|binding| !own.contains(&&binding.criterion)) {
             return Err(format!("tests: {} is not a criterion of this milestone", binding.criterion));
         }
         self.emit(Event::Built(build.clone()));
@@ -152,9 +152,15 @@ impl Turn {
         self.list(Author::CompletionReviewer, &launch.id, !launch.is_repair, review.findings.clone());
         self.emit(Event::Reviewed(review.clone()));
         let Review { decision, reason, next_task, .. } = review;
-        let next = next_task.filter(|_| matches!(decision, Decision::Continue | Decision::Rework));
+        // Only a defect brings a carried milestone back to a Builder.
+        let is_redundant = |next: &NextTask| self.state.execution.carried.contains_key(&next.milestone_id);
+        let next = next_task
+            .filter(|next| decision == Decision::Rework || decision == Decision::Continue && !is_redundant(next));
         if let Some(next) = &next {
             check_next_task(next, &self.state)?;
+        }
+        if decision == Decision::Rework {
+            check_size(next.as_ref().map_or(&[], |next| &next.findings), &self.state)?;
         }
         let remaining = self.state.remaining();
         let moves_on = next.as_ref().map_or(!remaining.is_empty(), |next| remaining.contains(&&next.milestone_id));
@@ -172,7 +178,9 @@ impl Turn {
                     requirements.push(reason);
                 }
                 let task = Task { kind, milestone: milestone_id, requirements, findings };
-                let has_failed = decision == Decision::Rework || !gate::objections(&self.state).is_empty();
+                let has_failed = decision == Decision::Rework
+                    || self.state.replan().is_some()
+                    || !gate::objections(&self.state).is_empty();
                 if has_failed { self.mend(task) } else { self.assign(task) }
             }
         }
@@ -189,34 +197,9 @@ impl Turn {
             self.struggled(Role::CompletionReviewer);
             self.rework(if defective { TaskKind::Build } else { TaskKind::Validate }, reasons);
         } else if self.state.pending_human_reviews().is_empty() {
-            self.accept_milestone();
+            self.accept_current();
         } else {
             self.move_to(Step::HumanReview);
-        }
-    }
-
-    pub(super) fn accept_milestone(&mut self) {
-        let Some(milestone) = self.state.milestone() else { return };
-        self.emit(Event::MilestoneAccepted(milestone.id.clone()));
-        if self.state.remaining().is_empty() {
-            return self.move_to(Step::Gate);
-        }
-        let review = self.state.execution.round.review.clone();
-        self.assign_next_milestone(review.and_then(|review| review.next_task));
-    }
-
-    /// Takes the reviewer's choice if its dependencies are met, else the first milestone whose are.
-    pub(super) fn assign_next_milestone(&mut self, wish: Option<NextTask>) {
-        let Some(contract) = self.state.contract() else { return };
-        let ready: Vec<_> = contract.ready(&self.state.execution.accepted).map(|m| m.id.clone()).collect();
-        match (wish.filter(|wish| ready.contains(&wish.milestone_id)), ready.into_iter().next()) {
-            (Some(NextTask { kind, milestone_id, requirements, findings }), _) => {
-                self.assign(Task { kind, milestone: milestone_id, requirements, findings });
-            }
-            (None, Some(milestone)) => {
-                self.assign(Task { kind: TaskKind::Build, milestone, requirements: vec![], findings: vec![] });
-            }
-            (None, None) => {}
         }
     }
 
@@ -229,17 +212,17 @@ impl Turn {
         self.again(kind, requirements).into_iter().for_each(|task| self.mend(task));
     }
 
+    /// In a batch, it is the turn of the first member with a failed criterion, or else with a failed check.
     fn again(&self, kind: TaskKind, requirements: Vec<String>) -> Option<Task> {
-        Some(Task { kind, milestone: self.state.milestone()?.id.clone(), requirements, findings: Vec::new() })
-    }
-
-    pub(super) fn assign(&mut self, mut task: Task) {
-        if task.findings.is_empty() {
-            task.findings = self.state.ledger.open().map(|entry| entry.id.clone()).collect();
-        }
-        let role = task.role();
-        self.emit(Event::Assigned(task));
-        self.move_to(Step::Stage(role));
+        let (round, current) = (&self.state.execution.round, self.state.current());
+        let result = |id| Some(round.validation.as_ref()?.report.result(id)?.result);
+        let fails = |command: &String| {
+            round.replay.as_ref().and_then(|all| all.receipt(command.trim())).is_some_and(|run| !run.passed())
+        };
+        let judged = current.iter().find(|one| one.criteria.iter().any(|id| result(id) == Some(Judgement::Fail)));
+        let at_fault = judged.or_else(|| current.iter().find(|one| one.validation_plan.iter().any(fails)));
+        let milestone = at_fault.copied().or(self.state.milestone())?.id.clone();
+        Some(Task { kind, milestone, requirements, findings: Vec::new() })
     }
 
     fn list(&mut self, author: Author, attempt: &AttemptId, fresh: bool, findings: Vec<Finding>) {
@@ -253,7 +236,8 @@ impl Turn {
         if !self.state.uninspected {
             return self.pass_gate(seen);
         }
-        let edited = seen.source != self.state.source;
+        // In a batch, an edit is weighed when the members' work is combined.
+        let edited = seen.source != self.state.source && self.state.batch.is_none();
         if edited {
             let round = &self.state.execution.round;
             if self.state.step == Step::Stage(Role::Builder) && round.repair.is_some() && !round.accepts_edit {
@@ -336,6 +320,18 @@ fn check_next_task(next: &NextTask, state: &State) -> Result<(), String> {
         return Err(format!("next_task.requirements: {GIT_STATUS}"));
     }
     Ok(())
+}
+
+fn check_size(named: &[FindingId], state: &State) -> Result<(), String> {
+    let count = state.ledger.open().filter(|entry| named.is_empty() || named.contains(&entry.id)).count();
+    let most = state.settings.max_findings_per_task;
+    if most == 0 || count <= most {
+        return Ok(());
+    }
+    let open = list(state.ledger.open().map(|entry| &entry.id));
+    Err(format!(
+        "a task may take at most {most} findings, not {count}; name the first to fix in next_task.findings, out of {open}"
+    ))
 }
 
 fn finding_of(Checked { receipt, .. }: &Checked) -> Finding {

@@ -9,14 +9,18 @@ macro_rules! refuse {
 mod actions;
 mod admission;
 mod attempts;
+mod batch;
 mod execution;
 mod planning;
 mod resolver;
 mod resume;
+mod revision;
+mod schedule;
 
 use jiff::Timestamp;
 
 use super::event::{Event, PauseAsk, Step};
+use super::ids::MilestoneId;
 use super::input::Input;
 use super::machine::{Machine, Refusal};
 use super::pause::Pause;
@@ -26,23 +30,8 @@ use super::state::State;
 pub fn decide(state: &State, now: Timestamp, input: Input) -> Result<Vec<Event>, Refusal> {
     let mut turn = Turn { state: state.clone(), now, events: Vec::new() };
     let ends_work = !matches!(input, Input::Act(..) | Input::Proceed | Input::PauseAsked(_) | Input::Crashed(..));
-    match input {
-        Input::Act(action, by) => turn.act(action, by)?,
-        Input::Merged(commit) => turn.emit(Event::Merged(commit)),
-        Input::Proceed => turn.proceed(),
-        // An attempt was paid for, so it is heard even if the run has stopped meanwhile. Other work is not.
-        Input::Attempted(attempted) => turn.attempted(*attempted),
-        _ if !state.driven => {}
-        Input::PauseAsked(when) => turn.ask_pause(when),
-        Input::Crashed(child, error) => turn.emit(Event::SetBack(Setback::Crash { child, error })),
-        Input::Halted(pause) => turn.pause(pause),
-        Input::Withdrawn(reason) => turn.withdrawn(reason),
-        Input::Inspected(seen) => turn.inspected(seen),
-        Input::Preflighted(baseline) => turn.preflighted(baseline),
-        Input::Checked(checked) => turn.checked(checked),
-        Input::Proved(proved) => turn.proved(proved),
-        Input::Waited => turn.emit(Event::Waited),
-    }
+    turn.hear(input)?;
+    turn.revise_at_a_boundary(ends_work, state.driven);
     turn.admit(ends_work);
     Ok(turn.events)
 }
@@ -55,9 +44,47 @@ struct Turn {
 }
 
 impl Turn {
+    fn hear(&mut self, input: Input) -> Result<(), Refusal> {
+        match input {
+            Input::Act(action, by) => self.act(action, by)?,
+            Input::Merged(commit) => self.emit(Event::Merged(commit)),
+            Input::Proceed => self.proceed(),
+            Input::Member(_, input) if self.state.step == Step::Cancelled => self.hear(*input)?,
+            Input::Member(id, input) if self.state.step == Step::Batch => self.within(&id, |turn| turn.hear(*input))?,
+            Input::Member(..) => {}
+            // An attempt was paid for, so it is heard even if the run has stopped meanwhile. Other work is not.
+            Input::Attempted(attempted) => self.attempted(*attempted),
+            _ if !self.state.driven => {}
+            Input::PauseAsked(when) => self.ask_pause(when),
+            Input::Crashed(child, error) => self.emit(Event::SetBack(Setback::Crash { child, error })),
+            Input::Halted(pause) => self.pause(pause),
+            Input::Withdrawn(reason) => self.withdrawn(reason),
+            Input::Inspected(seen) => self.inspected(seen),
+            Input::Preflighted(baseline) => self.preflighted(baseline),
+            Input::Checked(checked) => self.checked(checked),
+            Input::Proved(proved) => self.proved(proved),
+            Input::Waited => self.emit(Event::Waited),
+            Input::Surveyed(survey) => self.surveyed(&survey),
+            Input::Combined { edited, outcome } => self.combined(edited, outcome),
+            Input::Landed => self.landed(),
+        }
+        Ok(())
+    }
+
     fn emit(&mut self, event: Event) {
         self.state.apply(self.now, &event);
-        self.events.push(event);
+        self.events.push(match self.state.focus.clone() {
+            Some(milestone) => Event::Member { milestone, event: Box::new(event) },
+            None => event,
+        });
+    }
+
+    /// Applies the rules to one member of the batch.
+    fn within<T>(&mut self, member: &MilestoneId, rules: impl FnOnce(&mut Turn) -> T) -> T {
+        self.state.turn_to(member);
+        let outcome = rules(self);
+        self.state.turn_to(member);
+        outcome
     }
 
     fn move_to(&mut self, step: Step) {

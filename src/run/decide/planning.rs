@@ -13,6 +13,8 @@ use crate::run::plan_check::{is_plain_id, problems};
 use crate::run::proving;
 use crate::run::receipt::Receipt;
 use crate::run::report::{Plan, PlanReview, PlanVerdict};
+use crate::run::revision::{self, Legacy};
+use crate::run::state::State;
 
 impl Turn {
     /// A suite that fails on what the boundary refuses is shown to a person once, before anything is paid for.
@@ -37,7 +39,8 @@ impl Turn {
             return Ok(());
         }
         let contract = contract.ok_or("the report has neither questions nor a contract")?;
-        let problems = [problems(&contract, &self.state.source), submission.shell_errors.clone()].concat();
+        let problems = problems(&contract, &self.state.source).into_iter().map(|problem| problem.text);
+        let problems: Vec<_> = problems.chain(submission.shell_errors.clone()).collect();
         if !problems.is_empty() {
             return Err(format!("the plan could not start:\n- {}", problems.join("\n- ")));
         }
@@ -83,7 +86,15 @@ impl Turn {
     }
 
     pub(super) fn approve(&mut self, by: Option<Person>) {
+        let State { planning, ledger, execution, .. } = &self.state;
+        let plans = planning.last_approved.as_ref().zip(planning.contract.as_ref());
+        let moves = plans.map(|(old, new)| ledger.moves(old, new, planning.revision, &execution.accepted));
+        moves.filter(|moves| !moves.is_empty()).into_iter().for_each(|moves| self.emit(Event::Rescoped(moves)));
+        let legacy = revision::legacy(&self.state);
         self.emit(Event::Approved { approval: Approval::Plan { token: self.state.plan_token() }, by });
-        self.assign_next_milestone(None);
+        if legacy != Legacy::default() {
+            self.emit(Event::Inherited(legacy));
+        }
+        self.schedule();
     }
 }

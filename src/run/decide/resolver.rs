@@ -18,13 +18,15 @@ use crate::run::usage::{EngineError, ErrorKind};
 const MAX_RATE_LIMIT_WAITS: usize = 5;
 const MAX_DENIALS: u32 = 3;
 const MAX_BACKOFF_SECONDS: f64 = 300.;
+const REPLAN: &str =
+    "Replan: three rounds have passed no new criterion. Take another approach, or do a smaller part first.";
 
 impl Turn {
     /// Every pause comes through here, and every request to a person is published here.
     pub(super) fn pause(&mut self, pause: Pause) {
         let attempts = self.state.attempts.len();
         let is_asked = self.state.request.as_ref().is_some_and(|last| last.about == pause && last.attempts == attempts);
-        let is_a_question = !is_asked && !matches!(pause, Pause::Requested(_));
+        let is_a_question = !is_asked && !matches!(pause, Pause::Requested(_)) && self.state.focus.is_none();
         self.emit(Event::Paused(pause));
         if is_a_question {
             self.emit(Event::Published);
@@ -84,26 +86,33 @@ impl Turn {
         self.state.extension(bound).map(|extension| self.emit(Event::Extended(extension))).is_some()
     }
 
+    /// A member that needs a stronger model leaves its batch, so that the dearer attempts are watched one at a time.
     pub(super) fn struggled(&mut self, role: Role) {
-        if let Some(route) = ladder::next(&self.state, role) {
-            self.emit(Event::Climbed { role, route });
+        let Some(route) = ladder::next(&self.state, role) else { return };
+        match self.state.focus.clone().filter(|_| route.model != self.state.route(role).model) {
+            Some(milestone) => self.emit(Event::Deferred { milestone, route: Some(route) }),
+            None => self.emit(Event::Climbed { role, route }),
         }
     }
 
-    /// Assigns the task that is to mend a failed round. Every third fruitless round is diagnosed first.
-    pub(super) fn mend(&mut self, task: Task) {
+    /// Assigns the task that is to mend a failed round. Every third fruitless round is diagnosed, and replanned.
+    pub(super) fn mend(&mut self, mut task: Task) {
         let (failure, role) = (Failure::of(&self.state, &task.requirements), task.role());
+        let replans = self.state.replan().is_some();
+        task.requirements.extend(replans.then(|| REPLAN.to_owned()));
         self.assign(task);
         self.emit(Event::Failed(failure));
         self.struggled(role);
-        let failed_rounds = self.state.execution.fruitless_rounds - 1;
-        if failed_rounds > 0 && failed_rounds.is_multiple_of(3) {
+        if replans {
             self.move_to(Step::Stage(Role::Resolver));
         }
     }
 
     /// Only a person unblocks an agent. A diagnosis helps them, if there is room to pay for one.
     pub(super) fn blocked(&mut self, role: Role, why: String) {
+        if self.state.focus.is_some() {
+            return self.pause(Pause::Blocked(why));
+        }
         self.emit(Event::Blocked { role, why });
         if Bound::before(Role::Resolver, false).iter().any(|bound| self.state.budget(*bound).is_exhausted()) {
             self.act_on_diagnosis();

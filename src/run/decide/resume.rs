@@ -2,6 +2,7 @@
 
 use super::Turn;
 use crate::run::action::{Approval, Person, Resume};
+use crate::run::batch::Progress;
 use crate::run::budget::Bound;
 use crate::run::event::{Event, Step};
 use crate::run::machine::Refusal;
@@ -19,20 +20,29 @@ impl Turn {
         }
         // A delay was asked for by another engine, or granted under another limit.
         let terms = |settings: &Settings| (settings.routes.clone(), settings.limit(Bound::RateLimitSeconds));
-        if terms(new) != terms(old) && self.state.recovery.wait.is_some() {
-            self.emit(Event::Waited);
+        if terms(new) != terms(old) {
+            self.end_wait();
+            self.member_ids(Progress::Building).iter().for_each(|id| self.within(id, Turn::end_wait));
         }
         if resume.settings != self.state.settings {
             self.emit(Event::Configured(resume.settings.clone()));
         }
-        for approval in grants(&resume, &self.state)? {
-            self.emit(Event::Approved { approval, by: Some(by.clone()) });
+        let subject = self.subject_of(&resume)?;
+        let grant = |turn: &mut Turn| {
+            let granted = grants(&resume, &turn.state)?.into_iter();
+            granted.for_each(|approval| turn.emit(Event::Approved { approval, by: Some(by.clone()) }));
+            Ok(())
+        };
+        match &subject {
+            Some(member) => self.within(member, grant)?,
+            None => grant(self)?,
         }
-        match &self.state.pause {
-            Some(pause) if pause.holds_against(&resume, &self.state) => {}
-            Some(pause) => {
-                let approval = Approval::Resume { pause: pause.row(&self.state).status.to_owned() };
-                self.emit(Event::Approved { approval, by: Some(by) });
+        let status = self.state.pause.as_ref().map(|pause| pause.row(&self.state).status.to_owned());
+        self.release_members(&resume, subject.as_ref());
+        match self.state.pause.as_ref().zip(status) {
+            Some((pause, _)) if pause.holds_against(&resume, &self.state) => {}
+            Some((_, pause)) => {
+                self.emit(Event::Resumed { pause, by });
                 self.emit(Event::Released);
             }
             None if self.state.step == Step::Answers && self.state.planning.approved => {
@@ -45,13 +55,19 @@ impl Turn {
         }
         Ok(())
     }
+
+    fn end_wait(&mut self) {
+        if self.state.recovery.wait.is_some() {
+            self.emit(Event::Waited);
+        }
+    }
 }
 
 /// A flag that answers one stop is refused where there is no such stop.
 fn grants(resume: &Resume, state: &State) -> Result<Vec<Approval>, Refusal> {
     let mut granted = Vec::new();
     if !resume.grant_paths.is_empty() {
-        if state.milestone().is_none() || state.is_finished() {
+        if state.milestone().is_none() || state.is_finished() || state.batch.is_some() && state.focus.is_none() {
             refuse!("No Builder has a task, so there is nobody to grant a path to.");
         }
         for path in &resume.grant_paths {

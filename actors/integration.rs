@@ -1,0 +1,51 @@
+//! Gathers a batch's work from its members' worktrees, and lands it in the run's own.
+
+use std::path::Path;
+use std::thread;
+
+use anyhow::{Context, Result};
+
+use super::stage::commit_message;
+use crate::farm::Farm;
+use crate::host::files;
+use crate::run::batch::{Batch, Member, Progress};
+use crate::run::input::Input;
+use crate::run::state::State;
+
+pub fn combine(farm: &Farm, state: &State) -> Result<Input> {
+    let batch = state.batch.as_ref().context("there is no batch")?;
+    let onto = farm.workspace.observe(&batch.baseline)?;
+    let gathered = for_each_member(batch, |member| {
+        let workspace = farm.workspace.of_member(&state.start, batch.number, &member.id);
+        let built = &member.lane.source;
+        let now = if workspace.tree.dir.exists() { workspace.observe(built)? } else { built.clone() };
+        if member.progress() != Progress::Built {
+            return Ok(None);
+        }
+        let milestone = state.contract().and_then(|plan| plan.milestone(&member.id)).context("the plan has changed")?;
+        let message = commit_message(milestone, member.lane.build.as_ref().map_or("", |build| &build.summary));
+        let edited = (now.tree != built.tree).then_some(workspace.tree.dir);
+        Ok(Some((edited, farm.repository.patch_of(&member.id, &batch.baseline, &now, message)?)))
+    })?;
+    let (mut edited, patches): (Vec<_>, Vec<_>) = gathered.into_iter().flatten().unzip();
+    let is_edited = (&onto.tree, &onto.submodules) != (&batch.baseline.tree, &batch.baseline.submodules);
+    edited.push(is_edited.then(|| farm.workspace.tree.dir.clone()));
+    let outcome = farm.repository.combine(&batch.baseline, onto, patches)?;
+    outcome.iter().try_for_each(|combined| farm.workspace.keep_combined(batch.number, combined))?;
+    Ok(Input::Combined { edited: edited.iter().flatten().map(|dir| dir.display().to_string()).collect(), outcome })
+}
+
+pub fn land(farm: &Farm, state: &State) -> Result<Input> {
+    let batch = state.batch.as_ref().context("there is no batch")?;
+    farm.workspace.land(batch.number, batch.combined.as_ref().context("the batch is not combined")?)?;
+    let place = |member: &Member| state.start.member_place(batch.number, &member.id);
+    for_each_member(batch, |member| files::remove(Path::new(&place(member))))?;
+    Ok(Input::Landed)
+}
+
+fn for_each_member<T: Send>(batch: &Batch, work: impl Fn(&Member) -> Result<T> + Sync) -> Result<Vec<T>> {
+    thread::scope(|scope| {
+        let threads: Vec<_> = batch.members.iter().map(|member| scope.spawn(|| work(member))).collect();
+        threads.into_iter().map(|one| one.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+    })
+}

@@ -1,0 +1,229 @@
+//! Milestones that are built at the same time, each by a Builder in a worktree of its own.
+//!
+//! A member keeps its own copy of the parts of the state that a Builder's stage touches. With those swapped in, the run
+//! looks like a serial one on that milestone, so every rule about an attempt serves a member unchanged.
+
+use std::collections::BTreeMap;
+use std::mem::{swap, take};
+
+use serde::{Deserialize, Serialize};
+
+use super::checkpoint::Saved;
+use super::event::{Change, Outcome, Rejection, Step, Task};
+use super::ids::{CommitId, MilestoneId, Revision, Role};
+use super::input::{Trespass, Work};
+use super::pause::Pause;
+use super::recovery::Recovery;
+use super::report::Build;
+use super::settings::Route;
+use super::state::{Round, State};
+
+#[derive(Clone, Debug)]
+pub struct Batch {
+    /// The iteration that it is.
+    pub number: u32,
+    pub baseline: Revision,
+    pub members: Vec<Member>,
+    /// How many attempts the run had made before it.
+    pub first_attempt: usize,
+    /// A person lets their own edits be combined with it.
+    pub accepts_edit: bool,
+    pub combined: Option<Combined>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Member {
+    pub id: MilestoneId,
+    /// It is left to a serial build.
+    pub is_deferred: bool,
+    pub lane: Lane,
+}
+
+/// Each field stands for its namesake in the state.
+#[derive(Clone, Debug)]
+pub struct Lane {
+    step: Step,
+    pub pause: Option<Pause>,
+    pub source: Revision,
+    checkpoint: CommitId,
+    rejections: Vec<Rejection>,
+    pub recovery: Recovery,
+    pub climbs: BTreeMap<Role, Route>,
+    task: Option<Task>,
+    group: Vec<MilestoneId>,
+    round: Round,
+    unchanged_builds: u32,
+    edited: bool,
+    trespasses: Vec<Trespass>,
+    pub build: Option<Build>,
+    changes: Vec<Change>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum Progress {
+    Building,
+    Stopped,
+    Built,
+    SerialEscalation,
+}
+
+/// The members' patches as commits, which are on no branch yet.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Combined {
+    /// The baseline, with any edit that a person has accepted.
+    pub onto: Revision,
+    pub source: Revision,
+    pub steps: Vec<Saved>,
+}
+
+/// A member that changed what another did, or what a person did.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Overlap {
+    pub milestone: MilestoneId,
+    pub with: Option<MilestoneId>,
+    pub paths: Vec<String>,
+}
+
+/// A batch as `status` shows it.
+#[derive(Clone, Debug, Serialize)]
+pub struct Record {
+    pub id: u32,
+    pub status: &'static str,
+    pub baseline: CommitId,
+    pub workers: Vec<Worker>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Worker {
+    pub milestone_id: MilestoneId,
+    pub status: Progress,
+    /// Its work so far, which a ref keeps.
+    pub commit: CommitId,
+    /// Until the batch is integrated.
+    pub workspace: Option<String>,
+}
+
+impl Member {
+    pub fn progress(&self) -> Progress {
+        match self.lane.step {
+            _ if self.is_deferred => Progress::SerialEscalation,
+            _ if self.lane.pause.is_some() => Progress::Stopped,
+            Step::Stage(Role::Builder) => Progress::Building,
+            _ => Progress::Built,
+        }
+    }
+}
+
+impl Batch {
+    pub(super) fn new(state: &State, tasks: &[Task]) -> Batch {
+        let member = |task: &Task| Member {
+            id: task.milestone.clone(),
+            is_deferred: false,
+            lane: Lane {
+                step: Step::Stage(Role::Builder),
+                pause: None,
+                source: state.source.clone(),
+                checkpoint: state.source.commit.clone(),
+                rejections: Vec::new(),
+                recovery: Recovery::default(),
+                climbs: BTreeMap::new(),
+                task: Some(task.clone()),
+                group: Vec::new(),
+                round: Round::default(),
+                unchanged_builds: 0,
+                edited: false,
+                trespasses: Vec::new(),
+                build: None,
+                changes: Vec::new(),
+            },
+        };
+        Batch {
+            number: state.iteration,
+            baseline: state.source.clone(),
+            members: tasks.iter().map(member).collect(),
+            first_attempt: state.attempts.len(),
+            accepts_edit: false,
+            combined: None,
+        }
+    }
+
+    pub fn record(&self, status: &'static str, state: &State) -> Record {
+        let has_trees = !matches!(status, "INTEGRATED" | "DEFERRED");
+        let worker = |member: &Member| Worker {
+            milestone_id: member.id.clone(),
+            status: member.progress(),
+            commit: member.lane.source.commit.clone(),
+            workspace: has_trees.then(|| format!("{}/tree", state.start.member_place(self.number, &member.id))),
+        };
+        let (id, baseline) = (self.number, self.baseline.commit.clone());
+        Record { id, status, baseline, workers: self.members.iter().map(worker).collect() }
+    }
+}
+
+impl State {
+    pub fn members(&self, progress: Progress) -> impl Iterator<Item = &Member> + Clone {
+        self.batch.iter().flat_map(|batch| &batch.members).filter(move |member| member.progress() == progress)
+    }
+
+    /// The run as this member's Builder has it.
+    pub fn as_member(&self, id: &MilestoneId) -> State {
+        let mut view = self.clone();
+        view.turn_to(id);
+        view
+    }
+
+    /// Swaps this member's lane in, or, if it is in, out again.
+    pub(super) fn turn_to(&mut self, id: &MilestoneId) {
+        let mut members = self.batch.iter_mut().flat_map(|batch| &mut batch.members);
+        let Some(Member { lane, .. }) = members.find(|member| member.id == *id) else { return };
+        self.focus = self.focus.take().xor(Some(id.clone()));
+        let execution = &mut self.execution;
+        macro_rules! exchange {
+            ($ours:expr, $theirs:expr, $($field:ident)*) => { $(swap(&mut $ours.$field, &mut $theirs.$field);)* };
+        }
+        exchange!(self, lane, step pause source checkpoint rejections recovery climbs);
+        exchange!(execution, lane, task group round unchanged_builds edited trespasses build changes);
+        // The ceiling on recoveries is the whole run's.
+        exchange!(self.recovery, lane.recovery, used granted restarts);
+    }
+
+    /// The attempts and waits of the members that are still building.
+    pub(super) fn members_work(&self) -> Vec<Work> {
+        let attempts = &self.attempts[self.batch.as_ref().map_or(self.attempts.len(), |batch| batch.first_attempt)..];
+        let work = |member: &Member| {
+            let mut running = attempts.iter().filter(|one| one.outcome == Outcome::Running).map(|one| &one.launch);
+            let attempt = running.find(|launch| launch.member.as_ref() == Some(&member.id));
+            let wait = member.lane.recovery.wait.as_ref().filter(|_| !self.uninspected).map(|_| Work::Wait);
+            let work = attempt.map(|launch| Work::Attempt(launch.id.clone())).or(wait)?;
+            Some(Work::Member(member.id.clone(), Box::new(work)))
+        };
+        self.members(Progress::Building).filter_map(work).collect()
+    }
+
+    /// The combined work becomes the source, and its members are judged together.
+    pub(super) fn land(&mut self) {
+        let Some(combined) = self.batch.as_ref().and_then(|batch| batch.combined.clone()) else { return };
+        let built: Vec<_> = self.members(Progress::Built).cloned().collect();
+        let said = built.iter().filter_map(|one| Some(format!("{}: {}", one.id, one.lane.build.as_ref()?.summary)));
+        let execution = &mut self.execution;
+        execution.group = built.iter().map(|member| member.id.clone()).collect();
+        execution.changes = built.iter().flat_map(|member| member.lane.changes.clone()).collect();
+        execution.task = built.first().and_then(|first| first.lane.task.clone());
+        execution.build = Some(Build::done(said.collect::<Vec<_>>().join("\n")));
+        (self.checkpoint, self.source) = (combined.source.commit.clone(), combined.source);
+        self.steps.extend(combined.steps);
+        self.close_batch(if built.is_empty() { "DEFERRED" } else { "INTEGRATED" });
+    }
+
+    pub(super) fn close_batch(&mut self, status: &'static str) {
+        let Some(batch) = take(&mut self.batch) else { return };
+        for Member { id, is_deferred, lane } in &batch.members {
+            if (*is_deferred || batch.combined.is_none()) && lane.source != batch.baseline {
+                let (from, to) = (batch.baseline.commit.clone(), lane.source.commit.clone());
+                self.unused_work.insert(id.clone(), Saved { milestone: id.clone(), from, to });
+            }
+        }
+        self.past_batches.push(batch.record(status, self));
+    }
+}

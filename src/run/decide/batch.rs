@@ -1,0 +1,92 @@
+//! A batch, from its members' launches to the landing of their combined work.
+
+use super::Turn;
+use crate::run::action::Resume;
+use crate::run::batch::{Combined, Overlap, Progress};
+use crate::run::event::{Event, Step};
+use crate::run::ids::{MilestoneId, Role, list};
+use crate::run::machine::Refusal;
+use crate::run::pause::Pause;
+
+impl Turn {
+    pub(super) fn member_ids(&self, progress: Progress) -> Vec<MilestoneId> {
+        self.state.members(progress).map(|member| member.id.clone()).collect()
+    }
+
+    /// A member that stops holds the run only once its siblings have nothing left to do.
+    pub(super) fn tend_batch(&mut self) {
+        for id in self.member_ids(Progress::Building) {
+            self.within(&id, Turn::go_on);
+        }
+        if self.state.members(Progress::Building).next().is_some() {
+            return;
+        }
+        let stopped =
+            self.state.members(Progress::Stopped).find_map(|one| Some((one.id.clone(), one.lane.pause.clone()?)));
+        match stopped {
+            Some((milestone, pause)) => self.pause(Pause::Member { milestone, pause: Box::new(pause) }),
+            None => self.move_to(Step::Combine),
+        }
+    }
+
+    pub(super) fn combined(&mut self, edited: Vec<String>, outcome: Result<Combined, Vec<Overlap>>) {
+        let Some(batch) = self.state.batch.as_ref().filter(|_| self.state.step == Step::Combine) else { return };
+        match outcome {
+            _ if !edited.is_empty() && !batch.accepts_edit => self.pause(Pause::StaleBaseline(edited)),
+            Err(overlaps) => self.pause(Pause::Overlap(overlaps)),
+            Ok(combined) => {
+                self.emit(Event::Combined(combined));
+                self.move_to(Step::Land);
+            }
+        }
+    }
+
+    pub(super) fn landed(&mut self) {
+        if self.state.step != Step::Land {
+            return;
+        }
+        self.emit(Event::Landed);
+        if self.state.execution.group.is_empty() {
+            self.schedule();
+        } else {
+            self.move_to(Step::Stage(Role::Tester));
+        }
+    }
+
+    /// The member that a resume's grants are for: the first that it retries, or else the one that the pause is about.
+    pub(super) fn subject_of(&self, resume: &Resume) -> Result<Option<MilestoneId>, Refusal> {
+        let overlaps = matches!(self.state.pause, Some(Pause::Overlap(_)));
+        let retriable = self.member_ids(if overlaps { Progress::Built } else { Progress::Stopped });
+        match resume.retry_builders.iter().find(|id| !retriable.contains(id)) {
+            Some(_) if retriable.is_empty() => refuse!("No parallel Builder has stopped, so there is none to retry."),
+            Some(id) => refuse!("{id} is not a Builder that can be retried. These are: {}.", list(retriable)),
+            None => {}
+        }
+        let paused = match &self.state.pause {
+            Some(Pause::Member { milestone, .. }) => Some(milestone),
+            _ => None,
+        };
+        Ok(resume.retry_builders.first().filter(|_| !overlaps).or(paused).cloned())
+    }
+
+    /// A member that has failed runs again only if the resume names it, or grants it something.
+    pub(super) fn release_members(&mut self, resume: &Resume, subject: Option<&MilestoneId>) {
+        for milestone in self.member_ids(Progress::Built).into_iter().filter(|id| resume.retry_builders.contains(id)) {
+            self.emit(Event::Deferred { milestone, route: None });
+        }
+        let grants = !resume.grant_paths.is_empty()
+            || resume.grant_recoveries.is_some()
+            || resume.retry_report.is_some()
+            || resume.retry_failed_stage;
+        for id in self.member_ids(Progress::Stopped) {
+            let is_named = resume.retry_builders.contains(&id) || grants && subject == Some(&id);
+            self.within(&id, |turn| {
+                let yields =
+                    |pause: &Pause| (is_named || !pause.is_a_failure()) && !pause.holds_against(resume, &turn.state);
+                if turn.state.pause.as_ref().is_some_and(yields) {
+                    turn.emit(Event::Released);
+                }
+            });
+        }
+    }
+}
