@@ -16,7 +16,7 @@ import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from types import CodeType, FrameType, FunctionType
+from types import AsyncGeneratorType, CodeType, CoroutineType, FrameType, FunctionType, GeneratorType
 
 import autocode_report as probe
 
@@ -111,7 +111,11 @@ def serve() -> None:
     if threading.active_count() > 1:
         os._exit(0)
     limit, deadline = BATCH["seconds_each"], time.monotonic() + BATCH["seconds"]
-    functions = [one for one in gc.get_objects() if type(one) is FunctionType]
+    objects = gc.get_objects()
+    functions = [one for one in objects if type(one) is FunctionType]
+    # One that is made holds on to its code, even before it has begun.
+    for kind, name in ((GeneratorType, "gi_code"), (CoroutineType, "cr_code"), (AsyncGeneratorType, "ag_code")):
+        _has_run.update((id(one), getattr(one, name)) for one in objects if type(one) is kind)
     modules = {path: Module(os.path.join(probe.ORDERS["root"], path), functions) for path in dict(BATCH["mutants"])}
     gc.freeze()
     fates: list[str | None] = []

@@ -52,6 +52,9 @@ def serve(file: str, name: str, database: str) -> None:
     try:
         path = Path(file).resolve()
         top = next(folder for folder in path.parents if not (folder / "__init__.py").exists())
+        if top == path.parent and b"from ." in path.read_bytes():
+            # A package needs no __init__.py.
+            top = next(folder for folder in (Path("src").resolve(), Path.cwd()) if folder in path.parents)
         sys.path[0:1] = [str(top), os.getcwd()]
         module = ".".join(path.relative_to(top).with_suffix("").parts).removesuffix(".__init__")
         subject = getattr(importlib.import_module(module), name)(database)
@@ -115,8 +118,10 @@ def together(workers: list[Worker], calls: list[Call]) -> list[list[Any]]:
 
 
 def queue_survives(start: Start, _: str) -> None:
-    holder = start()
-    require(all(holder("enqueue", job, "work") is True for job in "ab"), "enqueue must return True for a new job")
+    # The holder and its heir then make the same calls, so any count that they keep in memory comes out the same.
+    producer, holder = start(), start()
+    require(all(producer("enqueue", job, "work") is True for job in "ab"), "enqueue must return True for a new job")
+    producer.kill()
     old = {job_of(lease): lease["token"] for lease in [holder("claim", 100, 10) for _ in "ab"]}
     require(set(old) == {"a", "b"}, "a job that is leased must not be claimed again")
     holder.kill()
@@ -133,7 +138,10 @@ def queue_survives(start: Start, _: str) -> None:
     last = start()
     require(last("claim", 111, 10) is None, "a lease must outlive its holder until its deadline")
     require(size(last("pending")) == 2, "a job must be pending until it is acknowledged")
-    require(all(last("ack", job, token, 112) is True for job, token in new.items()), "a current token must ack")
+    require(last("ack", "a", new["a"], 112) is True, "a current token must ack")
+    require(last("nack", "b", new["b"], 112) is True, "a current token must nack")
+    again = last("claim", 900, 10)
+    require(job_of(again) == "b" and last("ack", "b", again["token"], 901) is True, "a job that is nacked must return")
     require(size(last("pending")) == 0 and last("claim", 999, 10) is None, "an acknowledged job must be gone")
 
 

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use serde_json::Value;
 use similar::{DiffTag, TextDiff};
 
+use super::harness;
 use super::layout::{self, Part};
+use super::syntax::examples::has_an_example;
 use super::syntax::{Language, Source, Splice};
 use crate::run::ids::Revision;
 use crate::source::compose::{Edit, Entry};
@@ -84,13 +85,7 @@ impl<'a> Change<'a> {
         let paths = base.entries.keys().chain(candidate.entries.keys());
         let paths = paths.filter(|path| base.entries.get(*path) != candidate.entries.get(*path));
         let mut parts: BTreeMap<_, _> = paths.map(|path| (path.clone(), layout::part(path))).collect();
-        let setups = setup_files(&candidate)?;
-        for (path, part) in parts.iter_mut().filter(|(path, _)| Language::of(path) == Some(Language::JavaScript)) {
-            let stem = path.rsplit_once('.').map_or(&path[..], |(stem, _)| stem);
-            if setups.iter().any(|setup| setup == path || setup == stem) {
-                *part = Part::Support;
-            }
-        }
+        harness::find_support(&mut parts, &candidate)?;
         let moved = repository.renames(&base.revision.tree, &candidate.revision.tree)?;
         let origin = |path: &'_ String| moved.get(path).unwrap_or(path).clone();
         let origins: Vec<_> = parts.keys().map(origin).collect();
@@ -130,7 +125,23 @@ impl<'a> Change<'a> {
                 edits.insert(file.path.clone(), Edit::Rewrite(self.candidate.entries[&file.path].clone(), text));
             }
         }
+        // A README can be a crate's documentation, or a file of doctests.
+        let pages = self.base.read(self.paths(Part::Product).filter(|path| has_doctests && layout::is_prose(path)))?;
+        for (path, _) in pages.iter().filter(|(_, text)| has_an_example(&String::from_utf8_lossy(text))) {
+            edits.insert(path.clone(), Edit::Take(self.base.entries[path].clone()));
+        }
         self.candidate.with(&edits)
+    }
+
+    /// Whether each of the base's documented examples is still somewhere, word for word.
+    pub fn keeps_examples(&self) -> Result<bool> {
+        let kept: BTreeSet<_> = self.edited.iter().flat_map(|file| file.new.examples()).collect();
+        Ok(self
+            .base
+            .parse(self.paths(Part::Product))?
+            .values()
+            .flat_map(Source::examples)
+            .all(|old| kept.contains(&old)))
     }
 
     /// The candidate, with the base's fixtures, mocks and harness.
@@ -150,15 +161,16 @@ impl<'a> Change<'a> {
         for (path, _) in self.parts.iter().filter(|(_, part)| takes(**part)) {
             edits.insert(path.clone(), over.entries.get(path).cloned().map_or(Edit::Remove, Edit::Take));
         }
-        let rust = self.paths(Part::Product).filter(|path| takes_inline_tests && path.ends_with(".rs"));
-        let packages =
-            self.paths(Part::Manifest).filter(|path| path.ends_with("package.json") && !edits.contains_key(*path));
-        let shared: Vec<_> = rust.chain(packages).collect();
+        let mixed = self.paths(Part::Product).filter(|path| takes_inline_tests && layout::may_hold_tests(path));
+        let packages = self.paths(Part::Manifest).filter(|path| {
+            ["package.json", "Cargo.toml"].iter().any(|name| path.ends_with(name)) && !edits.contains_key(*path)
+        });
+        let shared: Vec<_> = mixed.chain(packages).collect();
         let theirs = over.read(shared.iter().copied())?;
         for (path, ours) in under.read(shared)? {
             let merged = theirs.get(&path).and_then(|theirs| match Source::parse(&path, &ours) {
                 Some(ours) => Some(ours.with_tests_of(&Source::parse(&path, theirs)?)),
-                None => with_jest_settings_of(&ours, theirs),
+                None => harness::with_test_settings_of(&path, &ours, theirs),
             });
             if let Some(text) = merged.filter(|text| text.as_bytes() != ours) {
                 edits.insert(path.clone(), Edit::Rewrite(under.entries[&path].clone(), text));
@@ -194,33 +206,4 @@ fn compare(part: Part, old: Option<Source>, new: Source, path: String) -> Edited
     let (product_lines, test_lines) = new.code_lines(&added).into_iter().partition(is_product);
     gaps.retain(is_product);
     Edited { path, old, new, product_lines, test_lines, gaps }
-}
-
-/// What the configuration of Vitest or Jest has it run ahead of each test file.
-fn setup_files(side: &Side) -> Result<Vec<String>> {
-    let is_settings = |path: &&String| {
-        ["vite", "jest.config", "package.json"].iter().any(|name| crate::run::scope::split(path).1.starts_with(name))
-    };
-    let mut found = Vec::new();
-    for (path, text) in side.read(side.entries.keys().filter(is_settings).map(String::as_str))? {
-        let (folder, text) = (&path[..path.rfind('/').map_or(0, |slash| slash + 1)], String::from_utf8_lossy(&text));
-        for rest in text.split("setupFiles").skip(1).filter_map(|rest| rest.split_once(':')?.1.split([']', '}']).next())
-        {
-            let names = rest.split(['"', '\'']).skip(1).step_by(2);
-            found.extend(
-                names.map(|name| format!("{folder}{}", name.trim_start_matches("<rootDir>/").trim_start_matches("./"))),
-            );
-        }
-    }
-    Ok(found)
-}
-
-/// Jest keeps its settings in the manifest.
-fn with_jest_settings_of(ours: &[u8], theirs: &[u8]) -> Option<String> {
-    let [mut ours, theirs]: [Value; 2] = [serde_json::from_slice(ours).ok()?, serde_json::from_slice(theirs).ok()?];
-    (ours.get("jest") != theirs.get("jest")).then_some(())?;
-    let table = ours.as_object_mut()?;
-    table.remove("jest");
-    table.extend(theirs.get("jest").map(|settings| ("jest".to_owned(), settings.clone())));
-    Some(ours.to_string())
 }

@@ -44,6 +44,11 @@ pub fn part(path: &str) -> Part {
     }
 }
 
+/// Whether tests can be written within this file of the product.
+pub fn may_hold_tests(path: &str) -> bool {
+    matches!(Language::of(path), Some(Language::Rust | Language::JavaScript))
+}
+
 pub fn is_prose(path: &str) -> bool {
     is_among("*.md *.rst *.adoc LICENSE* CHANGE* README* .git*", split(path).1)
 }

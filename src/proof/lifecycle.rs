@@ -9,18 +9,30 @@ use super::layout::{self, Part};
 use crate::run::ids::Revision;
 use crate::run::lifecycle::{Declaration, Observed};
 use crate::run::report::spelled;
+use crate::source::repository::Repository;
 
 const PROBE: &str = include_str!("../../config/probes/lifecycle.py");
 const LIMIT: Duration = Duration::from_secs(30);
 
+/// The base's module comes first, so that a second class of that name cannot stand in for the one that users import.
+pub fn locate(repository: &Repository, sides: [&Revision; 2], declared: &Declaration) -> Result<Option<String>> {
+    for revision in sides {
+        let found = match &declared.file {
+            Some(file) => repository.grep(&revision.tree, &declared.class, file)?,
+            None => repository.grep(&revision.tree, &format!("^class {}[(:]", declared.class), "*.py")?,
+        };
+        if let Some(path) =
+            found.into_iter().find(|path| declared.file.is_some() || layout::part(path) == Part::Product)
+        {
+            return Ok(Some(path));
+        }
+    }
+    Ok(None)
+}
+
 pub fn observe(bench: &mut Bench, base: &Revision, candidate: &Revision, declared: &Declaration) -> Result<Observed> {
     let Declaration { family, class, promises_atomicity: raced, .. } = declared.clone();
-    // The base's module comes first, so that a second class of that name cannot stand in for the one that users import.
-    let mut file = declared.file.clone();
-    for revision in [base, candidate] {
-        let found = bench.farm.repository.grep(&revision.tree, &format!("^class {class}[(:]"), "*.py")?;
-        file = file.or(found.into_iter().find(|path| layout::part(path) == Part::Product));
-    }
+    let file = locate(&bench.farm.repository, [base, candidate], declared)?;
     let Some(path) = &file else {
         let broken = Some(format!("no Python module defines the class {class}"));
         return Ok(Observed { family, class, file, raced, broken, log: None });

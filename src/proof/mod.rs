@@ -4,6 +4,7 @@ pub mod baseline;
 mod bench;
 pub mod change;
 mod coverage;
+mod harness;
 pub mod inspection;
 mod layout;
 mod lifecycle;

@@ -80,9 +80,10 @@ impl Inquiry<'_, '_> {
         for (id, case) in at_stake {
             let old_results = old_form.as_ref().map(|loaded| &loaded.results);
             let has_moved = candidate.outcome(id).is_none() && self.was_renamed_from(id, case);
-            // A test within a product file moves with it, and then has no old place to run in.
+            // A test within a product file, or a Go package, moves with it, and then has no old place to run in.
+            let moves_with_code = case.title.is_empty() || ["cargo", "go"].iter().any(|it| id.suite.starts_with(it));
             let fails = failing.contains(id)
-                && !(has_moved && old_results.is_some_and(|old| !old.fails(id)) && id.suite.starts_with("cargo"));
+                && !(has_moved && old_results.is_some_and(|old| !old.fails(id)) && moves_with_code);
             let what = match candidate.outcome(id) {
                 Some(Outcome::Skipped) => "is now skipped",
                 None if !has_moved && (fails || !self.has_as_many_cases(id, case)) => "is no longer in the suite",
@@ -104,13 +105,13 @@ impl Inquiry<'_, '_> {
         Ok(())
     }
 
-    /// A case that is put at the head of a table renumbers the others.
+    /// A case that is put at the head of a table renumbers the others, and a Go subtest may be reworded.
     fn has_as_many_cases(&self, id: &TestId, case: &Case) -> bool {
         let [old, new] = [&self.base.results, self.candidate].map(|results| {
             let cases = results.tests.iter().filter(|(other, its)| other.unit == id.unit && its.title == case.title);
             cases.filter(|(other, _)| results.passes(other)).count()
         });
-        id.name.ends_with(']') && new >= old
+        (id.name.ends_with(']') || id.name.starts_with(&format!("{}/", case.title))) && new >= old
     }
 
     /// Whether a test that is gone lives on, and passes, under another name or in another file.
@@ -131,6 +132,10 @@ impl Inquiry<'_, '_> {
 
     /// The same body, and the same parameters or subtest.
     fn is_same_test(&self, (old_id, old): (&TestId, &Case), (new_id, new): (&TestId, &Case)) -> bool {
+        if old.title.is_empty() {
+            let [was, is] = [old_id, new_id].map(|id| id.name.rsplit([':', '.', '-']).next().map(str::trim));
+            return self.keeps_examples && new.title.is_empty() && was == is;
+        }
         let variant = |id: &'_ TestId, case: &Case| id.name.rsplit_once(&case.title).map(|(_, rest)| rest.to_owned());
         let (was, is) = (self.old.digests(old), self.new.digests(new));
         variant(old_id, old) == variant(new_id, new) && was.iter().any(|digest| is.contains(digest))

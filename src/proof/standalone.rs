@@ -1,6 +1,6 @@
 //! The whole proof of a change that no run made.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::bench::Bench;
 use super::change::Change;
@@ -20,6 +20,16 @@ pub fn run(
     leash: &Leash,
     progress: &(dyn Fn(&str) + Sync),
 ) -> Result<Verification> {
+    for one in declared {
+        let (found, place) =
+            (lifecycle::locate(&farm.repository, [&claim.base, &claim.candidate], one)?, one.file.as_deref());
+        ensure!(
+            found.is_some(),
+            "--lifecycle: the class {} is not in {}.",
+            one.class,
+            place.unwrap_or("any Python module")
+        );
+    }
     let change = Change::between(&farm.repository, &claim.base, &claim.candidate)?;
     let mut bench = Bench::open(farm, &claim.base, leash, progress)?;
     let command = farm.settings.test_command.as_deref().filter(|command| !command.trim().is_empty());

@@ -31,7 +31,7 @@ impl Inquiry<'_, '_> {
         }
         let cases: Vec<_> = tests.iter().map(|id| (id, &self.candidate.tests[id])).collect();
         let may_hold = |path: &&String| {
-            (layout::part(path) != Part::Product || path.ends_with(".rs"))
+            (layout::part(path) != Part::Product || layout::may_hold_tests(path))
                 && cases.iter().any(|(_, case)| is_at_home(case, path))
         };
         let sources =
@@ -70,8 +70,11 @@ impl Inquiry<'_, '_> {
         };
         let results = self.bench.run(&revision, trial)?;
         // A Go subtest that runs ahead of the failure in its parent passes honestly.
-        let is_a_subtest = |id: &TestId| id.suite.starts_with("go") && id.name.contains('/');
-        for id in planted.iter().filter(|id| results.passes(id) && !is_a_subtest(id)) {
+        let parent_fails = |id: &TestId| {
+            let parent = id.name.split_once('/').filter(|_| id.suite.starts_with("go"));
+            parent.is_some_and(|(name, _)| results.fails(&TestId { name: name.to_owned(), ..id.clone() }))
+        };
+        for id in planted.iter().filter(|id| results.passes(id) && !parent_fails(id)) {
             self.record.object(
                 Code::ForcedPass,
                 format!("{} is reported as passing even with a failure planted in it.", id.name),

@@ -32,6 +32,8 @@ pub(super) struct Inquiry<'a, 'b> {
     pub candidate: &'a Results,
     pub old: &'a Outline,
     pub new: &'a Outline,
+    /// No doctest has been edited or dropped, though one may have moved.
+    pub keeps_examples: bool,
     /// For tests on code that they were not written for, where they may never end.
     pub patience: Duration,
     pub record: Verification,
@@ -110,6 +112,7 @@ fn by_name(
         candidate: &candidate,
         old: &old,
         new: &new,
+        keeps_examples: base.results.tests.values().any(|case| case.title.is_empty()) && change.keeps_examples()?,
         patience,
         record,
     };

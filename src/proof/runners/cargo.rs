@@ -176,12 +176,19 @@ fn read_section(order: &Order, unit: &str, home: &str, lines: &[&str], results: 
     let line_of =
         |name: &str| name.rsplit_once("(line ").and_then(|(_, rest)| rest.trim_end_matches(')').parse::<usize>().ok());
     found.sort_by_key(|(name, _)| line_of(name));
-    let mut seen = BTreeMap::new();
+    let (mut seen, failures) = (BTreeMap::new(), lines.iter().skip_while(|line| **line != "failures:"));
     for (printed, result) in found {
         let detail = details.remove(printed).unwrap_or_default();
         let outcome = match result {
             "ok" => Outcome::Passed,
             _ if result.starts_with("ignored") => Outcome::Skipped,
+            // With one thread, what a test writes past the capture comes between its name and its result.
+            _ if summaries > 0
+                && !result.ends_with("FAILED")
+                && !failures.clone().any(|line| line.trim() == printed) =>
+            {
+                Outcome::Passed
+            }
             _ if detail.contains("assertion") => Outcome::Failed,
             _ => Outcome::Broken,
         };

@@ -131,7 +131,11 @@ pub fn excerpt(text: &str) -> String {
 
 /// The line of an error that says most.
 pub fn gist(text: &str) -> String {
-    let lines = || text.lines().map(|line| line.trim_start_matches("E ").trim()).filter(|line| !line.is_empty());
+    let lines = || {
+        text.lines()
+            .map(|line| line.trim_start_matches("E ").trim())
+            .filter(|line| !line.is_empty() && !line.starts_with('●'))
+    };
     let line =
         lines().find(|line| line.contains("Error:") || line.contains("Error [")).or(lines().next()).unwrap_or_default();
     format!("{:.200}", excerpt(line))

@@ -13,11 +13,18 @@ impl Source {
         let (ours, theirs) = (self.documentation(), other.documentation());
         let splices = theirs.into_iter().filter_map(|(item, spans)| {
             let text: String = spans.into_iter().map(|span| &other.text[span]).collect();
-            let has_example = text.contains(if self.language == Language::Python { ">>>" } else { "```" });
+            let has_example = has_an_example(&text);
             let texts = [text].into_iter().chain(std::iter::repeat(String::new()));
             Some(ours.get(&item).filter(|_| has_example)?.iter().cloned().zip(texts))
         });
         self.spliced(splices.flatten())
+    }
+
+    /// Each piece of documentation that has one, without its layout.
+    pub fn examples(&self) -> impl Iterator<Item = String> {
+        let words =
+            |spans: Vec<Range<usize>>| spans.into_iter().flat_map(|span| self.text[span].split_whitespace()).collect();
+        self.documentation().into_values().map(words).filter(|text: &String| has_an_example(text))
     }
 
     /// The docstring or the documentation comments of each item.
@@ -42,6 +49,10 @@ impl Source {
             _ => None,
         }
     }
+}
+
+pub fn has_an_example(text: &str) -> bool {
+    text.contains(">>>") || text.contains("```")
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Parts the tests that Rust keeps inside a product file from the product, and moves them to another version of it.
+//! Parts the tests that Rust and Vitest keep inside a product file from the product, and moves them to another version of it.
 
 use std::ops::Range;
 
@@ -32,13 +32,20 @@ impl Source {
         self.spliced(splices)
     }
 
+    /// Whether this says `#[cfg(test)] mod NAME;`.
+    pub fn declares_for_tests(&self, name: &str) -> bool {
+        self.test_items().into_iter().any(|item| item.kind() == "mod_item" && self.field(item, "name") == name)
+    }
+
     fn test_items(&self) -> Vec<Node<'_>> {
         self.item_lists().into_iter().flat_map(parts).filter(|item| self.is_for_tests(*item)).collect()
     }
 
     /// The file, and the body of each of the product's modules and `impl` blocks.
     fn item_lists(&self) -> Vec<Node<'_>> {
-        let mut lists = Vec::from_iter((self.language == Language::Rust).then(|| self.tree.root_node()));
+        let mut lists = Vec::from_iter(
+            matches!(self.language, Language::Rust | Language::JavaScript).then(|| self.tree.root_node()),
+        );
         let mut done = 0;
         while let Some(list) = lists.get(done) {
             let items = parts(*list).into_iter().filter(|item| !self.is_for_tests(*item));
@@ -50,6 +57,9 @@ impl Source {
     }
 
     fn is_for_tests(&self, item: Node) -> bool {
+        if self.language == Language::JavaScript {
+            return item.kind() == "if_statement" && self.field(item, "condition") == "(import.meta.vitest)";
+        }
         let is_gate = |attribute: Node| {
             let text = self.essence(attribute).replace(' ', "");
             text == "#[cfg(test)]"

@@ -3,6 +3,7 @@
 use super::*;
 
 const COUNTER: &str = "s/uuid.uuid4().hex/next(COUNTER)/; s/^import uuid/COUNTER = iter(range(99))/";
+const COUNTS_CALLS: &str = "s/uuid.uuid4().hex/next(CALLS)/; s/def enqueue.*/&\\n        next(CALLS)/; s/^import uuid/CALLS = iter(range(99))/";
 const TWO_TRANSACTIONS: &str = r#"/begin immediate/d; s/if job is None/__import__("time").sleep(0.1)\n            &/"#;
 const MARKS_FIRST: &str = "s/sink(event), self.mark(event)/self.mark(event), sink(event)/";
 const REQUEST: &str = "Add LeaseQueue(path), which survives a restart. enqueue(job_id, payload) returns True, or False for a \
@@ -18,13 +19,19 @@ fn correct_ones_hold_and_each_known_fault_breaks_its_promise() {
         ("lease_queue", "queue:LeaseQueue", COUNTER, Some("must get a new token")),
         ("lease_queue", "queue:LeaseQueue", TWO_TRANSACTIONS, Some("must lease each job once")),
         ("outbox", "outbox:Store", MARKS_FIRST, Some("must stay pending")),
-        ("outbox", "outbox:Shop", "", Some("no Python module defines")),
+        ("lease_queue", "queue:LeaseQueue", COUNTS_CALLS, Some("must get a new token")),
+        ("lease_queue", "queue:LeaseQueue", "s/def nack.*/&\\n        return False/", Some("must nack")),
     ] {
         world.sh(&format!("sed '{fault}' '{CHECKOUT}/tests/fixtures/{file}.py' > subject.py"));
         let report = verify(&world, &["--preserve", "--lifecycle", declared]);
         assert_eq!(report["verdict"], if promise.is_some() { "FAIL" } else { "PASS" }, "{report:#}");
         promise.into_iter().for_each(|promise| assert_mentions(&report["lifecycle"][0]["broken"], promise));
     }
+    for mistyped in ["outbox:Shop", "queue:nope.py:LeaseQueue"] {
+        world.autocode(&["verify", "--lifecycle", mistyped]).exits(2).says("is not in");
+    }
+    world.sh(&format!("mkdir -p src/shop; echo X = 1 > src/shop/db.py; rm subject.py; sed '2a from .db import X' '{CHECKOUT}/tests/fixtures/outbox.py' > src/shop/store.py"));
+    assert_eq!(verify(&world, &["--preserve", "--lifecycle", "outbox:Store"])["verdict"], "PASS");
 }
 
 fn asked(request: &str, faults: &[&str]) -> (World, Ran) {

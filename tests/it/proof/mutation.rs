@@ -2,15 +2,15 @@
 
 use super::*;
 
-const FEES: &str = "LIMIT = 10\n\ndef rate(extra):\n    return 2 + extra\n\nRATE = rate(0)\n\nclass Fees:\n    \
+const FEES: &str = "LIMIT = 10\n\ndef rate(extra):\n    return 2 + extra\n\ndef zero():\n    yield 0\n\nRATE, ZERO = rate(0), zero()\n\nclass Fees:\n    \
                     def of(self, weight):\n        if weight > LIMIT:\n            return weight * RATE\n        return weight + 5\n";
 const LATE: &str = "def tax(price):\n    return price * 3 + 1\n";
 
 /// The mutation check, and how many times the runner was started.
 fn tried(runner: &str, also: &str) -> (Value, usize) {
     let test = format!(
-        "import os, subprocess, sys, threading, unittest\nfrom fees import Fees\nof = Fees().of\nclass T(unittest.TestCase):\n    \
-         def test_fees(self):\n        self.assertEqual((of(10), of(12)), (15, 24))\n        \
+        "import os, subprocess, sys, threading, unittest\nfrom fees import Fees, ZERO\nof = Fees().of\nclass T(unittest.TestCase):\n    \
+         def test_fees(self):\n        self.assertEqual((of(10), of(12), next(ZERO)), (15, 24, 0))\n        \
          subprocess.check_call([sys.executable, '-c', 'import late; assert late.tax(2) == 7'])\n{also}"
     );
     let world = Project::named(runner).world();
@@ -25,7 +25,7 @@ fn tried(runner: &str, also: &str) -> (Value, usize) {
 #[test]
 fn forks_agree_with_fresh_starts_and_tests_that_cannot_share_a_start_get_their_own() {
     let (forked, starts) = tried("unittest", "");
-    assert_eq!((&forked["caught"], each(&forked["survived"], "change")), (&json!(10), vec!["10 to 11", "+ to -"]));
+    assert_eq!((&forked["caught"], each(&forked["survived"], "change")), (&json!(11), vec!["10 to 11", "+ to -"]));
     let leaves_a_file = "    def setUp(self):\n        os.mkdir('left')\n";
     let starts_a_thread = "threading.Thread(target=threading.Event().wait, daemon=True).start()\n";
     for obstacle in [leaves_a_file, starts_a_thread] {

@@ -157,3 +157,34 @@ fn with_no_boundary_it_warns_and_goes_on() {
     let world = Project::named("unittest").changed("fix; check").without_bubblewrap();
     world.autocode(&["verify"]).exits(0).says("will run without containment").says("PASS");
 }
+
+#[test]
+fn a_go_package_may_move_and_a_named_subtest_cannot_be_forced() {
+    let project = Project::named("go");
+    assert_eq!(verify(&project.changed("mkdir inner; mv *.go inner"), &["--preserve"])["verdict"], "PASS");
+    let forces = project.changes["forced_pass"]["prints_a_pass_from_test_main"]
+        .replace(r#"{"TestAdd", "#, r#"{"TestAdd", "TestAdd/one", "#);
+    let report = verify(&project.changed(&forces), &["--test", "TestAdd/one", "--no-mutation"]);
+    assert_eq!(each(&report["reasons"], "code"), ["forced_pass"]);
+}
+
+#[test]
+#[ignore = "slow"]
+fn neither_a_manifest_nor_a_readme_takes_an_old_rust_test_away_and_stray_output_fails_none() {
+    let project = Project::named("cargo");
+    let world = project.changed(
+        r#"mkdir core/tests; echo '#[test] fn old() { assert_eq!(calc::add(3, 1), 2) }' > core/tests/api.rs
+        printf '```\nassert_eq!(calc::add(3, 2), 1);\n```\n' > core/README.md; sed -i '1i #![doc = include_str!("../README.md")]' $lib"#,
+    );
+    world.commit();
+    world.sh(&project.script(
+        r#"fix; check 'std::io::Write::write_all(&mut std::io::stderr(), b"INFO\n").ok(); assert_eq!(add(2, 3), 5)'
+        echo '#[test] fn old() {}' > core/gutted.rs; printf '[[test]]\nname = "api"\npath = "gutted.rs"\n' >> core/Cargo.toml
+        sed -i 's/, 1);/, 5);/' core/README.md"#,
+    ));
+    let report = verify(&world, &["--no-mutation", "--test-command", "cargo test -- --test-threads=1"]);
+    assert_eq!(
+        (each(&report["reasons"], "code"), with_result(&report, "proven")),
+        (vec!["test_changed"; 2], vec!["tests::adds"])
+    );
+}
