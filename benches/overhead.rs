@@ -1,10 +1,12 @@
 //! The runner's own time and memory for a whole run, beside one plain checkout of the same repository.
 
+mod memory;
 mod project;
 
 use std::process::Command;
 use std::time::Duration;
 
+use memory::peak_resident_kb;
 use project::{Project, median, time};
 
 const ENGINE: &str = concat!("sh '", env!("CARGO_MANIFEST_DIR"), "/benches/instant_engine.sh'");
@@ -36,16 +38,4 @@ fn main() {
         let [checkout, git_status] = [checkout, git_status].map(|floor| floor.as_millis());
         println!("| {files} | {checkout} ms | {first} | {later} | {status} | {git_status} ms | {megabytes} MB |");
     }
-}
-
-/// The supervisor's own high-water mark. `getrusage` would give that of its largest child, which is Git.
-fn peak_resident_kb(command: &mut Command) -> u64 {
-    let mut child = command.spawn().unwrap();
-    let process = procfs::process::Process::new(child.id().cast_signed()).unwrap();
-    let mut peak = 0;
-    while child.try_wait().unwrap().is_none() {
-        peak = process.status().ok().and_then(|status| status.vmhwm).unwrap_or(peak);
-        std::thread::sleep(Duration::from_millis(1));
-    }
-    peak
 }

@@ -101,7 +101,8 @@ impl Farm {
     /// A new log's path below the run's folder, so that no later check overwrites an earlier one's.
     pub fn fresh_log(&self, kind: &str) -> Result<String> {
         files::make_folder(&self.run_dir.join(kind))?;
-        let mut logs = (1..).map(|number| format!("{kind}/{number:03}.log"));
+        let first = 1 + std::fs::read_dir(self.run_dir.join(kind))?.count();
+        let mut logs = (first..).map(|number| format!("{kind}/{number:03}.log"));
         let is_taken = |log: &String| {
             File::create_new(self.run_dir.join(log)).is_err_and(|error| error.kind() == ErrorKind::AlreadyExists)
         };

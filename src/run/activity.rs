@@ -13,7 +13,7 @@ use super::settings::Engine;
 use super::state::State;
 use super::status;
 
-/// Follows a journal, and keeps its lines.
+/// Follows a journal, and gathers its lines.
 #[derive(Default)]
 pub struct Activity {
     pub text: String,

@@ -1,8 +1,12 @@
 //! The files in a run's folder that are views of its journal: `state.json`, `activity.jsonl` and `evidence.*`.
 
+use std::mem::take;
 use std::path::PathBuf;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use jiff::Timestamp;
 
 use super::journal::Follower;
@@ -14,15 +18,62 @@ use crate::run::evidence::Evidence;
 use crate::run::state::State;
 use crate::run::status::{Status, Surroundings};
 
+/// The files grow with the run. Resting this many times as long as a write took keeps their share of its time flat.
+const REST: u32 = 20;
+
 pub struct Derived {
+    activity: Activity,
+    scribe: Option<(Sender<Update>, JoinHandle<()>)>,
+}
+
+struct Update {
+    state: State,
+    new_activity: String,
+    /// Dropped once it is written, for a sender that waits.
+    awaited: Option<Sender<()>>,
+}
+
+/// Writes on a thread of its own, so that the next stage does not wait for it.
+struct Scribe {
     folder: PathBuf,
     around: Surroundings,
-    activity: Activity,
+    activity: String,
 }
 
 impl Derived {
     pub fn new(folder: PathBuf, around: Surroundings) -> Box<Derived> {
-        Box::new(Derived { folder, around, activity: Activity::default() })
+        let ((sender, updates), scribe) = (unbounded(), Scribe { folder, around, activity: String::new() });
+        let thread = thread::spawn(move || scribe.follow(&updates));
+        Box::new(Derived { activity: Activity::default(), scribe: Some((sender, thread)) })
+    }
+}
+
+impl Drop for Derived {
+    fn drop(&mut self) {
+        if let Some((sender, thread)) = self.scribe.take() {
+            drop(sender);
+            thread.join().ok();
+        }
+    }
+}
+
+impl Scribe {
+    fn follow(mut self, updates: &Receiver<Update>) {
+        let mut rested = Instant::now();
+        while let Ok(mut update) = updates.recv() {
+            self.activity += &update.new_activity;
+            while update.awaited.is_none()
+                && let Ok(later) = updates.recv_deadline(rested)
+            {
+                self.activity += &later.new_activity;
+                update = later;
+            }
+            let started = Instant::now();
+            if let Err(error) = self.write(&update.state) {
+                tracing::warn!("{error:#}; the next command that writes to the run will try again");
+            }
+            rested = Instant::now() + (started.elapsed() * REST).min(Duration::from_secs(2));
+        }
     }
 
     fn write(&mut self, state: &State) -> Result<()> {
@@ -37,7 +88,7 @@ impl Derived {
         (self.around.supervisor_alive, self.around.completion_current) = (state.driven, state.completion.is_some());
         let status = redaction::json(&Status::new(state, &self.around))?;
         files::replace(&self.folder.join("state.json"), status + "\n")?;
-        files::replace(&self.folder.join("activity.jsonl"), &self.activity.text)
+        files::replace(&self.folder.join("activity.jsonl"), &self.activity)
     }
 }
 
@@ -50,9 +101,14 @@ impl Follower<State> for Derived {
         self.activity.record(at, event, state);
     }
 
+    /// A run that has stopped has its files before anyone is told of it.
     fn committed(&mut self, state: &State) {
-        if let Err(error) = self.write(state) {
-            tracing::warn!("{error:#}; the next command that writes to the run will try again");
+        let (sender, written) = bounded(0);
+        let awaited = Some(sender).filter(|_| !state.driven);
+        let update = Update { state: state.clone(), new_activity: take(&mut self.activity.text), awaited };
+        if let Some((scribe, _)) = &self.scribe {
+            scribe.send(update).ok();
         }
+        written.recv().ok();
     }
 }

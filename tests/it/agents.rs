@@ -1,5 +1,6 @@
 //! Whole runs through the real `codex`, `claude` and `opencode` programs, against the mock model.
 
+mod batch;
 mod boundary;
 mod faults;
 mod lab;

@@ -18,14 +18,15 @@ impl Turn {
         for id in self.member_ids(Progress::Building) {
             self.within(&id, Turn::go_on);
         }
-        if self.state.members(Progress::Building).next().is_some() {
+        if !self.state.members_work().is_empty() {
             return;
         }
         let stopped =
             self.state.members(Progress::Stopped).find_map(|one| Some((one.id.clone(), one.lane.pause.clone()?)));
         match stopped {
             Some((milestone, pause)) => self.pause(Pause::Member { milestone, pause: Box::new(pause) }),
-            None => self.move_to(Step::Combine),
+            None if self.state.members(Progress::Building).next().is_none() => self.move_to(Step::Combine),
+            None => {}
         }
     }
 
