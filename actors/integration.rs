@@ -7,7 +7,6 @@ use anyhow::{Context, Result};
 
 use super::stage::commit_message;
 use crate::farm::Farm;
-use crate::host::files;
 use crate::run::batch::{Batch, Member, Progress};
 use crate::run::input::Input;
 use crate::run::state::State;
@@ -38,8 +37,7 @@ pub fn combine(farm: &Farm, state: &State) -> Result<Input> {
 pub fn land(farm: &Farm, state: &State) -> Result<Input> {
     let batch = state.batch.as_ref().context("there is no batch")?;
     farm.workspace.land(batch.number, batch.combined.as_ref().context("the batch is not combined")?)?;
-    let place = |member: &Member| state.start.member_place(batch.number, &member.id);
-    for_each_member(batch, |member| files::remove(Path::new(&place(member))))?;
+    farm.discard(Path::new(&state.start.batch_place(batch.number)))?;
     Ok(Input::Landed)
 }
 

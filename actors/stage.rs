@@ -11,9 +11,9 @@ use crate::engine::attempt::{Attempt, Session};
 use crate::engine::needs::Needs;
 use crate::engine::{self, enclosure, examples, prompt, transport};
 use crate::farm::Farm;
-use crate::host::files;
 use crate::host::leash::Leash;
 use crate::host::redaction::plain;
+use crate::host::{cores, files};
 use crate::proof::preflight;
 use crate::run::clocks::Limits;
 use crate::run::containment::Denial;
@@ -114,6 +114,8 @@ impl Stage<'_> {
         let dependencies = self.dependencies()?;
         let slot = if self.builds() { None } else { Some(farm.slot(&state.source, &dependencies)?) };
         if slot.is_none() {
+            // In a batch, the first Builders are then at work while the last still wait for their trees.
+            let _core = cores::take();
             self.workspace.equip(&state.source, &dependencies)?;
         }
         let tree = slot.as_ref().map_or(&self.workspace.tree, |slot| &slot.tree);

@@ -12,7 +12,7 @@ use super::view::Page;
 use super::{Common, STOPPED, config, session};
 use crate::engine::needs::Needs;
 use crate::engine::{self, transport};
-use crate::host::process::Tool;
+use crate::host::tool::Tool;
 use crate::host::{boundary, files};
 use crate::proof::suite;
 use crate::run::settings::{Engine, Settings};

@@ -38,7 +38,7 @@ use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::host::boundary::bridge;
-use crate::host::reaper;
+use crate::host::{reaper, tool};
 use crate::run::action::Action;
 use session::Session;
 
@@ -137,6 +137,7 @@ pub fn main() -> ExitCode {
         Some(demo::engine::SUBCOMMAND) => demo::engine::main(),
         _ => dispatch(arguments),
     };
+    tool::dismiss_sentinel();
     outcome.unwrap_or_else(|error| {
         terminal::error(&error);
         ExitCode::from(STOPPED)

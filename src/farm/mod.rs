@@ -8,7 +8,8 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::thread::{self, JoinHandle};
 
 use anyhow::Result;
 
@@ -40,6 +41,14 @@ pub struct Farm {
     in_place: bool,
     pub settings: Settings,
     provisions: Mutex<HashMap<String, Provision>>,
+    removals: Mutex<Vec<JoinHandle<Result<()>>>>,
+}
+
+impl Drop for Farm {
+    fn drop(&mut self) {
+        let removals = self.removals.get_mut().unwrap_or_else(PoisonError::into_inner);
+        removals.drain(..).for_each(|removal| drop(removal.join()));
+    }
 }
 
 impl Farm {
@@ -57,11 +66,26 @@ impl Farm {
             in_place: start.in_place,
             settings: settings.clone(),
             provisions: Mutex::default(),
+            removals: Mutex::default(),
         }
     }
 
     pub fn slot(&self, revision: &Revision, dependencies: &Dependencies) -> Result<Slot> {
         pool::lease(&self.repository, &self.home, revision, dependencies)
+    }
+
+    /// Takes a folder of the run's away at once, and frees its space while the run goes on.
+    pub fn discard(&self, folder: &Path) -> Result<()> {
+        if folder.exists() {
+            let (trash, mut removals) =
+                (self.workspace.trash(), self.removals.lock().unwrap_or_else(PoisonError::into_inner));
+            files::make_folder(&trash)?;
+            let place = tempfile::tempdir_in(trash)?.keep();
+            std::fs::rename(folder, &place)?;
+            removals.retain(|removal| !removal.is_finished());
+            removals.push(thread::spawn(move || files::remove(&place)));
+        }
+        Ok(())
     }
 
     /// The user's environment, with the project's virtualenv active.

@@ -1,6 +1,7 @@
 //! The machine: processes, the sandbox, the environment and files.
 
 pub mod boundary;
+pub mod cores;
 mod descendants;
 pub mod environment;
 pub mod faults;
@@ -12,3 +13,4 @@ pub mod reaper;
 pub mod redaction;
 pub mod sign_in;
 pub mod signals;
+pub mod tool;

@@ -1,15 +1,12 @@
-//! The one door through which every process starts.
+//! Starts untrusted code below a reaper, and hears it out.
 
-use std::ffi::{OsStr, OsString};
-use std::io::{self, PipeReader, PipeWriter, Read, Write};
-use std::os::unix::process::CommandExt;
+use std::ffi::OsString;
+use std::io::{self, PipeReader, PipeWriter, Read};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Sender, at, bounded, never, select};
-use nix::sys::signal::Signal;
 
 use super::boundary::{self, policy::Policy};
 use super::descendants;
@@ -159,61 +156,3 @@ fn forward(stream: Stream, sender: &Sender<(Stream, Vec<u8>)>) -> io::Result<Pip
     })?;
     Ok(writer)
 }
-
-/// A short run of a program that we trust, such as Git, whose output is wanted whole.
-pub struct Tool {
-    command: Command,
-    input: Option<Vec<u8>>,
-}
-
-impl Tool {
-    pub fn new(program: impl AsRef<OsStr>) -> Self {
-        let mut command = Command::new(program);
-        command.env_clear().envs(Environment::inherited().variables());
-        Tool { command, input: None }
-    }
-
-    pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        self.command.args(args);
-        self
-    }
-
-    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        self.command.env(name, value);
-        self
-    }
-
-    pub fn input(self, input: Vec<u8>) -> Self {
-        Tool { input: Some(input), ..self }
-    }
-
-    pub fn output(mut self) -> io::Result<std::process::Output> {
-        let started = Instant::now();
-        let stdin = if self.input.is_some() { Stdio::piped() } else { Stdio::null() };
-        // A group of its own keeps Ctrl-C, which the runner handles, from ending Git half way.
-        self.command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
-        // SIGTERM lets Git remove its lock files.
-        end_with_this_thread(&mut self.command, Signal::SIGTERM);
-        let mut child = self.command.spawn()?;
-        let output = thread::scope(|scope| {
-            if let Some((mut stdin, input)) = child.stdin.take().zip(self.input) {
-                // A program that stops reading says why in its exit status.
-                scope.spawn(move || stdin.write_all(&input).ok());
-            }
-            child.wait_with_output()
-        });
-        tracing::debug!(took = ?started.elapsed(), args = ?self.command.get_args().collect::<Vec<_>>(), "tool");
-        output
-    }
-}
-
-/// The signal follows the thread, which must therefore wait until the child ends.
-#[cfg(target_os = "linux")]
-#[expect(unsafe_code, reason = "the standard library has no safe way to set a parent-death signal")]
-pub(super) fn end_with_this_thread(command: &mut Command, signal: Signal) {
-    // SAFETY: the closure makes one system call and allocates nothing, so it is safe between fork and exec.
-    unsafe { command.pre_exec(move || Ok(nix::sys::prctl::set_pdeathsig(signal)?)) };
-}
-
-#[cfg(not(target_os = "linux"))]
-pub(super) fn end_with_this_thread(_: &mut Command, _: Signal) {}

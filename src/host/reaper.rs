@@ -23,7 +23,6 @@ use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, getsid, setsid};
 
 use super::lock::Lock;
-use super::process::end_with_this_thread;
 use super::{boundary, descendants, files};
 
 pub const SUBCOMMAND: &str = "__reap";
@@ -114,7 +113,7 @@ pub fn main(arguments: &[OsString]) -> io::Result<u8> {
     // In a group of its own, a `kill 0` of the program's does not reach us.
     command.args(args).stdin(File::open(stdin)?).process_group(0);
     command.stdout(if capture.is_some() { Stdio::piped() } else { Stdio::inherit() });
-    end_with_this_thread(&mut command, Signal::SIGKILL);
+    end_with_this_thread(&mut command);
     let mut child =
         command.spawn().map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", program.display())))?;
     let first = Pid::from_raw(child.id().cast_signed());
@@ -139,6 +138,17 @@ pub fn main(arguments: &[OsString]) -> io::Result<u8> {
     }
     code
 }
+
+/// The signal follows the thread, which must therefore wait until the child ends.
+#[cfg(target_os = "linux")]
+#[expect(unsafe_code, reason = "the standard library has no safe way to set a parent-death signal")]
+fn end_with_this_thread(command: &mut Command) {
+    // SAFETY: the closure makes one system call and allocates nothing, so it is safe between fork and exec.
+    unsafe { command.pre_exec(|| Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?)) };
+}
+
+#[cfg(not(target_os = "linux"))]
+fn end_with_this_thread(_: &mut Command) {}
 
 fn wait_for(child: Pid, signals: SigSet) -> io::Result<u8> {
     thread::Builder::new().spawn(|| {

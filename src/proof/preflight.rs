@@ -9,7 +9,7 @@ use super::suite;
 use crate::farm::Farm;
 use crate::host::boundary::policy::Rule;
 use crate::host::leash::Leash;
-use crate::host::process::Tool;
+use crate::host::tool::Tool;
 use crate::run::input::Input;
 use crate::run::pause::Pause;
 use crate::run::state::State;

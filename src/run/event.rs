@@ -46,9 +46,13 @@ impl Start {
         (!self.in_place).then(|| format!("autocode/{}", self.run_id))
     }
 
+    pub fn batch_place(&self, batch: u32) -> String {
+        format!("{}/runs/{}/builders/{batch}", self.home, self.run_id)
+    }
+
     /// The folder of a parallel Builder's worktree and its bookkeeping.
     pub fn member_place(&self, batch: u32, milestone: &MilestoneId) -> String {
-        format!("{}/runs/{}/builders/{batch}/{}", self.home, self.run_id, milestone.in_a_name())
+        format!("{}/{}", self.batch_place(batch), milestone.in_a_name())
     }
 
     pub fn is_dirty(&self) -> bool {

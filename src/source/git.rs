@@ -7,7 +7,7 @@ use std::process::Output;
 
 use anyhow::{Context, Result, bail};
 
-use crate::host::process::Tool;
+use crate::host::tool::Tool;
 
 const ALWAYS: [&str; 4] = ["core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false"];
 

@@ -14,8 +14,8 @@ use anyhow::{Context, Result, bail};
 use super::confinement::key_patterns;
 use super::git::{Git, path_of, pattern_for, records};
 use super::repository::{PROJECT_LINK, Repository};
-use crate::host::files;
 use crate::host::lock::Lock;
+use crate::host::{cores, files};
 use crate::run::ids::{CommitId, Revision, TreeId, digest};
 use crate::run::scope;
 
@@ -259,7 +259,9 @@ impl Tree {
 
     /// Rewrites only the files that differ, so each gets a new modification time and no build tool is misled.
     pub(super) fn read(&self, tree_or_commit: &str) -> Result<()> {
-        self.git().setting("checkout.workers=0").command("read-tree --reset -u").args([tree_or_commit]).run().map(drop)
+        // A parallel checkout is quicker, and costs more in all.
+        let workers = if cores::are_all_taken() { "checkout.workers=1" } else { "checkout.workers=0" };
+        self.git().setting(workers).command("read-tree --reset -u").args([tree_or_commit]).run().map(drop)
     }
 
     /// Makes the folder hold `revision` and nothing else, apart from `spared`.

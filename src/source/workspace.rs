@@ -259,9 +259,13 @@ impl Workspace {
         self.place().join("setup")
     }
 
+    pub fn trash(&self) -> PathBuf {
+        self.place().join("trash")
+    }
+
     /// Removes what only further work would need.
     pub fn shed(&self) -> Result<()> {
-        [self.depots(), self.place().join("files")].iter().try_for_each(|folder| files::remove(folder))
+        [self.depots(), self.trash(), self.place().join("files")].iter().try_for_each(|folder| files::remove(folder))
     }
 
     /// Removes the run's trees. Their content is on its refs.

@@ -32,7 +32,7 @@ fn eight_builders_work_at_once_and_each_leaves_one_commit_and_no_tree() {
         log.starts_with("Do M1/It adds now.\n/Ada\n\nM1/done\nDo M2/") && log.matches("Do M").count() == 9,
         "{log}"
     );
-    let place = Path::new(text(&status["workspace"])).with_file_name("builders/1");
+    let place = Path::new(text(&status["workspace"])).with_file_name("builders");
     assert_eq!(
         (fs::read_dir(place).unwrap().count(), world.sh("git branch --list 'autocode/*' | grep -c .")),
         (0, "1\n".into())

@@ -174,7 +174,8 @@ fn a_human_review_criterion_waits_for_a_person_and_for_the_work_that_they_saw() 
     let status = world.script(json!({"contract": contract})).stops(&[], "WAITING_FOR_USER");
     assert_eq!(status["needs"]["kind"], "review");
     world.sh(&format!("echo '# edited' >> '{}/src/add.sh'", text(&status["workspace"])));
-    world.follow_advice().exits(2);
+    world.follow_advice().exits(2).says("Validate it again: autocode resume");
+    world.autocode(&["resume"]).exits(2);
     world.typed(text(&status["needs"]["command"])).exits(2).says("stale");
     world.follow_advice().exits(0).says("C1 accepted by a person");
 }

@@ -53,6 +53,20 @@ fn a_trial_of_bubblewrap_or_an_engines_version_leaves_nothing_when_the_superviso
 }
 
 #[test]
+fn git_and_its_filter_end_when_the_supervisor_is_killed() {
+    in_pid_namespace(|| {
+        let world = World::new();
+        world.sh(
+            "echo '* filter=slow' > .gitattributes; git config filter.slow.clean 'touch $WORLD/in; sleep 300; cat'",
+        );
+        let mut run = world.spawn(&[]);
+        world.wait_for("in");
+        run.kill().and_then(|()| run.wait()).unwrap();
+        wait_until("Git to end", || other_processes().is_empty());
+    });
+}
+
+#[test]
 fn they_end_when_the_stage_times_out() {
     with_and_without_a_sandbox(|world| {
         world.script(json!({"builder": [{"sh": format!("{ESCAPEES}; sleep 300")}, {}]}));

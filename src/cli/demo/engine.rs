@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::host::process::Tool;
+use crate::host::tool::Tool;
 
 pub const SUBCOMMAND: &str = "__demo-engine";
 const CHECK: &str = "sh test.sh";

@@ -4,7 +4,8 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use super::policy::{Network, Policy, Rule};
-use crate::host::process::{Tool, ask};
+use crate::host::process::ask;
+use crate::host::tool::Tool;
 use crate::run::containment::Backend;
 
 pub const BWRAP: &str = "bwrap";

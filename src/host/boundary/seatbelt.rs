@@ -7,7 +7,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use super::policy::{Network, Policy, Rule};
-use crate::host::process::Tool;
+use crate::host::tool::Tool;
 use crate::run::containment::Backend;
 
 const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";

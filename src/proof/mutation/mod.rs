@@ -2,7 +2,6 @@
 
 mod touch;
 
-use std::num::NonZero;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -17,6 +16,7 @@ use super::runners::{Batch, Mode, Suite};
 use super::syntax::Language;
 use super::syntax::mutants::Mutant;
 use super::syntax::reach::ALARM;
+use crate::host::cores;
 use crate::host::redaction::redact;
 use crate::run::ids::Revision;
 use crate::run::verification::{Mutation, Survivor, TestId, Verification};
@@ -91,7 +91,7 @@ pub fn run(bench: &mut Bench, change: &Change, proof: &Verification) -> Result<M
 
 impl Check<'_> {
     fn try_all(&self, bench: &mut Bench, mutants: &[Placed]) -> Result<Vec<Fate>> {
-        let cores = thread::available_parallelism().map_or(1, NonZero::get);
+        let cores = cores::count();
         // A compiler keeps more than one core busy by itself.
         let compiles = mutants.iter().any(|(file, _)| matches!(file.new.language, Language::Rust | Language::Go));
         let workers = (if compiles { cores / 2 } else { cores }).min(MAX_WORKERS).min(mutants.len() / 2).max(1);
