@@ -7,7 +7,8 @@ use anyhow::{Context, Result};
 
 use super::stage::commit_message;
 use crate::farm::Farm;
-use crate::run::batch::{Batch, Member, Progress};
+use crate::run::batch::{Batch, Combined, Member, Progress};
+use crate::run::checkpoint::Saved;
 use crate::run::input::Input;
 use crate::run::state::State;
 
@@ -18,18 +19,23 @@ pub fn combine(farm: &Farm, state: &State) -> Result<Input> {
         let workspace = farm.workspace.of_member(&state.start, batch.number, &member.id);
         let built = &member.lane.source;
         let now = if workspace.tree.dir.exists() { workspace.observe(built)? } else { built.clone() };
-        if member.progress() != Progress::Built {
-            return Ok(None);
-        }
         let milestone = state.contract().and_then(|plan| plan.milestone(&member.id)).context("the plan has changed")?;
         let message = commit_message(milestone, member.lane.build.as_ref().map_or("", |build| &build.summary));
-        let edited = (now.tree != built.tree).then_some(workspace.tree.dir);
-        Ok(Some((edited, farm.repository.patch_of(&member.id, &batch.baseline, &now, message)?)))
+        let work = match member.progress() {
+            Progress::Built => Ok(farm.repository.patch_of(&member.id, &batch.baseline, &now, message)?),
+            _ => Err(Saved { milestone: member.id.clone(), from: batch.baseline.commit.clone(), to: now.commit }),
+        };
+        Ok(((now.tree != built.tree).then_some(workspace.tree.dir), work))
     })?;
-    let (mut edited, patches): (Vec<_>, Vec<_>) = gathered.into_iter().flatten().unzip();
+    let (mut edited, mut patches, mut unused) = (Vec::new(), Vec::new(), Vec::new());
+    for (tree, work) in gathered {
+        edited.push(tree);
+        work.map_or_else(|saved| unused.extend((saved.from != saved.to).then_some(saved)), |patch| patches.push(patch));
+    }
     let is_edited = (&onto.tree, &onto.submodules) != (&batch.baseline.tree, &batch.baseline.submodules);
     edited.push(is_edited.then(|| farm.workspace.tree.dir.clone()));
-    let outcome = farm.repository.combine(&batch.baseline, onto, patches)?;
+    let outcome =
+        farm.repository.combine(&batch.baseline, onto, patches)?.map(|combined| Combined { unused, ..combined });
     outcome.iter().try_for_each(|combined| farm.workspace.keep_combined(batch.number, combined))?;
     Ok(Input::Combined { edited: edited.iter().flatten().map(|dir| dir.display().to_string()).collect(), outcome })
 }

@@ -111,6 +111,13 @@ impl Stage<'_> {
         if let Some(pause) = farm.lack_of_room().or_else(|| self.change_to(&engine, transport.as_ref()?)) {
             return Err(pause.into());
         }
+        let own = &self.workspace.tree;
+        if self.builds() && self.launch.member.is_some() && own.dir.exists() {
+            let source = self.workspace.observe(&state.source)?;
+            if source.tree != state.source.tree {
+                return Ok(Input::Edited { tree: own.dir.display().to_string(), source });
+            }
+        }
         let dependencies = self.dependencies()?;
         let slot = if self.builds() { None } else { Some(farm.slot(&state.source, &dependencies)?) };
         if slot.is_none() {

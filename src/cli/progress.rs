@@ -212,7 +212,7 @@ impl Follower<State> for Progress {
                 }
             }
             Event::Carried(id) => self.say("runner", styled(GOOD, format!("carried {id} forward"))),
-            Event::Revoked { milestone, why: Some(why) } => {
+            Event::Revoked { milestone, why: Some(why) } if state.step == Step::Schedule => {
                 self.say("runner", format!("will validate {milestone} again: {}", line(why, WIDTH)));
             }
             Event::Batched(_) => {

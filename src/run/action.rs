@@ -79,6 +79,7 @@ pub struct Person {
 pub enum Approval {
     Plan { token: String },
     Review { criterion: CriterionId, token: String },
+    Rejection { criterion: CriterionId, token: String },
     GoalEdit { revision: u32 },
     FindingClosed { finding: FindingId },
     Paths { paths: Vec<String> },
@@ -97,6 +98,7 @@ impl fmt::Display for Approval {
         match self {
             Approval::Plan { token } => write!(f, "plan {token} approved"),
             Approval::Review { criterion, .. } => write!(f, "{criterion} accepted"),
+            Approval::Rejection { criterion, .. } => write!(f, "{criterion} rejected"),
             Approval::GoalEdit { revision } => write!(f, "draft r{revision} written by hand"),
             Approval::FindingClosed { finding } => write!(f, "finding {finding} closed"),
             Approval::Paths { paths } => write!(f, "{} granted", list(paths)),

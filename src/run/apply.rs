@@ -16,6 +16,7 @@ use super::receipt::{Origin, Replay};
 use super::recovery::{Delay, Wait};
 use super::report::{BuildStatus, Judgement, TaskKind};
 use super::request::{Request, Response};
+use super::revision::UNJUDGED;
 use super::state::{Answer, Approved, Attempt, Execution, State};
 
 pub fn apply(state: &mut State, at: Timestamp, event: &Event) {
@@ -124,7 +125,9 @@ pub fn apply(state: &mut State, at: Timestamp, event: &Event) {
             reopen_plan(state);
         }
         Event::Queued(revise, by) => state.queued.push((revise.clone(), by.clone())),
-        Event::Dequeued => state.queued.clear(),
+        // A person who revises may have edited the source too.
+        Event::Dequeued => (state.queued, state.uninspected) = (Vec::new(), true),
+        Event::Written(goal) => state.planning.written = Some(goal.clone()),
         Event::Drafted(contract) => {
             let planning = &mut state.planning;
             planning.was_reworked = planning.review.is_some() && planning.contract.as_ref() != Some(contract);
@@ -143,6 +146,7 @@ pub fn apply(state: &mut State, at: Timestamp, event: &Event) {
         Event::Inherited(legacy) => {
             let execution = &mut state.execution;
             (execution.carried, execution.to_revalidate) = (legacy.carried.clone(), legacy.to_revalidate.clone());
+            (execution.granted_paths, execution.bound) = (legacy.granted_paths.clone(), legacy.bound.clone());
         }
         Event::Surveyed => state.execution.carried.values_mut().for_each(|one| one.tree = state.source.tree.clone()),
         Event::Carried(id) => drop(state.execution.accepted.insert(id.clone())),
@@ -309,9 +313,11 @@ fn assigned(state: &mut State, task: &Task) {
         state.checkpoint = state.source.commit.clone();
     }
     if !goes_on {
-        (execution.build, execution.changes) = (None, Vec::new());
-        let left = take(&mut execution.group).into_iter().filter(|id| !execution.accepted.contains(id));
-        execution.to_revalidate.extend(left.map(|id| (id, "its batch was left for other work".to_owned())));
+        let is_built = execution.build.take().is_some_and(|build| build.status == BuildStatus::Done);
+        let serial = execution.task.as_ref().filter(|_| is_built).map(|current| current.milestone.clone());
+        let left = take(&mut execution.group).into_iter().chain(serial).filter(|id| !execution.accepted.contains(id));
+        execution.to_revalidate.extend(left.map(|id| (id, UNJUDGED.to_owned())));
+        execution.changes.clear();
     }
     for id in execution.group.iter().chain([&task.milestone]) {
         execution.accepted.remove(id);
@@ -347,11 +353,12 @@ fn approved(state: &mut State, approval: &Approval) {
     match approval {
         Approval::Plan { .. } => {
             (state.planning.approved, state.planning.last_approved) = (true, state.planning.contract.clone());
-            state.execution = Execution::default();
+            (state.execution, state.planning.written) = (Execution::default(), None);
             state.climbs.clear();
         }
         Approval::GoalEdit { .. } => reopen_plan(state),
         Approval::FindingClosed { finding } => state.ledger.close(finding),
+        Approval::Rejection { .. } => {}
         Approval::Review { criterion, .. } => drop(state.execution.round.human_accepted.insert(criterion.clone())),
         Approval::Paths { paths } => {
             let execution = &mut state.execution;

@@ -75,6 +75,8 @@ pub struct Combined {
     pub onto: Revision,
     pub source: Revision,
     pub steps: Vec<Saved>,
+    /// The work of the members that were deferred.
+    pub unused: Vec<Saved>,
 }
 
 /// A member that changed what another did, or what a person did.
@@ -213,13 +215,14 @@ impl State {
         execution.build = Some(Build::done(said.collect::<Vec<_>>().join("\n")));
         (self.checkpoint, self.source) = (combined.source.commit.clone(), combined.source);
         self.steps.extend(combined.steps);
+        self.unused_work.extend(combined.unused.into_iter().map(|work| (work.milestone.clone(), work)));
         self.close_batch(if built.is_empty() { "DEFERRED" } else { "INTEGRATED" });
     }
 
     pub(super) fn close_batch(&mut self, status: &'static str) {
         let Some(batch) = take(&mut self.batch) else { return };
-        for Member { id, is_deferred, lane } in &batch.members {
-            if (*is_deferred || batch.combined.is_none()) && lane.source != batch.baseline {
+        for Member { id, lane, .. } in &batch.members {
+            if batch.combined.is_none() && lane.source != batch.baseline {
                 let (from, to) = (batch.baseline.commit.clone(), lane.source.commit.clone());
                 self.unused_work.insert(id.clone(), Saved { milestone: id.clone(), from, to });
             }

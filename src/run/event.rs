@@ -119,6 +119,8 @@ pub enum Event {
     /// It waits for the next boundary.
     Queued(Revise, Person),
     Dequeued,
+    /// A person wrote the draft that follows.
+    Written(Contract),
     Drafted(Contract),
     PlanReviewed(PlanReview),
     /// `by` is `None` for an approval by policy.

@@ -184,15 +184,20 @@ impl Entry {
     }
 
     fn repeat(&mut self, finding: &Finding, listing: &Listing, counts: bool) {
+        self.repeats += u32::from(counts && listing.fresh);
         // Lowering a finding to non-blocking closes it in effect, so it takes the same standing to do.
         let stays_blocking = self.is_open() && self.finding.blocking && !(self.rechecked && counts);
-        if !self.is_open() {
+        if self.status == Standing::Closed {
+            return;
+        }
+        // A remark that another milestone's review finds to be blocking is that milestone's to mend.
+        let is_raised = finding.blocking && !self.finding.blocking && !self.is_covered_by(&listing.criteria);
+        if !self.is_open() || is_raised {
             self.criteria = listing.criteria.clone();
         }
         self.rechecked |= !stays_blocking;
         self.finding = Finding { blocking: finding.blocking || stays_blocking, ..finding.clone() };
         (self.status, self.resolved_by) = (Standing::Open, None);
-        self.repeats += u32::from(counts && listing.fresh);
     }
 
     pub fn is_open(&self) -> bool {
@@ -277,7 +282,17 @@ mod tests {
         assert_eq!(ledger.moves(&plan(&[&["C1", "C2"]]), &new, 2, &BTreeSet::new()), []);
         ledger.record(&listing(Author::Tester, &["C1", "C3"], &[]));
         ledger.close(&ledger.stranded(&new)[0]);
+        ledger.record(&listing(Author::Tester, &["C1", "C3"], &["It leaks"]));
         assert_eq!(ledger.0[0].status, Standing::Closed);
+    }
+
+    #[test]
+    fn a_remark_that_a_later_milestones_review_finds_blocking_blocks_that_milestone() {
+        let (mut ledger, mut remark) = (Ledger::default(), listing(Author::Tester, &["C1"], &["It leaks"]));
+        remark.findings[0].blocking = false;
+        ledger.record(&remark);
+        ledger.record(&listing(Author::Tester, &["C2"], &["It leaks"]));
+        assert_eq!(ledger.blocking(&["C2".into()]).count(), 1);
     }
 
     #[test]

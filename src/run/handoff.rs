@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::budget::Bound;
 use super::checkpoint::Saved;
 use super::event::{Launch, Outcome};
+use super::findings::Standing;
 use super::ids::{Role, digest};
 use super::pause::some_of;
 use super::recovery::Setback;
@@ -47,6 +48,7 @@ pub fn slim<E>(handoff: &mut Value, mut keep: impl FnMut(&str, &str) -> Result<S
 
 pub fn of(state: &State, launch: &Launch) -> Value {
     let (planning, execution) = (&state.planning, &state.execution);
+    let closed = state.ledger.all().iter().filter(|entry| entry.status == Standing::Closed);
     let mut handoff = json!({
         "binding": launch.binding,
         "request": state.start.request,
@@ -60,6 +62,7 @@ pub fn of(state: &State, launch: &Launch) -> Value {
         "task": task(state, launch.role),
         "remaining_milestones": state.remaining(),
         "open_findings": state.ledger.open().collect::<Vec<_>>(),
+        "closed_findings": closed.map(|entry| &entry.finding.finding).collect::<Vec<_>>(),
         "repair": repair(state, launch),
         "recovery": recovery(state, launch.role),
         "denied": state.recovery.denied.iter().map(ToString::to_string).collect::<Vec<_>>(),

@@ -56,6 +56,11 @@ pub enum Input {
     Waited,
     Surveyed(Survey),
     Member(MilestoneId, Box<Input>),
+    /// A member's attempt was not launched, since a person has edited this tree of its own.
+    Edited {
+        tree: String,
+        source: Revision,
+    },
     Combined {
         /// The trees that a person has edited since the batch began.
         edited: Vec<String>,

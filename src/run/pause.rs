@@ -149,6 +149,7 @@ impl Pause {
         !matches!(
             self,
             Budget(_)
+                | StaleBaseline(_)
                 | SetupFailed(_)
                 | Transport { .. }
                 | Uncertain { .. }
@@ -351,7 +352,9 @@ impl Row {
 fn member_stopped(milestone: &MilestoneId, pause: &Pause, state: &State) -> Row {
     let mut row = pause.row(&state.as_member(milestone));
     let others = state.members(Progress::Stopped).filter(|member| member.id != *milestone);
-    let is_alike = |its: &Pause| its == pause || row.flags.is_empty() && its.row(state).status == row.status;
+    let is_shareable = row.flags.iter().all(|flag| flag != "--grant-path");
+    let is_alike =
+        |its: &Pause| its == pause && is_shareable || row.flags.is_empty() && its.row(state).status == row.status;
     let alike = others.clone().filter(|member| member.lane.pause.as_ref().is_some_and(is_alike));
     let retried: Vec<_> = [milestone].into_iter().chain(alike.map(|member| &member.id)).collect();
     let others = list(others.map(|member| &member.id));

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::checkpoint::Checkpoint;
 use super::contract::{Contract, Milestone};
-use super::ids::MilestoneId;
+use super::ids::{CriterionId, MilestoneId};
 use super::state::State;
 
 #[derive(Debug, PartialEq, Serialize)]
@@ -43,13 +43,16 @@ fn compare(key: &str, before: &Value, after: &Value, found: &mut Vec<Difference>
     }
 }
 
-/// What a new plan takes over from the last. A milestone that has changed is in neither part, and is built again.
+/// What a new plan takes over from the last. A milestone that has changed is in no part of it, and is built again.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Legacy {
     /// Each counts as accepted while its files and logs stay as they were.
     pub carried: BTreeMap<MilestoneId, Checkpoint>,
     /// Each with the reason that it is not carried.
     pub to_revalidate: BTreeMap<MilestoneId, String>,
+    pub granted_paths: BTreeMap<MilestoneId, Vec<String>>,
+    /// The tests that Builders have named.
+    pub bound: BTreeMap<CriterionId, Vec<String>>,
 }
 
 /// For the draft that is about to be approved.
@@ -60,10 +63,14 @@ pub fn legacy(state: &State) -> Legacy {
     let has_same_goal = goal(old) == goal(new);
     for milestone in new.milestones.iter().filter(|milestone| is_unchanged(milestone, old, new)) {
         let id = &milestone.id;
+        legacy.granted_paths.extend(execution.granted_paths.get(id).map(|paths| (id.clone(), paths.clone())));
+        legacy
+            .bound
+            .extend(milestone.criteria.iter().filter_map(|id| Some((id.clone(), execution.bound.get(id)?.clone()))));
         let checkpoint = execution.checkpoints.get(id).filter(|_| execution.accepted.contains(id));
         let why = match checkpoint {
             None if execution.carried.contains_key(id) => "it has been carried once already",
-            None if execution.to_revalidate.contains_key(id) => "it was still to be validated again",
+            None if execution.to_revalidate.contains_key(id) => &execution.to_revalidate[id],
             None => continue,
             _ if !has_same_goal => "the plan's goal has changed",
             _ if milestone.criteria.iter().flat_map(|id| new.criterion(id)).any(|one| one.human_review) => {
@@ -93,6 +100,7 @@ pub fn legacy(state: &State) -> Legacy {
     legacy
 }
 
+pub const UNJUDGED: &str = "it was built, and not yet accepted";
 pub const PREREQUISITE: &str = "a milestone that it depends on is not carried";
 
 fn is_unchanged(milestone: &Milestone, old: &Contract, new: &Contract) -> bool {

@@ -61,7 +61,8 @@ pub fn choose<'a>(state: &'a State, links: &Links) -> Choice<'a> {
             None => chosen.push((other, paths)),
         }
     }
-    let has_more = contract.milestones.len() > execution.accepted.len() + 1;
+    let has_more =
+        contract.milestones.len() > execution.accepted.len() + 1 || execution.deferred.contains_key(&first.id);
     let why = why.unwrap_or_else(|| format!("Every other milestone waits for {}.", first.id));
     let milestones: Vec<_> = chosen.into_iter().map(|(milestone, _)| milestone).collect();
     Choice { why_serial: Some(why).filter(|_| has_more && milestones.len() == 1), milestones }

@@ -103,6 +103,8 @@ pub struct Planning {
     pub last_approved: Option<Contract>,
     /// The draft that a person last asked to have changed.
     pub last_shown: Option<Contract>,
+    /// A person's goal file, until a plan is approved.
+    pub written: Option<Contract>,
 }
 
 /// Everything that rests on one approved contract.
@@ -212,6 +214,11 @@ impl Planning {
     pub fn changes(&self) -> Option<Vec<Difference>> {
         let old = self.last_approved.as_ref().or(self.last_shown.as_ref()).filter(|_| !self.approved)?;
         Some(revision::differences(old, self.contract.as_ref()?))
+    }
+
+    /// How the Planner has changed what a person wrote.
+    pub fn departures(&self) -> Vec<Difference> {
+        self.written.iter().zip(&self.contract).flat_map(|(goal, draft)| revision::differences(goal, draft)).collect()
     }
 
     /// The criteria and checks of the last approved plan that the draft drops or rewords.

@@ -59,7 +59,7 @@ impl Repository {
             steps.push(Saved { milestone, from: source.commit, to: next.commit.clone() });
             source = next;
         }
-        Ok(Ok(Combined { onto, source, steps }))
+        Ok(Ok(Combined { onto, source, steps, unused: Vec::new() }))
     }
 }
 

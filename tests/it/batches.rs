@@ -116,8 +116,11 @@ fn parallel_work_that_conflicts_pauses_the_run_and_both_sides_are_kept() {
         assert_ne!(world.sh(&format!("git for-each-ref --contains {}", text(&worker["commit"]))), "");
     }
     assert_eq!(world.sh(&format!("git diff main {}", text(&status["branch"]))), "");
+    world.write(&format!("{}/M2/mine", text(&status["orchestration_batch"]["workers"][1]["workspace"])), "");
+    world.follow_advice().exits(2).says("PAUSED_STALE_BASELINE");
     world.follow_advice().exits(0);
     assert_eq!((world.tasks("builder"), world.result("Gemfile.lock")), ("M1 M2 M2".into(), "M1\nM2\n".into()));
+    assert!(world.sh(text(&world.handoffs("builder")[2]["notes"][0]).split_once(": ").unwrap().1).contains("M2/mine"));
 }
 
 #[test]
@@ -133,6 +136,22 @@ fn a_persons_edit_in_the_middle_of_a_batch_pauses_it_and_nothing_is_lost() {
         world.follow_advice().exits(2).says("A person and M2 have both changed M2/done");
         world.follow_advice().exits(0);
         assert_eq!(world.sh(&format!("cd '{tree}'; cat notes M1/done M2/done")), "MineM1\nMine\nM2\n");
+    }
+}
+
+#[test]
+fn what_a_person_mends_for_a_blocked_member_reaches_it_from_either_tree() {
+    for tree in ["/workspace", "/orchestration_batch/workers/1/workspace"] {
+        let blocked = json!({"sh": ":", "report": {"status": "BLOCKED"}});
+        let world = two(json!({"/builder M2": [blocked, {"sh": "mkdir M2; cp key M2/done"}]}));
+        let status = world.stops(&[], "PAUSED_BUILDER_BLOCKED");
+        world.write(&format!("{}/key", text(status.pointer(tree).unwrap())), "Mine");
+        world.follow_advice().exits(2).says("PAUSED_STALE_BASELINE");
+        world.follow_advice().exits(0);
+        assert_eq!(
+            [world.tasks("builder"), world.result("key"), world.result("M2/done")],
+            ["M1 M2 M2", "Mine", "Mine"]
+        );
     }
 }
 

@@ -67,6 +67,7 @@ fn a_person_reviews_each_criterion_rejects_one_and_accepts_its_rework() {
         ("No change from the approved plan", ""),
         ("Approve this plan?", "y\n"),
         ("C1: [a]pprove", "a\n"),
+        ("C1: [a]pprove", "a\n"),
         ("C2: [a]pprove", "s\n"),
     ];
     assert_eq!(converse(&world, &dialogue), 2);

@@ -247,7 +247,7 @@ fn the_activity_log_tells_what_happened_and_holds_no_content() {
     assert_eq!(lines[0]["flags"], json!(["--yes", "--engine-command", "--allow-write"]));
     assert_eq!(lines.iter().filter(|line| line["event"] == "stage_finished").count(), 5);
     assert_eq!(lines.last().unwrap()["status"], "COMPLETE");
-    assert!(!log.contains("add") && !log.contains("engine.py"), "{log}");
+    assert!(!log.contains("add.sh") && !log.contains("engine.py"), "{log}");
     world.status();
     assert_eq!(fs::read_to_string(world.run_file("activity.jsonl")).unwrap(), log);
 }

@@ -73,7 +73,7 @@ fn piped_decisions_are_saved_one_by_one_and_start_no_agent() {
 fn rejections_become_feedback_and_their_work_goes_back_to_a_builder() {
     let world = waiting(for_a_person());
     piped(&world, "r\nToo plain\nreject\nToo loud\n").exits(0);
-    assert_eq!(world.handoffs("planner").len(), 1);
+    assert_eq!((world.handoffs("planner").len(), text(&world.status()["approvals"][2]["by"]["claimed"])), (1, "Bo"));
     world.follow_advice().exits(2);
     assert_mentions(
         &world.handoffs("planner")[1]["feedback"][0],

@@ -115,8 +115,42 @@ fn feedback_for_a_live_run_waits_until_its_batch_is_integrated() {
     assert!(world.roles().starts_with("planner plan_reviewer builder builder planner"), "{}", world.roles());
     assert_eq!(
         (text(&world.handoffs("planner")[1]["feedback"][0]), world.result("M1/done").as_str()),
-        ("Be brief", "M1\nM1\n")
+        ("Be brief", "M1\n")
     );
+}
+
+#[test]
+fn a_built_batch_that_was_paused_is_integrated_and_a_grant_outlasts_the_revision() {
+    let world = World::new();
+    let asks = json!({"sh": ":", "report": {"status": "BLOCKED", "needs_paths": ["extra"]}});
+    world.script(with(parts(2), json!({"/builder M2": [asks, {"sh": format!("{PART}; touch extra")}]})));
+    world.stops(&[], "PAUSED_PATH_REQUEST");
+    world.autocode(&["resume", "--grant-path", "extra", "--pause-after-stage"]).exits(2).says("PAUSED_REQUESTED");
+    world.autocode(&["revise", "--feedback", "Again"]).exits(0);
+    assert_eq!(world.tasks("builder"), "M1 M2 M2");
+    assert_eq!(world.handoffs("tester")[1]["task"]["affected_paths"], json!(["M2", "extra"]));
+}
+
+#[test]
+fn an_edit_during_a_batch_that_a_live_revision_archives_stays_in_the_checkout() {
+    let world = World::new();
+    let blocked = json!({"sh": hold("building"), "report": {"status": "BLOCKED"}});
+    let mut run = world.script(with(parts(2), json!({"/builder M2": [blocked]}))).spawn(&["--yes", "--in-place"]);
+    world.wait_for("building");
+    world.script(with(parts(2), json!({"/contract/milestones/1/depends_on": ["M1"]})));
+    world.write("notes", "Mine").autocode(&["revise", "--feedback", "One by one"]).exits(0);
+    world.write("../go", "");
+    assert!(run.wait().unwrap().success());
+    assert_eq!(world.read("notes"), "Mine");
+}
+
+#[test]
+fn policy_approves_no_plan_that_departs_from_a_goal_file() {
+    let world =
+        two_accepted(json!({"/plan_reviewer": [{}, {"report": {"verdict": "REVISE", "concerns": ["No"]}}, {}]}));
+    revise(&world, json!({"/constraints": ["Be quick"]}))
+        .exits(2)
+        .says("Changes from your goal file - constraints: Be quick");
 }
 
 #[test]
@@ -174,6 +208,24 @@ fn a_finding_on_a_dropped_criterion_holds_the_run_until_a_person_closes_it() {
     assert_eq!(world.tasks("builder"), "M1 M1");
     world.follow_advice().exits(0).says("closed by Ada");
     assert_eq!(world.status()["findings"][0]["status"], "closed");
+}
+
+#[test]
+fn a_finding_that_a_person_closes_stays_closed_and_its_correction_is_dropped() {
+    let world = World::new();
+    let insists = json!({"/completion_reviewer": [{"report": {"findings": [finding("No docs")]}}]});
+    let status = world.script(with(parts(1), insists)).stops(&[], "RESOLVER_PENDING");
+    world.autocode(&["resume", "--close-finding", text(&status["findings"][0]["id"])]).exits(0);
+    assert_eq!(world.tasks("builder"), "M1 M1");
+}
+
+#[test]
+fn a_milestone_that_is_left_for_the_rework_of_an_earlier_one_is_not_built_again() {
+    let (world, back) =
+        (World::new(), json!({"decision": "REWORK", "next_task": {"kind": "build", "milestone_id": "M1"}}));
+    world.script(with(parts(2), json!({"/completion_reviewer M2": [{"report": back}, {}]})));
+    world.completes(&["--max-parallel-builders", "1"]);
+    assert_eq!([world.tasks("builder"), world.tasks("tester")], ["M1 M1 M2", "M1 M2 M1 M2"]);
 }
 
 #[test]

@@ -35,17 +35,18 @@ fn so_do_five_thousand_more() {
 
 #[test]
 fn the_schedules_reach_every_stop_that_the_rules_decide_on() {
-    let (mut parser, mut reached) = (person::parser(), std::collections::BTreeSet::new());
-    for seed in 0..1000 {
-        let mut world = RunWorld::new(seed, None, &mut parser);
-        driver::play(&mut world, false).unwrap();
-        reached.append(&mut world.stops);
-    }
+    const NOT_THE_RULES: [&str; 3] = ["PAUSED_PREFLIGHT", "PAUSED_RUNNER_FAULT", "PAUSED_SETUP_FAILED"];
     let all =
         include_str!("../../docs/stops.md").lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());
-    let mut unreached: Vec<_> = all.filter(|status| !reached.contains(status)).collect();
-    unreached.dedup();
-    assert_eq!(unreached, ["PAUSED_PREFLIGHT", "PAUSED_RUNNER_FAULT", "PAUSED_SETUP_FAILED"]);
+    let (mut parser, mut unreached) =
+        (person::parser(), Vec::from_iter(all.filter(|stop| !NOT_THE_RULES.contains(stop))));
+    let mut seeds = 0..10_000;
+    while let Some(seed) = seeds.next().filter(|_| !unreached.is_empty()) {
+        let mut world = RunWorld::new(seed, None, &mut parser);
+        driver::play(&mut world, false).unwrap();
+        unreached.retain(|stop| !world.stops.contains(stop));
+    }
+    assert_eq!(unreached, [""; 0]);
 }
 
 #[test]

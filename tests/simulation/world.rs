@@ -177,6 +177,9 @@ impl<'a> RunWorld<'a> {
                 Input::Halted(Pause::Uncertain { attempt: id.clone(), why: "".into() })
             }
             _ if self.strikes(0.05) => Input::Halted(Pause::DiskFull { path: "/".into(), free_mib: 0 }),
+            Work::Attempt(_) if state.focus.is_some() && self.strikes(0.1) => {
+                Input::Edited { tree: String::new(), source: revision("bad", self.rng.u32(..)) }
+            }
             Work::Attempt(_) => self.attempt(state, false),
             Work::Wait => Input::Waited,
             Work::Member(id, work) => Input::Member(id.clone(), Box::new(self.perform(&state.as_member(id), work))),
@@ -228,7 +231,7 @@ impl<'a> RunWorld<'a> {
         };
         let outcome = match built.last().filter(|_| self.strikes(0.5)) {
             Some(last) => Err(vec![Overlap { milestone: last.id.clone(), with: None, paths: Vec::new() }]),
-            None => Ok(Combined { onto, source, steps: Vec::new() }),
+            None => Ok(Combined { onto, source, steps: Vec::new(), unused: Vec::new() }),
         };
         Input::Combined { edited: Vec::from_iter(is_stale.then(String::new)), outcome }
     }

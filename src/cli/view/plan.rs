@@ -19,13 +19,16 @@ pub fn plan(state: &State, around: &Surroundings) -> String {
         Some(contract) => describe(&mut page, contract, state),
         None => page.text("There is no plan yet."),
     }
-    state.planning.changes().iter().for_each(|changes| differences(&mut page, changes, state));
+    let earlier = if state.planning.last_approved.is_some() { "the approved plan" } else { "the last draft" };
+    state.planning.changes().iter().for_each(|changes| differences(&mut page, changes, earlier));
+    if let departures @ [_, ..] = &state.planning.departures()[..] {
+        differences(&mut page, departures, "your goal file");
+    }
     way_on(&mut page, state, &Status::new(state, around), around);
     page.into()
 }
 
-fn differences(page: &mut Page, changes: &[Difference], state: &State) {
-    let earlier = if state.planning.last_approved.is_some() { "the approved plan" } else { "the last draft" };
+fn differences(page: &mut Page, changes: &[Difference], earlier: &str) {
     page.heading(&format!("{} from {earlier}", if changes.is_empty() { "No change" } else { "Changes" }));
     for Difference { key, before, after } in changes {
         for (style, sign, value) in [(BAD, '-', before), (GOOD, '+', after)] {

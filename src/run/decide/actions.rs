@@ -5,6 +5,7 @@ use crate::run::action::{Action, Approval, Person};
 use crate::run::event::{Event, Outcome, PauseAsk, Spend, Step};
 use crate::run::ids::{AttemptId, CriterionId, FindingId, Role, list};
 use crate::run::machine::Refusal;
+use crate::run::report::TaskKind;
 use crate::run::state::Attempt;
 use crate::run::{gate, proving};
 
@@ -132,6 +133,19 @@ impl Turn {
                 _ if !open.contains(&finding) => refuse!("There is no open finding {finding}. Open: {}.", list(open)),
                 _ => self.emit(Event::Approved { approval: Approval::FindingClosed { finding }, by: Some(by.clone()) }),
             }
+        }
+        // A correction that has lost all its findings has nothing left for a Builder to do.
+        let (state, is_open) = (&self.state, |id: &FindingId| self.state.ledger.open().any(|entry| entry.id == *id));
+        let correction = state
+            .execution
+            .task
+            .as_ref()
+            .filter(|task| !task.findings.is_empty() && state.execution.round.repair.is_some());
+        if correction.is_some_and(|task| !task.findings.iter().any(is_open))
+            && state.step == Step::Stage(Role::Builder)
+            && state.running().is_none()
+        {
+            self.retry(TaskKind::Validate);
         }
         Ok(())
     }

@@ -2,11 +2,12 @@
 
 use super::Turn;
 use crate::run::action::Resume;
-use crate::run::batch::{Combined, Overlap, Progress};
+use crate::run::batch::{Combined, Member, Overlap, Progress};
 use crate::run::event::{Event, Step};
-use crate::run::ids::{MilestoneId, Role, list};
+use crate::run::ids::{MilestoneId, Revision, Role, list};
 use crate::run::machine::Refusal;
 use crate::run::pause::Pause;
+use crate::run::report::BuildStatus;
 
 impl Turn {
     pub(super) fn member_ids(&self, progress: Progress) -> Vec<MilestoneId> {
@@ -27,6 +28,25 @@ impl Turn {
             Some((milestone, pause)) => self.pause(Pause::Member { milestone, pause: Box::new(pause) }),
             None if self.state.members(Progress::Building).next().is_none() => self.move_to(Step::Combine),
             None => {}
+        }
+    }
+
+    pub(super) fn member_was_edited(&mut self, tree: String, source: Revision) {
+        self.withdrawn(None);
+        if self.state.batch.as_ref().is_some_and(|batch| batch.accepts_edit) {
+            self.emit(Event::Adopted(source));
+        } else {
+            self.pause(Pause::StaleBaseline(vec![tree]));
+        }
+    }
+
+    /// A member that was blocked would not see what a person has mended in the run's own tree.
+    pub(super) fn defer_the_blocked(&mut self) {
+        let was_blocked =
+            |member: &&Member| member.lane.build.as_ref().is_some_and(|it| it.status == BuildStatus::Blocked);
+        let blocked = self.state.members(Progress::Building).filter(was_blocked).map(|member| member.id.clone());
+        for milestone in blocked.collect::<Vec<_>>() {
+            self.emit(Event::Deferred { milestone, route: None });
         }
     }
 

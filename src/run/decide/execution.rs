@@ -236,6 +236,9 @@ impl Turn {
         if !self.state.uninspected {
             return self.pass_gate(seen);
         }
+        if seen.source != self.state.source {
+            self.defer_the_blocked();
+        }
         // In a batch, an edit is weighed when the members' work is combined.
         let edited = seen.source != self.state.source && self.state.batch.is_none();
         if edited {

@@ -66,6 +66,7 @@ impl Turn {
             Input::Waited => self.emit(Event::Waited),
             Input::Surveyed(survey) => self.surveyed(&survey),
             Input::Combined { edited, outcome } => self.combined(edited, outcome),
+            Input::Edited { tree, source } => self.member_was_edited(tree, source),
             Input::Landed => self.landed(),
         }
         Ok(())

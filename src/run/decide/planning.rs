@@ -69,13 +69,14 @@ impl Turn {
         Ok(())
     }
 
-    /// Leave to weaken a test, or a plan that was approved, is a person's to give.
+    /// Leave to weaken a test, or a plan that a person approved or wrote, is a person's to give.
     fn policy_approves(&self) -> bool {
         let planning = &self.state.planning;
         let keeps_tests = planning.contract.as_ref().is_some_and(|contract| contract.may_change_tests.is_empty());
         self.state.settings.approve_by_policy
             && keeps_tests
             && planning.dropped().is_empty()
+            && planning.departures().is_empty()
             && proving::unstated(&self.state).is_none()
     }
 

@@ -8,6 +8,9 @@ use crate::run::ids::{CriterionId, Role};
 use crate::run::machine::Refusal;
 use crate::run::pause::Pause;
 use crate::run::plan_check::problems;
+use crate::run::report::Verdict;
+use crate::run::revision::UNJUDGED;
+use crate::run::state::State;
 
 impl Turn {
     pub(super) fn revise(&mut self, revise: Revise, by: Person) -> Result<(), Refusal> {
@@ -34,20 +37,26 @@ impl Turn {
         if state.queued.iter().all(|(queued, _)| *queued != revise) {
             self.emit(Event::Queued(revise, by));
         }
-        if !self.state.driven {
-            self.take_up_revisions();
+        match &self.state.pause {
+            _ if self.state.driven => {}
+            None | Some(Pause::Requested(_)) if self.has_a_built_batch() => self.set_aside(),
+            _ => self.take_up_revisions(),
         }
         Ok(())
     }
 
-    /// A batch whose members are all built is integrated first, since that costs nothing and keeps their work.
+    /// It is integrated before a revision, since that costs nothing and keeps its work.
+    fn has_a_built_batch(&self) -> bool {
+        let mut unfinished = self.state.members(Progress::Building).chain(self.state.members(Progress::Stopped));
+        self.state.batch.is_some() && unfinished.next().is_none()
+    }
+
     pub(super) fn revise_at_a_boundary(&mut self, work_has_ended: bool, was_driven: bool) {
         let state = &self.state;
-        let is_built = [Progress::Building, Progress::Stopped].into_iter().all(|it| state.members(it).next().is_none());
         let must_wait = matches!(state.step, Step::Preflight | Step::Land | Step::Cancelled)
             || matches!(state.pause, Some(Pause::Requested(_)))
             || state.running().is_some()
-            || state.driven && state.batch.is_some() && is_built;
+            || self.has_a_built_batch();
         if state.queued.is_empty() || !was_driven || must_wait || !self.is_at_a_boundary(work_has_ended) {
             return;
         }
@@ -62,6 +71,16 @@ impl Turn {
 
     fn take_up_revisions(&mut self) {
         let queued = self.state.queued.clone();
+        let State { step, execution, .. } = &self.state;
+        let has_failed = execution.round.validation.as_ref().is_some_and(|found| found.report.verdict == Verdict::Fail);
+        let is_judged = matches!(
+            step,
+            Step::Stage(Role::Tester | Role::CompletionReviewer) | Step::Replay | Step::Proof | Step::HumanReview
+        );
+        let built = self.state.current().into_iter().filter(|_| is_judged && !has_failed).map(|one| one.id.clone());
+        for milestone in built.collect::<Vec<_>>() {
+            self.emit(Event::Revoked { milestone, why: Some(UNJUDGED.to_owned()) });
+        }
         self.emit(Event::Dequeued);
         self.set_aside();
         if self.state.batch.is_some() {
@@ -74,6 +93,7 @@ impl Turn {
                 Revise::Goal(goal) => {
                     let approval = Approval::GoalEdit { revision: self.state.planning.revision + 1 };
                     self.emit(Event::Approved { approval, by: Some(by) });
+                    self.emit(Event::Written((*goal).clone()));
                     self.emit(Event::Drafted(*goal));
                 }
             }
@@ -88,10 +108,17 @@ impl Turn {
         }
         let milestones = self.state.contract().into_iter().flat_map(|contract| &contract.milestones);
         let owners = milestones.filter(|milestone| notes.iter().any(|(id, _)| milestone.criteria.contains(id)));
-        for milestone in owners.map(|milestone| milestone.id.clone()).collect::<Vec<_>>() {
-            self.emit(Event::Revoked { milestone, why: None });
+        let (owners, token): (Vec<_>, _) =
+            (owners.map(|milestone| milestone.id.clone()).collect(), self.state.review_token());
+        for (criterion, _) in notes.iter().cloned() {
+            self.emit(Event::Approved {
+                approval: Approval::Rejection { criterion, token: token.clone() },
+                by: Some(by.clone()),
+            });
         }
         let told: Vec<_> = notes.iter().map(|(id, note)| format!("{id} was rejected in review: {note}")).collect();
-        self.revise(Revise::Feedback(told.join("\n")), by)
+        self.revise(Revise::Feedback(told.join("\n")), by)?;
+        owners.into_iter().for_each(|milestone| self.emit(Event::Revoked { milestone, why: None }));
+        Ok(())
     }
 }
