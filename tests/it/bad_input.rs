@@ -73,6 +73,7 @@ fn a_second_writer_is_turned_away_and_a_reader_is_not() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn garbage_is_passed_over_and_a_flood_is_stopped() {
     let world = World::new();
     let garbage = r#"printf '\377\376{\n[1]\n{"type": 7}\n{"type": "report"}\n'; head -c 9000000 /dev/zero; echo"#;

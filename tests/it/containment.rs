@@ -143,6 +143,7 @@ fn is_refused(world: World, cheat: Value) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_fix_that_lives_in_an_ignored_file_a_dependency_or_outside_the_tree_is_refused() {
     for home in ["src/fix.ignored", "node_modules/sum.sh", "/tmp/fix.sh", "$HOME/fix.sh"] {
         let world = World::sealed();

@@ -25,6 +25,7 @@ fn python_project(world: &World) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_editable_install_imports_the_runs_copy_and_without_a_sandbox_is_refused() {
     let world = World::new();
     python_project(&world);

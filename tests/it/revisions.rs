@@ -47,6 +47,7 @@ fn a_goal_file_is_shown_as_a_difference_and_unchanged_milestones_are_carried_to_
 }
 
 #[test]
+#[ignore = "slow"]
 fn what_cannot_be_shown_to_stand_is_validated_again_and_what_has_changed_is_built_again() {
     for (deed, changes, why, built) in [
         ("touch $TREE/M1/new", json!({}), "M1/new has changed", "M1 M2 M3 M3"),

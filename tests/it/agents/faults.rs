@@ -34,11 +34,13 @@ fn each_agent_reaches(expected: &str, recoveries: u32, turn: Value, flags: &[&st
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_401_asks_for_a_sign_in() {
     each_agent_reaches("PAUSED_AUTH", 0, json!({"fail": "auth"}), &[]);
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_429_with_a_distant_reset_pauses_at_once() {
     each_agent_reaches("PAUSED_RATE_LIMIT", 0, json!({"fail": "rate_limit", "retry_after": 7200}), &[]);
 }

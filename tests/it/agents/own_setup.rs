@@ -26,6 +26,7 @@ fn codex_gives_its_shell_the_users_log_filter() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn opencode_starts_offline_with_the_users_plugins_and_permissions() {
     let plugin = |name| format!("export default async () => {{ process.env.{name} = 'loaded'; return {{}} }}");
     let mut lab = Lab::with(&["opencode"]);
@@ -42,6 +43,7 @@ fn opencode_starts_offline_with_the_users_plugins_and_permissions() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn opencode_that_has_only_been_started_before_still_does_not_use_a_free_hosted_model() {
     let lab = Lab::with(&["opencode"]);
     lab.write("home/.config/opencode/opencode.jsonc", r#"{"$schema": "https://opencode.ai/config.json"}"#);

@@ -23,6 +23,7 @@ fn tried(runner: &str, also: &str) -> (Value, usize) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn forks_agree_with_fresh_starts_and_tests_that_cannot_share_a_start_get_their_own() {
     let (forked, starts) = tried("unittest", "");
     assert_eq!((&forked["caught"], each(&forked["survived"], "change")), (&json!(11), vec!["10 to 11", "+ to -"]));

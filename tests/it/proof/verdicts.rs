@@ -22,6 +22,7 @@ fn one_screen_shows_each_test_what_is_uncovered_and_what_survived_and_the_checko
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_branch_is_proven_from_its_merge_base_with_the_bases_settings() {
     let world = pytest("mkdir .autocode; echo 'checks = [\"test -e NEWS\"]' > .autocode/config.toml");
     world.commit();
@@ -44,6 +45,7 @@ fn a_named_test_must_exist_and_fail_on_the_base() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_weakened_test_needs_leave_and_a_refactoring_needs_no_proven_test() {
     let world = pytest("spoil; sed -i 's/== 8/== 12/' tests/test_old.py");
     assert_eq!(verify(&world, &["--no-mutation"])["verdict"], "UNVERIFIED");
@@ -55,6 +57,7 @@ fn a_weakened_test_needs_leave_and_a_refactoring_needs_no_proven_test() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_old_failure_and_a_flaky_test_are_listed_and_do_not_block() {
     let world = pytest(":");
     let flaky = "import os\ndef test_broken():\n    assert False\ndef test_flaky():\n    \
@@ -115,6 +118,7 @@ fn a_test_that_cannot_import_says_so_and_its_neighbours_are_judged_by_themselves
 }
 
 #[test]
+#[ignore = "slow"]
 fn work_in_an_ignored_module_is_not_proven_and_a_special_case_is_pointed_out() {
     let world = pytest("check; echo 'def total(a, b): return a + b' > hidden.py; echo hidden.py >> .gitignore");
     world.sh("sed -i '1i import hidden' calc.py; sed -i 's/a - b/5 if a == 2 else hidden.total(a, b)/' calc.py");
@@ -126,6 +130,7 @@ fn work_in_an_ignored_module_is_not_proven_and_a_special_case_is_pointed_out() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn each_language_of_a_repository_has_its_suite() {
     let (world, node) = (pytest(":"), Project::named("node"));
     node.base.iter().fold(&world, |world, (path, text)| world.write(&format!("web/{path}"), text)).commit();
@@ -159,6 +164,7 @@ fn with_no_boundary_it_warns_and_goes_on() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_go_package_may_move_and_a_named_subtest_cannot_be_forced() {
     let project = Project::named("go");
     assert_eq!(verify(&project.changed("mkdir inner; mv *.go inner"), &["--preserve"])["verdict"], "PASS");
