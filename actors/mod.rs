@@ -3,6 +3,7 @@
 mod crew;
 mod heartbeat;
 mod integration;
+pub mod job_list;
 mod orchestrator;
 pub mod root;
 mod stage;

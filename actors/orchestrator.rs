@@ -1,6 +1,7 @@
 //! The only writer of a job's journal. It commits first, and then starts whatever the new state calls for.
 
 use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use actix::prelude::*;
@@ -65,7 +66,7 @@ pub struct Desk<M: Machine, C> {
     crew: C,
     post: Post<M>,
     letters: Receiver<Letter<M>>,
-    running: Vec<(M::Work, Leash)>,
+    running: BTreeMap<M::Work, Leash>,
     /// Why the journal cannot be written. Nothing more is started.
     failure: Option<anyhow::Error>,
 }
@@ -74,7 +75,7 @@ impl<M: Machine, C: Crew<M>> Desk<M, C> {
     pub fn new(journal: Journal<M>, crew: C) -> Self {
         let (sender, letters) = unbounded();
         let post = Post { letters: sender, bell: Bell::default() };
-        Desk { journal, crew, post, letters, running: Vec::new(), failure: None }
+        Desk { journal, crew, post, letters, running: BTreeMap::new(), failure: None }
     }
 
     pub fn post(&self) -> Post<M> {
@@ -122,18 +123,19 @@ impl<M: Machine, C: Crew<M>> Desk<M, C> {
         let mut submit = |input| journal.submit(input).or_else(|error| error.downcast::<Refusal>().map(drop));
         // A request to pause goes in before a result, which would start the next stage.
         let letters: Vec<_> = self.letters.try_iter().collect();
-        self.running.retain(|(work, _)| letters.iter().all(|(ended, _)| ended.as_ref() != Some(work)));
+        letters.iter().flat_map(|(ended, _)| ended).for_each(|work| drop(self.running.remove(work)));
         outcome = outcome.and_then(|()| self.crew.collect(&mut submit));
-        outcome = outcome.and_then(|()| letters.into_iter().filter_map(|(_, input)| input).try_for_each(submit));
+        outcome = outcome.and_then(|()| journal.submit_all(letters.into_iter().filter_map(|(_, input)| input)));
         self.failure = outcome.err();
 
         let due = self.due();
-        self.running.iter().filter(|(work, _)| !due.contains(work)).for_each(|(_, leash)| leash.cut());
+        let wanted = BTreeSet::from_iter(&due);
+        self.running.iter().filter(|(work, _)| !wanted.contains(work)).for_each(|(_, leash)| leash.cut());
         for work in due {
-            if self.running.iter().all(|(running, _)| *running != work) {
+            if !self.running.contains_key(&work) {
                 let leash = Leash::default();
                 self.crew.start(self.journal.state(), &work, leash.clone(), Reply(work.clone(), self.post.clone()));
-                self.running.push((work, leash));
+                self.running.insert(work, leash);
             }
         }
     }

@@ -1,7 +1,6 @@
 //! The root of the supervision tree. It runs one run until that completes or stops.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use actix::System;
 use anyhow::Result;
@@ -24,13 +23,9 @@ use crate::store::{live, reserve};
 /// The Watchdog starts first and stops last, so no attempt is ever without it.
 pub fn supervise(journal: Journal<State>, farm: Farm, audience: Arc<dyn Audience>) -> Result<State> {
     let (run_dir, watchlist) = (farm.run_dir.clone(), Arc::<Watchlist>::default());
-    let (inbox, is_over) = (Inbox::of(&run_dir), Arc::new(AtomicBool::new(false)));
     let desk = Desk::new(journal, RunCrew { farm: Arc::new(farm), watchlist: watchlist.clone() });
-    let (bell, is_closed) = (desk.post().bell, is_over.clone());
-    inbox.listen(move || {
-        bell.ring();
-        !is_closed.load(Ordering::Relaxed)
-    })?;
+    let bell = desk.post().bell;
+    let _open = Inbox::of(&run_dir).listen(move || bell.ring())?;
     reserve::hold(&run_dir);
     let _listening = pause_on_signals(desk.post())?;
 
@@ -43,8 +38,6 @@ pub fn supervise(journal: Journal<State>, farm: Farm, audience: Arc<dyn Audience
         watchdog.stop();
         outcome
     });
-    is_over.store(true, Ordering::Relaxed);
-    inbox.close();
     live::write(&run_dir, &[]);
     reserve::release(&run_dir);
     outcome

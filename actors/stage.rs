@@ -119,13 +119,13 @@ impl Stage<'_> {
             }
         }
         let dependencies = self.dependencies()?;
-        let slot = if self.builds() { None } else { Some(farm.slot(&state.source, &dependencies)?) };
+        let slot = if self.builds() { None } else { Some(farm.slot(&state.source, &dependencies, self.leash)?) };
         if slot.is_none() {
             // In a batch, the first Builders are then at work while the last still wait for their trees.
             let _core = cores::take();
             self.workspace.equip(&state.source, &dependencies)?;
         }
-        let tree = slot.as_ref().map_or(&self.workspace.tree, |slot| &slot.tree);
+        let tree = slot.as_ref().map_or(&self.workspace.tree, |slot| slot.tree());
         let (session, denials) = self.run(tree, &dependencies)?;
         if farm.lack_of_room().is_some() {
             reserve::release(&farm.run_dir);
@@ -166,7 +166,7 @@ impl Stage<'_> {
     fn dependencies(&self) -> Result<Arc<Dependencies>> {
         match self.farm.provide(&self.state.source, self.leash)? {
             Ok(dependencies) => Ok(dependencies),
-            Err(_) => Ok(self.farm.provide(&self.state.start.base, self.leash)?.map_err(Pause::SetupFailed)?),
+            Err(_) => Ok(self.farm.provide(&self.state.start.base, self.leash)?.map_err(Pause::of_setup)?),
         }
     }
 

@@ -47,6 +47,11 @@ pub fn parse(text: &str) -> Result<Options> {
         parser.get_arguments().filter_map(|option| option.get_long()).chain(["require-approver"]).collect();
     let table: toml::Table = text.parse()?;
     ensure!(!table.contains_key("allow-uncontained-tools"), "allow-uncontained-tools is a flag only. Remove the key.");
+    let has_credentials = table.get("farm").and_then(|url| url.as_str()).is_some_and(|url| url.contains('@'));
+    ensure!(
+        !has_credentials,
+        "farm: agents and jobs can read this file. Put the credentials in AUTOCODE_FARM_ variables."
+    );
     if let Some(key) = table.keys().find(|key| !known.contains(&key.as_str())) {
         let nearest = known.iter().min_by_key(|name| strsim::damerau_levenshtein(key, name));
         match nearest.filter(|name| strsim::jaro(key, name) > 0.75) {

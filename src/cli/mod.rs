@@ -2,12 +2,14 @@
 
 mod answer;
 mod cancel;
+mod check_flags;
 mod clean;
 mod compare_baseline;
 mod config;
 mod conversation;
 mod demo;
 mod doctor;
+mod farm;
 mod flags;
 mod goal_file;
 mod merge;
@@ -107,7 +109,7 @@ enum Command {
     Review(review::Arguments),
     /// Continue a paused or interrupted run
     Resume(Box<resume::Arguments>),
-    /// Stop a live run once the work under way is saved
+    /// Stop a live run once the work under way is saved, or else a live `farm run`
     Pause,
     /// End a run for good, and keep its work
     Cancel,
@@ -117,6 +119,9 @@ enum Command {
     Verify(Box<verify::Arguments>),
     /// Compare the failures in two logs of Vitest, or in two JUnit reports
     CompareBaseline(compare_baseline::Arguments),
+    /// Replay many checks on many revisions, here or on workers
+    #[command(subcommand)]
+    Farm(Box<farm::Command>),
     /// List the project's runs
     Runs,
     /// Remove scratch copies and the trees of finished runs. Their work stays on their branches
@@ -182,6 +187,7 @@ fn execute(common: &Common, command: Command) -> Result<ExitCode> {
         Command::Merge => merge::main(common),
         Command::Verify(arguments) => verify::main(common, *arguments),
         Command::CompareBaseline(arguments) => compare_baseline::main(common, &arguments),
+        Command::Farm(command) => farm::main(common, *command),
         Command::Doctor => doctor::main(common),
         Command::Runs => runs::main(common),
         Command::Demo => demo::main(common),

@@ -7,6 +7,7 @@ use clap::{Args, ValueEnum};
 use serde::Deserialize;
 
 use crate::engine;
+use crate::farm::remote::address;
 use crate::host::boundary::hosts::Host;
 use crate::run::budget::Bound;
 use crate::run::ids::{Role, list};
@@ -99,6 +100,9 @@ pub struct Options {
     /// Installs the project's dependencies, and runs again when a manifest changes
     #[arg(long, value_name = "CMD")]
     pub setup_command: Option<String>,
+    /// The NATS server whose workers run the checks, or '' for this machine
+    #[arg(long, value_name = "URL")]
+    pub farm: Option<String>,
     /// Let no run complete without a test that fails before the change and passes after it
     #[arg(long)]
     require_proof: bool,
@@ -160,6 +164,9 @@ pub struct Options {
     /// Seconds for one check [default: 900]
     #[arg(long, value_name = "N")]
     pub max_check_seconds: Option<f64>,
+    /// Processes that one check may have at once [default: 1024]
+    #[arg(long, value_name = "N")]
+    pub max_check_processes: Option<usize>,
     /// Let the Resolver double your time, iteration and review limits once, as it does the defaults
     #[arg(long)]
     autoresolver_managed_limits: bool,
@@ -235,6 +242,10 @@ impl Options {
             );
             settings.require_approver.push(address);
         }
+        if let Some(url) = self.farm {
+            settings.farm = (!url.is_empty()).then(|| address::adopt(&url)).transpose()?;
+        }
+        settings.max_check_processes = self.max_check_processes.or(settings.max_check_processes);
         settings.delegates_limits |= self.autoresolver_managed_limits;
         settings.effort_ladder = self.effort_ladder.or(settings.effort_ladder.take());
         settings.builder_strong_model = self.builder_strong_model.or(settings.builder_strong_model.take());
@@ -274,6 +285,7 @@ fn locate(path: &Path, base: &Path) -> Result<String> {
 
 /// No flag opens the project itself to a write: its tree is the Builder's alone, and the rest is Git's or the runner's.
 pub fn check_allowances(settings: &Settings, project: &Path) -> Result<()> {
+    address::ensure_credentials_outside(project)?;
     for path in &settings.allow_write {
         let is_inside = Path::new(path).canonicalize().is_ok_and(|real| real.starts_with(project));
         ensure!(!is_inside, "allow-write: {path} is in the project. Let the plan name it, or use --grant-path.");

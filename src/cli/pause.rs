@@ -5,13 +5,20 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::session::Session;
-use super::{Common, terminal};
+use super::{Common, farm, terminal};
 use crate::run::action::Action;
 use crate::store::inbox::Inbox;
 use crate::store::journal::WriterLock;
 
 pub fn main(common: &Common) -> Result<ExitCode> {
-    let session = Session::find(common)?;
+    let session = Session::find(common);
+    if !session.as_ref().is_ok_and(|session| WriterLock::is_held(&session.run_dir))
+        && common.run_dir.is_none()
+        && farm::pause(common)?
+    {
+        return Ok(ExitCode::SUCCESS);
+    }
+    let session = session?;
     let state = session.read()?;
     if state.driven && WriterLock::is_held(&session.run_dir) {
         Inbox::of(&session.run_dir).send(&(Action::Pause, session.person()))?;

@@ -98,7 +98,7 @@ pub fn begin(
         let uncontained_by = is_uncontained.then(|| session.person());
         let start = Start { run_id, request, command, head, base, in_place, home, settings, uncontained_by };
         terminal::note(&view::opening(&start));
-        let journal = Journal::create(lock, start.clone(), session.derived(&start))?;
+        let journal = Journal::create(lock, start.clone(), Some(session.derived(&start)))?;
         anyhow::Ok((session, journal))
     };
     record().inspect_err(|_| leftovers.iter().for_each(|folder| drop(files::remove(folder))))

@@ -15,7 +15,7 @@ use super::{Common, STOPPED, conversation, terminal, view};
 use crate::actors::root;
 use crate::engine::examples;
 use crate::farm::Farm;
-use crate::host::lock::Lock;
+use crate::host::{self, lock::Lock};
 use crate::proof::replay;
 use crate::run::action::{Action, Person, Resume};
 use crate::run::event::{Outcome, PauseAsk, Start, Step};
@@ -89,7 +89,7 @@ impl Session {
 
     pub fn open_with(&self, lock: WriterLock) -> Result<Journal<State>> {
         let start = self.read()?.start;
-        Journal::open(lock, self.derived(&start))
+        Journal::open(lock, Some(self.derived(&start)))
     }
 
     pub fn derived(&self, start: &Start) -> Box<Derived> {
@@ -113,7 +113,7 @@ impl Session {
         Person {
             name: config.name.clone(),
             email: config.email.clone(),
-            host: nix::unistd::gethostname().ok().map(|name| name.to_string_lossy().into_owned()),
+            host: host::name(),
             command: self.common.typed.clone(),
             claimed: self.common.claimed.clone(),
         }

@@ -35,6 +35,11 @@ pub fn json(value: &impl Serialize) -> Result<()> {
     Ok(())
 }
 
+/// One of many. Its ids must come out as they went in, so the caller takes the secrets out of any other text.
+pub fn json_line(value: &serde_json::Value) {
+    io::stdout().write_all(format!("{value}\n").as_bytes()).ok();
+}
+
 pub fn note(text: &str) {
     writeln!(anstream::stderr(), "{}", text.trim_end()).ok();
 }

@@ -1,35 +1,33 @@
 //! `autocode verify`
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use jiff::Timestamp;
 
+use super::check_flags::CheckFlags;
 use super::options::{Options, check_allowances};
 use super::progress::Progress;
 use super::{Common, STOPPED, config, session, terminal, view};
-use crate::farm::Farm;
+use crate::farm::{self, Farm};
 use crate::host::leash::Leash;
 use crate::host::{boundary, files, signals};
 use crate::proof::change::Side;
 use crate::proof::standalone;
-use crate::run::event::Start;
 use crate::run::ids::{Revision, RunId};
 use crate::run::lifecycle::{Declaration, Family};
-use crate::run::machine::Machine;
 use crate::run::pause::Pause;
 use crate::run::settings::Settings;
-use crate::run::state::State;
 use crate::run::verification::{Claim, Code, Verdict, Verification};
 use crate::source::repository::Repository;
 use crate::source::workspace::{self, Workspace};
 use crate::store::markdown;
 
 /// The logs of older proofs are removed once they are a day old.
-const KEPT_SECONDS: u64 = 24 * 60 * 60;
+const KEPT: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Args)]
 pub struct Arguments {
@@ -66,24 +64,8 @@ pub struct Arguments {
     /// The project's suite. {junit} stands for a file that it writes JUnit XML to [default: detected]
     #[arg(long, value_name = "CMD")]
     test_command: Option<String>,
-    /// Installs the project's dependencies
-    #[arg(long, value_name = "CMD")]
-    setup_command: Option<String>,
-    /// A file or folder that the tests may read (repeatable)
-    #[arg(long, value_name = "PATH")]
-    allow_read: Vec<PathBuf>,
-    /// A file or folder outside the project that the tests may write to (repeatable)
-    #[arg(long, value_name = "PATH")]
-    allow_write: Vec<PathBuf>,
-    /// A variable that the tests may see although it looks like a credential (repeatable)
-    #[arg(long, value_name = "NAME")]
-    pass_env: Vec<String>,
-    /// Seconds for one run of the tests [default: 900]
-    #[arg(long, value_name = "N")]
-    max_check_seconds: Option<f64>,
-    /// Run the tests with no boundary at all
-    #[arg(long)]
-    allow_uncontained_tools: bool,
+    #[command(flatten)]
+    checks: CheckFlags,
 }
 
 fn declare(text: &str) -> Result<Declaration> {
@@ -106,7 +88,7 @@ pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
     let (trees, logs) = (workspace::place(&home, &id), Path::new(&home).join("verify").join(&id.0));
     remove_old(&home);
     let as_markdown = arguments.markdown;
-    let outcome = prove(common, &repository, home, id, &logs, arguments);
+    let outcome = prove(&repository, home, id, &logs, arguments);
     files::remove(&trees)?;
     let (claim, record) = outcome?;
     if common.json {
@@ -127,7 +109,6 @@ pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
 }
 
 fn prove(
-    common: &Common,
     repository: &Repository,
     home: String,
     run_id: RunId,
@@ -143,30 +124,17 @@ fn prove(
         None => repository.fork_point(&candidate)?,
     };
     let base = repository.revision(&base, &checkout)?;
-    let mut flags = Options::default();
-    (flags.test_command, flags.setup_command) = (arguments.test_command, arguments.setup_command);
-    (flags.allow_read, flags.allow_write, flags.pass_env) =
-        (arguments.allow_read, arguments.allow_write, arguments.pass_env);
-    flags.max_check_seconds = arguments.max_check_seconds;
+    let mut flags = Options::from(arguments.checks);
+    flags.test_command = arguments.test_command;
+    let is_uncontained = flags.allow_uncontained_tools;
     let settings = settings(repository, &base, flags)?;
-    let obstacle = if arguments.allow_uncontained_tools { None } else { boundary::backend().err() };
-    obstacle.iter().for_each(|why| terminal::warn(&format!("{why}\nThe tests will run without containment.")));
-
-    // The farm hides the secret files of the revision that it starts from.
-    let (command, request) = (common.typed.clone(), String::new());
-    let start = Start {
-        run_id,
-        request,
-        command,
-        head,
-        base: candidate.clone(),
-        in_place: false,
-        home,
-        settings,
-        uncontained_by: None,
-    };
-    let mut state = State::new(Timestamp::now(), start);
-    state.is_uncontained = arguments.allow_uncontained_tools || obstacle.is_some();
+    let obstacle = if is_uncontained { None } else { boundary::backend().err() };
+    // Workers contain every job, whatever this machine can do.
+    let are_here = settings.farm.is_none();
+    if let Some(why) = obstacle.as_ref().filter(|_| are_here) {
+        terminal::warn(&format!("{why}\nThe tests will run without containment."));
+    }
+    let state = farm::without_a_run(run_id, home, candidate.clone(), settings, is_uncontained || obstacle.is_some());
     files::make_folder(logs)?;
     let (farm, leash, progress) = (Farm::new(repository, logs, &state), Leash::default(), Progress::new());
     let cut = leash.clone();
@@ -182,10 +150,13 @@ fn prove(
     progress.finish();
     let mut record = outcome.or_else(|error| {
         let mut record = Verification::default();
-        record.object(Code::RunnerFailed, error.downcast::<Pause>()?.row(&state).cause, "");
+        match error.downcast::<Pause>()? {
+            Pause::Farm(why) => bail!(why),
+            pause => record.object(Code::RunnerFailed, pause.row(&state).cause, ""),
+        }
         anyhow::Ok(record)
     })?;
-    record.notes.extend(state.is_uncontained.then(|| "The tests ran without containment.".to_owned()));
+    record.notes.extend((state.is_uncontained && are_here).then(|| "The tests ran without containment.".to_owned()));
     Ok((claim, record))
 }
 
@@ -203,11 +174,8 @@ fn settings(repository: &Repository, base: &Revision, flags: Options) -> Result<
 }
 
 fn remove_old(home: &str) {
-    for entry in fs::read_dir(Path::new(home).join("verify")).into_iter().flatten().flatten() {
-        let age = entry.metadata().and_then(|found| found.modified()).ok().and_then(|time| time.elapsed().ok());
-        if age.is_some_and(|age| age.as_secs() > KEPT_SECONDS) {
-            let trees = workspace::place(home, &RunId(entry.file_name().to_string_lossy().into_owned()));
-            [entry.path(), trees].iter().for_each(|folder| drop(files::remove(folder)));
-        }
+    for logs in files::older_than(&Path::new(home).join("verify"), KEPT) {
+        let trees = workspace::place(home, &RunId(logs.file_name().unwrap_or_default().to_string_lossy().into_owned()));
+        [logs, trees].iter().for_each(|folder| drop(files::remove(folder)));
     }
 }

@@ -148,7 +148,17 @@ impl Attempt {
         invocation.env.into_iter().for_each(|(name, value)| env.set(name, value));
         let argv = prefix.into_iter().chain([invocation.program.into()]).chain(invocation.args).collect();
         let capture = Some(output.as_path());
-        let launch = process::Launch { argv, site, env, stdin: &stdin, capture, limit: None, one_stream: false, leash };
+        let launch = process::Launch {
+            argv,
+            site,
+            env,
+            stdin: &stdin,
+            capture,
+            limit: None,
+            max_processes: None,
+            one_stream: false,
+            leash,
+        };
 
         let watcher = |event: &Event| sign_of(event).into_iter().for_each(|sign| timekeeper.observe(sign));
         let mut transcript = Transcript::new(adapter, &watcher);

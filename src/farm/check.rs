@@ -3,53 +3,29 @@
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 
 use super::Farm;
+use super::job::Limits;
 use crate::host::boundary;
 use crate::host::files::{self, Tail};
 use crate::host::leash::Leash;
 use crate::host::process::{Flow, Launch, Site};
-use crate::run::budget::Bound;
 use crate::run::receipt::Receipt;
 use crate::source::dependencies::Dependencies;
-use crate::source::tree::Tree;
 
 /// A log keeps the start and the end of a long output, where the cause and the summary are.
 const LOG_HEAD: usize = 8 << 20;
 const LOG_TAIL: usize = 256 << 10;
 
-/// How long a command may take, and how much of its output is kept.
-#[derive(Clone, Copy)]
-pub struct Limits {
-    pub time: Option<Duration>,
-    /// With this, the log is whole, and a command that prints more is stopped.
-    pub output: Option<usize>,
-}
+/// Threads count against the kernel's limit on processes, so that one is set this many times as high.
+const THREADS_EACH: usize = 16;
 
 impl Farm {
-    pub fn limits(&self) -> Limits {
-        Limits { time: self.settings.duration(Bound::CheckSeconds), output: None }
-    }
-
-    /// Runs `command` in `tree` as it is. `log` is a path below the run's folder.
+    /// Runs `command` at `site` as it is. `log` is a path below the run's folder.
     pub fn execute(
-        &self,
-        tree: &Tree,
-        with: &Dependencies,
-        command: &str,
-        log: &str,
-        leash: &Leash,
-    ) -> Result<Receipt> {
-        let started = Instant::now();
-        let receipt = self.execute_at(&self.site(tree, with)?, with, command, log, self.limits(), leash);
-        tracing::debug!(micros = started.elapsed().as_micros(), "check");
-        receipt
-    }
-
-    pub fn execute_at(
         &self,
         site: &Site,
         with: &Dependencies,
@@ -58,9 +34,14 @@ impl Farm {
         limits: Limits,
         leash: &Leash,
     ) -> Result<Receipt> {
-        let head = limits.output.unwrap_or(LOG_HEAD);
+        let most = limits.output_mib.map(|mib| mib << 20);
+        let head = most.unwrap_or(LOG_HEAD);
         let path = self.run_dir.join(log);
-        let script = redirect(command, &[&self.repository.root, &self.workspace.tree.dir], &site.dir);
+        let mut script = self.redirect(command, &site.dir);
+        // Only inside a user namespace does the kernel count for one launch alone. bash and dash spell it differently.
+        if let Some(tasks) = limits.processes.filter(|_| site.has_namespaces()) {
+            script = format!("ulimit -u {0} 2>&- || ulimit -p {0} 2>&-; {script}", tasks.saturating_mul(THREADS_EACH));
+        }
         let launch = Launch {
             argv: ["/bin/sh", "-c", &script].map(Into::into).into(),
             env: self.check_environment(site, with),
@@ -68,6 +49,7 @@ impl Farm {
             stdin: Path::new("/dev/null"),
             capture: None,
             limit: limits.time,
+            max_processes: limits.processes,
             one_stream: true,
             leash,
         };
@@ -78,11 +60,7 @@ impl Farm {
                 file.write_all(&chunk[..chunk.len().min(head.saturating_sub(size))])?;
                 size += chunk.len();
                 tail.push(chunk);
-                Ok(if limits.output.is_some_and(|most| size > most) {
-                    Flow::EndWithin(Duration::ZERO)
-                } else {
-                    Flow::Continue
-                })
+                Ok(if most.is_some_and(|most| size > most) { Flow::EndWithin(Duration::ZERO) } else { Flow::Continue })
             })?;
             let unwritten = size.saturating_sub(head);
             if unwritten > LOG_TAIL {
@@ -93,26 +71,36 @@ impl Farm {
         };
         let (exit, log_sha256) =
             run().with_context(|| format!("cannot run a check with its log in {}", path.display()))?;
-        let (tail, has_failed) = (tail.excerpt(), exit.code != Some(0));
+        let flood = most.filter(|most| size > *most).map(|most| format!("it printed more than {} MiB", most >> 20));
+        let crowd = limits.processes.filter(|_| exit.had_too_many_processes);
+        let stopped_because = flood.or(crowd.map(|most| format!("it had more than {most} processes")));
+        let exit_code = exit.code.filter(|_| stopped_because.is_none());
+        let (tail, has_failed) = (tail.excerpt(), exit_code != Some(0));
         // A check can print what it likes, so the probe decides whether the boundary is at fault.
         if has_failed && boundary::complaint(&tail).is_some() {
-            self.conform(leash)?;
+            self.try_boundary(leash)?;
         }
         Ok(Receipt {
             denials: if has_failed { self.denials(site, &tail) } else { Vec::new() },
             tool_containment: self.backend(),
             command: command.to_owned(),
-            exit_code: exit.code,
+            exit_code,
             timed_out: exit.timed_out,
             duration_ms: exit.duration.as_millis().try_into()?,
             log: log.to_owned(),
             log_sha256,
             tail,
+            stopped_because,
+            worker: None,
         })
+    }
+
+    /// Makes a command that names the project by its absolute path run against the copy.
+    pub(super) fn redirect(&self, command: &str, copy: &Path) -> String {
+        redirect(command, &[&self.repository.root, &self.workspace.tree.dir], copy)
     }
 }
 
-/// Makes a command that names the project by its absolute path run against the copy.
 fn redirect(command: &str, originals: &[&Path], copy: &Path) -> String {
     originals.iter().filter_map(|original| original.to_str()).fold(command.to_owned(), |command, original| {
         let mut parts = command.split(original);

@@ -1,31 +1,43 @@
 //! Where a check runs: a clean scratch copy of one revision, with the project's dependencies.
 
-pub mod check;
+mod check;
+pub mod job;
+pub mod remote;
 mod setup;
 mod site;
+pub mod slots;
 
-use std::collections::HashMap;
 use std::fs::File;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 
 use anyhow::Result;
+use jiff::Timestamp;
+use once_cell::sync::OnceCell;
+use tempfile::TempDir;
 
 use crate::host::boundary::policy::Network;
 use crate::host::environment::Environment;
 use crate::host::files;
-use crate::host::process::Site;
-use crate::run::ids::{Revision, TreeId, digest};
+use crate::host::leash::Leash;
+use crate::host::process::{self, Site};
+use crate::run::event::Start;
+use crate::run::ids::{Revision, RunId, TreeId, digest};
+use crate::run::machine::Machine;
 use crate::run::pause::Pause;
 use crate::run::receipt::Receipt;
 use crate::run::settings::Settings;
 use crate::run::state::State;
 use crate::source::dependencies::Dependencies;
-use crate::source::pool::{self, Slot};
 use crate::source::repository::Repository;
 use crate::source::workspace::Workspace;
+use remote::submitter::Submitter;
+use slots::{Lease, Slots};
+
+/// Each job that is under way has a thread, here or as it waits for a worker.
+pub const MAX_AT_ONCE: usize = 4096;
 
 /// A revision's dependencies, or the receipt of the `setup-command` that failed to make them.
 pub type Provision = Result<Arc<Dependencies>, Receipt>;
@@ -37,11 +49,25 @@ pub struct Farm {
     home: PathBuf,
     base: TreeId,
     is_uncontained: bool,
-    ground: OnceLock<site::Ground>,
+    ground: OnceCell<site::Ground>,
+    /// On a worker, what the submitter hides.
+    given_secrets: Option<site::Secrets>,
+    slots: Slots,
+    submitter: OnceCell<Submitter>,
     in_place: bool,
     pub settings: Settings,
-    provisions: Mutex<HashMap<String, Provision>>,
+    provisions: Mutex<setup::Provisions>,
     removals: Mutex<Vec<JoinHandle<Result<()>>>>,
+}
+
+/// What a farm goes by when its checks are part of no run. It hides the secret files that `base` has.
+pub fn without_a_run(id: RunId, home: String, base: Revision, settings: Settings, is_uncontained: bool) -> State {
+    let (request, command, head) = (String::new(), String::new(), base.commit.clone());
+    let start =
+        Start { run_id: id, request, command, head, base, in_place: false, home, settings, uncontained_by: None };
+    let mut state = State::new(Timestamp::now(), start);
+    state.is_uncontained = is_uncontained;
+    state
 }
 
 impl Drop for Farm {
@@ -57,12 +83,15 @@ impl Farm {
         let workspace = Workspace::of(repository, start);
         Farm {
             repository: workspace.repository().clone(),
+            slots: Slots::new(workspace.repository(), start.home.clone().into(), !state.is_uncontained),
             workspace,
             run_dir: run_dir.into(),
             home: start.home.clone().into(),
             base: start.base.tree.clone(),
             is_uncontained: state.is_uncontained,
-            ground: OnceLock::new(),
+            ground: OnceCell::new(),
+            given_secrets: None,
+            submitter: OnceCell::new(),
             in_place: start.in_place,
             settings: settings.clone(),
             provisions: Mutex::default(),
@@ -70,17 +99,40 @@ impl Farm {
         }
     }
 
-    pub fn slot(&self, revision: &Revision, dependencies: &Dependencies) -> Result<Slot> {
-        pool::lease(&self.repository, &self.home, revision, dependencies)
+    /// Lets this many jobs run here at once, in place of one for each core.
+    pub fn resize(&mut self, slots: usize) {
+        process::make_room_for(slots);
+        self.slots.size = slots;
+    }
+
+    /// About how many jobs can run at once. The error may be a `Pause`.
+    pub fn capacity(&self, leash: &Leash) -> Result<usize> {
+        Ok(self.submitter(leash)?.map_or(self.slots.size, |submitter| submitter.capacity))
+    }
+
+    /// A clean copy on this machine, for an agent or for a look at the files.
+    pub fn slot(&self, revision: &Revision, dependencies: &Arc<Dependencies>, leash: &Leash) -> Result<Lease<'_>> {
+        let mut lease = self.slots.lease(revision, None, leash)?;
+        lease.load(revision, dependencies).map(|()| lease)
+    }
+
+    /// `None` if checks run here.
+    fn submitter(&self, leash: &Leash) -> Result<Option<&Submitter>> {
+        let Some(url) = &self.settings.farm else { return Ok(None) };
+        self.submitter.get_or_try_init(|| Submitter::connect(url, self, leash)).map(Some)
+    }
+
+    /// An empty folder for a job's probes and reports.
+    pub fn fresh_files(&self) -> Result<TempDir> {
+        files::make_folder(&self.workspace.trash())?;
+        Ok(tempfile::tempdir_in(self.workspace.trash())?)
     }
 
     /// Takes a folder of the run's away at once, and frees its space while the run goes on.
     pub fn discard(&self, folder: &Path) -> Result<()> {
         if folder.exists() {
-            let (trash, mut removals) =
-                (self.workspace.trash(), self.removals.lock().unwrap_or_else(PoisonError::into_inner));
-            files::make_folder(&trash)?;
-            let place = tempfile::tempdir_in(trash)?.keep();
+            let mut removals = self.removals.lock().unwrap_or_else(PoisonError::into_inner);
+            let place = self.fresh_files()?.keep();
             std::fs::rename(folder, &place)?;
             removals.retain(|removal| !removal.is_finished());
             removals.push(thread::spawn(move || files::remove(&place)));

@@ -1,15 +1,18 @@
 //! Provides a revision's dependencies: from the user's checkout, or from the `setup-command`.
 
 use std::collections::hash_map::Entry;
-use std::fs;
-use std::sync::{Arc, PoisonError};
+use std::collections::{BTreeMap, HashMap};
+use std::fs::{self, File};
+use std::sync::{Arc, MutexGuard, PoisonError};
+use std::time::SystemTime;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::{Farm, Provision};
 use crate::host::files;
 use crate::host::leash::Leash;
-use crate::run::ids::{Revision, digest};
+use crate::host::lock::Lock;
+use crate::run::ids::{Revision, TreeId, digest};
 use crate::run::scope::declares_dependencies;
 use crate::source::dependencies::Dependencies;
 use crate::source::pool;
@@ -18,18 +21,28 @@ use crate::source::tree::Tree;
 /// Marks a finished set-up, and names the tree that it ran on.
 const READY: &str = "ready";
 
+#[derive(Default)]
+pub(super) struct Provisions {
+    of_keys: HashMap<String, Provision>,
+    of_trees: BTreeMap<TreeId, Provision>,
+}
+
 impl Farm {
     /// The set-up runs once for each set of manifests and lock files, which is how a task adds a dependency.
     /// One that also builds the project runs for each revision.
     pub fn provide(&self, revision: &Revision, leash: &Leash) -> Result<Provision> {
         let command = self.settings.setup_command.as_deref().filter(|command| !command.trim().is_empty());
+        let known = self.provisions().of_trees.get(&revision.tree).cloned();
+        if let Some(provision) = known {
+            return Ok(provision);
+        }
         let mut manifests = Vec::new();
         if command.is_some() {
             let files = self.repository.files(&revision.tree)?.filter(|(path, _)| declares_dependencies(path));
             manifests.extend(files.map(|(path, file)| format!("{} {path}", file.object)));
         }
-        let mut provisions = self.provisions.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut provide = |key: String| match provisions.entry(key) {
+        let mut provisions = self.provisions();
+        let mut provide = |key: String| match provisions.of_keys.entry(key) {
             Entry::Occupied(known) => anyhow::Ok(known.get().clone()),
             Entry::Vacant(new) => {
                 let provision = self.make(revision, command, new.key(), leash)?;
@@ -40,12 +53,18 @@ impl Farm {
         let provision = provide(key.clone())?;
         let is_of_this_revision =
             fs::read(self.workspace.depots().join(key).join(READY)).is_ok_and(|of| of == revision.tree.0.as_bytes());
-        match &provision {
+        let provision = match &provision {
             Ok(made) if command.is_some() && !is_of_this_revision && made.hold_a_build() => {
-                provide(digest(&(command, &revision.tree), 12))
+                provide(digest(&(command, &revision.tree), 12))?
             }
-            _ => Ok(provision),
-        }
+            _ => provision,
+        };
+        provisions.of_trees.insert(revision.tree.clone(), provision.clone());
+        Ok(provision)
+    }
+
+    fn provisions(&self) -> MutexGuard<'_, Provisions> {
+        self.provisions.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn make(&self, revision: &Revision, command: Option<&str>, key: &str, leash: &Leash) -> Result<Provision> {
@@ -58,6 +77,9 @@ impl Farm {
         let place = self.workspace.depots().join(key);
         let (tree, ready) = (Tree::within(&self.repository, place.clone()), place.join(READY));
         let (caches, programs) = (place.join("caches"), place.join("programs"));
+        // On a worker, the set-ups of a project are shared by all who send its jobs.
+        files::make_folder(&self.workspace.depots())?;
+        let _turn = Lock::wait(&place.with_added_extension("lock"))?;
         if !ready.exists() {
             let given = from_checkout()?;
             given.keep_interpreter(&programs)?;
@@ -68,13 +90,17 @@ impl Farm {
                 let log = self.fresh_log("setup")?;
                 let mut site = self.site(&tree, &given)?;
                 self.open_for_setup(&mut site, &revision.tree, &caches)?;
-                let receipt = self.execute_at(&site, &given, command, &log, self.limits(), leash)?;
+                let receipt = self.execute(&site, &given, command, &log, self.limits(), leash)?;
+                // Other jobs would be given this receipt as their own.
+                ensure!(!leash.is_cut(), "It was interrupted.");
                 if !receipt.passed() {
                     return Ok(Err(receipt));
                 }
             }
             files::replace(&ready, &revision.tree.0)?;
         }
+        // A worker removes those that have not been used for a while.
+        File::open(&place)?.set_modified(SystemTime::now())?;
         let made = if tree.dir.exists() { Dependencies::left_in(&tree)? } else { Dependencies::none(&tree.dir) };
         Ok(Ok(Arc::new(Dependencies { caches: Some(caches), interpreter: Some(programs.join("python")), ..made })))
     }
@@ -86,7 +112,7 @@ impl Farm {
 
     /// Drops what earlier set-ups made, so that what a person has installed since is seen.
     pub fn forget_provisions(&self) -> Result<()> {
-        self.provisions.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        *self.provisions() = Provisions::default();
         files::remove(&self.workspace.depots())
     }
 }

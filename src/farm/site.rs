@@ -3,11 +3,14 @@
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
 
 use super::Farm;
+use super::remote::address;
 use crate::host::boundary::bridge::Orders;
 use crate::host::boundary::machine::{Cache, Machine, files_named_in};
 use crate::host::boundary::policy::{Network, Policy, Rule};
@@ -32,8 +35,14 @@ const MAX_CACHE_COPY: u64 = 1 << 30;
 pub(super) struct Ground {
     backend: Backend,
     machine: Machine,
-    /// The base's secret files, less those that a person has listed.
-    secrets: Vec<PathBuf>,
+    secrets: Secrets,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Secrets {
+    /// The base's secret files.
+    committed: Vec<PathBuf>,
+    /// What a person has let launches read all the same.
     listed: Vec<PathBuf>,
 }
 
@@ -43,29 +52,37 @@ impl Farm {
         if self.is_uncontained {
             return Ok(None);
         }
-        if self.ground.get().is_none() {
-            let ground = self.survey()?;
-            self.ground.get_or_init(|| ground);
-        }
-        Ok(self.ground.get())
+        self.ground.get_or_try_init(|| self.survey()).map(Some)
     }
 
     fn survey(&self) -> Result<Ground> {
         let backend = boundary::backend().map_err(Pause::Containment)?;
-        let (root, settings) = (&self.repository.root, &self.settings);
+        let settings = &self.settings;
         let mut machine = Machine::survey(&self.workspace.place().join("settings"))?;
         machine.policy.show(&own_program()?);
         let commands = settings.setup_command.iter().chain(&settings.test_command).chain(&settings.checks);
         commands.flat_map(|command| files_named_in(command)).for_each(|file| machine.policy.show_program(&file));
-        let mut listed = self.repository.included()?;
         for (paths, rule) in [(&settings.allow_read, Rule::Read as fn(_) -> _), (&settings.allow_write, Rule::Write)] {
-            for path in paths.iter().map(Path::new) {
-                listed.extend(path.strip_prefix(root).map(Path::to_owned));
-                machine.policy.reach(path, rule);
+            for path in paths {
+                machine.policy.reach(Path::new(path), rule);
             }
         }
-        let secrets = self.repository.files(&self.base)?.filter(|(path, _)| scope::is_secret(path));
-        let secrets: Vec<_> = secrets.map(|(path, _)| path.into()).collect();
+        for file in address::credential_files() {
+            machine.policy.reach(&file, |_| Rule::Secret);
+        }
+        Ok(Ground { backend, machine, secrets: self.secrets()? })
+    }
+
+    pub(super) fn secrets(&self) -> Result<Secrets> {
+        let (root, settings) = (&self.repository.root, &self.settings);
+        if let Some(given) = &self.given_secrets {
+            return Ok(given.clone());
+        }
+        let mut listed = self.repository.included()?;
+        let allowed = settings.allow_read.iter().chain(&settings.allow_write).map(Path::new);
+        listed.extend(allowed.flat_map(|path| path.strip_prefix(root)).map(Path::to_owned));
+        let committed = self.repository.files(&self.base)?.filter(|(path, _)| scope::is_secret(path));
+        let committed = committed.map(|(path, _)| path.into()).collect();
         // What a launch may read, it may print.
         for text in listed
             .iter()
@@ -74,7 +91,7 @@ impl Farm {
         {
             redaction::remember_assignments(&text);
         }
-        Ok(Ground { backend, machine, secrets, listed })
+        Ok(Secrets { committed, listed })
     }
 
     pub fn is_contained(&self) -> bool {
@@ -110,8 +127,8 @@ impl Farm {
         if self.workspace.tree.dir != tree.inside() && boundary::CAN_MOUNT {
             policy.set(&self.workspace.tree.dir, Rule::Link(tree.inside().into()));
         }
-        let mut secrets = [ground.secrets.clone(), tree.loose_secrets()?].concat();
-        secrets.retain(|path| !ground.listed.iter().any(|listed| path.starts_with(listed)));
+        let mut secrets = [ground.secrets.committed.clone(), tree.loose_secrets()?].concat();
+        secrets.retain(|path| !ground.secrets.listed.iter().any(|listed| path.starts_with(listed)));
         tree.confine(&mut policy, &secrets)?;
         Ok(Site { dir: tree.inside().into(), boundary: Some(policy), guard: tree.guard() })
     }
@@ -146,12 +163,19 @@ impl Farm {
         Ok(orders.argv(&own_program()?)?)
     }
 
-    /// Fails with a [`Pause`] unless a boundary can be made, and passes its probe.
+    /// Fails with a [`Pause`] unless agents can be contained, and checks have somewhere to run.
     pub fn conform(&self, leash: &Leash) -> Result<()> {
-        let tree = &self.workspace.tree;
-        if let Some(hazard) = tree.hazard()? {
+        if let Some(hazard) = self.workspace.tree.hazard()? {
             return Err(Pause::UnsafeInPlace(hazard).into());
         }
+        self.try_boundary(leash).and_then(|()| self.submitter(leash).map(drop))
+    }
+
+    /// Fails with a [`Pause`] unless a boundary can be made, and passes its probe.
+    pub(super) fn try_boundary(&self, leash: &Leash) -> Result<()> {
+        static TURN: Mutex<()> = Mutex::new(());
+        let (tree, _turn) = (&self.workspace.tree, TURN.lock());
+        tree.found()?;
         let site = self.site(tree, &Dependencies::none(&tree.dir))?;
         if site.boundary.is_none() {
             return Ok(());
@@ -159,7 +183,17 @@ impl Farm {
         let argv = [self.probe(&site, Orders::default())?, ["/bin/sh", "-c", ":"].map(Into::into).into()].concat();
         let (env, stdin, mut said) = (Environment::inherited(), Path::new("/dev/null"), Tail::new(2000));
         let limit = Some(std::time::Duration::from_secs(60));
-        let launch = Launch { argv, site: &site, env, stdin, capture: None, limit, one_stream: true, leash };
+        let launch = Launch {
+            argv,
+            site: &site,
+            env,
+            stdin,
+            capture: None,
+            limit,
+            max_processes: None,
+            one_stream: true,
+            leash,
+        };
         let exit = launch.run(|_, chunk| {
             said.push(chunk);
             Ok(Flow::Continue)

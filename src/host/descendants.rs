@@ -52,10 +52,32 @@ fn kill_child(pid: Pid) -> nix::Result<()> {
     kill(pid, Signal::SIGKILL)
 }
 
+/// `None` if it is gone, or the kernel keeps no such lists.
+fn children_of(pid: i32) -> Option<Vec<i32>> {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).ok()?.flatten();
+    let lists = threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
+    Some(lists.reduce(|all, more| all + &more)?.split_whitespace().flat_map(str::parse).collect())
+}
+
+/// Whether more than `most` processes are below this one.
+pub(super) fn outnumber(pid: u32, most: usize) -> bool {
+    let (mut found, mut next) = (vec![pid.cast_signed()], 0);
+    while let Some(&parent) = found.get(next).filter(|_| found.len() <= most + 1) {
+        found.extend(children_of(parent).into_iter().flatten());
+        next += 1;
+    }
+    found.len() > most + 1
+}
+
+/// The whole table is the last resort: hundreds of reapers that each read it would take seconds to stop.
 #[cfg(target_os = "linux")]
 pub(super) fn children() -> Vec<Child> {
-    let table = procfs::process::all_processes().into_iter().flatten().filter_map(|process| process.ok()?.stat().ok());
-    let ours = table.filter(|stat| stat.ppid == Pid::this().as_raw());
+    use procfs::process::{Process, all_processes};
+    let table = match children_of(Pid::this().as_raw()) {
+        Some(listed) => listed.into_iter().flat_map(Process::new).flat_map(|one| one.stat()).collect::<Vec<_>>(),
+        None => all_processes().into_iter().flatten().flatten().flat_map(|one| one.stat()).collect(),
+    };
+    let ours = table.iter().filter(|stat| stat.ppid == Pid::this().as_raw());
     ours.map(|stat| Child { pid: Pid::from_raw(stat.pid), session: stat.session, started: stat.starttime }).collect()
 }
 

@@ -21,6 +21,9 @@ const GIT_LOCATIONS: [&str; 8] = [
     "GIT_LITERAL_PATHSPECS",
 ];
 
+/// How the names of the variables that sign in to a farm's server begin. No process is given one.
+pub const FARM_PREFIX: &str = "AUTOCODE_FARM_";
+
 /// A name with one of these among its `_`-separated words is taken for a credential.
 const SECRET_WORDS: [&str; 9] = ["KEY", "KEYS", "PAT", "PASS", "AUTH", "AUTHORIZATION", "COOKIE", "DSN", "WEBHOOK"];
 /// So is a name with a word that ends in one of these, as `PGPASSWORD` does.
@@ -33,7 +36,10 @@ pub struct Environment(BTreeMap<OsString, OsString>);
 impl Environment {
     /// The user's own, with which an agent signs in as they set it up.
     pub fn inherited() -> Self {
-        Environment(env::vars_os().filter(|(name, _)| !GIT_LOCATIONS.iter().any(|git| name == git)).collect())
+        let is_withheld = |name: &OsStr| {
+            GIT_LOCATIONS.iter().any(|git| name == *git) || name.as_encoded_bytes().starts_with(FARM_PREFIX.as_bytes())
+        };
+        Environment(env::vars_os().filter(|(name, _)| !is_withheld(name)).collect())
     }
 
     /// A name in `except` may hold one `*`.

@@ -5,11 +5,12 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender, bounded};
+use tokio::sync::Notify;
 
 use super::descendants;
 
 #[derive(Clone, Default)]
-pub struct Leash(Arc<(Mutex<Hold>, Condvar)>);
+pub struct Leash(Arc<(Mutex<Hold>, Condvar, Notify)>);
 
 #[derive(Default)]
 struct Hold {
@@ -26,6 +27,7 @@ impl Leash {
         let held = std::mem::replace(&mut *self.hold(), Hold { is_cut: true, ..Hold::default() });
         held.branches.iter().for_each(Leash::cut);
         self.0.1.notify_all();
+        self.0.2.notify_waiters();
     }
 
     /// A leash for a process that runs beside this one's, and is cut with it.
@@ -43,6 +45,13 @@ impl Leash {
     /// Returns early if the leash is cut.
     pub fn sleep(&self, duration: Duration) {
         drop(self.0.1.wait_timeout_while(self.hold(), duration, |hold| !hold.is_cut));
+    }
+
+    pub async fn until_cut(&self) {
+        let notice = self.0.2.notified();
+        if !self.is_cut() {
+            notice.await;
+        }
     }
 
     /// Whether the process tree of the running launch shows a tool at work.

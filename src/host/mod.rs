@@ -8,9 +8,15 @@ pub mod faults;
 pub mod files;
 pub mod leash;
 pub mod lock;
+pub mod memory;
 pub mod process;
 pub mod reaper;
 pub mod redaction;
 pub mod sign_in;
 pub mod signals;
 pub mod tool;
+pub mod tripwire;
+
+pub fn name() -> Option<String> {
+    nix::unistd::gethostname().ok().map(|name| name.to_string_lossy().into_owned())
+}

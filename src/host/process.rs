@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Sender, at, bounded, never, select};
+use crossbeam_channel::{Sender, at, bounded, never, select, tick};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::boundary::{self, policy::Policy};
 use super::descendants;
@@ -16,6 +17,10 @@ use super::reaper::{self, Reaper};
 
 /// How long stopped processes get to end and close their output, before the runner goes on without them.
 const LAST_WAIT: Duration = Duration::from_secs(3);
+/// How often a launch's processes are counted. No kernel limit holds root, or says that it was met.
+const CENSUS: Duration = Duration::from_millis(500);
+/// bubblewrap has one process on each side of the boundary.
+const BOUNDARYS_OWN: usize = 2;
 
 /// Where untrusted code runs.
 #[derive(Clone, Debug)]
@@ -28,6 +33,13 @@ pub struct Site {
     pub guard: PathBuf,
 }
 
+impl Site {
+    /// Whether it has mounts, users and processes of its own.
+    pub fn has_namespaces(&self) -> bool {
+        self.boundary.is_some() && boundary::CAN_MOUNT
+    }
+}
+
 /// A run of untrusted code: an agent or a check. It has no terminal, and nothing that it starts outlives it.
 pub struct Launch<'a> {
     pub argv: Vec<OsString>,
@@ -38,6 +50,7 @@ pub struct Launch<'a> {
     /// A file that gets its stdout before we do, and whether or not we live to read it.
     pub capture: Option<&'a Path>,
     pub limit: Option<Duration>,
+    pub max_processes: Option<usize>,
     /// Sends stderr down stdout's pipe, which keeps the two in order.
     pub one_stream: bool,
     pub leash: &'a Leash,
@@ -60,6 +73,7 @@ pub struct Exit {
     /// `None` if the runner stopped it.
     pub code: Option<i32>,
     pub timed_out: bool,
+    pub had_too_many_processes: bool,
     pub duration: Duration,
 }
 
@@ -68,9 +82,10 @@ impl Launch<'_> {
         let started = Instant::now();
         let (lifeline, attached) = self.leash.attach()?;
         let mut command = reaper::command(&self.site.guard, self.stdin, self.capture);
+        // A folder that the boundary mounts may not exist outside it.
         command
             .args(self.site.boundary.iter().flat_map(|policy| boundary::argv(policy, &self.site.dir)))
-            .current_dir(&self.site.dir);
+            .current_dir(if self.site.has_namespaces() { Path::new("/") } else { &self.site.dir });
         command.args(&self.argv).env_clear().envs(self.env.variables()).env("PWD", &self.site.dir).stdin(lifeline);
         let (sender, mut chunks) = bounded(4);
         let out = forward(Stream::Out, &sender)?;
@@ -85,6 +100,8 @@ impl Launch<'_> {
         let (mut ended, mut released) = (descendants::ending(reaper.id())?, attached.released.clone());
         let (mut exit, mut deadline, mut failure) = (Exit::default(), limit, None);
         let (mut is_open, mut is_running, mut is_stopping) = (true, true, false);
+        let census = self.max_processes.map_or(never(), |_| tick(CENSUS));
+        let most = self.max_processes.unwrap_or(0) + self.site.boundary.as_ref().map_or(0, |_| BOUNDARYS_OWN);
         while is_open || is_running {
             let alarm = deadline.map_or(never(), at);
             select! {
@@ -103,6 +120,10 @@ impl Launch<'_> {
                 recv(ended) -> _ => {
                     exit.code = reaper.collect()?.filter(|_| attached.is_holding());
                     (is_running, ended) = (false, never());
+                    attached.release();
+                },
+                recv(census) -> _ => if is_running && !is_stopping && descendants::outnumber(reaper.id(), most) {
+                    exit.had_too_many_processes = true;
                     attached.release();
                 },
                 recv(alarm) -> _ => {
@@ -128,6 +149,7 @@ pub fn ask(argv: impl IntoIterator<Item = impl Into<OsString>>) -> Result<String
         stdin: Path::new("/dev/null"),
         capture: None,
         limit: Some(Duration::from_secs(20)),
+        max_processes: None,
         one_stream: false,
         leash: &Leash::default(),
     };
@@ -138,6 +160,14 @@ pub fn ask(argv: impl IntoIterator<Item = impl Into<OsString>>) -> Result<String
     });
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
     if exit.map_err(|error| error.to_string())?.code == Some(0) { Ok(text(&out)) } else { Err(text(&err)) }
+}
+
+/// A launch holds several files open, and the usual soft limit is too low for hundreds at once.
+pub fn make_room_for(launches: usize) {
+    let wanted = 8 * launches as u64 + 256;
+    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        setrlimit(Resource::RLIMIT_NOFILE, wanted.clamp(soft, hard), hard).ok();
+    }
 }
 
 /// Makes a pipe whose every chunk goes to `sender`.

@@ -4,6 +4,7 @@
 //! parent-death signal would take a fork for each, and that is slow in a runner with many threads.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
@@ -40,10 +41,12 @@ pub fn dismiss_sentinel() {
     }
 }
 
-/// Its output is wanted whole.
 pub struct Tool {
     command: Command,
     input: Option<Vec<u8>>,
+    /// For what is too large to hold: a file to read in place of `input`, and one to write the output to.
+    from: Option<File>,
+    to: Option<File>,
 }
 
 impl Tool {
@@ -51,7 +54,7 @@ impl Tool {
         // The standard library forks for a program that it must search for.
         let mut command = Command::new(which::which(&program).unwrap_or_else(|_| program.as_ref().into()));
         command.env_clear().envs(Environment::inherited().variables());
-        Tool { command, input: None }
+        Tool { command, input: None, from: None, to: None }
     }
 
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
@@ -68,11 +71,20 @@ impl Tool {
         Tool { input: Some(input), ..self }
     }
 
+    pub fn reading(self, file: File) -> Self {
+        Tool { from: Some(file), ..self }
+    }
+
+    pub fn writing(self, file: File) -> Self {
+        Tool { to: Some(file), ..self }
+    }
+
     pub fn output(mut self) -> io::Result<std::process::Output> {
         let started = Instant::now();
-        let stdin = if self.input.is_some() { Stdio::piped() } else { Stdio::null() };
+        let stdin = if self.input.is_some() { Stdio::piped() } else { self.from.map_or(Stdio::null(), Into::into) };
+        let stdout = self.to.map_or(Stdio::piped(), Into::into);
         // The group also keeps Ctrl-C, which the runner handles, from ending Git half way.
-        self.command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(group()?);
+        self.command.stdin(stdin).stdout(stdout).stderr(Stdio::piped()).process_group(group()?);
         let mut child = self.command.spawn()?;
         let output = thread::scope(|scope| {
             if let Some((mut stdin, input)) = child.stdin.take().zip(self.input) {

@@ -1,12 +1,13 @@
-//! Runs suites on one revision after another in one scratch copy, which is cleaned between runs.
+//! Runs suites on one revision after another, each time as a job of the farm's.
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use jiff::Timestamp;
 
 use super::change::Side;
 use super::preflight;
@@ -14,30 +15,27 @@ use super::runners::results::{Fault, Results};
 use super::runners::{Mode, Order, Suite, detect, quote};
 use super::syntax::Language;
 use crate::farm::Farm;
-use crate::farm::check::Limits;
-use crate::host::boundary::{self, policy::Rule};
+use crate::farm::job::{Build, Job, Limits, Seat};
+use crate::farm::slots::Lease;
 use crate::host::leash::Leash;
 use crate::run::ids::Revision;
 use crate::run::pause::Pause;
 use crate::run::receipt::Receipt;
 use crate::run::verification::{Log, TestId};
 use crate::source::dependencies::Dependencies;
-use crate::source::pool::{self, Slot};
 
 const MAX_OUTPUT_MIB: usize = 64;
 /// 4 GiB in the shell's blocks. A runner keeps a test's output in a file, where a flood would fill the memory.
 const MAX_FILE_BLOCKS: u64 = 8 << 20;
-const CACHE: &str = "/run/autocode/cache";
 
 pub struct Bench<'a> {
     pub farm: &'a Farm,
     leash: Leash,
     progress: &'a (dyn Fn(&str) + Sync),
-    slot: Slot,
+    /// Those of the revision that was last looked at.
     pub dependencies: Arc<Dependencies>,
-    /// What the copy holds, while nothing has run in it.
-    holds: Option<Revision>,
-    cache: Option<PathBuf>,
+    /// The build cache of everything but the base.
+    build: Build,
     pub logs: Vec<Log>,
 }
 
@@ -69,18 +67,20 @@ impl<'a> Bench<'a> {
         leash: &Leash,
         progress: &'a (dyn Fn(&str) + Sync),
     ) -> Result<Self> {
-        let dependencies = farm.provide(revision, leash)?.map_err(Pause::SetupFailed)?;
-        let (slot, holds) = (farm.slot(revision, &dependencies)?, Some(revision.clone()));
-        Ok(Bench { farm, leash: leash.branch(), progress, slot, dependencies, holds, cache: None, logs: Vec::new() })
+        let dependencies = farm.provide(revision, leash)?.map_err(Pause::of_setup)?;
+        let build = Build::Candidate(Timestamp::now().to_string());
+        Ok(Bench { farm, leash: leash.branch(), progress, dependencies, build, logs: Vec::new() })
     }
 
-    /// Another, for runs at the same time, with a copy of this one's build cache.
-    pub fn beside(&self, revision: &Revision, suites: &[Suite]) -> Result<Bench<'a>> {
-        let mut other = Bench::open(self.farm, revision, &self.leash, self.progress)?;
-        if suites.iter().any(compiles) {
-            (other.cache, other.holds) = (Some(other.slot.tree.passing_cache(&self.slot.tree.lasting_cache()?)?), None);
-        }
-        Ok(other)
+    /// Another, for runs at the same time.
+    pub fn beside(&self) -> Bench<'a> {
+        let (dependencies, build) = (self.dependencies.clone(), self.build.clone());
+        Bench { leash: self.leash.branch(), dependencies, build, logs: Vec::new(), ..*self }
+    }
+
+    /// How many benches can be kept busy.
+    pub fn capacity(&self) -> Result<usize> {
+        self.farm.capacity(&self.leash)
     }
 
     /// The `test-command`'s suites if it names a runner, and else those that the files show.
@@ -89,16 +89,16 @@ impl<'a> Bench<'a> {
         if command.is_some_and(|command| command.trim().is_empty()) {
             return Ok(Vec::new());
         }
-        self.load(&side.revision)?.map_err(Pause::SetupFailed)?;
-        let (root, paths) = (&self.slot.tree.dir, side.entries.keys().map(String::as_str).collect::<Vec<_>>());
+        let slot = self.look_at(&side.revision)?;
+        let (root, paths) = (&slot.tree().dir, side.entries.keys().map(String::as_str).collect::<Vec<_>>());
         let named = command.map(|command| detect::in_command(root, command)).filter(|suites| !suites.is_empty());
         Ok(named.unwrap_or_else(|| detect::in_files(root, &paths, self.dependencies.virtualenv())))
     }
 
     /// Why the tests would not import the code that is in the copy, if they would not.
     pub fn foreign_import(&mut self, revision: &Revision) -> Result<Option<Pause>> {
-        self.load(revision)?.map_err(Pause::SetupFailed)?;
-        preflight::foreign_import(self.farm, &self.slot.tree, &self.dependencies, "proof", &self.leash)
+        let slot = self.look_at(revision)?;
+        preflight::foreign_import(self.farm, slot.tree(), &self.dependencies, "proof", &self.leash)
     }
 
     pub fn run(&mut self, revision: &Revision, trial: Trial) -> Result<Results> {
@@ -153,24 +153,18 @@ impl<'a> Bench<'a> {
             if only.is_empty() && !trial.only.is_empty() {
                 continue;
             }
-            let cache = match &self.cache {
-                _ if !compiles(suite) => None,
-                _ if trial.is_base => Some(self.slot.tree.lasting_cache()?),
-                Some(cache) => Some(cache.clone()),
-                None => {
-                    Some(self.cache.insert(self.slot.tree.passing_cache(&self.slot.tree.lasting_cache()?)?).clone())
-                }
-            };
-            let (files, root) = (self.slot.tree.fresh_files()?, self.root());
-            let order = Order { suite, only, mode: trial.mode, files: &files, root: &root };
+            let build = compiles(suite).then(|| if trial.is_base { Build::Base } else { self.build.clone() });
+            let (files, seat) = (self.farm.fresh_files()?, self.farm.seat(revision, build.as_ref(), &self.leash)?);
+            let root = seat.root().to_owned();
+            let order = Order { suite, only, mode: trial.mode, files: files.path(), root: &root };
             let command = format!(
                 r#"ulimit -f {MAX_FILE_BLOCKS} 2>&-; cd ./{} || exit; export NO_COLOR=1 PATH="$PWD/node_modules/.bin:{}:$PATH"; {}"#,
                 quote(&suite.dir),
                 "$OLDPWD/node_modules/.bin",
                 suite.runner.command(&order)?
             );
-            let receipt =
-                self.execute(revision, trial.purpose, &command, trial.limit, Some(&files), cache.as_deref())?;
+            let job = Job { build, ..self.job(revision, &command, trial.limit, Some(files.path())) };
+            let receipt = self.execute(seat, &job, trial.purpose)?;
             read(&order, &receipt, &String::from_utf8_lossy(&fs::read(self.farm.run_dir.join(&receipt.log))?));
         }
         Ok(())
@@ -178,7 +172,7 @@ impl<'a> Bench<'a> {
 
     /// A command whose exit code is all that it says.
     pub fn check(&mut self, revision: &Revision, purpose: &str, command: &str) -> Result<Receipt> {
-        self.execute(revision, purpose, command, None, None, None)
+        self.execute(self.farm.seat(revision, None, &self.leash)?, &self.job(revision, command, None, None), purpose)
     }
 
     /// Runs one of our own Python programs, with the arguments that follow its path.
@@ -190,61 +184,36 @@ impl<'a> Bench<'a> {
         arguments: &[&str],
         limit: Duration,
     ) -> Result<Receipt> {
-        let files = self.slot.tree.fresh_files()?;
+        let folder = self.farm.fresh_files()?;
+        let files = folder.path();
         fs::write(files.join("probe.py"), program)?;
         let path = files.join("probe.py").to_string_lossy().into_owned();
         let words: Vec<_> = [path.as_str()].iter().chain(arguments).map(|word| quote(word)).collect();
         let command = format!("{} {}", super::suite::python(self.dependencies.virtualenv()), words.join(" "));
-        self.execute(revision, purpose, &command, Some(limit), Some(&files), None)
+        let job = self.job(revision, &command, Some(limit), Some(files));
+        self.execute(self.farm.seat(revision, None, &self.leash)?, &job, purpose)
     }
 
-    fn root(&self) -> PathBuf {
-        if self.farm.is_contained() { self.slot.tree.inside().into() } else { self.slot.tree.dir.clone() }
+    /// The error may be a [`Pause`].
+    fn look_at(&mut self, revision: &Revision) -> Result<Lease<'a>> {
+        self.dependencies = self.farm.provide(revision, &self.leash)?.map_err(Pause::of_setup)?;
+        self.farm.slot(revision, &self.dependencies, &self.leash)
     }
 
-    /// Fails with the set-up's receipt if that fails on this revision.
-    fn load(&mut self, revision: &Revision) -> Result<Result<(), Receipt>> {
-        if self.holds.as_ref() != Some(revision) {
-            self.dependencies = match self.farm.provide(revision, &self.leash)? {
-                Ok(dependencies) => dependencies,
-                Err(receipt) => return Ok(Err(receipt)),
-            };
-            pool::fill(&self.slot.tree, revision, &self.dependencies)?;
-            self.holds = Some(revision.clone());
-        }
-        Ok(Ok(()))
+    fn job(&self, revision: &Revision, command: &str, limit: Option<Duration>, files: Option<&Path>) -> Job {
+        let plain = self.farm.job(revision, command);
+        let time = plain.limits.time.into_iter().chain(limit).min();
+        let limits = Limits { time, output_mib: Some(MAX_OUTPUT_MIB), ..plain.limits };
+        Job { limits, files: files.map(Into::into), ..plain }
     }
 
-    fn execute(
-        &mut self,
-        revision: &Revision,
-        purpose: &str,
-        command: &str,
-        limit: Option<Duration>,
-        files: Option<&Path>,
-        cache: Option<&Path>,
-    ) -> Result<Receipt> {
+    /// The receipt is the set-up's, if that fails on the job's revision.
+    fn execute(&mut self, seat: Seat, job: &Job, purpose: &str) -> Result<Receipt> {
         (self.progress)(purpose);
-        if let Err(setup) = self.load(revision)? {
-            return Ok(setup);
-        }
-        self.holds = None;
-        let (farm, mut command) = (self.farm, command.to_owned());
-        let mut site = farm.site(&self.slot.tree, &self.dependencies)?;
-        site.boundary.iter_mut().zip(files).for_each(|(policy, files)| policy.set(files, Rule::Write(files.into())));
-        if let Some(cache) = cache {
-            // At one path for every copy, since a build records it.
-            let at = if site.boundary.is_some() && boundary::CAN_MOUNT { Path::new(CACHE) } else { cache };
-            site.boundary.iter_mut().for_each(|policy| policy.set(at, Rule::Write(cache.into())));
-            command =
-                format!("export CARGO_TARGET_DIR={0}/cargo GOCACHE={0}/go; {command}", quote(&at.to_string_lossy()));
-        }
-        let time = farm.limits().time.into_iter().chain(limit).min();
-        let (log, limits) = (farm.fresh_log("proof")?, Limits { time, output: Some(MAX_OUTPUT_MIB << 20) });
-        let receipt = farm.execute_at(&site, &self.dependencies, &command, &log, limits, &self.leash)?;
+        let (Ok(receipt) | Err(receipt)) = seat.run(job, &self.farm.fresh_log("proof")?, &self.leash)?;
         ensure!(!self.leash.is_cut(), "It was interrupted.");
-        let Receipt { duration_ms, log_sha256, .. } = receipt.clone();
-        self.logs.push(Log { purpose: purpose.to_owned(), duration_ms, log, log_sha256 });
+        let Receipt { duration_ms, log, log_sha256, worker, .. } = receipt.clone();
+        self.logs.push(Log { purpose: purpose.to_owned(), duration_ms, log, log_sha256, worker });
         Ok(receipt)
     }
 }
@@ -258,7 +227,7 @@ pub fn interpret(order: &Order, receipt: &Receipt, log: &str) -> Results {
     let report = order.suite.runner.read(order, log);
     let why = match (&report, receipt.exit_code) {
         _ if receipt.timed_out => Some(format!("it was stopped after {} s", receipt.duration_ms / 1000)),
-        (_, None) => Some(format!("it printed more than {MAX_OUTPUT_MIB} MiB")),
+        (_, None) => Some(receipt.stopped_because.clone().unwrap_or("it was stopped".to_owned())),
         (Err(error), _) => Some(format!("{error:#} ({})", receipt.ending())),
         (Ok(results), _) if !results.faults.is_empty() => None,
         (Ok(results), _) if results.is_cut_short && results.count().failed == 0 => {

@@ -22,22 +22,26 @@ pub fn run(farm: &Farm, state: &State, leash: &Leash) -> Result<Input> {
     farm.forget_provisions()?;
     let dependencies = match farm.provide(&state.source, leash)? {
         Ok(dependencies) => dependencies,
-        Err(receipt) => return Ok(Input::Halted(Pause::SetupFailed(receipt))),
+        Err(receipt) => return Ok(Input::Halted(Pause::of_setup(receipt))),
     };
-    let slot = farm.slot(&state.source, &dependencies)?;
-    if let Some(pause) = foreign_import(farm, &slot.tree, &dependencies, "preflight", leash)? {
+    let slot = farm.slot(&state.source, &dependencies, leash)?;
+    if let Some(pause) = foreign_import(farm, slot.tree(), &dependencies, "preflight", leash)? {
         return Ok(Input::Halted(pause));
     }
     let command =
-        state.settings.test_command.clone().or_else(|| suite::detect(&slot.tree.dir, dependencies.virtualenv()));
+        state.settings.test_command.clone().or_else(|| suite::detect(&slot.tree().dir, dependencies.virtualenv()));
+    drop(slot);
     let Some(command) = command.filter(|command| !command.trim().is_empty()) else {
         return Ok(Input::Preflighted(None));
     };
     let log = farm.fresh_log("preflight")?;
-    let receipt = farm.execute(&slot.tree, &dependencies, &junit::without_report(command.trim()), &log, leash)?;
+    let job = farm.job(&state.source, &junit::without_report(command.trim()));
+    let receipt = farm.run(&job, &log, leash)?.map_err(Pause::of_setup)?;
     let output = fs::read(farm.run_dir.join(&log))?;
     Ok(match suite::obstacle(&receipt, &String::from_utf8_lossy(&output), &state.start.request) {
-        Some(why) if receipt.denials.is_empty() => Input::Halted(Pause::SuiteCannotRun { receipt, why }),
+        Some(why) if receipt.denials.is_empty() => {
+            Input::Halted(Pause::SuiteCannotRun { receipt: receipt.into(), why })
+        }
         _ => Input::Preflighted(Some(receipt)),
     })
 }
@@ -65,7 +69,7 @@ pub fn foreign_import(
     site.boundary.iter_mut().for_each(|policy| policy.set(&files, Rule::Read(files.clone())));
     let arguments = shlex::try_join([&probe, &origins].iter().filter_map(|path| path.to_str()))?;
     let command = format!("{} {arguments}", suite::python(dependencies.virtualenv()));
-    let receipt = farm.execute_at(&site, dependencies, &command, &farm.fresh_log(logs)?, farm.limits(), leash)?;
+    let receipt = farm.execute(&site, dependencies, &command, &farm.fresh_log(logs)?, farm.limits(), leash)?;
     let found = |how| receipt.tail.lines().find_map(|line| line.strip_prefix(how)).map(str::to_owned);
     // A set-up installs its copy again for each candidate, and a mount leads an editable install to the candidate.
     let copy = found("copy ").filter(|_| farm.settings.setup_command.is_none());

@@ -18,12 +18,10 @@ use crate::run::state::State;
 pub fn next(farm: &Farm, state: &State, leash: &Leash) -> Result<Checked> {
     let (round, due) = (&state.execution.round, state.due_checks());
     let Check { command, origin } = due.get(round.checked.len()).context("no check is due")?;
-    let dependencies = match farm.provide(&state.source, leash)? {
-        Ok(dependencies) => dependencies,
-        Err(receipt) => return Ok(Checked { origin: Origin::Setup, receipt, conditions: None, reused: false }),
-    };
     let may_be_reused = *origin == Origin::Cited && round.checked.len() + 1 < due.len();
-    let conditions = may_be_reused.then(|| farm.conditions(&dependencies));
+    // Nothing here shows what a worker has installed.
+    let provision = (may_be_reused && farm.settings.farm.is_none()).then(|| farm.provide(&state.source, leash));
+    let conditions = provision.transpose()?.and_then(Result::ok).map(|dependencies| farm.conditions(&dependencies));
     let stands = |saved: &&Checked| {
         conditions.is_some()
             && (&saved.receipt.command, &saved.conditions) == (command, &conditions)
@@ -32,8 +30,10 @@ pub fn next(farm: &Farm, state: &State, leash: &Leash) -> Result<Checked> {
     if let Some(saved) = round.saved.iter().find(stands) {
         return Ok(Checked { reused: true, ..saved.clone() });
     }
-    let slot = farm.slot(&state.source, &dependencies)?;
-    let receipt = farm.execute(&slot.tree, &dependencies, command, &farm.fresh_log("check-replay")?, leash)?;
+    let receipt = match farm.run(&farm.job(&state.source, command), &farm.fresh_log("check-replay")?, leash)? {
+        Ok(receipt) => receipt,
+        Err(receipt) => return Ok(Checked { origin: Origin::Setup, receipt, conditions: None, reused: false }),
+    };
     let conditions = conditions.filter(|_| receipt.passed() && suite::ran_a_passing_test(&receipt.tail));
     Ok(Checked { origin: *origin, receipt, conditions, reused: false })
 }

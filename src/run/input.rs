@@ -17,7 +17,7 @@ use super::schedule::Links;
 use super::settings::Transport;
 use super::usage::{EngineError, Usage};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Work {
     /// See whether the source and the evidence are still as the journal has them.
     Inspect,

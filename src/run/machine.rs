@@ -13,7 +13,7 @@ pub trait Machine: Clone + Send + Unpin + 'static {
     type Start: Serialize + DeserializeOwned;
     type Input: Send + 'static;
     type Event: Serialize + DeserializeOwned + Send + Unpin;
-    type Work: Clone + PartialEq + Debug + Send + Unpin + 'static;
+    type Work: Clone + Ord + Debug + Send + Unpin + 'static;
 
     fn new(at: Timestamp, start: Self::Start) -> Self;
     fn decide(&self, now: Timestamp, input: Self::Input) -> Result<Vec<Self::Event>, Refusal>;

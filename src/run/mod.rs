@@ -20,6 +20,7 @@ pub mod handoff;
 pub mod ids;
 pub mod incident;
 pub mod input;
+pub mod job_list;
 pub mod ladder;
 pub mod lifecycle;
 pub mod machine;

@@ -27,9 +27,9 @@ use super::usage::{EngineError, ErrorKind};
 pub enum Pause {
     Requested(PauseAsk),
     Budget(Bound),
-    SetupFailed(Receipt),
+    SetupFailed(Box<Receipt>),
     SuiteCannotRun {
-        receipt: Receipt,
+        receipt: Box<Receipt>,
         why: String,
     },
     /// With no sandbox, the tests would import this path instead of the run's copy.
@@ -93,6 +93,8 @@ pub enum Pause {
     Stranded(Vec<FindingId>),
     /// Why no boundary can be made, or how it failed its probe.
     Containment(String),
+    /// Why the farm cannot take checks.
+    Farm(String),
     Denied {
         denials: Vec<Denial>,
         /// What failed on them, and what it said.
@@ -126,6 +128,10 @@ pub struct Row {
 }
 
 impl Pause {
+    pub fn of_setup(receipt: Receipt) -> Pause {
+        Pause::SetupFailed(receipt.into())
+    }
+
     /// Whether it stands after this resume. One that a resume releases may still come back, once the runner has looked.
     pub fn holds_against(&self, resume: &Resume, state: &State) -> bool {
         match self {
@@ -154,6 +160,7 @@ impl Pause {
                 | Transport { .. }
                 | Uncertain { .. }
                 | Containment(_)
+                | Farm(_)
                 | DiskFull { .. }
                 | Fault(_)
         )
@@ -314,6 +321,11 @@ impl Pause {
                 "PAUSED_TOOL_CONTAINMENT",
                 format!("Agents and checks cannot be contained: {why}"),
                 "Mend that, with the help of `autocode doctor`. --allow-uncontained-tools goes on with no boundary.",
+            ),
+            Pause::Farm(why) => row(
+                "PAUSED_FARM_UNAVAILABLE",
+                format!("The farm cannot run the checks. {why}"),
+                "See it with `autocode farm status --farm URL`. --farm '' runs the checks here.",
             ),
             Pause::Denied { denials, failure } => row(
                 "PAUSED_PERMISSION_DENIED",

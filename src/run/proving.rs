@@ -9,7 +9,7 @@ use super::state::State;
 use super::verification::{Claim, Code, Mutation, Reason, Verification};
 
 /// Each has an actor of its own, and is journalled as it ends.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Part {
     Tests,
     Lifecycle,

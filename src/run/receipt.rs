@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::containment::{Backend, Denial};
 use super::ids::Revision;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Receipt {
     pub command: String,
     /// `None` if it was stopped.
@@ -23,6 +23,12 @@ pub struct Receipt {
     /// What it failed on that its boundary kept from it.
     #[serde(default)]
     pub denials: Vec<Denial>,
+    /// Why it was stopped, if that was for a limit other than time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stopped_because: Option<String>,
+    /// The farm's worker that ran it. `None` for this machine.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worker: Option<String>,
 }
 
 impl Receipt {
@@ -39,7 +45,7 @@ impl Receipt {
         match self.exit_code {
             Some(code) => format!("exit {code}"),
             None if self.timed_out => "timed out".to_owned(),
-            None => "stopped".to_owned(),
+            None => self.stopped_because.as_ref().map_or("stopped".to_owned(), |why| format!("stopped: {why}")),
         }
     }
 }

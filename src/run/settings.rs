@@ -21,6 +21,9 @@ pub struct Settings {
     pub setup_command: Option<String>,
     /// Commands that every candidate must pass, such as a linter.
     pub checks: Vec<String>,
+    /// The server that checks are sent to, without credentials. `None` runs them here.
+    pub farm: Option<String>,
+    pub max_check_processes: Option<usize>,
     /// Variables that checks may see although they look like credentials.
     pub pass_env: Vec<String>,
     /// Absolute paths, and hosts, that widen the boundary.
@@ -140,6 +143,10 @@ impl Settings {
 
     pub fn parallel_builders(&self) -> usize {
         self.max_parallel_builders.unwrap_or(2)
+    }
+
+    pub fn check_processes(&self) -> Option<usize> {
+        Some(self.max_check_processes.unwrap_or(1024)).filter(|limit| *limit > 0)
     }
 
     pub fn limit(&self, bound: Bound) -> Option<f64> {

@@ -259,6 +259,8 @@ pub struct Log {
     pub duration_ms: u64,
     pub log: String,
     pub log_sha256: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worker: Option<String>,
 }
 
 impl Verification {

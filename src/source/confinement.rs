@@ -38,7 +38,7 @@ pub(super) fn key_patterns() -> String {
 impl Tree {
     /// Where a contained launch finds it: at the project's own path, so that absolute paths lead to the copy.
     pub fn inside(&self) -> &Path {
-        if CAN_MOUNT { &self.repository.root } else { &self.dir }
+        if CAN_MOUNT { self.repository.shown_at.as_ref().unwrap_or(&self.repository.root) } else { &self.dir }
     }
 
     /// The paths of the project that no flag makes writable.

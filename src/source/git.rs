@@ -1,6 +1,7 @@
 //! Runs the `git` program, with the settings that our snapshots rely on and with the user's hooks off.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Output;
@@ -53,6 +54,14 @@ impl Git {
 
     pub fn input(self, input: impl Into<Vec<u8>>) -> Self {
         Git { tool: self.tool.input(input.into()), ..self }
+    }
+
+    pub fn reading(self, file: File) -> Self {
+        Git { tool: self.tool.reading(file), ..self }
+    }
+
+    pub fn writing(self, file: File) -> Self {
+        Git { tool: self.tool.writing(file), ..self }
     }
 
     /// Words that hold no space of their own.

@@ -12,6 +12,7 @@ pub mod merge;
 pub mod mirror;
 pub mod pool;
 pub mod repository;
+pub mod shipping;
 mod sweep;
 pub mod tree;
 mod undo;

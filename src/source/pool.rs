@@ -1,6 +1,7 @@
 //! Scratch copies, kept between uses and between runs, and moved from one revision to the next by difference.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Result;
 
@@ -9,36 +10,77 @@ use super::repository::Repository;
 use super::tree::Tree;
 use crate::host::files;
 use crate::host::lock::Lock;
+use crate::host::tripwire::Tripwire;
 use crate::run::ids::Revision;
 
 /// A scratch copy that is ours until it is dropped. Whatever is written to it is thrown away.
 pub struct Slot {
     pub tree: Tree,
+    is_contained: bool,
+    load: Option<Load>,
     _lease: Lock,
 }
 
-/// The first free slot, holding `revision`, its dependencies, and nothing else.
-pub fn lease(repository: &Repository, home: &Path, revision: &Revision, dependencies: &Dependencies) -> Result<Slot> {
-    let slots = home.join("slots");
-    files::make_folder(&slots)?;
-    let mut number = 0;
-    loop {
-        if let Some(lease) = Lock::try_take(&slots.join(format!("{number}.lock")))? {
-            let tree = Tree::within(repository, slots.join(number.to_string()));
-            // Its last user may have left anything there. Nothing in it is precious, so a fresh start mends all.
-            fill(&tree, revision, dependencies)
-                .or_else(|_| files::remove(&tree.place).and_then(|()| fill(&tree, revision, dependencies)))?;
-            return Ok(Slot { tree, _lease: lease });
-        }
-        number += 1;
+/// What a slot was last filled with, and the means to tell that it still holds just that.
+struct Load {
+    revision: Revision,
+    dependencies: Arc<Dependencies>,
+    tripwire: Tripwire,
+}
+
+impl Slot {
+    /// `None` if someone else has the one with this number.
+    pub fn take(repository: &Repository, home: &Path, number: usize, is_contained: bool) -> Result<Option<Slot>> {
+        let slots = home.join("slots");
+        files::make_folder(&slots)?;
+        let tree = Tree::within(repository, slots.join(number.to_string()));
+        let lease = Lock::try_take(&slots.join(format!("{number}.lock")))?;
+        Ok(lease.map(|lease| Slot { tree, is_contained, load: None, _lease: lease }))
     }
+
+    pub fn last_held(&self) -> Option<&Revision> {
+        self.load.as_ref().map(|load| &load.revision)
+    }
+
+    /// Makes it hold `revision`, its dependencies, and nothing else. False if it already did.
+    pub fn load(&mut self, revision: &Revision, dependencies: &Arc<Dependencies>) -> Result<bool> {
+        let tree = &self.tree;
+        let untouched = self.load.take().filter(|load| {
+            Arc::ptr_eq(&load.dependencies, dependencies)
+                && !Lock::is_held(&tree.guard())
+                && !load.tripwire.is_tripped()
+        });
+        if untouched.as_ref().is_some_and(|load| load.revision == *revision) {
+            self.load = untouched;
+            return Ok(false);
+        }
+        let filled = match untouched.is_some_and(|load| load.revision.submodules == revision.submodules) {
+            true => tree.advance(&revision.commit).and_then(|()| dependencies.mirror_into(tree)),
+            false => fill(tree, revision, dependencies),
+        };
+        // Its last user may have left anything there. Nothing in it is precious, so a fresh start mends all.
+        filled.or_else(|_| files::remove(&tree.place).and_then(|()| fill(tree, revision, dependencies)))?;
+        // Only a boundary keeps a launch from the index.
+        let tripwire = Tripwire::lay(&[&*tree.dir, &tree.admin][..if self.is_contained { 1 } else { 2 }]);
+        self.load =
+            tripwire.map(|tripwire| Load { revision: revision.clone(), dependencies: dependencies.clone(), tripwire });
+        Ok(true)
+    }
+}
+
+/// How many there are, and how many of them are in use.
+pub fn count(home: &Path) -> (usize, usize) {
+    let made: Vec<_> = locks(home).filter(|lock| lock.with_extension("").exists()).collect();
+    (made.len(), made.iter().filter(|lock| Lock::is_held(lock)).count())
+}
+
+fn locks(home: &Path) -> impl Iterator<Item = PathBuf> {
+    (0..).map(|number| home.join(format!("slots/{number}.lock"))).take_while(|lock| lock.exists())
 }
 
 /// Removes the slots that nobody is using.
 pub fn drain(home: &Path) -> Result<()> {
-    let slots = home.join("slots");
-    let locks = (0..).map(|number| slots.join(format!("{number}.lock"))).take_while(|lock| lock.exists());
-    for lock in locks {
+    for lock in locks(home) {
         if let Some(_lease) = Lock::try_take(&lock)? {
             files::remove(&lock.with_extension(""))?;
         }

@@ -24,6 +24,8 @@ pub struct Repository {
     pub(super) common_dir: PathBuf,
     /// Whether a Builder writes to the checkout itself.
     pub(super) is_built_in: bool,
+    /// Where a contained launch finds a copy, if not at `root`.
+    pub(super) shown_at: Option<PathBuf>,
     config: Arc<OnceLock<Config>>,
 }
 
@@ -69,7 +71,7 @@ impl Repository {
             return Repository::around(&path_of(&project));
         }
         let [root, git_dir, common_dir] = [root, git_dir, common_dir].map(PathBuf::clone);
-        Ok(Repository { root, git_dir, common_dir, is_built_in: false, config: Arc::default() })
+        Ok(Repository { root, git_dir, common_dir, is_built_in: false, shown_at: None, config: Arc::default() })
     }
 
     /// Makes a repository of the files in `dir`.
@@ -161,17 +163,13 @@ impl Repository {
 
     /// Where this project's worktrees and scratch copies go: outside it, where no search up or down meets them.
     pub fn home(&self) -> Result<String> {
-        let state = user_folder("XDG_STATE_HOME", ".local/state").context("set HOME or XDG_STATE_HOME")?;
         let name = self.root.file_name().unwrap_or_default().to_string_lossy();
         let name: String = name.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '-').take(32).collect();
-        let home = state.join("autocode").join(format!("{name}-{}", digest(&self.root.as_os_str().as_bytes(), 10)));
-        if home.starts_with(&self.root) {
+        let (state, name) = (state_folder()?, format!("{name}-{}", digest(&self.root.as_os_str().as_bytes(), 10)));
+        if state.starts_with(&self.root) {
             bail!("The state folder {} is inside the repository.\nSet XDG_STATE_HOME elsewhere.", state.display());
         }
-        // Copies of `.env` files end up here.
-        let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(&home).and_then(|()| home.canonicalize());
-        let home = made.with_context(|| format!("cannot create {}; set XDG_STATE_HOME elsewhere", home.display()))?;
-        home.into_os_string().into_string().ok().context("the state folder's path is not UTF-8; set XDG_STATE_HOME")
+        make_home(&state.join(name))
     }
 
     /// The commit that `name` stands for, and its tree.
@@ -245,6 +243,18 @@ impl Repository {
         let query = "ls-files -z --cached --others --ignored --directory --exclude-from=.worktreeinclude";
         Ok(super::dependencies::paths(&self.git().command(query).run()?))
     }
+}
+
+/// The folder of every project's home.
+pub fn state_folder() -> Result<PathBuf> {
+    Ok(user_folder("XDG_STATE_HOME", ".local/state").context("set HOME or XDG_STATE_HOME")?.join("autocode"))
+}
+
+/// Returns its real path. Copies of `.env` files end up in it, so it is the user's alone.
+pub fn make_home(home: &Path) -> Result<String> {
+    let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(home).and_then(|()| home.canonicalize());
+    let home = made.with_context(|| format!("cannot create {}; set XDG_STATE_HOME elsewhere", home.display()))?;
+    home.into_os_string().into_string().ok().context("the state folder's path is not UTF-8; set XDG_STATE_HOME")
 }
 
 /// Git LFS runs nothing of the project's, and looks at the file that it is given, so it must stay in the tree.

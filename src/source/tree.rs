@@ -288,11 +288,21 @@ impl Tree {
             let spared = spared.iter().flat_map(|path| ["-e".into(), OsString::from_vec(pattern_for(path))]);
             self.git().command("clean -ffdxq").args(spared).run()?;
         }
+        self.advance(commit)
+    }
+
+    /// Moves a tree that holds nothing untracked to `commit`.
+    pub(super) fn advance(&self, commit: &CommitId) -> Result<()> {
         self.read(&commit.0)?;
         if fs::read(self.admin.join("HEAD"))?.trim_ascii() != commit.0.as_bytes() {
             self.set_head(commit)?;
         }
         Ok(())
+    }
+
+    /// Gives a tree that was never checked out all that a boundary needs of it.
+    pub fn found(&self) -> Result<()> {
+        if self.dir.exists() { Ok(()) } else { self.prepare().and_then(|()| self.link()) }
     }
 
     /// Returns once the last launch's processes are gone, which after a crash takes their reaper a moment.

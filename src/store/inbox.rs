@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
 use nix::errno::Errno;
@@ -48,8 +50,8 @@ impl Inbox {
         Ok(())
     }
 
-    /// Calls `rung` on a thread of its own each time the bell rings, until it returns false.
-    pub fn listen(&self, mut rung: impl FnMut() -> bool + Send + 'static) -> Result<()> {
+    /// Calls `rung` on a thread of its own each time the bell rings, until the result is dropped.
+    pub fn listen(&self, mut rung: impl FnMut() + Send + 'static) -> Result<Listening> {
         files::make_folder(&self.0)?;
         let path = self.0.join("bell");
         match nix::unistd::mkfifo(&path, Mode::S_IRUSR | Mode::S_IWUSR) {
@@ -58,13 +60,24 @@ impl Inbox {
         }
         // Held open for writing too, so that a read waits instead of seeing the end of the pipe.
         let mut bell = File::options().read(true).write(true).open(&path)?;
-        std::thread::Builder::new().spawn(move || while bell.read(&mut [0; 64]).is_ok_and(|n| n > 0) && rung() {})?;
-        Ok(())
+        let listening = Listening(self.clone(), Arc::default());
+        let is_closed = listening.1.clone();
+        std::thread::Builder::new().spawn(move || {
+            while bell.read(&mut [0; 64]).is_ok_and(|count| count > 0) && !is_closed.load(Ordering::Relaxed) {
+                rung();
+            }
+        })?;
+        Ok(listening)
     }
+}
 
-    /// Ends the listening thread, whose `rung` must now return false, and leaves no named pipe for a copy to trip on.
-    pub fn close(&self) {
-        self.ring();
-        files::remove(&self.0.join("bell")).ok();
+pub struct Listening(Inbox, Arc<AtomicBool>);
+
+/// Ends the listening thread, and leaves no named pipe for a copy to trip on.
+impl Drop for Listening {
+    fn drop(&mut self) {
+        self.1.store(true, Ordering::Relaxed);
+        self.0.ring();
+        files::remove(&self.0.0.join("bell")).ok();
     }
 }

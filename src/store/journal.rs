@@ -1,5 +1,6 @@
 //! The append-only record of a job, in SQLite. It is the truth: every other file is derived from it.
 
+use std::borrow::Cow;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -73,7 +74,7 @@ pub fn file(folder: &Path) -> PathBuf {
 
 impl<M: Machine> Journal<M> {
     /// It is made under another name, so a journal that exists and holds nothing is known to be damaged.
-    pub fn create(lock: WriterLock, start: M::Start, follower: Box<dyn Follower<M>>) -> Result<Self> {
+    pub fn create(lock: WriterLock, start: M::Start, follower: Option<Box<dyn Follower<M>>>) -> Result<Self> {
         let path = file(&lock.folder);
         let draft = path.with_added_extension("new");
         let create = || {
@@ -93,16 +94,16 @@ impl<M: Machine> Journal<M> {
     }
 
     /// `follower` is shown the whole history.
-    pub fn open(lock: WriterLock, mut follower: Box<dyn Follower<M>>) -> Result<Self> {
+    pub fn open(lock: WriterLock, mut follower: Option<Box<dyn Follower<M>>>) -> Result<Self> {
         let path = file(&lock.folder);
         let connection = connect(&path, OpenFlags::SQLITE_OPEN_READ_WRITE).map_err(|error| unreadable(&path, error))?;
-        let folded = fold(&connection, &lock.folder, Some(follower.as_mut()));
+        let folded = fold(&connection, &lock.folder, follower.as_mut().map(|one| one.as_mut() as _));
         let (state, seal) = folded.map_err(|error| unreadable(&path, error))?;
         // Each commit goes on into the main file, so that little is ever in the log alone.
         connection.pragma_update(None, "wal_autocheckpoint", 1)?;
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
-        follower.committed(&state);
-        Ok(Journal { connection, path, state, seal, followers: vec![follower], lock })
+        follower.iter_mut().for_each(|follower| follower.committed(&state));
+        Ok(Journal { connection, path, state, seal, followers: follower.into_iter().collect(), lock })
     }
 
     /// Takes the state from the disk again, for a writer that may have been cut off half way through a change.
@@ -117,6 +118,15 @@ impl<M: Machine> Journal<M> {
         self.followers.push(follower);
     }
 
+    /// `follower` is shown the whole history first.
+    pub fn follow_from_start(&mut self, mut follower: Box<dyn Follower<M>>) -> Result<()> {
+        fold(&self.connection, &self.lock.folder, Some(follower.as_mut()))
+            .map_err(|error| unreadable(&self.path, error))?;
+        follower.committed(&self.state);
+        self.follow(follower);
+        Ok(())
+    }
+
     pub fn state(&self) -> &M {
         &self.state
     }
@@ -124,7 +134,22 @@ impl<M: Machine> Journal<M> {
     /// Decides on `input`, and commits all of its events or none. The error may be a `Refusal`.
     pub fn submit(&mut self, input: M::Input) -> Result<()> {
         let at = Timestamp::now();
-        let events = self.state.decide(at, input)?;
+        self.commit(at, self.state.decide(at, input)?)
+    }
+
+    /// Decides on each input in turn, passing over those that are refused, and waits for the disk once.
+    pub fn submit_all(&mut self, inputs: impl Iterator<Item = M::Input>) -> Result<()> {
+        let (at, mut ahead, mut events) = (Timestamp::now(), Cow::Borrowed(&self.state), Vec::new());
+        let mut applied = 0;
+        for input in inputs {
+            events[applied..].iter().for_each(|event| ahead.to_mut().apply(at, event));
+            applied = events.len();
+            events.extend(ahead.decide(at, input).unwrap_or_default());
+        }
+        self.commit(at, events)
+    }
+
+    fn commit(&mut self, at: Timestamp, events: Vec<M::Event>) -> Result<()> {
         if events.is_empty() {
             return Ok(());
         }

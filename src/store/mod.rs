@@ -2,6 +2,7 @@
 
 pub mod derived;
 pub mod inbox;
+pub mod job_lists;
 pub mod journal;
 pub mod learned;
 pub mod live;

@@ -11,6 +11,7 @@ mod crashes;
 mod dependencies;
 mod disks;
 mod doctor;
+mod farm;
 mod field_reports;
 mod flow;
 mod hostile_trees;

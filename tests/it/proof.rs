@@ -3,6 +3,7 @@
 mod bad_input;
 mod baseline;
 mod changes;
+mod farm;
 mod lifecycle;
 mod mutation;
 mod pairs;

@@ -67,6 +67,7 @@ fn examples() -> Vec<Value> {
         json!({"overlap": [{"milestone": "MILESTONE", "with": "OTHER", "paths": ["PATH"]}]}),
         json!({"stranded": ["ID"]}),
         json!({"containment": "REASON."}),
+        json!({"farm": "REASON."}),
         json!({"denied": {"denials": [{"host": "HOST"}], "failure": "FAILURE."}}),
         json!({"disk_full": {"path": "PATH", "free_mib": 9}}),
         json!({"stale": ["REASON"]}),

@@ -248,13 +248,9 @@ impl<'a> RunWorld<'a> {
         let receipt = Receipt {
             command: check.command,
             exit_code: Some((!passes && self.sabotage != Some(Sabotage::BelieveTheTester)).into()),
-            timed_out: false,
-            duration_ms: 0,
-            log: String::new(),
-            log_sha256: String::new(),
-            tool_containment: None,
             denials: if passes { Vec::new() } else { self.denials() },
             tail: self.rng.u8(..5).to_string(),
+            ..Receipt::default()
         };
         Input::Checked(Checked { origin: check.origin, receipt, conditions: None, reused: false })
     }

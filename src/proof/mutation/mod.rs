@@ -16,7 +16,6 @@ use super::runners::{Batch, Mode, Suite};
 use super::syntax::Language;
 use super::syntax::mutants::Mutant;
 use super::syntax::reach::ALARM;
-use crate::host::cores;
 use crate::host::redaction::redact;
 use crate::run::ids::Revision;
 use crate::run::verification::{Mutation, Survivor, TestId, Verification};
@@ -25,7 +24,7 @@ use crate::run::verification::{Mutation, Survivor, TestId, Verification};
 const BUDGET: Duration = Duration::from_secs(900);
 /// A mutant gets ten times the unmutated run, and at least this. None starts with less than this left.
 const LEAST: Duration = Duration::from_secs(60);
-const MAX_WORKERS: usize = 8;
+const MAX_WORKERS: usize = 32;
 
 /// A mutant, and its file.
 type Placed<'a> = (&'a Edited, Mutant);
@@ -91,12 +90,11 @@ pub fn run(bench: &mut Bench, change: &Change, proof: &Verification) -> Result<M
 
 impl Check<'_> {
     fn try_all(&self, bench: &mut Bench, mutants: &[Placed]) -> Result<Vec<Fate>> {
-        let cores = cores::count();
+        let slots = bench.capacity()?;
         // A compiler keeps more than one core busy by itself.
         let compiles = mutants.iter().any(|(file, _)| matches!(file.new.language, Language::Rust | Language::Go));
-        let workers = (if compiles { cores / 2 } else { cores }).min(MAX_WORKERS).min(mutants.len() / 2).max(1);
-        let others = (1..workers).map(|_| bench.beside(&self.change.candidate.revision, self.suites));
-        let mut others = others.collect::<Result<Vec<_>>>()?;
+        let workers = (if compiles { slots / 2 } else { slots }).min(MAX_WORKERS).min(mutants.len() / 2).max(1);
+        let mut others: Vec<_> = (1..workers).map(|_| bench.beside()).collect();
         let numbered: Vec<_> = mutants.iter().enumerate().collect();
 
         let mut fates = vec![None; mutants.len()];

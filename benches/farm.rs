@@ -1,0 +1,196 @@
+//! `farm run` beside bare `bwrap`, and beside itself at other sizes and through NATS. An argument picks one part.
+
+mod memory;
+mod project;
+
+use std::fs::{self, File};
+use std::net::TcpListener;
+use std::process::{Child, Command, Stdio};
+use std::thread::{available_parallelism, sleep};
+use std::time::{Duration, Instant};
+
+use memory::peak_resident_kb;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use procfs::process::{Process, all_processes};
+use project::{Project, median, time};
+use serde_json::{Value, json};
+
+const ROUNDS: usize = 3;
+const JOBS: usize = 2000;
+
+fn main() {
+    let wanted = std::env::args().skip(1).find(|word| !word.starts_with('-'));
+    for (name, part) in [("rate", rate as fn()), ("flight", flight), ("scale", scale), ("nats", nats)] {
+        if wanted.as_ref().is_none_or(|wanted| wanted == name) {
+            part();
+        }
+    }
+}
+
+/// A `farm run` of this many copies of a command.
+fn farm_run(project: &Project, count: usize, command: &str, flags: &[&str]) -> Command {
+    let jobs: String =
+        (0..count).map(|n| format!("{}\n", json!({"id": format!("job-{n}"), "command": command}))).collect();
+    fs::write(project.path("jobs.jsonl"), jobs).unwrap();
+    let mut run = project.autocode(&["farm", "run", "../jobs.jsonl", "--json", "--fresh"]);
+    run.args(flags).stdout(File::create(project.path("results")).unwrap());
+    run
+}
+
+fn results(project: &Project) -> Vec<Value> {
+    fs::read_to_string(project.path("results"))
+        .unwrap()
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
+}
+
+/// The median time of each, taking turns.
+fn race<const N: usize>(rivals: [&dyn Fn() -> Command; N]) -> [Duration; N] {
+    let rounds: Vec<_> = (0..ROUNDS).map(|_| rivals.map(|rival| time(&mut rival()))).collect();
+    std::array::from_fn(|rival| median(rounds.iter().map(|round| round[rival])))
+}
+
+fn per_second(count: usize, time: Duration) -> f64 {
+    count as f64 / time.as_secs_f64()
+}
+
+fn rate() {
+    let ([small, large], cores) = ([10, 50_000].map(Project::with_files), available_parallelism().unwrap().to_string());
+    time(&mut farm_run(&large, 20, ":", &[]));
+    let log =
+        farm_run(&small, 20, ":", &[]).env("AUTOCODE_LOG", "debug").stderr(Stdio::piped()).output().unwrap().stderr;
+    let log = String::from_utf8(log).unwrap();
+    let bwrap: Vec<String> =
+        serde_json::from_str(log.lines().rev().find_map(|line| line.split_once("launch argv=")).unwrap().1).unwrap();
+    fs::write(small.path("numbers"), "1\n".repeat(JOBS)).unwrap();
+    let bare = |program: &str, flags: &[&str]| {
+        let mut command = small.command(program);
+        command.args(flags).args(&bwrap).stdin(File::open(small.path("numbers")).unwrap());
+        command
+    };
+    let [xargs, parallel, ours, in_large] = race([
+        &|| bare("xargs", &["-n1", "-P", &cores]),
+        &|| bare("parallel", &["--will-cite", "-q", "-j", &cores]),
+        &|| farm_run(&small, JOBS, ":", &[]),
+        &|| farm_run(&large, JOBS, ":", &[]),
+    ])
+    .map(|time| per_second(JOBS, time));
+    assert_eq!(results(&small).len(), JOBS);
+    println!(
+        "{JOBS} trivial jobs a second: xargs {xargs:.0}, GNU parallel {parallel:.0} ({:.2}), farm run {ours:.0} ({:.2})",
+        parallel / xargs,
+        ours / xargs
+    );
+    println!("At 50,000 files: {in_large:.0} ({:.2} of the rate at 10)", in_large / ours);
+}
+
+fn flight() {
+    let (project, flags) = (Project::with_files(10), ["--jobs", "500"]);
+    for slots in ["new", "made"] {
+        let (started, mut run) = (Instant::now(), farm_run(&project, 500, "date +%s%N; sleep 5; date +%s%N", &flags));
+        let (peak, took) = (peak_resident_kb(&mut run), started.elapsed());
+        let passed: Vec<_> = results(&project).into_iter().filter(|result| result["exit_code"] == 0).collect();
+        let logs = passed.iter().map(|result| fs::read_to_string(result["log"].as_str().unwrap()).unwrap());
+        let spans: Vec<Vec<u64>> = logs.map(|log| log.lines().map(|time| time.parse().unwrap()).collect()).collect();
+        let beside = |one: &Vec<u64>| spans.iter().filter(|other| (other[0]..other[1]).contains(&one[0])).count();
+        let most = spans.iter().map(beside).max().unwrap();
+        println!(
+            "500 jobs of 5 s in {slots} slots: {} passed in {took:.1?}, {most} at once, {} MB",
+            passed.len(),
+            peak / 1000
+        );
+    }
+    for how in ["Ctrl-C", "pause"] {
+        let marks = project.path(how);
+        fs::create_dir(&marks).unwrap();
+        let (marks_name, command) =
+            (marks.to_str().unwrap(), format!("mktemp -p '{}'; exec sleep 120", marks.display()));
+        let mut run =
+            farm_run(&project, 500, &command, &["--jobs", "500", "--allow-write", marks_name]).spawn().unwrap();
+        while fs::read_dir(&marks).unwrap().count() < 500 && run.try_wait().unwrap().is_none() {
+            sleep(Duration::from_millis(100));
+        }
+        let reapers = all_processes()
+            .unwrap()
+            .flatten()
+            .filter(|one| one.stat().is_ok_and(|stat| stat.ppid == pid(&run).as_raw()));
+        let shares =
+            reapers.flat_map(|one| one.smaps_rollup()).map(|rollup| rollup.memory_map_rollup.0[0].extension.map["Pss"]);
+        let (megabytes, asked) = (shares.sum::<u64>() / 1_000_000, Instant::now());
+        if how == "pause" {
+            time(&mut project.autocode(&["pause"]));
+        } else {
+            kill(pid(&run), Signal::SIGINT).unwrap();
+        }
+        assert_eq!(run.wait().unwrap().code(), Some(2));
+        println!(
+            "{how} with 500 in flight: all had ended after {:.0?}. Their reapers took {megabytes} MB",
+            asked.elapsed()
+        );
+    }
+}
+
+fn pid(child: &Child) -> Pid {
+    Pid::from_raw(child.id().cast_signed())
+}
+
+fn scale() {
+    let project = Project::with_files(10);
+    let [(few, little), (many, much)] = [JOBS, 10 * JOBS].map(|count| {
+        let (mut run, started) = (farm_run(&project, count, ":", &[]), Instant::now());
+        let measured = (peak_resident_kb(&mut run) as f64 / 1000., started.elapsed().as_secs_f64());
+        assert_eq!(results(&project).len(), count);
+        (measured.1, measured.0)
+    });
+    println!(
+        "Ten times the jobs: {many:.1} s for {few:.1} ({:.1}x), {much:.1} MB for {little:.1} ({:.2}x)",
+        many / few,
+        much / little
+    );
+}
+
+/// A server or a worker, until this is dropped.
+struct Service(Child);
+
+impl Drop for Service {
+    fn drop(&mut self) {
+        kill(pid(&self.0), Signal::SIGTERM).unwrap();
+        self.0.wait().unwrap();
+    }
+}
+
+/// Its own, without its children's.
+fn cpu_ms(child: &Child) -> f64 {
+    let stat = Process::new(pid(child).as_raw()).unwrap().stat().unwrap();
+    (stat.utime + stat.stime) as f64 * 1000. / procfs::ticks_per_second() as f64
+}
+
+fn nats() {
+    let project = Project::with_files(10);
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
+    let (url, program) =
+        (format!("nats://127.0.0.1:{port}"), which::which("nats-server").unwrap_or("/usr/sbin/nats-server".into()));
+    let mut server = project.command(program.to_str().unwrap());
+    let server = Service(server.args(["-js", "-a", "127.0.0.1", "-p", &port, "-sd", "../jetstream"]).spawn().unwrap());
+    sleep(Duration::from_secs(1));
+    let mut worker = project.autocode(&["farm", "worker", "--farm", &url]);
+    let worker = Service(worker.env("XDG_STATE_HOME", project.path("worker")).spawn().unwrap());
+    let (count, remote) = (100 * available_parallelism().unwrap().get(), ["--farm", &url]);
+    let [here, away] =
+        race([&|| farm_run(&project, count, "sleep 0.1", &[]), &|| farm_run(&project, count, "sleep 0.1", &remote)])
+            .map(|time| per_second(count, time));
+    println!("Jobs of 100 ms a second: {here:.1} here, {away:.1} through one worker ({:.2})", away / here);
+
+    let spent = || [&server, &worker].map(|service| cpu_ms(&service.0));
+    let (before, mut run) = (spent(), farm_run(&project, JOBS, ":", &remote).spawn().unwrap());
+    let mut submitter = 0.;
+    while run.try_wait().unwrap().is_none() {
+        submitter = cpu_ms(&run);
+        sleep(Duration::from_millis(20));
+    }
+    let [server, worker, submitter] =
+        [spent()[0] - before[0], spent()[1] - before[1], submitter].map(|ms| ms / JOBS as f64);
+    println!("CPU for each trivial job: submitter {submitter:.2} ms, server {server:.2} ms, worker {worker:.2} ms");
+}

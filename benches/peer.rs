@@ -1,0 +1,98 @@
+//! A whole scripted run, and `status`, beside the Python package `autocode-supervisor` with its own offline provider.
+
+mod project;
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use project::{Project, median, time};
+use serde_json::Value;
+
+const PACKAGE: &str = "autocode-supervisor==0.8.2";
+const ENGINE: &str = concat!("sh '", env!("CARGO_MANIFEST_DIR"), "/benches/instant_engine.sh'");
+/// What its own offline demo runs with.
+const PEER_FLAGS: &str = "--in-place --no-chat --workflow build --engine codex --joint-planning --no-adaptive-planning \
+    --astra-model gpt-6-astra --terra-model gpt-5.6-terra --sol-model gpt-5.6-sol --completion-model gpt-6-astra \
+    --glm-model gpt-5.6-sol --plan-reviewer-model gpt-6-astra --evidence-provenance fake";
+const ROUNDS: usize = 3;
+
+fn main() {
+    let installed = tempfile::tempdir().unwrap();
+    install(installed.path());
+    println!("| Files | | The peer | autocode | Ratio |\n| --- | --- | --- | --- | --- |");
+    for files in [10, 5000] {
+        let rounds: Vec<_> = (0..ROUNDS).map(|_| [theirs(installed.path(), files), ours(files)]).collect();
+        for (row, name) in ["A run", "`status`"].into_iter().enumerate() {
+            let [theirs, ours] = [0, 1].map(|side| median(rounds.iter().map(|round| round[side][row])));
+            println!("| {files} | {name} | {theirs:.2?} | {ours:.2?} | {:.1} |", theirs.div_duration_f64(ours));
+        }
+    }
+}
+
+/// Its provider is a script that stands in for `codex`, which is the only one on its PATH.
+fn install(folder: &Path) {
+    let script = r#"python3 -m venv "$0" && "$0/bin/pip" -q --disable-pip-version-check install "$1""#;
+    time(Command::new("sh").args(["-c", script]).arg(folder).arg(PACKAGE));
+    let codex = folder.join("bin/codex");
+    fs::write(
+        &codex,
+        format!(
+            "#!/bin/sh\nexec '{0}/bin/python' '{0}'/lib/*/site-packages/autocode_cli/fake_codex.py \"$@\"\n",
+            folder.display()
+        ),
+    )
+    .unwrap();
+    fs::set_permissions(codex, fs::Permissions::from_mode(0o755)).unwrap();
+    for agent in ["claude", "codex", "opencode", "gemini"] {
+        assert!(!Path::new("/usr/bin").join(agent).exists(), "the peer would have {agent} on its PATH");
+    }
+}
+
+fn project(files: usize) -> Project {
+    let project = Project::with_files(files);
+    time(&mut project.shell("echo 'raise SystemExit(1)' > greet.py && sleep 1 && git add . && git commit -qm Greet"));
+    project
+}
+
+fn json(mut command: Command) -> Value {
+    serde_json::from_slice(&command.stdout(Stdio::piped()).output().unwrap().stdout).unwrap()
+}
+
+/// How long a command takes, which may stop at a gate.
+fn step(mut command: Command) -> Duration {
+    let started = Instant::now();
+    command.status().unwrap();
+    started.elapsed()
+}
+
+/// The commands that drive a run to its end, and a `status` after it. The looks in between are not counted.
+fn theirs(installed: &Path, files: usize) -> [Duration; 2] {
+    let project = project(files);
+    let peer = |arguments: &[&str]| {
+        let mut command = project.command("/usr/bin/setpriv");
+        command.args(nix::unistd::geteuid().is_root().then_some("--bounding-set=-sys_admin,-sys_ptrace"));
+        command.arg("autocode").args(arguments).env("PATH", format!("{}/bin:/usr/bin", installed.display()));
+        command.env("AUTOCODE_FIXTURE_MODE", "no-human").env("LANG", "C.UTF-8");
+        command
+    };
+    let view = || json(peer(&["--status"]))["view"].take();
+    let token = |key: &str| view()["needs"][key].as_str().unwrap().to_owned();
+    let mut run = step(peer(&Vec::from_iter(["Build greeting"].into_iter().chain(PEER_FLAGS.split_whitespace()))));
+    run +=
+        step(peer(&["--answer", "Q1=CLI", "--resolver-token", &token("resolver_token")])) + step(peer(&["--no-chat"]));
+    run += step(peer(&["--approve-goal", &token("token")])) + step(peer(&["--no-chat"]));
+    assert_eq!(view()["done"], true);
+    [run, median((0..5).map(|_| time(&mut peer(&["--status"]))))]
+}
+
+fn ours(files: usize) -> [Duration; 2] {
+    let project = project(files);
+    let status = || project.autocode(&["status", "--json"]);
+    let mut run = step(project.autocode(&["run", "Add it", "--engine-command", ENGINE]));
+    run += step(project.autocode(&["approve", json(status())["needs"]["token"].as_str().unwrap()]));
+    assert_eq!(json(status())["completion_current"], true);
+    [run, median((0..21).map(|_| time(&mut status())))]
+}

@@ -1,0 +1,61 @@
+//! The settings about checks, for the commands that run checks and no agent.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::options::Options;
+
+/// What widens the boundary.
+#[derive(Args)]
+pub struct Allowances {
+    /// A file or folder that checks may read (repeatable)
+    #[arg(long, value_name = "PATH")]
+    allow_read: Vec<PathBuf>,
+    /// A file or folder outside the project that checks may write to (repeatable)
+    #[arg(long, value_name = "PATH")]
+    allow_write: Vec<PathBuf>,
+    /// A variable that checks may see although it looks like a credential (repeatable)
+    #[arg(long, value_name = "NAME")]
+    pass_env: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct CheckFlags {
+    /// Installs the project's dependencies
+    #[arg(long, value_name = "CMD")]
+    setup_command: Option<String>,
+    /// The NATS server whose workers run the checks [default: this machine]
+    #[arg(long, value_name = "URL")]
+    farm: Option<String>,
+    #[command(flatten)]
+    allowances: Allowances,
+    /// Seconds for one check, or 0 for any time [default: 900]
+    #[arg(long, value_name = "N")]
+    max_check_seconds: Option<f64>,
+    /// Processes that one check may have at once, or 0 for any number [default: 1024]
+    #[arg(long, value_name = "N")]
+    max_check_processes: Option<usize>,
+    /// Run checks with no boundary at all
+    #[arg(long)]
+    allow_uncontained_tools: bool,
+}
+
+impl From<Allowances> for Options {
+    fn from(given: Allowances) -> Options {
+        let mut options = Options::default();
+        (options.allow_read, options.allow_write, options.pass_env) =
+            (given.allow_read, given.allow_write, given.pass_env);
+        options
+    }
+}
+
+impl From<CheckFlags> for Options {
+    fn from(given: CheckFlags) -> Options {
+        let mut options = Options::from(given.allowances);
+        (options.setup_command, options.farm) = (given.setup_command, given.farm);
+        (options.max_check_seconds, options.max_check_processes) = (given.max_check_seconds, given.max_check_processes);
+        options.allow_uncontained_tools = given.allow_uncontained_tools;
+        options
+    }
+}

@@ -1,0 +1,99 @@
+//! Reads a file of jobs, and refuses it whole if any line is wrong.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+/// Counting each repeat.
+pub const MAX_JOBS: usize = 1_000_000;
+/// The kernel takes no argument of more than 128 KiB.
+const MAX_LINE_KIB: u64 = 100;
+
+#[derive(Deserialize)]
+struct Line {
+    id: Id,
+    command: String,
+    revision: Option<String>,
+    timeout_seconds: Option<f64>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "an id must be a string")]
+enum Id {
+    Text(String),
+    Number(serde_json::Number),
+}
+
+#[derive(Serialize)]
+pub struct Listed {
+    pub id: Box<str>,
+    pub command: Box<str>,
+    /// Zero is no limit.
+    pub timeout: Option<Duration>,
+    #[serde(skip)]
+    pub line: usize,
+}
+
+/// The jobs of one revision, which is the working tree if it has no name.
+#[derive(Serialize)]
+pub struct Group {
+    pub revision: Option<String>,
+    pub jobs: Vec<Listed>,
+}
+
+/// The groups come in the order in which their revisions are first named.
+pub fn read(path: &Path) -> Result<Vec<Group>> {
+    let source: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let (mut reader, mut groups, mut places) = (BufReader::new(source), Vec::<Group>::new(), HashMap::new());
+    let (mut bytes, mut count) = (Vec::new(), 0);
+    for number in 1.. {
+        bytes.clear();
+        if (&mut reader).take((MAX_LINE_KIB << 10) + 1).read_until(b'\n', &mut bytes)? == 0 {
+            break;
+        }
+        let Some((revision, job)) = parse(&bytes, number).with_context(|| format!("line {number}"))? else { continue };
+        count += 1;
+        ensure!(count <= MAX_JOBS, "it has more than {MAX_JOBS} jobs");
+        let place = *places.entry(revision.clone()).or_insert(groups.len());
+        groups.extend((place == groups.len()).then(|| Group { revision, jobs: Vec::new() }));
+        groups[place].jobs.push(job);
+    }
+    ensure!(count > 0, r#"it has no jobs. Write one on each line: {{"id": "a", "command": "make test"}}"#);
+    let mut all: Vec<_> = groups.iter().flat_map(|group| &group.jobs).collect();
+    all.sort_unstable_by_key(|job| (&job.id, job.line));
+    if let Some([first, second]) = all.windows(2).find(|pair| pair[0].id == pair[1].id) {
+        bail!("line {}: duplicate id {:?}, which line {} has too", second.line, second.id, first.line);
+    }
+    Ok(groups)
+}
+
+/// `None` for a blank line.
+fn parse(bytes: &[u8], number: usize) -> Result<Option<(Option<String>, Listed)>> {
+    ensure!(
+        bytes.len() as u64 <= MAX_LINE_KIB << 10,
+        "it is longer than {MAX_LINE_KIB} KiB. Put a long command in a script"
+    );
+    let text = str::from_utf8(bytes).ok().context("it is not UTF-8 text; save the file as UTF-8")?;
+    let text = text.trim_start_matches('\u{feff}').trim();
+    if text.is_empty() {
+        return Ok(None);
+    }
+    ensure!(text.starts_with('{'), "it is not a JSON object. Write each job as one object on one line");
+    let Line { id, command, revision, timeout_seconds } = serde_json::from_str(text)
+        .map_err(|error| anyhow!(error.to_string().replace(" at line 1 column", " at column")))?;
+    let id = match id {
+        Id::Text(text) => text,
+        Id::Number(number) => number.to_string(),
+    };
+    ensure!(!id.trim().is_empty(), "its id is empty");
+    ensure!(!command.trim().is_empty(), "its command is empty");
+    ensure!(!command.contains('\0'), "its command holds a NUL");
+    let timeout = timeout_seconds.map(Duration::try_from_secs_f64).transpose();
+    let timeout = timeout.ok().context("timeout_seconds must be 0 or more")?;
+    Ok(Some((revision, Listed { id: id.into(), command: command.into(), timeout, line: number })))
+}

@@ -1,0 +1,163 @@
+//! `autocode farm run`
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+
+use super::job_file::{self, Listed, MAX_JOBS};
+use super::results::{Results, Sheet};
+use crate::actors;
+use crate::cli::check_flags::CheckFlags;
+use crate::cli::options::{Options, check_allowances};
+use crate::cli::{Common, STOPPED, config, session, terminal};
+use crate::farm::job::{Job, Limits, Ticket};
+use crate::farm::{self, Farm, MAX_AT_ONCE};
+use crate::host::leash::Leash;
+use crate::host::{boundary, files};
+use crate::run::ids::{Revision, RunId, digest};
+use crate::run::job_list::{Event, JobList, Start};
+use crate::run::pause::Pause;
+use crate::run::settings::Settings;
+use crate::source::repository::Repository;
+use crate::source::workspace::{self, Workspace};
+use crate::store::job_lists;
+use crate::store::journal::{self, Journal, WriterLock};
+
+const MAX_OUTPUT_MIB: usize = 16;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// A line for each job: {"id", "command", "revision"?, "timeout_seconds"?}. - is stdin
+    #[arg(value_name = "JOBS.jsonl")]
+    file: PathBuf,
+    /// Jobs at once [default: one for each core, or enough to keep the workers busy]
+    #[arg(long, short, value_name = "N", value_parser = super::at_once())]
+    jobs: Option<usize>,
+    /// Run each job this many times, to find the flaky ones
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    repeat: u32,
+    /// Write the results as JUnit XML too
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// Start again, although these jobs were interrupted before
+    #[arg(long)]
+    fresh: bool,
+    #[command(flatten)]
+    checks: CheckFlags,
+}
+
+pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
+    let Arguments { file, jobs: at_once, repeat, junit, fresh, checks } = arguments;
+    let (started, repeat) = (Instant::now(), repeat as usize);
+    let groups = job_file::read(&file).with_context(|| file.display().to_string())?;
+    let group_sizes: Vec<_> = groups.iter().map(|group| group.jobs.len() * repeat).collect();
+    ensure!(
+        group_sizes.iter().sum::<usize>() <= MAX_JOBS,
+        "With --repeat {repeat}, that is more than {MAX_JOBS} runs."
+    );
+    let repository = session::project(common)?;
+    let (settings, is_uncontained) = settings(&repository, checks.into())?;
+    let home = repository.home()?;
+    for old in job_lists::remove_old(&home) {
+        files::remove(&workspace::place(&home, &RunId(old))).ok();
+    }
+
+    // Where the jobs run is left out, so that a list can be continued on another farm.
+    let terms = (&settings.setup_command, settings.allowances(), &settings.limits, settings.max_check_processes);
+    let key = digest(&(&groups, repeat, terms, is_uncontained), 12);
+    let earlier = job_lists::unfinished(&home, &key).filter(|_| !fresh);
+    let folder = earlier.clone().unwrap_or_else(|| job_lists::fresh(&home, &key));
+    let id = RunId(folder.file_name().unwrap_or_default().to_string_lossy().into_owned());
+    files::make_folder(&folder)?;
+    let lock = WriterLock::try_take(&folder)?
+        .context("Another autocode is running these jobs.\nWait for it, or stop it: autocode pause")?;
+    let _leftovers = Leftovers { trees: workspace::place(&home, &id), folder: &folder };
+
+    let (_, checkout) = Workspace::capture(&repository, &home, &id, false)?;
+    let (mut revisions, mut jobs) = (Vec::<Revision>::new(), Vec::<Listed>::new());
+    for mut group in groups {
+        let revision = group.revision.map_or(Ok(checkout.clone()), |name| repository.revision(&name, &checkout));
+        revisions.push(revision.with_context(|| format!("{}: line {}", file.display(), group.jobs[0].line))?);
+        if jobs.is_empty() { jobs = group.jobs } else { jobs.append(&mut group.jobs) }
+    }
+    let mut farm = Farm::new(&repository, &folder, &farm::without_a_run(id, home, checkout, settings, is_uncontained));
+    let width = width(&mut farm, at_once)?;
+
+    let sheet = Arc::new(Sheet { jobs, revisions, repeat, folder: folder.clone() });
+    let mut journal: Journal<JobList> = match earlier {
+        Some(_) => Journal::open(lock, None)?,
+        None => Journal::create(lock, Start { group_sizes }, None)?,
+    };
+    journal.submit(Event::Began { width, trees: sheet.revisions.iter().map(|one| one.tree.clone()).collect() })?;
+    let results = Results::new(sheet.clone(), journal.state(), common.json, junit.as_deref())?;
+    journal.follow_from_start(Box::new(results.clone()))?;
+    let (limits, is_continued) =
+        (Limits { output_mib: Some(MAX_OUTPUT_MIB), ..farm.limits() }, journal.state().sittings() > 1);
+    let job = move |list: &JobList, number: usize| {
+        let (listed, revision) = (sheet.job(number), sheet.revisions[list.group_of(number)].clone());
+        let time = listed.timeout.map_or(limits.time, |own| Some(own).filter(|own| !own.is_zero()));
+        let ticket = Ticket { name: format!("{number}-{}", revision.tree), may_be_known: is_continued };
+        let command = listed.command.to_string();
+        Job { revision, command, limits: Limits { time, ..limits }, files: None, build: None, ticket: Some(ticket) }
+    };
+    let outcome = actors::job_list::supervise(journal, farm, width, Arc::new(job));
+    let all_passed = results.finish(started.elapsed())?;
+    let why = match outcome {
+        Ok(list) if list.is_finished() => return Ok(if all_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
+        Ok(list) => list.stop.unwrap_or_default(),
+        Err(error) => format!("{error:#}"),
+    };
+    terminal::note(&format!(
+        "{}\nThe results so far are kept. To continue, give the same command again.",
+        terminal::plain(&why)
+    ));
+    Ok(STOPPED.into())
+}
+
+fn settings(repository: &Repository, flags: Options) -> Result<(Settings, bool)> {
+    let (mut settings, is_uncontained) = (config::saved(&repository.root)?, flags.allow_uncontained_tools);
+    flags.apply(&mut settings, &std::env::current_dir()?)?;
+    check_allowances(&settings, &repository.root)?;
+    if settings.farm.is_none()
+        && !is_uncontained
+        && let Err(obstacle) = boundary::backend()
+    {
+        bail!(
+            "Jobs cannot be contained, so none was run: {obstacle}\nTo run with no boundary at all, add --allow-uncontained-tools."
+        );
+    }
+    Ok((settings, is_uncontained))
+}
+
+/// How many jobs are under way at once. Some more than can run are kept waiting, so that no slot waits for the journal.
+fn width(farm: &mut Farm, at_once: Option<usize>) -> Result<usize> {
+    at_once.inspect(|slots| farm.resize(*slots));
+    let capacity = farm.capacity(&Leash::default()).map_err(|error| match error.downcast() {
+        Ok(Pause::Farm(why)) => anyhow::anyhow!(why),
+        Ok(other) => other.into(),
+        Err(error) => error,
+    })?;
+    Ok(match farm.settings.farm {
+        Some(_) => at_once.unwrap_or((2 * capacity).clamp(32, MAX_AT_ONCE)),
+        None => capacity + (capacity / 2).min(16),
+    })
+}
+
+/// Removes the list's snapshot and set-ups, and its folder too if it was refused before it began.
+struct Leftovers<'a> {
+    trees: PathBuf,
+    folder: &'a Path,
+}
+
+impl Drop for Leftovers<'_> {
+    fn drop(&mut self) {
+        files::remove(&self.trees).ok();
+        if !journal::file(self.folder).exists() {
+            files::remove(self.folder).ok();
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! What submitters and workers say to each other, and where. The `1` in every name is this protocol's version.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::farm::job::{Job, Outcome};
+use crate::farm::site::Secrets;
+use crate::host::files;
+use crate::run::ids::CommitId;
+
+pub const JOBS: &str = "AUTOCODE_1_JOBS";
+pub const RESULTS: &str = "AUTOCODE_1_RESULTS";
+pub const BLOBS: &str = "autocode_1";
+pub const CONSUMER: &str = "workers";
+/// Any one worker answers here, and every worker on the roll call.
+pub const PING: &str = "autocode.1.ping";
+pub const ROLL_CALL: &str = "autocode.1.roll-call";
+
+/// For all the files that go with a job, or come back.
+const MAX_FILES_MIB: u64 = 256;
+
+/// A job's name in the farm: its submitter's, a dot, and its own. With `>` it stands for every job.
+#[derive(Clone)]
+pub struct Key(pub String);
+
+impl Key {
+    pub fn of_job(subject: &str) -> Key {
+        Key(subject.trim_start_matches("autocode.1.jobs.").to_owned())
+    }
+
+    pub fn job(&self) -> String {
+        format!("autocode.1.jobs.{}", self.0)
+    }
+
+    pub fn result(&self) -> String {
+        format!("autocode.1.results.{}", self.0)
+    }
+
+    pub fn cancel(&self) -> String {
+        format!("autocode.1.cancel.{}", self.0)
+    }
+}
+
+/// Where a submitter is asked for packs.
+pub fn source_of(submitter: &str) -> String {
+    format!("autocode.1.source.{submitter}")
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Order {
+    pub terms: Terms,
+    pub job: Job,
+    pub files: Files,
+}
+
+/// What is the same for all of one submitter's jobs.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Terms {
+    pub submitter: String,
+    /// The jobs of one project share a worker's objects, set-ups and slots.
+    pub project: String,
+    /// Where a job finds its tree.
+    pub root: PathBuf,
+    pub setup_command: Option<String>,
+    pub setup_seconds: f64,
+    pub processes: Option<usize>,
+    /// Commands whose programs a job may need to see.
+    pub commands: Vec<String>,
+    pub secrets: Secrets,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Report {
+    Ran {
+        outcome: Box<Outcome>,
+        log: Bytes,
+        files: Files,
+    },
+    /// No worker lived to finish it.
+    GivenUp(String),
+    /// The workers could not run it, which says nothing about the job.
+    Failed(String),
+}
+
+/// A worker's request for a commit.
+#[derive(Serialize, Deserialize)]
+pub struct Want {
+    pub commit: CommitId,
+    pub held: Vec<CommitId>,
+}
+
+/// The pack's name in the object store, or `None` for a commit that is in none of the submitter's jobs.
+pub type Supply = Result<Option<String>, String>;
+
+#[derive(Serialize, Deserialize)]
+pub struct Presence {
+    pub name: String,
+    pub version: String,
+    pub slots: usize,
+    pub running: usize,
+    pub finished: u64,
+    pub draining: bool,
+}
+
+pub struct Bytes(pub Vec<u8>);
+
+impl Serialize for Bytes {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&BASE64_STANDARD.encode(&self.0))
+    }
+}
+
+impl<'de> Deserialize<'de> for Bytes {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        BASE64_STANDARD.decode(String::deserialize(deserializer)?).map(Bytes).map_err(serde::de::Error::custom)
+    }
+}
+
+/// The regular files below a folder.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Files(BTreeMap<String, Bytes>);
+
+impl Files {
+    /// A job wrote them, so no link is followed, and one that is unreadable or does not fit is left out.
+    pub fn read(folder: &Path) -> Files {
+        let (mut found, mut room, mut unvisited) = (Files::default(), MAX_FILES_MIB << 20, vec![String::new()]);
+        while let Some(below) = unvisited.pop() {
+            for entry in fs::read_dir(folder.join(&below)).into_iter().flatten().flatten() {
+                let (Ok(name), Ok(kind)) = (entry.file_name().into_string(), entry.metadata()) else { continue };
+                // Even an empty one takes room.
+                let Some(left) = room.checked_sub(kind.len().max(4096)) else { continue };
+                room = left;
+                if kind.is_dir() {
+                    unvisited.push(format!("{below}{name}/"));
+                } else if kind.is_file() {
+                    found.0.extend(fs::read(entry.path()).map(|content| (format!("{below}{name}"), Bytes(content))));
+                }
+            }
+        }
+        found
+    }
+
+    pub fn write(&self, folder: &Path) -> Result<()> {
+        for (name, Bytes(content)) in &self.0 {
+            ensure!(files::stays_below(Path::new(name)), "{name:?} is not a path in a job's folder");
+            let path = folder.join(name);
+            files::make_folder(path.parent().unwrap_or(folder))?;
+            files::replace(&path, content)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,254 @@
+//! A worker: it takes a job from the queue for each free slot, keeps its deadline moving, and stores its result.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use async_nats::jetstream::consumer::{PullConsumer, pull};
+use async_nats::jetstream::{AckKind, Message};
+use futures_util::{StreamExt, stream};
+use tokio::select;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::task::{JoinSet, spawn_blocking};
+use tokio::time::{sleep, timeout};
+
+use super::RUNTIME;
+use super::hub::Hub;
+use super::shop::Shop;
+use super::wire::{CONSUMER, JOBS, Key, Order, PING, Presence, RESULTS, ROLL_CALL, Report};
+use crate::host::faults;
+use crate::host::leash::Leash;
+use crate::host::redaction::plain;
+use crate::run::pause::Pause;
+use crate::run::settings::Settings;
+
+/// From this delivery on, a job has the worker to itself, so that one which kills workers takes no other with it.
+const ALONE_FROM: i64 = 3;
+/// A job that a worker cannot run is left to others until this delivery.
+const FAILS_AT: i64 = 3;
+const MAX_DELIVERIES: i64 = 5;
+/// A pull is never dropped half way, which could swallow a job. So this is how long a drain may take to begin.
+const PULL: Duration = Duration::from_secs(1);
+const RETRY: Duration = Duration::from_millis(500);
+const STORE_TRIES: usize = 20;
+/// Every so many heartbeats, a worker sees that its job is still in the queue.
+const BEATS_A_LOOK: u32 = 4;
+
+pub struct Orders {
+    pub name: String,
+    pub slots: usize,
+    /// A job goes to another worker when its own has been silent for this long.
+    pub deadline: Duration,
+    pub allowances: Settings,
+    /// Cut to take no more jobs.
+    pub drain: Leash,
+    /// Cut to hand the running ones back.
+    pub abort: Leash,
+}
+
+struct Worker {
+    shop: Shop,
+    deadline: Duration,
+    drain: Leash,
+    abort: Leash,
+    running: AtomicUsize,
+    finished: AtomicU64,
+}
+
+/// Works until it is drained, and returns how many jobs it finished. `ready` is called once it takes them.
+pub fn serve(url: &str, orders: Orders, ready: impl FnOnce()) -> Result<u64> {
+    let Orders { name, slots, deadline, allowances, drain, abort } = orders;
+    RUNTIME.block_on(async {
+        let shop = Shop { name, allowances, slots, hub: Hub::connect(url).await?, accounts: Default::default() };
+        let worker = Arc::new(Worker { shop, deadline, drain, abort, running: 0.into(), finished: 0.into() });
+        let consumer = worker.join().await?;
+        worker.clone().answer_calls().await?;
+        ready();
+        worker.clone().take_jobs(consumer).await?;
+        timeout(PULL, worker.shop.hub.client.flush()).await.ok();
+        worker.shop.accounts.lock().iter_mut().for_each(|accounts| accounts.clear());
+        Ok(worker.finished.load(Relaxed))
+    })
+}
+
+fn deliveries(message: &Message) -> i64 {
+    message.info().map_or(1, |info| info.delivered)
+}
+
+impl Worker {
+    async fn join(&self) -> Result<PullConsumer> {
+        self.shop.hub.provision().await?;
+        let config = pull::Config {
+            durable_name: Some(CONSUMER.to_owned()),
+            ack_wait: self.deadline,
+            max_ack_pending: -1,
+            max_waiting: 1 << 16,
+            ..Default::default()
+        };
+        Ok(self.shop.hub.jetstream.create_consumer_on_stream(config, JOBS).await?)
+    }
+
+    async fn answer_calls(self: Arc<Self>) -> Result<()> {
+        let client = self.shop.hub.client.clone();
+        let mut calls = stream::select(
+            client.subscribe(ROLL_CALL).await?,
+            client.queue_subscribe(PING, CONSUMER.to_owned()).await?,
+        );
+        client.flush().await?;
+        tokio::spawn(async move {
+            while let Some(call) = calls.next().await {
+                let presence = Presence {
+                    name: self.shop.name.clone(),
+                    version: env!("CARGO_PKG_VERSION").to_owned(),
+                    slots: self.shop.slots,
+                    running: self.running.load(Relaxed),
+                    finished: self.finished.load(Relaxed),
+                    draining: self.drain.is_cut(),
+                };
+                if let Some((reply, payload)) = call.reply.zip(serde_json::to_vec(&presence).ok()) {
+                    client.publish(reply, payload.into()).await.ok();
+                }
+            }
+        });
+        Ok(())
+    }
+
+    async fn take_jobs(self: Arc<Self>, mut consumer: PullConsumer) -> Result<()> {
+        let (free, mut jobs) = (Arc::new(Semaphore::new(self.shop.slots)), JoinSet::new());
+        loop {
+            let slot = select! {
+                biased;
+                () = self.drain.until_cut() => break,
+                slot = free.clone().acquire_owned() => slot?,
+            };
+            while jobs.try_join_next().is_some() {}
+            match pull_one(&consumer).await {
+                Ok(None) => {}
+                Ok(Some(message)) if self.drain.is_cut() => drop(message.ack_with(AckKind::Nak(None)).await),
+                Ok(Some(message)) if deliveries(&message) >= ALONE_FROM => {
+                    self.clone().attend(message, slot, self.shop.slots - 1).await;
+                }
+                Ok(Some(message)) => drop(jobs.spawn(self.clone().attend(message, slot, 0))),
+                Err(error) => {
+                    // The server may have come back with nothing.
+                    tracing::debug!("cannot take a job: {error:#}");
+                    sleep(RETRY).await;
+                    consumer = self.join().await.unwrap_or(consumer);
+                }
+            }
+        }
+        while jobs.join_next().await.is_some() {}
+        Ok(())
+    }
+
+    /// It first waits for `others` more slots.
+    async fn attend(self: Arc<Self>, message: Message, slot: OwnedSemaphorePermit, others: usize) {
+        let (key, leash) = (Key::of_job(&message.subject), Leash::default());
+        let work = async {
+            let others = slot.semaphore().clone().acquire_many_owned(others as u32).await;
+            self.running.fetch_add(1, Relaxed);
+            let outcome = self.clone().work_on(&message, &key, &leash).await;
+            self.running.fetch_sub(1, Relaxed);
+            drop((slot, others));
+            let report = match outcome {
+                Ok(report) => report,
+                Err(_) if self.abort.is_cut() => return AckKind::Nak(None),
+                Err(_) if leash.is_cut() => None,
+                Err(error) => {
+                    let why = match error.downcast_ref() {
+                        Some(Pause::Containment(why)) => format!("jobs cannot be contained: {why}"),
+                        _ => format!("{error:#}"),
+                    };
+                    tracing::warn!("cannot run a job: {}", plain(&why));
+                    if deliveries(&message) < FAILS_AT {
+                        return AckKind::Nak(Some(RETRY));
+                    }
+                    Some(Report::Failed(format!("The worker {} cannot run a job: {why}", self.shop.name)))
+                }
+            };
+            match report {
+                Some(report) if !self.store(&key, &report).await => AckKind::Nak(None),
+                _ => AckKind::Ack,
+            }
+        };
+        let answer = select! {
+            answer = work => answer,
+            never = self.hold(&message, &key, &leash) => match never {},
+        };
+        message.ack_with(answer).await.ok();
+    }
+
+    /// `None` if there is nothing to report. A submitter that still wants the job then sends it again.
+    async fn work_on(self: Arc<Self>, message: &Message, key: &Key, leash: &Leash) -> Result<Option<Report>> {
+        let (hub, count) = (&self.shop.hub, deliveries(message));
+        if count > 1 && hub.look_up(RESULTS, &key.result()).await?.is_some() {
+            return Ok(None);
+        }
+        if count > MAX_DELIVERIES {
+            return Ok(Some(Report::GivenUp(format!(
+                "{MAX_DELIVERIES} workers in turn died or fell silent while they had it"
+            ))));
+        }
+        let (order, leash): (Order, _) = match hub.open(&message.payload).await {
+            Err(error) if !error.is::<serde_json::Error>() => return Ok(None),
+            opened => (opened?, leash.clone()),
+        };
+        spawn_blocking(move || {
+            faults::point("job");
+            self.shop.fill(&order, &leash)
+        })
+        .await?
+    }
+
+    async fn store(&self, key: &Key, report: &Report) -> bool {
+        for _ in 0..STORE_TRIES {
+            match self.shop.hub.publish(key.result(), report).await {
+                Ok(()) => {
+                    self.finished.fetch_add(1, Relaxed);
+                    return true;
+                }
+                Err(error) => tracing::warn!("cannot store a result: {error:#}"),
+            }
+            if self.abort.is_cut() {
+                break;
+            }
+            sleep(RETRY).await;
+            self.shop.hub.provision().await.ok();
+        }
+        false
+    }
+
+    /// Keeps the job ours, and stops it once it is gone from the queue: cancelled, or finished by another worker.
+    async fn hold(&self, message: &Message, key: &Key, leash: &Leash) -> std::convert::Infallible {
+        let (hub, beat) = (&self.shop.hub, (self.deadline / 4).min(Duration::from_secs(2)));
+        let heartbeat = async {
+            loop {
+                sleep(beat).await;
+                message.ack_with(AckKind::Progress).await.ok();
+            }
+        };
+        let withdrawn = async {
+            let mut notices = stream::iter(hub.client.subscribe(key.cancel()).await).flatten().chain(stream::pending());
+            loop {
+                timeout(beat * BEATS_A_LOOK, notices.next()).await.ok();
+                if matches!(hub.look_up(JOBS, &key.job()).await, Ok(None)) {
+                    break;
+                }
+            }
+        };
+        let stop = async {
+            select! {
+                () = withdrawn => leash.cut(),
+                () = self.abort.until_cut() => leash.cut(),
+            }
+        };
+        tokio::join!(heartbeat, stop).0
+    }
+}
+
+async fn pull_one(consumer: &PullConsumer) -> Result<Option<Message>> {
+    let mut batch = consumer.batch().max_messages(1).expires(PULL).messages().await?;
+    // A pull for a consumer that is gone gets no answer at all.
+    timeout(3 * PULL, batch.next()).await?.transpose().map_err(|error| anyhow!(error))
+}

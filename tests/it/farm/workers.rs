@@ -1,0 +1,145 @@
+//! What a worker is given, what it keeps, and who may talk to it.
+
+use super::cluster::{Cluster, URL};
+use super::*;
+
+#[test]
+fn a_worker_fetches_only_what_it_lacks_and_sets_up_once_for_each_set_of_lock_files() {
+    in_pid_namespace(|| {
+        let world = World::sealed();
+        let mut cluster = Cluster::of(&world, 1);
+        let noise: Vec<_> = std::iter::repeat_with(|| fastrand::u8(..)).take(600_000).collect();
+        world.sh("git init -q ../lib; cd ../lib; echo inner > file; git add .; git commit -qm Inner");
+        world.sh("git clone -q ../lib lib; git config -f .gitmodules submodule.lib.path lib");
+        world.write("noise", noise).write(".gitignore", "made\n").write("package-lock.json", "1").commit();
+        world.write("v", "2").commit();
+        world.write("package-lock.json", "3").commit();
+        let setup = "echo setup >> $WORLD/stage/starts; cp package-lock.json made";
+        let flags = ["--farm", URL, "--setup-command", setup];
+        let look = "cat made lib/file; [ ! -e $WORLD/project/src ] && [ ! -e $WORLD/w0.log ]";
+        let stored = |cluster: &Cluster| cluster.stream("OBJ_autocode_1")["state"]["bytes"].as_u64().unwrap();
+
+        let first = world.list([at("HEAD~2", job("a", look))]).farm_run(&flags, 0);
+        assert_eq!((log_of(&first[0]), &first[0]["worker"]), ("1inner\n".to_owned(), &json!("w0")));
+        let whole = stored(&cluster);
+        cluster.restart_worker(0);
+        world.write("lib/file", "dirty\n");
+        let later =
+            world.list([at("HEAD~", job("b", look)), at("HEAD", job("c", look)), job("d", look)]).farm_run(&flags, 0);
+        assert_eq!(Vec::from_iter(later.iter().map(log_of)), ["1inner\n", "3inner\n", "3dirty\n"]);
+        assert!(whole > 600_000 && stored(&cluster) - whole < 10_000, "{whole} {}", stored(&cluster));
+        assert_eq!(world.starts().len(), 2);
+
+        let long = world.list([job("e", "yes | head -c 3000000"), job("f", "yes")]).farm_run(&flags, 1);
+        assert_eq!(
+            (log_of(&long[0]).len(), &long[1]["reason"]),
+            (3_000_000, &json!("stopped: it printed more than 16 MiB"))
+        );
+        let broken = world.farm_run(&["--farm", URL, "--setup-command", "echo no registry; exit 9"], 1);
+        assert_eq!(
+            (log_of(&broken[0]).as_str(), text(&broken[0]["reason"])),
+            ("no registry\n", "the setup-command: exit 9")
+        );
+        for stream in ["AUTOCODE_1_JOBS", "AUTOCODE_1_RESULTS", "OBJ_autocode_1"] {
+            assert_eq!(cluster.stream(stream)["config"]["max_age"], 86_400_000_000_000_u64);
+        }
+    });
+}
+
+#[test]
+fn a_worker_whose_copy_has_another_tree_runs_nothing_and_says_so() {
+    in_pid_namespace(|| {
+        let world = World::sealed();
+        let _cluster = Cluster::of(&world, 1);
+        world.list([noted("a", ":")]).farm_run(&["--farm", URL], 0);
+        let (theirs, commit) =
+            ("cd $WORLD/w0/.local/state/autocode/worker-*/repository", world.sh("git rev-parse HEAD"));
+        world.sh(&format!("{theirs}; git replace {} HEAD", commit.trim()));
+        ended(world.submit(&["--farm", URL]))
+            .exits(2)
+            .says("The worker w0 cannot run a job")
+            .says("does not have the tree");
+        assert_eq!(world.starts().len(), 1);
+        world.sh(&format!("{theirs}; git replace -d {commit}"));
+        world.farm_run(&["--farm", URL], 0);
+    });
+}
+
+#[test]
+fn no_server_no_jetstream_and_wrong_credentials_are_each_named() {
+    in_pid_namespace(|| {
+        let world = World::sealed();
+        let mut cluster = Cluster::planned(&world);
+        world.list([job("a", ":")]).write("src/add.sh", FIXED);
+        let each_says = |url: &str, expected: &str| {
+            for command in ["farm run ../jobs.jsonl", "farm worker", "farm status", "verify --test-command false"] {
+                let ran = world.typed(&format!("autocode {command} --farm {url}")).exits(2).says(expected);
+                assert!(!ran.stderr.contains("guess"));
+            }
+        };
+        each_says("http://a:guess@127.0.0.1", "not the URL of a NATS server");
+        each_says(URL, "No NATS server answers");
+        cluster.server_flags = ["--user", "ada", "--pass", "right"].map(Into::into).into();
+        cluster.start_server();
+        each_says("nats://ada:guess@127.0.0.1", "refused the credentials");
+        each_says("nats://ada:right@127.0.0.1", "nats-server -js");
+        world.write(".autocode/config.toml", "farm = 'nats://ada:right@127.0.0.1'");
+        ended(world.submit(&[])).exits(2).says("agents and jobs can read this file");
+    });
+}
+
+#[test]
+fn a_run_over_tls_has_its_checks_run_by_a_worker_and_no_agent_job_or_file_gets_the_credentials() {
+    in_pid_namespace(|| {
+        let mut world = World::sealed();
+        let openssl = which::which("openssl").unwrap();
+        let make =
+            format!("{} req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1", openssl.display());
+        world.sh(&format!(
+            "cd $WORLD/stage; {make} -subj /CN=ca -keyout ../ca.key -out ca.pem; {make} -subj /CN=farm -CA ca.pem -CAkey ../ca.key \
+             -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1,IP:10.9.0.1 -keyout own.key -out own.pem"
+        ));
+        let [ca, certificate, key] =
+            ["ca.pem", "own.pem", "own.key"].map(|name| world.path("stage").join(name).display().to_string());
+        for (name, value) in
+            [("CA", &*ca), ("CERT", &certificate), ("KEY", &key), ("USER", "ada"), ("PASSWORD", "p@ss")]
+        {
+            world.env.push((format!("AUTOCODE_FARM_{name}"), value.into()));
+        }
+        let pry = "{ env; cat $WORLD/stage/own.key; } >> $WORLD/stage/seen";
+        let check = format!("{pry}; {CHECK}");
+        world.script(json!({"contract": contract_for(&["src"], &check), "builder": [{"sh": format!("{pry}; {FIX}")}]}));
+        let mut cluster = Cluster::planned(&world);
+        let flags = ["--farm", "tls://ada:p%40ss@127.0.0.1", "--pass-env", "*"];
+        assert_mentions(&world.stops(&flags, "PAUSED_FARM_UNAVAILABLE")["stop_reason"], "No NATS server answers");
+        assert_eq!(world.roles(), "");
+
+        let server = [
+            "--user",
+            "ada",
+            "--pass",
+            "p@ss",
+            "--tlsverify",
+            "--tlscacert",
+            &ca,
+            "--tlscert",
+            &certificate,
+            "--tlskey",
+            &key,
+        ];
+        cluster.server_flags.extend(server.map(Into::into));
+        cluster.scheme = "tls://".into();
+        cluster.start_server();
+        cluster.add_worker();
+        world.follow_advice().exits(0);
+        let checks = world.is("COMPLETE")["evidence"]["check_replay"]["checks"].clone();
+        assert_eq!((&checks[0]["worker"], &checks[0]["command"]), (&json!("w0"), &json!(check)));
+        let seen = fs::read_to_string(world.path("stage/seen")).unwrap();
+        assert!(seen.contains("WORKER=0") && !seen.contains("AUTOCODE_FARM_") && !seen.contains("PRIVATE KEY"));
+        world.typed("grep -rlE 'p(@|%40)ss' .autocode $HOME $WORLD/w0 $WORLD/stage").exits(1);
+
+        world.sh("cp $WORLD/stage/own.key key");
+        world.typed("AUTOCODE_FARM_KEY=key autocode verify").exits(2).says("Move it out of the project");
+        world.typed("unset AUTOCODE_FARM_CA; autocode farm status --farm tls://127.0.0.1").exits(2).says("TLS with");
+    });
+}
