@@ -125,7 +125,7 @@ impl Stage<'_> {
             let _core = cores::take();
             self.workspace.equip(&state.source, &dependencies)?;
         }
-        let tree = slot.as_ref().map_or(&self.workspace.tree, |slot| slot.tree());
+        let tree = slot.as_ref().map_or(&self.workspace.tree, |slot| &slot.tree);
         let (session, denials) = self.run(tree, &dependencies)?;
         if farm.lack_of_room().is_some() {
             reserve::release(&farm.run_dir);
@@ -133,7 +133,7 @@ impl Stage<'_> {
         if let Ending::Answered(answer) = &session.ending {
             self.attempt.save(answer);
         }
-        let edited = if self.launch.role == Role::Tester { tree.edited()? } else { Vec::new() };
+        let edited = slot.filter(|_| self.launch.role == Role::Tester).map_or(Ok(Vec::new()), |slot| slot.edited())?;
         self.conclude(session, Seen { edited, transport, denials, ended: None })
     }
 

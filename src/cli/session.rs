@@ -2,10 +2,10 @@
 
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
-use std::env;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::{env, thread};
 
 use anyhow::{Context, Result, anyhow, bail};
 
@@ -32,11 +32,15 @@ use crate::store::journal::{self, Journal, WriterLock};
 use crate::store::learned::{self, Learned};
 use crate::store::{live, runs};
 
+const NO_RUNS: &str = "This project has no runs yet. Start one: autocode run 'what you want done'";
+
 pub struct Session {
     pub repository: Repository,
     pub run_dir: PathBuf,
     pub common: Common,
     checkout_lock: OnceCell<Lock>,
+    /// It has just been found as the run that a command with no `--run-dir` means.
+    is_the_default: bool,
 }
 
 pub fn project(common: &Common) -> Result<Repository> {
@@ -48,7 +52,7 @@ pub fn project(common: &Common) -> Result<Repository> {
 
 impl Session {
     pub fn at(common: &Common, repository: Repository, run_dir: PathBuf) -> Session {
-        Session { repository, run_dir, common: common.clone(), checkout_lock: OnceCell::new() }
+        Session { repository, run_dir, common: common.clone(), checkout_lock: OnceCell::new(), is_the_default: false }
     }
 
     /// The run that the command means.
@@ -63,10 +67,24 @@ impl Session {
             Some(name) => Some(runs::folder(&repository.root).join(name))
                 .filter(|dir| journal::file(dir).exists())
                 .with_context(|| format!("{} is not a run. `autocode runs` lists them.", name.display()))?,
-            None => runs::current(&repository.root)
-                .context("This project has no runs yet. Start one: autocode run 'what you want done'")?,
+            None => runs::current(&repository.root).context(NO_RUNS)?.0,
         };
         Ok(Session::at(common, repository, run_dir))
+    }
+
+    /// The same with its state, for a command that only looks. Its journal is read once.
+    pub fn look(common: &Common) -> Result<(Session, State)> {
+        if common.run_dir.is_some() {
+            let session = Session::find(common)?;
+            return session.read().map(|state| (session, state));
+        }
+        let repository = project(common)?;
+        let (run_dir, state) = thread::scope(|scope| {
+            // A look at a finished run's tree needs it.
+            scope.spawn(|| repository.config());
+            runs::current(&repository.root).context(NO_RUNS)
+        })?;
+        Ok((Session { is_the_default: true, ..Session::at(common, repository, run_dir) }, state?))
     }
 
     pub fn read(&self) -> Result<State> {
@@ -279,7 +297,7 @@ impl Session {
     fn selector(&self) -> Vec<String> {
         let root = &self.repository.root;
         let is_here = env::current_dir().is_ok_and(|here| here.starts_with(root));
-        if is_here && runs::current(root).as_ref() == Some(&self.run_dir) {
+        if is_here && (self.is_the_default || runs::current(root).is_some_and(|(folder, _)| folder == self.run_dir)) {
             return Vec::new();
         }
         let short = self.run_dir.strip_prefix(runs::folder(root)).ok().filter(|_| is_here);

@@ -17,8 +17,7 @@ pub struct Arguments {
 }
 
 pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
-    let session = Session::find(common)?;
-    let state = session.read()?;
+    let (session, state) = Session::look(common)?;
     let around = session.surroundings(&state)?;
     if common.json {
         terminal::json(&Status::new(&state, &around))?;

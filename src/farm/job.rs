@@ -127,8 +127,8 @@ impl Seat<'_> {
     /// The top of the tree, as the job will see it.
     pub fn root(&self) -> &Path {
         match self {
-            Seat::Here(farm, slot) if farm.is_contained() => slot.tree().inside(),
-            Seat::Here(_, slot) => &slot.tree().dir,
+            Seat::Here(farm, slot) if farm.is_contained() => slot.tree.inside(),
+            Seat::Here(_, slot) => &slot.tree.dir,
             Seat::Away(_, submitter) => submitter.root(),
         }
     }

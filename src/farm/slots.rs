@@ -1,5 +1,6 @@
 //! The bounded pool of scratch copies that all of a process's checks share.
 
+use std::ops::Deref;
 use std::path::PathBuf;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -115,10 +116,6 @@ impl Lease<'_> {
         self.berth.as_mut().expect("it is there until the lease is dropped")
     }
 
-    pub fn tree(&self) -> &Tree {
-        &self.berth.as_ref().expect("it is there until the lease is dropped").slot.tree
-    }
-
     pub(super) fn load(&mut self, revision: &Revision, dependencies: &Arc<Dependencies>) -> Result<()> {
         let (_founding, berth) = (self.founding.take(), self.berth());
         let site = berth.site.take();
@@ -134,7 +131,7 @@ impl Lease<'_> {
 
     /// It may empty the tree, so it comes before `load`.
     pub(super) fn cache_for(&mut self, build: &Build) -> Result<PathBuf> {
-        let (slots, own) = (self.slots, self.tree().lasting_cache()?);
+        let (slots, own) = (self.slots, self.tree.lasting_cache()?);
         let berth = self.berth();
         match &berth.cache {
             _ if *build == Build::Base => Ok(slots.rack().warm.insert(own).clone()),
@@ -145,6 +142,14 @@ impl Lease<'_> {
                 Ok(berth.cache.insert((build.clone(), berth.slot.tree.passing_cache(&lasting)?)).1.clone())
             }
         }
+    }
+}
+
+impl Deref for Lease<'_> {
+    type Target = Slot;
+
+    fn deref(&self) -> &Slot {
+        &self.berth.as_ref().expect("it is there until the lease is dropped").slot
     }
 }
 

@@ -90,7 +90,7 @@ impl<'a> Bench<'a> {
             return Ok(Vec::new());
         }
         let slot = self.look_at(&side.revision)?;
-        let (root, paths) = (&slot.tree().dir, side.entries.keys().map(String::as_str).collect::<Vec<_>>());
+        let (root, paths) = (&slot.tree.dir, side.entries.keys().map(String::as_str).collect::<Vec<_>>());
         let named = command.map(|command| detect::in_command(root, command)).filter(|suites| !suites.is_empty());
         Ok(named.unwrap_or_else(|| detect::in_files(root, &paths, self.dependencies.virtualenv())))
     }
@@ -98,7 +98,7 @@ impl<'a> Bench<'a> {
     /// Why the tests would not import the code that is in the copy, if they would not.
     pub fn foreign_import(&mut self, revision: &Revision) -> Result<Option<Pause>> {
         let slot = self.look_at(revision)?;
-        preflight::foreign_import(self.farm, slot.tree(), &self.dependencies, "proof", &self.leash)
+        preflight::foreign_import(self.farm, &slot.tree, &self.dependencies, "proof", &self.leash)
     }
 
     pub fn run(&mut self, revision: &Revision, trial: Trial) -> Result<Results> {

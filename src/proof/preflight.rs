@@ -25,11 +25,11 @@ pub fn run(farm: &Farm, state: &State, leash: &Leash) -> Result<Input> {
         Err(receipt) => return Ok(Input::Halted(Pause::of_setup(receipt))),
     };
     let slot = farm.slot(&state.source, &dependencies, leash)?;
-    if let Some(pause) = foreign_import(farm, slot.tree(), &dependencies, "preflight", leash)? {
+    if let Some(pause) = foreign_import(farm, &slot.tree, &dependencies, "preflight", leash)? {
         return Ok(Input::Halted(pause));
     }
     let command =
-        state.settings.test_command.clone().or_else(|| suite::detect(&slot.tree().dir, dependencies.virtualenv()));
+        state.settings.test_command.clone().or_else(|| suite::detect(&slot.tree.dir, dependencies.virtualenv()));
     drop(slot);
     let Some(command) = command.filter(|command| !command.trim().is_empty()) else {
         return Ok(Input::Preflighted(None));

@@ -42,14 +42,19 @@ impl Slot {
         self.load.as_ref().map(|load| &load.revision)
     }
 
+    fn is_untouched(&self) -> bool {
+        self.load.as_ref().is_some_and(|load| !Lock::is_held(&self.tree.guard()) && !load.tripwire.is_tripped())
+    }
+
+    /// The tracked files that differ from what it was loaded with.
+    pub fn edited(&self) -> Result<Vec<String>> {
+        if self.is_untouched() { Ok(Vec::new()) } else { self.tree.edited() }
+    }
+
     /// Makes it hold `revision`, its dependencies, and nothing else. False if it already did.
     pub fn load(&mut self, revision: &Revision, dependencies: &Arc<Dependencies>) -> Result<bool> {
-        let tree = &self.tree;
-        let untouched = self.load.take().filter(|load| {
-            Arc::ptr_eq(&load.dependencies, dependencies)
-                && !Lock::is_held(&tree.guard())
-                && !load.tripwire.is_tripped()
-        });
+        let (tree, is_untouched) = (&self.tree, self.is_untouched());
+        let untouched = self.load.take().filter(|load| is_untouched && Arc::ptr_eq(&load.dependencies, dependencies));
         if untouched.as_ref().is_some_and(|load| load.revision == *revision) {
             self.load = untouched;
             return Ok(false);

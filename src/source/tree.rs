@@ -212,7 +212,7 @@ impl Tree {
     }
 
     /// The tracked files that differ from what was checked out.
-    pub fn edited(&self) -> Result<Vec<String>> {
+    pub(super) fn edited(&self) -> Result<Vec<String>> {
         self.sweep(&[])?;
         Ok(self.survey()?.tracked.iter().map(|path| path.to_string_lossy().into_owned()).collect())
     }

@@ -47,15 +47,13 @@ pub fn all(project: &Path) -> impl Iterator<Item = (PathBuf, Result<State>)> {
 }
 
 /// The one unfinished run, else the newest.
-pub fn current(project: &Path) -> Option<PathBuf> {
-    let mut runs = all(project).map(|(folder, state)| (folder, state.is_ok_and(|state| !state.is_finished())));
-    let (newest, is_unfinished) = runs.next()?;
-    if is_unfinished {
+pub fn current(project: &Path) -> Option<(PathBuf, Result<State>)> {
+    let is_unfinished = |(_, state): &(PathBuf, Result<State>)| state.as_ref().is_ok_and(|state| !state.is_finished());
+    let mut runs = all(project);
+    let newest = runs.next()?;
+    if is_unfinished(&newest) {
         return Some(newest);
     }
-    let mut unfinished = runs.filter(|(_, is_unfinished)| *is_unfinished);
-    match (unfinished.next(), unfinished.next()) {
-        (Some((only, _)), None) => Some(only),
-        _ => Some(newest),
-    }
+    let mut unfinished = runs.filter(is_unfinished);
+    unfinished.next().filter(|_| unfinished.next().is_none()).or(Some(newest))
 }
