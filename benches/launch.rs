@@ -23,7 +23,7 @@ fn main() {
         let after = |mark: &'static str| log.lines().filter_map(move |line| Some(line.split_once(mark)?.1));
         ours.extend(after("check micros=").map(|micros| Duration::from_micros(micros.parse().unwrap())));
 
-        let launches = after("launch argv=").filter(|argv| argv.contains(r#""-c", ": "#));
+        let launches = after("launch argv=").filter(|argv| argv.contains("2>&-; : "));
         for argv in launches.map(|argv| serde_json::from_str::<Vec<String>>(argv).unwrap()) {
             mounts = argv.iter().filter(|word| ["--bind", "--ro-bind", "--tmpfs"].contains(&word.as_str())).count();
             bare.push(time(project.command(&argv[0]).args(&argv[1..])));
