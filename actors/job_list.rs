@@ -1,6 +1,7 @@
 //! The supervision tree of `farm run`: an Orchestrator, and an actor for each job that is under way.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use actix::System;
 use anyhow::Result;
@@ -17,12 +18,16 @@ use crate::run::pause::Pause;
 use crate::store::inbox::Inbox;
 use crate::store::journal::Journal;
 
+/// The least time between commits, where waiting jobs keep the slots busy meanwhile.
+const PACE: Duration = Duration::from_millis(40);
+
 /// Gives the job of each number.
 type Source = Arc<dyn Fn(&JobList, usize) -> Job>;
 
 struct ListCrew {
     farm: Arc<Farm>,
     jobs: Source,
+    pace: Duration,
 }
 
 /// Runs the open jobs until none is left or the list is stopped. No check is paid for, so a stop waits for none.
@@ -31,7 +36,9 @@ pub fn supervise(journal: Journal<JobList>, farm: Farm, width: usize, jobs: Sour
     // A pause that was meant for an earlier sitting.
     inbox.drain(|IgnoredAny| Ok(()))?;
     files::make_folder(&farm.run_dir.join("logs"))?;
-    let desk = Desk::new(journal, ListCrew { farm: Arc::new(farm), jobs });
+    let has_a_backlog = width > farm.capacity(&Leash::default())?;
+    let pace = if has_a_backlog { PACE } else { Duration::ZERO };
+    let desk = Desk::new(journal, ListCrew { farm: Arc::new(farm), jobs, pace });
     let (post, bell) = (desk.post(), desk.post().bell);
     let _listening = signals::listen(move |_| {
         post.send(Event::Stopped("It was interrupted.".to_owned()));
@@ -70,5 +77,9 @@ impl Crew<JobList> for ListCrew {
 
     fn crashed(error: String) -> Event {
         Event::Crashed(error)
+    }
+
+    fn pace(&self) -> Duration {
+        self.pace
     }
 }

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
+use std::time::Duration;
 
 use actix::prelude::*;
 use anyhow::Result;
@@ -24,6 +25,11 @@ pub trait Crew<M: Machine>: 'static {
 
     /// The input that reports the Orchestrator's own failure.
     fn crashed(error: String) -> M::Input;
+
+    /// How long letters gather after a commit, so that one wait for the disk serves several.
+    fn pace(&self) -> Duration {
+        Duration::ZERO
+    }
 }
 
 /// The work that has ended, if any has, and what there is to say.
@@ -156,6 +162,8 @@ impl<M: Machine, C: Crew<M>> Handler<Look> for Orchestrator<M, C> {
         desk.work();
         if desk.is_clear() {
             ctx.stop();
+        } else if !desk.crew.pace().is_zero() {
+            ctx.wait(actix::clock::sleep(desk.crew.pace()).into_actor(self));
         }
     }
 }

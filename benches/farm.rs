@@ -59,6 +59,8 @@ fn per_second(count: usize, time: Duration) -> f64 {
 fn rate() {
     let ([small, large], cores) = ([10, 50_000].map(Project::with_files), available_parallelism().unwrap().to_string());
     time(&mut farm_run(&large, 20, ":", &[]));
+    // Or writing those checkouts out would slow whichever rival waits for the disk.
+    time(&mut large.command("sync"));
     let log =
         farm_run(&small, 20, ":", &[]).env("AUTOCODE_LOG", "debug").stderr(Stdio::piped()).output().unwrap().stderr;
     let log = String::from_utf8(log).unwrap();

@@ -143,7 +143,7 @@ pub fn main() -> ExitCode {
         _ => dispatch(arguments),
     };
     tool::dismiss_sentinel();
-    outcome.unwrap_or_else(|error| {
+    outcome.and_then(|code| terminal::ensure_all_was_written().map(|()| code)).unwrap_or_else(|error| {
         terminal::error(&error);
         ExitCode::from(STOPPED)
     })

@@ -1,10 +1,11 @@
 //! Writing to the terminal and reading from it. A closed pipe or terminal is never an error.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
+use std::sync::OnceLock;
 
 use anstyle::{AnsiColor, Style};
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use serde::Serialize;
 
 pub use crate::host::redaction::plain;
@@ -15,6 +16,8 @@ pub const DIM: Style = Style::new().dimmed();
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
 pub const NOTICE: Style = AnsiColor::Yellow.on_default();
+
+static LOSS: OnceLock<io::Error> = OnceLock::new();
 
 pub fn start_logging() {
     let level = std::env::var("AUTOCODE_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(tracing::Level::WARN);
@@ -27,17 +30,29 @@ pub fn start_logging() {
 }
 
 pub fn print(text: &str) {
-    writeln!(anstream::stdout(), "{}", text.trim_end()).ok();
+    mind(writeln!(anstream::stdout(), "{}", text.trim_end()));
 }
 
 pub fn json(value: &impl Serialize) -> Result<()> {
-    writeln!(io::stdout(), "{}", redaction::json(value)?).ok();
+    mind(writeln!(io::stdout(), "{}", redaction::json(value)?));
     Ok(())
 }
 
 /// One of many. Its ids must come out as they went in, so the caller takes the secrets out of any other text.
 pub fn json_line(value: &serde_json::Value) {
-    io::stdout().write_all(format!("{value}\n").as_bytes()).ok();
+    mind(io::stdout().write_all(format!("{value}\n").as_bytes()));
+}
+
+/// The work goes on when its output does not fit on the disk, and the command fails at its end.
+fn mind(written: io::Result<()>) {
+    let is_full = |error: &io::Error| matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
+    if let Some(error) = written.err().filter(is_full) {
+        LOSS.set(error).ok();
+    }
+}
+
+pub fn ensure_all_was_written() -> Result<()> {
+    LOSS.get().map_or(Ok(()), |error| Err(anyhow!("Some of the output is lost: {error}")))
 }
 
 pub fn note(text: &str) {

@@ -105,11 +105,19 @@ fn redirect(command: &str, originals: &[&Path], copy: &Path) -> String {
     originals.iter().filter_map(|original| original.to_str()).fold(command.to_owned(), |command, original| {
         let mut parts = command.split(original);
         let first = parts.next().unwrap_or_default().to_owned();
-        parts.fold(first, |done, rest| match rest.starts_with(|c: char| c.is_alphanumeric() || "-_.".contains(c)) {
-            true => format!("{done}{original}{rest}"),
-            false => format!("{done}{}{rest}", copy.display()),
+        parts.fold(first, |done, rest| {
+            let is_whole =
+                may_lead_a_path(&done) && !rest.starts_with(|c: char| c.is_alphanumeric() || "-_.".contains(c));
+            format!("{done}{}{rest}", if is_whole { copy.to_string_lossy() } else { original.into() })
         })
     })
+}
+
+/// Whether a slash after `text` is the root: at the start of a word, after a flag such as `-I`, or after `file://`.
+fn may_lead_a_path(text: &str) -> bool {
+    let word = text.rsplit(|c: char| c.is_whitespace() || "=:,;|&<>(".contains(c)).next().unwrap_or_default();
+    let word = word.trim_start_matches(['"', '\'', '`', '\\', '[', '{', '@']).trim_end_matches(['"', '\'']);
+    matches!(word.as_bytes(), [] | [b'-'] | [b'-', _] | [b'/', b'/', ..])
 }
 
 #[cfg(test)]
@@ -120,5 +128,16 @@ mod tests {
     fn the_projects_path_is_redirected_and_a_longer_name_is_not() {
         let command = redirect("cd /p/app && cat /p/app/a /p/app2/b", &[Path::new("/p/app")], Path::new("/copy"));
         assert_eq!(command, "cd /copy && cat /copy/a /p/app2/b");
+    }
+
+    #[test]
+    fn a_short_project_path_is_not_found_within_another() {
+        let moved = |command| redirect(command, &[Path::new("/app")], Path::new("/copy"));
+        for other in ["tests/app/x", "./app", "$PWD/app", r#""$PWD"/app"#, "$(pwd)/app", "*/app", "http://app/x"] {
+            assert_eq!(moved(other), other);
+        }
+        for own in ["/app", "x '/app/y'", "--dir=/app", "cc -I/app/h", "P=a:/app", "file:///app", r#"open("/app/x")"#] {
+            assert_eq!(moved(own), own.replace("/app", "/copy"));
+        }
     }
 }

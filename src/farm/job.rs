@@ -13,6 +13,7 @@ use crate::host::boundary::policy::Rule;
 use crate::host::leash::Leash;
 use crate::run::budget::Bound;
 use crate::run::ids::Revision;
+use crate::run::pause::Pause;
 use crate::run::receipt::Receipt;
 
 const CACHE: &str = "/run/autocode/cache";
@@ -29,7 +30,9 @@ pub struct Job {
     pub ticket: Option<Ticket>,
 }
 
-/// A name that a job keeps when it is submitted again after a crash, so that no worker's result is lost.
+/// A listed job's name, which it keeps when it is submitted again after a crash, so that no worker's result is lost.
+///
+/// Such a job may fail for a fault of the farm's. From any other, a verdict is drawn, so there the fault is a pause.
 #[derive(Clone)]
 pub struct Ticket {
     pub name: String,
@@ -139,6 +142,13 @@ impl Seat<'_> {
             Seat::Away(farm, submitter) => {
                 let sent = Job { command: farm.redirect(&job.command, submitter.root()), ..job.clone() };
                 let outcome = submitter.run(sent, &farm.run_dir, log, leash)?;
+                if let (Err(setup), None) = (&outcome, &job.ticket)
+                    && farm.provide(&job.revision, leash)?.is_ok()
+                {
+                    let worker = setup.worker.as_deref().unwrap_or_default();
+                    let why = format!("The setup-command passes here, but on the worker {worker} {}", setup.failure());
+                    return Err(Pause::Farm(why).into());
+                }
                 Ok(outcome.map(|receipt| Receipt { command: job.command.clone(), ..receipt }))
             }
         }

@@ -1,9 +1,8 @@
 //! Provides a revision's dependencies: from the user's checkout, or from the `setup-command`.
 
-use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
-use std::sync::{Arc, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
@@ -25,6 +24,8 @@ const READY: &str = "ready";
 pub(super) struct Provisions {
     of_keys: HashMap<String, Provision>,
     of_trees: BTreeMap<TreeId, Provision>,
+    /// One set-up runs at a time. Jobs that have theirs do not wait for it.
+    turn: Arc<Mutex<()>>,
 }
 
 impl Farm {
@@ -41,13 +42,13 @@ impl Farm {
             let files = self.repository.files(&revision.tree)?.filter(|(path, _)| declares_dependencies(path));
             manifests.extend(files.map(|(path, file)| format!("{} {path}", file.object)));
         }
-        let mut provisions = self.provisions();
-        let mut provide = |key: String| match provisions.of_keys.entry(key) {
-            Entry::Occupied(known) => anyhow::Ok(known.get().clone()),
-            Entry::Vacant(new) => {
-                let provision = self.make(revision, command, new.key(), leash)?;
-                Ok(new.insert(provision).clone())
-            }
+        let provide = |key: String| {
+            let known = || self.provisions().of_keys.get(&key).cloned();
+            let turn = self.provisions().turn.clone();
+            let _turn = known().is_none().then(|| turn.lock());
+            let provision = known().map_or_else(|| self.make(revision, command, &key, leash), Ok)?;
+            self.provisions().of_keys.insert(key, provision.clone());
+            anyhow::Ok(provision)
         };
         let key = digest(&(command, manifests, &self.settings.allow_read), 12);
         let provision = provide(key.clone())?;
@@ -59,7 +60,7 @@ impl Farm {
             }
             _ => provision,
         };
-        provisions.of_trees.insert(revision.tree.clone(), provision.clone());
+        self.provisions().of_trees.insert(revision.tree.clone(), provision.clone());
         Ok(provision)
     }
 

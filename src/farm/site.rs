@@ -61,6 +61,8 @@ impl Farm {
         let mut machine = Machine::survey(&self.workspace.place().join("settings"))?;
         machine.policy.show(&own_program()?);
         let commands = settings.setup_command.iter().chain(&settings.test_command).chain(&settings.checks);
+        // On a worker they are someone else's.
+        let commands = commands.filter(|_| self.given_secrets.is_none());
         commands.flat_map(|command| files_named_in(command)).for_each(|file| machine.policy.show_program(&file));
         for (paths, rule) in [(&settings.allow_read, Rule::Read as fn(_) -> _), (&settings.allow_write, Rule::Write)] {
             for path in paths {

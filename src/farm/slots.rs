@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 
 use super::job::Build;
 use crate::host::leash::Leash;
-use crate::host::process::Site;
+use crate::host::process::{self, Site};
 use crate::host::{cores, files, memory};
 use crate::run::ids::Revision;
 use crate::source::dependencies::Dependencies;
@@ -25,6 +25,8 @@ pub struct Slots {
     home: PathBuf,
     is_contained: bool,
     pub size: usize,
+    /// Held by the one job that watches for room. The others queue for it, and so keep their order.
+    door: Mutex<()>,
     rack: Mutex<Rack>,
     freed: Condvar,
 }
@@ -59,11 +61,21 @@ pub struct Lease<'a> {
 impl Slots {
     pub fn new(repository: &Repository, home: PathBuf, is_contained: bool) -> Slots {
         let (repository, size) = (repository.clone(), cores::count());
-        Slots { repository, home, is_contained, size, rack: Mutex::default(), freed: Condvar::new() }
+        process::make_room_for(size);
+        Slots {
+            repository,
+            home,
+            is_contained,
+            size,
+            door: Mutex::default(),
+            rack: Mutex::default(),
+            freed: Condvar::new(),
+        }
     }
 
     /// Waits for room, and takes the slot that has the least to do to run such a job.
     pub fn lease(&self, revision: &Revision, build: Option<&Build>, leash: &Leash) -> Result<Lease<'_>> {
+        let _door = self.door.lock();
         let (mut rack, mut founding) = (self.rack(), None);
         loop {
             ensure!(!leash.is_cut(), "It was interrupted.");

@@ -5,7 +5,6 @@ use std::ops::Range;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::ids::TreeId;
 use super::machine::{Machine, Refusal};
 use super::receipt::Receipt;
 
@@ -29,8 +28,8 @@ pub struct JobList {
 #[derive(Clone, Debug)]
 struct Group {
     jobs: Range<usize>,
-    tree: Option<TreeId>,
-    /// The first sitting that had this tree.
+    source: Option<String>,
+    /// The first sitting that had this source.
     since: u32,
 }
 
@@ -46,7 +45,7 @@ pub enum Event {
     /// `width` jobs may be under way at once. A group whose revision has moved since the last sitting starts again.
     Began {
         width: usize,
-        trees: Vec<TreeId>,
+        sources: Vec<String>,
     },
     Finished {
         job: usize,
@@ -93,7 +92,7 @@ impl Machine for JobList {
         let mut count = 0;
         let group = |size| {
             count += size;
-            Group { jobs: count - size..count, tree: None, since: 0 }
+            Group { jobs: count - size..count, source: None, since: 0 }
         };
         let groups = start.group_sizes.into_iter().map(group).collect();
         JobList { groups, finished: vec![false; count], first_open: 0, sittings: 0, width: 0, crashes: 0, stop: None }
@@ -114,10 +113,10 @@ impl Machine for JobList {
 
     fn apply(&mut self, _: Timestamp, event: &Event) {
         match event {
-            Event::Began { width, trees } => {
+            Event::Began { width, sources } => {
                 (self.sittings, self.width, self.crashes, self.stop) = (self.sittings + 1, *width, 0, None);
-                for (group, tree) in self.groups.iter_mut().zip(trees) {
-                    if group.tree.replace(tree.clone()).as_ref() != Some(tree) {
+                for (group, source) in self.groups.iter_mut().zip(sources) {
+                    if group.source.replace(source.clone()).as_ref() != Some(source) {
                         group.since = self.sittings;
                         self.finished[group.jobs.clone()].fill(false);
                     }
@@ -147,15 +146,15 @@ mod tests {
         for seed in 0..2000 {
             let mut rng = fastrand::Rng::with_seed(seed);
             let group_sizes: Vec<_> = (0..rng.usize(1..4)).map(|_| rng.usize(1..6)).collect();
-            let mut trees = vec![TreeId::from("a"); group_sizes.len()];
+            let mut sources = vec!["a".to_owned(); group_sizes.len()];
             let (mut list, mut results) = (JobList::new(Timestamp::UNIX_EPOCH, Start { group_sizes }), Vec::new());
             while !list.is_finished() {
                 let (due, width) = (list.next(), rng.usize(1..5));
                 let finished = |job| Event::Finished { job, receipt: Box::default() };
                 let input = match rng.u8(..10) {
                     _ if due.is_empty() => {
-                        trees.iter_mut().for_each(|tree| *tree = ["a", "a", "a", "b"][rng.usize(..4)].into());
-                        Event::Began { width, trees: trees.clone() }
+                        sources.iter_mut().for_each(|source| *source = ["a", "a", "a", "b"][rng.usize(..4)].into());
+                        Event::Began { width, sources: sources.clone() }
                     }
                     0 => Event::Stopped(String::new()),
                     1 | 2 => Event::Crashed(String::new()),
@@ -165,15 +164,19 @@ mod tests {
                 for event in list.decide(Timestamp::UNIX_EPOCH, input).unwrap_or_default() {
                     list.apply(Timestamp::UNIX_EPOCH, &event);
                     if let Event::Finished { job, .. } = event {
-                        results.push((job, list.sittings(), trees[list.group_of(job)].clone()));
+                        results.push((job, list.sittings(), sources[list.group_of(job)].clone()));
                     }
                 }
                 assert!(list.next().len() <= list.width && list.crashes <= MAX_CRASHES, "seed {seed}");
             }
             results.retain(|(job, sitting, _)| list.still_counts(*job, *sitting));
             results.sort();
-            let expected: Vec<_> = (0..list.count()).map(|job| (job, trees[list.group_of(job)].clone())).collect();
-            assert_eq!(Vec::from_iter(results.into_iter().map(|(job, _, tree)| (job, tree))), expected, "seed {seed}");
+            let expected: Vec<_> = (0..list.count()).map(|job| (job, sources[list.group_of(job)].clone())).collect();
+            assert_eq!(
+                Vec::from_iter(results.into_iter().map(|(job, _, source)| (job, source))),
+                expected,
+                "seed {seed}"
+            );
         }
     }
 }

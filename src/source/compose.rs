@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::git::records;
 use super::repository::{Difference, Repository};
-use crate::run::ids::{CommitId, Revision, TreeId};
+use crate::run::ids::{CommitId, Revision, TreeId, digest};
 
 /// A file, link or submodule in a tree.
 #[derive(Clone, Debug, PartialEq)]
@@ -165,6 +165,15 @@ impl Repository {
             .keys()
             .filter_map(|path| Some((path.clone(), entries.get(path)?.object.as_str().into())));
         Ok(Revision { submodules: pinned.collect(), commit, tree })
+    }
+
+    /// The same for two revisions that have the same files, in their submodules too.
+    pub fn content_of(&self, revision: &Revision) -> Result<String> {
+        let mut trees = vec![revision.tree.clone()];
+        for (path, commit) in &revision.submodules {
+            trees.extend(self.part(Some(path))?.trees_of(std::slice::from_ref(commit))?);
+        }
+        Ok(digest(&trees, 32))
     }
 
     /// Where `revision` left the default branch.

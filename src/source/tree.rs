@@ -271,24 +271,38 @@ impl Tree {
         for metadata in self.sweep(spared)?.iter().filter(|path| path.ends_with(".git")) {
             files::remove(&self.dir.join(metadata))?;
         }
-        self.reset_one(&revision.commit, spared)?;
+        let submodules: Vec<_> = revision.submodules.keys().map(|path| self.dir.join(path)).collect();
+        self.reset_one(&revision.commit, spared, &submodules)?;
         self.link()?;
         for (path, commit) in &revision.submodules {
             // A candidate that has replaced the submodule with a link must not lead us out of the tree.
             if self.dir.join(path).canonicalize().is_ok_and(|real| real == self.dir.join(path)) {
-                self.submodule(path)?.reset_one(commit, &[])?;
+                self.submodule(path)?.reset_one(commit, &[], &submodules)?;
             }
         }
         Ok(())
     }
 
-    fn reset_one(&self, commit: &CommitId, spared: &[PathBuf]) -> Result<()> {
+    fn reset_one(&self, commit: &CommitId, spared: &[PathBuf], submodules: &[PathBuf]) -> Result<()> {
         self.prepare()?;
         if self.has_index() {
+            self.remove_submodules_except(submodules)?;
             let spared = spared.iter().flat_map(|path| ["-e".into(), OsString::from_vec(pattern_for(path))]);
             self.git().command("clean -ffdxq").args(spared).run()?;
         }
         self.advance(commit)
+    }
+
+    /// Git neither cleans nor removes a submodule's folder, even one that was never initialised.
+    fn remove_submodules_except(&self, kept: &[PathBuf]) -> Result<()> {
+        if self.is_checkout() {
+            return Ok(());
+        }
+        let listing = self.git().command("ls-files -z --stage").run()?;
+        let gitlinks = records(&listing).filter(|record| record.starts_with(b"160000"));
+        let paths = gitlinks.filter_map(|record| record.splitn(2, |byte| *byte == b'\t').last()).map(path_of);
+        let folders = paths.filter(|path| self.obstacle_to(path).is_none()).map(|path| self.dir.join(path));
+        folders.filter(|folder| !kept.contains(folder)).try_for_each(|folder| files::remove(&folder))
     }
 
     /// Moves a tree that holds nothing untracked to `commit`.

@@ -63,6 +63,12 @@ impl World {
         wait_until(&format!("{count} starts"), || self.starts().len() >= count);
     }
 
+    fn add_submodule(&self) -> &World {
+        self.sh("git init -q ../lib; cd ../lib; echo inner > file; git add .; git commit -qm Inner");
+        self.sh("git clone -q ../lib lib; git config -f .gitmodules submodule.lib.path lib");
+        self
+    }
+
     fn go(&self) {
         fs::write(self.path("stage/go"), "").unwrap();
     }

@@ -1,7 +1,7 @@
 //! Tells of each job of a `farm run` once its result is in the journal, and sums them up.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -71,7 +71,7 @@ struct Tally {
 }
 
 impl Results {
-    pub fn new(sheet: Arc<Sheet>, list: &JobList, as_json: bool, junit: Option<&Path>) -> Result<Results> {
+    pub fn new(sheet: Arc<Sheet>, list: &JobList, as_json: bool, junit: Option<Junit>) -> Result<Results> {
         let kept = list.count() - list.open().count();
         if list.sittings() > 1 {
             terminal::note(&format!("Continuing: {kept} of {} runs are done. --fresh starts again.", list.count()));
@@ -80,7 +80,7 @@ impl Results {
         let bar = ProgressBar::new(list.count() as u64).with_style(style).with_position(kept as u64);
         bar.reset_eta();
         bar.tick();
-        let (list, junit, partial) = (list.clone(), junit.map(Junit::create).transpose()?, BTreeMap::new());
+        let (list, partial) = (list.clone(), BTreeMap::new());
         let tally = Tally { sheet, list, as_json, bar, junit, partial, passed: 0, failed: 0, flaky: 0 };
         Ok(Results(Arc::new(Mutex::new(tally))))
     }

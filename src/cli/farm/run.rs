@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 
 use super::job_file::{self, Listed, MAX_JOBS};
+use super::junit::Junit;
 use super::results::{Results, Sheet};
 use crate::actors;
 use crate::cli::check_flags::CheckFlags;
@@ -17,6 +18,7 @@ use crate::cli::{Common, STOPPED, config, session, terminal};
 use crate::farm::job::{Job, Limits, Ticket};
 use crate::farm::{self, Farm, MAX_AT_ONCE};
 use crate::host::leash::Leash;
+use crate::host::lock::Lock;
 use crate::host::{boundary, files};
 use crate::run::ids::{Revision, RunId, digest};
 use crate::run::job_list::{Event, JobList, Start};
@@ -75,7 +77,9 @@ pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
     files::make_folder(&folder)?;
     let lock = WriterLock::try_take(&folder)?
         .context("Another autocode is running these jobs.\nWait for it, or stop it: autocode pause")?;
-    let _leftovers = Leftovers { trees: workspace::place(&home, &id), folder: &folder };
+    let _leftovers = Leftovers::claim(workspace::place(&home, &id), &folder)?;
+    // In the project it is part of the snapshot, which is the same in each sitting only if it is empty by then.
+    let junit = junit.as_deref().map(Junit::create).transpose()?;
 
     let (_, checkout) = Workspace::capture(&repository, &home, &id, false)?;
     let (mut revisions, mut jobs) = (Vec::<Revision>::new(), Vec::<Listed>::new());
@@ -84,6 +88,7 @@ pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
         revisions.push(revision.with_context(|| format!("{}: line {}", file.display(), group.jobs[0].line))?);
         if jobs.is_empty() { jobs = group.jobs } else { jobs.append(&mut group.jobs) }
     }
+    let sources = revisions.iter().map(|revision| repository.content_of(revision)).collect::<Result<Vec<_>>>()?;
     let mut farm = Farm::new(&repository, &folder, &farm::without_a_run(id, home, checkout, settings, is_uncontained));
     let width = width(&mut farm, at_once)?;
 
@@ -92,15 +97,16 @@ pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
         Some(_) => Journal::open(lock, None)?,
         None => Journal::create(lock, Start { group_sizes }, None)?,
     };
-    journal.submit(Event::Began { width, trees: sheet.revisions.iter().map(|one| one.tree.clone()).collect() })?;
-    let results = Results::new(sheet.clone(), journal.state(), common.json, junit.as_deref())?;
+    journal.submit(Event::Began { width, sources: sources.clone() })?;
+    let results = Results::new(sheet.clone(), journal.state(), common.json, junit)?;
     journal.follow_from_start(Box::new(results.clone()))?;
     let (limits, is_continued) =
         (Limits { output_mib: Some(MAX_OUTPUT_MIB), ..farm.limits() }, journal.state().sittings() > 1);
     let job = move |list: &JobList, number: usize| {
         let (listed, revision) = (sheet.job(number), sheet.revisions[list.group_of(number)].clone());
         let time = listed.timeout.map_or(limits.time, |own| Some(own).filter(|own| !own.is_zero()));
-        let ticket = Ticket { name: format!("{number}-{}", revision.tree), may_be_known: is_continued };
+        let ticket =
+            Ticket { name: format!("{number}-{}", sources[list.group_of(number)]), may_be_known: is_continued };
         let command = listed.command.to_string();
         Job { revision, command, limits: Limits { time, ..limits }, files: None, build: None, ticket: Some(ticket) }
     };
@@ -143,7 +149,7 @@ fn width(farm: &mut Farm, at_once: Option<usize>) -> Result<usize> {
     })?;
     Ok(match farm.settings.farm {
         Some(_) => at_once.unwrap_or((2 * capacity).clamp(32, MAX_AT_ONCE)),
-        None => capacity + (capacity / 2).min(16),
+        None => capacity + (12 * (capacity - 1)).min(256),
     })
 }
 
@@ -151,6 +157,16 @@ fn width(farm: &mut Farm, at_once: Option<usize>) -> Result<usize> {
 struct Leftovers<'a> {
     trees: PathBuf,
     folder: &'a Path,
+    /// The journal's lock is given up before the removal.
+    _turn: Lock,
+}
+
+impl<'a> Leftovers<'a> {
+    /// An earlier sitting may have been killed half way through removing them.
+    fn claim(trees: PathBuf, folder: &'a Path) -> Result<Self> {
+        let _turn = Lock::wait(&folder.join("trees.lock"))?;
+        files::remove(&trees).map(|()| Leftovers { trees, folder, _turn })
+    }
 }
 
 impl Drop for Leftovers<'_> {

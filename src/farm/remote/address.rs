@@ -35,6 +35,10 @@ pub fn adopt(url: &str) -> Result<String> {
         }
         let mut url = server.into_inner();
         url.set_password(None).and_then(|()| url.set_username("")).ok();
+        ensure!(
+            !url.as_str().contains('@'),
+            "farm: the URL's credentials have a /, ? or #. Percent-encode it, or use {FARM_PREFIX}TOKEN."
+        );
         bare.push(url.to_string());
     }
     Ok(bare.join(","))

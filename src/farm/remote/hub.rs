@@ -10,7 +10,7 @@ use async_nats::{Client, ConnectErrorKind, Event, jetstream};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore};
 use tokio::time::timeout;
 
 use super::address;
@@ -23,6 +23,9 @@ const LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 const MAX_INLINE: usize = 64 << 10;
 /// A download whose chunks the server has lost would otherwise never end.
 const STALL: Duration = Duration::from_secs(15);
+
+/// A large message is read into memory, and thousands may arrive together.
+static LARGE_AT_ONCE: Semaphore = Semaphore::const_new(2);
 
 #[derive(Clone)]
 pub struct Hub {
@@ -104,7 +107,7 @@ impl Hub {
     pub async fn open<T: DeserializeOwned>(&self, payload: &[u8]) -> Result<T> {
         let mut parcel = serde_json::from_slice(payload)?;
         if let Parcel::Stored(name) = &parcel {
-            let mut stored = Vec::new();
+            let (_turn, mut stored) = (LARGE_AT_ONCE.acquire().await?, Vec::new());
             self.download(name, &mut stored).await?;
             parcel = serde_json::from_slice(&stored)?;
         }

@@ -4,6 +4,7 @@ pub mod address;
 pub mod census;
 mod hub;
 mod shop;
+mod stock;
 pub mod submitter;
 mod wire;
 pub mod worker;

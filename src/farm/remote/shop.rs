@@ -30,7 +30,8 @@ const KEPT: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 const TOLD: usize = 8;
 /// A pack that takes longer to make is ready when the job comes round again.
 const SUPPLY_WAIT: Duration = Duration::from_secs(20);
-const HOME: &str = "worker-";
+/// No project's own home has an underscore in its name, so none is taken for a worker's and removed.
+const HOME: &str = "worker_";
 
 pub struct Shop {
     pub name: String,
@@ -88,7 +89,6 @@ impl Shop {
         let repository = Repository::receiver(&home.join("repository"), &revision.commit, terms.root.clone())?;
         let mut settings = Settings {
             setup_command: terms.setup_command.clone(),
-            checks: terms.commands.clone(),
             max_check_processes: terms.processes,
             ..self.allowances.clone()
         };

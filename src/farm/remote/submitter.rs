@@ -1,32 +1,32 @@
 //! Sends jobs to the workers, and sees each through to one result. It trusts the server to remember nothing.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use async_nats::{Message, Request};
+use async_nats::Request;
 use futures_util::StreamExt;
 use jiff::Timestamp;
 use tokio::select;
-use tokio::task::{AbortHandle, spawn_blocking};
+use tokio::task::AbortHandle;
 use tokio::time::{sleep, timeout};
 
 use super::hub::Hub;
-use super::wire::{Bytes, Files, JOBS, Key, Order, PING, Presence, RESULTS, Report, Supply, Terms, Want, source_of};
+use super::stock::Stock;
+use super::wire::{BLOBS, Bytes, Files, JOBS, Key, Order, PING, Presence, RESULTS, Report, Terms, source_of};
 use super::{RUNTIME, census};
 use crate::farm::Farm;
 use crate::farm::job::{Job, Outcome};
 use crate::host::leash::Leash;
 use crate::host::{self, files};
 use crate::run::budget::Bound;
-use crate::run::ids::{CommitId, digest, list};
+use crate::run::ids::{digest, list};
 use crate::run::pause::Pause;
 use crate::run::receipt::Receipt;
 use crate::source::dependencies::Dependencies;
-use crate::source::repository::Repository;
 
 /// How long the first worker is waited for.
 const FIRST_WAIT: Duration = Duration::from_secs(10);
@@ -34,6 +34,10 @@ const FIRST_WAIT: Duration = Duration::from_secs(10);
 const PATIENCE: Duration = Duration::from_secs(60);
 /// The seconds between looks at whether a job is still there. The last goes on.
 const LOOKS: [u64; 4] = [2, 3, 5, 10];
+/// A job that workers cannot run stops the command once this many have said so, or all that there are, this often in all.
+const MAX_FAILURES: usize = 3;
+/// A job may leave the queue without a word this often.
+const MAX_LOSSES: usize = 20;
 /// A stop is not held up by a server that is away. The worker then finds the job gone from the queue, or finishes it.
 const CANCEL_WAIT: Duration = Duration::from_millis(500);
 
@@ -43,18 +47,8 @@ pub struct Submitter {
     pub capacity: usize,
     stock: Arc<Stock>,
     supplying: AbortHandle,
-    /// Sets this process's jobs apart from those of an earlier one on the same run.
-    sitting: String,
     sent: AtomicU64,
     worker_seen: Mutex<Instant>,
-}
-
-/// The commits that workers may ask for.
-struct Stock {
-    repository: Repository,
-    project: String,
-    /// Each with the submodule that it is from.
-    offered: Mutex<BTreeMap<CommitId, Option<String>>>,
 }
 
 impl Drop for Submitter {
@@ -66,8 +60,8 @@ impl Drop for Submitter {
 impl Submitter {
     /// The error may be a [`Pause`].
     pub(in crate::farm) fn connect(url: &str, farm: &Farm, leash: &Leash) -> Result<Submitter> {
-        let (terms, repository) = (terms_of(farm)?, farm.repository.clone());
-        let stock = Arc::new(Stock { repository, project: terms.project.clone(), offered: Mutex::default() });
+        let terms = terms_of(farm)?;
+        let stock = Arc::new(Stock::new(farm.repository.clone(), terms.project.clone()));
         let connect = async {
             let hub = Hub::connect(url).await?;
             hub.provision().await?;
@@ -75,9 +69,8 @@ impl Submitter {
             let wants = hub.client.subscribe(source_of(&terms.submitter)).await?;
             let (server, supplier) = (hub.clone(), stock.clone());
             let supplying = tokio::spawn(wants.for_each(move |want| supplier.clone().answer(server.clone(), want)));
-            let (sitting, sent) = (Timestamp::now().as_microsecond().to_string(), AtomicU64::default());
             let (supplying, worker_seen) = (supplying.abort_handle(), Mutex::new(Instant::now()));
-            Ok(Submitter { hub, terms, capacity, stock, supplying, sitting, sent, worker_seen })
+            Ok(Submitter { hub, terms, capacity, stock, supplying, sent: AtomicU64::default(), worker_seen })
         };
         until_cut(connect, leash)
     }
@@ -88,15 +81,13 @@ impl Submitter {
 
     /// Leaves the log and the job's files where a run on this machine would have. The error may be a [`Pause`].
     pub fn run(&self, job: Job, run_dir: &Path, log: &str, leash: &Leash) -> Result<Outcome> {
-        let own = || format!("{}-{}", self.sitting, self.sent.fetch_add(1, Ordering::Relaxed));
+        let own = || format!("{}-{}", self.terms.sitting, self.sent.fetch_add(1, Ordering::Relaxed));
         let key = Key(format!(
             "{}.{}",
             self.terms.submitter,
             job.ticket.as_ref().map_or_else(own, |ticket| ticket.name.clone())
         ));
-        let parts = job.revision.submodules.iter().map(|(path, commit)| (commit.clone(), Some(path.clone())));
-        let parts = parts.chain([(job.revision.commit.clone(), None)]);
-        self.stock.offered.lock().unwrap_or_else(PoisonError::into_inner).extend(parts);
+        self.stock.offer(&job.revision);
         let files = job.files.as_deref().map(Files::read).unwrap_or_default();
         let order = Order { terms: self.terms.clone(), job, files };
         let report = until_cut(self.see_through(&key, &order), leash).inspect_err(|_| self.cancel(&key))?;
@@ -106,11 +97,14 @@ impl Submitter {
                 order.job.files.iter().try_for_each(|folder| files.write(folder))?;
                 (*outcome, log)
             }
-            Report::GivenUp(why) => {
+            Report::GivenUp(why) if order.job.ticket.is_some() => {
                 let output = Bytes(format!("The farm gave this job up: {why}.\n").into());
                 (Ok(Receipt { stopped_because: Some(why), ..Receipt::default() }), output)
             }
-            Report::Failed(why) => return Err(Pause::Farm(why).into()),
+            Report::GivenUp(why) => return Err(Pause::Farm(format!("A job was given up: {why}.")).into()),
+            Report::Failed { worker, why } => {
+                return Err(Pause::Farm(format!("The worker {worker} cannot run a job: {why}")).into());
+            }
         };
         let path = run_dir.join(log);
         std::fs::write(&path, output).with_context(|| format!("cannot write {}", path.display()))?;
@@ -123,9 +117,16 @@ impl Submitter {
         let mut results = self.hub.client.subscribe(key.result()).await?;
         let (mut may_be_there, mut all_was_well) =
             (order.job.ticket.as_ref().is_some_and(|ticket| ticket.may_be_known), Instant::now());
+        let (mut sendings, mut failed_on) = (0, Vec::new());
         for look in 0.. {
+            ensure!(
+                sendings <= failed_on.len() + MAX_LOSSES,
+                "Workers dropped a job {MAX_LOSSES} times. They must be able to read the object store {BLOBS}, and to \
+                 ask for the source at {}.",
+                source_of("*")
+            );
             let reconnected = self.hub.reconnected.notified();
-            let trouble = match self.keep_queued(key, order, may_be_there).await {
+            let trouble = match self.keep_queued(key, order, may_be_there, &mut sendings).await {
                 Ok(Some(report)) => return Ok(report),
                 Ok(None) if may_be_there && !self.has_a_worker().await => Some(no_worker(&self.hub.url)),
                 Ok(None) => None,
@@ -143,7 +144,11 @@ impl Submitter {
             select! {
                 Some(result) = results.next() => if let Ok(report) = self.hub.open(&result.payload).await {
                     *self.worker_seen.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
-                    return Ok(report);
+                    let Report::Failed { worker, .. } = &report else { return Ok(report) };
+                    failed_on.push(worker.clone());
+                    if self.is_hopeless(&failed_on).await? {
+                        return Ok(report);
+                    }
                 },
                 () = reconnected => {}
                 () = sleep(Duration::from_secs(LOOKS[look.min(LOOKS.len() - 1)])) => {}
@@ -152,15 +157,29 @@ impl Submitter {
         unreachable!("the looks never run out")
     }
 
+    async fn is_hopeless(&self, failed_on: &[String]) -> Result<bool> {
+        let tried = BTreeSet::from_iter(failed_on);
+        if failed_on.len() < MAX_FAILURES || tried.len() >= MAX_FAILURES {
+            return Ok(tried.len() >= MAX_FAILURES);
+        }
+        Ok(census::roll_call(&self.hub).await?.iter().all(|worker| tried.contains(&worker.name)))
+    }
+
     /// Its result if that is stored. Otherwise it is in the queue when this returns.
-    async fn keep_queued(&self, key: &Key, order: &Order, may_be_there: bool) -> Result<Option<Report>> {
+    async fn keep_queued(
+        &self,
+        key: &Key,
+        order: &Order,
+        may_be_there: bool,
+        sendings: &mut usize,
+    ) -> Result<Option<Report>> {
         // A worker stores the result before it takes the job off the queue, so in this order no job slips between.
         if may_be_there {
             let is_queued = self.hub.look_up(JOBS, &key.job()).await?.is_some();
             if let Some(payload) = self.hub.look_up(RESULTS, &key.result()).await? {
                 match self.hub.open(&payload).await {
                     // A worker's trouble may have been mended since.
-                    Ok(Report::Failed(_)) | Err(_) => self.hub.purge(RESULTS, key.result()).await?,
+                    Ok(Report::Failed { .. }) | Err(_) => self.hub.purge(RESULTS, key.result()).await?,
                     Ok(report) => return Ok(Some(report)),
                 }
             }
@@ -168,7 +187,9 @@ impl Submitter {
                 return Ok(None);
             }
         }
-        self.hub.publish(key.job(), order).await.map(|()| None)
+        self.hub.publish(key.job(), order).await?;
+        *sendings += 1;
+        Ok(None)
     }
 
     async fn has_a_worker(&self) -> bool {
@@ -210,15 +231,16 @@ fn terms_of(farm: &Farm) -> Result<Terms> {
             tracing::warn!("Workers do not get your ignored files ({names}). Give a --setup-command that makes them.");
         }
     }
+    let name = repository.root.file_name().unwrap_or_default().to_string_lossy();
+    let root = Path::new("/run/autocode/project").join(&*name);
     Ok(Terms {
         submitter: digest(&(host::name(), farm.run_dir.as_os_str()), 16),
+        sitting: Timestamp::now().as_microsecond(),
         project: digest(&(host::name(), &farm.home), 16),
-        root: PathBuf::from("/run/autocode/project")
-            .join(&*repository.root.file_name().unwrap_or_default().to_string_lossy()),
-        setup_command,
+        setup_command: setup_command.map(|command| farm.redirect(&command, &root)),
+        root,
         setup_seconds: settings.limit(Bound::CheckSeconds).unwrap_or(0.),
         processes: settings.max_check_processes,
-        commands: settings.test_command.iter().chain(&settings.checks).cloned().collect(),
         secrets: farm.secrets()?,
     })
 }
@@ -241,32 +263,4 @@ async fn first_worker(hub: &Hub) -> Result<Presence> {
 
 fn no_worker(url: &str) -> anyhow::Error {
     anyhow!("No worker answers at {url}.\nStart one: autocode farm worker --farm {url}")
-}
-
-impl Stock {
-    async fn answer(self: Arc<Self>, hub: Hub, request: Message) {
-        let supply: Supply = self.supply(&hub, &request.payload).await.map_err(|error| format!("{error:#}"));
-        if let Some((reply, payload)) = request.reply.zip(serde_json::to_vec(&supply).ok()) {
-            hub.client.publish(reply, payload.into()).await.ok();
-        }
-    }
-
-    /// Workers that hold the same commits get the same pack, which is made once.
-    async fn supply(&self, hub: &Hub, request: &[u8]) -> Result<Option<String>> {
-        let Want { commit, held } = serde_json::from_slice(request)?;
-        let offer = self.offered.lock().unwrap_or_else(PoisonError::into_inner).get(&commit).cloned();
-        let Some(submodule) = offer else { return Ok(None) };
-        let name = format!("pack-{}", digest(&(&self.project, &commit, &held), 32));
-        if !hub.blobs().await?.info(&name).await.is_ok_and(|stored| !stored.deleted) {
-            let (repository, pack) = (self.repository.clone(), tempfile::NamedTempFile::new()?);
-            let to = pack.reopen()?;
-            let make = move || {
-                let part = repository.part(submodule.as_deref())?;
-                part.pack(&commit, &part.trees_of(&held)?, to)
-            };
-            spawn_blocking(make).await??;
-            hub.upload(&name, &mut tokio::fs::File::from_std(pack.into_file())).await?;
-        }
-        Ok(Some(name))
-    }
 }

@@ -62,6 +62,8 @@ pub struct Order {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Terms {
     pub submitter: String,
+    /// Sets its process apart from an earlier one on the same run, so that a set-up which failed then is tried again.
+    pub sitting: i64,
     /// The jobs of one project share a worker's objects, set-ups and slots.
     pub project: String,
     /// Where a job finds its tree.
@@ -69,8 +71,6 @@ pub struct Terms {
     pub setup_command: Option<String>,
     pub setup_seconds: f64,
     pub processes: Option<usize>,
-    /// Commands whose programs a job may need to see.
-    pub commands: Vec<String>,
     pub secrets: Secrets,
 }
 
@@ -84,8 +84,11 @@ pub enum Report {
     },
     /// No worker lived to finish it.
     GivenUp(String),
-    /// The workers could not run it, which says nothing about the job.
-    Failed(String),
+    /// This worker could not run it, which says nothing about the job.
+    Failed {
+        worker: String,
+        why: String,
+    },
 }
 
 /// A worker's request for a commit.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use async_nats::jetstream::consumer::{PullConsumer, pull};
 use async_nats::jetstream::{AckKind, Message};
-use futures_util::{StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, stream};
 use tokio::select;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::{JoinSet, spawn_blocking};
@@ -25,8 +25,8 @@ use crate::run::settings::Settings;
 
 /// From this delivery on, a job has the worker to itself, so that one which kills workers takes no other with it.
 const ALONE_FROM: i64 = 3;
-/// A job that a worker cannot run is left to others until this delivery.
-const FAILS_AT: i64 = 3;
+/// A slot that could not run its job takes no other for this long, so that a broken worker leaves the queue to others.
+const REST: Duration = Duration::from_secs(2);
 const MAX_DELIVERIES: i64 = 5;
 /// A pull is never dropped half way, which could swallow a job. So this is how long a drain may take to begin.
 const PULL: Duration = Duration::from_secs(1);
@@ -150,7 +150,12 @@ impl Worker {
             self.running.fetch_add(1, Relaxed);
             let outcome = self.clone().work_on(&message, &key, &leash).await;
             self.running.fetch_sub(1, Relaxed);
-            drop((slot, others));
+            drop(others);
+            if outcome.is_err() && !leash.is_cut() {
+                tokio::spawn(sleep(REST).map(|()| drop(slot)));
+            } else {
+                drop(slot);
+            }
             let report = match outcome {
                 Ok(report) => report,
                 Err(_) if self.abort.is_cut() => return AckKind::Nak(None),
@@ -161,10 +166,7 @@ impl Worker {
                         _ => format!("{error:#}"),
                     };
                     tracing::warn!("cannot run a job: {}", plain(&why));
-                    if deliveries(&message) < FAILS_AT {
-                        return AckKind::Nak(Some(RETRY));
-                    }
-                    Some(Report::Failed(format!("The worker {} cannot run a job: {why}", self.shop.name)))
+                    Some(Report::Failed { worker: self.shop.name.clone(), why })
                 }
             };
             match report {

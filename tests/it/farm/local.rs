@@ -221,6 +221,43 @@ fn a_continued_list_keeps_no_result_for_a_revision_that_has_moved() {
 }
 
 #[test]
+fn a_continued_list_sees_an_edit_in_a_submodule_and_not_its_own_report() {
+    let world = World::sealed();
+    world.add_submodule().commit();
+    world.write("lib/file", "dirty\n").list([noted("a", "cat lib/file"), noted("b", HOLD)]);
+    let flags = ["--jobs", "1", "--junit", "report.xml"];
+    for starts in [2, 3] {
+        let submitter = world.submit(&flags);
+        world.wait_for_starts(starts);
+        signal(&submitter, Signal::SIGTERM);
+        ended(submitter).exits(2);
+    }
+    world.write("lib/file", "broken\n").go();
+    assert_eq!(log_of(&world.farm_run(&flags, 0)[0]), "broken\n");
+    assert_eq!(world.starts().concat(), "abbab");
+}
+
+#[test]
+fn nothing_stays_in_the_folder_of_a_submodule_that_is_gone_or_not_initialised() {
+    let world = World::sealed();
+    world.add_submodule().commit();
+    world.sh("git tag with; git rm -q --cached lib; git commit -qm Without; git tag without; git reset -q with");
+    let flags = ["--jobs", "1"];
+    let moved = [at("with", job("a", "cat lib/file")), at("without", job("b", "[ ! -e lib ]"))];
+    assert_eq!(log_of(&world.list(moved).farm_run(&flags, 0)[0]), "inner\n");
+    world.sh("rm -rf lib; mkdir lib");
+    let results = world.list([job("a", "touch lib/left"), job("b", "ls -A lib")]).farm_run(&flags, 0);
+    assert_eq!(log_of(&results[1]), "");
+}
+
+#[test]
+fn results_that_do_not_fit_on_the_disk_are_no_success() {
+    let world = World::sealed();
+    world.list([job("a", ":")]);
+    world.typed("autocode farm run ../jobs.jsonl --json > /dev/full").exits(2).says("Some of the output is lost");
+}
+
+#[test]
 fn a_job_whose_actor_panics_starts_again_until_the_ceiling() {
     let world = World::sealed().with_fault("job panic 1 2");
     assert_eq!(world.list([job("a", ":"), job("b", ":")]).farm_run(&[], 0).len(), 2);

@@ -116,11 +116,13 @@ fn ctrl_c_reaches_running_jobs_and_a_worker_drains_on_sigterm() {
     in_pid_namespace(|| {
         let world = World::sealed();
         let mut cluster = Cluster::of(&world, 1);
-        let submitter = world.list((0..5).map(|n| noted(&n.to_string(), "sleep 500"))).submit(&["--farm", URL]);
+        let submitter = world
+            .list((0..2000).map(|n| noted(&n.to_string(), "sleep 500")))
+            .submit(&["--farm", URL, "--jobs", "2000"]);
         world.wait_for_starts(2);
-        wait_until("a full queue", || cluster.status()["queued"] == 3);
+        wait_until("a full queue", || cluster.status()["queued"] == 1998);
         signal(&submitter, Signal::SIGINT);
-        ended(submitter).exits(2).says("5 not finished");
+        ended(submitter).exits(2).says("2000 not finished");
         wait_until("the end of the jobs", || !has_a_sleeper() && cluster.status()["running"] == 0);
         assert_eq!(cluster.status()["queued"], 0);
 

@@ -9,8 +9,7 @@ fn a_worker_fetches_only_what_it_lacks_and_sets_up_once_for_each_set_of_lock_fil
         let world = World::sealed();
         let mut cluster = Cluster::of(&world, 1);
         let noise: Vec<_> = std::iter::repeat_with(|| fastrand::u8(..)).take(600_000).collect();
-        world.sh("git init -q ../lib; cd ../lib; echo inner > file; git add .; git commit -qm Inner");
-        world.sh("git clone -q ../lib lib; git config -f .gitmodules submodule.lib.path lib");
+        world.add_submodule();
         world.write("noise", noise).write(".gitignore", "made\n").write("package-lock.json", "1").commit();
         world.write("v", "2").commit();
         world.write("package-lock.json", "3").commit();
@@ -53,7 +52,7 @@ fn a_worker_whose_copy_has_another_tree_runs_nothing_and_says_so() {
         let _cluster = Cluster::of(&world, 1);
         world.list([noted("a", ":")]).farm_run(&["--farm", URL], 0);
         let (theirs, commit) =
-            ("cd $WORLD/w0/.local/state/autocode/worker-*/repository", world.sh("git rev-parse HEAD"));
+            ("cd $WORLD/w0/.local/state/autocode/worker_*/repository", world.sh("git rev-parse HEAD"));
         world.sh(&format!("{theirs}; git replace {} HEAD", commit.trim()));
         ended(world.submit(&["--farm", URL]))
             .exits(2)
@@ -62,6 +61,42 @@ fn a_worker_whose_copy_has_another_tree_runs_nothing_and_says_so() {
         assert_eq!(world.starts().len(), 1);
         world.sh(&format!("{theirs}; git replace -d {commit}"));
         world.farm_run(&["--farm", URL], 0);
+    });
+}
+
+#[test]
+fn a_broken_worker_stops_no_list_while_a_sound_one_is_busy_and_removes_no_projects_state() {
+    in_pid_namespace(|| {
+        let world = World::sealed();
+        let mut cluster = Cluster::of(&world, 1);
+        let neighbour = "$WORLD/w0/.local/state/autocode/worker-api-0123456789";
+        world.sh(&format!("mkdir -p {neighbour}; touch -t 200001010000 {neighbour}"));
+        let submitter = world.list([noted("a", HOLD), noted("b", HOLD), job("c", ":")]).submit(&["--farm", URL]);
+        world.wait_for_starts(2);
+        world.sh("mkdir -p $WORLD/w1/.local/state; touch $WORLD/w1/.local/state/autocode");
+        cluster.add_worker();
+        let complaints = || fs::read_to_string(world.path("w1.log")).unwrap().matches("cannot run a job").count();
+        wait_until("a third failure", || complaints() >= 3);
+        world.go();
+        ended(submitter).exits(0);
+        assert_eq!(column(&world.results(), "worker"), json!(["w0", "w0", "w0"]));
+        world.sh(&format!("[ -d {neighbour} ]"));
+    });
+}
+
+#[test]
+fn a_set_up_that_fails_only_on_a_worker_gives_no_verdict_and_is_tried_again() {
+    in_pid_namespace(|| {
+        let world = World::sealed();
+        let _cluster = Cluster::of(&world, 1);
+        world.write("prepare", r#"[ -z "$WORKER" ] || [ -e $WORLD/stage/go ]"#).commit();
+        let setup = format!("sh {}", world.path("project/prepare").display());
+        let flags = ["--farm", URL, "--setup-command", &setup, "--test-command", "sh tests/add_test.sh"];
+        let stop = world.stops(&flags, "PAUSED_FARM_UNAVAILABLE");
+        assert_mentions(&stop["stop_reason"], "passes here, but on the worker w0");
+        world.go();
+        world.follow_advice().exits(0);
+        world.is("COMPLETE");
     });
 }
 
@@ -78,6 +113,7 @@ fn no_server_no_jetstream_and_wrong_credentials_are_each_named() {
             }
         };
         each_says("http://a:guess@127.0.0.1", "not the URL of a NATS server");
+        each_says("nats://guess/more@127.0.0.1", "Percent-encode");
         each_says(URL, "No NATS server answers");
         cluster.server_flags = ["--user", "ada", "--pass", "right"].map(Into::into).into();
         cluster.start_server();
