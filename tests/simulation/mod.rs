@@ -35,7 +35,8 @@ fn so_do_five_thousand_more() {
 
 #[test]
 fn the_schedules_reach_every_stop_that_the_rules_decide_on() {
-    const NOT_THE_RULES: [&str; 3] = ["PAUSED_PREFLIGHT", "PAUSED_RUNNER_FAULT", "PAUSED_SETUP_FAILED"];
+    const NOT_THE_RULES: [&str; 4] =
+        ["PAUSED_FARM_UNAVAILABLE", "PAUSED_PREFLIGHT", "PAUSED_RUNNER_FAULT", "PAUSED_SETUP_FAILED"];
     let all =
         include_str!("../../docs/stops.md").lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());
     let (mut parser, mut unreached) =
