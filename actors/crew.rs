@@ -12,7 +12,7 @@ use super::{integration, stage, worker};
 use crate::farm::Farm;
 use crate::host::faults;
 use crate::host::leash::Leash;
-use crate::proof::{inspection, preflight, replay, round, survey};
+use crate::proof::{inspection, preflight, replay, reproduction, round, survey};
 use crate::run::event::PauseAsk;
 use crate::run::input::{Input, Work};
 use crate::run::recovery::Child;
@@ -80,6 +80,8 @@ impl RunCrew {
             (Work::Combine, _) => integration::combine(farm, state),
             (Work::Land, _) => integration::land(farm, state),
             (Work::Preflight, _) => preflight::run(farm, state, leash),
+            (Work::Reproduce, _) => reproduction::observe(farm, state, leash).map(|seen| Input::Sighted(seen.into())),
+            (Work::Verify, _) => round::of_a_review(farm, state, leash).map(|proof| Input::Verified(proof.into())),
             (Work::Check(_), _) => replay::next(farm, state, leash).map(Input::Checked),
             (Work::Prove(part), _) => round::prove(farm, state, *part, leash).map(Input::Proved),
         }

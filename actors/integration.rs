@@ -1,9 +1,9 @@
-//! Gathers a batch's work from its members' worktrees, and lands it in the run's own.
+//! Gathers a batch's work from its members' worktrees, and lands it in the run's own. A reproduction lands the same way.
 
 use std::path::Path;
 use std::thread;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::stage::commit_message;
 use crate::farm::Farm;
@@ -11,6 +11,7 @@ use crate::run::batch::{Batch, Combined, Member, Progress};
 use crate::run::checkpoint::Saved;
 use crate::run::input::Input;
 use crate::run::state::State;
+use crate::source::workspace::BEFORE_ANY_BATCH;
 
 pub fn combine(farm: &Farm, state: &State) -> Result<Input> {
     let batch = state.batch.as_ref().context("there is no batch")?;
@@ -41,9 +42,13 @@ pub fn combine(farm: &Farm, state: &State) -> Result<Input> {
 }
 
 pub fn land(farm: &Farm, state: &State) -> Result<Input> {
-    let batch = state.batch.as_ref().context("there is no batch")?;
-    farm.workspace.land(batch.number, batch.combined.as_ref().context("the batch is not combined")?)?;
-    farm.discard(Path::new(&state.start.batch_place(batch.number)))?;
+    let (number, onto, source) = match (&state.batch, state.study.sightings.last()) {
+        (Some(Batch { number, combined: Some(combined), .. }), _) => (*number, &combined.onto, &combined.source),
+        (None, Some(seen)) => (BEFORE_ANY_BATCH, &state.source, &seen.source),
+        _ => bail!("nothing is ready to land"),
+    };
+    farm.workspace.land(number, onto, source)?;
+    farm.discard(Path::new(&state.start.batch_place(number)))?;
     Ok(Input::Landed)
 }
 

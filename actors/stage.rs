@@ -14,7 +14,7 @@ use crate::farm::Farm;
 use crate::host::leash::Leash;
 use crate::host::redaction::plain;
 use crate::host::{cores, files};
-use crate::proof::preflight;
+use crate::proof::{citations, preflight};
 use crate::run::clocks::Limits;
 use crate::run::containment::Denial;
 use crate::run::contract::Milestone;
@@ -25,6 +25,7 @@ use crate::run::pause::Pause;
 use crate::run::report::{self, Build, Plan};
 use crate::run::settings::{Engine, Transport};
 use crate::run::state::State;
+use crate::run::study::Statement;
 use crate::run::{handoff, schema};
 use crate::source::dependencies::Dependencies;
 use crate::source::tree::Tree;
@@ -38,6 +39,8 @@ pub fn attempt(farm: &Farm, state: &State, leash: &Leash, watchlist: &Arc<Watchl
     let attempt = Attempt { role: launch.role, engine, folder: farm.run_dir.join(runs::attempt_folder(&launch.id)) };
     let seat = state.batch.as_ref().zip(launch.member.as_ref());
     let own = seat.map(|(batch, milestone)| farm.workspace.of_member(&state.start, batch.number, milestone));
+    let own =
+        own.or((launch.role == Role::Reproducer).then(|| farm.workspace.of_reproducer(&state.start, &state.source)));
     let stage =
         Stage { farm, workspace: own.as_ref().unwrap_or(&farm.workspace), state, launch, leash, watchlist, attempt };
     if stage.attempt.was_launched() {
@@ -76,7 +79,7 @@ struct Seen {
 
 impl Stage<'_> {
     fn builds(&self) -> bool {
-        self.launch.role == Role::Builder && !self.launch.is_repair
+        self.launch.role.edits() && !self.launch.is_repair
     }
 
     fn recover(&self) -> Result<Input> {
@@ -98,7 +101,7 @@ impl Stage<'_> {
         let longest = Limits::of(self.state).stage_seconds.map_or(Duration::MAX, Duration::from_secs_f64);
         session.duration = session.duration.min(longest);
         // With no end on record, a checkout is left as it is: what would be undone there may be its owner's work.
-        let is_the_checkout = self.state.start.in_place && self.launch.member.is_none();
+        let is_the_checkout = self.workspace.tree.is_checkout();
         let ended = self.attempt.ended().or(is_the_checkout.then_some(SystemTime::UNIX_EPOCH));
         self.conclude(session, Seen { ended, ..Seen::default() })
     }
@@ -145,10 +148,11 @@ impl Stage<'_> {
     fn conclude(&self, session: Session, Seen { edited, transport, denials, ended }: Seen) -> Result<Input> {
         let Session { ending, usage, model, tools, duration, exit_code, .. } = session;
         let answer = if let Ending::Answered(answer) = &ending { answer.as_str() } else { "" };
+        let edits = if self.builds() { self.take_edits(answer, ended)? } else { Edits::Discarded(edited) };
         Ok(Input::Attempted(Box::new(Attempted {
             id: self.launch.id.clone(),
-            edits: if self.builds() { self.take_edits(answer, ended)? } else { Edits::Discarded(edited) },
-            shell_errors: self.shell_errors(answer)?,
+            faults: self.faults(answer, &edits)?,
+            edits,
             backend: self.farm.backend(),
             output_sha256: self.attempt.output_sha256(),
             ending,
@@ -181,7 +185,7 @@ impl Stage<'_> {
             anyhow::Ok(files.join(name).display().to_string())
         })?;
         let mut tests = Vec::new();
-        if launch.role == Role::Builder {
+        if launch.role.edits() {
             let paths = farm.repository.files(&state.source.tree)?.map(|(path, _)| path);
             tests.extend(paths.filter(|path| examples::subject_of(path).is_some()));
         }
@@ -213,20 +217,25 @@ impl Stage<'_> {
 
     fn take_edits(&self, answer: &str, ended: Option<SystemTime>) -> Result<Edits> {
         let Stage { farm, state, launch, .. } = *self;
-        let milestone = state.milestone().context("a Builder has no milestone")?;
         let summary = report::read::<Build>(answer, &launch.binding).map(|build| build.summary).unwrap_or_default();
+        let message = state.milestone().map(|milestone| commit_message(milestone, &summary));
         self.workspace.take_edits(&Handover {
             attempt: &launch.id,
             before: &state.source,
             parent: &state.checkpoint,
             owned: &state.owned_paths(),
-            message: &commit_message(milestone, &summary),
+            message: message.as_deref().unwrap_or("A try at reproducing the bug\n"),
             ended,
             keep_in: (&farm.run_dir, runs::attempt_folder(&launch.id) + "/outside"),
         })
     }
 
-    fn shell_errors(&self, answer: &str) -> Result<Vec<String>> {
+    fn faults(&self, answer: &str, edits: &Edits) -> Result<Vec<String>> {
+        if let Some(Ok(statement)) = Statement::read(self.launch.role, answer, &self.launch.binding) {
+            let State { source, study, start, .. } = self.state;
+            let draft = if let Edits::Kept { source, .. } = edits { Some(source) } else { study.draft.as_ref() };
+            return citations::faults(&self.farm.repository, &statement, source, draft.unwrap_or(start.origin()));
+        }
         let plan =
             report::read::<Plan>(answer, &self.launch.binding).ok().filter(|_| self.launch.role == Role::Planner);
         let commands = plan.iter().flat_map(|plan| &plan.contract).flat_map(|contract| contract.commands());

@@ -61,6 +61,9 @@ fn clean(repository: &Repository, run_dir: &Path, logs: bool) -> Result<Option<S
             .try_for_each(|name| files::remove(&folder.join(name)))?;
     }
     let workspace = Workspace::of(repository, &state.start);
+    if !state.start.workflow.builds() {
+        return workspace.remove().map(|()| None);
+    }
     // An in-place run has no tree of its own, only the index that shows whether its result is current.
     if state.start.in_place || !workspace.tree.dir.exists() {
         return workspace.shed().map(|()| None);

@@ -19,6 +19,7 @@ pub fn main(common: &Common) -> Result<ExitCode> {
     let state = journal.state().clone();
     let (name, see) = (status::name(&state), session.command("status"));
     ensure!(state.step == Step::Complete, "Only a complete run can be merged, and this one is {name}.\nSee: {see}");
+    ensure!(!state.is_studying(), "This run changed nothing, so there is nothing to merge.\nSee: {see}");
     let message = if state.merged {
         "This run is merged already.".to_owned()
     } else {

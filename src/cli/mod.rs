@@ -31,6 +31,7 @@ mod run;
 mod runs;
 mod scan;
 mod session;
+mod sides;
 #[cfg(test)]
 #[path = "../../tests/simulation/mod.rs"]
 mod simulation;
@@ -39,6 +40,7 @@ mod terminal;
 mod verify;
 mod view;
 mod watch;
+mod workflow;
 
 use std::ffi::OsString;
 use std::path::PathBuf;

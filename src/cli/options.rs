@@ -30,6 +30,9 @@ pub struct Options {
     /// Approve the plan by policy, without asking
     #[arg(long, short)]
     pub yes: bool,
+    /// Approve a bug fix by policy if it may change only this many files of its cause, or 0 for never [default: 2]
+    #[arg(long, value_name = "N")]
+    small_fix_files: Option<usize>,
     /// The agent program for every role [default: the one that is installed]
     #[arg(long, value_name = "NAME", conflicts_with = "engine_command")]
     pub engine: Option<Program>,
@@ -257,6 +260,7 @@ impl Options {
         settings.requires_proof |= self.require_proof;
         settings.skips_mutation |= self.no_mutation;
         settings.approve_by_policy |= self.yes;
+        settings.small_fix_files = self.small_fix_files.or(settings.small_fix_files);
         ensure!(
             !settings.approve_by_policy || settings.require_approver.is_empty(),
             "--yes cannot be used with require-approver. One of these must approve: {}.",

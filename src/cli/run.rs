@@ -1,7 +1,5 @@
 //! `autocode run`
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -11,12 +9,15 @@ use serde_json::json;
 
 use super::options::Options;
 use super::session::{self, Session};
-use super::{Common, config, terminal, view};
+use super::workflow::{self, Choice};
+use super::{Common, sides, terminal, view};
 use crate::host::{boundary, files};
 use crate::proof::suite;
 use crate::run::event::Start;
+use crate::run::ids::Revision;
 use crate::run::settings::Settings;
 use crate::run::state::State;
+use crate::run::workflow::Workflow;
 use crate::source::repository::Repository;
 use crate::source::workspace::{self, Workspace};
 use crate::store::journal::Journal;
@@ -26,8 +27,8 @@ const MAX_TASK_MIB: u64 = 4;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// What you want done
-    #[arg(required_unless_present = "task_file", conflicts_with = "task_file")]
+    /// What you want done. A review needs none
+    #[arg(conflicts_with = "task_file")]
     task: Option<String>,
     /// Read the task from a file, or from stdin with -
     #[arg(long, value_name = "FILE")]
@@ -39,13 +40,30 @@ pub struct Arguments {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
+    choice: Choice,
+    #[command(flatten)]
     options: Options,
+}
+
+/// What a new run is to do, and how.
+#[derive(Default)]
+pub struct Order {
+    pub request: String,
+    pub workflow: Workflow,
+    /// The base and the candidate of a review.
+    pub change: Option<[Revision; 2]>,
+    pub in_place: bool,
+    pub is_uncontained: bool,
+    pub settings: Settings,
 }
 
 pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
     ensure!(common.run_dir.is_none(), "A new run makes its own folder. To continue one: autocode resume --run-dir DIR");
+    let (workflow, in_place) = (arguments.choice.workflow, arguments.in_place);
+    ensure!(workflow.builds() || !in_place, "A {} run changes nothing, so leave out --in-place.", workflow.name());
     let request = match &arguments.task_file {
         Some(path) => read_task(path).with_context(|| format!("cannot read the task from {}", path.display()))?,
+        None if workflow == Workflow::Review => arguments.task.unwrap_or("Review this change.".to_owned()),
         None => arguments.task.unwrap_or_default(),
     };
     let request = request.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim().to_owned();
@@ -53,9 +71,11 @@ pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
     let repository = session::project(common)?;
     repository.head()?;
     let is_uncontained = arguments.options.allow_uncontained_tools;
-    let settings = config::settings(&repository.root, arguments.options)?;
+    let change = arguments.choice.change(&repository)?;
+    let settings = workflow::settings(&repository, change.as_ref(), arguments.options)?;
+    let order = Order { request, workflow, change, in_place, is_uncontained, settings };
     if arguments.dry_run {
-        return preview(common, &repository, &request, &settings, arguments.in_place, is_uncontained);
+        return preview(common, &repository, &order);
     }
     if !is_uncontained && let Err(obstacle) = boundary::backend() {
         bail!(
@@ -63,28 +83,17 @@ pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
         );
     }
     let home = repository.home()?;
-    let (session, journal) = begin(common, repository, home, request, arguments.in_place, is_uncontained, settings)?;
+    let (session, journal) = begin(common, repository, home, order)?;
     session.carry_on(journal)
 }
 
 fn read_task(path: &Path) -> Result<String> {
-    let source: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-    let mut bytes = Vec::new();
-    source.take((MAX_TASK_MIB << 20) + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= MAX_TASK_MIB << 20, "it is larger than {MAX_TASK_MIB} MiB");
-    String::from_utf8(bytes).ok().context("it is not UTF-8 text; save it as UTF-8")
+    String::from_utf8(sides::read(path, MAX_TASK_MIB)?).ok().context("it is not UTF-8 text; save it as UTF-8")
 }
 
 /// Records a new run. If that fails, nothing of it is left.
-pub fn begin(
-    common: &Common,
-    repository: Repository,
-    home: String,
-    request: String,
-    in_place: bool,
-    is_uncontained: bool,
-    settings: Settings,
-) -> Result<(Session, Journal<State>)> {
+pub fn begin(common: &Common, repository: Repository, home: String, order: Order) -> Result<(Session, Journal<State>)> {
+    let Order { request, workflow, change, in_place, is_uncontained, settings } = order;
     let (run_id, run_dir) = runs::create(&repository.root)?;
     let leftovers = [run_dir.clone(), workspace::place(&home, &run_id)];
     let record = || {
@@ -93,10 +102,20 @@ pub fn begin(
         if in_place {
             session.claim_checkout()?;
         }
-        let (head, base) = Workspace::capture(&session.repository, &home, &run_id, true)?;
+        let (head, base, against) = match change {
+            Some([against, candidate]) => (candidate.commit.clone(), candidate, Some(against)),
+            None => {
+                Workspace::capture(&session.repository, &home, &run_id, true).map(|(head, base)| (head, base, None))?
+            }
+        };
         let command = common.typed.clone();
         let uncontained_by = is_uncontained.then(|| session.person());
-        let start = Start { run_id, request, command, head, base, in_place, home, settings, uncontained_by };
+        let start =
+            Start { run_id, request, command, head, base, in_place, home, settings, uncontained_by, workflow, against };
+        if let Some(against) = &start.against {
+            let workspace = Workspace::of(&session.repository, &start);
+            [against, &start.base].iter().try_for_each(|side| workspace.keep(&side.commit))?;
+        }
         terminal::note(&view::opening(&start));
         let journal = Journal::create(lock, start.clone(), Some(session.derived(&start)))?;
         anyhow::Ok((session, journal))
@@ -104,24 +123,18 @@ pub fn begin(
     record().inspect_err(|_| leftovers.iter().for_each(|folder| drop(files::remove(folder))))
 }
 
-fn preview(
-    common: &Common,
-    repository: &Repository,
-    request: &str,
-    settings: &Settings,
-    in_place: bool,
-    is_uncontained: bool,
-) -> Result<ExitCode> {
+fn preview(common: &Common, repository: &Repository, order: &Order) -> Result<ExitCode> {
+    let Order { request, workflow, in_place, is_uncontained, settings, .. } = order;
     let suite = settings.test_command.clone().or_else(|| suite::of_checkout(&repository.root));
     let obstacle =
-        if is_uncontained { Some("none (--allow-uncontained-tools)".to_owned()) } else { boundary::backend().err() };
+        if *is_uncontained { Some("none (--allow-uncontained-tools)".to_owned()) } else { boundary::backend().err() };
     if common.json {
         terminal::json(&json!({
             "dry_run": true, "project": repository.root.to_string_lossy(), "request": request, "in_place": in_place,
-            "suite": suite, "sandbox_problem": obstacle, "settings": Settings { models: Default::default(), ..settings.clone() },
+            "workflow": workflow, "suite": suite, "sandbox_problem": obstacle, "settings": Settings { models: Default::default(), ..settings.clone() },
         }))?;
     } else {
-        terminal::print(&view::preview(&repository.root, settings, suite.as_deref(), obstacle.as_deref(), in_place));
+        terminal::print(&view::preview(&repository.root, order, suite.as_deref(), obstacle.as_deref()));
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -248,7 +248,7 @@ impl Session {
 
     /// A tracked file is the team's, and writing to it would dirty the checkout.
     fn learn(&self, state: &State) -> Result<()> {
-        let Some(completion) = &state.completion else { return Ok(()) };
+        let Some(completion) = state.completion.as_ref().filter(|_| !state.is_studying()) else { return Ok(()) };
         if self.repository.tracks(learned::FILE)? {
             return Ok(());
         }

@@ -4,26 +4,25 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use clap::Args;
 use jiff::Timestamp;
 
 use super::check_flags::CheckFlags;
-use super::options::{Options, check_allowances};
+use super::options::Options;
 use super::progress::Progress;
-use super::{Common, STOPPED, config, session, terminal, view};
+use super::sides::{self, Sides};
+use super::{Common, STOPPED, session, terminal, view};
 use crate::farm::{self, Farm};
 use crate::host::leash::Leash;
 use crate::host::{boundary, files, signals};
-use crate::proof::change::Side;
 use crate::proof::standalone;
-use crate::run::ids::{Revision, RunId};
+use crate::run::ids::RunId;
 use crate::run::lifecycle::{Declaration, Family};
 use crate::run::pause::Pause;
-use crate::run::settings::Settings;
 use crate::run::verification::{Claim, Code, Verdict, Verification};
 use crate::source::repository::Repository;
-use crate::source::workspace::{self, Workspace};
+use crate::source::workspace;
 use crate::store::markdown;
 
 /// The logs of older proofs are removed once they are a day old.
@@ -31,12 +30,8 @@ const KEPT: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Args)]
 pub struct Arguments {
-    /// What the change is made to [default: HEAD if the tree is dirty, else the merge base with the default branch]
-    #[arg(long, value_name = "REF")]
-    base: Option<String>,
-    /// The change [default: the working tree]
-    #[arg(long, value_name = "REF")]
-    candidate: Option<String>,
+    #[command(flatten)]
+    sides: Sides,
     /// A test that must fail on the base and pass on the candidate (repeatable) [default: found]
     #[arg(long = "test", value_name = "NAME")]
     tests: Vec<String>,
@@ -115,19 +110,11 @@ fn prove(
     logs: &Path,
     arguments: Arguments,
 ) -> Result<(Claim, Verification)> {
-    let (head, checkout) = Workspace::capture(repository, &home, &run_id, false)?;
-    let candidate =
-        arguments.candidate.as_ref().map_or(Ok(checkout.clone()), |name| repository.revision(name, &checkout))?;
-    let base = match arguments.base.clone() {
-        Some(name) => name,
-        None if arguments.candidate.is_none() && checkout.commit != head => head.0.clone(),
-        None => repository.fork_point(&candidate)?,
-    };
-    let base = repository.revision(&base, &checkout)?;
+    let [base, candidate] = arguments.sides.resolve(repository, &home, &run_id)?;
     let mut flags = Options::from(arguments.checks);
     flags.test_command = arguments.test_command;
     let is_uncontained = flags.allow_uncontained_tools;
-    let settings = settings(repository, &base, flags)?;
+    let settings = sides::settings(repository, &base, flags)?;
     let obstacle = if is_uncontained { None } else { boundary::backend().err() };
     // Workers contain every job, whatever this machine can do.
     let are_here = settings.farm.is_none();
@@ -158,19 +145,6 @@ fn prove(
     })?;
     record.notes.extend((state.is_uncontained && are_here).then(|| "The tests ran without containment.".to_owned()));
     Ok((claim, record))
-}
-
-/// The base's, since the candidate could have written any other.
-fn settings(repository: &Repository, base: &Revision, flags: Options) -> Result<Settings> {
-    let mut settings = Settings::default();
-    for bytes in Side::of(repository, base)?.read([config::FILE])?.into_values() {
-        let options = String::from_utf8(bytes).map_err(Into::into).and_then(|text| config::parse::<Options>(&text));
-        options
-            .and_then(|options| options.apply(&mut settings, &repository.root))
-            .with_context(|| format!("the base's {}", config::FILE))?;
-    }
-    flags.apply(&mut settings, &std::env::current_dir()?)?;
-    check_allowances(&settings, &repository.root).map(|()| settings)
 }
 
 fn remove_old(home: &str) {

@@ -23,8 +23,20 @@ pub fn alone(template: &str, handoff: &Value, schema: &Value) -> Result<String> 
     Ok(Environment::new().render_str(template, fields)?)
 }
 
-const TEMPLATES: [(&str, &str); 8] =
-    templates!["frame", "planner", "plan_reviewer", "builder", "tester", "completion_reviewer", "resolver", "repair"];
+const TEMPLATES: [(&str, &str); 12] = templates![
+    "frame",
+    "planner",
+    "plan_reviewer",
+    "builder",
+    "tester",
+    "completion_reviewer",
+    "resolver",
+    "reproducer",
+    "code_reviewer",
+    "analyst",
+    "repair",
+    "examples"
+];
 
 pub fn render(launch: &Launch, handoff: &Value, schema: &Value, examples: &[Example]) -> Result<String> {
     let mut environment = Environment::new();
@@ -32,6 +44,7 @@ pub fn render(launch: &Launch, handoff: &Value, schema: &Value, examples: &[Exam
     Ok(environment.get_template("frame")?.render(context! {
         role => launch.role.to_string(),
         job => if launch.is_repair { "repair" } else { launch.role.key() },
+        workflow => Serde(&handoff["workflow"]),
         recovery => Serde(&handoff["recovery"]),
         contained => Serde(&handoff["contained"]),
         replan => Serde(&handoff["milestone_checkpoint"]["replan"]),

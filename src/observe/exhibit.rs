@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::diff::{self, FileDiff};
+use crate::run::account::{Account, Conclusion, Outcome};
 use crate::run::briefing::Note;
 use crate::run::contract::Criterion;
 use crate::run::dossier::{named_tests, owners, planned_checks};
@@ -19,6 +20,7 @@ use crate::run::schema::Moment;
 use crate::run::state::State;
 use crate::run::status::Cost;
 use crate::run::verification::{Tested, Verification};
+use crate::run::workflow::Workflow;
 use crate::source::confinement;
 use crate::source::repository::Repository;
 
@@ -28,6 +30,9 @@ use crate::source::repository::Repository;
 pub struct Exhibit<'a> {
     pub run_id: &'a RunId,
     pub request: &'a str,
+    pub workflow: Workflow,
+    pub conclusion: Option<Conclusion>,
+    pub study: Option<Account<'a>>,
     pub outcome: Option<&'a str>,
     pub complete: bool,
     /// It is complete, and no test was shown to fail before the change and pass after it.
@@ -87,9 +92,14 @@ impl<'a> Exhibit<'a> {
         confinement::listed(repository, &state.settings)?;
         // While a new plan waits for approval, the work still rests on the last.
         let (execution, contract) = (&state.execution, state.planning.last_approved.as_ref());
-        let round = if execution.round.validation.is_some() { &execution.round } else { &execution.previous };
+        let round = if execution.round.validation.is_some() || state.is_studying() {
+            &execution.round
+        } else {
+            &execution.previous
+        };
         let (validation, proof, done) = (round.validation.as_ref(), round.proof.as_ref(), Evidence::of(state));
-        let (base, source) = (&state.start.base.commit, &validation.map_or(&state.source, |one| &one.source).commit);
+        let (base, source) =
+            (&state.start.origin().commit, &validation.map_or(&state.source, |one| &one.source).commit);
         let judge = |criterion: &'a Criterion| {
             let owners = owners(contract, &criterion.id);
             Judged {
@@ -112,13 +122,16 @@ impl<'a> Exhibit<'a> {
         Ok(Exhibit {
             run_id: &state.start.run_id,
             request: &state.start.request,
+            workflow: state.start.workflow,
+            conclusion: Conclusion::of(state),
+            study: Account::of(state),
             outcome: contract.map(|contract| contract.outcome.as_str()),
-            complete: done.is_some(),
+            complete: state.completion.is_some(),
             unproven: done.as_ref().is_some_and(|done| done.unproven),
             branch: state.start.branch(),
             base,
             source,
-            superseded: *source != state.source.commit || !state.planning.approved,
+            superseded: *source != state.source.commit || !(state.planning.approved || state.is_studying()),
             flow: validation.map(|validation| &validation.report.flow),
             passed_checks: checks.clone().filter(|check| check.receipt.passed()).count(),
             failed_checks: checks.clone().filter(|check| !check.receipt.passed()).count(),
@@ -127,7 +140,9 @@ impl<'a> Exhibit<'a> {
             criteria,
             proof,
             remarks: proof.map(remarks).unwrap_or_default(),
-            not_verified: done.map(|done| done.not_verified).unwrap_or_default(),
+            not_verified: (done.map(|done| done.not_verified))
+                .or(Outcome::of(state).map(|done| done.not_verified))
+                .unwrap_or_default(),
             open_findings: state.ledger.open().collect(),
             approvals: approvals
                 .map(|one| Signed { at: one.at, what: one.approval.to_string(), who: one.who() })

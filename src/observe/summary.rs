@@ -6,9 +6,11 @@ use serde::Serialize;
 
 use super::followed::Glimpse;
 use crate::host::redaction::line;
+use crate::run::account::Conclusion;
 use crate::run::ids::RunId;
 use crate::run::schema::Moment;
 use crate::run::status::{Status, Surroundings};
+use crate::run::workflow::Workflow;
 
 const WIDTH: usize = 200;
 
@@ -30,6 +32,8 @@ pub struct Summary {
     /// A floor, while any stage is unpriced.
     pub cost_usd: f64,
     pub unpriced_stages: usize,
+    pub workflow: Workflow,
+    pub conclusion: Option<Conclusion>,
     pub unproven: bool,
     pub merged: bool,
     #[schemars(with = "Option<Moment>")]
@@ -68,6 +72,8 @@ impl Summary {
             accepted_milestones: status.milestones.iter().filter(|row| row.status == "accepted").count(),
             cost_usd: status.cost.usd,
             unpriced_stages: status.cost.unpriced_stages,
+            workflow: status.workflow,
+            conclusion: status.conclusion,
             unproven: status.unproven,
             merged: status.merged,
             started_at: Some(status.started_at),

@@ -32,5 +32,6 @@ pub fn places(repository: &Repository, run_dir: &Path, start: &Start) -> Surroun
 
 /// Whether the source and the evidence are as the journal has them.
 pub fn is_unchanged(repository: &Repository, run_dir: &Path, state: &State) -> Result<bool> {
-    Ok(replay::damaged(run_dir, state).is_empty() && Workspace::of(repository, &state.start).is_at(&state.source)?)
+    let is_at_source = || Workspace::of(repository, &state.start).is_at(&state.source);
+    Ok(replay::damaged(run_dir, state).is_empty() && (state.is_about_a_commit() || is_at_source()?))
 }

@@ -10,12 +10,13 @@ use crate::run::input::{Input, Inspection};
 use crate::run::state::State;
 
 pub fn run(farm: &Farm, state: &State, leash: &Leash) -> Result<Input> {
-    let source = farm.workspace.observe(&state.source)?;
+    let source =
+        if state.is_about_a_commit() { state.source.clone() } else { farm.workspace.observe(&state.source)? };
     if state.uninspected && !state.is_finished() {
         farm.conform(leash)?;
     }
     let (mut changes, mut left_out) = (Vec::new(), Vec::new());
-    if state.step == Step::Gate {
+    if state.step == Step::Gate && !state.is_studying() {
         changes = farm.repository.changes(&state.start.base.tree, &source.tree)?;
         left_out = farm.workspace.left_out()?;
     }

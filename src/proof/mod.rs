@@ -3,6 +3,7 @@
 pub mod baseline;
 mod bench;
 pub mod change;
+pub mod citations;
 mod coverage;
 mod harness;
 pub mod inspection;
@@ -15,6 +16,7 @@ mod naming;
 pub mod preflight;
 mod regressions;
 pub mod replay;
+pub mod reproduction;
 mod review;
 pub mod round;
 mod runners;

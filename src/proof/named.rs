@@ -14,7 +14,7 @@ use super::verify::Inquiry;
 use crate::run::pause::some_of;
 use crate::run::verification::{Code, Outcome, Standing, TestId, Tested};
 
-const RUNS: usize = 3;
+pub const RUNS: usize = 3;
 /// How the purpose of each repeat on the candidate begins.
 pub const REPEATS: &str = "the proving tests on the candidate";
 

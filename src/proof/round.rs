@@ -1,4 +1,4 @@
-//! One part of the proof of a run's current round.
+//! The proofs that a run asks for.
 
 use anyhow::{Context, Result};
 
@@ -6,13 +6,22 @@ use super::bench::Bench;
 use super::change::Change;
 use super::syntax::Language;
 use super::verify::{self, Whole};
-use super::{lifecycle, mutation};
+use super::{lifecycle, mutation, reproduction, standalone};
 use crate::farm::Farm;
 use crate::host::leash::Leash;
 use crate::run::proving::{self, Part, Proved};
 use crate::run::state::State;
-use crate::run::verification::{Code, Verification};
+use crate::run::verification::{Claim, Code, Verification};
 
+/// The whole proof of the change that is under review.
+pub fn of_a_review(farm: &Farm, state: &State, leash: &Leash) -> Result<Verification> {
+    let (base, candidate) = (state.start.origin().clone(), state.source.clone());
+    let (tests, guards, allowed) = Default::default();
+    let claim = Claim { base, candidate, tests, guards, needs_a_proven_test: true, allowed };
+    standalone::run(farm, &claim, &[], !state.settings.skips_mutation, leash, &|_| {})
+}
+
+/// One part of the proof of the current round.
 pub fn prove(farm: &Farm, state: &State, part: Part, leash: &Leash) -> Result<Proved> {
     let claim = proving::claim(state).context("no proof is due")?;
     let change = || Change::between(&farm.repository, &claim.base, &claim.candidate);
@@ -31,7 +40,14 @@ pub fn prove(farm: &Farm, state: &State, part: Part, leash: &Leash) -> Result<Pr
                 )
             };
             Proved::Tests(Box::new(match state.baseline.is_some() || adds_code()? {
-                true => verify::run(&mut open(&claim.base)?, &claim, &change()?, whole.as_ref())?,
+                true => {
+                    let mut bench = open(&claim.base)?;
+                    let mut record = verify::run(&mut bench, &claim, &change()?, whole.as_ref())?;
+                    if let Some(seen) = &state.study.reproduction {
+                        reproduction::hold_to(seen, &mut bench, &claim, &mut record)?;
+                    }
+                    record
+                }
                 false => {
                     let mut record = Verification::default();
                     record.object(Code::NoRunner, verify::NO_RUNNER, "");

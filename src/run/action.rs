@@ -82,26 +82,51 @@ pub struct Person {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", tag = "kind")]
 pub enum Approval {
-    Plan { token: String },
-    Review { criterion: CriterionId, token: String },
-    Rejection { criterion: CriterionId, token: String },
-    GoalEdit { revision: u32 },
-    FindingClosed { finding: FindingId },
-    Paths { paths: Vec<String> },
-    Recoveries { count: u32 },
+    Plan {
+        token: String,
+        /// No person and no `--yes` approved it, but the policy for small bug fixes.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        small_fix: bool,
+    },
+    Review {
+        criterion: CriterionId,
+        token: String,
+    },
+    Rejection {
+        criterion: CriterionId,
+        token: String,
+    },
+    GoalEdit {
+        revision: u32,
+    },
+    FindingClosed {
+        finding: FindingId,
+    },
+    Paths {
+        paths: Vec<String>,
+    },
+    Recoveries {
+        count: u32,
+    },
     Retry,
     SourceEdit,
-    Transport { engine: String },
-    Abandon { attempt: AttemptId },
+    Transport {
+        engine: String,
+    },
+    Abandon {
+        attempt: AttemptId,
+    },
     Completion,
     UncontainedToolsAccepted,
-    Resume { pause: String },
+    Resume {
+        pause: String,
+    },
 }
 
 impl fmt::Display for Approval {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Approval::Plan { token } => write!(f, "plan {token} approved"),
+            Approval::Plan { token, .. } => write!(f, "plan {token} approved"),
             Approval::Review { criterion, .. } => write!(f, "{criterion} accepted"),
             Approval::Rejection { criterion, .. } => write!(f, "{criterion} rejected"),
             Approval::GoalEdit { revision } => write!(f, "draft r{revision} written by hand"),

@@ -18,6 +18,7 @@ use super::report::{BuildStatus, Judgement, TaskKind};
 use super::request::{Request, Response};
 use super::revision::UNJUDGED;
 use super::state::{Answer, Approved, Attempt, Execution, State};
+use super::study::Study;
 
 pub fn apply(state: &mut State, at: Timestamp, event: &Event) {
     match event {
@@ -112,6 +113,15 @@ pub fn apply(state: &mut State, at: Timestamp, event: &Event) {
             state.rejections.push(rejection.clone());
         }
         Event::Trespassed(trespass) => state.execution.trespasses.push(trespass.clone()),
+        Event::Sketched(draft) => state.study.draft = Some(draft.clone()),
+        Event::Stated(statement) => state.study.statement = Some(statement.clone()),
+        Event::Sighted(sighting) => state.study.sightings.push((**sighting).clone()),
+        Event::Reproduced => {
+            if let Some(seen) = state.study.sightings.pop() {
+                (state.source, state.checkpoint) = (seen.source.clone(), seen.source.commit.clone());
+                state.study.reproduction = Some(seen);
+            }
+        }
         Event::Asked(questions) => state.planning.questions = questions.clone(),
         Event::Answered { id, answer } => {
             let planning = &mut state.planning;
@@ -122,6 +132,7 @@ pub fn apply(state: &mut State, at: Timestamp, event: &Event) {
         }
         Event::FeedbackGiven(feedback) => {
             state.planning.feedback.push(feedback.clone());
+            state.study.sightings.clear();
             reopen_plan(state);
         }
         Event::Queued(revise, by) => state.queued.push((revise.clone(), by.clone())),
@@ -191,6 +202,9 @@ pub fn apply(state: &mut State, at: Timestamp, event: &Event) {
         }
         Event::Adopted(source) => {
             new_round(state);
+            if state.is_studying() {
+                state.study = Study::default();
+            }
             (state.source, state.checkpoint) = (source.clone(), source.commit.clone());
             // Until there is a task, a person's edit only moves the starting point of an in-place run.
             if state.iteration == 0 && state.start.in_place {

@@ -41,7 +41,9 @@ pub fn notes(state: &State, contract: &Contract) -> Vec<Note> {
         let race = if declared.promises_atomicity { " and raced" } else { "" };
         format!("{} will be killed{race} as {}", declared.class, declared.family)
     });
+    let failures = state.study.reproduction.iter().flat_map(|seen| &seen.failures);
     let groups = [
+        ("Reproduced", failures.map(|one| format!("{} fails now, and must pass as it is", one.name)).collect()),
         ("Constraint", contract.constraints.clone()),
         ("Leaves out", contract.scope_exclusions.clone()),
         ("Also runs", state.settings.checks.clone()),

@@ -93,7 +93,7 @@ impl Bound {
             Role::PlanReviewer => &[ActiveSeconds, Cost, PlanReviews],
             Role::Builder => &[ActiveSeconds, Cost, MilestoneSeconds, Iterations, NoProgress, Replans],
             Role::Tester => &[ActiveSeconds, Cost, Iterations, Replans],
-            Role::Planner | Role::CompletionReviewer | Role::Resolver => &[ActiveSeconds, Cost],
+            _ => &[ActiveSeconds, Cost],
         }
     }
 }

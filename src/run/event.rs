@@ -22,7 +22,9 @@ use super::report::{Build, Diagnosis, PlanReview, Question, Review, TaskKind, Te
 use super::request::Response;
 use super::revision::Legacy;
 use super::settings::{Route, Settings, Transport};
+use super::study::{Sighting, Statement};
 use super::usage::Usage;
+use super::workflow::Workflow;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Start {
@@ -40,11 +42,21 @@ pub struct Start {
     /// Who let it start with no boundary. That is part of the start, so that no crash can come between the two.
     #[serde(default)]
     pub uncontained_by: Option<Person>,
+    #[serde(default)]
+    pub workflow: Workflow,
+    /// What the change under review was made to. The run's own `base` is then the changed code.
+    #[serde(default)]
+    pub against: Option<Revision>,
 }
 
 impl Start {
     pub fn branch(&self) -> Option<String> {
-        (!self.in_place).then(|| format!("autocode/{}", self.run_id))
+        (!self.in_place && self.workflow.builds()).then(|| format!("autocode/{}", self.run_id))
+    }
+
+    /// Where the change that the run is about begins, whoever makes it.
+    pub fn origin(&self) -> &Revision {
+        self.against.as_ref().unwrap_or(&self.base)
     }
 
     pub fn batch_place(&self, batch: u32) -> String {
@@ -111,6 +123,12 @@ pub enum Event {
     },
     ReportRejected(Rejection),
     Trespassed(Trespass),
+    /// The Reproducer's own tree, as it left it.
+    Sketched(Revision),
+    Stated(Statement),
+    Sighted(Box<Sighting>),
+    /// The tests of the last sighting are in the source.
+    Reproduced,
     Asked(Vec<Question>),
     Answered {
         id: String,
@@ -217,6 +235,10 @@ impl PauseAsk {
 pub enum Step {
     Preflight,
     Stage(Role),
+    /// The runner tries a Reproducer's tests.
+    Reproduce,
+    /// The runner proves a change that is under review.
+    Verify,
     Answers,
     Approval,
     /// The next milestones are chosen, once the runner has looked at the source.

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::account::Account;
 use super::citation::{cannot_fail, was_run};
 use super::contract::{Contract, Proof};
 use super::event::{Change, Validation};
@@ -16,11 +17,14 @@ use super::report::{Judgement, Observation, Verdict, spelled};
 use super::state::{Approved, State};
 use super::status::Cost;
 use super::verification::{Coverage, Document, Mutation, Verification};
+use super::workflow::Workflow;
 
 #[derive(Serialize)]
 pub struct Evidence<'a> {
     pub run_id: &'a RunId,
     pub request: &'a str,
+    pub workflow: Workflow,
+    pub study: Option<Account<'a>>,
     pub outcome: &'a str,
     pub plan_token: String,
     pub proof: Proof,
@@ -82,6 +86,8 @@ impl<'a> Evidence<'a> {
         Some(Evidence {
             run_id: &state.start.run_id,
             request: &state.start.request,
+            workflow: state.start.workflow,
+            study: Account::of(state),
             outcome: &contract.outcome,
             plan_token: state.plan_token(),
             proof: contract.proof,
@@ -113,6 +119,8 @@ pub fn is_unproven(state: &State) -> bool {
 #[schemars(rename = "LatestEvidence")]
 pub struct Latest<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
+    study: Option<Account<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     check_replay: Option<CheckReplay<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     named_proof: Option<Document<'a>>,
@@ -141,6 +149,7 @@ pub fn latest(state: &State) -> Latest<'_> {
     let replayed = rounds.iter().find_map(|round| round.replay.as_ref().zip(round.validation.as_ref()));
     let claims = proving::unverified_risk_claims(state);
     Latest {
+        study: Account::of(state),
         check_replay: replayed.map(|(replay, validation)| CheckReplay {
             verdict: if replay.failures().next().is_none() { Verdict::Pass } else { Verdict::Fail },
             source: &replay.source.tree,
@@ -212,10 +221,14 @@ fn not_verified(state: &State, contract: &Contract, validation: &Validation, che
     if state.approvals.iter().any(|record| record.by.is_some()) {
         gaps.push("Who approved is recorded as Git and the command line gave it.".to_owned());
     }
-    if state.is_uncontained {
-        gaps.push("Agents and checks ran without containment, so they could have reached the evidence.".to_owned());
-    } else if let allowances @ [_, ..] = &state.settings.allowances()[..] {
-        gaps.push(format!("The boundary was widened by {}.", list(allowances)));
-    }
+    gaps.extend(of_the_boundary(state));
     gaps
+}
+
+pub fn of_the_boundary(state: &State) -> Option<String> {
+    if state.is_uncontained {
+        return Some("Agents and checks ran without containment, so they could have reached the evidence.".to_owned());
+    }
+    let allowances = state.settings.allowances();
+    (!allowances.is_empty()).then(|| format!("The boundary was widened by {}.", list(allowances)))
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::citation::cannot_fail;
 use super::contract::Proof;
-use super::event::Change;
+use super::event::{Change, Step};
 use super::evidence::is_unproven;
 use super::ids::{Revision, list};
 use super::input::Inspection;
@@ -121,6 +121,18 @@ fn missing_receipts(state: &State) -> Option<String> {
     due.retain(|check| !replay.and_then(|replay| replay.receipt(&check.command)).is_some_and(|r| r.passed()));
     let commands = list(due.iter().map(|check| format!("`{}`", check.command)));
     (!due.is_empty()).then(|| format!("the runner has not seen these pass: {commands}"))
+}
+
+/// The gate of a run that ends with its study. A review is of no use without its proof.
+pub fn conclude(state: &State, seen: Inspection) -> Option<Completion> {
+    let is_proven = state.execution.round.proof.is_some() || !state.start.workflow.steps().contains(&Step::Verify);
+    let holds = state.is_studying() && state.study.statement.is_some() && is_proven && seen.damaged.is_empty();
+    holds.then(|| Completion {
+        plan_token: state.plan_token(),
+        source: seen.source,
+        changes: Vec::new(),
+        left_out: Vec::new(),
+    })
 }
 
 /// The completion gate.

@@ -4,16 +4,18 @@ use serde_json::{Value, json};
 
 use super::budget::Bound;
 use super::checkpoint::Saved;
-use super::event::{Launch, Outcome};
+use super::event::{Launch, Outcome, Step};
 use super::findings::Standing;
 use super::ids::{Role, digest};
 use super::pause::some_of;
 use super::recovery::Setback;
 use super::report::Judgement;
 use super::state::{Attempt, Round, State};
+use super::study::Sighting;
+use super::verification::Verification;
 
 /// The lists that grow with a run or a change. Each is ordered so that what matters most comes first.
-const BULKY: [&str; 13] = [
+const BULKY: [&str; 15] = [
     "/changed_files",
     "/incidents",
     "/last_round/runner_checks",
@@ -21,6 +23,8 @@ const BULKY: [&str; 13] = [
     "/last_round/runner_proof/tests",
     "/last_round/tester_report/checks",
     "/last_round/tester_report/criteria",
+    "/runner_proof/surviving_mutants",
+    "/runner_proof/tests",
     "/validation/runner_checks",
     "/validation/runner_proof/surviving_mutants",
     "/validation/runner_proof/tests",
@@ -52,6 +56,8 @@ pub fn of(state: &State, launch: &Launch) -> Value {
     let mut handoff = json!({
         "binding": launch.binding,
         "request": state.start.request,
+        "workflow": state.start.workflow,
+        "reproduction": state.study.reproduction.as_ref().map(|seen| reproduction(state, seen)),
         "answers": planning.answers,
         "feedback": planning.feedback,
         "information": state.information,
@@ -70,6 +76,16 @@ pub fn of(state: &State, launch: &Launch) -> Value {
         "diagnosis": execution.round.diagnosis.as_ref().map(|found| &found.diagnosis),
     });
     let particular = match launch.role {
+        Role::Reproducer => {
+            let last_try = state.study.sightings.last().map(|seen| reproduction(state, seen));
+            json!({"last_try": last_try, "notes": builder_notes(state)})
+        }
+        Role::CodeReviewer => json!({
+            "base_commit": state.start.origin().commit,
+            "runner_proof": execution.round.proof.as_ref().map(proof),
+            "earlier": state.study.statement,
+        }),
+        Role::Analyst => json!({"earlier": state.study.statement}),
         Role::Planner => json!({
             "concerns": planning.review.as_ref().map(|review| &review.concerns),
             "accepted_milestones": execution.accepted,
@@ -163,14 +179,33 @@ fn evidence(round: &Round) -> Value {
         "tester_report": report,
         "tester_edited_its_copy": validation.witnessed.edited,
         "runner_checks": checks.collect::<Vec<_>>(),
-        "runner_proof": round.proof.as_ref().map(|proof| json!({
-            "tests": proof.tests.iter().map(|test| json!({"name": test.name, "result": test.result})).collect::<Vec<_>>(),
-            "preexisting_failures": some_of(&proof.preexisting_failures),
-            "diff_coverage": proof.diff_coverage,
-            "surviving_mutants": proof.mutation_check.as_ref().map(|check| &check.survived),
-            "audit": proof.audit,
-        })),
+        "runner_proof": round.proof.as_ref().map(proof),
         "citations_that_failed_replay": round.refuted,
+    })
+}
+
+fn proof(proof: &Verification) -> Value {
+    json!({
+        "verdict": proof.verdict(),
+        "reasons": some_of(&proof.reasons.iter().map(|reason| reason.message.clone()).collect::<Vec<_>>()),
+        "tests": proof.tests.iter().map(|test| json!({"name": test.name, "result": test.result})).collect::<Vec<_>>(),
+        "preexisting_failures": some_of(&proof.preexisting_failures),
+        "diff_coverage": proof.diff_coverage,
+        "surviving_mutants": proof.mutation_check.as_ref().map(|check| &check.survived),
+        "audit": proof.audit,
+    })
+}
+
+fn reproduction(state: &State, seen: &Sighting) -> Value {
+    let said = state.study.statement.as_ref();
+    let failures = seen.failures.iter().take(MAX_INLINE).map(|one| json!({"name": one.name, "output": one.output}));
+    json!({
+        "summary": said.map(|said| &said.text),
+        "cause": said.map(|said| &said.citations),
+        "test_files": seen.test_files,
+        "failures": failures.collect::<Vec<_>>(),
+        "objections": seen.objections,
+        "product_changes_left_out": some_of(&seen.dropped),
     })
 }
 
@@ -195,7 +230,7 @@ fn builder_notes(state: &State) -> Vec<String> {
         );
     }
     let is_in_this_tree =
-        |attempt: &&Attempt| attempt.launch.role == Role::Builder && attempt.launch.member == state.focus;
+        |attempt: &&Attempt| Step::Stage(attempt.launch.role) == state.step && attempt.launch.member == state.focus;
     let earlier = state.own_attempts().rev().nth(1).filter(is_in_this_tree);
     if earlier.is_some_and(|attempt| attempt.outcome != Outcome::Accepted) {
         notes.push("An earlier attempt did not finish. Its edits are in the tree: go on from them.".to_owned());

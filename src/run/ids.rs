@@ -49,6 +49,9 @@ pub struct Revision {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
+    Reproducer,
+    CodeReviewer,
+    Analyst,
     Planner,
     PlanReviewer,
     Builder,
@@ -58,12 +61,16 @@ pub enum Role {
 }
 
 impl Role {
+    /// Those that have a route of their own.
     pub const ALL: [Role; 6] =
         [Role::Planner, Role::PlanReviewer, Role::Builder, Role::Tester, Role::CompletionReviewer, Role::Resolver];
 
     /// The spelling in JSON and in attempt ids.
     pub fn key(self) -> &'static str {
         match self {
+            Role::Reproducer => "reproducer",
+            Role::CodeReviewer => "code_reviewer",
+            Role::Analyst => "analyst",
             Role::Planner => "planner",
             Role::PlanReviewer => "plan_reviewer",
             Role::Builder => "builder",
@@ -75,13 +82,31 @@ impl Role {
 
     /// The spelling in flags and settings.
     pub fn flag(self) -> String {
-        self.key().replace('_', "-")
+        self.routed_as().key().replace('_', "-")
+    }
+
+    /// Whose engine, model and effort it takes.
+    pub fn routed_as(self) -> Role {
+        match self {
+            Role::Reproducer => Role::Tester,
+            Role::CodeReviewer => Role::CompletionReviewer,
+            Role::Analyst => Role::Planner,
+            own => own,
+        }
+    }
+
+    /// Whether its edits outlast its attempt.
+    pub fn edits(self) -> bool {
+        matches!(self, Role::Builder | Role::Reproducer)
     }
 }
 
 impl fmt::Display for Role {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.pad(match self {
+            Role::Reproducer => "Reproducer",
+            Role::CodeReviewer => "Code Reviewer",
+            Role::Analyst => "Analyst",
             Role::Planner => "Planner",
             Role::PlanReviewer => "Plan Reviewer",
             Role::Builder => "Builder",

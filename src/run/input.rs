@@ -15,7 +15,9 @@ use super::receipt::{Checked, Receipt};
 use super::recovery::{Child, Stall};
 use super::schedule::Links;
 use super::settings::Transport;
+use super::study::Sighting;
 use super::usage::{EngineError, Usage};
+use super::verification::Verification;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Work {
@@ -25,6 +27,10 @@ pub enum Work {
     Preflight,
     /// Run this attempt, or recover it if it was launched before.
     Attempt(AttemptId),
+    /// See whether a Reproducer's tests fail.
+    Reproduce,
+    /// Prove the change that is under review.
+    Verify,
     /// Execute this one of the checks that are due.
     Check(usize),
     Prove(Part),
@@ -36,7 +42,7 @@ pub enum Work {
     Member(MilestoneId, Box<Work>),
     /// Make commits of the batch's patches.
     Combine,
-    /// Move the run's tree and branch to those commits.
+    /// Move the run's tree and branch to those commits, or to that of a reproduction.
     Land,
 }
 
@@ -51,6 +57,8 @@ pub enum Input {
     Attempted(Box<Attempted>),
     /// The attempt that was due has not been launched and will not be, for this reason if there is one.
     Withdrawn(Option<Pause>),
+    Sighted(Box<Sighting>),
+    Verified(Box<Verification>),
     Checked(Checked),
     Proved(Proved),
     Waited,
@@ -107,8 +115,8 @@ pub struct Attempted {
     pub exit_code: Option<i32>,
     pub tools: Vec<ToolRun>,
     pub edits: Edits,
-    /// What `sh -n` said against the commands of a drafted plan.
-    pub shell_errors: Vec<String>,
+    /// What the shell has against a drafted plan's commands, and the source against a report's citations.
+    pub faults: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -127,7 +135,7 @@ pub enum Ending {
 pub enum Edits {
     /// The tracked files that it changed in its scratch copy, all thrown away.
     Discarded(Vec<String>),
-    /// A Builder's work. `source` holds only what was within its scope.
+    /// A Builder's or a Reproducer's work. `source` holds only what was within its scope.
     Kept { source: Revision, changes: Vec<Change>, trespass: Option<Trespass> },
 }
 

@@ -16,6 +16,7 @@ use super::recovery::Delay;
 use super::report::{Verdict, spelled};
 use super::request::Response;
 use super::state::State;
+use super::study::Statement;
 use Tone::{Bad, Begins, Good, Notice, Person, Plain};
 
 pub const RUNNER: &str = "runner";
@@ -58,9 +59,10 @@ pub fn speaker(role: Role, member: Option<&MilestoneId>) -> String {
 pub fn runners_work(step: Step) -> Option<&'static str> {
     match step {
         Step::Preflight => Some("checking that the suite runs"),
+        Step::Reproduce => Some("running the new tests on the untouched product"),
         Step::Replay => Some("running the checks again in a clean copy"),
-        Step::Proof => Some("running the tests before and after the change"),
-        Step::Combine | Step::Land => Some("integrating the Builders' work"),
+        Step::Proof | Step::Verify => Some("running the tests before and after the change"),
+        Step::Combine | Step::Land => Some("integrating the work"),
         _ => None,
     }
 }
@@ -70,8 +72,8 @@ pub fn progress(event: &Event, state: &State) -> Vec<Message> {
     let (member, event) = event.opened();
     let agent = || speaker(state.attempts.last().map_or(Role::Planner, |attempt| attempt.launch.role), member);
     let one = match event {
-        Event::Inspected if state.step == Step::Preflight => begins(Step::Preflight),
-        Event::Moved(step @ (Step::Replay | Step::Proof)) => begins(*step),
+        Event::Inspected if matches!(state.step, Step::Preflight | Step::Verify) => begins(state.step),
+        Event::Moved(step @ (Step::Reproduce | Step::Replay | Step::Proof)) => begins(*step),
         Event::AttemptStarted(launch) => {
             let job = if launch.is_repair { "repairing its report" } else { "working" };
             say(agent(), Begins, job, format_args!("({})", launch.route))
@@ -82,6 +84,15 @@ pub fn progress(event: &Event, state: &State) -> Vec<Message> {
             let warning = "the cost cap cannot see this attempt: it gave no usage, or its model is not in models.toml";
             say(RUNNER, Notice, warning, "")
         }
+        Event::Stated(Statement { failing_tests: Some(tests), .. }) => {
+            say(agent(), Plain, "claims a failure", some_of(tests))
+        }
+        Event::Sighted(seen) if !seen.holds() => say(RUNNER, Bad, "refused:", seen.objections.join(" ")),
+        Event::Sighted(seen) => {
+            let failures = seen.failures.iter().take(SHOWN);
+            return failures.map(|one| say(RUNNER, Good, "reproduced the bug:", &one.name)).collect();
+        }
+        Event::Proved(Proved::Tests(proof)) if state.is_studying() => say(RUNNER, Plain, proof.headline(), ""),
         Event::Proved(proved) => return proof(proved, state),
         Event::Preflighted(Some(receipt)) => checked(receipt, " before any change"),
         Event::Preflighted(None) => say(RUNNER, Plain, "found no test suite; --test-command names one", ""),

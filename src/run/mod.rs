@@ -1,5 +1,6 @@
 //! The rules of a run. Nothing here reads a clock, a file or a random number.
 
+pub mod account;
 pub mod action;
 pub mod activity;
 mod apply;
@@ -43,5 +44,7 @@ pub mod scope;
 pub mod settings;
 pub mod state;
 pub mod status;
+pub mod study;
 pub mod usage;
 pub mod verification;
+pub mod workflow;

@@ -6,6 +6,7 @@ use super::contract::Proof;
 use super::lifecycle::{self, Declaration, Observed};
 use super::report::{Finding, Severity};
 use super::state::State;
+use super::study::Sighting;
 use super::verification::{Claim, Code, Mutation, Reason, Verification};
 
 /// Each has an actor of its own, and is journalled as it ends.
@@ -28,7 +29,10 @@ pub enum Proved {
 pub fn claim(state: &State) -> Option<Claim> {
     let (contract, judged, is_last) = (state.contract()?, state.judged_criteria(), state.remaining().is_empty());
     let criteria = || contract.acceptance_criteria.iter().filter(|criterion| judged.contains(&criterion.id));
-    let tests: Vec<_> = criteria().flat_map(|criterion| state.tests_of(criterion)).cloned().collect();
+    let mut tests: Vec<_> = criteria().flat_map(|criterion| state.tests_of(criterion)).cloned().collect();
+    for test in state.study.reproduction.iter().flat_map(Sighting::tests) {
+        tests.extend((!tests.contains(&test.name)).then(|| test.name.clone()));
+    }
     let guards: Vec<_> = criteria().flat_map(|criterion| &criterion.guards).cloned().collect();
     (is_last || !tests.is_empty() || !guards.is_empty()).then(|| Claim {
         base: state.start.base.clone(),

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::ids::Role;
 use super::report::{Build, Diagnosis, Plan, PlanReview, Review, Test};
+use super::study::{Critique, Essay, Reproduction};
 
 #[derive(JsonSchema)]
 #[expect(dead_code, reason = "only its schema is used")]
@@ -24,6 +25,9 @@ pub struct Moment(String);
 
 pub fn of(role: Role) -> Value {
     match role {
+        Role::Reproducer => generate::<Reproduction>(),
+        Role::CodeReviewer => generate::<Critique>(),
+        Role::Analyst => generate::<Essay>(),
         Role::Planner => generate::<Plan>(),
         Role::PlanReviewer => generate::<PlanReview>(),
         Role::Builder => generate::<Build>(),
@@ -73,7 +77,7 @@ mod tests {
 
     #[test]
     fn every_schema_is_a_closed_object_that_asks_for_the_binding() {
-        for schema in Role::ALL.map(of) {
+        for schema in Role::ALL.into_iter().chain([Role::Reproducer, Role::CodeReviewer, Role::Analyst]).map(of) {
             assert_eq!((&schema["type"], &schema["required"][0]), (&json!("object"), &json!("binding")));
             assert_typed_and_closed(&schema);
         }

@@ -32,6 +32,8 @@ pub struct Settings {
     pub allow_hosts: Vec<String>,
     pub conventions: Vec<String>,
     pub approve_by_policy: bool,
+    /// Zero leaves every bug fix to a person.
+    pub small_fix_files: Option<usize>,
     pub requires_proof: bool,
     pub skips_mutation: bool,
     /// The Resolver may extend a person's limits as it does the defaults.
@@ -129,7 +131,7 @@ impl fmt::Display for Route {
 
 impl Settings {
     pub fn route(&self, role: Role) -> Route {
-        self.routes.get(&role).cloned().unwrap_or_default()
+        self.routes.get(&role.routed_as()).cloned().unwrap_or_default()
     }
 
     /// What widens the boundary, as the flags that would say so.
@@ -145,6 +147,10 @@ impl Settings {
 
     pub fn parallel_builders(&self) -> usize {
         self.max_parallel_builders.unwrap_or(2)
+    }
+
+    pub fn small_fix_files(&self) -> usize {
+        self.small_fix_files.unwrap_or(2)
     }
 
     pub fn check_processes(&self) -> Option<usize> {

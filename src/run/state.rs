@@ -29,6 +29,7 @@ use super::request::Request;
 use super::revision::{self, Difference};
 use super::schema::Moment;
 use super::settings::{Route, Settings, Transport};
+use super::study::Study;
 use super::verification::Verification;
 
 #[derive(Clone, Debug)]
@@ -71,6 +72,7 @@ pub struct State {
     pub incidents: Vec<Incident>,
     /// A race can be missed, so a source that has failed once has failed for good.
     pub broken_promises: Vec<(TreeId, Observed)>,
+    pub study: Study,
     pub planning: Planning,
     pub execution: Execution,
     pub batch: Option<Batch>,
@@ -239,7 +241,11 @@ impl Planning {
 
 impl Approved {
     pub fn who(&self) -> String {
-        self.by.as_ref().map_or("policy (--yes), not a person".to_owned(), Person::to_string)
+        match (&self.by, &self.approval) {
+            (Some(person), _) => person.to_string(),
+            (None, Approval::Plan { small_fix: true, .. }) => "policy (a small fix), not a person".to_owned(),
+            (None, _) => "policy (--yes), not a person".to_owned(),
+        }
     }
 }
 
@@ -253,7 +259,7 @@ impl Machine for State {
         State {
             started_at: at,
             settings: start.settings.clone(),
-            step: Step::Preflight,
+            step: start.workflow.steps()[0],
             pause: None,
             pause_asked: None,
             request: None,
@@ -275,6 +281,7 @@ impl Machine for State {
             transports: BTreeMap::new(),
             incidents: Vec::new(),
             broken_promises: Vec::new(),
+            study: Study::default(),
             planning: Planning::default(),
             execution: Execution::default(),
             batch: None,
@@ -314,6 +321,8 @@ impl Machine for State {
             _ if self.uninspected => Some(Work::Inspect),
             _ if self.recovery.wait.is_some() => Some(Work::Wait),
             (_, Step::Preflight) => Some(Work::Preflight),
+            (_, Step::Reproduce) => Some(Work::Reproduce),
+            (_, Step::Verify) => Some(Work::Verify),
             (_, Step::Schedule) => Some(Work::Survey),
             (_, Step::Combine) => Some(Work::Combine),
             (_, Step::Replay) => Some(Work::Check(self.execution.round.checked.len())),
@@ -351,6 +360,7 @@ impl State {
             Work::Attempt(_) | Work::Wait => Child::Resolver,
             Work::Member(_, work) => self.child_for(work),
             Work::Combine | Work::Land => Child::Stages,
+            Work::Reproduce | Work::Verify => Child::Proof,
             Work::Inspect | Work::Preflight | Work::Survey | Work::Check(_) | Work::Prove(_) => Child::Proof,
         }
     }
@@ -412,6 +422,10 @@ impl State {
 
     /// What the current Builder may change. A defect in a batch may lie between its members.
     pub fn owned_paths(&self) -> Vec<String> {
+        // The runner takes only the tests out of what a Reproducer changes.
+        if self.is_studying() {
+            return vec![".".to_owned()];
+        }
         self.current().into_iter().flat_map(|milestone| self.paths_of(milestone)).collect()
     }
 

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::account::Conclusion;
 use super::batch::Record;
 use super::budget::{Bound, Budget, Extension};
 use super::checkpoint::Standing;
@@ -27,6 +28,7 @@ use super::revision::Difference;
 use super::schema::Moment;
 use super::settings::Engine;
 use super::state::{Approved, Attempt, State};
+use super::workflow::Workflow;
 
 /// What only the world outside the journal can say.
 #[derive(Clone, Debug, Default)]
@@ -49,6 +51,9 @@ pub struct Status<'a> {
     pub workspace: &'a str,
     pub branch: Option<String>,
     pub request: &'a str,
+    pub workflow: Workflow,
+    /// Null unless it is complete and built nothing.
+    pub conclusion: Option<Conclusion>,
     #[schemars(with = "Moment")]
     pub started_at: Timestamp,
     pub phase: &'static str,
@@ -238,6 +243,8 @@ impl<'a> Status<'a> {
             workspace: &around.workspace,
             branch: state.start.branch(),
             request: &state.start.request,
+            workflow: state.start.workflow,
+            conclusion: Conclusion::of(state),
             started_at: state.started_at,
             phase: phase(state),
             status: if interrupted { "INTERRUPTED" } else { name(state) },
@@ -245,7 +252,7 @@ impl<'a> Status<'a> {
             needs: need::of(state, around),
             supervisor_alive: around.supervisor_alive,
             completion_current: around.completion_current,
-            unproven: state.step == Step::Complete && evidence::is_unproven(state),
+            unproven: state.step == Step::Complete && !state.is_studying() && evidence::is_unproven(state),
             merged: state.merged,
             iteration: state.iteration,
             contract: state.planning.contract.as_ref(),

@@ -92,11 +92,11 @@ impl Workspace {
     }
 
     /// What a person has edited since the batch was combined stays in the tree. If it is in the way, nothing is done.
-    pub fn land(&self, batch: u32, Combined { onto, source, .. }: &Combined) -> Result<()> {
+    pub fn land(&self, batch: u32, onto: &Revision, source: &Revision) -> Result<()> {
         let (repository, tree) = (self.repository(), &self.tree);
         ensure!(
             self.tip()?.is_none_or(|(tip, _)| [&onto.commit, &source.commit].contains(&&tip)),
-            "the run's branch was moved while a batch was being integrated.\nKeep your commits on another, and move it back to {}.",
+            "the run's branch was moved while work was being integrated.\nKeep your commits on another, and move it back to {}.",
             onto.commit
         );
         if !tree.has_index() {
@@ -115,14 +115,14 @@ impl Workspace {
         let obstacles: Vec<_> = due.filter(is_in_the_way).map(|one| text(&one.path)).collect();
         ensure!(
             obstacles.is_empty(),
-            "a batch cannot be integrated without overwriting your {} in {}.\nMove that away.",
+            "the work cannot be integrated without overwriting your {} in {}.\nMove that away.",
             some_of(&obstacles),
             tree.dir.display()
         );
         let mut wanted = source.clone();
         if !made.is_empty() {
             let commit = repository.commit(&found, &[&onto.commit], "The tree before a batch landed\n")?;
-            repository.set_refs(&[self.keeper(&format!("seen/{commit}"))], &commit)?;
+            self.keep(&commit)?;
             let [author, committer] = repository.signatures()?;
             let (under, draft) = (Revision { commit, ..wanted }, Draft { message: String::new(), edits });
             wanted = repository.import(&under, from_ref(&draft), [&author, &committer])?.remove(0);

@@ -10,6 +10,7 @@ pub mod integration;
 mod keepsakes;
 pub mod merge;
 pub mod mirror;
+mod patch;
 pub mod pool;
 pub mod raw;
 pub mod repository;

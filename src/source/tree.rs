@@ -81,7 +81,7 @@ impl Tree {
         self.repository.with_trusted_filters(Git::private(&self.dir, &self.admin))
     }
 
-    pub(super) fn is_checkout(&self) -> bool {
+    pub fn is_checkout(&self) -> bool {
         self.dir == self.repository.root
     }
 

@@ -17,6 +17,9 @@ use crate::run::ids::{AttemptId, CommitId, MilestoneId, Revision, RunId, TreeId}
 use crate::run::input::{Edits, Trespass};
 use crate::run::state::State;
 
+/// The batch's number under which a reproduction is made and landed.
+pub const BEFORE_ANY_BATCH: u32 = 0;
+
 pub struct Workspace {
     pub tree: Tree,
     run_id: RunId,
@@ -60,8 +63,30 @@ impl Workspace {
         Workspace { tree, run_id: self.run_id.clone(), branch: None, keeps_work: true }
     }
 
+    /// That of the Reproducer, whose edits reach the run's own only once the runner has seen its tests fail.
+    pub fn of_reproducer(&self, start: &Start, source: &Revision) -> Workspace {
+        self.of_member(start, BEFORE_ANY_BATCH, &MilestoneId(format!("{:.12}", source.commit)))
+    }
+
+    /// Keeps a commit from Git's garbage collection.
+    pub fn keep(&self, commit: &CommitId) -> Result<()> {
+        self.repository().set_refs(&[self.keeper(&format!("seen/{commit}"))], commit)
+    }
+
+    /// A commit that could follow `onto`. No tree or branch moves.
+    pub fn propose(&self, onto: &Revision, tree: &TreeId, message: &str) -> Result<Revision> {
+        if *tree == onto.tree {
+            return Ok(onto.clone());
+        }
+        let commit = self.repository().commit(tree, &[&onto.commit], message)?;
+        self.keep(&commit).map(|()| Revision { commit, tree: tree.clone(), ..onto.clone() })
+    }
+
     /// Puts whatever has been edited in any of the run's trees on a ref.
     pub fn keep_edits(&self, state: &State) -> Result<()> {
+        if !state.start.workflow.builds() {
+            return Ok(());
+        }
         let open = state.batch.iter().map(|batch| batch.record("", state)).collect::<Vec<_>>();
         for batch in state.past_batches.iter().chain(&open) {
             for worker in &batch.workers {

@@ -1,4 +1,4 @@
-//! The files in a run's folder that are views of its journal: `state.json`, `activity.jsonl` and `evidence.*`.
+//! The files in a run's folder that are views of its journal: `state.json`, `activity.jsonl`, `evidence.*` and `document.md`.
 
 use std::fs;
 use std::mem::take;
@@ -13,14 +13,17 @@ use jiff::Timestamp;
 use super::journal::Follower;
 use super::markdown;
 use crate::host::{files, redaction};
+use crate::run::account::Outcome;
 use crate::run::activity::Activity;
-use crate::run::event::Event;
+use crate::run::event::{Event, Step};
 use crate::run::evidence::Evidence;
-use crate::run::ids::digest;
+use crate::run::ids::{Role, digest};
 use crate::run::state::State;
 use crate::run::status::{Status, Surroundings};
 
 pub const EVIDENCE: [&str; 3] = ["evidence.json", "evidence.md", "evidence.html"];
+/// An Analyst's text, with its Markdown as it was written.
+pub const DOCUMENT: &str = "document.md";
 
 /// The files grow with the run. Resting this many times as long as a write took keeps their share of its time flat.
 const REST: u32 = 20;
@@ -86,24 +89,35 @@ impl Scribe {
 
     fn write(&mut self, state: &State) -> Result<()> {
         let [json, text, page] = EVIDENCE.map(|name| self.folder.join(name));
-        let evidence = Evidence::of(state);
+        let evidence = match (Evidence::of(state), Outcome::of(state)) {
+            (Some(built), _) => Some((redaction::json(&built)?, markdown::render(&built)?, digest(&built, 16))),
+            (_, Some(studied)) => {
+                Some((redaction::json(&studied)?, markdown::outcome(&studied, state)?, digest(&studied, 16)))
+            }
+            _ => None,
+        };
         match &evidence {
-            Some(evidence) => {
-                files::replace(&json, redaction::json(evidence)? + "\n")?;
-                files::replace(&text, markdown::render(evidence)?)?;
+            Some((as_json, as_markdown, _)) => {
+                files::replace(&json, format!("{as_json}\n"))?;
+                files::replace(&text, as_markdown)?;
             }
             None => [&json, &text, &page].iter().try_for_each(|outdated| files::remove(outdated))?,
+        }
+        if let Some(said) =
+            state.study.statement.as_ref().filter(|_| state.start.workflow.first_stage() == Step::Stage(Role::Analyst))
+        {
+            files::replace(&self.folder.join(DOCUMENT), format!("{}\n", redaction::plain(said.text.trim())))?;
         }
         (self.around.supervisor_alive, self.around.completion_current) = (state.driven, state.completion.is_some());
         let status = redaction::json(&Status::new(state, &self.around))?;
         files::replace(&self.folder.join("state.json"), status + "\n")?;
         files::replace(&self.folder.join("activity.jsonl"), &self.activity)?;
-        evidence.map_or(Ok(()), |evidence| self.write_page(&page, state, &evidence))
+        evidence.map_or(Ok(()), |(.., digest)| self.write_page(&page, state, &digest))
     }
 
     /// Only once for the same evidence: it quotes the source, and a later command may not know the secrets in that.
-    fn write_page(&self, path: &Path, state: &State, evidence: &Evidence) -> Result<()> {
-        let ending = format!("\n<!-- {} -->\n", digest(evidence, 16));
+    fn write_page(&self, path: &Path, state: &State, digest: &str) -> Result<()> {
+        let ending = format!("\n<!-- {digest} -->\n");
         if fs::read_to_string(path).is_ok_and(|page| page.ends_with(&ending)) {
             return Ok(());
         }

@@ -3,9 +3,14 @@
 use std::fmt::{self, Write};
 
 use crate::host::redaction::{plain, redact};
+use crate::run::account::{Account, Outcome};
 use crate::run::evidence::Evidence;
+use crate::run::ids::list;
 use crate::run::pause::some_of;
 use crate::run::report::spelled;
+use crate::run::state::State;
+use crate::run::status::Cost;
+use crate::run::study::Comment;
 use crate::run::verification::Verification;
 
 const MAX_ROWS: usize = 50;
@@ -21,6 +26,10 @@ pub fn render(evidence: &Evidence) -> Result<String, fmt::Error> {
     for record in evidence.approvals {
         let (what, command) = (record.approval.to_string(), record.by.as_ref().map_or("", |by| &by.command));
         writeln!(page, "| {:.0} | {} | {} | {} |", record.at, text(&what), text(&record.who()), text(command))?;
+    }
+    if let Some(account) = &evidence.study {
+        writeln!(page, "\n## Reproduction\n")?;
+        study(&mut page, account)?;
     }
     writeln!(page, "\n## Criteria\n\n| Id | Criterion | Result | Evidence |\n| --- | --- | --- | --- |")?;
     for row in &evidence.criteria {
@@ -44,11 +53,49 @@ pub fn render(evidence: &Evidence) -> Result<String, fmt::Error> {
     for change in evidence.changed_files {
         writeln!(page, "- {} {}", change.status, text(&change.path))?;
     }
-    writeln!(page, "\n## Not verified\n")?;
-    for gap in &evidence.not_verified {
-        writeln!(page, "- {}", text(gap))?;
+    close(page, &evidence.not_verified, &evidence.cost)
+}
+
+/// Of a run that built nothing.
+pub fn outcome(outcome: &Outcome, state: &State) -> Result<String, fmt::Error> {
+    let mut page = format!("# Run {}: {}\n\n{}\n\n", outcome.run_id, outcome.conclusion.words(), text(outcome.request));
+    let from = state.start.against.as_ref().map_or(String::new(), |base| format!(", from `{:.12}`", base.commit));
+    writeln!(page, "It is about `{:.12}`{from}. Nothing was changed.\n", outcome.source.commit)?;
+    study(&mut page, &outcome.study)?;
+    if let Some(proof) = &state.execution.round.proof {
+        writeln!(page, "\n## Proof: {}\n", proof.headline())?;
+        proof.reasons.iter().try_for_each(|reason| writeln!(page, "- {}", text(&reason.message)))?;
+        findings(&mut page, proof)?;
     }
-    writeln!(page, "\n## Cost\n\n{}", text(&evidence.cost.to_string()))?;
+    close(page, &outcome.not_verified, &outcome.cost)
+}
+
+fn study(page: &mut String, Account { statement, reproduction }: &Account) -> fmt::Result {
+    for paragraph in statement.text.split("\n\n") {
+        writeln!(page, "> {}\n>", text(paragraph))?;
+    }
+    writeln!(page)?;
+    for Comment { severity, finding, blocking, at, removed } in &statement.findings {
+        let labels = [(true, spelled(severity)), (*blocking, "blocks".into()), (*removed, "removed".into())];
+        let labels = list(labels.iter().filter(|(holds, _)| *holds).map(|(_, label)| label));
+        writeln!(page, "- **{}** ({labels}) {}", text(&at.to_string()), text(finding))?;
+    }
+    for at in &statement.citations {
+        writeln!(page, "- {} reads: {}", text(&at.to_string()), text(&at.quote))?;
+    }
+    for seen in reproduction.iter() {
+        seen.objections.iter().try_for_each(|objection| writeln!(page, "- The runner saw: {}", text(objection)))?;
+        for failure in seen.failures.iter().take(MAX_ROWS) {
+            writeln!(page, "- The runner saw {} fail each time, before any fix.", text(&failure.name))?;
+        }
+    }
+    Ok(())
+}
+
+fn close(mut page: String, gaps: &[String], cost: &Cost) -> Result<String, fmt::Error> {
+    writeln!(page, "\n## Not verified\n")?;
+    gaps.iter().try_for_each(|gap| writeln!(page, "- {}", text(gap)))?;
+    writeln!(page, "\n## Cost\n\n{}", text(&cost.to_string()))?;
     Ok(page)
 }
 

@@ -26,8 +26,8 @@ macro_rules! templates {
     };
 }
 
-const TEMPLATES: [(&str, &str); 20] = templates![
-    "frame" "parts" "problem" "runs" "run_frame" "run" "decision" "stop" "plan" "timeline" "sidebar" "attempt" "evidence" "exhibit"
+const TEMPLATES: [(&str, &str); 21] = templates![
+    "frame" "parts" "problem" "runs" "run_frame" "run" "decision" "stop" "plan" "timeline" "sidebar" "attempt" "evidence" "exhibit" "study"
     "file_frame" "standalone" "investigations" "investigation" "findings" "report"
 ];
 

@@ -10,6 +10,7 @@ mod mock_model;
 mod own_setup;
 mod record;
 mod titleize;
+mod workflows;
 
 use std::time::{Duration, Instant};
 

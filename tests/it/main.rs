@@ -35,4 +35,5 @@ mod source;
 mod supervision;
 mod toolchains;
 mod watchdog;
+mod workflows;
 mod world;

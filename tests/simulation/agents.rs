@@ -42,7 +42,7 @@ pub fn pick<T, const N: usize>(rng: &mut Rng, items: [T; N]) -> T {
 fn honest(state: &State, role: Role, rng: &mut Rng) -> Value {
     match role {
         Role::Planner => {
-            let numbers = 1..=pick(rng, [1, 2, 2, 3]);
+            let numbers = 1..=if state.study.reproduction.is_some() { 1 } else { pick(rng, [1, 2, 2, 3]) };
             // A revision often leaves the plan as it was, so that there is something to carry.
             if let Some(plan) = state.planning.last_approved.as_ref().filter(|_| rng.bool()) {
                 return json!({"contract": plan});
@@ -61,6 +61,9 @@ fn honest(state: &State, role: Role, rng: &mut Rng) -> Value {
             let (criteria, milestones): (Vec<_>, Vec<_>) = numbers.map(|n| (criterion(n), milestone(n))).unzip();
             json!({"contract": {"outcome": "It works", "acceptance_criteria": criteria, "milestones": milestones}})
         }
+        Role::Reproducer => json!({"status": "REPRODUCED", "summary": "It fails", "tests": ["it"]}),
+        Role::CodeReviewer => json!({"summary": "It is sound"}),
+        Role::Analyst => json!({"text": "It is so"}),
         Role::PlanReviewer => json!({"verdict": "ACCEPT"}),
         Role::Builder => json!({"status": "DONE", "summary": ""}),
         Role::Tester => {
@@ -77,6 +80,8 @@ fn troubled(report: &mut Value, role: Role, rng: &mut Rng) {
     let finding = json!([{"severity": "high", "finding": "It leaks", "blocking": true}]);
     let change = match role {
         Role::Planner => json!({"questions": [{"id": "Q1", "question": "Which?"}]}),
+        Role::Reproducer => json!({"status": "NOT_REPRODUCED"}),
+        Role::CodeReviewer | Role::Analyst => json!({"summary": "", "text": ""}),
         Role::PlanReviewer => json!({"verdict": "REVISE", "concerns": ["Vague"]}),
         Role::Builder => json!({"status": "BLOCKED", "needs_paths": pick(rng, [json!([]), json!(["docs"])])}),
         Role::Tester => pick(

@@ -9,6 +9,7 @@ use crate::run::event::{Event, Launch, Outcome, Task};
 use crate::run::ids::{AttemptId, MilestoneId, Revision, Role, TreeId};
 use crate::run::report::BuildStatus;
 use crate::run::state::State;
+use crate::run::workflow::Workflow;
 
 pub struct Books {
     /// The worktree as it really is.
@@ -26,6 +27,7 @@ pub struct Books {
     baseline: Option<Revision>,
     built: BTreeSet<Option<MilestoneId>>,
     tasks: u32,
+    saw_the_bug: bool,
     finished: BTreeSet<AttemptId>,
     approved: Option<String>,
     accepted: BTreeSet<MilestoneId>,
@@ -49,6 +51,7 @@ impl Books {
             baseline: None,
             built: BTreeSet::new(),
             tasks: 0,
+            saw_the_bug: false,
             finished: BTreeSet::new(),
             approved: None,
             accepted: BTreeSet::new(),
@@ -75,7 +78,8 @@ impl Books {
             Event::Carried(id) => require(self.accepted.contains(id), "carried what was never accepted")?,
             Event::MilestoneAccepted(id) => drop(self.accepted.insert(id.clone())),
             Event::Approved { approval: Approval::Recoveries { count }, .. } => self.granted += count,
-            Event::Approved { approval: Approval::Plan { token }, .. } => self.approved = Some(token.clone()),
+            Event::Approved { approval: Approval::Plan { token, .. }, .. } => self.approved = Some(token.clone()),
+            Event::Sighted(seen) => self.saw_the_bug = seen.objections.is_empty(),
             Event::Assigned(_) => self.tasks += 1,
             Event::Recovered(_) => {
                 self.recoveries += 1;
@@ -107,6 +111,8 @@ impl Books {
             settings.limit(bound).is_none_or(|limit| spent < if is_fixed { limit } else { 2. * limit })
         };
         let begins_work = matches!(launch.role, Role::Builder | Role::Tester) && !launch.is_repair;
+        let is_premature = state.start.workflow != Workflow::Build && launch.role == Role::Planner && !self.saw_the_bug;
+        require(!is_premature, "planned with no reproduction")?;
         require(has_room(Bound::Cost, self.usd), "launched past a budget: cost")?;
         require(has_room(Bound::ActiveSeconds, self.seconds), "launched past a budget: time")?;
         require(
@@ -131,6 +137,12 @@ impl Books {
     }
 
     fn may_complete(&self, state: &State) -> Verdict {
+        if state.is_studying() {
+            let has_its_proof = state.execution.round.proof.is_some() && !self.logs_are_damaged;
+            let is_whole =
+                state.study.statement.is_some() && (state.start.workflow != Workflow::Review || has_its_proof);
+            return require(is_whole && self.tasks == 0, "concluded without its study");
+        }
         let commands = state.planning.contract.iter().flat_map(|contract| contract.commands());
         let mut passes = commands.map(|command| self.passes.contains(&(self.source.tree.clone(), command.clone())));
         let is_current = state.source == self.source && self.approved == Some(state.plan_token());

@@ -26,8 +26,10 @@ use crate::run::recovery::Child;
 use crate::run::settings::{Engine, Route, Settings, Transport};
 use crate::run::state::State;
 use crate::run::status::{self, Surroundings};
+use crate::run::study::Sighting;
 use crate::run::usage::Usage;
 use crate::run::verification::{Code, Verification};
+use crate::run::workflow::Workflow;
 
 /// A rule that is broken on purpose.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -51,6 +53,7 @@ pub struct RunWorld<'a> {
     faulty_turns: u32,
     /// Until then, no build is any good.
     is_hard: bool,
+    workflow: Workflow,
     supervisor_is_alive: bool,
     pub stops: BTreeSet<&'static str>,
 }
@@ -93,6 +96,7 @@ impl<'a> RunWorld<'a> {
             books,
             fault_rate,
             faulty_turns,
+            workflow: Workflow::ALL.get(seed as usize % 16).copied().unwrap_or_default(),
             is_hard: seed.is_multiple_of(5),
             supervisor_is_alive: false,
             stops: BTreeSet::new(),
@@ -192,14 +196,27 @@ impl<'a> RunWorld<'a> {
             }
             Work::Combine => self.combine(state),
             Work::Land => {
-                self.books.source = state.batch.as_ref().unwrap().combined.clone().unwrap().source;
+                let combined = state.batch.as_ref().map(|batch| batch.combined.clone().unwrap().source);
+                self.books.source = combined.unwrap_or_else(|| state.study.sightings.last().unwrap().source.clone());
                 Input::Landed
+            }
+            Work::Reproduce => {
+                let (test_files, dropped, failures, logs) = Default::default();
+                let (source, objections) =
+                    (revision("bad", self.rng.u32(..)), Vec::from_iter(self.strikes(2.).then(String::new)));
+                Input::Sighted(Sighting { source, test_files, dropped, failures, objections, logs }.into())
+            }
+            Work::Verify => {
+                self.books.logs_are_damaged = false;
+                Input::Verified(Box::default())
             }
             Work::Preflight => Input::Preflighted(None),
             Work::Inspect => {
-                let overlooks = self.sabotage == Some(Sabotage::OverlookEdits);
+                let overlooks = self.sabotage == Some(Sabotage::OverlookEdits) || state.is_about_a_commit();
                 let source = if overlooks { &state.source } else { &self.books.source }.clone();
-                let damaged = (self.books.logs_are_damaged && state.execution.round.replay.is_some()).then(String::new);
+                let round = &state.execution.round;
+                let damaged = (self.books.logs_are_damaged && (round.replay.is_some() || round.proof.is_some()))
+                    .then(String::new);
                 Input::Inspected(Inspection {
                     source,
                     damaged: Vec::from_iter(damaged),
@@ -293,7 +310,7 @@ impl<'a> RunWorld<'a> {
             exit_code: None,
             tools: Vec::new(),
             edits,
-            shell_errors: Vec::new(),
+            faults: Vec::new(),
         }))
     }
 }
@@ -305,6 +322,8 @@ impl World for RunWorld<'_> {
         let base = revision("base", 0);
         Start {
             uncontained_by: None,
+            workflow: self.workflow,
+            against: None,
             run_id: "run".into(),
             request: String::new(),
             command: String::new(),
@@ -319,7 +338,8 @@ impl World for RunWorld<'_> {
     fn turn(&mut self, journal: &mut Journal<State>) -> Verdict<bool> {
         self.faulty_turns = self.faulty_turns.saturating_sub(1);
         let Some(work) = self.rng.choice(journal.state.next()).filter(|_| self.supervisor_is_alive) else {
-            let is_done = journal.state.step == Step::Complete && journal.state.source == self.books.source;
+            let state = &journal.state;
+            let is_done = state.step == Step::Complete && (state.is_studying() || state.source == self.books.source);
             return if is_done { Ok(false) } else { self.at_a_stop(journal).map(|()| true) };
         };
         if self.strikes(0.08) {

@@ -45,8 +45,12 @@ pub fn main(common: &Common) -> Result<ExitCode> {
             "{obstacle}\nThe demo's own script goes on without containment. A real run would not."
         ));
     }
-    let (session, journal) =
-        run::begin(common, repository, home, TASK.to_owned(), false, obstacle.is_some(), settings)?;
+    let (session, journal) = run::begin(
+        common,
+        repository,
+        home,
+        run::Order { request: TASK.to_owned(), is_uncontained: obstacle.is_some(), settings, ..Default::default() },
+    )?;
     let code = session.carry_on(journal)?;
     terminal::note(&format!(
         "\nThe scripted demo is in {}. For your own project: autocode run 'TASK'",

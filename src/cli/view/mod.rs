@@ -9,6 +9,7 @@ mod proof;
 mod result;
 mod review;
 mod status;
+mod study;
 
 use std::path::Path;
 
@@ -19,7 +20,9 @@ pub use proof::verification;
 pub use review::{dossier, pending};
 pub use status::{activity, headline, status};
 
+use super::run::Order;
 use super::terminal::{DIM, plain, styled};
+use crate::run::account::Outcome;
 use crate::run::event::{Start, Step};
 use crate::run::ids::list;
 use crate::run::settings::Settings;
@@ -30,14 +33,17 @@ use crate::run::status::Surroundings;
 pub fn stop(state: &State, around: &Surroundings) -> String {
     let view = match state.step {
         Step::Approval if state.pause.is_none() => plan(state, around),
-        Step::Complete if around.completion_current => result::result(state, around),
+        Step::Complete if around.completion_current => match Outcome::of(state) {
+            Some(outcome) => study::outcome(&outcome, state, around),
+            None => result::result(state, around),
+        },
         _ => status(state, around),
     };
     format!("\n{view}")
 }
 
 pub fn opening(start: &Start) -> String {
-    let place = start.branch().map_or("in place".to_owned(), |branch| format!("on branch {branch}"));
+    let place = place(start);
     let dirty = if start.is_dirty() { ", with your uncommitted changes" } else { "" };
     let mut text = format!("Starting {place}{dirty}. Engine: {}.", routes(&start.settings));
     if let allowances @ [_, ..] = &start.settings.allowances()[..] {
@@ -49,6 +55,14 @@ pub fn opening(start: &Start) -> String {
     styled(DIM, plain(&text))
 }
 
+fn place(start: &Start) -> String {
+    match start.branch() {
+        Some(branch) => format!("on branch {branch}"),
+        None if start.in_place => "in place".to_owned(),
+        None => format!("read-only, on {:.12}", start.base.commit),
+    }
+}
+
 fn routes(settings: &Settings) -> String {
     let mut routes: Vec<_> = settings.routes.values().collect();
     routes.dedup();
@@ -58,23 +72,20 @@ fn routes(settings: &Settings) -> String {
     }
 }
 
-pub fn preview(
-    project: &Path,
-    settings: &Settings,
-    suite: Option<&str>,
-    obstacle: Option<&str>,
-    in_place: bool,
-) -> String {
-    let mut page = Page::default();
+pub fn preview(project: &Path, order: &Order, suite: Option<&str>, obstacle: Option<&str>) -> String {
+    let (mut page, Order { workflow, in_place, settings, .. }) = (Page::default(), order);
     page.title("Dry run: nothing was started or written");
     page.field("Project", &project.to_string_lossy());
-    page.field("Builds in", if in_place { "your checkout" } else { "a worktree and a branch of its own" });
+    page.field("Workflow", workflow.name());
+    if workflow.builds() {
+        page.field("Builds in", if *in_place { "your checkout" } else { "a worktree and a branch of its own" });
+        page.field("Approval", if settings.approve_by_policy { "by policy" } else { "by you" });
+    }
     page.field("Engine", &routes(settings));
     page.field("Suite", suite.filter(|suite| !suite.is_empty()).unwrap_or("none"));
     settings.setup_command.iter().for_each(|command| page.field("Set-up", command));
     settings.checks.iter().for_each(|command| page.field("Check", command));
     settings.notify_command.iter().for_each(|command| page.field("Notify", command));
     page.field("Sandbox", obstacle.unwrap_or("bubblewrap"));
-    page.field("Approval", if settings.approve_by_policy { "by policy" } else { "by you" });
     page.into()
 }

@@ -17,22 +17,7 @@ const DETAIL_LINES: usize = 6;
 
 pub fn verification(record: &Verification, logs: &Path) -> String {
     let mut page = Page::default();
-    let style = match record.verdict() {
-        Verdict::Pass => GOOD,
-        Verdict::Unverified => NOTICE,
-        Verdict::Fail => BAD,
-    };
-    page.gap();
-    page.styled(style.bold(), &record.headline());
-    for (index, reason) in record.reasons.iter().take(SHOWN).enumerate() {
-        page.row(style, "  - ", Style::new(), &reason.message);
-        let lines = reason.detail.lines().filter(|line| !line.trim().is_empty() && *line != reason.message);
-        lines
-            .take(if index < 2 { DETAIL_LINES } else { 0 })
-            .for_each(|line| page.row(DIM, "      ", DIM, &format!("{line:.160}")));
-    }
-    more(&mut page, record.reasons.len());
-    findings(&mut page, record);
+    verdict(&mut page, "", record);
     record.notes.iter().for_each(|note| page.field("Note", note));
     if !record.logs.is_empty() {
         page.field("Logs", &logs.to_string_lossy());
@@ -47,6 +32,26 @@ pub fn verification(record: &Verification, logs: &Path) -> String {
     }
     advice.iter().for_each(|advice| page.field("Next", advice));
     page.into()
+}
+
+/// The verdict with its reasons, and what was seen.
+pub(super) fn verdict(page: &mut Page, lead: &str, record: &Verification) {
+    let style = match record.verdict() {
+        Verdict::Pass => GOOD,
+        Verdict::Unverified => NOTICE,
+        Verdict::Fail => BAD,
+    };
+    page.gap();
+    page.styled(style.bold(), &format!("{lead}{}", record.headline()));
+    for (index, reason) in record.reasons.iter().take(SHOWN).enumerate() {
+        page.row(style, "  - ", Style::new(), &reason.message);
+        let lines = reason.detail.lines().filter(|line| !line.trim().is_empty() && *line != reason.message);
+        lines
+            .take(if index < 2 { DETAIL_LINES } else { 0 })
+            .for_each(|line| page.row(DIM, "      ", DIM, &format!("{line:.160}")));
+    }
+    more(page, record.reasons.len());
+    findings(page, record);
 }
 
 /// What was run and seen, whatever the verdict.

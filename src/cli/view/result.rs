@@ -16,6 +16,8 @@ pub fn result(state: &State, around: &Surroundings) -> String {
     let Some(evidence) = Evidence::of(state) else { return super::status(state, around) };
     page.styled(GOOD.bold(), &headline(&status));
     page.text(evidence.outcome);
+    let failures = state.study.reproduction.iter().flat_map(|seen| &seen.failures);
+    failures.take(MAX_FILES).for_each(|one| page.field("Reproduced", &one.name));
     page.heading("Criteria");
     for row in &evidence.criteria {
         page.row(GOOD, &format!("  {} {} ", row.id, row.standing()), plain, row.criterion);

@@ -4,6 +4,7 @@ use anstyle::Style;
 
 use super::page::Page;
 use crate::cli::terminal::{BAD, BOLD, DIM, GOOD, NOTICE, line};
+use crate::run::account::Conclusion;
 use crate::run::batch::Progress;
 use crate::run::budget::Bound;
 use crate::run::clocks::Reading;
@@ -14,13 +15,15 @@ use crate::run::pause::some_of;
 use crate::run::report::spelled;
 use crate::run::state::State;
 use crate::run::status::{MilestoneCheckpoint, Status, Surroundings};
+use crate::store::derived::DOCUMENT;
 
 const SHOWN: usize = 5;
 
 pub fn headline(status: &Status) -> String {
     let is_stale = status.status == "COMPLETE" && !status.completion_current && !status.merged;
     let labels = [(status.unproven, "unproven"), (is_stale, "stale"), (status.merged, "merged")];
-    let labels: Vec<_> = labels.into_iter().filter(|(holds, _)| *holds).map(|(_, label)| label).collect();
+    let labels = labels.into_iter().filter(|(holds, _)| *holds).map(|(_, label)| label.to_owned());
+    let labels: Vec<_> = status.conclusion.map(Conclusion::words).into_iter().chain(labels).collect();
     if labels.is_empty() { status.status.to_owned() } else { format!("{} ({})", status.status, labels.join(", ")) }
 }
 
@@ -69,10 +72,7 @@ pub fn status(state: &State, around: &Surroundings) -> String {
     page.title(&format!("Run {}: {}", status.run_id, headline(&status)));
     page.field("Task", &line(status.request, 80));
     page.field("Phase", status.phase);
-    page.field(
-        "Work",
-        &status.branch.as_ref().map_or("in your checkout".to_owned(), |name| format!("on branch {name}")),
-    );
+    page.field("Work", &if state.start.in_place { "in your checkout".to_owned() } else { super::place(&state.start) });
     page.field("Cost", &status.cost.to_string());
     supervision(&mut page, state, &status);
 
@@ -160,6 +160,14 @@ pub(super) fn way_on(page: &mut Page, state: &State, status: &Status, around: &S
     let revise = around.command(["revise", "--feedback", "TEXT"]);
     let Some(need) = &status.needs else {
         return match (state.step, &status.branch) {
+            (Step::Complete, _) if state.is_studying() => {
+                if matches!(status.conclusion, Some(Conclusion::Answered | Conclusion::Designed)) {
+                    page.command("Document", &format!("{}/{DOCUMENT}", around.run_dir));
+                }
+                page.command("Evidence", &format!("{}/evidence.md", around.run_dir));
+                page.command("To go on", &revise)
+            }
+            (Step::Cancelled, _) if state.is_studying() => page.text("It changed nothing."),
             (Step::Complete, Some(_)) if !state.merged => page.command("Next", &around.command(["merge"])),
             (Step::Complete, _) => page.command("Evidence", &format!("{}/evidence.md", around.run_dir)),
             (Step::Cancelled, Some(branch)) => page.command("Its work", &format!("git log -p HEAD..{branch}")),

@@ -135,6 +135,7 @@ pub fn gist(text: &str) -> String {
         text.lines()
             .map(|line| line.trim_start_matches("E ").trim())
             .filter(|line| !line.is_empty() && !line.starts_with('●'))
+            .filter(|line| !line.contains("Failed to import test module"))
     };
     let line =
         lines().find(|line| line.contains("Error:") || line.contains("Error [")).or(lines().next()).unwrap_or_default();

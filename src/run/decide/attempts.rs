@@ -23,7 +23,7 @@ pub(super) struct Submission<'a> {
     pub launch: &'a Launch,
     pub answer: &'a str,
     pub witnessed: Witnessed,
-    pub shell_errors: Vec<String>,
+    pub faults: Vec<String>,
     pub denials: Vec<Denial>,
 }
 
@@ -48,7 +48,7 @@ impl Turn {
             exit_code,
             tools,
             edits,
-            shell_errors,
+            faults,
         } = attempted;
         let is_cancelled = self.state.step == Step::Cancelled;
         let known = self.state.attempt(&id).filter(|known| is_cancelled || known.outcome == Outcome::Running);
@@ -78,7 +78,9 @@ impl Turn {
         let (edited, trespass) = match edits {
             Edits::Discarded(edited) => (edited, None),
             Edits::Kept { source, changes, trespass } => {
-                if source != self.state.source {
+                if role == Role::Reproducer {
+                    self.emit(Event::Sketched(source));
+                } else if source != self.state.source {
                     self.emit(Event::Edited { source, changes });
                 }
                 (Vec::new(), trespass)
@@ -127,7 +129,7 @@ impl Turn {
             (Ending::Answered(answer), _) => {
                 let original = self.state.rejections.first().map(|rejection| rejection.witnessed.clone());
                 let witnessed = original.unwrap_or(Witnessed { tools, edited });
-                let submission = Submission { launch: &launch, answer: &answer, witnessed, shell_errors, denials };
+                let submission = Submission { launch: &launch, answer: &answer, witnessed, faults, denials };
                 // A report is judged on a copy, so that one rejected half way leaves no trace.
                 let mut trial = Turn { state: self.state.clone(), now: self.now, events: Vec::new() };
                 trial.emit(ended(Outcome::Accepted));
@@ -150,6 +152,7 @@ impl Turn {
             keeps_bad_news(original, submission.answer)?;
         }
         match submission.launch.role {
+            Role::Reproducer | Role::CodeReviewer | Role::Analyst => self.stated(submission),
             Role::Planner => self.planned(submission),
             Role::PlanReviewer => self.plan_reviewed(submission),
             Role::Builder => self.built(submission),

@@ -66,6 +66,10 @@ impl Turn {
         if self.state.step != Step::Land {
             return;
         }
+        if self.state.is_studying() {
+            self.emit(Event::Reproduced);
+            return self.follow_workflow();
+        }
         self.emit(Event::Landed);
         if self.state.execution.group.is_empty() {
             self.schedule();

@@ -16,6 +16,7 @@ mod resolver;
 mod resume;
 mod revision;
 mod schedule;
+mod study;
 
 use jiff::Timestamp;
 
@@ -59,8 +60,11 @@ impl Turn {
             Input::Crashed(child, error) => self.emit(Event::SetBack(Setback::Crash { child, error })),
             Input::Halted(pause) => self.pause(pause),
             Input::Withdrawn(reason) => self.withdrawn(reason),
+            Input::Inspected(seen) if self.state.is_studying() => self.inspected_in_a_study(seen),
             Input::Inspected(seen) => self.inspected(seen),
             Input::Preflighted(baseline) => self.preflighted(baseline),
+            Input::Sighted(sighting) => self.sighted(*sighting),
+            Input::Verified(proof) => self.verified(proof),
             Input::Checked(checked) => self.checked(checked),
             Input::Proved(proved) => self.proved(proved),
             Input::Waited => self.emit(Event::Waited),

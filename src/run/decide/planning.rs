@@ -15,6 +15,7 @@ use crate::run::receipt::Receipt;
 use crate::run::report::{Plan, PlanReview, PlanVerdict};
 use crate::run::revision::{self, Legacy};
 use crate::run::state::State;
+use crate::run::study;
 
 impl Turn {
     /// A suite that fails on what the boundary refuses is shown to a person once, before anything is paid for.
@@ -24,7 +25,7 @@ impl Turn {
             return self.pause(Pause::Denied { denials: suite.denials.clone(), failure: suite.failure() });
         }
         self.emit(Event::Preflighted(baseline));
-        self.move_to(Step::Stage(Role::Planner));
+        self.follow_workflow();
     }
 
     pub(super) fn planned(&mut self, submission: &Submission) -> Result<(), String> {
@@ -40,7 +41,8 @@ impl Turn {
         }
         let contract = contract.ok_or("the report has neither questions nor a contract")?;
         let problems = problems(&contract, &self.state.source).into_iter().map(|problem| problem.text);
-        let problems: Vec<_> = problems.chain(submission.shell_errors.clone()).collect();
+        let problems: Vec<_> =
+            problems.chain(study::plan_problem(&self.state, &contract)).chain(submission.faults.clone()).collect();
         if !problems.is_empty() {
             return Err(format!("the plan could not start:\n- {}", problems.join("\n- ")));
         }
@@ -73,7 +75,7 @@ impl Turn {
     fn policy_approves(&self) -> bool {
         let planning = &self.state.planning;
         let keeps_tests = planning.contract.as_ref().is_some_and(|contract| contract.may_change_tests.is_empty());
-        self.state.settings.approve_by_policy
+        (self.state.settings.approve_by_policy || study::is_a_small_fix(&self.state))
             && keeps_tests
             && planning.dropped().is_empty()
             && planning.departures().is_empty()
@@ -92,7 +94,8 @@ impl Turn {
         let moves = plans.map(|(old, new)| ledger.moves(old, new, planning.revision, &execution.accepted));
         moves.filter(|moves| !moves.is_empty()).into_iter().for_each(|moves| self.emit(Event::Rescoped(moves)));
         let legacy = revision::legacy(&self.state);
-        self.emit(Event::Approved { approval: Approval::Plan { token: self.state.plan_token() }, by });
+        let small_fix = by.is_none() && !self.state.settings.approve_by_policy;
+        self.emit(Event::Approved { approval: Approval::Plan { token: self.state.plan_token(), small_fix }, by });
         if legacy != Legacy::default() {
             self.emit(Event::Inherited(legacy));
         }

@@ -11,6 +11,7 @@ use crate::run::plan_check::problems;
 use crate::run::report::Verdict;
 use crate::run::revision::UNJUDGED;
 use crate::run::state::State;
+use crate::run::study;
 
 impl Turn {
     pub(super) fn revise(&mut self, revise: Revise, by: Person) -> Result<(), Refusal> {
@@ -18,16 +19,19 @@ impl Turn {
         match &revise {
             Revise::Feedback(text) if text.trim().is_empty() => refuse!("The feedback is empty."),
             Revise::Feedback(_) => {}
+            Revise::Goal(_) if state.is_studying() => refuse!("This run has no plan to replace. Give it --feedback."),
             Revise::Goal(goal) => {
-                if let Some(problem) = problems(goal, &state.source).first() {
-                    refuse!("That plan could not start: {}", problem.text);
+                let problems = problems(goal, &state.source).into_iter().map(|problem| problem.text);
+                if let Some(problem) = problems.chain(study::plan_problem(state, goal)).next() {
+                    refuse!("That plan could not start: {problem}");
                 }
             }
         }
         match state.step {
             _ if state.driven => {}
             Step::Preflight => refuse!("Planning has not begun, so there is nothing to revise."),
-            Step::Land => refuse!("A batch is being integrated. Resume the run first, so that its work is not lost."),
+            Step::Land => refuse!("Work is being integrated. Resume the run first, so that it is not lost."),
+            Step::Reproduce | Step::Verify => refuse!("The runner has not finished its tests. Resume the run first."),
             _ if state.running().is_some() => {
                 refuse!("An attempt is unfinished. Resume the run first, so that its work is not lost.")
             }
@@ -53,10 +57,11 @@ impl Turn {
 
     pub(super) fn revise_at_a_boundary(&mut self, work_has_ended: bool, was_driven: bool) {
         let state = &self.state;
-        let must_wait = matches!(state.step, Step::Preflight | Step::Land | Step::Cancelled)
-            || matches!(state.pause, Some(Pause::Requested(_)))
-            || state.running().is_some()
-            || self.has_a_built_batch();
+        let must_wait =
+            matches!(state.step, Step::Preflight | Step::Reproduce | Step::Verify | Step::Land | Step::Cancelled)
+                || matches!(state.pause, Some(Pause::Requested(_)))
+                || state.running().is_some()
+                || self.has_a_built_batch();
         if state.queued.is_empty() || !was_driven || must_wait || !self.is_at_a_boundary(work_has_ended) {
             return;
         }
@@ -98,7 +103,8 @@ impl Turn {
                 }
             }
         }
-        self.move_to(Step::Stage(if has_feedback { Role::Planner } else { Role::PlanReviewer }));
+        let planning = Step::Stage(if has_feedback { Role::Planner } else { Role::PlanReviewer });
+        self.move_to(if self.state.is_studying() { self.state.start.workflow.first_stage() } else { planning });
     }
 
     /// Whatever the new plan says, the milestones of a rejected criterion go back to a Builder.

@@ -1,0 +1,73 @@
+//! The two sides of a change that no run made, and the settings that it cannot have written.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+
+use super::config;
+use super::options::{Options, check_allowances};
+use crate::proof::change::Side;
+use crate::run::ids::{Revision, RunId};
+use crate::run::settings::Settings;
+use crate::source::repository::Repository;
+use crate::source::workspace::Workspace;
+
+const MAX_PATCH_MIB: u64 = 64;
+
+#[derive(Args, Default, PartialEq)]
+pub struct Sides {
+    /// What the change is made to [default: HEAD if the tree is dirty, else the merge base with the default branch]
+    #[arg(long, value_name = "REF")]
+    base: Option<String>,
+    /// The change [default: the working tree]
+    #[arg(long, value_name = "REF")]
+    candidate: Option<String>,
+    /// The change as a patch to HEAD or to --base, or - for stdin
+    #[arg(long, value_name = "FILE", conflicts_with = "candidate")]
+    patch: Option<PathBuf>,
+}
+
+impl Sides {
+    /// The base and the candidate. The look at the checkout leaves its index in the place of `id`, and no ref.
+    pub fn resolve(&self, repository: &Repository, home: &str, id: &RunId) -> Result<[Revision; 2]> {
+        let (head, checkout) = Workspace::capture(repository, home, id, false)?;
+        let named = |name: &str| repository.revision(name, &checkout);
+        if let Some(path) = &self.patch {
+            let base = named(self.base.as_ref().unwrap_or(&head.0))?;
+            let candidate = read(path, MAX_PATCH_MIB).and_then(|patch| repository.patched(&base, patch));
+            return Ok([base, candidate.with_context(|| format!("cannot use the patch {}", path.display()))?]);
+        }
+        let candidate = self.candidate.as_deref().map_or(Ok(checkout.clone()), named)?;
+        let base = match self.base.clone() {
+            Some(name) => name,
+            None if self.candidate.is_none() && checkout.commit != head => head.0.clone(),
+            None => repository.fork_point(&candidate)?,
+        };
+        Ok([named(&base)?, candidate])
+    }
+}
+
+/// A file, or stdin for `-`.
+pub fn read(path: &Path, max_mib: u64) -> Result<Vec<u8>> {
+    let source: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let mut bytes = Vec::new();
+    source.take((max_mib << 20) + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= max_mib << 20, "it is larger than {max_mib} MiB");
+    Ok(bytes)
+}
+
+/// The base's, since the candidate could have written any other.
+pub fn settings(repository: &Repository, base: &Revision, flags: Options) -> Result<Settings> {
+    let mut settings = Settings::default();
+    for bytes in Side::of(repository, base)?.read([config::FILE])?.into_values() {
+        let options = String::from_utf8(bytes).map_err(Into::into).and_then(|text| config::parse::<Options>(&text));
+        options
+            .and_then(|options| options.apply(&mut settings, &repository.root))
+            .with_context(|| format!("the base's {}", config::FILE))?;
+    }
+    flags.apply(&mut settings, &std::env::current_dir()?)?;
+    check_allowances(&settings, &repository.root).map(|()| settings)
+}

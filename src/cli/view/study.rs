@@ -1,0 +1,50 @@
+//! A run that built nothing: what its agent said, and what the runner checked of that.
+
+use anstyle::Style;
+
+use super::page::Page;
+use super::status::{headline, way_on};
+use crate::cli::terminal::{BAD, DIM, GOOD, NOTICE, line};
+use crate::run::account::{Conclusion, Outcome};
+use crate::run::report::spelled;
+use crate::run::state::State;
+use crate::run::status::{Status, Surroundings};
+
+pub fn outcome(outcome: &Outcome, state: &State, around: &Surroundings) -> String {
+    let (status, mut page, plain) = (Status::new(state, around), Page::default(), Style::new());
+    let style = match outcome.conclusion {
+        Conclusion::ChangesNeeded => BAD,
+        Conclusion::NotReproduced | Conclusion::Unverified => NOTICE,
+        Conclusion::NothingBlocks | Conclusion::Answered | Conclusion::Designed => GOOD,
+    };
+    page.styled(style.bold(), &headline(&status));
+    if let Some(seen) = outcome.study.reproduction {
+        page.heading("The runner saw no failure that holds");
+        seen.objections.iter().for_each(|objection| page.row(NOTICE, "  - ", plain, objection));
+        page.heading("The Reproducer said");
+    }
+    let statement = outcome.study.statement;
+    page.text(&statement.text);
+    if !statement.findings.is_empty() {
+        page.heading("Findings");
+    }
+    for comment in &statement.findings {
+        let (style, weight) =
+            if comment.blocking { (BAD, "blocks".to_owned()) } else { (NOTICE, spelled(&comment.severity)) };
+        page.styled(style, &format!("  {} ({weight}{})", comment.at, if comment.removed { ", removed" } else { "" }));
+        page.row(DIM, "    ", DIM, &line(&comment.at.quote, 90));
+        page.row(DIM, "    ", plain, &comment.finding);
+    }
+    if !statement.citations.is_empty() {
+        page.heading("Citations, each found by the runner");
+    }
+    statement.citations.iter().for_each(|at| page.row(plain, &format!("  {at} "), DIM, &line(&at.quote, 60)));
+    state.execution.round.proof.iter().for_each(|proof| super::proof::verdict(&mut page, "Proof: ", proof));
+    page.heading("Not verified");
+    outcome.not_verified.iter().for_each(|gap| page.row(NOTICE, "  - ", plain, gap));
+    page.gap();
+    page.field("About", &format!("{:.12}; nothing was changed", outcome.source.commit));
+    page.field("Cost", &outcome.cost.to_string());
+    way_on(&mut page, state, &status, around);
+    page.into()
+}

@@ -1,0 +1,62 @@
+//! `run --workflow`, and the change that a review is about.
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+
+use super::config;
+use super::options::{Options, settle_engines};
+use super::sides::{self, Sides};
+use crate::host::files;
+use crate::run::ids::{Revision, RunId};
+use crate::run::scope;
+use crate::run::settings::Settings;
+use crate::run::workflow::Workflow;
+use crate::source::repository::Repository;
+use crate::source::workspace;
+use crate::store::models;
+
+#[derive(Args)]
+pub struct Choice {
+    /// The kind of run
+    #[arg(long, value_name = "NAME", default_value = "build", value_parser = parser())]
+    pub workflow: Workflow,
+    #[command(flatten, next_help_heading = "With --workflow review")]
+    sides: Sides,
+}
+
+fn parser() -> impl TypedValueParser<Value = Workflow> {
+    let values = Workflow::ALL.map(Workflow::row).map(|(name, about, _)| PossibleValue::new(name).help(about));
+    PossibleValuesParser::new(values)
+        .map(|name| Workflow::ALL.into_iter().find(|one| one.name() == name).unwrap_or_default())
+}
+
+impl Choice {
+    /// The base and the candidate, for a review.
+    pub fn change(&self, repository: &Repository) -> Result<Option<[Revision; 2]>> {
+        if self.workflow != Workflow::Review {
+            ensure!(self.sides == Sides::default(), "--base, --candidate and --patch go with --workflow review.");
+            return Ok(None);
+        }
+        let (home, id) = (repository.home()?, RunId(format!("review-{}", std::process::id())));
+        let sides = self.sides.resolve(repository, &home, &id);
+        files::remove(&workspace::place(&home, &id))?;
+        let [base, candidate] = sides?;
+        ensure!(
+            base.tree != candidate.tree,
+            "There is no change to review. Name one with --candidate REF, --base REF or --patch FILE."
+        );
+        Ok(Some([base, candidate]))
+    }
+}
+
+/// A change under review may be checked out, so if it touches the project's settings, only the base's are read.
+pub fn settings(repository: &Repository, change: Option<&[Revision; 2]>, flags: Options) -> Result<Settings> {
+    if let Some([base, candidate]) = change
+        && repository.changes(&base.tree, &candidate.tree)?.iter().any(|one| scope::is_within(&one.path, ".autocode"))
+    {
+        let mut settings = Settings { models: models::load(None)?.models, ..sides::settings(repository, base, flags)? };
+        return settle_engines(&mut settings).map(|()| settings);
+    }
+    config::settings(&repository.root, flags)
+}

@@ -1,0 +1,129 @@
+//! Sees a bug's tests fail on the untouched product, and later holds the fix to those very tests.
+
+use anyhow::{Context, Result};
+
+use super::bench::{Bench, Trial};
+use super::change::{Change, Manifests, Side};
+use super::named::RUNS;
+use super::naming;
+use super::runners::Suite;
+use super::runners::results::{Results, gist};
+use super::verify::NO_RUNNER;
+use crate::farm::Farm;
+use crate::host::leash::Leash;
+use crate::run::ids::Revision;
+use crate::run::state::State;
+use crate::run::study::{Sighting, Symptom};
+use crate::run::verification::{Claim, Code, Outcome, TestId, Verification};
+
+pub fn observe(farm: &Farm, state: &State, leash: &Leash) -> Result<Sighting> {
+    let statement = state.study.statement.as_ref().context("nothing was reported")?;
+    let (repository, untouched) = (&farm.repository, &state.source);
+    let draft = state.study.draft.as_ref().unwrap_or(untouched);
+    let tests = Change::between(repository, untouched, draft)?.before(Manifests::Old)?;
+    let between = |from: &Revision, to: &Revision| repository.changed_files(&from.commit, &to.commit);
+    let mut seen = Sighting {
+        test_files: between(untouched, &tests)?,
+        dropped: between(&tests, draft)?,
+        source: farm.workspace.propose(untouched, &tests.tree, "Reproduce the bug with a failing test\n")?,
+        failures: Vec::new(),
+        objections: Vec::new(),
+        logs: Vec::new(),
+    };
+    let mut bench = Bench::open(farm, untouched, leash, &|_| {})?;
+    match (&bench.suites(&Side::of(repository, &seen.source)?)?[..], &state.baseline) {
+        ([], None) => seen.objections.push(format!("{NO_RUNNER} {}", Code::NoRunner.advice())),
+        ([], Some(suite)) => by_exit_code(&mut bench, &suite.command, &mut seen)?,
+        (suites, _) => by_name(&mut bench, suites, statement.failing_tests.as_deref().unwrap_or_default(), &mut seen)?,
+    }
+    Ok(Sighting { logs: bench.logs, ..seen })
+}
+
+fn purpose(run: usize) -> String {
+    format!("the reproduction, run {run} of {RUNS}")
+}
+
+fn by_name(bench: &mut Bench, suites: &[Suite], names: &[String], seen: &mut Sighting) -> Result<()> {
+    let first = bench.run(&seen.source, Trial::of(&purpose(1), suites, &[]))?;
+    let mut failing = Vec::new();
+    for name in names {
+        match failures_of(name, &first, &seen.test_files) {
+            Ok(tests) => failing.extend(tests),
+            Err(objection) => seen.objections.push(objection),
+        }
+    }
+    failing.sort();
+    failing.dedup();
+    seen.objections.extend(names.is_empty().then(|| "The report names no test.".to_owned()));
+    for run in 2..=RUNS {
+        if !seen.holds() {
+            return Ok(());
+        }
+        let again = bench.run(&seen.source, Trial::of(&purpose(run), suites, &failing))?;
+        let unstable = failing.iter().filter(|test| !again.fails(test));
+        seen.objections.extend(unstable.map(|test| format!("{} does not fail every time.", test.name)));
+    }
+    let symptom = |test: TestId| Symptom { name: test.name.clone(), output: first.detail(&test), test: Some(test) };
+    seen.failures = failing.into_iter().filter(|_| seen.holds()).map(symptom).collect();
+    Ok(())
+}
+
+/// A test that cannot load fails whatever the product does, so it shows nothing.
+fn failures_of(name: &str, results: &Results, own_files: &[String]) -> Result<Vec<TestId>, String> {
+    let tests = naming::select(name, results.tests.keys());
+    let fault = results.faults.iter().find(|fault| tests.is_empty() || own_files.contains(&fault.file));
+    let failing: Vec<_> = tests.iter().copied().filter(|test| results.fails(test)).cloned().collect();
+    match fault {
+        Some(fault) => Err(format!("{name} cannot run, since {} does not load: {}", fault.place(), gist(&fault.text))),
+        None if tests.is_empty() => Err(format!("No run reported a test named {name}.")),
+        None if !failing.is_empty() => Ok(failing),
+        None if results.outcome(tests[0]) == Some(Outcome::Skipped) => Err(format!("{name} is skipped.")),
+        None => Err(format!("{name} passes on the untouched product.")),
+    }
+}
+
+fn by_exit_code(bench: &mut Bench, command: &str, seen: &mut Sighting) -> Result<()> {
+    let mut output = String::new();
+    for run in 1..=RUNS {
+        let receipt = bench.check(&seen.source, &purpose(run), command)?;
+        if receipt.passed() {
+            let when = if run == 1 { "on the untouched product" } else { "at times" };
+            seen.objections.push(format!("`{command}` passes {when}."));
+            return Ok(());
+        }
+        output = receipt.tail;
+    }
+    seen.failures.push(Symptom { name: command.to_owned(), test: None, output });
+    Ok(())
+}
+
+/// The proof runs the candidate's own tests, among which a Builder could have weakened the reproduction.
+pub fn hold_to(seen: &Sighting, bench: &mut Bench, claim: &Claim, record: &mut Verification) -> Result<()> {
+    const PURPOSE: &str = "the reproduction as it was written, on the candidate";
+    let repository = &bench.farm.repository;
+    let restored = Change::between(repository, &seen.source, &claim.candidate)?.with_old_tests(false)?;
+    let is_edited = restored.tree != claim.candidate.tree;
+    let is_excused = |test: &TestId| {
+        naming::allows_file(&claim.allowed, &test.unit)
+            || claim.allowed.iter().any(|name| !naming::select(name, [test].into_iter()).is_empty())
+    };
+    let tests: Vec<_> = seen.tests().filter(|test| is_edited && !is_excused(test)).cloned().collect();
+    let mut failing = Vec::new();
+    if !tests.is_empty() {
+        let suites = bench.suites(&Side::of(repository, &restored)?)?;
+        let trial = Trial::of(PURPOSE, &suites, &tests);
+        let results = bench.run_what_loads(&restored, trial, &tests.iter().collect())?.results;
+        failing
+            .extend(tests.iter().filter(|test| !results.passes(test)).map(|test| (&test.name, results.detail(test))));
+    }
+    for Symptom { name: command, .. } in seen.failures.iter().filter(|symptom| symptom.test.is_none()) {
+        let receipt =
+            bench.check(if claim.allowed.is_empty() { &restored } else { &claim.candidate }, PURPOSE, command)?;
+        failing.extend((!receipt.passed()).then_some((command, receipt.tail)));
+    }
+    for (name, detail) in failing {
+        record.object(Code::TestFails, format!("{name} still fails, as it was written to reproduce the bug."), &detail);
+    }
+    record.logs.append(&mut bench.logs);
+    Ok(())
+}

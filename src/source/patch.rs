@@ -1,0 +1,22 @@
+//! Turns a patch into a revision. No folder is touched.
+
+use anyhow::{Context, Result};
+
+use super::repository::Repository;
+use crate::run::ids::{Revision, TreeId};
+
+impl Repository {
+    pub fn patched(&self, base: &Revision, patch: Vec<u8>) -> Result<Revision> {
+        let folder = tempfile::tempdir()?;
+        let git = |words| self.git().env("GIT_INDEX_FILE", folder.path().join("index")).command(words);
+        let was_converted =
+            patch.split(|byte| *byte == b'\n').any(|line| line.starts_with(b"+++ ") && line.ends_with(b"\r"));
+        git("read-tree").args([&base.tree.0]).run()?;
+        git("apply --cached --whitespace=nowarn").input(patch).run().with_context(|| match was_converted {
+            true => "it was saved with CRLF line endings, which the files do not have".to_owned(),
+            false => format!("it does not apply to {:.12}; --base names another commit", base.commit),
+        })?;
+        let tree = git("write-tree").text().map(TreeId)?;
+        Ok(Revision { commit: self.commit(&tree, &[&base.commit], "A patch under review\n")?, tree, ..base.clone() })
+    }
+}
