@@ -61,8 +61,7 @@ pub struct Farm {
     pub is_sealed: bool,
     /// What launches see in place of this machine.
     pub image: Option<Image>,
-    /// Folders that no launch sees, whatever a person has allowed.
-    pub concealed: Vec<PathBuf>,
+    concealed: Vec<PathBuf>,
     provisions: Mutex<setup::Provisions>,
     removals: Mutex<Vec<JoinHandle<Result<()>>>>,
 }
@@ -76,6 +75,17 @@ pub fn without_a_run(id: RunId, home: String, base: Revision, settings: Settings
     let mut state = State::new(Timestamp::now(), start);
     state.is_uncontained = is_uncontained;
     state
+}
+
+impl Farm {
+    /// No launch sees these folders. An allowance within one would be the deeper rule and win, so it is dropped.
+    pub fn conceal(&mut self, folders: Vec<PathBuf>) {
+        let real = |path: &Path| path.canonicalize().unwrap_or(path.to_owned());
+        let is_outside = |path: &String| folders.iter().all(|folder| !real(path.as_ref()).starts_with(real(folder)));
+        self.settings.allow_read.retain(is_outside);
+        self.settings.allow_write.retain(is_outside);
+        self.concealed = folders;
+    }
 }
 
 impl Drop for Farm {

@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
+use walkdir::{DirEntry, WalkDir};
 
 use super::redaction::redact;
 
@@ -85,18 +86,25 @@ pub fn last_change(path: &Path, depth: usize) -> Option<SystemTime> {
 }
 
 /// Whether the files at and below `path` hold at most this many bytes. A folder that may not be listed could hold any number.
-pub fn fits(path: &Path, mut bytes: u64) -> bool {
-    let mut unvisited = vec![path.to_owned()];
-    while let Some(path) = unvisited.pop() {
-        let Ok(found) = fs::symlink_metadata(&path) else { continue };
-        let Some(left) = bytes.checked_sub(found.len()) else { return false };
-        bytes = left;
-        match found.is_dir().then(|| fs::read_dir(&path)) {
-            Some(Err(error)) if error.kind() == io::ErrorKind::PermissionDenied => return false,
-            entries => unvisited.extend(entries.into_iter().flatten().flatten().flatten().map(|entry| entry.path())),
-        }
-    }
-    true
+pub fn fits(path: &Path, bytes: u64) -> bool {
+    let size = |entry: walkdir::Result<DirEntry>| match entry.and_then(|entry| entry.metadata()) {
+        Err(error) if error.io_error().map(io::Error::kind) == Some(ErrorKind::PermissionDenied) => None,
+        found => Some(found.map_or(0, |found| found.len())),
+    };
+    let mut entries = WalkDir::new(path).follow_root_links(false).into_iter();
+    entries.try_fold(bytes, |left, entry| left.checked_sub(size(entry)?)).is_some()
+}
+
+/// What is below `root` and is no folder, by its path from there. No link is followed, and no folder entered that `takes` refuses.
+pub fn walk<'a>(
+    root: &'a Path,
+    takes: impl FnMut(&DirEntry) -> bool + 'a,
+) -> impl Iterator<Item = io::Result<(PathBuf, DirEntry)>> + 'a {
+    let entries = WalkDir::new(root).min_depth(1).into_iter().filter_entry(takes);
+    entries.filter(|entry| !entry.as_ref().is_ok_and(|entry| entry.file_type().is_dir())).map(move |entry| {
+        let entry = entry?;
+        Ok((entry.path().strip_prefix(root).unwrap_or(entry.path()).to_owned(), entry))
+    })
 }
 
 pub fn sha256(path: &Path) -> io::Result<String> {
@@ -138,5 +146,28 @@ impl Tail {
         let text = redact(&String::from_utf8_lossy(&self.bytes[self.bytes.len().saturating_sub(16 << 10)..]));
         let lines: Vec<_> = text[text.ceil_char_boundary(text.len().saturating_sub(2000))..].trim().lines().collect();
         lines[lines.len().saturating_sub(25)..].join("\n")
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_that_cannot_be_listed_does_not_fit_however_small() {
+        let root = tempfile::tempdir().unwrap();
+        let (inner, mode) =
+            (root.path().join("inner"), |path: &Path, mode| fs::set_permissions(path, Permissions::from_mode(mode)));
+        make_folder(&inner).and_then(|()| replace(&inner.join("file"), [0; 100_000])).unwrap();
+        [root.path(), &inner].iter().try_for_each(|path| mode(path, 0o755)).unwrap();
+        // Root may list anything, so a thread of its own gives that up.
+        let fits_for_a_user = |bytes| {
+            let look = || (nix::unistd::setfsuid(65534.into()), fits(root.path(), bytes)).1;
+            std::thread::scope(|scope| scope.spawn(look).join().unwrap())
+        };
+        assert!(fits_for_a_user(1 << 20) && !fits_for_a_user(99_999));
+        mode(&inner, 0o300).unwrap();
+        assert!(!fits_for_a_user(1 << 20));
+        remove(&inner).unwrap();
     }
 }

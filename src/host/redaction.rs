@@ -145,7 +145,14 @@ pub fn inert(text: &str) -> String {
 
 /// As much as fits in `bytes`, with a mark if there was more.
 pub fn start(text: &str, bytes: usize) -> String {
-    redact(&text[..text.floor_char_boundary(bytes)]) + if text.len() > bytes { "…" } else { "" }
+    // A secret that the cut goes through is known only with its end.
+    let read = text.floor_char_boundary(2 * bytes + (8 << 10));
+    let clean = redact(&text[..read]);
+    format!(
+        "{}{}",
+        &clean[..clean.floor_char_boundary(bytes)],
+        if clean.len() > bytes || read < text.len() { "…" } else { "" }
+    )
 }
 
 /// The start of a text that is not ours, on one line.
@@ -195,6 +202,12 @@ pub fn settings_without_secrets(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_cut_leaves_no_part_of_a_secret() {
+        let text = format!("It said ghp_{}", "a1B2".repeat(9));
+        (0..=text.len()).for_each(|bytes| assert!(!start(&text, bytes).contains("a1"), "{bytes}"));
+    }
 
     const BODY: &str = "A1b2C3d4E5f6G7h8I9j0";
 

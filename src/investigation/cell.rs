@@ -90,6 +90,13 @@ impl Cells {
         Ok(cell)
     }
 
+    /// Another for a stranger, which sees what `first` was given.
+    pub fn beside(&self, first: &Cell) -> Result<Cell> {
+        let mut cell = self.for_a_stranger()?;
+        cell.policy.set("/cell/in", Rule::Read(first.folder.path().join("in")));
+        Ok(cell)
+    }
+
     /// The Python for `cell`. The one with the packages is set up on its first use, and then shared by every project.
     pub fn python(&self, cell: &mut Cell, needs_packages: bool, leash: &Leash) -> Result<String> {
         let python = match &self.python {
@@ -193,23 +200,12 @@ impl Cell {
 
     /// The regular files in its working folder.
     pub fn products(&self) -> Result<BTreeMap<String, Vec<u8>>> {
-        let (mut found, mut unvisited) = (BTreeMap::new(), vec![String::new()]);
-        let out = self.folder.path().join("own/out");
+        let (mut found, out) = (BTreeMap::new(), self.folder.path().join("own/out"));
         ensure!(!out.is_symlink(), "it replaced its folder with a link");
-        while let Some(folder) = unvisited.pop() {
-            for entry in fs::read_dir(out.join(&folder))? {
-                let entry = entry?;
-                let (path, kind) = (
-                    folder.clone() + entry.file_name().to_str().context("a file's name is not UTF-8")?,
-                    entry.file_type()?,
-                );
-                if kind.is_dir() {
-                    unvisited.push(path + "/");
-                } else if kind.is_file() {
-                    found.insert(path, fs::read(entry.path())?);
-                }
-                ensure!(found.len() <= MAX_FILES, "it wrote more than {MAX_FILES} files");
-            }
+        for entry in files::walk(&out, |entry| entry.file_type().is_dir() || entry.file_type().is_file()) {
+            let (path, entry) = entry?;
+            found.insert(path.to_str().context("a file's name is not UTF-8")?.to_owned(), fs::read(entry.path())?);
+            ensure!(found.len() <= MAX_FILES, "it wrote more than {MAX_FILES} files");
         }
         Ok(found)
     }

@@ -5,6 +5,7 @@ use std::fmt::{self, Write};
 
 use super::rules::claims::{Evidence, Label, Span};
 use super::rules::job::{Job, Source, figure_type};
+use crate::host::redaction;
 use crate::run::ids::list;
 use crate::run::report::spelled;
 use crate::store::markdown::text;
@@ -98,7 +99,7 @@ pub fn markdown(job: &Job) -> Result<String, fmt::Error> {
             spelled(&one.kind),
             text(&one.name),
             labels(&one.labels),
-            text(&format!("{outcome:.600}"))
+            text(&redaction::start(&outcome, 600))
         )?;
     }
     for (path, _) in figures(job) {
@@ -118,7 +119,7 @@ pub fn markdown(job: &Job) -> Result<String, fmt::Error> {
             "{}. {} {}",
             step.step,
             text(&step.tool),
-            text(&step.error.as_ref().map_or(String::new(), |why| format!("failed: {why:.300}")))
+            text(&step.error.as_ref().map_or(String::new(), |why| format!("failed: {}", redaction::start(why, 300))))
         )?;
     }
     writeln!(page, "\n## Labels\n")?;

@@ -115,7 +115,8 @@ fn launch(
     let terms =
         farm::without_a_run(id, home.to_string_lossy().into_owned(), revision.clone(), state.settings.clone(), false);
     let (mut farm, tree) = (Farm::new(&repository, &home, &terms), Tree::within(&repository, home.join("copy")));
-    (farm.is_sealed, farm.concealed) = (true, sitting.service.hidden(&run.folder, &run.storage));
+    farm.is_sealed = true;
+    farm.conceal(sitting.service.hidden(&run.folder, &run.storage));
     tree.reset(&revision, &[])?;
     question.put(attempt, &farm, &tree, clockwork, leash)
 }

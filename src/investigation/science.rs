@@ -7,6 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::cell::Cell;
 use super::rules::claims::Label;
 use super::rules::job::{Analysis, Job, Kind, Parameters};
 use super::sitting::Step;
@@ -110,9 +111,10 @@ fn analyse(step: &mut Step, analysis: Analysis) -> Result<Value> {
         let silence = |error| {
             if has_holdout { anyhow!("it failed on the holdout data, and what it said is withheld") } else { error }
         };
-        let mut first = execute(step, code, has_holdout).map_err(silence)?;
+        let given = inputs(step, code, has_holdout)?;
+        let mut first = execute(step, code, &given).map_err(silence)?;
         let is_reproduced =
-            analysis.kind == Kind::Plot || execute(step, code, has_holdout).is_ok_and(|second| second == first);
+            analysis.kind == Kind::Plot || execute(step, code, &given).is_ok_and(|second| second == first);
         ensure!(!step.leash.is_cut(), "it was interrupted");
         let frozen = analysis.parent.as_ref().and_then(|id| step.job.analysis(id).ok());
         if let Some(frozen) = frozen {
@@ -186,17 +188,22 @@ fn record(
     kept.map(|()| told).with_context(|| format!("{id} is on record as failed"))
 }
 
-fn execute(step: &Step, code: &str, has_holdout: bool) -> Result<Outcome> {
-    let (cells, storage) = (&step.sitting.cells, &step.sitting.storage);
-    let mut cell = cells.for_a_stranger()?;
+/// Holds the script and the job's artifacts, each verified as it is read, for both of the script's runs.
+fn inputs(step: &Step, code: &str, has_holdout: bool) -> Result<Cell> {
+    let (cell, Job { artifacts, context, .. }) = (step.sitting.cells.for_a_stranger()?, step.job);
+    let holdout = context.holdout.iter().filter(|_| has_holdout).map(|(path, held)| (format!("holdout/{path}"), held));
+    for (path, artifact) in artifacts.iter().map(|(path, artifact)| (path.clone(), artifact)).chain(holdout) {
+        cell.give(&format!("data/{path}"), &step.sitting.storage.get(artifact)?)?;
+    }
     for (name, text) in PROGRAMS.into_iter().chain([("script.py", code)]) {
         cell.give(name, text.as_bytes())?;
     }
-    let holdout =
-        step.job.context.holdout.iter().filter(|_| has_holdout).map(|(path, held)| (format!("holdout/{path}"), held));
-    for (path, artifact) in step.job.artifacts.iter().map(|(path, artifact)| (path.clone(), artifact)).chain(holdout) {
-        cell.give(&format!("data/{path}"), &storage.get(artifact)?)?;
-    }
+    Ok(cell)
+}
+
+fn execute(step: &Step, code: &str, given: &Cell) -> Result<Outcome> {
+    let cells = &step.sitting.cells;
+    let mut cell = cells.beside(given)?;
     let python = cells.python(&mut cell, PACKAGES.iter().any(|package| code.contains(package)), step.leash)?;
     cell.run(&format!("exec {python} /cell/in/harness.py"), Duration::from_secs(MAX_SECONDS), step.leash)?;
     let left = cell.take("outcome.json")?;

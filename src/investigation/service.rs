@@ -259,15 +259,17 @@ impl Service {
         Ok(job)
     }
 
-    /// Newest first.
+    fn all(&self) -> impl Iterator<Item = Result<Job>> {
+        let folders = fs::read_dir(self.folder("job")).into_iter().flatten().flatten();
+        folders
+            .filter(|entry| journal::file(&entry.path()).exists())
+            .map(|entry| self.get(&entry.file_name().to_string_lossy()))
+    }
+
+    /// Newest first. One damaged job must not hide the others.
     pub fn list(&self, workflow_id: Option<&str>) -> Result<Vec<Job>> {
-        let folders = fs::read_dir(self.folder("job"))
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter(|entry| journal::file(&entry.path()).exists());
-        let mut jobs =
-            folders.map(|entry| self.get(&entry.file_name().to_string_lossy())).collect::<Result<Vec<_>>>()?;
+        let mut jobs: Vec<_> =
+            self.all().flat_map(|job| job.inspect_err(|error| tracing::warn!("{error:#}"))).collect();
         jobs.retain(|job| workflow_id.is_none_or(|id| job.workflow_id == id));
         jobs.sort_by(|one, other| other.id.cmp(&one.id));
         Ok(jobs)
@@ -290,16 +292,23 @@ impl Service {
         self.storage(&job.context)?.get(job.artifacts.get(path).ok_or(Missing("artifact"))?)
     }
 
-    /// Removes a job that has ended, or a run that no job depends on.
+    /// Removes a job that has ended or is damaged, or a run that no job depends on.
     pub fn delete(&self, id: &str) -> Result<()> {
         let _turn = self.turn()?;
         let (run, place) = if let Ok(run) = self.run(id) {
-            if let Some(job) = self.list(None)?.iter().find(|job| job.run_id == id) {
+            let jobs: Vec<_> =
+                self.all().collect::<Result<_>>().context("A damaged job may depend on this run. Delete that first")?;
+            if let Some(job) = jobs.iter().find(|job| job.run_id == id) {
                 bail!("{} depends on this run. Delete that first.", job.id);
             }
             (run, self.place("run", id)?)
         } else {
-            let (job, folder) = (self.get(id)?, self.job_folder(id)?);
+            let folder = self.job_folder(id)?;
+            // Only its journal could say where its artifacts are.
+            let job = match self.get(id) {
+                Err(_) if !WriterLock::is_held(&folder) => return files::remove(&folder),
+                job => job?,
+            };
             ensure!(job.status.is_final() && !WriterLock::is_held(&folder), "This job has not ended. Cancel it first.");
             (job.context, folder)
         };

@@ -97,7 +97,8 @@ impl Workflow {
             holdout.insert(path.clone(), storage.put(id, contents.remove(path).unwrap_or_default())?);
         }
         for (path, bytes) in contents {
-            if let Some((original, _)) = holdout.iter().find(|(_, held)| held.sha256 == sha256(&bytes)) {
+            let own = sha256(&bytes);
+            if let Some((original, _)) = holdout.iter().find(|(_, held)| held.sha256 == own) {
                 bail!("{path} is a copy of the holdout {original}. Remove it, or mark it as holdout too.");
             }
             files.insert(format!("workflow/{path}"), storage.put(id, bytes)?);
@@ -122,25 +123,22 @@ impl Workflow {
 
     /// Its regular files, less old outputs, hidden files and secrets.
     fn contents(&self) -> Result<BTreeMap<String, Vec<u8>>> {
-        let (mut found, mut unvisited, mut size) = (BTreeMap::new(), vec![String::new()], 0);
-        while let Some(folder) = unvisited.pop() {
-            for entry in fs::read_dir(self.folder.join(&folder))? {
-                let (entry, name) =
-                    entry.map(|entry| (entry.path(), entry.file_name().to_string_lossy().into_owned()))?;
-                let (path, about) = (format!("{folder}{name}"), entry.symlink_metadata()?);
-                let is_a_tools = name.starts_with('.') || name == "__pycache__" || entry.join("pyvenv.cfg").exists();
-                if is_a_tools || is_secret(&name) || is_key(&entry) || self.definition.outputs.contains(&path) {
-                    continue;
-                } else if about.is_dir() {
-                    unvisited.push(path + "/");
-                } else if about.is_file() {
-                    size += about.len();
-                    ensure!(
-                        size <= MAX_MIB << 20 && found.len() < MAX_FILES,
-                        "A workflow may hold {MAX_MIB} MiB, in {MAX_FILES} files."
-                    );
-                    found.insert(path, fs::read(&entry)?);
-                }
+        let is_its_own = |entry: &walkdir::DirEntry| {
+            let (path, name) = (entry.path(), entry.file_name().to_string_lossy());
+            let is_a_tools = name.starts_with('.') || name == "__pycache__" || path.join("pyvenv.cfg").exists();
+            let is_an_output = self.definition.outputs.iter().any(|output| self.folder.join(output) == path);
+            !(is_a_tools || is_an_output || is_secret(&name) || is_key(path))
+        };
+        let (mut found, mut size) = (BTreeMap::new(), 0);
+        for entry in files::walk(&self.folder, is_its_own) {
+            let (path, entry) = entry?;
+            if entry.file_type().is_file() {
+                size += entry.metadata()?.len();
+                ensure!(
+                    size <= MAX_MIB << 20 && found.len() < MAX_FILES,
+                    "A workflow may hold {MAX_MIB} MiB, in {MAX_FILES} files."
+                );
+                found.insert(path.to_string_lossy().into_owned(), fs::read(entry.path())?);
             }
         }
         Ok(found)

@@ -51,6 +51,16 @@ impl Consultation<'_> {
         let engine = route.engine.clone().context("the contract names no engine")?;
         // Of a run's roles, it is the Builder that a stop's message should speak of.
         let attempt = Attempt { role: Role::Builder, engine, folder: self.folder.into() };
+        // The contract may be an earlier command's, of which only an answer that is paid for is taken.
+        if !attempt.was_launched() && self.state.policy.route != self.contract.engine {
+            let execution =
+                Execution { contract_hash: self.contract.hash(), model: None, output_sha256: None, micro_usd: Some(0) };
+            return Ok(Answer {
+                execution,
+                proposal: Err(Cause::Interrupted.because("its engine is no longer named")),
+                stop: None,
+            });
+        }
         let session =
             if attempt.was_launched() { attempt.recover()? } else { self.launch(&attempt, clockwork, leash)? };
         let model = session.model.or(route.model.clone());

@@ -66,14 +66,8 @@ impl Sources {
     /// Whatever is in a copy of the checkout, whether or not it should be.
     pub fn of_copy(root: &Path, baseline: &Baseline) -> Result<Sources> {
         let paths = |names: &[String]| names.iter().map(PathBuf::from).collect::<Vec<_>>();
-        let (nested, mut all, mut unvisited) = (paths(&baseline.nested), Vec::new(), vec![PathBuf::new()]);
-        while let Some(folder) = unvisited.pop() {
-            for entry in fs::read_dir(root.join(&folder)).with_context(|| format!("cannot read {}", root.display()))? {
-                let entry = entry?;
-                if entry.file_type()?.is_dir() { &mut unvisited } else { &mut all }
-                    .push(folder.join(entry.file_name()));
-            }
-        }
+        let (nested, found) = (paths(&baseline.nested), files::walk(root, |_| true).map(|entry| Ok(entry?.0)));
+        let mut all = found.collect::<Result<Vec<_>>>().with_context(|| format!("cannot read {}", root.display()))?;
         all.sort_by(|one, other| one.as_os_str().cmp(other.as_os_str()));
         let (foreign, own) = all.into_iter().partition(|path| nested.iter().any(|folder| path.starts_with(folder)));
         Ok(Sources { root: root.into(), own, foreign, nested, private: paths(&baseline.private) })

@@ -83,6 +83,8 @@ impl<M: Machine> Journal<M> {
         let path = file(&lock.folder);
         let draft = path.with_added_extension("new");
         let create = || {
+            // A kill may have left one.
+            files::remove(&draft)?;
             let mut connection = connect(&draft, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
             let transaction = connection.transaction()?;
             transaction.execute_batch(SCHEMA)?;
@@ -259,9 +261,10 @@ impl<M: Machine> Reader<M> {
 }
 
 fn unreadable(path: &Path, error: anyhow::Error) -> anyhow::Error {
+    let is_a_runs = path.ancestors().nth(2).is_some_and(|folder| folder.ends_with(".autocode/runs"));
+    let comfort = if is_a_runs { " The run's commits are safe: git for-each-ref refs/autocode" } else { "" };
     anyhow!(
-        "cannot read {}: {error:#}\nNothing was changed. Mend the cause or restore the file, and try again. The run's \
-         commits are safe: git for-each-ref refs/autocode",
+        "cannot read {}: {error:#}\nNothing was changed. Mend the cause or restore the file, and try again.{comfort}",
         path.display()
     )
 }

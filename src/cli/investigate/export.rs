@@ -56,7 +56,7 @@ pub fn write(service: &Service, job: &Job, out: &Path) -> Result<String> {
         ("report.html", web::investigation_file(service, job)?),
         ("report.md", paper::markdown(job)?),
         ("report.json", redaction::json(job)?),
-        ("references.bib", paper::bibtex(job)),
+        ("references.bib", redaction::redact(&paper::bibtex(job))),
     ];
     files::make_folder(out)?;
     reports.iter().try_for_each(|(name, text)| files::replace(&out.join(name), text))?;

@@ -79,6 +79,7 @@ impl EngineFlags {
             (self.engine, self.engine_command, self.model, self.effort);
         (flags.allow_read, flags.allow_write) = (self.allow_read, self.allow_write);
         flags.apply(&mut settings, &std::env::current_dir()?)?;
+        crate::cli::options::check_allowances(&settings, root)?;
         let route = settings.routes.entry(Role::Planner).or_default();
         route.engine = Some(engine::choose(route.engine.as_ref())?);
         Ok(settings)

@@ -132,21 +132,18 @@ pub struct Files(BTreeMap<String, Bytes>);
 impl Files {
     /// A job wrote them, so no link is followed, and one that is unreadable or does not fit is left out.
     pub fn read(folder: &Path) -> Files {
-        let (mut found, mut room, mut unvisited) = (Files::default(), MAX_FILES_MIB << 20, vec![String::new()]);
-        while let Some(below) = unvisited.pop() {
-            for entry in fs::read_dir(folder.join(&below)).into_iter().flatten().flatten() {
-                let (Ok(name), Ok(kind)) = (entry.file_name().into_string(), entry.metadata()) else { continue };
-                // Even an empty one takes room.
-                let Some(left) = room.checked_sub(kind.len().max(4096)) else { continue };
-                room = left;
-                if kind.is_dir() {
-                    unvisited.push(format!("{below}{name}/"));
-                } else if kind.is_file() {
-                    found.0.extend(fs::read(entry.path()).map(|content| (format!("{below}{name}"), Bytes(content))));
-                }
-            }
-        }
-        found
+        let mut room = MAX_FILES_MIB << 20;
+        let fits = |entry: &walkdir::DirEntry| {
+            // Even an empty one takes room.
+            let left = entry.metadata().ok().and_then(|about| room.checked_sub(about.len().max(4096)));
+            left.map(|left| room = left).is_some()
+        };
+        let regular = files::walk(folder, fits).flatten().filter(|(_, entry)| entry.file_type().is_file());
+        Files(
+            regular
+                .filter_map(|(path, entry)| Some((path.to_str()?.to_owned(), Bytes(fs::read(entry.path()).ok()?))))
+                .collect(),
+        )
     }
 
     pub fn write(&self, folder: &Path) -> Result<()> {

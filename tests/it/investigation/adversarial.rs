@@ -69,6 +69,21 @@ fn an_invented_or_altered_quotation_is_refused_and_one_from_the_run_itself_is_ci
 }
 
 #[test]
+fn no_allowance_shows_the_engine_the_holdout_or_opens_the_records() {
+    let world = pendulum();
+    world.write(".autocode/config.toml", "allow-read = ['pendulum/later.csv']");
+    let looks = format!("cat '{}/pendulum/later.csv' > $WORLD/stage/seen || true", world.project.display());
+    stops(&world, json!([with(last_turn(), json!({"/sh": looks}))]), "complete");
+    assert_eq!(world.read("../stage/seen"), "");
+    investigate(
+        &world,
+        &["run", "pendulum", "--engine-command=false", "--allow-write=.autocode/investigations/owners"],
+    )
+    .exits(2)
+    .says("is in the project");
+}
+
+#[test]
 fn the_holdout_is_reached_only_by_frozen_code_and_each_use_is_counted() {
     let mut world = pendulum();
     // Even a folder that a person has shown to Python does not show it.

@@ -143,6 +143,28 @@ fn after_a_kill_at_any_commit_no_turn_and_no_finished_tool_is_repeated() {
 }
 
 #[test]
+fn an_analysis_that_the_time_budget_cuts_off_stays_on_record() {
+    let world = pendulum();
+    set(&world, "max_seconds=3");
+    let job = stops(&world, json!([turn(&[python("import time; time.sleep(100)")])]), "budget_exhausted");
+    assert_mentions(&job["analyses"][0]["code"], "sleep(100)");
+    assert_mentions(&job["analyses"][0]["error"], "it was stopped");
+}
+
+#[test]
+fn a_damaged_job_hides_no_other_and_holds_every_run_until_it_is_deleted() {
+    let world = pendulum();
+    let [damaged, sound] = [(); 2].map(|()| after(&world, &[]));
+    world.sh(&format!(
+        "cd .autocode/investigations/*/*/job/{}; rm -f journal.sqlite-*; echo junk > journal.sqlite",
+        text(&damaged["id"])
+    ));
+    assert_eq!(investigate(&world, &["list"]).exits(0).says("cannot read").json()["jobs"], json!([sound]));
+    investigate(&world, &["delete", text(&damaged["run_id"])]).exits(2).says("A damaged job may depend");
+    ["id", "run_id"].iter().for_each(|key| drop(investigate(&world, &["delete", text(&damaged[key])]).exits(0)));
+}
+
+#[test]
 fn retries_are_bounded() {
     let world = pendulum();
     let job = stops(&world, json!([{"answer": "I would rather not."}, turn(&[]), {"answer": null}]), "failed");

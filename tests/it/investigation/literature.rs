@@ -117,6 +117,7 @@ fn sources_are_kept_read_rendered_followed_and_quoted() {
                     assess("supports", "It is {{1}}.", passage("S1", 1, "The exponent is 0.498 in vacuum", "0.5")),
                     "not a number of that quotation",
                 ),
+                (assess("mixed", "It is {{1}}.", passage("S3", 1, "a;b 1,5;2", "2")), ""),
             ],
         );
         let (told, sources) = (results(&world), &job["sources"]);
@@ -128,7 +129,7 @@ fn sources_are_kept_read_rendered_followed_and_quoted() {
             (&json!("2601.00001v2"), &json!("S1"), &json!(format!("{PUBLISHER}/article")))
         );
         assert_mentions(&sources[0]["incomplete"], "no text, and can only be rendered: 2");
-        ["incomplete_extraction", "retracted", "digitised"]
+        ["incomplete_extraction", "retracted", "digitised", "uncatalogued"]
             .iter()
             .zip(items(&job["claims"]))
             .for_each(|(label, claim)| assert_mentions(&claim["labels"], label));

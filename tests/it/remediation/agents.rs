@@ -46,3 +46,14 @@ fn an_engine_that_cannot_work_stops_the_loop_and_does_not_count_against_the_find
     }
     assert_eq!(verdicts(&fix(&world, &words(&flags), "satisfied")), "interrupted interrupted accepted");
 }
+
+#[test]
+fn an_engine_that_only_an_earlier_command_named_is_not_launched_and_a_half_made_journal_is_no_obstacle() {
+    let world = shop();
+    world.sh("mkdir ../out; echo half > ../out/journal.sqlite.new");
+    let flags = with_fixer(&world, json!([{"edits": [honest()]}]));
+    let out = ["fix", "--out", "../out", "--test-command"];
+    world.autocode(&[&out[..], &["no-such-program"], &words(&flags)].concat()).exits(2);
+    assert_eq!(verdicts(&fix(&world, &RUFF, "manual_work_only")), "interrupted");
+    assert_eq!(world.requests().len(), 0);
+}
