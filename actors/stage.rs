@@ -170,7 +170,7 @@ impl Stage<'_> {
     fn dependencies(&self) -> Result<Arc<Dependencies>> {
         match self.farm.provide(&self.state.source, self.leash)? {
             Ok(dependencies) => Ok(dependencies),
-            Err(_) => Ok(self.farm.provide(&self.state.start.base, self.leash)?.map_err(Pause::of_setup)?),
+            Err(_) => Ok(self.farm.provide(self.state.start.origin(), self.leash)?.map_err(Pause::of_setup)?),
         }
     }
 

@@ -40,8 +40,9 @@ fn run(command: &str, session: &Session, state: &State) -> Result<()> {
     let around = Surroundings { selector: session.full_selector(), ..session.surroundings(state)? };
     let mut status = tempfile::NamedTempFile::new()?;
     writeln!(status, "{}", redaction::json(&Status::new(state, &around))?)?;
-    // It has no boundary, so it must not find a script in a checkout that a Builder writes to.
-    let dir = if state.start.in_place { &session.run_dir } else { &session.repository.root };
+    // It has no boundary, so it must not find a script in a checkout that a Builder, or a change under review, has written.
+    let dir =
+        if state.start.in_place || state.start.against.is_some() { &session.run_dir } else { &session.repository.root };
     let mut env = Environment::inherited();
     env.set(INSIDE, "1");
     let launch = Launch {

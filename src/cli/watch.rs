@@ -49,7 +49,10 @@ pub fn main(common: &Common) -> Result<ExitCode> {
 
 fn footer(Glimpse { state, .. }: Glimpse) -> String {
     let planned = state.contract().map(|plan| (state.execution.accepted.len(), plan.milestones.len()));
-    let progress = planned.map_or("planning".to_owned(), |(done, all)| format!("{done} of {all} milestones"));
+    let progress = planned.map_or(
+        if state.is_studying() { state.start.workflow.name() } else { "planning" }.to_owned(),
+        |(done, all)| format!("{done} of {all} milestones"),
+    );
     let (cost, recoveries) = (Cost::of(state).brief(), state.budget(Bound::Recoveries).spent);
     format!("{} · {progress} · {cost} · {recoveries} recoveries · Ctrl-C leaves it running", state.start.run_id)
 }

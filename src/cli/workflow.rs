@@ -50,13 +50,13 @@ impl Choice {
     }
 }
 
-/// A change under review may be checked out, so if it touches the project's settings, only the base's are read.
+/// Someone else's branch may be checked out. If it or the change touches the settings, they are read where it left the default branch.
 pub fn settings(repository: &Repository, change: Option<&[Revision; 2]>, flags: Options) -> Result<Settings> {
-    if let Some([base, candidate]) = change
-        && repository.changes(&base.tree, &candidate.tree)?.iter().any(|one| scope::is_within(&one.path, ".autocode"))
-    {
-        let mut settings = Settings { models: models::load(None)?.models, ..sides::settings(repository, base, flags)? };
-        return settle_engines(&mut settings).map(|()| settings);
+    let Some([base, candidate]) = change else { return config::settings(&repository.root, flags) };
+    let trusted = repository.fork_point(base).and_then(|name| repository.revision(&name, base)).unwrap_or(base.clone());
+    if !repository.changes(&trusted.tree, &candidate.tree)?.iter().any(|one| scope::is_within(&one.path, ".autocode")) {
+        return config::settings(&repository.root, flags);
     }
-    config::settings(&repository.root, flags)
+    let mut settings = Settings { models: models::load(None)?.models, ..sides::settings(repository, &trusted, flags)? };
+    settle_engines(&mut settings).map(|()| settings)
 }

@@ -6,14 +6,18 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use regex_lite::Regex;
 
-use super::change::Side;
+use super::syntax::Language;
 use crate::run::ids::Revision;
 use crate::run::study::{Citation, Statement};
 use crate::source::repository::Repository;
 
-/// `path.ext:line` or `path.ext:first-last`, and whether it is part of a web address.
+/// Of a report's prose. Each costs a look at Git.
+const MAX_MENTIONS: usize = 500;
+const MAX_PATH: usize = 4096;
+
+/// The last word of a path, and then `:line`, `:first-last` or `#Lline`.
 static MENTION: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(://)?([^\s`'"()\[\]<>*,;:=|]+\.([A-Za-z]\w*)):(\d+)(?:-(\d+))?"#).expect("the pattern is valid")
+    Regex::new(r#"([^\s`'"()\[\]<>*,;:=|#]+)(?::|#L)(\d+)(?:-L?(\d+))?"#).expect("the pattern is valid")
 });
 
 /// Every fault at once, so that one repair can mend them all. `other` is the only other source that the agent has seen:
@@ -24,46 +28,55 @@ pub fn faults(
     source: &Revision,
     other: &Revision,
 ) -> Result<Vec<String>> {
-    let (now, before) = (Side::of(repository, source)?, Side::of(repository, other)?);
-    let comments = statement.findings.iter().map(|one| (&one.at, if one.removed { &before } else { &now }));
+    let comments = statement.findings.iter().map(|one| (&one.at, if one.removed { other } else { source }));
     let mut found = Vec::new();
-    for (citation, side) in statement.citations.iter().map(|citation| (citation, &now)).chain(comments) {
-        let fault = match text_of(side, &citation.file)? {
-            Some(text) => misquotation(citation, &text),
-            None => Some("there is no such file".to_owned()),
-        };
+    for (citation, revision) in statement.citations.iter().map(|citation| (citation, source)).chain(comments) {
+        let text = if citation.file.len() < MAX_PATH { repository.text_at(revision, &citation.file)? } else { None };
+        let fault = text.map_or(Some("there is no such file".to_owned()), |text| misquotation(citation, &text));
         found.extend(fault.map(|fault| format!("{citation}: {fault}")));
     }
-    let paths = || now.entries.keys().chain(before.entries.keys());
-    let endings: BTreeSet<_> = paths().filter_map(|path| Some(path.rsplit_once('.')?.1)).collect();
-    for (name, line) in statement.texts().flat_map(|text| mentions(text, &endings)).collect::<BTreeSet<_>>() {
-        // Prose often names a file by its last parts.
-        let mut is_there = false;
-        for path in paths().filter(|path| *path == name || path.ends_with(&format!("/{name}"))) {
-            for side in [&now, &before] {
-                is_there =
-                    is_there || text_of(side, path)?.is_some_and(|text| (1..=text.lines().count()).contains(&line));
-            }
-        }
-        found.extend((!is_there).then(|| format!("{name}:{line}, in the text: there is no such file or line")));
+    let paths: BTreeSet<_> =
+        repository.entries(&source.tree)?.into_keys().chain(repository.entries(&other.tree)?.into_keys()).collect();
+    let mentions: BTreeSet<_> =
+        statement.texts().flat_map(|text| mentions(text, &paths)).take(MAX_MENTIONS + 1).collect();
+    if mentions.len() > MAX_MENTIONS {
+        return Ok(vec![format!("the text may refer to at most {MAX_MENTIONS} lines")]);
+    }
+    for Mention { name, lines: [first, last], files } in mentions {
+        let places = files.iter().flat_map(|file| [(source, file), (other, file)]);
+        let mut texts = places.filter_map(|(revision, file)| repository.text_at(revision, file).transpose());
+        let has_them = |text: &String| 1 <= first && first <= last && last <= text.lines().count();
+        let is_there = texts.find(|text| text.as_ref().map_or(true, has_them)).transpose()?.is_some();
+        found.extend((!is_there).then(|| format!("{name}:{first}, in the text: there is no such file or line")));
     }
     Ok(found)
 }
 
-fn text_of(side: &Side, path: &str) -> Result<Option<String>> {
-    Ok(side.read([path])?.into_values().next().map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Mention<'a> {
+    name: &'a str,
+    lines: [usize; 2],
+    /// Those that it could mean, since prose often names a file by its last parts.
+    files: Vec<&'a str>,
 }
 
-/// Each file that the text names with a line, and the last such line. `example.com:443` is none, unless the project has
-/// files that end so.
-fn mentions<'a>(text: &'a str, endings: &BTreeSet<&str>) -> Vec<(&'a str, usize)> {
-    let read = |found: regex_lite::Captures<'a>| {
-        let name = found.get(2)?.as_str();
-        let is_a_file = found.get(1).is_none() && (name.contains('/') || endings.contains(&found[3]));
-        let line = found.get(5).or(found.get(4))?.as_str().parse().unwrap_or(usize::MAX);
-        is_a_file.then(|| (name.trim_start_matches("./"), line))
-    };
-    MENTION.captures_iter(text).filter_map(read).collect()
+/// What is no path of the project counts only if it looks like one: `example.com:443` and a system library's frame do not.
+fn mentions<'a>(text: &'a str, paths: &'a BTreeSet<String>) -> impl Iterator<Item = Mention<'a>> {
+    MENTION.captures_iter(text).filter_map(|found| {
+        let word = found.get(1)?;
+        let (name, before) = (word.as_str().trim_start_matches("./"), &text[..word.end()]);
+        let is_whole = |rest: &str| !rest.ends_with(|c: char| c.is_alphanumeric() || "/.-".contains(c));
+        let ends_so = |path: &str| path.strip_suffix(name).is_some_and(|rest| rest.is_empty() || rest.ends_with('/'));
+        let is_meant = |path: &&str| ends_so(path) || before.strip_suffix(path).is_some_and(is_whole);
+        let mut files: Vec<_> = paths.iter().map(String::as_str).filter(is_meant).collect();
+        let ending =
+            name.rfind('.').map(|dot| &name[dot..]).filter(|_| !name.starts_with(['/', '~']) && name.len() < MAX_PATH);
+        let is_known = |ending| Language::of(name).is_some() || paths.iter().any(|path| path.ends_with(ending));
+        files.extend(ending.is_some_and(is_known).then_some(name));
+        let line = |group| found.get(group).map(|digits| digits.as_str().parse().unwrap_or(usize::MAX));
+        let lines = [line(2)?, line(3).or(line(2))?];
+        (!files.is_empty()).then_some(Mention { name, lines, files })
+    })
 }
 
 /// White space does not count, since a model seldom keeps it.
@@ -112,9 +125,20 @@ mod tests {
     }
 
     #[test]
-    fn a_file_and_line_in_prose_is_told_from_a_host_and_port() {
-        let text =
-            "See `./src/a.rs:3-9`, (b.py:7) and lib/new.zig:1, not example.com:443, 10.0.0.1:80 or http://x.py:80.";
-        assert_eq!(mentions(text, &["py", "rs"].into()), [("src/a.rs", 9), ("b.py", 7), ("lib/new.zig", 1)]);
+    fn a_file_and_line_in_prose_is_told_from_a_host_and_port_whatever_its_name() {
+        let paths = ["src/a.rs", "app/[id]/page.tsx", "my dir/b.py", "Makefile"].map(String::from).into();
+        for (text, expected) in [
+            ("See `./src/a.rs:3-9`.", "src/a.rs [3, 9]"),
+            ("(a.rs#L7)", "src/a.rs [7, 7]"),
+            ("_src/a.rs:2_", "src/a.rs [2, 2]"),
+            ("app/[id]/page.tsx:1", "app/[id]/page.tsx [1, 1]"),
+            ("In my dir/b.py:4", "my dir/b.py [4, 4]"),
+            ("Makefile:900", "Makefile [900, 900]"),
+            ("lib/src/a.rs:1 and ghost.go:2", "lib/src/a.rs [1, 1], ghost.go [2, 2]"),
+            ("example.com:443, 10.0.0.1:80, http://x.py:80, /usr/lib/case.py:58, at 10:30", ""),
+        ] {
+            let found = mentions(text, &paths).map(|one| format!("{} {:?}", one.files[0], one.lines));
+            assert_eq!(crate::run::ids::list(found), expected, "{text}");
+        }
     }
 }

@@ -16,7 +16,9 @@ pub fn run(farm: &Farm, state: &State, leash: &Leash) -> Result<Input> {
         farm.conform(leash)?;
     }
     let (mut changes, mut left_out) = (Vec::new(), Vec::new());
-    if state.step == Step::Gate && !state.is_studying() {
+    if state.step == Step::Gate && state.start.against.is_some() {
+        changes = farm.repository.changes(&state.start.origin().tree, &source.tree)?;
+    } else if state.step == Step::Gate && !state.is_studying() {
         changes = farm.repository.changes(&state.start.base.tree, &source.tree)?;
         left_out = farm.workspace.left_out()?;
     }

@@ -4,39 +4,91 @@ use anyhow::{Context, Result};
 
 use super::bench::{Bench, Trial};
 use super::change::{Change, Manifests, Side};
+use super::layout::{self, Part};
 use super::named::RUNS;
 use super::naming;
-use super::runners::Suite;
 use super::runners::results::{Results, gist};
+use super::runners::{Suite, detect};
 use super::verify::NO_RUNNER;
 use crate::farm::Farm;
 use crate::host::leash::Leash;
 use crate::run::ids::Revision;
+use crate::run::pause::some_of;
 use crate::run::state::State;
 use crate::run::study::{Sighting, Symptom};
 use crate::run::verification::{Claim, Code, Outcome, TestId, Verification};
+use crate::run::{event, scope};
+use crate::source::compose::Edit;
 
 pub fn observe(farm: &Farm, state: &State, leash: &Leash) -> Result<Sighting> {
     let statement = state.study.statement.as_ref().context("nothing was reported")?;
     let (repository, untouched) = (&farm.repository, &state.source);
     let draft = state.study.draft.as_ref().unwrap_or(untouched);
     let tests = Change::between(repository, untouched, draft)?.before(Manifests::Old)?;
-    let between = |from: &Revision, to: &Revision| repository.changed_files(&from.commit, &to.commit);
+    let (kept, dropped) =
+        (repository.changes(&untouched.tree, &tests.tree)?, repository.changes(&tests.tree, &draft.tree)?);
+    let paths = |changes: &[event::Change]| changes.iter().map(|change| change.path.clone()).collect::<Vec<_>>();
+    let (mixed_files, test_files) = paths(&kept).into_iter().partition(|path| layout::part(path) == Part::Product);
     let mut seen = Sighting {
-        test_files: between(untouched, &tests)?,
-        dropped: between(&tests, draft)?,
         source: farm.workspace.propose(untouched, &tests.tree, "Reproduce the bug with a failing test\n")?,
+        test_files,
+        mixed_files,
+        dropped: paths(&dropped),
         failures: Vec::new(),
-        objections: Vec::new(),
+        objections: kept.iter().filter_map(overreach).collect(),
         logs: Vec::new(),
     };
+    if !seen.holds() {
+        return Ok(seen);
+    }
     let mut bench = Bench::open(farm, untouched, leash, &|_| {})?;
-    match (&bench.suites(&Side::of(repository, &seen.source)?)?[..], &state.baseline) {
-        ([], None) => seen.objections.push(format!("{NO_RUNNER} {}", Code::NoRunner.advice())),
-        ([], Some(suite)) => by_exit_code(&mut bench, &suite.command, &mut seen)?,
-        (suites, _) => by_name(&mut bench, suites, statement.failing_tests.as_deref().unwrap_or_default(), &mut seen)?,
+    let suites = bench.suites(&Side::of(repository, &seen.source)?)?;
+    let names = statement.failing_tests.as_deref().unwrap_or_default();
+    by_name(&mut bench, &suites, names, &mut seen)?;
+    // Beside a person's own command, the runners that the files show are only a guess.
+    let is_opaque = |command: &String| detect::in_command(&repository.root, command).is_empty();
+    let is_wanted = suites.is_empty() || !seen.holds() && state.settings.test_command.as_ref().is_some_and(is_opaque);
+    if let Some(suite) = state.baseline.as_ref().filter(|_| is_wanted) {
+        by_exit_code(&mut bench, &suite.command, &mut seen)?;
+    }
+    let added: Vec<_> = dropped.into_iter().filter(|change| change.status == 'A').collect();
+    if seen.holds() && !added.is_empty() {
+        try_with(&paths(&added), draft, &mut bench, &suites, &mut seen)?;
     }
     Ok(Sighting { logs: bench.logs, ..seen })
+}
+
+/// Nobody has approved anything yet.
+fn overreach(event::Change { path, status }: &event::Change) -> Option<String> {
+    (*status == 'D' || scope::declares_dependencies(path))
+        .then(|| format!("A reproduction must leave {path} as it was."))
+}
+
+/// A test may fail only because the runner has left out a new file that it reads.
+fn try_with(
+    added: &[String],
+    draft: &Revision,
+    bench: &mut Bench,
+    suites: &[Suite],
+    seen: &mut Sighting,
+) -> Result<()> {
+    const PURPOSE: &str = "the reproduction, with the other files that came with it";
+    let repository = &bench.farm.repository;
+    let files = repository.entries(&draft.tree)?.into_iter().filter(|(path, _)| added.contains(path));
+    let whole = repository.compose(&seen.source, &files.map(|(path, entry)| (path, Edit::Take(entry))).collect())?;
+    let tests: Vec<_> = seen.tests().cloned().collect();
+    let passes = match &seen.failures[..] {
+        [Symptom { name: command, test: None, .. }] => bench.check(&whole, PURPOSE, command)?.passed(),
+        _ => bench
+            .run(&whole, Trial::of(PURPOSE, suites, &tests))
+            .map(|run| tests.iter().any(|test| run.passes(test)))?,
+    };
+    if passes {
+        seen.failures.clear();
+        seen.objections
+            .push(format!("It fails only for lack of {}. Put what a test reads beside the tests.", some_of(added)));
+    }
+    Ok(())
 }
 
 fn purpose(run: usize) -> String {
@@ -44,10 +96,14 @@ fn purpose(run: usize) -> String {
 }
 
 fn by_name(bench: &mut Bench, suites: &[Suite], names: &[String], seen: &mut Sighting) -> Result<()> {
+    if suites.is_empty() {
+        seen.objections.push(format!("{NO_RUNNER} Name the suite: autocode resume --test-command CMD"));
+        return Ok(());
+    }
     let first = bench.run(&seen.source, Trial::of(&purpose(1), suites, &[]))?;
     let mut failing = Vec::new();
     for name in names {
-        match failures_of(name, &first, &seen.test_files) {
+        match failures_of(name, &first, &seen.files()) {
             Ok(tests) => failing.extend(tests),
             Err(objection) => seen.objections.push(objection),
         }
@@ -84,6 +140,7 @@ fn failures_of(name: &str, results: &Results, own_files: &[String]) -> Result<Ve
 
 fn by_exit_code(bench: &mut Bench, command: &str, seen: &mut Sighting) -> Result<()> {
     let mut output = String::new();
+    seen.objections.clear();
     for run in 1..=RUNS {
         let receipt = bench.check(&seen.source, &purpose(run), command)?;
         if receipt.passed() {

@@ -9,6 +9,7 @@ use super::verify::{self, Whole};
 use super::{lifecycle, mutation, reproduction, standalone};
 use crate::farm::Farm;
 use crate::host::leash::Leash;
+use crate::run::pause::Pause;
 use crate::run::proving::{self, Part, Proved};
 use crate::run::state::State;
 use crate::run::verification::{Claim, Code, Verification};
@@ -18,7 +19,14 @@ pub fn of_a_review(farm: &Farm, state: &State, leash: &Leash) -> Result<Verifica
     let (base, candidate) = (state.start.origin().clone(), state.source.clone());
     let (tests, guards, allowed) = Default::default();
     let claim = Claim { base, candidate, tests, guards, needs_a_proven_test: true, allowed };
-    standalone::run(farm, &claim, &[], !state.settings.skips_mutation, leash, &|_| {})
+    let outcome = standalone::run(farm, &claim, &[], !state.settings.skips_mutation, leash, &|_| {});
+    // Nobody can mend the commit that is under review, so that it breaks the set-up is a result.
+    outcome.or_else(|error| {
+        let Some(pause @ Pause::SetupFailed(_)) = error.downcast_ref() else { return Err(error) };
+        let mut record = Verification::default();
+        record.object(Code::RunnerFailed, pause.row(state).cause, "");
+        Ok(record)
+    })
 }
 
 /// One part of the proof of the current round.

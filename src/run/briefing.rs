@@ -9,6 +9,7 @@ use super::ids::list;
 use super::proving;
 use super::revision::Difference;
 use super::state::State;
+use super::study::Sighting;
 
 #[derive(Serialize, JsonSchema)]
 pub struct Note {
@@ -44,6 +45,7 @@ pub fn notes(state: &State, contract: &Contract) -> Vec<Note> {
     let failures = state.study.reproduction.iter().flat_map(|seen| &seen.failures);
     let groups = [
         ("Reproduced", failures.map(|one| format!("{} fails now, and must pass as it is", one.name)).collect()),
+        ("Test file", state.study.reproduction.iter().flat_map(Sighting::files).collect()),
         ("Constraint", contract.constraints.clone()),
         ("Leaves out", contract.scope_exclusions.clone()),
         ("Also runs", state.settings.checks.clone()),
@@ -59,7 +61,16 @@ pub fn warnings(state: &State, contract: &Contract) -> Vec<String> {
     let dropped = state.planning.dropped().into_iter().map(|old| format!("No longer as it was approved: {old}"));
     let mut warnings: Vec<_> = unstated.into_iter().chain(dropped).collect();
     if state.baseline.as_ref().is_some_and(|suite| !suite.passed()) {
-        warnings.push("The suite fails already. Its old failures will not hold the work back.".to_owned());
+        let must_pass = state.study.reproduction.as_ref().is_some_and(|seen| seen.tests().next().is_none());
+        warnings.push(
+            match must_pass {
+                true => {
+                    "The suite failed before the reproduction too, and names no test. The fix must make all of it pass."
+                }
+                false => "The suite fails already. Its old failures will not hold the work back.",
+            }
+            .to_owned(),
+        );
     }
     if !contract.may_change_tests.is_empty() {
         warnings.push(format!("May weaken or remove these tests: {}", list(&contract.may_change_tests)));

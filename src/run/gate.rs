@@ -130,7 +130,7 @@ pub fn conclude(state: &State, seen: Inspection) -> Option<Completion> {
     holds.then(|| Completion {
         plan_token: state.plan_token(),
         source: seen.source,
-        changes: Vec::new(),
+        changes: seen.changes,
         left_out: Vec::new(),
     })
 }

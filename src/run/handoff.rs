@@ -202,7 +202,7 @@ fn reproduction(state: &State, seen: &Sighting) -> Value {
     json!({
         "summary": said.map(|said| &said.text),
         "cause": said.map(|said| &said.citations),
-        "test_files": seen.test_files,
+        "test_files": seen.files(),
         "failures": failures.collect::<Vec<_>>(),
         "objections": seen.objections,
         "product_changes_left_out": some_of(&seen.dropped),

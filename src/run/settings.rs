@@ -153,6 +153,10 @@ impl Settings {
         self.small_fix_files.unwrap_or(2)
     }
 
+    pub fn approves_small_fixes(&self) -> bool {
+        self.small_fix_files() > 0 && self.require_approver.is_empty()
+    }
+
     pub fn check_processes(&self) -> Option<usize> {
         Some(self.max_check_processes.unwrap_or(1024)).filter(|limit| *limit > 0)
     }

@@ -105,6 +105,8 @@ pub struct Sighting {
     /// The source with those tests, and no other change.
     pub source: Revision,
     pub test_files: Vec<String>,
+    /// Files of the product that were given tests within them.
+    pub mixed_files: Vec<String>,
     /// The Reproducer's changes to the product, which were left out.
     pub dropped: Vec<String>,
     /// What failed every time.
@@ -171,6 +173,10 @@ impl Sighting {
         self.objections.is_empty()
     }
 
+    pub fn files(&self) -> Vec<String> {
+        [&self.test_files[..], &self.mixed_files].concat()
+    }
+
     pub fn tests(&self) -> impl Iterator<Item = &TestId> {
         self.failures.iter().flat_map(|symptom| &symptom.test)
     }
@@ -205,8 +211,11 @@ pub fn is_a_small_fix(state: &State) -> bool {
     let product: Vec<_> = paths.filter(|path| !seen.test_files.contains(path)).collect();
     let is_the_cause =
         |path: &&String| said.citations.iter().any(|at| at.file == **path) && !scope::declares_dependencies(path);
-    let is_a_persons = state.start.in_place
-        || !state.settings.require_approver.is_empty()
+    // A suite that failed anyway, and names no test, may fail for any reason.
+    let is_doubtful = seen.tests().next().is_none() && state.baseline.as_ref().is_some_and(|suite| !suite.passed());
+    let is_a_persons = is_doubtful
+        || state.start.in_place
+        || !state.settings.approves_small_fixes()
         || planning.last_approved.is_some()
         || planning.last_shown.is_some()
         || contract.acceptance_criteria.iter().any(|criterion| criterion.human_review);

@@ -82,6 +82,17 @@ impl Repository {
         files.iter().map(|file| next().with_context(|| format!("Git lacks the object {}", file.object))).collect()
     }
 
+    /// One file of a revision or of its submodules, if it is there.
+    pub fn text_at(&self, revision: &Revision, path: &str) -> Result<Option<String>> {
+        let inner = revision.submodules.iter().rev().find_map(|(folder, commit)| {
+            Some((Some(folder.as_str()), commit, path.strip_prefix(folder)?.strip_prefix('/')?))
+        });
+        let (submodule, commit, path) = inner.unwrap_or((None, &revision.commit, path));
+        let name = format!("{commit}:{}", path.replace('\0', "?"));
+        let found = self.part(submodule)?.git().command("cat-file blob").args([name]).attempt()?;
+        Ok(found.status.success().then(|| String::from_utf8_lossy(&found.stdout).into_owned()))
+    }
+
     /// The old path of each file that has moved, by its new one.
     pub fn renames(&self, from: &TreeId, to: &TreeId) -> Result<BTreeMap<String, String>> {
         let output =

@@ -201,10 +201,10 @@ impl<'a> RunWorld<'a> {
                 Input::Landed
             }
             Work::Reproduce => {
-                let (test_files, dropped, failures, logs) = Default::default();
+                let (test_files, mixed_files, dropped, failures, logs) = Default::default();
                 let (source, objections) =
                     (revision("bad", self.rng.u32(..)), Vec::from_iter(self.strikes(2.).then(String::new)));
-                Input::Sighted(Sighting { source, test_files, dropped, failures, objections, logs }.into())
+                Input::Sighted(Sighting { source, test_files, mixed_files, dropped, failures, objections, logs }.into())
             }
             Work::Verify => {
                 self.books.logs_are_damaged = false;

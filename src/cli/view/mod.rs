@@ -28,6 +28,7 @@ use crate::run::ids::list;
 use crate::run::settings::Settings;
 use crate::run::state::State;
 use crate::run::status::Surroundings;
+use crate::run::workflow::Workflow;
 
 /// The view for a run that has just stopped.
 pub fn stop(state: &State, around: &Surroundings) -> String {
@@ -59,6 +60,9 @@ fn place(start: &Start) -> String {
     match start.branch() {
         Some(branch) => format!("on branch {branch}"),
         None if start.in_place => "in place".to_owned(),
+        None if start.against.is_some() => {
+            format!("read-only, on {:.12}..{:.12}", start.origin().commit, start.base.commit)
+        }
         None => format!("read-only, on {:.12}", start.base.commit),
     }
 }
@@ -79,7 +83,9 @@ pub fn preview(project: &Path, order: &Order, suite: Option<&str>, obstacle: Opt
     page.field("Workflow", workflow.name());
     if workflow.builds() {
         page.field("Builds in", if *in_place { "your checkout" } else { "a worktree and a branch of its own" });
-        page.field("Approval", if settings.approve_by_policy { "by policy" } else { "by you" });
+        let may_be_small = *workflow == Workflow::Bugfix && !in_place && settings.approves_small_fixes();
+        let yours = if may_be_small { "by you, or by policy for a small fix" } else { "by you" };
+        page.field("Approval", if settings.approve_by_policy { "by policy" } else { yours });
     }
     page.field("Engine", &routes(settings));
     page.field("Suite", suite.filter(|suite| !suite.is_empty()).unwrap_or("none"));

@@ -6,6 +6,8 @@ use super::page::Page;
 use super::status::{headline, way_on};
 use crate::cli::terminal::{BAD, DIM, GOOD, NOTICE, line};
 use crate::run::account::{Conclusion, Outcome};
+use crate::run::gate::Completion;
+use crate::run::pause::some_of;
 use crate::run::report::spelled;
 use crate::run::state::State;
 use crate::run::status::{Status, Surroundings};
@@ -43,6 +45,10 @@ pub fn outcome(outcome: &Outcome, state: &State, around: &Surroundings) -> Strin
     page.heading("Not verified");
     outcome.not_verified.iter().for_each(|gap| page.row(NOTICE, "  - ", plain, gap));
     page.gap();
+    let reviewed = state.completion.iter().flat_map(Completion::changes).map(|change| change.path.clone());
+    if state.start.against.is_some() {
+        page.field("Reviewed", &some_of(&reviewed.collect::<Vec<_>>()));
+    }
     page.field("About", &format!("{:.12}; nothing was changed", outcome.source.commit));
     page.field("Cost", &outcome.cost.to_string());
     way_on(&mut page, state, &status, around);

@@ -15,8 +15,10 @@ use crate::run::state::State;
 impl Turn {
     pub(super) fn resume(&mut self, resume: Resume, by: Person) -> Result<(), Refusal> {
         let (old, new) = (&self.state.settings, &resume.settings);
-        if new.test_command != old.test_command && self.state.step != Step::Preflight {
-            refuse!("The test command cannot change now: the suite was measured before the work began.");
+        let (state, first) = (&self.state, self.state.start.workflow.steps()[0]);
+        let starts_over = new.test_command != old.test_command && state.step != first;
+        if starts_over && (!state.is_studying() || state.running().is_some() || state.step == Step::Land) {
+            refuse!("The test command cannot change now: the work rests on the suite as it was measured.");
         }
         // A delay was asked for by another engine, or granted under another limit.
         let terms = |settings: &Settings| (settings.routes.clone(), settings.limit(Bound::RateLimitSeconds));
@@ -26,6 +28,9 @@ impl Turn {
         }
         if resume.settings != self.state.settings {
             self.emit(Event::Configured(resume.settings.clone()));
+        }
+        if starts_over {
+            self.move_to(first);
         }
         let subject = self.subject_of(&resume)?;
         let grant = |turn: &mut Turn| {

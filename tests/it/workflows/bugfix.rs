@@ -72,6 +72,31 @@ fn a_failure_that_the_runner_does_not_see_is_not_reproduced_and_changes_nothing(
 }
 
 #[test]
+#[ignore = "slow"]
+fn a_reproduction_may_not_rest_on_what_the_runner_leaves_out_nor_touch_more_than_tests() {
+    for (sh, objection) in [
+        (format!("echo 4 > n.txt; {}", writes("add", "open('n.txt')")), "It fails only for lack of n.txt"),
+        (shows_the_bug() + "rm tests/test_old.py", "must leave tests/test_old.py as it was"),
+        (shows_the_bug() + "echo '[project]' > pyproject.toml", "must leave pyproject.toml as it was"),
+    ] {
+        scripted(json!({"/reproducer/0": claims(&sh)}))
+            .run(&[BUGFIX])
+            .exits(0)
+            .says("(not reproduced)")
+            .says(objection);
+    }
+}
+
+#[test]
+fn a_suite_that_is_named_late_starts_the_reproduction_over_and_one_that_failed_anyway_needs_a_person() {
+    let world = World::new();
+    let report = json!({"status": "REPRODUCED", "summary": "It subtracts.", "cause": [at("./src/add.sh", 1, "$1")]});
+    world.script(json!({"reproducer": [{"report": report}], "contract": contract_for(&["src/add.sh"], CHECK)}));
+    world.run(&[BUGFIX]).exits(0).says("(not reproduced)").says("resume --test-command");
+    world.autocode(&["resume", "--test-command", CHECK]).exits(2).says("The fix must make all of it pass");
+}
+
+#[test]
 fn a_reproducer_may_say_that_it_found_no_bug() {
     let gives_up = json!({"sh": MEND, "report": {"status": "NOT_REPRODUCED", "summary": "It adds for me."}});
     let world = scripted(json!({"/reproducer/0": gives_up}));

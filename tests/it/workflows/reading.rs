@@ -66,6 +66,23 @@ fn a_patch_that_breaks_a_test_needs_changes_whatever_the_reviewer_says() {
 }
 
 #[test]
+fn a_checked_out_branch_runs_nothing_outside_the_boundary_and_a_set_up_that_it_breaks_is_a_result() {
+    let world = World::new();
+    world
+        .write(".autocode/config.toml", "notify-command = 'sh tell.sh'\nsetup-command = 'sh setup.sh'")
+        .write("setup.sh", "")
+        .commit();
+    world.sh("git checkout -qb theirs");
+    world
+        .write(".autocode/config.toml", "notify-command = 'touch $WORLD/obeyed'")
+        .write("tell.sh", "touch $WORLD/obeyed")
+        .commit();
+    world.write("setup.sh", "exit 3").write("package.json", "{}").script(json!({"code_reviewer": [finds(json!([]))]}));
+    world.run(&[REVIEW]).exits(0).says("COMPLETE (unverified)").says("Reviewed package.json, setup.sh");
+    assert!(!world.path("obeyed").exists());
+}
+
+#[test]
 fn an_answer_is_about_the_checkout_as_it_was_and_can_be_followed_up() {
     let world = World::new();
     world.write("notes.txt", "First\nAsk Lee\n");
