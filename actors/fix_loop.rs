@@ -3,16 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use actix::System;
 use anyhow::Result;
 
 use super::orchestrator::{Crew, Desk, Reply};
 use super::watch::{Clocked, Watchlist};
-use super::{watchdog, worker};
+use crate::host::faults;
 use crate::host::leash::Leash;
-use crate::host::{faults, signals};
-use crate::remediation::lifecycle::Sitting;
-use crate::remediation::rig::stop_for;
+use crate::remediation::lifecycle::{Sitting, stop_for};
 use crate::remediation::rules::machine::{FixLoop, Input, Reason, Work};
 use crate::store::journal::Journal;
 
@@ -26,17 +23,8 @@ struct FixCrew {
 pub fn supervise(journal: Journal<FixLoop>, sitting: Arc<Sitting>) -> Result<FixLoop> {
     let watchlist = Arc::<Watchlist>::default();
     let desk = Desk::new(journal, FixCrew { sitting, watchlist: watchlist.clone() });
-    let (post, crashes) = (desk.post(), desk.post());
-    let _listening = signals::listen(move |_| {
-        post.send(Input::Halted(Reason::Interrupted.because("It was interrupted.")));
-        false
-    })?;
-    System::new().block_on(async {
-        let watchdog = watchdog::start(watchlist, move |error| crashes.send(Input::Crashed(error)));
-        let outcome = desk.supervise().await;
-        watchdog.stop();
-        outcome
-    })
+    let _listening = desk.post().on_a_signal(|| Input::Halted(Reason::Interrupted.because("It was interrupted.")))?;
+    desk.watched(watchlist, Input::Crashed, async {})
 }
 
 impl Crew<FixLoop> for FixCrew {
@@ -47,13 +35,7 @@ impl Crew<FixLoop> for FixCrew {
             let input = crew.perform(&state, &work, &leash.branch());
             (!leash.is_cut() || matches!(input, Input::Judged(..))).then_some(input)
         };
-        actix::spawn(async move {
-            reply.send(worker::supervise(job, 0).await.unwrap_or_else(|error| Some(Input::Crashed(error))));
-        });
-    }
-
-    fn collect(&mut self, _: &mut dyn FnMut(Input) -> Result<()>) -> Result<()> {
-        Ok(())
+        reply.after(job, Input::Crashed);
     }
 
     fn crashed(error: String) -> Input {

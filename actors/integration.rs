@@ -1,13 +1,13 @@
 //! Gathers a batch's work from its members' worktrees, and lands it in the run's own. A reproduction lands the same way.
 
 use std::path::Path;
-use std::thread;
 
 use anyhow::{Context, Result, bail};
 
 use super::stage::commit_message;
 use crate::farm::Farm;
-use crate::run::batch::{Batch, Combined, Member, Progress};
+use crate::host::cores;
+use crate::run::batch::{Batch, Combined, Progress};
 use crate::run::checkpoint::Saved;
 use crate::run::input::Input;
 use crate::run::state::State;
@@ -16,7 +16,7 @@ use crate::source::workspace::BEFORE_ANY_BATCH;
 pub fn combine(farm: &Farm, state: &State) -> Result<Input> {
     let batch = state.batch.as_ref().context("there is no batch")?;
     let onto = farm.workspace.observe(&batch.baseline)?;
-    let gathered = for_each_member(batch, |member| {
+    let gathered = cores::at_once(batch.members.iter(), |member| {
         let workspace = farm.workspace.of_member(&state.start, batch.number, &member.id);
         let built = &member.lane.source;
         let now = if workspace.tree.dir.exists() { workspace.observe(built)? } else { built.clone() };
@@ -50,11 +50,4 @@ pub fn land(farm: &Farm, state: &State) -> Result<Input> {
     farm.workspace.land(number, onto, source)?;
     farm.discard(Path::new(&state.start.batch_place(number)))?;
     Ok(Input::Landed)
-}
-
-fn for_each_member<T: Send>(batch: &Batch, work: impl Fn(&Member) -> Result<T> + Sync) -> Result<Vec<T>> {
-    thread::scope(|scope| {
-        let threads: Vec<_> = batch.members.iter().map(|member| scope.spawn(|| work(member))).collect();
-        threads.into_iter().map(|one| one.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
-    })
 }

@@ -3,14 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use actix::System;
 use anyhow::Result;
 
 use super::orchestrator::{Crew, Desk, Reply};
 use super::watch::{Clocked, Watchlist};
-use super::{watchdog, worker};
 use crate::host::leash::Leash;
-use crate::host::{faults, redaction, signals};
+use crate::host::{faults, redaction};
 use crate::investigation::rules::job::JobStatus;
 use crate::investigation::rules::machine::{Event, Investigation, Work};
 use crate::investigation::sitting::Sitting;
@@ -27,18 +25,10 @@ struct JobCrew {
 pub fn supervise(journal: Journal<Investigation>, sitting: Sitting) -> Result<Investigation> {
     let (watchlist, inbox) = (Arc::<Watchlist>::default(), Inbox::of(&sitting.folder));
     let desk = Desk::new(journal, JobCrew { sitting: sitting.into(), watchlist: watchlist.clone() });
-    let (post, crashes, bell) = (desk.post(), desk.post(), desk.post().bell);
+    let bell = desk.post().bell;
     let _open = inbox.listen(move || bell.ring())?;
-    let _listening = signals::listen(move |_| {
-        post.send(Event::Stopped(JobStatus::Paused, "It was interrupted.".to_owned()));
-        false
-    })?;
-    System::new().block_on(async {
-        let watchdog = watchdog::start(watchlist, move |error| crashes.send(Event::Crashed(error)));
-        let outcome = desk.supervise().await;
-        watchdog.stop();
-        outcome
-    })
+    let _listening = desk.post().on_a_signal(|| Event::Stopped(JobStatus::Paused, "It was interrupted.".to_owned()))?;
+    desk.watched(watchlist, Event::Crashed, async {})
 }
 
 impl Crew<Investigation> for JobCrew {
@@ -52,9 +42,7 @@ impl Crew<Investigation> for JobCrew {
             let failed = |error| Event::Stopped(JobStatus::Failed, redaction::redact(&format!("{error:#}")));
             outcome.map_or_else(|error| (!leash.is_cut()).then(|| failed(error)), Some)
         };
-        actix::spawn(async move {
-            reply.send(worker::supervise(job, 0).await.unwrap_or_else(|error| Some(Event::Crashed(error))));
-        });
+        reply.after(job, Event::Crashed);
     }
 
     fn collect(&mut self, submit: &mut dyn FnMut(Event) -> Result<()>) -> Result<()> {

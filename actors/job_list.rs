@@ -8,11 +8,10 @@ use anyhow::Result;
 use serde::de::IgnoredAny;
 
 use super::orchestrator::{Crew, Desk, Reply};
-use super::worker;
 use crate::farm::Farm;
 use crate::farm::job::Job;
 use crate::host::leash::Leash;
-use crate::host::{faults, files, signals};
+use crate::host::{faults, files};
 use crate::run::job_list::{Event, JobList};
 use crate::run::pause::Pause;
 use crate::store::inbox::Inbox;
@@ -39,11 +38,8 @@ pub fn supervise(journal: Journal<JobList>, farm: Farm, width: usize, jobs: Sour
     let has_a_backlog = width > farm.capacity(&Leash::default())?;
     let pace = if has_a_backlog { PACE } else { Duration::ZERO };
     let desk = Desk::new(journal, ListCrew { farm: Arc::new(farm), jobs, pace });
-    let (post, bell) = (desk.post(), desk.post().bell);
-    let _listening = signals::listen(move |_| {
-        post.send(Event::Stopped("It was interrupted.".to_owned()));
-        false
-    })?;
+    let _listening = desk.post().on_a_signal(|| Event::Stopped("It was interrupted.".to_owned()))?;
+    let bell = desk.post().bell;
     let _open = inbox.listen(move || bell.ring())?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(width).build()?;
     let runtime = std::cell::Cell::new(Some(runtime));
@@ -66,9 +62,7 @@ impl Crew<JobList> for ListCrew {
             };
             (!leash.is_cut()).then_some(event)
         };
-        actix::spawn(async move {
-            reply.send(worker::supervise(work, 0).await.unwrap_or_else(|error| Some(Event::Crashed(error))));
-        });
+        reply.after(work, Event::Crashed);
     }
 
     fn collect(&mut self, submit: &mut dyn FnMut(Event) -> Result<()>) -> Result<()> {

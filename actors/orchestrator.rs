@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use actix::prelude::*;
@@ -10,8 +11,11 @@ use anyhow::Result;
 use crossbeam_channel::{Receiver, Sender, unbounded};
 
 use super::supervisor::{self, Bell, Look};
+use super::watch::Watchlist;
+use super::{watchdog, worker};
 use crate::host::faults;
 use crate::host::leash::Leash;
+use crate::host::signals::{self, Listening};
 use crate::run::machine::{Machine, Refusal};
 use crate::store::journal::Journal;
 
@@ -21,7 +25,9 @@ pub trait Crew<M: Machine>: 'static {
     fn start(&mut self, state: &M, work: &M::Work, leash: Leash, reply: Reply<M>);
 
     /// Hands over what other commands have left for the job.
-    fn collect(&mut self, submit: &mut dyn FnMut(M::Input) -> Result<()>) -> Result<()>;
+    fn collect(&mut self, _submit: &mut dyn FnMut(M::Input) -> Result<()>) -> Result<()> {
+        Ok(())
+    }
 
     /// The input that reports the Orchestrator's own failure.
     fn crashed(error: String) -> M::Input;
@@ -52,6 +58,14 @@ impl<M: Machine> Post<M> {
         self.deliver((None, Some(input)));
     }
 
+    /// Sends `input` at the first signal. The next one ends the program.
+    pub fn on_a_signal(self, input: fn() -> M::Input) -> Result<Listening> {
+        Ok(signals::listen(move |_| {
+            self.send(input());
+            false
+        })?)
+    }
+
     fn deliver(&self, letter: Letter<M>) {
         self.letters.send(letter).ok();
         self.bell.ring();
@@ -63,6 +77,13 @@ pub struct Reply<M: Machine>(M::Work, Post<M>);
 impl<M: Machine> Reply<M> {
     pub fn send(self, input: Option<M::Input>) {
         self.1.deliver((Some(self.0), input));
+    }
+
+    /// Gives `job` an actor, and answers with its result or with how that actor failed.
+    pub fn after(self, job: impl FnOnce() -> Option<M::Input> + Send + 'static, crashed: fn(String) -> M::Input) {
+        actix::spawn(
+            async move { self.send(worker::supervise(job, 0).await.unwrap_or_else(|error| Some(crashed(error)))) },
+        );
     }
 }
 
@@ -86,6 +107,23 @@ impl<M: Machine, C: Crew<M>> Desk<M, C> {
 
     pub fn post(&self) -> Post<M> {
         self.post.clone()
+    }
+
+    /// Supervises with a Watchdog, which starts first and stops last so that no attempt is ever without it.
+    pub fn watched(
+        self,
+        watchlist: Arc<Watchlist>,
+        crashed: fn(String) -> M::Input,
+        beside: impl Future<Output = ()> + 'static,
+    ) -> Result<M> {
+        System::new().block_on(async {
+            let post = self.post();
+            let watchdog = watchdog::start(watchlist, move |error| post.send(crashed(error)));
+            actix::spawn(beside);
+            let outcome = self.supervise().await;
+            watchdog.stop();
+            outcome
+        })
     }
 
     /// Keeps an Orchestrator at the desk until no work is due and none is running. Returns the last state.

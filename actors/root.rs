@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use actix::System;
 use anyhow::Result;
 
 use super::crew::RunCrew;
+use super::heartbeat;
 pub use super::heartbeat::Audience;
 use super::orchestrator::{Desk, Post};
 use super::watch::Watchlist;
-use super::{heartbeat, watchdog};
 use crate::farm::Farm;
 use crate::host::signals::{self, Listening, Signal};
 use crate::run::event::PauseAsk;
@@ -20,7 +19,6 @@ use crate::store::inbox::Inbox;
 use crate::store::journal::Journal;
 use crate::store::{live, reserve};
 
-/// The Watchdog starts first and stops last, so no attempt is ever without it.
 pub fn supervise(journal: Journal<State>, farm: Farm, audience: Arc<dyn Audience>) -> Result<State> {
     let (run_dir, watchlist) = (farm.run_dir.clone(), Arc::<Watchlist>::default());
     let desk = Desk::new(journal, RunCrew { farm: Arc::new(farm), watchlist: watchlist.clone() });
@@ -28,16 +26,8 @@ pub fn supervise(journal: Journal<State>, farm: Farm, audience: Arc<dyn Audience
     let _open = Inbox::of(&run_dir).listen(move || bell.ring())?;
     reserve::hold(&run_dir);
     let _listening = pause_on_signals(desk.post())?;
-
-    let outcome = System::new().block_on(async {
-        let post = desk.post();
-        let watchdog =
-            watchdog::start(watchlist.clone(), move |error| post.send(Input::Crashed(Child::Watchdog, error)));
-        actix::spawn(heartbeat::keep(watchlist, run_dir.clone(), audience));
-        let outcome = desk.supervise().await;
-        watchdog.stop();
-        outcome
-    });
+    let heartbeat = heartbeat::keep(watchlist.clone(), run_dir.clone(), audience);
+    let outcome = desk.watched(watchlist, |error| Input::Crashed(Child::Watchdog, error), heartbeat);
     live::write(&run_dir, &[]);
     reserve::release(&run_dir);
     outcome

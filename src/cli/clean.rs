@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::{Common, session, terminal};
 use crate::host::files;
-use crate::remediation::rig;
+use crate::remediation::place;
 use crate::run::state::State;
 use crate::source::pool;
 use crate::source::repository::Repository;
@@ -27,7 +27,7 @@ pub struct Arguments {
 pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
     let repository = session::project(common)?;
     pool::drain(Path::new(&repository.home()?))?;
-    rig::clean(&repository)?;
+    place::clean(&repository)?;
     let (mut cleaned, mut kept) = (Vec::new(), Vec::new());
     for (run_dir, _) in runs::all(&repository.root) {
         let id = runs::id_of(&run_dir);

@@ -42,17 +42,19 @@ pub fn hand_over(session: &Session) -> Result<ExitCode> {
 
 /// The copy's side.
 pub fn main(arguments: &[OsString]) -> ExitCode {
-    terminal::start_logging();
-    let supervise = || {
+    as_the_copy(|| {
         let [project, run_dir, pauses] = arguments else { bail!("{SUBCOMMAND} is not for people to run") };
-        itself::leave_the_terminal()?;
         let common = Common { pause_after_stage: pauses == "true", ..Common::default() };
         let session = Session::at(&common, Repository::around(Path::new(project))?, run_dir.into());
         let mut journal = session.open()?;
         journal.follow(Box::new(Handshake { is_done: false }));
         session.carry_on(journal)
-    };
-    supervise().unwrap_or_else(|error| {
+    })
+}
+
+pub fn as_the_copy(work: impl FnOnce() -> Result<ExitCode>) -> ExitCode {
+    terminal::start_logging();
+    itself::leave_the_terminal().map_err(Into::into).and_then(|()| work()).unwrap_or_else(|error| {
         // It reaches the starter if that still waits, and else the log.
         terminal::print(&terminal::plain(&format!("{error:#}")));
         ExitCode::from(STOPPED)

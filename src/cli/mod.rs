@@ -214,7 +214,7 @@ fn execute(common: &Common, command: Command) -> Result<ExitCode> {
         Command::Run(_) | Command::Answer { .. } | Command::Approve { .. } | Command::Revise(_) | Command::Resume(_)
     );
     let may_detach = drives || matches!(command, Command::Investigate(_));
-    ensure!(may_detach || !common.detach, "--detach goes with run, answer, approve, revise or resume.");
+    ensure!(may_detach || !common.detach, "--detach goes with run, answer, approve, revise, resume or investigate.");
     if drives {
         notify::ensure_outside()?;
     }

@@ -9,9 +9,8 @@ use serde_json::json;
 use super::check_flags::LocalFlags;
 use super::remediation::{ScanOptions, recorded};
 use super::{Common, terminal, view};
-use crate::host::leash::Leash;
 use crate::host::signals;
-use crate::remediation::rig::stop_for;
+use crate::remediation::lifecycle::stop_for;
 use crate::remediation::{sarif, scan};
 
 #[derive(Args)]
@@ -28,12 +27,8 @@ pub struct Arguments {
 pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
     recorded(common, |repository, progress| {
         let setup = arguments.options.setup(repository, arguments.checks.into(), "default", progress)?;
-        let (logs, leash) = (tempfile::tempdir()?, Leash::default());
-        let cut = leash.clone();
-        let _listening = signals::listen(move |_| {
-            cut.cut();
-            false
-        })?;
+        let logs = tempfile::tempdir()?;
+        let (leash, _listening) = signals::leash()?;
         let findings = scan::checkout(&setup, logs.path(), &leash).map_err(|error| anyhow!(stop_for(error)))?;
         progress.finish();
         if common.json {

@@ -14,7 +14,6 @@ use super::progress::Progress;
 use super::sides::{self, Sides};
 use super::{Common, STOPPED, session, terminal, view};
 use crate::farm::{self, Farm};
-use crate::host::leash::Leash;
 use crate::host::{boundary, files, signals};
 use crate::proof::standalone;
 use crate::run::ids::RunId;
@@ -123,12 +122,8 @@ fn prove(
     }
     let state = farm::without_a_run(run_id, home, candidate.clone(), settings, is_uncontained || obstacle.is_some());
     files::make_folder(logs)?;
-    let (farm, leash, progress) = (Farm::new(repository, logs, &state), Leash::default(), Progress::new());
-    let cut = leash.clone();
-    let _listening = signals::listen(move |_| {
-        cut.cut();
-        false
-    })?;
+    let (farm, progress) = (Farm::new(repository, logs, &state), Progress::new());
+    let (leash, _listening) = signals::leash()?;
     let Arguments { tests, guards, preserve, allow_test_change: allowed, mut lifecycle, .. } = arguments;
     lifecycle.iter_mut().for_each(|declared| declared.promises_atomicity = !arguments.no_contention);
     let claim = Claim { base, candidate, tests, guards, needs_a_proven_test: !preserve, allowed };

@@ -9,7 +9,11 @@ use super::enclosure;
 use super::needs::Needs;
 use crate::farm::Farm;
 use crate::host::leash::Leash;
+use crate::run::input::Ending;
+use crate::run::pause::Pause;
+use crate::run::report::spelled;
 use crate::run::settings::Route;
+use crate::run::usage::{EngineError, ErrorKind};
 use crate::source::dependencies::Dependencies;
 use crate::source::tree::Tree;
 
@@ -27,6 +31,39 @@ pub struct Question<'a> {
     pub prompt: &'a str,
     pub schema: &'a Value,
     pub handoff: &'a Value,
+}
+
+/// Why there is no answer.
+pub enum Silence {
+    Interrupted,
+    NoReport(String),
+    /// Another launch would fail too.
+    Unable(String),
+    Stopped(Pause),
+}
+
+impl Attempt {
+    /// Saves the answer, if there is one.
+    pub fn answer(&self, ending: Ending) -> Result<String, Silence> {
+        Err(match ending {
+            Ending::Answered(answer) => {
+                self.save(&answer);
+                return Ok(answer);
+            }
+            Ending::Interrupted => Silence::Interrupted,
+            Ending::Stalled(stall) => Silence::NoReport(format!("its engine stalled: {stall}")),
+            Ending::Failed(EngineError {
+                kind: ErrorKind::ContentFilter | ErrorKind::OutputLimit, message, ..
+            })
+            | Ending::Stopped(Pause::NoReport { detail: message, .. }) => Silence::NoReport(message),
+            Ending::Failed(EngineError { kind, message, .. }) => {
+                let sign_in = self.engine.sign_in_command().filter(|_| kind == ErrorKind::Auth);
+                let advice = sign_in.map_or(String::new(), |command| format!("\nSign in: {command}"));
+                Silence::Unable(format!("The engine failed ({}): {message}{advice}", spelled(&kind)))
+            }
+            Ending::Stopped(pause) => Silence::Stopped(pause),
+        })
+    }
 }
 
 impl Question<'_> {

@@ -4,6 +4,8 @@ use std::num::NonZero;
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::thread;
 
+use anyhow::Result;
+
 static BUSY: (Mutex<usize>, Condvar) = (Mutex::new(0), Condvar::new());
 
 pub fn count() -> usize {
@@ -28,4 +30,21 @@ impl Drop for Core {
         *BUSY.0.lock().unwrap_or_else(PoisonError::into_inner) -= 1;
         BUSY.1.notify_one();
     }
+}
+
+/// What `work` gives for each item, in their order. Each has a thread of its own.
+pub fn at_once<T: Send, R: Send>(
+    items: impl Iterator<Item = T>,
+    work: impl Fn(T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    thread::scope(|scope| {
+        let threads: Vec<_> = items.map(|item| scope.spawn(|| work(item))).collect();
+        threads.into_iter().map(|one| one.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+    })
+}
+
+/// The same for many small items, which share the cores.
+pub fn on_every_core<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Result<Option<R>> + Sync) -> Result<Vec<R>> {
+    let share = |items: &[T]| items.iter().filter_map(|item| work(item).transpose()).collect::<Result<Vec<_>>>();
+    Ok(at_once(items.chunks(items.len().div_ceil(count()).max(64)), share)?.into_iter().flatten().collect())
 }

@@ -7,6 +7,8 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
+use super::leash::Leash;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Signal {
     Interrupt,
@@ -71,4 +73,15 @@ fn ignores_hangup() -> bool {
 #[cfg(not(target_os = "linux"))]
 fn ignores_hangup() -> bool {
     false
+}
+
+/// A leash that the first signal cuts.
+pub fn leash() -> io::Result<(Leash, Listening)> {
+    let leash = Leash::default();
+    let own = leash.clone();
+    let listening = listen(move |_| {
+        own.cut();
+        false
+    })?;
+    Ok((leash, listening))
 }

@@ -146,8 +146,8 @@ impl Cell {
         Ok(fs::set_permissions(file, fs::Permissions::from_mode(0o755))?)
     }
 
-    /// Returns the end of its output. The error says how it failed, and holds that too.
-    pub fn run(&self, script: &str, limit: Duration, leash: &Leash) -> Result<String> {
+    /// The error says how it failed, and holds the end of its output.
+    pub fn run(&self, script: &str, limit: Duration, leash: &Leash) -> Result<()> {
         let site = Site { dir: "/cell/own/out".into(), boundary: Some(self.policy.clone()), guard: PathBuf::new() };
         let script = format!("ulimit -d {MAX_MEMORY_KIB}; ulimit -f {}; {} {script}", MAX_DISK_MIB << 11, self.limits);
         let (own, leash, mut said, mut size) =
@@ -178,7 +178,7 @@ impl Cell {
         })?;
         let how = match exit.code {
             _ if !fits() => format!("it wrote more than {MAX_DISK_MIB} MiB"),
-            Some(0) => return Ok(said.excerpt()),
+            Some(0) => return Ok(()),
             Some(code) => format!("it failed (exit {code})"),
             None if exit.timed_out => format!("it took more than {} s", limit.as_secs()),
             None if exit.had_too_many_processes => format!("it had more than {MAX_PROCESSES} processes"),

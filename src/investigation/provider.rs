@@ -11,15 +11,13 @@ use super::rules::policy::{Policy, Usage};
 use super::rules::tools::{self, Turn};
 use super::sitting::Sitting;
 use crate::engine::attempt::{Attempt, Session};
-use crate::engine::consultation::{Clockwork, Question};
+use crate::engine::consultation::{Clockwork, Question, Silence};
 use crate::engine::prompt;
 use crate::farm::{self, Farm};
 use crate::host::leash::Leash;
 use crate::host::{files, redaction};
 use crate::run::ids::{Role, RunId, digest};
 use crate::run::input::Ending;
-use crate::run::pause::Pause;
-use crate::run::usage::{EngineError, ErrorKind};
 use crate::run::{report, schema};
 use crate::source::repository::Repository;
 use crate::source::tree::Tree;
@@ -59,29 +57,16 @@ pub fn ask(
     let tokens = count(usage.input_tokens, &prompt).saturating_add(count(usage.output_tokens, answer));
     let milliseconds = duration.max(started.elapsed()).as_millis().try_into()?;
     let used = Usage { provider_calls: 1, tokens, milliseconds, ..Usage::default() };
-    let (calls, is_unable) = match ending {
-        Ending::Answered(answer) => {
-            attempt.save(&answer);
-            let calls = report::read::<Turn>(&answer, &binding).map(|turn| turn.tool_calls);
-            let fits = |calls: Vec<_>| {
-                if (1..=MAX_CALLS).contains(&calls.len()) {
-                    Ok(calls)
-                } else {
-                    Err(format!("give from 1 to {MAX_CALLS} tool_calls"))
-                }
-            };
-            (calls.and_then(fits), false)
-        }
-        Ending::Interrupted => (Err("its engine was interrupted".to_owned()), false),
-        Ending::Stalled(stall) => (Err(format!("its engine stalled: {stall}")), false),
-        Ending::Failed(EngineError { kind: ErrorKind::ContentFilter | ErrorKind::OutputLimit, message, .. })
-        | Ending::Stopped(Pause::NoReport { detail: message, .. }) => (Err(message), false),
-        Ending::Failed(EngineError { kind, message, .. }) => {
-            let sign_in = attempt.engine.sign_in_command().filter(|_| kind == ErrorKind::Auth);
-            let advice = sign_in.map_or(String::new(), |command| format!(" Sign in: {command}"));
-            (Err(format!("The engine failed ({}): {message}{advice}", report::spelled(&kind))), true)
-        }
-        Ending::Stopped(pause) => (Err(pause.to_string()), true),
+    let fits = |Turn { tool_calls }| match tool_calls.len() {
+        1..=MAX_CALLS => Ok(tool_calls),
+        _ => Err(format!("give from 1 to {MAX_CALLS} tool_calls")),
+    };
+    let (calls, is_unable) = match attempt.answer(ending) {
+        Ok(answer) => (report::read(&answer, &binding).and_then(fits), false),
+        Err(Silence::Interrupted) => (Err("its engine was interrupted".to_owned()), false),
+        Err(Silence::NoReport(why)) => (Err(why), false),
+        Err(Silence::Unable(why)) => (Err(why), true),
+        Err(Silence::Stopped(pause)) => (Err(pause.to_string()), true),
     };
     let calls = calls.map_err(|why| redaction::start(&why, 2000));
     Ok(Event::Asked { stop: calls.clone().err().filter(|_| is_unable), calls, used })

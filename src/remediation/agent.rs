@@ -13,16 +13,13 @@ use super::rules::contract::Contract;
 use super::rules::machine::{FixLoop, Reason, Stop};
 use super::rules::record::{Cause, Execution, Rejection};
 use crate::engine::attempt::{Attempt, Session};
-use crate::engine::consultation::{Clockwork, Question};
+use crate::engine::consultation::{Clockwork, Question, Silence};
 use crate::engine::prompt;
 use crate::host::files;
 use crate::host::leash::Leash;
 use crate::proof::layout::{self, Part};
 use crate::proof::syntax::Language;
 use crate::run::ids::Role;
-use crate::run::input::Ending;
-use crate::run::pause::Pause;
-use crate::run::usage::{EngineError, ErrorKind};
 use crate::run::{report, schema};
 use crate::source::tree::Tree;
 
@@ -68,31 +65,17 @@ impl Consultation<'_> {
         let (contract_hash, micro_usd) = (self.contract.hash(), usd.map(|usd| (usd * 1e6).round() as u64));
         let execution = Execution { contract_hash, model, output_sha256: attempt.output_sha256(), micro_usd };
         let unable = |stop: Stop| (Err(Cause::Interrupted.because(stop.detail.clone())), Some(stop));
-        let (proposal, stop) = match session.ending {
-            Ending::Answered(answer) => (self.read(&attempt, &answer)?, None),
-            Ending::Interrupted => (Err(Cause::Interrupted.because("its engine was interrupted")), None),
-            Ending::Stalled(stall) => (Err(Cause::NoReport.because(format!("its engine stalled: {stall}"))), None),
-            Ending::Failed(EngineError {
-                kind: ErrorKind::ContentFilter | ErrorKind::OutputLimit, message, ..
-            })
-            | Ending::Stopped(Pause::NoReport { detail: message, .. }) => {
-                (Err(Cause::NoReport.because(format!("there is no proposal: {message}"))), None)
-            }
-            Ending::Failed(EngineError { kind, message, .. }) => {
-                let sign_in = attempt.engine.sign_in_command().filter(|_| kind == ErrorKind::Auth);
-                let advice = sign_in.map_or(String::new(), |command| format!("\nSign in: {command}"));
-                unable(
-                    Reason::EngineFailed
-                        .because(format!("The engine failed ({}): {message}{advice}", report::spelled(&kind))),
-                )
-            }
-            Ending::Stopped(pause) => unable(super::rig::stop_for(pause.into())),
+        let (proposal, stop) = match attempt.answer(session.ending) {
+            Ok(answer) => (self.read(&answer)?, None),
+            Err(Silence::Interrupted) => (Err(Cause::Interrupted.because("its engine was interrupted")), None),
+            Err(Silence::NoReport(why)) => (Err(Cause::NoReport.because(format!("there is no proposal: {why}"))), None),
+            Err(Silence::Unable(why)) => unable(Reason::EngineFailed.because(why)),
+            Err(Silence::Stopped(pause)) => unable(super::lifecycle::stop_for(pause.into())),
         };
         Ok(Answer { execution, proposal, stop })
     }
 
-    fn read(&self, attempt: &Attempt, answer: &str) -> Result<Result<Proposal, Rejection>> {
-        attempt.save(answer);
+    fn read(&self, answer: &str) -> Result<Result<Proposal, Rejection>> {
         let proposal = report::read::<Proposal>(answer, &self.contract.hash());
         if let Ok(proposal) = proposal.clone() {
             let finding = self.contract.findings[0].clone();

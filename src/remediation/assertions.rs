@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use nix::libc::{ELOOP, ENOENT, ENOTDIR, ENXIO, O_NOFOLLOW, O_NONBLOCK};
 
-use super::inventory::{Sources, on_every_core, stamp_of};
+use super::inventory::{Sources, stamp_of};
 use super::rules::finding::{Edit, FINAL_NEWLINE, Fix, RESTRICTIVE_MODE, Sighting};
+use crate::host::cores::on_every_core;
 use crate::proof::layout::is_prose;
 use crate::proof::syntax::Language;
 use crate::run::ids::sha256;

@@ -5,14 +5,14 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::thread;
 
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 
 use super::rules::machine::Baseline;
 use super::rules::record::Stamp;
-use crate::host::{cores, files};
+use crate::host::cores::on_every_core;
+use crate::host::files;
 use crate::run::ids::sha256;
 use crate::source::raw::{self, Listing};
 use crate::source::repository::Repository;
@@ -121,15 +121,4 @@ pub fn stamp_of(file: &Path) -> std::io::Result<Stamp> {
         return Ok(Stamp { mode: 0, sha256: sha256(fs::read_link(file)?.as_os_str().as_bytes()) });
     }
     Ok(Stamp { mode: found.mode() & 0o7777, sha256: files::sha256(file)? })
-}
-
-/// What `work` gives for each item, in their order.
-pub fn on_every_core<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Result<Option<R>> + Sync) -> Result<Vec<R>> {
-    let share = |items: &[T]| items.iter().filter_map(|item| work(item).transpose()).collect::<Result<Vec<_>>>();
-    thread::scope(|scope| {
-        let shares = items.chunks(items.len().div_ceil(cores::count()).max(64));
-        let threads: Vec<_> = shares.map(|items| scope.spawn(|| share(items))).collect();
-        let done = threads.into_iter().map(|one| one.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        Ok(done.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
-    })
 }

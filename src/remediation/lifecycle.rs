@@ -11,7 +11,7 @@ use super::agent::{Answer, Consultation};
 use super::draft::{Draft, Rewrite};
 use super::inventory::{Inventory, Sources};
 use super::proposal::Proposal;
-use super::rig::{Rig, Setup, stop_for};
+use super::rig::{Rig, Setup};
 use super::rules::class::Class;
 use super::rules::contract::{Contract, Fixer};
 use super::rules::finding::Finding;
@@ -255,4 +255,16 @@ fn blame(error: anyhow::Error) -> anyhow::Error {
         (_, Some(Pause::SetupFailed(_))) => Cause::Regression.because(stop_for(error).detail).into(),
         _ => error,
     }
+}
+
+/// The stop that work which failed in this way calls for.
+pub fn stop_for(error: anyhow::Error) -> Stop {
+    error.downcast::<Stop>().unwrap_or_else(|error| match error.downcast::<Pause>() {
+        Ok(Pause::Containment(why)) => Reason::UnsafeVerifier.because(format!(
+            "Nothing can be contained here: {why}\nTo run with no boundary at all, add --allow-uncontained-tools."
+        )),
+        Ok(Pause::SetupFailed(receipt)) => Reason::UnsafeVerifier.because(format!("The set-up {}", receipt.failure())),
+        Ok(other) => Reason::Fault.because(other.to_string()),
+        Err(error) => Reason::Fault.because(format!("{error:#}")),
+    })
 }

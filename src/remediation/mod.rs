@@ -8,6 +8,7 @@ mod fixers;
 mod gaming;
 mod inventory;
 pub mod lifecycle;
+pub mod place;
 pub mod proposal;
 pub mod result;
 pub mod rig;

@@ -6,19 +6,17 @@ use anyhow::{Context, Result};
 use once_cell::sync::OnceCell;
 
 use super::inventory::Sources;
-use super::rules::machine::{Reason, Stop};
+use super::place::Place;
+use super::rules::machine::Reason;
 use super::scan::Profile;
 use crate::farm::{self, Farm};
-use crate::host::files;
 use crate::host::image::Reference;
-use crate::host::lock::Lock;
 use crate::run::ids::{Revision, RunId};
-use crate::run::pause::Pause;
 use crate::run::scope::is_secret;
 use crate::run::settings::Settings;
 use crate::source::confinement::is_key;
+use crate::source::raw;
 use crate::source::repository::{Repository, make_home};
-use crate::source::{pool, raw, workspace};
 
 /// What a person has set. It is read once, from their checkout, and never from a candidate.
 pub struct Setup {
@@ -40,30 +38,11 @@ pub(super) struct Rig {
     place: Place,
 }
 
-/// The folder for one process's trees. It goes when the process ends, or else when the next one starts.
-struct Place {
-    id: RunId,
-    folder: PathBuf,
-    _lock: Lock,
-}
-
-impl Drop for Place {
-    fn drop(&mut self) {
-        files::remove(&self.folder).ok();
-    }
-}
-
 impl Rig {
     /// Also gives the revision that holds `sources`.
     pub fn over(setup: &Setup, logs: &Path, sources: &Sources) -> Result<(Rig, Revision)> {
         let home = make_home(&raw::home_of(&setup.repository)?)?;
-        let place = {
-            let _turn = sweep(Path::new(&home))?;
-            let id = RunId(std::process::id().to_string() + &jiff::Timestamp::now().strftime("-%s%f").to_string());
-            let folder = workspace::place(&home, &id);
-            files::make_folder(&folder)?;
-            Place { _lock: Lock::wait(&folder.join("lock"))?, id, folder }
-        };
+        let place = Place::claim(&home)?;
         let store = setup.repository.raw_store(&Path::new(&home).join("store"))?;
         let first = store.record(None, sources.public())?;
         let mut settings = setup.settings.clone();
@@ -122,37 +101,4 @@ impl Rig {
 fn is_an_input(word: &str, project: &Path) -> bool {
     let path = Path::new(word);
     path.is_absolute() && path.is_file() && !path.starts_with(project) && !is_secret(word) && !is_key(path)
-}
-
-/// Removes the places of processes that are gone. No other is made while the lock is held.
-fn sweep(home: &Path) -> Result<Lock> {
-    let turn = Lock::wait(&home.join("runs.lock"))?;
-    let places = std::fs::read_dir(home.join("runs")).into_iter().flatten().flatten().map(|entry| entry.path());
-    places.filter(|place| !Lock::is_held(&place.join("lock"))).try_for_each(|place| files::remove(&place))?;
-    Ok(turn)
-}
-
-/// Removes the project's raw store, copies and images, unless a scan or a fix is using them.
-pub fn clean(repository: &Repository) -> Result<()> {
-    let home = raw::home_of(repository)?;
-    if home.exists() {
-        let _turn = sweep(&home)?;
-        if std::fs::read_dir(home.join("runs")).into_iter().flatten().next().is_none() {
-            pool::drain(&home)?;
-            ["store", "images"].iter().try_for_each(|name| files::remove(&home.join(name)))?;
-        }
-    }
-    Ok(())
-}
-
-/// The stop that work which failed in this way calls for.
-pub fn stop_for(error: anyhow::Error) -> Stop {
-    error.downcast::<Stop>().unwrap_or_else(|error| match error.downcast::<Pause>() {
-        Ok(Pause::Containment(why)) => Reason::UnsafeVerifier.because(format!(
-            "Nothing can be contained here: {why}\nTo run with no boundary at all, add --allow-uncontained-tools."
-        )),
-        Ok(Pause::SetupFailed(receipt)) => Reason::UnsafeVerifier.because(format!("The set-up {}", receipt.failure())),
-        Ok(other) => Reason::Fault.because(other.to_string()),
-        Err(error) => Reason::Fault.because(format!("{error:#}")),
-    })
 }

@@ -5,10 +5,11 @@ use std::fs;
 
 use anyhow::Result;
 
-use super::inventory::{Sources, on_every_core};
+use super::inventory::Sources;
 use super::rules::class::{Class, protection};
 use super::rules::finding::{MISSING_TEST, Sighting};
 use crate::engine::examples::subject_of;
+use crate::host::cores::on_every_core;
 use crate::proof::layout::{self, Part, is_among};
 use crate::proof::syntax::{Language, Source};
 use crate::run::ids::sha256;

@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::draft::{Content, Draft, Rewrite};
-use super::inventory::{Inventory, Sources, on_every_core};
+use super::inventory::{Inventory, Sources};
 use super::rules::machine::FixLoop;
 use super::rules::record::{Change, Stamp};
+use crate::host::cores::on_every_core;
 use crate::host::files;
 use crate::run::ids::sha256;
 use crate::source::mirror::make_real_folders;

@@ -1,19 +1,18 @@
-//! The JSON API. One table gives both its routes and its description.
+//! The JSON API about runs. One table gives both its routes and its description.
 
-use actix_web::error::JsonPayloadError;
+use actix_web::HttpResponse;
 use actix_web::http::header::{ContentDisposition, ContentType};
-use actix_web::http::{Method, StatusCode};
-use actix_web::web::{self, Data, Json, JsonConfig, Path, ServiceConfig};
-use actix_web::{HttpResponse, ResponseError, Route};
+use actix_web::web::{self, Data, Json, Path};
 use anyhow::Result;
-use schemars::{JsonSchema, Schema, SchemaGenerator};
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::decision::{Decision, NewRun};
+use super::endpoint::{Answer, Endpoint};
 use super::events::Changed;
 use super::problem::Problem;
-use super::{Site, investigations, openapi};
+use super::{Site, openapi};
 use crate::host::redaction::document;
 use crate::observe::exhibit::Exhibit;
 use crate::observe::followed::Glimpse;
@@ -25,22 +24,7 @@ use crate::run::ids::AttemptId;
 use crate::run::status::AttemptRow;
 use crate::store::{runs, transcript};
 
-/// It is also under Linux's limit on one argument of a command.
-const MAX_BODY_KIB: usize = 100;
 const MAX_ENTRIES: usize = 1000;
-
-type Describe = fn(&mut SchemaGenerator) -> Schema;
-pub type Answer<T = Json<Value>> = Result<T, Problem>;
-
-pub struct Endpoint {
-    pub method: Method,
-    /// A last part called `{name}` may hold slashes.
-    pub path: &'static str,
-    pub summary: &'static str,
-    pub takes: Option<Describe>,
-    pub gives: (&'static str, Describe),
-    route: Route,
-}
 
 #[derive(Serialize, JsonSchema)]
 struct Runs {
@@ -56,28 +40,8 @@ struct Transcript<'a> {
     entries_left_out: usize,
 }
 
-impl Endpoint {
-    pub fn get<T: JsonSchema>(path: &'static str, summary: &'static str, route: Route) -> Endpoint {
-        let gives = ("application/json", SchemaGenerator::subschema_for::<T> as Describe);
-        Endpoint { method: Method::GET, path, summary, takes: None, gives, route }
-    }
-
-    pub fn post<Takes: JsonSchema, Gives: JsonSchema>(
-        path: &'static str,
-        summary: &'static str,
-        route: Route,
-    ) -> Endpoint {
-        let takes = Some(SchemaGenerator::subschema_for::<Takes> as Describe);
-        Endpoint { method: Method::POST, takes, ..Endpoint::get::<Gives>(path, summary, route) }
-    }
-
-    pub fn giving(self, media_type: &'static str) -> Endpoint {
-        Endpoint { gives: (media_type, self.gives.1), ..self }
-    }
-}
-
 pub fn endpoints() -> Vec<Endpoint> {
-    let of_runs = [
+    vec![
         Endpoint::get::<Runs>("/api/runs", "List the runs, those that need a person first", web::to(runs)),
         Endpoint::post::<NewRun, Summary>("/api/runs", "Start a run in the background", web::to(start)),
         Endpoint::get::<Overview>("/api/runs/{run_id}", "Show a run", web::to(run)),
@@ -105,25 +69,7 @@ pub fn endpoints() -> Vec<Endpoint> {
             "Read this description",
             web::to(async || Json(openapi::document())),
         ),
-    ];
-    of_runs.into_iter().chain(investigations::endpoints()).collect()
-}
-
-pub fn mount(config: &mut ServiceConfig) {
-    let refuse = |error: JsonPayloadError, _: &_| {
-        let (status, why) = match error.status_code() {
-            StatusCode::PAYLOAD_TOO_LARGE => (error.status_code(), format!("A request may hold {MAX_BODY_KIB} KiB.")),
-            _ if matches!(error, JsonPayloadError::ContentType) => {
-                (StatusCode::UNSUPPORTED_MEDIA_TYPE, "Send application/json.".to_owned())
-            }
-            status => (status, error.to_string()),
-        };
-        Problem::new(status, why).into()
-    };
-    config.app_data(JsonConfig::default().limit(MAX_BODY_KIB << 10).error_handler(refuse));
-    for Endpoint { method, path, route, .. } in endpoints() {
-        config.route(&path.replace("{name}", "{name:.*}"), route.method(method));
-    }
+    ]
 }
 
 impl Site {

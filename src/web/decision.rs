@@ -8,10 +8,9 @@ use actix_web::http::StatusCode;
 use anyhow::{Context, Result, bail};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
 
+use super::command;
 use super::problem::Problem;
-use crate::host::itself;
 use crate::run::budget::Bound;
 use crate::run::flag::Flag;
 use crate::run::ids::Role;
@@ -175,34 +174,13 @@ impl Decision {
 }
 
 impl CommandLine {
-    /// Returns the id of the run that it was about. What the command refuses, the request is refused for.
+    /// Returns the id of the run that it was about.
     pub fn run(mut self, project: &Path, run_id: Option<&str>) -> Result<String> {
         self.flags.extend(run_id.map(|id| Flag::with("run-dir", id)));
         self.flags.extend(["json", "from-dashboard"].map(Flag::bare));
         let mut words: Vec<OsString> = self.subcommand.into_iter().map(Into::into).collect();
         words.extend(["--workspace".into(), project.into()]);
         words.extend(self.flags.iter().map(Flag::joined).chain(["--".to_owned()]).chain(self.operands).map(Into::into));
-        if words.iter().any(|word| word.as_encoded_bytes().contains(&0)) {
-            bail!(Problem::new(StatusCode::BAD_REQUEST, "The text holds a NUL character."));
-        }
-        let output = itself::ask(&words).context("cannot run the command")?;
-        let answer: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
-        match (answer["run_id"].as_str(), answer["error"].as_str()) {
-            (Some(id), _) => Ok(id.to_owned()),
-            (_, Some(refusal)) => bail!(Problem::new(StatusCode::CONFLICT, refusal)),
-            // Only the parser speaks before there is JSON to print.
-            _ => {
-                let complaint = String::from_utf8_lossy(&output.stderr);
-                let status = if output.status.code() == Some(2) {
-                    StatusCode::BAD_REQUEST
-                } else {
-                    StatusCode::INTERNAL_SERVER_ERROR
-                };
-                bail!(Problem::new(
-                    status,
-                    complaint.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ")
-                ))
-            }
-        }
+        Ok(command::ask(&words)?["run_id"].as_str().context("the command named no run")?.to_owned())
     }
 }

@@ -2,22 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use actix_web::http::StatusCode;
 use actix_web::http::header::{ContentDisposition, ContentType};
 use actix_web::web::{self, Data, Json, Path, ServiceConfig};
 use actix_web::{HttpRequest, HttpResponse};
-use anyhow::{Result, bail};
+use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::api::{Answer, Endpoint};
+use super::endpoint::{Answer, Endpoint};
 use super::guard::Admitted;
-use super::problem::Problem;
-use super::{Site, pages, render};
-use crate::host::itself;
+use super::{Site, command, pages, render};
 use crate::host::redaction::document;
 use crate::investigation::paper;
 use crate::investigation::rules::job::{Job, JobStatus, figure_type};
@@ -138,17 +135,8 @@ fn folder_of(service: &Service, workflow_id: &str) -> Result<String> {
 /// Runs the command line as that owner.
 fn command(service: &Service, words: Vec<String>) -> Result<Json<Value>> {
     let (root, owner) = (format!("--workspace={}", service.root.display()), format!("--owner={}", service.owner));
-    let output = itself::ask(
-        &[["investigate", "--json", "--from-dashboard", &root, &owner].map(String::from).into(), words].concat(),
-    )?;
-    let answer: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
-    if !output.status.success() {
-        bail!(Problem::new(
-            StatusCode::CONFLICT,
-            answer["error"].as_str().unwrap_or(&String::from_utf8_lossy(&output.stderr))
-        ));
-    }
-    Ok(Json(answer))
+    let common = ["investigate", "--json", "--from-dashboard", &root, &owner].map(String::from);
+    command::ask(&[common.into(), words].concat()).map(Json)
 }
 
 async fn list(site: Data<Site>, request: HttpRequest) -> Answer {

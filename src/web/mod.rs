@@ -1,7 +1,9 @@
 //! The dashboard and its JSON API. It holds no rules: it reads journals, and decides by running the command line.
 
 mod api;
+mod command;
 mod decision;
+mod endpoint;
 mod events;
 mod graph;
 mod guard;
@@ -70,7 +72,7 @@ impl Dashboard {
     pub fn serve(self) -> Result<()> {
         let site = Data::new(self.site);
         let app = move || {
-            (App::new().app_data(site.clone()).configure(api::mount).configure(pages::mount))
+            (App::new().app_data(site.clone()).configure(endpoint::mount).configure(pages::mount))
                 .configure(investigations::mount)
                 .default_service(web::to(async |request| {
                     Problem::not_found("There is nothing at this address.").answer(&request)

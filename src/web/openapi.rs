@@ -3,7 +3,7 @@
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
-use super::api::{self, Endpoint};
+use super::endpoint::{self, Endpoint};
 use super::problem::Problem;
 
 pub fn document() -> Value {
@@ -11,7 +11,7 @@ pub fn document() -> Value {
         SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = "/components/schemas".into());
     let (mut takes, mut gives) = (settings.clone().into_generator(), settings.for_serialize().into_generator());
     let mut paths = json!({});
-    for Endpoint { method, path, summary, takes: request, gives: (kind, response), .. } in api::endpoints() {
+    for Endpoint { method, path, summary, takes: request, gives: (kind, response), .. } in endpoint::all() {
         let names = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
         let parameters =
             names.map(|name| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}));

@@ -95,13 +95,8 @@ pub fn main(common: &Common, Arguments { owner, command }: Arguments) -> Result<
             }
         }
         Command::List { workflow } => {
-            let jobs = service.list(
-                workflow
-                    .map(|name| find_workflow(&service, &name))
-                    .transpose()?
-                    .as_ref()
-                    .map(|found| found.id.as_str()),
-            )?;
+            let id = workflow.map(|name| find_workflow(&service, &name).map(|found| found.id)).transpose()?;
+            let jobs = service.list(id.as_deref())?;
             if common.json {
                 terminal::json(&json!({"jobs": jobs}))?
             } else {

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use clap::Args;
 use jiff::Timestamp;
 use serde_json::json;
@@ -13,9 +13,8 @@ use super::{exit_code, find_workflow, show};
 use crate::actors;
 use crate::cli::options::{Options, Program};
 use crate::cli::terminal::{self, BAD, DIM, line, styled};
-use crate::cli::{Common, STOPPED, config, view};
+use crate::cli::{Common, config, detach, view};
 use crate::engine;
-use crate::host::leash::Leash;
 use crate::host::{itself, signals};
 use crate::investigation::rules::job::{Job, Run};
 use crate::investigation::rules::machine::{Event, Investigation};
@@ -87,12 +86,7 @@ impl EngineFlags {
 }
 
 pub fn execute(service: &Service, workflow: &Workflow, parameters: Vec<(String, String)>) -> Result<Run> {
-    let leash = Leash::default();
-    let cut = leash.clone();
-    let _listening = signals::listen(move |_| {
-        cut.cut();
-        false
-    })?;
+    let (leash, _listening) = signals::leash()?;
     terminal::note(&view::said("runner", &styled(DIM, format!("executing {}", workflow.id))));
     let changes = parameters.into_iter().map(|(name, text)| (name, serde_json::from_str(&text).unwrap_or(text.into())));
     service.execute(workflow, changes.collect(), &leash)
@@ -129,8 +123,7 @@ pub fn carry_on(common: &Common, service: Service, id: &str) -> Result<ExitCode>
         return show(common, &job).map(|()| exit_code(&job));
     }
     let arguments = [OsStr::new(SUBCOMMAND), service.root.as_ref(), service.owner.as_ref(), id.as_ref()];
-    itself::leave_running(&arguments, Vec::new(), &service.job_folder(id)?.join("supervisor.log"))
-        .map_err(|error| anyhow!("{error}"))?;
+    itself::leave_running(&arguments, Vec::new(), &service.job_folder(id)?.join("supervisor.log"))?;
     show(common, &service.get(id)?).map(|()| ExitCode::SUCCESS)
 }
 
@@ -147,14 +140,10 @@ pub fn drive(service: Service, id: &str, begun: impl FnOnce()) -> Result<Job> {
 
 /// The side of the copy that `--detach` leaves running.
 pub fn supervise(arguments: &[OsString]) -> ExitCode {
-    let supervise = || {
+    detach::as_the_copy(|| {
         let [root, owner, id] = arguments else { bail!("{SUBCOMMAND} is not for people to run") };
-        itself::leave_the_terminal()?;
-        drive(Service::open(root.as_ref(), &owner.to_string_lossy())?, &id.to_string_lossy(), itself::settle)
-    };
-    supervise().map(|job| exit_code(&job)).unwrap_or_else(|error| {
-        terminal::print(&terminal::plain(&format!("{error:#}")));
-        STOPPED.into()
+        let service = Service::open(root.as_ref(), &owner.to_string_lossy())?;
+        drive(service, &id.to_string_lossy(), itself::settle).map(|job| exit_code(&job))
     })
 }
 

@@ -171,7 +171,9 @@ fn once(step: &mut Step, url: Url) -> Result<(Delivery, Option<String>, Option<D
         );
     }
     // A service may repeat the request in its answer.
-    let bytes = key.map_or(bytes.clone(), |key| String::from_utf8_lossy(&bytes).replace(&key, "[key]").into());
+    if let Some(key) = key {
+        bytes = String::from_utf8_lossy(&bytes).replace(&key, "[key]").into();
+    }
     Ok((Delivery { url, status: response.status().as_u16(), bytes }, location, wait))
 }
 

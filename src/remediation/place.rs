@@ -1,0 +1,55 @@
+//! Where a scan or a fix keeps its trees, and how those of processes that are gone are removed.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::host::files;
+use crate::host::lock::Lock;
+use crate::run::ids::RunId;
+use crate::source::repository::Repository;
+use crate::source::{pool, raw, workspace};
+
+/// The folder for one process's trees. It goes when the process ends, or else when the next one starts.
+pub(super) struct Place {
+    pub id: RunId,
+    pub folder: PathBuf,
+    _lock: Lock,
+}
+
+impl Place {
+    pub fn claim(home: &str) -> Result<Place> {
+        let _turn = sweep(Path::new(home))?;
+        let id = RunId(std::process::id().to_string() + &jiff::Timestamp::now().strftime("-%s%f").to_string());
+        let folder = workspace::place(home, &id);
+        files::make_folder(&folder)?;
+        Ok(Place { _lock: Lock::wait(&folder.join("lock"))?, id, folder })
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        files::remove(&self.folder).ok();
+    }
+}
+
+/// Removes the places of processes that are gone. No other is made while the lock is held.
+fn sweep(home: &Path) -> Result<Lock> {
+    let turn = Lock::wait(&home.join("runs.lock"))?;
+    let places = std::fs::read_dir(home.join("runs")).into_iter().flatten().flatten().map(|entry| entry.path());
+    places.filter(|place| !Lock::is_held(&place.join("lock"))).try_for_each(|place| files::remove(&place))?;
+    Ok(turn)
+}
+
+/// Removes the project's raw store, copies and images, unless a scan or a fix is using them.
+pub fn clean(repository: &Repository) -> Result<()> {
+    let home = raw::home_of(repository)?;
+    if home.exists() {
+        let _turn = sweep(&home)?;
+        if std::fs::read_dir(home.join("runs")).into_iter().flatten().next().is_none() {
+            pool::drain(&home)?;
+            ["store", "images"].iter().try_for_each(|name| files::remove(&home.join(name)))?;
+        }
+    }
+    Ok(())
+}
