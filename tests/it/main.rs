@@ -25,6 +25,7 @@ mod pausing;
 mod proof;
 mod recovery;
 mod redaction;
+mod release;
 mod remediation;
 mod reports;
 mod resolver;

@@ -121,7 +121,10 @@ impl World {
     }
 
     pub fn named(name: impl AsRef<Path>) -> World {
-        let folder = TempDir::new().unwrap();
+        World::within(TempDir::new().unwrap(), name)
+    }
+
+    pub fn within(folder: TempDir, name: impl AsRef<Path>) -> World {
         let allowances = vec![format!("--allow-write={}", folder.path().display())];
         let world = World { project: folder.path().join(name), folder, env: Vec::new(), allowances };
         for folder in [world.path("bin"), world.path("home"), world.project.clone()] {
@@ -377,13 +380,13 @@ pub fn assert_mentions(value: &Value, expected: &str) {
     assert!(all.contains(expected), "{expected:?} is missing from {value:#}");
 }
 
-/// Runs the calling test again in PID, mount and network namespaces of its own, where it can see and signal no other process.
+/// Runs the calling test again in PID, mount, network and host-name namespaces of its own, where it can see and signal no other process.
 pub fn in_pid_namespace(test: impl FnOnce()) {
     if std::env::var_os("IN_PID_NAMESPACE").is_some() {
         return test();
     }
     let mut command = Command::new("unshare");
-    command.args(["--map-root-user", "--mount", "--net", "--pid", "--fork", "--mount-proc", "--kill-child"]);
+    command.args(["--map-root-user", "--mount", "--net", "--uts", "--pid", "--fork", "--mount-proc", "--kill-child"]);
     // The shell stays as the namespace's first process, and so collects its orphans.
     command.args(["sh", "-c", "ip link set lo up && \"$@\"; exit $?", "sh"]).arg(std::env::current_exe().unwrap());
     command.env("IN_PID_NAMESPACE", "1");

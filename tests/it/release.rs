@@ -1,0 +1,4 @@
+//! What a release promises: its commands and JSON stay as they are, and what it stored opens in every later one.
+
+mod shapes;
+mod stored;
