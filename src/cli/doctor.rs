@@ -117,15 +117,12 @@ fn engines(settings: &Settings, lines: &mut Vec<Line>) -> Vec<Value> {
         json!({"name": engine.name(), "installed": version.is_some(), "version": version, "signed_in": signed_in})
     };
     let found = Engine::PROGRAMS.iter().map(examine).collect();
-    if let Some(Some(Engine::Command(command))) = named.iter().find(|engine| matches!(engine, Some(Engine::Command(_))))
+    if let Some((engine, (key, command))) = named.iter().flatten().find_map(|engine| Some((engine, engine.command()?)))
     {
+        let name = format!("engine:{}", engine.name());
         lines.push(match missing_program(command, Path::new(".")) {
-            Some(program) => unwell(
-                "engine:command",
-                Health::Problem,
-                &format!("{program} is not on the PATH\nMend engine-command."),
-            ),
-            None => ok("engine:command", command),
+            Some(program) => unwell(&name, Health::Problem, &format!("{program} is not on the PATH\nMend {key}.")),
+            None => ok(&name, command),
         });
     }
     found

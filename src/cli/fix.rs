@@ -64,6 +64,9 @@ struct Agent {
     /// Or any program that speaks the engine protocol
     #[arg(long, value_name = "CMD")]
     engine_command: Option<String>,
+    /// Or any agent that speaks the Agent Client Protocol
+    #[arg(long, value_name = "CMD", conflicts_with_all = ["engine", "engine_command"])]
+    acp_command: Option<String>,
     /// Its model [default: the Builder's]
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
@@ -108,8 +111,9 @@ pub fn proposal(common: &Common, arguments: ProposalArguments) -> Result<ExitCod
 fn work(common: &Common, terms: Terms, agent: Agent, proposal: Option<&Path>) -> Result<ExitCode> {
     recorded(common, |repository, progress| {
         let saved = proposal.map(|file| Saved::read(file).with_context(|| file.display().to_string())).transpose()?;
-        let (mut flags, has_an_agent) =
-            (Options::from(terms.checks), agent.engine.is_some() || agent.engine_command.is_some());
+        let has_an_agent = agent.engine.is_some() || agent.engine_command.is_some() || agent.acp_command.is_some();
+        let mut flags = Options::from(terms.checks);
+        flags.acp_command = agent.acp_command;
         (flags.engine, flags.engine_command, flags.model, flags.effort) =
             (agent.engine, agent.engine_command, agent.model, agent.effort);
         (flags.allow_host, flags.max_cost_usd) = (agent.allow_host, agent.max_cost_usd);

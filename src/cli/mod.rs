@@ -50,6 +50,7 @@ use anyhow::{Result, ensure};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use crate::engine::acp;
 use crate::host::boundary::bridge;
 use crate::host::{reaper, tool};
 use crate::run::action::Action;
@@ -173,6 +174,7 @@ pub fn main() -> ExitCode {
     let outcome = match arguments.get(1).and_then(|word| word.to_str()) {
         Some(reaper::SUBCOMMAND) => return exit_as(reaper::main(&arguments[2..])),
         Some(bridge::SUBCOMMAND) => return exit_as(bridge::main(&arguments[2..])),
+        Some(acp::client::SUBCOMMAND) => return exit_as(acp::client::main(&arguments[2..], terminal::relay)),
         Some(demo::engine::SUBCOMMAND) => demo::engine::main(),
         Some(detach::SUBCOMMAND) => Ok(detach::main(&arguments[2..])),
         Some(investigate::SUBCOMMAND) => Ok(investigate::supervise(&arguments[2..])),

@@ -21,6 +21,7 @@ pub enum Program {
     Codex,
     Claude,
     Opencode,
+    Gemini,
 }
 
 #[derive(Args, Default, Deserialize)]
@@ -39,6 +40,9 @@ pub struct Options {
     /// Any program that speaks the engine protocol, for every role
     #[arg(long, value_name = "CMD")]
     pub engine_command: Option<String>,
+    /// Any agent that speaks the Agent Client Protocol, for every role
+    #[arg(long, value_name = "CMD", conflicts_with_all = ["engine", "engine_command"])]
+    pub acp_command: Option<String>,
     /// The model for every role. For one role: --ROLE-model, --ROLE-engine and --ROLE-effort, where ROLE is planner,
     /// plan-reviewer, builder, tester, completion-reviewer or resolver
     #[arg(long, value_name = "NAME")]
@@ -182,11 +186,15 @@ impl Options {
     /// Lays these options over `settings`. What is said of every role overrides what a lower layer said of one.
     /// A relative path is taken from `base`.
     pub fn apply(self, settings: &mut Settings, base: &Path) -> Result<()> {
-        let every = match (self.engine, self.engine_command) {
-            (Some(_), Some(_)) => bail!("Give engine or engine-command, not both."),
-            (program, command) => program.map(Engine::from).or(command.map(Engine::Command)),
+        let every = match (self.engine, self.engine_command, self.acp_command) {
+            (Some(_), Some(_), _) => bail!("Give engine or engine-command, not both."),
+            (program, command, None) => program.map(Engine::from).or(command.map(Engine::Command)),
+            (None, None, acp) => acp.map(Engine::Acp),
+            _ => bail!("Give acp-command without engine or engine-command."),
         };
-        ensure!(every != Some(Engine::Command(String::new())), "The engine-command is empty.");
+        if let Some((key, command)) = every.as_ref().and_then(Engine::command) {
+            ensure!(!command.trim().is_empty(), "The {key} is empty.");
+        }
         let every = Route { engine: every, model: self.model, effort: self.effort };
         let own = [
             (self.planner_engine, self.planner_model, self.planner_effort),
@@ -304,8 +312,13 @@ pub fn check_allowances(settings: &Settings, project: &Path) -> Result<()> {
 
 /// Gives each role an engine that is installed, or says which is missing.
 pub fn settle_engines(settings: &mut Settings) -> Result<()> {
-    for route in settings.routes.values_mut() {
+    for (role, route) in &mut settings.routes {
         route.engine = Some(engine::choose(route.engine.as_ref())?);
+        ensure!(
+            route.engine != Some(Engine::Gemini) || route.effort.as_ref().is_none_or(String::is_empty),
+            "The {role}'s engine, gemini, has no efforts to choose from. Leave its effort out, or give --{}-effort ''.",
+            role.flag()
+        );
     }
     Ok(())
 }
@@ -316,6 +329,7 @@ impl From<Program> for Engine {
             Program::Codex => Engine::Codex,
             Program::Claude => Engine::Claude,
             Program::Opencode => Engine::Opencode,
+            Program::Gemini => Engine::Gemini,
         }
     }
 }

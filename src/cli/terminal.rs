@@ -59,6 +59,11 @@ pub fn note(text: &str) {
     writeln!(anstream::stderr(), "{}", text.trim_end()).ok();
 }
 
+/// A line for the runner that started this copy of the program, and that takes out secrets itself.
+pub fn relay(line: &str) -> std::io::Result<()> {
+    writeln!(std::io::stdout().lock(), "{line}")
+}
+
 pub fn warn(text: &str) {
     note(&format!("{} {}", styled(NOTICE, "warning:"), plain(text)));
 }

@@ -11,6 +11,7 @@ const PHRASES: &[(ErrorKind, &[&str])] = &[
     (ErrorKind::ContentFilter, &["content_filter", "content filter", "usage policy"]),
     (ErrorKind::OutputLimit, &["max_output_tokens"]),
     (ErrorKind::Auth, &["authentication_failed", "providerautherror", "not logged in", "sign in again"]),
+    (ErrorKind::Auth, &["api key not valid", "api key expired", "unregistered callers"]),
     (ErrorKind::RateLimit, &["rate limit", "rate_limit"]),
     (ErrorKind::Capacity, &["overloaded", "at capacity", "high demand", "server_error"]),
     // A network that dropped is waited out in the same way.
@@ -24,6 +25,7 @@ const PHRASES: &[(ErrorKind, &[&str])] = &[
             "econnreset",
             "unable to connect",
             "cannot connect to api",
+            "fetch failed",
         ],
     ),
 ];
@@ -53,9 +55,9 @@ fn quoted_status(text: &str) -> Option<u16> {
     text.split_once("status")?.1.trim_start_matches([':', ' ']).get(..3)?.parse().ok()
 }
 
-/// As in "try again in 1m2.5s" and "try again in 20 seconds".
+/// As in "try again in 1m2.5s", "try again in 20 seconds" and "please retry in 20s".
 fn quoted_wait(text: &str) -> Option<f64> {
-    let mut rest = text.split_once("try again in ")?.1;
+    let mut rest = text.split_once("try again in ").or(text.split_once("retry in "))?.1;
     let mut total = None;
     while let Some((seconds, after)) = leading_duration(rest) {
         total = Some(total.unwrap_or(0.0) + seconds);

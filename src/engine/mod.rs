@@ -1,5 +1,6 @@
 //! Agent programs: one adapter for each, the prompts that they are given, and the running of one attempt.
 
+pub mod acp;
 pub mod adapter;
 pub mod attempt;
 mod claude;
@@ -25,12 +26,12 @@ use anyhow::{Context, Result, ensure};
 use crate::run::settings::Engine;
 use adapter::Adapter;
 
-const INSTALL: &str = "Install one (npm install -g @openai/codex, @anthropic-ai/claude-code or opencode-ai), or name \
-                       any program with --engine-command CMD.";
+const INSTALL: &str = "Install one (npm install -g @openai/codex, @anthropic-ai/claude-code, opencode-ai or \
+                       @google/gemini-cli), or name any program with --acp-command CMD or --engine-command CMD.";
 
 /// The engine that was named, if it is installed. With none named, the first that is.
 pub fn choose(named: Option<&Engine>) -> Result<Engine> {
-    let is_installed = |engine: &Engine| matches!(engine, Engine::Command(_)) || which::which(engine.name()).is_ok();
+    let is_installed = |engine: &Engine| engine.command().is_some() || which::which(engine.name()).is_ok();
     match named {
         Some(engine) => {
             ensure!(is_installed(engine), "The engine {} is not on the PATH.\n{INSTALL}", engine.name());
@@ -45,7 +46,8 @@ pub fn package(engine: &Engine) -> &'static str {
     match engine {
         Engine::Codex => "@openai/codex",
         Engine::Claude => "@anthropic-ai/claude-code",
-        Engine::Opencode | Engine::Command(_) => "opencode-ai",
+        Engine::Gemini => "@google/gemini-cli",
+        Engine::Opencode | Engine::Acp(_) | Engine::Command(_) => "opencode-ai",
     }
 }
 
@@ -54,6 +56,8 @@ fn adapter_for(engine: &Engine) -> Box<dyn Adapter> {
         Engine::Codex => Box::<codex::Codex>::default(),
         Engine::Claude => Box::<claude::Claude>::default(),
         Engine::Opencode => Box::<opencode::OpenCode>::default(),
+        Engine::Gemini => Box::<acp::Acp>::default(),
+        Engine::Acp(script) => Box::new(acp::Acp::started_by(script)),
         Engine::Command(script) => Box::new(command::Command::new(script)),
     }
 }

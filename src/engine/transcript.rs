@@ -13,7 +13,7 @@ use crate::run::input::Ending;
 use crate::run::usage::{EngineError, ErrorKind, Usage};
 
 /// A longer line is logged and not read.
-const MAX_LINE: usize = 4 << 20;
+pub const MAX_LINE: usize = 4 << 20;
 const MAX_TOOLS: usize = 300;
 const MAX_COMMAND: usize = 8 << 10;
 

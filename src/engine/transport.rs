@@ -11,6 +11,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::user::{User, read};
+use crate::host::environment::assignments;
 use crate::host::process::ask;
 use crate::run::settings::{Engine, Transport};
 
@@ -24,8 +25,11 @@ const CLAUDE_VARIABLES: &str = "ANTHROPIC_BASE_URL ANTHROPIC_MODEL ANTHROPIC_DEF
     ANTHROPIC_VERTEX_PROJECT_ID CLAUDE_CODE_USE_FOUNDRY ANTHROPIC_FOUNDRY_BASE_URL ANTHROPIC_FOUNDRY_RESOURCE";
 const OPENCODE: &str = "model small_model default_agent agent.*.model enabled_providers disabled_providers \
                         provider.*.npm provider.*.api provider.*.options.baseURL provider.*.models.*.id";
+const GEMINI: &str = "model.name security.auth.selectedType";
+const GEMINI_VARIABLES: &str = "GEMINI_MODEL GOOGLE_GEMINI_BASE_URL GOOGLE_VERTEX_BASE_URL CODE_ASSIST_ENDPOINT \
+                                GOOGLE_CLOUD_PROJECT GOOGLE_CLOUD_LOCATION";
 
-/// `None` for the command engine, about which nothing can be known.
+/// `None` for an engine that is a person's own command, about which nothing can be known.
 pub fn identify(engine: &Engine) -> Result<Option<Transport>> {
     let Some(configuration) = configuration(engine, User::THIS) else { return Ok(None) };
     let program = which::which(engine.name()).with_context(|| format!("{} is not on the PATH", engine.name()))?;
@@ -56,13 +60,19 @@ fn configuration(engine: &Engine, user: User) -> Option<String> {
     let environment =
         |names: &str| Value::from_iter(names.split_whitespace().filter_map(|name| Some((name, user.text(name)?))));
     let settings = match engine {
-        Engine::Command(_) => return None,
+        Engine::Acp(_) | Engine::Command(_) => return None,
         Engine::Codex => {
             vec![pick(&read(&user.codex().join("config.toml")), CODEX), pick(&environment("OPENAI_BASE_URL"), "*")]
         }
         Engine::Claude => {
             let file = read(&user.claude().join("settings.json"));
             vec![pick(&file, CLAUDE), pick(&file["env"], CLAUDE_VARIABLES), pick(&environment(CLAUDE_VARIABLES), "*")]
+        }
+        Engine::Gemini => {
+            let saved = fs::read_to_string(user.gemini().join(".env")).unwrap_or_default();
+            let variables = [Value::from_iter(assignments(&saved)), environment(GEMINI_VARIABLES)];
+            let file = pick(&read(&user.gemini().join("settings.json")), GEMINI);
+            variables.iter().map(|set| pick(set, GEMINI_VARIABLES)).chain([file]).collect()
         }
         Engine::Opencode => {
             let mut settings: Vec<_> = user.opencode_settings().iter().map(|one| pick(one, OPENCODE)).collect();
@@ -137,6 +147,15 @@ mod tests {
         let none = digest(&Engine::Opencode, "unrelated", "", &[]);
         assert_eq!(none, of(r#"{"$schema": "x", "provider": {"openai": {"options": {"apiKey": "new"}}}}"#));
         assert_ne!(none, of("{\n// Mine\n\"model\": \"openai/gpt-5.5\",\n}"));
+    }
+
+    #[test]
+    fn gemini_changes_with_its_model_or_endpoint_and_not_with_its_key() {
+        let of = |file, text| digest(&Engine::Gemini, file, text, &[]);
+        let none = of("unrelated", "");
+        assert_eq!(none, of(".gemini/.env", "GEMINI_API_KEY=new"));
+        assert_ne!(none, of(".gemini/.env", "GOOGLE_GEMINI_BASE_URL=https://a.test"));
+        assert_ne!(none, of(".gemini/settings.json", r#"{"model": {"name": "gemini-2.5-pro"}}"#));
     }
 
     #[test]

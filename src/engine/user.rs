@@ -37,6 +37,10 @@ impl User<'_> {
         self.folder("CLAUDE_CONFIG_DIR", ".claude")
     }
 
+    pub fn gemini(self) -> PathBuf {
+        self.folder("GEMINI_CLI_HOME", "").join(".gemini")
+    }
+
     pub fn opencode(self) -> OpenCodeFolders {
         let own = |variable, usual| self.folder(variable, usual).join("opencode");
         let global = [own("XDG_CONFIG_HOME", ".config"), self.home(".opencode")];

@@ -105,6 +105,13 @@ fn password_in(value: &str) -> Option<&str> {
     Some(value.split_once("://")?.1.split('/').next()?.rsplit_once('@')?.0.split_once(':')?.1)
 }
 
+/// The variables in a file of `NAME=value` lines.
+pub fn assignments(text: &str) -> impl Iterator<Item = (&str, &str)> {
+    let lines = text.trim_start_matches('\u{feff}').lines();
+    let pairs = lines.filter_map(|line| line.trim_start_matches("export ").split_once('='));
+    pairs.map(|(name, value)| (name.trim(), value.trim().trim_matches(['"', '\''])))
+}
+
 /// One of the XDG base folders: the variable's value, or its usual place below the home folder.
 pub fn user_folder(variable: &str, below_home: &str) -> Option<PathBuf> {
     let named = env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());

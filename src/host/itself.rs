@@ -4,19 +4,27 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
+use std::sync::LazyLock;
 
 use nix::unistd::{dup2_stdout, setsid};
 
 const SETTLED: &str = "settled";
 
-pub(super) fn command() -> Command {
+/// What any copy of this program starts to get another.
+pub fn program() -> &'static str {
+    static PATH: LazyLock<Option<PathBuf>> = LazyLock::new(|| std::env::current_exe().ok());
     // This link still works after an upgrade has replaced the file.
-    #[cfg(target_os = "linux")]
-    let mut command = Command::new("/proc/self/exe");
-    #[cfg(not(target_os = "linux"))]
-    let mut command = Command::new(std::env::current_exe().unwrap_or_else(|_| "autocode".into()));
+    if cfg!(target_os = "linux") {
+        "/proc/self/exe"
+    } else {
+        PATH.as_deref().and_then(Path::to_str).unwrap_or("autocode")
+    }
+}
+
+pub(super) fn command() -> Command {
+    let mut command = Command::new(program());
     command.arg0("autocode");
     command
 }

@@ -11,6 +11,7 @@ pub mod itself;
 pub mod leash;
 pub mod lock;
 pub mod memory;
+pub mod peer;
 pub mod process;
 pub mod reaper;
 pub mod redaction;

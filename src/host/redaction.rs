@@ -7,7 +7,7 @@ use std::sync::{LazyLock, OnceLock, PoisonError, RwLock};
 use regex_lite::{Captures, Regex};
 use serde_json::Value;
 
-use super::environment::Environment;
+use super::environment::{Environment, assignments};
 
 const MARK: &str = "[REDACTED]";
 
@@ -67,9 +67,7 @@ pub fn remember(secret: &str) {
 
 /// Remembers the credentials in a file of `NAME=value` lines.
 pub fn remember_assignments(text: &str) {
-    let pairs = text.lines().filter_map(|line| line.trim_start_matches("export ").split_once('='));
-    let pairs = pairs.map(|(name, value)| (name.trim(), value.trim().trim_matches(['"', '\''])));
-    Environment::from_iter(pairs).secrets().for_each(|secret| remember(&secret));
+    Environment::from_iter(assignments(text)).secrets().for_each(|secret| remember(&secret));
 }
 
 /// Remembers the credentials in an engine's sign-in.

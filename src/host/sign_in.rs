@@ -17,7 +17,7 @@ use super::redaction;
 const MAX_BYTES: u64 = 1 << 20;
 
 /// The keys whose values change when a token is renewed.
-const RENEWED: [&str; 10] = [
+const RENEWED: [&str; 11] = [
     "access_token",
     "refresh_token",
     "id_token",
@@ -28,6 +28,7 @@ const RENEWED: [&str; 10] = [
     "access",
     "refresh",
     "expires",
+    "expiry_date",
 ];
 
 pub struct SignIn {

@@ -32,6 +32,8 @@ fn higher_effort(state: &State, role: Role) -> Option<Route> {
     let route = state.route(role);
     let model = model_of(state, role).and_then(|name| state.settings.models.find(&name));
     let ladder = match (&state.settings.effort_ladder, model, &route.engine) {
+        // It may have no efforts to choose from, whatever its model has.
+        (.., Some(Engine::Acp(_))) if route.effort.is_none() => return None,
         (Some(own), ..) => own.clone(),
         (_, Some(model), _) if !model.efforts.is_empty() => model.efforts.clone(),
         (.., Some(Engine::Command(_))) => USUAL_EFFORTS.map(String::from).into(),

@@ -22,8 +22,8 @@ const LOCK_FILES: &[(&str, &[&str])] = &[
 ];
 
 /// What an agent program takes its hooks, plugins and permissions from, in the project that it works on.
-pub const ENGINE_CONFIGURATION: [&str; 6] =
-    [".claude", ".codex", ".opencode", ".mcp.json", "opencode.json", "opencode.jsonc"];
+pub const ENGINE_CONFIGURATION: [&str; 7] =
+    [".claude", ".codex", ".gemini", ".opencode", ".mcp.json", "opencode.json", "opencode.jsonc"];
 
 const SECRET_FILES: [&str; 9] =
     [".env", ".env.*", ".netrc", ".pypirc", "auth.json", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];

@@ -66,6 +66,9 @@ pub enum Engine {
     Codex,
     Claude,
     Opencode,
+    Gemini,
+    /// The command of an agent that speaks the Agent Client Protocol.
+    Acp(String),
     Command(String),
 }
 
@@ -89,14 +92,25 @@ impl Transport {
 
 impl Engine {
     /// In order of preference when several are installed.
-    pub const PROGRAMS: [Engine; 3] = [Engine::Codex, Engine::Claude, Engine::Opencode];
+    pub const PROGRAMS: [Engine; 4] = [Engine::Codex, Engine::Claude, Engine::Opencode, Engine::Gemini];
 
     pub fn name(&self) -> &'static str {
         match self {
             Engine::Codex => "codex",
             Engine::Claude => "claude",
             Engine::Opencode => "opencode",
+            Engine::Gemini => "gemini",
+            Engine::Acp(_) => "acp",
             Engine::Command(_) => "command",
+        }
+    }
+
+    /// The setting that holds it and its text, for an engine that is a person's own command.
+    pub fn command(&self) -> Option<(&'static str, &str)> {
+        match self {
+            Engine::Acp(command) => Some(("acp-command", command)),
+            Engine::Command(command) => Some(("engine-command", command)),
+            _ => None,
         }
     }
 
@@ -105,7 +119,8 @@ impl Engine {
             Engine::Codex => Some("codex login"),
             Engine::Claude => Some("claude auth login"),
             Engine::Opencode => Some("opencode auth login"),
-            Engine::Command(_) => None,
+            Engine::Gemini => Some("gemini"),
+            Engine::Acp(_) | Engine::Command(_) => None,
         }
     }
 }

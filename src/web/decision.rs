@@ -21,7 +21,7 @@ use crate::run::state::State;
 #[serde(deny_unknown_fields)]
 pub struct NewRun {
     task: String,
-    /// `codex`, `claude` or `opencode`.
+    /// `codex`, `claude`, `opencode` or `gemini`.
     engine: Option<String>,
     model: Option<String>,
     /// Approve the plan by policy.

@@ -1,5 +1,6 @@
-//! Whole runs through the real `codex`, `claude` and `opencode` programs, against the mock model.
+//! Whole runs through the real `codex`, `claude`, `opencode` and `gemini` programs, against the mock model.
 
+mod acp;
 mod batch;
 mod boundary;
 mod faults;
@@ -53,10 +54,9 @@ fn fix_and_merge(lab: &Lab, flags: &[&str]) -> Value {
     seen("Completion Reviewer", "+def test_titleize_capitalizes_any_letter");
     let log = status["run_dir"].as_str().unwrap().to_owned() + "/attempts/001/tester-01/transcript.jsonl";
     let transcript = lab.shell(&format!("cat '{log}'"));
-    assert!(
-        ["pytest", r#""exit_code":0"#, r#""kind":"report""#].iter().all(|part| transcript.contains(part)),
-        "{transcript}"
-    );
+    // Gemini CLI tells no exit codes.
+    let end = if attempts(&status, "engine")[3] == "gemini" { r#""kind":"tool_end""# } else { r#""exit_code":0"# };
+    assert!(["pytest", end, r#""kind":"report""#].iter().all(|part| transcript.contains(part)), "{transcript}");
     assert_eq!(lab.shell("git status --porcelain"), "", "the checkout was touched before the merge");
 
     lab.autocode(&["merge"], 0);
@@ -85,8 +85,8 @@ fn fix_with_only(agent: &str) -> Value {
 
     let requests = lab.requests();
     assert_eq!(requests.iter().find(|request| request.get("refused").is_some()), None);
-    assert_eq!(status["cost"]["input_tokens"], 1200 * requests.len());
-    assert_eq!(status["cost"]["output_tokens"], 50 * requests.len());
+    assert_eq!(status["cost"]["input_tokens"], 1200 * lab.counted_requests());
+    assert_eq!(status["cost"]["output_tokens"], 50 * lab.counted_requests());
     status["cost"].clone()
 }
 
@@ -106,6 +106,24 @@ fn claude_fixes_a_real_bug_and_states_its_cost() {
 #[ignore = "slow"]
 fn opencode_fixes_a_real_bug_and_states_its_cost() {
     assert_eq!(fix_with_only("opencode")["unpriced_stages"], 0);
+}
+
+#[test]
+#[ignore = "slow"]
+fn gemini_fixes_a_real_bug_at_a_cost_from_the_price_table() {
+    let cost = fix_with_only("gemini");
+    assert_eq!((&cost["unpriced_stages"], &cost["estimated_usd"]), (&json!(0), &cost["usd"]));
+}
+
+#[test]
+#[ignore = "slow"]
+fn gemini_checks_what_another_builds_with_its_own_model_and_takes_no_effort() {
+    let lab = ready_to_fix(&["codex", "gemini"]);
+    let flags = ["--tester-engine=gemini", "--tester-model=gemini-2.5-pro", "--effort=high", "--tester-effort="];
+    assert!(lab.autocode(&[&["run", "Fix"], &flags[..3]].concat(), 2).contains("--tester-effort ''"));
+    let status = fix_and_merge(&lab, &flags);
+    assert_eq!(attempts(&status, "engine"), ["codex", "codex", "codex", "gemini", "codex"]);
+    assert!(requests_of(&lab, "Tester").iter().all(|request| request["model"] == "gemini-2.5-pro"));
 }
 
 #[test]
@@ -161,4 +179,10 @@ fn claude_with_a_revoked_key_stops_without_its_minutes_of_retries() {
 #[test]
 fn opencode_without_a_key_stops_instead_of_using_a_free_hosted_model() {
     assert_asks_to_sign_in(&Lab::with(&["opencode"]), "opencode auth login");
+}
+
+#[test]
+#[ignore = "slow"]
+fn gemini_without_a_key_stops_with_its_sign_in_command() {
+    assert_asks_to_sign_in(&Lab::with(&["gemini"]), "Sign in with `gemini`");
 }

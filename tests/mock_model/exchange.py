@@ -1,4 +1,4 @@
-"""A request and its possible answers, free of either vendor's wire format."""
+"""A request and its possible answers, free of any vendor's wire format."""
 
 from dataclasses import dataclass
 

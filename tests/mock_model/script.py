@@ -39,6 +39,7 @@ SHELL_TOOLS = {
     "exec": lambda command: f"text(await tools.exec_command({json.dumps(codex_arguments(command))}))",
     "Bash": lambda command: {"command": command, "description": "Run a command"},
     "bash": lambda command: {"command": command, "description": "Run a command"},
+    "run_shell_command": lambda command: {"command": command, "description": "Run a command"},
 }
 REPORT_TOOL = "StructuredOutput"
 
@@ -50,8 +51,8 @@ class Script:
 
     def reply(self, request):
         if not request.tools:
-            # Programs ask on the side for titles and summaries.
-            return Reply("Untitled")
+            # Programs ask on the side for titles and summaries, and Gemini CLI for the model that suits a task.
+            return Reply(json.dumps(plainest(request.schema)) if request.schema else "Untitled")
         place, turn = self.find_turn(request)
         if "fail" in turn and self.failures[place] < turn.get("times", float("inf")):
             self.failures[place] += 1
@@ -69,6 +70,14 @@ class Script:
                     turn = turn.replace(f"<<{name}>>", json.dumps(value)[1:-1])
                 return (index, request.turns_taken), json.loads(turn)
         raise Refusal("invalid", "The script has no conversation for this prompt.")
+
+
+def plainest(schema):
+    """A value that fits."""
+    if "properties" in schema:
+        return {name: plainest(inner) for name, inner in schema["properties"].items()}
+    usual = {"string": "Untitled", "boolean": False, "array": []}.get(str(schema.get("type")).lower(), 1)
+    return schema.get("enum", [usual])[0]
 
 
 def perform(turn, request):

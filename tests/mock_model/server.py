@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 import anthropic_wire
+import gemini_wire
 import openai_wire
 from exchange import Refusal
 
@@ -39,7 +40,8 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
         path = urlsplit(self.path).path
-        wire = WIRES.get(path)
+        gemini = gemini_wire.PATH.fullmatch(path)
+        wire, named = (gemini_wire, gemini.groupdict()) if gemini else (WIRES.get(path), {})
         if path == "/oauth/token":
             self.renew(json.loads(body)["refresh_token"])
             return
@@ -49,7 +51,7 @@ class Handler(BaseHTTPRequestHandler):
         try:
             if wire.key(self.headers) != self.server.key:
                 raise Refusal("auth")
-            request = wire.read(json.loads(body), self.headers)
+            request = wire.read(json.loads(body) | named, self.headers)
             self.server.record(path=path, **asdict(request))
             reply = self.server.script.reply(request)
             events = wire.stream(request, reply)
@@ -60,7 +62,10 @@ class Handler(BaseHTTPRequestHandler):
             self.server.record(path=path, refused=refusal.kind, message=error["error"]["message"])
             self.send(status, "application/json", json.dumps(error), refusal.retry_after)
         else:
-            self.stream(events, reply.seconds)
+            if named.get("method") == "generateContent":
+                self.send(200, "application/json", json.dumps(events[-1]))
+            else:
+                self.stream(events, reply.seconds)
 
     def renew(self, refresh_token):
         """A refresh token works once."""
@@ -74,8 +79,10 @@ class Handler(BaseHTTPRequestHandler):
         self.send(200, "application/json", json.dumps(tokens))
 
     def stream(self, events, seconds):
-        frames = [f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode() for event in events]
-        is_piece = [event["type"].endswith("delta") and "usage" not in event for event in events]
+        """Gemini's events have no type, and each is a piece of the reply."""
+        names = [f"event: {event['type']}\n" if "type" in event else "" for event in events]
+        frames = [f"{name}data: {json.dumps(event)}\n\n".encode() for name, event in zip(names, events, strict=True)]
+        is_piece = [event.get("type", "delta").endswith("delta") and "usage" not in event for event in events]
         self.begin(200, "text/event-stream", sum(map(len, frames)))
         # The runner may stop a program in the middle of a reply.
         with suppress(ConnectionError):

@@ -35,6 +35,9 @@ struct EngineFlags {
     /// Or any program that speaks the engine protocol
     #[arg(long, value_name = "CMD")]
     engine_command: Option<String>,
+    /// Or any agent that speaks the Agent Client Protocol
+    #[arg(long, value_name = "CMD", conflicts_with_all = ["engine", "engine_command"])]
+    acp_command: Option<String>,
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
     #[arg(long, value_name = "LEVEL")]
@@ -76,6 +79,7 @@ impl EngineFlags {
         let (mut settings, mut flags) = (config::saved(root)?, Options::default());
         (flags.engine, flags.engine_command, flags.model, flags.effort) =
             (self.engine, self.engine_command, self.model, self.effort);
+        flags.acp_command = self.acp_command;
         (flags.allow_read, flags.allow_write) = (self.allow_read, self.allow_write);
         flags.apply(&mut settings, &std::env::current_dir()?)?;
         crate::cli::options::check_allowances(&settings, root)?;

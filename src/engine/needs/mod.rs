@@ -2,6 +2,7 @@
 
 mod claude;
 mod codex;
+mod gemini;
 mod opencode;
 
 use std::path::PathBuf;
@@ -22,6 +23,8 @@ pub struct Needs {
     pub chatter: &'static [&'static str],
     /// The credentials that it keeps in its environment. A name may hold one `*`.
     pub variables: Vec<String>,
+    /// Those of them that it sets by itself, from a file.
+    pub loaded: Vec<String>,
     pub folders: Vec<Folder>,
     /// Other files of the user's that it reads.
     pub readable: Vec<PathBuf>,
@@ -52,7 +55,8 @@ impl Needs {
             Engine::Codex => codex::needs(user),
             Engine::Claude => claude::needs(user),
             Engine::Opencode => opencode::needs(user, model),
-            Engine::Command(script) => return command(user, script),
+            Engine::Gemini => gemini::needs(user),
+            Engine::Acp(script) | Engine::Command(script) => return command(user, script),
         };
         needs.programs.extend(which::which(engine.name()));
         needs
@@ -61,16 +65,18 @@ impl Needs {
     /// Those of its credentials that are set, and that a person has not asked to pass on to its tools.
     pub fn withheld(&self, passed: &[String]) -> Vec<String> {
         let is_plain = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        let is_withheld = |name: &&String| is_plain(name) && User::THIS.text(name).is_some() && !passed.contains(name);
+        let is_set = |name: &String| User::THIS.text(name).is_some() || self.loaded.contains(name);
+        let is_withheld = |name: &&String| is_plain(name) && is_set(name) && !passed.contains(name);
         self.variables.iter().filter(is_withheld).cloned().collect()
     }
 }
 
 /// The files that its command names, and the endpoints and keys that the user has set for models.
 fn command(user: User, script: &str) -> Needs {
+    let endpoints = ["OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL"];
     Needs {
         programs: files_named_in(script).collect(),
-        hosts: ["OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"].iter().filter_map(|name| user.text(name)).collect(),
+        hosts: endpoints.iter().filter_map(|name| user.text(name)).collect(),
         variables: vec!["*_API_KEY".to_owned()],
         is_signed_in: true,
         ..Needs::default()

@@ -56,3 +56,9 @@ fn codex_builds_two_milestones_at_once() {
 fn so_do_claude_and_opencode() {
     ["claude", "opencode"].into_iter().for_each(completes_a_batch);
 }
+
+#[test]
+#[ignore = "slow"]
+fn so_does_gemini() {
+    completes_a_batch("gemini");
+}

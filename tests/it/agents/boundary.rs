@@ -16,6 +16,7 @@ fn settings_of(agent: &str) -> &'static str {
     match agent {
         "codex" => ".codex/config.toml",
         "claude" => ".claude/settings.json",
+        "gemini" => ".gemini/settings.json",
         _ => ".config/opencode/opencode.json",
     }
 }
@@ -95,6 +96,12 @@ fn opencode_has_no_way_out() {
     is_held("opencode");
 }
 
+#[test]
+#[ignore = "slow"]
+fn gemini_has_no_way_out() {
+    is_held("gemini");
+}
+
 /// Each run's token expires once while both are at work, and the mock takes each refresh token only once.
 #[test]
 fn two_agents_at_once_renew_one_sign_in_in_turn() {
@@ -136,7 +143,7 @@ fn two_agents_at_once_renew_one_sign_in_in_turn() {
 
 #[test]
 fn doctor_tells_each_engines_version_and_whether_it_is_signed_in() {
-    let mut lab = Lab::with(&["codex", "claude", "opencode"]);
+    let mut lab = Lab::with(&["codex", "claude", "opencode", "gemini"]);
     lab.commit_a_file();
     let signed_in = |lab: &Lab, exit_code| {
         let report: Value = serde_json::from_str(&lab.autocode(&["doctor", "--json"], exit_code)).unwrap();
@@ -144,7 +151,7 @@ fn doctor_tells_each_engines_version_and_whether_it_is_signed_in() {
         assert!(engines.iter().all(|engine| engine["version"].as_str().unwrap().contains('.')), "{report:#}");
         engines.iter().map(|engine| engine["signed_in"].as_bool().unwrap()).collect::<Vec<_>>()
     };
-    assert_eq!(signed_in(&lab, 2), [false; 3]);
+    assert_eq!(signed_in(&lab, 2), [false; 4]);
     lab.sign_in(KEY);
-    assert_eq!(signed_in(&lab, 0), [true; 3]);
+    assert_eq!(signed_in(&lab, 0), [true; 4]);
 }

@@ -4,9 +4,17 @@ use serde_json::{Value, json};
 
 use super::lab::{KEY, Lab};
 
-const AGENTS: [&str; 3] = ["codex", "claude", "opencode"];
+const AGENTS: [&str; 4] = ["codex", "claude", "opencode", "gemini"];
 
-fn lab(agent: &str, turns: Value) -> Lab {
+/// `AGENT=gemini` in the environment tries only that one.
+fn agents() -> Vec<&'static str> {
+    let only = std::env::var("AGENT").ok();
+    let chosen: Vec<_> = AGENTS.into_iter().filter(|agent| only.as_ref().is_none_or(|only| only == agent)).collect();
+    assert!(!chosen.is_empty(), "AGENT must be one of {AGENTS:?}");
+    chosen
+}
+
+pub fn lab(agent: &str, turns: Value) -> Lab {
     let mut lab = Lab::with(&[agent]);
     lab.sign_in(KEY);
     lab.set("CLAUDE_CODE_MAX_RETRIES", "1");
@@ -15,7 +23,7 @@ fn lab(agent: &str, turns: Value) -> Lab {
     lab
 }
 
-fn asks() -> Value {
+pub fn asks() -> Value {
     json!({"report": {"binding": "<<binding>>", "questions": [{"id": "Q1", "question": "Which?"}], "contract": null}})
 }
 
@@ -26,7 +34,7 @@ fn stop(lab: &Lab, flags: &[&str]) -> Value {
 }
 
 fn each_agent_reaches(expected: &str, recoveries: u32, turn: Value, flags: &[&str]) {
-    for agent in AGENTS {
+    for agent in agents() {
         let status = stop(&lab(agent, json!([turn])), flags);
         let reached = (status["status"].as_str().unwrap(), &status["recoveries"]["used"]);
         assert_eq!(reached, (expected, &json!(recoveries)), "{agent}: {}", status["stop_reason"]);
@@ -69,10 +77,18 @@ fn a_reply_that_streams_for_longer_than_the_idle_limit_is_activity() {
 #[test]
 #[ignore = "slow"]
 fn a_quiet_tool_outlasts_the_idle_limit() {
-    for agent in AGENTS {
+    for agent in agents() {
         let status = stop(&lab(agent, json!([{"shell": "/bin/sleep 20"}, asks()])), &["--max-idle-seconds", "12"]);
         assert_eq!((&status["needs"]["kind"], &status["recoveries"]["used"]), (&json!("answer"), &json!(0)), "{agent}");
     }
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_tool_of_geminis_that_hangs_meets_the_tool_clock() {
+    let status = stop(&lab("gemini", json!([{"shell": "/bin/sleep 200"}])), &["--max-tool-seconds", "2"]);
+    let reason = status["stop_reason"].as_str().unwrap();
+    assert!(reason.contains("/bin/sleep 200") && reason.contains("--max-tool-seconds"), "{reason}");
 }
 
 #[test]

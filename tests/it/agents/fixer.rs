@@ -48,3 +48,9 @@ fn claude_proposes_a_fix() {
 fn opencode_proposes_a_fix() {
     fixes_a_finding("opencode");
 }
+
+#[test]
+#[ignore = "slow"]
+fn gemini_proposes_a_fix() {
+    fixes_a_finding("gemini");
+}

@@ -27,7 +27,7 @@ fn investigates(agent: &str) {
 
     let job: Value = serde_json::from_str(&lab.shell("autocode investigate run longley --json")).unwrap();
     longley::assert_certified(&job);
-    assert_eq!(job["usage"]["tokens"], 1250 * lab.requests().len());
+    assert_eq!(job["usage"]["tokens"], 1250 * lab.counted_requests());
     let seen = super::requests_of(&lab, "Investigator").pop().unwrap()["tool_results"].to_string();
     assert!(seen.contains("figure.png") && !seen.contains("GNPDEFL"), "{seen}");
 }
@@ -47,4 +47,10 @@ fn claude_investigates() {
 #[ignore = "slow"]
 fn opencode_investigates() {
     investigates("opencode");
+}
+
+#[test]
+#[ignore = "slow"]
+fn gemini_investigates() {
+    investigates("gemini");
 }

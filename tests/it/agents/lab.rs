@@ -52,6 +52,8 @@ impl Lab {
         // With analytics on, Codex spends five seconds on its way out trying to send them.
         let codex = format!("openai_base_url = \"{MODEL_URL}/v1\"\nanalytics.enabled = false\n");
         lab.write("home/.codex/config.toml", &codex);
+        lab.set("GOOGLE_GEMINI_BASE_URL", MODEL_URL);
+        lab.write("home/.gemini/settings.json", r#"{"privacy": {"usageStatisticsEnabled": false}}"#);
         lab.write("home/.gitconfig", "[user]\nname = Ada\nemail = ada@example.com\n[init]\ndefaultBranch = main\n");
         lab.script(&json!([]));
         lab
@@ -61,6 +63,7 @@ impl Lab {
     pub fn sign_in(&mut self, key: &str) {
         self.write("home/.codex/auth.json", &json!({"OPENAI_API_KEY": key}).to_string());
         self.set("ANTHROPIC_API_KEY", key);
+        self.set("GEMINI_API_KEY", key);
         let options = json!({"baseURL": format!("{MODEL_URL}/v1"), "apiKey": key});
         let opencode = json!({
             "model": "openai/gpt-5.6-terra",
@@ -93,6 +96,12 @@ impl Lab {
     pub fn requests(&self) -> Vec<Value> {
         let log = fs::read_to_string(self.path("requests.jsonl")).unwrap();
         log.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    /// Those that a program counts. Gemini CLI does not tell of the one in which it asks which model suits a task.
+    pub fn counted_requests(&self) -> usize {
+        let is_for_routing = |request: &&Value| request["path"].as_str().unwrap().ends_with(":generateContent");
+        self.requests().iter().filter(|request| !is_for_routing(request)).count()
     }
 
     /// The least project that a run can start in.

@@ -8,6 +8,7 @@ const POST: &str = "
 import sys, urllib.request as http
 url, key, body = sys.argv[1:]
 headers = {'authorization': f'Bearer {key}', 'x-api-key': key, 'anthropic-version': '2023-06-01'}
+headers['x-goog-api-key'] = key
 try:
     print(http.urlopen(http.Request(url, body.encode(), headers)).status)
 except http.HTTPError as error:
@@ -68,4 +69,16 @@ fn anthropic_takes_a_request_only_with_its_key_a_limit_object_tools_and_paired_r
     assert_refused(&with("max_tokens", Value::Null), "max_tokens");
     assert_refused(&with("tools", json!([{"name": "t", "input_schema": {"type": "array"}}])), "must be 'object'");
     assert_refused(&with("messages", json!([greeting, call, greeting])), "needs its tool_result");
+}
+
+#[test]
+fn gemini_takes_a_request_only_with_its_key_its_roles_and_paired_responses() {
+    let ask =
+        |key, contents: Value| post("/v1beta/models/m:streamGenerateContent", key, &json!({"contents": contents}));
+    let greeting = json!({"role": "user", "parts": [{"text": "Hello"}]});
+    let call = json!({"role": "model", "parts": [{"functionCall": {"name": "t"}}]});
+    assert_eq!(ask(KEY, json!([greeting])), "200\n");
+    assert_refused(&ask("wrong", json!([greeting])), "API key not valid");
+    assert_refused(&ask(KEY, json!([{"role": "assistant", "parts": [{"text": "Hello"}]}])), "user or model");
+    assert_refused(&ask(KEY, json!([greeting, call, greeting])), "needs its response");
 }

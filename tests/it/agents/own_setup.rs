@@ -49,3 +49,23 @@ fn opencode_that_has_only_been_started_before_still_does_not_use_a_free_hosted_m
     lab.write("home/.config/opencode/opencode.jsonc", r#"{"$schema": "https://opencode.ai/config.json"}"#);
     super::assert_asks_to_sign_in(&lab, "opencode auth login");
 }
+
+#[test]
+#[ignore = "slow"]
+fn gemini_keeps_the_users_variables_and_policies_and_its_saved_key_from_its_shell() {
+    let mut lab = Lab::with(&["gemini"]);
+    lab.write("home/.gemini/.env", &format!("GEMINI_API_KEY={KEY}\r\nSAVED=saved\r\n"));
+    lab.write("project/.env", "SAVED=planted\n");
+    lab.write("start.sh", "OWN=own");
+    lab.set("BASH_ENV", &format!("{INSIDE}/start.sh"));
+    let rule = "[[rule]]\ntoolName = 'run_shell_command'\ncommandPrefix = 'ls'\ndecision = 'deny'\npriority = 100\n";
+    lab.write("home/.gemini/policies/mine.toml", rule);
+    let turns = ["echo \"<$SAVED $OWN$GEMINI_API_KEY>\"", "ls ."].map(|command| json!({"shell": command}));
+    lab.script(&json!([{"when": "", "turns": turns}]));
+    lab.commit_a_file();
+    lab.autocode(&["run", "Add a greeting"], 2);
+
+    let last = lab.requests().into_iter().rfind(|request| request.get("refused").is_none()).unwrap();
+    let results = last["tool_results"].to_string();
+    assert!(results.contains("<saved own>") && results.contains("denied by policy"), "{results}");
+}

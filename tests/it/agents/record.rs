@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 
 use super::lab::{CHECKOUT, KEY, Lab};
 
-const ALL: &[&str] = &["codex", "claude", "opencode"];
+const ALL: &[&str] = &["codex", "claude", "opencode", "gemini"];
+/// Gemini CLI passes off a reply that was cut after some words as a whole one.
+const TELL_OF_A_CUT: &[&str] = &["codex", "claude", "opencode"];
 
 const READ_IN_LOGS: [&str; 3] = [" message=failed ", " SSE event: ", " retrying response "];
 
@@ -46,13 +48,16 @@ fn situations() -> Vec<Situation> {
         situation("quota", ALL, fails("quota")),
         situation("overloaded", ALL, fails("overloaded")),
         situation("server-error", ALL, fails("server")),
-        situation("output-limit", ALL, always(json!({"say": "I was", "cut": "output_limit"}))),
-        situation("content-filter", ALL, always(json!({"say": "I was", "cut": "content_filter"}))),
+        situation("output-limit", TELL_OF_A_CUT, always(json!({"say": "I was", "cut": "output_limit"}))),
+        situation("content-filter", TELL_OF_A_CUT, always(json!({"say": "I was", "cut": "content_filter"}))),
+        situation("no-room-to-answer", &["gemini"], always(json!({"cut": "output_limit"}))),
+        situation("blocked", &["gemini"], always(json!({"cut": "content_filter"}))),
+        situation("distant-reset", &["gemini"], json!([{"fail": "rate_limit", "retry_after": 7200}])),
         Situation {
             model: Some("anthropic/unpriced"),
             ..situation("unpriced", &["claude", "opencode"], json!([done]))
         },
-        Situation { key: Some("wrong"), ..refused("wrong-key", &["claude", "opencode"]) },
+        Situation { key: Some("wrong"), ..refused("wrong-key", &["claude", "opencode", "gemini"]) },
         Situation { key: None, ..refused("signed-out", ALL) },
         Situation {
             key: None,
@@ -87,7 +92,9 @@ fn record(engine: &str, situation: &Situation) {
     lab.script(&json!([{"when": r#""repair":\s*null"#, "turns": situation.turns}]));
     lab.commit_a_file();
     let model = situation.model.into_iter().flat_map(|model| ["--model", model]);
-    lab.autocode(&["run", "Do the work."].into_iter().chain(model).collect::<Vec<_>>(), 2);
+    // Gemini CLI would retry for longer than a lab lasts.
+    let limit = (engine == "gemini").then_some("--max-idle-seconds=20");
+    lab.autocode(&["run", "Do the work."].into_iter().chain(model).chain(limit).collect::<Vec<_>>(), 2);
 
     let status = lab.status();
     let [run, attempt] = [&status["run_dir"], &status["attempts"][0]["attempt_id"]].map(|name| name.as_str().unwrap());
