@@ -57,7 +57,7 @@ fn quoted_status(text: &str) -> Option<u16> {
 
 /// As in "try again in 1m2.5s", "try again in 20 seconds" and "please retry in 20s".
 fn quoted_wait(text: &str) -> Option<f64> {
-    let mut rest = text.split_once("try again in ").or(text.split_once("retry in "))?.1;
+    let mut rest = ["try again in ", "retry in ", "retry after "].iter().find_map(|lead| text.split_once(lead))?.1;
     let mut total = None;
     while let Some((seconds, after)) = leading_duration(rest) {
         total = Some(total.unwrap_or(0.0) + seconds);

@@ -68,7 +68,9 @@ pub fn main(agent: &[OsString], tell: Tell) -> io::Result<u8> {
     match (outcome, exit_code.recv_timeout(FAREWELL)) {
         (Ok(()), _) => Ok(0),
         (_, Ok(code @ 1..)) => Ok(code),
-        (Err(error), _) => Err(io::Error::other(format!("The agent did not finish a turn of the protocol: {error}"))),
+        (Err(Error { message, .. }), _) => {
+            Err(io::Error::other(format!("The agent did not finish a turn of the Agent Client Protocol: {message}")))
+        }
     }
 }
 

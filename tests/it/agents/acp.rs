@@ -49,7 +49,7 @@ fn a_choice_that_the_agent_does_not_offer_stops_before_the_prompt_and_can_be_tak
 fn a_program_that_is_no_agent_stops_the_run_with_its_own_words() {
     for (command, words) in [
         ("echo 'unknown flag --acp' >&2; exit 7", ["code 7", "unknown flag --acp"]),
-        ("echo Hello", ["without a report", "did not finish a turn of the protocol"]),
+        ("echo Hello", ["gave no report", "did not finish a turn of the Agent Client Protocol"]),
     ] {
         let world = World::new();
         run(&world, command, &[]).exits(2);

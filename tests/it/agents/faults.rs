@@ -88,7 +88,7 @@ fn a_quiet_tool_outlasts_the_idle_limit() {
 fn a_tool_of_geminis_that_hangs_meets_the_tool_clock() {
     let status = stop(&lab("gemini", json!([{"shell": "/bin/sleep 200"}])), &["--max-tool-seconds", "2"]);
     let reason = status["stop_reason"].as_str().unwrap();
-    assert!(reason.contains("/bin/sleep 200") && reason.contains("--max-tool-seconds"), "{reason}");
+    assert!(reason.contains("`/bin/sleep 200` ran for 2 s"), "{reason}");
 }
 
 #[test]

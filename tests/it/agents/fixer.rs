@@ -6,6 +6,10 @@ use super::lab::{INSIDE, KEY, Lab, TOOLS};
 use super::titleize::{report, role};
 
 fn fixes_a_finding(agent: &str) {
+    fixes_a_finding_with(agent, &["--engine", agent]);
+}
+
+fn fixes_a_finding_with(agent: &str, flags: &[&str]) {
     let mut lab = Lab::with(&[agent]);
     lab.sign_in(KEY);
     lab.set("PATH", &format!("{INSIDE}/bin:{TOOLS}/venv/bin"));
@@ -20,7 +24,7 @@ fn fixes_a_finding(agent: &str) {
     let look = json!({"shell": "echo seen: $(ls); echo >> shop.py"});
     lab.script(&json!([role("Fixer", json!([look, report(json!({"summary": "Name the error.", "edits": [edit]}))]))]));
 
-    lab.autocode(&["fix", "--out", "../out", "--sarif-command", "ruff", "--engine", agent], 0);
+    lab.autocode(&[&["fix", "--out", "../out", "--sarif-command", "ruff"], flags].concat(), 0);
     let result: Value = serde_json::from_str(&lab.shell("cat ../out/report.json")).unwrap();
     assert_eq!(result["attempts"][0]["verification"]["tests_passed"], 1);
     assert!(result["spent"]["micro_usd"].as_u64() > Some(0));
@@ -53,4 +57,11 @@ fn opencode_proposes_a_fix() {
 #[ignore = "slow"]
 fn gemini_proposes_a_fix() {
     fixes_a_finding("gemini");
+}
+
+#[test]
+#[ignore = "slow"]
+fn an_acp_command_proposes_a_fix() {
+    let settings = format!("--allow-read={INSIDE}/home/.gemini/settings.json");
+    fixes_a_finding_with("gemini", &["--acp-command", "gemini --acp", &settings]);
 }

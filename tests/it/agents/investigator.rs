@@ -7,6 +7,10 @@ use super::titleize::report;
 use crate::investigation::longley;
 
 fn investigates(agent: &str) {
+    investigates_with(agent, "");
+}
+
+fn investigates_with(agent: &str, flags: &str) {
     let mut lab = Lab::with(&[agent]);
     lab.sign_in(KEY);
     lab.set("PATH", &format!("{INSIDE}/bin:{TOOLS}/venv/bin"));
@@ -25,7 +29,8 @@ fn investigates(agent: &str) {
             .fold("autocode investigate policy longley".to_owned(), |line, name| format!("{line} --set {name}=true")),
     );
 
-    let job: Value = serde_json::from_str(&lab.shell("autocode investigate run longley --json")).unwrap();
+    let job: Value =
+        serde_json::from_str(&lab.shell(&format!("autocode investigate run longley --json {flags}"))).unwrap();
     longley::assert_certified(&job);
     assert_eq!(job["usage"]["tokens"], 1250 * lab.counted_requests());
     let seen = super::requests_of(&lab, "Investigator").pop().unwrap()["tool_results"].to_string();
@@ -53,4 +58,10 @@ fn opencode_investigates() {
 #[ignore = "slow"]
 fn gemini_investigates() {
     investigates("gemini");
+}
+
+#[test]
+#[ignore = "slow"]
+fn an_acp_command_investigates() {
+    investigates_with("gemini", "--acp-command 'gemini --acp' --allow-read ~/.gemini/settings.json");
 }
