@@ -8,10 +8,10 @@ macro_rules! replay {
         replay!($adapter, $name, "")
     };
     ($adapter:ty, $name:literal, with stderr) => {
-        replay!($adapter, $name, include_str!(concat!("../../tests/streams/", $name, ".stderr")))
+        replay!($adapter, $name, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/streams/", $name, ".stderr")))
     };
     ($adapter:ty, $name:literal, $stderr:expr) => {{
-        let stdout = include_str!(concat!("../../tests/streams/", $name, ".jsonl"));
+        let stdout = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/streams/", $name, ".jsonl"));
         $crate::engine::recorded::Replay::of(<$adapter>::default(), stdout, $stderr)
     }};
 }
