@@ -7,7 +7,7 @@ use clap::Args;
 use super::options::Options;
 
 /// What widens the boundary.
-#[derive(Args)]
+#[derive(Args, Clone, Default)]
 pub struct Allowances {
     /// A file or folder that checks may read (repeatable)
     #[arg(long, value_name = "PATH")]
@@ -20,7 +20,7 @@ pub struct Allowances {
     pass_env: Vec<String>,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone, Default)]
 pub struct CheckFlags {
     /// The NATS server whose workers run the checks [default: this machine]
     #[arg(long, value_name = "URL")]
@@ -29,7 +29,7 @@ pub struct CheckFlags {
     local: LocalFlags,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone, Default)]
 pub struct LocalFlags {
     /// Installs the project's dependencies
     #[arg(long, value_name = "CMD")]

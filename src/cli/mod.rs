@@ -16,12 +16,15 @@ mod fix;
 mod flags;
 mod goal_file;
 mod investigate;
+mod issue;
 mod logs;
+mod mcp;
 mod merge;
 mod models;
 mod notify;
 mod options;
 mod pause;
+mod pr;
 mod progress;
 mod remediation;
 mod resume;
@@ -142,8 +145,12 @@ enum Command {
     Cancel,
     /// Merge a complete, still current result into your branch
     Merge,
+    /// Push a complete, still current result, and open a pull request with its evidence
+    Pr(pr::Arguments),
     /// Prove a change with no model: its tests fail before it and pass after it, and nothing else breaks
     Verify(Box<verify::Arguments>),
+    /// Serve `verify` and `status` to a coding agent, over the Model Context Protocol
+    Mcp(Box<mcp::Arguments>),
     /// Compare the failures in two logs of Vitest, or in two JUnit reports
     CompareBaseline(compare_baseline::Arguments),
     /// Replay many checks on many revisions, here or on workers
@@ -236,6 +243,8 @@ fn execute(common: &Common, command: Command) -> Result<ExitCode> {
         Command::Models(arguments) => models::main(common, &arguments),
         Command::Cancel => cancel::main(common),
         Command::Merge => merge::main(common),
+        Command::Pr(arguments) => pr::main(common, &arguments),
+        Command::Mcp(arguments) => mcp::main(common, *arguments),
         Command::Verify(arguments) => verify::main(common, *arguments),
         Command::CompareBaseline(arguments) => compare_baseline::main(common, &arguments),
         Command::Farm(command) => farm::main(common, *command),

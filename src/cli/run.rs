@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use serde_json::json;
 
+use super::issue::{self, Task};
 use super::options::Options;
 use super::session::{self, Session};
 use super::workflow::{self, Choice};
@@ -33,6 +34,9 @@ pub struct Arguments {
     /// Read the task from a file, or from stdin with -
     #[arg(long, value_name = "FILE")]
     task_file: Option<PathBuf>,
+    /// Take the task from a GitHub issue, by its number or URL. A task of your own is added to it
+    #[arg(long, value_name = "N", value_parser = issue::parse)]
+    issue: Option<String>,
     /// Build in your checkout, not in a worktree of the run's own
     #[arg(long)]
     in_place: bool,
@@ -49,6 +53,8 @@ pub struct Arguments {
 #[derive(Default)]
 pub struct Order {
     pub request: String,
+    /// The URL of the issue that the request quotes.
+    pub issue: Option<String>,
     pub workflow: Workflow,
     /// The base and the candidate of a review.
     pub change: Option<[Revision; 2]>,
@@ -67,13 +73,14 @@ pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
         None => arguments.task.unwrap_or_default(),
     };
     let request = request.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim().to_owned();
+    let Task { request, issue } = issue::task(common, request, arguments.issue.as_deref())?;
     ensure!(!request.is_empty(), "The task is empty. Say what you want done: autocode run 'Fix ...'");
     let repository = session::project(common)?;
     repository.head()?;
     let is_uncontained = arguments.options.allow_uncontained_tools;
     let change = arguments.choice.change(&repository)?;
     let settings = workflow::settings(&repository, change.as_ref(), arguments.options)?;
-    let order = Order { request, workflow, change, in_place, is_uncontained, settings };
+    let order = Order { request, issue, workflow, change, in_place, is_uncontained, settings };
     if arguments.dry_run {
         return preview(common, &repository, &order);
     }
@@ -93,7 +100,7 @@ fn read_task(path: &Path) -> Result<String> {
 
 /// Records a new run. If that fails, nothing of it is left.
 pub fn begin(common: &Common, repository: Repository, home: String, order: Order) -> Result<(Session, Journal<State>)> {
-    let Order { request, workflow, change, in_place, is_uncontained, settings } = order;
+    let Order { request, issue, workflow, change, in_place, is_uncontained, settings } = order;
     let (run_id, run_dir) = runs::create(&repository.root)?;
     let leftovers = [run_dir.clone(), workspace::place(&home, &run_id)];
     let record = || {
@@ -110,8 +117,20 @@ pub fn begin(common: &Common, repository: Repository, home: String, order: Order
         };
         let command = common.typed.clone();
         let uncontained_by = is_uncontained.then(|| session.person());
-        let start =
-            Start { run_id, request, command, head, base, in_place, home, settings, uncontained_by, workflow, against };
+        let start = Start {
+            run_id,
+            request,
+            command,
+            head,
+            base,
+            in_place,
+            home,
+            settings,
+            uncontained_by,
+            workflow,
+            against,
+            issue,
+        };
         if let Some(against) = &start.against {
             let workspace = Workspace::of(&session.repository, &start);
             [against, &start.base].iter().try_for_each(|side| workspace.keep(&side.commit))?;

@@ -31,6 +31,11 @@ pub struct Sides {
 }
 
 impl Sides {
+    /// The working tree against this commit.
+    pub fn since(base: String) -> Sides {
+        Sides { base: Some(base), ..Sides::default() }
+    }
+
     /// The base and the candidate. The look at the checkout leaves its index in the place of `id`, and no ref.
     pub fn resolve(&self, repository: &Repository, home: &str, id: &RunId) -> Result<[Revision; 2]> {
         let (head, checkout) = Workspace::capture(repository, home, id, false)?;

@@ -1,12 +1,13 @@
 //! `autocode verify`
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
 use jiff::Timestamp;
+use serde_json::{Value, json};
 
 use super::check_flags::CheckFlags;
 use super::options::Options;
@@ -14,6 +15,7 @@ use super::progress::Progress;
 use super::sides::{self, Sides};
 use super::{Common, STOPPED, session, terminal, view};
 use crate::farm::{self, Farm};
+use crate::host::leash::Leash;
 use crate::host::{boundary, files, signals};
 use crate::proof::standalone;
 use crate::run::ids::RunId;
@@ -27,39 +29,39 @@ use crate::store::markdown;
 /// The logs of older proofs are removed once they are a day old.
 const KEPT: Duration = Duration::from_secs(24 * 60 * 60);
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Arguments {
     #[command(flatten)]
-    sides: Sides,
+    pub sides: Sides,
     /// A test that must fail on the base and pass on the candidate (repeatable) [default: found]
     #[arg(long = "test", value_name = "NAME")]
-    tests: Vec<String>,
+    pub tests: Vec<String>,
     /// A test that must pass on both (repeatable)
     #[arg(long = "guard", value_name = "NAME")]
-    guards: Vec<String>,
+    pub guards: Vec<String>,
     /// A refactoring: no test needs to be proven
     #[arg(long)]
-    preserve: bool,
+    pub preserve: bool,
     /// A test or file that the change may weaken or remove (repeatable)
     #[arg(long, value_name = "NAME|PATH")]
-    allow_test_change: Vec<String>,
+    pub allow_test_change: Vec<String>,
     /// Skip the mutation check
     #[arg(long)]
-    no_mutation: bool,
+    pub no_mutation: bool,
     /// Kill and race a Python class: queue:CLASS or outbox:CLASS, or with FILE: ahead of CLASS (repeatable)
     #[arg(long, value_name = "KIND:CLASS", value_parser = declare)]
-    lifecycle: Vec<Declaration>,
+    pub lifecycle: Vec<Declaration>,
     /// Kill it, and do not race it
     #[arg(long, requires = "lifecycle")]
-    no_contention: bool,
+    pub no_contention: bool,
     /// Print Markdown for a pull request
     #[arg(long, conflicts_with = "json")]
-    markdown: bool,
+    pub markdown: bool,
     /// The project's suite. {junit} stands for a file that it writes JUnit XML to [default: detected]
     #[arg(long, value_name = "CMD")]
-    test_command: Option<String>,
+    pub test_command: Option<String>,
     #[command(flatten)]
-    checks: CheckFlags,
+    pub checks: CheckFlags,
 }
 
 fn declare(text: &str) -> Result<Declaration> {
@@ -75,31 +77,66 @@ fn declare(text: &str) -> Result<Declaration> {
     Ok(Declaration { family, class: class.to_owned(), file, promises_atomicity: true, missing: Vec::new() })
 }
 
-pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
-    let repository = session::project(common)?;
-    let home = repository.home()?;
-    let id = RunId(format!("verify-{}-{}", Timestamp::now().strftime("%Y%m%d-%H%M%S"), std::process::id()));
-    let (trees, logs) = (workspace::place(&home, &id), Path::new(&home).join("verify").join(&id.0));
-    remove_old(&home);
-    let as_markdown = arguments.markdown;
-    let outcome = prove(&repository, home, id, &logs, arguments);
-    files::remove(&trees)?;
-    let (claim, record) = outcome?;
-    if common.json {
-        let mut document = serde_json::to_value(record.document())?;
-        (document["base"], document["candidate"]) = (claim.base.commit.0.into(), claim.candidate.commit.0.into());
-        document["log_dir"] = logs.to_string_lossy().into();
-        terminal::json(&document)?;
-    } else if as_markdown {
-        terminal::print(&markdown::verification(&record)?);
-    } else {
-        terminal::print(&view::verification(&record, &logs));
+/// Whom a proof is made for.
+pub struct Caller<'a> {
+    pub leash: &'a Leash,
+    pub progress: &'a (dyn Fn(&str) + Sync),
+    /// The commit whose settings count, if not the base.
+    pub settings_from: Option<&'a str>,
+    /// A person at a terminal could run the tests uncontained anyway, so for them a warning is enough.
+    pub needs_a_boundary: bool,
+}
+
+pub struct Proved {
+    claim: Claim,
+    pub record: Verification,
+    logs: PathBuf,
+}
+
+impl Proved {
+    pub fn document(&self) -> Result<Value> {
+        let mut document = serde_json::to_value(self.record.document())?;
+        (document["base"], document["candidate"]) = (json!(self.claim.base.commit), json!(self.claim.candidate.commit));
+        document["log_dir"] = self.logs.to_string_lossy().into();
+        Ok(document)
     }
-    Ok(match record.verdict() {
+}
+
+pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
+    let (repository, as_markdown) = (session::project(common)?, arguments.markdown);
+    let ((leash, _listening), progress) = (signals::leash()?, Progress::new());
+    let caller = Caller {
+        leash: &leash,
+        progress: &|what| progress.running(what),
+        settings_from: None,
+        needs_a_boundary: false,
+    };
+    let outcome = carry_out(&repository, arguments, &caller);
+    progress.finish();
+    let proved = outcome?;
+    if common.json {
+        terminal::json(&proved.document()?)?;
+    } else if as_markdown {
+        terminal::print(&markdown::verification(&proved.record)?);
+    } else {
+        terminal::print(&view::verification(&proved.record, &proved.logs));
+    }
+    Ok(match proved.record.verdict() {
         Verdict::Pass => ExitCode::SUCCESS,
         Verdict::Fail => ExitCode::FAILURE,
         Verdict::Unverified => STOPPED.into(),
     })
+}
+
+/// Of all that it makes, only the logs are left.
+pub fn carry_out(repository: &Repository, arguments: Arguments, caller: &Caller) -> Result<Proved> {
+    let home = repository.home()?;
+    let id = RunId(format!("verify-{}-{}", Timestamp::now().strftime("%Y%m%d-%H%M%S-%3f"), std::process::id()));
+    let (trees, logs) = (workspace::place(&home, &id), Path::new(&home).join("verify").join(&id.0));
+    remove_old(&home);
+    let outcome = prove(repository, home, id, &logs, arguments, caller);
+    files::remove(&trees)?;
+    outcome.map(|(claim, record)| Proved { claim, record, logs })
 }
 
 fn prove(
@@ -108,28 +145,32 @@ fn prove(
     run_id: RunId,
     logs: &Path,
     arguments: Arguments,
+    caller: &Caller,
 ) -> Result<(Claim, Verification)> {
     let [base, candidate] = arguments.sides.resolve(repository, &home, &run_id)?;
     let mut flags = Options::from(arguments.checks);
     flags.test_command = arguments.test_command;
     let is_uncontained = flags.allow_uncontained_tools;
-    let settings = sides::settings(repository, &base, flags)?;
+    let trusted = caller.settings_from.map_or(Ok(base.clone()), |name| repository.revision(name, &base))?;
+    let settings = sides::settings(repository, &trusted, flags)?;
     let obstacle = if is_uncontained { None } else { boundary::backend().err() };
     // Workers contain every job, whatever this machine can do.
     let are_here = settings.farm.is_none();
     if let Some(why) = obstacle.as_ref().filter(|_| are_here) {
+        ensure!(
+            !caller.needs_a_boundary,
+            "The tests cannot be contained, so none was run: {why}\nOnly the user can allow that, by starting this \
+             server with --allow-uncontained-tools."
+        );
         terminal::warn(&format!("{why}\nThe tests will run without containment."));
     }
     let state = farm::without_a_run(run_id, home, candidate.clone(), settings, is_uncontained || obstacle.is_some());
     files::make_folder(logs)?;
-    let (farm, progress) = (Farm::new(repository, logs, &state), Progress::new());
-    let (leash, _listening) = signals::leash()?;
+    let farm = Farm::new(repository, logs, &state);
     let Arguments { tests, guards, preserve, allow_test_change: allowed, mut lifecycle, .. } = arguments;
     lifecycle.iter_mut().for_each(|declared| declared.promises_atomicity = !arguments.no_contention);
     let claim = Claim { base, candidate, tests, guards, needs_a_proven_test: !preserve, allowed };
-    let outcome =
-        standalone::run(&farm, &claim, &lifecycle, !arguments.no_mutation, &leash, &|what| progress.running(what));
-    progress.finish();
+    let outcome = standalone::run(&farm, &claim, &lifecycle, !arguments.no_mutation, caller.leash, caller.progress);
     let mut record = outcome.or_else(|error| {
         let mut record = Verification::default();
         match error.downcast::<Pause>()? {

@@ -69,9 +69,21 @@ pub struct Farm {
 /// What a farm goes by when its checks are part of no run. It hides the secret files that `base` has.
 pub fn without_a_run(id: RunId, home: String, base: Revision, settings: Settings, is_uncontained: bool) -> State {
     let (request, command, head) = (String::new(), String::new(), base.commit.clone());
-    let (in_place, uncontained_by, workflow, against) = Default::default();
-    let start =
-        Start { run_id: id, request, command, head, base, in_place, home, settings, uncontained_by, workflow, against };
+    let (in_place, uncontained_by, workflow, against, issue) = Default::default();
+    let start = Start {
+        run_id: id,
+        request,
+        command,
+        head,
+        base,
+        in_place,
+        home,
+        settings,
+        uncontained_by,
+        workflow,
+        against,
+        issue,
+    };
     let mut state = State::new(Timestamp::now(), start);
     state.is_uncontained = is_uncontained;
     state

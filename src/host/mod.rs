@@ -6,6 +6,7 @@ mod descendants;
 pub mod environment;
 pub mod faults;
 pub mod files;
+pub mod github;
 pub mod image;
 pub mod itself;
 pub mod leash;

@@ -7,6 +7,7 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Mutex, PoisonError};
 use std::thread;
@@ -47,6 +48,7 @@ pub struct Tool {
     /// For what is too large to hold: a file to read in place of `input`, and one to write the output to.
     from: Option<File>,
     to: Option<File>,
+    is_attended: bool,
 }
 
 impl Tool {
@@ -54,7 +56,7 @@ impl Tool {
         // The standard library forks for a program that it must search for.
         let mut command = Command::new(which::which(&program).unwrap_or_else(|_| program.as_ref().into()));
         command.env_clear().envs(Environment::inherited().variables());
-        Tool { command, input: None, from: None, to: None }
+        Tool { command, input: None, from: None, to: None, is_attended: false }
     }
 
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
@@ -65,6 +67,16 @@ impl Tool {
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.command.env(name, value);
         self
+    }
+
+    pub fn within(mut self, dir: &Path) -> Self {
+        self.command.current_dir(dir);
+        self
+    }
+
+    /// For a program that may ask for a passphrase. Outside our own group, reading the terminal would stop it for good.
+    pub fn attended(self) -> Self {
+        Tool { is_attended: true, ..self }
     }
 
     pub fn input(self, input: Vec<u8>) -> Self {
@@ -83,8 +95,11 @@ impl Tool {
         let started = Instant::now();
         let stdin = if self.input.is_some() { Stdio::piped() } else { self.from.map_or(Stdio::null(), Into::into) };
         let stdout = self.to.map_or(Stdio::piped(), Into::into);
-        // The group also keeps Ctrl-C, which the runner handles, from ending Git half way.
-        self.command.stdin(stdin).stdout(stdout).stderr(Stdio::piped()).process_group(group()?);
+        self.command.stdin(stdin).stdout(stdout).stderr(Stdio::piped());
+        if !self.is_attended {
+            // The group also keeps Ctrl-C, which the runner handles, from ending Git half way.
+            self.command.process_group(group()?);
+        }
         let mut child = self.command.spawn()?;
         let output = thread::scope(|scope| {
             if let Some((mut stdin, input)) = child.stdin.take().zip(self.input) {

@@ -47,6 +47,9 @@ pub struct Start {
     /// What the change under review was made to. The run's own `base` is then the changed code.
     #[serde(default)]
     pub against: Option<Revision>,
+    /// The URL of the issue that the request was taken from.
+    #[serde(default)]
+    pub issue: Option<String>,
 }
 
 impl Start {

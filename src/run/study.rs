@@ -215,6 +215,7 @@ pub fn is_a_small_fix(state: &State) -> bool {
     let is_doubtful = seen.tests().next().is_none() && state.baseline.as_ref().is_some_and(|suite| !suite.passed());
     let is_a_persons = is_doubtful
         || state.start.in_place
+        || state.start.issue.is_some()
         || !state.settings.approves_small_fixes()
         || planning.last_approved.is_some()
         || planning.last_shown.is_some()

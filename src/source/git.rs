@@ -32,8 +32,12 @@ pub struct Git {
 impl Git {
     /// Git as the user would run it in `dir`.
     pub fn at(dir: &Path) -> Self {
-        let git = Git { tool: Tool::new("git").args([OsStr::new("-C"), dir.as_os_str()]), subcommand: String::new() };
-        ALWAYS.iter().fold(git, Git::setting)
+        ALWAYS.iter().fold(Git::with_hooks(dir), Git::setting)
+    }
+
+    /// Only for a push, which the user's own hook may guard.
+    pub fn with_hooks(dir: &Path) -> Self {
+        Git { tool: Tool::new("git").args([OsStr::new("-C"), dir.as_os_str()]), subcommand: String::new() }
     }
 
     /// Git on a tree with a private `HEAD` and index, which are in `admin`.
@@ -50,6 +54,10 @@ impl Git {
 
     pub fn env(self, name: &str, value: impl AsRef<OsStr>) -> Self {
         Git { tool: self.tool.env(name, value), ..self }
+    }
+
+    pub fn attended(self) -> Self {
+        Git { tool: self.tool.attended(), ..self }
     }
 
     pub fn input(self, input: impl Into<Vec<u8>>) -> Self {

@@ -1,6 +1,6 @@
 //! Lands a run's result in the user's checkout, whole or not at all.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 
 use super::git::records;
 use super::repository::Repository;
@@ -58,17 +58,25 @@ pub fn land(repository: &Repository, start: &Start, result: &Revision) -> Result
 
 /// Merges in the object store alone, so that a conflict leaves the checkout as it was.
 fn merge_commit(repository: &Repository, head: &CommitId, result: &CommitId, branch: &str) -> Result<CommitId> {
-    let merge = "merge-tree --write-tree --name-only --no-messages -z";
-    let output = repository.git().command(merge).args([&head.0, &result.0]).attempt()?;
-    let mut records = records(&output.stdout).map(String::from_utf8_lossy);
-    let Some(tree) = records.next() else {
-        bail!("git merge-tree failed; it needs Git 2.38 or later.\nMerge by hand: git merge {branch}");
-    };
-    if !output.status.success() {
-        bail!(
+    let merged = merge_trees(repository, head, result);
+    match merged.map_err(|error| anyhow!("{error:#}\nMerge by hand: git merge {branch}"))? {
+        (tree, None) => repository.commit(&tree, &[head, result], &format!("Merge branch '{branch}'\n")),
+        (_, Some(conflicts)) => bail!(
             "Your branch now conflicts with the result in {}. Nothing was changed.\nResolve it by hand: git merge {branch}",
-            { list(records) }
-        );
+            { list(conflicts) }
+        ),
     }
-    repository.commit(&TreeId(tree.into_owned()), &[head, result], &format!("Merge branch '{branch}'\n"))
+}
+
+/// The merged tree, with the files that conflict unless it is clean.
+pub(super) fn merge_trees(
+    repository: &Repository,
+    one: &CommitId,
+    other: &CommitId,
+) -> Result<(TreeId, Option<Vec<String>>)> {
+    let merge = "merge-tree --write-tree --name-only --no-messages -z";
+    let output = repository.git().command(merge).args([&one.0, &other.0]).attempt()?;
+    let mut records = records(&output.stdout).map(|record| String::from_utf8_lossy(record).into_owned());
+    let tree = records.next().context("git merge-tree failed; it needs Git 2.38 or later.")?;
+    Ok((TreeId(tree), (!output.status.success()).then(|| records.collect())))
 }

@@ -12,6 +12,7 @@ pub mod merge;
 pub mod mirror;
 mod patch;
 pub mod pool;
+pub mod publish;
 pub mod raw;
 pub mod repository;
 pub mod shipping;

@@ -191,7 +191,7 @@ impl Repository {
     }
 
     /// In the user's name if Git knows it, and else in the runner's.
-    fn signing(&self) -> Git {
+    pub(super) fn signing(&self) -> Git {
         let Config { name, email, .. } = self.config();
         (self.git())
             .setting(format!("user.name={}", name.as_deref().unwrap_or("autocode")))

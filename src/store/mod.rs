@@ -9,6 +9,7 @@ pub mod learned;
 pub mod live;
 pub mod markdown;
 pub mod models;
+pub mod pull_request;
 pub mod reserve;
 pub mod runs;
 pub mod transcript;

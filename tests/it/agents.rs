@@ -6,7 +6,7 @@ mod boundary;
 mod faults;
 mod fixer;
 mod investigator;
-mod lab;
+pub mod lab;
 mod mock_model;
 mod own_setup;
 mod record;

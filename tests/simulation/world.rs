@@ -324,6 +324,7 @@ impl World for RunWorld<'_> {
             uncontained_by: None,
             workflow: self.workflow,
             against: None,
+            issue: None,
             run_id: "run".into(),
             request: String::new(),
             command: String::new(),

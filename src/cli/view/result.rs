@@ -53,7 +53,7 @@ pub fn result(state: &State, around: &Surroundings) -> String {
         page.field("Approval", &format!("{} by {}", record.approval, record.who()));
     }
     if let Some(branch) = &evidence.branch {
-        let dirty = " (it holds your uncommitted and untracked files too, so merge it rather than push it)";
+        let dirty = " (it holds your uncommitted and untracked files too, so use `merge` or `pr`, and do not push it)";
         page.field("Branch", &format!("{branch}{}", if state.start.is_dirty() { dirty } else { "" }));
     }
     page.field("Cost", &evidence.cost.to_string());

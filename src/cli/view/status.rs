@@ -168,7 +168,10 @@ pub(super) fn way_on(page: &mut Page, state: &State, status: &Status, around: &S
                 page.command("To go on", &revise)
             }
             (Step::Cancelled, _) if state.is_studying() => page.text("It changed nothing."),
-            (Step::Complete, Some(_)) if !state.merged => page.command("Next", &around.command(["merge"])),
+            (Step::Complete, Some(_)) if !state.merged => {
+                page.command("To publish", &around.command(["pr"]));
+                page.command("Next", &around.command(["merge"]))
+            }
             (Step::Complete, _) => page.command("Evidence", &format!("{}/evidence.md", around.run_dir)),
             (Step::Cancelled, Some(branch)) => page.command("Its work", &format!("git log -p HEAD..{branch}")),
             (Step::Cancelled, None) => page.command("Its work", "git diff"),

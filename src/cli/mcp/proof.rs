@@ -1,0 +1,108 @@
+//! The `verify` tool. The agent says what is to be shown, and the person who registered the server says on what terms.
+
+use anyhow::{Result, bail, ensure};
+use clap::Args;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::cli::check_flags::CheckFlags;
+use crate::cli::sides::Sides;
+use crate::cli::verify::{self, Caller};
+use crate::cli::{Common, session};
+use crate::host::leash::Leash;
+use crate::run::ids::Revision;
+use crate::source::repository::Repository;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// What every change is compared with [default: where HEAD left the default branch]
+    #[arg(long, value_name = "REF")]
+    base: Option<String>,
+    /// A test or file that a change may weaken or remove (repeatable)
+    #[arg(long, value_name = "NAME|PATH")]
+    allow_test_change: Vec<String>,
+    /// Skip the mutation check
+    #[arg(long)]
+    no_mutation: bool,
+    /// The project's suite. {junit} stands for a file that it writes JUnit XML to [default: detected]
+    #[arg(long, value_name = "CMD")]
+    test_command: Option<String>,
+    #[command(flatten)]
+    checks: CheckFlags,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Call {
+    /// Tests that must fail without the change and pass with it, by their runner's names. Leave out to have them found.
+    #[serde(default)]
+    tests: Vec<String>,
+    /// Tests that must pass both without the change and with it.
+    #[serde(default)]
+    guards: Vec<String>,
+    /// True for a refactoring: no test needs to be proven, and none may break.
+    #[serde(default)]
+    preserve: bool,
+}
+
+pub struct Prover {
+    common: Common,
+    terms: Arguments,
+    /// The base when the server started. An agent can commit, so the settings of no later commit are believed.
+    /// A server that is registered for every folder also starts outside a project, where only a call should fail.
+    anchor: Result<String>,
+}
+
+impl Prover {
+    pub fn new(common: &Common, terms: Arguments) -> Prover {
+        let anchor = session::project(common).and_then(|repository| {
+            let head = head(&repository)?;
+            match &terms.base {
+                Some(name) => Ok(repository.revision(name, &head)?.commit.0),
+                None => Ok(repository.fork_point(&head).unwrap_or(head.commit.0)),
+            }
+        });
+        Prover { common: common.clone(), terms, anchor }
+    }
+
+    pub fn prove(&self, call: Call, leash: &Leash, progress: &(dyn Fn(&str) + Sync)) -> Result<Value> {
+        let anchor = match &self.anchor {
+            Ok(commit) => commit,
+            Err(error) => bail!("{error:#}\nThen have the user restart this server."),
+        };
+        let (repository, terms) = (session::project(&self.common)?, &self.terms);
+        let arguments = verify::Arguments {
+            sides: Sides::since(self.base(&repository, anchor)?),
+            tests: call.tests,
+            guards: call.guards,
+            preserve: call.preserve,
+            allow_test_change: terms.allow_test_change.clone(),
+            no_mutation: terms.no_mutation,
+            test_command: terms.test_command.clone(),
+            checks: terms.checks.clone(),
+            ..Default::default()
+        };
+        let caller = Caller { leash, progress, settings_from: Some(anchor), needs_a_boundary: true };
+        let proved = verify::carry_out(&repository, arguments, &caller)?;
+        ensure!(!leash.is_cut(), "The proof was stopped.");
+        let mut document = proved.document()?;
+        document["summary"] = proved.record.headline().into();
+        for (index, reason) in proved.record.reasons.iter().enumerate() {
+            document["reasons"][index]["advice"] = reason.code.advice().into();
+        }
+        Ok(document)
+    }
+
+    /// It follows a pull, and no local commit: an agent could otherwise commit a weakened test, and start from there.
+    fn base(&self, repository: &Repository, anchor: &str) -> Result<String> {
+        match repository.fork_point(&head(repository)?) {
+            Ok(now) if self.terms.base.is_none() && repository.is_on_a_remote(&now)? => Ok(now),
+            _ => Ok(anchor.to_owned()),
+        }
+    }
+}
+
+fn head(repository: &Repository) -> Result<Revision> {
+    repository.head().map(|(commit, tree)| Revision { commit, tree, submodules: Default::default() })
+}
