@@ -9,30 +9,43 @@ use clap::Args;
 use serde::de::DeserializeOwned;
 
 use super::options::{Options, check_allowances, settle_engines};
+use super::package;
 use super::remediation::{FixOptions, ScanOptions};
 use crate::run::settings::Settings;
+use crate::source::repository::Repository;
 use crate::store::learned::Learned;
 use crate::store::models;
 
 pub const FILE: &str = ".autocode/config.toml";
 
-pub fn settings(project: &Path, flags: Options) -> Result<Settings> {
-    let mut settings = saved(project)?;
+pub fn settings(repository: &Repository, flags: Options) -> Result<Settings> {
+    let (project, file) = (&repository.root, options_of(&repository.root)?);
+    let package =
+        package::choose(project, flags.package.as_deref(), file.package.as_deref(), || repository.checkout_files())?;
+    let mut settings = layered(project, file, package)?;
     flags.apply(&mut settings, &std::env::current_dir()?)?;
     check_allowances(&settings, project)?;
     settle_engines(&mut settings)?;
     Ok(settings)
 }
 
-/// What the project's files say.
+/// What the project's files say of the whole repository.
 pub fn saved(project: &Path) -> Result<Settings> {
-    let Learned { test_command, conventions } = Learned::load(project)?;
-    let models = models::load(Some(project))?.models;
-    let mut settings = Settings { test_command, conventions, models, ..Settings::default() };
+    layered(project, options_of(project)?, None)
+}
+
+fn options_of(project: &Path) -> Result<Options> {
     let path = project.join(FILE);
-    read::<Options>(&path)
-        .and_then(|options| options.apply(&mut settings, project))
-        .with_context(|| path.display().to_string())?;
+    read(&path).with_context(|| path.display().to_string())
+}
+
+fn layered(project: &Path, file: Options, package: Option<String>) -> Result<Settings> {
+    let Learned { test_command, conventions } = Learned::load(project)?;
+    // What was learned is the whole repository's suite.
+    let test_command = test_command.filter(|_| package.is_none());
+    let models = models::load(Some(project))?.models;
+    let mut settings = Settings { package, test_command, conventions, models, ..Settings::default() };
+    file.apply(&mut settings, project).with_context(|| project.join(FILE).display().to_string())?;
     Ok(settings)
 }
 

@@ -136,7 +136,7 @@ fn missing_program(command: &str, dir: &Path) -> Option<String> {
 }
 
 fn test_runner(project: &Repository, settings: &Settings) -> Line {
-    let command = settings.test_command.clone().or_else(|| suite::of_checkout(&project.root));
+    let command = suite::of_checkout(project, settings).ok().flatten();
     let Some(command) = command.filter(|command| !command.trim().is_empty()) else {
         return unwell("tests", Health::Warning, "No suite was detected.\nSet test-command in .autocode/config.toml.");
     };

@@ -11,29 +11,29 @@ use serde_json::{Value, json};
 
 use crate::proof::preflight::syntax_error;
 use crate::run::contract::Contract;
-use crate::run::ids::Revision;
 use crate::run::plan_check::{Problem, problems};
+use crate::run::state::State;
 
 const MAX_MIB: u64 = 4;
 
-pub fn read(path: &Path, source: &Revision) -> Result<Contract> {
+pub fn read(path: &Path, state: &State) -> Result<Contract> {
     let read = || {
         let mut bytes = Vec::new();
         File::open(path)?.take((MAX_MIB << 20) + 1).read_to_end(&mut bytes)?;
         ensure!(bytes.len() as u64 <= MAX_MIB << 20, "it is larger than {MAX_MIB} MiB");
         let text = String::from_utf8(bytes).ok().context("it is not UTF-8 text; save it as UTF-8")?;
-        parse(text.trim_start_matches('\u{feff}'), source)
+        parse(text.trim_start_matches('\u{feff}'), state)
     };
     read().with_context(|| format!("The goal file {} was not taken", path.display()))
 }
 
-fn parse(text: &str, source: &Revision) -> Result<Contract> {
+fn parse(text: &str, state: &State) -> Result<Contract> {
     let written: Value = serde_json::from_str(text).context("it is not JSON")?;
     let contract: Contract = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))
         .map_err(|error| anyhow!("{}: {}", error.path(), error.inner()))?;
     let mut found = Vec::new();
     unknown_keys(&written, &json!(contract), "", &mut found);
-    found.extend(problems(&contract, source));
+    found.extend(problems(&contract, state));
     for (number, milestone) in contract.milestones.iter().enumerate().filter(|_| found.is_empty()).collect::<Vec<_>>() {
         for (index, command) in milestone.validation_plan.iter().enumerate() {
             let pointer = format!("/milestones/{number}/validation_plan/{index}");

@@ -23,6 +23,7 @@ mod merge;
 mod models;
 mod notify;
 mod options;
+mod package;
 mod pause;
 mod pr;
 mod progress;

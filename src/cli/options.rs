@@ -101,6 +101,9 @@ pub struct Options {
     /// No flag sets or overrides it.
     #[arg(skip)]
     require_approver: Vec<String>,
+    /// Hold the change and its tests to this folder of a monorepo [default: the whole repository]
+    #[arg(long, value_name = "DIR")]
+    pub package: Option<String>,
     /// The project's suite, or '' for none [default: detected]
     #[arg(long, value_name = "CMD")]
     pub test_command: Option<String>,

@@ -11,6 +11,7 @@ use super::session::Session;
 use crate::run::action::{Action, Resume};
 use crate::run::ids::{AttemptId, FindingId, MilestoneId};
 use crate::run::request::Response;
+use crate::run::scope::is_within;
 use crate::run::state::State;
 
 #[derive(Args)]
@@ -73,6 +74,14 @@ impl Arguments {
     /// The decisions among the flags, and the resume itself: the run's saved settings with the flags over them.
     pub fn into_actions(self, state: &State) -> Result<(Vec<Action>, Resume)> {
         let mut settings = state.settings.clone();
+        let is_another = |given: &String| {
+            let own = settings.package.as_deref().unwrap_or_default();
+            !is_within(given, own) || !is_within(own, given)
+        };
+        if self.options.package.as_ref().is_some_and(is_another) {
+            let held = settings.package.as_deref().unwrap_or("the whole repository");
+            bail!("The package cannot change: this run is for {held}. Leave --package out, or start a new run.");
+        }
         let uncontained = self.options.allow_uncontained_tools.then_some(Action::AllowUncontained);
         self.options.apply(&mut settings, &std::env::current_dir()?)?;
         if settings.routes != state.settings.routes {

@@ -32,7 +32,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn into_action(self, state: &State) -> Result<Option<Action>> {
-        let goal = self.goal_file.map(|path| goal_file::read(&path, &state.source)).transpose()?;
+        let goal = self.goal_file.map(|path| goal_file::read(&path, state)).transpose()?;
         Ok(self.feedback.map(Revise::Feedback).or(goal.map(|goal| Revise::Goal(goal.into()))).map(Action::Revise))
     }
 }

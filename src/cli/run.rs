@@ -144,7 +144,7 @@ pub fn begin(common: &Common, repository: Repository, home: String, order: Order
 
 fn preview(common: &Common, repository: &Repository, order: &Order) -> Result<ExitCode> {
     let Order { request, workflow, in_place, is_uncontained, settings, .. } = order;
-    let suite = settings.test_command.clone().or_else(|| suite::of_checkout(&repository.root));
+    let suite = suite::of_checkout(repository, settings)?;
     let obstacle =
         if *is_uncontained { Some("none (--allow-uncontained-tools)".to_owned()) } else { boundary::backend().err() };
     if common.json {

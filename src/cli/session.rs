@@ -252,7 +252,8 @@ impl Session {
         if self.repository.tracks(learned::FILE)? {
             return Ok(());
         }
-        let suite = state.baseline.as_ref().zip(state.execution.round.replay.as_ref());
+        let whole = state.baseline.as_ref().filter(|_| state.settings.package.is_none());
+        let suite = whole.zip(state.execution.round.replay.as_ref());
         let passing = suite.and_then(|(suite, replay)| replay.receipt(&suite.command)).filter(|run| run.passed());
         let tests = completion.changes().iter().filter(|change| examples::subject_of(&change.path).is_some());
         let folders: BTreeSet<_> =

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 
-use super::config;
+use super::{config, package};
 use super::options::{Options, check_allowances};
 use crate::proof::change::Side;
 use crate::run::ids::{Revision, RunId};
@@ -65,14 +65,17 @@ pub fn read(path: &Path, max_mib: u64) -> Result<Vec<u8>> {
 }
 
 /// The base's, since the candidate could have written any other.
-pub fn settings(repository: &Repository, base: &Revision, flags: Options) -> Result<Settings> {
-    let mut settings = Settings::default();
+pub fn settings(repository: &Repository, base: &Revision, candidate: &Revision, flags: Options) -> Result<Settings> {
+    let (mut settings, mut key) = (Settings::default(), None);
     for bytes in Side::of(repository, base)?.read([config::FILE])?.into_values() {
         let options = String::from_utf8(bytes).map_err(Into::into).and_then(|text| config::parse::<Options>(&text));
         options
+            .inspect(|options| key = options.package.clone())
             .and_then(|options| options.apply(&mut settings, &repository.root))
             .with_context(|| format!("the base's {}", config::FILE))?;
     }
+    let files = || Ok(repository.entries(&candidate.tree)?.into_keys().collect());
+    settings.package = package::choose(&repository.root, flags.package.as_deref(), key.as_deref(), files)?;
     flags.apply(&mut settings, &std::env::current_dir()?)?;
     check_allowances(&settings, &repository.root).map(|()| settings)
 }

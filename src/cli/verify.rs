@@ -57,6 +57,9 @@ pub struct Arguments {
     /// Print Markdown for a pull request
     #[arg(long, conflicts_with = "json")]
     pub markdown: bool,
+    /// Prove the change with the tests of this folder of a monorepo, which it may not leave
+    #[arg(long, value_name = "DIR")]
+    pub package: Option<String>,
     /// The project's suite. {junit} stands for a file that it writes JUnit XML to [default: detected]
     #[arg(long, value_name = "CMD")]
     pub test_command: Option<String>,
@@ -149,10 +152,10 @@ fn prove(
 ) -> Result<(Claim, Verification)> {
     let [base, candidate] = arguments.sides.resolve(repository, &home, &run_id)?;
     let mut flags = Options::from(arguments.checks);
-    flags.test_command = arguments.test_command;
+    (flags.test_command, flags.package) = (arguments.test_command, arguments.package);
     let is_uncontained = flags.allow_uncontained_tools;
     let trusted = caller.settings_from.map_or(Ok(base.clone()), |name| repository.revision(name, &base))?;
-    let settings = sides::settings(repository, &trusted, flags)?;
+    let settings = sides::settings(repository, &trusted, &candidate, flags)?;
     let obstacle = if is_uncontained { None } else { boundary::backend().err() };
     // Workers contain every job, whatever this machine can do.
     let are_here = settings.farm.is_none();

@@ -46,6 +46,7 @@ pub fn render(launch: &Launch, handoff: &Value, schema: &Value, examples: &[Exam
         job => if launch.is_repair { "repair" } else { launch.role.key() },
         workflow => Serde(&handoff["workflow"]),
         recovery => Serde(&handoff["recovery"]),
+        package => Serde(&handoff["package"]),
         contained => Serde(&handoff["contained"]),
         replan => Serde(&handoff["milestone_checkpoint"]["replan"]),
         context => Serde(&handoff["context"]),

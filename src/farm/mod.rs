@@ -176,7 +176,7 @@ impl Farm {
     /// The user's environment, with the project's virtualenv active.
     pub fn environment(&self, site: &Site, dependencies: &Dependencies) -> Environment {
         let mut env = self.image.as_ref().map_or_else(Environment::inherited, Image::environment);
-        if let Some(virtualenv) = dependencies.virtualenv() {
+        if let Some(virtualenv) = &dependencies.virtualenv {
             env.activate(&site.dir.join(virtualenv));
         }
         let reaches_no_registry = site.boundary.as_ref().is_some_and(|policy| match policy.network {

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::{Farm, Provision};
 use crate::host::files;
@@ -93,7 +93,7 @@ impl Farm {
                 self.open_for_setup(&mut site, &revision.tree, &caches)?;
                 let receipt = self.execute(&site, &given, command, &log, self.limits(), leash)?;
                 // Other jobs would be given this receipt as their own.
-                ensure!(!leash.is_cut(), "It was interrupted.");
+                leash.ensure_uncut()?;
                 if !receipt.passed() {
                     return Ok(Err(receipt));
                 }

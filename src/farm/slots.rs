@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::job::Build;
 use crate::host::leash::Leash;
@@ -78,7 +78,7 @@ impl Slots {
         let _door = self.door.lock();
         let (mut rack, mut founding) = (self.rack(), None);
         loop {
-            ensure!(!leash.is_cut(), "It was interrupted.");
+            leash.ensure_uncut()?;
             let is_short = || memory::is_scarce() || files::scarce_room(&self.home).is_some();
             if !admits(rack.busy, self.size, is_short) {
                 founding = None;

@@ -51,6 +51,11 @@ impl Leash {
         self.hold().is_cut
     }
 
+    pub fn ensure_uncut(&self) -> anyhow::Result<()> {
+        anyhow::ensure!(!self.is_cut(), "It was interrupted.");
+        Ok(())
+    }
+
     /// Returns early if the leash is cut.
     pub fn sleep(&self, duration: Duration) {
         drop(self.0.1.wait_timeout_while(self.hold(), duration, |hold| !hold.is_cut));

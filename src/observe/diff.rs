@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::host::redaction::redact_by_line;
 use crate::run::verification::Verification;
-use crate::source::compose::FilePatch;
+use crate::source::diffs::FilePatch;
 
 const MAX_LINES: usize = 10_000;
 const MAX_LINES_OF_A_FILE: usize = 2000;

@@ -6,19 +6,21 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use jiff::Timestamp;
 
 use super::change::Side;
 use super::preflight;
 use super::runners::results::{Fault, Results};
 use super::runners::{Mode, Order, Suite, detect, quote};
+use super::suite::Project;
 use super::syntax::Language;
 use crate::farm::Farm;
 use crate::farm::job::{Build, Job, Limits, Seat};
 use crate::farm::slots::Lease;
 use crate::host::leash::Leash;
 use crate::run::ids::Revision;
+use crate::run::package;
 use crate::run::pause::Pause;
 use crate::run::receipt::Receipt;
 use crate::run::verification::{Log, TestId};
@@ -90,15 +92,15 @@ impl<'a> Bench<'a> {
             return Ok(Vec::new());
         }
         let slot = self.look_at(&side.revision)?;
-        let (root, paths) = (&slot.tree.dir, side.entries.keys().map(String::as_str).collect::<Vec<_>>());
-        let named = command.map(|command| detect::in_command(root, command)).filter(|suites| !suites.is_empty());
-        Ok(named.unwrap_or_else(|| detect::in_files(root, &paths, self.dependencies.virtualenv())))
+        let project = Project::in_copy(&slot.tree, side.entries.keys(), &self.dependencies);
+        let named = command.map(|own| detect::in_command(project.root, package::test_folder(&self.farm.settings), own));
+        Ok(named.filter(|suites| !suites.is_empty()).unwrap_or_else(|| project.suites()))
     }
 
     /// The command for a suite that is known by its files, whether or not it names its tests.
     pub fn detected_command(&mut self, revision: &Revision) -> Result<Option<String>> {
-        let slot = self.look_at(revision)?;
-        Ok(super::suite::detect(&slot.tree.dir, self.dependencies.virtualenv()))
+        let (slot, entries) = (self.look_at(revision)?, self.farm.repository.entries(&revision.tree)?);
+        Ok(Project::in_copy(&slot.tree, entries.keys(), &self.dependencies).command())
     }
 
     /// Why the tests would not import the code that is in the copy, if they would not.
@@ -126,8 +128,12 @@ impl<'a> Bench<'a> {
         expected: &BTreeSet<&TestId>,
         mut results: Results,
     ) -> Result<Results> {
-        let mut groups: Vec<Vec<TestId>> =
-            Vec::from_iter(results.is_cut_short.then(|| expected.iter().copied().cloned().collect()));
+        if !results.is_cut_short {
+            return Ok(results);
+        }
+        // Selecting one test out of a whole suite is another run than the first.
+        let may_differ = !results.tests.is_empty() || trial.only.is_empty() && expected.len() == 1;
+        let mut groups = regroup(expected.iter().copied().cloned().collect(), may_differ);
         let (mut runs, mut timeouts) = (0, usize::from(results.was_stopped));
         while let Some(mut only) = groups.pop().filter(|_| runs < 40 && timeouts < 4) {
             only.retain(|id| !results.tests.contains_key(id));
@@ -137,10 +143,8 @@ impl<'a> Bench<'a> {
             let mut more = self.run(revision, Trial { only: &only, ..trial })?;
             more.tests.retain(|id, _| only.contains(id));
             (runs, timeouts) = (runs + 1, timeouts + usize::from(more.was_stopped));
-            match (more.is_cut_short, more.tests.is_empty()) {
-                (true, false) => groups.push(only),
-                (true, true) if only.len() > 1 => groups.extend(only.chunks(only.len().div_ceil(2)).map(Vec::from)),
-                _ => {}
+            if more.is_cut_short {
+                groups.extend(regroup(only, !more.tests.is_empty()));
             }
             results.tests.extend(more.tests);
         }
@@ -163,12 +167,8 @@ impl<'a> Bench<'a> {
             let (files, seat) = (self.farm.fresh_files()?, self.farm.seat(revision, build.as_ref(), &self.leash)?);
             let root = seat.root().to_owned();
             let order = Order { suite, only, mode: trial.mode, files: files.path(), root: &root };
-            let command = format!(
-                r#"ulimit -f {MAX_FILE_BLOCKS} 2>&-; cd ./{} || exit; export NO_COLOR=1 PATH="$PWD/node_modules/.bin:{}:$PATH"; {}"#,
-                quote(&suite.dir),
-                "$OLDPWD/node_modules/.bin",
-                suite.runner.command(&order)?
-            );
+            let command =
+                format!("ulimit -f {MAX_FILE_BLOCKS} 2>&-; {}; {}", suite.entrance(), suite.runner.command(&order)?);
             let job = Job { build, ..self.job(revision, &command, trial.limit, Some(files.path())) };
             let receipt = self.execute(seat, &job, trial.purpose)?;
             read(&order, &receipt, &String::from_utf8_lossy(&fs::read(self.farm.run_dir.join(&receipt.log))?));
@@ -195,7 +195,7 @@ impl<'a> Bench<'a> {
         fs::write(files.join("probe.py"), program)?;
         let path = files.join("probe.py").to_string_lossy().into_owned();
         let words: Vec<_> = [path.as_str()].iter().chain(arguments).map(|word| quote(word)).collect();
-        let command = format!("{} {}", super::suite::python(self.dependencies.virtualenv()), words.join(" "));
+        let command = format!("{} {}", super::suite::python(self.dependencies.virtualenv.as_deref()), words.join(" "));
         let job = self.job(revision, &command, Some(limit), Some(files));
         self.execute(self.farm.seat(revision, None, &self.leash)?, &job, purpose)
     }
@@ -217,10 +217,24 @@ impl<'a> Bench<'a> {
     fn execute(&mut self, seat: Seat, job: &Job, purpose: &str) -> Result<Receipt> {
         (self.progress)(purpose);
         let (Ok(receipt) | Err(receipt)) = seat.run(job, &self.farm.fresh_log("proof")?, &self.leash)?;
-        ensure!(!self.leash.is_cut(), "It was interrupted.");
+        self.leash.ensure_uncut()?;
         let Receipt { duration_ms, log, log_sha256, worker, .. } = receipt.clone();
         self.logs.push(Log { purpose: purpose.to_owned(), duration_ms, log, log_sha256, worker });
         Ok(receipt)
+    }
+}
+
+/// How long tests get on code that they were not written for, where they may never end.
+pub fn patience_after(usual: Duration) -> Duration {
+    (usual * 10).max(Duration::from_secs(30))
+}
+
+/// What to run next, after a run of `only` was cut short. If it reported nothing, the same run would end the same way.
+fn regroup(only: Vec<TestId>, may_differ: bool) -> Vec<Vec<TestId>> {
+    match only.len() {
+        _ if may_differ => vec![only],
+        0 | 1 => Vec::new(),
+        count => only.chunks(count.div_ceil(2)).map(Vec::from).collect(),
     }
 }
 

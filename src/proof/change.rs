@@ -1,6 +1,7 @@
 //! A change taken apart into product and tests, and put together again in the ways that a proof needs.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use anyhow::Result;
 use similar::{DiffTag, TextDiff};
@@ -24,6 +25,10 @@ pub struct Side<'a> {
 impl<'a> Side<'a> {
     pub fn of(repository: &'a Repository, revision: &Revision) -> Result<Self> {
         Ok(Side { repository, revision: revision.clone(), entries: repository.entries(&revision.tree)? })
+    }
+
+    pub fn part(&self, path: &str) -> Part {
+        layout::part_in(&self.repository.package, path)
     }
 
     /// Those of `paths` that are files here.
@@ -56,7 +61,7 @@ impl<'a> Side<'a> {
 /// A file of source that differs.
 pub struct Edited {
     pub path: String,
-    pub old: Option<Source>,
+    pub old: Option<Arc<Source>>,
     pub new: Source,
     /// The new or changed lines of product code, and of tests.
     pub product_lines: BTreeSet<usize>,
@@ -76,6 +81,8 @@ pub struct Change<'a> {
     pub candidate: Side<'a>,
     /// Each path that differs.
     pub parts: BTreeMap<String, Part>,
+    /// Those of them that are source in the base.
+    pub old: BTreeMap<String, Arc<Source>>,
     pub edited: Vec<Edited>,
 }
 
@@ -84,17 +91,16 @@ impl<'a> Change<'a> {
         let (base, candidate) = (Side::of(repository, base)?, Side::of(repository, candidate)?);
         let paths = base.entries.keys().chain(candidate.entries.keys());
         let paths = paths.filter(|path| base.entries.get(*path) != candidate.entries.get(*path));
-        let mut parts: BTreeMap<_, _> = paths.map(|path| (path.clone(), layout::part(path))).collect();
+        let mut parts: BTreeMap<_, _> = paths.map(|path| (path.clone(), candidate.part(path))).collect();
         harness::find_support(&mut parts, &candidate)?;
         let moved = repository.renames(&base.revision.tree, &candidate.revision.tree)?;
-        let origin = |path: &'_ String| moved.get(path).unwrap_or(path).clone();
-        let origins: Vec<_> = parts.keys().map(origin).collect();
-        let mut old = base.parse(origins.iter().map(String::as_str))?;
+        let old = base.parse(parts.keys().map(String::as_str))?.into_iter().map(|(path, old)| (path, Arc::new(old)));
+        let old: BTreeMap<_, _> = old.collect();
+        let origin = |path: &String| old.get(moved.get(path).unwrap_or(path)).cloned();
         let code = parts.iter().filter(|(_, part)| !matches!(part, Part::Data | Part::Manifest));
         let new = candidate.parse(code.map(|(path, _)| path.as_str()))?;
-        let edited =
-            new.into_iter().map(|(path, new)| compare(parts[&path], old.remove(&origin(&path)), new, path)).collect();
-        Ok(Change { base, candidate, parts, edited })
+        let edited = new.into_iter().map(|(path, new)| compare(parts[&path], origin(&path), new, path)).collect();
+        Ok(Change { base, candidate, parts, old, edited })
     }
 
     pub fn paths(&self, part: Part) -> impl Iterator<Item = &str> {
@@ -134,14 +140,10 @@ impl<'a> Change<'a> {
     }
 
     /// Whether each of the base's documented examples is still somewhere, word for word.
-    pub fn keeps_examples(&self) -> Result<bool> {
+    pub fn keeps_examples(&self) -> bool {
         let kept: BTreeSet<_> = self.edited.iter().flat_map(|file| file.new.examples()).collect();
-        Ok(self
-            .base
-            .parse(self.paths(Part::Product))?
-            .values()
-            .flat_map(Source::examples)
-            .all(|old| kept.contains(&old)))
+        let sources = self.paths(Part::Product).filter_map(|path| self.old.get(path));
+        sources.flat_map(|source| source.examples()).all(|old| kept.contains(&old))
     }
 
     /// The candidate, with the base's fixtures, mocks and harness.
@@ -186,7 +188,7 @@ pub enum Manifests {
     New,
 }
 
-fn compare(part: Part, old: Option<Source>, new: Source, path: String) -> Edited {
+fn compare(part: Part, old: Option<Arc<Source>>, new: Source, path: String) -> Edited {
     // A change of line endings changes no line.
     let [before, after] =
         [old.as_ref().map_or("", |old| &old.text), &new.text].map(|text| text.lines().collect::<Vec<_>>());

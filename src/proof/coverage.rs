@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::bench::{Bench, Trial};
 use super::change::Change;
 use super::runners::{Mode, Order, Suite, quote};
+use crate::run::scope::upwards;
 use crate::run::verification::{Coverage, Hunk, TestId};
 
 /// Whether each measured line of each file was executed.
@@ -27,7 +28,8 @@ pub fn measure(
         .filter(|suite| !paths.is_empty() && (only.is_empty() || only.iter().any(|test| test.suite == suite.label())))
     {
         let (tool, is_installed) = suite.runner.coverage_tool();
-        let question = format!("cd ./{} && {is_installed}", quote(&suite.dir));
+        let places = upwards(&suite.dir).map(|dir| format!("(cd ./{} && {is_installed})", quote(dir)));
+        let question = places.collect::<Vec<_>>().join(" || ");
         if is_installed != "true" && !bench.check(revision, "a look for the coverage tool", &question)?.passed() {
             notes
                 .push(format!("The project does not have {tool}, so no coverage was measured with {}.", suite.label()));

@@ -18,8 +18,10 @@ pub fn run(farm: &Farm, state: &State, leash: &Leash) -> Result<Input> {
     let (mut changes, mut left_out) = (Vec::new(), Vec::new());
     if state.step == Step::Gate && state.start.against.is_some() {
         changes = farm.repository.changes(&state.start.origin().tree, &source.tree)?;
-    } else if state.step == Step::Gate && !state.is_studying() {
+    } else if !state.is_studying() && (state.step == Step::Gate || state.settings.package.is_some()) {
         changes = farm.repository.changes(&state.start.base.tree, &source.tree)?;
+    }
+    if state.step == Step::Gate && !state.is_studying() {
         left_out = farm.workspace.left_out()?;
     }
     Ok(Input::Inspected(Inspection { source, damaged: replay::damaged(&farm.run_dir, state), changes, left_out }))

@@ -1,7 +1,7 @@
 //! Which side of a proof a file is on, by its path.
 
 use super::syntax::Language;
-use crate::run::scope::{declares_dependencies, fits, split};
+use crate::run::scope::{below, declares_dependencies, fits, split};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Part {
@@ -24,6 +24,11 @@ const TEST_FILES: &str =
 const SCRIPT_TESTS: &str = "*.test *.spec *-test *_test test-* test";
 const SUPPORT_FILES: &str = "conftest.py pytest.ini .pytest.ini pytest.toml tox.ini setup.cfg pyproject.toml \
     sitecustomize.py usercustomize.py pytest.py unittest.py vitest.* vite.config.* jest.* setupTests.* test-setup.*";
+
+/// A package's files are laid out from its own folder, whatever that and the folders above it are called.
+pub fn part_in(package: &str, path: &str) -> Part {
+    part(below(package, path).unwrap_or(path))
+}
 
 pub fn part(path: &str) -> Part {
     let (folder, name) = split(path);

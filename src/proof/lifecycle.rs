@@ -9,6 +9,7 @@ use super::layout::{self, Part};
 use crate::run::ids::Revision;
 use crate::run::lifecycle::{Declaration, Observed};
 use crate::run::report::spelled;
+use crate::run::scope::below;
 use crate::source::repository::Repository;
 
 const PROBE: &str = include_str!("../../config/probes/lifecycle.py");
@@ -21,9 +22,8 @@ pub fn locate(repository: &Repository, sides: [&Revision; 2], declared: &Declara
             Some(file) => repository.grep(&revision.tree, &declared.class, file)?,
             None => repository.grep(&revision.tree, &format!("^class {}[(:]", declared.class), "*.py")?,
         };
-        if let Some(path) =
-            found.into_iter().find(|path| declared.file.is_some() || layout::part(path) == Part::Product)
-        {
+        let is_product = |path: &str| below(&repository.package, path).map(layout::part) == Some(Part::Product);
+        if let Some(path) = found.into_iter().find(|path| declared.file.is_some() || is_product(path)) {
             return Ok(Some(path));
         }
     }

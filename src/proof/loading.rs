@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::bench::{Bench, Trial};
 use super::change::Side;
-use super::layout::{self, Part};
+use super::layout::Part;
 use super::runners::results::{Fault, Results, gist};
 use super::syntax::{Source, Splice};
 use crate::run::ids::Revision;
@@ -46,7 +46,7 @@ impl Bench<'_> {
             let sources = side.parse(named.map(String::as_str).collect::<BTreeSet<_>>())?;
             let mut cuts: BTreeMap<&String, Vec<Splice>> = BTreeMap::new();
             for fault in faults {
-                let cut = cut_for(fault, &sources);
+                let cut = cut_for(fault, &side, &sources);
                 for file in cut.iter().map(|(file, _)| *file).chain([&fault.file]) {
                     loaded.troubles.entry(file.clone()).or_insert_with(|| gist(&fault.text));
                 }
@@ -65,9 +65,9 @@ impl Bench<'_> {
 }
 
 /// Product code is never cut.
-fn cut_for<'a>(fault: &Fault, sources: &'a BTreeMap<String, Source>) -> Option<(&'a String, Splice)> {
+fn cut_for<'a>(fault: &Fault, side: &Side, sources: &'a BTreeMap<String, Source>) -> Option<(&'a String, Splice)> {
     let is_of_tests = |file: &str, source: &Source, (cut, _): &Splice| {
-        matches!(layout::part(file), Part::Test | Part::Support)
+        matches!(side.part(file), Part::Test | Part::Support)
             || source.test_regions().iter().any(|region| region.contains(&cut.start))
     };
     let at_a_spot = fault.spots.iter().filter_map(|spot| {

@@ -13,6 +13,7 @@ mod loading;
 mod mutation;
 mod named;
 mod naming;
+mod output;
 pub mod preflight;
 mod regressions;
 pub mod replay;

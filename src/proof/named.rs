@@ -15,8 +15,6 @@ use crate::run::pause::some_of;
 use crate::run::verification::{Code, Outcome, Standing, TestId, Tested};
 
 pub const RUNS: usize = 3;
-/// How the purpose of each repeat on the candidate begins.
-pub const REPEATS: &str = "the proving tests on the candidate";
 
 impl Inquiry<'_, '_> {
     /// Returns what to select in order to run the proving tests and the guards: nothing, if that takes the whole suite.
@@ -154,7 +152,8 @@ impl Inquiry<'_, '_> {
             if wanted.is_empty() {
                 break;
             }
-            let purpose = format!("{REPEATS}, run {run} of {RUNS}");
+            let (purpose, earlier) =
+                (format!("the proving tests on the candidate, run {run} of {RUNS}"), self.bench.logs.len());
             let mut after = self.run(&self.claim.candidate, &purpose, &selection)?;
             if !selection.is_empty()
                 && wanted.iter().any(|id| after.outcome(id).is_none_or(|outcome| outcome == Outcome::Skipped))
@@ -165,6 +164,8 @@ impl Inquiry<'_, '_> {
                 selection.clear();
                 after = self.run(&self.claim.candidate, &purpose, &selection)?;
             }
+            let durations = self.bench.logs[earlier..].iter().map(|log| log.duration_ms);
+            self.record.proving_ms = durations.fold(self.record.proving_ms, u64::max);
             let mut again = Results::default();
             if !loading.is_empty() {
                 let only = if selection.is_empty() { &selection } else { &loading };

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::change::Change;
+use super::layout::Part;
 use super::runners::results::Case;
 use super::syntax::outline::Definition;
 use crate::run::scope::is_within;
@@ -43,12 +44,11 @@ pub struct Outline(pub BTreeMap<String, Vec<Definition>>);
 
 impl Outline {
     /// Before and after.
-    pub fn of(change: &Change) -> anyhow::Result<[Outline; 2]> {
-        let code =
-            change.parts.iter().filter(|(_, part)| **part != super::layout::Part::Data).map(|(path, _)| path.as_str());
-        let old = change.base.parse(code)?.into_iter().map(|(path, source)| (path, source.tests()));
+    pub fn of(change: &Change) -> [Outline; 2] {
+        let old = change.old.iter().filter(|(path, _)| change.parts[*path] != Part::Data);
+        let old = old.map(|(path, source)| (path.clone(), source.tests()));
         let new = change.edited.iter().map(|file| (file.path.clone(), file.new.tests()));
-        Ok([Outline(old.collect()), Outline(new.collect())])
+        [Outline(old.collect()), Outline(new.collect())]
     }
 
     /// Each definition that could be this test's, with its file.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::suite;
+use super::output;
 use crate::farm::Farm;
 use crate::host::files;
 use crate::host::leash::Leash;
@@ -34,7 +34,7 @@ pub fn next(farm: &Farm, state: &State, leash: &Leash) -> Result<Checked> {
         Ok(receipt) => receipt,
         Err(receipt) => return Ok(Checked { origin: Origin::Setup, receipt, conditions: None, reused: false }),
     };
-    let conditions = conditions.filter(|_| receipt.passed() && suite::ran_a_passing_test(&receipt.tail));
+    let conditions = conditions.filter(|_| receipt.passed() && output::ran_a_passing_test(&receipt.tail));
     Ok(Checked { origin: *origin, receipt, conditions, reused: false })
 }
 

@@ -8,8 +8,8 @@ use super::layout::{self, Part};
 use super::named::RUNS;
 use super::naming;
 use super::runners::results::{Results, gist};
-use super::runners::{Suite, detect};
-use super::verify::NO_RUNNER;
+use super::runners::Suite;
+use super::verify::{NO_RUNNER, is_own_command_opaque};
 use crate::farm::Farm;
 use crate::host::leash::Leash;
 use crate::run::ids::Revision;
@@ -28,14 +28,14 @@ pub fn observe(farm: &Farm, state: &State, leash: &Leash) -> Result<Sighting> {
     let (kept, dropped) =
         (repository.changes(&untouched.tree, &tests.tree)?, repository.changes(&tests.tree, &draft.tree)?);
     let paths = |changes: &[event::Change]| changes.iter().map(|change| change.path.clone()).collect::<Vec<_>>();
-    let (mixed_files, test_files) = paths(&kept).into_iter().partition(|path| layout::part(path) == Part::Product);
+    let (mixed_files, test_files) = paths(&kept).into_iter().partition(|path| layout::part_in(&repository.package, path) == Part::Product);
     let mut seen = Sighting {
         source: farm.workspace.propose(untouched, &tests.tree, "Reproduce the bug with a failing test\n")?,
         test_files,
         mixed_files,
         dropped: paths(&dropped),
         failures: Vec::new(),
-        objections: kept.iter().filter_map(overreach).collect(),
+        objections: kept.iter().filter_map(|change| overreach(change, &repository.package)).collect(),
         logs: Vec::new(),
     };
     if !seen.holds() {
@@ -46,8 +46,7 @@ pub fn observe(farm: &Farm, state: &State, leash: &Leash) -> Result<Sighting> {
     let names = statement.failing_tests.as_deref().unwrap_or_default();
     by_name(&mut bench, &suites, names, &mut seen)?;
     // Beside a person's own command, the runners that the files show are only a guess.
-    let is_opaque = |command: &String| detect::in_command(&repository.root, command).is_empty();
-    let is_wanted = suites.is_empty() || !seen.holds() && state.settings.test_command.as_ref().is_some_and(is_opaque);
+    let is_wanted = suites.is_empty() || !seen.holds() && is_own_command_opaque(farm) == Some(true);
     if let Some(suite) = state.baseline.as_ref().filter(|_| is_wanted) {
         by_exit_code(&mut bench, &suite.command, &mut seen)?;
     }
@@ -59,8 +58,8 @@ pub fn observe(farm: &Farm, state: &State, leash: &Leash) -> Result<Sighting> {
 }
 
 /// Nobody has approved anything yet.
-fn overreach(event::Change { path, status }: &event::Change) -> Option<String> {
-    (*status == 'D' || scope::declares_dependencies(path))
+fn overreach(event::Change { path, status }: &event::Change, package: &str) -> Option<String> {
+    (*status == 'D' || scope::declares_dependencies(path) || !scope::is_within(path, package))
         .then(|| format!("A reproduction must leave {path} as it was."))
 }
 

@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use super::change::Change;
 use super::naming::allows_file;
 use crate::host::redaction::redact;
+use crate::run::package;
+use crate::run::pause::some_of;
 use crate::run::verification::{Claim, Code, Remark, Suspicion, Verification};
 use crate::source::dependencies::Dependencies;
 
@@ -28,6 +30,20 @@ pub fn audit(claim: &Claim, change: &Change, record: &mut Verification) {
             }
             record.audit.push(remark);
         }
+    }
+}
+
+/// Nothing was run that could speak for a file outside the package. That comes first, as other reasons may follow from it.
+pub fn strays(package: &str, change: &Change, record: &mut Verification) {
+    let sides = [&change.base.revision, &change.candidate.revision];
+    let strays = package::strays(package, sides, change.parts.keys().cloned().collect());
+    if !package.is_empty() && !strays.is_empty() {
+        record.object(
+            Code::LeavesPackage,
+            format!("The change leaves the package {package}: {}.", some_of(&strays)),
+            "",
+        );
+        record.reasons.rotate_right(1);
     }
 }
 

@@ -9,6 +9,7 @@ use super::{lifecycle, mutation, review};
 use crate::farm::Farm;
 use crate::host::leash::Leash;
 use crate::run::lifecycle::Declaration;
+use crate::run::package;
 use crate::run::verification::{Claim, Code, Verification};
 
 /// The error may be a `Pause`.
@@ -32,9 +33,10 @@ pub fn run(
     }
     let change = Change::between(&farm.repository, &claim.base, &claim.candidate)?;
     let mut bench = Bench::open(farm, &claim.base, leash, progress)?;
-    let command = farm.settings.test_command.as_deref().filter(|command| !command.trim().is_empty());
-    let mut record =
-        verify::run(&mut bench, claim, &change, command.map(|command| Whole { command, has_passed: false }).as_ref())?;
+    let command = package::test_command(&farm.settings).filter(|command| !command.is_empty());
+    let whole = command.as_deref().map(|command| Whole { command, has_passed: false });
+    let mut record = verify::run(&mut bench, claim, &change, whole.as_ref())?;
+    review::strays(&farm.repository.package, &change, &mut record);
     review::ignored_modules(&change, &bench.dependencies, &mut record);
     for command in &farm.settings.checks {
         let receipt = bench.check(&claim.candidate, command, command)?;
@@ -51,5 +53,7 @@ pub fn run(
             .notes
             .push("With no mutation check, nothing shows that the proving tests execute the change.".to_owned());
     }
+    record.package = farm.settings.package.clone();
+    record.notes.extend(record.package.as_deref().map(package::caveat));
     Ok(record)
 }

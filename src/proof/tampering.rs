@@ -31,7 +31,7 @@ impl Inquiry<'_, '_> {
         }
         let cases: Vec<_> = tests.iter().map(|id| (id, &self.candidate.tests[id])).collect();
         let may_hold = |path: &&String| {
-            (layout::part(path) != Part::Product || layout::may_hold_tests(path))
+            (self.change.candidate.part(path) != Part::Product || layout::may_hold_tests(path))
                 && cases.iter().any(|(_, case)| is_at_home(case, path))
         };
         let sources =

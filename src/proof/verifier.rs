@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::bench::{Bench, Trial};
+use super::bench::{Bench, Trial, patience_after};
 use super::change::Side;
 use super::runners::results::{Case, Results, excerpt, gist};
 use super::runners::{Mode, Suite, detect};
@@ -122,7 +122,7 @@ impl<'a> Verifier<'a> {
         let (farm, suites, purpose) = (self.bench.farm, self.suites(chooser)?, format!("the suite on {side}"));
         let opaque = match farm.settings.test_command.clone() {
             Some(own) => Some(own)
-                .filter(|own| !own.trim().is_empty() && detect::in_command(&farm.repository.root, own).is_empty()),
+                .filter(|own| !own.trim().is_empty() && detect::in_command(&farm.repository.root, "", own).is_empty()),
             None if suites.is_empty() => self.bench.detected_command(chooser)?,
             None => None,
         };
@@ -151,7 +151,7 @@ impl<'a> Verifier<'a> {
 
     /// The versions of the programs behind its suites, as they answer within the boundary.
     pub fn toolchain(&mut self, revision: &Revision) -> Result<Vec<String>> {
-        let (suites, python) = (self.suites(revision)?, suite::python(self.bench.dependencies.virtualenv()));
+        let (suites, python) = (self.suites(revision)?, suite::python(self.bench.dependencies.virtualenv.as_deref()));
         let question = |language| match language {
             Language::Python => format!("{python} --version"),
             Language::Rust => "rustc --version".to_owned(),
@@ -187,7 +187,7 @@ impl<'a> Verifier<'a> {
         let chosen: Vec<_> = mutants.iter().step_by(mutants.len().div_ceil(MAX_MUTANTS).max(1)).collect();
         let mut run = |splice: &Splice, purpose: &str| {
             let variant = side.rewritten([(target.into(), source.spliced([splice.clone()]))])?;
-            let limit = Some((after.took * 10).max(Duration::from_secs(30)));
+            let limit = Some(patience_after(after.took));
             self.bench.run(&variant, Trial { mode: Mode::StopEarly, limit, ..Trial::of(purpose, &suites, &new) })
         };
         for (number, mutant) in chosen.iter().enumerate() {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::bench::{Bench, Trial};
+use super::bench::{Bench, Trial, patience_after};
 use super::change::Change;
 use super::loading::Loaded;
 use super::naming::Outline;
@@ -13,7 +13,9 @@ use super::runners::results::{Results, excerpt, gist};
 use super::runners::{Suite, detect};
 use super::syntax::Language;
 use super::{coverage, review};
+use crate::farm::Farm;
 use crate::run::ids::Revision;
+use crate::run::package;
 use crate::run::pause::Pause;
 use crate::run::scope::is_within;
 use crate::run::verification::{Claim, Code, Counts, TestId, Verification};
@@ -40,6 +42,12 @@ pub(super) struct Inquiry<'a, 'b> {
 }
 
 /// `command` is a suite whose exit code is compared too, if no runner can be told from it.
+/// Whether the `test-command`, if there is one, names no runner that is known.
+pub fn is_own_command_opaque(Farm { repository, settings, .. }: &Farm) -> Option<bool> {
+    let command = settings.test_command.as_deref()?;
+    Some(detect::in_command(&repository.root, package::test_folder(settings), command).is_empty())
+}
+
 pub fn run(bench: &mut Bench, claim: &Claim, change: &Change, command: Option<&Whole>) -> Result<Verification> {
     let mut record = Verification::default();
     if change.parts.is_empty() && claim.base.submodules == claim.candidate.submodules {
@@ -61,17 +69,15 @@ pub fn run(bench: &mut Bench, claim: &Claim, change: &Change, command: Option<&W
     } else {
         record = by_name(bench, claim, change, &old_suites, &suites)?;
     }
-    let is_opaque = |command: &str| detect::in_command(&bench.farm.repository.root, command).is_empty();
+    let (root, is_opaque) = (&bench.farm.repository.root, is_own_command_opaque(bench.farm));
     // The runners were then only a guess beside the person's own command.
-    if bench.farm.settings.test_command.as_deref().is_some_and(is_opaque) && record.counts == Counts::default() {
+    if is_opaque == Some(true) && record.counts == Counts::default() {
         record.notes.extend(
             record.reasons.drain(..).filter(|reason| reason.code != Code::NoRunner).map(|reason| reason.message),
         );
         record.object(Code::NoRunner, NO_RUNNER, "");
     }
-    if let Some(whole) =
-        command.filter(|whole| is_opaque(bench.farm.settings.test_command.as_deref().unwrap_or(whole.command)))
-    {
+    if let Some(whole) = command.filter(|whole| is_opaque.unwrap_or_else(|| detect::in_command(root, "", whole.command).is_empty())) {
         by_exit_code(bench, claim, change, whole, &mut record)?;
     }
     review::audit(claim, change, &mut record);
@@ -92,7 +98,7 @@ fn by_name(
     let started = std::time::Instant::now();
     let on_candidate = Trial::of("the suite on the candidate", suites, &[]);
     let mut candidate = bench.run(&claim.candidate, on_candidate)?;
-    let patience = (started.elapsed() * 10).max(Duration::from_secs(30));
+    let patience = patience_after(started.elapsed());
     if candidate.is_cut_short && !candidate.was_stopped {
         candidate = bench.run_the_rest(&claim.candidate, on_candidate, &known, candidate)?;
     }
@@ -101,7 +107,7 @@ fn by_name(
         base.results.tests.extend(bench.run_through(&base.revision, trial, &candidate.tests.keys().collect())?.tests);
     }
     let counts = Counts { base: base.results.count(), candidate: candidate.count() };
-    let ([old, new], record) = (Outline::of(change)?, Verification { counts, ..Verification::default() });
+    let ([old, new], record) = (Outline::of(change), Verification { counts, ..Verification::default() });
     let mut inquiry = Inquiry {
         bench,
         claim,
@@ -112,7 +118,7 @@ fn by_name(
         candidate: &candidate,
         old: &old,
         new: &new,
-        keeps_examples: base.results.tests.values().any(|case| case.title.is_empty()) && change.keeps_examples()?,
+        keeps_examples: base.results.tests.values().any(|case| case.title.is_empty()) && change.keeps_examples(),
         patience,
         record,
     };
@@ -171,9 +177,7 @@ impl Inquiry<'_, '_> {
         else {
             return true;
         };
-        let is_its = |path: &String| {
-            Language::of(path) == suite.runner.language() && (suite.dir.is_empty() || is_within(path, &suite.dir))
-        };
+        let is_its = |path: &String| Language::of(path) == suite.runner.language() && is_within(path, &suite.dir);
         self.change.parts.keys().any(is_its)
     }
 

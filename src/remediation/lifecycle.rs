@@ -146,7 +146,7 @@ impl Steps<'_> {
         let forget_setups = || if is_r3 { rig.forget_setups() } else { Ok(()) };
         let judged = forget_setups().and_then(|()| self.judge(draft, consultation, &inventory, &trial));
         let findings = judged.or_else(|error| forget_setups().and(Err(blame(error))))?;
-        ensure!(!leash.is_cut(), "It was interrupted.");
+        leash.ensure_uncut()?;
         self.accept(state.findings.len() - findings.len());
         Ok(findings)
     }

@@ -50,7 +50,7 @@ pub fn run(
     let job = Job { limits, files: Some(files.into()), build: Some(build), ..farm.job(revision, &script) };
     let (outcome, root, edited) = farm.run_watched(&job, &log, leash)?;
     let receipt = outcome.map_err(Pause::of_setup)?;
-    ensure!(!leash.is_cut(), "It was interrupted.");
+    leash.ensure_uncut()?;
 
     let said = complaints(&files.join("stderr")).unwrap_or_default();
     let read = || {

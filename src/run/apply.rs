@@ -10,6 +10,7 @@ use super::checkpoint::{Checkpoint, Saved};
 use super::event::{Event, Outcome, PauseAsk, Spend, Step, Task};
 use super::ids::{AttemptId, Role};
 use super::incident::{Failure, Incident, Repair};
+use super::package;
 use super::pause::Pause;
 use super::proving::{self, Proved};
 use super::receipt::{Origin, Replay};
@@ -41,6 +42,12 @@ pub fn apply(state: &mut State, at: Timestamp, event: &Event) {
         Event::Inspected => {
             (state.uninspected, state.execution.round.accepts_edit) = (false, false);
             state.driven &= !is_stop(state.step);
+        }
+        Event::Looked(look) => {
+            if let Some(name) = state.settings.package.as_ref().filter(|_| look.strays.is_empty()) {
+                state.ledger.resolve(&package::finding(name, &[]));
+            }
+            state.look = Some(look.clone());
         }
         Event::Moved(step) => moved(state, *step),
         Event::PauseAsked(when) => state.pause_asked = Some(*when),

@@ -44,6 +44,7 @@ pub fn notes(state: &State, contract: &Contract) -> Vec<Note> {
     });
     let failures = state.study.reproduction.iter().flat_map(|seen| &seen.failures);
     let groups = [
+        ("Package", state.settings.package.iter().cloned().collect()),
         ("Reproduced", failures.map(|one| format!("{} fails now, and must pass as it is", one.name)).collect()),
         ("Test file", state.study.reproduction.iter().flat_map(Sighting::files).collect()),
         ("Constraint", contract.constraints.clone()),

@@ -14,6 +14,7 @@ use super::gate::Completion;
 use super::ids::{AttemptId, CommitId, FindingId, MilestoneId, Revision, Role, RunId};
 use super::incident::Failure;
 use super::input::Trespass;
+use super::package::Look;
 use super::pause::Pause;
 use super::proving::Proved;
 use super::receipt::{Checked, Receipt};
@@ -85,6 +86,8 @@ pub enum Event {
     Configured(Settings),
     Proceeded,
     Inspected,
+    /// Whether the source stays within the run's package.
+    Looked(Look),
     Moved(Step),
     PauseAsked(PauseAsk),
     Paused(Pause),

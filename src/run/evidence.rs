@@ -10,6 +10,7 @@ use super::event::{Change, Validation};
 use super::findings::{Ledger, Move};
 use super::gate::Completion;
 use super::ids::{CriterionId, Revision, RunId, TreeId, list};
+use super::package;
 use super::pause::some_of;
 use super::proving;
 use super::receipt::{Checked, Origin, Replay};
@@ -30,6 +31,7 @@ pub struct Evidence<'a> {
     pub proof: Proof,
     pub unproven: bool,
     pub branch: Option<String>,
+    pub package: Option<&'a str>,
     pub base: &'a Revision,
     pub source: &'a Revision,
     pub criteria: Vec<CriterionEvidence<'a>>,
@@ -93,6 +95,7 @@ impl<'a> Evidence<'a> {
             proof: contract.proof,
             unproven: is_unproven(state),
             branch: state.start.branch(),
+            package: state.settings.package.as_deref(),
             base: &state.start.base,
             source: &state.source,
             criteria: criteria.collect(),
@@ -181,6 +184,7 @@ fn not_verified(state: &State, contract: &Contract, validation: &Validation, che
     if !named.is_empty() && proof.is_none_or(|proof| proof.tests.is_empty()) {
         gaps.push(format!("The tests that the plan names were not run one by one: {}.", list(named)));
     }
+    gaps.extend(state.settings.package.as_deref().map(package::caveat));
     gaps.extend(proof.iter().flat_map(|proof| &proof.notes).cloned());
     gaps.extend(proving::unverified_risk_claims(state).iter().map(|claim| format!("No protocol exercises: {claim}")));
     if state.execution.round.completion_accepted {

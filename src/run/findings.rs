@@ -112,6 +112,13 @@ impl Ledger {
         self.0.iter_mut().filter(|entry| ids.contains(&entry.id)).for_each(|entry| entry.fix_task = Some(iteration));
     }
 
+    /// The runner has seen that this finding of its own no longer holds.
+    pub(super) fn resolve(&mut self, finding: &Finding) {
+        let id = id_of(Author::Runner, finding);
+        let meant = self.0.iter_mut().filter(|entry| entry.id == id && entry.is_open());
+        meant.for_each(|entry| (entry.status, entry.rechecked) = (Standing::Resolved, true));
+    }
+
     /// With every part that it was split into.
     pub(super) fn close(&mut self, id: &FindingId) {
         let meant = self.0.iter_mut().filter(|entry| entry.is_open() && [&entry.id, entry.origin()].contains(&id));

@@ -8,6 +8,7 @@ use super::event::{Change, Step};
 use super::evidence::is_unproven;
 use super::ids::{Revision, list};
 use super::input::Inspection;
+use super::package;
 use super::proving;
 use super::receipt::Origin;
 use super::report::{Decision, Judgement, Verdict};
@@ -50,6 +51,9 @@ impl Objection {
 /// What stands between the current round and the acceptance of what it judged.
 pub fn objections(state: &State) -> Vec<Objection> {
     use Objection::{Defect, Unverified};
+    if let Some(text) = package::objection(state) {
+        return vec![Defect(text)];
+    }
     let round = &state.execution.round;
     let Some(validation) = round.validation.as_ref().filter(|validation| validation.source == state.source) else {
         return vec![Unverified("no Tester has judged the current source".to_owned())];

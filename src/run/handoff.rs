@@ -62,6 +62,7 @@ pub fn of(state: &State, launch: &Launch) -> Value {
         "feedback": planning.feedback,
         "information": state.information,
         "conventions": state.settings.conventions,
+        "package": state.settings.package,
         "suite": state.baseline.as_ref().map(|run| json!({"command": run.command, "passed_before": run.passed()})),
         "required_checks": state.settings.checks,
         "contract": planning.contract,

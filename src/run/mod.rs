@@ -30,6 +30,7 @@ pub mod machine;
 pub mod messages;
 pub mod models;
 pub mod need;
+pub mod package;
 pub mod pause;
 pub mod plan_check;
 pub mod proving;

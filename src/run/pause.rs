@@ -92,6 +92,11 @@ pub enum Pause {
     Overlap(Vec<Overlap>),
     /// Blocking findings about criteria that the plan no longer has.
     Stranded(Vec<FindingId>),
+    /// The source differs from the base in these paths outside the package, and no Builder can put them back.
+    LeftPackage {
+        package: String,
+        paths: Vec<String>,
+    },
     /// Why no boundary can be made, or how it failed its probe.
     Containment(String),
     /// Why the farm cannot take checks.
@@ -223,7 +228,7 @@ impl Pause {
                      versions are kept in the run's {kept_in}.",
                     some_of(paths)
                 );
-                let grantable = |path: &&String| path_fault(path, &state.source).is_none();
+                let grantable = |path: &&String| path_fault(path, state).is_none();
                 let paths: Vec<_> = paths.iter().filter(grantable).take(SHOWN).cloned().collect();
                 let advice = "Grant the paths if the work needs them. A plain resume tries again without.";
                 Row { flags: grant(&paths), ..row("PAUSED_REPEATED_FAILURE", cause, advice) }
@@ -309,6 +314,11 @@ impl Pause {
                 )
                 .with(retries)
             }
+            Pause::LeftPackage { package, paths } => row(
+                "PAUSED_OUTSIDE_PACKAGE",
+                format!("The change leaves the package {package}: {}.", some_of(paths)),
+                "Put that back in the run's workspace as it was, or cancel and start a run with a wider --package.",
+            ),
             Pause::Stranded(ids) => {
                 let open = ids.iter().filter(|id| state.ledger.all().iter().all(|entry| entry.id != **id || entry.is_open()));
                 row(

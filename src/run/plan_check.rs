@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use super::citation::runs_git_status;
 use super::contract::{Contract, Milestone};
-use super::ids::{Revision, list};
-use super::scope;
+use super::ids::list;
+use super::state::State;
+use super::{package, scope};
 
 const MAX_ITEMS: usize = 200;
 
@@ -20,7 +21,7 @@ fn at(pointer: impl Into<String>, text: impl Into<String>) -> Problem {
 }
 
 /// Every problem at once, so that one repair can mend them all.
-pub fn problems(contract: &Contract, source: &Revision) -> Vec<Problem> {
+pub fn problems(contract: &Contract, state: &State) -> Vec<Problem> {
     let (criteria, milestones) = (&contract.acceptance_criteria, &contract.milestones);
     if criteria.len().max(milestones.len()) > MAX_ITEMS {
         return vec![at("", format!("a plan may have at most {MAX_ITEMS} criteria and {MAX_ITEMS} milestones"))];
@@ -44,7 +45,7 @@ pub fn problems(contract: &Contract, source: &Revision) -> Vec<Problem> {
         }
     }
     for (index, milestone) in milestones.iter().enumerate() {
-        for Problem { pointer, text } in milestone_problems(milestone, contract, source) {
+        for Problem { pointer, text } in milestone_problems(milestone, contract, state) {
             found.push(at(format!("/milestones/{index}/{pointer}"), format!("milestone {}: {text}", milestone.id)));
         }
     }
@@ -82,7 +83,7 @@ pub fn is_plain_id(id: &str) -> bool {
         && id.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.'))
 }
 
-fn milestone_problems(milestone: &Milestone, contract: &Contract, source: &Revision) -> Vec<Problem> {
+fn milestone_problems(milestone: &Milestone, contract: &Contract, state: &State) -> Vec<Problem> {
     let mut found = Vec::new();
     if milestone.criteria.is_empty() {
         found.push(at("criteria", "it has no criteria"));
@@ -97,7 +98,7 @@ fn milestone_problems(milestone: &Milestone, contract: &Contract, source: &Revis
         found.push(at(format!("depends_on/{index}"), format!("it depends on the unknown milestone {id}")));
     }
     for (index, path) in milestone.affected_paths.iter().enumerate() {
-        let text = path_fault(path, source).map(|fault| format!("the path {path:?} {fault}"));
+        let text = path_fault(path, state).map(|fault| format!("the path {path:?} {fault}"));
         found.extend(text.map(|text| at(format!("affected_paths/{index}"), text)));
     }
     for (index, command) in milestone.validation_plan.iter().enumerate() {
@@ -112,10 +113,13 @@ fn milestone_problems(milestone: &Milestone, contract: &Contract, source: &Revis
     found
 }
 
-/// Why a Builder cannot be given `path` in this source, if it cannot.
-pub fn path_fault(path: &str, source: &Revision) -> Option<&'static str> {
-    let in_submodule = source.submodules.keys().any(|submodule| scope::is_within(path, submodule));
-    scope::fault(path).or(in_submodule.then_some("is in a submodule, which only a run inside it can change"))
+/// Why a Builder cannot be given `path` in this run, if it cannot.
+pub fn path_fault(path: &str, state: &State) -> Option<&'static str> {
+    let is_outside = state.settings.package.as_ref().is_some_and(|name| !package::admits(name, path));
+    let in_submodule = state.source.submodules.keys().any(|submodule| scope::is_within(path, submodule));
+    scope::fault(path)
+        .or(in_submodule.then_some("is in a submodule, which only a run inside it can change"))
+        .or(is_outside.then_some("is outside the run's package; paths start at the top of the repository"))
 }
 
 fn cycle(contract: &Contract) -> Option<Problem> {

@@ -98,6 +98,12 @@ fn is_lock_of(path: &str, manifest: &str) -> bool {
         && LOCK_FILES.iter().any(|(lock, manifests)| name == *lock && manifests.contains(&manifest_name))
 }
 
+/// Whether `path` is a lock file that a manifest in `folder` could go with.
+pub fn is_a_lock_above(path: &str, folder: &str) -> bool {
+    let (own, name) = split(path);
+    is_within(folder, own) && LOCK_FILES.iter().any(|(lock, _)| name == *lock)
+}
+
 /// The paths among `changed` that lie outside `owned`. A manifest changed in an owned folder brings its lock file.
 pub fn violations<'a>(owned: &[String], changed: &'a [String]) -> Vec<&'a String> {
     let (inside, mut outside): (Vec<_>, Vec<_>) = changed.iter().partition(|path| allows(owned, path));
@@ -112,6 +118,16 @@ fn is_metadata(path: &str) -> bool {
 
 fn parts(path: &str) -> impl Iterator<Item = &str> {
     path.split('/').filter(|part| !matches!(*part, "" | "."))
+}
+
+/// `folder`, and each folder above it up to the top, which is the empty path.
+pub fn upwards(folder: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(folder), |folder| (!folder.is_empty()).then(|| split(folder).0))
+}
+
+/// `path` as it is from `folder`, if it lies below that.
+pub fn below<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
+    if folder.is_empty() { Some(path) } else { path.strip_prefix(folder)?.strip_prefix('/') }
 }
 
 /// The folder and the file name.

@@ -16,6 +16,9 @@ pub struct Settings {
     pub routes: BTreeMap<Role, Route>,
     /// Only the limits that a person set.
     pub limits: BTreeMap<Bound, f64>,
+    /// The one folder that the change and its tests are held to, from the top of the repository.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub package: Option<String>,
     /// `None` leaves it to detection; an empty command says that the project has no suite.
     pub test_command: Option<String>,
     pub setup_command: Option<String>,

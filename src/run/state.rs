@@ -20,6 +20,7 @@ use super::incident::{self, Incident, Repair};
 use super::input::{Input, Trespass, Work};
 use super::lifecycle::Observed;
 use super::machine::{Machine, Refusal};
+use super::package::{self, Look};
 use super::pause::Pause;
 use super::proving;
 use super::receipt::{Check, Checked, Origin, Receipt, Replay};
@@ -53,6 +54,8 @@ pub struct State {
     /// A person had the chance to edit the source since the runner last looked.
     pub uninspected: bool,
     pub source: Revision,
+    /// The latest comparison of a source with the run's package.
+    pub look: Option<Look>,
     /// The parent of the Builder's next commit, so that each milestone leaves one commit on the branch.
     pub checkpoint: CommitId,
     /// The suite's run on the untouched source.
@@ -269,6 +272,7 @@ impl Machine for State {
             driven: false,
             uninspected: false,
             source: start.base.clone(),
+            look: None,
             checkpoint: start.base.commit.clone(),
             baseline: None,
             attempts: Vec::new(),
@@ -318,7 +322,7 @@ impl Machine for State {
             // Half a landing would be taken for a person's edit.
             (_, Step::Land) => Some(Work::Land),
             (Some(launch), _) if self.batch.is_none() => Some(Work::Attempt(launch.id.clone())),
-            _ if self.uninspected => Some(Work::Inspect),
+            _ if self.uninspected || package::is_due_a_look(self) => Some(Work::Inspect),
             _ if self.recovery.wait.is_some() => Some(Work::Wait),
             (_, Step::Preflight) => Some(Work::Preflight),
             (_, Step::Reproduce) => Some(Work::Reproduce),

@@ -50,6 +50,7 @@ pub struct Status<'a> {
     pub project: &'a str,
     pub workspace: &'a str,
     pub branch: Option<String>,
+    pub package: Option<&'a str>,
     pub request: &'a str,
     pub workflow: Workflow,
     /// Null unless it is complete and built nothing.
@@ -242,6 +243,7 @@ impl<'a> Status<'a> {
             project: &around.project,
             workspace: &around.workspace,
             branch: state.start.branch(),
+            package: state.settings.package.as_deref(),
             request: &state.start.request,
             workflow: state.start.workflow,
             conclusion: Conclusion::of(state),

@@ -25,6 +25,9 @@ pub struct Claim {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Verification {
+    /// The folder that `verify` was held to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub package: Option<String>,
     pub reasons: Vec<Reason>,
     pub tests: Vec<Tested>,
     pub regressions: Vec<String>,
@@ -35,6 +38,8 @@ pub struct Verification {
     pub audit: Vec<Remark>,
     /// What was not done, or not shown, and does not block.
     pub notes: Vec<String>,
+    /// The slowest repeat of the proving tests on the candidate, which sets the time that a mutant gets.
+    pub proving_ms: u64,
     pub diff_coverage: Coverage,
     pub mutation_check: Option<Mutation>,
     pub lifecycle: Vec<Observed>,
@@ -88,6 +93,7 @@ pub enum Code {
     ChangeNotExercised,
     WrittenForTests,
     IgnoredDependency,
+    LeavesPackage,
 }
 
 impl Code {
@@ -121,6 +127,7 @@ impl Code {
             Code::ChangeNotExercised => "Have a test call the changed code, and assert on what it does.",
             Code::WrittenForTests => "Make the code behave the same with and without a test.",
             Code::IgnoredDependency => "Commit that file.",
+            Code::LeavesPackage => "Move that to a change of its own, or widen --package.",
         }
     }
 

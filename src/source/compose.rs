@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::io::BufRead;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::git::{quoted, records};
 use super::repository::{Difference, Repository};
-use crate::run::ids::{CommitId, Revision, TreeId, digest};
+use crate::run::ids::{Revision, TreeId};
 
 /// A file, link or submodule in a tree.
 #[derive(Clone, Debug, PartialEq)]
@@ -38,14 +38,6 @@ pub enum Edit {
 pub(super) struct Draft {
     pub message: String,
     pub edits: BTreeMap<Vec<u8>, Edit>,
-}
-
-pub struct FilePatch {
-    pub path: String,
-    /// Git's letter: `A`, `M`, `D`, `R` or `T`.
-    pub status: char,
-    pub renamed_from: Option<String>,
-    pub patch: String,
 }
 
 impl Repository {
@@ -91,14 +83,6 @@ impl Repository {
         let name = format!("{commit}:{}", path.replace('\0', "?"));
         let found = self.part(submodule)?.git().command("cat-file blob").args([name]).attempt()?;
         Ok(found.status.success().then(|| String::from_utf8_lossy(&found.stdout).into_owned()))
-    }
-
-    /// The old path of each file that has moved, by its new one.
-    pub fn renames(&self, from: &TreeId, to: &TreeId) -> Result<BTreeMap<String, String>> {
-        let output =
-            self.git().command("diff-tree -r -z -M --name-status --diff-filter=R").args([&from.0, &to.0]).run()?;
-        let words: Vec<_> = records(&output).map(|word| String::from_utf8_lossy(word).into_owned()).collect();
-        Ok(words.chunks_exact(3).map(|words| (words[2].clone(), words[1].clone())).collect())
     }
 
     /// The files that match `glob` and hold a line that matches `pattern`.
@@ -158,74 +142,5 @@ impl Repository {
             None => (back.path, Edit::Remove),
         };
         Ok(self.differences(to, from)?.into_iter().map(edit).collect())
-    }
-
-    /// The files that differ between two commits.
-    pub fn changed_files(&self, from: &CommitId, to: &CommitId) -> Result<Vec<String>> {
-        let names = self.git().command("diff-tree -r -z --name-only --no-renames").args([&from.0, &to.0]).run()?;
-        Ok(records(&names).map(|name| String::from_utf8_lossy(name).into_owned()).collect())
-    }
-
-    /// For a person to read.
-    pub fn diff(&self, from: &CommitId, to: &CommitId) -> Result<String> {
-        self.git().setting("core.quotePath=false").command("diff-tree -r -p -M").args([&from.0, &to.0]).text()
-    }
-
-    /// Each changed file with its part of that diff. A file over 1 MiB counts as binary.
-    pub fn diff_by_file(&self, from: &CommitId, to: &CommitId) -> Result<Vec<FilePatch>> {
-        let git = self.git().setting("core.bigFileThreshold=1m").command("diff-tree -r -z --raw -p -M");
-        let output = String::from_utf8_lossy(&git.args([&from.0, &to.0]).run()?).into_owned();
-        let (names, patch) = output.split_once("\0\0").unwrap_or_default();
-        let (mut records, mut files) = (names.split('\0'), Vec::new());
-        let mut parts = patch.split("\ndiff --git ");
-        while let Some(status) = records.next().and_then(|header| header.rsplit(' ').next()?.chars().next()) {
-            let renamed_from = (status == 'R').then(|| records.next().unwrap_or_default().to_owned());
-            // Git shows a change of type as a removal and an addition.
-            let patch = parts.by_ref().take(if status == 'T' { 2 } else { 1 }).collect::<Vec<_>>().join("\n");
-            files.push(FilePatch { path: records.next().unwrap_or_default().to_owned(), status, renamed_from, patch });
-        }
-        Ok(files)
-    }
-
-    /// The revision that `name` stands for, with those of its submodules that `initialised` has.
-    pub fn revision(&self, name: &str, initialised: &Revision) -> Result<Revision> {
-        let Some((commit, tree)) =
-            self.resolve(&format!("{name}^{{commit}}")).ok().flatten().filter(|_| !name.starts_with('-'))
-        else {
-            bail!("{name} names no commit here.{}", self.fetch_advice()?);
-        };
-        let entries = if initialised.submodules.is_empty() { BTreeMap::new() } else { self.entries(&tree)? };
-        let pinned = initialised
-            .submodules
-            .keys()
-            .filter_map(|path| Some((path.clone(), entries.get(path)?.object.as_str().into())));
-        Ok(Revision { submodules: pinned.collect(), commit, tree })
-    }
-
-    /// The same for two revisions that have the same files, in their submodules too.
-    pub fn content_of(&self, revision: &Revision) -> Result<String> {
-        let mut trees = vec![revision.tree.clone()];
-        for (path, commit) in &revision.submodules {
-            trees.extend(self.part(Some(path))?.trees_of(std::slice::from_ref(commit))?);
-        }
-        Ok(digest(&trees, 32))
-    }
-
-    /// Where `revision` left the default branch.
-    pub fn fork_point(&self, revision: &Revision) -> Result<String> {
-        for branch in ["origin/HEAD", "origin/main", "origin/master", "main", "master", "trunk"] {
-            let found = self.git().command("merge-base").args([branch, &revision.commit.0]).attempt()?;
-            let commit = String::from_utf8_lossy(&found.stdout).trim().to_owned();
-            // A shallow clone takes its one branch for the default.
-            if found.status.success() && (commit != revision.commit.0 || self.fetch_advice()?.is_empty()) {
-                return Ok(commit);
-            }
-        }
-        bail!("No base was found on a default branch. Name one with --base REF.{}", self.fetch_advice()?)
-    }
-
-    fn fetch_advice(&self) -> Result<&'static str> {
-        let is_shallow = self.git().command("rev-parse --is-shallow-repository").text()? == "true";
-        Ok(if is_shallow { "\nThis clone is shallow. Get the rest: git fetch --unshallow" } else { "" })
     }
 }

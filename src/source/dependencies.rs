@@ -12,6 +12,7 @@ use super::mirror;
 use super::repository::Repository;
 use super::tree::Tree;
 use crate::host::files;
+use crate::run::scope::upwards;
 
 const FOLDERS: [&str; 6] = ["node_modules", "vendor", "__pypackages__", ".yarn", ".pnp.cjs", ".pnp.loader.mjs"];
 /// Build products that sit among the source, such as a generated `_version.py` or a compiled extension.
@@ -23,6 +24,8 @@ const BUILD_FOLDERS: [&str; 6] = ["dist", "build", "out", "lib", "bin", ".next"]
 pub struct Dependencies {
     pub root: PathBuf,
     pub entries: Vec<PathBuf>,
+    /// The entry that is activated: the package's own, or else the nearest above it.
+    pub virtualenv: Option<PathBuf>,
     /// The folder of the package caches that the set-up filled.
     pub caches: Option<PathBuf>,
     /// The Python of the user's own virtualenv. One that a set-up chose is in every launch's sight already.
@@ -46,9 +49,9 @@ impl Dependencies {
             let named = paths(&checkout.git().command(query).run()?);
             entries.extend(named.into_iter().filter(|path| ignored.iter().any(|outer| path.starts_with(outer))));
         }
-        let found = Dependencies::new(&repository.root, entries);
+        let found = Dependencies::new(&repository.root, &repository.package, entries);
         Ok(Dependencies {
-            interpreter: found.virtualenv().map(|path| found.root.join(path).join("bin/python")),
+            interpreter: found.virtualenv.as_ref().map(|path| found.root.join(path).join("bin/python")),
             ..found
         })
     }
@@ -57,30 +60,28 @@ impl Dependencies {
     pub fn left_in(tree: &Tree) -> Result<Dependencies> {
         tree.sweep(&[])?;
         let untracked = paths(&tree.git().command("ls-files -z --others --directory").run()?);
-        Ok(Dependencies::new(&tree.dir, untracked.into_iter().filter(|path| !path.ends_with("__pycache__")).collect()))
+        let entries = untracked.into_iter().filter(|path| !path.ends_with("__pycache__")).collect();
+        Ok(Dependencies::new(&tree.dir, &tree.repository.package, entries))
     }
 
     pub fn none(root: &Path) -> Dependencies {
-        Dependencies::new(root, Vec::new())
+        Dependencies::new(root, "", Vec::new())
     }
 
-    fn new(root: &Path, mut entries: Vec<PathBuf>) -> Dependencies {
+    fn new(root: &Path, package: &str, mut entries: Vec<PathBuf>) -> Dependencies {
         entries.retain(|path| !path.starts_with(".autocode"));
         entries.sort();
         entries.dedup_by(|inner, outer| inner.starts_with(outer));
-        Dependencies { root: root.into(), entries, caches: None, interpreter: None }
-    }
-
-    /// The virtualenv at the top of the project, if it has one.
-    pub fn virtualenv(&self) -> Option<&Path> {
-        let top = self.entries.iter().filter(|path| path.components().count() == 1);
-        top.map(PathBuf::as_path).find(|path| self.root.join(path).join("pyvenv.cfg").is_file())
+        let beside = |folder| entries.iter().filter(move |path| path.parent() == Some(Path::new(folder)));
+        let virtualenv =
+            upwards(package).flat_map(beside).find(|path| root.join(path).join("pyvenv.cfg").is_file()).cloned();
+        Dependencies { root: root.into(), entries, virtualenv, caches: None, interpreter: None }
     }
 
     /// Whether any of them was made from the project's own code, and so is out of date for another revision.
     pub fn hold_a_build(&self) -> bool {
         let within = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-        let pythons = self.virtualenv().into_iter().flat_map(|path| within(self.root.join(path).join("lib")));
+        let pythons = self.virtualenv.iter().flat_map(|path| within(self.root.join(path).join("lib")));
         let packages = pythons.flat_map(|python| within(python.join("site-packages")));
         let mut origins =
             packages.map(|package| package.join("direct_url.json")).filter(|file| file.is_file()).flat_map(fs::read);

@@ -12,7 +12,7 @@ use std::time::SystemTime;
 use anyhow::Result;
 
 use super::dependencies::paths;
-use super::git::{path_of, records};
+use super::git::path_of;
 use super::tree::Tree;
 use crate::host::files;
 
@@ -26,9 +26,7 @@ pub(super) type Step = (PathBuf, Option<PathBuf>);
 impl Tree {
     /// Writes down what is guarded, as a Builder is given the tree.
     pub(super) fn lend(&self) -> Result<()> {
-        let index = self.git().command("ls-files -z --stage").run()?;
-        let gitlinks = records(&index).filter(|record| record.starts_with(b"160000"));
-        let submodules = gitlinks.filter_map(|record| record.splitn(2, |byte| *byte == b'\t').last().map(path_of));
+        let submodules = self.gitlinks()?;
         let mut record = Vec::new();
         for (path, link) in self.names_to_guard()?.into_iter().chain(submodules).flat_map(|name| self.way_to(&name)) {
             [path, link.unwrap_or_default()].iter().for_each(|part| record.extend([bytes(part), b"\0"].concat()));

@@ -16,6 +16,7 @@ use super::confinement::is_key;
 use super::dependencies::paths;
 use super::git::{Git, quoted};
 use super::repository::Repository;
+use super::tree::NEVER_SOURCE;
 use crate::host::files;
 use crate::host::lock::Lock;
 use crate::run::ids::Revision;
@@ -32,7 +33,7 @@ pub struct Listing {
 impl Repository {
     pub fn listing(&self) -> Result<Listing> {
         let list = |query: &str| self.git().command(query).run().map(|output| paths(&output));
-        let never = include_str!("../../config/never-source.gitignore").lines().filter(|line| !line.starts_with('#'));
+        let never = NEVER_SOURCE.lines().filter(|line| !line.starts_with('#'));
         let others = never.fold("ls-files -z --others --exclude-standard".to_owned(), |all, one| all + " -x " + one);
         let (tracked, untracked) = thread::scope(|scope| {
             let untracked = scope.spawn(|| list(&others));

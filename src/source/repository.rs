@@ -20,6 +20,8 @@ pub(super) const PROJECT_LINK: &str = "autocode-project";
 #[derive(Clone, Debug)]
 pub struct Repository {
     pub root: PathBuf,
+    /// The folder that a run or a proof is held to. Empty for the whole repository.
+    pub package: String,
     pub(super) git_dir: PathBuf,
     pub(super) common_dir: PathBuf,
     /// Whether a Builder writes to the checkout itself.
@@ -73,8 +75,8 @@ impl Repository {
             return Repository::around(&path_of(&project));
         }
         let [root, git_dir, common_dir] = [root, git_dir, common_dir].map(PathBuf::clone);
-        let config = Arc::default();
-        Ok(Repository { root, git_dir, common_dir, is_built_in: false, shown_at: None, origin: None, config })
+        let (package, config) = Default::default();
+        Ok(Repository { root, package, git_dir, common_dir, is_built_in: false, shown_at: None, origin: None, config })
     }
 
     /// Makes a repository of the files in `dir`.
@@ -94,6 +96,12 @@ impl Repository {
 
     pub fn tracks(&self, path: &str) -> Result<bool> {
         Ok(self.root.join(path).exists() && !self.git().command("ls-files --").args([path]).run()?.is_empty())
+    }
+
+    /// The checkout's files that Git tracks or would add.
+    pub fn checkout_files(&self) -> Result<Vec<String>> {
+        let present = self.listing()?.paths.into_iter().filter(|path| self.root.join(path).symlink_metadata().is_ok());
+        Ok(present.flat_map(|path| path.into_os_string().into_string()).collect())
     }
 
     /// Moving a branch that is checked out would leave its files behind, as a staged revert.

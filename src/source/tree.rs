@@ -19,12 +19,12 @@ use crate::host::{cores, files};
 use crate::run::ids::{CommitId, Revision, TreeId, digest};
 use crate::run::scope;
 
-const NEVER_SOURCE: &str = include_str!("../../config/never-source.gitignore");
+pub(super) const NEVER_SOURCE: &str = include_str!("../../config/never-source.gitignore");
 
 #[derive(Clone, Debug)]
 pub struct Tree {
     pub dir: PathBuf,
-    pub(super) repository: Repository,
+    pub repository: Repository,
     /// The folder that holds this tree's bookkeeping, and the tree too unless it is the user's checkout.
     pub(super) place: PathBuf,
     pub(super) admin: PathBuf,
@@ -293,15 +293,23 @@ impl Tree {
         self.advance(commit)
     }
 
+    /// The submodules in its index, initialised or not.
+    pub(super) fn gitlinks(&self) -> Result<Vec<PathBuf>> {
+        let listing = self.git().command("ls-files -z --stage").run()?;
+        let gitlinks = records(&listing).filter(|record| record.starts_with(b"160000"));
+        Ok(gitlinks.filter_map(|record| record.splitn(2, |byte| *byte == b'\t').last()).map(path_of).collect())
+    }
+
     /// Git neither cleans nor removes a submodule's folder, even one that was never initialised.
     fn remove_submodules_except(&self, kept: &[PathBuf]) -> Result<()> {
         if self.is_checkout() {
             return Ok(());
         }
-        let listing = self.git().command("ls-files -z --stage").run()?;
-        let gitlinks = records(&listing).filter(|record| record.starts_with(b"160000"));
-        let paths = gitlinks.filter_map(|record| record.splitn(2, |byte| *byte == b'\t').last()).map(path_of);
-        let folders = paths.filter(|path| self.obstacle_to(path).is_none()).map(|path| self.dir.join(path));
+        let folders = self
+            .gitlinks()?
+            .into_iter()
+            .filter(|path| self.obstacle_to(path).is_none())
+            .map(|path| self.dir.join(path));
         folders.filter(|folder| !kept.contains(folder)).try_for_each(|folder| files::remove(&folder))
     }
 

@@ -47,6 +47,7 @@ impl Workspace {
         let place = place(&start.home, &start.run_id);
         let mut repository = repository.clone();
         repository.is_built_in = start.in_place;
+        repository.package = start.settings.package.clone().unwrap_or_default();
         let repository = &repository;
         let tree = if start.in_place { Tree::checkout(repository, place) } else { Tree::within(repository, place) };
         Workspace {

@@ -21,6 +21,7 @@ pub fn render(evidence: &Evidence) -> Result<String, fmt::Error> {
     writeln!(page, "# Run {}: complete{label}\n\n{}\n", evidence.run_id, text(evidence.outcome))?;
     let place = evidence.branch.as_deref().map_or("in place".to_owned(), |branch| format!("on `{branch}`"));
     writeln!(page, "The result is `{:.12}` {place}, from `{:.12}`.", evidence.source.commit, evidence.base.commit)?;
+    evidence.package.iter().try_for_each(|name| writeln!(page, "It is held to the package {}.", text(name)))?;
 
     writeln!(page, "\n## Approvals\n\n| When | What | Who | Command |\n| --- | --- | --- | --- |")?;
     for record in evidence.approvals {

@@ -6,6 +6,7 @@ mod changes;
 mod farm;
 mod lifecycle;
 mod mutation;
+mod packages;
 mod pairs;
 mod runs;
 mod verdicts;

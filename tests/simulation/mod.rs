@@ -39,6 +39,8 @@ fn the_schedules_reach_every_stop_that_the_rules_decide_on() {
         ["PAUSED_FARM_UNAVAILABLE", "PAUSED_PREFLIGHT", "PAUSED_RUNNER_FAULT", "PAUSED_SETUP_FAILED"];
     let all =
         include_str!("../../docs/stops.md").lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());
+    // No schedule has a package. `tests/it/proof/packages.rs` reaches that stop.
+    let all = all.filter(|stop| *stop != "PAUSED_OUTSIDE_PACKAGE");
     let (mut parser, mut unreached) =
         (person::parser(), Vec::from_iter(all.filter(|stop| !NOT_THE_RULES.contains(stop))));
     let mut seeds = 0..10_000;

@@ -66,6 +66,7 @@ fn examples() -> Vec<Value> {
         json!({"stale_baseline": ["TREE"]}),
         json!({"overlap": [{"milestone": "MILESTONE", "with": "OTHER", "paths": ["PATH"]}]}),
         json!({"stranded": ["ID"]}),
+        json!({"left_package": {"package": "FOLDER", "paths": ["PATH"]}}),
         json!({"containment": "REASON."}),
         json!({"farm": "REASON."}),
         json!({"denied": {"denials": [{"host": "HOST"}], "failure": "FAILURE."}}),

@@ -47,6 +47,9 @@ pub fn opening(start: &Start) -> String {
     let place = place(start);
     let dirty = if start.is_dirty() { ", with your uncommitted changes" } else { "" };
     let mut text = format!("Starting {place}{dirty}. Engine: {}.", routes(&start.settings));
+    if let Some(package) = &start.settings.package {
+        text += &format!("\nThe change and its tests are held to {package}.");
+    }
     if let allowances @ [_, ..] = &start.settings.allowances()[..] {
         text += &format!("\nThe boundary is widened by {}.", list(allowances));
     }
@@ -80,6 +83,7 @@ pub fn preview(project: &Path, order: &Order, suite: Option<&str>, obstacle: Opt
     let (mut page, Order { workflow, in_place, settings, .. }) = (Page::default(), order);
     page.title("Dry run: nothing was started or written");
     page.field("Project", &project.to_string_lossy());
+    settings.package.iter().for_each(|name| page.field("Package", name));
     page.field("Workflow", workflow.name());
     if workflow.builds() {
         page.field("Builds in", if *in_place { "your checkout" } else { "a worktree and a branch of its own" });

@@ -71,6 +71,7 @@ pub fn status(state: &State, around: &Surroundings) -> String {
     let (status, mut page) = (Status::new(state, around), Page::default());
     page.title(&format!("Run {}: {}", status.run_id, headline(&status)));
     page.field("Task", &line(status.request, 80));
+    status.package.iter().for_each(|name| page.field("Package", name));
     page.field("Phase", status.phase);
     page.field("Work", &if state.start.in_place { "in your checkout".to_owned() } else { super::place(&state.start) });
     page.field("Cost", &status.cost.to_string());

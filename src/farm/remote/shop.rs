@@ -66,7 +66,7 @@ impl Shop {
         let log = tempfile::NamedTempFile::new_in(&farm.run_dir)?.into_temp_path();
         let mut slot = farm.slots.lease(&job.revision, job.build.as_ref(), leash)?;
         let outcome = farm.run_in(&mut slot, job, folder, &log.to_string_lossy(), leash)?;
-        ensure!(!leash.is_cut(), "It was interrupted.");
+        leash.ensure_uncut()?;
         let (Ok(receipt) | Err(receipt)) = &outcome;
         let (log, files) = (Bytes(fs::read(farm.run_dir.join(&receipt.log))?), folder.map(Files::read));
         let signed = |receipt| Receipt { worker: Some(self.name.clone()), ..receipt };
@@ -88,6 +88,7 @@ impl Shop {
         let _turn = Lock::wait(&turn_in(&home))?;
         let repository = Repository::receiver(&home.join("repository"), &revision.commit, terms.root.clone())?;
         let mut settings = Settings {
+            package: terms.package.clone(),
             setup_command: terms.setup_command.clone(),
             max_check_processes: terms.processes,
             ..self.allowances.clone()

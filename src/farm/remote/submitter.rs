@@ -239,6 +239,7 @@ fn terms_of(farm: &Farm) -> Result<Terms> {
         project: digest(&(host::name(), &farm.home), 16),
         setup_command: setup_command.map(|command| farm.redirect(&command, &root)),
         root,
+        package: settings.package.clone(),
         setup_seconds: settings.limit(Bound::CheckSeconds).unwrap_or(0.),
         processes: settings.max_check_processes,
         secrets: farm.secrets()?,

@@ -68,6 +68,9 @@ pub struct Terms {
     pub project: String,
     /// Where a job finds its tree.
     pub root: PathBuf,
+    /// It decides which virtualenv is active.
+    #[serde(default)]
+    pub package: Option<String>,
     pub setup_command: Option<String>,
     pub setup_seconds: f64,
     pub processes: Option<usize>,

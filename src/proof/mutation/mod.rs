@@ -51,15 +51,12 @@ pub fn run(bench: &mut Bench, change: &Change, proof: &Verification) -> Result<M
     let started = Instant::now();
     let (suites, tests) =
         (bench.suites(&change.candidate)?, proof.proven().map(|test| test.id.clone()).collect::<Vec<_>>());
-    // The unmutated tests have just passed three times, and the slowest of the repeats stands for them.
-    let repeats = proof.logs.iter().filter(|log| log.purpose.starts_with(super::named::REPEATS));
-    let unmutated = Duration::from_millis(repeats.map(|log| log.duration_ms).max().unwrap_or(0));
     let check = Check {
         change,
         suites: &suites,
         tests: &tests,
         deadline: started + BUDGET,
-        limit: (unmutated * 10).max(LEAST),
+        limit: (Duration::from_millis(proof.proving_ms) * 10).max(LEAST),
     };
     let mutants: Vec<Placed> = change
         .edited

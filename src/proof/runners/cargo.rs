@@ -7,11 +7,11 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use serde_json::Value;
 
-use super::results::{Case, Fault, Results};
+use super::results::{Case, Fault, Results, Spot};
 use super::words::{self, Words};
 use super::{LCOV, Mode, Order, Runner, quote};
 use crate::proof::syntax::Language;
-use crate::run::scope::split;
+use crate::run::scope::{is_within, split, upwards};
 use crate::run::verification::Outcome;
 
 pub struct Cargo {
@@ -86,7 +86,7 @@ impl Runner for Cargo {
         for message in
             log.lines().filter(|line| line.starts_with(r#"{"reason":"#)).flat_map(serde_json::from_str::<Value>)
         {
-            results.faults.extend(compiler_error(order, &message["message"]));
+            results.faults.extend(compiler_error(order, &message));
             targets.extend(targets_of(order, &message));
         }
         for line in log.lines() {
@@ -126,18 +126,25 @@ fn targets_of(order: &Order, artifact: &Value) -> Vec<(String, (String, String))
     doc.into_iter().chain(executable.map(|path| (split(path).1.to_owned(), place(kind)))).collect()
 }
 
-fn compiler_error(order: &Order, message: &Value) -> Option<Fault> {
+fn compiler_error(order: &Order, report: &Value) -> Option<Fault> {
+    let (message, root_file) = (&report["message"], order.relative(report["target"]["src_path"].as_str()?));
     let spans = message["spans"].as_array().filter(|_| message["level"] == "error")?;
-    let places = spans.iter().filter(|span| span["is_primary"] == true).map(|mut span| {
+    let spot = |mut span: &Value| {
         while span["expansion"].is_object() {
             span = &span["expansion"]["span"];
         }
-        format!("{}:{}:{}", span["file_name"].as_str().unwrap_or_default(), span["line_start"], span["column_start"])
-    });
-    let places = places.collect::<Vec<_>>().join("\n");
-    (!places.is_empty()).then(|| {
-        Fault::new(order, "", &format!("Error: {}\n{places}", message["message"].as_str().unwrap_or_default()))
-    })
+        // The compiler names a file from the top of its workspace, which may lie above the suite's folder.
+        let name = span["file_name"].as_str()?;
+        let from = |dir| order.relative(&order.root.join(dir).join(name).to_string_lossy());
+        let file = upwards(&order.suite.dir).map(from).find(|file| is_within(file, split(&root_file).0));
+        let number = |key: &str| usize::try_from(span[key].as_u64()?).ok();
+        let file = file.unwrap_or_else(|| order.relative(name));
+        Some(Spot { file, line: number("line_start")?, column: number("column_start") })
+    };
+    let spots: Vec<_> = spans.iter().filter(|span| span["is_primary"] == true).filter_map(spot).collect();
+    let places = spots.iter().map(|Spot { file, line, column }| format!("\n{file}:{line}:{}", column.unwrap_or(1)));
+    let text = format!("Error: {}{}", message["message"].as_str().unwrap_or_default(), places.collect::<String>());
+    Some(Fault { suite: order.suite.label(), file: spots.first()?.file.clone(), text, spots })
 }
 
 fn read_section(order: &Order, unit: &str, home: &str, lines: &[&str], results: &mut Results) {

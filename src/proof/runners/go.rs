@@ -11,6 +11,10 @@ use super::{Mode, Order, Runner, any_of, quote};
 use crate::proof::syntax::Language;
 use crate::run::verification::Outcome;
 
+/// Prints the import path of the current folder, which may lie below its module's.
+const OWN_IMPORT_PATH: &str = r#"below=; until [ -e go.mod ] || [ "$PWD" = / ]; do below=/${PWD##*/}$below; cd ..; done
+    echo "$(sed -n 's/^module[ \t"]*\([^ \t\r"]*\).*/\1/p' go.mod)$below""#;
+
 pub struct Go(Words);
 
 #[derive(Default, Deserialize)]
@@ -63,11 +67,7 @@ impl Runner for Go {
             Mode::StopEarly | Mode::Fork(_) => words.push("-failfast -vet=off".to_owned()),
             Mode::Measure(_) => words.push(format!("-coverpkg=./... -coverprofile={}", order.file("profile"))),
         }
-        Ok(format!(
-            r#"sed -n 's/^module[ \t"]*\([^ \t\r"]*\).*/\1/p' go.mod > {}; {}"#,
-            order.file("module"),
-            words.join(" ")
-        ))
+        Ok(format!("({OWN_IMPORT_PATH}) > {}; {}", order.file("module"), words.join(" ")))
     }
 
     fn read(&self, order: &Order, log: &str) -> Result<Results> {

@@ -19,6 +19,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use super::syntax::{Language, Splice};
+use crate::run::scope::upwards;
 use crate::run::verification::TestId;
 use results::Results;
 
@@ -44,7 +45,7 @@ pub trait Runner: Send + Sync {
         false
     }
 
-    /// The project's coverage tool, and a command that succeeds if it is installed.
+    /// The project's coverage tool, and a command that succeeds in the folder where it is installed.
     fn coverage_tool(&self) -> (&'static str, String);
 
     /// Line coverage in LCOV's format.
@@ -66,6 +67,13 @@ impl Suite {
         } else {
             format!("{} in {}", self.runner.name(), self.dir)
         }
+    }
+
+    /// What takes a shell from the top to its folder. A workspace hoists its members' programs to a folder above them.
+    pub fn entrance(&self) -> String {
+        let programs = upwards(&self.dir)
+            .map(|dir| format!(r#""$PWD"{}:"#, quote(&format!("/{dir}/node_modules/.bin").replace("//", "/"))));
+        format!(r#"export NO_COLOR=1 PATH={}"$PATH"; cd ./{} || exit"#, programs.collect::<String>(), quote(&self.dir))
     }
 }
 

@@ -56,6 +56,9 @@ impl Turn {
 
     /// Journals the intent to run the stage, unless something holds it.
     fn launch(&mut self, role: Role) {
+        if self.is_held_to_package(role) {
+            return;
+        }
         let original = self.state.rejections.first().map(|rejection| &rejection.attempt);
         let repaired = original.and_then(|id| self.state.attempt(id)).map(|attempt| attempt.launch.binding.clone());
         // A diagnosis is worth its price only if the work that it is for can follow.

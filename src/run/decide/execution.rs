@@ -8,6 +8,7 @@ use crate::run::findings::{Author, Listing};
 use crate::run::gate::{self, Objection};
 use crate::run::ids::{AttemptId, FindingId, Role, list};
 use crate::run::input::Inspection;
+use crate::run::package;
 use crate::run::pause::Pause;
 use crate::run::plan_check::{GIT_STATUS, is_passable, path_fault};
 use crate::run::proving::{self, Proved};
@@ -23,8 +24,7 @@ impl Turn {
         let build: Build = submission.read()?;
         let owned = self.state.owned_paths();
         let wanted: Vec<_> = build.needs_paths.iter().filter(|path| !scope::allows(&owned, path)).cloned().collect();
-        if let Some((path, fault)) = wanted.iter().find_map(|path| Some((path, path_fault(path, &self.state.source)?)))
-        {
+        if let Some((path, fault)) = wanted.iter().find_map(|path| Some((path, path_fault(path, &self.state)?))) {
             return Err(format!("needs_paths: {path:?} {fault}"));
         }
         let own: Vec<_> = self.state.current().into_iter().flat_map(|milestone| &milestone.criteria).collect();
@@ -208,7 +208,7 @@ impl Turn {
         self.again(kind, Vec::new()).into_iter().for_each(|task| self.assign(task));
     }
 
-    fn rework(&mut self, kind: TaskKind, requirements: Vec<String>) {
+    pub(super) fn rework(&mut self, kind: TaskKind, requirements: Vec<String>) {
         self.again(kind, requirements).into_iter().for_each(|task| self.mend(task));
     }
 
@@ -233,7 +233,7 @@ impl Turn {
     }
 
     pub(super) fn inspected(&mut self, seen: Inspection) {
-        if !self.state.uninspected {
+        if !self.state.uninspected && !package::is_due_a_look(&self.state) {
             return self.pass_gate(seen);
         }
         if seen.source != self.state.source {
@@ -260,6 +260,7 @@ impl Turn {
         if rests_on_evidence && (edited || !seen.damaged.is_empty()) {
             self.retry(TaskKind::Validate);
         }
+        self.look_at_package(seen.changes);
         self.emit(Event::Inspected);
         if self.state.step == Step::Proof {
             self.conclude_proof();

@@ -11,6 +11,7 @@ mod admission;
 mod attempts;
 mod batch;
 mod execution;
+mod package;
 mod planning;
 mod resolver;
 mod resume;

@@ -40,7 +40,7 @@ impl Turn {
             return Ok(());
         }
         let contract = contract.ok_or("the report has neither questions nor a contract")?;
-        let problems = problems(&contract, &self.state.source).into_iter().map(|problem| problem.text);
+        let problems = problems(&contract, &self.state).into_iter().map(|problem| problem.text);
         let problems: Vec<_> =
             problems.chain(study::plan_problem(&self.state, &contract)).chain(submission.faults.clone()).collect();
         if !problems.is_empty() {

@@ -76,7 +76,7 @@ fn grants(resume: &Resume, state: &State) -> Result<Vec<Approval>, Refusal> {
             refuse!("No Builder has a task, so there is nobody to grant a path to.");
         }
         for path in &resume.grant_paths {
-            if let Some(fault) = path_fault(path, &state.source) {
+            if let Some(fault) = path_fault(path, state) {
                 refuse!("The path {path:?} {fault}.");
             }
         }

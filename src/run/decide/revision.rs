@@ -21,7 +21,7 @@ impl Turn {
             Revise::Feedback(_) => {}
             Revise::Goal(_) if state.is_studying() => refuse!("This run has no plan to replace. Give it --feedback."),
             Revise::Goal(goal) => {
-                let problems = problems(goal, &state.source).into_iter().map(|problem| problem.text);
+                let problems = problems(goal, state).into_iter().map(|problem| problem.text);
                 if let Some(problem) = problems.chain(study::plan_problem(state, goal)).next() {
                     refuse!("That plan could not start: {problem}");
                 }
