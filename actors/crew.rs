@@ -64,7 +64,7 @@ impl Crew<State> for RunCrew {
 }
 
 impl RunCrew {
-    fn perform(&self, state: &State, work: &Work, leash: &Leash) -> Result<Input> {
+    pub fn perform(&self, state: &State, work: &Work, leash: &Leash) -> Result<Input> {
         let farm = &self.farm;
         match (work, farm.lack_of_room()) {
             (Work::Attempt(_), _) => stage::attempt(farm, state, leash, &self.watchlist),

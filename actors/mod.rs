@@ -7,6 +7,7 @@ mod integration;
 pub mod investigation;
 pub mod job_list;
 mod orchestrator;
+pub mod playback;
 pub mod root;
 mod stage;
 mod supervisor;

@@ -28,6 +28,7 @@ use crate::run::state::State;
 use crate::run::study::Statement;
 use crate::run::{handoff, schema};
 use crate::source::dependencies::Dependencies;
+use crate::source::repository::Repository;
 use crate::source::tree::Tree;
 use crate::source::workspace::{Handover, Workspace};
 use crate::store::{reserve, runs};
@@ -151,7 +152,7 @@ impl Stage<'_> {
         let edits = if self.builds() { self.take_edits(answer, ended)? } else { Edits::Discarded(edited) };
         Ok(Input::Attempted(Box::new(Attempted {
             id: self.launch.id.clone(),
-            faults: self.faults(answer, &edits)?,
+            faults: faults(&self.farm.repository, self.state, self.launch, answer, &edits)?,
             edits,
             backend: self.farm.backend(),
             output_sha256: self.attempt.output_sha256(),
@@ -229,18 +230,24 @@ impl Stage<'_> {
             keep_in: (&farm.run_dir, runs::attempt_folder(&launch.id) + "/outside"),
         })
     }
+}
 
-    fn faults(&self, answer: &str, edits: &Edits) -> Result<Vec<String>> {
-        if let Some(Ok(statement)) = Statement::read(self.launch.role, answer, &self.launch.binding) {
-            let State { source, study, start, .. } = self.state;
-            let draft = if let Edits::Kept { source, .. } = edits { Some(source) } else { study.draft.as_ref() };
-            return citations::faults(&self.farm.repository, &statement, source, draft.unwrap_or(start.origin()));
-        }
-        let plan =
-            report::read::<Plan>(answer, &self.launch.binding).ok().filter(|_| self.launch.role == Role::Planner);
-        let commands = plan.iter().flat_map(|plan| &plan.contract).flat_map(|contract| contract.commands());
-        commands.filter_map(|command| preflight::syntax_error(command).transpose()).collect()
+/// What the source has against a report's citations, or the shell against a plan's commands.
+pub fn faults(
+    repository: &Repository,
+    state: &State,
+    launch: &Launch,
+    answer: &str,
+    edits: &Edits,
+) -> Result<Vec<String>> {
+    if let Some(Ok(statement)) = Statement::read(launch.role, answer, &launch.binding) {
+        let State { source, study, start, .. } = state;
+        let draft = if let Edits::Kept { source, .. } = edits { Some(source) } else { study.draft.as_ref() };
+        return citations::faults(repository, &statement, source, draft.unwrap_or(start.origin()));
     }
+    let plan = report::read::<Plan>(answer, &launch.binding).ok().filter(|_| launch.role == Role::Planner);
+    let commands = plan.iter().flat_map(|plan| &plan.contract).flat_map(|contract| contract.commands());
+    commands.filter_map(|command| preflight::syntax_error(command).transpose()).collect()
 }
 
 pub fn commit_message(milestone: &Milestone, summary: &str) -> String {

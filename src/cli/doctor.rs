@@ -46,6 +46,21 @@ fn unwell(name: &str, status: Health, message: &str) -> Line {
 }
 
 pub fn main(common: &Common) -> Result<ExitCode> {
+    let (lines, facts) = examine(common);
+    if common.json {
+        terminal::json(&facts)?;
+    } else {
+        terminal::print(&render(&lines));
+    }
+    Ok(if facts["ok"] == true { ExitCode::SUCCESS } else { ExitCode::from(STOPPED) })
+}
+
+/// What `doctor --json` prints.
+pub fn facts(common: &Common) -> Value {
+    examine(common).1
+}
+
+fn examine(common: &Common) -> (Vec<Line>, Value) {
     let project = session::project(common).and_then(|project| project.head().map(|_| project));
     let settings = project.as_ref().ok().map(|project| config::saved(&project.root));
     let mut lines = vec![git()];
@@ -66,16 +81,12 @@ pub fn main(common: &Common) -> Result<ExitCode> {
     }
 
     let is_well = lines.iter().all(|line| line.status != Health::Problem);
-    if common.json {
-        let containment = match backend {
-            Ok(found) => json!({"backend": found.backend, "backend_version": found.backend_version, "problem": null}),
-            Err(problem) => json!({"backend": null, "backend_version": null, "problem": problem}),
-        };
-        terminal::json(&json!({"ok": is_well, "checks": lines, "engines": engines, "containment": containment}))?;
-    } else {
-        terminal::print(&render(&lines));
-    }
-    Ok(if is_well { ExitCode::SUCCESS } else { ExitCode::from(STOPPED) })
+    let containment = match backend {
+        Ok(found) => json!({"backend": found.backend, "backend_version": found.backend_version, "problem": null}),
+        Err(problem) => json!({"backend": null, "backend_version": null, "problem": problem}),
+    };
+    let facts = json!({"ok": is_well, "checks": lines, "engines": engines, "containment": containment});
+    (lines, facts)
 }
 
 fn git() -> Line {

@@ -1,6 +1,8 @@
 //! The command line: the only code that prints, prompts or exits.
 
+mod analyze;
 mod answer;
+mod bundle;
 mod cancel;
 mod check_flags;
 mod clean;
@@ -28,6 +30,7 @@ mod pause;
 mod pr;
 mod progress;
 mod remediation;
+mod replay;
 mod resume;
 mod review;
 mod revise;
@@ -166,7 +169,15 @@ enum Command {
     /// Have a computation's result investigated, with every number traced to an execution
     Investigate(Box<investigate::Arguments>),
     /// List the project's runs
-    Runs,
+    Runs {
+        /// Summarise them, or the one that --run-dir names: time and cost by role, and stops with their causes
+        #[arg(long)]
+        analyze: bool,
+    },
+    /// Run a run again from its record, with no model, and show where it differs
+    Replay(replay::Arguments),
+    /// Write a redacted archive of a run, for a bug report
+    Bundle(bundle::Arguments),
     /// Remove scratch copies and the trees of finished runs. Their work stays on their branches
     Clean(clean::Arguments),
     /// Check Git, the engines, containment, the test runner and the disk, and say how to mend each problem
@@ -254,7 +265,10 @@ fn execute(common: &Common, command: Command) -> Result<ExitCode> {
         Command::RemediateProposal(arguments) => fix::proposal(common, *arguments),
         Command::Investigate(arguments) => investigate::main(common, *arguments),
         Command::Doctor => doctor::main(common),
-        Command::Runs => runs::main(common),
+        Command::Runs { analyze: false } => runs::main(common),
+        Command::Runs { analyze: true } => analyze::main(common),
+        Command::Replay(arguments) => replay::main(common, &arguments),
+        Command::Bundle(arguments) => bundle::main(common, &arguments),
         Command::Demo => demo::main(common),
     }
 }

@@ -31,6 +31,7 @@ use crate::source::workspace::Workspace;
 use crate::store::derived::Derived;
 use crate::store::journal::{self, Journal, WriterLock};
 use crate::store::learned::{self, Learned};
+use crate::store::lookout::Lookout;
 use crate::store::runs;
 use crate::web;
 
@@ -230,6 +231,7 @@ impl Session {
         let farm = Farm::new(&self.repository, &self.run_dir, state);
         let progress = Progress::new();
         journal.follow(Box::new(progress.clone()));
+        journal.follow(Box::new(Lookout(self.run_dir.clone())));
         let asks = self.common.pause_after_stage.then_some(Input::PauseAsked(PauseAsk::AfterStage));
         let begun = [Input::Proceed].into_iter().chain(asks).try_for_each(|input| journal.submit(input));
         let supervised = begun.and_then(|()| root::supervise(journal, farm, Arc::new(progress.clone())));

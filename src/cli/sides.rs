@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 
-use super::{config, package};
 use super::options::{Options, check_allowances};
+use super::{config, package};
 use crate::proof::change::Side;
 use crate::run::ids::{Revision, RunId};
 use crate::run::settings::Settings;

@@ -136,7 +136,7 @@ pub fn carry_out(repository: &Repository, arguments: Arguments, caller: &Caller)
     let home = repository.home()?;
     let id = RunId(format!("verify-{}-{}", Timestamp::now().strftime("%Y%m%d-%H%M%S-%3f"), std::process::id()));
     let (trees, logs) = (workspace::place(&home, &id), Path::new(&home).join("verify").join(&id.0));
-    remove_old(&home);
+    remove_old(&home, "verify");
     let outcome = prove(repository, home, id, &logs, arguments, caller);
     files::remove(&trees)?;
     outcome.map(|(claim, record)| Proved { claim, record, logs })
@@ -186,8 +186,9 @@ fn prove(
     Ok((claim, record))
 }
 
-fn remove_old(home: &str) {
-    for logs in files::older_than(&Path::new(home).join("verify"), KEPT) {
+/// `kind` is the folder of a command whose logs belong to no run.
+pub fn remove_old(home: &str, kind: &str) {
+    for logs in files::older_than(&Path::new(home).join(kind), KEPT) {
         let trees = workspace::place(home, &RunId(logs.file_name().unwrap_or_default().to_string_lossy().into_owned()));
         [logs, trees].iter().for_each(|folder| drop(files::remove(folder)));
     }

@@ -57,6 +57,7 @@ pub fn settings(repository: &Repository, change: Option<&[Revision; 2]>, flags: 
     if !repository.changes(&trusted.tree, &candidate.tree)?.iter().any(|one| scope::is_within(&one.path, ".autocode")) {
         return config::settings(repository, flags);
     }
-    let mut settings = Settings { models: models::load(None)?.models, ..sides::settings(repository, &trusted, candidate, flags)? };
+    let mut settings =
+        Settings { models: models::load(None)?.models, ..sides::settings(repository, &trusted, candidate, flags)? };
     settle_engines(&mut settings).map(|()| settings)
 }

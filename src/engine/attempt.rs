@@ -83,6 +83,10 @@ impl Attempt {
         files::replace(&self.folder.join("response.txt"), answer).ok();
     }
 
+    pub fn saved(&self) -> Option<String> {
+        fs::read_to_string(self.folder.join("response.txt")).ok()
+    }
+
     pub fn output_sha256(&self) -> Option<String> {
         self.output().is_file().then(|| files::sha256(&self.output()).ok())?
     }
@@ -130,8 +134,7 @@ impl Attempt {
             }
         }
         transcript.finish(None);
-        let saved = || fs::read_to_string(self.folder.join("response.txt")).ok();
-        let ending = transcript.answer.take().or_else(saved).map_or(Ending::Interrupted, Ending::Answered);
+        let ending = transcript.answer.take().or_else(|| self.saved()).map_or(Ending::Interrupted, Ending::Answered);
         Ok(transcript.into_session(ending, duration, None))
     }
 

@@ -1,5 +1,6 @@
 //! The machine: processes, the sandbox, the environment and files.
 
+pub mod archive;
 pub mod boundary;
 pub mod cores;
 mod descendants;

@@ -79,6 +79,10 @@ pub fn remember_document(value: &Value) {
     }
 }
 
+pub fn known_values() -> Vec<String> {
+    KNOWN.read().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
+}
+
 /// Only the values of our own secrets. This is safe on a report, and keeps them from a later process that lacks them.
 pub fn known(text: &str) -> Cow<'_, str> {
     mark_known(text, |_| MARK.to_owned())

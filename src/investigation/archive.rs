@@ -1,4 +1,4 @@
-//! A job's reports and artifacts as one tar file, with a manifest of their digests.
+//! Checks the archive of a job's reports and artifacts against its manifest, and against the job's own record.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -8,27 +8,10 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::rules::job::Job;
+use crate::host::archive::MANIFEST;
 use crate::run::ids::sha256;
 
-const MANIFEST: &str = "manifest.json";
 const MAX_FILE: u64 = 1 << 30;
-
-/// Returns the manifest's digest, by which a reader can know the whole.
-pub fn write(file: &Path, members: impl Iterator<Item = Result<(String, Vec<u8>)>>) -> Result<String> {
-    let (mut archive, mut manifest) = (tar::Builder::new(File::create(file)?), BTreeMap::new());
-    let mut add = |path: &str, bytes: &[u8]| {
-        let mut header = tar::Header::new_gnu();
-        header.set_size(bytes.len() as u64);
-        header.set_mode(0o644);
-        archive.append_data(&mut header, path, bytes).map(|()| sha256(bytes))
-    };
-    for member in members {
-        let (path, bytes) = member?;
-        manifest.insert(path.clone(), add(&path, &bytes)?);
-    }
-    let digest = add(MANIFEST, &serde_json::to_vec_pretty(&manifest)?)?;
-    archive.finish().map(|()| digest).map_err(Into::into)
-}
 
 /// Returns the number of its files, and its manifest's digest. Nothing is unpacked.
 pub fn verify(file: &Path) -> Result<(usize, String)> {

@@ -7,8 +7,8 @@ use super::change::{Change, Manifests, Side};
 use super::layout::{self, Part};
 use super::named::RUNS;
 use super::naming;
-use super::runners::results::{Results, gist};
 use super::runners::Suite;
+use super::runners::results::{Results, gist};
 use super::verify::{NO_RUNNER, is_own_command_opaque};
 use crate::farm::Farm;
 use crate::host::leash::Leash;
@@ -28,7 +28,8 @@ pub fn observe(farm: &Farm, state: &State, leash: &Leash) -> Result<Sighting> {
     let (kept, dropped) =
         (repository.changes(&untouched.tree, &tests.tree)?, repository.changes(&tests.tree, &draft.tree)?);
     let paths = |changes: &[event::Change]| changes.iter().map(|change| change.path.clone()).collect::<Vec<_>>();
-    let (mixed_files, test_files) = paths(&kept).into_iter().partition(|path| layout::part_in(&repository.package, path) == Part::Product);
+    let (mixed_files, test_files) =
+        paths(&kept).into_iter().partition(|path| layout::part_in(&repository.package, path) == Part::Product);
     let mut seen = Sighting {
         source: farm.workspace.propose(untouched, &tests.tree, "Reproduce the bug with a failing test\n")?,
         test_files,

@@ -77,7 +77,9 @@ pub fn run(bench: &mut Bench, claim: &Claim, change: &Change, command: Option<&W
         );
         record.object(Code::NoRunner, NO_RUNNER, "");
     }
-    if let Some(whole) = command.filter(|whole| is_opaque.unwrap_or_else(|| detect::in_command(root, "", whole.command).is_empty())) {
+    if let Some(whole) =
+        command.filter(|whole| is_opaque.unwrap_or_else(|| detect::in_command(root, "", whole.command).is_empty()))
+    {
         by_exit_code(bench, claim, change, whole, &mut record)?;
     }
     review::audit(claim, change, &mut record);

@@ -78,8 +78,7 @@ impl Activity {
 
     fn invoked(&mut self, at: Timestamp, command: &str) {
         let (flags, words): (Vec<_>, Vec<_>) = command.split(' ').partition(|word| word.starts_with('-'));
-        let caller = if flags.contains(&"--from-dashboard") { "dashboard" } else { "direct" };
-        self.push(at, "invocation", json!({"program": words.join(" "), "flags": flags, "caller": caller}));
+        self.push(at, "invocation", json!({"program": words.join(" "), "flags": flags, "caller": caller(command)}));
     }
 
     fn push(&mut self, at: Timestamp, event: &str, fields: Value) {
@@ -87,6 +86,10 @@ impl Activity {
         merge(&mut line, fields);
         self.text += &format!("{line}\n");
     }
+}
+
+pub fn caller(command: &str) -> &'static str {
+    if command.split(' ').any(|word| word == "--from-dashboard") { "dashboard" } else { "direct" }
 }
 
 fn stage(state: &State, id: &AttemptId) -> Value {

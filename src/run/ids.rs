@@ -36,6 +36,13 @@ impl MilestoneId {
     }
 }
 
+impl CriterionId {
+    /// A person's note on it, as the Planner is told.
+    pub fn rejected(&self, note: &str) -> String {
+        format!("{self} was rejected in review: {note}")
+    }
+}
+
 /// One exact state of the source.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Revision {

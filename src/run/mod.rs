@@ -3,6 +3,7 @@
 pub mod account;
 pub mod action;
 pub mod activity;
+pub mod analysis;
 mod apply;
 pub mod batch;
 pub mod briefing;
@@ -33,6 +34,7 @@ pub mod need;
 pub mod package;
 pub mod pause;
 pub mod plan_check;
+pub mod playback;
 pub mod proving;
 pub mod receipt;
 pub mod recovery;

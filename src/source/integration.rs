@@ -88,7 +88,8 @@ fn text(path: &[u8]) -> String {
 impl Workspace {
     /// Keeps the commits from Git's garbage collection until they have landed.
     pub fn keep_combined(&self, batch: u32, combined: &Combined) -> Result<()> {
-        self.repository().set_refs(&[self.keeper(&format!("{batch:03}/combined"))], &combined.source.commit)
+        let keeper = self.keeps_work.then(|| self.keeper(&format!("{batch:03}/combined")));
+        self.repository().set_refs(keeper.as_slice(), &combined.source.commit)
     }
 
     /// What a person has edited since the batch was combined stays in the tree. If it is in the way, nothing is done.

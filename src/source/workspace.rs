@@ -26,7 +26,7 @@ pub struct Workspace {
     /// The full name of the result's branch. An in-place run has none.
     branch: Option<String>,
     /// False for a look that is to leave no ref behind.
-    keeps_work: bool,
+    pub(super) keeps_work: bool,
 }
 
 /// What is needed to turn a Builder's edits into a commit.
@@ -56,6 +56,11 @@ impl Workspace {
             branch: start.branch().map(|name| format!("refs/heads/{name}")),
             keeps_work: true,
         }
+    }
+
+    /// For work that only repeats a run's.
+    pub fn leave_no_refs(&mut self) {
+        (self.branch, self.keeps_work) = (None, false);
     }
 
     /// That of one parallel Builder. It has no branch, and a ref keeps each of its attempts' work.

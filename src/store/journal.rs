@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use jiff::Timestamp;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
+use serde_json::{Value, json};
 
 use crate::host::lock::Lock;
 use crate::host::{faults, files};
@@ -186,6 +187,38 @@ pub fn read<M: Machine>(folder: &Path) -> Result<Option<M>> {
     Ok(reader.state)
 }
 
+/// The records as they are stored, with no seal checked, and what kept the rest from being read.
+pub fn salvage(folder: &Path) -> (Vec<Value>, Option<anyhow::Error>) {
+    let mut records = Vec::new();
+    let outcome = with_reader(folder, |connection| {
+        let mut select = connection.prepare("SELECT seq, at, body FROM records WHERE seq > ?1 ORDER BY seq")?;
+        let mut rows = select.query([records.last().map_or(Some(0), |last: &Value| last["record"].as_i64())])?;
+        while let Some(row) = rows.next()? {
+            let text = |column| anyhow::Ok(String::from_utf8_lossy(row.get_ref(column)?.as_bytes()?));
+            let body = text(2)?;
+            let body = serde_json::from_str(&body).unwrap_or_else(|_| json!({"unreadable": body}));
+            records.push(json!({"record": row.get::<_, i64>(0)?, "at": text(1)?, "body": body}));
+        }
+        Ok(())
+    });
+    (records, outcome.err())
+}
+
+/// `read` may be called twice.
+fn with_reader(folder: &Path, mut read: impl FnMut(&Connection) -> Result<()>) -> Result<()> {
+    let path = file(folder);
+    let mut read = |path: &Path| read(&connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?);
+    // Even to read, SQLite writes an index beside the file. On a full or read-only disk, it can do so in a copy.
+    read(&path).or_else(|error| {
+        let copy = tempfile::tempdir().ok().filter(|copy| {
+            let log = |folder: &Path| folder.join("journal.sqlite-wal");
+            fs::copy(&path, file(copy.path())).is_ok()
+                && (!log(folder).exists() || fs::copy(log(folder), log(copy.path())).is_ok())
+        });
+        copy.map_or(Err(error), |copy| read(&file(copy.path())))
+    })
+}
+
 /// Changes whenever the journal does, and costs much less than a look at it.
 #[derive(Clone, PartialEq)]
 pub struct Stamp(Option<i64>, SystemTime);
@@ -214,18 +247,8 @@ impl<M> Default for Reader<M> {
 impl<M: Machine> Reader<M> {
     /// Reads the records that are new, and shows them to `follower`.
     pub fn catch_up(&mut self, folder: &Path, follower: &mut dyn Follower<M>) -> Result<()> {
-        let path = file(folder);
-        let mut read = |path: &Path| self.fold(&connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?, folder, follower);
-        // Even to read, SQLite writes an index beside the file. On a full or read-only disk, it can do so in a copy.
-        let outcome = read(&path).or_else(|error| {
-            let copy = tempfile::tempdir().ok().filter(|copy| {
-                let log = |folder: &Path| folder.join("journal.sqlite-wal");
-                fs::copy(&path, file(copy.path())).is_ok()
-                    && (!log(folder).exists() || fs::copy(log(folder), log(copy.path())).is_ok())
-            });
-            copy.map_or(Err(error), |copy| read(&file(copy.path())))
-        });
-        outcome.map_err(|error| unreadable(&path, error))
+        let outcome = with_reader(folder, |connection| self.fold(connection, folder, follower));
+        outcome.map_err(|error| unreadable(&file(folder), error))
     }
 
     fn fold(&mut self, connection: &Connection, folder: &Path, follower: &mut dyn Follower<M>) -> Result<()> {

@@ -7,6 +7,7 @@ pub mod job_lists;
 pub mod journal;
 pub mod learned;
 pub mod live;
+pub mod lookout;
 pub mod markdown;
 pub mod models;
 pub mod pull_request;

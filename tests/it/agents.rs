@@ -186,3 +186,21 @@ fn opencode_without_a_key_stops_instead_of_using_a_free_hosted_model() {
 fn gemini_without_a_key_stops_with_its_sign_in_command() {
     assert_asks_to_sign_in(&Lab::with(&["gemini"]), "Sign in with `gemini`");
 }
+
+#[test]
+#[ignore = "slow"]
+fn a_run_of_each_program_and_its_proof_replay_once_the_program_is_gone() {
+    for agent in ["codex", "claude", "opencode"] {
+        let lab = ready_to_fix(&[agent]);
+        lab.autocode(&["run", titleize::REQUEST, "--yes"], 0);
+        std::fs::remove_file(lab.path("bin").join(agent)).unwrap();
+        let calls = lab.requests().len();
+        let outcome: Value = serde_json::from_str(&lab.shell("autocode replay --json || :")).unwrap();
+        assert_eq!(
+            json!([outcome["same"], outcome["attempts"], outcome["proofs"]]),
+            json!([true, 5, 2]),
+            "{outcome:#}"
+        );
+        assert_eq!(lab.requests().len(), calls);
+    }
+}

@@ -1,9 +1,11 @@
 //! The product's behaviour, through the real binary, real Git and real processes. Only the model is scripted.
 
 mod agents;
+mod analysis;
 mod bad_input;
 mod batches;
 mod budgets;
+mod bundle;
 mod cheats;
 mod containment;
 mod conversation;
@@ -29,6 +31,7 @@ mod recovery;
 mod redaction;
 mod release;
 mod remediation;
+mod replay;
 mod reports;
 mod resolver;
 mod review;

@@ -6,6 +6,7 @@ mod agents;
 mod driver;
 mod invariants;
 mod person;
+mod playback;
 mod stops;
 mod world;
 

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::agents::{self, pick};
 use super::driver::{Journal, Verdict, World};
 use super::invariants::Books;
-use super::person;
+use super::{person, playback};
 use crate::run::action::Person;
 use crate::run::batch::{Combined, Overlap, Progress};
 use crate::run::budget::Bound;
@@ -56,6 +56,7 @@ pub struct RunWorld<'a> {
     workflow: Workflow,
     supervisor_is_alive: bool,
     pub stops: BTreeSet<&'static str>,
+    pub plays_back: bool,
 }
 
 /// Every check passes on a revision named `good`, and on no other.
@@ -100,6 +101,7 @@ impl<'a> RunWorld<'a> {
             is_hard: seed.is_multiple_of(5),
             supervisor_is_alive: false,
             stops: BTreeSet::new(),
+            plays_back: false,
         }
     }
 
@@ -111,6 +113,9 @@ impl<'a> RunWorld<'a> {
     fn submit(&mut self, journal: &mut Journal<State>, input: Input) -> Verdict<bool> {
         // The wall clock is anywhere, forwards or back, at every turn.
         let now = Timestamp::from_second(self.rng.i64(0..4_000_000_000)).unwrap();
+        if self.plays_back {
+            playback::check(&journal.state, now, &input)?;
+        }
         let decided = if self.sabotage == Some(Sabotage::IgnoreTheCostCap) {
             let mut uncapped = journal.state.clone();
             uncapped.settings.limits.remove(&Bound::Cost);

@@ -1,5 +1,6 @@
 //! `autocode investigate export`
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -9,7 +10,7 @@ use serde_json::json;
 use super::Which;
 use crate::cli::view::Page;
 use crate::cli::{Common, terminal};
-use crate::host::{files, redaction};
+use crate::host::{self, files, redaction};
 use crate::investigation::rules::job::Job;
 use crate::investigation::service::Service;
 use crate::investigation::{archive, paper};
@@ -69,6 +70,7 @@ pub fn write(service: &Service, job: &Job, out: &Path) -> Result<String> {
     let artifacts = job.artifacts.keys().map(|path| Ok((format!("artifacts/{path}"), service.artifact(job, path)?)));
     let (members, draft) =
         (reports.into_iter().map(|(name, text)| Ok((name.to_owned(), text.into()))), out.join("archive.tar.new"));
-    let digest = archive::write(&draft, members.chain(artifacts)).inspect_err(|_| drop(files::remove(&draft)))?;
+    let written = host::archive::write(File::create(&draft)?, members.chain(artifacts));
+    let digest = written.inspect_err(|_| drop(files::remove(&draft)))?;
     Ok(std::fs::rename(draft, out.join("archive.tar")).map(|()| digest)?)
 }

@@ -122,7 +122,7 @@ impl Turn {
                 by: Some(by.clone()),
             });
         }
-        let told: Vec<_> = notes.iter().map(|(id, note)| format!("{id} was rejected in review: {note}")).collect();
+        let told: Vec<_> = notes.iter().map(|(id, note)| id.rejected(note)).collect();
         self.revise(Revise::Feedback(told.join("\n")), by)?;
         owners.into_iter().for_each(|milestone| self.emit(Event::Revoked { milestone, why: None }));
         Ok(())

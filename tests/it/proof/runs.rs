@@ -77,3 +77,16 @@ fn with_no_runner_a_run_is_unproven_unless_that_is_forbidden_and_its_old_tests_s
         "only because its tests were changed",
     );
 }
+
+#[test]
+#[ignore = "slow"]
+fn a_replay_proves_the_change_again_and_a_bundle_quotes_no_surviving_mutant() {
+    let unused = r"printf '\n\ndef spare(trade_secret):\n    return trade_secret < 3\n' >> $(git diff --name-only | grep -v test)";
+    let world = scripted(&["fix; check"], |script| {
+        script["builder"][0]["sh"] = format!("{}\n{unused}", text(&script["builder"][0]["sh"])).into();
+    });
+    assert_mentions(&world.completes(&[])["evidence"]["mutation_check"]["survived"], "trade_secret");
+    assert_eq!(world.autocode(&["replay", "--json"]).exits(0).json()["proofs"], 2);
+    let files = crate::bundle::bundle(&world, &[]).1;
+    assert!(["status.json", "journal.jsonl"].iter().all(|name| !files[*name].contains("trade_secret")));
+}

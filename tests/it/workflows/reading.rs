@@ -39,6 +39,7 @@ fn a_review_has_the_proof_and_only_findings_whose_lines_exist() {
     assert!(!world.path("obeyed").exists());
     assert_mentions(&run_text(&world, "evidence.md").into(), r"**calc.py:2** (high) \<b\>It");
     assert_mentions(&run_text(&world, "evidence.html").into(), "&lt;b&gt;It");
+    world.autocode(&["replay"]).exits(0).says("SAME");
 
     fs::write(world.run_file(text(&status["evidence"]["named_proof"]["logs"][0]["log"])), "").unwrap();
     assert_eq!(world.status()["completion_current"], false);
@@ -96,6 +97,7 @@ fn an_answer_is_about_the_checkout_as_it_was_and_can_be_followed_up() {
     assert_eq!(world.status()["completion_current"], true);
     assert!(!world.autocode(&["revise", "--feedback", "Why?"]).exits(0).stdout.contains("\u{1b}[2J"));
     assert_mentions(&world.handoffs("analyst")[1]["earlier"], "It subtracts");
+    world.autocode(&["replay"]).exits(0).says("SAME");
     world.autocode(&["merge"]).exits(2).says("changed nothing");
     world.autocode(&["clean"]).exits(0).says("1 finished run");
 }

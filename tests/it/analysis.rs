@@ -1,0 +1,46 @@
+//! `autocode runs --analyze`
+
+use serde_json::json;
+
+use crate::world::*;
+
+#[test]
+fn costs_stops_and_decisions_are_summed_over_runs_and_a_damaged_one_hides_none() {
+    let world = World::new();
+    world.autocode(&["runs", "--analyze"]).exits(0).says("No runs yet");
+    let paid =
+        |usd: f64| json!({"events": [{"type": "usage", "cost_usd": usd, "input_tokens": 100, "output_tokens": 7}]});
+    world.script(json!({"planner": [paid(0.25)], "builder": [failing("quota"), paid(1.5)]}));
+    world.run(&[]).exits(2);
+    world.follow_advice().exits(2);
+    let first = world.autocode(&["resume", "--json"]).exits(0).json();
+    world.run(&[]).exits(2);
+    world.autocode(&["cancel"]).exits(0);
+    world.write(".autocode/runs/30000101-000000-000/journal.sqlite", [7; 9000]);
+
+    let all = world.autocode(&["runs", "--analyze", "--json"]).exits(0).json();
+    assert_eq!(all["statuses"], json!({"CANCELLED": 1, "COMPLETE": 1}));
+    assert_eq!(all["unreadable"][0]["run_id"], "30000101-000000-000");
+    let figures = |role: &str| json!(["attempts", "cost_usd", "unpriced_attempts"].map(|key| &all["roles"][role][key]));
+    assert_eq!(
+        ["planner", "builder", "tester"].map(figures),
+        [json!([2, 0.5, 0]), json!([2, 1.5, 1]), json!([1, null, 1])]
+    );
+    assert_eq!([&all["total"]["cost_usd"], &all["total"]["input_tokens"]], [&json!(2.), &json!(300)]);
+    assert_eq!(all["stops"]["WAITING_FOR_USER"]["causes"], json!([{"cause": "The plan needs approval.", "count": 2}]));
+    assert_mentions(&all["stops"]["PAUSED_BUDGET"]["causes"][0]["cause"], "It said no.");
+    assert_eq!(all["stops"]["PAUSED_BUDGET"]["runs"], json!([first["run_id"]]));
+    assert_eq!(all["decisions"], json!({"cancel": 1, "plan": 1, "resume": 1}));
+    assert_eq!(
+        all["calls"],
+        json!({"autocode approve": 1, "autocode cancel": 1, "autocode resume": 1, "autocode run": 2})
+    );
+    for seconds in [&all["runner_seconds"], &all["stops"]["PAUSED_BUDGET"]["waited_seconds"]] {
+        assert!(seconds.as_f64().unwrap() > 0., "{all:#}");
+    }
+    world.autocode(&["runs", "--analyze"]).exits(0).says("$1.50+").says("unknown").says("is not counted");
+
+    let one = world.autocode(&["runs", "--analyze", "--json", "--run-dir", text(&first["run_id"])]).exits(0).json();
+    let seconds: f64 = items(&first["attempts"]).iter().map(|attempt| attempt["seconds"].as_f64().unwrap()).sum();
+    assert_eq!(json!([one["runs"], one["total"]["cost_usd"], one["total"]["seconds"]]), json!([1, 1.75, seconds]));
+}
