@@ -5,6 +5,9 @@ mod actors;
 mod cli;
 mod engine;
 mod farm;
+#[cfg(test)]
+#[path = "../tests/fuzz/mod.rs"]
+mod fuzz;
 mod host;
 mod investigation;
 mod observe;

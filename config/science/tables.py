@@ -14,9 +14,13 @@ from typing import Any, NamedTuple
 
 MISSING = {"", "na", "n/a", "#n/a", "null"}
 NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.IGNORECASE)
-NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+# These part thousands, and are never a decimal mark.
+SPACES = " \u00a0\u2009\u202f'"
+# A date such as 14.03.2024 is not one.
+NUMBER = re.compile(rf"[-+]?((\d+|[1-9]\d?\d?([.,{SPACES}]\d\d\d)+)([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 # A thousands separator would read the same.
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+MAX_SUMMED = 1e150
 
 Row = tuple[int, list[str]]
 
@@ -45,7 +49,7 @@ def split(text: str) -> tuple[str, list[Row]]:
     return "", rows_of(text, "\x1f")
 
 
-def decimal_mark(cells: list[tuple[int, str]]) -> str:
+def decimal_mark(cells: list[tuple[int, str]], separator: str) -> str:
     marked = {mark: [(line, cell) for line, cell in cells if mark in cell] for mark in ".,"}
     if marked["."] and marked[","]:
         (line, cell), (_, other) = marked[","][0], marked["."][0]
@@ -53,14 +57,22 @@ def decimal_mark(cells: list[tuple[int, str]]) -> str:
     if marked[","] and all(GROUPED.fullmatch(cell) for _, cell in marked[","]):
         line, cell = marked[","][0]
         raise TableError(f"line {line} has {cell}, whose comma may mark decimals or thousands. Use a decimal point.")
+    # Where a semicolon parts the cells, a point often parts thousands.
+    if separator == ";" and marked["."] and all(GROUPED.fullmatch(cell) for _, cell in marked["."]):
+        line, cell = marked["."][0]
+        raise TableError(
+            f"line {line} has {cell}, whose point may mark decimals or thousands. "
+            "Save the table with commas between its cells, or with no mark for thousands."
+        )
     return "," if marked[","] else "."
 
 
 def number(line: int, name: str, cell: str, mark: str) -> float | None:
     if cell.lower() in MISSING:
         return None
+    digits = re.sub(f"[{SPACES}]", "", cell) if NUMBER.fullmatch(cell) else cell
     try:
-        value = float(cell.replace(mark, "."))
+        value = float(digits.replace(mark, "."))
     except ValueError:
         raise TableError(f"line {line} has {cell!r} in the column {name}, whose other cells are numbers.") from None
     if not math.isfinite(value):
@@ -73,12 +85,12 @@ def parse(text: str) -> Table:
     if len(rows) < 2:
         raise TableError("it has no header with rows below it.")
     width = Counter(len(row) for _, row in rows).most_common(1)[0][0]
-    used = [at for at in range(width) if any(at < len(row) and row[at] for _, row in rows)]
+    used = sorted({at for _, row in rows for at, cell in enumerate(row[:width]) if cell})
     # A title has one cell, or is padded with empty ones. Only the first column may lack a name.
     start = next((at for at, (_, row) in enumerate(rows) if len(row) == width and all(row[i] for i in used[1:])), 0)
     (line, header), body = rows[start], rows[start + 1 :]
-    names = [header[at] or "index" for at in used]
-    if len(set(names)) < len(names) or all(NUMBER.fullmatch(name) for name in names):
+    names = [header[at] or "index" for at in used if at < len(header)]
+    if len(header) < width or len(set(names)) < len(names) or all(NUMBER.fullmatch(name) for name in names):
         raise TableError(f"line {line} is not a header with a name of its own for each column.")
     for line, row in body:
         if len(row) != width:
@@ -91,7 +103,9 @@ def parse(text: str) -> Table:
     numeric = [at for at in used if is_numeric(at)]
     if rows[start][0] > 1 and any(NUMBER.fullmatch(header[at]) for at in numeric):
         raise TableError(f"line {rows[start][0]} is taken for the header, and looks like data. Name every column.")
-    mark = decimal_mark([(line, row[at]) for line, row in body for at in numeric if NUMBER.fullmatch(row[at])])
+    mark = decimal_mark(
+        [(line, row[at]) for line, row in body for at in numeric if NUMBER.fullmatch(row[at])], separator
+    )
     columns: dict[str, list[Any]] = {
         name: [number(line, name, row[at], mark) if at in numeric else row[at] or None for line, row in body]
         for name, at in zip(names, used)
@@ -115,6 +129,8 @@ def describe(path: Path) -> dict[str, Any]:
         counts: dict[str, Any] = {"count": len(given), "missing": len(cells) - len(given)}
         if not given or isinstance(given[0], str):
             return counts | {"distinct": len(set(given))}
+        if max(map(abs, given)) > MAX_SUMMED:
+            raise TableError(f"{path.name} has a number beyond {MAX_SUMMED}, which is too large to sum.")
         spread = statistics.stdev(given) if len(given) > 1 else None
         return counts | {"min": min(given), "max": max(given), "mean": statistics.fmean(given), "stdev": spread}
 

@@ -1,6 +1,6 @@
 //! `autocode compare-baseline`
 
-use std::fs;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -86,6 +86,5 @@ pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
 }
 
 fn read(path: &Path, root: Option<&str>, drops_prefixes: bool) -> Result<Record> {
-    ensure!(fs::metadata(path)?.len() <= MAX_LOG_MIB << 20, "it is larger than {MAX_LOG_MIB} MiB");
-    baseline::read(&fs::read_to_string(path)?, root, drops_prefixes)
+    baseline::read(&files::read_text(File::open(path)?, MAX_LOG_MIB)?, root, drops_prefixes)
 }

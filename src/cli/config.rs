@@ -1,16 +1,17 @@
 //! A new run's settings: flags, then `.autocode/config.toml`, then what the project has learned, then defaults.
 
-use std::fs;
-use std::io::ErrorKind;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
-use clap::Args;
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap::Arg;
 use serde::de::DeserializeOwned;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue, Deserializer};
 
 use super::options::{Options, check_allowances, settle_engines};
-use super::package;
-use super::remediation::{FixOptions, ScanOptions};
+use super::{misspelling, package, schema};
+use crate::host::files;
+use crate::run::plan_check::false_space;
 use crate::run::settings::Settings;
 use crate::source::repository::Repository;
 use crate::store::learned::Learned;
@@ -51,31 +52,54 @@ fn layered(project: &Path, file: Options, package: Option<String>) -> Result<Set
 
 /// The file's keys that `T` has.
 pub fn read<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
-    match fs::read_to_string(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(T::default()),
-        text => parse(&text.context("it cannot be read as UTF-8 text")?),
-    }
+    files::read_settings(path)?.map_or_else(|| Ok(T::default()), |text| parse(&text))
 }
 
 pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
-    let parser = FixOptions::augment_args(ScanOptions::augment_args(Options::augment_args(clap::Command::new(""))));
-    let known: Vec<_> =
-        parser.get_arguments().filter_map(|option| option.get_long()).chain(["require-approver"]).collect();
-    let table: toml::Table = text.parse()?;
-    ensure!(!table.contains_key("allow-uncontained-tools"), "allow-uncontained-tools is a flag only. Remove the key.");
-    let has_credentials = table.get("farm").and_then(|url| url.as_str()).is_some_and(|url| url.contains('@'));
-    ensure!(
-        !has_credentials,
-        "farm: agents and jobs can read this file. Put the credentials in AUTOCODE_FARM_ variables."
-    );
-    if let Some(key) = table.keys().find(|key| !known.contains(&key.as_str())) {
-        let nearest = known.iter().min_by_key(|name| strsim::damerau_levenshtein(key, name));
-        match nearest.filter(|name| strsim::jaro(key, name) > 0.75) {
+    let mut table = DeTable::parse(text).map_err(|error| explain(error, text))?;
+    for (key, value) in table.get_mut().iter_mut() {
+        admit(key.get_ref(), value)?;
+    }
+    T::deserialize(Deserializer::from(table)).map_err(|error| explain(error, text))
+}
+
+/// Refuses what the file may not say, and makes a list of a string that stands for one.
+fn admit(key: &str, value: &mut Spanned<DeValue>) -> Result<()> {
+    let flag = schema::flag(key);
+    let Some(about) = schema::keys().get(key) else {
+        ensure!(flag.is_none(), "{key} is a flag only. Remove the key.");
+        match misspelling::nearest(key, schema::keys().keys()) {
             Some(name) => bail!("unknown setting `{key}`. Did you mean `{name}`?"),
-            None => {
-                bail!("unknown setting `{key}`. `autocode run --help` and `autocode fix --help` list the settings.")
-            }
+            None => bail!("unknown setting `{key:.80}`. `autocode schema` lists the settings."),
+        }
+    };
+    let span = value.span();
+    if let Some(text) = value.get_ref().as_str().filter(|_| about.get("items").is_some()) {
+        let items = text.split(|letter| Some(letter) == flag.and_then(Arg::get_value_delimiter));
+        let list = items.map(|item| Spanned::new(span.clone(), DeValue::String(item.to_owned().into()))).collect();
+        *value.get_mut() = DeValue::Array(list);
+    }
+    let is_a_command = flag.and_then(Arg::get_value_names).is_some_and(|names| names[0] == "CMD");
+    let items = value.get_ref().as_array().into_iter().flatten().chain([&*value]);
+    for text in items.filter_map(|item| item.get_ref().as_str()) {
+        ensure!(
+            key != "farm" || !text.contains('@'),
+            "farm: agents and jobs can read this file. Put the credentials in AUTOCODE_FARM_ variables."
+        );
+        if is_a_command && let Some(why) = false_space(text) {
+            bail!("{key}: {why}.");
         }
     }
-    Ok(toml::from_str(text)?)
+    Ok(())
+}
+
+/// The parser shows the line, in which these look like what it asks for.
+fn explain(mut error: toml::de::Error, text: &str) -> anyhow::Error {
+    error.set_input(Some(text));
+    let at = text.floor_char_boundary(error.span().map_or(0, |span| span.start));
+    let line = text.split('\n').nth(text[..at].matches('\n').count()).unwrap_or_default();
+    match line.contains(['\u{a0}', '“', '”', '‘', '’']) {
+        true => anyhow!("{error}That line has a no-break space or a curly quote, as pasted text may. Type it again."),
+        false => error.into(),
+    }
 }

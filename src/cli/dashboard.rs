@@ -1,6 +1,7 @@
 //! `autocode dashboard`
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -10,6 +11,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::{Common, session, terminal};
+use crate::host::files;
 use crate::investigation::service::{LOCAL_OWNER, ensure_name};
 use crate::web::Dashboard;
 
@@ -45,9 +47,9 @@ pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
 }
 
 fn read_owners(file: &Path) -> Result<BTreeMap<String, String>> {
+    let text = files::read_text(File::open(file)?, files::MAX_SETTINGS_MIB)?;
     // The parser's own message would show the line, with its token.
-    let owners: BTreeMap<String, String> =
-        toml::from_str(&std::fs::read_to_string(file)?).ok().context("write each line as NAME = \"TOKEN\"")?;
+    let owners: BTreeMap<String, String> = toml::from_str(&text).ok().context("write each line as NAME = \"TOKEN\"")?;
     let mut tokens = BTreeSet::new();
     for (name, token) in &owners {
         ensure_name(name)?;

@@ -2,35 +2,31 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::misspelling;
+use crate::host::files;
 use crate::proof::preflight::syntax_error;
 use crate::run::contract::Contract;
+use crate::run::ids::list;
 use crate::run::plan_check::{Problem, problems};
 use crate::run::state::State;
 
 const MAX_MIB: u64 = 4;
+const MAX_TOLD: usize = 20;
 
 pub fn read(path: &Path, state: &State) -> Result<Contract> {
-    let read = || {
-        let mut bytes = Vec::new();
-        File::open(path)?.take((MAX_MIB << 20) + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() as u64 <= MAX_MIB << 20, "it is larger than {MAX_MIB} MiB");
-        let text = String::from_utf8(bytes).ok().context("it is not UTF-8 text; save it as UTF-8")?;
-        parse(text.trim_start_matches('\u{feff}'), state)
-    };
+    let read = || parse(&files::read_text(File::open(path)?, MAX_MIB)?, state);
     read().with_context(|| format!("The goal file {} was not taken", path.display()))
 }
 
 fn parse(text: &str, state: &State) -> Result<Contract> {
     let written: Value = serde_json::from_str(text).context("it is not JSON")?;
-    let contract: Contract = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))
-        .map_err(|error| anyhow!("{}: {}", error.path(), error.inner()))?;
+    let contract: Contract = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))?;
     let mut found = Vec::new();
     unknown_keys(&written, &json!(contract), "", &mut found);
     found.extend(problems(&contract, state));
@@ -42,7 +38,7 @@ fn parse(text: &str, state: &State) -> Result<Contract> {
     }
     let told = found
         .iter()
-        .take(20)
+        .take(MAX_TOLD)
         .map(|Problem { pointer, text: why }| format!("\nline {}, {}: {why}", line_of(text, pointer), key_of(pointer)));
     ensure!(found.is_empty(), "{}", told.collect::<String>());
     Ok(contract)
@@ -54,13 +50,17 @@ fn unknown_keys(written: &Value, known: &Value, pointer: &str, found: &mut Vec<P
         unknown_keys(item, &known[index], &format!("{pointer}/{index}"), found);
     }
     for (key, value) in written.as_object().into_iter().flatten() {
-        let (pointer, keys) =
-            (format!("{pointer}/{key}"), known.as_object().into_iter().flat_map(|known| known.keys()));
-        match (known.get(key), keys.min_by_key(|name| strsim::damerau_levenshtein(key, name))) {
-            (None, Some(nearest)) => {
-                found.push(Problem { pointer, text: format!("unknown key. Did you mean {nearest}?") })
+        let pointer = format!("{pointer}/{key}");
+        match known.as_object().filter(|known| !known.contains_key(key)) {
+            Some(_) if found.len() >= MAX_TOLD => return,
+            Some(known) => {
+                let text = match misspelling::nearest(key, known.keys()) {
+                    Some(nearest) => format!("unknown key. Did you mean {nearest}?"),
+                    None => format!("unknown key. The keys there are {}.", list(known.keys())),
+                };
+                found.push(Problem { pointer, text });
             }
-            _ => unknown_keys(value, &known[key], &pointer, found),
+            None => unknown_keys(value, &known[key], &pointer, found),
         }
     }
 }

@@ -16,12 +16,18 @@ mod doctor;
 mod farm;
 mod fix;
 mod flags;
+#[cfg(test)]
+#[path = "../../tests/fuzz/cli.rs"]
+mod fuzz;
 mod goal_file;
+mod init;
 mod investigate;
 mod issue;
 mod logs;
+mod manual;
 mod mcp;
 mod merge;
+mod misspelling;
 mod models;
 mod notify;
 mod options;
@@ -29,6 +35,8 @@ mod package;
 mod pause;
 mod pr;
 mod progress;
+#[cfg(test)]
+mod reference;
 mod remediation;
 mod replay;
 mod resume;
@@ -37,6 +45,7 @@ mod revise;
 mod run;
 mod runs;
 mod scan;
+mod schema;
 mod session;
 mod sides;
 #[cfg(test)]
@@ -180,12 +189,20 @@ enum Command {
     Bundle(bundle::Arguments),
     /// Remove scratch copies and the trees of finished runs. Their work stays on their branches
     Clean(clean::Arguments),
+    /// Detect the engine, the test command and the set-up, and write .autocode/config.toml
+    Init(init::Arguments),
     /// Check Git, the engines, containment, the test runner and the disk, and say how to mend each problem
     Doctor,
     /// List the models that have a price and an effort ladder
     Models(models::Arguments),
     /// Watch the runner refuse a false pass, offline, with a scripted engine
     Demo,
+    /// Print the script that completes commands and options in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print a manual page, or write them all
+    Man(manual::Arguments),
+    /// Print the JSON Schema of .autocode/config.toml
+    Schema,
 }
 
 pub fn main() -> ExitCode {
@@ -270,6 +287,10 @@ fn execute(common: &Common, command: Command) -> Result<ExitCode> {
         Command::Replay(arguments) => replay::main(common, &arguments),
         Command::Bundle(arguments) => bundle::main(common, &arguments),
         Command::Demo => demo::main(common),
+        Command::Init(arguments) => init::main(common, arguments),
+        Command::Completions { shell } => manual::completions(common, shell),
+        Command::Man(arguments) => manual::man(common, &arguments),
+        Command::Schema => terminal::json(schema::document()).map(|()| ExitCode::SUCCESS),
     }
 }
 

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, ValueEnum};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::engine;
@@ -15,7 +16,7 @@ use crate::run::settings::{Engine, Route, Settings};
 
 const MAX_BUILDERS: usize = 64;
 
-#[derive(Clone, Copy, Deserialize, ValueEnum)]
+#[derive(Clone, Copy, Deserialize, JsonSchema, ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Program {
     Codex,
@@ -24,7 +25,7 @@ pub enum Program {
     Gemini,
 }
 
-#[derive(Args, Default, Deserialize)]
+#[derive(Args, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "kebab-case")]
 #[command(next_help_heading = "Settings (also keys of .autocode/config.toml)")]
 pub struct Options {
@@ -94,11 +95,12 @@ pub struct Options {
     builder_strong_model: Option<String>,
     /// Builders that may work at once, each on a milestone of its own [default: 2]
     #[arg(long, value_name = "N")]
+    #[schemars(range(min = 1, max = MAX_BUILDERS))]
     max_parallel_builders: Option<usize>,
     /// Open findings that one correction may take on, or 0 for any number [default: 0]
     #[arg(long, value_name = "N")]
     max_findings_per_task: Option<usize>,
-    /// No flag sets or overrides it.
+    /// The addresses of those who may approve a plan. No flag sets or overrides it
     #[arg(skip)]
     require_approver: Vec<String>,
     /// Hold the change and its tests to this folder of a monorepo [default: the whole repository]

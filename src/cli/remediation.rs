@@ -7,6 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -22,24 +23,21 @@ use crate::remediation::scan::Profile;
 use crate::run::budget::Bound;
 use crate::source::repository::Repository;
 
-#[derive(Args, Default, Deserialize)]
+#[derive(Args, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct ScanOptions {
     /// A command that prints SARIF 2.1.0, or just ruff, eslint or clippy-sarif (repeatable)
     #[arg(long, value_name = "CMD")]
-    #[serde(deserialize_with = "one_or_more")]
     sarif_command: Vec<String>,
     /// The built-in assertions: default, all, none, or any of final-newline, restrictive-mode and missing-test
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
-    #[serde(deserialize_with = "one_or_more")]
     profile: Vec<String>,
     /// The least class of an assertion's findings, such as 'ruff/S*=R6' (repeatable)
     #[arg(long, value_name = "ASSERTION=CLASS")]
-    #[serde(deserialize_with = "one_or_more")]
     class: Vec<String>,
 }
 
-#[derive(Args, Default, Deserialize)]
+#[derive(Args, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct FixOptions {
     /// Let fixes change manifests, lock files and build files. It needs a setup-command
@@ -47,7 +45,6 @@ pub struct FixOptions {
     allow_r3: bool,
     /// An assertion whose findings come first, and stop the loop if one cannot be fixed (repeatable)
     #[arg(long, value_name = "ASSERTION")]
-    #[serde(deserialize_with = "one_or_more")]
     no_go: Vec<String>,
     /// The OCI image that the tests run in [default: this machine's toolchain]
     #[arg(long, value_name = "NAME@sha256:DIGEST")]
@@ -64,19 +61,6 @@ pub struct FixOptions {
     /// Bytes that they may change [default: 1000000]
     #[arg(long, value_name = "N")]
     max_bytes: Option<u64>,
-}
-
-fn one_or_more<'a, D: serde::Deserializer<'a>>(value: D) -> Result<Vec<String>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "expected a string, or a list of strings")]
-    enum Given {
-        One(String),
-        More(Vec<String>),
-    }
-    Ok(match Given::deserialize(value)? {
-        Given::One(one) => vec![one],
-        Given::More(more) => more,
-    })
 }
 
 /// A list of flags takes the place of the file's.

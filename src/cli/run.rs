@@ -95,7 +95,7 @@ pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
 }
 
 fn read_task(path: &Path) -> Result<String> {
-    String::from_utf8(sides::read(path, MAX_TASK_MIB)?).ok().context("it is not UTF-8 text; save it as UTF-8")
+    files::read_text(files::open_or_stdin(path)?, MAX_TASK_MIB)
 }
 
 /// Records a new run. If that fails, nothing of it is left.

@@ -1,14 +1,13 @@
 //! The two sides of a change that no run made, and the settings that it cannot have written.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::Args;
 
 use super::options::{Options, check_allowances};
 use super::{config, package};
+use crate::host::files;
 use crate::proof::change::Side;
 use crate::run::ids::{Revision, RunId};
 use crate::run::settings::Settings;
@@ -42,8 +41,10 @@ impl Sides {
         let named = |name: &str| repository.revision(name, &checkout);
         if let Some(path) = &self.patch {
             let base = named(self.base.as_ref().unwrap_or(&head.0))?;
-            let candidate = read(path, MAX_PATCH_MIB).and_then(|patch| repository.patched(&base, patch));
-            return Ok([base, candidate.with_context(|| format!("cannot use the patch {}", path.display()))?]);
+            let candidate =
+                || repository.patched(&base, files::read_bytes(files::open_or_stdin(path)?, MAX_PATCH_MIB)?);
+            let candidate = candidate().with_context(|| format!("cannot use the patch {}", path.display()))?;
+            return Ok([base, candidate]);
         }
         let candidate = self.candidate.as_deref().map_or(Ok(checkout.clone()), named)?;
         let base = match self.base.clone() {
@@ -55,20 +56,12 @@ impl Sides {
     }
 }
 
-/// A file, or stdin for `-`.
-pub fn read(path: &Path, max_mib: u64) -> Result<Vec<u8>> {
-    let source: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-    let mut bytes = Vec::new();
-    source.take((max_mib << 20) + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= max_mib << 20, "it is larger than {max_mib} MiB");
-    Ok(bytes)
-}
-
 /// The base's, since the candidate could have written any other.
 pub fn settings(repository: &Repository, base: &Revision, candidate: &Revision, flags: Options) -> Result<Settings> {
     let (mut settings, mut key) = (Settings::default(), None);
     for bytes in Side::of(repository, base)?.read([config::FILE])?.into_values() {
-        let options = String::from_utf8(bytes).map_err(Into::into).and_then(|text| config::parse::<Options>(&text));
+        let options =
+            files::read_text(&bytes[..], files::MAX_SETTINGS_MIB).and_then(|text| config::parse::<Options>(&text));
         options
             .inspect(|options| key = options.package.clone())
             .and_then(|options| options.apply(&mut settings, &repository.root))

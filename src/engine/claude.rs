@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::adapter::{Adapter, Event, Invocation, Request};
 use super::failure::{classify, of_kind};
 use super::user::User;
-use crate::run::usage::{EngineError, ErrorKind, Usage};
+use crate::run::usage::{EngineError, ErrorKind, Usage, total};
 
 #[derive(Default)]
 pub struct Claude {
@@ -115,7 +115,7 @@ impl Claude {
                 (!delta.text.trim().is_empty() || delta.estimated_tokens > Some(0.0)).then_some(Event::Streaming)
             }
             Partial::MessageDelta { usage } => {
-                *self.usage.output_tokens.get_or_insert(0) += usage.output_tokens;
+                self.usage.output_tokens = Some(total([self.usage.output_tokens.unwrap_or(0), usage.output_tokens]));
                 Some(Event::Usage(self.usage))
             }
         }
@@ -126,8 +126,9 @@ impl Claude {
         // The result has the totals, but an attempt that is stopped never reaches it.
         if let Some(tokens) = message.usage.filter(|_| message.id != self.counted_message) {
             self.counted_message = message.id;
-            *self.usage.input_tokens.get_or_insert(0) += tokens.read();
-            *self.usage.cached_input_tokens.get_or_insert(0) += tokens.cached();
+            self.usage.input_tokens = Some(total([self.usage.input_tokens.unwrap_or(0), tokens.read()]));
+            self.usage.cached_input_tokens =
+                Some(total([self.usage.cached_input_tokens.unwrap_or(0), tokens.cached()]));
             events.push(Event::Usage(self.usage));
         }
         for block in message.content {
@@ -307,9 +308,9 @@ impl Outcome {
         // For a model that it has no price for, Claude Code makes the cost up from another model's.
         let priced = models().all(|model| model.cost_basis.as_deref() != Some("unknown"));
         Usage {
-            input_tokens: Some(models().map(|model| model.tokens.read()).sum()),
-            cached_input_tokens: Some(models().map(|model| model.tokens.cached()).sum()),
-            output_tokens: Some(models().map(|model| model.output_tokens).sum()),
+            input_tokens: Some(total(models().map(|model| model.tokens.read()))),
+            cached_input_tokens: Some(total(models().map(|model| model.tokens.cached()))),
+            output_tokens: Some(total(models().map(|model| model.output_tokens))),
             cost_usd: self.total_cost_usd.filter(|_| priced),
         }
     }
@@ -336,7 +337,7 @@ struct Tokens {
 
 impl Tokens {
     fn read(&self) -> u64 {
-        [self.input_tokens, self.cache_read_input_tokens, self.cache_creation_input_tokens].into_iter().flatten().sum()
+        total([self.input_tokens, self.cache_read_input_tokens, self.cache_creation_input_tokens].into_iter().flatten())
     }
 
     fn cached(&self) -> u64 {

@@ -63,7 +63,7 @@ fn quoted_wait(text: &str) -> Option<f64> {
         total = Some(total.unwrap_or(0.0) + seconds);
         rest = after.trim_start();
     }
-    total
+    total.filter(|seconds: &f64| seconds.is_finite())
 }
 
 /// As in "try again at 3:45 pm." and "try again at dec 26th, 2026 3:45 pm.", which Codex gives in local time.
@@ -83,9 +83,9 @@ fn quoted_reset(text: &str, now: impl Fn() -> ZonedDateTime) -> Option<f64> {
 
 fn leading_duration(text: &str) -> Option<(f64, &str)> {
     let after_number = text.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
-    let number: f64 = text.strip_suffix(after_number)?.parse().ok()?;
+    let number: f64 = text[..text.len() - after_number.len()].parse().ok()?;
     let rest = after_number.trim_start().trim_start_matches(char::is_alphabetic);
-    let unit = match after_number.trim_start().strip_suffix(rest)? {
+    let unit = match after_number[..after_number.len() - rest.len()].trim_start() {
         "ms" => 0.001,
         "s" | "second" | "seconds" => 1.0,
         "m" | "minute" | "minutes" => 60.0,

@@ -11,6 +11,9 @@ pub mod consultation;
 pub mod enclosure;
 pub mod examples;
 mod failure;
+#[cfg(test)]
+#[path = "../../tests/fuzz/engine.rs"]
+mod fuzz;
 mod minutes;
 pub mod needs;
 mod opencode;

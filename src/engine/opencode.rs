@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::adapter::{Adapter, Event, Invocation, Request};
 use super::failure::{classify, of_kind};
 use super::user::User;
-use crate::run::usage::{EngineError, ErrorKind, Usage};
+use crate::run::usage::{EngineError, ErrorKind, Usage, total};
 
 #[derive(Default)]
 pub struct OpenCode {
@@ -117,9 +117,9 @@ impl Adapter for OpenCode {
 
 impl OpenCode {
     fn finish_step(&mut self, Step { reason, tokens, cost }: Step) -> Vec<Event> {
-        self.input_tokens += tokens.input + tokens.cache.read + tokens.cache.write;
-        self.cached_input_tokens += tokens.cache.read;
-        self.output_tokens += tokens.output + tokens.reasoning;
+        self.input_tokens = total([self.input_tokens, tokens.input, tokens.cache.read, tokens.cache.write]);
+        self.cached_input_tokens = total([self.cached_input_tokens, tokens.cache.read]);
+        self.output_tokens = total([self.output_tokens, tokens.output, tokens.reasoning]);
         self.cost_usd += cost;
         let mut events = vec![Event::Usage(Usage {
             input_tokens: Some(self.input_tokens),

@@ -1,16 +1,47 @@
-//! File operations that must not be left half done.
+//! File operations that must not be left half done, or go on without a bound.
 
 use std::fs::{self, File, Metadata, Permissions};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 use walkdir::{DirEntry, WalkDir};
 
 use super::redaction::redact;
+
+pub const MAX_SETTINGS_MIB: u64 = 1;
+
+/// Stdin for `-`.
+pub fn open_or_stdin(path: &Path) -> io::Result<Box<dyn Read>> {
+    Ok(if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })
+}
+
+/// It reads no further than the limit, so a pipe or a device is bounded too.
+pub fn read_bytes(source: impl Read, max_mib: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    source.take((max_mib << 20) + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= max_mib << 20, "it is larger than {max_mib} MiB");
+    Ok(bytes)
+}
+
+/// UTF-8 text, less a byte-order mark.
+pub fn read_text(source: impl Read, max_mib: u64) -> Result<String> {
+    let mut text =
+        String::from_utf8(read_bytes(source, max_mib)?).ok().context("it is not UTF-8 text; save it as UTF-8")?;
+    text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
+    Ok(text)
+}
+
+/// `None` if there is no such file.
+pub fn read_settings(path: &Path) -> Result<Option<String>> {
+    match File::open(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        file => read_text(file?, MAX_SETTINGS_MIB).map(Some),
+    }
+}
 
 /// A reader sees the old content or the new, never a part. Each file has one writer at a time.
 pub fn replace(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {

@@ -13,10 +13,10 @@ const MARK: &str = "[REDACTED]";
 
 /// Each shape, and the words in lower case without one of which no text can hold it. What `keep` matches stays.
 const SHAPES: [(&[&str], &str); 9] = [
-    // A key that was cut short, at either end, is taken as far as it goes.
+    // A key that was cut short, at either end, is taken as far as it goes. No search runs on past another marker.
     (
         &["private key"],
-        r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(.*?-----END [A-Z ]*-----|(\s|\\n|[\w+/=]{16,})*)",
+        r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----((-{0,4}[^-])*-{5,}END [A-Z ]*-----|(\s|\\n|[\w+/=]{16,})*)",
     ),
     (&["private key"], r"([\w+/=]{4,}\r?\n)+-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----"),
     (

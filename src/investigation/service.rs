@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::ErrorKind;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
@@ -67,10 +66,8 @@ fn fresh_id(kind: &str) -> String {
 impl Service {
     pub fn open(root: &Path, owner: &str) -> Result<Service> {
         ensure_name(owner).context("the owner")?;
-        let config = match fs::read_to_string(root.join(CONFIG)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Config::default(),
-            text => toml::from_str(&text.context(CONFIG)?).context(CONFIG)?,
-        };
+        let text = files::read_settings(&root.join(CONFIG)).context(CONFIG)?;
+        let config = text.map_or_else(|| Ok(Config::default()), |text| toml::from_str(&text)).context(CONFIG)?;
         Ok(Service { root: root.canonicalize()?, owner: owner.to_owned(), config })
     }
 

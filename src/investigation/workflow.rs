@@ -53,7 +53,8 @@ pub struct Workflow {
 impl Workflow {
     pub fn read(folder: &Path) -> Result<Workflow> {
         let read = || {
-            let (folder, text) = (folder.canonicalize()?, fs::read_to_string(folder.join(FILE))?);
+            let text = files::read_text(fs::File::open(folder.join(FILE))?, files::MAX_SETTINGS_MIB)?;
+            let folder = folder.canonicalize()?;
             let (id, definition) = (
                 folder.file_name().unwrap_or_default().to_string_lossy().into_owned(),
                 toml::from_str::<Definition>(&text)?,

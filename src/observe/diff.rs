@@ -101,7 +101,7 @@ fn parse(patch: &str) -> (Vec<String>, Vec<Line>) {
 }
 
 fn advance(number: &mut usize) -> usize {
-    std::mem::replace(number, *number + 1)
+    std::mem::replace(number, number.saturating_add(1))
 }
 
 /// A hunk goes as a whole, since a secret can span lines. False if it is too large for that.

@@ -64,7 +64,7 @@ pub fn measure(
     Ok(coverage)
 }
 
-fn read(order: &Order, lcov: &str, lines: &mut Lines) {
+pub(super) fn read(order: &Order, lcov: &str, lines: &mut Lines) {
     let mut file = String::new();
     for record in lcov.lines() {
         if let Some(path) = record.strip_prefix("SF:") {

@@ -5,6 +5,9 @@ mod bench;
 pub mod change;
 pub mod citations;
 mod coverage;
+#[cfg(test)]
+#[path = "../../tests/fuzz/proof.rs"]
+mod fuzz;
 mod harness;
 pub mod inspection;
 pub mod layout;

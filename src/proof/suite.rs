@@ -43,6 +43,22 @@ pub fn of_checkout(repository: &Repository, settings: &Settings) -> Result<Optio
     Ok(package::test_command(settings).or_else(|| Project::new(root, package, &files, virtualenv.as_deref()).command()))
 }
 
+/// Whether a proof finds tests in the checkout that it would leave out if it were told to use `command`.
+pub fn has_more_than(repository: &Repository, command: &str) -> Result<bool> {
+    let files = repository.checkout_files()?;
+    let (project, named) =
+        (Project::new(&repository.root, "", &files, None), in_command(&repository.root, "", command));
+    let has_members = command == "cargo test" && project.read("", "Cargo.toml").contains("members");
+    Ok(has_members || !named.is_empty() && project.suites().len() > named.len())
+}
+
+/// A workspace has one lock file, above its members.
+pub fn package_manager(root: &Path, dir: &str) -> &'static str {
+    let locks = [("pnpm-lock.yaml", "pnpm"), ("yarn.lock", "yarn"), ("package-lock.json", "npm")];
+    let nearest = upwards(dir).find_map(|dir| locks.iter().find(|(lock, _)| root.join(dir).join(lock).exists()));
+    nearest.map_or("npm", |(_, tool)| tool)
+}
+
 pub fn python(virtualenv: Option<&Path>) -> String {
     virtualenv.and_then(|virtualenv| virtualenv.join("bin/python").to_str().map(quote)).unwrap_or("python3".to_owned())
 }
@@ -86,7 +102,7 @@ impl<'a> Project<'a> {
         } else if self.has(dir, "go.mod") {
             Some("go test ./...".to_owned())
         } else if script.is_some() {
-            Some(format!("{} test", self.package_manager(dir)))
+            Some(format!("{} test", package_manager(self.root, dir)))
         } else {
             let has_target = || self.read(dir, "Makefile").lines().any(|line| line.starts_with("test:"));
             self.of_python(dir, dir).or_else(|| has_target().then(|| "make test".to_owned()))
@@ -127,7 +143,7 @@ impl<'a> Project<'a> {
             if found.iter().any(|(other, _)| is_within(dir, other) || dir == self.package) {
                 continue;
             }
-            let script = format!("{} test", self.package_manager(dir));
+            let script = format!("{} test", package_manager(self.root, dir));
             if !in_command(self.root, dir, &script).is_empty() {
                 found.push((dir, script));
             } else if tests_in(dir).any(|path| self.read("", path).contains("node:test")) {
@@ -185,13 +201,6 @@ impl<'a> Project<'a> {
             _ if folder == "." || self.has(dir, &format!("{folder}/__init__.py")) => format!("{python} -m unittest"),
             _ => format!("{python} -m unittest discover -s {folder}"),
         })
-    }
-
-    /// A workspace has one lock file, above its members.
-    fn package_manager(&self, dir: &str) -> &'static str {
-        let locks = [("pnpm-lock.yaml", "pnpm"), ("yarn.lock", "yarn"), ("package-lock.json", "npm")];
-        let nearest = upwards(dir).find_map(|dir| locks.iter().find(|(lock, _)| self.has(dir, lock)));
-        nearest.map_or("npm", |(_, tool)| tool)
     }
 
     fn folders_with(&self, names: &[&str]) -> BTreeSet<&'a str> {

@@ -5,6 +5,9 @@ mod assertions;
 mod audit;
 mod draft;
 mod fixers;
+#[cfg(test)]
+#[path = "../../tests/fuzz/remediation.rs"]
+mod fuzz;
 mod gaming;
 mod inventory;
 pub mod lifecycle;

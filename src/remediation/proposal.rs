@@ -2,10 +2,9 @@
 //! Doc comments on these fields reach the agent, in its report's schema.
 
 use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -13,6 +12,7 @@ use serde_json::{Map, Value};
 use super::draft::{Content, Draft, Rewrite};
 use super::inventory::Sources;
 use super::rules::record::{Cause, Rejection};
+use crate::host::files;
 use crate::proof::layout::{self, Part};
 use crate::run::scope;
 
@@ -54,10 +54,7 @@ pub struct Saved {
 
 impl Saved {
     pub fn read(file: &Path) -> Result<Saved> {
-        let mut text = String::new();
-        File::open(file)?.take(MAX_BYTES + 1).read_to_string(&mut text).context("it cannot be read as UTF-8 text")?;
-        ensure!(text.len() as u64 <= MAX_BYTES, "it is larger than {} MiB", MAX_BYTES >> 20);
-        serde_json::from_str(text.trim_start_matches('\u{feff}')).context("it is not a proposal")
+        serde_json::from_str(&files::read_text(File::open(file)?, MAX_BYTES >> 20)?).context("it is not a proposal")
     }
 }
 

@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::report::CitedCheck;
 
+const MAX_GIT_OPTIONS: usize = 100;
+
 /// A command that an agent's own shell tool ran, as its engine reported it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolRun {
@@ -19,16 +21,17 @@ pub fn was_run(check: &CitedCheck, tools: &[ToolRun]) -> bool {
 
 /// The words of a command, without `sh -c` wrappers, a leading `cd DIR &&` and a trailing `2>&1`.
 fn core(command: &str) -> Vec<String> {
-    let mut words = shlex::split(command).unwrap_or_else(|| vec![command.trim().to_owned()]);
+    let all = shlex::split(command).unwrap_or_else(|| vec![command.trim().to_owned()]);
+    let mut words = &all.iter().map(String::as_str).collect::<Vec<_>>()[..];
     loop {
-        words = match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        words = match *words {
             [shell, .., flag, script] if is_shell(shell) && flag.starts_with('-') && flag.ends_with('c') => {
                 return core(script);
             }
-            ["cd", _, "&&" | ";", ..] => words[3..].to_vec(),
-            ["cd", folder, ..] if folder.ends_with(';') => words[2..].to_vec(),
-            [.., "2>&1"] => words[..words.len() - 1].to_vec(),
-            _ => return words,
+            ["cd", _, "&&" | ";", ..] => &words[3..],
+            ["cd", folder, ..] if folder.ends_with(';') => &words[2..],
+            [.., "2>&1"] => &words[..words.len() - 1],
+            _ => return words.iter().map(ToString::to_string).collect(),
         }
     }
 }
@@ -51,9 +54,10 @@ pub fn cannot_fail(command: &str) -> bool {
 
 /// Whether a command, or prose that quotes one, runs `git status`.
 pub fn runs_git_status(text: &str) -> bool {
-    let words: Vec<_> = text.split(|c: char| c.is_whitespace() || "`'\"();|&".contains(c)).collect();
+    let words = text.split(|c: char| c.is_whitespace() || "`'\"();|&".contains(c));
+    let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
     words.iter().enumerate().filter(|(_, word)| word.rsplit('/').next() == Some("git")).any(|(at, _)| {
-        let mut rest = words[at + 1..].iter().filter(|word| !word.is_empty());
+        let mut rest = words[at + 1..].iter().take(MAX_GIT_OPTIONS);
         while let Some(word) = rest.next() {
             match *word {
                 "-C" | "-c" => drop(rest.next()),

@@ -9,6 +9,8 @@ use super::state::State;
 use super::{package, scope};
 
 const MAX_ITEMS: usize = 200;
+/// A shell is started to read each.
+const MAX_COMMANDS: usize = 2000;
 
 pub struct Problem {
     /// Where in the plan it is, such as `/milestones/0/depends_on/1`.
@@ -25,6 +27,12 @@ pub fn problems(contract: &Contract, state: &State) -> Vec<Problem> {
     let (criteria, milestones) = (&contract.acceptance_criteria, &contract.milestones);
     if criteria.len().max(milestones.len()) > MAX_ITEMS {
         return vec![at("", format!("a plan may have at most {MAX_ITEMS} criteria and {MAX_ITEMS} milestones"))];
+    }
+    let mut lists = milestones.iter().flat_map(|one| [one.criteria.len(), one.depends_on.len()]);
+    let commands: usize = milestones.iter().map(|milestone| milestone.validation_plan.len()).sum();
+    if commands > MAX_COMMANDS || lists.any(|length| length > MAX_ITEMS) {
+        let most = format!("{MAX_COMMANDS} commands, and a milestone {MAX_ITEMS} criteria and dependencies");
+        return vec![at("/milestones", format!("a plan may have at most {most}"))];
     }
     let mut found = Vec::new();
     if contract.outcome.trim().is_empty() {
@@ -58,6 +66,13 @@ pub const GIT_STATUS: &str = "`git status` is no check: it reads the state of a 
 /// Whether a command can be one argument of `sh -c`.
 pub fn is_passable(command: &str) -> bool {
     command.len() <= 100_000 && !command.contains('\0')
+}
+
+/// A no-break space outside quotes, as a command that was copied from a web page has.
+pub fn false_space(command: &str) -> Option<&'static str> {
+    let count = |command: &str| shlex::split(command).map(|words| words.len());
+    (command.contains('\u{a0}') && count(command) != count(&command.replace('\u{a0}', " ")))
+        .then_some("the command has a no-break space, which a shell takes for a letter. Type its spaces again")
 }
 
 fn id_problems<'a>(field: &str, ids: impl Iterator<Item = &'a str>) -> Vec<Problem> {
@@ -106,9 +121,9 @@ fn milestone_problems(milestone: &Milestone, contract: &Contract, state: &State)
             _ if command.trim().is_empty() => "validation_plan has an empty command",
             _ if !is_passable(command) => "a validation_plan command is too long for a shell, or holds a NUL",
             _ if runs_git_status(command) => GIT_STATUS,
-            _ => continue,
+            _ => false_space(command).unwrap_or_default(),
         };
-        found.push(at(format!("validation_plan/{index}"), text));
+        found.extend((!text.is_empty()).then(|| at(format!("validation_plan/{index}"), text)));
     }
     found
 }

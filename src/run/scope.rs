@@ -59,6 +59,8 @@ pub fn declares_dependencies(path: &str) -> bool {
 pub fn fault(path: &str) -> Option<&'static str> {
     if path.trim().is_empty() || path.chars().any(char::is_control) {
         Some("is not a path")
+    } else if path.trim() != path {
+        Some("starts or ends with a space")
     } else if path.starts_with(['/', '~']) || path.contains('\\') {
         Some("must be relative to the repository, with forward slashes")
     } else if parts(path).any(|part| part == "..") {
@@ -164,7 +166,7 @@ mod tests {
 
     #[test]
     fn paths_that_escape_or_match_patterns_are_faults() {
-        for path in ["", "/etc", "~/x", "a/../../b", "src/*.py", ".git/hooks", "a/.GIT", ".autocode", "a\\b"] {
+        for path in ["", "/etc", "~/x", "a/../../b", "src/*.py", ".git/hooks", "a/.GIT", ".autocode", "a\\b", "src "] {
             assert!(fault(path).is_some(), "{path}");
         }
         for path in [".", "app/[id].tsx", ".github/workflows", "my docs/ü.md", ".gitignore"] {

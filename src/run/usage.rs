@@ -26,6 +26,11 @@ impl Usage {
     }
 }
 
+/// An engine could report any count.
+pub fn total(counts: impl IntoIterator<Item = u64>) -> u64 {
+    counts.into_iter().fold(0, u64::saturating_add)
+}
+
 /// A failure that the engine reported in an error event of its own. Tool output is never classified.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EngineError {

@@ -1,7 +1,6 @@
 //! `.autocode/project.json`: what completed runs have learned about a project.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -23,8 +22,8 @@ pub struct Learned {
 impl Learned {
     pub fn load(project: &Path) -> Result<Learned> {
         let path: PathBuf = project.join(FILE);
-        let Ok(text) = fs::read_to_string(&path) else { return Ok(Learned::default()) };
-        serde_json::from_str(text.trim_start_matches('\u{feff}'))
+        let Some(text) = files::read_settings(&path).transpose() else { return Ok(Learned::default()) };
+        text.and_then(|text| Ok(serde_json::from_str(&text)?))
             .with_context(|| format!("{} cannot be read; mend or delete it", path.display()))
     }
 

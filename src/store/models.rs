@@ -1,13 +1,12 @@
 //! The price table: the one that is built in, with the user's and the project's rows laid over it.
 
-use std::fs;
-use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::host::environment::user_folder;
+use crate::host::files;
 use crate::run::models::Models;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -22,10 +21,8 @@ pub fn load(project: Option<&Path>) -> Result<Table> {
     let mut table = parse(include_str!("../../config/models.toml"))?;
     let users = user_folder("XDG_CONFIG_HOME", ".config").map(|folder| folder.join("autocode/models.toml"));
     for path in users.into_iter().chain(project.map(|project| project.join(".autocode/models.toml"))) {
-        let own = match fs::read_to_string(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => continue,
-            text => text.context("it cannot be read as UTF-8 text").and_then(|text| parse(&text)),
-        };
+        let Some(text) = files::read_settings(&path).transpose() else { continue };
+        let own = text.and_then(|text| parse(&text));
         table.models.0.extend(own.with_context(|| path.display().to_string())?.models.0);
         table.sources.push(path.display().to_string());
     }

@@ -9,6 +9,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 
+use crate::run::plan_check::false_space;
+
 /// Counting each repeat.
 pub const MAX_JOBS: usize = 1_000_000;
 /// The kernel takes no argument of more than 128 KiB.
@@ -84,8 +86,12 @@ fn parse(bytes: &[u8], number: usize) -> Result<Option<(Option<String>, Listed)>
         return Ok(None);
     }
     ensure!(text.starts_with('{'), "it is not a JSON object. Write each job as one object on one line");
-    let Line { id, command, revision, timeout_seconds } = serde_json::from_str(text)
-        .map_err(|error| anyhow!(error.to_string().replace(" at line 1 column", " at column")))?;
+    let Line { id, command, revision, timeout_seconds } = serde_json::from_str(text).map_err(|error| {
+        // Only a line that is wrong pays for finding the key.
+        let keyed = serde_path_to_error::deserialize::<_, Line>(&mut serde_json::Deserializer::from_str(text)).err();
+        let said = keyed.filter(|_| error.is_data()).map_or(error.to_string(), |keyed| keyed.to_string());
+        anyhow!(said.replace(" at line 1 column", " at column"))
+    })?;
     let id = match id {
         Id::Text(text) => text,
         Id::Number(number) => number.to_string(),
@@ -93,6 +99,9 @@ fn parse(bytes: &[u8], number: usize) -> Result<Option<(Option<String>, Listed)>
     ensure!(!id.trim().is_empty(), "its id is empty");
     ensure!(!command.trim().is_empty(), "its command is empty");
     ensure!(!command.contains('\0'), "its command holds a NUL");
+    false_space(&command).map_or(Ok(()), |why| Err(anyhow!(why)))?;
+    let revision = revision.map(|name| name.trim().to_owned());
+    ensure!(revision.as_deref() != Some(""), "its revision is empty. Leave the key out to use the working tree");
     let timeout = timeout_seconds.map(Duration::try_from_secs_f64).transpose();
     let timeout = timeout.ok().context("timeout_seconds must be 0 or more")?;
     Ok(Some((revision, Listed { id: id.into(), command: command.into(), timeout, line: number })))

@@ -1,6 +1,6 @@
 //! `autocode farm`
 
-mod job_file;
+pub(super) mod job_file;
 mod junit;
 mod results;
 mod run;

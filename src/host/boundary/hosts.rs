@@ -28,7 +28,8 @@ impl Host {
 
     pub(super) fn of(uri: &Uri) -> Option<Host> {
         let name = uri.host()?.trim_matches(['[', ']']).trim_end_matches('.').to_lowercase();
-        let is_plain = name.trim_start_matches("*.").chars().all(|c| c.is_ascii_alphanumeric() || "-._:".contains(c));
+        let is_a_name = name.trim_start_matches("*.").chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
+        let is_plain = is_a_name || name.parse::<IpAddr>().is_ok();
         let is_loopback = matches!(name.as_str(), "127.0.0.1" | "::1");
         let usual = uri.scheme_str().map(|scheme| if matches!(scheme, "https" | "wss") { 443 } else { 80 });
         let host = Host { name: if is_loopback { LOOPBACK.to_owned() } else { name }, port: uri.port_u16().or(usual) };
@@ -116,6 +117,9 @@ mod tests {
 
     #[test]
     fn what_is_no_host_is_refused() {
-        assert_eq!(["", "*", "a b", "/path", "a:port", "a:99999", "a*b"].map(Host::parse), [const { None }; 7]);
+        assert_eq!(
+            ["", "*", "a b", "/path", "a:port", "a:99999", "a*b", "[::x]"].map(Host::parse),
+            [const { None }; 8]
+        );
     }
 }

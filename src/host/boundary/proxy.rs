@@ -149,7 +149,7 @@ fn read_head(reader: &mut impl BufRead) -> String {
 fn read_request(reader: &mut impl BufRead) -> Option<Request> {
     let (head, mut room) = (read_head(reader), [httparse::EMPTY_HEADER; 128]);
     let mut parsed = httparse::Request::new(&mut room);
-    parsed.parse(head.as_bytes()).ok()?;
+    parsed.parse(head.as_bytes()).ok().filter(|_| (head.len() as u64) < MAX_HEAD)?;
     let (mut headers, mut length) = (String::new(), Some(0));
     for header in parsed.headers.iter() {
         let (name, value) = (header.name.to_lowercase(), str::from_utf8(header.value).ok()?);
@@ -181,4 +181,25 @@ pub(super) fn splice(mut incoming: impl Read + Send, mut near: &UnixStream, mut 
         io::copy(&mut far, &mut near).ok();
         near.shutdown(Shutdown::Write).ok();
     });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_head_that_is_too_long_is_refused_and_not_cut() {
+        let head = |size| format!("GET http://a/ HTTP/1.1\r\nA: {}\r\n\r\n", "a".repeat(size));
+        assert_eq!([60 << 10, 64 << 10].map(|size| read_request(&mut head(size).as_bytes()).is_some()), [true, false]);
+    }
+
+    #[test]
+    fn fuzzed_requests_pass_on_no_header_of_the_proxys_and_no_second_request() {
+        let post = "POST http://example.com:80/a?b HTTP/1.1\r\nContent-Length: 2\r\nProxy-Authorization: x\r\n\r\nhi";
+        crate::fuzz::bytes(1, &[post, "CONNECT [::1]:443 HTTP/1.1\r\nHost: a\r\n\r\n"], |mut bytes| {
+            let Some(Request { target, headers, .. }) = read_request(&mut bytes) else { return false };
+            assert!(headers.lines().all(|line| line.contains(": ") && !line.starts_with("proxy-authorization:")));
+            Host::of(&target).is_some()
+        });
+    }
 }

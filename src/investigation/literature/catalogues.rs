@@ -235,3 +235,21 @@ fn of_openalex(work: &Value) -> Entry {
     };
     Entry { work, summary: words.into_iter().map(|(_, word)| word).collect::<Vec<_>>().join(" "), ..Entry::default() }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzzed_answers() {
+        let feed = "<feed><totalResults>1</totalResults><entry><id>http://a/abs/1v1</id><title>A</title>\
+                    <published>2020-01</published><author><name>B</name></author><link title=\"pdf\" href=\"c\"/></entry></feed>";
+        let work = r#"{"DOI": "10.1/a", "title": ["A"], "abstract": "<jats:p>x<jats:sup>2</jats:sup></jats:p>",
+            "issued": {"date-parts": [[2020]]}, "reference": [{"DOI": "10.1/b"}], "abstract_inverted_index": {"a": [0, 2]}}"#;
+        crate::fuzz::text(&[feed, work], |text| {
+            let read = |work: Value| of_crossref(&work).work.doi.is_some() & !of_openalex(&work).summary.is_empty();
+            serde_json::from_str(text).is_ok_and(read)
+                || roxmltree::Document::parse(text).is_ok_and(|feed| of_arxiv(feed.root_element()).is_ok())
+        });
+    }
+}

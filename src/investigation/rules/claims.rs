@@ -245,7 +245,8 @@ fn echoes(target: &str, quote: &str) -> bool {
     };
     let query = target.split_once('?').unwrap_or_default().1;
     let asked = words(&percent_encoding::percent_decode_str(query).decode_utf8_lossy());
-    words(quote).windows(3).any(|run| asked.windows(3).any(|other| other == run))
+    let runs: BTreeSet<_> = asked.windows(3).collect();
+    words(quote).windows(3).any(|run| runs.contains(run))
 }
 
 fn labels_of(job: &Job, source: &str) -> BTreeSet<Label> {
@@ -289,7 +290,8 @@ fn quoted(retained: &str, quote: &str, number: Option<&str>) -> Result<String, S
     let is_a_seam = |at: usize| {
         let splits_a_word =
             retained[..at].ends_with(char::is_alphanumeric) && retained[at..].starts_with(char::is_alphanumeric);
-        !splits_a_word && numbers.iter().all(|number| at <= number.start || at >= number.end)
+        let next = numbers.get(numbers.partition_point(|number| number.end <= at));
+        !splits_a_word && next.is_none_or(|number| at <= number.start)
     };
     if !(MIN_QUOTE..=MAX_TEXT).contains(&quote.len()) {
         return Err(format!("a quotation has from {MIN_QUOTE} to {MAX_TEXT} characters"));
@@ -360,6 +362,24 @@ mod tests {
         }
         let invented = "It is 0.7|about 7%|{{1}}1|-{{1}}|{{1}}{{1}}|{{1}}e{{1}}|{{2}}|{{1}}e5|–{{1}}|{{1}}\u{200b}{{1}}|ten percent|zero point nine|forty-two|½ of it|x12345|７|He wrote \"it is so\"|As in 'it is so'.";
         invented.split('|').for_each(|text| assert!(filled(text).is_err(), "{text}"));
+    }
+
+    #[test]
+    fn fuzzed_statements_lose_no_word() {
+        let evidence = Evidence { cited: Cited::default(), shown: "0.5".into(), labels: BTreeSet::new() };
+        crate::fuzz::text(&["R2 is {{1}}, and the \"ridge\" fit's is ({{ 1 }}), one of two."], move |text| {
+            let spans = fill(text, |key| (key == "1").then(|| ("C1.1".into(), &evidence)));
+            spans
+                .inspect(|spans| assert!(spans.iter().all(|span| span.from.is_some() || text.contains(&span.text))))
+                .is_ok()
+        });
+    }
+
+    #[test]
+    fn fuzzed_sources() {
+        crate::fuzz::text(&["?The ﬁt, with an\n  intercept of −34,822.63e5 or 1 2 3 here."], |text| {
+            echoes(text, "an intercept of") | quoted(text, "intercept of -34,822.63e5", Some("-34,822.63e5")).is_ok()
+        });
     }
 
     #[test]

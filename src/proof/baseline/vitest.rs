@@ -70,7 +70,8 @@ fn counts(row: Option<&str>) -> Result<BTreeMap<&str, usize>> {
             .split(" | ")
             .map(|part| part.split_once(' ').and_then(|(count, kind)| Some((kind, count.parse().ok()?))));
         let parts: BTreeMap<_, usize> = parts.collect::<Option<_>>()?;
-        (Some(parts.values().sum::<usize>()) == total.parse().ok()).then_some(parts)
+        let sum = parts.values().try_fold(0_usize, |sum, count| sum.checked_add(*count))?;
+        (total.parse() == Ok(sum)).then_some(parts)
     };
     read().context("its summary has no tests, or does not add up")
 }

@@ -2,7 +2,7 @@
 //!
 //! On a stable toolchain the test harness writes only text. Its lines count only where they add up to its own summary.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 use serde_json::Value;
@@ -160,7 +160,7 @@ fn read_section(order: &Order, unit: &str, home: &str, lines: &[&str], results: 
         } else if let Some(count) =
             line.strip_prefix("running ").and_then(|rest| rest.split(' ').next()?.parse::<usize>().ok())
         {
-            announced += count;
+            announced = count.saturating_add(announced);
         } else if let Some((name, result)) = line.split_once("test ").and_then(|(_, rest)| rest.rsplit_once(" ... ")) {
             found.push((
                 name.trim_end_matches(" - should panic")
@@ -183,19 +183,15 @@ fn read_section(order: &Order, unit: &str, home: &str, lines: &[&str], results: 
     let line_of =
         |name: &str| name.rsplit_once("(line ").and_then(|(_, rest)| rest.trim_end_matches(')').parse::<usize>().ok());
     found.sort_by_key(|(name, _)| line_of(name));
-    let (mut seen, failures) = (BTreeMap::new(), lines.iter().skip_while(|line| **line != "failures:"));
+    let failures: BTreeSet<_> = lines.iter().skip_while(|line| **line != "failures:").map(|line| line.trim()).collect();
+    let mut seen = BTreeMap::new();
     for (printed, result) in found {
         let detail = details.remove(printed).unwrap_or_default();
         let outcome = match result {
             "ok" => Outcome::Passed,
             _ if result.starts_with("ignored") => Outcome::Skipped,
             // With one thread, what a test writes past the capture comes between its name and its result.
-            _ if summaries > 0
-                && !result.ends_with("FAILED")
-                && !failures.clone().any(|line| line.trim() == printed) =>
-            {
-                Outcome::Passed
-            }
+            _ if summaries > 0 && !result.ends_with("FAILED") && !failures.contains(printed) => Outcome::Passed,
             _ if detail.contains("assertion") => Outcome::Failed,
             _ => Outcome::Broken,
         };

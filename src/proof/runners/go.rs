@@ -11,6 +11,7 @@ use super::{Mode, Order, Runner, any_of, quote};
 use crate::proof::syntax::Language;
 use crate::run::verification::Outcome;
 
+const MAX_MEASURED_LINES: u64 = 5_000_000;
 /// Prints the import path of the current folder, which may lie below its module's.
 const OWN_IMPORT_PATH: &str = r#"below=; until [ -e go.mod ] || [ "$PWD" = / ]; do below=/${PWD##*/}$below; cd ..; done
     echo "$(sed -n 's/^module[ \t"]*\([^ \t\r"]*\).*/\1/p' go.mod)$below""#;
@@ -130,15 +131,22 @@ impl Runner for Go {
     /// A block's line reads `import/path/file.go:3.14,5.2 1 0`.
     fn read_coverage(&self, order: &Order) -> Result<String> {
         let profile = order.read("profile")?;
-        let mut files = BTreeMap::new();
-        let mut record = |line: &str| {
-            let (file, block) = line.rsplit_once(':')?;
-            let numbers: Vec<usize> = block.split(['.', ',', ' ']).map_while(|number| number.parse().ok()).collect();
-            let [start, _, end, _, _, count] = numbers[..] else { return None };
-            let path = files.entry(file.to_owned()).or_insert_with(|| order.root.join(locate(order, file)));
-            let lines: String = (start..=end.min(start + 10_000)).map(|line| format!("DA:{line},{count}\n")).collect();
-            Some(format!("SF:{}\n{lines}", path.display()))
-        };
-        Ok(profile.lines().filter_map(&mut record).collect())
+        // Each package's tests list every block again.
+        let mut files = BTreeMap::<_, BTreeMap<_, bool>>::new();
+        for (file, block) in profile.lines().filter_map(|line| line.rsplit_once(':')) {
+            let numbers: Vec<u64> = block.split(['.', ',', ' ']).map_while(|number| number.parse().ok()).collect();
+            let [start, _, end, _, _, count] = numbers[..] else { continue };
+            *files.entry(file).or_default().entry((start, end)).or_default() |= count > 0;
+        }
+        let (mut lcov, mut room) = (String::new(), MAX_MEASURED_LINES);
+        for (file, blocks) in files {
+            lcov += &format!("SF:{}\n", order.root.join(locate(order, file)).display());
+            for ((start, end), has_run) in blocks {
+                room = room.saturating_sub(end.saturating_sub(start)).saturating_sub(1);
+                ensure!(room > 0, "its profile has {MAX_MEASURED_LINES} lines of code or more");
+                lcov.extend((start..=end).map(|line| format!("DA:{line},{}\n", u8::from(has_run))));
+            }
+        }
+        Ok(lcov)
     }
 }

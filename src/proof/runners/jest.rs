@@ -97,13 +97,17 @@ impl Runner for Jest {
     fn read(&self, order: &Order, log: &str) -> Result<Results> {
         let report: Report = serde_json::from_str(&order.read("report")?).context("its report is malformed")?;
         let mut results = Results::default();
+        let frames: Vec<_> = log.lines().filter(|line| line.contains("❯ ")).collect();
         for file in report.test_results {
             let unit = order.relative(&file.name);
             let own = unit.strip_prefix(&order.suite.dir).unwrap_or(&unit).trim_start_matches('/');
             if file.status == "failed" && file.assertion_results.iter().all(|test| test.status != "failed") {
                 // Vitest says only in its log where a file failed to load.
-                let frames = log.lines().filter(|line| line.contains(&format!("❯ {own}:")));
-                let text = frames.fold(file.message, |text, frame| text + "\n" + frame);
+                let place = format!("❯ {own}:");
+                let text = frames
+                    .iter()
+                    .filter(|line| line.contains(&place))
+                    .fold(file.message, |text, frame| text + "\n" + frame);
                 results.faults.push(Fault::new(order, &file.name, &text));
             }
             for Test { mut ancestor_titles, title, status, failure_messages } in file.assertion_results {

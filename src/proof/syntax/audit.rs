@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 use tree_sitter::Node;
 
-use super::{Source, above, below, is_function, is_remark, line, parts};
+use super::{Source, below, is_function, is_remark, line, parts};
 use crate::run::verification::Suspicion;
 
 /// Each is looked for among a line's tokens, joined without spaces.
@@ -97,7 +97,7 @@ impl Source {
         };
         let is_a_case =
             |node: Node| matches!(node.kind(), "case_pattern" | "match_pattern" | "switch_case" | "expression_case");
-        above(literal).skip(1).take(2).any(|up| is_equality(up) || is_a_case(up) && line(up) == line(literal))
+        self.above(literal).skip(1).take(2).any(|up| is_equality(up) || is_a_case(up) && line(up) == line(literal))
     }
 
     /// Whether a string in the function around this line speaks of a test.

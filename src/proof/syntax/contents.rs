@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use tree_sitter::Node;
 
-use super::{Source, above, is_function, is_remark, line};
+use super::{Source, is_function, is_remark, line};
 use crate::proof::layout::is_among;
 
 const TYPES: [&str; 7] =
@@ -65,7 +65,7 @@ impl Source {
     pub fn assertions(&self) -> usize {
         let is_one = |token: &Node| {
             is_among(ASSERTIONS, self.text_of(*token))
-                && !above(*token).any(|up| up.kind().starts_with("import") || up.kind() == "use_declaration")
+                && !self.above(*token).any(|up| up.kind().starts_with("import") || up.kind() == "use_declaration")
         };
         self.tokens().filter(|token| is_word(*token) || !token.is_named()).filter(is_one).count()
     }
@@ -85,7 +85,7 @@ impl Source {
     pub fn lines_of_functions(&self) -> BTreeSet<usize> {
         let tests = self.test_regions();
         let is_product = |token: &Node| !tests.iter().any(|test| test.contains(&token.start_byte()));
-        self.tokens().filter(is_product).filter(|token| above(*token).any(is_function)).map(line).collect()
+        self.tokens().filter(is_product).filter(|token| self.above(*token).any(is_function)).map(line).collect()
     }
 
     pub(super) fn tokens(&self) -> impl Iterator<Item = Node<'_>> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use tree_sitter::Node;
 
-use super::{Language, Source, above, is_remark};
+use super::{Language, Source, is_remark};
 
 impl Source {
     /// This file with the documentation of `other`, wherever that has an example and the item is in both.
@@ -30,8 +30,9 @@ impl Source {
     /// The docstring or the documentation comments of each item.
     fn documentation(&self) -> BTreeMap<Vec<[&str; 3]>, Vec<Range<usize>>> {
         let mut found = BTreeMap::<_, Vec<_>>::new();
-        for (node, item) in self.nodes().filter_map(|node| Some((node, self.documented_by(node)?))) {
-            let named = above(item).map(|owner| ["name", "trait", "type"].map(|field| self.field(owner, field)));
+        let mut ahead = None;
+        for (node, item) in self.nodes().filter_map(|node| Some((node, self.documented_by(node, &mut ahead)?))) {
+            let named = self.above(item).map(|owner| ["name", "trait", "type"].map(|field| self.field(owner, field)));
             found.entry(named.filter(|names| *names != [""; 3]).collect()).or_default().push(node.byte_range());
         }
         // Two items of one name, such as a property's getter and setter, cannot be told apart.
@@ -39,13 +40,18 @@ impl Source {
         found
     }
 
-    fn documented_by<'a>(&self, node: Node<'a>) -> Option<Node<'a>> {
+    /// `ahead` is the item of the last comment, which the rest of a long one need not look for again.
+    fn documented_by<'a>(&self, node: Node<'a>, ahead: &mut Option<Node<'a>>) -> Option<Node<'a>> {
         let has = |field| node.child_by_field_name(field).is_some();
         match self.language {
             Language::Python if node.kind() == "string" && is_remark(node) => Some(node),
             Language::Rust if has("inner") => node.parent(),
-            Language::Rust if has("outer") => std::iter::successors(Some(node), Node::next_named_sibling)
-                .find(|next| next.kind() != "attribute_item" && !next.kind().ends_with("comment")),
+            Language::Rust if has("outer") => {
+                let is_an_item = |next: &Node| next.kind() != "attribute_item" && !next.kind().ends_with("comment");
+                let next = || std::iter::successors(Some(node), Node::next_named_sibling).find(is_an_item);
+                *ahead = ahead.filter(|item| item.start_byte() > node.start_byte()).or_else(next);
+                *ahead
+            }
             _ => None,
         }
     }

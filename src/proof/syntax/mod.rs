@@ -11,12 +11,17 @@ pub mod reach;
 pub mod transplant;
 
 use std::iter::successors;
+use std::ops::ControlFlow::{Break, Continue};
 use std::ops::Range;
+use std::time::{Duration, Instant};
 
-use tree_sitter::{Node, Parser, Tree};
+use tree_sitter::{Node, ParseOptions, Parser, Tree};
 
-/// A larger file is generated, and is left as it is.
+/// A file past any of these is generated, and is left as it is.
 const MAX_BYTES: usize = 2 << 20;
+const MAX_DEPTH: usize = 1000;
+const MAX_STEPS: usize = 20_000_000;
+const MAX_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Language {
@@ -61,7 +66,12 @@ impl Source {
         };
         let (mut parser, text) = (Parser::new(), str::from_utf8(bytes).ok()?.to_owned());
         parser.set_language(&grammar.into()).ok()?;
-        Some(Source { language, tree: parser.parse(&text, None)?, text })
+        // Recovery from syntax errors can take quadratic time.
+        let started = Instant::now();
+        let mut go_on = |_: &_| if started.elapsed() < MAX_TIME { Continue(()) } else { Break(()) };
+        let options = ParseOptions::new().progress_callback(&mut go_on);
+        let tree = parser.parse_with_options(&mut |at, _| bytes.get(at..).unwrap_or_default(), None, Some(options))?;
+        is_within_reach(tree.root_node(), 0, 0, &mut { MAX_STEPS }).then_some(Source { language, tree, text })
     }
 
     /// The text with `splices` made. One that overlaps an earlier one is left out.
@@ -82,6 +92,12 @@ impl Source {
         below(self.tree.root_node())
     }
 
+    /// `node` and all that it is within. One descent finds them, where each `Node::parent` would make its own.
+    fn above<'a>(&'a self, node: Node<'a>) -> impl Iterator<Item = Node<'a>> {
+        let descent = successors(Some(self.tree.root_node()), |up| up.child_with_descendant(node));
+        descent.take_while(|up| *up != node).chain([node]).collect::<Vec<_>>().into_iter().rev()
+    }
+
     fn text_of(&self, node: Node) -> &str {
         &self.text[node.byte_range()]
     }
@@ -99,8 +115,9 @@ impl Source {
 
     /// What stands before `node` on its line, if that is only indentation.
     fn indentation(&self, node: Node) -> Option<&str> {
-        let before = self.text[..node.start_byte()].rsplit('\n').next()?;
-        before.trim().is_empty().then_some(before)
+        let before = &self.text[..node.start_byte()];
+        let earlier = before.trim_end_matches(|c: char| c != '\n' && c.is_whitespace());
+        (earlier.is_empty() || earlier.ends_with('\n')).then(|| &before[earlier.len()..])
     }
 
     /// Puts `statement` ahead of the statement `node`.
@@ -126,9 +143,16 @@ fn below(node: Node) -> impl Iterator<Item = Node> {
     })
 }
 
-/// `node` and all that it is within.
-fn above(node: Node) -> impl Iterator<Item = Node> {
-    successors(Some(node), Node::parent)
+/// A node's parent and siblings are found from the root: by a step for each level, and one for each comment or each
+/// piece of a syntax error on the way. `steps` lead to `node`, and `room` is what all nodes together may still take.
+fn is_within_reach(node: Node, depth: usize, steps: usize, room: &mut usize) -> bool {
+    let mut passed = 0;
+    let is_too = |child: Node| {
+        passed = if node.is_error() || child.is_extra() { passed + 1 } else { 0 };
+        *room = room.saturating_sub(steps + passed + 1);
+        *room > 0 && is_within_reach(child, depth + 1, steps + passed + 1, room)
+    };
+    node.child_count() == 0 || depth < MAX_DEPTH && node.children(&mut node.walk()).all(is_too)
 }
 
 /// The named children, less comments. Go keeps a block's statements one level further down.
@@ -163,7 +187,7 @@ fn is_block(node: Node) -> bool {
 fn is_remark(node: Node) -> bool {
     let is_docstring =
         |node: Node| node.kind() == "string" && node.parent().is_some_and(|up| up.kind() == "expression_statement");
-    above(node).take(3).any(|node| node.kind().ends_with("comment") || is_docstring(node))
+    successors(Some(node), Node::parent).take(3).any(|node| node.kind().ends_with("comment") || is_docstring(node))
 }
 
 /// The Rust attributes of an item, which the grammar has as its siblings. The nearest comes first.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use tree_sitter::Node;
 
-use super::{Language, Source, Splice, above, is_block, is_function, is_remark, line, parts};
+use super::{Language, Source, Splice, is_block, is_function, is_remark, line, parts};
 
 /// Each token and what takes its place, in every language and then in each.
 const EVERYWHERE: &str =
@@ -41,7 +41,7 @@ impl Source {
         let is_live = |node: &Node| {
             lines.contains(&line(*node))
                 && !is_remark(*node)
-                && !above(*node).any(|up| up.is_named() && is_among(INERT, up))
+                && !self.above(*node).any(|up| up.is_named() && is_among(INERT, up))
         };
         let nodes: Vec<_> = self.nodes().filter(is_live).collect();
         let mut found: Vec<_> =
@@ -91,7 +91,7 @@ impl Source {
                 let (value, nothing) = (parts(node).pop()?, if is_python { "None" } else { "null" });
                 (self.text_of(value) != nothing).then(|| self.mutant(value, nothing.to_owned(), value))
             }
-            "expression_statement" if node.parent().is_some_and(is_block) && above(node).any(is_function) => {
+            "expression_statement" if node.parent().is_some_and(is_block) && self.above(node).any(is_function) => {
                 let call = parts(node).pop().filter(|it| it.kind().starts_with("call"))?;
                 Some(self.mutant(node, if is_python { "pass" } else { "{}" }.to_owned(), call))
             }

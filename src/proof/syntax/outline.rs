@@ -3,7 +3,7 @@
 use regex_lite::Regex;
 use tree_sitter::Node;
 
-use super::{Language, Source, Splice, above, attributes, extent, is_block, is_function, parts};
+use super::{Language, Source, Splice, attributes, extent, is_block, is_function, parts};
 use crate::run::ids::digest;
 
 /// What a test may assert with, and a use of it that must fail. Code that has disarmed the one has disarmed the other.
@@ -59,7 +59,7 @@ impl Source {
                 let decorated = node.parent().filter(|up| up.kind() == "decorated_definition");
                 let decorators = decorated.into_iter().flat_map(parts).filter(|part| part.kind() == "decorator");
                 let marks: String = decorators.map(|decorator| self.essence(decorator)).collect();
-                let is_a_test = !above(node).skip(1).any(is_function)
+                let is_a_test = !self.above(node).skip(1).any(is_function)
                     && !marks.contains("fixture (")
                     && !marks.ends_with("fixture");
                 is_a_test.then_some(marks)?

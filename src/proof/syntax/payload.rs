@@ -8,7 +8,7 @@ use serde::Deserialize;
 use tree_sitter::Node;
 
 use super::contents::is_word;
-use super::{Language, Source, above, below, is_remark, parts};
+use super::{Language, Source, below, is_remark, parts};
 use crate::run::scope::fits;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -124,7 +124,7 @@ impl Source {
                 let is_next = |sign: &str| self.text[node.end_byte()..].trim_start().starts_with(sign);
                 let is_of_std =
                     |up: Node| up.kind() == "use_declaration" && below(up).any(|it| self.text_of(it) == "std");
-                let is_a_module = is_next("::") || is_next("!") || above(node).any(is_of_std);
+                let is_a_module = is_next("::") || is_next("!") || self.above(node).any(is_of_std);
                 is_a_module.then(|| text(node).trim_start_matches("r#").to_owned()).into_iter().collect()
             }
             _ => Vec::new(),
@@ -150,7 +150,7 @@ impl Source {
     fn power_of(&self, node: Node) -> Option<Power> {
         let text = self.text_of(node);
         if let Some(content) = self.content_of(node) {
-            let is_a_name = above(node).take(2).any(|up| up.kind().starts_with("import"));
+            let is_a_name = self.above(node).take(2).any(|up| up.kind().starts_with("import"));
             let hides_a_name = (is_a_name
                 || node.parent()?.parent().is_some_and(|up| self.loaded_by(up) == Some(node)))
                 && content.contains('\\');

@@ -2,7 +2,7 @@
 
 use tree_sitter::{Node, Point};
 
-use super::{Language, Source, Splice, above, below, extent, is_function, parts};
+use super::{Language, Source, Splice, below, extent, is_function, parts};
 
 impl Source {
     /// For an error at this line and column, both counted from 1.
@@ -11,9 +11,9 @@ impl Source {
         let column = column.map_or(text.len() - text.trim_start().len(), |column| column.saturating_sub(1));
         let at = Point::new(line - 1, column);
         let node = self.tree.root_node().descendant_for_point_range(at, Point::new(at.row, at.column + 1))?;
-        let item = above(node).find(|node| self.is_an_item(*node))?;
+        let item = self.above(node).find(|node| self.is_an_item(*node))?;
         let is_blamed = |name: &Node| match self.language {
-            Language::Rust | Language::Go => above(node).any(|around| around == *name),
+            Language::Rust | Language::Go => self.above(node).any(|around| around == *name),
             _ => self
                 .text_of(*name)
                 .split_whitespace()
@@ -48,7 +48,9 @@ impl Source {
             is_function(function) && call.is_some_and(|call| self.field(call, "function").starts_with("describe"))
         };
         match list.kind() {
-            "block" => owner.is_some_and(|owner| owner.kind() == "class_definition") && !above(list).any(is_function),
+            "block" => {
+                owner.is_some_and(|owner| owner.kind() == "class_definition") && !self.above(list).any(is_function)
+            }
             "declaration_list" => owner.is_some_and(|owner| owner.kind() == "mod_item"),
             "statement_block" => owner.is_some_and(is_a_suite),
             _ => owner.is_none(),

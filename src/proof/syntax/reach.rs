@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use tree_sitter::Node;
 
-use super::{Language, Source, Splice, above, extent, is_block, is_function, is_remark, line, parts};
+use super::{Language, Source, Splice, extent, is_block, is_function, is_remark, line, parts};
 
 /// What a trap says as it goes off.
 pub const ALARM: &str = "autocode-trap-reached";
@@ -66,11 +66,12 @@ impl Source {
     }
 
     /// The nearest statement around `token` that is within a function.
-    fn statement_of<'a>(&self, token: Node<'a>) -> Option<Node<'a>> {
-        let is_one = |node: &Node| {
-            node.is_named() && !is_block(*node) && node.parent().is_some_and(is_block) && node.kind() != "case_clause"
-        };
-        above(token).find(is_one).filter(|statement| above(*statement).skip(1).any(is_function))
+    fn statement_of<'a>(&'a self, token: Node<'a>) -> Option<Node<'a>> {
+        let is_one =
+            |two: &[Node]| two[0].is_named() && !is_block(two[0]) && is_block(two[1]) && two[0].kind() != "case_clause";
+        let around: Vec<_> = self.above(token).collect();
+        let at = around.windows(2).position(is_one)?;
+        around[at + 1..].iter().any(|up| is_function(*up)).then_some(around[at])
     }
 }
 

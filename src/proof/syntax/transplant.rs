@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use tree_sitter::Node;
 
-use super::{Language, Source, above, attributes, extent, parts};
+use super::{Language, Source, attributes, extent, parts};
 
 impl Source {
     /// The bytes of the items that only a test build has.
@@ -71,7 +71,7 @@ impl Source {
 
     /// What names a list in any version of the file.
     fn address(&self, list: Node) -> Vec<[String; 3]> {
-        let owners = above(list).skip(1).filter(|node| node.child_by_field_name("body").is_some());
+        let owners = self.above(list).skip(1).filter(|node| node.child_by_field_name("body").is_some());
         owners.map(|owner| ["name", "trait", "type"].map(|field| self.field(owner, field).to_owned())).collect()
     }
 }

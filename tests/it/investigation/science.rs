@@ -5,7 +5,9 @@ use super::*;
 #[test]
 fn a_table_is_read_right_or_refused_with_the_cause() {
     let world = pendulum();
-    let read: [&[u8]; 7] = [
+    let read: [&[u8]; 9] = [
+        b"day;x\n14.03.2024;1,5\n15.03.2024;\n16.03.2024;2,5\n",
+        "x;y\n1\u{a0}200;a\n;b\n-1 196;c\n".as_bytes(),
         b"#,x\n#1,1.5\n#2,#N/A\n#3,2.5\n",
         b"x,y\n1.5,a\n,b\n2.5,c\n",
         b"\xef\xbb\xbfx;y\r\n1,5;a\r\n;b\r\n2,5;c\r\n\r\n",
@@ -14,7 +16,9 @@ fn a_table_is_read_right_or_refused_with_the_cause() {
         b"# made by hand\n\"x\",\"y\"\n\"1,5\",\"a;b\"\n,b\n\"2,5\",c\n",
         b"x\n1.5\nn/a\n2.5\n",
     ];
-    let refused: [(&[u8], &str); 10] = [
+    let refused: [(&[u8], &str); 12] = [
+        (b"x;y\n1.200;a\n980;b\n", "line 2 has 1.200, whose point may mark"),
+        (b"Title\nx,,y\n1,2,\n3,4,\n", "line 1 is not a header"),
         (b"x,y\n1,a,\n2,b,\n3,c,\n", "line 2 is taken for the header"),
         (b"x\ty\nr\t1\ta\ns\t2\tb\nt\t3\tc\n", "line 2 is taken for the header"),
         (b"x;y\n1,500;a\n2,250;b\n", "line 2 has 1,500, whose comma may mark"),

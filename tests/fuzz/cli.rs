@@ -1,0 +1,64 @@
+//! The files that people write.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use tempfile::NamedTempFile;
+
+use super::options::Options;
+use super::remediation::{FixOptions, ScanOptions};
+use super::{config, farm, goal_file};
+use crate::fuzz;
+use crate::run::ids::Revision;
+use crate::run::settings::Settings;
+
+fn file(stride: usize, seed: &str, read: fn(&Path) -> bool) {
+    let file = NamedTempFile::new().unwrap();
+    fuzz::bytes(stride, &[seed], move |bytes| {
+        fs::write(&file, bytes).unwrap();
+        read(file.path())
+    });
+}
+
+#[test]
+fn settings() {
+    let seed = r#"# Ours
+engine = "codex"
+checks = ["ruff check", "mypy 'a b'"]
+effort-ladder = "low,high"
+allow-host = ["*.example.com:443"]
+require-approver = ["lee@example.com"]
+farm = "nats://example.com:4222"
+max-cost-usd = 2.5
+max-parallel-builders = 3
+profile = "all"
+max-files = 20
+"#;
+    file(1, seed, |path| {
+        let run = config::read::<Options>(path).and_then(|options| options.apply(&mut Settings::default(), path));
+        let error = run.and(config::read::<ScanOptions>(path)).and(config::read::<FixOptions>(path)).err();
+        error.map(|error| format!("{error:#}")).is_none()
+    });
+}
+
+#[test]
+fn goals() {
+    let seed = r#"{"outcome": "It adds", "proof": "none",
+"acceptance_criteria": [{"id": "C1", "criterion": "2 and 3 make 5", "human_review": false}],
+"milestones": [
+{"id": "M1", "outcome": "Add", "criteria": ["C1"], "affected_paths": ["src"], "validation_plan": ["make"]},
+{"id": "M2", "outcome": "More", "criteria": ["C1"], "depends_on": ["M1"], "affected_paths": ["docs"], "validation_plan": ["make 2"]}]}"#;
+    file(1, seed, |path| {
+        goal_file::read(path, &Revision { commit: "c".into(), tree: "t".into(), submodules: BTreeMap::new() }).is_ok()
+    });
+}
+
+#[test]
+fn jobs() {
+    let seed = r#"{"id": "a", "command": "make test", "timeout_seconds": 30}
+
+{"id": 2, "command": "make 'a b'", "revision": "HEAD~1"}
+"#;
+    file(1, seed, |path| farm::job_file::read(path).is_ok());
+}

@@ -1,0 +1,78 @@
+//! What each agent program prints.
+
+use std::cell::Cell;
+use std::fs;
+use std::time::Duration;
+
+use super::transcript::Transcript;
+use super::{adapter_for, failure};
+use crate::fuzz;
+use crate::host::process::Stream;
+use crate::run::input::Ending;
+use crate::run::settings::Engine;
+
+fn streams(engine: Engine, seeds: &[&str]) {
+    fuzz::bytes(1, seeds, move |bytes| {
+        let is_heard = Cell::new(false);
+        let watcher = |_: &_| is_heard.set(true);
+        let mut transcript = Transcript::new(adapter_for(&engine), &watcher);
+        [Stream::Err, Stream::Out].into_iter().for_each(|stream| transcript.feed(stream, bytes));
+        transcript.finish(Some(0));
+        transcript.into_session(Ending::Interrupted, Duration::ZERO, Some(0));
+        is_heard.get()
+    });
+}
+
+/// Each recording with its log.
+fn recordings(engine: Engine) {
+    let entries = fs::read_dir(format!("{}/tests/streams/{}", env!("CARGO_MANIFEST_DIR"), engine.name())).unwrap();
+    let mut files: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
+    files.retain(|file| file.extension().is_some_and(|ending| ending == "jsonl"));
+    files.sort();
+    let read = |file: &std::path::PathBuf| {
+        fs::read_to_string(file.with_extension("stderr")).unwrap_or_default() + &fs::read_to_string(file).unwrap()
+    };
+    let seeds: Vec<_> = files.iter().map(read).collect();
+    streams(engine, &seeds.iter().map(String::as_str).collect::<Vec<_>>());
+}
+
+#[test]
+fn codex() {
+    recordings(Engine::Codex);
+}
+
+#[test]
+fn claude() {
+    recordings(Engine::Claude);
+}
+
+#[test]
+fn opencode() {
+    recordings(Engine::Opencode);
+}
+
+#[test]
+fn gemini() {
+    recordings(Engine::Gemini);
+}
+
+#[test]
+fn the_command_engine() {
+    let seed = r#"{"type": "text", "text": "Looking"}
+{"type": "tool_start", "id": 1, "command": "make"}
+{"type": "tool_end", "id": 1, "exit_code": 0}
+{"type": "usage", "input_tokens": 10, "cost_usd": 0.5}
+{"type": "error", "kind": "rate_limit", "message": "Wait", "retry_after_seconds": 2}
+{"type": "report", "report": {"binding": "b"}}
+"#;
+    streams(Engine::Command(String::new()), &[seed]);
+}
+
+#[test]
+fn a_stated_wait_is_one_that_a_journal_can_hold() {
+    fuzz::text(&["last status: 429. Try again in 1m2.5s.", "Try again at Dec 26th, 2026 3:45 PM."], |message| {
+        let wait = failure::classify(None, message, "").retry_after_seconds;
+        assert!(wait.is_none_or(|seconds| seconds.is_finite() && seconds >= 0.));
+        wait.is_some()
+    });
+}

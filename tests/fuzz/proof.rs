@@ -1,0 +1,221 @@
+//! What test runners are told and report, and the source that a proof reads and rewrites.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+
+use tempfile::TempDir;
+
+use super::runners::{Mode, Order, detect};
+use super::syntax::Source;
+use super::{baseline, coverage, harness};
+use crate::fuzz;
+
+const JUNIT: &str = r#"<?xml version="1.0"?>
+<testsuites><testsuite name="s"><testcase classname="a" name="b[1]" file="a.js"><failure message="no">1 &lt; 2</failure></testcase>
+<testcase name="c"><skipped/></testcase></testsuite></testsuites>"#;
+
+/// The input is the log of `command`, and each file of that name.
+fn as_output(command: &str, name: &'static str, seed: &str, read: fn(&Order, &str) -> bool) {
+    let (files, suite) = (TempDir::new().unwrap(), detect::in_command(Path::new("/r"), command).remove(0));
+    fuzz::text(&[seed], move |text| {
+        fs::write(files.path().join(name), text).unwrap();
+        read(
+            &Order { suite: &suite, only: Vec::new(), mode: Mode::Plain, files: files.path(), root: "/r".as_ref() },
+            text,
+        )
+    });
+}
+
+/// Whatever tests were read can be asked for again.
+fn results(order: &Order, log: &str) -> bool {
+    let Ok(results) = order.suite.runner.read(order, log) else { return false };
+    order.suite.runner.command(&Order { only: results.tests.keys().collect(), ..*order }).unwrap();
+    results.tests.keys().for_each(|id| drop(results.detail(id)));
+    results.count().failed > 0
+}
+
+fn lines(order: &Order, _: &str) -> bool {
+    let mut lines = Default::default();
+    order.suite.runner.read_coverage(order).iter().for_each(|lcov| coverage::read(order, lcov, &mut lines));
+    !lines.is_empty()
+}
+
+#[test]
+fn cargo() {
+    let seed = r#"{"reason":"compiler-artifact","manifest_path":"/r/Cargo.toml","target":{"name":"a","kind":["lib"],"src_path":"/r/src/lib.rs"},"profile":{"test":true},"executable":"/t/a-1"}
+{"reason":"compiler-message","message":{"level":"error","message":"no","spans":[{"is_primary":true,"file_name":"src/b.rs","line_start":3,"column_start":1}]}}
+     Running unittests src/lib.rs (/t/a-1)
+running 3 tests
+test t::a ... ok
+test t::b ... noise
+test t::c - should panic ... FAILED
+failures:
+---- t::c stdout ----
+assertion failed at src/lib.rs:9:5
+failures:
+    t::c
+test result: FAILED. 2 passed; 1 failed
+   Doc-tests a
+running 1 test
+test src/lib.rs - f (line 2) ... ignored
+test result: ok. 0 passed
+"#;
+    as_output("cargo test", "unused", seed, results);
+}
+
+#[test]
+fn go() {
+    let seed = r#"{"Action":"run","Package":"m/a","Test":"TestA/b"}
+{"Action":"output","Package":"m/a","Test":"TestA/b","Output":"a_test.go:9: wrong\n"}
+{"Action":"fail","Package":"m/a","Test":"TestA/b"}
+{"Action":"output","Package":"m/b","Output":"panic: no\n"}
+{"Action":"fail","Package":"m/b"}
+# m/c
+c/c.go:3:1: undefined: x
+"#;
+    as_output("go test ./...", "unused", seed, results);
+}
+
+#[test]
+fn jest_and_vitest() {
+    let seed = r#"{"testResults": [
+{"name": "/r/b.test.js", "status": "failed", "message": " ❯ b.test.js:1:8 at f (/r/c.js:2:3)", "assertionResults": []},
+{"name": "/r/a.test.js", "status": "failed", "assertionResults": [
+{"ancestorTitles": ["a"], "title": "b (1)", "status": "failed", "failureMessages": ["expect(1)"]}]}]}"#;
+    as_output("vitest run", "report", seed, results);
+}
+
+#[test]
+fn our_probes_records() {
+    let seed = r#"{"name": "t.py::a[1]", "unit": "t.py", "title": "a", "outcome": "failed", "detail": "assert 1 == 2"}
+{"unit": "../u.py", "fault": "File \"/r/u.py\", line 3\nImportError: no"}
+{"end": true}
+"#;
+    as_output("node --test", "report", seed, results);
+}
+
+#[test]
+fn junit() {
+    as_output("t {junit}", "junit.xml", JUNIT, results);
+}
+
+#[test]
+fn lcov() {
+    as_output("pytest", "lcov.info", "SF:/r/a.py\nDA:1,2\nDA:30,0\nend_of_record\n", lines);
+}
+
+#[test]
+fn gos_profile() {
+    as_output("go test", "profile", "mode: set\nm/a.go:3.14,5.2 1 0\nm/a.go:7.1,9.2 2 1\n", lines);
+}
+
+#[test]
+fn a_block_of_gos_counts_if_any_package_ran_it_and_an_endless_one_is_refused() {
+    let (files, suite) = (TempDir::new().unwrap(), detect::in_command(Path::new("/r"), "go test").remove(0));
+    let order = Order { suite: &suite, only: Vec::new(), mode: Mode::Plain, files: files.path(), root: "/r".as_ref() };
+    let read = |profile| {
+        fs::write(files.path().join("profile"), profile).unwrap();
+        suite.runner.read_coverage(&order).ok()
+    };
+    let lcov = read("a.go:3.1,4.2 1 7\na.go:6.1,6.9 1 0\na.go:3.1,4.2 1 0\n");
+    assert_eq!(lcov.unwrap(), "SF:/r/a.go\nDA:3,1\nDA:4,1\nDA:6,0\n");
+    assert_eq!(read("a.go:1.1,5000000.2 1 0\n"), None);
+}
+
+#[test]
+fn a_log_matches_itself() {
+    let seed = "⎯⎯ Failed Tests 1 ⎯⎯\n FAIL  a.test.js > sum\nAssertionError: 2\n ❯ f ../../node_modules/a.js:1:2 /r/a.test.js:3:9\n\
+                ⎯⎯[1/1]⎯\n Test Files  1 failed (1)\n      Tests  1 failed | 2 passed | 1 skipped (4)\n   Duration  1s\n";
+    fuzz::text(&[seed, JUNIT], |text| {
+        let Ok(record) = baseline::read(text, Some("/r"), true) else { return false };
+        baseline::compare(&record, &record).unwrap().matching_failures.len() == record.failures.len()
+    });
+}
+
+#[test]
+fn test_commands() {
+    let seeds = [
+        "(cd web && A=1 npx vitest run 'a b'/*.js --reporter dot 2>&1 || node --import x --test t.js)",
+        "cargo +nightly test -q --color always -- --skip \"a\"; go test -count 1 ./... | node jest.js",
+        "PYTHONPATH=a python -m unittest -v && uv run pytest",
+    ];
+    let files = TempDir::new().unwrap();
+    fuzz::text(&seeds, move |command| {
+        let (suites, files) = (detect::in_command(files.path(), command), files.path());
+        for suite in &suites {
+            suite
+                .runner
+                .command(&Order { suite, only: Vec::new(), mode: Mode::StopEarly, files, root: files })
+                .unwrap();
+        }
+        !suites.is_empty()
+    });
+}
+
+#[test]
+fn manifests() {
+    fuzz::text(
+        &["[package]\nname = \"a\"\nautotests = false\n[lib]\ntest = false\n[[test]]\nname = \"t\"\n"],
+        |text| {
+            harness::with_test_settings_of("Cargo.toml", b"[package]\n[lib]\n", text.as_bytes());
+            harness::with_test_settings_of("Cargo.toml", text.as_bytes(), b"[package]\n").is_some()
+        },
+    );
+}
+
+/// Asks of it all that a proof or a fix does, as if every line had changed.
+fn source(path: &'static str, seed: &'static str) {
+    fuzz::bytes(2, &[seed], move |bytes| {
+        let (Some(new), Some(old)) = (Source::parse(path, bytes), Source::parse(path, seed.as_bytes())) else {
+            return false;
+        };
+        let lines: BTreeSet<_> = (1..=new.text.lines().count()).collect();
+        new.spliced(new.mutants(&lines).into_iter().map(|mutant| mutant.splice));
+        new.spliced(new.traps(&new.called_lines(&lines), &BTreeSet::new()));
+        new.suspicions(&new.code_lines(&lines), &new.literals(&lines).into_iter().collect());
+        for (one, other) in [(&new, &old), (&old, &new)] {
+            drop((one.with_tests_of(other), one.with_examples_of(other), one.powers(other)));
+        }
+        new.spliced((1..8).filter_map(|line| new.cut_at(line, Some(line), "no 'b'")).chain(new.cut_import("no 'a'")));
+        drop((new.flattened(), new.assertions(), new.lines_of_functions(), new.terms_on(&lines), new.functions()));
+        !new.tests().is_empty()
+    });
+}
+
+#[test]
+fn source_is_read_unless_it_is_nested_past_the_limit() {
+    let read = |text: String| {
+        fuzz::ends(move || Source::parse("a.py", text.as_bytes()).map(|source| source.mutants(&[1].into()).len()))
+    };
+    let nested = |depth| format!("a = {}2{}\n", "(".repeat(depth), ")".repeat(depth));
+    assert_eq!([nested(990), nested(1000), nested(990).repeat(25)].map(read), [Some(1), None, None]);
+}
+
+#[test]
+fn python() {
+    let seed = "from a import b, c\ndef f(x):\n    '>>> f(1)'\n    if x < 1 and not x:\n        return [(x + 2)]\n    g('é')\n\
+                class TestA:\n    @mark\n    def test_a(self):\n        assert f(10) == 12\n";
+    source("a.py", seed);
+}
+
+#[test]
+fn rust() {
+    let seed = "use a::{b, c};\n/// ```\nfn f(x: u8) -> u8 { if x < 1 && !g(\"é\") { return (x + 2); } x }\n\
+                mod m { fn h() {}\n#[cfg(test)]\nmod t {\n#[test]\nfn a() { assert_eq!(f(10), 12); } } }\n";
+    source("a.rs", seed);
+}
+
+#[test]
+fn go_source() {
+    let seed = "package a\nimport (\n\"a\"\n\"b\"\n)\nfunc F(x int) int { if x < 1 && !g(\"é\") { return (x + 2) }; x++; return x }\n\
+                func TestA(t *testing.T) { t.Run(\"b\", func(t *testing.T) { t.Fatal(F(10)) }) }\n";
+    source("a_test.go", seed);
+}
+
+#[test]
+fn typescript() {
+    let seed = "import { b, c } from 'a'\nfunction f(x: number) { if (x < 1 && !g(`é${x}`)) { return [(x + 2)] } }\n\
+                if (import.meta.vitest) { describe('a', () => {\ntest.each([1])('b %i', () => expect(f(10)).toBe(12)) }) }\n";
+    source("a.ts", seed);
+}
