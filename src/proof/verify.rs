@@ -41,13 +41,13 @@ pub(super) struct Inquiry<'a, 'b> {
     pub record: Verification,
 }
 
-/// `command` is a suite whose exit code is compared too, if no runner can be told from it.
 /// Whether the `test-command`, if there is one, names no runner that is known.
 pub fn is_own_command_opaque(Farm { repository, settings, .. }: &Farm) -> Option<bool> {
     let command = settings.test_command.as_deref()?;
     Some(detect::in_command(&repository.root, package::test_folder(settings), command).is_empty())
 }
 
+/// `command` is a suite whose exit code is compared too, if no runner can be told from it.
 pub fn run(bench: &mut Bench, claim: &Claim, change: &Change, command: Option<&Whole>) -> Result<Verification> {
     let mut record = Verification::default();
     if change.parts.is_empty() && claim.base.submodules == claim.candidate.submodules {

@@ -7,6 +7,7 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
+use crate::release::has_shape;
 use crate::world::*;
 
 const TOKEN: &str = "dummy-token-0123456789";
@@ -111,6 +112,7 @@ fn an_issue_becomes_a_run_and_then_one_pull_request_that_closes_it() {
         assert_mentions(&pull["body"], "example.com\\> | autocode approve |");
 
         let again = pr(world, &[]);
+        has_shape("pr", &[again.clone(), pr(world, &["--dry-run"])]);
         assert_eq!(
             (text(&again["outcome"]), &again["pushed"], &again["url"]),
             ("unchanged", &json!(false), &pull["url"])

@@ -2,3 +2,5 @@
 
 mod shapes;
 mod stored;
+
+pub use shapes::has_shape;

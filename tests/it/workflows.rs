@@ -10,11 +10,11 @@ use serde_json::{Value, json};
 use crate::proof::with_tools;
 use crate::world::*;
 
-const MEND: &str = "sed -i 's/a - b/a + b/' calc.py";
+pub const MEND: &str = "sed -i 's/a - b/a + b/' calc.py";
 const SUITE: &str = "python -m unittest -q";
 
 /// A Python project whose `add` subtracts, and whose one test misses that.
-fn calculator() -> World {
+pub fn calculator() -> World {
     let world = with_tools(&[]);
     world.sh("git rm -rq .");
     world.write("calc.py", "def add(a, b):\r\n    return a - b\r\n").write("tests/__init__.py", "");
@@ -30,11 +30,11 @@ fn writes(name: &str, body: &str) -> String {
     format!("cat > tests/test_{name}.py <<'EOF'\n{text}\nEOF\n")
 }
 
-fn shows_the_bug() -> String {
+pub fn shows_the_bug() -> String {
     writes("add", "self.assertEqual(calc.add(2, 3), 5)")
 }
 
-fn at(file: &str, line: usize, quote: &str) -> Value {
+pub fn at(file: &str, line: usize, quote: &str) -> Value {
     json!({"file": file, "line": line, "quote": quote})
 }
 

@@ -39,6 +39,7 @@ fn a_worker_fetches_only_what_it_lacks_and_sets_up_once_for_each_set_of_lock_fil
             (log_of(&broken[0]).as_str(), text(&broken[0]["reason"])),
             ("no registry\n", "the setup-command: exit 9")
         );
+        crate::release::has_shape("farm-status-of-a-server", &[cluster.status()]);
         for stream in ["AUTOCODE_1_JOBS", "AUTOCODE_1_RESULTS", "OBJ_autocode_1"] {
             assert_eq!(cluster.stream(stream)["config"]["max_age"], 86_400_000_000_000_u64);
         }

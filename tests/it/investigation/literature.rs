@@ -117,7 +117,7 @@ fn sources_are_kept_read_rendered_followed_and_quoted() {
                     assess("supports", "It is {{1}}.", passage("S1", 1, "The exponent is 0.498 in vacuum", "0.5")),
                     "not a number of that quotation",
                 ),
-                (assess("mixed", "It is {{1}}.", passage("S3", 1, "a;b 1,5;2", "2")), ""),
+                (assess("mixed", "It is {{1}}.", passage("S3", 1, "length;period 1,5;2", "2")), ""),
             ],
         );
         let (told, sources) = (results(&world), &job["sources"]);
