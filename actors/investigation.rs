@@ -25,8 +25,7 @@ struct JobCrew {
 pub fn supervise(journal: Journal<Investigation>, sitting: Sitting) -> Result<Investigation> {
     let (watchlist, inbox) = (Arc::<Watchlist>::default(), Inbox::of(&sitting.folder));
     let desk = Desk::new(journal, JobCrew { sitting: sitting.into(), watchlist: watchlist.clone() });
-    let bell = desk.post().bell;
-    let _open = inbox.listen(move || bell.ring())?;
+    let _open = desk.post().on_a_letter(&inbox)?;
     let _listening = desk.post().on_a_signal(|| Event::Stopped(JobStatus::Paused, "It was interrupted.".to_owned()))?;
     desk.watched(watchlist, Event::Crashed, async {})
 }

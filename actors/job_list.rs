@@ -39,8 +39,7 @@ pub fn supervise(journal: Journal<JobList>, farm: Farm, width: usize, jobs: Sour
     let pace = if has_a_backlog { PACE } else { Duration::ZERO };
     let desk = Desk::new(journal, ListCrew { farm: Arc::new(farm), jobs, pace });
     let _listening = desk.post().on_a_signal(|| Event::Stopped("It was interrupted.".to_owned()))?;
-    let bell = desk.post().bell;
-    let _open = inbox.listen(move || bell.ring())?;
+    let _open = desk.post().on_a_letter(&inbox)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(width).build()?;
     let runtime = std::cell::Cell::new(Some(runtime));
     System::with_tokio_rt(|| runtime.take().expect("it is taken once")).block_on(desk.supervise())

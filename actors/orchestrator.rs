@@ -17,6 +17,7 @@ use crate::host::faults;
 use crate::host::leash::Leash;
 use crate::host::signals::{self, Listening};
 use crate::run::machine::{Machine, Refusal};
+use crate::store::inbox::{self, Inbox};
 use crate::store::journal::Journal;
 
 /// What is particular to one kind of job.
@@ -44,7 +45,7 @@ type Letter<M> = (Option<<M as Machine>::Work>, Option<<M as Machine>::Input>);
 /// Reaches the Orchestrator from any thread. Each piece of work sends one letter, which bounds them.
 pub struct Post<M: Machine> {
     letters: Sender<Letter<M>>,
-    pub bell: Bell,
+    bell: Bell,
 }
 
 impl<M: Machine> Clone for Post<M> {
@@ -64,6 +65,11 @@ impl<M: Machine> Post<M> {
             self.send(input());
             false
         })?)
+    }
+
+    pub fn on_a_letter(self, inbox: &Inbox) -> Result<inbox::Listening> {
+        let bell = self.bell;
+        inbox.listen(move || bell.ring())
     }
 
     fn deliver(&self, letter: Letter<M>) {

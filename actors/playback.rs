@@ -140,7 +140,7 @@ impl Recording {
         let lent: Vec<_> = self.history.logs.iter().filter(|log| files::stays_below(log.as_ref())).collect();
         for log in lent.iter().filter(|log| self.run_dir.join(log).is_file()) {
             let copy = venue.logs.join(log);
-            files::make_folder(copy.parent().unwrap_or(venue.logs))?;
+            files::make_folder_for(&copy)?;
             fs::copy(self.run_dir.join(log), &copy).with_context(|| format!("cannot copy {log}"))?;
         }
         let copies: Vec<_> = lent.iter().map(|log| venue.logs.join(log)).filter(|copy| copy.exists()).collect();

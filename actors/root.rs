@@ -22,8 +22,7 @@ use crate::store::{live, reserve};
 pub fn supervise(journal: Journal<State>, farm: Farm, audience: Arc<dyn Audience>) -> Result<State> {
     let (run_dir, watchlist) = (farm.run_dir.clone(), Arc::<Watchlist>::default());
     let desk = Desk::new(journal, RunCrew { farm: Arc::new(farm), watchlist: watchlist.clone() });
-    let bell = desk.post().bell;
-    let _open = Inbox::of(&run_dir).listen(move || bell.ring())?;
+    let _open = desk.post().on_a_letter(&Inbox::of(&run_dir))?;
     reserve::hold(&run_dir);
     let _listening = pause_on_signals(desk.post())?;
     let heartbeat = heartbeat::keep(watchlist.clone(), run_dir.clone(), audience);

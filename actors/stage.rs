@@ -148,7 +148,7 @@ impl Stage<'_> {
 
     fn conclude(&self, session: Session, Seen { edited, transport, denials, ended }: Seen) -> Result<Input> {
         let Session { ending, usage, model, tools, duration, exit_code, .. } = session;
-        let answer = if let Ending::Answered(answer) = &ending { answer.as_str() } else { "" };
+        let answer = ending.answer();
         let edits = if self.builds() { self.take_edits(answer, ended)? } else { Edits::Discarded(edited) };
         Ok(Input::Attempted(Box::new(Attempted {
             id: self.launch.id.clone(),

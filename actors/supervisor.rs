@@ -1,9 +1,10 @@
 //! What actix leaves to us: noticing that an actor has panicked, and reaching whichever one has taken its place.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use actix::prelude::*;
+use parking_lot::Mutex;
 
 /// Tells an actor to look at what it shares with its senders. It carries nothing, so a restart or a full mailbox loses
 /// nothing.
@@ -19,7 +20,7 @@ pub struct Bell(Arc<Mutex<Option<Recipient<Look>>>>);
 
 impl Bell {
     pub fn ring(&self) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).iter().for_each(|actor| drop(actor.try_send(Look)));
+        self.0.lock().iter().for_each(|actor| drop(actor.try_send(Look)));
     }
 }
 
@@ -27,7 +28,7 @@ impl Bell {
 pub async fn run<A: Actor<Context = Context<A>> + Handler<Look>>(actor: A, bell: &Bell) -> String {
     let mut context = Context::new();
     context.set_mailbox_capacity(2);
-    *bell.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(context.address().recipient());
+    *bell.0.lock() = Some(context.address().recipient());
     bell.ring();
     let Err(failure) = actix::spawn(context.into_future(actor)).await else { return "it stopped".to_owned() };
     let Ok(panic) = failure.try_into_panic() else { return "it was cancelled".to_owned() };

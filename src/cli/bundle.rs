@@ -12,13 +12,13 @@ use sysinfo::System;
 
 use super::session::Session;
 use super::view::Page;
-use super::{Common, doctor, terminal};
+use super::{Common, doctor};
 use crate::host::{archive, cores};
 use crate::observe::bundle::Bundle;
 use crate::store::runs;
 
 const CAUTION: &str = "Secrets that autocode knows, or knows the shape of, are taken out. The task, paths and Git names \
-                       are not, and commands and their output may quote your code. Read it before you share it.";
+                       are not, and reports, commands and their output may quote your code. Read it before you share it.";
 
 #[derive(Args)]
 pub struct Arguments {
@@ -51,14 +51,13 @@ pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
         anyhow::anyhow!("cannot write {}: {error:#}\nName another place with --out FILE.", out.display())
     })?;
 
-    if common.json {
-        terminal::json(&json!({
+    common.tell(
+        &json!({
             "run_id": id, "path": out.to_string_lossy(), "includes_source": arguments.include_source,
             "files": bundle.files, "left_out": bundle.left_out,
-        }))?;
-    } else {
-        terminal::print(&render(&bundle, &out, arguments.include_source));
-    }
+        }),
+        || render(&bundle, &out, arguments.include_source),
+    )?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -56,7 +56,7 @@ fn clean(repository: &Repository, run_dir: &Path, logs: bool) -> Result<Option<S
     };
     for attempt in state.attempts.iter().filter(|_| logs) {
         let folder = run_dir.join(runs::attempt_folder(&attempt.launch.id));
-        ["prompt.md", "stdin", "stdout.jsonl", "stderr.log", transcript::FILE]
+        [runs::PROMPT, runs::STDIN, runs::STDOUT, runs::STDERR, transcript::FILE]
             .iter()
             .try_for_each(|name| files::remove(&folder.join(name)))?;
     }

@@ -8,9 +8,10 @@ use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
-use super::options::{Options, check_allowances, settle_engines};
+use super::options::{Options, settle_engines};
 use super::{misspelling, package, schema};
 use crate::host::files;
+use crate::run::ids::Revision;
 use crate::run::plan_check::false_space;
 use crate::run::settings::Settings;
 use crate::source::repository::Repository;
@@ -19,23 +20,20 @@ use crate::store::models;
 
 pub const FILE: &str = ".autocode/config.toml";
 
-pub fn settings(repository: &Repository, flags: Options) -> Result<Settings> {
-    let (project, file) = (&repository.root, options_of(&repository.root)?);
-    let package =
-        package::choose(project, flags.package.as_deref(), file.package.as_deref(), || repository.checkout_files())?;
-    let mut settings = layered(project, file, package)?;
-    flags.apply(&mut settings, &std::env::current_dir()?)?;
-    check_allowances(&settings, project)?;
-    settle_engines(&mut settings)?;
-    Ok(settings)
+/// `source` is what the run is about, if not the checkout.
+pub fn settings(repository: &Repository, source: Option<&Revision>, flags: Options) -> Result<Settings> {
+    let (project, mut file) = (&repository.root, from_file(&repository.root)?);
+    let package = package::choose(repository, source, flags.package.as_deref(), &mut file)?;
+    let mut settings = flags.lay_over(layered(project, file, package)?, project)?;
+    settle_engines(&mut settings).map(|()| settings)
 }
 
 /// What the project's files say of the whole repository.
 pub fn saved(project: &Path) -> Result<Settings> {
-    layered(project, options_of(project)?, None)
+    layered(project, from_file(project)?, None)
 }
 
-fn options_of(project: &Path) -> Result<Options> {
+pub fn from_file<T: DeserializeOwned + Default>(project: &Path) -> Result<T> {
     let path = project.join(FILE);
     read(&path).with_context(|| path.display().to_string())
 }

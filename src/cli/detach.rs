@@ -16,13 +16,13 @@ use crate::run::event::Event;
 use crate::run::state::State;
 use crate::source::repository::Repository;
 use crate::store::journal::Follower;
+use crate::store::runs;
 
 pub const SUBCOMMAND: &str = "__supervise";
-const LOG: &str = "supervisor.log";
 
 /// Returns once the copy has taken the run on. The caller holds none of its locks.
 pub fn hand_over(session: &Session) -> Result<ExitCode> {
-    let (log, pauses) = (session.run_dir.join(LOG), session.common.pause_after_stage.to_string());
+    let (log, pauses) = (session.run_dir.join(runs::SUPERVISOR_LOG), session.common.pause_after_stage.to_string());
     let arguments =
         [OsStr::new(SUBCOMMAND), session.repository.root.as_ref(), session.run_dir.as_ref(), pauses.as_ref()];
     itself::leave_running(&arguments, address::typed_credentials(), &log).map_err(|error| {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::terminal::{self, BAD, GOOD, NOTICE};
+use super::terminal::{BAD, GOOD, NOTICE};
 use super::view::Page;
 use super::{Common, STOPPED, config, session};
 use crate::engine::needs::Needs;
@@ -47,11 +47,7 @@ fn unwell(name: &str, status: Health, message: &str) -> Line {
 
 pub fn main(common: &Common) -> Result<ExitCode> {
     let (lines, facts) = examine(common);
-    if common.json {
-        terminal::json(&facts)?;
-    } else {
-        terminal::print(&render(&lines));
-    }
+    common.tell(&facts, || render(&lines))?;
     Ok(if facts["ok"] == true { ExitCode::SUCCESS } else { ExitCode::from(STOPPED) })
 }
 

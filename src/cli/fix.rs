@@ -10,11 +10,12 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 
 use super::check_flags::LocalFlags;
-use super::options::{Options, Program};
-use super::remediation::{FixOptions, ScanOptions, recorded};
-use super::{Common, STOPPED, session, terminal, view};
+use super::engine_flags::EngineFlags;
+use super::options::settle;
+use super::refusals::recorded;
+use super::remediation::{FixOptions, ScanOptions};
+use super::{Common, STOPPED, session, view};
 use crate::actors;
-use crate::engine;
 use crate::remediation::lifecycle::Sitting;
 use crate::remediation::proposal::Saved;
 use crate::remediation::result::{self, Report};
@@ -58,24 +59,8 @@ pub struct Arguments {
 
 #[derive(Args, Default)]
 struct Agent {
-    /// The agent program for what has no fix of its own. Only a flag brings one in [default: none]
-    #[arg(long, value_name = "NAME", conflicts_with = "engine_command")]
-    engine: Option<Program>,
-    /// Or any program that speaks the engine protocol
-    #[arg(long, value_name = "CMD")]
-    engine_command: Option<String>,
-    /// Or any agent that speaks the Agent Client Protocol
-    #[arg(long, value_name = "CMD", conflicts_with_all = ["engine", "engine_command"])]
-    acp_command: Option<String>,
-    /// Its model [default: the Builder's]
-    #[arg(long, value_name = "NAME")]
-    model: Option<String>,
-    /// Its reasoning effort [default: the Builder's]
-    #[arg(long, value_name = "LEVEL")]
-    effort: Option<String>,
-    /// A host that it may reach (repeatable)
-    #[arg(long, value_name = "HOST")]
-    allow_host: Vec<String>,
+    #[command(flatten)]
+    engine: EngineFlags,
     /// USD for the whole loop [default: 0]
     #[arg(long, value_name = "N")]
     max_cost_usd: Option<f64>,
@@ -96,11 +81,7 @@ pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
     }
     let out = &arguments.terms.out;
     let report = result::check(out).with_context(|| format!("The result in {} is refused", out.display()))?;
-    if common.json {
-        terminal::json(&report)?;
-    } else {
-        terminal::print(&format!("Its {} attempt(s) lead from the baseline to its tree.", report.attempts.len()));
-    }
+    common.tell(&report, || format!("Its {} attempt(s) lead from the baseline to its tree.", report.attempts.len()))?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -111,12 +92,9 @@ pub fn proposal(common: &Common, arguments: ProposalArguments) -> Result<ExitCod
 fn work(common: &Common, terms: Terms, agent: Agent, proposal: Option<&Path>) -> Result<ExitCode> {
     recorded(common, |repository, progress| {
         let saved = proposal.map(|file| Saved::read(file).with_context(|| file.display().to_string())).transpose()?;
-        let has_an_agent = agent.engine.is_some() || agent.engine_command.is_some() || agent.acp_command.is_some();
-        let mut flags = Options::from(terms.checks);
-        flags.acp_command = agent.acp_command;
-        (flags.engine, flags.engine_command, flags.model, flags.effort) =
-            (agent.engine, agent.engine_command, agent.model, agent.effort);
-        (flags.allow_host, flags.max_cost_usd) = (agent.allow_host, agent.max_cost_usd);
+        let has_an_agent = agent.engine.name_one();
+        let mut flags = agent.engine.onto(terms.checks.into());
+        flags.max_cost_usd = agent.max_cost_usd;
         (flags.max_seconds, flags.test_command) = (terms.max_seconds, terms.test_command);
         let usual = if saved.as_ref().is_some_and(|saved| saved.proposal.adds_a_test(&repository.root)) {
             "all"
@@ -125,8 +103,8 @@ fn work(common: &Common, terms: Terms, agent: Agent, proposal: Option<&Path>) ->
         };
         repository.head()?;
         let mut setup = terms.scan.setup(repository, flags, usual, progress)?;
-        let route = has_an_agent.then(|| setup.settings.route(Role::Builder));
-        route.iter().try_for_each(|route| engine::choose(route.engine.as_ref()).map(drop))?;
+        let mut route = has_an_agent.then(|| setup.settings.route(Role::Builder));
+        route.iter_mut().try_for_each(|route| settle(route, "--effort"))?;
         let by = Some(session::person(common, &setup.repository));
         let policy = Policy { route, by, tokens: terms.authorize, ..terms.fix.policy(&mut setup)? };
 
@@ -150,11 +128,7 @@ fn work(common: &Common, terms: Terms, agent: Agent, proposal: Option<&Path>) ->
 }
 
 fn show(common: &Common, report: &Report, project: &Path) -> Result<ExitCode> {
-    if common.json {
-        terminal::json(report)?;
-    } else {
-        terminal::print(&view::findings::result(report, project));
-    }
+    common.tell(report, || view::findings::result(report, project))?;
     Ok(match report.stop_reason.is_a_verdict() {
         true if report.unresolved.is_empty() && report.result.is_some() => ExitCode::SUCCESS,
         true => ExitCode::FAILURE,
@@ -185,7 +159,7 @@ fn claim(out: &Path, project: &Path) -> Result<(PathBuf, WriterLock)> {
         .create(&real)
         .with_context(|| format!("cannot create {}", out.display()))?;
     // These are all that a loop has made before its journal is whole.
-    let is_ours = |name: &str| name == "writer.lock" || name.starts_with("journal.sqlite.new");
+    let is_ours = |name: &str| name == journal::LOCK || name.starts_with("journal.sqlite.new");
     let is_empty = fs::read_dir(&real)?.flatten().all(|entry| is_ours(&entry.file_name().to_string_lossy()));
     ensure!(is_empty || journal::file(&real).exists(), "--out {} is not empty. Name a new folder.", out.display());
     let lock =

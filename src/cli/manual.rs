@@ -43,10 +43,8 @@ pub fn man(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
     if let Some(folder) = &arguments.out {
         files::make_folder(folder)?;
         clap_mangen::generate_to(parser(), folder).with_context(|| format!("cannot write to {}", folder.display()))?;
-        match common.json {
-            true => terminal::json(&json!({"folder": folder.to_string_lossy()}))?,
-            false => terminal::print(&terminal::plain(&format!("The pages are in {}.", folder.display()))),
-        }
+        let text = || terminal::plain(&format!("The pages are in {}.", folder.display()));
+        common.tell(&json!({"folder": folder.to_string_lossy()}), text)?;
         return Ok(ExitCode::SUCCESS);
     }
     let (mut whole, mut page) = (parser(), Vec::new());

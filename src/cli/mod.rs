@@ -13,6 +13,7 @@ mod dashboard;
 mod demo;
 mod detach;
 mod doctor;
+mod engine_flags;
 mod farm;
 mod fix;
 mod flags;
@@ -30,6 +31,7 @@ mod merge;
 mod misspelling;
 mod models;
 mod notify;
+mod one_off;
 mod options;
 mod package;
 mod pause;
@@ -37,6 +39,7 @@ mod pr;
 mod progress;
 #[cfg(test)]
 mod reference;
+mod refusals;
 mod remediation;
 mod replay;
 mod resume;
@@ -119,6 +122,17 @@ struct Common {
     /// The subcommand and the names of the options that were typed.
     #[arg(skip)]
     typed: String,
+}
+
+impl Common {
+    /// Prints a command's result.
+    fn tell(&self, document: &impl serde::Serialize, text: impl FnOnce() -> String) -> Result<()> {
+        if self.json {
+            return terminal::json(document);
+        }
+        terminal::print(&text());
+        Ok(())
+    }
 }
 
 #[derive(Subcommand)]

@@ -1,7 +1,6 @@
 //! Runs the `notify-command` for a run that needs a person or has ended.
 
 use std::io::Write;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -45,16 +44,11 @@ fn run(command: &str, session: &Session, state: &State) -> Result<()> {
         if state.start.in_place || state.start.against.is_some() { &session.run_dir } else { &session.repository.root };
     let mut env = Environment::inherited();
     env.set(INSIDE, "1");
+    let (site, leash) = (Site::uncontained(dir.clone()), Leash::default());
     let launch = Launch {
-        argv: ["/bin/sh", "-c", command].map(Into::into).into(),
-        site: &Site { dir: dir.clone(), boundary: None, guard: PathBuf::new() },
-        env,
         stdin: status.path(),
-        capture: None,
         limit: Some(LIMIT),
-        max_processes: None,
-        one_stream: true,
-        leash: &Leash::default(),
+        ..Launch::of(["/bin/sh", "-c", command], &site, env, &leash)
     };
     let mut output = Tail::new(4 << 10);
     let exit = launch.run(|_, chunk| {

@@ -288,6 +288,12 @@ impl Options {
         }
         Ok(())
     }
+
+    /// For flags, whose paths are from where the person is.
+    pub fn lay_over(self, mut settings: Settings, project: &Path) -> Result<Settings> {
+        self.apply(&mut settings, &std::env::current_dir()?)?;
+        check_allowances(&settings, project).map(|()| settings)
+    }
 }
 
 fn is_a_plain_address(address: &str) -> bool {
@@ -317,14 +323,16 @@ pub fn check_allowances(settings: &Settings, project: &Path) -> Result<()> {
 
 /// Gives each role an engine that is installed, or says which is missing.
 pub fn settle_engines(settings: &mut Settings) -> Result<()> {
-    for (role, route) in &mut settings.routes {
-        route.engine = Some(engine::choose(route.engine.as_ref())?);
-        ensure!(
-            route.engine != Some(Engine::Gemini) || route.effort.as_ref().is_none_or(String::is_empty),
-            "The {role}'s engine, gemini, has no efforts to choose from. Leave its effort out, or give --{}-effort ''.",
-            role.flag()
-        );
-    }
+    settings.routes.iter_mut().try_for_each(|(role, route)| settle(route, &format!("--{}-effort", role.flag())))
+}
+
+/// `effort_flag` is the one that sets this route's effort.
+pub fn settle(route: &mut Route, effort_flag: &str) -> Result<()> {
+    route.engine = Some(engine::choose(route.engine.as_ref())?);
+    ensure!(
+        route.engine != Some(Engine::Gemini) || route.effort.as_ref().is_none_or(String::is_empty),
+        "The engine gemini has no efforts to choose from. Leave its effort out, or give {effort_flag} ''."
+    );
     Ok(())
 }
 

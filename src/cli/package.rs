@@ -4,23 +4,38 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
+use super::options::Options;
+use crate::run::ids::Revision;
 use crate::run::scope::{self, is_within};
+use crate::source::repository::Repository;
 
 /// The flag's folder, or else that of the settings file, from the top of the repository. `None` for all of it.
-///
-/// `files` lists the source, which need not be the checkout's.
+/// It is looked for in `source`, or else in the checkout. The file keeps its `test-command` only if that is for this folder.
 pub fn choose(
-    root: &Path,
+    repository: &Repository,
+    source: Option<&Revision>,
     flag: Option<&str>,
-    key: Option<&str>,
-    files: impl FnOnce() -> Result<Vec<String>>,
+    file: &mut Options,
 ) -> Result<Option<String>> {
-    let Some(given) = flag.or(key).filter(|given| !given.is_empty()) else { return Ok(None) };
+    let key = file.package.as_deref().unwrap_or_default();
+    let folder = find(repository, source, flag, key)?;
+    file.test_command.take_if(|_| flag.is_some() && !(is_within(&folder, key) && is_within(key, &folder)));
+    Ok(Some(folder).filter(|folder| !folder.is_empty()))
+}
+
+fn find(repository: &Repository, source: Option<&Revision>, flag: Option<&str>, key: &str) -> Result<String> {
+    let (root, given) = (repository.root.as_path(), flag.unwrap_or(key));
+    if given.is_empty() {
+        return Ok(String::new());
+    }
+    let files = match source {
+        Some(source) => repository.entries(&source.tree)?.into_keys().collect(),
+        None => repository.checkout_files()?,
+    };
     let here = flag.map(|_| std::env::current_dir()).transpose()?;
     let places: Vec<_> = here.iter().map(PathBuf::as_path).chain([root]).map(|base| base.join(given)).collect();
-    let source = if flag.is_some() { "--package" } else { "The setting package =" };
-    let folder = locate(root, &places, &files()?).with_context(|| format!("{source} {given}"))?;
-    Ok(Some(folder).filter(|folder| !folder.is_empty()))
+    let origin = if flag.is_some() { "--package" } else { "The setting package =" };
+    locate(root, &places, &files).with_context(|| format!("{origin} {given}"))
 }
 
 /// The first of `places` that is a folder of the source. Otherwise the first that exists says what is wrong.

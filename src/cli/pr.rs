@@ -6,14 +6,14 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use serde::Serialize;
 
-use super::Common;
 use super::session::Session;
 use super::terminal::{self, plain};
+use super::{Common, issue};
 use crate::host::github::{GitHub, Proposal};
+use crate::observe::secrets;
 use crate::run::event::Step;
 use crate::run::evidence::Evidence;
-use crate::run::ids::{CommitId, RunId};
-use crate::run::pause::some_of;
+use crate::run::ids::{CommitId, RunId, some_of};
 use crate::run::state::State;
 use crate::run::status;
 use crate::source::publish::{self, Edition};
@@ -88,9 +88,11 @@ pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
     let session = Session::find(common)?;
     // Nothing is journalled. The lock keeps the result still, and a second `pr` out.
     let _lock = session.lock()?;
-    let (state, repository) = (publishable(&session)?, &session.repository);
+    let (mut state, repository) = (publishable(&session)?, &session.repository);
+    let edition = publish::edition(repository, &state.start, &state.source, arguments.include_uncommitted)?;
+    secrets::recall(repository, &session.run_dir, &state.settings);
+    leave_out_what_is_private(&mut state, &edition);
     let (start, evidence) = (&state.start, Evidence::of(&state).context(NO_CHANGE)?);
-    let edition = publish::edition(repository, start, &state.source, arguments.include_uncommitted)?;
     let commit = commit(&session, &state, &evidence, &edition)?;
     let (remote, runs_hooks) =
         (repository.remote(arguments.remote.as_deref())?, runs_hooks(&session, &state, arguments)?);
@@ -154,31 +156,37 @@ pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
         title: &title,
         body: &body,
     };
-    if common.json {
-        terminal::json(&report)?;
-    } else {
-        terminal::print(&plain(&told(&report)));
-    }
+    common.tell(&report, || plain(&told(&report)))?;
     Ok(ExitCode::SUCCESS)
 }
 
-/// The state of a run whose result may be published, without the names of the machines that people approved on.
 fn publishable(session: &Session) -> Result<State> {
-    let mut state = session.read()?;
+    let state = session.read()?;
     let (name, see) = (status::name(&state), session.command("status"));
     ensure!(state.step == Step::Complete, "Only a complete run can be published, and this one is {name}.\nSee: {see}");
     ensure!(state.source.tree != state.start.base.tree, NO_CHANGE);
     session.ensure_unchanged(&state)?;
-    state.approvals.iter_mut().flat_map(|record| &mut record.by).for_each(|person| person.host = None);
     Ok(state)
 }
 
-/// The run's own last commit, unless its history holds the user's uncommitted work or a message that GitHub would act on.
+/// The machines that people approved on, the text of an issue, and lines of files that stay behind.
+fn leave_out_what_is_private(state: &mut State, edition: &Edition) {
+    state.approvals.iter_mut().flat_map(|record| &mut record.by).for_each(|person| person.host = None);
+    if state.start.issue.is_some() {
+        state.start.request = issue::own_words(&state.start.request).to_owned();
+    }
+    if let Some(statement) = &mut state.study.statement {
+        statement.citations.retain(|citation| !edition.withheld.contains(&citation.file));
+    }
+}
+
+/// Always one, since a longer history could hold a secret that was taken out again, or the user's uncommitted work.
 fn commit(session: &Session, state: &State, evidence: &Evidence, edition: &Edition) -> Result<CommitId> {
     let (repository, start) = (&session.repository, &state.start);
     ensure!(edition.tree != repository.revision(&start.head.0, &start.base)?.tree, NO_CHANGE);
-    // In place, even a file that the user made and removed again would be in that history.
-    if !start.is_dirty() && !start.in_place && pull_request::is_harmless(&repository.messages(start, &state.source)?) {
+    if repository.only_message(start, &state.source)?.is_some_and(|message| pull_request::is_harmless(&message))
+        && edition.tree == state.source.tree
+    {
         return Ok(state.source.commit.clone());
     }
     repository.condense(start, &state.source, &edition.tree, &(pull_request::subject(evidence) + "\n"))

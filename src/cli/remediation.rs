@@ -1,21 +1,14 @@
-//! The settings of `scan` and `fix`, and the record of what either refuses.
-
-use std::fs::File;
-use std::io::Write;
-use std::path::Path;
-use std::process::ExitCode;
+//! The settings of `scan` and `fix`.
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
 
-use super::options::{Options, check_allowances};
+use super::config::{self, from_file};
+use super::options::Options;
 use super::progress::Progress;
-use super::{Common, config, session};
 use crate::host::image::Reference;
-use crate::host::redaction;
 use crate::remediation::rig::Setup;
 use crate::remediation::rules::class::Class;
 use crate::remediation::rules::policy::{Amounts, Policy};
@@ -69,17 +62,11 @@ fn either(flags: Vec<String>, file: Vec<String>) -> Vec<String> {
     chosen.into_iter().filter(|item| !item.trim().is_empty()).collect()
 }
 
-fn from_file<T: serde::de::DeserializeOwned + Default>(project: &Path) -> Result<T> {
-    let path = project.join(config::FILE);
-    config::read(&path).with_context(|| path.display().to_string())
-}
-
 impl ScanOptions {
     /// `usual` is the profile where none is named.
     pub fn setup(self, repository: Repository, flags: Options, usual: &str, progress: &Progress) -> Result<Setup> {
-        let (mut settings, is_uncontained) = (config::saved(&repository.root)?, flags.allow_uncontained_tools);
-        flags.apply(&mut settings, &std::env::current_dir()?)?;
-        check_allowances(&settings, &repository.root)?;
+        let is_uncontained = flags.allow_uncontained_tools;
+        let mut settings = flags.lay_over(config::saved(&repository.root)?, &repository.root)?;
         settings.farm = None;
         let file: ScanOptions = from_file(&repository.root)?;
         let mut assertions = Vec::new();
@@ -134,20 +121,4 @@ impl FixOptions {
             ..Policy::default()
         })
     }
-}
-
-/// Runs `command` on the project. What it refuses goes on record in the state folder, since there may be no `--out` for it.
-pub fn recorded(common: &Common, command: impl FnOnce(Repository, &Progress) -> Result<ExitCode>) -> Result<ExitCode> {
-    let (repository, progress) = (session::project(common)?, Progress::new());
-    let outcome = command(repository.clone(), &progress);
-    progress.finish();
-    if let Err(error) = &outcome
-        && let Ok(home) = repository.home()
-    {
-        let reason = redaction::redact(&format!("{error:#}"));
-        let line = json!({"at": jiff::Timestamp::now(), "command": common.typed, "reason": reason});
-        let file = File::options().create(true).append(true).open(Path::new(&home).join("refusals.jsonl"));
-        file.and_then(|mut file| file.write_all(format!("{line}\n").as_bytes())).ok();
-    }
-    outcome
 }

@@ -6,23 +6,20 @@ use std::process::ExitCode;
 use anstyle::Style;
 use anyhow::{Result, bail, ensure};
 use clap::Args;
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::progress::Progress;
 use super::session::Session;
 use super::terminal::{self, BAD, DIM, GOOD};
 use super::view::Page;
-use super::{Common, verify};
+use super::{Common, one_off};
 use crate::actors::playback::{Comparison, Difference, Recording, Side, Venue};
-use crate::host::leash::Leash;
 use crate::host::{boundary, redaction, signals};
-use crate::run::ids::RunId;
+use crate::observe::secrets;
 use crate::run::state::State;
 use crate::run::status;
 use crate::source::repository::make_home;
 use crate::store::journal::WriterLock;
-use crate::store::lookout;
 
 const SHOWN: usize = 6;
 
@@ -48,18 +45,10 @@ pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
             "The checks cannot be contained, so nothing was replayed: {obstacle}\nTo run them with no boundary, add --allow-uncontained-tools."
         );
     }
-    lookout::recall(&session.run_dir);
     let (repository, home) = (&session.repository, session.repository.home()?);
-    verify::remove_old(&home, "replay");
-    let id = RunId(format!("replay-{}-{}", Timestamp::now().strftime("%Y%m%d-%H%M%S"), std::process::id()));
-    let logs = make_home(&Path::new(&home).join("replay").join(&id.0))?;
-
-    let (leash, progress) = (Leash::default(), Progress::new());
-    let cut = leash.clone();
-    let _listening = signals::listen(move |_| {
-        cut.cut();
-        false
-    })?;
+    secrets::recall(repository, &session.run_dir, &recording.last.settings);
+    let (id, logs) = one_off::begin(&home, "replay");
+    let (logs, (leash, _listening), progress) = (make_home(&logs)?, signals::leash()?, Progress::new());
     let running = |what: &str| progress.running(what);
     let venue = Venue { repository, home, id, logs: logs.as_ref(), is_uncontained, leash: &leash, progress: &running };
     let outcome = recording.replay(&venue);

@@ -11,7 +11,7 @@ use super::issue::{self, Task};
 use super::options::Options;
 use super::session::{self, Session};
 use super::workflow::{self, Choice};
-use super::{Common, sides, terminal, view};
+use super::{Common, terminal, view};
 use crate::host::{boundary, files};
 use crate::proof::suite;
 use crate::run::event::Start;
@@ -67,19 +67,25 @@ pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
     ensure!(common.run_dir.is_none(), "A new run makes its own folder. To continue one: autocode resume --run-dir DIR");
     let (workflow, in_place) = (arguments.choice.workflow, arguments.in_place);
     ensure!(workflow.builds() || !in_place, "A {} run changes nothing, so leave out --in-place.", workflow.name());
+    ensure!(
+        !(in_place && workflow == Workflow::Bugfix && arguments.issue.is_some()),
+        "A bug's tests land before you approve anything, and anyone may have written the issue. Leave out --in-place."
+    );
     let request = match &arguments.task_file {
         Some(path) => read_task(path).with_context(|| format!("cannot read the task from {}", path.display()))?,
         None if workflow == Workflow::Review => arguments.task.unwrap_or("Review this change.".to_owned()),
         None => arguments.task.unwrap_or_default(),
     };
     let request = request.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim().to_owned();
-    let Task { request, issue } = issue::task(common, request, arguments.issue.as_deref())?;
+    let Task { request, issue } = issue::task(common, request, arguments.issue.as_deref(), workflow)?;
     ensure!(!request.is_empty(), "The task is empty. Say what you want done: autocode run 'Fix ...'");
     let repository = session::project(common)?;
     repository.head()?;
-    let is_uncontained = arguments.options.allow_uncontained_tools;
+    let (is_uncontained, says_yes) = (arguments.options.allow_uncontained_tools, arguments.options.yes);
     let change = arguments.choice.change(&repository)?;
-    let settings = workflow::settings(&repository, change.as_ref(), arguments.options)?;
+    let mut settings = workflow::settings(&repository, change.as_ref(), arguments.options)?;
+    // A standing yes is for the user's own tasks.
+    settings.approve_by_policy &= says_yes || issue.is_none();
     let order = Order { request, issue, workflow, change, in_place, is_uncontained, settings };
     if arguments.dry_run {
         return preview(common, &repository, &order);
@@ -147,13 +153,9 @@ fn preview(common: &Common, repository: &Repository, order: &Order) -> Result<Ex
     let suite = suite::of_checkout(repository, settings)?;
     let obstacle =
         if *is_uncontained { Some("none (--allow-uncontained-tools)".to_owned()) } else { boundary::backend().err() };
-    if common.json {
-        terminal::json(&json!({
+    common.tell(&json!({
             "dry_run": true, "project": repository.root.to_string_lossy(), "request": request, "in_place": in_place,
             "workflow": workflow, "suite": suite, "sandbox_problem": obstacle, "settings": Settings { models: Default::default(), ..settings.clone() },
-        }))?;
-    } else {
-        terminal::print(&view::preview(&repository.root, order, suite.as_deref(), obstacle.as_deref()));
-    }
+        }), || view::preview(&repository.root, order, suite.as_deref(), obstacle.as_deref()))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -7,7 +7,8 @@ use clap::Args;
 use serde_json::json;
 
 use super::check_flags::LocalFlags;
-use super::remediation::{ScanOptions, recorded};
+use super::refusals::recorded;
+use super::remediation::ScanOptions;
 use super::{Common, terminal, view};
 use crate::host::signals;
 use crate::remediation::lifecycle::stop_for;

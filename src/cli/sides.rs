@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::Args;
 
-use super::options::{Options, check_allowances};
+use super::options::Options;
 use super::{config, package};
 use crate::host::files;
 use crate::proof::change::Side;
@@ -58,17 +58,12 @@ impl Sides {
 
 /// The base's, since the candidate could have written any other.
 pub fn settings(repository: &Repository, base: &Revision, candidate: &Revision, flags: Options) -> Result<Settings> {
-    let (mut settings, mut key) = (Settings::default(), None);
-    for bytes in Side::of(repository, base)?.read([config::FILE])?.into_values() {
-        let options =
-            files::read_text(&bytes[..], files::MAX_SETTINGS_MIB).and_then(|text| config::parse::<Options>(&text));
-        options
-            .inspect(|options| key = options.package.clone())
-            .and_then(|options| options.apply(&mut settings, &repository.root))
-            .with_context(|| format!("the base's {}", config::FILE))?;
-    }
-    let files = || Ok(repository.entries(&candidate.tree)?.into_keys().collect());
-    settings.package = package::choose(&repository.root, flags.package.as_deref(), key.as_deref(), files)?;
-    flags.apply(&mut settings, &std::env::current_dir()?)?;
-    check_allowances(&settings, &repository.root).map(|()| settings)
+    let (saved, mut settings) =
+        (Side::of(repository, base)?.read([config::FILE])?.into_values().next(), Settings::default());
+    let whose = || format!("the base's {}", config::FILE);
+    let text = files::read_text(&saved.unwrap_or_default()[..], files::MAX_SETTINGS_MIB);
+    let mut file = text.and_then(|text| config::parse(&text)).with_context(whose)?;
+    settings.package = package::choose(repository, Some(candidate), flags.package.as_deref(), &mut file)?;
+    file.apply(&mut settings, &repository.root).with_context(whose)?;
+    flags.lay_over(settings, &repository.root)
 }

@@ -2,18 +2,16 @@
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::check_flags::CheckFlags;
 use super::options::Options;
 use super::progress::Progress;
 use super::sides::{self, Sides};
-use super::{Common, STOPPED, session, terminal, view};
+use super::{Common, STOPPED, one_off, session, terminal, view};
 use crate::farm::{self, Farm};
 use crate::host::leash::Leash;
 use crate::host::{boundary, files, signals};
@@ -25,9 +23,6 @@ use crate::run::verification::{Claim, Code, Verdict, Verification};
 use crate::source::repository::Repository;
 use crate::source::workspace;
 use crate::store::markdown;
-
-/// The logs of older proofs are removed once they are a day old.
-const KEPT: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Args, Default)]
 pub struct Arguments {
@@ -106,7 +101,7 @@ impl Proved {
 }
 
 pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
-    let (repository, as_markdown) = (session::project(common)?, arguments.markdown);
+    let (repository, as_markdown) = (session::checkout(common)?, arguments.markdown);
     let ((leash, _listening), progress) = (signals::leash()?, Progress::new());
     let caller = Caller {
         leash: &leash,
@@ -134,9 +129,8 @@ pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
 /// Of all that it makes, only the logs are left.
 pub fn carry_out(repository: &Repository, arguments: Arguments, caller: &Caller) -> Result<Proved> {
     let home = repository.home()?;
-    let id = RunId(format!("verify-{}-{}", Timestamp::now().strftime("%Y%m%d-%H%M%S-%3f"), std::process::id()));
-    let (trees, logs) = (workspace::place(&home, &id), Path::new(&home).join("verify").join(&id.0));
-    remove_old(&home, "verify");
+    let (id, logs) = one_off::begin(&home, "verify");
+    let trees = workspace::place(&home, &id);
     let outcome = prove(repository, home, id, &logs, arguments, caller);
     files::remove(&trees)?;
     outcome.map(|(claim, record)| Proved { claim, record, logs })
@@ -184,12 +178,4 @@ fn prove(
     })?;
     record.notes.extend((state.is_uncontained && are_here).then(|| "The tests ran without containment.".to_owned()));
     Ok((claim, record))
-}
-
-/// `kind` is the folder of a command whose logs belong to no run.
-pub fn remove_old(home: &str, kind: &str) {
-    for logs in files::older_than(&Path::new(home).join(kind), KEPT) {
-        let trees = workspace::place(home, &RunId(logs.file_name().unwrap_or_default().to_string_lossy().into_owned()));
-        [logs, trees].iter().for_each(|folder| drop(files::remove(folder)));
-    }
 }

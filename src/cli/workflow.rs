@@ -52,10 +52,10 @@ impl Choice {
 
 /// Someone else's branch may be checked out. If it or the change touches the settings, they are read where it left the default branch.
 pub fn settings(repository: &Repository, change: Option<&[Revision; 2]>, flags: Options) -> Result<Settings> {
-    let Some([base, candidate]) = change else { return config::settings(repository, flags) };
+    let Some([base, candidate]) = change else { return config::settings(repository, None, flags) };
     let trusted = repository.fork_point(base).and_then(|name| repository.revision(&name, base)).unwrap_or(base.clone());
     if !repository.changes(&trusted.tree, &candidate.tree)?.iter().any(|one| scope::is_within(&one.path, ".autocode")) {
-        return config::settings(repository, flags);
+        return config::settings(repository, Some(candidate), flags);
     }
     let mut settings =
         Settings { models: models::load(None)?.models, ..sides::settings(repository, &trusted, candidate, flags)? };

@@ -1,11 +1,12 @@
 //! What every agent program is reduced to: a command line going in, and a stream of events coming out.
 
 use std::ffi::OsString;
-use std::io;
 use std::path::Path;
+use std::{fs, io};
 
 use serde_json::Value;
 
+use super::user::User;
 use crate::run::usage::{EngineError, Usage};
 
 /// One attempt, as an adapter needs to know it.
@@ -25,6 +26,16 @@ pub struct Request<'a> {
     pub withheld: &'a [String],
     /// An empty folder for this launch, which the program sees at the same path.
     pub files: &'a Path,
+}
+
+impl Request<'_> {
+    /// A script for its shell to read before each command. `variable` may name the user's own.
+    pub fn preamble(&self, variable: &str) -> io::Result<OsString> {
+        let own = User::THIS.path(variable).and_then(|file| fs::read_to_string(file).ok()).unwrap_or_default();
+        let (file, unset) =
+            (self.files.join("environment.sh"), self.withheld.iter().map(|name| format!("unset {name}\n")));
+        fs::write(&file, unset.collect::<String>() + &own).map(|()| file.into())
+    }
 }
 
 /// How to start the program. It runs in the role's tree, with no terminal, in the user's environment plus `env`.

@@ -27,6 +27,7 @@ use crate::run::pause::Pause;
 use crate::run::recovery::Stall;
 use crate::run::settings::Engine;
 use crate::run::usage::Usage;
+use crate::store::runs;
 
 /// How long an engine may go on after its report.
 const GRACE: Duration = Duration::from_secs(2);
@@ -71,7 +72,7 @@ impl Attempt {
 
     /// The reaper makes this file as it launches the engine, and keeps it locked until every descendant is gone.
     fn output(&self) -> PathBuf {
-        self.folder.join("stdout.jsonl")
+        self.folder.join(runs::STDOUT)
     }
 
     pub fn ended(&self) -> Option<SystemTime> {
@@ -120,11 +121,11 @@ impl Attempt {
 
     fn read_back(&self) -> Result<Session> {
         let file = File::open(self.output())?;
-        let launched = fs::metadata(self.folder.join("stdin")).and_then(|found| found.modified());
+        let launched = fs::metadata(self.folder.join(runs::STDIN)).and_then(|found| found.modified());
         let written = self.ended().map_or_else(|| file.metadata()?.modified(), Ok)?;
         let duration = launched.ok().and_then(|launched| written.duration_since(launched).ok()).unwrap_or_default();
         let mut transcript = Transcript::new(adapter_for(&self.engine), &|_| {});
-        let stderr = File::open(self.folder.join("stderr.log")).ok().map(|file| (Stream::Err, file));
+        let stderr = File::open(self.folder.join(runs::STDERR)).ok().map(|file| (Stream::Err, file));
         for (stream, file) in stderr.into_iter().chain([(Stream::Out, file)]) {
             let mut reader = BufReader::new(file);
             while let chunk @ [_, ..] = reader.fill_buf()? {
@@ -145,24 +146,17 @@ impl Attempt {
         timekeeper: &dyn Timekeeper,
         leash: &Leash,
     ) -> Result<Session> {
-        let (adapter, stdin, output) = (adapter_for(&self.engine), self.folder.join("stdin"), self.output());
+        let (adapter, stdin, output) = (adapter_for(&self.engine), self.folder.join(runs::STDIN), self.output());
         let invocation = adapter.invocation(request)?;
-        files::make_folder(&self.folder)?;
-        files::replace(&self.folder.join("prompt.md"), request.prompt)?;
+        files::put(&self.folder.join(runs::PROMPT), request.prompt)?;
         files::replace(&stdin, invocation.stdin)?;
         invocation.env.into_iter().for_each(|(name, value)| env.set(name, value));
-        let argv = prefix.into_iter().chain([invocation.program.into()]).chain(invocation.args).collect();
-        let capture = Some(output.as_path());
+        let argv = prefix.into_iter().chain([invocation.program.into()]).chain(invocation.args);
         let launch = process::Launch {
-            argv,
-            site,
-            env,
             stdin: &stdin,
-            capture,
-            limit: None,
-            max_processes: None,
+            capture: Some(&output),
             one_stream: false,
-            leash,
+            ..process::Launch::of(argv, site, env, leash)
         };
 
         let minutes = RefCell::new(Minutes::create(&self.folder));
@@ -173,7 +167,7 @@ impl Attempt {
         let mut transcript = Transcript::new(adapter, &watcher);
         let mut room = MAX_CAPTURE_MIB << 20;
         let run = || {
-            let mut stderr = File::create(self.folder.join("stderr.log"))?;
+            let mut stderr = File::create(self.folder.join(runs::STDERR))?;
             launch.run(|stream, chunk| {
                 let chunk = &chunk[..chunk.len().min(room)];
                 room -= chunk.len();

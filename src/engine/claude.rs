@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
-use std::{fs, io};
+use std::io;
 
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -62,11 +62,7 @@ impl Adapter for Claude {
             // With this set, its state is in its private folder too, and not beside it.
             env.push(("CLAUDE_CONFIG_DIR", User::THIS.claude().into()));
         }
-        // Its shell reads this before each command.
-        let preamble = request.files.join("environment.sh");
-        let own = User::THIS.path("CLAUDE_ENV_FILE").and_then(|file| fs::read_to_string(file).ok()).unwrap_or_default();
-        fs::write(&preamble, request.withheld.iter().map(|name| format!("unset {name}\n")).collect::<String>() + &own)?;
-        env.push(("CLAUDE_ENV_FILE", preamble.into()));
+        env.push(("CLAUDE_ENV_FILE", request.preamble("CLAUDE_ENV_FILE")?));
         Ok(Invocation { program: "claude", args, env, stdin: request.prompt.into() })
     }
 

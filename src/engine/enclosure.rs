@@ -58,7 +58,7 @@ pub fn within(
         Ending::Stalled(_) | Ending::Interrupted => "",
         Ending::Failed(_) | Ending::Stopped(_) => &session.complaints,
     };
-    let report = if let Ending::Answered(answer) = &session.ending { answer } else { "" };
+    let report = session.ending.answer();
     let denials =
         [enclosure.denials(report), farm.denials(&site, &said[..said.floor_char_boundary(64 << 10)])].concat();
     if let (Ending::Stopped(_), Some(complaint)) = (&session.ending, boundary::complaint(&session.complaints)) {

@@ -42,17 +42,8 @@ impl Farm {
         if let Some(tasks) = limits.processes.filter(|_| site.has_namespaces()) {
             script = format!("ulimit -u {0} 2>&- || ulimit -p {0} 2>&-; {script}", tasks.saturating_mul(THREADS_EACH));
         }
-        let launch = Launch {
-            argv: ["/bin/sh", "-c", &script].map(Into::into).into(),
-            env: self.check_environment(site, with),
-            site,
-            stdin: Path::new("/dev/null"),
-            capture: None,
-            limit: limits.time,
-            max_processes: limits.processes,
-            one_stream: true,
-            leash,
-        };
+        let launch = Launch::of(["/bin/sh", "-c", &script], site, self.check_environment(site, with), leash);
+        let launch = Launch { limit: limits.time, max_processes: limits.processes, ..launch };
         let (mut size, mut tail) = (0, Tail::new(LOG_TAIL));
         let run = || {
             let mut file = File::create(&path)?;

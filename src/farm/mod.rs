@@ -10,12 +10,13 @@ pub mod slots;
 use std::fs::File;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use anyhow::Result;
 use jiff::Timestamp;
 use once_cell::sync::OnceCell;
+use parking_lot::Mutex;
 use tempfile::TempDir;
 
 use crate::host::boundary::policy::Network;
@@ -102,7 +103,7 @@ impl Farm {
 
 impl Drop for Farm {
     fn drop(&mut self) {
-        let removals = self.removals.get_mut().unwrap_or_else(PoisonError::into_inner);
+        let removals = self.removals.get_mut();
         removals.drain(..).for_each(|removal| drop(removal.join()));
     }
 }
@@ -164,7 +165,7 @@ impl Farm {
     /// Takes a folder of the run's away at once, and frees its space while the run goes on.
     pub fn discard(&self, folder: &Path) -> Result<()> {
         if folder.exists() {
-            let mut removals = self.removals.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut removals = self.removals.lock();
             let place = self.fresh_files()?.keep();
             std::fs::rename(folder, &place)?;
             removals.retain(|removal| !removal.is_finished());
@@ -199,7 +200,7 @@ impl Farm {
 
     /// A digest of what a check's result rests on besides the source: its variables, programs and dependencies.
     pub fn conditions(&self, dependencies: &Dependencies) -> String {
-        let site = Site { dir: self.repository.root.clone(), boundary: None, guard: PathBuf::new() };
+        let site = Site::uncontained(self.repository.root.clone());
         let env = self.check_environment(&site, dependencies);
         let originals = dependencies.entries.iter().map(|entry| dependencies.root.join(entry));
         let changed: Vec<_> = originals.map(|path| files::last_change(&path, usize::MAX)).collect();

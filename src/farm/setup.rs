@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::Result;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::{Farm, Provision};
 use crate::host::files;
@@ -65,7 +66,7 @@ impl Farm {
     }
 
     fn provisions(&self) -> MutexGuard<'_, Provisions> {
-        self.provisions.lock().unwrap_or_else(PoisonError::into_inner)
+        self.provisions.lock()
     }
 
     fn make(&self, revision: &Revision, command: Option<&str>, key: &str, leash: &Leash) -> Result<Provision> {

@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::Farm;
@@ -26,6 +26,7 @@ use crate::run::scope;
 use crate::source::dependencies::Dependencies;
 use crate::source::tree::Tree;
 use crate::source::{confinement, mirror};
+use crate::store::journal;
 
 /// A larger package cache is not copied for a set-up, which then downloads what it needs.
 const MAX_CACHE_COPY: u64 = 1 << 30;
@@ -164,7 +165,7 @@ impl Farm {
 
     /// The start of a command line that sees, from inside, that the boundary holds before it runs what follows.
     pub fn probe(&self, site: &Site, mut orders: Orders) -> Result<Vec<OsString>> {
-        orders.unseen = vec![self.run_dir.join("writer.lock").into(), site.guard.clone().into()];
+        orders.unseen = vec![self.run_dir.join(journal::LOCK).into(), site.guard.clone().into()];
         orders.unwritable = vec!["/".into(), "/usr/bin".into(), site.dir.join(".git").into()];
         Ok(orders.argv(&own_program()?)?)
     }
@@ -187,19 +188,8 @@ impl Farm {
             return Ok(());
         }
         let argv = [self.probe(&site, Orders::default())?, ["/bin/sh", "-c", ":"].map(Into::into).into()].concat();
-        let (env, stdin, mut said) = (Environment::inherited(), Path::new("/dev/null"), Tail::new(2000));
-        let limit = Some(std::time::Duration::from_secs(60));
-        let launch = Launch {
-            argv,
-            site: &site,
-            env,
-            stdin,
-            capture: None,
-            limit,
-            max_processes: None,
-            one_stream: true,
-            leash,
-        };
+        let (limit, mut said) = (Some(std::time::Duration::from_secs(60)), Tail::new(2000));
+        let launch = Launch { limit, ..Launch::of(argv, &site, Environment::inherited(), leash) };
         let exit = launch.run(|_, chunk| {
             said.push(chunk);
             Ok(Flow::Continue)

@@ -2,10 +2,11 @@
 
 use std::ops::Deref;
 use std::path::PathBuf;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::job::Build;
 use crate::host::leash::Leash;
@@ -82,7 +83,7 @@ impl Slots {
             let is_short = || memory::is_scarce() || files::scarce_room(&self.home).is_some();
             if !admits(rack.busy, self.size, is_short) {
                 founding = None;
-                rack = self.freed.wait_timeout(rack, LOOK_AGAIN).unwrap_or_else(PoisonError::into_inner).0;
+                self.freed.wait_for(&mut rack, LOOK_AGAIN);
             } else if rack.idle.is_empty() && founding.is_none() {
                 drop(rack);
                 founding = Some(cores::take());
@@ -114,7 +115,7 @@ impl Slots {
     }
 
     fn rack(&self) -> MutexGuard<'_, Rack> {
-        self.rack.lock().unwrap_or_else(PoisonError::into_inner)
+        self.rack.lock()
     }
 }
 

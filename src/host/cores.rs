@@ -1,10 +1,10 @@
 //! Shares the machine's cores among work that would otherwise all finish last.
 
 use std::num::NonZero;
-use std::sync::{Condvar, Mutex, PoisonError};
 use std::thread;
 
 use anyhow::Result;
+use parking_lot::{Condvar, Mutex};
 
 static BUSY: (Mutex<usize>, Condvar) = (Mutex::new(0), Condvar::new());
 
@@ -13,21 +13,22 @@ pub fn count() -> usize {
 }
 
 pub fn are_all_taken() -> bool {
-    *BUSY.0.lock().unwrap_or_else(PoisonError::into_inner) >= count()
+    *BUSY.0.lock() >= count()
 }
 
 /// It is given back when it is dropped.
 pub struct Core(());
 
 pub fn take() -> Core {
-    let (all, busy) = (count(), BUSY.0.lock().unwrap_or_else(PoisonError::into_inner));
-    *BUSY.1.wait_while(busy, |busy| *busy >= all).unwrap_or_else(PoisonError::into_inner) += 1;
+    let (all, mut busy) = (count(), BUSY.0.lock());
+    BUSY.1.wait_while(&mut busy, |busy| *busy >= all);
+    *busy += 1;
     Core(())
 }
 
 impl Drop for Core {
     fn drop(&mut self) {
-        *BUSY.0.lock().unwrap_or_else(PoisonError::into_inner) -= 1;
+        *BUSY.0.lock() -= 1;
         BUSY.1.notify_one();
     }
 }

@@ -91,7 +91,7 @@ impl<'a> FromIterator<(&'a str, &'a str)> for Environment {
     }
 }
 
-fn is_credential(name: &OsStr, value: &OsStr) -> bool {
+pub fn is_credential(name: &OsStr, value: &OsStr) -> bool {
     let name = name.to_string_lossy().to_uppercase();
     // Git's `GIT_CONFIG_KEY_0` names a setting, and Git refuses to run if it goes missing.
     let is_secret = |word: &str| SECRET_WORDS.contains(&word) || SECRET_ENDINGS.iter().any(|end| word.ends_with(end));

@@ -1,7 +1,7 @@
 //! File operations that must not be left half done, or go on without a bound.
 
 use std::fs::{self, File, Metadata, Permissions};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -41,6 +41,46 @@ pub fn read_settings(path: &Path) -> Result<Option<String>> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         file => read_text(file?, MAX_SETTINGS_MIB).map(Some),
     }
+}
+
+/// A project's file, which could be a link to anything. Empty unless it is text of a sane size.
+pub fn text_or_empty(path: &Path) -> String {
+    let file = path.is_file().then(|| File::open(path).ok()).flatten();
+    file.and_then(|file| read_text(file, 16).ok()).unwrap_or_default()
+}
+
+/// The last bytes of a regular file, and where they start. A link could lead anywhere, and a pipe would never end.
+pub fn read_end(path: &Path, most: u64) -> Result<(Vec<u8>, u64)> {
+    ensure!(path.symlink_metadata()?.is_file(), "it is not a regular file");
+    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+    let start = file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(most)))?;
+    file.take(most).read_to_end(&mut bytes)?;
+    Ok((bytes, start))
+}
+
+/// None, if the folder cannot be read.
+pub fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten()
+}
+
+pub fn paths_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    entries(folder).map(|entry| entry.path())
+}
+
+/// For entries whose names sort by age.
+pub fn newest_first(folder: &Path) -> Vec<PathBuf> {
+    let mut all: Vec<_> = paths_in(folder).collect();
+    all.sort_by(|one, other| other.cmp(one));
+    all
+}
+
+pub fn make_folder_for(file: &Path) -> Result<()> {
+    file.parent().map_or(Ok(()), make_folder)
+}
+
+/// [`replace`], in a folder that may not be there yet.
+pub fn put(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    make_folder_for(path).and_then(|()| replace(path, content))
 }
 
 /// A reader sees the old content or the new, never a part. Each file has one writer at a time.
@@ -85,7 +125,7 @@ pub fn stays_below(path: &Path) -> bool {
 /// The entries of `folder` that have not been modified for this long.
 pub fn older_than(folder: &Path, age: Duration) -> impl Iterator<Item = PathBuf> + use<> {
     let idle_for = |entry: &fs::DirEntry| entry.metadata().ok()?.modified().ok()?.elapsed().ok();
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let entries = entries(folder);
     entries.filter(move |entry| idle_for(entry) > Some(age)).map(|entry| entry.path())
 }
 

@@ -1,10 +1,11 @@
 //! Stops a job's processes from any thread, however busy the thread that launched them is.
 
 use std::io::{self, PipeReader, PipeWriter};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender, bounded};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 use super::descendants;
@@ -58,7 +59,7 @@ impl Leash {
 
     /// Returns early if the leash is cut.
     pub fn sleep(&self, duration: Duration) {
-        drop(self.0.1.wait_timeout_while(self.hold(), duration, |hold| !hold.is_cut));
+        self.0.1.wait_while_for(&mut self.hold(), |hold| !hold.is_cut, duration);
     }
 
     pub async fn until_cut(&self) {
@@ -83,7 +84,7 @@ impl Leash {
     }
 
     fn hold(&self) -> MutexGuard<'_, Hold> {
-        self.0.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.0.lock()
     }
 }
 

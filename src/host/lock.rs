@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+use crate::host::files;
 use crate::run::ids::list;
 
 const BRIEFLY: Duration = Duration::from_secs(5);
@@ -50,7 +51,7 @@ impl Lock {
 
 /// The other processes that have the file open. They are named, and never signalled: we did not start them.
 fn holders(path: &Path) -> Vec<u32> {
-    let within = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
+    let within = |folder: &Path| files::entries(folder);
     let holds = |process: &fs::DirEntry| {
         within(&process.path().join("fd")).any(|fd| fs::read_link(fd.path()).is_ok_and(|open| open == path))
     };

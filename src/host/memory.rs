@@ -1,8 +1,8 @@
 //! Whether the machine can take on more.
 
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use sysinfo::{MemoryRefreshKind, System};
 
 /// A reading stands for this long.
@@ -11,7 +11,7 @@ const FRESH: Duration = Duration::from_millis(100);
 /// Under a tenth is left, and under 2 GiB. In a container, that is of the container's own.
 pub fn is_scarce() -> bool {
     static LAST: Mutex<Option<(Instant, bool)>> = Mutex::new(None);
-    let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut last = LAST.lock();
     last.take_if(|(at, _)| at.elapsed() > FRESH);
     let read = || {
         let mut system = System::new();

@@ -34,6 +34,10 @@ pub struct Site {
 }
 
 impl Site {
+    pub fn uncontained(dir: PathBuf) -> Site {
+        Site { dir, boundary: None, guard: PathBuf::new() }
+    }
+
     /// Whether it has mounts, users and processes of its own.
     pub fn has_namespaces(&self) -> bool {
         self.boundary.is_some() && boundary::CAN_MOUNT
@@ -77,7 +81,18 @@ pub struct Exit {
     pub duration: Duration,
 }
 
-impl Launch<'_> {
+impl<'a> Launch<'a> {
+    /// With no input and no limits, and its two streams as one.
+    pub fn of(
+        argv: impl IntoIterator<Item = impl Into<OsString>>,
+        site: &'a Site,
+        env: Environment,
+        leash: &'a Leash,
+    ) -> Self {
+        let (argv, stdin) = (argv.into_iter().map(Into::into).collect(), Path::new("/dev/null"));
+        Launch { argv, site, env, stdin, capture: None, limit: None, max_processes: None, one_stream: true, leash }
+    }
+
     pub fn run(self, mut sink: impl FnMut(Stream, &[u8]) -> io::Result<Flow>) -> io::Result<Exit> {
         let started = Instant::now();
         let (lifeline, attached) = self.leash.attach()?;
@@ -142,16 +157,11 @@ impl Launch<'_> {
 /// Puts a question to a program that starts others, which would outlive a signal to it alone.
 /// The answer is what it printed, as an error unless it succeeded in time.
 pub fn ask(argv: impl IntoIterator<Item = impl Into<OsString>>) -> Result<String, String> {
+    let (site, leash) = (Site::uncontained(std::env::current_dir().unwrap_or("/".into())), Leash::default());
     let launch = Launch {
-        argv: argv.into_iter().map(Into::into).collect(),
-        site: &Site { dir: std::env::current_dir().unwrap_or("/".into()), boundary: None, guard: PathBuf::new() },
-        env: Environment::inherited(),
-        stdin: Path::new("/dev/null"),
-        capture: None,
         limit: Some(Duration::from_secs(20)),
-        max_processes: None,
         one_stream: false,
-        leash: &Leash::default(),
+        ..Launch::of(argv, &site, Environment::inherited(), &leash)
     };
     let (mut out, mut err) = (Vec::new(), Vec::new());
     let exit = launch.run(|stream, bytes| {

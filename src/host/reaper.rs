@@ -12,7 +12,6 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::SystemTime;
 
@@ -21,6 +20,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, getsid, setsid};
+use parking_lot::{Mutex, MutexGuard};
 
 use super::lock::Lock;
 use super::{boundary, descendants, files, itself};
@@ -47,7 +47,7 @@ pub(super) struct Reaper {
 
 fn living() -> MutexGuard<'static, BTreeSet<u32>> {
     static LIVING: Mutex<BTreeSet<u32>> = Mutex::new(BTreeSet::new());
-    LIVING.lock().unwrap_or_else(PoisonError::into_inner)
+    LIVING.lock()
 }
 
 impl Reaper {

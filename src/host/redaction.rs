@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
-use std::sync::{LazyLock, OnceLock, PoisonError, RwLock};
+use std::sync::{LazyLock, OnceLock};
 
+use parking_lot::RwLock;
 use regex_lite::{Captures, Regex};
 use serde_json::Value;
 
@@ -62,7 +63,7 @@ fn is_distinctive(value: &str) -> bool {
 
 /// From now on, this value is taken out wherever it appears.
 pub fn remember(secret: &str) {
-    KNOWN.write().unwrap_or_else(PoisonError::into_inner).extend(is_distinctive(secret).then(|| secret.to_owned()));
+    KNOWN.write().extend(is_distinctive(secret).then(|| secret.to_owned()));
 }
 
 /// Remembers the credentials in a file of `NAME=value` lines.
@@ -80,7 +81,7 @@ pub fn remember_document(value: &Value) {
 }
 
 pub fn known_values() -> Vec<String> {
-    KNOWN.read().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
+    KNOWN.read().iter().cloned().collect()
 }
 
 /// Only the values of our own secrets. This is safe on a report, and keeps them from a later process that lacks them.
@@ -89,7 +90,7 @@ pub fn known(text: &str) -> Cow<'_, str> {
 }
 
 fn mark_known(text: &str, mark: fn(&str) -> String) -> Cow<'_, str> {
-    let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner);
+    let known = KNOWN.read();
     // Backwards, so that a secret goes before another that is only its start.
     let present = known.iter().rev().filter(|secret| text.contains(*secret));
     present.fold(text.into(), |text, secret| text.replace(secret, &mark(secret)).into())

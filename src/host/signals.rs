@@ -1,8 +1,8 @@
 //! Ctrl-C and its kin. They are caught only while someone listens, and otherwise end the program as usual.
 
 use std::io;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use parking_lot::{Mutex, MutexGuard};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
@@ -24,7 +24,7 @@ struct Switchboard {
 
 fn switchboard() -> MutexGuard<'static, Switchboard> {
     static SWITCHBOARD: Mutex<Switchboard> = Mutex::new(Switchboard { is_serving: false, listener: None });
-    SWITCHBOARD.lock().unwrap_or_else(PoisonError::into_inner)
+    SWITCHBOARD.lock()
 }
 
 /// Signals are caught until this is dropped.

@@ -9,9 +9,10 @@ use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::sync::{Mutex, PoisonError};
 use std::thread;
 use std::time::Instant;
+
+use parking_lot::Mutex;
 
 use super::environment::Environment;
 
@@ -19,7 +20,7 @@ use super::environment::Environment;
 static SENTINEL: Mutex<Option<Child>> = Mutex::new(None);
 
 fn group() -> io::Result<i32> {
-    let mut sentinel = SENTINEL.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut sentinel = SENTINEL.lock();
     let child = match &mut *sentinel {
         Some(child) => child,
         // SIGTERM lets Git remove its lock files.
@@ -37,7 +38,7 @@ fn group() -> io::Result<i32> {
 
 /// So that the runner is the last of its processes to end.
 pub fn dismiss_sentinel() {
-    if let Some(mut sentinel) = SENTINEL.lock().unwrap_or_else(PoisonError::into_inner).take() {
+    if let Some(mut sentinel) = SENTINEL.lock().take() {
         sentinel.kill().and_then(|()| sentinel.wait()).ok();
     }
 }

@@ -11,7 +11,9 @@ mod inotify {
     use std::fs;
     use std::path::{Path, PathBuf};
     use std::sync::atomic::{AtomicBool, Ordering};
-    use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+    use std::sync::{Arc, LazyLock};
+
+    use parking_lot::{Mutex, MutexGuard};
 
     use nix::sys::inotify::{AddWatchFlags as Flags, InitFlags, Inotify, WatchDescriptor};
 
@@ -35,7 +37,7 @@ mod inotify {
             let kernel = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC).ok()?;
             Some(Mutex::new(Board { kernel, owners: HashMap::new() }))
         });
-        Some(BOARD.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner))
+        Some(BOARD.as_ref()?.lock())
     }
 
     #[derive(Default)]

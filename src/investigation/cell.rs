@@ -140,7 +140,7 @@ impl Cell {
         use std::os::unix::fs::PermissionsExt;
         ensure!(files::stays_below(path.as_ref()), "{path:?} climbs out");
         let file = self.folder.path().join(below).join(path);
-        files::make_folder(file.parent().unwrap_or(&file))?;
+        files::make_folder_for(&file)?;
         fs::write(&file, bytes)?;
         // No mode is kept with an artifact, and a solver may be a program.
         Ok(fs::set_permissions(file, fs::Permissions::from_mode(0o755))?)
@@ -153,15 +153,9 @@ impl Cell {
         let (own, leash, mut said, mut size) =
             (self.folder.path().join("own"), &leash.branch(), Tail::new(16 << 10), 0);
         let launch = Launch {
-            argv: ["/bin/sh", "-c", &script].map(Into::into).into(),
-            site: &site,
-            env: self.env.clone(),
-            stdin: Path::new("/dev/null"),
-            capture: None,
             limit: Some(limit),
             max_processes: Some(MAX_PROCESSES),
-            one_stream: true,
-            leash,
+            ..Launch::of(["/bin/sh", "-c", &script], &site, self.env.clone(), leash)
         };
         let fits = || files::fits(&own, MAX_DISK_MIB << 20);
         let census = || {

@@ -2,10 +2,10 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use parking_lot::Mutex;
 
 use super::rules::policy::Usage;
 use crate::host::{files, ticker};
@@ -39,7 +39,7 @@ impl Meter {
     }
 
     fn write(&self, new: Option<Usage>) -> Result<()> {
-        let mut used = self.used.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        let mut used = self.used.lock();
         *used = Usage { milliseconds: self.milliseconds(), ..new.unwrap_or(*used) };
         files::replace(&self.file, serde_json::to_vec(&*used)?)
     }

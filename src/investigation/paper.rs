@@ -8,6 +8,7 @@ use super::rules::job::{Job, Source, figure_type};
 use crate::host::redaction;
 use crate::run::ids::list;
 use crate::run::report::spelled;
+use crate::run::report::worded;
 use crate::store::markdown::text;
 
 /// The paths of its figures and rendered pages, each with its media type.
@@ -31,7 +32,7 @@ pub fn words(spans: &[Span], escape: impl Fn(&str) -> String) -> String {
 }
 
 fn labels<'a>(labels: impl IntoIterator<Item = &'a Label>) -> String {
-    list(labels.into_iter().map(|label| spelled(label).replace('_', " ")))
+    list(labels.into_iter().map(worded))
 }
 
 fn origin(Evidence { cited, .. }: &Evidence) -> String {

@@ -17,7 +17,6 @@ use crate::farm::{self, Farm};
 use crate::host::leash::Leash;
 use crate::host::{files, redaction};
 use crate::run::ids::{Role, RunId, digest};
-use crate::run::input::Ending;
 use crate::run::{report, schema};
 use crate::source::repository::Repository;
 use crate::source::tree::Tree;
@@ -51,7 +50,7 @@ pub fn ask(
     };
 
     let Session { ending, usage, duration, .. } = session;
-    let answer = if let Ending::Answered(answer) = &ending { answer.as_str() } else { "" };
+    let answer = ending.answer();
     // An engine that gives no count must not get its tokens for nothing.
     let count = |given: Option<u64>, text: &str| given.unwrap_or(text.len().div_ceil(4) as u64);
     let tokens = count(usage.input_tokens, &prompt).saturating_add(count(usage.output_tokens, answer));
@@ -82,16 +81,11 @@ fn launch(
 ) -> Result<Session> {
     let place = tempfile::tempdir_in(sitting.cells.scratch())?;
     let (desk, home) = (place.path().join("desk"), place.path().join("state/home"));
-    files::make_folder(&desk)?;
-    files::replace(
-        &desk.join("README"),
-        "The job's figures and rendered pages are here. Ask the runner for all else.\n",
-    )?;
+    files::put(&desk.join("README"), "The job's figures and rendered pages are here. Ask the runner for all else.\n")?;
     for (path, artifact) in
         state.job.artifacts.iter().filter(|(path, _)| figure_type(path).is_some() && !path.contains("/."))
     {
-        files::make_folder(desk.join(path).parent().unwrap_or(&desk))?;
-        files::replace(&desk.join(path), sitting.storage.get(artifact)?)?;
+        files::put(&desk.join(path), sitting.storage.get(artifact)?)?;
     }
     let repository = Repository::create(&desk, "Figures")?;
     let ((commit, tree), run) = (repository.head()?, &state.job.context);

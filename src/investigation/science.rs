@@ -115,7 +115,7 @@ fn analyse(step: &mut Step, analysis: Analysis) -> Result<Value> {
         let mut first = execute(step, code, &given).map_err(silence)?;
         let is_reproduced =
             analysis.kind == Kind::Plot || execute(step, code, &given).is_ok_and(|second| second == first);
-        ensure!(!step.leash.is_cut(), "it was interrupted");
+        step.leash.ensure_uncut()?;
         let frozen = analysis.parent.as_ref().and_then(|id| step.job.analysis(id).ok());
         if let Some(frozen) = frozen {
             ensure!(first.reads.iter().any(|path| path.starts_with("holdout/")), "it opened none of the holdout data");

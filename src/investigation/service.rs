@@ -110,7 +110,7 @@ impl Service {
 
     pub fn policy(&self, workflow_id: &str) -> Result<Standing> {
         let folder = self.place("workflow", workflow_id)?;
-        let revisions = fs::read_dir(&folder).into_iter().flatten().flatten();
+        let revisions = files::entries(&folder);
         match revisions.filter_map(|entry| entry.file_name().to_str()?.strip_suffix(".json")?.parse::<u64>().ok()).max()
         {
             Some(last) => {
@@ -137,9 +137,7 @@ impl Service {
         );
         let standing =
             Standing { revision: now + 1, actor: Some(actor), set_at: Some(Timestamp::now().to_string()), policy };
-        files::make_folder(&folder)?;
-        files::replace(&folder.join(format!("{}.json", now + 1)), serde_json::to_vec_pretty(&standing)?)
-            .map(|()| standing)
+        files::put(&folder.join(format!("{}.json", now + 1)), serde_json::to_vec_pretty(&standing)?).map(|()| standing)
     }
 
     /// The folders that hold holdout data or records.
@@ -182,8 +180,7 @@ impl Service {
             }
             run.report_sha256.clone_from(&run.files[&format!("outputs/{}", run.outputs[0])].sha256);
             run.finished_at = Timestamp::now().to_string();
-            files::make_folder(&self.folder("run"))?;
-            files::replace(&self.place("run", &id)?, serde_json::to_vec_pretty(&run)?).map(|()| run)
+            files::put(&self.place("run", &id)?, serde_json::to_vec_pretty(&run)?).map(|()| run)
         };
         seal().inspect_err(|_| drop(storage.remove(&id)))
     }
@@ -231,8 +228,7 @@ impl Service {
     pub(super) fn note_holdout_use(&self, job: &Job) -> Result<()> {
         job.context.holdout.values().try_for_each(|held| {
             let folder = self.folder("holdout").join(&held.sha256);
-            files::make_folder(&folder)?;
-            files::replace(&folder.join(format!("{}-{}", job.id, job.usage.steps)), "")
+            files::put(&folder.join(format!("{}-{}", job.id, job.usage.steps)), "")
         })
     }
 
@@ -257,7 +253,7 @@ impl Service {
     }
 
     fn all(&self) -> impl Iterator<Item = Result<Job>> {
-        let folders = fs::read_dir(self.folder("job")).into_iter().flatten().flatten();
+        let folders = files::entries(&self.folder("job"));
         folders
             .filter(|entry| journal::file(&entry.path()).exists())
             .map(|entry| self.get(&entry.file_name().to_string_lossy()))

@@ -5,17 +5,18 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::secrets;
 use crate::host::redaction::plain;
 use crate::run::pause::Pause;
 use crate::run::settings::Settings;
 use crate::run::state::State;
-use crate::source::confinement;
 use crate::source::repository::Repository;
 use crate::store::derived::EVIDENCE;
 use crate::store::runs;
 
 pub struct Artifact {
     path: PathBuf,
+    run_dir: PathBuf,
     /// The runner wrote it, with its secrets out already.
     pub is_derived: bool,
     settings: Settings,
@@ -30,7 +31,8 @@ pub fn find(run_dir: &Path, state: &State, name: &str) -> Option<Artifact> {
     };
     let receipts = state.baseline.iter().chain(stopped_by).map(|receipt| &receipt.log);
     let mut logs = rounds.iter().flat_map(|round| round.logs()).map(|(log, _)| log).chain(receipts);
-    let mut prompts = state.attempts.iter().map(|attempt| runs::attempt_folder(&attempt.launch.id) + "/prompt.md");
+    let mut prompts =
+        state.attempts.iter().map(|attempt| runs::attempt_folder(&attempt.launch.id) + "/" + runs::PROMPT);
     let is_derived = state.completion.is_some() && EVIDENCE.contains(&name);
     if !(is_derived || logs.any(|log| log == name) || prompts.any(|prompt| prompt == name)) {
         return None;
@@ -38,13 +40,13 @@ pub fn find(run_dir: &Path, state: &State, name: &str) -> Option<Artifact> {
     // A link could lead anywhere.
     let path = run_dir.canonicalize().ok()?.join(name);
     let is_its_own = path.canonicalize().ok()? == path && path.is_file();
-    is_its_own.then(|| Artifact { path, is_derived, settings: state.settings.clone() })
+    is_its_own.then(|| Artifact { path, run_dir: run_dir.into(), is_derived, settings: state.settings.clone() })
 }
 
 impl Artifact {
     pub fn read(&self, repository: &Repository) -> Result<String> {
         let text = String::from_utf8_lossy(&fs::read(&self.path)?).into_owned();
-        confinement::listed(repository, &self.settings)?;
+        secrets::recall(repository, &self.run_dir, &self.settings);
         Ok(if self.is_derived { text } else { plain(&anstream::adapter::strip_str(&text).to_string()) })
     }
 }

@@ -1,21 +1,18 @@
 //! Gathers what a bug report needs of one run, redacted and of a bounded size. It takes whatever can still be read.
 
-use std::fs::{self, File};
-use std::io::{Read, Seek, SeekFrom};
+use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::surroundings;
+use super::{secrets, surroundings};
 use crate::host::{files, redaction};
 use crate::run::ids::AttemptId;
-use crate::run::scope;
 use crate::run::settings::Settings;
 use crate::run::state::State;
 use crate::run::status::Status;
-use crate::source::confinement;
 use crate::source::repository::Repository;
 use crate::store::journal::{self, WriterLock};
 use crate::store::{lookout, runs, transcript};
@@ -59,7 +56,13 @@ impl Bundle {
     pub fn of(repository: &Repository, run_dir: &Path, facts: &Value, with_source: bool) -> Bundle {
         let (records, fault) = journal::salvage(run_dir);
         let state = journal::read::<State>(run_dir).and_then(|state| state.context("it has no journal"));
-        remember_secrets(repository, run_dir, state.as_ref().ok());
+        secrets::recall(repository, run_dir, state.as_ref().map_or(&Settings::default(), |state| &state.settings));
+        // It often holds a webhook's address, which has no known shape.
+        let addresses =
+            records.iter().flat_map(|record| values_of("notify_command", record)).flat_map(str::split_whitespace);
+        addresses
+            .filter(|word| word.contains("://"))
+            .for_each(|word| redaction::remember(word.trim_matches(['"', '\'', ';'])));
         let mut bundle = Bundle::default();
         bundle.add("about.json", "versions, and what `autocode doctor` finds", document(facts));
 
@@ -81,12 +84,15 @@ impl Bundle {
         bundle.add("journal.jsonl", "the journal's events", lines.map(|lines| last(lines, MAX_RECORD)));
         for (name, holds, most) in [
             ("activity.jsonl", "the activity log", MAX_RECORD),
-            ("supervisor.log", "what a detached supervisor printed", MAX_LOG),
+            (runs::SUPERVISOR_LOG, "what a detached supervisor printed", MAX_LOG),
         ] {
             bundle.add_file(run_dir, name, holds, most);
         }
         if with_source {
-            let patch = state.and_then(|state| repository.diff(&state.start.base.commit, &state.source.commit));
+            let patch = state.and_then(|state| {
+                let draft = state.study.draft.as_ref().filter(|_| state.is_studying());
+                repository.diff(&state.start.origin().commit, &draft.unwrap_or(&state.source).commit)
+            });
             let patch = patch.map(|patch| last(redaction::redact_by_line(&patch) + "\n", MAX_RECORD));
             bundle.add("change.patch", "the run's change to your source", patch);
         }
@@ -94,7 +100,7 @@ impl Bundle {
             let file = |name| format!("{}/{name}", runs::attempt_folder(&attempt));
             bundle.add_file(run_dir, &file(transcript::FILE), "what an agent said and ran", MAX_LOG);
             if with_source {
-                bundle.add_file(run_dir, &file("prompt.md"), "an agent's prompt, which quotes your source", MAX_LOG);
+                bundle.add_file(run_dir, &file(runs::PROMPT), "an agent's prompt, which quotes your source", MAX_LOG);
             }
         }
         // A log that no record names has not been looked through for secrets.
@@ -131,19 +137,15 @@ impl Bundle {
     }
 }
 
-/// Those that the run's supervisors saw, and those in the project's own secret files.
-fn remember_secrets(repository: &Repository, run_dir: &Path, state: Option<&State>) {
-    lookout::recall(run_dir);
-    confinement::listed(repository, state.map_or(&Settings::default(), |state| &state.settings)).ok();
-    let top = fs::read_dir(&repository.root).into_iter().flatten().flatten().map(|entry| entry.path());
-    let secret = top.filter(|path| scope::is_secret(&path.to_string_lossy()) && path.is_file());
-    secret.flat_map(fs::read).for_each(|bytes| redaction::remember_assignments(&String::from_utf8_lossy(&bytes)));
+fn values_of<'a>(key: &str, record: &'a Value) -> Vec<&'a str> {
+    let inner = record.as_object().into_iter().flat_map(|fields| fields.values());
+    inner.flat_map(|value| values_of(key, value)).chain(record[key].as_str()).collect()
 }
 
 /// From the folders, which are there even if the journal is not. The newest come first.
 fn attempts(run_dir: &Path) -> Vec<AttemptId> {
     let names = |folder: &Path| {
-        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        let entries = files::entries(folder);
         entries.filter_map(|entry| entry.file_name().into_string().ok()).collect::<Vec<_>>()
     };
     let (top, mut all) = (run_dir.join(runs::attempt_folder(&"".into())), Vec::new());
@@ -158,7 +160,7 @@ fn document(value: &Value) -> Content {
     Ok((serde_json::to_string_pretty(&cleaned(value)?)? + "\n", false))
 }
 
-/// Without its secrets, the end of each long text, or the lines of source that a proof quotes.
+/// Without its secrets, the end of each long text, or the lines of source that a proof or a citation quotes.
 fn cleaned(value: &Value) -> Result<Value> {
     fn shorten(value: &mut Value) {
         match value {
@@ -168,7 +170,7 @@ fn cleaned(value: &Value) -> Result<Value> {
             Value::Array(items) => items.iter_mut().for_each(shorten),
             Value::Object(fields) => {
                 if fields.contains_key("line") {
-                    fields.retain(|key, _| key != "diff" && key != "code");
+                    fields.retain(|key, _| !["diff", "code", "quote"].contains(&key.as_str()));
                 }
                 fields.values_mut().for_each(shorten);
             }
@@ -181,11 +183,7 @@ fn cleaned(value: &Value) -> Result<Value> {
 }
 
 fn end_of(path: &Path, most: usize) -> Content {
-    // A link could lead anywhere, and a pipe would never end.
-    ensure!(path.symlink_metadata()?.is_file(), "it is not a regular file");
-    let (mut file, mut bytes, window) = (File::open(path)?, Vec::new(), (most + MARGIN) as u64);
-    let start = file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(window)))?;
-    file.take(window).read_to_end(&mut bytes)?;
+    let (bytes, start) = files::read_end(path, (most + MARGIN) as u64)?;
     let text = String::from_utf8_lossy(&bytes);
     let text = if path.extension().is_some_and(|ending| ending == "jsonl") {
         // A line that is still being written, or that the window cuts, is no record.

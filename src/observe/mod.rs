@@ -7,6 +7,7 @@ pub mod exhibit;
 pub mod followed;
 pub mod overview;
 pub mod roster;
+pub mod secrets;
 pub mod summary;
 pub mod surroundings;
 pub mod timeline;

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use anyhow::Result;
+use parking_lot::Mutex;
 
 use super::followed::{Followed, Glimpse};
 use super::summary::Summary;
@@ -26,10 +27,6 @@ struct Entry {
     followed: Option<Followed>,
 }
 
-fn held<T>(lock: &Mutex<T>) -> MutexGuard<'_, T> {
-    lock.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Roster {
     pub fn of(project: &Path) -> Roster {
         Roster { project: project.to_owned(), entries: Mutex::default() }
@@ -38,7 +35,7 @@ impl Roster {
     /// Those that need a person first, and then the newest.
     pub fn summaries(&self) -> Vec<Summary> {
         let folders = runs::folders(&self.project);
-        held(&self.entries).retain(|kept, _| folders.binary_search_by(|folder| kept.cmp(folder)).is_ok());
+        self.entries.lock().retain(|kept, _| folders.binary_search_by(|folder| kept.cmp(folder)).is_ok());
         let mut all: Vec<_> = folders.iter().filter_map(|run_dir| self.summary(run_dir)).collect();
         all.sort_by_key(|summary| summary.group);
         all
@@ -48,7 +45,7 @@ impl Roster {
     pub fn summary(&self, run_dir: &Path) -> Option<Summary> {
         let now = (journal::stamp(run_dir)?, WriterLock::is_held(run_dir));
         let entry = self.entry(run_dir);
-        let mut entry = held(&entry);
+        let mut entry = entry.lock();
         if entry.summary.as_ref().is_none_or(|(then, _)| *then != now) {
             let summary = entry.look(run_dir, |glimpse| Ok(Summary::of(glimpse)));
             entry.summary =
@@ -64,11 +61,11 @@ impl Roster {
     }
 
     pub fn look<T>(&self, run_dir: &Path, see: impl FnOnce(Glimpse) -> Result<T>) -> Result<T> {
-        held(&self.entry(run_dir)).look(run_dir, see)
+        self.entry(run_dir).lock().look(run_dir, see)
     }
 
     fn entry(&self, run_dir: &Path) -> Arc<Mutex<Entry>> {
-        held(&self.entries).entry(run_dir.to_owned()).or_default().clone()
+        self.entries.lock().entry(run_dir.to_owned()).or_default().clone()
     }
 }
 

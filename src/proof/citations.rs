@@ -37,12 +37,11 @@ pub fn faults(
     }
     let paths: BTreeSet<_> =
         repository.entries(&source.tree)?.into_keys().chain(repository.entries(&other.tree)?.into_keys()).collect();
-    let mentions: BTreeSet<_> =
-        statement.texts().flat_map(|text| mentions(text, &paths)).take(MAX_MENTIONS + 1).collect();
+    let mentions: Vec<_> = statement.texts().flat_map(|text| mentions(text, &paths)).take(MAX_MENTIONS + 1).collect();
     if mentions.len() > MAX_MENTIONS {
-        return Ok(vec![format!("the text may refer to at most {MAX_MENTIONS} lines")]);
+        return Ok(vec![format!("the text may refer to a line at most {MAX_MENTIONS} times")]);
     }
-    for Mention { name, lines: [first, last], files } in mentions {
+    for Mention { name, lines: [first, last], files } in BTreeSet::from_iter(mentions) {
         let places = files.iter().flat_map(|file| [(source, file), (other, file)]);
         let mut texts = places.filter_map(|(revision, file)| repository.text_at(revision, file).transpose());
         let has_them = |text: &String| 1 <= first && first <= last && last <= text.lines().count();

@@ -11,7 +11,7 @@ use super::loading::Loaded;
 use super::naming::{self, is_at_home};
 use super::runners::results::{Case, Results, gist};
 use super::verify::Inquiry;
-use crate::run::pause::some_of;
+use crate::run::ids::some_of;
 use crate::run::verification::{Code, Outcome, Standing, TestId, Tested};
 
 pub const RUNS: usize = 3;

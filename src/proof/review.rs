@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use super::change::Change;
 use super::naming::allows_file;
 use crate::host::redaction::redact;
+use crate::run::ids::some_of;
 use crate::run::package;
-use crate::run::pause::some_of;
 use crate::run::verification::{Claim, Code, Remark, Suspicion, Verification};
 use crate::source::dependencies::Dependencies;
 

@@ -1,7 +1,6 @@
 //! Finds the commands that run a project's tests, or those of one package in it, from its files.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
@@ -10,6 +9,7 @@ use super::layout::{self, Part};
 use super::runners::detect::{in_command, package_script};
 use super::runners::{Suite, quote};
 use super::syntax::Language;
+use crate::host::files;
 use crate::run::package::{self, in_folder};
 use crate::run::scope::{below, is_within, split, upwards};
 use crate::run::settings::Settings;
@@ -227,17 +227,17 @@ impl<'a> Project<'a> {
     }
 
     fn read(&self, dir: &str, file: &str) -> String {
-        fs::read_to_string(self.root.join(dir).join(file)).unwrap_or_default()
+        files::text_or_empty(&self.root.join(dir).join(file))
     }
 }
 
 fn python_test_files(folder: &Path) -> impl Iterator<Item = String> {
-    let names = fs::read_dir(folder).into_iter().flatten().flatten().flat_map(|entry| entry.file_name().into_string());
+    let names = files::entries(folder).flat_map(|entry| entry.file_name().into_string());
     names.filter(|name| name.ends_with("_test.py") || (name.starts_with("test") && name.ends_with(".py")))
 }
 
 fn has_python_tests(folder: &Path, depth: u32) -> bool {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let entries = files::entries(folder);
     let mut folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
     python_test_files(folder).next().is_some()
         || (depth > 0 && folders.any(|entry| !is_foreign(&entry.path()) && has_python_tests(&entry.path(), depth - 1)))

@@ -9,8 +9,7 @@ use super::layout::{self, Part};
 use super::naming::{self, Outline, is_at_home};
 use super::syntax::Splice;
 use super::verify::Inquiry;
-use crate::run::ids::list;
-use crate::run::pause::some_of;
+use crate::run::ids::{list, some_of};
 use crate::run::verification::{Code, Outcome, Standing, TestId};
 
 /// With no proving test, this many others stand in.

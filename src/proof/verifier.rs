@@ -13,8 +13,8 @@ use super::suite;
 use super::syntax::{Language, Splice};
 use crate::farm::Farm;
 use crate::host::leash::Leash;
-use crate::run::ids::Revision;
-use crate::run::pause::{Pause, some_of};
+use crate::run::ids::{Revision, some_of};
+use crate::run::pause::Pause;
 use crate::run::receipt::Receipt;
 use crate::run::verification::{Log, TestId};
 

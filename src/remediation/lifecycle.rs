@@ -1,11 +1,11 @@
 //! The loop's work: taking the baseline, and carrying one contract from its finding to its verdict.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use once_cell::sync::OnceCell;
+use parking_lot::Mutex;
 
 use super::agent::{Answer, Consultation};
 use super::draft::{Draft, Rewrite};
@@ -115,7 +115,7 @@ impl Sitting {
     }
 
     fn revision_of(&self, sources: &Sources, inventory: &str) -> Result<(&Rig, Revision)> {
-        let mut known = self.revisions.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self.revisions.lock();
         let rig = self.rig.get_or_try_init(|| {
             let (rig, first) = Rig::over(&self.setup, self.out(), sources)?;
             known.push((inventory.to_owned(), first));
@@ -173,11 +173,7 @@ impl Steps<'_> {
             if follow_ups == 0 || sequels.is_empty() {
                 rescan::judge(contract, &state.findings, &findings)?;
                 trial.run(&after, &candidate, &mut self.record.verification)?;
-                self.sitting
-                    .revisions
-                    .lock()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .push((candidate.inventory, after));
+                self.sitting.revisions.lock().push((candidate.inventory, after));
                 return Ok(findings);
             }
             follow_ups -= 1;

@@ -36,7 +36,7 @@ impl Drop for Place {
 /// Removes the places of processes that are gone. No other is made while the lock is held.
 fn sweep(home: &Path) -> Result<Lock> {
     let turn = Lock::wait(&home.join("runs.lock"))?;
-    let places = std::fs::read_dir(home.join("runs")).into_iter().flatten().flatten().map(|entry| entry.path());
+    let places = files::paths_in(&home.join("runs"));
     places.filter(|place| !Lock::is_held(&place.join("lock"))).try_for_each(|place| files::remove(&place))?;
     Ok(turn)
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -14,10 +13,10 @@ use super::rules::machine::Reason;
 use super::sarif;
 use crate::farm::Farm;
 use crate::farm::job::{Build, Job, Limits};
-use crate::host::files::Tail;
+use crate::host::files::{self, Tail};
 use crate::host::leash::Leash;
-use crate::run::ids::Revision;
-use crate::run::pause::{Pause, some_of};
+use crate::run::ids::{Revision, some_of};
+use crate::run::pause::Pause;
 
 const MAX_SARIF_MIB: usize = 64;
 const ESLINT_FORMATTER: &str = include_str!("../../config/probes/eslint_sarif.mjs");
@@ -74,8 +73,5 @@ pub fn run(
 
 /// The end of its stderr. The scanner could have left anything under that name.
 fn complaints(file: &Path) -> Option<String> {
-    let size = file.symlink_metadata().ok().filter(fs::Metadata::is_file)?.len();
-    let (mut file, mut end) = (fs::File::open(file).ok()?, Vec::new());
-    file.seek(SeekFrom::Start(size.saturating_sub(1 << 20))).and_then(|_| file.read_to_end(&mut end)).ok()?;
-    Some(String::from_utf8_lossy(&end).into_owned())
+    Some(String::from_utf8_lossy(&files::read_end(file, 1 << 20).ok()?.0).into_owned())
 }

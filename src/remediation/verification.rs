@@ -1,9 +1,9 @@
 //! Puts a candidate through the verifier, beside the tree that it was made from.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
+use parking_lot::Mutex;
 
 use super::rig::Setup;
 use super::rules::class::Class;
@@ -82,7 +82,7 @@ impl Trial<'_> {
     }
 
     fn measure(&self, verifier: &mut Verifier, revision: &Revision, chooser: &Revision) -> Result<Standing> {
-        let standings = || self.known.standings.lock().unwrap_or_else(PoisonError::into_inner);
+        let standings = || self.known.standings.lock();
         let (known, is_before) = (standings().get(&revision.tree).cloned(), revision == self.before);
         let side = if is_before { "the baseline" } else { "the candidate" };
         let standing = verifier.measure(revision, chooser, known, side, is_before && self.is_base)?;
@@ -92,7 +92,7 @@ impl Trial<'_> {
     }
 
     fn toolchain(&self, verifier: &mut Verifier, chooser: &Revision) -> Result<Vec<String>> {
-        let mut known = self.known.toolchain.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self.known.toolchain.lock();
         // A new test or a new set-up may bring another.
         if known.is_none() || self.contract.test_for.is_some() || self.contract.class == Class::R3 {
             let versions = verifier.toolchain(chooser)?;

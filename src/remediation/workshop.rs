@@ -40,7 +40,7 @@ impl Workshop {
         let (links, plain): (Vec<_>, Vec<_>) = checkout.all().partition(|path| checkout.root.join(path).is_symlink());
         let copy = |path: &&PathBuf, how: fn(&Path, &Path) -> std::io::Result<()>| {
             let (from, to) = (checkout.root.join(path), self.tree().join(path));
-            files::make_folder(to.parent().unwrap_or(&to))?;
+            files::make_folder_for(&to)?;
             how(&from, &to).with_context(|| format!("cannot copy {}", from.display())).map(|()| None::<()>)
         };
         // The links come last, so that nothing is written through one.

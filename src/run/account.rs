@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::evidence;
 use super::ids::{Revision, RunId};
-use super::report::spelled;
+use super::report::worded;
 use super::state::State;
 use super::status::Cost;
 use super::study::{Sighting, Statement};
@@ -66,7 +66,7 @@ impl Conclusion {
     }
 
     pub fn words(self) -> String {
-        spelled(&self).replace('_', " ")
+        worded(&self)
     }
 }
 

@@ -92,7 +92,7 @@ impl Analysis {
                 seconds += take(&mut lapse);
             }
             Event::Invoked { .. } if self.position.is_driven => lapse += take(&mut seconds),
-            _ if seconds > 0. => lapse = 0.,
+            _ if seconds > 0. => seconds += take(&mut lapse),
             _ => {}
         }
         match self.position.stop {

@@ -140,3 +140,13 @@ pub fn digest(value: &impl Serialize, digits: usize) -> String {
 pub fn list(items: impl IntoIterator<Item = impl fmt::Display>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
+
+pub(super) const SHOWN: usize = 10;
+
+/// A list that stays readable however long it is.
+pub fn some_of(items: &[String]) -> String {
+    match items.len().saturating_sub(SHOWN) {
+        0 => list(items),
+        more => format!("{} and {more} more", list(&items[..SHOWN])),
+    }
+}

@@ -130,6 +130,13 @@ pub enum Ending {
     Stopped(Pause),
 }
 
+impl Ending {
+    /// Empty if there is none.
+    pub fn answer(&self) -> &str {
+        if let Ending::Answered(answer) = self { answer } else { "" }
+    }
+}
+
 /// What an attempt did to its tree.
 #[derive(Clone, Debug)]
 pub enum Edits {

@@ -3,8 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::event::Step;
-use super::ids::{Revision, Role};
-use super::pause::some_of;
+use super::ids::{Revision, Role, some_of};
 use super::report::{Finding, Severity};
 use super::scope::{self, is_within};
 use super::settings::Settings;
@@ -67,7 +66,9 @@ pub fn caveat(package: &str) -> String {
 /// Where the `test-command` runs: in the package, unless it names that folder and so was written for the top.
 pub fn test_folder(settings: &Settings) -> &str {
     let words = settings.test_command.as_deref().and_then(shlex::split).unwrap_or_default();
-    let is_named = |package: &str| words.iter().any(|word| is_within(word.trim_end_matches(';'), package));
+    // A package may have the name of the program, such as `go`.
+    let paths = &words[usize::from(words.first().is_some_and(|program| !program.contains('/')))..];
+    let is_named = |package: &str| paths.iter().any(|word| is_within(word.trim_end_matches(';'), package));
     settings.package.as_deref().filter(|package| !is_named(package)).unwrap_or_default()
 }
 
@@ -103,7 +104,10 @@ mod tests {
             test_command(&Settings { package, test_command: own, ..Settings::default() }).unwrap()
         };
         assert_eq!(placed("pytest tests"), "cd './my libs/a' && pytest tests");
-        for as_written in ["pytest './my libs/a/tests'", "cd 'my libs/a'; make check", ""] {
+        let named =
+            Settings { package: Some("go".into()), test_command: Some("go test".into()), ..Settings::default() };
+        assert_eq!(test_folder(&named), "go");
+        for as_written in ["'my libs/a/test.sh'", "pytest './my libs/a/tests'", "cd 'my libs/a'; make check", ""] {
             assert_eq!(placed(as_written), as_written);
         }
     }

@@ -10,7 +10,7 @@ use super::budget::{Bound, Owner};
 use super::containment::Denial;
 use super::event::{PauseAsk, Step};
 use super::flag::Flag;
-use super::ids::{AttemptId, FindingId, MilestoneId, Role, list};
+use super::ids::{AttemptId, FindingId, MilestoneId, Role, SHOWN, list, some_of};
 use super::incident::{self, Failure};
 use super::input::Trespass;
 use super::ladder;
@@ -496,14 +496,4 @@ fn still_due(state: &State) -> String {
         _ => state.planning.review.as_ref().map_or(&[][..], |review| &review.concerns),
     };
     due.iter().take(3).map(|text| format!("\nStill due: {text}")).collect()
-}
-
-const SHOWN: usize = 10;
-
-/// A list that stays readable however long it is.
-pub fn some_of(items: &[String]) -> String {
-    match items.len().saturating_sub(SHOWN) {
-        0 => list(items),
-        more => format!("{} and {more} more", list(&items[..SHOWN])),
-    }
 }

@@ -216,6 +216,11 @@ pub fn spelled(value: &impl Serialize) -> String {
     serde_json::to_value(value).ok().and_then(|value| value.as_str().map(str::to_owned)).unwrap_or_default()
 }
 
+/// The same, for a person.
+pub fn worded(value: &impl Serialize) -> String {
+    spelled(value).replace('_', " ")
+}
+
 /// Reads a report that must echo `binding`. The error is written for the agent that will repair it.
 pub fn read<T: DeserializeOwned>(answer: &str, binding: &str) -> Result<T, String> {
     let value = extract(answer)?;

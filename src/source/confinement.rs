@@ -96,7 +96,7 @@ impl Tree {
 
     /// Goes through a Git folder that a launch sees at `shown`, with those of its submodules and worktrees.
     fn hide_credentials(&self, policy: &mut Policy, folder: &Path, shown: &Path) -> Result<()> {
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        for entry in files::entries(folder) {
             let (name, Ok(kind)) = (entry.file_name(), entry.file_type()) else { continue };
             let (shown, name) = (shown.join(&name), name.to_string_lossy());
             if kind.is_dir() && !(GIT_STORES.contains(&&*name) && folder.join("HEAD").exists()) {
@@ -118,8 +118,7 @@ impl Tree {
     /// Each worktree of the repository has runs of its own, and a link to Git's folder. An allowed folder may hold them.
     fn close_other_worktrees(&self, policy: &mut Policy) {
         let Repository { root, common_dir, .. } = &self.repository;
-        let linked =
-            fs::read_dir(common_dir.join("worktrees")).into_iter().flatten().flatten().map(|entry| entry.path());
+        let linked = files::paths_in(&common_dir.join("worktrees"));
         let links =
             linked.filter_map(|admin| Some(admin.join(path_of(fs::read(admin.join("gitdir")).ok()?.trim_ascii_end()))));
         let links = links.chain(common_dir.ends_with(".git").then(|| common_dir.clone()));

@@ -80,7 +80,7 @@ impl Dependencies {
 
     /// Whether any of them was made from the project's own code, and so is out of date for another revision.
     pub fn hold_a_build(&self) -> bool {
-        let within = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let within = |folder: PathBuf| files::paths_in(&folder);
         let pythons = self.virtualenv.iter().flat_map(|path| within(self.root.join(path).join("lib")));
         let packages = pythons.flat_map(|python| within(python.join("site-packages")));
         let mut origins =

@@ -15,8 +15,7 @@ use super::workspace::Workspace;
 use crate::host::faults;
 use crate::run::batch::{Combined, Overlap};
 use crate::run::checkpoint::Saved;
-use crate::run::ids::{MilestoneId, Revision};
-use crate::run::pause::some_of;
+use crate::run::ids::{MilestoneId, Revision, some_of};
 
 /// One member's work.
 pub struct Patch {
@@ -88,8 +87,7 @@ fn text(path: &[u8]) -> String {
 impl Workspace {
     /// Keeps the commits from Git's garbage collection until they have landed.
     pub fn keep_combined(&self, batch: u32, combined: &Combined) -> Result<()> {
-        let keeper = self.keeps_work.then(|| self.keeper(&format!("{batch:03}/combined")));
-        self.repository().set_refs(keeper.as_slice(), &combined.source.commit)
+        self.keep_as(&format!("{batch:03}/combined"), &combined.source.commit)
     }
 
     /// What a person has edited since the batch was combined stays in the tree. If it is in the way, nothing is done.

@@ -9,8 +9,7 @@ use super::git::{Git, records};
 use super::merge::merge_trees;
 use super::repository::Repository;
 use crate::run::event::Start;
-use crate::run::ids::{CommitId, Revision, TreeId};
-use crate::run::pause::some_of;
+use crate::run::ids::{CommitId, Revision, TreeId, some_of};
 
 /// What may be published of a result.
 pub struct Edition {
@@ -80,10 +79,11 @@ fn edited_meanwhile(repository: &Repository, start: &Start) -> Result<BTreeSet<V
 }
 
 impl Repository {
-    /// The messages of the commits that the run made, and that no remote has.
-    pub fn messages(&self, start: &Start, result: &Revision) -> Result<String> {
-        let log = self.git().command("log --no-show-signature --format=%B");
-        log.args([&result.commit.0, "--not", &start.head.0, "--remotes", "--"]).text()
+    /// The message of the result, if that is one commit on the one that the run started from.
+    pub fn only_message(&self, start: &Start, result: &Revision) -> Result<Option<String>> {
+        let log =
+            self.git().command("log -1 --no-show-signature --format=%P%n%B").args([&result.commit.0, "--"]).text()?;
+        Ok(log.strip_prefix(&format!("{}\n", start.head)).map(str::to_owned))
     }
 
     /// One commit on the user's own. It is dated as the result is, so that a repeat makes the same one.
@@ -105,6 +105,11 @@ impl Repository {
 
     pub fn is_on_a_remote(&self, commit: &str) -> Result<bool> {
         Ok(self.git().command("rev-list -1").args([commit, "--not", "--remotes", "--"]).run()?.is_empty())
+    }
+
+    /// Whether `commit` is `tip`, or in its history.
+    pub fn holds(&self, tip: &str, commit: &str) -> Result<bool> {
+        Ok(self.git().command("rev-list -1").args([commit, "--not", tip, "--"]).run()?.is_empty())
     }
 
     /// The one that is named, else the one for pushes, else `origin`, else the only one.

@@ -5,12 +5,14 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, bail, ensure};
+use parking_lot::Mutex;
 
 use super::git::{Git, path_of, records};
 use crate::host::environment::user_folder;
+use crate::host::files;
 use crate::run::event::Change;
 use crate::run::ids::{CommitId, TreeId, digest};
 
@@ -175,7 +177,7 @@ impl Repository {
         }
         settings.dedup();
         // A hook may be a link into the project, and each of husky's runs its namesake in the folder above.
-        let each = fs::read_dir(&hooks).into_iter().flatten().flatten().map(|hook| hook.path());
+        let each = files::paths_in(&hooks);
         let husky = hooks.parent().filter(|_| hooks.ends_with("_")).map(Path::to_owned);
         Ok((settings, each.chain(husky).chain([hooks.clone()]).collect()))
     }

@@ -21,7 +21,7 @@ impl Tree {
         let (mut found, mut unvisited) = (Vec::new(), vec![(PathBuf::new(), false)]);
         while let Some((folder, is_configuration)) = unvisited.pop() {
             self.mend(&folder)?;
-            for entry in fs::read_dir(self.dir.join(&folder)).into_iter().flatten().flatten() {
+            for entry in files::entries(&self.dir.join(&folder)) {
                 let (name, Ok(kind)) = (entry.file_name(), entry.file_type()) else { continue };
                 if folder.as_os_str().is_empty() && (name == ".git" || name == ".autocode" && self.is_checkout()) {
                     continue;

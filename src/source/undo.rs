@@ -34,8 +34,7 @@ impl Undo<'_> {
     fn note<'p>(&self, paths: impl IntoIterator<Item = &'p Path>) -> Result<()> {
         let new = paths.into_iter().map(|path| path.to_string_lossy().into_owned());
         let all: BTreeSet<_> = self.noted().into_iter().flatten().chain(new).collect();
-        files::make_folder(&self.aside)?;
-        files::replace(&self.aside.join("paths.json"), serde_json::to_vec(&all)?)
+        files::put(&self.aside.join("paths.json"), serde_json::to_vec(&all)?)
     }
 
     /// A deletion shows in the time of the nearest folder that is left.

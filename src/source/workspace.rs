@@ -26,7 +26,7 @@ pub struct Workspace {
     /// The full name of the result's branch. An in-place run has none.
     branch: Option<String>,
     /// False for a look that is to leave no ref behind.
-    pub(super) keeps_work: bool,
+    keeps_work: bool,
 }
 
 /// What is needed to turn a Builder's edits into a commit.
@@ -76,7 +76,11 @@ impl Workspace {
 
     /// Keeps a commit from Git's garbage collection.
     pub fn keep(&self, commit: &CommitId) -> Result<()> {
-        self.repository().set_refs(&[self.keeper(&format!("seen/{commit}"))], commit)
+        self.keep_as(&format!("seen/{commit}"), commit)
+    }
+
+    pub(super) fn keep_as(&self, name: &str, commit: &CommitId) -> Result<()> {
+        self.repository().set_refs(self.keeps_work.then(|| self.keeper(name)).as_slice(), commit)
     }
 
     /// A commit that could follow `onto`. No tree or branch moves.
@@ -85,7 +89,11 @@ impl Workspace {
             return Ok(onto.clone());
         }
         let commit = self.repository().commit(tree, &[&onto.commit], message)?;
-        self.keep(&commit).map(|()| Revision { commit, tree: tree.clone(), ..onto.clone() })
+        self.keep_as(&format!("proposed/{commit}"), &commit).map(|()| Revision {
+            commit,
+            tree: tree.clone(),
+            ..onto.clone()
+        })
     }
 
     /// Puts whatever has been edited in any of the run's trees on a ref.

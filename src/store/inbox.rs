@@ -25,9 +25,8 @@ impl Inbox {
 
     /// The letter's file is there until a writer has handled it.
     pub fn send(&self, message: &impl Serialize) -> Result<PathBuf> {
-        files::make_folder(&self.0)?;
         let name = format!("{}-{}.json", jiff::Timestamp::now().as_nanosecond(), std::process::id());
-        files::replace(&self.0.join(&name), serde_json::to_vec(message)?)?;
+        files::put(&self.0.join(&name), serde_json::to_vec(message)?)?;
         self.ring();
         Ok(self.0.join(name))
     }
@@ -40,7 +39,7 @@ impl Inbox {
 
     /// Hands over each waiting message, oldest first. One is removed only after it was handled.
     pub fn drain<T: DeserializeOwned>(&self, mut handle: impl FnMut(T) -> Result<()>) -> Result<()> {
-        let mut waiting: Vec<_> = fs::read_dir(&self.0).into_iter().flatten().flatten().map(|e| e.path()).collect();
+        let mut waiting: Vec<_> = files::paths_in(&self.0).collect();
         waiting.retain(|path| path.extension().is_some_and(|ending| ending == "json"));
         waiting.sort();
         for path in waiting {

@@ -1,6 +1,5 @@
 //! The folders of a project's `farm run`s, each with a journal and its jobs' logs.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -18,10 +17,7 @@ fn folder(home: &str) -> PathBuf {
 
 /// Newest first.
 pub fn all(home: &str) -> Vec<PathBuf> {
-    let mut folders: Vec<_> =
-        fs::read_dir(folder(home)).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-    folders.sort_by(|one, other| other.cmp(one));
-    folders
+    files::newest_first(&folder(home))
 }
 
 /// `key` is a digest of the jobs, and of the settings that their results rest on.

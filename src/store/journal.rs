@@ -19,7 +19,7 @@ use crate::run::machine::Machine;
 const FORMAT: u32 = 1;
 /// How many records there were at least. No seal shows that the last ones have been lost.
 pub(super) const LENGTH: &str = "journal.length";
-pub(super) const LOCK: &str = "writer.lock";
+pub const LOCK: &str = "writer.lock";
 const SCHEMA: &str = "
     CREATE TABLE records (seq INTEGER PRIMARY KEY, at TEXT NOT NULL, body TEXT NOT NULL, seal TEXT NOT NULL) STRICT;
     CREATE TRIGGER no_update BEFORE UPDATE ON records BEGIN SELECT RAISE(ABORT, 'append-only'); END;

@@ -36,7 +36,7 @@ impl Follower<State> for Lookout {
     fn applied(&mut self, _: Timestamp, event: &Event, _: &State) {
         let mut captures = logs_in(&json!(event));
         if let Event::AttemptEnded { id, .. } = event.opened().1 {
-            captures.extend(["prompt.md", "stdout.jsonl"].map(|name| format!("{}/{name}", runs::attempt_folder(id))));
+            captures.extend([runs::PROMPT, runs::STDOUT].map(|name| format!("{}/{name}", runs::attempt_folder(id))));
         }
         captures.iter().for_each(|file| drop(self.look_through(file)));
     }

@@ -12,6 +12,13 @@ use crate::host::files;
 use crate::run::ids::{AttemptId, RunId};
 use crate::run::state::State;
 
+pub const SUPERVISOR_LOG: &str = "supervisor.log";
+// In an attempt's folder.
+pub const PROMPT: &str = "prompt.md";
+pub const STDIN: &str = "stdin";
+pub const STDOUT: &str = "stdout.jsonl";
+pub const STDERR: &str = "stderr.log";
+
 pub fn folder(project: &Path) -> PathBuf {
     project.join(".autocode/runs")
 }
@@ -47,9 +54,7 @@ pub fn create(project: &Path) -> Result<(RunId, PathBuf)> {
 
 /// Whatever may be a run's folder, newest first.
 pub fn folders(project: &Path) -> Vec<PathBuf> {
-    let mut folders: Vec<_> = fs::read_dir(folder(project)).into_iter().flatten().flatten().map(|e| e.path()).collect();
-    folders.sort_by(|one, other| other.cmp(one));
-    folders
+    files::newest_first(&folder(project))
 }
 
 pub fn id_of(run_dir: &Path) -> RunId {

@@ -50,7 +50,9 @@ fn goals() {
 {"id": "M1", "outcome": "Add", "criteria": ["C1"], "affected_paths": ["src"], "validation_plan": ["make"]},
 {"id": "M2", "outcome": "More", "criteria": ["C1"], "depends_on": ["M1"], "affected_paths": ["docs"], "validation_plan": ["make 2"]}]}"#;
     file(1, seed, |path| {
-        goal_file::read(path, &Revision { commit: "c".into(), tree: "t".into(), submodules: BTreeMap::new() }).is_ok()
+        let base = Revision { commit: "c".into(), tree: "t".into(), submodules: BTreeMap::new() };
+        let state = crate::farm::without_a_run("r".into(), String::new(), base, Default::default(), false);
+        goal_file::read(path, &state).is_ok()
     });
 }
 

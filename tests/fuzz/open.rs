@@ -18,7 +18,8 @@ use crate::run::citation::{self, ToolRun};
 use crate::run::ids::Revision;
 use crate::run::report::{self, CitedCheck};
 use crate::run::{incident, lifecycle, scope};
-use crate::source::compose::{Edit, FilePatch};
+use crate::source::compose::Edit;
+use crate::source::diffs::FilePatch;
 use crate::source::repository::Repository;
 
 #[test]

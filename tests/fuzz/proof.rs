@@ -17,7 +17,7 @@ const JUNIT: &str = r#"<?xml version="1.0"?>
 
 /// The input is the log of `command`, and each file of that name.
 fn as_output(command: &str, name: &'static str, seed: &str, read: fn(&Order, &str) -> bool) {
-    let (files, suite) = (TempDir::new().unwrap(), detect::in_command(Path::new("/r"), command).remove(0));
+    let (files, suite) = (TempDir::new().unwrap(), detect::in_command(Path::new("/r"), "", command).remove(0));
     fuzz::text(&[seed], move |text| {
         fs::write(files.path().join(name), text).unwrap();
         read(
@@ -112,7 +112,7 @@ fn gos_profile() {
 
 #[test]
 fn a_block_of_gos_counts_if_any_package_ran_it_and_an_endless_one_is_refused() {
-    let (files, suite) = (TempDir::new().unwrap(), detect::in_command(Path::new("/r"), "go test").remove(0));
+    let (files, suite) = (TempDir::new().unwrap(), detect::in_command(Path::new("/r"), "", "go test").remove(0));
     let order = Order { suite: &suite, only: Vec::new(), mode: Mode::Plain, files: files.path(), root: "/r".as_ref() };
     let read = |profile| {
         fs::write(files.path().join("profile"), profile).unwrap();
@@ -142,7 +142,7 @@ fn test_commands() {
     ];
     let files = TempDir::new().unwrap();
     fuzz::text(&seeds, move |command| {
-        let (suites, files) = (detect::in_command(files.path(), command), files.path());
+        let (suites, files) = (detect::in_command(files.path(), "", command), files.path());
         for suite in &suites {
             suite
                 .runner

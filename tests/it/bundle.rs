@@ -38,14 +38,14 @@ fn it_holds_the_runs_record_and_no_planted_secret_even_for_a_command_that_lacks_
         "builder": [{"sh": format!("{FIX}; echo '# our trade: {all}' >> src/add.sh"),
                      "events": [{"type": "text", "text": all}], "report": {"summary": all}}],
     }));
-    world.run(&["--allow-read", ".env"]).exits(2);
+    world.run(&["--allow-read", ".env", "--notify-command", ": 'https://chat.test/hook/0Lt5hook2Qq7'"]).exits(2);
     world.autocode(&["revise", "--feedback", &all]).exits(2);
     world.follow_advice().exits(0);
     world.env.clear();
     fs::remove_file(world.project.join(".env")).unwrap();
 
     let ((said, plain), (_, with_source)) = (bundle(&world, &[]), bundle(&world, &["--include-source"]));
-    for secret in [own, listed, shaped] {
+    for secret in [own, listed, shaped, "0Lt5hook2Qq7"] {
         assert_eq!([holding(&plain, secret), holding(&with_source, secret)].concat(), [""; 0], "{secret}");
     }
     assert_eq!(

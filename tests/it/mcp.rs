@@ -135,6 +135,7 @@ fn status_shows_what_waits_and_no_call_can_decide_it_or_set_the_terms() {
         let token = text(&full["needs"]["token"]);
         assert_eq!([&shown["needs"]["kind"], &shown["contract"]["outcome"]], [kind, "add.sh adds"]);
         assert!(!shown.to_string().contains(token), "{shown:#}");
+        assert_eq!(shown["workflow"], "build");
         assert!(
             client.ask("tools/call", json!({"name": "approve", "arguments": {"token": token}}))["error"].is_object()
         );
@@ -145,6 +146,9 @@ fn status_shows_what_waits_and_no_call_can_decide_it_or_set_the_terms() {
             world.follow_advice().exits(2);
         }
     }
+    let mut inside = Client::of(&world, &["--workspace", text(&world.status()["workspace"])]);
+    inside.is_refused("verify", json!({}), "a run's own tree");
+    inside.leave();
     for name in ["test_command", "allow_test_change", "allow_write", "allow_uncontained_tools", "base", "workspace"] {
         client.is_refused("verify", json!({name: "x"}), "unknown field");
     }
@@ -179,6 +183,8 @@ fn an_agent_gains_nothing_by_a_commit_a_settings_file_or_a_flag_for_a_name() {
     let report = client.gets("verify", json!({}));
     assert_eq!([&report["verdict"], &report["base"]], ["PASS", world.sh("git rev-parse HEAD").trim()]);
     assert!(!world.path("owned").exists());
+    world.sh("git reset -q --soft HEAD~2");
+    assert_eq!(client.gets("verify", json!({}))["base"], world.sh("git rev-parse origin/main~").trim());
     client.leave();
 }
 

@@ -27,12 +27,9 @@ impl Theatre for Prompter<'_> {
         }
     }
 
-    fn faults(&self, state: &State, launch: &Launch, answer: &str, edits: &Edits) -> Result<Vec<String>> {
-        match self.0 {
-            Input::Member(_, input) => Prompter(input).faults(state, launch, answer, edits),
-            Input::Attempted(attempted) => Ok(attempted.faults.clone()),
-            _ => Ok(Vec::new()),
-        }
+    fn faults(&self, _: &State, _: &Launch, _: &str, _: &Edits) -> Result<Vec<String>> {
+        let input = if let Input::Member(_, own) = self.0 { own } else { self.0 };
+        Ok(if let Input::Attempted(attempted) = input { attempted.faults.clone() } else { Vec::new() })
     }
 
     fn perform(&mut self, _: &State, _: &Work) -> Result<Input> {

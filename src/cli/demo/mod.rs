@@ -37,7 +37,7 @@ pub fn main(common: &Common) -> Result<ExitCode> {
     options.test_command = Some("sh test.sh".to_owned());
     options.engine_command =
         Some(shlex::try_join([program.to_str().context("our path is not UTF-8")?, engine::SUBCOMMAND])?);
-    let settings = config::settings(&repository, options)?;
+    let settings = config::settings(&repository, None, options)?;
     let home = home.to_str().context("the temporary folder's path is not UTF-8")?.to_owned();
     let obstacle = boundary::backend().err();
     if let Some(obstacle) = &obstacle {

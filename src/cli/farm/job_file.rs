@@ -1,14 +1,14 @@
 //! Reads a file of jobs, and refuses it whole if any line is wrong.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 
+use crate::host::files;
 use crate::run::plan_check::false_space;
 
 /// Counting each repeat.
@@ -50,7 +50,7 @@ pub struct Group {
 
 /// The groups come in the order in which their revisions are first named.
 pub fn read(path: &Path) -> Result<Vec<Group>> {
-    let source: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let source = files::open_or_stdin(path)?;
     let (mut reader, mut groups, mut places) = (BufReader::new(source), Vec::<Group>::new(), HashMap::new());
     let (mut bytes, mut count) = (Vec::new(), 0);
     for number in 1.. {

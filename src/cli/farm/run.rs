@@ -13,7 +13,7 @@ use super::junit::Junit;
 use super::results::{Results, Sheet};
 use crate::actors;
 use crate::cli::check_flags::CheckFlags;
-use crate::cli::options::{Options, check_allowances};
+use crate::cli::options::Options;
 use crate::cli::{Common, STOPPED, config, session, terminal};
 use crate::farm::job::{Job, Limits, Ticket};
 use crate::farm::{self, Farm, MAX_AT_ONCE};
@@ -28,6 +28,7 @@ use crate::source::repository::Repository;
 use crate::source::workspace::{self, Workspace};
 use crate::store::job_lists;
 use crate::store::journal::{self, Journal, WriterLock};
+use crate::store::runs;
 
 const MAX_OUTPUT_MIB: usize = 16;
 
@@ -73,7 +74,7 @@ pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
     let key = digest(&(&groups, repeat, terms, is_uncontained), 12);
     let earlier = job_lists::unfinished(&home, &key).filter(|_| !fresh);
     let folder = earlier.clone().unwrap_or_else(|| job_lists::fresh(&home, &key));
-    let id = RunId(folder.file_name().unwrap_or_default().to_string_lossy().into_owned());
+    let id = runs::id_of(&folder);
     files::make_folder(&folder)?;
     let lock = WriterLock::try_take(&folder)?
         .context("Another autocode is running these jobs.\nWait for it, or stop it: autocode pause")?;
@@ -125,9 +126,8 @@ pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
 }
 
 fn settings(repository: &Repository, flags: Options) -> Result<(Settings, bool)> {
-    let (mut settings, is_uncontained) = (config::saved(&repository.root)?, flags.allow_uncontained_tools);
-    flags.apply(&mut settings, &std::env::current_dir()?)?;
-    check_allowances(&settings, &repository.root)?;
+    let is_uncontained = flags.allow_uncontained_tools;
+    let settings = flags.lay_over(config::saved(&repository.root)?, &repository.root)?;
     if settings.farm.is_none()
         && !is_uncontained
         && let Err(obstacle) = boundary::backend()

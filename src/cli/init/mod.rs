@@ -29,6 +29,9 @@ pub struct Arguments {
     /// Any program that speaks the engine protocol, for every role
     #[arg(long, value_name = "CMD")]
     engine_command: Option<String>,
+    /// Any agent that speaks the Agent Client Protocol, for every role
+    #[arg(long, value_name = "CMD", conflicts_with_all = ["engine", "engine_command"])]
+    acp_command: Option<String>,
     /// The project's suite, or '' for none [default: detected]
     #[arg(long, value_name = "CMD")]
     test_command: Option<String>,
@@ -73,7 +76,8 @@ pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
          To replace it: autocode init --force",
         path.display()
     );
-    let engine = engine(arguments.engine.map(Engine::from).or(arguments.engine_command.map(Engine::Command)));
+    let command = arguments.engine_command.map(Engine::Command).or(arguments.acp_command.map(Engine::Acp));
+    let engine = engine(arguments.engine.map(Engine::from).or(command));
     let tests = tests(&project, arguments.test_command)?;
     let setup = setup::entry(&project.root, arguments.setup_command, tests.value.as_str().unwrap_or_default());
     let entries = [
@@ -87,8 +91,7 @@ pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
     (config::parse::<Options>(&text).and_then(|options| options.apply(&mut Settings::default(), &project.root)))
         .context("Nothing was written")?;
     if !arguments.dry_run {
-        files::make_folder(&path.with_file_name(""))?;
-        files::replace(&path, &text)?;
+        files::put(&path, &text)?;
     }
 
     if common.json {
@@ -111,6 +114,7 @@ fn engine(named: Option<Engine>) -> Entry {
     let all = list(Engine::PROGRAMS.iter().map(Engine::name));
     match chosen {
         Some(Engine::Command(command)) => Entry::new("engine-command", command, true, "The program for every role."),
+        Some(Engine::Acp(command)) => Entry::new("acp-command", command, true, "The agent for every role."),
         Some(engine) => Entry::new("engine", engine.name(), true, format!("The agent program, of {all}.")),
         None => Entry::new("engine", Engine::PROGRAMS[0].name(), false, format!("None of {all} is installed.")),
     }

@@ -1,11 +1,11 @@
 //! Finds the command that installs a project's dependencies, and whether a run needs it.
 
-use std::fs;
 use std::path::Path;
 
 use serde_json::Value;
 
 use super::Entry;
+use crate::host::files;
 use crate::proof::suite;
 
 /// Its command, and the paths of which any shows that the checkout has what that would install.
@@ -33,20 +33,16 @@ pub fn entry(root: &Path, named: Option<String>, test_command: &str) -> Entry {
     }
 }
 
-fn read(file: &Path) -> String {
-    fs::read_to_string(file).unwrap_or_default().trim_start_matches('\u{feff}').to_owned()
-}
-
 /// Not `npm ci` or a frozen lock file, which would refuse the dependency that a task adds.
 fn node(root: &Path) -> Option<Step> {
-    let manifest: Value = serde_json::from_str(&read(&root.join("package.json"))).ok()?;
+    let manifest: Value = serde_json::from_str(&files::text_or_empty(&root.join("package.json"))).ok()?;
     ["dependencies", "devDependencies", "workspaces"].iter().find_map(|key| manifest.get(key))?;
     Some((format!("{} install", suite::package_manager(root, "")), &["node_modules", ".pnp.cjs"]))
 }
 
 fn python(root: &Path, test_command: &str) -> Option<Step> {
     let has = |path: &&str| root.join(path).exists();
-    let manifest: Value = toml::from_str(&read(&root.join("pyproject.toml"))).unwrap_or_default();
+    let manifest: Value = toml::from_str(&files::text_or_empty(&root.join("pyproject.toml"))).unwrap_or_default();
     let extras = &manifest["project"]["optional-dependencies"];
     let extra = ["test", "tests", "testing", "dev"].into_iter().find(|name| extras.get(name).is_some());
     let command = if has(&"uv.lock") {

@@ -8,8 +8,8 @@ use clap::Args;
 use serde_json::json;
 
 use super::Which;
+use crate::cli::Common;
 use crate::cli::view::Page;
-use crate::cli::{Common, terminal};
 use crate::host::{self, files, redaction};
 use crate::investigation::rules::job::Job;
 use crate::investigation::service::Service;
@@ -43,12 +43,7 @@ pub fn main(common: &Common, service: &Service, arguments: Arguments) -> Result<
         page.field("Manifest", &format!("SHA-256 {digest}"));
         json!({"report": out.join("report.html"), "archive": out.join("archive.tar"), "manifest_sha256": digest})
     };
-    if common.json {
-        terminal::json(&told)?
-    } else {
-        terminal::print(&String::from(page))
-    }
-    Ok(())
+    common.tell(&told, || page.into())
 }
 
 /// Returns the digest of the archive's manifest.
@@ -64,8 +59,7 @@ pub fn write(service: &Service, job: &Job, out: &Path) -> Result<String> {
     // The Markdown finds its figures beside it.
     for (path, _) in paper::figures(job) {
         let file = out.join("artifacts").join(path);
-        files::make_folder(file.parent().unwrap_or(out))?;
-        files::replace(&file, service.artifact(job, path)?)?;
+        files::put(&file, service.artifact(job, path)?)?;
     }
     let artifacts = job.artifacts.keys().map(|path| Ok((format!("artifacts/{path}"), service.artifact(job, path)?)));
     let (members, draft) =

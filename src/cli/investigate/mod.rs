@@ -88,20 +88,12 @@ pub fn main(common: &Common, Arguments { owner, command }: Arguments) -> Result<
         }
         Command::Delete { id } => {
             service.delete(&id)?;
-            if common.json {
-                terminal::json(&json!({"deleted": id}))?
-            } else {
-                terminal::print(&format!("Deleted {id}."))
-            }
+            common.tell(&json!({"deleted": id}), || format!("Deleted {id}."))?;
         }
         Command::List { workflow } => {
             let id = workflow.map(|name| find_workflow(&service, &name).map(|found| found.id)).transpose()?;
             let jobs = service.list(id.as_deref())?;
-            if common.json {
-                terminal::json(&json!({"jobs": jobs}))?
-            } else {
-                terminal::print(&view::investigation::list(&jobs))
-            }
+            common.tell(&json!({"jobs": jobs}), || view::investigation::list(&jobs))?;
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -11,10 +11,10 @@ use serde_json::json;
 
 use super::{exit_code, find_workflow, show};
 use crate::actors;
-use crate::cli::options::{Options, Program};
+use crate::cli::engine_flags::EngineFlags;
+use crate::cli::options::{Options, settle};
 use crate::cli::terminal::{self, BAD, DIM, line, styled};
 use crate::cli::{Common, config, detach, view};
-use crate::engine;
 use crate::host::{itself, signals};
 use crate::investigation::rules::job::{Job, Run};
 use crate::investigation::rules::machine::{Event, Investigation};
@@ -24,24 +24,17 @@ use crate::investigation::workflow::Workflow;
 use crate::run::ids::Role;
 use crate::run::settings::Settings;
 use crate::store::journal::{Follower, Journal, WriterLock};
+use crate::store::runs;
 
 pub const SUBCOMMAND: &str = "__investigate";
 
 #[derive(Args)]
-struct EngineFlags {
-    /// The agent program [default: the Planner's]
-    #[arg(long, value_name = "NAME", conflicts_with = "engine_command")]
-    engine: Option<Program>,
-    /// Or any program that speaks the engine protocol
-    #[arg(long, value_name = "CMD")]
-    engine_command: Option<String>,
-    /// Or any agent that speaks the Agent Client Protocol
-    #[arg(long, value_name = "CMD", conflicts_with_all = ["engine", "engine_command"])]
-    acp_command: Option<String>,
+struct Investigator {
+    #[command(flatten)]
+    engine: EngineFlags,
+    /// A variable that the engine may see although it looks like a credential (repeatable)
     #[arg(long, value_name = "NAME")]
-    model: Option<String>,
-    #[arg(long, value_name = "LEVEL")]
-    effort: Option<String>,
+    pass_env: Vec<String>,
     /// A file or folder that the engine may read (repeatable)
     #[arg(long, value_name = "PATH")]
     allow_read: Vec<PathBuf>,
@@ -58,14 +51,14 @@ pub struct RunArguments {
     #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
     param: Vec<(String, String)>,
     #[command(flatten)]
-    engine: EngineFlags,
+    engine: Investigator,
 }
 
 #[derive(Args)]
 pub struct StartArguments {
     run_id: String,
     #[command(flatten)]
-    engine: EngineFlags,
+    engine: Investigator,
 }
 
 pub fn pair(text: &str) -> Result<(String, String)> {
@@ -74,18 +67,12 @@ pub fn pair(text: &str) -> Result<(String, String)> {
         .context("write it as NAME=VALUE")
 }
 
-impl EngineFlags {
+impl Investigator {
     fn settings(self, root: &Path) -> Result<Settings> {
-        let (mut settings, mut flags) = (config::saved(root)?, Options::default());
-        (flags.engine, flags.engine_command, flags.model, flags.effort) =
-            (self.engine, self.engine_command, self.model, self.effort);
-        flags.acp_command = self.acp_command;
-        (flags.allow_read, flags.allow_write) = (self.allow_read, self.allow_write);
-        flags.apply(&mut settings, &std::env::current_dir()?)?;
-        crate::cli::options::check_allowances(&settings, root)?;
-        let route = settings.routes.entry(Role::Planner).or_default();
-        route.engine = Some(engine::choose(route.engine.as_ref())?);
-        Ok(settings)
+        let mut flags = self.engine.onto(Options::default());
+        (flags.allow_read, flags.allow_write, flags.pass_env) = (self.allow_read, self.allow_write, self.pass_env);
+        let mut settings = flags.lay_over(config::saved(root)?, root)?;
+        settle(settings.routes.entry(Role::Planner).or_default(), "--effort").map(|()| settings)
     }
 }
 
@@ -107,11 +94,9 @@ pub fn run(common: &Common, service: Service, arguments: RunArguments) -> Result
         let job = service.enqueue(&run.report_id, settings, None)?;
         return carry_on(common, service, &job.id);
     }
-    if common.json {
-        terminal::json(&json!({"id": null, "run_id": run.report_id, "context": run}))?;
-    } else {
-        terminal::print(&view::investigation::uninvestigated(&arguments.workflow, &run));
-    }
+    common.tell(&json!({"id": null, "run_id": run.report_id, "context": run}), || {
+        view::investigation::uninvestigated(&arguments.workflow, &run)
+    })?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -127,7 +112,7 @@ pub fn carry_on(common: &Common, service: Service, id: &str) -> Result<ExitCode>
         return show(common, &job).map(|()| exit_code(&job));
     }
     let arguments = [OsStr::new(SUBCOMMAND), service.root.as_ref(), service.owner.as_ref(), id.as_ref()];
-    itself::leave_running(&arguments, Vec::new(), &service.job_folder(id)?.join("supervisor.log"))?;
+    itself::leave_running(&arguments, Vec::new(), &service.job_folder(id)?.join(runs::SUPERVISOR_LOG))?;
     show(common, &service.get(id)?).map(|()| ExitCode::SUCCESS)
 }
 

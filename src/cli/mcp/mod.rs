@@ -37,7 +37,7 @@ impl Server {
     /// Prove the change in the working tree, committed or not: its tests must fail without it and pass with it, and no
     /// other test may break or be weakened. It runs the project's suite several times in sandboxed copies, and can take
     /// minutes. The verdict is PASS, FAIL or UNVERIFIED, and each reason comes with advice. Only PASS shows the change.
-    #[tool(annotations(title = "Prove the change", read_only_hint = true, open_world_hint = false))]
+    #[tool(annotations(title = "Prove the change", destructive_hint = false, open_world_hint = true))]
     async fn verify(
         &self,
         Parameters(claim): Parameters<proof::Call>,
@@ -92,14 +92,9 @@ pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
     if io::stdin().is_terminal() {
         terminal::note("This is a server for a coding agent to start. It waits for MCP on stdin, and Ctrl-C ends it.");
     }
-    let (leash, turn) = (Leash::default(), Arc::new(Mutex::new(())));
+    let ((leash, _listening), turn) = (signals::leash()?, Arc::new(Mutex::new(())));
     let prover = Arc::new(Prover::new(common, arguments));
     let server = Server { common: common.clone(), prover, turn: turn.clone(), leash: leash.clone() };
-    let cut = leash.clone();
-    let _listening = signals::listen(move |_| {
-        cut.cut();
-        false
-    })?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
         let outcome = tokio::select! {

@@ -25,6 +25,9 @@ pub struct Arguments {
     /// Skip the mutation check
     #[arg(long)]
     no_mutation: bool,
+    /// Prove each change with the tests of this folder of a monorepo, which it may not leave
+    #[arg(long, value_name = "DIR")]
+    package: Option<String>,
     /// The project's suite. {junit} stands for a file that it writes JUnit XML to [default: detected]
     #[arg(long, value_name = "CMD")]
     test_command: Option<String>,
@@ -56,7 +59,7 @@ pub struct Prover {
 
 impl Prover {
     pub fn new(common: &Common, terms: Arguments) -> Prover {
-        let anchor = session::project(common).and_then(|repository| {
+        let anchor = session::checkout(common).and_then(|repository| {
             let head = head(&repository)?;
             match &terms.base {
                 Some(name) => Ok(repository.revision(name, &head)?.commit.0),
@@ -79,6 +82,7 @@ impl Prover {
             preserve: call.preserve,
             allow_test_change: terms.allow_test_change.clone(),
             no_mutation: terms.no_mutation,
+            package: terms.package.clone(),
             test_command: terms.test_command.clone(),
             checks: terms.checks.clone(),
             ..Default::default()
@@ -94,10 +98,17 @@ impl Prover {
         Ok(document)
     }
 
-    /// It follows a pull, and no local commit: an agent could otherwise commit a weakened test, and start from there.
+    /// It follows a pull, and no local commit or reset. An agent could otherwise commit a weakened test and start from
+    /// there, or go back and pass other people's fixes off as its own.
     fn base(&self, repository: &Repository, anchor: &str) -> Result<String> {
         match repository.fork_point(&head(repository)?) {
-            Ok(now) if self.terms.base.is_none() && repository.is_on_a_remote(&now)? => Ok(now),
+            Ok(now)
+                if self.terms.base.is_none()
+                    && repository.is_on_a_remote(&now)?
+                    && repository.holds(&now, anchor)? =>
+            {
+                Ok(now)
+            }
             _ => Ok(anchor.to_owned()),
         }
     }

@@ -11,8 +11,9 @@ use crate::run::status::Status;
 use crate::store::runs;
 
 /// A list of what is shown, so that a token under a new key stays out.
-const SHOWN: &str = "run_id branch request started_at phase status stop_reason needs supervisor_alive \
-                     completion_current unproven merged contract milestones attempts recoveries cost findings evidence";
+const SHOWN: &str = "run_id workflow package branch request started_at phase status conclusion stop_reason needs \
+                     supervisor_alive completion_current unproven merged contract milestones attempts recoveries cost \
+                     findings evidence";
 const SHOWN_OF_A_NEED: &str = "kind questions criteria";
 const MAX_RUNS: usize = 20;
 

@@ -10,29 +10,20 @@ use crate::investigation::rules::job::{Job, JobStatus, Run};
 use crate::investigation::rules::policy::Standing;
 use crate::run::ids;
 use crate::run::report::spelled;
+use crate::run::report::worded;
 
 /// `selector` is the flags that lead to it.
 pub fn job(job: &Job, selector: &str) -> String {
     let (mut page, used) = (Page::default(), job.usage);
-    page.heading(&format!("{} of {}: {}", job.id, job.workflow_id, spelled(&job.status).replace('_', " ")));
+    page.heading(&format!("{} of {}: {}", job.id, job.workflow_id, worded(&job.status)));
     job.stop_reason.iter().for_each(|why| page.styled(NOTICE, why));
     job.presentation.iter().for_each(|shown| page.text(&words(&shown.summary, str::to_owned)));
     for claim in &job.claims {
         page.gap();
-        page.row(
-            BOLD,
-            &format!("{} ", claim.id),
-            BOLD,
-            &format!("{}: {}", spelled(&claim.verdict).replace('_', " "), claim.subject),
-        );
+        page.row(BOLD, &format!("{} ", claim.id), BOLD, &format!("{}: {}", worded(&claim.verdict), claim.subject));
         page.row(DIM, "   ", Style::new(), &words(&claim.statement, str::to_owned));
         let conflicts = claim.conflicts_with.iter().map(|other| format!("conflicts with {other}"));
-        page.row(
-            DIM,
-            "   ",
-            DIM,
-            &ids::list(claim.labels.iter().map(|label| spelled(label).replace('_', " ")).chain(conflicts)),
-        );
+        page.row(DIM, "   ", DIM, &ids::list(claim.labels.iter().map(worded).chain(conflicts)));
     }
     page.gap();
     let failed = job.analyses.iter().filter(|one| one.error.is_some()).count();

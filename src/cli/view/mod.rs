@@ -87,7 +87,8 @@ pub fn preview(project: &Path, order: &Order, suite: Option<&str>, obstacle: Opt
     page.field("Workflow", workflow.name());
     if workflow.builds() {
         page.field("Builds in", if *in_place { "your checkout" } else { "a worktree and a branch of its own" });
-        let may_be_small = *workflow == Workflow::Bugfix && !in_place && settings.approves_small_fixes();
+        let may_be_small =
+            *workflow == Workflow::Bugfix && !in_place && order.issue.is_none() && settings.approves_small_fixes();
         let yours = if may_be_small { "by you, or by policy for a small fix" } else { "by you" };
         page.field("Approval", if settings.approve_by_policy { "by policy" } else { yours });
     }

@@ -6,9 +6,8 @@ use anstyle::Style;
 
 use super::page::Page;
 use crate::cli::terminal::{BAD, DIM, GOOD, NOTICE};
-use crate::run::ids::list;
-use crate::run::pause::some_of;
-use crate::run::report::spelled;
+use crate::run::ids::{list, some_of};
+use crate::run::report::worded;
 use crate::run::verification::{Standing, Verdict, Verification};
 
 /// Of each list. JSON has the rest.
@@ -66,7 +65,7 @@ pub(super) fn findings(page: &mut Page, record: &Verification) {
             Standing::NotRun => NOTICE,
             Standing::Fails | Standing::Unstable => BAD,
         };
-        let ([before, after], result) = (test.sides(), spelled(&test.result).replace('_', " "));
+        let ([before, after], result) = (test.sides(), worded(&test.result));
         let result = if test.guard && test.result == Standing::PassesOnBase { "guard holds" } else { &result };
         page.row(style, &format!("  {result:14} {before:14} {after:14} "), Style::new(), &test.name);
         test.note.iter().for_each(|note| page.row(DIM, "    ", DIM, note));

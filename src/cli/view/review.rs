@@ -5,10 +5,10 @@ use anstyle::Style;
 use super::page::Page;
 use crate::cli::terminal::{BAD, DIM, GOOD, NOTICE, plain};
 use crate::run::dossier::{Attributed, Dossier, Pending};
-use crate::run::ids::list;
-use crate::run::pause::some_of;
+use crate::run::ids::{list, some_of};
 use crate::run::receipt::Checked;
 use crate::run::report::spelled;
+use crate::run::report::worded;
 use crate::run::status::Surroundings;
 use crate::run::verification::Tested;
 
@@ -61,7 +61,7 @@ fn check(page: &mut Page, Checked { receipt, .. }: &Checked) {
 }
 
 fn test(page: &mut Page, test: &Tested) {
-    page.field("Test", &format!("{}: {}", spelled(&test.result).replace('_', " "), test.name));
+    page.field("Test", &format!("{}: {}", worded(&test.result), test.name));
 }
 
 fn diff(page: &mut Page, Attributed { step, shared_files, diff, .. }: &Attributed) {

@@ -9,10 +9,11 @@ use crate::run::batch::Progress;
 use crate::run::budget::Bound;
 use crate::run::clocks::Reading;
 use crate::run::event::{Outcome, Step};
+use crate::run::ids::some_of;
 use crate::run::messages::speaker;
 use crate::run::need::NeedKind;
-use crate::run::pause::some_of;
 use crate::run::report::spelled;
+use crate::run::report::worded;
 use crate::run::state::State;
 use crate::run::status::{MilestoneCheckpoint, Status, Surroundings};
 use crate::store::derived::DOCUMENT;
@@ -55,7 +56,7 @@ fn supervision(page: &mut Page, state: &State, status: &Status) {
     }
     if let Some(wait) = status.waiting {
         let left = wait.seconds_left(jiff::Timestamp::now());
-        page.field("Waiting", &format!("{left:.0} s more ({})", spelled(&wait.reason).replace('_', " ")));
+        page.field("Waiting", &format!("{left:.0} s more ({})", worded(&wait.reason)));
     }
     if status.supervision.iter().any(|child| child.state != "stopped" || child.restarts > 0) {
         page.heading("Supervision");

@@ -7,7 +7,7 @@ use super::status::{headline, way_on};
 use crate::cli::terminal::{BAD, DIM, GOOD, NOTICE, line};
 use crate::run::account::{Conclusion, Outcome};
 use crate::run::gate::Completion;
-use crate::run::pause::some_of;
+use crate::run::ids::some_of;
 use crate::run::report::spelled;
 use crate::run::state::State;
 use crate::run::status::{Status, Surroundings};

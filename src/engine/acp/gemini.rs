@@ -1,13 +1,12 @@
 //! What is particular to Gemini CLI: how it is started, and what it says outside the protocol's forms.
 
 use std::ffi::OsString;
-use std::{fs, io};
+use std::io;
 
 use serde_json::Value;
 
 use crate::engine::adapter::Request;
 use crate::engine::failure::{self, of_kind};
-use crate::engine::user::User;
 use crate::run::usage::{EngineError, ErrorKind};
 
 /// As it introduces itself.
@@ -36,12 +35,8 @@ pub fn argv(request: &Request) -> Vec<OsString> {
 }
 
 pub fn environment(request: &Request) -> io::Result<Vec<(&'static str, OsString)>> {
-    // Its shell reads this before each command.
-    let preamble = request.files.join("environment.sh");
-    let own = User::THIS.path("BASH_ENV").and_then(|file| fs::read_to_string(file).ok()).unwrap_or_default();
-    fs::write(&preamble, request.withheld.iter().map(|name| format!("unset {name}\n")).collect::<String>() + &own)?;
     let fixed = VARIABLES.into_iter().map(|(name, value)| (name, value.into()));
-    Ok(fixed.chain([("BASH_ENV", preamble.into())]).collect())
+    Ok(fixed.chain([("BASH_ENV", request.preamble("BASH_ENV")?)]).collect())
 }
 
 /// It tells of a retry as a thought. The model's own thoughts open with a subject in bold, so they cannot pass for one.

@@ -41,7 +41,10 @@ pub fn needs(user: User) -> Needs {
             needs.is_signed_in = variable("GEMINI_API_KEY").is_some() || home.join("gemini-credentials.json").exists();
         }
     }
-    needs.loaded = needs.variables.iter().filter(|name| from_file(name).is_some()).cloned().collect();
+    let is_secret = |(name, value): &(&str, &str)| {
+        needs.variables.iter().any(|own| own == name) || environment::is_credential(name.as_ref(), value.as_ref())
+    };
+    needs.loaded = environment::assignments(&saved).filter(is_secret).map(|(name, _)| name.to_owned()).collect();
     needs.readable.push(user.home(".agents/skills"));
     needs.chatter = &["play.googleapis.com", "www.googleapis.com", "registry.npmjs.org"];
     needs.folders = vec![Folder {
@@ -94,10 +97,10 @@ mod tests {
 
     #[test]
     fn its_own_file_of_variables_counts_however_it_was_saved() {
-        let saved = "\u{feff}GOOGLE_GEMINI_BASE_URL=https://own.test\r\n\r\nexport GEMINI_API_KEY=\"a\"\r\n";
+        let saved = "\u{feff}GOOGLE_GEMINI_BASE_URL=https://own.test\r\n\r\nexport GEMINI_API_KEY=\"a\"\r\nGH_TOKEN=b";
         let needs = imagine(&[(".gemini/.env", saved)], &[], super::needs);
         assert_eq!((&needs.hosts[0][..], needs.is_signed_in), ("https://own.test", true));
-        assert_eq!(needs.withheld(&[]), ["GEMINI_API_KEY"]);
+        assert_eq!(needs.withheld(&[]), ["GEMINI_API_KEY", "GH_TOKEN"]);
     }
 
     #[test]

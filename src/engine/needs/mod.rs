@@ -23,7 +23,7 @@ pub struct Needs {
     pub chatter: &'static [&'static str],
     /// The credentials that it keeps in its environment. A name may hold one `*`.
     pub variables: Vec<String>,
-    /// Those of them that it sets by itself, from a file.
+    /// The credentials that it sets by itself, from a file.
     pub loaded: Vec<String>,
     pub folders: Vec<Folder>,
     /// Other files of the user's that it reads.
@@ -65,9 +65,8 @@ impl Needs {
     /// Those of its credentials that are set, and that a person has not asked to pass on to its tools.
     pub fn withheld(&self, passed: &[String]) -> Vec<String> {
         let is_plain = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        let is_set = |name: &String| User::THIS.text(name).is_some() || self.loaded.contains(name);
-        let is_withheld = |name: &&String| is_plain(name) && is_set(name) && !passed.contains(name);
-        self.variables.iter().filter(is_withheld).cloned().collect()
+        let set = self.variables.iter().filter(|name| User::THIS.text(name).is_some() && !self.loaded.contains(name));
+        set.chain(&self.loaded).filter(|name| is_plain(name) && !passed.contains(name)).cloned().collect()
     }
 }
 

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::Seek;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use async_nats::Request;
+use parking_lot::Mutex;
 use tempfile::TempDir;
 
 use super::RUNTIME;
@@ -78,7 +79,7 @@ impl Shop {
     }
 
     fn account(&self, terms: &Terms, revision: &Revision) -> Result<Arc<Account>> {
-        let (mut accounts, wanted) = (self.accounts.lock().unwrap_or_else(PoisonError::into_inner), digest(terms, 16));
+        let (mut accounts, wanted) = (self.accounts.lock(), digest(terms, 16));
         if let Some(known) = accounts.iter().find(|account| account.terms == wanted) {
             return Ok(known.clone());
         }
@@ -111,7 +112,7 @@ impl Shop {
     /// False if a commit is missing, and there is nobody to ask for it.
     fn stock(&self, account: &Account, terms: &Terms, revision: &Revision) -> Result<bool> {
         let (Revision { commit, tree, submodules }, repository) = (revision, &account.farm.repository);
-        let stocked = || account.stocked.lock().unwrap_or_else(PoisonError::into_inner);
+        let stocked = || account.stocked.lock();
         if submodules.is_empty() && stocked().contains(&(commit.clone(), tree.clone())) {
             return Ok(true);
         }

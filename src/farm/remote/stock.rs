@@ -1,10 +1,11 @@
 //! Answers workers that ask a submitter for the source of its jobs.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use anyhow::Result;
 use async_nats::Message;
+use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 
 use super::hub::Hub;
@@ -28,7 +29,7 @@ impl Stock {
     pub fn offer(&self, revision: &Revision) {
         let parts = revision.submodules.iter().map(|(path, commit)| (commit.clone(), Some(path.clone())));
         let parts = parts.chain([(revision.commit.clone(), None)]);
-        self.offered.lock().unwrap_or_else(PoisonError::into_inner).extend(parts);
+        self.offered.lock().extend(parts);
     }
 
     pub async fn answer(self: Arc<Self>, hub: Hub, request: Message) {
@@ -41,7 +42,7 @@ impl Stock {
     /// Workers that hold the same commits get the same pack, which is made once.
     async fn supply(&self, hub: &Hub, request: &[u8]) -> Result<Option<String>> {
         let Want { commit, held } = serde_json::from_slice(request)?;
-        let offer = self.offered.lock().unwrap_or_else(PoisonError::into_inner).get(&commit).cloned();
+        let offer = self.offered.lock().get(&commit).cloned();
         let Some(submodule) = offer else { return Ok(None) };
         let name = format!("pack-{}", digest(&(&self.project, &commit, &held), 32));
         if !hub.blobs().await?.info(&name).await.is_ok_and(|stored| !stored.deleted) {

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use async_nats::Request;
 use futures_util::StreamExt;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use tokio::select;
 use tokio::task::AbortHandle;
 use tokio::time::{sleep, timeout};
@@ -143,7 +144,7 @@ impl Submitter {
             may_be_there = true;
             select! {
                 Some(result) = results.next() => if let Ok(report) = self.hub.open(&result.payload).await {
-                    *self.worker_seen.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
+                    *self.worker_seen.lock() = Instant::now();
                     let Report::Failed { worker, .. } = &report else { return Ok(report) };
                     failed_on.push(worker.clone());
                     if self.is_hopeless(&failed_on).await? {
@@ -193,7 +194,7 @@ impl Submitter {
     }
 
     async fn has_a_worker(&self) -> bool {
-        let seen = || self.worker_seen.lock().unwrap_or_else(PoisonError::into_inner);
+        let seen = || self.worker_seen.lock();
         if seen().elapsed().as_secs() < LOOKS[0] {
             return true;
         }

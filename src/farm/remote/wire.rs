@@ -153,8 +153,7 @@ impl Files {
         for (name, Bytes(content)) in &self.0 {
             ensure!(files::stays_below(Path::new(name)), "{name:?} is not a path in a job's folder");
             let path = folder.join(name);
-            files::make_folder(path.parent().unwrap_or(folder))?;
-            files::replace(&path, content)?;
+            files::put(&path, content)?;
         }
         Ok(())
     }

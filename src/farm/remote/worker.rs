@@ -67,7 +67,7 @@ pub fn serve(url: &str, orders: Orders, ready: impl FnOnce()) -> Result<u64> {
         ready();
         worker.clone().take_jobs(consumer).await?;
         timeout(PULL, worker.shop.hub.client.flush()).await.ok();
-        worker.shop.accounts.lock().iter_mut().for_each(|accounts| accounts.clear());
+        worker.shop.accounts.lock().clear();
         Ok(worker.finished.load(Relaxed))
     })
 }

@@ -29,7 +29,9 @@ impl Host {
     pub(super) fn of(uri: &Uri) -> Option<Host> {
         let name = uri.host()?.trim_matches(['[', ']']).trim_end_matches('.').to_lowercase();
         let is_a_name = name.trim_start_matches("*.").chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
-        let is_plain = is_a_name || name.parse::<IpAddr>().is_ok();
+        // One address has many spellings.
+        let address = name.parse::<IpAddr>().ok().map(|address| address.to_string());
+        let (is_plain, name) = (is_a_name || address.is_some(), address.unwrap_or(name));
         let is_loopback = matches!(name.as_str(), "127.0.0.1" | "::1");
         let usual = uri.scheme_str().map(|scheme| if matches!(scheme, "https" | "wss") { 443 } else { 80 });
         let host = Host { name: if is_loopback { LOOPBACK.to_owned() } else { name }, port: uri.port_u16().or(usual) };

@@ -84,7 +84,7 @@ fn expand(name: &str) -> Vec<PathBuf> {
 }
 
 fn links_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let entries = files::entries(folder);
     entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())).map(|entry| entry.path())
 }
 
@@ -103,7 +103,7 @@ pub fn without_secrets(path: &Path, copies: &Path) -> Result<Option<Option<PathB
 /// Root owns these, and needs no capability to read what it owns.
 fn conceal_private(policy: &mut Policy, folder: &Path) {
     let user = nix::unistd::geteuid().as_raw();
-    for entry in fs::read_dir(folder).into_iter().flatten().flatten().filter(|_| user == 0) {
+    for entry in files::entries(folder).filter(|_| user == 0) {
         let Some(found) = entry.file_type().ok().filter(|kind| !kind.is_symlink()).and_then(|_| entry.metadata().ok())
         else {
             continue;

@@ -7,9 +7,11 @@ use std::net::{Shutdown, TcpStream};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
+
+use parking_lot::Mutex;
 
 use super::hosts::{Host, Upstream};
 
@@ -54,7 +56,7 @@ impl Proxy {
 
     /// What it has refused, each as `--allow-host` takes it.
     pub fn refused(&self) -> BTreeSet<String> {
-        self.shared.refused.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.shared.refused.lock().clone()
     }
 
     /// Stops accepting, which needs its socket to be still there.
@@ -82,7 +84,7 @@ impl Shared {
             return answer(client, "400 Bad Request", "This is a proxy.");
         };
         if !self.allowed.iter().any(|allowed| allowed.covers(&host)) {
-            let mut refused = self.refused.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut refused = self.refused.lock();
             if refused.len() < MAX_REMEMBERED {
                 refused.insert(host.to_string());
             }

@@ -192,7 +192,7 @@ impl Pace {
             _ => (digest(&url.origin().ascii_serialization(), 16), 100),
         };
         let file = state_folder()?.join("pace").join(name);
-        files::make_folder(file.parent().unwrap_or(&file))?;
+        files::make_folder_for(&file)?;
         let pace = Pace { _turn: Lock::wait(&file.with_extension("lock"))?, file, least };
         let gap = std::fs::read_to_string(&pace.file)
             .ok()
@@ -200,7 +200,7 @@ impl Pace {
             .map_or(Duration::ZERO, Duration::from_millis);
         let last = pace.file.metadata().and_then(|found| found.modified()).unwrap_or(SystemTime::UNIX_EPOCH);
         step.leash.sleep(gap.saturating_sub(last.elapsed().unwrap_or_default()));
-        ensure!(!step.leash.is_cut(), "it was interrupted");
+        step.leash.ensure_uncut()?;
         pace.rest(None).map(|()| pace)
     }
 

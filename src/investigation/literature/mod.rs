@@ -70,7 +70,7 @@ pub fn fetch(step: &mut Step, target: &str, via: Option<String>) -> Result<Value
             Err(error) => failures.push(format!("{error:#}")),
         }
     }
-    ensure!(!step.leash.is_cut(), "it was interrupted");
+    step.leash.ensure_uncut()?;
     if source.url.is_none() {
         ensure!(!source.work.title.is_empty(), "{}", failures.join("; "));
         extract.incomplete.push(line(&format!("Its full text could not be had: {}", failures.join("; ")), 400));

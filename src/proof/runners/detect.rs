@@ -1,12 +1,12 @@
 //! Finds the suites that a shell command runs.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::Path;
 
 use serde_json::Value;
 
 use super::{Runner, Suite, cargo, go, jest, junit, node, python, words};
+use crate::host::files;
 
 type Recogniser = fn(&[String]) -> Option<Box<dyn Runner>>;
 
@@ -56,7 +56,6 @@ fn in_script(root: &Path, dir: &str, script: &str, depth: u32) -> Vec<Suite> {
 }
 
 pub fn package_script(dir: &Path, name: &str) -> Option<String> {
-    let text = fs::read_to_string(dir.join("package.json")).ok()?;
-    let manifest: Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).ok()?;
+    let manifest: Value = serde_json::from_str(&files::text_or_empty(&dir.join("package.json"))).ok()?;
     manifest["scripts"][name].as_str().map(str::to_owned)
 }

@@ -7,7 +7,8 @@ use crate::run::event::Event;
 use crate::run::incident::essence;
 
 /// Times and places, a command's output, and the digests that rest on those.
-const INCIDENTAL: [&str; 18] = [
+const INCIDENTAL: [&str; 19] = [
+    "proving_ms",
     "duration_ms",
     "seconds",
     "log",

@@ -95,9 +95,12 @@ fn given(state: &State, recorded: &[Event], theatre: &mut impl Theatre) -> Resul
 
 fn performed(state: &State, recorded: &[Event], theatre: &mut impl Theatre) -> Result<Option<Input>> {
     let Some(work) = runners_work(state) else { return Ok(None) };
-    let mut input = theatre.perform(state, &work)?;
     // A person's edit to the source is a decision like any other.
-    if let (Input::Inspected(seen), Event::Adopted(source)) = (&mut input, &recorded[0]) {
+    let (Work::Inspect, Event::Adopted(source)) = (&work, &recorded[0]) else {
+        return theatre.perform(state, &work).map(Some);
+    };
+    let mut input = theatre.perform(&State { source: source.clone(), ..state.clone() }, &work)?;
+    if let Input::Inspected(seen) = &mut input {
         seen.source = source.clone();
     }
     Ok(Some(input))

@@ -220,7 +220,11 @@ fn the_folder_is_found_from_here_or_from_the_top_and_anything_else_is_refused() 
     ] {
         dry_run(".", &format!("--package {given}")).exits(2).says(cause);
     }
-    world.write(".autocode/config.toml", "package = 'libs/a'\n");
+    let suite = |given: &str| dry_run(".", given).exits(0).json()["suite"].take();
+    world.write(".autocode/config.toml", "test-command = 'tox'\n");
+    assert_eq!([suite("--package ."), suite("--package libs/a")], ["tox", "cd ./libs/a && make test"]);
+    world.write(".autocode/config.toml", "package = 'libs/a/'\ntest-command = 'tox'\n");
+    assert_eq!([suite(""), suite("--package link")], ["cd ./libs/a && tox"; 2]);
     assert_eq!(dry_run("src", "").exits(0).json()["settings"]["package"], "libs/a");
     assert_eq!(dry_run(".", "--package .").exits(0).json()["settings"]["package"], Value::Null);
 }
@@ -265,6 +269,7 @@ fn no_acceptance_gets_past_a_persons_edit_outside_and_no_agent_undoes_it() {
     world.autocode(&["resume", "--package", "src/"]).exits(0);
     let learned = fs::read_to_string(world.project.join(".autocode/project.json")).unwrap_or_default();
     assert!(!learned.contains("add_test"), "{learned}");
+    world.autocode(&["replay"]).exits(0);
 }
 
 #[test]

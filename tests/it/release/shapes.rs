@@ -10,7 +10,7 @@ use crate::workflows::{MEND, at, calculator, shows_the_bug};
 use crate::world::*;
 
 /// Their keys are data.
-const MAPS: [&str; 6] = ["artifacts", "files", "holdout", "input_sha256", "parameters", "result"];
+const MAPS: [&str; 7] = ["artifacts", "files", "holdout", "input_sha256", "models", "parameters", "result"];
 
 fn trace(value: &Value, path: String, types: &mut BTreeMap<String, BTreeSet<&'static str>>) {
     let kind = match value {
@@ -24,7 +24,8 @@ fn trace(value: &Value, path: String, types: &mut BTreeMap<String, BTreeSet<&'st
         }
         Value::Object(map) => {
             let is_data = MAPS.iter().any(|name| path.ends_with(&format!(".{name}")));
-            map.iter().filter(|_| !is_data).for_each(|(key, value)| trace(value, format!("{path}.{key}"), types));
+            map.iter()
+                .for_each(|(key, value)| trace(value, format!("{path}.{}", if is_data { "*" } else { key }), types));
             "object"
         }
     };

@@ -40,7 +40,9 @@ fn a_small_fix_is_reproduced_without_the_reproducers_own_mend_and_approved_by_po
     assert_eq!(json!([approval["by_policy"], approval["small_fix"], approval["by"]]), json!([true, true, null]));
     assert_eq!(json!([proven["name"], proven["result"], status["conclusion"]]), json!([TEST, "proven", null]));
     assert_mentions(&run_text(&world, "evidence.md").into(), "fail each time, before any fix");
+    let refs = world.sh("git for-each-ref");
     world.autocode(&["replay"]).exits(0).says("SAME");
+    assert_eq!(world.sh("git for-each-ref"), refs);
     world.autocode(&["merge"]).exits(0);
     assert_eq!(world.sh("git log -2 --format= --name-only"), "calc.py\ntests/test_add.py\n");
 }

@@ -116,3 +116,19 @@ fn an_answer_or_a_design_that_keeps_citing_what_is_not_there_never_completes() {
         world.autocode(&["cancel"]).exits(0).says("It changed nothing.");
     }
 }
+
+#[test]
+fn repeats_of_one_mention_do_not_hide_a_later_one() {
+    let world = World::new();
+    let says = |text: String| json!({"report": {"text": text, "citations": [at("src/add.sh", 1, "$1 - $2")]}});
+    world.script(json!({"analyst": [says("src/add.sh:1 ".repeat(501) + "src/ghost.sh:9"), says("No.".into())]}));
+    world.run(&["--workflow=discuss"]).exits(0);
+    assert_mentions(&world.handoffs("analyst")[1]["repair"]["error"], "at most 500 times");
+    let packed = world.autocode(&["bundle", "--json"]).exits(0).json();
+    let status = world
+        .command("/usr/bin/tar")
+        .env("PATH", "/usr/bin")
+        .args(["-xzOf", text(&packed["path"]), "--wildcards", "*status.json"])
+        .output();
+    assert!(!Ran::from(status.unwrap()).exits(0).says("src/add.sh").stdout.contains("$1 - $2"));
+}

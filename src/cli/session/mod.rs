@@ -1,37 +1,26 @@
-//! One command's hold on one run: finding it, acting on it, driving it, and saying where it stopped.
+//! One command's hold on one run: finding it, acting on it, and saying where it stopped.
+
+mod driving;
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::{env, thread};
 
-use anyhow::{Context, Result, anyhow, bail};
-use jiff::Timestamp;
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::options::check_allowances;
-use super::progress::Progress;
-use super::{Common, STOPPED, conversation, detach, notify, terminal, view};
-use crate::actors::root;
-use crate::engine::examples;
-use crate::farm::Farm;
+use super::{Common, STOPPED, view};
 use crate::host::{self, lock::Lock};
 use crate::observe::surroundings;
-use crate::run::action::{Action, Person, Resume};
-use crate::run::event::{PauseAsk, Start};
+use crate::run::action::{Action, Person};
+use crate::run::event::Start;
 use crate::run::input::Input;
-use crate::run::machine::{Machine, Refusal};
-use crate::run::request::Response;
-use crate::run::scope;
+use crate::run::machine::Refusal;
 use crate::run::state::State;
 use crate::run::status::{Status, Surroundings};
 use crate::source::repository::Repository;
-use crate::source::workspace::Workspace;
 use crate::store::derived::Derived;
 use crate::store::journal::{self, Journal, WriterLock};
-use crate::store::learned::{self, Learned};
-use crate::store::lookout::Lookout;
 use crate::store::runs;
 use crate::web;
 
@@ -44,6 +33,17 @@ pub struct Session {
     checkout_lock: RefCell<Option<Lock>>,
     /// Whether it is the run that a command with no `--run-dir` means, if that has just been found out.
     is_the_default: Option<bool>,
+}
+
+/// For a command about the files at hand. In a run's own tree, it would be about those of another folder.
+pub fn checkout(common: &Common) -> Result<Repository> {
+    let (repository, here) = (project(common)?, common.workspace.as_deref().unwrap_or(".".as_ref()).canonicalize()?);
+    ensure!(
+        here.starts_with(&repository.root),
+        "This is a run's own tree, which `autocode resume` checks.\nTo prove your checkout, go to {}",
+        repository.root.display()
+    );
+    Ok(repository)
 }
 
 pub fn project(common: &Common) -> Result<Repository> {
@@ -161,116 +161,10 @@ impl Session {
         }
     }
 
-    /// Decisions with no resume are only saved.
-    pub fn decide(
-        &self,
-        mut journal: Journal<State>,
-        decisions: Vec<Action>,
-        resume: Option<Resume>,
-    ) -> Result<ExitCode> {
-        resume.iter().try_for_each(|resume| check_allowances(&resume.settings, &self.repository.root))?;
-        let leaves_paused = |action: &Action| matches!(action, Action::Respond { response: Response::LeavePaused, .. });
-        let only_saves = decisions.iter().any(leaves_paused) || (resume.is_none() && !decisions.is_empty());
-        for action in decisions {
-            let state = journal.state();
-            match &action {
-                Action::Respond { request, response, .. }
-                    if state
-                        .request
-                        .as_ref()
-                        .is_some_and(|last| last.id() == *request && last.response.as_ref() == Some(response)) =>
-                {
-                    terminal::warn("That response was already taken, so it changes nothing.");
-                }
-                _ => self.act(&mut journal, action)?,
-            }
-        }
-        if only_saves {
-            let state = journal.state().clone();
-            drop(journal);
-            return self.show(&state).map(|_| ExitCode::SUCCESS);
-        }
-        resume.into_iter().try_for_each(|resume| self.act(&mut journal, Action::Resume(Box::new(resume))))?;
-        self.carry_on(journal)
-    }
-
-    pub fn act_and_continue(&self, action: Action) -> Result<ExitCode> {
-        let mut journal = self.open()?;
-        self.act(&mut journal, action)?;
-        self.carry_on(journal)
-    }
-
-    /// Drives the run as far as it goes. On a terminal, that includes asking the person at each gate.
-    pub fn carry_on(&self, mut journal: Journal<State>) -> Result<ExitCode> {
-        loop {
-            let goes_on = !journal.state().decide(Timestamp::now(), Input::Proceed)?.is_empty();
-            if goes_on && self.common.detach {
-                drop((journal, self.checkout_lock.take()));
-                return detach::hand_over(self);
-            }
-            let outcome = self.drive(journal).and_then(|state| Ok((self.show(&state)?, state)));
-            match &outcome {
-                Ok((_, state)) if goes_on => notify::tell(self, state),
-                Err(_) if goes_on => self.read().iter().for_each(|state| notify::tell(self, state)),
-                _ => {}
-            }
-            let (code, state) = outcome?;
-            if self.common.detach || !conversation::hold(self, &state)? {
-                return Ok(code);
-            }
-            journal = self.open()?;
-        }
-    }
-
-    /// Lets go of the journal when it returns, so that a prompt keeps nobody else out.
-    pub fn drive(&self, mut journal: Journal<State>) -> Result<State> {
-        let state = journal.state();
-        if state.start.in_place {
-            self.claim_checkout()?;
-        }
-        let farm = Farm::new(&self.repository, &self.run_dir, state);
-        let progress = Progress::new();
-        journal.follow(Box::new(progress.clone()));
-        journal.follow(Box::new(Lookout(self.run_dir.clone())));
-        let asks = self.common.pause_after_stage.then_some(Input::PauseAsked(PauseAsk::AfterStage));
-        let begun = [Input::Proceed].into_iter().chain(asks).try_for_each(|input| journal.submit(input));
-        let supervised = begun.and_then(|()| root::supervise(journal, farm, Arc::new(progress.clone())));
-        progress.finish();
-        let state = supervised.map_err(|error| {
-            anyhow!("{error:#}\nThe run has stopped, and its work is kept. Mend that, then: {}", self.command("resume"))
-        })?;
-        if state.completion.is_some() {
-            Workspace::of(&self.repository, &state.start).shed()?;
-        }
-        if let Err(error) = self.learn(&state) {
-            terminal::warn(&format!("{error:#}"));
-        }
-        Ok(state)
-    }
-
-    /// A tracked file is the team's, and writing to it would dirty the checkout.
-    fn learn(&self, state: &State) -> Result<()> {
-        let Some(completion) = state.completion.as_ref().filter(|_| !state.is_studying()) else { return Ok(()) };
-        if self.repository.tracks(learned::FILE)? {
-            return Ok(());
-        }
-        let whole = state.baseline.as_ref().filter(|_| state.settings.package.is_none());
-        let suite = whole.zip(state.execution.round.replay.as_ref());
-        let passing = suite.and_then(|(suite, replay)| replay.receipt(&suite.command)).filter(|run| run.passed());
-        let tests = completion.changes().iter().filter(|change| examples::subject_of(&change.path).is_some());
-        let folders: BTreeSet<_> =
-            tests.map(|change| scope::split(&change.path).0).filter(|dir| !dir.is_empty()).collect();
-        Learned::update(&self.repository.root, passing.map(|run| run.command.as_str()), folders)
-    }
-
     /// Says where the run has stopped, and returns the exit code for that.
     pub fn show(&self, state: &State) -> Result<ExitCode> {
         let around = self.surroundings(state)?;
-        if self.common.json {
-            terminal::json(&Status::new(state, &around))?;
-        } else {
-            terminal::print(&view::stop(state, &around));
-        }
+        self.common.tell(&Status::new(state, &around), || view::stop(state, &around))?;
         Ok(if around.completion_current { ExitCode::SUCCESS } else { ExitCode::from(STOPPED) })
     }
 

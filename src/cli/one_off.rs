@@ -1,0 +1,23 @@
+//! The id and the logs of a command that belongs to no run.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::host::files;
+use crate::run::ids::RunId;
+use crate::source::workspace;
+use crate::store::runs;
+
+const KEPT: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// A new id, and the folder for its logs. What earlier commands of this kind left goes once it is a day old.
+pub fn begin(home: &str, kind: &str) -> (RunId, PathBuf) {
+    let folder = Path::new(home).join(kind);
+    for logs in files::older_than(&folder, KEPT) {
+        [workspace::place(home, &runs::id_of(&logs)), logs].iter().for_each(|old| drop(files::remove(old)));
+    }
+    let id = format!("{kind}-{}-{}", Timestamp::now().strftime("%Y%m%d-%H%M%S-%3f"), std::process::id());
+    (RunId(id.clone()), folder.join(id))
+}

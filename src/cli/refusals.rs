@@ -1,0 +1,30 @@
+//! The record of what `scan` and `fix` refuse.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::progress::Progress;
+use super::{Common, session};
+use crate::host::redaction;
+use crate::source::repository::Repository;
+
+/// Runs `command` on the project. What it refuses goes on record in the state folder, since there may be no `--out` for it.
+pub fn recorded(common: &Common, command: impl FnOnce(Repository, &Progress) -> Result<ExitCode>) -> Result<ExitCode> {
+    let (repository, progress) = (session::project(common)?, Progress::new());
+    let outcome = command(repository.clone(), &progress);
+    progress.finish();
+    if let Err(error) = &outcome
+        && let Ok(home) = repository.home()
+    {
+        let reason = redaction::redact(&format!("{error:#}"));
+        let line = json!({"at": jiff::Timestamp::now(), "command": common.typed, "reason": reason});
+        let file = File::options().create(true).append(true).open(Path::new(&home).join("refusals.jsonl"));
+        file.and_then(|mut file| file.write_all(format!("{line}\n").as_bytes())).ok();
+    }
+    outcome
+}

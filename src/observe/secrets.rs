@@ -1,0 +1,20 @@
+//! The secrets that a later command must know, if it is to redact a run's texts as their supervisor did.
+
+use std::fs;
+use std::path::Path;
+
+use crate::host::{files, redaction};
+use crate::run::scope;
+use crate::run::settings::Settings;
+use crate::source::confinement;
+use crate::source::repository::Repository;
+use crate::store::lookout;
+
+/// Those that the run's supervisors saw, and those in the project's own secret files.
+pub fn recall(repository: &Repository, run_dir: &Path, settings: &Settings) {
+    lookout::recall(run_dir);
+    confinement::listed(repository, settings).ok();
+    let secret =
+        files::paths_in(&repository.root).filter(|path| scope::is_secret(&path.to_string_lossy()) && path.is_file());
+    secret.flat_map(fs::read).for_each(|bytes| redaction::remember_assignments(&String::from_utf8_lossy(&bytes)));
+}
