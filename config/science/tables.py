@@ -20,6 +20,8 @@ SPACES = " \u00a0\u2009\u202f'"
 NUMBER = re.compile(rf"[-+]?((\d+|[1-9]\d?\d?([.,{SPACES}]\d\d\d)+)([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 # A thousands separator would read the same.
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
+COMMENT = re.compile(r"^# ", re.MULTILINE)
 MAX_SUMMED = 1e150
 
 Row = tuple[int, list[str]]
@@ -46,7 +48,11 @@ def split(text: str) -> tuple[str, list[Row]]:
         rows = rows_of(text, separator)
         if sum(len(row) > 1 for _, row in rows) * 2 > len(rows):
             return separator, rows
-    return "", rows_of(text, "\x1f")
+    rows = rows_of(text, "\x1f")
+    words = {len(row[0].split()) for _, row in rows}
+    if len(rows) > 1 and len(words) == 1 and words != {1}:
+        raise TableError("its cells seem to be parted by spaces. Save it with commas or tabs between them.")
+    return "", rows
 
 
 def decimal_mark(cells: list[tuple[int, str]], separator: str) -> str:
@@ -91,10 +97,14 @@ def parse(text: str) -> Table:
     (line, header), body = rows[start], rows[start + 1 :]
     names = [header[at] or "index" for at in used if at < len(header)]
     if len(header) < width or len(set(names)) < len(names) or all(NUMBER.fullmatch(name) for name in names):
-        raise TableError(f"line {line} is not a header with a name of its own for each column.")
+        hint = " A line that starts with '# ' is a comment." if COMMENT.search(text) else ""
+        raise TableError(f"line {line} is not a header with a name of its own for each column.{hint}")
     for line, row in body:
         if len(row) != width:
             raise TableError(f"line {line} has {len(row)} cells, and the header has {width}.")
+    for line, row in body[-1:]:
+        if SUMMARY.fullmatch(next(filter(None, row))):
+            raise TableError(f"line {line} seems to sum up the others, and would count as data. Remove it.")
 
     def is_numeric(at: int) -> bool:
         cells = [row[at] for _, row in body if row[at].lower() not in MISSING]
@@ -111,6 +121,8 @@ def parse(text: str) -> Table:
         for name, at in zip(names, used)
     }
     notes = [f"separator {separator!r}", f"decimal mark {mark!r}", *(f"title {row[0]!r}" for _, row in rows[:start])]
+    if comments := len(COMMENT.findall(text)):
+        notes.append(f"{comments} line(s) that start with '# ' left out as comments")
     return Table(columns, notes)
 
 

@@ -12,7 +12,7 @@ use super::options::{Options, settle_engines};
 use super::{misspelling, package, schema};
 use crate::host::files;
 use crate::run::ids::Revision;
-use crate::run::plan_check::false_space;
+use crate::run::plan_check::pasting_fault;
 use crate::run::settings::Settings;
 use crate::source::repository::Repository;
 use crate::store::learned::Learned;
@@ -54,6 +54,8 @@ pub fn read<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
 }
 
 pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
+    // A command of several lines would keep its CRs.
+    let text = &text.replace("\r\n", "\n");
     let mut table = DeTable::parse(text).map_err(|error| explain(error, text))?;
     for (key, value) in table.get_mut().iter_mut() {
         admit(key.get_ref(), value)?;
@@ -84,7 +86,7 @@ fn admit(key: &str, value: &mut Spanned<DeValue>) -> Result<()> {
             key != "farm" || !text.contains('@'),
             "farm: agents and jobs can read this file. Put the credentials in AUTOCODE_FARM_ variables."
         );
-        if is_a_command && let Some(why) = false_space(text) {
+        if is_a_command && let Some(why) = pasting_fault(text) {
             bail!("{key}: {why}.");
         }
     }

@@ -35,7 +35,7 @@ pub struct Options {
     /// Approve a bug fix by policy if it may change only this many files of its cause, or 0 for never [default: 2]
     #[arg(long, value_name = "N")]
     small_fix_files: Option<usize>,
-    /// The agent program for every role [default: the one that is installed]
+    /// The agent program for every role [default: the first that is installed]
     #[arg(long, value_name = "NAME", conflicts_with = "engine_command")]
     pub engine: Option<Program>,
     /// Any program that speaks the engine protocol, for every role

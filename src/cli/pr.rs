@@ -26,7 +26,7 @@ pub struct Arguments {
     /// The branch to merge into [default: the repository's default branch]
     #[arg(long, value_name = "BRANCH")]
     base: Option<String>,
-    /// Where to push [default: remote.pushDefault, else origin]
+    /// Where to push [default: remote.pushDefault, else origin, else the only remote]
     #[arg(long, value_name = "NAME")]
     remote: Option<String>,
     /// The pull request's title [default: the plan's outcome]

@@ -68,11 +68,19 @@ pub fn is_passable(command: &str) -> bool {
     command.len() <= 100_000 && !command.contains('\0')
 }
 
-/// A no-break space outside quotes, as a command that was copied from a web page has.
-pub fn false_space(command: &str) -> Option<&'static str> {
+/// A no-break space or a curly quote outside quotes, as a command that was copied from a web page has.
+pub fn pasting_fault(command: &str) -> Option<&'static str> {
     let count = |command: &str| shlex::split(command).map(|words| words.len());
-    (command.contains('\u{a0}') && count(command) != count(&command.replace('\u{a0}', " ")))
-        .then_some("the command has a no-break space, which a shell takes for a letter. Type its spaces again")
+    let is_bare = |marks: &[char]| command.contains(marks) && count(command) != count(&command.replace(marks, " . "));
+    match () {
+        _ if is_bare(&['\u{a0}']) => {
+            Some("the command has a no-break space, which a shell takes for a letter. Type its spaces again")
+        }
+        _ if is_bare(&['“', '”']) => {
+            Some("the command has a curly quote, which a shell takes for a letter. Type its quotes again")
+        }
+        _ => None,
+    }
 }
 
 fn id_problems<'a>(field: &str, ids: impl Iterator<Item = &'a str>) -> Vec<Problem> {
@@ -121,7 +129,7 @@ fn milestone_problems(milestone: &Milestone, contract: &Contract, state: &State)
             _ if command.trim().is_empty() => "validation_plan has an empty command",
             _ if !is_passable(command) => "a validation_plan command is too long for a shell, or holds a NUL",
             _ if runs_git_status(command) => GIT_STATUS,
-            _ => false_space(command).unwrap_or_default(),
+            _ => pasting_fault(command).unwrap_or_default(),
         };
         found.extend((!text.is_empty()).then(|| at(format!("validation_plan/{index}"), text)));
     }

@@ -57,7 +57,7 @@ pub struct Settings {
 /// Who does a role's work.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Route {
-    /// `None` takes the one that is installed.
+    /// `None` takes the first that is installed.
     pub engine: Option<Engine>,
     pub model: Option<String>,
     pub effort: Option<String>,

@@ -1,12 +1,16 @@
 //! Turns a patch into a revision. No folder is touched.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::repository::Repository;
 use crate::run::ids::{Revision, TreeId};
 
 impl Repository {
-    pub fn patched(&self, base: &Revision, patch: Vec<u8>) -> Result<Revision> {
+    pub fn patched(&self, base: &Revision, saved: Vec<u8>) -> Result<Revision> {
+        ensure!(!saved.starts_with(b"\xff\xfe"), "it is UTF-16 text. Write it with `git diff --output FILE`");
+        // Behind a byte-order mark, Git would pass over the first file's header in silence.
+        let mut patch = saved.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&saved).to_vec();
+        patch.extend((!patch.ends_with(b"\n")).then_some(b'\n'));
         let folder = tempfile::tempdir()?;
         let git = |words| self.git().env("GIT_INDEX_FILE", folder.path().join("index")).command(words);
         let was_converted =

@@ -15,12 +15,15 @@ use crate::run::budget::Bound;
 use crate::run::flag::Flag;
 use crate::run::ids::Role;
 use crate::run::state::State;
+use crate::run::workflow::Workflow;
 
 /// Every other setting comes from `.autocode/config.toml`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewRun {
     task: String,
+    /// A review is of the working tree.
+    workflow: Option<Workflow>,
     /// `codex`, `claude`, `opencode` or `gemini`.
     engine: Option<String>,
     model: Option<String>,
@@ -118,8 +121,8 @@ impl Limits {
 
 impl NewRun {
     pub fn command_line(self) -> Result<CommandLine> {
-        let mut flags = self.limits.flags()?;
-        flags.extend(given([("engine", self.engine), ("model", self.model)]));
+        let (mut flags, workflow) = (self.limits.flags()?, self.workflow.map(|kind| kind.name().to_owned()));
+        flags.extend(given([("workflow", workflow), ("engine", self.engine), ("model", self.model)]));
         flags.extend(self.yes.then(|| Flag::bare("yes")));
         Ok(continuing(Some("run"), flags, vec![self.task]))
     }

@@ -332,7 +332,7 @@ fn what_was_taken_out_again_an_issues_text_and_a_file_that_stays_behind_are_not_
 fn a_bugfix_in_place_is_not_taken_for_the_users_own_edits() {
     with_github(|world| {
         let report = json!({"status": "REPRODUCED", "summary": "It subtracts."});
-        world.script(json!({"reproducer": [{"sh": "echo : >> tests/add_test.sh", "report": report}]}));
+        world.script(json!({"reproducer": [{"sh": "echo '# It subtracts.' >> tests/add_test.sh", "report": report}]}));
         world.completes(&["--workflow=bugfix", "--in-place", "--test-command", CHECK]);
         pr(world, &[]);
         assert_eq!(remote(world, "diff --name-only main $B"), "src/add.sh\ntests/add_test.sh\n");

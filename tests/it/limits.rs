@@ -58,6 +58,8 @@ fn one_string_stands_for_a_list_as_it_does_after_a_flag() {
     );
     let settings = world.run(&["--dry-run", "--json"]).exits(0).json()["settings"].take();
     assert_eq!((&settings["checks"], &settings["effort_ladder"]), (&json!(["lint a,b"]), &json!(["low", "high"])));
+    world.write(CONFIG, "test-command = '''\r\ncd tests\r\ntrue'''\r\n");
+    assert_eq!(world.run(&["--dry-run", "--json"]).exits(0).json()["suite"], "cd tests\ntrue");
 }
 
 #[test]
@@ -74,6 +76,10 @@ fn what_was_pasted_from_a_page_is_named() {
     for (job, code, said) in [
         (json!({"id": "a", "command": "make\u{a0}test"}), 2, "line 1: the command has a no-break space"),
         (json!({"id": "a", "command": "true", "timeout_seconds": "30"}), 2, "line 1: timeout_seconds: invalid type"),
+        (json!({"id": "a", "command": "! grep “a b” c"}), 2, "line 1: the command has a curly quote"),
+        (json!({"id": "a", "command": "true", "Revison": "main"}), 2, "Write it as revision"),
+        (json!({"id": "a", "command": "true", "timeout": 1}), 2, "Write it as timeout_seconds"),
+        (json!({"id": "a", "command": "echo '“a b”'", "comment": "", "version": 1}), 0, "passed"),
         (json!({"id": "a", "command": "true", "revision": ""}), 2, "its revision is empty"),
         (json!({"id": "a", "command": "true", "revision": " HEAD "}), 0, "passed"),
     ] {

@@ -1,15 +1,16 @@
 //! Reads a file of jobs, and refuses it whole if any line is wrong.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use crate::host::files;
-use crate::run::plan_check::false_space;
+use crate::run::plan_check::pasting_fault;
 
 /// Counting each repeat.
 pub const MAX_JOBS: usize = 1_000_000;
@@ -22,6 +23,8 @@ struct Line {
     command: String,
     revision: Option<String>,
     timeout_seconds: Option<f64>,
+    #[serde(flatten)]
+    others: BTreeMap<String, IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -86,12 +89,18 @@ fn parse(bytes: &[u8], number: usize) -> Result<Option<(Option<String>, Listed)>
         return Ok(None);
     }
     ensure!(text.starts_with('{'), "it is not a JSON object. Write each job as one object on one line");
-    let Line { id, command, revision, timeout_seconds } = serde_json::from_str(text).map_err(|error| {
+    let Line { id, command, revision, timeout_seconds, others } = serde_json::from_str(text).map_err(|error| {
         // Only a line that is wrong pays for finding the key.
         let keyed = serde_path_to_error::deserialize::<_, Line>(&mut serde_json::Deserializer::from_str(text)).err();
         let said = keyed.filter(|_| error.is_data()).map_or(error.to_string(), |keyed| keyed.to_string());
         anyhow!(said.replace(" at line 1 column", " at column"))
     })?;
+    // To ignore one of these would run the job on other terms than were meant.
+    for key in others.keys() {
+        let typed = key.to_lowercase();
+        ensure!(strsim::damerau_levenshtein(&typed, "revision") > 1, "it has the key {key}. Write it as revision");
+        ensure!(!typed.starts_with("timeout"), "it has the key {key:.40}. Write it as timeout_seconds");
+    }
     let id = match id {
         Id::Text(text) => text,
         Id::Number(number) => number.to_string(),
@@ -99,7 +108,7 @@ fn parse(bytes: &[u8], number: usize) -> Result<Option<(Option<String>, Listed)>
     ensure!(!id.trim().is_empty(), "its id is empty");
     ensure!(!command.trim().is_empty(), "its command is empty");
     ensure!(!command.contains('\0'), "its command holds a NUL");
-    false_space(&command).map_or(Ok(()), |why| Err(anyhow!(why)))?;
+    pasting_fault(&command).map_or(Ok(()), |why| Err(anyhow!(why)))?;
     let revision = revision.map(|name| name.trim().to_owned());
     ensure!(revision.as_deref() != Some(""), "its revision is empty. Leave the key out to use the working tree");
     let timeout = timeout_seconds.map(Duration::try_from_secs_f64).transpose();

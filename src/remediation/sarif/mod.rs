@@ -32,6 +32,7 @@ struct Reader<'a> {
 
 /// `sources` are the files that were scanned.
 pub fn read(bytes: &[u8], sources: &Sources, roots: &[&Path]) -> Result<Vec<Sighting>> {
+    ensure!(!bytes.starts_with(b"\xff\xfe"), "its output is UTF-16, and SARIF is UTF-8");
     let json = &mut serde_json::Deserializer::from_slice(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes));
     let log: Log =
         serde_path_to_error::deserialize(&mut *json).map_err(|error| anyhow!("its output is not SARIF: {error}"))?;

@@ -65,3 +65,9 @@ fn through_claude() {
 fn through_opencode() {
     every_workflow_completes("opencode");
 }
+
+#[test]
+#[ignore = "slow"]
+fn through_gemini() {
+    every_workflow_completes("gemini");
+}

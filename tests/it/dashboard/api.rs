@@ -22,6 +22,16 @@ fn a_run_outlives_the_dashboard_that_started_it() {
 }
 
 #[test]
+fn a_run_of_another_workflow_is_started_too() {
+    in_pid_namespace(|| {
+        let world = World::new();
+        world.script(json!({"analyst": [{"report": {"text": "In one file.", "citations": []}}]}));
+        Dashboard::of(&world).post("/api/runs", json!({"task": "Where?", "workflow": "discuss"})).json();
+        world.autocode(&["watch"]).exits(0).says("COMPLETE (answered)");
+    });
+}
+
+#[test]
 fn a_new_run_and_a_supervisors_death_are_pushed() {
     in_pid_namespace(|| {
         let world = World::new();

@@ -16,7 +16,10 @@ fn a_table_is_read_right_or_refused_with_the_cause() {
         b"# made by hand\n\"x\",\"y\"\n\"1,5\",\"a;b\"\n,b\n\"2,5\",c\n",
         b"x\n1.5\nn/a\n2.5\n",
     ];
-    let refused: [(&[u8], &str); 12] = [
+    let refused: [(&[u8], &str); 15] = [
+        (b"name,x\na,1\nb,2\nTotal,3\n", "line 4 seems to sum up"),
+        (b"n count\n10 898\n20 903\n", "parted by spaces"),
+        (b"# x,y\n1,2\n3,4\n", "is a comment"),
         (b"x;y\n1.200;a\n980;b\n", "line 2 has 1.200, whose point may mark"),
         (b"Title\nx,,y\n1,2,\n3,4,\n", "line 1 is not a header"),
         (b"x,y\n1,a,\n2,b,\n3,c,\n", "line 2 is taken for the header"),

@@ -2,6 +2,7 @@
 //! A line may be added to a shape. One that is removed or changed breaks somebody's script.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::process::Stdio;
 
 use serde_json::{Value, json};
 
@@ -121,6 +122,11 @@ fn the_commands_about_the_set_up() {
     keeps("doctor", &world, &["doctor"]);
     keeps("models", &world, &["models"]);
     keeps("completions", &world, &["completions bash"]);
+    keeps("schema", &world, &["schema"]);
+    let mut dashboard = world.command(AUTOCODE).args(["dashboard", "--json"]).stdout(Stdio::piped()).spawn().unwrap();
+    let link = serde_json::Deserializer::from_reader(dashboard.stdout.take().unwrap()).into_iter().next();
+    dashboard.kill().and_then(|()| dashboard.wait()).unwrap();
+    has_shape("dashboard", &[link.unwrap().unwrap()]);
     keeps("man", &world, &["man", "man --out ../pages"]);
 }
 

@@ -64,6 +64,12 @@ fn a_patch_that_breaks_a_test_needs_changes_whatever_the_reviewer_says() {
         .says("fails on the candidate");
     assert_eq!(world.evidence()["named_proof"]["verdict"], "FAIL");
     world.autocode(&["verify", "--patch=../it.patch"]).exits(1);
+
+    world.sh(
+        r#"git mv calc.py gone.py; printf '\357\273\277%s' "$(git diff --cached)" > ../it.patch; git reset -q --hard"#,
+    );
+    world.autocode(&["verify", "--patch=../it.patch", "--preserve"]).exits(1);
+    world.write("../it.patch", b"\xff\xfed\0").autocode(&["verify", "--patch=../it.patch"]).exits(2).says("UTF-16");
 }
 
 #[test]
