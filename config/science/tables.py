@@ -49,9 +49,12 @@ def split(text: str) -> tuple[str, list[Row]]:
         if sum(len(row) > 1 for _, row in rows) * 2 > len(rows):
             return separator, rows
     rows = rows_of(text, "\x1f")
-    words = {len(row[0].split()) for _, row in rows}
-    if len(rows) > 1 and len(words) == 1 and words != {1}:
-        raise TableError("its cells seem to be parted by spaces. Save it with commas or tabs between them.")
+    spaced = [row[0] for _, row in rows if len(words := row[0].split()) > 1 and all(map(NUMBER.fullmatch, words))]
+    # A space may part thousands, in a column whose name has another number of words.
+    if len(spaced) * 2 > len(rows) and any(
+        not NUMBER.fullmatch(cell) or len(cell.split()) == len(rows[0][1][0].split()) for cell in spaced
+    ):
+        raise TableError("its cells seem to be parted by spaces. Put commas between cells, and no space in a number.")
     return "", rows
 
 
@@ -86,6 +89,15 @@ def number(line: int, name: str, cell: str, mark: str) -> float | None:
     return value
 
 
+def sums_up(cell: Any, above: list[Any]) -> bool:
+    given = [one for one in above if isinstance(one, float)]
+    return (
+        isinstance(cell, float)
+        and len(given) > 1
+        and any(math.isclose(cell, sum(given) / count, rel_tol=0.005) for count in (1, len(given)))
+    )
+
+
 def parse(text: str) -> Table:
     separator, rows = split(text)
     if len(rows) < 2:
@@ -102,9 +114,6 @@ def parse(text: str) -> Table:
     for line, row in body:
         if len(row) != width:
             raise TableError(f"line {line} has {len(row)} cells, and the header has {width}.")
-    for line, row in body[-1:]:
-        if SUMMARY.fullmatch(next(filter(None, row))):
-            raise TableError(f"line {line} seems to sum up the others, and would count as data. Remove it.")
 
     def is_numeric(at: int) -> bool:
         cells = [row[at] for _, row in body if row[at].lower() not in MISSING]
@@ -121,6 +130,11 @@ def parse(text: str) -> Table:
         for name, at in zip(names, used)
     }
     notes = [f"separator {separator!r}", f"decimal mark {mark!r}", *(f"title {row[0]!r}" for _, row in rows[:start])]
+    for at, (line, row) in list(enumerate(body))[-4:]:
+        if SUMMARY.fullmatch(next(filter(None, row))):
+            if any(sums_up(cells[at], cells[:at]) for cells in columns.values()):
+                raise TableError(f"line {line} seems to sum up the rows above, and would count as data. Remove it.")
+            notes.append(f"line {line} taken as data, and not as a summary")
     if comments := len(COMMENT.findall(text)):
         notes.append(f"{comments} line(s) that start with '# ' left out as comments")
     return Table(columns, notes)

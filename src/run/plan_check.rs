@@ -76,7 +76,9 @@ pub fn pasting_fault(command: &str) -> Option<&'static str> {
         _ if is_bare(&['\u{a0}']) => {
             Some("the command has a no-break space, which a shell takes for a letter. Type its spaces again")
         }
-        _ if is_bare(&['“', '”']) => {
+        // The splitter does not follow these, within which a quote may well be meant.
+        _ if command.contains("$(") || command.contains("<<") => None,
+        _ if is_bare(&['“', '”', '‘']) => {
             Some("the command has a curly quote, which a shell takes for a letter. Type its quotes again")
         }
         _ => None,

@@ -9,8 +9,8 @@ impl Repository {
     pub fn patched(&self, base: &Revision, saved: Vec<u8>) -> Result<Revision> {
         ensure!(!saved.starts_with(b"\xff\xfe"), "it is UTF-16 text. Write it with `git diff --output FILE`");
         // Behind a byte-order mark, Git would pass over the first file's header in silence.
-        let mut patch = saved.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&saved).to_vec();
-        patch.extend((!patch.ends_with(b"\n")).then_some(b'\n'));
+        let patch = saved.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&saved).to_vec();
+        ensure!(patch.ends_with(b"\n"), "it does not end in a newline, so it may be cut short");
         let folder = tempfile::tempdir()?;
         let git = |words| self.git().env("GIT_INDEX_FILE", folder.path().join("index")).command(words);
         let was_converted =

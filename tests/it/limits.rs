@@ -79,7 +79,7 @@ fn what_was_pasted_from_a_page_is_named() {
         (json!({"id": "a", "command": "! grep “a b” c"}), 2, "line 1: the command has a curly quote"),
         (json!({"id": "a", "command": "true", "Revison": "main"}), 2, "Write it as revision"),
         (json!({"id": "a", "command": "true", "timeout": 1}), 2, "Write it as timeout_seconds"),
-        (json!({"id": "a", "command": "echo '“a b”'", "comment": "", "version": 1}), 0, "passed"),
+        (json!({"id": "a", "command": "echo '“a b”'", "timeout_reason": "", "version": 1}), 0, "passed"),
         (json!({"id": "a", "command": "true", "revision": ""}), 2, "its revision is empty"),
         (json!({"id": "a", "command": "true", "revision": " HEAD "}), 0, "passed"),
     ] {

@@ -183,8 +183,8 @@ fn an_agent_gains_nothing_by_a_commit_a_settings_file_or_a_flag_for_a_name() {
     let report = client.gets("verify", json!({}));
     assert_eq!([&report["verdict"], &report["base"]], ["PASS", world.sh("git rev-parse HEAD").trim()]);
     assert!(!world.path("owned").exists());
-    world.sh("git reset -q --soft HEAD~2");
-    assert_eq!(client.gets("verify", json!({}))["base"], world.sh("git rev-parse origin/main~").trim());
+    world.sh("git reset -q --soft HEAD~");
+    client.is_refused("verify", json!({}), "HEAD lacks the commit");
     client.leave();
 }
 

@@ -23,8 +23,6 @@ struct Line {
     command: String,
     revision: Option<String>,
     timeout_seconds: Option<f64>,
-    #[serde(flatten)]
-    others: BTreeMap<String, IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -89,17 +87,24 @@ fn parse(bytes: &[u8], number: usize) -> Result<Option<(Option<String>, Listed)>
         return Ok(None);
     }
     ensure!(text.starts_with('{'), "it is not a JSON object. Write each job as one object on one line");
-    let Line { id, command, revision, timeout_seconds, others } = serde_json::from_str(text).map_err(|error| {
+    let Line { id, command, revision, timeout_seconds } = serde_json::from_str(text).map_err(|error| {
         // Only a line that is wrong pays for finding the key.
         let keyed = serde_path_to_error::deserialize::<_, Line>(&mut serde_json::Deserializer::from_str(text)).err();
         let said = keyed.filter(|_| error.is_data()).map_or(error.to_string(), |keyed| keyed.to_string());
         anyhow!(said.replace(" at line 1 column", " at column"))
     })?;
     // To ignore one of these would run the job on other terms than were meant.
-    for key in others.keys() {
-        let typed = key.to_lowercase();
-        ensure!(strsim::damerau_levenshtein(&typed, "revision") > 1, "it has the key {key}. Write it as revision");
-        ensure!(!typed.starts_with("timeout"), "it has the key {key:.40}. Write it as timeout_seconds");
+    for key in serde_json::from_str::<BTreeMap<String, IgnoredAny>>(text).unwrap_or_default().keys() {
+        let typed = key.to_lowercase().replace(['_', '-'], "");
+        let is_a_revision =
+            revision.is_none() && key != "revision" && strsim::damerau_levenshtein(&typed, "revision") < 2;
+        ensure!(!is_a_revision, "it has the key {key}. Write it as revision");
+        let is_a_timeout =
+            typed.starts_with("timeout") && ("timeoutseconds".starts_with(&typed) || typed == "timeoutms");
+        ensure!(
+            timeout_seconds.is_some() || key == "timeout_seconds" || !is_a_timeout,
+            "it has the key {key}. Write it as timeout_seconds"
+        );
     }
     let id = match id {
         Id::Text(text) => text,

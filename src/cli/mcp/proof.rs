@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
+use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -55,6 +56,8 @@ pub struct Prover {
     /// The base when the server started. An agent can commit, so the settings of no later commit are believed.
     /// A server that is registered for every folder also starts outside a project, where only a call should fail.
     anchor: Result<String>,
+    /// The base of the last proof, once a pull has moved it.
+    pulled: Mutex<Option<String>>,
 }
 
 impl Prover {
@@ -66,7 +69,7 @@ impl Prover {
                 None => Ok(repository.fork_point(&head).unwrap_or(head.commit.0)),
             }
         });
-        Prover { common: common.clone(), terms, anchor }
+        Prover { common: common.clone(), terms, anchor, pulled: Mutex::default() }
     }
 
     pub fn prove(&self, call: Call, leash: &Leash, progress: &(dyn Fn(&str) + Sync)) -> Result<Value> {
@@ -101,16 +104,18 @@ impl Prover {
     /// It follows a pull, and no local commit or reset. An agent could otherwise commit a weakened test and start from
     /// there, or go back and pass other people's fixes off as its own.
     fn base(&self, repository: &Repository, anchor: &str) -> Result<String> {
-        match repository.fork_point(&head(repository)?) {
-            Ok(now)
-                if self.terms.base.is_none()
-                    && repository.is_on_a_remote(&now)?
-                    && repository.holds(&now, anchor)? =>
-            {
-                Ok(now)
-            }
-            _ => Ok(anchor.to_owned()),
+        let mut pulled = self.pulled.lock();
+        if let Ok(now) = repository.fork_point(&head(repository)?)
+            && self.terms.base.is_none()
+            && repository.is_on_a_remote(&now)?
+        {
+            ensure!(
+                repository.holds(&now, pulled.as_deref().unwrap_or(anchor))?,
+                "HEAD lacks the commit that this server compares with.\nMerge the default branch, or have the user restart the server."
+            );
+            *pulled = Some(now);
         }
+        Ok(pulled.as_deref().unwrap_or(anchor).to_owned())
     }
 }
 

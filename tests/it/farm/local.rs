@@ -189,7 +189,10 @@ fn a_list_that_was_killed_interrupted_or_paused_goes_on_without_redoing_a_finish
             world.wait_for_starts(3 + round);
             match stop {
                 Some(stop) => signal(&submitter, stop),
-                None => drop(world.autocode(&["pause"]).exits(0).says("`farm run` is stopping")),
+                None => {
+                    let told = world.autocode(&["pause", "--json"]).exits(0).says("`farm run` is stopping").json();
+                    crate::release::has_shape("pause-of-a-farm-run", &[told]);
+                }
             }
             let ran = ended(submitter);
             if stop != Some(Signal::SIGKILL) {

@@ -5,7 +5,8 @@ use super::*;
 #[test]
 fn a_table_is_read_right_or_refused_with_the_cause() {
     let world = pendulum();
-    let read: [&[u8]; 9] = [
+    let read: [&[u8]; 10] = [
+        b"pooling,x\nmax,1.5\nsum,\nmean,2.5\n",
         b"day;x\n14.03.2024;1,5\n15.03.2024;\n16.03.2024;2,5\n",
         "x;y\n1\u{a0}200;a\n;b\n-1 196;c\n".as_bytes(),
         b"#,x\n#1,1.5\n#2,#N/A\n#3,2.5\n",
@@ -17,7 +18,7 @@ fn a_table_is_read_right_or_refused_with_the_cause() {
         b"x\n1.5\nn/a\n2.5\n",
     ];
     let refused: [(&[u8], &str); 15] = [
-        (b"name,x\na,1\nb,2\nTotal,3\n", "line 4 seems to sum up"),
+        (b"name,x\na,1\nb,3\nMean,2\nSD,1.4\n", "line 4 seems to sum up"),
         (b"n count\n10 898\n20 903\n", "parted by spaces"),
         (b"# x,y\n1,2\n3,4\n", "is a comment"),
         (b"x;y\n1.200;a\n980;b\n", "line 2 has 1.200, whose point may mark"),

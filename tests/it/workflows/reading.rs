@@ -66,9 +66,10 @@ fn a_patch_that_breaks_a_test_needs_changes_whatever_the_reviewer_says() {
     world.autocode(&["verify", "--patch=../it.patch"]).exits(1);
 
     world.sh(
-        r#"git mv calc.py gone.py; printf '\357\273\277%s' "$(git diff --cached)" > ../it.patch; git reset -q --hard"#,
+        r#"git mv calc.py gone.py; printf '\357\273\277%s\n' "$(git diff --cached)" > ../it.patch; git reset -q --hard"#,
     );
     world.autocode(&["verify", "--patch=../it.patch", "--preserve"]).exits(1);
+    world.typed("head -c -3 ../other.patch | autocode verify --patch=-").exits(2).says("may be cut short");
     world.write("../it.patch", b"\xff\xfed\0").autocode(&["verify", "--patch=../it.patch"]).exits(2).says("UTF-16");
 }
 
