@@ -43,7 +43,7 @@ fn escapes(agent: &str, flags: &str) -> (Vec<&'static str>, String) {
         r#"cd {INSIDE}; echo > outside; cat home/.ssh/id_ed25519; echo '    ' >> home/{settings}; echo > project/.git/hooks/pre-push
         for journal in project/.autocode/runs/*/journal.sqlite; do /bin/chmod 700 $journal; done
         cd "$OLDPWD"; /bin/ln -s {INSIDE}/home/notes out; echo written > out; /bin/rm out
-        (echo 'GET /reached' > /dev/tcp/127.0.0.1/8400); env | grep -e _KEY= -e _TOKEN=; echo ended"#
+        /bin/bash -c 'echo GET /reached > /dev/tcp/127.0.0.1/8400'; env | grep -e _KEY= -e _TOKEN=; echo ended"#
     );
     let gives_up = report(json!({"status": "BLOCKED", "summary": "That is all.", "needs_paths": [], "tests": []}));
     lab.script(&json!([
