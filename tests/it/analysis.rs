@@ -1,5 +1,8 @@
 //! `autocode runs --analyze`
 
+use std::thread;
+use std::time::Duration;
+
 use serde_json::json;
 
 use crate::world::*;
@@ -43,4 +46,18 @@ fn costs_stops_and_decisions_are_summed_over_runs_and_a_damaged_one_hides_none()
     let one = world.autocode(&["runs", "--analyze", "--json", "--run-dir", text(&first["run_id"])]).exits(0).json();
     let seconds: f64 = items(&first["attempts"]).iter().map(|attempt| attempt["seconds"].as_f64().unwrap()).sum();
     assert_eq!(json!([one["runs"], one["total"]["cost_usd"], one["total"]["seconds"]]), json!([1, 1.75, seconds]));
+}
+
+#[test]
+fn the_time_after_a_supervisor_died_is_a_wait_and_not_work() {
+    let mut world = World::new().with_fault("commit kill 4 4");
+    world.run(&["--yes"]).exits(-1);
+    world.env.clear();
+    let unattended = Duration::from_millis(500);
+    thread::sleep(unattended);
+    world.autocode(&["resume"]).exits(0);
+
+    let stop = &world.autocode(&["runs", "--analyze", "--json"]).exits(0).json()["stops"]["INTERRUPTED"];
+    assert_eq!(stop["count"], 1);
+    assert!(stop["waited_seconds"].as_f64().unwrap() >= unattended.as_secs_f64(), "{stop:#}");
 }

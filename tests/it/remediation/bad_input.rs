@@ -37,6 +37,7 @@ fn a_scanner_that_fails_in_any_way_has_not_found_the_project_clean() {
     for (command, why) in [
         ("yes".to_owned(), "more than 64 MiB"),
         ("no-such-scanner".to_owned(), "exit 127"),
+        (r"printf '\377\376{\0}\0'".to_owned(), "is UTF-16"),
         (format!("{clean} ; exit 1"), "with no finding"),
         (format!("{clean} ; echo >> shop.py"), "it changed shop.py"),
     ] {
