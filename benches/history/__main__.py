@@ -6,6 +6,9 @@ Each clone must have its dependencies installed. The benchmark takes the newest 
 tests, learns the truth about each from the project's own command, and makes a broken twin of each. It then asks
 `verify` about the commit and the twin. It needs Linux, `unshare` and `ip`. A clone gains the twins' Git objects, and
 its files, index and refs stay as they are. The exit code is 1 if a target is missed.
+
+Truths are cached in WORK/NAME/truths. Delete a commit's file there to find its truth again, as after installing a
+dependency that it lacked. Two calls must not work on the same clone in the same work folder at once.
 """
 
 import argparse

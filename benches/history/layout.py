@@ -14,9 +14,11 @@ NOT_PRODUCT = re.compile(
 )
 # Formatted Rust ends a top-level item on its first line, or with a brace in the first column.
 RUST_TEST_ITEM = re.compile(
-    r"^#\[(?:test|cfg\(test\)|cfg\(all\(test\b.*)\]\s*\n(?:#\[.*\n)*(?:.*[;}][ \t]*$|(?s:.*?)^\};?[ \t]*$)\n?",
+    r"^#\[(?:test|cfg\(test\)|cfg\(all\(test\b.*)\]\s*\n(?:#\[.*\n)*+(?!extern crate)"
+    r"(?:.*[;}][ \t]*$|(?s:.*?)^\};?[ \t]*$)\n?",
     re.MULTILINE,
 )
+RUST_MODULE = re.compile(r"^(?:(?:#\[|///).*\n)*(?:pub(?:\(\w+\))? )?mod \w+", re.MULTILINE)
 
 
 def is_test(path):
@@ -28,10 +30,19 @@ def is_product(path):
 
 
 def split_inline_tests(path, text):
-    """Returns the code of a product file, and the tests that are written inside it."""
+    """Returns the code of a product file, and the test items that are written inside it."""
     if not path.endswith(".rs"):
-        return text, ""
-    return RUST_TEST_ITEM.sub("", text).rstrip() + "\n", "".join(RUST_TEST_ITEM.findall(text))
+        return text, []
+    return RUST_TEST_ITEM.sub("", text).rstrip() + "\n", RUST_TEST_ITEM.findall(text)
+
+
+def join_inline_tests(code, items):
+    """Puts test items at the end of the code. A macro goes ahead of the modules, which see only what precedes them."""
+    macros = [item for item in items if re.search(r"^macro_rules!", item, re.MULTILINE)]
+    others = [item for item in items if item not in macros]
+    first_module = RUST_MODULE.search(code)
+    position = first_module.start() if first_module else len(code)
+    return "".join([code[:position], *macros, code[position:], *others])
 
 
 def changes_code_and_tests(repository, parent, commit):
@@ -60,5 +71,5 @@ def combine(repository, code_from, tests_from):
             code, own_tests = split_inline_tests(path, repository.read(code_files[path]))
             _, other_tests = split_inline_tests(path, repository.read(test_files[path]))
             if own_tests != other_tests:
-                changes[path] = repository.store(code + other_tests, code_files[path].mode)
+                changes[path] = repository.store(join_inline_tests(code, other_tests), code_files[path].mode)
     return repository.amend(code_from, changes)
