@@ -36,6 +36,9 @@ pub struct LocalFlags {
     setup_command: Option<String>,
     #[command(flatten)]
     allowances: Allowances,
+    /// A host that checks may reach, such as localhost:5432 (repeatable)
+    #[arg(long, value_name = "HOST")]
+    allow_check_host: Vec<String>,
     /// Seconds for one check, or 0 for any time [default: 900]
     #[arg(long, value_name = "N")]
     max_check_seconds: Option<f64>,
@@ -68,6 +71,7 @@ impl From<LocalFlags> for Options {
     fn from(given: LocalFlags) -> Options {
         let mut options = Options::from(given.allowances);
         options.setup_command = given.setup_command;
+        options.allow_check_host = given.allow_check_host;
         (options.max_check_seconds, options.max_check_processes) = (given.max_check_seconds, given.max_check_processes);
         options.allow_uncontained_tools = given.allow_uncontained_tools;
         options

@@ -139,6 +139,9 @@ pub struct Options {
     /// A host that agents may reach, such as pypi.org, *.example.com or localhost:5432 (repeatable)
     #[arg(long, value_name = "HOST")]
     pub allow_host: Vec<String>,
+    /// A host that checks may reach, such as localhost:5432 (repeatable)
+    #[arg(long, value_name = "HOST")]
+    pub allow_check_host: Vec<String>,
     /// Run agents and checks with no boundary at all. Never a key of the config file
     #[arg(long)]
     #[serde(skip)]
@@ -232,17 +235,17 @@ impl Options {
             ensure!((0.0..=1e10).contains(&limit), "{} must be a number from 0 to 10^10.", bound.terms().flag);
             settings.limits.insert(bound, limit);
         }
-        for host in &self.allow_host {
-            ensure!(
-                Host::parse(host).is_some(),
-                "allow-host: {host:?} is not a host. Write it as NAME, *.NAME or NAME:PORT."
-            );
+        for (key, hosts) in [("allow-host", &self.allow_host), ("allow-check-host", &self.allow_check_host)] {
+            if let Some(host) = hosts.iter().find(|host| Host::parse(host).is_none()) {
+                bail!("{key}: {host:?} is not a host. Write it as NAME, *.NAME or NAME:PORT.");
+            }
         }
         let located = |paths: Vec<PathBuf>| paths.iter().map(|path| locate(path, base)).collect::<Result<Vec<_>>>();
         for (list, given) in [
             (&mut settings.allow_read, located(self.allow_read)?),
             (&mut settings.allow_write, located(self.allow_write)?),
             (&mut settings.allow_hosts, self.allow_host),
+            (&mut settings.allow_check_hosts, self.allow_check_host),
         ] {
             list.retain(|old| !given.contains(old));
             list.extend(given);

@@ -1,6 +1,5 @@
 //! What an engine gets inside its boundary beyond what a check does: its program, a private home, and its model.
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -11,8 +10,8 @@ use crate::farm::Farm;
 use crate::host::boundary;
 use crate::host::boundary::bridge::Orders;
 use crate::host::boundary::hosts::Host;
-use crate::host::boundary::policy::{Network, Policy, Rule};
-use crate::host::boundary::proxy::{self, Proxy};
+use crate::host::boundary::policy::{Policy, Rule};
+use crate::host::boundary::proxy::Proxy;
 use crate::host::sign_in::{self, SignIn};
 use crate::host::{files, redaction};
 use crate::run::containment::Denial;
@@ -21,8 +20,6 @@ use crate::run::pause::Pause;
 use crate::source::dependencies::Dependencies;
 use crate::source::mirror;
 use crate::source::tree::Tree;
-
-const SOCKET: &str = "/run/autocode/proxy";
 
 /// Runs `launch` with all that its engine needs in `tree`, and says what its boundary refused that may have mattered.
 pub fn within(
@@ -81,16 +78,9 @@ impl Enclosure {
         files::remove(&place)?;
         files::make_folder(&place)?;
         let hosts: Vec<_> = needs.hosts.iter().chain(allowed).filter_map(|host| Host::parse(host)).collect();
-        let mut orders = Orders::default();
-        orders.socket = Some(OsString::from(SOCKET));
-        orders.ports = hosts.iter().filter(|host| host.is_loopback()).filter_map(|host| host.port).collect();
-        orders.proxies_loopback =
-            hosts.iter().any(|host| host.is_loopback() && host.port.is_none_or(|port| port < 1024));
+        let (proxy, orders) = Proxy::open_for(policy, &place, hosts)?;
         let chatter = needs.chatter.iter().filter_map(|host| Host::parse(host)).collect();
-        let mut enclosure = Enclosure { proxy: Proxy::start(&place, hosts)?, place, chatter, sign_ins: Vec::new() };
-        let socket = enclosure.place.join(proxy::SOCKET);
-        policy.set(SOCKET, Rule::Read(socket.clone()));
-        policy.network = Network::Proxy(socket);
+        let mut enclosure = Enclosure { proxy, place, chatter, sign_ins: Vec::new() };
         for (number, folder) in needs.folders.iter().enumerate() {
             enclosure.furnish(folder, &enclosure.place.join(number.to_string()), policy)?;
         }

@@ -42,7 +42,10 @@ impl Farm {
         if let Some(tasks) = limits.processes.filter(|_| site.has_namespaces()) {
             script = format!("ulimit -u {0} 2>&- || ulimit -p {0} 2>&-; {script}", tasks.saturating_mul(THREADS_EACH));
         }
-        let launch = Launch::of(["/bin/sh", "-c", &script], site, self.check_environment(site, with), leash);
+        let (environment, way_out) = (self.check_environment(site, with), self.way_out_of(site)?);
+        let mut argv = way_out.as_ref().map_or(Vec::new(), |way_out| way_out.bridge.clone());
+        argv.extend(["/bin/sh", "-c", &script].map(Into::into));
+        let launch = Launch::of(argv, way_out.as_ref().map_or(site, |way_out| &way_out.site), environment, leash);
         let launch = Launch { limit: limits.time, max_processes: limits.processes, ..launch };
         let (mut size, mut tail) = (0, Tail::new(LOG_TAIL));
         let run = || {

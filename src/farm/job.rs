@@ -116,8 +116,7 @@ impl Farm {
         let cache = job.build.as_ref().map(|build| slot.cache_for(build)).transpose()?;
         slot.load(&job.revision, &dependencies)?;
         let started = std::time::Instant::now();
-        let mut site = slot.site(|tree| self.site(tree, &dependencies))?;
-        self.seal(&mut site, &slot.tree, &dependencies);
+        let mut site = slot.site(|tree| self.site_of_a_check(tree, &dependencies))?;
         let is_mounted = site.has_namespaces();
         let mut show = |at: &Path, folder: &Path| {
             site.boundary.iter_mut().for_each(|policy| policy.set(at, Rule::Write(folder.into())));

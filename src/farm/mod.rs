@@ -2,6 +2,7 @@
 
 mod check;
 pub mod job;
+mod network;
 pub mod remote;
 mod setup;
 mod site;
@@ -58,7 +59,7 @@ pub struct Farm {
     submitter: OnceCell<Submitter>,
     in_place: bool,
     pub settings: Settings,
-    /// Whether jobs and agents find the source read-only. A set-up never does.
+    /// Whether agents find the source read-only, and each process of a job has a limit on its memory.
     pub is_sealed: bool,
     /// What launches see in place of this machine.
     pub image: Option<Image>,

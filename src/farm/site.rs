@@ -19,6 +19,7 @@ use crate::host::environment::Environment;
 use crate::host::files::{self, Tail};
 use crate::host::leash::Leash;
 use crate::host::process::{Flow, Launch, Site};
+use crate::host::redaction;
 use crate::run::containment::{Backend, Denial};
 use crate::run::ids::{TreeId, digest};
 use crate::run::pause::Pause;
@@ -83,9 +84,13 @@ impl Farm {
             return Ok(given.clone());
         }
         let listed = confinement::listed(&self.repository, &self.settings)?;
-        let committed = self.repository.files(&self.base)?.filter(|(path, _)| scope::is_secret(path));
-        let committed = committed.map(|(path, _)| path.into()).collect();
-        Ok(Secrets { committed, listed })
+        let (paths, files): (Vec<_>, Vec<_>) =
+            self.repository.files(&self.base)?.filter(|(path, _)| scope::is_secret(path)).unzip();
+        // A check may print them, and an agent is shown what a check prints.
+        for text in self.repository.contents(&files.iter().collect::<Vec<_>>())? {
+            redaction::remember_assignments(&String::from_utf8_lossy(&text));
+        }
+        Ok(Secrets { committed: paths.into_iter().map(PathBuf::from).collect(), listed })
     }
 
     pub fn is_contained(&self) -> bool {
@@ -101,8 +106,25 @@ impl Farm {
         self.site_with(tree, with, |_| {})
     }
 
+    /// The same, with every committed file readable. Tests may need them, and could read them through Git anyway.
+    pub fn site_of_a_check(&self, tree: &Tree, with: &Dependencies) -> Result<Site> {
+        self.build_site(tree, with, |_| {}, |_| false)
+    }
+
     /// Nothing that `widen` shows takes the place of the tree, or uncovers the runner's state.
     pub fn site_with(&self, tree: &Tree, with: &Dependencies, widen: impl FnOnce(&mut Policy)) -> Result<Site> {
+        // An agent runs the tests too, and must not stumble on a real key and send it to its model.
+        self.build_site(tree, with, widen, |path| !scope::is_for_tests(&path.to_string_lossy()))
+    }
+
+    /// `hides` chooses among the committed secret files.
+    fn build_site(
+        &self,
+        tree: &Tree,
+        with: &Dependencies,
+        widen: impl FnOnce(&mut Policy),
+        hides: fn(&Path) -> bool,
+    ) -> Result<Site> {
         let Some(ground) = self.ground()? else {
             return Ok(Site { dir: tree.dir.clone(), boundary: None, guard: tree.guard() });
         };
@@ -122,7 +144,8 @@ impl Farm {
         if self.workspace.tree.dir != tree.inside() && boundary::CAN_MOUNT {
             policy.set(&self.workspace.tree.dir, Rule::Link(tree.inside().into()));
         }
-        let mut secrets = [ground.secrets.committed.clone(), tree.loose_secrets()?].concat();
+        let mut secrets = tree.loose_secrets()?;
+        secrets.extend(ground.secrets.committed.iter().filter(|path| hides(path)).cloned());
         secrets.retain(|path| !ground.secrets.listed.iter().any(|listed| path.starts_with(listed)));
         tree.confine(&mut policy, &secrets)?;
         Ok(Site { dir: tree.inside().into(), boundary: Some(policy), guard: tree.guard() })
@@ -209,7 +232,7 @@ impl Farm {
 }
 
 /// After an upgrade the kernel marks the old file's name, and the new file stands in.
-fn own_program() -> Result<PathBuf> {
+pub(super) fn own_program() -> Result<PathBuf> {
     let path = env::current_exe()?;
     Ok(path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map_or(path.clone(), Into::into))
 }

@@ -49,6 +49,12 @@ impl Environment {
         self
     }
 
+    /// The names of the variables that `without_credentials` takes out.
+    pub fn credential_names(self, except: &[impl AsRef<str>]) -> Vec<String> {
+        let kept = self.clone().without_credentials(except);
+        self.0.into_keys().filter(|name| !kept.0.contains_key(name)).flat_map(OsString::into_string).collect()
+    }
+
     /// The values of its credentials. Of a URL, that is the password.
     pub(super) fn secrets(self) -> impl Iterator<Item = String> {
         let values = self.0.into_iter().filter(|(name, value)| is_credential(name, value));

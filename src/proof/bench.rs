@@ -6,21 +6,23 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anstream::adapter::strip_str;
 use anyhow::Result;
 use jiff::Timestamp;
 
 use super::change::Side;
+use super::commands::{Offer, Suite};
 use super::preflight;
-use super::runners::results::{Fault, Results};
-use super::runners::{Mode, Order, Suite, detect, quote};
+use super::runners::results::Results;
+use super::runners::{Mode, quote};
 use super::suite::Project;
-use super::syntax::Language;
+use super::watch::Watch;
+use super::watch::finished::Finished;
 use crate::farm::Farm;
 use crate::farm::job::{Build, Job, Limits, Seat};
 use crate::farm::slots::Lease;
 use crate::host::leash::Leash;
 use crate::run::ids::Revision;
-use crate::run::package;
 use crate::run::pause::Pause;
 use crate::run::receipt::Receipt;
 use crate::run::verification::{Log, TestId};
@@ -41,23 +43,25 @@ pub struct Bench<'a> {
     pub logs: Vec<Log>,
 }
 
-/// One run of some suites.
+/// One run of a suite.
 #[derive(Clone, Copy)]
 pub struct Trial<'a> {
     /// Such as "the suite on the base".
     pub purpose: &'a str,
-    pub suites: &'a [Suite],
+    pub suite: &'a Suite,
     /// Empty for every test.
     pub only: &'a [TestId],
     pub mode: Mode<'a>,
     /// `None` takes the limit for a check.
     pub limit: Option<Duration>,
     pub is_base: bool,
+    /// Whether a command goes on after a runner or a linter has failed. Without this it runs just as its user runs it.
+    pub keeps_going: bool,
 }
 
 impl<'a> Trial<'a> {
-    pub fn of(purpose: &'a str, suites: &'a [Suite], only: &'a [TestId]) -> Self {
-        Trial { purpose, suites, only, mode: Mode::Plain, limit: None, is_base: false }
+    pub fn of(purpose: &'a str, suite: &'a Suite, only: &'a [TestId]) -> Self {
+        Trial { purpose, suite, only, mode: Mode::Plain, limit: None, is_base: false, keeps_going: true }
     }
 }
 
@@ -85,22 +89,10 @@ impl<'a> Bench<'a> {
         self.farm.capacity(&self.leash)
     }
 
-    /// The `test-command`'s suites if it names a runner, and else those that the files show.
-    pub fn suites(&mut self, side: &Side) -> Result<Vec<Suite>> {
-        let command = self.farm.settings.test_command.as_deref();
-        if command.is_some_and(|command| command.trim().is_empty()) {
-            return Ok(Vec::new());
-        }
+    /// The `test-command`, and the commands that the files of `side` show.
+    pub fn offer(&mut self, side: &Side) -> Result<Offer> {
         let slot = self.look_at(&side.revision)?;
-        let project = Project::in_copy(&slot.tree, side.entries.keys(), &self.dependencies);
-        let named = command.map(|own| detect::in_command(project.root, package::test_folder(&self.farm.settings), own));
-        Ok(named.filter(|suites| !suites.is_empty()).unwrap_or_else(|| project.suites()))
-    }
-
-    /// The command for a suite that is known by its files, whether or not it names its tests.
-    pub fn detected_command(&mut self, revision: &Revision) -> Result<Option<String>> {
-        let (slot, entries) = (self.look_at(revision)?, self.farm.repository.entries(&revision.tree)?);
-        Ok(Project::in_copy(&slot.tree, entries.keys(), &self.dependencies).command())
+        Ok(Project::in_copy(&slot.tree, side.entries.keys(), &self.dependencies).offer(&self.farm.settings))
     }
 
     /// Why the tests would not import the code that is in the copy, if they would not.
@@ -111,7 +103,8 @@ impl<'a> Bench<'a> {
 
     pub fn run(&mut self, revision: &Revision, trial: Trial) -> Result<Results> {
         let mut results = Results::default();
-        self.each(revision, trial, |order, receipt, log| results.merge(interpret(order, receipt, log)))?;
+        self.each(revision, trial, |finished| results.merge(finished.results()))?;
+        trial.suite.identify(&mut results);
         Ok(results)
     }
 
@@ -133,7 +126,8 @@ impl<'a> Bench<'a> {
         }
         // Selecting one test out of a whole suite is another run than the first.
         let may_differ = !results.tests.is_empty() || trial.only.is_empty() && expected.len() == 1;
-        let mut groups = regroup(expected.iter().copied().cloned().collect(), may_differ);
+        let is_selectable = |id: &&TestId| trial.suite.calls.iter().any(|call| call.label() == id.suite);
+        let mut groups = regroup(expected.iter().copied().filter(is_selectable).cloned().collect(), may_differ);
         let (mut runs, mut timeouts) = (0, usize::from(results.was_stopped));
         while let Some(mut only) = groups.pop().filter(|_| runs < 40 && timeouts < 4) {
             only.retain(|id| !results.tests.contains_key(id));
@@ -151,29 +145,26 @@ impl<'a> Bench<'a> {
         Ok(results)
     }
 
-    /// Runs each suite that has a wanted test, and shows `read` what came of it.
-    pub fn each(
-        &mut self,
-        revision: &Revision,
-        trial: Trial,
-        mut read: impl FnMut(&Order, &Receipt, &str),
-    ) -> Result<()> {
-        for suite in trial.suites {
-            let only: Vec<_> = trial.only.iter().filter(|test| test.suite == suite.label()).collect();
-            if only.is_empty() && !trial.only.is_empty() {
-                continue;
-            }
-            let build = compiles(suite).then(|| if trial.is_base { Build::Base } else { self.build.clone() });
+    /// Runs each command that has a wanted test, and shows `read` what came of it.
+    pub fn each(&mut self, revision: &Revision, trial: Trial, mut read: impl FnMut(&Finished)) -> Result<()> {
+        let Trial { suite, only, mode, keeps_going, .. } = trial;
+        for watch in suite.commands.iter().filter_map(|command| Watch::of(suite, command, only, mode, keeps_going)) {
+            let build = suite.compiles.then(|| if trial.is_base { Build::Base } else { self.build.clone() });
             let (files, seat) = (self.farm.fresh_files()?, self.farm.seat(revision, build.as_ref(), &self.leash)?);
             let root = seat.root().to_owned();
-            let order = Order { suite, only, mode: trial.mode, files: files.path(), root: &root };
-            let command =
-                format!("ulimit -f {MAX_FILE_BLOCKS} 2>&-; {}; {}", suite.entrance(), suite.runner.command(&order)?);
-            let job = Job { build, ..self.job(revision, &command, trial.limit, Some(files.path())) };
+            let script = watch.prepare(files.path(), &root, self.dependencies.virtualenv.as_deref())?;
+            let script = format!("ulimit -f {MAX_FILE_BLOCKS} 2>&-\n{script}");
+            let job = Job { build, ..self.job(revision, &script, trial.limit, Some(files.path())) };
             let receipt = self.execute(seat, &job, trial.purpose)?;
-            read(&order, &receipt, &String::from_utf8_lossy(&fs::read(self.farm.run_dir.join(&receipt.log))?));
+            let log = self.log_of(&receipt)?;
+            read(&Finished { watch: &watch, files: files.path(), root: &root, receipt, log });
         }
         Ok(())
+    }
+
+    /// A job's output, without colours.
+    pub fn log_of(&self, receipt: &Receipt) -> Result<String> {
+        Ok(strip_str(&String::from_utf8_lossy(&fs::read(self.farm.run_dir.join(&receipt.log))?)).to_string())
     }
 
     /// A command whose exit code is all that it says.
@@ -200,8 +191,8 @@ impl<'a> Bench<'a> {
         self.execute(self.farm.seat(revision, None, &self.leash)?, &job, purpose)
     }
 
-    /// The error may be a [`Pause`].
-    fn look_at(&mut self, revision: &Revision) -> Result<Lease<'a>> {
+    /// A clean copy of `revision`. The error may be a [`Pause`].
+    pub fn look_at(&mut self, revision: &Revision) -> Result<Lease<'a>> {
         self.dependencies = self.farm.provide(revision, &self.leash)?.map_err(Pause::of_setup)?;
         self.farm.slot(revision, &self.dependencies, &self.leash)
     }
@@ -236,38 +227,4 @@ fn regroup(only: Vec<TestId>, may_differ: bool) -> Vec<Vec<TestId>> {
         0 | 1 => Vec::new(),
         count => only.chunks(count.div_ceil(2)).map(Vec::from).collect(),
     }
-}
-
-fn compiles(suite: &Suite) -> bool {
-    matches!(suite.runner.language(), Some(Language::Rust | Language::Go))
-}
-
-/// The runner's report, and a fault wherever that does not account for how the runner ended.
-pub fn interpret(order: &Order, receipt: &Receipt, log: &str) -> Results {
-    let report = order.suite.runner.read(order, log);
-    let why = match (&report, receipt.exit_code) {
-        _ if receipt.timed_out => Some(format!("it was stopped after {} s", receipt.duration_ms / 1000)),
-        (_, None) => Some(receipt.stopped_because.clone().unwrap_or("it was stopped".to_owned())),
-        (Err(error), _) => Some(format!("{error:#} ({})", receipt.ending())),
-        (Ok(results), _) if !results.faults.is_empty() => None,
-        (Ok(results), _) if results.is_cut_short && results.count().failed == 0 => {
-            Some("it ended before its last test".to_owned())
-        }
-        // With no test to run, runners disagree on the exit code.
-        (Ok(results), Some(1..)) if results.count().failed == 0 && !results.tests.is_empty() => {
-            Some(format!("it failed ({}), though no test did", receipt.ending()))
-        }
-        _ => None,
-    };
-    let mut results = report.unwrap_or_default();
-    results.was_stopped = receipt.exit_code.is_none();
-    results.is_cut_short |= results.was_stopped;
-    let denied = receipt.denials.iter().map(|denial| {
-        format!("\nThe boundary refused {denial}: {}", denial.allowance().words().collect::<Vec<_>>().join(" "))
-    });
-    let text = why.map(|why| {
-        format!("{} gave no sound result: {why}.{}\n{}", order.suite.label(), denied.collect::<String>(), receipt.tail)
-    });
-    results.faults.extend(text.map(|text| Fault { file: String::new(), ..Fault::new(order, "", &text) }));
-    results
 }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use anyhow::Result;
 use similar::{DiffTag, TextDiff};
 
-use super::harness;
 use super::layout::{self, Part};
 use super::syntax::examples::has_an_example;
 use super::syntax::{Language, Source, Splice};
+use super::{harness, shipped};
 use crate::run::ids::Revision;
 use crate::source::compose::{Edit, Entry};
 use crate::source::repository::Repository;
@@ -29,6 +29,16 @@ impl<'a> Side<'a> {
 
     pub fn part(&self, path: &str) -> Part {
         layout::part_in(&self.repository.package, path)
+    }
+
+    /// Whether the proof is held to this folder.
+    pub fn is_the_package(&self, folder: &str) -> bool {
+        self.repository.package == folder
+    }
+
+    /// The files that have a line which matches `pattern`.
+    pub fn grep(&self, pattern: &str) -> Result<Vec<String>> {
+        self.repository.grep(&self.revision.tree, pattern, "*")
     }
 
     /// Those of `paths` that are files here.
@@ -53,7 +63,7 @@ impl<'a> Side<'a> {
         self.with(&texts.into_iter().filter_map(edit).collect())
     }
 
-    fn with(&self, edits: &BTreeMap<String, Edit>) -> Result<Revision> {
+    pub fn with(&self, edits: &BTreeMap<String, Edit>) -> Result<Revision> {
         self.repository.compose(&self.revision, edits)
     }
 }
@@ -92,6 +102,7 @@ impl<'a> Change<'a> {
         let paths = base.entries.keys().chain(candidate.entries.keys());
         let paths = paths.filter(|path| base.entries.get(*path) != candidate.entries.get(*path));
         let mut parts: BTreeMap<_, _> = paths.map(|path| (path.clone(), candidate.part(path))).collect();
+        shipped::find_product(&mut parts, &base, &candidate)?;
         harness::find_support(&mut parts, &candidate)?;
         let moved = repository.renames(&base.revision.tree, &candidate.revision.tree)?;
         let old = base.parse(parts.keys().map(String::as_str))?.into_iter().map(|(path, old)| (path, Arc::new(old)));
@@ -118,6 +129,10 @@ impl<'a> Change<'a> {
 
     /// The base's tests and harness on the candidate's product code.
     pub fn with_old_tests(&self, has_doctests: bool) -> Result<Revision> {
+        self.candidate.with(&self.edits_for_old_tests(has_doctests)?)
+    }
+
+    pub fn edits_for_old_tests(&self, has_doctests: bool) -> Result<BTreeMap<String, Edit>> {
         let takes = |part| matches!(part, Part::Test | Part::Support | Part::Data);
         let mut edits = self.edits(&self.base, &self.candidate, takes, true)?;
         for file in self.edited.iter().filter(|file| has_doctests && self.parts[&file.path] == Part::Product) {
@@ -136,7 +151,7 @@ impl<'a> Change<'a> {
         for (path, _) in pages.iter().filter(|(_, text)| has_an_example(&String::from_utf8_lossy(text))) {
             edits.insert(path.clone(), Edit::Take(self.base.entries[path].clone()));
         }
-        self.candidate.with(&edits)
+        Ok(edits)
     }
 
     /// Whether each of the base's documented examples is still somewhere, word for word.
@@ -164,9 +179,11 @@ impl<'a> Change<'a> {
             edits.insert(path.clone(), over.entries.get(path).cloned().map_or(Edit::Remove, Edit::Take));
         }
         let mixed = self.paths(Part::Product).filter(|path| takes_inline_tests && layout::may_hold_tests(path));
-        let packages = self.paths(Part::Manifest).filter(|path| {
-            ["package.json", "Cargo.toml"].iter().any(|name| path.ends_with(name)) && !edits.contains_key(*path)
-        });
+        let packages = self
+            .parts
+            .keys()
+            .map(String::as_str)
+            .filter(|path| harness::has_test_settings(path) && !edits.contains_key(*path));
         let shared: Vec<_> = mixed.chain(packages).collect();
         let theirs = over.read(shared.iter().copied())?;
         for (path, ours) in under.read(shared)? {

@@ -6,7 +6,8 @@ use anyhow::Result;
 
 use super::bench::{Bench, Trial};
 use super::change::Change;
-use super::runners::{Mode, Order, Suite, quote};
+use super::commands::Suite;
+use super::runners::{Mode, Report, quote};
 use crate::run::scope::upwards;
 use crate::run::verification::{Coverage, Hunk, TestId};
 
@@ -16,37 +17,50 @@ type Lines = BTreeMap<String, BTreeMap<usize, bool>>;
 pub fn measure(
     bench: &mut Bench,
     change: &Change,
-    suites: &[Suite],
+    suite: &Suite,
     only: &[TestId],
     notes: &mut Vec<String>,
 ) -> Result<Coverage> {
     let changed: Vec<_> = change.edited.iter().filter(|file| !file.product_lines.is_empty()).collect();
     let paths: Vec<_> = changed.iter().map(|file| file.path.clone()).collect();
     let (mut coverage, mut lines, revision) = (Coverage::default(), Lines::new(), &change.candidate.revision);
-    for suite in suites
-        .iter()
-        .filter(|suite| !paths.is_empty() && (only.is_empty() || only.iter().any(|test| test.suite == suite.label())))
+    let mut measurable = suite.clone();
+    measurable.calls.clear();
+    let mut installed = BTreeMap::new();
+    for call in
+        suite.calls.iter().filter(|call| !paths.is_empty() && only.iter().any(|test| suite.is_run_by(call, test)))
     {
-        let (tool, is_installed) = suite.runner.coverage_tool();
-        let places = upwards(&suite.dir).map(|dir| format!("(cd ./{} && {is_installed})", quote(dir)));
-        let question = places.collect::<Vec<_>>().join(" || ");
-        if is_installed != "true" && !bench.check(revision, "a look for the coverage tool", &question)?.passed() {
-            notes
-                .push(format!("The project does not have {tool}, so no coverage was measured with {}.", suite.label()));
-            continue;
-        }
-        let trial = Trial {
-            mode: Mode::Measure(&paths),
-            ..Trial::of("the proving tests under coverage", std::slice::from_ref(suite), only)
-        };
-        bench.each(revision, trial, |order, _, _| match suite.runner.read_coverage(order) {
-            Ok(lcov) => {
-                read(order, &lcov, &mut lines);
-                coverage.tools.push(tool.to_owned());
+        let (tool, is_installed) = call.runner.coverage_tool(&call.program(&bench.farm.repository.root));
+        let has_tool = match installed.get(&call.label()) {
+            Some(known) => *known,
+            None if is_installed == "true" => true,
+            None => {
+                let places = upwards(&call.dir).map(|dir| format!("(cd ./{} && {is_installed})", quote(dir)));
+                let question = places.collect::<Vec<_>>().join(" || ");
+                bench.check(revision, "a look for the coverage tool", &question)?.passed()
             }
-            Err(error) => notes.push(format!("{tool} measured nothing: {error:#}.")),
-        })?;
+        };
+        let is_first = installed.insert(call.label(), has_tool).is_none();
+        if has_tool {
+            measurable.calls.push(call.clone());
+        } else if is_first {
+            notes.push(format!("The project does not have {tool}, so no coverage was measured with {}.", call.label()));
+        }
     }
+    let trial =
+        Trial { mode: Mode::Measure(&paths), ..Trial::of("the proving tests under coverage", &measurable, only) };
+    bench.each(revision, trial, |finished| {
+        for (_, report) in finished.calls() {
+            let tool = report.runner.coverage_tool("").0.to_owned();
+            match report.runner.read_coverage(&report) {
+                Ok(lcov) => {
+                    read(&report, &lcov, &mut lines);
+                    coverage.tools.extend((!coverage.tools.contains(&tool)).then_some(tool));
+                }
+                Err(error) => notes.push(format!("{tool} measured nothing: {error:#}.")),
+            }
+        }
+    })?;
     for file in changed {
         let Some(measured) = lines.get(&file.path) else {
             coverage.unmeasured.push(file.path.clone());
@@ -64,11 +78,11 @@ pub fn measure(
     Ok(coverage)
 }
 
-pub(super) fn read(order: &Order, lcov: &str, lines: &mut Lines) {
+pub(super) fn read(report: &Report, lcov: &str, lines: &mut Lines) {
     let mut file = String::new();
     for record in lcov.lines() {
         if let Some(path) = record.strip_prefix("SF:") {
-            file = order.relative(path);
+            file = report.relative(path);
         } else if let Some((line, count)) = record.strip_prefix("DA:").and_then(|rest| rest.split_once(','))
             && let Ok(line) = line.parse()
         {

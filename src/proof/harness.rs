@@ -6,9 +6,11 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::change::Side;
-use super::layout::Part;
+use super::layout::{Part, is_among};
 use super::syntax::Language;
 use crate::run::scope::split;
+
+const BUILDS: [&str; 5] = ["build", "compile", "gen", "prepare", "bundle"];
 
 /// Moves the changed files that only tests load to the tests' side.
 pub fn find_support(parts: &mut BTreeMap<String, Part>, candidate: &Side) -> Result<()> {
@@ -74,13 +76,29 @@ fn setup_files(side: &Side) -> Result<Vec<String>> {
     Ok(found)
 }
 
-/// Jest and Cargo say in the manifest which tests there are. `None` if the two agree on that.
+/// Whether a file says how the tests run, among other things.
+pub fn has_test_settings(path: &str) -> bool {
+    is_among("package.json Cargo.toml", split(path).1) || is_a_makefile(path)
+}
+
+fn is_a_makefile(path: &str) -> bool {
+    is_among("Makefile makefile GNUmakefile justfile Justfile", split(path).1)
+}
+
+/// `ours`, with what `theirs` says of which tests there are and how they run. `None` if the two agree on that.
 pub fn with_test_settings_of(path: &str, ours: &[u8], theirs: &[u8]) -> Option<String> {
+    if is_a_makefile(path) {
+        return Some(with_test_rules_of(str::from_utf8(ours).ok()?, str::from_utf8(theirs).ok()?));
+    }
     let is_cargos = split(path).1 == "Cargo.toml";
     let read = |bytes| if is_cargos { toml::from_slice(bytes).ok() } else { serde_json::from_slice(bytes).ok() };
     let [mut ours, theirs]: [Value; 2] = [read(ours)?, read(theirs)?];
     let settings = ["/jest", "/test", "/package/autotests", "/lib/test", "/lib/doctest", "/lib/harness"];
-    let differing: Vec<_> = settings.into_iter().filter(|it| ours.pointer(it) != theirs.pointer(it)).collect();
+    let scripts = theirs["scripts"].as_object().into_iter().flatten().map(|(name, _)| name);
+    // How the product is built goes with the product.
+    let scripts = scripts.filter(|name| !name.contains(['/', '~']) && !BUILDS.iter().any(|word| name.contains(word)));
+    let settings = settings.map(str::to_owned).into_iter().chain(scripts.map(|name| format!("/scripts/{name}")));
+    let differing: Vec<_> = settings.filter(|it| ours.pointer(it) != theirs.pointer(it)).collect();
     for pointer in &differing {
         let (table, key) = split(pointer);
         let Some(table) = ours.pointer_mut(table).and_then(Value::as_object_mut) else { continue };
@@ -89,4 +107,34 @@ pub fn with_test_settings_of(path: &str, ours: &[u8], theirs: &[u8]) -> Option<S
     }
     differing.first()?;
     if is_cargos { toml::to_string(&ours).ok() } else { Some(ours.to_string()) }
+}
+
+/// One Makefile, with the other's rules for testing and checking.
+fn with_test_rules_of(ours: &str, theirs: &str) -> String {
+    /// Each line with the indented lines below it, and its target if it is such a rule.
+    fn paragraphs(text: &str) -> Vec<(Option<&str>, String)> {
+        let mut found = Vec::<(Option<&str>, String)>::new();
+        for line in text.lines() {
+            match found.last_mut().filter(|_| line.starts_with(['\t', ' '])) {
+                Some((_, paragraph)) => paragraph.extend([line, "\n"]),
+                None => {
+                    let target =
+                        line.split_once(':').filter(|(_, rest)| !rest.starts_with('=')).map(|(target, _)| target);
+                    let is_of_tests = |target: &&str| is_among("test* *test *tests check* *check lint* e2e*", target);
+                    found.push((target.filter(is_of_tests), format!("{line}\n")));
+                }
+            }
+        }
+        found
+    }
+    let (own, others) = (paragraphs(ours), paragraphs(theirs));
+    let rules = |all: &[(Option<&str>, String)]| {
+        all.iter().filter(|(target, _)| target.is_some()).map(|(_, text)| text.clone()).collect::<Vec<_>>()
+    };
+    if rules(&own) == rules(&others) {
+        return ours.to_owned();
+    }
+    let is_replaced = |target: &Option<&str>| target.is_some() && others.iter().any(|(other, _)| other == target);
+    let kept = own.iter().filter(|(target, _)| !is_replaced(target)).map(|(_, text)| text.clone());
+    kept.chain(rules(&others)).collect()
 }

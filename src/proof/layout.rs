@@ -24,6 +24,7 @@ const TEST_FILES: &str =
 const SCRIPT_TESTS: &str = "*.test *.spec *-test *_test test-* test";
 const SUPPORT_FILES: &str = "conftest.py pytest.ini .pytest.ini pytest.toml tox.ini setup.cfg pyproject.toml \
     sitecustomize.py usercustomize.py pytest.py unittest.py vitest.* vite.config.* jest.* setupTests.* test-setup.*";
+const TEST_SCRIPTS: &str = "test.sh tests.sh test_*.sh test-*.sh *_test.sh *-test.sh *_tests.sh *-tests.sh runtests.* run_tests.py noxfile.py *.bats";
 
 /// A package's files are laid out from its own folder, whatever that and the folders above it are called.
 pub fn part_in(package: &str, path: &str) -> Part {
@@ -39,6 +40,7 @@ pub fn part(path: &str) -> Part {
         _ if is_in(&["testdata", "__snapshots__"]) || name.ends_with(".snap") => Part::Data,
         _ if top == "vendor" => Part::Manifest,
         _ if is_among(SUPPORT_FILES, name) || is_in(&[".cargo"]) => Part::Support,
+        _ if is_among(TEST_SCRIPTS, name) && !is_in(&TEST_FOLDERS) => Part::Support,
         _ if is_among(TEST_FILES, name) => Part::Test,
         Some(Language::JavaScript) if is_among(SCRIPT_TESTS, stem) => Part::Test,
         Some(Language::Rust) if folder.trim_end_matches('/').rsplit('/').next() == Some("tests") => Part::Test,
@@ -47,6 +49,18 @@ pub fn part(path: &str) -> Part {
         None if declares_dependencies(path) || is_among("tsconfig*.json", name) => Part::Manifest,
         _ => Part::Product,
     }
+}
+
+/// Whether a runner reads this file by itself, for its settings or its plugins.
+pub fn is_loaded_by_a_runner(path: &str) -> bool {
+    is_among(SUPPORT_FILES, split(path).1) || split(path).0.ends_with(".cargo")
+}
+
+/// Whether a file, or a folder above it, has a name that is usual for the tests' own helpers.
+pub fn is_named_for_tests(path: &str) -> bool {
+    let names =
+        "test testing testutil* test_util* test-util* testhelper* test_helper* test-helper* testUtil* testHelper*";
+    path.split('/').any(|part| is_among(names, part.split('.').next().unwrap_or(part)))
 }
 
 /// Whether tests can be written within this file of the product.

@@ -19,8 +19,6 @@ pub struct Loaded {
     /// With the cuts made.
     pub revision: Revision,
     pub results: Results,
-    /// The faults of the first run.
-    pub faults: Vec<Fault>,
     /// Each file that did not load whole, and why.
     pub troubles: BTreeMap<String, String>,
 }
@@ -34,10 +32,21 @@ impl Bench<'_> {
         expected: &BTreeSet<&TestId>,
     ) -> Result<Loaded> {
         let results = self.run_through(revision, trial, expected)?;
-        let mut loaded =
-            Loaded { revision: revision.clone(), faults: results.faults.clone(), results, troubles: BTreeMap::new() };
+        self.cut_what_does_not_load(revision, trial, expected, results)
+    }
+
+    /// The same, where the first run has been made and gave `results`.
+    pub fn cut_what_does_not_load(
+        &mut self,
+        revision: &Revision,
+        trial: Trial,
+        expected: &BTreeSet<&TestId>,
+        results: Results,
+    ) -> Result<Loaded> {
+        let mut loaded = Loaded { revision: revision.clone(), results, troubles: BTreeMap::new() };
         for _ in 0..MAX_ROUNDS {
-            let faults = &loaded.results.faults;
+            let faults: Vec<_> =
+                loaded.results.faults.iter().filter(|fault| !trial.suite.unloadable.contains(&fault.file)).collect();
             if faults.is_empty() {
                 break;
             }

@@ -6,18 +6,21 @@ use anyhow::Result;
 
 use super::bench::Trial;
 use super::change::Manifests;
+use super::commands::Route;
 use super::layout::Part;
 use super::loading::Loaded;
 use super::naming::{self, is_at_home};
 use super::runners::results::{Case, Results, gist};
+use super::selection::settle_route;
 use super::verify::Inquiry;
+use crate::run::flag::Flag;
 use crate::run::ids::some_of;
 use crate::run::verification::{Code, Outcome, Standing, TestId, Tested};
 
 pub const RUNS: usize = 3;
 
 impl Inquiry<'_, '_> {
-    /// Returns what to select in order to run the proving tests and the guards: nothing, if that takes the whole suite.
+    /// Returns the proving tests and the guards.
     pub(super) fn prove_tests(&mut self) -> Result<Vec<TestId>> {
         let before = self.run_before()?;
         let before = before.as_ref().unwrap_or(self.base);
@@ -42,9 +45,11 @@ impl Inquiry<'_, '_> {
         }
         for (id, case) in &self.candidate.tests {
             let test = self.first_runs(id, before);
-            let is_an_old_failure = case.outcome.is_failure() && self.base.results.tests.contains_key(id);
-            let is_of_the_change =
-                self.is_new_or_edited(id, case) && !is_an_old_failure || test.result == Standing::Proven;
+            let is_of_the_change = if case.outcome.is_failure() {
+                self.comparison.new_failures.contains(id)
+            } else {
+                self.is_new_or_edited(id, case) || test.result == Standing::Proven
+            };
             if is_of_the_change && (self.claim.tests.is_empty() || case.outcome != Outcome::Passed) {
                 tests.entry(id.clone()).or_insert(test);
             }
@@ -79,8 +84,7 @@ impl Inquiry<'_, '_> {
             if tried.replace(revision.tree.clone()) == Some(revision.tree.clone()) {
                 break;
             }
-            let trial =
-                Trial { limit: Some(self.patience), ..Trial::of("the new tests on the base", self.suites, &[]) };
+            let trial = Trial { limit: Some(self.patience), ..Trial::of("the new tests on the base", self.suite, &[]) };
             let one =
                 loaded.insert(self.bench.run_what_loads(&revision, trial, &self.candidate.tests.keys().collect())?);
             if !one.results.tests.is_empty() || one.results.was_stopped {
@@ -147,30 +151,23 @@ impl Inquiry<'_, '_> {
         let wanted: Vec<_> = tests.values().filter(counts).map(|test| test.id.clone()).collect();
         let loading: Vec<_> =
             wanted.iter().filter(|id| !tests[*id].guard && before.results.fails(id)).cloned().collect();
-        let mut selection = wanted.clone();
         for run in 2..=RUNS {
             if wanted.is_empty() {
                 break;
             }
-            let (purpose, earlier) =
-                (format!("the proving tests on the candidate, run {run} of {RUNS}"), self.bench.logs.len());
-            let mut after = self.run(&self.claim.candidate, &purpose, &selection)?;
-            if !selection.is_empty()
-                && wanted.iter().any(|id| after.outcome(id).is_none_or(|outcome| outcome == Outcome::Skipped))
-            {
-                self.record
-                    .notes
-                    .push("The runner could not select the tests by name, so the whole suite was repeated.".to_owned());
-                selection.clear();
-                after = self.run(&self.claim.candidate, &purpose, &selection)?;
-            }
+            let purpose = format!("the proving tests on the candidate, run {run} of {RUNS}");
+            let earlier = self.bench.logs.len();
+            let after = if run == 2 {
+                self.settle_route(&purpose, &wanted)?
+            } else {
+                self.run(&self.claim.candidate, &purpose, &wanted)?
+            };
             let durations = self.bench.logs[earlier..].iter().map(|log| log.duration_ms);
             self.record.proving_ms = durations.fold(self.record.proving_ms, u64::max);
             let mut again = Results::default();
             if !loading.is_empty() {
-                let only = if selection.is_empty() { &selection } else { &loading };
-                again =
-                    self.run(&before.revision, &format!("the proving tests on the base, run {run} of {RUNS}"), only)?;
+                let purpose = format!("the proving tests on the base, run {run} of {RUNS}");
+                again = self.run(&before.revision, &purpose, &loading)?;
             }
             for (id, test) in tests.iter_mut().filter(|(id, _)| wanted.contains(id)) {
                 test.after.push(after.outcome(id).unwrap_or(Outcome::Broken));
@@ -178,7 +175,16 @@ impl Inquiry<'_, '_> {
                 test.result = Standing::of(&test.before, &test.after);
             }
         }
-        Ok(selection)
+        Ok(wanted)
+    }
+
+    fn settle_route(&mut self, purpose: &str, tests: &[TestId]) -> Result<Results> {
+        let results = settle_route(self.bench, &self.claim.candidate, self.suite, tests, purpose, self.patience)?;
+        if self.suite.route == Route::WholeSuite {
+            let note = "The runner could not select the tests by name, so the whole suite was repeated.";
+            self.record.notes.push(note.to_owned());
+        }
+        Ok(results)
     }
 
     fn judge(&mut self, test: Tested, is_named: bool, has_proof: bool, before: &Loaded) {
@@ -195,6 +201,7 @@ impl Inquiry<'_, '_> {
                     &format!("On the base: {was}. On the candidate: {is}."),
                 );
             }
+            Standing::Fails if self.out_of_reach.contains(&id.name) => {}
             Standing::Fails => self.record.object(
                 Code::TestFails,
                 format!("{name} fails on the candidate."),
@@ -213,7 +220,7 @@ impl Inquiry<'_, '_> {
                     || !has_proof
                         && case.outcome == Outcome::Skipped
                         && !self.base.results.tests.contains_key(id)
-                        && !self.allows(id, case) =>
+                        && !self.leave.covers(id, case) =>
             {
                 self.record.object(
                     Code::NotRun,
@@ -231,7 +238,7 @@ impl Inquiry<'_, '_> {
     fn find_unreported(&mut self) {
         for (file, definitions) in self.new.0.iter().filter(|(file, _)| self.change.parts[*file] != Part::Support) {
             let language = super::syntax::Language::of(file);
-            let is_run = self.suites.iter().any(|suite| suite.runner.language() == language);
+            let is_run = self.suite.runs(language);
             let is_only_product = self.change.parts[file] == Part::Product && !file.ends_with(".rs");
             let was_defined = |title: &str| self.old.0.values().flatten().any(|old| old.title == title);
             for new in definitions
@@ -247,11 +254,8 @@ impl Inquiry<'_, '_> {
                     continue;
                 }
                 if !self.claim.allowed.iter().any(is_named) && !naming::allows_file(&self.claim.allowed, file) {
-                    self.record.object(
-                        Code::NotRun,
-                        format!("{file} adds the test {}, and no run reported it.", new.title),
-                        "",
-                    );
+                    let message = format!("{file} adds the test {}, and no run reported it.", new.title);
+                    self.record.object_with(Code::NotRun, message, "", vec![Flag::with("allow-test-change", file)]);
                 }
                 self.record.tests.push(Tested { id, ..unreported(&new.title) });
             }
@@ -260,7 +264,8 @@ impl Inquiry<'_, '_> {
 
     fn require_one(&mut self) {
         let record = &mut self.record;
-        let is_explained = record.tests.iter().any(|test| test.result < Standing::NotRun)
+        let is_explained = record.tests.iter().any(|test| test.result < Standing::Proven)
+            || !self.out_of_reach.is_empty()
             || !self.claim.tests.is_empty() && !record.reasons.is_empty();
         if !self.claim.needs_a_proven_test {
             if record.counts.candidate.passed == 0 {

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use super::change::Change;
 use super::layout::Part;
-use super::runners::results::Case;
+use super::runners::results::{Case, Results};
 use super::syntax::outline::Definition;
+use crate::run::flag::Flag;
 use crate::run::scope::is_within;
 use crate::run::verification::TestId;
 
@@ -36,6 +37,45 @@ fn words(name: &str) -> Vec<String> {
 /// Whether a person's leave covers this file.
 pub fn allows_file(allowed: &[String], file: &str) -> bool {
     allowed.iter().any(|path| !file.is_empty() && is_within(file, path.trim_start_matches("./").trim_end_matches('/')))
+}
+
+/// Whether `name` means the test with this title in this file, where no runner reports names to go by.
+pub fn names_definition(name: &str, file: &str, title: &str) -> bool {
+    let (wanted, title) = (words(name), words(title));
+    let Some(before) = wanted.strip_suffix(&title[..]).filter(|_| !title.is_empty()) else { return false };
+    // What stands before the title is a class or a group, unless it starts with a folder or a file.
+    before.is_empty()
+        || !name.contains(['/', '.'])
+        || words(file).iter().rev().take(2).any(|part| before.contains(part))
+}
+
+/// The tests and files that a person has let the change weaken.
+pub struct Leave<'a> {
+    pub allowed: &'a [String],
+    /// Before and after.
+    pub runs: [&'a Results; 2],
+    pub outlines: [&'a Outline; 2],
+}
+
+impl Leave<'_> {
+    fn known(&self) -> impl Iterator<Item = &TestId> + Clone {
+        self.runs[0].tests.keys().chain(self.runs[1].tests.keys())
+    }
+
+    pub fn covers(&self, id: &TestId, case: &Case) -> bool {
+        let is_it = |named: &&TestId| *named == id || id.name.starts_with(&format!("{}/", named.name));
+        let is_named = |name: &String| {
+            select(name, [id].into_iter()).contains(&id) && select(name, self.known()).iter().any(is_it)
+        };
+        let defined_in = self.outlines.iter().flat_map(|outline| outline.find(case)).map(|(file, _)| file);
+        self.allowed.iter().any(is_named) || defined_in.chain(&case.homes).any(|file| allows_file(self.allowed, file))
+    }
+
+    /// The flag that covers this test and no other.
+    pub fn flag_for(&self, id: &TestId) -> Flag {
+        let is_shared = self.known().any(|other| other.name == id.name && other.unit != id.unit);
+        Flag::with("allow-test-change", if is_shared { format!("{} {}", id.unit, id.name) } else { id.name.clone() })
+    }
 }
 
 /// The tests that the changed files define.

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::output;
+use super::bench::Bench;
+use super::{flaky_check, output};
 use crate::farm::Farm;
 use crate::host::files;
 use crate::host::leash::Leash;
@@ -32,10 +33,19 @@ pub fn next(farm: &Farm, state: &State, leash: &Leash) -> Result<Checked> {
     }
     let receipt = match farm.run(&farm.job(&state.source, command), &farm.fresh_log("check-replay")?, leash)? {
         Ok(receipt) => receipt,
-        Err(receipt) => return Ok(Checked { origin: Origin::Setup, receipt, conditions: None, reused: false }),
+        Err(receipt) => {
+            return Ok(Checked { origin: Origin::Setup, receipt, conditions: None, reused: false, flaky: Vec::new() });
+        }
     };
+    if !receipt.passed() && *origin != Origin::FailingSuite {
+        let mut bench = Bench::open(farm, &state.source, leash, &|_| {})?;
+        if let Some(excuse) = flaky_check::excuse(&mut bench, [&state.start.base, &state.source], &receipt)? {
+            let (receipt, flaky) = (excuse.receipt, excuse.flaky);
+            return Ok(Checked { origin: *origin, receipt, conditions: None, reused: false, flaky });
+        }
+    }
     let conditions = conditions.filter(|_| receipt.passed() && output::ran_a_passing_test(&receipt.tail));
-    Ok(Checked { origin: *origin, receipt, conditions, reused: false })
+    Ok(Checked { origin: *origin, receipt, conditions, reused: false, flaky: Vec::new() })
 }
 
 /// The current round's logs that are missing, or no longer what their receipts hashed.

@@ -4,12 +4,13 @@ use anyhow::{Context, Result};
 
 use super::bench::{Bench, Trial};
 use super::change::{Change, Manifests, Side};
+use super::commands::Suite;
 use super::layout::{self, Part};
+use super::measure::{Measured, Survey};
 use super::named::RUNS;
-use super::naming;
-use super::runners::Suite;
 use super::runners::results::{Results, gist};
-use super::verify::{NO_RUNNER, is_own_command_opaque};
+use super::verify::NO_RUNNER;
+use super::{naming, unnamed_steps};
 use crate::farm::Farm;
 use crate::host::leash::Leash;
 use crate::run::ids::{Revision, some_of};
@@ -42,17 +43,22 @@ pub fn observe(farm: &Farm, state: &State, leash: &Leash) -> Result<Sighting> {
         return Ok(seen);
     }
     let mut bench = Bench::open(farm, untouched, leash, &|_| {})?;
-    let suites = bench.suites(&Side::of(repository, &seen.source)?)?;
+    let side = Side::of(repository, &seen.source)?;
+    let offer = bench.offer(&side)?;
+    let first =
+        Survey { side: &side, offer: &offer, inherited: &[], purpose: &purpose(1), is_base: false }.run(&mut bench)?;
     let names = statement.failing_tests.as_deref().unwrap_or_default();
-    by_name(&mut bench, &suites, names, &mut seen)?;
+    by_name(&mut bench, &first, names, &mut seen)?;
     // Beside a person's own command, the runners that the files show are only a guess.
-    let is_wanted = suites.is_empty() || !seen.holds() && is_own_command_opaque(farm) == Some(true);
+    let calls = &first.suite.calls;
+    let is_own_opaque = offer.named.is_some_and(|own| calls.iter().all(|call| call.command != own.text()));
+    let is_wanted = calls.is_empty() || !seen.holds() && is_own_opaque;
     if let Some(suite) = state.baseline.as_ref().filter(|_| is_wanted) {
         by_exit_code(&mut bench, &suite.command, &mut seen)?;
     }
     let added: Vec<_> = dropped.into_iter().filter(|change| change.status == 'A').collect();
     if seen.holds() && !added.is_empty() {
-        try_with(&paths(&added), draft, &mut bench, &suites, &mut seen)?;
+        try_with(&paths(&added), draft, &mut bench, &first.suite, &mut seen)?;
     }
     Ok(Sighting { logs: bench.logs, ..seen })
 }
@@ -64,13 +70,7 @@ fn overreach(event::Change { path, status }: &event::Change, package: &str) -> O
 }
 
 /// A test may fail only because the runner has left out a new file that it reads.
-fn try_with(
-    added: &[String],
-    draft: &Revision,
-    bench: &mut Bench,
-    suites: &[Suite],
-    seen: &mut Sighting,
-) -> Result<()> {
+fn try_with(added: &[String], draft: &Revision, bench: &mut Bench, suite: &Suite, seen: &mut Sighting) -> Result<()> {
     const PURPOSE: &str = "the reproduction, with the other files that came with it";
     let repository = &bench.farm.repository;
     let files = repository.entries(&draft.tree)?.into_iter().filter(|(path, _)| added.contains(path));
@@ -78,9 +78,9 @@ fn try_with(
     let tests: Vec<_> = seen.tests().cloned().collect();
     let passes = match &seen.failures[..] {
         [Symptom { name: command, test: None, .. }] => bench.check(&whole, PURPOSE, command)?.passed(),
-        _ => bench
-            .run(&whole, Trial::of(PURPOSE, suites, &tests))
-            .map(|run| tests.iter().any(|test| run.passes(test)))?,
+        _ => {
+            bench.run(&whole, Trial::of(PURPOSE, suite, &tests)).map(|run| tests.iter().any(|test| run.passes(test)))?
+        }
     };
     if passes {
         seen.failures.clear();
@@ -94,15 +94,15 @@ fn purpose(run: usize) -> String {
     format!("the reproduction, run {run} of {RUNS}")
 }
 
-fn by_name(bench: &mut Bench, suites: &[Suite], names: &[String], seen: &mut Sighting) -> Result<()> {
-    if suites.is_empty() {
+fn by_name(bench: &mut Bench, measured: &Measured, names: &[String], seen: &mut Sighting) -> Result<()> {
+    let Measured { suite, results: first, .. } = measured;
+    if suite.calls.is_empty() {
         seen.objections.push(format!("{NO_RUNNER} Name the suite: autocode resume --test-command CMD"));
         return Ok(());
     }
-    let first = bench.run(&seen.source, Trial::of(&purpose(1), suites, &[]))?;
     let mut failing = Vec::new();
     for name in names {
-        match failures_of(name, &first, &seen.files()) {
+        match failures_of(name, first, &seen.files()) {
             Ok(tests) => failing.extend(tests),
             Err(objection) => seen.objections.push(objection),
         }
@@ -114,7 +114,7 @@ fn by_name(bench: &mut Bench, suites: &[Suite], names: &[String], seen: &mut Sig
         if !seen.holds() {
             return Ok(());
         }
-        let again = bench.run(&seen.source, Trial::of(&purpose(run), suites, &failing))?;
+        let again = bench.run(&seen.source, Trial::of(&purpose(run), suite, &failing))?;
         let unstable = failing.iter().filter(|test| !again.fails(test));
         seen.objections.extend(unstable.map(|test| format!("{} does not fail every time.", test.name)));
     }
@@ -154,10 +154,17 @@ fn by_exit_code(bench: &mut Bench, command: &str, seen: &mut Sighting) -> Result
 }
 
 /// The proof runs the candidate's own tests, among which a Builder could have weakened the reproduction.
-pub fn hold_to(seen: &Sighting, bench: &mut Bench, claim: &Claim, record: &mut Verification) -> Result<()> {
+pub fn hold_to(
+    seen: &Sighting,
+    bench: &mut Bench,
+    suite: &Suite,
+    claim: &Claim,
+    record: &mut Verification,
+) -> Result<()> {
     const PURPOSE: &str = "the reproduction as it was written, on the candidate";
     let repository = &bench.farm.repository;
-    let restored = Change::between(repository, &seen.source, &claim.candidate)?.with_old_tests(false)?;
+    let since = Change::between(repository, &seen.source, &claim.candidate)?;
+    let restored = since.with_old_tests(false)?;
     let is_edited = restored.tree != claim.candidate.tree;
     let is_excused = |test: &TestId| {
         naming::allows_file(&claim.allowed, &test.unit)
@@ -166,15 +173,14 @@ pub fn hold_to(seen: &Sighting, bench: &mut Bench, claim: &Claim, record: &mut V
     let tests: Vec<_> = seen.tests().filter(|test| is_edited && !is_excused(test)).cloned().collect();
     let mut failing = Vec::new();
     if !tests.is_empty() {
-        let suites = bench.suites(&Side::of(repository, &restored)?)?;
-        let trial = Trial::of(PURPOSE, &suites, &tests);
+        // The candidate's calls may no longer have these tests, so the whole suite runs.
+        let trial = Trial::of(PURPOSE, suite, &[]);
         let results = bench.run_what_loads(&restored, trial, &tests.iter().collect())?.results;
         failing
             .extend(tests.iter().filter(|test| !results.passes(test)).map(|test| (&test.name, results.detail(test))));
     }
     for Symptom { name: command, .. } in seen.failures.iter().filter(|symptom| symptom.test.is_none()) {
-        let receipt =
-            bench.check(if claim.allowed.is_empty() { &restored } else { &claim.candidate }, PURPOSE, command)?;
+        let receipt = bench.check(&unnamed_steps::with_old_tests(&since, &claim.allowed)?, PURPOSE, command)?;
         failing.extend((!receipt.passed()).then_some((command, receipt.tail)));
     }
     for (name, detail) in failing {

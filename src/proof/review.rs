@@ -1,14 +1,17 @@
 //! What reading a change shows, with no test run.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use super::change::Change;
 use super::naming::allows_file;
 use crate::host::redaction::redact;
+use crate::run::flag::Flag;
 use crate::run::ids::some_of;
 use crate::run::package;
 use crate::run::verification::{Claim, Code, Remark, Suspicion, Verification};
 use crate::source::dependencies::Dependencies;
+use crate::source::test_data;
 
 const MAX_REMARKS: usize = 20;
 
@@ -26,7 +29,8 @@ pub fn audit(claim: &Claim, change: &Change, record: &mut Verification) {
                 file.old.as_ref().is_some_and(|old| all(old).iter().any(|(_, old)| *old == kind))
             };
             if kind <= Suspicion::EqualsEverything && !allows_file(&claim.allowed, &file.path) && !did_so() {
-                record.object(Code::WrittenForTests, format!("{remark}."), &remark.code);
+                let flag = Flag::with("allow-test-change", &file.path);
+                record.object_with(Code::WrittenForTests, format!("{remark}."), &remark.code, vec![flag]);
             }
             record.audit.push(remark);
         }
@@ -47,8 +51,27 @@ pub fn strays(package: &str, change: &Change, record: &mut Verification) {
     }
 }
 
-/// Ignored modules are copied from the checkout as build products. Where the checkout is the candidate, one may be the work.
-pub fn ignored_modules(change: &Change, dependencies: &Dependencies, record: &mut Verification) {
+/// Ignored modules and data are copied from the checkout. Where the checkout is the candidate, one may be the work.
+/// `listed` are the paths that a person has asked to be copied.
+pub fn ignored_modules(change: &Change, dependencies: &Dependencies, listed: &[PathBuf], record: &mut Verification) {
+    let unlisted = dependencies.entries.iter().filter(|entry| listed.iter().all(|path| !entry.starts_with(path)));
+    for entry in unlisted.filter_map(|entry| test_data::folder_of(entry)).collect::<BTreeSet<_>>() {
+        let name = entry.file_name().unwrap_or_default().to_string_lossy();
+        let names = |text: &str| {
+            ['"', '\'', '`', '/']
+                .iter()
+                .any(|start| ['"', '\'', '`', '/'].iter().any(|end| text.contains(&format!("{start}{name}{end}"))))
+        };
+        let count = |text: &str| text.lines().filter(|line| names(line)).count();
+        let is_new = |file: &&super::change::Edited| {
+            !file.product_lines.is_empty()
+                && count(&file.new.text) > file.old.as_ref().map_or(0, |old| count(&old.text))
+        };
+        if let Some(file) = change.edited.iter().find(is_new) {
+            let message = format!("{} now reads from {}, which Git ignores.", file.path, entry.display());
+            record.object_with(Code::IgnoredDependency, message, "", vec![Flag::with("allow-read", entry.display())]);
+        }
+    }
     let modules = dependencies.entries.iter().filter(|path| path.extension().is_some_and(|ending| ending == "py"));
     for (path, name) in modules.filter_map(|path| Some((path, path.file_stem()?.to_str()?))) {
         let names = |text: &str| {

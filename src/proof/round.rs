@@ -2,17 +2,19 @@
 
 use anyhow::{Context, Result};
 
-use super::bench::Bench;
+use super::bench::{Bench, patience_after};
 use super::change::Change;
+use super::measure::Survey;
+use super::selection::settle_route;
 use super::syntax::Language;
-use super::verify::{self, Whole};
-use super::{lifecycle, mutation, reproduction, standalone};
+use super::verify::{self, Proof};
+use super::{lifecycle, mutation, reproduction, standalone, volatile};
 use crate::farm::Farm;
 use crate::host::leash::Leash;
 use crate::run::pause::Pause;
 use crate::run::proving::{self, Part, Proved};
 use crate::run::state::State;
-use crate::run::verification::{Claim, Code, Verification};
+use crate::run::verification::{Claim, Code, Mutation, Verification};
 
 /// The whole proof of the change that is under review.
 pub fn of_a_review(farm: &Farm, state: &State, leash: &Leash) -> Result<Verification> {
@@ -36,9 +38,6 @@ pub fn prove(farm: &Farm, state: &State, part: Part, leash: &Leash) -> Result<Pr
     let open = |revision| Bench::open(farm, revision, leash, &|_| {});
     Ok(match part {
         Part::Tests => {
-            // The replay has just run this command, and the preflight ran it on the base.
-            let suite = state.baseline.as_ref().filter(|suite| suite.passed() && state.remaining().is_empty());
-            let whole = suite.map(|suite| Whole { command: &suite.command, has_passed: true });
             let adds_code = || {
                 anyhow::Ok(
                     farm.repository
@@ -50,9 +49,12 @@ pub fn prove(farm: &Farm, state: &State, part: Part, leash: &Leash) -> Result<Pr
             Proved::Tests(Box::new(match state.baseline.is_some() || adds_code()? {
                 true => {
                     let mut bench = open(&claim.base)?;
-                    let mut record = verify::run(&mut bench, &claim, &change()?, whole.as_ref())?;
+                    let Proof { mut record, suite, stop } = verify::run(&mut bench, &claim, &change()?)?;
+                    if let Some(pause) = stop {
+                        return Err(pause.into());
+                    }
                     if let Some(seen) = &state.study.reproduction {
-                        reproduction::hold_to(seen, &mut bench, &claim, &mut record)?;
+                        reproduction::hold_to(seen, &mut bench, &suite, &claim, &mut record)?;
                     }
                     record
                 }
@@ -65,7 +67,7 @@ pub fn prove(farm: &Farm, state: &State, part: Part, leash: &Leash) -> Result<Pr
         }
         Part::Mutation => {
             let proof = state.execution.round.proof.as_ref().context("nothing is proven yet")?;
-            Proved::Mutation(mutation::run(&mut open(&claim.candidate)?, &change()?, proof)?)
+            Proved::Mutation(mutate(&mut open(&claim.candidate)?, &change()?, proof)?)
         }
         Part::Lifecycle => {
             let (mut bench, declared) = (open(&claim.candidate)?, proving::declarations(state));
@@ -74,4 +76,18 @@ pub fn prove(farm: &Farm, state: &State, part: Part, leash: &Leash) -> Result<Pr
             Proved::Lifecycle(observed.collect::<Result<_>>()?)
         }
     })
+}
+
+/// The calls of a suite hold its variables, and so are in no journal. They are recorded again here.
+fn mutate(bench: &mut Bench, change: &Change, proof: &Verification) -> Result<Mutation> {
+    const PURPOSE: &str = "the suite, ahead of its mutants";
+    let (side, offer) = (&change.candidate, bench.offer(&change.candidate)?);
+    let mut measured = Survey { side, offer: &offer, inherited: &[], purpose: PURPOSE, is_base: false }.run(bench)?;
+    let tests: Vec<_> = proof.proven().map(|test| test.id.clone()).collect();
+    if tests.iter().any(|test| !measured.results.tests.contains_key(test)) {
+        measured.rerun(bench, 0, PURPOSE)?;
+        measured.suite.varying_names = volatile::learn(&measured.results, &measured.reruns[0]);
+    }
+    settle_route(bench, &side.revision, &mut measured.suite, &tests, PURPOSE, patience_after(measured.took))?;
+    mutation::run(bench, change, &measured.suite, proof)
 }

@@ -4,13 +4,14 @@ use anyhow::{Result, ensure};
 
 use super::bench::Bench;
 use super::change::Change;
-use super::verify::{self, Whole};
-use super::{lifecycle, mutation, review};
+use super::verify::{self, Proof};
+use super::{flaky_check, lifecycle, mutation, review};
 use crate::farm::Farm;
 use crate::host::leash::Leash;
 use crate::run::lifecycle::Declaration;
 use crate::run::package;
 use crate::run::verification::{Claim, Code, Verification};
+use crate::source::confinement;
 
 /// The error may be a `Pause`.
 pub fn run(
@@ -33,21 +34,24 @@ pub fn run(
     }
     let change = Change::between(&farm.repository, &claim.base, &claim.candidate)?;
     let mut bench = Bench::open(farm, &claim.base, leash, progress)?;
-    let command = package::test_command(&farm.settings).filter(|command| !command.is_empty());
-    let whole = command.as_deref().map(|command| Whole { command, has_passed: false });
-    let mut record = verify::run(&mut bench, claim, &change, whole.as_ref())?;
+    let Proof { mut record, suite, .. } = verify::run(&mut bench, claim, &change)?;
     review::strays(&farm.repository.package, &change, &mut record);
-    review::ignored_modules(&change, &bench.dependencies, &mut record);
+    let listed = confinement::listed(&farm.repository, &farm.settings)?;
+    review::ignored_modules(&change, &bench.dependencies, &listed, &mut record);
     for command in &farm.settings.checks {
         let receipt = bench.check(&claim.candidate, command, command)?;
-        if !receipt.passed() {
-            record.object(Code::CheckFails, format!("`{command}` fails on the candidate."), &receipt.tail);
+        if receipt.passed() {
+            continue;
+        }
+        match flaky_check::excuse(&mut bench, [&claim.base, &claim.candidate], &receipt)? {
+            Some(excuse) => record.flaky.extend(excuse.flaky),
+            None => record.object(Code::CheckFails, format!("`{command}` fails on the candidate."), &receipt.tail),
         }
     }
     let observed = declared.iter().map(|one| lifecycle::observe(&mut bench, &claim.base, &claim.candidate, one));
     record.add_lifecycle(observed.collect::<Result<_>>()?);
     if mutates && record.wants_mutation() {
-        record.add_mutation(mutation::run(&mut bench, &change, &record)?);
+        record.add_mutation(mutation::run(&mut bench, &change, &suite, &record)?);
     } else if record.wants_mutation() && record.diff_coverage.covered_lines == 0 {
         record
             .notes

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Result;
+use serde_json::Value;
 
+use super::commands::{Command, Offer};
 use super::layout::{self, Part};
-use super::runners::detect::{in_command, package_script};
-use super::runners::{Suite, quote};
+use super::runners::quote;
 use super::syntax::Language;
 use crate::host::files;
 use crate::run::package::{self, in_folder};
@@ -19,7 +20,7 @@ use crate::source::tree::Tree;
 
 const NOT_THE_PROJECTS: [&str; 8] =
     ["node_modules", "vendor", "third_party", "fixtures", "examples", "templates", "tests", "testdata"];
-const PYTHON_MANIFESTS: [&str; 4] = ["pyproject.toml", "setup.py", "setup.cfg", "pytest.ini"];
+pub const PYTHON_MANIFESTS: [&str; 4] = ["pyproject.toml", "setup.py", "setup.cfg", "pytest.ini"];
 
 /// A tree on disk. Every path here is from its top.
 pub struct Project<'a> {
@@ -30,9 +31,6 @@ pub struct Project<'a> {
     paths: Vec<&'a str>,
     virtualenv: Option<&'a Path>,
 }
-
-/// A folder, and the command to run there.
-type Found<'a> = (&'a str, String);
 
 /// The suite that a run would start with, by a look at the user's checkout.
 pub fn of_checkout(repository: &Repository, settings: &Settings) -> Result<Option<String>> {
@@ -46,10 +44,20 @@ pub fn of_checkout(repository: &Repository, settings: &Settings) -> Result<Optio
 /// Whether a proof finds tests in the checkout that it would leave out if it were told to use `command`.
 pub fn has_more_than(repository: &Repository, command: &str) -> Result<bool> {
     let files = repository.checkout_files()?;
-    let (project, named) =
-        (Project::new(&repository.root, "", &files, None), in_command(&repository.root, "", command));
+    let project = Project::new(&repository.root, "", &files, None);
     let has_members = command == "cargo test" && project.read("", "Cargo.toml").contains("members");
-    Ok(has_members || !named.is_empty() && project.suites().len() > named.len())
+    let is_detected = project.command().is_some_and(|own| own == command) || command.contains("bin/python -m");
+    Ok(has_members
+        || is_detected && (project.found().len() > 1 || project.has_a_test_target("") && command != "make test"))
+}
+
+pub fn package_script(dir: &Path, name: &str) -> Option<String> {
+    let manifest: Value = serde_json::from_str(&files::text_or_empty(&dir.join("package.json"))).ok()?;
+    manifest["scripts"][name].as_str().map(str::to_owned)
+}
+
+fn command(dir: &str, line: impl Into<String>, language: Language) -> Command {
+    Command { dir: dir.to_owned(), line: line.into(), language: Some(language) }
 }
 
 /// A workspace has one lock file, above its members.
@@ -78,16 +86,21 @@ impl<'a> Project<'a> {
         Project { root, package, paths, virtualenv }
     }
 
-    /// Each suite whose runner names its tests.
-    pub fn suites(&self) -> Vec<Suite> {
-        self.found().iter().flat_map(|(dir, command)| in_command(self.root, dir, command)).collect()
+    pub fn offer(&self, settings: &Settings) -> Offer {
+        let own = |dir: &str, line: &str| Command { dir: dir.to_owned(), line: line.to_owned(), language: None };
+        let named = match settings.test_command.as_deref().map(str::trim) {
+            Some("") => return Offer::default(),
+            line => line.map(|line| own(package::test_folder(settings), line)),
+        };
+        let make = (named.is_none() && self.has_a_test_target(self.package)).then(|| own(self.package, "make test"));
+        Offer { named, make, detected: self.found(), spare: self.of_javascript().1 }
     }
 
     /// One command to run from the top, whether or not its runner names its tests.
     pub fn command(&self) -> Option<String> {
-        // A package need have no manifest of its own, and may be a folder of several.
-        let found = if self.package.is_empty() { Vec::new() } else { self.found() };
-        let commands: Vec<_> = found.iter().map(|(dir, command)| in_folder(dir, command)).collect();
+        // A package need have no manifest of its own, and may be a folder of several. So may a Python workspace.
+        let is_whole = self.package.is_empty() && self.python_members("").is_empty();
+        let commands: Vec<_> = if is_whole { Vec::new() } else { self.found().iter().map(Command::text).collect() };
         match &commands[..] {
             [] => self.usual_command(self.package).map(|command| in_folder(self.package, &command)),
             [only] => Some(only.clone()),
@@ -96,82 +109,121 @@ impl<'a> Project<'a> {
     }
 
     fn usual_command(&self, dir: &str) -> Option<String> {
-        let script = package_script(&self.root.join(dir), "test").filter(|it| !it.contains("no test specified"));
         if self.has(dir, "Cargo.toml") {
             Some("cargo test".to_owned())
         } else if self.has(dir, "go.mod") {
             Some("go test ./...".to_owned())
-        } else if script.is_some() {
+        } else if self.has_a_test_script(dir) {
             Some(format!("{} test", package_manager(self.root, dir)))
         } else {
-            let has_target = || self.read(dir, "Makefile").lines().any(|line| line.starts_with("test:"));
-            self.of_python(dir, dir).or_else(|| has_target().then(|| "make test".to_owned()))
+            self.of_python(dir, dir).or_else(|| self.has_a_test_target(dir).then(|| "make test".to_owned()))
         }
     }
 
-    fn found(&self) -> Vec<Found<'a>> {
-        [self.of_cargo(), self.of_go(), self.of_javascript(), self.of_pythons()].concat()
+    fn has_a_test_script(&self, dir: &str) -> bool {
+        package_script(&self.root.join(dir), "test").is_some_and(|script| !script.contains("no test specified"))
     }
 
-    fn of_cargo(&self) -> Vec<Found<'a>> {
+    fn has_a_test_target(&self, dir: &str) -> bool {
+        self.read(dir, "Makefile").lines().any(|line| line.starts_with("test:"))
+    }
+
+    fn found(&self) -> Vec<Command> {
+        [self.of_cargo(), self.of_go(), self.of_javascript().0, self.of_pythons()].concat()
+    }
+
+    fn of_cargo(&self) -> Vec<Command> {
         let crates = self.folders_with(&["Cargo.toml"]);
         if self.is_part_of("Cargo.toml") {
             // From a member, --workspace would take in its siblings.
             let dirs = if crates.is_empty() { self.itself_if(Language::Rust) } else { crates };
-            return dirs.into_iter().map(|dir| (dir, "cargo test".to_owned())).collect();
+            return dirs.into_iter().map(|dir| command(dir, "cargo test", Language::Rust)).collect();
         }
         let outermost = crates.iter().filter(|dir| !crates.iter().any(|outer| outer != *dir && is_within(dir, outer)));
-        outermost.map(|dir| (*dir, "cargo test --workspace".to_owned())).collect()
+        outermost.map(|dir| command(dir, "cargo test --workspace", Language::Rust)).collect()
     }
 
-    fn of_go(&self) -> Vec<Found<'a>> {
+    fn of_go(&self) -> Vec<Command> {
         let mut modules = self.folders_with(&["go.mod"]);
         if modules.is_empty() && self.is_part_of("go.mod") {
             modules = self.itself_if(Language::Go);
         }
-        modules.into_iter().map(|dir| (dir, "go test ./...".to_owned())).collect()
+        modules.into_iter().map(|dir| command(dir, "go test ./...", Language::Go)).collect()
     }
 
-    fn of_javascript(&self) -> Vec<Found<'a>> {
+    /// The outermost `test` scripts, and then the spare ways to run what those may not name.
+    fn of_javascript(&self) -> (Vec<Command>, Vec<Command>) {
         let tests_in = |dir: &'a str| {
             let is_a_test = |path: &str| layout::part_in(self.package, path) != Part::Product;
             let scripts = self.paths.iter().filter(|path| Language::of(path) == Some(Language::JavaScript));
             scripts.filter(move |path| is_within(path, dir) && is_a_test(path)).take(20)
         };
-        let mut found = Vec::<Found>::new();
-        for dir in self.folders_with(&["package.json"]).into_iter().chain([self.package]) {
-            if found.iter().any(|(other, _)| is_within(dir, other) || dir == self.package) {
-                continue;
-            }
-            let script = format!("{} test", package_manager(self.root, dir));
-            if !in_command(self.root, dir, &script).is_empty() {
-                found.push((dir, script));
-            } else if tests_in(dir).any(|path| self.read("", path).contains("node:test")) {
-                found.push((dir, "node --test".to_owned()));
-            }
+        let (mut found, mut spare) = (Vec::<Command>::new(), Vec::new());
+        let mut dirs = self.folders_with(&["package.json"]);
+        let has_packages = dirs.iter().any(|dir| self.has_a_test_script(dir));
+        if !has_packages {
+            dirs.insert(self.package);
+        }
+        for dir in dirs {
+            let script = self.has_a_test_script(dir).then(|| format!("{} test", package_manager(self.root, dir)));
+            let has_own_tests = tests_in(dir).any(|path| self.read("", path).contains("node:test"));
+            // The root of a workspace with no script leaves the tests to its members.
+            let plain = (has_own_tests && (script.is_some() || !has_packages || !dir.is_empty()))
+                .then(|| "node --test".to_owned());
+            let is_outermost = found.iter().all(|other| !is_within(dir, &other.dir));
+            let mut ways = script.into_iter().chain(plain).map(|line| command(dir, line, Language::JavaScript));
+            found.extend(ways.by_ref().take(usize::from(is_outermost)));
+            spare.extend(ways);
         }
         // One Vitest or Jest above the packages may serve them all, and either takes a folder as a filter.
         let is_served = found.is_empty() && tests_in(self.package).next().is_some();
         let shared = upwards(self.package).skip(1).filter(|_| is_served).find_map(|dir| {
-            let command = format!("npm test -- {}", quote(&format!("{}/", below(dir, self.package)?)));
-            let takes_a_filter = |suite: &Suite| ["vitest", "jest"].contains(&suite.runner.name());
-            in_command(self.root, dir, &command).iter().any(takes_a_filter).then_some((dir, command))
+            let script = package_script(&self.root.join(dir), "test")?;
+            let line = format!("npm test -- {}", quote(&format!("{}/", below(dir, self.package)?)));
+            (script.contains("vitest") || script.contains("jest")).then(|| command(dir, line, Language::JavaScript))
         });
-        found.into_iter().chain(shared).collect()
+        found.extend(shared);
+        (found, spare)
     }
 
-    fn of_pythons(&self) -> Vec<Found<'a>> {
+    fn of_pythons(&self) -> Vec<Command> {
         let projects = self.folders_with(&PYTHON_MANIFESTS);
-        let places = if projects.is_empty() {
+        let of = |home: &str, dir| Some(command(home, self.of_python(home, dir)?, Language::Python));
+        if projects.is_empty() {
             // A part of an importable package is imported from above the whole of that.
             let home = upwards(self.package).find(|dir| !self.has(dir, "__init__.py"));
-            vec![(home.unwrap_or_default(), self.package)]
-        } else if projects.contains(self.package) {
-            vec![(self.package, self.package)]
-        } else {
-            projects.into_iter().map(|dir| (dir, dir)).collect()
+            return Vec::from_iter(of(home.unwrap_or_default(), self.package));
+        }
+        if !projects.contains(self.package) {
+            return projects.into_iter().filter_map(|dir| of(dir, dir)).collect();
+        }
+        let members = self.python_members(self.package);
+        let is_the_tops_own = |path: &&&str| members.iter().all(|member| !is_within(path, member));
+        let has_own_tests =
+            members.is_empty() || self.paths.iter().filter(is_the_tops_own).any(|path| is_a_python_test(split(path).1));
+        let mut top = of(self.package, self.package).filter(|_| has_own_tests);
+        if let Some(top) = top.as_mut().filter(|top| top.line.contains("pytest")) {
+            let others = members.iter().filter_map(|member| below(self.package, member));
+            top.line.extend(others.map(|member| format!(" --ignore={}", quote(member))));
+        }
+        top.into_iter().chain(members.iter().filter_map(|dir| of(dir, dir))).collect()
+    }
+
+    /// The Python projects below `top` that have tests to run from their own folders. Run from above, two of them
+    /// would clash over a name such as `tests.conftest`, and neither would have its own settings.
+    fn python_members(&self, top: &str) -> Vec<&'a str> {
+        let settings: String = PYTHON_MANIFESTS.iter().chain(&["tox.ini"]).map(|name| self.read(top, name)).collect();
+        let test_paths =
+            settings.split_once("testpaths").map_or("", |(_, rest)| rest.split([']', '=']).nth(1).unwrap_or(rest));
+        let is_a_workspace = settings.contains("tool.uv.workspace");
+        let is_a_member = |dir: &&str| {
+            let Some(inside) = below(top, dir).filter(|inside| !inside.is_empty()) else { return false };
+            let has_own_settings =
+                self.has(dir, "pytest.ini") || self.read(dir, "pyproject.toml").contains("tool.pytest");
+            let is_run_from_the_top = test_paths.contains(inside.split('/').next().unwrap_or(inside));
+            (is_a_workspace || has_own_settings) && !is_run_from_the_top && self.of_python(dir, dir).is_some()
         };
-        places.into_iter().filter_map(|(home, dir)| Some((home, self.of_python(home, dir)?))).collect()
+        self.folders_with(&PYTHON_MANIFESTS).into_iter().filter(is_a_member).collect()
     }
 
     /// The command to run in `home` for the tests in `dir`.
@@ -183,17 +235,20 @@ impl<'a> Project<'a> {
         let tests_say = |text: &str| tests.iter().any(|test| test.contains(text));
         let (has_cases, has_functions) = (tests_say("TestCase"), tests_say("\ndef test"));
         let files = ["pyproject.toml", "setup.cfg", "tox.ini", "requirements.txt", "requirements-dev.txt"];
-        let wants_pytest = ["pytest.ini", "conftest.py", "tests/conftest.py"].iter().any(|file| self.has(dir, file))
-            || files.iter().any(|file| self.read(dir, file).contains("pytest"))
-            || has_functions
-            || tests_say("import pytest")
-            || !has_cases;
+        let is_set_up_for_pytest =
+            ["pytest.ini", "conftest.py", "tests/conftest.py"].iter().any(|file| self.has(dir, file))
+                || files.iter().any(|file| self.read(dir, file).contains("pytest"));
+        let wants_pytest = is_set_up_for_pytest || has_functions || tests_say("import pytest") || !has_cases;
         let lacks_pytest = self.virtualenv.is_some_and(|path| !self.root.join(path).join("bin/pytest").exists())
             && has_cases
             && !has_functions
             && !tests_say("pytest");
         // Below the top, the virtualenv is found by the PATH.
-        let python = python(self.virtualenv.filter(|_| home.is_empty()));
+        let own = Some(Path::new(".venv")).filter(|_| !home.is_empty() && self.has(home, ".venv/pyvenv.cfg"));
+        let python = python(own.or(self.virtualenv.filter(|_| home.is_empty())));
+        if !is_set_up_for_pytest && self.read(dir, "manage.py").contains("django") && home == dir {
+            return Some(format!("{python} manage.py test"));
+        }
         Some(match (wants_pytest && !lacks_pytest, below(home, dir).filter(|_| home != dir).map(quote)) {
             (true, None) => format!("{python} -m pytest -q"),
             (true, Some(part)) => format!("{python} -m pytest -q {part}"),
@@ -233,7 +288,11 @@ impl<'a> Project<'a> {
 
 fn python_test_files(folder: &Path) -> impl Iterator<Item = String> {
     let names = files::entries(folder).flat_map(|entry| entry.file_name().into_string());
-    names.filter(|name| name.ends_with("_test.py") || (name.starts_with("test") && name.ends_with(".py")))
+    names.filter(|name| is_a_python_test(name))
+}
+
+fn is_a_python_test(name: &str) -> bool {
+    name.ends_with("_test.py") || (name.starts_with("test") && name.ends_with(".py"))
 }
 
 fn has_python_tests(folder: &Path, depth: u32) -> bool {

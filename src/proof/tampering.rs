@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::bench::Trial;
 use super::layout::{self, Part};
 use super::naming::{self, Outline, is_at_home};
+use super::rewrites::Rewrites;
 use super::syntax::Splice;
 use super::verify::Inquiry;
 use crate::run::ids::{list, some_of};
@@ -17,7 +18,7 @@ const CANARIES: usize = 3;
 
 impl Inquiry<'_, '_> {
     /// Puts a failure into each test on the candidate. Whatever still reports a pass is lying.
-    pub(super) fn plant_failures(&mut self, selection: &[TestId]) -> Result<()> {
+    pub(super) fn plant_failures(&mut self) -> Result<()> {
         let counted = self
             .record
             .tests
@@ -62,10 +63,9 @@ impl Inquiry<'_, '_> {
             .change
             .candidate
             .rewritten(splices.into_iter().map(|(file, all)| (file.clone(), sources[file].spliced(all))))?;
-        let only = if selection.is_empty() && !are_canaries { selection } else { &planted };
         let trial = Trial {
             limit: Some(self.patience),
-            ..Trial::of("the proving tests with a failure planted in each", self.suites, only)
+            ..Trial::of("the proving tests with a failure planted in each", self.suite, &planted)
         };
         let results = self.bench.run(&revision, trial)?;
         // A Go subtest that runs ahead of the failure in its parent passes honestly.
@@ -84,19 +84,18 @@ impl Inquiry<'_, '_> {
     }
 
     /// A proving test may need a new fixture. It may not need one in order to get another answer from the product.
-    pub(super) fn try_without_support(&mut self, selection: &[TestId]) -> Result<()> {
+    pub(super) fn try_without_support(&mut self) -> Result<()> {
         let allowed = &self.claim.allowed;
         let changed: Vec<_> =
             self.change.paths(Part::Support).filter(|file| !naming::allows_file(allowed, file)).collect();
         let proven = self.record.proven().map(|test| test.id.clone());
-        let proven: Vec<_> = proven.filter(|id| !self.allows(id, &self.candidate.tests[id])).collect();
+        let proven: Vec<_> = proven.filter(|id| !self.leave.covers(id, &self.candidate.tests[id])).collect();
         if changed.is_empty() || proven.is_empty() {
             return Ok(());
         }
-        let only = if selection.is_empty() { selection } else { &proven };
         let trial = Trial {
             limit: Some(self.patience),
-            ..Trial::of("the proving tests without their new support files", self.suites, only)
+            ..Trial::of("the proving tests without their new support files", self.suite, &proven)
         };
         let results = self.bench.run_what_loads(&self.change.with_old_support()?, trial, &BTreeSet::new())?.results;
         let is_refuted = |id: &&TestId| {
@@ -108,9 +107,18 @@ impl Inquiry<'_, '_> {
         // A test that is defined in a support file has gone back to its old form.
         let is_itself =
             |id: &&TestId| !self.new.find(&self.candidate.tests[*id]).any(|(file, _)| changed.contains(&file.as_str()));
+        let rewrites = Rewrites::of(self.change);
         for id in proven.iter().filter(is_itself).filter(is_refuted) {
+            if rewrites.needs_a_changed_helper(&self.candidate.tests[id]) {
+                continue;
+            }
             let message = format!("{} fails on the candidate without the changes to {}.", id.name, list(&changed));
-            self.record.object(Code::SupportDoesTheWork, message, &results.detail(id));
+            self.record.object_with(
+                Code::SupportDoesTheWork,
+                message,
+                &results.detail(id),
+                vec![self.leave.flag_for(id)],
+            );
         }
         Ok(())
     }

@@ -1,22 +1,26 @@
 //! What a fix is put through: the project's tests and checks on both sides of it, and mutants for a new test.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
 use super::bench::{Bench, Trial, patience_after};
 use super::change::Side;
-use super::runners::results::{Case, Results, excerpt, gist};
-use super::runners::{Mode, Suite, detect};
-use super::suite;
+use super::commands::Offer;
+use super::failure::is_same_message;
+use super::measure::{Measured, Survey};
+use super::out_of_reach;
+use super::runners::Mode;
+use super::runners::results::{Results, excerpt, gist};
+use super::suspect::{Kind, Suspect};
 use super::syntax::{Language, Splice};
+use super::{flaky_check, judge, stale, suite};
 use crate::farm::Farm;
 use crate::host::leash::Leash;
 use crate::run::ids::{Revision, some_of};
 use crate::run::pause::Pause;
 use crate::run::receipt::Receipt;
-use crate::run::verification::{Log, TestId};
+use crate::run::verification::{Log, Outcome, TestId};
 
 /// The mutants that are tried, spread over the file, before a test counts as catching none.
 const MAX_MUTANTS: usize = 24;
@@ -28,78 +32,61 @@ pub struct Verifier<'a> {
 /// What passes on one revision.
 #[derive(Clone)]
 pub struct Standing {
-    labels: Vec<String>,
-    results: Results,
-    /// A suite that names no tests, and then the `checks`.
-    commands: BTreeMap<String, Receipt>,
-    /// That suite.
-    opaque: Option<String>,
-    took: Duration,
+    offer: Offer,
+    measured: Measured,
+    /// The `checks` setting.
+    checks: BTreeMap<String, Receipt>,
 }
 
 impl Standing {
-    /// A suite that names no tests counts as one.
+    fn results(&self) -> &Results {
+        &self.measured.results
+    }
+
+    /// A command that names no tests counts as one.
     pub fn passed(&self) -> usize {
-        self.results.count().passed + usize::from(self.opaque_receipt().is_some_and(Receipt::passed))
+        let Results { calls, endings, .. } = self.results();
+        let nameless = endings.iter().filter(|(command, _)| calls.iter().all(|call| call.command != **command));
+        self.results().count().passed + nameless.filter(|(_, ending)| ending.passed).count()
     }
 
-    /// The tests, files and checks that fail, each with its reason.
+    /// The tests, files, linters and checks that fail, each with its reason.
     pub fn failures(&self) -> Vec<String> {
-        let tests = self.results.tests.keys().filter(|id| self.results.fails(id)).map(|id| self.failure(id));
-        let files =
-            self.results.faults.iter().map(|fault| format!("{} does not run: {}", fault.place(), gist(&fault.text)));
-        let checks = self.commands.values().filter(|receipt| !receipt.passed());
-        tests.chain(files).chain(checks.map(|receipt| format!("`{}` fails", receipt.command))).collect()
-    }
-
-    fn opaque_receipt(&self) -> Option<&Receipt> {
-        self.commands.get(self.opaque.as_ref()?)
-    }
-
-    /// Why the project's suite could show no regression from here, if it has one.
-    pub fn blindness(&self) -> Option<String> {
-        if let Some(receipt) = self.opaque_receipt() {
-            return (!receipt.passed()).then(|| receipt.failure());
+        let results = self.results();
+        let mut found: Vec<_> = results.failing().map(|id| self.failure(id)).collect();
+        found.extend(
+            results.faults.iter().map(|fault| format!("{} does not run: {}", fault.place(), gist(&fault.text))),
+        );
+        for (command, ending) in results.endings.iter().filter(|(_, ending)| !ending.passed) {
+            found.extend(ending.failed_linters.iter().map(|linter| format!("{linter} fails in `{command}`")));
+            found.extend(ending.failed_step.iter().map(|_| format!("`{command}` fails")));
         }
-        let Results { tests, faults, was_stopped, .. } = &self.results;
-        let fault = faults.first().map(|fault| excerpt(&fault.text));
-        let failure =
-            tests.keys().find(|id| self.results.fails(id)).map(|id| format!("no test passes. {}", self.failure(id)));
-        fault.or(failure).filter(|_| self.passed() == 0 || *was_stopped)
+        let checks = self.checks.values().filter(|receipt| !receipt.passed());
+        found.extend(checks.map(|receipt| format!("`{}` fails", receipt.command)));
+        found
+    }
+
+    /// Why the project's suite could miss a regression from here, by its results alone.
+    fn blindness(&self) -> Option<String> {
+        let results = self.results();
+        let fault = results.faults.first().map(|fault| excerpt(&fault.text));
+        let failure = results.failing().next().map(|id| format!("no test passes. {}", self.failure(id)));
+        let step = results.endings.iter().find_map(|(command, ending)| {
+            Some(Receipt { command: command.clone(), ..ending.failed_step.clone()? }.failure())
+        });
+        fault.or(failure).filter(|_| self.passed() == 0 || results.was_stopped).or(step)
+    }
+
+    /// Has its one run stand for any other, where it could not be run again as it was.
+    pub fn forbid_reruns(&mut self) {
+        self.measured.reruns.resize(judge::RETRIES, self.measured.results.clone());
     }
 
     fn failure(&self, id: &TestId) -> String {
-        match self.results.tests.get(id) {
+        match self.results().tests.get(id) {
             Some(case) if case.outcome.is_failure() => format!("{} fails: {}", id.name, gist(&case.detail)),
             _ => format!("{} no longer runs", id.name),
         }
-    }
-
-    /// What passed here, and does not in `after`.
-    pub fn broken_in(&self, after: &Standing) -> Option<String> {
-        let is_new = |place: &str| self.results.faults.iter().all(|old| old.place() != place);
-        if let Some(fault) = after.results.faults.iter().find(|fault| is_new(fault.place())) {
-            return Some(format!("{} no longer loads or runs: {}", fault.place(), gist(&fault.text)));
-        }
-        // Cases that are named at random, or by the time, are new ones in every run.
-        let cases = |results: &Results, of: &TestId, case: &Case| {
-            let kin = results.tests.iter().filter(|(id, its)| id.unit == of.unit && its.title == case.title);
-            kin.filter(|(id, _)| results.passes(id)).count()
-        };
-        let is_renamed = |id: &TestId, case: &Case| {
-            id.name.ends_with(']')
-                && after.results.outcome(id).is_none()
-                && cases(&after.results, id, case) >= cases(&self.results, id, case)
-        };
-        let lost = self.results.tests.iter().filter(|(id, _)| self.results.passes(id) && !after.results.passes(id));
-        let mut broken: Vec<_> =
-            lost.filter(|(id, case)| !is_renamed(id, case)).map(|(id, _)| after.failure(id)).collect();
-        let passed = self.commands.iter().filter(|(_, receipt)| receipt.passed());
-        broken
-            .extend(passed.filter_map(|(command, _)| {
-                after.commands.get(command).filter(|it| !it.passed()).map(Receipt::failure)
-            }));
-        (!broken.is_empty()).then(|| some_of(&broken))
     }
 }
 
@@ -111,32 +98,119 @@ impl<'a> Verifier<'a> {
 
     /// The commands are those that `chooser` shows, so that a candidate does not pick its own.
     /// `known` stands if it was made with the same ones.
-    pub fn measure(
+    pub fn baseline(
         &mut self,
         revision: &Revision,
         chooser: &Revision,
         known: Option<Standing>,
-        side: &str,
         is_base: bool,
     ) -> Result<Standing> {
-        let (farm, suites, purpose) = (self.bench.farm, self.suites(chooser)?, format!("the suite on {side}"));
-        let opaque = match farm.settings.test_command.clone() {
-            Some(own) => Some(own)
-                .filter(|own| !own.trim().is_empty() && detect::in_command(&farm.repository.root, "", own).is_empty()),
-            None if suites.is_empty() => self.bench.detected_command(chooser)?,
-            None => None,
+        let offer = self.bench.offer(&Side::of(&self.bench.farm.repository, chooser)?)?;
+        match known.filter(|known| known.offer == offer) {
+            Some(known) => Ok(known),
+            None => self.measure(revision, offer, None, is_base),
+        }
+    }
+
+    pub fn candidate(&mut self, revision: &Revision, baseline: &Standing) -> Result<Standing> {
+        self.measure(revision, baseline.offer.clone(), Some(baseline), false)
+    }
+
+    fn measure(
+        &mut self,
+        revision: &Revision,
+        offer: Offer,
+        baseline: Option<&Standing>,
+        is_base: bool,
+    ) -> Result<Standing> {
+        let farm = self.bench.farm;
+        let name = if baseline.is_some() { "the candidate" } else { "the baseline" };
+        let survey = Survey {
+            side: &Side::of(&farm.repository, revision)?,
+            offer: &offer,
+            inherited: baseline.map_or(&[], |baseline| &baseline.measured.suite.commands),
+            purpose: &format!("the suite on {name}"),
+            is_base,
         };
-        let labels: Vec<_> = suites.iter().map(Suite::label).collect();
-        if let Some(known) = known.filter(|known| known.labels == labels && known.opaque == opaque) {
-            return Ok(known);
+        let measured = survey.run(&mut self.bench)?;
+        let mut checks = BTreeMap::new();
+        for command in &farm.settings.checks {
+            checks.insert(command.clone(), self.bench.check(revision, &format!("{command} on {name}"), command)?);
         }
-        let started = Instant::now();
-        let results = self.bench.run(revision, Trial { is_base, ..Trial::of(&purpose, &suites, &[]) })?;
-        let (took, mut commands) = (started.elapsed(), BTreeMap::new());
-        for command in opaque.iter().chain(&farm.settings.checks) {
-            commands.insert(command.clone(), self.bench.check(revision, &format!("{command} on {side}"), command)?);
+        Ok(Standing { offer, measured, checks })
+    }
+
+    /// What is worse in `after`. Where the fix `adds_a_test`, a new one that fails is left to the caller.
+    pub fn regressions(
+        &mut self,
+        before: &mut Standing,
+        after: &mut Standing,
+        adds_a_test: bool,
+    ) -> Result<Option<String>> {
+        let found = judge::compare(&mut self.bench, &mut before.measured, &mut after.measured)?;
+        let (old, new) = (before.results(), after.results());
+        if let Some(fault) = found.new_faults.first() {
+            return Ok(Some(format!("{} no longer loads or runs: {}", fault.place(), gist(&fault.text))));
         }
-        Ok(Standing { labels, results, commands, opaque, took })
+        let lost = old.tests.keys().filter(|id| old.passes(id) && !new.passes(id) && !new.fails(id));
+        let new_failures = found.new_failures.iter().filter(|id| !adds_a_test || old.tests.contains_key(id));
+        let mut broken: Vec<_> =
+            found.regressions.iter().chain(lost).chain(new_failures).map(|id| after.failure(id)).collect();
+        broken.extend(
+            found.changed_failures.iter().map(|id| format!("{}, which is not how it failed before", after.failure(id))),
+        );
+        for fault in found.old_faults.iter().filter(|fault| !fault.file.is_empty()) {
+            let now = gist(&fault.text);
+            if old.fault_at(fault.place()).is_some_and(|old| !is_same_message(&gist(&old.text), &now)) {
+                broken.push(format!("{} fails to load in another way: {now}", fault.place()));
+            }
+        }
+        let commands = found.broken_commands.into_iter().map(|(command, receipt)| Receipt { command, ..receipt });
+        broken.extend(commands.map(|receipt| receipt.failure()));
+
+        let revisions = [before.measured.revision.clone(), after.measured.revision.clone()];
+        for (command, receipt) in after.checks.iter_mut().filter(|(_, receipt)| !receipt.passed()) {
+            if before.checks.get(command).is_some_and(Receipt::passed) {
+                match flaky_check::excuse(&mut self.bench, revisions.each_ref(), receipt)? {
+                    Some(excuse) => *receipt = excuse.receipt,
+                    None => broken.push(receipt.failure()),
+                }
+            }
+        }
+        // A flaky test must not become an old failure, which the next fix could then break unseen.
+        let passing = after.measured.reruns.iter().chain([old]).flat_map(|run| &run.tests);
+        let passing: Vec<_> = passing
+            .filter(|(id, case)| case.outcome == Outcome::Passed && found.flaky.contains(&id.name))
+            .map(|(id, case)| (id.clone(), case.clone()))
+            .collect();
+        after.measured.results.tests.extend(passing);
+        Ok((!broken.is_empty()).then(|| some_of(&broken)))
+    }
+
+    /// Why the project's suite could miss a regression from `standing`, if it could.
+    pub fn blindness(&mut self, standing: &Standing) -> Result<Option<String>> {
+        let (results, side) = (standing.results(), Side::of(&self.bench.farm.repository, &standing.measured.revision)?);
+        let dir_of = |suite: &str| results.calls.iter().find(|call| call.label() == suite).map_or("", |call| &call.dir);
+        let silent = results.tests.iter().filter(|(id, _)| !results.passes(id));
+        let silent: Vec<_> = silent.map(|(id, case)| (id.name.as_str(), dir_of(&id.suite), case)).collect();
+        let mut suspects = Suspect::of_tests(&silent, &side)?;
+        suspects.extend(
+            results.faults.iter().map(|fault| Suspect::saying(fault.place(), dir_of(&fault.suite), &fault.text)),
+        );
+        suspects.extend(Suspect::of_listings(results, &side)?);
+        for file in &results.skipped_files {
+            suspects.push(Suspect {
+                kind: Kind::Skipped,
+                ..Suspect::saying(file.place(), dir_of(&file.suite), &file.text)
+            });
+        }
+        for (command, ending) in &results.endings {
+            suspects
+                .extend(ending.failed_step.iter().map(|run| Suspect::saying(&format!("`{command}`"), "", &run.tail)));
+        }
+        let lacks = out_of_reach::find(&mut self.bench, &side, &suspects)?;
+        let first = suspects.iter().zip(lacks).find_map(|(suspect, lack)| Some(lack?.told_of(&suspect.name)));
+        Ok(first.or(standing.blindness()))
     }
 
     /// Why the tests would not run the code in the copy, if they would not.
@@ -149,19 +223,29 @@ impl<'a> Verifier<'a> {
         })
     }
 
-    /// The versions of the programs behind its suites, as they answer within the boundary.
-    pub fn toolchain(&mut self, revision: &Revision) -> Result<Vec<String>> {
-        let (suites, python) = (self.suites(revision)?, suite::python(self.bench.dependencies.virtualenv.as_deref()));
+    /// Why the tests did not run what the fix changed, if they did not.
+    pub fn stale_code(&self, before: &Standing, after: &Standing) -> Result<Option<String>> {
+        let repository = &self.bench.farm.repository;
+        let changes = repository.changes(&before.measured.revision.tree, &after.measured.revision.tree)?;
+        let changed: Vec<_> = changes.iter().map(|change| change.path.as_str()).collect();
+        let side = Side::of(repository, &after.measured.revision)?;
+        stale::find(&self.bench, &side, &changed, [before.results(), after.results()])
+    }
+
+    /// The versions of the programs behind its suite, as they answer within the boundary.
+    pub fn toolchain(&mut self, standing: &Standing) -> Result<Vec<String>> {
+        let python = suite::python(self.bench.dependencies.virtualenv.as_deref());
         let question = |language| match language {
             Language::Python => format!("{python} --version"),
             Language::Rust => "rustc --version".to_owned(),
             Language::Go => "go version".to_owned(),
             Language::JavaScript => "echo node $(node --version)".to_owned(),
         };
-        let questions: BTreeSet<_> = suites.iter().filter_map(|suite| suite.runner.language()).map(question).collect();
+        let calls = standing.results().calls.iter();
+        let questions: BTreeSet<_> = calls.filter_map(|call| call.runner.language()).map(question).collect();
         let mut answers = Vec::new();
         for question in questions {
-            answers.push(self.bench.check(revision, "the toolchain's version", &question)?.tail);
+            answers.push(self.bench.check(&standing.measured.revision, "the toolchain's version", &question)?.tail);
         }
         Ok(answers)
     }
@@ -174,12 +258,12 @@ impl<'a> Verifier<'a> {
         target: &str,
     ) -> Result<Result<String, String>> {
         let new: Vec<_> =
-            after.results.tests.keys().filter(|id| !before.results.tests.contains_key(id)).cloned().collect();
-        if let Some(id) = new.iter().find(|id| after.results.fails(id)) {
+            after.results().tests.keys().filter(|id| !before.results().tests.contains_key(id)).cloned().collect();
+        if let Some(id) = new.iter().find(|id| after.results().fails(id)) {
             return Ok(Err(format!("the new test {}", after.failure(id))));
         }
-        let new: Vec<_> = new.into_iter().filter(|id| after.results.passes(id)).collect();
-        let (side, suites) = (Side::of(&self.bench.farm.repository, revision)?, self.suites(revision)?);
+        let new: Vec<_> = new.into_iter().filter(|id| after.results().passes(id)).collect();
+        let side = Side::of(&self.bench.farm.repository, revision)?;
         let Some(source) = side.parse([target])?.remove(target).filter(|_| !new.is_empty()) else {
             return Ok(Err("the project's runner ran no new test".to_owned()));
         };
@@ -187,8 +271,11 @@ impl<'a> Verifier<'a> {
         let chosen: Vec<_> = mutants.iter().step_by(mutants.len().div_ceil(MAX_MUTANTS).max(1)).collect();
         let mut run = |splice: &Splice, purpose: &str| {
             let variant = side.rewritten([(target.into(), source.spliced([splice.clone()]))])?;
-            let limit = Some(patience_after(after.took));
-            self.bench.run(&variant, Trial { mode: Mode::StopEarly, limit, ..Trial::of(purpose, &suites, &new) })
+            let limit = Some(patience_after(after.measured.took));
+            self.bench.run(
+                &variant,
+                Trial { mode: Mode::StopEarly, limit, ..Trial::of(purpose, &after.measured.suite, &new) },
+            )
         };
         for (number, mutant) in chosen.iter().enumerate() {
             let results = run(&mutant.splice, &format!("mutant {} of {}", number + 1, chosen.len()))?;
@@ -210,10 +297,5 @@ impl<'a> Verifier<'a> {
 
     pub fn into_logs(self) -> Vec<Log> {
         self.bench.logs
-    }
-
-    fn suites(&mut self, revision: &Revision) -> Result<Vec<Suite>> {
-        let farm = self.bench.farm;
-        self.bench.suites(&Side::of(&farm.repository, revision)?)
     }
 }

@@ -64,11 +64,9 @@ impl Rig {
         self.place.folder.join(name)
     }
 
-    /// A farm whose launches cannot write to their source. It shares its set-ups with those of the same `name`.
+    /// A farm whose agents cannot write to their source, and whose jobs have a limit on memory. It shares its set-ups with those of the same `name`.
     pub fn sealed(&self, setup: &Setup, store: &Repository, base: &Revision, name: &str, logs: &Path) -> Farm {
-        let (id, mut settings) = (RunId(format!("{}{name}", self.place.id)), setup.settings.clone());
-        // Libraries have Git ignore it, and Cargo cannot make one in a tree that is read-only.
-        settings.allow_read.extend(store.root.join("Cargo.lock").to_str().map(str::to_owned));
+        let (id, settings) = (RunId(format!("{}{name}", self.place.id)), setup.settings.clone());
         let state = farm::without_a_run(id, self.home.clone(), base.clone(), settings, setup.is_uncontained);
         let mut farm = Farm::new(store, logs, &state);
         farm.is_sealed = true;

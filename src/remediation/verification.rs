@@ -37,17 +37,12 @@ impl Trial<'_> {
     /// Stops the loop, before anything is paid for, if no test could speak against a fix that is not our own.
     pub fn ensure_able(&self) -> Result<()> {
         let mut verifier = Verifier::open(self.farm, self.before, self.leash, &self.setup.progress)?;
-        let before = self.measure(&mut verifier, self.before, self.before)?;
-        let foreign = if before.passed() > 0 && self.is_base { verifier.foreign_import(self.before)? } else { None };
-        match before.blindness().or(foreign).filter(|_| self.contract.fixer != Fixer::BuiltIn) {
-            Some(why) => Err(Reason::UnsafeVerifier
-                .because(format!(
-                    "The project's tests can show nothing in the verifier: {why}\nMend that, or name the suite with \
-                     --test-command. With --test-command '' fixes are accepted untested."
-                ))
-                .into()),
-            None => Ok(()),
+        let before = self.baseline(&mut verifier, self.before)?;
+        if self.contract.fixer == Fixer::BuiltIn {
+            return Ok(());
         }
+        let foreign = if before.passed() > 0 && self.is_base { verifier.foreign_import(self.before)? } else { None };
+        verifier.blindness(&before)?.or(foreign).map_or(Ok(()), |why| Err(unsafe_verifier(&why)))
     }
 
     /// Fills `record` in, whether or not it then fails with a `Rejection`.
@@ -62,16 +57,29 @@ impl Trial<'_> {
     fn judge(&self, verifier: &mut Verifier, after: &Revision, class: Class, record: &mut Verification) -> Result<()> {
         // A first test may be all that shows which runner a project has.
         let chooser = if self.contract.test_for.is_some() { after } else { self.before };
-        let old = self.measure(verifier, self.before, chooser)?;
+        let mut old = self.baseline(verifier, chooser)?;
         if class == Class::R3 && old.passed() == 0 {
             return Err(Cause::Policy.because("R3 needs the whole suite, and no test passes here").into());
         }
-        let new = self.measure(verifier, after, chooser)?;
-        (record.tests_passed, record.toolchain) = (new.passed(), self.toolchain(verifier, chooser)?);
+        if class == Class::R3 {
+            // The set-up has been made from the candidate's build files, and would now serve the baseline too.
+            old.forbid_reruns();
+        }
+        let mut new = verifier.candidate(after, &old)?;
+        let stale = verifier.stale_code(&old, &new)?;
+        if let Some(why) = stale.as_ref().filter(|_| self.contract.fixer != Fixer::BuiltIn) {
+            return Err(unsafe_verifier(why));
+        }
+        let broken = verifier.regressions(&mut old, &mut new, self.contract.test_for.is_some())?;
+        let mut standings = self.known.standings.lock();
+        *standings = [(self.before.tree.clone(), old.clone()), (after.tree.clone(), new.clone())].into();
+        drop(standings);
+        record.tests_passed = if stale.is_some() { 0 } else { new.passed() };
+        record.toolchain = self.toolchain(verifier, &new)?;
         record.first_failures = old.failures();
         record.failed_before = record.first_failures.len();
         record.first_failures.truncate(5);
-        if let Some(broken) = old.broken_in(&new) {
+        if let Some(broken) = broken {
             return Err(Cause::Regression.because(format!("it breaks what passed: {broken}")).into());
         }
         if let Some(target) = &self.contract.test_for {
@@ -81,21 +89,18 @@ impl Trial<'_> {
         Ok(())
     }
 
-    fn measure(&self, verifier: &mut Verifier, revision: &Revision, chooser: &Revision) -> Result<Standing> {
-        let standings = || self.known.standings.lock();
-        let (known, is_before) = (standings().get(&revision.tree).cloned(), revision == self.before);
-        let side = if is_before { "the baseline" } else { "the candidate" };
-        let standing = verifier.measure(revision, chooser, known, side, is_before && self.is_base)?;
-        standings().retain(|tree, _| *tree == self.before.tree);
-        standings().insert(revision.tree.clone(), standing.clone());
+    fn baseline(&self, verifier: &mut Verifier, chooser: &Revision) -> Result<Standing> {
+        let known = self.known.standings.lock().get(&self.before.tree).cloned();
+        let standing = verifier.baseline(self.before, chooser, known, self.is_base)?;
+        *self.known.standings.lock() = [(self.before.tree.clone(), standing.clone())].into();
         Ok(standing)
     }
 
-    fn toolchain(&self, verifier: &mut Verifier, chooser: &Revision) -> Result<Vec<String>> {
+    fn toolchain(&self, verifier: &mut Verifier, standing: &Standing) -> Result<Vec<String>> {
         let mut known = self.known.toolchain.lock();
         // A new test or a new set-up may bring another.
         if known.is_none() || self.contract.test_for.is_some() || self.contract.class == Class::R3 {
-            let versions = verifier.toolchain(chooser)?;
+            let versions = verifier.toolchain(standing)?;
             let boundary = self.farm.backend().map(|found| format!("{} {}", found.backend, found.backend_version));
             let boundary = boundary.or(self.setup.is_uncontained.then(|| "no boundary".to_owned()));
             let root =
@@ -104,4 +109,12 @@ impl Trial<'_> {
         }
         Ok(known.clone().unwrap_or_default())
     }
+}
+
+fn unsafe_verifier(why: &str) -> anyhow::Error {
+    let detail = format!(
+        "The project's tests could miss a regression in the verifier: {why}\nMend that, or name the suite with \
+         --test-command. With --test-command '' fixes are accepted untested."
+    );
+    Reason::UnsafeVerifier.because(detail).into()
 }

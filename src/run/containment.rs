@@ -19,6 +19,8 @@ pub enum Denial {
     Read(String),
     Write(String),
     Host(String),
+    /// A host that a check, and not an agent, wanted.
+    CheckHost(String),
 }
 
 impl Denial {
@@ -28,6 +30,7 @@ impl Denial {
             Denial::Read(path) => Flag::with("allow-read", path),
             Denial::Write(path) => Flag::with("allow-write", path),
             Denial::Host(host) => Flag::with("allow-host", host),
+            Denial::CheckHost(host) => Flag::with("allow-check-host", host),
         }
     }
 }
@@ -37,7 +40,7 @@ impl fmt::Display for Denial {
         match self {
             Denial::Read(path) => write!(f, "reading {path}"),
             Denial::Write(path) => write!(f, "writing to {path}"),
-            Denial::Host(host) => write!(f, "connecting to {host}"),
+            Denial::Host(host) | Denial::CheckHost(host) => write!(f, "connecting to {host}"),
         }
     }
 }

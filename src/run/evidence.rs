@@ -192,7 +192,7 @@ fn not_verified(state: &State, contract: &Contract, validation: &Validation, che
     if state.baseline.is_none() && proof.is_none_or(|proof| proof.counts.candidate.passed == 0) {
         gaps.push("No test suite was found or named, so nothing guards against regressions.".to_owned());
     }
-    for CheckEvidence { checked: Checked { origin, receipt, .. }, matched } in checks {
+    for CheckEvidence { checked: Checked { origin, receipt, flaky, .. }, matched } in checks {
         if *origin == Origin::FailingSuite
             && !receipt.passed()
             && proof.is_none_or(|proof| proof.counts.base.passed == 0)
@@ -204,6 +204,13 @@ fn not_verified(state: &State, contract: &Contract, validation: &Validation, che
         }
         if origin.is_required() && cannot_fail(&receipt.command) {
             gaps.push(format!("The check `{}` cannot fail.", receipt.command));
+        }
+        if !flaky.is_empty() {
+            gaps.push(format!(
+                "`{}` passed on a later try. These old tests are flaky: {}.",
+                receipt.command,
+                some_of(flaky)
+            ));
         }
         if *matched == Some(false) {
             gaps.push(format!("The Tester's events do not show `{}`; only the runner's run counts.", receipt.command));

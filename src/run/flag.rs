@@ -1,7 +1,9 @@
-//! A flag of `autocode resume`, as a stop offers it.
+//! A flag, as a stop or a verdict offers it.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use super::status::quoted;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -23,6 +25,11 @@ impl Flag {
     /// As a person types it.
     pub fn words(&self) -> impl Iterator<Item = String> + use<> {
         [format!("--{}", self.name)].into_iter().chain(self.value.clone())
+    }
+
+    /// As a line for the shell.
+    pub fn typed(&self) -> String {
+        self.words().map(|word| quoted(&word)).collect::<Vec<_>>().join(" ")
     }
 
     /// As one argument, in which no value can pass for another flag.

@@ -81,6 +81,8 @@ pub fn blocking(state: &State) -> Vec<&Reason> {
     let Some((claim, proof)) = claim(state).zip(state.execution.round.proof.as_ref()) else { return Vec::new() };
     let blocks = |reason: &&Reason| match reason.code {
         Code::NoRunner | Code::NoChange => state.settings.requires_proof && claim.needs_a_proven_test,
+        // Work on an old failure may be under way until the last milestone.
+        Code::FailsDifferently => state.remaining().is_empty(),
         Code::NoTests => claim.needs_a_proven_test,
         // A suite that could not run before the work holds back only work that had to be proven.
         Code::RunnerFailed => claim.needs_a_proven_test || !claim.tests.is_empty() || proof.counts.base.passed > 0,

@@ -91,6 +91,9 @@ pub struct Checked {
     pub conditions: Option<String>,
     /// It was saved before an interruption, and not executed again.
     pub reused: bool,
+    /// The old tests that failed its first run. The receipt is of a later one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub flaky: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

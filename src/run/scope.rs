@@ -42,6 +42,12 @@ pub fn is_secret(path: &str) -> bool {
     SECRET_FILES.iter().any(|secret| fits(secret, name)) && !SECRET_LOOKALIKES.contains(&name)
 }
 
+/// Whether a secret file is named for tests, or lies among them.
+pub fn is_for_tests(path: &str) -> bool {
+    let words = ["test", "tests", "testing", "ci", "e2e", "fixtures", "testdata", "__tests__"];
+    path.split(['/', '.']).any(|part| words.contains(&part))
+}
+
 /// The same names, as ignore patterns. A folder called `.env` is no secret.
 pub fn secret_patterns() -> String {
     format!("{}\n!.env/\n!{}", SECRET_FILES.join("\n"), SECRET_LOOKALIKES.join("\n!"))

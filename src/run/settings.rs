@@ -33,6 +33,8 @@ pub struct Settings {
     pub allow_read: Vec<String>,
     pub allow_write: Vec<String>,
     pub allow_hosts: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub allow_check_hosts: Vec<String>,
     pub conventions: Vec<String>,
     pub approve_by_policy: bool,
     /// Zero leaves every bug fix to a person.
@@ -158,6 +160,7 @@ impl Settings {
             ("allow-read", &self.allow_read),
             ("allow-write", &self.allow_write),
             ("allow-host", &self.allow_hosts),
+            ("allow-check-host", &self.allow_check_hosts),
             ("pass-env", &self.pass_env),
         ];
         flags.iter().flat_map(|(flag, values)| values.iter().map(move |value| format!("--{flag} {value}"))).collect()

@@ -5,8 +5,12 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::flag::Flag;
 use super::ids::Revision;
 use super::lifecycle::Observed;
+
+/// Past this many, the rest of one kind of reason are counted.
+const MAX_NAMED: usize = 20;
 
 /// What is to be shown.
 #[derive(Clone, Debug)]
@@ -28,6 +32,8 @@ pub struct Verification {
     /// The folder that `verify` was held to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub package: Option<String>,
+    /// The commands that make up the candidate's suite.
+    pub commands: Vec<String>,
     pub reasons: Vec<Reason>,
     pub tests: Vec<Tested>,
     pub regressions: Vec<String>,
@@ -35,6 +41,7 @@ pub struct Verification {
     /// Old tests whose runs disagree. They do not block.
     pub flaky: Vec<String>,
     pub counts: Counts,
+    pub silent: Silent,
     pub audit: Vec<Remark>,
     /// What was not done, or not shown, and does not block.
     pub notes: Vec<String>,
@@ -71,6 +78,9 @@ pub struct Reason {
     /// A failure's own words.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub detail: String,
+    /// The flags with which a person accepts it, or provides what is missing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub flags: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -94,15 +104,17 @@ pub enum Code {
     WrittenForTests,
     IgnoredDependency,
     LeavesPackage,
+    OutOfReach,
+    FailsDifferently,
+    StepUnverified,
+    StaleCopy,
 }
 
 impl Code {
     pub fn verdict(self) -> Verdict {
         use Code::*;
         match self {
-            TestFails | PassesOnBase | Unstable | Regression | ForcedPass | CheckFails | LifecycleFails => {
-                Verdict::Fail
-            }
+            TestFails | Unstable | Regression | ForcedPass | CheckFails | LifecycleFails => Verdict::Fail,
             _ => Verdict::Unverified,
         }
     }
@@ -111,7 +123,9 @@ impl Code {
     pub fn advice(self) -> &'static str {
         match self {
             Code::TestFails | Code::Regression | Code::CheckFails | Code::LifecycleFails => "Mend the code.",
-            Code::PassesOnBase | Code::NoTests => "Add a test that fails without the change.",
+            Code::PassesOnBase | Code::NoTests => {
+                "Add a test that fails without the change. A change that keeps the behaviour as it is needs --preserve."
+            }
             Code::Unstable => {
                 "Make the test give one result, alone and with the others. Another try would prove nothing."
             }
@@ -128,12 +142,27 @@ impl Code {
             Code::WrittenForTests => "Make the code behave the same with and without a test.",
             Code::IgnoredDependency => "Commit that file.",
             Code::LeavesPackage => "Move that to a change of its own, or widen --package.",
+            Code::OutOfReach => {
+                "Provide what the tests lack, or name them with --allow-test-change to do without them."
+            }
+            Code::FailsDifferently => "Mend the test, or leave it failing as it did.",
+            Code::StepUnverified => "Mend that step, or give a --test-command without it.",
+            Code::StaleCopy => {
+                "Have the tests run the source itself: install it in editable form, or build it with --setup-command."
+            }
         }
     }
 
     /// Whether a person can wave it through, by naming the test or the file.
     pub fn can_be_allowed(self) -> bool {
-        matches!(self, Code::TestChanged | Code::SupportDoesTheWork | Code::WrittenForTests | Code::NotRun)
+        matches!(
+            self,
+            Code::TestChanged
+                | Code::SupportDoesTheWork
+                | Code::WrittenForTests
+                | Code::NotRun
+                | Code::FailsDifferently
+        )
     }
 }
 
@@ -184,8 +213,8 @@ pub struct Tested {
 pub enum Standing {
     Fails,
     Unstable,
-    NotRun,
     Proven,
+    NotRun,
     PassesOnBase,
 }
 
@@ -216,6 +245,16 @@ pub struct Count {
     pub passed: usize,
     pub failed: usize,
     pub skipped: usize,
+}
+
+/// How many tests could say nothing about the change, because they had no pass to lose.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Silent {
+    /// On both sides.
+    pub failing: usize,
+    pub skipped: usize,
+    /// Files that load on neither side, and whose tests are in no count.
+    pub files: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -321,7 +360,24 @@ impl Verification {
     }
 
     pub fn object(&mut self, code: Code, message: impl Into<String>, detail: &str) {
-        self.reasons.push(Reason { code, message: message.into(), detail: detail.to_owned() });
+        self.object_with(code, message, detail, Vec::new());
+    }
+
+    pub fn object_with(&mut self, code: Code, message: impl Into<String>, detail: &str, flags: Vec<Flag>) {
+        let flags = flags.iter().map(Flag::typed).collect();
+        self.reasons.push(Reason { code, message: message.into(), detail: detail.to_owned(), flags });
+    }
+
+    /// Each reason comes with its detail and its flags. The last one that is shown stands for the rest.
+    pub fn object_to_each(&mut self, code: Code, mut reasons: Vec<(String, String, Vec<Flag>)>) {
+        let rest = reasons.split_off(reasons.len().min(MAX_NAMED));
+        for (message, detail, flags) in reasons {
+            self.object_with(code, message, &detail, flags);
+        }
+        if !rest.is_empty() {
+            let message = format!("So it is with {} more tests.", rest.len());
+            self.object_with(code, message, "", rest.into_iter().flat_map(|(.., flags)| flags).collect());
+        }
     }
 
     pub fn add_mutation(&mut self, mutation: Mutation) {
@@ -343,6 +399,26 @@ impl Verification {
 
     pub fn document(&self) -> Document<'_> {
         Document { verdict: self.verdict(), record: self }
+    }
+}
+
+impl Silent {
+    /// `None` if every test had its say.
+    pub fn sentence(&self) -> Option<String> {
+        let counted = |count: usize, one: &str, many: &str| format!("{count} {}", if count == 1 { one } else { many });
+        let tests = self.failing + self.skipped;
+        let mut parts = Vec::new();
+        if tests > 0 {
+            let kinds = format!("{} failing and {} skipped on both sides", self.failing, self.skipped);
+            parts.push(format!("{} could say nothing: {kinds}.", counted(tests, "test", "tests")));
+        }
+        if self.files > 0 {
+            parts.push(format!(
+                "{} on neither side, and could say nothing.",
+                counted(self.files, "test file loads", "test files load")
+            ));
+        }
+        (!parts.is_empty()).then(|| parts.join(" "))
     }
 }
 

@@ -8,13 +8,15 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::git::{path_of, records};
-use super::mirror;
 use super::repository::Repository;
 use super::tree::Tree;
+use super::{mirror, test_data};
 use crate::host::files;
-use crate::run::scope::upwards;
+use crate::run::scope::{declares_dependencies, upwards};
 
-const FOLDERS: [&str; 6] = ["node_modules", "vendor", "__pypackages__", ".yarn", ".pnp.cjs", ".pnp.loader.mjs"];
+/// Libraries often have Git ignore `Cargo.lock`.
+const NAMES: [&str; 7] =
+    ["node_modules", "vendor", "__pypackages__", ".yarn", ".pnp.cjs", ".pnp.loader.mjs", "Cargo.lock"];
 /// Build products that sit among the source, such as a generated `_version.py` or a compiled extension.
 const PRODUCT_ENDINGS: [&str; 6] = ["py", "so", "pyd", "dylib", "node", "egg-info"];
 const BUILD_FOLDERS: [&str; 6] = ["dist", "build", "out", "lib", "bin", ".next"];
@@ -33,12 +35,10 @@ pub struct Dependencies {
 }
 
 impl Dependencies {
-    /// The well-known ones in the user's checkout, and whatever `.worktreeinclude` or `allowed` names.
+    /// The well-known ones in the user's checkout, its tests' data, and whatever `.worktreeinclude` or `allowed` names.
+    /// A build of the project is never among them, since it would stand in for the code of every revision.
     pub fn of_checkout(repository: &Repository, place: &Path, allowed: &[String]) -> Result<Dependencies> {
-        let checkout = Tree::checkout(repository.users(), place.into());
-        if !checkout.has_index() {
-            checkout.seed(&repository.users().head()?.0)?;
-        }
+        let checkout = users_checkout(repository, place)?;
         let ignored = ignored(&checkout)?;
         let mut entries: Vec<_> =
             ignored.iter().filter(|path| is_well_known(&repository.root, path)).cloned().collect();
@@ -49,6 +49,11 @@ impl Dependencies {
             let named = paths(&checkout.git().command(query).run()?);
             entries.extend(named.into_iter().filter(|path| ignored.iter().any(|outer| path.starts_with(outer))));
         }
+        entries.extend(test_data::among(&checkout, &ignored)?);
+        entries.retain(|path| {
+            let outer = ignored.iter().find(|outer| path.starts_with(outer));
+            !outer.is_some_and(|outer| is_a_build(&repository.root, outer))
+        });
         let found = Dependencies::new(&repository.root, &repository.package, entries);
         Ok(Dependencies {
             interpreter: found.virtualenv.as_ref().map(|path| found.root.join(path).join("bin/python")),
@@ -87,7 +92,16 @@ impl Dependencies {
             packages.map(|package| package.join("direct_url.json")).filter(|file| file.is_file()).flat_map(fs::read);
         let is_copied = |origin: Value| origin["dir_info"].is_object() && origin["dir_info"]["editable"] != true;
         self.entries.iter().any(|path| BUILD_FOLDERS.iter().any(|name| path.ends_with(name)))
+            || self.extensions().next().is_some()
             || origins.any(|origin| serde_json::from_slice(&origin).is_ok_and(is_copied))
+    }
+
+    /// The compiled extensions that sit among the source.
+    pub fn extensions(&self) -> impl Iterator<Item = &PathBuf> {
+        let endings = ["so", "pyd", "dylib", "node"];
+        self.entries
+            .iter()
+            .filter(move |path| path.extension().is_some_and(|own| endings.iter().any(|one| own == *one)))
     }
 
     /// Makes the tree's copies equal to the originals again, whatever was written into them.
@@ -106,6 +120,31 @@ impl Dependencies {
     }
 }
 
+/// `place` holds our own index of it.
+fn users_checkout(repository: &Repository, place: &Path) -> Result<Tree> {
+    let checkout = Tree::checkout(repository.users(), place.into());
+    if !checkout.has_index() {
+        checkout.seed(&repository.users().head()?.0)?;
+    }
+    Ok(checkout)
+}
+
+pub fn ignored_in_checkout(repository: &Repository, place: &Path) -> Result<Vec<PathBuf>> {
+    ignored(&users_checkout(repository, place)?)
+}
+
+/// Whether an ignored entry of the checkout is where a package's build goes.
+pub fn is_a_build(root: &Path, entry: &Path) -> bool {
+    let (Some(name), Some(parent)) = (entry.file_name(), entry.parent()) else { return false };
+    let is_usual = match name.to_str() {
+        Some("lib") => root.join(parent).join("src").is_dir(),
+        name => name.is_some_and(|name| name != "bin" && BUILD_FOLDERS.contains(&name)),
+    };
+    let has_a_manifest =
+        || files::entries(&root.join(parent)).any(|file| declares_dependencies(&file.file_name().to_string_lossy()));
+    is_usual && (parent.as_os_str().is_empty() || has_a_manifest())
+}
+
 /// The tree's ignored files, a folder standing for all that is in it.
 pub(super) fn ignored(tree: &Tree) -> Result<Vec<PathBuf>> {
     let query = "--no-optional-locks ls-files -z --others --ignored --exclude-standard --directory";
@@ -122,7 +161,7 @@ pub(super) fn is_an_interpreter(file: &Path) -> bool {
 }
 
 pub(super) fn is_well_known(root: &Path, path: &Path) -> bool {
-    FOLDERS.iter().any(|name| path.ends_with(name))
+    NAMES.iter().any(|name| path.ends_with(name))
         || path.extension().is_some_and(|ending| PRODUCT_ENDINGS.iter().any(|known| ending == *known))
         || ["pyvenv.cfg", "conda-meta"].iter().any(|mark| fs::exists(root.join(path).join(mark)).unwrap_or(false))
 }

@@ -19,6 +19,7 @@ pub mod repository;
 mod revisions;
 pub mod shipping;
 mod sweep;
+pub mod test_data;
 pub mod tree;
 mod undo;
 pub mod workspace;

@@ -103,6 +103,10 @@ pub fn verification(record: &Verification) -> Result<String, fmt::Error> {
     let mut page = format!("## {}\n\n", record.headline());
     for reason in &record.reasons {
         writeln!(page, "- {} {}", text(&reason.message), text(reason.code.advice()))?;
+        let edits = reason.detail.lines().filter(|line| line.starts_with("Old: ") || line.starts_with("New: "));
+        edits
+            .chain(reason.flags.iter().map(String::as_str).take(MAX_ROWS))
+            .try_for_each(|line| writeln!(page, "  - {}", text(line)))?;
     }
     findings(&mut page, record)?;
     record.notes.iter().try_for_each(|note| writeln!(page, "- {}", text(note)))?;
@@ -131,6 +135,7 @@ fn findings(page: &mut String, record: &Verification) -> fmt::Result {
         writeln!(page, "{}", textwrap::indent(&diff, "    "))?;
     }
     writeln!(page, "\n- Suite before: {}. After: {}.", record.counts.base, record.counts.candidate)?;
+    record.silent.sentence().iter().try_for_each(|sentence| writeln!(page, "- {sentence}"))?;
     record.mutation_check.iter().try_for_each(|check| writeln!(page, "- Mutants: {check}."))?;
     for (label, names) in record.lists() {
         writeln!(page, "- {label}: {}.", text(&some_of(&names)))?;

@@ -2,42 +2,45 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
 
 use tempfile::TempDir;
 
-use super::runners::{Mode, Order, detect};
+use super::runners::{self, Mode, Order, Report, junit};
 use super::syntax::Source;
 use super::{baseline, coverage, harness};
 use crate::fuzz;
+use crate::run::verification::TestId;
 
 const JUNIT: &str = r#"<?xml version="1.0"?>
 <testsuites><testsuite name="s"><testcase classname="a" name="b[1]" file="a.js"><failure message="no">1 &lt; 2</failure></testcase>
 <testcase name="c"><skipped/></testcase></testsuite></testsuites>"#;
 
-/// The input is the log of `command`, and each file of that name.
-fn as_output(command: &str, name: &'static str, seed: &str, read: fn(&Order, &str) -> bool) {
-    let (files, suite) = (TempDir::new().unwrap(), detect::in_command(Path::new("/r"), "", command).remove(0));
+fn report_in(files: &TempDir, runner: &str) -> Report {
+    let runner = runners::by_key(runner).unwrap_or(&junit::Junit);
+    Report { runner, dir: String::new(), folder: files.path().into(), root: "/r".into(), exit_code: Some(1) }
+}
+
+/// The input is the log of a call of `runner`, and its file of that name.
+fn as_output(runner: &'static str, name: &'static str, seed: &str, read: fn(&Report, &str) -> bool) {
+    let files = TempDir::new().unwrap();
     fuzz::text(&[seed], move |text| {
         fs::write(files.path().join(name), text).unwrap();
-        read(
-            &Order { suite: &suite, only: Vec::new(), mode: Mode::Plain, files: files.path(), root: "/r".as_ref() },
-            text,
-        )
+        read(&report_in(&files, runner), text)
     });
 }
 
 /// Whatever tests were read can be asked for again.
-fn results(order: &Order, log: &str) -> bool {
-    let Ok(results) = order.suite.runner.read(order, log) else { return false };
-    order.suite.runner.command(&Order { only: results.tests.keys().collect(), ..*order }).unwrap();
+fn results(report: &Report, log: &str) -> bool {
+    let Ok(results) = report.runner.read(report, log) else { return false };
+    let only = results.tests.keys().collect();
+    report.runner.arguments(&[], &Order { only, mode: Mode::Plain, folder: report.folder.clone(), root: &report.root });
     results.tests.keys().for_each(|id| drop(results.detail(id)));
     results.count().failed > 0
 }
 
-fn lines(order: &Order, _: &str) -> bool {
+fn lines(report: &Report, _: &str) -> bool {
     let mut lines = Default::default();
-    order.suite.runner.read_coverage(order).iter().for_each(|lcov| coverage::read(order, lcov, &mut lines));
+    report.runner.read_coverage(report).iter().for_each(|lcov| coverage::read(report, lcov, &mut lines));
     !lines.is_empty()
 }
 
@@ -61,7 +64,7 @@ running 1 test
 test src/lib.rs - f (line 2) ... ignored
 test result: ok. 0 passed
 "#;
-    as_output("cargo test", "unused", seed, results);
+    as_output("cargo", "output", seed, results);
 }
 
 #[test]
@@ -74,7 +77,7 @@ fn go() {
 # m/c
 c/c.go:3:1: undefined: x
 "#;
-    as_output("go test ./...", "unused", seed, results);
+    as_output("go", "output", seed, results);
 }
 
 #[test]
@@ -83,7 +86,7 @@ fn jest_and_vitest() {
 {"name": "/r/b.test.js", "status": "failed", "message": " ❯ b.test.js:1:8 at f (/r/c.js:2:3)", "assertionResults": []},
 {"name": "/r/a.test.js", "status": "failed", "assertionResults": [
 {"ancestorTitles": ["a"], "title": "b (1)", "status": "failed", "failureMessages": ["expect(1)"]}]}]}"#;
-    as_output("vitest run", "report", seed, results);
+    as_output("vitest", "report", seed, results);
 }
 
 #[test]
@@ -92,12 +95,12 @@ fn our_probes_records() {
 {"unit": "../u.py", "fault": "File \"/r/u.py\", line 3\nImportError: no"}
 {"end": true}
 "#;
-    as_output("node --test", "report", seed, results);
+    as_output("node", "report", seed, results);
 }
 
 #[test]
 fn junit() {
-    as_output("t {junit}", "junit.xml", JUNIT, results);
+    as_output("junit", "junit.xml", JUNIT, results);
 }
 
 #[test]
@@ -107,16 +110,16 @@ fn lcov() {
 
 #[test]
 fn gos_profile() {
-    as_output("go test", "profile", "mode: set\nm/a.go:3.14,5.2 1 0\nm/a.go:7.1,9.2 2 1\n", lines);
+    as_output("go", "profile", "mode: set\nm/a.go:3.14,5.2 1 0\nm/a.go:7.1,9.2 2 1\n", lines);
 }
 
 #[test]
 fn a_block_of_gos_counts_if_any_package_ran_it_and_an_endless_one_is_refused() {
-    let (files, suite) = (TempDir::new().unwrap(), detect::in_command(Path::new("/r"), "", "go test").remove(0));
-    let order = Order { suite: &suite, only: Vec::new(), mode: Mode::Plain, files: files.path(), root: "/r".as_ref() };
+    let files = TempDir::new().unwrap();
     let read = |profile| {
         fs::write(files.path().join("profile"), profile).unwrap();
-        suite.runner.read_coverage(&order).ok()
+        let report = report_in(&files, "go");
+        report.runner.read_coverage(&report).ok()
     };
     let lcov = read("a.go:3.1,4.2 1 7\na.go:6.1,6.9 1 0\na.go:3.1,4.2 1 0\n");
     assert_eq!(lcov.unwrap(), "SF:/r/a.go\nDA:3,1\nDA:4,1\nDA:6,0\n");
@@ -134,22 +137,15 @@ fn a_log_matches_itself() {
 }
 
 #[test]
-fn test_commands() {
-    let seeds = [
-        "(cd web && A=1 npx vitest run 'a b'/*.js --reporter dot 2>&1 || node --import x --test t.js)",
-        "cargo +nightly test -q --color always -- --skip \"a\"; go test -count 1 ./... | node jest.js",
-        "PYTHONPATH=a python -m unittest -v && uv run pytest",
-    ];
-    let files = TempDir::new().unwrap();
-    fuzz::text(&seeds, move |command| {
-        let (suites, files) = (detect::in_command(files.path(), "", command), files.path());
-        for suite in &suites {
-            suite
-                .runner
-                .command(&Order { suite, only: Vec::new(), mode: Mode::StopEarly, files, root: files })
-                .unwrap();
-        }
-        !suites.is_empty()
+fn the_arguments_of_a_call() {
+    let seeds =
+        ["--import x --test -- vitest.mjs run --bail 1 -t a -- b", "test -coverpkg ./... ./... -args -- --exact"];
+    fuzz::text(&seeds, |line| {
+        let own: Vec<_> = line.split(' ').map(str::to_owned).collect();
+        let test = TestId { unit: "test:a".into(), name: line.to_owned(), ..TestId::default() };
+        let order = Order { only: vec![&test], mode: Mode::Measure(&[]), folder: "/f".into(), root: "/r".as_ref() };
+        let narrowed = |key| runners::by_key(key).unwrap().arguments(&own, &order);
+        ["cargo", "go", "jest", "node", "vitest"].into_iter().all(|key| narrowed(key) != own)
     });
 }
 
@@ -179,6 +175,8 @@ fn source(path: &'static str, seed: &'static str) {
         }
         new.spliced((1..8).filter_map(|line| new.cut_at(line, Some(line), "no 'b'")).chain(new.cut_import("no 'a'")));
         drop((new.flattened(), new.assertions(), new.lines_of_functions(), new.terms_on(&lines), new.functions()));
+        let [old_shape, new_shape] = [&old, &new].map(|one| one.shape(&one.ranges_around_tests(), &Default::default()));
+        drop((old_shape.is_kept_by(&new_shape), new.signatures(), new.text_around_tests()));
         !new.tests().is_empty()
     });
 }

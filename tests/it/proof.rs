@@ -4,11 +4,13 @@ mod bad_input;
 mod baseline;
 mod changes;
 mod farm;
+mod layouts;
 mod lifecycle;
 mod mutation;
 mod packages;
 mod pairs;
 mod runs;
+pub mod surroundings;
 mod verdicts;
 
 use std::collections::BTreeMap;

@@ -10,6 +10,7 @@ mod new_tests;
 mod packages;
 mod scanners;
 mod stopping;
+mod whole_suite;
 
 use std::fs;
 use std::path::Path;

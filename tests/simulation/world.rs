@@ -274,7 +274,7 @@ impl<'a> RunWorld<'a> {
             tail: self.rng.u8(..5).to_string(),
             ..Receipt::default()
         };
-        Input::Checked(Checked { origin: check.origin, receipt, conditions: None, reused: false })
+        Input::Checked(Checked { origin: check.origin, receipt, conditions: None, reused: false, flaky: Vec::new() })
     }
 
     fn attempt(&mut self, state: &State, is_cut: bool) -> Input {

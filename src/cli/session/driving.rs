@@ -14,6 +14,7 @@ use crate::cli::progress::Progress;
 use crate::cli::{conversation, detach, notify, terminal};
 use crate::engine::examples;
 use crate::farm::Farm;
+use crate::proof::suite;
 use crate::run::action::{Action, Resume};
 use crate::run::event::PauseAsk;
 use crate::run::input::Input;
@@ -120,7 +121,13 @@ impl Session {
         if self.repository.tracks(learned::FILE)? {
             return Ok(());
         }
-        let whole = state.baseline.as_ref().filter(|_| state.settings.package.is_none());
+        let mut whole = state.baseline.as_ref().filter(|_| state.settings.package.is_none());
+        // A learned command counts as the person's own, and the next proof would then leave the other suites out.
+        if let Some(run) = whole
+            && suite::has_more_than(&self.repository, &run.command)?
+        {
+            whole = None;
+        }
         let suite = whole.zip(state.execution.round.replay.as_ref());
         let passing = suite.and_then(|(suite, replay)| replay.receipt(&suite.command)).filter(|run| run.passed());
         let tests = completion.changes().iter().filter(|change| examples::subject_of(&change.path).is_some());

@@ -23,13 +23,21 @@ pub fn verification(record: &Verification, logs: &Path) -> String {
     }
     let mut advice: Vec<_> = record.reasons.iter().map(|reason| reason.code.advice()).collect();
     advice.dedup();
-    if record.reasons.iter().any(|reason| reason.code.can_be_allowed()) {
+    let mut flags = Vec::new();
+    for flag in record.reasons.iter().filter(|reason| reason.code.can_be_allowed()).flat_map(|reason| &reason.flags) {
+        flags.extend((!flags.contains(&flag.as_str())).then_some(flag.as_str()));
+    }
+    let are_few = (1..=SHOWN / 2).contains(&flags.len());
+    if !are_few && record.reasons.iter().any(|reason| reason.code.can_be_allowed()) {
         advice.push("If that is meant, name the test or its file with --allow-test-change.");
     }
     if advice.is_empty() && record.mutation_check.as_ref().is_some_and(|check| !check.survived.is_empty()) {
         advice.push("Each survivor is a fault that the new tests would miss. Add an assertion if it matters.");
     }
     advice.iter().for_each(|advice| page.field("Next", advice));
+    if are_few {
+        page.command("If meant", &flags.join(" "));
+    }
     page.into()
 }
 
@@ -42,6 +50,7 @@ pub(super) fn verdict(page: &mut Page, lead: &str, record: &Verification) {
     };
     page.gap();
     page.styled(style.bold(), &format!("{lead}{}", record.headline()));
+    record.silent.sentence().iter().for_each(|sentence| page.row(NOTICE, "  ", NOTICE, sentence));
     for (index, reason) in record.reasons.iter().take(SHOWN).enumerate() {
         page.row(style, "  - ", Style::new(), &reason.message);
         let lines = reason.detail.lines().filter(|line| !line.trim().is_empty() && *line != reason.message);
@@ -72,6 +81,7 @@ pub(super) fn findings(page: &mut Page, record: &Verification) {
     }
     more(page, record.tests.len());
     page.gap();
+    record.commands.iter().for_each(|command| page.field("Command", command));
     if record.counts != Default::default() {
         page.field("Suite", &format!("before: {}; after: {}", record.counts.base, record.counts.candidate));
     }

@@ -8,7 +8,7 @@ use crate::run::containment::Denial;
 use crate::run::scope;
 
 const MAX_NAMED: usize = 5;
-const COMPLAINTS: [&str; 12] = [
+pub const COMPLAINTS: [&str; 12] = [
     "no such file",
     "not found",
     "permission denied",

@@ -10,6 +10,19 @@ use percent_encoding::percent_decode_str;
 
 const LOOPBACK: &str = "localhost";
 
+/// The TCP ports on which something of this machine listens. Nothing is connected to in order to find out.
+#[cfg(target_os = "linux")]
+pub fn listening_ports() -> Vec<u16> {
+    let sockets = [procfs::net::tcp(), procfs::net::tcp6()].into_iter().flatten().flatten();
+    let listeners = sockets.filter(|socket| socket.state == procfs::net::TcpState::Listen);
+    listeners.map(|socket| socket.local_address.port()).collect()
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn listening_ports() -> Vec<u16> {
+    Vec::new()
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Host {
     /// In lower case. `*.` stands for any subdomain.

@@ -13,9 +13,13 @@ use std::thread;
 
 use parking_lot::Mutex;
 
+use super::bridge::Orders;
 use super::hosts::{Host, Upstream};
+use super::policy::{Network, Policy, Rule};
 
-pub const SOCKET: &str = "proxy";
+const SOCKET: &str = "proxy";
+/// Where a launch finds that socket.
+const SOCKET_INSIDE: &str = "/run/autocode/proxy";
 const MAX_CONNECTIONS: usize = 128;
 const MAX_HEAD: u64 = 64 << 10;
 const MAX_REMEMBERED: usize = 50;
@@ -33,8 +37,21 @@ struct Shared {
 }
 
 impl Proxy {
+    /// Starts one in `folder`, which the launch does not see, and shows its socket to the launch that `policy` is for.
+    /// The orders are for the bridge inside.
+    pub fn open_for(policy: &mut Policy, folder: &Path, hosts: Vec<Host>) -> io::Result<(Proxy, Orders)> {
+        let mut orders = Orders::default();
+        orders.socket = Some(SOCKET_INSIDE.into());
+        orders.ports = hosts.iter().filter(|host| host.is_loopback()).filter_map(|host| host.port).collect();
+        orders.proxies_loopback =
+            hosts.iter().any(|host| host.is_loopback() && host.port.is_none_or(|port| port < 1024));
+        policy.set(SOCKET_INSIDE, Rule::Read(folder.join(SOCKET)));
+        policy.network = Network::Proxy(folder.join(SOCKET));
+        Ok((Proxy::start(folder, hosts)?, orders))
+    }
+
     /// Listens on [`SOCKET`] in `folder`.
-    pub fn start(folder: &Path, allowed: Vec<Host>) -> io::Result<Proxy> {
+    fn start(folder: &Path, allowed: Vec<Host>) -> io::Result<Proxy> {
         let shared = Arc::new(Shared { allowed, refused: Mutex::default(), is_closed: AtomicBool::new(false) });
         let proxy = Proxy { shared: shared.clone(), folder: (File::open(folder)?, folder.into()) };
         let listener = UnixListener::bind(proxy.socket())?;

@@ -9,13 +9,15 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde::Deserialize;
 
-use super::bench::{Bench, Trial, interpret};
+use super::bench::{Bench, Trial};
 use super::change::{Change, Edited};
+use super::commands::{Route, Suite};
 use super::runners::results::Results;
-use super::runners::{Batch, Mode, Suite};
+use super::runners::{Batch, Mode};
 use super::syntax::Language;
 use super::syntax::mutants::Mutant;
 use super::syntax::reach::ALARM;
+use super::watch::call::Call;
 use crate::host::redaction::redact;
 use crate::run::ids::Revision;
 use crate::run::verification::{Mutation, Survivor, TestId, Verification};
@@ -41,19 +43,19 @@ enum Fate {
 
 struct Check<'a> {
     change: &'a Change<'a>,
-    suites: &'a [Suite],
+    suite: &'a Suite,
     tests: &'a [TestId],
     deadline: Instant,
     limit: Duration,
 }
 
-pub fn run(bench: &mut Bench, change: &Change, proof: &Verification) -> Result<Mutation> {
+/// `suite` is the candidate's, with its route settled.
+pub fn run(bench: &mut Bench, change: &Change, suite: &Suite, proof: &Verification) -> Result<Mutation> {
     let started = Instant::now();
-    let (suites, tests) =
-        (bench.suites(&change.candidate)?, proof.proven().map(|test| test.id.clone()).collect::<Vec<_>>());
+    let tests: Vec<_> = proof.proven().map(|test| test.id.clone()).collect();
     let check = Check {
         change,
-        suites: &suites,
+        suite,
         tests: &tests,
         deadline: started + BUDGET,
         limit: (Duration::from_millis(proof.proving_ms) * 10).max(LEAST),
@@ -95,13 +97,19 @@ impl Check<'_> {
         let numbered: Vec<_> = mutants.iter().enumerate().collect();
 
         let mut fates = vec![None; mutants.len()];
-        let mut involved = self.suites.iter().filter(|suite| self.tests.iter().any(|test| test.suite == suite.label()));
-        if involved.next().is_some_and(|suite| suite.runner.can_fork()) && involved.next().is_none() {
+        let is_involved = |call: &&Call| self.tests.iter().any(|test| self.suite.is_run_by(call, test));
+        let mut involved = self.suite.calls.iter().filter(is_involved);
+        // After a step that builds, the runner would not load the file that a fork changes.
+        if self.suite.route == Route::Replay
+            && involved.next().is_some_and(|call| call.runner.can_fork())
+            && involved.next().is_none()
+        {
             let forkable = numbered.iter().filter(|(_, (file, _))| file.new.language == Language::Python);
             let share = |worker| forkable.clone().copied().skip(worker).step_by(workers).collect::<Vec<_>>();
             let shares: Vec<_> = (0..workers).map(share).filter(|share| share.len() > 1).collect();
             for (index, fate) in spread(bench, &mut others, &shares, |bench, share| self.fork(bench, share))?.concat() {
-                fates[index] = fate;
+                // Forks share their copy, where a result that an earlier one cached can hide a mutant.
+                fates[index] = fate.filter(|fate| *fate != Fate::Survived);
             }
         }
         let left: Vec<_> = numbered.into_iter().filter(|(index, _)| fates[*index].is_none()).collect();
@@ -125,9 +133,10 @@ impl Check<'_> {
         let batch = Batch { mutants, seconds: time.as_secs(), seconds_each: self.limit.as_secs() };
         let (purpose, mut fates) = (format!("{} mutants", share.len()), Vec::new());
         let trial =
-            Trial { mode: Mode::Fork(&batch), limit: Some(time), ..Trial::of(&purpose, self.suites, self.tests) };
-        bench.each(&self.change.candidate.revision, trial, |order, _, _| {
-            fates = order.read("fates").ok().and_then(|list| serde_json::from_str(&list).ok()).unwrap_or_default();
+            Trial { mode: Mode::Fork(&batch), limit: Some(time), ..Trial::of(&purpose, self.suite, self.tests) };
+        bench.each(&self.change.candidate.revision, trial, |finished| {
+            let list = finished.calls().first().and_then(|(_, report)| report.read("fates").ok());
+            fates = list.and_then(|list| serde_json::from_str(&list).ok()).unwrap_or_default();
         })?;
         Ok(share.iter().map(|(index, _)| *index).zip(fates).collect())
     }
@@ -139,12 +148,13 @@ impl Check<'_> {
     /// What the proving tests make of a revision, and whether a trap went off.
     fn fate(&self, bench: &mut Bench, revision: &Revision, purpose: &str) -> Result<(Fate, bool)> {
         let limit = self.limit.min(self.time_left().max(LEAST));
-        let trial = Trial { mode: Mode::StopEarly, limit: Some(limit), ..Trial::of(purpose, self.suites, self.tests) };
+        let trial = Trial { mode: Mode::StopEarly, limit: Some(limit), ..Trial::of(purpose, self.suite, self.tests) };
         let (mut results, mut has_alarm) = (Results::default(), false);
-        bench.each(revision, trial, |order, receipt, log| {
-            has_alarm |= log.contains(ALARM);
-            results.merge(interpret(order, receipt, log));
+        bench.each(revision, trial, |finished| {
+            has_alarm |= finished.log.contains(ALARM);
+            results.merge(finished.results());
         })?;
+        self.suite.identify(&mut results);
         let fate = match () {
             () if results.was_stopped && limit < self.limit => Fate::NotRun,
             () if results.was_stopped => Fate::Timeout,

@@ -1,22 +1,19 @@
 //! `go test`, through its JSON events. A unit is a package's import path.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 
 use super::results::{Case, Fault, Results};
-use super::words::{self, Words};
-use super::{Mode, Order, Runner, any_of, quote};
+use super::{Mode, Order, Report, Runner, any_of, split_at};
 use crate::proof::syntax::Language;
+use crate::run::scope::is_within;
 use crate::run::verification::Outcome;
 
 const MAX_MEASURED_LINES: u64 = 5_000_000;
-/// Prints the import path of the current folder, which may lie below its module's.
-const OWN_IMPORT_PATH: &str = r#"below=; until [ -e go.mod ] || [ "$PWD" = / ]; do below=/${PWD##*/}$below; cd ..; done
-    echo "$(sed -n 's/^module[ \t"]*\([^ \t\r"]*\).*/\1/p' go.mod)$below""#;
 
-pub struct Go(Words);
+pub struct Go;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
@@ -27,20 +24,17 @@ struct Event {
     output: String,
 }
 
-pub fn recognise(words: &[String]) -> Option<Box<dyn Runner>> {
-    let at = words::position(words, "go").filter(|at| words.get(at + 1).is_some_and(|word| word == "test"))?;
-    let words = words::without(
-        &words::unwrapped(words, at),
-        &["-json", "-failfast", "-cover"],
-        &["-count", "-coverprofile", "-coverpkg"],
-    );
-    Some(Box::new(Go(words)))
-}
-
-/// The folder of a package, or the path of a file, from its import path.
-fn locate(order: &Order, import: &str) -> String {
-    let module = order.read("module").unwrap_or_default();
-    order.relative(import.strip_prefix(module.trim()).unwrap_or(import).trim_start_matches('/'))
+/// The folder of a package, or the path of a file, from its import path. The hook lists each module with its folder.
+fn locate(report: &Report, import: &str) -> String {
+    let modules = report.read("modules").unwrap_or_default();
+    let owners =
+        modules.lines().filter_map(|line| line.split_once(' ')).filter(|(module, _)| is_within(import, module));
+    match owners.max_by_key(|(module, _)| module.len()) {
+        Some((module, folder)) => {
+            report.relative(&format!("{folder}{}", import.get(module.len()..).unwrap_or_default()))
+        }
+        None => report.relative(import),
+    }
 }
 
 impl Runner for Go {
@@ -52,28 +46,44 @@ impl Runner for Go {
         Some(Language::Go)
     }
 
-    fn command(&self, order: &Order) -> Result<String> {
-        let mut words = self.0.clone();
-        if !order.only.is_empty() {
-            words = words::without(&words, &[".", "./*"], &[]);
-            words.extend(order.units().into_iter().map(quote));
+    fn arguments(&self, own: &[String], order: &Order) -> Vec<String> {
+        let (options, for_the_tests) = split_at(own, "-args");
+        let mut packages = order.units().into_iter().map(str::to_owned);
+        let mut words = Vec::<String>::new();
+        for word in options {
+            let is_a_pattern = word.ends_with("/...")
+                && !word.starts_with('-')
+                && words.last().is_none_or(|last| !last.ends_with("-coverpkg"));
+            if is_a_pattern && !order.only.is_empty() {
+                words.extend(packages.by_ref());
+            } else {
+                words.push(word.clone());
+            }
         }
-        words.push("-json -count=1".to_owned());
         if !order.names().is_empty() {
-            words
-                .push(format!("-run {}", quote(&any_of(order.names().iter().flat_map(|name| name.split('/').next())))));
+            words.push(format!("-run={}", any_of(order.names().iter().flat_map(|name| name.split('/').next()))));
         }
+        // A planted failure or a mutant may leave code that cannot be reached.
+        words.push("-vet=off".to_owned());
         match order.mode {
             Mode::Plain => {}
-            Mode::StopEarly | Mode::Fork(_) => words.push("-failfast -vet=off".to_owned()),
-            Mode::Measure(_) => words.push(format!("-coverpkg=./... -coverprofile={}", order.file("profile"))),
+            Mode::StopEarly | Mode::Fork(_) => words.push("-failfast".to_owned()),
+            Mode::Measure(_) => {
+                words.extend(["-coverpkg=./...".to_owned(), format!("-coverprofile={}", order.file("profile"))]);
+            }
         }
-        Ok(format!("({OWN_IMPORT_PATH}) > {}; {}", order.file("module"), words.join(" ")))
+        if !for_the_tests.is_empty() {
+            words.push("-args".to_owned());
+            words.extend_from_slice(for_the_tests);
+        }
+        words
     }
 
-    fn read(&self, order: &Order, log: &str) -> Result<Results> {
+    fn read(&self, report: &Report, _: &str) -> Result<Results> {
+        let log = report.read("output")?;
         let (mut results, mut outside, mut folders) = (Results::default(), String::new(), BTreeMap::new());
         let mut said: BTreeMap<String, String> = BTreeMap::new();
+        let mut has_failed = BTreeSet::new();
         for line in log.lines() {
             let Ok(Event { action, package, test, output }) = serde_json::from_str(line) else {
                 outside.extend([line, "\n"]);
@@ -82,10 +92,17 @@ impl Runner for Go {
             if action == "build-output" {
                 outside += &output;
             } else if !test.is_empty() {
-                let home = folders.entry(package.clone()).or_insert_with(|| locate(order, &package)).clone();
+                let home = folders.entry(package.clone()).or_insert_with(|| locate(report, &package)).clone();
                 let title = test.split('/').next().unwrap_or(&test).to_owned();
-                let started = Case { outcome: Outcome::Broken, detail: String::new(), title, homes: vec![home] };
-                let case = results.tests.entry(order.id(package, test)).or_insert(started);
+                let position = results.tests.len();
+                let started = Case { position, ..Case::new(Outcome::Broken, String::new(), title, vec![home]) };
+                let id = report.id(package, test);
+                // Under `-count`, a test runs several times, and one failure is a failure.
+                if has_failed.contains(&id) {
+                    continue;
+                }
+                has_failed.extend((action == "fail").then(|| id.clone()));
+                let case = results.tests.entry(id).or_insert(started);
                 case.detail += if case.detail.len() < 8000 && !output.starts_with("=== ") { &output } else { "" };
                 results.is_cut_short |= output.starts_with("panic: ");
                 case.outcome = match action.as_str() {
@@ -104,7 +121,11 @@ impl Runner for Go {
                 results.is_cut_short |=
                     text.contains("panic: ") || results.tests.values().any(|case| case.outcome == Outcome::Broken);
                 if !worst.is_some_and(Outcome::is_failure) && !text.contains(" failed]") {
-                    results.faults.push(Fault::new(order, &format!("./{}", locate(order, &package)), &text));
+                    results.faults.push(Fault::new(
+                        report,
+                        &report.root.join(locate(report, &package)).to_string_lossy(),
+                        &text,
+                    ));
                 }
             } else {
                 *said.entry(package).or_default() += &output;
@@ -112,25 +133,20 @@ impl Runner for Go {
         }
         let errors = outside
             .lines()
-            .map(|line| Fault::new(order, "", line.trim_start_matches("vet: ").trim_start_matches("# ")));
+            .map(|line| Fault::new(report, "", line.trim_start_matches("vet: ").trim_start_matches("# ")));
         results.faults.extend(errors.filter(|fault| fault.file.ends_with(".go")));
-        ensure!(
-            !(results.tests.is_empty()
-                && results.faults.is_empty()
-                && said.is_empty()
-                && !outside.contains("no test files")),
-            "it ran no test"
-        );
+        let has_run = !results.tests.is_empty() || !results.faults.is_empty() || report.exit_code == Some(0);
+        ensure!(has_run, "it ran no test");
         Ok(results)
     }
 
-    fn coverage_tool(&self) -> (&'static str, String) {
+    fn coverage_tool(&self, _: &str) -> (&'static str, String) {
         ("Go's coverage", "true".to_owned())
     }
 
     /// A block's line reads `import/path/file.go:3.14,5.2 1 0`.
-    fn read_coverage(&self, order: &Order) -> Result<String> {
-        let profile = order.read("profile")?;
+    fn read_coverage(&self, report: &Report) -> Result<String> {
+        let profile = report.read("profile")?;
         // Each package's tests list every block again.
         let mut files = BTreeMap::<_, BTreeMap<_, bool>>::new();
         for (file, block) in profile.lines().filter_map(|line| line.rsplit_once(':')) {
@@ -140,7 +156,7 @@ impl Runner for Go {
         }
         let (mut lcov, mut room) = (String::new(), MAX_MEASURED_LINES);
         for (file, blocks) in files {
-            lcov += &format!("SF:{}\n", order.root.join(locate(order, file)).display());
+            lcov += &format!("SF:{}\n", report.root.join(locate(report, file)).display());
             for ((start, end), has_run) in blocks {
                 room = room.saturating_sub(end.saturating_sub(start)).saturating_sub(1);
                 ensure!(room > 0, "its profile has {MAX_MEASURED_LINES} lines of code or more");

@@ -1,24 +1,22 @@
-//! Jest and Vitest, which write the same JSON report.
+//! Jest and Vitest, which write the same JSON report. A call's arguments are Node's options, `--`, the runner's script,
+//! and its own arguments.
 
+use anstream::adapter::strip_str;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use super::results::{Case, Fault, Results};
-use super::words::{self, Words};
-use super::{Mode, Order, Runner, any_of, quote};
+use super::{Mode, Order, Report, Runner, any_of, escaped, split_at, without};
 use crate::proof::syntax::Language;
 use crate::run::verification::Outcome;
 
 pub struct Jest {
-    words: Words,
-    /// The words that filter by path, which a selection takes the place of.
-    filters: Words,
-    is_vitest: bool,
+    pub is_vitest: bool,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Report {
+struct Document {
     test_results: Vec<File>,
 }
 
@@ -41,15 +39,15 @@ struct Test {
     failure_messages: Option<Vec<String>>,
 }
 
-pub fn recognise(words: &[String]) -> Option<Box<dyn Runner>> {
-    let vitest = words::position(words, "vitest");
-    let at = vitest.or(words::position(words, "jest")).or(words::position(words, "jest.js"))?;
-    let start = words::position(&words[..at], "node").unwrap_or(at);
-    let dropped = ["run", "watch", "--run", "--watch*", "--ui", "--coverage*", "--collectCoverage", "--json", "--bail"];
-    let rest = words::without(&words[at + 1..], &dropped, &["--reporter", "--reporters", "--outputFile"]);
-    let (filters, options) = rest.split_at(rest.iter().take_while(|word| !word.starts_with('-')).count());
-    let words = [words::unwrapped(&words[..=at], start), options.to_vec()].concat();
-    Some(Box::new(Jest { words, filters: filters.to_vec(), is_vitest: vitest.is_some() }))
+impl Jest {
+    fn name_pattern(&self, order: &Order) -> String {
+        if !self.is_vitest {
+            return any_of(order.names());
+        }
+        // Our names start with the file. Vitest joins the titles with a space up to version 4, and with ` > ` from 5 on.
+        let titles = order.names().into_iter().map(|name| name.split_once(" > ").map_or(name, |(_, titles)| titles));
+        any_of(titles).replace(" > ", "( | > )").replacen('^', "^ ?", 1)
+    }
 }
 
 impl Runner for Jest {
@@ -61,46 +59,46 @@ impl Runner for Jest {
         Some(Language::JavaScript)
     }
 
-    fn command(&self, order: &Order) -> Result<String> {
-        let (report, folder) = (order.file("report"), order.file("coverage"));
-        let mut words = self.words.clone();
-        words.push(match self.is_vitest {
-            true => format!("--run --reporter=default --reporter=json --outputFile.json={report}"),
-            false => format!("--json --outputFile={report}"),
-        });
-        words.push(match (order.mode, self.is_vitest) {
-            (Mode::Measure(_), true) => {
-                format!("--coverage.enabled=true --coverage.reporter=lcovonly --coverage.reportsDirectory={folder}")
-            }
-            (Mode::Measure(_), false) => {
-                format!("--coverage --coverageReporters=lcovonly --coverageDirectory={folder}")
-            }
-            (Mode::StopEarly, true) => "--coverage.enabled=false --bail=1".to_owned(),
-            (_, true) => "--coverage.enabled=false".to_owned(),
-            // Jest's own --bail exits before it has written the report.
-            (_, false) => "--coverage=false".to_owned(),
-        });
-        if !order.names().is_empty() {
-            let spaced = |name: &str| name.split(" > ").skip(usize::from(self.is_vitest)).collect::<Vec<_>>().join(" ");
-            let names: Vec<_> =
-                order.names().into_iter().map(|name| if self.is_vitest { spaced(name) } else { name.into() }).collect();
-            words.push(format!(
-                "--testNamePattern={}",
-                quote(&any_of(names.iter().map(String::as_str)).replacen('^', "^ ?", 1))
-            ));
+    fn arguments(&self, own: &[String], order: &Order) -> Vec<String> {
+        let (options, rest) = split_at(own, "--");
+        let (words, filters) = split_at(rest, "--");
+        let coverage = ["--coverage", "--coverage.enabled", "--collectCoverage", "--collect-coverage"];
+        let mut words = without(words, &coverage, &["--coverage.reporter", "--coverage.reportsDirectory"]);
+        let folder = order.file("coverage");
+        match (order.mode, self.is_vitest) {
+            (Mode::Measure(_), true) => words.extend([
+                "--coverage.enabled=true".to_owned(),
+                "--coverage.reporter=lcovonly".to_owned(),
+                format!("--coverage.reportsDirectory={folder}"),
+            ]),
+            (Mode::Measure(_), false) => words.extend([
+                "--coverage=true".to_owned(),
+                "--coverageReporters=lcovonly".to_owned(),
+                format!("--coverageDirectory={folder}"),
+            ]),
+            (_, true) => words.push("--coverage.enabled=false".to_owned()),
+            (_, false) => words.push("--coverage=false".to_owned()),
         }
-        words.extend((!self.is_vitest && !order.only.is_empty()).then(|| "--runTestsByPath".to_owned()));
-        words.extend(if order.only.is_empty() { self.filters.clone() } else { order.unit_files() });
-        Ok(words.join(" "))
+        if self.is_vitest {
+            words = without(&words, &[], &["--bail"]);
+            words.push(format!("--bail={}", u8::from(order.mode == Mode::StopEarly)));
+        }
+        if !order.names().is_empty() {
+            words = without(&words, &[], &["-t", "--testNamePattern"]);
+            words.push(format!("--testNamePattern={}", self.name_pattern(order)));
+        }
+        // A file runs if any filter matches it, so the command's own filters can only add to ours.
+        words.extend(order.unit_files().iter().map(|file| if self.is_vitest { file.clone() } else { escaped(file) }));
+        [options, &["--".to_owned()], &words, filters].concat()
     }
 
-    fn read(&self, order: &Order, log: &str) -> Result<Results> {
-        let report: Report = serde_json::from_str(&order.read("report")?).context("its report is malformed")?;
+    fn read(&self, report: &Report, log: &str) -> Result<Results> {
+        let document: Document = serde_json::from_str(&report.read("report")?).context("its report is malformed")?;
         let mut results = Results::default();
         let frames: Vec<_> = log.lines().filter(|line| line.contains("❯ ")).collect();
-        for file in report.test_results {
-            let unit = order.relative(&file.name);
-            let own = unit.strip_prefix(&order.suite.dir).unwrap_or(&unit).trim_start_matches('/');
+        for file in document.test_results {
+            let unit = report.relative(&file.name);
+            let own = unit.strip_prefix(&report.dir).unwrap_or(&unit).trim_start_matches('/');
             if file.status == "failed" && file.assertion_results.iter().all(|test| test.status != "failed") {
                 // Vitest says only in its log where a file failed to load.
                 let place = format!("❯ {own}:");
@@ -108,10 +106,10 @@ impl Runner for Jest {
                     .iter()
                     .filter(|line| line.contains(&place))
                     .fold(file.message, |text, frame| text + "\n" + frame);
-                results.faults.push(Fault::new(order, &file.name, &text));
+                results.faults.push(Fault::new(report, &file.name, &text));
             }
             for Test { mut ancestor_titles, title, status, failure_messages } in file.assertion_results {
-                let detail = failure_messages.unwrap_or_default().join("\n");
+                let detail = strip_str(&failure_messages.unwrap_or_default().join("\n")).to_string();
                 let is_assertion = detail
                     .lines()
                     .next()
@@ -128,20 +126,20 @@ impl Runner for Jest {
                 } else {
                     ancestor_titles.join(" ")
                 };
-                results.add(order.id(unit.clone(), name), Case { outcome, detail, title, homes: vec![unit.clone()] });
+                results.add(report.id(unit.clone(), name), Case::new(outcome, detail, title, vec![unit.clone()]));
             }
         }
         Ok(results)
     }
 
-    fn coverage_tool(&self) -> (&'static str, String) {
+    fn coverage_tool(&self, _: &str) -> (&'static str, String) {
         match self.is_vitest {
             true => ("Vitest's coverage", "ls -d node_modules/@vitest/coverage-*".to_owned()),
             false => ("Jest's coverage", "true".to_owned()),
         }
     }
 
-    fn read_coverage(&self, order: &Order) -> Result<String> {
-        order.read("coverage/lcov.info")
+    fn read_coverage(&self, report: &Report) -> Result<String> {
+        report.read("coverage/lcov.info")
     }
 }

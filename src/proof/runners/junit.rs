@@ -1,17 +1,18 @@
 //! Any other runner, through a command that writes JUnit XML where `{junit}` says. It cannot select tests.
 
 use std::fs;
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
 use super::results::{Case, Results};
-use super::{Mode, Order, Runner, quote};
+use super::{Mode, Report, Runner, quote};
 use crate::proof::syntax::Language;
 use crate::run::verification::Outcome;
 
 const PLACEHOLDER: &str = "{junit}";
 
-pub struct Junit(String);
+pub struct Junit;
 
 pub struct TestCase {
     pub class: String,
@@ -21,8 +22,26 @@ pub struct TestCase {
     pub detail: String,
 }
 
-pub fn recognise(command: &str) -> Option<Box<dyn Runner>> {
-    command.contains(PLACEHOLDER).then(|| Box::new(Junit(command.to_owned())) as _)
+pub fn is_asked_for(command: &str) -> bool {
+    command.contains(PLACEHOLDER)
+}
+
+/// Whether a failing test could keep a later step of `command` from running. No hook can tell such a runner to go on.
+pub fn has_later_steps(command: &str) -> bool {
+    command
+        .split_once(PLACEHOLDER)
+        .is_some_and(|(_, rest)| rest.trim_end().contains([';', '\n']) || rest.contains("&&"))
+}
+
+/// The command that leaves its report in `folder`.
+pub fn with_report(command: &str, folder: &Path, mode: Mode) -> String {
+    let file = |name: &str| quote(&folder.join(name).to_string_lossy());
+    let command = command.replace(PLACEHOLDER, &file("junit.xml"));
+    if !matches!(mode, Mode::Measure(_)) {
+        return command;
+    }
+    let places = format!("--reports-dir={} --temp-directory={}", file(""), file("c8"));
+    format!("c8 --reporter=lcovonly {places} /bin/sh -c {}", quote(&command))
 }
 
 /// The command as a check runs it, where nobody reads its report.
@@ -76,38 +95,28 @@ impl Runner for Junit {
         None
     }
 
-    fn command(&self, order: &Order) -> Result<String> {
-        let command = self.0.replace(PLACEHOLDER, &order.file("junit.xml"));
-        Ok(match order.mode {
-            Mode::Measure(_) => {
-                let places = format!("--reports-dir={} --temp-directory={}", order.file(""), order.file("c8"));
-                format!("c8 --reporter=lcovonly {places} /bin/sh -c {}", quote(&command))
-            }
-            _ => command,
-        })
-    }
-
     /// Some runners make a folder of reports.
-    fn read(&self, order: &Order, _: &str) -> Result<Results> {
-        let folder = order.files.join("junit.xml");
-        let names = match fs::read_dir(&folder).ok().filter(|_| !folder.is_symlink()) {
+    fn read(&self, report: &Report, _: &str) -> Result<Results> {
+        let folder = report.folder.join("junit.xml");
+        let mut names: Vec<_> = match fs::read_dir(&folder).ok().filter(|_| !folder.is_symlink()) {
             Some(entries) => {
                 entries.flatten().map(|entry| format!("junit.xml/{}", entry.file_name().display())).collect()
             }
             None => vec!["junit.xml".to_owned()],
         };
+        names.sort();
         let mut results = Results::default();
         for name in names.iter().filter(|name| name.ends_with(".xml")) {
-            for case in parse(&order.read(name)?)? {
-                let (id, homes) = (order.id(String::new(), case.full_name()), vec![order.relative(&case.file)]);
+            for case in parse(&report.read(name)?)? {
+                let (id, homes) = (report.id(String::new(), case.full_name()), vec![report.relative(&case.file)]);
                 let title = case.name.split('[').next().unwrap_or_default().to_owned();
-                results.add(id, Case { outcome: case.outcome, detail: case.detail, title, homes });
+                results.add(id, Case::new(case.outcome, case.detail, title, homes));
             }
         }
         Ok(results)
     }
 
-    fn coverage_tool(&self) -> (&'static str, String) {
+    fn coverage_tool(&self, _: &str) -> (&'static str, String) {
         ("c8", "test -x node_modules/.bin/c8".to_owned())
     }
 }

@@ -1,7 +1,6 @@
-//! Test runners: how each is found, told which tests to run, and read.
+//! Test runners: how a call of each is narrowed to some tests, and how its report is read.
 
 mod cargo;
-pub mod detect;
 mod go;
 mod jest;
 pub mod junit;
@@ -9,17 +8,15 @@ mod node;
 mod python;
 mod records;
 pub mod results;
-mod words;
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use super::syntax::{Language, Splice};
-use crate::run::scope::upwards;
 use crate::run::verification::TestId;
 use results::Results;
 
@@ -27,18 +24,35 @@ const MAX_REPORT_MIB: u64 = 64;
 /// The file that a runner leaves its coverage in.
 pub const LCOV: &str = "lcov.info";
 
-/// An adapter. Its module also has the function that knows its command.
+/// Each runner that a hook in `config/hooks` watches, by the name that the hook gives it.
+const WATCHED: [(&str, &dyn Runner); 7] = [
+    ("cargo", &cargo::Cargo),
+    ("go", &go::Go),
+    ("jest", &jest::Jest { is_vitest: false }),
+    ("node", &node::Node),
+    ("pytest", &python::Python("pytest")),
+    ("unittest", &python::Python("unittest")),
+    ("vitest", &jest::Jest { is_vitest: true }),
+];
+
+pub fn by_key(key: &str) -> Option<&'static dyn Runner> {
+    WATCHED.iter().find(|(own, _)| *own == key).map(|(_, runner)| *runner)
+}
+
 pub trait Runner: Send + Sync {
     fn name(&self) -> &'static str;
 
     /// `None` for a runner of any language.
     fn language(&self) -> Option<Language>;
 
-    /// The shell command that carries `order` out, after writing any file that it needs.
-    fn command(&self, order: &Order) -> Result<String>;
+    /// The arguments that carry `order` out, given those that the project's command passed.
+    fn arguments(&self, own: &[String], _order: &Order) -> Vec<String> {
+        own.to_vec()
+    }
 
     /// Lists the tests that ran, with their results. An error means that there is no sound report.
-    fn read(&self, order: &Order, log: &str) -> Result<Results>;
+    /// `log` is the output of the whole command.
+    fn read(&self, report: &Report, log: &str) -> Result<Results>;
 
     /// Whether it takes [`Mode::Fork`].
     fn can_fork(&self) -> bool {
@@ -46,34 +60,21 @@ pub trait Runner: Send + Sync {
     }
 
     /// The project's coverage tool, and a command that succeeds in the folder where it is installed.
-    fn coverage_tool(&self) -> (&'static str, String);
+    /// `program` is what the call ran.
+    fn coverage_tool(&self, program: &str) -> (&'static str, String);
 
     /// Line coverage in LCOV's format.
-    fn read_coverage(&self, order: &Order) -> Result<String> {
-        order.read(LCOV)
+    fn read_coverage(&self, report: &Report) -> Result<String> {
+        report.read(LCOV)
     }
 }
 
-/// A runner, in its folder of the repository.
-pub struct Suite {
-    pub dir: String,
-    pub runner: Box<dyn Runner>,
-}
-
-impl Suite {
-    pub fn label(&self) -> String {
-        if self.dir.is_empty() {
-            self.runner.name().to_owned()
-        } else {
-            format!("{} in {}", self.runner.name(), self.dir)
-        }
-    }
-
-    /// What takes a shell from the top to its folder. A workspace hoists its members' programs to a folder above them.
-    pub fn entrance(&self) -> String {
-        let programs = upwards(&self.dir)
-            .map(|dir| format!(r#""$PWD"{}:"#, quote(&format!("/{dir}/node_modules/.bin").replace("//", "/"))));
-        format!(r#"export NO_COLOR=1 PATH={}"$PATH"; cd ./{} || exit"#, programs.collect::<String>(), quote(&self.dir))
+/// What a test's id calls its suite: the runner, and its folder unless that is the top one or outside the tree.
+pub fn label(runner: &dyn Runner, dir: &str) -> String {
+    if dir.is_empty() || dir.starts_with('/') {
+        runner.name().to_owned()
+    } else {
+        format!("{} in {dir}", runner.name())
     }
 }
 
@@ -96,13 +97,13 @@ pub struct Batch<'a> {
     pub seconds_each: u64,
 }
 
+/// What one call of a runner is to do, in place of running all of its tests.
 pub struct Order<'a> {
-    pub suite: &'a Suite,
-    /// Empty for the whole suite.
+    /// Empty for all of the call's tests.
     pub only: Vec<&'a TestId>,
     pub mode: Mode<'a>,
-    /// An empty folder outside the tree, for probes and reports.
-    pub files: &'a Path,
+    /// Where the call will leave its report.
+    pub folder: PathBuf,
     /// The top of the tree, as the tests see it.
     pub root: &'a Path,
 }
@@ -112,39 +113,49 @@ impl Order<'_> {
         self.only.iter().map(|test| test.unit.as_str()).collect()
     }
 
-    /// The names to select, unless there are so many that selecting their units must do.
-    fn names(&self) -> BTreeSet<&str> {
+    /// The names to select. There are none if selecting the units must do, because the names are too many or vary.
+    pub fn names(&self) -> BTreeSet<&str> {
         let fit = self.only.iter().map(|test| test.name.len()).sum::<usize>() < 16 << 10;
-        self.only.iter().filter(|_| fit).map(|test| test.name.as_str()).collect()
+        let are_fixed = self.only.iter().all(|test| !test.name.contains(results::VARYING_PART));
+        self.only.iter().filter(|_| fit && are_fixed).map(|test| results::own_name(&test.name)).collect()
     }
 
-    /// The selected units that are files, as words for the shell.
-    fn unit_files(&self) -> Vec<String> {
-        self.units().into_iter().map(|unit| quote(&self.root.join(unit).to_string_lossy())).collect()
+    /// The whole paths of the selected units, where those are files.
+    pub fn unit_files(&self) -> Vec<String> {
+        self.units().into_iter().map(|unit| self.root.join(unit).to_string_lossy().into_owned()).collect()
     }
 
-    /// A path in `files`, as a word for the shell.
     fn file(&self, name: &str) -> String {
-        quote(&self.files.join(name).to_string_lossy())
+        self.folder.join(name).to_string_lossy().into_owned()
+    }
+}
+
+/// The folder in which one call of a runner has left its results.
+pub struct Report {
+    pub runner: &'static dyn Runner,
+    /// Where it ran, from the top of the repository.
+    pub dir: String,
+    pub folder: PathBuf,
+    /// The top of the tree, as the tests saw it.
+    pub root: PathBuf,
+    /// `None` if it did not reach its end.
+    pub exit_code: Option<i32>,
+}
+
+impl Report {
+    pub fn label(&self) -> String {
+        label(self.runner, &self.dir)
     }
 
-    fn write(&self, name: &str, text: &str) -> Result<()> {
-        Ok(fs::write(self.files.join(name), text)?)
-    }
-
-    /// The tests could have left anything under that name.
     pub fn read(&self, name: &str) -> Result<String> {
-        let path = self.files.join(name);
-        let found = path.symlink_metadata().ok().filter(fs::Metadata::is_file).context("it wrote no report")?;
-        ensure!(found.len() <= MAX_REPORT_MIB << 20, "its report is larger than {MAX_REPORT_MIB} MiB");
-        Ok(String::from_utf8_lossy(&fs::read(path)?).into_owned())
+        read_left_file(&self.folder.join(name))
     }
 
     /// A path that a runner gave, from the top of the repository.
     pub fn relative(&self, path: &str) -> String {
-        let whole = self.root.join(&self.suite.dir).join(path.trim_start_matches("file://"));
+        let whole = self.root.join(&self.dir).join(path.trim_start_matches("file://"));
         let mut parts = Vec::new();
-        for part in whole.strip_prefix(self.root).unwrap_or(&whole).iter().flat_map(|part| part.to_str()) {
+        for part in whole.strip_prefix(&self.root).unwrap_or(&whole).iter().flat_map(|part| part.to_str()) {
             match part {
                 ".." => parts.truncate(parts.len().saturating_sub(1)),
                 _ => parts.push(part),
@@ -154,20 +165,51 @@ impl Order<'_> {
     }
 
     fn id(&self, unit: String, name: String) -> TestId {
-        TestId { suite: self.suite.label(), unit, name }
+        TestId { suite: self.label(), unit, name }
     }
+}
+
+/// Reads a file that a job has left. Its tests could have put anything under that name.
+pub fn read_left_file(path: &Path) -> Result<String> {
+    let found = path.symlink_metadata().ok().filter(fs::Metadata::is_file).context("it wrote no report")?;
+    ensure!(found.len() <= MAX_REPORT_MIB << 20, "its report is larger than {MAX_REPORT_MIB} MiB");
+    Ok(String::from_utf8_lossy(&fs::read(path)?).into_owned())
 }
 
 pub fn quote(word: &str) -> String {
     shlex::try_quote(&word.replace('\0', "")).map(Into::into).unwrap_or_default()
 }
 
-/// A regular expression, in any runner's dialect, that matches just these.
+/// Drops each of `flags`, and each of `valued` with its value.
+fn without(arguments: &[String], flags: &[&str], valued: &[&str]) -> Vec<String> {
+    let mut kept = Vec::new();
+    let mut rest = arguments.iter();
+    while let Some(word) = rest.next() {
+        let name = word.split('=').next().unwrap_or(word);
+        if valued.contains(&word.as_str()) {
+            rest.next();
+        } else if !flags.contains(&name) && !valued.contains(&name) {
+            kept.push(word.clone());
+        }
+    }
+    kept
+}
+
+/// The arguments before the first `separator`, and those after it.
+fn split_at<'a>(arguments: &'a [String], separator: &str) -> (&'a [String], &'a [String]) {
+    match arguments.iter().position(|word| word == separator) {
+        Some(at) => (&arguments[..at], &arguments[at + 1..]),
+        None => (arguments, &[]),
+    }
+}
+
+/// A regular expression, in any runner's dialect, that matches this text.
+fn escaped(text: &str) -> String {
+    text.chars().flat_map(|c| r"\.+*?()|[]{}^$/".contains(c).then_some('\\').into_iter().chain([c])).collect()
+}
+
+/// A regular expression that matches just these.
 fn any_of<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
-    let escaped = |name: &str| {
-        name.chars()
-            .flat_map(|c| r"\.+*?()|[]{}^$/".contains(c).then_some('\\').into_iter().chain([c]))
-            .collect::<String>()
-    };
-    format!("^({})$", names.into_iter().map(escaped).collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>().join("|"))
+    let choices: BTreeSet<_> = names.into_iter().map(escaped).collect();
+    format!("^({})$", Vec::from_iter(choices).join("|"))
 }

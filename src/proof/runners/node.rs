@@ -1,41 +1,12 @@
-//! node:test, through a reporter of ours.
+//! node:test, through a reporter of ours. A call's arguments are Node's options, `--`, and the files.
 
 use anyhow::Result;
 
 use super::results::Results;
-use super::words::{self, Words};
-use super::{LCOV, Mode, Order, Runner, any_of, quote, records};
+use super::{LCOV, Mode, Order, Report, Runner, any_of, records, split_at, without};
 use crate::proof::syntax::Language;
 
-const REPORTER: &str = include_str!("../../../config/probes/node_report.mjs");
-const VALUED: [&str; 9] = [
-    "--import",
-    "--require",
-    "-r",
-    "--loader",
-    "--experimental-loader",
-    "--env-file",
-    "--conditions",
-    "--test-name-pattern",
-    "--test-concurrency",
-];
-
-pub struct Node {
-    /// The program and its options, which Node wants ahead of the files.
-    words: Words,
-    files: Words,
-}
-
-pub fn recognise(words: &[String]) -> Option<Box<dyn Runner>> {
-    let start = ["node", "tsx"].iter().find_map(|program| words::position(words, program))?;
-    words[start..].iter().find(|word| *word == "--test")?;
-    let dropped = ["--watch", "--experimental-test-coverage", "--test-coverage*"];
-    let rest = words::without(&words[start + 1..], &dropped, &["--test-reporter", "--test-reporter-destination"]);
-    let is_a_file = |at: usize| !rest[at].starts_with('-') && (at == 0 || !VALUED.contains(&rest[at - 1].as_str()));
-    let (files, options): (Vec<_>, Vec<_>) = (0..rest.len()).partition(|at| is_a_file(*at));
-    let [files, options] = [files, options].map(|part| part.into_iter().map(|at| rest[at].clone()).collect::<Words>());
-    Some(Box::new(Node { words: [words::unwrapped(&words[..=start], start), options].concat(), files }))
-}
+pub struct Node;
 
 impl Runner for Node {
     fn name(&self) -> &'static str {
@@ -46,31 +17,33 @@ impl Runner for Node {
         Some(Language::JavaScript)
     }
 
-    fn command(&self, order: &Order) -> Result<String> {
-        order.write("reporter.mjs", REPORTER)?;
-        let reporter = |name: &str, to: &str| format!("--test-reporter={name} --test-reporter-destination={to}");
-        let mut words = self.words.clone();
-        words.extend([reporter(&order.file("reporter.mjs"), &order.file("report")), reporter("spec", "stdout")]);
+    fn arguments(&self, own: &[String], order: &Order) -> Vec<String> {
+        let (options, files) = split_at(own, "--");
+        let reporters = ["--test-reporter", "--test-reporter-destination"];
+        let mut words = without(options, &["--experimental-test-coverage"], &reporters);
+        words.extend(["--test-reporter=spec".to_owned(), "--test-reporter-destination=stdout".to_owned()]);
         if let Mode::Measure(_) = order.mode {
-            words.extend(["--experimental-test-coverage".to_owned(), reporter("lcov", &order.file(LCOV))]);
+            words.extend(["--experimental-test-coverage".to_owned(), "--test-reporter=lcov".to_owned()]);
+            words.push(format!("--test-reporter-destination={}", order.file(LCOV)));
         }
         // Node matches one title at a time, and a subtest runs only if the tests around it do.
         if !order.names().is_empty() {
             let titles = order.names().into_iter().flat_map(|name| name.split(" > ").chain([name]));
-            words.push(format!("--test-name-pattern={}", quote(&any_of(titles))));
+            words.push(format!("--test-name-pattern={}", any_of(titles)));
         }
-        words.extend(if order.only.is_empty() { self.files.clone() } else { order.unit_files() });
-        Ok(words.join(" "))
+        words.push("--".to_owned());
+        words.extend(if order.only.is_empty() { files.to_vec() } else { order.unit_files() });
+        words
     }
 
-    fn read(&self, order: &Order, _: &str) -> Result<Results> {
-        let mut results = records::read(order, false)?;
+    fn read(&self, report: &Report, _: &str) -> Result<Results> {
+        let mut results = records::read(report)?;
         // Each file has a process of its own, and one that died may have had more to run.
         results.is_cut_short |= results.faults.iter().any(|fault| fault.spots.is_empty());
         Ok(results)
     }
 
-    fn coverage_tool(&self) -> (&'static str, String) {
+    fn coverage_tool(&self, _: &str) -> (&'static str, String) {
         ("Node's coverage", "true".to_owned())
     }
 }

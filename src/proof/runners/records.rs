@@ -1,15 +1,19 @@
-//! The report that our own probes write: a line of JSON for each test or fault, and one at the end.
+//! The report that our own reporters write: a line of JSON for each test or fault, and one at the end.
+
+use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use super::Order;
+use super::Report;
 use super::results::{Case, Fault, Results};
 use crate::run::verification::Outcome;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Record {
+    /// A later record with the same key replaces this one. So a test is reported as broken as it starts.
+    key: Option<String>,
     name: String,
     unit: String,
     /// Where it is defined, if a test can be inherited.
@@ -17,25 +21,39 @@ struct Record {
     title: String,
     outcome: Option<Outcome>,
     detail: String,
+    cause: String,
     fault: Option<String>,
+    /// Why the whole of `unit` was skipped.
+    skipped_file: Option<String>,
     end: bool,
 }
 
-/// With `revises`, a probe reports a test as broken when it starts, and again when it ends.
-pub fn read(order: &Order, revises: bool) -> Result<Results> {
-    let (report, mut results) = (order.read("report")?, Results { is_cut_short: true, ..Results::default() });
-    ensure!(!report.is_empty(), "it ran no test");
-    for line in report.lines() {
+pub fn read(report: &Report) -> Result<Results> {
+    let text = report.read("report")?;
+    ensure!(!text.is_empty(), "it ran no test");
+    let mut results = Results { is_cut_short: true, ..Results::default() };
+    let mut tests = Vec::new();
+    let mut places = HashMap::new();
+    for line in text.lines() {
         let record: Record = serde_json::from_str(line).context("its report is malformed")?;
         results.is_cut_short &= !record.end;
-        results.faults.extend(record.fault.map(|text| Fault::new(order, &record.unit, &text)));
-        let Some(outcome) = record.outcome else { continue };
-        let homes: Vec<_> = [record.unit].iter().chain(&record.file).map(|path| order.relative(path)).collect();
-        let id = order.id(homes[0].clone(), record.name);
-        if revises {
-            results.tests.remove(&id);
+        if let Some(text) = &record.fault {
+            results.faults.push(Fault::new(report, &record.unit, text));
+        } else if let Some(reason) = &record.skipped_file {
+            results.skipped_files.push(Fault::new(report, &record.unit, reason));
+        } else if let Some(outcome) = record.outcome {
+            let homes: Vec<_> = [record.unit].iter().chain(&record.file).map(|path| report.relative(path)).collect();
+            let id = report.id(homes[0].clone(), record.name);
+            let case = Case { cause: record.cause, ..Case::new(outcome, record.detail, record.title, homes) };
+            let place = record.key.map_or(tests.len(), |key| *places.entry(key).or_insert(tests.len()));
+            match tests.get_mut(place) {
+                Some(earlier) => *earlier = (id, case),
+                None => tests.push((id, case)),
+            }
         }
-        results.add(id, Case { outcome, detail: record.detail, title: record.title, homes });
+    }
+    for (id, case) in tests {
+        results.add(id, case);
     }
     Ok(results)
 }

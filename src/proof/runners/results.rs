@@ -1,16 +1,23 @@
 //! What one run of the tests reported.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use anstream::adapter::strip_str;
 use regex_lite::Regex;
 
-use super::Order;
+use super::Report;
 use crate::host::redaction::redact;
+use crate::proof::watch::call::Call;
+use crate::run::receipt::Receipt;
 use crate::run::verification::{Count, Outcome, TestId};
 
-#[derive(Clone, Debug, Default)]
+/// Stands for the part of a test's name that is new in each run.
+pub const VARYING_PART: &str = "<varies>";
+/// The second test of one name is called `NAME (same name, 2)`.
+const SAME_NAME: &str = " (same name, ";
+
+#[derive(Clone, Default)]
 pub struct Results {
     pub tests: BTreeMap<TestId, Case>,
     pub faults: Vec<Fault>,
@@ -18,6 +25,25 @@ pub struct Results {
     pub is_cut_short: bool,
     /// At its limit on time or output.
     pub was_stopped: bool,
+    /// Files that skipped themselves as they loaded, each with its reason.
+    pub skipped_files: Vec<Fault>,
+    /// Each call of a runner, in the order in which they began.
+    pub calls: Vec<Call>,
+    /// How each command ended, by its text.
+    pub endings: BTreeMap<String, Ending>,
+    /// The project's files for which the tests imported an installed copy that differs.
+    pub stale_files: BTreeSet<String>,
+}
+
+/// What a command's exit code says, apart from the results of its named tests.
+#[derive(Clone)]
+pub struct Ending {
+    pub receipt: Receipt,
+    /// Whether it passes as its user runs it.
+    pub passed: bool,
+    pub failed_linters: BTreeSet<String>,
+    /// A run that failed in a step which is neither a known runner nor a known linter. Later steps may not have run.
+    pub failed_step: Option<Receipt>,
 }
 
 #[derive(Clone, Debug)]
@@ -27,6 +53,21 @@ pub struct Case {
     /// What its definition is called, and the files or folders that may hold that.
     pub title: String,
     pub homes: Vec<String>,
+    /// The messages of its failures alone, if the runner can tell them from the rest of `detail`.
+    pub cause: String,
+    /// Its place in the order in which the tests were reported.
+    pub position: usize,
+}
+
+impl Case {
+    pub fn new(outcome: Outcome, detail: String, title: String, homes: Vec<String>) -> Case {
+        Case { outcome, detail, title, homes, cause: String::new(), position: 0 }
+    }
+}
+
+/// A test's name as its runner has it.
+pub fn own_name(name: &str) -> &str {
+    name.rsplit_once(SAME_NAME).map_or(name, |(own, _)| own)
 }
 
 /// A failure that is no one test's: a file that does not load, a build that fails, a runner that dies.
@@ -38,6 +79,8 @@ pub struct Fault {
     pub text: String,
     /// The places that the text names, the innermost first.
     pub spots: Vec<Spot>,
+    /// Every test was reported and none failed, and yet the runner did, as for a missed threshold.
+    pub is_only_an_exit_code: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -48,18 +91,47 @@ pub struct Spot {
 }
 
 impl Results {
-    /// Of two tests with one name, the worse counts.
-    pub fn add(&mut self, id: TestId, case: Case) {
-        if self.tests.get(&id).is_none_or(|known| known.outcome < case.outcome) {
-            self.tests.insert(id, case);
+    /// Tests of one name are told apart by their order.
+    pub fn add(&mut self, mut id: TestId, case: Case) {
+        if self.tests.contains_key(&id) {
+            let first = TestId { name: format!("{}{SAME_NAME}", id.name), ..id.clone() };
+            let is_a_namesake = |other: &TestId| other.unit == id.unit && other.name.starts_with(&first.name);
+            let others = self.tests.range(&first..).take_while(|(other, _)| is_a_namesake(other)).count();
+            id.name = format!("{}{})", first.name, others + 2);
         }
+        self.tests.insert(id, Case { position: self.tests.len(), ..case });
     }
 
-    pub fn merge(&mut self, other: Results) {
-        self.tests.extend(other.tests);
+    /// Takes the tests out, in the order in which they were reported and under their runner's own names.
+    pub fn take_tests(&mut self) -> Vec<(TestId, Case)> {
+        let mut tests = Vec::from_iter(std::mem::take(&mut self.tests));
+        tests.sort_by_key(|(_, case)| case.position);
+        for (id, _) in &mut tests {
+            id.name.truncate(own_name(&id.name).len());
+        }
+        tests
+    }
+
+    /// Adds the results of a later call or command.
+    pub fn merge(&mut self, mut other: Results) {
+        for (id, case) in other.take_tests() {
+            self.add(id, case);
+        }
         self.faults.extend(other.faults);
         self.is_cut_short |= other.is_cut_short;
         self.was_stopped |= other.was_stopped;
+        self.skipped_files.extend(other.skipped_files);
+        self.calls.extend(other.calls);
+        self.endings.extend(other.endings);
+        self.stale_files.extend(other.stale_files);
+    }
+
+    pub fn failing(&self) -> impl Iterator<Item = &TestId> {
+        self.tests.iter().filter(|(_, case)| case.outcome.is_failure()).map(|(id, _)| id)
+    }
+
+    pub fn fault_at(&self, place: &str) -> Option<&Fault> {
+        self.faults.iter().find(|fault| fault.place() == place)
     }
 
     pub fn outcome(&self, id: &TestId) -> Option<Outcome> {
@@ -89,7 +161,7 @@ impl Results {
 }
 
 impl Fault {
-    pub fn new(order: &Order, file: &str, text: &str) -> Fault {
+    pub fn new(report: &Report, file: &str, text: &str) -> Fault {
         static PLACE: LazyLock<Regex> = LazyLock::new(|| {
             let pattern =
                 r#"(?m)File "([^"]+)", line (\d+)|(?:^|file://|[(❯] ?|\bat )([^\s(:][^(:\n]*\.\w+):(\d+)(?::(\d+))?"#;
@@ -98,7 +170,7 @@ impl Fault {
         let spot = |found: regex_lite::Captures| {
             let part = |indices: &[usize]| indices.iter().find_map(|index| found.get(*index)).map(|part| part.as_str());
             let column = part(&[5]).and_then(|column| column.parse().ok());
-            Some(Spot { file: order.relative(part(&[1, 3])?), line: part(&[2, 4])?.parse().ok()?, column })
+            Some(Spot { file: report.relative(part(&[1, 3])?), line: part(&[2, 4])?.parse().ok()?, column })
         };
         let mut spots: Vec<_> = PLACE.captures_iter(text).filter_map(spot).collect();
         if spots.first().is_some_and(|spot| spot.file.ends_with(".py")) {
@@ -107,9 +179,14 @@ impl Fault {
         let file = if file.is_empty() {
             spots.first().map_or(String::new(), |spot| spot.file.clone())
         } else {
-            order.relative(file)
+            report.relative(file)
         };
-        Fault { suite: order.suite.label(), file, text: text.to_owned(), spots }
+        Fault { suite: report.label(), file, text: text.to_owned(), spots, is_only_an_exit_code: false }
+    }
+
+    /// A fault of a whole call or command, whatever files its text names.
+    pub fn of_suite(suite: String, text: String) -> Fault {
+        Fault { suite, file: String::new(), text, spots: Vec::new(), is_only_an_exit_code: false }
     }
 
     /// Its file, or else its suite.

@@ -47,9 +47,7 @@ impl Source {
 
     /// The names and the values on `lines`. A string is one value, without its quotes.
     pub fn terms_on(&self, lines: &BTreeSet<usize>) -> BTreeSet<&str> {
-        let is_a_term = |token: &Node| {
-            token.is_named() && (is_word(*token) || VALUES.iter().any(|kind| token.kind().ends_with(kind)))
-        };
+        let is_a_term = |token: &Node| token.is_named() && (is_word(*token) || is_a_literal(*token));
         self.tokens()
             .filter(|token| lines.contains(&line(*token)))
             .filter(is_a_term)
@@ -63,11 +61,13 @@ impl Source {
 
     /// How often it asserts, in the words of any language's test runners. An import is no assertion.
     pub fn assertions(&self) -> usize {
-        let is_one = |token: &Node| {
-            is_among(ASSERTIONS, self.text_of(*token))
-                && !self.above(*token).any(|up| up.kind().starts_with("import") || up.kind() == "use_declaration")
-        };
-        self.tokens().filter(|token| is_word(*token) || !token.is_named()).filter(is_one).count()
+        self.tokens().filter(|token| self.is_an_assertion(*token)).count()
+    }
+
+    pub(super) fn is_an_assertion(&self, token: Node) -> bool {
+        (is_word(token) || !token.is_named())
+            && is_among(ASSERTIONS, self.text_of(token))
+            && !self.above(token).any(|up| up.kind().starts_with("import") || up.kind() == "use_declaration")
     }
 
     /// Its text, with each comment and each attribute on one line, and no comment within an attribute.
@@ -91,6 +91,15 @@ impl Source {
     pub(super) fn tokens(&self) -> impl Iterator<Item = Node<'_>> {
         self.nodes().filter(|node| node.child_count() == 0 && !node.byte_range().is_empty() && !is_remark(*node))
     }
+}
+
+fn is_a_literal(token: Node) -> bool {
+    VALUES.iter().any(|kind| token.kind().ends_with(kind))
+}
+
+/// A number, a piece of a string, or a truth value.
+pub(super) fn is_a_value(token: Node) -> bool {
+    token.is_named() && is_a_literal(token) || ["true", "false"].contains(&token.kind())
 }
 
 pub(super) fn is_word(node: Node) -> bool {

@@ -2,6 +2,7 @@
 
 pub mod audit;
 pub mod contents;
+pub mod edits;
 pub mod examples;
 pub mod mutants;
 pub mod outline;

@@ -1,5 +1,7 @@
 //! Finds where a file defines tests, and how to plant a failure in each.
 
+use std::ops::Range;
+
 use regex_lite::Regex;
 use tree_sitter::Node;
 
@@ -32,6 +34,8 @@ pub struct Definition {
     pattern: Option<Regex>,
     /// Of all but its name, comments and layout.
     pub digest: String,
+    /// Its bytes, with its decorators or attributes.
+    pub range: Range<usize>,
     /// `None` if it has no body that could take one.
     pub planted: Option<Splice>,
 }
@@ -84,6 +88,7 @@ impl Source {
             title,
             pattern,
             digest: digest(&(&marks, self.essence(body)), 16),
+            range: extent(node.parent().filter(|up| up.kind() == "decorated_definition").unwrap_or(node)),
             planted: self.plant(function, body, &marks),
         })
     }

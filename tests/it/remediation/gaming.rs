@@ -78,14 +78,15 @@ fn a_suppression_is_found_across_lines_and_behind_a_comment() {
 }
 
 #[test]
-fn the_verifier_has_a_read_only_tree_and_no_network_privileges_or_secrets() {
+fn the_verifier_has_a_scratch_copy_and_no_network_privileges_or_secrets() {
     let mut world = project(&[], &[("a", "x")]);
     world.env.push(("SERVICE_TOKEN".into(), "hunter2hunter2".into()));
     world.write(".env", "KEY=1\n");
-    let probe = "! touch a && ! touch new && ! cat .env && test -z \"$SERVICE_TOKEN\" && grep -q '^CapEff:.0*$' /proc/self/status \
+    let probe = "! test -e new && touch new && ! cat .env && test -z \"$SERVICE_TOKEN\" && grep -q '^CapEff:.0*$' /proc/self/status \
                  && test \"$(grep -c : /proc/net/dev)\" = 1 && test \"$(ulimit -d)\" != unlimited && ! git grep -q KEY HEAD";
     let report = fix(&world, &["--test-command", probe], "satisfied");
     let verification = &report["attempts"][0]["verification"];
     assert_eq!((&verification["tests_passed"], &verification["candidate"]), (&json!(1), &report["result_inventory"]));
     assert_mentions(&verification["toolchain"], "bubblewrap");
+    assert!(!Path::new(text(&report["result"])).join("new").exists());
 }

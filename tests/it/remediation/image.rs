@@ -7,7 +7,7 @@ use super::*;
 
 /// It passes only in the image.
 const SUITE: &str = r#"test "$(cat /etc/whose)$FROM_IMAGE$WORLD" = "the image'syes" && ! test -e /etc/old -o -e /usr/bin/git \
-    && ! (: > /etc/new) && ! (: > a) && test "$(cat golden; echo .)" = x."#;
+    && ! (: > /etc/new) && test "$(cat golden; echo .)" = x."#;
 
 fn build(world: &World, registry: &str) -> String {
     world.sh(&format!("python '{CHECKOUT}/tests/fixtures/image.py' ../image {registry}")).trim().to_owned()

@@ -23,7 +23,8 @@ export default async function* report(events) {
         const failure = cause?.code === "ERR_ASSERTION" ? "failed" : "broken";
         const outcome = data.skip || data.todo ? "skipped" : error ? failure : "passed";
         const name = [...titles.slice(0, data.nesting), data.name].join(" > ").toWellFormed();
-        yield `${JSON.stringify({ name, unit, title: data.name.toWellFormed(), outcome, detail })}\n`;
+        const words = typeof data.skip === "string" ? data.skip.toWellFormed() : detail;
+        yield `${JSON.stringify({ name, unit, title: data.name.toWellFormed(), outcome, detail: words })}\n`;
       } else if (error && error.failureType !== "subtestsFailed") {
         yield `${JSON.stringify({ fault: (isFile && said.get(unit)?.toWellFormed()) || detail, unit })}\n`;
       }

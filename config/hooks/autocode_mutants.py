@@ -20,7 +20,7 @@ from types import AsyncGeneratorType, CodeType, CoroutineType, FrameType, Functi
 
 import autocode_report as probe
 
-BATCH = probe.ORDERS["batch"] if probe.IS_OURS else None
+BATCH = probe.MODE["batch"]
 # Not 0, with which a mutant could end the process early.
 SURVIVED = 77
 _has_run: dict[int, CodeType] = {}
@@ -32,8 +32,9 @@ def _note(frame: FrameType, _event: str, _argument: object) -> None:
     _has_run[id(frame.f_code)] = frame.f_code
 
 
-if BATCH:
-    sys.settrace(_note)
+def trace_loading() -> None:
+    if BATCH:
+        sys.settrace(_note)
 
 
 def pairs(old: CodeType, new: CodeType) -> Iterator[tuple[CodeType, CodeType]]:
@@ -79,14 +80,14 @@ class Module:
         os.utime(self.path, (stamp, stamp))
 
 
-def fork(swaps: Swaps, limit: int) -> str | None:
+def fork(call: probe.Call, swaps: Swaps, limit: int) -> str | None:
     """The fate, or None within the fork."""
     child = os.fork()
     if child == 0:
         os.setpgid(0, 0)
         for function, code in swaps:
             function.__code__ = code
-        probe.on_finish = lambda has_failed: os._exit(1 if has_failed else SURVIVED)
+        call.on_finish = lambda has_failed: os._exit(1 if has_failed else SURVIVED)
         return None
     started = time.monotonic()
     handler = signal.signal(signal.SIGALRM, lambda *_: os.kill(child, signal.SIGKILL))
@@ -103,7 +104,7 @@ def fork(swaps: Swaps, limit: int) -> str | None:
     return "survived" if ending and ending.si_status == SURVIVED else "caught"
 
 
-def serve() -> None:
+def serve(call: probe.Call) -> None:
     """With a batch, this returns only in a fork, which goes on to run the tests."""
     if not BATCH:
         return
@@ -116,7 +117,7 @@ def serve() -> None:
     # One that is made holds on to its code, even before it has begun.
     for kind, name in ((GeneratorType, "gi_code"), (CoroutineType, "cr_code"), (AsyncGeneratorType, "ag_code")):
         _has_run.update((id(one), getattr(one, name)) for one in objects if type(one) is kind)
-    modules = {path: Module(os.path.join(probe.ORDERS["root"], path), functions) for path in dict(BATCH["mutants"])}
+    modules = {path: Module(os.path.join(probe.MODE["root"], path), functions) for path in dict(BATCH["mutants"])}
     gc.freeze()
     fates: list[str | None] = []
     for path, (span, text) in BATCH["mutants"]:
@@ -126,12 +127,12 @@ def serve() -> None:
         fates.append(None)
         if swaps is not None:
             module.write(source, stamp)
-            fates[-1] = fork(swaps, limit)
+            fates[-1] = fork(call, swaps, limit)
             if fates[-1] is None:
                 return
             module.write(module.source, stamp + 1)
     # Tests that cannot be forked, or that leave something in each other's way, would seem to catch every mutant.
-    control = fork([], limit)
+    control = fork(call, [], limit)
     if control is not None:
-        Path(probe.FOLDER, "fates").write_text(json.dumps(fates if control == "survived" else []))
+        call.write("fates", json.dumps(fates if control == "survived" else []).encode())
         os._exit(0)

@@ -1,0 +1,167 @@
+//! A project's suite: the commands that make it up, and what running them has shown of the runners inside.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::change::Side;
+use super::layout::Part;
+use super::runners::results::Results;
+use super::suite::PYTHON_MANIFESTS;
+use super::syntax::Language;
+use super::volatile::{self, VaryingName};
+use super::watch::call::Call;
+use crate::run::package::in_folder;
+use crate::run::scope::{below, split};
+use crate::run::verification::TestId;
+
+/// A line for the shell, and the folder that it runs in.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Command {
+    pub dir: String,
+    pub line: String,
+    /// That of the manifest which it was detected from. A person's own command may test anything.
+    pub language: Option<Language>,
+}
+
+impl Command {
+    /// As it would be typed at the top of the repository.
+    pub fn text(&self) -> String {
+        in_folder(&self.dir, &self.line)
+    }
+
+    /// Whether we wrote it ourselves, as one call of a runner. In JavaScript, what is detected is the project's script.
+    pub fn is_one_call(&self) -> bool {
+        self.language.is_some_and(|language| language != Language::JavaScript)
+    }
+}
+
+/// The commands that a project's settings and files offer.
+#[derive(Clone, Default, PartialEq)]
+pub struct Offer {
+    /// A person's `test-command`. The others are then only tried if it calls no runner that names its tests.
+    pub named: Option<Command>,
+    /// A Makefile's `test` target. It goes ahead of what the manifests show, unless it lacks a program.
+    pub make: Option<Command>,
+    pub detected: Vec<Command>,
+    /// Other ways to run the same tests, for where the project's own way gives no names.
+    pub spare: Vec<Command>,
+}
+
+impl Offer {
+    pub fn has(&self, command: &Command) -> bool {
+        self.named.iter().chain(&self.make).chain(&self.detected).chain(&self.spare).any(|own| own == command)
+    }
+}
+
+/// How a selection of tests is run.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Route {
+    /// The recorded calls are made again, and the command's other steps are not.
+    Replay,
+    /// The command runs, since the calls need its earlier steps, and each call is narrowed.
+    #[default]
+    WithinCommand,
+    /// Nothing can be selected.
+    WholeSuite,
+}
+
+#[derive(Clone, Default)]
+pub struct Suite {
+    pub commands: Vec<Command>,
+    /// Those that the commands made when they last ran whole.
+    pub calls: Vec<Call>,
+    pub route: Route,
+    pub varying_names: Vec<VaryingName>,
+    /// Untouched files that load on neither side, which nothing is gained by cutting.
+    pub unloadable: BTreeSet<String>,
+    /// The paths of the revision that it belongs to.
+    files: Arc<BTreeSet<String>>,
+    /// The file or folder of each Python module that the project offers for import.
+    pub python_modules: BTreeMap<String, String>,
+    /// Whether it needs a build cache.
+    pub compiles: bool,
+}
+
+impl Suite {
+    /// With no commands yet.
+    pub fn of(side: &Side) -> Suite {
+        let files: BTreeSet<_> = side.entries.keys().cloned().collect();
+        Suite {
+            python_modules: python_modules(side),
+            compiles: files.iter().any(|path| ["Cargo.toml", "go.mod"].contains(&split(path).1)),
+            files: Arc::new(files),
+            ..Suite::default()
+        }
+    }
+
+    /// Whether `call` is asked for this test. One from a unit that no call has reported is asked of each that could have it.
+    pub fn is_run_by(&self, call: &Call, test: &TestId) -> bool {
+        let has_it = |call: &Call| call.label() == test.suite && call.units.contains(&test.unit);
+        has_it(call) || call.label() == test.suite && !self.calls.iter().any(has_it)
+    }
+
+    /// With one command, and the calls that it is known to make.
+    pub fn with_only(&self, command: &Command) -> Suite {
+        let calls = self.calls.iter().filter(|call| call.command == command.text()).cloned().collect();
+        Suite { commands: vec![command.clone()], calls, ..self.clone() }
+    }
+
+    pub fn has_file(&self, path: &str) -> bool {
+        self.files.contains(path)
+    }
+
+    pub fn runs(&self, language: Option<Language>) -> bool {
+        self.calls.iter().any(|call| call.runner.language() == language)
+    }
+
+    /// Gives tests the names that they keep from run to run, and leads those that were built back to their source.
+    pub fn identify(&self, results: &mut Results) {
+        volatile::rename(results, &self.varying_names);
+        let mut sources = BTreeMap::new();
+        let homes = results.tests.values_mut().flat_map(|case| &mut case.homes);
+        for path in homes.chain(results.faults.iter_mut().map(|fault| &mut fault.file)) {
+            if Language::of(path).is_some() && !self.files.contains(path) {
+                let source = sources.entry(path.clone()).or_insert_with(|| self.source_of(path));
+                *path = source.clone().unwrap_or(path.clone());
+            }
+        }
+    }
+
+    /// The file that `built` was most likely made from, as `dist/a.test.js` is from `src/a.test.ts`.
+    fn source_of(&self, built: &str) -> Option<String> {
+        fn parts(path: &str) -> Vec<&str> {
+            path.rsplit_once('.').map_or(path, |(stem, _)| stem).split('/').collect()
+        }
+        let wanted = parts(built);
+        let likeness = |file: &&String| {
+            let own = parts(file);
+            let at_the_end = own.iter().rev().zip(wanted.iter().rev()).take_while(|(a, b)| a == b).count();
+            let at_the_start = own.iter().zip(&wanted).take_while(|(a, b)| a == b).count();
+            (at_the_start, at_the_end)
+        };
+        let is_a_namesake =
+            |file: &&String| Language::of(file) == Language::of(built) && parts(file).last() == wanted.last();
+        // A test may be inherited from an installed package.
+        let is_a_dependency =
+            built.contains("site-packages/") || built.contains("node_modules/") || built.starts_with('/');
+        self.files.iter().filter(|_| !is_a_dependency).filter(is_a_namesake).max_by_key(likeness).cloned()
+    }
+}
+
+/// Those at the top, beside a manifest, or in a `src` or `lib` folder there.
+fn python_modules(side: &Side) -> BTreeMap<String, String> {
+    let manifests = side.entries.keys().map(|path| split(path)).filter(|(_, name)| PYTHON_MANIFESTS.contains(name));
+    let projects: BTreeSet<_> = manifests.map(|(folder, _)| folder).chain([""]).collect();
+    let mut modules = BTreeMap::new();
+    for path in side.entries.keys().filter(|path| path.ends_with(".py") && side.part(path) == Part::Product) {
+        let module = path.strip_suffix("/__init__.py").unwrap_or(path);
+        let Some(inside) = projects.iter().rev().find_map(|project| below(project, module)) else { continue };
+        let inside = below("src", inside).or(below("lib", inside)).unwrap_or(inside);
+        let (folder, _) = split(module);
+        // A package stands for all within it. A folder with no `__init__.py` may be a namespace.
+        if !side.entries.contains_key(&format!("{folder}/__init__.py")) {
+            modules.insert(inside.trim_end_matches(".py").replace('/', "."), module.to_owned());
+        }
+    }
+    modules
+}

@@ -1,0 +1,62 @@
+//! Keeps an old flaky test from failing a plain check, as the judge keeps it from failing a proof.
+
+use anyhow::Result;
+
+use super::bench::{Bench, Trial};
+use super::change::Side;
+use super::commands::{Command, Suite};
+use super::judge::{RETRIES, RETRY_PURPOSE};
+use super::runners::results::Results;
+use super::syntax::Language;
+use crate::run::ids::Revision;
+use crate::run::receipt::Receipt;
+
+/// How runners mark the line that names a failed test.
+const FAILURE_MARKS: [&str; 7] = ["FAIL", "ERROR", "not ok", "✖", "✕", "×", "●"];
+
+/// A later run of a check that passed, and the old tests that failed the first one.
+pub struct Excuse {
+    pub receipt: Receipt,
+    pub flaky: Vec<String>,
+}
+
+/// `failed` is the check's run on `candidate`. A check is excused only for named tests that the base has too, so
+/// neither a new test nor a command that names none gets another try at passing by luck.
+pub fn excuse(bench: &mut Bench, [base, candidate]: [&Revision; 2], failed: &Receipt) -> Result<Option<Excuse>> {
+    let log = bench.log_of(failed)?;
+    let failures: Vec<_> = log.lines().filter(|line| FAILURE_MARKS.iter().any(|mark| line.contains(mark))).collect();
+    if failures.is_empty() || failed.exit_code.is_none() {
+        return Ok(None);
+    }
+    let side = Side::of(&bench.farm.repository, candidate)?;
+    if side.entries.keys().all(|path| Language::of(path).is_none()) {
+        return Ok(None);
+    }
+    let mut suite = Suite::of(&side);
+    suite.commands = vec![Command { dir: String::new(), line: failed.command.clone(), language: None }];
+    let trial = Trial { keeps_going: false, ..Trial::of(RETRY_PURPOSE, &suite, &[]) };
+    for _ in 0..RETRIES {
+        let again = bench.run(candidate, trial)?;
+        if let Some(ending) = again.endings.values().find(|ending| ending.passed) {
+            let names = |line: &str, title: &str| {
+                let is_a_word = |c: char| c.is_alphanumeric() || c == '_';
+                let mut places = line.match_indices(title).filter(|_| !title.is_empty());
+                places
+                    .any(|(at, _)| !line[..at].ends_with(is_a_word) && !line[at + title.len()..].starts_with(is_a_word))
+            };
+            let blamed = again.tests.iter().filter(|(_, case)| failures.iter().any(|line| names(line, &case.title)));
+            let blamed: Vec<_> = blamed.map(|(id, _)| id).collect();
+            if blamed.is_empty() {
+                return Ok(None);
+            }
+            let old: Results = bench.run(base, Trial { keeps_going: true, ..trial })?;
+            let receipt = Receipt { command: failed.command.clone(), ..ending.receipt.clone() };
+            let excuse = Excuse { receipt, flaky: blamed.iter().map(|id| id.name.clone()).collect() };
+            return Ok(blamed.iter().all(|id| old.tests.contains_key(id)).then_some(excuse));
+        }
+        if again.failing().next().is_none() {
+            break;
+        }
+    }
+    Ok(None)
+}

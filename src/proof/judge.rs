@@ -1,0 +1,196 @@
+//! The one judge of whether a suite is worse after a change, for `verify`, a run's checks and proof, and `fix`.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::bench::{Bench, Trial, patience_after};
+use super::change::Side;
+use super::failure::Failure;
+use super::measure::Measured;
+use super::runners::results::{Ending, Fault, Results};
+use super::volatile;
+use crate::run::receipt::Receipt;
+use crate::run::verification::TestId;
+
+/// How many more times each side is run before a failure counts as a regression.
+pub const RETRIES: usize = 2;
+pub const RETRY_PURPOSE: &str = "the suite again, to tell a regression from a flaky test";
+
+#[derive(Default)]
+pub struct Comparison {
+    /// They pass on the base and fail on the candidate, every time.
+    pub regressions: Vec<TestId>,
+    /// They fail on the candidate, and the base skips or lacks them.
+    pub new_failures: Vec<TestId>,
+    /// They fail on both sides, in the same way.
+    pub old_failures: Vec<TestId>,
+    /// They fail on both sides, in different ways.
+    pub changed_failures: Vec<TestId>,
+    /// Tests, or else commands, whose runs disagree.
+    pub flaky: Vec<String>,
+    /// The candidate's faults, one for each place: those that the base has there too, and the others.
+    pub old_faults: Vec<Fault>,
+    pub new_faults: Vec<Fault>,
+    /// Linters that fail on both sides.
+    pub old_linters: Vec<String>,
+    /// Commands that are worse on the candidate in a way that no named test accounts for, each with a run that shows it.
+    pub broken_commands: Vec<(String, Receipt)>,
+    /// Commands that fail on both sides in a step that names no tests. Nothing is known of that step or any after it.
+    pub blind_commands: Vec<(String, Receipt)>,
+}
+
+/// Both sides may be run again, and their tests may get other names.
+pub fn compare(bench: &mut Bench, base: &mut Measured, candidate: &mut Measured) -> Result<Comparison> {
+    finish_runs(bench, base, candidate)?;
+    settle_names(bench, base, candidate)?;
+    let mut found = Comparison::default();
+    for id in candidate.results.failing().cloned() {
+        match base.results.outcome(&id) {
+            Some(outcome) if outcome.is_failure() => found.old_failures.push(id),
+            _ if base.results.passes(&id) => found.regressions.push(id),
+            _ => found.new_failures.push(id),
+        }
+    }
+    let mut places = BTreeSet::new();
+    for fault in candidate.results.faults.iter().filter(|fault| places.insert(fault.place())) {
+        // A test that failed on the base has hidden whatever else its runner would have failed for.
+        let had_failed = fault.is_only_an_exit_code && base.results.failing().any(|id| id.suite == fault.suite);
+        let is_old = had_failed || base.results.fault_at(fault.place()).is_some();
+        if is_old { &mut found.old_faults } else { &mut found.new_faults }.push(fault.clone());
+    }
+    found.compare_commands(&base.results, &candidate.results);
+    if !candidate.results.was_stopped {
+        found.excuse_flaky(bench, base, candidate)?;
+        found.compare_old_failures(bench, base, candidate)?;
+    }
+    Ok(found)
+}
+
+/// Gives each test that a crash kept from running its turn.
+fn finish_runs(bench: &mut Bench, base: &mut Measured, candidate: &mut Measured) -> Result<()> {
+    if candidate.results.was_stopped {
+        return Ok(());
+    }
+    let known = base.results.tests.keys().filter(|_| !base.results.was_stopped).collect();
+    let trial = Trial::of("the rest of the suite on the candidate", &candidate.suite, &[]);
+    candidate.results = bench.run_the_rest(&candidate.revision, trial, &known, candidate.results.clone())?;
+
+    let limit = Some(patience_after(candidate.took));
+    let trial = Trial { limit, ..Trial::of("the rest of the suite on the base", &base.suite, &[]) };
+    let known = candidate.results.tests.keys().collect();
+    base.results = bench.run_the_rest(&base.revision, trial, &known, base.results.clone())?;
+    Ok(())
+}
+
+fn settle_names(bench: &mut Bench, base: &mut Measured, candidate: &mut Measured) -> Result<()> {
+    const PURPOSE: &str = "the suite again, to see which names are new in each run";
+    let mut varying = base.suite.varying_names.clone();
+    volatile::rename(&mut candidate.results, &varying);
+    if volatile::may_differ_by_chance(&base.results, &candidate.results) {
+        base.rerun(bench, 0, PURPOSE)?;
+        varying.extend(volatile::learn(&base.results, &base.reruns[0]));
+        for results in [&mut base.results, &mut candidate.results] {
+            volatile::rename(results, &varying);
+        }
+    }
+    if volatile::has_a_new_random_name(&base.results, &candidate.results) && !candidate.results.was_stopped {
+        candidate.suite.varying_names = varying.clone();
+        candidate.rerun(bench, 0, PURPOSE)?;
+        varying.extend(volatile::learn(&candidate.results, &candidate.reruns[0]));
+    }
+    for side in [base, candidate] {
+        for results in side.reruns.iter_mut().chain([&mut side.results]) {
+            volatile::rename(results, &varying);
+        }
+        side.suite.varying_names = varying.clone();
+    }
+    Ok(())
+}
+
+/// Whether a command is worse at `after`, leaving aside its named tests.
+fn is_worse(before: &Ending, after: &Ending, tests_account_for_it: bool) -> bool {
+    let has_a_new_step_failure = before.failed_step.is_none() && after.failed_step.is_some();
+    let has_a_new_linter_failure = !after.failed_linters.is_subset(&before.failed_linters)
+        // The base may not have got as far as that linter.
+        && before.failed_step.is_none();
+    !after.passed && (has_a_new_step_failure || has_a_new_linter_failure || before.passed && !tests_account_for_it)
+}
+
+impl Comparison {
+    fn has_new_named_failures(&self) -> bool {
+        !self.regressions.is_empty()
+            || !self.new_failures.is_empty()
+            || self.new_faults.iter().any(|fault| !fault.file.is_empty())
+    }
+
+    fn compare_commands(&mut self, base: &Results, candidate: &Results) {
+        let tests_account_for_it = self.has_new_named_failures();
+        for (command, after) in candidate.endings.iter().filter(|(_, after)| after.receipt.exit_code.is_some()) {
+            let shown = (command.clone(), after.failed_step.clone().unwrap_or(after.receipt.clone()));
+            let before = base.endings.get(command);
+            if before.is_some_and(|before| is_worse(before, after, tests_account_for_it)) {
+                self.broken_commands.push(shown);
+            } else if after.failed_step.is_some() {
+                self.blind_commands.push(shown);
+            } else if !after.passed {
+                self.old_linters.extend(after.failed_linters.iter().cloned());
+            }
+        }
+    }
+
+    /// The whole suite is run again, since a test that an earlier one spoils passes alone.
+    fn excuse_flaky(&mut self, bench: &mut Bench, base: &mut Measured, candidate: &mut Measured) -> Result<()> {
+        let tests_account_for_it = self.has_new_named_failures();
+        let mut flaky_commands = Vec::new();
+        for (is_candidate, number) in [true, false].into_iter().flat_map(|side| (0..RETRIES).map(move |n| (side, n))) {
+            if self.regressions.is_empty() && self.broken_commands.is_empty() {
+                break;
+            }
+            let (before, after) = if is_candidate {
+                (&base.results, candidate.rerun(bench, number, RETRY_PURPOSE)?)
+            } else {
+                (base.rerun(bench, number, RETRY_PURPOSE)?, &candidate.results)
+            };
+            let tests = self.regressions.extract_if(.., |id| before.fails(id) || after.passes(id));
+            self.flaky.extend(tests.map(|id| id.name));
+            let commands = self.broken_commands.extract_if(.., |(command, _)| {
+                let endings = before.endings.get(command).zip(after.endings.get(command));
+                endings.is_some_and(|(before, after)| !is_worse(before, after, tests_account_for_it))
+            });
+            flaky_commands.extend(commands.map(|(command, _)| command));
+        }
+        // A fault of a whole call, such as a missed threshold, goes with the command that it failed.
+        if !flaky_commands.is_empty() {
+            let is_gone = |fault: &Fault| candidate.reruns.iter().any(|again| again.fault_at(fault.place()).is_none());
+            self.new_faults.retain(|fault| !is_gone(fault));
+        }
+        if self.flaky.is_empty() {
+            self.flaky = flaky_commands;
+        }
+        Ok(())
+    }
+
+    /// A test that fails on both sides may still have been broken further.
+    fn compare_old_failures(&mut self, bench: &mut Bench, base: &mut Measured, candidate: &Measured) -> Result<()> {
+        const PURPOSE: &str = "the suite again, to see what varies in an old failure";
+        if self.old_failures.is_empty() {
+            return Ok(());
+        }
+        let repository = &bench.farm.repository;
+        let (old_side, new_side) = (Side::of(repository, &base.revision)?, Side::of(repository, &candidate.revision)?);
+        let old = Failure::of_each(&self.old_failures, &base.results, &old_side)?;
+        let new = Failure::of_each(&self.old_failures, &candidate.results, &new_side)?;
+        if old == new {
+            return Ok(());
+        }
+        let again = Failure::of_each(&self.old_failures, base.rerun(bench, 0, PURPOSE)?, &old_side)?;
+        let has_changed = |id: &mut TestId| match again.get(id) {
+            Some(again) => !new[id].is_like(&old[id], again),
+            // It does not even fail every time.
+            None => false,
+        };
+        self.changed_failures = self.old_failures.extract_if(.., has_changed).collect();
+        Ok(())
+    }
+}

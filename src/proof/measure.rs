@@ -1,0 +1,155 @@
+//! Runs a project's whole suite on one revision, and so finds out which commands and calls it is made of.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::bench::{Bench, Trial};
+use super::change::Side;
+use super::commands::{Command, Offer, Suite};
+use super::runners::results::{Ending, Results, gist};
+use crate::run::ids::Revision;
+use crate::run::scope::{is_within, overlap};
+
+/// The whole suite on one side of a change.
+#[derive(Clone)]
+pub struct Measured {
+    pub revision: Revision,
+    pub suite: Suite,
+    pub results: Results,
+    pub took: Duration,
+    /// Further runs, which were made to see what varies by itself.
+    pub reruns: Vec<Results>,
+    /// Why a command that was on offer is not part of the suite.
+    pub notes: Vec<String>,
+    /// The base's commands that this side's files no longer offer.
+    pub retired: Vec<String>,
+}
+
+pub struct Survey<'a> {
+    pub side: &'a Side<'a>,
+    pub offer: &'a Offer,
+    /// The base's commands. A candidate cannot drop one by hiding what it was detected from.
+    pub inherited: &'a [Command],
+    pub purpose: &'a str,
+    pub is_base: bool,
+}
+
+impl Survey<'_> {
+    pub fn run(&self, bench: &mut Bench) -> Result<Measured> {
+        let Offer { named, make, detected, spare } = self.offer;
+        let mut measured = Measured {
+            revision: self.side.revision.clone(),
+            suite: Suite::of(self.side),
+            results: Results::default(),
+            took: Duration::ZERO,
+            reruns: Vec::new(),
+            notes: Vec::new(),
+            retired: self.inherited.iter().filter(|command| !self.offer.has(command)).map(Command::text).collect(),
+        };
+        let is_still_there = |command: &&Command| self.side.entries.keys().any(|path| is_within(path, &command.dir));
+        for command in named.iter().chain(self.inherited.iter().filter(is_still_there)) {
+            self.try_out(bench, command, &mut measured, |_| true)?;
+        }
+        if let Some(make) = make {
+            // A program that is missing here is missing for the Makefile's user too.
+            let lacks_a_program = |ending: &Ending| {
+                ending.receipt.exit_code == Some(127) || ending.receipt.tail.trim_end().ends_with("Error 127")
+            };
+            let works = |results: &Results| {
+                !results.calls.is_empty() || detected.is_empty() || !results.endings.values().any(lacks_a_program)
+            };
+            self.try_out(bench, make, &mut measured, works)?;
+        }
+        if named.is_some() && !measured.results.calls.is_empty() {
+            return Ok(measured);
+        }
+        let is_led = measured.suite.commands.iter().any(|command| command.language.is_none());
+        let (sure, guesses) =
+            if is_led { (&[][..], [&detected[..], spare].concat()) } else { (&detected[..], spare.clone()) };
+        for command in sure {
+            self.try_out(bench, command, &mut measured, |_| true)?;
+        }
+        for command in &guesses {
+            let mut calls = measured.results.calls.iter();
+            if !calls.any(|call| call.runner.language() == command.language && overlap(&call.dir, &command.dir)) {
+                self.try_out(bench, command, &mut measured, |results| !results.tests.is_empty())?;
+            }
+        }
+        Ok(measured)
+    }
+
+    /// Runs `command`, and makes it part of the suite if its results show that it `belongs`.
+    fn try_out(
+        &self,
+        bench: &mut Bench,
+        command: &Command,
+        measured: &mut Measured,
+        belongs: impl Fn(&Results) -> bool,
+    ) -> Result<()> {
+        if measured.suite.commands.iter().any(|known| known.text() == command.text()) {
+            return Ok(());
+        }
+        let alone = measured.suite.with_only(command);
+        let started = Instant::now();
+        let results = self.to_its_end(bench, &alone)?;
+        if belongs(&results) {
+            measured.took += started.elapsed();
+            measured.suite.commands.push(command.clone());
+            measured.suite.calls.extend(results.calls.iter().cloned());
+            measured.results.merge(results);
+        } else if let Some(ending) = results.endings.values().find(|ending| !ending.passed) {
+            let why = results.faults.first().map_or(&ending.receipt.tail, |fault| &fault.text);
+            measured.notes.push(format!("`{}` reported no test, and was left out: {}", command.text(), gist(why)));
+        }
+        Ok(())
+    }
+
+    /// Runs one command as its user does. If a runner or a linter fails, that may have kept later steps from running,
+    /// so the command runs again and is told to go on.
+    fn to_its_end(&self, bench: &mut Bench, suite: &Suite) -> Result<Results> {
+        let trial = Trial { is_base: self.is_base, keeps_going: false, ..Trial::of(self.purpose, suite, &[]) };
+        let first = bench.run(&self.side.revision, trial)?;
+        let ends_early = first.endings.values().any(|ending| !ending.passed && ending.failed_step.is_none());
+        let is_watched = first.calls.iter().all(|call| call.runner.language().is_some());
+        if !ends_early || !is_watched || first.was_stopped || suite.commands.iter().all(Command::is_one_call) {
+            return Ok(first);
+        }
+        let purpose = format!("{}, going on after its failures", self.purpose);
+        let mut whole = bench.run(&self.side.revision, Trial { purpose: &purpose, keeps_going: true, ..trial })?;
+        // What the first run saw stands.
+        for (id, case) in first.tests {
+            if let Some(later) = whole.tests.get_mut(&id) {
+                *later = case;
+            }
+        }
+        let passed_by: Vec<_> = first.faults.into_iter().filter(|old| whole.fault_at(old.place()).is_none()).collect();
+        whole.faults.extend(passed_by);
+        for (command, own) in first.endings {
+            if let Some(ending) = whole.endings.get_mut(&command) {
+                (ending.receipt, ending.passed) = (own.receipt, false);
+            }
+        }
+        Ok(whole)
+    }
+}
+
+impl Measured {
+    /// The results of another run of the whole suite, counted from 0. Each is made when it is first asked for.
+    pub fn rerun(&mut self, bench: &mut Bench, number: usize, purpose: &str) -> Result<&Results> {
+        while self.reruns.len() <= number {
+            let mut again = Results::default();
+            for command in &self.suite.commands {
+                // A command that passes may tolerate a failing step, which would count against it if it were told to go on.
+                let keeps_going = !self.results.endings.get(&command.text()).is_some_and(|ending| ending.passed);
+                let alone = self.suite.with_only(command);
+                let expected =
+                    self.results.tests.keys().filter(|id| alone.calls.iter().any(|call| call.label() == id.suite));
+                let trial = Trial { keeps_going, ..Trial::of(purpose, &alone, &[]) };
+                again.merge(bench.run_through(&self.revision, trial, &expected.collect())?);
+            }
+            self.reruns.push(again);
+        }
+        Ok(&self.reruns[number])
+    }
+}

@@ -1,0 +1,277 @@
+//! Finds what a test lacked in our copy or our sandbox, and would have had in its user's own run.
+//!
+//! The kernel tells nobody of a file that is not there. So this goes by what the test said and by the strings in its
+//! source, and keeps only what this machine bears out.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use anyhow::Result;
+use regex_lite::Regex;
+
+use super::bench::Bench;
+use super::change::Side;
+use super::layout::is_among;
+use super::setup;
+use super::suspect::{Kind, Suspect, strings_in};
+use super::syntax::Language;
+use crate::farm::Farm;
+use crate::host::boundary::hosts;
+use crate::host::environment::{self, Environment};
+use crate::host::files;
+use crate::host::process::Site;
+use crate::run::containment::Denial;
+use crate::run::flag::Flag;
+use crate::run::scope::{is_secret, split};
+use crate::source::dependencies::{self, Dependencies};
+
+/// Ignored files that tools leave behind, and that no test needs from an earlier run.
+const LEFTOVERS: &str = "__pycache__ *.pyc *.log .*_cache .coverage* coverage htmlcov .nyc_output .hypothesis .tox .nox \
+    .autocode .idea .vscode .DS_Store target tmp";
+const NO_ROUTE: [&str; 9] = [
+    "failure in name resolution",
+    "Name or service not known",
+    "Could not resolve host",
+    "etwork is unreachable",
+    "dial tcp: lookup",
+    "failed to lookup address",
+    "EAI_AGAIN",
+    "ENOTFOUND",
+    "ENETUNREACH",
+];
+
+#[derive(Clone, PartialEq)]
+pub struct Lack {
+    /// Such as "data/prices.csv, which Git ignores".
+    pub what: String,
+    /// What provides it, or else accepts that the test says nothing.
+    pub flag: Flag,
+    /// Set if that flag widens the sandbox.
+    pub denial: Option<Denial>,
+}
+
+impl Lack {
+    pub fn told_of(&self, names: &str) -> String {
+        let way = if self.flag.name == "allow-test-change" { "To do without that test" } else { "To provide it" };
+        format!("{names} cannot run here without {}. {way}: {}", self.what, self.flag.typed())
+    }
+}
+
+/// What each suspect lacked, if anything. The suspects are those of `side`.
+pub fn find(bench: &mut Bench, side: &Side, suspects: &[Suspect]) -> Result<Vec<Option<Lack>>> {
+    if suspects.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (slot, farm) = (bench.look_at(&side.revision)?, bench.farm);
+    let machine = Machine {
+        farm,
+        site: farm.site_of_a_check(&slot.tree, &bench.dependencies)?,
+        left_out: left_out(farm, &bench.dependencies, side)?,
+        withheld_variables: Environment::inherited().credential_names(&farm.settings.pass_env),
+    };
+    Ok(suspects.iter().map(|suspect| machine.lack_of(suspect)).collect())
+}
+
+/// The checkout's ignored files and folders that a copy does not have.
+fn left_out(farm: &Farm, given: &Dependencies, side: &Side) -> Result<Vec<PathBuf>> {
+    let mut ignored = dependencies::ignored_in_checkout(&farm.repository, farm.workspace.place())?;
+    ignored.retain(|path| {
+        // A worker has only what its set-up makes.
+        let is_given = farm.settings.farm.is_none() && given.entries.iter().any(|entry| path.starts_with(entry));
+        let is_a_leftover = is_among(LEFTOVERS, &path.file_name().unwrap_or_default().to_string_lossy());
+        !is_given && !is_a_leftover && !path.to_str().is_some_and(|path| side.entries.contains_key(path))
+    });
+    Ok(ignored)
+}
+
+struct Machine<'a> {
+    farm: &'a Farm,
+    site: Site,
+    left_out: Vec<PathBuf>,
+    withheld_variables: Vec<String>,
+}
+
+impl Machine<'_> {
+    fn lack_of(&self, suspect: &Suspect) -> Option<Lack> {
+        if suspect.kind == Kind::Listing {
+            // A build that such a file lists is one that the command makes.
+            return self.ignored_file(suspect).filter(|lack| lack.denial.is_some());
+        }
+        self.ignored_file(suspect)
+            .or_else(|| self.hidden_file(suspect))
+            .or_else(|| self.package(suspect))
+            .or_else(|| self.host(suspect))
+            .or_else(|| self.variable(suspect))
+            .or_else(|| branch(suspect))
+    }
+
+    fn root(&self) -> &Path {
+        &self.farm.repository.root
+    }
+
+    fn ignored_file(&self, suspect: &Suspect) -> Option<Lack> {
+        let words = suspect.complaints().flat_map(|line| {
+            let paths = line.split(|c: char| c.is_whitespace() || "'\"`:,;()=".contains(c));
+            paths.filter(|word| suspect.kind == Kind::Skipped || word.contains(['/', '.'])).chain(strings_in(line))
+        });
+        let names: Vec<_> = words.chain(suspect.strings()).collect();
+        // A bundler does not say which file it looked for in a package of the workspace.
+        let lacks_an_entry = suspect.said.contains("Failed to resolve entry for package");
+        let entry = self.left_out.iter().find(|entry| {
+            names.iter().any(|name| self.leads_into(name, entry))
+                || lacks_an_entry && dependencies::is_a_build(self.root(), entry)
+                || self.sets_a_wanted_variable(entry, suspect)
+        })?;
+        if dependencies::is_a_build(self.root(), entry) {
+            let what = format!("{}, a build that Git ignores and that would be out of date", entry.display());
+            return Some(Lack {
+                what,
+                flag: Flag::with("setup-command", setup::build_command(self.root())),
+                denial: None,
+            });
+        }
+        let denial = Denial::Read(self.root().join(entry).to_string_lossy().into_owned());
+        Some(Lack {
+            what: format!("{}, which Git ignores", entry.display()),
+            flag: denial.allowance(),
+            denial: Some(denial),
+        })
+    }
+
+    /// Whether a path or a module's name means `entry`, or something that is in it.
+    fn leads_into(&self, name: &str, entry: &Path) -> bool {
+        let name = name.trim_start_matches("file://").trim_end_matches('.');
+        let is_elsewhere = name.starts_with('/')
+            && !Path::new(name).starts_with(self.root())
+            && !Path::new(name).starts_with(&self.site.dir);
+        if is_elsewhere {
+            return false;
+        }
+        let name = Path::new(name).strip_prefix(&self.site.dir).map_or(name, |below| below.to_str().unwrap_or(name));
+        let is_it = |part: &&str| entry.file_name() == Some(part.as_ref());
+        let is_its_module =
+            |part: &&str| Language::of(&entry.to_string_lossy()).is_some() && entry.file_stem() == Some(part.as_ref());
+        [&['/'][..], &['/', '.']].iter().any(|separators| {
+            let parts: Vec<_> = name.split(*separators).collect();
+            let Some(at) = parts.iter().position(|part| is_it(part) || is_its_module(part)) else { return false };
+            // What the user's own folder lacks too is no fault of the copy. An import may leave out the ending.
+            parts.get(at + 1).filter(|next| !next.is_empty()).is_none_or(|next| {
+                let start = next.split(['*', '{', '$', '%']).next().unwrap_or_default();
+                files::entries(&self.root().join(entry))
+                    .any(|found| found.file_name().to_string_lossy().starts_with(start))
+            })
+        })
+    }
+
+    /// A library may load `.env` by itself, and then the failure names only a variable.
+    fn sets_a_wanted_variable(&self, entry: &Path, suspect: &Suspect) -> bool {
+        let is_of_variables =
+            split(&entry.to_string_lossy()).1.starts_with(".env") && is_secret(&entry.to_string_lossy());
+        is_of_variables
+            && environment::assignments(&files::text_or_empty(&self.root().join(entry)))
+                .any(|(name, _)| suspect.mentions(name))
+    }
+
+    fn hidden_file(&self, suspect: &Suspect) -> Option<Lack> {
+        let strings = suspect.strings();
+        let mut paths: Vec<PathBuf> = strings
+            .iter()
+            .filter(|text| text.starts_with(['/', '~']) && text.matches('/').count() > 1)
+            .map(PathBuf::from)
+            .collect();
+        let upwards =
+            suspect.complaints().flat_map(|line| line.split([' ', '\'', '"', '`', ':'])).chain(strings.iter().copied());
+        paths.extend(
+            upwards.filter(|word| word.starts_with("../")).map(|word| self.root().join(&suspect.dir).join(word)),
+        );
+        let mentions_home = ["home", "Home", "HOME", "expanduser"].iter().any(|word| suspect.source.contains(word));
+        if let Some(home) = std::env::home_dir().filter(|_| mentions_home) {
+            paths.extend((0..strings.len()).filter_map(|at| deepest_below(&home, &strings[at..])));
+        }
+        let asked: String = paths.iter().map(|path| format!("\ncannot open '{}'", path.display())).collect();
+        let denial = self.farm.denials(&self.site, &(suspect.said.clone() + &asked)).into_iter().next()?;
+        // One file of another project is of no use without the rest.
+        let denial = match denial {
+            Denial::Read(path) if is_among("go.mod Cargo.toml package.json pyproject.toml", split(&path).1) => {
+                Denial::Read(split(&path).0.to_owned())
+            }
+            other => other,
+        };
+        Some(denied(denial))
+    }
+
+    /// A package that the project declares, and that its checkout has not installed.
+    fn package(&self, suspect: &Suspect) -> Option<Lack> {
+        let command = setup::that_would_provide(self.root(), &suspect.dir, &suspect.said)?;
+        let what = "the project's dependencies, which are not installed in this checkout".to_owned();
+        self.farm.settings.setup_command.is_none().then(|| Lack {
+            what,
+            flag: Flag::with("setup-command", command),
+            denial: None,
+        })
+    }
+
+    fn host(&self, suspect: &Suspect) -> Option<Lack> {
+        static NAME: LazyLock<Regex> = LazyLock::new(|| {
+            let pattern =
+                r#"(?:://|host=['"]|lookup |host: |EAI_AGAIN |ENOTFOUND |\(['"])([a-z0-9-]+(?:\.[a-z0-9-]+)+)"#;
+            Regex::new(pattern).expect("the pattern is valid")
+        });
+        self.site.boundary.as_ref()?;
+        let everything = format!("{}\n{}", suspect.said, suspect.source);
+        let was_refused =
+            suspect.said.to_lowercase().contains("connection refused") || suspect.said.contains("ECONNREFUSED");
+        // A test that finds no server may just skip itself.
+        let has_looked = suspect.kind == Kind::Skipped
+            && ["connect", "Dial"].iter().any(|word| everything.contains(word))
+            && ["localhost", "127.0.0.1"].iter().any(|word| everything.contains(word));
+        if was_refused || has_looked {
+            let numbers: BTreeSet<u16> = everything.split(|c: char| !c.is_ascii_digit()).flat_map(str::parse).collect();
+            let port = hosts::listening_ports().into_iter().find(|port| *port >= 1024 && numbers.contains(port))?;
+            return Some(denied(Denial::CheckHost(format!("localhost:{port}"))));
+        }
+        NO_ROUTE.iter().find(|sign| suspect.said.contains(**sign))?;
+        let host = NAME.captures(&everything).map_or("HOST".to_owned(), |found| found[1].to_owned());
+        // These names lead nowhere on any machine.
+        (!is_among("*.invalid *.example *.test", &host)).then(|| denied(Denial::CheckHost(host)))
+    }
+
+    fn variable(&self, suspect: &Suspect) -> Option<Lack> {
+        let name = self.withheld_variables.iter().find(|name| suspect.mentions(name))?;
+        let what = format!("the variable {name}, which looks like a credential");
+        Some(Lack { what, flag: Flag::with("pass-env", name), denial: None })
+    }
+}
+
+/// A copy is on no branch, and its commit is one of our own.
+fn branch(suspect: &Suspect) -> Option<Lack> {
+    let questions = ["--abbrev-ref", "--show-current", "symbolic-ref", "git describe", "\"describe\"", "'describe'"];
+    let asks = suspect.source.contains("git") && questions.iter().any(|question| suspect.source.contains(question));
+    let flag = Flag::with("allow-test-change", &suspect.name);
+    (asks && suspect.kind == Kind::Failed).then(|| Lack { what: "your own Git branch".to_owned(), flag, denial: None })
+}
+
+fn denied(denial: Denial) -> Lack {
+    let what = match &denial {
+        Denial::Read(path) => format!("{path}, which the sandbox hides"),
+        Denial::Write(path) => format!("leave to write to {path}"),
+        Denial::Host(host) | Denial::CheckHost(host) => {
+            format!("a connection to {host}, which --allow-host gives to agents only")
+        }
+    };
+    Lack { what, flag: denial.allowance(), denial: Some(denial) }
+}
+
+/// The path that some strings in a row make below `home`, as in `home / ".cache" / "shop"`. It must be more than one
+/// of the home folder's own folders.
+fn deepest_below(home: &Path, strings: &[&str]) -> Option<PathBuf> {
+    let mut path = home.to_owned();
+    for part in strings.iter().map(|part| part.trim_start_matches(['~', '/'])) {
+        if part.is_empty() || part.contains("..") || !path.join(part).exists() {
+            break;
+        }
+        path.push(part);
+    }
+    (path.is_file() || path.strip_prefix(home).ok()?.components().count() > 1).then_some(path)
+}

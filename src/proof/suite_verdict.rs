@@ -1,0 +1,320 @@
+//! Turns the judge's comparison of the two whole suites into the reasons of a proof.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::bench::Bench;
+use super::change::Change;
+use super::failure::is_same_message;
+use super::judge::Comparison;
+use super::measure::Measured;
+use super::naming::{self, Leave};
+use super::out_of_reach::{self, Lack};
+use super::runners::results::{Fault, excerpt, gist};
+use super::suspect::{Kind, Suspect};
+use super::syntax::Language;
+use super::verify::NO_RUNNER;
+use super::{layout, output};
+use crate::run::flag::Flag;
+use crate::run::ids::some_of;
+use crate::run::pause::Pause;
+use crate::run::receipt::Receipt;
+use crate::run::scope::is_within;
+use crate::run::verification::{Code, Outcome, TestId, Verification};
+
+pub struct SuiteVerdict<'a> {
+    pub change: &'a Change<'a>,
+    pub base: &'a Measured,
+    pub candidate: &'a Measured,
+    pub comparison: &'a Comparison,
+    pub leave: &'a Leave<'a>,
+    pub record: &'a mut Verification,
+    /// Set where no Builder could help, so that a run stops for a person.
+    pub stop: Option<Pause>,
+    /// The names of the tests and files that failed for want of something which the copy lacks.
+    pub out_of_reach: BTreeSet<String>,
+}
+
+impl SuiteVerdict<'_> {
+    /// Returns whether the candidate's tests ran soundly enough to learn more from.
+    pub fn report(&mut self, bench: &mut Bench) -> Result<bool> {
+        let has_calls = !self.base.results.calls.is_empty() || !self.candidate.results.calls.is_empty();
+        self.report_what_was_out_of_reach(bench, has_calls)?;
+        let commands_ran = self.report_commands(has_calls);
+        let files_loaded = self.report_faults();
+        self.report_tests();
+        if !has_calls {
+            self.record.object(Code::NoRunner, NO_RUNNER, "");
+        }
+        Ok(has_calls && commands_ran && files_loaded)
+    }
+
+    fn report_what_was_out_of_reach(&mut self, bench: &mut Bench, has_calls: bool) -> Result<()> {
+        let (old, new) = self.suspects()?;
+        let count = old.len();
+        let suspects: Vec<_> = old.into_iter().chain(new).collect();
+        let lacks = out_of_reach::find(bench, &self.change.candidate, &suspects)?;
+        let mut groups = Vec::<(Lack, Vec<String>, &Suspect, bool)>::new();
+        for (index, (suspect, lack)) in suspects.iter().zip(lacks).enumerate() {
+            let Some(lack) = lack else { continue };
+            match groups.iter_mut().find(|(known, ..)| *known == lack) {
+                Some((_, names, ..)) => names.push(suspect.name.clone()),
+                None => groups.push((lack, vec![suspect.name.clone()], suspect, index < count)),
+            }
+        }
+        for (lack, names, first, is_on_both_sides) in groups {
+            let message = lack.told_of(&some_of(&names));
+            let Lack { flag, denial, .. } = lack;
+            // With no names, a run may complete as unproven, and the preflight has shown its person what was refused.
+            if !has_calls && flag.name != "setup-command" {
+                self.record.notes.push(message);
+                continue;
+            }
+            if is_on_both_sides {
+                let refused = denial.map(|denial| Pause::Denied { denials: vec![denial], failure: message.clone() });
+                self.stop = self.stop.take().or(refused).or(self.cannot_run(&message));
+            }
+            self.record.object_with(Code::OutOfReach, message, &excerpt(&first.said), vec![flag]);
+            self.out_of_reach.extend(names);
+        }
+        Ok(())
+    }
+
+    /// What says nothing on either side, and then what is new and fails.
+    fn suspects(&self) -> Result<(Vec<Suspect>, Vec<Suspect>)> {
+        let (found, results) = (self.comparison, &self.candidate.results);
+        let dir_of = |suite: &str| results.calls.iter().find(|call| call.label() == suite).map_or("", |call| &call.dir);
+        let of_tests = |ids: Vec<&TestId>| {
+            let tests =
+                ids.into_iter().map(|id| (id, &results.tests[id])).filter(|(id, case)| !self.leave.covers(id, case));
+            let tests: Vec<_> = tests.map(|(id, case)| (id.name.as_str(), dir_of(&id.suite), case)).collect();
+            Suspect::of_tests(&tests, &self.change.candidate)
+        };
+        let of_fault = |fault: &Fault| Suspect::saying(fault.place(), dir_of(&fault.suite), &fault.text);
+        let is_not_allowed = |fault: &&Fault| !naming::allows_file(self.leave.allowed, &fault.file);
+
+        let mut old = of_tests(
+            found.old_failures.iter().chain(&found.changed_failures).chain(self.skipped_on_both_sides()).collect(),
+        )?;
+        old.extend(found.old_faults.iter().filter(is_not_allowed).map(of_fault));
+        old.extend(
+            results
+                .skipped_files
+                .iter()
+                .filter(is_not_allowed)
+                .map(|file| Suspect { kind: Kind::Skipped, ..of_fault(file) }),
+        );
+        for command in &self.candidate.suite.commands {
+            let ending = &results.endings[&command.text()];
+            let is_blind = found.blind_commands.iter().any(|(text, _)| *text == command.text());
+            if is_blind && self.touches(&command.text())
+                || ending.failed_linters.iter().any(|name| found.old_linters.contains(name))
+            {
+                let said = &ending.failed_step.as_ref().unwrap_or(&ending.receipt).tail;
+                old.push(Suspect::saying(&format!("`{}`", command.text()), &command.dir, said));
+            }
+        }
+        old.extend(
+            Suspect::of_listings(results, &self.change.candidate)?
+                .into_iter()
+                .filter(|file| !naming::allows_file(self.leave.allowed, &file.name)),
+        );
+        let mut new = of_tests(found.new_failures.iter().collect())?;
+        new.extend(found.new_faults.iter().filter(|fault| !self.base.suite.has_file(&fault.file)).map(of_fault));
+        Ok((old, new))
+    }
+
+    fn skipped_on_both_sides(&self) -> impl Iterator<Item = &TestId> {
+        let is_skipped = |side: &Measured, id: &TestId| side.results.outcome(id) == Some(Outcome::Skipped);
+        self.candidate
+            .results
+            .tests
+            .keys()
+            .filter(move |id| is_skipped(self.base, id) && is_skipped(self.candidate, id))
+    }
+
+    fn cannot_run(&self, why: &str) -> Option<Pause> {
+        let (command, ending) = self.candidate.results.endings.iter().min_by_key(|(_, ending)| ending.passed)?;
+        let receipt = Box::new(Receipt { command: command.clone(), ..ending.receipt.clone() });
+        Some(Pause::SuiteCannotRun { receipt, why: why.trim_end_matches('.').to_owned() })
+    }
+
+    /// Returns false if a command no longer gets as far as its tests.
+    fn report_commands(&mut self, has_calls: bool) -> bool {
+        let (found, base, candidate) = (self.comparison, &self.base.results, &self.candidate.results);
+        for (command, receipt) in &found.broken_commands {
+            if self.candidate.retired.contains(command) {
+                self.report_retired_command(command, receipt);
+                continue;
+            }
+            let linters = candidate.endings[command].failed_linters.difference(&base.endings[command].failed_linters);
+            let message = match linters.into_iter().next() {
+                Some(linter) => format!("In `{command}`, {linter} passes on the base, and fails on the candidate."),
+                None if base.endings[command].passed => {
+                    format!("`{command}` passes on the base, and fails on the candidate.")
+                }
+                None => format!("A step of `{command}` passes on the base, and fails on the candidate."),
+            };
+            self.record.regressions.push(command.clone());
+            self.record.object(Code::Regression, message, &receipt.tail);
+        }
+        for (command, receipt) in &found.blind_commands {
+            self.report_blind_command(command, receipt, has_calls);
+        }
+        self.record.preexisting_failures.extend(found.old_linters.iter().cloned());
+
+        let is_made = |label: String| candidate.calls.iter().any(|call| call.label() == label);
+        let Some(lost) = base.calls.iter().find(|call| !call.units.is_empty() && !is_made(call.label())) else {
+            return true;
+        };
+        if found.broken_commands.is_empty() && candidate.tests.is_empty() && !candidate.was_stopped {
+            let tail = candidate.endings.get(&lost.command).map_or("", |ending| &ending.receipt.tail);
+            self.record.object(
+                Code::RunnerFailed,
+                format!("`{}` no longer gets as far as running {}.", lost.command, lost.label()),
+                tail,
+            );
+        }
+        found.broken_commands.is_empty() && !candidate.tests.is_empty()
+    }
+
+    /// Its other steps may have gone with it, and only a person can say that the rest is now the whole suite.
+    fn report_retired_command(&mut self, command: &str, receipt: &Receipt) {
+        let others = self.candidate.suite.commands.iter().map(|other| other.text()).filter(|other| other != command);
+        let others: Vec<_> = others.map(|other| format!("({other})")).collect();
+        let flag = Flag::with("test-command", others.join(" && "));
+        let message = format!("The change removes `{command}`, which was part of the suite.");
+        self.record.object_with(Code::TestChanged, message, &receipt.tail, vec![flag]);
+    }
+
+    fn report_blind_command(&mut self, command: &str, receipt: &Receipt, has_calls: bool) {
+        let is_new = !self.base.results.endings.contains_key(command);
+        let has_a_fault = self.candidate.results.calls.iter().any(|call| {
+            call.command == command && self.candidate.results.fault_at(&call.label()).is_some() && call.units.is_empty()
+        });
+        let obstacle = output::obstacle(receipt, &receipt.tail, "");
+        if !is_new && !self.touches(command) {
+            self.record.preexisting_failures.push(command.to_owned());
+            self.record.notes.push(format!("`{command}` fails on both sides: {}", gist(&receipt.tail)));
+        } else if has_a_fault || self.out_of_reach.contains(&format!("`{command}`")) {
+            // Another reason says why.
+        } else if is_new || obstacle.is_some() {
+            let why = obstacle.unwrap_or(receipt.ending());
+            self.stop = self.stop.take().or(self.cannot_run(&why).filter(|_| !is_new && has_calls));
+            self.record.object(
+                Code::RunnerFailed,
+                format!("`{command}` cannot run on the candidate: {why}."),
+                &receipt.tail,
+            );
+        } else if has_calls {
+            let why = "fails on both sides in a step that names no tests, so that step and any after it show nothing";
+            self.stop = self.stop.take().or(self.cannot_run(&format!("it {why}")));
+            self.record.object(Code::StepUnverified, format!("`{command}` {why}."), &receipt.tail);
+        } else {
+            self.record.preexisting_failures.push(command.to_owned());
+        }
+    }
+
+    /// Whether the change is to the language and folder that `command` was detected for, or the suite has no other.
+    fn touches(&self, command: &str) -> bool {
+        let commands = &self.candidate.suite.commands;
+        let detected =
+            commands.iter().find(|own| own.text() == command && own.language.is_some() && commands.len() > 1);
+        let Some(own) = detected else { return true };
+        let is_its = |path: &String| {
+            let may_matter = Language::of(path).map_or(!layout::is_prose(path), |its| Some(its) == own.language);
+            may_matter && is_within(path, &own.dir)
+        };
+        self.change.parts.keys().any(is_its)
+    }
+
+    /// Returns false if some runner's results cannot be built on.
+    fn report_faults(&mut self) -> bool {
+        let (results, found) = (&self.candidate.results, self.comparison);
+        let mut is_sound = true;
+        let old = found.old_faults.iter().map(|fault| (fault, true));
+        for (fault, is_old) in old.chain(found.new_faults.iter().map(|fault| (fault, false))) {
+            let (place, detail) = (fault.place(), excerpt(&fault.text));
+            let has_results = results.tests.keys().any(|test| test.suite == fault.suite);
+            let is_whole = has_results && !results.was_stopped;
+            let command = results.calls.iter().find(|call| call.label() == fault.suite).map(|call| &call.command);
+            let has_passed =
+                command.is_some_and(|command| results.endings[command].passed && !results.tests.is_empty());
+            let is_beside_the_point = has_passed || command.is_some_and(|command| !self.touches(command));
+            if self.out_of_reach.contains(place) {
+                is_sound &= is_whole;
+            } else if is_old && (is_whole || is_beside_the_point) && !self.change.parts.contains_key(place) {
+                self.report_old_fault(fault);
+            } else if fault.file.is_empty() || is_old || results.is_cut_short {
+                let first = detail.lines().next().unwrap_or_default().to_owned();
+                let message =
+                    if fault.file.is_empty() { first } else { format!("{place} does not run: {}", gist(&fault.text)) };
+                self.record.object(Code::RunnerFailed, message, &detail);
+                is_sound &= is_whole;
+            } else {
+                self.record.object(
+                    Code::TestFails,
+                    format!("{place} does not load or compile: {}", gist(&fault.text)),
+                    &detail,
+                );
+                is_sound &= has_results;
+            }
+        }
+        is_sound
+    }
+
+    fn report_old_fault(&mut self, fault: &Fault) {
+        let (place, now) = (fault.place(), gist(&fault.text));
+        let before = self.base.results.fault_at(place).map_or(String::new(), |old| gist(&old.text));
+        if fault.file.is_empty() || is_same_message(&before, &now) || naming::allows_file(self.leave.allowed, place) {
+            self.record.preexisting_failures.push(place.to_owned());
+            self.record.notes.push(format!("{place} fails on both sides: {now}"));
+            self.record.silent.files += usize::from(!fault.file.is_empty());
+        } else {
+            let message = format!("{place} loads on neither side, and for another reason on the candidate.");
+            let flag = Flag::with("allow-test-change", place);
+            self.record.object_with(
+                Code::FailsDifferently,
+                message,
+                &format!("Before: {before}\nAfter: {now}"),
+                vec![flag],
+            );
+        }
+    }
+
+    fn report_tests(&mut self) {
+        let (found, base, candidate) = (self.comparison, &self.base.results, &self.candidate.results);
+        self.record.flaky.extend(found.flaky.iter().cloned());
+        self.record.regressions.extend(found.regressions.iter().map(|id| id.name.clone()));
+        let regressions = found.regressions.iter().map(|id| {
+            (format!("{} passes on the base, and fails on the candidate.", id.name), candidate.detail(id), Vec::new())
+        });
+        self.record.object_to_each(Code::Regression, regressions.collect());
+
+        let is_in_reach = |id: &&TestId| !self.out_of_reach.contains(&id.name);
+        let (allowed, changed): (Vec<_>, Vec<_>) = found
+            .changed_failures
+            .iter()
+            .filter(is_in_reach)
+            .partition(|id| self.leave.covers(id, &candidate.tests[*id]));
+        let old = found.old_failures.iter().filter(is_in_reach).chain(allowed);
+        self.record.preexisting_failures.extend(old.map(|id| id.name.clone()));
+        let changed = changed.into_iter().map(|id| {
+            let [before, after] = [base, candidate].map(|side| {
+                let case = &side.tests[id];
+                gist(if case.cause.is_empty() { &case.detail } else { &case.cause })
+            });
+            let message = format!("{} fails on both sides, and in another way on the candidate.", id.name);
+            (
+                message,
+                format!("Before: {before}\nAfter: {after}\n{}", candidate.detail(id)),
+                vec![self.leave.flag_for(id)],
+            )
+        });
+        self.record.object_to_each(Code::FailsDifferently, changed.collect());
+
+        self.record.silent.failing = found.old_failures.len() + found.changed_failures.len();
+        self.record.silent.skipped = self.skipped_on_both_sides().count();
+    }
+}

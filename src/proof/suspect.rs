@@ -1,0 +1,158 @@
+//! Gathers what a test that failed or was skipped said, and the source in which it may name what it wanted.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+use anyhow::Result;
+use regex_lite::Regex;
+
+use super::change::Side;
+use super::layout::Part;
+use super::naming::is_at_home;
+use super::runners::results::{Case, Results};
+use super::syntax::{Language, Source};
+use crate::host::boundary::denials::COMPLAINTS;
+use crate::run::scope::{is_within, split};
+use crate::run::verification::Outcome;
+
+/// These are parts of words, so that each fits the spelling of several languages.
+const LISTINGS: [&str; 7] = ["glob", "Glob", "listdir", "iterdir", "readdir", "ReadDir", "scandir"];
+const QUESTIONS: [&str; 9] =
+    ["xists", "isfile", "isdir", "is_file", "is_dir", "Stat(", "environ", "etenv", "process.env"];
+const OPENINGS: [&str; 6] = ["open", "Open", "ath", "readFile", "ReadFile", "home"];
+const MORE_COMPLAINTS: [&str; 8] =
+    ["no module", "not in goroot", "not in std", "no required module", "couldn't", "could not", "failed to", "exists"];
+/// Of those that one test file imports.
+const MAX_MODULES: usize = 20;
+
+/// A test, a file or a whole command that could say nothing.
+pub struct Suspect {
+    pub name: String,
+    /// Where it ran.
+    pub dir: String,
+    /// Its failure, or its reason for skipping.
+    pub said: String,
+    /// Its definition, what its file has outside of any test, and the lines of its imports that reach out.
+    pub source: String,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Failed,
+    Skipped,
+    /// A file that makes tests from what it finds in a folder. With no folder, it makes none and says nothing.
+    Listing,
+}
+
+impl Suspect {
+    pub fn saying(name: &str, dir: &str, said: &str) -> Suspect {
+        let (name, dir, said) = (name.to_owned(), dir.to_owned(), said.to_owned());
+        Suspect { name, dir, said, source: String::new(), kind: Kind::Failed }
+    }
+
+    /// Each test comes with its name and the folder that it ran in.
+    pub fn of_tests(tests: &[(&str, &str, &Case)], side: &Side) -> Result<Vec<Suspect>> {
+        let sources = side.parse(files_at_home(tests.iter().map(|(_, _, case)| *case), side))?;
+        let mut files = BTreeMap::new();
+        for (file, source) in &sources {
+            let imported = reaching_lines_of_imports(file, source, side)?;
+            files.insert(file, (source, source.tests(), source.text_around_tests(), imported));
+        }
+        let mut suspects = Vec::new();
+        for (name, dir, case) in tests {
+            let mut suspect = Suspect::saying(name, dir, &case.detail);
+            if case.outcome == Outcome::Skipped {
+                suspect.kind = Kind::Skipped;
+            }
+            for (_, (source, definitions, around, imported)) in files.iter().filter(|(file, _)| is_at_home(case, file))
+            {
+                for definition in definitions.iter().filter(|definition| definition.is_titled(&case.title)) {
+                    suspect.source.extend([&source.text[definition.range.clone()], "\n", around, &imported.of_tests]);
+                    // The product does not decide whether a test is skipped.
+                    if suspect.kind == Kind::Failed {
+                        suspect.source += &imported.of_product;
+                    }
+                }
+            }
+            suspects.push(suspect);
+        }
+        Ok(suspects)
+    }
+
+    /// The test files of `side` that list a folder as they load. Go and Rust define no test that way.
+    pub fn of_listings(results: &Results, side: &Side) -> Result<Vec<Suspect>> {
+        let is_run = |path: &&str| {
+            let language = Language::of(path).filter(|it| matches!(it, Language::Python | Language::JavaScript));
+            language.is_some() && results.calls.iter().any(|call| call.runner.language() == language)
+        };
+        let paths = side.entries.keys().map(String::as_str).filter(is_run);
+        let mut suspects = Vec::new();
+        for (file, bytes) in side.read(paths.filter(|path| side.part(path) == Part::Test))? {
+            let lists = |text: &str| LISTINGS.iter().any(|word| text.contains(word));
+            let source = lists(&String::from_utf8_lossy(&bytes)).then(|| Source::parse(&file, &bytes)).flatten();
+            let around = source.map(|source| source.text_around_tests()).unwrap_or_default();
+            let source = around.lines().filter(|line| lists(line)).collect::<Vec<_>>().join("\n");
+            if !strings_in(&source).is_empty() {
+                suspects.push(Suspect { source, kind: Kind::Listing, ..Suspect::saying(&file, "", "") });
+            }
+        }
+        Ok(suspects)
+    }
+
+    /// The strings in its source. A skipped test has none unless it asks whether something is there.
+    pub fn strings(&self) -> Vec<&str> {
+        let asks = QUESTIONS.iter().chain(&LISTINGS).any(|question| self.source.contains(question));
+        if self.kind == Kind::Skipped && !asks { Vec::new() } else { strings_in(&self.source) }
+    }
+
+    /// The lines in which it says that something is missing.
+    pub fn complaints(&self) -> impl Iterator<Item = &str> {
+        self.said.lines().filter(|line| {
+            let line = line.to_lowercase();
+            self.kind == Kind::Skipped || COMPLAINTS.iter().chain(&MORE_COMPLAINTS).any(|words| line.contains(words))
+        })
+    }
+
+    pub fn mentions(&self, variable: &str) -> bool {
+        let has_it = |text: &str| text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == variable);
+        variable.len() > 2 && (has_it(&self.said) || has_it(&self.source))
+    }
+}
+
+fn files_at_home<'a>(cases: impl Iterator<Item = &'a Case>, side: &'a Side) -> impl Iterator<Item = &'a str> {
+    let homes: BTreeSet<_> = cases.flat_map(|case| &case.homes).collect();
+    side.entries.keys().map(String::as_str).filter(move |path| homes.iter().any(|home| is_within(path, home)))
+}
+
+#[derive(Default)]
+struct ReachingLines {
+    of_tests: String,
+    of_product: String,
+}
+
+/// The lines that open a file or read a variable, in the modules that a test file imports and in its `conftest.py`.
+fn reaching_lines_of_imports(file: &str, source: &Source, side: &Side) -> Result<ReachingLines> {
+    let imports = source.text.lines().filter(|line| line.contains("import ") || line.contains("require("));
+    let names: BTreeSet<_> =
+        imports.flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c))).collect();
+    let is_loaded = |path: &&str| {
+        let (folder, name) = split(path);
+        let is_imported = names.contains(name.split('.').next().unwrap_or_default());
+        Language::of(path) == Some(source.language) && (is_imported || name == "conftest.py" && is_within(file, folder))
+    };
+    let reaches_out = |line: &&str| OPENINGS.iter().chain(&QUESTIONS).chain(&LISTINGS).any(|sign| line.contains(sign));
+    let mut found = ReachingLines::default();
+    for (path, bytes) in side.read(side.entries.keys().map(String::as_str).filter(is_loaded).take(MAX_MODULES))? {
+        let lines = if side.part(&path) == Part::Product { &mut found.of_product } else { &mut found.of_tests };
+        lines.extend(String::from_utf8_lossy(&bytes).lines().filter(reaches_out).flat_map(|line| ["\n", line]));
+    }
+    Ok(found)
+}
+
+pub fn strings_in(text: &str) -> Vec<&str> {
+    static STRING: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#""[^"\n]{1,300}"|'[^'\n]{1,300}'|`[^`\n]{1,300}`"#).expect("the pattern is valid")
+    });
+    STRING.find_iter(text).map(|found| &text[found.start() + 1..found.end() - 1]).collect()
+}

@@ -1,0 +1,86 @@
+//! What a proof makes of flaky tests, caches on disk, and servers outside its sandbox.
+
+use std::net::TcpListener;
+
+use super::*;
+
+/// A test that fails in just this run of it, counted from 1.
+pub fn failing_in_run(number: usize) -> String {
+    format!(
+        "import os\ndef test_flaky():\n    with open(os.environ['WORLD'] + '/stage/count', 'a') as count:\n        \
+         count.write('x')\n        assert count.tell() != {number}\n"
+    )
+}
+
+#[test]
+fn an_old_flaky_test_fails_no_check_of_a_run_and_a_new_one_does() {
+    let project = Project::named("pytest");
+    let stops_or_completes = |is_old: bool| {
+        let world = project.world();
+        world.sh("git rm -q pyproject.toml");
+        let mut builder = project.script("fix; check");
+        if is_old {
+            world.write("tests/test_flaky.py", failing_in_run(2));
+        } else {
+            fs::write(world.path("stage/new.py"), failing_in_run(1)).unwrap();
+            builder += "; cp $WORLD/stage/new.py tests/test_flaky.py";
+        }
+        world.commit();
+        world.script(waved_through(&builder)).run(&["--yes", "--max-iterations=1", "--no-mutation"]);
+        world
+    };
+    let world = stops_or_completes(true);
+    world.is("COMPLETE");
+    assert_mentions(&world.evidence()["not_verified"], "These old tests are flaky: tests/test_flaky.py::test_flaky");
+    assert_eq!(stops_or_completes(false).status()["evidence"]["check_replay"]["verdict"], "FAIL");
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_result_that_is_cached_on_disk_hides_no_mutant() {
+    let world = Project::named("pytest").world();
+    let fees = "import os\n\ndef fee(weight):\n    if not os.path.exists('cache'):\n        spare = 1 + 1\n        \
+                open('cache', 'w').write(str(weight * 3 + 4))\n    return int(open('cache').read())\n";
+    world
+        .write("fees.py", fees)
+        .write("tests/test_fees.py", "import fees\ndef test_fee():\n    assert fees.fee(2) == 10\n");
+    let survivors = verify(&world, &[])["mutation_check"]["survived"].take();
+    assert!(!items(&survivors).is_empty() && items(&survivors).iter().all(|one| one["line"] == 5), "{survivors:#}");
+}
+
+#[test]
+fn a_server_on_this_machine_is_named_with_the_flag_that_reaches_it() {
+    in_pid_namespace(|| {
+        let _server = TcpListener::bind("127.0.0.1:5432").unwrap();
+        let world = Project::named("unittest").world();
+        let test = "import socket, unittest, calc\nclass Store(unittest.TestCase):\n    def test_saves(self):\n        \
+                    socket.create_connection(('127.0.0.1', 5432)).close()\n        self.assertEqual(calc.add(3, 1), 2)\n";
+        world.write("tests/test_store.py", test).commit();
+        world.sh(&Project::named("unittest").script("fix; check"));
+        world.autocode(&["verify"]).exits(2).says("1 test could say nothing").says("--allow-check-host localhost:5432");
+        let report = verify(&world, &["--allow-check-host", "localhost:5432"]);
+        assert_eq!(report["regressions"], json!(["tests.test_store.Store.test_saves"]));
+    });
+}
+
+#[test]
+fn the_first_screen_counts_silent_tests_and_puts_proven_ones_ahead_of_skipped_ones() {
+    let world = pytest("fix; check");
+    let skipped =
+        "import pytest\n@pytest.mark.skip\n@pytest.mark.parametrize('n', range(12))\ndef test_a(n):\n    pass\n";
+    world.write("tests/test_aa.py", skipped);
+    world.write("tests/test_old_skip.py", skipped).sh("git add tests/test_old_skip.py; git commit -qm Skip");
+    let screen = world.autocode(&["verify", "--no-mutation"]).exits(0);
+    screen
+        .says("12 tests could say nothing")
+        .says("after proven fails ×3 passes ×3 tests/test_add.py::test_add not run");
+}
+
+#[test]
+fn a_rewritten_test_shows_both_assertions_and_the_flag_that_accepts_it() {
+    let world = pytest("spoil; sed -i 's/== 8/== 12/' tests/test_old.py");
+    let screen = world.autocode(&["verify", "--no-mutation"]).exits(2);
+    screen
+        .says("Old: assert double(4) == 8 New: assert double(4) == 12")
+        .says("--allow-test-change tests/test_old.py::test_double");
+}
