@@ -279,7 +279,8 @@ impl Inquiry<'_, '_> {
             });
             match record.tests.iter().any(|test| !test.guard && test.result == Standing::PassesOnBase) {
                 true => {
-                    record.object(Code::PassesOnBase, "Every new or edited test passes without the change.", &detail)
+                    let message = "Every new or edited test passes without the change. A refactoring needs --preserve.";
+                    record.object_with(Code::PassesOnBase, message, &detail, vec![Flag::bare("preserve")]);
                 }
                 false => record.object(Code::NoTests, "No test fails before the change and passes after it.", &detail),
             }
