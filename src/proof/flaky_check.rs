@@ -50,8 +50,8 @@ pub fn excuse(bench: &mut Bench, [base, candidate]: [&Revision; 2], failed: &Rec
                 return Ok(None);
             }
             let old: Results = bench.run(base, Trial { keeps_going: true, ..trial })?;
-            let receipt = Receipt { command: failed.command.clone(), ..ending.receipt.clone() };
-            let excuse = Excuse { receipt, flaky: blamed.iter().map(|id| id.name.clone()).collect() };
+            let excuse =
+                Excuse { receipt: ending.receipt.clone(), flaky: blamed.iter().map(|id| id.name.clone()).collect() };
             return Ok(blamed.iter().all(|id| old.tests.contains_key(id)).then_some(excuse));
         }
         if again.failing().next().is_none() {

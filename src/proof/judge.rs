@@ -6,9 +6,9 @@ use anyhow::Result;
 
 use super::bench::{Bench, Trial, patience_after};
 use super::change::Side;
-use super::failure::Failure;
+use super::failure::{Failure, is_same_message};
 use super::measure::Measured;
-use super::runners::results::{Ending, Fault, Results};
+use super::runners::results::{Ending, Fault, Results, gist};
 use super::volatile;
 use crate::run::receipt::Receipt;
 use crate::run::verification::TestId;
@@ -32,12 +32,15 @@ pub struct Comparison {
     /// The candidate's faults, one for each place: those that the base has there too, and the others.
     pub old_faults: Vec<Fault>,
     pub new_faults: Vec<Fault>,
+    /// The files among the old faults that now fail to load in another way.
+    pub changed_faults: BTreeSet<String>,
     /// Linters that fail on both sides.
     pub old_linters: Vec<String>,
-    /// Commands that are worse on the candidate in a way that no named test accounts for, each with a run that shows it.
-    pub broken_commands: Vec<(String, Receipt)>,
-    /// Commands that fail on both sides in a step that names no tests. Nothing is known of that step or any after it.
-    pub blind_commands: Vec<(String, Receipt)>,
+    /// A run of each command that is worse on the candidate in a way that no named test accounts for.
+    pub broken_commands: Vec<Receipt>,
+    /// A run of each command that fails on both sides in a step that names no tests. Nothing is known of that step or
+    /// of any after it.
+    pub blind_commands: Vec<Receipt>,
 }
 
 /// Both sides may be run again, and their tests may get other names.
@@ -52,13 +55,7 @@ pub fn compare(bench: &mut Bench, base: &mut Measured, candidate: &mut Measured)
             _ => found.new_failures.push(id),
         }
     }
-    let mut places = BTreeSet::new();
-    for fault in candidate.results.faults.iter().filter(|fault| places.insert(fault.place())) {
-        // A test that failed on the base has hidden whatever else its runner would have failed for.
-        let had_failed = fault.is_only_an_exit_code && base.results.failing().any(|id| id.suite == fault.suite);
-        let is_old = had_failed || base.results.fault_at(fault.place()).is_some();
-        if is_old { &mut found.old_faults } else { &mut found.new_faults }.push(fault.clone());
-    }
+    found.compare_faults(&base.results, &candidate.results);
     found.compare_commands(&base.results, &candidate.results);
     if !candidate.results.was_stopped {
         found.excuse_flaky(bench, base, candidate)?;
@@ -124,10 +121,28 @@ impl Comparison {
             || self.new_faults.iter().any(|fault| !fault.file.is_empty())
     }
 
+    fn compare_faults(&mut self, base: &Results, candidate: &Results) {
+        let mut places = BTreeSet::new();
+        for fault in candidate.faults.iter().filter(|fault| places.insert(fault.place())) {
+            let before = base.fault_at(fault.place());
+            // A test that failed on the base has hidden whatever else its runner would have failed for.
+            let was_hidden = fault.is_only_an_exit_code && base.failing().any(|id| id.suite == fault.suite);
+            if before.is_none() && !was_hidden {
+                self.new_faults.push(fault.clone());
+                continue;
+            }
+            let has_changed = before.is_some_and(|before| !is_same_message(&gist(&before.text), &gist(&fault.text)));
+            if has_changed && !fault.file.is_empty() {
+                self.changed_faults.insert(fault.file.clone());
+            }
+            self.old_faults.push(fault.clone());
+        }
+    }
+
     fn compare_commands(&mut self, base: &Results, candidate: &Results) {
         let tests_account_for_it = self.has_new_named_failures();
         for (command, after) in candidate.endings.iter().filter(|(_, after)| after.receipt.exit_code.is_some()) {
-            let shown = (command.clone(), after.failed_step.clone().unwrap_or(after.receipt.clone()));
+            let shown = after.failed_step.clone().unwrap_or(after.receipt.clone());
             let before = base.endings.get(command);
             if before.is_some_and(|before| is_worse(before, after, tests_account_for_it)) {
                 self.broken_commands.push(shown);
@@ -154,11 +169,11 @@ impl Comparison {
             };
             let tests = self.regressions.extract_if(.., |id| before.fails(id) || after.passes(id));
             self.flaky.extend(tests.map(|id| id.name));
-            let commands = self.broken_commands.extract_if(.., |(command, _)| {
-                let endings = before.endings.get(command).zip(after.endings.get(command));
+            let commands = self.broken_commands.extract_if(.., |run| {
+                let endings = before.endings.get(&run.command).zip(after.endings.get(&run.command));
                 endings.is_some_and(|(before, after)| !is_worse(before, after, tests_account_for_it))
             });
-            flaky_commands.extend(commands.map(|(command, _)| command));
+            flaky_commands.extend(commands.map(|run| run.command));
         }
         // A fault of a whole call, such as a missed threshold, goes with the command that it failed.
         if !flaky_commands.is_empty() {

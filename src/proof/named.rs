@@ -15,7 +15,8 @@ use super::selection::settle_route;
 use super::verify::Inquiry;
 use crate::run::flag::Flag;
 use crate::run::ids::some_of;
-use crate::run::verification::{Code, Outcome, Standing, TestId, Tested};
+use crate::run::reason::Code;
+use crate::run::verification::{Outcome, Standing, TestId, Tested};
 
 pub const RUNS: usize = 3;
 
@@ -61,9 +62,10 @@ impl Inquiry<'_, '_> {
                 self.record.object(Code::PassesOnBase, format!("{name} passes without the change."), "");
             }
         }
+        let unstable = self.find_unstable_in_the_suite(&tests)?;
         let has_proof = tests.values().any(|test| test.result == Standing::Proven && !test.guard);
         for (id, test) in tests {
-            self.judge(test, named.contains(&id), has_proof, before);
+            self.judge(test, named.contains(&id), unstable.contains(&id), has_proof, before);
         }
         self.find_unreported();
         self.record.tests.sort_by_key(|test| test.result);
@@ -178,6 +180,26 @@ impl Inquiry<'_, '_> {
         Ok(wanted)
     }
 
+    /// Of the tests that failed a repeat on the candidate, those that also fail there as their user runs them.
+    fn find_unstable_in_the_suite(&mut self, tests: &BTreeMap<TestId, Tested>) -> Result<BTreeSet<TestId>> {
+        const PURPOSE: &str = "the suite again, to see whether a test fails only by itself";
+        let has_failed =
+            |test: &&Tested| test.result == Standing::Unstable && test.after.iter().any(|run| run.is_failure());
+        let mut doubted: Vec<_> = tests.values().filter(has_failed).map(|test| test.id.clone()).collect();
+        if self.suite.route == Route::WholeSuite {
+            return Ok(doubted.into_iter().collect());
+        }
+        let mut unstable = BTreeSet::new();
+        for _ in 1..RUNS {
+            if doubted.is_empty() {
+                break;
+            }
+            let results = self.run(&self.claim.candidate, PURPOSE, &[])?;
+            unstable.extend(doubted.extract_if(.., |id| !results.passes(id)));
+        }
+        Ok(unstable)
+    }
+
     fn settle_route(&mut self, purpose: &str, tests: &[TestId]) -> Result<Results> {
         let results = settle_route(self.bench, &self.claim.candidate, self.suite, tests, purpose, self.patience)?;
         if self.suite.route == Route::WholeSuite {
@@ -187,7 +209,7 @@ impl Inquiry<'_, '_> {
         Ok(results)
     }
 
-    fn judge(&mut self, test: Tested, is_named: bool, has_proof: bool, before: &Loaded) {
+    fn judge(&mut self, test: Tested, is_named: bool, fails_in_the_suite: bool, has_proof: bool, before: &Loaded) {
         let (Tested { name, id, .. }, [was, is]) = (&test, test.sides());
         let case = &self.candidate.tests[id];
         match test.result {
@@ -195,11 +217,12 @@ impl Inquiry<'_, '_> {
                 return self.record.flaky.push(name.clone());
             }
             Standing::Unstable => {
-                self.record.object(
-                    Code::Unstable,
-                    format!("{name} is unstable."),
-                    &format!("On the base: {was}. On the candidate: {is}."),
-                );
+                let (code, message) = if fails_in_the_suite {
+                    (Code::Unstable, format!("{name} is unstable."))
+                } else {
+                    (Code::NotRepeatable, format!("{name} passes with the suite, and its repeats do not agree."))
+                };
+                self.record.object(code, message, &format!("On the base: {was}. On the candidate: {is}."));
             }
             Standing::Fails if self.out_of_reach.contains(&id.name) => {}
             Standing::Fails => self.record.object(

@@ -14,9 +14,10 @@ use super::{naming, unnamed_steps};
 use crate::farm::Farm;
 use crate::host::leash::Leash;
 use crate::run::ids::{Revision, some_of};
+use crate::run::reason::Code;
 use crate::run::state::State;
 use crate::run::study::{Sighting, Symptom};
-use crate::run::verification::{Claim, Code, Outcome, TestId, Verification};
+use crate::run::verification::{Claim, Outcome, TestId, Verification};
 use crate::run::{event, scope};
 use crate::source::compose::Edit;
 

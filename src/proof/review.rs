@@ -9,7 +9,8 @@ use crate::host::redaction::redact;
 use crate::run::flag::Flag;
 use crate::run::ids::some_of;
 use crate::run::package;
-use crate::run::verification::{Claim, Code, Remark, Suspicion, Verification};
+use crate::run::reason::Code;
+use crate::run::verification::{Claim, Remark, Suspicion, Verification};
 use crate::source::dependencies::Dependencies;
 use crate::source::test_data;
 

@@ -13,8 +13,9 @@ use crate::farm::Farm;
 use crate::host::leash::Leash;
 use crate::run::pause::Pause;
 use crate::run::proving::{self, Part, Proved};
+use crate::run::reason::Code;
 use crate::run::state::State;
-use crate::run::verification::{Claim, Code, Mutation, Verification};
+use crate::run::verification::{Claim, Mutation, Verification};
 
 /// The whole proof of the change that is under review.
 pub fn of_a_review(farm: &Farm, state: &State, leash: &Leash) -> Result<Verification> {

@@ -10,7 +10,8 @@ use crate::farm::Farm;
 use crate::host::leash::Leash;
 use crate::run::lifecycle::Declaration;
 use crate::run::package;
-use crate::run::verification::{Claim, Code, Verification};
+use crate::run::reason::Code;
+use crate::run::verification::{Claim, Verification};
 use crate::source::confinement;
 
 /// The error may be a `Pause`.

@@ -6,22 +6,22 @@ use anyhow::Result;
 
 use super::bench::Bench;
 use super::change::Change;
-use super::failure::is_same_message;
 use super::judge::Comparison;
 use super::measure::Measured;
 use super::naming::{self, Leave};
-use super::out_of_reach::{self, Lack};
+use super::out_of_reach::{self};
 use super::runners::results::{Fault, excerpt, gist};
-use super::suspect::{Kind, Suspect};
+use super::suspect::Suspect;
 use super::syntax::Language;
 use super::verify::NO_RUNNER;
 use super::{layout, output};
 use crate::run::flag::Flag;
 use crate::run::ids::some_of;
 use crate::run::pause::Pause;
+use crate::run::reason::Code;
 use crate::run::receipt::Receipt;
 use crate::run::scope::is_within;
-use crate::run::verification::{Code, Outcome, TestId, Verification};
+use crate::run::verification::{Outcome, TestId, Verification};
 
 pub struct SuiteVerdict<'a> {
     pub change: &'a Change<'a>,
@@ -51,78 +51,65 @@ impl SuiteVerdict<'_> {
     }
 
     fn report_what_was_out_of_reach(&mut self, bench: &mut Bench, has_calls: bool) -> Result<()> {
-        let (old, new) = self.suspects()?;
-        let count = old.len();
-        let suspects: Vec<_> = old.into_iter().chain(new).collect();
+        let mut suspects = self.old_suspects()?;
+        let old_count = suspects.len();
+        suspects.extend(self.new_suspects()?);
         let lacks = out_of_reach::find(bench, &self.change.candidate, &suspects)?;
-        let mut groups = Vec::<(Lack, Vec<String>, &Suspect, bool)>::new();
-        for (index, (suspect, lack)) in suspects.iter().zip(lacks).enumerate() {
-            let Some(lack) = lack else { continue };
-            match groups.iter_mut().find(|(known, ..)| *known == lack) {
-                Some((_, names, ..)) => names.push(suspect.name.clone()),
-                None => groups.push((lack, vec![suspect.name.clone()], suspect, index < count)),
-            }
-        }
-        for (lack, names, first, is_on_both_sides) in groups {
+        for (index, (first, lack)) in suspects.iter().zip(&lacks).enumerate() {
+            // Each lack is reported once, at its first suspect.
+            let Some(lack) = lack.as_ref().filter(|_| !lacks[..index].contains(lack)) else { continue };
+            let sharers = suspects.iter().zip(&lacks).filter(|(_, other)| other.as_ref() == Some(lack));
+            let names: Vec<_> = sharers.map(|(suspect, _)| suspect.name.clone()).collect();
             let message = lack.told_of(&some_of(&names));
-            let Lack { flag, denial, .. } = lack;
             // With no names, a run may complete as unproven, and the preflight has shown its person what was refused.
-            if !has_calls && flag.name != "setup-command" {
+            if !has_calls && lack.flag.name != "setup-command" {
                 self.record.notes.push(message);
                 continue;
             }
-            if is_on_both_sides {
-                let refused = denial.map(|denial| Pause::Denied { denials: vec![denial], failure: message.clone() });
-                self.stop = self.stop.take().or(refused).or(self.cannot_run(&message));
+            if index < old_count && self.stop.is_none() {
+                self.stop = match lack.denial.clone() {
+                    Some(denial) => Some(Pause::Denied { denials: vec![denial], failure: message.clone() }),
+                    None => self.candidate.results.cannot_run(&message),
+                };
             }
-            self.record.object_with(Code::OutOfReach, message, &excerpt(&first.said), vec![flag]);
+            self.record.object_with(Code::OutOfReach, message, &excerpt(&first.said), vec![lack.flag.clone()]);
             self.out_of_reach.extend(names);
         }
         Ok(())
     }
 
-    /// What says nothing on either side, and then what is new and fails.
-    fn suspects(&self) -> Result<(Vec<Suspect>, Vec<Suspect>)> {
+    /// What says nothing on either side.
+    fn old_suspects(&self) -> Result<Vec<Suspect>> {
         let (found, results) = (self.comparison, &self.candidate.results);
-        let dir_of = |suite: &str| results.calls.iter().find(|call| call.label() == suite).map_or("", |call| &call.dir);
-        let of_tests = |ids: Vec<&TestId>| {
-            let tests =
-                ids.into_iter().map(|id| (id, &results.tests[id])).filter(|(id, case)| !self.leave.covers(id, case));
-            let tests: Vec<_> = tests.map(|(id, case)| (id.name.as_str(), dir_of(&id.suite), case)).collect();
-            Suspect::of_tests(&tests, &self.change.candidate)
-        };
-        let of_fault = |fault: &Fault| Suspect::saying(fault.place(), dir_of(&fault.suite), &fault.text);
-        let is_not_allowed = |fault: &&Fault| !naming::allows_file(self.leave.allowed, &fault.file);
-
-        let mut old = of_tests(
-            found.old_failures.iter().chain(&found.changed_failures).chain(self.skipped_on_both_sides()).collect(),
-        )?;
-        old.extend(found.old_faults.iter().filter(is_not_allowed).map(of_fault));
-        old.extend(
-            results
-                .skipped_files
-                .iter()
-                .filter(is_not_allowed)
-                .map(|file| Suspect { kind: Kind::Skipped, ..of_fault(file) }),
-        );
+        let tests = found.old_failures.iter().chain(&found.changed_failures).chain(self.skipped_on_both_sides());
+        let mut suspects = self.suspect_tests(tests)?;
+        let mut files: Vec<_> = found.old_faults.iter().map(|fault| Suspect::of_fault(fault, results)).collect();
+        files.extend(Suspect::of_files(results, &self.change.candidate)?);
+        suspects.extend(files.into_iter().filter(|file| !naming::allows_file(self.leave.allowed, &file.name)));
         for command in &self.candidate.suite.commands {
             let ending = &results.endings[&command.text()];
-            let is_blind = found.blind_commands.iter().any(|(text, _)| *text == command.text());
-            if is_blind && self.touches(&command.text())
-                || ending.failed_linters.iter().any(|name| found.old_linters.contains(name))
-            {
-                let said = &ending.failed_step.as_ref().unwrap_or(&ending.receipt).tail;
-                old.push(Suspect::saying(&format!("`{}`", command.text()), &command.dir, said));
+            let is_blind = found.blind_commands.iter().any(|run| run.command == command.text());
+            let has_an_old_linter = ending.failed_linters.iter().any(|name| found.old_linters.contains(name));
+            if is_blind && self.touches(&command.text()) || has_an_old_linter {
+                suspects
+                    .push(Suspect::of_command(ending.failed_step.as_ref().unwrap_or(&ending.receipt), &command.dir));
             }
         }
-        old.extend(
-            Suspect::of_listings(results, &self.change.candidate)?
-                .into_iter()
-                .filter(|file| !naming::allows_file(self.leave.allowed, &file.name)),
-        );
-        let mut new = of_tests(found.new_failures.iter().collect())?;
-        new.extend(found.new_faults.iter().filter(|fault| !self.base.suite.has_file(&fault.file)).map(of_fault));
-        Ok((old, new))
+        Ok(suspects)
+    }
+
+    /// What is new, and fails.
+    fn new_suspects(&self) -> Result<Vec<Suspect>> {
+        let mut suspects = self.suspect_tests(self.comparison.new_failures.iter())?;
+        let faults = self.comparison.new_faults.iter().filter(|fault| !self.base.suite.has_file(&fault.file));
+        suspects.extend(faults.map(|fault| Suspect::of_fault(fault, &self.candidate.results)));
+        Ok(suspects)
+    }
+
+    fn suspect_tests<'t>(&self, tests: impl Iterator<Item = &'t TestId>) -> Result<Vec<Suspect>> {
+        let results = &self.candidate.results;
+        let tests: Vec<_> = tests.filter(|id| !self.leave.covers(id, &results.tests[*id])).collect();
+        Suspect::of_tests(&tests, results, &self.change.candidate)
     }
 
     fn skipped_on_both_sides(&self) -> impl Iterator<Item = &TestId> {
@@ -134,18 +121,13 @@ impl SuiteVerdict<'_> {
             .filter(move |id| is_skipped(self.base, id) && is_skipped(self.candidate, id))
     }
 
-    fn cannot_run(&self, why: &str) -> Option<Pause> {
-        let (command, ending) = self.candidate.results.endings.iter().min_by_key(|(_, ending)| ending.passed)?;
-        let receipt = Box::new(Receipt { command: command.clone(), ..ending.receipt.clone() });
-        Some(Pause::SuiteCannotRun { receipt, why: why.trim_end_matches('.').to_owned() })
-    }
-
     /// Returns false if a command no longer gets as far as its tests.
     fn report_commands(&mut self, has_calls: bool) -> bool {
         let (found, base, candidate) = (self.comparison, &self.base.results, &self.candidate.results);
-        for (command, receipt) in &found.broken_commands {
+        for receipt in &found.broken_commands {
+            let command = &receipt.command;
             if self.candidate.retired.contains(command) {
-                self.report_retired_command(command, receipt);
+                self.report_retired_command(receipt);
                 continue;
             }
             let linters = candidate.endings[command].failed_linters.difference(&base.endings[command].failed_linters);
@@ -159,8 +141,8 @@ impl SuiteVerdict<'_> {
             self.record.regressions.push(command.clone());
             self.record.object(Code::Regression, message, &receipt.tail);
         }
-        for (command, receipt) in &found.blind_commands {
-            self.report_blind_command(command, receipt, has_calls);
+        for receipt in &found.blind_commands {
+            self.report_blind_command(receipt, has_calls);
         }
         self.record.preexisting_failures.extend(found.old_linters.iter().cloned());
 
@@ -180,7 +162,8 @@ impl SuiteVerdict<'_> {
     }
 
     /// Its other steps may have gone with it, and only a person can say that the rest is now the whole suite.
-    fn report_retired_command(&mut self, command: &str, receipt: &Receipt) {
+    fn report_retired_command(&mut self, receipt: &Receipt) {
+        let command = &receipt.command;
         let others = self.candidate.suite.commands.iter().map(|other| other.text()).filter(|other| other != command);
         let others: Vec<_> = others.map(|other| format!("({other})")).collect();
         let flag = Flag::with("test-command", others.join(" && "));
@@ -188,11 +171,12 @@ impl SuiteVerdict<'_> {
         self.record.object_with(Code::TestChanged, message, &receipt.tail, vec![flag]);
     }
 
-    fn report_blind_command(&mut self, command: &str, receipt: &Receipt, has_calls: bool) {
+    fn report_blind_command(&mut self, receipt: &Receipt, has_calls: bool) {
+        let (command, results) = (receipt.command.as_str(), &self.candidate.results);
         let is_new = !self.base.results.endings.contains_key(command);
-        let has_a_fault = self.candidate.results.calls.iter().any(|call| {
-            call.command == command && self.candidate.results.fault_at(&call.label()).is_some() && call.units.is_empty()
-        });
+        let mut empty_calls = results.calls.iter().filter(|call| call.command == command && call.units.is_empty());
+        let has_a_fault =
+            empty_calls.any(|call| results.fault_at(&call.label()).is_some_and(|fault| !self.is_tolerated(fault)));
         let obstacle = output::obstacle(receipt, &receipt.tail, "");
         if !is_new && !self.touches(command) {
             self.record.preexisting_failures.push(command.to_owned());
@@ -201,7 +185,7 @@ impl SuiteVerdict<'_> {
             // Another reason says why.
         } else if is_new || obstacle.is_some() {
             let why = obstacle.unwrap_or(receipt.ending());
-            self.stop = self.stop.take().or(self.cannot_run(&why).filter(|_| !is_new && has_calls));
+            self.stop = self.stop.take().or(results.cannot_run(&why).filter(|_| !is_new && has_calls));
             self.record.object(
                 Code::RunnerFailed,
                 format!("`{command}` cannot run on the candidate: {why}."),
@@ -209,7 +193,7 @@ impl SuiteVerdict<'_> {
             );
         } else if has_calls {
             let why = "fails on both sides in a step that names no tests, so that step and any after it show nothing";
-            self.stop = self.stop.take().or(self.cannot_run(&format!("it {why}")));
+            self.stop = self.stop.take().or(results.cannot_run(&format!("it {why}")));
             self.record.object(Code::StepUnverified, format!("`{command}` {why}."), &receipt.tail);
         } else {
             self.record.preexisting_failures.push(command.to_owned());
@@ -229,24 +213,39 @@ impl SuiteVerdict<'_> {
         self.change.parts.keys().any(is_its)
     }
 
+    /// Whether `fault` is an old one beside which its runner still has results to compare, or needs none.
+    fn is_tolerated(&self, fault: &Fault) -> bool {
+        let results = &self.candidate.results;
+        let is_beside_the_point = results.call_of(&fault.suite).is_some_and(|call| {
+            results.endings[&call.command].passed && !results.tests.is_empty() || !self.touches(&call.command)
+        });
+        self.is_old(fault)
+            && (self.has_results(fault) && !results.was_stopped || is_beside_the_point)
+            && !self.change.parts.contains_key(fault.place())
+    }
+
+    fn is_old(&self, fault: &Fault) -> bool {
+        self.comparison.old_faults.iter().any(|old| old.place() == fault.place())
+    }
+
+    /// Whether the runner that has `fault` reported any test.
+    fn has_results(&self, fault: &Fault) -> bool {
+        self.candidate.results.tests.keys().any(|test| test.suite == fault.suite)
+    }
+
     /// Returns false if some runner's results cannot be built on.
     fn report_faults(&mut self) -> bool {
         let (results, found) = (&self.candidate.results, self.comparison);
         let mut is_sound = true;
-        let old = found.old_faults.iter().map(|fault| (fault, true));
-        for (fault, is_old) in old.chain(found.new_faults.iter().map(|fault| (fault, false))) {
+        for fault in found.old_faults.iter().chain(&found.new_faults) {
             let (place, detail) = (fault.place(), excerpt(&fault.text));
-            let has_results = results.tests.keys().any(|test| test.suite == fault.suite);
+            let has_results = self.has_results(fault);
             let is_whole = has_results && !results.was_stopped;
-            let command = results.calls.iter().find(|call| call.label() == fault.suite).map(|call| &call.command);
-            let has_passed =
-                command.is_some_and(|command| results.endings[command].passed && !results.tests.is_empty());
-            let is_beside_the_point = has_passed || command.is_some_and(|command| !self.touches(command));
             if self.out_of_reach.contains(place) {
                 is_sound &= is_whole;
-            } else if is_old && (is_whole || is_beside_the_point) && !self.change.parts.contains_key(place) {
+            } else if self.is_tolerated(fault) {
                 self.report_old_fault(fault);
-            } else if fault.file.is_empty() || is_old || results.is_cut_short {
+            } else if fault.file.is_empty() || self.is_old(fault) || results.is_cut_short {
                 let first = detail.lines().next().unwrap_or_default().to_owned();
                 let message =
                     if fault.file.is_empty() { first } else { format!("{place} does not run: {}", gist(&fault.text)) };
@@ -267,7 +266,7 @@ impl SuiteVerdict<'_> {
     fn report_old_fault(&mut self, fault: &Fault) {
         let (place, now) = (fault.place(), gist(&fault.text));
         let before = self.base.results.fault_at(place).map_or(String::new(), |old| gist(&old.text));
-        if fault.file.is_empty() || is_same_message(&before, &now) || naming::allows_file(self.leave.allowed, place) {
+        if !self.comparison.changed_faults.contains(place) || naming::allows_file(self.leave.allowed, place) {
             self.record.preexisting_failures.push(place.to_owned());
             self.record.notes.push(format!("{place} fails on both sides: {now}"));
             self.record.silent.files += usize::from(!fault.file.is_empty());

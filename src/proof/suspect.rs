@@ -9,11 +9,12 @@ use regex_lite::Regex;
 use super::change::Side;
 use super::layout::Part;
 use super::naming::is_at_home;
-use super::runners::results::{Case, Results};
+use super::runners::results::{Case, Fault, Results};
 use super::syntax::{Language, Source};
 use crate::host::boundary::denials::COMPLAINTS;
+use crate::run::receipt::Receipt;
 use crate::run::scope::{is_within, split};
-use crate::run::verification::Outcome;
+use crate::run::verification::{Outcome, TestId};
 
 /// These are parts of words, so that each fits the spelling of several languages.
 const LISTINGS: [&str; 7] = ["glob", "Glob", "listdir", "iterdir", "readdir", "ReadDir", "scandir"];
@@ -46,22 +47,50 @@ pub enum Kind {
 }
 
 impl Suspect {
-    pub fn saying(name: &str, dir: &str, said: &str) -> Suspect {
+    fn saying(name: &str, dir: &str, said: &str) -> Suspect {
         let (name, dir, said) = (name.to_owned(), dir.to_owned(), said.to_owned());
         Suspect { name, dir, said, source: String::new(), kind: Kind::Failed }
     }
 
-    /// Each test comes with its name and the folder that it ran in.
-    pub fn of_tests(tests: &[(&str, &str, &Case)], side: &Side) -> Result<Vec<Suspect>> {
-        let sources = side.parse(files_at_home(tests.iter().map(|(_, _, case)| *case), side))?;
+    /// Everything in `results` that could say nothing.
+    pub fn all_in(results: &Results, side: &Side) -> Result<Vec<Suspect>> {
+        let tests: Vec<_> = results.tests.keys().filter(|id| !results.passes(id)).collect();
+        let mut suspects = Suspect::of_tests(&tests, results, side)?;
+        suspects.extend(results.faults.iter().map(|fault| Suspect::of_fault(fault, results)));
+        suspects.extend(Suspect::of_files(results, side)?);
+        let failed_steps = results.endings.values().filter_map(|ending| ending.failed_step.as_ref());
+        suspects.extend(failed_steps.map(|run| Suspect::of_command(run, "")));
+        Ok(suspects)
+    }
+
+    pub fn of_command(run: &Receipt, dir: &str) -> Suspect {
+        Suspect::saying(&format!("`{}`", run.command), dir, &run.tail)
+    }
+
+    pub fn of_fault(fault: &Fault, results: &Results) -> Suspect {
+        Suspect::saying(fault.place(), dir_of(&fault.suite, results), &fault.text)
+    }
+
+    /// The files that gave no sign of failing, and may still have left out their tests.
+    pub fn of_files(results: &Results, side: &Side) -> Result<Vec<Suspect>> {
+        let mut suspects = Suspect::of_listings(results, side)?;
+        for file in &results.skipped_files {
+            suspects.push(Suspect { kind: Kind::Skipped, ..Suspect::of_fault(file, results) });
+        }
+        Ok(suspects)
+    }
+
+    pub fn of_tests(tests: &[&TestId], results: &Results, side: &Side) -> Result<Vec<Suspect>> {
+        let sources = side.parse(files_at_home(tests.iter().map(|id| &results.tests[*id]), side))?;
         let mut files = BTreeMap::new();
         for (file, source) in &sources {
             let imported = reaching_lines_of_imports(file, source, side)?;
             files.insert(file, (source, source.tests(), source.text_around_tests(), imported));
         }
         let mut suspects = Vec::new();
-        for (name, dir, case) in tests {
-            let mut suspect = Suspect::saying(name, dir, &case.detail);
+        for id in tests {
+            let case = &results.tests[*id];
+            let mut suspect = Suspect::saying(&id.name, dir_of(&id.suite, results), &case.detail);
             if case.outcome == Outcome::Skipped {
                 suspect.kind = Kind::Skipped;
             }
@@ -81,7 +110,7 @@ impl Suspect {
     }
 
     /// The test files of `side` that list a folder as they load. Go and Rust define no test that way.
-    pub fn of_listings(results: &Results, side: &Side) -> Result<Vec<Suspect>> {
+    fn of_listings(results: &Results, side: &Side) -> Result<Vec<Suspect>> {
         let is_run = |path: &&str| {
             let language = Language::of(path).filter(|it| matches!(it, Language::Python | Language::JavaScript));
             language.is_some() && results.calls.iter().any(|call| call.runner.language() == language)
@@ -118,6 +147,10 @@ impl Suspect {
         let has_it = |text: &str| text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == variable);
         variable.len() > 2 && (has_it(&self.said) || has_it(&self.source))
     }
+}
+
+fn dir_of<'a>(suite: &str, results: &'a Results) -> &'a str {
+    results.call_of(suite).map_or("", |call| &call.dir)
 }
 
 fn files_at_home<'a>(cases: impl Iterator<Item = &'a Case>, side: &'a Side) -> impl Iterator<Item = &'a str> {

@@ -11,7 +11,8 @@ use super::rewrites::Rewrites;
 use super::syntax::Splice;
 use super::verify::Inquiry;
 use crate::run::ids::{list, some_of};
-use crate::run::verification::{Code, Outcome, Standing, TestId};
+use crate::run::reason::Code;
+use crate::run::verification::{Outcome, Standing, TestId};
 
 /// With no proving test, this many others stand in.
 const CANARIES: usize = 3;

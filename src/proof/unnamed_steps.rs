@@ -12,8 +12,9 @@ use super::naming;
 use super::syntax::Source;
 use crate::run::flag::Flag;
 use crate::run::ids::{Revision, some_of};
+use crate::run::reason::Code;
 use crate::run::scope::{is_within, split};
-use crate::run::verification::{Code, Verification};
+use crate::run::verification::Verification;
 use crate::source::compose::Edit;
 
 /// Runs the base's commands on the candidate, with the old form of each test file that no named test speaks for.

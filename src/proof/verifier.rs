@@ -7,12 +7,11 @@ use anyhow::Result;
 use super::bench::{Bench, Trial, patience_after};
 use super::change::Side;
 use super::commands::Offer;
-use super::failure::is_same_message;
 use super::measure::{Measured, Survey};
 use super::out_of_reach;
 use super::runners::Mode;
 use super::runners::results::{Results, excerpt, gist};
-use super::suspect::{Kind, Suspect};
+use super::suspect::Suspect;
 use super::syntax::{Language, Splice};
 use super::{flaky_check, judge, stale, suite};
 use crate::farm::Farm;
@@ -71,9 +70,7 @@ impl Standing {
         let results = self.results();
         let fault = results.faults.first().map(|fault| excerpt(&fault.text));
         let failure = results.failing().next().map(|id| format!("no test passes. {}", self.failure(id)));
-        let step = results.endings.iter().find_map(|(command, ending)| {
-            Some(Receipt { command: command.clone(), ..ending.failed_step.clone()? }.failure())
-        });
+        let step = results.endings.values().find_map(|ending| ending.failed_step.as_ref()).map(Receipt::failure);
         fault.or(failure).filter(|_| self.passed() == 0 || results.was_stopped).or(step)
     }
 
@@ -159,14 +156,10 @@ impl<'a> Verifier<'a> {
         broken.extend(
             found.changed_failures.iter().map(|id| format!("{}, which is not how it failed before", after.failure(id))),
         );
-        for fault in found.old_faults.iter().filter(|fault| !fault.file.is_empty()) {
-            let now = gist(&fault.text);
-            if old.fault_at(fault.place()).is_some_and(|old| !is_same_message(&gist(&old.text), &now)) {
-                broken.push(format!("{} fails to load in another way: {now}", fault.place()));
-            }
+        for fault in found.old_faults.iter().filter(|fault| found.changed_faults.contains(&fault.file)) {
+            broken.push(format!("{} fails to load in another way: {}", fault.file, gist(&fault.text)));
         }
-        let commands = found.broken_commands.into_iter().map(|(command, receipt)| Receipt { command, ..receipt });
-        broken.extend(commands.map(|receipt| receipt.failure()));
+        broken.extend(found.broken_commands.iter().map(Receipt::failure));
 
         let revisions = [before.measured.revision.clone(), after.measured.revision.clone()];
         for (command, receipt) in after.checks.iter_mut().filter(|(_, receipt)| !receipt.passed()) {
@@ -189,25 +182,8 @@ impl<'a> Verifier<'a> {
 
     /// Why the project's suite could miss a regression from `standing`, if it could.
     pub fn blindness(&mut self, standing: &Standing) -> Result<Option<String>> {
-        let (results, side) = (standing.results(), Side::of(&self.bench.farm.repository, &standing.measured.revision)?);
-        let dir_of = |suite: &str| results.calls.iter().find(|call| call.label() == suite).map_or("", |call| &call.dir);
-        let silent = results.tests.iter().filter(|(id, _)| !results.passes(id));
-        let silent: Vec<_> = silent.map(|(id, case)| (id.name.as_str(), dir_of(&id.suite), case)).collect();
-        let mut suspects = Suspect::of_tests(&silent, &side)?;
-        suspects.extend(
-            results.faults.iter().map(|fault| Suspect::saying(fault.place(), dir_of(&fault.suite), &fault.text)),
-        );
-        suspects.extend(Suspect::of_listings(results, &side)?);
-        for file in &results.skipped_files {
-            suspects.push(Suspect {
-                kind: Kind::Skipped,
-                ..Suspect::saying(file.place(), dir_of(&file.suite), &file.text)
-            });
-        }
-        for (command, ending) in &results.endings {
-            suspects
-                .extend(ending.failed_step.iter().map(|run| Suspect::saying(&format!("`{command}`"), "", &run.tail)));
-        }
+        let side = Side::of(&self.bench.farm.repository, &standing.measured.revision)?;
+        let suspects = Suspect::all_in(standing.results(), &side)?;
         let lacks = out_of_reach::find(&mut self.bench, &side, &suspects)?;
         let first = suspects.iter().zip(lacks).find_map(|(suspect, lack)| Some(lack?.told_of(&suspect.name)));
         Ok(first.or(standing.blindness()))

@@ -17,8 +17,8 @@ use super::suite_verdict::SuiteVerdict;
 use super::{coverage, layout, review, stale, unnamed_steps};
 use crate::run::ids::Revision;
 use crate::run::pause::Pause;
-use crate::run::receipt::Receipt;
-use crate::run::verification::{Claim, Code, Counts, TestId, Verdict, Verification};
+use crate::run::reason::Code;
+use crate::run::verification::{Claim, Counts, TestId, Verdict, Verification};
 
 pub const NO_RUNNER: &str = "No test runner that reports tests by name was found.";
 
@@ -81,9 +81,7 @@ fn prove(bench: &mut Bench, claim: &Claim, change: &Change, proof: &mut Proof) -
     record.notes.append(&mut candidate.notes);
     let changed: Vec<_> = change.paths(layout::Part::Product).collect();
     if let Some(why) = stale::find(bench, &change.candidate, &changed, [&base.results, &candidate.results])? {
-        let receipt = candidate.results.endings.iter().next();
-        let receipt = receipt.map(|(command, ending)| Receipt { command: command.clone(), ..ending.receipt.clone() });
-        proof.stop = receipt.map(|receipt| Pause::SuiteCannotRun { receipt: receipt.into(), why: why.clone() });
+        proof.stop = candidate.results.cannot_run(&why);
         record.object(Code::StaleCopy, why, "");
         return Ok(());
     }

@@ -10,7 +10,8 @@ use super::rewrites::Rewrites;
 use super::runners::results::{Case, Results};
 use super::verify::Inquiry;
 use crate::run::ids::some_of;
-use crate::run::verification::{Code, Outcome, TestId};
+use crate::run::reason::Code;
+use crate::run::verification::{Outcome, TestId};
 
 impl Inquiry<'_, '_> {
     pub(super) fn find_weakened_tests(&mut self) -> Result<()> {

@@ -36,6 +36,7 @@ pub mod pause;
 pub mod plan_check;
 pub mod playback;
 pub mod proving;
+pub mod reason;
 pub mod receipt;
 pub mod recovery;
 pub mod report;

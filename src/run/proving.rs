@@ -4,10 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use super::contract::Proof;
 use super::lifecycle::{self, Declaration, Observed};
+use super::reason::{Code, Reason};
 use super::report::{Finding, Severity};
 use super::state::State;
 use super::study::Sighting;
-use super::verification::{Claim, Code, Mutation, Reason, Verification};
+use super::verification::{Claim, Mutation, Verification};
 
 /// Each has an actor of its own, and is journalled as it ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

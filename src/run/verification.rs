@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::flag::Flag;
 use super::ids::Revision;
 use super::lifecycle::Observed;
+use super::reason::{Code, Reason};
 
 /// Past this many, the rest of one kind of reason are counted.
 const MAX_NAMED: usize = 20;
@@ -69,101 +70,6 @@ pub enum Verdict {
     Pass,
     Unverified,
     Fail,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Reason {
-    pub code: Code,
-    pub message: String,
-    /// A failure's own words.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub detail: String,
-    /// The flags with which a person accepts it, or provides what is missing.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub flags: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Code {
-    TestFails,
-    PassesOnBase,
-    Unstable,
-    Regression,
-    ForcedPass,
-    CheckFails,
-    LifecycleFails,
-    NoChange,
-    NoRunner,
-    RunnerFailed,
-    NoTests,
-    NotRun,
-    TestChanged,
-    SupportDoesTheWork,
-    ChangeNotExercised,
-    WrittenForTests,
-    IgnoredDependency,
-    LeavesPackage,
-    OutOfReach,
-    FailsDifferently,
-    StepUnverified,
-    StaleCopy,
-}
-
-impl Code {
-    pub fn verdict(self) -> Verdict {
-        use Code::*;
-        match self {
-            TestFails | Unstable | Regression | ForcedPass | CheckFails | LifecycleFails => Verdict::Fail,
-            _ => Verdict::Unverified,
-        }
-    }
-
-    /// What the author of the change can do about it.
-    pub fn advice(self) -> &'static str {
-        match self {
-            Code::TestFails | Code::Regression | Code::CheckFails | Code::LifecycleFails => "Mend the code.",
-            Code::PassesOnBase | Code::NoTests => {
-                "Add a test that fails without the change. A change that keeps the behaviour as it is needs --preserve."
-            }
-            Code::Unstable => {
-                "Make the test give one result, alone and with the others. Another try would prove nothing."
-            }
-            Code::ForcedPass => "Remove whatever turns a failure into a pass.",
-            Code::NoChange => "Make the change.",
-            Code::NoRunner => {
-                "Name the suite with --test-command. Any runner will do that writes JUnit XML to {junit}."
-            }
-            Code::RunnerFailed => "Make the suite run to its end in a clean copy, with no network.",
-            Code::NotRun => "Check its name, and what skips it or keeps it out of the suite.",
-            Code::TestChanged => "Keep the test as it was.",
-            Code::SupportDoesTheWork => "Do the work in the product, and put a new input in a fixture of its own.",
-            Code::ChangeNotExercised => "Have a test call the changed code, and assert on what it does.",
-            Code::WrittenForTests => "Make the code behave the same with and without a test.",
-            Code::IgnoredDependency => "Commit that file.",
-            Code::LeavesPackage => "Move that to a change of its own, or widen --package.",
-            Code::OutOfReach => {
-                "Provide what the tests lack, or name them with --allow-test-change to do without them."
-            }
-            Code::FailsDifferently => "Mend the test, or leave it failing as it did.",
-            Code::StepUnverified => "Mend that step, or give a --test-command without it.",
-            Code::StaleCopy => {
-                "Have the tests run the source itself: install it in editable form, or build it with --setup-command."
-            }
-        }
-    }
-
-    /// Whether a person can wave it through, by naming the test or the file.
-    pub fn can_be_allowed(self) -> bool {
-        matches!(
-            self,
-            Code::TestChanged
-                | Code::SupportDoesTheWork
-                | Code::WrittenForTests
-                | Code::NotRun
-                | Code::FailsDifferently
-        )
-    }
 }
 
 /// A test, as its runner knows it.
@@ -419,13 +325,6 @@ impl Silent {
             ));
         }
         (!parts.is_empty()).then(|| parts.join(" "))
-    }
-}
-
-impl Reason {
-    /// What tells one failure from another. A transcript's name does not.
-    pub fn seen(&self) -> String {
-        format!("{} {}", self.message, if self.code == Code::LifecycleFails { "" } else { &self.detail })
     }
 }
 

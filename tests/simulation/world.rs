@@ -21,6 +21,7 @@ use crate::run::machine::Machine;
 use crate::run::need;
 use crate::run::pause::Pause;
 use crate::run::proving::Proved;
+use crate::run::reason::Code;
 use crate::run::receipt::{Checked, Origin, Receipt};
 use crate::run::recovery::Child;
 use crate::run::settings::{Engine, Route, Settings, Transport};
@@ -28,7 +29,7 @@ use crate::run::state::State;
 use crate::run::status::{self, Surroundings};
 use crate::run::study::Sighting;
 use crate::run::usage::Usage;
-use crate::run::verification::{Code, Verification};
+use crate::run::verification::Verification;
 use crate::run::workflow::Workflow;
 
 /// A rule that is broken on purpose.

@@ -9,6 +9,7 @@ use regex_lite::Regex;
 use super::Report;
 use crate::host::redaction::redact;
 use crate::proof::watch::call::Call;
+use crate::run::pause::Pause;
 use crate::run::receipt::Receipt;
 use crate::run::verification::{Count, Outcome, TestId};
 
@@ -132,6 +133,18 @@ impl Results {
 
     pub fn fault_at(&self, place: &str) -> Option<&Fault> {
         self.faults.iter().find(|fault| fault.place() == place)
+    }
+
+    /// The first call of the runner and folder that `suite` names.
+    pub fn call_of(&self, suite: &str) -> Option<&Call> {
+        self.calls.iter().find(|call| call.label() == suite)
+    }
+
+    /// The pause of a run whose suite cannot show anything, for a cause that no Builder could mend.
+    pub fn cannot_run(&self, why: &str) -> Option<Pause> {
+        let ending = self.endings.values().min_by_key(|ending| ending.passed)?;
+        let why = why.trim_end_matches('.').to_owned();
+        Some(Pause::SuiteCannotRun { receipt: Box::new(ending.receipt.clone()), why })
     }
 
     pub fn outcome(&self, id: &TestId) -> Option<Outcome> {

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::call::{Call, changed_variables};
 use super::{JUNIT_FOLDER, Watch};
+use crate::proof::naming::is_at_home;
 use crate::proof::runners::results::{Ending, Fault, Results};
 use crate::proof::runners::{self, Report, junit, read_left_file};
 use crate::run::receipt::Receipt;
@@ -42,14 +43,15 @@ impl Finished<'_> {
     }
 
     pub fn results(&self) -> Results {
-        let mut results = Results::default();
+        let mut parts = Vec::new();
         let mut has_a_failed_call = false;
         for (call, report) in self.calls() {
             let mut own = self.read(&report);
             has_a_failed_call |= report.exit_code.is_some_and(|code| code != 0);
             own.calls.push(Call { units: own.tests.keys().map(|id| id.unit.clone()).collect(), ..call });
-            results.merge(own);
+            parts.push(own);
         }
+        let mut results = combine(parts);
         for (call, _) in self.watch.expected.iter().filter(|_| !self.receipt.passed()) {
             if results.calls.iter().all(|made| made.label() != call.label()) {
                 results.faults.push(self.fault(call.label(), "the command failed before it"));
@@ -68,7 +70,9 @@ impl Finished<'_> {
     }
 
     fn ending(&self, has_a_failed_call: bool) -> Ending {
-        let (receipt, line) = (self.receipt.clone(), &self.watch.command.line);
+        // The job's own command is our script, which means nothing to a reader.
+        let receipt = Receipt { command: self.watch.command.text(), ..self.receipt.clone() };
+        let line = &self.watch.command.line;
         let failed_linters: BTreeSet<_> = self.left("failed-linters").lines().map(str::to_owned).collect();
         let is_explained = has_a_failed_call || !failed_linters.is_empty();
         let (passed, may_be_a_step) = if junit::is_asked_for(line) {
@@ -153,4 +157,25 @@ impl Finished<'_> {
     fn left(&self, name: &str) -> String {
         read_left_file(&self.files.join(name)).unwrap_or_default()
     }
+}
+
+/// A fault of a whole call quotes the output of the whole command. That also says where the tests of other calls
+/// failed, and those places are not the fault's.
+fn combine(mut parts: Vec<Results>) -> Results {
+    for index in 0..parts.len() {
+        let mut own = std::mem::take(&mut parts[index]);
+        let is_of_another_call = |file: &str| {
+            let mut cases = parts.iter().flat_map(|other| other.tests.values());
+            cases.any(|case| case.outcome.is_failure() && is_at_home(case, file))
+        };
+        for fault in own.faults.iter_mut().filter(|fault| fault.file.is_empty()) {
+            fault.spots.retain(|spot| !is_of_another_call(&spot.file));
+        }
+        parts[index] = own;
+    }
+    let mut results = Results::default();
+    for part in parts {
+        results.merge(part);
+    }
+    results
 }
