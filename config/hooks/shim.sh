@@ -128,6 +128,11 @@ cargo_test() {
 
 case $name in
     go)
+        # Go takes -C only ahead of every other option, where ours would go.
+        if [ "${1-}" = -C ] && [ "${3-}" = test ] || { [ "${1-}" = test ] && [ "${2-}" = -C ]; }; then
+            [ "$1" = -C ] && folder=$2 || folder=${3-}
+            cd "$folder" && shift 3 && set -- test "$@" || exit
+        fi
         [ "${1-}" = test ] && go_test "$@"
         [ "${1-}" = vet ] && run_linter "go vet" "$@"
         ;;

@@ -12,12 +12,12 @@ use jiff::Timestamp;
 
 use super::change::Side;
 use super::commands::{Offer, Suite};
-use super::preflight;
 use super::runners::results::Results;
 use super::runners::{Mode, quote};
 use super::suite::Project;
 use super::watch::Watch;
 use super::watch::finished::Finished;
+use super::{checkout, preflight};
 use crate::farm::Farm;
 use crate::farm::job::{Build, Job, Limits, Seat};
 use crate::farm::slots::Lease;
@@ -40,6 +40,8 @@ pub struct Bench<'a> {
     pub dependencies: Arc<Dependencies>,
     /// The build cache of everything but the base.
     build: Build,
+    /// The start of each job's script, which makes the checkout's empty folders.
+    making_folders: String,
     pub logs: Vec<Log>,
 }
 
@@ -63,6 +65,12 @@ impl<'a> Trial<'a> {
     pub fn of(purpose: &'a str, suite: &'a Suite, only: &'a [TestId]) -> Self {
         Trial { purpose, suite, only, mode: Mode::Plain, limit: None, is_base: false, keeps_going: true }
     }
+
+    /// One for each command that has a wanted test.
+    fn watches(self) -> impl Iterator<Item = Watch<'a>> {
+        let Trial { suite, only, mode, keeps_going, .. } = self;
+        suite.commands.iter().filter_map(move |command| Watch::of(suite, command, only, mode, keeps_going))
+    }
 }
 
 impl<'a> Bench<'a> {
@@ -75,13 +83,18 @@ impl<'a> Bench<'a> {
     ) -> Result<Self> {
         let dependencies = farm.provide(revision, leash)?.map_err(Pause::of_setup)?;
         let build = Build::Candidate(Timestamp::now().to_string());
-        Ok(Bench { farm, leash: leash.branch(), progress, dependencies, build, logs: Vec::new() })
+        let mut making_folders = String::new();
+        for folder in checkout::empty_folders(farm)? {
+            making_folders += &format!("command -p mkdir -p ./{} 2>&-\n", quote(&folder));
+        }
+        Ok(Bench { farm, leash: leash.branch(), progress, dependencies, build, making_folders, logs: Vec::new() })
     }
 
     /// Another, for runs at the same time.
     pub fn beside(&self) -> Bench<'a> {
         let (dependencies, build) = (self.dependencies.clone(), self.build.clone());
-        Bench { leash: self.leash.branch(), dependencies, build, logs: Vec::new(), ..*self }
+        let making_folders = self.making_folders.clone();
+        Bench { leash: self.leash.branch(), dependencies, build, making_folders, logs: Vec::new(), ..*self }
     }
 
     /// How many benches can be kept busy.
@@ -103,7 +116,17 @@ impl<'a> Bench<'a> {
 
     pub fn run(&mut self, revision: &Revision, trial: Trial) -> Result<Results> {
         let mut results = Results::default();
-        self.each(revision, trial, |finished| results.merge(finished.results()))?;
+        for mut watch in trial.watches() {
+            let mut own = self.watch(revision, trial, &watch, |finished| finished.results())?;
+            // A later step may read the output or the report of a runner, which our hooks have changed.
+            if !watch.is_selective && own.fails_only_in_a_step() {
+                watch.has_hooks = false;
+                let purpose = format!("{}, with no hooks", trial.purpose);
+                let plain = self.watch(revision, Trial { purpose: &purpose, ..trial }, &watch, |run| run.results())?;
+                own.endings.extend(plain.endings.into_iter().filter(|(_, ending)| ending.passed));
+            }
+            results.merge(own);
+        }
         trial.suite.identify(&mut results);
         Ok(results)
     }
@@ -147,19 +170,28 @@ impl<'a> Bench<'a> {
 
     /// Runs each command that has a wanted test, and shows `read` what came of it.
     pub fn each(&mut self, revision: &Revision, trial: Trial, mut read: impl FnMut(&Finished)) -> Result<()> {
-        let Trial { suite, only, mode, keeps_going, .. } = trial;
-        for watch in suite.commands.iter().filter_map(|command| Watch::of(suite, command, only, mode, keeps_going)) {
-            let build = suite.compiles.then(|| if trial.is_base { Build::Base } else { self.build.clone() });
-            let (files, seat) = (self.farm.fresh_files()?, self.farm.seat(revision, build.as_ref(), &self.leash)?);
-            let root = seat.root().to_owned();
-            let script = watch.prepare(files.path(), &root, self.dependencies.virtualenv.as_deref())?;
-            let script = format!("ulimit -f {MAX_FILE_BLOCKS} 2>&-\n{script}");
-            let job = Job { build, ..self.job(revision, &script, trial.limit, Some(files.path())) };
-            let receipt = self.execute(seat, &job, trial.purpose)?;
-            let log = self.log_of(&receipt)?;
-            read(&Finished { watch: &watch, files: files.path(), root: &root, receipt, log });
+        for watch in trial.watches() {
+            self.watch(revision, trial, &watch, &mut read)?;
         }
         Ok(())
+    }
+
+    fn watch<T>(
+        &mut self,
+        revision: &Revision,
+        trial: Trial,
+        watch: &Watch,
+        read: impl FnOnce(&Finished) -> T,
+    ) -> Result<T> {
+        let build = trial.suite.compiles.then(|| if trial.is_base { Build::Base } else { self.build.clone() });
+        let (files, seat) = (self.farm.fresh_files()?, self.farm.seat(revision, build.as_ref(), &self.leash)?);
+        let root = seat.root().to_owned();
+        let script = watch.prepare(files.path(), &root, self.dependencies.virtualenv.as_deref())?;
+        let script = format!("ulimit -f {MAX_FILE_BLOCKS} 2>&-\n{}{script}", self.making_folders);
+        let job = Job { build, ..self.job(revision, &script, trial.limit, Some(files.path())) };
+        let receipt = self.execute(seat, &job, trial.purpose)?;
+        let log = self.log_of(&receipt)?;
+        Ok(read(&Finished { watch, files: files.path(), root: &root, receipt, log }))
     }
 
     /// A job's output, without colours.

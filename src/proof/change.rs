@@ -17,7 +17,7 @@ use crate::source::repository::Repository;
 /// A revision whose files can be read.
 #[derive(Clone)]
 pub struct Side<'a> {
-    repository: &'a Repository,
+    pub repository: &'a Repository,
     pub revision: Revision,
     pub entries: BTreeMap<String, Entry>,
 }

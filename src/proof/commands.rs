@@ -106,10 +106,6 @@ impl Suite {
         Suite { commands: vec![command.clone()], calls, ..self.clone() }
     }
 
-    pub fn has_file(&self, path: &str) -> bool {
-        self.files.contains(path)
-    }
-
     pub fn runs(&self, language: Option<Language>) -> bool {
         self.calls.iter().any(|call| call.runner.language() == language)
     }

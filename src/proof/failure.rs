@@ -34,10 +34,8 @@ impl Failure {
             let text = String::from_utf8_lossy(files.get(file)?);
             Some(text.lines().nth(number.checked_sub(1)?)?.split_whitespace().collect())
         };
-        let failure = |case: &Case, place: Option<_>| {
-            let message = if case.cause.is_empty() { &case.detail } else { &case.cause };
-            Failure { words: words_of(message), line: place.and_then(text_at) }
-        };
+        let failure =
+            |case: &Case, place: Option<_>| Failure { words: words_of(case.message()), line: place.and_then(text_at) };
         Ok(failing.into_iter().zip(places).map(|((id, case), place)| (id.clone(), failure(case, place))).collect())
     }
 

@@ -8,13 +8,15 @@ use super::bench::{Bench, Trial, patience_after};
 use super::change::Side;
 use super::failure::{Failure, is_same_message};
 use super::measure::Measured;
-use super::runners::results::{Ending, Fault, Results, gist};
+use super::runners::results::{Ending, Fault, Results, gist, own_name};
 use super::volatile;
 use crate::run::receipt::Receipt;
 use crate::run::verification::TestId;
 
 /// How many more times each side is run before a failure counts as a regression.
 pub const RETRIES: usize = 2;
+/// How many more times the base is run before a test counts as having been steady there.
+pub const MAX_RERUNS: usize = 7;
 pub const RETRY_PURPOSE: &str = "the suite again, to tell a regression from a flaky test";
 
 #[derive(Default)]
@@ -27,6 +29,8 @@ pub struct Comparison {
     pub old_failures: Vec<TestId>,
     /// They fail on both sides, in different ways.
     pub changed_failures: Vec<TestId>,
+    /// They pass every time on the base, and fail on the candidate more often than not.
+    pub newly_flaky: Vec<TestId>,
     /// Tests, or else commands, whose runs disagree.
     pub flaky: Vec<String>,
     /// The candidate's faults, one for each place: those that the base has there too, and the others.
@@ -55,12 +59,14 @@ pub fn compare(bench: &mut Bench, base: &mut Measured, candidate: &mut Measured)
             _ => found.new_failures.push(id),
         }
     }
+    let moved = found.take_moved_failures(&base.results, &candidate.results);
     found.compare_faults(&base.results, &candidate.results);
     found.compare_commands(&base.results, &candidate.results);
     if !candidate.results.was_stopped {
         found.excuse_flaky(bench, base, candidate)?;
         found.compare_old_failures(bench, base, candidate)?;
     }
+    found.old_failures.extend(moved);
     Ok(found)
 }
 
@@ -114,6 +120,33 @@ fn is_worse(before: &Ending, after: &Ending, tests_account_for_it: bool) -> bool
     !after.passed && (has_a_new_step_failure || has_a_new_linter_failure || before.passed && !tests_account_for_it)
 }
 
+fn differ_by_a_number(one: &TestId, other: &TestId) -> bool {
+    let letters = |id: &TestId| own_name(&id.name).replace(|c: char| c.is_ascii_digit(), "");
+    one.suite == other.suite && one.unit == other.unit && letters(one) == letters(other)
+}
+
+/// Of some tests that failed on the candidate and then passed there, those that only the change has made flaky.
+fn find_newly_flaky(
+    bench: &mut Bench,
+    base: &mut Measured,
+    candidate: &mut Measured,
+    mut tests: Vec<TestId>,
+) -> Result<Vec<TestId>> {
+    tests.retain(|id| base.reruns.iter().all(|again| again.passes(id)));
+    if !tests.is_empty() {
+        candidate.rerun(bench, RETRIES - 1, RETRY_PURPOSE)?;
+    }
+    tests.retain(|id| candidate.reruns.iter().any(|again| again.fails(id)));
+    for number in 0..MAX_RERUNS {
+        if tests.is_empty() {
+            break;
+        }
+        let again = base.rerun(bench, number, RETRY_PURPOSE)?;
+        tests.retain(|id| again.passes(id));
+    }
+    Ok(tests)
+}
+
 impl Comparison {
     fn has_new_named_failures(&self) -> bool {
         !self.regressions.is_empty()
@@ -121,18 +154,32 @@ impl Comparison {
             || self.new_faults.iter().any(|fault| !fault.file.is_empty())
     }
 
+    /// Takes out the failures that are old ones under another number, because a case was added or removed ahead of them.
+    fn take_moved_failures(&mut self, base: &Results, candidate: &Results) -> Vec<TestId> {
+        let size =
+            |side: &Results, id: &TestId| side.tests.keys().filter(|other| differ_by_a_number(id, other)).count();
+        let mut gone: Vec<_> = base.failing().filter(|id| !candidate.fails(id)).collect();
+        let mut has_moved = |id: &mut TestId| {
+            let is_its_old_self = |old: &&TestId| {
+                differ_by_a_number(id, old)
+                    && is_same_message(base.tests[*old].message(), candidate.tests[id].message())
+                    && size(base, id) != size(candidate, id)
+            };
+            gone.iter().position(is_its_old_self).map(|at| gone.remove(at)).is_some()
+        };
+        let mut moved: Vec<_> = self.regressions.extract_if(.., &mut has_moved).collect();
+        moved.extend(self.new_failures.extract_if(.., &mut has_moved));
+        moved
+    }
+
     fn compare_faults(&mut self, base: &Results, candidate: &Results) {
         let mut places = BTreeSet::new();
         for fault in candidate.faults.iter().filter(|fault| places.insert(fault.place())) {
-            let before = base.fault_at(fault.place());
-            // A test that failed on the base has hidden whatever else its runner would have failed for.
-            let was_hidden = fault.is_only_an_exit_code && base.failing().any(|id| id.suite == fault.suite);
-            if before.is_none() && !was_hidden {
+            let Some(before) = base.fault_at(fault.place()) else {
                 self.new_faults.push(fault.clone());
                 continue;
-            }
-            let has_changed = before.is_some_and(|before| !is_same_message(&gist(&before.text), &gist(&fault.text)));
-            if has_changed && !fault.file.is_empty() {
+            };
+            if !fault.file.is_empty() && !is_same_message(&gist(&before.text), &gist(&fault.text)) {
                 self.changed_faults.insert(fault.file.clone());
             }
             self.old_faults.push(fault.clone());
@@ -157,7 +204,7 @@ impl Comparison {
     /// The whole suite is run again, since a test that an earlier one spoils passes alone.
     fn excuse_flaky(&mut self, bench: &mut Bench, base: &mut Measured, candidate: &mut Measured) -> Result<()> {
         let tests_account_for_it = self.has_new_named_failures();
-        let mut flaky_commands = Vec::new();
+        let (mut flaky_tests, mut flaky_commands) = (Vec::new(), Vec::new());
         for (is_candidate, number) in [true, false].into_iter().flat_map(|side| (0..RETRIES).map(move |n| (side, n))) {
             if self.regressions.is_empty() && self.broken_commands.is_empty() {
                 break;
@@ -167,8 +214,7 @@ impl Comparison {
             } else {
                 (base.rerun(bench, number, RETRY_PURPOSE)?, &candidate.results)
             };
-            let tests = self.regressions.extract_if(.., |id| before.fails(id) || after.passes(id));
-            self.flaky.extend(tests.map(|id| id.name));
+            flaky_tests.extend(self.regressions.extract_if(.., |id| before.fails(id) || after.passes(id)));
             let commands = self.broken_commands.extract_if(.., |run| {
                 let endings = before.endings.get(&run.command).zip(after.endings.get(&run.command));
                 endings.is_some_and(|(before, after)| !is_worse(before, after, tests_account_for_it))
@@ -180,9 +226,12 @@ impl Comparison {
             let is_gone = |fault: &Fault| candidate.reruns.iter().any(|again| again.fault_at(fault.place()).is_none());
             self.new_faults.retain(|fault| !is_gone(fault));
         }
-        if self.flaky.is_empty() {
-            self.flaky = flaky_commands;
-        }
+        self.newly_flaky = find_newly_flaky(bench, base, candidate, flaky_tests.clone())?;
+        self.flaky = if flaky_tests.is_empty() {
+            flaky_commands
+        } else {
+            flaky_tests.into_iter().filter(|id| !self.newly_flaky.contains(id)).map(|id| id.name).collect()
+        };
         Ok(())
     }
 

@@ -7,8 +7,11 @@ use anyhow::Result;
 use super::bench::{Bench, Trial};
 use super::change::Side;
 use super::commands::{Command, Offer, Suite};
-use super::runners::results::{Ending, Results, gist};
+use super::runners::results::{Results, gist};
+use super::suspect::Suspect;
+use super::{checkout, out_of_reach};
 use crate::run::ids::Revision;
+use crate::run::receipt::Receipt;
 use crate::run::scope::{is_within, overlap};
 
 /// The whole suite on one side of a change.
@@ -49,15 +52,11 @@ impl Survey<'_> {
         };
         let is_still_there = |command: &&Command| self.side.entries.keys().any(|path| is_within(path, &command.dir));
         for command in named.iter().chain(self.inherited.iter().filter(is_still_there)) {
-            self.try_out(bench, command, &mut measured, |_| true)?;
+            self.try_out(bench, command, &mut measured, |_, _| Ok(true))?;
         }
         if let Some(make) = make {
-            // A program that is missing here is missing for the Makefile's user too.
-            let lacks_a_program = |ending: &Ending| {
-                ending.receipt.exit_code == Some(127) || ending.receipt.tail.trim_end().ends_with("Error 127")
-            };
-            let works = |results: &Results| {
-                !results.calls.is_empty() || detected.is_empty() || !results.endings.values().any(lacks_a_program)
+            let works = |bench: &mut Bench, results: &Results| {
+                Ok(!results.calls.is_empty() || detected.is_empty() || !self.lacks_a_program(bench, results)?)
             };
             self.try_out(bench, make, &mut measured, works)?;
         }
@@ -68,15 +67,26 @@ impl Survey<'_> {
         let (sure, guesses) =
             if is_led { (&[][..], [&detected[..], spare].concat()) } else { (&detected[..], spare.clone()) };
         for command in sure {
-            self.try_out(bench, command, &mut measured, |_| true)?;
+            self.try_out(bench, command, &mut measured, |_, _| Ok(true))?;
         }
         for command in &guesses {
             let mut calls = measured.results.calls.iter();
             if !calls.any(|call| call.runner.language() == command.language && overlap(&call.dir, &command.dir)) {
-                self.try_out(bench, command, &mut measured, |results| !results.tests.is_empty())?;
+                self.try_out(bench, command, &mut measured, |_, results| Ok(!results.tests.is_empty()))?;
             }
         }
         Ok(measured)
+    }
+
+    /// Whether a command failed for want of a program that its user does not have either.
+    fn lacks_a_program(&self, bench: &mut Bench, results: &Results) -> Result<bool> {
+        let is_missing = |run: &&Receipt| run.exit_code == Some(127) || run.tail.trim_end().ends_with("Error 127");
+        let Some(run) = results.endings.values().map(|ending| &ending.receipt).find(is_missing) else {
+            return Ok(false);
+        };
+        let left_out = checkout::left_out(bench.farm, &bench.dependencies, self.side)?;
+        let lacks = out_of_reach::find(bench, self.side, &left_out, &[Suspect::of_command(run, "")])?;
+        Ok(lacks.iter().all(Option::is_none))
     }
 
     /// Runs `command`, and makes it part of the suite if its results show that it `belongs`.
@@ -85,7 +95,7 @@ impl Survey<'_> {
         bench: &mut Bench,
         command: &Command,
         measured: &mut Measured,
-        belongs: impl Fn(&Results) -> bool,
+        belongs: impl Fn(&mut Bench, &Results) -> Result<bool>,
     ) -> Result<()> {
         if measured.suite.commands.iter().any(|known| known.text() == command.text()) {
             return Ok(());
@@ -93,7 +103,7 @@ impl Survey<'_> {
         let alone = measured.suite.with_only(command);
         let started = Instant::now();
         let results = self.to_its_end(bench, &alone)?;
-        if belongs(&results) {
+        if belongs(bench, &results)? {
             measured.took += started.elapsed();
             measured.suite.commands.push(command.clone());
             measured.suite.calls.extend(results.calls.iter().cloned());

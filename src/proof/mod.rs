@@ -3,6 +3,7 @@
 pub mod baseline;
 mod bench;
 pub mod change;
+mod checkout;
 pub mod citations;
 mod commands;
 mod coverage;
@@ -16,7 +17,9 @@ pub mod inspection;
 mod judge;
 pub mod layout;
 mod lifecycle;
+mod linked;
 mod loading;
+mod makefile;
 mod measure;
 mod mutation;
 mod named;

@@ -13,11 +13,11 @@ use regex_lite::Regex;
 use super::bench::Bench;
 use super::change::Side;
 use super::layout::is_among;
-use super::setup;
 use super::suspect::{Kind, Suspect, strings_in};
 use super::syntax::Language;
+use super::{linked, setup};
 use crate::farm::Farm;
-use crate::host::boundary::hosts;
+use crate::host::boundary::hosts::{self, Host};
 use crate::host::environment::{self, Environment};
 use crate::host::files;
 use crate::host::process::Site;
@@ -26,9 +26,8 @@ use crate::run::flag::Flag;
 use crate::run::scope::{is_secret, split};
 use crate::source::dependencies::{self, Dependencies};
 
-/// Ignored files that tools leave behind, and that no test needs from an earlier run.
-const LEFTOVERS: &str = "__pycache__ *.pyc *.log .*_cache .coverage* coverage htmlcov .nyc_output .hypothesis .tox .nox \
-    .autocode .idea .vscode .DS_Store target tmp";
+/// Their values are folders that say nothing of one test.
+const COMMON_VARIABLES: &str = "HOME PWD OLDPWD SHELL TMP* TEMP XDG_*";
 const NO_ROUTE: [&str; 9] = [
     "failure in name resolution",
     "Name or service not known",
@@ -59,7 +58,7 @@ impl Lack {
 }
 
 /// What each suspect lacked, if anything. The suspects are those of `side`.
-pub fn find(bench: &mut Bench, side: &Side, suspects: &[Suspect]) -> Result<Vec<Option<Lack>>> {
+pub fn find(bench: &mut Bench, side: &Side, left_out: &[PathBuf], suspects: &[Suspect]) -> Result<Vec<Option<Lack>>> {
     if suspects.is_empty() {
         return Ok(Vec::new());
     }
@@ -67,28 +66,20 @@ pub fn find(bench: &mut Bench, side: &Side, suspects: &[Suspect]) -> Result<Vec<
     let machine = Machine {
         farm,
         site: farm.site_of_a_check(&slot.tree, &bench.dependencies)?,
-        left_out: left_out(farm, &bench.dependencies, side)?,
+        side,
+        dependencies: &bench.dependencies,
+        left_out,
         withheld_variables: Environment::inherited().credential_names(&farm.settings.pass_env),
     };
     Ok(suspects.iter().map(|suspect| machine.lack_of(suspect)).collect())
 }
 
-/// The checkout's ignored files and folders that a copy does not have.
-fn left_out(farm: &Farm, given: &Dependencies, side: &Side) -> Result<Vec<PathBuf>> {
-    let mut ignored = dependencies::ignored_in_checkout(&farm.repository, farm.workspace.place())?;
-    ignored.retain(|path| {
-        // A worker has only what its set-up makes.
-        let is_given = farm.settings.farm.is_none() && given.entries.iter().any(|entry| path.starts_with(entry));
-        let is_a_leftover = is_among(LEFTOVERS, &path.file_name().unwrap_or_default().to_string_lossy());
-        !is_given && !is_a_leftover && !path.to_str().is_some_and(|path| side.entries.contains_key(path))
-    });
-    Ok(ignored)
-}
-
 struct Machine<'a> {
     farm: &'a Farm,
     site: Site,
-    left_out: Vec<PathBuf>,
+    side: &'a Side<'a>,
+    dependencies: &'a Dependencies,
+    left_out: &'a [PathBuf],
     withheld_variables: Vec<String>,
 }
 
@@ -113,7 +104,7 @@ impl Machine<'_> {
     fn ignored_file(&self, suspect: &Suspect) -> Option<Lack> {
         let words = suspect.complaints().flat_map(|line| {
             let paths = line.split(|c: char| c.is_whitespace() || "'\"`:,;()=".contains(c));
-            paths.filter(|word| suspect.kind == Kind::Skipped || word.contains(['/', '.'])).chain(strings_in(line))
+            paths.filter(|word| suspect.may_skip_for_a_file() || word.contains(['/', '.'])).chain(strings_in(line))
         });
         let names: Vec<_> = words.chain(suspect.strings()).collect();
         // A bundler does not say which file it looked for in a package of the workspace.
@@ -122,6 +113,7 @@ impl Machine<'_> {
             names.iter().any(|name| self.leads_into(name, entry))
                 || lacks_an_entry && dependencies::is_a_build(self.root(), entry)
                 || self.sets_a_wanted_variable(entry, suspect)
+                || self.holds_a_wanted_program(entry, suspect)
         })?;
         if dependencies::is_a_build(self.root(), entry) {
             let what = format!("{}, a build that Git ignores and that would be out of date", entry.display());
@@ -173,6 +165,14 @@ impl Machine<'_> {
                 .any(|(name, _)| suspect.mentions(name))
     }
 
+    /// A command may put an ignored folder on its `PATH`, and then the failure names only a program.
+    fn holds_a_wanted_program(&self, entry: &Path, suspect: &Suspect) -> bool {
+        let endings = [": not found", ": command not found", ": No such file or directory"];
+        let lines = suspect.said.lines().filter_map(|line| endings.iter().find_map(|end| line.strip_suffix(end)));
+        let mut programs = lines.filter_map(|line| line.rsplit(' ').next()).filter(|name| !name.contains('/'));
+        programs.any(|name| ["", "bin"].iter().any(|dir| self.root().join(entry).join(dir).join(name).is_file()))
+    }
+
     fn hidden_file(&self, suspect: &Suspect) -> Option<Lack> {
         let strings = suspect.strings();
         let mut paths: Vec<PathBuf> = strings
@@ -188,6 +188,15 @@ impl Machine<'_> {
         let mentions_home = ["home", "Home", "HOME", "expanduser"].iter().any(|word| suspect.source.contains(word));
         if let Some(home) = std::env::home_dir().filter(|_| mentions_home) {
             paths.extend((0..strings.len()).filter_map(|at| deepest_below(&home, &strings[at..])));
+        }
+        for (name, value) in std::env::vars_os() {
+            let name = name.to_string_lossy();
+            if Path::new(&value).is_absolute() && !is_among(COMMON_VARIABLES, &name) && suspect.mentions(&name) {
+                paths.push(value.into());
+            }
+        }
+        for module in suspect.complaints().flat_map(strings_in) {
+            paths.extend(linked::folders_of(module, &suspect.dir, self.dependencies));
         }
         let asked: String = paths.iter().map(|path| format!("\ncannot open '{}'", path.display())).collect();
         let denial = self.farm.denials(&self.site, &(suspect.said.clone() + &asked)).into_iter().next()?;
@@ -227,14 +236,37 @@ impl Machine<'_> {
             && ["connect", "Dial"].iter().any(|word| everything.contains(word))
             && ["localhost", "127.0.0.1"].iter().any(|word| everything.contains(word));
         if was_refused || has_looked {
-            let numbers: BTreeSet<u16> = everything.split(|c: char| !c.is_ascii_digit()).flat_map(str::parse).collect();
-            let port = hosts::listening_ports().into_iter().find(|port| *port >= 1024 && numbers.contains(port))?;
+            let port = self.port(suspect, &everything)?;
             return Some(denied(Denial::CheckHost(format!("localhost:{port}"))));
         }
         NO_ROUTE.iter().find(|sign| suspect.said.contains(**sign))?;
         let host = NAME.captures(&everything).map_or("HOST".to_owned(), |found| found[1].to_owned());
         // These names lead nowhere on any machine.
         (!is_among("*.invalid *.example *.test", &host)).then(|| denied(Denial::CheckHost(host)))
+    }
+
+    /// The port of a server on this machine that the suspect may have wanted. `text` is all that is known of it.
+    fn port(&self, suspect: &Suspect, text: &str) -> Option<u16> {
+        static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(127\.0\.0\.1|localhost|::1)\W{1,4}(port.)?\d{4}").expect("the pattern is valid")
+        });
+        let allowed = self.farm.settings.allow_check_hosts.iter().filter_map(|host| Host::parse(host)?.port);
+        let allowed: Vec<_> = allowed.collect();
+        let mut ports = hosts::listening_ports();
+        ports.retain(|port| *port >= 1024 && !allowed.contains(port));
+        let named_in = |text: &str| {
+            let numbers: BTreeSet<u16> = text.split(|c: char| !c.is_ascii_digit()).flat_map(str::parse).collect();
+            ports.iter().copied().find(|port| numbers.contains(port))
+        };
+        if named_in(text).is_some() || ADDRESS.is_match(&suspect.said) {
+            return named_in(text);
+        }
+        // The failure does not say where it went, so the address came from a variable or from the project's settings.
+        let mut values = std::env::vars_os().filter(|(name, _)| suspect.mentions(&name.to_string_lossy()));
+        let is_in_a_file = |port: &u16| self.farm.repository.mentions(&self.side.revision.tree, &port.to_string());
+        values
+            .find_map(|(_, value)| named_in(&value.to_string_lossy()))
+            .or_else(|| ports.iter().copied().find(is_in_a_file))
     }
 
     fn variable(&self, suspect: &Suspect) -> Option<Lack> {

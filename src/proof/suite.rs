@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::commands::{Command, Offer};
 use super::layout::{self, Part};
+use super::makefile;
 use super::runners::quote;
 use super::syntax::Language;
 use crate::host::files;
@@ -125,7 +126,7 @@ impl<'a> Project<'a> {
     }
 
     fn has_a_test_target(&self, dir: &str) -> bool {
-        self.read(dir, "Makefile").lines().any(|line| line.starts_with("test:"))
+        makefile::has_a_test_target(&self.root.join(dir))
     }
 
     fn found(&self) -> Vec<Command> {

@@ -1,6 +1,7 @@
 //! Turns the judge's comparison of the two whole suites into the reasons of a proof.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use anyhow::Result;
 
@@ -14,7 +15,7 @@ use super::runners::results::{Fault, excerpt, gist};
 use super::suspect::Suspect;
 use super::syntax::Language;
 use super::verify::NO_RUNNER;
-use super::{layout, output};
+use super::{checkout, layout, output};
 use crate::run::flag::Flag;
 use crate::run::ids::some_of;
 use crate::run::pause::Pause;
@@ -51,10 +52,11 @@ impl SuiteVerdict<'_> {
     }
 
     fn report_what_was_out_of_reach(&mut self, bench: &mut Bench, has_calls: bool) -> Result<()> {
-        let mut suspects = self.old_suspects()?;
+        let left_out = checkout::left_out(bench.farm, &bench.dependencies, &self.change.candidate)?;
+        let mut suspects = self.old_suspects(&left_out)?;
         let old_count = suspects.len();
         suspects.extend(self.new_suspects()?);
-        let lacks = out_of_reach::find(bench, &self.change.candidate, &suspects)?;
+        let lacks = out_of_reach::find(bench, &self.change.candidate, &left_out, &suspects)?;
         for (index, (first, lack)) in suspects.iter().zip(&lacks).enumerate() {
             // Each lack is reported once, at its first suspect.
             let Some(lack) = lack.as_ref().filter(|_| !lacks[..index].contains(lack)) else { continue };
@@ -79,12 +81,12 @@ impl SuiteVerdict<'_> {
     }
 
     /// What says nothing on either side.
-    fn old_suspects(&self) -> Result<Vec<Suspect>> {
+    fn old_suspects(&self, left_out: &[PathBuf]) -> Result<Vec<Suspect>> {
         let (found, results) = (self.comparison, &self.candidate.results);
         let tests = found.old_failures.iter().chain(&found.changed_failures).chain(self.skipped_on_both_sides());
         let mut suspects = self.suspect_tests(tests)?;
         let mut files: Vec<_> = found.old_faults.iter().map(|fault| Suspect::of_fault(fault, results)).collect();
-        files.extend(Suspect::of_files(results, &self.change.candidate)?);
+        files.extend(Suspect::of_files(results, &self.change.candidate, left_out)?);
         suspects.extend(files.into_iter().filter(|file| !naming::allows_file(self.leave.allowed, &file.name)));
         for command in &self.candidate.suite.commands {
             let ending = &results.endings[&command.text()];
@@ -98,11 +100,13 @@ impl SuiteVerdict<'_> {
         Ok(suspects)
     }
 
-    /// What is new, and fails.
+    /// What fails on the candidate alone.
     fn new_suspects(&self) -> Result<Vec<Suspect>> {
-        let mut suspects = self.suspect_tests(self.comparison.new_failures.iter())?;
-        let faults = self.comparison.new_faults.iter().filter(|fault| !self.base.suite.has_file(&fault.file));
-        suspects.extend(faults.map(|fault| Suspect::of_fault(fault, &self.candidate.results)));
+        let (found, results) = (self.comparison, &self.candidate.results);
+        let mut suspects = self.suspect_tests(found.new_failures.iter())?;
+        suspects.extend(found.new_faults.iter().map(|fault| Suspect::of_fault(fault, results)));
+        let regressions = found.regressions.iter().filter(|id| !self.leave.covers(id, &results.tests[*id]));
+        suspects.extend(regressions.map(|id| Suspect::of_regression(id, results)));
         Ok(suspects)
     }
 
@@ -254,7 +258,7 @@ impl SuiteVerdict<'_> {
             } else {
                 self.record.object(
                     Code::TestFails,
-                    format!("{place} does not load or compile: {}", gist(&fault.text)),
+                    format!("{place} does not load, compile or set up: {}", gist(&fault.text)),
                     &detail,
                 );
                 is_sound &= has_results;
@@ -285,13 +289,23 @@ impl SuiteVerdict<'_> {
     fn report_tests(&mut self) {
         let (found, base, candidate) = (self.comparison, &self.base.results, &self.candidate.results);
         self.record.flaky.extend(found.flaky.iter().cloned());
-        self.record.regressions.extend(found.regressions.iter().map(|id| id.name.clone()));
-        let regressions = found.regressions.iter().map(|id| {
+        let is_in_reach = |id: &&TestId| !self.out_of_reach.contains(&id.name);
+        self.record.regressions.extend(found.regressions.iter().filter(is_in_reach).map(|id| id.name.clone()));
+        let regressions = found.regressions.iter().filter(is_in_reach).map(|id| {
             (format!("{} passes on the base, and fails on the candidate.", id.name), candidate.detail(id), Vec::new())
         });
         self.record.object_to_each(Code::Regression, regressions.collect());
 
-        let is_in_reach = |id: &&TestId| !self.out_of_reach.contains(&id.name);
+        for id in &found.newly_flaky {
+            if self.leave.covers(id, &candidate.tests[id]) {
+                self.record.flaky.push(id.name.clone());
+            } else {
+                let message = format!("{} passes every run on the base, and has become flaky.", id.name);
+                let flags = vec![self.leave.flag_for(id)];
+                self.record.object_with(Code::FailsDifferently, message, &candidate.detail(id), flags);
+            }
+        }
+
         let (allowed, changed): (Vec<_>, Vec<_>) = found
             .changed_failures
             .iter()
@@ -300,10 +314,7 @@ impl SuiteVerdict<'_> {
         let old = found.old_failures.iter().filter(is_in_reach).chain(allowed);
         self.record.preexisting_failures.extend(old.map(|id| id.name.clone()));
         let changed = changed.into_iter().map(|id| {
-            let [before, after] = [base, candidate].map(|side| {
-                let case = &side.tests[id];
-                gist(if case.cause.is_empty() { &case.detail } else { &case.cause })
-            });
+            let [before, after] = [base, candidate].map(|side| gist(side.tests[id].message()));
             let message = format!("{} fails on both sides, and in another way on the candidate.", id.name);
             (
                 message,

@@ -1,6 +1,7 @@
 //! Gathers what a test that failed or was skipped said, and the source in which it may name what it wanted.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use anyhow::Result;
@@ -11,9 +12,10 @@ use super::layout::Part;
 use super::naming::is_at_home;
 use super::runners::results::{Case, Fault, Results};
 use super::syntax::{Language, Source};
+use super::{checkout, makefile};
 use crate::host::boundary::denials::COMPLAINTS;
 use crate::run::receipt::Receipt;
-use crate::run::scope::{is_within, split};
+use crate::run::scope::{is_secret, is_within, split};
 use crate::run::verification::{Outcome, TestId};
 
 /// These are parts of words, so that each fits the spelling of several languages.
@@ -42,7 +44,7 @@ pub struct Suspect {
 pub enum Kind {
     Failed,
     Skipped,
-    /// A file that makes tests from what it finds in a folder. With no folder, it makes none and says nothing.
+    /// A file that decides which tests there are by what it finds on disk. If that is missing, it says nothing.
     Listing,
 }
 
@@ -53,11 +55,11 @@ impl Suspect {
     }
 
     /// Everything in `results` that could say nothing.
-    pub fn all_in(results: &Results, side: &Side) -> Result<Vec<Suspect>> {
+    pub fn all_in(results: &Results, side: &Side, left_out: &[PathBuf]) -> Result<Vec<Suspect>> {
         let tests: Vec<_> = results.tests.keys().filter(|id| !results.passes(id)).collect();
         let mut suspects = Suspect::of_tests(&tests, results, side)?;
         suspects.extend(results.faults.iter().map(|fault| Suspect::of_fault(fault, results)));
-        suspects.extend(Suspect::of_files(results, side)?);
+        suspects.extend(Suspect::of_files(results, side, left_out)?);
         let failed_steps = results.endings.values().filter_map(|ending| ending.failed_step.as_ref());
         suspects.extend(failed_steps.map(|run| Suspect::of_command(run, "")));
         Ok(suspects)
@@ -71,9 +73,23 @@ impl Suspect {
         Suspect::saying(fault.place(), dir_of(&fault.suite, results), &fault.text)
     }
 
-    /// The files that gave no sign of failing, and may still have left out their tests.
-    pub fn of_files(results: &Results, side: &Side) -> Result<Vec<Suspect>> {
+    /// The test could run here before, so nothing in its source is suspect, and only its failure is looked at.
+    pub fn of_regression(id: &TestId, results: &Results) -> Suspect {
+        Suspect::saying(&id.name, dir_of(&id.suite, results), results.tests[id].message())
+    }
+
+    /// The files that gave no sign of failing, and may still have left out tests.
+    pub fn of_files(results: &Results, side: &Side, left_out: &[PathBuf]) -> Result<Vec<Suspect>> {
         let mut suspects = Suspect::of_listings(results, side)?;
+        let mut wanted = included_by_make(results, side)?;
+        wanted.extend(checkout::ignored_tests(&side.repository.root, left_out, results).into_iter().map(str::to_owned));
+        for path in wanted {
+            suspects.push(Suspect {
+                source: format!("'{path}'"),
+                kind: Kind::Listing,
+                ..Suspect::saying(&path, "", "")
+            });
+        }
         for file in &results.skipped_files {
             suspects.push(Suspect { kind: Kind::Skipped, ..Suspect::of_fault(file, results) });
         }
@@ -97,7 +113,9 @@ impl Suspect {
             for (_, (source, definitions, around, imported)) in files.iter().filter(|(file, _)| is_at_home(case, file))
             {
                 for definition in definitions.iter().filter(|definition| definition.is_titled(&case.title)) {
-                    suspect.source.extend([&source.text[definition.range.clone()], "\n", around, &imported.of_tests]);
+                    let text = &source.text[definition.range.clone()];
+                    let text = if suspect.kind == Kind::Skipped { up_to_the_skip(text) } else { text };
+                    suspect.source.extend([text, "\n", around, &imported.of_tests]);
                     // The product does not decide whether a test is skipped.
                     if suspect.kind == Kind::Failed {
                         suspect.source += &imported.of_product;
@@ -131,8 +149,16 @@ impl Suspect {
 
     /// The strings in its source. A skipped test has none unless it asks whether something is there.
     pub fn strings(&self) -> Vec<&str> {
-        let asks = QUESTIONS.iter().chain(&LISTINGS).any(|question| self.source.contains(question));
-        if self.kind == Kind::Skipped && !asks { Vec::new() } else { strings_in(&self.source) }
+        if self.kind == Kind::Skipped && !self.asks() { Vec::new() } else { strings_in(&self.source) }
+    }
+
+    /// Whether it may be skipped for want of a file, so that any word of its reason may be that file's name.
+    pub fn may_skip_for_a_file(&self) -> bool {
+        self.kind == Kind::Skipped && (self.source.is_empty() || self.asks())
+    }
+
+    fn asks(&self) -> bool {
+        QUESTIONS.iter().chain(&LISTINGS).any(|question| self.source.contains(question))
     }
 
     /// The lines in which it says that something is missing.
@@ -147,6 +173,38 @@ impl Suspect {
         let has_it = |text: &str| text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == variable);
         variable.len() > 2 && (has_it(&self.said) || has_it(&self.source))
     }
+}
+
+/// A definition as far as its last skip. What comes after that had no part in skipping it.
+fn up_to_the_skip(definition: &str) -> &str {
+    static SKIP: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)\b(skip(if|unless|test|f|now)?|runif) ?[(:\r\n]").expect("the pattern is valid")
+    });
+    let Some(skip) = SKIP.find_iter(definition).last() else { return definition };
+    let (mut end, mut depth) = (skip.start(), 0);
+    for line in definition[skip.start()..].split_inclusive('\n') {
+        end += line.len();
+        depth += line.matches('(').count().cast_signed() - line.matches(')').count().cast_signed();
+        if depth <= 0 || line.trim_end().ends_with('{') {
+            break;
+        }
+    }
+    &definition[..end]
+}
+
+/// The files that a Makefile includes, if the suite has `make` in it. A file of secrets is left to the test that
+/// fails without it, since most Makefiles that include one have no test that needs it.
+fn included_by_make(results: &Results, side: &Side) -> Result<Vec<String>> {
+    if !results.endings.keys().any(|command| command.split_whitespace().any(|word| word == "make")) {
+        return Ok(Vec::new());
+    }
+    let makefiles = side.entries.keys().map(String::as_str).filter(|path| makefile::NAMES.contains(&split(path).1));
+    let mut names = Vec::new();
+    for bytes in side.read(makefiles)?.values() {
+        let text = String::from_utf8_lossy(bytes);
+        names.extend(makefile::included(&text).into_iter().filter(|name| !is_secret(name)).map(str::to_owned));
+    }
+    Ok(names)
 }
 
 fn dir_of<'a>(suite: &str, results: &'a Results) -> &'a str {

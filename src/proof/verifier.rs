@@ -13,7 +13,7 @@ use super::runners::Mode;
 use super::runners::results::{Results, excerpt, gist};
 use super::suspect::Suspect;
 use super::syntax::{Language, Splice};
-use super::{flaky_check, judge, stale, suite};
+use super::{checkout, flaky_check, judge, stale, suite};
 use crate::farm::Farm;
 use crate::host::leash::Leash;
 use crate::run::ids::{Revision, some_of};
@@ -76,7 +76,7 @@ impl Standing {
 
     /// Has its one run stand for any other, where it could not be run again as it was.
     pub fn forbid_reruns(&mut self) {
-        self.measured.reruns.resize(judge::RETRIES, self.measured.results.clone());
+        self.measured.reruns.resize(judge::MAX_RERUNS, self.measured.results.clone());
     }
 
     fn failure(&self, id: &TestId) -> String {
@@ -156,6 +156,7 @@ impl<'a> Verifier<'a> {
         broken.extend(
             found.changed_failures.iter().map(|id| format!("{}, which is not how it failed before", after.failure(id))),
         );
+        broken.extend(found.newly_flaky.iter().map(|id| format!("{}, and it was steady before", after.failure(id))));
         for fault in found.old_faults.iter().filter(|fault| found.changed_faults.contains(&fault.file)) {
             broken.push(format!("{} fails to load in another way: {}", fault.file, gist(&fault.text)));
         }
@@ -183,8 +184,9 @@ impl<'a> Verifier<'a> {
     /// Why the project's suite could miss a regression from `standing`, if it could.
     pub fn blindness(&mut self, standing: &Standing) -> Result<Option<String>> {
         let side = Side::of(&self.bench.farm.repository, &standing.measured.revision)?;
-        let suspects = Suspect::all_in(standing.results(), &side)?;
-        let lacks = out_of_reach::find(&mut self.bench, &side, &suspects)?;
+        let left_out = checkout::left_out(self.bench.farm, &self.bench.dependencies, &side)?;
+        let suspects = Suspect::all_in(standing.results(), &side, &left_out)?;
+        let lacks = out_of_reach::find(&mut self.bench, &side, &left_out, &suspects)?;
         let first = suspects.iter().zip(lacks).find_map(|(suspect, lack)| Some(lack?.told_of(&suspect.name)));
         Ok(first.or(standing.blindness()))
     }

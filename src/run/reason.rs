@@ -81,7 +81,7 @@ impl Code {
             Code::OutOfReach => {
                 "Provide what the tests lack, or name them with --allow-test-change to do without them."
             }
-            Code::FailsDifferently => "Mend the test, or leave it failing as it did.",
+            Code::FailsDifferently => "Make the test pass, or leave it as it was.",
             Code::StepUnverified => "Mend that step, or give a --test-command without it.",
             Code::StaleCopy => {
                 "Have the tests run the source itself: install it in editable form, or build it with --setup-command."

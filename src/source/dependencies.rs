@@ -133,6 +133,12 @@ pub fn ignored_in_checkout(repository: &Repository, place: &Path) -> Result<Vec<
     ignored(&users_checkout(repository, place)?)
 }
 
+/// Ignored or not, and with the folders that are empty.
+pub fn untracked_in_checkout(repository: &Repository, place: &Path) -> Result<Vec<PathBuf>> {
+    let query = "--no-optional-locks ls-files -z --others --directory";
+    Ok(paths(&users_checkout(repository, place)?.git().command(query).run()?))
+}
+
 /// Whether an ignored entry of the checkout is where a package's build goes.
 pub fn is_a_build(root: &Path, entry: &Path) -> bool {
     let (Some(name), Some(parent)) = (entry.file_name(), entry.parent()) else { return false };

@@ -100,6 +100,12 @@ impl Repository {
         Ok(self.root.join(path).exists() && !self.git().command("ls-files --").args([path]).run()?.is_empty())
     }
 
+    /// Whether a text file of `tree` has this as a whole word.
+    pub fn mentions(&self, tree: &TreeId, word: &str) -> bool {
+        let search = self.git().command("grep -q -I -w -F -e").args([word, &tree.to_string()]);
+        search.attempt().is_ok_and(|output| output.status.success())
+    }
+
     /// The checkout's files that Git tracks or would add.
     pub fn checkout_files(&self) -> Result<Vec<String>> {
         let present = self.listing()?.paths.into_iter().filter(|path| self.root.join(path).symlink_metadata().is_ok());

@@ -115,7 +115,7 @@ fn compiler_error(report: &Report, event: &Value) -> Option<Fault> {
     let spots: Vec<_> = spans.iter().filter(|span| span["is_primary"] == true).filter_map(spot).collect();
     let places = spots.iter().map(|Spot { file, line, column }| format!("\n{file}:{line}:{}", column.unwrap_or(1)));
     let text = format!("Error: {}{}", message["message"].as_str().unwrap_or_default(), places.collect::<String>());
-    Some(Fault { suite: report.label(), file: spots.first()?.file.clone(), text, spots, is_only_an_exit_code: false })
+    Some(Fault { suite: report.label(), file: spots.first()?.file.clone(), text, spots })
 }
 
 fn read_section(report: &Report, unit: &str, home: &str, lines: &[&str], results: &mut Results) {

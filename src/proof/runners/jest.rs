@@ -99,7 +99,10 @@ impl Runner for Jest {
         for file in document.test_results {
             let unit = report.relative(&file.name);
             let own = unit.strip_prefix(&report.dir).unwrap_or(&unit).trim_start_matches('/');
-            if file.status == "failed" && file.assertion_results.iter().all(|test| test.status != "failed") {
+            // Jest's message is that of the failed tests, and Vitest's is the file's own.
+            let has_its_own_error = self.is_vitest && !file.message.is_empty();
+            let has_a_failed_test = file.assertion_results.iter().any(|test| test.status == "failed");
+            if file.status == "failed" && (has_its_own_error || !has_a_failed_test) {
                 // Vitest says only in its log where a file failed to load.
                 let place = format!("❯ {own}:");
                 let text = frames

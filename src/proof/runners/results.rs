@@ -42,6 +42,7 @@ pub struct Ending {
     pub receipt: Receipt,
     /// Whether it passes as its user runs it.
     pub passed: bool,
+    /// With the checks that a runner makes beside its tests, such as a coverage threshold.
     pub failed_linters: BTreeSet<String>,
     /// A run that failed in a step which is neither a known runner nor a known linter. Later steps may not have run.
     pub failed_step: Option<Receipt>,
@@ -64,6 +65,11 @@ impl Case {
     pub fn new(outcome: Outcome, detail: String, title: String, homes: Vec<String>) -> Case {
         Case { outcome, detail, title, homes, cause: String::new(), position: 0 }
     }
+
+    /// What its failure says, with as little of the runner's own additions as is known.
+    pub fn message(&self) -> &str {
+        if self.cause.is_empty() { &self.detail } else { &self.cause }
+    }
 }
 
 /// A test's name as its runner has it.
@@ -80,8 +86,6 @@ pub struct Fault {
     pub text: String,
     /// The places that the text names, the innermost first.
     pub spots: Vec<Spot>,
-    /// Every test was reported and none failed, and yet the runner did, as for a missed threshold.
-    pub is_only_an_exit_code: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -129,6 +133,14 @@ impl Results {
 
     pub fn failing(&self) -> impl Iterator<Item = &TestId> {
         self.tests.iter().filter(|(_, case)| case.outcome.is_failure()).map(|(id, _)| id)
+    }
+
+    /// Whether runners were watched and found nothing wrong, and a step that names no tests failed all the same.
+    pub fn fails_only_in_a_step(&self) -> bool {
+        let is_clean = self.faults.is_empty() && self.failing().next().is_none() && !self.was_stopped;
+        is_clean
+            && self.calls.iter().any(|call| call.runner.language().is_some())
+            && self.endings.values().any(|ending| ending.failed_step.is_some() && ending.failed_linters.is_empty())
     }
 
     pub fn fault_at(&self, place: &str) -> Option<&Fault> {
@@ -194,12 +206,12 @@ impl Fault {
         } else {
             report.relative(file)
         };
-        Fault { suite: report.label(), file, text: text.to_owned(), spots, is_only_an_exit_code: false }
+        Fault { suite: report.label(), file, text: text.to_owned(), spots }
     }
 
     /// A fault of a whole call or command, whatever files its text names.
     pub fn of_suite(suite: String, text: String) -> Fault {
-        Fault { suite, file: String::new(), text, spots: Vec::new(), is_only_an_exit_code: false }
+        Fault { suite, file: String::new(), text, spots: Vec::new() }
     }
 
     /// Its file, or else its suite.
@@ -227,7 +239,7 @@ pub fn gist(text: &str) -> String {
             .filter(|line| !line.is_empty() && !line.starts_with('●'))
             .filter(|line| !line.contains("Failed to import test module"))
     };
-    let line =
-        lines().find(|line| line.contains("Error:") || line.contains("Error [")).or(lines().next()).unwrap_or_default();
+    let is_an_error = |line: &&str| line.contains("Error:") || line.contains("Error [") || *line == "AssertionError";
+    let line = lines().find(is_an_error).or(lines().next()).unwrap_or_default();
     format!("{:.200}", excerpt(line))
 }

@@ -1,6 +1,6 @@
 //! Reads what the hooks left of one run of a command.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::call::{Call, changed_variables};
@@ -12,6 +12,15 @@ use crate::run::receipt::Receipt;
 
 /// The tests can write to the index too, and each call costs a few reads.
 const MAX_CALLS: usize = 2000;
+
+/// What a runner fails for apart from its tests, by the words of the line that says so. The exit code cannot show
+/// these while any test fails.
+const RUNNER_CHECKS: [(&[&str], &str); 4] = [
+    (&["FAIL Required test coverage"], "the coverage threshold"),
+    (&["Jest: ", "threshold"], "the coverage threshold"),
+    (&["Vitest caught ", "unhandled error"], "the check for unhandled errors"),
+    (&["generated asynchronous activity after the test ended"], "the check for errors after a test's end"),
+];
 
 pub struct Finished<'a> {
     pub watch: &'a Watch<'a>,
@@ -73,7 +82,10 @@ impl Finished<'_> {
         // The job's own command is our script, which means nothing to a reader.
         let receipt = Receipt { command: self.watch.command.text(), ..self.receipt.clone() };
         let line = &self.watch.command.line;
-        let failed_linters: BTreeSet<_> = self.left("failed-linters").lines().map(str::to_owned).collect();
+        let mut failed_linters = self.failed_linters();
+        if has_a_failed_call {
+            failed_linters.extend(self.failed_runner_checks().map(str::to_owned));
+        }
         let is_explained = has_a_failed_call || !failed_linters.is_empty();
         let (passed, may_be_a_step) = if junit::is_asked_for(line) {
             (receipt.passed(), junit::has_later_steps(line))
@@ -86,6 +98,23 @@ impl Finished<'_> {
         Ending { receipt, passed, failed_linters, failed_step }
     }
 
+    /// A command may call one linter several times, so its failures are numbered.
+    fn failed_linters(&self) -> BTreeSet<String> {
+        let mut counts = BTreeMap::new();
+        let mut failed = BTreeSet::new();
+        for name in self.left("failed-linters").lines() {
+            let count = counts.entry(name.to_owned()).or_insert(0);
+            *count += 1;
+            failed.insert(if *count == 1 { name.to_owned() } else { format!("{name} (call {count})") });
+        }
+        failed
+    }
+
+    fn failed_runner_checks(&self) -> impl Iterator<Item = &'static str> {
+        let is_said = |words: &[&str]| self.log.lines().any(|line| words.iter().all(|word| line.contains(word)));
+        RUNNER_CHECKS.into_iter().filter(move |(words, _)| is_said(words)).map(|(_, name)| name)
+    }
+
     /// A runner's report, and a fault wherever that does not account for how the runner ended.
     fn read(&self, report: &Report) -> Results {
         let read = report.runner.read(report, &self.log);
@@ -95,6 +124,8 @@ impl Finished<'_> {
             (Err(error), _) => Some(format!("{error:#} ({ending})")),
             (Ok(results), _) if !results.faults.is_empty() || results.count().failed > 0 => None,
             (Ok(results), _) if results.is_cut_short => Some("it ended before its last test".to_owned()),
+            // The ending of a whole run names these.
+            (Ok(_), _) if !self.watch.is_selective && self.failed_runner_checks().next().is_some() => None,
             // With no test to run, runners disagree on the exit code.
             (Ok(results), Some(1..)) if !results.tests.is_empty() => {
                 Some(format!("it failed ({ending}), though no test did"))
@@ -104,12 +135,7 @@ impl Finished<'_> {
         let mut results = read.unwrap_or_default();
         if let Some(why) = why {
             let fault = self.fault(report.label(), &why);
-            let is_only_an_exit_code = !results.tests.is_empty() && !results.is_cut_short && report.exit_code.is_some();
-            results.faults.push(Fault {
-                file: String::new(),
-                is_only_an_exit_code,
-                ..Fault::new(report, "", &fault.text)
-            });
+            results.faults.push(Fault { file: String::new(), ..Fault::new(report, "", &fault.text) });
         }
         results
     }

@@ -56,6 +56,7 @@ pub struct Watch<'a> {
     /// Whether the command's other calls are passed over.
     pub is_selective: bool,
     pub keeps_going: bool,
+    pub has_hooks: bool,
     pub mode: Mode<'a>,
 }
 
@@ -83,6 +84,7 @@ impl<'a> Watch<'a> {
             expected,
             is_selective,
             keeps_going,
+            has_hooks: true,
             mode,
         })
     }
@@ -99,6 +101,10 @@ impl<'a> Watch<'a> {
             // An empty folder would not travel to a worker.
             files::put(&folder.join("unused"), "")?;
             return Ok(script + &self.run_line(&junit::with_report(&self.command.line, &folder, self.mode)));
+        }
+        if !self.has_hooks {
+            files::put(&files.join("unused"), "")?;
+            return Ok(script + &self.run_line(&self.command.line));
         }
         self.write_hooks(files, root)?;
         let [folder, virtualenv] =

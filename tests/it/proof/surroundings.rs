@@ -37,6 +37,41 @@ fn an_old_flaky_test_fails_no_check_of_a_run_and_a_new_one_does() {
 
 #[test]
 #[ignore = "slow"]
+fn a_change_that_makes_a_steady_test_flaky_does_not_pass() {
+    let world = pytest(":");
+    world.write("tests/test_steady.py", "import calc\ndef test_steady():\n    assert calc.is_ready()\n");
+    world.write("calc.py", world.read("calc.py") + "def is_ready():\n    return True\n").commit();
+    world.sh(&Project::named("pytest").script("fix; check"));
+    let by_turns = "import os\n    with open(os.environ['WORLD'] + '/stage/count', 'a') as count:\n        \
+                    return count.write('x') and count.tell() % 2 == 0";
+    world.write("calc.py", world.read("calc.py").replace("return True", by_turns));
+    let report = verify(&world, &["--no-mutation", &world.allowances[0]]);
+    assert_mentions(&report["reasons"], "test_steady passes every run on the base, and has become flaky");
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_server_or_a_folder_that_only_a_setting_names_is_out_of_reach() {
+    in_pid_namespace(|| {
+        let _server = TcpListener::bind("127.0.0.1:5432").unwrap();
+        let mut world = Project::named("pytest").world();
+        world.sh("mkdir ~/corpus");
+        let corpus = world.path("home/corpus").display().to_string();
+        world.env.push(("CORPUS".into(), corpus.clone()));
+        let tests = "import os, socket, pytest\ndef test_store():\n    \
+                     socket.create_connection(('localhost', int(open('port.txt').read())))\n\
+                     @pytest.mark.skipif(not os.path.isdir(os.environ['CORPUS']), reason='none')\n\
+                     def test_corpus():\n    pass\n";
+        world.write("tests/test_store.py", tests).write("port.txt", "5432").commit();
+        world.sh(&Project::named("pytest").script("fix; check"));
+        let reasons = verify(&world, &["--no-mutation"])["reasons"].take();
+        assert_mentions(&reasons, "--allow-check-host localhost:5432");
+        assert_mentions(&reasons, &format!("--allow-read {corpus}"));
+    });
+}
+
+#[test]
+#[ignore = "slow"]
 fn a_result_that_is_cached_on_disk_hides_no_mutant() {
     let world = Project::named("pytest").world();
     let fees = "import os\n\ndef fee(weight):\n    if not os.path.exists('cache'):\n        spare = 1 + 1\n        \
