@@ -181,7 +181,11 @@ impl<'a> Project<'a> {
         let shared = upwards(self.package).skip(1).filter(|_| is_served).find_map(|dir| {
             let script = package_script(&self.root.join(dir), "test")?;
             let line = format!("npm test -- {}", quote(&format!("{}/", below(dir, self.package)?)));
-            (script.contains("vitest") || script.contains("jest")).then(|| command(dir, line, Language::JavaScript))
+            let takes_a_filter = |script: &str| script.contains("vitest") || script.contains("jest");
+            // The script may hand over to another, as in `npm run unit`.
+            let mut called = script.split_whitespace().filter_map(|name| package_script(&self.root.join(dir), name));
+            let is_fit = takes_a_filter(&script) || called.any(|other| takes_a_filter(&other));
+            is_fit.then(|| command(dir, line, Language::JavaScript))
         });
         found.extend(shared);
         (found, spare)

@@ -68,11 +68,34 @@ impl Check<'_> {
                 return Ok(true);
             }
         }
-        Ok(!disabled.is_empty()
-            && self
-                .fate(bench, &change.candidate.rewritten(disabled)?, "the proving tests without the changed lines")?
-                .0
-                != Fate::Survived)
+        if disabled.is_empty() {
+            return Ok(false);
+        }
+        let files: Vec<_> =
+            change.edited.iter().filter(|file| disabled.iter().any(|(path, _)| *path == file.path)).collect();
+        let revision = change.candidate.rewritten(disabled)?;
+        let (fate, _) = self.fate(bench, &revision, "the proving tests without the changed lines")?;
+        Ok(fate != Fate::Survived || self.tells_code_from_text(bench, &files)?)
+    }
+
+    /// A change that narrows a rule in a table also works with that rule taken out. So each file is tried as one
+    /// side's code with the other side's text in comments, where a test that runs it follows the code.
+    fn tells_code_from_text(&self, bench: &mut Bench, files: &[&Edited]) -> Result<bool> {
+        let (mut old_code, mut new_code) = (Vec::new(), Vec::new());
+        for file in files {
+            let Some(old) = &file.old else { continue };
+            let as_comments =
+                |text: &str| -> String { text.lines().flat_map(|line| ["\n", comment_sign(file), line]).collect() };
+            old_code.push((file.path.clone(), old.text.clone() + &as_comments(&file.new.text)));
+            new_code.push((file.path.clone(), file.new.text.clone() + &as_comments(&old.text)));
+        }
+        if old_code.is_empty() {
+            return Ok(false);
+        }
+        let mut fate_of =
+            |texts, purpose| anyhow::Ok(self.fate(bench, &self.change.candidate.rewritten(texts)?, purpose)?.0);
+        Ok(fate_of(old_code, "the proving tests on the old code, with the new text")? == Fate::Caught
+            && fate_of(new_code, "the proving tests on the new code, with the old text")? == Fate::Survived)
     }
 }
 

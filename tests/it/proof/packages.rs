@@ -106,7 +106,7 @@ fn pytest_with_the_packages_own_settings_and_virtualenv() {
     ));
     repo.proves("fix; check", "tests/test_add.py::test_add", "libs/a/calc.py");
     repo.stops(&["test_changed", "forced_pass"]);
-    repo.completes("cd ./libs/a && python3 -m pytest -q");
+    repo.completes("cd ./libs/a && .venv/bin/python -m pytest -q");
 }
 
 #[test]
