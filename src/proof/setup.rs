@@ -51,7 +51,7 @@ pub fn that_would_provide(root: &Path, dir: &str, said: &str) -> Option<String> 
         .flat_map(|phrase| said.split(phrase).skip(1))
         .flat_map(|rest| rest.split_whitespace().next());
     let programs = said.lines().filter_map(|line| {
-        line.trim_end_matches(" command not found").trim_end_matches(" not found").strip_suffix(':')?.rsplit(' ').next()
+        line.strip_suffix(": command not found").or(line.strip_suffix(": not found"))?.rsplit(' ').next()
     });
     let missing: Vec<_> = modules
         .chain(programs)
