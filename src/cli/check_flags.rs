@@ -45,6 +45,12 @@ pub struct LocalFlags {
     /// Processes that one check may have at once, or 0 for any number [default: 1024]
     #[arg(long, value_name = "N")]
     max_check_processes: Option<usize>,
+    /// MiB of memory for one check, or 0 for any amount [default: three quarters of the machine's]
+    #[arg(long, value_name = "N")]
+    max_memory_mib: Option<u64>,
+    /// MiB of disk that one check may fill, or 0 for any amount [default: 65536, or nine tenths of what is free]
+    #[arg(long, value_name = "N")]
+    max_disk_mib: Option<u64>,
     /// Run checks with no boundary at all
     #[arg(long)]
     allow_uncontained_tools: bool,
@@ -73,6 +79,7 @@ impl From<LocalFlags> for Options {
         options.setup_command = given.setup_command;
         options.allow_check_host = given.allow_check_host;
         (options.max_check_seconds, options.max_check_processes) = (given.max_check_seconds, given.max_check_processes);
+        (options.max_memory_mib, options.max_disk_mib) = (given.max_memory_mib, given.max_disk_mib);
         options.allow_uncontained_tools = given.allow_uncontained_tools;
         options
     }

@@ -142,6 +142,9 @@ pub struct Options {
     /// A host that checks may reach, such as localhost:5432 (repeatable)
     #[arg(long, value_name = "HOST")]
     pub allow_check_host: Vec<String>,
+    /// One of your MCP servers that agents may use, or web-search, or apps for Codex's connectors (repeatable)
+    #[arg(long, value_name = "NAME")]
+    allow_tool: Vec<String>,
     /// Run agents and checks with no boundary at all. Never a key of the config file
     #[arg(long)]
     #[serde(skip)]
@@ -185,6 +188,12 @@ pub struct Options {
     /// Processes that one check may have at once [default: 1024]
     #[arg(long, value_name = "N")]
     pub max_check_processes: Option<usize>,
+    /// MiB of memory for one agent or check, with all that it starts [default: three quarters of the machine's]
+    #[arg(long, value_name = "N")]
+    pub max_memory_mib: Option<u64>,
+    /// MiB of disk that one agent or check may fill [default: 65536, or nine tenths of what is free]
+    #[arg(long, value_name = "N")]
+    pub max_disk_mib: Option<u64>,
     /// Let the Resolver double your time, iteration and review limits once, as it does the defaults
     #[arg(long)]
     autoresolver_managed_limits: bool,
@@ -246,6 +255,7 @@ impl Options {
             (&mut settings.allow_write, located(self.allow_write)?),
             (&mut settings.allow_hosts, self.allow_host),
             (&mut settings.allow_check_hosts, self.allow_check_host),
+            (&mut settings.allow_tools, self.allow_tool),
         ] {
             list.retain(|old| !given.contains(old));
             list.extend(given);
@@ -270,6 +280,8 @@ impl Options {
         let notify_command = self.notify_command.or(settings.notify_command.take());
         settings.notify_command = notify_command.filter(|command| !command.trim().is_empty());
         settings.max_check_processes = self.max_check_processes.or(settings.max_check_processes);
+        settings.max_memory_mib = self.max_memory_mib.or(settings.max_memory_mib);
+        settings.max_disk_mib = self.max_disk_mib.or(settings.max_disk_mib);
         settings.delegates_limits |= self.autoresolver_managed_limits;
         settings.effort_ladder = self.effort_ladder.or(settings.effort_ladder.take());
         settings.builder_strong_model = self.builder_strong_model.or(settings.builder_strong_model.take());

@@ -27,6 +27,11 @@ pub struct Settings {
     /// The server that checks are sent to, without credentials. `None` runs them here.
     pub farm: Option<String>,
     pub max_check_processes: Option<usize>,
+    /// For each launch. `None` goes by the machine, and zero is no limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_memory_mib: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_disk_mib: Option<u64>,
     /// Variables that checks may see although they look like credentials.
     pub pass_env: Vec<String>,
     /// Absolute paths, and hosts, that widen the boundary.
@@ -35,6 +40,9 @@ pub struct Settings {
     pub allow_hosts: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub allow_check_hosts: Vec<String>,
+    /// The MCP servers of the user's, and the tools of an engine's service, that agents may use.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub allow_tools: Vec<String>,
     pub conventions: Vec<String>,
     pub approve_by_policy: bool,
     /// Zero leaves every bug fix to a person.
@@ -161,6 +169,7 @@ impl Settings {
             ("allow-write", &self.allow_write),
             ("allow-host", &self.allow_hosts),
             ("allow-check-host", &self.allow_check_hosts),
+            ("allow-tool", &self.allow_tools),
             ("pass-env", &self.pass_env),
         ];
         flags.iter().flat_map(|(flag, values)| values.iter().map(move |value| format!("--{flag} {value}"))).collect()
