@@ -1,7 +1,7 @@
 //! The supervision tree of `fix`: a Watchdog, an Orchestrator, and an actor for the attempt under way.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -9,6 +9,7 @@ use super::orchestrator::{Crew, Desk, Reply};
 use super::watch::{Clocked, Watchlist};
 use crate::host::faults;
 use crate::host::leash::Leash;
+use crate::host::suspension::Stopwatch;
 use crate::remediation::lifecycle::{Sitting, stop_for};
 use crate::remediation::rules::machine::{FixLoop, Input, Reason, Work};
 use crate::store::journal::Journal;
@@ -46,13 +47,13 @@ impl Crew<FixLoop> for FixCrew {
 impl FixCrew {
     /// Cuts `leash` when the loop's time is up.
     fn perform(&self, state: &FixLoop, work: &Work, leash: &Leash) -> Input {
-        let (started, limit) = (Instant::now(), state.policy.limits.milliseconds);
+        let (started, limit) = (Stopwatch::start(), state.policy.limits.milliseconds);
         let left = if limit == 0 {
             Duration::MAX
         } else {
             Duration::from_millis(limit.saturating_sub(state.spent.milliseconds))
         };
-        let clocks = Clocked::by(&self.watchlist, &self.sitting.setup.settings);
+        let clocks = Clocked::by(&self.watchlist, &self.sitting.setup.settings, state.spent.micro_usd as f64 / 1e6);
         let outcome = leash.cut_after(left, || match work {
             Work::Survey => self.sitting.survey(leash),
             Work::Attempt(_) => self.sitting.attempt(state, &clocks, leash),

@@ -37,7 +37,8 @@ impl Crew<Investigation> for JobCrew {
             faults::point("step");
             let (own, used) = (leash.branch(), Duration::from_millis(state.job.usage.milliseconds));
             let left = Duration::from_secs(state.job.policy.budgets.max_seconds).saturating_sub(used);
-            let outcome = own.cut_after(left, || sitting.work(&state, &Clocked::by(&watchlist, &state.settings), &own));
+            let clocks = Clocked::by(&watchlist, &state.settings, state.counted_usd());
+            let outcome = own.cut_after(left, || sitting.work(&state, &clocks, &own));
             let failed = |error| Event::Stopped(JobStatus::Failed, redaction::redact(&format!("{error:#}")));
             outcome.map_or_else(|error| (!leash.is_cut()).then(|| failed(error)), Some)
         };

@@ -18,6 +18,7 @@ use crate::proof::{citations, preflight};
 use crate::run::clocks::Limits;
 use crate::run::containment::Denial;
 use crate::run::contract::Milestone;
+use crate::run::cost_cap::CostCap;
 use crate::run::event::Launch;
 use crate::run::ids::Role;
 use crate::run::input::{Attempted, Edits, Ending, Input};
@@ -210,7 +211,7 @@ impl Stage<'_> {
         };
         let infers_tools = !self.attempt.announces_tools();
         enclosure::within(farm, tree, dependencies, &needs, request.files, |berth| {
-            self.watchlist.keep(launch, Limits::of(state), infers_tools, leash, |watch| {
+            self.watchlist.keep(launch, Limits::of(state), CostCap::of(state), infers_tools, leash, |watch| {
                 self.attempt.run(&request, berth, watch, leash)
             })
         })

@@ -1,5 +1,6 @@
-//! The clocks of the attempts under way, which stages wind, the Watchdog reads, and the heartbeat shows.
+//! The clocks and the cost of the attempts under way, which stages update, the Watchdog reads, and the heartbeat shows.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,13 +13,16 @@ use super::supervisor::Bell;
 use crate::engine::attempt::{Session, Timekeeper};
 use crate::engine::consultation::{Clockwork, Timed};
 use crate::host::leash::Leash;
+use crate::host::suspension::Stopwatch;
 use crate::host::ticker;
 use crate::run::clocks::{Clocks, Limits, Sign};
+use crate::run::cost_cap::CostCap;
 use crate::run::event::Launch;
 use crate::run::ids::{AttemptId, Role};
 use crate::run::recovery::Stall;
 use crate::run::settings::{Route, Settings};
 use crate::run::status::ActiveStage;
+use crate::run::usage::Usage;
 
 const OVERSLEPT: Duration = Duration::from_millis(100);
 
@@ -26,13 +30,15 @@ const OVERSLEPT: Duration = Duration::from_millis(100);
 #[derive(Default)]
 pub struct Watchlist {
     entries: Mutex<Vec<Entry>>,
+    /// What each attempt has cost so far, whether it has ended or not.
+    spent: Mutex<BTreeMap<AttemptId, f64>>,
     pub watchdog: Bell,
     pub changed: Notify,
 }
 
 struct Entry {
     launch: Launch,
-    launched: Instant,
+    launched: Stopwatch,
     clocks: Clocks,
     leash: Leash,
     stall: Option<Stall>,
@@ -47,6 +53,7 @@ impl Watchlist {
         self: &Arc<Self>,
         launch: &Launch,
         limits: Limits,
+        cap: Option<CostCap>,
         infers_tools: bool,
         leash: &Leash,
         attempt: impl FnOnce(&Watch) -> T,
@@ -54,7 +61,7 @@ impl Watchlist {
         let clocks = Clocks::new(limits, infers_tools);
         let entry = Entry {
             launch: launch.clone(),
-            launched: Instant::now(),
+            launched: Stopwatch::start(),
             clocks,
             leash: leash.clone(),
             stall: None,
@@ -63,7 +70,11 @@ impl Watchlist {
         };
         self.entries().push(entry);
         self.ring();
-        let watch = &Watch { list: self.clone(), id: launch.id.clone() };
+        if let Some(cap) = &cap {
+            self.spent.lock().extend(cap.spent.clone());
+        }
+        let watch = &Watch { list: self.clone(), id: launch.id.clone(), model: launch.route.model.clone(), cap };
+        watch.count(0.);
         let shortest = [limits.idle_seconds, limits.tool_seconds].into_iter().flatten().fold(40., f64::min);
         // The kernel tells nobody of a fork below them. On the ticker's thread, a slow look delays no deadline.
         let look = || {
@@ -80,7 +91,7 @@ impl Watchlist {
         let left = entries.iter_mut().filter(|entry| entry.stall.is_none()).filter_map(|entry| {
             let (at, stall) = entry.clocks.deadline()?;
             let left = at - entry.launched.elapsed().as_secs_f64();
-            // The runner was suspended, as by Ctrl-Z. What the engine said meanwhile is read before it is judged.
+            // The runner was suspended, by SIGSTOP. What the engine said meanwhile is read before it is judged.
             if left < -OVERSLEPT.as_secs_f64() && entry.reprieved.replace(at) != Some(at) {
                 entry.not_before = Instant::now() + OVERSLEPT;
             }
@@ -120,9 +131,26 @@ impl Watchlist {
 pub struct Watch {
     list: Arc<Watchlist>,
     id: AttemptId,
+    /// The one that was asked for.
+    model: Option<String>,
+    cap: Option<CostCap>,
 }
 
 impl Watch {
+    /// Notes what the attempt has cost so far. Once all together are past the cap, every attempt is stopped.
+    fn count(&self, usd: f64) {
+        let Some(cap) = &self.cap else { return };
+        let mut spent = self.list.spent.lock();
+        let has_grown = spent.insert(self.id.clone(), usd).is_none_or(|before| usd > before);
+        if has_grown && spent.values().sum::<f64>() > cap.usd {
+            for entry in self.list.entries().iter_mut() {
+                let is_its_own_usage = entry.launch.id == self.id && usd > 0.;
+                entry.clocks.pass_the_cap(entry.launched.elapsed().as_secs_f64(), cap.usd, is_its_own_usage);
+            }
+            self.list.ring();
+        }
+    }
+
     fn with<T>(&self, look: impl FnOnce(&mut Entry) -> T) -> Option<T> {
         self.list.entries().iter_mut().find(|entry| entry.launch.id == self.id).map(look)
     }
@@ -132,6 +160,13 @@ impl Timekeeper for Watch {
     fn observe(&self, sign: Sign) {
         if self.with(|entry| entry.clocks.observe(entry.launched.elapsed().as_secs_f64(), sign)) == Some(true) {
             self.list.ring();
+        }
+    }
+
+    fn spend(&self, usage: &Usage, model: Option<&String>) {
+        let names = model.into_iter().chain(&self.model);
+        if let Some(usd) = self.cap.as_ref().and_then(|cap| cap.models.cost(usage, names)) {
+            self.count(usd);
         }
     }
 
@@ -148,18 +183,24 @@ impl Drop for Watch {
 }
 
 /// The clocks for an engine that is part of no run.
-pub struct Clocked<'a>(&'a Arc<Watchlist>, Limits);
+pub struct Clocked<'a> {
+    list: &'a Arc<Watchlist>,
+    limits: Limits,
+    cap: Option<CostCap>,
+}
 
 impl<'a> Clocked<'a> {
-    pub fn by(list: &'a Arc<Watchlist>, settings: &Settings) -> Self {
-        Clocked(list, Limits::by(|bound| settings.limit(bound)))
+    /// `spent_usd` is what the job's earlier calls count as.
+    pub fn by(list: &'a Arc<Watchlist>, settings: &Settings, spent_usd: f64) -> Self {
+        let cap = CostCap::new(settings, [("earlier".into(), spent_usd)].into());
+        Clocked { list, limits: Limits::by(|bound| settings.limit(bound)), cap }
     }
 }
 
 impl Clockwork for Clocked<'_> {
-    fn keep(&self, infers_tools: bool, leash: &Leash, run: Timed<'_>) -> Result<Session> {
-        let (id, route, binding) = ("alone".into(), Route::default(), String::new());
+    fn keep(&self, route: &Route, infers_tools: bool, leash: &Leash, run: Timed<'_>) -> Result<Session> {
+        let (id, route, binding) = ("alone".into(), route.clone(), String::new());
         let launch = Launch { id, role: Role::Builder, route, binding, is_repair: false, member: None };
-        self.0.keep(&launch, self.1, infers_tools, leash, |watch| run(watch))
+        self.list.keep(&launch, self.limits, self.cap.clone(), infers_tools, leash, |watch| run(watch))
     }
 }

@@ -24,6 +24,15 @@ pub struct EngineFlags {
     /// A host that it may reach (repeatable)
     #[arg(long, value_name = "HOST")]
     allow_host: Vec<String>,
+    /// One of your MCP servers that it may use, or web-search, or apps for Codex's connectors (repeatable)
+    #[arg(long, value_name = "NAME")]
+    allow_tool: Vec<String>,
+    /// USD for all of its work, or 0 for any amount [default: 0]
+    #[arg(long, value_name = "N")]
+    max_cost_usd: Option<f64>,
+    /// USD that a call with no price counts as, against that cap [default: such a call stops the work]
+    #[arg(long, value_name = "N")]
+    unpriced_usd: Option<f64>,
 }
 
 impl EngineFlags {
@@ -34,6 +43,8 @@ impl EngineFlags {
     pub fn onto(self, mut flags: Options) -> Options {
         (flags.engine, flags.engine_command, flags.acp_command) = (self.engine, self.engine_command, self.acp_command);
         (flags.model, flags.effort, flags.allow_host) = (self.model, self.effort, self.allow_host);
+        (flags.max_cost_usd, flags.unpriced_usd) = (self.max_cost_usd, self.unpriced_usd);
+        flags.allow_tool = self.allow_tool;
         flags
     }
 }

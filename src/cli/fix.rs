@@ -51,19 +51,10 @@ pub struct Arguments {
     #[command(flatten)]
     terms: Terms,
     #[command(flatten)]
-    agent: Agent,
+    agent: EngineFlags,
     /// Fix nothing: validate the report, the attempt chain and the tree that are in --out
     #[arg(long)]
     validate: bool,
-}
-
-#[derive(Args, Default)]
-struct Agent {
-    #[command(flatten)]
-    engine: EngineFlags,
-    /// USD for the whole loop [default: 0]
-    #[arg(long, value_name = "N")]
-    max_cost_usd: Option<f64>,
 }
 
 #[derive(Args)]
@@ -86,15 +77,14 @@ pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
 }
 
 pub fn proposal(common: &Common, arguments: ProposalArguments) -> Result<ExitCode> {
-    work(common, arguments.terms, Agent::default(), Some(&arguments.file))
+    work(common, arguments.terms, EngineFlags::default(), Some(&arguments.file))
 }
 
-fn work(common: &Common, terms: Terms, agent: Agent, proposal: Option<&Path>) -> Result<ExitCode> {
+fn work(common: &Common, terms: Terms, agent: EngineFlags, proposal: Option<&Path>) -> Result<ExitCode> {
     recorded(common, |repository, progress| {
         let saved = proposal.map(|file| Saved::read(file).with_context(|| file.display().to_string())).transpose()?;
-        let has_an_agent = agent.engine.name_one();
-        let mut flags = agent.engine.onto(terms.checks.into());
-        flags.max_cost_usd = agent.max_cost_usd;
+        let has_an_agent = agent.name_one();
+        let mut flags = agent.onto(terms.checks.into());
         (flags.max_seconds, flags.test_command) = (terms.max_seconds, terms.test_command);
         let usual = if saved.as_ref().is_some_and(|saved| saved.proposal.adds_a_test(&repository.root)) {
             "all"

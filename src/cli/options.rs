@@ -144,7 +144,7 @@ pub struct Options {
     pub allow_check_host: Vec<String>,
     /// One of your MCP servers that agents may use, or web-search, or apps for Codex's connectors (repeatable)
     #[arg(long, value_name = "NAME")]
-    allow_tool: Vec<String>,
+    pub allow_tool: Vec<String>,
     /// Run agents and checks with no boundary at all. Never a key of the config file
     #[arg(long)]
     #[serde(skip)]
@@ -164,6 +164,9 @@ pub struct Options {
     /// USD for the whole run [default: 0]
     #[arg(long, value_name = "N")]
     pub max_cost_usd: Option<f64>,
+    /// USD that an attempt with no price counts as, against that cap [default: such an attempt stops the work]
+    #[arg(long, value_name = "N")]
+    pub unpriced_usd: Option<f64>,
     /// Seconds for all attempts together [default: 43200]
     #[arg(long, value_name = "N")]
     pub max_seconds: Option<f64>,
@@ -244,6 +247,11 @@ impl Options {
             ensure!((0.0..=1e10).contains(&limit), "{} must be a number from 0 to 10^10.", bound.terms().flag);
             settings.limits.insert(bound, limit);
         }
+        settings.unpriced_usd = self.unpriced_usd.or(settings.unpriced_usd);
+        ensure!(
+            settings.unpriced_usd.is_none_or(|usd| (0.0..=1e10).contains(&usd)),
+            "unpriced-usd must be a number from 0 to 10^10."
+        );
         for (key, hosts) in [("allow-host", &self.allow_host), ("allow-check-host", &self.allow_check_host)] {
             if let Some(host) = hosts.iter().find(|host| Host::parse(host).is_none()) {
                 bail!("{key}: {host:?} is not a host. Write it as NAME, *.NAME or NAME:PORT.");

@@ -19,6 +19,7 @@ use crate::host::leash::Leash;
 use crate::host::lock::Lock;
 use crate::host::process::{self, Flow, Site, Stream};
 use crate::host::reaper::{self, MAX_CAPTURE_MIB};
+use crate::run::budget::Bound;
 use crate::run::citation::ToolRun;
 use crate::run::clocks::Sign;
 use crate::run::ids::Role;
@@ -42,6 +43,8 @@ pub struct Attempt {
 /// Whoever keeps an attempt's clocks, and cuts its leash when one runs out.
 pub trait Timekeeper {
     fn observe(&self, sign: Sign);
+    /// Is told the attempt's totals so far, and the model that the engine says it uses.
+    fn spend(&self, usage: &Usage, model: Option<&String>);
     fn stall(&self) -> Option<Stall>;
 }
 
@@ -175,7 +178,11 @@ impl Attempt {
                     // A log that cannot be written is no reason to throw paid work away.
                     stderr.write_all(chunk).ok();
                 }
+                let usage_before = transcript.usage;
                 transcript.feed(stream, chunk);
+                if transcript.usage != usage_before {
+                    timekeeper.spend(&transcript.usage, transcript.model.as_ref());
+                }
                 minutes.borrow_mut().flush();
                 Ok(match &transcript.answer {
                     _ if room == 0 => Flow::EndWithin(Duration::ZERO),
@@ -194,6 +201,7 @@ impl Attempt {
             (Some(answer), ..) => Ending::Answered(answer),
             (.., None, _) if leash.is_cut() => Ending::Interrupted,
             _ if room == 0 => no_report(format!("its engine wrote more than {MAX_CAPTURE_MIB} MiB, and was stopped.")),
+            (.., Some(Stall { clock: Bound::Cost, .. }), _) => Ending::Stopped(Pause::Budget(Bound::Cost)),
             (.., Some(stall), _) if transcript.spoke_since_error => Ending::Stalled(stall),
             (_, Some(error), ..) => Ending::Failed(error),
             (.., Some(stall), _) => Ending::Stalled(stall),

@@ -21,7 +21,7 @@ pub type Timed<'a> = Box<dyn FnOnce(&dyn Timekeeper) -> Result<Session> + 'a>;
 
 /// Whoever keeps an engine's clocks while it runs.
 pub trait Clockwork {
-    fn keep(&self, infers_tools: bool, leash: &Leash, run: Timed<'_>) -> Result<Session>;
+    fn keep(&self, route: &Route, infers_tools: bool, leash: &Leash, run: Timed<'_>) -> Result<Session>;
 }
 
 pub struct Question<'a> {
@@ -61,6 +61,7 @@ impl Attempt {
                 let advice = sign_in.map_or(String::new(), |command| format!("\nSign in: {command}"));
                 Silence::Unable(format!("The engine failed ({}): {message}{advice}", spelled(&kind)))
             }
+            Ending::Stopped(Pause::Budget(_)) => Silence::NoReport("it was stopped at the cap on cost".to_owned()),
             Ending::Stopped(pause) => Silence::Stopped(pause),
         })
     }
@@ -92,6 +93,7 @@ impl Question<'_> {
         let leash = &leash.branch();
         let launched = enclosure::within(farm, tree, &Dependencies::none(&tree.dir), &needs, &files, |berth| {
             clockwork.keep(
+                self.route,
                 !attempt.announces_tools(),
                 leash,
                 Box::new(|watch| attempt.run(&request, berth, watch, leash)),

@@ -29,8 +29,8 @@ pub struct Transcript<'a> {
     pub error: Option<EngineError>,
     /// It may have got past the error, or only have been explaining it.
     pub spoke_since_error: bool,
-    usage: Usage,
-    model: Option<String>,
+    pub usage: Usage,
+    pub model: Option<String>,
     /// Refused sign-ins since the last tool call.
     refusals: u32,
 }

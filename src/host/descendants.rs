@@ -1,12 +1,13 @@
-//! What runs below us. Only a child that we have not yet waited for is ever signalled, so no pid can have been reused.
+//! What runs below us. No signal can hit a pid that was reused: we kill only children that we have not yet waited for,
+//! and suspend the others through handles.
 
 use std::{fs, io, thread};
 
 use crossbeam_channel::{Receiver, bounded};
-use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill, killpg};
-use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
+use rustix::process::{WaitId, WaitIdOptions, waitid};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 pub(super) struct Child {
@@ -18,9 +19,10 @@ pub(super) struct Child {
 
 /// Disconnects when this child has ended. It leaves the child to be waited for.
 pub(super) fn ending(child: u32) -> io::Result<Receiver<()>> {
-    let (pid, (sender, ended)) = (Pid::from_raw(child.cast_signed()), bounded(0));
+    let pid = rustix::process::Pid::from_raw(child.cast_signed()).ok_or(io::ErrorKind::InvalidInput)?;
+    let (sender, ended) = bounded(0);
     thread::Builder::new().spawn(move || {
-        while waitid(Id::Pid(pid), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT) == Err(Errno::EINTR) {}
+        rustix::io::retry_on_intr(|| waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)).ok();
         drop(sender);
     })?;
     Ok(ended)
@@ -69,6 +71,34 @@ pub(super) fn outnumber(pid: u32, most: usize) -> bool {
     found.len() > most + 1
 }
 
+/// Stops or continues every process below this one.
+#[cfg(target_os = "linux")]
+pub(super) fn set_suspended(is_suspended: bool) {
+    use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+    let signal = if is_suspended { Signal::STOP } else { Signal::CONT };
+    // The second pass finds what was forked while the first was on its way.
+    for _ in 0..2 {
+        let mut parents = vec![std::process::id().cast_signed()];
+        while let Some(parent) = parents.pop() {
+            for child in children_of(parent).into_iter().flatten() {
+                let handle = Pid::from_raw(child).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+                // The handle is of this very child only if the pid is still below us now that we hold it.
+                if let Some(handle) = handle.filter(|_| is_below(child, std::process::id())) {
+                    pidfd_send_signal(handle, signal).ok();
+                    parents.push(child);
+                }
+            }
+        }
+    }
+}
+
+/// Whether the process or thread `pid` descends from `ancestor`.
+#[cfg(target_os = "linux")]
+pub(super) fn is_below(pid: i32, ancestor: u32) -> bool {
+    let parent_of = |pid: &i32| Some(procfs::process::Process::new(*pid).ok()?.stat().ok()?.ppid);
+    std::iter::successors(parent_of(&pid), parent_of).any(|above| above == ancestor.cast_signed())
+}
+
 /// The whole table is the last resort: hundreds of reapers that each read it would take seconds to stop.
 #[cfg(target_os = "linux")]
 pub(super) fn children() -> Vec<Child> {
@@ -101,6 +131,8 @@ mod elsewhere {
     pub(in crate::host) fn children() -> Vec<super::Child> {
         Vec::new()
     }
+
+    pub(in crate::host) fn set_suspended(_: bool) {}
 
     pub(in crate::host) fn start_of(_: u32) -> Option<u64> {
         None

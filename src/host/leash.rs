@@ -9,6 +9,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 use super::descendants;
+use super::suspension::{self, Stopwatch};
 
 #[derive(Clone, Default)]
 pub struct Leash(Arc<(Mutex<Hold>, Condvar, Notify)>);
@@ -17,7 +18,7 @@ pub struct Leash(Arc<(Mutex<Hold>, Condvar, Notify)>);
 struct Hold {
     is_cut: bool,
     /// The reaper ends its descendants when the pipe closes, which the kernel sees to if the runner dies.
-    lifeline: Option<(PipeWriter, Sender<()>)>,
+    lifeline: Option<(Arc<PipeWriter>, Sender<()>)>,
     reaper: Option<u32>,
     branches: Vec<Leash>,
 }
@@ -43,7 +44,15 @@ impl Leash {
     pub fn cut_after<T>(&self, limit: Duration, work: impl FnOnce() -> T) -> T {
         std::thread::scope(|scope| {
             let (_working, ended) = bounded::<()>(0);
-            scope.spawn(move || ended.recv_timeout(limit).is_err_and(|error| error.is_timeout()).then(|| self.cut()));
+            let stopwatch = Stopwatch::start();
+            scope.spawn(move || {
+                while let Some(left) = stopwatch.left_of(limit) {
+                    if ended.recv_timeout(left).is_err_and(|error| error.is_disconnected()) {
+                        return;
+                    }
+                }
+                self.cut();
+            });
             work()
         })
     }
@@ -78,6 +87,8 @@ impl Leash {
     /// Makes a launch's lifeline, and returns the reaper's end of it.
     pub(super) fn attach(&self) -> io::Result<(PipeReader, Attached<'_>)> {
         let ((theirs, ours), (sender, released)) = (io::pipe()?, bounded(0));
+        let ours = Arc::new(ours);
+        suspension::include(&ours);
         let mut hold = self.hold();
         hold.lifeline = (!hold.is_cut).then_some((ours, sender));
         Ok((theirs, Attached { leash: self, released }))

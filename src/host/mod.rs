@@ -19,6 +19,7 @@ pub mod reaper;
 pub mod redaction;
 pub mod sign_in;
 pub mod signals;
+pub mod suspension;
 pub mod ticker;
 pub mod tool;
 pub mod tripwire;

@@ -14,6 +14,7 @@ use super::descendants;
 use super::environment::Environment;
 use super::leash::Leash;
 use super::reaper::{self, Reaper};
+use super::suspension::Stopwatch;
 
 /// How long stopped processes get to end and close their output, before the runner goes on without them.
 const LAST_WAIT: Duration = Duration::from_secs(3);
@@ -94,7 +95,7 @@ impl<'a> Launch<'a> {
     }
 
     pub fn run(self, mut sink: impl FnMut(Stream, &[u8]) -> io::Result<Flow>) -> io::Result<Exit> {
-        let started = Instant::now();
+        let stopwatch = Stopwatch::start();
         let (lifeline, attached) = self.leash.attach()?;
         let mut command = reaper::command(&self.site.guard, self.stdin, self.capture);
         // A folder that the boundary mounts may not exist outside it.
@@ -111,7 +112,7 @@ impl<'a> Launch<'a> {
         // Our own copies of the pipes must close, or the readers would never see the end.
         drop((command, sender));
 
-        let limit = self.limit.and_then(|limit| started.checked_add(limit));
+        let mut limit = self.limit.and_then(|limit| Instant::now().checked_add(limit));
         let (mut ended, mut released) = (descendants::ending(reaper.id())?, attached.released.clone());
         let (mut exit, mut deadline, mut failure) = (Exit::default(), limit, None);
         let (mut is_open, mut is_running, mut is_stopping) = (true, true, false);
@@ -145,12 +146,18 @@ impl<'a> Launch<'a> {
                     if is_stopping {
                         break;
                     }
+                    if let Some(left) = self.limit.and_then(|most| stopwatch.left_of(most)).filter(|_| deadline == limit) {
+                        // The runner was suspended meanwhile.
+                        limit = Some(Instant::now() + left);
+                        deadline = limit;
+                        continue;
+                    }
                     (exit.timed_out, deadline) = (is_running && deadline == limit, None);
                     attached.release();
                 },
             }
         }
-        failure.map_or(Ok(Exit { duration: started.elapsed(), ..exit }), Err)
+        failure.map_or(Ok(Exit { duration: stopwatch.elapsed(), ..exit }), Err)
     }
 }
 

@@ -23,7 +23,7 @@ use nix::unistd::{Pid, getsid, setsid};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::lock::Lock;
-use super::{boundary, descendants, files, itself};
+use super::{boundary, descendants, files, itself, suspension};
 
 pub const SUBCOMMAND: &str = "__reap";
 pub const MAX_CAPTURE_MIB: usize = 128;
@@ -100,7 +100,7 @@ pub fn main(arguments: &[OsString]) -> io::Result<u8> {
         guard.iter().try_for_each(Lock::share_with_children)?;
     }
     // Whoever waits on these locks next must not be overtaken by a launch whose runner is already gone.
-    if poll(&mut [PollFd::new(io::stdin().as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO)? > 0 {
+    if has_lost_the_runner()? {
         return Ok(STOPPED);
     }
     let capture = capture.map(File::create).transpose()?;
@@ -135,6 +135,13 @@ pub fn main(arguments: &[OsString]) -> io::Result<u8> {
     code
 }
 
+fn has_lost_the_runner() -> io::Result<bool> {
+    let stdin = io::stdin();
+    let mut lifeline = [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)];
+    poll(&mut lifeline, PollTimeout::ZERO)?;
+    Ok(lifeline[0].revents().is_some_and(|events| events.contains(PollFlags::POLLHUP)))
+}
+
 /// The signal follows the thread, which must therefore wait until the child ends.
 #[cfg(target_os = "linux")]
 #[expect(unsafe_code, reason = "the standard library has no safe way to set a parent-death signal")]
@@ -148,7 +155,9 @@ fn end_with_this_thread(_: &mut Command) {}
 
 fn wait_for(child: Pid, signals: SigSet) -> io::Result<u8> {
     thread::Builder::new().spawn(|| {
-        io::copy(&mut io::stdin(), &mut io::sink()).ok();
+        for order in io::stdin().lock().bytes().map_while(Result::ok) {
+            descendants::set_suspended(order == suspension::SUSPEND);
+        }
         kill(Pid::this(), Signal::SIGTERM)
     })?;
     loop {

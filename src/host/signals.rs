@@ -1,13 +1,15 @@
 //! Ctrl-C and its kin. They are caught only while someone listens, and otherwise end the program as usual.
+//! Ctrl-Z suspends the program with all that it has launched.
 
 use std::io;
 
 use parking_lot::{Mutex, MutexGuard};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGTSTP};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
 use super::leash::Leash;
+use super::suspension;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Signal {
@@ -41,7 +43,7 @@ pub fn listen(listener: impl FnMut(Signal) -> bool + Send + 'static) -> io::Resu
     let mut board = switchboard();
     if !board.is_serving {
         let hangup = (!ignores_hangup()).then_some(SIGHUP);
-        let mut signals = Signals::new([SIGINT, SIGTERM].into_iter().chain(hangup))?;
+        let mut signals = Signals::new([SIGINT, SIGTERM, SIGTSTP].into_iter().chain(hangup))?;
         std::thread::Builder::new().spawn(move || signals.forever().for_each(deliver))?;
         board.is_serving = true;
     }
@@ -51,6 +53,7 @@ pub fn listen(listener: impl FnMut(Signal) -> bool + Send + 'static) -> io::Resu
 
 fn deliver(number: i32) {
     let signal = match number {
+        SIGTSTP => return suspension::during(|| drop(emulate_default_handler(number))),
         SIGINT => Signal::Interrupt,
         SIGHUP => Signal::Hangup,
         _ => Signal::Terminate,

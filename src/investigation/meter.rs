@@ -2,12 +2,13 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use parking_lot::Mutex;
 
 use super::rules::policy::Usage;
+use crate::host::suspension::Stopwatch;
 use crate::host::{files, ticker};
 
 const FILE: &str = "meter.json";
@@ -15,7 +16,7 @@ const TICK: Duration = Duration::from_secs(1);
 
 pub struct Meter {
     file: PathBuf,
-    started: Instant,
+    started: Stopwatch,
     used: Mutex<Usage>,
 }
 
@@ -29,7 +30,7 @@ impl Meter {
 
     /// Also gives the milliseconds that `work` took.
     pub fn around<T>(folder: &Path, work: impl FnOnce(&Meter) -> T) -> Result<(T, u64)> {
-        let meter = &Meter { file: folder.join(FILE), started: Instant::now(), used: Mutex::default() };
+        let meter = &Meter { file: folder.join(FILE), started: Stopwatch::start(), used: Mutex::default() };
         let outcome = ticker::every(TICK, || drop(meter.write(None)), || work(meter));
         files::remove(&meter.file).map(|()| (outcome, meter.milliseconds()))
     }

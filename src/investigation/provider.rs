@@ -1,7 +1,5 @@
 //! One turn of the engine. It works in a folder that holds only the job's figures, so its own shell reaches no data.
 
-use std::time::Instant;
-
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
@@ -15,8 +13,10 @@ use crate::engine::consultation::{Clockwork, Question, Silence};
 use crate::engine::prompt;
 use crate::farm::{self, Farm};
 use crate::host::leash::Leash;
+use crate::host::suspension::Stopwatch;
 use crate::host::{files, redaction};
 use crate::run::ids::{Role, RunId, digest};
+use crate::run::input::Ending;
 use crate::run::{report, schema};
 use crate::source::repository::Repository;
 use crate::source::tree::Tree;
@@ -42,20 +42,23 @@ pub fn ask(
     let prompt = prompt::alone(include_str!("../../config/prompts/investigator.md"), &handoff, &schema)?;
     let question =
         Question { role: "investigator", number, route: &route, prompt: &prompt, schema: &schema, handoff: &handoff };
-    let started = Instant::now();
+    let started = Stopwatch::start();
     let session = if attempt.was_launched() {
         attempt.recover()?
     } else {
         launch(sitting, state, &question, &attempt, clockwork, leash)?
     };
 
-    let Session { ending, usage, duration, .. } = session;
+    let Session { ending, usage, model, duration, .. } = session;
     let answer = ending.answer();
     // An engine that gives no count must not get its tokens for nothing.
     let count = |given: Option<u64>, text: &str| given.unwrap_or(text.len().div_ceil(4) as u64);
     let tokens = count(usage.input_tokens, &prompt).saturating_add(count(usage.output_tokens, answer));
     let milliseconds = duration.max(started.elapsed()).as_millis().try_into()?;
-    let used = Usage { provider_calls: 1, tokens, milliseconds, ..Usage::default() };
+    let cost = state.settings.models.cost(&usage, model.iter().chain(&route.model));
+    let has_worked = !answer.is_empty() || usage.input_tokens.is_some() || matches!(ending, Ending::Stalled(_));
+    let (cost_usd, unpriced_calls) = (cost.unwrap_or(0.), u64::from(cost.is_none() && has_worked));
+    let used = Usage { provider_calls: 1, tokens, milliseconds, cost_usd, unpriced_calls, ..Usage::default() };
     let fits = |Turn { tool_calls }| match tool_calls.len() {
         1..=MAX_CALLS => Ok(tool_calls),
         _ => Err(format!("give from 1 to {MAX_CALLS} tool_calls")),

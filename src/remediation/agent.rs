@@ -61,7 +61,8 @@ impl Consultation<'_> {
         let session =
             if attempt.was_launched() { attempt.recover()? } else { self.launch(&attempt, clockwork, leash)? };
         let model = session.model.or(route.model.clone());
-        let usd = session.usage.cost_usd.or_else(|| self.setup.settings.models.price(model.as_ref()?, &session.usage));
+        let settings = &self.setup.settings;
+        let usd = settings.models.cost(&session.usage, model.iter().chain(&route.model)).or(settings.unpriced_usd);
         let (contract_hash, micro_usd) = (self.contract.hash(), usd.map(|usd| (usd * 1e6).round() as u64));
         let execution = Execution { contract_hash, model, output_sha256: attempt.output_sha256(), micro_usd };
         let unable = |stop: Stop| (Err(Cause::Interrupted.because(stop.detail.clone())), Some(stop));

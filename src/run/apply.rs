@@ -32,7 +32,7 @@ pub fn apply(state: &mut State, at: Timestamp, event: &Event) {
             if settings.route(Role::Builder) != state.settings.route(Role::Builder) {
                 state.execution.deferred.values_mut().for_each(|route| *route = None);
             }
-            state.settings = settings.clone();
+            state.settings = (**settings).clone();
         }
         Event::Proceeded => {
             (state.driven, state.uninspected, state.pause_asked) = (true, true, None);

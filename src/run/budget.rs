@@ -165,7 +165,7 @@ impl State {
         let milestone = self.milestone().map(|milestone| &milestone.id);
         let sum = |sum, one| sum + one;
         match bound {
-            Bound::Cost => spends.filter_map(|spend| spend.usd()).fold(0., sum),
+            Bound::Cost => self.attempts.iter().map(|attempt| self.counted_usd(attempt)).fold(0., sum),
             Bound::ActiveSeconds => spends.map(|spend| spend.seconds).fold(0., sum),
             Bound::MilestoneSeconds => (self.attempts.iter())
                 .filter(|attempt| milestone.is_some_and(|id| attempt.milestones.contains(id)))

@@ -13,6 +13,8 @@ use super::state::State;
 const MAX_REMEMBERED: usize = 100_000;
 const MAX_RUNNING_TOOLS: usize = 100;
 const MAX_SHOWN: usize = 200;
+/// An engine tells what its last reply cost just before it gives that reply, which is paid for by then.
+const SECONDS_TO_REPORT: f64 = 2.;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Limits {
@@ -64,6 +66,8 @@ pub struct Clocks {
     first_sighting: Option<f64>,
     is_in_sight: bool,
     doing: String,
+    /// When it is to be stopped for the cost, and the cap that was passed.
+    over_cap: Option<(f64, f64)>,
 }
 
 /// The clocks at one moment.
@@ -87,8 +91,18 @@ impl Clocks {
         Clocks { limits, infers_tools, ..Clocks::default() }
     }
 
+    /// The cost has passed `cap`. The attempt whose own usage did that gets a moment for its report, once.
+    pub fn pass_the_cap(&mut self, now: f64, cap: f64, is_its_own_usage: bool) {
+        let grace = if is_its_own_usage && self.over_cap.is_none() { SECONDS_TO_REPORT } else { 0. };
+        self.over_cap = Some((now + grace, cap));
+    }
+
     /// Whether it changed anything. A repeat buys no time.
     pub fn observe(&mut self, now: f64, sign: Sign) -> bool {
+        if let (Some((_, cap)), Sign::Streaming | Sign::ToolStart { .. }) = (self.over_cap, sign) {
+            self.over_cap = Some((now, cap));
+            return true;
+        }
         let was_idle = self.tools.is_empty() && !self.is_in_sight;
         match sign {
             Sign::Streaming => {}
@@ -147,7 +161,8 @@ impl Clocks {
             },
         ];
         let running = clocks.into_iter().filter_map(|(clock, limit, since)| Some((since + limit?, clock, limit?)));
-        let (at, clock, limit) = running.min_by(|one, other| one.0.total_cmp(&other.0))?;
+        let for_the_cost = self.over_cap.map(|(at, cap)| (at, Bound::Cost, cap));
+        let (at, clock, limit) = running.chain(for_the_cost).min_by(|one, other| one.0.total_cmp(&other.0))?;
         Some((at, Stall { clock, limit, tool: tool.and_then(|(_, command)| command.cloned()) }))
     }
 

@@ -83,7 +83,7 @@ pub enum Event {
     Invoked {
         command: String,
     },
-    Configured(Settings),
+    Configured(Box<Settings>),
     Proceeded,
     Inspected,
     /// Whether the source stays within the run's package.

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::action::Approval;
 use super::budget::{Bound, Budget, Extension};
-use super::event::{Event, Outcome, PauseAsk, Step};
+use super::event::{Event, PauseAsk, Step};
 use super::ids::{MilestoneId, Role, list, some_of};
 use super::proving::{self, Proved};
 use super::receipt::Receipt;
@@ -76,12 +76,6 @@ pub fn progress(event: &Event, state: &State) -> Vec<Message> {
         Event::AttemptStarted(launch) => {
             let job = if launch.is_repair { "repairing its report" } else { "working" };
             say(agent(), Begins, job, format_args!("({})", launch.route))
-        }
-        Event::AttemptEnded { outcome: Outcome::Accepted, spend, .. }
-            if spend.usd().is_none() && is_first_to_escape_the_cap(state) =>
-        {
-            let warning = "the cost cap cannot see this attempt: it gave no usage, or its model is not in models.toml";
-            say(RUNNER, Notice, warning, "")
         }
         Event::Stated(Statement { failing_tests: Some(tests), .. }) => {
             say(agent(), Plain, "claims a failure", some_of(tests))
@@ -215,10 +209,4 @@ fn checked(receipt: &Receipt, note: &str) -> Message {
         true => say(RUNNER, Good, format_args!("passed{note}:"), &receipt.command),
         false => say(RUNNER, Bad, format_args!("failed ({}){note}:", receipt.ending()), &receipt.command),
     }
-}
-
-fn is_first_to_escape_the_cap(state: &State) -> bool {
-    let mut unpriced =
-        state.attempts.iter().filter(|one| one.outcome == Outcome::Accepted && one.spend.usd().is_none());
-    state.settings.limit(Bound::Cost).is_some() && unpriced.nth(1).is_none()
 }

@@ -13,6 +13,7 @@ pub mod citation;
 pub mod clocks;
 pub mod containment;
 pub mod contract;
+pub mod cost_cap;
 mod decide;
 pub mod dossier;
 pub mod event;

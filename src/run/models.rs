@@ -33,6 +33,11 @@ impl Models {
         [name, bare].into_iter().chain(undated.map(|(name, _)| name)).find_map(|name| self.0.get(name))
     }
 
+    /// What the engine reported, or else the price at the first of these names that is known.
+    pub fn cost<'a>(&self, usage: &Usage, names: impl IntoIterator<Item = &'a String>) -> Option<f64> {
+        usage.cost_usd.or_else(|| names.into_iter().find_map(|name| self.price(name, usage)))
+    }
+
     /// `None` unless the model and both counts are known.
     pub fn price(&self, name: &str, usage: &Usage) -> Option<f64> {
         let (model, input, output) = (self.find(name)?, usage.input_tokens?, usage.output_tokens?);

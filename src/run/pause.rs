@@ -28,6 +28,8 @@ use super::usage::{EngineError, ErrorKind};
 pub enum Pause {
     Requested(PauseAsk),
     Budget(Bound),
+    /// There is a cap on cost, and this attempt has no price.
+    Unpriced(AttemptId),
     SetupFailed(Box<Receipt>),
     SuiteCannotRun {
         receipt: Box<Receipt>,
@@ -142,6 +144,7 @@ impl Pause {
     pub fn holds_against(&self, resume: &Resume, state: &State) -> bool {
         match self {
             Pause::Budget(bound) => state.is_held_by(*bound),
+            Pause::Unpriced(_) => state.attempt_that_escapes_the_cap().is_some(),
             Pause::Setback(_) => state.budget(Bound::Recoveries).is_exhausted(),
             Pause::RepeatedReport { .. } => resume.retry_report.is_none() && !resume.retry_failed_stage,
             Pause::Member { .. } => state.members(Progress::Building).next().is_none(),
@@ -161,6 +164,7 @@ impl Pause {
         !matches!(
             self,
             Budget(_)
+                | Unpriced(_)
                 | StaleBaseline(_)
                 | SetupFailed(_)
                 | Transport { .. }
@@ -187,6 +191,15 @@ impl Pause {
             ),
             Pause::Requested(_) => row("PAUSED_REQUESTED", "A pause was asked for.".into(), "Its work so far is kept."),
             Pause::Budget(bound) => exhausted(*bound, state),
+            Pause::Unpriced(attempt) => row(
+                "PAUSED_COST_LIMIT",
+                format!(
+                    "The cap on cost cannot be kept, since {attempt} has no price: its engine gave no usage, or its \
+                     model is not in the price table."
+                ),
+                "Say what such an attempt counts as, in USD. For later runs, add the model to .autocode/models.toml.",
+            )
+            .with([Flag::with("unpriced-usd", 1)]),
             Pause::SetupFailed(receipt) => row(
                 "PAUSED_SETUP_FAILED",
                 format!("The setup-command failed ({}): {}\n{}", receipt.ending(), receipt.command, receipt.tail),

@@ -123,6 +123,7 @@ impl fmt::Display for Stall {
             (Bound::IdleSeconds, _) => write!(f, "it was idle for {limit}"),
             (Bound::ToolSeconds, Some(tool)) => write!(f, "its tool `{tool}` ran for {limit}"),
             (Bound::ToolSeconds, None) => write!(f, "a tool (inferred from its processes) ran for {limit}"),
+            (Bound::Cost, _) => write!(f, "the cost passed its cap of {limit}"),
             _ => write!(f, "its stage reached {limit}"),
         }
     }

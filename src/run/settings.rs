@@ -16,6 +16,9 @@ pub struct Settings {
     pub routes: BTreeMap<Role, Route>,
     /// Only the limits that a person set.
     pub limits: BTreeMap<Bound, f64>,
+    /// What an attempt with no price counts as against the cap on cost.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unpriced_usd: Option<f64>,
     /// The one folder that the change and its tests are held to, from the top of the repository.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub package: Option<String>,

@@ -178,12 +178,11 @@ impl Cost {
     pub fn of(state: &State) -> Cost {
         let ended = state.attempts.iter().filter(|attempt| attempt.outcome != Outcome::Running);
         let spends = ended.map(|attempt| &attempt.spend);
-        let budget = state.budget(Bound::Cost);
         Cost {
-            usd: budget.spent,
+            usd: spends.clone().filter_map(|spend| spend.usd()).fold(0., |sum, usd| sum + usd),
             estimated_usd: spends.clone().filter_map(|spend| spend.estimated_usd).fold(0., |sum, usd| sum + usd),
             unpriced_stages: spends.clone().filter(|spend| spend.usd().is_none()).count(),
-            cap_usd: budget.limit,
+            cap_usd: state.settings.limit(Bound::Cost),
             input_tokens: spends.clone().filter_map(|spend| spend.usage.input_tokens).reduce(u64::saturating_add),
             output_tokens: spends.filter_map(|spend| spend.usage.output_tokens).reduce(u64::saturating_add),
         }

@@ -111,7 +111,8 @@ fn pairs(map: BTreeMap<String, String>) -> impl Iterator<Item = String> {
 
 impl Limits {
     fn flags(self) -> Result<Vec<Flag>> {
-        let flag = |(name, limit): (String, f64)| match Bound::ALL.iter().any(|bound| bound.terms().flag == name) {
+        let is_known = |name: &str| name == "unpriced-usd" || Bound::ALL.iter().any(|bound| bound.terms().flag == name);
+        let flag = |(name, limit): (String, f64)| match is_known(&name) {
             true => Ok(Flag::with(&name, limit)),
             false => bail!(Problem::new(StatusCode::BAD_REQUEST, format!("There is no limit named {name}."))),
         };

@@ -101,6 +101,7 @@ fn a_climb_that_would_pass_the_cap_does_not_launch_and_is_kept() {
     world.write(".autocode/models.toml", PRICES);
     let first = costing(wrong(1), json!({"input_tokens": 1_000_000, "output_tokens": 0}));
     let flags = ["--model", "small", "--effort", "xhigh", "--builder-strong-model", "large", "--max-cost-usd", "5"];
+    let flags = [&flags[..], &["--unpriced-usd", "0"]].concat();
     let status = world.script(json!({"builder": [first, {}]})).stops(&flags, "PAUSED_COST_LIMIT");
     assert_mentions(
         &status["stop_reason"],
@@ -147,6 +148,49 @@ fn a_users_limit_doubles_once_only_if_it_is_delegated() {
 }
 
 #[test]
-fn a_cap_that_cannot_see_an_attempt_says_so_at_once() {
-    World::new().run(&["--max-cost-usd", "1"]).says("the cost cap cannot see this attempt");
+fn an_attempt_with_no_price_stops_a_capped_run_until_a_person_says_what_it_counts_as() {
+    let world = World::new();
+    let status = world.stops(&["--max-cost-usd", "2.5"], "PAUSED_COST_LIMIT");
+    assert_mentions(&status["stop_reason"], "001/planner-01 has no price");
+    world.autocode(&["resume"]).exits(2).says("has no price");
+    assert_eq!(world.roles(), "planner");
+    world.follow_advice().exits(2).says("The limit on cost ($2.50) is reached, at $3.00");
+    assert_eq!((world.roles().as_str(), &world.status()["cost"]["usd"]), ("planner plan_reviewer builder", &json!(0.)));
+}
+
+/// Eight milestones that can all be built at once, by Builders that each take this step. The other roles cost nothing.
+fn eight_builders(step: Value) -> Value {
+    with(at_a_price(0., parts(8)), json!({"/builder": [step]}))
+}
+
+/// A shell command that reports a cost which grows by a quarter of a dollar for as long as it runs, up to $25.
+const SPEND_ON: &str = r#"n=0; while [ $n -lt 100 ]; do n=$((n + 1))
+    echo "{\"type\": \"usage\", \"cost_usd\": $((n * 25))e-2}"; sleep 0.2; done"#;
+
+#[test]
+fn parallel_builders_are_admitted_by_the_room_that_is_left() {
+    let world = World::new();
+    world.script(eight_builders(costing(json!({"sh": PART}), json!({"cost_usd": 1.25}))));
+    let status = world.stops(&["--max-parallel-builders", "8", "--max-cost-usd", "2.5"], "PAUSED_COST_LIMIT");
+    assert_eq!((world.handoffs("builder").len(), &status["cost"]["usd"]), (2, &json!(2.5)));
+    world.autocode(&["resume", "--max-cost-usd", "11"]).exits(0).says("$10.00");
+}
+
+#[test]
+fn every_builder_is_stopped_once_their_streamed_usage_together_passes_the_cap() {
+    let world = World::new();
+    // Two fit under the cap at the first guess, and each waits for the other to be at work.
+    let meet = "touch $WORLD/$M.up; until [ $(ls $WORLD | grep -c up$) -ge 2 ]; do sleep 0.01; done";
+    world.script(eight_builders(json!({"sh": format!("{PART}; {meet}; {SPEND_ON}")})));
+    let status = world.stops(&["--max-parallel-builders", "8", "--max-cost-usd", "10"], "PAUSED_COST_LIMIT");
+    let usd = status["cost"]["usd"].as_f64().unwrap();
+    assert!(usd > 10. && usd < 14., "{usd}");
+    assert_eq!((world.handoffs("builder").len(), &status["recoveries"]["used"]), (2, &json!(0)));
+}
+
+#[test]
+fn a_report_that_comes_with_the_usage_which_passes_the_cap_is_kept() {
+    let world = World::new();
+    let status = world.script(at_a_price(2., json!({}))).stops(&["--max-cost-usd", "1"], "PAUSED_COST_LIMIT");
+    assert_eq!(attempts(&status, "outcome"), "accepted");
 }

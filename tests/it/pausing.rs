@@ -132,3 +132,29 @@ fn what_a_cancelled_attempt_cost_is_counted() {
     assert_eq!(world.autocode(&["cancel", "--json"]).exits(0).json()["cost"]["usd"], 3.);
     run.wait().unwrap();
 }
+
+#[test]
+fn ctrl_z_suspends_the_agent_with_the_runner_and_its_clocks_stand_still() {
+    in_pid_namespace(|| {
+        let world = World::new();
+        let works_apart = format!("{FIX}; setsid -w sh -c '{}'", hold("building"));
+        let limits = ["--yes", "--max-idle-seconds", "4", "--max-stage-seconds", "4"];
+        let mut run = world.script(json!({"builder": [{"sh": works_apart}]})).spawn(&limits);
+        world.wait_for("building");
+        signal(&run, Signal::SIGTSTP);
+        let states_of = |part: &str| {
+            let processes = std::fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
+            let read =
+                |process: &std::path::Path, name| std::fs::read_to_string(process.join(name)).unwrap_or_default();
+            let named = processes.filter(|process| read(process, "cmdline").contains(part));
+            named.map(|process| read(&process, "status").contains("(stopped)")).collect::<Vec<_>>()
+        };
+        wait_until("the agent's shell to stop", || states_of("/building").iter().all(|is_stopped| *is_stopped));
+        assert!(!states_of("/building").is_empty());
+        std::thread::sleep(std::time::Duration::from_secs(4));
+        world.write("../go", "");
+        signal(&run, Signal::SIGCONT);
+        assert!(run.wait().unwrap().success());
+        assert_eq!(world.roles(), EACH_ROLE_ONCE);
+    });
+}

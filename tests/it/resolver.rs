@@ -26,7 +26,10 @@ fn the_same_failure_holds_before_another_paid_call_across_restarts() {
     assert_eq!(world.roles(), format!("{EACH_ROLE_ONCE} builder tester completion_reviewer"));
     assert_mentions(&status["stop_reason"], CHECK);
     assert_eq!(status["incidents"][0]["seen_in"], json!(["001/tester-01", "002/tester-01"]));
-    world.autocode(&["resume", "--max-cost-usd", "5"]).exits(2).says("cost is at $0.00 of $5.00");
+    world
+        .autocode(&["resume", "--max-cost-usd", "5", "--unpriced-usd", "0"])
+        .exits(2)
+        .says("cost is at $0.00 of $5.00");
     assert_eq!((world.requests().len(), &world.status()["needs"]), (8, &status["needs"]));
 
     world.follow_advice().exits(2);

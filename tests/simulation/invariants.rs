@@ -99,8 +99,10 @@ impl Books {
     }
 
     pub fn agree_with(&self, state: &State) -> Verdict {
-        let spent = [Bound::Cost, Bound::ActiveSeconds, Bound::Recoveries].map(|bound| state.budget(bound).spent);
-        let agree = spent == [self.usd, self.seconds, self.recoveries.into()] && state.iteration == self.tasks;
+        let spent = [Bound::ActiveSeconds, Bound::Recoveries].map(|bound| state.budget(bound).spent);
+        let agree = spent == [self.seconds, self.recoveries.into()]
+            && crate::run::status::Cost::of(state).usd == self.usd
+            && state.iteration == self.tasks;
         require(agree, "a counter went back, or missed something")
     }
 

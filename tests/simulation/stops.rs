@@ -42,6 +42,7 @@ fn examples() -> Vec<Value> {
     let others = [
         json!({"requested": "at_boundary"}),
         json!({"requested": "by_file"}),
+        json!({"unpriced": "ATTEMPT"}),
         json!({"setup_failed": receipt}),
         json!({"suite_cannot_run": {"receipt": receipt, "why": "REASON"}}),
         json!({"foreign_import": "PATH"}),

@@ -47,6 +47,8 @@ pub fn job(job: &Job, selector: &str) -> String {
             used.holdout_uses
         ),
     );
+    let floor = if used.unpriced_calls > 0 { "at least " } else { "" };
+    page.field("Cost", &format!("{floor}${:.2}", used.cost_usd));
     page.field("Engine", &job.engine);
     let next = match job.status {
         JobStatus::Running => "show",

@@ -10,6 +10,7 @@ use super::claims::{Claim, Presentation};
 use super::job::{Analysis, Artifacts, Decision, Job, JobStatus, Source};
 use super::policy::Usage;
 use super::tools::Call;
+use crate::run::budget::Bound;
 use crate::run::machine::{Machine, Refusal};
 use crate::run::settings::Settings;
 
@@ -151,6 +152,26 @@ impl Machine for Investigation {
 }
 
 impl Investigation {
+    /// What its turns count as against the cap on cost.
+    pub fn counted_usd(&self) -> f64 {
+        let used = self.job.usage;
+        used.cost_usd + used.unpriced_calls as f64 * self.settings.unpriced_usd.unwrap_or(0.)
+    }
+
+    /// Why the cap on cost allows no further turn, if it does not.
+    fn held_by_the_cap(&self) -> Option<String> {
+        let cap = self.settings.limit(Bound::Cost)?;
+        if self.job.usage.unpriced_calls > 0 && self.settings.unpriced_usd.is_none() {
+            return Some(format!(
+                "Its max-cost-usd cannot be kept, since a turn has no price. Say what such a turn counts as: \
+                 autocode investigate start {} --unpriced-usd 1",
+                self.job.run_id
+            ));
+        }
+        let spent = self.counted_usd();
+        (spent >= cap).then(|| format!("Its max-cost-usd, of ${cap:.2}, is reached, at ${spent:.2}."))
+    }
+
     fn take(&mut self, receipt: Receipt) {
         let (Some(call), job) = (self.pending.pop_front(), &mut self.job) else { return };
         let Receipt { result, error, used, artifacts, plan, analysis, source, claim, presentation } = receipt;
@@ -187,6 +208,8 @@ impl Investigation {
         ];
         if let Some((name, _, limit, _)) = budgets.iter().find(|(_, used, limit, applies)| *applies && used >= limit) {
             Some((JobStatus::BudgetExhausted, format!("Its budget {name}, of {limit}, is spent.")))
+        } else if let Some(why) = self.held_by_the_cap().filter(|_| asks) {
+            Some((JobStatus::BudgetExhausted, why))
         } else if self.empty_turns >= MAX_SETBACKS {
             Some((JobStatus::Failed, format!("Its engine gave no tool call {MAX_SETBACKS} times in a row.")))
         } else if self.crashes >= MAX_SETBACKS {

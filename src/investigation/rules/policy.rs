@@ -53,6 +53,12 @@ pub struct Usage {
     pub download_bytes: u64,
     pub child_runs: u64,
     pub holdout_uses: u64,
+    /// A floor, while any turn is unpriced.
+    #[serde(default)]
+    pub cost_usd: f64,
+    /// The turns in which a model worked at a cost that is not known.
+    #[serde(default)]
+    pub unpriced_calls: u64,
 }
 
 impl Default for Policy {
@@ -118,8 +124,10 @@ impl Usage {
             (&mut self.download_bytes, more.download_bytes),
             (&mut self.child_runs, more.child_runs),
             (&mut self.holdout_uses, more.holdout_uses),
+            (&mut self.unpriced_calls, more.unpriced_calls),
         ] {
             *sum = sum.saturating_add(one);
         }
+        self.cost_usd += more.cost_usd;
     }
 }

@@ -127,8 +127,9 @@ impl FixLoop {
         };
         let is_blind =
             is_paid && limits.micro_usd > 0 && self.attempts.iter().any(|attempt| is_unpriced(&attempt.record));
-        let spent = (limits.exceeded_by(least))
-            .or(is_blind.then(|| "--max-cost-usd cannot be kept, since an attempt's cost is not known".to_owned()));
+        let spent = (limits.exceeded_by(least)).or(is_blind.then(|| {
+            "--max-cost-usd cannot be kept, since an attempt's cost is not known (see --unpriced-usd)".to_owned()
+        }));
         if let Some(spent) = spent {
             return Some(out_of(&spent));
         }

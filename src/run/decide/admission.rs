@@ -70,6 +70,13 @@ impl Turn {
             }
         }
         let state = &self.state;
+        if let Some(attempt) = state.attempt_that_escapes_the_cap() {
+            return self.pause(Pause::Unpriced(attempt.clone()));
+        }
+        // A member that waits here is looked at again when a sibling's attempt ends.
+        if !state.has_room_for_another_attempt() {
+            return;
+        }
         if let Some(failure) = incident::held(state).filter(|_| state.planning.approved) {
             return self.pause(Pause::Incident(failure.clone()));
         }

@@ -54,8 +54,8 @@ impl Turn {
         let known = self.state.attempt(&id).filter(|known| is_cancelled || known.outcome == Outcome::Running);
         let Some((launch, is_abandoned)) = known.map(|one| (one.launch.clone(), one.is_abandoned)) else { return };
         let (role, models) = (launch.role, &self.state.settings.models);
-        let price = [&model, &launch.route.model].into_iter().flatten().find_map(|name| models.price(name, &usage));
-        let estimated_usd = price.filter(|_| usage.cost_usd.is_none());
+        let cost = models.cost(&usage, model.iter().chain(&launch.route.model));
+        let estimated_usd = cost.filter(|_| usage.cost_usd.is_none());
         let spend = Spend {
             usage,
             estimated_usd,

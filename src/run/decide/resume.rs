@@ -27,7 +27,7 @@ impl Turn {
             self.member_ids(Progress::Building).iter().for_each(|id| self.within(id, Turn::end_wait));
         }
         if resume.settings != self.state.settings {
-            self.emit(Event::Configured(resume.settings.clone()));
+            self.emit(Event::Configured(Box::new(resume.settings.clone())));
         }
         if starts_over {
             self.move_to(first);

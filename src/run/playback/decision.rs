@@ -84,7 +84,7 @@ fn resume(state: &State, recorded: &[Event]) -> Resume {
         };
         resume.retry_builders.extend(named.filter(|id| !resume.retry_builders.contains(id)).cloned());
         match event {
-            Event::Configured(settings) => resume.settings = settings.clone(),
+            Event::Configured(settings) => resume.settings = (**settings).clone(),
             Event::Approved { approval, .. } => match approval {
                 Approval::Paths { paths } => resume.grant_paths = paths.clone(),
                 Approval::Recoveries { count } => resume.grant_recoveries = Some(*count),

@@ -10,8 +10,8 @@ fn a_run_outlives_the_dashboard_that_started_it() {
         let world = World::new();
         world.script(json!({"builder": [{"run": [hold("building")]}]}));
         let dashboard = Dashboard::of(&world);
-        let new =
-            dashboard.post("/api/runs", json!({"task": "Add", "yes": true, "limits": {"max-cost-usd": 2.5}})).json();
+        let limits = json!({"max-cost-usd": 2.5, "unpriced-usd": 0});
+        let new = dashboard.post("/api/runs", json!({"task": "Add", "yes": true, "limits": limits})).json();
         assert_eq!(new["group"], "running");
         world.wait_for("building");
         drop(dashboard);

@@ -24,8 +24,12 @@ fn a_run_goes_from_its_start_through_every_gate_to_its_merge() {
 fn each_kind_of_stop_is_released_by_its_own_form() {
     in_pid_namespace(|| {
         let world = World::new();
-        let spends =
-            stage(&world, "Spends", json!({"builder": [{"events": [costing(2.)]}]}), &["-y", "--max-cost-usd=1"]);
+        let spends = stage(
+            &world,
+            "Spends",
+            json!({"builder": [{"events": [costing(2.)]}]}),
+            &["-y", "--max-cost-usd=1", "--unpriced-usd=0"],
+        );
         let builds = stage(
             &world,
             "Builds two",

@@ -199,3 +199,23 @@ fn a_workflow_that_is_wrong_or_fails_is_refused_and_leaves_nothing() {
         0.5
     );
 }
+
+#[test]
+fn the_cap_on_cost_ends_a_job_and_its_cost_is_on_record() {
+    let world = pendulum();
+    let plan = turn(&[call("investigate_plan", json!({"steps": ["Think."]}))]);
+    let under_a_cap = |step: &Value, flags: &[&str]| {
+        let mut command = run_command(&world, "pendulum", json!([step]));
+        ended(command.args(["--max-cost-usd", "1"]).args(flags).output().unwrap().into(), "budget_exhausted")
+    };
+    let job = under_a_cap(&with(plan.clone(), json!({"/events": [{"type": "usage", "cost_usd": 0.75}]})), &[]);
+    assert_eq!((&job["usage"]["cost_usd"], &job["usage"]["provider_calls"]), (&json!(1.5), &json!(2)));
+    world.autocode(&["investigate", "show"]).says("Cost $1.50");
+
+    let spends_and_goes_on = r#"echo '{"type": "usage", "cost_usd": 3}' > /proc/$PPID/fd/1; sleep 50"#;
+    let job = under_a_cap(&with(plan.clone(), json!({"/sh": spends_and_goes_on})), &[]);
+    assert_mentions(&job["errors"], "stopped at the cap on cost");
+
+    assert_mentions(&under_a_cap(&plan, &[])["stop_reason"], "a turn has no price");
+    assert_eq!(under_a_cap(&plan, &["--unpriced-usd", "0.25"])["usage"]["unpriced_calls"], 4);
+}
