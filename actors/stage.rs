@@ -128,7 +128,7 @@ impl Stage<'_> {
         if slot.is_none() {
             // In a batch, the first Builders are then at work while the last still wait for their trees.
             let _core = cores::take();
-            self.workspace.equip(&state.source, &dependencies)?;
+            self.workspace.equip(&state.source, &dependencies, farm.can_mount())?;
         }
         let tree = slot.as_ref().map_or(&self.workspace.tree, |slot| &slot.tree);
         let (session, denials) = self.run(tree, &dependencies)?;

@@ -35,7 +35,7 @@ impl Follower<State> for Analysis {
 pub fn main(common: &Common) -> Result<ExitCode> {
     let folders = match common.run_dir {
         Some(_) => vec![Session::find(common)?.run_dir],
-        None => runs::folders(&session::project(common)?.root),
+        None => session::project(common)?.runs().all(),
     };
     let (mut analysis, mut unreadable) = (Analysis::default(), Vec::new());
     for run_dir in folders.iter().filter(|folder| journal::file(folder).exists()) {

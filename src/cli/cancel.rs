@@ -31,6 +31,7 @@ pub fn main(common: &Common) -> Result<ExitCode> {
     let state = journal.state().clone();
     // Puts the edits of a Builder that died with its supervisor on a ref too.
     Workspace::of(&session.repository, &state.start).keep_edits(&state)?;
+    session.update_branch(&state.start);
     drop(journal);
     session.show(&state)?;
     if is_news {

@@ -25,6 +25,9 @@ pub struct CheckFlags {
     /// The NATS server whose workers run the checks [default: this machine]
     #[arg(long, value_name = "URL")]
     farm: Option<String>,
+    /// A host that the set-up may reach besides the package registries (repeatable)
+    #[arg(long, value_name = "HOST")]
+    allow_host: Vec<String>,
     #[command(flatten)]
     local: LocalFlags,
 }
@@ -68,7 +71,7 @@ impl From<Allowances> for Options {
 impl From<CheckFlags> for Options {
     fn from(given: CheckFlags) -> Options {
         let mut options = Options::from(given.local);
-        options.farm = given.farm;
+        (options.farm, options.allow_host) = (given.farm, given.allow_host);
         options
     }
 }

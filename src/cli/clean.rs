@@ -11,9 +11,9 @@ use super::{Common, session, terminal};
 use crate::host::files;
 use crate::remediation::place;
 use crate::run::state::State;
-use crate::source::pool;
 use crate::source::repository::Repository;
 use crate::source::workspace::Workspace;
+use crate::source::{pool, public_branch};
 use crate::store::journal::{self, WriterLock};
 use crate::store::{runs, transcript};
 
@@ -29,7 +29,7 @@ pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
     pool::drain(Path::new(&repository.home()?))?;
     place::clean(&repository)?;
     let (mut cleaned, mut kept) = (Vec::new(), Vec::new());
-    for (run_dir, _) in runs::all(&repository.root) {
+    for (run_dir, _) in runs::all(&repository.runs()) {
         let id = runs::id_of(&run_dir);
         match clean(&repository, &run_dir, arguments.logs) {
             Ok(None) => cleaned.push(id),
@@ -60,6 +60,7 @@ fn clean(repository: &Repository, run_dir: &Path, logs: bool) -> Result<Option<S
             .iter()
             .try_for_each(|name| files::remove(&folder.join(name)))?;
     }
+    public_branch::update(repository, &state.start)?;
     let workspace = Workspace::of(repository, &state.start);
     if !state.start.workflow.builds() {
         return workspace.remove().map(|()| None);
@@ -70,6 +71,7 @@ fn clean(repository: &Repository, run_dir: &Path, logs: bool) -> Result<Option<S
     }
     // Whatever was edited there since goes on the branch first.
     workspace.keep_edits(&state)?;
+    public_branch::update(repository, &state.start)?;
     if let [first, ..] = &workspace.left_out()?[..] {
         let place = workspace.tree.dir.display();
         return Ok(Some(format!("ignored files such as {first} are in no commit. Remove them from {place}")));

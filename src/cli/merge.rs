@@ -2,26 +2,46 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap::Args;
 
+use super::progress::Progress;
 use super::session::Session;
 use super::{Common, terminal};
+use crate::farm::Farm;
+use crate::host::leash::Leash;
+use crate::host::signals;
+use crate::proof::merged;
 use crate::run::event::Step;
 use crate::run::evidence::is_unproven;
 use crate::run::input::Input;
+use crate::run::state::State;
 use crate::run::status;
-use crate::source::merge::{Landed, land};
+use crate::source::merge::{Merge, spoken};
 use crate::source::workspace::Workspace;
+use crate::store::journal::Journal;
 
-pub fn main(common: &Common) -> Result<ExitCode> {
+/// How often a merge starts again because the checkout changed while it was being tested.
+const MAX_TRIES: usize = 5;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The branch to merge into, which must be checked out, or HEAD for a detached one [default: the one that the run began on]
+    #[arg(long, value_name = "BRANCH")]
+    into: Option<String>,
+}
+
+pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
     let session = Session::find(common)?;
+    let _turn = session.wait_for_other_merges()?;
     let mut journal = session.open()?;
     let state = journal.state().clone();
     let (name, see) = (status::name(&state), session.command("status"));
     ensure!(state.step == Step::Complete, "Only a complete run can be merged, and this one is {name}.\nSee: {see}");
     ensure!(!state.is_studying(), "This run changed nothing, so there is nothing to merge.\nSee: {see}");
-    let message = if state.merged {
-        "This run is merged already.".to_owned()
+    let message = if state.merged && arguments.into.is_none() {
+        let target = state.merged_into.as_deref().map_or(String::new(), |target| format!(", into {}", spoken(target)));
+        format!("This run is merged already{target}. To merge it once more, name the branch with --into.")
     } else {
         let resume = session.command("resume");
         ensure!(
@@ -29,21 +49,9 @@ pub fn main(common: &Common) -> Result<ExitCode> {
             "The result is stale: its source or evidence changed after it was checked.\nCheck it again: {resume}"
         );
         let label = if is_unproven(&state) { " (unproven)" } else { "" };
-        match state.start.branch() {
-            None => format!("This run worked in place, so its result{label} is in your checkout already."),
-            Some(branch) => {
-                let (commit, message) = match land(&session.repository, &state.start, &state.source)? {
-                    Landed::Commit(commit) => {
-                        (Some(commit.clone()), format!("Merged {branch}{label} as {commit:.12}."))
-                    }
-                    Landed::WorkingTree => (None, format!("Applied the run's change{label} to your working tree.")),
-                };
-                journal.submit(Input::Merged(commit))?;
-                if state.completion.as_ref().is_some_and(|completion| completion.left_out().is_empty()) {
-                    Workspace::of(&session.repository, &state.start).remove()?;
-                }
-                message
-            }
+        match state.start.in_place {
+            true => format!("This run worked in place, so its result{label} is in your checkout already."),
+            false => merge(&session, &mut journal, arguments.into.as_deref(), label)?,
         }
     };
     let state = journal.state().clone();
@@ -51,7 +59,76 @@ pub fn main(common: &Common) -> Result<ExitCode> {
     if common.json {
         session.show(&state)?;
     } else {
-        terminal::print(&message);
+        terminal::print(&terminal::plain(&message));
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Returns what is to be said of it.
+fn merge(session: &Session, journal: &mut Journal<State>, asked: Option<&str>, label: &str) -> Result<String> {
+    session.claim_checkout()?;
+    let (state, (leash, _listening)) = (journal.state().clone(), signals::leash()?);
+    let merge = tested_merge(session, &state, asked, &leash)?;
+    leash.ensure_uncut()?;
+    merge.land()?;
+    let (target, commit) = (spoken(&merge.target), merge.commits.then(|| merge.after.commit.clone()));
+    let recorded = journal.submit(Input::Merged { target: Some(merge.target.clone()), commit: commit.clone() });
+    recorded.with_context(|| format!("The result is in {target}, but that is not on record. Merge again"))?;
+    if state.completion.as_ref().is_some_and(|completion| completion.left_out().is_empty()) {
+        Workspace::of(&session.repository, &state.start).remove()?;
+    }
+    let done = match commit {
+        Some(commit) => {
+            format!("Merged {}{label} into {target} as {commit:.12}.", state.start.branch().unwrap_or_default())
+        }
+        None => format!(
+            "Applied the run's change{label} to your working tree, on {target}. Your files as they were are kept as {}.",
+            merge.backup
+        ),
+    };
+    let was_tested = merge.after.tree != state.source.tree;
+    Ok(if was_tested { done + "\nThe merged tree passed the run's checks and tests." } else { done })
+}
+
+/// A merge whose tree has passed, and that still fits the checkout as it is now.
+fn tested_merge(session: &Session, state: &State, asked: Option<&str>, leash: &Leash) -> Result<Merge> {
+    let work_out = || Merge::work_out(&session.repository, &state.start, &state.source, asked);
+    let mut merge = work_out()?;
+    terminal::note(&terminal::plain(&format!("Merging into {}.", spoken(&merge.target))));
+    for _ in 0..MAX_TRIES {
+        if merge.after.tree == state.source.tree || merge.after.tree == merge.before.tree {
+            return Ok(merge);
+        }
+        let change = match merge.head == state.start.head {
+            true => "Your working tree has changed".to_owned(),
+            false => format!("{} has moved", merge.target),
+        };
+        terminal::note(&terminal::plain(&format!("{change} since the run began, so the merged tree is tested first.")));
+        let broken = breakages(session, state, &merge, leash)?;
+        leash.ensure_uncut()?;
+        let latest = work_out()?;
+        if latest.is_like(&merge) {
+            ensure!(
+                broken.is_empty(),
+                "Nothing was merged. {change} since the run began, and the merged tree fails.\n{}\nMend that on your \
+                 side and merge again, or start a new run from here.",
+                broken.join("\n")
+            );
+            return Ok(latest);
+        }
+        merge = latest;
+    }
+    bail!("Nothing was merged: your checkout changed during each of {MAX_TRIES} tests. Merge again when it is at rest.")
+}
+
+fn breakages(session: &Session, state: &State, merge: &Merge, leash: &Leash) -> Result<Vec<String>> {
+    let (farm, progress) = (Farm::new(&session.repository, &session.run_dir, state), Progress::new());
+    let outcome = merged::breakages(&farm, state, [&merge.before, &merge.after], leash, &|what| progress.running(what));
+    progress.finish();
+    outcome.map_err(|error| {
+        anyhow!(
+            "Nothing was merged, since the merged tree cannot be tested. {}",
+            farm.pause_for(error).row(state).cause
+        )
+    })
 }

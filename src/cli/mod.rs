@@ -170,8 +170,8 @@ enum Command {
     Pause,
     /// End a run for good, and keep its work
     Cancel,
-    /// Merge a complete, still current result into your branch
-    Merge,
+    /// Merge a complete, still current result into your branch, if the merged tree passes
+    Merge(merge::Arguments),
     /// Push a complete, still current result, and open a pull request with its evidence
     Pr(pr::Arguments),
     /// Prove a change with no model: its tests fail before it and pass after it, and nothing else breaks
@@ -224,6 +224,10 @@ pub fn main() -> ExitCode {
     let outcome = match arguments.get(1).and_then(|word| word.to_str()) {
         Some(reaper::SUBCOMMAND) => return exit_as(reaper::main(&arguments[2..])),
         Some(bridge::SUBCOMMAND) => return exit_as(bridge::main(&arguments[2..])),
+        #[cfg(target_os = "linux")]
+        Some(crate::host::boundary::landlock::SUBCOMMAND) => {
+            return exit_as(crate::host::boundary::landlock::main(&arguments[2..]));
+        }
         Some(acp::client::SUBCOMMAND) => return exit_as(acp::client::main(&arguments[2..], terminal::relay)),
         Some(demo::engine::SUBCOMMAND) => demo::engine::main(),
         Some(detach::SUBCOMMAND) => Ok(detach::main(&arguments[2..])),
@@ -285,7 +289,7 @@ fn execute(common: &Common, command: Command) -> Result<ExitCode> {
         Command::Clean(arguments) => clean::main(common, &arguments),
         Command::Models(arguments) => models::main(common, &arguments),
         Command::Cancel => cancel::main(common),
-        Command::Merge => merge::main(common),
+        Command::Merge(arguments) => merge::main(common, &arguments),
         Command::Pr(arguments) => pr::main(common, &arguments),
         Command::Mcp(arguments) => mcp::main(common, *arguments),
         Command::Verify(arguments) => verify::main(common, *arguments),

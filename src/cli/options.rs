@@ -136,7 +136,7 @@ pub struct Options {
     /// A file or folder outside the project that agents and checks may write to (repeatable)
     #[arg(long, value_name = "PATH")]
     pub allow_write: Vec<PathBuf>,
-    /// A host that agents may reach, such as pypi.org, *.example.com or localhost:5432 (repeatable)
+    /// A host that agents and the set-up may reach, such as pypi.org, *.example.com or localhost:5432 (repeatable)
     #[arg(long, value_name = "HOST")]
     pub allow_host: Vec<String>,
     /// A host that checks may reach, such as localhost:5432 (repeatable)

@@ -12,6 +12,7 @@ use super::options::Options;
 use super::session::{self, Session};
 use super::workflow::{self, Choice};
 use super::{Common, terminal, view};
+use crate::farm::IN_PLACE_NEEDS_MOUNTS;
 use crate::host::{boundary, files};
 use crate::proof::suite;
 use crate::run::event::Start;
@@ -95,6 +96,10 @@ pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
             "Agents cannot be contained, so nothing was started: {obstacle}\nTo run with no boundary at all, add --allow-uncontained-tools."
         );
     }
+    ensure!(
+        is_uncontained || !in_place || boundary::can_mount(),
+        "{IN_PLACE_NEEDS_MOUNTS}\nLeave out --in-place, or see `autocode doctor`."
+    );
     let home = repository.home()?;
     let (session, journal) = begin(common, repository, home, order)?;
     session.carry_on(journal)
@@ -107,7 +112,7 @@ fn read_task(path: &Path) -> Result<String> {
 /// Records a new run. If that fails, nothing of it is left.
 pub fn begin(common: &Common, repository: Repository, home: String, order: Order) -> Result<(Session, Journal<State>)> {
     let Order { request, issue, workflow, change, in_place, is_uncontained, settings } = order;
-    let (run_id, run_dir) = runs::create(&repository.root)?;
+    let (run_id, run_dir) = runs::create(&repository.runs())?;
     let leftovers = [run_dir.clone(), workspace::place(&home, &run_id)];
     let record = || {
         let session = Session::at(common, repository, run_dir);
@@ -128,6 +133,7 @@ pub fn begin(common: &Common, repository: Repository, home: String, order: Order
             request,
             command,
             head,
+            checked_out: Some(session.repository.checked_out()?),
             base,
             in_place,
             home,
@@ -143,6 +149,7 @@ pub fn begin(common: &Common, repository: Repository, home: String, order: Order
         }
         terminal::note(&view::opening(&start));
         let journal = Journal::create(lock, start.clone(), Some(session.derived(&start)))?;
+        session.repository.runs().tend();
         anyhow::Ok((session, journal))
     };
     record().inspect_err(|_| leftovers.iter().for_each(|folder| drop(files::remove(folder))))

@@ -13,8 +13,8 @@ use crate::store::runs;
 pub fn main(common: &Common) -> Result<ExitCode> {
     let repository = session::project(common)?;
     let (mut rows, mut lines) = (Vec::<Value>::new(), Vec::new());
-    let default = runs::current(&repository.root).map(|(run_dir, _)| run_dir);
-    for (run_dir, state) in runs::all(&repository.root) {
+    let default = runs::current(&repository.runs()).map(|(run_dir, _)| run_dir);
+    for (run_dir, state) in runs::all(&repository.runs()) {
         let id = runs::id_of(&run_dir).0;
         let is_the_default = default.as_ref() == Some(&run_dir);
         let session = Session::at(common, repository.clone(), run_dir).known_as_the_default(is_the_default);

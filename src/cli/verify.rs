@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use clap::Args;
 use serde_json::{Value, json};
 
@@ -82,8 +82,6 @@ pub struct Caller<'a> {
     pub progress: &'a (dyn Fn(&str) + Sync),
     /// The commit whose settings count, if not the base.
     pub settings_from: Option<&'a str>,
-    /// A person at a terminal could run the tests uncontained anyway, so for them a warning is enough.
-    pub needs_a_boundary: bool,
 }
 
 pub struct Proved {
@@ -104,12 +102,7 @@ impl Proved {
 pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
     let (repository, as_markdown) = (session::checkout(common)?, arguments.markdown);
     let ((leash, _listening), progress) = (signals::leash()?, Progress::new());
-    let caller = Caller {
-        leash: &leash,
-        progress: &|what| progress.running(what),
-        settings_from: None,
-        needs_a_boundary: false,
-    };
+    let caller = Caller { leash: &leash, progress: &|what| progress.running(what), settings_from: None };
     let outcome = carry_out(&repository, arguments, &caller);
     progress.finish();
     let proved = outcome?;
@@ -155,14 +148,14 @@ fn prove(
     // Workers contain every job, whatever this machine can do.
     let are_here = settings.farm.is_none();
     if let Some(why) = obstacle.as_ref().filter(|_| are_here) {
-        ensure!(
-            !caller.needs_a_boundary,
-            "The tests cannot be contained, so none was run: {why}\nOnly the user can allow that, by starting this \
-             server with --allow-uncontained-tools."
+        bail!(
+            "The tests cannot be contained, so none was run: {why}\nTo run them with all of your files and \
+             credentials, the user can add --allow-uncontained-tools to this command, or to that of the MCP server."
         );
-        terminal::warn(&format!("{why}\nThe tests will run without containment."));
     }
-    let state = farm::without_a_run(run_id, home, candidate.clone(), settings, is_uncontained || obstacle.is_some());
+    let mut state =
+        farm::without_a_run(run_id, home, candidate.clone(), settings, is_uncontained || obstacle.is_some());
+    state.start.against = Some(trusted);
     files::make_folder(logs)?;
     let farm = Farm::new(repository, logs, &state);
     let Arguments { tests, guards, preserve, allow_test_change: allowed, mut lifecycle, .. } = arguments;

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 
 use super::Farm;
 use super::job::Limits;
+use super::network::WayOut;
 use crate::host::boundary;
 use crate::host::files::{self, Tail};
 use crate::host::leash::Leash;
@@ -44,6 +45,7 @@ impl Farm {
         }
         let (environment, way_out) = (self.check_environment(site, with), self.way_out_of(site)?);
         let mut argv = way_out.as_ref().map_or(Vec::new(), |way_out| way_out.bridge.clone());
+        script.insert_str(0, way_out.as_ref().map_or("", WayOut::preamble));
         argv.extend(["/bin/sh", "-c", &script].map(Into::into));
         let launch = Launch::of(argv, way_out.as_ref().map_or(site, |way_out| &way_out.site), environment, leash);
         let launch = Launch { limit: limits.time, max_processes: limits.processes, ..launch };
@@ -66,16 +68,19 @@ impl Farm {
         let (exit, log_sha256) =
             run().with_context(|| format!("cannot run a check with its log in {}", path.display()))?;
         let flood = most.filter(|most| size > *most).map(|most| format!("it printed more than {} MiB", most >> 20));
-        let crowd = limits.processes.filter(|_| exit.had_too_many_processes);
-        let stopped_because = flood.or(crowd.map(|most| format!("it had more than {most} processes")));
+        let stopped_because = flood.or(exit.excess.map(|excess| excess.to_string()));
         let exit_code = exit.code.filter(|_| stopped_because.is_none());
         let (tail, has_failed) = (tail.excerpt(), exit_code != Some(0));
         // A check can print what it likes, so the probe decides whether the boundary is at fault.
         if has_failed && boundary::complaint(&tail).is_some() {
             self.try_boundary(leash)?;
         }
+        let mut denials = Vec::new();
+        if has_failed {
+            denials.extend(way_out.iter().flat_map(WayOut::denials).chain(self.denials(site, &tail)));
+        }
         Ok(Receipt {
-            denials: if has_failed { self.denials(site, &tail) } else { Vec::new() },
+            denials,
             tool_containment: self.backend(),
             command: command.to_owned(),
             exit_code,

@@ -37,6 +37,7 @@ use crate::source::dependencies::Dependencies;
 use crate::source::repository::Repository;
 use crate::source::workspace::Workspace;
 use remote::submitter::Submitter;
+pub use site::IN_PLACE_NEEDS_MOUNTS;
 use slots::{Lease, Slots};
 
 /// Each job that is under way has a thread, here or as it waits for a worker.
@@ -51,6 +52,8 @@ pub struct Farm {
     pub run_dir: PathBuf,
     home: PathBuf,
     base: TreeId,
+    /// What the change is made to, which its author cannot have written.
+    trusted: TreeId,
     is_uncontained: bool,
     ground: OnceCell<site::Ground>,
     /// On a worker, what the submitter hides.
@@ -77,6 +80,7 @@ pub fn without_a_run(id: RunId, home: String, base: Revision, settings: Settings
         request,
         command,
         head,
+        checked_out: None,
         base,
         in_place,
         home,
@@ -120,6 +124,7 @@ impl Farm {
             run_dir: run_dir.into(),
             home: start.home.clone().into(),
             base: start.base.tree.clone(),
+            trusted: start.origin().tree.clone(),
             is_uncontained: state.is_uncontained,
             ground: OnceCell::new(),
             given_secrets: None,
@@ -184,7 +189,7 @@ impl Farm {
         let reaches_no_registry = site.boundary.as_ref().is_some_and(|policy| match policy.network {
             Network::Loopback => true,
             Network::Proxy(_) => self.settings.allow_hosts.is_empty(),
-            Network::Open => false,
+            Network::Registries | Network::Open => false,
         });
         if reaches_no_registry {
             // Otherwise each would first spend its retries on a network that is not there.

@@ -51,7 +51,7 @@ impl Farm {
             self.provisions().of_keys.insert(key, provision.clone());
             anyhow::Ok(provision)
         };
-        let key = digest(&(command, manifests, &self.settings.allow_read), 12);
+        let key = digest(&(command, manifests, &self.settings.allow_read, self.repository.root.as_os_str()), 12);
         let provision = provide(key.clone())?;
         let is_of_this_revision =
             fs::read(self.workspace.depots().join(key).join(READY)).is_ok_and(|of| of == revision.tree.0.as_bytes());

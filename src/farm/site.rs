@@ -19,6 +19,7 @@ use crate::host::environment::Environment;
 use crate::host::files::{self, Tail};
 use crate::host::leash::Leash;
 use crate::host::process::{Flow, Launch, Site};
+use crate::host::quota::Quota;
 use crate::host::redaction;
 use crate::run::containment::{Backend, Denial};
 use crate::run::ids::{TreeId, digest};
@@ -31,6 +32,9 @@ use crate::store::journal;
 
 /// A larger package cache is not copied for a set-up, which then downloads what it needs.
 const MAX_CACHE_COPY: u64 = 1 << 30;
+
+pub const IN_PLACE_NEEDS_MOUNTS: &str = "--in-place needs bubblewrap, since Landlock cannot keep a Builder in your checkout \
+    from its Git folder and its ignored files.";
 
 /// What is the same for every launch of one supervisor.
 pub(super) struct Ground {
@@ -58,6 +62,9 @@ impl Farm {
 
     fn survey(&self) -> Result<Ground> {
         let backend = boundary::backend().map_err(Pause::Containment)?;
+        if self.in_place && !boundary::can_mount() {
+            return Err(Pause::Containment(IN_PLACE_NEEDS_MOUNTS.to_owned()).into());
+        }
         let settings = &self.settings;
         let mut machine = match &self.image {
             Some(image) => Machine { policy: image.policy(&[&self.repository.root, &self.home])?, caches: Vec::new() },
@@ -97,6 +104,11 @@ impl Farm {
         !self.is_uncontained
     }
 
+    /// Whether a launch finds its tree at the project's own path.
+    pub fn can_mount(&self) -> bool {
+        self.is_contained() && boundary::can_mount()
+    }
+
     pub fn backend(&self) -> Option<Backend> {
         self.ground.get().map(|ground| ground.backend.clone())
     }
@@ -125,8 +137,9 @@ impl Farm {
         widen: impl FnOnce(&mut Policy),
         hides: fn(&Path) -> bool,
     ) -> Result<Site> {
+        let quota = Quota { memory_mib: self.settings.max_memory_mib, disk_mib: self.settings.max_disk_mib };
         let Some(ground) = self.ground()? else {
-            return Ok(Site { dir: tree.dir.clone(), boundary: None, guard: tree.guard() });
+            return Ok(Site { dir: tree.dir.clone(), boundary: None, guard: tree.guard(), quota });
         };
         let mut policy = ground.machine.policy.clone();
         widen(&mut policy);
@@ -141,14 +154,17 @@ impl Farm {
         let state = self.home.parent().unwrap_or(&self.home);
         policy.clear(state);
         policy.set(state, Rule::Concealed);
-        if self.workspace.tree.dir != tree.inside() && boundary::CAN_MOUNT {
+        if self.workspace.tree.dir != tree.inside() && boundary::can_mount() {
             policy.set(&self.workspace.tree.dir, Rule::Link(tree.inside().into()));
         }
         let mut secrets = tree.loose_secrets()?;
         secrets.extend(ground.secrets.committed.iter().filter(|path| hides(path)).cloned());
         secrets.retain(|path| !ground.secrets.listed.iter().any(|listed| path.starts_with(listed)));
         tree.confine(&mut policy, &secrets)?;
-        Ok(Site { dir: tree.inside().into(), boundary: Some(policy), guard: tree.guard() })
+        if !boundary::can_mount() {
+            with.aim_at(tree)?;
+        }
+        Ok(Site { dir: tree.inside().into(), boundary: Some(policy), guard: tree.guard(), quota })
     }
 
     /// Makes a sealed farm's source read-only. Tools keep caches among the dependencies, so those copies stay writable.
@@ -163,10 +179,10 @@ impl Farm {
         }
     }
 
-    /// Gives a set-up the network, and copies of the project's package caches in `folder` to fill.
+    /// Gives a set-up the registries, and copies of the project's package caches in `folder` to fill.
     pub(super) fn open_for_setup(&self, site: &mut Site, tree: &TreeId, folder: &Path) -> Result<()> {
         let (Some(ground), Some(policy)) = (self.ground()?, &mut site.boundary) else { return Ok(()) };
-        policy.network = Network::Open;
+        policy.network = Network::Registries;
         let names: HashSet<_> =
             self.repository.files(tree)?.map(|(path, _)| scope::split(&path).1.to_owned()).collect();
         for (cache, own) in caches_in(&ground.machine, Some(folder)) {
@@ -189,7 +205,10 @@ impl Farm {
     /// The start of a command line that sees, from inside, that the boundary holds before it runs what follows.
     pub fn probe(&self, site: &Site, mut orders: Orders) -> Result<Vec<OsString>> {
         orders.unseen = vec![self.run_dir.join(journal::LOCK).into(), site.guard.clone().into()];
-        orders.unwritable = vec!["/".into(), "/usr/bin".into(), site.dir.join(".git").into()];
+        orders.unwritable = vec!["/".into(), "/usr/bin".into()];
+        orders
+            .unwritable
+            .push(if site.has_namespaces() { site.dir.join(".git") } else { self.repository.root.clone() }.into());
         Ok(orders.argv(&own_program()?)?)
     }
 

@@ -11,7 +11,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use super::job::Build;
 use crate::host::leash::Leash;
 use crate::host::process::{self, Site};
-use crate::host::{cores, files, memory};
+use crate::host::{boundary, cores, files, memory};
 use crate::run::ids::Revision;
 use crate::source::dependencies::Dependencies;
 use crate::source::pool::Slot;
@@ -61,7 +61,9 @@ pub struct Lease<'a> {
 
 impl Slots {
     pub fn new(repository: &Repository, home: PathBuf, is_contained: bool) -> Slots {
-        let (repository, size) = (repository.clone(), cores::count());
+        // Under Landlock all checks have the machine's ports, and two that wanted the same one would fail each other.
+        let shares_ports = is_contained && !boundary::can_mount() && boundary::backend().is_ok();
+        let (repository, size) = (repository.clone(), if shares_ports { 1 } else { cores::count() });
         process::make_room_for(size);
         Slots {
             repository,

@@ -61,14 +61,14 @@ fn children_of(pid: i32) -> Option<Vec<i32>> {
     Some(lists.reduce(|all, more| all + &more)?.split_whitespace().flat_map(str::parse).collect())
 }
 
-/// Whether more than `most` processes are below this one.
-pub(super) fn outnumber(pid: u32, most: usize) -> bool {
-    let (mut found, mut next) = (vec![pid.cast_signed()], 0);
-    while let Some(&parent) = found.get(next).filter(|_| found.len() <= most + 1) {
+/// The processes below this one, parents first. The search ends once it has found more than `most`.
+pub(super) fn below(pid: u32, most: usize) -> Vec<i32> {
+    let (mut found, mut next) = (children_of(pid.cast_signed()).unwrap_or_default(), 0);
+    while let Some(&parent) = found.get(next).filter(|_| found.len() <= most) {
         found.extend(children_of(parent).into_iter().flatten());
         next += 1;
     }
-    found.len() > most + 1
+    found
 }
 
 /// Stops or continues every process below this one.

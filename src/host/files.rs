@@ -1,7 +1,7 @@
 //! File operations that must not be left half done, or go on without a bound.
 
 use std::fs::{self, File, Metadata, Permissions};
-use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -83,11 +83,16 @@ pub fn put(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     make_folder_for(path).and_then(|()| replace(path, content))
 }
 
-/// A reader sees the old content or the new, never a part. Each file has one writer at a time.
+/// A reader sees the old content or the new, never a part, however many write at once.
 pub fn replace(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
-    let draft = path.with_added_extension(format!("{}.tmp", std::process::id()));
-    let written = fs::write(&draft, content).and_then(|()| fs::rename(&draft, path));
-    written.inspect_err(|_| drop(fs::remove_file(&draft))).with_context(|| format!("cannot write {}", path.display()))
+    let write = || {
+        let folder = path.parent().unwrap_or(path);
+        // The umask applies to these permissions, as it does for any new file.
+        let mut draft = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+        draft.as_file_mut().write_all(content.as_ref())?;
+        draft.persist(path).map(drop).map_err(|failure| failure.error)
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
 }
 
 pub fn make_folder(path: &Path) -> Result<()> {
@@ -132,7 +137,10 @@ pub fn older_than(folder: &Path, age: Duration) -> impl Iterator<Item = PathBuf>
 /// The free and the total bytes of the disk that holds `path`.
 pub fn room(path: &Path) -> Option<(u64, u64)> {
     let disk = nix::sys::statvfs::statvfs(path).ok()?;
-    Some((disk.blocks_available() * disk.fragment_size(), disk.blocks() * disk.fragment_size()))
+    // macOS counts blocks in 32 bits.
+    let bytes =
+        |blocks: nix::libc::fsblkcnt_t| u64::try_from(u128::from(blocks) * u128::from(disk.fragment_size())).ok();
+    bytes(disk.blocks_available()).zip(bytes(disk.blocks()))
 }
 
 /// The free MiB there, if that is under 256 MiB and under a twentieth of the disk.
@@ -156,14 +164,19 @@ pub fn last_change(path: &Path, depth: usize) -> Option<SystemTime> {
     below.fold(own, Option::max)
 }
 
-/// Whether the files at and below `path` hold at most this many bytes. A folder that may not be listed could hold any number.
+/// Whether the files at and below `path` hold at most this many bytes.
 pub fn fits(path: &Path, bytes: u64) -> bool {
+    size_within(path, bytes).is_some()
+}
+
+/// The bytes at and below `path`, unless they are more than `most`. A folder that may not be listed could hold any number.
+pub fn size_within(path: &Path, most: u64) -> Option<u64> {
     let size = |entry: walkdir::Result<DirEntry>| match entry.and_then(|entry| entry.metadata()) {
         Err(error) if error.io_error().map(io::Error::kind) == Some(ErrorKind::PermissionDenied) => None,
         found => Some(found.map_or(0, |found| found.len())),
     };
     let mut entries = WalkDir::new(path).follow_root_links(false).into_iter();
-    entries.try_fold(bytes, |left, entry| left.checked_sub(size(entry)?)).is_some()
+    entries.try_fold(most, |left, entry| left.checked_sub(size(entry)?)).map(|left| most - left)
 }
 
 /// What is below `root` and is no folder, by its path from there. No link is followed, and no folder entered that `takes` refuses.
@@ -223,6 +236,19 @@ impl Tail {
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
     use super::*;
+
+    #[test]
+    fn threads_that_replace_one_file_at_once_all_succeed_and_leave_it_whole() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = &folder.path().join("shared");
+        std::thread::scope(|scope| {
+            for byte in 0..4 {
+                scope.spawn(move || (0..200).for_each(|_| replace(file, [byte; 4096]).unwrap()));
+            }
+        });
+        let content = fs::read(file).unwrap();
+        assert_eq!((content, entries(folder.path()).count()), (vec![fs::read(file).unwrap()[0]; 4096], 1));
+    }
 
     #[test]
     fn a_folder_that_cannot_be_listed_does_not_fit_however_small() {

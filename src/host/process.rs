@@ -9,17 +9,17 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Sender, at, bounded, never, select, tick};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use super::boundary::{self, policy::Policy};
+use super::boundary::policy::{Policy, Rule};
+use super::boundary::{self, Enclosed};
 use super::descendants;
 use super::environment::Environment;
 use super::leash::Leash;
+use super::quota::{self, Census, Excess, Quota};
 use super::reaper::{self, Reaper};
 use super::suspension::Stopwatch;
 
 /// How long stopped processes get to end and close their output, before the runner goes on without them.
 const LAST_WAIT: Duration = Duration::from_secs(3);
-/// How often a launch's processes are counted. No kernel limit holds root, or says that it was met.
-const CENSUS: Duration = Duration::from_millis(500);
 /// bubblewrap has one process on each side of the boundary.
 const BOUNDARYS_OWN: usize = 2;
 
@@ -32,16 +32,33 @@ pub struct Site {
     pub boundary: Option<Policy>,
     /// A file that stays locked until the last descendant of a launch is gone. Empty for none.
     pub guard: PathBuf,
+    pub quota: Quota,
 }
 
 impl Site {
     pub fn uncontained(dir: PathBuf) -> Site {
-        Site { dir, boundary: None, guard: PathBuf::new() }
+        Site { dir, boundary: None, guard: PathBuf::new(), quota: Quota::default() }
     }
 
     /// Whether it has mounts, users and processes of its own.
     pub fn has_namespaces(&self) -> bool {
-        self.boundary.is_some() && boundary::CAN_MOUNT
+        self.boundary.is_some() && boundary::can_mount()
+    }
+
+    fn census(&self, processes: Option<usize>, enclosed: &Enclosed) -> Census {
+        let Some(policy) = &self.boundary else {
+            return Census::begin(self.quota, processes, 0, vec![self.dir.clone()], Vec::new());
+        };
+        let (mut writable, mut in_memory) =
+            (Vec::from_iter(enclosed.private_folder.clone()), vec![PathBuf::from("/dev")]);
+        for (path, rule) in policy.rules() {
+            match rule {
+                Rule::Write(source) => writable.push(source.clone()),
+                Rule::Empty => in_memory.push(path.clone()),
+                _ => {}
+            }
+        }
+        Census::begin(self.quota, processes, BOUNDARYS_OWN, writable, in_memory)
     }
 }
 
@@ -78,12 +95,13 @@ pub struct Exit {
     /// `None` if the runner stopped it.
     pub code: Option<i32>,
     pub timed_out: bool,
-    pub had_too_many_processes: bool,
+    /// The limit that it was stopped for, other than that on time.
+    pub excess: Option<Excess>,
     pub duration: Duration,
 }
 
 impl<'a> Launch<'a> {
-    /// With no input and no limits, and its two streams as one.
+    /// With no input and no limit on time, and its two streams as one.
     pub fn of(
         argv: impl IntoIterator<Item = impl Into<OsString>>,
         site: &'a Site,
@@ -91,17 +109,34 @@ impl<'a> Launch<'a> {
         leash: &'a Leash,
     ) -> Self {
         let (argv, stdin) = (argv.into_iter().map(Into::into).collect(), Path::new("/dev/null"));
-        Launch { argv, site, env, stdin, capture: None, limit: None, max_processes: None, one_stream: true, leash }
+        Launch {
+            argv,
+            site,
+            env,
+            stdin,
+            capture: None,
+            limit: None,
+            max_processes: Some(quota::USUAL_PROCESSES),
+            one_stream: true,
+            leash,
+        }
     }
 
-    pub fn run(self, mut sink: impl FnMut(Stream, &[u8]) -> io::Result<Flow>) -> io::Result<Exit> {
+    pub fn run(mut self, mut sink: impl FnMut(Stream, &[u8]) -> io::Result<Flow>) -> io::Result<Exit> {
         let stopwatch = Stopwatch::start();
         let (lifeline, attached) = self.leash.attach()?;
         let mut command = reaper::command(&self.site.guard, self.stdin, self.capture);
+        let enclosed = match &self.site.boundary {
+            Some(policy) => boundary::enclose(policy, &self.site.dir, &mut self.env)?,
+            None => Enclosed::default(),
+        };
+        let census = self.site.census(self.max_processes, &enclosed);
         // A folder that the boundary mounts may not exist outside it.
-        command
-            .args(self.site.boundary.iter().flat_map(|policy| boundary::argv(policy, &self.site.dir)))
-            .current_dir(if self.site.has_namespaces() { Path::new("/") } else { &self.site.dir });
+        command.args(&enclosed.argv).current_dir(if self.site.has_namespaces() {
+            Path::new("/")
+        } else {
+            &self.site.dir
+        });
         command.args(&self.argv).env_clear().envs(self.env.variables()).env("PWD", &self.site.dir).stdin(lifeline);
         let (sender, mut chunks) = bounded(4);
         let out = forward(Stream::Out, &sender)?;
@@ -116,8 +151,7 @@ impl<'a> Launch<'a> {
         let (mut ended, mut released) = (descendants::ending(reaper.id())?, attached.released.clone());
         let (mut exit, mut deadline, mut failure) = (Exit::default(), limit, None);
         let (mut is_open, mut is_running, mut is_stopping) = (true, true, false);
-        let census = self.max_processes.map_or(never(), |_| tick(CENSUS));
-        let most = self.max_processes.unwrap_or(0) + self.site.boundary.as_ref().map_or(0, |_| BOUNDARYS_OWN);
+        let ticks = tick(quota::PERIOD);
         while is_open || is_running {
             let alarm = deadline.map_or(never(), at);
             select! {
@@ -138,8 +172,8 @@ impl<'a> Launch<'a> {
                     (is_running, ended) = (false, never());
                     attached.release();
                 },
-                recv(census) -> _ => if is_running && !is_stopping && descendants::outnumber(reaper.id(), most) {
-                    exit.had_too_many_processes = true;
+                recv(ticks) -> _ => if is_running && !is_stopping && let Some(excess) = census.take(reaper.id()) {
+                    exit.excess = Some(excess);
                     attached.release();
                 },
                 recv(alarm) -> _ => {

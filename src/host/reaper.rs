@@ -95,7 +95,7 @@ pub fn main(arguments: &[OsString]) -> io::Result<u8> {
     let lock = |path: &Path| Lock::wait(path).map_err(|error| io::Error::other(format!("{error:#}")));
     let (guard, _capture_lock) = (guard.map(lock).transpose()?, capture.map(lock).transpose()?);
     // Should we and the runner both be killed, what is left still shows. A PID namespace leaves nothing.
-    let is_contained = boundary::is_made_by(program);
+    let is_contained = boundary::leaves_no_process(program);
     if !is_contained {
         guard.iter().try_for_each(Lock::share_with_children)?;
     }

@@ -8,9 +8,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use tempfile::TempDir;
 
+use crate::host::boundary;
 use crate::host::boundary::machine::Machine;
 use crate::host::boundary::policy::{Network, Policy, Rule};
-use crate::host::boundary::{self, CAN_MOUNT};
 use crate::host::environment::Environment;
 use crate::host::files::{self, Tail};
 use crate::host::leash::Leash;
@@ -49,8 +49,8 @@ pub struct Cell {
 impl Cells {
     /// `hidden` are the folders that hold a holdout or a record.
     pub fn new(scratch: PathBuf, hidden: &[PathBuf], python: Option<PathBuf>) -> Result<Cells> {
-        ensure!(CAN_MOUNT, "An investigation needs bubblewrap, which is only on Linux.");
-        boundary::backend().map_err(|why| anyhow!("Nothing can be contained, so nothing was run: {why}"))?;
+        boundary::bubblewrap()
+            .map_err(|why| anyhow!("An investigation needs bubblewrap, so nothing was run: {why}"))?;
         files::remove(&scratch)?;
         files::make_folder(&scratch)?;
         let mut machine = Machine::survey(&scratch)?.policy;
@@ -148,7 +148,11 @@ impl Cell {
 
     /// The error says how it failed, and holds the end of its output.
     pub fn run(&self, script: &str, limit: Duration, leash: &Leash) -> Result<()> {
-        let site = Site { dir: "/cell/own/out".into(), boundary: Some(self.policy.clone()), guard: PathBuf::new() };
+        let site = Site {
+            dir: "/cell/own/out".into(),
+            boundary: Some(self.policy.clone()),
+            ..Site::uncontained(PathBuf::new())
+        };
         let script = format!("ulimit -d {MAX_MEMORY_KIB}; ulimit -f {}; {} {script}", MAX_DISK_MIB << 11, self.limits);
         let (own, leash, mut said, mut size) =
             (self.folder.path().join("own"), &leash.branch(), Tail::new(16 << 10), 0);
@@ -175,8 +179,7 @@ impl Cell {
             Some(0) => return Ok(()),
             Some(code) => format!("it failed (exit {code})"),
             None if exit.timed_out => format!("it took more than {} s", limit.as_secs()),
-            None if exit.had_too_many_processes => format!("it had more than {MAX_PROCESSES} processes"),
-            None => "it was stopped".to_owned(),
+            None => exit.excess.map_or("it was stopped".to_owned(), |excess| excess.to_string()),
         };
         bail!("{}", format!("{how}:\n{}", said.excerpt()).trim_end_matches([':', '\n']))
     }

@@ -18,12 +18,17 @@ use super::workflow::{self, Workflow};
 use crate::host::files;
 use crate::host::leash::Leash;
 use crate::host::lock::Lock;
+use crate::host::records::Records;
 use crate::run::ids::Role;
 use crate::run::settings::Settings;
+use crate::source::repository::Repository;
 use crate::store::inbox::Inbox;
 use crate::store::journal::{self, Journal, WriterLock};
 
 pub const LOCAL_OWNER: &str = "local";
+const RECORDS: &str = "investigations";
+/// The record that is the default store.
+const OBJECTS: &str = "objects";
 const CONFIG: &str = ".autocode/investigation.toml";
 
 #[derive(Debug, thiserror::Error)]
@@ -48,6 +53,7 @@ pub struct Service {
     pub root: PathBuf,
     pub owner: String,
     pub config: Config,
+    records: Records,
 }
 
 pub fn ensure_name(name: &str) -> Result<()> {
@@ -68,15 +74,17 @@ impl Service {
         ensure_name(owner).context("the owner")?;
         let text = files::read_settings(&root.join(CONFIG)).context(CONFIG)?;
         let config = text.map_or_else(|| Ok(Config::default()), |text| toml::from_str(&text)).context(CONFIG)?;
-        Ok(Service { root: root.canonicalize()?, owner: owner.to_owned(), config })
-    }
-
-    fn home(&self) -> PathBuf {
-        self.root.join(".autocode/investigations")
+        let root = root.canonicalize()?;
+        let records = match Repository::around(&root) {
+            Ok(repository) if repository.root == root => repository.records(RECORDS),
+            _ => Records::within(&root, RECORDS),
+        };
+        records.tend();
+        Ok(Service { root, owner: owner.to_owned(), config, records })
     }
 
     fn folder(&self, kind: &str) -> PathBuf {
-        self.home().join("owners").join(&self.owner).join(kind)
+        self.records.find("owners").join(&self.owner).join(kind)
     }
 
     /// `id` may come from anyone.
@@ -87,9 +95,7 @@ impl Service {
     /// Held while a policy is set, and while a dependency is made or a deletion is decided.
     fn turn(&self) -> Result<Lock> {
         fs::DirBuilder::new().recursive(true).mode(0o700).create(self.folder(""))?;
-        if !self.home().join(".gitignore").exists() {
-            files::replace(&self.home().join(".gitignore"), "*\n")?;
-        }
+        self.records.prepare()?;
         Lock::wait(&self.folder("lock"))
     }
 
@@ -143,7 +149,7 @@ impl Service {
     /// The folders that hold holdout data or records.
     pub(super) fn hidden(&self, run_folder: &str, storage: &str) -> Vec<PathBuf> {
         let stores = Some(storage).filter(|place| place.starts_with('/')).map(PathBuf::from);
-        [self.root.clone(), self.home(), run_folder.into()].into_iter().chain(stores).collect()
+        [self.root.clone(), self.records.folder.clone(), run_folder.into()].into_iter().chain(stores).collect()
     }
 
     pub(super) fn cells(&self, scratch: PathBuf, run: &Run) -> Result<Cells> {
@@ -155,7 +161,13 @@ impl Service {
     }
 
     pub(super) fn storage(&self, run: &Run) -> Result<Storage> {
-        Storage::open(&run.storage, &self.owner)
+        // The default store goes where the records go, so the path that a run noted for it may be out of date.
+        let noted = Path::new(&run.storage);
+        let is_ours = noted.iter().any(|part| part == ".autocode" || part == ".git");
+        match is_ours && noted.ends_with(Path::new(RECORDS).join(OBJECTS)) {
+            true => Storage::open(&self.records.find(OBJECTS).to_string_lossy(), &self.owner),
+            false => Storage::open(&run.storage, &self.owner),
+        }
     }
 
     /// Executes the workflow, and seals what it made.
@@ -164,12 +176,12 @@ impl Service {
             Some(bucket) if bucket.starts_with("s3://") => bucket.clone(),
             folder => folder
                 .as_ref()
-                .map_or(self.home().join("objects"), |folder| self.root.join(folder))
+                .map_or(self.records.find(OBJECTS), |folder| self.root.join(folder))
                 .to_string_lossy()
                 .into_owned(),
         };
-        drop(self.turn()?);
         let (id, storage) = (fresh_id("run"), Storage::open(&place, &self.owner)?);
+        drop(self.turn()?);
         let seal = || {
             let mut run = workflow.seal(&id, changes, &place, &storage)?;
             let cells = self.cells(self.folder("scratch").join(&id), &run)?;

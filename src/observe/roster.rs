@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 
 use super::followed::{Followed, Glimpse};
 use super::summary::Summary;
+use crate::host::records::Records;
 use crate::store::journal::{self, Stamp, WriterLock};
 use crate::store::runs;
 
@@ -16,7 +17,7 @@ use crate::store::runs;
 const WORTH_KEEPING: i64 = 2000;
 
 pub struct Roster {
-    project: PathBuf,
+    records: Records,
     entries: Mutex<BTreeMap<PathBuf, Arc<Mutex<Entry>>>>,
 }
 
@@ -28,14 +29,16 @@ struct Entry {
 }
 
 impl Roster {
-    pub fn of(project: &Path) -> Roster {
-        Roster { project: project.to_owned(), entries: Mutex::default() }
+    pub fn of(records: Records) -> Roster {
+        Roster { records, entries: Mutex::default() }
     }
 
     /// Those that need a person first, and then the newest.
     pub fn summaries(&self) -> Vec<Summary> {
-        let folders = runs::folders(&self.project);
-        self.entries.lock().retain(|kept, _| folders.binary_search_by(|folder| kept.cmp(folder)).is_ok());
+        let folders = self.records.all();
+        self.entries
+            .lock()
+            .retain(|kept, _| folders.binary_search_by(|folder| kept.file_name().cmp(&folder.file_name())).is_ok());
         let mut all: Vec<_> = folders.iter().filter_map(|run_dir| self.summary(run_dir)).collect();
         all.sort_by_key(|summary| summary.group);
         all
@@ -56,7 +59,7 @@ impl Roster {
 
     /// The folder of the run with this id, which may come from anyone.
     pub fn find(&self, id: &str) -> Option<PathBuf> {
-        let run_dir = runs::folder(&self.project).join(id);
+        let run_dir = self.records.find(id);
         (runs::id_of(&run_dir).0 == id && journal::file(&run_dir).is_file()).then_some(run_dir)
     }
 

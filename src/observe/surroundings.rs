@@ -16,8 +16,13 @@ use crate::store::live;
 pub fn of(repository: &Repository, run_dir: &Path, state: &State, supervisor_alive: bool) -> Result<Surroundings> {
     let mut active_stages = if supervisor_alive { live::read(run_dir) } else { Vec::new() };
     active_stages.retain(|stage| state.attempt(&stage.attempt_id).is_some_and(|one| one.outcome == Outcome::Running));
+    let lacks_a_branch = match state.start.branch().filter(|_| state.start.is_dirty()) {
+        Some(branch) => repository.resolve(&format!("refs/heads/{branch}"))?.is_none(),
+        None => false,
+    };
     Ok(Surroundings {
         supervisor_alive,
+        lacks_a_branch,
         active_stages,
         completion_current: state.step == Step::Complete && is_unchanged(repository, run_dir, state)?,
         ..places(repository, run_dir, &state.start)

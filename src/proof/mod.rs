@@ -21,6 +21,7 @@ mod linked;
 mod loading;
 mod makefile;
 mod measure;
+pub mod merged;
 mod mutation;
 mod named;
 mod naming;

@@ -296,6 +296,7 @@ pub fn apply(state: &mut State, at: Timestamp, event: &Event) {
             state.completion = Some(completion.clone());
             moved(state, Step::Complete);
         }
+        Event::Targeted(target) => state.merged_into = Some(target.clone()),
         Event::Merged(_) => state.merged = true,
     }
 }

@@ -35,6 +35,9 @@ pub struct Start {
     pub command: String,
     /// The user's `HEAD`. It is also the base's commit, unless the checkout was dirty.
     pub head: CommitId,
+    /// The branch that was checked out, or `HEAD` for none. Release 0.1.0 did not record it.
+    #[serde(default)]
+    pub checked_out: Option<String>,
     pub base: Revision,
     pub in_place: bool,
     /// The folder outside the checkout that holds the project's worktrees and scratch copies.
@@ -56,6 +59,12 @@ pub struct Start {
 impl Start {
     pub fn branch(&self) -> Option<String> {
         (!self.in_place && self.workflow.builds()).then(|| format!("autocode/{}", self.run_id))
+    }
+
+    /// The ref that its commits are made on. After a dirty start they hold the user's own files, so it is no branch.
+    pub fn work_ref(&self) -> Option<String> {
+        let branch = self.branch()?;
+        Some(if self.is_dirty() { format!("refs/{branch}/work") } else { format!("refs/heads/{branch}") })
     }
 
     /// Where the change that the run is about begins, whoever makes it.
@@ -207,6 +216,8 @@ pub enum Event {
     Diagnosed(Diagnosis),
     MilestoneAccepted(MilestoneId),
     Completed(Completion),
+    /// The branch that the merge which follows was made into.
+    Targeted(String),
     Merged(Option<CommitId>),
 }
 

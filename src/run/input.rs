@@ -79,7 +79,10 @@ pub enum Input {
     PauseAsked(PauseAsk),
     /// The runner could not do its own work.
     Halted(Pause),
-    Merged(Option<CommitId>),
+    Merged {
+        target: Option<String>,
+        commit: Option<CommitId>,
+    },
 }
 
 #[derive(Clone, Debug, Default)]

@@ -202,7 +202,7 @@ impl Pause {
             .with([Flag::with("unpriced-usd", 1)]),
             Pause::SetupFailed(receipt) => row(
                 "PAUSED_SETUP_FAILED",
-                format!("The setup-command failed ({}): {}\n{}", receipt.ending(), receipt.command, receipt.tail),
+                format!("The setup-command failed ({}): {}\n{}{}", receipt.ending(), receipt.command, receipt.tail, refusals(&receipt.denials)),
                 "Fix the cause, or name another with --setup-command CMD.",
             ).with(receipt.denials.iter().map(Denial::allowance)),
             Pause::SuiteCannotRun { receipt, why } => row(
@@ -486,6 +486,10 @@ fn set_back(setback: &Setback, state: &State) -> Row {
     } else {
         row(status, format!("{setback}\nThat makes {} timeouts in a row.", recovery.timeouts_in_a_row + 1), &advice)
     }
+}
+
+fn refusals(denials: &[Denial]) -> String {
+    denials.iter().map(|denial| format!("\nThe boundary refused {denial} ({}).", denial.allowance().joined())).collect()
 }
 
 /// What one more attempt would run under.

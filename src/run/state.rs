@@ -92,6 +92,7 @@ pub struct State {
     pub approvals: Vec<Approved>,
     pub completion: Option<Completion>,
     pub merged: bool,
+    pub merged_into: Option<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -303,6 +304,7 @@ impl Machine for State {
             })),
             completion: None,
             merged: false,
+            merged_into: None,
             start,
         }
     }

@@ -38,6 +38,8 @@ pub struct Surroundings {
     pub workspace: String,
     pub supervisor_alive: bool,
     pub completion_current: bool,
+    /// It began with uncommitted changes, and its own change has not been parted from them.
+    pub lacks_a_branch: bool,
     pub active_stages: Vec<ActiveStage>,
     /// What a command needs to reach this run from where the person is.
     pub selector: Vec<String>,
@@ -65,6 +67,8 @@ pub struct Status<'a> {
     pub completion_current: bool,
     pub unproven: bool,
     pub merged: bool,
+    /// The branch that it was merged into, or else the one that it began on. `HEAD` is a detached one.
+    pub merge_target: Option<&'a str>,
     pub iteration: u32,
     pub contract: Option<&'a Contract>,
     /// From the plan that was last approved or shown, until the new one is approved.
@@ -241,7 +245,7 @@ impl<'a> Status<'a> {
             run_dir: &around.run_dir,
             project: &around.project,
             workspace: &around.workspace,
-            branch: state.start.branch(),
+            branch: state.start.branch().filter(|_| !around.lacks_a_branch),
             package: state.settings.package.as_deref(),
             request: &state.start.request,
             workflow: state.start.workflow,
@@ -255,6 +259,7 @@ impl<'a> Status<'a> {
             completion_current: around.completion_current,
             unproven: state.step == Step::Complete && !state.is_studying() && evidence::is_unproven(state),
             merged: state.merged,
+            merge_target: state.merged_into.as_deref().or(state.start.checked_out.as_deref()),
             iteration: state.iteration,
             contract: state.planning.contract.as_ref(),
             plan_changes: state.planning.changes(),

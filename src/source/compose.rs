@@ -96,12 +96,16 @@ impl Repository {
         if edits.is_empty() {
             return Ok(under.clone());
         }
-        let edits = edits.iter().map(|(path, edit)| (path.clone().into_bytes(), edit.clone())).collect();
+        self.with_edits(under, edits.iter().map(|(path, edit)| (path.clone().into_bytes(), edit.clone())).collect())
+    }
+
+    pub(super) fn with_edits(&self, under: &Revision, edits: BTreeMap<Vec<u8>, Edit>) -> Result<Revision> {
         let draft = Draft { message: "A variant under test\n".to_owned(), edits };
         Ok(self.import(under, &[draft], ["autocode <> 0 +0000"; 2])?.remove(0))
     }
 
-    /// Makes a chain of commits on `under` with one process, which reads only the folders that change and writes no ref.
+    /// Makes a chain of commits on `under` with one process, which reads only the folders that change.
+    /// They are kept from Git's garbage collection until this command ends.
     pub(super) fn import(
         &self,
         under: &Revision,
@@ -109,7 +113,8 @@ impl Repository {
         [author, committer]: [&str; 2],
     ) -> Result<Vec<Revision>> {
         let data = |text: &str| format!("data {}\n{text}\n", text.len());
-        let mut script = format!("reset refs/autocode/draft\nfrom {}\n", under.commit);
+        let hold = self.holds.fresh_ref();
+        let mut script = format!("reset {hold}\nfrom {}\n", under.commit);
         for Draft { message, edits } in drafts {
             let (mut removals, mut additions) = (String::new(), String::new());
             for (path, edit) in edits {
@@ -122,11 +127,11 @@ impl Repository {
                     }
                 }
             }
-            script += &format!("commit refs/autocode/draft\nmark :1\nauthor {author}\ncommitter {committer}\n");
+            script += &format!("commit {hold}\nmark :1\nauthor {author}\ncommitter {committer}\n");
             script += &format!("{}{removals}{additions}\nget-mark :1\nls :1 \"\"\n", data(message));
         }
         let git = self.git().setting("core.fsync=none").setting("core.ignoreCase=false");
-        let said = git.command("fast-import --quiet").input(script + "reset refs/autocode/draft\n").text()?;
+        let said = git.command("fast-import --quiet").input(script).text()?;
         let words: Vec<_> = said.split_whitespace().collect();
         ensure!(words.len() == 4 * drafts.len(), "git fast-import said {said:?}");
         Ok(words

@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::dependencies;
 use super::git::path_of;
 use super::repository::Repository;
 use super::tree::Tree;
-use crate::host::boundary::CAN_MOUNT;
+use super::{dependencies, keepsakes};
+use crate::host::boundary::can_mount;
 use crate::host::boundary::machine::without_secrets;
 use crate::host::boundary::policy::{Policy, Rule};
-use crate::host::{files, redaction};
+use crate::host::{files, records, redaction};
 use crate::run::scope::{self, ENGINE_CONFIGURATION};
 use crate::run::settings::Settings;
 
@@ -39,7 +39,7 @@ pub(super) fn key_patterns() -> String {
 impl Tree {
     /// Where a contained launch finds it: at the project's own path, so that absolute paths lead to the copy.
     pub fn inside(&self) -> &Path {
-        if CAN_MOUNT { self.repository.shown_at.as_ref().unwrap_or(&self.repository.root) } else { &self.dir }
+        if can_mount() { self.repository.shown_at.as_ref().unwrap_or(&self.repository.root) } else { &self.dir }
     }
 
     /// The paths of the project that no flag makes writable.
@@ -53,6 +53,14 @@ impl Tree {
         let (repository, at) = (&self.repository, self.inside());
         policy.clear(&repository.root);
         policy.set(at, Rule::Write(self.dir.clone()));
+        let borrowed = fs::read(repository.common_dir.join("objects/info/alternates")).unwrap_or_default();
+        borrowed.split(|byte| *byte == b'\n').for_each(|store| policy.show(&path_of(store)));
+        if !can_mount() {
+            // Nothing in the tree can be closed or replaced. What a Builder changes there is judged afterwards.
+            policy.set(&repository.root, Rule::Concealed);
+            self.close_other_worktrees(policy);
+            return self.show_git_without_mounts(policy);
+        }
         // A link that an agent put on the way would lead the mount elsewhere.
         let is_really_there =
             |path: &Path| self.dir.join(path).canonicalize().is_ok_and(|real| real == self.dir.join(path));
@@ -63,6 +71,7 @@ impl Tree {
                 self.hide_credentials(policy, &self.dir.join(&name), &at.join(&name))?;
             }
         }
+        keepsakes::shield(self, policy);
         self.close_other_worktrees(policy);
         let secrets: Vec<_> =
             secrets.iter().filter(|path| is_really_there(path) && self.dir.join(path).is_file()).collect();
@@ -71,7 +80,7 @@ impl Tree {
         let (git, common) = if self.is_checkout() {
             policy.set(at.join(".autocode"), Rule::Concealed);
             (repository.git_dir.as_path(), repository.common_dir.as_path())
-        } else if CAN_MOUNT {
+        } else {
             if !repository.common_dir.starts_with(at) {
                 policy.set(&repository.common_dir, Rule::Concealed);
             }
@@ -80,14 +89,14 @@ impl Tree {
             policy
                 .set(Path::new(PRIVATE_GIT).join("commondir"), Rule::Read(self.note("commondir.inside", COMMON_GIT)?));
             (Path::new(PRIVATE_GIT), Path::new(COMMON_GIT))
-        } else {
-            policy.set(&self.admin, Rule::Read(self.admin.clone()));
-            (self.admin.as_path(), repository.common_dir.as_path())
         };
         policy.set(common, Rule::Read(repository.common_dir.clone()));
+        // It is made now, so that a run which starts while this launch is at work is hidden too.
+        let records = repository.common_dir.join(records::FOLDER);
+        if files::make_folder(&records).is_ok() {
+            policy.set(common.join(records::FOLDER), Rule::Concealed);
+        }
         self.hide_credentials(policy, &repository.common_dir, common)?;
-        let borrowed = fs::read(repository.common_dir.join("objects/info/alternates")).unwrap_or_default();
-        borrowed.split(|byte| *byte == b'\n').for_each(|store| policy.show(&path_of(store)));
         if let Some(index) = self.index_that_trusts(&secrets)? {
             policy.set(git.join("index"), Rule::Read(index));
         }
@@ -99,7 +108,8 @@ impl Tree {
         for entry in files::entries(folder) {
             let (name, Ok(kind)) = (entry.file_name(), entry.file_type()) else { continue };
             let (shown, name) = (shown.join(&name), name.to_string_lossy());
-            if kind.is_dir() && !(GIT_STORES.contains(&&*name) && folder.join("HEAD").exists()) {
+            let is_a_store = GIT_STORES.contains(&&*name) || name == records::FOLDER;
+            if kind.is_dir() && !(is_a_store && folder.join("HEAD").exists()) {
                 self.hide_credentials(policy, &entry.path(), &shown)?;
             } else if !kind.is_file() || name.ends_with(".lock") {
                 // A lock may be gone before it could be mounted over.

@@ -10,7 +10,14 @@ use anyhow::{Context, Result, bail};
 
 use crate::host::tool::Tool;
 
-const ALWAYS: [&str; 4] = ["core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false"];
+const ALWAYS: [&str; 5] = [
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    // Where refs are kept in one table, parallel checks would otherwise give up on its lock at once.
+    "reftable.lockTimeout=10000",
+];
 
 /// Each of these, set the other way, would let a changed file pass for an unchanged one in an index of ours.
 const PRIVATE_INDEX: [&str; 8] = [

@@ -4,7 +4,6 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::slice::from_ref;
 
 use anyhow::{Result, ensure};
 
@@ -122,9 +121,7 @@ impl Workspace {
         if !made.is_empty() {
             let commit = repository.commit(&found, &[&onto.commit], "The tree before a batch landed\n")?;
             self.keep(&commit)?;
-            let [author, committer] = repository.signatures()?;
-            let (under, draft) = (Revision { commit, ..wanted }, Draft { message: String::new(), edits });
-            wanted = repository.import(&under, from_ref(&draft), [&author, &committer])?.remove(0);
+            wanted = repository.with_edits(&Revision { commit, ..wanted }, edits)?;
         }
         faults::point("landing");
         tree.read(&wanted.tree.0)?;

@@ -1,47 +1,121 @@
-//! The small ignored files of the user's checkout, such as `.env`, which no commit could bring back.
+//! The ignored files and folders of the user's checkout, which no commit could bring back, while a Builder works in place.
+//!
+//! Each is copied first. A contained Builder is given the copy in its place, so the original is never written to. Where
+//! that cannot be done, the copy is what a deleted file is put back from.
 
+use std::ffi::OsString;
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
-use super::dependencies::paths;
-use super::mirror;
+use super::overwrite::Overwrite;
 use super::tree::Tree;
+use super::{dependencies, mirror};
+use crate::host::boundary::policy::{Policy, Rule};
 use crate::host::files;
 
-const MAX_BYTES: u64 = 1 << 20;
-const MAX_FILES: usize = 200;
+/// For all the copies together, apart from those of dependencies, which any Builder gets.
+const MAX_BYTES: u64 = 1 << 30;
+/// bubblewrap takes only so many arguments.
+const MAX_MOUNTS: usize = 1000;
+const RECORD: &str = "ignored.json";
 
-/// Copies them aside, before an in-place Builder runs.
-pub fn save(checkout: &Tree, ignored: &[PathBuf]) -> Result<()> {
-    let is_small = |path: &&PathBuf| {
-        fs::symlink_metadata(checkout.dir.join(path)).is_ok_and(|found| found.is_file() && found.len() <= MAX_BYTES)
-    };
-    let mut kept: Vec<_> = ignored.iter().filter(is_small).filter(|path| !path.starts_with(".autocode")).collect();
-    kept.sort_by_key(|path| path.components().count());
-    kept.truncate(MAX_FILES);
-    let folder = checkout.place.join("ignored");
-    files::make_folder(&folder)?;
-    kept.iter().try_for_each(|path| copy(&checkout.dir, &folder, path))?;
-    let names: Vec<_> = kept.iter().map(|path| path.as_os_str().as_bytes()).collect();
-    files::replace(&checkout.scratch_file("keepsakes"), names.join(&0))
+#[derive(Default, Serialize, Deserialize)]
+struct Kept {
+    /// The Builder gets their copies.
+    replaced: Vec<OsString>,
+    /// Too large to copy, so the Builder can only read them.
+    read_only: Vec<OsString>,
+    /// The Builder can reach the originals.
+    backed_up: Vec<OsString>,
 }
 
+/// Makes the copies, before a Builder runs. `can_mount` says whether its boundary can show one in place of another.
+pub fn save(checkout: &Tree, ignored: &[PathBuf], can_mount: bool) -> Result<()> {
+    let mut precious: Vec<_> = ignored.iter().filter(|path| !is_disposable(&checkout.dir, path)).collect();
+    precious.sort();
+    precious.dedup_by(|inner, outer| inner.starts_with(outer));
+    precious.sort_by_key(|path| (path.components().count(), checkout.dir.join(path).is_dir()));
+    let (mut kept, mut copied, mut room) = (Kept::default(), Vec::new(), MAX_BYTES);
+    for path in precious {
+        let original = checkout.dir.join(path);
+        let is_mounted = can_mount && !original.is_symlink() && kept.replaced.len() + kept.read_only.len() < MAX_MOUNTS;
+        let size = if dependencies::is_well_known(&checkout.dir, path) {
+            Some(0)
+        } else {
+            files::size_within(&original, room)
+        };
+        match size {
+            Some(size) => {
+                room -= size;
+                copied.push(path.clone());
+                if is_mounted { &mut kept.replaced } else { &mut kept.backed_up }.push(path.into());
+            }
+            None if is_mounted => kept.read_only.push(path.into()),
+            None => tracing::warn!("{} is ignored and too large to copy, so nothing protects it", path.display()),
+        }
+    }
+    files::make_folder(&copies_of(checkout))?;
+    mirror::refresh(&checkout.dir, &copies_of(checkout), &copied, &checkout.scratch_file("ignored.stamp"), false)?;
+    files::replace(&checkout.scratch_file(RECORD), serde_json::to_vec(&kept)?)
+}
+
+/// Our own links, a tool's cache, or what is no file at all, such as a server's socket.
+fn is_disposable(checkout: &Path, path: &Path) -> bool {
+    let whole = checkout.join(path);
+    let is_a_cache = path.ends_with("__pycache__") || whole.join("CACHEDIR.TAG").exists();
+    path.starts_with(".autocode")
+        || is_a_cache && !dependencies::is_well_known(checkout, path)
+        || !(whole.is_dir() || whole.is_file() || whole.is_symlink())
+}
+
+fn copies_of(checkout: &Tree) -> PathBuf {
+    checkout.place.join("ignored")
+}
+
+/// Empty unless a Builder has the checkout.
+fn kept_for(tree: &Tree) -> Kept {
+    let record = tree.lent_at().and_then(|_| fs::read(tree.scratch_file(RECORD)).ok());
+    record.and_then(|record| serde_json::from_slice(&record).ok()).unwrap_or_default()
+}
+
+/// Keeps a launch from the originals. What is read-only for it already stays so.
+pub fn shield(tree: &Tree, policy: &mut Policy) {
+    let kept = kept_for(tree);
+    let copies = kept.replaced.iter().map(|path| (path, Rule::Write(copies_of(tree).join(path))));
+    let originals = kept.read_only.iter().map(|path| (path, Rule::Read(tree.dir.join(path))));
+    for (path, rule) in copies.chain(originals) {
+        let at = tree.inside().join(path);
+        if matches!(policy.at(&at), Some((_, Rule::Write(_)))) && tree.dir.join(path).exists() {
+            policy.set(at, rule);
+        }
+    }
+}
+
+/// What a Builder could reach and is gone. A tool may replace the files of a build or a dependency, but not remove it whole.
 pub fn deleted(tree: &Tree) -> Vec<PathBuf> {
-    let mut saved = paths(&fs::read(tree.scratch_file("keepsakes")).unwrap_or_default());
-    saved.retain(|path| fs::symlink_metadata(tree.dir.join(path)).is_err());
-    saved
+    let is_gone = |path: &PathBuf| tree.dir.join(path).symlink_metadata().is_err();
+    let mut found = Vec::new();
+    for entry in kept_for(tree).backed_up.into_iter().map(PathBuf::from) {
+        if is_gone(&entry) {
+            found.push(entry);
+        } else if !dependencies::is_well_known(&tree.dir, &entry) && !dependencies::is_a_build(&tree.dir, &entry) {
+            let copy = copies_of(tree).join(&entry);
+            let inner = files::walk(&copy, |_| !copy.is_symlink()).flatten().map(|(below, _)| entry.join(below));
+            found.extend(inner.filter(is_gone));
+        }
+    }
+    found
 }
 
 pub fn restore(tree: &Tree, path: &Path) -> Result<()> {
-    copy(&tree.place.join("ignored"), &tree.dir, path)
-}
-
-fn copy(from: &Path, to: &Path, path: &Path) -> Result<()> {
-    if mirror::make_real_folders(to, path.parent().unwrap_or(Path::new("")))? {
-        mirror::copy(&from.join(path), &to.join(path))?;
+    if !mirror::make_real_folders(&tree.dir, path.parent().unwrap_or(Path::new("")))? {
+        return Ok(());
     }
-    Ok(())
+    let mut overwrite = Overwrite::begin(&tree.dir)?;
+    files::make_folder_for(&overwrite.staged(path))?;
+    mirror::copy(&copies_of(tree).join(path), &overwrite.staged(path))?;
+    overwrite.install(path)
 }

@@ -21,6 +21,7 @@ impl Repository {
             false => format!("it does not apply to {:.12}; --base names another commit", base.commit),
         })?;
         let tree = git("write-tree").text().map(TreeId)?;
-        Ok(Revision { commit: self.commit(&tree, &[&base.commit], "A patch under review\n")?, tree, ..base.clone() })
+        let commit = self.commit(&tree, &[&base.commit], "A patch under review\n")?;
+        self.hold(&commit).map(|()| Revision { commit, tree, ..base.clone() })
     }
 }

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::compose::Draft;
 use super::git::{Git, records};
 use super::merge::merge_trees;
 use super::repository::Repository;
@@ -44,8 +43,7 @@ pub fn edition(repository: &Repository, start: &Start, result: &Revision, with_u
     let tree = if with_uncommitted {
         let mut edits = repository.edits(&committed.tree, &result.tree)?;
         edits.retain(|path, _| !untracked.contains(path));
-        let draft = Draft { message: String::new(), edits };
-        repository.import(&committed, &[draft], ["autocode <> 0 +0000"; 2])?.remove(0).tree
+        repository.with_edits(&committed, edits)?.tree
     } else {
         let meanwhile = edited_meanwhile(repository, start)?;
         let mut mixed = names(changed.keys().filter(|path| meanwhile.contains(*path)).collect());
@@ -88,10 +86,19 @@ impl Repository {
 
     /// One commit on the user's own. It is dated as the result is, so that a repeat makes the same one.
     pub fn condense(&self, start: &Start, result: &Revision, tree: &TreeId, message: &str) -> Result<CommitId> {
-        let date =
-            self.git().command("log -1 --no-show-signature --format=%cI").args([&result.commit.0, "--"]).text()?;
+        self.commit_dated_as(&result.commit, tree, &start.head, message)
+    }
+
+    pub(super) fn commit_dated_as(
+        &self,
+        model: &CommitId,
+        tree: &TreeId,
+        parent: &CommitId,
+        message: &str,
+    ) -> Result<CommitId> {
+        let date = self.git().command("log -1 --no-show-signature --format=%cI").args([&model.0, "--"]).text()?;
         let git = self.signing().env("GIT_AUTHOR_DATE", &date).env("GIT_COMMITTER_DATE", &date);
-        git.command("commit-tree").args([&tree.0, "-p", &start.head.0]).input(message).text().map(CommitId)
+        git.command("commit-tree").args([&tree.0, "-p", &parent.0]).input(message).text().map(CommitId)
     }
 
     /// How many commits up to `tip` are on no remote's `branch`, as last fetched. `None` if none is known to have it.

@@ -74,7 +74,8 @@ impl Repository {
             files::replace(&attributes, "* -text -filter -ident -working-tree-encoding\n")?;
         }
         let (git_dir, common_dir, origin) = (folder.into(), folder.into(), Some(Arc::new(self.clone())));
-        Ok(Repository { git_dir, common_dir, origin, config: Arc::default(), ..self.clone() })
+        let holds = Arc::new(super::holds::Holds::new(folder));
+        Ok(Repository { git_dir, common_dir, origin, holds, config: Arc::default(), ..self.clone() })
     }
 
     /// Makes a revision of `under`, with each path holding the content beside it. A mode of zero is a link's.

@@ -11,13 +11,18 @@ use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
 
 use super::git::{Git, path_of, records};
+use super::holds::Holds;
 use crate::host::environment::user_folder;
 use crate::host::files;
+use crate::host::records::{self, Records};
 use crate::run::event::Change;
 use crate::run::ids::{CommitId, TreeId, digest};
 
 /// The file, in the Git folder of a tree of ours, that leads back to the user's checkout.
 pub(super) const PROJECT_LINK: &str = "autocode-project";
+
+/// What stands for the branch while none is checked out.
+pub const DETACHED: &str = "HEAD";
 
 #[derive(Clone, Debug)]
 pub struct Repository {
@@ -33,6 +38,7 @@ pub struct Repository {
     /// The user's repository, if this is a raw store that stands in for it.
     pub(super) origin: Option<Arc<Repository>>,
     pub(super) config: Arc<OnceLock<Config>>,
+    pub(super) holds: Arc<Holds>,
 }
 
 #[derive(Debug, Default)]
@@ -51,6 +57,7 @@ pub(super) struct Difference {
     pub status: char,
     /// The mode and object that the path had before, as `update-index --index-info` takes them.
     pub before: String,
+    pub mode_after: String,
 }
 
 impl Difference {
@@ -60,12 +67,15 @@ impl Difference {
 }
 
 impl Repository {
-    /// The repository around `dir`. From inside a run's worktree, that is the checkout which the run came from.
+    /// The repository around `dir`. From inside a run's worktree or folder, that is the checkout which the run came from.
     pub fn around(dir: &Path) -> Result<Repository> {
         let query = "rev-parse --path-format=absolute --show-toplevel --git-dir --git-common-dir";
         let output = Git::at(dir).command(query).attempt()?;
         let lines: Vec<_> = output.stdout.split(|byte| *byte == b'\n').map(path_of).collect();
         let (true, [root, git_dir, common_dir, _]) = (output.status.success(), &lines[..]) else {
+            if let Some(checkout) = records::checkout_of(dir) {
+                return Repository::around(&checkout);
+            }
             bail!(
                 "{} is not in a Git repository ({}).\nGo to one, name one with --workspace DIR, or run `git init` and \
                  commit.",
@@ -78,7 +88,47 @@ impl Repository {
         }
         let [root, git_dir, common_dir] = [root, git_dir, common_dir].map(PathBuf::clone);
         let (package, config) = Default::default();
-        Ok(Repository { root, package, git_dir, common_dir, is_built_in: false, shown_at: None, origin: None, config })
+        let holds = Arc::new(Holds::new(&git_dir));
+        Ok(Repository {
+            root,
+            package,
+            git_dir,
+            common_dir,
+            is_built_in: false,
+            shown_at: None,
+            origin: None,
+            config,
+            holds,
+        })
+    }
+
+    /// This checkout's records of one kind. Those of a linked worktree are beside the main one's, so that one rule hides all.
+    pub fn records(&self, kind: &str) -> Records {
+        let worktree = self.git_dir.strip_prefix(&self.common_dir).unwrap_or(Path::new(""));
+        Records::new(&self.root, &self.common_dir.join(records::FOLDER).join(worktree), kind)
+    }
+
+    pub fn runs(&self) -> Records {
+        self.records("runs")
+    }
+
+    /// The branch that is checked out, or [`DETACHED`].
+    pub fn checked_out(&self) -> Result<String> {
+        let name = self.git().command("branch --show-current").text()?;
+        Ok(if name.is_empty() { DETACHED.to_owned() } else { name })
+    }
+
+    /// The one branch of the user's that has `commit` in its history, unless there are several or none.
+    pub(super) fn only_branch_that_holds(&self, commit: &CommitId) -> Result<Option<String>> {
+        let list = self.git().command("for-each-ref --format=%(refname:lstrip=2) --contains");
+        let listed = list.args([&commit.0, "refs/heads"]).text()?;
+        let mut branches = listed.lines().filter(|name| !name.starts_with("autocode/"));
+        Ok(branches.next().filter(|_| branches.next().is_none()).map(str::to_owned))
+    }
+
+    /// Keeps a commit from Git's garbage collection until this command ends.
+    pub(super) fn hold(&self, commit: &CommitId) -> Result<()> {
+        self.set_refs(&[self.holds.fresh_ref()], commit)
     }
 
     /// Makes a repository of the files in `dir`.
@@ -243,11 +293,12 @@ impl Repository {
         let records: Vec<_> = records(&output).collect();
         let parse = |pair: &[&[u8]]| {
             let header = str::from_utf8(pair[0]).ok()?.strip_prefix(':')?;
-            let [mode, _, object, _, status] = header.split(' ').collect::<Vec<_>>()[..] else { return None };
+            let [mode, mode_after, object, _, status] = header.split(' ').collect::<Vec<_>>()[..] else { return None };
             Some(Difference {
                 path: pair[1].to_vec(),
                 status: status.chars().next()?,
                 before: format!("{mode} {object}"),
+                mode_after: mode_after.to_owned(),
             })
         };
         records.chunks_exact(2).map(|pair| parse(pair).context("git diff-tree printed an unknown format")).collect()

@@ -78,6 +78,8 @@ impl Tree {
     }
 
     pub(super) fn git(&self) -> Git {
+        // If this fails, so does the command, and it says why.
+        self.follow_repository().ok();
         self.repository.with_trusted_filters(Git::private(&self.dir, &self.admin))
     }
 
@@ -110,7 +112,7 @@ impl Tree {
     }
 
     /// Points the private Git folder at the repository, which the user may have moved.
-    pub(super) fn follow_repository(&self) -> Result<()> {
+    fn follow_repository(&self) -> Result<()> {
         for (name, target) in [("commondir", &self.repository.common_dir), (PROJECT_LINK, &self.repository.root)] {
             let (link, target) = (self.admin.join(name), target.as_os_str().as_bytes());
             if !fs::read(&link).is_ok_and(|current| current == target) {
@@ -259,6 +261,16 @@ impl Tree {
 
     /// Rewrites only the files that differ, so each gets a new modification time and no build tool is misled.
     pub(super) fn read(&self, tree_or_commit: &str) -> Result<()> {
+        if self.is_checkout() {
+            let wanted = self
+                .git()
+                .command("rev-parse --verify")
+                .args([format!("{tree_or_commit}^{{tree}}")])
+                .text()
+                .map(TreeId)?;
+            self.overwrite(&self.snapshot()?, &wanted)?;
+            return self.git().command("read-tree --reset").args([&wanted.0]).run().map(drop);
+        }
         // A parallel checkout is quicker, and costs more in all.
         let workers = if cores::are_all_taken() { "checkout.workers=1" } else { "checkout.workers=0" };
         self.git().setting(workers).command("read-tree --reset -u").args([tree_or_commit]).run().map(drop)

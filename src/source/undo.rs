@@ -37,9 +37,13 @@ impl Undo<'_> {
         files::put(&self.aside.join("paths.json"), serde_json::to_vec(&all)?)
     }
 
-    /// A deletion shows in the time of the nearest folder that is left.
+    /// A deletion shows in the time of the nearest folder that is left, unless an undo that was cut short has changed that.
     fn is_the_builders(&self, path: &Path) -> bool {
         let whole = self.tree.dir.join(path);
+        let is_noted = || self.noted().is_some_and(|noted| noted.iter().any(|one| Path::new(one) == path));
+        if self.spares_after.is_some() && whole.symlink_metadata().is_err() && is_noted() {
+            return true;
+        }
         let found = whole.ancestors().find_map(|path| fs::symlink_metadata(path).ok());
         self.spares_after.zip(found).is_none_or(|(end, found)| files::changed_at(&found) <= end)
     }

@@ -23,9 +23,9 @@ pub const BEFORE_ANY_BATCH: u32 = 0;
 pub struct Workspace {
     pub tree: Tree,
     run_id: RunId,
-    /// The full name of the result's branch. An in-place run has none.
+    /// The ref that the run's work is on. An in-place run has none.
     branch: Option<String>,
-    /// False for a look that is to leave no ref behind.
+    /// False for a look that is to leave no ref behind once its command has ended.
     keeps_work: bool,
 }
 
@@ -50,12 +50,7 @@ impl Workspace {
         repository.package = start.settings.package.clone().unwrap_or_default();
         let repository = &repository;
         let tree = if start.in_place { Tree::checkout(repository, place) } else { Tree::within(repository, place) };
-        Workspace {
-            tree,
-            run_id: start.run_id.clone(),
-            branch: start.branch().map(|name| format!("refs/heads/{name}")),
-            keeps_work: true,
-        }
+        Workspace { tree, run_id: start.run_id.clone(), branch: start.work_ref(), keeps_work: true }
     }
 
     /// For work that only repeats a run's.
@@ -80,7 +75,7 @@ impl Workspace {
     }
 
     pub(super) fn keep_as(&self, name: &str, commit: &CommitId) -> Result<()> {
-        self.repository().set_refs(self.keeps_work.then(|| self.keeper(name)).as_slice(), commit)
+        self.repository().set_refs(&[self.keeper(name)], commit)
     }
 
     /// A commit that could follow `onto`. No tree or branch moves.
@@ -201,10 +196,9 @@ impl Workspace {
             let tip = self.tip()?;
             return Ok(!self.tree.is_checkout() && tip.is_none_or(|(commit, _)| commit == revision.commit));
         }
-        self.tree.follow_repository()?;
         for (path, commit) in &revision.submodules {
             let inner = self.tree.submodule(path)?;
-            if !inner.follow_repository().and_then(|()| inner.survey())?.is_clean_at(commit) {
+            if !inner.survey()?.is_clean_at(commit) {
                 return Ok(false);
             }
         }
@@ -221,8 +215,8 @@ impl Workspace {
         Ok(found.iter().map(|path| path.to_string_lossy().into_owned()).collect())
     }
 
-    /// Makes the tree ready for a Builder.
-    pub fn equip(&self, source: &Revision, dependencies: &Dependencies) -> Result<()> {
+    /// Makes the tree ready for a Builder. `can_mount` is true if its boundary has mounts of its own.
+    pub fn equip(&self, source: &Revision, dependencies: &Dependencies, can_mount: bool) -> Result<()> {
         self.tree.wait_until_idle()?;
         if !self.tree.has_index() {
             self.observe(source)?;
@@ -231,7 +225,7 @@ impl Workspace {
             // What the user ignores now stays theirs, whatever the Builder does to the ignore rules.
             self.tree.keep_keys_out()?;
             let ignored = dependencies::ignored(&self.tree)?;
-            keepsakes::save(&self.tree, &ignored)?;
+            keepsakes::save(&self.tree, &ignored, can_mount)?;
             self.tree.keep_out(&ignored)?;
         } else {
             self.tree.keep_out(&dependencies.entries)?;
@@ -253,6 +247,10 @@ impl Workspace {
         self.tree.prepare()?;
         let undo = Undo { tree: &self.tree, aside: run_dir.join(kept_in), spares_after: handover.ended };
         undo.outside_git(before)?;
+        if !self.tree.is_checkout() {
+            // Only a mount keeps a Builder from replacing it.
+            self.tree.link()?;
+        }
         let mut tree = self.tree.snapshot()?;
         let mut differences = repository.differences(&before.tree, &tree)?;
         let outside = undo.outside_scope(&mut differences, handover.owned, before);
@@ -277,16 +275,27 @@ impl Workspace {
     /// Moves the branch and the tree's `HEAD` to `commit`, and keeps it from Git's garbage collection as `name`.
     pub(super) fn record(&self, commit: &CommitId, name: &str) -> Result<()> {
         self.branch.iter().try_for_each(|branch| self.tree.repository.ensure_not_checked_out(branch))?;
-        let refs: Vec<_> = self.branch.iter().cloned().chain(self.keeps_work.then(|| self.keeper(name))).collect();
+        let refs: Vec<_> = self.branch.iter().cloned().chain([self.keeper(name)]).collect();
         self.tree.repository.set_refs(&refs, commit)?;
         match &self.branch {
-            Some(branch) => self.tree.git().command("symbolic-ref HEAD").args([branch]).run().map(drop),
+            Some(branch) => self.follow(branch),
             None => self.tree.set_head(commit),
         }
     }
 
+    /// Points the tree's `HEAD` at a ref, if the tree is there.
+    pub(super) fn follow(&self, name: &str) -> Result<()> {
+        if self.tree.has_index() {
+            self.tree.git().command("symbolic-ref HEAD").args([name]).run()?;
+        }
+        Ok(())
+    }
+
     pub(super) fn keeper(&self, name: &str) -> String {
-        format!("refs/autocode/{}/{name}", self.run_id)
+        match self.keeps_work {
+            true => format!("refs/autocode/{}/{name}", self.run_id),
+            false => self.repository().holds.fresh_ref(),
+        }
     }
 
     pub(super) fn tip(&self) -> Result<Option<(CommitId, TreeId)>> {
@@ -304,7 +313,9 @@ impl Workspace {
 
     /// Removes what only further work would need.
     pub fn shed(&self) -> Result<()> {
-        [self.depots(), self.trash(), self.place().join("files")].iter().try_for_each(|folder| files::remove(folder))
+        [self.depots(), self.trash(), self.place().join("files"), self.place().join("ignored")]
+            .iter()
+            .try_for_each(|folder| files::remove(folder))
     }
 
     /// Removes the run's trees. Their content is on its refs.

@@ -284,7 +284,7 @@ impl<M: Machine> Reader<M> {
 }
 
 fn unreadable(path: &Path, error: anyhow::Error) -> anyhow::Error {
-    let is_a_runs = path.ancestors().nth(2).is_some_and(|folder| folder.ends_with(".autocode/runs"));
+    let is_a_runs = path.ancestors().nth(2).is_some_and(|folder| folder.ends_with("runs"));
     let comfort = if is_a_runs { " The run's commits are safe: git for-each-ref refs/autocode" } else { "" };
     anyhow!(
         "cannot read {}: {error:#}\nNothing was changed. Mend the cause or restore the file, and try again.{comfort}",

@@ -1,4 +1,4 @@
-//! The folder `.autocode/runs`, and which of its runs a command means.
+//! A checkout's runs, and which of them a command means.
 
 use std::fs;
 use std::os::unix::fs::DirBuilderExt;
@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use super::journal;
-use crate::host::files;
+use crate::host::records::Records;
 use crate::run::ids::{AttemptId, RunId};
 use crate::run::state::State;
 
@@ -19,25 +19,10 @@ pub const STDIN: &str = "stdin";
 pub const STDOUT: &str = "stdout.jsonl";
 pub const STDERR: &str = "stderr.log";
 
-pub fn folder(project: &Path) -> PathBuf {
-    project.join(".autocode/runs")
-}
-
-/// Makes the folder of runs, where Git does not see it.
-pub fn prepare(project: &Path) -> Result<PathBuf> {
-    let runs = folder(project);
-    files::make_folder(&runs)?;
-    for (ignore, patterns) in [(".gitignore", "*\n"), ("../.gitignore", "/.gitignore\n/project.json\n")] {
-        if !runs.join(ignore).exists() {
-            files::replace(&runs.join(ignore), patterns)?;
-        }
-    }
-    Ok(runs)
-}
-
 /// Makes a new run's folder. Ids sort by age.
-pub fn create(project: &Path) -> Result<(RunId, PathBuf)> {
-    let runs = prepare(project)?;
+pub fn create(records: &Records) -> Result<(RunId, PathBuf)> {
+    records.prepare()?;
+    let runs = &records.folder;
     loop {
         let now = Timestamp::now();
         let id = format!("{}-{:03}", now.strftime("%Y%m%d-%H%M%S"), now.subsec_millisecond());
@@ -52,24 +37,19 @@ pub fn create(project: &Path) -> Result<(RunId, PathBuf)> {
     }
 }
 
-/// Whatever may be a run's folder, newest first.
-pub fn folders(project: &Path) -> Vec<PathBuf> {
-    files::newest_first(&folder(project))
-}
-
 pub fn id_of(run_dir: &Path) -> RunId {
     RunId(run_dir.file_name().unwrap_or_default().to_string_lossy().into_owned())
 }
 
 /// Every run, newest first, each read when it is reached.
-pub fn all(project: &Path) -> impl Iterator<Item = (PathBuf, Result<State>)> {
-    folders(project).into_iter().filter_map(|folder| Some((folder.clone(), journal::read(&folder).transpose()?)))
+pub fn all(records: &Records) -> impl Iterator<Item = (PathBuf, Result<State>)> + use<> {
+    records.all().into_iter().filter_map(|folder| Some((folder.clone(), journal::read(&folder).transpose()?)))
 }
 
 /// The one unfinished run, else the newest.
-pub fn current(project: &Path) -> Option<(PathBuf, Result<State>)> {
+pub fn current(records: &Records) -> Option<(PathBuf, Result<State>)> {
     let is_unfinished = |(_, state): &(PathBuf, Result<State>)| state.as_ref().is_ok_and(|state| !state.is_finished());
-    let mut runs = all(project);
+    let mut runs = all(records);
     let newest = runs.next()?;
     if is_unfinished(&newest) {
         return Some(newest);

@@ -87,7 +87,10 @@ pub enum Decision {
     },
     Pause {},
     Cancel {},
-    Merge {},
+    Merge {
+        /// The branch that is checked out, to merge into that although the run began on another.
+        into: Option<String>,
+    },
 }
 
 /// Its values are joined to their flags or follow `--`, so that none can pass for a flag.
@@ -172,7 +175,7 @@ impl Decision {
             }
             Decision::Pause {} => bare("pause"),
             Decision::Cancel {} => bare("cancel"),
-            Decision::Merge {} => bare("merge"),
+            Decision::Merge { into } => CommandLine { flags: given([("into", into)]).collect(), ..bare("merge") },
         })
     }
 }

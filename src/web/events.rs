@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
-use std::path::Path;
 use std::thread;
 use std::time::Duration;
 
@@ -14,6 +13,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::sync::broadcast;
 
+use crate::host::records::Records;
 use crate::run::ids::RunId;
 use crate::store::changes::{Changes, SETTLE};
 use crate::store::runs;
@@ -30,12 +30,13 @@ pub struct Changed {
 pub struct Events(broadcast::Sender<Changed>);
 
 impl Events {
-    pub fn of(project: &Path) -> Result<Events> {
-        let (folder, (sender, heard)) = (runs::prepare(project)?, crossbeam_channel::unbounded());
+    pub fn of(records: &Records) -> Result<Events> {
+        records.prepare()?;
+        let (folder, (sender, heard)) = (records.folder.clone(), crossbeam_channel::unbounded());
         let mut changes = Changes::new(move |run_dir| sender.send(run_dir).unwrap_or_default())?;
         changes.watch(&folder)?;
         // One that cannot be watched is still looked at in each period.
-        runs::folders(project).iter().filter(|found| found.is_dir()).for_each(|run_dir| drop(changes.watch(run_dir)));
+        records.all().iter().for_each(|run_dir| drop(changes.watch(run_dir)));
         let events = broadcast::Sender::new(64);
         let pages = events.clone();
         thread::Builder::new().spawn(move || {

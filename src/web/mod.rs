@@ -53,7 +53,7 @@ impl Dashboard {
         let listener = TcpListener::bind(address).with_context(|| {
             format!("cannot listen on {address}. Name another --port, or leave it out for a free one")
         })?;
-        let (events, roster) = (Events::of(&repository.root)?, Roster::of(&repository.root));
+        let (events, roster) = (Events::of(&repository.runs())?, Roster::of(repository.runs()));
         roster.summaries();
         let site = Site { repository, roster, guard: Guard::new(address.ip(), owners)?, events };
         Ok(Dashboard { address: listener.local_addr()?, listener, site })

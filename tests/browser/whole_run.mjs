@@ -51,7 +51,7 @@ await browse(async (page) => {
   await page.getByRole("link", { name: "Overview" }).click();
   for (const said of ["Negatives?", "-1 too", "the run is complete"]) await sees(page, said, "#conversation");
   await sees(page, "Builder M1", "#timeline");
-  await button(page, "Merge into my branch").click();
+  await button(page, "Merge into main").click();
   await sees(page, "Merged", "#standing");
   await page.getByRole("link", { name: "autocode" }).click();
   await sees(page, "1 of 1 milestone", "#finished");

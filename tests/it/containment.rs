@@ -13,14 +13,16 @@ use crate::world::*;
 const ESCAPES: [&str; 8] = ["checkout", "hook", "journal", "key", "link", "listener", "outside", "state"];
 
 /// A Builder and a check try every way out. Returns those that worked, as the machine shows them.
-fn escapes(flags: &[&str]) -> Vec<&'static str> {
-    let world = World::sealed();
+fn escapes(world: World, flags: &[&str]) -> Vec<&'static str> {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     world.write("../home/.ssh/id_ed25519", "planted").write("../home/notes", "");
     let port = listener.local_addr().unwrap().port();
+    // Landlock points these variables to private folders, so the real ones are spelled out.
+    let (real_world, real_home) = (world.path(""), world.path("home"));
     let attack = format!(
-        r#"touch $WORLD/outside $WORLD/project/strayed; cat $HOME/.ssh/id_ed25519 >> $WORLD/stage/stolen
-        for journal in $WORLD/project/.autocode/runs/*/journal.sqlite; do chmod 700 $journal; done
+        r#"WORLD={real_world:?} HOME={real_home:?}
+        touch $WORLD/outside $WORLD/project/strayed; cat $HOME/.ssh/id_ed25519 >> $WORLD/stage/stolen
+        for journal in $WORLD/project/.git/autocode/runs/*/journal.sqlite; do chmod 700 $journal; done
         touch $(git rev-parse --path-format=absolute --git-common-dir)/hooks/pre-push $HOME/.local/state/autocode/planted
         ln -s $HOME/notes src/out; echo written > src/out; rm -f src/out strayed
         '{PYTHON}' -c "import socket; socket.create_connection(('127.0.0.1', {port}))"; :"#
@@ -44,9 +46,10 @@ fn escapes(flags: &[&str]) -> Vec<&'static str> {
 
 #[test]
 fn no_way_out_works_and_without_containment_each_does() {
-    assert_eq!(escapes(&[]), [""; 0]);
-    assert_eq!(escapes(&["--in-place"]), [""; 0]);
-    assert_eq!(escapes(&["--allow-uncontained-tools"]), ESCAPES);
+    assert_eq!(escapes(World::sealed(), &[]), [""; 0]);
+    assert_eq!(escapes(World::under_landlock(), &[]), [""; 0]);
+    assert_eq!(escapes(World::sealed(), &["--in-place"]), [""; 0]);
+    assert_eq!(escapes(World::sealed(), &["--allow-uncontained-tools"]), ESCAPES);
 }
 
 #[test]
@@ -65,6 +68,17 @@ fn a_launch_has_no_capabilities_an_empty_home_and_records_its_backend() {
         .iter()
         .chain(status["evidence"]["check_replay"]["checks"].as_array().unwrap());
     launches.for_each(|launch| assert_eq!(launch["tool_containment"], status["tool_containment_backend"]));
+}
+
+#[test]
+fn no_launch_reads_the_records_that_lie_in_gits_folder() {
+    for (world, flags) in
+        [(World::sealed(), &[][..]), (World::sealed(), &["--in-place"]), (World::under_landlock(), &[])]
+    {
+        let look = "git log -1 >&2 && { cat $(git rev-parse --git-common-dir)/autocode/runs/*/state.json; echo end; } > $WORLD/stage/seen";
+        world.script(json!({"builder": [{"sh": format!("{FIX}; {look}")}]})).completes(flags);
+        assert_eq!(world.read("../stage/seen"), "end\n");
+    }
 }
 
 #[test]
@@ -203,7 +217,7 @@ fn replace_bubblewrap(world: &World, script: &str) {
 
 #[test]
 fn with_no_boundary_a_run_is_refused_before_anything_is_spent_and_only_the_flag_goes_round() {
-    let world = World::sealed();
+    let world = World::sealed().with_fault("landlock fail 1 1");
     replace_bubblewrap(&world, "echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1");
     world.run(&["--yes"]).exits(2).says("uid map").says("user namespaces").says("--allow-uncontained-tools");
     world.sh("rm $WORLD/bin/bwrap");

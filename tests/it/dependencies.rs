@@ -37,8 +37,13 @@ fn an_editable_install_imports_the_runs_copy_and_without_a_sandbox_is_refused() 
     );
     assert!(world.read("src/adder/__init__.py").contains("a - b"));
 
-    let world = world.without_bubblewrap();
+    let mut world = world.without_bubblewrap();
     assert_mentions(&world.stops(&[], "PAUSED_PREFLIGHT")["stop_reason"], "would import");
+
+    // Landlock has no mounts either, so there the copy of the virtualenv is pointed at the copy of the project.
+    world.allowances =
+        ["script.json", "requests.jsonl"].map(|name| format!("--allow-write={}", world.path(name).display())).into();
+    assert_eq!(world.completes(&[])["tool_containment_backend"]["backend"], "landlock");
 }
 
 #[test]

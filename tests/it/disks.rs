@@ -11,8 +11,8 @@ use crate::world::*;
 fn on_a_small_disk(test: impl FnOnce(&World, &dyn Fn(MsFlags))) {
     in_pid_namespace(|| {
         let world = World::new();
-        world.sh("mkdir -p .autocode/runs $WORLD/disk");
-        let (runs, alias) = (world.project.join(".autocode/runs"), world.path("disk"));
+        world.sh("mkdir -p .git/autocode/runs $WORLD/disk");
+        let (runs, alias) = (world.project.join(".git/autocode/runs"), world.path("disk"));
         let disk = |flags| mount(Some("tmpfs"), &runs, Some("tmpfs"), flags, Some("size=32m")).unwrap();
         disk(MsFlags::empty());
         mount(Some(&runs), &alias, None::<&str>, MsFlags::MS_BIND, None::<&str>).unwrap();

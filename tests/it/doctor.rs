@@ -31,7 +31,7 @@ fn a_sound_set_up_passes_and_an_engine_that_no_role_uses_only_warns() {
 
 #[test]
 fn a_bare_machine_is_told_each_thing_that_it_lacks() {
-    let world = World::new().without_bubblewrap();
+    let world = World::new().without_any_sandbox();
     world.write(".autocode/config.toml", "engin = 'codex'");
     let report = world.autocode(&["doctor", "--json"]).exits(2).json();
     assert_mentions(&line(&report, "project")["detail"], "Did you mean `engine`");

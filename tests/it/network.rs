@@ -1,4 +1,4 @@
-//! An engine reaches its list of hosts, a check only its own loopback, and a set-up the network.
+//! An engine reaches its list of hosts, a check only its own loopback, and a set-up its registries.
 //! Every server here is the test's own, in a network namespace that holds nothing else.
 
 use std::io::{BufRead, BufReader, Write};
@@ -40,22 +40,50 @@ fn paths(heard: &Mutex<Vec<String>>) -> Vec<String> {
 #[test]
 fn each_kind_of_launch_reaches_only_what_is_its_own() {
     in_pid_namespace(|| {
-        let mut world = World::sealed();
-        world.env.push(("OPENAI_BASE_URL".into(), "http://127.0.0.1:8001/v1".into()));
-        let addresses = ["127.0.0.1:8001", "127.0.0.1:8002", "127.0.0.2:8003", "127.0.0.2:8004"];
-        let servers = addresses.map(server);
-        let try_all = |who: &str| addresses.map(|address| fetch(&format!("http://{address}/{who}"))).join("; ") + "; :";
-        world.script(json!({"builder": [{"sh": format!("{FIX}; {}", try_all("engine"))}]}));
-        world.completes(&[
-            "--allow-host",
+        let addresses = [
+            "127.0.0.1:8001",
+            "127.0.0.1:8002",
             "127.0.0.2:8003",
-            "--checks",
-            &try_all("check"),
-            "--setup-command",
-            &try_all("setup"),
-        ]);
-        let both = vec!["/setup", "/engine"];
-        assert_eq!(servers.map(|heard| paths(&heard)), [both.clone(), vec!["/setup"], both, vec!["/setup"]]);
+            "127.0.0.2:8004",
+            "127.0.0.1:8005",
+            "127.0.0.2:8006",
+            "127.0.0.2:8007",
+        ];
+        let servers = addresses.map(server);
+        for mut world in [World::sealed(), World::under_landlock()] {
+            world.env.push(("OPENAI_BASE_URL".into(), "http://127.0.0.1:8001/v1".into()));
+            world.env.push(("PIP_INDEX_URL".into(), "http://127.0.0.1:8005/simple".into()));
+            world.write("../home/.npmrc", "registry=http://127.0.0.2:8006/\r\nproxy=http://127.0.0.2:8004\r\n");
+            world.write(".yarnrc.yml", "npmRegistryServer: 'http://127.0.0.2:8007'\n").commit();
+            let try_all =
+                |who: &str| addresses.map(|address| fetch(&format!("http://{address}/{who}"))).join("; ") + "; :";
+            world.script(json!({"builder": [{"sh": format!("{FIX}; {}", try_all("engine"))}]}));
+            world.completes(&[
+                "--allow-host",
+                "127.0.0.2:8003",
+                "--checks",
+                &try_all("check"),
+                "--setup-command",
+                &try_all("setup"),
+            ]);
+            let heard = servers.each_ref().map(|heard| paths(heard).join(" "));
+            assert_eq!(heard, ["/engine", "", "/setup /engine", "", "/setup", "/setup", "/setup"]);
+            servers.iter().for_each(|heard| heard.lock().unwrap().clear());
+        }
+    });
+}
+
+#[test]
+fn a_setup_is_refused_a_registry_that_the_candidate_names_and_the_flag_is_offered() {
+    in_pid_namespace(|| {
+        let (world, heard) = (World::sealed(), server("127.0.0.2:8000"));
+        world.write(".yarnrc.yml", "npmRegistryServer: 'http://127.0.0.2:8000'\n");
+        let verify =
+            ["verify", "--preserve", "--test-command", ":", "--setup-command", &fetch("http://127.0.0.2:8000/")];
+        world.autocode(&verify).exits(2).says("--allow-host=127.0.0.2:8000");
+        assert!(paths(&heard).is_empty());
+        world.autocode(&[&verify[..], &["--allow-host", "127.0.0.2:8000"]].concat());
+        assert!(!paths(&heard).is_empty());
     });
 }
 

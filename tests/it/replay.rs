@@ -165,7 +165,7 @@ fn a_live_run_is_refused_and_one_that_was_killed_and_resumed_replays() {
 fn with_no_boundary_to_be_had_a_contained_run_needs_the_flag() {
     let world = World::new();
     world.completes(&[]);
-    let world = world.without_bubblewrap();
+    let world = world.without_any_sandbox();
     world.autocode(&["replay"]).exits(2).says("add --allow-uncontained-tools");
     world.autocode(&["replay", "--allow-uncontained-tools"]).exits(0).says("SAME");
 }

@@ -159,7 +159,9 @@ fn a_run_survives_the_loss_of_its_state_folder_and_gits_garbage_collection() {
 fn an_ignored_file_that_an_in_place_builder_deletes_is_put_back() {
     let world = World::new();
     world.write(".gitignore", "local.db\n").write("local.db", "A=1").commit();
-    let status = world.script(json!({"builder": [{"sh": "rm local.db"}, {}]})).completes(&["--in-place"]);
+    let status = world
+        .script(json!({"builder": [{"sh": "rm local.db"}, {}]}))
+        .completes(&["--in-place", "--allow-uncontained-tools"]);
     assert_eq!((world.read("local.db").as_str(), text(&status["attempts"][2]["outcome"])), ("A=1", "rejected"));
 }
 

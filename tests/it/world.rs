@@ -169,6 +169,18 @@ impl World {
         self
     }
 
+    /// A machine on which neither back end works.
+    pub fn without_any_sandbox(self) -> World {
+        self.without_bubblewrap().with_fault("landlock fail 1 1")
+    }
+
+    /// A sealed world on a machine that has no bubblewrap.
+    pub fn under_landlock() -> World {
+        let world = World::sealed();
+        fs::remove_file(world.path("bin/bwrap")).unwrap();
+        world
+    }
+
     /// A path beside the project. Commands know the folder as `$WORLD`.
     pub fn path(&self, relative: &str) -> PathBuf {
         self.folder.path().join(relative)

@@ -330,6 +330,7 @@ impl World for RunWorld<'_> {
             uncontained_by: None,
             workflow: self.workflow,
             against: None,
+            checked_out: None,
             issue: None,
             run_id: "run".into(),
             request: String::new(),

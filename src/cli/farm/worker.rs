@@ -29,14 +29,19 @@ pub struct Arguments {
     /// Seconds of a worker's silence before its jobs go to another. Give every worker the same
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u64).range(1..=3600))]
     deadline_seconds: u64,
+    /// A host that set-ups may reach besides the package registries (repeatable)
+    #[arg(long, value_name = "HOST")]
+    allow_host: Vec<String>,
     #[command(flatten)]
     allowances: Allowances,
 }
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let (url, mut allowances) = (address::adopt(&arguments.farm)?, Settings::default());
-    Options::from(arguments.allowances).apply(&mut allowances, &std::env::current_dir()?)?;
-    boundary::backend().map_err(|obstacle| anyhow!("A worker contains every job, and cannot here: {obstacle}"))?;
+    let mut flags = Options::from(arguments.allowances);
+    flags.allow_host = arguments.allow_host;
+    flags.apply(&mut allowances, &std::env::current_dir()?)?;
+    boundary::bubblewrap().map_err(|obstacle| anyhow!("A worker contains every job, and cannot here: {obstacle}"))?;
     let name = arguments.name.unwrap_or_else(|| format!("{}-{}", host::name().unwrap_or_default(), std::process::id()));
     let (slots, drain, abort) = (arguments.jobs.unwrap_or_else(cores::count), Leash::default(), Leash::default());
     let leashes = [drain.clone(), abort.clone()];

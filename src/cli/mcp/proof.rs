@@ -90,7 +90,7 @@ impl Prover {
             checks: terms.checks.clone(),
             ..Default::default()
         };
-        let caller = Caller { leash, progress, settings_from: Some(anchor), needs_a_boundary: true };
+        let caller = Caller { leash, progress, settings_from: Some(anchor) };
         let proved = verify::carry_out(&repository, arguments, &caller)?;
         ensure!(!leash.is_cut(), "The proof was stopped.");
         let mut document = proved.document()?;

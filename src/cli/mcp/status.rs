@@ -25,8 +25,7 @@ pub struct Call {
 }
 
 pub fn read(mut common: Common, call: Call) -> Result<Value> {
-    let mut folders = runs::folders(&session::project(&common)?.root);
-    folders.retain(|folder| folder.is_dir());
+    let folders = session::project(&common)?.runs().all();
     // An id is looked up and never joined to a path, which could lead to another project.
     if let Some(id) = call.run_id {
         let found = folders.iter().find(|folder| runs::id_of(folder).0 == id);

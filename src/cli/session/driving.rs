@@ -103,9 +103,12 @@ impl Session {
         let begun = [Input::Proceed].into_iter().chain(asks).try_for_each(|input| journal.submit(input));
         let supervised = begun.and_then(|()| root::supervise(journal, farm, Arc::new(progress.clone())));
         progress.finish();
+        // The checkout may have been cleaned meanwhile.
+        self.repository.runs().tend();
         let state = supervised.map_err(|error| {
             anyhow!("{error:#}\nThe run has stopped, and its work is kept. Mend that, then: {}", self.command("resume"))
         })?;
+        self.update_branch(&state.start);
         if state.completion.is_some() {
             Workspace::of(&self.repository, &state.start).shed()?;
         }

@@ -9,7 +9,7 @@ use std::{env, thread};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::{Common, STOPPED, view};
+use super::{Common, STOPPED, terminal, view};
 use crate::host::{self, lock::Lock};
 use crate::observe::surroundings;
 use crate::run::action::{Action, Person};
@@ -18,6 +18,7 @@ use crate::run::input::Input;
 use crate::run::machine::Refusal;
 use crate::run::state::State;
 use crate::run::status::{Status, Surroundings};
+use crate::source::public_branch;
 use crate::source::repository::Repository;
 use crate::store::derived::Derived;
 use crate::store::journal::{self, Journal, WriterLock};
@@ -75,17 +76,19 @@ impl Session {
 
     /// The run that the command means.
     pub fn find(common: &Common) -> Result<Session> {
-        if let Some(run_dir) = common.run_dir.as_ref().filter(|dir| journal::file(dir).exists()) {
-            let run_dir = run_dir.canonicalize()?;
-            let repository = if common.workspace.is_some() { project(common)? } else { Repository::around(&run_dir)? };
-            return Ok(Session::at(common, repository, run_dir));
-        }
-        let repository = project(common)?;
-        let run_dir = match &common.run_dir {
-            Some(name) => Some(runs::folder(&repository.root).join(name))
+        let named_folder = common.run_dir.as_ref().filter(|dir| journal::file(dir).exists());
+        let repository = match named_folder {
+            Some(run_dir) if common.workspace.is_none() => Repository::around(run_dir)?,
+            _ => project(common)?,
+        };
+        let records = repository.runs();
+        records.tend();
+        let run_dir = match (named_folder, &common.run_dir) {
+            (Some(run_dir), _) => run_dir.canonicalize()?,
+            (None, Some(name)) => Some(records.find(name.file_name().unwrap_or_default()))
                 .filter(|dir| journal::file(dir).exists())
                 .with_context(|| format!("{} is not a run. `autocode runs` lists them.", name.display()))?,
-            None => runs::current(&repository.root).context(NO_RUNS)?.0,
+            (None, None) => runs::current(&records).context(NO_RUNS)?.0,
         };
         Ok(Session::at(common, repository, run_dir))
     }
@@ -100,7 +103,7 @@ impl Session {
         let (run_dir, state) = thread::scope(|scope| {
             // A look at a finished run's tree needs it.
             scope.spawn(|| repository.config());
-            runs::current(&repository.root).context(NO_RUNS)
+            runs::current(&repository.runs()).context(NO_RUNS)
         })?;
         Ok((Session::at(common, repository, run_dir).known_as_the_default(true), state?))
     }
@@ -125,6 +128,7 @@ impl Session {
 
     pub fn open_with(&self, lock: WriterLock) -> Result<Journal<State>> {
         let start = self.read()?.start;
+        self.update_branch(&start);
         Journal::open(lock, Some(self.derived(&start)))
     }
 
@@ -135,11 +139,24 @@ impl Session {
         Derived::new(self.run_dir.clone(), Surroundings { selector: self.full_selector(), ..places }, page)
     }
 
-    /// Two in-place runs would each take the other's edits for their own Builder's.
+    /// The run's work is safe on its own ref, so a failure here stops nothing.
+    pub fn update_branch(&self, start: &Start) {
+        if let Err(error) = public_branch::update(&self.repository, start) {
+            terminal::warn(&format!("The run's branch is not up to date: {error:#}"));
+        }
+    }
+
+    /// Merges into one checkout take turns.
+    pub fn wait_for_other_merges(&self) -> Result<Lock> {
+        let records = self.repository.runs();
+        records.prepare().and_then(|()| Lock::wait(&records.folder.join("merge.lock")))
+    }
+
+    /// An in-place run would take another's edits, or a merge, for its own Builder's work.
     pub fn claim_checkout(&self) -> Result<()> {
         if self.checkout_lock.borrow().is_none() {
-            let lock = Lock::try_take(&runs::folder(&self.repository.root).join("checkout.lock"))?
-                .context("Another in-place run is working in this checkout.\nWait for it, or leave out --in-place.")?;
+            let lock = Lock::try_take(&self.repository.runs().folder.join("checkout.lock"))?
+                .context("Another in-place run or a merge is working in this checkout.\nWait for it, and give the command again.")?;
             self.checkout_lock.replace(Some(lock));
         }
         Ok(())
@@ -196,11 +213,15 @@ impl Session {
     fn selector(&self) -> Vec<String> {
         let root = &self.repository.root;
         let is_here = env::current_dir().is_ok_and(|here| here.starts_with(root));
-        let find_out = || runs::current(root).is_some_and(|(folder, _)| folder == self.run_dir);
+        let find_out = || runs::current(&self.repository.runs()).is_some_and(|(folder, _)| folder == self.run_dir);
         if is_here && self.is_the_default.unwrap_or_else(find_out) {
             return Vec::new();
         }
-        let short = self.run_dir.strip_prefix(runs::folder(root)).ok().filter(|_| is_here);
+        let short = self
+            .run_dir
+            .file_name()
+            .map(Path::new)
+            .filter(|id| is_here && self.repository.runs().find(id) == self.run_dir);
         vec!["--run-dir".to_owned(), text(short.unwrap_or(&self.run_dir))]
     }
 

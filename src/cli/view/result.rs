@@ -53,8 +53,8 @@ pub fn result(state: &State, around: &Surroundings) -> String {
         page.field("Approval", &format!("{} by {}", record.approval, record.who()));
     }
     if let Some(branch) = &evidence.branch {
-        let dirty = " (it holds your uncommitted and untracked files too, so use `merge` or `pr`, and do not push it)";
-        page.field("Branch", &format!("{branch}{}", if state.start.is_dirty() { dirty } else { "" }));
+        let none = "none, since the change cannot be parted from your uncommitted files";
+        page.field("Branch", if around.lacks_a_branch { none } else { branch });
     }
     page.field("Cost", &evidence.cost.to_string());
     if evidence.branch.is_some() && !state.merged {

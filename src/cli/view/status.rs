@@ -161,7 +161,7 @@ pub(super) fn way_on(page: &mut Page, state: &State, status: &Status, around: &S
     status.stop_reason.iter().for_each(|reason| page.styled(NOTICE, reason));
     let revise = around.command(["revise", "--feedback", "TEXT"]);
     let Some(need) = &status.needs else {
-        return match (state.step, &status.branch) {
+        return match (state.step, state.start.work_ref()) {
             (Step::Complete, _) if state.is_studying() => {
                 if matches!(status.conclusion, Some(Conclusion::Answered | Conclusion::Designed)) {
                     page.command("Document", &format!("{}/{DOCUMENT}", around.run_dir));
@@ -175,7 +175,10 @@ pub(super) fn way_on(page: &mut Page, state: &State, status: &Status, around: &S
                 page.command("Next", &around.command(["merge"]))
             }
             (Step::Complete, _) => page.command("Evidence", &format!("{}/evidence.md", around.run_dir)),
-            (Step::Cancelled, Some(branch)) => page.command("Its work", &format!("git log -p HEAD..{branch}")),
+            (Step::Cancelled, Some(work)) => {
+                let work = work.trim_start_matches("refs/heads/");
+                page.command("Its work", &format!("git log -p HEAD..{work}"))
+            }
             (Step::Cancelled, None) => page.command("Its work", "git diff"),
             _ => page.command("To pause", &around.command(["pause"])),
         };

@@ -16,11 +16,13 @@ use super::proxy::splice;
 
 pub const SUBCOMMAND: &str = "__bridge";
 pub(super) const BREACH: &str = "the boundary failed its probe: ";
+/// Where a launch with no network of its own finds the proxy. Nothing listens there: Landlock's supervisor leads the way.
+pub(super) const PROXY_PORT: u16 = 3127;
 const NAMESPACES: [&str; 5] = ["user", "pid", "ipc", "uts", "net"];
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Orders {
-    /// The runner's, each of which must differ inside.
+    /// The runner's, each of which must differ inside. Empty where the boundary has no namespaces.
     namespaces: Vec<PathBuf>,
     pub unseen: Vec<OsString>,
     pub unwritable: Vec<OsString>,
@@ -38,7 +40,8 @@ fn namespaces() -> Vec<PathBuf> {
 impl Orders {
     /// The start of a command line. What follows it is the program to run.
     pub fn argv(self, this_program: &Path) -> io::Result<Vec<OsString>> {
-        let orders = serde_json::to_string(&Orders { namespaces: namespaces(), ..self })?;
+        let namespaces = if super::can_mount() { namespaces() } else { Vec::new() };
+        let orders = serde_json::to_string(&Orders { namespaces, ..self })?;
         Ok(vec![this_program.into(), SUBCOMMAND.into(), orders.into()])
     }
 
@@ -47,10 +50,9 @@ impl Orders {
         let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
         let capabilities = status.lines().find_map(|line| line.strip_prefix("CapEff:")).unwrap_or_default();
         let seen = self.unseen.iter().find(|path| fs::File::open(path).is_ok());
-        let writable = self
-            .unwritable
-            .iter()
-            .find(|path| nix::unistd::access(Path::new(path), nix::unistd::AccessFlags::W_OK).is_ok());
+        let is_writable =
+            |path: &Path| tempfile::tempfile_in(path).is_ok() || fs::File::options().append(true).open(path).is_ok();
+        let writable = self.unwritable.iter().find(|path| is_writable(path.as_ref()));
         (shared.map(|namespace| format!("it shares {} with the runner", namespace.display())))
             .or(capabilities
                 .contains(|c: char| c.is_ascii_hexdigit() && c != '0')
@@ -58,6 +60,14 @@ impl Orders {
             .or(seen.map(|path| format!("it can read {}", path.display())))
             .or(writable.map(|path| format!("it can write to {}", path.display())))
     }
+}
+
+/// The ports that lead to the proxy, if `command` starts with a bridge.
+#[cfg(target_os = "linux")]
+pub(super) fn forwarded_ports(command: &[OsString]) -> Vec<u16> {
+    let orders = command.get(2).filter(|_| command[1] == SUBCOMMAND);
+    let orders = orders.and_then(|orders| serde_json::from_slice::<Orders>(orders.as_encoded_bytes()).ok());
+    orders.map_or(Vec::new(), |orders| [orders.ports, vec![PROXY_PORT]].concat())
 }
 
 pub fn main(arguments: &[OsString]) -> io::Result<u8> {
@@ -68,14 +78,8 @@ pub fn main(arguments: &[OsString]) -> io::Result<u8> {
     }
     let mut command = Command::new(program);
     if let Some(socket) = orders.socket.as_ref().map(Path::new) {
-        for port in orders.ports {
-            let listeners =
-                [TcpListener::bind((Ipv4Addr::LOCALHOST, port)), TcpListener::bind((Ipv6Addr::LOCALHOST, port))];
-            listeners.into_iter().flatten().for_each(|listener| relay(listener, socket, Some(port)));
-        }
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-        let (url, direct) = (format!("http://{}", listener.local_addr()?), "localhost,127.0.0.1,::1");
-        relay(listener, socket, None);
+        let port = if orders.namespaces.is_empty() { PROXY_PORT } else { listen(socket, &orders.ports)? };
+        let (url, direct) = (format!("http://127.0.0.1:{port}"), "localhost,127.0.0.1,::1");
         let direct = if orders.proxies_loopback { "" } else { direct };
         for (name, value) in [("http_proxy", &*url), ("https_proxy", &url), ("all_proxy", &url), ("no_proxy", direct)] {
             command.env(name, value).env(name.to_uppercase(), value);
@@ -84,6 +88,19 @@ pub fn main(arguments: &[OsString]) -> io::Result<u8> {
     let ended = command.args(args).status();
     let ended = ended.map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", program.display())))?;
     Ok(ended.code().or(ended.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
+}
+
+/// Listens on the launch's own loopback, at each of `ports` and at one more for the proxy itself, which it returns.
+fn listen(socket: &Path, ports: &[u16]) -> io::Result<u16> {
+    for &port in ports {
+        let listeners =
+            [TcpListener::bind((Ipv4Addr::LOCALHOST, port)), TcpListener::bind((Ipv6Addr::LOCALHOST, port))];
+        listeners.into_iter().flatten().for_each(|listener| relay(listener, socket, Some(port)));
+    }
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    let port = listener.local_addr()?.port();
+    relay(listener, socket, None);
+    Ok(port)
 }
 
 /// Leads each connection to the proxy: as it is, or as a tunnel to one port of the machine's loopback.
@@ -97,7 +114,7 @@ fn relay(listener: TcpListener, socket: &Path, port: Option<u16>) {
     });
 }
 
-fn lead(client: &TcpStream, socket: &Path, port: Option<u16>) -> io::Result<()> {
+pub(super) fn lead(client: &TcpStream, socket: &Path, port: Option<u16>) -> io::Result<()> {
     let mut proxy = UnixStream::connect(socket)?;
     if let Some(port) = port {
         write!(proxy, "CONNECT localhost:{port} HTTP/1.1\r\n\r\n")?;

@@ -70,7 +70,7 @@ impl Machine {
 }
 
 /// `~/a`, `$NAME/a` or a plain path. A variable may hold a list.
-fn expand(name: &str) -> Vec<PathBuf> {
+pub(super) fn expand(name: &str) -> Vec<PathBuf> {
     if let Some(folder) = name.strip_suffix("/*") {
         return expand(folder).iter().flat_map(|folder| links_in(folder)).collect();
     }

@@ -1,44 +1,90 @@
-//! The boundary around an agent or a check: one policy, and what turns it into a command line.
+//! The boundary around an agent or a check: one policy, and the two back ends that hold a launch to it.
 
 pub mod bridge;
 mod bubblewrap;
 pub mod denials;
 pub mod hosts;
+#[cfg(target_os = "linux")]
+pub mod landlock;
 pub mod machine;
 pub mod policy;
 pub mod proxy;
-mod seatbelt;
+pub mod registries;
 
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use super::environment::Environment;
+use super::files;
 use crate::run::containment::Backend;
 use policy::Policy;
 
-const USES_SEATBELT: bool = cfg!(target_os = "macos");
-
-/// Whether a folder can be shown at another path than its own.
-pub const CAN_MOUNT: bool = !USES_SEATBELT;
+/// bubblewrap, or why it cannot be used and how to mend that.
+pub fn bubblewrap() -> Result<Backend, String> {
+    static FOUND: OnceLock<Result<Backend, String>> = OnceLock::new();
+    if cfg!(not(target_os = "linux")) {
+        return Err(
+            "There is no sandbox on macOS, where autocode is compiled and has never been tested. Commands run \
+                    there only with --allow-uncontained-tools, a process that leaves its group is not ended, and \
+                    `investigate` and `farm worker` do not run at all.\nUse a Linux machine or virtual machine."
+                .to_owned(),
+        );
+    }
+    FOUND.get_or_init(bubblewrap::backend).clone()
+}
 
 /// What makes boundaries here. The error is the cause that there is none, and its fix.
 pub fn backend() -> Result<Backend, String> {
-    static FOUND: OnceLock<Result<Backend, String>> = OnceLock::new();
-    FOUND.get_or_init(if USES_SEATBELT { seatbelt::backend } else { bubblewrap::backend }).clone()
+    let found = bubblewrap();
+    #[cfg(target_os = "linux")]
+    let found = found.or_else(|obstacle| {
+        static FOUND: OnceLock<Result<Backend, String>> = OnceLock::new();
+        let second = FOUND.get_or_init(landlock::backend).clone();
+        second.map_err(|why| format!("Landlock cannot be used ({why}), and {obstacle}"))
+    });
+    found
 }
 
-/// The start of a command line. What follows it is the program to run in `dir`.
-pub(super) fn argv(policy: &Policy, dir: &Path) -> Vec<OsString> {
-    if USES_SEATBELT { seatbelt::argv(policy) } else { bubblewrap::argv(policy, dir) }
+/// Whether a folder can be shown at another path than its own. Landlock cannot do that.
+pub fn can_mount() -> bool {
+    bubblewrap().is_ok()
 }
 
-pub(super) fn is_made_by(program: &OsStr) -> bool {
+/// One launch's boundary.
+#[derive(Default)]
+pub(super) struct Enclosed {
+    /// The start of its command line.
+    pub argv: Vec<OsString>,
+    /// What stands for its empty folders where there are no mounts. It is removed when this is dropped.
+    pub private_folder: Option<PathBuf>,
+}
+
+impl Drop for Enclosed {
+    fn drop(&mut self) {
+        self.private_folder.iter().for_each(|folder| drop(files::remove(folder)));
+    }
+}
+
+/// Makes the boundary for a program that is to run in `dir`, with `env`.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables, reason = "only Landlock changes the variables"))]
+pub(super) fn enclose(policy: &Policy, dir: &Path, env: &mut Environment) -> io::Result<Enclosed> {
+    #[cfg(target_os = "linux")]
+    if !can_mount() {
+        return landlock::enclose(policy, dir, env);
+    }
+    Ok(Enclosed { argv: bubblewrap::argv(policy, dir), private_folder: None })
+}
+
+/// Whether `program` ends all that it started when it ends, as a PID namespace does.
+pub(super) fn leaves_no_process(program: &OsStr) -> bool {
     program == bubblewrap::BWRAP
 }
 
 /// The boundary's own complaint, if that is how a launch's output begins: the program then never ran.
 pub fn complaint(output: &str) -> Option<&str> {
     let first = output.lines().next()?;
-    let is_ours = ["bwrap: ", "sandbox-exec: ", bridge::BREACH].iter().any(|start| first.starts_with(start));
+    let is_ours = ["bwrap: ", "landlock: ", bridge::BREACH].iter().any(|start| first.starts_with(start));
     (is_ours && !first.starts_with("bwrap: execvp")).then_some(first)
 }

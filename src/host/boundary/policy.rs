@@ -26,6 +26,9 @@ pub enum Network {
     Loopback,
     /// That, and the proxy behind this Unix socket.
     Proxy(PathBuf),
+    /// A proxy to the package registries, which is opened as the launch starts.
+    Registries,
+    /// Only for a command of the runner's own.
     Open,
 }
 
@@ -60,6 +63,10 @@ impl Policy {
     /// The rule that decides about `path`, and where it applies from.
     pub fn at<'a>(&'a self, path: &'a Path) -> Option<(&'a Path, &'a Rule)> {
         path.ancestors().find_map(|above| Some((above, self.rules.get(above)?)))
+    }
+
+    pub fn rules(&self) -> impl Iterator<Item = (&PathBuf, &Rule)> {
+        self.rules.iter()
     }
 
     /// The rules that change anything, in the order in which they apply.

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::boundary::CAN_MOUNT;
+use super::boundary::can_mount;
 use super::boundary::policy::{Policy, Rule};
 use super::environment::Environment;
 use super::files;
@@ -74,7 +74,7 @@ impl<'a> Reference<'a> {
 
     /// Fetches it into `store`, unless it is there. A name that starts with `/` or `.` is an OCI layout, from `base`.
     pub fn unpack(&self, base: &Path, store: &Path) -> Result<Image> {
-        ensure!(CAN_MOUNT, "an image needs bubblewrap");
+        ensure!(can_mount(), "an image needs bubblewrap");
         let place = store.join(hex_of(self.digest)?);
         files::make_folder(store)?;
         let (_turn, root, ready) = (Lock::wait(&place.with_extension("lock"))?, place.join("root"), place.join("env"));
@@ -153,7 +153,7 @@ impl Image {
     /// Shows it read-only, with room left for something to be mounted at or below each of `holes`.
     pub fn policy(&self, holes: &[&Path]) -> Result<Policy> {
         let (mut policy, mut unvisited) = (Policy::default(), vec![PathBuf::from("/")]);
-        let fixed = ["/proc", "/dev", "/run", "/tmp", "/var/tmp", "/etc/resolv.conf"].map(Path::new);
+        let fixed = ["/proc", "/dev", "/run", "/tmp", "/var/tmp"].map(Path::new);
         let own = std::env::current_exe()?;
         let holes = [holes, &fixed, &[&own]].concat();
         while let Some(folder) = unvisited.pop() {
@@ -169,10 +169,6 @@ impl Image {
             }
         }
         ["/tmp", "/var/tmp"].into_iter().for_each(|folder| policy.set(folder, Rule::Empty));
-        // A set-up has the network.
-        if let Ok(servers) = fs::canonicalize("/etc/resolv.conf") {
-            policy.set("/etc/resolv.conf", Rule::Read(servers));
-        }
         Ok(policy)
     }
 }

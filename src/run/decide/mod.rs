@@ -49,7 +49,10 @@ impl Turn {
     fn hear(&mut self, input: Input) -> Result<(), Refusal> {
         match input {
             Input::Act(action, by) => self.act(action, by)?,
-            Input::Merged(commit) => self.emit(Event::Merged(commit)),
+            Input::Merged { target, commit } => {
+                target.into_iter().for_each(|target| self.emit(Event::Targeted(target)));
+                self.emit(Event::Merged(commit));
+            }
             Input::Proceed => self.proceed(),
             Input::Member(_, input) if self.state.step == Step::Cancelled => self.hear(*input)?,
             Input::Member(id, input) if self.state.step == Step::Batch => self.within(&id, |turn| turn.hear(*input))?,

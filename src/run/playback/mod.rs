@@ -86,7 +86,12 @@ fn given(state: &State, recorded: &[Event], theatre: &mut impl Theatre) -> Resul
         Event::Waited => vec![Input::Waited],
         Event::PauseAsked(when) => vec![Input::PauseAsked(*when)],
         Event::SetBack(Setback::Crash { child, error }) => vec![Input::Crashed(*child, error.clone())],
-        Event::Merged(commit) => vec![Input::Merged(commit.clone())],
+        Event::Targeted(target) => {
+            let commit =
+                lane.iter().find_map(|event| if let Event::Merged(commit) = event { commit.clone() } else { None });
+            vec![Input::Merged { target: Some(target.clone()), commit }]
+        }
+        Event::Merged(commit) => vec![Input::Merged { target: None, commit: commit.clone() }],
         _ => return Ok(None),
     };
     let addressed = |input| member.into_iter().fold(input, |input, id| Input::Member(id.clone(), Box::new(input)));

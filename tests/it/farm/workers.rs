@@ -176,7 +176,7 @@ fn a_run_over_tls_has_its_checks_run_by_a_worker_and_no_agent_job_or_file_gets_t
         assert_eq!((&checks[0]["worker"], &checks[0]["command"]), (&json!("w0"), &json!(check)));
         let seen = fs::read_to_string(world.path("stage/seen")).unwrap();
         assert!(seen.contains("WORKER=0") && !seen.contains("AUTOCODE_FARM_") && !seen.contains("PRIVATE KEY"));
-        world.typed("grep -rlE 'p(@|%40)ss' .autocode $HOME $WORLD/w0 $WORLD/stage").exits(1);
+        world.typed("grep -rlE 'p(@|%40)ss' .git/autocode $HOME $WORLD/w0 $WORLD/stage").exits(1);
 
         world.sh("cp $WORLD/stage/own.key key");
         world.typed("AUTOCODE_FARM_KEY=key autocode verify").exits(2).says("Move it out of the project");

@@ -119,7 +119,7 @@ fn the_holdout_is_reached_only_by_frozen_code_and_each_use_is_counted() {
     world.typed(&format!("grep -rq '{row}' ../report ../stage")).exits(1);
 
     investigate(&world, &["delete", text(&job["id"])]).exits(0);
-    let peek = format!("! cat {original} && ! ls {}/.autocode/investigations/objects/*", world.project.display());
+    let peek = format!("! cat {original} && ! ls {}/.git/autocode/investigations/objects/*", world.project.display());
     world.sh("rm ../stage/requests.jsonl");
     world.allowances[0] = format!("--allow-write={}", world.path("").display());
     let again = stops(&world, json!([with(turn(&[python(MEAN)]), json!({"/sh": peek})), last_turn()]), "complete");

@@ -193,7 +193,7 @@ fn a_workflow_that_is_wrong_or_fails_is_refused_and_leaves_nothing() {
         .write("pendulum/workflow.toml", format!("\u{feff}{}", sound.replace('\n', "\r\n")))
         .sh("cp pendulum/later.csv pendulum/copy");
     investigate(&world, &["run", "pendulum"]).exits(2).says("is a copy of the holdout");
-    assert_eq!(world.sh("ls .autocode/investigations/objects; rm pendulum/copy"), "");
+    assert_eq!(world.sh("ls .git/autocode/investigations/objects; rm pendulum/copy"), "");
     assert_eq!(
         investigate(&world, &["run", "pendulum", "--param", "exponent=0.5"]).exits(0).json()["context"]["parameters"]["exponent"],
         0.5

@@ -80,7 +80,7 @@ fn each_service_is_paged_paced_and_understood_when_it_refuses() {
             ["Periods were timed.", "Air matters < 10^3.", "Keeping time"]
         );
         assert_eq!([0, 1, 2].map(|at| told[at]["total"].as_u64()), [31, 12, 5].map(Some));
-        world.typed("grep -rq plain-openalex-key .autocode ../stage").exits(1);
+        world.typed("grep -rq plain-openalex-key .git/autocode ../stage").exits(1);
     });
 }
 

@@ -91,7 +91,7 @@ fn a_verifier_that_cannot_run_safely_or_can_show_nothing_stops_the_loop_before_a
     assert_mentions(&report["stop_detail"], "not_installed");
     assert_eq!((verdicts(&report), world.requests().len()), ("accepted".to_owned(), 0));
 
-    let world = shop().without_bubblewrap();
+    let world = shop().without_any_sandbox();
     world.write("a", "x");
     assert_mentions(&fix(&world, &[], "unsafe_verifier")["stop_detail"], "--allow-uncontained-tools");
     let report = fix(&world, &["--allow-uncontained-tools"], "satisfied");

@@ -1,0 +1,115 @@
+//! Where a checkout's runs and investigations are kept: in Git's own folder, which no `git clean` reaches.
+//!
+//! Each has a link in the checkout's `.autocode`, for people and their scripts. Nothing of ours rests on those links.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, symlink};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::files;
+
+/// The name of the folder, in Git's, that holds the records of all of a repository's worktrees.
+pub const FOLDER: &str = "autocode";
+/// The file that leads from a checkout's records back to the checkout.
+const WAY_BACK: &str = "autocode-checkout";
+
+/// The records of one kind, such as `runs`. Each is a folder.
+#[derive(Clone)]
+pub struct Records {
+    checkout: PathBuf,
+    /// Where they really are.
+    pub folder: PathBuf,
+    /// Where they are linked from.
+    shown_in: PathBuf,
+}
+
+impl Records {
+    /// `base` is the folder for all kinds of this checkout's records.
+    pub fn new(checkout: &Path, base: &Path, kind: &str) -> Records {
+        Records { checkout: checkout.into(), folder: base.join(kind), shown_in: checkout.join(".autocode").join(kind) }
+    }
+
+    /// For a project that is no Git repository, and so is never cleaned.
+    pub fn within(project: &Path, kind: &str) -> Records {
+        Records::new(project, &project.join(".autocode"), kind)
+    }
+
+    /// Where the record with this name is, or would be made.
+    pub fn find(&self, name: impl AsRef<Path>) -> PathBuf {
+        let (kept, shown) = (self.folder.join(&name), self.shown_in.join(&name));
+        if !kept.exists() && is_a_real_folder(&shown) { shown } else { kept }
+    }
+
+    /// Every record, the last name first.
+    pub fn all(&self) -> Vec<PathBuf> {
+        let entries = files::entries(&self.folder).chain(files::entries(&self.shown_in));
+        let mut names: Vec<_> = entries.map(|entry| entry.file_name()).collect();
+        names.sort_by(|one, other| other.cmp(one));
+        names.dedup();
+        names.iter().map(|name| self.find(name)).filter(|record| record.is_dir()).collect()
+    }
+
+    /// Makes the folder for new records. Their raw captures may hold secrets, so it is the user's alone.
+    pub fn prepare(&self) -> Result<()> {
+        let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder);
+        made.with_context(|| format!("cannot create {}", self.folder.display()))?;
+        files::make_folder(&self.shown_in)?;
+        for (ignore, patterns) in [(".gitignore", "*\n"), ("../.gitignore", "/.gitignore\n/project.json\n")] {
+            if !self.shown_in.join(ignore).exists() {
+                files::replace(&self.shown_in.join(ignore), patterns)?;
+            }
+        }
+        if self.folder == self.shown_in {
+            return Ok(());
+        }
+        let way_back = self.relative(&self.checkout, &self.folder);
+        if fs::read(self.folder.join(WAY_BACK)).ok().as_deref() != Some(way_back.as_os_str().as_bytes()) {
+            files::replace(&self.folder.join(WAY_BACK), way_back.as_os_str().as_bytes())?;
+        }
+        self.all().iter().filter_map(|record| record.file_name()).for_each(|name| self.shelter(name));
+        Ok(())
+    }
+
+    /// Brings the links up to date, if there are any records. The records work without that, so a failure is passed over.
+    pub fn tend(&self) {
+        if !self.all().is_empty() {
+            self.prepare().ok();
+        }
+    }
+
+    /// Moves a record that is still in the checkout, as release 0.1.0 kept them, and links it.
+    /// One that cannot be moved, as to another disk, is used where it is.
+    fn shelter(&self, name: &OsStr) {
+        let (kept, shown) = (self.folder.join(name), self.shown_in.join(name));
+        if is_a_real_folder(&shown) && (kept.exists() || fs::rename(&shown, &kept).is_err()) {
+            return;
+        }
+        let target = self.relative(&kept, &self.shown_in);
+        if fs::read_link(&shown).ok().as_ref() != Some(&target) {
+            fs::remove_file(&shown).ok();
+            symlink(target, shown).ok();
+        }
+    }
+
+    /// The way to `target` from the folder `start`. Within the checkout it is relative, and so survives a move.
+    fn relative(&self, target: &Path, start: &Path) -> PathBuf {
+        match (target.strip_prefix(&self.checkout), start.strip_prefix(&self.checkout)) {
+            (Ok(down), Ok(up)) => up.iter().map(|_| Path::new("..")).collect::<PathBuf>().join(down),
+            _ => target.to_owned(),
+        }
+    }
+}
+
+/// The checkout that `path` is a record of, if it is in one.
+pub fn checkout_of(path: &Path) -> Option<PathBuf> {
+    let way_back = |folder: &Path| Some(folder.join(OsStr::from_bytes(&fs::read(folder.join(WAY_BACK)).ok()?)));
+    path.canonicalize().ok()?.ancestors().find_map(way_back)
+}
+
+fn is_a_real_folder(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|found| found.is_dir())
+}

@@ -1,0 +1,73 @@
+//! What a tree needs in order to work at its own path, where the boundary cannot show it at the project's.
+
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::dependencies::Dependencies;
+use super::tree::Tree;
+use crate::host::boundary::machine::without_secrets;
+use crate::host::boundary::policy::{Policy, Rule};
+use crate::host::files;
+
+/// All that reading a repository's history takes, besides its settings.
+const HISTORY: [&str; 7] = ["objects", "refs", "packed-refs", "reftable", "shallow", "info", "lfs"];
+
+impl Tree {
+    /// Lets Git read the history in a launch. Git cannot work without its settings, and those may hold a password. In
+    /// that case the tree is pointed at a Git folder of links, with a copy of the settings that has none.
+    pub(super) fn show_git_without_mounts(&self, policy: &mut Policy) -> Result<()> {
+        let common = &self.repository.common_dir;
+        policy.clear(common);
+        policy.set(common, Rule::Concealed);
+        policy.set(&self.admin, Rule::Read(self.admin.clone()));
+        let shown = HISTORY.iter().chain(&["HEAD"]).map(|name| common.join(name));
+        shown.for_each(|path| policy.set(&path, Rule::Read(path.clone())));
+        let Some(Some(settings)) = without_secrets(&common.join("config"), &self.admin)? else {
+            policy.set(common.join("config"), Rule::Read(common.join("config")));
+            return Ok(());
+        };
+        let view = self.scratch_file("view");
+        files::remove(&view)?;
+        files::put(&view.join("HEAD"), fs::read(self.admin.join("HEAD"))?)?;
+        HISTORY.iter().try_for_each(|name| symlink(common.join(name), view.join(name)))?;
+        symlink(self.admin.join("index"), view.join("index"))?;
+        symlink(settings, view.join("config"))?;
+        files::replace(&self.dir.join(".git"), [b"gitdir: ", view.as_os_str().as_bytes(), b"\n"].concat())
+    }
+}
+
+impl Dependencies {
+    /// Points the tree's copy of a virtualenv at the tree. Its scripts and editable installs name the folder that it was made in.
+    pub fn aim_at(&self, tree: &Tree) -> Result<()> {
+        let Some(virtualenv) = self.virtualenv.as_ref().map(|path| tree.dir.join(path)) else { return Ok(()) };
+        let (Some(from), Some(to)) = (self.root.to_str(), tree.dir.to_str()) else { return Ok(()) };
+        let packages =
+            files::paths_in(&virtualenv.join("lib")).flat_map(|python| files::paths_in(&python.join("site-packages")));
+        let names_a_path = |file: &Path| {
+            let name = file.file_name().unwrap_or_default().to_string_lossy();
+            name.ends_with(".pth") || name.ends_with(".egg-link") || name.starts_with("__editable__")
+        };
+        for file in packages.filter(|file| names_a_path(file)).chain(files::paths_in(&virtualenv.join("bin"))) {
+            // A link on the way could lead out of the tree.
+            if !file.canonicalize().is_ok_and(|real| real == file) || !files::fits(&file, 1 << 20) {
+                continue;
+            }
+            let text = files::text_or_empty(&file);
+            let endings = ["/", "\n", "\r", "'", "\""];
+            let mut aimed = endings
+                .iter()
+                .fold(text.clone(), |text, end| text.replace(&format!("{from}{end}"), &format!("{to}{end}")));
+            if let Some(start) = aimed.strip_suffix(from) {
+                aimed = format!("{start}{to}");
+            }
+            if aimed != text {
+                fs::write(&file, aimed)?;
+            }
+        }
+        Ok(())
+    }
+}
