@@ -68,7 +68,7 @@ pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
 fn merge(session: &Session, journal: &mut Journal<State>, asked: Option<&str>, label: &str) -> Result<String> {
     session.claim_checkout()?;
     let (state, (leash, _listening)) = (journal.state().clone(), signals::leash()?);
-    let merge = tested_merge(session, &state, asked, &leash)?;
+    let (merge, was_tested) = tested_merge(session, &state, asked, &leash)?;
     leash.ensure_uncut()?;
     merge.land()?;
     let (target, commit) = (spoken(&merge.target), merge.commits.then(|| merge.after.commit.clone()));
@@ -78,6 +78,11 @@ fn merge(session: &Session, journal: &mut Journal<State>, asked: Option<&str>, l
         Workspace::of(&session.repository, &state.start).remove()?;
     }
     let done = match commit {
+        _ if merge.after.tree == merge.before.tree => {
+            format!(
+                "No file changed, since {target} has had the run's change already. If it was reverted there, revert that."
+            )
+        }
         Some(commit) => {
             format!("Merged {}{label} into {target} as {commit:.12}.", state.start.branch().unwrap_or_default())
         }
@@ -86,18 +91,18 @@ fn merge(session: &Session, journal: &mut Journal<State>, asked: Option<&str>, l
             merge.backup
         ),
     };
-    let was_tested = merge.after.tree != state.source.tree;
     Ok(if was_tested { done + "\nThe merged tree passed the run's checks and tests." } else { done })
 }
 
-/// A merge whose tree has passed, and that still fits the checkout as it is now.
-fn tested_merge(session: &Session, state: &State, asked: Option<&str>, leash: &Leash) -> Result<Merge> {
+/// A merge whose tree has passed, and that still fits the checkout as it is now. It says whether that took a test.
+fn tested_merge(session: &Session, state: &State, asked: Option<&str>, leash: &Leash) -> Result<(Merge, bool)> {
     let work_out = || Merge::work_out(&session.repository, &state.start, &state.source, asked);
     let mut merge = work_out()?;
     terminal::note(&terminal::plain(&format!("Merging into {}.", spoken(&merge.target))));
     for _ in 0..MAX_TRIES {
-        if merge.after.tree == state.source.tree || merge.after.tree == merge.before.tree {
-            return Ok(merge);
+        let content_of = |revision| session.repository.content_of(revision);
+        if content_of(&merge.after)? == content_of(&state.source)? || merge.after.tree == merge.before.tree {
+            return Ok((merge, false));
         }
         let change = match merge.head == state.start.head {
             true => "Your working tree has changed".to_owned(),
@@ -107,14 +112,14 @@ fn tested_merge(session: &Session, state: &State, asked: Option<&str>, leash: &L
         let broken = breakages(session, state, &merge, leash)?;
         leash.ensure_uncut()?;
         let latest = work_out()?;
-        if latest.is_like(&merge) {
+        if latest.has_the_outcome_of(&merge) {
             ensure!(
                 broken.is_empty(),
                 "Nothing was merged. {change} since the run began, and the merged tree fails.\n{}\nMend that on your \
                  side and merge again, or start a new run from here.",
                 broken.join("\n")
             );
-            return Ok(latest);
+            return Ok((latest, true));
         }
         merge = latest;
     }

@@ -149,7 +149,7 @@ pub fn begin(common: &Common, repository: Repository, home: String, order: Order
         }
         terminal::note(&view::opening(&start));
         let journal = Journal::create(lock, start.clone(), Some(session.derived(&start)))?;
-        session.repository.runs().tend();
+        session.repository.runs().refresh_links();
         anyhow::Ok((session, journal))
     };
     record().inspect_err(|_| leftovers.iter().for_each(|folder| drop(files::remove(folder))))

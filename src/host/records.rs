@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 
 use super::files;
 
-/// The name of the folder, in Git's, that holds the records of all of a repository's worktrees.
+/// The name of the folder, in a checkout's own Git folder, that holds its records.
 pub const FOLDER: &str = "autocode";
 /// The file that leads from a checkout's records back to the checkout.
 const WAY_BACK: &str = "autocode-checkout";
@@ -70,12 +70,12 @@ impl Records {
         if fs::read(self.folder.join(WAY_BACK)).ok().as_deref() != Some(way_back.as_os_str().as_bytes()) {
             files::replace(&self.folder.join(WAY_BACK), way_back.as_os_str().as_bytes())?;
         }
-        self.all().iter().filter_map(|record| record.file_name()).for_each(|name| self.shelter(name));
+        self.all().iter().filter_map(|record| record.file_name()).for_each(|name| self.move_and_link(name));
         Ok(())
     }
 
     /// Brings the links up to date, if there are any records. The records work without that, so a failure is passed over.
-    pub fn tend(&self) {
+    pub fn refresh_links(&self) {
         if !self.all().is_empty() {
             self.prepare().ok();
         }
@@ -83,7 +83,7 @@ impl Records {
 
     /// Moves a record that is still in the checkout, as release 0.1.0 kept them, and links it.
     /// One that cannot be moved, as to another disk, is used where it is.
-    fn shelter(&self, name: &OsStr) {
+    fn move_and_link(&self, name: &OsStr) {
         let (kept, shown) = (self.folder.join(name), self.shown_in.join(name));
         if is_a_real_folder(&shown) && (kept.exists() || fs::rename(&shown, &kept).is_err()) {
             return;

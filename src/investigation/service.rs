@@ -79,7 +79,7 @@ impl Service {
             Ok(repository) if repository.root == root => repository.records(RECORDS),
             _ => Records::within(&root, RECORDS),
         };
-        records.tend();
+        records.refresh_links();
         Ok(Service { root, owner: owner.to_owned(), config, records })
     }
 

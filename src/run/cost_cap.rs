@@ -39,6 +39,7 @@ impl Attempt {
     fn is_unpriced(&self) -> bool {
         let usage = self.spend.usage;
         let has_worked = matches!(self.outcome, Outcome::Accepted | Outcome::Rejected | Outcome::TimedOut)
+            || self.spend.is_unpriced_work
             || usage.input_tokens.or(usage.output_tokens).is_some_and(|tokens| tokens > 0);
         has_worked && self.spend.usd().is_none()
     }

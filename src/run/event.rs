@@ -310,6 +310,9 @@ pub struct Spend {
     /// `None` if it had no boundary.
     pub tool_containment: Option<Backend>,
     pub output_sha256: Option<String>,
+    /// It ran a tool, and then ended with neither a report nor a price.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_unpriced_work: bool,
 }
 
 impl Spend {

@@ -92,10 +92,7 @@ impl Tree {
         };
         policy.set(common, Rule::Read(repository.common_dir.clone()));
         // It is made now, so that a run which starts while this launch is at work is hidden too.
-        let records = repository.common_dir.join(records::FOLDER);
-        if files::make_folder(&records).is_ok() {
-            policy.set(common.join(records::FOLDER), Rule::Concealed);
-        }
+        files::make_folder(&repository.git_dir.join(records::FOLDER)).ok();
         self.hide_credentials(policy, &repository.common_dir, common)?;
         if let Some(index) = self.index_that_trusts(&secrets)? {
             policy.set(git.join("index"), Rule::Read(index));
@@ -104,12 +101,15 @@ impl Tree {
     }
 
     /// Goes through a Git folder that a launch sees at `shown`, with those of its submodules and worktrees.
+    /// It hides their credentials, and their records of runs.
     fn hide_credentials(&self, policy: &mut Policy, folder: &Path, shown: &Path) -> Result<()> {
         for entry in files::entries(folder) {
             let (name, Ok(kind)) = (entry.file_name(), entry.file_type()) else { continue };
             let (shown, name) = (shown.join(&name), name.to_string_lossy());
-            let is_a_store = GIT_STORES.contains(&&*name) || name == records::FOLDER;
-            if kind.is_dir() && !(is_a_store && folder.join("HEAD").exists()) {
+            let is_in_a_git_folder = || folder.join("HEAD").exists();
+            if kind.is_dir() && name == records::FOLDER && is_in_a_git_folder() {
+                policy.set(shown, Rule::Concealed);
+            } else if kind.is_dir() && !(GIT_STORES.contains(&&*name) && is_in_a_git_folder()) {
                 self.hide_credentials(policy, &entry.path(), &shown)?;
             } else if !kind.is_file() || name.ends_with(".lock") {
                 // A lock may be gone before it could be mounted over.

@@ -30,6 +30,8 @@ struct Kept {
     read_only: Vec<OsString>,
     /// The Builder can reach the originals.
     backed_up: Vec<OsString>,
+    /// Without a boundary it can reach them all, and one that a server of the user's is writing to must be left alone.
+    is_contained: bool,
 }
 
 /// Makes the copies, before a Builder runs. `can_mount` says whether its boundary can show one in place of another.
@@ -38,7 +40,7 @@ pub fn save(checkout: &Tree, ignored: &[PathBuf], can_mount: bool) -> Result<()>
     precious.sort();
     precious.dedup_by(|inner, outer| inner.starts_with(outer));
     precious.sort_by_key(|path| (path.components().count(), checkout.dir.join(path).is_dir()));
-    let (mut kept, mut copied, mut room) = (Kept::default(), Vec::new(), MAX_BYTES);
+    let (mut kept, mut copied, mut room) = (Kept { is_contained: can_mount, ..Kept::default() }, Vec::new(), MAX_BYTES);
     for path in precious {
         let original = checkout.dir.join(path);
         let is_mounted = can_mount && !original.is_symlink() && kept.replaced.len() + kept.read_only.len() < MAX_MOUNTS;
@@ -101,15 +103,57 @@ pub fn deleted(tree: &Tree) -> Vec<PathBuf> {
     for entry in kept_for(tree).backed_up.into_iter().map(PathBuf::from) {
         if is_gone(&entry) {
             found.push(entry);
-        } else if !dependencies::is_well_known(&tree.dir, &entry) && !dependencies::is_a_build(&tree.dir, &entry) {
-            let copy = copies_of(tree).join(&entry);
-            let inner = files::walk(&copy, |_| !copy.is_symlink()).flatten().map(|(below, _)| entry.join(below));
-            found.extend(inner.filter(is_gone));
+        } else if !is_made_by_tools(tree, &entry) {
+            found.extend(copied_files(tree, &entry).into_iter().filter(is_gone));
         }
     }
     found
 }
 
+/// What a contained Builder could reach and has written over, other than builds and dependencies.
+pub fn overwritten(tree: &Tree) -> Vec<PathBuf> {
+    let kept = kept_for(tree);
+    let entries =
+        kept.backed_up.iter().map(Path::new).filter(|entry| kept.is_contained && !is_made_by_tools(tree, entry));
+    entries.flat_map(|entry| copied_files(tree, entry)).filter(|path| has_changed(tree, &tree.dir.join(path))).collect()
+}
+
+/// The new files that a Builder has put in its copies of the ignored folders, other than among the dependencies.
+pub fn added(tree: &Tree) -> Vec<PathBuf> {
+    let kept = kept_for(tree);
+    let entries = kept.replaced.iter().map(Path::new).filter(|entry| !dependencies::is_well_known(&tree.dir, entry));
+    let is_new = |path: &PathBuf| {
+        let copy = copies_of(tree).join(path);
+        tree.dir.join(path).symlink_metadata().is_err()
+            && !copy.is_symlink()
+            && copy.is_file()
+            && has_changed(tree, &copy)
+    };
+    entries.flat_map(|entry| copied_files(tree, entry)).filter(is_new).collect()
+}
+
+fn is_made_by_tools(tree: &Tree, entry: &Path) -> bool {
+    dependencies::is_well_known(&tree.dir, entry) || dependencies::is_a_build(&tree.dir, entry)
+}
+
+/// Whether that happened since the Builder was given the checkout.
+fn has_changed(tree: &Tree, file: &Path) -> bool {
+    file.symlink_metadata().is_ok_and(|found| Some(files::changed_at(&found)) > tree.lent_at())
+}
+
+/// The entry itself, or the files below it if its copy is a folder.
+fn copied_files(tree: &Tree, entry: &Path) -> Vec<PathBuf> {
+    let copy = copies_of(tree).join(entry);
+    match copy.symlink_metadata() {
+        Ok(found) if found.is_dir() => {
+            files::walk(&copy, |_| true).flatten().map(|(below, _)| entry.join(below)).collect()
+        }
+        Ok(_) => vec![entry.to_owned()],
+        Err(_) => Vec::new(),
+    }
+}
+
+/// Puts the copy of `path` in the checkout.
 pub fn restore(tree: &Tree, path: &Path) -> Result<()> {
     if !mirror::make_real_folders(&tree.dir, path.parent().unwrap_or(Path::new("")))? {
         return Ok(());

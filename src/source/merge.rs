@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::git::records;
+use super::git::{path_of, records};
 use super::repository::{DETACHED, Repository};
 use super::tree::Tree;
 use super::workspace;
@@ -24,7 +24,8 @@ pub struct Merge {
     /// False after a dirty start, when the run's change joins the user's own, uncommitted too.
     pub commits: bool,
     checkout: Tree,
-    working_tree: TreeId,
+    /// After a clean start, it lacks the untracked files that the merge has nothing to do with.
+    working_tree: Revision,
     /// The ref that keeps the working tree as it was.
     pub backup: String,
 }
@@ -40,38 +41,50 @@ impl Merge {
         let (target, (head, _)) = (target_of(repository, start, asked)?, repository.head()?);
         let checkout = Tree::checkout(repository, workspace::place(&start.home, &start.run_id).join("merge"));
         files::remove(&checkout.place)?;
-        checkout.seed(&head)?;
-        let working_tree = checkout.snapshot()?;
-        let saved = repository.commit(&working_tree, &[&head], "The working tree before a merge\n")?;
-        let backup = format!("refs/autocode/{}/before-merge/{saved:.12}", start.run_id);
-        repository.hold(&saved)?;
-
-        let (before, after) = if start.is_dirty() {
-            let before = Revision { commit: saved.clone(), tree: working_tree.clone(), ..result.clone() };
-            let after = joined(repository, start, &before, result)?;
-            (before, after)
-        } else {
-            let after = merged_commit(repository, start, &head, &result.commit, &source)?;
-            (repository.revision(&head.0, result)?, repository.revision(&after.0, result)?)
+        let submodules = checkout.seed_with_submodules(&head)?;
+        let saved = |tree: TreeId, submodules| {
+            let commit = repository.commit(&tree, &[&head], "The working tree before a merge\n")?;
+            repository.hold(&commit).map(|()| Revision { commit, tree, submodules })
         };
+        let (working_tree, before, after);
+        if start.is_dirty() {
+            working_tree = saved(checkout.snapshot()?, checkout.snapshot_submodules(&submodules)?)?;
+            (before, after) = (working_tree.clone(), joined(repository, start, &working_tree, result)?);
+        } else {
+            let merged = merged_commit(repository, start, &head, &result.commit, &source)?;
+            (before, after) = (repository.revision(&head.0, result)?, repository.revision(&merged.0, result)?);
+            let brought = repository.edits(&before.tree, &after.tree)?;
+            working_tree = saved(checkout.snapshot_with(|path| brought.contains_key(path))?, submodules)?;
+        }
+        let backup = format!("refs/autocode/{}/before-merge/{:.12}", start.run_id, working_tree.commit);
         repository.hold(&after.commit)?;
         let merge = Merge { target, head, before, after, commits: !start.is_dirty(), checkout, working_tree, backup };
         merge.wanted_working_tree().map(|_| merge)
     }
 
     /// Whether the same trees would be tested for both, and land on the same commit.
-    pub fn is_like(&self, other: &Merge) -> bool {
+    pub fn has_the_outcome_of(&self, other: &Merge) -> bool {
         (&self.target, &self.head, &self.after.tree) == (&other.target, &other.head, &other.after.tree)
     }
 
     /// The working tree with the merge made, and with the user's edits to other files as they are.
     fn wanted_working_tree(&self) -> Result<TreeId> {
+        let repository = &self.checkout.repository;
         if !self.commits {
+            let mut changed = repository.differences(&self.before.tree, &self.after.tree)?;
+            changed.retain(|one| {
+                one.status != 'A' && self.checkout.dir.join(path_of(&one.path)).symlink_metadata().is_err()
+            });
+            let absent: Vec<_> = changed.iter().map(|one| one.change().path).collect();
+            ensure!(
+                absent.is_empty(),
+                "Nothing was merged, since your sparse checkout lacks {}.\nAdd that with `git sparse-checkout add`, and merge again.",
+                some_of(&absent)
+            );
             return Ok(self.after.tree.clone());
         }
-        let repository = &self.checkout.repository;
         let brought = repository.edits(&self.before.tree, &self.after.tree)?;
-        let mut edited = repository.edits(&self.before.tree, &self.working_tree)?;
+        let mut edited = repository.edits(&self.before.tree, &self.working_tree.tree)?;
         // A merge that was killed has left some files as they are to be.
         edited.retain(|path, edit| brought.get(path) != Some(edit));
         let is_below =
@@ -92,12 +105,12 @@ impl Merge {
     pub fn land(&self) -> Result<()> {
         let repository = &self.checkout.repository;
         let wanted = self.wanted_working_tree()?;
-        let saved = repository.commit(&self.working_tree, &[&self.head], "The working tree before a merge\n")?;
-        repository.set_refs(std::slice::from_ref(&self.backup), &saved).context("Nothing was merged")?;
+        let exact = self.checkout.with_exact_bytes(&self.working_tree, &wanted).context("Nothing was merged")?;
+        repository.set_refs(std::slice::from_ref(&self.backup), &exact.commit).context("Nothing was merged")?;
         if self.commits {
             self.move_index(&self.before, &self.after, "--dry-run").context("Nothing was merged")?;
         }
-        let overwrite = self.checkout.overwrite(&self.working_tree, &wanted).context("Nothing was merged")?;
+        let overwrite = self.checkout.overwrite(&self.working_tree.tree, &wanted).context("Nothing was merged")?;
         if self.commits
             && let Err(error) = self.move_index_and_branch()
         {
@@ -108,7 +121,7 @@ impl Merge {
     }
 
     fn move_index_and_branch(&self) -> Result<()> {
-        let git = || self.checkout.repository.signing();
+        let git = || self.checkout.repository.git_as_author();
         faults::failure("overwrite")?;
         self.move_index(&self.before, &self.after, "--quiet")?;
         let moved = faults::failure("overwrite").and_then(|()| {
@@ -199,7 +212,7 @@ fn joined(repository: &Repository, start: &Start, working_tree: &Revision, resul
     match merge_trees(repository, &side(&working_tree.tree)?, &side(&result.tree)?)? {
         (tree, None) => {
             let commit = repository.commit(&tree, &[&working_tree.commit], "The working tree after a merge\n")?;
-            Ok(Revision { commit, tree, ..result.clone() })
+            Ok(Revision { commit, tree, ..working_tree.clone() })
         }
         (_, Some(conflicts)) => bail!(
             "The run's change no longer fits your working tree, in {}. Nothing was changed.\nTo resolve it by hand: git \

@@ -9,11 +9,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::git::path_of;
+use super::compose::Edit;
+use super::git::{path_of, quoted};
 use super::repository::Difference;
 use super::tree::Tree;
 use crate::host::{faults, files};
-use crate::run::ids::{TreeId, some_of};
+use crate::run::ids::{Revision, TreeId, some_of};
 
 /// At the top of the checkout, since a rename cannot cross disks.
 const STAGING: &str = ".autocode-staging";
@@ -124,15 +125,11 @@ impl Tree {
         differences.retain(|one| !is_a_submodule(one) && (one.status == 'A' || is_there(one)));
         let (removed, written): (Vec<_>, Vec<_>) = differences.iter().partition(|one| one.status == 'D');
         let removed: Vec<_> = removed.iter().map(|one| path_of(&one.path)).collect();
-        for added in written.iter().filter(|one| one.status == 'A') {
-            if let Some(obstacle) = self.file_in_the_way_of(&path_of(&added.path), &removed) {
-                bail!("Your {}, which is in no commit, is in the way. Move it away", obstacle.display());
-            }
-        }
-
         let mut overwrite = Overwrite::begin(&self.dir).context("Your files are as they were")?;
         let mut change = || {
             self.stage(wanted, &written, &overwrite.staged(Path::new("")))?;
+            // A filter can take its time, and an editor may have saved a file meanwhile.
+            self.ensure_unchanged(now, &differences, &removed)?;
             for path in &removed {
                 overwrite.remove(path).with_context(|| format!("cannot remove {}", path.display()))?;
             }
@@ -145,6 +142,38 @@ impl Tree {
             Ok(()) => Ok(overwrite),
             Err(error) => Err(overwrite.undo(error)),
         }
+    }
+
+    /// Fails unless the paths that are about to change are as `snapshot` has them, with nothing else in their way.
+    fn ensure_unchanged(&self, snapshot: &TreeId, due: &[Difference], removed: &[PathBuf]) -> Result<()> {
+        let since = self.repository.edits(snapshot, &self.snapshot_with(|_| false)?)?;
+        for one in due {
+            let path = path_of(&one.path);
+            ensure!(!since.contains_key(&one.path), "{} has just been changed. Give the command again", path.display());
+            if one.status == 'A'
+                && let Some(obstacle) = self.file_in_the_way_of(&path, removed)
+            {
+                bail!("your {}, which is in no commit, is in the way. Move it away", obstacle.display());
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps the files that would be replaced on the way to `wanted` byte for byte, which a snapshot does not: Git's
+    /// filters may leave parts of a file out of that. Returns `now` with them in it.
+    pub(super) fn with_exact_bytes(&self, now: &Revision, wanted: &TreeId) -> Result<Revision> {
+        let mut replaced = self.repository.edits(wanted, &now.tree)?;
+        replaced.retain(|path, old| {
+            matches!(old, Edit::Take(entry) if entry.is_file()) && self.dir.join(path_of(path)).is_file()
+        });
+        let paths: String = replaced.keys().map(|path| quoted(path) + "\n").collect();
+        let objects = self.git().command("hash-object -w --no-filters --stdin-paths").input(paths).text()?;
+        for (old, object) in replaced.values_mut().zip(objects.lines()) {
+            if let Edit::Take(entry) = old {
+                entry.object = object.to_owned();
+            }
+        }
+        self.repository.with_edits(now, replaced)
     }
 
     /// A file at, above or below a new one's path, other than those that are about to be `removed`.

@@ -97,7 +97,7 @@ impl Repository {
         message: &str,
     ) -> Result<CommitId> {
         let date = self.git().command("log -1 --no-show-signature --format=%cI").args([&model.0, "--"]).text()?;
-        let git = self.signing().env("GIT_AUTHOR_DATE", &date).env("GIT_COMMITTER_DATE", &date);
+        let git = self.git_as_author().env("GIT_AUTHOR_DATE", &date).env("GIT_COMMITTER_DATE", &date);
         git.command("commit-tree").args([&tree.0, "-p", &parent.0]).input(message).text().map(CommitId)
     }
 

@@ -102,10 +102,9 @@ impl Repository {
         })
     }
 
-    /// This checkout's records of one kind. Those of a linked worktree are beside the main one's, so that one rule hides all.
+    /// This checkout's records of one kind.
     pub fn records(&self, kind: &str) -> Records {
-        let worktree = self.git_dir.strip_prefix(&self.common_dir).unwrap_or(Path::new(""));
-        Records::new(&self.root, &self.common_dir.join(records::FOLDER).join(worktree), kind)
+        Records::new(&self.root, &self.git_dir.join(records::FOLDER), kind)
     }
 
     pub fn runs(&self) -> Records {
@@ -257,7 +256,7 @@ impl Repository {
     }
 
     /// In the user's name if Git knows it, and else in the runner's.
-    pub(super) fn signing(&self) -> Git {
+    pub(super) fn git_as_author(&self) -> Git {
         let Config { name, email, .. } = self.config();
         (self.git())
             .setting(format!("user.name={}", name.as_deref().unwrap_or("autocode")))
@@ -266,13 +265,13 @@ impl Repository {
 
     /// The author and the committer of a commit that is made now.
     pub(super) fn signatures(&self) -> Result<[String; 2]> {
-        let ask = |role: &str| self.signing().command(&format!("var GIT_{role}_IDENT")).text();
+        let ask = |role: &str| self.git_as_author().command(&format!("var GIT_{role}_IDENT")).text();
         Ok([ask("AUTHOR")?, ask("COMMITTER")?])
     }
 
     pub(super) fn commit(&self, tree: &TreeId, parents: &[&CommitId], message: &str) -> Result<CommitId> {
         let parents = parents.iter().flat_map(|parent| ["-p", &parent.0]);
-        let git = self.signing().command("commit-tree").args([&tree.0]).args(parents);
+        let git = self.git_as_author().command("commit-tree").args([&tree.0]).args(parents);
         git.input(message.replace('\0', "")).text().map(CommitId)
     }
 

@@ -185,6 +185,21 @@ impl Tree {
         Ok(submodules)
     }
 
+    /// Seeds the user's checkout and each of its initialised submodules, whose `HEAD`s it returns.
+    pub(super) fn seed_with_submodules(&self, head: &CommitId) -> Result<BTreeMap<String, CommitId>> {
+        let (mut submodules, mut unseeded) = (BTreeMap::new(), self.seed(head)?);
+        while let Some(path) = unseeded.pop() {
+            if self.dir.join(&path).join(".git").exists() {
+                let name = path.to_str().context("a submodule's path is not UTF-8")?;
+                let inner = self.submodule(name)?;
+                let (inner_head, _) = inner.repository.head()?;
+                unseeded.extend(inner.seed(&inner_head)?.iter().map(|nested| path.join(nested)));
+                submodules.insert(name.to_owned(), inner_head);
+            }
+        }
+        Ok(submodules)
+    }
+
     pub(super) fn set_head(&self, commit: &CommitId) -> Result<()> {
         if !self.repository.common_dir.join("reftable").exists() {
             // Spares a process for each move of a scratch copy.
@@ -223,12 +238,19 @@ impl Tree {
     ///
     /// `git add -A` would run `git status` in each submodule, under whatever configuration it found there.
     pub(super) fn snapshot(&self) -> Result<TreeId> {
+        self.snapshot_with(|_| true)
+    }
+
+    /// The same with only those untracked files that `takes` accepts.
+    pub(super) fn snapshot_with(&self, takes: impl Fn(&[u8]) -> bool) -> Result<TreeId> {
         let tracked = self.git().command("diff-files -z --name-status --no-renames --ignore-submodules=dirty").run()?;
         let untracked = self.git().command("ls-files -z --others --exclude-standard").run()?;
         let tracked: Vec<_> = records(&tracked).collect();
         let tracked = tracked.chunks_exact(2).map(|pair| (pair[0] == b"D", pair[1]));
         let (mut deleted, mut changed) = (Vec::new(), Vec::new());
-        for (is_deleted, path) in tracked.chain(records(&untracked).map(|path| (false, path))) {
+        for (is_deleted, path) in
+            tracked.chain(records(&untracked).filter(|path| takes(path)).map(|path| (false, path)))
+        {
             if !is_deleted {
                 self.mend(&path_of(path))?;
             }

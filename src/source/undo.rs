@@ -37,15 +37,16 @@ impl Undo<'_> {
         files::put(&self.aside.join("paths.json"), serde_json::to_vec(&all)?)
     }
 
-    /// A deletion shows in the time of the nearest folder that is left, unless an undo that was cut short has changed that.
+    /// A deletion shows in the time of the nearest folder that is left.
     fn is_the_builders(&self, path: &Path) -> bool {
         let whole = self.tree.dir.join(path);
-        let is_noted = || self.noted().is_some_and(|noted| noted.iter().any(|one| Path::new(one) == path));
-        if self.spares_after.is_some() && whole.symlink_metadata().is_err() && is_noted() {
-            return true;
+        let Some(end) = self.spares_after else { return true };
+        if self.noted().is_some_and(|noted| noted.iter().any(|one| Path::new(one) == path)) {
+            // An undo that was cut short has itself changed the status of the file and of its folder.
+            return !whole.symlink_metadata().and_then(|found| found.modified()).is_ok_and(|written| written > end);
         }
         let found = whole.ancestors().find_map(|path| fs::symlink_metadata(path).ok());
-        self.spares_after.zip(found).is_none_or(|(end, found)| files::changed_at(&found) <= end)
+        found.is_none_or(|found| files::changed_at(&found) <= end)
     }
 
     /// What a snapshot would not show.
@@ -58,6 +59,12 @@ impl Undo<'_> {
             self.note([deleted.as_path()])?;
             keepsakes::restore(self.tree, deleted)?;
         }
+        for changed in keepsakes::overwritten(self.tree).iter().filter(|path| self.is_the_builders(path)) {
+            let kept = self.aside.join("ignored").join(changed);
+            files::make_folder_for(&kept).and_then(|()| mirror::copy(&self.tree.dir.join(changed), &kept))?;
+            keepsakes::restore(self.tree, changed)?;
+        }
+        keepsakes::added(self.tree).iter().try_for_each(|new| keepsakes::restore(self.tree, new))?;
         for submodule in before.submodules.keys() {
             let obstacle = self.tree.obstacle_to(Path::new(submodule));
             obstacle.filter(|path| self.is_the_builders(path)).map_or(Ok(()), |path| self.move_aside(path))?;

@@ -3,9 +3,10 @@
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use serde_json::Value;
 
 use super::dependencies::Dependencies;
 use super::tree::Tree;
@@ -45,29 +46,49 @@ impl Dependencies {
     pub fn aim_at(&self, tree: &Tree) -> Result<()> {
         let Some(virtualenv) = self.virtualenv.as_ref().map(|path| tree.dir.join(path)) else { return Ok(()) };
         let (Some(from), Some(to)) = (self.root.to_str(), tree.dir.to_str()) else { return Ok(()) };
-        let packages =
-            files::paths_in(&virtualenv.join("lib")).flat_map(|python| files::paths_in(&python.join("site-packages")));
-        let names_a_path = |file: &Path| {
-            let name = file.file_name().unwrap_or_default().to_string_lossy();
-            name.ends_with(".pth") || name.ends_with(".egg-link") || name.starts_with("__editable__")
-        };
-        for file in packages.filter(|file| names_a_path(file)).chain(files::paths_in(&virtualenv.join("bin"))) {
+        let places = [Some((from.to_owned(), to.to_owned())), as_a_url(&self.root).zip(as_a_url(&tree.dir))];
+        for file in files_that_name_a_path(&virtualenv) {
             // A link on the way could lead out of the tree.
             if !file.canonicalize().is_ok_and(|real| real == file) || !files::fits(&file, 1 << 20) {
                 continue;
             }
             let text = files::text_or_empty(&file);
-            let endings = ["/", "\n", "\r", "'", "\""];
-            let mut aimed = endings
-                .iter()
-                .fold(text.clone(), |text, end| text.replace(&format!("{from}{end}"), &format!("{to}{end}")));
-            if let Some(start) = aimed.strip_suffix(from) {
-                aimed = format!("{start}{to}");
-            }
+            let aimed =
+                places.iter().flatten().fold(text.clone(), |text, (from, to)| with_folder_replaced(&text, from, to));
             if aimed != text {
                 fs::write(&file, aimed)?;
             }
         }
         Ok(())
     }
+}
+
+fn as_a_url(folder: &Path) -> Option<String> {
+    url::Url::from_file_path(folder).ok().map(String::from)
+}
+
+/// Its scripts, and whatever makes or describes an editable install.
+fn files_that_name_a_path(virtualenv: &Path) -> Vec<PathBuf> {
+    let mut found: Vec<_> = files::paths_in(&virtualenv.join("bin")).collect();
+    let pythons = files::paths_in(&virtualenv.join("lib"));
+    for entry in pythons.flat_map(|python| files::paths_in(&python.join("site-packages"))) {
+        let (name, origin) = (entry.file_name().unwrap_or_default().to_string_lossy(), entry.join("direct_url.json"));
+        if name.ends_with(".dist-info") {
+            let about: Value = serde_json::from_str(&files::text_or_empty(&origin)).unwrap_or_default();
+            found.extend((about["dir_info"]["editable"] == true).then_some(origin));
+        } else if name.ends_with(".pth") || name.ends_with(".egg-link") || name.starts_with("__editable__") {
+            found.push(entry);
+        }
+    }
+    found
+}
+
+/// A longer name that only begins with `from` is another folder.
+fn with_folder_replaced(text: &str, from: &str, to: &str) -> String {
+    let mut parts = text.split(from);
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |done, rest| {
+        let is_whole = rest.is_empty() || rest.starts_with(['/', '\n', '\r', '\'', '"']);
+        format!("{done}{}{rest}", if is_whole { to } else { from })
+    })
 }

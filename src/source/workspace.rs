@@ -1,10 +1,9 @@
 //! The tree that a run builds in, and the refs that keep its work.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
 use super::dependencies::{self, Dependencies};
 use super::keepsakes;
@@ -117,17 +116,7 @@ impl Workspace {
     ) -> Result<(CommitId, Revision)> {
         let (head, head_tree) = repository.head()?;
         let checkout = Tree::checkout(repository, place(home, run_id));
-        let mut submodules = BTreeMap::new();
-        let mut unseeded = checkout.seed(&head)?;
-        while let Some(path) = unseeded.pop() {
-            if checkout.dir.join(&path).join(".git").exists() {
-                let name = path.to_str().context("a submodule's path is not UTF-8")?;
-                let inner = checkout.submodule(name)?;
-                let (inner_head, _) = inner.repository.head()?;
-                unseeded.extend(inner.seed(&inner_head)?.iter().map(|nested| path.join(nested)));
-                submodules.insert(name.to_owned(), inner_head);
-            }
-        }
+        let submodules = checkout.seed_with_submodules(&head)?;
         let workspace = Workspace { tree: checkout, run_id: run_id.clone(), branch: None, keeps_work };
         let committed = Revision { commit: head.clone(), tree: head_tree, submodules };
         Ok((head, workspace.observe_as(&committed, "Uncommitted changes at the start of the run\n")?))

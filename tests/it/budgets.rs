@@ -158,6 +158,16 @@ fn an_attempt_with_no_price_stops_a_capped_run_until_a_person_says_what_it_count
     assert_eq!((world.roles().as_str(), &world.status()["cost"]["usd"]), ("planner plan_reviewer builder", &json!(0.)));
 }
 
+#[test]
+fn an_attempt_that_ran_a_tool_and_failed_with_no_price_stops_a_capped_run_too() {
+    let world = World::new();
+    let script =
+        with(at_a_price(0., json!({})), json!({"/builder": [with(failing("quota"), json!({"/run": ["ls"]}))]}));
+    world.script(script).stops(&["--max-cost-usd", "1"], "PAUSED_BUDGET");
+    world.autocode(&["resume"]).exits(2).says("001/builder-01 has no price");
+    world.autocode(&["replay"]).exits(0);
+}
+
 /// Eight milestones that can all be built at once, by Builders that each take this step. The other roles cost nothing.
 fn eight_builders(step: Value) -> Value {
     with(at_a_price(0., parts(8)), json!({"/builder": [step]}))

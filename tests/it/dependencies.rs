@@ -43,7 +43,7 @@ fn an_editable_install_imports_the_runs_copy_and_without_a_sandbox_is_refused() 
     // Landlock has no mounts either, so there the copy of the virtualenv is pointed at the copy of the project.
     world.allowances =
         ["script.json", "requests.jsonl"].map(|name| format!("--allow-write={}", world.path(name).display())).into();
-    assert_eq!(world.completes(&[])["tool_containment_backend"]["backend"], "landlock");
+    assert_eq!(world.run(&["--yes", "--json"]).exits(0).json()["tool_containment_backend"]["backend"], "landlock");
 }
 
 #[test]

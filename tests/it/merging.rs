@@ -253,9 +253,12 @@ fn an_in_place_builder_cannot_destroy_ignored_files_or_folders() {
         let is_contained = flags.len() == 1;
         let spoil = if is_contained { "echo lost > local.db; echo lost > cache/two" } else { "rm local.db cache/two" };
         let sees_them = "test $(cat data/deep/one) = 1";
-        world.script(json!({"builder": [{"sh": format!("{sees_them} && {FIX}; rm -r data; {spoil}")}, {"sh": ":"}]}));
+        world.script(json!({"builder": [{"sh": format!("{sees_them} && {FIX}; rm -r data; {spoil}; echo 4 > cache/new")}, {"sh": ":"}]}));
         world.completes(flags);
-        assert_eq!(world.sh("cat data/deep/one cache/two local.db; git status --porcelain"), "123 M src/add.sh\n");
+        assert_eq!(
+            world.sh("cat data/deep/one cache/two local.db cache/new; git status --porcelain"),
+            "1234\n M src/add.sh\n"
+        );
     }
 }
 
@@ -273,4 +276,105 @@ fn undoing_an_in_place_builders_trespass_survives_a_failure_or_a_kill_at_any_ste
             assert_eq!(world.sh("cat README.md draft; ls -A | grep -c staging; :"), "mine\nuntracked\n0\n", "{fault}");
         }
     });
+}
+
+#[test]
+fn an_ignored_file_past_the_last_that_can_be_mounted_is_put_back() {
+    let world = World::new();
+    world.write(".gitignore", "*.csv\n").commit();
+    (1000..2005).for_each(|number| _ = world.write(&format!("{number}.csv"), "mine"));
+    world.script(json!({"builder": [{"sh": format!("{FIX}; echo lost > 2004.csv")}]})).completes(&["--in-place"]);
+    assert_eq!(world.read("2004.csv"), "mine");
+}
+
+#[test]
+fn an_in_place_undo_on_a_full_disk_leaves_no_file_half_written() {
+    in_pid_namespace(|| {
+        let world = World::new();
+        // The record and Git's objects keep a disk of their own.
+        world.write("large", "mine\n".repeat(60_000)).sh("git init -q --separate-git-dir ../git; cp -a . ../copy");
+        mount(Some("tmpfs"), &world.project, Some("tmpfs"), MsFlags::empty(), Some("size=1m")).unwrap();
+        world.sh("cp -a ../copy/. .");
+        world.script(json!({"builder": [{"sh": "echo theirs > large; mkdir src/__pycache__; cat /dev/zero > src/__pycache__/junk"}, {}]}));
+        world.run(&["--yes", "--in-place", "--max-disk-mib", "0"]).exits(2);
+        assert_eq!(world.sh("cat large; rm -r src/__pycache__"), "theirs\n");
+        world.autocode(&["resume"]).exits(0);
+        assert_eq!(world.read("large"), "mine\n".repeat(60_000));
+        umount(&world.project).unwrap();
+    });
+}
+
+#[test]
+fn a_file_that_is_saved_while_the_new_ones_are_being_written_stops_the_merge() {
+    let world = World::new();
+    world.completes(&[]);
+    world.write(".git/info/attributes", "add.sh filter=slow\n");
+    world.sh("git config filter.slow.smudge 'echo mine >> src/add.sh; cat'");
+    world.autocode(&["merge"]).exits(2).says("src/add.sh has just been changed");
+    assert!(world.read("src/add.sh").ends_with("\nmine\n"));
+}
+
+#[test]
+fn the_backup_has_what_a_filter_leaves_out_and_a_clean_start_stores_no_untracked_file() {
+    let world = World::new();
+    world.write(".git/info/attributes", "long filter=strip\n").sh("git config filter.strip.clean 'grep -v OUTPUT'");
+    let world = completed(world, true);
+    world.sh("echo OUTPUT >> src/long; autocode merge");
+    let backups = "$(git for-each-ref --format='%(refname)' 'refs/autocode/*/before-merge/*')";
+    assert!(world.sh(&format!("git show {backups}:src/long")).ends_with("8\nOUTPUT\n"));
+
+    let world = completed(World::new(), false);
+    world.write("private", "untracked").sh("autocode merge; ! git cat-file -e $(git hash-object private)");
+}
+
+#[test]
+fn a_sparse_checkout_takes_a_commit_and_refuses_a_change_that_it_could_not_hold() {
+    for is_dirty in [false, true] {
+        let world = World::new();
+        world.write("lib/a", "old\n").commit();
+        world.sh("git sparse-checkout set src tests");
+        if is_dirty {
+            world.write("draft", "");
+        }
+        world.script(
+            json!({"contract": contract_for(&["."], CHECK), "builder": [{"sh": format!("{FIX}; echo new > lib/a")}]}),
+        );
+        world.completes(&[]);
+        if is_dirty {
+            world.autocode(&["merge"]).exits(2).says("sparse checkout lacks lib/a");
+            assert_eq!(world.sh("git sparse-checkout add lib; autocode merge >&2; cat lib/a"), "new\n");
+        } else {
+            assert_eq!(
+                world.sh("autocode merge >&2; git show HEAD:lib/a; git status --porcelain; ls"),
+                "new\nREADME.md\nsrc\ntests\n"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_submodule_is_tested_as_it_is_now_and_its_own_runs_are_out_of_sight() {
+    let world = World::new();
+    world.sh("git init -q ../lib; cd ../lib; echo one > value; git add .; git commit -qm One");
+    world.sh("git -c protocol.file.allow=always submodule -q add ../lib lib; git commit -qm Lib");
+    world.write(".git/modules/lib/autocode/runs/1/state.json", "{}").write("draft", "");
+    let is_hidden = "test -z \"$(ls $(git rev-parse --git-common-dir)/modules/lib/autocode)\"";
+    world.completes(&["--checks", "grep one lib/value", "--checks", is_hidden]);
+    world.write("lib/value", "two").autocode(&["merge"]).exits(2).says("grep one lib/value");
+}
+
+#[test]
+fn a_suite_without_names_that_fails_with_and_without_the_merge_holds_it_back() {
+    let world = World::new();
+    world.completes(&["--test-command", "test ! -e broken"]);
+    world.write("broken", "").commit();
+    world.autocode(&["merge"]).exits(2).says("names no tests to compare");
+}
+
+#[test]
+fn a_branch_that_has_reverted_the_result_is_not_said_to_have_passed() {
+    let world = World::new();
+    let status = world.completes(&[]);
+    world.sh(&format!("git merge -q {}; git revert --no-edit HEAD", text(&status["branch"])));
+    assert!(!world.autocode(&["merge"]).exits(0).says("No file changed").stdout.contains("passed"));
 }

@@ -25,7 +25,7 @@ const GO_FETCH: &str = "GOPROXY=file://$TOOLS/projects/goproxy GOSUMDB=off go mo
 
 /// The usual task, in a repository that also holds a project from `$TOOLS`. `path` are folders below the home folder.
 fn world_with(project: &str, path: &[&str]) -> World {
-    let mut world = World::new();
+    let mut world = World::sealed();
     let folders = path.iter().map(|folder| world.path("home").join(folder)).chain([world.path("bin")]);
     let path = std::env::join_paths(folders).unwrap().into_string().unwrap();
     world.env.extend([("PATH".into(), path), ("TOOLS".into(), format!("{CHECKOUT}/target/tools"))]);
@@ -60,21 +60,27 @@ impl Suite {
 
     /// How many tests pass in the preflight, for the Builder, and in the replayed check.
     fn contained(&self, world: &World, flags: &[&str]) -> [usize; 3] {
-        let (mut contract, builder) = (contract(), format!("{FIX}; {} > $WORLD/builder.log 2>&1", self.command));
+        let (mut contract, builder) = (contract(), format!("{FIX}; {} > $WORLD/stage/builder.log 2>&1", self.command));
         contract["proof"] = json!("none");
         world.script(json!({"contract": contract, "builder": [{"sh": builder}]}));
         world.completes(&[&["--test-command", self.command], flags].concat());
         let log_of = |receipt: &Value| {
             assert_eq!(receipt["exit_code"], 0, "{receipt:#}");
-            assert_eq!(receipt["tool_containment"]["backend"], "bubblewrap");
+            let backend = if world.path("bin/bwrap").exists() { "bubblewrap" } else { "landlock" };
+            assert_eq!(receipt["tool_containment"]["backend"], backend);
             fs::read_to_string(world.run_file(text(&receipt["log"]))).unwrap()
         };
         let evidence = world.evidence();
         let replayed = evidence["checks"].as_array().unwrap().iter().find(|check| check["command"] == self.command);
         assert_eq!(world.handoffs("planner")[0]["suite"]["passed_before"], true);
         let preflight = fs::read_dir(world.run_file("preflight")).unwrap().map(|log| log.unwrap().path()).max();
-        [fs::read_to_string(preflight.unwrap()).unwrap(), world.read("../builder.log"), log_of(replayed.unwrap())]
+        [fs::read_to_string(preflight.unwrap()).unwrap(), world.read("../stage/builder.log"), log_of(replayed.unwrap())]
             .map(|output| self.passes(&output))
+    }
+
+    fn agrees_under_landlock(&self, world: &World, flags: &[&str]) {
+        world.sh("rm $WORLD/bin/bwrap");
+        self.agrees(world, flags);
     }
 
     fn agrees(&self, world: &World, flags: &[&str]) {
@@ -100,6 +106,7 @@ fn python_through_a_pyenv_shim_with_the_users_own_packages() {
     let world = with_pyenv();
     world.sh(&format!("'{PYTHON}' -m pip {PIP_INSTALL} --ignore-installed --target $(python -m site --user-site)"));
     PYTEST.agrees(&world, &[]);
+    PYTEST.agrees_under_landlock(&world, &[]);
 }
 
 #[test]
@@ -107,6 +114,7 @@ fn python_in_a_virtualenv_made_from_pyenv() {
     let world = with_pyenv();
     world.sh(&format!("python -m venv --without-pip .venv && '{PYTHON}' -m pip --python .venv {PIP_INSTALL}"));
     Suite { command: ".venv/bin/pytest -v", ..PYTEST }.agrees(&world, &[]);
+    Suite { command: ".venv/bin/pytest -v", ..PYTEST }.agrees_under_landlock(&world, &[]);
 }
 
 #[test]
@@ -125,6 +133,7 @@ fn python_through_uv_run() {
     world.sh(&format!("uv sync --python '{PYTHON}'"));
     world.commit();
     Suite { command: "uv run pytest -v", ..PYTEST }.agrees(&world, &[]);
+    Suite { command: "uv run pytest -v", ..PYTEST }.agrees_under_landlock(&world, &[]);
 }
 
 #[test]
@@ -139,6 +148,7 @@ fn python_in_a_conda_environment() {
     );
     world.env.push(("CONDA_PREFIX".into(), prefix));
     PYTEST.agrees(&world, &[]);
+    PYTEST.agrees_under_landlock(&world, &[]);
 }
 
 fn with_rustup() -> World {
@@ -172,6 +182,10 @@ fn node_from_nvm_with_its_modules_and_no_token() {
          cp '{node}' bin && cp -rL '{npm}' lib/node_modules/npm && ln -s ../lib/node_modules/npm/bin/npm-cli.js bin/npm"
     ));
     NPM.agrees(&world, &["--checks", "grep fund ~/.npmrc && ! grep planted ~/.npmrc ~/.nvm/versions/*/*/etc/npmrc"]);
+    NPM.agrees_under_landlock(
+        &world,
+        &["--checks", "grep fund ~/.npmrc && ! grep planted ~/.npmrc ~/.nvm/versions/*/*/etc/npmrc"],
+    );
 }
 
 /// `~/go/bin` is on PATH, as it is for anyone who has used `go install`.
@@ -207,6 +221,17 @@ fn a_setup_fills_a_cache_of_its_own_for_a_module_in_a_subfolder() {
     let (setup, proxy) = (format!("cd server && {GO_FETCH}"), format!("{CHECKOUT}/target/tools/projects/goproxy"));
     assert_eq!(suite.contained(&world, &["--setup-command", &setup, "--allow-read", &proxy]), [outside; 3]);
     assert_eq!(world.sh("ls -lR --full-time ~/go"), before);
+}
+
+#[test]
+#[ignore = "slow"]
+fn go_and_rust_pass_the_same_tests_under_landlock_with_a_setup_and_without() {
+    let proxy = format!("{CHECKOUT}/target/tools/projects/goproxy");
+    let with_a_setup = ["--setup-command", GO_FETCH, "--allow-read", &proxy];
+    for (suite, world, flags) in [(GO, with_go(), &[][..]), (GO, with_go(), &with_a_setup), (CARGO, with_rustup(), &[])]
+    {
+        suite.agrees_under_landlock(&world, flags);
+    }
 }
 
 #[test]

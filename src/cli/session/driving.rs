@@ -104,7 +104,7 @@ impl Session {
         let supervised = begun.and_then(|()| root::supervise(journal, farm, Arc::new(progress.clone())));
         progress.finish();
         // The checkout may have been cleaned meanwhile.
-        self.repository.runs().tend();
+        self.repository.runs().refresh_links();
         let state = supervised.map_err(|error| {
             anyhow!("{error:#}\nThe run has stopped, and its work is kept. Mend that, then: {}", self.command("resume"))
         })?;

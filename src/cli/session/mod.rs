@@ -82,7 +82,7 @@ impl Session {
             _ => project(common)?,
         };
         let records = repository.runs();
-        records.tend();
+        records.refresh_links();
         let run_dir = match (named_folder, &common.run_dir) {
             (Some(run_dir), _) => run_dir.canonicalize()?,
             (None, Some(name)) => Some(records.find(name.file_name().unwrap_or_default()))

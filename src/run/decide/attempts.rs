@@ -64,6 +64,7 @@ impl Turn {
             exit_code,
             tool_containment: backend,
             output_sha256,
+            is_unpriced_work: cost.is_none() && !tools.is_empty() && !matches!(ending, Ending::Answered(_)),
         };
         let ended = |outcome| Event::AttemptEnded { id: id.clone(), outcome, spend: spend.clone() };
         if is_cancelled {

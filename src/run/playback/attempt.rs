@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::{Said, Theatre};
+use crate::run::citation::ToolRun;
 use crate::run::event::{Event, Outcome, Rejection, Spend, Validation};
 use crate::run::ids::{AttemptId, Role};
 use crate::run::input::{Attempted, Edits, Ending, Input};
@@ -49,6 +50,10 @@ pub fn input(state: &State, lane: &[&Event], theatre: &mut impl Theatre) -> Resu
             }
             _ => {}
         }
+    }
+    if spend.is_unpriced_work {
+        // The rules went only by there being one.
+        tools.push(ToolRun { command: String::new(), exit_code: None });
     }
     let faults = theatre.faults(state, launch, &answer, &edits)?;
     let ending = match outcome {

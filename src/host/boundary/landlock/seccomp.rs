@@ -22,6 +22,7 @@ const ARGUMENTS: u32 = 16;
 /// These have one number on every machine, and are too new for the C library's list.
 pub const FCHMODAT2: c_long = 452;
 const SETXATTRAT: c_long = 463;
+const REMOVEXATTRAT: c_long = 466;
 /// Only x86 has `chmod` itself.
 pub const CHMOD: c_long = if cfg!(target_arch = "x86_64") { 90 } else { libc::SYS_fchmodat };
 
@@ -40,7 +41,16 @@ pub const SIGNALLING: [c_long; 5] =
 /// Programs do without these where a kernel lacks them. io_uring would go round the filter, and the keys are the user's.
 const ABSENT: [c_long; 4] = [libc::SYS_io_uring_setup, libc::SYS_keyctl, libc::SYS_add_key, libc::SYS_request_key];
 /// An access list is an attribute, and would change who may open a file.
-const UNSUPPORTED: [c_long; 4] = [libc::SYS_setxattr, libc::SYS_lsetxattr, libc::SYS_fsetxattr, SETXATTRAT];
+const UNSUPPORTED: [c_long; 8] = [
+    libc::SYS_setxattr,
+    libc::SYS_lsetxattr,
+    libc::SYS_fsetxattr,
+    SETXATTRAT,
+    libc::SYS_removexattr,
+    libc::SYS_lremovexattr,
+    libc::SYS_fremovexattr,
+    REMOVEXATTRAT,
+];
 /// A call, one of its arguments, and the bits that it may not have there. Fast Open connects without `connect`, and a
 /// limit may be set only on oneself.
 const FORBIDDEN_BITS: [(c_long, u32, u32); 4] = [
