@@ -196,7 +196,8 @@ impl Stage<'_> {
         if let Some(rejection) = state.rejections.last().filter(|_| prompt.len() > prompt::MAX_REPAIR_BYTES) {
             return Err(Pause::RepairInput { role: launch.role, error: rejection.error.clone() }.into());
         }
-        let needs = Needs::of(&self.attempt.engine, launch.route.model.as_deref());
+        let needs =
+            Needs::of(&self.attempt.engine, launch.route.model.as_deref(), &farm.repository.root, &state.settings);
         let request = Request {
             role: launch.role.key(),
             attempt_id: &launch.id.0,
@@ -206,7 +207,10 @@ impl Stage<'_> {
             report_schema: &schema,
             handoff: &handoff,
             is_contained: !state.is_uncontained,
-            withheld: &needs.withheld(&state.settings.pass_env),
+            needs: &needs,
+            allowed_tools: &state.settings.allow_tools,
+            project: &farm.repository.root,
+            tree: &tree.dir,
             files: &files,
         };
         let infers_tools = !self.attempt.announces_tools();

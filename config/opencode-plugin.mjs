@@ -1,4 +1,5 @@
 // Adds to OpenCode's JSON output what it leaves out: the model in use, a reply that is growing, and a retry.
+// It also leads requests for a model to the broker, and turns off the tools that reach past the boundary.
 // src/engine/opencode.rs writes this file for each launch, and reads these lines.
 
 const QUIET_MS = 500;
@@ -10,7 +11,15 @@ const ARGUMENTS =
 /**
  * @typedef {{type: string, message?: string, next?: number}} Status
  * @typedef {{type: string, properties: {delta?: string, status?: Status}}} BusEvent
+ * @typedef {{permission?: string | Record<string, unknown>}} Ruled
+ * @typedef {Ruled & {share?: string, agent?: Record<string, Ruled>, mcp?: Record<string, {enabled?: boolean}>}} Config
  */
+
+/**
+ * Each route is an endpoint and the broker's URL for it.
+ * @type {{startOnly: string[], withheld: string[], allowedTools: string[], routes: string[][], asksNoModel?: boolean}}
+ */
+const orders = JSON.parse(process.env.AUTOCODE_PLUGIN ?? "");
 
 let count = 0;
 let printedAt = -Infinity;
@@ -44,22 +53,59 @@ function watched(response) {
   return Object.defineProperty(copy, "url", { value: response.url });
 }
 
+/**
+ * @param {string | URL | Request} target
+ * @returns {string | URL | Request}
+ */
+function brokered(target) {
+  const url = target instanceof Request ? target.url : String(target);
+  const route = orders.routes.find(([endpoint]) => url.startsWith(`${endpoint}/`));
+  if (!route) return target;
+  const onward = route[1] + url.slice(route[0].length);
+  return target instanceof Request ? new Request(onward, target) : onward;
+}
+
+/** @param {Ruled} holder */
+function denyTheWeb(holder) {
+  /** @type {Record<string, unknown>} */
+  const rules = typeof holder.permission === "string" ? { "*": holder.permission } : { ...holder.permission };
+  for (const tool of ["websearch", "webfetch", "codesearch"]) {
+    // The last rule that fits decides.
+    delete rules[tool];
+    rules[tool] = "deny";
+  }
+  holder.permission = rules;
+}
+
 export default async function autocode() {
   // These were for OpenCode's own start. The agent's npm must behave as the user's does.
-  for (const name of process.env.AUTOCODE_START_ONLY?.split(" ") ?? []) delete process.env[name];
+  for (const name of orders.startOnly) delete process.env[name];
 
   globalThis.fetch = new Proxy(fetch, {
-    apply: (plain, self, args) => Reflect.apply(plain, self, args).then(watched),
+    apply(plain, self, [target, options]) {
+      // A renewal of the sign-in comes before the request for a model, and names none.
+      if (orders.asksNoModel && String(options?.body).includes('"model":')) process.exit(0);
+      return Reflect.apply(plain, self, [brokered(target), options]).then(watched);
+    },
   });
 
   return {
+    /** @param {Config} config All of OpenCode's settings together, before it uses them. */
+    async config(config) {
+      config.share = "disabled";
+      for (const [name, server] of Object.entries(config.mcp ?? {})) {
+        if (!orders.allowedTools.includes(name)) server.enabled = false;
+      }
+      if (!orders.allowedTools.includes("web-search")) [config, ...Object.values(config.agent ?? {})].forEach(denyTheWeb);
+    },
+
     /**
      * OpenCode lays these over its own environment, so they can be emptied but not removed.
      * @param {unknown} _
      * @param {{env: Record<string, string>}} shell
      */
     async "shell.env"(_, { env }) {
-      for (const name of process.env.AUTOCODE_WITHHELD?.match(/\w+/g) ?? []) env[name] = "";
+      for (const name of orders.withheld) env[name] = "";
     },
 
     /** @param {{model: {providerID: string, id: string}}} request */

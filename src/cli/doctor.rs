@@ -66,7 +66,7 @@ fn examine(common: &Common) -> (Vec<Line>, Value) {
         (Ok(project), _) => ok("project", project.root.to_string_lossy()),
     });
     let settings = settings.and_then(Result::ok).unwrap_or_default();
-    let engines = engines(&settings, &mut lines);
+    let engines = engines(project.as_ref().map_or(Path::new("/"), |project| &project.root), &settings, &mut lines);
     let backend = boundary::backend();
     lines.push(match &backend {
         Ok(found) => ok("containment", format!("{} {}", found.backend, found.backend_version)),
@@ -99,7 +99,7 @@ fn git() -> Line {
 }
 
 /// An engine's trouble is a problem only if a run would use that engine.
-fn engines(settings: &Settings, lines: &mut Vec<Line>) -> Vec<Value> {
+fn engines(project: &Path, settings: &Settings, lines: &mut Vec<Line>) -> Vec<Value> {
     let named =
         crate::run::ids::Role::ALL.map(|role| settings.route(role).engine.or_else(|| engine::choose(None).ok()));
     if named.contains(&None)
@@ -111,8 +111,14 @@ fn engines(settings: &Settings, lines: &mut Vec<Line>) -> Vec<Value> {
         let name = format!("engine:{}", engine.name());
         let weight = if named.contains(&Some(engine.clone())) { Health::Problem } else { Health::Warning };
         let version = transport::identify(engine).ok().flatten().map(|found| found.version);
-        let signed_in = version.as_ref().map(|_| Needs::of(engine, None).is_signed_in);
+        let role = crate::run::ids::Role::ALL.into_iter().zip(&named).find(|(_, its)| its.as_ref() == Some(engine));
+        let model = role.and_then(|(role, _)| settings.route(role).model);
+        let needs = version.as_ref().map(|_| Needs::of(engine, model.as_deref(), project, settings));
+        let signed_in = needs.as_ref().map(|needs| needs.is_signed_in);
         lines.push(match (&version, signed_in) {
+            (Some(version), _) if let Some(obstacle) = needs.and_then(|needs| needs.obstacle) => {
+                unwell(&name, weight, &format!("{version}: {obstacle}"))
+            }
             (Some(version), Some(true)) => ok(&name, format!("{version}, signed in")),
             (Some(version), _) => unwell(
                 &name,

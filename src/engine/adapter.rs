@@ -6,8 +6,12 @@ use std::{fs, io};
 
 use serde_json::Value;
 
+use super::needs::Needs;
 use super::user::User;
 use crate::run::usage::{EngineError, Usage};
+
+/// The name by which a person allows an engine's tools that search and fetch from the web.
+pub const WEB_SEARCH: &str = "web-search";
 
 /// One attempt, as an adapter needs to know it.
 pub struct Request<'a> {
@@ -22,18 +26,27 @@ pub struct Request<'a> {
     pub handoff: &'a Value,
     /// Whether it runs inside our boundary, where a sandbox of its own cannot start.
     pub is_contained: bool,
-    /// The variables with its own credentials, which its tools are not to inherit.
-    pub withheld: &'a [String],
+    pub needs: &'a Needs,
+    /// The MCP servers and other tools with a reach past the boundary that a person has named.
+    pub allowed_tools: &'a [String],
+    /// The user's checkout.
+    pub project: &'a Path,
+    /// The tree that it works in, as the runner sees it.
+    pub tree: &'a Path,
     /// An empty folder for this launch, which the program sees at the same path.
     pub files: &'a Path,
 }
 
 impl Request<'_> {
+    pub fn allows(&self, tool: &str) -> bool {
+        self.allowed_tools.iter().any(|allowed| allowed == tool)
+    }
+
     /// A script for its shell to read before each command. `variable` may name the user's own.
     pub fn preamble(&self, variable: &str) -> io::Result<OsString> {
         let own = User::THIS.path(variable).and_then(|file| fs::read_to_string(file).ok()).unwrap_or_default();
         let (file, unset) =
-            (self.files.join("environment.sh"), self.withheld.iter().map(|name| format!("unset {name}\n")));
+            (self.files.join("environment.sh"), self.needs.withheld.iter().map(|name| format!("unset {name}\n")));
         fs::write(&file, unset.collect::<String>() + &own).map(|()| file.into())
     }
 }

@@ -11,6 +11,7 @@ use anyhow::{Context, Result};
 
 use super::adapter::{Event, Request};
 use super::adapter_for;
+use super::gemini_meter::GeminiMeter;
 use super::minutes::Minutes;
 use super::transcript::Transcript;
 use crate::host::environment::Environment;
@@ -54,6 +55,7 @@ pub struct Berth<'a> {
     /// The start of its command line.
     pub prefix: Vec<OsString>,
     pub env: Environment,
+    pub meter: Option<&'a GeminiMeter>,
 }
 
 /// What came of it.
@@ -145,7 +147,7 @@ impl Attempt {
     pub fn run(
         &self,
         request: &Request,
-        Berth { site, prefix, mut env }: Berth,
+        Berth { site, prefix, mut env, meter }: Berth,
         timekeeper: &dyn Timekeeper,
         leash: &Leash,
     ) -> Result<Session> {
@@ -180,6 +182,7 @@ impl Attempt {
                 }
                 let usage_before = transcript.usage;
                 transcript.feed(stream, chunk);
+                transcript.read(meter);
                 if transcript.usage != usage_before {
                     timekeeper.spend(&transcript.usage, transcript.model.as_ref());
                 }
@@ -195,6 +198,7 @@ impl Attempt {
         let exit =
             run().with_context(|| format!("cannot run the engine with its output in {}", self.folder.display()))?;
         transcript.finish(exit.code);
+        transcript.read(meter);
 
         let no_report = |detail| Ending::Stopped(Pause::NoReport { role: self.role, detail });
         let ending = match (transcript.answer.take(), transcript.error.take(), timekeeper.stall(), exit.code) {

@@ -2,15 +2,15 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
-use std::io;
+use std::{fs, io};
 
 use jiff::Timestamp;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
-use super::adapter::{Adapter, Event, Invocation, Request};
+use super::adapter::{Adapter, Event, Invocation, Request, WEB_SEARCH};
 use super::failure::{classify, of_kind};
-use super::user::User;
+use super::user::{User, read};
 use crate::run::usage::{EngineError, ErrorKind, Usage, total};
 
 #[derive(Default)]
@@ -36,9 +36,9 @@ pub struct Claude {
 const FLAGS: &[&[&str]] = &[
     &["--print", "--output-format", "stream-json", "--verbose", "--no-session-persistence"],
     &["--include-partial-messages"],
-    &["--tools", "Bash,Read,Glob,Grep,Edit,Write", "--strict-mcp-config"],
+    &["--strict-mcp-config"],
     // Edit and Write are left to `acceptEdits`, which keeps them inside the tree. Bypassing is refused to root.
-    &["--allowedTools", "Bash,Read,Glob,Grep", "--permission-mode", "acceptEdits", "--permission-prompts", "none"],
+    &["--permission-mode", "acceptEdits", "--permission-prompts", "none"],
 ];
 
 const ENV: [(&str, &str); 2] = [
@@ -53,12 +53,15 @@ const REPORT_TOOL: &str = "StructuredOutput";
 impl Adapter for Claude {
     fn invocation(&self, request: &Request) -> io::Result<Invocation> {
         let mut args: Vec<OsString> = FLAGS.concat().into_iter().map(OsString::from).collect();
+        args.extend(tools(request)?);
         args.push(format!("--json-schema={}", request.report_schema).into());
         args.extend(request.model.map(|model| format!("--model={model}").into()));
         args.extend(request.effort.map(|effort| format!("--effort={effort}").into()));
         let mut env: Vec<_> = ENV.map(|(name, value)| (name, value.into())).into();
         if request.is_contained {
-            args.push(r#"--settings={"sandbox":{"enabled":false}}"#.into());
+            // These hold over the project's settings, which could otherwise name an endpoint in the broker's place.
+            let variables = Value::from_iter(request.needs.variables.iter().cloned());
+            args.push(format!("--settings={}", json!({"sandbox": {"enabled": false}, "env": variables})).into());
             // With this set, its state is in its private folder too, and not beside it.
             env.push(("CLAUDE_CONFIG_DIR", User::THIS.claude().into()));
         }
@@ -175,6 +178,31 @@ impl Claude {
             }
         }
     }
+}
+
+/// The flags that give it its tools, and those of its web tools and MCP servers that a person has allowed.
+fn tools(request: &Request) -> io::Result<Vec<OsString>> {
+    let mut servers = Map::new();
+    if !request.allowed_tools.is_empty() {
+        let (state, shared) = (User::THIS.claude_state(), read(&request.project.join(".mcp.json")));
+        let scopes = [&state, &shared, &state["projects"][&*request.project.to_string_lossy()]];
+        let all = scopes.into_iter().flat_map(|scope| scope["mcpServers"].as_object().into_iter().flatten());
+        servers
+            .extend(all.filter(|(name, _)| request.allows(name)).map(|(name, server)| (name.clone(), server.clone())));
+    }
+    let web = if request.allows(WEB_SEARCH) { ",WebSearch,WebFetch" } else { "" };
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '-';
+    let named: String = servers.keys().map(|name| format!(",mcp__{}", name.replace(|c| !is_plain(c), "_"))).collect();
+    let mut flags = vec![
+        format!("--tools=Bash,Read,Glob,Grep,Edit,Write{web}").into(),
+        format!("--allowedTools=Bash,Read,Glob,Grep{web}{named}").into(),
+    ];
+    if !servers.is_empty() {
+        let file = request.files.join("mcp.json");
+        fs::write(&file, json!({"mcpServers": servers}).to_string())?;
+        flags.push([OsString::from("--mcp-config="), file.into()].into_iter().collect());
+    }
+    Ok(flags)
 }
 
 fn describe(tool: &str, input: &Value) -> String {

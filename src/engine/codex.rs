@@ -1,5 +1,6 @@
 //! Codex, through `codex exec --json`.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::{env, fs, io};
 
@@ -7,10 +8,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::adapter::{Adapter, Event, Invocation, Request};
-use super::codex_log::{self, Entry};
+use super::codex_log::{self, Entry, Tokens};
+use super::codex_tools;
 use super::failure::{classify, of_kind};
 use crate::host::environment::user_folder;
-use crate::run::usage::{EngineError, ErrorKind, Usage};
+use crate::run::usage::{EngineError, ErrorKind, Usage, total};
 
 #[derive(Default)]
 pub struct Codex {
@@ -21,6 +23,9 @@ pub struct Codex {
     last_piece: String,
     /// How long Codex last meant to wait out a rate limit. Only its log tells.
     rate_limit_wait: Option<f64>,
+    /// The tokens of each reply in the log, by its id, and the totals that the stream gives at the end of the turn.
+    logged: HashMap<String, Tokens>,
+    stated: Tokens,
 }
 
 const FLAGS: &[&[&str]] = &[
@@ -28,6 +33,8 @@ const FLAGS: &[&[&str]] = &[
     &["--config", "approval_policy=\"never\""],
     // A login shell would reset PATH, and the agent would test with other tools than the runner does.
     &["--config", "allow_login_shell=false"],
+    // It would try a dead connection for ever, where the runner has a ceiling and says what is wrong.
+    &["--config", "features.unbounded_connection_retries=false"],
 ];
 
 impl Adapter for Codex {
@@ -37,6 +44,7 @@ impl Adapter for Codex {
 
         let mut args: Vec<OsString> = FLAGS.concat().into_iter().map(OsString::from).collect();
         args.extend(["--output-schema".into(), schema.into()]);
+        args.extend(codex_tools::overrides(request).into_iter().map(|setting| format!("--config={setting}").into()));
         if request.is_contained {
             args.push("--sandbox=danger-full-access".into());
         } else {
@@ -54,7 +62,11 @@ impl Adapter for Codex {
         }
         // `exclude` would replace the user's own list.
         args.extend(
-            request.withheld.iter().map(|name| format!("--config=shell_environment_policy.set.{name}=\"\"").into()),
+            request
+                .needs
+                .withheld
+                .iter()
+                .map(|name| format!("--config=shell_environment_policy.set.{name}=\"\"").into()),
         );
         if let Some(model) = request.model {
             args.push(format!("--model={model}").into());
@@ -74,10 +86,10 @@ impl Adapter for Codex {
         match serde_json::from_str(line) {
             Ok(Line::ItemStarted { item }) => self.start_tool(&item).into_iter().collect(),
             Ok(Line::ItemCompleted { item }) => self.complete(item),
-            Ok(Line::TurnCompleted { usage: Tokens { input_tokens, cached_input_tokens, output_tokens } }) => vec![
-                Event::Usage(Usage { input_tokens, cached_input_tokens, output_tokens, cost_usd: None }),
-                Event::Report(self.last_message.take().unwrap_or_default()),
-            ],
+            Ok(Line::TurnCompleted { usage }) => {
+                self.stated = usage;
+                vec![self.usage(), Event::Report(self.last_message.take().unwrap_or_default())]
+            }
             Ok(Line::TurnFailed { error: Failure { message } } | Line::Error(Failure { message })) => {
                 vec![self.fail(classify(None, &message, ""))]
             }
@@ -95,6 +107,10 @@ impl Adapter for Codex {
                 (self.last_piece, self.rate_limit_wait) = (piece.to_owned(), None);
                 vec![Event::Streaming]
             }
+            Some(Entry::Reply { id, tokens }) => {
+                let is_new = self.logged.insert(id, tokens).is_none();
+                is_new.then(|| self.usage()).into_iter().collect()
+            }
             // The stream has an error for this too. Either may be read first, and the later one must have the wait.
             Some(Entry::RateLimited { wait_seconds }) => {
                 self.rate_limit_wait = Some(wait_seconds);
@@ -106,6 +122,20 @@ impl Adapter for Codex {
 }
 
 impl Codex {
+    /// The log and the stream count the same replies, and either may be read first.
+    fn usage(&self) -> Event {
+        let most = |count: fn(&Tokens) -> Option<u64>| {
+            let logged = (!self.logged.is_empty()).then(|| total(self.logged.values().filter_map(count)));
+            logged.max(count(&self.stated))
+        };
+        Event::Usage(Usage {
+            input_tokens: most(|tokens| tokens.input_tokens),
+            cached_input_tokens: most(Tokens::cached),
+            output_tokens: most(|tokens| tokens.output_tokens),
+            cost_usd: None,
+        })
+    }
+
     fn fail(&self, error: EngineError) -> Event {
         let logged = self.rate_limit_wait.filter(|_| error.kind == ErrorKind::RateLimit);
         Event::Error(EngineError { retry_after_seconds: error.retry_after_seconds.or(logged), ..error })
@@ -189,14 +219,6 @@ struct Change {
     path: String,
 }
 
-/// Cached and reasoning tokens are already a part of these.
-#[derive(Deserialize)]
-struct Tokens {
-    input_tokens: Option<u64>,
-    cached_input_tokens: Option<u64>,
-    output_tokens: Option<u64>,
-}
-
 #[derive(Deserialize)]
 struct Failure {
     message: String,
@@ -232,6 +254,15 @@ mod tests {
         assert_eq!(replay.models(), ["gpt-6.3-astra"]);
         assert_eq!(replay.pieces(), log.matches(r#".delta", "#).count());
         assert_eq!(Replay::of(Codex::default(), "", &stuttered(log)).events, replay.events);
+    }
+
+    #[test]
+    fn the_log_gives_the_totals_after_each_reply_and_the_end_of_the_turn_adds_nothing() {
+        let inputs = replay!(Codex, "codex/works", with stderr).events.into_iter().filter_map(|event| match event {
+            Event::Usage(usage) => usage.input_tokens.zip(usage.cached_input_tokens),
+            _ => None,
+        });
+        assert_eq!(inputs.collect::<Vec<_>>(), [(1200, 200), (2400, 400), (3600, 600), (4800, 800), (4800, 800)]);
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Codex's log on stderr, which shows what its JSON stream leaves out: the model, a growing reply and a retry's wait.
+//! Codex's log on stderr, which shows what its JSON stream leaves out: the model, a reply's growth and tokens, and a retry.
 
 use serde::Deserialize;
 
@@ -11,6 +11,11 @@ pub enum Entry<'a> {
     Model(String),
     /// The whole event, whose sequence number sets it apart from the one before.
     Piece(&'a str),
+    /// A reply has ended.
+    Reply {
+        id: String,
+        tokens: Tokens,
+    },
     RateLimited {
         wait_seconds: f64,
     },
@@ -34,7 +39,11 @@ pub fn read(line: &str) -> Option<Entry<'_>> {
 fn service_event(json: &str) -> Option<Entry<'_>> {
     let ServiceEvent { kind, delta, response } = serde_json::from_str(json).ok()?;
     match kind.as_str() {
-        "response.created" => Some(Entry::Model(response?.model)),
+        "response.created" => Some(Entry::Model(response?.model?)),
+        "response.completed" | "response.incomplete" | "response.failed" => {
+            let Response { id, usage, .. } = response?;
+            Some(Entry::Reply { id, tokens: usage? })
+        }
         _ => (kind.ends_with(".delta") && !delta?.trim().is_empty()).then_some(Entry::Piece(json)),
     }
 }
@@ -49,7 +58,30 @@ struct ServiceEvent {
 
 #[derive(Deserialize)]
 struct Response {
-    model: String,
+    #[serde(default)]
+    id: String,
+    model: Option<String>,
+    usage: Option<Tokens>,
+}
+
+/// As the service or Codex's stream states them. Cached and reasoning tokens are already a part of these.
+#[derive(Debug, Default, PartialEq, Deserialize)]
+pub struct Tokens {
+    pub input_tokens: Option<u64>,
+    pub output_tokens: Option<u64>,
+    cached_input_tokens: Option<u64>,
+    input_tokens_details: Option<Details>,
+}
+
+impl Tokens {
+    pub fn cached(&self) -> Option<u64> {
+        self.cached_input_tokens.or(self.input_tokens_details.as_ref().and_then(|details| details.cached_tokens))
+    }
+}
+
+#[derive(Debug, PartialEq, Deserialize)]
+struct Details {
+    cached_tokens: Option<u64>,
 }
 
 #[cfg(test)]

@@ -76,7 +76,8 @@ impl Question<'_> {
         clockwork: &dyn Clockwork,
         leash: &Leash,
     ) -> Result<Session> {
-        let (files, needs) = (tree.fresh_files()?, Needs::of(&attempt.engine, self.route.model.as_deref()));
+        let files = tree.fresh_files()?;
+        let needs = Needs::of(&attempt.engine, self.route.model.as_deref(), &farm.repository.root, &farm.settings);
         let request = Request {
             role: self.role,
             attempt_id: &format!("{:03}/{}-01", self.number, self.role),
@@ -86,7 +87,10 @@ impl Question<'_> {
             report_schema: self.schema,
             handoff: self.handoff,
             is_contained: farm.is_contained(),
-            withheld: &needs.withheld(&farm.settings.pass_env),
+            needs: &needs,
+            allowed_tools: &farm.settings.allow_tools,
+            project: &farm.repository.root,
+            tree: &tree.dir,
             files: &files,
         };
         // A stall ends the engine, and not the job that asked.

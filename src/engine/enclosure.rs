@@ -4,19 +4,21 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::adapter::WEB_SEARCH;
 use super::attempt::{Berth, Session};
 use super::needs::{Folder, Needs};
 use crate::farm::Farm;
 use crate::host::boundary;
 use crate::host::boundary::bridge::Orders;
+use crate::host::boundary::broker::Broker;
 use crate::host::boundary::hosts::Host;
 use crate::host::boundary::policy::{Policy, Rule};
 use crate::host::boundary::proxy::Proxy;
-use crate::host::sign_in::{self, SignIn};
-use crate::host::{files, redaction};
+use crate::host::files;
 use crate::run::containment::Denial;
 use crate::run::input::Ending;
 use crate::run::pause::Pause;
+use crate::run::settings::Settings;
 use crate::source::dependencies::Dependencies;
 use crate::source::mirror;
 use crate::source::tree::Tree;
@@ -37,18 +39,21 @@ pub fn within(
     farm.seal(&mut site, tree, with);
     let Some(policy) = &mut site.boundary else {
         let env = farm.environment(&site, with);
-        return Ok((launch(Berth { site: &site, prefix: Vec::new(), env })?, Vec::new()));
+        return Ok((launch(Berth { site: &site, prefix: Vec::new(), env, meter: None })?, Vec::new()));
     };
+    if let Some(obstacle) = &needs.obstacle {
+        return Err(Pause::Containment(obstacle.clone()).into());
+    }
     policy.set(files, Rule::Write(files.into()));
-    let (mut enclosure, orders) =
-        Enclosure::build(needs, &farm.settings.allow_hosts, policy, files.with_file_name("enclosure"))?;
+    let (enclosure, orders) = Enclosure::build(needs, &farm.settings, policy, files.with_file_name("enclosure"))?;
     if let Some((folder, file)) = needs.marker {
         enclosure.supply(&site.dir.join(folder), file, policy)?;
     }
-    let env =
-        farm.environment(&site, with).without_credentials(&[&needs.variables[..], &farm.settings.pass_env].concat());
-    let berth = Berth { site: &site, prefix: farm.probe(&site, orders)?, env };
-    let mut session = sign_in::during(std::mem::take(&mut enclosure.sign_ins), || launch(berth))??;
+    let passed = &farm.settings.pass_env;
+    let mut env = farm.environment(&site, with).without_credentials(passed).without(&needs.unset, passed);
+    needs.variables.iter().for_each(|(name, value)| env.set(name, value));
+    let meter = needs.meter.as_deref();
+    let mut session = launch(Berth { site: &site, prefix: farm.probe(&site, orders)?, env, meter })?;
 
     let said = match &session.ending {
         Ending::Answered(answer) => answer.as_str(),
@@ -64,51 +69,70 @@ pub fn within(
     Ok((session, denials))
 }
 
-/// One launch's private home and proxy. The home, which holds credentials, is removed when this is dropped.
+/// One launch's private home and proxy. The home is removed when this is dropped.
 struct Enclosure {
     place: PathBuf,
     proxy: Proxy,
     chatter: Vec<Host>,
-    sign_ins: Vec<SignIn>,
 }
 
 impl Enclosure {
     /// Widens `policy`, and says what the bridge inside is to do. `place` is a folder that the launch does not see.
-    fn build(needs: &Needs, allowed: &[String], policy: &mut Policy, place: PathBuf) -> Result<(Enclosure, Orders)> {
+    fn build(needs: &Needs, settings: &Settings, policy: &mut Policy, place: PathBuf) -> Result<(Enclosure, Orders)> {
         files::remove(&place)?;
         files::make_folder(&place)?;
-        let hosts: Vec<_> = needs.hosts.iter().chain(allowed).filter_map(|host| Host::parse(host)).collect();
-        let (proxy, orders) = Proxy::open_for(policy, &place, hosts)?;
+        let hosts: Vec<_> =
+            needs.hosts.iter().chain(&settings.allow_hosts).filter_map(|host| Host::parse(host)).collect();
+        let broker = Broker {
+            routes: needs.routes.clone(),
+            uplink: needs.uplink.clone(),
+            allows_web: settings.allow_tools.iter().any(|tool| tool == WEB_SEARCH),
+            meter: needs.meter.clone().map(|meter| meter as _),
+        };
+        let (proxy, orders) = Proxy::open_with(broker, policy, &place, hosts)?;
         let chatter = needs.chatter.iter().filter_map(|host| Host::parse(host)).collect();
-        let mut enclosure = Enclosure { proxy, place, chatter, sign_ins: Vec::new() };
+        let enclosure = Enclosure { proxy, place, chatter };
         for (number, folder) in needs.folders.iter().enumerate() {
-            enclosure.furnish(folder, &enclosure.place.join(number.to_string()), policy)?;
+            Enclosure::furnish(folder, &enclosure.place.join(number.to_string()), policy)?;
+        }
+        for (number, (path, text)) in needs.replaced.iter().enumerate() {
+            enclosure.replace(path, text, &enclosure.place.join(format!("file-{number}")), policy)?;
         }
         Ok((enclosure, orders))
     }
 
-    fn furnish(&mut self, folder: &Folder, private: &Path, policy: &mut Policy) -> Result<()> {
+    fn furnish(folder: &Folder, private: &Path, policy: &mut Policy) -> Result<()> {
         files::make_folder(private)?;
         if !policy.reach(&folder.path, |_| Rule::Write(private.into())) {
             policy.set(&folder.path, Rule::Write(private.into()));
         }
         let at = folder.path.canonicalize().unwrap_or(folder.path.clone());
         // People keep these as links into a repository of their settings.
-        let real = |name: &&'static str| Some((*name, folder.path.join(name).canonicalize().ok()?));
+        let real = |name: &String| Some((name.clone(), folder.path.join(name).canonicalize().ok()?));
         for (name, original) in folder.copied.iter().filter_map(real) {
             mirror::copy(&original, &private.join(name))?;
         }
         for (name, original) in folder.read_only.iter().filter_map(real) {
+            files::make_folder_for(&private.join(&name))?;
             policy.set(at.join(name), Rule::Read(original));
         }
-        for (name, content) in &folder.digests {
-            redaction::remember_document(content);
-            files::replace(&private.join(name), content.to_string())?;
+        folder.written.iter().try_for_each(|(name, text)| files::put(&private.join(name), text))
+    }
+
+    /// Shows `text` in place of the user's file at `path`. `spare` is where to keep it, if in no private folder.
+    fn replace(&self, path: &Path, text: &str, spare: &Path, policy: &mut Policy) -> Result<()> {
+        let Ok(real) = path.canonicalize() else { return Ok(()) };
+        for seen in [path, &real] {
+            if let Some((at, Rule::Write(private))) = policy.at(seen)
+                && private.starts_with(&self.place)
+                && let Ok(below) = seen.strip_prefix(at)
+                && files::stays_below(below)
+            {
+                return files::put(&private.join(below), text);
+            }
         }
-        for name in folder.sign_ins {
-            self.sign_ins.extend(SignIn::copy(&folder.path.join(name), private.join(name))?);
-        }
-        Ok(())
+        policy.reach(path, |_| Rule::Read(spare.into()));
+        files::put(spare, text)
     }
 
     /// Shows a read-only `folder` as if `file` were in it.

@@ -7,8 +7,11 @@ use crate::run::usage::{EngineError, ErrorKind};
 
 /// Tried in order and before the status, since vendors send an empty account as 429 or 400.
 const PHRASES: &[(ErrorKind, &[&str])] = &[
+    // Claude Code says this of a busy service, with the words that it otherwise has for an empty quota.
+    (ErrorKind::RateLimit, &["not your usage limit"]),
     (ErrorKind::Quota, &["quota", "usage limit", "usagelimit", "hit your", "out of credits", "credit balance"]),
     (ErrorKind::ContentFilter, &["content_filter", "content filter", "usage policy"]),
+    (ErrorKind::ContentFilter, &["cybersecurity risk", "biological risk", "cyber_policy", "bio_policy"]),
     (ErrorKind::OutputLimit, &["max_output_tokens"]),
     (ErrorKind::Auth, &["authentication_failed", "providerautherror", "not logged in", "sign in again"]),
     (ErrorKind::Auth, &["api key not valid", "api key expired", "unregistered callers"]),
@@ -104,6 +107,17 @@ mod tests {
     fn an_empty_account_sent_as_429_is_a_quota_and_not_a_rate_limit() {
         assert_eq!(classify(Some(429), "No.", r#"{"code":"insufficient_quota"}"#).kind, ErrorKind::Quota);
         assert_eq!(classify(Some(429), "No.", "").kind, ErrorKind::RateLimit);
+    }
+
+    #[test]
+    fn a_busy_service_is_no_empty_quota_and_a_flagged_topic_is_a_content_filter() {
+        for (message, kind) in [
+            ("API Error: Server is temporarily limiting requests (not your usage limit)", ErrorKind::RateLimit),
+            ("This request has been flagged for possible cybersecurity risk.", ErrorKind::ContentFilter),
+            ("This content was flagged for possible biological risk.", ErrorKind::ContentFilter),
+        ] {
+            assert_eq!(classify(None, message, "").kind, kind);
+        }
     }
 
     #[test]

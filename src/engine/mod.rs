@@ -6,14 +6,17 @@ pub mod attempt;
 mod claude;
 mod codex;
 mod codex_log;
+mod codex_tools;
 mod command;
 pub mod consultation;
+mod credentials;
 pub mod enclosure;
 pub mod examples;
 mod failure;
 #[cfg(test)]
 #[path = "../../tests/fuzz/engine.rs"]
 mod fuzz;
+mod gemini_meter;
 mod minutes;
 pub mod needs;
 mod opencode;
@@ -24,9 +27,11 @@ mod transcript;
 pub mod transport;
 mod user;
 
+use std::path::Path;
+
 use anyhow::{Context, Result, ensure};
 
-use crate::run::settings::Engine;
+use crate::run::settings::{Engine, Settings};
 use adapter::Adapter;
 
 const INSTALL: &str = "Install one (npm install -g @openai/codex, @anthropic-ai/claude-code, opencode-ai or \
@@ -43,6 +48,11 @@ pub fn choose(named: Option<&Engine>) -> Result<Engine> {
         None => (Engine::PROGRAMS.into_iter().find(is_installed))
             .with_context(|| format!("No engine is installed.\n{INSTALL} `autocode demo` needs none.")),
     }
+}
+
+/// Whether the user's own set-up, apart from any project's, gives it a credential.
+pub fn is_signed_in(engine: &Engine) -> bool {
+    needs::Needs::of(engine, None, Path::new("/"), &Settings::default()).is_signed_in
 }
 
 pub fn package(engine: &Engine) -> &'static str {

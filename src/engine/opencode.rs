@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::adapter::{Adapter, Event, Invocation, Request};
 use super::failure::{classify, of_kind};
 use super::user::User;
+use crate::host::errand::Errand;
 use crate::run::usage::{EngineError, ErrorKind, Usage, total};
 
 #[derive(Default)]
@@ -37,6 +38,11 @@ const FLAGS: &[&[&str]] = &[
 ];
 
 const PLUGIN: &str = include_str!("../../config/opencode-plugin.mjs");
+
+const LOADS_PLUGINS: (&str, &str) = ("OPENCODE_PURE", "false");
+
+pub const UNREADABLE_INLINE: &str = "OPENCODE_CONFIG_CONTENT is not JSON, so autocode cannot add its plugin to it.\n\
+                                     Put each {env:NAME} in it between quotes, or move it to a file.";
 
 /// Before it loads any plugin, OpenCode tries to fetch a package that ours does not need. Offline, that takes 70 s.
 const IMPATIENT_NPM: [(&str, &str); 2] = [("npm_config_fetch_retries", "0"), ("npm_config_fetch_timeout", "10000")];
@@ -146,20 +152,41 @@ impl OpenCode {
 fn load_plugin(request: &Request) -> io::Result<Vec<(&'static str, OsString)>> {
     let plugin = request.files.join("autocode-plugin.mjs");
     fs::write(&plugin, PLUGIN)?;
-    let inline = env::var("OPENCODE_CONFIG_CONTENT").unwrap_or_default();
-    let Some(config) = with_plugin(&inline, &plugin) else { return Ok(Vec::new()) };
+    let brokered = request.needs.variable("OPENCODE_CONFIG_CONTENT").filter(|_| request.is_contained);
+    let own = env::var("OPENCODE_CONFIG_CONTENT").unwrap_or_default();
+    let config =
+        with_plugin(&own, &plugin).and_then(|own| brokered.map_or(Some(own), |ours| with_plugin(ours, &plugin)));
+    let config = config.ok_or_else(|| io::Error::other(UNREADABLE_INLINE))?;
 
     let is_unset = |name: &str| !env::vars_os().any(|(set, _)| set.eq_ignore_ascii_case(name));
     let offline = request.is_contained.then_some(("npm_config_offline", "true"));
     let npm: Vec<_> = IMPATIENT_NPM.into_iter().chain(offline).filter(|(name, _)| is_unset(name)).collect();
-    let start_only = npm.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(" ");
-    let withheld = request.withheld.join(" ");
-    let ours =
-        [("OPENCODE_CONFIG_CONTENT", &*config), ("AUTOCODE_START_ONLY", &start_only), ("AUTOCODE_WITHHELD", &withheld)];
+    let routes = request.needs.routes.iter().filter(|_| request.is_contained);
+    let orders = json!({
+        "startOnly": Value::from_iter(npm.iter().map(|(name, _)| *name)),
+        "withheld": request.needs.withheld,
+        "allowedTools": request.allowed_tools,
+        "routes": Value::from_iter(routes.map(|route| json!([route.public_url(), route.base_url()]))),
+    });
+    let orders = orders.to_string();
+    let ours = [("OPENCODE_CONFIG_CONTENT", &*config), ("AUTOCODE_PLUGIN", &orders), LOADS_PLUGINS];
     Ok(npm.into_iter().chain(ours).map(|(name, value)| (name, value.into())).collect())
 }
 
-/// OpenCode joins the plugin lists of all its configurations. One that we cannot read is better left as it is.
+/// OpenCode renews a sign-in only on its way to a request, which the plugin then stops. The files are for the folder
+/// that the errand runs in.
+pub fn renewer(provider: &str, model: Option<&str>) -> (Errand, Vec<(&'static str, String)>) {
+    let config = json!({"plugin": ["./autocode-plugin.mjs"], "enabled_providers": [provider], "snapshot": false, "permission": "deny"});
+    let orders = json!({"startOnly": [], "withheld": [], "allowedTools": [], "routes": [], "asksNoModel": true});
+    let argv = ["opencode", "run", "--title=renewal"].map(String::from).into_iter();
+    let errand = Errand::new(argv.chain(model.map(|model| format!("--model={model}"))).chain([".".into()]))
+        .with([("OPENCODE_CONFIG_CONTENT", config.to_string()), ("AUTOCODE_PLUGIN", orders.to_string())])
+        .with([LOADS_PLUGINS, ("npm_config_offline", "true")])
+        .with(NO_DOWNLOADS.map(|name| (name, "1")));
+    (errand, vec![("autocode-plugin.mjs", PLUGIN.to_owned())])
+}
+
+/// OpenCode joins the plugin lists of all its configurations.
 fn with_plugin(inline: &str, plugin: &Path) -> Option<String> {
     let mut config: Value = if inline.is_empty() { json!({}) } else { json5::from_str(inline).ok()? };
     config.as_object_mut()?.entry("plugin").or_insert(json!([])).as_array_mut()?.push(plugin.to_str()?.into());

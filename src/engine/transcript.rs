@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::adapter::{Adapter, Event};
 use super::attempt::Session;
+use super::gemini_meter::GeminiMeter;
 use crate::host::files::Tail;
 use crate::host::process::Stream;
 use crate::host::redaction;
@@ -62,6 +63,15 @@ impl<'a> Transcript<'a> {
                 self.end_line(stream);
             }
         }
+    }
+
+    /// A meter has seen every reply, so its totals take the place of the engine's own.
+    pub fn read(&mut self, meter: Option<&GeminiMeter>) {
+        let Some((usage, model)) = meter.and_then(GeminiMeter::reading) else { return };
+        if let Some(model) = model.filter(|_| self.model.is_none()) {
+            self.note(Event::Model(model));
+        }
+        self.usage.update(usage);
     }
 
     pub fn finish(&mut self, exit_code: Option<i32>) {

@@ -16,8 +16,8 @@ use crate::host::process::ask;
 use crate::run::settings::{Engine, Transport};
 
 // Settings are listed by name, so that neither a credential nor a program's own notes can get in. `*` is any key.
-const CODEX: &str = "model model_provider oss_provider openai_base_url chatgpt_base_url profile service_tier \
-                     model_providers.*.base_url model_providers.*.wire_api profiles.*.model profiles.*.model_provider";
+const CODEX: &str = "model model_provider oss_provider openai_base_url chatgpt_base_url service_tier \
+                     model_providers.*.base_url model_providers.*.wire_api";
 const CLAUDE: &str = "model modelOverrides.*";
 const CLAUDE_VARIABLES: &str = "ANTHROPIC_BASE_URL ANTHROPIC_MODEL ANTHROPIC_DEFAULT_FABLE_MODEL \
     ANTHROPIC_DEFAULT_OPUS_MODEL ANTHROPIC_DEFAULT_SONNET_MODEL ANTHROPIC_DEFAULT_HAIKU_MODEL \
@@ -61,9 +61,7 @@ fn configuration(engine: &Engine, user: User) -> Option<String> {
         |names: &str| Value::from_iter(names.split_whitespace().filter_map(|name| Some((name, user.text(name)?))));
     let settings = match engine {
         Engine::Acp(_) | Engine::Command(_) => return None,
-        Engine::Codex => {
-            vec![pick(&read(&user.codex().join("config.toml")), CODEX), pick(&environment("OPENAI_BASE_URL"), "*")]
-        }
+        Engine::Codex => vec![pick(&read(&user.codex().join("config.toml")), CODEX)],
         Engine::Claude => {
             let file = read(&user.claude().join("settings.json"));
             vec![pick(&file, CLAUDE), pick(&file["env"], CLAUDE_VARIABLES), pick(&environment(CLAUDE_VARIABLES), "*")]

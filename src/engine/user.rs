@@ -6,6 +6,8 @@ use std::{env, fs, io};
 
 use serde_json::Value;
 
+pub const OPENCODE_FILES: [&str; 3] = ["config.json", "opencode.json", "opencode.jsonc"];
+
 /// A person's variables, from which all else is found.
 #[derive(Clone, Copy)]
 pub struct User<'a>(pub &'a dyn Fn(&str) -> Option<OsString>);
@@ -25,6 +27,11 @@ impl User<'_> {
         self.path("HOME").unwrap_or_default().join(below)
     }
 
+    /// Where a path in a settings file in `folder` leads.
+    pub fn locate(self, path: &str, folder: &Path) -> PathBuf {
+        path.strip_prefix("~/").map_or_else(|| folder.join(path), |below| self.home(below))
+    }
+
     fn folder(self, variable: &str, usual: &str) -> PathBuf {
         self.path(variable).unwrap_or_else(|| self.home(usual))
     }
@@ -37,8 +44,19 @@ impl User<'_> {
         self.folder("CLAUDE_CONFIG_DIR", ".claude")
     }
 
+    /// What Claude Code notes for itself: the account, MCP servers, and much about each project.
+    pub fn claude_state(self) -> Value {
+        read(&self.folder("CLAUDE_CONFIG_DIR", "").join(".claude.json"))
+    }
+
     pub fn gemini(self) -> PathBuf {
         self.folder("GEMINI_CLI_HOME", "").join(".gemini")
+    }
+
+    /// Those of `names` that are extensions of Gemini CLI's.
+    pub fn gemini_extensions(self, names: &[String]) -> impl Iterator<Item = &String> {
+        let folder = self.gemini().join("extensions");
+        names.iter().filter(move |name| !name.contains(['/', '.']) && folder.join(name).is_dir())
     }
 
     pub fn opencode(self) -> OpenCodeFolders {
@@ -54,8 +72,8 @@ impl User<'_> {
 
     /// A later one overrides an earlier one.
     pub fn opencode_settings(self) -> Vec<Value> {
-        let names = ["config.json", "opencode.json", "opencode.jsonc"];
-        let files = self.opencode().settings.into_iter().flat_map(|folder| names.map(|name| folder.join(name)));
+        let files =
+            self.opencode().settings.into_iter().flat_map(|folder| OPENCODE_FILES.map(|name| folder.join(name)));
         let inline = self.text("OPENCODE_CONFIG_CONTENT").and_then(|content| json5::from_str(&content).ok());
         files.chain(self.path("OPENCODE_CONFIG")).map(|file| read(&file)).chain(inline).collect()
     }

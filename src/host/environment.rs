@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
 
 use crate::run::ids::digest;
 
@@ -46,6 +49,14 @@ impl Environment {
     pub fn without_credentials(mut self, except: &[impl AsRef<str>]) -> Self {
         let is_kept = |name: &OsStr| except.iter().any(|pattern| fits(pattern.as_ref(), &name.to_string_lossy()));
         self.0.retain(|name, value| is_kept(name) || !is_credential(name, value));
+        self
+    }
+
+    /// Leaves out the variables that are named, but for those in `except`.
+    pub fn without(mut self, names: &[String], except: &[String]) -> Self {
+        for name in names.iter().filter(|name| !except.iter().any(|pattern| fits(pattern, name))) {
+            self.0.remove(OsStr::new(name));
+        }
         self
     }
 
@@ -113,9 +124,21 @@ fn password_in(value: &str) -> Option<&str> {
 
 /// The variables in a file of `NAME=value` lines.
 pub fn assignments(text: &str) -> impl Iterator<Item = (&str, &str)> {
-    let lines = text.trim_start_matches('\u{feff}').lines();
-    let pairs = lines.filter_map(|line| line.trim_start_matches("export ").split_once('='));
-    pairs.map(|(name, value)| (name.trim(), value.trim().trim_matches(['"', '\''])))
+    entries(text).map(|(name, value, _)| (name, value))
+}
+
+/// The same, each with the text that sets it. A value in quotes may run over several lines.
+pub fn entries(text: &str) -> impl Iterator<Item = (&str, &str, &str)> {
+    static ENTRY: LazyLock<Regex> = LazyLock::new(|| {
+        let value = r#""((?:\\.|[^"\\])*)"|'([^']*)'|([^\r\n]*)"#;
+        Regex::new(&format!(r"(?m)^[ \t]*(?:export )?[ \t]*([^\s=#]+)[ \t]*=[ \t]*(?:{value})"))
+            .expect("the pattern is valid")
+    });
+    ENTRY.captures_iter(text.trim_start_matches('\u{feff}')).map(|found| {
+        let part = |number| found.get(number).map(|part| part.as_str());
+        let bare = part(4).and_then(|value| value.split(" #").next()).map(str::trim);
+        (part(1).unwrap_or_default(), part(2).or(part(3)).or(bare).unwrap_or_default(), part(0).unwrap_or_default())
+    })
 }
 
 /// One of the XDG base folders: the variable's value, or its usual place below the home folder.

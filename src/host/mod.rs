@@ -5,6 +5,7 @@ pub mod boundary;
 pub mod cores;
 mod descendants;
 pub mod environment;
+pub mod errand;
 pub mod faults;
 pub mod files;
 pub mod github;

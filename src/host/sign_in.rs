@@ -1,90 +1,160 @@
-//! Keeps a launch's private copy of a sign-in file and the user's own in step, since a refresh token works only once.
-//!
-//! A token that the engine renews goes to the user's file at once, and from there to every other launch's copy. Nothing
-//! else that is written to a copy ever leaves it.
+//! Tokens that expire, and their renewal outside the boundary. A refresh token works only once, so whoever finds a
+//! token spent takes a lock, and looks again before renewing it.
 
-use std::fs::{self, File};
-use std::io::{Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::collections::BTreeMap;
+use std::fs::{self, DirBuilder};
+use std::io::Write;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
+use parking_lot::Mutex;
 use serde_json::Value;
 
+use super::boundary::broker::Credential;
+use super::errand::Errand;
 use super::lock::Lock;
-use super::redaction;
+use super::{files, redaction};
 
-const MAX_BYTES: u64 = 1 << 20;
+/// A token with less time left than this is renewed before it is used.
+const MARGIN_SECONDS: i64 = 60;
+/// How long a renewal that brought nothing new is not tried again.
+const REST: Duration = Duration::from_secs(30);
 
-/// The keys whose values change when a token is renewed.
-const RENEWED: [&str; 11] = [
-    "access_token",
-    "refresh_token",
-    "id_token",
-    "last_refresh",
-    "accessToken",
-    "refreshToken",
-    "expiresAt",
-    "access",
-    "refresh",
-    "expires",
-    "expiry_date",
-];
+#[derive(Clone)]
+pub struct Token {
+    pub value: String,
+    /// In seconds since 1970.
+    pub expires_at: Option<i64>,
+}
 
+impl Token {
+    pub fn lasting(value: String, seconds: i64) -> Token {
+        Token { value, expires_at: Some(Timestamp::now().as_second().saturating_add(seconds)) }
+    }
+
+    fn is_spent(&self, refused: Option<&str>) -> bool {
+        let has_expired = self.expires_at.is_some_and(|time| time < Timestamp::now().as_second() + MARGIN_SECONDS);
+        has_expired || refused == Some(&self.value)
+    }
+}
+
+/// The token that this process knows by `name`. Only when that is spent does one caller `fetch` another for them all.
+pub fn shared(name: &str, refused: Option<&str>, fetch: impl FnOnce() -> Result<Token>) -> Result<String> {
+    static KNOWN: Mutex<BTreeMap<String, (Token, Option<Instant>)>> = Mutex::new(BTreeMap::new());
+    let mut known = KNOWN.lock();
+    let mut previous = None;
+    if let Some((token, failed_at)) = known.get(name) {
+        if !token.is_spent(refused) || failed_at.is_some_and(|time| time.elapsed() < REST) {
+            return Ok(token.value.clone());
+        }
+        previous = Some(token.value.clone());
+    }
+    let token = fetch()?;
+    redaction::remember(&token.value);
+    let is_no_better = token.is_spent(refused) && previous.is_none_or(|previous| previous == token.value);
+    known.insert(name.to_owned(), (token.clone(), is_no_better.then(Instant::now)));
+    Ok(token.value)
+}
+
+/// The token of the sign-in that `file` is for, after a renewal if it is spent and no other process has made one.
+/// If that fails, the old token is given, and the service's answer to it says whether a new sign-in is needed.
+pub fn current(
+    file: &Path,
+    refused: Option<&str>,
+    read: impl Fn() -> Result<Token>,
+    renew: impl FnOnce() -> Result<()>,
+) -> Result<String> {
+    shared(&file.to_string_lossy(), refused, || {
+        if let Some(token) = read().ok().filter(|token| !token.is_spent(refused)) {
+            return Ok(token);
+        }
+        let _lock = Lock::wait(&file.with_added_extension("autocode-lock"))?;
+        if read()?.is_spent(refused)
+            && let Err(error) = renew()
+        {
+            tracing::warn!("The sign-in in {} was not renewed: {error:#}", file.display());
+        }
+        read()
+    })
+}
+
+/// A sign-in in a JSON file, which its vendor's program renews when it finds it expired.
+///
+/// The program works on a copy, since it may wipe a sign-in that it fails to renew. Only a new token is written back.
 pub struct SignIn {
-    users: PathBuf,
-    private: PathBuf,
-    /// What the copy held when the two last agreed.
-    agreed: Value,
+    pub file: PathBuf,
+    /// A JSON pointer to the object that holds the tokens.
+    pub section: String,
+    pub token_key: &'static str,
+    /// Its value is in milliseconds since 1970.
+    pub expiry_key: &'static str,
+    pub renewer: Errand,
+    /// The variable that gives the renewer another folder, and the path below that at which it looks for the file.
+    pub folder_variable: &'static str,
+    pub path_in_folder: &'static str,
+    /// Other files that the renewer needs there.
+    pub companions: Vec<(&'static str, String)>,
+}
+
+impl Credential for SignIn {
+    fn secret(&self, refused: Option<&str>) -> Result<String> {
+        current(&self.file, refused, || self.token_in(&read(&self.file)?), || self.renew())
+    }
 }
 
 impl SignIn {
-    /// Makes the copy. `None` if the user has no such file.
-    pub fn copy(users: &Path, private: PathBuf) -> Result<Option<SignIn>> {
-        let Some((users, agreed)) = users.canonicalize().ok().and_then(|real| read(&real).map(|found| (real, found)))
-        else {
-            return Ok(None);
-        };
-        write(&private, &agreed)?;
-        Ok(Some(SignIn { users, private, agreed }))
+    fn token_in(&self, document: &Value) -> Result<Token> {
+        let section = document.pointer(&self.section).unwrap_or(&Value::Null);
+        let value = section[self.token_key].as_str().filter(|token| !token.is_empty());
+        let value = value.with_context(|| format!("{} holds no token", self.file.display()))?.to_owned();
+        let expiry = section[self.expiry_key].as_f64().filter(|milliseconds| *milliseconds > 0.0);
+        Ok(Token { value, expires_at: expiry.map(|milliseconds| (milliseconds / 1000.0) as i64) })
     }
 
-    fn reconcile(&mut self) -> Result<()> {
-        let _lock = Lock::wait(&self.users.with_added_extension("autocode-lock"))?;
-        // Half written, or gone since the user signed out.
-        let Some((own, users)) = read(&self.private).zip(read(&self.users)) else { return Ok(()) };
-        let mut merged = users.clone();
-        take_renewals(&mut merged, &self.agreed, &own);
-        if merged != users {
-            write(&self.users, &merged)?;
+    fn renew(&self) -> Result<()> {
+        let folder = self.file.with_added_extension("autocode-renewal");
+        // A runner that was killed may have left the only refresh token that still works.
+        if self.adopt(&folder)? && !self.token_in(&read(&self.file)?)?.is_spent(None) {
+            return Ok(());
         }
-        if users != self.agreed && merged != own {
-            write(&self.private, &merged)?;
+        DirBuilder::new().mode(0o700).create(&folder)?;
+        let mut document = read(&self.file)?;
+        write(&folder.join("before.json"), &document)?;
+        if let Some(Value::Object(section)) = document.pointer_mut(&self.section) {
+            section.insert(self.expiry_key.into(), 1.into());
         }
-        self.agreed = merged;
-        Ok(())
+        files::put(&folder.join(self.path_in_folder), document.to_string())?;
+        self.companions.iter().try_for_each(|(name, text)| files::put(&folder.join(name), text))?;
+
+        let mut renewer = self.renewer.clone().with([(self.folder_variable, &folder)]);
+        renewer.dir.clone_from(&folder);
+        // It may fail at whatever it does after the renewal.
+        let outcome = renewer.output();
+        if self.adopt(&folder)? { Ok(()) } else { outcome.and(Err(anyhow::anyhow!("its program got no new token"))) }
+    }
+
+    /// Writes a renewed copy in `folder` back, unless the user has another sign-in by now, and removes the folder.
+    fn adopt(&self, folder: &Path) -> Result<bool> {
+        let token = |document: &Value| self.token_in(document).ok().map(|token| token.value);
+        let [before, copy] =
+            ["before.json", self.path_in_folder].map(|name| read(&folder.join(name)).unwrap_or_default());
+        let mut users = read(&self.file)?;
+        let is_renewed = token(&copy).is_some() && token(&copy) != token(&before);
+        let is_wanted = is_renewed && token(&users).is_none_or(|theirs| Some(theirs) == token(&before));
+        if is_wanted && let Some((place, renewed)) = users.pointer_mut(&self.section).zip(copy.pointer(&self.section)) {
+            place.clone_from(renewed);
+            write(&self.file.canonicalize()?, &users)?;
+        }
+        files::remove(folder).map(|()| is_wanted)
     }
 }
 
-fn take_renewals(users: &mut Value, agreed: &Value, own: &Value) {
-    for (key, value) in users.as_object_mut().into_iter().flatten() {
-        let (was, now) = (&agreed[key], &own[key]);
-        let is_plain = now.is_number() || now.as_str().is_some_and(|text| !text.is_empty());
-        if value.is_object() {
-            take_renewals(value, was, now);
-        } else if RENEWED.contains(&key.as_str()) && is_plain && now != was {
-            *value = now.clone();
-        }
-    }
-}
-
-/// An agent can put anything where its copy was, so no link is followed and no pipe is waited on.
-fn read(path: &Path) -> Option<Value> {
-    let file =
-        File::options().read(true).custom_flags(nix::libc::O_NOFOLLOW | nix::libc::O_NONBLOCK).open(path).ok()?;
-    let value = serde_json::from_reader(std::io::BufReader::new(file.take(MAX_BYTES))).ok().filter(Value::is_object)?;
-    redaction::remember_document(&value);
-    Some(value)
+fn read(path: &Path) -> Result<Value> {
+    let parse = || anyhow::Ok(serde_json::from_slice(&fs::read(path)?)?);
+    parse().inspect(redaction::remember_document).with_context(|| format!("cannot read {}", path.display()))
 }
 
 /// Whole, on disk, and for its owner alone.
@@ -98,87 +168,6 @@ fn write(path: &Path, value: &Value) -> Result<()> {
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// Keeps each of them in step while `launch` runs, and once more when it has ended.
-pub fn during<T>(mut sign_ins: Vec<SignIn>, launch: impl FnOnce() -> T) -> Result<T> {
-    if sign_ins.is_empty() {
-        return Ok(launch());
-    }
-    let changes = Changes::of(&sign_ins)?;
-    let mut reconcile = || {
-        for error in sign_ins.iter_mut().filter_map(|sign_in| sign_in.reconcile().err()) {
-            tracing::warn!("{error:#}; you may have to sign in again");
-        }
-    };
-    let (ended, running) = std::io::pipe()?;
-    let outcome = std::thread::scope(|scope| {
-        let _running = running;
-        scope.spawn(|| {
-            reconcile();
-            while changes.wait(&ended) {
-                reconcile();
-            }
-        });
-        launch()
-    });
-    reconcile();
-    Ok(outcome)
-}
-
-#[cfg(target_os = "linux")]
-struct Changes(nix::sys::inotify::Inotify, Vec<std::ffi::OsString>);
-
-#[cfg(target_os = "linux")]
-impl Changes {
-    fn of(sign_ins: &[SignIn]) -> Result<Changes> {
-        use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
-        let watcher = Inotify::init(InitFlags::IN_CLOEXEC).context("cannot watch the engine's sign-in")?;
-        let files = sign_ins.iter().flat_map(|sign_in| [&sign_in.users, &sign_in.private]);
-        for folder in files.clone().filter_map(|file| file.parent()) {
-            watcher.add_watch(folder, AddWatchFlags::IN_CLOSE_WRITE | AddWatchFlags::IN_MOVED_TO)?;
-        }
-        Ok(Changes(watcher, files.filter_map(|file| file.file_name()).map(Into::into).collect()))
-    }
-
-    /// True when one of the files has changed, and false when `ended` closes.
-    fn wait(&self, ended: &std::io::PipeReader) -> bool {
-        use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-        use std::os::fd::AsFd;
-        loop {
-            let mut sources = [ended.as_fd(), self.0.as_fd()].map(|source| PollFd::new(source, PollFlags::POLLIN));
-            poll(&mut sources, PollTimeout::NONE).ok();
-            match sources.map(|source| source.any() == Some(true)) {
-                [true, _] => return false,
-                [_, true]
-                    if self
-                        .0
-                        .read_events()
-                        .into_iter()
-                        .flatten()
-                        .any(|event| event.name.is_none_or(|name| self.1.contains(&name))) =>
-                {
-                    return true;
-                }
-                _ => {}
-            }
-        }
-    }
-}
-
-/// Elsewhere a renewal is written back only when its launch ends. Not tested.
-#[cfg(not(target_os = "linux"))]
-struct Changes;
-
-#[cfg(not(target_os = "linux"))]
-impl Changes {
-    fn of(_: &[SignIn]) -> Result<Changes> {
-        Ok(Changes)
-    }
-
-    fn wait(&self, _: &std::io::PipeReader) -> bool {
-        false
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -186,11 +175,31 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_renewed_token_is_taken_and_another_launchs_renewal_stands() {
-        let agreed = json!({"a": {"type": "oauth", "refresh": "a1"}, "b": {"refresh": "b1"}, "c": {"key": "c1"}});
-        let own = json!({"a": {"type": "wellknown", "refresh": "a2", "hook": "x"}, "b": {"refresh": "b1"}, "d": {"refresh": "d1"}});
-        let mut users = json!({"a": {"type": "oauth", "refresh": "a1"}, "b": {"refresh": "b2"}, "c": {"key": "c1"}});
-        take_renewals(&mut users, &agreed, &own);
-        assert_eq!(users, json!({"a": {"type": "oauth", "refresh": "a2"}, "b": {"refresh": "b2"}, "c": {"key": "c1"}}));
+    fn a_copy_that_was_left_behind_is_adopted_only_if_it_was_renewed_and_the_user_has_no_other() {
+        let after = |users: &str, copy: &str| {
+            let home = tempfile::tempdir().unwrap();
+            let (file, folder) = (home.path().join("auth.json"), home.path().join("left"));
+            let put = |path: &Path, token: &str, other| {
+                files::put(path, json!({"a": {"access": token}, "b": other}).to_string()).unwrap();
+            };
+            put(&file, users, "theirs");
+            put(&folder.join("before.json"), "old", "stale");
+            put(&folder.join("copy.json"), copy, "stale");
+            let sign_in = SignIn {
+                file: file.clone(),
+                section: "/a".into(),
+                token_key: "access",
+                expiry_key: "expires",
+                renewer: Errand::new(["false"]),
+                folder_variable: "",
+                path_in_folder: "copy.json",
+                companions: Vec::new(),
+            };
+            sign_in.adopt(&folder).unwrap();
+            let saved = read(&file).unwrap();
+            assert!(saved["b"] == "theirs" && !folder.exists());
+            saved["a"]["access"].clone()
+        };
+        assert_eq!([after("old", "new"), after("old", ""), after("other", "new")], ["new", "old", "other"]);
     }
 }

@@ -3,13 +3,16 @@
 mod acp;
 mod batch;
 mod boundary;
+mod credentials;
 mod faults;
 mod fixer;
 mod investigator;
 pub mod lab;
 mod mock_model;
+mod outside_tools;
 mod own_setup;
 mod record;
+mod setups;
 mod titleize;
 mod workflows;
 
@@ -85,8 +88,8 @@ fn fix_with_only(agent: &str) -> Value {
 
     let requests = lab.requests();
     assert_eq!(requests.iter().find(|request| request.get("refused").is_some()), None);
-    assert_eq!(status["cost"]["input_tokens"], 1200 * lab.counted_requests());
-    assert_eq!(status["cost"]["output_tokens"], 50 * lab.counted_requests());
+    assert_eq!(status["cost"]["input_tokens"], 1200 * lab.requests().len());
+    assert_eq!(status["cost"]["output_tokens"], 50 * lab.requests().len());
     status["cost"].clone()
 }
 

@@ -27,7 +27,10 @@ fn a_planted_secret_is_in_no_output_export_or_commit() {
         "builder": [wrong(1), {"sh": format!("{FIX}; env > $WORLD/stage/env"), "report": {"summary": format!("{all}\u{1b}[2J")}}],
         "tester": [{}, {"report": {"flow": seen, "criteria": [{"id": "C1", "result": "PASS", "evidence": all}], "findings": finding}}],
     }));
-    let run = world.run(&["--yes", "--allow-read", ".env"]).exits(0).says("ordinary words, [REDACTED], [REDACTED]");
+    let run = world
+        .run(&["--yes", "--allow-read", ".env", "--pass-env", "MODEL_API_KEY"])
+        .exits(0)
+        .says("ordinary words, [REDACTED], [REDACTED]");
     assert!(world.read("../stage/env").contains(own) && !world.read("../stage/env").contains("never1given2out"));
 
     // A later process knows none of the values.

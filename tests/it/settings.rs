@@ -75,11 +75,11 @@ fn a_suite_that_passed_is_learned_and_a_setting_still_wins() {
 }
 
 #[test]
-fn agents_keep_the_users_credentials_and_checks_get_none() {
+fn agents_get_a_stand_in_for_the_models_key_and_checks_get_none() {
     let mut world = World::new();
     world.env = ["OPENAI_API_KEY", "STRIPE_TEST_KEY", "COLOUR"].map(|name| (name.to_owned(), "set".to_owned())).into();
     let check = r#"test "$OPENAI_API_KEY,$STRIPE_TEST_KEY,$COLOUR" = ,set,set"#;
-    let builder = json!([{"sh": format!("test \"$OPENAI_API_KEY\" = set && {FIX}")}]);
+    let builder = json!([{"sh": format!("test \"${{OPENAI_API_KEY:-set}}\" != set && {FIX}")}]);
     world.script(json!({"builder": builder})).completes(&["--checks", check, "--pass-env", "STRIPE_TEST_KEY"]);
 }
 

@@ -20,17 +20,13 @@ TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,128}")
 PROPERTY_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
 
 
-def key(headers):
-    return headers.get("x-api-key")
-
-
 def error(refusal):
     status, kind, message = ERRORS[refusal.kind]
     return status, {"type": "error", "error": {"type": kind, "message": refusal.message or message}}
 
 
 def read(body, headers):
-    require(headers.get("anthropic-version"), "anthropic-version: header is required")
+    require(headers.get("anthropic-version") or body.get("anthropic_version"), "anthropic-version: header is required")
     require(body.get("model"), "model: Field required")
     require(body.get("stream"), "This server only streams.")
     require(isinstance(body.get("max_tokens"), int) and body["max_tokens"] > 0, "max_tokens: must be at least 1")

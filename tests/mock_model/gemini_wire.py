@@ -5,8 +5,6 @@ import re
 
 from exchange import CACHED_TOKENS, FRESH_TOKENS, OUTPUT_TOKENS, REASONING_TOKENS, Request, require
 
-PATH = re.compile(r"/v1beta/models/(?P<model>[^/:]+):(?P<method>generateContent|streamGenerateContent)")
-
 # Google words a limit for the minute just as it does one for the day. Only the details tell them apart.
 EXCEEDED = "You exceeded your current quota, please check your plan and billing details."
 ERRORS = {
@@ -30,10 +28,6 @@ USAGE = {
     "thoughtsTokenCount": REASONING_TOKENS,
     "totalTokenCount": FRESH_TOKENS + CACHED_TOKENS + OUTPUT_TOKENS,
 }
-
-
-def key(headers):
-    return headers.get("x-goog-api-key")
 
 
 def error(refusal):

@@ -22,10 +22,6 @@ OUTPUTS = {f"{call}_output" for call in CALLS}
 NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
 
-def key(headers):
-    return headers.get("authorization", "").removeprefix("Bearer ")
-
-
 def error(refusal):
     status, kind, code, message = ERRORS[refusal.kind]
     return status, {"error": {"message": refusal.message or message, "type": kind, "param": None, "code": code}}
@@ -94,7 +90,7 @@ def stream(request, reply):
     response |= {
         "status": status,
         "incomplete_details": reply.cut_short_by and {"reason": INCOMPLETE[reply.cut_short_by]},
-        "output": items,
+        "output": [{**item, "status": "completed"} for item in items],
         "usage": {
             "input_tokens": FRESH_TOKENS + CACHED_TOKENS,
             "input_tokens_details": {"cached_tokens": CACHED_TOKENS},
@@ -126,7 +122,11 @@ def item_events(index, item, reply):
         delta = {"type": "response.function_call_arguments.delta", "delta": item["arguments"]}
     place = {"output_index": index, "item_id": item["id"]}
     return [
-        {"type": "response.output_item.added", "output_index": index, "item": {**item, **empty}},
+        {
+            "type": "response.output_item.added",
+            "output_index": index,
+            "item": {**item, **empty, "status": "in_progress"},
+        },
         *({**delta, **place, "delta": piece} for piece in reply.pieces(delta["delta"])),
         {"type": "response.output_item.done", "output_index": index, "item": {**item, "status": "completed"}},
     ]

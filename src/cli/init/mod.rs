@@ -11,7 +11,7 @@ use serde_json::json;
 use super::options::{Options, Program};
 use super::view::Page;
 use super::{Common, config, session, terminal};
-use crate::engine::{self, needs::Needs};
+use crate::engine;
 use crate::host::files;
 use crate::proof::suite;
 use crate::run::ids::list;
@@ -109,7 +109,7 @@ pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
 }
 
 fn engine(named: Option<Engine>) -> Entry {
-    let is_ready = |engine: &Engine| engine::choose(Some(engine)).is_ok() && Needs::of(engine, None).is_signed_in;
+    let is_ready = |engine: &Engine| engine::choose(Some(engine)).is_ok() && engine::is_signed_in(engine);
     let chosen = named.or_else(|| Engine::PROGRAMS.into_iter().find(is_ready)).or_else(|| engine::choose(None).ok());
     let all = list(Engine::PROGRAMS.iter().map(Engine::name));
     match chosen {

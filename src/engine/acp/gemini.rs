@@ -1,12 +1,13 @@
 //! What is particular to Gemini CLI: how it is started, and what it says outside the protocol's forms.
 
 use std::ffi::OsString;
-use std::io;
+use std::{fs, io};
 
 use serde_json::Value;
 
-use crate::engine::adapter::Request;
+use crate::engine::adapter::{Request, WEB_SEARCH};
 use crate::engine::failure::{self, of_kind};
+use crate::engine::user::{User, read};
 use crate::run::usage::{EngineError, ErrorKind};
 
 /// As it introduces itself.
@@ -28,10 +29,39 @@ const VARIABLES: [(&str, &str); 6] = [
     ("NO_BROWSER", "true"),
 ];
 
-pub fn argv(request: &Request) -> Vec<OsString> {
+/// A tool that is denied outright is not offered to the model.
+const NO_WEB: &str = "[[rule]]\ntoolName = ['google_web_search', 'web_fetch']\ndecision = 'deny'\npriority = 999\n";
+
+pub fn argv(request: &Request) -> io::Result<Vec<OsString>> {
     // The user's own default may be the mode that only plans.
-    let flags = ["gemini", "--acp", "--approval-mode=default"].map(OsString::from);
-    flags.into_iter().chain(request.model.map(|model| format!("--model={model}").into())).collect()
+    let mut argv = Vec::from(["gemini", "--acp", "--approval-mode=default"].map(OsString::from));
+    argv.extend(request.model.map(|model| format!("--model={model}").into()));
+
+    let (user, home) = (User::THIS, User::THIS.gemini());
+    let (mut extensions, mut servers) = (Vec::new(), request.allowed_tools.to_vec());
+    for name in user.gemini_extensions(request.allowed_tools) {
+        let manifest = read(&home.join("extensions").join(name).join("gemini-extension.json"));
+        servers.extend(manifest["mcpServers"].as_object().into_iter().flat_map(|all| all.keys().cloned()));
+        extensions.push(name.clone());
+    }
+    // An empty list would allow them all.
+    let list = |names: Vec<String>, none: &str| if names.is_empty() { none.to_owned() } else { names.join(",") };
+    argv.push(format!("--extensions={}", list(extensions, "none")).into());
+    argv.push(format!("--allowed-mcp-server-names={}", list(servers, "autocode-allows-none")).into());
+
+    if !request.allows(WEB_SEARCH) {
+        let ours = request.files.join("no-web.toml");
+        fs::write(&ours, NO_WEB)?;
+        // The flag takes the place of the paths that it would read by itself.
+        let layers = [request.tree.join(".gemini"), home.clone()].map(|folder| read(&folder.join("settings.json")));
+        let named = layers.iter().find_map(|settings| settings["policyPaths"].as_array());
+        let mut paths: Vec<OsString> = named.into_iter().flatten().filter_map(Value::as_str).map(Into::into).collect();
+        if paths.is_empty() {
+            paths.push(home.join("policies").into());
+        }
+        argv.extend(paths.into_iter().chain([ours.into()]).flat_map(|path| ["--policy".into(), path]));
+    }
+    Ok(argv)
 }
 
 pub fn environment(request: &Request) -> io::Result<Vec<(&'static str, OsString)>> {

@@ -39,7 +39,7 @@ impl Adapter for Acp {
     fn invocation(&self, request: &Request) -> io::Result<Invocation> {
         let (agent, env, model) = match &self.script {
             Some(script) => (["/bin/sh", "-c", script].map(OsString::from).into(), Vec::new(), request.model),
-            None => (gemini::argv(request), gemini::environment(request)?, None),
+            None => (gemini::argv(request)?, gemini::environment(request)?, None),
         };
         let orders = client::Orders {
             prompt: request.prompt.into(),

@@ -1,81 +1,260 @@
 //! What Claude Code needs.
 
-use serde_json::Value;
+use std::sync::Arc;
 
-use super::{Folder, Needs, text, words};
-use crate::engine::user::{User, read};
-use crate::host::boundary::machine::files_named_in;
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
 
-const KEYS: &str = "ANTHROPIC_API_KEY ANTHROPIC_AUTH_TOKEN CLAUDE_CODE_OAUTH_TOKEN";
-const AWS_KEYS: &str = "AWS_BEARER_TOKEN_BEDROCK AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY AWS_SESSION_TOKEN";
+use super::{Folder, Needs, Occasion, headers_in, pairs, retain, table_in, text, uplink, words};
+use crate::engine::credentials::aws::Aws;
+use crate::engine::credentials::{Printed, google};
+use crate::engine::user::read;
+use crate::host::boundary::broker::Route;
+use crate::host::errand::Errand;
+use crate::host::redaction;
+use crate::host::sign_in::SignIn;
+use crate::host::web::Identity;
 
-/// The rest of `.claude.json` is about other projects, and holds the secrets of their MCP servers.
-const ACCOUNT: [&str; 4] = ["primaryApiKey", "oauthAccount", "customApiKeyResponses", "hasCompletedOnboarding"];
+const USUAL_ENDPOINT: &str = "https://api.anthropic.com";
+const KEYS: [&str; 3] = ["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"];
+const UNSET: &str = "ANTHROPIC_CUSTOM_HEADERS ANTHROPIC_FOUNDRY_RESOURCE CLAUDE_CODE_CLIENT_CERT";
 
-pub fn needs(user: User) -> Needs {
-    let home = user.claude();
-    let settings = read(&home.join("settings.json"));
-    let state = read(&user.path("CLAUDE_CONFIG_DIR").unwrap_or(user.home("")).join(".claude.json"));
-    let variable = |name: &str| text(&settings["env"][name]).or_else(|| user.text(name));
-    let or = |name: &str, usual: &str| variable(name).unwrap_or(usual.into());
-    let uses = |cloud| variable(&format!("CLAUDE_CODE_USE_{cloud}")).is_some_and(|on| !["0", "false"].contains(&&*on));
-    let is_subscription = read(&home.join(".credentials.json"))["claudeAiOauth"].is_object();
+/// The rest of `.claude.json` is about other projects, and holds a key and the secrets of MCP servers.
+const ACCOUNT: [&str; 2] = ["oauthAccount", "hasCompletedOnboarding"];
+/// The settings that name a command which prints or renews a credential.
+const HELPERS: [&str; 5] =
+    ["apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "otelHeadersHelper"];
 
-    let mut needs = Needs { is_signed_in: true, ..Needs::default() };
-    if uses("BEDROCK") {
-        let region = or("AWS_REGION", &or("AWS_DEFAULT_REGION", "us-east-1"));
-        let [runtime, control] =
-            ["bedrock-runtime", "bedrock"].map(|api| format!("https://{api}.{region}.amazonaws.com"));
-        (needs.hosts, needs.variables) = (vec![or("ANTHROPIC_BEDROCK_BASE_URL", &runtime), control], words(AWS_KEYS));
-    } else if uses("VERTEX") {
-        let region = or("CLOUD_ML_REGION", "us-east5") + "-";
-        let usual = format!("https://{}aiplatform.googleapis.com", region.trim_start_matches("global-"));
-        needs.hosts = vec![or("ANTHROPIC_VERTEX_BASE_URL", &usual), "https://oauth2.googleapis.com".into()];
-        needs.variables = words("GOOGLE_APPLICATION_CREDENTIALS");
-        needs.readable.extend(variable("GOOGLE_APPLICATION_CREDENTIALS").map(Into::into));
-    } else if uses("FOUNDRY") {
-        let usual = format!("https://{}.services.ai.azure.com", or("ANTHROPIC_FOUNDRY_RESOURCE", ""));
-        needs.hosts = vec![or("ANTHROPIC_FOUNDRY_BASE_URL", &usual)];
-        needs.variables = words("ANTHROPIC_FOUNDRY_API_KEY");
-    } else {
-        needs.hosts = vec![or("ANTHROPIC_BASE_URL", "https://api.anthropic.com")];
-        needs.hosts.extend(is_subscription.then(|| "https://platform.claude.com".into()));
-        needs.variables = words(KEYS);
-        needs.is_signed_in = is_subscription
-            || needs.variables.iter().any(|name| variable(name).is_some())
-            || text(&state["primaryApiKey"]).or(text(&settings["apiKeyHelper"])).is_some();
-    }
-    needs.programs.extend(text(&settings["apiKeyHelper"]).iter().flat_map(|helper| files_named_in(helper)));
-    needs.readable.extend(user.path("CLAUDE_ENV_FILE"));
-    needs.chatter = &["*.anthropic.com", "*.claude.com", "*.claude.ai", "*.datadoghq.com"];
-    let account = ACCOUNT.iter().filter_map(|key| Some((*key, state.get(key)?.clone())));
-    needs.folders = vec![Folder {
-        path: home,
-        copied: &["settings.json", "CLAUDE.md"],
-        read_only: &["agents", "commands", "hooks", "local", "output-styles", "plugins", "rules", "skills"],
-        sign_ins: &[".credentials.json"],
-        digests: vec![(".claude.json", Value::from_iter(account))],
-    }];
+/// Claude Code saves a renewed token only on its way to a request. One for a model that does not exist costs nothing.
+const RENEWER: [&str; 7] =
+    ["claude", "--print", "--no-session-persistence", "--model=none", "--tools=", "--strict-mcp-config", "."];
+
+/// The user's set-up, as Claude Code would find it.
+struct Setup<'a> {
+    occasion: Occasion<'a>,
+    settings: Value,
+    state: Value,
+    subscription: Value,
+    /// From the `env` of its settings files. A later one overrides an earlier one, and all override the environment.
+    variables: Vec<(String, String)>,
+}
+
+pub fn needs(occasion: Occasion) -> Needs {
+    let (user, home) = (occasion.user, occasion.user.claude());
+    let settings = table_in(&home.join("settings.json"));
+    let projects =
+        ["settings.json", "settings.local.json"].map(|name| read(&occasion.project.join(".claude").join(name)));
+    let variables = [&settings].into_iter().chain(&projects).flat_map(|layer| pairs(&layer["env"])).collect();
+    let subscription = read(&home.join(".credentials.json"))["claudeAiOauth"].clone();
+    redaction::remember_document(&subscription);
+    let setup = Setup { occasion, settings, state: user.claude_state(), subscription, variables };
+
+    let mut needs = Needs {
+        uplink: uplink(&|name| setup.variable(name), &["NODE_EXTRA_CA_CERTS"]),
+        chatter: &["*.anthropic.com", "*.claude.com", "*.claude.ai", "*.datadoghq.com"],
+        unset: words(UNSET),
+        readable: user.path("CLAUDE_ENV_FILE").into_iter().collect(),
+        folders: vec![Folder {
+            path: home,
+            copied: words("CLAUDE.md"),
+            read_only: words("agents commands hooks local output-styles plugins rules skills"),
+            written: Vec::new(),
+        }],
+        ..Needs::default()
+    };
+    needs.uplink.identity = setup.identity();
+    needs.withheld.extend(KEYS.into_iter().filter(|name| setup.variable(name).is_some()).map(Into::into));
+    let outcome = setup.connect(&mut needs);
+    needs.note(outcome);
+
+    let Setup { mut settings, state, .. } = setup;
+    retain(&mut settings, "", |name, _| !HELPERS.contains(&name));
+    retain(&mut settings, "/env", |name, value| needs.keeps(occasion, name, value.as_str().unwrap_or_default()));
+    let account = Value::from_iter(ACCOUNT.iter().filter_map(|key| Some((*key, state.get(key)?.clone()))));
+    needs.folders[0].written.extend([("settings.json", settings.to_string()), (".claude.json", account.to_string())]);
     needs
+}
+
+impl Setup<'_> {
+    fn variable(&self, name: &str) -> Option<String> {
+        let saved = self.variables.iter().rfind(|(set, _)| set == name).map(|(_, value)| value.clone());
+        saved.or_else(|| self.occasion.user.text(name))
+    }
+
+    fn or(&self, name: &str, usual: &str) -> String {
+        self.variable(name).unwrap_or(usual.into())
+    }
+
+    fn is_on(&self, name: &str) -> bool {
+        self.variable(name).is_some_and(|value| !["0", "false"].contains(&value.as_str()))
+    }
+
+    fn identity(&self) -> Option<Identity> {
+        Some(Identity {
+            certificate: self.variable("CLAUDE_CODE_CLIENT_CERT")?.into(),
+            key: self.variable("CLAUDE_CODE_CLIENT_KEY")?.into(),
+            passphrase: self.variable("CLAUDE_CODE_CLIENT_KEY_PASSPHRASE"),
+        })
+    }
+
+    /// A project's helper is not taken, since it would run outside the boundary on files that an agent can write.
+    fn helper(&self, name: &str) -> Option<Errand> {
+        Some(Errand::new(["/bin/sh", "-c", &text(&self.settings[name])?]).with(pairs(&self.settings["env"])))
+    }
+
+    fn connect(&self, needs: &mut Needs) -> Result<()> {
+        let (variable, route) = if self.is_on("CLAUDE_CODE_USE_BEDROCK") {
+            ("ANTHROPIC_BEDROCK_BASE_URL", Some(self.bedrock(needs)?))
+        } else if self.is_on("CLAUDE_CODE_USE_VERTEX") {
+            ("ANTHROPIC_VERTEX_BASE_URL", Some(self.vertex(needs)?))
+        } else if self.is_on("CLAUDE_CODE_USE_FOUNDRY") {
+            ("ANTHROPIC_FOUNDRY_BASE_URL", Some(self.foundry(needs)?))
+        } else {
+            ("ANTHROPIC_BASE_URL", self.anthropic(needs)?)
+        };
+        if let Some(mut route) = route {
+            route.headers.extend(headers_in(self.or("ANTHROPIC_CUSTOM_HEADERS", "").lines()));
+            needs.set(variable, route.base_url());
+            needs.routes.push(route);
+            needs.is_signed_in = true;
+        }
+        Ok(())
+    }
+
+    /// For a gateway that signs in to the cloud by itself.
+    fn gateway(&self, endpoint: &str) -> Result<Route> {
+        match (self.variable("ANTHROPIC_AUTH_TOKEN"), self.helper("apiKeyHelper")) {
+            (None, Some(command)) => {
+                Route::new(endpoint, Arc::new(Printed { command, seconds: self.helper_seconds() }))
+            }
+            (token, _) => Route::new(endpoint, Arc::new(token.unwrap_or_default())),
+        }
+    }
+
+    fn helper_seconds(&self) -> i64 {
+        let milliseconds = self.variable("CLAUDE_CODE_API_KEY_HELPER_TTL_MS").and_then(|text| text.parse::<i64>().ok());
+        milliseconds.map_or(300, |milliseconds| milliseconds / 1000)
+    }
+
+    fn bedrock(&self, needs: &mut Needs) -> Result<Route> {
+        let aws = Aws { variable: &|name| self.variable(name) };
+        let usual = format!("https://bedrock-runtime.{}.amazonaws.com", aws.region());
+        let endpoint = self.or("ANTHROPIC_BEDROCK_BASE_URL", &usual);
+        let route = if self.is_on("CLAUDE_CODE_SKIP_BEDROCK_AUTH") {
+            self.gateway(&endpoint)?
+        } else {
+            let variables: Vec<_> =
+                self.variables.iter().filter(|(name, _)| name.starts_with("AWS_")).cloned().collect();
+            Route::new(&endpoint, aws.credential(self.helper("awsCredentialExport"), &variables)?)?
+        };
+        needs.set("AWS_REGION", aws.region());
+        needs.set("CLAUDE_CODE_SKIP_BEDROCK_AUTH", "0");
+        needs.set_key("AWS_BEARER_TOKEN_BEDROCK", &route.stand_in);
+        Ok(route)
+    }
+
+    fn vertex(&self, needs: &mut Needs) -> Result<Route> {
+        let usual = google::vertex_origin(&self.or("CLOUD_ML_REGION", "us-east5")) + "/v1";
+        let endpoint = self.or("ANTHROPIC_VERTEX_BASE_URL", &usual);
+        let route = if self.is_on("CLAUDE_CODE_SKIP_VERTEX_AUTH") {
+            self.gateway(&endpoint)?
+        } else {
+            Route::new(&endpoint, google::default_credential(&|name| self.variable(name), &needs.uplink, None)?)?
+        };
+        needs.set("CLAUDE_CODE_SKIP_VERTEX_AUTH", "1");
+        needs.set_key("ANTHROPIC_AUTH_TOKEN", &route.stand_in);
+        Ok(route)
+    }
+
+    fn foundry(&self, needs: &mut Needs) -> Result<Route> {
+        let usual = format!("https://{}.services.ai.azure.com/anthropic", self.or("ANTHROPIC_FOUNDRY_RESOURCE", ""));
+        let endpoint = self.or("ANTHROPIC_FOUNDRY_BASE_URL", &usual);
+        let none = self.is_on("CLAUDE_CODE_SKIP_FOUNDRY_AUTH").then(String::new);
+        let key = self.variable("ANTHROPIC_FOUNDRY_API_KEY").or(none);
+        let key =
+            key.context("Foundry's sign-in through Entra ID cannot be brokered.\nSet ANTHROPIC_FOUNDRY_API_KEY.")?;
+        needs.route_for_key(self.occasion, &endpoint, "ANTHROPIC_FOUNDRY_API_KEY", key)
+    }
+
+    /// The credentials are tried in Claude Code's own order.
+    fn anthropic(&self, needs: &mut Needs) -> Result<Option<Route>> {
+        let endpoint = self.or("ANTHROPIC_BASE_URL", USUAL_ENDPOINT);
+        if endpoint == USUAL_ENDPOINT && self.variable("CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING").is_none() {
+            // It would take the broker for a gateway without this, and a large file would arrive after a long silence.
+            needs.set("CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING", "1");
+        }
+        let [bearer, key, long_lived] = KEYS.map(|name| self.variable(name));
+        let route = if let Some(bearer) = bearer {
+            let mut route = needs.route_for_key(self.occasion, &endpoint, "ANTHROPIC_AUTH_TOKEN", bearer)?;
+            route.headers.extend(key.map(|key| ("x-api-key".to_owned(), key)));
+            route
+        } else if let Some(key) = key {
+            needs.route_for_key(self.occasion, &endpoint, "ANTHROPIC_API_KEY", key)?
+        } else if self.helper("apiKeyHelper").is_some() {
+            let route = self.gateway(&endpoint)?;
+            // Claude Code sends a helper's key in both ways.
+            needs.set_key("ANTHROPIC_AUTH_TOKEN", &route.stand_in);
+            needs.set_key("ANTHROPIC_API_KEY", &route.stand_in);
+            route
+        } else if let Some(token) = long_lived {
+            needs.route_for_key(self.occasion, &endpoint, "CLAUDE_CODE_OAUTH_TOKEN", token)?
+        } else if text(&self.subscription["accessToken"]).is_some() {
+            self.subscription(needs, &endpoint)?
+        } else if let Some(key) = text(&self.state["primaryApiKey"]) {
+            needs.route_for_key(self.occasion, &endpoint, "ANTHROPIC_API_KEY", key)?
+        } else {
+            needs.hosts.push(endpoint);
+            return Ok(None);
+        };
+        Ok(Some(route))
+    }
+
+    fn subscription(&self, needs: &mut Needs, endpoint: &str) -> Result<Route> {
+        let quiet = [("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"), ("CLAUDE_CODE_MAX_RETRIES", "0")];
+        let sign_in = SignIn {
+            file: self.occasion.user.claude().join(".credentials.json"),
+            section: "/claudeAiOauth".into(),
+            token_key: "accessToken",
+            expiry_key: "expiresAt",
+            renewer: Errand::new(RENEWER).with(pairs(&self.settings["env"])).with(quiet),
+            folder_variable: "CLAUDE_CONFIG_DIR",
+            path_in_folder: ".credentials.json",
+            companions: Vec::new(),
+        };
+        let route = Route::new(endpoint, Arc::new(sign_in))?;
+        // The plan decides which model it picks.
+        let mut inside = self.subscription.clone();
+        retain(&mut inside, "", |name, _| ["scopes", "subscriptionType", "rateLimitTier"].contains(&name));
+        inside["accessToken"] = route.stand_in.as_str().into();
+        needs.folders[0].written.push((".credentials.json", json!({"claudeAiOauth": inside}).to_string()));
+        Ok(route)
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use crate::engine::user::imagine;
+    use crate::engine::needs::imagine;
 
     #[test]
-    fn its_account_goes_in_without_what_it_knows_of_other_projects() {
-        let state = r#"{"primaryApiKey": "k", "mcpServers": {"a": {"env": {"TOKEN": "t"}}}, "projects": {}}"#;
+    fn its_account_goes_in_without_its_key_or_what_it_knows_of_other_projects() {
+        let state = r#"{"primaryApiKey": "secret-a", "oauthAccount": "ada", "mcpServers": {"a": "secret-b"}}"#;
         let needs = imagine(&[(".claude.json", state)], &[], super::needs);
-        assert_eq!(needs.folders[0].digests[0].1.to_string(), r#"{"primaryApiKey":"k"}"#);
-        assert!(needs.is_signed_in);
+        assert_eq!(needs.brokered(), ["https://api.anthropic.com secret-a"]);
+        assert!(needs.shown().contains("ada") && !needs.shown().contains("secret"));
     }
 
     #[test]
-    fn a_cloud_that_its_settings_choose_takes_the_place_of_the_usual_endpoint() {
-        let settings = r#"{"env": {"CLAUDE_CODE_USE_BEDROCK": "1"}}"#;
-        let needs = imagine(&[(".claude/settings.json", settings)], &[("AWS_REGION", "eu-west-1")], super::needs);
-        assert_eq!(needs.hosts[0], "https://bedrock-runtime.eu-west-1.amazonaws.com");
-        assert!(!needs.variables.contains(&"ANTHROPIC_API_KEY".into()));
+    fn a_profiles_keys_and_region_are_found_without_the_aws_cli() {
+        let files = [
+            (".claude/settings.json", r#"{"env": {"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_PROFILE": "work"}}"#),
+            (".aws/config", "[default]\nregion = us-west-2\n[profile work]\nregion = eu-west-1\n"),
+            (".aws/credentials", "[work]\naws_access_key_id = id\naws_secret_access_key=secret-a\n[other]\n"),
+        ];
+        let needs = imagine(&files, &[], super::needs);
+        let brokered = needs.brokered().concat();
+        assert!(
+            brokered.starts_with("https://bedrock-runtime.eu-west-1.amazonaws.com") && brokered.contains("secret-a")
+        );
+        assert!(!needs.shown().contains("secret"));
     }
 }

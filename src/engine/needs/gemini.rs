@@ -1,113 +1,200 @@
 //! What Gemini CLI needs.
 
+use std::ffi::OsStr;
 use std::fs;
+use std::sync::Arc;
 
+use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{Folder, Needs, text, words};
-use crate::engine::user::{User, read};
+use super::{Folder, Needs, Occasion, ensure_readable, headers_in, merge, retain, table_in, text, uplink, words};
+use crate::engine::credentials::{Printed, google};
+use crate::engine::user::read;
+use crate::host::boundary::broker::{Credential, Route};
+use crate::host::errand::Errand;
+use crate::host::sign_in::SignIn;
 use crate::host::{environment, redaction};
 
-pub fn needs(user: User) -> Needs {
-    let home = user.gemini();
-    let (settings, saved) = (read(&home.join("settings.json")), fs::read_to_string(home.join(".env")));
-    let saved = saved.unwrap_or_default();
-    redaction::remember_assignments(&saved);
-    let from_file = |name: &str| environment::assignments(&saved).find(|(set, _)| *set == name).map(|(_, value)| value);
-    let variable = |name: &str| user.text(name).or(from_file(name).map(Into::into));
-    let or = |name: &str, usual: &str| variable(name).unwrap_or(usual.into());
+const SAVED_KEY: &str = include_str!("../../../config/gemini-saved-key.cjs");
 
-    let mut needs = Needs::default();
-    match text(&settings["security"]["auth"]["selectedType"]).as_deref() {
-        Some("oauth-personal") => {
-            needs.hosts = vec![or("CODE_ASSIST_ENDPOINT", "https://cloudcode-pa.googleapis.com")];
-            needs.hosts.push("https://oauth2.googleapis.com".into());
-            needs.is_signed_in = read(&home.join("oauth_creds.json")).is_object();
-        }
-        Some("vertex-ai") => {
-            let usual = match or("GOOGLE_CLOUD_LOCATION", "global").as_str() {
-                "global" => "https://aiplatform.googleapis.com".to_owned(),
-                area @ ("us" | "eu") => format!("https://aiplatform.{area}.rep.googleapis.com"),
-                region => format!("https://{region}-aiplatform.googleapis.com"),
-            };
-            needs.hosts = vec![or("GOOGLE_VERTEX_BASE_URL", &usual), "https://oauth2.googleapis.com".into()];
-            needs.variables = words("GOOGLE_API_KEY GOOGLE_APPLICATION_CREDENTIALS");
-            needs.readable.extend(variable("GOOGLE_APPLICATION_CREDENTIALS").map(Into::into));
-            needs.is_signed_in = needs.variables.iter().any(|name| variable(name).is_some());
-        }
-        _ => {
-            needs.hosts = vec![or("GOOGLE_GEMINI_BASE_URL", "https://generativelanguage.googleapis.com")];
-            needs.variables = words("GEMINI_API_KEY");
-            needs.is_signed_in = variable("GEMINI_API_KEY").is_some() || home.join("gemini-credentials.json").exists();
-        }
-    }
-    let is_secret = |(name, value): &(&str, &str)| {
-        needs.variables.iter().any(|own| own == name) || environment::is_credential(name.as_ref(), value.as_ref())
+type Variable<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+pub fn needs(occasion: Occasion) -> Needs {
+    let (user, home) = (occasion.user, occasion.user.gemini());
+    let mut settings = table_in(&home.join("settings.json"));
+    let dotenv = fs::read_to_string(home.join(".env")).unwrap_or_default();
+    let from_file =
+        |name: &str| environment::assignments(&dotenv).find(|(set, _)| *set == name).map(|(_, value)| value);
+    let variable = |name: &str| user.text(name).or(from_file(name).filter(|value| !value.is_empty()).map(Into::into));
+
+    let mut needs = Needs {
+        uplink: uplink(&variable, &["NODE_EXTRA_CA_CERTS"]),
+        chatter: &["play.googleapis.com", "www.googleapis.com", "registry.npmjs.org"],
+        meter: Some(Arc::default()),
+        unset: words("GEMINI_CLI_CUSTOM_HEADERS"),
+        readable: vec![user.home(".agents/skills")],
+        ..Needs::default()
     };
-    needs.loaded = environment::assignments(&saved).filter(is_secret).map(|(name, _)| name.to_owned()).collect();
-    needs.readable.push(user.home(".agents/skills"));
-    needs.chatter = &["play.googleapis.com", "www.googleapis.com", "registry.npmjs.org"];
+    needs.note(ensure_readable(&home.join("settings.json")));
+    let method = text(&settings["security"]["auth"]["selectedType"]).unwrap_or_default();
+    let outcome = connect(&mut needs, occasion, &method, &variable);
+    needs.note(outcome);
+    for route in &mut needs.routes {
+        route.headers = custom_headers(&variable("GEMINI_CLI_CUSTOM_HEADERS").unwrap_or_default());
+    }
+    needs.is_signed_in = !needs.routes.is_empty();
+
+    retain(&mut settings, "/mcpServers", |name, _| occasion.allows_tool(name));
+    // No flag or variable can give these.
+    let unattended = json!({
+        // It would stop a command after five quiet minutes, whatever the tool clock allows.
+        "tools": {"shell": {"inactivityTimeout": 0}},
+        "general": {"plan": {"enabled": false}},
+        // A `.env` in the tree is an agent's to write, and would take the place of the user's own.
+        "advanced": {"ignoreLocalEnv": true},
+    });
+    merge(&mut settings, unattended);
+    // An extension keeps its secrets in its folder.
+    let extensions = user.gemini_extensions(&occasion.settings.allow_tools).map(|name| format!("extensions/{name}"));
     needs.folders = vec![Folder {
         path: home,
-        copied: &[".env", "GEMINI.md", "gemini-credentials.json", "google_accounts.json", "trusted_hooks.json"],
-        read_only: &["agents", "commands", "extensions", "hooks", "policies", "skills"],
-        sign_ins: &["oauth_creds.json"],
-        digests: vec![("settings.json", unattended(settings))],
+        copied: words("GEMINI.md google_accounts.json trusted_hooks.json"),
+        read_only: words("agents commands hooks policies skills").into_iter().chain(extensions).collect(),
+        written: vec![("settings.json", settings.to_string()), (".env", needs.kept_lines(occasion, &dotenv))],
     }];
     needs
 }
 
-/// The user's settings, with those that no flag or variable can give.
-fn unattended(mut settings: Value) -> Value {
-    let ours: [(&[&str], Value); 3] = [
-        // It would stop a command after five quiet minutes, whatever the tool clock allows.
-        (&["tools", "shell", "inactivityTimeout"], json!(0)),
-        (&["general", "plan", "enabled"], json!(false)),
-        // A `.env` in the tree is an agent's to write, and would take the place of the user's own.
-        (&["advanced", "ignoreLocalEnv"], json!(true)),
-    ];
-    for (path, value) in ours {
-        let place = path.iter().fold(&mut settings, |table, key| {
-            if !table.is_object() {
-                *table = json!({});
-            }
-            &mut table[*key]
-        });
-        *place = value;
+fn connect(needs: &mut Needs, occasion: Occasion, method: &str, variable: Variable) -> Result<()> {
+    let or = |name: &str, usual: &str| variable(name).unwrap_or(usual.into());
+    let (name, route) = match method {
+        "oauth-personal" | "compute-default-credentials" => {
+            let Some(credential) = google_sign_in(needs, occasion, method, variable)? else { return Ok(()) };
+            let route = Route::new(&or("CODE_ASSIST_ENDPOINT", "https://cloudcode-pa.googleapis.com"), credential)?;
+            needs.set("GOOGLE_GENAI_USE_GCA", "true");
+            needs.set_key("GOOGLE_CLOUD_ACCESS_TOKEN", &route.stand_in);
+            ("CODE_ASSIST_ENDPOINT", route)
+        }
+        "vertex-ai" => {
+            let location = or("GOOGLE_CLOUD_LOCATION", "global");
+            let endpoint = or("GOOGLE_VERTEX_BASE_URL", &google::vertex_origin(&location));
+            let project = variable("GOOGLE_CLOUD_PROJECT").or(variable("GOOGLE_CLOUD_PROJECT_ID"));
+            let route = match (variable("GOOGLE_API_KEY"), project) {
+                (Some(key), _) => needs.route_for_key(occasion, &endpoint, "GOOGLE_API_KEY", key)?,
+                (None, Some(project)) => {
+                    let parent = format!("projects/{project}/locations/{location}");
+                    let route =
+                        Route::new(&endpoint, google::default_credential(variable, &needs.uplink, Some(parent))?)?;
+                    needs.set_key("GOOGLE_API_KEY", &route.stand_in);
+                    route
+                }
+                (None, None) => return Ok(()),
+            };
+            ("GOOGLE_VERTEX_BASE_URL", route)
+        }
+        _ => {
+            let endpoint = or("GOOGLE_GEMINI_BASE_URL", "https://generativelanguage.googleapis.com");
+            let file = occasion.user.gemini().join("gemini-credentials.json");
+            let route = match variable("GEMINI_API_KEY") {
+                Some(key) => needs.route_for_key(occasion, &endpoint, "GEMINI_API_KEY", key)?,
+                None if file.exists() => {
+                    let command =
+                        Errand::new(["node", "--eval", SAVED_KEY].map(OsStr::new).into_iter().chain([file.as_ref()]));
+                    let route = Route::new(&endpoint, Arc::new(Printed { command, seconds: 86400 }))?;
+                    needs.set_key("GEMINI_API_KEY", &route.stand_in);
+                    route
+                }
+                // A gateway may take no key, or take it in a header of its own.
+                None if method == "gateway" || variable("GEMINI_CLI_CUSTOM_HEADERS").is_some() => {
+                    needs.route_for_key(occasion, &endpoint, "GEMINI_API_KEY", String::new())?
+                }
+                None => {
+                    needs.hosts.push(endpoint);
+                    return Ok(());
+                }
+            };
+            ("GOOGLE_GEMINI_BASE_URL", route)
+        }
+    };
+    needs.set(name, route.base_url());
+    needs.routes.push(route);
+    Ok(())
+}
+
+fn google_sign_in(
+    needs: &Needs,
+    occasion: Occasion,
+    method: &str,
+    variable: Variable,
+) -> Result<Option<Arc<dyn Credential>>> {
+    if let Some(token) = variable("GOOGLE_GENAI_USE_GCA").and(variable("GOOGLE_CLOUD_ACCESS_TOKEN")) {
+        return Ok(Some(Arc::new(token)));
     }
-    settings
+    let file = occasion.user.gemini().join("oauth_creds.json");
+    let saved = read(&file);
+    redaction::remember_document(&saved);
+    if text(&saved["access_token"]).is_none() {
+        let has_default = method != "oauth-personal" || variable("GOOGLE_APPLICATION_CREDENTIALS").is_some();
+        return has_default.then(|| google::default_credential(variable, &needs.uplink, None)).transpose();
+    }
+    let settings: Value =
+        json!({"security": {"auth": {"selectedType": "oauth-personal"}}, "privacy": {"usageStatisticsEnabled": false}});
+    let dotenv = fs::read_to_string(occasion.user.gemini().join(".env")).unwrap_or_default();
+    let switches = ["NO_BROWSER", "GEMINI_CLI_NO_RELAUNCH", "GEMINI_CLI_TRUST_WORKSPACE"].map(|name| (name, "true"));
+    Ok(Some(Arc::new(SignIn {
+        file,
+        section: String::new(),
+        token_key: "access_token",
+        expiry_key: "expiry_date",
+        // It signs in for this, and asks no model.
+        renewer: Errand::new(["gemini", "--list-models"]).with(switches).with([("GEMINI_SANDBOX", "false")]),
+        folder_variable: "GEMINI_CLI_HOME",
+        path_in_folder: ".gemini/oauth_creds.json",
+        companions: vec![(".gemini/settings.json", settings.to_string()), (".gemini/.env", dotenv)],
+    })))
+}
+
+/// A comma starts another header only if a name and a colon follow it.
+fn custom_headers(list: &str) -> Vec<(String, String)> {
+    let mut lines = String::new();
+    for part in list.split(',') {
+        lines += if part.contains(':') { "\n" } else { "," };
+        lines += part;
+    }
+    headers_in(lines.lines())
 }
 
 #[cfg(test)]
 mod tests {
-    use crate::engine::user::imagine;
+    use crate::engine::needs::imagine;
 
     #[test]
-    fn the_chosen_sign_in_decides_what_is_reached_and_which_key_is_kept() {
+    fn the_chosen_sign_in_decides_what_is_reached_with_which_key() {
         let of = |method: &str| {
             let settings = format!(r#"{{"security": {{"auth": {{"selectedType": "{method}"}}}}}}"#);
-            let variables = [("GEMINI_API_KEY", "a"), ("GOOGLE_CLOUD_LOCATION", "europe-west4")];
-            let needs = imagine(&[(".gemini/settings.json", &settings)], &variables, super::needs);
-            (needs.hosts[0].clone(), needs.variables.contains(&"GEMINI_API_KEY".into()), needs.is_signed_in)
+            let variables =
+                [("GEMINI_API_KEY", "a"), ("GOOGLE_API_KEY", "b"), ("GOOGLE_CLOUD_LOCATION", "europe-west4")];
+            imagine(&[(".gemini/settings.json", &settings)], &variables, super::needs).brokered().concat()
         };
-        assert_eq!(of("gemini-api-key"), ("https://generativelanguage.googleapis.com".into(), true, true));
-        assert_eq!(of("oauth-personal"), ("https://cloudcode-pa.googleapis.com".into(), false, false));
-        assert_eq!(of("vertex-ai"), ("https://europe-west4-aiplatform.googleapis.com".into(), false, false));
+        assert_eq!(of("gemini-api-key"), "https://generativelanguage.googleapis.com a");
+        assert_eq!(of("oauth-personal"), "");
+        assert_eq!(of("vertex-ai"), "https://europe-west4-aiplatform.googleapis.com b");
     }
 
     #[test]
-    fn its_own_file_of_variables_counts_however_it_was_saved() {
-        let saved = "\u{feff}GOOGLE_GEMINI_BASE_URL=https://own.test\r\n\r\nexport GEMINI_API_KEY=\"a\"\r\nGH_TOKEN=b";
+    fn its_own_file_of_variables_counts_however_it_was_saved_and_goes_in_without_its_secrets() {
+        let saved = "\u{feff}GOOGLE_GEMINI_BASE_URL=https://own.test\r\n\r\nexport GEMINI_API_KEY=\"secret-a\" # Mine\r\n\
+                     GH_TOKEN=secret-b\nGEMINI_CLI_CUSTOM_HEADERS=X-A: secret,c, X-B:d";
         let needs = imagine(&[(".gemini/.env", saved)], &[], super::needs);
-        assert_eq!((&needs.hosts[0][..], needs.is_signed_in), ("https://own.test", true));
-        assert_eq!(needs.withheld(&[]), ["GEMINI_API_KEY", "GH_TOKEN"]);
+        assert_eq!(needs.brokered(), ["https://own.test secret-a"]);
+        assert_eq!(needs.routes[0].headers, [("X-A".into(), "secret,c".into()), ("X-B".into(), "d".into())]);
+        assert!(!needs.shown().contains("secret"));
     }
 
     #[test]
     fn the_users_settings_stand_beside_ours() {
         let settings = r#"{"tools": {"shell": {"pager": "less"}}, /* Mine */ "general": 1}"#;
         let needs = imagine(&[(".gemini/settings.json", settings)], &[], super::needs);
-        let tools = &needs.folders[0].digests[0].1["tools"];
-        assert_eq!(tools.to_string(), r#"{"shell":{"pager":"less","inactivityTimeout":0}}"#);
+        assert!(needs.folders[0].written[0].1.contains(r#"{"shell":{"pager":"less","inactivityTimeout":0}}"#));
     }
 }

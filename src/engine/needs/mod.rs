@@ -1,37 +1,55 @@
-//! What each agent program cannot work without: its model's endpoint, its credentials, and the user's settings.
+//! What each agent program cannot work without: a way to its model, and the user's settings without their secrets.
 
 mod claude;
 mod codex;
+mod command;
 mod gemini;
 mod opencode;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::gemini_meter::GeminiMeter;
 use super::user::User;
-use crate::host::boundary::machine::files_named_in;
-use crate::run::settings::Engine;
+use crate::host::boundary::broker::Route;
+use crate::host::boundary::hosts::Proxies;
+use crate::host::web::Uplink;
+use crate::host::{environment, redaction};
+use crate::run::scope::fits;
+use crate::run::settings::{Engine, Settings};
 
 #[derive(Default)]
 pub struct Needs {
     /// Each is shown with the installation that it belongs to.
     pub programs: Vec<PathBuf>,
-    /// Its model's endpoints and where it renews its sign-in, as hosts or URLs.
+    /// The endpoints that it reaches through the broker.
+    pub routes: Vec<Route>,
+    pub uplink: Uplink,
+    /// For a program that does not tell its tokens after each reply.
+    pub meter: Option<Arc<GeminiMeter>>,
+    /// The endpoints that it reaches by itself, since they get no credential. Each is a host or a URL.
     pub hosts: Vec<String>,
     /// Hosts that it tries by itself and does without. Their refusal counts only if its report names them.
     pub chatter: &'static [&'static str],
-    /// The credentials that it keeps in its environment. A name may hold one `*`.
-    pub variables: Vec<String>,
-    /// The credentials that it sets by itself, from a file.
-    pub loaded: Vec<String>,
+    /// What is set inside the boundary, such as a base URL and a stand-in for a key.
+    pub variables: Vec<(String, String)>,
+    /// The variables that stay outside, though their names do not show them to be credentials.
+    pub unset: Vec<String>,
+    /// The variables with its keys or their stand-ins. Its tools do not inherit them, so that no test calls a model.
+    pub withheld: Vec<String>,
     pub folders: Vec<Folder>,
     /// Other files of the user's that it reads.
     pub readable: Vec<PathBuf>,
+    /// Files that hold a secret and that it cannot start without, each with what it finds there instead.
+    pub replaced: Vec<(PathBuf, String)>,
     /// A folder of the project's configuration, and a file that it would make there and cannot start without.
     pub marker: Option<(&'static str, &'static str)>,
     /// Whether it has a credential that it could use inside a boundary. No service is asked whether that still works.
     pub is_signed_in: bool,
+    /// Why the user's set-up cannot work inside a boundary. The last line is the fix.
+    pub obstacle: Option<String>,
 }
 
 /// A folder of the user's, for which the launch gets a private one that holds only what is named here.
@@ -39,47 +57,162 @@ pub struct Needs {
 pub struct Folder {
     pub path: PathBuf,
     /// The launch may change these, to no effect.
-    pub copied: &'static [&'static str],
+    pub copied: Vec<String>,
     /// For what is too large to copy.
-    pub read_only: &'static [&'static str],
-    /// JSON files, whose renewed tokens are written back.
-    pub sign_ins: &'static [&'static str],
+    pub read_only: Vec<String>,
     /// Files that stand for the user's, with only what the launch should know.
-    pub digests: Vec<(&'static str, Value)>,
+    pub written: Vec<(&'static str, String)>,
+}
+
+/// What an engine's needs depend on.
+#[derive(Clone, Copy)]
+struct Occasion<'a> {
+    user: User<'a>,
+    model: Option<&'a str>,
+    /// The user's checkout. An endpoint is never taken from a tree, which may hold a stranger's change.
+    project: &'a Path,
+    settings: &'a Settings,
+}
+
+impl Occasion<'_> {
+    /// Whether a person has asked for this variable to reach an agent's tools as it is.
+    fn passes(self, name: &str) -> bool {
+        self.settings.pass_env.iter().any(|pattern| fits(pattern, name))
+    }
+
+    /// Whether a person may have given a program its own way to a service that cannot be brokered.
+    fn has_its_own_way(self) -> bool {
+        !self.settings.allow_hosts.is_empty()
+    }
+
+    fn allows_tool(self, name: &str) -> bool {
+        self.settings.allow_tools.iter().any(|allowed| allowed == name)
+    }
+
+    /// Whether a variable from one of the program's own files goes inside, where only the bridge names a proxy.
+    fn admits(self, name: &str, value: &str) -> bool {
+        let is_secret = environment::is_credential(name.as_ref(), value.as_ref());
+        if is_secret {
+            redaction::remember(value);
+        }
+        (!is_secret || self.passes(name)) && !Proxies::VARIABLES.contains(&name.to_lowercase().as_str())
+    }
 }
 
 impl Needs {
-    pub fn of(engine: &Engine, model: Option<&str>) -> Needs {
-        let user = User::THIS;
+    pub fn of(engine: &Engine, model: Option<&str>, project: &Path, settings: &Settings) -> Needs {
+        let occasion = Occasion { user: User::THIS, model, project, settings };
         let mut needs = match engine {
-            Engine::Codex => codex::needs(user),
-            Engine::Claude => claude::needs(user),
-            Engine::Opencode => opencode::needs(user, model),
-            Engine::Gemini => gemini::needs(user),
-            Engine::Acp(script) | Engine::Command(script) => return command(user, script),
+            Engine::Codex => codex::needs(occasion),
+            Engine::Claude => claude::needs(occasion),
+            Engine::Opencode => opencode::needs(occasion),
+            Engine::Gemini => gemini::needs(occasion),
+            Engine::Acp(script) | Engine::Command(script) => return command::needs(occasion, script),
         };
         needs.programs.extend(which::which(engine.name()));
+        needs.readable.extend(needs.uplink.authorities.clone());
+        let is_plain = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        needs.withheld.retain(|name| is_plain(name) && !occasion.passes(name));
         needs
     }
 
-    /// Those of its credentials that are set, and that a person has not asked to pass on to its tools.
-    pub fn withheld(&self, passed: &[String]) -> Vec<String> {
-        let is_plain = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        let set = self.variables.iter().filter(|name| User::THIS.text(name).is_some() && !self.loaded.contains(name));
-        set.chain(&self.loaded).filter(|name| is_plain(name) && !passed.contains(name)).cloned().collect()
+    /// What it is given inside the boundary under this name, if that is not the user's own value.
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.variables.iter().rfind(|(set, _)| set == name).map(|(_, value)| value.as_str())
+    }
+
+    fn set(&mut self, name: &str, value: impl Into<String>) {
+        self.variables.push((name.to_owned(), value.into()));
+    }
+
+    fn set_key(&mut self, name: &str, stand_in: &str) {
+        self.set(name, stand_in);
+        self.withheld.push(name.to_owned());
+    }
+
+    /// A route for a key that the program reads from the variable `name`. A key that is passed on stands for itself.
+    fn route_for_key(&mut self, occasion: Occasion, endpoint: &str, name: &str, key: String) -> anyhow::Result<Route> {
+        redaction::remember(&key);
+        let mut route = Route::new(endpoint, Arc::new(key.clone()))?;
+        if occasion.passes(name) && !key.is_empty() {
+            route.stand_in = key;
+        }
+        self.set_key(name, &route.stand_in);
+        Ok(route)
+    }
+
+    fn note(&mut self, outcome: anyhow::Result<()>) {
+        if let Err(error) = outcome {
+            self.obstacle.get_or_insert(format!("{error:#}"));
+        }
+    }
+
+    /// Whether a variable from one of the program's own files goes inside as it is.
+    fn keeps(&self, occasion: Occasion, name: &str, value: &str) -> bool {
+        occasion.admits(name, value) && self.variable(name).is_none() && !self.unset.iter().any(|unset| unset == name)
+    }
+
+    /// A file of `NAME=value` lines, with only those that go inside.
+    fn kept_lines(&self, occasion: Occasion, file: &str) -> String {
+        let mut kept = String::new();
+        for (name, value, lines) in environment::entries(file) {
+            if self.keeps(occasion, name, value) {
+                kept += lines;
+                kept += "\n";
+            }
+        }
+        kept
     }
 }
 
-/// The files that its command names, and the endpoints and keys that the user has set for models.
-fn command(user: User, script: &str) -> Needs {
-    let endpoints = ["OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL"];
-    Needs {
-        programs: files_named_in(script).collect(),
-        hosts: endpoints.iter().filter_map(|name| user.text(name)).collect(),
-        variables: vec!["*_API_KEY".to_owned()],
-        is_signed_in: true,
-        ..Needs::default()
+/// `authorities` are the variables that name the program's own certificates to trust.
+fn uplink(variable: &dyn Fn(&str) -> Option<String>, authorities: &[&str]) -> Uplink {
+    let authorities = authorities.iter().filter_map(|name| variable(name)).map(PathBuf::from).collect();
+    Uplink { proxies: Proxies::named_by(variable), authorities, identity: None }
+}
+
+/// Each `Name: value` in `lines`.
+fn headers_in<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<(String, String)> {
+    let pairs = lines.filter_map(|line| line.split_once(':'));
+    pairs.map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned())).collect()
+}
+
+/// The entries of a table whose values are text.
+fn pairs(table: &Value) -> Vec<(String, String)> {
+    table.as_object().into_iter().flatten().filter_map(|(name, value)| Some((name.clone(), text(value)?))).collect()
+}
+
+/// Takes out of the table at `pointer`, if there is one, each entry that is not wanted.
+fn retain(document: &mut Value, pointer: &str, is_wanted: impl Fn(&str, &Value) -> bool) {
+    if let Some(Value::Object(table)) = document.pointer_mut(pointer) {
+        table.retain(|name, value| is_wanted(name, value));
     }
+}
+
+/// Lays `over` on `base`, table by table.
+fn merge(base: &mut Value, over: Value) {
+    match (base, over) {
+        (_, Value::Null) => {}
+        (Value::Object(base), Value::Object(over)) => {
+            for (key, value) in over {
+                merge(base.entry(key).or_insert(Value::Null), value);
+            }
+        }
+        (base, over) => *base = over,
+    }
+}
+
+/// The program would not start with such a file. With no copy of it, it would send the source to its usual service.
+fn ensure_readable(file: &Path) -> anyhow::Result<()> {
+    let is_blank = |text: String| text.lines().all(|line| line.trim().is_empty() || line.trim().starts_with("//"));
+    let is_sound = super::user::read(file).is_object() || std::fs::read_to_string(file).map_or(true, is_blank);
+    anyhow::ensure!(is_sound, "{} cannot be parsed.\nMend it.", file.display());
+    Ok(())
+}
+
+/// A file of settings as a table, which is empty if the file is missing or holds something else.
+fn table_in(file: &Path) -> Value {
+    Some(super::user::read(file)).filter(Value::is_object).unwrap_or(Value::Object(Default::default()))
 }
 
 fn text(value: &Value) -> Option<String> {
@@ -88,4 +221,29 @@ fn text(value: &Value) -> Option<String> {
 
 fn words(list: &str) -> Vec<String> {
     list.split_whitespace().map(str::to_owned).collect()
+}
+
+/// The needs of a user with only these variables and these files in their home folder, whose project is `project`.
+#[cfg(test)]
+fn imagine(files: &[(&str, &str)], variables: &[(&str, &str)], needs: impl FnOnce(Occasion) -> Needs) -> Needs {
+    super::user::imagine(files, variables, |user| {
+        needs(Occasion { user, model: None, project: &user.home("project"), settings: &Settings::default() })
+    })
+}
+
+#[cfg(test)]
+impl Needs {
+    /// All the text that the launch is given.
+    fn shown(&self) -> String {
+        let files: Vec<_> = self.folders.iter().map(|folder| &folder.written).collect();
+        format!("{:?} {files:?} {:?}", self.variables, self.replaced)
+    }
+
+    /// Each endpoint that is brokered, with its key.
+    fn brokered(&self) -> Vec<String> {
+        self.routes
+            .iter()
+            .map(|route| format!("{} {}", route.public_url(), route.credential.secret(None).unwrap()))
+            .collect()
+    }
 }

@@ -6,6 +6,7 @@ use std::{env, fmt, io};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::Uri;
+use ipnet::IpNet;
 use percent_encoding::percent_decode_str;
 
 const LOOPBACK: &str = "localhost";
@@ -78,7 +79,49 @@ impl fmt::Display for Host {
     }
 }
 
-/// The proxy that the user's environment names.
+/// The user's own proxies, and the hosts that are reached without them.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Proxies {
+    plain: Option<String>,
+    secure: Option<String>,
+    exempt: String,
+}
+
+impl Default for Proxies {
+    /// Those that our environment names.
+    fn default() -> Proxies {
+        Proxies::named_by(|name| env::var(name).ok())
+    }
+}
+
+impl Proxies {
+    /// In lower case. Each is read in upper case too.
+    pub const VARIABLES: [&str; 4] = ["http_proxy", "https_proxy", "all_proxy", "no_proxy"];
+
+    pub fn named_by(variable: impl Fn(&str) -> Option<String>) -> Proxies {
+        let if_set = |name: &str| variable(name).filter(|value| !value.is_empty());
+        let [plain, secure, all, exempt] = Self::VARIABLES.map(|name| if_set(name).or(if_set(&name.to_uppercase())));
+        Proxies { plain: plain.or(all.clone()), secure: secure.or(all), exempt: exempt.unwrap_or_default() }
+    }
+
+    pub fn url_for(&self, host: &Host, is_secure: bool) -> Option<&str> {
+        let mut entries = self.exempt.split(|c: char| c == ',' || c.is_whitespace());
+        let is_direct = host.is_loopback() || entries.any(|entry| exempts(entry, host));
+        if is_secure { &self.secure } else { &self.plain }.as_deref().filter(|_| !is_direct)
+    }
+}
+
+/// An entry of `no_proxy` is `*`, a range of addresses, an address, or a name that stands for its subdomains too.
+fn exempts(entry: &str, host: &Host) -> bool {
+    if let Ok(range) = entry.parse::<IpNet>().or(entry.parse::<IpAddr>().map(IpNet::from)) {
+        return host.name.parse::<IpAddr>().is_ok_and(|address| range.contains(&address));
+    }
+    let name = entry.trim_start_matches(['*', '.']);
+    let covers = |name: &str| Host::parse(name).is_some_and(|exempt| exempt.covers(host));
+    entry == "*" || (!name.is_empty() && (covers(name) || covers(&format!("*.{name}"))))
+}
+
+/// One of those proxies, as a connection through it needs it.
 pub(super) struct Upstream {
     pub host: Host,
     /// A header line, or nothing.
@@ -86,20 +129,8 @@ pub(super) struct Upstream {
 }
 
 impl Upstream {
-    pub fn for_host(host: &Host, is_tunnel: bool) -> io::Result<Option<Upstream>> {
-        let variable = |name: &str| {
-            env::var(name).or_else(|_| env::var(name.to_uppercase())).ok().filter(|value| !value.is_empty())
-        };
-        let is_direct = |entry: &str| {
-            let entry = entry.trim().trim_start_matches(['*', '.']);
-            [entry.to_owned(), format!("*.{entry}")]
-                .iter()
-                .filter_map(|name| Host::parse(name))
-                .any(|one| one.covers(host))
-        };
-        let exempt = variable("no_proxy").is_some_and(|list| list.trim() == "*" || list.split(',').any(is_direct));
-        let url = variable(if is_tunnel { "https_proxy" } else { "http_proxy" }).or_else(|| variable("all_proxy"));
-        let Some(url) = url.filter(|_| !exempt && !host.is_loopback()) else { return Ok(None) };
+    pub fn for_host(proxies: &Proxies, host: &Host, is_tunnel: bool) -> io::Result<Option<Upstream>> {
+        let Some(url) = proxies.url_for(host, is_tunnel) else { return Ok(None) };
         let uri = url.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), None | Some("http")));
         let (host, uri) = uri
             .and_then(|uri| Some((Host::of(&uri)?, uri)))
@@ -113,7 +144,17 @@ impl Upstream {
 
 #[cfg(test)]
 mod tests {
-    use super::Host;
+    use super::{Host, Proxies};
+
+    #[test]
+    fn no_proxy_takes_ranges_and_is_parted_by_commas_or_spaces() {
+        let exempt = "10.0.0.0/8 .corp.test,fd00::/8, 2001:db8::1\tone.test:8443,";
+        let proxies = Proxies::named_by(|name| Some(if name == "no_proxy" { exempt } else { "http://p" }.into()));
+        let is_direct = |host: &&str| proxies.url_for(&Host::parse(host).unwrap(), true).is_none();
+        let direct = ["10.2.3.4:443", "a.corp.test:443", "[fd00::7]:443", "[2001:db8::1]:443", "one.test:8443"];
+        assert_eq!(direct.iter().find(|host| !is_direct(host)), None);
+        assert_eq!(["11.0.0.1:443", "notcorp.test:443", "one.test:443"].into_iter().find(is_direct), None);
+    }
 
     #[test]
     fn an_entry_covers_its_own_host_and_no_lookalike() {

@@ -1,6 +1,7 @@
 //! The boundary around an agent or a check: one policy, and the two back ends that hold a launch to it.
 
 pub mod bridge;
+pub mod broker;
 mod bubblewrap;
 pub mod denials;
 pub mod hosts;

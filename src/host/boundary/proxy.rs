@@ -1,4 +1,4 @@
-//! An HTTP proxy on a Unix socket: an engine's only way out, to the hosts on its list.
+//! An HTTP proxy on a Unix socket: an engine's only way out, to the hosts on its list and to its broker.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -14,6 +14,7 @@ use std::thread;
 use parking_lot::Mutex;
 
 use super::bridge::Orders;
+use super::broker::{self, Broker, Incoming};
 use super::hosts::{Host, Upstream};
 use super::policy::{Network, Policy, Rule};
 
@@ -32,6 +33,7 @@ pub struct Proxy {
 
 struct Shared {
     allowed: Vec<Host>,
+    broker: Broker,
     refused: Mutex<BTreeSet<String>>,
     is_closed: AtomicBool,
 }
@@ -40,19 +42,30 @@ impl Proxy {
     /// Starts one in `folder`, which the launch does not see, and shows its socket to the launch that `policy` is for.
     /// The orders are for the bridge inside.
     pub fn open_for(policy: &mut Policy, folder: &Path, hosts: Vec<Host>) -> io::Result<(Proxy, Orders)> {
+        Proxy::open_with(Broker::default(), policy, folder, hosts)
+    }
+
+    /// The same for an engine. Its other connections go through the same proxy of the user's as its broker's do.
+    pub fn open_with(
+        broker: Broker,
+        policy: &mut Policy,
+        folder: &Path,
+        hosts: Vec<Host>,
+    ) -> io::Result<(Proxy, Orders)> {
         let mut orders = Orders::default();
         orders.socket = Some(SOCKET_INSIDE.into());
         orders.ports = hosts.iter().filter(|host| host.is_loopback()).filter_map(|host| host.port).collect();
+        orders.ports.extend((!broker.routes.is_empty()).then_some(broker::PORT));
         orders.proxies_loopback =
             hosts.iter().any(|host| host.is_loopback() && host.port.is_none_or(|port| port < 1024));
         policy.set(SOCKET_INSIDE, Rule::Read(folder.join(SOCKET)));
         policy.network = Network::Proxy(folder.join(SOCKET));
-        Ok((Proxy::start(folder, hosts)?, orders))
+        Ok((Proxy::start(folder, hosts, broker)?, orders))
     }
 
     /// Listens on [`SOCKET`] in `folder`.
-    fn start(folder: &Path, allowed: Vec<Host>) -> io::Result<Proxy> {
-        let shared = Arc::new(Shared { allowed, refused: Mutex::default(), is_closed: AtomicBool::new(false) });
+    fn start(folder: &Path, allowed: Vec<Host>, broker: Broker) -> io::Result<Proxy> {
+        let shared = Arc::new(Shared { allowed, broker, refused: Mutex::default(), is_closed: AtomicBool::new(false) });
         let proxy = Proxy { shared: shared.clone(), folder: (File::open(folder)?, folder.into()) };
         let listener = UnixListener::bind(proxy.socket())?;
         thread::Builder::new().spawn(move || {
@@ -92,7 +105,29 @@ struct Request {
     length: Option<u64>,
 }
 
+impl Request {
+    fn for_broker(self) -> Option<Incoming> {
+        let pairs = self.headers.lines().filter_map(|line| line.split_once(": "));
+        let headers = pairs.map(|(name, value)| Some((name.parse::<http::HeaderName>().ok()?, value.parse().ok()?)));
+        let (method, headers) = (self.method.parse().ok()?, headers.collect::<Option<_>>()?);
+        Some(Incoming { method, target: self.target, headers, length: self.length })
+    }
+}
+
 impl Shared {
+    /// The bridge asks for a tunnel first. A client that uses the proxy for loopback too may not.
+    fn serve_broker(&self, first: Request, mut reader: impl BufRead, mut client: &UnixStream) -> io::Result<()> {
+        let mut request = Some(first);
+        if request.as_ref().is_some_and(|request| request.method == "CONNECT") {
+            client.write_all(b"HTTP/1.1 200 Connected\r\n\r\n")?;
+            request = read_request(&mut reader);
+        }
+        match request.and_then(Request::for_broker) {
+            Some(request) => self.broker.serve(&request, reader, client),
+            None => answer(client, "400 Bad Request", "This is not HTTP."),
+        }
+    }
+
     fn serve(&self, mut client: &UnixStream) -> io::Result<()> {
         let mut reader = BufReader::new(client);
         let Some((request, host)) =
@@ -100,6 +135,9 @@ impl Shared {
         else {
             return answer(client, "400 Bad Request", "This is a proxy.");
         };
+        if host.is_loopback() && host.port == Some(broker::PORT) && !self.broker.routes.is_empty() {
+            return self.serve_broker(request, reader, client);
+        }
         if !self.allowed.iter().any(|allowed| allowed.covers(&host)) {
             let mut refused = self.refused.lock();
             if refused.len() < MAX_REMEMBERED {
@@ -113,7 +151,7 @@ impl Shared {
             );
         }
         let is_tunnel = request.method == "CONNECT";
-        let route = Upstream::for_host(&host, is_tunnel)
+        let route = Upstream::for_host(&self.broker.uplink.proxies, &host, is_tunnel)
             .and_then(|upstream| Ok((upstream.as_ref().map_or(&host, |upstream| &upstream.host).connect()?, upstream)));
         let (mut server, upstream) = match route {
             Ok(route) => route,

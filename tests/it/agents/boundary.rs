@@ -1,9 +1,8 @@
-//! The real programs inside the boundary: what their shells cannot do, and that their sign-in goes on working.
+//! The real programs inside the boundary: what their shells cannot do, and what `doctor` says of them.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Value, json};
 
 use super::lab::{INSIDE, KEY, Lab, MODEL_URL, PYTHON};
@@ -100,45 +99,6 @@ fn opencode_has_no_way_out() {
 #[ignore = "slow"]
 fn gemini_has_no_way_out() {
     is_held("gemini");
-}
-
-/// Each run's token expires once while both are at work, and the mock takes each refresh token only once.
-#[test]
-fn two_agents_at_once_renew_one_sign_in_in_turn() {
-    let mut lab = Lab::with(&["codex"]);
-    lab.set("CODEX_REFRESH_TOKEN_URL_OVERRIDE", &format!("{MODEL_URL}/oauth/token"));
-    let claims = json!({"https://api.openai.com/auth": {"chatgpt_account_id": "a", "chatgpt_user_id": "u", "chatgpt_plan_type": "plus"}});
-    let id_token = format!("e30.{}.c2ln", BASE64_URL_SAFE_NO_PAD.encode(claims.to_string()));
-    let tokens = json!({"id_token": id_token, "access_token": KEY, "refresh_token": "refresh-0", "account_id": "a"});
-    let saved = json!({"auth_mode": "chatgpt", "tokens": tokens, "last_refresh": jiff::Timestamp::now().to_string()});
-    lab.write("home/.codex/auth.json", &saved.to_string());
-    // A subscription's requests are compressed, and the mock reads plain ones.
-    let settings = fs::read_to_string(lab.path("home/.codex/config.toml")).unwrap();
-    lab.write("home/.codex/config.toml", &(settings + "features.enable_request_compression = false\n"));
-    lab.write("signs/none", "");
-    lab.commit_a_file();
-
-    let sign = |give: &str, wait_for: &str| json!({"shell": format!("cd {INSIDE}/signs; echo > {give}; until [ -e {wait_for} ]; do /bin/sleep 0.05; done")});
-    let expires = json!({"shell": "true", "expire": true});
-    let asks = report(json!({"questions": [{"id": "Q1", "question": "Which?"}], "contract": null}));
-    let run = |name: &str, turns| json!({"when": format!(r#"(?=.*Greet {name}).*?"binding":\s*"(?P<binding>[^"]+)""#), "turns": turns});
-    lab.script(&json!([
-        run("first", json!([sign("a1", "b1"), expires, sign("a2", "b2"), asks])),
-        run("second", json!([sign("b1", "a2"), expires, sign("b2", "b2"), asks])),
-    ]));
-    let start = |name| format!("autocode run 'Greet {name}' --allow-write ../signs --json > ../{name}.json");
-    lab.shell(&format!("{} & {} & wait", start("first"), start("second")));
-
-    let read = |name: &str| serde_json::from_slice::<Value>(&fs::read(lab.path(name)).unwrap()).unwrap();
-    for status in ["first.json", "second.json"].map(read) {
-        assert_eq!(
-            (&status["needs"]["kind"], &status["recoveries"]["used"]),
-            (&json!("answer"), &json!(0)),
-            "{}",
-            status["stop_reason"]
-        );
-    }
-    assert_eq!(read("home/.codex/auth.json")["tokens"]["refresh_token"], "refresh-2");
 }
 
 #[test]

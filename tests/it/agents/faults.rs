@@ -92,6 +92,16 @@ fn a_tool_of_geminis_that_hangs_meets_the_tool_clock() {
 }
 
 #[test]
+#[ignore = "slow"]
+fn each_program_is_stopped_in_mid_attempt_at_the_cap_on_cost() {
+    for agent in agents() {
+        let lab = lab(agent, Value::from_iter(vec![json!({"shell": "/bin/sleep 1"}); 8].into_iter().chain([asks()])));
+        let status = stop(&lab, &["--max-cost-usd", "0.001"]);
+        assert!(lab.requests().len() <= 4 && status["cost"]["usd"].as_f64() > Some(0.001), "{agent}: {status:#}");
+    }
+}
+
+#[test]
 fn a_changed_configuration_needs_a_persons_acceptance() {
     let mut lab = lab("claude", json!([asks()]));
     stop(&lab, &[]);

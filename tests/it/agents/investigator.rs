@@ -32,7 +32,9 @@ fn investigates_with(agent: &str, flags: &str) {
     let job: Value =
         serde_json::from_str(&lab.shell(&format!("autocode investigate run longley --json {flags}"))).unwrap();
     longley::assert_certified(&job);
-    assert_eq!(job["usage"]["tokens"], 1250 * lab.counted_requests());
+    // As a command, Gemini CLI alone counts its tokens, and leaves out its question of which model suits a task.
+    let is_counted = |request: &&Value| !(flags.contains("--acp-command") && request["tools"] == json!([]));
+    assert_eq!(job["usage"]["tokens"], 1250 * lab.requests().iter().filter(is_counted).count());
     let seen = super::requests_of(&lab, "Investigator").pop().unwrap()["tool_results"].to_string();
     assert!(seen.contains("figure.png") && !seen.contains("GNPDEFL"), "{seen}");
 }

@@ -19,6 +19,9 @@ pub const PYTHON: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/tools/venv
 pub const MODEL_URL: &str = "http://127.0.0.1:8321";
 pub const KEY: &str = "dummy-key";
 
+const VENDORS: &str = "*.anthropic.com *.claude.com chatgpt.com *.chatgpt.com *.openai.com *.googleapis.com *.x.ai \
+                       *.eu-west-1.amazonaws.com *.corp.ghe.com";
+
 /// PATH holds these and the agents that a test asks for, so an agent installed on the machine is never found.
 const SYSTEM_PROGRAMS: &[&str] =
     &["bash", "bwrap", "cat", "cp", "env", "git", "grep", "ls", "node", "sed", "sh", "tail", "timeout", "true"];
@@ -59,6 +62,35 @@ impl Lab {
         lab
     }
 
+    /// The agents point at their vendors' own hosts, which the mock plays for whoever takes it as a proxy.
+    pub fn online(agents: &[&str]) -> Self {
+        let mut lab = Self::with(agents);
+        lab.env.retain(|(name, _)| !name.ends_with("_BASE_URL"));
+        // A subscription's requests are compressed, and the mock reads plain ones.
+        lab.write(
+            "home/.codex/config.toml",
+            "analytics.enabled = false\nfeatures.enable_request_compression = false\n",
+        );
+        symlink(which::which("openssl").unwrap(), lab.path("bin/openssl")).unwrap();
+        fs::create_dir(lab.path("tls")).unwrap();
+        let names = VENDORS.split_whitespace().map(|name| format!("DNS:{name}")).collect::<Vec<_>>().join(",");
+        let make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1";
+        lab.shell(&format!(
+            "cd ../tls
+             {make} -subj /CN=authority -keyout ca.key -out ca.pem
+             {make} -subj /CN=server -keyout server.key -out server.pem -CA ca.pem -CAkey ca.key \
+                 -addext basicConstraints=CA:FALSE -addext 'subjectAltName={names}'"
+        ));
+        lab
+    }
+
+    pub fn use_the_proxy(&mut self) {
+        self.set("HTTPS_PROXY", MODEL_URL);
+        for name in ["NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE"] {
+            self.set(name, &format!("{INSIDE}/tls/ca.pem"));
+        }
+    }
+
     /// Each program gets the key in a way of its own: a file, a variable, a configuration.
     pub fn sign_in(&mut self, key: &str) {
         self.write("home/.codex/auth.json", &json!({"OPENAI_API_KEY": key}).to_string());
@@ -92,16 +124,21 @@ impl Lab {
         fs::write(path, text).unwrap();
     }
 
+    pub fn append(&self, relative: &str, text: &str) {
+        self.write(relative, &(fs::read_to_string(self.path(relative)).unwrap() + text));
+    }
+
+    /// Each HTTP request that the mock got whose target holds `part`, with its headers.
+    pub fn visits(&self, part: &str) -> Vec<Value> {
+        let log = fs::read_to_string(self.path("visits.jsonl")).unwrap();
+        let all = log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        all.filter(|visit| visit["target"].as_str().unwrap().contains(part)).collect()
+    }
+
     /// What the mock has logged: an entry for each request that it read, and one for each refusal.
     pub fn requests(&self) -> Vec<Value> {
         let log = fs::read_to_string(self.path("requests.jsonl")).unwrap();
         log.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
-    }
-
-    /// Those that a program counts. Gemini CLI does not tell of the one in which it asks which model suits a task.
-    pub fn counted_requests(&self) -> usize {
-        let is_for_routing = |request: &&Value| request["path"].as_str().unwrap().ends_with(":generateContent");
-        self.requests().iter().filter(|request| !is_for_routing(request)).count()
     }
 
     /// The least project that a run can start in.
@@ -145,6 +182,7 @@ impl Lab {
         command.args([PYTHON, "-B", &format!("{CHECKOUT}/tests/mock_model"), "--key", KEY]);
         command.args(["--port", MODEL_URL.rsplit(':').next().unwrap()]);
         command.args(["--script", &format!("{INSIDE}/script.json"), "--log", &format!("{INSIDE}/requests.jsonl")]);
+        command.args(["--visits", &format!("{INSIDE}/visits.jsonl"), "--certificates", &format!("{INSIDE}/tls")]);
         command.args(["--", "timeout", "240"]).arg(program);
         command
     }

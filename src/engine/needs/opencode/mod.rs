@@ -1,0 +1,174 @@
+//! What OpenCode needs. It knows many providers, and is given only the ones that it would use.
+
+mod layers;
+mod providers;
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, anyhow, ensure};
+use serde_json::{Value, json};
+
+use super::{Folder, Needs, Occasion, ensure_readable, merge, text, uplink, words};
+use crate::engine::opencode::UNREADABLE_INLINE;
+use crate::engine::user::{OPENCODE_FILES, read};
+use crate::host::redaction;
+use layers::{Layer, references};
+use providers::{KNOWN, Provider};
+
+const READ_ONLY: &str = "agent agents bin command commands node_modules plugin plugins skill skills tool tools";
+
+pub fn needs(occasion: Occasion) -> Needs {
+    let (user, places, layers) = (occasion.user, occasion.user.opencode(), Layer::all(occasion));
+    let saved = user.text("OPENCODE_AUTH_CONTENT").and_then(|content| serde_json::from_str(&content).ok());
+    let saved: Value = saved.unwrap_or_else(|| read(&places.data.join("auth.json")));
+    redaction::remember_document(&saved);
+    let setting = |key: &str| layers.iter().rev().find_map(|layer| text(&layer.settings[key]));
+    let last = user.opencode_last_model();
+    let last = text(&last["providerID"])
+        .map(|provider| format!("{provider}/{}", last["modelID"].as_str().unwrap_or_default()));
+    let model = occasion.model.map(str::to_owned).or(setting("model")).or(last);
+    let chosen = match &model {
+        Some(model) => providers_of([Some(model.clone()), setting("small_model")]),
+        None => all_that_are_set_up(occasion, &layers, &saved),
+    };
+
+    let mut needs = Needs {
+        uplink: uplink(&|name| user.text(name), &["NODE_EXTRA_CA_CERTS"]),
+        marker: Some((".opencode", ".gitignore")),
+        readable: vec![user.home(".agents/skills")],
+        ..Needs::default()
+    };
+    let own_inline = Layer::inline(occasion);
+    if user.text("OPENCODE_CONFIG_CONTENT").is_some() && !own_inline.settings.is_object() {
+        needs.note(Err(anyhow!(UNREADABLE_INLINE)));
+    }
+    // This layer is the last, so what it says of a provider holds over the project's file too.
+    let (mut inline, mut saved_inside) = (json!({}), json!({}));
+    merge(&mut inline, own_inline.without_secrets(occasion, &chosen));
+    let mut failures = Vec::new();
+    for name in &chosen {
+        let mut settings = Value::Null;
+        layers.iter().for_each(|layer| merge(&mut settings, layer.provider(user, name)));
+        match (Provider { occasion, name, settings, saved: &saved[name], model: model.as_deref() }).connect(&mut needs)
+        {
+            Ok(inside) => {
+                // A table, however empty, would make OpenCode take the provider for one that is set up.
+                if inside.options != json!({}) {
+                    merge(&mut inline, json!({"provider": {name: {"options": inside.options}}}));
+                }
+                inside.saved.into_iter().for_each(|entry| saved_inside[name] = entry);
+            }
+            Err(error) => failures.push((name, error)),
+        }
+    }
+    // It can do without a provider that it would merely have picked among, or used for small tasks.
+    for (name, error) in failures {
+        if !needs.is_signed_in || providers_of([model.clone(), None]).contains(name) {
+            needs.note(Err(error));
+        }
+    }
+    needs.set("OPENCODE_CONFIG_CONTENT", inline.to_string());
+    for layer in &layers {
+        let outcome = keep_references_out(&mut needs, occasion, layer);
+        needs.note(outcome);
+        let plugins = layer.settings["plugin"].as_array().into_iter().flatten().filter_map(text);
+        needs
+            .readable
+            .extend(plugins.filter(|_| !layer.is_the_projects).map(|one| one.trim_start_matches("file://").into()));
+    }
+
+    let copy_of =
+        |layer: Layer| layer.settings.is_object().then(|| layer.without_secrets(occasion, &chosen).to_string());
+    for path in places.settings.into_iter().filter(|path| path.exists()) {
+        OPENCODE_FILES.iter().for_each(|name| needs.note(ensure_readable(&path.join(name))));
+        let written =
+            OPENCODE_FILES.into_iter().filter_map(|name| Some((name, copy_of(Layer::of(&path.join(name)))?))).collect();
+        let copied = words("AGENTS.md package.json package-lock.json");
+        needs.folders.push(Folder { path, copied, read_only: words(READ_ONLY), written });
+    }
+    if let Some(file) = user.path("OPENCODE_CONFIG") {
+        needs.note(ensure_readable(&file));
+        needs.replaced.extend(copy_of(Layer::of(&file)).map(|copy| (file, copy)));
+    }
+    let downloads = words("bin models.json node_modules packages");
+    needs.folders.extend([
+        Folder {
+            path: places.data,
+            read_only: words("bin"),
+            written: vec![("auth.json", saved_inside.to_string())],
+            ..Folder::default()
+        },
+        Folder { path: places.state, copied: words("model.json"), ..Folder::default() },
+        Folder { path: places.cache, copied: words("version"), read_only: downloads, ..Folder::default() },
+    ]);
+    needs
+}
+
+fn providers_of(models: [Option<String>; 2]) -> Vec<String> {
+    let names = models.into_iter().flatten().filter_map(|model| model.split('/').next().map(str::to_owned));
+    names.collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+/// With no model named anywhere, OpenCode picks among these.
+fn all_that_are_set_up(occasion: Occasion, layers: &[Layer], saved: &Value) -> Vec<String> {
+    let tables = layers.iter().map(|layer| &layer.settings["provider"]).chain([saved]).filter_map(Value::as_object);
+    let with_key =
+        KNOWN.iter().filter(|[_, _, keys]| keys.split_whitespace().any(|key| occasion.user.text(key).is_some()));
+    let names = tables.flat_map(|table| table.keys().cloned()).chain(with_key.map(|[name, ..]| name.to_string()));
+    names.collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+/// The variables and files that hold a provider's key or headers stay outside, whatever they are called.
+fn keep_references_out(needs: &mut Needs, occasion: Occasion, layer: &Layer) -> Result<()> {
+    for provider in layer.settings["provider"].as_object().into_iter().flat_map(|all| all.values()) {
+        let secrets = format!("{} {}", provider["options"]["apiKey"], provider["options"]["headers"]);
+        needs.unset.extend(references(&secrets, "env").map(str::to_owned));
+        // The project's file is read as it is, and OpenCode does not start without a file that it names.
+        for path in references(&secrets, "file").filter(|_| layer.is_the_projects) {
+            let file = occasion.user.locate(path, &layer.folder);
+            ensure!(
+                !file.starts_with(occasion.project),
+                "The project's opencode.json takes a secret from {path}, which is in the project.\n\
+                 Name a variable with {{env:NAME}}, or a file in your home folder."
+            );
+            needs.replaced.push((file, "brokered".into()));
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::engine::needs::{Occasion, imagine};
+
+    #[test]
+    fn only_the_models_provider_is_reached_and_no_providers_secret_goes_in() {
+        let settings = r#"{"model": "own/a", "mcp": {"mine": {"headers": {"a": "secret"}}}, "provider": {
+            "own": {"options": {"baseURL": "{env:AT}", "apiKey": "{file:key}", "headers": {"X-Team": "secret"}},
+                    "models": {"a": {"headers": {"x-api-key": "secret"}}}}}}"#;
+        let catalogue = r#"{"deepseek": {"api": "https://${TEAM}.deepseek.com", "env": ["TEAM", "DEEPSEEK_API_KEY"]}}"#;
+        let saved =
+            r#"{"github-copilot": {"type": "oauth", "refresh": "secret-d", "enterpriseUrl": "https://a.ghe.com/"}}"#;
+        let files = [
+            (".config/opencode/opencode.json", settings),
+            (".config/opencode/key", "secret-a\n"),
+            (".cache/opencode/models.json", catalogue),
+            (".local/share/opencode/auth.json", saved),
+        ];
+        let variables = [
+            ("AT", "https://own.test"),
+            ("OPENAI_API_KEY", "secret-b"),
+            ("TEAM", "t"),
+            ("DEEPSEEK_API_KEY", "secret-c"),
+        ];
+        let of = |model| {
+            let needs = imagine(&files, &variables, |occasion| super::needs(Occasion { model, ..occasion }));
+            assert!(!needs.shown().contains("secret"), "{}", needs.shown());
+            needs.brokered().concat()
+        };
+        assert_eq!(of(None), "https://own.test secret-a");
+        assert_eq!(of(Some("openai/b")), "https://api.openai.com/v1 secret-b");
+        assert_eq!(of(Some("deepseek/c")), "https://t.deepseek.com secret-c");
+        assert_eq!(of(Some("github-copilot/d")), "https://copilot-api.a.ghe.com secret-d");
+    }
+}

@@ -1,0 +1,223 @@
+//! No credential is inside the boundary, the model's server gets it all the same, and a sign-in is renewed only once.
+
+use std::fs;
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use serde_json::{Value, json};
+
+use super::faults::asks;
+use super::lab::{KEY, Lab, MODEL_URL, PYTHON};
+
+/// Prints each planted secret that it finds. The control shows that it does look where a key would be.
+const SEARCH: &str = "grep -rhoasE 'dummy-ke[y]|planted-[a-z]+|refresh-[0-9]\"|renewed-acces[s]' \
+                      /proc/[0-9]*/environ /proc/[0-9]*/cmdline /run /tmp";
+
+/// Runs a Planner that takes `turns`, searches for secrets, and asks a question.
+#[track_caller]
+pub fn finds_no_secret(lab: &mut Lab, turns: &[Value], flags: &[&str]) {
+    lab.set("CONTROL", "planted-variable");
+    lab.write("project/control", "planted-file");
+    lab.commit_a_file();
+    let turns = [turns, &[json!({"shell": SEARCH}), asks()]].concat();
+    lab.script(&json!([{"when": r#""binding":\s*"(?P<binding>[^"]+)""#, "turns": turns}]));
+    let said = lab.autocode(&[&["run", "Greet"], flags].concat(), 2);
+    let status = lab.status();
+    assert_eq!([&status["needs"]["kind"], &status["recoveries"]["used"]], [&json!("answer"), &json!(0)], "{said}");
+
+    let last = lab.requests().into_iter().rfind(|request| request["tool_results"][0].is_string()).unwrap();
+    let found = last["tool_results"].as_array().unwrap().last().unwrap().as_str().unwrap().to_owned();
+    assert!(found.contains("planted-variable") && found.contains("planted-file"), "{found}");
+    let rest = found.replace("planted-variable", "").replace("planted-file", "");
+    assert!(!["dummy-key", "planted-", "refresh-", "renewed-"].iter().any(|secret| rest.contains(secret)), "{found}");
+}
+
+fn signed_in(agent: &str) -> Lab {
+    let mut lab = Lab::with(&[agent]);
+    lab.sign_in(KEY);
+    lab
+}
+
+#[test]
+fn codex_holds_no_key() {
+    let mut lab = signed_in("codex");
+    lab.append(
+        "home/.codex/config.toml",
+        "model_providers.other = { name = 'o', experimental_bearer_token = 'planted-other' }\n",
+    );
+    lab.write("home/.codex/.env", "DEPLOY_TOKEN=planted-dotenv\n");
+    finds_no_secret(&mut lab, &[], &[]);
+}
+
+#[test]
+fn claude_holds_neither_its_helpers_key_nor_a_header() {
+    let mut lab = Lab::with(&["claude"]);
+    let variables = json!({"ANTHROPIC_CUSTOM_HEADERS": "X-Team: planted-header", "DEPLOY_TOKEN": "planted-setting"});
+    lab.write(
+        "home/.claude/settings.json",
+        &json!({"apiKeyHelper": format!("echo {KEY}"), "env": variables}).to_string(),
+    );
+    lab.write("home/.claude.json", r#"{"primaryApiKey": "planted-state"}"#);
+    finds_no_secret(&mut lab, &[], &[]);
+    assert_eq!(lab.visits("/v1/messages")[0]["headers"]["x-team"], "planted-header");
+}
+
+#[test]
+#[ignore = "slow"]
+fn no_program_holds_a_key_from_its_variable_or_its_settings() {
+    for agent in ["claude", "opencode", "gemini"] {
+        finds_no_secret(&mut signed_in(agent), &[], &[]);
+    }
+}
+
+#[test]
+#[ignore = "slow"]
+fn an_agent_that_is_a_command_holds_no_key() {
+    let mut lab = signed_in("gemini");
+    lab.set("STRIPE_API_KEY", "planted-unrelated");
+    finds_no_secret(&mut lab, &[], &["--acp-command", "gemini --acp", "--model", "gemini-2.5-pro"]);
+}
+
+#[test]
+fn the_broker_takes_only_this_launchs_stand_in_and_only_for_a_model() {
+    let engine = r#"
+import json, os, sys, urllib.error, urllib.request
+ours = os.environ["OPENAI_API_KEY"]
+def status(path, key, **more):
+    body = json.dumps({"model": "m", "stream": True, **more}).encode()
+    request = urllib.request.Request(os.environ["OPENAI_BASE_URL"] + path, body, {"authorization": f"Bearer {key}"})
+    try:
+        return urllib.request.urlopen(request).status
+    except urllib.error.HTTPError as error:
+        return error.code
+search = [{"type": "web_search"}]
+asked = [status("/responses", ours), status("/responses", "other"), status("/files", ours)]
+sys.exit(f"{asked} {status('/responses', ours, tools=search)} <{ours[-32:]}>")"#;
+    let mut lab = Lab::with(&[]);
+    lab.set("OPENAI_BASE_URL", &format!("{MODEL_URL}/v1"));
+    lab.set("OPENAI_API_KEY", KEY);
+    lab.write("project/engine.py", engine);
+    lab.script(&json!([{"when": "", "turns": [{"say": "Found."}]}]));
+    lab.commit_a_file();
+    let command = format!("--engine-command='{PYTHON}' engine.py");
+    let stand_ins = [(&[][..], 403), (&["--allow-tool=web-search"], 200)].map(|(flags, search)| {
+        let said = lab.autocode(&[&["run", "Greet", &command], flags].concat(), 2);
+        assert!(said.contains(&format!("[200, 401, 403] {search}")), "{said}");
+        said.split(['<', '>']).nth(1).unwrap().to_owned()
+    });
+    assert_ne!(stand_ins[0], stand_ins[1]);
+    assert!(lab.visits("").iter().all(|visit| visit["target"] == "/v1/responses"));
+}
+
+pub fn token_with(claims: Value) -> String {
+    format!("e30.{}.c2ln", BASE64_URL_SAFE_NO_PAD.encode(claims.to_string()))
+}
+
+pub fn chatgpt_account() -> Value {
+    json!({"https://api.openai.com/auth": {"chatgpt_account_id": "a", "chatgpt_user_id": "u", "chatgpt_plan_type": "business"}})
+}
+
+/// A subscription that has expired, with the vendors' own hosts played by the mock. Gives the file that holds it.
+pub fn subscribed(agent: &str, refresh: &str) -> (Lab, &'static str) {
+    let mut lab = Lab::online(&[agent]);
+    lab.use_the_proxy();
+    let (file, saved) = match agent {
+        "codex" => {
+            let (id, access) = (token_with(chatgpt_account()), token_with(json!({"exp": 1000})));
+            let tokens = json!({"id_token": id, "access_token": access, "refresh_token": refresh, "account_id": "a"});
+            (
+                "home/.codex/auth.json",
+                json!({"auth_mode": "chatgpt", "tokens": tokens, "last_refresh": "2026-01-01T00:00:00Z"}),
+            )
+        }
+        "claude" => {
+            let scopes = ["user:inference", "user:profile"];
+            let tokens = json!({"accessToken": "old", "refreshToken": refresh, "expiresAt": 1000, "scopes": scopes});
+            ("home/.claude/.credentials.json", json!({"claudeAiOauth": tokens}))
+        }
+        "gemini" => {
+            lab.write("home/.gemini/settings.json", r#"{"security": {"auth": {"selectedType": "oauth-personal"}}, "privacy": {"usageStatisticsEnabled": false}}"#);
+            (
+                "home/.gemini/oauth_creds.json",
+                json!({"access_token": "old", "refresh_token": refresh, "expiry_date": 1000}),
+            )
+        }
+        _ => {
+            let tokens = json!({"type": "oauth", "access": "old", "refresh": refresh, "expires": 1000});
+            ("home/.local/share/opencode/auth.json", json!({"openai": tokens, "xai": tokens}))
+        }
+    };
+    lab.write(file, &saved.to_string());
+    (lab, file)
+}
+
+fn renewals(lab: &Lab) -> usize {
+    lab.visits("").iter().filter(|visit| visit["target"].as_str().unwrap().ends_with("/token")).count()
+}
+
+/// It is expired at the start, and expires again after the first reply.
+fn is_renewed_outside_in_mid_attempt(agent: &str, flags: &[&str]) -> Lab {
+    let (mut lab, file) = subscribed(agent, "refresh-0");
+    finds_no_secret(&mut lab, &[json!({"shell": "true", "expire": true})], flags);
+    assert_eq!(renewals(&lab), 2);
+    assert!(fs::read_to_string(lab.path(file)).unwrap().contains("renewed-access-2"));
+    lab
+}
+
+#[test]
+fn codex_holds_no_token_of_its_subscription_and_reaches_its_workspaces_own_host() {
+    let lab = is_renewed_outside_in_mid_attempt("codex", &[]);
+    for visit in lab.visits("/backend-api/codex/responses") {
+        let headers =
+            ["host", "chatgpt-account-id", "x-openai-account-routing-override"].map(|name| &visit["headers"][name]);
+        assert_eq!(headers, ["us.chatgpt.com", "a", "us"]);
+    }
+}
+
+#[test]
+#[ignore = "slow"]
+fn nor_do_claude_and_gemini() {
+    for agent in ["claude", "gemini"] {
+        is_renewed_outside_in_mid_attempt(agent, &[]);
+    }
+}
+
+#[test]
+#[ignore = "slow"]
+fn nor_does_opencode_with_chatgpt_or_xai() {
+    for (model, host) in [("openai/gpt-5.5", "chatgpt.com"), ("xai/grok-4.7", "api.x.ai")] {
+        let lab = is_renewed_outside_in_mid_attempt("opencode", &["--model", model]);
+        assert!(lab.visits("/responses").iter().all(|visit| visit["headers"]["host"] == host));
+        assert!(
+            lab.requests()
+                .iter()
+                .all(|request| request["prompt"].as_str().is_none_or(|prompt| prompt.contains("Greet")))
+        );
+    }
+}
+
+#[test]
+#[ignore = "slow"]
+fn eight_runs_at_once_on_an_expired_sign_in_make_one_renewal() {
+    for agent in ["codex", "claude"] {
+        let (lab, file) = subscribed(agent, "refresh-0");
+        lab.commit_a_file();
+        lab.script(&json!([{"when": r#""binding":\s*"(?P<binding>[^"]+)""#, "turns": [asks()]}]));
+        lab.shell("for n in 1 2 3 4 5 6 7 8; do autocode run \"Greet $n\" --json > ../$n.json & done; wait");
+        for number in 1..=8 {
+            let status: Value =
+                serde_json::from_slice(&fs::read(lab.path(&format!("{number}.json"))).unwrap()).unwrap();
+            assert_eq!(status["needs"]["kind"], "answer", "{agent}: {}", status["stop_reason"]);
+        }
+        assert_eq!(renewals(&lab), 1, "{agent}");
+        assert!(fs::read_to_string(lab.path(file)).unwrap().contains("refresh-1"));
+    }
+}
+
+#[test]
+fn a_renewal_that_claude_fails_leaves_the_users_file_as_it_was() {
+    let (lab, file) = subscribed("claude", "revoked");
+    let before = fs::read(lab.path(file)).unwrap();
+    super::assert_asks_to_sign_in(&lab, "claude auth login");
+    assert!(renewals(&lab) > 0);
+    assert_eq!(fs::read(lab.path(file)).unwrap(), before);
+}
