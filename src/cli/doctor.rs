@@ -15,6 +15,7 @@ use crate::engine::{self, transport};
 use crate::host::tool::Tool;
 use crate::host::{boundary, files};
 use crate::proof::suite;
+use crate::run::containment::Backend;
 use crate::run::settings::{Engine, Settings};
 use crate::source::repository::Repository;
 
@@ -68,10 +69,7 @@ fn examine(common: &Common) -> (Vec<Line>, Value) {
     let settings = settings.and_then(Result::ok).unwrap_or_default();
     let engines = engines(project.as_ref().map_or(Path::new("/"), |project| &project.root), &settings, &mut lines);
     let backend = boundary::backend();
-    lines.push(match &backend {
-        Ok(found) => ok("containment", format!("{} {}", found.backend, found.backend_version)),
-        Err(obstacle) => unwell("containment", Health::Problem, obstacle),
-    });
+    lines.push(containment(&backend));
     if let Ok(project) = &project {
         lines.extend([test_runner(project, &settings), disk(project)]);
     }
@@ -95,6 +93,17 @@ fn git() -> Line {
             unwell("git", Health::Problem, &format!("{version} is too old.\nInstall 2.38 or later."))
         }
         _ => ok("git", version),
+    }
+}
+
+fn containment(backend: &Result<Backend, String>) -> Line {
+    let name = match backend {
+        Ok(found) => format!("{} {}", found.backend, found.backend_version),
+        Err(obstacle) => return unwell("containment", Health::Problem, obstacle),
+    };
+    match boundary::bubblewrap() {
+        Ok(_) => ok("containment", name),
+        Err(why) => unwell("containment", Health::Warning, &format!("{name}, which can do less, because {why}")),
     }
 }
 

@@ -205,6 +205,7 @@ impl Attempt {
             (Some(answer), ..) => Ending::Answered(answer),
             (.., None, _) if leash.is_cut() => Ending::Interrupted,
             _ if room == 0 => no_report(format!("its engine wrote more than {MAX_CAPTURE_MIB} MiB, and was stopped.")),
+            _ if let Some(excess) = exit.excess => no_report(format!("its engine was stopped: {excess}.")),
             (.., Some(Stall { clock: Bound::Cost, .. }), _) => Ending::Stopped(Pause::Budget(Bound::Cost)),
             (.., Some(stall), _) if transcript.spoke_since_error => Ending::Stalled(stall),
             (_, Some(error), ..) => Ending::Failed(error),

@@ -120,6 +120,16 @@ fn gemini_fixes_a_real_bug_at_a_cost_from_the_price_table() {
 
 #[test]
 #[ignore = "slow"]
+fn each_program_fixes_a_real_bug_under_landlock() {
+    for agent in ["codex", "claude", "opencode", "gemini"] {
+        let lab = ready_to_fix(&[agent]);
+        lab.remove_bubblewrap();
+        assert_eq!(fix_and_merge(&lab, &[])["tool_containment_backend"]["backend"], "landlock", "{agent}");
+    }
+}
+
+#[test]
+#[ignore = "slow"]
 fn gemini_checks_what_another_builds_with_its_own_model_and_takes_no_effort() {
     let lab = ready_to_fix(&["codex", "gemini"]);
     let flags = ["--tester-engine=gemini", "--tester-model=gemini-2.5-pro", "--effort=high", "--tester-effort="];

@@ -76,5 +76,5 @@ fn what_needs_mounts_is_refused_and_says_so() {
     let world = World::under_landlock();
     world.run(&["--in-place"]).exits(2).says("--in-place needs bubblewrap");
     world.autocode(&["investigate", "demo"]).exits(2).says("needs bubblewrap");
-    world.autocode(&["doctor"]).says("landlock");
+    world.autocode(&["doctor"]).says("landlock").says("sudo apt install bubblewrap");
 }

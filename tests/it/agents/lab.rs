@@ -84,6 +84,11 @@ impl Lab {
         lab
     }
 
+    /// The product then falls back to Landlock.
+    pub fn remove_bubblewrap(&self) {
+        fs::remove_file(self.path("bin/bwrap")).unwrap();
+    }
+
     pub fn use_the_proxy(&mut self) {
         self.set("HTTPS_PROXY", MODEL_URL);
         for name in ["NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE"] {
@@ -172,7 +177,13 @@ impl Lab {
         command.env_clear().envs(self.env.iter().cloned()).stdin(Stdio::null());
         // bubblewrap covers parts of a /proc that it mounts, and the kernel then refuses the product one of its own.
         command.args(["--map-current-user", "--pid", "--fork", "--mount-proc", "--kill-child"]);
-        command.arg(self.path("bin/bwrap")).args(["--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"]);
+        command.arg(which::which("bwrap").unwrap()).args([
+            "--dev-bind",
+            "/",
+            "/",
+            "--unshare-net",
+            "--die-with-parent",
+        ]);
         command.args(["--tmpfs", "/tmp", "--tmpfs", "/run"]);
         // Either of these may lie under /tmp.
         for kept in [CHECKOUT, AUTOCODE] {
