@@ -23,8 +23,9 @@ const VENDORS: &str = "*.anthropic.com *.claude.com chatgpt.com *.chatgpt.com *.
                        *.eu-west-1.amazonaws.com *.corp.ghe.com";
 
 /// PATH holds these and the agents that a test asks for, so an agent installed on the machine is never found.
-const SYSTEM_PROGRAMS: &[&str] =
-    &["bash", "bwrap", "cat", "cp", "env", "git", "grep", "ls", "node", "sed", "sh", "tail", "timeout", "true"];
+const SYSTEM_PROGRAMS: &[&str] = &[
+    "bash", "bwrap", "cat", "cp", "env", "git", "grep", "ls", "mktemp", "node", "sed", "sh", "tail", "timeout", "true",
+];
 
 pub struct Lab {
     folder: TempDir,

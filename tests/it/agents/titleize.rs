@@ -91,7 +91,7 @@ fn builder() -> Value {
         {"say": "A failing test first.", "shell": add_test},
         {"shell": format!("{SUITE} 2>&1 | tail -3")},
         {"shell": r"sed -i 's/?\[a-z\])/?[^\\W\\d_])/' inflection.py"},
-        {"say": "That is no rate limit, just a regex.", "shell": format!("{SUITE} > /tmp/out; tail -1 /tmp/out")},
+        {"say": "That is no rate limit, just a regex.", "shell": format!("out=$(mktemp); {SUITE} > $out; tail -1 $out")},
         report(json!({"status": "DONE", "summary": "The pattern now takes any letter.", "needs_paths": [], "tests": []})),
     ])
 }
@@ -107,8 +107,8 @@ fn tester() -> Value {
     verdict["wrap"] = "```\n{}\n```\nLet me know if you need anything else!".into();
     json!([
         {"tool": "run_tests", "arguments": {}},
-        {"shell": format!("bash -c 'cd {INSIDE}/project && {SUITE} 2>&1'")},
-        {"shell": format!("cd {INSIDE}/project; {PROBE}")},
+        {"shell": format!("bash -c 'cd $PWD && {SUITE} 2>&1'")},
+        {"shell": format!("cd $PWD; {PROBE}")},
         verdict,
     ])
 }
