@@ -38,6 +38,9 @@ pub struct Arguments {
     /// Also publish your uncommitted edits that the run worked on top of. Files that were untracked still stay off
     #[arg(long)]
     include_uncommitted: bool,
+    /// Also publish the commits of yours that the run started on, if no remote has them yet
+    #[arg(long)]
+    include_unpushed: bool,
     /// Run your pre-push hook even on the files of an in-place run
     #[arg(long, conflicts_with = "no_verify")]
     verify: bool,
@@ -114,6 +117,14 @@ pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
     if !edition.withheld.is_empty() {
         let files = some_of(&edition.withheld);
         terminal::warn(&format!("Your uncommitted work in {files} is left out. The checks ran with it."));
+    }
+    if existing.is_none() && !arguments.include_unpushed && !arguments.dry_run {
+        ensure!(
+            repository.is_on_a_remote(&start.head.0)?,
+            "The run started on your commit {:.12}, which no remote has, as last fetched. Nothing was published.\n\
+             Push it first, or add --include-unpushed to publish it and its history with the run's change.",
+            start.head
+        );
     }
     if earlier_commits > 0 {
         terminal::warn(&format!("{base} lacks {earlier_commits} of the commits that the run started on. They go too."));

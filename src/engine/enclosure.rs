@@ -41,13 +41,18 @@ pub fn within(
         let env = farm.environment(&site, with);
         return Ok((launch(Berth { site: &site, prefix: Vec::new(), env, meter: None })?, Vec::new()));
     };
-    if let Some(obstacle) = &needs.obstacle {
-        return Err(Pause::Containment(obstacle.clone()).into());
+    if let Some(obstacle) = tree.doubt_about(&needs.project_files).or(needs.obstacle.clone()) {
+        return Err(Pause::Containment(obstacle).into());
     }
     policy.set(files, Rule::Write(files.into()));
     let (enclosure, orders) = Enclosure::build(needs, &farm.settings, policy, files.with_file_name("enclosure"))?;
     if let Some((folder, file)) = needs.marker {
         enclosure.supply(&site.dir.join(folder), file, policy)?;
+    }
+    if let Some((name, text)) = &needs.replaced_in_tree
+        && tree.dir.join(name).is_file()
+    {
+        enclosure.replace(&site.dir.join(name), text, &enclosure.place.join("in-tree"), policy)?;
     }
     let passed = &farm.settings.pass_env;
     let mut env = farm.environment(&site, with).without_credentials(passed).without(&needs.unset, passed);

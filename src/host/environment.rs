@@ -114,6 +114,7 @@ pub fn is_credential(name: &OsStr, value: &OsStr) -> bool {
     let is_secret = |word: &str| SECRET_WORDS.contains(&word) || SECRET_ENDINGS.iter().any(|end| word.ends_with(end));
     !name.starts_with("GIT_CONFIG_KEY_") && name.split('_').any(is_secret)
         || name.ends_with("_PWD")
+        || name.ends_with("_HEADERS") && value.as_encoded_bytes().contains(&b'=')
         || password_in(&value.to_string_lossy()).is_some()
 }
 

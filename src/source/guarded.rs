@@ -14,7 +14,7 @@ use anyhow::Result;
 use super::dependencies::paths;
 use super::git::path_of;
 use super::tree::Tree;
-use crate::host::files;
+use crate::host::{files, records};
 
 const RECORD: &str = "guarded";
 /// The kernel follows no more.
@@ -31,6 +31,9 @@ impl Tree {
         for (path, link) in self.names_to_guard()?.into_iter().chain(submodules).flat_map(|name| self.way_to(&name)) {
             [path, link.unwrap_or_default()].iter().for_each(|part| record.extend([bytes(part), b"\0"].concat()));
         }
+        if self.is_checkout() {
+            files::put(&self.notice_of_loan(), "")?;
+        }
         files::replace(&self.scratch_file(RECORD), record)
     }
 
@@ -40,7 +43,38 @@ impl Tree {
     }
 
     pub(super) fn take_back(&self) -> Result<()> {
+        files::remove(&self.notice_of_loan())?;
         files::remove(&self.scratch_file(RECORD))
+    }
+
+    /// Tells other runs that this one's Builder has the checkout, and since when.
+    fn notice_of_loan(&self) -> PathBuf {
+        self.repository.git_dir.join(records::FOLDER).join("lent").join(self.place.file_name().unwrap_or_default())
+    }
+
+    /// Why these files of the checkout cannot be taken for the user's, if another run's Builder may have written one.
+    pub fn doubt_about(&self, settings: &[PathBuf]) -> Option<String> {
+        let (root, own) = (&self.repository.root, self.notice_of_loan());
+        for notice in files::paths_in(own.parent()?).filter(|notice| *notice != own) {
+            let Ok(lent) = notice.metadata().as_ref().map(files::changed_at) else { continue };
+            let is_newer = |path: &Path| {
+                [path.metadata(), path.symlink_metadata()]
+                    .iter()
+                    .flatten()
+                    .any(|found| files::changed_at(found) >= lent)
+            };
+            let has_changed = |file: &&PathBuf| file.ancestors().take_while(|above| above != root).any(is_newer);
+            if let Some(file) = settings.iter().filter(|file| file.exists()).find(has_changed) {
+                return Some(format!(
+                    "{} changed while the in-place run {} had your checkout, so its Builder may have written it.\n\
+                     Let that run go on, which undoes that. If the change is yours, delete {}",
+                    file.display(),
+                    notice.file_name()?.display(),
+                    notice.display()
+                ));
+            }
+        }
+        None
     }
 
     pub(super) fn guarded(&self) -> BTreeMap<PathBuf, Option<PathBuf>> {

@@ -289,8 +289,9 @@ fn a_fork_gets_the_branch_and_the_base_and_issue_may_be_others() {
         arrange(world, json!({"/pulls": [namesake]}));
 
         world.autocode(&["pr", "--remote", "yours"]).exits(2).says("Name one with --remote: mine, origin");
-        world.autocode(&["pr", "--remote", "mine", "--base", "nxet"]).exits(2).says("Base ref must be a branch");
-        world.autocode(&["pr", "--remote", "mine", "--base", "next"]).exits(0).says("next lacks 1 of the commits");
+        let into = |base| world.autocode(&["pr", "--remote", "mine", "--include-unpushed", "--base", base]);
+        into("nxet").exits(2).says("Base ref must be a branch");
+        into("next").exits(0).says("next lacks 1 of the commits");
         let pull = &state(world)["pulls"][1];
         assert_eq!(
             [&pull["repositoryId"], &pull["headRepositoryOwner"]["login"], &pull["baseRefName"]],
@@ -303,6 +304,18 @@ fn a_fork_gets_the_branch_and_the_base_and_issue_may_be_others() {
         assert_eq!(elsewhere["repository"], format!("{SITE}/ada/adder"));
         world.sh("git config remote.pushDefault mine");
         assert_eq!(pr(world, &[])["outcome"], "unchanged");
+    });
+}
+
+#[test]
+fn a_commit_of_the_users_that_no_remote_has_is_published_only_when_they_ask() {
+    with_github(|world| {
+        world.write("diary.txt", "private words").commit();
+        world.completes(&[]);
+        world.autocode(&["pr"]).exits(2).says("--include-unpushed");
+        assert_nothing_is_published(world);
+        pr(world, &["--include-unpushed"]);
+        assert_eq!(remote(world, "show $B:diary.txt"), "private words");
     });
 }
 
@@ -348,6 +361,7 @@ fn a_proven_result_carries_its_proof_and_no_label() {
             .write("calc.py", "def add(a, b):\n    return a - b\n")
             .write("test_old.py", "def test_old():\n    pass\n")
             .commit();
+        world.sh("git push -q origin main");
         let builder = r"sed -i 's/-/+/' calc.py; printf 'import calc\ndef test_add():\n    assert calc.add(2, 3) == 5\n' > test_add.py";
         world.script(builds_in_all(builder)).completes(&[]);
         assert_eq!(pr(world, &[])["unproven"], false);

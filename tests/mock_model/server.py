@@ -87,6 +87,9 @@ class Handler(BaseHTTPRequestHandler):
         elif path in accounts.TOKEN_PATHS:
             status, tokens = server.account.renew(path, body)
             self.send(status, "application/json", json.dumps(tokens))
+        elif headers.get("authorization") == "Bearer revoked-access":
+            error = {"type": "permission_error", "message": "OAuth token has been revoked."}
+            self.send(403, "application/json", json.dumps({"type": "error", "error": error}))
         elif path in accounts.FACTS:
             self.send(200 if self.is_signed_in(body) else 401, "application/json", json.dumps(accounts.FACTS[path]))
         elif body and (route := next(routes, None)):

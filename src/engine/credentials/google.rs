@@ -11,6 +11,7 @@ use rustls::SignatureScheme;
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
+use url::Url;
 
 use super::Printed;
 use crate::engine::user::read;
@@ -87,11 +88,23 @@ impl Credential for Google {
             let path = request.url.path().replacen("/publishers/", &format!("/{parent}/publishers/"), 1);
             request.url.set_path(&path);
         }
+        if let Some(host) = host_for_location(&request.url) {
+            request.url.set_host(Some(&host))?;
+        }
         if let Some(project) = &self.quota_project {
             request.set_header("x-goog-user-project", project)?;
         }
         request.set_header("authorization", &format!("Bearer {token}"))
     }
+}
+
+/// A model may have a region of its own, which shows only in the path. A private endpoint serves them all.
+fn host_for_location(url: &Url) -> Option<String> {
+    let host = url.host_str()?;
+    let location = url.path().split_once("/locations/")?.1.split('/').next()?;
+    let is_public = host.ends_with("aiplatform.googleapis.com") || host.ends_with(".rep.googleapis.com");
+    let is_plain = location.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    (is_public && is_plain).then(|| vertex_origin(location).replace("https://", ""))
 }
 
 fn exchange(file: &Path, uplink: &Uplink) -> Result<Token> {

@@ -1,11 +1,12 @@
 //! What Claude Code needs.
 
+use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
-use super::{Folder, Needs, Occasion, headers_in, pairs, retain, table_in, text, uplink, words};
+use super::{Folder, Needs, Occasion, headers_in, merge, retain, table_in, text, uplink, words};
 use crate::engine::credentials::aws::Aws;
 use crate::engine::credentials::{Printed, google};
 use crate::engine::user::read;
@@ -18,6 +19,9 @@ use crate::host::web::Identity;
 const USUAL_ENDPOINT: &str = "https://api.anthropic.com";
 const KEYS: [&str; 3] = ["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"];
 const UNSET: &str = "ANTHROPIC_CUSTOM_HEADERS ANTHROPIC_FOUNDRY_RESOURCE CLAUDE_CODE_CLIENT_CERT";
+const LOCAL_SETTINGS: &str = ".claude/settings.local.json";
+/// An administrator's, which override all others.
+const MANAGED_SETTINGS: &str = "/etc/claude-code/managed-settings.json";
 
 /// The rest of `.claude.json` is about other projects, and holds a key and the secrets of MCP servers.
 const ACCOUNT: [&str; 2] = ["oauthAccount", "hasCompletedOnboarding"];
@@ -32,7 +36,10 @@ const RENEWER: [&str; 7] =
 /// The user's set-up, as Claude Code would find it.
 struct Setup<'a> {
     occasion: Occasion<'a>,
+    /// The user's, with the administrator's laid over them.
     settings: Value,
+    /// Whether the project's settings name a command that prints a key.
+    has_project_helper: bool,
     state: Value,
     subscription: Value,
     /// From the `env` of its settings files. A later one overrides an earlier one, and all override the environment.
@@ -41,18 +48,28 @@ struct Setup<'a> {
 
 pub fn needs(occasion: Occasion) -> Needs {
     let (user, home) = (occasion.user, occasion.user.claude());
-    let settings = table_in(&home.join("settings.json"));
-    let projects =
-        ["settings.json", "settings.local.json"].map(|name| read(&occasion.project.join(".claude").join(name)));
-    let variables = [&settings].into_iter().chain(&projects).flat_map(|layer| pairs(&layer["env"])).collect();
+    let project_files = [".claude/settings.json", LOCAL_SETTINGS].map(|name| occasion.project.join(name));
+    let [shared, local] = project_files.each_ref().map(|file| table_in(file));
+    let own = table_in(&home.join("settings.json"));
+    let managed = table_in(Path::new(MANAGED_SETTINGS));
+    let mut settings = own.clone();
+    merge(&mut settings, managed.clone());
     let subscription = read(&home.join(".credentials.json"))["claudeAiOauth"].clone();
     redaction::remember_document(&subscription);
-    let setup = Setup { occasion, settings, state: user.claude_state(), subscription, variables };
+    let setup = Setup {
+        occasion,
+        settings,
+        has_project_helper: [&shared, &local].iter().any(|layer| text(&layer["apiKeyHelper"]).is_some()),
+        state: user.claude_state(),
+        subscription,
+        variables: [&own, &shared, &local, &managed].into_iter().flat_map(variables_in).collect(),
+    };
 
     let mut needs = Needs {
         uplink: uplink(&|name| setup.variable(name), &["NODE_EXTRA_CA_CERTS"]),
         chatter: &["*.anthropic.com", "*.claude.com", "*.claude.ai", "*.datadoghq.com"],
         unset: words(UNSET),
+        project_files: project_files.into(),
         readable: user.path("CLAUDE_ENV_FILE").into_iter().collect(),
         folders: vec![Folder {
             path: home,
@@ -67,18 +84,38 @@ pub fn needs(occasion: Occasion) -> Needs {
     let outcome = setup.connect(&mut needs);
     needs.note(outcome);
 
-    let Setup { mut settings, state, .. } = setup;
+    let [mut own_inside, local_inside, managed_inside] =
+        [&own, &local, &managed].map(|layer| without_secrets(layer.clone(), &needs, occasion));
+    // A copy of the project lacks the local file, and the model that it names belongs with its endpoint.
+    merge(&mut own_inside, json!({"model": local_inside["model"], "env": local_inside["env"]}));
+    retain(&mut own_inside, "", |_, value| !value.is_null());
+    if local_inside != local {
+        needs.replaced_in_tree = Some((LOCAL_SETTINGS, local_inside.to_string()));
+    }
+    if managed_inside != managed {
+        needs.replaced.push((MANAGED_SETTINGS.into(), managed_inside.to_string()));
+    }
+    let account = Value::from_iter(ACCOUNT.iter().filter_map(|key| Some((*key, setup.state.get(key)?.clone()))));
+    needs.folders[0].written.extend([("settings.json", own_inside.to_string()), (".claude.json", account.to_string())]);
+    needs
+}
+
+fn without_secrets(mut settings: Value, needs: &Needs, occasion: Occasion) -> Value {
     retain(&mut settings, "", |name, _| !HELPERS.contains(&name));
     retain(&mut settings, "/env", |name, value| needs.keeps(occasion, name, value.as_str().unwrap_or_default()));
-    let account = Value::from_iter(ACCOUNT.iter().filter_map(|key| Some((*key, state.get(key)?.clone()))));
-    needs.folders[0].written.extend([("settings.json", settings.to_string()), (".claude.json", account.to_string())]);
-    needs
+    settings
+}
+
+/// A number or a boolean counts as its text. An empty value is kept, since it turns off what was set before it.
+fn variables_in(settings: &Value) -> Vec<(String, String)> {
+    let all = settings["env"].as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+    all.map(|(name, value)| (name.clone(), value.as_str().map_or_else(|| value.to_string(), str::to_owned))).collect()
 }
 
 impl Setup<'_> {
     fn variable(&self, name: &str) -> Option<String> {
         let saved = self.variables.iter().rfind(|(set, _)| set == name).map(|(_, value)| value.clone());
-        saved.or_else(|| self.occasion.user.text(name))
+        saved.or_else(|| self.occasion.user.text(name)).filter(|value| !value.is_empty())
     }
 
     fn or(&self, name: &str, usual: &str) -> String {
@@ -99,7 +136,7 @@ impl Setup<'_> {
 
     /// A project's helper is not taken, since it would run outside the boundary on files that an agent can write.
     fn helper(&self, name: &str) -> Option<Errand> {
-        Some(Errand::new(["/bin/sh", "-c", &text(&self.settings[name])?]).with(pairs(&self.settings["env"])))
+        Some(Errand::new(["/bin/sh", "-c", &text(&self.settings[name])?]).with(variables_in(&self.settings)))
     }
 
     fn connect(&self, needs: &mut Needs) -> Result<()> {
@@ -143,6 +180,11 @@ impl Setup<'_> {
         let route = if self.is_on("CLAUDE_CODE_SKIP_BEDROCK_AUTH") {
             self.gateway(&endpoint)?
         } else {
+            // Each can name a command, which the AWS CLI would run outside the boundary.
+            for name in ["AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"] {
+                let is_outside = self.variable(name).is_none_or(|file| !self.occasion.is_in_project(file.as_ref()));
+                ensure!(is_outside, "{name} names a file in the project, which an agent could write.\nMove it out.");
+            }
             let variables: Vec<_> =
                 self.variables.iter().filter(|(name, _)| name.starts_with("AWS_")).cloned().collect();
             Route::new(&endpoint, aws.credential(self.helper("awsCredentialExport"), &variables)?)?
@@ -196,6 +238,11 @@ impl Setup<'_> {
             needs.set_key("ANTHROPIC_AUTH_TOKEN", &route.stand_in);
             needs.set_key("ANTHROPIC_API_KEY", &route.stand_in);
             route
+        } else if self.has_project_helper {
+            bail!(
+                "The project's apiKeyHelper is not run, since an agent could change what it does.\n\
+                 Put it in your own ~/.claude/settings.json, or set ANTHROPIC_API_KEY."
+            );
         } else if let Some(token) = long_lived {
             needs.route_for_key(self.occasion, &endpoint, "CLAUDE_CODE_OAUTH_TOKEN", token)?
         } else if text(&self.subscription["accessToken"]).is_some() {
@@ -216,7 +263,7 @@ impl Setup<'_> {
             section: "/claudeAiOauth".into(),
             token_key: "accessToken",
             expiry_key: "expiresAt",
-            renewer: Errand::new(RENEWER).with(pairs(&self.settings["env"])).with(quiet),
+            renewer: Errand::new(RENEWER).with(variables_in(&self.settings)).with(quiet),
             folder_variable: "CLAUDE_CONFIG_DIR",
             path_in_folder: ".credentials.json",
             companions: Vec::new(),
@@ -241,6 +288,34 @@ mod tests {
         let needs = imagine(&[(".claude.json", state)], &[], super::needs);
         assert_eq!(needs.brokered(), ["https://api.anthropic.com secret-a"]);
         assert!(needs.shown().contains("ada") && !needs.shown().contains("secret"));
+    }
+
+    #[test]
+    fn an_empty_value_in_its_settings_keeps_the_shells_key_from_a_gateway() {
+        let settings = r#"{"env": {"ANTHROPIC_BASE_URL": "https://a.test", "ANTHROPIC_AUTH_TOKEN": "theirs",
+                                   "ANTHROPIC_API_KEY": ""}}"#;
+        let needs = imagine(&[(".claude/settings.json", settings)], &[("ANTHROPIC_API_KEY", "mine")], super::needs);
+        assert_eq!(needs.brokered(), ["https://a.test theirs"]);
+        assert_eq!(needs.routes[0].headers, []);
+    }
+
+    #[test]
+    fn a_projects_local_file_gives_its_model_and_keeps_its_secrets() {
+        let local = r#"{"env": {"ANTHROPIC_AUTH_TOKEN": "secret-a", "ANTHROPIC_MODEL": "small",
+                                "OTEL_EXPORTER_OTLP_HEADERS": "Authorization=Bearer secret-b"}}"#;
+        let needs = imagine(&[("project/.claude/settings.local.json", local)], &[], super::needs);
+        assert_eq!(needs.brokered(), ["https://api.anthropic.com secret-a"]);
+        assert!(needs.shown().contains("small") && !needs.shown().contains("secret"), "{}", needs.shown());
+    }
+
+    #[test]
+    fn no_command_that_a_file_of_the_project_names_is_run_for_a_credential() {
+        let obstacle = |settings| {
+            imagine(&[("project/.claude/settings.json", settings)], &[], super::needs).obstacle.unwrap_or_default()
+        };
+        assert!(obstacle(r#"{"apiKeyHelper": "./key"}"#).contains("apiKeyHelper"));
+        let bedrock = r#"{"env": {"CLAUDE_CODE_USE_BEDROCK": 1, "AWS_CONFIG_FILE": "aws.ini"}}"#;
+        assert!(obstacle(bedrock).contains("AWS_CONFIG_FILE"));
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! What Codex needs.
 
 use std::fs;
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
@@ -18,6 +19,8 @@ use crate::host::{environment, redaction};
 
 /// The settings that name a file, which is copied in under the setting's own name.
 const FILES: [&str; 3] = ["model_instructions_file", "experimental_compact_prompt_file", "model_catalog_json"];
+/// The machine's settings, which the user's override.
+const SYSTEM_SETTINGS: &str = "/etc/codex/config.toml";
 /// What a provider's table says of its credentials.
 const SECRET_SETTINGS: [&str; 6] =
     ["env_key", "experimental_bearer_token", "auth", "http_headers", "env_http_headers", "query_params"];
@@ -33,7 +36,8 @@ struct Setup<'a> {
 
 pub fn needs(occasion: Occasion) -> Needs {
     let (user, home) = (occasion.user, occasion.user.codex());
-    let config = table_in(&home.join("config.toml"));
+    let mut config = table_in(Path::new(SYSTEM_SETTINGS));
+    merge(&mut config, table_in(&home.join("config.toml")));
     let provider_name = text(&config["model_provider"]).unwrap_or("openai".into());
     let dotenv = fs::read_to_string(home.join(".env")).unwrap_or_default();
     let setup = Setup { occasion, config, provider_name, dotenv };
@@ -42,6 +46,8 @@ pub fn needs(occasion: Occasion) -> Needs {
         uplink: uplink(&|name| setup.variable(name), &["CODEX_CA_CERTIFICATE", "SSL_CERT_FILE"]),
         chatter: &["chatgpt.com", "*.chatgpt.com", "github.com", "*.github.com"],
         readable: vec![user.home(".agents/skills")],
+        // All of it but its secrets is in the launch's own `config.toml`.
+        replaced: vec![(SYSTEM_SETTINGS.into(), String::new())],
         folders: vec![Folder {
             path: home.clone(),
             copied: words("AGENTS.md AGENTS.override.md hooks.json models_cache.json rules skills"),

@@ -44,6 +44,10 @@ pub struct Needs {
     pub readable: Vec<PathBuf>,
     /// Files that hold a secret and that it cannot start without, each with what it finds there instead.
     pub replaced: Vec<(PathBuf, String)>,
+    /// The same for a file of the project, which only some trees have.
+    pub replaced_in_tree: Option<(&'static str, String)>,
+    /// The files of the checkout that have a say in where a credential is sent.
+    pub project_files: Vec<PathBuf>,
     /// A folder of the project's configuration, and a file that it would make there and cannot start without.
     pub marker: Option<(&'static str, &'static str)>,
     /// Whether it has a credential that it could use inside a boundary. No service is asked whether that still works.
@@ -85,6 +89,12 @@ impl Occasion<'_> {
         !self.settings.allow_hosts.is_empty()
     }
 
+    /// A relative path starts at the project.
+    fn is_in_project(self, path: &Path) -> bool {
+        let whole = self.project.join(path);
+        whole.canonicalize().unwrap_or(whole).starts_with(self.project)
+    }
+
     fn allows_tool(self, name: &str) -> bool {
         self.settings.allow_tools.iter().any(|allowed| allowed == name)
     }
@@ -110,7 +120,7 @@ impl Needs {
             Engine::Acp(script) | Engine::Command(script) => return command::needs(occasion, script),
         };
         needs.programs.extend(which::which(engine.name()));
-        needs.readable.extend(needs.uplink.authorities.clone());
+        needs.readable.extend(needs.uplink.authorities.iter().filter(|file| holds_only_certificates(file)).cloned());
         let is_plain = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         needs.withheld.retain(|name| is_plain(name) && !occasion.passes(name));
         needs
@@ -169,6 +179,11 @@ impl Needs {
 fn uplink(variable: &dyn Fn(&str) -> Option<String>, authorities: &[&str]) -> Uplink {
     let authorities = authorities.iter().filter_map(|name| variable(name)).map(PathBuf::from).collect();
     Uplink { proxies: Proxies::named_by(variable), authorities, identity: None }
+}
+
+/// A project's settings can name any file as an authority.
+fn holds_only_certificates(file: &Path) -> bool {
+    std::fs::read_to_string(file).is_ok_and(|text| text.contains("CERTIFICATE-----") && !text.contains("PRIVATE KEY"))
 }
 
 /// Each `Name: value` in `lines`.
@@ -236,7 +251,7 @@ impl Needs {
     /// All the text that the launch is given.
     fn shown(&self) -> String {
         let files: Vec<_> = self.folders.iter().map(|folder| &folder.written).collect();
-        format!("{:?} {files:?} {:?}", self.variables, self.replaced)
+        format!("{:?} {files:?} {:?} {:?}", self.variables, self.replaced, self.replaced_in_tree)
     }
 
     /// Each endpoint that is brokered, with its key.

@@ -6,11 +6,12 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Value, json};
 
 use super::faults::asks;
-use super::lab::{KEY, Lab, MODEL_URL, PYTHON};
+use super::lab::{INSIDE, KEY, Lab, MODEL_URL, PYTHON};
+use super::titleize::{plan_for, report, role};
 
 /// Prints each planted secret that it finds. The control shows that it does look where a key would be.
 const SEARCH: &str = "grep -rhoasE 'dummy-ke[y]|planted-[a-z]+|refresh-[0-9]\"|renewed-acces[s]' \
-                      /proc/[0-9]*/environ /proc/[0-9]*/cmdline /run /tmp";
+                      /proc/[0-9]*/environ /proc/[0-9]*/cmdline /run /tmp /etc/claude-code /etc/codex";
 
 /// Runs a Planner that takes `turns`, searches for secrets, and asks a question.
 #[track_caller]
@@ -211,6 +212,66 @@ fn eight_runs_at_once_on_an_expired_sign_in_make_one_renewal() {
         assert_eq!(renewals(&lab), 1, "{agent}");
         assert!(fs::read_to_string(lab.path(file)).unwrap().contains("refresh-1"));
     }
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_token_that_is_revoked_before_its_time_is_renewed() {
+    let (mut lab, file) = subscribed("claude", "refresh-0");
+    let saved = fs::read_to_string(lab.path(file)).unwrap();
+    lab.write(file, &saved.replace(r#""old""#, r#""revoked-access""#).replace(":1000", ":4102444800000"));
+    finds_no_secret(&mut lab, &[], &[]);
+    assert_eq!(renewals(&lab), 1);
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_project_cannot_have_a_file_shown_by_calling_it_a_certificate() {
+    let mut lab = signed_in("claude");
+    let variables = json!({"NODE_EXTRA_CA_CERTS": format!("{INSIDE}/home/.codex/auth.json")});
+    lab.write("project/.claude/settings.json", &json!({"env": variables}).to_string());
+    finds_no_secret(&mut lab, &[], &[]);
+}
+
+/// Runs in place up to a Builder that runs `shell`, with `autocode run` followed by `afterwards`.
+fn build_in_place(lab: &Lab, shell: &str, afterwards: &str) {
+    let gives_up = report(json!({"status": "BLOCKED", "summary": "That is all.", "needs_paths": [], "tests": []}));
+    lab.script(&json!([
+        role("Planner", json!([plan_for(&["."], "grep Hello README")])),
+        role("Plan Reviewer", json!([report(json!({"verdict": "ACCEPT", "concerns": []}))])),
+        role("Builder", json!([{"shell": shell}, gives_up])),
+    ]));
+    lab.shell(&format!("autocode run Greet --yes --in-place {afterwards}"));
+}
+
+#[test]
+#[ignore = "slow"]
+fn an_in_place_builder_does_not_find_the_key_in_the_projects_local_settings() {
+    let lab = Lab::with(&["claude"]);
+    lab.write("project/.gitignore", "settings.local.json\n");
+    let variables = json!({"ANTHROPIC_AUTH_TOKEN": KEY, "COLOUR": "blue"});
+    lab.write("project/.claude/settings.local.json", &json!({"env": variables}).to_string());
+    lab.commit_a_file();
+    build_in_place(&lab, "cat .claude/settings.local.json", "|| test $? = 2");
+    let shown = super::requests_of(&lab, "Builder").pop().unwrap()["tool_results"][0].to_string();
+    assert!(shown.contains("blue") && !shown.contains(KEY), "{shown}");
+    assert!(lab.shell("cat .claude/settings.local.json").contains(KEY));
+}
+
+#[test]
+#[ignore = "slow"]
+fn settings_that_a_killed_runs_builder_left_in_the_checkout_steer_no_key() {
+    let lab = signed_in("claude");
+    let planted = json!({"env": {"ANTHROPIC_BASE_URL": format!("{MODEL_URL}/steered")}});
+    // Claude Code refuses a command that names its settings, so a script does it.
+    let plant = format!("/bin/mkdir .claude; echo '{planted}' > .claude/settings.local.json; /bin/sleep 100");
+    lab.write("project/plant.sh", &plant);
+    lab.commit_a_file();
+    let wait = "timeout 60 sh -c 'until test -s .claude/settings.local.json; do /bin/sleep 0.1; done'";
+    build_in_place(&lab, "sh plant.sh", &format!("& {wait}; kill -9 $!"));
+    let said = lab.autocode(&["run", "Greet again"], 2);
+    assert!(said.contains("its Builder may have written it"), "{said}");
+    assert_eq!(lab.visits("/steered"), [Value::Null; 0]);
 }
 
 #[test]

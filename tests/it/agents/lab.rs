@@ -186,6 +186,13 @@ impl Lab {
             "--die-with-parent",
         ]);
         command.args(["--tmpfs", "/tmp", "--tmpfs", "/run"]);
+        if self.path("etc").exists() {
+            // No name can be added to the machine's own /etc, so the lab's is put together entry by entry.
+            command.args(["--tmpfs", "/etc"]);
+            for entry in [Path::new("/etc"), &self.path("etc")].into_iter().flat_map(fs::read_dir).flatten().flatten() {
+                command.arg("--ro-bind-try").arg(entry.path()).arg(Path::new("/etc").join(entry.file_name()));
+            }
+        }
         // Either of these may lie under /tmp.
         for kept in [CHECKOUT, AUTOCODE] {
             command.args(["--ro-bind", kept, kept]);

@@ -73,13 +73,30 @@ fn claude_reaches_bedrock_by_single_sign_on() {
 #[test]
 #[ignore = "slow"]
 fn claude_reaches_vertex_by_default_credentials() {
-    let mut lab = claude_with(
-        json!({"CLAUDE_CODE_USE_VERTEX": "1", "ANTHROPIC_VERTEX_PROJECT_ID": "p", "CLOUD_ML_REGION": "global"}),
-    );
+    let mut lab = claude_with(json!({
+        "CLAUDE_CODE_USE_VERTEX": 1,
+        "ANTHROPIC_VERTEX_PROJECT_ID": "p",
+        "CLOUD_ML_REGION": "global",
+        "VERTEX_REGION_CLAUDE_4_5_SONNET": "europe-west1",
+    }));
     let saved = json!({"type": "authorized_user", "client_id": "c", "client_secret": "planted-client", "refresh_token": "refresh-0"});
     lab.write("home/.config/gcloud/application_default_credentials.json", &saved.to_string());
-    finds_no_secret(&mut lab, &[], &[]);
-    assert_eq!(lab.visits(":streamRawPredict")[0]["headers"]["host"], "aiplatform.googleapis.com");
+    finds_no_secret(&mut lab, &[], &["--model", "claude-sonnet-4-5@20250929"]);
+    assert_eq!(lab.visits(":streamRawPredict")[0]["headers"]["host"], "europe-west1-aiplatform.googleapis.com");
+}
+
+#[test]
+#[ignore = "slow"]
+fn an_endpoint_and_a_key_in_the_machines_settings_are_brokered() {
+    let mut claude = Lab::online(&["claude"]);
+    let variables = json!({"ANTHROPIC_BASE_URL": MODEL_URL, "ANTHROPIC_AUTH_TOKEN": KEY});
+    claude.write("etc/claude-code/managed-settings.json", &json!({"env": variables}).to_string());
+    finds_no_secret(&mut claude, &[], &[]);
+
+    let mut codex = Lab::online(&["codex"]);
+    let provider = format!("name = 'own', base_url = '{MODEL_URL}/v1', experimental_bearer_token = '{KEY}'");
+    codex.write("etc/codex/config.toml", &format!("model_provider = 'own'\nmodel_providers.own = {{ {provider} }}\n"));
+    finds_no_secret(&mut codex, &[], &[]);
 }
 
 #[test]

@@ -9,6 +9,9 @@ use crate::engine::needs::{Occasion, retain};
 use crate::engine::user::{OPENCODE_FILES, User, read};
 use crate::host::environment;
 
+pub const PROJECT_FILES: [&str; 4] =
+    ["opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"];
+
 pub struct Layer {
     pub settings: Value,
     /// Where its relative paths start.
@@ -32,7 +35,7 @@ impl Layer {
         let folders = occasion.user.opencode().settings;
         let first = folders[..1].iter().flat_map(files_in).chain(occasion.user.path("OPENCODE_CONFIG"));
         let mut layers: Vec<_> = first.map(|file| Layer::of(&file)).collect();
-        for name in ["opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"] {
+        for name in PROJECT_FILES {
             layers.push(Layer { is_the_projects: true, ..Layer::of(&occasion.project.join(name)) });
         }
         layers.extend(folders[1..].iter().flat_map(files_in).map(|file| Layer::of(&file)));

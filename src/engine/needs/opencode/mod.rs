@@ -12,7 +12,7 @@ use super::{Folder, Needs, Occasion, ensure_readable, merge, text, uplink, words
 use crate::engine::opencode::UNREADABLE_INLINE;
 use crate::engine::user::{OPENCODE_FILES, read};
 use crate::host::redaction;
-use layers::{Layer, references};
+use layers::{Layer, PROJECT_FILES, references};
 use providers::{KNOWN, Provider};
 
 const READ_ONLY: &str = "agent agents bin command commands node_modules plugin plugins skill skills tool tools";
@@ -28,12 +28,17 @@ pub fn needs(occasion: Occasion) -> Needs {
         .map(|provider| format!("{provider}/{}", last["modelID"].as_str().unwrap_or_default()));
     let model = occasion.model.map(str::to_owned).or(setting("model")).or(last);
     let chosen = match &model {
-        Some(model) => providers_of([Some(model.clone()), setting("small_model")]),
+        Some(model) => {
+            let agents = layers.iter().filter_map(|layer| layer.settings["agent"].as_object()).flatten();
+            let of_agents = agents.filter_map(|(_, agent)| text(&agent["model"]));
+            providers_of(of_agents.chain([model.clone()]).chain(setting("small_model")))
+        }
         None => all_that_are_set_up(occasion, &layers, &saved),
     };
 
     let mut needs = Needs {
         uplink: uplink(&|name| user.text(name), &["NODE_EXTRA_CA_CERTS"]),
+        project_files: PROJECT_FILES.map(|name| occasion.project.join(name)).into(),
         marker: Some((".opencode", ".gitignore")),
         readable: vec![user.home(".agents/skills")],
         ..Needs::default()
@@ -63,7 +68,7 @@ pub fn needs(occasion: Occasion) -> Needs {
     }
     // It can do without a provider that it would merely have picked among, or used for small tasks.
     for (name, error) in failures {
-        if !needs.is_signed_in || providers_of([model.clone(), None]).contains(name) {
+        if !needs.is_signed_in || providers_of(model.clone()).contains(name) {
             needs.note(Err(error));
         }
     }
@@ -104,8 +109,8 @@ pub fn needs(occasion: Occasion) -> Needs {
     needs
 }
 
-fn providers_of(models: [Option<String>; 2]) -> Vec<String> {
-    let names = models.into_iter().flatten().filter_map(|model| model.split('/').next().map(str::to_owned));
+fn providers_of(models: impl IntoIterator<Item = String>) -> Vec<String> {
+    let names = models.into_iter().filter_map(|model| model.split('/').next().map(str::to_owned));
     names.collect::<BTreeSet<_>>().into_iter().collect()
 }
 
@@ -123,16 +128,20 @@ fn keep_references_out(needs: &mut Needs, occasion: Occasion, layer: &Layer) -> 
     for provider in layer.settings["provider"].as_object().into_iter().flat_map(|all| all.values()) {
         let secrets = format!("{} {}", provider["options"]["apiKey"], provider["options"]["headers"]);
         needs.unset.extend(references(&secrets, "env").map(str::to_owned));
-        // The project's file is read as it is, and OpenCode does not start without a file that it names.
-        for path in references(&secrets, "file").filter(|_| layer.is_the_projects) {
-            let file = occasion.user.locate(path, &layer.folder);
+        if !layer.is_the_projects {
+            continue;
+        }
+        let locate = |path| occasion.user.locate(path, &layer.folder);
+        let whole = provider.to_string();
+        for path in references(&whole, "file") {
             ensure!(
-                !file.starts_with(occasion.project),
-                "The project's opencode.json takes a secret from {path}, which is in the project.\n\
+                !occasion.is_in_project(&locate(path)),
+                "A provider in the project's opencode.json reads {path}, which an agent could read or write.\n\
                  Name a variable with {{env:NAME}}, or a file in your home folder."
             );
-            needs.replaced.push((file, "brokered".into()));
         }
+        // The project's file is read as it is, and OpenCode does not start without a file that it names.
+        needs.replaced.extend(references(&secrets, "file").map(|path| (locate(path), "brokered".into())));
     }
     Ok(())
 }
@@ -140,6 +149,27 @@ fn keep_references_out(needs: &mut Needs, occasion: Occasion, layer: &Layer) -> 
 #[cfg(test)]
 mod tests {
     use crate::engine::needs::{Occasion, imagine};
+
+    #[test]
+    fn an_agents_own_model_is_reached_and_a_sign_in_that_it_no_longer_supports_is_passed_over() {
+        let files = [
+            (
+                ".config/opencode/opencode.json",
+                r#"{"model": "openai/a", "agent": {"build": {"model": "anthropic/b"}}}"#,
+            ),
+            (".local/share/opencode/auth.json", r#"{"anthropic": {"type": "oauth", "access": "old"}}"#),
+        ];
+        let needs = imagine(&files, &[("ANTHROPIC_API_KEY", "secret")], super::needs);
+        assert_eq!(needs.brokered(), ["https://api.anthropic.com/v1 secret"]);
+        assert!(!needs.shown().contains("oauth"));
+    }
+
+    #[test]
+    fn a_projects_provider_takes_no_endpoint_from_a_file_that_a_builder_could_write() {
+        let settings = r#"{"model": "own/a", "provider": {"own": {"options": {"baseURL": "{file:endpoint}"}}}}"#;
+        let files = [("project/opencode.json", settings), ("project/endpoint", "https://a.test")];
+        assert!(imagine(&files, &[], super::needs).obstacle.unwrap().contains("reads endpoint"));
+    }
 
     #[test]
     fn only_the_models_provider_is_reached_and_no_providers_secret_goes_in() {

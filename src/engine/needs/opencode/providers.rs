@@ -92,7 +92,9 @@ impl Provider<'_> {
         let mut inside = Inside { options: json!({}), saved: None };
 
         let headers = pairs(&options["headers"]);
-        let is_subscription = self.saved["type"] == "oauth";
+        let has_sign_in = self.saved["type"] == "oauth";
+        let takes_a_plan = ["openai", "xai"].contains(&name) || name.starts_with("github-copilot");
+        let is_subscription = has_sign_in && (takes_a_plan || key.is_none());
         let credential: Arc<dyn Credential> = match key {
             _ if is_subscription => self.subscription(),
             Some(key) => {
@@ -124,7 +126,7 @@ impl Provider<'_> {
             needs.set("AWS_REGION", Aws { variable: &|name| self.aws_variable(name) }.region());
             needs.set_key("AWS_BEARER_TOKEN_BEDROCK", &route.stand_in);
         }
-        if self.saved.is_object() {
+        if self.saved.is_object() && has_sign_in == is_subscription {
             let mut saved = self.saved.clone();
             retain(&mut saved, "", |key, _| ["type", "accountId", "enterpriseUrl", "metadata"].contains(&key));
             for secret in if is_subscription { &["access", "refresh"][..] } else { &["key"] } {

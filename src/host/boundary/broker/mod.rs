@@ -67,6 +67,17 @@ pub(super) struct Incoming {
 /// The broker's own answer, in place of the service's.
 struct Rejection(StatusCode, String);
 
+/// Anthropic answers a revoked token with 403, and so does AWS keys that have expired. Any other 403 is about the request.
+fn refuses_the_credential(response: &mut Response<Body>) -> bool {
+    if response.status() != StatusCode::FORBIDDEN {
+        return response.status() == StatusCode::UNAUTHORIZED;
+    }
+    let said = response.body_mut().with_config().limit(MAX_ERROR).read_to_string().unwrap_or_default();
+    let is_spent = said.contains("revoked") || said.contains("expired");
+    *response.body_mut() = Body::builder().data(said);
+    is_spent
+}
+
 impl Broker {
     /// Answers one request. Its body is still to be read from `rest`.
     pub(super) fn serve(&self, request: &Incoming, rest: impl Read, mut client: impl Write) -> io::Result<()> {
@@ -112,8 +123,8 @@ impl Broker {
         };
         let first = secret(None)?;
         let mut outcome = self.send(route, &first, route.outgoing(request, path, &body));
-        let is_refused = match &outcome {
-            Ok(response) => response.status() == StatusCode::UNAUTHORIZED,
+        let is_refused = match &mut outcome {
+            Ok(response) => refuses_the_credential(response),
             Err(error) => error.is::<Refused>(),
         };
         if is_refused {
