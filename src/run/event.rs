@@ -311,7 +311,7 @@ pub struct Spend {
     pub tool_containment: Option<Backend>,
     pub output_sha256: Option<String>,
     /// It ran a tool, and then ended with neither a report nor a price.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default)]
     pub is_unpriced_work: bool,
 }
 
