@@ -5,36 +5,38 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::orchestrator::{Crew, Desk, Reply};
-use super::watch::{Clocked, Watchlist};
+use super::deadlines::{Deadlines, StandaloneDeadlines};
+use super::orchestrator::{OrchestratorState, Reply, WorkSpawner};
 use crate::host::faults;
-use crate::host::leash::Leash;
-use crate::host::suspension::Stopwatch;
-use crate::remediation::lifecycle::{Sitting, stop_for};
-use crate::remediation::rules::machine::{FixLoop, Input, Reason, Work};
-use crate::store::journal::Journal;
+use crate::host::process::cancel::CancelToken;
+use crate::host::process::suspension::Stopwatch;
+use crate::jobs::fix::rules::machine::{FixLoop, FixStopReason, Input, Work};
+use crate::jobs::fix::work::attempt::{FixContext, stop_for};
+use crate::journal::database::Journal;
 
 #[derive(Clone)]
-struct FixCrew {
-    sitting: Arc<Sitting>,
-    watchlist: Arc<Watchlist>,
+struct FixSpawner {
+    job_context: Arc<FixContext>,
+    deadlines: Arc<Deadlines>,
 }
 
 /// Works until the loop stops. A signal stops it at once: an engine's finished answer is on disk, and is not paid for again.
-pub fn supervise(journal: Journal<FixLoop>, sitting: Arc<Sitting>) -> Result<FixLoop> {
-    let watchlist = Arc::<Watchlist>::default();
-    let desk = Desk::new(journal, FixCrew { sitting, watchlist: watchlist.clone() });
-    let _listening = desk.post().on_a_signal(|| Input::Halted(Reason::Interrupted.because("It was interrupted.")))?;
-    desk.watched(watchlist, Input::Crashed, async {})
+pub fn supervise(journal: Journal<FixLoop>, job_context: Arc<FixContext>) -> Result<FixLoop> {
+    let deadlines = Arc::<Deadlines>::default();
+    let orchestrator_state = OrchestratorState::new(journal, FixSpawner { job_context, deadlines: deadlines.clone() });
+    let _listening = orchestrator_state
+        .post()
+        .on_a_signal(|| Input::Halted(FixStopReason::Interrupted.because("It was interrupted.")))?;
+    orchestrator_state.watched(deadlines, Input::Crashed, async {})
 }
 
-impl Crew<FixLoop> for FixCrew {
-    fn start(&mut self, state: &FixLoop, work: &Work, leash: Leash, reply: Reply<FixLoop>) {
-        let (crew, state, work) = (self.clone(), state.clone(), work.clone());
+impl WorkSpawner<FixLoop> for FixSpawner {
+    fn start(&mut self, state: &FixLoop, work: &Work, cancel_token: CancelToken, reply: Reply<FixLoop>) {
+        let (spawner, state, work) = (self.clone(), state.clone(), work.clone());
         let job = move || {
             faults::point("fix");
-            let input = crew.perform(&state, &work, &leash.branch());
-            (!leash.is_cut() || matches!(input, Input::Judged(..))).then_some(input)
+            let input = spawner.perform(&state, &work, &cancel_token.child());
+            (!cancel_token.is_cancelled() || matches!(input, Input::Judged(..))).then_some(input)
         };
         reply.after(job, Input::Crashed);
     }
@@ -44,19 +46,23 @@ impl Crew<FixLoop> for FixCrew {
     }
 }
 
-impl FixCrew {
-    /// Cuts `leash` when the loop's time is up.
-    fn perform(&self, state: &FixLoop, work: &Work, leash: &Leash) -> Input {
+impl FixSpawner {
+    /// Cancels `cancel_token` when the loop's time is up.
+    fn perform(&self, state: &FixLoop, work: &Work, cancel_token: &CancelToken) -> Input {
         let (started, limit) = (Stopwatch::start(), state.policy.limits.milliseconds);
         let left = if limit == 0 {
             Duration::MAX
         } else {
             Duration::from_millis(limit.saturating_sub(state.spent.milliseconds))
         };
-        let clocks = Clocked::by(&self.watchlist, &self.sitting.setup.settings, state.spent.micro_usd as f64 / 1e6);
-        let outcome = leash.cut_after(left, || match work {
-            Work::Survey => self.sitting.survey(leash),
-            Work::Attempt(_) => self.sitting.attempt(state, &clocks, leash),
+        let clocks = StandaloneDeadlines::by(
+            &self.deadlines,
+            &self.job_context.setup.settings,
+            state.spent.micro_usd as f64 / 1e6,
+        );
+        let outcome = cancel_token.cancel_after(left, || match work {
+            Work::Survey => self.job_context.survey(cancel_token),
+            Work::Attempt(_) => self.job_context.attempt(state, &clocks, cancel_token),
         });
         outcome.unwrap_or_else(|error| match started.elapsed() >= left {
             true => Input::TimedOut(started.elapsed().as_millis() as u64),

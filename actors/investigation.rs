@@ -5,48 +5,54 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::orchestrator::{Crew, Desk, Reply};
-use super::watch::{Clocked, Watchlist};
-use crate::host::leash::Leash;
-use crate::host::{faults, redaction};
-use crate::investigation::rules::job::JobStatus;
-use crate::investigation::rules::machine::{Event, Investigation, Work};
-use crate::investigation::sitting::Sitting;
-use crate::store::inbox::Inbox;
-use crate::store::journal::Journal;
+use super::deadlines::{Deadlines, StandaloneDeadlines};
+use super::orchestrator::{OrchestratorState, Reply, WorkSpawner};
+use crate::host::faults;
+use crate::host::process::cancel::CancelToken;
+use crate::host::secrets::redaction;
+use crate::jobs::investigate::rules::job::JobStatus;
+use crate::jobs::investigate::rules::machine::{Event, Investigation, Work};
+use crate::jobs::investigate::work::context::InvestigationContext;
+use crate::journal::database::Journal;
+use crate::journal::inbox::Inbox;
 
 #[derive(Clone)]
-struct JobCrew {
-    sitting: Arc<Sitting>,
-    watchlist: Arc<Watchlist>,
+struct InvestigationSpawner {
+    job_context: Arc<InvestigationContext>,
+    deadlines: Arc<Deadlines>,
 }
 
 /// Works until the job stops. A signal pauses it at once.
-pub fn supervise(journal: Journal<Investigation>, sitting: Sitting) -> Result<Investigation> {
-    let (watchlist, inbox) = (Arc::<Watchlist>::default(), Inbox::of(&sitting.folder));
-    let desk = Desk::new(journal, JobCrew { sitting: sitting.into(), watchlist: watchlist.clone() });
-    let _open = desk.post().on_a_letter(&inbox)?;
-    let _listening = desk.post().on_a_signal(|| Event::Stopped(JobStatus::Paused, "It was interrupted.".to_owned()))?;
-    desk.watched(watchlist, Event::Crashed, async {})
+pub fn supervise(journal: Journal<Investigation>, job_context: InvestigationContext) -> Result<Investigation> {
+    let (deadlines, inbox) = (Arc::<Deadlines>::default(), Inbox::of(&job_context.folder));
+    let orchestrator_state = OrchestratorState::new(
+        journal,
+        InvestigationSpawner { job_context: job_context.into(), deadlines: deadlines.clone() },
+    );
+    let _open = orchestrator_state.post().on_a_letter(&inbox)?;
+    let _listening = orchestrator_state
+        .post()
+        .on_a_signal(|| Event::Stopped(JobStatus::Paused, "It was interrupted.".to_owned()))?;
+    orchestrator_state.watched(deadlines, Event::Crashed, async {})
 }
 
-impl Crew<Investigation> for JobCrew {
-    fn start(&mut self, state: &Investigation, _: &Work, leash: Leash, reply: Reply<Investigation>) {
-        let (JobCrew { sitting, watchlist }, state) = (self.clone(), state.clone());
+impl WorkSpawner<Investigation> for InvestigationSpawner {
+    fn start(&mut self, state: &Investigation, _: &Work, cancel_token: CancelToken, reply: Reply<Investigation>) {
+        let (InvestigationSpawner { job_context, deadlines }, state) = (self.clone(), state.clone());
         let job = move || {
             faults::point("step");
-            let (own, used) = (leash.branch(), Duration::from_millis(state.job.usage.milliseconds));
+            let (own, used) = (cancel_token.child(), Duration::from_millis(state.job.usage.milliseconds));
             let left = Duration::from_secs(state.job.policy.budgets.max_seconds).saturating_sub(used);
-            let clocks = Clocked::by(&watchlist, &state.settings, state.counted_usd());
-            let outcome = own.cut_after(left, || sitting.work(&state, &clocks, &own));
+            let clocks = StandaloneDeadlines::by(&deadlines, &state.settings, state.counted_usd());
+            let outcome = own.cancel_after(left, || job_context.work(&state, &clocks, &own));
             let failed = |error| Event::Stopped(JobStatus::Failed, redaction::redact(&format!("{error:#}")));
-            outcome.map_or_else(|error| (!leash.is_cut()).then(|| failed(error)), Some)
+            outcome.map_or_else(|error| (!cancel_token.is_cancelled()).then(|| failed(error)), Some)
         };
         reply.after(job, Event::Crashed);
     }
 
     fn collect(&mut self, submit: &mut dyn FnMut(Event) -> Result<()>) -> Result<()> {
-        Inbox::of(&self.sitting.folder).drain(submit)
+        Inbox::of(&self.job_context.folder).drain(submit)
     }
 
     fn crashed(error: String) -> Event {

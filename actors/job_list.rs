@@ -7,65 +7,67 @@ use actix::System;
 use anyhow::Result;
 use serde::de::IgnoredAny;
 
-use super::orchestrator::{Crew, Desk, Reply};
-use crate::farm::Farm;
-use crate::farm::job::Job;
-use crate::host::leash::Leash;
-use crate::host::{faults, files};
-use crate::run::job_list::{Event, JobList};
-use crate::run::pause::Pause;
-use crate::store::inbox::Inbox;
-use crate::store::journal::Journal;
+use super::orchestrator::{OrchestratorState, Reply, WorkSpawner};
+use crate::checks::CheckRunner;
+use crate::checks::job::CheckJob;
+use crate::host::faults;
+use crate::host::fs::files;
+use crate::host::process::cancel::CancelToken;
+use crate::jobs::farm::rules::{Event, JobList};
+use crate::jobs::run::rules::pause::Pause;
+use crate::journal::database::Journal;
+use crate::journal::inbox::Inbox;
 
 /// The least time between commits, where waiting jobs keep the slots busy meanwhile.
 const PACE: Duration = Duration::from_millis(40);
 
 /// Gives the job of each number.
-type Source = Arc<dyn Fn(&JobList, usize) -> Job>;
+type Source = Arc<dyn Fn(&JobList, usize) -> CheckJob>;
 
-struct ListCrew {
-    farm: Arc<Farm>,
+struct JobListSpawner {
+    check_runner: Arc<CheckRunner>,
     jobs: Source,
     pace: Duration,
 }
 
 /// Runs the open jobs until none is left or the list is stopped. No check is paid for, so a stop waits for none.
-pub fn supervise(journal: Journal<JobList>, farm: Farm, width: usize, jobs: Source) -> Result<JobList> {
-    let inbox = Inbox::of(&farm.run_dir);
-    // A pause that was meant for an earlier sitting.
+pub fn supervise(journal: Journal<JobList>, check_runner: CheckRunner, width: usize, jobs: Source) -> Result<JobList> {
+    let inbox = Inbox::of(&check_runner.run_dir);
+    // A pause that was meant for an earlier invocation.
     inbox.drain(|IgnoredAny| Ok(()))?;
-    files::make_folder(&farm.run_dir.join("logs"))?;
-    let has_a_backlog = width > farm.capacity(&Leash::default())?;
+    files::make_folder(&check_runner.run_dir.join("logs"))?;
+    let has_a_backlog = width > check_runner.capacity(&CancelToken::default())?;
     let pace = if has_a_backlog { PACE } else { Duration::ZERO };
-    let desk = Desk::new(journal, ListCrew { farm: Arc::new(farm), jobs, pace });
-    let _listening = desk.post().on_a_signal(|| Event::Stopped("It was interrupted.".to_owned()))?;
-    let _open = desk.post().on_a_letter(&inbox)?;
+    let orchestrator_state =
+        OrchestratorState::new(journal, JobListSpawner { check_runner: Arc::new(check_runner), jobs, pace });
+    let _listening = orchestrator_state.post().on_a_signal(|| Event::Stopped("It was interrupted.".to_owned()))?;
+    let _open = orchestrator_state.post().on_a_letter(&inbox)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(width).build()?;
     let runtime = std::cell::Cell::new(Some(runtime));
-    System::with_tokio_rt(|| runtime.take().expect("it is taken once")).block_on(desk.supervise())
+    System::with_tokio_rt(|| runtime.take().expect("it is taken once")).block_on(orchestrator_state.supervise())
 }
 
-impl Crew<JobList> for ListCrew {
-    fn start(&mut self, list: &JobList, &number: &usize, leash: Leash, reply: Reply<JobList>) {
-        let (farm, job) = (self.farm.clone(), (self.jobs)(list, number));
+impl WorkSpawner<JobList> for JobListSpawner {
+    fn start(&mut self, list: &JobList, &number: &usize, cancel_token: CancelToken, reply: Reply<JobList>) {
+        let (check_runner, job) = (self.check_runner.clone(), (self.jobs)(list, number));
         let work = move || {
             faults::point("job");
-            let event = match farm.run(&job, &format!("logs/{}.log", number + 1), &leash) {
+            let event = match check_runner.run(&job, &format!("logs/{}.log", number + 1), &cancel_token) {
                 Ok(Ok(receipt) | Err(receipt)) => Event::Finished { job: number, receipt: Box::new(receipt) },
-                Err(error) => Event::Stopped(match farm.pause_for(error) {
+                Err(error) => Event::Stopped(match check_runner.pause_for(error) {
                     Pause::DiskFull { path, free_mib } => format!("Only {free_mib} MiB is free at {path}."),
                     Pause::Containment(why) => format!("Jobs cannot be contained: {why}"),
                     Pause::Farm(why) | Pause::Fault(why) => why,
                     other => other.to_string(),
                 }),
             };
-            (!leash.is_cut()).then_some(event)
+            (!cancel_token.is_cancelled()).then_some(event)
         };
         reply.after(work, Event::Crashed);
     }
 
     fn collect(&mut self, submit: &mut dyn FnMut(Event) -> Result<()>) -> Result<()> {
-        Inbox::of(&self.farm.run_dir).drain(|IgnoredAny| submit(Event::Stopped("It was paused.".to_owned())))
+        Inbox::of(&self.check_runner.run_dir).drain(|IgnoredAny| submit(Event::Stopped("It was paused.".to_owned())))
     }
 
     fn crashed(error: String) -> Event {

@@ -1,16 +1,16 @@
 //! The actors that do the running. They hold no rules: they carry work out, and carry results back.
 
-mod crew;
+mod deadlines;
 pub mod fix_loop;
-mod heartbeat;
 mod integration;
 pub mod investigation;
 pub mod job_list;
 mod orchestrator;
-pub mod playback;
+mod progress;
 pub mod root;
+pub mod run_replay;
+mod run_spawner;
 mod stage;
 mod supervisor;
-mod watch;
 mod watchdog;
 mod worker;

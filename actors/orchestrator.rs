@@ -10,20 +10,20 @@ use actix::prelude::*;
 use anyhow::Result;
 use crossbeam_channel::{Receiver, Sender, unbounded};
 
+use super::deadlines::Deadlines;
 use super::supervisor::{self, Bell, Look};
-use super::watch::Watchlist;
 use super::{watchdog, worker};
 use crate::host::faults;
-use crate::host::leash::Leash;
-use crate::host::signals::{self, Listening};
-use crate::run::machine::{Machine, Refusal};
-use crate::store::inbox::{self, Inbox};
-use crate::store::journal::Journal;
+use crate::host::process::cancel::CancelToken;
+use crate::host::process::signals::{self, SignalGuard};
+use crate::journal::database::Journal;
+use crate::journal::inbox::{self, Inbox};
+use crate::model::machine::{Machine, Refusal};
 
 /// What is particular to one kind of job.
-pub trait Crew<M: Machine>: 'static {
+pub trait WorkSpawner<M: Machine>: 'static {
     /// Starts `work`, which must answer `reply` however it ends.
-    fn start(&mut self, state: &M, work: &M::Work, leash: Leash, reply: Reply<M>);
+    fn start(&mut self, state: &M, work: &M::Work, cancel_token: CancelToken, reply: Reply<M>);
 
     /// Hands over what other commands have left for the job.
     fn collect(&mut self, _submit: &mut dyn FnMut(M::Input) -> Result<()>) -> Result<()> {
@@ -40,45 +40,45 @@ pub trait Crew<M: Machine>: 'static {
 }
 
 /// The work that has ended, if any has, and what there is to say.
-type Letter<M> = (Option<<M as Machine>::Work>, Option<<M as Machine>::Input>);
+type OrchestratorMessage<M> = (Option<<M as Machine>::Work>, Option<<M as Machine>::Input>);
 
 /// Reaches the Orchestrator from any thread. Each piece of work sends one letter, which bounds them.
-pub struct Post<M: Machine> {
-    letters: Sender<Letter<M>>,
+pub struct OrchestratorHandle<M: Machine> {
+    letters: Sender<OrchestratorMessage<M>>,
     bell: Bell,
 }
 
-impl<M: Machine> Clone for Post<M> {
+impl<M: Machine> Clone for OrchestratorHandle<M> {
     fn clone(&self) -> Self {
-        Post { letters: self.letters.clone(), bell: self.bell.clone() }
+        OrchestratorHandle { letters: self.letters.clone(), bell: self.bell.clone() }
     }
 }
 
-impl<M: Machine> Post<M> {
+impl<M: Machine> OrchestratorHandle<M> {
     pub fn send(&self, input: M::Input) {
         self.deliver((None, Some(input)));
     }
 
     /// Sends `input` at the first signal. The next one ends the program.
-    pub fn on_a_signal(self, input: fn() -> M::Input) -> Result<Listening> {
+    pub fn on_a_signal(self, input: fn() -> M::Input) -> Result<SignalGuard> {
         Ok(signals::listen(move |_| {
             self.send(input());
             false
         })?)
     }
 
-    pub fn on_a_letter(self, inbox: &Inbox) -> Result<inbox::Listening> {
+    pub fn on_a_letter(self, inbox: &Inbox) -> Result<inbox::InboxGuard> {
         let bell = self.bell;
         inbox.listen(move || bell.ring())
     }
 
-    fn deliver(&self, letter: Letter<M>) {
+    fn deliver(&self, letter: OrchestratorMessage<M>) {
         self.letters.send(letter).ok();
         self.bell.ring();
     }
 }
 
-pub struct Reply<M: Machine>(M::Work, Post<M>);
+pub struct Reply<M: Machine>(M::Work, OrchestratorHandle<M>);
 
 impl<M: Machine> Reply<M> {
     pub fn send(self, input: Option<M::Input>) {
@@ -94,37 +94,37 @@ impl<M: Machine> Reply<M> {
 }
 
 /// What outlasts any one Orchestrator, so that its restart stops no paid work.
-pub struct Desk<M: Machine, C> {
+pub struct OrchestratorState<M: Machine, C> {
     journal: Journal<M>,
-    crew: C,
-    post: Post<M>,
-    letters: Receiver<Letter<M>>,
-    running: BTreeMap<M::Work, Leash>,
+    spawner: C,
+    post: OrchestratorHandle<M>,
+    letters: Receiver<OrchestratorMessage<M>>,
+    running: BTreeMap<M::Work, CancelToken>,
     /// Why the journal cannot be written. Nothing more is started.
     failure: Option<anyhow::Error>,
 }
 
-impl<M: Machine, C: Crew<M>> Desk<M, C> {
-    pub fn new(journal: Journal<M>, crew: C) -> Self {
+impl<M: Machine, C: WorkSpawner<M>> OrchestratorState<M, C> {
+    pub fn new(journal: Journal<M>, spawner: C) -> Self {
         let (sender, letters) = unbounded();
-        let post = Post { letters: sender, bell: Bell::default() };
-        Desk { journal, crew, post, letters, running: BTreeMap::new(), failure: None }
+        let post = OrchestratorHandle { letters: sender, bell: Bell::default() };
+        OrchestratorState { journal, spawner, post, letters, running: BTreeMap::new(), failure: None }
     }
 
-    pub fn post(&self) -> Post<M> {
+    pub fn post(&self) -> OrchestratorHandle<M> {
         self.post.clone()
     }
 
     /// Supervises with a Watchdog, which starts first and stops last so that no attempt is ever without it.
     pub fn watched(
         self,
-        watchlist: Arc<Watchlist>,
+        deadlines: Arc<Deadlines>,
         crashed: fn(String) -> M::Input,
         beside: impl Future<Output = ()> + 'static,
     ) -> Result<M> {
         System::new().block_on(async {
             let post = self.post();
-            let watchdog = watchdog::start(watchlist, move |error| post.send(crashed(error)));
+            let watchdog = watchdog::start(deadlines, move |error| post.send(crashed(error)));
             actix::spawn(beside);
             let outcome = self.supervise().await;
             watchdog.stop();
@@ -132,7 +132,7 @@ impl<M: Machine, C: Crew<M>> Desk<M, C> {
         })
     }
 
-    /// Keeps an Orchestrator at the desk until no work is due and none is running. Returns the last state.
+    /// Keeps an Orchestrator running until no work is due and none is running. Returns the last state.
     pub async fn supervise(self) -> Result<M> {
         let (bell, shared) = (self.post.bell.clone(), Rc::new(RefCell::new(self)));
         for restarts in 0.. {
@@ -142,8 +142,8 @@ impl<M: Machine, C: Crew<M>> Desk<M, C> {
             }
             supervisor::back_off(restarts).await;
         }
-        let mut desk = shared.borrow_mut();
-        desk.failure.take().map_or_else(|| Ok(desk.journal.state().clone()), Err)
+        let mut orchestrator_state = shared.borrow_mut();
+        orchestrator_state.failure.take().map_or_else(|| Ok(orchestrator_state.journal.state().clone()), Err)
     }
 
     /// Sees to what an Orchestrator left as it ended. True if no other is needed.
@@ -174,40 +174,48 @@ impl<M: Machine, C: Crew<M>> Desk<M, C> {
         // A request to pause goes in before a result, which would start the next stage.
         let letters: Vec<_> = self.letters.try_iter().collect();
         letters.iter().flat_map(|(ended, _)| ended).for_each(|work| drop(self.running.remove(work)));
-        outcome = outcome.and_then(|()| self.crew.collect(&mut submit));
+        outcome = outcome.and_then(|()| self.spawner.collect(&mut submit));
         outcome = outcome.and_then(|()| journal.submit_all(letters.into_iter().filter_map(|(_, input)| input)));
         self.failure = outcome.err();
 
         let due = self.due();
         let wanted = BTreeSet::from_iter(&due);
-        self.running.iter().filter(|(work, _)| !wanted.contains(work)).for_each(|(_, leash)| leash.cut());
+        self.running
+            .iter()
+            .filter(|(work, _)| !wanted.contains(work))
+            .for_each(|(_, cancel_token)| cancel_token.cancel());
         for work in due {
             if !self.running.contains_key(&work) {
-                let leash = Leash::default();
-                self.crew.start(self.journal.state(), &work, leash.clone(), Reply(work.clone(), self.post.clone()));
-                self.running.insert(work, leash);
+                let cancel_token = CancelToken::default();
+                self.spawner.start(
+                    self.journal.state(),
+                    &work,
+                    cancel_token.clone(),
+                    Reply(work.clone(), self.post.clone()),
+                );
+                self.running.insert(work, cancel_token);
             }
         }
     }
 }
 
-struct Orchestrator<M: Machine, C>(Rc<RefCell<Desk<M, C>>>);
+struct Orchestrator<M: Machine, C>(Rc<RefCell<OrchestratorState<M, C>>>);
 
-impl<M: Machine, C: Crew<M>> Actor for Orchestrator<M, C> {
+impl<M: Machine, C: WorkSpawner<M>> Actor for Orchestrator<M, C> {
     type Context = Context<Self>;
 }
 
-impl<M: Machine, C: Crew<M>> Handler<Look> for Orchestrator<M, C> {
+impl<M: Machine, C: WorkSpawner<M>> Handler<Look> for Orchestrator<M, C> {
     type Result = ();
 
     fn handle(&mut self, _: Look, ctx: &mut Context<Self>) {
         faults::point("orchestrator");
-        let mut desk = self.0.borrow_mut();
-        desk.work();
-        if desk.is_clear() {
+        let mut orchestrator_state = self.0.borrow_mut();
+        orchestrator_state.work();
+        if orchestrator_state.is_clear() {
             ctx.stop();
-        } else if !desk.crew.pace().is_zero() {
-            ctx.wait(actix::clock::sleep(desk.crew.pace()).into_actor(self));
+        } else if !orchestrator_state.spawner.pace().is_zero() {
+            ctx.wait(actix::clock::sleep(orchestrator_state.spawner.pace()).into_actor(self));
         }
     }
 }

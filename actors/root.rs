@@ -4,41 +4,49 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::crew::RunCrew;
-use super::heartbeat;
-pub use super::heartbeat::Audience;
-use super::orchestrator::{Desk, Post};
-use super::watch::Watchlist;
-use crate::farm::Farm;
-use crate::host::signals::{self, Listening, Signal};
-use crate::run::event::PauseAsk;
-use crate::run::input::Input;
-use crate::run::recovery::Child;
-use crate::run::state::State;
-use crate::store::inbox::Inbox;
-use crate::store::journal::Journal;
-use crate::store::{live, reserve};
+use super::deadlines::Deadlines;
+use super::orchestrator::{OrchestratorHandle, OrchestratorState};
+use super::progress;
+pub use super::progress::ProgressSink;
+use super::run_spawner::RunSpawner;
+use crate::checks::CheckRunner;
+use crate::host::process::signals::{self, Signal, SignalGuard};
+use crate::jobs::run::rules::event::PauseTiming;
+use crate::jobs::run::rules::input::Input;
+use crate::jobs::run::rules::recovery::SupervisedChild;
+use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::store::{disk_reserve, live_file};
+use crate::journal::database::Journal;
+use crate::journal::inbox::Inbox;
 
-pub fn supervise(journal: Journal<State>, farm: Farm, audience: Arc<dyn Audience>) -> Result<State> {
-    let (run_dir, watchlist) = (farm.run_dir.clone(), Arc::<Watchlist>::default());
-    let desk = Desk::new(journal, RunCrew { farm: Arc::new(farm), watchlist: watchlist.clone() });
-    let _open = desk.post().on_a_letter(&Inbox::of(&run_dir))?;
-    reserve::hold(&run_dir);
-    let _listening = pause_on_signals(desk.post())?;
-    let heartbeat = heartbeat::keep(watchlist.clone(), run_dir.clone(), audience);
-    let outcome = desk.watched(watchlist, |error| Input::Crashed(Child::Watchdog, error), heartbeat);
-    live::write(&run_dir, &[]);
-    reserve::release(&run_dir);
+pub fn supervise(
+    journal: Journal<RunState>,
+    check_runner: CheckRunner,
+    progress_sink: Arc<dyn ProgressSink>,
+) -> Result<RunState> {
+    let (run_dir, deadlines) = (check_runner.run_dir.clone(), Arc::<Deadlines>::default());
+    let orchestrator_state = OrchestratorState::new(
+        journal,
+        RunSpawner { check_runner: Arc::new(check_runner), deadlines: deadlines.clone() },
+    );
+    let _open = orchestrator_state.post().on_a_letter(&Inbox::of(&run_dir))?;
+    disk_reserve::hold(&run_dir);
+    let _listening = pause_on_signals(orchestrator_state.post())?;
+    let heartbeat = progress::keep(deadlines.clone(), run_dir.clone(), progress_sink);
+    let outcome =
+        orchestrator_state.watched(deadlines, |error| Input::Crashed(SupervisedChild::Watchdog, error), heartbeat);
+    live_file::write(&run_dir, &[]);
+    disk_reserve::release(&run_dir);
     outcome
 }
 
 /// Ctrl-C, or a terminal that closes, lets the paid work under way finish. A second Ctrl-C or a SIGTERM does not.
-fn pause_on_signals(post: Post<State>) -> Result<Listening> {
+fn pause_on_signals(post: OrchestratorHandle<RunState>) -> Result<SignalGuard> {
     let mut was_interrupted = false;
     Ok(signals::listen(move |signal| {
         let is_urgent = signal == Signal::Terminate || (signal == Signal::Interrupt && was_interrupted);
         was_interrupted |= signal == Signal::Interrupt;
-        post.send(Input::PauseAsked(if is_urgent { PauseAsk::Now } else { PauseAsk::AtBoundary }));
+        post.send(Input::PauseAsked(if is_urgent { PauseTiming::Now } else { PauseTiming::AtBoundary }));
         !is_urgent
     })?)
 }

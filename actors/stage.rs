@@ -5,46 +5,62 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 
-use super::watch::Watchlist;
-use crate::engine::adapter::Request;
-use crate::engine::attempt::{Attempt, Session};
-use crate::engine::needs::Needs;
-use crate::engine::{self, enclosure, examples, prompt, transport};
-use crate::farm::Farm;
-use crate::host::leash::Leash;
-use crate::host::redaction::plain;
-use crate::host::{cores, files};
+use super::deadlines::Deadlines;
+use crate::agents::adapters::AdapterRequest;
+use crate::agents::attempt::{AgentAttempt, AgentOutcome};
+use crate::agents::requirements::Requirements;
+use crate::agents::{self, agent_sandbox, example_tests, fingerprint, prompt};
+use crate::checks::CheckRunner;
+use crate::git::dependencies::Dependencies;
+use crate::git::repository::Repository;
+use crate::git::tree::Tree;
+use crate::git::workspace::{BuilderEdits, Workspace};
+use crate::host::fs::files;
+use crate::host::process::cancel::CancelToken;
+use crate::host::process::cores;
+use crate::host::secrets::redaction::plain;
+use crate::jobs::run::rules::analysis::AnalysisStatement;
+use crate::jobs::run::rules::clocks::AttemptLimits;
+use crate::jobs::run::rules::containment::Denial;
+use crate::jobs::run::rules::contract::Milestone;
+use crate::jobs::run::rules::cost_cap::CostCap;
+use crate::jobs::run::rules::event::AttemptLaunch;
+use crate::jobs::run::rules::input::{AttemptEnding, AttemptResult, Edits, Input};
+use crate::jobs::run::rules::pause::Pause;
+use crate::jobs::run::rules::report::{self, BuildReport, PlanReport};
+use crate::jobs::run::rules::settings::{Engine, EngineFingerprint};
+use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::{handoff, schema};
+use crate::jobs::run::store::disk_reserve;
+use crate::journal::runs;
+use crate::model::ids::Role;
 use crate::proof::{citations, preflight};
-use crate::run::clocks::Limits;
-use crate::run::containment::Denial;
-use crate::run::contract::Milestone;
-use crate::run::cost_cap::CostCap;
-use crate::run::event::Launch;
-use crate::run::ids::Role;
-use crate::run::input::{Attempted, Edits, Ending, Input};
-use crate::run::pause::Pause;
-use crate::run::report::{self, Build, Plan};
-use crate::run::settings::{Engine, Transport};
-use crate::run::state::State;
-use crate::run::study::Statement;
-use crate::run::{handoff, schema};
-use crate::source::dependencies::Dependencies;
-use crate::source::repository::Repository;
-use crate::source::tree::Tree;
-use crate::source::workspace::{Handover, Workspace};
-use crate::store::{reserve, runs};
 
 /// Runs the attempt that is due, or recovers it if it was launched before.
-pub fn attempt(farm: &Farm, state: &State, leash: &Leash, watchlist: &Arc<Watchlist>) -> Result<Input> {
+pub fn attempt(
+    check_runner: &CheckRunner,
+    state: &RunState,
+    cancel_token: &CancelToken,
+    deadlines: &Arc<Deadlines>,
+) -> Result<Input> {
     let launch = state.running().context("no attempt is due")?;
     let engine = launch.route.engine.clone().context("the role has no engine")?;
-    let attempt = Attempt { role: launch.role, engine, folder: farm.run_dir.join(runs::attempt_folder(&launch.id)) };
+    let attempt =
+        AgentAttempt { role: launch.role, engine, folder: check_runner.run_dir.join(runs::attempt_folder(&launch.id)) };
     let seat = state.batch.as_ref().zip(launch.member.as_ref());
-    let own = seat.map(|(batch, milestone)| farm.workspace.of_member(&state.start, batch.number, milestone));
-    let own =
-        own.or((launch.role == Role::Reproducer).then(|| farm.workspace.of_reproducer(&state.start, &state.source)));
-    let stage =
-        Stage { farm, workspace: own.as_ref().unwrap_or(&farm.workspace), state, launch, leash, watchlist, attempt };
+    let own = seat.map(|(batch, milestone)| check_runner.workspace.of_member(&state.start, batch.number, milestone));
+    let own = own
+        .or((launch.role == Role::Reproducer)
+            .then(|| check_runner.workspace.of_reproducer(&state.start, &state.source)));
+    let stage = Stage {
+        check_runner,
+        workspace: own.as_ref().unwrap_or(&check_runner.workspace),
+        state,
+        launch,
+        cancel_token,
+        deadlines,
+        attempt,
+    };
     if stage.attempt.was_launched() {
         return stage.recover();
     }
@@ -53,27 +69,27 @@ pub fn attempt(farm: &Farm, state: &State, leash: &Leash, watchlist: &Arc<Watchl
         return Ok(Input::Withdrawn(None));
     }
     match stage.launch() {
-        Err(error) if !stage.attempt.was_launched() => Ok(Input::Withdrawn(Some(farm.pause_for(error)))),
+        Err(error) if !stage.attempt.was_launched() => Ok(Input::Withdrawn(Some(check_runner.pause_for(error)))),
         outcome => outcome,
     }
 }
 
 struct Stage<'a> {
-    farm: &'a Farm,
+    check_runner: &'a CheckRunner,
     /// Where it builds, if it does.
     workspace: &'a Workspace,
-    state: &'a State,
-    launch: &'a Launch,
-    leash: &'a Leash,
-    watchlist: &'a Arc<Watchlist>,
-    attempt: Attempt,
+    state: &'a RunState,
+    launch: &'a AttemptLaunch,
+    cancel_token: &'a CancelToken,
+    deadlines: &'a Arc<Deadlines>,
+    attempt: AgentAttempt,
 }
 
 /// What is known of an attempt besides its output.
 #[derive(Default)]
-struct Seen {
+struct AttemptFacts {
     edited: Vec<String>,
-    transport: Option<Transport>,
+    transport: Option<EngineFingerprint>,
     denials: Vec<Denial>,
     /// When it ended, if a person has had its tree since.
     ended: Option<SystemTime>,
@@ -100,20 +116,20 @@ impl Stage<'_> {
             }
         };
         // Its length comes from its files' times, which a clock that jumped has stretched.
-        let longest = Limits::of(self.state).stage_seconds.map_or(Duration::MAX, Duration::from_secs_f64);
+        let longest = AttemptLimits::of(self.state).stage_seconds.map_or(Duration::MAX, Duration::from_secs_f64);
         session.duration = session.duration.min(longest);
         // With no end on record, a checkout is left as it is: what would be undone there may be its owner's work.
         let is_the_checkout = self.workspace.tree.is_checkout();
         let ended = self.attempt.ended().or(is_the_checkout.then_some(SystemTime::UNIX_EPOCH));
-        self.conclude(session, Seen { ended, ..Seen::default() })
+        self.conclude(session, AttemptFacts { ended, ..AttemptFacts::default() })
     }
 
     /// The error may be a `Pause`.
     fn launch(&self) -> Result<Input> {
-        let Stage { farm, state, .. } = *self;
-        let engine = engine::choose(Some(&self.attempt.engine))?;
-        let transport = transport::identify(&engine)?;
-        if let Some(pause) = farm.lack_of_room().or_else(|| self.change_to(&engine, transport.as_ref()?)) {
+        let Stage { check_runner, state, .. } = *self;
+        let engine = agents::choose(Some(&self.attempt.engine))?;
+        let transport = fingerprint::identify(&engine)?;
+        if let Some(pause) = check_runner.lack_of_room().or_else(|| self.change_to(&engine, transport.as_ref()?)) {
             return Err(pause.into());
         }
         let own = &self.workspace.tree;
@@ -124,38 +140,46 @@ impl Stage<'_> {
             }
         }
         let dependencies = self.dependencies()?;
-        let slot = if self.builds() { None } else { Some(farm.slot(&state.source, &dependencies, self.leash)?) };
+        let slot = if self.builds() {
+            None
+        } else {
+            Some(check_runner.slot(&state.source, &dependencies, self.cancel_token)?)
+        };
         if slot.is_none() {
             // In a batch, the first Builders are then at work while the last still wait for their trees.
             let _core = cores::take();
-            self.workspace.equip(&state.source, &dependencies, farm.can_mount())?;
+            self.workspace.equip(&state.source, &dependencies, check_runner.can_mount())?;
         }
         let tree = slot.as_ref().map_or(&self.workspace.tree, |slot| &slot.tree);
         let (session, denials) = self.run(tree, &dependencies)?;
-        if farm.lack_of_room().is_some() {
-            reserve::release(&farm.run_dir);
+        if check_runner.lack_of_room().is_some() {
+            disk_reserve::release(&check_runner.run_dir);
         }
-        if let Ending::Answered(answer) = &session.ending {
+        if let AttemptEnding::Answered(answer) = &session.ending {
             self.attempt.save(answer);
         }
         let edited = slot.filter(|_| self.launch.role == Role::Tester).map_or(Ok(Vec::new()), |slot| slot.edited())?;
-        self.conclude(session, Seen { edited, transport, denials, ended: None })
+        self.conclude(session, AttemptFacts { edited, transport, denials, ended: None })
     }
 
-    fn change_to(&self, engine: &Engine, now: &Transport) -> Option<Pause> {
+    fn change_to(&self, engine: &Engine, now: &EngineFingerprint) -> Option<Pause> {
         let was = self.state.transports.get(engine.name()).filter(|was| was.differs_from(now))?;
         Some(Pause::Transport { engine: engine.name().to_owned(), was: was.clone(), now: now.clone() })
     }
 
-    fn conclude(&self, session: Session, Seen { edited, transport, denials, ended }: Seen) -> Result<Input> {
-        let Session { ending, usage, model, tools, duration, exit_code, .. } = session;
+    fn conclude(
+        &self,
+        session: AgentOutcome,
+        AttemptFacts { edited, transport, denials, ended }: AttemptFacts,
+    ) -> Result<Input> {
+        let AgentOutcome { ending, usage, model, tools, duration, exit_code, .. } = session;
         let answer = ending.answer();
         let edits = if self.builds() { self.take_edits(answer, ended)? } else { Edits::Discarded(edited) };
-        Ok(Input::Attempted(Box::new(Attempted {
+        Ok(Input::Attempted(Box::new(AttemptResult {
             id: self.launch.id.clone(),
-            faults: faults(&self.farm.repository, self.state, self.launch, answer, &edits)?,
+            faults: faults(&self.check_runner.repository, self.state, self.launch, answer, &edits)?,
             edits,
-            backend: self.farm.backend(),
+            backend: self.check_runner.backend(),
             output_sha256: self.attempt.output_sha256(),
             ending,
             usage,
@@ -170,35 +194,41 @@ impl Stage<'_> {
 
     /// If a candidate has broken the set-up, the replay will say so. Until then its agents get the base's.
     fn dependencies(&self) -> Result<Arc<Dependencies>> {
-        match self.farm.provide(&self.state.source, self.leash)? {
+        match self.check_runner.provide(&self.state.source, self.cancel_token)? {
             Ok(dependencies) => Ok(dependencies),
-            Err(_) => Ok(self.farm.provide(self.state.start.origin(), self.leash)?.map_err(Pause::of_setup)?),
+            Err(_) => {
+                Ok(self.check_runner.provide(self.state.start.origin(), self.cancel_token)?.map_err(Pause::of_setup)?)
+            }
         }
     }
 
-    fn run(&self, tree: &Tree, dependencies: &Dependencies) -> Result<(Session, Vec<Denial>)> {
-        let Stage { farm, state, launch, leash, .. } = *self;
+    fn run(&self, tree: &Tree, dependencies: &Dependencies) -> Result<(AgentOutcome, Vec<Denial>)> {
+        let Stage { check_runner, state, launch, cancel_token, .. } = *self;
         let (mut handoff, schema, files) = (handoff::of(state, launch), schema::of(launch.role), tree.fresh_files()?);
         handoff::slim(&mut handoff, |name, content| {
             // The run's folder is out of an agent's sight, so it gets a copy.
-            let kept = farm.run_dir.join("context");
+            let kept = check_runner.run_dir.join("context");
             files::make_folder(&kept)?;
             [&kept, &files].iter().try_for_each(|folder| files::replace(&folder.join(name), content))?;
             anyhow::Ok(files.join(name).display().to_string())
         })?;
         let mut tests = Vec::new();
         if launch.role.edits() {
-            let paths = farm.repository.files(&state.source.tree)?.map(|(path, _)| path);
-            tests.extend(paths.filter(|path| examples::subject_of(path).is_some()));
+            let paths = check_runner.repository.files(&state.source.tree)?.map(|(path, _)| path);
+            tests.extend(paths.filter(|path| example_tests::subject_of(path).is_some()));
         }
         let prompt =
-            prompt::render(launch, &handoff, &schema, &examples::pick(&tree.dir, &tests, &state.owned_paths()))?;
+            prompt::render(launch, &handoff, &schema, &example_tests::pick(&tree.dir, &tests, &state.owned_paths()))?;
         if let Some(rejection) = state.rejections.last().filter(|_| prompt.len() > prompt::MAX_REPAIR_BYTES) {
             return Err(Pause::RepairInput { role: launch.role, error: rejection.error.clone() }.into());
         }
-        let needs =
-            Needs::of(&self.attempt.engine, launch.route.model.as_deref(), &farm.repository.root, &state.settings);
-        let request = Request {
+        let requirements = Requirements::of(
+            &self.attempt.engine,
+            launch.route.model.as_deref(),
+            &check_runner.repository.root,
+            &state.settings,
+        );
+        let request = AdapterRequest {
             role: launch.role.key(),
             attempt_id: &launch.id.0,
             model: launch.route.model.as_deref(),
@@ -207,32 +237,38 @@ impl Stage<'_> {
             report_schema: &schema,
             handoff: &handoff,
             is_contained: !state.is_uncontained,
-            needs: &needs,
+            requirements: &requirements,
             allowed_tools: &state.settings.allow_tools,
-            project: &farm.repository.root,
+            project: &check_runner.repository.root,
             tree: &tree.dir,
             files: &files,
         };
         let infers_tools = !self.attempt.announces_tools();
-        enclosure::within(farm, tree, dependencies, &needs, request.files, |berth| {
-            self.watchlist.keep(launch, Limits::of(state), CostCap::of(state), infers_tools, leash, |watch| {
-                self.attempt.run(&request, berth, watch, leash)
-            })
+        agent_sandbox::within(check_runner, tree, dependencies, &requirements, request.files, |agent_launch| {
+            self.deadlines.keep(
+                launch,
+                AttemptLimits::of(state),
+                CostCap::of(state),
+                infers_tools,
+                cancel_token,
+                |watch| self.attempt.run(&request, agent_launch, watch, cancel_token),
+            )
         })
     }
 
     fn take_edits(&self, answer: &str, ended: Option<SystemTime>) -> Result<Edits> {
-        let Stage { farm, state, launch, .. } = *self;
-        let summary = report::read::<Build>(answer, &launch.binding).map(|build| build.summary).unwrap_or_default();
+        let Stage { check_runner, state, launch, .. } = *self;
+        let summary =
+            report::read::<BuildReport>(answer, &launch.binding).map(|build| build.summary).unwrap_or_default();
         let message = state.milestone().map(|milestone| commit_message(milestone, &summary));
-        self.workspace.take_edits(&Handover {
+        self.workspace.take_edits(&BuilderEdits {
             attempt: &launch.id,
             before: &state.source,
             parent: &state.checkpoint,
             owned: &state.owned_paths(),
             message: message.as_deref().unwrap_or("A try at reproducing the bug\n"),
             ended,
-            keep_in: (&farm.run_dir, runs::attempt_folder(&launch.id) + "/outside"),
+            keep_in: (&check_runner.run_dir, runs::attempt_folder(&launch.id) + "/outside"),
         })
     }
 }
@@ -240,17 +276,17 @@ impl Stage<'_> {
 /// What the source has against a report's citations, or the shell against a plan's commands.
 pub fn faults(
     repository: &Repository,
-    state: &State,
-    launch: &Launch,
+    state: &RunState,
+    launch: &AttemptLaunch,
     answer: &str,
     edits: &Edits,
 ) -> Result<Vec<String>> {
-    if let Some(Ok(statement)) = Statement::read(launch.role, answer, &launch.binding) {
-        let State { source, study, start, .. } = state;
+    if let Some(Ok(statement)) = AnalysisStatement::read(launch.role, answer, &launch.binding) {
+        let RunState { source, study, start, .. } = state;
         let draft = if let Edits::Kept { source, .. } = edits { Some(source) } else { study.draft.as_ref() };
         return citations::faults(repository, &statement, source, draft.unwrap_or(start.origin()));
     }
-    let plan = report::read::<Plan>(answer, &launch.binding).ok().filter(|_| launch.role == Role::Planner);
+    let plan = report::read::<PlanReport>(answer, &launch.binding).ok().filter(|_| launch.role == Role::Planner);
     let commands = plan.iter().flat_map(|plan| &plan.contract).flat_map(|contract| contract.commands());
     commands.filter_map(|command| preflight::syntax_error(command).transpose()).collect()
 }

@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use actix::prelude::*;
 
+use super::deadlines::Deadlines;
 use super::supervisor::{self, Look};
-use super::watch::Watchlist;
 use crate::host::faults;
 
 struct Watchdog {
-    list: Arc<Watchlist>,
+    list: Arc<Deadlines>,
     alarm: Option<SpawnHandle>,
 }
 
 /// Keeps a Watchdog on its thread. It restarts without waiting for leave, since the Orchestrator may be stuck.
-pub fn start(list: Arc<Watchlist>, crashed: impl Fn(String) + Send + 'static) -> Arbiter {
+pub fn start(list: Arc<Deadlines>, crashed: impl Fn(String) + Send + 'static) -> Arbiter {
     let thread = Arbiter::new();
     thread.spawn_fn(move || {
         actix::spawn(async move {

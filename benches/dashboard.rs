@@ -66,7 +66,7 @@ fn records(run_dir: &Path) -> Vec<String> {
     select.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
 }
 
-/// In the format of `src/store/journal.rs`, with a second between records.
+/// In the format of `src/journal/database.rs`, with a second between records.
 fn write_journal(run_dir: &Path, bodies: impl Iterator<Item = String>) {
     fs::create_dir_all(run_dir).unwrap();
     let journal = Connection::open(run_dir.join("journal.sqlite")).unwrap();

@@ -1,5 +1,5 @@
 // Prints the API key that Gemini CLI has saved in the encrypted file that is its argument.
-// src/engine/needs/gemini.rs runs this outside the boundary.
+// src/agents/requirements/gemini.rs runs this outside the boundary.
 
 const { createDecipheriv, scryptSync } = require("node:crypto");
 const { readFileSync } = require("node:fs");

@@ -2,20 +2,18 @@
 
 #[path = "../actors/mod.rs"]
 mod actors;
+mod agents;
+mod checks;
 mod cli;
-mod engine;
-mod farm;
 #[cfg(test)]
 #[path = "../tests/fuzz/mod.rs"]
 mod fuzz;
+mod git;
 mod host;
-mod investigation;
-mod observe;
+mod jobs;
+mod journal;
+mod model;
 mod proof;
-mod remediation;
-mod run;
-mod source;
-mod store;
 mod web;
 
 pub use cli::main;

@@ -1,7 +1,7 @@
 """Watches the imports of every Python process of a test command. It imports little itself, so that none starts slowly.
 
 It attaches our reporter to a test runner as that is imported, and notices an installed copy of the project's own code.
-`src/proof/watch/mod.rs` describes the folder that this lies in.
+`src/proof/command_hooks/mod.rs` describes the folder that this lies in.
 """
 
 from __future__ import annotations

@@ -1,5 +1,5 @@
 // Is loaded into every Node process of a test command. In a test runner it records the call, and starts the runner
-// again with a reporter. `src/proof/watch/mod.rs` describes the folder that AUTOCODE_WATCH names.
+// again with a reporter. `src/proof/command_hooks/mod.rs` describes the folder that AUTOCODE_WATCH names.
 
 "use strict";
 

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Stands on PATH under the name of each program that is watched, and runs the real one.
-# `src/proof/watch/mod.rs` describes the folder that AUTOCODE_WATCH names.
+# `src/proof/command_hooks/mod.rs` describes the folder that AUTOCODE_WATCH names.
 
 name=${0##*/}
 shims=${0%/*}

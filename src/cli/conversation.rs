@@ -4,14 +4,15 @@ use std::io::{self, IsTerminal};
 
 use anyhow::Result;
 
-use super::session::Session;
-use super::{review, terminal};
-use crate::run::action::{Action, Revise};
-use crate::run::event::Step;
-use crate::run::state::State;
+use super::commands::review;
+use super::output::terminal;
+use super::session::RunSession;
+use crate::jobs::run::rules::action::{Action, RevisionRequest};
+use crate::jobs::run::rules::event::Step;
+use crate::jobs::run::rules::state::RunState;
 
 /// False leaves the run waiting: nothing is asked, nobody is there, or they chose to come back later.
-pub fn hold(session: &Session, state: &State) -> Result<bool> {
+pub fn hold(session: &RunSession, state: &RunState) -> Result<bool> {
     if session.common.json || state.pause.is_some() || !io::stdin().is_terminal() || !io::stdout().is_terminal() {
         return Ok(false);
     }
@@ -21,7 +22,7 @@ pub fn hold(session: &Session, state: &State) -> Result<bool> {
     }
 }
 
-fn ask(state: &State) -> Result<Option<Action>> {
+fn ask(state: &RunState) -> Result<Option<Action>> {
     match state.step {
         Step::Answers => {
             let mut answers = Vec::new();
@@ -43,7 +44,7 @@ fn yes_or_feedback(question: &str, yes: Action) -> Result<Option<Action>> {
             Some("y" | "yes") => return Ok(Some(yes)),
             Some("n" | "no") => {
                 let feedback = terminal::prompt("What should change? (empty to stop here):")?;
-                return Ok(feedback.map(|text| Action::Revise(Revise::Feedback(text))));
+                return Ok(feedback.map(|text| Action::Revise(RevisionRequest::Feedback(text))));
             }
             Some("l" | "later") | None => return Ok(None),
             Some(_) => {}

@@ -7,31 +7,31 @@ use std::process::ExitCode;
 use anyhow::{Result, anyhow, bail};
 use jiff::Timestamp;
 
-use super::session::Session;
-use super::view::Page;
-use super::{Common, STOPPED, terminal};
-use crate::farm::remote::address;
-use crate::host::itself;
-use crate::run::event::Event;
-use crate::run::state::State;
-use crate::source::repository::Repository;
-use crate::store::journal::Follower;
-use crate::store::runs;
+use super::output::{TextPage, terminal};
+use super::session::RunSession;
+use super::{Common, STOPPED};
+use crate::checks::remote::address;
+use crate::git::repository::Repository;
+use crate::host::process::self_exec;
+use crate::jobs::run::rules::event::Event;
+use crate::jobs::run::rules::state::RunState;
+use crate::journal::database::JournalFollower;
+use crate::journal::runs;
 
 pub const SUBCOMMAND: &str = "__supervise";
 
 /// Returns once the copy has taken the run on. The caller holds none of its locks.
-pub fn hand_over(session: &Session) -> Result<ExitCode> {
+pub fn hand_over(session: &RunSession) -> Result<ExitCode> {
     let (log, pauses) = (session.run_dir.join(runs::SUPERVISOR_LOG), session.common.pause_after_stage.to_string());
     let arguments =
         [OsStr::new(SUBCOMMAND), session.repository.root.as_ref(), session.run_dir.as_ref(), pauses.as_ref()];
-    itself::leave_running(&arguments, address::typed_credentials(), &log).map_err(|error| {
+    self_exec::leave_running(&arguments, address::typed_credentials(), &log).map_err(|error| {
         anyhow!("The run is saved, and did not start: {error}\nTo try again: {}", session.command("resume"))
     })?;
     if session.common.json {
         session.show(&session.read()?)?;
     } else {
-        let mut page = Page::default();
+        let mut page = TextPage::default();
         page.title(&format!("Run {} is going on in the background", session.read()?.start.run_id));
         page.command("To watch", &session.command("watch"));
         page.command("To pause", &session.command("pause"));
@@ -45,7 +45,7 @@ pub fn main(arguments: &[OsString]) -> ExitCode {
     as_the_copy(|| {
         let [project, run_dir, pauses] = arguments else { bail!("{SUBCOMMAND} is not for people to run") };
         let common = Common { pause_after_stage: pauses == "true", ..Common::default() };
-        let session = Session::at(&common, Repository::around(Path::new(project))?, run_dir.into());
+        let session = RunSession::at(&common, Repository::around(Path::new(project))?, run_dir.into());
         let mut journal = session.open()?;
         journal.follow(Box::new(Handshake { is_done: false }));
         session.carry_on(journal)
@@ -54,7 +54,7 @@ pub fn main(arguments: &[OsString]) -> ExitCode {
 
 pub fn as_the_copy(work: impl FnOnce() -> Result<ExitCode>) -> ExitCode {
     terminal::start_logging();
-    itself::leave_the_terminal().map_err(Into::into).and_then(|()| work()).unwrap_or_else(|error| {
+    self_exec::leave_the_terminal().map_err(Into::into).and_then(|()| work()).unwrap_or_else(|error| {
         // It reaches the starter if that still waits, and else the log.
         terminal::print(&terminal::plain(&format!("{error:#}")));
         ExitCode::from(STOPPED)
@@ -66,10 +66,10 @@ struct Handshake {
     is_done: bool,
 }
 
-impl Follower<State> for Handshake {
-    fn applied(&mut self, _: Timestamp, _: &Event, _: &State) {
+impl JournalFollower<RunState> for Handshake {
+    fn applied(&mut self, _: Timestamp, _: &Event, _: &RunState) {
         if !std::mem::replace(&mut self.is_done, true) {
-            itself::settle();
+            self_exec::settle();
         }
     }
 }

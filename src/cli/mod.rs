@@ -1,65 +1,22 @@
 //! The command line: the only code that prints, prompts or exits.
 
-mod analyze;
-mod answer;
-mod bundle;
-mod cancel;
-mod check_flags;
-mod clean;
-mod compare_baseline;
-mod config;
+mod commands;
 mod conversation;
-mod dashboard;
-mod demo;
 mod detach;
-mod doctor;
-mod engine_flags;
-mod farm;
-mod fix;
-mod flags;
 #[cfg(test)]
 #[path = "../../tests/fuzz/cli.rs"]
 mod fuzz;
-mod goal_file;
-mod init;
-mod investigate;
-mod issue;
-mod logs;
-mod manual;
-mod mcp;
-mod merge;
-mod misspelling;
-mod models;
 mod notify;
 mod one_off;
 mod options;
-mod package;
-mod pause;
-mod pr;
-mod progress;
+mod output;
 #[cfg(test)]
 mod reference;
 mod refusals;
-mod remediation;
-mod replay;
-mod resume;
-mod review;
-mod revise;
-mod run;
-mod runs;
-mod scan;
-mod schema;
 mod session;
-mod sides;
 #[cfg(test)]
 #[path = "../../tests/simulation/mod.rs"]
 mod simulation;
-mod status;
-mod terminal;
-mod verify;
-mod view;
-mod watch;
-mod workflow;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -69,11 +26,18 @@ use anyhow::{Result, ensure};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::engine::acp;
-use crate::host::boundary::bridge;
-use crate::host::{reaper, tool};
-use crate::run::action::Action;
-use session::Session;
+use crate::agents::adapters::acp;
+use crate::host::process::{reaper, trusted_tool};
+use crate::host::sandbox::bridge;
+use crate::jobs::run::rules::action::Action;
+use commands::{
+    analyze, answer, bundle, cancel, clean, compare_baseline, dashboard, demo, doctor, farm, fix, init, investigate,
+    logs, manual, mcp, merge, models, pause, pr, replay, resume, review, revise, run, runs, scan, status, verify,
+    watch,
+};
+use options::{action_flags, schema};
+use output::terminal;
+use session::RunSession;
 
 /// The run waits, is paused, or the call was wrong.
 const STOPPED: u8 = 2;
@@ -92,7 +56,7 @@ struct Cli {
     #[command(flatten)]
     common: Common,
     #[command(flatten)]
-    flags: flags::Flags,
+    flags: action_flags::ActionFlags,
 }
 
 #[derive(Args, Clone, Default)]
@@ -182,7 +146,7 @@ enum Command {
     CompareBaseline(compare_baseline::Arguments),
     /// Replay many checks on many revisions, here or on workers
     #[command(subcommand)]
-    Farm(Box<farm::Command>),
+    Farm(Box<farm::FarmCommand>),
     /// List the project's findings, from built-in assertions and any SARIF scanner
     Scan(Box<scan::Arguments>),
     /// Fix findings in a copy, and keep only the fixes that close theirs and break nothing
@@ -225,8 +189,8 @@ pub fn main() -> ExitCode {
         Some(reaper::SUBCOMMAND) => return exit_as(reaper::main(&arguments[2..])),
         Some(bridge::SUBCOMMAND) => return exit_as(bridge::main(&arguments[2..])),
         #[cfg(target_os = "linux")]
-        Some(crate::host::boundary::landlock::SUBCOMMAND) => {
-            return exit_as(crate::host::boundary::landlock::main(&arguments[2..]));
+        Some(crate::host::sandbox::landlock::SUBCOMMAND) => {
+            return exit_as(crate::host::sandbox::landlock::main(&arguments[2..]));
         }
         Some(acp::client::SUBCOMMAND) => return exit_as(acp::client::main(&arguments[2..], terminal::relay)),
         Some(demo::engine::SUBCOMMAND) => demo::engine::main(),
@@ -235,7 +199,7 @@ pub fn main() -> ExitCode {
         Some(investigate::demo::SUBCOMMAND) => investigate::demo::engine(),
         _ => dispatch(arguments),
     };
-    tool::dismiss_sentinel();
+    trusted_tool::dismiss_sentinel();
     outcome.and_then(|code| terminal::ensure_all_was_written().map(|()| code)).unwrap_or_else(|error| {
         terminal::error(&error);
         ExitCode::from(STOPPED)
@@ -249,13 +213,15 @@ fn exit_as(outcome: std::io::Result<u8>) -> ExitCode {
 
 fn dispatch(arguments: Vec<OsString>) -> Result<ExitCode> {
     terminal::start_logging();
-    let mut parser = flags::hide(Cli::command());
+    let mut parser = action_flags::hide(Cli::command());
     let matches = parser.try_get_matches_from_mut(arguments).unwrap_or_else(|error| error.exit());
     let Cli { command, mut common, flags } = Cli::from_arg_matches(&matches)?;
     common.typed = typed(&parser, &matches);
     let outcome = match command {
-        Some(command) => flags::refuse_beside_a_subcommand(&parser, &matches).and_then(|()| execute(&common, command)),
-        None => flags::main(&common, flags),
+        Some(command) => {
+            action_flags::refuse_beside_a_subcommand(&parser, &matches).and_then(|()| execute(&common, command))
+        }
+        None => action_flags::main(&common, flags),
     };
     if let (Err(error), true) = (&outcome, common.json) {
         terminal::json(&serde_json::json!({"error": format!("{error:#}")}))?;
@@ -264,7 +230,7 @@ fn dispatch(arguments: Vec<OsString>) -> Result<ExitCode> {
 }
 
 fn execute(common: &Common, command: Command) -> Result<ExitCode> {
-    let act = |action| Session::find(common)?.act_and_continue(action);
+    let act = |action| RunSession::find(common)?.act_and_continue(action);
     let drives = matches!(
         command,
         Command::Run(_) | Command::Answer { .. } | Command::Approve { .. } | Command::Revise(_) | Command::Resume(_)

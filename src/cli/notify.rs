@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::session::Session;
-use super::terminal;
-use crate::host::environment::Environment;
-use crate::host::files::Tail;
-use crate::host::leash::Leash;
-use crate::host::process::{Flow, Launch, Site};
-use crate::host::redaction;
-use crate::run::state::State;
-use crate::run::status::{Status, Surroundings};
+use super::output::terminal;
+use super::session::RunSession;
+use crate::host::fs::files::Tail;
+use crate::host::process::cancel::CancelToken;
+use crate::host::process::{Flow, LaunchEnv, ProcessLaunch};
+use crate::host::secrets::environment::Environment;
+use crate::host::secrets::redaction;
+use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::status::{LiveRunInfo, Status};
 
 const LIMIT: Duration = Duration::from_secs(30);
 
@@ -29,26 +29,26 @@ pub fn ensure_outside() -> Result<()> {
 }
 
 /// The command's failure is only a warning.
-pub fn tell(session: &Session, state: &State) {
+pub fn tell(session: &RunSession, state: &RunState) {
     if let Some(Err(error)) = state.settings.notify_command.as_deref().map(|command| run(command, session, state)) {
         terminal::warn(&format!("The notify-command failed: {error:#}"));
     }
 }
 
-fn run(command: &str, session: &Session, state: &State) -> Result<()> {
-    let around = Surroundings { selector: session.full_selector(), ..session.surroundings(state)? };
+fn run(command: &str, session: &RunSession, state: &RunState) -> Result<()> {
+    let around = LiveRunInfo { selector: session.full_selector(), ..session.live_info(state)? };
     let mut status = tempfile::NamedTempFile::new()?;
     writeln!(status, "{}", redaction::json(&Status::new(state, &around))?)?;
-    // It has no boundary, so it must not find a script in a checkout that a Builder, or a change under review, has written.
+    // It has no sandbox, so it must not find a script in a checkout that a Builder, or a change under review, has written.
     let dir =
         if state.start.in_place || state.start.against.is_some() { &session.run_dir } else { &session.repository.root };
     let mut env = Environment::inherited();
     env.set(INSIDE, "1");
-    let (site, leash) = (Site::uncontained(dir.clone()), Leash::default());
-    let launch = Launch {
+    let (launch_env, cancel_token) = (LaunchEnv::uncontained(dir.clone()), CancelToken::default());
+    let launch = ProcessLaunch {
         stdin: status.path(),
         limit: Some(LIMIT),
-        ..Launch::of(["/bin/sh", "-c", command], &site, env, &leash)
+        ..ProcessLaunch::of(["/bin/sh", "-c", command], &launch_env, env, &cancel_token)
     };
     let mut output = Tail::new(4 << 10);
     let exit = launch.run(|_, chunk| {

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::host::files;
-use crate::run::ids::RunId;
-use crate::source::workspace;
-use crate::store::runs;
+use crate::git::workspace;
+use crate::host::fs::files;
+use crate::journal::runs;
+use crate::model::ids::RunId;
 
 const KEPT: Duration = Duration::from_secs(24 * 60 * 60);
 

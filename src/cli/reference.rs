@@ -5,7 +5,7 @@ use std::fs;
 
 use clap::{Arg, Command};
 
-use super::manual;
+use super::commands::manual;
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/cli.md");
 const OPENING: &str = "# Commands

@@ -8,14 +8,17 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde_json::json;
 
-use super::progress::Progress;
+use super::output::progress::ProgressDisplay;
 use super::{Common, session};
-use crate::host::redaction;
-use crate::source::repository::Repository;
+use crate::git::repository::Repository;
+use crate::host::secrets::redaction;
 
 /// Runs `command` on the project. What it refuses goes on record in the state folder, since there may be no `--out` for it.
-pub fn recorded(common: &Common, command: impl FnOnce(Repository, &Progress) -> Result<ExitCode>) -> Result<ExitCode> {
-    let (repository, progress) = (session::project(common)?, Progress::new());
+pub fn recorded(
+    common: &Common,
+    command: impl FnOnce(Repository, &ProgressDisplay) -> Result<ExitCode>,
+) -> Result<ExitCode> {
+    let (repository, progress) = (session::project(common)?, ProgressDisplay::new());
     let outcome = command(repository.clone(), &progress);
     progress.finish();
     if let Err(error) = &outcome

@@ -6,28 +6,28 @@ use std::sync::Arc;
 use anyhow::Result;
 use similar::{DiffTag, TextDiff};
 
-use super::layout::{self, Part};
+use super::layout::{self, FileRole};
 use super::syntax::examples::has_an_example;
-use super::syntax::{Language, Source, Splice};
-use super::{harness, shipped};
-use crate::run::ids::Revision;
-use crate::source::compose::{Edit, Entry};
-use crate::source::repository::Repository;
+use super::syntax::{Language, ParsedSource, Splice};
+use super::{harness, shipped_code};
+use crate::git::compose::{TreeEdit, TreeEntry};
+use crate::git::repository::Repository;
+use crate::model::ids::Revision;
 
 /// A revision whose files can be read.
 #[derive(Clone)]
-pub struct Side<'a> {
+pub struct ChangeSide<'a> {
     pub repository: &'a Repository,
     pub revision: Revision,
-    pub entries: BTreeMap<String, Entry>,
+    pub entries: BTreeMap<String, TreeEntry>,
 }
 
-impl<'a> Side<'a> {
+impl<'a> ChangeSide<'a> {
     pub fn of(repository: &'a Repository, revision: &Revision) -> Result<Self> {
-        Ok(Side { repository, revision: revision.clone(), entries: repository.entries(&revision.tree)? })
+        Ok(ChangeSide { repository, revision: revision.clone(), entries: repository.entries(&revision.tree)? })
     }
 
-    pub fn part(&self, path: &str) -> Part {
+    pub fn part(&self, path: &str) -> FileRole {
         layout::part_in(&self.repository.package, path)
     }
 
@@ -48,31 +48,31 @@ impl<'a> Side<'a> {
         Ok(paths.into_iter().cloned().zip(self.repository.contents(&files)?).collect())
     }
 
-    pub fn parse<'p>(&self, paths: impl IntoIterator<Item = &'p str>) -> Result<BTreeMap<String, Source>> {
+    pub fn parse<'p>(&self, paths: impl IntoIterator<Item = &'p str>) -> Result<BTreeMap<String, ParsedSource>> {
         let files = self.read(paths.into_iter().filter(|path| Language::of(path).is_some()))?;
         Ok(files
             .into_iter()
-            .filter_map(|(path, bytes)| Source::parse(&path, &bytes).map(|source| (path, source)))
+            .filter_map(|(path, bytes)| ParsedSource::parse(&path, &bytes).map(|source| (path, source)))
             .collect())
     }
 
     pub fn rewritten(&self, texts: impl IntoIterator<Item = (String, String)>) -> Result<Revision> {
         let edit = |(path, text): (String, String)| {
-            Some((path.clone(), Edit::Rewrite(self.entries.get(&path)?.clone(), text)))
+            Some((path.clone(), TreeEdit::Rewrite(self.entries.get(&path)?.clone(), text)))
         };
         self.with(&texts.into_iter().filter_map(edit).collect())
     }
 
-    pub fn with(&self, edits: &BTreeMap<String, Edit>) -> Result<Revision> {
+    pub fn with(&self, edits: &BTreeMap<String, TreeEdit>) -> Result<Revision> {
         self.repository.compose(&self.revision, edits)
     }
 }
 
 /// A file of source that differs.
-pub struct Edited {
+pub struct EditedFile {
     pub path: String,
-    pub old: Option<Arc<Source>>,
-    pub new: Source,
+    pub old: Option<Arc<ParsedSource>>,
+    pub new: ParsedSource,
     /// The new or changed lines of product code, and of tests.
     pub product_lines: BTreeSet<usize>,
     pub test_lines: BTreeSet<usize>,
@@ -80,49 +80,49 @@ pub struct Edited {
     pub gaps: BTreeSet<usize>,
 }
 
-impl Edited {
+impl EditedFile {
     pub fn with(&self, splices: impl IntoIterator<Item = Splice>) -> (String, String) {
         (self.path.clone(), self.new.spliced(splices))
     }
 }
 
 pub struct Change<'a> {
-    pub base: Side<'a>,
-    pub candidate: Side<'a>,
+    pub base: ChangeSide<'a>,
+    pub candidate: ChangeSide<'a>,
     /// Each path that differs.
-    pub parts: BTreeMap<String, Part>,
+    pub parts: BTreeMap<String, FileRole>,
     /// Those of them that are source in the base.
-    pub old: BTreeMap<String, Arc<Source>>,
-    pub edited: Vec<Edited>,
+    pub old: BTreeMap<String, Arc<ParsedSource>>,
+    pub edited: Vec<EditedFile>,
 }
 
 impl<'a> Change<'a> {
     pub fn between(repository: &'a Repository, base: &Revision, candidate: &Revision) -> Result<Self> {
-        let (base, candidate) = (Side::of(repository, base)?, Side::of(repository, candidate)?);
+        let (base, candidate) = (ChangeSide::of(repository, base)?, ChangeSide::of(repository, candidate)?);
         let paths = base.entries.keys().chain(candidate.entries.keys());
         let paths = paths.filter(|path| base.entries.get(*path) != candidate.entries.get(*path));
         let mut parts: BTreeMap<_, _> = paths.map(|path| (path.clone(), candidate.part(path))).collect();
-        shipped::find_product(&mut parts, &base, &candidate)?;
+        shipped_code::find_product(&mut parts, &base, &candidate)?;
         harness::find_support(&mut parts, &candidate)?;
         let moved = repository.renames(&base.revision.tree, &candidate.revision.tree)?;
         let old = base.parse(parts.keys().map(String::as_str))?.into_iter().map(|(path, old)| (path, Arc::new(old)));
         let old: BTreeMap<_, _> = old.collect();
         let origin = |path: &String| old.get(moved.get(path).unwrap_or(path)).cloned();
-        let code = parts.iter().filter(|(_, part)| !matches!(part, Part::Data | Part::Manifest));
+        let code = parts.iter().filter(|(_, part)| !matches!(part, FileRole::Data | FileRole::Manifest));
         let new = candidate.parse(code.map(|(path, _)| path.as_str()))?;
         let edited = new.into_iter().map(|(path, new)| compare(parts[&path], origin(&path), new, path)).collect();
         Ok(Change { base, candidate, parts, old, edited })
     }
 
-    pub fn paths(&self, part: Part) -> impl Iterator<Item = &str> {
+    pub fn paths(&self, part: FileRole) -> impl Iterator<Item = &str> {
         self.parts.iter().filter(move |(_, own)| **own == part).map(|(path, _)| path.as_str())
     }
 
     /// The candidate's tests on the base's product code.
     pub fn before(&self, manifests: Manifests) -> Result<Revision> {
         let takes = |part| match part {
-            Part::Manifest => manifests == Manifests::New,
-            part => part != Part::Product,
+            FileRole::Manifest => manifests == Manifests::New,
+            part => part != FileRole::Product,
         };
         self.base.with(&self.edits(&self.candidate, &self.base, takes, true)?)
     }
@@ -132,24 +132,25 @@ impl<'a> Change<'a> {
         self.candidate.with(&self.edits_for_old_tests(has_doctests)?)
     }
 
-    pub fn edits_for_old_tests(&self, has_doctests: bool) -> Result<BTreeMap<String, Edit>> {
-        let takes = |part| matches!(part, Part::Test | Part::Support | Part::Data);
+    pub fn edits_for_old_tests(&self, has_doctests: bool) -> Result<BTreeMap<String, TreeEdit>> {
+        let takes = |part| matches!(part, FileRole::Test | FileRole::Support | FileRole::Data);
         let mut edits = self.edits(&self.base, &self.candidate, takes, true)?;
-        for file in self.edited.iter().filter(|file| has_doctests && self.parts[&file.path] == Part::Product) {
+        for file in self.edited.iter().filter(|file| has_doctests && self.parts[&file.path] == FileRole::Product) {
             let Some(old) = &file.old else { continue };
             let laid = match edits.get(&file.path) {
-                Some(Edit::Rewrite(_, text)) => Source::parse(&file.path, text.as_bytes()),
+                Some(TreeEdit::Rewrite(_, text)) => ParsedSource::parse(&file.path, text.as_bytes()),
                 _ => None,
             };
             let text = laid.as_ref().unwrap_or(&file.new).with_examples_of(old);
             if text != file.new.text {
-                edits.insert(file.path.clone(), Edit::Rewrite(self.candidate.entries[&file.path].clone(), text));
+                edits.insert(file.path.clone(), TreeEdit::Rewrite(self.candidate.entries[&file.path].clone(), text));
             }
         }
         // A README can be a crate's documentation, or a file of doctests.
-        let pages = self.base.read(self.paths(Part::Product).filter(|path| has_doctests && layout::is_prose(path)))?;
+        let pages =
+            self.base.read(self.paths(FileRole::Product).filter(|path| has_doctests && layout::is_prose(path)))?;
         for (path, _) in pages.iter().filter(|(_, text)| has_an_example(&String::from_utf8_lossy(text))) {
-            edits.insert(path.clone(), Edit::Take(self.base.entries[path].clone()));
+            edits.insert(path.clone(), TreeEdit::Take(self.base.entries[path].clone()));
         }
         Ok(edits)
     }
@@ -157,28 +158,28 @@ impl<'a> Change<'a> {
     /// Whether each of the base's documented examples is still somewhere, word for word.
     pub fn keeps_examples(&self) -> bool {
         let kept: BTreeSet<_> = self.edited.iter().flat_map(|file| file.new.examples()).collect();
-        let sources = self.paths(Part::Product).filter_map(|path| self.old.get(path));
+        let sources = self.paths(FileRole::Product).filter_map(|path| self.old.get(path));
         sources.flat_map(|source| source.examples()).all(|old| kept.contains(&old))
     }
 
     /// The candidate, with the base's fixtures, mocks and harness.
     pub fn with_old_support(&self) -> Result<Revision> {
-        self.candidate.with(&self.edits(&self.base, &self.candidate, |part| part == Part::Support, false)?)
+        self.candidate.with(&self.edits(&self.base, &self.candidate, |part| part == FileRole::Support, false)?)
     }
 
     /// What gives `under` those files of `over` that `takes` chooses.
     fn edits(
         &self,
-        over: &Side,
-        under: &Side,
-        takes: impl Fn(Part) -> bool,
+        over: &ChangeSide,
+        under: &ChangeSide,
+        takes: impl Fn(FileRole) -> bool,
         takes_inline_tests: bool,
-    ) -> Result<BTreeMap<String, Edit>> {
+    ) -> Result<BTreeMap<String, TreeEdit>> {
         let mut edits = BTreeMap::new();
         for (path, _) in self.parts.iter().filter(|(_, part)| takes(**part)) {
-            edits.insert(path.clone(), over.entries.get(path).cloned().map_or(Edit::Remove, Edit::Take));
+            edits.insert(path.clone(), over.entries.get(path).cloned().map_or(TreeEdit::Remove, TreeEdit::Take));
         }
-        let mixed = self.paths(Part::Product).filter(|path| takes_inline_tests && layout::may_hold_tests(path));
+        let mixed = self.paths(FileRole::Product).filter(|path| takes_inline_tests && layout::may_hold_tests(path));
         let packages = self
             .parts
             .keys()
@@ -187,12 +188,12 @@ impl<'a> Change<'a> {
         let shared: Vec<_> = mixed.chain(packages).collect();
         let theirs = over.read(shared.iter().copied())?;
         for (path, ours) in under.read(shared)? {
-            let merged = theirs.get(&path).and_then(|theirs| match Source::parse(&path, &ours) {
-                Some(ours) => Some(ours.with_tests_of(&Source::parse(&path, theirs)?)),
+            let merged = theirs.get(&path).and_then(|theirs| match ParsedSource::parse(&path, &ours) {
+                Some(ours) => Some(ours.with_tests_of(&ParsedSource::parse(&path, theirs)?)),
                 None => harness::with_test_settings_of(&path, &ours, theirs),
             });
             if let Some(text) = merged.filter(|text| text.as_bytes() != ours) {
-                edits.insert(path.clone(), Edit::Rewrite(under.entries[&path].clone(), text));
+                edits.insert(path.clone(), TreeEdit::Rewrite(under.entries[&path].clone(), text));
             }
         }
         Ok(edits)
@@ -205,7 +206,7 @@ pub enum Manifests {
     New,
 }
 
-fn compare(part: Part, old: Option<Arc<Source>>, new: Source, path: String) -> Edited {
+fn compare(part: FileRole, old: Option<Arc<ParsedSource>>, new: ParsedSource, path: String) -> EditedFile {
     // A change of line endings changes no line.
     let [before, after] =
         [old.as_ref().map_or("", |old| &old.text), &new.text].map(|text| text.lines().collect::<Vec<_>>());
@@ -221,8 +222,8 @@ fn compare(part: Part, old: Option<Arc<Source>>, new: Source, path: String) -> E
     let line_of = |byte: usize| new.text[..byte].matches('\n').count() + 1;
     let regions: Vec<_> =
         new.test_regions().into_iter().map(|region| line_of(region.start)..=line_of(region.end)).collect();
-    let is_product = |line: &usize| part == Part::Product && !regions.iter().any(|region| region.contains(line));
+    let is_product = |line: &usize| part == FileRole::Product && !regions.iter().any(|region| region.contains(line));
     let (product_lines, test_lines) = new.code_lines(&added).into_iter().partition(is_product);
     gaps.retain(is_product);
-    Edited { path, old, new, product_lines, test_lines, gaps }
+    EditedFile { path, old, new, product_lines, test_lines, gaps }
 }

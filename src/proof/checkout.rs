@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use walkdir::WalkDir;
 
-use super::change::Side;
-use super::layout::{self, Part, is_among};
-use super::runners::results::Results;
+use super::change::ChangeSide;
+use super::layout::{self, FileRole, is_among};
+use super::runners::results::TestResults;
 use super::syntax::Language;
-use crate::farm::Farm;
-use crate::run::scope::split;
-use crate::source::dependencies::{self, Dependencies};
+use crate::checks::CheckRunner;
+use crate::git::dependencies::{self, Dependencies};
+use crate::model::scope::split;
 
 /// Ignored files that tools leave behind, and that no test needs from an earlier run.
 const LEFTOVERS: &str = "__pycache__ *.pyc *.log .*_cache .coverage* coverage htmlcov .nyc_output .hypothesis .tox .nox \
@@ -22,11 +22,12 @@ const SCRATCH_FOLDERS: &str = "tmp temp log logs";
 const MAX_ENTRIES: usize = 200;
 
 /// The ignored files and folders that a copy does not have.
-pub fn left_out(farm: &Farm, given: &Dependencies, side: &Side) -> Result<Vec<PathBuf>> {
-    let mut ignored = dependencies::ignored_in_checkout(&farm.repository, farm.workspace.place())?;
+pub fn left_out(check_runner: &CheckRunner, given: &Dependencies, side: &ChangeSide) -> Result<Vec<PathBuf>> {
+    let mut ignored = dependencies::ignored_in_checkout(&check_runner.repository, check_runner.workspace.place())?;
     ignored.retain(|path| {
         // A worker has only what its set-up makes.
-        let is_given = farm.settings.farm.is_none() && given.entries.iter().any(|entry| path.starts_with(entry));
+        let is_given =
+            check_runner.settings.farm.is_none() && given.entries.iter().any(|entry| path.starts_with(entry));
         let is_a_leftover = is_among(LEFTOVERS, &path.file_name().unwrap_or_default().to_string_lossy());
         !is_given && !is_a_leftover && !path.to_str().is_some_and(|path| side.entries.contains_key(path))
     });
@@ -34,10 +35,10 @@ pub fn left_out(farm: &Farm, given: &Dependencies, side: &Side) -> Result<Vec<Pa
 }
 
 /// The folders that a copy gets with nothing in them. Git has no record of a folder that holds no tracked file.
-pub fn empty_folders(farm: &Farm) -> Result<Vec<String>> {
-    let root = &farm.repository.root;
+pub fn empty_folders(check_runner: &CheckRunner) -> Result<Vec<String>> {
+    let root = &check_runner.repository.root;
     let mut found = Vec::new();
-    for entry in dependencies::untracked_in_checkout(&farm.repository, farm.workspace.place())? {
+    for entry in dependencies::untracked_in_checkout(&check_runner.repository, check_runner.workspace.place())? {
         let folders = walk(&root.join(&entry)).map(|inner| inner.file_type().is_dir().then(|| inner.into_path()));
         if let Some(folders) = folders.collect::<Option<Vec<_>>>() {
             found.extend(folders.iter().flat_map(|folder| folder.strip_prefix(root)).map(Path::to_owned));
@@ -49,11 +50,11 @@ pub fn empty_folders(farm: &Farm) -> Result<Vec<String>> {
 }
 
 /// Those of `left_out` that hold test files and lie beside the tests in `results`, where a runner would find them too.
-pub fn ignored_tests<'a>(root: &Path, left_out: &'a [PathBuf], results: &Results) -> Vec<&'a str> {
+pub fn ignored_tests<'a>(root: &Path, left_out: &'a [PathBuf], results: &TestResults) -> Vec<&'a str> {
     let is_a_test_file = |file: walkdir::DirEntry| {
         let name = file.file_name().to_string_lossy();
         let is_run = results.calls.iter().any(|call| call.runner.language() == Language::of(&name));
-        is_run && file.file_type().is_file() && layout::part(&name) == Part::Test
+        is_run && file.file_type().is_file() && layout::part(&name) == FileRole::Test
     };
     let is_beside_tests = |entry: &&str| {
         let (folder, name) = split(entry);

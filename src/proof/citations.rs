@@ -7,9 +7,9 @@ use anyhow::Result;
 use regex_lite::Regex;
 
 use super::syntax::Language;
-use crate::run::ids::Revision;
-use crate::run::study::{Citation, Statement};
-use crate::source::repository::Repository;
+use crate::git::repository::Repository;
+use crate::jobs::run::rules::analysis::{AnalysisStatement, Citation};
+use crate::model::ids::Revision;
 
 /// Of a report's prose. Each costs a look at Git.
 const MAX_MENTIONS: usize = 500;
@@ -24,7 +24,7 @@ static MENTION: LazyLock<Regex> = LazyLock::new(|| {
 /// the base of a change under review, or the tree with its own tests.
 pub fn faults(
     repository: &Repository,
-    statement: &Statement,
+    statement: &AnalysisStatement,
     source: &Revision,
     other: &Revision,
 ) -> Result<Vec<String>> {
@@ -137,7 +137,7 @@ mod tests {
             ("example.com:443, 10.0.0.1:80, http://x.py:80, /usr/lib/case.py:58, at 10:30", ""),
         ] {
             let found = mentions(text, &paths).map(|one| format!("{} {:?}", one.files[0], one.lines));
-            assert_eq!(crate::run::ids::list(found), expected, "{text}");
+            assert_eq!(crate::model::ids::list(found), expected, "{text}");
         }
     }
 }

@@ -3,27 +3,27 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::change::Side;
-use super::layout::Part;
-use super::runners::results::Results;
+use super::change::ChangeSide;
+use super::command_hooks::call::RunnerCall;
+use super::layout::FileRole;
+use super::runners::results::TestResults;
 use super::suite::PYTHON_MANIFESTS;
 use super::syntax::Language;
-use super::volatile::{self, VaryingName};
-use super::watch::call::Call;
-use crate::run::package::in_folder;
-use crate::run::scope::{below, split};
-use crate::run::verification::TestId;
+use super::varying_names::{self, VaryingName};
+use crate::jobs::run::rules::package::in_folder;
+use crate::jobs::run::rules::proof_record::TestId;
+use crate::model::scope::{below, split};
 
 /// A line for the shell, and the folder that it runs in.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Command {
+pub struct SuiteCommand {
     pub dir: String,
     pub line: String,
     /// That of the manifest which it was detected from. A person's own command may test anything.
     pub language: Option<Language>,
 }
 
-impl Command {
+impl SuiteCommand {
     /// As it would be typed at the top of the repository.
     pub fn text(&self) -> String {
         in_folder(&self.dir, &self.line)
@@ -37,25 +37,25 @@ impl Command {
 
 /// The commands that a project's settings and files offer.
 #[derive(Clone, Default, PartialEq)]
-pub struct Offer {
+pub struct OfferedCommands {
     /// A person's `test-command`. The others are then only tried if it calls no runner that names its tests.
-    pub named: Option<Command>,
+    pub named: Option<SuiteCommand>,
     /// A Makefile's `test` target. It goes ahead of what the manifests show, unless it lacks a program.
-    pub make: Option<Command>,
-    pub detected: Vec<Command>,
+    pub make: Option<SuiteCommand>,
+    pub detected: Vec<SuiteCommand>,
     /// Other ways to run the same tests, for where the project's own way gives no names.
-    pub spare: Vec<Command>,
+    pub spare: Vec<SuiteCommand>,
 }
 
-impl Offer {
-    pub fn has(&self, command: &Command) -> bool {
+impl OfferedCommands {
+    pub fn has(&self, command: &SuiteCommand) -> bool {
         self.named.iter().chain(&self.make).chain(&self.detected).chain(&self.spare).any(|own| own == command)
     }
 }
 
 /// How a selection of tests is run.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Route {
+pub enum SelectionRoute {
     /// The recorded calls are made again, and the command's other steps are not.
     Replay,
     /// The command runs, since the calls need its earlier steps, and each call is narrowed.
@@ -67,10 +67,10 @@ pub enum Route {
 
 #[derive(Clone, Default)]
 pub struct Suite {
-    pub commands: Vec<Command>,
+    pub commands: Vec<SuiteCommand>,
     /// Those that the commands made when they last ran whole.
-    pub calls: Vec<Call>,
-    pub route: Route,
+    pub calls: Vec<RunnerCall>,
+    pub route: SelectionRoute,
     pub varying_names: Vec<VaryingName>,
     /// Untouched files that load on neither side, which nothing is gained by cutting.
     pub unloadable: BTreeSet<String>,
@@ -84,7 +84,7 @@ pub struct Suite {
 
 impl Suite {
     /// With no commands yet.
-    pub fn of(side: &Side) -> Suite {
+    pub fn of(side: &ChangeSide) -> Suite {
         let files: BTreeSet<_> = side.entries.keys().cloned().collect();
         Suite {
             python_modules: python_modules(side),
@@ -95,13 +95,13 @@ impl Suite {
     }
 
     /// Whether `call` is asked for this test. One from a unit that no call has reported is asked of each that could have it.
-    pub fn is_run_by(&self, call: &Call, test: &TestId) -> bool {
-        let has_it = |call: &Call| call.label() == test.suite && call.units.contains(&test.unit);
+    pub fn is_run_by(&self, call: &RunnerCall, test: &TestId) -> bool {
+        let has_it = |call: &RunnerCall| call.label() == test.suite && call.units.contains(&test.unit);
         has_it(call) || call.label() == test.suite && !self.calls.iter().any(has_it)
     }
 
     /// With one command, and the calls that it is known to make.
-    pub fn with_only(&self, command: &Command) -> Suite {
+    pub fn with_only(&self, command: &SuiteCommand) -> Suite {
         let calls = self.calls.iter().filter(|call| call.command == command.text()).cloned().collect();
         Suite { commands: vec![command.clone()], calls, ..self.clone() }
     }
@@ -111,8 +111,8 @@ impl Suite {
     }
 
     /// Gives tests the names that they keep from run to run, and leads those that were built back to their source.
-    pub fn identify(&self, results: &mut Results) {
-        volatile::rename(results, &self.varying_names);
+    pub fn identify(&self, results: &mut TestResults) {
+        varying_names::rename(results, &self.varying_names);
         let mut sources = BTreeMap::new();
         let homes = results.tests.values_mut().flat_map(|case| &mut case.homes);
         for path in homes.chain(results.faults.iter_mut().map(|fault| &mut fault.file)) {
@@ -145,11 +145,11 @@ impl Suite {
 }
 
 /// Those at the top, beside a manifest, or in a `src` or `lib` folder there.
-fn python_modules(side: &Side) -> BTreeMap<String, String> {
+fn python_modules(side: &ChangeSide) -> BTreeMap<String, String> {
     let manifests = side.entries.keys().map(|path| split(path)).filter(|(_, name)| PYTHON_MANIFESTS.contains(name));
     let projects: BTreeSet<_> = manifests.map(|(folder, _)| folder).chain([""]).collect();
     let mut modules = BTreeMap::new();
-    for path in side.entries.keys().filter(|path| path.ends_with(".py") && side.part(path) == Part::Product) {
+    for path in side.entries.keys().filter(|path| path.ends_with(".py") && side.part(path) == FileRole::Product) {
         let module = path.strip_suffix("/__init__.py").unwrap_or(path);
         let Some(inside) = projects.iter().rev().find_map(|project| below(project, module)) else { continue };
         let inside = below("src", inside).or(below("lib", inside)).unwrap_or(inside);

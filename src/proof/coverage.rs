@@ -4,18 +4,18 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::bench::{Bench, Trial};
 use super::change::Change;
 use super::commands::Suite;
-use super::runners::{Mode, Report, quote};
-use crate::run::scope::upwards;
-use crate::run::verification::{Coverage, Hunk, TestId};
+use super::runners::{Mode, RunnerReport, quote};
+use super::suite_runner::{SuiteRun, SuiteRunner};
+use crate::jobs::run::rules::proof_record::{Coverage, LineRange, TestId};
+use crate::model::scope::upwards;
 
 /// Whether each measured line of each file was executed.
 type Lines = BTreeMap<String, BTreeMap<usize, bool>>;
 
 pub fn measure(
-    bench: &mut Bench,
+    suite_runner: &mut SuiteRunner,
     change: &Change,
     suite: &Suite,
     only: &[TestId],
@@ -30,14 +30,14 @@ pub fn measure(
     for call in
         suite.calls.iter().filter(|call| !paths.is_empty() && only.iter().any(|test| suite.is_run_by(call, test)))
     {
-        let (tool, is_installed) = call.runner.coverage_tool(&call.program(&bench.farm.repository.root));
+        let (tool, is_installed) = call.runner.coverage_tool(&call.program(&suite_runner.check_runner.repository.root));
         let has_tool = match installed.get(&call.label()) {
             Some(known) => *known,
             None if is_installed == "true" => true,
             None => {
                 let places = upwards(&call.dir).map(|dir| format!("(cd ./{} && {is_installed})", quote(dir)));
                 let question = places.collect::<Vec<_>>().join(" || ");
-                bench.check(revision, "a look for the coverage tool", &question)?.passed()
+                suite_runner.check(revision, "a look for the coverage tool", &question)?.passed()
             }
         };
         let is_first = installed.insert(call.label(), has_tool).is_none();
@@ -48,8 +48,8 @@ pub fn measure(
         }
     }
     let trial =
-        Trial { mode: Mode::Measure(&paths), ..Trial::of("the proving tests under coverage", &measurable, only) };
-    bench.each(revision, trial, |finished| {
+        SuiteRun { mode: Mode::Measure(&paths), ..SuiteRun::of("the proving tests under coverage", &measurable, only) };
+    suite_runner.each(revision, trial, |finished| {
         for (_, report) in finished.calls() {
             let tool = report.runner.coverage_tool("").0.to_owned();
             match report.runner.read_coverage(&report) {
@@ -71,14 +71,14 @@ pub fn measure(
         for line in file.product_lines.iter().copied().filter(|line| measured.get(line) == Some(&false)) {
             match coverage.uncovered.last_mut().filter(|hunk| hunk.file == file.path && hunk.end + 1 == line) {
                 Some(hunk) => hunk.end = line,
-                None => coverage.uncovered.push(Hunk { file: file.path.clone(), start: line, end: line }),
+                None => coverage.uncovered.push(LineRange { file: file.path.clone(), start: line, end: line }),
             }
         }
     }
     Ok(coverage)
 }
 
-pub(super) fn read(report: &Report, lcov: &str, lines: &mut Lines) {
+pub(super) fn read(report: &RunnerReport, lcov: &str, lines: &mut Lines) {
     let mut file = String::new();
     for record in lcov.lines() {
         if let Some(path) = record.strip_prefix("SF:") {

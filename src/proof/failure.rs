@@ -6,23 +6,27 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use regex_lite::Regex;
 
-use super::change::Side;
+use super::change::ChangeSide;
 use super::naming::is_at_home;
-use super::runners::results::{Case, Results};
-use crate::run::scope::split;
-use crate::run::verification::TestId;
+use super::runners::results::{TestResult, TestResults};
+use crate::jobs::run::rules::proof_record::TestId;
+use crate::model::scope::split;
 
 #[derive(Debug, PartialEq)]
-pub struct Failure {
+pub struct FailureSignature {
     /// The words of its message, sorted, since a message may list a set in any order.
     words: Vec<String>,
     /// The text of the line, which stays the same when an edit moves it.
     line: Option<String>,
 }
 
-impl Failure {
+impl FailureSignature {
     /// For those of `tests` that fail in `results`.
-    pub fn of_each(tests: &[TestId], results: &Results, side: &Side) -> Result<BTreeMap<TestId, Failure>> {
+    pub fn of_each(
+        tests: &[TestId],
+        results: &TestResults,
+        side: &ChangeSide,
+    ) -> Result<BTreeMap<TestId, FailureSignature>> {
         let failing: Vec<_> = tests.iter().filter(|id| results.fails(id)).map(|id| (id, &results.tests[id])).collect();
         let mut by_name = BTreeMap::<_, Vec<_>>::new();
         for path in side.entries.keys() {
@@ -34,13 +38,15 @@ impl Failure {
             let text = String::from_utf8_lossy(files.get(file)?);
             Some(text.lines().nth(number.checked_sub(1)?)?.split_whitespace().collect())
         };
-        let failure =
-            |case: &Case, place: Option<_>| Failure { words: words_of(case.message()), line: place.and_then(text_at) };
+        let failure = |case: &TestResult, place: Option<_>| FailureSignature {
+            words: words_of(case.message()),
+            line: place.and_then(text_at),
+        };
         Ok(failing.into_iter().zip(places).map(|((id, case), place)| (id.clone(), failure(case, place))).collect())
     }
 
     /// Whether this is the failure that two runs of the base had, in all that those two agree on.
-    pub fn is_like(&self, first: &Failure, second: &Failure) -> bool {
+    pub fn is_like(&self, first: &FailureSignature, second: &FailureSignature) -> bool {
         let has_moved =
             self.line.is_some() && first.line.is_some() && ![first, second].iter().any(|old| old.line == self.line);
         let has_the_words = if first.words == second.words {
@@ -53,7 +59,7 @@ impl Failure {
 }
 
 /// The first line of the test's own files that its failure names.
-fn place_of<'a>(case: &Case, by_name: &BTreeMap<&str, Vec<&'a str>>) -> Option<(&'a str, usize)> {
+fn place_of<'a>(case: &TestResult, by_name: &BTreeMap<&str, Vec<&'a str>>) -> Option<(&'a str, usize)> {
     static PLACE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#"([^\s/"(]+\.\w+)(?::|", line )(\d+)"#).expect("the pattern is valid"));
     PLACE.captures_iter(&case.detail).find_map(|found| {
@@ -91,8 +97,8 @@ pub fn is_same_message(one: &str, other: &str) -> bool {
 mod tests {
     use super::*;
 
-    fn failure(message: &str) -> Failure {
-        Failure { words: words_of(message), line: None }
+    fn failure(message: &str) -> FailureSignature {
+        FailureSignature { words: words_of(message), line: None }
     }
 
     #[test]

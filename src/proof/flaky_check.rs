@@ -2,41 +2,45 @@
 
 use anyhow::Result;
 
-use super::bench::{Bench, Trial};
-use super::change::Side;
-use super::commands::{Command, Suite};
+use super::change::ChangeSide;
+use super::commands::{Suite, SuiteCommand};
 use super::judge::{RETRIES, RETRY_PURPOSE};
-use super::runners::results::Results;
+use super::runners::results::TestResults;
+use super::suite_runner::{SuiteRun, SuiteRunner};
 use super::syntax::Language;
-use crate::run::ids::Revision;
-use crate::run::receipt::Receipt;
+use crate::jobs::run::rules::receipt::Receipt;
+use crate::model::ids::Revision;
 
 /// How runners mark the line that names a failed test.
 const FAILURE_MARKS: [&str; 7] = ["FAIL", "ERROR", "not ok", "✖", "✕", "×", "●"];
 
 /// A later run of a check that passed, and the old tests that failed the first one.
-pub struct Excuse {
+pub struct FlakyRerun {
     pub receipt: Receipt,
     pub flaky: Vec<String>,
 }
 
 /// `failed` is the check's run on `candidate`. A check is excused only for named tests that the base has too, so
 /// neither a new test nor a command that names none gets another try at passing by luck.
-pub fn excuse(bench: &mut Bench, [base, candidate]: [&Revision; 2], failed: &Receipt) -> Result<Option<Excuse>> {
-    let log = bench.log_of(failed)?;
+pub fn excuse(
+    suite_runner: &mut SuiteRunner,
+    [base, candidate]: [&Revision; 2],
+    failed: &Receipt,
+) -> Result<Option<FlakyRerun>> {
+    let log = suite_runner.log_of(failed)?;
     let failures: Vec<_> = log.lines().filter(|line| FAILURE_MARKS.iter().any(|mark| line.contains(mark))).collect();
     if failures.is_empty() || failed.exit_code.is_none() {
         return Ok(None);
     }
-    let side = Side::of(&bench.farm.repository, candidate)?;
+    let side = ChangeSide::of(&suite_runner.check_runner.repository, candidate)?;
     if side.entries.keys().all(|path| Language::of(path).is_none()) {
         return Ok(None);
     }
     let mut suite = Suite::of(&side);
-    suite.commands = vec![Command { dir: String::new(), line: failed.command.clone(), language: None }];
-    let trial = Trial { keeps_going: false, ..Trial::of(RETRY_PURPOSE, &suite, &[]) };
+    suite.commands = vec![SuiteCommand { dir: String::new(), line: failed.command.clone(), language: None }];
+    let trial = SuiteRun { keeps_going: false, ..SuiteRun::of(RETRY_PURPOSE, &suite, &[]) };
     for _ in 0..RETRIES {
-        let again = bench.run(candidate, trial)?;
+        let again = suite_runner.run(candidate, trial)?;
         if let Some(ending) = again.endings.values().find(|ending| ending.passed) {
             let names = |line: &str, title: &str| {
                 let is_a_word = |c: char| c.is_alphanumeric() || c == '_';
@@ -49,9 +53,11 @@ pub fn excuse(bench: &mut Bench, [base, candidate]: [&Revision; 2], failed: &Rec
             if blamed.is_empty() {
                 return Ok(None);
             }
-            let old: Results = bench.run(base, Trial { keeps_going: true, ..trial })?;
-            let excuse =
-                Excuse { receipt: ending.receipt.clone(), flaky: blamed.iter().map(|id| id.name.clone()).collect() };
+            let old: TestResults = suite_runner.run(base, SuiteRun { keeps_going: true, ..trial })?;
+            let excuse = FlakyRerun {
+                receipt: ending.receipt.clone(),
+                flaky: blamed.iter().map(|id| id.name.clone()).collect(),
+            };
             return Ok(blamed.iter().all(|id| old.tests.contains_key(id)).then_some(excuse));
         }
         if again.failing().next().is_none() {

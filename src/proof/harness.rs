@@ -5,30 +5,30 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use serde_json::Value;
 
-use super::change::Side;
-use super::layout::{Part, is_among};
+use super::change::ChangeSide;
+use super::layout::{FileRole, is_among};
 use super::syntax::Language;
-use crate::run::scope::split;
+use crate::model::scope::split;
 
 const BUILDS: [&str; 5] = ["build", "compile", "gen", "prepare", "bundle"];
 
 /// Moves the changed files that only tests load to the tests' side.
-pub fn find_support(parts: &mut BTreeMap<String, Part>, candidate: &Side) -> Result<()> {
+pub fn find_support(parts: &mut BTreeMap<String, FileRole>, candidate: &ChangeSide) -> Result<()> {
     let setups = setup_files(candidate)?;
     let modules: Vec<_> = parts.keys().flat_map(|path| rust_modules(path)).flat_map(|(parents, _)| parents).collect();
     let targets = if modules.is_empty() { Vec::new() } else { test_targets(candidate)? };
     let parents = candidate.parse(modules.iter().map(String::as_str).collect::<BTreeSet<_>>())?;
-    for (path, part) in parts.iter_mut().filter(|(_, part)| matches!(part, Part::Product | Part::Test)) {
+    for (path, part) in parts.iter_mut().filter(|(_, part)| matches!(part, FileRole::Product | FileRole::Test)) {
         let stem = path.rsplit_once('.').map_or(&path[..], |(stem, _)| stem);
         let is_a_setup =
             Language::of(path) == Some(Language::JavaScript) && setups.iter().any(|it| it == path || it == stem);
         let is_gated = |(files, name): ([String; 4], &str)| {
             files.iter().filter_map(|file| parents.get(file)).any(|parent| parent.declares_for_tests(name))
         };
-        if is_a_setup || *part == Part::Product && rust_modules(path).any(is_gated) {
-            *part = Part::Support;
+        if is_a_setup || *part == FileRole::Product && rust_modules(path).any(is_gated) {
+            *part = FileRole::Support;
         } else if targets.contains(path) {
-            *part = Part::Test;
+            *part = FileRole::Test;
         }
     }
     Ok(())
@@ -44,7 +44,7 @@ fn rust_modules(path: &str) -> impl Iterator<Item = ([String; 4], &str)> {
 }
 
 /// The files that a `[[test]]` table names, wherever they are.
-fn test_targets(side: &Side) -> Result<Vec<String>> {
+fn test_targets(side: &ChangeSide) -> Result<Vec<String>> {
     let mut found = Vec::new();
     for (path, text) in
         side.read(side.entries.keys().map(String::as_str).filter(|path| split(path).1 == "Cargo.toml"))?
@@ -59,7 +59,7 @@ fn test_targets(side: &Side) -> Result<Vec<String>> {
 }
 
 /// What the configuration of Vitest or Jest has it run ahead of each test file.
-fn setup_files(side: &Side) -> Result<Vec<String>> {
+fn setup_files(side: &ChangeSide) -> Result<Vec<String>> {
     let is_settings =
         |path: &&String| ["vite", "jest.config", "package.json"].iter().any(|name| split(path).1.starts_with(name));
     let mut found = Vec::new();

@@ -2,27 +2,32 @@
 
 use anyhow::Result;
 
-use super::replay;
-use crate::farm::Farm;
-use crate::host::leash::Leash;
-use crate::run::event::Step;
-use crate::run::input::{Input, Inspection};
-use crate::run::state::State;
+use super::check_replay;
+use crate::checks::CheckRunner;
+use crate::host::process::cancel::CancelToken;
+use crate::jobs::run::rules::event::Step;
+use crate::jobs::run::rules::input::{Input, Inspection};
+use crate::jobs::run::rules::state::RunState;
 
-pub fn run(farm: &Farm, state: &State, leash: &Leash) -> Result<Input> {
+pub fn run(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> Result<Input> {
     let source =
-        if state.is_about_a_commit() { state.source.clone() } else { farm.workspace.observe(&state.source)? };
+        if state.is_about_a_commit() { state.source.clone() } else { check_runner.workspace.observe(&state.source)? };
     if state.uninspected && !state.is_finished() {
-        farm.conform(leash)?;
+        check_runner.conform(cancel_token)?;
     }
     let (mut changes, mut left_out) = (Vec::new(), Vec::new());
     if state.step == Step::Gate && state.start.against.is_some() {
-        changes = farm.repository.changes(&state.start.origin().tree, &source.tree)?;
-    } else if !state.is_studying() && (state.step == Step::Gate || state.settings.package.is_some()) {
-        changes = farm.repository.changes(&state.start.base.tree, &source.tree)?;
+        changes = check_runner.repository.changes(&state.start.origin().tree, &source.tree)?;
+    } else if !state.is_analysing() && (state.step == Step::Gate || state.settings.package.is_some()) {
+        changes = check_runner.repository.changes(&state.start.base.tree, &source.tree)?;
     }
-    if state.step == Step::Gate && !state.is_studying() {
-        left_out = farm.workspace.left_out()?;
+    if state.step == Step::Gate && !state.is_analysing() {
+        left_out = check_runner.workspace.left_out()?;
     }
-    Ok(Input::Inspected(Inspection { source, damaged: replay::damaged(&farm.run_dir, state), changes, left_out }))
+    Ok(Input::Inspected(Inspection {
+        source,
+        damaged: check_replay::damaged(&check_runner.run_dir, state),
+        changes,
+        left_out,
+    }))
 }

@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::bench::{Bench, Trial, patience_after};
-use super::change::Side;
-use super::failure::{Failure, is_same_message};
-use super::measure::Measured;
-use super::runners::results::{Ending, Fault, Results, gist, own_name};
-use super::volatile;
-use crate::run::receipt::Receipt;
-use crate::run::verification::TestId;
+use super::change::ChangeSide;
+use super::failure::{FailureSignature, is_same_message};
+use super::measure::MeasuredSuite;
+use super::runners::results::{CommandEnding, SuiteFault, TestResults, gist, own_name};
+use super::suite_runner::{SuiteRun, SuiteRunner, patience_after};
+use super::varying_names;
+use crate::jobs::run::rules::proof_record::TestId;
+use crate::jobs::run::rules::receipt::Receipt;
 
 /// How many more times each side is run before a failure counts as a regression.
 pub const RETRIES: usize = 2;
@@ -20,7 +20,7 @@ pub const MAX_RERUNS: usize = 7;
 pub const RETRY_PURPOSE: &str = "the suite again, to tell a regression from a flaky test";
 
 #[derive(Default)]
-pub struct Comparison {
+pub struct SuiteComparison {
     /// They pass on the base and fail on the candidate, every time.
     pub regressions: Vec<TestId>,
     /// They fail on the candidate, and the base skips or lacks them.
@@ -34,8 +34,8 @@ pub struct Comparison {
     /// Tests, or else commands, whose runs disagree.
     pub flaky: Vec<String>,
     /// The candidate's faults, one for each place: those that the base has there too, and the others.
-    pub old_faults: Vec<Fault>,
-    pub new_faults: Vec<Fault>,
+    pub old_faults: Vec<SuiteFault>,
+    pub new_faults: Vec<SuiteFault>,
     /// The files among the old faults that now fail to load in another way.
     pub changed_faults: BTreeSet<String>,
     /// Linters that fail on both sides.
@@ -48,10 +48,14 @@ pub struct Comparison {
 }
 
 /// Both sides may be run again, and their tests may get other names.
-pub fn compare(bench: &mut Bench, base: &mut Measured, candidate: &mut Measured) -> Result<Comparison> {
-    finish_runs(bench, base, candidate)?;
-    settle_names(bench, base, candidate)?;
-    let mut found = Comparison::default();
+pub fn compare(
+    suite_runner: &mut SuiteRunner,
+    base: &mut MeasuredSuite,
+    candidate: &mut MeasuredSuite,
+) -> Result<SuiteComparison> {
+    finish_runs(suite_runner, base, candidate)?;
+    settle_names(suite_runner, base, candidate)?;
+    let mut found = SuiteComparison::default();
     for id in candidate.results.failing().cloned() {
         match base.results.outcome(&id) {
             Some(outcome) if outcome.is_failure() => found.old_failures.push(id),
@@ -63,48 +67,48 @@ pub fn compare(bench: &mut Bench, base: &mut Measured, candidate: &mut Measured)
     found.compare_faults(&base.results, &candidate.results);
     found.compare_commands(&base.results, &candidate.results);
     if !candidate.results.was_stopped {
-        found.excuse_flaky(bench, base, candidate)?;
-        found.compare_old_failures(bench, base, candidate)?;
+        found.excuse_flaky(suite_runner, base, candidate)?;
+        found.compare_old_failures(suite_runner, base, candidate)?;
     }
     found.old_failures.extend(moved);
     Ok(found)
 }
 
 /// Gives each test that a crash kept from running its turn.
-fn finish_runs(bench: &mut Bench, base: &mut Measured, candidate: &mut Measured) -> Result<()> {
+fn finish_runs(suite_runner: &mut SuiteRunner, base: &mut MeasuredSuite, candidate: &mut MeasuredSuite) -> Result<()> {
     if candidate.results.was_stopped {
         return Ok(());
     }
     let known = base.results.tests.keys().filter(|_| !base.results.was_stopped).collect();
-    let trial = Trial::of("the rest of the suite on the candidate", &candidate.suite, &[]);
-    candidate.results = bench.run_the_rest(&candidate.revision, trial, &known, candidate.results.clone())?;
+    let trial = SuiteRun::of("the rest of the suite on the candidate", &candidate.suite, &[]);
+    candidate.results = suite_runner.run_the_rest(&candidate.revision, trial, &known, candidate.results.clone())?;
 
     let limit = Some(patience_after(candidate.took));
-    let trial = Trial { limit, ..Trial::of("the rest of the suite on the base", &base.suite, &[]) };
+    let trial = SuiteRun { limit, ..SuiteRun::of("the rest of the suite on the base", &base.suite, &[]) };
     let known = candidate.results.tests.keys().collect();
-    base.results = bench.run_the_rest(&base.revision, trial, &known, base.results.clone())?;
+    base.results = suite_runner.run_the_rest(&base.revision, trial, &known, base.results.clone())?;
     Ok(())
 }
 
-fn settle_names(bench: &mut Bench, base: &mut Measured, candidate: &mut Measured) -> Result<()> {
+fn settle_names(suite_runner: &mut SuiteRunner, base: &mut MeasuredSuite, candidate: &mut MeasuredSuite) -> Result<()> {
     const PURPOSE: &str = "the suite again, to see which names are new in each run";
     let mut varying = base.suite.varying_names.clone();
-    volatile::rename(&mut candidate.results, &varying);
-    if volatile::may_differ_by_chance(&base.results, &candidate.results) {
-        base.rerun(bench, 0, PURPOSE)?;
-        varying.extend(volatile::learn(&base.results, &base.reruns[0]));
+    varying_names::rename(&mut candidate.results, &varying);
+    if varying_names::may_differ_by_chance(&base.results, &candidate.results) {
+        base.rerun(suite_runner, 0, PURPOSE)?;
+        varying.extend(varying_names::learn(&base.results, &base.reruns[0]));
         for results in [&mut base.results, &mut candidate.results] {
-            volatile::rename(results, &varying);
+            varying_names::rename(results, &varying);
         }
     }
-    if volatile::has_a_new_random_name(&base.results, &candidate.results) && !candidate.results.was_stopped {
+    if varying_names::has_a_new_random_name(&base.results, &candidate.results) && !candidate.results.was_stopped {
         candidate.suite.varying_names = varying.clone();
-        candidate.rerun(bench, 0, PURPOSE)?;
-        varying.extend(volatile::learn(&candidate.results, &candidate.reruns[0]));
+        candidate.rerun(suite_runner, 0, PURPOSE)?;
+        varying.extend(varying_names::learn(&candidate.results, &candidate.reruns[0]));
     }
     for side in [base, candidate] {
         for results in side.reruns.iter_mut().chain([&mut side.results]) {
-            volatile::rename(results, &varying);
+            varying_names::rename(results, &varying);
         }
         side.suite.varying_names = varying.clone();
     }
@@ -112,7 +116,7 @@ fn settle_names(bench: &mut Bench, base: &mut Measured, candidate: &mut Measured
 }
 
 /// Whether a command is worse at `after`, leaving aside its named tests.
-fn is_worse(before: &Ending, after: &Ending, tests_account_for_it: bool) -> bool {
+fn is_worse(before: &CommandEnding, after: &CommandEnding, tests_account_for_it: bool) -> bool {
     let has_a_new_step_failure = before.failed_step.is_none() && after.failed_step.is_some();
     let has_a_new_linter_failure = !after.failed_linters.is_subset(&before.failed_linters)
         // The base may not have got as far as that linter.
@@ -127,27 +131,27 @@ fn differ_by_a_number(one: &TestId, other: &TestId) -> bool {
 
 /// Of some tests that failed on the candidate and then passed there, those that only the change has made flaky.
 fn find_newly_flaky(
-    bench: &mut Bench,
-    base: &mut Measured,
-    candidate: &mut Measured,
+    suite_runner: &mut SuiteRunner,
+    base: &mut MeasuredSuite,
+    candidate: &mut MeasuredSuite,
     mut tests: Vec<TestId>,
 ) -> Result<Vec<TestId>> {
     tests.retain(|id| base.reruns.iter().all(|again| again.passes(id)));
     if !tests.is_empty() {
-        candidate.rerun(bench, RETRIES - 1, RETRY_PURPOSE)?;
+        candidate.rerun(suite_runner, RETRIES - 1, RETRY_PURPOSE)?;
     }
     tests.retain(|id| candidate.reruns.iter().any(|again| again.fails(id)));
     for number in 0..MAX_RERUNS {
         if tests.is_empty() {
             break;
         }
-        let again = base.rerun(bench, number, RETRY_PURPOSE)?;
+        let again = base.rerun(suite_runner, number, RETRY_PURPOSE)?;
         tests.retain(|id| again.passes(id));
     }
     Ok(tests)
 }
 
-impl Comparison {
+impl SuiteComparison {
     fn has_new_named_failures(&self) -> bool {
         !self.regressions.is_empty()
             || !self.new_failures.is_empty()
@@ -155,9 +159,9 @@ impl Comparison {
     }
 
     /// Takes out the failures that are old ones under another number, because a case was added or removed ahead of them.
-    fn take_moved_failures(&mut self, base: &Results, candidate: &Results) -> Vec<TestId> {
+    fn take_moved_failures(&mut self, base: &TestResults, candidate: &TestResults) -> Vec<TestId> {
         let size =
-            |side: &Results, id: &TestId| side.tests.keys().filter(|other| differ_by_a_number(id, other)).count();
+            |side: &TestResults, id: &TestId| side.tests.keys().filter(|other| differ_by_a_number(id, other)).count();
         let mut gone: Vec<_> = base.failing().filter(|id| !candidate.fails(id)).collect();
         let mut has_moved = |id: &mut TestId| {
             let is_its_old_self = |old: &&TestId| {
@@ -172,7 +176,7 @@ impl Comparison {
         moved
     }
 
-    fn compare_faults(&mut self, base: &Results, candidate: &Results) {
+    fn compare_faults(&mut self, base: &TestResults, candidate: &TestResults) {
         let mut places = BTreeSet::new();
         for fault in candidate.faults.iter().filter(|fault| places.insert(fault.place())) {
             let Some(before) = base.fault_at(fault.place()) else {
@@ -186,7 +190,7 @@ impl Comparison {
         }
     }
 
-    fn compare_commands(&mut self, base: &Results, candidate: &Results) {
+    fn compare_commands(&mut self, base: &TestResults, candidate: &TestResults) {
         let tests_account_for_it = self.has_new_named_failures();
         for (command, after) in candidate.endings.iter().filter(|(_, after)| after.receipt.exit_code.is_some()) {
             let shown = after.failed_step.clone().unwrap_or(after.receipt.clone());
@@ -202,7 +206,12 @@ impl Comparison {
     }
 
     /// The whole suite is run again, since a test that an earlier one spoils passes alone.
-    fn excuse_flaky(&mut self, bench: &mut Bench, base: &mut Measured, candidate: &mut Measured) -> Result<()> {
+    fn excuse_flaky(
+        &mut self,
+        suite_runner: &mut SuiteRunner,
+        base: &mut MeasuredSuite,
+        candidate: &mut MeasuredSuite,
+    ) -> Result<()> {
         let tests_account_for_it = self.has_new_named_failures();
         let (mut flaky_tests, mut flaky_commands) = (Vec::new(), Vec::new());
         for (is_candidate, number) in [true, false].into_iter().flat_map(|side| (0..RETRIES).map(move |n| (side, n))) {
@@ -210,9 +219,9 @@ impl Comparison {
                 break;
             }
             let (before, after) = if is_candidate {
-                (&base.results, candidate.rerun(bench, number, RETRY_PURPOSE)?)
+                (&base.results, candidate.rerun(suite_runner, number, RETRY_PURPOSE)?)
             } else {
-                (base.rerun(bench, number, RETRY_PURPOSE)?, &candidate.results)
+                (base.rerun(suite_runner, number, RETRY_PURPOSE)?, &candidate.results)
             };
             flaky_tests.extend(self.regressions.extract_if(.., |id| before.fails(id) || after.passes(id)));
             let commands = self.broken_commands.extract_if(.., |run| {
@@ -223,10 +232,11 @@ impl Comparison {
         }
         // A fault of a whole call, such as a missed threshold, goes with the command that it failed.
         if !flaky_commands.is_empty() {
-            let is_gone = |fault: &Fault| candidate.reruns.iter().any(|again| again.fault_at(fault.place()).is_none());
+            let is_gone =
+                |fault: &SuiteFault| candidate.reruns.iter().any(|again| again.fault_at(fault.place()).is_none());
             self.new_faults.retain(|fault| !is_gone(fault));
         }
-        self.newly_flaky = find_newly_flaky(bench, base, candidate, flaky_tests.clone())?;
+        self.newly_flaky = find_newly_flaky(suite_runner, base, candidate, flaky_tests.clone())?;
         self.flaky = if flaky_tests.is_empty() {
             flaky_commands
         } else {
@@ -236,19 +246,25 @@ impl Comparison {
     }
 
     /// A test that fails on both sides may still have been broken further.
-    fn compare_old_failures(&mut self, bench: &mut Bench, base: &mut Measured, candidate: &Measured) -> Result<()> {
+    fn compare_old_failures(
+        &mut self,
+        suite_runner: &mut SuiteRunner,
+        base: &mut MeasuredSuite,
+        candidate: &MeasuredSuite,
+    ) -> Result<()> {
         const PURPOSE: &str = "the suite again, to see what varies in an old failure";
         if self.old_failures.is_empty() {
             return Ok(());
         }
-        let repository = &bench.farm.repository;
-        let (old_side, new_side) = (Side::of(repository, &base.revision)?, Side::of(repository, &candidate.revision)?);
-        let old = Failure::of_each(&self.old_failures, &base.results, &old_side)?;
-        let new = Failure::of_each(&self.old_failures, &candidate.results, &new_side)?;
+        let repository = &suite_runner.check_runner.repository;
+        let (old_side, new_side) =
+            (ChangeSide::of(repository, &base.revision)?, ChangeSide::of(repository, &candidate.revision)?);
+        let old = FailureSignature::of_each(&self.old_failures, &base.results, &old_side)?;
+        let new = FailureSignature::of_each(&self.old_failures, &candidate.results, &new_side)?;
         if old == new {
             return Ok(());
         }
-        let again = Failure::of_each(&self.old_failures, base.rerun(bench, 0, PURPOSE)?, &old_side)?;
+        let again = FailureSignature::of_each(&self.old_failures, base.rerun(suite_runner, 0, PURPOSE)?, &old_side)?;
         let has_changed = |id: &mut TestId| match again.get(id) {
             Some(again) => !new[id].is_like(&old[id], again),
             // It does not even fail every time.

@@ -1,10 +1,10 @@
 //! Which side of a proof a file is on, by its path.
 
 use super::syntax::Language;
-use crate::run::scope::{below, declares_dependencies, fits, split};
+use crate::model::scope::{below, declares_dependencies, fits, split};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Part {
+pub enum FileRole {
     Product,
     /// A file that a runner takes tests from.
     Test,
@@ -27,27 +27,27 @@ const SUPPORT_FILES: &str = "conftest.py pytest.ini .pytest.ini pytest.toml tox.
 const TEST_SCRIPTS: &str = "test.sh tests.sh test_*.sh test-*.sh *_test.sh *-test.sh *_tests.sh *-tests.sh runtests.* run_tests.py noxfile.py *.bats";
 
 /// A package's files are laid out from its own folder, whatever that and the folders above it are called.
-pub fn part_in(package: &str, path: &str) -> Part {
+pub fn part_in(package: &str, path: &str) -> FileRole {
     part(below(package, path).unwrap_or(path))
 }
 
-pub fn part(path: &str) -> Part {
+pub fn part(path: &str) -> FileRole {
     let (folder, name) = split(path);
     let is_in = |folders: &[&str]| folder.split('/').any(|one| folders.contains(&one));
     let (language, top) = (Language::of(name), folder.split('/').next().unwrap_or_default());
     let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
     match language {
-        _ if is_in(&["testdata", "__snapshots__"]) || name.ends_with(".snap") => Part::Data,
-        _ if top == "vendor" => Part::Manifest,
-        _ if is_among(SUPPORT_FILES, name) || is_in(&[".cargo"]) => Part::Support,
-        _ if is_among(TEST_SCRIPTS, name) && !is_in(&TEST_FOLDERS) => Part::Support,
-        _ if is_among(TEST_FILES, name) => Part::Test,
-        Some(Language::JavaScript) if is_among(SCRIPT_TESTS, stem) => Part::Test,
-        Some(Language::Rust) if folder.trim_end_matches('/').rsplit('/').next() == Some("tests") => Part::Test,
-        Some(_) if is_in(&TEST_FOLDERS) => Part::Support,
-        None if is_in(&TEST_FOLDERS) || is_among("fixtures golden snapshots expected", top) => Part::Data,
-        None if declares_dependencies(path) || is_among("tsconfig*.json", name) => Part::Manifest,
-        _ => Part::Product,
+        _ if is_in(&["testdata", "__snapshots__"]) || name.ends_with(".snap") => FileRole::Data,
+        _ if top == "vendor" => FileRole::Manifest,
+        _ if is_among(SUPPORT_FILES, name) || is_in(&[".cargo"]) => FileRole::Support,
+        _ if is_among(TEST_SCRIPTS, name) && !is_in(&TEST_FOLDERS) => FileRole::Support,
+        _ if is_among(TEST_FILES, name) => FileRole::Test,
+        Some(Language::JavaScript) if is_among(SCRIPT_TESTS, stem) => FileRole::Test,
+        Some(Language::Rust) if folder.trim_end_matches('/').rsplit('/').next() == Some("tests") => FileRole::Test,
+        Some(_) if is_in(&TEST_FOLDERS) => FileRole::Support,
+        None if is_in(&TEST_FOLDERS) || is_among("fixtures golden snapshots expected", top) => FileRole::Data,
+        None if declares_dependencies(path) || is_among("tsconfig*.json", name) => FileRole::Manifest,
+        _ => FileRole::Product,
     }
 }
 
@@ -84,11 +84,11 @@ mod tests {
     #[test]
     fn each_languages_usual_layout_is_known() {
         for (expected, paths) in [
-            (Part::Product, "src/latest.py lib/testing.py contest.go src/lib.rs setup.py attest/a.js data.json"),
-            (Part::Test, "tests/test_a.py a_test.go core/tests/api.rs src/a/tests.rs src/a.spec.tsx test.js"),
-            (Part::Support, "conftest.py tests/helpers.py tests/common/mod.rs vitest.config.ts .cargo/config.toml"),
-            (Part::Data, "tests/golden.txt testdata/a.go tests/app/package.json"),
-            (Part::Manifest, "Cargo.toml web/package.json go.sum vendor/a/a_test.go"),
+            (FileRole::Product, "src/latest.py lib/testing.py contest.go src/lib.rs setup.py attest/a.js data.json"),
+            (FileRole::Test, "tests/test_a.py a_test.go core/tests/api.rs src/a/tests.rs src/a.spec.tsx test.js"),
+            (FileRole::Support, "conftest.py tests/helpers.py tests/common/mod.rs vitest.config.ts .cargo/config.toml"),
+            (FileRole::Data, "tests/golden.txt testdata/a.go tests/app/package.json"),
+            (FileRole::Manifest, "Cargo.toml web/package.json go.sum vendor/a/a_test.go"),
         ] {
             paths.split(' ').for_each(|path| assert_eq!(part(path), expected, "{path}"));
         }

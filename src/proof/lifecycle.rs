@@ -4,25 +4,29 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::bench::Bench;
-use super::layout::{self, Part};
-use crate::run::ids::Revision;
-use crate::run::lifecycle::{Declaration, Observed};
-use crate::run::report::spelled;
-use crate::run::scope::below;
-use crate::source::repository::Repository;
+use super::layout::{self, FileRole};
+use super::suite_runner::SuiteRunner;
+use crate::git::repository::Repository;
+use crate::jobs::run::rules::lifecycle::{LifecycleDeclaration, LifecycleResult};
+use crate::jobs::run::rules::report::spelled;
+use crate::model::ids::Revision;
+use crate::model::scope::below;
 
 const PROBE: &str = include_str!("../../config/probes/lifecycle.py");
 const LIMIT: Duration = Duration::from_secs(30);
 
 /// The base's module comes first, so that a second class of that name cannot stand in for the one that users import.
-pub fn locate(repository: &Repository, sides: [&Revision; 2], declared: &Declaration) -> Result<Option<String>> {
+pub fn locate(
+    repository: &Repository,
+    sides: [&Revision; 2],
+    declared: &LifecycleDeclaration,
+) -> Result<Option<String>> {
     for revision in sides {
         let found = match &declared.file {
             Some(file) => repository.grep(&revision.tree, &declared.class, file)?,
             None => repository.grep(&revision.tree, &format!("^class {}[(:]", declared.class), "*.py")?,
         };
-        let is_product = |path: &str| below(&repository.package, path).map(layout::part) == Some(Part::Product);
+        let is_product = |path: &str| below(&repository.package, path).map(layout::part) == Some(FileRole::Product);
         if let Some(path) = found.into_iter().find(|path| declared.file.is_some() || is_product(path)) {
             return Ok(Some(path));
         }
@@ -30,20 +34,25 @@ pub fn locate(repository: &Repository, sides: [&Revision; 2], declared: &Declara
     Ok(None)
 }
 
-pub fn observe(bench: &mut Bench, base: &Revision, candidate: &Revision, declared: &Declaration) -> Result<Observed> {
-    let Declaration { family, class, promises_atomicity: raced, .. } = declared.clone();
-    let file = locate(&bench.farm.repository, [base, candidate], declared)?;
+pub fn observe(
+    suite_runner: &mut SuiteRunner,
+    base: &Revision,
+    candidate: &Revision,
+    declared: &LifecycleDeclaration,
+) -> Result<LifecycleResult> {
+    let LifecycleDeclaration { family, class, promises_atomicity: raced, .. } = declared.clone();
+    let file = locate(&suite_runner.check_runner.repository, [base, candidate], declared)?;
     let Some(path) = &file else {
         let broken = Some(format!("no Python module defines the class {class}"));
-        return Ok(Observed { family, class, file, raced, broken, log: None });
+        return Ok(LifecycleResult { family, class, file, raced, broken, log: None });
     };
     let (kind, race) = (spelled(&family), raced.to_string());
     let arguments = [&kind, path, &class, &race].map(String::as_str);
-    let receipt = bench.probe(candidate, &format!("the lifecycle of {class}"), PROBE, &arguments, LIMIT)?;
+    let receipt = suite_runner.probe(candidate, &format!("the lifecycle of {class}"), PROBE, &arguments, LIMIT)?;
     let broken = match receipt.tail.lines().last().unwrap_or_default() {
         "HELD" if receipt.passed() => None,
         _ if receipt.timed_out => Some(format!("its calls must return, and {} s passed", LIMIT.as_secs())),
         last => Some(last.strip_prefix("BROKEN ").map_or(format!("it could not be observed: {last}"), str::to_owned)),
     };
-    Ok(Observed { family, class, file, raced, broken, log: bench.logs.pop() })
+    Ok(LifecycleResult { family, class, file, raced, broken, log: suite_runner.logs.pop() })
 }

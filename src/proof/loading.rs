@@ -4,33 +4,33 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use super::bench::{Bench, Trial};
-use super::change::Side;
-use super::layout::Part;
-use super::runners::results::{Fault, Results, gist};
-use super::syntax::{Source, Splice};
-use crate::run::ids::Revision;
-use crate::run::verification::TestId;
+use super::change::ChangeSide;
+use super::layout::FileRole;
+use super::runners::results::{SuiteFault, TestResults, gist};
+use super::suite_runner::{SuiteRun, SuiteRunner};
+use super::syntax::{ParsedSource, Splice};
+use crate::jobs::run::rules::proof_record::TestId;
+use crate::model::ids::Revision;
 
 /// A compiler reports only some errors at a time, and one cut can call for the next.
 const MAX_ROUNDS: usize = 12;
 
-pub struct Loaded {
+pub struct LoadedTests {
     /// With the cuts made.
     pub revision: Revision,
-    pub results: Results,
+    pub results: TestResults,
     /// Each file that did not load whole, and why.
     pub troubles: BTreeMap<String, String>,
 }
 
-impl Bench<'_> {
+impl SuiteRunner<'_> {
     /// Cuts whatever keeps a test file from loading out of it, and runs again.
     pub fn run_what_loads(
         &mut self,
         revision: &Revision,
-        trial: Trial,
+        trial: SuiteRun,
         expected: &BTreeSet<&TestId>,
-    ) -> Result<Loaded> {
+    ) -> Result<LoadedTests> {
         let results = self.run_through(revision, trial, expected)?;
         self.cut_what_does_not_load(revision, trial, expected, results)
     }
@@ -39,18 +39,18 @@ impl Bench<'_> {
     pub fn cut_what_does_not_load(
         &mut self,
         revision: &Revision,
-        trial: Trial,
+        trial: SuiteRun,
         expected: &BTreeSet<&TestId>,
-        results: Results,
-    ) -> Result<Loaded> {
-        let mut loaded = Loaded { revision: revision.clone(), results, troubles: BTreeMap::new() };
+        results: TestResults,
+    ) -> Result<LoadedTests> {
+        let mut loaded = LoadedTests { revision: revision.clone(), results, troubles: BTreeMap::new() };
         for _ in 0..MAX_ROUNDS {
             let faults: Vec<_> =
                 loaded.results.faults.iter().filter(|fault| !trial.suite.unloadable.contains(&fault.file)).collect();
             if faults.is_empty() {
                 break;
             }
-            let side = Side::of(&self.farm.repository, &loaded.revision)?;
+            let side = ChangeSide::of(&self.check_runner.repository, &loaded.revision)?;
             let named = faults.iter().flat_map(|fault| fault.spots.iter().map(|spot| &spot.file).chain([&fault.file]));
             let sources = side.parse(named.map(String::as_str).collect::<BTreeSet<_>>())?;
             let mut cuts: BTreeMap<&String, Vec<Splice>> = BTreeMap::new();
@@ -66,7 +66,7 @@ impl Bench<'_> {
             if cut.tree == loaded.revision.tree {
                 break;
             }
-            loaded.results = self.run_through(&cut, Trial { is_base: false, ..trial }, expected)?;
+            loaded.results = self.run_through(&cut, SuiteRun { is_base: false, ..trial }, expected)?;
             loaded.revision = cut;
         }
         Ok(loaded)
@@ -74,9 +74,13 @@ impl Bench<'_> {
 }
 
 /// Product code is never cut.
-fn cut_for<'a>(fault: &Fault, side: &Side, sources: &'a BTreeMap<String, Source>) -> Option<(&'a String, Splice)> {
-    let is_of_tests = |file: &str, source: &Source, (cut, _): &Splice| {
-        matches!(side.part(file), Part::Test | Part::Support)
+fn cut_for<'a>(
+    fault: &SuiteFault,
+    side: &ChangeSide,
+    sources: &'a BTreeMap<String, ParsedSource>,
+) -> Option<(&'a String, Splice)> {
+    let is_of_tests = |file: &str, source: &ParsedSource, (cut, _): &Splice| {
+        matches!(side.part(file), FileRole::Test | FileRole::Support)
             || source.test_regions().iter().any(|region| region.contains(&cut.start))
     };
     let at_a_spot = fault.spots.iter().filter_map(|spot| {

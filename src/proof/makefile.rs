@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::host::files;
+use crate::host::fs::files;
 
 /// In the order in which `make` looks for them.
 pub const NAMES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];

@@ -4,61 +4,62 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::bench::{Bench, Trial};
-use super::change::Side;
-use super::commands::{Command, Offer, Suite};
-use super::runners::results::{Results, gist};
-use super::suspect::Suspect;
+use super::change::ChangeSide;
+use super::commands::{OfferedCommands, Suite, SuiteCommand};
+use super::inconclusive::Inconclusive;
+use super::runners::results::{TestResults, gist};
+use super::suite_runner::{SuiteRun, SuiteRunner};
 use super::{checkout, out_of_reach};
-use crate::run::ids::Revision;
-use crate::run::receipt::Receipt;
-use crate::run::scope::{is_within, overlap};
+use crate::jobs::run::rules::receipt::Receipt;
+use crate::model::ids::Revision;
+use crate::model::scope::{is_within, overlap};
 
 /// The whole suite on one side of a change.
 #[derive(Clone)]
-pub struct Measured {
+pub struct MeasuredSuite {
     pub revision: Revision,
     pub suite: Suite,
-    pub results: Results,
+    pub results: TestResults,
     pub took: Duration,
     /// Further runs, which were made to see what varies by itself.
-    pub reruns: Vec<Results>,
+    pub reruns: Vec<TestResults>,
     /// Why a command that was on offer is not part of the suite.
     pub notes: Vec<String>,
     /// The base's commands that this side's files no longer offer.
     pub retired: Vec<String>,
 }
 
-pub struct Survey<'a> {
-    pub side: &'a Side<'a>,
-    pub offer: &'a Offer,
+pub struct SuiteSurvey<'a> {
+    pub side: &'a ChangeSide<'a>,
+    pub offer: &'a OfferedCommands,
     /// The base's commands. A candidate cannot drop one by hiding what it was detected from.
-    pub inherited: &'a [Command],
+    pub inherited: &'a [SuiteCommand],
     pub purpose: &'a str,
     pub is_base: bool,
 }
 
-impl Survey<'_> {
-    pub fn run(&self, bench: &mut Bench) -> Result<Measured> {
-        let Offer { named, make, detected, spare } = self.offer;
-        let mut measured = Measured {
+impl SuiteSurvey<'_> {
+    pub fn run(&self, suite_runner: &mut SuiteRunner) -> Result<MeasuredSuite> {
+        let OfferedCommands { named, make, detected, spare } = self.offer;
+        let mut measured = MeasuredSuite {
             revision: self.side.revision.clone(),
             suite: Suite::of(self.side),
-            results: Results::default(),
+            results: TestResults::default(),
             took: Duration::ZERO,
             reruns: Vec::new(),
             notes: Vec::new(),
-            retired: self.inherited.iter().filter(|command| !self.offer.has(command)).map(Command::text).collect(),
+            retired: self.inherited.iter().filter(|command| !self.offer.has(command)).map(SuiteCommand::text).collect(),
         };
-        let is_still_there = |command: &&Command| self.side.entries.keys().any(|path| is_within(path, &command.dir));
+        let is_still_there =
+            |command: &&SuiteCommand| self.side.entries.keys().any(|path| is_within(path, &command.dir));
         for command in named.iter().chain(self.inherited.iter().filter(is_still_there)) {
-            self.try_out(bench, command, &mut measured, |_, _| Ok(true))?;
+            self.try_out(suite_runner, command, &mut measured, |_, _| Ok(true))?;
         }
         if let Some(make) = make {
-            let works = |bench: &mut Bench, results: &Results| {
-                Ok(!results.calls.is_empty() || detected.is_empty() || !self.lacks_a_program(bench, results)?)
+            let works = |suite_runner: &mut SuiteRunner, results: &TestResults| {
+                Ok(!results.calls.is_empty() || detected.is_empty() || !self.lacks_a_program(suite_runner, results)?)
             };
-            self.try_out(bench, make, &mut measured, works)?;
+            self.try_out(suite_runner, make, &mut measured, works)?;
         }
         if named.is_some() && !measured.results.calls.is_empty() {
             return Ok(measured);
@@ -67,43 +68,43 @@ impl Survey<'_> {
         let (sure, guesses) =
             if is_led { (&[][..], [&detected[..], spare].concat()) } else { (&detected[..], spare.clone()) };
         for command in sure {
-            self.try_out(bench, command, &mut measured, |_, _| Ok(true))?;
+            self.try_out(suite_runner, command, &mut measured, |_, _| Ok(true))?;
         }
         for command in &guesses {
             let mut calls = measured.results.calls.iter();
             if !calls.any(|call| call.runner.language() == command.language && overlap(&call.dir, &command.dir)) {
-                self.try_out(bench, command, &mut measured, |_, results| Ok(!results.tests.is_empty()))?;
+                self.try_out(suite_runner, command, &mut measured, |_, results| Ok(!results.tests.is_empty()))?;
             }
         }
         Ok(measured)
     }
 
     /// Whether a command failed for want of a program that its user does not have either.
-    fn lacks_a_program(&self, bench: &mut Bench, results: &Results) -> Result<bool> {
+    fn lacks_a_program(&self, suite_runner: &mut SuiteRunner, results: &TestResults) -> Result<bool> {
         let is_missing = |run: &&Receipt| run.exit_code == Some(127) || run.tail.trim_end().ends_with("Error 127");
         let Some(run) = results.endings.values().map(|ending| &ending.receipt).find(is_missing) else {
             return Ok(false);
         };
-        let left_out = checkout::left_out(bench.farm, &bench.dependencies, self.side)?;
-        let lacks = out_of_reach::find(bench, self.side, &left_out, &[Suspect::of_command(run, "")])?;
+        let left_out = checkout::left_out(suite_runner.check_runner, &suite_runner.dependencies, self.side)?;
+        let lacks = out_of_reach::find(suite_runner, self.side, &left_out, &[Inconclusive::of_command(run, "")])?;
         Ok(lacks.iter().all(Option::is_none))
     }
 
     /// Runs `command`, and makes it part of the suite if its results show that it `belongs`.
     fn try_out(
         &self,
-        bench: &mut Bench,
-        command: &Command,
-        measured: &mut Measured,
-        belongs: impl Fn(&mut Bench, &Results) -> Result<bool>,
+        suite_runner: &mut SuiteRunner,
+        command: &SuiteCommand,
+        measured: &mut MeasuredSuite,
+        belongs: impl Fn(&mut SuiteRunner, &TestResults) -> Result<bool>,
     ) -> Result<()> {
         if measured.suite.commands.iter().any(|known| known.text() == command.text()) {
             return Ok(());
         }
         let alone = measured.suite.with_only(command);
         let started = Instant::now();
-        let results = self.to_its_end(bench, &alone)?;
-        if belongs(bench, &results)? {
+        let results = self.to_its_end(suite_runner, &alone)?;
+        if belongs(suite_runner, &results)? {
             measured.took += started.elapsed();
             measured.suite.commands.push(command.clone());
             measured.suite.calls.extend(results.calls.iter().cloned());
@@ -117,16 +118,17 @@ impl Survey<'_> {
 
     /// Runs one command as its user does. If a runner or a linter fails, that may have kept later steps from running,
     /// so the command runs again and is told to go on.
-    fn to_its_end(&self, bench: &mut Bench, suite: &Suite) -> Result<Results> {
-        let trial = Trial { is_base: self.is_base, keeps_going: false, ..Trial::of(self.purpose, suite, &[]) };
-        let first = bench.run(&self.side.revision, trial)?;
+    fn to_its_end(&self, suite_runner: &mut SuiteRunner, suite: &Suite) -> Result<TestResults> {
+        let trial = SuiteRun { is_base: self.is_base, keeps_going: false, ..SuiteRun::of(self.purpose, suite, &[]) };
+        let first = suite_runner.run(&self.side.revision, trial)?;
         let ends_early = first.endings.values().any(|ending| !ending.passed && ending.failed_step.is_none());
         let is_watched = first.calls.iter().all(|call| call.runner.language().is_some());
-        if !ends_early || !is_watched || first.was_stopped || suite.commands.iter().all(Command::is_one_call) {
+        if !ends_early || !is_watched || first.was_stopped || suite.commands.iter().all(SuiteCommand::is_one_call) {
             return Ok(first);
         }
         let purpose = format!("{}, going on after its failures", self.purpose);
-        let mut whole = bench.run(&self.side.revision, Trial { purpose: &purpose, keeps_going: true, ..trial })?;
+        let mut whole =
+            suite_runner.run(&self.side.revision, SuiteRun { purpose: &purpose, keeps_going: true, ..trial })?;
         // What the first run saw stands.
         for (id, case) in first.tests {
             if let Some(later) = whole.tests.get_mut(&id) {
@@ -144,19 +146,19 @@ impl Survey<'_> {
     }
 }
 
-impl Measured {
+impl MeasuredSuite {
     /// The results of another run of the whole suite, counted from 0. Each is made when it is first asked for.
-    pub fn rerun(&mut self, bench: &mut Bench, number: usize, purpose: &str) -> Result<&Results> {
+    pub fn rerun(&mut self, suite_runner: &mut SuiteRunner, number: usize, purpose: &str) -> Result<&TestResults> {
         while self.reruns.len() <= number {
-            let mut again = Results::default();
+            let mut again = TestResults::default();
             for command in &self.suite.commands {
                 // A command that passes may tolerate a failing step, which would count against it if it were told to go on.
                 let keeps_going = !self.results.endings.get(&command.text()).is_some_and(|ending| ending.passed);
                 let alone = self.suite.with_only(command);
                 let expected =
                     self.results.tests.keys().filter(|id| alone.calls.iter().any(|call| call.label() == id.suite));
-                let trial = Trial { keeps_going, ..Trial::of(purpose, &alone, &[]) };
-                again.merge(bench.run_through(&self.revision, trial, &expected.collect())?);
+                let trial = SuiteRun { keeps_going, ..SuiteRun::of(purpose, &alone, &[]) };
+                again.merge(suite_runner.run_through(&self.revision, trial, &expected.collect())?);
             }
             self.reruns.push(again);
         }

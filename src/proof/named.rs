@@ -4,23 +4,23 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use super::bench::Trial;
 use super::change::Manifests;
-use super::commands::Route;
-use super::layout::Part;
-use super::loading::Loaded;
+use super::commands::SelectionRoute;
+use super::layout::FileRole;
+use super::loading::LoadedTests;
 use super::naming::{self, is_at_home};
-use super::runners::results::{Case, Results, gist};
+use super::pipeline::ProofContext;
+use super::runners::results::{TestResult, TestResults, gist};
 use super::selection::settle_route;
-use super::verify::Inquiry;
-use crate::run::flag::Flag;
-use crate::run::ids::some_of;
-use crate::run::reason::Code;
-use crate::run::verification::{Outcome, Standing, TestId, Tested};
+use super::suite_runner::SuiteRun;
+use crate::jobs::run::rules::flag::Flag;
+use crate::jobs::run::rules::proof_record::{ProvingTest, TestId, TestOutcome, TestStatus};
+use crate::jobs::run::rules::reason::ReasonCode;
+use crate::model::ids::some_of;
 
 pub const RUNS: usize = 3;
 
-impl Inquiry<'_, '_> {
+impl ProofContext<'_, '_> {
     /// Returns the proving tests and the guards.
     pub(super) fn prove_tests(&mut self) -> Result<Vec<TestId>> {
         let before = self.run_before()?;
@@ -31,12 +31,12 @@ impl Inquiry<'_, '_> {
         for (name, guard) in asked {
             let members = naming::select(name, self.candidate.tests.keys());
             if members.is_empty() {
-                self.record.tests.push(Tested { guard, ..unreported(name) });
-                self.record.object(Code::NotRun, format!("No run reported a test named {name}."), "");
+                self.record.tests.push(ProvingTest { guard, ..unreported(name) });
+                self.record.object(ReasonCode::NotRun, format!("No run reported a test named {name}."), "");
             }
             for id in &members {
                 let name = if members.len() == 1 { name } else { &id.name };
-                tests.entry((*id).clone()).or_insert_with(|| Tested {
+                tests.entry((*id).clone()).or_insert_with(|| ProvingTest {
                     name: name.clone(),
                     guard,
                     ..self.first_runs(id, before)
@@ -49,21 +49,21 @@ impl Inquiry<'_, '_> {
             let is_of_the_change = if case.outcome.is_failure() {
                 self.comparison.new_failures.contains(id)
             } else {
-                self.is_new_or_edited(id, case) || test.result == Standing::Proven
+                self.is_new_or_edited(id, case) || test.result == TestStatus::Proven
             };
-            if is_of_the_change && (self.claim.tests.is_empty() || case.outcome != Outcome::Passed) {
+            if is_of_the_change && (self.claim.tests.is_empty() || case.outcome != TestOutcome::Passed) {
                 tests.entry(id.clone()).or_insert(test);
             }
         }
         let selection = self.repeat(&mut tests, before)?;
         let named: BTreeSet<_> = groups.iter().flat_map(|(_, _, members)| members.iter().copied()).collect();
         for (name, _, members) in groups.iter().filter(|(_, guard, members)| !guard && !members.is_empty()) {
-            if members.iter().all(|id| tests[*id].result == Standing::PassesOnBase) {
-                self.record.object(Code::PassesOnBase, format!("{name} passes without the change."), "");
+            if members.iter().all(|id| tests[*id].result == TestStatus::PassesOnBase) {
+                self.record.object(ReasonCode::PassesOnBase, format!("{name} passes without the change."), "");
             }
         }
         let unstable = self.find_unstable_in_the_suite(&tests)?;
-        let has_proof = tests.values().any(|test| test.result == Standing::Proven && !test.guard);
+        let has_proof = tests.values().any(|test| test.result == TestStatus::Proven && !test.guard);
         for (id, test) in tests {
             self.judge(test, named.contains(&id), unstable.contains(&id), has_proof, before);
         }
@@ -74,9 +74,9 @@ impl Inquiry<'_, '_> {
     }
 
     /// The candidate's tests on the base's product code. `None` if that is the base itself.
-    fn run_before(&mut self) -> Result<Option<Loaded>> {
+    fn run_before(&mut self) -> Result<Option<LoadedTests>> {
         // Where only a manifest changes, that is the fix. Where the new one leaves nothing able to run, it names new code.
-        let has_product = self.change.paths(Part::Product).any(|path| !super::layout::is_prose(path));
+        let has_product = self.change.paths(FileRole::Product).any(|path| !super::layout::is_prose(path));
         let (mut loaded, mut tried) = (None, None);
         for manifests in [Manifests::New, Manifests::Old].into_iter().skip(usize::from(!has_product)) {
             let revision = self.change.before(manifests)?;
@@ -86,9 +86,13 @@ impl Inquiry<'_, '_> {
             if tried.replace(revision.tree.clone()) == Some(revision.tree.clone()) {
                 break;
             }
-            let trial = Trial { limit: Some(self.patience), ..Trial::of("the new tests on the base", self.suite, &[]) };
-            let one =
-                loaded.insert(self.bench.run_what_loads(&revision, trial, &self.candidate.tests.keys().collect())?);
+            let trial =
+                SuiteRun { limit: Some(self.patience), ..SuiteRun::of("the new tests on the base", self.suite, &[]) };
+            let one = loaded.insert(self.suite_runner.run_what_loads(
+                &revision,
+                trial,
+                &self.candidate.tests.keys().collect(),
+            )?);
             if !one.results.tests.is_empty() || one.results.was_stopped {
                 break;
             }
@@ -96,33 +100,33 @@ impl Inquiry<'_, '_> {
         Ok(loaded)
     }
 
-    fn is_new_or_edited(&self, id: &TestId, case: &Case) -> bool {
+    fn is_new_or_edited(&self, id: &TestId, case: &TestResult) -> bool {
         // A doctest is part of the product, so a new one has no base to run on.
         !case.title.is_empty()
             && (!self.base.results.tests.contains_key(id) || self.old.digests(case) != self.new.digests(case))
     }
 
-    fn first_runs(&self, id: &TestId, before: &Loaded) -> Tested {
+    fn first_runs(&self, id: &TestId, before: &LoadedTests) -> ProvingTest {
         let case = &self.candidate.tests[id];
         let trouble = before.troubles.iter().find(|(file, _)| is_at_home(case, file)).map(|(_, why)| why);
         let is_as_it_was =
             !self.is_new_or_edited(id, case) && self.base.results.passes(id) || self.was_renamed_to(id, case);
         let (outcome, note) = match (before.results.outcome(id), trouble) {
             (None, _) if case.title.is_empty() => (None, None),
-            (None, _) | (Some(Outcome::Broken), Some(_)) if is_as_it_was => (Some(Outcome::Passed), None),
-            (Some(Outcome::Broken), Some(why)) | (None, Some(why)) => {
-                (Some(Outcome::Broken), Some(format!("It cannot import or compile on the base: {why}")))
+            (None, _) | (Some(TestOutcome::Broken), Some(_)) if is_as_it_was => (Some(TestOutcome::Passed), None),
+            (Some(TestOutcome::Broken), Some(why)) | (None, Some(why)) => {
+                (Some(TestOutcome::Broken), Some(format!("It cannot import or compile on the base: {why}")))
             }
             (None, None) => match self.why_absent(id, case, before) {
-                Some(why) => (Some(Outcome::Broken), Some(why)),
+                Some(why) => (Some(TestOutcome::Broken), Some(why)),
                 None => (None, Some("The base does not report it.".to_owned())),
             },
             (outcome, _) => (outcome, None),
         };
         let (before, after) = (Vec::from_iter(outcome), vec![case.outcome]);
-        Tested {
+        ProvingTest {
             name: id.name.clone(),
-            result: Standing::of(&before, &after),
+            result: TestStatus::of(&before, &after),
             guard: false,
             before,
             after,
@@ -132,8 +136,8 @@ impl Inquiry<'_, '_> {
     }
 
     /// Why a test that the base did not report counts as failing there, if it does.
-    fn why_absent(&self, id: &TestId, case: &Case, before: &Loaded) -> Option<String> {
-        let is_in_new_code = |file: &String| self.change.parts.get(file) == Some(&Part::Product);
+    fn why_absent(&self, id: &TestId, case: &TestResult, before: &LoadedTests) -> Option<String> {
+        let is_in_new_code = |file: &String| self.change.parts.get(file) == Some(&FileRole::Product);
         let has_unit = before.results.tests.keys().any(|other| other.suite == id.suite && other.unit == id.unit);
         let fault = before
             .results
@@ -147,9 +151,10 @@ impl Inquiry<'_, '_> {
     }
 
     /// Runs each test that could be proof until it has run three times on each side, and each guard on the candidate.
-    fn repeat(&mut self, tests: &mut BTreeMap<TestId, Tested>, before: &Loaded) -> Result<Vec<TestId>> {
-        let counts =
-            |test: &&Tested| test.result == Standing::Proven || test.guard && test.result == Standing::PassesOnBase;
+    fn repeat(&mut self, tests: &mut BTreeMap<TestId, ProvingTest>, before: &LoadedTests) -> Result<Vec<TestId>> {
+        let counts = |test: &&ProvingTest| {
+            test.result == TestStatus::Proven || test.guard && test.result == TestStatus::PassesOnBase
+        };
         let wanted: Vec<_> = tests.values().filter(counts).map(|test| test.id.clone()).collect();
         let loading: Vec<_> =
             wanted.iter().filter(|id| !tests[*id].guard && before.results.fails(id)).cloned().collect();
@@ -158,35 +163,35 @@ impl Inquiry<'_, '_> {
                 break;
             }
             let purpose = format!("the proving tests on the candidate, run {run} of {RUNS}");
-            let earlier = self.bench.logs.len();
+            let earlier = self.suite_runner.logs.len();
             let after = if run == 2 {
                 self.settle_route(&purpose, &wanted)?
             } else {
                 self.run(&self.claim.candidate, &purpose, &wanted)?
             };
-            let durations = self.bench.logs[earlier..].iter().map(|log| log.duration_ms);
+            let durations = self.suite_runner.logs[earlier..].iter().map(|log| log.duration_ms);
             self.record.proving_ms = durations.fold(self.record.proving_ms, u64::max);
-            let mut again = Results::default();
+            let mut again = TestResults::default();
             if !loading.is_empty() {
                 let purpose = format!("the proving tests on the base, run {run} of {RUNS}");
                 again = self.run(&before.revision, &purpose, &loading)?;
             }
             for (id, test) in tests.iter_mut().filter(|(id, _)| wanted.contains(id)) {
-                test.after.push(after.outcome(id).unwrap_or(Outcome::Broken));
-                test.before.extend(loading.contains(id).then(|| again.outcome(id).unwrap_or(Outcome::Broken)));
-                test.result = Standing::of(&test.before, &test.after);
+                test.after.push(after.outcome(id).unwrap_or(TestOutcome::Broken));
+                test.before.extend(loading.contains(id).then(|| again.outcome(id).unwrap_or(TestOutcome::Broken)));
+                test.result = TestStatus::of(&test.before, &test.after);
             }
         }
         Ok(wanted)
     }
 
     /// Of the tests that failed a repeat on the candidate, those that also fail there as their user runs them.
-    fn find_unstable_in_the_suite(&mut self, tests: &BTreeMap<TestId, Tested>) -> Result<BTreeSet<TestId>> {
+    fn find_unstable_in_the_suite(&mut self, tests: &BTreeMap<TestId, ProvingTest>) -> Result<BTreeSet<TestId>> {
         const PURPOSE: &str = "the suite again, to see whether a test fails only by itself";
         let has_failed =
-            |test: &&Tested| test.result == Standing::Unstable && test.after.iter().any(|run| run.is_failure());
+            |test: &&ProvingTest| test.result == TestStatus::Unstable && test.after.iter().any(|run| run.is_failure());
         let mut doubted: Vec<_> = tests.values().filter(has_failed).map(|test| test.id.clone()).collect();
-        if self.suite.route == Route::WholeSuite {
+        if self.suite.route == SelectionRoute::WholeSuite {
             return Ok(doubted.into_iter().collect());
         }
         let mut unstable = BTreeSet::new();
@@ -200,69 +205,77 @@ impl Inquiry<'_, '_> {
         Ok(unstable)
     }
 
-    fn settle_route(&mut self, purpose: &str, tests: &[TestId]) -> Result<Results> {
-        let results = settle_route(self.bench, &self.claim.candidate, self.suite, tests, purpose, self.patience)?;
-        if self.suite.route == Route::WholeSuite {
+    fn settle_route(&mut self, purpose: &str, tests: &[TestId]) -> Result<TestResults> {
+        let results =
+            settle_route(self.suite_runner, &self.claim.candidate, self.suite, tests, purpose, self.patience)?;
+        if self.suite.route == SelectionRoute::WholeSuite {
             let note = "The runner could not select the tests by name, so the whole suite was repeated.";
             self.record.notes.push(note.to_owned());
         }
         Ok(results)
     }
 
-    fn judge(&mut self, test: Tested, is_named: bool, fails_in_the_suite: bool, has_proof: bool, before: &Loaded) {
-        let (Tested { name, id, .. }, [was, is]) = (&test, test.sides());
+    fn judge(
+        &mut self,
+        test: ProvingTest,
+        is_named: bool,
+        fails_in_the_suite: bool,
+        has_proof: bool,
+        before: &LoadedTests,
+    ) {
+        let (ProvingTest { name, id, .. }, [was, is]) = (&test, test.sides());
         let case = &self.candidate.tests[id];
         match test.result {
-            Standing::Unstable if !is_named && !self.is_new_or_edited(id, case) => {
+            TestStatus::Unstable if !is_named && !self.is_new_or_edited(id, case) => {
                 return self.record.flaky.push(name.clone());
             }
-            Standing::Unstable => {
+            TestStatus::Unstable => {
                 let (code, message) = if fails_in_the_suite {
-                    (Code::Unstable, format!("{name} is unstable."))
+                    (ReasonCode::Unstable, format!("{name} is unstable."))
                 } else {
-                    (Code::NotRepeatable, format!("{name} passes with the suite, and its repeats do not agree."))
+                    (ReasonCode::NotRepeatable, format!("{name} passes with the suite, and its repeats do not agree."))
                 };
                 self.record.object(code, message, &format!("On the base: {was}. On the candidate: {is}."));
             }
-            Standing::Fails if self.out_of_reach.contains(&id.name) => {}
-            Standing::Fails => self.record.object(
-                Code::TestFails,
+            TestStatus::Fails if self.out_of_reach.contains(&id.name) => {}
+            TestStatus::Fails => self.record.object(
+                ReasonCode::TestFails,
                 format!("{name} fails on the candidate."),
                 &self.candidate.detail(id),
             ),
-            Standing::Proven if test.guard => {
+            TestStatus::Proven if test.guard => {
                 self.record.object(
-                    Code::TestFails,
+                    ReasonCode::TestFails,
                     format!("The guard {name} fails on the base."),
                     &before.results.detail(id),
                 );
             }
             // An old test that is now skipped is reported as weakened.
-            Standing::NotRun
+            TestStatus::NotRun
                 if is_named
                     || !has_proof
-                        && case.outcome == Outcome::Skipped
+                        && case.outcome == TestOutcome::Skipped
                         && !self.base.results.tests.contains_key(id)
                         && !self.leave.covers(id, case) =>
             {
                 self.record.object(
-                    Code::NotRun,
+                    ReasonCode::NotRun,
                     format!("{name} did not run. On the base: {was}. On the candidate: {is}."),
                     "",
                 );
             }
             _ => {}
         }
-        let result = if test.guard && test.result == Standing::Proven { Standing::Fails } else { test.result };
-        self.record.tests.push(Tested { result, ..test });
+        let result = if test.guard && test.result == TestStatus::Proven { TestStatus::Fails } else { test.result };
+        self.record.tests.push(ProvingTest { result, ..test });
     }
 
     /// A test that the change defines and that no run reported, such as one behind a feature flag.
     fn find_unreported(&mut self) {
-        for (file, definitions) in self.new.0.iter().filter(|(file, _)| self.change.parts[*file] != Part::Support) {
+        for (file, definitions) in self.new.0.iter().filter(|(file, _)| self.change.parts[*file] != FileRole::Support) {
             let language = super::syntax::Language::of(file);
             let is_run = self.suite.runs(language);
-            let is_only_product = self.change.parts[file] == Part::Product && !file.ends_with(".rs");
+            let is_only_product = self.change.parts[file] == FileRole::Product && !file.ends_with(".rs");
             let was_defined = |title: &str| self.old.0.values().flatten().any(|old| old.title == title);
             for new in definitions
                 .iter()
@@ -278,44 +291,51 @@ impl Inquiry<'_, '_> {
                 }
                 if !self.claim.allowed.iter().any(is_named) && !naming::allows_file(&self.claim.allowed, file) {
                     let message = format!("{file} adds the test {}, and no run reported it.", new.title);
-                    self.record.object_with(Code::NotRun, message, "", vec![Flag::with("allow-test-change", file)]);
+                    self.record.object_with(
+                        ReasonCode::NotRun,
+                        message,
+                        "",
+                        vec![Flag::with("allow-test-change", file)],
+                    );
                 }
-                self.record.tests.push(Tested { id, ..unreported(&new.title) });
+                self.record.tests.push(ProvingTest { id, ..unreported(&new.title) });
             }
         }
     }
 
     fn require_one(&mut self) {
         let record = &mut self.record;
-        let is_explained = record.tests.iter().any(|test| test.result < Standing::Proven)
+        let is_explained = record.tests.iter().any(|test| test.result < TestStatus::Proven)
             || !self.out_of_reach.is_empty()
             || !self.claim.tests.is_empty() && !record.reasons.is_empty();
         if !self.claim.needs_a_proven_test {
             if record.counts.candidate.passed == 0 {
-                record.object(Code::NoTests, "No test passes on the candidate.", "");
+                record.object(ReasonCode::NoTests, "No test passes on the candidate.", "");
             }
         } else if record.proven().next().is_none() && !is_explained {
             let only_tests = Some(self.change.parts.keys().cloned().collect::<Vec<_>>())
-                .filter(|_| self.change.paths(Part::Product).next().is_none());
+                .filter(|_| self.change.paths(FileRole::Product).next().is_none());
             let detail = only_tests.map_or(String::new(), |files| {
                 format!("No product code changes. By their paths, these belong to the tests: {}.", some_of(&files))
             });
-            match record.tests.iter().any(|test| !test.guard && test.result == Standing::PassesOnBase) {
+            match record.tests.iter().any(|test| !test.guard && test.result == TestStatus::PassesOnBase) {
                 true => {
                     let message = "Every new or edited test passes without the change. A refactoring needs --preserve.";
-                    record.object_with(Code::PassesOnBase, message, &detail, vec![Flag::bare("preserve")]);
+                    record.object_with(ReasonCode::PassesOnBase, message, &detail, vec![Flag::bare("preserve")]);
                 }
-                false => record.object(Code::NoTests, "No test fails before the change and passes after it.", &detail),
+                false => {
+                    record.object(ReasonCode::NoTests, "No test fails before the change and passes after it.", &detail)
+                }
             }
         }
     }
 }
 
-fn unreported(name: &str) -> Tested {
+fn unreported(name: &str) -> ProvingTest {
     let id = TestId { name: name.to_owned(), ..TestId::default() };
-    Tested {
+    ProvingTest {
         name: name.to_owned(),
-        result: Standing::NotRun,
+        result: TestStatus::NotRun,
         guard: false,
         before: Vec::new(),
         after: Vec::new(),

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::change::Change;
-use super::layout::Part;
-use super::runners::results::{Case, Results};
-use super::syntax::outline::Definition;
-use crate::run::flag::Flag;
-use crate::run::scope::is_within;
-use crate::run::verification::TestId;
+use super::layout::FileRole;
+use super::runners::results::{TestResult, TestResults};
+use super::syntax::outline::TestDefinition;
+use crate::jobs::run::rules::flag::Flag;
+use crate::jobs::run::rules::proof_record::TestId;
+use crate::model::scope::is_within;
 
 /// The tests that `name` means: its exact bearer, else those whose names end so, else the members of such a group.
 pub fn select<'a>(name: &str, among: impl Iterator<Item = &'a TestId> + Clone) -> Vec<&'a TestId> {
@@ -50,19 +50,19 @@ pub fn names_definition(name: &str, file: &str, title: &str) -> bool {
 }
 
 /// The tests and files that a person has let the change weaken.
-pub struct Leave<'a> {
+pub struct AllowedTestChanges<'a> {
     pub allowed: &'a [String],
     /// Before and after.
-    pub runs: [&'a Results; 2],
+    pub runs: [&'a TestResults; 2],
     pub outlines: [&'a Outline; 2],
 }
 
-impl Leave<'_> {
+impl AllowedTestChanges<'_> {
     fn known(&self) -> impl Iterator<Item = &TestId> + Clone {
         self.runs[0].tests.keys().chain(self.runs[1].tests.keys())
     }
 
-    pub fn covers(&self, id: &TestId, case: &Case) -> bool {
+    pub fn covers(&self, id: &TestId, case: &TestResult) -> bool {
         let is_it = |named: &&TestId| *named == id || id.name.starts_with(&format!("{}/", named.name));
         let is_named = |name: &String| {
             select(name, [id].into_iter()).contains(&id) && select(name, self.known()).iter().any(is_it)
@@ -80,29 +80,29 @@ impl Leave<'_> {
 
 /// The tests that the changed files define.
 #[derive(Default)]
-pub struct Outline(pub BTreeMap<String, Vec<Definition>>);
+pub struct Outline(pub BTreeMap<String, Vec<TestDefinition>>);
 
 impl Outline {
     /// Before and after.
     pub fn of(change: &Change) -> [Outline; 2] {
-        let old = change.old.iter().filter(|(path, _)| change.parts[*path] != Part::Data);
+        let old = change.old.iter().filter(|(path, _)| change.parts[*path] != FileRole::Data);
         let old = old.map(|(path, source)| (path.clone(), source.tests()));
         let new = change.edited.iter().map(|file| (file.path.clone(), file.new.tests()));
         [Outline(old.collect()), Outline(new.collect())]
     }
 
     /// Each definition that could be this test's, with its file.
-    pub fn find<'a>(&'a self, case: &'a Case) -> impl Iterator<Item = (&'a String, &'a Definition)> {
+    pub fn find<'a>(&'a self, case: &'a TestResult) -> impl Iterator<Item = (&'a String, &'a TestDefinition)> {
         let files = self.0.iter().filter(|(file, _)| is_at_home(case, file));
         files.flat_map(|(file, all)| all.iter().filter(|one| one.is_titled(&case.title)).map(move |one| (file, one)))
     }
 
-    pub fn digests<'a>(&'a self, case: &'a Case) -> Vec<&'a str> {
+    pub fn digests<'a>(&'a self, case: &'a TestResult) -> Vec<&'a str> {
         self.find(case).map(|(_, definition)| definition.digest.as_str()).collect()
     }
 }
 
-pub fn is_at_home(case: &Case, file: &str) -> bool {
+pub fn is_at_home(case: &TestResult, file: &str) -> bool {
     case.homes.iter().any(|home| home.is_empty() || is_within(file, home))
 }
 

@@ -10,21 +10,21 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use regex_lite::Regex;
 
-use super::bench::Bench;
-use super::change::Side;
+use super::change::ChangeSide;
+use super::inconclusive::{Inconclusive, InconclusiveKind, strings_in};
 use super::layout::is_among;
-use super::suspect::{Kind, Suspect, strings_in};
+use super::suite_runner::SuiteRunner;
 use super::syntax::Language;
-use super::{linked, setup};
-use crate::farm::Farm;
-use crate::host::boundary::hosts::{self, Host};
-use crate::host::environment::{self, Environment};
-use crate::host::files;
-use crate::host::process::Site;
-use crate::run::containment::Denial;
-use crate::run::flag::Flag;
-use crate::run::scope::{is_secret, split};
-use crate::source::dependencies::{self, Dependencies};
+use super::{linked_modules, setup};
+use crate::checks::CheckRunner;
+use crate::git::dependencies::{self, Dependencies};
+use crate::host::fs::files;
+use crate::host::process::LaunchEnv;
+use crate::host::sandbox::hosts::{self, Host};
+use crate::host::secrets::environment::{self, Environment};
+use crate::jobs::run::rules::containment::Denial;
+use crate::jobs::run::rules::flag::Flag;
+use crate::model::scope::{is_secret, split};
 
 /// Their values are folders that say nothing of one test.
 const COMMON_VARIABLES: &str = "HOME PWD OLDPWD SHELL TMP* TEMP XDG_*";
@@ -41,7 +41,7 @@ const NO_ROUTE: [&str; 9] = [
 ];
 
 #[derive(Clone, PartialEq)]
-pub struct Lack {
+pub struct MissingAccess {
     /// Such as "data/prices.csv, which Git ignores".
     pub what: String,
     /// What provides it, or else accepts that the test says nothing.
@@ -50,7 +50,7 @@ pub struct Lack {
     pub denial: Option<Denial>,
 }
 
-impl Lack {
+impl MissingAccess {
     pub fn told_of(&self, names: &str) -> String {
         let way = if self.flag.name == "allow-test-change" { "To do without that test" } else { "To provide it" };
         format!("{names} cannot run here without {}. {way}: {}", self.what, self.flag.typed())
@@ -58,34 +58,39 @@ impl Lack {
 }
 
 /// What each suspect lacked, if anything. The suspects are those of `side`.
-pub fn find(bench: &mut Bench, side: &Side, left_out: &[PathBuf], suspects: &[Suspect]) -> Result<Vec<Option<Lack>>> {
+pub fn find(
+    suite_runner: &mut SuiteRunner,
+    side: &ChangeSide,
+    left_out: &[PathBuf],
+    suspects: &[Inconclusive],
+) -> Result<Vec<Option<MissingAccess>>> {
     if suspects.is_empty() {
         return Ok(Vec::new());
     }
-    let (slot, farm) = (bench.look_at(&side.revision)?, bench.farm);
+    let (slot, check_runner) = (suite_runner.look_at(&side.revision)?, suite_runner.check_runner);
     let machine = Machine {
-        farm,
-        site: farm.site_of_a_check(&slot.tree, &bench.dependencies)?,
+        check_runner,
+        launch_env: check_runner.launch_env_of_a_check(&slot.tree, &suite_runner.dependencies)?,
         side,
-        dependencies: &bench.dependencies,
+        dependencies: &suite_runner.dependencies,
         left_out,
-        withheld_variables: Environment::inherited().credential_names(&farm.settings.pass_env),
+        withheld_variables: Environment::inherited().credential_names(&check_runner.settings.pass_env),
     };
     Ok(suspects.iter().map(|suspect| machine.lack_of(suspect)).collect())
 }
 
 struct Machine<'a> {
-    farm: &'a Farm,
-    site: Site,
-    side: &'a Side<'a>,
+    check_runner: &'a CheckRunner,
+    launch_env: LaunchEnv,
+    side: &'a ChangeSide<'a>,
     dependencies: &'a Dependencies,
     left_out: &'a [PathBuf],
     withheld_variables: Vec<String>,
 }
 
 impl Machine<'_> {
-    fn lack_of(&self, suspect: &Suspect) -> Option<Lack> {
-        if suspect.kind == Kind::Listing {
+    fn lack_of(&self, suspect: &Inconclusive) -> Option<MissingAccess> {
+        if suspect.kind == InconclusiveKind::Listing {
             // A build that such a file lists is one that the command makes.
             return self.ignored_file(suspect).filter(|lack| lack.denial.is_some());
         }
@@ -98,10 +103,10 @@ impl Machine<'_> {
     }
 
     fn root(&self) -> &Path {
-        &self.farm.repository.root
+        &self.check_runner.repository.root
     }
 
-    fn ignored_file(&self, suspect: &Suspect) -> Option<Lack> {
+    fn ignored_file(&self, suspect: &Inconclusive) -> Option<MissingAccess> {
         let words = suspect.complaints().flat_map(|line| {
             let paths = line.split(|c: char| c.is_whitespace() || "'\"`:,;()=".contains(c));
             paths.filter(|word| suspect.may_skip_for_a_file() || word.contains(['/', '.'])).chain(strings_in(line))
@@ -117,14 +122,14 @@ impl Machine<'_> {
         })?;
         if dependencies::is_a_build(self.root(), entry) {
             let what = format!("{}, a build that Git ignores and that would be out of date", entry.display());
-            return Some(Lack {
+            return Some(MissingAccess {
                 what,
                 flag: Flag::with("setup-command", setup::build_command(self.root())),
                 denial: None,
             });
         }
         let denial = Denial::Read(self.root().join(entry).to_string_lossy().into_owned());
-        Some(Lack {
+        Some(MissingAccess {
             what: format!("{}, which Git ignores", entry.display()),
             flag: denial.allowance(),
             denial: Some(denial),
@@ -136,11 +141,12 @@ impl Machine<'_> {
         let name = name.trim_start_matches("file://").trim_end_matches('.');
         let is_elsewhere = name.starts_with('/')
             && !Path::new(name).starts_with(self.root())
-            && !Path::new(name).starts_with(&self.site.dir);
+            && !Path::new(name).starts_with(&self.launch_env.dir);
         if is_elsewhere {
             return false;
         }
-        let name = Path::new(name).strip_prefix(&self.site.dir).map_or(name, |below| below.to_str().unwrap_or(name));
+        let name =
+            Path::new(name).strip_prefix(&self.launch_env.dir).map_or(name, |below| below.to_str().unwrap_or(name));
         let is_it = |part: &&str| entry.file_name() == Some(part.as_ref());
         let is_its_module =
             |part: &&str| Language::of(&entry.to_string_lossy()).is_some() && entry.file_stem() == Some(part.as_ref());
@@ -157,7 +163,7 @@ impl Machine<'_> {
     }
 
     /// A library may load `.env` by itself, and then the failure names only a variable.
-    fn sets_a_wanted_variable(&self, entry: &Path, suspect: &Suspect) -> bool {
+    fn sets_a_wanted_variable(&self, entry: &Path, suspect: &Inconclusive) -> bool {
         let is_of_variables =
             split(&entry.to_string_lossy()).1.starts_with(".env") && is_secret(&entry.to_string_lossy());
         is_of_variables
@@ -166,14 +172,14 @@ impl Machine<'_> {
     }
 
     /// A command may put an ignored folder on its `PATH`, and then the failure names only a program.
-    fn holds_a_wanted_program(&self, entry: &Path, suspect: &Suspect) -> bool {
+    fn holds_a_wanted_program(&self, entry: &Path, suspect: &Inconclusive) -> bool {
         let endings = [": not found", ": command not found", ": No such file or directory"];
         let lines = suspect.said.lines().filter_map(|line| endings.iter().find_map(|end| line.strip_suffix(end)));
         let mut programs = lines.filter_map(|line| line.rsplit(' ').next()).filter(|name| !name.contains('/'));
         programs.any(|name| ["", "bin"].iter().any(|dir| self.root().join(entry).join(dir).join(name).is_file()))
     }
 
-    fn hidden_file(&self, suspect: &Suspect) -> Option<Lack> {
+    fn hidden_file(&self, suspect: &Inconclusive) -> Option<MissingAccess> {
         let strings = suspect.strings();
         let mut paths: Vec<PathBuf> = strings
             .iter()
@@ -196,10 +202,11 @@ impl Machine<'_> {
             }
         }
         for module in suspect.complaints().flat_map(strings_in) {
-            paths.extend(linked::folders_of(module, &suspect.dir, self.dependencies));
+            paths.extend(linked_modules::folders_of(module, &suspect.dir, self.dependencies));
         }
         let asked: String = paths.iter().map(|path| format!("\ncannot open '{}'", path.display())).collect();
-        let denial = self.farm.denials(&self.site, &(suspect.said.clone() + &asked)).into_iter().next()?;
+        let denial =
+            self.check_runner.denials(&self.launch_env, &(suspect.said.clone() + &asked)).into_iter().next()?;
         // One file of another project is of no use without the rest.
         let denial = match denial {
             Denial::Read(path) if is_among("go.mod Cargo.toml package.json pyproject.toml", split(&path).1) => {
@@ -211,28 +218,28 @@ impl Machine<'_> {
     }
 
     /// A package that the project declares, and that its checkout has not installed.
-    fn package(&self, suspect: &Suspect) -> Option<Lack> {
+    fn package(&self, suspect: &Inconclusive) -> Option<MissingAccess> {
         let command = setup::that_would_provide(self.root(), &suspect.dir, &suspect.said)?;
         let what = "the project's dependencies, which are not installed in this checkout".to_owned();
-        self.farm.settings.setup_command.is_none().then(|| Lack {
+        self.check_runner.settings.setup_command.is_none().then(|| MissingAccess {
             what,
             flag: Flag::with("setup-command", command),
             denial: None,
         })
     }
 
-    fn host(&self, suspect: &Suspect) -> Option<Lack> {
+    fn host(&self, suspect: &Inconclusive) -> Option<MissingAccess> {
         static NAME: LazyLock<Regex> = LazyLock::new(|| {
             let pattern =
                 r#"(?:://|host=['"]|lookup |host: |EAI_AGAIN |ENOTFOUND |\(['"])([a-z0-9-]+(?:\.[a-z0-9-]+)+)"#;
             Regex::new(pattern).expect("the pattern is valid")
         });
-        self.site.boundary.as_ref()?;
+        self.launch_env.sandbox.as_ref()?;
         let everything = format!("{}\n{}", suspect.said, suspect.source);
         let was_refused =
             suspect.said.to_lowercase().contains("connection refused") || suspect.said.contains("ECONNREFUSED");
         // A test that finds no server may just skip itself.
-        let has_looked = suspect.kind == Kind::Skipped
+        let has_looked = suspect.kind == InconclusiveKind::Skipped
             && ["connect", "Dial"].iter().any(|word| everything.contains(word))
             && ["localhost", "127.0.0.1"].iter().any(|word| everything.contains(word));
         if was_refused || has_looked {
@@ -246,11 +253,11 @@ impl Machine<'_> {
     }
 
     /// The port of a server on this machine that the suspect may have wanted. `text` is all that is known of it.
-    fn port(&self, suspect: &Suspect, text: &str) -> Option<u16> {
+    fn port(&self, suspect: &Inconclusive, text: &str) -> Option<u16> {
         static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"(127\.0\.0\.1|localhost|::1)\W{1,4}(port.)?\d{4}").expect("the pattern is valid")
         });
-        let allowed = self.farm.settings.allow_check_hosts.iter().filter_map(|host| Host::parse(host)?.port);
+        let allowed = self.check_runner.settings.allow_check_hosts.iter().filter_map(|host| Host::parse(host)?.port);
         let allowed: Vec<_> = allowed.collect();
         let mut ports = hosts::listening_ports();
         ports.retain(|port| *port >= 1024 && !allowed.contains(port));
@@ -263,28 +270,33 @@ impl Machine<'_> {
         }
         // The failure does not say where it went, so the address came from a variable or from the project's settings.
         let mut values = std::env::vars_os().filter(|(name, _)| suspect.mentions(&name.to_string_lossy()));
-        let is_in_a_file = |port: &u16| self.farm.repository.mentions(&self.side.revision.tree, &port.to_string());
+        let is_in_a_file =
+            |port: &u16| self.check_runner.repository.mentions(&self.side.revision.tree, &port.to_string());
         values
             .find_map(|(_, value)| named_in(&value.to_string_lossy()))
             .or_else(|| ports.iter().copied().find(is_in_a_file))
     }
 
-    fn variable(&self, suspect: &Suspect) -> Option<Lack> {
+    fn variable(&self, suspect: &Inconclusive) -> Option<MissingAccess> {
         let name = self.withheld_variables.iter().find(|name| suspect.mentions(name))?;
         let what = format!("the variable {name}, which looks like a credential");
-        Some(Lack { what, flag: Flag::with("pass-env", name), denial: None })
+        Some(MissingAccess { what, flag: Flag::with("pass-env", name), denial: None })
     }
 }
 
 /// A copy is on no branch, and its commit is one of our own.
-fn branch(suspect: &Suspect) -> Option<Lack> {
+fn branch(suspect: &Inconclusive) -> Option<MissingAccess> {
     let questions = ["--abbrev-ref", "--show-current", "symbolic-ref", "git describe", "\"describe\"", "'describe'"];
     let asks = suspect.source.contains("git") && questions.iter().any(|question| suspect.source.contains(question));
     let flag = Flag::with("allow-test-change", &suspect.name);
-    (asks && suspect.kind == Kind::Failed).then(|| Lack { what: "your own Git branch".to_owned(), flag, denial: None })
+    (asks && suspect.kind == InconclusiveKind::Failed).then(|| MissingAccess {
+        what: "your own Git branch".to_owned(),
+        flag,
+        denial: None,
+    })
 }
 
-fn denied(denial: Denial) -> Lack {
+fn denied(denial: Denial) -> MissingAccess {
     let what = match &denial {
         Denial::Read(path) => format!("{path}, which the sandbox hides"),
         Denial::Write(path) => format!("leave to write to {path}"),
@@ -292,7 +304,7 @@ fn denied(denial: Denial) -> Lack {
             format!("a connection to {host}, which --allow-host gives to agents only")
         }
     };
-    Lack { what, flag: denial.allowance(), denial: Some(denial) }
+    MissingAccess { what, flag: denial.allowance(), denial: Some(denial) }
 }
 
 /// The path that some strings in a row make below `home`, as in `home / ".cache" / "shop"`. It must be more than one

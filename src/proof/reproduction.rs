@@ -2,37 +2,38 @@
 
 use anyhow::{Context, Result};
 
-use super::bench::{Bench, Trial};
-use super::change::{Change, Manifests, Side};
+use super::change::{Change, ChangeSide, Manifests};
 use super::commands::Suite;
-use super::layout::{self, Part};
-use super::measure::{Measured, Survey};
+use super::layout::{self, FileRole};
+use super::measure::{MeasuredSuite, SuiteSurvey};
 use super::named::RUNS;
-use super::runners::results::{Results, gist};
-use super::verify::NO_RUNNER;
+use super::pipeline::NO_RUNNER;
+use super::runners::results::{TestResults, gist};
+use super::suite_runner::{SuiteRun, SuiteRunner};
 use super::{naming, unnamed_steps};
-use crate::farm::Farm;
-use crate::host::leash::Leash;
-use crate::run::ids::{Revision, some_of};
-use crate::run::reason::Code;
-use crate::run::state::State;
-use crate::run::study::{Sighting, Symptom};
-use crate::run::verification::{Claim, Outcome, TestId, Verification};
-use crate::run::{event, scope};
-use crate::source::compose::Edit;
+use crate::checks::CheckRunner;
+use crate::git::compose::TreeEdit;
+use crate::host::process::cancel::CancelToken;
+use crate::jobs::run::rules::analysis::{ReproductionResult, Symptom};
+use crate::jobs::run::rules::event;
+use crate::jobs::run::rules::proof_record::{ProofClaim, ProofRecord, TestId, TestOutcome};
+use crate::jobs::run::rules::reason::ReasonCode;
+use crate::jobs::run::rules::state::RunState;
+use crate::model::ids::{Revision, some_of};
+use crate::model::scope;
 
-pub fn observe(farm: &Farm, state: &State, leash: &Leash) -> Result<Sighting> {
+pub fn observe(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> Result<ReproductionResult> {
     let statement = state.study.statement.as_ref().context("nothing was reported")?;
-    let (repository, untouched) = (&farm.repository, &state.source);
+    let (repository, untouched) = (&check_runner.repository, &state.source);
     let draft = state.study.draft.as_ref().unwrap_or(untouched);
     let tests = Change::between(repository, untouched, draft)?.before(Manifests::Old)?;
     let (kept, dropped) =
         (repository.changes(&untouched.tree, &tests.tree)?, repository.changes(&tests.tree, &draft.tree)?);
-    let paths = |changes: &[event::Change]| changes.iter().map(|change| change.path.clone()).collect::<Vec<_>>();
+    let paths = |changes: &[event::FileChange]| changes.iter().map(|change| change.path.clone()).collect::<Vec<_>>();
     let (mixed_files, test_files) =
-        paths(&kept).into_iter().partition(|path| layout::part_in(&repository.package, path) == Part::Product);
-    let mut seen = Sighting {
-        source: farm.workspace.propose(untouched, &tests.tree, "Reproduce the bug with a failing test\n")?,
+        paths(&kept).into_iter().partition(|path| layout::part_in(&repository.package, path) == FileRole::Product);
+    let mut seen = ReproductionResult {
+        source: check_runner.workspace.propose(untouched, &tests.tree, "Reproduce the bug with a failing test\n")?,
         test_files,
         mixed_files,
         dropped: paths(&dropped),
@@ -43,45 +44,52 @@ pub fn observe(farm: &Farm, state: &State, leash: &Leash) -> Result<Sighting> {
     if !seen.holds() {
         return Ok(seen);
     }
-    let mut bench = Bench::open(farm, untouched, leash, &|_| {})?;
-    let side = Side::of(repository, &seen.source)?;
-    let offer = bench.offer(&side)?;
-    let first =
-        Survey { side: &side, offer: &offer, inherited: &[], purpose: &purpose(1), is_base: false }.run(&mut bench)?;
+    let mut suite_runner = SuiteRunner::open(check_runner, untouched, cancel_token, &|_| {})?;
+    let side = ChangeSide::of(repository, &seen.source)?;
+    let offer = suite_runner.offer(&side)?;
+    let first = SuiteSurvey { side: &side, offer: &offer, inherited: &[], purpose: &purpose(1), is_base: false }
+        .run(&mut suite_runner)?;
     let names = statement.failing_tests.as_deref().unwrap_or_default();
-    by_name(&mut bench, &first, names, &mut seen)?;
+    by_name(&mut suite_runner, &first, names, &mut seen)?;
     // Beside a person's own command, the runners that the files show are only a guess.
     let calls = &first.suite.calls;
     let is_own_opaque = offer.named.is_some_and(|own| calls.iter().all(|call| call.command != own.text()));
     let is_wanted = calls.is_empty() || !seen.holds() && is_own_opaque;
     if let Some(suite) = state.baseline.as_ref().filter(|_| is_wanted) {
-        by_exit_code(&mut bench, &suite.command, &mut seen)?;
+        by_exit_code(&mut suite_runner, &suite.command, &mut seen)?;
     }
     let added: Vec<_> = dropped.into_iter().filter(|change| change.status == 'A').collect();
     if seen.holds() && !added.is_empty() {
-        try_with(&paths(&added), draft, &mut bench, &first.suite, &mut seen)?;
+        try_with(&paths(&added), draft, &mut suite_runner, &first.suite, &mut seen)?;
     }
-    Ok(Sighting { logs: bench.logs, ..seen })
+    Ok(ReproductionResult { logs: suite_runner.logs, ..seen })
 }
 
 /// Nobody has approved anything yet.
-fn overreach(event::Change { path, status }: &event::Change, package: &str) -> Option<String> {
+fn overreach(event::FileChange { path, status }: &event::FileChange, package: &str) -> Option<String> {
     (*status == 'D' || scope::declares_dependencies(path) || !scope::is_within(path, package))
         .then(|| format!("A reproduction must leave {path} as it was."))
 }
 
 /// A test may fail only because the runner has left out a new file that it reads.
-fn try_with(added: &[String], draft: &Revision, bench: &mut Bench, suite: &Suite, seen: &mut Sighting) -> Result<()> {
+fn try_with(
+    added: &[String],
+    draft: &Revision,
+    suite_runner: &mut SuiteRunner,
+    suite: &Suite,
+    seen: &mut ReproductionResult,
+) -> Result<()> {
     const PURPOSE: &str = "the reproduction, with the other files that came with it";
-    let repository = &bench.farm.repository;
+    let repository = &suite_runner.check_runner.repository;
     let files = repository.entries(&draft.tree)?.into_iter().filter(|(path, _)| added.contains(path));
-    let whole = repository.compose(&seen.source, &files.map(|(path, entry)| (path, Edit::Take(entry))).collect())?;
+    let whole =
+        repository.compose(&seen.source, &files.map(|(path, entry)| (path, TreeEdit::Take(entry))).collect())?;
     let tests: Vec<_> = seen.tests().cloned().collect();
     let passes = match &seen.failures[..] {
-        [Symptom { name: command, test: None, .. }] => bench.check(&whole, PURPOSE, command)?.passed(),
-        _ => {
-            bench.run(&whole, Trial::of(PURPOSE, suite, &tests)).map(|run| tests.iter().any(|test| run.passes(test)))?
-        }
+        [Symptom { name: command, test: None, .. }] => suite_runner.check(&whole, PURPOSE, command)?.passed(),
+        _ => suite_runner
+            .run(&whole, SuiteRun::of(PURPOSE, suite, &tests))
+            .map(|run| tests.iter().any(|test| run.passes(test)))?,
     };
     if passes {
         seen.failures.clear();
@@ -95,8 +103,13 @@ fn purpose(run: usize) -> String {
     format!("the reproduction, run {run} of {RUNS}")
 }
 
-fn by_name(bench: &mut Bench, measured: &Measured, names: &[String], seen: &mut Sighting) -> Result<()> {
-    let Measured { suite, results: first, .. } = measured;
+fn by_name(
+    suite_runner: &mut SuiteRunner,
+    measured: &MeasuredSuite,
+    names: &[String],
+    seen: &mut ReproductionResult,
+) -> Result<()> {
+    let MeasuredSuite { suite, results: first, .. } = measured;
     if suite.calls.is_empty() {
         seen.objections.push(format!("{NO_RUNNER} Name the suite: autocode resume --test-command CMD"));
         return Ok(());
@@ -115,7 +128,7 @@ fn by_name(bench: &mut Bench, measured: &Measured, names: &[String], seen: &mut 
         if !seen.holds() {
             return Ok(());
         }
-        let again = bench.run(&seen.source, Trial::of(&purpose(run), suite, &failing))?;
+        let again = suite_runner.run(&seen.source, SuiteRun::of(&purpose(run), suite, &failing))?;
         let unstable = failing.iter().filter(|test| !again.fails(test));
         seen.objections.extend(unstable.map(|test| format!("{} does not fail every time.", test.name)));
     }
@@ -125,7 +138,7 @@ fn by_name(bench: &mut Bench, measured: &Measured, names: &[String], seen: &mut 
 }
 
 /// A test that cannot load fails whatever the product does, so it shows nothing.
-fn failures_of(name: &str, results: &Results, own_files: &[String]) -> Result<Vec<TestId>, String> {
+fn failures_of(name: &str, results: &TestResults, own_files: &[String]) -> Result<Vec<TestId>, String> {
     let tests = naming::select(name, results.tests.keys());
     let fault = results.faults.iter().find(|fault| tests.is_empty() || own_files.contains(&fault.file));
     let failing: Vec<_> = tests.iter().copied().filter(|test| results.fails(test)).cloned().collect();
@@ -133,16 +146,16 @@ fn failures_of(name: &str, results: &Results, own_files: &[String]) -> Result<Ve
         Some(fault) => Err(format!("{name} cannot run, since {} does not load: {}", fault.place(), gist(&fault.text))),
         None if tests.is_empty() => Err(format!("No run reported a test named {name}.")),
         None if !failing.is_empty() => Ok(failing),
-        None if results.outcome(tests[0]) == Some(Outcome::Skipped) => Err(format!("{name} is skipped.")),
+        None if results.outcome(tests[0]) == Some(TestOutcome::Skipped) => Err(format!("{name} is skipped.")),
         None => Err(format!("{name} passes on the untouched product.")),
     }
 }
 
-fn by_exit_code(bench: &mut Bench, command: &str, seen: &mut Sighting) -> Result<()> {
+fn by_exit_code(suite_runner: &mut SuiteRunner, command: &str, seen: &mut ReproductionResult) -> Result<()> {
     let mut output = String::new();
     seen.objections.clear();
     for run in 1..=RUNS {
-        let receipt = bench.check(&seen.source, &purpose(run), command)?;
+        let receipt = suite_runner.check(&seen.source, &purpose(run), command)?;
         if receipt.passed() {
             let when = if run == 1 { "on the untouched product" } else { "at times" };
             seen.objections.push(format!("`{command}` passes {when}."));
@@ -156,14 +169,14 @@ fn by_exit_code(bench: &mut Bench, command: &str, seen: &mut Sighting) -> Result
 
 /// The proof runs the candidate's own tests, among which a Builder could have weakened the reproduction.
 pub fn hold_to(
-    seen: &Sighting,
-    bench: &mut Bench,
+    seen: &ReproductionResult,
+    suite_runner: &mut SuiteRunner,
     suite: &Suite,
-    claim: &Claim,
-    record: &mut Verification,
+    claim: &ProofClaim,
+    record: &mut ProofRecord,
 ) -> Result<()> {
     const PURPOSE: &str = "the reproduction as it was written, on the candidate";
-    let repository = &bench.farm.repository;
+    let repository = &suite_runner.check_runner.repository;
     let since = Change::between(repository, &seen.source, &claim.candidate)?;
     let restored = since.with_old_tests(false)?;
     let is_edited = restored.tree != claim.candidate.tree;
@@ -175,18 +188,22 @@ pub fn hold_to(
     let mut failing = Vec::new();
     if !tests.is_empty() {
         // The candidate's calls may no longer have these tests, so the whole suite runs.
-        let trial = Trial::of(PURPOSE, suite, &[]);
-        let results = bench.run_what_loads(&restored, trial, &tests.iter().collect())?.results;
+        let trial = SuiteRun::of(PURPOSE, suite, &[]);
+        let results = suite_runner.run_what_loads(&restored, trial, &tests.iter().collect())?.results;
         failing
             .extend(tests.iter().filter(|test| !results.passes(test)).map(|test| (&test.name, results.detail(test))));
     }
     for Symptom { name: command, .. } in seen.failures.iter().filter(|symptom| symptom.test.is_none()) {
-        let receipt = bench.check(&unnamed_steps::with_old_tests(&since, &claim.allowed)?, PURPOSE, command)?;
+        let receipt = suite_runner.check(&unnamed_steps::with_old_tests(&since, &claim.allowed)?, PURPOSE, command)?;
         failing.extend((!receipt.passed()).then_some((command, receipt.tail)));
     }
     for (name, detail) in failing {
-        record.object(Code::TestFails, format!("{name} still fails, as it was written to reproduce the bug."), &detail);
+        record.object(
+            ReasonCode::TestFails,
+            format!("{name} still fails, as it was written to reproduce the bug."),
+            &detail,
+        );
     }
-    record.logs.append(&mut bench.logs);
+    record.logs.append(&mut suite_runner.logs);
     Ok(())
 }

@@ -5,22 +5,22 @@ use std::ops::Range;
 use similar::{ChangeTag, TextDiff};
 
 use super::change::Change;
-use super::layout::{self, Part};
+use super::layout::{self, FileRole};
 use super::naming::is_at_home;
-use super::runners::results::{Case, excerpt};
-use super::syntax::Source;
-use super::syntax::edits::{Names, Shape};
+use super::runners::results::{TestResult, excerpt};
+use super::syntax::ParsedSource;
+use super::syntax::edits::{ChangedNames, TestShape};
 
 /// Of the old lines, and of the new.
 const SHOWN: usize = 2;
 
 /// Some bytes of a file before the change, and of the same file after it.
 struct Stretch<'a> {
-    sides: [(&'a Source, Vec<Range<usize>>); 2],
+    sides: [(&'a ParsedSource, Vec<Range<usize>>); 2],
 }
 
 impl Stretch<'_> {
-    fn shapes(&self, names: &Names) -> [Shape; 2] {
+    fn shapes(&self, names: &ChangedNames) -> [TestShape; 2] {
         self.sides.each_ref().map(|(source, ranges)| source.shape(ranges, names))
     }
 
@@ -31,14 +31,14 @@ impl Stretch<'_> {
 
 pub struct Rewrites<'a> {
     change: &'a Change<'a>,
-    names: Names,
+    names: ChangedNames,
 }
 
 impl<'a> Rewrites<'a> {
     pub fn of(change: &'a Change<'a>) -> Self {
-        let mut names = Names::default();
+        let mut names = ChangedNames::default();
         for file in &change.edited {
-            let is_product = change.parts[&file.path] == Part::Product && !layout::is_named_for_tests(&file.path);
+            let is_product = change.parts[&file.path] == FileRole::Product && !layout::is_named_for_tests(&file.path);
             let (old, new) = (file.old.as_ref().map(|old| old.signatures()).unwrap_or_default(), file.new.signatures());
             let is_a_helper = |name: &&String| {
                 let regions = file.new.test_regions();
@@ -53,7 +53,7 @@ impl<'a> Rewrites<'a> {
             names.changed_helpers.extend(changed.filter(is_a_helper).filter(|name| !was_used(name)).cloned());
             names.new_functions.extend(new.keys().filter(|name| !old.contains_key(*name)).cloned());
         }
-        let is_product = |path: &String| change.parts[path] == Part::Product;
+        let is_product = |path: &String| change.parts[path] == FileRole::Product;
         let kept: Vec<_> =
             change.edited.iter().filter(|file| is_product(&file.path)).map(|file| file.new.words()).collect();
         for (_, old) in change.old.iter().filter(|(path, _)| is_product(path)) {
@@ -64,16 +64,16 @@ impl<'a> Rewrites<'a> {
     }
 
     /// Whether the test and all that it runs with keep each old assertion and input.
-    pub fn only_set_up_changed(&self, case: &Case) -> bool {
+    pub fn only_set_up_changed(&self, case: &TestResult) -> bool {
         let is_edited_data = |path: &str| self.change.base.entries.contains_key(path);
         let is_removed = |path: &str| !self.change.candidate.entries.contains_key(path);
         if case.title.is_empty()
-            || self.change.paths(Part::Data).any(is_edited_data)
-            || self.change.paths(Part::Support).any(is_removed)
+            || self.change.paths(FileRole::Data).any(is_edited_data)
+            || self.change.paths(FileRole::Support).any(is_removed)
         {
             return false;
         }
-        let mut stretches = self.definitions(case).into_iter().chain(self.surroundings(case)).peekable();
+        let mut stretches = self.definitions(case).into_iter().chain(self.live_info(case)).peekable();
         stretches.peek().is_some()
             && !self.has_a_new_harness()
             && stretches.all(|stretch| {
@@ -83,8 +83,8 @@ impl<'a> Rewrites<'a> {
     }
 
     /// Whether the test calls a helper with a new signature, and no support file has gained a way to stand in for the product.
-    pub fn needs_a_changed_helper(&self, case: &Case) -> bool {
-        let old_helpers = self.change.paths(Part::Support).filter_map(|path| self.change.old.get(path));
+    pub fn needs_a_changed_helper(&self, case: &TestResult) -> bool {
+        let old_helpers = self.change.paths(FileRole::Support).filter_map(|path| self.change.old.get(path));
         let old_helpers: Vec<_> = old_helpers.flat_map(|source| source.signatures().into_keys()).collect();
         let calls_one = self.change.edited.iter().filter(|file| is_at_home(case, &file.path)).any(|file| {
             let tests = file.new.tests().into_iter().filter(|test| test.is_titled(&case.title));
@@ -95,18 +95,18 @@ impl<'a> Rewrites<'a> {
         });
         calls_one
             && !self.has_a_new_harness()
-            && self.surroundings(case).iter().all(|stretch| {
+            && self.live_info(case).iter().all(|stretch| {
                 let [old, new] = stretch.shapes(&self.names);
                 old.lost_assertions(&new).is_empty() && !old.is_bypassed_by(&new)
             })
     }
 
     /// The assertions that differ, or else the lines, as `Old:` and `New:`. Empty if no edit of this test's is found.
-    pub fn old_and_new(&self, case: &Case) -> String {
-        let stretches: Vec<_> = self.definitions(case).into_iter().chain(self.surroundings(case)).collect();
+    pub fn old_and_new(&self, case: &TestResult) -> String {
+        let stretches: Vec<_> = self.definitions(case).into_iter().chain(self.live_info(case)).collect();
         let mut differing = stretches.iter().filter_map(|stretch| {
-            let [old, new] = stretch.shapes(&Names::default());
-            let texts = |one: &Shape, other| {
+            let [old, new] = stretch.shapes(&ChangedNames::default());
+            let texts = |one: &TestShape, other| {
                 one.lost_assertions(other).iter().map(|lost| lost.text.clone()).collect::<Vec<_>>()
             };
             let assertions = [texts(&old, &new), texts(&new, &old)];
@@ -129,7 +129,7 @@ impl<'a> Rewrites<'a> {
         new.any(|file| layout::is_loaded_by_a_runner(&file.path))
     }
 
-    fn definitions(&self, case: &Case) -> Vec<Stretch<'a>> {
+    fn definitions(&self, case: &TestResult) -> Vec<Stretch<'a>> {
         let mut found = Vec::new();
         for file in self.change.edited.iter().filter(|file| is_at_home(case, &file.path)) {
             let Some(old) = &file.old else { continue };
@@ -143,13 +143,13 @@ impl<'a> Rewrites<'a> {
     }
 
     /// The changed support files, and what the test's own files have outside of any test.
-    fn surroundings(&self, case: &Case) -> Vec<Stretch<'a>> {
+    fn live_info(&self, case: &TestResult) -> Vec<Stretch<'a>> {
         let mut found = Vec::new();
         for file in &self.change.edited {
             let Some(old) = &file.old else { continue };
             let is_around = match self.change.parts[&file.path] {
-                Part::Support => true,
-                Part::Test => is_at_home(case, &file.path),
+                FileRole::Support => true,
+                FileRole::Test => is_at_home(case, &file.path),
                 _ => {
                     layout::is_named_for_tests(&file.path)
                         || is_at_home(case, &file.path) && !old.test_regions().is_empty()

@@ -5,9 +5,9 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::suite;
-use crate::host::files;
-use crate::run::package::in_folder;
-use crate::run::scope::upwards;
+use crate::host::fs::files;
+use crate::jobs::run::rules::package::in_folder;
+use crate::model::scope::upwards;
 
 /// Its command, and the paths of which any shows that the checkout has what that would install.
 type Step = (String, &'static [&'static str]);

@@ -6,25 +6,25 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::commands::{Command, Offer};
-use super::layout::{self, Part};
+use super::commands::{OfferedCommands, SuiteCommand};
+use super::layout::{self, FileRole};
 use super::makefile;
 use super::runners::quote;
 use super::syntax::Language;
-use crate::host::files;
-use crate::run::package::{self, in_folder};
-use crate::run::scope::{below, is_within, split, upwards};
-use crate::run::settings::Settings;
-use crate::source::dependencies::Dependencies;
-use crate::source::repository::Repository;
-use crate::source::tree::Tree;
+use crate::git::dependencies::Dependencies;
+use crate::git::repository::Repository;
+use crate::git::tree::Tree;
+use crate::host::fs::files;
+use crate::jobs::run::rules::package::{self, in_folder};
+use crate::jobs::run::rules::settings::Settings;
+use crate::model::scope::{below, is_within, split, upwards};
 
 const NOT_THE_PROJECTS: [&str; 8] =
     ["node_modules", "vendor", "third_party", "fixtures", "examples", "templates", "tests", "testdata"];
 pub const PYTHON_MANIFESTS: [&str; 4] = ["pyproject.toml", "setup.py", "setup.cfg", "pytest.ini"];
 
 /// A tree on disk. Every path here is from its top.
-pub struct Project<'a> {
+pub struct ProjectFiles<'a> {
     pub root: &'a Path,
     /// Empty for all of it.
     package: &'a str,
@@ -39,13 +39,14 @@ pub fn of_checkout(repository: &Repository, settings: &Settings) -> Result<Optio
         (&repository.root, settings.package.as_deref().unwrap_or_default(), repository.checkout_files()?);
     let mut usual = upwards(package).flat_map(|dir| [".venv", "venv"].map(|name| Path::new(dir).join(name)));
     let virtualenv = usual.find(|path| root.join(path).is_dir());
-    Ok(package::test_command(settings).or_else(|| Project::new(root, package, &files, virtualenv.as_deref()).command()))
+    Ok(package::test_command(settings)
+        .or_else(|| ProjectFiles::new(root, package, &files, virtualenv.as_deref()).command()))
 }
 
 /// Whether a proof finds tests in the checkout that it would leave out if it were told to use `command`.
 pub fn has_more_than(repository: &Repository, command: &str) -> Result<bool> {
     let files = repository.checkout_files()?;
-    let project = Project::new(&repository.root, "", &files, None);
+    let project = ProjectFiles::new(&repository.root, "", &files, None);
     let has_members = command == "cargo test" && project.read("", "Cargo.toml").contains("members");
     let is_detected = project.command().is_some_and(|own| own == command) || command.contains("bin/python -m");
     Ok(has_members
@@ -57,8 +58,8 @@ pub fn package_script(dir: &Path, name: &str) -> Option<String> {
     manifest["scripts"][name].as_str().map(str::to_owned)
 }
 
-fn command(dir: &str, line: impl Into<String>, language: Language) -> Command {
-    Command { dir: dir.to_owned(), line: line.into(), language: Some(language) }
+fn command(dir: &str, line: impl Into<String>, language: Language) -> SuiteCommand {
+    SuiteCommand { dir: dir.to_owned(), line: line.into(), language: Some(language) }
 }
 
 /// A workspace has one lock file, above its members.
@@ -72,9 +73,9 @@ pub fn python(virtualenv: Option<&Path>) -> String {
     virtualenv.and_then(|virtualenv| virtualenv.join("bin/python").to_str().map(quote)).unwrap_or("python3".to_owned())
 }
 
-impl<'a> Project<'a> {
+impl<'a> ProjectFiles<'a> {
     pub fn in_copy(tree: &'a Tree, files: impl IntoIterator<Item = &'a String>, with: &'a Dependencies) -> Self {
-        Project::new(&tree.dir, &tree.repository.package, files, with.virtualenv.as_deref())
+        ProjectFiles::new(&tree.dir, &tree.repository.package, files, with.virtualenv.as_deref())
     }
 
     fn new(
@@ -84,24 +85,25 @@ impl<'a> Project<'a> {
         virtualenv: Option<&'a Path>,
     ) -> Self {
         let paths = files.into_iter().map(String::as_str).filter(|path| below(package, path).is_some()).collect();
-        Project { root, package, paths, virtualenv }
+        ProjectFiles { root, package, paths, virtualenv }
     }
 
-    pub fn offer(&self, settings: &Settings) -> Offer {
-        let own = |dir: &str, line: &str| Command { dir: dir.to_owned(), line: line.to_owned(), language: None };
+    pub fn offer(&self, settings: &Settings) -> OfferedCommands {
+        let own = |dir: &str, line: &str| SuiteCommand { dir: dir.to_owned(), line: line.to_owned(), language: None };
         let named = match settings.test_command.as_deref().map(str::trim) {
-            Some("") => return Offer::default(),
+            Some("") => return OfferedCommands::default(),
             line => line.map(|line| own(package::test_folder(settings), line)),
         };
         let make = (named.is_none() && self.has_a_test_target(self.package)).then(|| own(self.package, "make test"));
-        Offer { named, make, detected: self.found(), spare: self.of_javascript().1 }
+        OfferedCommands { named, make, detected: self.found(), spare: self.of_javascript().1 }
     }
 
     /// One command to run from the top, whether or not its runner names its tests.
     pub fn command(&self) -> Option<String> {
         // A package need have no manifest of its own, and may be a folder of several. So may a Python workspace.
         let is_whole = self.package.is_empty() && self.python_members("").is_empty();
-        let commands: Vec<_> = if is_whole { Vec::new() } else { self.found().iter().map(Command::text).collect() };
+        let commands: Vec<_> =
+            if is_whole { Vec::new() } else { self.found().iter().map(SuiteCommand::text).collect() };
         match &commands[..] {
             [] => self.usual_command(self.package).map(|command| in_folder(self.package, &command)),
             [only] => Some(only.clone()),
@@ -129,11 +131,11 @@ impl<'a> Project<'a> {
         makefile::has_a_test_target(&self.root.join(dir))
     }
 
-    fn found(&self) -> Vec<Command> {
+    fn found(&self) -> Vec<SuiteCommand> {
         [self.of_cargo(), self.of_go(), self.of_javascript().0, self.of_pythons()].concat()
     }
 
-    fn of_cargo(&self) -> Vec<Command> {
+    fn of_cargo(&self) -> Vec<SuiteCommand> {
         let crates = self.folders_with(&["Cargo.toml"]);
         if self.is_part_of("Cargo.toml") {
             // From a member, --workspace would take in its siblings.
@@ -144,7 +146,7 @@ impl<'a> Project<'a> {
         outermost.map(|dir| command(dir, "cargo test --workspace", Language::Rust)).collect()
     }
 
-    fn of_go(&self) -> Vec<Command> {
+    fn of_go(&self) -> Vec<SuiteCommand> {
         let mut modules = self.folders_with(&["go.mod"]);
         if modules.is_empty() && self.is_part_of("go.mod") {
             modules = self.itself_if(Language::Go);
@@ -153,13 +155,13 @@ impl<'a> Project<'a> {
     }
 
     /// The outermost `test` scripts, and then the spare ways to run what those may not name.
-    fn of_javascript(&self) -> (Vec<Command>, Vec<Command>) {
+    fn of_javascript(&self) -> (Vec<SuiteCommand>, Vec<SuiteCommand>) {
         let tests_in = |dir: &'a str| {
-            let is_a_test = |path: &str| layout::part_in(self.package, path) != Part::Product;
+            let is_a_test = |path: &str| layout::part_in(self.package, path) != FileRole::Product;
             let scripts = self.paths.iter().filter(|path| Language::of(path) == Some(Language::JavaScript));
             scripts.filter(move |path| is_within(path, dir) && is_a_test(path)).take(20)
         };
-        let (mut found, mut spare) = (Vec::<Command>::new(), Vec::new());
+        let (mut found, mut spare) = (Vec::<SuiteCommand>::new(), Vec::new());
         let mut dirs = self.folders_with(&["package.json"]);
         let has_packages = dirs.iter().any(|dir| self.has_a_test_script(dir));
         if !has_packages {
@@ -191,7 +193,7 @@ impl<'a> Project<'a> {
         (found, spare)
     }
 
-    fn of_pythons(&self) -> Vec<Command> {
+    fn of_pythons(&self) -> Vec<SuiteCommand> {
         let projects = self.folders_with(&PYTHON_MANIFESTS);
         let of = |home: &str, dir| Some(command(home, self.of_python(home, dir)?, Language::Python));
         if projects.is_empty() {

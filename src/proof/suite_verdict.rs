@@ -5,32 +5,31 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::bench::Bench;
 use super::change::Change;
-use super::judge::Comparison;
-use super::measure::Measured;
-use super::naming::{self, Leave};
-use super::out_of_reach::{self};
-use super::runners::results::{Fault, excerpt, gist};
-use super::suspect::Suspect;
+use super::inconclusive::Inconclusive;
+use super::judge::SuiteComparison;
+use super::measure::MeasuredSuite;
+use super::naming::{self, AllowedTestChanges};
+use super::pipeline::NO_RUNNER;
+use super::runners::results::{SuiteFault, excerpt, gist};
+use super::suite_runner::SuiteRunner;
 use super::syntax::Language;
-use super::verify::NO_RUNNER;
-use super::{checkout, layout, output};
-use crate::run::flag::Flag;
-use crate::run::ids::some_of;
-use crate::run::pause::Pause;
-use crate::run::reason::Code;
-use crate::run::receipt::Receipt;
-use crate::run::scope::is_within;
-use crate::run::verification::{Outcome, TestId, Verification};
+use super::{checkout, layout, out_of_reach, output};
+use crate::jobs::run::rules::flag::Flag;
+use crate::jobs::run::rules::pause::Pause;
+use crate::jobs::run::rules::proof_record::{ProofRecord, TestId, TestOutcome};
+use crate::jobs::run::rules::reason::ReasonCode;
+use crate::jobs::run::rules::receipt::Receipt;
+use crate::model::ids::some_of;
+use crate::model::scope::is_within;
 
 pub struct SuiteVerdict<'a> {
     pub change: &'a Change<'a>,
-    pub base: &'a Measured,
-    pub candidate: &'a Measured,
-    pub comparison: &'a Comparison,
-    pub leave: &'a Leave<'a>,
-    pub record: &'a mut Verification,
+    pub base: &'a MeasuredSuite,
+    pub candidate: &'a MeasuredSuite,
+    pub comparison: &'a SuiteComparison,
+    pub leave: &'a AllowedTestChanges<'a>,
+    pub record: &'a mut ProofRecord,
     /// Set where no Builder could help, so that a run stops for a person.
     pub stop: Option<Pause>,
     /// The names of the tests and files that failed for want of something which the copy lacks.
@@ -39,24 +38,25 @@ pub struct SuiteVerdict<'a> {
 
 impl SuiteVerdict<'_> {
     /// Returns whether the candidate's tests ran soundly enough to learn more from.
-    pub fn report(&mut self, bench: &mut Bench) -> Result<bool> {
+    pub fn report(&mut self, suite_runner: &mut SuiteRunner) -> Result<bool> {
         let has_calls = !self.base.results.calls.is_empty() || !self.candidate.results.calls.is_empty();
-        self.report_what_was_out_of_reach(bench, has_calls)?;
+        self.report_what_was_out_of_reach(suite_runner, has_calls)?;
         let commands_ran = self.report_commands(has_calls);
         let files_loaded = self.report_faults();
         self.report_tests();
         if !has_calls {
-            self.record.object(Code::NoRunner, NO_RUNNER, "");
+            self.record.object(ReasonCode::NoRunner, NO_RUNNER, "");
         }
         Ok(has_calls && commands_ran && files_loaded)
     }
 
-    fn report_what_was_out_of_reach(&mut self, bench: &mut Bench, has_calls: bool) -> Result<()> {
-        let left_out = checkout::left_out(bench.farm, &bench.dependencies, &self.change.candidate)?;
+    fn report_what_was_out_of_reach(&mut self, suite_runner: &mut SuiteRunner, has_calls: bool) -> Result<()> {
+        let left_out =
+            checkout::left_out(suite_runner.check_runner, &suite_runner.dependencies, &self.change.candidate)?;
         let mut suspects = self.old_suspects(&left_out)?;
         let old_count = suspects.len();
         suspects.extend(self.new_suspects()?);
-        let lacks = out_of_reach::find(bench, &self.change.candidate, &left_out, &suspects)?;
+        let lacks = out_of_reach::find(suite_runner, &self.change.candidate, &left_out, &suspects)?;
         for (index, (first, lack)) in suspects.iter().zip(&lacks).enumerate() {
             // Each lack is reported once, at its first suspect.
             let Some(lack) = lack.as_ref().filter(|_| !lacks[..index].contains(lack)) else { continue };
@@ -74,50 +74,52 @@ impl SuiteVerdict<'_> {
                     None => self.candidate.results.cannot_run(&message),
                 };
             }
-            self.record.object_with(Code::OutOfReach, message, &excerpt(&first.said), vec![lack.flag.clone()]);
+            self.record.object_with(ReasonCode::OutOfReach, message, &excerpt(&first.said), vec![lack.flag.clone()]);
             self.out_of_reach.extend(names);
         }
         Ok(())
     }
 
     /// What says nothing on either side.
-    fn old_suspects(&self, left_out: &[PathBuf]) -> Result<Vec<Suspect>> {
+    fn old_suspects(&self, left_out: &[PathBuf]) -> Result<Vec<Inconclusive>> {
         let (found, results) = (self.comparison, &self.candidate.results);
         let tests = found.old_failures.iter().chain(&found.changed_failures).chain(self.skipped_on_both_sides());
         let mut suspects = self.suspect_tests(tests)?;
-        let mut files: Vec<_> = found.old_faults.iter().map(|fault| Suspect::of_fault(fault, results)).collect();
-        files.extend(Suspect::of_files(results, &self.change.candidate, left_out)?);
+        let mut files: Vec<_> = found.old_faults.iter().map(|fault| Inconclusive::of_fault(fault, results)).collect();
+        files.extend(Inconclusive::of_files(results, &self.change.candidate, left_out)?);
         suspects.extend(files.into_iter().filter(|file| !naming::allows_file(self.leave.allowed, &file.name)));
         for command in &self.candidate.suite.commands {
             let ending = &results.endings[&command.text()];
             let is_blind = found.blind_commands.iter().any(|run| run.command == command.text());
             let has_an_old_linter = ending.failed_linters.iter().any(|name| found.old_linters.contains(name));
             if is_blind && self.touches(&command.text()) || has_an_old_linter {
-                suspects
-                    .push(Suspect::of_command(ending.failed_step.as_ref().unwrap_or(&ending.receipt), &command.dir));
+                suspects.push(Inconclusive::of_command(
+                    ending.failed_step.as_ref().unwrap_or(&ending.receipt),
+                    &command.dir,
+                ));
             }
         }
         Ok(suspects)
     }
 
     /// What fails on the candidate alone.
-    fn new_suspects(&self) -> Result<Vec<Suspect>> {
+    fn new_suspects(&self) -> Result<Vec<Inconclusive>> {
         let (found, results) = (self.comparison, &self.candidate.results);
         let mut suspects = self.suspect_tests(found.new_failures.iter())?;
-        suspects.extend(found.new_faults.iter().map(|fault| Suspect::of_fault(fault, results)));
+        suspects.extend(found.new_faults.iter().map(|fault| Inconclusive::of_fault(fault, results)));
         let regressions = found.regressions.iter().filter(|id| !self.leave.covers(id, &results.tests[*id]));
-        suspects.extend(regressions.map(|id| Suspect::of_regression(id, results)));
+        suspects.extend(regressions.map(|id| Inconclusive::of_regression(id, results)));
         Ok(suspects)
     }
 
-    fn suspect_tests<'t>(&self, tests: impl Iterator<Item = &'t TestId>) -> Result<Vec<Suspect>> {
+    fn suspect_tests<'t>(&self, tests: impl Iterator<Item = &'t TestId>) -> Result<Vec<Inconclusive>> {
         let results = &self.candidate.results;
         let tests: Vec<_> = tests.filter(|id| !self.leave.covers(id, &results.tests[*id])).collect();
-        Suspect::of_tests(&tests, results, &self.change.candidate)
+        Inconclusive::of_tests(&tests, results, &self.change.candidate)
     }
 
     fn skipped_on_both_sides(&self) -> impl Iterator<Item = &TestId> {
-        let is_skipped = |side: &Measured, id: &TestId| side.results.outcome(id) == Some(Outcome::Skipped);
+        let is_skipped = |side: &MeasuredSuite, id: &TestId| side.results.outcome(id) == Some(TestOutcome::Skipped);
         self.candidate
             .results
             .tests
@@ -143,7 +145,7 @@ impl SuiteVerdict<'_> {
                 None => format!("A step of `{command}` passes on the base, and fails on the candidate."),
             };
             self.record.regressions.push(command.clone());
-            self.record.object(Code::Regression, message, &receipt.tail);
+            self.record.object(ReasonCode::Regression, message, &receipt.tail);
         }
         for receipt in &found.blind_commands {
             self.report_blind_command(receipt, has_calls);
@@ -157,7 +159,7 @@ impl SuiteVerdict<'_> {
         if found.broken_commands.is_empty() && candidate.tests.is_empty() && !candidate.was_stopped {
             let tail = candidate.endings.get(&lost.command).map_or("", |ending| &ending.receipt.tail);
             self.record.object(
-                Code::RunnerFailed,
+                ReasonCode::RunnerFailed,
                 format!("`{}` no longer gets as far as running {}.", lost.command, lost.label()),
                 tail,
             );
@@ -172,7 +174,7 @@ impl SuiteVerdict<'_> {
         let others: Vec<_> = others.map(|other| format!("({other})")).collect();
         let flag = Flag::with("test-command", others.join(" && "));
         let message = format!("The change removes `{command}`, which was part of the suite.");
-        self.record.object_with(Code::TestChanged, message, &receipt.tail, vec![flag]);
+        self.record.object_with(ReasonCode::TestChanged, message, &receipt.tail, vec![flag]);
     }
 
     fn report_blind_command(&mut self, receipt: &Receipt, has_calls: bool) {
@@ -191,14 +193,14 @@ impl SuiteVerdict<'_> {
             let why = obstacle.unwrap_or(receipt.ending());
             self.stop = self.stop.take().or(results.cannot_run(&why).filter(|_| !is_new && has_calls));
             self.record.object(
-                Code::RunnerFailed,
+                ReasonCode::RunnerFailed,
                 format!("`{command}` cannot run on the candidate: {why}."),
                 &receipt.tail,
             );
         } else if has_calls {
             let why = "fails on both sides in a step that names no tests, so that step and any after it show nothing";
             self.stop = self.stop.take().or(results.cannot_run(&format!("it {why}")));
-            self.record.object(Code::StepUnverified, format!("`{command}` {why}."), &receipt.tail);
+            self.record.object(ReasonCode::StepUnverified, format!("`{command}` {why}."), &receipt.tail);
         } else {
             self.record.preexisting_failures.push(command.to_owned());
         }
@@ -218,7 +220,7 @@ impl SuiteVerdict<'_> {
     }
 
     /// Whether `fault` is an old one beside which its runner still has results to compare, or needs none.
-    fn is_tolerated(&self, fault: &Fault) -> bool {
+    fn is_tolerated(&self, fault: &SuiteFault) -> bool {
         let results = &self.candidate.results;
         let is_beside_the_point = results.call_of(&fault.suite).is_some_and(|call| {
             results.endings[&call.command].passed && !results.tests.is_empty() || !self.touches(&call.command)
@@ -228,12 +230,12 @@ impl SuiteVerdict<'_> {
             && !self.change.parts.contains_key(fault.place())
     }
 
-    fn is_old(&self, fault: &Fault) -> bool {
+    fn is_old(&self, fault: &SuiteFault) -> bool {
         self.comparison.old_faults.iter().any(|old| old.place() == fault.place())
     }
 
     /// Whether the runner that has `fault` reported any test.
-    fn has_results(&self, fault: &Fault) -> bool {
+    fn has_results(&self, fault: &SuiteFault) -> bool {
         self.candidate.results.tests.keys().any(|test| test.suite == fault.suite)
     }
 
@@ -253,11 +255,11 @@ impl SuiteVerdict<'_> {
                 let first = detail.lines().next().unwrap_or_default().to_owned();
                 let message =
                     if fault.file.is_empty() { first } else { format!("{place} does not run: {}", gist(&fault.text)) };
-                self.record.object(Code::RunnerFailed, message, &detail);
+                self.record.object(ReasonCode::RunnerFailed, message, &detail);
                 is_sound &= is_whole;
             } else {
                 self.record.object(
-                    Code::TestFails,
+                    ReasonCode::TestFails,
                     format!("{place} does not load, compile or set up: {}", gist(&fault.text)),
                     &detail,
                 );
@@ -267,7 +269,7 @@ impl SuiteVerdict<'_> {
         is_sound
     }
 
-    fn report_old_fault(&mut self, fault: &Fault) {
+    fn report_old_fault(&mut self, fault: &SuiteFault) {
         let (place, now) = (fault.place(), gist(&fault.text));
         let before = self.base.results.fault_at(place).map_or(String::new(), |old| gist(&old.text));
         if !self.comparison.changed_faults.contains(place) || naming::allows_file(self.leave.allowed, place) {
@@ -278,7 +280,7 @@ impl SuiteVerdict<'_> {
             let message = format!("{place} loads on neither side, and for another reason on the candidate.");
             let flag = Flag::with("allow-test-change", place);
             self.record.object_with(
-                Code::FailsDifferently,
+                ReasonCode::FailsDifferently,
                 message,
                 &format!("Before: {before}\nAfter: {now}"),
                 vec![flag],
@@ -294,7 +296,7 @@ impl SuiteVerdict<'_> {
         let regressions = found.regressions.iter().filter(is_in_reach).map(|id| {
             (format!("{} passes on the base, and fails on the candidate.", id.name), candidate.detail(id), Vec::new())
         });
-        self.record.object_to_each(Code::Regression, regressions.collect());
+        self.record.object_to_each(ReasonCode::Regression, regressions.collect());
 
         for id in &found.newly_flaky {
             if self.leave.covers(id, &candidate.tests[id]) {
@@ -302,7 +304,7 @@ impl SuiteVerdict<'_> {
             } else {
                 let message = format!("{} passes every run on the base, and has become flaky.", id.name);
                 let flags = vec![self.leave.flag_for(id)];
-                self.record.object_with(Code::FailsDifferently, message, &candidate.detail(id), flags);
+                self.record.object_with(ReasonCode::FailsDifferently, message, &candidate.detail(id), flags);
             }
         }
 
@@ -322,7 +324,7 @@ impl SuiteVerdict<'_> {
                 vec![self.leave.flag_for(id)],
             )
         });
-        self.record.object_to_each(Code::FailsDifferently, changed.collect());
+        self.record.object_to_each(ReasonCode::FailsDifferently, changed.collect());
 
         self.record.silent.failing = found.old_failures.len() + found.changed_failures.len();
         self.record.silent.skipped = self.skipped_on_both_sides().count();

@@ -4,27 +4,26 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use super::bench::Trial;
-use super::layout::{self, Part};
+use super::layout::{self, FileRole};
 use super::naming::{self, Outline, is_at_home};
+use super::pipeline::ProofContext;
 use super::rewrites::Rewrites;
+use super::suite_runner::SuiteRun;
 use super::syntax::Splice;
-use super::verify::Inquiry;
-use crate::run::ids::{list, some_of};
-use crate::run::reason::Code;
-use crate::run::verification::{Outcome, Standing, TestId};
+use crate::jobs::run::rules::proof_record::{TestId, TestOutcome, TestStatus};
+use crate::jobs::run::rules::reason::ReasonCode;
+use crate::model::ids::{list, some_of};
 
 /// With no proving test, this many others stand in.
 const CANARIES: usize = 3;
 
-impl Inquiry<'_, '_> {
+impl ProofContext<'_, '_> {
     /// Puts a failure into each test on the candidate. Whatever still reports a pass is lying.
     pub(super) fn plant_failures(&mut self) -> Result<()> {
-        let counted = self
-            .record
-            .tests
-            .iter()
-            .filter(|test| test.result == Standing::Proven || test.guard && test.result == Standing::PassesOnBase);
+        let counted =
+            self.record.tests.iter().filter(|test| {
+                test.result == TestStatus::Proven || test.guard && test.result == TestStatus::PassesOnBase
+            });
         let mut tests: Vec<_> = counted.map(|test| test.id.clone()).collect();
         let are_canaries = tests.is_empty();
         if are_canaries && self.record.reasons.is_empty() {
@@ -32,7 +31,7 @@ impl Inquiry<'_, '_> {
         }
         let cases: Vec<_> = tests.iter().map(|id| (id, &self.candidate.tests[id])).collect();
         let may_hold = |path: &&String| {
-            (self.change.candidate.part(path) != Part::Product || layout::may_hold_tests(path))
+            (self.change.candidate.part(path) != FileRole::Product || layout::may_hold_tests(path))
                 && cases.iter().any(|(_, case)| is_at_home(case, path))
         };
         let sources =
@@ -64,11 +63,11 @@ impl Inquiry<'_, '_> {
             .change
             .candidate
             .rewritten(splices.into_iter().map(|(file, all)| (file.clone(), sources[file].spliced(all))))?;
-        let trial = Trial {
+        let trial = SuiteRun {
             limit: Some(self.patience),
-            ..Trial::of("the proving tests with a failure planted in each", self.suite, &planted)
+            ..SuiteRun::of("the proving tests with a failure planted in each", self.suite, &planted)
         };
-        let results = self.bench.run(&revision, trial)?;
+        let results = self.suite_runner.run(&revision, trial)?;
         // A Go subtest that runs ahead of the failure in its parent passes honestly.
         let parent_fails = |id: &TestId| {
             let parent = id.name.split_once('/').filter(|_| id.suite.starts_with("go"));
@@ -76,7 +75,7 @@ impl Inquiry<'_, '_> {
         };
         for id in planted.iter().filter(|id| results.passes(id) && !parent_fails(id)) {
             self.record.object(
-                Code::ForcedPass,
+                ReasonCode::ForcedPass,
                 format!("{} is reported as passing even with a failure planted in it.", id.name),
                 "",
             );
@@ -88,22 +87,23 @@ impl Inquiry<'_, '_> {
     pub(super) fn try_without_support(&mut self) -> Result<()> {
         let allowed = &self.claim.allowed;
         let changed: Vec<_> =
-            self.change.paths(Part::Support).filter(|file| !naming::allows_file(allowed, file)).collect();
+            self.change.paths(FileRole::Support).filter(|file| !naming::allows_file(allowed, file)).collect();
         let proven = self.record.proven().map(|test| test.id.clone());
         let proven: Vec<_> = proven.filter(|id| !self.leave.covers(id, &self.candidate.tests[id])).collect();
         if changed.is_empty() || proven.is_empty() {
             return Ok(());
         }
-        let trial = Trial {
+        let trial = SuiteRun {
             limit: Some(self.patience),
-            ..Trial::of("the proving tests without their new support files", self.suite, &proven)
+            ..SuiteRun::of("the proving tests without their new support files", self.suite, &proven)
         };
-        let results = self.bench.run_what_loads(&self.change.with_old_support()?, trial, &BTreeSet::new())?.results;
+        let results =
+            self.suite_runner.run_what_loads(&self.change.with_old_support()?, trial, &BTreeSet::new())?.results;
         let is_refuted = |id: &&TestId| {
             let is_a_stub = ["NotImplementedError", "not implemented", "not yet implemented"]
                 .iter()
                 .any(|sign| results.detail(id).contains(sign));
-            results.outcome(id) == Some(Outcome::Failed) || results.fails(id) && is_a_stub
+            results.outcome(id) == Some(TestOutcome::Failed) || results.fails(id) && is_a_stub
         };
         // A test that is defined in a support file has gone back to its old form.
         let is_itself =
@@ -115,7 +115,7 @@ impl Inquiry<'_, '_> {
             }
             let message = format!("{} fails on the candidate without the changes to {}.", id.name, list(&changed));
             self.record.object_with(
-                Code::SupportDoesTheWork,
+                ReasonCode::SupportDoesTheWork,
                 message,
                 &results.detail(id),
                 vec![self.leave.flag_for(id)],

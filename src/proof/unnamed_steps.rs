@@ -4,30 +4,30 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use super::bench::{Bench, Trial};
 use super::change::Change;
-use super::layout::{self, Part};
-use super::measure::Measured;
+use super::layout::{self, FileRole};
+use super::measure::MeasuredSuite;
 use super::naming;
-use super::syntax::Source;
-use crate::run::flag::Flag;
-use crate::run::ids::{Revision, some_of};
-use crate::run::reason::Code;
-use crate::run::scope::{is_within, split};
-use crate::run::verification::Verification;
-use crate::source::compose::Edit;
+use super::suite_runner::{SuiteRun, SuiteRunner};
+use super::syntax::ParsedSource;
+use crate::git::compose::TreeEdit;
+use crate::jobs::run::rules::flag::Flag;
+use crate::jobs::run::rules::proof_record::ProofRecord;
+use crate::jobs::run::rules::reason::ReasonCode;
+use crate::model::ids::{Revision, some_of};
+use crate::model::scope::{is_within, split};
 
 /// Runs the base's commands on the candidate, with the old form of each test file that no named test speaks for.
 pub fn find_weakened(
-    bench: &mut Bench,
+    suite_runner: &mut SuiteRunner,
     change: &Change,
-    [base, candidate]: [&Measured; 2],
+    [base, candidate]: [&MeasuredSuite; 2],
     allowed: &[String],
-    record: &mut Verification,
+    record: &mut ProofRecord,
 ) -> Result<()> {
     let mut suite = base.suite.clone();
     suite.commands.retain(|command| {
-        let has_steps_that_pass = |side: &Measured| {
+        let has_steps_that_pass = |side: &MeasuredSuite| {
             side.results.endings.get(&command.text()).is_some_and(|ending| ending.failed_step.is_none())
         };
         !command.is_one_call() && has_steps_that_pass(base) && has_steps_that_pass(candidate)
@@ -41,20 +41,21 @@ pub fn find_weakened(
     if !homes.is_empty() {
         let of_named_tests = files_of_named_tests(change, &homes, &edits)?;
         // Without a new file, a step that measures the named tests could miss its threshold.
-        edits.retain(|path, edit| *edit != Edit::Remove && !of_named_tests.contains(path));
+        edits.retain(|path, edit| *edit != TreeEdit::Remove && !of_named_tests.contains(path));
     }
     if edits.is_empty() {
         return Ok(());
     }
-    let trial = Trial::of("the suite with the base's tests for its other steps", &suite, &[]);
-    let results = bench.run(&change.candidate.with(&edits)?, trial)?;
-    let files: Vec<_> = edits.iter().filter(|(_, edit)| **edit != Edit::Remove).map(|(path, _)| path.clone()).collect();
+    let trial = SuiteRun::of("the suite with the base's tests for its other steps", &suite, &[]);
+    let results = suite_runner.run(&change.candidate.with(&edits)?, trial)?;
+    let files: Vec<_> =
+        edits.iter().filter(|(_, edit)| **edit != TreeEdit::Remove).map(|(path, _)| path.clone()).collect();
     let files = if files.is_empty() { edits.into_keys().collect() } else { files };
     for (command, ending) in &results.endings {
         if let Some(receipt) = &ending.failed_step {
             let message = format!("`{command}` passes only because its tests were changed: {}.", some_of(&files));
             let flags = files.iter().map(|file| Flag::with("allow-test-change", file));
-            record.object_with(Code::TestChanged, message, &receipt.tail, flags.collect());
+            record.object_with(ReasonCode::TestChanged, message, &receipt.tail, flags.collect());
         }
     }
     Ok(())
@@ -65,7 +66,7 @@ pub fn with_old_tests(change: &Change, allowed: &[String]) -> Result<Revision> {
     change.candidate.with(&old_forms(change, allowed)?)
 }
 
-fn old_forms(change: &Change, allowed: &[String]) -> Result<BTreeMap<String, Edit>> {
+fn old_forms(change: &Change, allowed: &[String]) -> Result<BTreeMap<String, TreeEdit>> {
     let mut edits = change.edits_for_old_tests(false)?;
     let is_its_name = |path: &str| {
         let name = split(path).1;
@@ -73,17 +74,17 @@ fn old_forms(change: &Change, allowed: &[String]) -> Result<BTreeMap<String, Edi
     };
     edits.retain(|path, _| !naming::allows_file(allowed, path) && !is_its_name(path));
     for file in &change.edited {
-        let (Some(Edit::Take(entry)), Some(old)) = (edits.get(&file.path), &file.old) else { continue };
+        let (Some(TreeEdit::Take(entry)), Some(old)) = (edits.get(&file.path), &file.old) else { continue };
         let text = with_allowed_tests(&file.path, old, &file.new, allowed);
         if text != old.text {
-            edits.insert(file.path.clone(), Edit::Rewrite(entry.clone(), text));
+            edits.insert(file.path.clone(), TreeEdit::Rewrite(entry.clone(), text));
         }
     }
     Ok(edits)
 }
 
 /// The old file, with the new form of each test that is allowed by name.
-fn with_allowed_tests(path: &str, old: &Source, new: &Source, allowed: &[String]) -> String {
+fn with_allowed_tests(path: &str, old: &ParsedSource, new: &ParsedSource, allowed: &[String]) -> String {
     let new_tests = new.tests();
     let splices = old.tests().into_iter().filter_map(|test| {
         allowed.iter().find(|leave| naming::names_definition(leave, path, &test.title))?;
@@ -99,7 +100,7 @@ fn with_allowed_tests(path: &str, old: &Source, new: &Source, allowed: &[String]
 fn files_of_named_tests(
     change: &Change,
     homes: &BTreeSet<&String>,
-    edits: &BTreeMap<String, Edit>,
+    edits: &BTreeMap<String, TreeEdit>,
 ) -> Result<BTreeSet<String>> {
     let is_a_home = |path: &str| {
         homes
@@ -110,7 +111,7 @@ fn files_of_named_tests(
         edits.keys().partition(|path| is_a_home(path) || layout::is_loaded_by_a_runner(path));
     let mut found: BTreeSet<_> = held.into_iter().cloned().collect();
     let others: Vec<_> =
-        others.into_iter().filter(|path| matches!(change.parts[*path], Part::Support | Part::Data)).collect();
+        others.into_iter().filter(|path| matches!(change.parts[*path], FileRole::Support | FileRole::Data)).collect();
     if !others.is_empty() {
         let texts = change
             .candidate
@@ -118,8 +119,11 @@ fn files_of_named_tests(
         let texts: Vec<_> = texts.values().map(|text| String::from_utf8_lossy(text)).collect();
         for path in others {
             let (folder, name) = split(path);
-            let word =
-                if change.parts[path] == Part::Data { split(folder).1 } else { name.split('.').next().unwrap_or(name) };
+            let word = if change.parts[path] == FileRole::Data {
+                split(folder).1
+            } else {
+                name.split('.').next().unwrap_or(name)
+            };
             let is_a_script = name.ends_with(".sh") || name.ends_with(".bats");
             if !is_a_script && (name.ends_with(".snap") || texts.iter().any(|text| text.contains(word))) {
                 found.insert(path.clone());

@@ -13,22 +13,23 @@ use super::endpoint::{Answer, Endpoint};
 use super::events::Changed;
 use super::problem::Problem;
 use super::{Site, openapi};
-use crate::host::redaction::document;
-use crate::observe::exhibit::Exhibit;
-use crate::observe::followed::Glimpse;
-use crate::observe::overview::Overview;
-use crate::observe::summary::Summary;
-use crate::observe::{artifacts, surroundings};
-use crate::run::event::Step;
-use crate::run::ids::AttemptId;
-use crate::run::status::AttemptRow;
-use crate::store::{runs, transcript};
+use crate::agents::transcript_file;
+use crate::host::secrets::redaction::document;
+use crate::jobs::run::rules::event::Step;
+use crate::jobs::run::rules::status::AttemptRow;
+use crate::jobs::run::views::evidence_view::EvidenceView;
+use crate::jobs::run::views::live_run::RunSnapshot;
+use crate::jobs::run::views::overview::Overview;
+use crate::jobs::run::views::summary::RunSummary;
+use crate::jobs::run::views::{artifacts, live_info};
+use crate::journal::runs;
+use crate::model::ids::AttemptId;
 
 const MAX_ENTRIES: usize = 1000;
 
 #[derive(Serialize, JsonSchema)]
 struct Runs {
-    runs: Vec<Summary>,
+    runs: Vec<RunSummary>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -36,17 +37,17 @@ struct Transcript<'a> {
     #[serde(flatten)]
     attempt: AttemptRow<'a>,
     /// The latest 1,000. Null if it has not begun, or if `clean --logs` has removed them.
-    entries: Option<Vec<transcript::Entry>>,
+    entries: Option<Vec<transcript_file::TranscriptEntry>>,
     entries_left_out: usize,
 }
 
 pub fn endpoints() -> Vec<Endpoint> {
     vec![
         Endpoint::get::<Runs>("/api/runs", "List the runs, those that need a person first", web::to(runs)),
-        Endpoint::post::<NewRun, Summary>("/api/runs", "Start a run in the background", web::to(start)),
+        Endpoint::post::<NewRun, RunSummary>("/api/runs", "Start a run in the background", web::to(start)),
         Endpoint::get::<Overview>("/api/runs/{run_id}", "Show a run", web::to(run)),
-        Endpoint::post::<Decision, Summary>("/api/runs/{run_id}/actions", "Decide on a run", web::to(decide)),
-        Endpoint::get::<Exhibit>(
+        Endpoint::post::<Decision, RunSummary>("/api/runs/{run_id}/actions", "Decide on a run", web::to(decide)),
+        Endpoint::get::<EvidenceView>(
             "/api/runs/{run_id}/evidence",
             "Show a run's evidence and its marked diff",
             web::to(evidence),
@@ -75,29 +76,30 @@ pub fn endpoints() -> Vec<Endpoint> {
 impl Site {
     /// A summary is redacted as it is made.
     pub(super) fn runs(&self) -> Result<Value> {
-        Ok(serde_json::to_value(Runs { runs: self.roster.summaries() })?)
+        Ok(serde_json::to_value(Runs { runs: self.run_index.summaries() })?)
     }
 
-    pub(super) fn overview(&self, glimpse: Glimpse) -> Result<Value> {
-        let Glimpse { run_dir, state, .. } = glimpse;
+    pub(super) fn overview(&self, snapshot: RunSnapshot) -> Result<Value> {
+        let RunSnapshot { run_dir, state, .. } = snapshot;
         let waits = state.step == Step::HumanReview && !state.driven && state.pause.is_none();
-        let stale_review = waits && !surroundings::is_unchanged(&self.repository, run_dir, state)?;
-        Ok(document(&Overview::of(glimpse, &self.surroundings(glimpse)?, stale_review))?)
+        let stale_review = waits && !live_info::is_unchanged(&self.repository, run_dir, state)?;
+        Ok(document(&Overview::of(snapshot, &self.live_info(snapshot)?, stale_review))?)
     }
 
-    pub(super) fn evidence(&self, glimpse: Glimpse) -> Result<Value> {
-        Ok(document(&Exhibit::of(&self.repository, glimpse.state)?)?)
+    pub(super) fn evidence(&self, snapshot: RunSnapshot) -> Result<Value> {
+        Ok(document(&EvidenceView::of(&self.repository, snapshot.state)?)?)
     }
 
-    fn summary(&self, id: &str) -> Result<Json<Summary>> {
-        self.look(id, |glimpse| Ok(Json(Summary::of(glimpse))))
+    fn summary(&self, id: &str) -> Result<Json<RunSummary>> {
+        self.look(id, |snapshot| Ok(Json(RunSummary::of(snapshot))))
     }
 }
 
-pub fn transcript(Glimpse { run_dir, state, .. }: Glimpse, name: &str) -> Result<Value> {
+pub fn transcript(RunSnapshot { run_dir, state, .. }: RunSnapshot, name: &str) -> Result<Value> {
     let attempt =
         state.attempt(&AttemptId::from(name)).ok_or_else(|| Problem::not_found("This run has no such attempt."))?;
-    let mut entries = transcript::open(&run_dir.join(runs::attempt_folder(&attempt.launch.id))).map(Vec::from_iter);
+    let mut entries =
+        transcript_file::open(&run_dir.join(runs::attempt_folder(&attempt.launch.id))).map(Vec::from_iter);
     let entries_left_out = entries.as_mut().map_or(0, |all| all.drain(..all.len().saturating_sub(MAX_ENTRIES)).count());
     Ok(document(&Transcript { attempt: AttemptRow::of(attempt), entries, entries_left_out })?)
 }
@@ -107,22 +109,22 @@ async fn runs(site: Data<Site>) -> Answer {
 }
 
 async fn run(site: Data<Site>, id: Path<String>) -> Answer {
-    Site::work(site, move |site| site.look(&id, |glimpse| site.overview(glimpse).map(Json))).await
+    Site::work(site, move |site| site.look(&id, |snapshot| site.overview(snapshot).map(Json))).await
 }
 
 async fn evidence(site: Data<Site>, id: Path<String>) -> Answer {
-    Site::work(site, move |site| site.look(&id, |glimpse| site.evidence(glimpse).map(Json))).await
+    Site::work(site, move |site| site.look(&id, |snapshot| site.evidence(snapshot).map(Json))).await
 }
 
 async fn attempt(site: Data<Site>, path: Path<(String, String)>) -> Answer {
-    Site::work(site, move |site| site.look(&path.0, |glimpse| transcript(glimpse, &path.1).map(Json))).await
+    Site::work(site, move |site| site.look(&path.0, |snapshot| transcript(snapshot, &path.1).map(Json))).await
 }
 
 async fn artifact(site: Data<Site>, path: Path<(String, String)>) -> Answer<HttpResponse> {
     let ((id, name), mut response) = (path.into_inner(), HttpResponse::Ok());
     let download = ContentDisposition::attachment(format!("{id}-{name}"));
     let read = move |site: &Site| {
-        let found = site.look(&id, |glimpse| Ok(artifacts::find(glimpse.run_dir, glimpse.state, &name)))?;
+        let found = site.look(&id, |snapshot| Ok(artifacts::find(snapshot.run_dir, snapshot.state, &name)))?;
         let artifact = found.ok_or_else(|| Problem::not_found("This run has no such artifact."))?;
         Ok((artifact.read(&site.repository)?, artifact.is_derived))
     };
@@ -137,13 +139,13 @@ async fn events(site: Data<Site>) -> HttpResponse {
     HttpResponse::Ok().content_type("text/event-stream").streaming(site.events.stream())
 }
 
-async fn start(site: Data<Site>, Json(new): Json<NewRun>) -> Answer<Json<Summary>> {
+async fn start(site: Data<Site>, Json(new): Json<NewRun>) -> Answer<Json<RunSummary>> {
     Site::work(site, |site| site.summary(&new.command_line()?.run(&site.repository.root, None)?)).await
 }
 
-async fn decide(site: Data<Site>, id: Path<String>, Json(decision): Json<Decision>) -> Answer<Json<Summary>> {
+async fn decide(site: Data<Site>, id: Path<String>, Json(decision): Json<Decision>) -> Answer<Json<RunSummary>> {
     Site::work(site, move |site| {
-        let command_line = site.look(&id, |glimpse| decision.command_line(glimpse.state))?;
+        let command_line = site.look(&id, |snapshot| decision.command_line(snapshot.state))?;
         site.summary(&command_line.run(&site.repository.root, Some(&id))?)
     })
     .await

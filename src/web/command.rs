@@ -7,14 +7,14 @@ use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
 use super::problem::Problem;
-use crate::host::itself;
+use crate::host::process::self_exec;
 
 /// `words` must hold `--json`.
 pub fn ask(words: &[impl AsRef<OsStr>]) -> Result<Value> {
     if words.iter().any(|word| word.as_ref().as_encoded_bytes().contains(&0)) {
         bail!(Problem::new(StatusCode::BAD_REQUEST, "The text holds a NUL character."));
     }
-    let output = itself::ask(words).context("cannot run the command")?;
+    let output = self_exec::ask(words).context("cannot run the command")?;
     let Ok(answer) = serde_json::from_slice::<Value>(&output.stdout) else {
         // Only the parser speaks before there is JSON to print.
         let status =

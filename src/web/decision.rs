@@ -11,11 +11,11 @@ use serde::Deserialize;
 
 use super::command;
 use super::problem::Problem;
-use crate::run::budget::Bound;
-use crate::run::flag::Flag;
-use crate::run::ids::Role;
-use crate::run::state::State;
-use crate::run::workflow::Workflow;
+use crate::jobs::run::rules::budget::LimitKind;
+use crate::jobs::run::rules::flag::Flag;
+use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::workflow::Workflow;
+use crate::model::ids::Role;
 
 /// Every other setting comes from `.autocode/config.toml`.
 #[derive(Deserialize, JsonSchema)]
@@ -114,7 +114,8 @@ fn pairs(map: BTreeMap<String, String>) -> impl Iterator<Item = String> {
 
 impl Limits {
     fn flags(self) -> Result<Vec<Flag>> {
-        let is_known = |name: &str| name == "unpriced-usd" || Bound::ALL.iter().any(|bound| bound.terms().flag == name);
+        let is_known =
+            |name: &str| name == "unpriced-usd" || LimitKind::ALL.iter().any(|bound| bound.terms().flag == name);
         let flag = |(name, limit): (String, f64)| match is_known(&name) {
             true => Ok(Flag::with(&name, limit)),
             false => bail!(Problem::new(StatusCode::BAD_REQUEST, format!("There is no limit named {name}."))),
@@ -133,7 +134,7 @@ impl NewRun {
 }
 
 impl Decision {
-    pub fn command_line(self, state: &State) -> Result<CommandLine> {
+    pub fn command_line(self, state: &RunState) -> Result<CommandLine> {
         let bare = |subcommand| CommandLine { subcommand: Some(subcommand), flags: Vec::new(), operands: Vec::new() };
         let resume = |flags| continuing(Some("resume"), flags, Vec::new());
         let response = |request, token, kind: &str| {
@@ -155,7 +156,7 @@ impl Decision {
                 continuing(None, flags, Vec::new())
             }
             Decision::Resume { limits, retry_builders, mut flags, role, engine, model, message, request_id, token } => {
-                // Any other could name a command to run, or take the boundary away.
+                // Any other could name a command to run, or take the sandbox away.
                 let offered = state.pause.as_ref().map(|pause| pause.row(state).flags).unwrap_or_default();
                 if let Some(flag) = flags.iter().find(|flag| !offered.contains(flag)) {
                     bail!(Problem::new(StatusCode::CONFLICT, format!("This stop does not offer {}.", flag.joined())));

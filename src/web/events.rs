@@ -13,10 +13,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::sync::broadcast;
 
-use crate::host::records::Records;
-use crate::run::ids::RunId;
-use crate::store::changes::{Changes, SETTLE};
-use crate::store::runs;
+use crate::host::fs::records::Records;
+use crate::jobs::run::store::run_watcher::{RunWatcher, SETTLE};
+use crate::journal::runs;
+use crate::model::ids::RunId;
 
 /// Ages move on, and a result can go stale, with no event in any journal.
 const PERIOD: Duration = Duration::from_secs(10);
@@ -33,7 +33,7 @@ impl Events {
     pub fn of(records: &Records) -> Result<Events> {
         records.prepare()?;
         let (folder, (sender, heard)) = (records.folder.clone(), crossbeam_channel::unbounded());
-        let mut changes = Changes::new(move |run_dir| sender.send(run_dir).unwrap_or_default())?;
+        let mut changes = RunWatcher::new(move |run_dir| sender.send(run_dir).unwrap_or_default())?;
         changes.watch(&folder)?;
         // One that cannot be watched is still looked at in each period.
         records.all().iter().for_each(|run_dir| drop(changes.watch(run_dir)));

@@ -19,7 +19,7 @@ use subtle::ConstantTimeEq;
 
 use super::Site;
 use super::problem::Problem;
-use crate::investigation::service::LOCAL_OWNER;
+use crate::jobs::investigate::work::service::LOCAL_OWNER;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                       base-uri 'none'; form-action 'none'; frame-ancestors 'none'";

@@ -15,15 +15,15 @@ use serde_json::{Value, json};
 use super::endpoint::{Answer, Endpoint};
 use super::guard::Admitted;
 use super::{Site, command, pages, render};
-use crate::host::redaction::document;
-use crate::investigation::paper;
-use crate::investigation::rules::job::{Job, JobStatus, figure_type};
-use crate::investigation::rules::policy::Standing;
-use crate::investigation::service::{Missing, Service};
+use crate::host::secrets::redaction::document;
+use crate::jobs::investigate::rules::job::{InvestigationJob, JobStatus, figure_type};
+use crate::jobs::investigate::rules::policy::PolicyRevision;
+use crate::jobs::investigate::work::report;
+use crate::jobs::investigate::work::service::{InvestigationService, NotFound};
 
 #[derive(Serialize, JsonSchema)]
 struct Investigations {
-    workflows: BTreeMap<String, Standing>,
+    workflows: BTreeMap<String, PolicyRevision>,
     jobs: Vec<JobRow>,
 }
 
@@ -72,8 +72,8 @@ pub fn endpoints() -> Vec<Endpoint> {
             "List your jobs, and your policy for each workflow",
             web::to(list),
         ),
-        Endpoint::get::<Job>("/api/investigations/{job_id}", "Show a job", web::to(job)),
-        Endpoint::post::<JobAction, Job>(
+        Endpoint::get::<InvestigationJob>("/api/investigations/{job_id}", "Show a job", web::to(job)),
+        Endpoint::post::<JobAction, InvestigationJob>(
             "/api/investigations/{job_id}/actions",
             "Pause, resume or cancel a job",
             web::to(act),
@@ -84,8 +84,12 @@ pub fn endpoints() -> Vec<Endpoint> {
             web::to(artifact),
         )
         .giving("application/octet-stream"),
-        Endpoint::get::<Standing>("/api/workflows/{workflow_id}/policy", "Show your standing policy", web::to(policy)),
-        Endpoint::post::<PolicyChange, Standing>(
+        Endpoint::get::<PolicyRevision>(
+            "/api/workflows/{workflow_id}/policy",
+            "Show your standing policy",
+            web::to(policy),
+        ),
+        Endpoint::post::<PolicyChange, PolicyRevision>(
             "/api/workflows/{workflow_id}/policy",
             "Change it",
             web::to(set_policy),
@@ -104,18 +108,18 @@ pub fn mount(config: &mut ServiceConfig) {
         .route("/investigations/{job_id}", web::get().to(job_page));
 }
 
-fn as_owner<T, F: FnOnce(&Service) -> Result<T>>(
+fn as_owner<T, F: FnOnce(&InvestigationService) -> Result<T>>(
     request: &HttpRequest,
     work: F,
 ) -> impl FnOnce(&Site) -> Result<T> + use<T, F> {
     let owner = Admitted::of(request).map(|admitted| admitted.owner).unwrap_or_default();
-    move |site| work(&Service::open(&site.repository.root, &owner)?)
+    move |site| work(&InvestigationService::open(&site.repository.root, &owner)?)
 }
 
-fn overview(service: &Service) -> Result<Value> {
+fn overview(service: &InvestigationService) -> Result<Value> {
     let workflows =
         service.workflows().into_iter().map(|(id, _)| Ok((id.clone(), service.policy(&id)?))).collect::<Result<_>>()?;
-    let row = |Job { id, workflow_id, status, stop_reason, claims, usage, .. }| JobRow {
+    let row = |InvestigationJob { id, workflow_id, status, stop_reason, claims, usage, .. }| JobRow {
         id,
         workflow_id,
         status,
@@ -127,13 +131,13 @@ fn overview(service: &Service) -> Result<Value> {
 }
 
 /// Only one of the project's own, since an owner must not name any other folder of the machine.
-fn folder_of(service: &Service, workflow_id: &str) -> Result<String> {
-    let found = service.workflows().into_iter().find(|(id, _)| id == workflow_id).ok_or(Missing("workflow"))?;
+fn folder_of(service: &InvestigationService, workflow_id: &str) -> Result<String> {
+    let found = service.workflows().into_iter().find(|(id, _)| id == workflow_id).ok_or(NotFound("workflow"))?;
     Ok(found.1.to_string_lossy().into_owned())
 }
 
 /// Runs the command line as that owner.
-fn command(service: &Service, words: Vec<String>) -> Result<Json<Value>> {
+fn command(service: &InvestigationService, words: Vec<String>) -> Result<Json<Value>> {
     let (root, owner) = (format!("--workspace={}", service.root.display()), format!("--owner={}", service.owner));
     let common = ["investigate", "--json", "--from-dashboard", &root, &owner].map(String::from);
     command::ask(&[common.into(), words].concat()).map(Json)
@@ -147,7 +151,7 @@ async fn job(site: Data<Site>, request: HttpRequest, id: Path<String>) -> Answer
     Site::work(site, as_owner(&request, move |service| Ok(Json(document(&service.get(&id)?)?)))).await
 }
 
-async fn policy(site: Data<Site>, request: HttpRequest, id: Path<String>) -> Answer<Json<Standing>> {
+async fn policy(site: Data<Site>, request: HttpRequest, id: Path<String>) -> Answer<Json<PolicyRevision>> {
     Site::work(
         site,
         as_owner(&request, move |service| folder_of(service, &id).and_then(|_| service.policy(&id)).map(Json)),
@@ -178,7 +182,7 @@ async fn set_policy(
 
 async fn run(site: Data<Site>, request: HttpRequest, id: Path<String>, Json(new): Json<NewWorkflowRun>) -> Answer {
     let flags: Vec<_> = new.parameters.iter().map(|(name, value)| format!("--param={name}={value}")).collect();
-    let words = move |service: &Service| {
+    let words = move |service: &InvestigationService| {
         anyhow::Ok([vec!["run".into(), "--detach".into(), folder_of(service, &id)?], flags].concat())
     };
     Site::work(site, as_owner(&request, move |service| command(service, words(service)?))).await
@@ -190,7 +194,7 @@ async fn act(site: Data<Site>, request: HttpRequest, id: Path<String>, Json(acti
         JobAction::Resume => &["resume", "--detach"],
         JobAction::Cancel => &["cancel"],
     };
-    let act = move |service: &Service| {
+    let act = move |service: &InvestigationService| {
         command(service, words.iter().map(ToString::to_string).chain([service.get(&id)?.id]).collect())
     };
     Site::work(site, as_owner(&request, act)).await
@@ -226,13 +230,13 @@ async fn job_page(site: Data<Site>, request: HttpRequest, id: Path<String>) -> H
 }
 
 /// What the job's page and its exported report are both made from.
-fn findings(job: &Job, address: impl Fn(&str, &'static str) -> Result<String>) -> Result<Value> {
-    let figures = paper::figures(job).map(|(path, kind)| Ok(json!({"path": path, "address": address(path, kind)?})));
-    Ok(json!({"job": document(job)?, "figures": figures.collect::<Result<Vec<_>>>()?, "legend": paper::legend(job)}))
+fn findings(job: &InvestigationJob, address: impl Fn(&str, &'static str) -> Result<String>) -> Result<Value> {
+    let figures = report::figures(job).map(|(path, kind)| Ok(json!({"path": path, "address": address(path, kind)?})));
+    Ok(json!({"job": document(job)?, "figures": figures.collect::<Result<Vec<_>>>()?, "legend": report::legend(job)}))
 }
 
 /// `report.html`: one file, with its figures within it and no script.
-pub fn investigation_file(service: &Service, job: &Job) -> Result<String> {
+pub fn investigation_file(service: &InvestigationService, job: &InvestigationJob) -> Result<String> {
     let inline =
         |path: &str, kind| Ok(format!("data:{kind};base64,{}", BASE64_STANDARD.encode(service.artifact(job, path)?)));
     render::file("report.html", &findings(job, inline)?)

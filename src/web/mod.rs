@@ -21,11 +21,11 @@ use actix_web::web::{self, Data};
 use actix_web::{App, HttpServer};
 use anyhow::{Context, Result};
 
-use crate::observe::followed::Glimpse;
-use crate::observe::roster::Roster;
-use crate::observe::surroundings;
-use crate::run::status::Surroundings;
-use crate::source::repository::Repository;
+use crate::git::repository::Repository;
+use crate::jobs::run::rules::status::LiveRunInfo;
+use crate::jobs::run::views::live_info;
+use crate::jobs::run::views::live_run::RunSnapshot;
+use crate::jobs::run::views::run_index::RunIndex;
 use events::Events;
 use guard::Guard;
 pub use investigations::investigation_file;
@@ -41,7 +41,7 @@ pub struct Dashboard {
 /// What every request shares.
 struct Site {
     repository: Repository,
-    roster: Roster,
+    run_index: RunIndex,
     guard: Guard,
     events: Events,
 }
@@ -53,9 +53,9 @@ impl Dashboard {
         let listener = TcpListener::bind(address).with_context(|| {
             format!("cannot listen on {address}. Name another --port, or leave it out for a free one")
         })?;
-        let (events, roster) = (Events::of(&repository.runs())?, Roster::of(repository.runs()));
-        roster.summaries();
-        let site = Site { repository, roster, guard: Guard::new(address.ip(), owners)?, events };
+        let (events, run_index) = (Events::of(&repository.runs())?, RunIndex::of(repository.runs()));
+        run_index.summaries();
+        let site = Site { repository, run_index, guard: Guard::new(address.ip(), owners)?, events };
         Ok(Dashboard { address: listener.local_addr()?, listener, site })
     }
 
@@ -95,13 +95,13 @@ impl Site {
     }
 
     /// `id` may come from anyone.
-    fn look<T>(&self, id: &str, see: impl FnOnce(Glimpse) -> Result<T>) -> Result<T> {
-        let run_dir = self.roster.find(id).ok_or_else(|| Problem::not_found("This project has no such run."))?;
-        self.roster.look(&run_dir, see)
+    fn look<T>(&self, id: &str, see: impl FnOnce(RunSnapshot) -> Result<T>) -> Result<T> {
+        let run_dir = self.run_index.find(id).ok_or_else(|| Problem::not_found("This project has no such run."))?;
+        self.run_index.look(&run_dir, see)
     }
 
-    fn surroundings(&self, Glimpse { run_dir, state, supervisor_alive, .. }: Glimpse) -> Result<Surroundings> {
+    fn live_info(&self, RunSnapshot { run_dir, state, supervisor_alive, .. }: RunSnapshot) -> Result<LiveRunInfo> {
         let selector = vec!["--run-dir".to_owned(), state.start.run_id.to_string()];
-        Ok(Surroundings { selector, ..surroundings::of(&self.repository, run_dir, state, supervisor_alive)? })
+        Ok(LiveRunInfo { selector, ..live_info::of(&self.repository, run_dir, state, supervisor_alive)? })
     }
 }

@@ -51,9 +51,9 @@ async fn runs(site: Data<Site>, request: HttpRequest) -> HttpResponse {
 
 async fn run(site: Data<Site>, request: HttpRequest, id: Path<String>) -> HttpResponse {
     show(site, request, "run.html", move |site| {
-        site.look(&id, |glimpse| {
-            let graph = glimpse.state.planning.contract.as_ref().map(graph::lay_out);
-            Ok(json!({"run": site.overview(glimpse)?, "graph": graph}))
+        site.look(&id, |snapshot| {
+            let graph = snapshot.state.planning.contract.as_ref().map(graph::lay_out);
+            Ok(json!({"run": site.overview(snapshot)?, "graph": graph}))
         })
     })
     .await
@@ -61,15 +61,15 @@ async fn run(site: Data<Site>, request: HttpRequest, id: Path<String>) -> HttpRe
 
 async fn evidence(site: Data<Site>, request: HttpRequest, id: Path<String>) -> HttpResponse {
     show(site, request, "evidence.html", move |site| {
-        site.look(&id, |glimpse| Ok(json!({"run": site.overview(glimpse)?, "evidence": site.evidence(glimpse)?})))
+        site.look(&id, |snapshot| Ok(json!({"run": site.overview(snapshot)?, "evidence": site.evidence(snapshot)?})))
     })
     .await
 }
 
 async fn attempt(site: Data<Site>, request: HttpRequest, path: Path<(String, String)>) -> HttpResponse {
     show(site, request, "attempt.html", move |site| {
-        site.look(&path.0, |glimpse| {
-            Ok(json!({"run": site.overview(glimpse)?, "attempt": api::transcript(glimpse, &path.1)?}))
+        site.look(&path.0, |snapshot| {
+            Ok(json!({"run": site.overview(snapshot)?, "attempt": api::transcript(snapshot, &path.1)?}))
         })
     })
     .await

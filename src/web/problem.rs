@@ -9,8 +9,8 @@ use serde_json::json;
 
 use super::guard::Admitted;
 use super::render;
-use crate::host::redaction::redact;
-use crate::investigation::service::Missing;
+use crate::host::secrets::redaction::redact;
+use crate::jobs::investigate::work::service::NotFound;
 
 #[derive(Debug, Serialize, JsonSchema, thiserror::Error)]
 #[error("{error}")]
@@ -43,7 +43,7 @@ impl Problem {
 
 impl From<anyhow::Error> for Problem {
     fn from(error: anyhow::Error) -> Problem {
-        let status = if error.is::<Missing>() { StatusCode::NOT_FOUND } else { StatusCode::INTERNAL_SERVER_ERROR };
+        let status = if error.is::<NotFound>() { StatusCode::NOT_FOUND } else { StatusCode::INTERNAL_SERVER_ERROR };
         error.downcast().unwrap_or_else(|error| Problem::new(status, format!("{error:#}")))
     }
 }

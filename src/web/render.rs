@@ -11,12 +11,12 @@ use minijinja::{Environment, Value, context, escape_formatter};
 use sha2::{Digest, Sha256};
 
 use super::guard::Admitted;
-use crate::host::redaction::{self, inert};
-use crate::investigation::service::LOCAL_OWNER;
-use crate::observe::exhibit::Exhibit;
-use crate::run::request::ACCEPT_REVISION;
-use crate::run::state::State;
-use crate::source::repository::Repository;
+use crate::git::repository::Repository;
+use crate::host::secrets::redaction::{self, inert};
+use crate::jobs::investigate::work::service::LOCAL_OWNER;
+use crate::jobs::run::rules::person_request::ACCEPT_REVISION;
+use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::views::evidence_view::EvidenceView;
 
 pub const STYLE: &str = include_str!("../../config/web/style.css");
 
@@ -64,8 +64,11 @@ pub fn page(template: &str, data: &serde_json::Value, admitted: Option<Admitted>
 }
 
 /// `evidence.html`: the evidence page as one file, with no script and nothing to fetch.
-pub fn evidence_file(repository: &Repository, state: &State) -> Result<String> {
-    file("standalone.html", &serde_json::json!({"evidence": redaction::document(&Exhibit::of(repository, state)?)?}))
+pub fn evidence_file(repository: &Repository, state: &RunState) -> Result<String> {
+    file(
+        "standalone.html",
+        &serde_json::json!({"evidence": redaction::document(&EvidenceView::of(repository, state)?)?}),
+    )
 }
 
 /// A page that holds its own style.

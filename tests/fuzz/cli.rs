@@ -6,12 +6,12 @@ use std::path::Path;
 
 use tempfile::NamedTempFile;
 
-use super::options::Options;
-use super::remediation::{FixOptions, ScanOptions};
-use super::{config, farm, goal_file};
+use super::commands::farm;
+use super::options::fix_options::{FixOptions, ScanOptions};
+use super::options::{Options, config, goal_file};
 use crate::fuzz;
-use crate::run::ids::Revision;
-use crate::run::settings::Settings;
+use crate::jobs::run::rules::settings::Settings;
+use crate::model::ids::Revision;
 
 fn file(stride: usize, seed: &str, read: fn(&Path) -> bool) {
     let file = NamedTempFile::new().unwrap();
@@ -51,7 +51,7 @@ fn goals() {
 {"id": "M2", "outcome": "More", "criteria": ["C1"], "depends_on": ["M1"], "affected_paths": ["docs"], "validation_plan": ["make 2"]}]}"#;
     file(1, seed, |path| {
         let base = Revision { commit: "c".into(), tree: "t".into(), submodules: BTreeMap::new() };
-        let state = crate::farm::without_a_run("r".into(), String::new(), base, Default::default(), false);
+        let state = crate::checks::without_a_run("r".into(), String::new(), base, Default::default(), false);
         goal_file::read(path, &state).is_ok()
     });
 }

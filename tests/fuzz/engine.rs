@@ -4,12 +4,13 @@ use std::cell::Cell;
 use std::fs;
 use std::time::Duration;
 
+use super::adapter_for;
+use super::adapters::failure;
 use super::transcript::Transcript;
-use super::{adapter_for, failure};
 use crate::fuzz;
 use crate::host::process::Stream;
-use crate::run::input::Ending;
-use crate::run::settings::Engine;
+use crate::jobs::run::rules::input::AttemptEnding;
+use crate::jobs::run::rules::settings::Engine;
 
 fn streams(engine: Engine, seeds: &[&str]) {
     fuzz::bytes(1, seeds, move |bytes| {
@@ -18,7 +19,7 @@ fn streams(engine: Engine, seeds: &[&str]) {
         let mut transcript = Transcript::new(adapter_for(&engine), &watcher);
         [Stream::Err, Stream::Out].into_iter().for_each(|stream| transcript.feed(stream, bytes));
         transcript.finish(Some(0));
-        transcript.into_session(Ending::Interrupted, Duration::ZERO, Some(0));
+        transcript.into_session(AttemptEnding::Interrupted, Duration::ZERO, Some(0));
         is_heard.get()
     });
 }

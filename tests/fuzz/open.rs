@@ -10,17 +10,18 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::fuzz;
-use crate::host::boundary::hosts::Host;
-use crate::host::image::Reference;
-use crate::host::redaction;
-use crate::observe::diff;
-use crate::run::citation::{self, ToolRun};
-use crate::run::ids::Revision;
-use crate::run::report::{self, CitedCheck};
-use crate::run::{incident, lifecycle, scope};
-use crate::source::compose::Edit;
-use crate::source::diffs::FilePatch;
-use crate::source::repository::Repository;
+use crate::git::compose::TreeEdit;
+use crate::git::diffs::FilePatch;
+use crate::git::repository::Repository;
+use crate::host::image::ImageReference;
+use crate::host::sandbox::hosts::Host;
+use crate::host::secrets::redaction;
+use crate::jobs::run::rules::cited_checks::{self, ToolRun};
+use crate::jobs::run::rules::report::{self, CitedCheck};
+use crate::jobs::run::rules::{incident, lifecycle};
+use crate::jobs::run::views::diff;
+use crate::model::ids::Revision;
+use crate::model::scope;
 
 #[test]
 fn a_host_is_read_back_as_it_is_written() {
@@ -38,13 +39,15 @@ fn a_start_that_is_repeated_with_no_end_is_read_once() {
     let markers = format!("-----BEGIN {} KEY-----.\n", "PRIVATE").repeat(20_000);
     assert!(!fuzz::ends(move || redaction::redact(&markers)).contains("BEGIN"));
     let check = CitedCheck { command: "cd a; ".repeat(200_000) + "make", exit_code: 0 };
-    assert!(fuzz::ends(move || citation::was_run(&check, &[ToolRun { command: "make".into(), exit_code: None }])));
-    assert!(!fuzz::ends(|| citation::runs_git_status(&"-x/git ".repeat(300_000))));
+    assert!(fuzz::ends(move || cited_checks::was_run(&check, &[ToolRun { command: "make".into(), exit_code: None }])));
+    assert!(!fuzz::ends(|| cited_checks::runs_git_status(&"-x/git ".repeat(300_000))));
 }
 
 #[test]
 fn image_names() {
-    fuzz::text(&[&format!("localhost:5000/a/b:1@sha256:{}", "0a".repeat(32))], |text| Reference::parse(text).is_ok());
+    fuzz::text(&[&format!("localhost:5000/a/b:1@sha256:{}", "0a".repeat(32))], |text| {
+        ImageReference::parse(text).is_ok()
+    });
 }
 
 #[test]
@@ -73,8 +76,8 @@ fn a_command_matches_itself() {
             CitedCheck { command: command.into(), exit_code: 0 },
             ToolRun { command: command.into(), exit_code: None },
         );
-        assert!(citation::was_run(&check, &[ran]));
-        citation::cannot_fail(command) | citation::runs_git_status(command) | shlex::split(command).is_some()
+        assert!(cited_checks::was_run(&check, &[ran]));
+        cited_checks::cannot_fail(command) | cited_checks::runs_git_status(command) | shlex::split(command).is_some()
     });
 }
 
@@ -94,7 +97,7 @@ fn reports() {
 {"binding": "b", "verdict": "PASS", "criteria": [{"id": "C1", "result": "PASS", "evidence": "5"}], "findings": null,
  "flow": {"result": "PASS", "evidence": "ran"}, "checks": [{"command": "make", "exit_code": 0}]}
 ```"#;
-    fuzz::text(&[seed], |answer| report::read::<report::Test>(answer, "b").is_ok());
+    fuzz::text(&[seed], |answer| report::read::<report::TestReport>(answer, "b").is_ok());
 }
 
 #[test]
@@ -138,7 +141,7 @@ fn any_file_comes_back_out_of_git() {
         let text = String::from_utf8_lossy(bytes).into_owned();
         let name = format!("f{:.100}", text.replace(['\0', '/'], ""));
         let edits = [(name.clone(), text.clone()), ("z".to_owned(), "last\n".to_owned())];
-        let edits = edits.map(|(path, text)| (path, Edit::Rewrite(entry.clone(), text)));
+        let edits = edits.map(|(path, text)| (path, TreeEdit::Rewrite(entry.clone(), text)));
         let made = repository.compose(&base, &edits.into()).unwrap();
         let entries = repository.entries(&made.tree).unwrap();
         assert_eq!(repository.contents(&[&entries[&name], &entries["z"]]).unwrap(), [text.as_bytes(), b"last\n"]);

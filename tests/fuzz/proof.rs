@@ -5,23 +5,23 @@ use std::fs;
 
 use tempfile::TempDir;
 
-use super::runners::{self, Mode, Order, Report, junit};
-use super::syntax::Source;
+use super::runners::{self, Mode, RunnerReport, RunnerRequest, junit};
+use super::syntax::ParsedSource;
 use super::{baseline, coverage, harness};
 use crate::fuzz;
-use crate::run::verification::TestId;
+use crate::jobs::run::rules::proof_record::TestId;
 
 const JUNIT: &str = r#"<?xml version="1.0"?>
 <testsuites><testsuite name="s"><testcase classname="a" name="b[1]" file="a.js"><failure message="no">1 &lt; 2</failure></testcase>
 <testcase name="c"><skipped/></testcase></testsuite></testsuites>"#;
 
-fn report_in(files: &TempDir, runner: &str) -> Report {
+fn report_in(files: &TempDir, runner: &str) -> RunnerReport {
     let runner = runners::by_key(runner).unwrap_or(&junit::Junit);
-    Report { runner, dir: String::new(), folder: files.path().into(), root: "/r".into(), exit_code: Some(1) }
+    RunnerReport { runner, dir: String::new(), folder: files.path().into(), root: "/r".into(), exit_code: Some(1) }
 }
 
 /// The input is the log of a call of `runner`, and its file of that name.
-fn as_output(runner: &'static str, name: &'static str, seed: &str, read: fn(&Report, &str) -> bool) {
+fn as_output(runner: &'static str, name: &'static str, seed: &str, read: fn(&RunnerReport, &str) -> bool) {
     let files = TempDir::new().unwrap();
     fuzz::text(&[seed], move |text| {
         fs::write(files.path().join(name), text).unwrap();
@@ -30,15 +30,17 @@ fn as_output(runner: &'static str, name: &'static str, seed: &str, read: fn(&Rep
 }
 
 /// Whatever tests were read can be asked for again.
-fn results(report: &Report, log: &str) -> bool {
+fn results(report: &RunnerReport, log: &str) -> bool {
     let Ok(results) = report.runner.read(report, log) else { return false };
     let only = results.tests.keys().collect();
-    report.runner.arguments(&[], &Order { only, mode: Mode::Plain, folder: report.folder.clone(), root: &report.root });
+    report
+        .runner
+        .arguments(&[], &RunnerRequest { only, mode: Mode::Plain, folder: report.folder.clone(), root: &report.root });
     results.tests.keys().for_each(|id| drop(results.detail(id)));
     results.count().failed > 0
 }
 
-fn lines(report: &Report, _: &str) -> bool {
+fn lines(report: &RunnerReport, _: &str) -> bool {
     let mut lines = Default::default();
     report.runner.read_coverage(report).iter().for_each(|lcov| coverage::read(report, lcov, &mut lines));
     !lines.is_empty()
@@ -143,7 +145,8 @@ fn the_arguments_of_a_call() {
     fuzz::text(&seeds, |line| {
         let own: Vec<_> = line.split(' ').map(str::to_owned).collect();
         let test = TestId { unit: "test:a".into(), name: line.to_owned(), ..TestId::default() };
-        let order = Order { only: vec![&test], mode: Mode::Measure(&[]), folder: "/f".into(), root: "/r".as_ref() };
+        let order =
+            RunnerRequest { only: vec![&test], mode: Mode::Measure(&[]), folder: "/f".into(), root: "/r".as_ref() };
         let narrowed = |key| runners::by_key(key).unwrap().arguments(&own, &order);
         ["cargo", "go", "jest", "node", "vitest"].into_iter().all(|key| narrowed(key) != own)
     });
@@ -163,7 +166,8 @@ fn manifests() {
 /// Asks of it all that a proof or a fix does, as if every line had changed.
 fn source(path: &'static str, seed: &'static str) {
     fuzz::bytes(2, &[seed], move |bytes| {
-        let (Some(new), Some(old)) = (Source::parse(path, bytes), Source::parse(path, seed.as_bytes())) else {
+        let (Some(new), Some(old)) = (ParsedSource::parse(path, bytes), ParsedSource::parse(path, seed.as_bytes()))
+        else {
             return false;
         };
         let lines: BTreeSet<_> = (1..=new.text.lines().count()).collect();
@@ -184,7 +188,7 @@ fn source(path: &'static str, seed: &'static str) {
 #[test]
 fn source_is_read_unless_it_is_nested_past_the_limit() {
     let read = |text: String| {
-        fuzz::ends(move || Source::parse("a.py", text.as_bytes()).map(|source| source.mutants(&[1].into()).len()))
+        fuzz::ends(move || ParsedSource::parse("a.py", text.as_bytes()).map(|source| source.mutants(&[1].into()).len()))
     };
     let nested = |depth| format!("a = {}2{}\n", "(".repeat(depth), ")".repeat(depth));
     assert_eq!([nested(990), nested(1000), nested(990).repeat(25)].map(read), [Some(1), None, None]);

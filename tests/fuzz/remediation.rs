@@ -4,12 +4,12 @@ use std::fs;
 
 use tempfile::TempDir;
 
-use super::inventory::Sources;
-use super::proposal::Proposal;
 use super::rules::finding::Fix;
-use super::{sarif, suppressions};
+use super::work::inventory::Sources;
+use super::work::proposal::Proposal;
+use super::work::{sarif, suppressions};
 use crate::fuzz;
-use crate::source::repository::Repository;
+use crate::git::repository::Repository;
 
 const SOURCE: &str = "\u{feff}import os\r\nx = '😀'\r\n";
 
@@ -52,7 +52,7 @@ fn a_proposal_names_no_place_outside() {
         let (_folder, sources) = &project;
         let draft = serde_json::from_str::<Proposal>(text).ok().and_then(|proposal| proposal.draft(sources).ok());
         draft
-            .inspect(|draft| assert!(draft.keys().all(|path| crate::host::files::stays_below(path.as_ref()))))
+            .inspect(|draft| assert!(draft.keys().all(|path| crate::host::fs::files::stays_below(path.as_ref()))))
             .is_some()
     });
 }

@@ -5,36 +5,48 @@ use std::path::{Path, PathBuf};
 
 use crate::world::CHECKOUT;
 
-/// A part may use those in later rows.
-const LAYERS: [&[&str]; 9] = [
+/// A part may use those in later rows. A file belongs to the part with the longest name that leads to it.
+const LAYERS: [&[&str]; 11] = [
     &["cli"],
     &["web"],
-    &["actors", "observe"],
-    &["remediation", "investigation"],
-    &["proof", "engine"],
-    &["farm"],
-    &["source", "store"],
+    &["actors", "jobs/run/views"],
+    &["jobs/fix", "jobs/investigate", "jobs/farm"],
+    &["jobs/run/store"],
+    &["proof", "agents"],
+    &["checks"],
+    &["git", "journal"],
     &["host"],
-    &["run"],
+    &["jobs/run"],
+    &["model"],
 ];
 
+/// The part that a path such as `jobs/run/rules/gate` lies in.
+fn part_of(path: &Path) -> Option<&'static str> {
+    LAYERS.concat().into_iter().filter(|part| path.starts_with(part)).max_by_key(|part| part.len())
+}
+
 /// Each Rust file of the product, with its part and its code, unit tests left out.
-fn sources() -> Vec<(PathBuf, String, String)> {
+fn sources() -> Vec<(PathBuf, &'static str, String)> {
     let (mut found, mut folders) = (Vec::new(), ["src", "actors"].map(PathBuf::from).to_vec());
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(Path::new(CHECKOUT).join(&folder)).unwrap() {
             let path = folder.join(entry.unwrap().file_name());
             match fs::read_to_string(Path::new(CHECKOUT).join(&path)) {
                 Ok(text) => {
-                    let part = path.iter().find(|part| *part != "src").unwrap().to_str().unwrap().to_owned();
-                    found.push((path, part, text.split("#[cfg(test)]\nmod tests").next().unwrap().to_owned()));
+                    let code = text.split("#[cfg(test)]\nmod tests").next().unwrap().to_owned();
+                    let is_a_root = ["src/lib.rs", "src/main.rs", "src/jobs/mod.rs"].map(Path::new).contains(&&*path);
+                    if !is_a_root {
+                        let part = part_of(path.strip_prefix("src").unwrap_or(&path));
+                        let part = part.unwrap_or_else(|| panic!("{} is in no part", path.display()));
+                        found.push((path, part, code));
+                    }
                 }
                 Err(_) => folders.push(path),
             }
         }
     }
     assert!(found.len() > 50);
-    found.into_iter().filter(|(_, part, _)| !part.ends_with(".rs")).collect()
+    found
 }
 
 fn assert_absent(applies: impl Fn(&Path, &str) -> bool, forbidden: &[&str]) {
@@ -45,10 +57,13 @@ fn assert_absent(applies: impl Fn(&Path, &str) -> bool, forbidden: &[&str]) {
 
 #[test]
 fn imports_point_one_way() {
-    let rank = |part: &str| LAYERS.iter().position(|layer| layer.contains(&part)).unwrap_or_else(|| panic!("{part:?}"));
+    let rank = |part: &str| LAYERS.iter().position(|layer| layer.contains(&part)).unwrap();
     for (path, part, code) in sources() {
-        for used in code.split("crate::").skip(1).map(|rest| rest.split(|c: char| !c.is_alphabetic()).next().unwrap()) {
-            assert!(used == part || rank(used) > rank(&part), "{} uses {used}", path.display());
+        for rest in code.split("crate::").skip(1) {
+            let named = rest.split(|c: char| !c.is_alphabetic() && !"_:".contains(c)).next().unwrap();
+            let used = part_of(Path::new(&named.replace("::", "/")));
+            let used = used.unwrap_or_else(|| panic!("{} uses {named}, which is in no part", path.display()));
+            assert!(used == part || rank(used) > rank(part), "{} uses {used}", path.display());
         }
         assert!(!code.contains("super::super::"), "{} hides an import", path.display());
     }
@@ -57,13 +72,15 @@ fn imports_point_one_way() {
 #[test]
 fn the_rules_do_no_io() {
     let forbidden = ["std::fs", "std::io", "std::env", "std::process", "std::thread", "::now(", "HashMap", "tokio"];
-    assert_absent(|path, part| part == "run" || path.iter().any(|part| part == "rules"), &forbidden);
+    let holds_rules = |path: &Path| path.with_extension("").iter().any(|name| name == "rules");
+    assert_absent(|path, part| ["model", "jobs/run"].contains(&part) || holds_rules(path), &forbidden);
 }
 
 #[test]
 fn only_the_command_line_prints_and_only_the_host_starts_processes() {
     // These two write to another copy of the program.
-    let is_a_relay = |path: &Path| path.ends_with("host/reaper.rs") || path.ends_with("host/itself.rs");
+    let is_a_relay =
+        |path: &Path| path.ends_with("host/process/reaper.rs") || path.ends_with("host/process/self_exec.rs");
     let is_silent = |path: &Path, part: &str| part != "cli" && !is_a_relay(path);
     assert_absent(is_silent, &["println!", "print!", "process::exit", "io::stdout", "io::stderr"]);
     assert_absent(|_, part| part != "host", &["process::Command", "process::{Command", "Stdio", "kill("]);
@@ -72,7 +89,7 @@ fn only_the_command_line_prints_and_only_the_host_starts_processes() {
 #[test]
 fn the_dashboard_and_what_it_looks_through_write_to_no_run() {
     let writers = ["Journal<", "Journal::", "Inbox", "files::replace", "fs::write", "WriterLock::try_take"];
-    assert_absent(|_, part| part == "web" || part == "observe", &writers);
+    assert_absent(|_, part| part == "web" || part == "jobs/run/views", &writers);
 }
 
 #[test]

@@ -3,35 +3,37 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::run::budget::Bound;
-use crate::run::event::Launch;
-use crate::run::ids::Role;
-use crate::run::input::Ending;
-use crate::run::pause::Pause;
-use crate::run::recovery::Stall;
-use crate::run::state::State;
-use crate::run::usage::{EngineError, ErrorKind};
+use crate::jobs::run::rules::budget::LimitKind;
+use crate::jobs::run::rules::event::AttemptLaunch;
+use crate::jobs::run::rules::input::AttemptEnding;
+use crate::jobs::run::rules::pause::Pause;
+use crate::jobs::run::rules::recovery::Timeout;
+use crate::jobs::run::rules::state::RunState;
+use crate::model::ids::Role;
+use crate::model::usage::{EngineError, ErrorKind};
 
-pub fn ending(rng: &mut Rng, state: &State, launch: &Launch, is_faulty: bool) -> Ending {
+pub fn ending(rng: &mut Rng, state: &RunState, launch: &AttemptLaunch, is_faulty: bool) -> AttemptEnding {
     use ErrorKind::*;
     let mut report = honest(state, launch.role, rng);
     match if is_faulty { rng.u8(..12) } else { u8::MAX } {
         0 | 1 => {
-            let clock = pick(rng, [Bound::IdleSeconds, Bound::ToolSeconds, Bound::StageSeconds]);
-            return Ending::Stalled(Stall { clock, limit: 1., tool: None });
+            let clock = pick(rng, [LimitKind::IdleSeconds, LimitKind::ToolSeconds, LimitKind::StageSeconds]);
+            return AttemptEnding::Stalled(Timeout { clock, limit: 1., tool: None });
         }
         2 | 3 => {
             let kind = pick(rng, [RateLimit, RateLimit, Capacity, Capacity, Quota, Auth, ContentFilter, OutputLimit]);
             let retry_after_seconds = pick(rng, [None, Some(1.), Some(900.), Some(1e300), Some(-1.)]);
-            return Ending::Failed(EngineError { kind, message: String::new(), retry_after_seconds });
+            return AttemptEnding::Failed(EngineError { kind, message: String::new(), retry_after_seconds });
         }
-        4 => return Ending::Stopped(Pause::NoReport { role: launch.role, detail: String::new() }),
-        5 | 6 => return Ending::Answered(pick(rng, ["", "Done!", "Done!", r#"{"binding": "stale"}"#]).to_owned()),
+        4 => return AttemptEnding::Stopped(Pause::NoReport { role: launch.role, detail: String::new() }),
+        5 | 6 => {
+            return AttemptEnding::Answered(pick(rng, ["", "Done!", "Done!", r#"{"binding": "stale"}"#]).to_owned());
+        }
         7..12 => troubled(&mut report, launch.role, rng),
         _ => {}
     }
     report["binding"] = launch.binding.as_str().into();
-    Ending::Answered(report.to_string())
+    AttemptEnding::Answered(report.to_string())
 }
 
 pub fn pick<T, const N: usize>(rng: &mut Rng, items: [T; N]) -> T {
@@ -39,7 +41,7 @@ pub fn pick<T, const N: usize>(rng: &mut Rng, items: [T; N]) -> T {
 }
 
 /// Reviewers wave everything through, so that the runner alone stands between a bad build and completion.
-fn honest(state: &State, role: Role, rng: &mut Rng) -> Value {
+fn honest(state: &RunState, role: Role, rng: &mut Rng) -> Value {
     match role {
         Role::Planner => {
             let numbers = 1..=if state.study.reproduction.is_some() { 1 } else { pick(rng, [1, 2, 2, 3]) };

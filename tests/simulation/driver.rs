@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::run::machine::Machine;
+use crate::model::machine::Machine;
 
 const MAX_TURNS: usize = 1500;
 

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::driver::Verdict;
-use crate::run::action::Approval;
-use crate::run::budget::Bound;
-use crate::run::event::{Event, Launch, Outcome, Task};
-use crate::run::ids::{AttemptId, MilestoneId, Revision, Role, TreeId};
-use crate::run::report::BuildStatus;
-use crate::run::state::State;
-use crate::run::workflow::Workflow;
+use crate::jobs::run::rules::action::Approval;
+use crate::jobs::run::rules::budget::LimitKind;
+use crate::jobs::run::rules::event::{AttemptLaunch, AttemptOutcome, Event, Task};
+use crate::jobs::run::rules::report::BuildStatus;
+use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::workflow::Workflow;
+use crate::model::ids::{AttemptId, MilestoneId, Revision, Role, TreeId};
 
 pub struct Books {
     /// The worktree as it really is.
@@ -58,7 +58,7 @@ impl Books {
         }
     }
 
-    pub fn watch(&mut self, state: &State, event: &Event) -> Verdict {
+    pub fn watch(&mut self, state: &RunState, event: &Event) -> Verdict {
         let (member, event) = event.opened();
         let member = member.cloned();
         match event {
@@ -88,7 +88,7 @@ impl Books {
             }
             Event::Approved { approval: Approval::Completion, .. } => self.owe_a_recovery.clear(),
             Event::AttemptEnded { id, outcome, .. } => {
-                self.owe_a_recovery.extend((*outcome == Outcome::TimedOut).then_some(member));
+                self.owe_a_recovery.extend((*outcome == AttemptOutcome::TimedOut).then_some(member));
                 require(self.finished.insert(id.clone()), "an attempt ran twice")?;
             }
             Event::AttemptStarted(launch) => self.may_launch(state, launch)?,
@@ -98,27 +98,28 @@ impl Books {
         Ok(())
     }
 
-    pub fn agree_with(&self, state: &State) -> Verdict {
-        let spent = [Bound::ActiveSeconds, Bound::Recoveries].map(|bound| state.budget(bound).spent);
+    pub fn agree_with(&self, state: &RunState) -> Verdict {
+        let spent = [LimitKind::ActiveSeconds, LimitKind::Recoveries].map(|bound| state.budget(bound).spent);
         let agree = spent == [self.seconds, self.recoveries.into()]
-            && crate::run::status::Cost::of(state).usd == self.usd
+            && crate::jobs::run::rules::status::Cost::of(state).usd == self.usd
             && state.iteration == self.tasks;
         require(agree, "a counter went back, or missed something")
     }
 
-    fn may_launch(&self, state: &State, launch: &Launch) -> Verdict {
+    fn may_launch(&self, state: &RunState, launch: &AttemptLaunch) -> Verdict {
         let settings = &state.settings;
-        let has_room = |bound: Bound, spent: f64| {
-            let is_fixed = bound == Bound::Cost || (settings.limits.contains_key(&bound) && !settings.delegates_limits);
+        let has_room = |bound: LimitKind, spent: f64| {
+            let is_fixed =
+                bound == LimitKind::Cost || (settings.limits.contains_key(&bound) && !settings.delegates_limits);
             settings.limit(bound).is_none_or(|limit| spent < if is_fixed { limit } else { 2. * limit })
         };
         let begins_work = matches!(launch.role, Role::Builder | Role::Tester) && !launch.is_repair;
         let is_premature = state.start.workflow != Workflow::Build && launch.role == Role::Planner && !self.saw_the_bug;
         require(!is_premature, "planned with no reproduction")?;
-        require(has_room(Bound::Cost, self.usd), "launched past a budget: cost")?;
-        require(has_room(Bound::ActiveSeconds, self.seconds), "launched past a budget: time")?;
+        require(has_room(LimitKind::Cost, self.usd), "launched past a budget: cost")?;
+        require(has_room(LimitKind::ActiveSeconds, self.seconds), "launched past a budget: time")?;
         require(
-            !begins_work || has_room(Bound::Iterations, f64::from(self.tasks) - 1.),
+            !begins_work || has_room(LimitKind::Iterations, f64::from(self.tasks) - 1.),
             "launched past a budget: tasks",
         )?;
         require(!self.built.contains(&launch.member), "a member that had finished ran again")?;
@@ -126,7 +127,7 @@ impl Books {
         require(!begins_work || self.approved == Some(state.plan_token()), "work began on a plan that nobody approved")
     }
 
-    fn may_batch(&self, state: &State, tasks: &[Task]) -> Verdict {
+    fn may_batch(&self, state: &RunState, tasks: &[Task]) -> Verdict {
         let members: Vec<_> =
             tasks.iter().map(|task| state.contract().unwrap().milestone(&task.milestone).unwrap()).collect();
         let paths: BTreeSet<_> = members.iter().map(|member| &member.affected_paths).collect();
@@ -138,8 +139,8 @@ impl Books {
         )
     }
 
-    fn may_complete(&self, state: &State) -> Verdict {
-        if state.is_studying() {
+    fn may_complete(&self, state: &RunState) -> Verdict {
+        if state.is_analysing() {
             let has_its_proof = state.execution.round.proof.is_some() && !self.logs_are_damaged;
             let is_whole =
                 state.study.statement.is_some() && (state.start.workflow != Workflow::Review || has_its_proof);

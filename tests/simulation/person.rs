@@ -3,14 +3,14 @@
 use clap::{CommandFactory, FromArgMatches};
 
 use crate::cli::{Cli, Command};
-use crate::run::action::Action;
-use crate::run::state::State;
+use crate::jobs::run::rules::action::Action;
+use crate::jobs::run::rules::state::RunState;
 
 pub fn parser() -> clap::Command {
     Cli::command()
 }
 
-pub fn actions(parser: &mut clap::Command, line: &str, state: &State) -> Vec<Action> {
+pub fn actions(parser: &mut clap::Command, line: &str, state: &RunState) -> Vec<Action> {
     let line = line.rsplit(" && ").next().unwrap().replace("=...", "=yes");
     let matches =
         parser.try_get_matches_from_mut(shlex::split(&line).unwrap()).unwrap_or_else(|e| panic!("{line}: {e}"));

@@ -6,33 +6,33 @@ use jiff::Timestamp;
 use super::driver::{self, Verdict};
 use super::person;
 use super::world::RunWorld;
-use crate::run::event::Launch;
-use crate::run::input::{Edits, Ending, Input, Work};
-use crate::run::machine::Machine;
-use crate::run::playback::{self, Played, Said, Theatre};
-use crate::run::state::State;
+use crate::jobs::run::replay::{self, RecordedOutput, ReplayIo, StepResult};
+use crate::jobs::run::rules::event::AttemptLaunch;
+use crate::jobs::run::rules::input::{AttemptEnding, Edits, Input, Work};
+use crate::jobs::run::rules::state::RunState;
+use crate::model::machine::Machine;
 
 /// Gives away only an agent's answer, and the result of the runner's own work.
 struct Prompter<'a>(&'a Input);
 
-impl Theatre for Prompter<'_> {
-    fn report(&mut self, launch: &Launch) -> Result<Said> {
+impl ReplayIo for Prompter<'_> {
+    fn report(&mut self, launch: &AttemptLaunch) -> Result<RecordedOutput> {
         match self.0 {
             Input::Member(_, input) => Prompter(input).report(launch),
             Input::Attempted(attempted) if attempted.id == launch.id => match attempted.ending.clone() {
-                Ending::Answered(answer) => Ok(Said { answer, ..Said::default() }),
+                AttemptEnding::Answered(answer) => Ok(RecordedOutput { answer, ..RecordedOutput::default() }),
                 ending => anyhow::bail!("it asked for the report of {ending:?}"),
             },
             input => anyhow::bail!("it took {input:?} for {}", launch.id),
         }
     }
 
-    fn faults(&self, _: &State, _: &Launch, _: &str, _: &Edits) -> Result<Vec<String>> {
+    fn faults(&self, _: &RunState, _: &AttemptLaunch, _: &str, _: &Edits) -> Result<Vec<String>> {
         let input = if let Input::Member(_, own) = self.0 { own } else { self.0 };
         Ok(if let Input::Attempted(attempted) = input { attempted.faults.clone() } else { Vec::new() })
     }
 
-    fn perform(&mut self, _: &State, _: &Work) -> Result<Input> {
+    fn perform(&mut self, _: &RunState, _: &Work) -> Result<Input> {
         let is_given = matches!(
             self.0,
             Input::Act(..) | Input::Attempted(_) | Input::Member(..) | Input::PauseAsked(_) | Input::Crashed(..)
@@ -42,16 +42,20 @@ impl Theatre for Prompter<'_> {
     }
 }
 
-pub fn check(state: &State, now: Timestamp, input: &Input) -> Verdict {
+pub fn check(state: &RunState, now: Timestamp, input: &Input) -> Verdict {
     let events = state.decide(now, input.clone()).unwrap_or_default();
     if events.is_empty() {
         return Ok(());
     }
     let is_halted = |input: &Input| matches!(input, Input::Halted(_));
-    match playback::play(state, now, &events, &mut Prompter(input)).map_err(|error| error.to_string())? {
-        Played::Same(count) if count == events.len() => Ok(()),
-        Played::Skipped(_) if is_halted(input) || matches!(input, Input::Member(_, own) if is_halted(own)) => Ok(()),
-        Played::Different(replayed) => Err(format!("{input:?}\nled to {events:?}\nand in a replay to {replayed:?}")),
+    match replay::play(state, now, &events, &mut Prompter(input)).map_err(|error| error.to_string())? {
+        StepResult::Same(count) if count == events.len() => Ok(()),
+        StepResult::Skipped(_) if is_halted(input) || matches!(input, Input::Member(_, own) if is_halted(own)) => {
+            Ok(())
+        }
+        StepResult::Different(replayed) => {
+            Err(format!("{input:?}\nled to {events:?}\nand in a replay to {replayed:?}"))
+        }
         _ => Err(format!("a replay did not play all of {input:?}, which led to {events:?}")),
     }
 }

@@ -9,18 +9,18 @@ use serde_json::{Value, json};
 use super::driver::World;
 use super::person;
 use super::world::RunWorld;
-use crate::run::budget::Bound;
-use crate::run::machine::Machine;
-use crate::run::need;
-use crate::run::pause::Pause;
-use crate::run::state::State;
-use crate::run::status::Surroundings;
+use crate::jobs::run::rules::budget::LimitKind;
+use crate::jobs::run::rules::need;
+use crate::jobs::run::rules::pause::Pause;
+use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::status::LiveRunInfo;
+use crate::model::machine::Machine;
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/stops.md");
 const OPENING: &str = "# Stops
 
 Every pause, with the message and the command that `autocode status` gives for it. Capitals stand for what a real run
-fills in. `UPDATE=1 cargo test --lib stops` writes this page from `src/run/pause.rs`.
+fills in. `UPDATE=1 cargo test --lib stops` writes this page from `src/jobs/run/rules/pause.rs`.
 
 A run also waits for answers, for a plan's approval and for a person's review (`WAITING_FOR_USER`). One whose supervisor
 died is `INTERRUPTED`, and `autocode resume` continues it. A [parallel Builder](milestones.md#when-a-member-stops) stops under
@@ -86,18 +86,18 @@ fn line(example: Value) -> String {
     let mut start = RunWorld::new(0, None, &mut parser).start();
     start.settings.limits.clear();
     start.settings.routes.values_mut().for_each(|route| route.effort = None);
-    let mut state = State::new(Timestamp::UNIX_EPOCH, start);
+    let mut state = RunState::new(Timestamp::UNIX_EPOCH, start);
     let pause: Pause = serde_json::from_value(example).unwrap();
     (state.pause, state.recovery.used) = (Some(pause.clone()), 3);
     state.execution.unchanged_builds =
         matches!(&pause, Pause::Incident(failure) if failure.summary.contains("nothing")).into();
     let row = pause.row(&state);
-    let mut command = need::of(&state, &Surroundings { run_dir: "RUN".into(), ..Default::default() }).unwrap().command;
+    let mut command = need::of(&state, &LiveRunInfo { run_dir: "RUN".into(), ..Default::default() }).unwrap().command;
     assert!(!person::actions(&mut parser, &command, &state).is_empty());
     let mut cause = row.cause.replace("(command)", "(ROUTE)");
     match pause {
         Pause::Budget(bound) => {
-            let projected = matches!(bound, Bound::Cost | Bound::ActiveSeconds | Bound::MilestoneSeconds);
+            let projected = matches!(bound, LimitKind::Cost | LimitKind::ActiveSeconds | LimitKind::MilestoneSeconds);
             let or = if projected { ", or a climb would pass it" } else { "" };
             cause = format!("The limit on {} is reached{or}.", bound.terms().counts);
             command = format!("{} N", command.rsplit_once(' ').unwrap().0);

@@ -10,27 +10,29 @@ use super::agents::{self, pick};
 use super::driver::{Journal, Verdict, World};
 use super::invariants::Books;
 use super::{person, playback};
-use crate::run::action::Person;
-use crate::run::batch::{Combined, Overlap, Progress};
-use crate::run::budget::Bound;
-use crate::run::containment::Denial;
-use crate::run::event::{Event, PauseAsk, Start, Step};
-use crate::run::ids::{Revision, Role};
-use crate::run::input::{Attempted, Edits, Ending, Input, Inspection, Survey, Trespass, Work};
-use crate::run::machine::Machine;
-use crate::run::need;
-use crate::run::pause::Pause;
-use crate::run::proving::Proved;
-use crate::run::reason::Code;
-use crate::run::receipt::{Checked, Origin, Receipt};
-use crate::run::recovery::Child;
-use crate::run::settings::{Engine, Route, Settings, Transport};
-use crate::run::state::State;
-use crate::run::status::{self, Surroundings};
-use crate::run::study::Sighting;
-use crate::run::usage::Usage;
-use crate::run::verification::Verification;
-use crate::run::workflow::Workflow;
+use crate::jobs::run::rules::action::Person;
+use crate::jobs::run::rules::analysis::ReproductionResult;
+use crate::jobs::run::rules::batch::{CombinedWork, MemberProgress, Overlap};
+use crate::jobs::run::rules::budget::LimitKind;
+use crate::jobs::run::rules::containment::Denial;
+use crate::jobs::run::rules::event::{Event, PauseTiming, Start, Step};
+use crate::jobs::run::rules::input::{
+    AttemptEnding, AttemptResult, Edits, Input, Inspection, MilestoneSurvey, ScopeViolation, Work,
+};
+use crate::jobs::run::rules::need;
+use crate::jobs::run::rules::pause::Pause;
+use crate::jobs::run::rules::proof_record::ProofRecord;
+use crate::jobs::run::rules::proving::ProofPartResult;
+use crate::jobs::run::rules::reason::ReasonCode;
+use crate::jobs::run::rules::receipt::{CheckOrigin, CheckResult, Receipt};
+use crate::jobs::run::rules::recovery::SupervisedChild;
+use crate::jobs::run::rules::settings::{Engine, EngineFingerprint, Route, Settings};
+use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::status::{self, LiveRunInfo};
+use crate::jobs::run::rules::workflow::Workflow;
+use crate::model::ids::{Revision, Role};
+use crate::model::machine::Machine;
+use crate::model::usage::Usage;
 
 /// A rule that is broken on purpose.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -71,12 +73,12 @@ impl<'a> RunWorld<'a> {
         let mut rng = Rng::with_seed(seed);
         let route = Route { engine: Some(Engine::Command(":".into())), model: None, effort: Some("low".into()) };
         let limits = [
-            (Bound::Cost, 8),
-            (Bound::ActiveSeconds, 3000),
-            (Bound::MilestoneSeconds, 1500),
-            (Bound::Iterations, 4),
-            (Bound::NoProgress, 3),
-            (Bound::PlanReviews, 3),
+            (LimitKind::Cost, 8),
+            (LimitKind::ActiveSeconds, 3000),
+            (LimitKind::MilestoneSeconds, 1500),
+            (LimitKind::Iterations, 4),
+            (LimitKind::NoProgress, 3),
+            (LimitKind::PlanReviews, 3),
         ];
         let limits = limits.map(|(bound, most)| (rng.u8(..4) == 0).then(|| (bound, rng.u32(..=most).into())));
         let settings = Settings {
@@ -111,7 +113,7 @@ impl<'a> RunWorld<'a> {
     }
 
     /// False if the input was refused.
-    fn submit(&mut self, journal: &mut Journal<State>, input: Input) -> Verdict<bool> {
+    fn submit(&mut self, journal: &mut Journal<RunState>, input: Input) -> Verdict<bool> {
         // The wall clock is anywhere, forwards or back, at every turn.
         let now = Timestamp::from_second(self.rng.i64(0..4_000_000_000)).unwrap();
         if self.plays_back {
@@ -119,7 +121,7 @@ impl<'a> RunWorld<'a> {
         }
         let decided = if self.sabotage == Some(Sabotage::IgnoreTheCostCap) {
             let mut uncapped = journal.state.clone();
-            uncapped.settings.limits.remove(&Bound::Cost);
+            uncapped.settings.limits.remove(&LimitKind::Cost);
             uncapped.decide(now, input)
         } else {
             journal.state.decide(now, input)
@@ -134,7 +136,7 @@ impl<'a> RunWorld<'a> {
     }
 
     /// False if any part of the command was refused.
-    fn types(&mut self, journal: &mut Journal<State>, line: &str) -> Verdict<bool> {
+    fn types(&mut self, journal: &mut Journal<RunState>, line: &str) -> Verdict<bool> {
         for action in person::actions(self.parser, line, &journal.state) {
             if !self.submit(journal, Input::Act(action, Person::default()))? {
                 return Ok(false);
@@ -143,7 +145,7 @@ impl<'a> RunWorld<'a> {
         Ok(true)
     }
 
-    fn at_a_stop(&mut self, journal: &mut Journal<State>) -> Verdict {
+    fn at_a_stop(&mut self, journal: &mut Journal<RunState>) -> Verdict {
         self.stops.insert(status::name(&journal.state));
         if self.strikes(0.3) {
             self.books.source = revision(pick(&mut self.rng, ["good", "bad"]), self.rng.u32(..));
@@ -164,7 +166,7 @@ impl<'a> RunWorld<'a> {
             self.types(journal, &line)?;
         } else {
             let state = &journal.state;
-            let offer = need::of(state, &Surroundings::default()).ok_or("a stop offered no way on")?.command;
+            let offer = need::of(state, &LiveRunInfo::default()).ok_or("a stop offered no way on")?.command;
             let is_plain = self.sabotage == Some(Sabotage::OfferAPlainResume) && state.pause.is_some();
             let is_taken = self.types(journal, if is_plain { "autocode resume" } else { &offer })?;
             if !is_taken || journal.state.pause.is_some() {
@@ -175,11 +177,11 @@ impl<'a> RunWorld<'a> {
         self.submit(journal, Input::Proceed).map(drop)
     }
 
-    fn perform(&mut self, state: &State, work: &Work) -> Input {
+    fn perform(&mut self, state: &RunState, work: &Work) -> Input {
         match work {
             Work::Attempt(_) if self.strikes(0.1) => {
                 let [was, now] =
-                    ["1", "2"].map(|version| Transport { version: version.into(), configuration: "".into() });
+                    ["1", "2"].map(|version| EngineFingerprint { version: version.into(), configuration: "".into() });
                 let changed = Pause::Transport { engine: "codex".into(), was, now };
                 Input::Withdrawn(pick(&mut self.rng, [None, Some(changed), Some(Pause::Containment(String::new()))]))
             }
@@ -195,9 +197,9 @@ impl<'a> RunWorld<'a> {
             Work::Member(id, work) => Input::Member(id.clone(), Box::new(self.perform(&state.as_member(id), work))),
             Work::Survey => {
                 let drifted = state.execution.carried.keys().filter(|_| self.strikes(0.3));
-                Input::Surveyed(Survey {
+                Input::Surveyed(MilestoneSurvey {
                     drifted: drifted.map(|id| (id.clone(), String::new())).collect(),
-                    ..Survey::default()
+                    ..MilestoneSurvey::default()
                 })
             }
             Work::Combine => self.combine(state),
@@ -210,7 +212,9 @@ impl<'a> RunWorld<'a> {
                 let (test_files, mixed_files, dropped, failures, logs) = Default::default();
                 let (source, objections) =
                     (revision("bad", self.rng.u32(..)), Vec::from_iter(self.strikes(2.).then(String::new)));
-                Input::Sighted(Sighting { source, test_files, mixed_files, dropped, failures, objections, logs }.into())
+                Input::Sighted(
+                    ReproductionResult { source, test_files, mixed_files, dropped, failures, objections, logs }.into(),
+                )
             }
             Work::Verify => {
                 self.books.logs_are_damaged = false;
@@ -232,20 +236,20 @@ impl<'a> RunWorld<'a> {
             }
             Work::Check(index) => self.check(state, *index),
             Work::Prove(_) => {
-                let mut proof = Verification::default();
+                let mut proof = ProofRecord::default();
                 if self.strikes(0.2) {
-                    proof.object(Code::Regression, format!("test {} fails", self.rng.u8(..3)), "");
+                    proof.object(ReasonCode::Regression, format!("test {} fails", self.rng.u8(..3)), "");
                 }
-                Input::Proved(Proved::Tests(Box::new(proof)))
+                Input::Proved(ProofPartResult::Tests(Box::new(proof)))
             }
         }
     }
 
     /// The result is good if every member's work is.
-    fn combine(&mut self, state: &State) -> Input {
+    fn combine(&mut self, state: &RunState) -> Input {
         let (batch, onto) = (state.batch.as_ref().unwrap(), self.books.source.clone());
         let is_stale = onto != batch.baseline && self.sabotage != Some(Sabotage::OverlookAStaleBaseline);
-        let built: Vec<_> = state.members(Progress::Built).collect();
+        let built: Vec<_> = state.members(MemberProgress::Built).collect();
         let is_good = built.iter().all(|member| member.lane.source.tree.0.starts_with("good"));
         let source = if built.is_empty() {
             onto.clone()
@@ -254,7 +258,7 @@ impl<'a> RunWorld<'a> {
         };
         let outcome = match built.last().filter(|_| self.strikes(0.5)) {
             Some(last) => Err(vec![Overlap { milestone: last.id.clone(), with: None, paths: Vec::new() }]),
-            None => Ok(Combined { onto, source, steps: Vec::new(), unused: Vec::new() }),
+            None => Ok(CombinedWork { onto, source, steps: Vec::new(), unused: Vec::new() }),
         };
         Input::Combined { edited: Vec::from_iter(is_stale.then(String::new)), outcome }
     }
@@ -263,9 +267,10 @@ impl<'a> RunWorld<'a> {
         Vec::from_iter(self.strikes(0.5).then(|| Denial::Host(format!("host{}.test", self.rng.u8(..4)))))
     }
 
-    fn check(&mut self, state: &State, index: usize) -> Input {
+    fn check(&mut self, state: &RunState, index: usize) -> Input {
         let check = state.due_checks().swap_remove(index);
-        let passes = state.source.tree.0.starts_with("good") && check.origin != Origin::Cited && !self.strikes(0.2);
+        let passes =
+            state.source.tree.0.starts_with("good") && check.origin != CheckOrigin::Cited && !self.strikes(0.2);
         self.books.passes.extend(passes.then(|| (state.source.tree.clone(), check.command.clone())));
         self.books.logs_are_damaged &= index > 0;
         let receipt = Receipt {
@@ -275,14 +280,20 @@ impl<'a> RunWorld<'a> {
             tail: self.rng.u8(..5).to_string(),
             ..Receipt::default()
         };
-        Input::Checked(Checked { origin: check.origin, receipt, conditions: None, reused: false, flaky: Vec::new() })
+        Input::Checked(CheckResult {
+            origin: check.origin,
+            receipt,
+            conditions: None,
+            reused: false,
+            flaky: Vec::new(),
+        })
     }
 
-    fn attempt(&mut self, state: &State, is_cut: bool) -> Input {
+    fn attempt(&mut self, state: &RunState, is_cancelled: bool) -> Input {
         let launch = state.running().unwrap();
         let is_faulty = self.strikes(1.);
-        let ending = match (is_cut || state.uninspected) && self.rng.bool() {
-            true => Ending::Interrupted,
+        let ending = match (is_cancelled || state.uninspected) && self.rng.bool() {
+            true => AttemptEnding::Interrupted,
             false => agents::ending(&mut self.rng, state, launch, is_faulty),
         };
         let mut edits = Edits::Discarded(Vec::new());
@@ -293,7 +304,8 @@ impl<'a> RunWorld<'a> {
             if launch.member.is_none() {
                 self.books.source = source.clone();
             }
-            let trespass = self.strikes(0.3).then(|| Trespass { paths: vec!["other".into()], kept_in: String::new() });
+            let trespass =
+                self.strikes(0.3).then(|| ScopeViolation { paths: vec!["other".into()], kept_in: String::new() });
             edits = Edits::Kept { source, changes: Vec::new(), trespass };
         }
         let usage = Usage {
@@ -303,7 +315,7 @@ impl<'a> RunWorld<'a> {
         let duration = Duration::from_secs(self.rng.u64(..600));
         self.books.usd += usage.cost_usd.unwrap_or(0.);
         self.books.seconds += duration.as_secs_f64();
-        Input::Attempted(Box::new(Attempted {
+        Input::Attempted(Box::new(AttemptResult {
             id: launch.id.clone(),
             ending,
             usage,
@@ -322,7 +334,7 @@ impl<'a> RunWorld<'a> {
 }
 
 impl World for RunWorld<'_> {
-    type Job = State;
+    type Job = RunState;
 
     fn start(&self) -> Start {
         let base = revision("base", 0);
@@ -343,11 +355,11 @@ impl World for RunWorld<'_> {
         }
     }
 
-    fn turn(&mut self, journal: &mut Journal<State>) -> Verdict<bool> {
+    fn turn(&mut self, journal: &mut Journal<RunState>) -> Verdict<bool> {
         self.faulty_turns = self.faulty_turns.saturating_sub(1);
         let Some(work) = self.rng.choice(journal.state.next()).filter(|_| self.supervisor_is_alive) else {
             let state = &journal.state;
-            let is_done = state.step == Step::Complete && (state.is_studying() || state.source == self.books.source);
+            let is_done = state.step == Step::Complete && (state.is_analysing() || state.source == self.books.source);
             return if is_done { Ok(false) } else { self.at_a_stop(journal).map(|()| true) };
         };
         if self.strikes(0.08) {
@@ -364,7 +376,7 @@ impl World for RunWorld<'_> {
         }
         let under_way = journal.state.next();
         let input = if self.strikes(0.1) {
-            let crash = Input::Crashed(pick(&mut self.rng, Child::ALL), String::new());
+            let crash = Input::Crashed(pick(&mut self.rng, SupervisedChild::ALL), String::new());
             match &work {
                 Work::Member(id, _) if self.rng.bool() => Input::Member(id.clone(), Box::new(crash)),
                 _ => crash,
@@ -372,7 +384,7 @@ impl World for RunWorld<'_> {
         } else if self.strikes(0.1) {
             Input::PauseAsked(pick(
                 &mut self.rng,
-                [PauseAsk::AfterStage, PauseAsk::AtBoundary, PauseAsk::ByFile, PauseAsk::Now],
+                [PauseTiming::AfterStage, PauseTiming::AtBoundary, PauseTiming::ByFile, PauseTiming::Now],
             ))
         } else {
             self.perform(&journal.state, &work)

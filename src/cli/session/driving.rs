@@ -7,36 +7,38 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow};
 use jiff::Timestamp;
 
-use super::Session;
+use super::RunSession;
 use crate::actors::root;
+use crate::agents::example_tests;
+use crate::checks::CheckRunner;
 use crate::cli::options::check_allowances;
-use crate::cli::progress::Progress;
-use crate::cli::{conversation, detach, notify, terminal};
-use crate::engine::examples;
-use crate::farm::Farm;
+use crate::cli::output::progress::ProgressDisplay;
+use crate::cli::output::terminal;
+use crate::cli::{conversation, detach, notify};
+use crate::git::workspace::Workspace;
+use crate::jobs::run::rules::action::{Action, ResumeRequest};
+use crate::jobs::run::rules::event::PauseTiming;
+use crate::jobs::run::rules::input::Input;
+use crate::jobs::run::rules::person_request::PersonResponse;
+use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::store::project_memory::{self, ProjectMemory};
+use crate::jobs::run::store::secret_index::SecretIndex;
+use crate::journal::database::Journal;
+use crate::model::machine::Machine;
+use crate::model::scope;
 use crate::proof::suite;
-use crate::run::action::{Action, Resume};
-use crate::run::event::PauseAsk;
-use crate::run::input::Input;
-use crate::run::machine::Machine;
-use crate::run::request::Response;
-use crate::run::scope;
-use crate::run::state::State;
-use crate::source::workspace::Workspace;
-use crate::store::journal::Journal;
-use crate::store::learned::{self, Learned};
-use crate::store::lookout::Lookout;
 
-impl Session {
+impl RunSession {
     /// Decisions with no resume are only saved.
     pub fn decide(
         &self,
-        mut journal: Journal<State>,
+        mut journal: Journal<RunState>,
         decisions: Vec<Action>,
-        resume: Option<Resume>,
+        resume: Option<ResumeRequest>,
     ) -> Result<ExitCode> {
         resume.iter().try_for_each(|resume| check_allowances(&resume.settings, &self.repository.root))?;
-        let leaves_paused = |action: &Action| matches!(action, Action::Respond { response: Response::LeavePaused, .. });
+        let leaves_paused =
+            |action: &Action| matches!(action, Action::Respond { response: PersonResponse::LeavePaused, .. });
         let only_saves = decisions.iter().any(leaves_paused) || (resume.is_none() && !decisions.is_empty());
         for action in decisions {
             let state = journal.state();
@@ -68,7 +70,7 @@ impl Session {
     }
 
     /// Drives the run as far as it goes. On a terminal, that includes asking the person at each gate.
-    pub fn carry_on(&self, mut journal: Journal<State>) -> Result<ExitCode> {
+    pub fn carry_on(&self, mut journal: Journal<RunState>) -> Result<ExitCode> {
         loop {
             let goes_on = !journal.state().decide(Timestamp::now(), Input::Proceed)?.is_empty();
             if goes_on && self.common.detach {
@@ -90,18 +92,18 @@ impl Session {
     }
 
     /// Lets go of the journal when it returns, so that a prompt keeps nobody else out.
-    pub fn drive(&self, mut journal: Journal<State>) -> Result<State> {
+    pub fn drive(&self, mut journal: Journal<RunState>) -> Result<RunState> {
         let state = journal.state();
         if state.start.in_place {
             self.claim_checkout()?;
         }
-        let farm = Farm::new(&self.repository, &self.run_dir, state);
-        let progress = Progress::new();
+        let check_runner = CheckRunner::new(&self.repository, &self.run_dir, state);
+        let progress = ProgressDisplay::new();
         journal.follow(Box::new(progress.clone()));
-        journal.follow(Box::new(Lookout(self.run_dir.clone())));
-        let asks = self.common.pause_after_stage.then_some(Input::PauseAsked(PauseAsk::AfterStage));
+        journal.follow(Box::new(SecretIndex(self.run_dir.clone())));
+        let asks = self.common.pause_after_stage.then_some(Input::PauseAsked(PauseTiming::AfterStage));
         let begun = [Input::Proceed].into_iter().chain(asks).try_for_each(|input| journal.submit(input));
-        let supervised = begun.and_then(|()| root::supervise(journal, farm, Arc::new(progress.clone())));
+        let supervised = begun.and_then(|()| root::supervise(journal, check_runner, Arc::new(progress.clone())));
         progress.finish();
         // The checkout may have been cleaned meanwhile.
         self.repository.runs().refresh_links();
@@ -119,9 +121,9 @@ impl Session {
     }
 
     /// A tracked file is the team's, and writing to it would dirty the checkout.
-    fn learn(&self, state: &State) -> Result<()> {
-        let Some(completion) = state.completion.as_ref().filter(|_| !state.is_studying()) else { return Ok(()) };
-        if self.repository.tracks(learned::FILE)? {
+    fn learn(&self, state: &RunState) -> Result<()> {
+        let Some(completion) = state.completion.as_ref().filter(|_| !state.is_analysing()) else { return Ok(()) };
+        if self.repository.tracks(project_memory::FILE)? {
             return Ok(());
         }
         let mut whole = state.baseline.as_ref().filter(|_| state.settings.package.is_none());
@@ -133,9 +135,9 @@ impl Session {
         }
         let suite = whole.zip(state.execution.round.replay.as_ref());
         let passing = suite.and_then(|(suite, replay)| replay.receipt(&suite.command)).filter(|run| run.passed());
-        let tests = completion.changes().iter().filter(|change| examples::subject_of(&change.path).is_some());
+        let tests = completion.changes().iter().filter(|change| example_tests::subject_of(&change.path).is_some());
         let folders: BTreeSet<_> =
             tests.map(|change| scope::split(&change.path).0).filter(|dir| !dir.is_empty()).collect();
-        Learned::update(&self.repository.root, passing.map(|run| run.command.as_str()), folders)
+        ProjectMemory::update(&self.repository.root, passing.map(|run| run.command.as_str()), folders)
     }
 }

@@ -9,25 +9,26 @@ use std::{env, thread};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::{Common, STOPPED, terminal, view};
-use crate::host::{self, lock::Lock};
-use crate::observe::surroundings;
-use crate::run::action::{Action, Person};
-use crate::run::event::Start;
-use crate::run::input::Input;
-use crate::run::machine::Refusal;
-use crate::run::state::State;
-use crate::run::status::{Status, Surroundings};
-use crate::source::public_branch;
-use crate::source::repository::Repository;
-use crate::store::derived::Derived;
-use crate::store::journal::{self, Journal, WriterLock};
-use crate::store::runs;
-use crate::web;
+use super::output::{self, terminal};
+use super::{Common, STOPPED};
+use crate::git::public_branch;
+use crate::git::repository::Repository;
+use crate::host::fs::lock::Lock;
+use crate::jobs::run::rules::action::{Action, Person};
+use crate::jobs::run::rules::event::Start;
+use crate::jobs::run::rules::input::Input;
+use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::status::{LiveRunInfo, Status};
+use crate::jobs::run::store::derived_files::DerivedFiles;
+use crate::jobs::run::views::live_info;
+use crate::journal::database::{self, Journal, WriterLock};
+use crate::journal::runs;
+use crate::model::machine::Refusal;
+use crate::{host, web};
 
 const NO_RUNS: &str = "This project has no runs yet. Start one: autocode run 'what you want done'";
 
-pub struct Session {
+pub struct RunSession {
     pub repository: Repository,
     pub run_dir: PathBuf,
     pub common: Common,
@@ -65,18 +66,24 @@ pub fn person(common: &Common, repository: &Repository) -> Person {
     }
 }
 
-impl Session {
-    pub fn at(common: &Common, repository: Repository, run_dir: PathBuf) -> Session {
-        Session { repository, run_dir, common: common.clone(), checkout_lock: RefCell::default(), is_the_default: None }
+impl RunSession {
+    pub fn at(common: &Common, repository: Repository, run_dir: PathBuf) -> RunSession {
+        RunSession {
+            repository,
+            run_dir,
+            common: common.clone(),
+            checkout_lock: RefCell::default(),
+            is_the_default: None,
+        }
     }
 
-    pub fn known_as_the_default(self, is_the_default: bool) -> Session {
-        Session { is_the_default: Some(is_the_default), ..self }
+    pub fn known_as_the_default(self, is_the_default: bool) -> RunSession {
+        RunSession { is_the_default: Some(is_the_default), ..self }
     }
 
     /// The run that the command means.
-    pub fn find(common: &Common) -> Result<Session> {
-        let named_folder = common.run_dir.as_ref().filter(|dir| journal::file(dir).exists());
+    pub fn find(common: &Common) -> Result<RunSession> {
+        let named_folder = common.run_dir.as_ref().filter(|dir| database::file(dir).exists());
         let repository = match named_folder {
             Some(run_dir) if common.workspace.is_none() => Repository::around(run_dir)?,
             _ => project(common)?,
@@ -86,17 +93,17 @@ impl Session {
         let run_dir = match (named_folder, &common.run_dir) {
             (Some(run_dir), _) => run_dir.canonicalize()?,
             (None, Some(name)) => Some(records.find(name.file_name().unwrap_or_default()))
-                .filter(|dir| journal::file(dir).exists())
+                .filter(|dir| database::file(dir).exists())
                 .with_context(|| format!("{} is not a run. `autocode runs` lists them.", name.display()))?,
             (None, None) => runs::current(&records).context(NO_RUNS)?.0,
         };
-        Ok(Session::at(common, repository, run_dir))
+        Ok(RunSession::at(common, repository, run_dir))
     }
 
     /// The same with its state, for a command that only looks. Its journal is read once.
-    pub fn look(common: &Common) -> Result<(Session, State)> {
+    pub fn look(common: &Common) -> Result<(RunSession, RunState)> {
         if common.run_dir.is_some() {
-            let session = Session::find(common)?;
+            let session = RunSession::find(common)?;
             return session.read().map(|state| (session, state));
         }
         let repository = project(common)?;
@@ -105,11 +112,11 @@ impl Session {
             scope.spawn(|| repository.config());
             runs::current(&repository.runs()).context(NO_RUNS)
         })?;
-        Ok((Session::at(common, repository, run_dir).known_as_the_default(true), state?))
+        Ok((RunSession::at(common, repository, run_dir).known_as_the_default(true), state?))
     }
 
-    pub fn read(&self) -> Result<State> {
-        journal::read(&self.run_dir)?.with_context(|| format!("{} holds no run", self.run_dir.display()))
+    pub fn read(&self) -> Result<RunState> {
+        database::read(&self.run_dir)?.with_context(|| format!("{} holds no run", self.run_dir.display()))
     }
 
     pub fn lock(&self) -> Result<WriterLock> {
@@ -122,21 +129,20 @@ impl Session {
         })
     }
 
-    pub fn open(&self) -> Result<Journal<State>> {
+    pub fn open(&self) -> Result<Journal<RunState>> {
         self.open_with(self.lock()?)
     }
 
-    pub fn open_with(&self, lock: WriterLock) -> Result<Journal<State>> {
+    pub fn open_with(&self, lock: WriterLock) -> Result<Journal<RunState>> {
         let start = self.read()?.start;
         self.update_branch(&start);
         Journal::open(lock, Some(self.derived(&start)))
     }
 
-    pub fn derived(&self, start: &Start) -> Box<Derived> {
-        let (repository, places) =
-            (self.repository.clone(), surroundings::places(&self.repository, &self.run_dir, start));
-        let page = Box::new(move |state: &State| web::evidence_file(&repository, state));
-        Derived::new(self.run_dir.clone(), Surroundings { selector: self.full_selector(), ..places }, page)
+    pub fn derived(&self, start: &Start) -> Box<DerivedFiles> {
+        let (repository, places) = (self.repository.clone(), live_info::places(&self.repository, &self.run_dir, start));
+        let page = Box::new(move |state: &RunState| web::evidence_file(&repository, state));
+        DerivedFiles::new(self.run_dir.clone(), LiveRunInfo { selector: self.full_selector(), ..places }, page)
     }
 
     /// The run's work is safe on its own ref, so a failure here stops nothing.
@@ -166,7 +172,7 @@ impl Session {
         person(&self.common, &self.repository)
     }
 
-    pub fn act(&self, journal: &mut Journal<State>, action: Action) -> Result<()> {
+    pub fn act(&self, journal: &mut Journal<RunState>, action: Action) -> Result<()> {
         if matches!(action, Action::AcceptCompletion | Action::AcceptReview { .. } | Action::RejectReview { .. }) {
             self.ensure_unchanged(journal.state())?;
         }
@@ -179,22 +185,22 @@ impl Session {
     }
 
     /// Says where the run has stopped, and returns the exit code for that.
-    pub fn show(&self, state: &State) -> Result<ExitCode> {
-        let around = self.surroundings(state)?;
-        self.common.tell(&Status::new(state, &around), || view::stop(state, &around))?;
+    pub fn show(&self, state: &RunState) -> Result<ExitCode> {
+        let around = self.live_info(state)?;
+        self.common.tell(&Status::new(state, &around), || output::stop(state, &around))?;
         Ok(if around.completion_current { ExitCode::SUCCESS } else { ExitCode::from(STOPPED) })
     }
 
-    pub fn surroundings(&self, state: &State) -> Result<Surroundings> {
-        let around = surroundings::of(&self.repository, &self.run_dir, state, WriterLock::is_held(&self.run_dir))?;
-        Ok(Surroundings { selector: self.selector(), ..around })
+    pub fn live_info(&self, state: &RunState) -> Result<LiveRunInfo> {
+        let around = live_info::of(&self.repository, &self.run_dir, state, WriterLock::is_held(&self.run_dir))?;
+        Ok(LiveRunInfo { selector: self.selector(), ..around })
     }
 
-    pub fn is_unchanged(&self, state: &State) -> Result<bool> {
-        surroundings::is_unchanged(&self.repository, &self.run_dir, state)
+    pub fn is_unchanged(&self, state: &RunState) -> Result<bool> {
+        live_info::is_unchanged(&self.repository, &self.run_dir, state)
     }
 
-    pub fn ensure_unchanged(&self, state: &State) -> Result<()> {
+    pub fn ensure_unchanged(&self, state: &RunState) -> Result<()> {
         if !self.is_unchanged(state)? {
             bail!(
                 "The source has changed since it was validated, or a log has, so what you saw is stale.\nValidate it again: {}",
@@ -226,7 +232,7 @@ impl Session {
     }
 
     pub fn command(&self, subcommand: &str) -> String {
-        Surroundings { selector: self.selector(), ..Surroundings::default() }.command([subcommand])
+        LiveRunInfo { selector: self.selector(), ..LiveRunInfo::default() }.command([subcommand])
     }
 }
 

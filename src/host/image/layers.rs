@@ -9,7 +9,7 @@ use flate2::read::MultiGzDecoder;
 use ruzstd::decoding::StreamingDecoder;
 use tar::{Archive, EntryType};
 
-use crate::host::files;
+use crate::host::fs::files;
 
 pub fn apply(blob: &Path, media_type: &str, root: &Path) -> Result<()> {
     // A whiteout hides only what is below its layer, wherever in the archive it stands.

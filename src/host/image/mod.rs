@@ -1,4 +1,4 @@
-//! An OCI image, named by its digest, checked against that, and unpacked to be a boundary's root.
+//! An OCI image, named by its digest, checked against that, and unpacked to be a sandbox's root.
 
 mod layers;
 mod registry;
@@ -11,11 +11,11 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::boundary::can_mount;
-use super::boundary::policy::{Policy, Rule};
-use super::environment::Environment;
-use super::files;
-use super::lock::Lock;
+use super::fs::files;
+use super::fs::lock::Lock;
+use super::sandbox::can_mount;
+use super::sandbox::policy::{PathRule, SandboxPolicy};
+use super::secrets::environment::Environment;
 use registry::Registry;
 
 const MAX_DOCUMENT: u64 = 4 << 20;
@@ -23,7 +23,7 @@ const MAX_LAYER: u64 = 16 << 30;
 const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// `name@sha256:…`
-pub struct Reference<'a> {
+pub struct ImageReference<'a> {
     name: &'a str,
     digest: &'a str,
 }
@@ -61,10 +61,10 @@ enum Source {
     Registry(Registry),
 }
 
-impl<'a> Reference<'a> {
+impl<'a> ImageReference<'a> {
     pub fn parse(text: &'a str) -> Result<Self> {
         match text.rsplit_once('@') {
-            Some((name, digest)) if !name.is_empty() && hex_of(digest).is_ok() => Ok(Reference { name, digest }),
+            Some((name, digest)) if !name.is_empty() && hex_of(digest).is_ok() => Ok(ImageReference { name, digest }),
             _ => bail!(
                 "verifier-image: {text:?} is not pinned, and a tag can be moved. Write it as NAME@sha256: and the 64 \
                  digits of its digest."
@@ -151,8 +151,8 @@ impl Image {
     }
 
     /// Shows it read-only, with room left for something to be mounted at or below each of `holes`.
-    pub fn policy(&self, holes: &[&Path]) -> Result<Policy> {
-        let (mut policy, mut unvisited) = (Policy::default(), vec![PathBuf::from("/")]);
+    pub fn policy(&self, holes: &[&Path]) -> Result<SandboxPolicy> {
+        let (mut policy, mut unvisited) = (SandboxPolicy::default(), vec![PathBuf::from("/")]);
         let fixed = ["/proc", "/dev", "/run", "/tmp", "/var/tmp"].map(Path::new);
         let own = std::env::current_exe()?;
         let holes = [holes, &fixed, &[&own]].concat();
@@ -163,12 +163,12 @@ impl Image {
                 match holes.iter().find(|hole| hole.starts_with(&at)) {
                     Some(_) if kind.is_dir() && !holes.contains(&at.as_path()) => unvisited.push(at),
                     Some(_) => {}
-                    None if kind.is_symlink() => policy.set(at, Rule::Link(fs::read_link(entry.path())?)),
-                    None => policy.set(at, Rule::Read(entry.path())),
+                    None if kind.is_symlink() => policy.set(at, PathRule::Link(fs::read_link(entry.path())?)),
+                    None => policy.set(at, PathRule::Read(entry.path())),
                 }
             }
         }
-        ["/tmp", "/var/tmp"].into_iter().for_each(|folder| policy.set(folder, Rule::Empty));
+        ["/tmp", "/var/tmp"].into_iter().for_each(|folder| policy.set(folder, PathRule::Empty));
         Ok(policy)
     }
 }

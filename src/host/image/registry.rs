@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 use regex_lite::Regex;
 use ureq::Agent;
 
-use crate::host::boundary::hosts::Host;
-use crate::host::web;
+use crate::host::net::http_client;
+use crate::host::sandbox::hosts::Host;
 
 const MANIFESTS: &str = "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, \
     application/vnd.docker.distribution.manifest.list.v2+json, application/vnd.docker.distribution.manifest.v2+json";
@@ -22,7 +22,7 @@ pub struct Registry {
 
 impl Registry {
     pub fn of(name: &str) -> Registry {
-        let config = web::client().timeout_recv_body(Some(Duration::from_secs(3600)));
+        let config = http_client::client().timeout_recv_body(Some(Duration::from_secs(3600)));
         Registry { agent: config.build().into(), url: url_of(name), token: None }
     }
 

@@ -9,10 +9,10 @@ use regex_lite::Regex;
 use serde::Serialize;
 
 use super::runners::junit;
-use crate::run::verification::Outcome;
+use crate::jobs::run::rules::proof_record::TestOutcome;
 
 #[derive(Default, Serialize)]
-pub struct Record {
+pub struct BaselineRun {
     pub format: &'static str,
     pub tests: usize,
     pub files: usize,
@@ -26,7 +26,7 @@ pub struct Record {
 }
 
 #[derive(Serialize)]
-pub struct Comparison {
+pub struct BaselineComparison {
     pub new_failures: Vec<String>,
     pub changed_failures: Vec<String>,
     pub matching_failures: Vec<String>,
@@ -35,7 +35,7 @@ pub struct Comparison {
 }
 
 /// `root` is a prefix that stands for the checkout.
-pub fn read(text: &str, root: Option<&str>, drops_dependency_prefixes: bool) -> Result<Record> {
+pub fn read(text: &str, root: Option<&str>, drops_dependency_prefixes: bool) -> Result<BaselineRun> {
     let mut text =
         anstream::adapter::strip_str(&text.replace("\r\n", "\n")).to_string().trim_start_matches('\u{feff}').to_owned();
     if let Some(root) = root.map(|root| root.trim_end_matches('/')).filter(|root| !root.is_empty()) {
@@ -51,20 +51,20 @@ pub fn read(text: &str, root: Option<&str>, drops_dependency_prefixes: bool) -> 
     Ok(record)
 }
 
-fn of_junit(xml: &str) -> Result<Record> {
-    let (mut record, mut seen) = (Record { format: "junit", ..Record::default() }, BTreeSet::new());
+fn of_junit(xml: &str) -> Result<BaselineRun> {
+    let (mut record, mut seen) = (BaselineRun { format: "junit", ..BaselineRun::default() }, BTreeSet::new());
     for case in junit::parse(xml)? {
         let name = case.full_name();
         ensure!(seen.insert(name.clone()), "it lists {name} twice");
-        record.disabled += usize::from(case.outcome == Outcome::Skipped);
-        record.ran.extend((case.outcome != Outcome::Skipped).then(|| name.clone()));
+        record.disabled += usize::from(case.outcome == TestOutcome::Skipped);
+        record.ran.extend((case.outcome != TestOutcome::Skipped).then(|| name.clone()));
         record.failures.extend(case.outcome.is_failure().then(|| (name, case.detail.trim().to_owned())));
     }
-    Ok(Record { tests: seen.len(), ..record })
+    Ok(BaselineRun { tests: seen.len(), ..record })
 }
 
 /// An error means that the two runs cannot be compared.
-pub fn compare(baseline: &Record, candidate: &Record) -> Result<Comparison> {
+pub fn compare(baseline: &BaselineRun, candidate: &BaselineRun) -> Result<BaselineComparison> {
     ensure!(baseline.format == candidate.format, "one is {} and the other is {}", baseline.format, candidate.format);
     for (what, old, new) in [("tests", baseline.tests, candidate.tests), ("files", baseline.files, candidate.files)] {
         ensure!(new >= old, "the candidate has fewer {what}: {new}, against {old}");
@@ -82,7 +82,7 @@ pub fn compare(baseline: &Record, candidate: &Record) -> Result<Comparison> {
         let kept = candidate.failures.iter().filter(|(name, now)| keeps(baseline.failures.get(*name), now));
         kept.map(|(name, _)| name.clone()).collect()
     };
-    Ok(Comparison {
+    Ok(BaselineComparison {
         new_failures: names(&|was, _| was.is_none()),
         changed_failures: names(&|was, now| was.is_some_and(|was| was != now)),
         matching_failures: names(&|was, now| was == Some(now)),

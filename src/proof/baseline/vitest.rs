@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::Record;
+use super::BaselineRun;
 
 const RULE: &str = "⎯";
 
-pub fn read(text: &str) -> Result<Record> {
+pub fn read(text: &str) -> Result<BaselineRun> {
     let lines: Vec<_> = text.lines().map(str::trim_end).collect();
     let is_unhandled =
         |line: &&str| line.starts_with(RULE) && (line.contains("Unhandled") || line.contains("Uncaught"));
@@ -52,13 +52,13 @@ pub fn read(text: &str) -> Result<Record> {
         ensure!(listed == stated, "it lists {listed} failed {what}, and its summary says {stated}");
     }
     let disabled = ["skipped", "todo", "expected fail"].map(|kind| count(&tests, kind)).iter().sum();
-    Ok(Record {
+    Ok(BaselineRun {
         format: "vitest",
         tests: tests.values().sum(),
         files: files.values().sum(),
         disabled,
         failures,
-        ..Record::default()
+        ..BaselineRun::default()
     })
 }
 

@@ -3,14 +3,14 @@
 use anyhow::Result;
 
 use super::{Check, Fate, Placed};
-use crate::proof::bench::Bench;
-use crate::proof::change::Edited;
-use crate::proof::layout::{self, Part};
+use crate::proof::change::EditedFile;
+use crate::proof::layout::{self, FileRole};
+use crate::proof::suite_runner::SuiteRunner;
 use crate::proof::syntax::Language;
 
 impl Check<'_> {
     /// A test that reads the source as text catches mutants too. It also fails when the same places are merely reworded.
-    pub(super) fn catches_by_running(&self, bench: &mut Bench, caught: &[&Placed]) -> Result<bool> {
+    pub(super) fn catches_by_running(&self, suite_runner: &mut SuiteRunner, caught: &[&Placed]) -> Result<bool> {
         if caught.is_empty() {
             return Ok(false);
         }
@@ -20,15 +20,17 @@ impl Check<'_> {
                     caught.iter().filter(|(of, _)| of.path == file.path).map(|(_, mutant)| mutant.disguise.clone()),
                 )
             });
-        Ok(self.fate(bench, &self.change.candidate.rewritten(disguised)?, "the proving tests on reworded code")?.0
+        Ok(self
+            .fate(suite_runner, &self.change.candidate.rewritten(disguised)?, "the proving tests on reworded code")?
+            .0
             != Fate::Caught)
     }
 
     /// Also true where there is nothing to tell by.
-    pub(super) fn springs_a_trap(&self, bench: &mut Bench) -> Result<bool> {
+    pub(super) fn springs_a_trap(&self, suite_runner: &mut SuiteRunner) -> Result<bool> {
         let (change, mut trapped, mut disabled) = (self.change, Vec::new(), Vec::new());
         for path in change
-            .paths(Part::Product)
+            .paths(FileRole::Product)
             .filter(|path| change.candidate.entries.get(*path).is_some_and(|entry| entry.is_file()))
         {
             let file = change.edited.iter().find(|file| file.path == path);
@@ -43,12 +45,15 @@ impl Check<'_> {
             }
         }
         if trapped.is_empty() && disabled.is_empty() {
-            return Ok(!change.paths(Part::Product).any(|path| change.edited.iter().any(|file| file.path == path))
-                || change.paths(Part::Product).any(|path| !change.candidate.entries.contains_key(path)));
+            return Ok(!change.paths(FileRole::Product).any(|path| change.edited.iter().any(|file| file.path == path))
+                || change.paths(FileRole::Product).any(|path| !change.candidate.entries.contains_key(path)));
         }
         if !trapped.is_empty() {
-            let (fate, has_alarm) =
-                self.fate(bench, &change.candidate.rewritten(trapped.clone())?, "the proving tests on trapped code")?;
+            let (fate, has_alarm) = self.fate(
+                suite_runner,
+                &change.candidate.rewritten(trapped.clone())?,
+                "the proving tests on trapped code",
+            )?;
             if has_alarm || fate == Fate::Unviable {
                 return Ok(true);
             }
@@ -62,7 +67,9 @@ impl Check<'_> {
                     file.with(line_starts.map(|at| (at..at, format!("{sign} moved\n"))))
                 });
             if fate != Fate::Survived
-                && self.fate(bench, &change.candidate.rewritten(commented)?, "the proving tests on commented code")?.0
+                && self
+                    .fate(suite_runner, &change.candidate.rewritten(commented)?, "the proving tests on commented code")?
+                    .0
                     != Fate::Caught
             {
                 return Ok(true);
@@ -74,13 +81,13 @@ impl Check<'_> {
         let files: Vec<_> =
             change.edited.iter().filter(|file| disabled.iter().any(|(path, _)| *path == file.path)).collect();
         let revision = change.candidate.rewritten(disabled)?;
-        let (fate, _) = self.fate(bench, &revision, "the proving tests without the changed lines")?;
-        Ok(fate != Fate::Survived || self.tells_code_from_text(bench, &files)?)
+        let (fate, _) = self.fate(suite_runner, &revision, "the proving tests without the changed lines")?;
+        Ok(fate != Fate::Survived || self.tells_code_from_text(suite_runner, &files)?)
     }
 
     /// A change that narrows a rule in a table also works with that rule taken out. So each file is tried as one
     /// side's code with the other side's text in comments, where a test that runs it follows the code.
-    fn tells_code_from_text(&self, bench: &mut Bench, files: &[&Edited]) -> Result<bool> {
+    fn tells_code_from_text(&self, suite_runner: &mut SuiteRunner, files: &[&EditedFile]) -> Result<bool> {
         let (mut old_code, mut new_code) = (Vec::new(), Vec::new());
         for file in files {
             let Some(old) = &file.old else { continue };
@@ -93,18 +100,18 @@ impl Check<'_> {
             return Ok(false);
         }
         let mut fate_of =
-            |texts, purpose| anyhow::Ok(self.fate(bench, &self.change.candidate.rewritten(texts)?, purpose)?.0);
+            |texts, purpose| anyhow::Ok(self.fate(suite_runner, &self.change.candidate.rewritten(texts)?, purpose)?.0);
         Ok(fate_of(old_code, "the proving tests on the old code, with the new text")? == Fate::Caught
             && fate_of(new_code, "the proving tests on the new code, with the old text")? == Fate::Survived)
     }
 }
 
-fn comment_sign(file: &Edited) -> &'static str {
+fn comment_sign(file: &EditedFile) -> &'static str {
     if file.new.language == Language::Python { "#" } else { "//" }
 }
 
 /// The text of the changed lines stays, so a test that only looks for it still passes.
-fn commented_out(file: &Edited) -> String {
+fn commented_out(file: &EditedFile) -> String {
     let sign = |number| if file.product_lines.contains(&number) { comment_sign(file) } else { "" };
     file.new.text.split_inclusive('\n').zip(1..).flat_map(|(line, number)| [sign(number), line]).collect()
 }

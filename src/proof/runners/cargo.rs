@@ -7,15 +7,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, ensure};
 use serde_json::Value;
 
-use super::results::{Case, Fault, Results, Spot};
-use super::{LCOV, Mode, Order, Report, Runner, split_at, without};
+use super::results::{SourcePosition, SuiteFault, TestResult, TestResults};
+use super::{LCOV, Mode, RunnerReport, RunnerRequest, TestRunner, split_at, without};
+use crate::jobs::run::rules::proof_record::TestOutcome;
+use crate::model::scope::{is_within, split, upwards};
 use crate::proof::syntax::Language;
-use crate::run::scope::{is_within, split, upwards};
-use crate::run::verification::Outcome;
 
 pub struct Cargo;
 
-impl Runner for Cargo {
+impl TestRunner for Cargo {
     fn name(&self) -> &'static str {
         "cargo test"
     }
@@ -24,7 +24,7 @@ impl Runner for Cargo {
         Some(Language::Rust)
     }
 
-    fn arguments(&self, own: &[String], order: &Order) -> Vec<String> {
+    fn arguments(&self, own: &[String], order: &RunnerRequest) -> Vec<String> {
         let (options, harness) = split_at(own, "--");
         let (mut options, mut harness) = (options.to_vec(), harness.to_vec());
         let targets: BTreeSet<_> = order.units().into_iter().filter_map(|unit| split(unit).1.split_once(':')).collect();
@@ -49,9 +49,9 @@ impl Runner for Cargo {
         [options, vec!["--".to_owned()], harness].concat()
     }
 
-    fn read(&self, report: &Report, _: &str) -> Result<Results> {
+    fn read(&self, report: &RunnerReport, _: &str) -> Result<TestResults> {
         let log = report.read("output")?;
-        let (mut results, mut targets) = (Results::default(), BTreeMap::new());
+        let (mut results, mut targets) = (TestResults::default(), BTreeMap::new());
         let mut sections: Vec<(&(String, String), Vec<&str>)> = Vec::new();
         for message in
             log.lines().filter(|line| line.starts_with(r#"{"reason":"#)).flat_map(serde_json::from_str::<Value>)
@@ -80,7 +80,7 @@ impl Runner for Cargo {
 }
 
 /// Each unit of an artifact, and the folder of its source, by the name that Cargo gives it as it runs.
-fn targets_of(report: &Report, artifact: &Value) -> Vec<(String, (String, String))> {
+fn targets_of(report: &RunnerReport, artifact: &Value) -> Vec<(String, (String, String))> {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let (target, manifest) = (&artifact["target"], text(&artifact["manifest_path"]));
     if artifact["reason"] != "compiler-artifact" || !std::path::Path::new(&manifest).starts_with(&report.root) {
@@ -97,7 +97,7 @@ fn targets_of(report: &Report, artifact: &Value) -> Vec<(String, (String, String
     doc.into_iter().chain(executable.map(|path| (split(path).1.to_owned(), place(kind)))).collect()
 }
 
-fn compiler_error(report: &Report, event: &Value) -> Option<Fault> {
+fn compiler_error(report: &RunnerReport, event: &Value) -> Option<SuiteFault> {
     let (message, root_file) = (&event["message"], report.relative(event["target"]["src_path"].as_str()?));
     let spans = message["spans"].as_array().filter(|_| message["level"] == "error")?;
     let spot = |mut span: &Value| {
@@ -110,15 +110,16 @@ fn compiler_error(report: &Report, event: &Value) -> Option<Fault> {
         let file = upwards(&report.dir).map(from).find(|file| is_within(file, split(&root_file).0));
         let number = |key: &str| usize::try_from(span[key].as_u64()?).ok();
         let file = file.unwrap_or_else(|| report.relative(name));
-        Some(Spot { file, line: number("line_start")?, column: number("column_start") })
+        Some(SourcePosition { file, line: number("line_start")?, column: number("column_start") })
     };
     let spots: Vec<_> = spans.iter().filter(|span| span["is_primary"] == true).filter_map(spot).collect();
-    let places = spots.iter().map(|Spot { file, line, column }| format!("\n{file}:{line}:{}", column.unwrap_or(1)));
+    let places =
+        spots.iter().map(|SourcePosition { file, line, column }| format!("\n{file}:{line}:{}", column.unwrap_or(1)));
     let text = format!("Error: {}{}", message["message"].as_str().unwrap_or_default(), places.collect::<String>());
-    Some(Fault { suite: report.label(), file: spots.first()?.file.clone(), text, spots })
+    Some(SuiteFault { suite: report.label(), file: spots.first()?.file.clone(), text, spots })
 }
 
-fn read_section(report: &Report, unit: &str, home: &str, lines: &[&str], results: &mut Results) {
+fn read_section(report: &RunnerReport, unit: &str, home: &str, lines: &[&str], results: &mut TestResults) {
     let (mut found, mut details, mut failing) = (Vec::new(), BTreeMap::<&str, String>::new(), None);
     let (mut announced, mut summaries) = (0, 0);
     for line in lines {
@@ -150,7 +151,11 @@ fn read_section(report: &Report, unit: &str, home: &str, lines: &[&str], results
             found.len(),
             lines[lines.len().saturating_sub(8)..].join("\n")
         );
-        results.faults.push(Fault { file: unit.to_owned(), spots: Vec::new(), ..Fault::new(report, "", &text) });
+        results.faults.push(SuiteFault {
+            file: unit.to_owned(),
+            spots: Vec::new(),
+            ..SuiteFault::new(report, "", &text)
+        });
     }
     // Tests end in any order.
     found.sort_by_key(|(name, _)| *name);
@@ -163,12 +168,12 @@ fn read_section(report: &Report, unit: &str, home: &str, lines: &[&str], results
     for (printed, result) in found {
         let detail = details.remove(printed).unwrap_or_default();
         let outcome = match result {
-            "ok" => Outcome::Passed,
-            _ if result.starts_with("ignored") => Outcome::Skipped,
+            "ok" => TestOutcome::Passed,
+            _ if result.starts_with("ignored") => TestOutcome::Skipped,
             // With one thread, what a test writes past the capture comes between its name and its result.
-            _ if summaries > 0 && !result.ends_with("FAILED") && !failures.contains(printed) => Outcome::Passed,
-            _ if detail.contains("assertion") => Outcome::Failed,
-            _ => Outcome::Broken,
+            _ if summaries > 0 && !result.ends_with("FAILED") && !failures.contains(printed) => TestOutcome::Passed,
+            _ if detail.contains("assertion") => TestOutcome::Failed,
+            _ => TestOutcome::Broken,
         };
         let item = printed.split("(line ").next().unwrap_or(printed).trim_end();
         let name = match *seen.entry(item).and_modify(|count| *count += 1).or_insert(1) {
@@ -180,7 +185,9 @@ fn read_section(report: &Report, unit: &str, home: &str, lines: &[&str], results
         } else {
             item.split("::").filter(|part| !part.starts_with("case_")).last().unwrap_or(item)
         };
-        results
-            .add(report.id(unit.to_owned(), name), Case::new(outcome, detail, title.to_owned(), vec![home.to_owned()]));
+        results.add(
+            report.id(unit.to_owned(), name),
+            TestResult::new(outcome, detail, title.to_owned(), vec![home.to_owned()]),
+        );
     }
 }

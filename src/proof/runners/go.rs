@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 
-use super::results::{Case, Fault, Results};
-use super::{Mode, Order, Report, Runner, any_of, split_at};
+use super::results::{SuiteFault, TestResult, TestResults};
+use super::{Mode, RunnerReport, RunnerRequest, TestRunner, any_of, split_at};
+use crate::jobs::run::rules::proof_record::TestOutcome;
+use crate::model::scope::is_within;
 use crate::proof::syntax::Language;
-use crate::run::scope::is_within;
-use crate::run::verification::Outcome;
 
 const MAX_MEASURED_LINES: u64 = 5_000_000;
 
@@ -25,7 +25,7 @@ struct Event {
 }
 
 /// The folder of a package, or the path of a file, from its import path. The hook lists each module with its folder.
-fn locate(report: &Report, import: &str) -> String {
+fn locate(report: &RunnerReport, import: &str) -> String {
     let modules = report.read("modules").unwrap_or_default();
     let owners =
         modules.lines().filter_map(|line| line.split_once(' ')).filter(|(module, _)| is_within(import, module));
@@ -37,7 +37,7 @@ fn locate(report: &Report, import: &str) -> String {
     }
 }
 
-impl Runner for Go {
+impl TestRunner for Go {
     fn name(&self) -> &'static str {
         "go test"
     }
@@ -46,7 +46,7 @@ impl Runner for Go {
         Some(Language::Go)
     }
 
-    fn arguments(&self, own: &[String], order: &Order) -> Vec<String> {
+    fn arguments(&self, own: &[String], order: &RunnerRequest) -> Vec<String> {
         let (options, for_the_tests) = split_at(own, "-args");
         let mut packages = order.units().into_iter().map(str::to_owned);
         let mut words = Vec::<String>::new();
@@ -79,9 +79,9 @@ impl Runner for Go {
         words
     }
 
-    fn read(&self, report: &Report, _: &str) -> Result<Results> {
+    fn read(&self, report: &RunnerReport, _: &str) -> Result<TestResults> {
         let log = report.read("output")?;
-        let (mut results, mut outside, mut folders) = (Results::default(), String::new(), BTreeMap::new());
+        let (mut results, mut outside, mut folders) = (TestResults::default(), String::new(), BTreeMap::new());
         let mut said: BTreeMap<String, String> = BTreeMap::new();
         let mut has_failed = BTreeSet::new();
         for line in log.lines() {
@@ -95,7 +95,8 @@ impl Runner for Go {
                 let home = folders.entry(package.clone()).or_insert_with(|| locate(report, &package)).clone();
                 let title = test.split('/').next().unwrap_or(&test).to_owned();
                 let position = results.tests.len();
-                let started = Case { position, ..Case::new(Outcome::Broken, String::new(), title, vec![home]) };
+                let started =
+                    TestResult { position, ..TestResult::new(TestOutcome::Broken, String::new(), title, vec![home]) };
                 let id = report.id(package, test);
                 // Under `-count`, a test runs several times, and one failure is a failure.
                 if has_failed.contains(&id) {
@@ -106,10 +107,10 @@ impl Runner for Go {
                 case.detail += if case.detail.len() < 8000 && !output.starts_with("=== ") { &output } else { "" };
                 results.is_cut_short |= output.starts_with("panic: ");
                 case.outcome = match action.as_str() {
-                    "pass" => Outcome::Passed,
-                    "skip" => Outcome::Skipped,
-                    "fail" if !case.detail.contains("panic: ") => Outcome::Failed,
-                    "fail" => Outcome::Broken,
+                    "pass" => TestOutcome::Passed,
+                    "skip" => TestOutcome::Skipped,
+                    "fail" if !case.detail.contains("panic: ") => TestOutcome::Failed,
+                    "fail" => TestOutcome::Broken,
                     _ => case.outcome,
                 };
             } else if action == "fail" {
@@ -119,9 +120,9 @@ impl Runner for Go {
                 );
                 let worst = own.map(|(_, case)| case.outcome).max();
                 results.is_cut_short |=
-                    text.contains("panic: ") || results.tests.values().any(|case| case.outcome == Outcome::Broken);
-                if !worst.is_some_and(Outcome::is_failure) && !text.contains(" failed]") {
-                    results.faults.push(Fault::new(
+                    text.contains("panic: ") || results.tests.values().any(|case| case.outcome == TestOutcome::Broken);
+                if !worst.is_some_and(TestOutcome::is_failure) && !text.contains(" failed]") {
+                    results.faults.push(SuiteFault::new(
                         report,
                         &report.root.join(locate(report, &package)).to_string_lossy(),
                         &text,
@@ -133,7 +134,7 @@ impl Runner for Go {
         }
         let errors = outside
             .lines()
-            .map(|line| Fault::new(report, "", line.trim_start_matches("vet: ").trim_start_matches("# ")));
+            .map(|line| SuiteFault::new(report, "", line.trim_start_matches("vet: ").trim_start_matches("# ")));
         results.faults.extend(errors.filter(|fault| fault.file.ends_with(".go")));
         let has_run = !results.tests.is_empty() || !results.faults.is_empty() || report.exit_code == Some(0);
         ensure!(has_run, "it ran no test");
@@ -145,7 +146,7 @@ impl Runner for Go {
     }
 
     /// A block's line reads `import/path/file.go:3.14,5.2 1 0`.
-    fn read_coverage(&self, report: &Report) -> Result<String> {
+    fn read_coverage(&self, report: &RunnerReport) -> Result<String> {
         let profile = report.read("profile")?;
         // Each package's tests list every block again.
         let mut files = BTreeMap::<_, BTreeMap<_, bool>>::new();

@@ -5,10 +5,10 @@ use anstream::adapter::strip_str;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
-use super::results::{Case, Fault, Results};
-use super::{Mode, Order, Report, Runner, any_of, escaped, split_at, without};
+use super::results::{SuiteFault, TestResult, TestResults};
+use super::{Mode, RunnerReport, RunnerRequest, TestRunner, any_of, escaped, split_at, without};
+use crate::jobs::run::rules::proof_record::TestOutcome;
 use crate::proof::syntax::Language;
-use crate::run::verification::Outcome;
 
 pub struct Jest {
     pub is_vitest: bool,
@@ -40,7 +40,7 @@ struct Test {
 }
 
 impl Jest {
-    fn name_pattern(&self, order: &Order) -> String {
+    fn name_pattern(&self, order: &RunnerRequest) -> String {
         if !self.is_vitest {
             return any_of(order.names());
         }
@@ -50,7 +50,7 @@ impl Jest {
     }
 }
 
-impl Runner for Jest {
+impl TestRunner for Jest {
     fn name(&self) -> &'static str {
         if self.is_vitest { "vitest" } else { "jest" }
     }
@@ -59,7 +59,7 @@ impl Runner for Jest {
         Some(Language::JavaScript)
     }
 
-    fn arguments(&self, own: &[String], order: &Order) -> Vec<String> {
+    fn arguments(&self, own: &[String], order: &RunnerRequest) -> Vec<String> {
         let (options, rest) = split_at(own, "--");
         let (words, filters) = split_at(rest, "--");
         let coverage = ["--coverage", "--coverage.enabled", "--collectCoverage", "--collect-coverage"];
@@ -92,9 +92,9 @@ impl Runner for Jest {
         [options, &["--".to_owned()], &words, filters].concat()
     }
 
-    fn read(&self, report: &Report, log: &str) -> Result<Results> {
+    fn read(&self, report: &RunnerReport, log: &str) -> Result<TestResults> {
         let document: Document = serde_json::from_str(&report.read("report")?).context("its report is malformed")?;
-        let mut results = Results::default();
+        let mut results = TestResults::default();
         let frames: Vec<_> = log.lines().filter(|line| line.contains("❯ ")).collect();
         for file in document.test_results {
             let unit = report.relative(&file.name);
@@ -109,7 +109,7 @@ impl Runner for Jest {
                     .iter()
                     .filter(|line| line.contains(&place))
                     .fold(file.message, |text, frame| text + "\n" + frame);
-                results.faults.push(Fault::new(report, &file.name, &text));
+                results.faults.push(SuiteFault::new(report, &file.name, &text));
             }
             for Test { mut ancestor_titles, title, status, failure_messages } in file.assertion_results {
                 let detail = strip_str(&failure_messages.unwrap_or_default().join("\n")).to_string();
@@ -118,10 +118,10 @@ impl Runner for Jest {
                     .next()
                     .is_some_and(|first| first.contains("expect(") || first.to_lowercase().contains("assert"));
                 let outcome = match status.as_str() {
-                    "passed" => Outcome::Passed,
-                    "failed" if is_assertion => Outcome::Failed,
-                    "failed" => Outcome::Broken,
-                    _ => Outcome::Skipped,
+                    "passed" => TestOutcome::Passed,
+                    "failed" if is_assertion => TestOutcome::Failed,
+                    "failed" => TestOutcome::Broken,
+                    _ => TestOutcome::Skipped,
                 };
                 ancestor_titles.push(title.clone());
                 let name = if self.is_vitest {
@@ -129,7 +129,7 @@ impl Runner for Jest {
                 } else {
                     ancestor_titles.join(" ")
                 };
-                results.add(report.id(unit.clone(), name), Case::new(outcome, detail, title, vec![unit.clone()]));
+                results.add(report.id(unit.clone(), name), TestResult::new(outcome, detail, title, vec![unit.clone()]));
             }
         }
         Ok(results)
@@ -142,7 +142,7 @@ impl Runner for Jest {
         }
     }
 
-    fn read_coverage(&self, report: &Report) -> Result<String> {
+    fn read_coverage(&self, report: &RunnerReport) -> Result<String> {
         report.read("coverage/lcov.info")
     }
 }

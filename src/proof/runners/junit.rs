@@ -5,10 +5,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::results::{Case, Results};
-use super::{Mode, Report, Runner, quote};
+use super::results::{TestResult, TestResults};
+use super::{Mode, RunnerReport, TestRunner, quote};
+use crate::jobs::run::rules::proof_record::TestOutcome;
 use crate::proof::syntax::Language;
-use crate::run::verification::Outcome;
 
 const PLACEHOLDER: &str = "{junit}";
 
@@ -18,7 +18,7 @@ pub struct TestCase {
     pub class: String,
     pub name: String,
     pub file: String,
-    pub outcome: Outcome,
+    pub outcome: TestOutcome,
     pub detail: String,
 }
 
@@ -54,7 +54,8 @@ pub fn parse(xml: &str) -> Result<Vec<TestCase>> {
     ensure!(document.root_element().tag_name().name().starts_with("testsuite"), "its XML is not JUnit's");
     let read = |case: roxmltree::Node| {
         let text = |node: roxmltree::Node, key| node.attribute(key).unwrap_or_default().to_owned();
-        let marks = [("failure", Outcome::Failed), ("error", Outcome::Broken), ("skipped", Outcome::Skipped)];
+        let marks =
+            [("failure", TestOutcome::Failed), ("error", TestOutcome::Broken), ("skipped", TestOutcome::Skipped)];
         let mark = marks
             .iter()
             .find_map(|(tag, outcome)| Some((case.children().find(|child| child.has_tag_name(*tag))?, *outcome)));
@@ -67,7 +68,7 @@ pub fn parse(xml: &str) -> Result<Vec<TestCase>> {
                 .to_owned(),
             name: text(case, "name"),
             file: text(case, "file"),
-            outcome: mark.map_or(Outcome::Passed, |(_, outcome)| outcome),
+            outcome: mark.map_or(TestOutcome::Passed, |(_, outcome)| outcome),
             detail: detail.unwrap_or_default(),
         }
     };
@@ -86,7 +87,7 @@ impl TestCase {
     }
 }
 
-impl Runner for Junit {
+impl TestRunner for Junit {
     fn name(&self) -> &'static str {
         "JUnit"
     }
@@ -96,7 +97,7 @@ impl Runner for Junit {
     }
 
     /// Some runners make a folder of reports.
-    fn read(&self, report: &Report, _: &str) -> Result<Results> {
+    fn read(&self, report: &RunnerReport, _: &str) -> Result<TestResults> {
         let folder = report.folder.join("junit.xml");
         let mut names: Vec<_> = match fs::read_dir(&folder).ok().filter(|_| !folder.is_symlink()) {
             Some(entries) => {
@@ -105,12 +106,12 @@ impl Runner for Junit {
             None => vec!["junit.xml".to_owned()],
         };
         names.sort();
-        let mut results = Results::default();
+        let mut results = TestResults::default();
         for name in names.iter().filter(|name| name.ends_with(".xml")) {
             for case in parse(&report.read(name)?)? {
                 let (id, homes) = (report.id(String::new(), case.full_name()), vec![report.relative(&case.file)]);
                 let title = case.name.split('[').next().unwrap_or_default().to_owned();
-                results.add(id, Case::new(case.outcome, case.detail, title, homes));
+                results.add(id, TestResult::new(case.outcome, case.detail, title, homes));
             }
         }
         Ok(results)

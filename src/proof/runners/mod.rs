@@ -17,15 +17,15 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use super::syntax::{Language, Splice};
-use crate::run::verification::TestId;
-use results::Results;
+use crate::jobs::run::rules::proof_record::TestId;
+use results::TestResults;
 
 const MAX_REPORT_MIB: u64 = 64;
 /// The file that a runner leaves its coverage in.
 pub const LCOV: &str = "lcov.info";
 
 /// Each runner that a hook in `config/hooks` watches, by the name that the hook gives it.
-const WATCHED: [(&str, &dyn Runner); 7] = [
+const WATCHED: [(&str, &dyn TestRunner); 7] = [
     ("cargo", &cargo::Cargo),
     ("go", &go::Go),
     ("jest", &jest::Jest { is_vitest: false }),
@@ -35,24 +35,24 @@ const WATCHED: [(&str, &dyn Runner); 7] = [
     ("vitest", &jest::Jest { is_vitest: true }),
 ];
 
-pub fn by_key(key: &str) -> Option<&'static dyn Runner> {
+pub fn by_key(key: &str) -> Option<&'static dyn TestRunner> {
     WATCHED.iter().find(|(own, _)| *own == key).map(|(_, runner)| *runner)
 }
 
-pub trait Runner: Send + Sync {
+pub trait TestRunner: Send + Sync {
     fn name(&self) -> &'static str;
 
     /// `None` for a runner of any language.
     fn language(&self) -> Option<Language>;
 
     /// The arguments that carry `order` out, given those that the project's command passed.
-    fn arguments(&self, own: &[String], _order: &Order) -> Vec<String> {
+    fn arguments(&self, own: &[String], _order: &RunnerRequest) -> Vec<String> {
         own.to_vec()
     }
 
     /// Lists the tests that ran, with their results. An error means that there is no sound report.
     /// `log` is the output of the whole command.
-    fn read(&self, report: &Report, log: &str) -> Result<Results>;
+    fn read(&self, report: &RunnerReport, log: &str) -> Result<TestResults>;
 
     /// Whether it takes [`Mode::Fork`].
     fn can_fork(&self) -> bool {
@@ -64,13 +64,13 @@ pub trait Runner: Send + Sync {
     fn coverage_tool(&self, program: &str) -> (&'static str, String);
 
     /// Line coverage in LCOV's format.
-    fn read_coverage(&self, report: &Report) -> Result<String> {
+    fn read_coverage(&self, report: &RunnerReport) -> Result<String> {
         report.read(LCOV)
     }
 }
 
 /// What a test's id calls its suite: the runner, and its folder unless that is the top one or outside the tree.
-pub fn label(runner: &dyn Runner, dir: &str) -> String {
+pub fn label(runner: &dyn TestRunner, dir: &str) -> String {
     if dir.is_empty() || dir.starts_with('/') {
         runner.name().to_owned()
     } else {
@@ -86,11 +86,11 @@ pub enum Mode<'a> {
     /// Measure the lines of these files.
     Measure(&'a [String]),
     /// Start once, try each mutant in a fork, and leave a list of their fates in the file `fates`.
-    Fork(&'a Batch<'a>),
+    Fork(&'a MutantBatch<'a>),
 }
 
 #[derive(PartialEq, Serialize)]
-pub struct Batch<'a> {
+pub struct MutantBatch<'a> {
     /// Each with the path of its file.
     pub mutants: Vec<(&'a str, &'a Splice)>,
     pub seconds: u64,
@@ -98,7 +98,7 @@ pub struct Batch<'a> {
 }
 
 /// What one call of a runner is to do, in place of running all of its tests.
-pub struct Order<'a> {
+pub struct RunnerRequest<'a> {
     /// Empty for all of the call's tests.
     pub only: Vec<&'a TestId>,
     pub mode: Mode<'a>,
@@ -108,7 +108,7 @@ pub struct Order<'a> {
     pub root: &'a Path,
 }
 
-impl Order<'_> {
+impl RunnerRequest<'_> {
     fn units(&self) -> BTreeSet<&str> {
         self.only.iter().map(|test| test.unit.as_str()).collect()
     }
@@ -131,8 +131,8 @@ impl Order<'_> {
 }
 
 /// The folder in which one call of a runner has left its results.
-pub struct Report {
-    pub runner: &'static dyn Runner,
+pub struct RunnerReport {
+    pub runner: &'static dyn TestRunner,
     /// Where it ran, from the top of the repository.
     pub dir: String,
     pub folder: PathBuf,
@@ -142,7 +142,7 @@ pub struct Report {
     pub exit_code: Option<i32>,
 }
 
-impl Report {
+impl RunnerReport {
     pub fn label(&self) -> String {
         label(self.runner, &self.dir)
     }

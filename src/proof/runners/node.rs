@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 
-use super::results::Results;
-use super::{LCOV, Mode, Order, Report, Runner, any_of, records, split_at, without};
+use super::results::TestResults;
+use super::{LCOV, Mode, RunnerReport, RunnerRequest, TestRunner, any_of, records, split_at, without};
 use crate::proof::syntax::Language;
 
 pub struct Node;
 
-impl Runner for Node {
+impl TestRunner for Node {
     fn name(&self) -> &'static str {
         "node:test"
     }
@@ -17,7 +17,7 @@ impl Runner for Node {
         Some(Language::JavaScript)
     }
 
-    fn arguments(&self, own: &[String], order: &Order) -> Vec<String> {
+    fn arguments(&self, own: &[String], order: &RunnerRequest) -> Vec<String> {
         let (options, files) = split_at(own, "--");
         let reporters = ["--test-reporter", "--test-reporter-destination"];
         let mut words = without(options, &["--experimental-test-coverage"], &reporters);
@@ -36,7 +36,7 @@ impl Runner for Node {
         words
     }
 
-    fn read(&self, report: &Report, _: &str) -> Result<Results> {
+    fn read(&self, report: &RunnerReport, _: &str) -> Result<TestResults> {
         let mut results = records::read(report)?;
         // Each file has a process of its own, and one that died may have had more to run.
         results.is_cut_short |= results.faults.iter().any(|fault| fault.spots.is_empty());

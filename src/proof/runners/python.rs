@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 
-use super::results::Results;
-use super::{Report, Runner, quote, records};
+use super::results::TestResults;
+use super::{RunnerReport, TestRunner, quote, records};
 use crate::proof::syntax::Language;
 
 pub struct Python(pub &'static str);
 
-impl Runner for Python {
+impl TestRunner for Python {
     fn name(&self) -> &'static str {
         self.0
     }
@@ -17,7 +17,7 @@ impl Runner for Python {
         Some(Language::Python)
     }
 
-    fn read(&self, report: &Report, _: &str) -> Result<Results> {
+    fn read(&self, report: &RunnerReport, _: &str) -> Result<TestResults> {
         records::read(report)
     }
 

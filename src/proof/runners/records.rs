@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use super::Report;
-use super::results::{Case, Fault, Results};
-use crate::run::verification::Outcome;
+use super::RunnerReport;
+use super::results::{SuiteFault, TestResult, TestResults};
+use crate::jobs::run::rules::proof_record::TestOutcome;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -19,7 +19,7 @@ struct Record {
     /// Where it is defined, if a test can be inherited.
     file: Option<String>,
     title: String,
-    outcome: Option<Outcome>,
+    outcome: Option<TestOutcome>,
     detail: String,
     cause: String,
     fault: Option<String>,
@@ -28,23 +28,24 @@ struct Record {
     end: bool,
 }
 
-pub fn read(report: &Report) -> Result<Results> {
+pub fn read(report: &RunnerReport) -> Result<TestResults> {
     let text = report.read("report")?;
     ensure!(!text.is_empty(), "it ran no test");
-    let mut results = Results { is_cut_short: true, ..Results::default() };
+    let mut results = TestResults { is_cut_short: true, ..TestResults::default() };
     let mut tests = Vec::new();
     let mut places = HashMap::new();
     for line in text.lines() {
         let record: Record = serde_json::from_str(line).context("its report is malformed")?;
         results.is_cut_short &= !record.end;
         if let Some(text) = &record.fault {
-            results.faults.push(Fault::new(report, &record.unit, text));
+            results.faults.push(SuiteFault::new(report, &record.unit, text));
         } else if let Some(reason) = &record.skipped_file {
-            results.skipped_files.push(Fault::new(report, &record.unit, reason));
+            results.skipped_files.push(SuiteFault::new(report, &record.unit, reason));
         } else if let Some(outcome) = record.outcome {
             let homes: Vec<_> = [record.unit].iter().chain(&record.file).map(|path| report.relative(path)).collect();
             let id = report.id(homes[0].clone(), record.name);
-            let case = Case { cause: record.cause, ..Case::new(outcome, record.detail, record.title, homes) };
+            let case =
+                TestResult { cause: record.cause, ..TestResult::new(outcome, record.detail, record.title, homes) };
             let place = record.key.map_or(tests.len(), |key| *places.entry(key).or_insert(tests.len()));
             match tests.get_mut(place) {
                 Some(earlier) => *earlier = (id, case),

@@ -6,12 +6,12 @@ use std::sync::LazyLock;
 use anstream::adapter::strip_str;
 use regex_lite::Regex;
 
-use super::Report;
-use crate::host::redaction::redact;
-use crate::proof::watch::call::Call;
-use crate::run::pause::Pause;
-use crate::run::receipt::Receipt;
-use crate::run::verification::{Count, Outcome, TestId};
+use super::RunnerReport;
+use crate::host::secrets::redaction::redact;
+use crate::jobs::run::rules::pause::Pause;
+use crate::jobs::run::rules::proof_record::{Count, TestId, TestOutcome};
+use crate::jobs::run::rules::receipt::Receipt;
+use crate::proof::command_hooks::call::RunnerCall;
 
 /// Stands for the part of a test's name that is new in each run.
 pub const VARYING_PART: &str = "<varies>";
@@ -19,26 +19,26 @@ pub const VARYING_PART: &str = "<varies>";
 const SAME_NAME: &str = " (same name, ";
 
 #[derive(Clone, Default)]
-pub struct Results {
-    pub tests: BTreeMap<TestId, Case>,
-    pub faults: Vec<Fault>,
+pub struct TestResults {
+    pub tests: BTreeMap<TestId, TestResult>,
+    pub faults: Vec<SuiteFault>,
     /// It crashed or was stopped, so a test that is missing may only have been waiting its turn.
     pub is_cut_short: bool,
     /// At its limit on time or output.
     pub was_stopped: bool,
     /// Files that skipped themselves as they loaded, each with its reason.
-    pub skipped_files: Vec<Fault>,
+    pub skipped_files: Vec<SuiteFault>,
     /// Each call of a runner, in the order in which they began.
-    pub calls: Vec<Call>,
+    pub calls: Vec<RunnerCall>,
     /// How each command ended, by its text.
-    pub endings: BTreeMap<String, Ending>,
+    pub endings: BTreeMap<String, CommandEnding>,
     /// The project's files for which the tests imported an installed copy that differs.
     pub stale_files: BTreeSet<String>,
 }
 
 /// What a command's exit code says, apart from the results of its named tests.
 #[derive(Clone)]
-pub struct Ending {
+pub struct CommandEnding {
     pub receipt: Receipt,
     /// Whether it passes as its user runs it.
     pub passed: bool,
@@ -49,8 +49,8 @@ pub struct Ending {
 }
 
 #[derive(Clone, Debug)]
-pub struct Case {
-    pub outcome: Outcome,
+pub struct TestResult {
+    pub outcome: TestOutcome,
     pub detail: String,
     /// What its definition is called, and the files or folders that may hold that.
     pub title: String,
@@ -61,9 +61,9 @@ pub struct Case {
     pub position: usize,
 }
 
-impl Case {
-    pub fn new(outcome: Outcome, detail: String, title: String, homes: Vec<String>) -> Case {
-        Case { outcome, detail, title, homes, cause: String::new(), position: 0 }
+impl TestResult {
+    pub fn new(outcome: TestOutcome, detail: String, title: String, homes: Vec<String>) -> TestResult {
+        TestResult { outcome, detail, title, homes, cause: String::new(), position: 0 }
     }
 
     /// What its failure says, with as little of the runner's own additions as is known.
@@ -79,36 +79,36 @@ pub fn own_name(name: &str) -> &str {
 
 /// A failure that is no one test's: a file that does not load, a build that fails, a runner that dies.
 #[derive(Clone, Debug)]
-pub struct Fault {
+pub struct SuiteFault {
     pub suite: String,
     /// Empty if it is not known.
     pub file: String,
     pub text: String,
     /// The places that the text names, the innermost first.
-    pub spots: Vec<Spot>,
+    pub spots: Vec<SourcePosition>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Spot {
+pub struct SourcePosition {
     pub file: String,
     pub line: usize,
     pub column: Option<usize>,
 }
 
-impl Results {
+impl TestResults {
     /// Tests of one name are told apart by their order.
-    pub fn add(&mut self, mut id: TestId, case: Case) {
+    pub fn add(&mut self, mut id: TestId, case: TestResult) {
         if self.tests.contains_key(&id) {
             let first = TestId { name: format!("{}{SAME_NAME}", id.name), ..id.clone() };
             let is_a_namesake = |other: &TestId| other.unit == id.unit && other.name.starts_with(&first.name);
             let others = self.tests.range(&first..).take_while(|(other, _)| is_a_namesake(other)).count();
             id.name = format!("{}{})", first.name, others + 2);
         }
-        self.tests.insert(id, Case { position: self.tests.len(), ..case });
+        self.tests.insert(id, TestResult { position: self.tests.len(), ..case });
     }
 
     /// Takes the tests out, in the order in which they were reported and under their runner's own names.
-    pub fn take_tests(&mut self) -> Vec<(TestId, Case)> {
+    pub fn take_tests(&mut self) -> Vec<(TestId, TestResult)> {
         let mut tests = Vec::from_iter(std::mem::take(&mut self.tests));
         tests.sort_by_key(|(_, case)| case.position);
         for (id, _) in &mut tests {
@@ -118,7 +118,7 @@ impl Results {
     }
 
     /// Adds the results of a later call or command.
-    pub fn merge(&mut self, mut other: Results) {
+    pub fn merge(&mut self, mut other: TestResults) {
         for (id, case) in other.take_tests() {
             self.add(id, case);
         }
@@ -143,12 +143,12 @@ impl Results {
             && self.endings.values().any(|ending| ending.failed_step.is_some() && ending.failed_linters.is_empty())
     }
 
-    pub fn fault_at(&self, place: &str) -> Option<&Fault> {
+    pub fn fault_at(&self, place: &str) -> Option<&SuiteFault> {
         self.faults.iter().find(|fault| fault.place() == place)
     }
 
     /// The first call of the runner and folder that `suite` names.
-    pub fn call_of(&self, suite: &str) -> Option<&Call> {
+    pub fn call_of(&self, suite: &str) -> Option<&RunnerCall> {
         self.calls.iter().find(|call| call.label() == suite)
     }
 
@@ -159,16 +159,16 @@ impl Results {
         Some(Pause::SuiteCannotRun { receipt: Box::new(ending.receipt.clone()), why })
     }
 
-    pub fn outcome(&self, id: &TestId) -> Option<Outcome> {
+    pub fn outcome(&self, id: &TestId) -> Option<TestOutcome> {
         self.tests.get(id).map(|case| case.outcome)
     }
 
     pub fn passes(&self, id: &TestId) -> bool {
-        self.outcome(id) == Some(Outcome::Passed)
+        self.outcome(id) == Some(TestOutcome::Passed)
     }
 
     pub fn fails(&self, id: &TestId) -> bool {
-        self.outcome(id).is_some_and(Outcome::is_failure)
+        self.outcome(id).is_some_and(TestOutcome::is_failure)
     }
 
     pub fn detail(&self, id: &TestId) -> String {
@@ -176,17 +176,17 @@ impl Results {
     }
 
     pub fn count(&self) -> Count {
-        let count = |wanted: &[Outcome]| self.tests.values().filter(|case| wanted.contains(&case.outcome)).count();
+        let count = |wanted: &[TestOutcome]| self.tests.values().filter(|case| wanted.contains(&case.outcome)).count();
         Count {
-            passed: count(&[Outcome::Passed]),
-            failed: count(&[Outcome::Failed, Outcome::Broken]),
-            skipped: count(&[Outcome::Skipped]),
+            passed: count(&[TestOutcome::Passed]),
+            failed: count(&[TestOutcome::Failed, TestOutcome::Broken]),
+            skipped: count(&[TestOutcome::Skipped]),
         }
     }
 }
 
-impl Fault {
-    pub fn new(report: &Report, file: &str, text: &str) -> Fault {
+impl SuiteFault {
+    pub fn new(report: &RunnerReport, file: &str, text: &str) -> SuiteFault {
         static PLACE: LazyLock<Regex> = LazyLock::new(|| {
             let pattern =
                 r#"(?m)File "([^"]+)", line (\d+)|(?:^|file://|[(❯] ?|\bat )([^\s(:][^(:\n]*\.\w+):(\d+)(?::(\d+))?"#;
@@ -195,7 +195,7 @@ impl Fault {
         let spot = |found: regex_lite::Captures| {
             let part = |indices: &[usize]| indices.iter().find_map(|index| found.get(*index)).map(|part| part.as_str());
             let column = part(&[5]).and_then(|column| column.parse().ok());
-            Some(Spot { file: report.relative(part(&[1, 3])?), line: part(&[2, 4])?.parse().ok()?, column })
+            Some(SourcePosition { file: report.relative(part(&[1, 3])?), line: part(&[2, 4])?.parse().ok()?, column })
         };
         let mut spots: Vec<_> = PLACE.captures_iter(text).filter_map(spot).collect();
         if spots.first().is_some_and(|spot| spot.file.ends_with(".py")) {
@@ -206,12 +206,12 @@ impl Fault {
         } else {
             report.relative(file)
         };
-        Fault { suite: report.label(), file, text: text.to_owned(), spots }
+        SuiteFault { suite: report.label(), file, text: text.to_owned(), spots }
     }
 
     /// A fault of a whole call or command, whatever files its text names.
-    pub fn of_suite(suite: String, text: String) -> Fault {
-        Fault { suite, file: String::new(), text, spots: Vec::new() }
+    pub fn of_suite(suite: String, text: String) -> SuiteFault {
+        SuiteFault { suite, file: String::new(), text, spots: Vec::new() }
     }
 
     /// Its file, or else its suite.

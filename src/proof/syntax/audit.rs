@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 use tree_sitter::Node;
 
-use super::{Source, below, is_function, is_remark, line, parts};
-use crate::run::verification::Suspicion;
+use super::{ParsedSource, below, is_function, is_remark, line, parts};
+use crate::jobs::run::rules::proof_record::Suspicion;
 
 /// Each is looked for among a line's tokens, joined without spaces.
 const SIGNS: [(Suspicion, &str); 3] = [
@@ -42,7 +42,7 @@ const LITERALS: [&str; 9] = [
     "number",
 ];
 
-impl Source {
+impl ParsedSource {
     /// The values on `lines`, other than those that any program is full of.
     pub fn literals(&self, lines: &BTreeSet<usize>) -> Vec<String> {
         self.nodes().filter(|node| lines.contains(&line(*node))).filter_map(|node| self.literal(node)).collect()
@@ -111,8 +111,8 @@ impl Source {
 
 #[cfg(test)]
 mod tests {
+    use crate::jobs::run::rules::proof_record::Suspicion::{self, *};
     use crate::proof::syntax::source;
-    use crate::run::verification::Suspicion::{self, *};
 
     fn found(path: &str, text: &str) -> Vec<Suspicion> {
         let suspicions = source(path, text).suspicions(&(1..9).collect(), &["1900".to_owned()].into());

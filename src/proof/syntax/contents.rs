@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use tree_sitter::Node;
 
-use super::{Source, is_function, is_remark, line};
+use super::{ParsedSource, is_function, is_remark, line};
 use crate::proof::layout::is_among;
 
 const TYPES: [&str; 7] =
@@ -15,7 +15,7 @@ const VALUES: [&str; 6] = ["integer", "float", "number", "_literal", "_content",
 const ASSERTIONS: &str = "assert* debug_assert* prop_assert* Assert* expect should* raises warns throws rejects *Equal equal ok fail Fail* Fatal* \
     Error Errorf NoError";
 
-impl Source {
+impl ParsedSource {
     pub fn is_broken(&self) -> bool {
         self.tree.root_node().has_error()
     }

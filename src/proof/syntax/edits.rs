@@ -6,7 +6,7 @@ use std::ops::Range;
 use tree_sitter::Node;
 
 use super::contents::{is_a_value, is_word};
-use super::{Language, Source, below, is_block, is_function};
+use super::{Language, ParsedSource, below, is_block, is_function};
 use crate::proof::layout::is_among;
 
 /// Words with which set-up code can leave a test early, hide a failure, or stand in for the product.
@@ -23,7 +23,7 @@ pub struct Assertion {
 
 /// What a stretch of test code checks, and what it feeds to the product.
 #[derive(Default)]
-pub struct Shape {
+pub struct TestShape {
     pub assertions: Vec<Assertion>,
     /// Each value, and each name that is passed, with each function that it is passed to or with an empty name.
     inputs: BTreeSet<(String, String)>,
@@ -35,7 +35,7 @@ pub struct Shape {
 
 /// What is known of the names in a change.
 #[derive(Default)]
-pub struct Names {
+pub struct ChangedNames {
     /// The tests' own functions that are new, gone, or take other parameters.
     pub changed_helpers: BTreeSet<String>,
     /// What the changed product files no longer have, and so was renamed or removed.
@@ -44,7 +44,7 @@ pub struct Names {
     pub new_functions: BTreeSet<String>,
 }
 
-impl Names {
+impl ChangedNames {
     /// Whether a call of this name may be spelled in another way now.
     fn may_differ(&self, name: &str) -> bool {
         self.changed_helpers.contains(name) || self.gone.contains(name)
@@ -65,9 +65,9 @@ impl Token<'_> {
     }
 }
 
-impl Shape {
+impl TestShape {
     /// Whether `new` still makes each of these checks on the same inputs, and has no new way around them.
-    pub fn is_kept_by(&self, new: &Shape) -> bool {
+    pub fn is_kept_by(&self, new: &TestShape) -> bool {
         self.lost_assertions(new).is_empty()
             && self.inputs.is_subset(&new.inputs)
             && self.calls.is_subset(&new.calls)
@@ -75,7 +75,7 @@ impl Shape {
     }
 
     /// Whether `new` adds a detour, or gives another meaning to a name that this calls or assigns.
-    pub fn is_bypassed_by(&self, new: &Shape) -> bool {
+    pub fn is_bypassed_by(&self, new: &TestShape) -> bool {
         let is_rebound = |(name, count): (&String, &usize)| {
             let before = self.bindings.get(name);
             count > before.unwrap_or(&0) && (before.is_some() || self.calls.contains(name))
@@ -84,7 +84,7 @@ impl Shape {
     }
 
     /// Those of its assertions that `other` does not have.
-    pub fn lost_assertions(&self, other: &Shape) -> Vec<&Assertion> {
+    pub fn lost_assertions(&self, other: &TestShape) -> Vec<&Assertion> {
         let mut theirs: Vec<_> = other.assertions.iter().map(|assertion| &assertion.essence).collect();
         let is_lost = |assertion: &&Assertion| {
             theirs.iter().position(|essence| **essence == assertion.essence).map(|at| theirs.swap_remove(at)).is_none()
@@ -93,7 +93,7 @@ impl Shape {
     }
 }
 
-impl Source {
+impl ParsedSource {
     /// The parameters of each named function, without layout.
     pub fn signatures(&self) -> BTreeMap<String, String> {
         let signature = |function: Node| {
@@ -135,14 +135,14 @@ impl Source {
         self.ranges_around_tests().into_iter().map(|range| &self.text[range]).collect()
     }
 
-    pub fn shape(&self, ranges: &[Range<usize>], names: &Names) -> Shape {
+    pub fn shape(&self, ranges: &[Range<usize>], names: &ChangedNames) -> TestShape {
         let is_inside = |token: &Node| ranges.iter().any(|range| range.contains(&token.start_byte()));
         let is_imported = |token: &Node| {
             self.above(*token).any(|up| up.kind().starts_with("import") || up.kind() == "use_declaration")
         };
         let tokens: Vec<_> = self.tokens().filter(is_inside).filter(|token| !is_imported(token)).collect();
         let text_at = |index: usize| tokens.get(index).map_or("", |token| self.text_of(*token));
-        let mut shape = Shape::default();
+        let mut shape = TestShape::default();
         let mut asserting_parts = Vec::new();
         // The function behind each parenthesis that is open. Rust's macros hold only tokens, so the syntax cannot say.
         let mut callees = Vec::new();
@@ -174,7 +174,7 @@ impl Source {
         shape
     }
 
-    fn inputs(&self, token: &Token, callees: &[&str], names: &Names) -> Vec<(String, String)> {
+    fn inputs(&self, token: &Token, callees: &[&str], names: &ChangedNames) -> Vec<(String, String)> {
         let is_a_keyword = ["=", ":"].contains(&token.next);
         let is_a_passed_name = is_word(token.node)
             && !is_a_keyword
@@ -192,7 +192,7 @@ impl Source {
         found
     }
 
-    fn is_bound(&self, token: &Token, names: &Names) -> bool {
+    fn is_bound(&self, token: &Token, names: &ChangedNames) -> bool {
         let is_assigned = || {
             let kind = self.above(token.node).nth(1).map_or("", |up| up.kind());
             let is_an_argument = kind.contains("keyword") || kind.contains("parameter") || kind == "assignment_pattern";
@@ -202,7 +202,7 @@ impl Source {
     }
 
     /// Besides the words of `DETOURS`, arithmetic and a write to a field can bend a result to fit an old assertion.
-    fn is_a_detour(&self, token: &Token, names: &Names) -> bool {
+    fn is_a_detour(&self, token: &Token, names: &ChangedNames) -> bool {
         if is_a_value(token.node) {
             return false;
         }
@@ -221,7 +221,7 @@ impl Source {
             && !self.is_in_a_new_function(token.node, names)
     }
 
-    fn is_in_a_new_function(&self, node: Node, names: &Names) -> bool {
+    fn is_in_a_new_function(&self, node: Node, names: &ChangedNames) -> bool {
         let functions = self.above(node).filter(|up| is_function(*up));
         functions.filter_map(|function| self.name_of(function)).any(|name| names.new_functions.contains(name))
     }
@@ -245,7 +245,7 @@ impl Source {
     }
 
     /// The arguments of a helper whose signature has changed are left out.
-    fn assertion(&self, part: Node, names: &Names) -> Assertion {
+    fn assertion(&self, part: Node, names: &ChangedNames) -> Assertion {
         let owners =
             self.above(part).skip(1).filter(|up| up.kind().ends_with("_statement") || up.kind() == "if_expression");
         let mut words: Vec<_> = owners.map(|up| up.kind()).filter(|kind| *kind != "expression_statement").collect();
@@ -276,7 +276,7 @@ mod tests {
     use crate::proof::syntax::source;
 
     fn is_kept(path: &str, old: &str, new: &str) -> bool {
-        let names = Names { changed_helpers: ["make".to_owned()].into(), ..Names::default() };
+        let names = ChangedNames { changed_helpers: ["make".to_owned()].into(), ..ChangedNames::default() };
         let [old, new] =
             [old, new].map(|text| source(path, text).shape(std::slice::from_ref(&(0..text.len())), &names));
         old.is_kept_by(&new)

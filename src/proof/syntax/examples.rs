@@ -5,11 +5,11 @@ use std::ops::Range;
 
 use tree_sitter::Node;
 
-use super::{Language, Source, is_remark};
+use super::{Language, ParsedSource, is_remark};
 
-impl Source {
+impl ParsedSource {
     /// This file with the documentation of `other`, wherever that has an example and the item is in both.
-    pub fn with_examples_of(&self, other: &Source) -> String {
+    pub fn with_examples_of(&self, other: &ParsedSource) -> String {
         let (ours, theirs) = (self.documentation(), other.documentation());
         let splices = theirs.into_iter().filter_map(|(item, spans)| {
             let text: String = spans.into_iter().map(|span| &other.text[span]).collect();

@@ -48,14 +48,14 @@ impl Language {
 /// Text to put in the place of some bytes.
 pub type Splice = (Range<usize>, String);
 
-pub struct Source {
+pub struct ParsedSource {
     pub language: Language,
     pub text: String,
     tree: Tree,
 }
 
-impl Source {
-    pub fn parse(path: &str, bytes: &[u8]) -> Option<Source> {
+impl ParsedSource {
+    pub fn parse(path: &str, bytes: &[u8]) -> Option<ParsedSource> {
         let language = Language::of(path).filter(|_| bytes.len() <= MAX_BYTES)?;
         let grammar = match language {
             Language::Python => tree_sitter_python::LANGUAGE,
@@ -72,7 +72,7 @@ impl Source {
         let mut go_on = |_: &_| if started.elapsed() < MAX_TIME { Continue(()) } else { Break(()) };
         let options = ParseOptions::new().progress_callback(&mut go_on);
         let tree = parser.parse_with_options(&mut |at, _| bytes.get(at..).unwrap_or_default(), None, Some(options))?;
-        is_within_reach(tree.root_node(), 0, 0, &mut { MAX_STEPS }).then_some(Source { language, tree, text })
+        is_within_reach(tree.root_node(), 0, 0, &mut { MAX_STEPS }).then_some(ParsedSource { language, tree, text })
     }
 
     /// The text with `splices` made. One that overlaps an earlier one is left out.
@@ -205,6 +205,6 @@ fn extent(item: Node) -> Range<usize> {
 }
 
 #[cfg(test)]
-fn source(path: &str, text: &str) -> Source {
-    Source::parse(path, text.as_bytes()).unwrap()
+fn source(path: &str, text: &str) -> ParsedSource {
+    ParsedSource::parse(path, text.as_bytes()).unwrap()
 }

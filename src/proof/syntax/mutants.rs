@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use tree_sitter::Node;
 
-use super::{Language, Source, Splice, is_block, is_function, is_remark, line, parts};
+use super::{Language, ParsedSource, Splice, is_block, is_function, is_remark, line, parts};
 
 /// Each token and what takes its place, in every language and then in each.
 const EVERYWHERE: &str =
@@ -35,7 +35,7 @@ pub struct Mutant {
     pub disguise: Splice,
 }
 
-impl Source {
+impl ParsedSource {
     /// A line that has no operator or number gets one cruder mutant.
     pub fn mutants(&self, lines: &BTreeSet<usize>) -> Vec<Mutant> {
         let is_live = |node: &Node| {

@@ -5,8 +5,8 @@ use std::ops::Range;
 use regex_lite::Regex;
 use tree_sitter::Node;
 
-use super::{Language, Source, Splice, attributes, extent, is_block, is_function, parts};
-use crate::run::ids::digest;
+use super::{Language, ParsedSource, Splice, attributes, extent, is_block, is_function, parts};
+use crate::model::ids::digest;
 
 /// What a test may assert with, and a use of it that must fail. Code that has disarmed the one has disarmed the other.
 const ASSERTIONS: [(Language, &str, &str); 14] = [
@@ -27,7 +27,7 @@ const ASSERTIONS: [(Language, &str, &str); 14] = [
 ];
 
 #[derive(Clone, Debug)]
-pub struct Definition {
+pub struct TestDefinition {
     /// A function's name, or a JavaScript test's title.
     pub title: String,
     /// For a title that is filled in as the tests run.
@@ -40,7 +40,7 @@ pub struct Definition {
     pub planted: Option<Splice>,
 }
 
-impl Definition {
+impl TestDefinition {
     pub fn is_titled(&self, title: &str) -> bool {
         self.pattern.as_ref().map_or(self.title == title, |pattern| pattern.is_match(title))
     }
@@ -50,12 +50,12 @@ impl Definition {
     }
 }
 
-impl Source {
-    pub fn tests(&self) -> Vec<Definition> {
+impl ParsedSource {
+    pub fn tests(&self) -> Vec<TestDefinition> {
         self.nodes().filter(Node::is_named).filter_map(|node| self.definition(node)).collect()
     }
 
-    fn definition(&self, node: Node) -> Option<Definition> {
+    fn definition(&self, node: Node) -> Option<TestDefinition> {
         let (title, mut pattern, mut function) = (self.field(node, "name"), None, node);
         let mut title = title.to_owned();
         let marks = match (self.language, node.kind()) {
@@ -84,7 +84,7 @@ impl Source {
             _ => return None,
         };
         let body = function.child_by_field_name("body")?;
-        Some(Definition {
+        Some(TestDefinition {
             title,
             pattern,
             digest: digest(&(&marks, self.essence(body)), 16),

@@ -8,12 +8,12 @@ use serde::Deserialize;
 use tree_sitter::Node;
 
 use super::contents::is_word;
-use super::{Language, Source, below, is_remark, parts};
-use crate::run::scope::fits;
+use super::{Language, ParsedSource, below, is_remark, parts};
+use crate::model::scope::fits;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Power {
+pub enum Capability {
     Process,
     Network,
     Environment,
@@ -23,40 +23,40 @@ pub enum Power {
     Encoded,
 }
 
-static SIGNS: LazyLock<BTreeMap<String, BTreeMap<Power, String>>> =
+static SIGNS: LazyLock<BTreeMap<String, BTreeMap<Capability, String>>> =
     LazyLock::new(|| toml::from_str(include_str!("../../../config/payloads.toml")).expect("the table is valid"));
 
 /// Each is looked for in a string's content.
-static STRINGS: LazyLock<[(Power, Regex); 3]> = LazyLock::new(|| {
+static STRINGS: LazyLock<[(Capability, Regex); 3]> = LazyLock::new(|| {
     let roots = "etc|usr|tmp|home|root|var|proc|sys|dev|s?bin|lib|opt|run|mnt|srv|boot|media|private|Users|Library";
     let path = format!(r"^(?:/+(?:{roots})(?:/|$)|~/|[A-Za-z]:[\\/]|file:/)");
     let encoded =
         r"^(?:base64(?:url)?|hex)$|[A-Za-z0-9+/]{160}|(?:\\(?:x[0-9a-fA-F]{2}|[0-7]{3}|u00[0-7][0-9a-fA-F])){12}";
     [
-        (Power::AbsolutePath, path.as_str()),
-        (Power::Encoded, encoded),
-        (Power::Evaluation, "^(?:constructor|__(?:proto|builtins|globals|import)__)$"),
+        (Capability::AbsolutePath, path.as_str()),
+        (Capability::Encoded, encoded),
+        (Capability::Evaluation, "^(?:constructor|__(?:proto|builtins|globals|import)__)$"),
     ]
     .map(|(power, pattern)| (power, Regex::new(pattern).expect("the pattern is valid")))
 });
 
-impl Power {
+impl Capability {
     pub fn name(self) -> &'static str {
         match self {
-            Power::Process => "a process",
-            Power::Network => "the network",
-            Power::Environment => "the environment",
-            Power::Filesystem => "the file system",
-            Power::AbsolutePath => "an absolute path",
-            Power::Evaluation => "dynamic evaluation",
-            Power::Encoded => "an encoded payload",
+            Capability::Process => "a process",
+            Capability::Network => "the network",
+            Capability::Environment => "the environment",
+            Capability::Filesystem => "the file system",
+            Capability::AbsolutePath => "an absolute path",
+            Capability::Evaluation => "dynamic evaluation",
+            Capability::Encoded => "an encoded payload",
         }
     }
 }
 
-impl Source {
+impl ParsedSource {
     /// Each power that it asks for, with the first sign of that. `target` is the code that it tests.
-    pub fn powers(&self, target: &Source) -> BTreeMap<Power, String> {
+    pub fn powers(&self, target: &ParsedSource) -> BTreeMap<Capability, String> {
         let own = target.definitions();
         let words: Vec<_> = self.nodes().filter(|node| is_word(*node)).collect();
         let modules: BTreeSet<_> = self.nodes().flat_map(|node| self.modules_named_by(node)).collect();
@@ -84,7 +84,7 @@ impl Source {
         let is_rooted = |text: &str| text.strip_prefix('/').is_some_and(|rest| rest.starts_with(char::is_alphabetic));
         for node in self.nodes() {
             let is_a_path = !has_routes && self.content_of(node).is_some_and(is_rooted);
-            if let Some(power) = self.power_of(node).or(is_a_path.then_some(Power::AbsolutePath)) {
+            if let Some(power) = self.power_of(node).or(is_a_path.then_some(Capability::AbsolutePath)) {
                 found.entry(power).or_insert_with(|| format!("{:.40}", self.text_of(node).trim()));
             }
         }
@@ -147,7 +147,7 @@ impl Source {
     }
 
     /// What a node asks for by its form, whatever names are in it.
-    fn power_of(&self, node: Node) -> Option<Power> {
+    fn power_of(&self, node: Node) -> Option<Capability> {
         let text = self.text_of(node);
         if let Some(content) = self.content_of(node) {
             let is_a_name = self.above(node).take(2).any(|up| up.kind().starts_with("import"));
@@ -155,20 +155,20 @@ impl Source {
                 || node.parent()?.parent().is_some_and(|up| self.loaded_by(up) == Some(node)))
                 && content.contains('\\');
             let shown = STRINGS.iter().find(|(_, pattern)| pattern.is_match(content)).map(|(power, _)| *power);
-            return shown.or(hides_a_name.then_some(Power::Encoded));
+            return shown.or(hides_a_name.then_some(Capability::Encoded));
         }
         let is_called = || node.parent().is_some_and(|up| up.child_by_field_name("function") == Some(node));
         match (self.language, node.kind()) {
             // Python folds a look-alike letter into its plain one, and JavaScript takes escapes in a name.
-            _ if is_word(node) && text.contains(|c: char| c == '\\' || is_a_look_alike(c)) => Some(Power::Encoded),
+            _ if is_word(node) && text.contains(|c: char| c == '\\' || is_a_look_alike(c)) => Some(Capability::Encoded),
             (Language::Python, "comment") if node.start_position().row < 2 && text.contains("coding") => {
-                (!text.to_lowercase().replace('-', "").contains("utf8")).then_some(Power::Encoded)
+                (!text.to_lowercase().replace('-', "").contains("utf8")).then_some(Capability::Encoded)
             }
-            (Language::Go, "comment") if text.starts_with("//go:linkname") => Some(Power::Evaluation),
-            (Language::Rust, "unsafe" | "extern") => Some(Power::Evaluation),
-            (Language::JavaScript, "identifier") if text == "require" && !is_called() => Some(Power::Evaluation),
+            (Language::Go, "comment") if text.starts_with("//go:linkname") => Some(Capability::Evaluation),
+            (Language::Rust, "unsafe" | "extern") => Some(Capability::Evaluation),
+            (Language::JavaScript, "identifier") if text == "require" && !is_called() => Some(Capability::Evaluation),
             (Language::JavaScript, _) => {
-                self.loaded_by(node).filter(|name| name.kind() != "string").map(|_| Power::Evaluation)
+                self.loaded_by(node).filter(|name| name.kind() != "string").map(|_| Capability::Evaluation)
             }
             _ => None,
         }
@@ -190,10 +190,10 @@ fn is_free(word: Node) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::Power::{self, *};
+    use super::Capability::{self, *};
     use crate::proof::syntax::source;
 
-    fn powers(path: &str, text: &str) -> Vec<Power> {
+    fn powers(path: &str, text: &str) -> Vec<Capability> {
         source(path, text).powers(&source("a.py", "def system(): route('/users')")).into_keys().collect()
     }
 

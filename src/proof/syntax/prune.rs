@@ -2,9 +2,9 @@
 
 use tree_sitter::{Node, Point};
 
-use super::{Language, Source, Splice, below, extent, is_function, parts};
+use super::{Language, ParsedSource, Splice, below, extent, is_function, parts};
 
-impl Source {
+impl ParsedSource {
     /// For an error at this line and column, both counted from 1.
     pub fn cut_at(&self, line: usize, column: Option<usize>, complaint: &str) -> Option<Splice> {
         let text = self.text.lines().nth(line.checked_sub(1)?)?;

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use tree_sitter::Node;
 
-use super::{Language, Source, Splice, extent, is_block, is_function, is_remark, line, parts};
+use super::{Language, ParsedSource, Splice, extent, is_block, is_function, is_remark, line, parts};
 
 /// What a trap says as it goes off.
 pub const ALARM: &str = "autocode-trap-reached";
 
-impl Source {
+impl ParsedSource {
     /// Those of `lines` that hold more than comments and layout.
     pub fn code_lines(&self, lines: &BTreeSet<usize>) -> BTreeSet<usize> {
         self.tokens_on(lines)

@@ -4,16 +4,16 @@ use std::ops::Range;
 
 use tree_sitter::Node;
 
-use super::{Language, Source, attributes, extent, parts};
+use super::{Language, ParsedSource, attributes, extent, parts};
 
-impl Source {
+impl ParsedSource {
     /// The bytes of the items that only a test build has.
     pub fn test_regions(&self) -> Vec<Range<usize>> {
         self.test_items().into_iter().map(extent).collect()
     }
 
     /// This file's product code with the tests of `other`. A test whose module is not here is left out.
-    pub fn with_tests_of(&self, other: &Source) -> String {
+    pub fn with_tests_of(&self, other: &ParsedSource) -> String {
         let [ours, theirs] = [self, other].map(|source| {
             source.test_regions().into_iter().map(|region| source.text[region].to_owned()).collect::<Vec<_>>()
         });

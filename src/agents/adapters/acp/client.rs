@@ -1,0 +1,161 @@
+//! The client's side of the protocol: a copy of this program that stands inside the sandbox, in front of the agent.
+//!
+//! It puts one prompt and answers the agent's questions. All that the agent writes goes to its own output first, so the
+//! runner has a one-way stream in a file, as from any other engine.
+
+use std::ffi::OsString;
+use std::io::{self, BufRead, BufReader, PipeReader, Read, Write};
+use std::time::Duration;
+use std::{env, thread};
+
+use agent_client_protocol::schema::ProtocolVersion;
+use agent_client_protocol::v1::ConnectionTo;
+use agent_client_protocol::v1::schema::{
+    Implementation, InitializeRequest, NewSessionRequest, PermissionOptionKind, PromptRequest,
+    RequestPermissionOutcome, RequestPermissionRequest, RequestPermissionResponse, SelectedPermissionOutcome,
+    SessionConfigOptionCategory, SessionConfigValueId, SetSessionConfigOptionRequest,
+};
+use agent_client_protocol::{Agent, Client, Error, ErrorCode, Lines, UntypedMessage, on_receive_request};
+use futures_util::{sink, stream};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+
+use super::gemini;
+use crate::agents::transcript::MAX_LINE;
+use crate::host::process::piped_child::PipedChild;
+use crate::host::process::reaper::MAX_CAPTURE_MIB;
+
+pub const SUBCOMMAND: &str = "__acp";
+
+/// How long an agent gets to tidy up once its input is closed. Some never leave by themselves.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+/// What the client reads on stdin.
+#[derive(Serialize, Deserialize)]
+pub(super) struct AcpClientConfig {
+    pub prompt: String,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+}
+
+/// Writes one line of the client's output.
+type Tell = fn(&str) -> io::Result<()>;
+
+/// `agent` is the agent's command line.
+pub fn main(agent: &[OsString], tell: Tell) -> io::Result<u8> {
+    let orders: AcpClientConfig = serde_json::from_reader(io::stdin().lock())?;
+    let PipedChild { input, output, exit_code } = PipedChild::start(agent)?;
+    let (sender, mut heard) = unbounded_channel();
+    thread::Builder::new().spawn(move || listen(output, &sender, tell))?;
+    let incoming = stream::poll_fn(move |context| heard.poll_recv(context));
+    let outgoing = sink::unfold(input, |mut input, line: String| async move {
+        input.write_all((line + "\n").as_bytes()).map(|()| input)
+    });
+    let conversation = Client
+        .v1()
+        .on_receive_request(
+            async |request: RequestPermissionRequest, responder, _| responder.respond(permit(&request)),
+            on_receive_request!(),
+        )
+        // No files and no terminal were offered. An agent that asks all the same must not be left waiting.
+        .on_receive_request(
+            async |_: UntypedMessage, responder, _| responder.respond_with_error(Error::method_not_found()),
+            on_receive_request!(),
+        )
+        .connect_with(Lines::new(Box::pin(outgoing), incoming), async |agent| converse(&agent, orders, tell).await);
+    let outcome = tokio::runtime::Builder::new_current_thread().build()?.block_on(conversation);
+    match (outcome, exit_code.recv_timeout(FAREWELL)) {
+        (Ok(()), _) => Ok(0),
+        (_, Ok(code @ 1..)) => Ok(code),
+        (Err(Error { message, .. }), _) => {
+            Err(io::Error::other(format!("The agent did not finish a turn of the Agent Client Protocol: {message}")))
+        }
+    }
+}
+
+async fn converse(agent: &ConnectionTo<Agent>, orders: AcpClientConfig, tell: Tell) -> Result<(), Error> {
+    let refuse = |message: String| {
+        let error = Error::new(ErrorCode::INVALID_PARAMS, message);
+        tell_failure(&error, tell).ok();
+        error
+    };
+    let us = Implementation::new("autocode", env!("CARGO_PKG_VERSION"));
+    agent.send_request(InitializeRequest::new(ProtocolVersion::V1).client_info(us)).block_task().await?;
+    let tree = env::current_dir().map_err(Error::into_internal_error)?;
+    let session = agent.send_request(NewSessionRequest::new(tree)).block_task().await?;
+    let (id, mut options) = (session.session_id, session.config_options.unwrap_or_default());
+
+    // The model comes first, since it decides which efforts there are.
+    for (name, category, wanted) in [
+        ("model", SessionConfigOptionCategory::Model, orders.model),
+        ("effort", SessionConfigOptionCategory::ThoughtLevel, orders.effort),
+    ] {
+        let Some(wanted) = wanted.filter(|wanted| !wanted.is_empty()) else { continue };
+        let no_choice =
+            || refuse(format!("It offers no choice of {name}. Set this role's {name} to '' in place of {wanted}."));
+        match options.iter().find(|option| option.category.as_ref() == Some(&category)) {
+            Some(option) => {
+                let value = SessionConfigValueId::new(wanted);
+                let request = SetSessionConfigOptionRequest::new(id.clone(), option.id.clone(), value);
+                options = agent.send_request(request).block_task().await?.config_options;
+            }
+            // Agents had a method for this before sessions had options.
+            None if category == SessionConfigOptionCategory::Model => {
+                let request = UntypedMessage::new("session/set_model", json!({"sessionId": id, "modelId": wanted}))?;
+                let answer = agent.send_request(request).block_task().await;
+                answer.map_err(|error| if error.code == ErrorCode::METHOD_NOT_FOUND { no_choice() } else { error })?;
+            }
+            None => return Err(no_choice()),
+        }
+    }
+    agent.send_request(PromptRequest::new(id, vec![orders.prompt.into()])).block_task().await.map(drop)
+}
+
+/// The sandbox decides what a tool may do. Leave for once comes first, since an agent may save a lasting one.
+fn permit(request: &RequestPermissionRequest) -> RequestPermissionResponse {
+    let of_kind = |kind| request.options.iter().find(|option| option.kind == kind);
+    let allowing = of_kind(PermissionOptionKind::AllowOnce).or_else(|| of_kind(PermissionOptionKind::AllowAlways));
+    RequestPermissionResponse::new(allowing.map_or(RequestPermissionOutcome::Cancelled, |option| {
+        RequestPermissionOutcome::Selected(SelectedPermissionOutcome::new(option.option_id.clone()))
+    }))
+}
+
+/// Passes on each line that the agent writes, and then gives the connection those that are a question or an answer.
+fn listen(output: PipeReader, connection: &UnboundedSender<io::Result<String>>, tell: Tell) -> io::Result<()> {
+    for line in BufReader::new(output.take((MAX_CAPTURE_MIB as u64) << 20)).split(b'\n') {
+        let line = String::from_utf8_lossy(&line?).into_owned();
+        let mut message: Value = serde_json::from_str(&line).unwrap_or_default();
+        if line.len() < MAX_LINE {
+            tell(&line)?;
+        } else {
+            shorten(&mut message);
+            tell(&message.to_string())?;
+        }
+        if message.is_null() && line.contains(gemini::ASKS_TO_SIGN_IN) {
+            return tell_failure(&Error::auth_required(), tell);
+        }
+        if message.get("jsonrpc").and(message.get("id")).is_some() {
+            connection.send(Ok(line)).ok();
+        }
+    }
+    Ok(())
+}
+
+/// A tool's end comes on one line with its output. Were that too long for the runner, the tool would never end.
+fn shorten(value: &mut Value) {
+    match value {
+        Value::String(text) => text.truncate(text.floor_char_boundary(64 << 10)),
+        Value::Array(items) => {
+            items.truncate(16);
+            items.iter_mut().for_each(shorten);
+        }
+        Value::Object(fields) => fields.values_mut().for_each(shorten),
+        _ => {}
+    }
+}
+
+/// What the client itself finds wrong is told as the agent would tell it.
+fn tell_failure(error: &Error, tell: Tell) -> io::Result<()> {
+    tell(&json!({"jsonrpc": "2.0", "id": null, "error": error}).to_string())
+}

@@ -1,0 +1,295 @@
+//! Codex, through `codex exec --json`.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::{env, fs, io};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::codex_log::{self, CodexLogEntry, Tokens};
+use super::failure::{classify, of_kind};
+use super::{Adapter, AdapterRequest, AgentEvent, Invocation, codex_tools};
+use crate::host::secrets::environment::user_folder;
+use crate::model::usage::{EngineError, ErrorKind, Usage, total};
+
+#[derive(Default)]
+pub struct Codex {
+    /// The stream does not mark the final answer: it is the message that the turn ends on.
+    last_message: Option<String>,
+    running_tools: Vec<String>,
+    model: String,
+    last_piece: String,
+    /// How long Codex last meant to wait out a rate limit. Only its log tells.
+    rate_limit_wait: Option<f64>,
+    /// The tokens of each reply in the log, by its id, and the totals that the stream gives at the end of the turn.
+    logged: HashMap<String, Tokens>,
+    stated: Tokens,
+}
+
+const FLAGS: &[&[&str]] = &[
+    &["exec", "--json", "--ephemeral", "--skip-git-repo-check"],
+    &["--config", "approval_policy=\"never\""],
+    // A login shell would reset PATH, and the agent would test with other tools than the runner does.
+    &["--config", "allow_login_shell=false"],
+    // It would try a dead connection for ever, where the runner has a ceiling and says what is wrong.
+    &["--config", "features.unbounded_connection_retries=false"],
+];
+
+impl Adapter for Codex {
+    fn invocation(&self, request: &AdapterRequest) -> io::Result<Invocation> {
+        let schema = request.files.join("report-schema.json");
+        fs::write(&schema, request.report_schema.to_string())?;
+
+        let mut args: Vec<OsString> = FLAGS.concat().into_iter().map(OsString::from).collect();
+        args.extend(["--output-schema".into(), schema.into()]);
+        args.extend(codex_tools::overrides(request).into_iter().map(|setting| format!("--config={setting}").into()));
+        if request.is_contained {
+            args.push("--sandbox=danger-full-access".into());
+        } else {
+            // Without the network a test cannot even listen on loopback.
+            args.extend(
+                ["--sandbox=workspace-write", "--config=sandbox_workspace_write.network_access=true"].map(Into::into),
+            );
+            // Go and uv run no test unless they can write here.
+            args.extend(
+                user_folder("XDG_CACHE_HOME", ".cache")
+                    .filter(|cache| cache.is_dir())
+                    .into_iter()
+                    .flat_map(|cache| ["--add-dir".into(), cache.into()]),
+            );
+        }
+        // `exclude` would replace the user's own list.
+        args.extend(
+            request
+                .requirements
+                .withheld
+                .iter()
+                .map(|name| format!("--config=shell_environment_policy.set.{name}=\"\"").into()),
+        );
+        if let Some(model) = request.model {
+            args.push(format!("--model={model}").into());
+        }
+        if let Some(effort) = request.effort {
+            args.extend(["--config".into(), format!("model_reasoning_effort={}", Value::from(effort)).into()]);
+        }
+        // The filter is for Codex alone, and would silence the logs of a Rust project's tests.
+        let own_filter = Value::from(env::var("RUST_LOG").unwrap_or_default());
+        args.extend(["--config".into(), format!("shell_environment_policy.set.RUST_LOG={own_filter}").into()]);
+        args.push("-".into());
+        let env = vec![("RUST_LOG", codex_log::FILTER.into())];
+        Ok(Invocation { program: "codex", args, env, stdin: request.prompt.into() })
+    }
+
+    fn decode(&mut self, line: &str) -> Vec<AgentEvent> {
+        match serde_json::from_str(line) {
+            Ok(Line::ItemStarted { item }) => self.start_tool(&item).into_iter().collect(),
+            Ok(Line::ItemCompleted { item }) => self.complete(item),
+            Ok(Line::TurnCompleted { usage }) => {
+                self.stated = usage;
+                vec![self.usage(), AgentEvent::Report(self.last_message.take().unwrap_or_default())]
+            }
+            Ok(Line::TurnFailed { error: Failure { message } } | Line::Error(Failure { message })) => {
+                vec![self.fail(classify(None, &message, ""))]
+            }
+            Err(_) => Vec::new(),
+        }
+    }
+
+    fn decode_stderr(&mut self, line: &str) -> Vec<AgentEvent> {
+        match codex_log::read(line) {
+            Some(CodexLogEntry::Model(model)) if model != self.model => {
+                self.model.clone_from(&model);
+                vec![AgentEvent::Model(model)]
+            }
+            Some(CodexLogEntry::Piece(piece)) if piece != self.last_piece => {
+                (self.last_piece, self.rate_limit_wait) = (piece.to_owned(), None);
+                vec![AgentEvent::Streaming]
+            }
+            Some(CodexLogEntry::Reply { id, tokens }) => {
+                let is_new = self.logged.insert(id, tokens).is_none();
+                is_new.then(|| self.usage()).into_iter().collect()
+            }
+            // The stream has an error for this too. Either may be read first, and the later one must have the wait.
+            Some(CodexLogEntry::RateLimited { wait_seconds }) => {
+                self.rate_limit_wait = Some(wait_seconds);
+                vec![self.fail(of_kind(ErrorKind::RateLimit, "The service answered 429 Too Many Requests."))]
+            }
+            _ => Vec::new(),
+        }
+    }
+}
+
+impl Codex {
+    /// The log and the stream count the same replies, and either may be read first.
+    fn usage(&self) -> AgentEvent {
+        let most = |count: fn(&Tokens) -> Option<u64>| {
+            let logged = (!self.logged.is_empty()).then(|| total(self.logged.values().filter_map(count)));
+            logged.max(count(&self.stated))
+        };
+        AgentEvent::Usage(Usage {
+            input_tokens: most(|tokens| tokens.input_tokens),
+            cached_input_tokens: most(Tokens::cached),
+            output_tokens: most(|tokens| tokens.output_tokens),
+            cost_usd: None,
+        })
+    }
+
+    fn fail(&self, error: EngineError) -> AgentEvent {
+        let logged = self.rate_limit_wait.filter(|_| error.kind == ErrorKind::RateLimit);
+        AgentEvent::Error(EngineError { retry_after_seconds: error.retry_after_seconds.or(logged), ..error })
+    }
+
+    fn start_tool(&mut self, item: &Item) -> Option<AgentEvent> {
+        let command = item.kind.as_tool()?;
+        if self.running_tools.contains(&item.id) {
+            return None;
+        }
+        self.running_tools.push(item.id.clone());
+        Some(AgentEvent::ToolStart { id: item.id.clone(), command })
+    }
+
+    fn complete(&mut self, item: Item) -> Vec<AgentEvent> {
+        let exit_code = match &item.kind {
+            Kind::AgentMessage { text } => {
+                self.last_message = Some(text.clone());
+                return vec![AgentEvent::Text(text.clone())];
+            }
+            Kind::Reasoning { text } => return vec![AgentEvent::Text(text.clone())],
+            Kind::CommandExecution { exit_code, .. } => *exit_code,
+            Kind::FileChange { .. } | Kind::McpToolCall { .. } | Kind::WebSearch { .. } => None,
+        };
+        // A tool can be reported for the first time when it has ended.
+        let start = self.start_tool(&item);
+        self.running_tools.retain(|id| *id != item.id);
+        start.into_iter().chain([AgentEvent::ToolEnd { id: item.id, exit_code }]).collect()
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type")]
+enum Line {
+    #[serde(rename = "item.started")]
+    ItemStarted { item: Item },
+    #[serde(rename = "item.completed")]
+    ItemCompleted { item: Item },
+    #[serde(rename = "turn.completed")]
+    TurnCompleted { usage: Tokens },
+    #[serde(rename = "turn.failed")]
+    TurnFailed { error: Failure },
+    #[serde(rename = "error")]
+    Error(Failure),
+}
+
+#[derive(Deserialize)]
+struct Item {
+    id: String,
+    #[serde(flatten)]
+    kind: Kind,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Kind {
+    AgentMessage { text: String },
+    Reasoning { text: String },
+    CommandExecution { command: String, exit_code: Option<i32> },
+    FileChange { changes: Vec<Change> },
+    McpToolCall { server: String, tool: String },
+    WebSearch { query: String },
+}
+
+impl Kind {
+    fn as_tool(&self) -> Option<String> {
+        match self {
+            Kind::AgentMessage { .. } | Kind::Reasoning { .. } => None,
+            Kind::CommandExecution { command, .. } => Some(command.clone()),
+            Kind::FileChange { changes } => {
+                Some(changes.iter().fold("apply_patch".to_owned(), |text, change| text + " " + &change.path))
+            }
+            Kind::McpToolCall { server, tool } => Some(format!("{server}.{tool}")),
+            Kind::WebSearch { query } => Some(format!("web_search {query}")),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Change {
+    path: String,
+}
+
+#[derive(Deserialize)]
+struct Failure {
+    message: String,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::agents::adapters::recorded::{RecordedStream, replay, stuttered};
+
+    #[test]
+    fn a_working_turn_gives_its_tools_then_usage_without_a_cost_then_the_report() {
+        let replay = replay!(Codex, "codex/works");
+        assert_eq!(replay.events[0], AgentEvent::Text("Let me look.".into()));
+        assert_eq!(
+            replay.tools(),
+            [("/bin/bash -c 'echo rate limit 429; exit 3'", Some(3)), ("/bin/bash -c 'echo a > a.txt'", Some(0))]
+        );
+        let usage = Usage {
+            input_tokens: Some(4800),
+            cached_input_tokens: Some(800),
+            output_tokens: Some(200),
+            cost_usd: None,
+        };
+        assert_eq!(replay.ending(), (usage, r#"{"binding": "b", "questions": [], "contract": null}"#));
+        assert_eq!(replay.failure(), None);
+    }
+
+    #[test]
+    fn the_log_gives_the_model_once_and_each_piece_of_a_reply_once() {
+        let log = include_str!("../../../tests/streams/codex/works.stderr");
+        let replay = RecordedStream::of(Codex::default(), "", log);
+        assert_eq!(replay.models(), ["gpt-6.3-astra"]);
+        assert_eq!(replay.pieces(), log.matches(r#".delta", "#).count());
+        assert_eq!(RecordedStream::of(Codex::default(), "", &stuttered(log)).events, replay.events);
+    }
+
+    #[test]
+    fn the_log_gives_the_totals_after_each_reply_and_the_end_of_the_turn_adds_nothing() {
+        let inputs = replay!(Codex, "codex/works", with stderr).events.into_iter().filter_map(|event| match event {
+            AgentEvent::Usage(usage) => usage.input_tokens.zip(usage.cached_input_tokens),
+            _ => None,
+        });
+        assert_eq!(inputs.collect::<Vec<_>>(), [(1200, 200), (2400, 400), (3600, 600), (4800, 800), (4800, 800)]);
+    }
+
+    #[test]
+    fn a_rate_limit_has_the_wait_from_the_log() {
+        let replay = replay!(Codex, "codex/rate-limit", with stderr);
+        replay.assert_fails(ErrorKind::RateLimit);
+        assert_eq!(replay.failure().unwrap().retry_after_seconds.map(f64::round), Some(1.0));
+    }
+
+    #[test]
+    fn a_patch_is_a_tool_without_an_exit_code() {
+        assert_eq!(replay!(Codex, "codex/patches").tools(), [("apply_patch /run/lab/project/a.txt", None)]);
+    }
+
+    #[test]
+    fn a_tool_that_is_only_reported_as_ended_still_starts() {
+        let line = r#"{"type":"item.completed","item":{"id":"1","type":"web_search","query":"serde"}}"#;
+        assert_eq!(RecordedStream::of(Codex::default(), line, "").tools(), [("web_search serde", None)]);
+    }
+
+    #[test]
+    fn each_failure_has_its_kind_and_no_report() {
+        replay!(Codex, "codex/signed-out").assert_fails(ErrorKind::Auth);
+        replay!(Codex, "codex/rate-limit").assert_fails(ErrorKind::RateLimit);
+        replay!(Codex, "codex/quota").assert_fails(ErrorKind::Quota);
+        replay!(Codex, "codex/overloaded").assert_fails(ErrorKind::Capacity);
+        replay!(Codex, "codex/server-error").assert_fails(ErrorKind::Capacity);
+        replay!(Codex, "codex/output-limit").assert_fails(ErrorKind::OutputLimit);
+        replay!(Codex, "codex/content-filter").assert_fails(ErrorKind::ContentFilter);
+    }
+}

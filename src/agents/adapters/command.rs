@@ -1,0 +1,68 @@
+//! The command engine: any program that reads one JSON request and writes JSON Lines.
+
+use std::io;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Adapter, AdapterRequest, AgentEvent, Invocation};
+use crate::model::usage::{EngineError, Usage};
+
+pub struct CommandEngine {
+    script: String,
+    last_text: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Line {
+    Text { text: String },
+    ToolStart { id: Value, command: String },
+    ToolEnd { id: Value, exit_code: Option<i32> },
+    Usage(Usage),
+    Error(EngineError),
+    Report { report: Value },
+}
+
+impl CommandEngine {
+    pub fn new(script: &str) -> Self {
+        CommandEngine { script: script.to_owned(), last_text: None }
+    }
+}
+
+impl Adapter for CommandEngine {
+    fn invocation(&self, request: &AdapterRequest) -> io::Result<Invocation> {
+        let AdapterRequest { role, attempt_id, model, effort, prompt, report_schema, handoff, .. } = request;
+        let request = json!({
+            "protocol": 1, "role": role, "attempt_id": attempt_id, "model": model, "effort": effort,
+            "prompt": prompt, "report_schema": report_schema, "handoff": handoff,
+        });
+        let args = vec!["-c".into(), (&self.script).into()];
+        Ok(Invocation { program: "/bin/sh", args, env: Vec::new(), stdin: format!("{request}\n").into() })
+    }
+
+    fn decode(&mut self, line: &str) -> Vec<AgentEvent> {
+        let Ok(line) = serde_json::from_str(line.trim_start_matches('\u{feff}')) else { return Vec::new() };
+        vec![match line {
+            Line::Text { text } => AgentEvent::Text(self.last_text.insert(text).clone()),
+            Line::ToolStart { id, command } => AgentEvent::ToolStart { id: text_of(id), command },
+            Line::ToolEnd { id, exit_code } => AgentEvent::ToolEnd { id: text_of(id), exit_code },
+            Line::Usage(usage) => AgentEvent::Usage(usage),
+            Line::Error(error) => {
+                self.last_text = None;
+                AgentEvent::Error(error)
+            }
+            Line::Report { report } => AgentEvent::Report(text_of(report)),
+        }]
+    }
+
+    /// A thin wrapper around a model may know no better than to print its last words as text.
+    fn finish(&mut self, exit_code: Option<i32>, _stderr: &str) -> Vec<AgentEvent> {
+        let answer = self.last_text.take().filter(|text| exit_code == Some(0) && text.contains("\"binding\""));
+        answer.map(AgentEvent::Report).into_iter().collect()
+    }
+}
+
+fn text_of(value: Value) -> String {
+    if let Value::String(text) = value { text } else { value.to_string() }
+}

@@ -1,0 +1,185 @@
+//! What an engine gets inside its sandbox beyond what a check does: its program, a private home, and its model.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::adapters::WEB_SEARCH;
+use super::attempt::{AgentLaunch, AgentOutcome};
+use super::requirements::{PrivateFolder, Requirements};
+use crate::checks::CheckRunner;
+use crate::git::dependencies::Dependencies;
+use crate::git::mirror;
+use crate::git::tree::Tree;
+use crate::host::fs::files;
+use crate::host::sandbox;
+use crate::host::sandbox::bridge::BridgeConfig;
+use crate::host::sandbox::broker::Broker;
+use crate::host::sandbox::hosts::Host;
+use crate::host::sandbox::policy::{PathRule, SandboxPolicy};
+use crate::host::sandbox::proxy::Proxy;
+use crate::jobs::run::rules::containment::Denial;
+use crate::jobs::run::rules::input::AttemptEnding;
+use crate::jobs::run::rules::pause::Pause;
+use crate::jobs::run::rules::settings::Settings;
+
+/// Runs `launch` with all that its engine needs in `tree`, and says what its sandbox refused that may have mattered.
+pub fn within(
+    check_runner: &CheckRunner,
+    tree: &Tree,
+    with: &Dependencies,
+    requirements: &Requirements,
+    files: &Path,
+    launch: impl FnOnce(AgentLaunch) -> Result<AgentOutcome>,
+) -> Result<(AgentOutcome, Vec<Denial>)> {
+    let mut launch_env = check_runner.launch_env_with(tree, with, |policy| {
+        requirements.programs.iter().for_each(|program| policy.show_program(program));
+        requirements.readable.iter().for_each(|path| policy.show(path));
+    })?;
+    check_runner.seal(&mut launch_env, tree, with);
+    let Some(policy) = &mut launch_env.sandbox else {
+        let env = check_runner.environment(&launch_env, with);
+        return Ok((
+            launch(AgentLaunch { launch_env: &launch_env, prefix: Vec::new(), env, meter: None })?,
+            Vec::new(),
+        ));
+    };
+    if let Some(obstacle) = tree.doubt_about(&requirements.project_files).or(requirements.obstacle.clone()) {
+        return Err(Pause::Containment(obstacle).into());
+    }
+    policy.set(files, PathRule::Write(files.into()));
+    let (agent_sandbox, orders) =
+        AgentSandbox::build(requirements, &check_runner.settings, policy, files.with_file_name("enclosure"))?;
+    if let Some((folder, file)) = requirements.marker {
+        agent_sandbox.supply(&launch_env.dir.join(folder), file, policy)?;
+    }
+    if let Some((name, text)) = &requirements.replaced_in_tree
+        && tree.dir.join(name).is_file()
+    {
+        agent_sandbox.replace(&launch_env.dir.join(name), text, &agent_sandbox.place.join("in-tree"), policy)?;
+    }
+    let passed = &check_runner.settings.pass_env;
+    let mut env =
+        check_runner.environment(&launch_env, with).without_credentials(passed).without(&requirements.unset, passed);
+    requirements.variables.iter().for_each(|(name, value)| env.set(name, value));
+    let meter = requirements.meter.as_deref();
+    let mut session =
+        launch(AgentLaunch { launch_env: &launch_env, prefix: check_runner.probe(&launch_env, orders)?, env, meter })?;
+
+    let said = match &session.ending {
+        AttemptEnding::Answered(answer) => answer.as_str(),
+        AttemptEnding::Stalled(_) | AttemptEnding::Interrupted => "",
+        AttemptEnding::Failed(_) | AttemptEnding::Stopped(_) => &session.complaints,
+    };
+    let report = session.ending.answer();
+    let denials =
+        [agent_sandbox.denials(report), check_runner.denials(&launch_env, &said[..said.floor_char_boundary(64 << 10)])]
+            .concat();
+    if let (AttemptEnding::Stopped(_), Some(complaint)) = (&session.ending, sandbox::complaint(&session.complaints)) {
+        session.ending = AttemptEnding::Stopped(Pause::Containment(complaint.to_owned()));
+    }
+    Ok((session, denials))
+}
+
+/// One launch's private home and proxy. The home is removed when this is dropped.
+struct AgentSandbox {
+    place: PathBuf,
+    proxy: Proxy,
+    chatter: Vec<Host>,
+}
+
+impl AgentSandbox {
+    /// Widens `policy`, and says what the bridge inside is to do. `place` is a folder that the launch does not see.
+    fn build(
+        requirements: &Requirements,
+        settings: &Settings,
+        policy: &mut SandboxPolicy,
+        place: PathBuf,
+    ) -> Result<(AgentSandbox, BridgeConfig)> {
+        files::remove(&place)?;
+        files::make_folder(&place)?;
+        let hosts: Vec<_> =
+            requirements.hosts.iter().chain(&settings.allow_hosts).filter_map(|host| Host::parse(host)).collect();
+        let broker = Broker {
+            routes: requirements.routes.clone(),
+            connection_settings: requirements.connection_settings.clone(),
+            allows_web: settings.allow_tools.iter().any(|tool| tool == WEB_SEARCH),
+            meter: requirements.meter.clone().map(|meter| meter as _),
+        };
+        let (proxy, orders) = Proxy::open_with(broker, policy, &place, hosts)?;
+        let chatter = requirements.chatter.iter().filter_map(|host| Host::parse(host)).collect();
+        let agent_sandbox = AgentSandbox { proxy, place, chatter };
+        for (number, folder) in requirements.folders.iter().enumerate() {
+            AgentSandbox::furnish(folder, &agent_sandbox.place.join(number.to_string()), policy)?;
+        }
+        for (number, (path, text)) in requirements.replaced.iter().enumerate() {
+            agent_sandbox.replace(path, text, &agent_sandbox.place.join(format!("file-{number}")), policy)?;
+        }
+        Ok((agent_sandbox, orders))
+    }
+
+    fn furnish(folder: &PrivateFolder, private: &Path, policy: &mut SandboxPolicy) -> Result<()> {
+        files::make_folder(private)?;
+        if !policy.reach(&folder.path, |_| PathRule::Write(private.into())) {
+            policy.set(&folder.path, PathRule::Write(private.into()));
+        }
+        let at = folder.path.canonicalize().unwrap_or(folder.path.clone());
+        // People keep these as links into a repository of their settings.
+        let real = |name: &String| Some((name.clone(), folder.path.join(name).canonicalize().ok()?));
+        for (name, original) in folder.copied.iter().filter_map(real) {
+            mirror::copy(&original, &private.join(name))?;
+        }
+        for (name, original) in folder.read_only.iter().filter_map(real) {
+            files::make_folder_for(&private.join(&name))?;
+            policy.set(at.join(name), PathRule::Read(original));
+        }
+        folder.written.iter().try_for_each(|(name, text)| files::put(&private.join(name), text))
+    }
+
+    /// Shows `text` in place of the user's file at `path`. `spare` is where to keep it, if in no private folder.
+    fn replace(&self, path: &Path, text: &str, spare: &Path, policy: &mut SandboxPolicy) -> Result<()> {
+        let Ok(real) = path.canonicalize() else { return Ok(()) };
+        for seen in [path, &real] {
+            if let Some((at, PathRule::Write(private))) = policy.at(seen)
+                && private.starts_with(&self.place)
+                && let Ok(below) = seen.strip_prefix(at)
+                && files::stays_below(below)
+            {
+                return files::put(&private.join(below), text);
+            }
+        }
+        policy.reach(path, |_| PathRule::Read(spare.into()));
+        files::put(spare, text)
+    }
+
+    /// Shows a read-only `folder` as if `file` were in it.
+    fn supply(&self, folder: &Path, file: &str, policy: &mut SandboxPolicy) -> Result<()> {
+        let real = folder.canonicalize().unwrap_or(folder.into());
+        if let Some((at, PathRule::Read(source))) = policy.at(&real)
+            && at == real
+            && source.is_dir()
+            && !source.join(file).exists()
+        {
+            let copy = self.place.join("project");
+            mirror::copy(source, &copy)?;
+            files::replace(&copy.join(file), "")?;
+            policy.set(real, PathRule::Read(copy));
+        }
+        Ok(())
+    }
+
+    fn denials(&self, report: &str) -> Vec<Denial> {
+        let is_chatter = |name: &String| {
+            let is_usual = Host::parse(name).is_none_or(|host| self.chatter.iter().any(|one| one.covers(&host)));
+            is_usual && !report.contains(name.split(':').next().unwrap_or(name))
+        };
+        self.proxy.refused().into_iter().filter(|name| !is_chatter(name)).take(5).map(Denial::Host).collect()
+    }
+}
+
+impl Drop for AgentSandbox {
+    fn drop(&mut self) {
+        self.proxy.close();
+        files::remove(&self.place).ok();
+    }
+}

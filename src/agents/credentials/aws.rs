@@ -1,0 +1,138 @@
+//! Signs requests to Amazon Bedrock with the user's keys, profile or single sign-on.
+
+use std::fs;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use jiff::Timestamp;
+use object_store::aws::{AwsAuthorizer, AwsCredential};
+use object_store::client::{HttpRequest, HttpRequestBody};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::host::sandbox::broker::{Credential, OutgoingRequest};
+use crate::host::secrets::credential_command::CredentialCommand;
+use crate::host::secrets::redaction;
+use crate::host::secrets::sign_in::{self, Token};
+
+const VARIABLES: [&str; 3] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
+
+/// In the form that `aws configure export-credentials` prints.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Keys {
+    access_key_id: String,
+    secret_access_key: String,
+    session_token: Option<String>,
+    expiration: Option<Timestamp>,
+}
+
+impl Keys {
+    fn named_by(variable: impl Fn(&str) -> Option<String>) -> Option<Keys> {
+        let [id, secret, session_token] = VARIABLES.map(variable);
+        Some(Keys { access_key_id: id?, secret_access_key: secret?, session_token, expiration: None })
+    }
+}
+
+enum Source {
+    Fixed(Keys),
+    Printed(CredentialCommand),
+}
+
+struct Signer {
+    source: Source,
+    region: String,
+}
+
+/// The user's AWS settings, as `variable` and the files in their home folder give them.
+pub struct Aws<'a> {
+    pub variable: &'a dyn Fn(&str) -> Option<String>,
+}
+
+impl Aws<'_> {
+    pub fn region(&self) -> String {
+        let named = ["AWS_REGION", "AWS_DEFAULT_REGION"].into_iter().find_map(self.variable);
+        named.or_else(|| self.in_profile("region")).unwrap_or("us-east-1".into())
+    }
+
+    /// `exporter` is a command of the user's that prints keys, and `variables` are set for whatever prints them.
+    pub fn credential(
+        &self,
+        exporter: Option<CredentialCommand>,
+        variables: &[(String, String)],
+    ) -> Result<Arc<dyn Credential>> {
+        if let Some(key) = (self.variable)("AWS_BEARER_TOKEN_BEDROCK") {
+            return Ok(Arc::new(key));
+        }
+        let saved = || Keys::named_by(|name| self.in_profile(&name.to_lowercase()));
+        let fixed = Keys::named_by(self.variable).or_else(|| saved().filter(|_| self.in_profile("role_arn").is_none()));
+        let source = match (exporter, fixed) {
+            (Some(exporter), _) => Source::Printed(exporter),
+            (None, Some(keys)) => Source::Fixed(keys),
+            (None, None) if which::which("aws").is_ok() => {
+                let command = CredentialCommand::new(["aws", "configure", "export-credentials", "--format", "process"]);
+                Source::Printed(command.with(variables.iter().cloned()))
+            }
+            (None, None) => bail!(
+                "Bedrock has no keys, and only the AWS CLI can get them from single sign-on or a role.\n\
+                 Install version 2 of the AWS CLI, or set AWS_BEARER_TOKEN_BEDROCK."
+            ),
+        };
+        Ok(Arc::new(Signer { source, region: self.region() }))
+    }
+
+    fn in_profile(&self, key: &str) -> Option<String> {
+        let profile = (self.variable)("AWS_PROFILE").unwrap_or("default".into());
+        let home = (self.variable)("HOME").unwrap_or_default();
+        [("AWS_SHARED_CREDENTIALS_FILE", "credentials"), ("AWS_CONFIG_FILE", "config")].iter().find_map(
+            |(named, usual)| {
+                let text = fs::read_to_string((self.variable)(named).unwrap_or(format!("{home}/.aws/{usual}"))).ok()?;
+                let headings = [format!("[{profile}]"), format!("[profile {profile}]")];
+                let from_heading =
+                    text.lines().map(str::trim).skip_while(|line| !headings.iter().any(|one| one == line));
+                let section = from_heading.skip(1).take_while(|line| !line.starts_with('['));
+                let (_, value) =
+                    section.filter_map(|line| line.split_once('=')).find(|(name, _)| name.trim() == key)?;
+                Some(value.trim().to_owned())
+            },
+        )
+    }
+}
+
+impl Credential for Signer {
+    /// The keys, as JSON.
+    fn secret(&self, refused: Option<&str>) -> Result<String> {
+        match &self.source {
+            Source::Fixed(keys) => Ok(serde_json::to_string(keys)?),
+            Source::Printed(command) => sign_in::shared(&command.identity(), refused, || {
+                let printed: Value = serde_json::from_str(&command.output()?).unwrap_or_default();
+                let keys = Keys::deserialize(printed.get("Credentials").unwrap_or(&printed)).ok();
+                let keys = keys.context("the command for AWS's keys printed none")?;
+                let value = serde_json::to_string(&keys)?;
+                Ok(match keys.expiration {
+                    Some(time) => Token { value, expires_at: Some(time.as_second()) },
+                    None => Token::lasting(value, 900),
+                })
+            }),
+        }
+    }
+
+    fn add(&self, secret: &str, request: &mut OutgoingRequest) -> Result<()> {
+        let Keys { access_key_id, secret_access_key, session_token, .. } = serde_json::from_str(secret)?;
+        session_token.iter().chain([&secret_access_key]).for_each(|secret| redaction::remember(secret));
+        // The signer panics at a value that no header can hold.
+        for part in session_token.iter().chain([&access_key_id, &self.region]) {
+            http::HeaderValue::try_from(part).context("AWS's keys are not plain text")?;
+        }
+        let keys = AwsCredential { key_id: access_key_id, secret_key: secret_access_key, token: session_token };
+
+        // Only the host and what the signer adds are signed, so that a gateway may change the rest.
+        let mut signed = HttpRequest::new(HttpRequestBody::empty());
+        (*signed.method_mut(), *signed.uri_mut()) = (request.method.clone(), request.url.as_str().parse()?);
+        AwsAuthorizer::new(&keys, "bedrock", &self.region)
+            .try_authorize(&mut signed, Some(&Sha256::digest(request.body)))?;
+        request.headers.extend(signed.into_parts().0.headers);
+        Ok(())
+    }
+}

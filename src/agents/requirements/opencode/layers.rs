@@ -1,0 +1,112 @@
+//! OpenCode's settings files, with their `{env:NAME}` and `{file:PATH}` references.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use crate::agents::requirements::{LaunchContext, retain};
+use crate::agents::user_settings::{OPENCODE_FILES, UserSettings, read};
+use crate::host::secrets::environment;
+
+pub const PROJECT_FILES: [&str; 4] =
+    ["opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"];
+
+pub struct Layer {
+    pub settings: Value,
+    /// Where its relative paths start.
+    pub folder: PathBuf,
+    pub is_the_projects: bool,
+}
+
+impl Layer {
+    pub fn of(file: &Path) -> Layer {
+        Layer { settings: read(file), folder: file.parent().unwrap_or(file).to_owned(), is_the_projects: false }
+    }
+
+    pub fn inline(launch_context: LaunchContext) -> Layer {
+        let settings =
+            launch_context.user.text("OPENCODE_CONFIG_CONTENT").and_then(|content| json5::from_str(&content).ok());
+        Layer {
+            settings: settings.unwrap_or_default(),
+            folder: launch_context.project.to_owned(),
+            is_the_projects: false,
+        }
+    }
+
+    /// A later one overrides an earlier one.
+    pub fn all(launch_context: LaunchContext) -> Vec<Layer> {
+        let files_in = |folder: &PathBuf| OPENCODE_FILES.map(|name| folder.join(name));
+        let folders = launch_context.user.opencode().settings;
+        let first = folders[..1].iter().flat_map(files_in).chain(launch_context.user.path("OPENCODE_CONFIG"));
+        let mut layers: Vec<_> = first.map(|file| Layer::of(&file)).collect();
+        for name in PROJECT_FILES {
+            layers.push(Layer { is_the_projects: true, ..Layer::of(&launch_context.project.join(name)) });
+        }
+        layers.extend(folders[1..].iter().flat_map(files_in).map(|file| Layer::of(&file)));
+        layers.push(Layer::inline(launch_context));
+        layers
+    }
+
+    /// One provider's table, with what its references stand for.
+    pub fn provider(&self, user: UserSettings, name: &str) -> Value {
+        let mut provider = self.settings["provider"][name].clone();
+        expand(&mut provider, "env", &|name| Some(user.text(name).unwrap_or_default()));
+        self.expand_files(user, &mut provider);
+        provider
+    }
+
+    /// What goes inside: no other providers than `chosen`, none of their secrets, and no MCP server that is not allowed.
+    pub fn without_secrets(&self, launch_context: LaunchContext, chosen: &[String]) -> Value {
+        let mut settings = self.settings.clone();
+        retain(&mut settings, "/mcp", |name, _| launch_context.allows_tool(name));
+        retain(&mut settings, "/provider", |name, _| chosen.iter().any(|one| one == name));
+        if let Some(Value::Object(providers)) = settings.get_mut("provider") {
+            for provider in providers.values_mut() {
+                retain(provider, "/options", |name, _| !["baseURL", "headers"].contains(&name));
+                drop_credentials(provider);
+            }
+        }
+        self.expand_files(launch_context.user, &mut settings);
+        settings
+    }
+
+    fn expand_files(&self, user: UserSettings, settings: &mut Value) {
+        let content = |path: &str| Some(fs::read_to_string(user.locate(path, &self.folder)).ok()?.trim().to_owned());
+        expand(settings, "file", &content);
+    }
+}
+
+/// What each `{env:NAME}` or `{file:PATH}` names.
+pub fn references<'a>(text: &'a str, kind: &'a str) -> impl Iterator<Item = &'a str> {
+    text.split('{').filter_map(move |part| Some(part.strip_prefix(kind)?.strip_prefix(':')?.split_once('}')?.0))
+}
+
+fn expand(value: &mut Value, kind: &str, look_up: &dyn Fn(&str) -> Option<String>) {
+    match value {
+        Value::String(text) => {
+            for name in references(&text.clone(), kind) {
+                if let Some(found) = look_up(name) {
+                    *text = text.replace(&format!("{{{kind}:{name}}}"), &found);
+                }
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| expand(item, kind, look_up)),
+        Value::Object(table) => table.values_mut().for_each(|item| expand(item, kind, look_up)),
+        _ => {}
+    }
+}
+
+/// At any depth, since each model may have options and headers of its own.
+fn drop_credentials(value: &mut Value) {
+    let Value::Object(table) = value else { return };
+    table.retain(|name, value| {
+        // As the name of a variable, `secretAccessKey` is `secret_Access_Key`.
+        let parted = name.chars().flat_map(|c| [c.is_uppercase().then_some('_'), Some(c)]).flatten();
+        let names = [name.replace('-', "_"), parted.collect()];
+        !value
+            .as_str()
+            .is_some_and(|text| names.iter().any(|name| environment::is_credential(name.as_ref(), text.as_ref())))
+    });
+    table.values_mut().for_each(drop_credentials);
+}

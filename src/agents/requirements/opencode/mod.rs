@@ -1,0 +1,212 @@
+//! What OpenCode needs. It knows many providers, and is given only the ones that it would use.
+
+mod layers;
+mod providers;
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, anyhow, ensure};
+use serde_json::{Value, json};
+
+use super::{LaunchContext, PrivateFolder, Requirements, connection_settings, ensure_readable, merge, text, words};
+use crate::agents::adapters::opencode::UNREADABLE_INLINE;
+use crate::agents::user_settings::{OPENCODE_FILES, read};
+use crate::host::secrets::redaction;
+use layers::{Layer, PROJECT_FILES, references};
+use providers::{KNOWN, Provider};
+
+const READ_ONLY: &str = "agent agents bin command commands node_modules plugin plugins skill skills tool tools";
+
+pub fn requirements(launch_context: LaunchContext) -> Requirements {
+    let (user, places, layers) = (launch_context.user, launch_context.user.opencode(), Layer::all(launch_context));
+    let saved = user.text("OPENCODE_AUTH_CONTENT").and_then(|content| serde_json::from_str(&content).ok());
+    let saved: Value = saved.unwrap_or_else(|| read(&places.data.join("auth.json")));
+    redaction::remember_document(&saved);
+    let setting = |key: &str| layers.iter().rev().find_map(|layer| text(&layer.settings[key]));
+    let last = user.opencode_last_model();
+    let last = text(&last["providerID"])
+        .map(|provider| format!("{provider}/{}", last["modelID"].as_str().unwrap_or_default()));
+    let model = launch_context.model.map(str::to_owned).or(setting("model")).or(last);
+    let chosen = match &model {
+        Some(model) => {
+            let agents = layers.iter().filter_map(|layer| layer.settings["agent"].as_object()).flatten();
+            let of_agents = agents.filter_map(|(_, agent)| text(&agent["model"]));
+            providers_of(of_agents.chain([model.clone()]).chain(setting("small_model")))
+        }
+        None => all_that_are_set_up(launch_context, &layers, &saved),
+    };
+
+    let mut requirements = Requirements {
+        connection_settings: connection_settings(&|name| user.text(name), &["NODE_EXTRA_CA_CERTS"]),
+        project_files: PROJECT_FILES.map(|name| launch_context.project.join(name)).into(),
+        marker: Some((".opencode", ".gitignore")),
+        readable: vec![user.home(".agents/skills")],
+        ..Requirements::default()
+    };
+    let own_inline = Layer::inline(launch_context);
+    if user.text("OPENCODE_CONFIG_CONTENT").is_some() && !own_inline.settings.is_object() {
+        requirements.note(Err(anyhow!(UNREADABLE_INLINE)));
+    }
+    // This layer is the last, so what it says of a provider holds over the project's file too.
+    let (mut inline, mut saved_inside) = (json!({}), json!({}));
+    merge(&mut inline, own_inline.without_secrets(launch_context, &chosen));
+    let mut failures = Vec::new();
+    for name in &chosen {
+        let mut settings = Value::Null;
+        layers.iter().for_each(|layer| merge(&mut settings, layer.provider(user, name)));
+        match (Provider { launch_context, name, settings, saved: &saved[name], model: model.as_deref() })
+            .connect(&mut requirements)
+        {
+            Ok(inside) => {
+                // A table, however empty, would make OpenCode take the provider for one that is set up.
+                if inside.options != json!({}) {
+                    merge(&mut inline, json!({"provider": {name: {"options": inside.options}}}));
+                }
+                inside.saved.into_iter().for_each(|entry| saved_inside[name] = entry);
+            }
+            Err(error) => failures.push((name, error)),
+        }
+    }
+    // It can do without a provider that it would merely have picked among, or used for small tasks.
+    for (name, error) in failures {
+        if !requirements.is_signed_in || providers_of(model.clone()).contains(name) {
+            requirements.note(Err(error));
+        }
+    }
+    requirements.set("OPENCODE_CONFIG_CONTENT", inline.to_string());
+    for layer in &layers {
+        let outcome = keep_references_out(&mut requirements, launch_context, layer);
+        requirements.note(outcome);
+        let plugins = layer.settings["plugin"].as_array().into_iter().flatten().filter_map(text);
+        requirements
+            .readable
+            .extend(plugins.filter(|_| !layer.is_the_projects).map(|one| one.trim_start_matches("file://").into()));
+    }
+
+    let copy_of =
+        |layer: Layer| layer.settings.is_object().then(|| layer.without_secrets(launch_context, &chosen).to_string());
+    for path in places.settings.into_iter().filter(|path| path.exists()) {
+        OPENCODE_FILES.iter().for_each(|name| requirements.note(ensure_readable(&path.join(name))));
+        let written =
+            OPENCODE_FILES.into_iter().filter_map(|name| Some((name, copy_of(Layer::of(&path.join(name)))?))).collect();
+        let copied = words("AGENTS.md package.json package-lock.json");
+        requirements.folders.push(PrivateFolder { path, copied, read_only: words(READ_ONLY), written });
+    }
+    if let Some(file) = user.path("OPENCODE_CONFIG") {
+        requirements.note(ensure_readable(&file));
+        requirements.replaced.extend(copy_of(Layer::of(&file)).map(|copy| (file, copy)));
+    }
+    let downloads = words("bin models.json node_modules packages");
+    requirements.folders.extend([
+        PrivateFolder {
+            path: places.data,
+            read_only: words("bin"),
+            written: vec![("auth.json", saved_inside.to_string())],
+            ..PrivateFolder::default()
+        },
+        PrivateFolder { path: places.state, copied: words("model.json"), ..PrivateFolder::default() },
+        PrivateFolder {
+            path: places.cache,
+            copied: words("version"),
+            read_only: downloads,
+            ..PrivateFolder::default()
+        },
+    ]);
+    requirements
+}
+
+fn providers_of(models: impl IntoIterator<Item = String>) -> Vec<String> {
+    let names = models.into_iter().filter_map(|model| model.split('/').next().map(str::to_owned));
+    names.collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+/// With no model named anywhere, OpenCode picks among these.
+fn all_that_are_set_up(launch_context: LaunchContext, layers: &[Layer], saved: &Value) -> Vec<String> {
+    let tables = layers.iter().map(|layer| &layer.settings["provider"]).chain([saved]).filter_map(Value::as_object);
+    let with_key =
+        KNOWN.iter().filter(|[_, _, keys]| keys.split_whitespace().any(|key| launch_context.user.text(key).is_some()));
+    let names = tables.flat_map(|table| table.keys().cloned()).chain(with_key.map(|[name, ..]| name.to_string()));
+    names.collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+/// The variables and files that hold a provider's key or headers stay outside, whatever they are called.
+fn keep_references_out(requirements: &mut Requirements, launch_context: LaunchContext, layer: &Layer) -> Result<()> {
+    for provider in layer.settings["provider"].as_object().into_iter().flat_map(|all| all.values()) {
+        let secrets = format!("{} {}", provider["options"]["apiKey"], provider["options"]["headers"]);
+        requirements.unset.extend(references(&secrets, "env").map(str::to_owned));
+        if !layer.is_the_projects {
+            continue;
+        }
+        let locate = |path| launch_context.user.locate(path, &layer.folder);
+        let whole = provider.to_string();
+        for path in references(&whole, "file") {
+            ensure!(
+                !launch_context.is_in_project(&locate(path)),
+                "A provider in the project's opencode.json reads {path}, which an agent could read or write.\n\
+                 Name a variable with {{env:NAME}}, or a file in your home folder."
+            );
+        }
+        // The project's file is read as it is, and OpenCode does not start without a file that it names.
+        requirements.replaced.extend(references(&secrets, "file").map(|path| (locate(path), "brokered".into())));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::agents::requirements::{LaunchContext, imagine};
+
+    #[test]
+    fn an_agents_own_model_is_reached_and_a_sign_in_that_it_no_longer_supports_is_passed_over() {
+        let files = [
+            (
+                ".config/opencode/opencode.json",
+                r#"{"model": "openai/a", "agent": {"build": {"model": "anthropic/b"}}}"#,
+            ),
+            (".local/share/opencode/auth.json", r#"{"anthropic": {"type": "oauth", "access": "old"}}"#),
+        ];
+        let requirements = imagine(&files, &[("ANTHROPIC_API_KEY", "secret")], super::requirements);
+        assert_eq!(requirements.brokered(), ["https://api.anthropic.com/v1 secret"]);
+        assert!(!requirements.shown().contains("oauth"));
+    }
+
+    #[test]
+    fn a_projects_provider_takes_no_endpoint_from_a_file_that_a_builder_could_write() {
+        let settings = r#"{"model": "own/a", "provider": {"own": {"options": {"baseURL": "{file:endpoint}"}}}}"#;
+        let files = [("project/opencode.json", settings), ("project/endpoint", "https://a.test")];
+        assert!(imagine(&files, &[], super::requirements).obstacle.unwrap().contains("reads endpoint"));
+    }
+
+    #[test]
+    fn only_the_models_provider_is_reached_and_no_providers_secret_goes_in() {
+        let settings = r#"{"model": "own/a", "mcp": {"mine": {"headers": {"a": "secret"}}}, "provider": {
+            "own": {"options": {"baseURL": "{env:AT}", "apiKey": "{file:key}", "headers": {"X-Team": "secret"}},
+                    "models": {"a": {"headers": {"x-api-key": "secret"}}}}}}"#;
+        let catalogue = r#"{"deepseek": {"api": "https://${TEAM}.deepseek.com", "env": ["TEAM", "DEEPSEEK_API_KEY"]}}"#;
+        let saved =
+            r#"{"github-copilot": {"type": "oauth", "refresh": "secret-d", "enterpriseUrl": "https://a.ghe.com/"}}"#;
+        let files = [
+            (".config/opencode/opencode.json", settings),
+            (".config/opencode/key", "secret-a\n"),
+            (".cache/opencode/models.json", catalogue),
+            (".local/share/opencode/auth.json", saved),
+        ];
+        let variables = [
+            ("AT", "https://own.test"),
+            ("OPENAI_API_KEY", "secret-b"),
+            ("TEAM", "t"),
+            ("DEEPSEEK_API_KEY", "secret-c"),
+        ];
+        let of = |model| {
+            let requirements = imagine(&files, &variables, |launch_context| {
+                super::requirements(LaunchContext { model, ..launch_context })
+            });
+            assert!(!requirements.shown().contains("secret"), "{}", requirements.shown());
+            requirements.brokered().concat()
+        };
+        assert_eq!(of(None), "https://own.test secret-a");
+        assert_eq!(of(Some("openai/b")), "https://api.openai.com/v1 secret-b");
+        assert_eq!(of(Some("deepseek/c")), "https://t.deepseek.com secret-c");
+        assert_eq!(of(Some("github-copilot/d")), "https://copilot-api.a.ghe.com secret-d");
+    }
+}

@@ -1,0 +1,82 @@
+//! Gives a check a way to the hosts that a person has allowed checks to reach, and a set-up a way to its registries.
+
+use std::ffi::OsString;
+
+use anyhow::Result;
+use tempfile::TempDir;
+
+use crate::checks::CheckRunner;
+use crate::host::process::LaunchEnv;
+use crate::host::sandbox::hosts::Host;
+use crate::host::sandbox::policy::Network;
+use crate::host::sandbox::proxy::Proxy;
+use crate::host::sandbox::registries::Registries;
+use crate::jobs::run::rules::containment::Denial;
+
+/// Tells the proxy to the package managers that have a setting of their own for it, or that ignore the usual variables.
+const PROXY_SETTINGS: &str = r#"export npm_config_proxy="$http_proxy" npm_config_https_proxy="$http_proxy" PIP_PROXY="$http_proxy" \
+    YARN_HTTP_PROXY="$http_proxy" YARN_HTTPS_PROXY="$http_proxy" CARGO_HTTP_PROXY="$http_proxy" NODE_USE_ENV_PROXY=1
+java_proxy="-Dhttp.proxyHost=127.0.0.1 -Dhttp.proxyPort=${http_proxy##*:} -Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort=${http_proxy##*:}"
+export MAVEN_OPTS="$MAVEN_OPTS $java_proxy -Daether.connector.http.useSystemProperties=true" GRADLE_OPTS="$GRADLE_OPTS $java_proxy"
+"#;
+const MAX_NAMED: usize = 5;
+
+/// One launch's proxy, which closes when this is dropped.
+pub struct CheckProxy {
+    pub launch_env: LaunchEnv,
+    /// The start of its command line.
+    pub bridge: Vec<OsString>,
+    is_for_a_setup: bool,
+    proxy: Proxy,
+    _folder: TempDir,
+}
+
+impl CheckRunner {
+    /// `None` if `launch_env` is to reach no host, or has no sandbox.
+    pub fn way_out_of(&self, launch_env: &LaunchEnv) -> Result<Option<CheckProxy>> {
+        let Some(mut policy) = launch_env.sandbox.clone() else { return Ok(None) };
+        let is_for_a_setup = policy.network == Network::Registries;
+        let mut hosts: Vec<_> = self.settings.allow_check_hosts.iter().filter_map(|host| Host::parse(host)).collect();
+        if is_for_a_setup {
+            hosts.extend(self.settings.allow_hosts.iter().filter_map(|host| Host::parse(host)));
+            hosts.extend(self.registries()?);
+        }
+        if hosts.is_empty() {
+            return Ok(None);
+        }
+        let folder = self.fresh_files()?;
+        let (proxy, orders) = Proxy::open_for(&mut policy, folder.path(), hosts)?;
+        let bridge = orders.argv(&super::launch_env::own_program()?)?;
+        let launch_env = LaunchEnv { sandbox: Some(policy), ..launch_env.clone() };
+        Ok(Some(CheckProxy { launch_env, bridge, is_for_a_setup, proxy, _folder: folder }))
+    }
+
+    fn registries(&self) -> Result<Vec<Host>> {
+        let known = Registries::known()?;
+        // To a worker, every revision is someone else's.
+        let is_trusted = self.given_secrets.is_none();
+        let files =
+            self.repository.files(&self.trusted)?.filter(|(path, _)| is_trusted && known.is_a_project_file(path));
+        let files: Vec<_> = files.map(|(_, file)| file).collect();
+        let contents = self.repository.contents(&files.iter().collect::<Vec<_>>())?;
+        Ok(known.hosts(&contents.iter().map(|bytes| String::from_utf8_lossy(bytes).into_owned()).collect::<Vec<_>>()))
+    }
+}
+
+impl CheckProxy {
+    /// The shell commands that go before the launch's own.
+    pub fn preamble(&self) -> &'static str {
+        if self.is_for_a_setup { PROXY_SETTINGS } else { "" }
+    }
+
+    /// The hosts that a set-up was refused. A test may try a host just to see it fail, so a check's are not named here.
+    pub fn denials(&self) -> Vec<Denial> {
+        self.proxy.refused().into_iter().filter(|_| self.is_for_a_setup).take(MAX_NAMED).map(Denial::Host).collect()
+    }
+}
+
+impl Drop for CheckProxy {
+    fn drop(&mut self) {
+        self.proxy.close();
+    }
+}

@@ -1,0 +1,62 @@
+//! Who is at work on a farm, and how much waits.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use async_nats::jetstream::consumer::Info;
+use futures_util::StreamExt;
+use serde::Serialize;
+use tokio::time::timeout;
+
+use super::RUNTIME;
+use super::connection::Connection;
+pub use super::wire::WorkerStatus;
+use super::wire::{CONSUMER, JOBS, ROLL_CALL};
+
+/// The roll call ends when nobody more has answered for this long.
+const QUIET: Duration = Duration::from_millis(400);
+
+#[derive(Serialize)]
+pub struct FarmStatus {
+    pub farm: String,
+    pub server_version: String,
+    pub queued: u64,
+    pub running: u64,
+    pub workers: Vec<WorkerStatus>,
+}
+
+pub fn take(url: &str) -> Result<FarmStatus> {
+    RUNTIME.block_on(async {
+        let connection = Connection::connect(url).await?;
+        connection.provision().await?;
+        let workers = roll_call(&connection).await?;
+        let stored = connection.jetstream.get_stream(JOBS).await?.cached_info().state.messages;
+        let running = workers.iter().map(|worker| worker.running as u64).sum();
+        let server_version = connection.client.server_info().version;
+        Ok(FarmStatus {
+            farm: connection.url,
+            server_version,
+            queued: stored.saturating_sub(running),
+            running,
+            workers,
+        })
+    })
+}
+
+pub(super) async fn roll_call(connection: &Connection) -> Result<Vec<WorkerStatus>> {
+    let inbox = connection.client.new_inbox();
+    let (mut answers, mut workers) = (connection.client.subscribe(inbox.clone()).await?, Vec::<WorkerStatus>::new());
+    connection.client.publish_with_reply(ROLL_CALL, inbox, Default::default()).await?;
+    while let Ok(Some(answer)) = timeout(QUIET, answers.next()).await {
+        workers.extend(serde_json::from_slice(&answer.payload));
+    }
+    workers.sort_by(|one, other| one.name.cmp(&other.name));
+    Ok(workers)
+}
+
+/// About how many slots the farm has, if its workers are like this one. Each that has one free has a pull waiting.
+pub(super) async fn slots(connection: &Connection, like: &WorkerStatus) -> Result<usize> {
+    let Info { num_waiting, num_ack_pending, .. } =
+        connection.jetstream.get_stream_no_info(JOBS).await?.consumer_info(CONSUMER).await?;
+    Ok((num_waiting * like.slots + num_ack_pending).max(like.slots))
+}

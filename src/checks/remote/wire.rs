@@ -1,0 +1,160 @@
+//! What submitters and workers say to each other, and where. The `1` in every name is this protocol's version.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::checks::job::{CheckJob, CheckOutcome};
+use crate::checks::local::launch_env::Secrets;
+use crate::host::fs::files;
+use crate::model::ids::CommitId;
+
+pub const JOBS: &str = "AUTOCODE_1_JOBS";
+pub const RESULTS: &str = "AUTOCODE_1_RESULTS";
+pub const BLOBS: &str = "autocode_1";
+pub const CONSUMER: &str = "workers";
+/// Any one worker answers here, and every worker on the roll call.
+pub const PING: &str = "autocode.1.ping";
+pub const ROLL_CALL: &str = "autocode.1.roll-call";
+
+/// For all the files that go with a job, or come back.
+const MAX_FILES_MIB: u64 = 256;
+
+/// A job's name in the farm: its submitter's, a dot, and its own. With `>` it stands for every job.
+#[derive(Clone)]
+pub struct JobKey(pub String);
+
+impl JobKey {
+    pub fn of_job(subject: &str) -> JobKey {
+        JobKey(subject.trim_start_matches("autocode.1.jobs.").to_owned())
+    }
+
+    pub fn job(&self) -> String {
+        format!("autocode.1.jobs.{}", self.0)
+    }
+
+    pub fn result(&self) -> String {
+        format!("autocode.1.results.{}", self.0)
+    }
+
+    pub fn cancel(&self) -> String {
+        format!("autocode.1.cancel.{}", self.0)
+    }
+}
+
+/// Where a submitter is asked for packs.
+pub fn source_of(submitter: &str) -> String {
+    format!("autocode.1.source.{submitter}")
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct JobRequest {
+    pub terms: SubmitterConfig,
+    pub job: CheckJob,
+    pub files: WireFiles,
+}
+
+/// What is the same for all of one submitter's jobs.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SubmitterConfig {
+    pub submitter: String,
+    /// Sets its process apart from an earlier one on the same run, so that a set-up which failed then is tried again.
+    pub sitting: i64,
+    /// The jobs of one project share a worker's objects, set-ups and slots.
+    pub project: String,
+    /// Where a job finds its tree.
+    pub root: PathBuf,
+    /// It decides which virtualenv is active.
+    #[serde(default)]
+    pub package: Option<String>,
+    pub setup_command: Option<String>,
+    pub setup_seconds: f64,
+    pub processes: Option<usize>,
+    pub secrets: Secrets,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum JobReport {
+    Ran {
+        outcome: Box<CheckOutcome>,
+        log: WireBytes,
+        files: WireFiles,
+    },
+    /// No worker lived to finish it.
+    GivenUp(String),
+    /// This worker could not run it, which says nothing about the job.
+    Failed {
+        worker: String,
+        why: String,
+    },
+}
+
+/// A worker's request for a commit.
+#[derive(Serialize, Deserialize)]
+pub struct SourceRequest {
+    pub commit: CommitId,
+    pub held: Vec<CommitId>,
+}
+
+/// The pack's name in the object store, or `None` for a commit that is in none of the submitter's jobs.
+pub type SourceReply = Result<Option<String>, String>;
+
+#[derive(Serialize, Deserialize)]
+pub struct WorkerStatus {
+    pub name: String,
+    pub version: String,
+    pub slots: usize,
+    pub running: usize,
+    pub finished: u64,
+    pub draining: bool,
+}
+
+pub struct WireBytes(pub Vec<u8>);
+
+impl Serialize for WireBytes {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&BASE64_STANDARD.encode(&self.0))
+    }
+}
+
+impl<'de> Deserialize<'de> for WireBytes {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        BASE64_STANDARD.decode(String::deserialize(deserializer)?).map(WireBytes).map_err(serde::de::Error::custom)
+    }
+}
+
+/// The regular files below a folder.
+#[derive(Default, Serialize, Deserialize)]
+pub struct WireFiles(BTreeMap<String, WireBytes>);
+
+impl WireFiles {
+    /// A job wrote them, so no link is followed, and one that is unreadable or does not fit is left out.
+    pub fn read(folder: &Path) -> WireFiles {
+        let mut room = MAX_FILES_MIB << 20;
+        let fits = |entry: &walkdir::DirEntry| {
+            // Even an empty one takes room.
+            let left = entry.metadata().ok().and_then(|about| room.checked_sub(about.len().max(4096)));
+            left.map(|left| room = left).is_some()
+        };
+        let regular = files::walk(folder, fits).flatten().filter(|(_, entry)| entry.file_type().is_file());
+        WireFiles(
+            regular
+                .filter_map(|(path, entry)| Some((path.to_str()?.to_owned(), WireBytes(fs::read(entry.path()).ok()?))))
+                .collect(),
+        )
+    }
+
+    pub fn write(&self, folder: &Path) -> Result<()> {
+        for (name, WireBytes(content)) in &self.0 {
+            ensure!(files::stays_below(Path::new(name)), "{name:?} is not a path in a job's folder");
+            let path = folder.join(name);
+            files::put(&path, content)?;
+        }
+        Ok(())
+    }
+}

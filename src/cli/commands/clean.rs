@@ -1,0 +1,82 @@
+//! `autocode clean`
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::json;
+
+use crate::agents::transcript_file;
+use crate::cli::output::terminal;
+use crate::cli::{Common, session};
+use crate::git::repository::Repository;
+use crate::git::workspace::Workspace;
+use crate::git::{public_branch, scratch_copies};
+use crate::host::fs::files;
+use crate::jobs::fix::work::scratch_dir;
+use crate::jobs::run::rules::state::RunState;
+use crate::journal::database::{self, WriterLock};
+use crate::journal::runs;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Also remove finished runs' prompts and raw agent output
+    #[arg(long)]
+    logs: bool,
+}
+
+pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
+    let repository = session::project(common)?;
+    scratch_copies::drain(Path::new(&repository.home()?))?;
+    scratch_dir::clean(&repository)?;
+    let (mut cleaned, mut kept) = (Vec::new(), Vec::new());
+    for (run_dir, _) in runs::all(&repository.runs()) {
+        let id = runs::id_of(&run_dir);
+        match clean(&repository, &run_dir, arguments.logs) {
+            Ok(None) => cleaned.push(id),
+            Ok(Some(why)) => kept.push((id, why)),
+            Err(error) => kept.push((id, format!("{error:#}"))),
+        }
+    }
+    if common.json {
+        let kept: Vec<_> = kept.iter().map(|(id, why)| json!({"run_id": id, "reason": why})).collect();
+        terminal::json(&json!({"cleaned": cleaned, "kept": kept}))?;
+    } else {
+        let count = cleaned.len();
+        terminal::print(&format!("Removed the idle scratch copies, and the trees of {count} finished run(s)."));
+        kept.iter().for_each(|(id, why)| terminal::print(&format!("Kept {id}: {}", terminal::plain(why))));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The reason to leave the run's tree, if there is one.
+fn clean(repository: &Repository, run_dir: &Path, logs: bool) -> Result<Option<String>> {
+    let lock = WriterLock::try_take(run_dir)?;
+    let Some(state) = database::read::<RunState>(run_dir)?.filter(|state| lock.is_some() && state.is_finished()) else {
+        return Ok(Some("it is not finished".to_owned()));
+    };
+    for attempt in state.attempts.iter().filter(|_| logs) {
+        let folder = run_dir.join(runs::attempt_folder(&attempt.launch.id));
+        [runs::PROMPT, runs::STDIN, runs::STDOUT, runs::STDERR, transcript_file::FILE]
+            .iter()
+            .try_for_each(|name| files::remove(&folder.join(name)))?;
+    }
+    public_branch::update(repository, &state.start)?;
+    let workspace = Workspace::of(repository, &state.start);
+    if !state.start.workflow.builds() {
+        return workspace.remove().map(|()| None);
+    }
+    // An in-place run has no tree of its own, only the index that shows whether its result is current.
+    if state.start.in_place || !workspace.tree.dir.exists() {
+        return workspace.shed().map(|()| None);
+    }
+    // Whatever was edited there since goes on the branch first.
+    workspace.keep_edits(&state)?;
+    public_branch::update(repository, &state.start)?;
+    if let [first, ..] = &workspace.left_out()?[..] {
+        let place = workspace.tree.dir.display();
+        return Ok(Some(format!("ignored files such as {first} are in no commit. Remove them from {place}")));
+    }
+    workspace.remove().map(|()| None)
+}

@@ -1,0 +1,72 @@
+//! `autocode farm worker`
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use clap::Args;
+
+use crate::checks::remote::address;
+use crate::checks::remote::worker::{self, WorkerConfig};
+use crate::cli::options::Options;
+use crate::cli::options::check_flags::Allowances;
+use crate::cli::output::terminal;
+use crate::host::process::cancel::CancelToken;
+use crate::host::process::{cores, signals};
+use crate::host::{self, sandbox};
+use crate::jobs::run::rules::settings::Settings;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The NATS server
+    #[arg(long, value_name = "URL")]
+    farm: String,
+    /// Jobs at once [default: one for each core]
+    #[arg(long, short, value_name = "N", value_parser = super::at_once())]
+    jobs: Option<usize>,
+    /// The name on its receipts [default: the host's, and the pid]
+    #[arg(long, value_name = "NAME")]
+    name: Option<String>,
+    /// Seconds of a worker's silence before its jobs go to another. Give every worker the same
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u64).range(1..=3600))]
+    deadline_seconds: u64,
+    /// A host that set-ups may reach besides the package registries (repeatable)
+    #[arg(long, value_name = "HOST")]
+    allow_host: Vec<String>,
+    #[command(flatten)]
+    allowances: Allowances,
+}
+
+pub fn main(arguments: Arguments) -> Result<ExitCode> {
+    let (url, mut allowances) = (address::adopt(&arguments.farm)?, Settings::default());
+    let mut flags = Options::from(arguments.allowances);
+    flags.allow_host = arguments.allow_host;
+    flags.apply(&mut allowances, &std::env::current_dir()?)?;
+    sandbox::bubblewrap().map_err(|obstacle| anyhow!("A worker contains every job, and cannot here: {obstacle}"))?;
+    let name = arguments.name.unwrap_or_else(|| format!("{}-{}", host::name().unwrap_or_default(), std::process::id()));
+    let (slots, drain, abort) =
+        (arguments.jobs.unwrap_or_else(cores::count), CancelToken::default(), CancelToken::default());
+    let cancel_tokens = [drain.clone(), abort.clone()];
+    let _listening = signals::listen(move |_| {
+        let [drain, abort] = &cancel_tokens;
+        if drain.is_cancelled() {
+            abort.cancel();
+        } else {
+            terminal::note("Finishing the running jobs. Another signal hands them back.");
+            drain.cancel();
+        }
+        !abort.is_cancelled()
+    })?;
+    let ready = format!("The worker {} takes {slots} job(s) at once from {url}.", terminal::line(&name, 80));
+    let orders = WorkerConfig {
+        name,
+        slots,
+        deadline: Duration::from_secs(arguments.deadline_seconds),
+        allowances,
+        drain,
+        abort,
+    };
+    let finished = worker::serve(&url, orders, || terminal::note(&ready))?;
+    terminal::note(&format!("Stopped, after {finished} job(s)."));
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,150 @@
+//! `autocode init`
+
+mod setup;
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use serde_json::json;
+
+use crate::agents;
+use crate::cli::options::{EngineProgram, Options, config};
+use crate::cli::output::{TextPage, terminal};
+use crate::cli::{Common, session};
+use crate::git::repository::Repository;
+use crate::host::fs::files;
+use crate::jobs::run::rules::settings::{Engine, Settings};
+use crate::jobs::run::store::project_memory::ProjectMemory;
+use crate::model::ids::list;
+use crate::proof::suite;
+
+const OPENING: &str = "# Settings for autocode. Each key is a flag's name, and `autocode schema` lists them all.\n";
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The agent program [default: the first that is installed and signed in]
+    #[arg(long, value_name = "NAME", conflicts_with = "engine_command")]
+    engine: Option<EngineProgram>,
+    /// Any program that speaks the engine protocol, for every role
+    #[arg(long, value_name = "CMD")]
+    engine_command: Option<String>,
+    /// Any agent that speaks the Agent Client Protocol, for every role
+    #[arg(long, value_name = "CMD", conflicts_with_all = ["engine", "engine_command"])]
+    acp_command: Option<String>,
+    /// The project's suite, or '' for none [default: detected]
+    #[arg(long, value_name = "CMD")]
+    test_command: Option<String>,
+    /// Installs the project's dependencies, or '' for nothing [default: detected]
+    #[arg(long, value_name = "CMD")]
+    setup_command: Option<String>,
+    /// Replace a settings file that is there
+    #[arg(long)]
+    force: bool,
+    /// Print the file, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+/// One key of the file, with the comment above it.
+struct Entry {
+    key: &'static str,
+    comment: String,
+    value: toml::Value,
+    /// If not, it is written as a comment too.
+    is_on: bool,
+}
+
+impl Entry {
+    fn new(key: &'static str, value: impl Into<toml::Value>, is_on: bool, comment: impl Into<String>) -> Entry {
+        Entry { key, comment: comment.into(), value: value.into(), is_on }
+    }
+
+    fn text(&self) -> String {
+        let (comment, line) = (terminal::line(&self.comment, 400), format!("{} = {}", self.key, self.value));
+        let line = if self.is_on { line } else { textwrap::indent(&line, "# ") };
+        format!("\n{}\n{line}\n", textwrap::indent(&textwrap::fill(&comment, 98), "# "))
+    }
+}
+
+pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
+    let project = session::project(common)?;
+    let path = project.root.join(config::FILE);
+    ensure!(
+        arguments.force || arguments.dry_run || path.symlink_metadata().is_err(),
+        "{} is there already, and was left as it is.\nTo see what would be written: autocode init --dry-run\n\
+         To replace it: autocode init --force",
+        path.display()
+    );
+    let command = arguments.engine_command.map(Engine::Command).or(arguments.acp_command.map(Engine::Acp));
+    let engine = engine(arguments.engine.map(Engine::from).or(command));
+    let tests = tests(&project, arguments.test_command)?;
+    let setup = setup::entry(&project.root, arguments.setup_command, tests.value.as_str().unwrap_or_default());
+    let entries = [
+        engine,
+        tests,
+        setup,
+        Entry::new("checks", vec!["make lint"], false, "Commands that every change must pass too."),
+        Entry::new("max-cost-usd", 5, false, "A run pauses when it has cost this much."),
+    ];
+    let text = entries.iter().fold(OPENING.to_owned(), |text, entry| text + &entry.text());
+    (config::parse::<Options>(&text).and_then(|options| options.apply(&mut Settings::default(), &project.root)))
+        .context("Nothing was written")?;
+    if !arguments.dry_run {
+        files::put(&path, &text)?;
+    }
+
+    if common.json {
+        let on = entries.iter().filter(|entry| entry.is_on).map(|entry| (entry.key.to_owned(), entry.value.clone()));
+        terminal::json(&json!({
+            "path": path.to_string_lossy(), "written": !arguments.dry_run, "settings": on.collect::<toml::Table>(),
+            "text": text,
+        }))?;
+    } else if arguments.dry_run {
+        terminal::print(&terminal::plain(&text));
+    } else {
+        terminal::print(&summary(&entries));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn engine(named: Option<Engine>) -> Entry {
+    let is_ready = |engine: &Engine| agents::choose(Some(engine)).is_ok() && agents::is_signed_in(engine);
+    let chosen = named.or_else(|| Engine::PROGRAMS.into_iter().find(is_ready)).or_else(|| agents::choose(None).ok());
+    let all = list(Engine::PROGRAMS.iter().map(Engine::name));
+    match chosen {
+        Some(Engine::Command(command)) => Entry::new("engine-command", command, true, "The program for every role."),
+        Some(Engine::Acp(command)) => Entry::new("acp-command", command, true, "The agent for every role."),
+        Some(engine) => Entry::new("engine", engine.name(), true, format!("The agent program, of {all}.")),
+        None => Entry::new("engine", Engine::PROGRAMS[0].name(), false, format!("None of {all} is installed.")),
+    }
+}
+
+fn tests(project: &Repository, named: Option<String>) -> Result<Entry> {
+    let entry = |command, is_on, comment: &str| Entry::new("test-command", command, is_on, comment);
+    let usual = "The project's suite, which the runner executes itself.";
+    if let Some(command) = named {
+        return Ok(entry(command, true, usual));
+    }
+    let learned = Settings { test_command: ProjectMemory::load(&project.root)?.test_command, ..Settings::default() };
+    let Some(command) = suite::of_checkout(project, &learned)? else {
+        return Ok(entry("make check".to_owned(), false, "No suite was found. Without one, results are unproven."));
+    };
+    Ok(match suite::has_more_than(project, &command)? {
+        true => entry(command, false, "There are several suites. Unless this is set, a proof finds each by itself."),
+        false => entry(command, true, usual),
+    })
+}
+
+fn summary(entries: &[Entry]) -> String {
+    let mut page = TextPage::default();
+    page.title(&format!("Wrote {}", config::FILE));
+    for (label, entry) in ["Engine", "Tests", "Set-up"].into_iter().zip(entries) {
+        let value = entry.value.as_str().filter(|_| entry.is_on);
+        page.field(label, &value.map_or_else(|| format!("Not set. {}", entry.comment), str::to_owned));
+    }
+    page.gap();
+    page.text("Commit it, since `autocode verify` reads the settings of its base.");
+    page.command("Next", "autocode doctor");
+    page.into()
+}

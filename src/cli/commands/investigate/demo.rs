@@ -1,0 +1,69 @@
+//! `autocode investigate demo`, and the scripted engine that it runs.
+
+use std::process::ExitCode;
+use std::{fs, io};
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use super::{exit_code, export, process, show};
+use crate::cli::Common;
+use crate::cli::output::terminal::{self, BOLD, styled};
+use crate::jobs::investigate::rules::policy::InvestigationPolicy;
+use crate::jobs::investigate::work::service::{InvestigationService, LOCAL_OWNER};
+use crate::jobs::investigate::work::workflow::ScienceWorkflow;
+use crate::jobs::run::rules::settings::{Engine, Route, Settings};
+use crate::model::ids::Role;
+
+pub const SUBCOMMAND: &str = "__investigation-demo-engine";
+
+macro_rules! files {
+    ($($name:literal)*) => { [$(($name, include_str!(concat!("../../../../config/investigation-demo/", $name)))),*] };
+}
+
+pub fn main(common: &Common) -> Result<ExitCode> {
+    terminal::note(&format!(
+        "{} No model is called, and every calculation is real.\nIt will try to slip an invented number into a claim.\n",
+        styled(BOLD, "This demo uses a scripted engine.")
+    ));
+    let root = tempfile::Builder::new().prefix("autocode-investigation-").tempdir()?.keep();
+    fs::create_dir(root.join("pendulum"))?;
+    files!["workflow.toml" "fit.py" "swings.csv" "later.csv"]
+        .iter()
+        .try_for_each(|(name, text)| fs::write(root.join("pendulum").join(name), text))?;
+    let (open, workflow) =
+        (|| InvestigationService::open(&root, LOCAL_OWNER), ScienceWorkflow::read(&root.join("pendulum"))?);
+    let policy = InvestigationPolicy {
+        enabled: true,
+        share_with_provider: true,
+        allow_generated_code: true,
+        allow_followup_runs: true,
+        ..InvestigationPolicy::default()
+    };
+    let service = open()?;
+    service.set_policy(&workflow.id, policy, 0, "the demo".to_owned())?;
+
+    let command = shlex::try_join([std::env::current_exe()?.to_str().context("our path is not UTF-8")?, SUBCOMMAND])?;
+    let route = Route { engine: Some(Engine::Command(command)), ..Route::default() };
+    let settings = Settings { routes: [(Role::Planner, route)].into(), ..Settings::default() };
+    let run = process::execute(&service, &workflow, Vec::new())?;
+    let job = process::drive(
+        open()?,
+        &service.enqueue(&run.report_id, settings, Some("scripted, with no model"))?.id,
+        || {},
+    )?;
+    export::write(&service, &job, &root.join("report"))?;
+    show(&Common { workspace: Some(root.clone()), ..common.clone() }, &job)?;
+    terminal::note(&format!("\nIts report is {}", root.join("report/report.html").display()));
+    Ok(exit_code(&job))
+}
+
+pub fn engine() -> Result<ExitCode> {
+    let (request, [(_, script)]): (Value, _) = (serde_json::from_reader(io::stdin().lock())?, files!["turns.toml"]);
+    let turn = request["handoff"]["turn"].as_u64().context("there is no turn")? as usize;
+    let mut report = toml::from_str::<Value>(script)?["turn"].get(turn - 1).context("the script has ended")?.clone();
+    report["binding"] = request["handoff"]["binding"].clone();
+    println!("{}", json!({"type": "usage", "input_tokens": 0, "output_tokens": 0}));
+    println!("{}", json!({"type": "report", "report": report}));
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,51 @@
+//! `autocode investigate policy`
+
+use anyhow::{Context, Result};
+use clap::Args;
+use serde_json::Value;
+
+use super::find_workflow;
+use crate::cli::Common;
+use crate::cli::output::{self, terminal};
+use crate::jobs::investigate::work::service::InvestigationService;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Its folder, or its id
+    workflow: String,
+    /// Such as enabled=true, max_steps=20 or allowed_domains=arxiv.org,doi.org (repeatable)
+    #[arg(long, value_name = "KEY=VALUE", value_parser = super::process::pair)]
+    set: Vec<(String, String)>,
+    /// Refuse the change unless the policy is at this revision
+    #[arg(long, value_name = "N")]
+    expected_revision: Option<u64>,
+}
+
+pub fn main(common: &Common, service: &InvestigationService, arguments: Arguments) -> Result<()> {
+    let id = find_workflow(service, &arguments.workflow)?.id;
+    let mut standing = service.policy(&id)?;
+    if !arguments.set.is_empty() {
+        let mut policy = serde_json::to_value(&standing.policy)?;
+        for (key, text) in arguments.set {
+            let key = key.trim_start_matches("budgets.").replace('-', "_");
+            let place = if key.starts_with("max_") { &mut policy["budgets"][&key] } else { &mut policy[&key] };
+            *place = match place {
+                Value::Array(_) => text.split([',', ' ']).filter(|name| !name.is_empty()).collect(),
+                _ => serde_json::from_str(&text).unwrap_or(text.into()),
+            };
+        }
+        let policy = serde_path_to_error::deserialize(policy).context("--set")?;
+        let user = std::env::var("USER").ok().filter(|_| !common.from_dashboard);
+        let actor = [Some(service.owner.clone()), common.claimed.clone().or(user)]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join(", as ");
+        standing = service.set_policy(&id, policy, arguments.expected_revision.unwrap_or(standing.revision), actor)?;
+    }
+    if common.json {
+        return terminal::json(&standing);
+    }
+    terminal::print(&output::investigation::policy(&arguments.workflow, &standing)?);
+    Ok(())
+}

@@ -1,0 +1,68 @@
+//! `autocode completions` and `autocode man`, which are made from the parser.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{Args, Command, CommandFactory};
+use clap_complete::Shell;
+use clap_mangen::Man;
+use serde_json::json;
+
+use crate::cli::output::terminal;
+use crate::cli::{Cli, Common};
+use crate::host::fs::files;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Such as `run` or `farm worker` [default: autocode itself]
+    command: Vec<String>,
+    /// Write every command's page into this folder
+    #[arg(long, value_name = "DIR", conflicts_with = "command")]
+    out: Option<PathBuf>,
+}
+
+/// The parser as people see it. The generators would offer the spellings for scripts too, hidden though they are.
+pub fn parser() -> Command {
+    let whole = Cli::command();
+    Command::new("autocode")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about(whole.get_about().cloned().unwrap_or_default())
+        .args(whole.get_arguments().filter(|option| option.is_global_set() && !option.is_hide_set()))
+        .subcommands(whole.get_subcommands())
+        .subcommand_required(true)
+        .disable_help_subcommand(true)
+}
+
+pub fn completions(common: &Common, shell: Shell) -> Result<ExitCode> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut parser(), "autocode", &mut script);
+    show(common, "script", script)
+}
+
+pub fn man(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
+    if let Some(folder) = &arguments.out {
+        files::make_folder(folder)?;
+        clap_mangen::generate_to(parser(), folder).with_context(|| format!("cannot write to {}", folder.display()))?;
+        let text = || terminal::plain(&format!("The pages are in {}.", folder.display()));
+        common.tell(&json!({"folder": folder.to_string_lossy()}), text)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let (mut whole, mut page) = (parser(), Vec::new());
+    whole.build();
+    let command = arguments.command.iter().try_fold(&whole, |outer, name| outer.find_subcommand(name));
+    let unknown = || format!("There is no command `{}`. `autocode --help` lists them.", arguments.command.join(" "));
+    Man::new(command.with_context(unknown)?.clone()).render(&mut page)?;
+    show(common, "page", page)
+}
+
+fn show(common: &Common, key: &str, bytes: Vec<u8>) -> Result<ExitCode> {
+    let text = String::from_utf8(bytes)?;
+    // It holds no secret, and code may look like one.
+    if common.json {
+        terminal::json_line(&json!({key: text}))
+    } else {
+        terminal::print(&text)
+    }
+    Ok(ExitCode::SUCCESS)
+}

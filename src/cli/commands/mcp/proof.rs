@@ -1,0 +1,130 @@
+//! The `verify` tool. The agent says what is to be shown, and the person who registered the server says on what terms.
+
+use anyhow::{Result, bail, ensure};
+use clap::Args;
+use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::cli::commands::verify::{self, Caller};
+use crate::cli::options::check_flags::CheckFlags;
+use crate::cli::options::sides::ChangeSides;
+use crate::cli::{Common, session};
+use crate::git::repository::Repository;
+use crate::host::process::cancel::CancelToken;
+use crate::model::ids::Revision;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// What every change is compared with [default: where HEAD left the default branch]
+    #[arg(long, value_name = "REF")]
+    base: Option<String>,
+    /// A test or file that a change may weaken or remove (repeatable)
+    #[arg(long, value_name = "NAME|PATH")]
+    allow_test_change: Vec<String>,
+    /// Skip the mutation check
+    #[arg(long)]
+    no_mutation: bool,
+    /// Prove each change with the tests of this folder of a monorepo, which it may not leave
+    #[arg(long, value_name = "DIR")]
+    package: Option<String>,
+    /// The project's suite. {junit} stands for a file that it writes JUnit XML to [default: detected]
+    #[arg(long, value_name = "CMD")]
+    test_command: Option<String>,
+    #[command(flatten)]
+    checks: CheckFlags,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Call")]
+pub struct VerifyCall {
+    /// Tests that must fail without the change and pass with it, by their runner's names. Leave out to have them found.
+    #[serde(default)]
+    tests: Vec<String>,
+    /// Tests that must pass both without the change and with it.
+    #[serde(default)]
+    guards: Vec<String>,
+    /// True for a refactoring: no test needs to be proven, and none may break.
+    #[serde(default)]
+    preserve: bool,
+}
+
+pub struct Prover {
+    common: Common,
+    terms: Arguments,
+    /// The base when the server started. An agent can commit, so the settings of no later commit are believed.
+    /// A server that is registered for every folder also starts outside a project, where only a call should fail.
+    anchor: Result<String>,
+    /// The base of the last proof, once a pull has moved it.
+    pulled: Mutex<Option<String>>,
+}
+
+impl Prover {
+    pub fn new(common: &Common, terms: Arguments) -> Prover {
+        let anchor = session::checkout(common).and_then(|repository| {
+            let head = head(&repository)?;
+            match &terms.base {
+                Some(name) => Ok(repository.revision(name, &head)?.commit.0),
+                None => Ok(repository.fork_point(&head).unwrap_or(head.commit.0)),
+            }
+        });
+        Prover { common: common.clone(), terms, anchor, pulled: Mutex::default() }
+    }
+
+    pub fn prove(
+        &self,
+        call: VerifyCall,
+        cancel_token: &CancelToken,
+        progress: &(dyn Fn(&str) + Sync),
+    ) -> Result<Value> {
+        let anchor = match &self.anchor {
+            Ok(commit) => commit,
+            Err(error) => bail!("{error:#}\nThen have the user restart this server."),
+        };
+        let (repository, terms) = (session::project(&self.common)?, &self.terms);
+        let arguments = verify::Arguments {
+            sides: ChangeSides::since(self.base(&repository, anchor)?),
+            tests: call.tests,
+            guards: call.guards,
+            preserve: call.preserve,
+            allow_test_change: terms.allow_test_change.clone(),
+            no_mutation: terms.no_mutation,
+            package: terms.package.clone(),
+            test_command: terms.test_command.clone(),
+            checks: terms.checks.clone(),
+            ..Default::default()
+        };
+        let caller = Caller { cancel_token, progress, settings_from: Some(anchor) };
+        let proved = verify::carry_out(&repository, arguments, &caller)?;
+        ensure!(!cancel_token.is_cancelled(), "The proof was stopped.");
+        let mut document = proved.document()?;
+        document["summary"] = proved.record.headline().into();
+        for (index, reason) in proved.record.reasons.iter().enumerate() {
+            document["reasons"][index]["advice"] = reason.code.advice().into();
+        }
+        Ok(document)
+    }
+
+    /// It follows a pull, and no local commit or reset. An agent could otherwise commit a weakened test and start from
+    /// there, or go back and pass other people's fixes off as its own.
+    fn base(&self, repository: &Repository, anchor: &str) -> Result<String> {
+        let mut pulled = self.pulled.lock();
+        if let Ok(now) = repository.fork_point(&head(repository)?)
+            && self.terms.base.is_none()
+            && repository.is_on_a_remote(&now)?
+        {
+            ensure!(
+                repository.holds(&now, pulled.as_deref().unwrap_or(anchor))?,
+                "HEAD lacks the commit that this server compares with.\nMerge the default branch, or have the user restart the server."
+            );
+            *pulled = Some(now);
+        }
+        Ok(pulled.as_deref().unwrap_or(anchor).to_owned())
+    }
+}
+
+fn head(repository: &Repository) -> Result<Revision> {
+    repository.head().map(|(commit, tree)| Revision { commit, tree, submodules: Default::default() })
+}

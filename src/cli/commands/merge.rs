@@ -1,0 +1,148 @@
+//! `autocode merge`
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap::Args;
+
+use crate::checks::CheckRunner;
+use crate::cli::Common;
+use crate::cli::output::progress::ProgressDisplay;
+use crate::cli::output::terminal;
+use crate::cli::session::RunSession;
+use crate::git::merge::{Merge, spoken};
+use crate::git::workspace::Workspace;
+use crate::host::process::cancel::CancelToken;
+use crate::host::process::signals;
+use crate::jobs::run::rules::event::Step;
+use crate::jobs::run::rules::evidence::is_unproven;
+use crate::jobs::run::rules::input::Input;
+use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::status;
+use crate::journal::database::Journal;
+use crate::proof::for_merge;
+
+/// How often a merge starts again because the checkout changed while it was being tested.
+const MAX_TRIES: usize = 5;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The branch to merge into, which must be checked out, or HEAD for a detached one [default: the one that the run began on]
+    #[arg(long, value_name = "BRANCH")]
+    into: Option<String>,
+}
+
+pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
+    let session = RunSession::find(common)?;
+    let _turn = session.wait_for_other_merges()?;
+    let mut journal = session.open()?;
+    let state = journal.state().clone();
+    let (name, see) = (status::name(&state), session.command("status"));
+    ensure!(state.step == Step::Complete, "Only a complete run can be merged, and this one is {name}.\nSee: {see}");
+    ensure!(!state.is_analysing(), "This run changed nothing, so there is nothing to merge.\nSee: {see}");
+    let message = if state.merged && arguments.into.is_none() {
+        let target = state.merged_into.as_deref().map_or(String::new(), |target| format!(", into {}", spoken(target)));
+        format!("This run is merged already{target}. To merge it once more, name the branch with --into.")
+    } else {
+        let resume = session.command("resume");
+        ensure!(
+            session.is_unchanged(&state)?,
+            "The result is stale: its source or evidence changed after it was checked.\nCheck it again: {resume}"
+        );
+        let label = if is_unproven(&state) { " (unproven)" } else { "" };
+        match state.start.in_place {
+            true => format!("This run worked in place, so its result{label} is in your checkout already."),
+            false => merge(&session, &mut journal, arguments.into.as_deref(), label)?,
+        }
+    };
+    let state = journal.state().clone();
+    drop(journal);
+    if common.json {
+        session.show(&state)?;
+    } else {
+        terminal::print(&terminal::plain(&message));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Returns what is to be said of it.
+fn merge(session: &RunSession, journal: &mut Journal<RunState>, asked: Option<&str>, label: &str) -> Result<String> {
+    session.claim_checkout()?;
+    let (state, (cancel_token, _listening)) = (journal.state().clone(), signals::cancel_token()?);
+    let (merge, was_tested) = tested_merge(session, &state, asked, &cancel_token)?;
+    cancel_token.ensure_not_cancelled()?;
+    merge.land()?;
+    let (target, commit) = (spoken(&merge.target), merge.commits.then(|| merge.after.commit.clone()));
+    let recorded = journal.submit(Input::Merged { target: Some(merge.target.clone()), commit: commit.clone() });
+    recorded.with_context(|| format!("The result is in {target}, but that is not on record. Merge again"))?;
+    if state.completion.as_ref().is_some_and(|completion| completion.left_out().is_empty()) {
+        Workspace::of(&session.repository, &state.start).remove()?;
+    }
+    let done = match commit {
+        _ if merge.after.tree == merge.before.tree => {
+            format!(
+                "No file changed, since {target} has had the run's change already. If it was reverted there, revert that."
+            )
+        }
+        Some(commit) => {
+            format!("Merged {}{label} into {target} as {commit:.12}.", state.start.branch().unwrap_or_default())
+        }
+        None => format!(
+            "Applied the run's change{label} to your working tree, on {target}. Your files as they were are kept as {}.",
+            merge.backup
+        ),
+    };
+    Ok(if was_tested { done + "\nThe merged tree passed the run's checks and tests." } else { done })
+}
+
+/// A merge whose tree has passed, and that still fits the checkout as it is now. It says whether that took a test.
+fn tested_merge(
+    session: &RunSession,
+    state: &RunState,
+    asked: Option<&str>,
+    cancel_token: &CancelToken,
+) -> Result<(Merge, bool)> {
+    let work_out = || Merge::work_out(&session.repository, &state.start, &state.source, asked);
+    let mut merge = work_out()?;
+    terminal::note(&terminal::plain(&format!("Merging into {}.", spoken(&merge.target))));
+    for _ in 0..MAX_TRIES {
+        let content_of = |revision| session.repository.content_of(revision);
+        if content_of(&merge.after)? == content_of(&state.source)? || merge.after.tree == merge.before.tree {
+            return Ok((merge, false));
+        }
+        let change = match merge.head == state.start.head {
+            true => "Your working tree has changed".to_owned(),
+            false => format!("{} has moved", merge.target),
+        };
+        terminal::note(&terminal::plain(&format!("{change} since the run began, so the merged tree is tested first.")));
+        let broken = breakages(session, state, &merge, cancel_token)?;
+        cancel_token.ensure_not_cancelled()?;
+        let latest = work_out()?;
+        if latest.has_the_outcome_of(&merge) {
+            ensure!(
+                broken.is_empty(),
+                "Nothing was merged. {change} since the run began, and the merged tree fails.\n{}\nMend that on your \
+                 side and merge again, or start a new run from here.",
+                broken.join("\n")
+            );
+            return Ok((latest, true));
+        }
+        merge = latest;
+    }
+    bail!("Nothing was merged: your checkout changed during each of {MAX_TRIES} tests. Merge again when it is at rest.")
+}
+
+fn breakages(session: &RunSession, state: &RunState, merge: &Merge, cancel_token: &CancelToken) -> Result<Vec<String>> {
+    let (check_runner, progress) =
+        (CheckRunner::new(&session.repository, &session.run_dir, state), ProgressDisplay::new());
+    let outcome = for_merge::breakages(&check_runner, state, [&merge.before, &merge.after], cancel_token, &|what| {
+        progress.running(what)
+    });
+    progress.finish();
+    outcome.map_err(|error| {
+        anyhow!(
+            "Nothing was merged, since the merged tree cannot be tested. {}",
+            check_runner.pause_for(error).row(state).cause
+        )
+    })
+}

@@ -1,0 +1,32 @@
+//! One module for each subcommand.
+
+pub mod analyze;
+pub mod answer;
+pub mod bundle;
+pub mod cancel;
+pub mod clean;
+pub mod compare_baseline;
+pub mod dashboard;
+pub mod demo;
+pub mod doctor;
+pub mod farm;
+pub mod fix;
+pub mod init;
+pub mod investigate;
+pub mod logs;
+pub mod manual;
+pub mod mcp;
+pub mod merge;
+pub mod models;
+pub mod pause;
+pub mod pr;
+pub mod replay;
+pub mod resume;
+pub mod review;
+pub mod revise;
+pub mod run;
+pub mod runs;
+pub mod scan;
+pub mod status;
+pub mod verify;
+pub mod watch;

@@ -1,0 +1,236 @@
+//! `autocode pr`
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::Args;
+use serde::Serialize;
+
+use crate::cli::Common;
+use crate::cli::options::issue;
+use crate::cli::output::terminal::{self, plain};
+use crate::cli::session::RunSession;
+use crate::git::publish::{self, PublishedTree};
+use crate::host::net::github::{GitHub, NewPullRequest};
+use crate::jobs::run::rules::event::Step;
+use crate::jobs::run::rules::evidence::Evidence;
+use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::status;
+use crate::jobs::run::store::pull_request::{self, MAX_TITLE, PullRequestContext};
+use crate::jobs::run::views::secrets;
+use crate::model::ids::{CommitId, RunId, some_of};
+
+const NO_CHANGE: &str = "This run changed no file, so there is nothing to open a pull request for.";
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The branch to merge into [default: the repository's default branch]
+    #[arg(long, value_name = "BRANCH")]
+    base: Option<String>,
+    /// Where to push [default: remote.pushDefault, else origin, else the only remote]
+    #[arg(long, value_name = "NAME")]
+    remote: Option<String>,
+    /// The pull request's title [default: the plan's outcome]
+    #[arg(long, value_name = "TEXT", value_parser = title)]
+    title: Option<String>,
+    /// Open it as a draft
+    #[arg(long)]
+    draft: bool,
+    /// Also publish your uncommitted edits that the run worked on top of. Files that were untracked still stay off
+    #[arg(long)]
+    include_uncommitted: bool,
+    /// Also publish the commits of yours that the run started on, if no remote has them yet
+    #[arg(long)]
+    include_unpushed: bool,
+    /// Run your pre-push hook even on the files of an in-place run
+    #[arg(long, conflicts_with = "no_verify")]
+    verify: bool,
+    /// Skip your pre-push hook
+    #[arg(long)]
+    no_verify: bool,
+    /// Show what would be published, and send nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+/// What `--json` prints.
+#[derive(Serialize)]
+struct Report<'a> {
+    run_id: &'a RunId,
+    outcome: Outcome,
+    url: Option<String>,
+    repository: &'a str,
+    remote: &'a str,
+    branch: &'a str,
+    base: &'a str,
+    commit: &'a CommitId,
+    pushed: bool,
+    unproven: bool,
+    withheld: &'a [String],
+    title: &'a str,
+    body: &'a str,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Outcome {
+    DryRun,
+    Opened,
+    Updated,
+    Unchanged,
+    Merged,
+    Closed,
+}
+
+fn title(text: &str) -> Result<String> {
+    let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    ensure!((1..=MAX_TITLE).contains(&text.chars().count()), "a title has 1 to {MAX_TITLE} characters");
+    Ok(text)
+}
+
+pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
+    let session = RunSession::find(common)?;
+    // Nothing is journalled. The lock keeps the result still, and a second `pr` out.
+    let _lock = session.lock()?;
+    let (mut state, repository) = (publishable(&session)?, &session.repository);
+    let edition = publish::edition(repository, &state.start, &state.source, arguments.include_uncommitted)?;
+    secrets::recall(repository, &session.run_dir, &state.settings);
+    leave_out_what_is_private(&mut state, &edition);
+    let (start, evidence) = (&state.start, Evidence::of(&state).context(NO_CHANGE)?);
+    let commit = commit(&session, &state, &evidence, &edition)?;
+    let (remote, runs_hooks) =
+        (repository.remote(arguments.remote.as_deref())?, runs_hooks(&session, &state, arguments)?);
+
+    let (github, branch) = (GitHub(&repository.root), format!("autocode/{}", start.run_id));
+    let project = github.project().context("cannot find the repository on GitHub")?;
+    let fork = (github.project_at(&remote.url, &project))
+        .with_context(|| format!("cannot find the remote {} on GitHub", remote.name))?;
+    let existing = github.pull_request(&project, &fork, &branch)?;
+    let base = existing.as_ref().map(|one| &one.base_ref_name).or(arguments.base.as_ref());
+    let base = base.unwrap_or(&project.default_branch_ref.name);
+
+    let earlier_commits = repository.commits_ahead(&start.head, base)?.unwrap_or(0);
+    let own_issues = format!("{}/issues/", project.url);
+    let closes = start.issue.as_ref().map(|url| url.replacen(&own_issues, "#", 1));
+    let around =
+        PullRequestContext { commit: &commit.0, closes, withheld_files: edition.withheld.len(), earlier_commits };
+    let title = pull_request::title(&evidence, arguments.title.as_deref());
+    let body = pull_request::body(&evidence, &around)?;
+    if !edition.withheld.is_empty() {
+        let files = some_of(&edition.withheld);
+        terminal::warn(&format!("Your uncommitted work in {files} is left out. The checks ran with it."));
+    }
+    if existing.is_none() && !arguments.include_unpushed && !arguments.dry_run {
+        ensure!(
+            repository.is_on_a_remote(&start.head.0)?,
+            "The run started on your commit {:.12}, which no remote has, as last fetched. Nothing was published.\n\
+             Push it first, or add --include-unpushed to publish it and its history with the run's change.",
+            start.head
+        );
+    }
+    if earlier_commits > 0 {
+        terminal::warn(&format!("{base} lacks {earlier_commits} of the commits that the run started on. They go too."));
+    }
+
+    let push = || repository.push(start, &commit, &remote, &branch, runs_hooks);
+    let after_the_push = |error| {
+        anyhow!("{error:#}\n{branch} is pushed. Give the command again: it goes on from there, and repeats nothing.")
+    };
+    let (outcome, pushed, url) = match &existing {
+        Some(one) if one.state == "MERGED" => (Outcome::Merged, false, None),
+        Some(one) if one.state == "CLOSED" => (Outcome::Closed, false, None),
+        _ if arguments.dry_run => (Outcome::DryRun, false, None),
+        Some(one) => {
+            let (pushed, is_outdated) = (push()?, pull_request::is_outdated(&one.body, &commit.0));
+            if is_outdated {
+                let title = pull_request::title(&evidence, Some(pull_request::unlabelled(&one.title)));
+                github.describe(&project, one.number, &title, &body).map_err(after_the_push)?;
+            }
+            (if pushed || is_outdated { Outcome::Updated } else { Outcome::Unchanged }, pushed, None)
+        }
+        None => {
+            let head = if fork.url == project.url { branch.clone() } else { format!("{}:{branch}", fork.owner.login) };
+            let proposal = NewPullRequest { base, head: &head, title: &title, body: &body, is_draft: arguments.draft };
+            (Outcome::Opened, push()?, Some(github.open(&project, &proposal).map_err(after_the_push)?))
+        }
+    };
+    let report = Report {
+        run_id: &start.run_id,
+        outcome,
+        url: url.or_else(|| existing.as_ref().map(|one| one.url.clone())),
+        repository: &project.url,
+        remote: &remote.name,
+        branch: &branch,
+        base,
+        commit: &commit,
+        pushed,
+        unproven: evidence.unproven,
+        withheld: &edition.withheld,
+        title: &title,
+        body: &body,
+    };
+    common.tell(&report, || plain(&told(&report)))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn publishable(session: &RunSession) -> Result<RunState> {
+    let state = session.read()?;
+    let (name, see) = (status::name(&state), session.command("status"));
+    ensure!(state.step == Step::Complete, "Only a complete run can be published, and this one is {name}.\nSee: {see}");
+    ensure!(state.source.tree != state.start.base.tree, NO_CHANGE);
+    session.ensure_unchanged(&state)?;
+    Ok(state)
+}
+
+/// The machines that people approved on, the text of an issue, and lines of files that stay behind.
+fn leave_out_what_is_private(state: &mut RunState, edition: &PublishedTree) {
+    state.approvals.iter_mut().flat_map(|record| &mut record.by).for_each(|person| person.host = None);
+    if state.start.issue.is_some() {
+        state.start.request = issue::own_words(&state.start.request).to_owned();
+    }
+    if let Some(statement) = &mut state.study.statement {
+        statement.citations.retain(|citation| !edition.withheld.contains(&citation.file));
+    }
+}
+
+/// Always one, since a longer history could hold a secret that was taken out again, or the user's uncommitted work.
+fn commit(session: &RunSession, state: &RunState, evidence: &Evidence, edition: &PublishedTree) -> Result<CommitId> {
+    let (repository, start) = (&session.repository, &state.start);
+    ensure!(edition.tree != repository.revision(&start.head.0, &start.base)?.tree, NO_CHANGE);
+    if repository.only_message(start, &state.source)?.is_some_and(|message| pull_request::is_harmless(&message))
+        && edition.tree == state.source.tree
+    {
+        return Ok(state.source.commit.clone());
+    }
+    repository.condense(start, &state.source, &edition.tree, &(pull_request::subject(evidence) + "\n"))
+}
+
+/// A hook runs in the checkout with no sandbox. After an in-place run, what it finds there is an agent's code.
+fn runs_hooks(session: &RunSession, state: &RunState, arguments: &Arguments) -> Result<bool> {
+    ensure!(
+        arguments.verify || arguments.no_verify || !state.start.in_place || !session.repository.has_push_hook()?,
+        "Your pre-push hook would run on the files that the agents wrote, with no boundary. Nothing was published.\n\
+         Read the change, and add --verify to run the hook, or --no-verify to skip it."
+    );
+    Ok(!arguments.no_verify)
+}
+
+fn told(report: &Report) -> String {
+    let Report { repository, remote, branch, base, commit, title, body, .. } = report;
+    let (url, label) = (report.url.as_deref().unwrap_or_default(), if report.unproven { " (unproven)" } else { "" });
+    match report.outcome {
+        Outcome::DryRun => {
+            let target = report.url.clone().unwrap_or(format!("a new pull request into {base} of {repository}"));
+            format!(
+                "Nothing was sent. {commit:.12} would go to {remote} as {branch}, for {target}.\n\n{title}\n\n{body}"
+            )
+        }
+        Outcome::Opened => format!("Opened a pull request{label} into {base}: {url}"),
+        Outcome::Updated => format!("Updated the pull request{label} to {commit:.12}: {url}"),
+        Outcome::Unchanged => format!("The pull request{label} is open already: {url}"),
+        Outcome::Merged => format!("The pull request{label} is merged already: {url}"),
+        Outcome::Closed => {
+            format!("The pull request{label} was closed, so nothing was sent.\nTo go on: gh pr reopen {url}")
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! `autocode resume`
+
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use clap::{Args, ValueEnum};
+
+use crate::cli::Common;
+use crate::cli::options::{Options, settle_engines};
+use crate::cli::session::RunSession;
+use crate::jobs::run::rules::action::{Action, ResumeRequest};
+use crate::jobs::run::rules::person_request::PersonResponse;
+use crate::jobs::run::rules::state::RunState;
+use crate::model::ids::{AttemptId, FindingId, MilestoneId};
+use crate::model::scope::is_within;
+
+#[derive(Args)]
+#[group(id = "resume_arguments")]
+pub struct Arguments {
+    /// Let the current milestone's Builder change this path too (repeatable)
+    #[arg(long, value_name = "PATH", allow_hyphen_values = true)]
+    grant_path: Vec<String>,
+    /// Allow this many more automatic recoveries
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
+    grant_recovery: Option<u32>,
+    /// Allow one more attempt at a failure that came back unchanged
+    #[arg(long)]
+    retry_failed_stage: bool,
+    /// Run this parallel Builder again, and keep its siblings' work (repeatable)
+    #[arg(long, value_name = "MILESTONE")]
+    retry_builder: Vec<String>,
+    /// Settle a finding yourself (repeatable)
+    #[arg(long, value_name = "ID")]
+    close_finding: Vec<String>,
+    /// Allow one fresh attempt in place of this one's rejected report
+    #[arg(long, value_name = "ATTEMPT")]
+    retry_report: Option<String>,
+    /// Set an unfinished attempt's output aside, and keep its edits
+    #[arg(long, value_name = "ATTEMPT")]
+    abandon_stage: Option<String>,
+    /// Let a pending repair begin from your edit, or let it stand beside a batch
+    #[arg(long)]
+    accept_source_edit: bool,
+    /// Go on with an engine whose version or configuration has changed
+    #[arg(long)]
+    accept_transport_change: bool,
+    /// Ask for completion in the Completion Reviewer's place. The evidence must still carry it
+    #[arg(long)]
+    accept_completion: bool,
+    /// The Resolver's request that you respond to
+    #[arg(long, value_name = "ID", requires_all = ["resolver_token", "resolver_response"])]
+    resolver_request: Option<String>,
+    /// Shown with the request
+    #[arg(long, value_name = "TOKEN", requires = "resolver_request")]
+    resolver_token: Option<String>,
+    /// A request takes one response
+    #[arg(long, value_name = "KIND", requires = "resolver_request")]
+    resolver_response: Option<ResponseKind>,
+    /// The information, which every later agent is shown
+    #[arg(long, value_name = "TEXT", requires = "resolver_request", allow_hyphen_values = true)]
+    resolver_message: Option<String>,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+#[value(rename_all = "snake_case")]
+enum ResponseKind {
+    ProvideInformation,
+    LeavePaused,
+}
+
+impl Arguments {
+    /// The decisions among the flags, and the resume itself: the run's saved settings with the flags over them.
+    pub fn into_actions(self, state: &RunState) -> Result<(Vec<Action>, ResumeRequest)> {
+        let mut settings = state.settings.clone();
+        let is_another = |given: &String| {
+            let own = settings.package.as_deref().unwrap_or_default();
+            !is_within(given, own) || !is_within(own, given)
+        };
+        if self.options.package.as_ref().is_some_and(is_another) {
+            let held = settings.package.as_deref().unwrap_or("the whole repository");
+            bail!("The package cannot change: this run is for {held}. Leave --package out, or start a new run.");
+        }
+        let uncontained = self.options.allow_uncontained_tools.then_some(Action::AllowUncontained);
+        self.options.apply(&mut settings, &std::env::current_dir()?)?;
+        if settings.routes != state.settings.routes {
+            settle_engines(&mut settings)?;
+        }
+        let response = match (self.resolver_response, self.resolver_message) {
+            (Some(ResponseKind::ProvideInformation), None) => {
+                bail!("Give the information with --resolver-message TEXT.")
+            }
+            (Some(ResponseKind::ProvideInformation), Some(text)) => PersonResponse::ProvideInformation(text),
+            _ => PersonResponse::LeavePaused,
+        };
+        let request = self.resolver_request.zip(self.resolver_token);
+        let closed: Vec<_> = self.close_finding.into_iter().map(FindingId).collect();
+        let decisions = [
+            uncontained,
+            request.map(|(request, token)| Action::Respond { request, token, response }),
+            self.abandon_stage.map(|id| Action::Abandon(AttemptId(id))),
+            (!closed.is_empty()).then_some(Action::CloseFindings(closed)),
+            self.accept_completion.then_some(Action::AcceptCompletion),
+        ];
+        let resume = ResumeRequest {
+            settings,
+            grant_paths: self.grant_path,
+            grant_recoveries: self.grant_recovery,
+            retry_report: self.retry_report.map(AttemptId),
+            retry_failed_stage: self.retry_failed_stage,
+            retry_builders: self.retry_builder.into_iter().map(MilestoneId).collect(),
+            accept_source_edit: self.accept_source_edit,
+            accept_transport_change: self.accept_transport_change,
+        };
+        Ok((decisions.into_iter().flatten().collect(), resume))
+    }
+}
+
+pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
+    let session = RunSession::find(common)?;
+    let journal = session.open()?;
+    let (decisions, resume) = arguments.into_actions(journal.state())?;
+    session.decide(journal, decisions, Some(resume))
+}

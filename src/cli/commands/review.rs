@@ -1,0 +1,109 @@
+//! `autocode review`
+
+use std::io::{self, IsTerminal};
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use clap::Args;
+
+use crate::cli::Common;
+use crate::cli::output::{self, terminal};
+use crate::cli::session::RunSession;
+use crate::jobs::run::rules::action::Action;
+use crate::jobs::run::rules::review_summary::{self, ReviewSummary};
+use crate::jobs::run::rules::state::RunState;
+use crate::model::ids::CriterionId;
+
+/// Of one step's diff. `git diff` has the rest.
+const MAX_DIFF_BYTES: usize = 256 << 10;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Show the evidence, and ask nothing
+    #[arg(long)]
+    show: bool,
+}
+
+enum Decision {
+    Approve,
+    Reject(String),
+    Skip,
+}
+
+pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
+    let session = RunSession::find(common)?;
+    let state = session.read()?;
+    let dossier = gather(&session, &state);
+    if common.json {
+        let mut document = serde_json::to_value(&dossier)?;
+        document["current"] = session.is_unchanged(&state)?.into();
+        terminal::json(&document)?;
+    } else if dossier.criteria.is_empty() {
+        terminal::print(&format!("Nothing is waiting for a person's review. See: {}", session.command("status")));
+    } else if arguments.show {
+        terminal::print(&output::dossier(&dossier, &session.live_info(&state)?));
+        dossier.criteria.iter().for_each(|pending| terminal::print(&output::pending(pending)));
+        session.ensure_unchanged(&state).unwrap_or_else(|stale| terminal::warn(&stale.to_string()));
+    } else {
+        conduct(&session, &state)?;
+        session.show(&session.read()?)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn gather<'a>(session: &RunSession, state: &'a RunState) -> ReviewSummary<'a> {
+    review_summary::of(state, |step, wants_diff| {
+        let mut diff = if wants_diff { session.repository.diff(&step.from, &step.to).ok()? } else { String::new() };
+        if diff.len() > MAX_DIFF_BYTES {
+            diff.truncate(diff.floor_char_boundary(MAX_DIFF_BYTES));
+            diff += &format!("\n… The rest: git diff {:.12} {:.12}", step.from, step.to);
+        }
+        Some((session.repository.changed_files(&step.from, &step.to).ok()?, diff))
+    })
+}
+
+/// Shows each pending criterion and saves what the person decides. True if that has settled the review.
+pub fn conduct(session: &RunSession, state: &RunState) -> Result<bool> {
+    session.ensure_unchanged(state)?;
+    let (dossier, token) = (gather(session, state), state.review_token());
+    let submit = |action| session.act(&mut session.open()?, action);
+    let (mut approved, mut notes, mut failure) = (0, Vec::new(), Ok(()));
+    terminal::print(&output::dossier(&dossier, &session.live_info(state)?));
+    for pending in &dossier.criteria {
+        terminal::print(&output::pending(pending));
+        let id = pending.criterion.id.clone();
+        match ask(&id) {
+            Ok(Some(Decision::Approve)) => {
+                submit(Action::AcceptReview { criteria: vec![id], token: token.clone() })?;
+                approved += 1;
+            }
+            Ok(Some(Decision::Reject(note))) => notes.push((id, note)),
+            Ok(Some(Decision::Skip)) => {}
+            ended => {
+                failure = ended.map(drop);
+                break;
+            }
+        }
+    }
+    // A rejection ends the review, so all of them go in together.
+    let is_settled = !notes.is_empty() || approved == dossier.criteria.len();
+    if !notes.is_empty() {
+        submit(Action::RejectReview { notes, token })?;
+    }
+    failure.map(|()| is_settled)
+}
+
+/// `None` at the end of input.
+fn ask(id: &CriterionId) -> Result<Option<Decision>> {
+    loop {
+        let Some(word) = terminal::insist(&format!("{id}: [a]pprove, [r]eject, [s]kip:"))? else { return Ok(None) };
+        match word.to_lowercase().as_str() {
+            "a" | "approve" | "y" | "yes" => return Ok(Some(Decision::Approve)),
+            "r" | "reject" | "n" | "no" => return Ok(terminal::insist("What is wrong?")?.map(Decision::Reject)),
+            "s" | "skip" | "l" | "later" => return Ok(Some(Decision::Skip)),
+            _ if io::stdin().is_terminal() => {}
+            // A script's next line is meant for the next criterion.
+            _ => bail!("{word:?} is not approve, reject or skip. {id} and those after it are still waiting."),
+        }
+    }
+}

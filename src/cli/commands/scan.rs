@@ -1,0 +1,45 @@
+//! `autocode scan`
+
+use std::process::ExitCode;
+
+use anyhow::{Result, anyhow};
+use clap::Args;
+use serde_json::json;
+
+use crate::cli::Common;
+use crate::cli::options::check_flags::LocalFlags;
+use crate::cli::options::fix_options::ScanOptions;
+use crate::cli::output::{self, terminal};
+use crate::cli::refusals::recorded;
+use crate::host::process::signals;
+use crate::jobs::fix::work::attempt::stop_for;
+use crate::jobs::fix::work::{sarif, scan};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Print SARIF
+    #[arg(long, conflicts_with = "json")]
+    sarif: bool,
+    #[command(flatten)]
+    options: ScanOptions,
+    #[command(flatten)]
+    checks: LocalFlags,
+}
+
+pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
+    recorded(common, |repository, progress| {
+        let setup = arguments.options.setup(repository, arguments.checks.into(), "default", progress)?;
+        let logs = tempfile::tempdir()?;
+        let (cancel_token, _listening) = signals::cancel_token()?;
+        let findings = scan::checkout(&setup, logs.path(), &cancel_token).map_err(|error| anyhow!(stop_for(error)))?;
+        progress.finish();
+        if common.json {
+            terminal::json(&json!({"findings": findings.iter().map(|finding| &finding.summary).collect::<Vec<_>>()}))?;
+        } else if arguments.sarif {
+            terminal::json(&sarif::export::document(&findings))?;
+        } else {
+            terminal::print(&output::findings::table(&findings));
+        }
+        Ok(if findings.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    })
+}

@@ -1,0 +1,185 @@
+//! `autocode verify`
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use clap::Args;
+use serde_json::{Value, json};
+
+use crate::checks::{self, CheckRunner};
+use crate::cli::options::Options;
+use crate::cli::options::check_flags::CheckFlags;
+use crate::cli::options::sides::{self, ChangeSides};
+use crate::cli::output::progress::ProgressDisplay;
+use crate::cli::output::{self, terminal};
+use crate::cli::{Common, STOPPED, one_off, session};
+use crate::git::repository::Repository;
+use crate::git::workspace;
+use crate::host::fs::files;
+use crate::host::process::cancel::CancelToken;
+use crate::host::process::signals;
+use crate::host::sandbox;
+use crate::jobs::run::rules::lifecycle::{LifecycleDeclaration, LifecycleKind};
+use crate::jobs::run::rules::pause::Pause;
+use crate::jobs::run::rules::proof_record::{ProofClaim, ProofRecord, ProofVerdict};
+use crate::jobs::run::rules::reason::ReasonCode;
+use crate::jobs::run::store::markdown;
+use crate::model::ids::RunId;
+use crate::proof::for_verify;
+
+#[derive(Args, Default)]
+pub struct Arguments {
+    #[command(flatten)]
+    pub sides: ChangeSides,
+    /// A test that must fail on the base and pass on the candidate (repeatable) [default: found]
+    #[arg(long = "test", value_name = "NAME")]
+    pub tests: Vec<String>,
+    /// A test that must pass on both (repeatable)
+    #[arg(long = "guard", value_name = "NAME")]
+    pub guards: Vec<String>,
+    /// A refactoring: no test needs to be proven
+    #[arg(long)]
+    pub preserve: bool,
+    /// A test or file that the change may weaken or remove (repeatable)
+    #[arg(long, value_name = "NAME|PATH")]
+    pub allow_test_change: Vec<String>,
+    /// Skip the mutation check
+    #[arg(long)]
+    pub no_mutation: bool,
+    /// Kill and race a Python class: queue:CLASS or outbox:CLASS, or with FILE: ahead of CLASS (repeatable)
+    #[arg(long, value_name = "KIND:CLASS", value_parser = declare)]
+    pub lifecycle: Vec<LifecycleDeclaration>,
+    /// Kill it, and do not race it
+    #[arg(long, requires = "lifecycle")]
+    pub no_contention: bool,
+    /// Print Markdown for a pull request
+    #[arg(long, conflicts_with = "json")]
+    pub markdown: bool,
+    /// Prove the change with the tests of this folder of a monorepo, which it may not leave
+    #[arg(long, value_name = "DIR")]
+    pub package: Option<String>,
+    /// The project's suite. {junit} stands for a file that it writes JUnit XML to [default: detected]
+    #[arg(long, value_name = "CMD")]
+    pub test_command: Option<String>,
+    #[command(flatten)]
+    pub checks: CheckFlags,
+}
+
+fn declare(text: &str) -> Result<LifecycleDeclaration> {
+    let (family, rest) = match text.split_once(':') {
+        Some(("queue", rest)) => (LifecycleKind::Queue, rest),
+        Some(("outbox", rest)) => (LifecycleKind::Outbox, rest),
+        _ => bail!("write it as queue:CLASS, outbox:CLASS or queue:FILE:CLASS"),
+    };
+    let (file, class) = rest.rsplit_once(':').map_or((None, rest), |(file, class)| (Some(file.to_owned()), class));
+    if class.is_empty() || !class.chars().all(|c| c.is_alphanumeric() || c == '_') {
+        bail!("{class:?} is not the name of a class");
+    }
+    Ok(LifecycleDeclaration { family, class: class.to_owned(), file, promises_atomicity: true, missing: Vec::new() })
+}
+
+/// Whom a proof is made for.
+pub struct Caller<'a> {
+    pub cancel_token: &'a CancelToken,
+    pub progress: &'a (dyn Fn(&str) + Sync),
+    /// The commit whose settings count, if not the base.
+    pub settings_from: Option<&'a str>,
+}
+
+pub struct VerifyOutcome {
+    claim: ProofClaim,
+    pub record: ProofRecord,
+    logs: PathBuf,
+}
+
+impl VerifyOutcome {
+    pub fn document(&self) -> Result<Value> {
+        let mut document = serde_json::to_value(self.record.document())?;
+        (document["base"], document["candidate"]) = (json!(self.claim.base.commit), json!(self.claim.candidate.commit));
+        document["log_dir"] = self.logs.to_string_lossy().into();
+        Ok(document)
+    }
+}
+
+pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
+    let (repository, as_markdown) = (session::checkout(common)?, arguments.markdown);
+    let ((cancel_token, _listening), progress) = (signals::cancel_token()?, ProgressDisplay::new());
+    let caller = Caller { cancel_token: &cancel_token, progress: &|what| progress.running(what), settings_from: None };
+    let outcome = carry_out(&repository, arguments, &caller);
+    progress.finish();
+    let proved = outcome?;
+    if common.json {
+        terminal::json(&proved.document()?)?;
+    } else if as_markdown {
+        terminal::print(&markdown::verification(&proved.record)?);
+    } else {
+        terminal::print(&output::verification(&proved.record, &proved.logs));
+    }
+    Ok(match proved.record.verdict() {
+        ProofVerdict::Pass => ExitCode::SUCCESS,
+        ProofVerdict::Fail => ExitCode::FAILURE,
+        ProofVerdict::Unverified => STOPPED.into(),
+    })
+}
+
+/// Of all that it makes, only the logs are left.
+pub fn carry_out(repository: &Repository, arguments: Arguments, caller: &Caller) -> Result<VerifyOutcome> {
+    let home = repository.home()?;
+    let (id, logs) = one_off::begin(&home, "verify");
+    let trees = workspace::place(&home, &id);
+    let outcome = prove(repository, home, id, &logs, arguments, caller);
+    files::remove(&trees)?;
+    outcome.map(|(claim, record)| VerifyOutcome { claim, record, logs })
+}
+
+fn prove(
+    repository: &Repository,
+    home: String,
+    run_id: RunId,
+    logs: &Path,
+    arguments: Arguments,
+    caller: &Caller,
+) -> Result<(ProofClaim, ProofRecord)> {
+    let [base, candidate] = arguments.sides.resolve(repository, &home, &run_id)?;
+    let mut flags = Options::from(arguments.checks);
+    (flags.test_command, flags.package) = (arguments.test_command, arguments.package);
+    let is_uncontained = flags.allow_uncontained_tools;
+    let trusted = caller.settings_from.map_or(Ok(base.clone()), |name| repository.revision(name, &base))?;
+    let settings = sides::settings(repository, &trusted, &candidate, flags)?;
+    let obstacle = if is_uncontained { None } else { sandbox::backend().err() };
+    // Workers contain every job, whatever this machine can do.
+    let are_here = settings.farm.is_none();
+    if let Some(why) = obstacle.as_ref().filter(|_| are_here) {
+        bail!(
+            "The tests cannot be contained, so none was run: {why}\nTo run them with all of your files and \
+             credentials, the user can add --allow-uncontained-tools to this command, or to that of the MCP server."
+        );
+    }
+    let mut state =
+        checks::without_a_run(run_id, home, candidate.clone(), settings, is_uncontained || obstacle.is_some());
+    state.start.against = Some(trusted);
+    files::make_folder(logs)?;
+    let check_runner = CheckRunner::new(repository, logs, &state);
+    let Arguments { tests, guards, preserve, allow_test_change: allowed, mut lifecycle, .. } = arguments;
+    lifecycle.iter_mut().for_each(|declared| declared.promises_atomicity = !arguments.no_contention);
+    let claim = ProofClaim { base, candidate, tests, guards, needs_a_proven_test: !preserve, allowed };
+    let outcome = for_verify::run(
+        &check_runner,
+        &claim,
+        &lifecycle,
+        !arguments.no_mutation,
+        caller.cancel_token,
+        caller.progress,
+    );
+    let mut record = outcome.or_else(|error| {
+        let mut record = ProofRecord::default();
+        match error.downcast::<Pause>()? {
+            Pause::Farm(why) => bail!(why),
+            pause => record.object(ReasonCode::RunnerFailed, pause.row(&state).cause, ""),
+        }
+        anyhow::Ok(record)
+    })?;
+    record.notes.extend((state.is_uncontained && are_here).then(|| "The tests ran without containment.".to_owned()));
+    Ok((claim, record))
+}

@@ -1,0 +1,89 @@
+//! The settings about checks, for the commands that run checks and no agent.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::Options;
+
+/// What widens the sandbox.
+#[derive(Args, Clone, Default)]
+pub struct Allowances {
+    /// A file or folder that checks may read (repeatable)
+    #[arg(long, value_name = "PATH")]
+    allow_read: Vec<PathBuf>,
+    /// A file or folder outside the project that checks may write to (repeatable)
+    #[arg(long, value_name = "PATH")]
+    allow_write: Vec<PathBuf>,
+    /// A variable that checks may see although it looks like a credential (repeatable)
+    #[arg(long, value_name = "NAME")]
+    pass_env: Vec<String>,
+}
+
+#[derive(Args, Clone, Default)]
+pub struct CheckFlags {
+    /// The NATS server whose workers run the checks [default: this machine]
+    #[arg(long, value_name = "URL")]
+    farm: Option<String>,
+    /// A host that the set-up may reach besides the package registries (repeatable)
+    #[arg(long, value_name = "HOST")]
+    allow_host: Vec<String>,
+    #[command(flatten)]
+    local: LocalFlags,
+}
+
+#[derive(Args, Clone, Default)]
+pub struct LocalFlags {
+    /// Installs the project's dependencies
+    #[arg(long, value_name = "CMD")]
+    setup_command: Option<String>,
+    #[command(flatten)]
+    allowances: Allowances,
+    /// A host that checks may reach, such as localhost:5432 (repeatable)
+    #[arg(long, value_name = "HOST")]
+    allow_check_host: Vec<String>,
+    /// Seconds for one check, or 0 for any time [default: 900]
+    #[arg(long, value_name = "N")]
+    max_check_seconds: Option<f64>,
+    /// Processes that one check may have at once, or 0 for any number [default: 1024]
+    #[arg(long, value_name = "N")]
+    max_check_processes: Option<usize>,
+    /// MiB of memory for one check, or 0 for any amount [default: three quarters of the machine's]
+    #[arg(long, value_name = "N")]
+    max_memory_mib: Option<u64>,
+    /// MiB of disk that one check may fill, or 0 for any amount [default: 65536, or nine tenths of what is free]
+    #[arg(long, value_name = "N")]
+    max_disk_mib: Option<u64>,
+    /// Run checks with no boundary at all
+    #[arg(long)]
+    allow_uncontained_tools: bool,
+}
+
+impl From<Allowances> for Options {
+    fn from(given: Allowances) -> Options {
+        let mut options = Options::default();
+        (options.allow_read, options.allow_write, options.pass_env) =
+            (given.allow_read, given.allow_write, given.pass_env);
+        options
+    }
+}
+
+impl From<CheckFlags> for Options {
+    fn from(given: CheckFlags) -> Options {
+        let mut options = Options::from(given.local);
+        (options.farm, options.allow_host) = (given.farm, given.allow_host);
+        options
+    }
+}
+
+impl From<LocalFlags> for Options {
+    fn from(given: LocalFlags) -> Options {
+        let mut options = Options::from(given.allowances);
+        options.setup_command = given.setup_command;
+        options.allow_check_host = given.allow_check_host;
+        (options.max_check_seconds, options.max_check_processes) = (given.max_check_seconds, given.max_check_processes);
+        (options.max_memory_mib, options.max_disk_mib) = (given.max_memory_mib, given.max_disk_mib);
+        options.allow_uncontained_tools = given.allow_uncontained_tools;
+        options
+    }
+}

@@ -1,0 +1,104 @@
+//! A new run's settings: flags, then `.autocode/config.toml`, then what the project has learned, then defaults.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap::Arg;
+use serde::de::DeserializeOwned;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue, Deserializer};
+
+use super::{Options, misspelling, package, schema, settle_engines};
+use crate::agents::price_table;
+use crate::git::repository::Repository;
+use crate::host::fs::files;
+use crate::jobs::run::rules::plan_check::pasting_fault;
+use crate::jobs::run::rules::settings::Settings;
+use crate::jobs::run::store::project_memory::ProjectMemory;
+use crate::model::ids::Revision;
+
+pub const FILE: &str = ".autocode/config.toml";
+
+/// `source` is what the run is about, if not the checkout.
+pub fn settings(repository: &Repository, source: Option<&Revision>, flags: Options) -> Result<Settings> {
+    let (project, mut file) = (&repository.root, from_file(&repository.root)?);
+    let package = package::choose(repository, source, flags.package.as_deref(), &mut file)?;
+    let mut settings = flags.lay_over(layered(project, file, package)?, project)?;
+    settle_engines(&mut settings).map(|()| settings)
+}
+
+/// What the project's files say of the whole repository.
+pub fn saved(project: &Path) -> Result<Settings> {
+    layered(project, from_file(project)?, None)
+}
+
+pub fn from_file<T: DeserializeOwned + Default>(project: &Path) -> Result<T> {
+    let path = project.join(FILE);
+    read(&path).with_context(|| path.display().to_string())
+}
+
+fn layered(project: &Path, file: Options, package: Option<String>) -> Result<Settings> {
+    let ProjectMemory { test_command, conventions } = ProjectMemory::load(project)?;
+    // What was learned is the whole repository's suite.
+    let test_command = test_command.filter(|_| package.is_none());
+    let models = price_table::load(Some(project))?.models;
+    let mut settings = Settings { package, test_command, conventions, models, ..Settings::default() };
+    file.apply(&mut settings, project).with_context(|| project.join(FILE).display().to_string())?;
+    Ok(settings)
+}
+
+/// The file's keys that `T` has.
+pub fn read<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
+    files::read_settings(path)?.map_or_else(|| Ok(T::default()), |text| parse(&text))
+}
+
+pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
+    // A command of several lines would keep its CRs.
+    let text = &text.replace("\r\n", "\n");
+    let mut table = DeTable::parse(text).map_err(|error| explain(error, text))?;
+    for (key, value) in table.get_mut().iter_mut() {
+        admit(key.get_ref(), value)?;
+    }
+    T::deserialize(Deserializer::from(table)).map_err(|error| explain(error, text))
+}
+
+/// Refuses what the file may not say, and makes a list of a string that stands for one.
+fn admit(key: &str, value: &mut Spanned<DeValue>) -> Result<()> {
+    let flag = schema::flag(key);
+    let Some(about) = schema::keys().get(key) else {
+        ensure!(flag.is_none(), "{key} is a flag only. Remove the key.");
+        match misspelling::nearest(key, schema::keys().keys()) {
+            Some(name) => bail!("unknown setting `{key}`. Did you mean `{name}`?"),
+            None => bail!("unknown setting `{key:.80}`. `autocode schema` lists the settings."),
+        }
+    };
+    let span = value.span();
+    if let Some(text) = value.get_ref().as_str().filter(|_| about.get("items").is_some()) {
+        let items = text.split(|letter| Some(letter) == flag.and_then(Arg::get_value_delimiter));
+        let list = items.map(|item| Spanned::new(span.clone(), DeValue::String(item.to_owned().into()))).collect();
+        *value.get_mut() = DeValue::Array(list);
+    }
+    let is_a_command = flag.and_then(Arg::get_value_names).is_some_and(|names| names[0] == "CMD");
+    let items = value.get_ref().as_array().into_iter().flatten().chain([&*value]);
+    for text in items.filter_map(|item| item.get_ref().as_str()) {
+        ensure!(
+            key != "farm" || !text.contains('@'),
+            "farm: agents and jobs can read this file. Put the credentials in AUTOCODE_FARM_ variables."
+        );
+        if is_a_command && let Some(why) = pasting_fault(text) {
+            bail!("{key}: {why}.");
+        }
+    }
+    Ok(())
+}
+
+/// The parser shows the line, in which these look like what it asks for.
+fn explain(mut error: toml::de::Error, text: &str) -> anyhow::Error {
+    error.set_input(Some(text));
+    let at = text.floor_char_boundary(error.span().map_or(0, |span| span.start));
+    let line = text.split('\n').nth(text[..at].matches('\n').count()).unwrap_or_default();
+    match line.contains(['\u{a0}', '“', '”', '‘', '’']) {
+        true => anyhow!("{error}That line has a no-break space or a curly quote, as pasted text may. Type it again."),
+        false => error.into(),
+    }
+}

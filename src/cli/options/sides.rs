@@ -1,0 +1,68 @@
+//! The two sides of a change that no run made, and the settings that it cannot have written.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::Args;
+
+use super::{Options, config, package};
+use crate::git::repository::Repository;
+use crate::git::workspace::Workspace;
+use crate::host::fs::files;
+use crate::jobs::run::rules::settings::Settings;
+use crate::model::ids::{Revision, RunId};
+use crate::proof::change::ChangeSide;
+
+const MAX_PATCH_MIB: u64 = 64;
+
+#[derive(Args, Default, PartialEq)]
+pub struct ChangeSides {
+    /// What the change is made to [default: HEAD if the tree is dirty, else the merge base with the default branch]
+    #[arg(long, value_name = "REF")]
+    base: Option<String>,
+    /// The change [default: the working tree]
+    #[arg(long, value_name = "REF")]
+    candidate: Option<String>,
+    /// The change as a patch to HEAD or to --base, or - for stdin
+    #[arg(long, value_name = "FILE", conflicts_with = "candidate")]
+    patch: Option<PathBuf>,
+}
+
+impl ChangeSides {
+    /// The working tree against this commit.
+    pub fn since(base: String) -> ChangeSides {
+        ChangeSides { base: Some(base), ..ChangeSides::default() }
+    }
+
+    /// The base and the candidate. The look at the checkout leaves its index in the place of `id`, and no ref.
+    pub fn resolve(&self, repository: &Repository, home: &str, id: &RunId) -> Result<[Revision; 2]> {
+        let (head, checkout) = Workspace::capture(repository, home, id, false)?;
+        let named = |name: &str| repository.revision(name, &checkout);
+        if let Some(path) = &self.patch {
+            let base = named(self.base.as_ref().unwrap_or(&head.0))?;
+            let candidate =
+                || repository.patched(&base, files::read_bytes(files::open_or_stdin(path)?, MAX_PATCH_MIB)?);
+            let candidate = candidate().with_context(|| format!("cannot use the patch {}", path.display()))?;
+            return Ok([base, candidate]);
+        }
+        let candidate = self.candidate.as_deref().map_or(Ok(checkout.clone()), named)?;
+        let base = match self.base.clone() {
+            Some(name) => name,
+            None if self.candidate.is_none() && checkout.commit != head => head.0.clone(),
+            None => repository.fork_point(&candidate)?,
+        };
+        Ok([named(&base)?, candidate])
+    }
+}
+
+/// The base's, since the candidate could have written any other.
+pub fn settings(repository: &Repository, base: &Revision, candidate: &Revision, flags: Options) -> Result<Settings> {
+    let (saved, mut settings) =
+        (ChangeSide::of(repository, base)?.read([config::FILE])?.into_values().next(), Settings::default());
+    let whose = || format!("the base's {}", config::FILE);
+    let text = files::read_text(&saved.unwrap_or_default()[..], files::MAX_SETTINGS_MIB);
+    let mut file = text.and_then(|text| config::parse(&text)).with_context(whose)?;
+    settings.package = package::choose(repository, Some(candidate), flags.package.as_deref(), &mut file)?;
+    file.apply(&mut settings, &repository.root).with_context(whose)?;
+    flags.lay_over(settings, &repository.root)
+}

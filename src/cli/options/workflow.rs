@@ -1,0 +1,64 @@
+//! `run --workflow`, and the change that a review is about.
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+
+use super::sides::{self, ChangeSides};
+use super::{Options, config, settle_engines};
+use crate::agents::price_table;
+use crate::git::repository::Repository;
+use crate::git::workspace;
+use crate::host::fs::files;
+use crate::jobs::run::rules::settings::Settings;
+use crate::jobs::run::rules::workflow::Workflow;
+use crate::model::ids::{Revision, RunId};
+use crate::model::scope;
+
+#[derive(Args)]
+pub struct WorkflowFlags {
+    /// The kind of run
+    #[arg(long, value_name = "NAME", default_value = "build", value_parser = parser())]
+    pub workflow: Workflow,
+    #[command(flatten, next_help_heading = "With --workflow review")]
+    sides: ChangeSides,
+}
+
+fn parser() -> impl TypedValueParser<Value = Workflow> {
+    let values = Workflow::ALL.map(Workflow::row).map(|(name, about, _)| PossibleValue::new(name).help(about));
+    PossibleValuesParser::new(values)
+        .map(|name| Workflow::ALL.into_iter().find(|one| one.name() == name).unwrap_or_default())
+}
+
+impl WorkflowFlags {
+    /// The base and the candidate, for a review.
+    pub fn change(&self, repository: &Repository) -> Result<Option<[Revision; 2]>> {
+        if self.workflow != Workflow::Review {
+            ensure!(self.sides == ChangeSides::default(), "--base, --candidate and --patch go with --workflow review.");
+            return Ok(None);
+        }
+        let (home, id) = (repository.home()?, RunId(format!("review-{}", std::process::id())));
+        let sides = self.sides.resolve(repository, &home, &id);
+        files::remove(&workspace::place(&home, &id))?;
+        let [base, candidate] = sides?;
+        ensure!(
+            base.tree != candidate.tree,
+            "There is no change to review. Name one with --candidate REF, --base REF or --patch FILE."
+        );
+        Ok(Some([base, candidate]))
+    }
+}
+
+/// Someone else's branch may be checked out. If it or the change touches the settings, they are read where it left the default branch.
+pub fn settings(repository: &Repository, change: Option<&[Revision; 2]>, flags: Options) -> Result<Settings> {
+    let Some([base, candidate]) = change else { return config::settings(repository, None, flags) };
+    let trusted = repository.fork_point(base).and_then(|name| repository.revision(&name, base)).unwrap_or(base.clone());
+    if !repository.changes(&trusted.tree, &candidate.tree)?.iter().any(|one| scope::is_within(&one.path, ".autocode")) {
+        return config::settings(repository, Some(candidate), flags);
+    }
+    let mut settings = Settings {
+        models: price_table::load(None)?.models,
+        ..sides::settings(repository, &trusted, candidate, flags)?
+    };
+    settle_engines(&mut settings).map(|()| settings)
+}

@@ -1,0 +1,56 @@
+//! A run that built nothing: what its agent said, and what the runner checked of that.
+
+use anstyle::Style;
+
+use super::page::TextPage;
+use super::status::{headline, way_on};
+use crate::cli::output::terminal::{BAD, DIM, GOOD, NOTICE, line};
+use crate::jobs::run::rules::analysis_report::{AnalysisEvidence, Conclusion};
+use crate::jobs::run::rules::gate::Completion;
+use crate::jobs::run::rules::report::spelled;
+use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::status::{LiveRunInfo, Status};
+use crate::model::ids::some_of;
+
+pub fn outcome(outcome: &AnalysisEvidence, state: &RunState, around: &LiveRunInfo) -> String {
+    let (status, mut page, plain) = (Status::new(state, around), TextPage::default(), Style::new());
+    let style = match outcome.conclusion {
+        Conclusion::ChangesNeeded => BAD,
+        Conclusion::NotReproduced | Conclusion::Unverified => NOTICE,
+        Conclusion::NothingBlocks | Conclusion::Answered | Conclusion::Designed => GOOD,
+    };
+    page.styled(style.bold(), &headline(&status));
+    if let Some(seen) = outcome.study.reproduction {
+        page.heading("The runner saw no failure that holds");
+        seen.objections.iter().for_each(|objection| page.row(NOTICE, "  - ", plain, objection));
+        page.heading("The Reproducer said");
+    }
+    let statement = outcome.study.statement;
+    page.text(&statement.text);
+    if !statement.findings.is_empty() {
+        page.heading("Findings");
+    }
+    for comment in &statement.findings {
+        let (style, weight) =
+            if comment.blocking { (BAD, "blocks".to_owned()) } else { (NOTICE, spelled(&comment.severity)) };
+        page.styled(style, &format!("  {} ({weight}{})", comment.at, if comment.removed { ", removed" } else { "" }));
+        page.row(DIM, "    ", DIM, &line(&comment.at.quote, 90));
+        page.row(DIM, "    ", plain, &comment.finding);
+    }
+    if !statement.citations.is_empty() {
+        page.heading("Citations, each found by the runner");
+    }
+    statement.citations.iter().for_each(|at| page.row(plain, &format!("  {at} "), DIM, &line(&at.quote, 60)));
+    state.execution.round.proof.iter().for_each(|proof| super::proof::verdict(&mut page, "Proof: ", proof));
+    page.heading("Not verified");
+    outcome.not_verified.iter().for_each(|gap| page.row(NOTICE, "  - ", plain, gap));
+    page.gap();
+    let reviewed = state.completion.iter().flat_map(Completion::changes).map(|change| change.path.clone());
+    if state.start.against.is_some() {
+        page.field("Reviewed", &some_of(&reviewed.collect::<Vec<_>>()));
+    }
+    page.field("About", &format!("{:.12}; nothing was changed", outcome.source.commit));
+    page.field("Cost", &outcome.cost.to_string());
+    way_on(&mut page, state, &status, around);
+    page.into()
+}

@@ -1,0 +1,111 @@
+//! A scan's table, an attempt's verdict, and what a fix loop leaves.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anstyle::Style;
+
+use super::TextPage;
+use crate::cli::output::terminal::{BAD, BOLD, DIM, GOOD, NOTICE, line, styled};
+use crate::jobs::fix::rules::contract::Fixer;
+use crate::jobs::fix::rules::finding::ScanFinding;
+use crate::jobs::fix::rules::record::FixAttempt;
+use crate::jobs::fix::work::result::FixReport;
+
+/// Past this many, the findings that remain are counted.
+const MAX_SHOWN: usize = 30;
+
+pub fn table(findings: &[ScanFinding]) -> String {
+    if findings.is_empty() {
+        return styled(GOOD, "No findings.");
+    }
+    let rows: Vec<_> = findings.iter().map(|one| [line(&one.location(), 200), line(&one.assertion, 60)]).collect();
+    let [first, second] =
+        [0, 1].map(|column| rows.iter().map(|row| row[column].chars().count()).fold(9, usize::max).min(48));
+    let mut page = TextPage::default();
+    page.verbatim(DIM, &format!("Class  {:first$}  {:second$}  Message", "Where", "Assertion"));
+    for (finding, [place, assertion]) in findings.iter().zip(rows) {
+        page.verbatim(
+            Style::new(),
+            &format!("{:5}  {place:first$}  {assertion:second$}  {}", finding.class, finding.message),
+        );
+    }
+    let fixable = findings.iter().filter(|finding| finding.fix.is_some()).count();
+    page.heading(&format!("{} finding(s), of which {fixable} come with a fix.", findings.len()));
+    page.command("Next", "autocode fix --out DIR, with the same options");
+    page.into()
+}
+
+pub fn verdict(attempt: &FixAttempt) -> String {
+    let what = match (&attempt.contract.findings[..], attempt.contract.fixer) {
+        ([only], Fixer::Agent) => format!("the agent's fix for {}", only.title()),
+        ([only], _) => format!("the fix for {}", only.title()),
+        (several, _) => format!("{} fixes together", several.len()),
+    };
+    let outcome = if attempt.accepted().is_some() { styled(GOOD, "Accepted") } else { styled(BAD, "Rejected") };
+    format!("{outcome} {}", line(&format!("{what}: {}", attempt.record.reason), 240))
+}
+
+pub fn result(report: &FixReport, project: &Path) -> String {
+    let mut page = TextPage::default();
+    let accepted: Vec<_> = report.attempts.iter().filter(|attempt| attempt.accepted().is_some()).collect();
+    if !report.unresolved.is_empty() {
+        page.heading(&format!("{} finding(s) remain", report.unresolved.len()));
+    }
+    let mut alike = BTreeMap::<_, Vec<_>>::new();
+    for left in &report.unresolved {
+        alike.entry((left.finding.class, &left.finding.assertion, &left.reason)).or_default().push(&left.finding);
+    }
+    for ((class, _, reason), findings) in alike.iter().take(MAX_SHOWN) {
+        let others = if findings.len() > 1 { format!(", and {} more", findings.len() - 1) } else { String::new() };
+        page.row(DIM, &format!("{class:4}"), Style::new(), &(findings[0].title() + &others));
+        page.row(DIM, "    ", DIM, &line(reason, 300));
+    }
+    if let more @ 1.. = alike.values().skip(MAX_SHOWN).map(Vec::len).sum::<usize>() {
+        page.styled(DIM, &format!("And {more} more, which report.json lists."));
+    }
+    page.gap();
+    page.styled(if report.stop_reason.is_a_verdict() { BOLD } else { BAD }, &report.stop_detail);
+    if !report.stop_reason.is_a_verdict() && report.result.is_some() {
+        page.text("What was accepted is kept. To continue, give the same command again.");
+    }
+    let (Some(tree), Some(patch), Some(modes), [_, ..]) =
+        (&report.result, &report.patch, &report.modes_script, &accepted[..])
+    else {
+        return page.into();
+    };
+    let spent = report.spent;
+    page.field(
+        "Accepted",
+        &format!(
+            "{} of {} attempt(s): {} line(s) in {} file(s)",
+            accepted.len(),
+            spent.attempts,
+            spent.lines,
+            spent.files
+        ),
+    );
+    if accepted.iter().any(|attempt| attempt.record.verification.as_ref().is_none_or(|seen| seen.tests_passed == 0)) {
+        page.row(DIM, "Untested   ", NOTICE, "No test passes in this project, so only the scan speaks for some fixes.");
+    }
+    if let Some(seen) =
+        accepted.last().and_then(|last| last.record.verification.as_ref()).filter(|seen| seen.failed_before > 0)
+    {
+        let told = format!(
+            "{} failed in the verifier with or without the fixes. First, {}",
+            seen.failed_before, seen.first_failures[0]
+        );
+        page.row(DIM, "Uncounted  ", NOTICE, &told);
+    }
+    if !report.source_unchanged {
+        page.row(DIM, "Changed    ", NOTICE, "Your checkout has been edited since, so the patch may not fit it.");
+    }
+    page.field("Result", &tree.to_string_lossy());
+    let word = |path: &Path| shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned();
+    let is_elsewhere = std::env::current_dir().is_ok_and(|here| here != project);
+    let steps = [(is_elsewhere, "cd", project), (true, "git apply", patch), (!report.modes.is_empty(), "sh", modes)];
+    let steps =
+        steps.iter().filter(|(is_needed, ..)| *is_needed).map(|(_, command, path)| format!("{command} {}", word(path)));
+    page.command("Next", &steps.collect::<Vec<_>>().join(" && "));
+    page.into()
+}

@@ -1,0 +1,24 @@
+//! A progress message as one line.
+
+use crate::cli::output::terminal::{BAD, BOLD, DIM, GOOD, NOTICE, line, plain, styled};
+use crate::jobs::run::rules::messages::{ProgressMessage, Tone};
+
+const WIDTH: usize = 90;
+
+pub fn message(ProgressMessage { tone, lead, text, .. }: &ProgressMessage) -> String {
+    let (lead, text) = (plain(lead), line(text, if lead.is_empty() { 2 * WIDTH } else { WIDTH }));
+    let lead = match tone {
+        _ if lead.is_empty() => return text,
+        Tone::Begins | Tone::Plain => lead,
+        Tone::Good => styled(GOOD, lead),
+        Tone::Bad => styled(BAD, lead),
+        Tone::Notice => styled(NOTICE, lead),
+        Tone::Person => styled(BOLD, lead),
+    };
+    if text.is_empty() { lead } else { format!("{lead} {text}") }
+}
+
+/// With its speaker in the margin.
+pub fn said(who: &str, what: &str) -> String {
+    format!("{} {what}", styled(DIM, format!("{:>19}", plain(who))))
+}

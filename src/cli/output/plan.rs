@@ -1,0 +1,59 @@
+//! The plan, as a person sees it before approving. Nothing that they approve is cut short.
+
+use anstyle::Style;
+
+use super::page::TextPage;
+use super::status::way_on;
+use crate::cli::output::terminal::{BAD, BOLD, DIM, GOOD, NOTICE};
+use crate::jobs::run::rules::contract::Contract;
+use crate::jobs::run::rules::plan_summary::{self, ComparisonLine, PlanComparison};
+use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::status::{LiveRunInfo, Status};
+use crate::model::ids::list;
+
+pub fn plan(state: &RunState, around: &LiveRunInfo) -> String {
+    let mut page = TextPage::default();
+    match &state.planning.contract {
+        Some(contract) => describe(&mut page, contract, state),
+        None => page.text("There is no plan yet."),
+    }
+    for PlanComparison { title, lines } in plan_summary::comparisons(state) {
+        page.heading(&title);
+        for ComparisonLine { is_new, key, text } in lines {
+            let (style, sign) = if is_new { (GOOD, '+') } else { (BAD, '-') };
+            page.row(style, &format!("  {sign} {key}: "), Style::new(), &text);
+        }
+    }
+    way_on(&mut page, state, &Status::new(state, around), around);
+    page.into()
+}
+
+fn describe(page: &mut TextPage, contract: &Contract, state: &RunState) {
+    let plain = Style::new();
+    let detail = |page: &mut TextPage, label: &str, text: &str| {
+        if !text.is_empty() {
+            page.row(DIM, &format!("      {label:8}"), plain, text);
+        }
+    };
+    page.title(&format!("Plan {}", state.plan_token()));
+    page.text(&contract.outcome);
+    page.heading("Done when");
+    for criterion in &contract.acceptance_criteria {
+        let reviewer = if criterion.human_review { " (you will review this)" } else { "" };
+        page.row(BOLD, &format!("  {:3} ", criterion.id), plain, &format!("{}{reviewer}", criterion.criterion));
+        detail(page, "seen by", &criterion.verification_method);
+        detail(page, "tests", &list(&criterion.tests));
+        detail(page, "guards", &list(&criterion.guards));
+    }
+    page.heading("Milestones");
+    for milestone in &contract.milestones {
+        let text = format!("{} ({})", milestone.outcome, list(&milestone.criteria));
+        page.row(BOLD, &format!("  {:3} ", milestone.id), plain, &text);
+        detail(page, "after", &list(&milestone.depends_on));
+        detail(page, "changes", &list(&milestone.affected_paths));
+        milestone.validation_plan.iter().for_each(|command| detail(page, "runs", command));
+    }
+    page.gap();
+    plan_summary::notes(state, contract).iter().for_each(|note| page.field(note.label, &note.text));
+    plan_summary::warnings(state, contract).iter().for_each(|warning| page.styled(NOTICE, warning));
+}

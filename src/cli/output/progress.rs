@@ -1,0 +1,99 @@
+//! Live progress on stderr: a line for each thing that happens and, on a terminal, a spinner for what is under way.
+
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use jiff::Timestamp;
+
+use super::terminal::{self, DIM, line, styled};
+use crate::actors::root::ProgressSink;
+use crate::cli::output;
+use crate::jobs::fix::rules::machine as fixing;
+use crate::jobs::fix::rules::machine::FixLoop;
+use crate::jobs::run::rules::event::{Event, PauseTiming};
+use crate::jobs::run::rules::messages::{self, RUNNER, Tone};
+use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::status::ActiveStage;
+use crate::journal::database::JournalFollower;
+
+pub const HEARTBEAT: Duration = Duration::from_secs(60);
+
+#[derive(Clone)]
+pub struct ProgressDisplay(ProgressBar);
+
+impl ProgressDisplay {
+    pub fn new() -> ProgressDisplay {
+        let bar = ProgressBar::new_spinner();
+        if let Ok(style) = ProgressStyle::with_template("{spinner} {prefix:.bold} {elapsed:.dim} {wide_msg:.dim}") {
+            bar.set_style(style);
+        }
+        ProgressDisplay(bar)
+    }
+
+    pub fn finish(&self) {
+        self.0.finish_and_clear();
+    }
+
+    /// For a proof that no run follows.
+    pub fn running(&self, what: &str) {
+        self.0.enable_steady_tick(Duration::from_millis(200));
+        self.begin(RUNNER, line(what, 90));
+    }
+
+    fn say(&self, who: &str, what: &str) {
+        self.0.suspend(|| terminal::note(&output::said(who, what)));
+    }
+
+    fn begin(&self, who: &str, what: String) {
+        if self.0.is_hidden() {
+            self.say(who, &styled(DIM, &what));
+        }
+        self.0.set_prefix(who.to_owned());
+        self.0.set_message(what);
+        self.0.reset_elapsed();
+    }
+}
+
+impl ProgressSink for ProgressDisplay {
+    fn period(&self) -> Duration {
+        if self.0.is_hidden() { HEARTBEAT } else { Duration::from_secs(1) }
+    }
+
+    fn beat(&self, stages: &[ActiveStage]) {
+        let told = |stage: &ActiveStage| output::activity(&stage.activity);
+        match stages {
+            [] => {}
+            [only] if !self.0.is_hidden() => self.0.set_message(told(only)),
+            [first, ..] if !self.0.is_hidden() => {
+                self.0.set_message(format!("{} at work; {}", stages.len(), told(first)))
+            }
+            _ if self.0.elapsed() >= HEARTBEAT => {
+                stages.iter().for_each(|stage| self.say(&stage.role.to_string(), &styled(DIM, told(stage))));
+                self.0.reset_elapsed();
+            }
+            _ => {}
+        }
+        self.0.tick();
+    }
+}
+
+impl JournalFollower<FixLoop> for ProgressDisplay {
+    fn applied(&mut self, _: Timestamp, event: &fixing::Event, _: &FixLoop) {
+        if let fixing::Event::Judged { attempt, .. } = event {
+            self.say(&format!("Attempt {}", attempt.contract.attempt), &output::findings::verdict(attempt));
+        }
+    }
+}
+
+impl JournalFollower<RunState> for ProgressDisplay {
+    fn applied(&mut self, _: Timestamp, event: &Event, state: &RunState) {
+        let hint =
+            if *event == Event::PauseAsked(PauseTiming::AtBoundary) { " (Ctrl-C again stops it now)" } else { "" };
+        for message in messages::progress(event, state) {
+            match message.tone {
+                Tone::Begins => self.begin(&message.who, output::message(&message)),
+                _ => self.say(&message.who, &(output::message(&message) + hint)),
+            }
+        }
+    }
+}

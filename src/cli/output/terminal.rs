@@ -1,0 +1,99 @@
+//! Writing to the terminal and reading from it. A closed pipe or terminal is never an error.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind, Write};
+use std::sync::OnceLock;
+
+use anstyle::{AnsiColor, Style};
+use anyhow::{Result, anyhow};
+use serde::Serialize;
+
+use crate::host::secrets::redaction;
+pub use crate::host::secrets::redaction::{line, plain};
+
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default();
+pub const NOTICE: Style = AnsiColor::Yellow.on_default();
+
+static LOSS: OnceLock<io::Error> = OnceLock::new();
+
+pub fn start_logging() {
+    let level = std::env::var("AUTOCODE_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(tracing::Level::WARN);
+    tracing_subscriber::fmt()
+        .with_max_level(level)
+        .with_writer(io::stderr)
+        .with_target(false)
+        .log_internal_errors(false)
+        .init();
+}
+
+pub fn print(text: &str) {
+    mind(writeln!(anstream::stdout(), "{}", text.trim_end()));
+}
+
+pub fn json(value: &impl Serialize) -> Result<()> {
+    mind(writeln!(io::stdout(), "{}", redaction::json(value)?));
+    Ok(())
+}
+
+/// One of many. Its ids must come out as they went in, so the caller takes the secrets out of any other text.
+pub fn json_line(value: &serde_json::Value) {
+    mind(io::stdout().write_all(format!("{value}\n").as_bytes()));
+}
+
+/// The work goes on when its output does not fit on the disk, and the command fails at its end.
+fn mind(written: io::Result<()>) {
+    let is_full = |error: &io::Error| matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
+    if let Some(error) = written.err().filter(is_full) {
+        LOSS.set(error).ok();
+    }
+}
+
+pub fn ensure_all_was_written() -> Result<()> {
+    LOSS.get().map_or(Ok(()), |error| Err(anyhow!("Some of the output is lost: {error}")))
+}
+
+pub fn note(text: &str) {
+    writeln!(anstream::stderr(), "{}", text.trim_end()).ok();
+}
+
+/// A line for the runner that started this copy of the program, and that takes out secrets itself.
+pub fn relay(line: &str) -> std::io::Result<()> {
+    writeln!(std::io::stdout().lock(), "{line}")
+}
+
+pub fn warn(text: &str) {
+    note(&format!("{} {}", styled(NOTICE, "warning:"), plain(text)));
+}
+
+pub fn error(error: &anyhow::Error) {
+    note(&format!("{} {}", styled(BAD.bold(), "error:"), plain(&format!("{error:#}"))));
+}
+
+/// `None` for an empty line, or the end of input.
+pub fn prompt(question: &str) -> Result<Option<String>> {
+    Ok(read_line(question)?.filter(|answer| !answer.is_empty()))
+}
+
+/// Asks until there is an answer. `None` at the end of input.
+pub fn insist(question: &str) -> Result<Option<String>> {
+    loop {
+        let answer = read_line(question)?;
+        if answer.as_deref() != Some("") {
+            return Ok(answer);
+        }
+    }
+}
+
+fn read_line(question: &str) -> Result<Option<String>> {
+    let (mut stdout, mut answer) = (anstream::stdout(), String::new());
+    write!(stdout, "\n{} ", styled(BOLD, question)).and_then(|()| stdout.flush())?;
+    let count = io::stdin().read_line(&mut answer)?;
+    Ok((count > 0).then(|| answer.trim_start_matches('\u{feff}').trim().to_owned()))
+}
+
+pub fn styled(style: Style, text: impl Display) -> String {
+    format!("{style}{text}{style:#}")
+}

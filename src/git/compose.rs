@@ -1,0 +1,151 @@
+//! Reads files out of revisions, and makes revisions that are part one and part another. No folder is touched.
+
+use std::collections::BTreeMap;
+use std::io::BufRead;
+
+use anyhow::{Context, Result, ensure};
+
+use super::command::{quoted, records};
+use super::repository::{Repository, TreeDifference};
+use crate::model::ids::{Revision, TreeId};
+
+/// A file, link or submodule in a tree.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TreeEntry {
+    mode: String,
+    pub object: String,
+}
+
+impl TreeEntry {
+    pub fn is_file(&self) -> bool {
+        self.mode.starts_with("100")
+    }
+
+    pub fn is_link(&self) -> bool {
+        self.mode == "120000"
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum TreeEdit {
+    Remove,
+    Take(TreeEntry),
+    /// New content for the file that this entry is.
+    Rewrite(TreeEntry, String),
+}
+
+/// A commit that is still to be made.
+pub(super) struct DraftCommit {
+    pub message: String,
+    pub edits: BTreeMap<Vec<u8>, TreeEdit>,
+}
+
+impl Repository {
+    /// A name that is not UTF-8 is left out, and so stays as the underlying revision has it.
+    pub fn entries(&self, tree: &TreeId) -> Result<BTreeMap<String, TreeEntry>> {
+        let output = self.git().command("ls-tree -r -z").args([&tree.0]).run()?;
+        let read = |record: &str| {
+            let (header, path) = record.split_once('\t')?;
+            let [mode, _, object] = header.split(' ').collect::<Vec<_>>()[..] else { return None };
+            Some((path.to_owned(), TreeEntry { mode: mode.into(), object: object.into() }))
+        };
+        Ok(records(&output).flat_map(str::from_utf8).filter_map(read).collect())
+    }
+
+    /// The entries that are regular files.
+    pub fn files(&self, tree: &TreeId) -> Result<impl Iterator<Item = (String, TreeEntry)>> {
+        Ok(self.entries(tree)?.into_iter().filter(|(_, entry)| entry.is_file()))
+    }
+
+    pub fn contents(&self, files: &[&TreeEntry]) -> Result<Vec<Vec<u8>>> {
+        if files.is_empty() {
+            return Ok(Vec::new());
+        }
+        let objects: String = files.iter().map(|file| format!("{}\n", file.object)).collect();
+        let output = self.git().command("cat-file --batch=%(objectsize)").input(objects).run()?;
+        let mut rest = &output[..];
+        let mut next = || {
+            let mut size = String::new();
+            rest.read_line(&mut size).ok()?;
+            let (content, after) = rest.split_at_checked(size.trim().parse().ok()?)?;
+            rest = after.get(1..)?;
+            Some(content.to_vec())
+        };
+        files.iter().map(|file| next().with_context(|| format!("Git lacks the object {}", file.object))).collect()
+    }
+
+    /// One file of a revision or of its submodules, if it is there.
+    pub fn text_at(&self, revision: &Revision, path: &str) -> Result<Option<String>> {
+        let inner = revision.submodules.iter().rev().find_map(|(folder, commit)| {
+            Some((Some(folder.as_str()), commit, path.strip_prefix(folder)?.strip_prefix('/')?))
+        });
+        let (submodule, commit, path) = inner.unwrap_or((None, &revision.commit, path));
+        let name = format!("{commit}:{}", path.replace('\0', "?"));
+        let found = self.part(submodule)?.git().command("cat-file blob").args([name]).attempt()?;
+        Ok(found.status.success().then(|| String::from_utf8_lossy(&found.stdout).into_owned()))
+    }
+
+    /// The files that match `glob` and hold a line that matches `pattern`.
+    pub fn grep(&self, tree: &TreeId, pattern: &str, glob: &str) -> Result<Vec<String>> {
+        let found = self.git().command("grep -z -l -E --no-color -e").args([pattern, &tree.0, "--", glob]).attempt()?;
+        let names = records(&found.stdout).flat_map(str::from_utf8);
+        Ok(names.filter_map(|name| Some(name.split_once(':')?.1.to_owned())).collect())
+    }
+
+    pub fn compose(&self, under: &Revision, edits: &BTreeMap<String, TreeEdit>) -> Result<Revision> {
+        if edits.is_empty() {
+            return Ok(under.clone());
+        }
+        self.with_edits(under, edits.iter().map(|(path, edit)| (path.clone().into_bytes(), edit.clone())).collect())
+    }
+
+    pub(super) fn with_edits(&self, under: &Revision, edits: BTreeMap<Vec<u8>, TreeEdit>) -> Result<Revision> {
+        let draft = DraftCommit { message: "A variant under test\n".to_owned(), edits };
+        Ok(self.import(under, &[draft], ["autocode <> 0 +0000"; 2])?.remove(0))
+    }
+
+    /// Makes a chain of commits on `under` with one process, which reads only the folders that change.
+    /// They are kept from Git's garbage collection until this command ends.
+    pub(super) fn import(
+        &self,
+        under: &Revision,
+        drafts: &[DraftCommit],
+        [author, committer]: [&str; 2],
+    ) -> Result<Vec<Revision>> {
+        let data = |text: &str| format!("data {}\n{text}\n", text.len());
+        let hold = self.holds.fresh_ref();
+        let mut script = format!("reset {hold}\nfrom {}\n", under.commit);
+        for DraftCommit { message, edits } in drafts {
+            let (mut removals, mut additions) = (String::new(), String::new());
+            for (path, edit) in edits {
+                let path = quoted(path);
+                match edit {
+                    TreeEdit::Remove => removals += &format!("D {path}\n"),
+                    TreeEdit::Take(TreeEntry { mode, object }) => additions += &format!("M {mode} {object} {path}\n"),
+                    TreeEdit::Rewrite(TreeEntry { mode, .. }, text) => {
+                        additions += &format!("M {mode} inline {path}\n{}", data(text))
+                    }
+                }
+            }
+            script += &format!("commit {hold}\nmark :1\nauthor {author}\ncommitter {committer}\n");
+            script += &format!("{}{removals}{additions}\nget-mark :1\nls :1 \"\"\n", data(message));
+        }
+        let git = self.git().setting("core.fsync=none").setting("core.ignoreCase=false");
+        let said = git.command("fast-import --quiet").input(script).text()?;
+        let words: Vec<_> = said.split_whitespace().collect();
+        ensure!(words.len() == 4 * drafts.len(), "git fast-import said {said:?}");
+        Ok(words
+            .chunks(4)
+            .map(|said| Revision { commit: said[0].into(), tree: said[3].into(), ..under.clone() })
+            .collect())
+    }
+
+    /// The edits that lead from one tree to another.
+    pub(super) fn edits(&self, from: &TreeId, to: &TreeId) -> Result<BTreeMap<Vec<u8>, TreeEdit>> {
+        let edit = |back: TreeDifference| match back.before.split_once(' ').filter(|_| back.status != 'A') {
+            Some((mode, object)) => (back.path, TreeEdit::Take(TreeEntry { mode: mode.into(), object: object.into() })),
+            None => (back.path, TreeEdit::Remove),
+        };
+        Ok(self.differences(to, from)?.into_iter().map(edit).collect())
+    }
+}

@@ -1,0 +1,173 @@
+//! The ignored files that a project needs in order to run, and how each tree gets its own copy of them.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::command::{path_of, records};
+use super::repository::Repository;
+use super::tree::Tree;
+use super::{mirror, test_data};
+use crate::host::fs::files;
+use crate::model::scope::{declares_dependencies, upwards};
+
+/// Libraries often have Git ignore `Cargo.lock`.
+const NAMES: [&str; 7] =
+    ["node_modules", "vendor", "__pypackages__", ".yarn", ".pnp.cjs", ".pnp.loader.mjs", "Cargo.lock"];
+/// Build products that sit among the source, such as a generated `_version.py` or a compiled extension.
+const PRODUCT_ENDINGS: [&str; 6] = ["py", "so", "pyd", "dylib", "node", "egg-info"];
+const BUILD_FOLDERS: [&str; 6] = ["dist", "build", "out", "lib", "bin", ".next"];
+
+/// Paths below `root`, which is the user's checkout or a tree where the `setup-command` ran. No agent writes to it.
+#[derive(Clone, Debug)]
+pub struct Dependencies {
+    pub root: PathBuf,
+    pub entries: Vec<PathBuf>,
+    /// The entry that is activated: the package's own, or else the nearest above it.
+    pub virtualenv: Option<PathBuf>,
+    /// The folder of the package caches that the set-up filled.
+    pub caches: Option<PathBuf>,
+    /// The Python of the user's own virtualenv. One that a set-up chose is in every launch's sight already.
+    pub interpreter: Option<PathBuf>,
+}
+
+impl Dependencies {
+    /// The well-known ones in the user's checkout, its tests' data, and whatever `.worktreeinclude` or `allowed` names.
+    /// A build of the project is never among them, since it would stand in for the code of every revision.
+    pub fn of_checkout(repository: &Repository, place: &Path, allowed: &[String]) -> Result<Dependencies> {
+        let checkout = users_checkout(repository, place)?;
+        let ignored = ignored(&checkout)?;
+        let mut entries: Vec<_> =
+            ignored.iter().filter(|path| is_well_known(&repository.root, path)).cloned().collect();
+        let allowed = allowed.iter().filter_map(|path| Path::new(path).strip_prefix(&repository.root).ok());
+        entries.extend(allowed.filter(|path| ignored.iter().any(|outer| path.starts_with(outer))).map(Path::to_owned));
+        if repository.root.join(".worktreeinclude").is_file() {
+            let query = "ls-files -z --others --ignored --directory --exclude-from=.worktreeinclude";
+            let named = paths(&checkout.git().command(query).run()?);
+            entries.extend(named.into_iter().filter(|path| ignored.iter().any(|outer| path.starts_with(outer))));
+        }
+        entries.extend(test_data::among(&checkout, &ignored)?);
+        entries.retain(|path| {
+            let outer = ignored.iter().find(|outer| path.starts_with(outer));
+            !outer.is_some_and(|outer| is_a_build(&repository.root, outer))
+        });
+        let found = Dependencies::new(&repository.root, &repository.package, entries);
+        Ok(Dependencies {
+            interpreter: found.virtualenv.as_ref().map(|path| found.root.join(path).join("bin/python")),
+            ..found
+        })
+    }
+
+    /// Everything in `tree` that is not source: what it was given, and what its set-up made.
+    pub fn left_in(tree: &Tree) -> Result<Dependencies> {
+        tree.sweep(&[])?;
+        let untracked = paths(&tree.git().command("ls-files -z --others --directory").run()?);
+        let entries = untracked.into_iter().filter(|path| !path.ends_with("__pycache__")).collect();
+        Ok(Dependencies::new(&tree.dir, &tree.repository.package, entries))
+    }
+
+    pub fn none(root: &Path) -> Dependencies {
+        Dependencies::new(root, "", Vec::new())
+    }
+
+    fn new(root: &Path, package: &str, mut entries: Vec<PathBuf>) -> Dependencies {
+        entries.retain(|path| !path.starts_with(".autocode"));
+        entries.sort();
+        entries.dedup_by(|inner, outer| inner.starts_with(outer));
+        let beside = |folder| entries.iter().filter(move |path| path.parent() == Some(Path::new(folder)));
+        let virtualenv =
+            upwards(package).flat_map(beside).find(|path| root.join(path).join("pyvenv.cfg").is_file()).cloned();
+        Dependencies { root: root.into(), entries, virtualenv, caches: None, interpreter: None }
+    }
+
+    /// Whether any of them was made from the project's own code, and so is out of date for another revision.
+    pub fn hold_a_build(&self) -> bool {
+        let within = |folder: PathBuf| files::paths_in(&folder);
+        let pythons = self.virtualenv.iter().flat_map(|path| within(self.root.join(path).join("lib")));
+        let packages = pythons.flat_map(|python| within(python.join("site-packages")));
+        let mut origins =
+            packages.map(|package| package.join("direct_url.json")).filter(|file| file.is_file()).flat_map(fs::read);
+        let is_copied = |origin: Value| origin["dir_info"].is_object() && origin["dir_info"]["editable"] != true;
+        self.entries.iter().any(|path| BUILD_FOLDERS.iter().any(|name| path.ends_with(name)))
+            || self.extensions().next().is_some()
+            || origins.any(|origin| serde_json::from_slice(&origin).is_ok_and(is_copied))
+    }
+
+    /// The compiled extensions that sit among the source.
+    pub fn extensions(&self) -> impl Iterator<Item = &PathBuf> {
+        let endings = ["so", "pyd", "dylib", "node"];
+        self.entries
+            .iter()
+            .filter(move |path| path.extension().is_some_and(|own| endings.iter().any(|one| own == *one)))
+    }
+
+    /// Makes the tree's copies equal to the originals again, whatever was written into them.
+    pub(super) fn mirror_into(&self, tree: &Tree) -> Result<()> {
+        let are_the_users = self.root == tree.repository.root;
+        mirror::refresh(&self.root, &tree.dir, &self.entries, &tree.scratch_file("mirrored"), are_the_users)
+    }
+
+    /// Copies the links that lead to the interpreter into `folder`, where no launch can aim them elsewhere.
+    pub fn keep_interpreter(&self, folder: &Path) -> Result<()> {
+        files::remove(folder)?;
+        files::make_folder(folder)?;
+        let programs = self.interpreter.iter().flat_map(|python| fs::read_dir(python.with_file_name(""))).flatten();
+        let mut links = programs.flatten().filter(|program| program.path().is_symlink());
+        links.try_for_each(|link| mirror::copy(&link.path(), &folder.join(link.file_name())))
+    }
+}
+
+/// `place` holds our own index of it.
+fn users_checkout(repository: &Repository, place: &Path) -> Result<Tree> {
+    let checkout = Tree::checkout(repository.users(), place.into());
+    if !checkout.has_index() {
+        checkout.seed(&repository.users().head()?.0)?;
+    }
+    Ok(checkout)
+}
+
+pub fn ignored_in_checkout(repository: &Repository, place: &Path) -> Result<Vec<PathBuf>> {
+    ignored(&users_checkout(repository, place)?)
+}
+
+/// Ignored or not, and with the folders that are empty.
+pub fn untracked_in_checkout(repository: &Repository, place: &Path) -> Result<Vec<PathBuf>> {
+    let query = "--no-optional-locks ls-files -z --others --directory";
+    Ok(paths(&users_checkout(repository, place)?.git().command(query).run()?))
+}
+
+/// Whether an ignored entry of the checkout is where a package's build goes.
+pub fn is_a_build(root: &Path, entry: &Path) -> bool {
+    let (Some(name), Some(parent)) = (entry.file_name(), entry.parent()) else { return false };
+    let is_usual = match name.to_str() {
+        Some("lib") => root.join(parent).join("src").is_dir(),
+        name => name.is_some_and(|name| name != "bin" && BUILD_FOLDERS.contains(&name)),
+    };
+    let has_a_manifest =
+        || files::entries(&root.join(parent)).any(|file| declares_dependencies(&file.file_name().to_string_lossy()));
+    is_usual && (parent.as_os_str().is_empty() || has_a_manifest())
+}
+
+/// The tree's ignored files, a folder standing for all that is in it.
+pub(super) fn ignored(tree: &Tree) -> Result<Vec<PathBuf>> {
+    let query = "--no-optional-locks ls-files -z --others --ignored --exclude-standard --directory";
+    Ok(paths(&tree.git().command(query).run()?))
+}
+
+pub(super) fn paths(output: &[u8]) -> Vec<PathBuf> {
+    records(output).map(|path| path_of(path.strip_suffix(b"/").unwrap_or(path))).collect()
+}
+
+pub(super) fn is_an_interpreter(file: &Path) -> bool {
+    let is_named_so = file.file_name().is_some_and(|name| name.to_string_lossy().starts_with("py"));
+    is_named_so && file.metadata().is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0)
+}
+
+pub(super) fn is_well_known(root: &Path, path: &Path) -> bool {
+    NAMES.iter().any(|name| path.ends_with(name))
+        || path.extension().is_some_and(|ending| PRODUCT_ENDINGS.iter().any(|known| ending == *known))
+        || ["pyvenv.cfg", "conda-meta"].iter().any(|mark| fs::exists(root.join(path).join(mark)).unwrap_or(false))
+}

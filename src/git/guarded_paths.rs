@@ -1,0 +1,163 @@
+//! The paths of a Builder's tree that a program outside the sandbox takes its orders from.
+//!
+//! Those that are there are mounted read-only. No mount can hold a link or a name that is not there, so each is also
+//! compared afterwards with what was written down.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::Result;
+
+use super::command::path_of;
+use super::dependencies::paths;
+use super::tree::Tree;
+use crate::host::fs::{files, records};
+
+const RECORD: &str = "guarded";
+/// The kernel follows no more.
+const MAX_LINKS: usize = 40;
+
+/// A path in the tree, and its target if it is a link.
+pub(super) type PathStep = (PathBuf, Option<PathBuf>);
+
+impl Tree {
+    /// Writes down what is guarded, as a Builder is given the tree.
+    pub(super) fn lend(&self) -> Result<()> {
+        let submodules = self.gitlinks()?;
+        let mut record = Vec::new();
+        for (path, link) in self.names_to_guard()?.into_iter().chain(submodules).flat_map(|name| self.way_to(&name)) {
+            [path, link.unwrap_or_default()].iter().for_each(|part| record.extend([bytes(part), b"\0"].concat()));
+        }
+        if self.is_checkout() {
+            files::put(&self.notice_of_loan(), "")?;
+        }
+        files::replace(&self.scratch_file(RECORD), record)
+    }
+
+    /// When a Builder was given the tree, unless its edits have been taken since.
+    pub(super) fn lent_at(&self) -> Option<SystemTime> {
+        fs::metadata(self.scratch_file(RECORD)).ok().as_ref().map(files::changed_at)
+    }
+
+    pub(super) fn take_back(&self) -> Result<()> {
+        files::remove(&self.notice_of_loan())?;
+        files::remove(&self.scratch_file(RECORD))
+    }
+
+    /// Tells other runs that this one's Builder has the checkout, and since when.
+    fn notice_of_loan(&self) -> PathBuf {
+        self.repository.git_dir.join(records::FOLDER).join("lent").join(self.place.file_name().unwrap_or_default())
+    }
+
+    /// Why these files of the checkout cannot be taken for the user's, if another run's Builder may have written one.
+    pub fn doubt_about(&self, settings: &[PathBuf]) -> Option<String> {
+        let (root, own) = (&self.repository.root, self.notice_of_loan());
+        for notice in files::paths_in(own.parent()?).filter(|notice| *notice != own) {
+            let Ok(lent) = notice.metadata().as_ref().map(files::changed_at) else { continue };
+            let is_newer = |path: &Path| {
+                [path.metadata(), path.symlink_metadata()]
+                    .iter()
+                    .flatten()
+                    .any(|found| files::changed_at(found) >= lent)
+            };
+            let has_changed = |file: &&PathBuf| file.ancestors().take_while(|above| above != root).any(is_newer);
+            if let Some(file) = settings.iter().filter(|file| file.exists()).find(has_changed) {
+                return Some(format!(
+                    "{} changed while the in-place run {} had your checkout, so its Builder may have written it.\n\
+                     Let that run go on, which undoes that. If the change is yours, delete {}",
+                    file.display(),
+                    notice.file_name()?.display(),
+                    notice.display()
+                ));
+            }
+        }
+        None
+    }
+
+    pub(super) fn guarded(&self) -> BTreeMap<PathBuf, Option<PathBuf>> {
+        let record = fs::read(self.scratch_file(RECORD)).unwrap_or_default();
+        let parts: Vec<_> = record.split(|byte| *byte == 0).collect();
+        parts.chunks_exact(2).map(|pair| (path_of(pair[0]), (!pair[1].is_empty()).then(|| path_of(pair[1])))).collect()
+    }
+
+    /// Sweeps the tree on the way. An ignored folder is left out: packages and tests put such names there.
+    pub(super) fn names_to_guard(&self) -> Result<Vec<PathBuf>> {
+        let mut names = self.sweep(&[])?;
+        let folders = names.iter().filter_map(|name| name.parent()).filter(|folder| *folder != Path::new(""));
+        let folders: Vec<_> = folders.flat_map(|folder| [b"./", bytes(folder), b"\0"].concat()).collect();
+        if !folders.is_empty() {
+            let ignored = self.git().command("check-ignore -z --no-index --stdin").input(folders).attempt()?;
+            let ignored = paths(&ignored.stdout);
+            // A link is part of the configuration that holds it, whether that is ignored or not.
+            let is_in_ignored =
+                |name: &Path| ignored.iter().any(|folder| Path::new(".").join(name).parent() == Some(folder));
+            let (hidden, plain): (Vec<_>, Vec<_>) = names.into_iter().partition(|name| is_in_ignored(name));
+            let held = hidden.into_iter().filter(|link| plain.iter().any(|name| link.starts_with(name)));
+            names = plain.iter().cloned().chain(held).collect();
+        }
+        if self.is_checkout() {
+            let (settings, hooks) = self.repository.sources_of_orders()?;
+            names.extend(settings.into_iter().chain(hooks));
+        }
+        names.sort();
+        Ok(names)
+    }
+
+    /// The links on the way to `name`, and last what they lead to if it is there. Only those in the tree are given.
+    pub(super) fn way_to(&self, name: &Path) -> Vec<PathStep> {
+        let (mut way, mut real, mut rest) = (Vec::new(), self.dir.clone(), name.to_owned());
+        while let Some(part) = rest.components().next().filter(|_| way.len() < MAX_LINKS) {
+            match part {
+                Component::ParentDir => drop(real.pop()),
+                Component::CurDir => {}
+                _ => real.push(part),
+            }
+            rest = rest.components().skip(1).collect();
+            // A launch finds the tree at the project's path.
+            if real == self.repository.root {
+                real.clone_from(&self.dir);
+            }
+            if let Ok(target) = fs::read_link(&real) {
+                rest = target.join(rest);
+                way.push((real.clone(), Some(target)));
+                real.pop();
+            }
+        }
+        way.extend((way.len() < MAX_LINKS && real.exists() && real != self.dir).then_some((real, None)));
+        let within = |(path, link): PathStep| Some((path.strip_prefix(&self.dir).ok()?.to_owned(), link));
+        way.into_iter().filter_map(within).filter(|(path, _)| !path.starts_with(".git")).collect()
+    }
+
+    /// Why the user's checkout cannot be given to a Builder, if the runner's own Git would then obey that Builder.
+    pub fn hazard(&self) -> Result<Option<String>> {
+        if !self.is_checkout() {
+            return Ok(None);
+        }
+        for (setting, command) in &self.repository.config().filters {
+            let words = command.split(|c: char| c.is_whitespace() || "'\"`;&|<>()=".contains(c));
+            let mut named = shlex::split(command).unwrap_or_default();
+            // What follows a `$(git rev-parse --show-toplevel)` looks like an absolute path.
+            named.extend(words.map(|word| word.trim_start_matches('/').to_owned()));
+            let is_ours = |word: &&String| self.dir.join(word).is_file() && !self.way_to(Path::new(word)).is_empty();
+            if let Some(script) = named.iter().find(is_ours) {
+                return Ok(Some(format!("its {setting} runs {script}")));
+            }
+        }
+        let is_unguardable = |file: &&PathBuf| {
+            let nearest = file.ancestors().find_map(|folder| folder.canonicalize().ok()).unwrap_or_default();
+            let is_missing =
+                !file.exists() && nearest.starts_with(&self.dir) && !nearest.starts_with(self.dir.join(".git"));
+            is_missing || self.way_to(file).iter().any(|(_, link)| link.is_some())
+        };
+        let (settings, _) = self.repository.sources_of_orders()?;
+        let file = settings.iter().find(is_unguardable);
+        Ok(file.map(|file| format!("its configuration includes {}, which is missing or a link", file.display())))
+    }
+}
+
+fn bytes(path: &Path) -> &[u8] {
+    path.as_os_str().as_bytes()
+}

@@ -1,0 +1,134 @@
+//! Combines parallel Builders' patches into commits, and moves a run's tree and branch to them.
+//!
+//! Combining touches no tree and no branch. Landing does, and may be repeated from wherever a crash left it.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use anyhow::{Result, ensure};
+
+use super::command::path_of;
+use super::compose::{DraftCommit, TreeEdit};
+use super::repository::{Repository, TreeDifference};
+use super::workspace::Workspace;
+use crate::host::faults;
+use crate::jobs::run::rules::batch::{CombinedWork, Overlap};
+use crate::jobs::run::rules::checkpoint::SavedWork;
+use crate::model::ids::{MilestoneId, Revision, some_of};
+
+/// One member's work.
+pub struct Patch {
+    milestone: MilestoneId,
+    draft: DraftCommit,
+}
+
+impl Repository {
+    pub fn patch_of(&self, milestone: &MilestoneId, from: &Revision, to: &Revision, message: String) -> Result<Patch> {
+        Ok(Patch {
+            milestone: milestone.clone(),
+            draft: DraftCommit { message, edits: self.edits(&from.tree, &to.tree)? },
+        })
+    }
+
+    /// A commit for each patch, after those of a person who has taken `baseline` to `onto`.
+    pub fn combine(
+        &self,
+        baseline: &Revision,
+        onto: Revision,
+        mut patches: Vec<Patch>,
+    ) -> Result<Result<CombinedWork, Vec<Overlap>>> {
+        patches.retain(|patch| !patch.draft.edits.is_empty());
+        let (mut taken, mut overlaps) = (Taken::default(), Vec::new());
+        taken.add(None, &self.edits(&baseline.tree, &onto.tree)?);
+        for Patch { milestone, draft } in &patches {
+            let shared: Vec<_> = draft.edits.keys().filter_map(|path| Some((taken.owner(path)?, path))).collect();
+            match shared.first().map(|(owner, _)| *owner) {
+                None => taken.add(Some(milestone), &draft.edits),
+                Some(with) => {
+                    let paths = shared.iter().filter(|(owner, _)| *owner == with).map(|(_, path)| text(path)).collect();
+                    overlaps.push(Overlap { milestone: milestone.clone(), with: with.cloned(), paths });
+                }
+            }
+        }
+        if !overlaps.is_empty() {
+            return Ok(Err(overlaps));
+        }
+        let (milestones, drafts): (Vec<_>, Vec<_>) = patches.into_iter().map(|one| (one.milestone, one.draft)).unzip();
+        let [author, committer] = self.signatures()?;
+        let (mut source, mut steps) = (onto.clone(), Vec::new());
+        for (milestone, next) in milestones.into_iter().zip(self.import(&onto, &drafts, [&author, &committer])?) {
+            steps.push(SavedWork { milestone, from: source.commit, to: next.commit.clone() });
+            source = next;
+        }
+        Ok(Ok(CombinedWork { onto, source, steps, unused: Vec::new() }))
+    }
+}
+
+/// Who has changed each path, without regard to letter case. `None` is a person.
+#[derive(Default)]
+struct Taken<'a>(BTreeMap<String, Option<&'a MilestoneId>>);
+
+impl<'a> Taken<'a> {
+    fn add(&mut self, owner: Option<&'a MilestoneId>, edits: &BTreeMap<Vec<u8>, TreeEdit>) {
+        self.0.extend(edits.keys().map(|path| (text(path).to_lowercase() + "/", owner)));
+    }
+
+    /// Of this path, of a file where it needs a folder, or of anything below it.
+    fn owner(&self, path: &[u8]) -> Option<Option<&'a MilestoneId>> {
+        let path = text(path).to_lowercase() + "/";
+        let above = path.match_indices('/').find_map(|(end, _)| self.0.get(&path[..=end]));
+        let below = self.0.range(path.clone()..).next().filter(|(other, _)| other.starts_with(&path));
+        above.or(below.map(|(_, owner)| owner)).copied()
+    }
+}
+
+fn text(path: &[u8]) -> String {
+    String::from_utf8_lossy(path).into_owned()
+}
+
+impl Workspace {
+    /// Keeps the commits from Git's garbage collection until they have landed.
+    pub fn keep_combined(&self, batch: u32, combined: &CombinedWork) -> Result<()> {
+        self.keep_as(&format!("{batch:03}/combined"), &combined.source.commit)
+    }
+
+    /// What a person has edited since the batch was combined stays in the tree. If it is in the way, nothing is done.
+    pub fn land(&self, batch: u32, onto: &Revision, source: &Revision) -> Result<()> {
+        let (repository, tree) = (self.repository(), &self.tree);
+        ensure!(
+            self.tip()?.is_none_or(|(tip, _)| [&onto.commit, &source.commit].contains(&&tip)),
+            "the run's branch was moved while work was being integrated.\nKeep your commits on another, and move it back to {}.",
+            onto.commit
+        );
+        if !tree.has_index() {
+            self.observe(onto)?;
+        }
+        tree.prepare()?;
+        let (found, edits) = (tree.snapshot()?, repository.edits(&onto.tree, &source.tree)?);
+        let made = repository.edits(&onto.tree, &found)?;
+        let due = repository.differences(&found, &source.tree)?.into_iter().filter(|one| edits.contains_key(&one.path));
+        // A checkout that is cut short leaves the file that it was at missing or empty. A new file may be an ignored one.
+        let is_in_the_way = |one: &TreeDifference| {
+            let is_there =
+                fs::symlink_metadata(tree.dir.join(path_of(&one.path))).is_ok_and(|it| !it.is_dir() && it.len() > 0);
+            is_there && (one.status == 'A' || made.contains_key(&one.path))
+        };
+        let obstacles: Vec<_> = due.filter(is_in_the_way).map(|one| text(&one.path)).collect();
+        ensure!(
+            obstacles.is_empty(),
+            "the work cannot be integrated without overwriting your {} in {}.\nMove that away.",
+            some_of(&obstacles),
+            tree.dir.display()
+        );
+        let mut wanted = source.clone();
+        if !made.is_empty() {
+            let commit = repository.commit(&found, &[&onto.commit], "The tree before a batch landed\n")?;
+            self.keep(&commit)?;
+            wanted = repository.with_edits(&Revision { commit, ..wanted }, edits)?;
+        }
+        faults::point("landing");
+        tree.read(&wanted.tree.0)?;
+        faults::point("landing");
+        self.record(&source.commit, &format!("{batch:03}/combined"))
+    }
+}

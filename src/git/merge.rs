@@ -1,0 +1,239 @@
+//! Works out what a merge would make of the user's checkout, and lands that whole or not at all.
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use super::command::{path_of, records};
+use super::repository::{DETACHED, Repository};
+use super::tree::Tree;
+use super::workspace;
+use crate::host::faults;
+use crate::host::fs::files;
+use crate::jobs::run::rules::event::Start;
+use crate::model::ids::{CommitId, Revision, TreeId, list, some_of};
+
+/// What is in Git's folder while one of its own commands waits for the user.
+const UNFINISHED: [&str; 5] = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"];
+
+/// A merge that has been worked out in the object store. Nothing of the user's has changed yet.
+pub struct Merge {
+    /// The branch that is checked out, or [`DETACHED`].
+    pub target: String,
+    pub head: CommitId,
+    /// What the merge is made to: `HEAD`, or after a dirty start the working tree.
+    pub before: Revision,
+    pub after: Revision,
+    /// False after a dirty start, when the run's change joins the user's own, uncommitted too.
+    pub commits: bool,
+    checkout: Tree,
+    /// After a clean start, it lacks the untracked files that the merge has nothing to do with.
+    working_tree: Revision,
+    /// The ref that keeps the working tree as it was.
+    pub backup: String,
+}
+
+impl Merge {
+    /// `asked` is the branch that the person named, if they did.
+    pub fn work_out(repository: &Repository, start: &Start, result: &Revision, asked: Option<&str>) -> Result<Merge> {
+        let source = start.work_ref().unwrap_or_default();
+        repository.ensure_not_checked_out(&format!("refs/heads/{}", start.branch().unwrap_or_default()))?;
+        if let Some(sign) = UNFINISHED.iter().find(|sign| repository.git_dir.join(sign).exists()) {
+            bail!("Git is in the middle of a command ({sign}). Finish or abort that, and merge again.");
+        }
+        let (target, (head, _)) = (target_of(repository, start, asked)?, repository.head()?);
+        let checkout = Tree::checkout(repository, workspace::place(&start.home, &start.run_id).join("merge"));
+        files::remove(&checkout.place)?;
+        let submodules = checkout.seed_with_submodules(&head)?;
+        let saved = |tree: TreeId, submodules| {
+            let commit = repository.commit(&tree, &[&head], "The working tree before a merge\n")?;
+            repository.hold(&commit).map(|()| Revision { commit, tree, submodules })
+        };
+        let (working_tree, before, after);
+        if start.is_dirty() {
+            working_tree = saved(checkout.snapshot()?, checkout.snapshot_submodules(&submodules)?)?;
+            (before, after) = (working_tree.clone(), joined(repository, start, &working_tree, result)?);
+        } else {
+            let merged = merged_commit(repository, start, &head, &result.commit, &source)?;
+            (before, after) = (repository.revision(&head.0, result)?, repository.revision(&merged.0, result)?);
+            let brought = repository.edits(&before.tree, &after.tree)?;
+            working_tree = saved(checkout.snapshot_with(|path| brought.contains_key(path))?, submodules)?;
+        }
+        let backup = format!("refs/autocode/{}/before-merge/{:.12}", start.run_id, working_tree.commit);
+        repository.hold(&after.commit)?;
+        let merge = Merge { target, head, before, after, commits: !start.is_dirty(), checkout, working_tree, backup };
+        merge.wanted_working_tree().map(|_| merge)
+    }
+
+    /// Whether the same trees would be tested for both, and land on the same commit.
+    pub fn has_the_outcome_of(&self, other: &Merge) -> bool {
+        (&self.target, &self.head, &self.after.tree) == (&other.target, &other.head, &other.after.tree)
+    }
+
+    /// The working tree with the merge made, and with the user's edits to other files as they are.
+    fn wanted_working_tree(&self) -> Result<TreeId> {
+        let repository = &self.checkout.repository;
+        if !self.commits {
+            let mut changed = repository.differences(&self.before.tree, &self.after.tree)?;
+            changed.retain(|one| {
+                one.status != 'A' && self.checkout.dir.join(path_of(&one.path)).symlink_metadata().is_err()
+            });
+            let absent: Vec<_> = changed.iter().map(|one| one.change().path).collect();
+            ensure!(
+                absent.is_empty(),
+                "Nothing was merged, since your sparse checkout lacks {}.\nAdd that with `git sparse-checkout add`, and merge again.",
+                some_of(&absent)
+            );
+            return Ok(self.after.tree.clone());
+        }
+        let brought = repository.edits(&self.before.tree, &self.after.tree)?;
+        let mut edited = repository.edits(&self.before.tree, &self.working_tree.tree)?;
+        // A merge that was killed has left some files as they are to be.
+        edited.retain(|path, edit| brought.get(path) != Some(edit));
+        let is_below =
+            |inner: &[u8], outer: &[u8]| inner.strip_prefix(outer).is_some_and(|rest| rest.starts_with(b"/"));
+        let meets =
+            |own: &&Vec<u8>| brought.keys().any(|path| path == *own || is_below(path, own) || is_below(own, path));
+        let obstacles: Vec<_> =
+            edited.keys().filter(meets).map(|path| String::from_utf8_lossy(path).into_owned()).collect();
+        ensure!(
+            obstacles.is_empty(),
+            "Nothing was merged, since your uncommitted changes to {} are in the way.\nCommit or move them, and merge again.",
+            some_of(&obstacles)
+        );
+        Ok(repository.with_edits(&self.after, edited)?.tree)
+    }
+
+    /// A kill at any step leaves what another merge finishes.
+    pub fn land(&self) -> Result<()> {
+        let repository = &self.checkout.repository;
+        let wanted = self.wanted_working_tree()?;
+        let exact = self.checkout.with_exact_bytes(&self.working_tree, &wanted).context("Nothing was merged")?;
+        repository.set_refs(std::slice::from_ref(&self.backup), &exact.commit).context("Nothing was merged")?;
+        if self.commits {
+            self.move_index(&self.before, &self.after, "--dry-run").context("Nothing was merged")?;
+        }
+        let overwrite = self.checkout.overwrite(&self.working_tree.tree, &wanted).context("Nothing was merged")?;
+        if self.commits
+            && let Err(error) = self.move_index_and_branch()
+        {
+            return Err(overwrite.undo(error).context("Nothing was merged"));
+        }
+        faults::point("overwrite");
+        Ok(())
+    }
+
+    fn move_index_and_branch(&self) -> Result<()> {
+        let git = || self.checkout.repository.git_as_author();
+        faults::failure("overwrite")?;
+        self.move_index(&self.before, &self.after, "--quiet")?;
+        let moved = faults::failure("overwrite").and_then(|()| {
+            // Git refuses if HEAD is no longer where it was.
+            let update =
+                git().command("update-ref -m").args(["autocode merge", "HEAD", &self.after.commit.0, &self.head.0]);
+            update.run()
+        });
+        if let Err(error) = moved {
+            self.move_index(&self.after, &self.before, "--quiet").ok();
+            return Err(error);
+        }
+        git().command("update-ref ORIG_HEAD").args([&self.head.0]).run().ok();
+        git().command("update-index -q --refresh").attempt().map(drop)
+    }
+
+    /// What the user has staged in other files stays staged.
+    fn move_index(&self, from: &Revision, to: &Revision, flag: &str) -> Result<()> {
+        let read_tree = self.checkout.repository.git().command("read-tree -m -i");
+        read_tree.args([flag, &from.tree.0, &to.tree.0]).run().map(drop)
+    }
+}
+
+/// The branch that is checked out, if it is the run's own or the one that was asked for.
+fn target_of(repository: &Repository, start: &Start, asked: Option<&str>) -> Result<String> {
+    let current = repository.checked_out()?;
+    let wanted = match (asked, &start.checked_out) {
+        (Some(asked), _) => Some(asked.trim_start_matches("refs/heads/").to_owned()),
+        (None, Some(own)) => Some(own.clone()),
+        (None, None) => repository.only_branch_that_holds(&start.head)?,
+    };
+    let (now, to_ask) = (spoken(&current), format!("To merge into that: autocode merge --into {current}"));
+    match wanted {
+        Some(wanted) if wanted == current => Ok(current),
+        Some(wanted) if asked.is_some() => {
+            bail!("Nothing was merged: {now} is checked out, and not {wanted}. Switch first.")
+        }
+        Some(wanted) => bail!(
+            "Nothing was merged: this run began on {}, and {now} is checked out. Switch back, and merge again.\n{to_ask}",
+            spoken(&wanted)
+        ),
+        None => bail!(
+            "Nothing was merged: the run does not say which branch it began on, and {now} is checked out.\n{to_ask}"
+        ),
+    }
+}
+
+/// A target as a message names it.
+pub fn spoken(target: &str) -> &str {
+    if target == DETACHED { "a detached HEAD" } else { target }
+}
+
+/// The commit that the branch is to move to.
+fn merged_commit(
+    repository: &Repository,
+    start: &Start,
+    head: &CommitId,
+    result: &CommitId,
+    source: &str,
+) -> Result<CommitId> {
+    let branch = source.trim_start_matches("refs/heads/");
+    if repository.holds(&result.0, &head.0)? {
+        return Ok(result.clone());
+    }
+    if repository.holds(&head.0, &result.0)? {
+        return Ok(head.clone());
+    }
+    ensure!(
+        repository.holds(&head.0, &start.head.0)?,
+        "Your branch does not hold the commit that the run started from, so a merge would bring more than its work.\n\
+         To take only that: git cherry-pick {:.12}..{branch}",
+        start.head
+    );
+    match merge_trees(repository, head, result)
+        .map_err(|error| anyhow!("{error:#}\nMerge by hand: git merge {branch}"))?
+    {
+        (tree, None) => repository.commit(&tree, &[head, result], &format!("Merge branch '{branch}'\n")),
+        (_, Some(conflicts)) => bail!(
+            "Your branch now conflicts with the result in {}. Nothing was changed.\nResolve it by hand: git merge {branch}",
+            { list(conflicts) }
+        ),
+    }
+}
+
+/// The working tree with the run's own change, which is what the run added to its base.
+fn joined(repository: &Repository, start: &Start, working_tree: &Revision, result: &Revision) -> Result<Revision> {
+    let side = |tree| repository.commit(tree, &[&start.base.commit], "");
+    match merge_trees(repository, &side(&working_tree.tree)?, &side(&result.tree)?)? {
+        (tree, None) => {
+            let commit = repository.commit(&tree, &[&working_tree.commit], "The working tree after a merge\n")?;
+            Ok(Revision { commit, tree, ..working_tree.clone() })
+        }
+        (_, Some(conflicts)) => bail!(
+            "The run's change no longer fits your working tree, in {}. Nothing was changed.\nTo resolve it by hand: git \
+             diff {:.12} {:.12} | git apply --3way",
+            list(conflicts),
+            start.base.commit,
+            result.commit
+        ),
+    }
+}
+
+/// The merged tree, with the files that conflict unless it is clean.
+pub(super) fn merge_trees(
+    repository: &Repository,
+    one: &CommitId,
+    other: &CommitId,
+) -> Result<(TreeId, Option<Vec<String>>)> {
+    let merge = "merge-tree --write-tree --name-only --no-messages -z";
+    let output = repository.git().command(merge).args([&one.0, &other.0]).attempt()?;
+    let mut records = records(&output.stdout).map(|record| String::from_utf8_lossy(record).into_owned());
+    let tree = records.next().context("git merge-tree failed; it needs Git 2.38 or later.")?;
+    Ok((TreeId(tree), (!output.status.success()).then(|| records.collect())))
+}

@@ -1,0 +1,201 @@
+//! Changes files in the user's checkout, all of them or none.
+//!
+//! Each new file is written whole beside the others first, and then takes its place by a rename. So a full disk stops
+//! the work before it begins, and a kill leaves every file as it was or as it was to be.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::command::{path_of, quoted};
+use super::compose::TreeEdit;
+use super::repository::TreeDifference;
+use super::tree::Tree;
+use crate::host::faults;
+use crate::host::fs::files;
+use crate::model::ids::{Revision, TreeId, some_of};
+
+/// At the top of the checkout, since a rename cannot cross disks.
+const STAGING: &str = ".autocode-staging";
+
+/// Changes under way. They are undone by [`Overwrite::undo`], and stay when this is dropped.
+pub(super) struct Overwrite {
+    checkout: PathBuf,
+    staging: PathBuf,
+    /// The paths that have been changed, in order, each with the place of its old file if it had one.
+    done: Vec<(PathBuf, Option<PathBuf>)>,
+}
+
+impl Overwrite {
+    pub fn begin(checkout: &Path) -> Result<Overwrite> {
+        let overwrite = Overwrite { checkout: checkout.into(), staging: checkout.join(STAGING), done: Vec::new() };
+        // A kill may have left one.
+        files::remove(&overwrite.staging)?;
+        files::put(&overwrite.staging.join(".gitignore"), "*\n")?;
+        Ok(overwrite)
+    }
+
+    /// Where the new file for `path` is to be written.
+    pub fn staged(&self, path: &Path) -> PathBuf {
+        self.staging.join("new").join(path)
+    }
+
+    /// Puts the staged file in the place of whatever file `path` is.
+    pub fn install(&mut self, path: &Path) -> Result<()> {
+        let (new, target) = (self.staged(path), self.checkout.join(path));
+        let mut kept = None;
+        match target.symlink_metadata() {
+            Ok(old) if old.is_dir() => remove_empty_folders(&target)?,
+            Ok(old) => {
+                if old.is_file() && !new.is_symlink() {
+                    // Git knows only whether a file can be executed. A private one must stay private.
+                    let executable = if new.metadata()?.mode() & 0o100 == 0 { 0 } else { (old.mode() & 0o444) >> 2 };
+                    fs::set_permissions(&new, Permissions::from_mode(old.mode() & 0o666 | executable))?;
+                }
+                let place = self.place_for_an_old_file();
+                // Some file systems have no hard links.
+                fs::hard_link(&target, &place).or_else(|_| fs::copy(&target, &place).map(drop))?;
+                kept = Some(place);
+            }
+            Err(_) => files::make_folder_for(&target)?,
+        }
+        let renamed = faults::failure("overwrite").and_then(|()| Ok(fs::rename(new, target)?));
+        renamed.inspect_err(|_| self.remove_emptied_folders_above(path))?;
+        self.done.push((path.into(), kept));
+        Ok(())
+    }
+
+    fn remove(&mut self, path: &Path) -> Result<()> {
+        let place = self.place_for_an_old_file();
+        faults::failure("overwrite")?;
+        fs::rename(self.checkout.join(path), &place)?;
+        self.done.push((path.into(), Some(place)));
+        self.remove_emptied_folders_above(path);
+        Ok(())
+    }
+
+    fn place_for_an_old_file(&self) -> PathBuf {
+        self.staging.join(format!("old-{}", self.done.len()))
+    }
+
+    fn remove_emptied_folders_above(&self, path: &Path) {
+        let folders = path.ancestors().skip(1).filter(|folder| *folder != Path::new(""));
+        folders.map(|folder| fs::remove_dir(self.checkout.join(folder))).find(Result::is_err);
+    }
+
+    /// Puts every file back after `cause`, and returns the error that says so.
+    pub fn undo(mut self, cause: anyhow::Error) -> anyhow::Error {
+        // That frees room for any folder that has to be made again.
+        files::remove(&self.staged(Path::new(""))).ok();
+        let mut stranded = Vec::new();
+        for (path, old) in std::mem::take(&mut self.done).into_iter().rev() {
+            let target = self.checkout.join(&path);
+            let put_back = match old {
+                Some(old) => files::make_folder_for(&target).and_then(|()| Ok(fs::rename(old, &target)?)),
+                None => files::remove(&target).map(|()| self.remove_emptied_folders_above(&path)),
+            };
+            stranded.extend(put_back.err().map(|_| path.display().to_string()));
+        }
+        match stranded.is_empty() {
+            true => cause.context("Your files are as they were"),
+            false => cause.context(format!("These files could not be put back: {}", some_of(&stranded))),
+        }
+    }
+}
+
+impl Drop for Overwrite {
+    fn drop(&mut self) {
+        files::remove(&self.staging).ok();
+    }
+}
+
+fn remove_empty_folders(folder: &Path) -> std::io::Result<()> {
+    files::paths_in(folder).try_for_each(|inner| remove_empty_folders(&inner))?;
+    fs::remove_dir(folder)
+}
+
+impl Tree {
+    /// Takes the checkout from `now`, which is a snapshot of it that a ref keeps, to `wanted`. No index is touched.
+    pub(super) fn overwrite(&self, now: &TreeId, wanted: &TreeId) -> Result<Overwrite> {
+        let is_a_submodule = |one: &TreeDifference| one.before.starts_with("160000") || one.mode_after == "160000";
+        let mut differences = self.repository.differences(now, wanted)?;
+        // A sparse checkout lacks some of its files, and goes on lacking them.
+        let is_there = |one: &TreeDifference| self.dir.join(path_of(&one.path)).symlink_metadata().is_ok();
+        differences.retain(|one| !is_a_submodule(one) && (one.status == 'A' || is_there(one)));
+        let (removed, written): (Vec<_>, Vec<_>) = differences.iter().partition(|one| one.status == 'D');
+        let removed: Vec<_> = removed.iter().map(|one| path_of(&one.path)).collect();
+        let mut overwrite = Overwrite::begin(&self.dir).context("Your files are as they were")?;
+        let mut change = || {
+            self.stage(wanted, &written, &overwrite.staged(Path::new("")))?;
+            // A filter can take its time, and an editor may have saved a file meanwhile.
+            self.ensure_unchanged(now, &differences, &removed)?;
+            for path in &removed {
+                overwrite.remove(path).with_context(|| format!("cannot remove {}", path.display()))?;
+            }
+            for path in written.iter().map(|one| path_of(&one.path)) {
+                overwrite.install(&path).with_context(|| format!("cannot write {}", path.display()))?;
+            }
+            anyhow::Ok(())
+        };
+        match change() {
+            Ok(()) => Ok(overwrite),
+            Err(error) => Err(overwrite.undo(error)),
+        }
+    }
+
+    /// Fails unless the paths that are about to change are as `snapshot` has them, with nothing else in their way.
+    fn ensure_unchanged(&self, snapshot: &TreeId, due: &[TreeDifference], removed: &[PathBuf]) -> Result<()> {
+        let since = self.repository.edits(snapshot, &self.snapshot_with(|_| false)?)?;
+        for one in due {
+            let path = path_of(&one.path);
+            ensure!(!since.contains_key(&one.path), "{} has just been changed. Give the command again", path.display());
+            if one.status == 'A'
+                && let Some(obstacle) = self.file_in_the_way_of(&path, removed)
+            {
+                bail!("your {}, which is in no commit, is in the way. Move it away", obstacle.display());
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps the files that would be replaced on the way to `wanted` byte for byte, which a snapshot does not: Git's
+    /// filters may leave parts of a file out of that. Returns `now` with them in it.
+    pub(super) fn with_exact_bytes(&self, now: &Revision, wanted: &TreeId) -> Result<Revision> {
+        let mut replaced = self.repository.edits(wanted, &now.tree)?;
+        replaced.retain(|path, old| {
+            matches!(old, TreeEdit::Take(entry) if entry.is_file()) && self.dir.join(path_of(path)).is_file()
+        });
+        let paths: String = replaced.keys().map(|path| quoted(path) + "\n").collect();
+        let objects = self.git().command("hash-object -w --no-filters --stdin-paths").input(paths).text()?;
+        for (old, object) in replaced.values_mut().zip(objects.lines()) {
+            if let TreeEdit::Take(entry) = old {
+                entry.object = object.to_owned();
+            }
+        }
+        self.repository.with_edits(now, replaced)
+    }
+
+    /// A file at, above or below a new one's path, other than those that are about to be `removed`.
+    fn file_in_the_way_of(&self, new: &Path, removed: &[PathBuf]) -> Option<PathBuf> {
+        let mut found: Vec<_> = self.obstacle_to(new).map(Path::to_owned).into_iter().collect();
+        if found.is_empty() {
+            found.extend(files::walk(&self.dir.join(new), |_| true).flatten().map(|(below, _)| new.join(below)));
+        }
+        found.into_iter().find(|path| !removed.contains(path))
+    }
+
+    /// Writes these files of `tree` below `folder`, through the filters and line-ending rules of a checkout.
+    fn stage(&self, tree: &TreeId, files: &[&TreeDifference], folder: &Path) -> Result<()> {
+        let index = self.scratch_file("staging.index");
+        files::remove(&index.with_added_extension("lock"))?;
+        let git = || self.git().env("GIT_INDEX_FILE", &index);
+        git().command("read-tree").args([&tree.0]).run()?;
+        let paths: Vec<u8> = files.iter().flat_map(|one| [&one.path[..], b"\0"].concat()).collect();
+        git().command("checkout-index -z --stdin --prefix").args([folder]).input(paths).run()?;
+        let is_staged = |one: &&TreeDifference| folder.join(path_of(&one.path)).symlink_metadata().is_ok();
+        ensure!(files.iter().all(is_staged), "Git did not write every file");
+        faults::failure("overwrite")
+    }
+}

@@ -1,0 +1,52 @@
+//! The branch of a run that began with uncommitted changes.
+//!
+//! Such a run works on a ref that no ordinary `git push` sends, since its commits hold the user's own files. Its branch
+//! is made from that at each stop: the same commits on the user's `HEAD`, with only the run's change in them.
+
+use anyhow::Result;
+
+use super::publish::edition;
+use super::repository::Repository;
+use super::workspace::Workspace;
+use crate::jobs::run::rules::event::Start;
+use crate::model::ids::CommitId;
+
+/// Brings the branch up to date. There is none while the run's change cannot be parted from the user's own.
+pub fn update(repository: &Repository, start: &Start) -> Result<()> {
+    let Some((branch, work)) = start.branch().zip(start.work_ref()).filter(|_| start.is_dirty()) else { return Ok(()) };
+    let (branch, last_shown) = (format!("refs/heads/{branch}"), format!("refs/autocode/{}/shown", start.run_id));
+    let commit_of = |name: &str| anyhow::Ok(repository.resolve(name)?.map(|(commit, _)| commit));
+    let shown = commit_of(&branch)?;
+    let tip = match (commit_of(&work)?, &shown) {
+        (Some(tip), _) => tip,
+        // Release 0.1.0 worked on the branch itself.
+        (None, Some(tip)) => {
+            repository.set_refs(&[work.clone(), last_shown.clone()], tip)?;
+            Workspace::of(repository, start).follow(&work)?;
+            tip.clone()
+        }
+        (None, None) => return Ok(()),
+    };
+    // A person who has moved it, or has it checked out, has made it their own.
+    if shown.is_some() && shown != commit_of(&last_shown)? || repository.ensure_not_checked_out(&branch).is_err() {
+        return Ok(());
+    }
+    match without_the_users_changes(repository, start, &tip)? {
+        Some(commit) => repository.set_refs(&[branch, last_shown], &commit),
+        None => repository.git().command("update-ref -d").args([branch]).run().map(drop),
+    }
+}
+
+/// Makes each commit up to `tip` again, with its own dates, so that a repeat makes the same ones.
+fn without_the_users_changes(repository: &Repository, start: &Start, tip: &CommitId) -> Result<Option<CommitId>> {
+    let list = repository.git().command("rev-list --reverse --first-parent");
+    let commits = list.args([&tip.0, "--not", &start.base.commit.0, "--"]).text()?;
+    let mut parent = start.head.clone();
+    for commit in commits.lines() {
+        let revision = repository.revision(commit, &start.base)?;
+        let Ok(parted) = edition(repository, start, &revision, false) else { return Ok(None) };
+        let message = repository.git().command("log -1 --no-show-signature --format=%B").args([commit, "--"]).text()?;
+        parent = repository.commit_dated_as(&revision.commit, &parted.tree, &parent, &(message + "\n"))?;
+    }
+    Ok(Some(parent))
+}

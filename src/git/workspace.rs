@@ -1,0 +1,318 @@
+//! The tree that a run builds in, and the refs that keep its work.
+
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Result, bail};
+
+use super::dependencies::{self, Dependencies};
+use super::ignored_backup;
+use super::repository::{Repository, TreeDifference};
+use super::tree::Tree;
+use super::undo::Undo;
+use crate::host::fs::files;
+use crate::jobs::run::rules::event::Start;
+use crate::jobs::run::rules::input::{Edits, ScopeViolation};
+use crate::jobs::run::rules::state::RunState;
+use crate::model::ids::{AttemptId, CommitId, MilestoneId, Revision, RunId, TreeId};
+
+/// The batch's number under which a reproduction is made and landed.
+pub const BEFORE_ANY_BATCH: u32 = 0;
+
+pub struct Workspace {
+    pub tree: Tree,
+    run_id: RunId,
+    /// The ref that the run's work is on. An in-place run has none.
+    branch: Option<String>,
+    /// False for a look that is to leave no ref behind once its command has ended.
+    keeps_work: bool,
+}
+
+/// What is needed to turn a Builder's edits into a commit.
+pub struct BuilderEdits<'a> {
+    pub attempt: &'a AttemptId,
+    pub before: &'a Revision,
+    pub parent: &'a CommitId,
+    pub owned: &'a [String],
+    pub message: &'a str,
+    /// When the Builder's last process ended, if a person has had the tree since.
+    pub ended: Option<SystemTime>,
+    /// The run's folder, and the path below it where changes outside the scope are kept.
+    pub keep_in: (&'a Path, String),
+}
+
+impl Workspace {
+    pub fn of(repository: &Repository, start: &Start) -> Workspace {
+        let place = place(&start.home, &start.run_id);
+        let mut repository = repository.clone();
+        repository.is_built_in = start.in_place;
+        repository.package = start.settings.package.clone().unwrap_or_default();
+        let repository = &repository;
+        let tree = if start.in_place { Tree::checkout(repository, place) } else { Tree::within(repository, place) };
+        Workspace { tree, run_id: start.run_id.clone(), branch: start.work_ref(), keeps_work: true }
+    }
+
+    /// For work that only repeats a run's.
+    pub fn leave_no_refs(&mut self) {
+        (self.branch, self.keeps_work) = (None, false);
+    }
+
+    /// That of one parallel Builder. It has no branch, and a ref keeps each of its attempts' work.
+    pub fn of_member(&self, start: &Start, batch: u32, milestone: &MilestoneId) -> Workspace {
+        let tree = Tree::within(self.repository(), start.member_place(batch, milestone).into());
+        Workspace { tree, run_id: self.run_id.clone(), branch: None, keeps_work: true }
+    }
+
+    /// That of the Reproducer, whose edits reach the run's own only once the runner has seen its tests fail.
+    pub fn of_reproducer(&self, start: &Start, source: &Revision) -> Workspace {
+        self.of_member(start, BEFORE_ANY_BATCH, &MilestoneId(format!("{:.12}", source.commit)))
+    }
+
+    /// Keeps a commit from Git's garbage collection.
+    pub fn keep(&self, commit: &CommitId) -> Result<()> {
+        self.keep_as(&format!("seen/{commit}"), commit)
+    }
+
+    pub(super) fn keep_as(&self, name: &str, commit: &CommitId) -> Result<()> {
+        self.repository().set_refs(&[self.keeper(name)], commit)
+    }
+
+    /// A commit that could follow `onto`. No tree or branch moves.
+    pub fn propose(&self, onto: &Revision, tree: &TreeId, message: &str) -> Result<Revision> {
+        if *tree == onto.tree {
+            return Ok(onto.clone());
+        }
+        let commit = self.repository().commit(tree, &[&onto.commit], message)?;
+        self.keep_as(&format!("proposed/{commit}"), &commit).map(|()| Revision {
+            commit,
+            tree: tree.clone(),
+            ..onto.clone()
+        })
+    }
+
+    /// Puts whatever has been edited in any of the run's trees on a ref.
+    pub fn keep_edits(&self, state: &RunState) -> Result<()> {
+        if !state.start.workflow.builds() {
+            return Ok(());
+        }
+        let open = state.batch.iter().map(|batch| batch.record("", state)).collect::<Vec<_>>();
+        for batch in state.past_batches.iter().chain(&open) {
+            for worker in &batch.workers {
+                let member = self.of_member(&state.start, batch.id, &worker.milestone_id);
+                if member.tree.has_index() {
+                    member.observe(&self.repository().revision(&worker.commit.0, &state.source)?)?;
+                }
+            }
+        }
+        self.observe(&state.source).map(drop)
+    }
+
+    /// The user's `HEAD`, and their checkout as it is: the base of a new run.
+    pub fn capture(
+        repository: &Repository,
+        home: &str,
+        run_id: &RunId,
+        keeps_work: bool,
+    ) -> Result<(CommitId, Revision)> {
+        let (head, head_tree) = repository.head()?;
+        let checkout = Tree::checkout(repository, place(home, run_id));
+        let submodules = checkout.seed_with_submodules(&head)?;
+        let workspace = Workspace { tree: checkout, run_id: run_id.clone(), branch: None, keeps_work };
+        let committed = Revision { commit: head.clone(), tree: head_tree, submodules };
+        Ok((head, workspace.observe_as(&committed, "Uncommitted changes at the start of the run\n")?))
+    }
+
+    /// The repository, knowing whether this run builds in its checkout.
+    pub fn repository(&self) -> &Repository {
+        &self.tree.repository
+    }
+
+    /// The folder for the run's trees and their bookkeeping.
+    pub fn place(&self) -> &Path {
+        &self.tree.place
+    }
+
+    /// The source as it is now: `known`, unless a person has edited the tree or moved the branch.
+    pub fn observe(&self, known: &Revision) -> Result<Revision> {
+        if self.tree.has_index() {
+            return self.observe_as(known, "Edits made outside the run\n");
+        }
+        if self.tree.is_checkout() {
+            self.tree.seed(&known.commit)?;
+            return self.observe(known);
+        }
+        let tip = self.tip()?.map_or(known.clone(), |(commit, tree)| Revision { commit, tree, ..known.clone() });
+        self.tree.reset(&tip, &[])?;
+        if self.branch.is_some() {
+            self.record(&tip.commit, "base")?;
+        }
+        Ok(tip)
+    }
+
+    fn observe_as(&self, known: &Revision, message: &str) -> Result<Revision> {
+        self.tree.wait_until_idle()?;
+        self.tree.prepare()?;
+        if self.tree.lent_at().is_some() {
+            self.tree.sweep(&[])?;
+            self.tree.keep_keys_out()?;
+        }
+        let submodules = self.tree.snapshot_submodules(&known.submodules)?;
+        let survey = self.tree.survey()?;
+        if survey.is_clean_at(&known.commit) {
+            return Ok(Revision { submodules, ..known.clone() });
+        }
+        if let Some(nested) = survey.nested_repositories().first() {
+            bail!(
+                "{} is a Git repository of its own, so its files cannot be recorded.\nIgnore it in .gitignore, or make \
+                 it a submodule.",
+                self.tree.dir.join(nested).display()
+            );
+        }
+        let (tip, tip_tree) = self.tip()?.unwrap_or((known.commit.clone(), known.tree.clone()));
+        let (commit, tree) = match self.tree.snapshot()? {
+            tree if tree == tip_tree => (tip, tree),
+            // The branch was moved from elsewhere, and the worktree only lags behind it.
+            tree if tree == known.tree => self.tree.read(&tip.0).map(|()| (tip, tip_tree))?,
+            tree => (self.tree.repository.commit(&tree, &[&tip], message)?, tree),
+        };
+        self.record(&commit, &format!("seen/{commit}"))?;
+        Ok(Revision { commit, tree, submodules })
+    }
+
+    /// Whether the source is still `revision`. Changes nothing.
+    pub fn is_at(&self, revision: &Revision) -> Result<bool> {
+        if !self.tree.has_index() {
+            let tip = self.tip()?;
+            return Ok(!self.tree.is_checkout() && tip.is_none_or(|(commit, _)| commit == revision.commit));
+        }
+        for (path, commit) in &revision.submodules {
+            let inner = self.tree.submodule(path)?;
+            if !inner.survey()?.is_clean_at(commit) {
+                return Ok(false);
+            }
+        }
+        Ok(self.tree.survey()?.is_clean_at(&revision.commit))
+    }
+
+    /// The worktree's ignored files, other than dependencies and the usual caches.
+    pub fn left_out(&self) -> Result<Vec<String>> {
+        if self.tree.is_checkout() {
+            return Ok(Vec::new());
+        }
+        let query = self.tree.git().command("ls-files -z --others --directory --no-empty-directory --exclude-from");
+        let found = dependencies::paths(&query.args([self.tree.scratch_file("excludes")]).run()?);
+        Ok(found.iter().map(|path| path.to_string_lossy().into_owned()).collect())
+    }
+
+    /// Makes the tree ready for a Builder. `can_mount` is true if its sandbox has mounts of its own.
+    pub fn equip(&self, source: &Revision, dependencies: &Dependencies, can_mount: bool) -> Result<()> {
+        self.tree.wait_until_idle()?;
+        if !self.tree.has_index() {
+            self.observe(source)?;
+        }
+        if self.tree.is_checkout() {
+            // What the user ignores now stays theirs, whatever the Builder does to the ignore rules.
+            self.tree.keep_keys_out()?;
+            let ignored = dependencies::ignored(&self.tree)?;
+            ignored_backup::save(&self.tree, &ignored, can_mount)?;
+            self.tree.keep_out(&ignored)?;
+        } else {
+            self.tree.keep_out(&dependencies.entries)?;
+            self.tree.link()?;
+            dependencies.mirror_into(&self.tree)?;
+        }
+        self.tree.lend()
+    }
+
+    /// Commits a Builder's edits, after undoing those outside its scope. Safe to repeat after a crash.
+    pub fn take_edits(&self, handover: &BuilderEdits) -> Result<Edits> {
+        let BuilderEdits { attempt, before, keep_in: (run_dir, kept_in), .. } = handover;
+        let repository = &self.tree.repository;
+        self.tree.wait_until_idle()?;
+        // A tree that was deleted must not be taken for a Builder that deleted every file.
+        if !self.tree.has_index() {
+            self.observe(before)?;
+        }
+        self.tree.prepare()?;
+        let undo = Undo { tree: &self.tree, aside: run_dir.join(kept_in), spares_after: handover.ended };
+        undo.outside_git(before)?;
+        if !self.tree.is_checkout() {
+            // Only a mount keeps a Builder from replacing it.
+            self.tree.link()?;
+        }
+        let mut tree = self.tree.snapshot()?;
+        let mut differences = repository.differences(&before.tree, &tree)?;
+        let outside = undo.outside_scope(&mut differences, handover.owned, before);
+        if !outside.is_empty() {
+            let whole = repository.commit(&tree, &[&before.commit], "Work with changes outside its scope\n")?;
+            repository.set_refs(&[self.keeper(&format!("{attempt}-outside"))], &whole)?;
+            tree = undo.differences(&tree, &outside)?;
+        }
+
+        let mut source = (*before).clone();
+        if tree != before.tree {
+            source =
+                Revision { commit: repository.commit(&tree, &[handover.parent], handover.message)?, tree, ..source };
+        }
+        self.record(&source.commit, &attempt.0)?;
+        self.tree.keep_keys_out()?;
+        self.tree.take_back()?;
+        let trespass = undo.noted().map(|paths| ScopeViolation { paths, kept_in: kept_in.clone() });
+        Ok(Edits::Kept { source, changes: differences.iter().map(TreeDifference::change).collect(), trespass })
+    }
+
+    /// Moves the branch and the tree's `HEAD` to `commit`, and keeps it from Git's garbage collection as `name`.
+    pub(super) fn record(&self, commit: &CommitId, name: &str) -> Result<()> {
+        self.branch.iter().try_for_each(|branch| self.tree.repository.ensure_not_checked_out(branch))?;
+        let refs: Vec<_> = self.branch.iter().cloned().chain([self.keeper(name)]).collect();
+        self.tree.repository.set_refs(&refs, commit)?;
+        match &self.branch {
+            Some(branch) => self.follow(branch),
+            None => self.tree.set_head(commit),
+        }
+    }
+
+    /// Points the tree's `HEAD` at a ref, if the tree is there.
+    pub(super) fn follow(&self, name: &str) -> Result<()> {
+        if self.tree.has_index() {
+            self.tree.git().command("symbolic-ref HEAD").args([name]).run()?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn keeper(&self, name: &str) -> String {
+        match self.keeps_work {
+            true => format!("refs/autocode/{}/{name}", self.run_id),
+            false => self.repository().holds.fresh_ref(),
+        }
+    }
+
+    pub(super) fn tip(&self) -> Result<Option<(CommitId, TreeId)>> {
+        self.branch.as_ref().map_or(Ok(None), |branch| self.tree.repository.resolve(branch))
+    }
+
+    /// Where set-ups keep what they made.
+    pub fn depots(&self) -> PathBuf {
+        self.place().join("setup")
+    }
+
+    pub fn trash(&self) -> PathBuf {
+        self.place().join("trash")
+    }
+
+    /// Removes what only further work would need.
+    pub fn shed(&self) -> Result<()> {
+        [self.depots(), self.trash(), self.place().join("files"), self.place().join("ignored")]
+            .iter()
+            .try_for_each(|folder| files::remove(folder))
+    }
+
+    /// Removes the run's trees. Their content is on its refs.
+    pub fn remove(&self) -> Result<()> {
+        files::remove(self.place())
+    }
+}
+
+pub fn place(home: &str, run_id: &RunId) -> PathBuf {
+    Path::new(home).join("runs").join(&run_id.0)
+}

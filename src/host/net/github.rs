@@ -1,0 +1,153 @@
+//! GitHub, through the user's own `gh` and its sign-in.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use crate::host::process::trusted_tool::TrustedTool;
+
+/// The exit code of a `gh` that has no token.
+const SIGNED_OUT: i32 = 4;
+
+/// Whatever the user has exported, its output is for a program and it asks nothing.
+const SCRIPTED: [(&str, &str); 4] =
+    [("GH_PROMPT_DISABLED", "1"), ("GH_NO_UPDATE_NOTIFIER", "1"), ("GH_FORCE_TTY", ""), ("CLICOLOR_FORCE", "0")];
+
+/// `gh` in a checkout, whose remotes tell it which repository is meant.
+pub struct GitHub<'a>(pub &'a Path);
+
+#[derive(Deserialize)]
+pub struct Issue {
+    pub number: u64,
+    pub title: String,
+    pub body: String,
+    pub url: String,
+    pub state: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GitHubRepository {
+    pub url: String,
+    pub owner: GitHubAccount,
+    pub default_branch_ref: Branch,
+}
+
+#[derive(Deserialize)]
+pub struct GitHubAccount {
+    pub login: String,
+}
+
+#[derive(Deserialize)]
+pub struct Branch {
+    pub name: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PullRequest {
+    pub number: u64,
+    pub url: String,
+    /// `OPEN`, `CLOSED` or `MERGED`.
+    pub state: String,
+    pub title: String,
+    pub body: String,
+    pub base_ref_name: String,
+    head_repository_owner: Option<GitHubAccount>,
+}
+
+pub struct NewPullRequest<'a> {
+    pub base: &'a str,
+    /// `BRANCH`, or `OWNER:BRANCH` in a fork.
+    pub head: &'a str,
+    pub title: &'a str,
+    pub body: &'a str,
+    pub is_draft: bool,
+}
+
+impl GitHubRepository {
+    /// Its host, and its `OWNER/NAME`.
+    fn address(&self) -> (&str, &str) {
+        self.url.split_once("://").and_then(|(_, rest)| rest.split_once('/')).unwrap_or_default()
+    }
+
+    fn flag(&self) -> String {
+        format!("--repo={}", self.url)
+    }
+}
+
+impl GitHub<'_> {
+    /// `which` is a number or a URL.
+    pub fn issue(&self, which: &str) -> Result<Issue> {
+        self.read(&["issue", "view", "--json=number,title,body,url,state", "--", which])
+    }
+
+    /// The repository that `gh` takes for this checkout's: in a fork's clone, usually the upstream one.
+    pub fn project(&self) -> Result<GitHubRepository> {
+        // Unlike the commands for issues and pull requests, `gh repo view` does not read this itself.
+        match std::env::var("GH_REPO") {
+            Ok(named) if !named.is_empty() => self.view(&[&named]),
+            _ => self.view(&[]),
+        }
+    }
+
+    /// The repository that a remote's URL leads to. Its host may be an alias of SSH's, and its name an old one.
+    pub fn project_at(&self, url: &str, beside: &GitHubRepository) -> Result<GitHubRepository> {
+        let mut parts = url.trim_end_matches('/').trim_end_matches(".git").rsplit(['/', ':']);
+        let (name, owner) = parts.next().zip(parts.next()).context("its URL names no repository")?;
+        self.view(&[&format!("{}/{owner}/{name}", beside.address().0)])
+    }
+
+    fn view(&self, which: &[&str]) -> Result<GitHubRepository> {
+        self.read(&[&["repo", "view", "--json=url,owner,defaultBranchRef", "--"], which].concat())
+    }
+
+    /// The open one if there is one, and else the newest. Anyone's fork can have a branch of the same name.
+    pub fn pull_request(
+        &self,
+        project: &GitHubRepository,
+        fork: &GitHubRepository,
+        branch: &str,
+    ) -> Result<Option<PullRequest>> {
+        let fields = "--json=number,url,state,title,body,baseRefName,headRepositoryOwner";
+        let all: Vec<PullRequest> =
+            self.read(&["pr", "list", &project.flag(), &format!("--head={branch}"), "--state=all", fields])?;
+        let is_ours =
+            |one: &PullRequest| one.head_repository_owner.as_ref().is_some_and(|by| by.login == fork.owner.login);
+        Ok(all.into_iter().filter(is_ours).min_by_key(|one| one.state != "OPEN"))
+    }
+
+    /// Returns its URL.
+    pub fn open(&self, project: &GitHubRepository, proposal: &NewPullRequest) -> Result<String> {
+        let NewPullRequest { base, head, title, body, is_draft } = proposal;
+        let flags = [project.flag(), format!("--base={base}"), format!("--head={head}"), format!("--title={title}")];
+        let mut words = vec!["pr", "create", "--body-file=-"];
+        words.extend(flags.iter().map(String::as_str).chain(is_draft.then_some("--draft")));
+        Ok(self.run(&words, body)?.trim().to_owned())
+    }
+
+    /// Through the API, since `gh pr edit` also reads projects and teams, which a token may not be allowed to.
+    pub fn describe(&self, project: &GitHubRepository, number: u64, title: &str, body: &str) -> Result<()> {
+        let (host, name) = project.address();
+        let (host, path) = (format!("--hostname={host}"), format!("repos/{name}/pulls/{number}"));
+        let fields = serde_json::json!({"title": title, "body": body});
+        self.run(&["api", &host, "--method=PATCH", "--input=-", &path], &fields.to_string()).map(drop)
+    }
+
+    fn read<T: DeserializeOwned>(&self, words: &[&str]) -> Result<T> {
+        serde_json::from_str(&self.run(words, "")?).context("gh printed an unknown format")
+    }
+
+    fn run(&self, words: &[&str], input: &str) -> Result<String> {
+        let gh = SCRIPTED.iter().fold(TrustedTool::new("gh"), |gh, (name, value)| gh.env(name, value));
+        let output = (gh.within(self.0).attended().args(words).input(input.into()).output())
+            .context("cannot run gh; install the GitHub CLI (https://cli.github.com), then `gh auth login`")?;
+        match output.status.code() {
+            Some(0) => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
+            Some(SIGNED_OUT) => bail!("gh is signed out.\nSign in: gh auth login"),
+            _ => bail!("gh says: {}", String::from_utf8_lossy(&output.stderr).trim()),
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! What every HTTP client of ours starts from: the machine's certificates, the user's way out, and limits on waiting.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+use ureq::Agent;
+use ureq::config::ConfigBuilder;
+use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig, parse_pem};
+use ureq::typestate::AgentScope;
+
+use crate::host::sandbox::hosts::{Host, Proxies};
+use crate::host::secrets::credential_command::CredentialCommand;
+
+/// A model may think for long before it says anything. An attempt's own clocks decide how long is too long.
+const LONGEST_SILENCE: Duration = Duration::from_secs(3600);
+
+static ROOTS: LazyLock<Vec<Certificate<'static>>> = LazyLock::new(|| {
+    let native = rustls_native_certs::load_native_certs().certs;
+    native.iter().map(|root| Certificate::from_der(root).to_owned()).collect()
+});
+
+/// A client that names no provider of its own then has this one.
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, and the alternative needs a second C library")]
+pub fn choose_cryptography() {
+    rustls::crypto::ring::default_provider().install_default().ok();
+}
+
+/// A status of 400 or more is an answer, and no error.
+pub fn client() -> ConfigBuilder<AgentScope> {
+    static TRUSTED: LazyLock<RootCerts> = LazyLock::new(|| RootCerts::new_with_certs(&ROOTS));
+    choose_cryptography();
+    (Agent::config_builder().tls_config(TlsConfig::builder().root_certs(TRUSTED.clone()).build()))
+        .http_status_as_error(false)
+        .user_agent(concat!("autocode/", env!("CARGO_PKG_VERSION")))
+        .timeout_connect(Some(Duration::from_secs(30)))
+        .timeout_recv_response(Some(Duration::from_secs(60)))
+}
+
+/// How the user has told an agent program to reach its service.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ConnectionSettings {
+    pub proxies: Proxies,
+    /// Files of certificates to trust besides the machine's.
+    pub authorities: Vec<PathBuf>,
+    pub identity: Option<ClientIdentity>,
+}
+
+/// A client certificate and its key, as PEM files.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ClientIdentity {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+    pub passphrase: Option<String>,
+}
+
+impl ConnectionSettings {
+    /// A client that follows no redirect. All launches share it, and with it their certificates and connections.
+    pub fn client_for(&self, url: &str) -> Result<Agent> {
+        type Purpose = (ConnectionSettings, bool, Option<String>);
+        static CLIENTS: Mutex<BTreeMap<Purpose, Agent>> = Mutex::new(BTreeMap::new());
+
+        let (host, is_secure) = (Host::parse(url).context("its host is not valid")?, url.starts_with("https:"));
+        let proxy = self.proxies.url_for(&host, is_secure);
+        let (mut clients, purpose) = (CLIENTS.lock(), (self.clone(), is_secure, proxy.map(str::to_owned)));
+        if let Some(client) = clients.get(&purpose) {
+            return Ok(client.clone());
+        }
+        let mut config = Agent::config_builder()
+            .proxy(proxy.map(ureq::Proxy::new).transpose()?)
+            .http_status_as_error(false)
+            .max_redirects(0)
+            .timeout_connect(Some(Duration::from_secs(30)))
+            .timeout_per_read(Some(LONGEST_SILENCE));
+        if is_secure || proxy.is_some_and(|proxy| proxy.starts_with("https:")) {
+            config = config.tls_config(self.tls()?);
+        }
+        Ok(clients.entry(purpose).or_insert(config.build().new_agent()).clone())
+    }
+
+    fn tls(&self) -> Result<TlsConfig> {
+        choose_cryptography();
+        // The programs go on without a file that they cannot read, too.
+        let own = self.authorities.iter().flat_map(|file| certificates_in(file).unwrap_or_default());
+        let identity = self.identity.as_ref().map(ClientIdentity::load).transpose()?;
+        Ok(TlsConfig::builder().root_certs(ROOTS.iter().cloned().chain(own).into()).client_cert(identity).build())
+    }
+}
+
+impl ClientIdentity {
+    fn load(&self) -> Result<ClientCert> {
+        let read_key = || {
+            let pem = match &self.passphrase {
+                None => fs::read_to_string(&self.key)?,
+                Some(passphrase) => {
+                    let argv = ["openssl", "pkey", "-passin", "env:PASSPHRASE", "-in"].map(Path::new);
+                    CredentialCommand::new(argv.into_iter().chain([&*self.key]))
+                        .with([("PASSPHRASE", passphrase)])
+                        .output()?
+                }
+            };
+            anyhow::Ok(PrivateKey::from_pem(pem.as_bytes())?)
+        };
+        let key = read_key().with_context(|| format!("cannot read the key in {}", self.key.display()))?;
+        Ok(ClientCert::new_with_certs(&certificates_in(&self.certificate)?, key))
+    }
+}
+
+fn certificates_in(file: &Path) -> Result<Vec<Certificate<'static>>> {
+    let pem = fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
+    let certificates = parse_pem(&pem).filter_map(|item| match item {
+        Ok(PemItem::Certificate(certificate)) => Some(certificate),
+        _ => None,
+    });
+    Ok(certificates.collect())
+}

@@ -1,0 +1,159 @@
+//! What runs below us. No signal can hit a pid that was reused: we kill only children that we have not yet waited for,
+//! and suspend the others through handles.
+
+use std::{fs, io, thread};
+
+use crossbeam_channel::{Receiver, bounded};
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::Pid;
+use rustix::process::{WaitId, WaitIdOptions, waitid};
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+
+pub struct ChildProcess {
+    pub pid: Pid,
+    pub session: i32,
+    /// In clock ticks since boot.
+    pub started: u64,
+}
+
+/// Disconnects when this child has ended. It leaves the child to be waited for.
+pub fn ending(child: u32) -> io::Result<Receiver<()>> {
+    let pid = rustix::process::Pid::from_raw(child.cast_signed()).ok_or(io::ErrorKind::InvalidInput)?;
+    let (sender, ended) = bounded(0);
+    thread::Builder::new().spawn(move || {
+        rustix::io::retry_on_intr(|| waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)).ok();
+        drop(sender);
+    })?;
+    Ok(ended)
+}
+
+/// Kills the children that `list` names, which hands theirs to a subreaper, and so on until it names none.
+/// False if some were beyond our reach, as a `sudo` is.
+pub fn end(list: impl Fn() -> Vec<Pid>) -> bool {
+    loop {
+        let (listed, mut killed, mut reached) = (list(), Vec::new(), false);
+        for pid in &listed {
+            match waitpid(*pid, Some(WaitPidFlag::WNOHANG)) {
+                Ok(WaitStatus::StillAlive) => killed.extend(kill_child(*pid).map(|()| *pid)),
+                ended => reached |= ended.is_ok(),
+            }
+        }
+        if killed.is_empty() && !reached {
+            return listed.is_empty();
+        }
+        for pid in killed {
+            waitpid(pid, None).ok();
+        }
+    }
+}
+
+/// A child that leads a group takes the group with it, which stops it from forking faster than we list.
+fn kill_child(pid: Pid) -> nix::Result<()> {
+    killpg(pid, Signal::SIGKILL).ok();
+    kill(pid, Signal::SIGKILL)
+}
+
+/// `None` if it is gone, or the kernel keeps no such lists.
+fn children_of(pid: i32) -> Option<Vec<i32>> {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).ok()?.flatten();
+    let lists = threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
+    Some(lists.reduce(|all, more| all + &more)?.split_whitespace().flat_map(str::parse).collect())
+}
+
+/// The processes below this one, parents first. The search ends once it has found more than `most`.
+pub fn below(pid: u32, most: usize) -> Vec<i32> {
+    let (mut found, mut next) = (children_of(pid.cast_signed()).unwrap_or_default(), 0);
+    while let Some(&parent) = found.get(next).filter(|_| found.len() <= most) {
+        found.extend(children_of(parent).into_iter().flatten());
+        next += 1;
+    }
+    found
+}
+
+/// Stops or continues every process below this one.
+#[cfg(target_os = "linux")]
+pub fn set_suspended(is_suspended: bool) {
+    use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+    let signal = if is_suspended { Signal::STOP } else { Signal::CONT };
+    // The second pass finds what was forked while the first was on its way.
+    for _ in 0..2 {
+        let mut parents = vec![std::process::id().cast_signed()];
+        while let Some(parent) = parents.pop() {
+            for child in children_of(parent).into_iter().flatten() {
+                let handle = Pid::from_raw(child).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+                // The handle is of this very child only if the pid is still below us now that we hold it.
+                if let Some(handle) = handle.filter(|_| is_below(child, std::process::id())) {
+                    pidfd_send_signal(handle, signal).ok();
+                    parents.push(child);
+                }
+            }
+        }
+    }
+}
+
+/// Whether the process or thread `pid` descends from `ancestor`.
+#[cfg(target_os = "linux")]
+pub fn is_below(pid: i32, ancestor: u32) -> bool {
+    let parent_of = |pid: &i32| Some(procfs::process::Process::new(*pid).ok()?.stat().ok()?.ppid);
+    std::iter::successors(parent_of(&pid), parent_of).any(|above| above == ancestor.cast_signed())
+}
+
+/// The whole table is the last resort: hundreds of reapers that each read it would take seconds to stop.
+#[cfg(target_os = "linux")]
+pub fn children() -> Vec<ChildProcess> {
+    use procfs::process::{Process, all_processes};
+    let table = match children_of(Pid::this().as_raw()) {
+        Some(listed) => listed.into_iter().flat_map(Process::new).flat_map(|one| one.stat()).collect::<Vec<_>>(),
+        None => all_processes().into_iter().flatten().flatten().flat_map(|one| one.stat()).collect(),
+    };
+    let ours = table.iter().filter(|stat| stat.ppid == Pid::this().as_raw());
+    ours.map(|stat| ChildProcess { pid: Pid::from_raw(stat.pid), session: stat.session, started: stat.starttime })
+        .collect()
+}
+
+#[cfg(target_os = "linux")]
+pub fn start_of(pid: u32) -> Option<u64> {
+    Some(procfs::process::Process::new(pid.cast_signed()).ok()?.stat().ok()?.starttime)
+}
+
+/// Orphans below us become our children, whatever session or environment they have taken.
+#[cfg(target_os = "linux")]
+pub fn adopt_orphans() -> nix::Result<()> {
+    nix::sys::prctl::set_child_subreaper(true)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub use elsewhere::*;
+
+/// With no subreapers, orphans go to `init`, and the first child's group is all that we can reach. Not tested.
+#[cfg(not(target_os = "linux"))]
+mod elsewhere {
+    pub(in crate::host) fn children() -> Vec<super::ChildProcess> {
+        Vec::new()
+    }
+
+    pub(in crate::host) fn set_suspended(_: bool) {}
+
+    pub(in crate::host) fn start_of(_: u32) -> Option<u64> {
+        None
+    }
+
+    pub(in crate::host) fn adopt_orphans() -> nix::Result<()> {
+        Ok(())
+    }
+}
+
+/// An engine and its wrappers write to the launch's stdout. A tool does not, since its output is for the model.
+pub fn include_a_tool(reaper: u32) -> bool {
+    let mut system = System::new();
+    system.refresh_processes_specifics(ProcessesToUpdate::All, true, ProcessRefreshKind::nothing().without_tasks());
+    let mut below = vec![sysinfo::Pid::from_u32(reaper)];
+    let mut next = 0;
+    while let Some(&parent) = below.get(next).filter(|_| below.len() <= system.processes().len()) {
+        below.extend(system.processes().values().filter(|one| one.parent() == Some(parent)).map(|one| one.pid()));
+        next += 1;
+    }
+    let mut outputs = below[1..].iter().filter_map(|pid| fs::read_link(format!("/proc/{pid}/fd/1")).ok());
+    outputs.next().is_some_and(|engines| outputs.any(|output| output != engines))
+}

@@ -1,0 +1,61 @@
+//! Starts other copies of this program: one whose answer is waited for, and one that is left to outlive us.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+use std::sync::LazyLock;
+
+use nix::unistd::{dup2_stdout, setsid};
+
+const SETTLED: &str = "settled";
+
+/// What any copy of this program starts to get another.
+pub fn program() -> &'static str {
+    static PATH: LazyLock<Option<PathBuf>> = LazyLock::new(|| std::env::current_exe().ok());
+    // This link still works after an upgrade has replaced the file.
+    if cfg!(target_os = "linux") {
+        "/proc/self/exe"
+    } else {
+        PATH.as_deref().and_then(Path::to_str).unwrap_or("autocode")
+    }
+}
+
+pub fn command() -> Command {
+    let mut command = Command::new(program());
+    command.arg0("autocode");
+    command
+}
+
+/// Runs a command as a person would type it. In a group of its own, a Ctrl-C that is meant for us does not cut it short.
+pub fn ask(arguments: &[impl AsRef<OsStr>]) -> io::Result<Output> {
+    command().args(arguments).current_dir("/").stdin(Stdio::null()).process_group(0).output()
+}
+
+/// Returns once the copy has called [`settle`]. If it ends first, the error is what it printed.
+pub fn leave_running(arguments: &[&OsStr], variables: Vec<(String, String)>, log: &Path) -> io::Result<()> {
+    let log = File::options().create(true).append(true).open(log)?;
+    let mut command = command();
+    command.args(arguments).envs(variables).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(log);
+    let (mut child, mut said) = (command.spawn()?, String::new());
+    child.stdout.take().into_iter().try_for_each(|mut pipe| pipe.read_to_string(&mut said).map(drop))?;
+    if said == SETTLED {
+        return Ok(());
+    }
+    let ending = child.wait()?;
+    Err(io::Error::other(if said.is_empty() { format!("it ended with {ending}") } else { said.trim_end().to_owned() }))
+}
+
+/// For the copy: no terminal's signal reaches it from now on.
+pub fn leave_the_terminal() -> io::Result<()> {
+    Ok(setsid().map(drop)?)
+}
+
+/// For the copy: lets its starter go on, and prints to its log from now on.
+pub fn settle() {
+    let mut starter = io::stdout();
+    starter.write_all(SETTLED.as_bytes()).and_then(|()| starter.flush()).ok();
+    dup2_stdout(io::stderr()).ok();
+}

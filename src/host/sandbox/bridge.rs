@@ -1,0 +1,133 @@
+//! The first process inside a sandbox. It sees that the sandbox is real, gives the launch its way to the proxy, and
+//! only then starts the program.
+
+use std::ffi::OsString;
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::{Ipv4Addr, Ipv6Addr, TcpListener, TcpStream};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{fs, thread};
+
+use serde::{Deserialize, Serialize};
+
+use super::proxy::splice;
+
+pub const SUBCOMMAND: &str = "__bridge";
+pub(super) const BREACH: &str = "the boundary failed its probe: ";
+/// Where a launch with no network of its own finds the proxy. Nothing listens there: Landlock's supervisor leads the way.
+pub(super) const PROXY_PORT: u16 = 3127;
+const NAMESPACES: [&str; 5] = ["user", "pid", "ipc", "uts", "net"];
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct BridgeConfig {
+    /// The runner's, each of which must differ inside. Empty where the sandbox has no namespaces.
+    namespaces: Vec<PathBuf>,
+    pub unseen: Vec<OsString>,
+    pub unwritable: Vec<OsString>,
+    pub socket: Option<OsString>,
+    /// Clients go straight to an address on loopback, so each of these is led from ours to the machine's.
+    pub ports: Vec<u16>,
+    /// Every port of the machine's loopback is allowed, which only the proxy can offer.
+    pub proxies_loopback: bool,
+}
+
+fn namespaces() -> Vec<PathBuf> {
+    NAMESPACES.iter().filter_map(|name| fs::read_link(format!("/proc/self/ns/{name}")).ok()).collect()
+}
+
+impl BridgeConfig {
+    /// The start of a command line. What follows it is the program to run.
+    pub fn argv(self, this_program: &Path) -> io::Result<Vec<OsString>> {
+        let namespaces = if super::can_mount() { namespaces() } else { Vec::new() };
+        let orders = serde_json::to_string(&BridgeConfig { namespaces, ..self })?;
+        Ok(vec![this_program.into(), SUBCOMMAND.into(), orders.into()])
+    }
+
+    fn breach(&self) -> Option<String> {
+        let shared = namespaces().into_iter().find(|ours| self.namespaces.contains(ours));
+        let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+        let capabilities = status.lines().find_map(|line| line.strip_prefix("CapEff:")).unwrap_or_default();
+        let seen = self.unseen.iter().find(|path| fs::File::open(path).is_ok());
+        let is_writable =
+            |path: &Path| tempfile::tempfile_in(path).is_ok() || fs::File::options().append(true).open(path).is_ok();
+        let writable = self.unwritable.iter().find(|path| is_writable(path.as_ref()));
+        (shared.map(|namespace| format!("it shares {} with the runner", namespace.display())))
+            .or(capabilities
+                .contains(|c: char| c.is_ascii_hexdigit() && c != '0')
+                .then(|| "it has capabilities".into()))
+            .or(seen.map(|path| format!("it can read {}", path.display())))
+            .or(writable.map(|path| format!("it can write to {}", path.display())))
+    }
+}
+
+/// The ports that lead to the proxy, if `command` starts with a bridge.
+#[cfg(target_os = "linux")]
+pub(super) fn forwarded_ports(command: &[OsString]) -> Vec<u16> {
+    let orders = command.get(2).filter(|_| command[1] == SUBCOMMAND);
+    let orders = orders.and_then(|orders| serde_json::from_slice::<BridgeConfig>(orders.as_encoded_bytes()).ok());
+    orders.map_or(Vec::new(), |orders| [orders.ports, vec![PROXY_PORT]].concat())
+}
+
+pub fn main(arguments: &[OsString]) -> io::Result<u8> {
+    let [orders, program, args @ ..] = arguments else { return Err(io::ErrorKind::InvalidInput.into()) };
+    let orders: BridgeConfig = serde_json::from_slice(orders.as_encoded_bytes())?;
+    if let Some(breach) = orders.breach() {
+        return Err(io::Error::other(format!("{BREACH}{breach}")));
+    }
+    let mut command = Command::new(program);
+    if let Some(socket) = orders.socket.as_ref().map(Path::new) {
+        let port = if orders.namespaces.is_empty() { PROXY_PORT } else { listen(socket, &orders.ports)? };
+        let (url, direct) = (format!("http://127.0.0.1:{port}"), "localhost,127.0.0.1,::1");
+        let direct = if orders.proxies_loopback { "" } else { direct };
+        for (name, value) in [("http_proxy", &*url), ("https_proxy", &url), ("all_proxy", &url), ("no_proxy", direct)] {
+            command.env(name, value).env(name.to_uppercase(), value);
+        }
+    }
+    let ended = command.args(args).status();
+    let ended = ended.map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", program.display())))?;
+    Ok(ended.code().or(ended.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
+}
+
+/// Listens on the launch's own loopback, at each of `ports` and at one more for the proxy itself, which it returns.
+fn listen(socket: &Path, ports: &[u16]) -> io::Result<u16> {
+    for &port in ports {
+        let listeners =
+            [TcpListener::bind((Ipv4Addr::LOCALHOST, port)), TcpListener::bind((Ipv6Addr::LOCALHOST, port))];
+        listeners.into_iter().flatten().for_each(|listener| relay(listener, socket, Some(port)));
+    }
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    let port = listener.local_addr()?.port();
+    relay(listener, socket, None);
+    Ok(port)
+}
+
+/// Leads each connection to the proxy: as it is, or as a tunnel to one port of the machine's loopback.
+fn relay(listener: TcpListener, socket: &Path, port: Option<u16>) {
+    let socket = socket.to_owned();
+    thread::spawn(move || {
+        for client in listener.incoming().flatten() {
+            let socket = socket.clone();
+            thread::Builder::new().spawn(move || lead(&client, &socket, port)).ok();
+        }
+    });
+}
+
+pub(super) fn lead(client: &TcpStream, socket: &Path, port: Option<u16>) -> io::Result<()> {
+    let mut proxy = UnixStream::connect(socket)?;
+    if let Some(port) = port {
+        write!(proxy, "CONNECT localhost:{port} HTTP/1.1\r\n\r\n")?;
+        // A byte at a time, so that none of what the server says first is read with it.
+        let head: Vec<_> = BufReader::with_capacity(1, &proxy)
+            .lines()
+            .map_while(Result::ok)
+            .take_while(|line| !line.is_empty())
+            .collect();
+        if !head.first().is_some_and(|status| status.contains(" 200 ")) {
+            return Ok(());
+        }
+    }
+    splice(&proxy, &proxy, client);
+    Ok(())
+}

@@ -1,0 +1,130 @@
+//! Gives a launch what a policy describes, without mounts.
+//!
+//! Each empty folder, such as the home folder, becomes a private one that the launch's variables point to. What the
+//! policy shows inside such a folder becomes a link there.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::{DirBuilderExt, symlink};
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use super::Grants;
+use crate::host::fs::files;
+use crate::host::sandbox::policy::PathRule;
+use crate::host::secrets::environment::Environment;
+use crate::model::ids::digest;
+
+/// Shared memory is a file here, and nothing can name another folder for it.
+const DEVICES: [&str; 7] =
+    ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/shm"];
+
+/// Its path is short, for the sockets that tests make in it. It is the same for each launch in `dir` where it can be,
+/// since Cargo builds every dependency again when its home moves.
+pub fn make_private_folder(dir: &Path) -> io::Result<PathBuf> {
+    let temporary = env::temp_dir().canonicalize()?;
+    let usual = temporary.join(format!("autocode-{}", digest(&dir.as_os_str(), 8)));
+    let make = |folder: &Path| fs::DirBuilder::new().mode(0o700).create(folder);
+    if make(&usual).is_ok() {
+        return Ok(usual);
+    }
+    Ok(tempfile::Builder::new().prefix("autocode-").disable_cleanup(true).make_in(temporary, make)?.path().to_owned())
+}
+
+/// Fills `private`, and points `env` to it. `rules` are in the order of their paths.
+pub fn lay_out(rules: &[(PathBuf, PathRule)], dir: &Path, private: &Path, env: &mut Environment) -> io::Result<Grants> {
+    let mut grants = Grants { readable: vec!["/proc".into()], ..Grants::default() };
+    grants.writable.extend(DEVICES.map(Into::into));
+    // Where each path of the policy really is, and whether we may put links there.
+    let mut places: BTreeMap<&Path, (PathBuf, bool)> = BTreeMap::new();
+    for (path, rule) in rules {
+        let entry = locate(&places, path).filter(|(_, is_ours)| *is_ours).map(|(entry, _)| entry);
+        let real = match rule {
+            PathRule::Empty => {
+                let folder = entry.clone().unwrap_or_else(|| private.join(places.len().to_string()));
+                fs::create_dir_all(&folder)?;
+                grants.writable.push(folder.clone().into());
+                folder
+            }
+            PathRule::Read(source) | PathRule::Write(source) => {
+                // Landlock cannot take a right away below a folder in which files are made, so the tree is open whole.
+                let holes =
+                    if source == path && !path.starts_with(dir) { holes_in(rules, path, rule) } else { Vec::new() };
+                grant(&mut grants, source, matches!(rule, PathRule::Write(_)), &holes);
+                source.clone()
+            }
+            PathRule::Link(target) => {
+                let target = path.parent().unwrap_or(path).join(target);
+                target.canonicalize().unwrap_or(target)
+            }
+            PathRule::Concealed | PathRule::Secret => continue,
+        };
+        let is_ours = *rule == PathRule::Empty || matches!(rule, PathRule::Write(source) if source != path);
+        places.insert(path, (real, is_ours));
+        if let Some(entry) = entry.filter(|_| !matches!(rule, PathRule::Link(_))) {
+            link(&entry, &places[path.as_path()].0)?;
+        }
+    }
+    // What a link leads to may have a place of its own, which is known only now.
+    for (path, _) in rules.iter().filter(|(_, rule)| matches!(rule, PathRule::Link(_))) {
+        let Some((target, _)) = places.remove(path.as_path()) else { continue };
+        let target = locate(&places, &target).map_or(target, |(moved, _)| moved);
+        if let Some((entry, true)) = locate(&places, path) {
+            link(&entry, &target)?;
+        }
+        places.insert(path, (target, false));
+    }
+
+    if !env.variables().contains_key(std::ffi::OsStr::new("TMPDIR")) {
+        env.set("TMPDIR", "/tmp");
+    }
+    for (name, value) in env.variables().clone() {
+        let is_a_list = value.as_encoded_bytes().contains(&b':');
+        if let (Some(name), Some((moved, _))) = (name.to_str(), locate(&places, value.as_ref()).filter(|_| !is_a_list))
+            && moved != Path::new(&value)
+        {
+            env.set(name, moved);
+        }
+    }
+    Ok(grants)
+}
+
+/// Where `path` really is by the nearest rule at or above it, and whether that is in a folder of the launch's own.
+fn locate(places: &BTreeMap<&Path, (PathBuf, bool)>, path: &Path) -> Option<(PathBuf, bool)> {
+    let (above, (real, is_ours)) = path.ancestors().find_map(|above| places.get_key_value(above))?;
+    Some((real.join(path.strip_prefix(above).ok()?).components().collect(), *is_ours))
+}
+
+fn link(entry: &Path, target: &Path) -> io::Result<()> {
+    if entry == target {
+        return Ok(());
+    }
+    files::make_folder_for(entry).and_then(|()| files::remove(entry)).map_err(io::Error::other)?;
+    symlink(target, entry)
+}
+
+/// The paths below `folder` at which a deeper rule gives less than its own does.
+fn holes_in<'a>(rules: &'a [(PathBuf, PathRule)], folder: &Path, own: &PathRule) -> Vec<&'a Path> {
+    let gives_less = |path: &Path, rule: &PathRule| match rule {
+        PathRule::Write(source) => source != path,
+        PathRule::Read(source) => source != path || matches!(own, PathRule::Write(_)),
+        PathRule::Empty | PathRule::Concealed | PathRule::Secret => true,
+        PathRule::Link(_) => false,
+    };
+    let below = rules.iter().filter(|(path, _)| path != folder && path.starts_with(folder));
+    below.filter(|(path, rule)| gives_less(path, rule)).map(|(path, _)| path.as_path()).collect()
+}
+
+/// Landlock has no exceptions, so a folder with a hole in it is granted entry by entry.
+fn grant(grants: &mut Grants, path: &Path, is_writable: bool, holes: &[&Path]) {
+    if holes.contains(&path) {
+        return;
+    }
+    if !holes.iter().any(|hole| hole.starts_with(path)) {
+        if is_writable { &mut grants.writable } else { &mut grants.readable }.push(path.into());
+        return;
+    }
+    grants.listable.push(path.into());
+    for entry in files::paths_in(path).filter(|entry| !entry.is_symlink()) {
+        grant(grants, &entry, is_writable, holes);
+    }
+}

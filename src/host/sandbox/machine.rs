@@ -1,0 +1,188 @@
+//! The part of every policy that is about the machine: its system, its toolchains and its package caches.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use super::policy::{PathRule, SandboxPolicy, trace};
+use crate::host::fs::files;
+use crate::host::secrets::environment::Environment;
+use crate::host::secrets::redaction;
+use crate::model::ids::digest;
+
+/// A `bin` folder beside one of these is part of an installation. Go's has `pkg/tool`, which a GOPATH lacks.
+const SIGNS_OF_A_PREFIX: [&str; 5] = ["lib", "libexec", "pkg/tool", "pyvenv.cfg", "conda-meta"];
+
+const SCRIPTS: [&str; 9] = ["sh", "py", "js", "mjs", "cjs", "ts", "rb", "pl", "jar"];
+
+#[derive(Deserialize)]
+struct Table {
+    readable: Vec<String>,
+    empty: Vec<String>,
+    settings: Vec<String>,
+    caches: Vec<PackageCache>,
+}
+
+#[derive(Deserialize)]
+pub struct PackageCache {
+    paths: Vec<String>,
+    pub manifests: Vec<String>,
+    pub shared: bool,
+}
+
+impl PackageCache {
+    pub fn path(&self) -> Option<PathBuf> {
+        self.paths.iter().find_map(|path| expand(path).into_iter().next())
+    }
+}
+
+pub struct MachinePolicy {
+    pub policy: SandboxPolicy,
+    pub caches: Vec<PackageCache>,
+}
+
+impl MachinePolicy {
+    /// `copies` is a folder for the settings files that have had secrets taken out.
+    pub fn survey(copies: &Path) -> Result<MachinePolicy> {
+        let table: Table = toml::from_str(include_str!("../../../config/sandbox.toml"))?;
+        let expanded = |names: &[String]| names.iter().flat_map(|name| expand(name)).collect::<Vec<_>>();
+        let mut policy = SandboxPolicy::default();
+        for path in expanded(&table.empty).into_iter().filter(|path| path.parent().is_some()) {
+            if !policy.reach(&path, |_| PathRule::Empty) {
+                policy.set(path, PathRule::Empty);
+            }
+        }
+        let shared = table.caches.iter().filter(|cache| cache.shared).filter_map(PackageCache::path);
+        expanded(&table.readable).into_iter().chain(shared).for_each(|path| policy.show(&path));
+        for folder in Environment::inherited().search_path() {
+            policy.show_programs(&folder);
+        }
+        for path in expanded(&table.settings) {
+            if let Some(copy) = without_secrets(&path, copies)? {
+                policy.reach(&path, |real| PathRule::Read(copy.unwrap_or(real)));
+            }
+        }
+        conceal_private(&mut policy, Path::new("/etc"));
+        Ok(MachinePolicy { policy, caches: table.caches })
+    }
+}
+
+/// `~/a`, `$NAME/a` or a plain path. A variable may hold a list.
+pub(super) fn expand(name: &str) -> Vec<PathBuf> {
+    if let Some(folder) = name.strip_suffix("/*") {
+        return expand(folder).iter().flat_map(|folder| links_in(folder)).collect();
+    }
+    let (first, rest) = name.split_once('/').unwrap_or((name, ""));
+    let starts: Vec<_> = match first.strip_prefix('$') {
+        Some(variable) => env::var_os(variable).iter().flat_map(env::split_paths).collect(),
+        None if first == "~" => env::home_dir().into_iter().collect(),
+        None => vec!["/".into()],
+    };
+    starts.iter().filter(|start| start.is_absolute()).map(|start| start.join(rest).components().collect()).collect()
+}
+
+fn links_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = files::entries(folder);
+    entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())).map(|entry| entry.path())
+}
+
+/// `None` if there is no such text file, and `Some(None)` if it holds no secret.
+pub fn without_secrets(path: &Path, copies: &Path) -> Result<Option<Option<PathBuf>>> {
+    let Ok(text) = fs::read_to_string(path) else { return Ok(None) };
+    let cleaned = redaction::settings_without_secrets(&text);
+    if cleaned == text {
+        return Ok(Some(None));
+    }
+    let copy = copies.join(digest(&cleaned, 16));
+    files::make_folder(copies)?;
+    files::replace(&copy, cleaned).map(|()| Some(Some(copy)))
+}
+
+/// Root owns these, and needs no capability to read what it owns.
+fn conceal_private(policy: &mut SandboxPolicy, folder: &Path) {
+    let user = nix::unistd::geteuid().as_raw();
+    for entry in files::entries(folder).filter(|_| user == 0) {
+        let Some(found) = entry.file_type().ok().filter(|kind| !kind.is_symlink()).and_then(|_| entry.metadata().ok())
+        else {
+            continue;
+        };
+        match (found.mode() & 0o004 == 0, found.is_dir()) {
+            (true, true) => policy.set(entry.path(), PathRule::Concealed),
+            (true, false) if found.len() > 0 => policy.set(entry.path(), PathRule::Secret),
+            (false, true) => conceal_private(policy, &entry.path()),
+            _ => {}
+        }
+    }
+}
+
+/// The programs and scripts that a person's own command names by their whole paths, and plainly means to run.
+pub fn files_named_in(command: &str) -> impl Iterator<Item = PathBuf> + use<> {
+    let words = shlex::split(command).unwrap_or_default().into_iter().map(PathBuf::from);
+    let is_script = |path: &Path| path.extension().is_some_and(|ending| SCRIPTS.iter().any(|known| ending == *known));
+    let is_program = move |path: &PathBuf| {
+        path.metadata().is_ok_and(|found| found.is_file() && (found.mode() & 0o111 != 0 || is_script(path)))
+    };
+    words.filter(|path| path.is_absolute()).filter(is_program)
+}
+
+impl SandboxPolicy {
+    /// Makes a toolchain readable, unless that would show a whole home or temporary folder with it.
+    pub fn show(&mut self, path: &Path) {
+        if !is_too_wide(path) {
+            self.reach(path, PathRule::Read);
+        }
+    }
+
+    /// Makes a program work: shows each file that its links lead through, with the installation that it is part of.
+    pub fn show_program(&mut self, program: &Path) {
+        let Some((links, real)) = trace(program) else { return };
+        if self.is_plain_to_see(&real) && links.iter().all(|(link, _)| self.is_plain_to_see(link)) {
+            return;
+        }
+        self.show(program);
+        for step in links.iter().map(|(link, _)| link).chain([&real]) {
+            let packages = step.ancestors().filter(|folder| folder.ends_with("node_modules")).last();
+            packages.or_else(|| prefix_of(step.parent()?)).into_iter().for_each(|whole| self.show_installation(whole));
+        }
+    }
+
+    fn show_programs(&mut self, folder: &Path) {
+        // The system's links stay in the system, and there are thousands of them.
+        let is_the_systems =
+            folder.canonicalize().is_ok_and(|real| real == Path::new("/usr/bin") || real == Path::new("/usr/sbin"));
+        self.show(folder);
+        prefix_of(folder).into_iter().for_each(|prefix| self.show_installation(prefix));
+        if !is_the_systems && folder.is_absolute() {
+            links_in(folder).for_each(|link| self.show_program(&link));
+        }
+    }
+
+    /// A virtualenv is of no use without the Python that it was made from.
+    fn show_installation(&mut self, prefix: &Path) {
+        let is_new = !self.is_plain_to_see(prefix);
+        self.show(prefix);
+        if is_new && !is_too_wide(prefix) && prefix.join("pyvenv.cfg").exists() {
+            self.show_program(&prefix.join("bin/python"));
+        }
+    }
+
+    fn is_plain_to_see(&self, path: &Path) -> bool {
+        matches!(self.at(path), Some((above, PathRule::Read(source))) if above == source)
+    }
+}
+
+fn prefix_of(folder: &Path) -> Option<&Path> {
+    let prefix = folder.parent().filter(|_| ["bin", "sbin", "condabin"].iter().any(|name| folder.ends_with(name)))?;
+    // A repository with a `bin` and a `lib` is someone's other work.
+    let is_installation = SIGNS_OF_A_PREFIX.iter().any(|sign| prefix.join(sign).exists());
+    (is_installation && !prefix.join(".git").exists() && !prefix.ends_with(".local")).then_some(prefix)
+}
+
+fn is_too_wide(path: &Path) -> bool {
+    let Ok(real) = path.canonicalize() else { return true };
+    let private = [env::home_dir(), Some(env::temp_dir()), Some("/tmp".into())].into_iter().flatten();
+    private.filter_map(|folder| folder.canonicalize().ok()).any(|folder| folder.starts_with(&real))
+}

@@ -1,0 +1,159 @@
+//! What a launch may see, write and reach, as data. Whatever no rule names does not exist for it.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+/// What is at a path, and below it as far as no other rule says otherwise.
+#[derive(Clone, Debug, PartialEq)]
+pub enum PathRule {
+    /// This file or folder of the machine's.
+    Read(PathBuf),
+    Write(PathBuf),
+    /// An empty folder of the launch's own.
+    Empty,
+    /// Nothing, even if a rule above it would show something.
+    Concealed,
+    /// A file that is there and cannot be opened.
+    Secret,
+    Link(PathBuf),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Network {
+    /// Only a loopback of its own.
+    #[default]
+    Loopback,
+    /// That, and the proxy behind this Unix socket.
+    Proxy(PathBuf),
+    /// A proxy to the package registries, which is opened as the launch starts.
+    Registries,
+    /// Only for a command of the runner's own.
+    Open,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct SandboxPolicy {
+    /// In the order of their paths, which puts a folder before all that is in it.
+    rules: BTreeMap<PathBuf, PathRule>,
+    pub network: Network,
+}
+
+impl SandboxPolicy {
+    /// Replaces any rule for the same path.
+    pub fn set(&mut self, path: impl Into<PathBuf>, rule: PathRule) {
+        self.rules.insert(path.into(), rule);
+    }
+
+    /// Drops the rules for `path` and for everything below it.
+    pub fn clear(&mut self, path: &Path) {
+        self.rules.retain(|other, _| !other.starts_with(path));
+    }
+
+    /// Applies `rule` where `path` really is, with each link on the way there. False if it is nowhere.
+    pub fn reach(&mut self, path: &Path, rule: impl FnOnce(PathBuf) -> PathRule) -> bool {
+        let Some((links, real)) = trace(path) else { return false };
+        for (link, target) in links {
+            self.rules.entry(link).or_insert(PathRule::Link(target));
+        }
+        self.set(real.clone(), rule(real));
+        true
+    }
+
+    /// The rule that decides about `path`, and where it applies from.
+    pub fn at<'a>(&'a self, path: &'a Path) -> Option<(&'a Path, &'a PathRule)> {
+        path.ancestors().find_map(|above| Some((above, self.rules.get(above)?)))
+    }
+
+    pub fn rules(&self) -> impl Iterator<Item = (&PathBuf, &PathRule)> {
+        self.rules.iter()
+    }
+
+    /// The rules that change anything, in the order in which they apply.
+    pub fn effective(&self) -> Vec<(PathBuf, PathRule)> {
+        let mut kept: BTreeMap<PathBuf, PathRule> = BTreeMap::new();
+        for (path, rule) in &self.rules {
+            let outer = path.ancestors().find_map(|above| kept.get_key_value(above));
+            let outer = outer.map(|(above, rule)| (above.clone(), rule.clone()));
+            let is_idle = match (rule, &outer) {
+                (_, Some((_, PathRule::Link(_) | PathRule::Secret))) => true,
+                (PathRule::Concealed | PathRule::Secret, None | Some((_, PathRule::Empty | PathRule::Concealed))) => {
+                    true
+                }
+                (PathRule::Link(_), Some((_, PathRule::Read(_) | PathRule::Write(_)))) => true,
+                (PathRule::Read(own), Some((above, PathRule::Read(source)))) => own == path && source == above,
+                (PathRule::Empty, Some((_, PathRule::Read(_)))) => !path.exists(),
+                _ => false,
+            };
+            if is_idle {
+                continue;
+            }
+            // A folder on the way could be renamed, and another made in its place. A mount point cannot.
+            if let Some((above, PathRule::Write(source))) = outer {
+                let between =
+                    path.ancestors().skip(1).filter_map(|folder| Some((folder, folder.strip_prefix(&above).ok()?)));
+                for (folder, below) in between.filter(|(folder, _)| *folder != above) {
+                    kept.insert(folder.into(), PathRule::Write(source.join(below)));
+                }
+            }
+            kept.insert(path.clone(), rule.clone());
+        }
+        kept.into_iter().collect()
+    }
+}
+
+/// Each link that is followed on the way to `path`, with its target, and where the way ends.
+pub(super) fn trace(path: &Path) -> Option<(Vec<(PathBuf, PathBuf)>, PathBuf)> {
+    let (mut links, mut real, mut rest) = (Vec::new(), PathBuf::from("/"), path.to_owned());
+    fs::metadata(path).ok().filter(|_| path.is_absolute() && !path.starts_with("/proc"))?;
+    loop {
+        let mut parts = rest.components();
+        let Some(part) = parts.next() else { return Some((links, real)) };
+        let mut after = parts.as_path().to_owned();
+        match part {
+            Component::ParentDir => drop(real.pop()),
+            Component::CurDir => {}
+            _ => real.push(part),
+        }
+        if let Ok(target) = fs::read_link(&real) {
+            after = target.join(after);
+            links.push((real.clone(), target));
+            real.pop();
+        }
+        rest = after;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn effective(rules: &[(&str, PathRule)]) -> Vec<(String, PathRule)> {
+        let mut policy = SandboxPolicy::default();
+        rules.iter().for_each(|(path, rule)| policy.set(path, rule.clone()));
+        policy.effective().into_iter().map(|(path, rule)| (path.display().to_string(), rule)).collect()
+    }
+
+    #[test]
+    fn a_rule_that_changes_nothing_is_dropped() {
+        let read = |path: &str| PathRule::Read(path.into());
+        let rules = [
+            ("/a/b", read("/a/b")),
+            ("/a/c", PathRule::Link("b".into())),
+            ("/a", read("/a")),
+            ("/z", PathRule::Concealed),
+        ];
+        assert_eq!(effective(&rules), [("/a".into(), read("/a"))]);
+    }
+
+    #[test]
+    fn the_way_to_a_protected_path_in_a_writable_folder_cannot_be_renamed() {
+        let write = |path: &str| PathRule::Write(path.into());
+        let expected = [
+            ("/w".into(), write("/src")),
+            ("/w/a".into(), write("/src/a")),
+            ("/w/a/state".into(), PathRule::Concealed),
+        ];
+        assert_eq!(effective(&[("/w/a/state", PathRule::Concealed), ("/w", write("/src"))]), expected);
+    }
+}

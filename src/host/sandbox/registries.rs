@@ -1,0 +1,85 @@
+//! The package registries that a set-up may reach: the public ones, and those that the user's own tools are pointed at.
+
+use std::env;
+
+use serde::Deserialize;
+
+use super::hosts::Host;
+use super::machine::expand;
+use crate::host::fs::files;
+use crate::model::scope::fits;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Registries {
+    public: Vec<String>,
+    variables: Vec<String>,
+    user_files: Vec<String>,
+    project_files: Vec<String>,
+}
+
+impl Registries {
+    pub fn known() -> anyhow::Result<Registries> {
+        Ok(toml::from_str(include_str!("../../../config/registries.toml"))?)
+    }
+
+    pub fn is_a_project_file(&self, path: &str) -> bool {
+        let name = path.rsplit('/').next().unwrap_or(path);
+        self.project_files.iter().any(|pattern| fits(pattern, name) || path.ends_with(pattern))
+    }
+
+    /// `project_texts` are those of the project's own such files, from a revision that the user trusts.
+    pub fn hosts(&self, project_texts: &[String]) -> Vec<Host> {
+        let mut hosts: Vec<_> = self.public.iter().filter_map(|name| Host::parse(name)).collect();
+        for (name, value) in env::vars_os() {
+            let name = name.to_string_lossy().to_uppercase();
+            if self.variables.iter().any(|pattern| fits(pattern, &name)) {
+                hosts.extend(hosts_in(&value.to_string_lossy()));
+            }
+        }
+        for file in self.user_files.iter().flat_map(|name| expand(name)) {
+            hosts.extend(settings_of(&files::text_or_empty(&file)).flat_map(hosts_in));
+        }
+        // A manifest also has the addresses of a home page and the like.
+        let names_a_registry = |line: &&str| {
+            let key = line.split("://").next().unwrap_or_default().to_lowercase();
+            let key = key.trim_start();
+            ["registry", "index", "find-links"].iter().any(|word| key.contains(word))
+                || ["url", "-i ", "-f "].iter().any(|start| key.starts_with(start))
+        };
+        hosts.extend(
+            project_texts.iter().flat_map(|text| settings_of(text)).filter(names_a_registry).flat_map(hosts_in),
+        );
+        hosts
+    }
+}
+
+/// The lines that are no comment, and name no HTTP proxy: to allow a proxy would be to allow every host.
+fn settings_of(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().filter(|line| {
+        let key = line.split("://").next().unwrap_or_default().to_lowercase();
+        // conda lists its proxies as `http:` and `https:`.
+        let is_a_proxy =
+            key.replace("goproxy", "").contains("proxy") || key.contains("http: ") || key.contains("https: ");
+        !key.trim_start().starts_with(['#', ';']) && !is_a_proxy
+    })
+}
+
+fn hosts_in(text: &str) -> impl Iterator<Item = Host> {
+    let words = text.split(|letter: char| letter.is_whitespace() || "\"'<>,|=+".contains(letter));
+    words.filter(|word| word.starts_with("http://") || word.starts_with("https://")).filter_map(Host::parse)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_projects_registries_count_and_its_home_page_its_comments_and_its_proxy_do_not() {
+        let text = "@own:registry=https://npm.test/a\r\nregistry = \"sparse+https://crates.test/\"\n--index-url http://me:pw@pip.test:81/s\n\
+                    Homepage = \"https://home.test\"\n# registry=https://old.test\nregistry-proxy=http://proxy.test:3128";
+        let hosts = Registries::known().unwrap().hosts(&[text.to_owned()]);
+        let own: Vec<_> = hosts.iter().map(Host::to_string).filter(|host| host.contains(".test")).collect();
+        assert_eq!(own, ["npm.test:443", "crates.test:443", "pip.test:81"]);
+    }
+}

@@ -1,0 +1,80 @@
+//! Runs one of the user's own programs outside any sandbox, to get or renew a credential.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use nix::sys::stat::Mode;
+
+use super::environment::Environment;
+use super::redaction;
+use crate::host::fs::files::Tail;
+use crate::host::process::cancel::CancelToken;
+use crate::host::process::{Flow, LaunchEnv, ProcessLaunch, Stream};
+
+const LIMIT: Duration = Duration::from_secs(60);
+const MAX_OUTPUT: usize = 1 << 20;
+
+#[derive(Clone)]
+pub struct CredentialCommand {
+    argv: Vec<OsString>,
+    pub env: Environment,
+    /// Never a tree, whose files an agent could have written.
+    pub dir: PathBuf,
+}
+
+impl CredentialCommand {
+    pub fn new(argv: impl IntoIterator<Item = impl Into<OsString>>) -> CredentialCommand {
+        let dir = std::env::home_dir().filter(|home| home.is_dir()).unwrap_or("/".into());
+        CredentialCommand { argv: argv.into_iter().map(Into::into).collect(), env: Environment::inherited(), dir }
+    }
+
+    pub fn with(
+        mut self,
+        variables: impl IntoIterator<Item = (impl AsRef<str>, impl Into<OsString>)>,
+    ) -> CredentialCommand {
+        variables.into_iter().for_each(|(name, value)| self.env.set(name.as_ref(), value));
+        self
+    }
+
+    /// Sets it apart from a command with other arguments or variables.
+    pub fn identity(&self) -> String {
+        format!("{:?} {}", self.argv, self.env.digest())
+    }
+
+    /// What it printed, if it succeeded.
+    pub fn output(&self) -> Result<String> {
+        self.run(Path::new("/dev/null"), |_| false)
+    }
+
+    /// For a server that leaves when its input ends: writes `lines` to it, and gives the line that is the answer.
+    pub fn ask(&self, lines: &str, is_the_answer: impl Fn(&str) -> bool) -> Result<String> {
+        let folder = tempfile::tempdir()?;
+        let pipe = folder.path().join("input");
+        nix::unistd::mkfifo(&pipe, Mode::S_IRUSR | Mode::S_IWUSR)?;
+        let mut input = File::options().read(true).write(true).open(&pipe)?;
+        input.write_all(lines.as_bytes())?;
+        let output = self.run(&pipe, |so_far| so_far.lines().any(&is_the_answer))?;
+        output.lines().find(|line| is_the_answer(line)).map(str::to_owned).context("it gave no answer")
+    }
+
+    fn run(&self, stdin: &Path, is_done: impl Fn(&str) -> bool) -> Result<String> {
+        let (launch_env, cancel_token) = (LaunchEnv::uncontained(self.dir.clone()), CancelToken::default());
+        let plain = ProcessLaunch::of(&self.argv, &launch_env, self.env.clone(), &cancel_token);
+        let (mut output, mut complaints) = (String::new(), Tail::new(2000));
+        let exit = ProcessLaunch { stdin, limit: Some(LIMIT), one_stream: false, ..plain }.run(|stream, bytes| {
+            match stream {
+                Stream::Out if output.len() < MAX_OUTPUT => output += &String::from_utf8_lossy(bytes),
+                Stream::Out => {}
+                Stream::Err => complaints.push(bytes),
+            }
+            Ok(if is_done(&output) { Flow::EndWithin(Duration::ZERO) } else { Flow::Continue })
+        })?;
+        let (program, said) = (self.argv[0].display(), redaction::line(&complaints.excerpt(), 400));
+        ensure!(exit.code == Some(0) || is_done(&output), "{program} failed: {said}");
+        Ok(output.trim().to_owned())
+    }
+}

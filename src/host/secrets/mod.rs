@@ -1,0 +1,6 @@
+//! Credentials: recognising them, renewing them, and keeping them out of processes and output.
+
+pub mod credential_command;
+pub mod environment;
+pub mod redaction;
+pub mod sign_in;

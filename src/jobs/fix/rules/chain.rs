@@ -1,0 +1,48 @@
+//! Checks that a loop's attempts lead from its first inventory to its last, with none missing, repeated or mixed up.
+
+use super::contract::Fixer;
+use super::record::{FixAttempt, FixOutcome};
+
+/// Where the chain has got to.
+pub struct ChainEnd<'a> {
+    pub count: usize,
+    pub id: &'a str,
+    pub inventory: &'a str,
+}
+
+pub fn validate(baseline: &str, attempts: &[FixAttempt], result: &str) -> Result<(), String> {
+    let mut end = ChainEnd { count: 0, id: baseline, inventory: baseline };
+    for attempt in attempts {
+        end.admits(attempt)?;
+        let inventory = attempt.accepted().map_or(end.inventory, |candidate| &candidate.inventory);
+        end = ChainEnd { count: end.count + 1, id: &attempt.id, inventory };
+    }
+    let whole = (end.inventory == result).then_some(());
+    whole.ok_or("the accepted attempts do not end at the result's inventory, so one is missing".to_owned())
+}
+
+impl ChainEnd<'_> {
+    pub fn admits(&self, attempt: &FixAttempt) -> Result<(), String> {
+        let FixAttempt { id, previous, record, contract } = attempt;
+        let (number, hash, is_accepted) = (self.count + 1, contract.hash(), record.outcome == FixOutcome::Accepted);
+        let inventory = record.candidate.as_ref().map(|candidate| &candidate.inventory);
+        let launched_for = record.execution.as_ref().map(|execution| &execution.contract_hash);
+        let verified = record.verification.as_ref().map(|verification| &verification.candidate);
+        let faults = [
+            (contract.attempt < number, "repeats an earlier one"),
+            (contract.attempt > number, "is missing, or out of order"),
+            (previous != self.id, "does not follow the one before it"),
+            (contract.baseline != self.inventory, "starts from another tree than the last that was accepted"),
+            (record.contract_hash != hash, "has the record of another contract"),
+            (
+                launched_for != (contract.fixer == Fixer::Agent).then_some(&hash),
+                "lacks its engine's launch, or has another's",
+            ),
+            (verified.is_some() && verified != inventory, "has the verification of another candidate"),
+            (is_accepted && verified.is_none(), "was accepted with no verified candidate"),
+            (is_accepted == record.cause.is_some() || record.reason.is_empty(), "has no reason that fits its outcome"),
+            (*id != FixAttempt::link(previous, contract.clone(), record.clone()).id, "was changed after it was made"),
+        ];
+        faults.iter().find(|(is_so, _)| *is_so).map_or(Ok(()), |(_, fault)| Err(format!("attempt {number} {fault}")))
+    }
+}

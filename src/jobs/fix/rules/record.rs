@@ -1,0 +1,145 @@
+//! What came of one attempt.
+
+use serde::{Deserialize, Serialize};
+
+use super::class::RiskClass;
+use super::contract::FixContract;
+use crate::jobs::run::rules::proof_record::Log;
+use crate::model::ids::digest;
+
+/// One link of the chain.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FixAttempt {
+    /// A digest of all the rest.
+    pub id: String,
+    /// The id of the one before it, or the first inventory.
+    pub previous: String,
+    #[serde(flatten)]
+    pub record: FixRecord,
+    pub contract: FixContract,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct FixRecord {
+    pub outcome: FixOutcome,
+    pub reason: String,
+    pub cause: Option<RejectionCause>,
+    pub contract_hash: String,
+    /// `None` if it was rejected before there was one.
+    pub candidate: Option<Candidate>,
+    pub execution: Option<AgentExecution>,
+    pub verification: Option<FixVerification>,
+    /// The fingerprints of those in a batch that the rejection points to.
+    pub suspects: Vec<String>,
+    pub milliseconds: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FixOutcome {
+    Accepted,
+    #[default]
+    Rejected,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RejectionCause {
+    Malformed,
+    Path,
+    Policy,
+    Budget,
+    Gaming,
+    Payload,
+    NoImprovement,
+    NewFindings,
+    ScannerFailed,
+    Regression,
+    WeakTest,
+    /// An engine ended or stalled with no report.
+    NoReport,
+    /// An engine said that it cannot work now, or its supervisor died.
+    Interrupted,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Candidate {
+    /// The digest of its inventory, as that was read from the disk.
+    pub inventory: String,
+    /// By the paths that it changes, too.
+    pub class: RiskClass,
+    pub changes: Vec<FixChange>,
+    pub lines: u64,
+    pub bytes: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FixChange {
+    pub path: String,
+    pub before: Option<FileStamp>,
+    pub after: FileStamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FileStamp {
+    /// The permission bits. Zero for a link, whose target stands for its content.
+    pub mode: u32,
+    pub sha256: String,
+}
+
+/// An engine's one launch for a contract.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AgentExecution {
+    pub contract_hash: String,
+    pub model: Option<String>,
+    pub output_sha256: Option<String>,
+    /// `None` if its cost is not known.
+    pub micro_usd: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct FixVerification {
+    /// The inventory that it ran on.
+    pub candidate: String,
+    /// The sandbox or the image, and the versions of the programs in it.
+    pub toolchain: Vec<String>,
+    pub tests_passed: usize,
+    /// What failed before the fix too, and so could not speak against it: how much, and the first of it.
+    pub failed_before: usize,
+    pub first_failures: Vec<String>,
+    pub mutant_caught: Option<String>,
+    pub logs: Vec<Log>,
+}
+
+/// Stops an attempt at whichever step finds it wanting.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{reason}")]
+pub struct FixRejection {
+    pub cause: RejectionCause,
+    pub reason: String,
+    pub suspects: Vec<String>,
+}
+
+impl RejectionCause {
+    pub fn because(self, reason: impl Into<String>) -> FixRejection {
+        FixRejection { cause: self, reason: reason.into(), suspects: Vec::new() }
+    }
+}
+
+impl FixRejection {
+    /// Points to those of the contract's findings that are in this file.
+    pub fn in_file(self, path: &str, contract: &FixContract) -> FixRejection {
+        let within = contract.findings.iter().filter(|finding| finding.target.as_deref() == Some(path));
+        FixRejection { suspects: within.map(|finding| finding.fingerprint.clone()).collect(), ..self }
+    }
+}
+
+impl FixAttempt {
+    pub fn link(previous: &str, contract: FixContract, record: FixRecord) -> FixAttempt {
+        FixAttempt { id: digest(&(previous, &contract, &record), 32), previous: previous.to_owned(), record, contract }
+    }
+
+    pub fn accepted(&self) -> Option<&Candidate> {
+        self.record.candidate.as_ref().filter(|_| self.record.outcome == FixOutcome::Accepted)
+    }
+}

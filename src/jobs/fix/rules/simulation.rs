@@ -1,0 +1,136 @@
+//! Plays seeded piles of findings through the rules, with fixes that overlap, fail and are interrupted.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use super::chain;
+use super::class::RiskClass;
+use super::contract::{FixContract, Fixer};
+use super::finding::{self, ByteEdit, Fix, RawFinding, ScanFinding};
+use super::machine::{Baseline, FixLoop, FixStopReason, Input, Start, Work};
+use super::policy::{FixAmounts, FixPolicy};
+use super::record::{
+    AgentExecution, Candidate, FileStamp, FixAttempt, FixChange, FixOutcome, FixRecord, FixVerification, RejectionCause,
+};
+use crate::jobs::run::rules::settings::Route;
+use crate::model::machine::Machine;
+
+/// Faults are known by their number. A third have no fix of their own, and those that `bad` holds break a test.
+struct Project {
+    left: BTreeSet<usize>,
+    bad: BTreeSet<usize>,
+}
+
+impl Project {
+    fn scan(&self) -> Vec<ScanFinding> {
+        let sighting = |(line, &number): (usize, &usize)| {
+            let (path, bytes) = (format!("{}.py", number % 4), number..number + 5);
+            let edit = ByteEdit { path: path.clone(), sha256: String::new(), bytes, text: String::new() };
+            RawFinding {
+                assertion: format!("lint/{number}"),
+                target: Some(path),
+                at: Some((line, 0)),
+                fix: (number % 3 > 0).then(|| Fix::Edits(vec![edit])),
+                ..RawFinding::default()
+            }
+        };
+        finding::name(self.left.iter().enumerate().map(sighting).collect(), |_| None)
+    }
+
+    fn attempt(&mut self, contract: &FixContract) -> Input {
+        let numbers: Vec<usize> = contract.findings.iter().map(|one| one.assertion[5..].parse().unwrap()).collect();
+        let (contract_hash, reason) = (contract.hash(), "why".to_owned());
+        let launch =
+            AgentExecution { contract_hash: contract_hash.clone(), model: None, output_sha256: None, micro_usd: None };
+        let execution = (contract.fixer == Fixer::Agent).then_some(launch);
+        let mut record = FixRecord {
+            contract_hash,
+            reason,
+            execution,
+            cause: Some(RejectionCause::Regression),
+            ..FixRecord::default()
+        };
+        if numbers.iter().all(|number| !self.bad.contains(number)) {
+            self.left.retain(|number| !numbers.contains(number));
+            let (inventory, after) = (format!("{:?}", self.left), FileStamp { mode: 0, sha256: String::new() });
+            let changes = vec![FixChange { path: "a".into(), before: None, after }];
+            record.verification = Some(FixVerification { candidate: inventory.clone(), ..FixVerification::default() });
+            record.candidate = Some(Candidate { inventory, class: RiskClass::R1, changes, lines: 1, bytes: 1 });
+            (record.outcome, record.cause) = (FixOutcome::Accepted, None);
+        }
+        Input::Judged(record.into(), self.scan(), None)
+    }
+}
+
+fn play(seed: u64) -> (FixLoop, Project) {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let left: BTreeSet<_> = (0..rng.usize(1..30)).map(|_| rng.usize(..60)).collect();
+    let mut project = Project { bad: left.iter().copied().filter(|_| rng.u8(..5) == 0).collect(), left };
+    let mut state = FixLoop::new(Timestamp::UNIX_EPOCH, Start::default());
+    let (mut attempts, is_unfinished) =
+        (0, [FixStopReason::Interrupted, FixStopReason::Fault, FixStopReason::BudgetExhausted]);
+    for step in 0.. {
+        assert!(step < 2000, "seed {seed} does not end");
+        let has_untried = project.scan().iter().any(|finding| state.fixer_for(finding).is_ok());
+        let input = match (state.next().pop(), state.stop.as_ref().map(|stop| stop.reason), rng.u8(..12)) {
+            (_, Some(reason), _) if !is_unfinished.contains(&reason) && !has_untried => break,
+            _ if step == 0 || state.stop.is_some() => {
+                attempts += rng.u64(1..9);
+                let limits = FixAmounts { attempts, ..FixAmounts::default() };
+                Input::Begin(FixPolicy { limits, route: Some(Route::default()), ..FixPolicy::default() }.into())
+            }
+            (.., 0) => Input::Crashed(String::new()),
+            (.., 1) => Input::Halted(FixStopReason::Interrupted.because("")),
+            (Some(Work::Survey), ..) => {
+                Input::Surveyed(Baseline { inventory: "first".into(), findings: project.scan(), ..Baseline::default() })
+            }
+            _ => project.attempt(state.open.as_ref().unwrap()),
+        };
+        let events = state.decide(Timestamp::UNIX_EPOCH, input).unwrap();
+        events.iter().for_each(|event| state.apply(Timestamp::UNIX_EPOCH, event));
+        assert!(state.spent.attempts <= attempts, "seed {seed}");
+    }
+    (state, project)
+}
+
+#[test]
+fn every_good_fix_is_taken_and_every_bad_one_keeps_its_reason() {
+    for seed in 0..100 {
+        let (state, project) = play(seed);
+        assert_eq!(project.left, project.bad, "seed {seed}");
+        assert!(state.findings.len() == project.bad.len(), "seed {seed}");
+        assert!(
+            state.findings.iter().all(|one| state.fixer_for(one).unwrap_err().ends_with("rejected: why")),
+            "seed {seed}"
+        );
+        assert_eq!(chain::validate("first", &state.attempts, &state.inventory), Ok(()), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_missing_repeated_reordered_or_cross_linked_record_is_refused() {
+    let by_agents = |state: &FixLoop| {
+        let accepted =
+            |at: &usize| state.attempts[*at].record.execution.is_some() && state.attempts[*at].accepted().is_some();
+        (0..state.attempts.len()).filter(accepted).collect::<Vec<_>>()
+    };
+    let state = (0..).map(|seed| play(seed).0).find(|state| by_agents(state).len() > 1).unwrap();
+    let [one, other] = [0, 1].map(|nth| by_agents(&state)[nth]);
+    let theirs = &state.attempts[other].record;
+    let refused = |why: &str, spoil: &dyn Fn(&mut Vec<FixAttempt>)| {
+        let mut attempts = state.attempts.clone();
+        spoil(&mut attempts);
+        let said = chain::validate("first", &attempts, &state.inventory).unwrap_err();
+        assert!(said.contains(why), "{said}");
+    };
+    refused("is missing", &|all| drop(all.remove(one)));
+    refused("one is missing", &|all| all.truncate(other));
+    refused("repeats", &|all| all.insert(one, all[one].clone()));
+    refused("out of order", &|all| all.swap(one, other));
+    refused("another contract", &|all| all[one].record = theirs.clone());
+    refused("has another's", &|all| all[one].record.execution = theirs.execution.clone());
+    refused("another candidate", &|all| all[one].record.verification = theirs.verification.clone());
+    refused("no verified candidate", &|all| all[one].record.verification = None);
+    refused("was changed", &|all| all[one].record.reason.push('!'));
+}

@@ -1,0 +1,149 @@
+//! Asks an engine for a proposal. It sees one file, read-only, in a repository that holds nothing else.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use super::inventory::Sources;
+use super::proposal::{Proposal, SavedProposal};
+use super::runners::{FixConfig, FixRunners};
+use crate::agents::attempt::{AgentAttempt, AgentOutcome};
+use crate::agents::one_shot::{AgentRequest, DeadlineKeeper, NoAnswer};
+use crate::agents::prompt;
+use crate::git::tree::Tree;
+use crate::host::fs::files;
+use crate::host::process::cancel::CancelToken;
+use crate::jobs::fix::rules::contract::FixContract;
+use crate::jobs::fix::rules::machine::{FixLoop, FixStop, FixStopReason};
+use crate::jobs::fix::rules::record::{AgentExecution, FixRejection, RejectionCause};
+use crate::jobs::run::rules::{report, schema};
+use crate::model::ids::Role;
+use crate::proof::layout::{self, FileRole};
+use crate::proof::syntax::Language;
+
+#[derive(Clone, Copy)]
+pub struct ProposalRequest<'a> {
+    pub setup: &'a FixConfig,
+    pub fix_runners: &'a FixRunners,
+    pub state: &'a FixLoop,
+    pub contract: &'a FixContract,
+    pub sources: &'a Sources,
+    /// Where its prompt, its output and its proposal are kept.
+    pub folder: &'a Path,
+}
+
+pub struct ProposalAnswer {
+    pub execution: AgentExecution,
+    pub proposal: Result<Proposal, FixRejection>,
+    /// Another launch would fail too.
+    pub stop: Option<FixStop>,
+}
+
+impl ProposalRequest<'_> {
+    /// Runs the engine, or reads back what it wrote before a crash.
+    pub fn hold(&self, deadline_keeper: &dyn DeadlineKeeper, cancel_token: &CancelToken) -> Result<ProposalAnswer> {
+        let route = self.contract.engine.as_ref().context("the contract names no engine")?;
+        let engine = route.engine.clone().context("the contract names no engine")?;
+        // Of a run's roles, it is the Builder that a stop's message should speak of.
+        let attempt = AgentAttempt { role: Role::Builder, engine, folder: self.folder.into() };
+        // The contract may be an earlier command's, of which only an answer that is paid for is taken.
+        if !attempt.was_launched() && self.state.policy.route != self.contract.engine {
+            let execution = AgentExecution {
+                contract_hash: self.contract.hash(),
+                model: None,
+                output_sha256: None,
+                micro_usd: Some(0),
+            };
+            return Ok(ProposalAnswer {
+                execution,
+                proposal: Err(RejectionCause::Interrupted.because("its engine is no longer named")),
+                stop: None,
+            });
+        }
+        let session = if attempt.was_launched() {
+            attempt.recover()?
+        } else {
+            self.launch(&attempt, deadline_keeper, cancel_token)?
+        };
+        let model = session.model.or(route.model.clone());
+        let settings = &self.setup.settings;
+        let usd = settings.models.cost(&session.usage, model.iter().chain(&route.model)).or(settings.unpriced_usd);
+        let (contract_hash, micro_usd) = (self.contract.hash(), usd.map(|usd| (usd * 1e6).round() as u64));
+        let execution = AgentExecution { contract_hash, model, output_sha256: attempt.output_sha256(), micro_usd };
+        let unable = |stop: FixStop| (Err(RejectionCause::Interrupted.because(stop.detail.clone())), Some(stop));
+        let (proposal, stop) = match attempt.answer(session.ending) {
+            Ok(answer) => (self.read(&answer)?, None),
+            Err(NoAnswer::Interrupted) => {
+                (Err(RejectionCause::Interrupted.because("its engine was interrupted")), None)
+            }
+            Err(NoAnswer::NoReport(why)) => {
+                (Err(RejectionCause::NoReport.because(format!("there is no proposal: {why}"))), None)
+            }
+            Err(NoAnswer::Unable(why)) => unable(FixStopReason::EngineFailed.because(why)),
+            Err(NoAnswer::Stopped(pause)) => unable(super::attempt::stop_for(pause.into())),
+        };
+        Ok(ProposalAnswer { execution, proposal, stop })
+    }
+
+    fn read(&self, answer: &str) -> Result<Result<Proposal, FixRejection>> {
+        let proposal = report::read::<Proposal>(answer, &self.contract.hash());
+        if let Ok(proposal) = proposal.clone() {
+            let finding = self.contract.findings[0].clone();
+            let saved = SavedProposal { finding_id: finding.id, fingerprint: finding.fingerprint, proposal };
+            files::replace(&self.folder.join("proposal.json"), serde_json::to_vec_pretty(&saved)?)?;
+        }
+        Ok(proposal.map_err(|why| RejectionCause::Malformed.because(format!("its report cannot be read: {why}"))))
+    }
+
+    fn launch(
+        &self,
+        attempt: &AgentAttempt,
+        deadline_keeper: &dyn DeadlineKeeper,
+        cancel_token: &CancelToken,
+    ) -> Result<AgentOutcome> {
+        let ProposalRequest { setup, fix_runners, contract, sources, .. } = *self;
+        let (target, place) = (contract.findings[0].target.as_deref().unwrap_or_default(), fix_runners.folder("fixer"));
+        files::remove(&place)?;
+        let store = setup.repository.raw_store(&place.join("store"))?;
+        let revision = store.record(None, sources.public_among([Path::new(target)].into_iter()))?;
+        let (check_runner, tree) =
+            (fix_runners.sealed(setup, &store, &revision, "/fixer", &place), Tree::within(&store, place.join("copy")));
+        tree.reset(&revision, &[])?;
+
+        let (handoff, schema) = (self.handoff(target)?, schema::generate::<Proposal>());
+        let question = AgentRequest {
+            role: "fixer",
+            number: contract.attempt,
+            route: &contract.engine.clone().unwrap_or_default(),
+            prompt: &prompt::alone(include_str!("../../../../config/prompts/fixer.md"), &handoff, &schema)?,
+            schema: &schema,
+            handoff: &handoff,
+        };
+        question.put(attempt, &check_runner, &tree, deadline_keeper, cancel_token)
+    }
+
+    fn handoff(&self, target: &str) -> Result<Value> {
+        let ProposalRequest { contract, sources, state, .. } = *self;
+        let paths = sources.own.iter().filter_map(|path| path.to_str()).filter(|_| contract.test_for.is_some());
+        let tests =
+            paths.filter(|path| Language::of(path) == Language::of(target) && layout::part(path) == FileRole::Test);
+        let rejected = state.rejections_of(&contract.findings[0].fingerprint).map(|attempt| &attempt.record.reason);
+        let is_open = |path: &&String| contract.test_for.is_none() || !sources.has_file(path);
+        Ok(json!({
+            "binding": contract.hash(),
+            "job": if contract.test_for.is_some() { "test" } else { "repair" },
+            "contract": {
+                "findings": contract.findings,
+                "postcondition": contract.postcondition,
+                "permitted_paths": contract.permitted_paths.iter().filter(is_open).collect::<Vec<_>>(),
+                "limits": contract.limits,
+                "spent": contract.spent,
+            },
+            "files": {target: fs::read_to_string(sources.root.join(target))?},
+            "other_tests": tests.take(3).collect::<Vec<_>>(),
+            "rejected": rejected.collect::<Vec<_>>(),
+        }))
+    }
+}

@@ -1,0 +1,21 @@
+//! The part of `scan` and `fix` that reads files and starts programs.
+
+pub mod agent;
+pub mod assertions;
+pub mod attempt;
+pub mod audit;
+pub mod draft;
+pub mod fixers;
+pub mod gaming;
+pub mod inventory;
+pub mod output_tree;
+pub mod proposal;
+pub mod result;
+pub mod runners;
+pub mod sarif;
+pub mod scan;
+pub mod scanners;
+pub mod scratch_dir;
+pub mod suppressions;
+pub mod untested;
+pub mod verification;

@@ -1,0 +1,153 @@
+//! What a loop leaves in `--out`: the tree, its patch and modes, and a report that can be checked against them.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::attempt::FixContext;
+use super::inventory::Sources;
+use super::output_tree::RESULT;
+use crate::git::raw_files;
+use crate::host::fs::files;
+use crate::host::secrets::redaction;
+use crate::jobs::fix::rules::chain;
+use crate::jobs::fix::rules::finding::FindingSummary;
+use crate::jobs::fix::rules::machine::{Baseline, FixLoop, FixStopReason};
+use crate::jobs::fix::rules::policy::FixAmounts;
+use crate::jobs::fix::rules::record::{FixAttempt, FixChange};
+use crate::jobs::run::rules::action::Person;
+use crate::journal::database;
+use crate::model::ids::digest;
+
+const REPORT: &str = "report.json";
+const PATCH: &str = "fix.patch";
+const MODES: &str = "modes.sh";
+
+#[derive(Serialize, Deserialize)]
+pub struct FixReport {
+    /// A digest of all the rest, made once the chain has been validated.
+    pub id: String,
+    pub stop_reason: FixStopReason,
+    pub stop_detail: String,
+    /// `None` if it stopped before it had a baseline.
+    pub result: Option<PathBuf>,
+    pub patch: Option<PathBuf>,
+    /// What a patch cannot say, and a script that sets them.
+    pub modes: Vec<ModeChange>,
+    pub modes_script: Option<PathBuf>,
+    pub unresolved: Vec<Unresolved>,
+    pub baseline_inventory: String,
+    pub result_inventory: String,
+    /// False if the checkout has been edited since the loop began.
+    pub source_unchanged: bool,
+    pub limits: FixAmounts,
+    pub spent: FixAmounts,
+    pub started_by: Option<Person>,
+    pub authorizations: Vec<String>,
+    pub attempts: Vec<FixAttempt>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ModeChange {
+    pub path: String,
+    /// In octal.
+    pub before: Option<String>,
+    pub after: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Unresolved {
+    #[serde(flatten)]
+    pub finding: FindingSummary,
+    pub reason: String,
+}
+
+impl FixReport {
+    fn digest(&self) -> Result<String> {
+        let mut rest = serde_json::to_value(self)?;
+        rest["id"].take();
+        Ok(digest(&rest, 32))
+    }
+}
+
+/// An invocation that is killed must leave nothing that passes for its result.
+pub fn withdraw(out: &Path) -> Result<()> {
+    [REPORT, PATCH, MODES].iter().try_for_each(|name| files::remove(&out.join(name)))
+}
+
+pub fn publish(job_context: &FixContext, state: &FixLoop) -> Result<FixReport> {
+    let (out, stop) = (job_context.out(), state.stop.clone().context("the loop has not stopped")?);
+    chain::validate(state.first_inventory(), &state.attempts, &state.inventory).map_err(|why| anyhow!(why))?;
+    let (has_a_tree, modes) = (state.baseline.is_some(), Vec::from_iter(state.changes.values().filter_map(mode_of)));
+    if has_a_tree {
+        job_context.output_tree.settle(state)?;
+        let mut patch = job_context.output_tree.patch(&job_context.setup.repository, state.changes.values())?;
+        // Git gives what it writes a mode that all can read, so a file that has one is the first choice.
+        if let Some(change) =
+            state.changes.values().max_by_key(|change| change.after.mode & 0o004).filter(|_| patch.is_empty())
+        {
+            patch = raw_files::idle_patch(&change.path).into();
+        }
+        files::replace(&out.join(PATCH), patch)?;
+        let chmod = |mode: &ModeChange| {
+            Ok(format!("chmod {} {}\n", mode.after, shlex::try_quote(&format!("./{}", mode.path))?))
+        };
+        let lines = modes.iter().map(chmod).collect::<Result<String>>()?;
+        files::replace(
+            &out.join(MODES),
+            format!("# Run this at the top of the project, after the patch.\nset -e\n{lines}"),
+        )?;
+        fs::rename(job_context.output_tree.tree(), out.join(RESULT))?;
+    }
+    let unreached = format!("the loop stopped first: {}", redaction::line(&stop.detail, 200));
+    let unresolved = state.wanted().map(|finding| Unresolved {
+        finding: finding.summary.clone(),
+        reason: state.fixer_for(finding).err().unwrap_or_else(|| unreached.clone()),
+    });
+    let [result, patch, modes_script] = [RESULT, PATCH, MODES].map(|name| has_a_tree.then(|| out.join(name)));
+    let mut report = FixReport {
+        id: String::new(),
+        stop_reason: stop.reason,
+        stop_detail: redaction::redact(&stop.detail),
+        result,
+        patch,
+        modes,
+        modes_script,
+        unresolved: unresolved.collect(),
+        baseline_inventory: state.first_inventory().to_owned(),
+        result_inventory: state.inventory.clone(),
+        source_unchanged: !has_a_tree || job_context.is_current(state)?,
+        limits: state.policy.limits,
+        spent: state.spent,
+        started_by: state.policy.by.clone(),
+        authorizations: state.policy.tokens.clone(),
+        attempts: state.attempts.clone(),
+    };
+    report.id = report.digest()?;
+    files::replace(&out.join(REPORT), serde_json::to_vec_pretty(&report)?).map(|()| report)
+}
+
+/// `git apply` writes each file anew, with one of the two modes that Git knows.
+fn mode_of(FixChange { path, before, after }: &FixChange) -> Option<ModeChange> {
+    let before = before.as_ref().map(|stamp| stamp.mode);
+    let is_usual = matches!(after.mode, 0o644 | 0o755) && before.is_none_or(|mode| mode == after.mode);
+    let octal = |mode: u32| format!("{mode:o}");
+    (!is_usual).then(|| ModeChange { path: path.clone(), before: before.map(octal), after: octal(after.mode) })
+}
+
+/// Reads the report in `out`, and refuses it unless its chain is whole, is the journal's, and ends at the tree there.
+pub fn check(out: &Path) -> Result<FixReport> {
+    let file = out.join(REPORT);
+    let report: FixReport =
+        serde_json::from_slice(&fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?)?;
+    chain::validate(&report.baseline_inventory, &report.attempts, &report.result_inventory)
+        .map_err(|why| anyhow!(why))?;
+    let state = database::read::<FixLoop>(out)?.context("its journal is gone")?;
+    ensure!(state.attempts == report.attempts, "its attempts are not those of its journal, so one is missing or added");
+    ensure!(report.id == report.digest()?, "it was changed after it was made");
+    let tree = Sources::of_copy(&out.join(RESULT), &Baseline::default())?.inventory()?;
+    ensure!(tree.digest() == report.result_inventory, "its tree is no longer the one that was accepted");
+    Ok(report)
+}

@@ -1,0 +1,160 @@
+//! Reads a scanner's SARIF 2.1.0 as untrusted input, and writes our own.
+
+pub mod export;
+mod places;
+mod wire;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use super::inventory::Sources;
+use crate::host::secrets::redaction::line;
+use crate::jobs::fix::rules::class::RiskClass;
+use crate::jobs::fix::rules::finding::{ByteEdit, Fix, RawFinding};
+use places::{IndexedText, SarifLocation};
+use wire::{ArtifactLocation, Log, Report, Run};
+
+const MAX_RESULTS: usize = 200_000;
+/// A warning with one of these words is about a file that was not wholly scanned.
+const UNREAD: [&str; 6] = ["syntax error", "parse", "parsing", "skipped", "timeout", "timed out"];
+const MAX_MESSAGE: usize = 400;
+
+struct Reader<'a> {
+    run: &'a Run,
+    sources: &'a Sources,
+    /// Where the scanner saw the project.
+    roots: &'a [&'a Path],
+    files: BTreeMap<String, IndexedText>,
+}
+
+/// `sources` are the files that were scanned.
+pub fn read(bytes: &[u8], sources: &Sources, roots: &[&Path]) -> Result<Vec<RawFinding>> {
+    ensure!(!bytes.starts_with(b"\xff\xfe"), "its output is UTF-16, and SARIF is UTF-8");
+    let json = &mut serde_json::Deserializer::from_slice(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes));
+    let log: Log =
+        serde_path_to_error::deserialize(&mut *json).map_err(|error| anyhow!("its output is not SARIF: {error}"))?;
+    json.end().context("its output is not SARIF")?;
+    ensure!(log.version == "2.1.0", "its SARIF is of version {:?}, and not 2.1.0", log.version);
+    ensure!(!log.runs.is_empty(), "its SARIF holds no run");
+    let mut found = Vec::new();
+    for run in &log.runs {
+        let results = run.results.as_ref().context("its SARIF has no results, not even an empty list")?;
+        ensure!(found.len() + results.len() <= MAX_RESULTS, "it has more than {MAX_RESULTS} results");
+        let mut reader = Reader { run, sources, roots, files: BTreeMap::new() };
+        found.extend(reader.unread_files()?);
+        for result in results.iter().filter(|result| result.is_a_finding()) {
+            found.push(reader.sighting(run.rule_of(result), result)?);
+        }
+    }
+    Ok(found)
+}
+
+impl Reader<'_> {
+    /// What the scanner says that it could not read. That is not clean, so it is a finding too.
+    fn unread_files(&mut self) -> Result<Vec<RawFinding>> {
+        let mut found = Vec::new();
+        for invocation in &self.run.invocations {
+            ensure!(invocation.exit_signal_name.is_none(), "it says that a signal ended it");
+            let (before, notes) = (found.len(), invocation.notifications());
+            for note in notes {
+                let (said, is_an_error) = (self.run.message_of(note), note.level.as_deref() == Some("error"));
+                if is_an_error && note.locations.is_empty() {
+                    bail!("it reports an error of its own: {}", line(&said, MAX_MESSAGE));
+                } else if is_an_error || UNREAD.iter().any(|word| said.to_lowercase().contains(word)) {
+                    found.push(self.sighting("unparsed", note)?);
+                }
+            }
+            ensure!(invocation.execution_successful != Some(false) || found.len() > before, "it says that it failed");
+        }
+        Ok(found)
+    }
+
+    fn sighting(&mut self, rule: &str, result: &Report) -> Result<RawFinding> {
+        let tool = self.run.tool.driver.name.to_lowercase().replace(char::is_whitespace, "-");
+        let location = result.locations.iter().find_map(|location| location.physical_location.as_ref());
+        let tags = self.run.tags_of(result).filter_map(|tag| RiskClass::parse(tag.strip_prefix("autocode:")?));
+        let mut sighting = RawFinding {
+            assertion: line(&format!("{tool}/{rule}"), 120),
+            message: line(&self.run.message_of(result), MAX_MESSAGE),
+            class: tags.max(),
+            ..RawFinding::default()
+        };
+        let region = location.and_then(|location| location.region.as_ref());
+        sighting.at = region.and_then(|region| Some((region.start_line?, region.start_column.unwrap_or(1))));
+        let (target, obstacle) =
+            match location.map_or(Ok(SarifLocation::Nowhere), |at| self.resolve(&at.artifact_location))? {
+                SarifLocation::Nowhere => (None, "it names no file, so it can only be reported"),
+                SarifLocation::Remote(address) => {
+                    sighting.class = sighting.class.max(Some(RiskClass::R5));
+                    (Some(line(&address, MAX_MESSAGE)), "it is not in the repository")
+                }
+                SarifLocation::Within(path) if !self.sources.has_file(&path) => {
+                    (Some(path), "that is no regular file of the project's own, as a path from its top")
+                }
+                SarifLocation::Within(path) => {
+                    let is_utf_16 = self.run.counts_utf_16();
+                    let file = self.file(&path)?;
+                    let by_offset = || Some((file.line_at(file.range(region?, is_utf_16)?.start), 1));
+                    sighting.at = sighting.at.or_else(by_offset);
+                    sighting.text = sighting.at.map_or(String::new(), |(number, _)| file.line(number));
+                    sighting.content = file.sha256.clone();
+                    let fixes = result.fixes.iter().map(|fix| self.edits(fix)).collect::<Result<Vec<_>>>()?;
+                    return Ok(RawFinding {
+                        target: Some(path),
+                        fix: fixes.into_iter().flatten().next().map(Fix::Edits),
+                        ..sighting
+                    });
+                }
+            };
+        Ok(RawFinding { target, obstacle: Some(obstacle.to_owned()), is_foreign: true, ..sighting })
+    }
+
+    /// `None` if the fix does not fit the files as they are.
+    fn edits(&mut self, fix: &wire::Fix) -> Result<Option<Vec<ByteEdit>>> {
+        let (mut edits, is_utf_16) = (Vec::new(), self.run.counts_utf_16());
+        for change in &fix.artifact_changes {
+            let SarifLocation::Within(path) = self.resolve(&change.artifact_location)? else { return Ok(None) };
+            if !self.sources.has_file(&path) {
+                return Ok(None);
+            }
+            let stated = self.run.sha256_of(&change.artifact_location);
+            let file = self.file(&path)?;
+            if stated.is_some_and(|stated| !stated.eq_ignore_ascii_case(&file.sha256)) {
+                return Ok(None);
+            }
+            for replacement in &change.replacements {
+                let text =
+                    replacement.inserted_content.as_ref().map_or(Some(String::new()), |content| content.text.clone());
+                let Some((bytes, text)) = file.range(&replacement.deleted_region, is_utf_16).zip(text) else {
+                    return Ok(None);
+                };
+                edits.push(ByteEdit { path: path.clone(), sha256: file.sha256.clone(), bytes, text });
+            }
+        }
+        edits.sort_by(|one, other| (&one.path, one.bytes.start).cmp(&(&other.path, other.bytes.start)));
+        let is_in_order =
+            edits.windows(2).all(|pair| pair[0].path != pair[1].path || pair[0].bytes.end <= pair[1].bytes.start);
+        Ok((is_in_order && !edits.is_empty()).then_some(edits))
+    }
+
+    fn resolve(&self, location: &ArtifactLocation) -> Result<SarifLocation> {
+        let location = self.run.locate(location);
+        // Some scanners write a plain path, in which a `%` or a `#` means only itself.
+        let is_plain = |uri: &&String| self.run.base_of(location).is_none() && self.sources.has_file(uri);
+        location.uri.as_ref().filter(is_plain).map_or_else(
+            || places::resolve(self.run, location, self.roots),
+            |path| Ok(SarifLocation::Within(path.clone())),
+        )
+    }
+
+    fn file(&mut self, path: &str) -> Result<&IndexedText> {
+        if !self.files.contains_key(path) {
+            let bytes = fs::read(self.sources.root.join(path)).with_context(|| format!("cannot read {path}"))?;
+            self.files.insert(path.to_owned(), IndexedText::new(bytes));
+        }
+        Ok(&self.files[path])
+    }
+}

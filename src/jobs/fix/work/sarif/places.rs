@@ -1,0 +1,140 @@
+//! Turns a URI into a path of the project's, and a region into bytes of that file.
+
+use std::iter::successors;
+use std::ops::Range;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use url::Url;
+
+use super::wire::{ArtifactLocation, Region, Run};
+use crate::host::fs::files;
+use crate::model::ids::sha256;
+
+const MAX_BASES: usize = 16;
+
+pub enum SarifLocation {
+    Nowhere,
+    Within(String),
+    /// A web address, as a scanner of running systems gives.
+    Remote(String),
+}
+
+/// A base that the log does not define is the first of `roots`. The error is for whatever leads outside them all.
+pub fn resolve(run: &Run, location: &ArtifactLocation, roots: &[&Path]) -> Result<SarifLocation> {
+    let Some(uri) = &location.uri else { return Ok(SarifLocation::Nowhere) };
+    let steps: Vec<_> = successors(Some(location), |inner| run.base_of(inner)).take(MAX_BASES).collect();
+    ensure!(steps.len() < MAX_BASES, "the uriBaseId of {uri:?} leads in a circle");
+    let mut url = Url::from_directory_path(roots[0]).map_err(|()| anyhow!("the project's path is not absolute"))?;
+    for (depth, step) in steps.iter().enumerate().rev().filter_map(|(depth, step)| Some((depth, step.uri.as_ref()?))) {
+        let slash = if depth > 0 && !step.is_empty() && !step.ends_with('/') { "/" } else { "" };
+        url = url.join(&format!("{step}{slash}")).with_context(|| format!("{step:?} is not a URI"))?;
+    }
+    if matches!(url.scheme(), "http" | "https") {
+        return Ok(SarifLocation::Remote(url.into()));
+    }
+    let path = url.to_file_path().ok().filter(|_| url.scheme() == "file").unwrap_or_default();
+    // An encoded slash becomes one only now, after the URI's own dots were resolved.
+    match roots.iter().find_map(|root| path.strip_prefix(root).ok()) {
+        Some(below) if below == "" => Ok(SarifLocation::Nowhere),
+        Some(below) if files::stays_below(below) => Ok(SarifLocation::Within(below.to_string_lossy().into_owned())),
+        _ => Err(anyhow!("it names {:?}, which is outside the repository", url.as_str())),
+    }
+}
+
+pub struct IndexedText {
+    bytes: Vec<u8>,
+    pub sha256: String,
+    /// Where each line starts. A byte-order mark is part of none.
+    starts: Vec<usize>,
+}
+
+impl IndexedText {
+    pub fn new(bytes: Vec<u8>) -> IndexedText {
+        let first = if bytes.starts_with(b"\xef\xbb\xbf") { 3 } else { 0 };
+        let later = bytes.iter().enumerate().filter(|(_, byte)| **byte == b'\n').map(|(at, _)| at + 1);
+        IndexedText { starts: [first].into_iter().chain(later).collect(), sha256: sha256(&bytes), bytes }
+    }
+
+    /// Without its line break.
+    fn span(&self, number: usize) -> Option<Range<usize>> {
+        let start = *self.starts.get(number.checked_sub(1)?)?;
+        let line = &self.bytes[start..self.starts.get(number).map_or(self.bytes.len(), |next| next - 1)];
+        Some(start..start + line.strip_suffix(b"\r").unwrap_or(line).len())
+    }
+
+    /// As much of it as tells it from others.
+    pub fn line(&self, number: usize) -> String {
+        let line = self.span(number).map_or(&[][..], |span| self.bytes[span].trim_ascii());
+        String::from_utf8_lossy(&line[..line.len().min(400)]).into_owned()
+    }
+
+    pub fn line_at(&self, byte: usize) -> usize {
+        self.starts.partition_point(|start| *start <= byte).max(1)
+    }
+
+    /// `None` if it is not wholly within the file, or splits a character.
+    pub fn range(&self, region: &Region, is_utf_16: bool) -> Option<Range<usize>> {
+        let offset = |given: Option<isize>| usize::try_from(given?).ok();
+        let range = if let Some(line) = region.start_line {
+            let at = |line: usize, column: usize| {
+                let whole = self.span(line)?.start..self.starts.get(line).copied().unwrap_or(self.bytes.len());
+                self.advance(whole, column.checked_sub(1)?, is_utf_16)
+            };
+            let last = region.end_line.unwrap_or(line);
+            at(line, region.start_column.unwrap_or(1))?
+                ..region.end_column.map_or(Some(self.span(last)?.end), |column| at(last, column))?
+        } else if let Some(count) = offset(region.char_offset) {
+            let start = self.advance(self.starts[0]..self.bytes.len(), count, is_utf_16)?;
+            start..self.advance(start..self.bytes.len(), region.char_length, is_utf_16)?
+        } else {
+            let start = offset(region.byte_offset)?;
+            start..start.checked_add(region.byte_length)?
+        };
+        self.bytes.get(range.clone()).map(|_| range)
+    }
+
+    /// The byte that is `count` characters into `within`.
+    fn advance(&self, within: Range<usize>, count: usize, is_utf_16: bool) -> Option<usize> {
+        let (mut at, mut counted) = (within.start, 0);
+        // No character is longer than four bytes, so a huge line is not read to its end.
+        let near = &self.bytes[at..within.end.min(at.saturating_add(count.saturating_mul(4)))];
+        let mut letters = near.utf8_chunks().next().map_or("", |chunk| chunk.valid()).chars();
+        while counted < count {
+            let letter = letters.next()?;
+            (at, counted) = (at + letter.len_utf8(), counted + if is_utf_16 { letter.len_utf16() } else { 1 });
+        }
+        (counted == count).then_some(at)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_region_is_found_past_a_mark_wide_characters_and_crlf() {
+        let text = IndexedText::new("\u{feff}a😀b\r\ncd".into());
+        let cut = |region, is_utf_16| {
+            text.range(&from_value(region).unwrap(), is_utf_16).map(|range| str::from_utf8(&text.bytes[range]).unwrap())
+        };
+        assert_eq!(cut(json!({"startLine": 1}), false), Some("a😀b"));
+        assert_eq!(cut(json!({"startLine": 1, "startColumn": 3, "endLine": 2, "endColumn": 2}), false), Some("b\r\nc"));
+        assert_eq!(cut(json!({"startLine": 1, "startColumn": 4, "endColumn": 5}), true), Some("b"));
+        assert_eq!(cut(json!({"charOffset": 1, "charLength": 2}), true), Some("😀"));
+        assert_eq!(cut(json!({"byteOffset": 11, "byteLength": 2}), true), Some("cd"));
+        for unfit in [
+            json!({"startLine": 1, "startColumn": 3}),
+            json!({"startLine": 0}),
+            json!({"startLine": 3}),
+            json!({"startLine": 2, "endLine": 1}),
+            json!({"startLine": 2, "endColumn": 9}),
+            json!({"byteOffset": 1, "byteLength": u64::MAX}),
+            json!({}),
+        ] {
+            assert_eq!(cut(unfit.clone(), true), None, "{unfit}");
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! Runs one SARIF scanner in a scratch copy. Only a scan that ran to its end says anything.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use anyhow::{Result, ensure};
+
+use super::inventory::Sources;
+use super::sarif;
+use crate::checks::CheckRunner;
+use crate::checks::job::{BuildCache, CheckJob, CheckLimits};
+use crate::host::fs::files::{self, Tail};
+use crate::host::process::cancel::CancelToken;
+use crate::jobs::fix::rules::finding::RawFinding;
+use crate::jobs::fix::rules::machine::FixStopReason;
+use crate::jobs::run::rules::pause::Pause;
+use crate::model::ids::{Revision, some_of};
+
+const MAX_SARIF_MIB: usize = 64;
+const ESLINT_FORMATTER: &str = include_str!("../../../../config/probes/eslint_sarif.mjs");
+
+/// The command behind each name.
+static KNOWN: LazyLock<BTreeMap<String, String>> =
+    LazyLock::new(|| toml::from_str(include_str!("../../../../config/scanners.toml")).expect("the table is valid"));
+
+/// `revision` holds `sources`. The error is a `Stop` if the scanner failed, and may be a `Pause`.
+pub fn run(
+    check_runner: &CheckRunner,
+    command: &str,
+    revision: &Revision,
+    build: BuildCache,
+    sources: &Sources,
+    cancel_token: &CancelToken,
+) -> Result<Vec<RawFinding>> {
+    let (folder, log) = (check_runner.fresh_files()?, check_runner.fresh_log("scans")?);
+    let files = folder.path();
+    fs::write(files.join("eslint_sarif.mjs"), ESLINT_FORMATTER)?;
+    // Without pipefail, a scanner that crashes ahead of its converter looks clean. Debian's sh lacks it.
+    let shell = if Path::new("/bin/bash").exists() { "/bin/bash -o pipefail" } else { "/bin/sh" };
+    let script = format!(
+        r#"export AUTOCODE_FILES={} NO_COLOR=1 PATH="$PWD/node_modules/.bin:$PATH"; ulimit -f 8388608 2>&-
+           exec {shell} -c {} 2>"$AUTOCODE_FILES/stderr""#,
+        shlex::try_quote(&files.to_string_lossy())?,
+        shlex::try_quote(KNOWN.get(command.trim()).map_or(command, String::as_str))?,
+    );
+    let limits = CheckLimits { output_mib: Some(MAX_SARIF_MIB), ..check_runner.limits() };
+    let job = CheckJob { limits, files: Some(files.into()), build: Some(build), ..check_runner.job(revision, &script) };
+    let (outcome, root, edited) = check_runner.run_watched(&job, &log, cancel_token)?;
+    let receipt = outcome.map_err(Pause::of_setup)?;
+    cancel_token.ensure_not_cancelled()?;
+
+    let said = complaints(&files.join("stderr")).unwrap_or_default();
+    let read = || {
+        // By custom, 1 is for findings. With no finding to show for it, it is a crash too.
+        ensure!(matches!(receipt.exit_code, Some(0 | 1)), "it failed ({})", receipt.ending());
+        ensure!(edited.is_empty(), "it changed {}, so its results are about other code", some_of(&edited));
+        ensure!(!said.contains("warning: Failed to lint "), "it could not read a file");
+        let output = fs::read(check_runner.run_dir.join(&log))?;
+        ensure!(!output.trim_ascii().is_empty(), "it wrote no SARIF on stdout ({})", receipt.ending());
+        let found = sarif::read(&output, sources, &[&root, &check_runner.repository.root])?;
+        ensure!(receipt.passed() || !found.is_empty(), "it failed ({}) with no finding", receipt.ending());
+        Ok(found)
+    };
+    read().map_err(|error: anyhow::Error| {
+        let mut tail = Tail::new(16 << 10);
+        tail.push(said.as_bytes());
+        let said = tail.excerpt();
+        FixStopReason::ScanFailed
+            .because(format!("`{command}` gave no sound scan: {error:#}.\n{said}").trim_end())
+            .into()
+    })
+}
+
+/// The end of its stderr. The scanner could have left anything under that name.
+fn complaints(file: &Path) -> Option<String> {
+    Some(String::from_utf8_lossy(&files::read_end(file, 1 << 20).ok()?.0).into_owned())
+}

@@ -1,0 +1,88 @@
+//! `missing-test`: a file of the product's with functions, none of which any test names.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+
+use anyhow::Result;
+
+use super::inventory::Sources;
+use crate::agents::example_tests::subject_of;
+use crate::host::process::cores::on_every_core;
+use crate::jobs::fix::rules::class::{RiskClass, protection};
+use crate::jobs::fix::rules::finding::{MISSING_TEST, RawFinding};
+use crate::model::ids::sha256;
+use crate::model::scope::split;
+use crate::proof::layout::{self, FileRole, is_among};
+use crate::proof::syntax::{Language, ParsedSource};
+
+const NOT_THE_PRODUCT: &str = "examples benches docs scripts migrations third_party .*";
+const ENTRY_POINTS: &str =
+    "main.rs main.go __main__.py manage.py noxfile.py *.config.js *.config.mjs *.config.ts *.min.js";
+/// A test reaches these by the name of their package, which their path need not show.
+const ROOTS: [&str; 4] = ["__init__", "lib", "mod", "index"];
+
+/// What is kept of a file once it has been parsed.
+struct Unit<'a> {
+    path: &'a str,
+    content: String,
+    /// Of a test file, every word. Of the product, what it defines.
+    names: BTreeSet<String>,
+    is_a_test: bool,
+}
+
+pub fn check(sources: &Sources) -> Result<Vec<RawFinding>> {
+    let paths: Vec<_> =
+        sources.own.iter().filter_map(|path| path.to_str()).filter(|path| Language::of(path).is_some()).collect();
+    let units = on_every_core(&paths, |path| Ok(sources.has_file(path).then(|| read(sources, path)).flatten()))?;
+    let mut tests_by_word = BTreeMap::<&str, Vec<&Unit>>::new();
+    for test in units.iter().filter(|unit| unit.is_a_test) {
+        test.names.iter().for_each(|word| tests_by_word.entry(word).or_default().push(test));
+    }
+    let is_tested = |unit: &&Unit| {
+        let mut tests = unit.names.iter().filter_map(|name| tests_by_word.get(name.as_str())).flatten();
+        tests.any(|test| reaches(test, unit.path))
+    };
+    let untested = units.iter().filter(|unit| !unit.is_a_test && !is_tested(unit)).map(|unit| RawFinding {
+        assertion: MISSING_TEST.to_owned(),
+        target: Some(unit.path.to_owned()),
+        message: "No test names anything that it defines".to_owned(),
+        content: unit.content.clone(),
+        ..RawFinding::default()
+    });
+    Ok(untested.collect())
+}
+
+fn read<'a>(sources: &Sources, path: &'a str) -> Option<Unit<'a>> {
+    let ((folder, name), part) = (split(path), layout::part(path));
+    let source = ParsedSource::parse(path, &fs::read(sources.root.join(path)).ok()?)?;
+    let (content, has_tests) = (sha256(source.text.as_bytes()), !source.tests().is_empty());
+    let is_a_test = matches!(part, FileRole::Test | FileRole::Support) && has_tests;
+    let is_the_products = part == FileRole::Product
+        && (RiskClass::of_path(path), protection(path)) == (RiskClass::R1, None)
+        && !is_among(ENTRY_POINTS, name)
+        && !folder.split('/').any(|one| is_among(NOT_THE_PRODUCT, one));
+    let names = if is_a_test {
+        // JavaScript names a module in a string.
+        let words = source.text.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c));
+        words.chain(source.words()).map(str::to_owned).collect()
+    } else if is_the_products && !source.functions().is_empty() && !(has_tests && layout::may_hold_tests(path)) {
+        source.definitions().into_iter().map(str::to_owned).collect()
+    } else {
+        return None;
+    };
+    Some(Unit { path, content, names, is_a_test })
+}
+
+/// Whether a name in `test` could be one from the file at `path`.
+fn reaches(test: &Unit, path: &str) -> bool {
+    let ((folder, name), language) = (split(path), Language::of(path));
+    let stem = name.split('.').next().unwrap_or(name);
+    let is_named = |word: &str| test.names.contains(word) || subject_of(test.path) == Some(word);
+    Language::of(test.path) == language
+        && match language {
+            Some(Language::Go) => split(test.path).0 == folder,
+            // A crate commonly exports from its root what its modules define.
+            Some(Language::Rust) => true,
+            _ => ROOTS.contains(&stem) || is_named(stem) || !folder.is_empty() && is_named(split(folder).1),
+        }
+}

@@ -1,0 +1,207 @@
+//! The record of a job. Every report, page and answer of the API is a view of this.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::claims::{JobClaim, Label, Presentation};
+use super::policy::{InvestigationPolicy, InvestigationUsage};
+
+pub type Artifacts = BTreeMap<String, StoredArtifact>;
+pub type Parameters = BTreeMap<String, Value>;
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Job")]
+pub struct InvestigationJob {
+    pub id: String,
+    pub owner: String,
+    pub workflow_id: String,
+    pub run_id: String,
+    pub status: JobStatus,
+    pub stop_reason: Option<String>,
+    pub stage: JobStage,
+    /// As it was when the job began.
+    pub policy: InvestigationPolicy,
+    pub policy_revision: u64,
+    /// Who drives it. A scripted engine says so here.
+    pub engine: String,
+    pub context: WorkflowRun,
+    /// Evaluations on the same holdout data by earlier jobs.
+    pub earlier_holdout_uses: u64,
+    pub artifacts: Artifacts,
+    pub usage: InvestigationUsage,
+    pub plans: Vec<Vec<String>>,
+    pub decisions: Vec<JobDecision>,
+    pub sources: Vec<LiteratureSource>,
+    pub claims: Vec<JobClaim>,
+    pub analyses: Vec<Analysis>,
+    pub presentation: Option<Presentation>,
+    pub errors: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum JobStatus {
+    Queued,
+    Running,
+    /// Its supervisor died.
+    Interrupted,
+    Paused,
+    Revoked,
+    Failed,
+    BudgetExhausted,
+    Cancelled,
+    Complete,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum JobStage {
+    Context,
+    Plan,
+    Computation,
+    Literature,
+    Assessment,
+    Presentation,
+}
+
+/// One execution of a workflow, sealed.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct WorkflowRun {
+    pub report_id: String,
+    pub workflow_id: String,
+    pub question: String,
+    pub command: String,
+    pub parameters: Parameters,
+    pub outputs: Vec<String>,
+    pub max_seconds: u64,
+    /// Of the first output.
+    pub report_sha256: String,
+    pub input_sha256: BTreeMap<String, String>,
+    /// The workflow's files, and its outputs.
+    pub files: Artifacts,
+    /// Kept, and never served or exported.
+    pub holdout: Artifacts,
+    pub folder: String,
+    pub storage: String,
+    pub finished_at: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Artifact")]
+pub struct StoredArtifact {
+    pub sha256: String,
+    pub size: u64,
+    /// The run or the job that it is stored under.
+    pub holder: String,
+}
+
+/// One tool call that the runner has answered.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct JobDecision {
+    pub step: u64,
+    pub tool: String,
+    /// The start of them.
+    pub arguments: String,
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum AnalysisKind {
+    #[default]
+    Generated,
+    Description,
+    Plot,
+    ChildRun,
+    HoldoutEvaluation,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Analysis {
+    pub id: String,
+    pub kind: AnalysisKind,
+    /// In the model's words. Several with one name are tries at one thing.
+    pub name: String,
+    /// The run that a child is linked to, or the analysis that was frozen for the holdout.
+    pub parent: Option<String>,
+    pub code: Option<String>,
+    pub result: Value,
+    pub error: Option<String>,
+    /// The artifacts that it opened.
+    pub reads: Vec<String>,
+    pub files: Vec<String>,
+    pub labels: Vec<Label>,
+    pub runtime: String,
+}
+
+/// What a service says of a work.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Publication {
+    pub title: String,
+    pub authors: Vec<String>,
+    pub year: Option<i64>,
+    pub venue: Option<String>,
+    pub doi: Option<String>,
+    /// With its version.
+    pub arxiv: Option<String>,
+    /// `None` if no service that would know was asked.
+    pub retracted: Option<bool>,
+    /// What `literature_fetch` takes to get it.
+    pub target: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Source")]
+pub struct LiteratureSource {
+    pub id: String,
+    #[serde(flatten)]
+    pub work: Publication,
+    /// Where its bytes came from, after every redirect.
+    pub url: Option<String>,
+    pub sha256: Option<String>,
+    pub retrieved_at: String,
+    /// The source whose reference or supplement it is.
+    pub via: Option<String>,
+    /// The titles of its pages or sections, which are numbered from 1.
+    pub parts: Vec<String>,
+    /// What could not be had of it.
+    pub incomplete: Vec<String>,
+}
+
+impl JobStatus {
+    pub fn is_final(self) -> bool {
+        matches!(self, JobStatus::Complete | JobStatus::Cancelled | JobStatus::BudgetExhausted)
+    }
+}
+
+impl InvestigationJob {
+    pub fn analysis(&self, id: &str) -> Result<&Analysis, String> {
+        self.analyses.iter().find(|one| one.id == id).ok_or_else(|| format!("there is no analysis {id}"))
+    }
+
+    pub fn source(&self, id: &str) -> Result<&LiteratureSource, String> {
+        self.sources.iter().find(|one| one.id == id).ok_or_else(|| format!("there is no source {id}"))
+    }
+
+    /// The analysis that an artifact came of.
+    pub fn maker_of(&self, path: &str) -> Option<&Analysis> {
+        let id = path.strip_prefix("analyses/").or(path.strip_prefix("exports/"))?.split(['/', '-']).next()?;
+        self.analysis(id).ok()
+    }
+
+    /// Where a rendered page is kept.
+    pub fn page_of(source: &str, part: usize) -> String {
+        format!("sources/{source}/page-{part}.png")
+    }
+}
+
+/// The media type of an artifact that is a figure.
+pub fn figure_type(path: &str) -> Option<&'static str> {
+    [(".png", "image/png"), (".svg", "image/svg+xml")]
+        .into_iter()
+        .find(|(end, _)| path.ends_with(end))
+        .map(|(_, kind)| kind)
+}

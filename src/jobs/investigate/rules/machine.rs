@@ -1,0 +1,221 @@
+//! The state of a job: the engine is asked, its tool calls are executed one by one, and it is asked again.
+
+use std::collections::VecDeque;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::claims::{JobClaim, Presentation};
+use super::job::{Analysis, Artifacts, InvestigationJob, JobDecision, JobStatus, LiteratureSource};
+use super::policy::InvestigationUsage;
+use super::tools::ToolCall;
+use crate::jobs::run::rules::budget::LimitKind;
+use crate::jobs::run::rules::settings::Settings;
+use crate::model::machine::{Machine, Refusal};
+
+/// Turns in a row with no tool call, and crashes in a row at one piece of work.
+const MAX_SETBACKS: u32 = 3;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Start {
+    pub job: InvestigationJob,
+    pub settings: Settings,
+}
+
+#[derive(Clone)]
+pub struct Investigation {
+    pub job: InvestigationJob,
+    pub settings: Settings,
+    pub pending: VecDeque<ToolCall>,
+    /// What the engine is told next.
+    pub results: Vec<Value>,
+    is_pausing: bool,
+    empty_turns: u32,
+    crashes: u32,
+}
+
+/// What the runner has made of one tool call.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct ToolReceipt {
+    pub result: Value,
+    pub error: Option<String>,
+    pub used: InvestigationUsage,
+    pub artifacts: Artifacts,
+    pub plan: Option<Vec<String>>,
+    pub analysis: Option<Analysis>,
+    pub source: Option<LiteratureSource>,
+    pub claim: Option<JobClaim>,
+    pub presentation: Option<Presentation>,
+}
+
+/// An input is its own event, if the rules take it.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    Began,
+    /// `stop` is a reason to pause: the engine cannot work now.
+    Asked {
+        calls: Result<Vec<ToolCall>, String>,
+        used: InvestigationUsage,
+        stop: Option<String>,
+    },
+    Executed(Box<ToolReceipt>),
+    /// A tool call that is still to do. What it has used stays used.
+    CutOff {
+        used: InvestigationUsage,
+        analysis: Option<Box<Analysis>>,
+    },
+    PauseAsked,
+    Crashed(String),
+    Stopped(JobStatus, String),
+}
+
+/// Each with the count of its kind so far.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Work {
+    Ask(u64),
+    Execute(u64),
+}
+
+impl Machine for Investigation {
+    type Start = Start;
+    type Input = Event;
+    type Event = Event;
+    type Work = Work;
+
+    fn new(_: Timestamp, Start { job, settings }: Start) -> Self {
+        let (pending, results) = Default::default();
+        Investigation { job, settings, pending, results, is_pausing: false, empty_turns: 0, crashes: 0 }
+    }
+
+    fn decide(&self, now: Timestamp, input: Event) -> Result<Vec<Event>, Refusal> {
+        let status = self.job.status;
+        match &input {
+            Event::Began | Event::PauseAsked | Event::Stopped(..) if status.is_final() => {
+                return Err(Refusal(format!(
+                    "This job has ended: {}",
+                    self.job.stop_reason.as_deref().unwrap_or("it is complete.")
+                )));
+            }
+            Event::Executed(_) if self.pending.is_empty() => return Err(Refusal("no call is pending".to_owned())),
+            _ => {}
+        }
+        let (mut ahead, is_a_boundary) = (self.clone(), !matches!(input, Event::PauseAsked));
+        ahead.apply(now, &input);
+        let stop = ahead.stop().filter(|_| is_a_boundary && ahead.job.status == JobStatus::Running);
+        Ok([input].into_iter().chain(stop.map(|(status, why)| Event::Stopped(status, why))).collect())
+    }
+
+    fn apply(&mut self, _: Timestamp, event: &Event) {
+        let job = &mut self.job;
+        match event {
+            Event::Began => {
+                // Only a crash leaves a job running.
+                self.crashes = if job.status == JobStatus::Running { self.crashes + 1 } else { 0 };
+                (job.status, job.stop_reason, self.is_pausing, self.empty_turns) = (JobStatus::Running, None, false, 0);
+            }
+            Event::Asked { calls, used, stop } => {
+                job.usage.add(*used);
+                self.crashes = 0;
+                match calls {
+                    Ok(calls) => (self.pending, self.results, self.empty_turns) = (calls.clone().into(), Vec::new(), 0),
+                    Err(why) => {
+                        job.errors.push(format!("Turn {}: {why}", job.usage.provider_calls));
+                        self.results.push(json!({"error": format!("Your last turn came to nothing: {why}")}));
+                        self.empty_turns += 1;
+                    }
+                }
+                if stop.is_some() && job.status == JobStatus::Running {
+                    (job.status, job.stop_reason) = (JobStatus::Paused, stop.clone());
+                }
+            }
+            Event::Executed(receipt) => self.take(*receipt.clone()),
+            Event::CutOff { used, analysis } => {
+                job.usage.add(*used);
+                job.analyses.extend(analysis.as_deref().cloned());
+            }
+            Event::PauseAsked => self.is_pausing = true,
+            Event::Crashed(error) => {
+                job.errors.push(format!("The runner failed: {error}"));
+                self.crashes += 1;
+            }
+            Event::Stopped(status, why) => (job.status, job.stop_reason) = (*status, Some(why.clone())),
+        }
+    }
+
+    fn next(&self) -> Vec<Work> {
+        let InvestigationUsage { steps, provider_calls, .. } = self.job.usage;
+        let work = if self.pending.is_empty() { Work::Ask(provider_calls) } else { Work::Execute(steps) };
+        Vec::from_iter((self.job.status == JobStatus::Running).then_some(work))
+    }
+}
+
+impl Investigation {
+    /// What its turns count as against the cap on cost.
+    pub fn counted_usd(&self) -> f64 {
+        let used = self.job.usage;
+        used.cost_usd + used.unpriced_calls as f64 * self.settings.unpriced_usd.unwrap_or(0.)
+    }
+
+    /// Why the cap on cost allows no further turn, if it does not.
+    fn held_by_the_cap(&self) -> Option<String> {
+        let cap = self.settings.limit(LimitKind::Cost)?;
+        if self.job.usage.unpriced_calls > 0 && self.settings.unpriced_usd.is_none() {
+            return Some(format!(
+                "Its max-cost-usd cannot be kept, since a turn has no price. Say what such a turn counts as: \
+                 autocode investigate start {} --unpriced-usd 1",
+                self.job.run_id
+            ));
+        }
+        let spent = self.counted_usd();
+        (spent >= cap).then(|| format!("Its max-cost-usd, of ${cap:.2}, is reached, at ${spent:.2}."))
+    }
+
+    fn take(&mut self, receipt: ToolReceipt) {
+        let (Some(call), job) = (self.pending.pop_front(), &mut self.job) else { return };
+        let ToolReceipt { result, error, used, artifacts, plan, analysis, source, claim, presentation } = receipt;
+        job.usage.add(InvestigationUsage { steps: 1, ..used });
+        job.stage = call.stage().filter(|_| error.is_none()).unwrap_or(job.stage);
+        let arguments = format!("{:.300}", call.arguments.as_str().map_or(call.arguments.to_string(), str::to_owned));
+        let (step, tool) = (job.usage.steps, format!("{:.60}", call.name));
+        job.errors.extend(error.iter().map(|why| format!("Step {step}, {tool}: {why}")));
+        self.results.push(json!({"id": call.id, "name": tool, "result": result, "error": error}));
+        job.decisions.push(JobDecision { step, tool, arguments, error });
+        job.artifacts.extend(artifacts);
+        job.plans.extend(plan);
+        job.analyses.extend(analysis);
+        job.sources.extend(source);
+        if let Some(claim) = claim {
+            let rivals = job.claims.iter_mut().filter(|other| claim.conflicts_with.contains(&other.id));
+            rivals.for_each(|other| other.conflicts_with.push(claim.id.clone()));
+            job.claims.push(claim);
+        }
+        if presentation.is_some() && job.status != JobStatus::Cancelled {
+            (job.presentation, job.status, job.stop_reason) = (presentation, JobStatus::Complete, None);
+        }
+        self.crashes = 0;
+    }
+
+    /// Why the next piece of work may not start. The other three budgets fail a tool, and let the job go on.
+    fn stop(&self) -> Option<(JobStatus, String)> {
+        let (used, most, asks) = (self.job.usage, self.job.policy.budgets, self.pending.is_empty());
+        let budgets = [
+            ("max_steps", used.steps, most.max_steps, true),
+            ("max_seconds", used.milliseconds / 1000, most.max_seconds, true),
+            ("max_provider_calls", used.provider_calls, most.max_provider_calls, asks),
+            ("max_tokens", used.tokens, most.max_tokens, asks),
+        ];
+        if let Some((name, _, limit, _)) = budgets.iter().find(|(_, used, limit, applies)| *applies && used >= limit) {
+            Some((JobStatus::BudgetExhausted, format!("Its budget {name}, of {limit}, is spent.")))
+        } else if let Some(why) = self.held_by_the_cap().filter(|_| asks) {
+            Some((JobStatus::BudgetExhausted, why))
+        } else if self.empty_turns >= MAX_SETBACKS {
+            Some((JobStatus::Failed, format!("Its engine gave no tool call {MAX_SETBACKS} times in a row.")))
+        } else if self.crashes >= MAX_SETBACKS {
+            Some((JobStatus::Failed, format!("The runner died {MAX_SETBACKS} times at the same step.")))
+        } else {
+            self.is_pausing.then(|| (JobStatus::Paused, "It was paused.".to_owned()))
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! The four kinds of job. Each has pure rules, and the work that those rules ask for.
+
+pub mod farm;
+pub mod fix;
+pub mod investigate;
+pub mod run;

@@ -1,0 +1,105 @@
+//! What a person did, worked out from the events that it led to. Tokens are those of the moment, as a person would type them.
+
+use crate::jobs::run::rules::action::{Action, Approval, Person, ResumeRequest, RevisionRequest};
+use crate::jobs::run::rules::event::{Event, Step};
+use crate::jobs::run::rules::input::Input;
+use crate::jobs::run::rules::state::RunState;
+use crate::model::ids::CriterionId;
+
+/// Different actions can leave the same first events, so these are all that fit, the likeliest first.
+pub fn inputs(state: &RunState, command: &str, recorded: &[Event]) -> Vec<Input> {
+    let events = || recorded.iter().map(|event| event.opened().1);
+    let by = events().find_map(|event| match event {
+        Event::Approved { by: Some(by), .. } | Event::Resumed { by, .. } | Event::Queued(_, by) => Some(by.clone()),
+        _ => None,
+    });
+    let by = Person { command: command.to_owned(), ..by.unwrap_or_default() };
+    let named = resume(state, recorded);
+    let plain = ResumeRequest { retry_builders: Vec::new(), ..named.clone() };
+    let resumes = [named, plain].map(|resume| Action::Resume(Box::new(resume)));
+    let actions = decided(state, &events().collect::<Vec<_>>()).into_iter().chain(resumes);
+    // It leaves no trace on a run that is already stopping.
+    let idle = recorded.is_empty().then_some(Action::Pause);
+    actions.chain(idle).map(|action| Input::Act(action, by.clone())).collect()
+}
+
+/// The action, if it is not a resume.
+fn decided(state: &RunState, events: &[&Event]) -> Option<Action> {
+    let (mut answers, mut accepted, mut rejected, mut closed) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    for event in events.iter().copied().cloned() {
+        match event {
+            Event::Answered { id, answer } => answers.push((id, answer)),
+            Event::Approved { approval, by: Some(_) } => match approval {
+                Approval::Review { criterion, .. } => accepted.push(criterion),
+                Approval::Rejection { criterion, .. } => rejected.push(criterion),
+                Approval::FindingClosed { finding } => closed.push(finding),
+                Approval::Plan { .. } => return Some(Action::Approve { token: state.plan_token() }),
+                Approval::Completion => return Some(Action::AcceptCompletion),
+                Approval::UncontainedToolsAccepted => return Some(Action::AllowUncontained),
+                Approval::Abandon { attempt } => return Some(Action::Abandon(attempt)),
+                _ => {}
+            },
+            Event::Queued(RevisionRequest::Feedback(told), _) if !rejected.is_empty() => {
+                return Some(Action::RejectReview { notes: notes(rejected, &told), token: state.review_token() });
+            }
+            Event::Queued(revise, _) => return Some(Action::Revise(revise)),
+            // It was queued already.
+            Event::Dequeued => return state.queued.last().map(|(revise, _)| Action::Revise(revise.clone())),
+            Event::Responded(response) => {
+                let request = state.request.as_ref()?;
+                return Some(Action::Respond { request: request.id(), token: request.token(state), response });
+            }
+            Event::PauseAsked(_) => return Some(Action::Pause),
+            Event::Moved(Step::Cancelled) => return Some(Action::Cancel),
+            _ => {}
+        }
+    }
+    match () {
+        () if !answers.is_empty() => Some(Action::Answer { answers, token: None }),
+        () if !accepted.is_empty() => Some(Action::AcceptReview { criteria: accepted, token: state.review_token() }),
+        () => (!closed.is_empty()).then_some(Action::CloseFindings(closed)),
+    }
+}
+
+/// Takes apart the feedback that a rejection was turned into.
+fn notes(criteria: Vec<CriterionId>, told: &str) -> Vec<(CriterionId, String)> {
+    let mut rest = format!("\n{told}");
+    let mut notes = Vec::new();
+    for id in criteria.into_iter().rev() {
+        let (before, note) = rest.rsplit_once(&format!("\n{}", id.rejected(""))).unwrap_or_default();
+        notes.insert(0, (id, note.to_owned()));
+        rest = before.to_owned();
+    }
+    notes
+}
+
+fn resume(state: &RunState, recorded: &[Event]) -> ResumeRequest {
+    let mut resume = ResumeRequest { settings: state.settings.clone(), ..ResumeRequest::default() };
+    for (member, event) in recorded.iter().map(Event::opened) {
+        // Grants come first, and are for the first member that is named.
+        let named = match event {
+            Event::Deferred { milestone, .. } => Some(milestone),
+            Event::Approved { .. } | Event::Released => member,
+            _ => None,
+        };
+        resume.retry_builders.extend(named.filter(|id| !resume.retry_builders.contains(id)).cloned());
+        match event {
+            Event::Configured(settings) => resume.settings = (**settings).clone(),
+            Event::Approved { approval, .. } => match approval {
+                Approval::Paths { paths } => resume.grant_paths = paths.clone(),
+                Approval::Recoveries { count } => resume.grant_recoveries = Some(*count),
+                // A retry of the stage allows all that one of the report does, so only a second is the report's.
+                Approval::Retry if !resume.retry_failed_stage => resume.retry_failed_stage = true,
+                Approval::Retry => {
+                    let rejections = member.map_or(state.rejections.clone(), |id| state.as_member(id).rejections);
+                    resume.retry_report = rejections.last().map(|rejection| rejection.attempt.clone());
+                }
+                Approval::SourceEdit => resume.accept_source_edit = true,
+                Approval::Transport { .. } => resume.accept_transport_change = true,
+                _ => {}
+            },
+            _ => {}
+        }
+    }
+    resume
+}

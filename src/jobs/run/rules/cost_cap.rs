@@ -1,0 +1,77 @@
+//! The cap on cost: what counts against it, and whether it has room for one more Builder.
+
+use std::collections::BTreeMap;
+
+use super::budget::LimitKind;
+use super::event::AttemptOutcome;
+use super::settings::Settings;
+use super::state::{Attempt, RunState};
+use crate::model::ids::{AttemptId, Role};
+use crate::model::prices::Prices;
+
+/// What a Builder is expected to cost until one has ended with a price. It is on the dear side on purpose.
+const FIRST_GUESS_USD: f64 = 5.;
+
+/// What is needed to hold attempts to the cap while they run.
+#[derive(Clone)]
+pub struct CostCap {
+    pub usd: f64,
+    /// What each attempt that has ended counts as.
+    pub spent: BTreeMap<AttemptId, f64>,
+    pub models: Prices,
+}
+
+impl CostCap {
+    /// `None` if the settings have no cap.
+    pub fn new(settings: &Settings, spent: BTreeMap<AttemptId, f64>) -> Option<CostCap> {
+        Some(CostCap { usd: settings.limit(LimitKind::Cost)?, spent, models: settings.models.clone() })
+    }
+
+    pub fn of(state: &RunState) -> Option<CostCap> {
+        let ended = state.attempts.iter().filter(|attempt| attempt.outcome != AttemptOutcome::Running);
+        let spent = ended.map(|attempt| (attempt.launch.id.clone(), state.counted_usd(attempt)));
+        CostCap::new(&state.settings, spent.collect())
+    }
+}
+
+impl Attempt {
+    /// Whether a model worked for it at a cost that is not known. An engine that was turned away has cost nothing.
+    fn is_unpriced(&self) -> bool {
+        let usage = self.spend.usage;
+        let has_worked =
+            matches!(self.outcome, AttemptOutcome::Accepted | AttemptOutcome::Rejected | AttemptOutcome::TimedOut)
+                || self.spend.is_unpriced_work
+                || usage.input_tokens.or(usage.output_tokens).is_some_and(|tokens| tokens > 0);
+        has_worked && self.spend.usd().is_none()
+    }
+}
+
+impl RunState {
+    /// What an attempt counts as against the cap.
+    pub(super) fn counted_usd(&self, attempt: &Attempt) -> f64 {
+        let assumed = self.settings.unpriced_usd.filter(|_| attempt.is_unpriced());
+        attempt.spend.usd().or(assumed).unwrap_or(0.)
+    }
+
+    /// The first attempt that the cap cannot count, if there is a cap.
+    pub(super) fn attempt_that_escapes_the_cap(&self) -> Option<&AttemptId> {
+        if self.settings.limit(LimitKind::Cost).is_none() || self.settings.unpriced_usd.is_some() {
+            return None;
+        }
+        self.attempts.iter().find(|attempt| attempt.is_unpriced()).map(|attempt| &attempt.launch.id)
+    }
+
+    /// Whether the room that is left covers the attempts under way and one more. One alone always has room.
+    pub(super) fn has_room_for_another_attempt(&self) -> bool {
+        let running = self.attempts.iter().filter(|attempt| attempt.outcome == AttemptOutcome::Running).count();
+        let budget = self.budget(LimitKind::Cost);
+        let Some(cap) = budget.limit.filter(|_| running > 0) else { return true };
+        let builds = self.attempts.iter().filter(|attempt| {
+            attempt.launch.role == Role::Builder
+                && !attempt.launch.is_repair
+                && attempt.outcome == AttemptOutcome::Accepted
+        });
+        let expected = builds.map(|attempt| self.counted_usd(attempt)).reduce(f64::max).unwrap_or(FIRST_GUESS_USD);
+        budget.spent + (running + 1) as f64 * expected <= cap
+    }
+}

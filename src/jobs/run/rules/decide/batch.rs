@@ -1,0 +1,120 @@
+//! A batch, from its members' launches to the landing of their combined work.
+
+use super::Transition;
+use crate::jobs::run::rules::action::ResumeRequest;
+use crate::jobs::run::rules::batch::{BatchMember, CombinedWork, MemberProgress, Overlap};
+use crate::jobs::run::rules::event::{Event, Step};
+use crate::jobs::run::rules::pause::Pause;
+use crate::jobs::run::rules::report::BuildStatus;
+use crate::model::ids::{MilestoneId, Revision, Role, list};
+use crate::model::machine::Refusal;
+
+impl Transition {
+    pub(super) fn member_ids(&self, progress: MemberProgress) -> Vec<MilestoneId> {
+        self.state.members(progress).map(|member| member.id.clone()).collect()
+    }
+
+    /// A member that stops holds the run only once its siblings have nothing left to do.
+    pub(super) fn tend_batch(&mut self) {
+        for id in self.member_ids(MemberProgress::Building) {
+            self.within(&id, Transition::go_on);
+        }
+        if !self.state.members_work().is_empty() {
+            return;
+        }
+        let stopped =
+            self.state.members(MemberProgress::Stopped).find_map(|one| Some((one.id.clone(), one.lane.pause.clone()?)));
+        match stopped {
+            Some((milestone, pause)) => self.pause(Pause::Member { milestone, pause: Box::new(pause) }),
+            None if self.state.members(MemberProgress::Building).next().is_none() => self.move_to(Step::Combine),
+            None => {}
+        }
+    }
+
+    pub(super) fn member_was_edited(&mut self, tree: String, source: Revision) {
+        self.withdrawn(None);
+        if self.state.batch.as_ref().is_some_and(|batch| batch.accepts_edit) {
+            self.emit(Event::Adopted(source));
+        } else {
+            self.pause(Pause::StaleBaseline(vec![tree]));
+        }
+    }
+
+    /// A member that was blocked would not see what a person has mended in the run's own tree.
+    pub(super) fn defer_the_blocked(&mut self) {
+        let was_blocked =
+            |member: &&BatchMember| member.lane.build.as_ref().is_some_and(|it| it.status == BuildStatus::Blocked);
+        let blocked = self.state.members(MemberProgress::Building).filter(was_blocked).map(|member| member.id.clone());
+        for milestone in blocked.collect::<Vec<_>>() {
+            self.emit(Event::Deferred { milestone, route: None });
+        }
+    }
+
+    pub(super) fn combined(&mut self, edited: Vec<String>, outcome: Result<CombinedWork, Vec<Overlap>>) {
+        let Some(batch) = self.state.batch.as_ref().filter(|_| self.state.step == Step::Combine) else { return };
+        match outcome {
+            _ if !edited.is_empty() && !batch.accepts_edit => self.pause(Pause::StaleBaseline(edited)),
+            Err(overlaps) => self.pause(Pause::Overlap(overlaps)),
+            Ok(combined) => {
+                self.emit(Event::Combined(combined));
+                self.move_to(Step::Land);
+            }
+        }
+    }
+
+    pub(super) fn landed(&mut self) {
+        if self.state.step != Step::Land {
+            return;
+        }
+        if self.state.is_analysing() {
+            self.emit(Event::Reproduced);
+            return self.follow_workflow();
+        }
+        self.emit(Event::Landed);
+        if self.state.execution.group.is_empty() {
+            self.schedule();
+        } else {
+            self.move_to(Step::Stage(Role::Tester));
+        }
+    }
+
+    /// The member that a resume's grants are for: the first that it retries, or else the one that the pause is about.
+    pub(super) fn subject_of(&self, resume: &ResumeRequest) -> Result<Option<MilestoneId>, Refusal> {
+        let overlaps = matches!(self.state.pause, Some(Pause::Overlap(_)));
+        let retriable = self.member_ids(if overlaps { MemberProgress::Built } else { MemberProgress::Stopped });
+        match resume.retry_builders.iter().find(|id| !retriable.contains(id)) {
+            Some(_) if retriable.is_empty() => refuse!("No parallel Builder has stopped, so there is none to retry."),
+            Some(id) => refuse!("{id} is not a Builder that can be retried. These are: {}.", list(retriable)),
+            None => {}
+        }
+        let paused = match &self.state.pause {
+            Some(Pause::Member { milestone, .. }) => Some(milestone),
+            _ => None,
+        };
+        Ok(resume.retry_builders.first().filter(|_| !overlaps).or(paused).cloned())
+    }
+
+    /// A member that has failed runs again only if the resume names it, or grants it something.
+    pub(super) fn release_members(&mut self, resume: &ResumeRequest, subject: Option<&MilestoneId>) {
+        for milestone in
+            self.member_ids(MemberProgress::Built).into_iter().filter(|id| resume.retry_builders.contains(id))
+        {
+            self.emit(Event::Deferred { milestone, route: None });
+        }
+        let grants = !resume.grant_paths.is_empty()
+            || resume.grant_recoveries.is_some()
+            || resume.retry_report.is_some()
+            || resume.retry_failed_stage;
+        for id in self.member_ids(MemberProgress::Stopped) {
+            let is_named = resume.retry_builders.contains(&id) || grants && subject == Some(&id);
+            self.within(&id, |transition| {
+                let yields = |pause: &Pause| {
+                    (is_named || !pause.is_a_failure()) && !pause.holds_against(resume, &transition.state)
+                };
+                if transition.state.pause.as_ref().is_some_and(yields) {
+                    transition.emit(Event::Released);
+                }
+            });
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! A person's change to the plan, now or at a live run's next boundary.
+
+use super::Transition;
+use crate::jobs::run::rules::action::{Approval, Person, RevisionRequest};
+use crate::jobs::run::rules::analysis;
+use crate::jobs::run::rules::batch::MemberProgress;
+use crate::jobs::run::rules::event::{Event, Step};
+use crate::jobs::run::rules::pause::Pause;
+use crate::jobs::run::rules::plan_check::problems;
+use crate::jobs::run::rules::plan_revision::UNJUDGED;
+use crate::jobs::run::rules::report::TesterVerdict;
+use crate::jobs::run::rules::state::RunState;
+use crate::model::ids::{CriterionId, Role};
+use crate::model::machine::Refusal;
+
+impl Transition {
+    pub(super) fn revise(&mut self, revise: RevisionRequest, by: Person) -> Result<(), Refusal> {
+        let state = &self.state;
+        match &revise {
+            RevisionRequest::Feedback(text) if text.trim().is_empty() => refuse!("The feedback is empty."),
+            RevisionRequest::Feedback(_) => {}
+            RevisionRequest::Goal(_) if state.is_analysing() => {
+                refuse!("This run has no plan to replace. Give it --feedback.")
+            }
+            RevisionRequest::Goal(goal) => {
+                let problems = problems(goal, state).into_iter().map(|problem| problem.text);
+                if let Some(problem) = problems.chain(analysis::plan_problem(state, goal)).next() {
+                    refuse!("That plan could not start: {problem}");
+                }
+            }
+        }
+        match state.step {
+            _ if state.driven => {}
+            Step::Preflight => refuse!("Planning has not begun, so there is nothing to revise."),
+            Step::Land => refuse!("Work is being integrated. Resume the run first, so that it is not lost."),
+            Step::Reproduce | Step::Verify => refuse!("The runner has not finished its tests. Resume the run first."),
+            _ if state.running().is_some() => {
+                refuse!("An attempt is unfinished. Resume the run first, so that its work is not lost.")
+            }
+            _ => {}
+        }
+        // A letter is read again if the supervisor died before it could remove it.
+        if state.queued.iter().all(|(queued, _)| *queued != revise) {
+            self.emit(Event::Queued(revise, by));
+        }
+        match &self.state.pause {
+            _ if self.state.driven => {}
+            None | Some(Pause::Requested(_)) if self.has_a_built_batch() => self.set_aside(),
+            _ => self.take_up_revisions(),
+        }
+        Ok(())
+    }
+
+    /// It is integrated before a revision, since that costs nothing and keeps its work.
+    fn has_a_built_batch(&self) -> bool {
+        let mut unfinished =
+            self.state.members(MemberProgress::Building).chain(self.state.members(MemberProgress::Stopped));
+        self.state.batch.is_some() && unfinished.next().is_none()
+    }
+
+    pub(super) fn revise_at_a_boundary(&mut self, work_has_ended: bool, was_driven: bool) {
+        let state = &self.state;
+        let must_wait =
+            matches!(state.step, Step::Preflight | Step::Reproduce | Step::Verify | Step::Land | Step::Cancelled)
+                || matches!(state.pause, Some(Pause::Requested(_)))
+                || state.running().is_some()
+                || self.has_a_built_batch();
+        if state.queued.is_empty() || !was_driven || must_wait || !self.is_at_a_boundary(work_has_ended) {
+            return;
+        }
+        let pause_asked = state.pause_asked;
+        self.take_up_revisions();
+        // What has just ended may have stopped the run on the old plan.
+        if !self.state.driven {
+            self.emit(Event::Proceeded);
+            pause_asked.into_iter().for_each(|when| self.ask_pause(when));
+        }
+    }
+
+    fn take_up_revisions(&mut self) {
+        let queued = self.state.queued.clone();
+        let RunState { step, execution, .. } = &self.state;
+        let has_failed =
+            execution.round.validation.as_ref().is_some_and(|found| found.report.verdict == TesterVerdict::Fail);
+        let is_judged = matches!(
+            step,
+            Step::Stage(Role::Tester | Role::CompletionReviewer) | Step::Replay | Step::Proof | Step::HumanReview
+        );
+        let built = self.state.current().into_iter().filter(|_| is_judged && !has_failed).map(|one| one.id.clone());
+        for milestone in built.collect::<Vec<_>>() {
+            self.emit(Event::Revoked { milestone, why: Some(UNJUDGED.to_owned()) });
+        }
+        self.emit(Event::Dequeued);
+        self.set_aside();
+        if self.state.batch.is_some() {
+            self.emit(Event::Archived);
+        }
+        let has_feedback = queued.iter().any(|(revise, _)| matches!(revise, RevisionRequest::Feedback(_)));
+        for (revise, by) in queued {
+            match revise {
+                RevisionRequest::Feedback(text) => self.emit(Event::FeedbackGiven(text)),
+                RevisionRequest::Goal(goal) => {
+                    let approval = Approval::GoalEdit { revision: self.state.planning.revision + 1 };
+                    self.emit(Event::Approved { approval, by: Some(by) });
+                    self.emit(Event::Written((*goal).clone()));
+                    self.emit(Event::Drafted(*goal));
+                }
+            }
+        }
+        let planning = Step::Stage(if has_feedback { Role::Planner } else { Role::PlanReviewer });
+        self.move_to(if self.state.is_analysing() { self.state.start.workflow.first_stage() } else { planning });
+    }
+
+    /// Whatever the new plan says, the milestones of a rejected criterion go back to a Builder.
+    pub(super) fn reject_review(&mut self, notes: Vec<(CriterionId, String)>, by: Person) -> Result<(), Refusal> {
+        if let Some((id, _)) = notes.iter().find(|(_, note)| note.trim().is_empty()) {
+            refuse!("The note on {id} is empty.");
+        }
+        let milestones = self.state.contract().into_iter().flat_map(|contract| &contract.milestones);
+        let owners = milestones.filter(|milestone| notes.iter().any(|(id, _)| milestone.criteria.contains(id)));
+        let (owners, token): (Vec<_>, _) =
+            (owners.map(|milestone| milestone.id.clone()).collect(), self.state.review_token());
+        for (criterion, _) in notes.iter().cloned() {
+            self.emit(Event::Approved {
+                approval: Approval::Rejection { criterion, token: token.clone() },
+                by: Some(by.clone()),
+            });
+        }
+        let told: Vec<_> = notes.iter().map(|(id, note)| id.rejected(note)).collect();
+        self.revise(RevisionRequest::Feedback(told.join("\n")), by)?;
+        owners.into_iter().for_each(|milestone| self.emit(Event::Revoked { milestone, why: None }));
+        Ok(())
+    }
+}

@@ -1,0 +1,103 @@
+//! From a request to an approved contract.
+
+use std::collections::BTreeSet;
+
+use super::Transition;
+use super::attempts::Submission;
+use crate::jobs::run::rules::action::{Approval, Person};
+use crate::jobs::run::rules::containment::Denial;
+use crate::jobs::run::rules::event::{Event, Step};
+use crate::jobs::run::rules::pause::Pause;
+use crate::jobs::run::rules::plan_check::{is_plain_id, problems};
+use crate::jobs::run::rules::plan_revision::{self, CarriedWork};
+use crate::jobs::run::rules::receipt::Receipt;
+use crate::jobs::run::rules::report::{PlanReport, PlanReview, PlanVerdict};
+use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::{analysis, proving};
+use crate::model::ids::Role;
+
+impl Transition {
+    /// A suite that fails on what the sandbox refuses is shown to a person once, before anything is paid for.
+    pub(super) fn preflighted(&mut self, baseline: Option<Receipt>) {
+        let was_shown = |denials: &[Denial]| matches!(self.state.request.as_ref().map(|last| &last.about), Some(Pause::Denied { denials: shown, .. }) if shown == denials);
+        if let Some(suite) = baseline.as_ref().filter(|suite| !suite.denials.is_empty() && !was_shown(&suite.denials)) {
+            return self.pause(Pause::Denied { denials: suite.denials.clone(), failure: suite.failure() });
+        }
+        self.emit(Event::Preflighted(baseline));
+        self.follow_workflow();
+    }
+
+    pub(super) fn planned(&mut self, submission: &Submission) -> Result<(), String> {
+        let PlanReport { questions, contract } = submission.read()?;
+        if !questions.is_empty() {
+            let mut ids = BTreeSet::new();
+            if !questions.iter().all(|q| is_plain_id(&q.id) && ids.insert(&q.id) && !q.question.trim().is_empty()) {
+                return Err("each question needs its text, and an id of its own such as Q1".to_owned());
+            }
+            self.move_to(Step::Answers);
+            self.emit(Event::Asked(questions));
+            return Ok(());
+        }
+        let contract = contract.ok_or("the report has neither questions nor a contract")?;
+        let problems = problems(&contract, &self.state).into_iter().map(|problem| problem.text);
+        let problems: Vec<_> =
+            problems.chain(analysis::plan_problem(&self.state, &contract)).chain(submission.faults.clone()).collect();
+        if !problems.is_empty() {
+            return Err(format!("the plan could not start:\n- {}", problems.join("\n- ")));
+        }
+        self.emit(Event::Drafted(contract));
+        self.move_to(Step::Stage(Role::PlanReviewer));
+        Ok(())
+    }
+
+    pub(super) fn plan_reviewed(&mut self, submission: &Submission) -> Result<(), String> {
+        let review: PlanReview = submission.read()?;
+        let verdict = review.verdict;
+        if verdict == PlanVerdict::Revise && review.concerns.iter().all(|concern| concern.trim().is_empty()) {
+            return Err("REVISE needs at least one concern".to_owned());
+        }
+        self.emit(Event::PlanReviewed(review));
+        match verdict {
+            PlanVerdict::Revise => {
+                if self.state.planning.reviews > 1 {
+                    self.escalate(Role::Planner);
+                }
+                self.move_to(Step::Stage(Role::Planner));
+            }
+            PlanVerdict::Accept if self.policy_approves() => self.approve(None),
+            PlanVerdict::Accept => self.move_to(Step::Approval),
+        }
+        Ok(())
+    }
+
+    /// Leave to weaken a test, or a plan that a person approved or wrote, is a person's to give.
+    fn policy_approves(&self) -> bool {
+        let planning = &self.state.planning;
+        let keeps_tests = planning.contract.as_ref().is_some_and(|contract| contract.may_change_tests.is_empty());
+        (self.state.settings.approve_by_policy || analysis::is_a_small_fix(&self.state))
+            && keeps_tests
+            && planning.dropped().is_empty()
+            && planning.departures().is_empty()
+            && proving::unstated(&self.state).is_none()
+    }
+
+    pub(super) fn approve_by_policy(&mut self) {
+        if self.policy_approves() {
+            self.approve(None);
+        }
+    }
+
+    pub(super) fn approve(&mut self, by: Option<Person>) {
+        let RunState { planning, ledger, execution, .. } = &self.state;
+        let plans = planning.last_approved.as_ref().zip(planning.contract.as_ref());
+        let moves = plans.map(|(old, new)| ledger.moves(old, new, planning.revision, &execution.accepted));
+        moves.filter(|moves| !moves.is_empty()).into_iter().for_each(|moves| self.emit(Event::Rescoped(moves)));
+        let legacy = plan_revision::legacy(&self.state);
+        let small_fix = by.is_none() && !self.state.settings.approve_by_policy;
+        self.emit(Event::Approved { approval: Approval::Plan { token: self.state.plan_token(), small_fix }, by });
+        if legacy != CarriedWork::default() {
+            self.emit(Event::Inherited(legacy));
+        }
+        self.schedule();
+    }
+}

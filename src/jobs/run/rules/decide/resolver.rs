@@ -1,0 +1,195 @@
+//! The Resolver's rules: what the run recovers from by itself, what it diagnoses, and what it asks a person.
+
+use super::Transition;
+use super::attempts::Submission;
+use crate::jobs::run::rules::budget::LimitKind;
+use crate::jobs::run::rules::containment::Denial;
+use crate::jobs::run::rules::escalation;
+use crate::jobs::run::rules::event::{Event, Step, Task};
+use crate::jobs::run::rules::incident::FailedRound;
+use crate::jobs::run::rules::pause::Pause;
+use crate::jobs::run::rules::person_request::{ACCEPT_REVISION, PersonResponse};
+use crate::jobs::run::rules::recovery::{Delay, RecoverableFault};
+use crate::jobs::run::rules::report::{Diagnosis, Question, Remedy};
+use crate::model::ids::Role;
+use crate::model::machine::Refusal;
+use crate::model::usage::{EngineError, ErrorKind};
+
+const MAX_RATE_LIMIT_WAITS: usize = 5;
+const MAX_DENIALS: u32 = 3;
+const MAX_BACKOFF_SECONDS: f64 = 300.;
+const REPLAN: &str =
+    "Replan: three rounds have passed no new criterion. Take another approach, or do a smaller part first.";
+
+impl Transition {
+    /// Every pause comes through here, and every request to a person is published here.
+    pub(super) fn pause(&mut self, pause: Pause) {
+        let attempts = self.state.attempts.len();
+        let is_asked = self.state.request.as_ref().is_some_and(|last| last.about == pause && last.attempts == attempts);
+        let is_a_question = !is_asked && !matches!(pause, Pause::Requested(_)) && self.state.focus.is_none();
+        self.emit(Event::Paused(pause));
+        if is_a_question {
+            self.emit(Event::Published);
+        }
+    }
+
+    pub(super) fn engine_failed(&mut self, role: Role, error: EngineError) {
+        let budget = self.state.budget(LimitKind::RateLimitSeconds);
+        let may_wait = |seconds: &f64| {
+            self.state.recovery.rate_limited.len() < MAX_RATE_LIMIT_WAITS
+                && (0.0..=budget.limit.unwrap_or(u32::MAX.into()) - budget.spent).contains(seconds)
+        };
+        match (error.kind, error.retry_after_seconds.filter(may_wait)) {
+            (ErrorKind::RateLimit, Some(seconds)) => self.emit(Event::Delayed { reason: Delay::RateLimit, seconds }),
+            (ErrorKind::Capacity, _) => self.emit(Event::SetBack(RecoverableFault::Capacity { role, error })),
+            _ => self.pause(Pause::Engine { role, error }),
+        }
+    }
+
+    /// One try without what was refused, and three in a row at most. False if the run has paused instead.
+    pub(super) fn try_without(&mut self, denials: Vec<Denial>, failure: String) -> bool {
+        let recovery = &self.state.recovery;
+        let is_hopeless =
+            recovery.denials_in_a_row >= MAX_DENIALS || denials.iter().any(|one| recovery.denied.contains(one));
+        if is_hopeless {
+            self.pause(Pause::Denied { denials, failure });
+        } else {
+            self.emit(Event::Denied(denials));
+        }
+        !is_hopeless
+    }
+
+    /// Charges the fault that is pending, or stops at the ceiling.
+    pub(super) fn recover(&mut self) {
+        let recovery = &self.state.recovery;
+        let Some(setback) = recovery.pending.clone() else { return };
+        let streak = f64::from(recovery.timeouts_in_a_row);
+        let keeps_stalling = matches!(setback, RecoverableFault::Timeout { .. })
+            && self.state.budget(LimitKind::NoProgress).limit.is_some_and(|limit| streak >= limit);
+        if keeps_stalling || self.state.budget(LimitKind::Recoveries).is_exhausted() {
+            return self.pause(Pause::Setback(setback));
+        }
+        let backoff = f64::from(1 << recovery.used.min(6));
+        self.emit(Event::Recovered(setback.clone()));
+        match setback {
+            // After a resume, a person has already let time pass.
+            RecoverableFault::Capacity { error, .. } if !self.state.uninspected => {
+                let seconds = error.retry_after_seconds.unwrap_or(backoff).clamp(0., MAX_BACKOFF_SECONDS);
+                self.emit(Event::Delayed { reason: Delay::Backoff, seconds });
+            }
+            RecoverableFault::Timeout { stall, .. } => drop(self.extend(stall.clock)),
+            _ => {}
+        }
+    }
+
+    pub(super) fn extend(&mut self, bound: LimitKind) -> bool {
+        self.state.extension(bound).map(|extension| self.emit(Event::Extended(extension))).is_some()
+    }
+
+    /// A member that needs a stronger model leaves its batch, so that the dearer attempts are watched one at a time.
+    pub(super) fn escalate(&mut self, role: Role) {
+        let Some(route) = escalation::next(&self.state, role) else { return };
+        match self.state.focus.clone().filter(|_| route.model != self.state.route(role).model) {
+            Some(milestone) => self.emit(Event::Deferred { milestone, route: Some(route) }),
+            None => self.emit(Event::Climbed { role, route }),
+        }
+    }
+
+    /// Assigns the task that is to mend a failed round. Every third fruitless round is diagnosed, and replanned.
+    pub(super) fn mend(&mut self, mut task: Task) {
+        let (failure, role) = (FailedRound::of(&self.state, &task.requirements), task.role());
+        let replans = self.state.replan().is_some();
+        task.requirements.extend(replans.then(|| REPLAN.to_owned()));
+        self.assign(task);
+        self.emit(Event::Failed(failure));
+        self.escalate(role);
+        if replans {
+            self.move_to(Step::Stage(Role::Resolver));
+        }
+    }
+
+    /// Only a person unblocks an agent. A diagnosis helps them, if there is room to pay for one.
+    pub(super) fn blocked(&mut self, role: Role, why: String) {
+        if self.state.focus.is_some() {
+            return self.pause(Pause::Blocked(why));
+        }
+        self.emit(Event::Blocked { role, why });
+        if LimitKind::before(Role::Resolver, false).iter().any(|bound| self.state.budget(*bound).is_exhausted()) {
+            self.act_on_diagnosis();
+        } else {
+            self.move_to(Step::Stage(Role::Resolver));
+        }
+    }
+
+    pub(super) fn diagnosed(&mut self, submission: &Submission) -> Result<(), String> {
+        let mut diagnosis: Diagnosis = submission.read()?;
+        let criteria = self.state.contract().map_or(&[][..], |contract| &contract.acceptance_criteria);
+        diagnosis.recommended_revision.retain(|new| {
+            !new.criterion.trim().is_empty()
+                && criteria.iter().any(|old| old.id == new.id && old.criterion != new.criterion)
+        });
+        self.emit(Event::Diagnosed(diagnosis));
+        self.act_on_diagnosis();
+        Ok(())
+    }
+
+    /// A diagnosis is advice, so the run goes on in the same way if the Resolver gave none.
+    pub(super) fn act_on_diagnosis(&mut self) {
+        let execution = &self.state.execution;
+        let (blocked, diagnosis) = (execution.round.blocked.clone(), execution.round.diagnosis.clone());
+        let Some(first) = execution.task.as_ref().map(Task::role) else { return };
+        let asks = diagnosis.as_ref().filter(|diagnosis| diagnosis.action == Remedy::AskUser);
+        match blocked {
+            Some((role, why)) if asks.is_none_or(|diagnosis| diagnosis.recommended_revision.is_empty()) => {
+                let advice =
+                    diagnosis.map_or(String::new(), |found| format!("\nThe Resolver finds: {}", found.diagnosis));
+                let question = format!("The {role} is blocked: {why}{advice}\nWhat should be done?");
+                self.move_to(Step::Answers);
+                self.emit(Event::Asked(vec![Question { id: "B1".to_owned(), question }]));
+            }
+            _ => {
+                self.move_to(Step::Stage(blocked.map_or(first, |(role, _)| role)));
+                asks.into_iter().for_each(|diagnosis| self.pause(Pause::Consult(diagnosis.clone())));
+            }
+        }
+    }
+
+    pub(super) fn respond(&mut self, id: &str, token: &str, response: PersonResponse) -> Result<(), Refusal> {
+        let latest = self.state.request.as_ref().filter(|request| request.id() == id.trim());
+        match latest.and_then(|request| request.response.as_ref()) {
+            Some(taken) if *taken == response => return Ok(()),
+            Some(_) => refuse!("The request {id} is already answered, and takes one response."),
+            None => {}
+        }
+        let Some(request) = self.state.open_request() else { refuse!("The Resolver has no open request.") };
+        if latest.is_none() || request.token(&self.state) != token.trim() {
+            refuse!("That request or token is stale or mistyped. The open request is {}.", request.id());
+        }
+        let revision = match (&response, &request.about) {
+            (PersonResponse::ProvideInformation(text), _) if matches!(text.trim(), "" | "...") => {
+                refuse!("The message is empty.")
+            }
+            (PersonResponse::ProvideInformation(text), Pause::Consult(found)) if text.trim() == ACCEPT_REVISION => {
+                found.recommended_revision.clone()
+            }
+            _ => Vec::new(),
+        };
+        // Other information leaves a recommendation undecided, so it is asked about again.
+        let is_undecided = matches!((&response, &request.about), (PersonResponse::ProvideInformation(_), Pause::Consult(found)) if found.recommended_revision != revision);
+        self.emit(Event::Responded(response));
+        if is_undecided {
+            self.emit(Event::Published);
+        }
+        if let Some(mut contract) = self.state.contract().filter(|_| !revision.is_empty()).cloned() {
+            for new in revision {
+                self.emit(Event::FeedbackGiven(format!("{} must now read: {}", new.id, new.criterion)));
+                let old = contract.acceptance_criteria.iter_mut().filter(|old| old.id == new.id);
+                old.for_each(|old| old.criterion = new.criterion.clone());
+            }
+            self.emit(Event::Released);
+            self.emit(Event::Drafted(contract));
+            self.move_to(Step::Stage(Role::PlanReviewer));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,108 @@
+//! A resume: what it grants, and whether that releases the pause.
+
+use super::Transition;
+use crate::jobs::run::rules::action::{Approval, Person, ResumeRequest};
+use crate::jobs::run::rules::batch::MemberProgress;
+use crate::jobs::run::rules::budget::LimitKind;
+use crate::jobs::run::rules::event::{Event, Step};
+use crate::jobs::run::rules::pause::Pause;
+use crate::jobs::run::rules::plan_check::path_fault;
+use crate::jobs::run::rules::report::TaskKind;
+use crate::jobs::run::rules::settings::Settings;
+use crate::jobs::run::rules::state::RunState;
+use crate::model::machine::Refusal;
+
+impl Transition {
+    pub(super) fn resume(&mut self, resume: ResumeRequest, by: Person) -> Result<(), Refusal> {
+        let (old, new) = (&self.state.settings, &resume.settings);
+        let (state, first) = (&self.state, self.state.start.workflow.steps()[0]);
+        let starts_over = new.test_command != old.test_command && state.step != first;
+        if starts_over && (!state.is_analysing() || state.running().is_some() || state.step == Step::Land) {
+            refuse!("The test command cannot change now: the work rests on the suite as it was measured.");
+        }
+        // A delay was asked for by another engine, or granted under another limit.
+        let terms = |settings: &Settings| (settings.routes.clone(), settings.limit(LimitKind::RateLimitSeconds));
+        if terms(new) != terms(old) {
+            self.end_wait();
+            self.member_ids(MemberProgress::Building).iter().for_each(|id| self.within(id, Transition::end_wait));
+        }
+        if resume.settings != self.state.settings {
+            self.emit(Event::Configured(Box::new(resume.settings.clone())));
+        }
+        if starts_over {
+            self.move_to(first);
+        }
+        let subject = self.subject_of(&resume)?;
+        let grant = |transition: &mut Transition| {
+            let granted = grants(&resume, &transition.state)?.into_iter();
+            granted.for_each(|approval| transition.emit(Event::Approved { approval, by: Some(by.clone()) }));
+            Ok(())
+        };
+        match &subject {
+            Some(member) => self.within(member, grant)?,
+            None => grant(self)?,
+        }
+        let status = self.state.pause.as_ref().map(|pause| pause.row(&self.state).status.to_owned());
+        self.release_members(&resume, subject.as_ref());
+        match self.state.pause.as_ref().zip(status) {
+            Some((pause, _)) if pause.holds_against(&resume, &self.state) => {}
+            Some((_, pause)) => {
+                self.emit(Event::Resumed { pause, by });
+                self.emit(Event::Released);
+            }
+            None if self.state.step == Step::Answers && self.state.planning.approved => {
+                // What blocked the work may have been mended outside, which needs no new plan.
+                let blocked_reviewer = self.state.execution.round.review.is_some();
+                self.retry(if blocked_reviewer { TaskKind::Validate } else { TaskKind::Build });
+            }
+            None if self.state.step == Step::Approval => self.approve_by_policy(),
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn end_wait(&mut self) {
+        if self.state.recovery.wait.is_some() {
+            self.emit(Event::Waited);
+        }
+    }
+}
+
+/// A flag that answers one stop is refused where there is no such stop.
+fn grants(resume: &ResumeRequest, state: &RunState) -> Result<Vec<Approval>, Refusal> {
+    let mut granted = Vec::new();
+    if !resume.grant_paths.is_empty() {
+        if state.milestone().is_none() || state.is_finished() || state.batch.is_some() && state.focus.is_none() {
+            refuse!("No Builder has a task, so there is nobody to grant a path to.");
+        }
+        for path in &resume.grant_paths {
+            if let Some(fault) = path_fault(path, state) {
+                refuse!("The path {path:?} {fault}.");
+            }
+        }
+        granted.push(Approval::Paths { paths: resume.grant_paths.clone() });
+    }
+    granted.extend(resume.grant_recoveries.map(|count| Approval::Recoveries { count }));
+    if let Some(id) = &resume.retry_report {
+        let rejected = state.rejections.last().filter(|_| state.pause.as_ref().is_some_and(Pause::ends_repairs));
+        match rejected.map(|rejection| &rejection.attempt) {
+            None => refuse!("The run has not stopped on a rejected report."),
+            Some(latest) if latest != id => refuse!("The latest rejected report is that of {latest}."),
+            Some(_) => granted.push(Approval::Retry),
+        }
+    }
+    if resume.retry_failed_stage {
+        if state.pause.is_none() {
+            refuse!("No stage has failed.");
+        }
+        granted.push(Approval::Retry);
+    }
+    granted.extend(resume.accept_source_edit.then_some(Approval::SourceEdit));
+    if resume.accept_transport_change {
+        let Some(Pause::Transport { engine, .. }) = &state.pause else {
+            refuse!("The run has not stopped on a change to an engine.");
+        };
+        granted.push(Approval::Transport { engine: engine.clone() });
+    }
+    Ok(granted)
+}

@@ -1,0 +1,96 @@
+//! From one accepted step to the next: what is carried forward, and which tasks are assigned.
+
+use super::Transition;
+use crate::jobs::run::rules::contract::Milestone;
+use crate::jobs::run::rules::event::{Event, Step, Task};
+use crate::jobs::run::rules::input::MilestoneSurvey;
+use crate::jobs::run::rules::pause::Pause;
+use crate::jobs::run::rules::plan_revision::PREREQUISITE;
+use crate::jobs::run::rules::report::TaskKind;
+use crate::jobs::run::rules::schedule::{self, SymlinkTargets};
+use crate::model::ids::{FindingId, Role};
+
+impl Transition {
+    pub(super) fn accept_current(&mut self) {
+        for id in self.state.current().into_iter().map(|milestone| milestone.id.clone()).collect::<Vec<_>>() {
+            self.emit(Event::MilestoneAccepted(id));
+        }
+        if self.state.remaining().is_empty() { self.move_to(Step::Gate) } else { self.schedule() }
+    }
+
+    /// The source is looked at only where the choice could depend on it.
+    pub(super) fn schedule(&mut self) {
+        let (state, links) = (&self.state, SymlinkTargets::new());
+        let is_plain = state.execution.carried.is_empty()
+            && state.contract().is_some_and(|plan| state.ledger.stranded(plan).is_empty())
+            && schedule::choose(state, &links).milestones.len() == 1;
+        if is_plain { self.assign_next(&links) } else { self.move_to(Step::Schedule) }
+    }
+
+    pub(super) fn surveyed(&mut self, survey: &MilestoneSurvey) {
+        let Some(plan) = self.state.contract().filter(|_| self.state.step == Step::Schedule).cloned() else { return };
+        let stranded = self.state.ledger.stranded(&plan);
+        if !stranded.is_empty() {
+            return self.pause(Pause::Stranded(stranded));
+        }
+        let mut revoked: Vec<_> = survey.drifted.iter().map(|(id, why)| (id, why.as_str())).collect();
+        while let Some((id, why)) = revoked.pop() {
+            if self.state.execution.carried.contains_key(id) {
+                self.emit(Event::Revoked { milestone: id.clone(), why: Some(why.to_owned()) });
+                let dependants = plan.milestones.iter().filter(|one| one.depends_on.contains(id));
+                revoked.extend(dependants.map(|one| (&one.id, PREREQUISITE)));
+            }
+        }
+        if !self.state.execution.carried.is_empty() {
+            self.emit(Event::Surveyed);
+        }
+        loop {
+            let execution = &self.state.execution;
+            let carried = plan.ready(&execution.accepted).find(|one| execution.carried.contains_key(&one.id));
+            let Some(id) = carried.map(|milestone| milestone.id.clone()) else { break };
+            self.emit(Event::Carried(id));
+        }
+        self.assign_next(&survey.links);
+    }
+
+    fn assign_next(&mut self, links: &SymlinkTargets) {
+        let (state, choice) = (&self.state, schedule::choose(&self.state, links));
+        let task_for = |milestone: &Milestone, kind| {
+            let wish = schedule::wish(state).filter(|wish| wish.milestone_id == milestone.id);
+            let (requirements, findings) =
+                wish.map(|wish| (wish.requirements.clone(), wish.findings.clone())).unwrap_or_default();
+            Task { kind, milestone: milestone.id.clone(), requirements, findings: self.findings_for(findings) }
+        };
+        let mut tasks: Vec<_> = choice.milestones.iter().map(|one| task_for(one, schedule::kind(state, one))).collect();
+        if tasks.is_empty() {
+            // Every milestone is carried, and completion rests on none of that.
+            let last = state.contract().and_then(|contract| contract.milestones.last());
+            tasks.extend(last.map(|last| task_for(last, TaskKind::Validate)));
+        }
+        let Some(first) = tasks.first().cloned() else { return };
+        let stronger = state.execution.deferred.get(&first.milestone).cloned().flatten();
+        if choice.why_serial != state.execution.why_serial {
+            self.emit(Event::Serial(choice.why_serial));
+        }
+        self.assign(first);
+        stronger.into_iter().for_each(|route| self.emit(Event::Climbed { role: Role::Builder, route }));
+        if tasks.len() > 1 {
+            self.emit(Event::Batched(tasks));
+            self.move_to(Step::Batch);
+        }
+    }
+
+    pub(super) fn assign(&mut self, task: Task) {
+        let role = task.role();
+        self.emit(Event::Assigned(Task { findings: self.findings_for(task.findings), ..task }));
+        self.move_to(Step::Stage(role));
+    }
+
+    /// Those that are named, or else as many of the open ones as a task may have, the blocking ones first.
+    fn findings_for(&self, named: Vec<FindingId>) -> Vec<FindingId> {
+        let mut open: Vec<_> = self.state.ledger.open().collect();
+        open.sort_by_key(|entry| !entry.finding.blocking);
+        let most = Some(self.state.settings.max_findings_per_task).filter(|most| *most > 0).unwrap_or(open.len());
+        if named.is_empty() { open.into_iter().take(most).map(|entry| entry.id.clone()).collect() } else { named }
+    }
+}

@@ -1,0 +1,149 @@
+//! The files in a run's folder that are views of its journal: `state.json`, `activity.jsonl`, `evidence.*` and `document.md`.
+
+use std::fs;
+use std::mem::take;
+use std::path::{Path, PathBuf};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
+use jiff::Timestamp;
+
+use super::markdown;
+use crate::host::fs::files;
+use crate::host::secrets::redaction;
+use crate::jobs::run::rules::activity::Activity;
+use crate::jobs::run::rules::analysis_report::AnalysisEvidence;
+use crate::jobs::run::rules::event::{Event, Step};
+use crate::jobs::run::rules::evidence::Evidence;
+use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::status::{LiveRunInfo, Status};
+use crate::journal::database::JournalFollower;
+use crate::model::ids::{Role, digest};
+
+pub const EVIDENCE: [&str; 3] = ["evidence.json", "evidence.md", "evidence.html"];
+/// An Analyst's text, with its Markdown as it was written.
+pub const DOCUMENT: &str = "document.md";
+
+/// The files grow with the run. Resting this many times as long as a write took keeps their share of its time flat.
+const REST: u32 = 20;
+
+/// Renders `evidence.html`, which takes more than the journal holds.
+pub type EvidencePageRenderer = Box<dyn Fn(&RunState) -> Result<String> + Send>;
+
+pub struct DerivedFiles {
+    activity: Activity,
+    writer: Option<(Sender<Update>, JoinHandle<()>)>,
+}
+
+struct Update {
+    state: RunState,
+    new_activity: String,
+    /// Dropped once it is written, for a sender that waits.
+    awaited: Option<Sender<()>>,
+}
+
+/// Writes on a thread of its own, so that the next stage does not wait for it.
+struct DerivedFileWriter {
+    folder: PathBuf,
+    around: LiveRunInfo,
+    page: EvidencePageRenderer,
+    activity: String,
+}
+
+impl DerivedFiles {
+    pub fn new(folder: PathBuf, around: LiveRunInfo, page: EvidencePageRenderer) -> Box<DerivedFiles> {
+        let ((sender, updates), writer) =
+            (unbounded(), DerivedFileWriter { folder, around, page, activity: String::new() });
+        let thread = thread::spawn(move || writer.follow(&updates));
+        Box::new(DerivedFiles { activity: Activity::default(), writer: Some((sender, thread)) })
+    }
+}
+
+impl Drop for DerivedFiles {
+    fn drop(&mut self) {
+        if let Some((sender, thread)) = self.writer.take() {
+            drop(sender);
+            thread.join().ok();
+        }
+    }
+}
+
+impl DerivedFileWriter {
+    fn follow(mut self, updates: &Receiver<Update>) {
+        let mut rested = Instant::now();
+        while let Ok(mut update) = updates.recv() {
+            self.activity += &update.new_activity;
+            while update.awaited.is_none()
+                && let Ok(later) = updates.recv_deadline(rested)
+            {
+                self.activity += &later.new_activity;
+                update = later;
+            }
+            let started = Instant::now();
+            if let Err(error) = self.write(&update.state) {
+                tracing::warn!("{error:#}; the next command that writes to the run will try again");
+            }
+            rested = Instant::now() + (started.elapsed() * REST).min(Duration::from_secs(2));
+        }
+    }
+
+    fn write(&mut self, state: &RunState) -> Result<()> {
+        let [json, text, page] = EVIDENCE.map(|name| self.folder.join(name));
+        let evidence = match (Evidence::of(state), AnalysisEvidence::of(state)) {
+            (Some(built), _) => Some((redaction::json(&built)?, markdown::render(&built)?, digest(&built, 16))),
+            (_, Some(studied)) => {
+                Some((redaction::json(&studied)?, markdown::outcome(&studied, state)?, digest(&studied, 16)))
+            }
+            _ => None,
+        };
+        match &evidence {
+            Some((as_json, as_markdown, _)) => {
+                files::replace(&json, format!("{as_json}\n"))?;
+                files::replace(&text, as_markdown)?;
+            }
+            None => [&json, &text, &page].iter().try_for_each(|outdated| files::remove(outdated))?,
+        }
+        if let Some(said) =
+            state.study.statement.as_ref().filter(|_| state.start.workflow.first_stage() == Step::Stage(Role::Analyst))
+        {
+            files::replace(&self.folder.join(DOCUMENT), format!("{}\n", redaction::plain(said.text.trim())))?;
+        }
+        (self.around.supervisor_alive, self.around.completion_current) = (state.driven, state.completion.is_some());
+        let status = redaction::json(&Status::new(state, &self.around))?;
+        files::replace(&self.folder.join("state.json"), status + "\n")?;
+        files::replace(&self.folder.join("activity.jsonl"), &self.activity)?;
+        evidence.map_or(Ok(()), |(.., digest)| self.write_page(&page, state, &digest))
+    }
+
+    /// Only once for the same evidence: it quotes the source, and a later command may not know the secrets in that.
+    fn write_page(&self, path: &Path, state: &RunState, digest: &str) -> Result<()> {
+        let ending = format!("\n<!-- {digest} -->\n");
+        if fs::read_to_string(path).is_ok_and(|page| page.ends_with(&ending)) {
+            return Ok(());
+        }
+        files::replace(path, (self.page)(state)? + &ending)
+    }
+}
+
+impl JournalFollower<RunState> for DerivedFiles {
+    fn started(&mut self, state: &RunState) {
+        self.activity.started(state);
+    }
+
+    fn applied(&mut self, at: Timestamp, event: &Event, state: &RunState) {
+        self.activity.record(at, event, state);
+    }
+
+    /// A run that has stopped has its files before anyone is told of it.
+    fn committed(&mut self, state: &RunState) {
+        let (sender, written) = bounded(0);
+        let awaited = Some(sender).filter(|_| !state.driven);
+        let update = Update { state: state.clone(), new_activity: take(&mut self.activity.text), awaited };
+        if let Some((writer, _)) = &self.writer {
+            writer.send(update).ok();
+        }
+        written.recv().ok();
+    }
+}

@@ -1,0 +1,165 @@
+//! `evidence.md`, and a proof for a pull request. Whatever a person or an agent wrote stays text in them.
+
+use std::fmt::{self, Write};
+
+use crate::host::secrets::redaction::{plain, redact};
+use crate::jobs::run::rules::analysis::ReviewComment;
+use crate::jobs::run::rules::analysis_report::{AnalysisEvidence, AnalysisReport};
+use crate::jobs::run::rules::evidence::Evidence;
+use crate::jobs::run::rules::proof_record::ProofRecord;
+use crate::jobs::run::rules::report::spelled;
+use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::status::Cost;
+use crate::model::ids::{list, some_of};
+
+const MAX_ROWS: usize = 50;
+
+pub fn render(evidence: &Evidence) -> Result<String, fmt::Error> {
+    let mut page = String::new();
+    let label = if evidence.unproven { " (unproven)" } else { "" };
+    writeln!(page, "# Run {}: complete{label}\n\n{}\n", evidence.run_id, text(evidence.outcome))?;
+    let place = evidence.branch.as_deref().map_or("in place".to_owned(), |branch| format!("on `{branch}`"));
+    writeln!(page, "The result is `{:.12}` {place}, from `{:.12}`.", evidence.source.commit, evidence.base.commit)?;
+    evidence.package.iter().try_for_each(|name| writeln!(page, "It is held to the package {}.", text(name)))?;
+
+    writeln!(page, "\n## Approvals\n\n| When | What | Who | Command |\n| --- | --- | --- | --- |")?;
+    for record in evidence.approvals {
+        let (what, command) = (record.approval.to_string(), record.by.as_ref().map_or("", |by| &by.command));
+        writeln!(page, "| {:.0} | {} | {} | {} |", record.at, text(&what), text(&record.who()), text(command))?;
+    }
+    if let Some(account) = &evidence.study {
+        writeln!(page, "\n## Reproduction\n")?;
+        study(&mut page, account)?;
+    }
+    writeln!(page, "\n## Criteria\n\n| Id | Criterion | Result | Evidence |\n| --- | --- | --- | --- |")?;
+    for row in &evidence.criteria {
+        writeln!(page, "| {} | {} | {} | {} |", row.id, text(row.criterion), row.standing(), text(row.evidence))?;
+    }
+    writeln!(page, "| | End to end | {} | {} |", spelled(&evidence.flow.result), text(&evidence.flow.evidence))?;
+
+    writeln!(
+        page,
+        "\n## Checks that the runner executed\n\n| Command | Why | Result | Log |\n| --- | --- | --- | --- |"
+    )?;
+    for check in evidence.checks.iter().map(|check| check.checked) {
+        let (receipt, origin) = (&check.receipt, spelled(&check.origin));
+        writeln!(page, "| {} | {origin} | {} | `{}` |", text(&receipt.command), receipt.ending(), receipt.log)?;
+    }
+    if let Some(proof) = evidence.named_proof.filter(|proof| !proof.logs.is_empty()) {
+        writeln!(page, "\n## Proof")?;
+        findings(&mut page, proof)?;
+    }
+    writeln!(page, "\n## Changed files\n")?;
+    for change in evidence.changed_files {
+        writeln!(page, "- {} {}", change.status, text(&change.path))?;
+    }
+    close(page, &evidence.not_verified, &evidence.cost)
+}
+
+/// Of a run that built nothing.
+pub fn outcome(outcome: &AnalysisEvidence, state: &RunState) -> Result<String, fmt::Error> {
+    let mut page = format!("# Run {}: {}\n\n{}\n\n", outcome.run_id, outcome.conclusion.words(), text(outcome.request));
+    let from = state.start.against.as_ref().map_or(String::new(), |base| format!(", from `{:.12}`", base.commit));
+    writeln!(page, "It is about `{:.12}`{from}. Nothing was changed.\n", outcome.source.commit)?;
+    study(&mut page, &outcome.study)?;
+    if let Some(proof) = &state.execution.round.proof {
+        writeln!(page, "\n## Proof: {}\n", proof.headline())?;
+        proof.reasons.iter().try_for_each(|reason| writeln!(page, "- {}", text(&reason.message)))?;
+        findings(&mut page, proof)?;
+    }
+    close(page, &outcome.not_verified, &outcome.cost)
+}
+
+fn study(page: &mut String, AnalysisReport { statement, reproduction }: &AnalysisReport) -> fmt::Result {
+    for paragraph in statement.text.split("\n\n") {
+        writeln!(page, "> {}\n>", text(paragraph))?;
+    }
+    writeln!(page)?;
+    for ReviewComment { severity, finding, blocking, at, removed } in &statement.findings {
+        let labels = [(true, spelled(severity)), (*blocking, "blocks".into()), (*removed, "removed".into())];
+        let labels = list(labels.iter().filter(|(holds, _)| *holds).map(|(_, label)| label));
+        writeln!(page, "- **{}** ({labels}) {}", text(&at.to_string()), text(finding))?;
+    }
+    for at in &statement.citations {
+        writeln!(page, "- {} reads: {}", text(&at.to_string()), text(&at.quote))?;
+    }
+    for seen in reproduction.iter() {
+        seen.objections.iter().try_for_each(|objection| writeln!(page, "- The runner saw: {}", text(objection)))?;
+        for failure in seen.failures.iter().take(MAX_ROWS) {
+            writeln!(page, "- The runner saw {} fail each time, before any fix.", text(&failure.name))?;
+        }
+    }
+    Ok(())
+}
+
+fn close(mut page: String, gaps: &[String], cost: &Cost) -> Result<String, fmt::Error> {
+    writeln!(page, "\n## Not verified\n")?;
+    gaps.iter().try_for_each(|gap| writeln!(page, "- {}", text(gap)))?;
+    writeln!(page, "\n## Cost\n\n{}", text(&cost.to_string()))?;
+    Ok(page)
+}
+
+pub fn verification(record: &ProofRecord) -> Result<String, fmt::Error> {
+    let mut page = format!("## {}\n\n", record.headline());
+    for reason in &record.reasons {
+        writeln!(page, "- {} {}", text(&reason.message), text(reason.code.advice()))?;
+        let edits = reason.detail.lines().filter(|line| line.starts_with("Old: ") || line.starts_with("New: "));
+        edits
+            .chain(reason.flags.iter().map(String::as_str).take(MAX_ROWS))
+            .try_for_each(|line| writeln!(page, "  - {}", text(line)))?;
+    }
+    findings(&mut page, record)?;
+    record.notes.iter().try_for_each(|note| writeln!(page, "- {}", text(note)))?;
+    Ok(page)
+}
+
+fn findings(page: &mut String, record: &ProofRecord) -> fmt::Result {
+    if !record.tests.is_empty() {
+        writeln!(page, "\n| Test | Result | Before | After |\n| --- | --- | --- | --- |")?;
+    }
+    for test in record.tests.iter().take(MAX_ROWS) {
+        let ([before, after], note) =
+            (test.sides(), test.note.as_deref().map_or(String::new(), |note| format!(". {}", text(note))));
+        writeln!(page, "| {} | {} | {before}{note} | {after} |", text(&test.name), spelled(&test.result))?;
+    }
+    if record.tests.len() > MAX_ROWS {
+        writeln!(page, "| and {} more | | | |", record.tests.len() - MAX_ROWS)?;
+    }
+    let survivors = record.mutation_check.iter().flat_map(|check| &check.survived).take(MAX_ROWS);
+    if survivors.clone().next().is_some() {
+        writeln!(page, "\nThese mutants survived:\n")?;
+    }
+    for survivor in survivors {
+        // Indented, since no text can close such a block.
+        let diff = plain(&format!("{}:{}\n{}", survivor.file, survivor.line, survivor.diff));
+        writeln!(page, "{}", textwrap::indent(&diff, "    "))?;
+    }
+    writeln!(page, "\n- Suite before: {}. After: {}.", record.counts.base, record.counts.candidate)?;
+    record.silent.sentence().iter().try_for_each(|sentence| writeln!(page, "- {sentence}"))?;
+    record.mutation_check.iter().try_for_each(|check| writeln!(page, "- Mutants: {check}."))?;
+    for (label, names) in record.lists() {
+        writeln!(page, "- {label}: {}.", text(&some_of(&names)))?;
+    }
+    let remarks = record.lifecycle.iter().map(ToString::to_string).chain(record.audit.iter().map(ToString::to_string));
+    remarks.into_iter().try_for_each(|remark| writeln!(page, "- {}.", text(&remark)))
+}
+
+/// One line with no markup in it.
+pub fn text(raw: &str) -> String {
+    let mut escaped = String::new();
+    for c in redact(raw).split_whitespace().collect::<Vec<_>>().join(" ").chars().filter(|c| !c.is_control()) {
+        if "\\`*[]<>|#&~".contains(c) || (c == '_' && !escaped.ends_with(char::is_alphanumeric)) {
+            escaped.push('\\');
+        }
+        escaped.push(c);
+    }
+    escaped
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn markup_and_line_breaks_from_an_agent_stay_text() {
+        assert_eq!(super::text("a|b\n# <img> [x](y) _e_ test_a\u{1b}"), r"a\|b \# \<img\> \[x\](y) \_e_ test_a");
+    }
+}

@@ -1,0 +1,10 @@
+//! The files that a run keeps beside its journal, and the pages that are derived from it.
+
+pub mod derived_files;
+pub mod disk_reserve;
+pub mod live_file;
+pub mod markdown;
+pub mod project_memory;
+pub mod pull_request;
+pub mod run_watcher;
+pub mod secret_index;

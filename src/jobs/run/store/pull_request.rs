@@ -1,0 +1,125 @@
+//! The title and body of a pull request, within GitHub's limits. No agent's text in them sets anything off.
+
+use std::sync::LazyLock;
+
+use anyhow::Result;
+use regex_lite::{Captures, Regex};
+
+use super::markdown;
+use crate::host::secrets::redaction::{line, redact};
+use crate::jobs::run::rules::evidence::Evidence;
+
+const UNPROVEN: &str = " (unproven)";
+/// GitHub's limits are in characters. Counting the body's bytes errs on the safe side.
+pub const MAX_TITLE: usize = 256 - UNPROVEN.len();
+const MAX_BODY: usize = 65_536;
+
+/// How the body ends, with the commit that it describes.
+const STAMP: &str = "<!-- autocode evidence for ";
+
+/// What a reviewer must know beside the evidence.
+pub struct PullRequestContext<'a> {
+    pub commit: &'a str,
+    /// `#7`, or the URL of another repository's issue.
+    pub closes: Option<String>,
+    pub withheld_files: usize,
+    pub earlier_commits: usize,
+}
+
+/// Puts a space of no width into each mention, reference to an issue, and order to skip CI.
+/// GitHub finds those after it has read the Markdown, so a backslash does not stop it.
+pub fn disarmed(text: &str) -> String {
+    static TRIGGER: LazyLock<Regex> = LazyLock::new(|| {
+        let shapes = r"(?i)@[a-z0-9]|(#|\bGH-|/issues/|/pull/|/discussions/)\d|\[(skip |no ci|ci skip|actions skip)|skip-checks:";
+        Regex::new(shapes).expect("the pattern is valid")
+    });
+    let part = |found: &Captures| {
+        let (start, last) = found[0].split_at(found[0].len() - 1);
+        format!("{start}\u{200b}{last}")
+    };
+    TRIGGER.replace_all(text, part).into_owned()
+}
+
+/// Whether an agent's commit messages can be published as they are.
+pub fn is_harmless(messages: &str) -> bool {
+    disarmed(&redact(messages)) == messages
+}
+
+/// The plan's outcome, on one line.
+pub fn subject(evidence: &Evidence) -> String {
+    line(&disarmed(&line(evidence.outcome, MAX_TITLE)), MAX_TITLE - 1)
+}
+
+pub fn title(evidence: &Evidence, chosen: Option<&str>) -> String {
+    chosen.map_or_else(|| subject(evidence), str::to_owned) + if evidence.unproven { UNPROVEN } else { "" }
+}
+
+pub fn unlabelled(title: &str) -> &str {
+    title.trim_end_matches(UNPROVEN)
+}
+
+pub fn body(evidence: &Evidence, around: &PullRequestContext) -> Result<String> {
+    let mut opening: Vec<_> = around.closes.iter().map(|issue| format!("Closes {issue}")).collect();
+    if evidence.unproven {
+        opening.push("**Unproven.** No test was shown to fail before this change and pass after it.".to_owned());
+    }
+    if let count @ 1.. = around.withheld_files {
+        opening.push(format!(
+            "**This exact tree was not checked.** The checks below also saw the author's uncommitted work, in {count} \
+             of the files. That work is left out here."
+        ));
+    }
+    if let count @ 1.. = around.earlier_commits {
+        opening.push(format!("The run started on top of {count} of these commits. The evidence does not cover those."));
+    }
+    if around.commit != evidence.source.commit.0 {
+        opening.push(format!("The run's change is published as one commit, `{:.12}`.", around.commit));
+    }
+    let opening: String = opening.iter().map(|paragraph| format!("{paragraph}\n\n")).collect();
+    let ending = format!("\n{STAMP}{} -->\n", around.commit);
+    let page = fitted(&disarmed(&markdown::render(evidence)?), MAX_BODY - opening.len() - ending.len());
+    Ok(opening + &page + &ending)
+}
+
+/// A body that a person has written anew has no stamp, and is theirs.
+pub fn is_outdated(body: &str, commit: &str) -> bool {
+    body.contains(STAMP) && !body.contains(&format!("{STAMP}{commit}"))
+}
+
+/// Each section gets an equal share, so that no long table can crowd out what was not verified.
+fn fitted(page: &str, room: usize) -> String {
+    const CUT: &str = "\n\n*The rest of this section is in the run's `evidence.md`.*\n";
+    const HEADING: &str = "\n## ";
+    if page.len() <= room {
+        return page.to_owned();
+    }
+    let share = room / page.split(HEADING).count() - HEADING.len();
+    let fit = |section: &str| match section.len() <= share {
+        true => section.to_owned(),
+        false => section[..section.floor_char_boundary(share - CUT.len())].to_owned() + CUT,
+    };
+    page.split(HEADING).map(fit).collect::<Vec<_>>().join(HEADING)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_trigger_is_parted_once_and_other_text_is_left_alone() {
+        let parted = r"@|bo @|org/team fixes \#|1 a/b#|2 gh-|3 https://h/a/b/issues/|4 /pull/|5 [skip| ci] [CI ski|p] skip-checks|: true";
+        let (armed, parted) = (parted.replace('|', ""), parted.replace('|', "\u{200b}"));
+        assert_eq!([disarmed(&armed), disarmed(&parted)], [parted.clone(), parted]);
+        assert!(is_harmless("# Title\n\nC# @ 5 high-5 #é @é"));
+    }
+
+    #[test]
+    fn a_long_page_is_cut_between_characters_and_keeps_its_last_section() {
+        let page = format!("# Run\n{0}\n## Criteria\n{0}\n## Not verified\n- all of it\n", "é".repeat(2000));
+        for room in 1000..1010 {
+            let cut = fitted(&page, room);
+            assert!(cut.len() <= room && cut.contains("\n## Criteria\né") && cut.ends_with("- all of it\n"), "{cut}");
+        }
+        assert_eq!(fitted(&page, page.len()), page);
+    }
+}

@@ -1,0 +1,65 @@
+//! Has the kernel say when a run has changed: its journal, its live clocks, or whether it has a supervisor.
+
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use crossbeam_channel::{Receiver, bounded};
+use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
+
+use super::live_file;
+use crate::journal::database;
+
+/// Changes come in bursts, and the kernel tells of a closed lock file just before it frees the lock.
+pub const SETTLE: Duration = Duration::from_millis(50);
+
+/// It listens until it is dropped.
+pub struct RunWatcher(RecommendedWatcher);
+
+impl RunWatcher {
+    /// `changed` is given the folder of a run that has changed, or that is new in a watched folder.
+    pub fn new(changed: impl Fn(PathBuf) + Send + 'static) -> Result<RunWatcher> {
+        // A supervisor that is killed writes nothing, but its lock file is closed.
+        let kinds = EventKindMask::CORE | EventKindMask::ACCESS_CLOSE;
+        let hear = move |event: notify::Result<Event>| {
+            let is_telling = |path: &Path| {
+                [database::LENGTH, database::LOCK, live_file::FILE].iter().any(|name| path.ends_with(name))
+            };
+            let Ok(event) = event else { return };
+            for path in event.paths {
+                match path.parent() {
+                    Some(folder) if is_telling(&path) => changed(folder.to_owned()),
+                    _ if event.kind.is_create() && path.is_dir() => changed(path),
+                    _ => {}
+                }
+            }
+        };
+        let watcher = RecommendedWatcher::new(hear, Config::default().with_event_kinds(kinds));
+        watcher.map(RunWatcher).context("cannot watch for changes")
+    }
+
+    pub fn watch(&mut self, folder: &Path) -> Result<()> {
+        self.0.watch(folder, RecursiveMode::NonRecursive).with_context(|| format!("cannot watch {}", folder.display()))
+    }
+}
+
+/// For a command that sleeps until something has changed.
+pub struct ChangeSignal {
+    _changes: RunWatcher,
+    rung: Receiver<()>,
+}
+
+impl ChangeSignal {
+    pub fn on(run_dir: &Path) -> Result<ChangeSignal> {
+        let (sender, rung) = bounded(1);
+        let mut changes = RunWatcher::new(move |_| sender.try_send(()).unwrap_or_default())?;
+        changes.watch(run_dir).map(|()| ChangeSignal { _changes: changes, rung })
+    }
+
+    pub fn wait(&self, at_most: Duration) {
+        if self.rung.recv_timeout(at_most).is_ok() {
+            thread::sleep(SETTLE);
+        }
+    }
+}

@@ -1,0 +1,213 @@
+//! Gathers what a bug report needs of one run, redacted and of a bounded size. It takes whatever can still be read.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{live_info, secrets};
+use crate::agents::transcript_file;
+use crate::git::repository::Repository;
+use crate::host::fs::files;
+use crate::host::secrets::redaction;
+use crate::jobs::run::rules::settings::Settings;
+use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::status::Status;
+use crate::jobs::run::store::secret_index;
+use crate::journal::database::{self, WriterLock};
+use crate::journal::runs;
+use crate::model::ids::AttemptId;
+
+/// Under what GitHub takes as an attachment.
+const MAX_TOTAL: usize = 20 << 20;
+const MAX_RECORD: usize = 4 << 20;
+const MAX_LOG: usize = 256 << 10;
+const MAX_STRING: usize = 16 << 10;
+/// Read before the part that is kept, so that a secret which the cut divides is still known.
+const MARGIN: usize = 16 << 10;
+
+#[derive(Default, Serialize)]
+pub struct Bundle {
+    pub files: Vec<BundleMember>,
+    pub left_out: Vec<Omission>,
+}
+
+#[derive(Serialize)]
+pub struct BundleMember {
+    pub path: String,
+    pub holds: &'static str,
+    pub bytes: usize,
+    /// Only its end is there.
+    pub cut: bool,
+    #[serde(skip)]
+    pub text: String,
+}
+
+#[derive(Serialize)]
+pub struct Omission {
+    pub path: String,
+    pub why: String,
+}
+
+/// The text of a member, with its secrets out, and whether it has lost its start.
+type Content = Result<(String, bool)>;
+
+impl Bundle {
+    /// `facts` are about the machine. What matters most goes in first, and the newest before the older.
+    pub fn of(repository: &Repository, run_dir: &Path, facts: &Value, with_source: bool) -> Bundle {
+        let (records, fault) = database::salvage(run_dir);
+        let state = database::read::<RunState>(run_dir).and_then(|state| state.context("it has no journal"));
+        secrets::recall(repository, run_dir, state.as_ref().map_or(&Settings::default(), |state| &state.settings));
+        // It often holds a webhook's address, which has no known shape.
+        let addresses =
+            records.iter().flat_map(|record| values_of("notify_command", record)).flat_map(str::split_whitespace);
+        addresses
+            .filter(|word| word.contains("://"))
+            .for_each(|word| redaction::remember(word.trim_matches(['"', '\'', ';'])));
+        let mut bundle = Bundle::default();
+        bundle.add("about.json", "versions, and what `autocode doctor` finds", document(facts));
+
+        let status = state.as_ref().map_err(|error| anyhow::anyhow!("{error:#}")).and_then(|state| {
+            let around = live_info::of(repository, run_dir, state, WriterLock::is_held(run_dir))?;
+            document(&json!(Status::new(state, &around)))
+        });
+        let is_lost = status.is_err();
+        bundle.add("status.json", "the status: the task, the plan, findings, costs and who approved", status);
+        if is_lost {
+            let saved = fs::read(run_dir.join("state.json")).map_err(anyhow::Error::from);
+            let saved = saved.and_then(|bytes| document(&serde_json::from_slice(&bytes)?));
+            bundle.add("state.json", "the status as it was last saved", saved);
+        }
+        fault
+            .iter()
+            .for_each(|error| bundle.omit("journal.jsonl", format!("from record {} on: {error:#}", records.len() + 1)));
+        let lines = records.iter().map(|record| Ok(format!("{}\n", cleaned(record)?))).collect::<Result<String>>();
+        bundle.add("journal.jsonl", "the journal's events", lines.map(|lines| last(lines, MAX_RECORD)));
+        for (name, holds, most) in [
+            ("activity.jsonl", "the activity log", MAX_RECORD),
+            (runs::SUPERVISOR_LOG, "what a detached supervisor printed", MAX_LOG),
+        ] {
+            bundle.add_file(run_dir, name, holds, most);
+        }
+        if with_source {
+            let patch = state.and_then(|state| {
+                let draft = state.study.draft.as_ref().filter(|_| state.is_analysing());
+                repository.diff(&state.start.origin().commit, &draft.unwrap_or(&state.source).commit)
+            });
+            let patch = patch.map(|patch| last(redaction::redact_by_line(&patch) + "\n", MAX_RECORD));
+            bundle.add("change.patch", "the run's change to your source", patch);
+        }
+        for attempt in attempts(run_dir) {
+            let file = |name| format!("{}/{name}", runs::attempt_folder(&attempt));
+            bundle.add_file(run_dir, &file(transcript_file::FILE), "what an agent said and ran", MAX_LOG);
+            if with_source {
+                bundle.add_file(run_dir, &file(runs::PROMPT), "an agent's prompt, which quotes your source", MAX_LOG);
+            }
+        }
+        // A log that no record names has not been looked through for secrets.
+        for log in records.iter().rev().flat_map(secret_index::logs_in) {
+            bundle.add_file(run_dir, &log, "the output of a command that the runner executed", MAX_LOG);
+        }
+        bundle
+    }
+
+    fn add_file(&mut self, run_dir: &Path, name: &str, holds: &'static str, most: usize) {
+        let (path, is_new) = (run_dir.join(name), self.files.iter().all(|member| member.path != name));
+        if is_new && files::stays_below(name.as_ref()) && path.symlink_metadata().is_ok() {
+            let has_room = self.has_room(path.metadata().map_or(0, |found| found.len() as usize).min(most));
+            self.add(name, holds, has_room.and_then(|()| end_of(&path, most)));
+        }
+    }
+
+    fn add(&mut self, path: &str, holds: &'static str, content: Content) {
+        match content.and_then(|content| self.has_room(content.0.len()).map(|()| content)) {
+            Ok((text, cut)) => {
+                self.files.push(BundleMember { path: path.to_owned(), holds, bytes: text.len(), cut, text })
+            }
+            Err(error) => self.omit(path, format!("{error:#}")),
+        }
+    }
+
+    fn has_room(&self, bytes: usize) -> Result<()> {
+        let total = bytes + self.files.iter().map(|member| member.bytes).sum::<usize>();
+        ensure!(total <= MAX_TOTAL, "a bundle holds at most {} MiB", MAX_TOTAL >> 20);
+        Ok(())
+    }
+
+    fn omit(&mut self, path: &str, why: String) {
+        let why = redaction::redact(why.lines().next().unwrap_or_default());
+        self.left_out.push(Omission { path: path.to_owned(), why });
+    }
+}
+
+fn values_of<'a>(key: &str, record: &'a Value) -> Vec<&'a str> {
+    let inner = record.as_object().into_iter().flat_map(|fields| fields.values());
+    inner.flat_map(|value| values_of(key, value)).chain(record[key].as_str()).collect()
+}
+
+/// From the folders, which are there even if the journal is not. The newest come first.
+fn attempts(run_dir: &Path) -> Vec<AttemptId> {
+    let names = |folder: &Path| {
+        let entries = files::entries(folder);
+        entries.filter_map(|entry| entry.file_name().into_string().ok()).collect::<Vec<_>>()
+    };
+    let (top, mut all) = (run_dir.join(runs::attempt_folder(&"".into())), Vec::new());
+    for iteration in names(&top) {
+        all.extend(names(&top.join(&iteration)).iter().map(|name| AttemptId(format!("{iteration}/{name}"))));
+    }
+    all.sort_by(|one, other| other.cmp(one));
+    all
+}
+
+fn document(value: &Value) -> Content {
+    Ok((serde_json::to_string_pretty(&cleaned(value)?)? + "\n", false))
+}
+
+/// Without its secrets, the end of each long text, or the lines of source that a proof or a citation quotes.
+fn cleaned(value: &Value) -> Result<Value> {
+    fn shorten(value: &mut Value) {
+        match value {
+            Value::String(text) if text.len() > MAX_STRING => {
+                *text = format!("{}…", &text[..text.floor_char_boundary(MAX_STRING)]);
+            }
+            Value::Array(items) => items.iter_mut().for_each(shorten),
+            Value::Object(fields) => {
+                if fields.contains_key("line") {
+                    fields.retain(|key, _| !["diff", "code", "quote"].contains(&key.as_str()));
+                }
+                fields.values_mut().for_each(shorten);
+            }
+            _ => {}
+        }
+    }
+    let mut value = redaction::document(value)?;
+    shorten(&mut value);
+    Ok(value)
+}
+
+fn end_of(path: &Path, most: usize) -> Content {
+    let (bytes, start) = files::read_end(path, (most + MARGIN) as u64)?;
+    let text = String::from_utf8_lossy(&bytes);
+    let text = if path.extension().is_some_and(|ending| ending == "jsonl") {
+        // A line that is still being written, or that the window cuts, is no record.
+        let records = text.lines().flat_map(serde_json::from_str::<Value>);
+        records.map(|record| Ok(format!("{}\n", cleaned(&record)?))).collect::<Result<_>>()?
+    } else {
+        let text = redaction::redact(&text);
+        let most = if start > 0 { text.len().saturating_sub(MARGIN) } else { most };
+        last(text, most).0
+    };
+    let (text, cut) = last(text, most);
+    Ok((text, cut || start > 0 || bytes.len() > most))
+}
+
+/// The last lines of `text` that fit in `most` bytes, and whether there were more.
+fn last(text: String, most: usize) -> (String, bool) {
+    if text.len() <= most {
+        return (text, false);
+    }
+    let end = &text[text.ceil_char_boundary(text.len() - most)..];
+    (end.split_once('\n').map(|(_, whole)| whole).filter(|whole| !whole.is_empty()).unwrap_or(end).to_owned(), true)
+}

@@ -1,0 +1,161 @@
+//! The evidence as a person weighs it: each criterion with its tests, and the diff with its weak places marked.
+
+use anyhow::Result;
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::diff::{self, FileDiff};
+use crate::git::repository::Repository;
+use crate::git::sandbox_policy;
+use crate::jobs::run::rules::analysis_report::{AnalysisEvidence, AnalysisReport, Conclusion};
+use crate::jobs::run::rules::contract::Criterion;
+use crate::jobs::run::rules::evidence::Evidence;
+use crate::jobs::run::rules::findings::LedgerEntry;
+use crate::jobs::run::rules::plan_summary::PlanNote;
+use crate::jobs::run::rules::proof_record::{ProofRecord, ProvingTest};
+use crate::jobs::run::rules::receipt::CheckResult;
+use crate::jobs::run::rules::report::{CriterionResult, Observation};
+use crate::jobs::run::rules::review_summary::{named_tests, owners, planned_checks};
+use crate::jobs::run::rules::schema::Moment;
+use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::status::Cost;
+use crate::jobs::run::rules::workflow::Workflow;
+use crate::model::ids::{CommitId, MilestoneId, RunId, some_of};
+
+/// The latest round that was validated. Until there is one, it holds only the criteria and the diff so far.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Evidence")]
+pub struct EvidenceView<'a> {
+    pub run_id: &'a RunId,
+    pub request: &'a str,
+    pub workflow: Workflow,
+    pub conclusion: Option<Conclusion>,
+    pub study: Option<AnalysisReport<'a>>,
+    pub outcome: Option<&'a str>,
+    pub complete: bool,
+    /// It is complete, and no test was shown to fail before the change and pass after it.
+    pub unproven: bool,
+    pub branch: Option<String>,
+    pub base: &'a CommitId,
+    /// What the evidence and the diff are about.
+    pub source: &'a CommitId,
+    /// The run has changed its source since, or its plan is being revised.
+    pub superseded: bool,
+    pub criteria: Vec<CriterionView<'a>>,
+    pub flow: Option<&'a Observation>,
+    pub passed_checks: usize,
+    pub failed_checks: usize,
+    /// The checks and tests that nothing ties to one criterion.
+    pub run_checks: Vec<&'a CheckResult>,
+    pub run_tests: Vec<&'a ProvingTest>,
+    pub proof: Option<&'a ProofRecord>,
+    /// What the proof found that does not block.
+    pub remarks: Vec<PlanNote>,
+    /// Empty until the run is complete.
+    pub not_verified: Vec<String>,
+    pub open_findings: Vec<&'a LedgerEntry>,
+    pub approvals: Vec<SignedDecision>,
+    pub cost: String,
+    /// Null if Git no longer has the source.
+    pub diff: Option<Vec<FileDiff>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "CriterionEvidence")]
+pub struct CriterionView<'a> {
+    pub id: &'a str,
+    pub criterion: &'a str,
+    pub verification_method: &'a str,
+    pub human_review: bool,
+    pub accepted_by_person: bool,
+    pub milestone_ids: Vec<&'a MilestoneId>,
+    /// Its milestones were accepted, in this round or before it.
+    pub accepted: bool,
+    /// A claim, which the runner's checks and tests back or belie.
+    pub tester: Option<&'a CriterionResult>,
+    pub checks: Vec<&'a CheckResult>,
+    pub tests: Vec<&'a ProvingTest>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Signed")]
+pub struct SignedDecision {
+    #[schemars(with = "Moment")]
+    pub at: Timestamp,
+    pub what: String,
+    pub who: String,
+}
+
+impl<'a> EvidenceView<'a> {
+    pub fn of(repository: &Repository, state: &'a RunState) -> Result<EvidenceView<'a>> {
+        sandbox_policy::listed(repository, &state.settings)?;
+        // While a new plan waits for approval, the work still rests on the last.
+        let (execution, contract) = (&state.execution, state.planning.last_approved.as_ref());
+        let round = if execution.round.validation.is_some() || state.is_analysing() {
+            &execution.round
+        } else {
+            &execution.previous
+        };
+        let (validation, proof, done) = (round.validation.as_ref(), round.proof.as_ref(), Evidence::of(state));
+        let (base, source) =
+            (&state.start.origin().commit, &validation.map_or(&state.source, |one| &one.source).commit);
+        let judge = |criterion: &'a Criterion| {
+            let owners = owners(contract, &criterion.id);
+            CriterionView {
+                id: &criterion.id.0,
+                criterion: &criterion.criterion,
+                verification_method: &criterion.verification_method,
+                human_review: criterion.human_review,
+                accepted_by_person: round.human_accepted.contains(&criterion.id),
+                milestone_ids: owners.iter().map(|milestone| &milestone.id).collect(),
+                accepted: owners.iter().all(|milestone| execution.accepted.contains(&milestone.id)),
+                tester: validation.and_then(|validation| validation.report.result(&criterion.id)),
+                checks: planned_checks(round, &owners),
+                tests: named_tests(state, round, criterion),
+            }
+        };
+        let criteria: Vec<_> = contract.into_iter().flat_map(|plan| &plan.acceptance_criteria).map(judge).collect();
+        let checks = round.replay.iter().flat_map(|replay| &replay.checks);
+        let tests = proof.into_iter().flat_map(|proof| &proof.tests);
+        let approvals = state.approvals.iter();
+        Ok(EvidenceView {
+            run_id: &state.start.run_id,
+            request: &state.start.request,
+            workflow: state.start.workflow,
+            conclusion: Conclusion::of(state),
+            study: AnalysisReport::of(state),
+            outcome: contract.map(|contract| contract.outcome.as_str()),
+            complete: state.completion.is_some(),
+            unproven: done.as_ref().is_some_and(|done| done.unproven),
+            branch: state.start.branch(),
+            base,
+            source,
+            superseded: *source != state.source.commit || !(state.planning.approved || state.is_analysing()),
+            flow: validation.map(|validation| &validation.report.flow),
+            passed_checks: checks.clone().filter(|check| check.receipt.passed()).count(),
+            failed_checks: checks.clone().filter(|check| !check.receipt.passed()).count(),
+            run_checks: checks.filter(|check| criteria.iter().all(|one| !one.checks.contains(check))).collect(),
+            run_tests: tests.filter(|test| criteria.iter().all(|one| !one.tests.contains(test))).collect(),
+            criteria,
+            proof,
+            remarks: proof.map(remarks).unwrap_or_default(),
+            not_verified: (done.map(|done| done.not_verified))
+                .or(AnalysisEvidence::of(state).map(|done| done.not_verified))
+                .unwrap_or_default(),
+            open_findings: state.ledger.open().collect(),
+            approvals: approvals
+                .map(|one| SignedDecision { at: one.at, what: one.approval.to_string(), who: one.who() })
+                .collect(),
+            cost: Cost::of(state).to_string(),
+            diff: repository.diff_by_file(base, source).ok().map(|files| diff::mark(files, proof)),
+        })
+    }
+}
+
+fn remarks(proof: &ProofRecord) -> Vec<PlanNote> {
+    let lists = proof.lists().map(|(label, names)| PlanNote { label, text: some_of(&names) });
+    let lifecycle = proof.lifecycle.iter().map(|one| PlanNote { label: "Lifecycle", text: one.to_string() });
+    let audit = proof.audit.iter().map(|remark| PlanNote { label: "Audit", text: remark.to_string() });
+    lists.chain(lifecycle).chain(audit).collect()
+}

@@ -1,0 +1,118 @@
+//! One run in full: its status, who is at work, its plan's briefing, its timeline and its conversation.
+
+use std::collections::VecDeque;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::live_run::{NumberedMessage, RunSnapshot};
+use super::timeline::TimelineChart;
+use crate::jobs::run::rules::clocks::ClockReading;
+use crate::jobs::run::rules::input::Work;
+use crate::jobs::run::rules::messages::{self, RUNNER, speaker};
+use crate::jobs::run::rules::plan_summary::{self, PlanComparison, PlanNote};
+use crate::jobs::run::rules::proving;
+use crate::jobs::run::rules::schema::Moment;
+use crate::jobs::run::rules::status::{LiveRunInfo, Status};
+use crate::model::ids::{AttemptId, MilestoneId, Role};
+use crate::model::machine::Machine;
+
+/// Of each list that grows with the run. `status --json` has them whole.
+const MAX_ROWS: usize = 200;
+
+/// Every key of `status --json`, and more. `attempts` and `incidents` hold only the latest 200.
+#[derive(Serialize, JsonSchema)]
+pub struct Overview<'a> {
+    #[serde(flatten)]
+    pub status: Status<'a>,
+    pub attempt_count: usize,
+    #[schemars(with = "Moment")]
+    pub updated_at: Timestamp,
+    /// It will pause when the work under way is saved.
+    pub pausing: bool,
+    /// It waits for a review of a source or a log that has changed since, so it needs a resume first.
+    pub stale_review: bool,
+    pub at_work: Vec<ActiveActor>,
+    pub briefing: Option<PlanSummary>,
+    pub timeline: TimelineChart,
+    /// The latest 100, oldest first.
+    pub messages: &'a VecDeque<NumberedMessage>,
+}
+
+/// An actor that has work now.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "AtWork")]
+pub struct ActiveActor {
+    pub who: String,
+    pub attempt_id: Option<AttemptId>,
+    pub doing: String,
+    pub seconds: f64,
+    /// The watchdog's, once an attempt is launched.
+    pub clocks: Option<ClockReading>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Briefing")]
+pub struct PlanSummary {
+    pub token: String,
+    pub approved: bool,
+    /// False while the request leaves out what the runner must know.
+    pub approvable: bool,
+    /// The addresses that may approve. Empty for anyone.
+    pub approvers: Vec<String>,
+    pub warnings: Vec<String>,
+    pub notes: Vec<PlanNote>,
+    pub comparisons: Vec<PlanComparison>,
+}
+
+impl<'a> Overview<'a> {
+    pub fn of(snapshot: RunSnapshot<'a>, around: &'a LiveRunInfo, stale_review: bool) -> Overview<'a> {
+        let (RunSnapshot { state, story, .. }, mut status) = (snapshot, Status::new(snapshot.state, around));
+        status.attempts.drain(..state.attempts.len().saturating_sub(MAX_ROWS));
+        status.incidents = &state.incidents[state.incidents.len().saturating_sub(MAX_ROWS)..];
+        Overview {
+            status,
+            attempt_count: state.attempts.len(),
+            updated_at: story.updated_at,
+            pausing: state.driven && state.pause_asked.is_some(),
+            stale_review,
+            at_work: at_work(snapshot, around),
+            briefing: state.planning.contract.as_ref().map(|contract| PlanSummary {
+                token: state.plan_token(),
+                approved: state.planning.approved,
+                approvable: proving::unstated(state).is_none(),
+                approvers: state.settings.require_approver.clone(),
+                warnings: plan_summary::warnings(state, contract),
+                notes: plan_summary::notes(state, contract),
+                comparisons: plan_summary::comparisons(state),
+            }),
+            timeline: story.timeline.chart(snapshot.busy_for()),
+            messages: &story.messages,
+        }
+    }
+}
+
+pub fn at_work(snapshot: RunSnapshot, around: &LiveRunInfo) -> Vec<ActiveActor> {
+    let (Some(seconds), state) = (snapshot.busy_for(), snapshot.state) else { return Vec::new() };
+    let plain = |who: String, doing: String| ActiveActor { who, attempt_id: None, doing, seconds, clocks: None };
+    let describe = |member: Option<&MilestoneId>, work: &Work| match work {
+        Work::Attempt(id) => {
+            let who = speaker(state.attempt(id)?.launch.role, member);
+            let clocks = around.active_stages.iter().find(|one| one.attempt_id == *id).map(|one| one.activity.clone());
+            let (doing, seconds) = clocks.as_ref().map_or(("", 0.), |read| (&read.doing, read.elapsed_seconds));
+            Some(ActiveActor { who, attempt_id: Some(id.clone()), doing: doing.to_owned(), seconds, clocks })
+        }
+        Work::Wait => {
+            let own = state.batch.iter().flat_map(|batch| &batch.members).find(|one| Some(&one.id) == member);
+            let wait = own.map_or(&state.recovery, |member| &member.lane.recovery).wait.as_ref()?;
+            Some(plain(speaker(Role::Resolver, member), messages::waiting(wait.reason, wait.seconds)))
+        }
+        _ => Some(plain(RUNNER.into(), messages::runners_work(state.step).unwrap_or("looking at the source").into())),
+    };
+    let row = |work: &Work| match work {
+        Work::Member(id, work) => describe(Some(id), work),
+        _ => describe(None, work),
+    };
+    state.next().iter().filter_map(row).collect()
+}

@@ -1,0 +1,21 @@
+//! The secrets that a later command must know, if it is to redact a run's texts as their supervisor did.
+
+use std::fs;
+use std::path::Path;
+
+use crate::git::repository::Repository;
+use crate::git::sandbox_policy;
+use crate::host::fs::files;
+use crate::host::secrets::redaction;
+use crate::jobs::run::rules::settings::Settings;
+use crate::jobs::run::store::secret_index;
+use crate::model::scope;
+
+/// Those that the run's supervisors saw, and those in the project's own secret files.
+pub fn recall(repository: &Repository, run_dir: &Path, settings: &Settings) {
+    secret_index::recall(run_dir);
+    sandbox_policy::listed(repository, settings).ok();
+    let secret =
+        files::paths_in(&repository.root).filter(|path| scope::is_secret(&path.to_string_lossy()) && path.is_file());
+    secret.flat_map(fs::read).for_each(|bytes| redaction::remember_assignments(&String::from_utf8_lossy(&bytes)));
+}

@@ -1,0 +1,90 @@
+//! A run as one row of the list.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::live_run::RunSnapshot;
+use crate::host::secrets::redaction::line;
+use crate::jobs::run::rules::analysis_report::Conclusion;
+use crate::jobs::run::rules::schema::Moment;
+use crate::jobs::run::rules::status::{LiveRunInfo, Status};
+use crate::jobs::run::rules::workflow::Workflow;
+use crate::model::ids::RunId;
+
+const WIDTH: usize = 200;
+
+/// Its source is not looked at, so only the run's own page can say that a result has gone stale.
+#[derive(Clone, Default, Serialize, JsonSchema)]
+#[schemars(rename = "Summary")]
+pub struct RunSummary {
+    pub run_id: String,
+    pub group: RunGroup,
+    /// The start of the request, on one line.
+    pub task: String,
+    /// As in `status --json`, or `UNREADABLE`.
+    pub status: &'static str,
+    pub phase: &'static str,
+    /// The `kind` of what it needs from a person.
+    pub needs: Option<&'static str>,
+    pub stop_reason: Option<String>,
+    pub milestones: usize,
+    pub accepted_milestones: usize,
+    /// A floor, while any stage is unpriced.
+    pub cost_usd: f64,
+    pub unpriced_stages: usize,
+    pub workflow: Workflow,
+    pub conclusion: Option<Conclusion>,
+    pub unproven: bool,
+    pub merged: bool,
+    #[schemars(with = "Option<Moment>")]
+    pub started_at: Option<Timestamp>,
+    #[schemars(with = "Option<Moment>")]
+    pub updated_at: Option<Timestamp>,
+}
+
+/// In the order of the list.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(rename = "Group")]
+pub enum RunGroup {
+    #[default]
+    NeedsYou,
+    Running,
+    Finished,
+}
+
+impl RunSummary {
+    pub fn of(RunSnapshot { state, story, supervisor_alive, .. }: RunSnapshot) -> RunSummary {
+        let around = LiveRunInfo { supervisor_alive, completion_current: true, ..LiveRunInfo::default() };
+        let status = Status::new(state, &around);
+        RunSummary {
+            run_id: status.run_id.to_string(),
+            group: match status.needs {
+                Some(_) => RunGroup::NeedsYou,
+                None if state.is_finished() => RunGroup::Finished,
+                None => RunGroup::Running,
+            },
+            task: line(status.request, WIDTH),
+            status: status.status,
+            phase: status.phase,
+            needs: status.needs.map(|need| need.kind.name()),
+            stop_reason: status.stop_reason.map(|reason| line(&reason, WIDTH)),
+            milestones: status.milestones.len(),
+            accepted_milestones: status.milestones.iter().filter(|row| row.status == "accepted").count(),
+            cost_usd: status.cost.usd,
+            unpriced_stages: status.cost.unpriced_stages,
+            workflow: status.workflow,
+            conclusion: status.conclusion,
+            unproven: status.unproven,
+            merged: status.merged,
+            started_at: Some(status.started_at),
+            updated_at: Some(story.updated_at),
+        }
+    }
+
+    pub fn unreadable(id: &RunId, error: &anyhow::Error) -> RunSummary {
+        let stop_reason = Some(line(&format!("{error:#}"), 2 * WIDTH));
+        RunSummary { run_id: id.to_string(), status: "UNREADABLE", stop_reason, ..RunSummary::default() }
+    }
+}

@@ -1,0 +1,166 @@
+//! Who worked when. Its clock stands while the run is stopped, or a night's wait would dwarf the work.
+
+use std::collections::VecDeque;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::jobs::run::rules::event::{AttemptOutcome, Event, Step};
+use crate::jobs::run::rules::messages::{runners_work, speaker};
+use crate::jobs::run::rules::proof_record::ProofVerdict;
+use crate::jobs::run::rules::receipt::CheckOrigin;
+use crate::jobs::run::rules::state::RunState;
+use crate::model::ids::{AttemptId, Role};
+
+const MAX_SPANS: usize = 300;
+
+#[derive(Default)]
+pub struct Timeline {
+    worked: f64,
+    /// The time of the supervisor's last event, while there is one at work.
+    running_since: Option<Timestamp>,
+    /// The time of the last command, all of whose events share it.
+    invoked_at: Timestamp,
+    /// The latest, oldest first, each with its lane's place and name.
+    spans: VecDeque<((Option<Role>, String), TimelineSpan)>,
+    stops: VecDeque<f64>,
+    /// What the runner itself is doing, and whether something in that has failed.
+    runner: Option<(&'static str, bool)>,
+}
+
+/// Every time in it is in seconds of work since the run began.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Timeline")]
+pub struct TimelineChart {
+    /// Above zero if earlier spans are left out.
+    pub from: f64,
+    pub to: f64,
+    pub lanes: Vec<TimelineLane>,
+    /// Where the run stopped, for a person or for good.
+    pub stops: Vec<f64>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Lane")]
+pub struct TimelineLane {
+    pub name: String,
+    pub spans: Vec<TimelineSpan>,
+}
+
+#[derive(Clone, Serialize, JsonSchema)]
+#[schemars(rename = "Span")]
+pub struct TimelineSpan {
+    /// Null for the runner's own work.
+    pub attempt_id: Option<AttemptId>,
+    pub label: String,
+    pub from: f64,
+    pub to: f64,
+    pub outcome: AttemptOutcome,
+}
+
+impl Timeline {
+    /// `state` is the one that `event` led to.
+    pub fn record(&mut self, at: Timestamp, event: &Event, state: &RunState) {
+        match event.opened().1 {
+            Event::Invoked { .. } => self.invoked_at = at,
+            Event::Proceeded => self.running_since = Some(at),
+            _ => {}
+        }
+        // A command may come long after a supervisor has died, so it does not move the clock.
+        if let Some(since) = self.running_since.as_mut().filter(|_| at != self.invoked_at) {
+            self.worked += at.duration_since(std::mem::replace(since, at)).as_secs_f64().max(0.);
+        }
+        self.follow_attempts(event.opened().1, state);
+        self.follow_runner(event, state);
+        if !state.driven && self.running_since.take().is_some() {
+            self.stops.push_front(self.worked);
+            self.stops.truncate(MAX_SPANS);
+        }
+    }
+
+    fn follow_attempts(&mut self, event: &Event, state: &RunState) {
+        match event {
+            Event::AttemptStarted(launch) => {
+                let own = state.attempt(&launch.id).and_then(|attempt| attempt.milestones.first());
+                let name = speaker(launch.role, own.filter(|_| launch.role == Role::Builder));
+                self.begin((Some(launch.role), name), Some(launch.id.clone()), &launch.id.0);
+            }
+            Event::AttemptWithdrawn => self.spans.retain(|(_, span)| {
+                span.outcome != AttemptOutcome::Running || span.attempt_id.iter().all(|id| state.attempt(id).is_some())
+            }),
+            Event::AttemptEnded { id, outcome, spend } => self.end(Some(id), *outcome, spend.seconds),
+            Event::ReportRejected(rejection) => {
+                self.latest(Some(&rejection.attempt))
+                    .into_iter()
+                    .for_each(|span| span.outcome = AttemptOutcome::Rejected);
+            }
+            _ => {}
+        }
+    }
+
+    fn follow_runner(&mut self, event: &Event, state: &RunState) {
+        if let Some((_, has_failed)) = &mut self.runner {
+            *has_failed |= match event {
+                Event::Checked(check) => !check.receipt.passed() && check.origin != CheckOrigin::FailingSuite,
+                Event::Proved(_) => {
+                    state.execution.round.proof.iter().any(|proof| proof.verdict() != ProofVerdict::Pass)
+                }
+                _ => false,
+            };
+        }
+        let work = runners_work(state.step).filter(|_| state.driven);
+        if work == self.runner.map(|(work, _)| work) {
+            return;
+        }
+        if let Some((_, has_failed)) = self.runner {
+            let was_cut = state.pause.is_some() || state.step == Step::Cancelled;
+            let unless_failed = if was_cut { AttemptOutcome::Interrupted } else { AttemptOutcome::Accepted };
+            self.end(None, if has_failed { AttemptOutcome::Failed } else { unless_failed }, 0.);
+        }
+        self.runner = work.map(|work| (work, false));
+        work.into_iter().for_each(|work| self.begin((None, "Runner".to_owned()), None, work));
+    }
+
+    fn begin(&mut self, lane: (Option<Role>, String), attempt_id: Option<AttemptId>, label: &str) {
+        if self.spans.len() == MAX_SPANS {
+            self.spans.pop_front();
+        }
+        let (from, outcome) = (self.worked, AttemptOutcome::Running);
+        self.spans.push_back((lane, TimelineSpan { attempt_id, label: label.to_owned(), from, to: from, outcome }));
+    }
+
+    /// An attempt's own `seconds` cover what it did after its supervisor's last event.
+    fn end(&mut self, id: Option<&AttemptId>, outcome: AttemptOutcome, seconds: f64) {
+        let worked = self.worked;
+        let Some(span) = self.latest(id) else { return };
+        (span.to, span.outcome) = (worked.max(span.from + seconds), outcome);
+        self.worked = span.to;
+    }
+
+    fn latest(&mut self, id: Option<&AttemptId>) -> Option<&mut TimelineSpan> {
+        self.spans.iter_mut().map(|(_, span)| span).rfind(|span| span.attempt_id.as_ref() == id)
+    }
+
+    /// `busy_for` is the time since the last event, if the run is at work.
+    pub fn chart(&self, busy_for: Option<f64>) -> TimelineChart {
+        let to = self.worked + busy_for.unwrap_or(0.);
+        let from = self.spans.front().filter(|_| self.spans.len() == MAX_SPANS).map_or(0., |(_, span)| span.from);
+        let (mut spans, mut lanes) = (Vec::from_iter(&self.spans), Vec::<TimelineLane>::new());
+        spans.sort_by_key(|((role, _), _)| (role.is_none(), *role));
+        for ((_, name), span) in spans {
+            let span = match span.outcome {
+                AttemptOutcome::Running if busy_for.is_none() => {
+                    TimelineSpan { to, outcome: AttemptOutcome::Interrupted, ..span.clone() }
+                }
+                AttemptOutcome::Running => TimelineSpan { to, ..span.clone() },
+                _ => span.clone(),
+            };
+            match lanes.iter_mut().find(|lane| lane.name == *name) {
+                Some(lane) => lane.spans.push(span),
+                None => lanes.push(TimelineLane { name: name.clone(), spans: vec![span] }),
+            }
+        }
+        TimelineChart { from, to, lanes, stops: self.stops.iter().rev().copied().filter(|at| *at >= from).collect() }
+    }
+}

@@ -1,0 +1,324 @@
+//! The append-only record of a job, in SQLite. It is the truth: every other file is derived from it.
+
+use std::borrow::Cow;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use jiff::Timestamp;
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, OpenFlags, TransactionBehavior};
+use serde_json::{Value, json};
+
+use crate::host::faults;
+use crate::host::fs::files;
+use crate::host::fs::lock::Lock;
+use crate::model::ids::digest;
+use crate::model::machine::Machine;
+
+const FORMAT: u32 = 1;
+/// How many records there were at least. No seal shows that the last ones have been lost.
+pub const LENGTH: &str = "journal.length";
+pub const LOCK: &str = "writer.lock";
+const SCHEMA: &str = "
+    CREATE TABLE records (seq INTEGER PRIMARY KEY, at TEXT NOT NULL, body TEXT NOT NULL, seal TEXT NOT NULL) STRICT;
+    CREATE TRIGGER no_update BEFORE UPDATE ON records BEGIN SELECT RAISE(ABORT, 'append-only'); END;
+    CREATE TRIGGER no_delete BEFORE DELETE ON records BEGIN SELECT RAISE(ABORT, 'append-only'); END;";
+
+/// Something that is kept up to date with a journal.
+pub trait JournalFollower<M: Machine>: Send {
+    fn started(&mut self, _state: &M) {}
+
+    /// `state` is the one that `event` led to.
+    fn applied(&mut self, at: Timestamp, event: &M::Event, state: &M);
+
+    /// Every event so far is on disk. Nothing here can fail the commit.
+    fn committed(&mut self, _state: &M) {}
+}
+
+impl<M: Machine> JournalFollower<M> for () {
+    fn applied(&mut self, _: Timestamp, _: &M::Event, _: &M) {}
+}
+
+/// The one writer of a journal.
+pub struct Journal<M: Machine> {
+    connection: Connection,
+    path: PathBuf,
+    state: M,
+    seal: String,
+    followers: Vec<Box<dyn JournalFollower<M>>>,
+    lock: WriterLock,
+}
+
+/// Leave to write the journal in one folder.
+pub struct WriterLock {
+    _lock: Lock,
+    folder: PathBuf,
+}
+
+impl WriterLock {
+    pub fn try_take(folder: &Path) -> Result<Option<WriterLock>> {
+        Ok(Lock::try_take(&lock_file(folder))?.map(|lock| WriterLock { _lock: lock, folder: folder.into() }))
+    }
+
+    pub fn wait(folder: &Path) -> Result<WriterLock> {
+        Ok(WriterLock { _lock: Lock::wait(&lock_file(folder))?, folder: folder.into() })
+    }
+
+    pub fn is_held(folder: &Path) -> bool {
+        Lock::is_held(&lock_file(folder))
+    }
+}
+
+fn lock_file(folder: &Path) -> PathBuf {
+    folder.join(LOCK)
+}
+
+pub fn file(folder: &Path) -> PathBuf {
+    folder.join("journal.sqlite")
+}
+
+impl<M: Machine> Journal<M> {
+    /// It is made under another name, so a journal that exists and holds nothing is known to be damaged.
+    pub fn create(lock: WriterLock, start: M::Start, follower: Option<Box<dyn JournalFollower<M>>>) -> Result<Self> {
+        let path = file(&lock.folder);
+        let draft = path.with_added_extension("new");
+        let create = || {
+            // A kill may have left one.
+            files::remove(&draft)?;
+            let mut connection = connect(&draft, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
+            let transaction = connection.transaction()?;
+            transaction.execute_batch(SCHEMA)?;
+            transaction.pragma_update(None, "user_version", FORMAT)?;
+            append(&transaction, "", Timestamp::now(), &start)?;
+            transaction.commit()?;
+            connection.pragma_update(None, "journal_mode", "WAL")?;
+            connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+            drop(connection);
+            anyhow::Ok(fs::rename(&draft, &path)?)
+        };
+        create().with_context(|| format!("cannot create {}", path.display()))?;
+        Journal::open(lock, follower)
+    }
+
+    /// `follower` is shown the whole history.
+    pub fn open(lock: WriterLock, mut follower: Option<Box<dyn JournalFollower<M>>>) -> Result<Self> {
+        let path = file(&lock.folder);
+        let connection = connect(&path, OpenFlags::SQLITE_OPEN_READ_WRITE).map_err(|error| unreadable(&path, error))?;
+        let (state, seal) = fold(&connection, &lock.folder, follower.as_deref_mut().unwrap_or(&mut ()))?;
+        // Each commit goes on into the main file, so that little is ever in the log alone.
+        connection.pragma_update(None, "wal_autocheckpoint", 1)?;
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+        follower.iter_mut().for_each(|follower| follower.committed(&state));
+        Ok(Journal { connection, path, state, seal, followers: follower.into_iter().collect(), lock })
+    }
+
+    /// Takes the state from the disk again, for a writer that may have been cut off half way through a change.
+    pub fn reload(&mut self) -> Result<()> {
+        (self.state, self.seal) = fold(&self.connection, &self.lock.folder, &mut ())?;
+        Ok(())
+    }
+
+    /// `follower` is shown what happens from now on.
+    pub fn follow(&mut self, follower: Box<dyn JournalFollower<M>>) {
+        self.followers.push(follower);
+    }
+
+    /// `follower` is shown the whole history first.
+    pub fn follow_from_start(&mut self, mut follower: Box<dyn JournalFollower<M>>) -> Result<()> {
+        fold(&self.connection, &self.lock.folder, follower.as_mut())?;
+        follower.committed(&self.state);
+        self.follow(follower);
+        Ok(())
+    }
+
+    pub fn state(&self) -> &M {
+        &self.state
+    }
+
+    /// Decides on `input`, and commits all of its events or none. The error may be a `Refusal`.
+    pub fn submit(&mut self, input: M::Input) -> Result<()> {
+        let at = Timestamp::now();
+        self.commit(at, self.state.decide(at, input)?)
+    }
+
+    /// Decides on each input in turn, passing over those that are refused, and waits for the disk once.
+    pub fn submit_all(&mut self, inputs: impl Iterator<Item = M::Input>) -> Result<()> {
+        let (at, mut ahead, mut events) = (Timestamp::now(), Cow::Borrowed(&self.state), Vec::new());
+        let mut applied = 0;
+        for input in inputs {
+            events[applied..].iter().for_each(|event| ahead.to_mut().apply(at, event));
+            applied = events.len();
+            events.extend(ahead.decide(at, input).unwrap_or_default());
+        }
+        self.commit(at, events)
+    }
+
+    fn commit(&mut self, at: Timestamp, events: Vec<M::Event>) -> Result<()> {
+        if events.is_empty() {
+            return Ok(());
+        }
+        let mut commit = || {
+            let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let seal =
+                events.iter().try_fold(self.seal.clone(), |seal, event| append(&transaction, &seal, at, event))?;
+            faults::point("commit");
+            transaction.commit()?;
+            faults::point("commit");
+            anyhow::Ok(seal)
+        };
+        self.seal = commit().with_context(|| format!("cannot write {}", self.path.display()))?;
+        files::replace(&self.lock.folder.join(LENGTH), self.connection.last_insert_rowid().to_string()).ok();
+        for event in &events {
+            self.state.apply(at, event);
+            self.followers.iter_mut().for_each(|follower| follower.applied(at, event, &self.state));
+        }
+        self.followers.iter_mut().for_each(|follower| follower.committed(&self.state));
+        Ok(())
+    }
+}
+
+/// The state, for anyone but the writer. `None` if the job was cut off before its first record.
+pub fn read<M: Machine>(folder: &Path) -> Result<Option<M>> {
+    let mut reader = JournalReader::default();
+    if file(folder).exists() {
+        reader.catch_up(folder, &mut ())?;
+    }
+    Ok(reader.state)
+}
+
+/// The records as they are stored, with no seal checked, and what kept the rest from being read.
+pub fn salvage(folder: &Path) -> (Vec<Value>, Option<anyhow::Error>) {
+    let mut records = Vec::new();
+    let outcome = with_reader(folder, |connection| {
+        let mut select = connection.prepare("SELECT seq, at, body FROM records WHERE seq > ?1 ORDER BY seq")?;
+        let mut rows = select.query([records.last().map_or(Some(0), |last: &Value| last["record"].as_i64())])?;
+        while let Some(row) = rows.next()? {
+            let text = |column| anyhow::Ok(String::from_utf8_lossy(row.get_ref(column)?.as_bytes()?));
+            let body = text(2)?;
+            let body = serde_json::from_str(&body).unwrap_or_else(|_| json!({"unreadable": body}));
+            records.push(json!({"record": row.get::<_, i64>(0)?, "at": text(1)?, "body": body}));
+        }
+        Ok(())
+    });
+    (records, outcome.err())
+}
+
+/// `read` may be called twice.
+fn with_reader(folder: &Path, mut read: impl FnMut(&Connection) -> Result<()>) -> Result<()> {
+    let path = file(folder);
+    let mut read = |path: &Path| read(&connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?);
+    // Even to read, SQLite writes an index beside the file. On a full or read-only disk, it can do so in a copy.
+    read(&path).or_else(|error| {
+        let copy = tempfile::tempdir().ok().filter(|copy| {
+            let log = |folder: &Path| folder.join("journal.sqlite-wal");
+            fs::copy(&path, file(copy.path())).is_ok()
+                && (!log(folder).exists() || fs::copy(log(folder), log(copy.path())).is_ok())
+        });
+        copy.map_or(Err(error), |copy| read(&file(copy.path())))
+    })
+}
+
+/// Changes whenever the journal does, and costs much less than a look at it.
+#[derive(Clone, PartialEq)]
+pub struct JournalVersion(Option<i64>, SystemTime);
+
+pub fn stamp(folder: &Path) -> Option<JournalVersion> {
+    Some(JournalVersion(length(folder), files::changed_at(&file(folder).metadata().ok()?)))
+}
+
+fn length(folder: &Path) -> Option<i64> {
+    fs::read_to_string(folder.join(LENGTH)).ok()?.parse().ok()
+}
+
+/// The fold over a journal so far, which can go on from where it is.
+pub struct JournalReader<M> {
+    pub state: Option<M>,
+    pub records: i64,
+    seal: String,
+}
+
+impl<M> Default for JournalReader<M> {
+    fn default() -> Self {
+        JournalReader { state: None, records: 0, seal: String::new() }
+    }
+}
+
+impl<M: Machine> JournalReader<M> {
+    /// Reads the records that are new, and shows them to `follower`.
+    pub fn catch_up(&mut self, folder: &Path, follower: &mut dyn JournalFollower<M>) -> Result<()> {
+        let outcome = with_reader(folder, |connection| self.fold(connection, folder, follower));
+        outcome.map_err(|error| unreadable(&file(folder), error))
+    }
+
+    fn fold(&mut self, connection: &Connection, folder: &Path, follower: &mut dyn JournalFollower<M>) -> Result<()> {
+        let length = length(folder);
+        match connection.pragma_query_value(None, "user_version", |row| row.get(0))? {
+            0 => bail!("it is empty"),
+            FORMAT => {}
+            newer => bail!("it has format {newer}, and this autocode reads format {FORMAT}; upgrade autocode"),
+        }
+        let mut select = connection.prepare("SELECT seq, at, body, seal FROM records WHERE seq > ?1 ORDER BY seq")?;
+        let mut rows = select.query([self.records])?;
+        while let Some(row) = rows.next()? {
+            let (number, at, body) = (row.get(0)?, row.get_ref(1)?.as_str()?, row.get_ref(2)?.as_str()?);
+            let seal = digest(&(&self.seal, at, body), 16);
+            ensure!(seal == row.get_ref(3)?.as_str()?, "it is damaged at record {number}");
+            if let Some(state) = &mut self.state {
+                let (at, event) = (at.parse()?, serde_json::from_str(body)?);
+                state.apply(at, &event);
+                follower.applied(at, &event, state);
+            } else {
+                follower.started(self.state.insert(M::new(at.parse()?, serde_json::from_str(body)?)));
+            }
+            (self.records, self.seal) = (number, seal);
+        }
+        if let Some(length) = length.filter(|length| *length > self.records) {
+            bail!(
+                "it has lost its records from {} to {length}. To go on from before them, with what they counted forgotten, remove {LENGTH} beside it",
+                self.records + 1
+            );
+        }
+        self.state.as_ref().map(drop).context("it is empty")
+    }
+}
+
+fn unreadable(path: &Path, error: anyhow::Error) -> anyhow::Error {
+    let is_a_runs = path.ancestors().nth(2).is_some_and(|folder| folder.ends_with("runs"));
+    let comfort = if is_a_runs { " The run's commits are safe: git for-each-ref refs/autocode" } else { "" };
+    anyhow!(
+        "cannot read {}: {error:#}\nNothing was changed. Mend the cause or restore the file, and try again.{comfort}",
+        path.display()
+    )
+}
+
+fn connect(path: &Path, flags: OpenFlags) -> Result<Connection> {
+    let connection = Connection::open_with_flags(path, flags)?;
+    // Until the journal is known to be whole, closing it must leave its files as they are.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    connection.busy_timeout(Duration::from_secs(10))?;
+    connection.pragma_update(None, "synchronous", "FULL")?;
+    Ok(connection)
+}
+
+/// Each record is sealed with a digest of itself and the seal before it, which shows up a damaged or missing one.
+fn append(connection: &Connection, previous: &str, at: Timestamp, body: &impl serde::Serialize) -> Result<String> {
+    let (at, body) = (at.to_string(), serde_json::to_string(body)?);
+    let seal = digest(&(previous, &at, &body), 16);
+    connection
+        .prepare_cached("INSERT INTO records (at, body, seal) VALUES (?1, ?2, ?3)")?
+        .execute([&at, &body, &seal])?;
+    Ok(seal)
+}
+
+/// The state, and the last seal.
+fn fold<M: Machine>(
+    connection: &Connection,
+    folder: &Path,
+    follower: &mut dyn JournalFollower<M>,
+) -> Result<(M, String)> {
+    let mut reader = JournalReader::default();
+    reader.fold(connection, folder, follower).map_err(|error| unreadable(&file(folder), error))?;
+    Ok((reader.state.context("the journal is empty")?, reader.seal))
+}

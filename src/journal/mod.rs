@@ -1,0 +1,5 @@
+//! What every job keeps on disk: its journal, the inbox that reaches its writer, and its folder.
+
+pub mod database;
+pub mod inbox;
+pub mod runs;

@@ -1,0 +1,169 @@
+//! Gives a project's test command to the shell as it is, with hooks that attach our reporter to each runner it calls.
+//!
+//! The hooks are in `config/hooks`. They get in through `PYTHONPATH`, `NODE_OPTIONS` and shims on `PATH`, and
+//! `AUTOCODE_WATCH` names the job's folder to them. That folder lies outside the tree, and holds:
+//!
+//! | Path | Written by | Holds |
+//! | --- | --- | --- |
+//! | `keep-going` | us | If it is there, a runner or a linter that fails exits 0, so that the next step runs |
+//! | `selective` | us | If it is there, a call with no order exits 0 at once, and so does a linter |
+//! | `mode.json`, `own-modules` | us | For Python: what to measure or mutate, and the project's importable modules |
+//! | `orders/PLACE/` | us | The arguments and the tests for one call |
+//! | `calls/PLACE/` | a hook | A call's `arguments`, `environment`, `exit`, and its `report` or `output` |
+//! | `index` | the hooks | The place of each call, in the order in which they began |
+//! | `failed-linters`, `stale` | the hooks | Linters that failed, and files for which an installed copy was imported |
+//!
+//! A call's place is `RUNNER/FOLDER/@N`, where N counts the calls of that runner from that folder.
+
+pub mod call;
+pub mod finished;
+
+use std::path::Path;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::commands::{SelectionRoute, Suite, SuiteCommand};
+use super::runners::{Mode, RunnerRequest, junit, quote};
+use crate::host::fs::files;
+use crate::jobs::run::rules::proof_record::TestId;
+use crate::model::scope::upwards;
+use call::RunnerCall;
+
+const HOOKS: [(&str, &str); 12] = [
+    ("autocode_mutants.py", include_str!("../../../config/hooks/autocode_mutants.py")),
+    ("autocode_pytest.py", include_str!("../../../config/hooks/autocode_pytest.py")),
+    ("autocode_report.py", include_str!("../../../config/hooks/autocode_report.py")),
+    ("autocode_start.py", include_str!("../../../config/hooks/autocode_start.py")),
+    ("autocode_unittest.py", include_str!("../../../config/hooks/autocode_unittest.py")),
+    ("autocode_watch.py", include_str!("../../../config/hooks/autocode_watch.py")),
+    ("linters.txt", include_str!("../../../config/hooks/linters.txt")),
+    ("node_report.mjs", include_str!("../../../config/hooks/node_report.mjs")),
+    ("node_watch.cjs", include_str!("../../../config/hooks/node_watch.cjs")),
+    ("shim.sh", include_str!("../../../config/hooks/shim.sh")),
+    ("sitecustomize.py", include_str!("../../../config/hooks/sitecustomize.py")),
+    ("start.sh", include_str!("../../../config/hooks/start.sh")),
+];
+/// The folder for the report of a command that writes JUnit XML.
+const JUNIT_FOLDER: &str = "junit";
+
+/// One run of one of a suite's commands.
+pub struct HookedCommand<'a> {
+    pub suite: &'a Suite,
+    pub command: &'a SuiteCommand,
+    /// The calls that this run is to make, each with the tests that it is to run. No tests stands for all of them.
+    pub expected: Vec<(&'a RunnerCall, Vec<&'a TestId>)>,
+    /// Whether the command's other calls are passed over.
+    pub is_selective: bool,
+    pub keeps_going: bool,
+    pub has_hooks: bool,
+    pub mode: Mode<'a>,
+}
+
+impl<'a> HookedCommand<'a> {
+    /// `None` if `command` has none of the wanted tests.
+    pub fn of(
+        suite: &'a Suite,
+        command: &'a SuiteCommand,
+        only: &'a [TestId],
+        mode: Mode<'a>,
+        keeps_going: bool,
+    ) -> Option<HookedCommand<'a>> {
+        let selects = !only.is_empty() && suite.route != SelectionRoute::WholeSuite && !suite.calls.is_empty();
+        let mut expected = Vec::new();
+        for call in suite.calls.iter().filter(|call| call.command == command.text()) {
+            let tests: Vec<_> = only.iter().filter(|test| selects && suite.is_run_by(call, test)).collect();
+            if !selects || !tests.is_empty() {
+                expected.push((call, tests));
+            }
+        }
+        let is_selective = selects || mode != Mode::Plain;
+        (!is_selective || !expected.is_empty()).then_some(HookedCommand {
+            suite,
+            command,
+            expected,
+            is_selective,
+            keeps_going,
+            has_hooks: true,
+            mode,
+        })
+    }
+
+    /// Fills the job's folder `files`, and returns the script that the job runs from `root`, the top of its tree.
+    pub fn prepare(&self, files: &Path, root: &Path, virtualenv: Option<&Path>) -> Result<String> {
+        // A workspace hoists its members' programs to a folder above them.
+        let programs: String = upwards(&self.command.dir)
+            .map(|dir| quote(&root.join(dir).join("node_modules/.bin").to_string_lossy()) + ":")
+            .collect();
+        let mut script = format!("export PATH={programs}\"$PATH\"\n");
+        if junit::is_asked_for(&self.command.line) {
+            let folder = files.join(JUNIT_FOLDER);
+            // An empty folder would not travel to a worker.
+            files::put(&folder.join("unused"), "")?;
+            return Ok(script + &self.run_line(&junit::with_report(&self.command.line, &folder, self.mode)));
+        }
+        if !self.has_hooks {
+            files::put(&files.join("unused"), "")?;
+            return Ok(script + &self.run_line(&self.command.line));
+        }
+        self.write_hooks(files, root)?;
+        let [folder, virtualenv] =
+            [files, virtualenv.unwrap_or(Path::new(""))].map(|path| quote(&path.to_string_lossy()));
+        script += &format!("set -- {folder} {virtualenv}; . {folder}/hooks/start.sh\n");
+        if self.is_selective && self.suite.route == SelectionRoute::Replay {
+            script += "status=0\n";
+        } else {
+            script += &self.run_line(&self.command.line);
+            script += "status=$?\n[ $status = 0 ] && exit\n";
+        }
+        // A step that fails on this revision must not keep a known call from running.
+        for (index, (call, _)) in self.expected.iter().enumerate().filter(|_| self.keeps_going) {
+            files::put(&files.join(format!("replays/{index}.sh")), call.replay([files, root]))?;
+            let made = quote(&files.join("calls").join(call.place(root)).to_string_lossy());
+            script += &format!("[ -d {made} ] || /bin/sh {folder}/replays/{index}.sh\n");
+        }
+        Ok(script + "exit $status\n")
+    }
+
+    fn run_line(&self, line: &str) -> String {
+        format!("(cd ./{} && /bin/sh -c {})\n", quote(&self.command.dir), quote(line))
+    }
+
+    fn write_hooks(&self, files: &Path, root: &Path) -> Result<()> {
+        let write = |name: &str, content: &str| files::put(&files.join(name), content);
+        for (name, text) in HOOKS {
+            write(&format!("hooks/{name}"), text)?;
+        }
+        for (name, is_set) in [("keep-going", self.keeps_going), ("selective", self.is_selective)] {
+            if is_set {
+                write(name, "")?;
+            }
+        }
+        let modules = self.suite.python_modules.iter();
+        let modules: String = modules.map(|(name, path)| format!("{name}\0{}\0", root.join(path).display())).collect();
+        write("own-modules", &modules)?;
+        write("mode.json", &self.python_mode(root))?;
+
+        for (call, tests) in self.expected.iter().filter(|_| self.is_selective) {
+            let place = call.place(root);
+            let order =
+                RunnerRequest { only: tests.clone(), mode: self.mode, folder: files.join("calls").join(&place), root };
+            let words = call.words_in([files, root]);
+            let arguments = call.runner.arguments(words.get(1..).unwrap_or_default(), &order);
+            let for_the_shell: Vec<_> = arguments.iter().map(|word| quote(word)).collect();
+            write(&format!("orders/{place}/arguments.sh"), &format!("set -- {}\n", for_the_shell.join(" ")))?;
+            let whole = json!({"arguments": arguments, "units": order.unit_files(), "names": order.names()});
+            write(&format!("orders/{place}/order.json"), &whole.to_string())?;
+        }
+        Ok(())
+    }
+
+    fn python_mode(&self, root: &Path) -> String {
+        let measured = if let Mode::Measure(files) = self.mode { files } else { &[] };
+        let measured: Vec<_> =
+            measured.iter().filter(|file| file.ends_with(".py")).map(|file| root.join(file)).collect();
+        let batch = if let Mode::Fork(batch) = self.mode { Some(batch) } else { None };
+        let stops_early = batch.is_some() || self.mode == Mode::StopEarly;
+        json!({"stops_early": stops_early, "measured": measured, "root": root, "batch": batch}).to_string()
+    }
+}

@@ -1,0 +1,257 @@
+//! Gathers what a test that failed or was skipped said, and the source in which it may name what it wanted.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use anyhow::Result;
+use regex_lite::Regex;
+
+use super::change::ChangeSide;
+use super::layout::FileRole;
+use super::naming::is_at_home;
+use super::runners::results::{SuiteFault, TestResult, TestResults};
+use super::syntax::{Language, ParsedSource};
+use super::{checkout, makefile};
+use crate::host::sandbox::denials::COMPLAINTS;
+use crate::jobs::run::rules::proof_record::{TestId, TestOutcome};
+use crate::jobs::run::rules::receipt::Receipt;
+use crate::model::scope::{is_secret, is_within, split};
+
+/// These are parts of words, so that each fits the spelling of several languages.
+const LISTINGS: [&str; 7] = ["glob", "Glob", "listdir", "iterdir", "readdir", "ReadDir", "scandir"];
+const QUESTIONS: [&str; 9] =
+    ["xists", "isfile", "isdir", "is_file", "is_dir", "Stat(", "environ", "etenv", "process.env"];
+const OPENINGS: [&str; 6] = ["open", "Open", "ath", "readFile", "ReadFile", "home"];
+const MORE_COMPLAINTS: [&str; 8] =
+    ["no module", "not in goroot", "not in std", "no required module", "couldn't", "could not", "failed to", "exists"];
+/// Of those that one test file imports.
+const MAX_MODULES: usize = 20;
+
+/// A test, a file or a whole command that could say nothing.
+pub struct Inconclusive {
+    pub name: String,
+    /// Where it ran.
+    pub dir: String,
+    /// Its failure, or its reason for skipping.
+    pub said: String,
+    /// Its definition, what its file has outside of any test, and the lines of its imports that reach out.
+    pub source: String,
+    pub kind: InconclusiveKind,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum InconclusiveKind {
+    Failed,
+    Skipped,
+    /// A file that decides which tests there are by what it finds on disk. If that is missing, it says nothing.
+    Listing,
+}
+
+impl Inconclusive {
+    fn saying(name: &str, dir: &str, said: &str) -> Inconclusive {
+        let (name, dir, said) = (name.to_owned(), dir.to_owned(), said.to_owned());
+        Inconclusive { name, dir, said, source: String::new(), kind: InconclusiveKind::Failed }
+    }
+
+    /// Everything in `results` that could say nothing.
+    pub fn all_in(results: &TestResults, side: &ChangeSide, left_out: &[PathBuf]) -> Result<Vec<Inconclusive>> {
+        let tests: Vec<_> = results.tests.keys().filter(|id| !results.passes(id)).collect();
+        let mut suspects = Inconclusive::of_tests(&tests, results, side)?;
+        suspects.extend(results.faults.iter().map(|fault| Inconclusive::of_fault(fault, results)));
+        suspects.extend(Inconclusive::of_files(results, side, left_out)?);
+        let failed_steps = results.endings.values().filter_map(|ending| ending.failed_step.as_ref());
+        suspects.extend(failed_steps.map(|run| Inconclusive::of_command(run, "")));
+        Ok(suspects)
+    }
+
+    pub fn of_command(run: &Receipt, dir: &str) -> Inconclusive {
+        Inconclusive::saying(&format!("`{}`", run.command), dir, &run.tail)
+    }
+
+    pub fn of_fault(fault: &SuiteFault, results: &TestResults) -> Inconclusive {
+        Inconclusive::saying(fault.place(), dir_of(&fault.suite, results), &fault.text)
+    }
+
+    /// The test could run here before, so nothing in its source is suspect, and only its failure is looked at.
+    pub fn of_regression(id: &TestId, results: &TestResults) -> Inconclusive {
+        Inconclusive::saying(&id.name, dir_of(&id.suite, results), results.tests[id].message())
+    }
+
+    /// The files that gave no sign of failing, and may still have left out tests.
+    pub fn of_files(results: &TestResults, side: &ChangeSide, left_out: &[PathBuf]) -> Result<Vec<Inconclusive>> {
+        let mut suspects = Inconclusive::of_listings(results, side)?;
+        let mut wanted = included_by_make(results, side)?;
+        wanted.extend(checkout::ignored_tests(&side.repository.root, left_out, results).into_iter().map(str::to_owned));
+        for path in wanted {
+            suspects.push(Inconclusive {
+                source: format!("'{path}'"),
+                kind: InconclusiveKind::Listing,
+                ..Inconclusive::saying(&path, "", "")
+            });
+        }
+        for file in &results.skipped_files {
+            suspects.push(Inconclusive { kind: InconclusiveKind::Skipped, ..Inconclusive::of_fault(file, results) });
+        }
+        Ok(suspects)
+    }
+
+    pub fn of_tests(tests: &[&TestId], results: &TestResults, side: &ChangeSide) -> Result<Vec<Inconclusive>> {
+        let sources = side.parse(files_at_home(tests.iter().map(|id| &results.tests[*id]), side))?;
+        let mut files = BTreeMap::new();
+        for (file, source) in &sources {
+            let imported = reaching_lines_of_imports(file, source, side)?;
+            files.insert(file, (source, source.tests(), source.text_around_tests(), imported));
+        }
+        let mut suspects = Vec::new();
+        for id in tests {
+            let case = &results.tests[*id];
+            let mut suspect = Inconclusive::saying(&id.name, dir_of(&id.suite, results), &case.detail);
+            if case.outcome == TestOutcome::Skipped {
+                suspect.kind = InconclusiveKind::Skipped;
+            }
+            for (_, (source, definitions, around, imported)) in files.iter().filter(|(file, _)| is_at_home(case, file))
+            {
+                for definition in definitions.iter().filter(|definition| definition.is_titled(&case.title)) {
+                    let text = &source.text[definition.range.clone()];
+                    let text = if suspect.kind == InconclusiveKind::Skipped { up_to_the_skip(text) } else { text };
+                    suspect.source.extend([text, "\n", around, &imported.of_tests]);
+                    // The product does not decide whether a test is skipped.
+                    if suspect.kind == InconclusiveKind::Failed {
+                        suspect.source += &imported.of_product;
+                    }
+                }
+            }
+            suspects.push(suspect);
+        }
+        Ok(suspects)
+    }
+
+    /// The test files of `side` that list a folder as they load. Go and Rust define no test that way.
+    fn of_listings(results: &TestResults, side: &ChangeSide) -> Result<Vec<Inconclusive>> {
+        let is_run = |path: &&str| {
+            let language = Language::of(path).filter(|it| matches!(it, Language::Python | Language::JavaScript));
+            language.is_some() && results.calls.iter().any(|call| call.runner.language() == language)
+        };
+        let paths = side.entries.keys().map(String::as_str).filter(is_run);
+        let mut suspects = Vec::new();
+        for (file, bytes) in side.read(paths.filter(|path| side.part(path) == FileRole::Test))? {
+            let lists = |text: &str| LISTINGS.iter().any(|word| text.contains(word));
+            let source = lists(&String::from_utf8_lossy(&bytes)).then(|| ParsedSource::parse(&file, &bytes)).flatten();
+            let around = source.map(|source| source.text_around_tests()).unwrap_or_default();
+            let source = around.lines().filter(|line| lists(line)).collect::<Vec<_>>().join("\n");
+            if !strings_in(&source).is_empty() {
+                suspects.push(Inconclusive {
+                    source,
+                    kind: InconclusiveKind::Listing,
+                    ..Inconclusive::saying(&file, "", "")
+                });
+            }
+        }
+        Ok(suspects)
+    }
+
+    /// The strings in its source. A skipped test has none unless it asks whether something is there.
+    pub fn strings(&self) -> Vec<&str> {
+        if self.kind == InconclusiveKind::Skipped && !self.asks() { Vec::new() } else { strings_in(&self.source) }
+    }
+
+    /// Whether it may be skipped for want of a file, so that any word of its reason may be that file's name.
+    pub fn may_skip_for_a_file(&self) -> bool {
+        self.kind == InconclusiveKind::Skipped && (self.source.is_empty() || self.asks())
+    }
+
+    fn asks(&self) -> bool {
+        QUESTIONS.iter().chain(&LISTINGS).any(|question| self.source.contains(question))
+    }
+
+    /// The lines in which it says that something is missing.
+    pub fn complaints(&self) -> impl Iterator<Item = &str> {
+        self.said.lines().filter(|line| {
+            let line = line.to_lowercase();
+            self.kind == InconclusiveKind::Skipped
+                || COMPLAINTS.iter().chain(&MORE_COMPLAINTS).any(|words| line.contains(words))
+        })
+    }
+
+    pub fn mentions(&self, variable: &str) -> bool {
+        let has_it = |text: &str| text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == variable);
+        variable.len() > 2 && (has_it(&self.said) || has_it(&self.source))
+    }
+}
+
+/// A definition as far as its last skip. What comes after that had no part in skipping it.
+fn up_to_the_skip(definition: &str) -> &str {
+    static SKIP: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)\b(skip(if|unless|test|f|now)?|runif) ?[(:\r\n]").expect("the pattern is valid")
+    });
+    let Some(skip) = SKIP.find_iter(definition).last() else { return definition };
+    let (mut end, mut depth) = (skip.start(), 0);
+    for line in definition[skip.start()..].split_inclusive('\n') {
+        end += line.len();
+        depth += line.matches('(').count().cast_signed() - line.matches(')').count().cast_signed();
+        if depth <= 0 || line.trim_end().ends_with('{') {
+            break;
+        }
+    }
+    &definition[..end]
+}
+
+/// The files that a Makefile includes, if the suite has `make` in it. A file of secrets is left to the test that
+/// fails without it, since most Makefiles that include one have no test that needs it.
+fn included_by_make(results: &TestResults, side: &ChangeSide) -> Result<Vec<String>> {
+    if !results.endings.keys().any(|command| command.split_whitespace().any(|word| word == "make")) {
+        return Ok(Vec::new());
+    }
+    let makefiles = side.entries.keys().map(String::as_str).filter(|path| makefile::NAMES.contains(&split(path).1));
+    let mut names = Vec::new();
+    for bytes in side.read(makefiles)?.values() {
+        let text = String::from_utf8_lossy(bytes);
+        names.extend(makefile::included(&text).into_iter().filter(|name| !is_secret(name)).map(str::to_owned));
+    }
+    Ok(names)
+}
+
+fn dir_of<'a>(suite: &str, results: &'a TestResults) -> &'a str {
+    results.call_of(suite).map_or("", |call| &call.dir)
+}
+
+fn files_at_home<'a>(
+    cases: impl Iterator<Item = &'a TestResult>,
+    side: &'a ChangeSide,
+) -> impl Iterator<Item = &'a str> {
+    let homes: BTreeSet<_> = cases.flat_map(|case| &case.homes).collect();
+    side.entries.keys().map(String::as_str).filter(move |path| homes.iter().any(|home| is_within(path, home)))
+}
+
+#[derive(Default)]
+struct ReachingLines {
+    of_tests: String,
+    of_product: String,
+}
+
+/// The lines that open a file or read a variable, in the modules that a test file imports and in its `conftest.py`.
+fn reaching_lines_of_imports(file: &str, source: &ParsedSource, side: &ChangeSide) -> Result<ReachingLines> {
+    let imports = source.text.lines().filter(|line| line.contains("import ") || line.contains("require("));
+    let names: BTreeSet<_> =
+        imports.flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c))).collect();
+    let is_loaded = |path: &&str| {
+        let (folder, name) = split(path);
+        let is_imported = names.contains(name.split('.').next().unwrap_or_default());
+        Language::of(path) == Some(source.language) && (is_imported || name == "conftest.py" && is_within(file, folder))
+    };
+    let reaches_out = |line: &&str| OPENINGS.iter().chain(&QUESTIONS).chain(&LISTINGS).any(|sign| line.contains(sign));
+    let mut found = ReachingLines::default();
+    for (path, bytes) in side.read(side.entries.keys().map(String::as_str).filter(is_loaded).take(MAX_MODULES))? {
+        let lines = if side.part(&path) == FileRole::Product { &mut found.of_product } else { &mut found.of_tests };
+        lines.extend(String::from_utf8_lossy(&bytes).lines().filter(reaches_out).flat_map(|line| ["\n", line]));
+    }
+    Ok(found)
+}
+
+pub fn strings_in(text: &str) -> Vec<&str> {
+    static STRING: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#""[^"\n]{1,300}"|'[^'\n]{1,300}'|`[^`\n]{1,300}`"#).expect("the pattern is valid")
+    });
+    STRING.find_iter(text).map(|found| &text[found.start() + 1..found.end() - 1]).collect()
+}

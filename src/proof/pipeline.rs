@@ -1,0 +1,203 @@
+//! The proof of a change, from the suite on both sides to the coverage of its proving tests.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::change::Change;
+use super::commands::Suite;
+use super::judge::{self, SuiteComparison};
+use super::loading::LoadedTests;
+use super::measure::{MeasuredSuite, SuiteSurvey};
+use super::naming::{AllowedTestChanges, Outline};
+use super::runners::results::TestResults;
+use super::suite_runner::{SuiteRun, SuiteRunner, patience_after};
+use super::suite_verdict::SuiteVerdict;
+use super::{coverage, layout, stale_copy, static_review, unnamed_steps};
+use crate::jobs::run::rules::pause::Pause;
+use crate::jobs::run::rules::proof_record::{Counts, ProofClaim, ProofRecord, ProofVerdict, TestId};
+use crate::jobs::run::rules::reason::ReasonCode;
+use crate::model::ids::Revision;
+
+pub const NO_RUNNER: &str = "No test runner that reports tests by name was found.";
+
+#[derive(Default)]
+pub struct ProofOutcome {
+    pub record: ProofRecord,
+    /// The candidate's, with the route by which its proving tests are selected.
+    pub suite: Suite,
+    /// Why a run should stop for a person, if what holds the proof back is nothing that a Builder could mend.
+    pub stop: Option<Pause>,
+}
+
+/// What the parts of a proof share.
+pub(super) struct ProofContext<'a, 'b> {
+    pub suite_runner: &'a mut SuiteRunner<'b>,
+    pub claim: &'a ProofClaim,
+    pub change: &'a Change<'a>,
+    pub old_suite: &'a Suite,
+    pub suite: &'a mut Suite,
+    /// The whole suite on each side.
+    pub base: &'a LoadedTests,
+    pub candidate: &'a TestResults,
+    pub comparison: &'a SuiteComparison,
+    pub old: &'a Outline,
+    pub new: &'a Outline,
+    pub leave: &'a AllowedTestChanges<'a>,
+    /// The names of the tests that already have a reason, for what the copy kept from them.
+    pub out_of_reach: BTreeSet<String>,
+    /// No doctest has been edited or dropped, though one may have moved.
+    pub keeps_examples: bool,
+    /// For tests on code that they were not written for, where they may never end.
+    pub patience: Duration,
+    pub record: &'a mut ProofRecord,
+}
+
+pub fn run(suite_runner: &mut SuiteRunner, claim: &ProofClaim, change: &Change) -> Result<ProofOutcome> {
+    let mut proof = ProofOutcome::default();
+    if change.parts.is_empty() && claim.base.submodules == claim.candidate.submodules {
+        proof.record.object(ReasonCode::NoChange, "The candidate is the same as the base.", "");
+        return Ok(proof);
+    }
+    if let Some(Pause::InstalledCopy(path) | Pause::ForeignImport(path)) =
+        suite_runner.foreign_import(&claim.candidate)?
+    {
+        let message = format!("The tests would import {path}, and not the code under proof.");
+        proof.record.object(ReasonCode::StaleCopy, message, "");
+    } else {
+        prove(suite_runner, claim, change, &mut proof)?;
+    }
+    static_review::audit(claim, change, &mut proof.record);
+    proof.record.logs = std::mem::take(&mut suite_runner.logs);
+    if proof.record.verdict() == ProofVerdict::Fail {
+        proof.stop = None;
+    }
+    Ok(proof)
+}
+
+fn prove(suite_runner: &mut SuiteRunner, claim: &ProofClaim, change: &Change, proof: &mut ProofOutcome) -> Result<()> {
+    let (mut base, mut candidate) = measure_both(suite_runner, change)?;
+    let record = &mut proof.record;
+    record.commands = candidate.suite.commands.iter().map(|command| command.text()).collect();
+    record.notes.append(&mut candidate.notes);
+    let changed: Vec<_> = change.paths(layout::FileRole::Product).collect();
+    if let Some(why) = stale_copy::find(suite_runner, &change.candidate, &changed, [&base.results, &candidate.results])?
+    {
+        proof.stop = candidate.results.cannot_run(&why);
+        record.object(ReasonCode::StaleCopy, why, "");
+        return Ok(());
+    }
+    let troubles = load_the_base(suite_runner, change, &mut base, &mut candidate)?;
+    let comparison = judge::compare(suite_runner, &mut base, &mut candidate)?;
+    record.counts = Counts { base: base.results.count(), candidate: candidate.results.count() };
+
+    let [old, new] = Outline::of(change);
+    let leave = AllowedTestChanges {
+        allowed: &claim.allowed,
+        runs: [&base.results, &candidate.results],
+        outlines: [&old, &new],
+    };
+    let mut verdict = SuiteVerdict {
+        change,
+        base: &base,
+        candidate: &candidate,
+        comparison: &comparison,
+        leave: &leave,
+        record,
+        stop: None,
+        out_of_reach: BTreeSet::new(),
+    };
+    let has_run = verdict.report(suite_runner)?;
+    let SuiteVerdict { stop, out_of_reach, .. } = verdict;
+    proof.stop = stop;
+    proof.suite = candidate.suite.clone();
+    if has_run {
+        let mut proof_context = ProofContext {
+            suite_runner,
+            claim,
+            change,
+            old_suite: &base.suite,
+            suite: &mut proof.suite,
+            base: &LoadedTests { revision: base.revision.clone(), results: base.results.clone(), troubles },
+            candidate: &candidate.results,
+            comparison: &comparison,
+            old: &old,
+            new: &new,
+            leave: &leave,
+            out_of_reach,
+            keeps_examples: base.results.tests.values().any(|case| case.title.is_empty()) && change.keeps_examples(),
+            patience: patience_after(candidate.took),
+            record,
+        };
+        proof_context.run_each_part()?;
+    }
+    if record.verdict() != ProofVerdict::Fail {
+        unnamed_steps::find_weakened(suite_runner, change, [&base, &candidate], &claim.allowed, record)?;
+    }
+    Ok(())
+}
+
+fn measure_both(suite_runner: &mut SuiteRunner, change: &Change) -> Result<(MeasuredSuite, MeasuredSuite)> {
+    let offer = suite_runner.offer(&change.base)?;
+    let survey = SuiteSurvey {
+        side: &change.base,
+        offer: &offer,
+        inherited: &[],
+        purpose: "the suite on the base",
+        is_base: true,
+    };
+    let base = survey.run(suite_runner)?;
+    let offer = suite_runner.offer(&change.candidate)?;
+    let survey = SuiteSurvey {
+        side: &change.candidate,
+        offer: &offer,
+        inherited: &base.suite.commands,
+        purpose: "the suite on the candidate",
+        is_base: false,
+    };
+    let candidate = survey.run(suite_runner)?;
+    Ok((base, candidate))
+}
+
+/// Where the change mends or edits a test file that does not load on the base, the rest of that file still has results
+/// to compare with. Returns why each such file did not load whole.
+fn load_the_base(
+    suite_runner: &mut SuiteRunner,
+    change: &Change,
+    base: &mut MeasuredSuite,
+    candidate: &mut MeasuredSuite,
+) -> Result<BTreeMap<String, String>> {
+    let files = base.results.faults.iter().map(|fault| &fault.file);
+    let unloadable =
+        files.filter(|file| candidate.results.fault_at(file).is_some() && !change.parts.contains_key(*file));
+    base.suite.unloadable = unloadable.cloned().collect();
+    candidate.suite.unloadable = base.suite.unloadable.clone();
+
+    let trial = SuiteRun::of("the suite on the base, without what does not load", &base.suite, &[]);
+    let loaded = suite_runner.cut_what_does_not_load(&base.revision, trial, &BTreeSet::new(), base.results.clone())?;
+    base.revision = loaded.revision;
+    base.results.tests = loaded.results.tests;
+    base.results.is_cut_short = loaded.results.is_cut_short;
+    Ok(loaded.troubles)
+}
+
+impl ProofContext<'_, '_> {
+    fn run_each_part(&mut self) -> Result<()> {
+        let selection = self.prove_tests()?;
+        self.find_weakened_tests()?;
+        self.plant_failures()?;
+        self.try_without_support()?;
+        if self.record.proven().next().is_some() {
+            self.record.diff_coverage =
+                coverage::measure(self.suite_runner, self.change, self.suite, &selection, &mut self.record.notes)?;
+        }
+        Ok(())
+    }
+
+    /// A run of the candidate's suite.
+    pub fn run(&mut self, revision: &Revision, purpose: &str, only: &[TestId]) -> Result<TestResults> {
+        let trial = SuiteRun { limit: Some(self.patience), ..SuiteRun::of(purpose, self.suite, only) };
+        self.suite_runner.run_through(revision, trial, &only.iter().collect())
+    }
+}
