@@ -13,6 +13,7 @@ use super::output::{self, terminal};
 use super::{Common, STOPPED};
 use crate::git::public_branch;
 use crate::git::repository::Repository;
+use crate::host;
 use crate::host::fs::lock::Lock;
 use crate::jobs::run::rules::action::{Action, Person};
 use crate::jobs::run::rules::event::Start;
@@ -24,7 +25,7 @@ use crate::jobs::run::views::live_info;
 use crate::journal::database::{self, Journal, WriterLock};
 use crate::journal::runs;
 use crate::model::machine::Refusal;
-use crate::{host, web};
+use crate::web;
 
 const NO_RUNS: &str = "This project has no runs yet. Start one: autocode run 'what you want done'";
 

@@ -10,12 +10,13 @@ use serde_json::json;
 use super::Which;
 use crate::cli::Common;
 use crate::cli::output::TextPage;
+use crate::host;
 use crate::host::fs::files;
 use crate::host::secrets::redaction;
 use crate::jobs::investigate::rules::job::InvestigationJob;
 use crate::jobs::investigate::work::service::InvestigationService;
 use crate::jobs::investigate::work::{archive, report};
-use crate::{host, web};
+use crate::web;
 
 #[derive(Args)]
 pub struct Arguments {
