@@ -72,7 +72,8 @@ fn a_broken_worker_stops_no_list_while_a_sound_one_is_busy_and_removes_no_projec
         let mut cluster = Cluster::of(&world, 1);
         let neighbour = "$WORLD/w0/.local/state/autocode/worker-api-0123456789";
         world.sh(&format!("mkdir -p {neighbour}; touch -t 200001010000 {neighbour}"));
-        let submitter = world.list([noted("a", HOLD), noted("b", HOLD), job("c", ":")]).submit(&["--farm", URL]);
+        // Jobs reach the queue in any order. All three wait, so that one is left for the broken worker.
+        let submitter = world.list(["a", "b", "c"].map(|id| noted(id, HOLD))).submit(&["--farm", URL]);
         world.wait_for_starts(2);
         world.sh("mkdir -p $WORLD/w1/.local/state; touch $WORLD/w1/.local/state/autocode");
         cluster.add_worker();
