@@ -11,17 +11,13 @@ use tokio::sync::Notify;
 
 use super::supervisor::Bell;
 use crate::agents::attempt::{AgentOutcome, AttemptMonitor};
-use crate::agents::one_shot::{DeadlineKeeper, Timed};
+use crate::agents::call::{DeadlineKeeper, MonitoredRun, WatchedAttempt};
 use crate::host::process::cancel::CancelToken;
 use crate::host::process::suspension::Stopwatch;
 use crate::host::ticker;
-use crate::jobs::run::rules::clocks::{AttemptLimits, Clocks, SignOfLife};
-use crate::jobs::run::rules::cost_cap::CostCap;
-use crate::jobs::run::rules::event::AttemptLaunch;
-use crate::jobs::run::rules::recovery::Timeout;
-use crate::jobs::run::rules::settings::{Route, Settings};
-use crate::jobs::run::rules::status::ActiveStage;
-use crate::model::ids::{AttemptId, Role};
+use crate::model::clocks::{ActiveStage, Clocks, SignOfLife, Timeout};
+use crate::model::cost_cap::CostCap;
+use crate::model::ids::AttemptId;
 use crate::model::usage::Usage;
 
 const OVERSLEPT: Duration = Duration::from_millis(100);
@@ -37,7 +33,7 @@ pub struct Deadlines {
 }
 
 struct Entry {
-    launch: AttemptLaunch,
+    launch: WatchedAttempt,
     launched: Stopwatch,
     clocks: Clocks,
     cancel_token: CancelToken,
@@ -49,15 +45,8 @@ struct Entry {
 
 impl Deadlines {
     /// Keeps an attempt's clocks for as long as `attempt` runs.
-    pub fn keep<T>(
-        self: &Arc<Self>,
-        launch: &AttemptLaunch,
-        limits: AttemptLimits,
-        cap: Option<CostCap>,
-        infers_tools: bool,
-        cancel_token: &CancelToken,
-        attempt: impl FnOnce(&WatchdogHandle) -> T,
-    ) -> T {
+    fn watch<T>(self: &Arc<Self>, launch: WatchedAttempt, attempt: impl FnOnce(&WatchdogHandle) -> T) -> T {
+        let WatchedAttempt { limits, cost_cap: cap, infers_tools, cancel_token, .. } = launch.clone();
         let clocks = Clocks::new(limits, infers_tools);
         let entry = Entry {
             launch: launch.clone(),
@@ -73,8 +62,7 @@ impl Deadlines {
         if let Some(cap) = &cap {
             self.spent.lock().extend(cap.spent.clone());
         }
-        let watch =
-            &WatchdogHandle { list: self.clone(), id: launch.id.clone(), model: launch.route.model.clone(), cap };
+        let watch = &WatchdogHandle { list: self.clone(), id: launch.id.clone(), model: launch.model.clone(), cap };
         watch.count(0.);
         let shortest = [limits.idle_seconds, limits.tool_seconds].into_iter().flatten().fold(40., f64::min);
         // The kernel tells nobody of a fork below them. On the ticker's thread, a slow look delays no deadline.
@@ -111,7 +99,7 @@ impl Deadlines {
     pub fn read(&self) -> Vec<ActiveStage> {
         let read = |Entry { launch, launched, clocks, .. }: &Entry| ActiveStage {
             attempt_id: launch.id.clone(),
-            role: launch.role,
+            role: launch.role.to_owned(),
             observed_at: Timestamp::now(),
             activity: clocks.read(launched.elapsed().as_secs_f64()),
         };
@@ -183,31 +171,8 @@ impl Drop for WatchdogHandle {
     }
 }
 
-/// The clocks for an engine that is part of no run.
-pub struct StandaloneDeadlines<'a> {
-    list: &'a Arc<Deadlines>,
-    limits: AttemptLimits,
-    cap: Option<CostCap>,
-}
-
-impl<'a> StandaloneDeadlines<'a> {
-    /// `spent_usd` is what the job's earlier calls count as.
-    pub fn by(list: &'a Arc<Deadlines>, settings: &Settings, spent_usd: f64) -> Self {
-        let cap = CostCap::new(settings, [("earlier".into(), spent_usd)].into());
-        StandaloneDeadlines { list, limits: AttemptLimits::by(|bound| settings.limit(bound)), cap }
-    }
-}
-
-impl DeadlineKeeper for StandaloneDeadlines<'_> {
-    fn keep(
-        &self,
-        route: &Route,
-        infers_tools: bool,
-        cancel_token: &CancelToken,
-        run: Timed<'_>,
-    ) -> Result<AgentOutcome> {
-        let (id, route, binding) = ("alone".into(), route.clone(), String::new());
-        let launch = AttemptLaunch { id, role: Role::Builder, route, binding, is_repair: false, member: None };
-        self.list.keep(&launch, self.limits, self.cap.clone(), infers_tools, cancel_token, |watch| run(watch))
+impl DeadlineKeeper for Arc<Deadlines> {
+    fn keep(&self, attempt: WatchedAttempt, run: MonitoredRun<'_>) -> Result<AgentOutcome> {
+        self.watch(attempt, |handle| run(handle))
     }
 }

@@ -5,14 +5,16 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::deadlines::{Deadlines, StandaloneDeadlines};
+use super::deadlines::Deadlines;
 use super::orchestrator::{OrchestratorState, Reply, WorkSpawner};
 use crate::host::faults;
 use crate::host::process::cancel::CancelToken;
 use crate::host::process::suspension::Stopwatch;
 use crate::jobs::fix::rules::machine::{FixLoop, FixStopReason, Input, Work};
-use crate::jobs::fix::work::attempt::{FixContext, stop_for};
+use crate::jobs::fix::work::attempt::FixContext;
+use crate::jobs::fix::work::error::FixError;
 use crate::journal::database::Journal;
+use crate::journal::inbox::Inbox;
 
 #[derive(Clone)]
 struct FixSpawner {
@@ -41,6 +43,10 @@ impl WorkSpawner<FixLoop> for FixSpawner {
         reply.after(job, Input::Crashed);
     }
 
+    fn inbox(&self) -> Inbox {
+        Inbox::of(self.job_context.out())
+    }
+
     fn crashed(error: String) -> Input {
         Input::Crashed(error)
     }
@@ -55,18 +61,13 @@ impl FixSpawner {
         } else {
             Duration::from_millis(limit.saturating_sub(state.spent.milliseconds))
         };
-        let clocks = StandaloneDeadlines::by(
-            &self.deadlines,
-            &self.job_context.setup.settings,
-            state.spent.micro_usd as f64 / 1e6,
-        );
         let outcome = cancel_token.cancel_after(left, || match work {
             Work::Survey => self.job_context.survey(cancel_token),
-            Work::Attempt(_) => self.job_context.attempt(state, &clocks, cancel_token),
+            Work::Attempt(_) => self.job_context.attempt(state, &self.deadlines, cancel_token),
         });
-        outcome.unwrap_or_else(|error| match started.elapsed() >= left {
+        outcome.unwrap_or_else(|error: FixError| match started.elapsed() >= left {
             true => Input::TimedOut(started.elapsed().as_millis() as u64),
-            false => Input::Halted(stop_for(error)),
+            false => Input::Halted(error.into_stop()),
         })
     }
 }

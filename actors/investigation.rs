@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::deadlines::{Deadlines, StandaloneDeadlines};
+use super::deadlines::Deadlines;
 use super::orchestrator::{OrchestratorState, Reply, WorkSpawner};
 use crate::host::faults;
 use crate::host::process::cancel::CancelToken;
@@ -15,6 +15,7 @@ use crate::jobs::investigate::rules::machine::{Event, Investigation, Work};
 use crate::jobs::investigate::work::context::InvestigationContext;
 use crate::journal::database::Journal;
 use crate::journal::inbox::Inbox;
+use crate::model::fault::Fault;
 
 #[derive(Clone)]
 struct InvestigationSpawner {
@@ -43,16 +44,15 @@ impl WorkSpawner<Investigation> for InvestigationSpawner {
             faults::point("step");
             let (own, used) = (cancel_token.child(), Duration::from_millis(state.job.usage.milliseconds));
             let left = Duration::from_secs(state.job.policy.budgets.max_seconds).saturating_sub(used);
-            let clocks = StandaloneDeadlines::by(&deadlines, &state.settings, state.counted_usd());
-            let outcome = own.cancel_after(left, || job_context.work(&state, &clocks, &own));
-            let failed = |error| Event::Stopped(JobStatus::Failed, redaction::redact(&format!("{error:#}")));
+            let outcome = own.cancel_after(left, || job_context.work(&state, &deadlines, &own));
+            let failed = |fault: Fault| Event::Stopped(JobStatus::Failed, redaction::redact(&fault.to_string()));
             outcome.map_or_else(|error| (!cancel_token.is_cancelled()).then(|| failed(error)), Some)
         };
         reply.after(job, Event::Crashed);
     }
 
-    fn collect(&mut self, submit: &mut dyn FnMut(Event) -> Result<()>) -> Result<()> {
-        Inbox::of(&self.job_context.folder).drain(submit)
+    fn inbox(&self) -> Inbox {
+        Inbox::of(&self.job_context.folder)
     }
 
     fn crashed(error: String) -> Event {

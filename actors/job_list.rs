@@ -14,9 +14,9 @@ use crate::host::faults;
 use crate::host::fs::files;
 use crate::host::process::cancel::CancelToken;
 use crate::jobs::farm::rules::{Event, JobList};
-use crate::jobs::run::rules::pause::Pause;
 use crate::journal::database::Journal;
 use crate::journal::inbox::Inbox;
+use crate::model::fault::Fault;
 
 /// The least time between commits, where waiting jobs keep the slots busy meanwhile.
 const PACE: Duration = Duration::from_millis(40);
@@ -31,7 +31,12 @@ struct JobListSpawner {
 }
 
 /// Runs the open jobs until none is left or the list is stopped. No check is paid for, so a stop waits for none.
-pub fn supervise(journal: Journal<JobList>, check_runner: CheckRunner, width: usize, jobs: Source) -> Result<JobList> {
+pub fn supervise(
+    journal: Journal<JobList>,
+    check_runner: CheckRunner,
+    width: usize,
+    jobs: Source,
+) -> Result<JobList, Fault> {
     let inbox = Inbox::of(&check_runner.run_dir);
     // A pause that was meant for an earlier invocation.
     inbox.drain(|IgnoredAny| Ok(()))?;
@@ -44,7 +49,7 @@ pub fn supervise(journal: Journal<JobList>, check_runner: CheckRunner, width: us
     let _open = orchestrator_state.post().on_a_letter(&inbox)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(width).build()?;
     let runtime = std::cell::Cell::new(Some(runtime));
-    System::with_tokio_rt(|| runtime.take().expect("it is taken once")).block_on(orchestrator_state.supervise())
+    Ok(System::with_tokio_rt(|| runtime.take().expect("it is taken once")).block_on(orchestrator_state.supervise())?)
 }
 
 impl WorkSpawner<JobList> for JobListSpawner {
@@ -54,20 +59,15 @@ impl WorkSpawner<JobList> for JobListSpawner {
             faults::point("job");
             let event = match check_runner.run(&job, &format!("logs/{}.log", number + 1), &cancel_token) {
                 Ok(Ok(receipt) | Err(receipt)) => Event::Finished { job: number, receipt: Box::new(receipt) },
-                Err(error) => Event::Stopped(match check_runner.pause_for(error) {
-                    Pause::DiskFull { path, free_mib } => format!("Only {free_mib} MiB is free at {path}."),
-                    Pause::Containment(why) => format!("Jobs cannot be contained: {why}"),
-                    Pause::Farm(why) | Pause::Fault(why) => why,
-                    other => other.to_string(),
-                }),
+                Err(fault) => Event::Stopped(check_runner.explain(fault).to_string()),
             };
             (!cancel_token.is_cancelled()).then_some(event)
         };
         reply.after(work, Event::Crashed);
     }
 
-    fn collect(&mut self, submit: &mut dyn FnMut(Event) -> Result<()>) -> Result<()> {
-        Inbox::of(&self.check_runner.run_dir).drain(|IgnoredAny| submit(Event::Stopped("It was paused.".to_owned())))
+    fn inbox(&self) -> Inbox {
+        Inbox::of(&self.check_runner.run_dir)
     }
 
     fn crashed(error: String) -> Event {

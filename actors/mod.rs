@@ -2,7 +2,6 @@
 
 mod deadlines;
 pub mod fix_loop;
-mod integration;
 pub mod investigation;
 pub mod job_list;
 mod orchestrator;
@@ -10,7 +9,6 @@ mod progress;
 pub mod root;
 pub mod run_replay;
 mod run_spawner;
-mod stage;
 mod supervisor;
 mod watchdog;
 mod worker;

@@ -18,16 +18,18 @@ use crate::host::process::cancel::CancelToken;
 use crate::host::process::signals::{self, SignalGuard};
 use crate::journal::database::Journal;
 use crate::journal::inbox::{self, Inbox};
-use crate::model::machine::{Machine, Refusal};
+use crate::model::machine::Machine;
 
 /// What is particular to one kind of job.
 pub trait WorkSpawner<M: Machine>: 'static {
     /// Starts `work`, which must answer `reply` however it ends.
     fn start(&mut self, state: &M, work: &M::Work, cancel_token: CancelToken, reply: Reply<M>);
 
+    fn inbox(&self) -> Inbox;
+
     /// Hands over what other commands have left for the job.
-    fn collect(&mut self, _submit: &mut dyn FnMut(M::Input) -> Result<()>) -> Result<()> {
-        Ok(())
+    fn collect(&mut self, submit: &mut dyn FnMut(M::Input) -> Result<()>) -> Result<()> {
+        self.inbox().drain(|message| M::input_for(message).map_or(Ok(()), &mut *submit))
     }
 
     /// The input that reports the Orchestrator's own failure.
@@ -170,7 +172,7 @@ impl<M: Machine, C: WorkSpawner<M>> OrchestratorState<M, C> {
     /// Commits all that has come in, and makes the running work match the work that is due.
     fn work(&mut self) {
         let (journal, mut outcome) = (&mut self.journal, self.failure.take().map_or(Ok(()), Err));
-        let mut submit = |input| journal.submit(input).or_else(|error| error.downcast::<Refusal>().map(drop));
+        let mut submit = |input| journal.offer(input).map(drop);
         // A request to pause goes in before a result, which would start the next stage.
         let letters: Vec<_> = self.letters.try_iter().collect();
         letters.iter().flat_map(|(ended, _)| ended).for_each(|work| drop(self.running.remove(work)));

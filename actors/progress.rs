@@ -7,8 +7,8 @@ use std::time::Duration;
 use actix::clock::{sleep, timeout};
 
 use super::deadlines::Deadlines;
-use crate::jobs::run::rules::status::ActiveStage;
-use crate::jobs::run::store::live_file;
+use crate::journal::live_file;
+use crate::model::clocks::ActiveStage;
 
 /// How often a lively attempt is shown at most.
 const REST: Duration = Duration::from_millis(250);

@@ -7,17 +7,19 @@ use anyhow::Result;
 use super::deadlines::Deadlines;
 use super::orchestrator::{OrchestratorHandle, OrchestratorState};
 use super::progress;
-pub use super::progress::ProgressSink;
 use super::run_spawner::RunSpawner;
 use crate::checks::CheckRunner;
 use crate::host::process::signals::{self, Signal, SignalGuard};
-use crate::jobs::run::rules::event::PauseTiming;
-use crate::jobs::run::rules::input::Input;
-use crate::jobs::run::rules::recovery::SupervisedChild;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::store::{disk_reserve, live_file};
+use crate::jobs::run::rules::types::input::Input;
+use crate::jobs::run::rules::types::pause::PauseTiming;
+use crate::jobs::run::rules::types::recovery::SupervisedChild;
+use crate::jobs::run::store::disk_reserve;
 use crate::journal::database::Journal;
 use crate::journal::inbox::Inbox;
+use crate::journal::live_file;
+
+pub use super::progress::ProgressSink;
 
 pub fn supervise(
     journal: Journal<RunState>,

@@ -10,7 +10,6 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::run_spawner::RunSpawner;
-use super::stage;
 use crate::agents::attempt::AgentAttempt;
 use crate::checks::CheckRunner;
 use crate::git::repository::Repository;
@@ -19,12 +18,15 @@ use crate::host::fs::files;
 use crate::host::process::cancel::CancelToken;
 use crate::jobs::run::replay::event_diff::{self, FieldDiff};
 use crate::jobs::run::replay::{self, RecordedOutput, ReplayIo, StepResult};
-use crate::jobs::run::rules::event::{AttemptLaunch, Event, Start};
-use crate::jobs::run::rules::input::{AttemptEnding, Edits, Input, Work};
-use crate::jobs::run::rules::messages::{self, ProgressMessage};
 use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::summaries::messages::{self, ProgressMessage};
+use crate::jobs::run::rules::types::event::{AttemptLaunch, Event, Start};
+use crate::jobs::run::rules::types::input::{Input, Work};
+use crate::jobs::run::work::{attempt, dispatch};
 use crate::journal::database::{JournalFollower, JournalReader};
-use crate::journal::runs;
+use crate::journal::folders;
+use crate::model::attempt::AttemptEnding;
+use crate::model::edits::Edits;
 use crate::model::ids::{CommitId, Revision, RunId};
 use crate::model::machine::{Machine, Refusal};
 
@@ -103,15 +105,15 @@ struct Player<'a> {
 
 impl JournalFollower<RunState> for History {
     fn started(&mut self, state: &RunState) {
-        self.sources.insert(state.source.commit.clone());
+        self.sources.insert(state.source().commit.clone());
         self.first = Some(state.clone());
     }
 
     fn applied(&mut self, at: Timestamp, event: &Event, state: &RunState) {
         let members = state.batch.iter().flat_map(|batch| &batch.members).map(|member| &member.lane.source);
         self.sources
-            .extend(members.chain([&state.source]).chain(&state.study.draft).map(|source| source.commit.clone()));
-        self.logs.extend(state.execution.round.logs().map(|(log, _)| log.clone()));
+            .extend(members.chain([state.source()]).chain(&state.analysis.draft).map(|source| source.commit.clone()));
+        self.logs.extend(state.round().logs().map(|(log, _)| log.clone()));
         match self.commits.last_mut().filter(|(last, _)| *last == at) {
             Some((_, events)) => events.push(event.clone()),
             None => self.commits.push((at, vec![event.clone()])),
@@ -198,7 +200,7 @@ impl ReplayComparison {
                 Event::Invoked { .. } => self.decisions += 1,
                 Event::Preflighted(Some(_)) => self.checks += 1,
                 Event::Checked(check) => self.checks += usize::from(!check.reused),
-                Event::Proved(_) | Event::Sighted(_) => self.proofs += 1,
+                Event::Proved(_) | Event::ReproductionTried(_) => self.proofs += 1,
                 _ => {}
             }
         }
@@ -223,7 +225,7 @@ impl ReplayEnv<'_> {
         own.start = Start { run_id: self.id.clone(), home: self.home.clone(), in_place: false, ..own.start };
         own.is_uncontained |= self.is_uncontained;
         own.settings.farm = None;
-        let mut check_runner = CheckRunner::new(self.repository, self.logs, &own);
+        let mut check_runner = CheckRunner::new(self.repository, self.logs, own.check_config());
         check_runner.workspace.leave_no_refs();
         RunSpawner { check_runner: Arc::new(check_runner), deadlines: Arc::default() }
     }
@@ -232,9 +234,8 @@ impl ReplayEnv<'_> {
 impl ReplayIo for Player<'_> {
     /// Reading an engine's output needs only our adapter, and not its program.
     fn report(&mut self, launch: &AttemptLaunch) -> Result<RecordedOutput> {
-        let folder = self.run_dir.join(runs::attempt_folder(&launch.id));
-        let attempt =
-            AgentAttempt { role: launch.role, engine: launch.route.engine.clone().context("no engine")?, folder };
+        let folder = self.run_dir.join(folders::attempt_folder(&launch.id));
+        let attempt = AgentAttempt { engine: launch.route.engine.clone().context("no engine")?, folder };
         let (ending, tools) = attempt.recover().ok().map(|session| (session.ending, session.tools)).unzip();
         // The saved one is as the rules saw it, without the secrets that only its supervisor knew.
         let answer = match (attempt.saved(), ending) {
@@ -249,18 +250,18 @@ impl ReplayIo for Player<'_> {
     }
 
     fn faults(&self, state: &RunState, launch: &AttemptLaunch, answer: &str, edits: &Edits) -> Result<Vec<String>> {
-        stage::faults(self.replay_env.repository, state, launch, answer, edits)
+        attempt::faults(self.replay_env.repository, state, launch, answer, edits)
     }
 
     fn perform(&mut self, state: &RunState, work: &Work) -> Result<Input> {
         let ReplayEnv { cancel_token, progress, .. } = self.replay_env;
         let spawner = self.spawner.get_or_insert_with(|| self.replay_env.spawner(state));
-        if self.held.as_ref() != Some(&state.source) {
-            spawner.check_runner.workspace.tree.reset(self.held.insert(state.source.clone()), &[])?;
+        if self.held.as_ref() != Some(state.source()) {
+            spawner.check_runner.workspace.tree.reset(self.held.insert(state.source().clone()), &[])?;
         }
         progress(&replay::name_of_work(state, work));
-        let outcome = spawner.perform(state, work, cancel_token);
+        let input = dispatch::perform(&spawner.check_runner, state, work, &spawner.deadlines, cancel_token);
         ensure!(!cancel_token.is_cancelled(), "The replay was interrupted.");
-        Ok(outcome.unwrap_or_else(|error| Input::Halted(spawner.check_runner.pause_for(error))))
+        Ok(input)
     }
 }

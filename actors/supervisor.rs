@@ -1,10 +1,11 @@
 //! What actix leaves to us: noticing that an actor has panicked, and reaching whichever one has taken its place.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use actix::prelude::*;
 use parking_lot::Mutex;
+
+use crate::model::restart::RestartPolicy;
 
 /// Tells an actor to look at what it shares with its senders. It carries nothing, so a restart or a full mailbox loses
 /// nothing.
@@ -38,5 +39,5 @@ pub async fn run<A: Actor<Context = Context<A>> + Handler<Look>>(actor: A, bell:
 
 /// The pause before a restart, when there have been `earlier` ones.
 pub async fn back_off(earlier: u32) {
-    actix::clock::sleep(Duration::from_millis(50 << earlier.min(5))).await;
+    actix::clock::sleep(RestartPolicy::delay(earlier)).await;
 }

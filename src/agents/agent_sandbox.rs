@@ -18,10 +18,10 @@ use crate::host::sandbox::broker::Broker;
 use crate::host::sandbox::hosts::Host;
 use crate::host::sandbox::policy::{PathRule, SandboxPolicy};
 use crate::host::sandbox::proxy::Proxy;
-use crate::jobs::run::rules::containment::Denial;
-use crate::jobs::run::rules::input::AttemptEnding;
-use crate::jobs::run::rules::pause::Pause;
-use crate::jobs::run::rules::settings::Settings;
+use crate::model::attempt::{AttemptEnding, AttemptStop};
+use crate::model::fault::Fault;
+use crate::model::sandbox::Denial;
+use crate::model::settings::Settings;
 
 /// Runs `launch` with all that its engine needs in `tree`, and says what its sandbox refused that may have mattered.
 pub fn within(
@@ -31,7 +31,7 @@ pub fn within(
     requirements: &Requirements,
     files: &Path,
     launch: impl FnOnce(AgentLaunch) -> Result<AgentOutcome>,
-) -> Result<(AgentOutcome, Vec<Denial>)> {
+) -> Result<(AgentOutcome, Vec<Denial>), Fault> {
     let mut launch_env = check_runner.launch_env_with(tree, with, |policy| {
         requirements.programs.iter().for_each(|program| policy.show_program(program));
         requirements.readable.iter().for_each(|path| policy.show(path));
@@ -45,7 +45,7 @@ pub fn within(
         ));
     };
     if let Some(obstacle) = tree.doubt_about(&requirements.project_files).or(requirements.obstacle.clone()) {
-        return Err(Pause::Containment(obstacle).into());
+        return Err(Fault::sandbox(obstacle));
     }
     policy.set(files, PathRule::Write(files.into()));
     let (agent_sandbox, orders) =
@@ -76,7 +76,7 @@ pub fn within(
         [agent_sandbox.denials(report), check_runner.denials(&launch_env, &said[..said.floor_char_boundary(64 << 10)])]
             .concat();
     if let (AttemptEnding::Stopped(_), Some(complaint)) = (&session.ending, sandbox::complaint(&session.complaints)) {
-        session.ending = AttemptEnding::Stopped(Pause::Containment(complaint.to_owned()));
+        session.ending = AttemptEnding::Stopped(AttemptStop::Sandbox(complaint.to_owned()));
     }
     Ok((session, denials))
 }

@@ -20,22 +20,18 @@ use crate::host::process::cancel::CancelToken;
 use crate::host::process::reaper::{self, MAX_CAPTURE_MIB};
 use crate::host::process::{self, Flow, LaunchEnv, Stream};
 use crate::host::secrets::environment::Environment;
-use crate::jobs::run::rules::budget::LimitKind;
-use crate::jobs::run::rules::cited_checks::ToolRun;
-use crate::jobs::run::rules::clocks::SignOfLife;
-use crate::jobs::run::rules::input::AttemptEnding;
-use crate::jobs::run::rules::pause::Pause;
-use crate::jobs::run::rules::recovery::Timeout;
-use crate::jobs::run::rules::settings::Engine;
-use crate::journal::runs;
-use crate::model::ids::Role;
+use crate::journal::folders;
+use crate::model::attempt::{AttemptEnding, AttemptStop, ToolRun};
+use crate::model::clocks::{SignOfLife, Timeout};
+use crate::model::limits::LimitKind;
+use crate::model::settings::Engine;
 use crate::model::usage::Usage;
 
 /// How long an engine may go on after its report.
 const GRACE: Duration = Duration::from_secs(2);
 
+#[derive(Clone)]
 pub struct AgentAttempt {
-    pub role: Role,
     pub engine: Engine,
     /// Where its prompt and output are kept.
     pub folder: PathBuf,
@@ -77,7 +73,7 @@ impl AgentAttempt {
 
     /// The reaper makes this file as it launches the engine, and keeps it locked until every descendant is gone.
     fn output(&self) -> PathBuf {
-        self.folder.join(runs::STDOUT)
+        self.folder.join(folders::STDOUT)
     }
 
     pub fn ended(&self) -> Option<SystemTime> {
@@ -126,11 +122,11 @@ impl AgentAttempt {
 
     fn read_back(&self) -> Result<AgentOutcome> {
         let file = File::open(self.output())?;
-        let launched = fs::metadata(self.folder.join(runs::STDIN)).and_then(|found| found.modified());
+        let launched = fs::metadata(self.folder.join(folders::STDIN)).and_then(|found| found.modified());
         let written = self.ended().map_or_else(|| file.metadata()?.modified(), Ok)?;
         let duration = launched.ok().and_then(|launched| written.duration_since(launched).ok()).unwrap_or_default();
         let mut transcript = Transcript::new(adapter_for(&self.engine), &|_| {});
-        let stderr = File::open(self.folder.join(runs::STDERR)).ok().map(|file| (Stream::Err, file));
+        let stderr = File::open(self.folder.join(folders::STDERR)).ok().map(|file| (Stream::Err, file));
         for (stream, file) in stderr.into_iter().chain([(Stream::Out, file)]) {
             let mut reader = BufReader::new(file);
             while let chunk @ [_, ..] = reader.fill_buf()? {
@@ -155,9 +151,9 @@ impl AgentAttempt {
         monitor: &dyn AttemptMonitor,
         cancel_token: &CancelToken,
     ) -> Result<AgentOutcome> {
-        let (adapter, stdin, output) = (adapter_for(&self.engine), self.folder.join(runs::STDIN), self.output());
+        let (adapter, stdin, output) = (adapter_for(&self.engine), self.folder.join(folders::STDIN), self.output());
         let invocation = adapter.invocation(request)?;
-        files::put(&self.folder.join(runs::PROMPT), request.prompt)?;
+        files::put(&self.folder.join(folders::PROMPT), request.prompt)?;
         files::replace(&stdin, invocation.stdin)?;
         invocation.env.into_iter().for_each(|(name, value)| env.set(name, value));
         let argv = prefix.into_iter().chain([invocation.program.into()]).chain(invocation.args);
@@ -176,7 +172,7 @@ impl AgentAttempt {
         let mut transcript = Transcript::new(adapter, &watcher);
         let mut room = MAX_CAPTURE_MIB << 20;
         let run = || {
-            let mut stderr = File::create(self.folder.join(runs::STDERR))?;
+            let mut stderr = File::create(self.folder.join(folders::STDERR))?;
             launch.run(|stream, chunk| {
                 let chunk = &chunk[..chunk.len().min(room)];
                 room -= chunk.len();
@@ -204,15 +200,13 @@ impl AgentAttempt {
         transcript.finish(exit.code);
         transcript.read(meter);
 
-        let no_report = |detail| AttemptEnding::Stopped(Pause::NoReport { role: self.role, detail });
+        let no_report = |detail| AttemptEnding::Stopped(AttemptStop::NoReport(detail));
         let ending = match (transcript.answer.take(), transcript.error.take(), monitor.stall(), exit.code) {
             (Some(answer), ..) => AttemptEnding::Answered(answer),
             (.., None, _) if cancel_token.is_cancelled() => AttemptEnding::Interrupted,
             _ if room == 0 => no_report(format!("its engine wrote more than {MAX_CAPTURE_MIB} MiB, and was stopped.")),
             _ if let Some(excess) = exit.excess => no_report(format!("its engine was stopped: {excess}.")),
-            (.., Some(Timeout { clock: LimitKind::Cost, .. }), _) => {
-                AttemptEnding::Stopped(Pause::Budget(LimitKind::Cost))
-            }
+            (.., Some(Timeout { clock: LimitKind::Cost, .. }), _) => AttemptEnding::Stopped(AttemptStop::OverCostCap),
             (.., Some(stall), _) if transcript.spoke_since_error => AttemptEnding::Stalled(stall),
             (_, Some(error), ..) => AttemptEnding::Failed(error),
             (.., Some(stall), _) => AttemptEnding::Stalled(stall),

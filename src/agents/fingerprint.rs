@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use super::user_settings::{UserSettings, read};
 use crate::host::process::ask;
 use crate::host::secrets::environment::assignments;
-use crate::jobs::run::rules::settings::{Engine, EngineFingerprint};
+use crate::model::settings::{Engine, EngineFingerprint};
 
 // Settings are listed by name, so that neither a credential nor a program's own notes can get in. `*` is any key.
 const CODEX: &str = "model model_provider oss_provider openai_base_url chatgpt_base_url service_tier \

@@ -2,14 +2,15 @@
 
 pub mod adapters;
 pub mod agent_sandbox;
+pub mod ask;
 pub mod attempt;
+pub mod call;
 mod credentials;
 pub mod example_tests;
 pub mod fingerprint;
 #[cfg(test)]
 #[path = "../../tests/fuzz/engine.rs"]
 mod fuzz;
-pub mod one_shot;
 pub mod price_table;
 pub mod prompt;
 pub mod requirements;
@@ -22,7 +23,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::jobs::run::rules::settings::{Engine, Settings};
+use crate::model::settings::{Engine, Settings};
 use adapters::{Adapter, acp, claude, codex, command, opencode};
 
 const INSTALL: &str = "Install one (npm install -g @openai/codex, @anthropic-ai/claude-code, opencode-ai or \

@@ -5,54 +5,9 @@ use minijinja::value::Serde;
 use minijinja::{Environment, context};
 use serde_json::Value;
 
-use super::example_tests::ExampleTest;
-use crate::jobs::run::rules::event::AttemptLaunch;
-
-pub const MAX_REPAIR_BYTES: usize = 256 * 1024;
-
-macro_rules! templates {
-    ($($name:literal),*) => {
-        [$(($name, include_str!(concat!("../../config/prompts/", $name, ".md")))),*]
-    };
-}
-
 /// The prompt of a role that is part of no run.
 pub fn alone(template: &str, handoff: &Value, schema: &Value) -> Result<String> {
     let fields =
         context! { kind => Serde(&handoff["job"]), handoff => handoff.to_string(), schema => schema.to_string() };
     Ok(Environment::new().render_str(template, fields)?)
-}
-
-const TEMPLATES: [(&str, &str); 12] = templates![
-    "frame",
-    "planner",
-    "plan_reviewer",
-    "builder",
-    "tester",
-    "completion_reviewer",
-    "resolver",
-    "reproducer",
-    "code_reviewer",
-    "analyst",
-    "repair",
-    "examples"
-];
-
-pub fn render(launch: &AttemptLaunch, handoff: &Value, schema: &Value, examples: &[ExampleTest]) -> Result<String> {
-    let mut environment = Environment::new();
-    TEMPLATES.into_iter().try_for_each(|(name, text)| environment.add_template(name, text))?;
-    Ok(environment.get_template("frame")?.render(context! {
-        role => launch.role.to_string(),
-        job => if launch.is_repair { "repair" } else { launch.role.key() },
-        workflow => Serde(&handoff["workflow"]),
-        recovery => Serde(&handoff["recovery"]),
-        package => Serde(&handoff["package"]),
-        contained => Serde(&handoff["contained"]),
-        replan => Serde(&handoff["milestone_checkpoint"]["replan"]),
-        context => Serde(&handoff["context"]),
-        denied => Serde(&handoff["denied"]),
-        examples => Serde(examples),
-        handoff => handoff.to_string(),
-        schema => schema.to_string(),
-    })?)
 }

@@ -9,8 +9,7 @@ use super::attempt::AgentOutcome;
 use crate::host::fs::files::Tail;
 use crate::host::process::Stream;
 use crate::host::secrets::redaction;
-use crate::jobs::run::rules::cited_checks::ToolRun;
-use crate::jobs::run::rules::input::AttemptEnding;
+use crate::model::attempt::{AttemptEnding, ToolRun};
 use crate::model::usage::{EngineError, ErrorKind, Usage};
 
 /// A longer line is logged and not read.

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::jobs::run::rules::schema::Moment;
+use crate::model::schema::Moment;
 
 pub const FILE: &str = "transcript.jsonl";
 

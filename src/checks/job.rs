@@ -11,10 +11,10 @@ use super::local::slot_pool::SlotLease;
 use super::remote::submitter::Submitter;
 use crate::host::process::cancel::CancelToken;
 use crate::host::sandbox::policy::PathRule;
-use crate::jobs::run::rules::budget::LimitKind;
-use crate::jobs::run::rules::pause::Pause;
-use crate::jobs::run::rules::receipt::Receipt;
+use crate::model::fault::Fault;
 use crate::model::ids::Revision;
+use crate::model::limits::LimitKind;
+use crate::model::receipt::Receipt;
 
 const CACHE: &str = "/run/autocode/cache";
 /// For each process of a sealed check runner's job.
@@ -79,8 +79,8 @@ impl CheckRunner {
         CheckJob { revision, command, limits: self.limits(), files: None, build: None, ticket: None }
     }
 
-    /// `log` is a path below the run's folder. The error may be a `Pause`.
-    pub fn run(&self, job: &CheckJob, log: &str, cancel_token: &CancelToken) -> Result<CheckOutcome> {
+    /// `log` is a path below the run's folder.
+    pub fn run(&self, job: &CheckJob, log: &str, cancel_token: &CancelToken) -> Result<CheckOutcome, Fault> {
         self.seat(&job.revision, job.build.as_ref(), cancel_token)?.run(job, log, cancel_token)
     }
 
@@ -90,7 +90,7 @@ impl CheckRunner {
         job: &CheckJob,
         log: &str,
         cancel_token: &CancelToken,
-    ) -> Result<(CheckOutcome, PathBuf, Vec<String>)> {
+    ) -> Result<(CheckOutcome, PathBuf, Vec<String>), Fault> {
         let mut slot = self.slots.lease(&job.revision, job.build.as_ref(), cancel_token)?;
         let outcome = self.run_in(&mut slot, job, job.files.as_deref(), log, cancel_token)?;
         let edited = if outcome.is_ok() { slot.edited()? } else { Vec::new() };
@@ -103,7 +103,7 @@ impl CheckRunner {
         revision: &Revision,
         build: Option<&BuildCache>,
         cancel_token: &CancelToken,
-    ) -> Result<JobPlacement<'_>> {
+    ) -> Result<JobPlacement<'_>, Fault> {
         Ok(match self.submitter(cancel_token)? {
             Some(submitter) => JobPlacement::Away(self, submitter),
             None => JobPlacement::Here(self, self.slots.lease(revision, build, cancel_token)?),
@@ -118,7 +118,7 @@ impl CheckRunner {
         files: Option<&Path>,
         log: &str,
         cancel_token: &CancelToken,
-    ) -> Result<CheckOutcome> {
+    ) -> Result<CheckOutcome, Fault> {
         let dependencies = match self.provide(&job.revision, cancel_token)? {
             Ok(dependencies) => dependencies,
             Err(setup) => return Ok(Err(setup)),
@@ -159,7 +159,7 @@ impl JobPlacement<'_> {
         }
     }
 
-    pub fn run(self, job: &CheckJob, log: &str, cancel_token: &CancelToken) -> Result<CheckOutcome> {
+    pub fn run(self, job: &CheckJob, log: &str, cancel_token: &CancelToken) -> Result<CheckOutcome, Fault> {
         match self {
             JobPlacement::Here(check_runner, mut slot) => {
                 check_runner.run_in(&mut slot, job, job.files.as_deref(), log, cancel_token)
@@ -172,7 +172,7 @@ impl JobPlacement<'_> {
                 {
                     let worker = setup.worker.as_deref().unwrap_or_default();
                     let why = format!("The setup-command passes here, but on the worker {worker} {}", setup.failure());
-                    return Err(Pause::Farm(why).into());
+                    return Err(Fault::farm(why));
                 }
                 Ok(outcome.map(|receipt| Receipt { command: job.command.clone(), ..receipt }))
             }

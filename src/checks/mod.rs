@@ -11,7 +11,6 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use anyhow::Result;
-use jiff::Timestamp;
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use tempfile::TempDir;
@@ -25,17 +24,16 @@ use crate::host::process::cancel::CancelToken;
 use crate::host::process::{self, LaunchEnv};
 use crate::host::sandbox::policy::Network;
 use crate::host::secrets::environment::Environment;
-use crate::jobs::run::rules::event::Start;
-use crate::jobs::run::rules::pause::Pause;
-use crate::jobs::run::rules::receipt::Receipt;
-use crate::jobs::run::rules::settings::Settings;
-use crate::jobs::run::rules::state::RunState;
-use crate::model::ids::{Revision, RunId, TreeId, digest};
-use crate::model::machine::Machine;
-pub use local::launch_env::IN_PLACE_NEEDS_MOUNTS;
+use crate::model::check_config::CheckConfig;
+use crate::model::fault::{Fault, FaultKind};
+use crate::model::ids::{Revision, TreeId, digest};
+use crate::model::receipt::Receipt;
+use crate::model::settings::Settings;
 use local::slot_pool::{SlotLease, SlotPool};
 use local::{launch_env, setup};
 use remote::submitter::Submitter;
+
+pub use local::launch_env::IN_PLACE_NEEDS_MOUNTS;
 
 /// Each job that is under way has a thread, here or as it waits for a worker.
 pub const MAX_AT_ONCE: usize = 4096;
@@ -68,30 +66,6 @@ pub struct CheckRunner {
     removals: Mutex<Vec<JoinHandle<Result<()>>>>,
 }
 
-/// What a check runner goes by when its checks are part of no run. It hides the secret files that `base` has.
-pub fn without_a_run(id: RunId, home: String, base: Revision, settings: Settings, is_uncontained: bool) -> RunState {
-    let (request, command, head) = (String::new(), String::new(), base.commit.clone());
-    let (in_place, uncontained_by, workflow, against, issue) = Default::default();
-    let start = Start {
-        run_id: id,
-        request,
-        command,
-        head,
-        checked_out: None,
-        base,
-        in_place,
-        home,
-        settings,
-        uncontained_by,
-        workflow,
-        against,
-        issue,
-    };
-    let mut state = RunState::new(Timestamp::now(), start);
-    state.is_uncontained = is_uncontained;
-    state
-}
-
 impl CheckRunner {
     /// No launch sees these folders. An allowance within one would be the deeper rule and win, so it is dropped.
     pub fn conceal(&mut self, folders: Vec<PathBuf>) {
@@ -111,23 +85,23 @@ impl Drop for CheckRunner {
 }
 
 impl CheckRunner {
-    pub fn new(repository: &Repository, run_dir: &Path, state: &RunState) -> CheckRunner {
-        let RunState { start, settings, .. } = state;
-        let workspace = Workspace::of(repository, start);
+    pub fn new(repository: &Repository, run_dir: &Path, config: CheckConfig) -> CheckRunner {
+        let workspace = Workspace::of(repository, &config.workspace);
+        let home = PathBuf::from(config.workspace.home);
         CheckRunner {
             repository: workspace.repository().clone(),
-            slots: SlotPool::new(workspace.repository(), start.home.clone().into(), !state.is_uncontained),
+            slots: SlotPool::new(workspace.repository(), home.clone(), !config.is_uncontained),
             workspace,
             run_dir: run_dir.into(),
-            home: start.home.clone().into(),
-            base: start.base.tree.clone(),
-            trusted: start.origin().tree.clone(),
-            is_uncontained: state.is_uncontained,
+            home,
+            base: config.workspace.base.tree,
+            trusted: config.trusted,
+            is_uncontained: config.is_uncontained,
             base_policy: OnceCell::new(),
             given_secrets: None,
             submitter: OnceCell::new(),
-            in_place: start.in_place,
-            settings: settings.clone(),
+            in_place: config.workspace.in_place,
+            settings: config.settings,
             is_sealed: false,
             image: None,
             concealed: Vec::new(),
@@ -142,8 +116,8 @@ impl CheckRunner {
         self.slots.size = slots;
     }
 
-    /// About how many jobs can run at once. The error may be a `Pause`.
-    pub fn capacity(&self, cancel_token: &CancelToken) -> Result<usize> {
+    /// About how many jobs can run at once.
+    pub fn capacity(&self, cancel_token: &CancelToken) -> Result<usize, Fault> {
         Ok(self.submitter(cancel_token)?.map_or(self.slots.size, |submitter| submitter.capacity))
     }
 
@@ -153,13 +127,13 @@ impl CheckRunner {
         revision: &Revision,
         dependencies: &Arc<Dependencies>,
         cancel_token: &CancelToken,
-    ) -> Result<SlotLease<'_>> {
+    ) -> Result<SlotLease<'_>, Fault> {
         let mut lease = self.slots.lease(revision, None, cancel_token)?;
-        lease.load(revision, dependencies).map(|()| lease)
+        Ok(lease.load(revision, dependencies).map(|()| lease)?)
     }
 
     /// `None` if checks run here.
-    fn submitter(&self, cancel_token: &CancelToken) -> Result<Option<&Submitter>> {
+    fn submitter(&self, cancel_token: &CancelToken) -> Result<Option<&Submitter>, Fault> {
         let Some(url) = &self.settings.farm else { return Ok(None) };
         self.submitter.get_or_try_init(|| Submitter::connect(url, self, cancel_token)).map(Some)
     }
@@ -227,15 +201,19 @@ impl CheckRunner {
         Ok(logs.find(|log| !is_taken(log)).unwrap_or_default())
     }
 
-    /// The pause that work which failed in this way calls for.
-    pub fn pause_for(&self, error: anyhow::Error) -> Pause {
-        error.downcast().unwrap_or_else(|error| self.lack_of_room().unwrap_or(Pause::Fault(format!("{error:#}"))))
+    /// Work that fails for no known cause while a disk is nearly full has most likely failed for that.
+    pub fn explain(&self, fault: Fault) -> Fault {
+        match fault.kind {
+            FaultKind::Other => self.lack_of_room().unwrap_or(fault),
+            _ => fault,
+        }
     }
 
-    /// The pause for a disk that is nearly full, if one is.
-    pub fn lack_of_room(&self) -> Option<Pause> {
+    /// The fault of a disk that is nearly full, if one is.
+    pub fn lack_of_room(&self) -> Option<Fault> {
         [&self.run_dir, &self.home].into_iter().find_map(|path| {
-            Some(Pause::DiskFull { free_mib: files::scarce_room(path)?, path: path.to_string_lossy().into_owned() })
+            let free_mib = files::scarce_room(path)?;
+            Some(Fault::disk_full(path.to_string_lossy().into_owned(), free_mib))
         })
     }
 }

@@ -7,23 +7,23 @@ use anyhow::Result;
 use super::commands::review;
 use super::output::terminal;
 use super::session::RunSession;
-use crate::jobs::run::rules::action::{Action, RevisionRequest};
-use crate::jobs::run::rules::event::Step;
 use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::types::action::{Action, RevisionRequest};
+use crate::jobs::run::rules::types::step::Step;
 
 /// False leaves the run waiting: nothing is asked, nobody is there, or they chose to come back later.
 pub fn hold(session: &RunSession, state: &RunState) -> Result<bool> {
-    if session.common.json || state.pause.is_some() || !io::stdin().is_terminal() || !io::stdout().is_terminal() {
+    if session.common.json || state.pause().is_some() || !io::stdin().is_terminal() || !io::stdout().is_terminal() {
         return Ok(false);
     }
-    match state.step {
+    match state.step() {
         Step::HumanReview => review::conduct(session, state),
         _ => ask(state)?.map_or(Ok(false), |action| session.act(&mut session.open()?, action).map(|()| true)),
     }
 }
 
 fn ask(state: &RunState) -> Result<Option<Action>> {
-    match state.step {
+    match state.step() {
         Step::Answers => {
             let mut answers = Vec::new();
             for question in &state.planning.questions {

@@ -13,16 +13,16 @@ use super::{Common, STOPPED};
 use crate::checks::remote::address;
 use crate::git::repository::Repository;
 use crate::host::process::self_exec;
-use crate::jobs::run::rules::event::Event;
 use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::types::event::Event;
 use crate::journal::database::JournalFollower;
-use crate::journal::runs;
+use crate::journal::folders;
 
 pub const SUBCOMMAND: &str = "__supervise";
 
 /// Returns once the copy has taken the run on. The caller holds none of its locks.
 pub fn hand_over(session: &RunSession) -> Result<ExitCode> {
-    let (log, pauses) = (session.run_dir.join(runs::SUPERVISOR_LOG), session.common.pause_after_stage.to_string());
+    let (log, pauses) = (session.run_dir.join(folders::SUPERVISOR_LOG), session.common.pause_after_stage.to_string());
     let arguments =
         [OsStr::new(SUBCOMMAND), session.repository.root.as_ref(), session.run_dir.as_ref(), pauses.as_ref()];
     self_exec::leave_running(&arguments, address::typed_credentials(), &log).map_err(|error| {

@@ -29,7 +29,7 @@ use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand}
 use crate::agents::adapters::acp;
 use crate::host::process::{reaper, trusted_tool};
 use crate::host::sandbox::bridge;
-use crate::jobs::run::rules::action::Action;
+use crate::jobs::run::rules::types::action::Action;
 use commands::{
     analyze, answer, bundle, cancel, clean, compare_baseline, dashboard, demo, doctor, farm, fix, init, investigate,
     logs, manual, mcp, merge, models, pause, pr, replay, resume, review, revise, run, runs, scan, status, verify,

@@ -13,7 +13,8 @@ use crate::host::process::{Flow, LaunchEnv, ProcessLaunch};
 use crate::host::secrets::environment::Environment;
 use crate::host::secrets::redaction;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::status::{LiveRunInfo, Status};
+use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
+use crate::jobs::run::rules::summaries::status::Status;
 
 const LIMIT: Duration = Duration::from_secs(30);
 

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use crate::git::workspace;
 use crate::host::fs::files;
-use crate::journal::runs;
+use crate::journal::folders;
 use crate::model::ids::RunId;
 
 const KEPT: Duration = Duration::from_secs(24 * 60 * 60);
@@ -16,7 +16,7 @@ const KEPT: Duration = Duration::from_secs(24 * 60 * 60);
 pub fn begin(home: &str, kind: &str) -> (RunId, PathBuf) {
     let folder = Path::new(home).join(kind);
     for logs in files::older_than(&folder, KEPT) {
-        [workspace::place(home, &runs::id_of(&logs)), logs].iter().for_each(|old| drop(files::remove(old)));
+        [workspace::place(home, &folders::id_of(&logs)), logs].iter().for_each(|old| drop(files::remove(old)));
     }
     let id = format!("{kind}-{}-{}", Timestamp::now().strftime("%Y%m%d-%H%M%S-%3f"), std::process::id());
     (RunId(id.clone()), folder.join(id))

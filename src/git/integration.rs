@@ -12,8 +12,7 @@ use super::compose::{DraftCommit, TreeEdit};
 use super::repository::{Repository, TreeDifference};
 use super::workspace::Workspace;
 use crate::host::faults;
-use crate::jobs::run::rules::batch::{CombinedWork, Overlap};
-use crate::jobs::run::rules::checkpoint::SavedWork;
+use crate::model::edits::{CombinedWork, Overlap, SavedWork};
 use crate::model::ids::{MilestoneId, Revision, some_of};
 
 /// One member's work.

@@ -8,8 +8,8 @@ use super::tree::Tree;
 use super::workspace;
 use crate::host::faults;
 use crate::host::fs::files;
-use crate::jobs::run::rules::event::Start;
 use crate::model::ids::{CommitId, Revision, TreeId, list, some_of};
+use crate::model::workspace::WorkspaceConfig;
 
 /// What is in Git's folder while one of its own commands waits for the user.
 const UNFINISHED: [&str; 5] = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"];
@@ -33,14 +33,19 @@ pub struct Merge {
 
 impl Merge {
     /// `asked` is the branch that the person named, if they did.
-    pub fn work_out(repository: &Repository, start: &Start, result: &Revision, asked: Option<&str>) -> Result<Merge> {
-        let source = start.work_ref().unwrap_or_default();
-        repository.ensure_not_checked_out(&format!("refs/heads/{}", start.branch().unwrap_or_default()))?;
+    pub fn work_out(
+        repository: &Repository,
+        config: &WorkspaceConfig,
+        result: &Revision,
+        asked: Option<&str>,
+    ) -> Result<Merge> {
+        let source = config.work_ref().unwrap_or_default();
+        repository.ensure_not_checked_out(&format!("refs/heads/{}", config.branch().unwrap_or_default()))?;
         if let Some(sign) = UNFINISHED.iter().find(|sign| repository.git_dir.join(sign).exists()) {
             bail!("Git is in the middle of a command ({sign}). Finish or abort that, and merge again.");
         }
-        let (target, (head, _)) = (target_of(repository, start, asked)?, repository.head()?);
-        let checkout = Tree::checkout(repository, workspace::place(&start.home, &start.run_id).join("merge"));
+        let (target, (head, _)) = (target_of(repository, config, asked)?, repository.head()?);
+        let checkout = Tree::checkout(repository, workspace::place(&config.home, &config.id).join("merge"));
         files::remove(&checkout.place)?;
         let submodules = checkout.seed_with_submodules(&head)?;
         let saved = |tree: TreeId, submodules| {
@@ -48,18 +53,18 @@ impl Merge {
             repository.hold(&commit).map(|()| Revision { commit, tree, submodules })
         };
         let (working_tree, before, after);
-        if start.is_dirty() {
+        if config.is_dirty() {
             working_tree = saved(checkout.snapshot()?, checkout.snapshot_submodules(&submodules)?)?;
-            (before, after) = (working_tree.clone(), joined(repository, start, &working_tree, result)?);
+            (before, after) = (working_tree.clone(), joined(repository, config, &working_tree, result)?);
         } else {
-            let merged = merged_commit(repository, start, &head, &result.commit, &source)?;
+            let merged = merged_commit(repository, config, &head, &result.commit, &source)?;
             (before, after) = (repository.revision(&head.0, result)?, repository.revision(&merged.0, result)?);
             let brought = repository.edits(&before.tree, &after.tree)?;
             working_tree = saved(checkout.snapshot_with(|path| brought.contains_key(path))?, submodules)?;
         }
-        let backup = format!("refs/autocode/{}/before-merge/{:.12}", start.run_id, working_tree.commit);
+        let backup = format!("refs/autocode/{}/before-merge/{:.12}", config.id, working_tree.commit);
         repository.hold(&after.commit)?;
-        let merge = Merge { target, head, before, after, commits: !start.is_dirty(), checkout, working_tree, backup };
+        let merge = Merge { target, head, before, after, commits: !config.is_dirty(), checkout, working_tree, backup };
         merge.wanted_working_tree().map(|_| merge)
     }
 
@@ -147,12 +152,12 @@ impl Merge {
 }
 
 /// The branch that is checked out, if it is the run's own or the one that was asked for.
-fn target_of(repository: &Repository, start: &Start, asked: Option<&str>) -> Result<String> {
+fn target_of(repository: &Repository, config: &WorkspaceConfig, asked: Option<&str>) -> Result<String> {
     let current = repository.checked_out()?;
-    let wanted = match (asked, &start.checked_out) {
+    let wanted = match (asked, &config.checked_out) {
         (Some(asked), _) => Some(asked.trim_start_matches("refs/heads/").to_owned()),
         (None, Some(own)) => Some(own.clone()),
-        (None, None) => repository.only_branch_that_holds(&start.head)?,
+        (None, None) => repository.only_branch_that_holds(&config.head)?,
     };
     let (now, to_ask) = (spoken(&current), format!("To merge into that: autocode merge --into {current}"));
     match wanted {
@@ -178,7 +183,7 @@ pub fn spoken(target: &str) -> &str {
 /// The commit that the branch is to move to.
 fn merged_commit(
     repository: &Repository,
-    start: &Start,
+    config: &WorkspaceConfig,
     head: &CommitId,
     result: &CommitId,
     source: &str,
@@ -191,10 +196,10 @@ fn merged_commit(
         return Ok(head.clone());
     }
     ensure!(
-        repository.holds(&head.0, &start.head.0)?,
+        repository.holds(&head.0, &config.head.0)?,
         "Your branch does not hold the commit that the run started from, so a merge would bring more than its work.\n\
          To take only that: git cherry-pick {:.12}..{branch}",
-        start.head
+        config.head
     );
     match merge_trees(repository, head, result)
         .map_err(|error| anyhow!("{error:#}\nMerge by hand: git merge {branch}"))?
@@ -208,8 +213,13 @@ fn merged_commit(
 }
 
 /// The working tree with the run's own change, which is what the run added to its base.
-fn joined(repository: &Repository, start: &Start, working_tree: &Revision, result: &Revision) -> Result<Revision> {
-    let side = |tree| repository.commit(tree, &[&start.base.commit], "");
+fn joined(
+    repository: &Repository,
+    config: &WorkspaceConfig,
+    working_tree: &Revision,
+    result: &Revision,
+) -> Result<Revision> {
+    let side = |tree| repository.commit(tree, &[&config.base.commit], "");
     match merge_trees(repository, &side(&working_tree.tree)?, &side(&result.tree)?)? {
         (tree, None) => {
             let commit = repository.commit(&tree, &[&working_tree.commit], "The working tree after a merge\n")?;
@@ -219,7 +229,7 @@ fn joined(repository: &Repository, start: &Start, working_tree: &Revision, resul
             "The run's change no longer fits your working tree, in {}. Nothing was changed.\nTo resolve it by hand: git \
              diff {:.12} {:.12} | git apply --3way",
             list(conflicts),
-            start.base.commit,
+            config.base.commit,
             result.commit
         ),
     }

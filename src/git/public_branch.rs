@@ -8,13 +8,15 @@ use anyhow::Result;
 use super::publish::edition;
 use super::repository::Repository;
 use super::workspace::Workspace;
-use crate::jobs::run::rules::event::Start;
 use crate::model::ids::CommitId;
+use crate::model::workspace::WorkspaceConfig;
 
 /// Brings the branch up to date. There is none while the run's change cannot be parted from the user's own.
-pub fn update(repository: &Repository, start: &Start) -> Result<()> {
-    let Some((branch, work)) = start.branch().zip(start.work_ref()).filter(|_| start.is_dirty()) else { return Ok(()) };
-    let (branch, last_shown) = (format!("refs/heads/{branch}"), format!("refs/autocode/{}/shown", start.run_id));
+pub fn update(repository: &Repository, config: &WorkspaceConfig) -> Result<()> {
+    let Some((branch, work)) = config.branch().zip(config.work_ref()).filter(|_| config.is_dirty()) else {
+        return Ok(());
+    };
+    let (branch, last_shown) = (format!("refs/heads/{branch}"), format!("refs/autocode/{}/shown", config.id));
     let commit_of = |name: &str| anyhow::Ok(repository.resolve(name)?.map(|(commit, _)| commit));
     let shown = commit_of(&branch)?;
     let tip = match (commit_of(&work)?, &shown) {
@@ -22,7 +24,7 @@ pub fn update(repository: &Repository, start: &Start) -> Result<()> {
         // Release 0.1.0 worked on the branch itself.
         (None, Some(tip)) => {
             repository.set_refs(&[work.clone(), last_shown.clone()], tip)?;
-            Workspace::of(repository, start).follow(&work)?;
+            Workspace::of(repository, config).follow(&work)?;
             tip.clone()
         }
         (None, None) => return Ok(()),
@@ -31,20 +33,24 @@ pub fn update(repository: &Repository, start: &Start) -> Result<()> {
     if shown.is_some() && shown != commit_of(&last_shown)? || repository.ensure_not_checked_out(&branch).is_err() {
         return Ok(());
     }
-    match without_the_users_changes(repository, start, &tip)? {
+    match without_the_users_changes(repository, config, &tip)? {
         Some(commit) => repository.set_refs(&[branch, last_shown], &commit),
         None => repository.git().command("update-ref -d").args([branch]).run().map(drop),
     }
 }
 
 /// Makes each commit up to `tip` again, with its own dates, so that a repeat makes the same ones.
-fn without_the_users_changes(repository: &Repository, start: &Start, tip: &CommitId) -> Result<Option<CommitId>> {
+fn without_the_users_changes(
+    repository: &Repository,
+    config: &WorkspaceConfig,
+    tip: &CommitId,
+) -> Result<Option<CommitId>> {
     let list = repository.git().command("rev-list --reverse --first-parent");
-    let commits = list.args([&tip.0, "--not", &start.base.commit.0, "--"]).text()?;
-    let mut parent = start.head.clone();
+    let commits = list.args([&tip.0, "--not", &config.base.commit.0, "--"]).text()?;
+    let mut parent = config.head.clone();
     for commit in commits.lines() {
-        let revision = repository.revision(commit, &start.base)?;
-        let Ok(parted) = edition(repository, start, &revision, false) else { return Ok(None) };
+        let revision = repository.revision(commit, &config.base)?;
+        let Ok(parted) = edition(repository, config, &revision, false) else { return Ok(None) };
         let message = repository.git().command("log -1 --no-show-signature --format=%B").args([commit, "--"]).text()?;
         parent = repository.commit_dated_as(&revision.commit, &parted.tree, &parent, &(message + "\n"))?;
     }

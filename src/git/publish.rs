@@ -7,8 +7,8 @@ use anyhow::{Context, Result, bail, ensure};
 use super::command::{Git, records};
 use super::merge::merge_trees;
 use super::repository::Repository;
-use crate::jobs::run::rules::event::Start;
 use crate::model::ids::{CommitId, Revision, TreeId, some_of};
+use crate::model::workspace::WorkspaceConfig;
 
 /// What may be published of a result.
 pub struct PublishedTree {
@@ -26,16 +26,16 @@ pub struct Remote {
 /// The run's change without what was untracked at its start, and with the user's uncommitted edits only if they ask.
 pub fn edition(
     repository: &Repository,
-    start: &Start,
+    config: &WorkspaceConfig,
     result: &Revision,
     with_uncommitted: bool,
 ) -> Result<PublishedTree> {
-    let committed = repository.revision(&start.head.0, &start.base)?;
-    let changed = repository.edits(&start.base.tree, &result.tree)?;
+    let committed = repository.revision(&config.head.0, &config.base)?;
+    let changed = repository.edits(&config.base.tree, &result.tree)?;
     let names = |paths: Vec<&Vec<u8>>| -> Vec<String> {
         paths.into_iter().map(|path| String::from_utf8_lossy(path).into_owned()).collect()
     };
-    let uncommitted = repository.differences(&committed.tree, &start.base.tree)?;
+    let uncommitted = repository.differences(&committed.tree, &config.base.tree)?;
     let untracked: BTreeSet<_> = uncommitted.iter().filter(|one| one.status == 'A').map(|one| &one.path).collect();
     let touched = names(changed.keys().filter(|path| untracked.contains(path)).collect());
     ensure!(
@@ -50,10 +50,10 @@ pub fn edition(
         edits.retain(|path, _| !untracked.contains(path));
         repository.with_edits(&committed, edits)?.tree
     } else {
-        let meanwhile = edited_meanwhile(repository, start)?;
+        let meanwhile = edited_meanwhile(repository, config)?;
         let mut mixed = names(changed.keys().filter(|path| meanwhile.contains(*path)).collect());
         // Both sides grow from the base, so that the merge takes the user's edits out and leaves the run's in.
-        let side = |tree| repository.commit(tree, &[&start.base.commit], "");
+        let side = |tree| repository.commit(tree, &[&config.base.commit], "");
         let (tree, conflicts) = merge_trees(repository, &side(&committed.tree)?, &side(&result.tree)?)?;
         mixed.extend(conflicts.iter().flatten().cloned());
         ensure!(
@@ -69,29 +69,35 @@ pub fn edition(
 }
 
 /// An in-place run takes whatever the user does in the checkout between its attempts into its result.
-fn edited_meanwhile(repository: &Repository, start: &Start) -> Result<BTreeSet<Vec<u8>>> {
-    if !start.in_place {
+fn edited_meanwhile(repository: &Repository, config: &WorkspaceConfig) -> Result<BTreeSet<Vec<u8>>> {
+    if !config.in_place {
         return Ok(BTreeSet::new());
     }
     let seen = repository.git().command("for-each-ref --format=%(objectname)");
-    let seen = seen.args([format!("refs/autocode/{}/seen", start.run_id)]).text()?;
+    let seen = seen.args([format!("refs/autocode/{}/seen", config.id)]).text()?;
     let later: String =
-        seen.lines().filter(|commit| *commit != start.base.commit.0).map(|c| format!("{c}\n")).collect();
+        seen.lines().filter(|commit| *commit != config.base.commit.0).map(|c| format!("{c}\n")).collect();
     let diff = repository.git().command("diff-tree --stdin -r -z --no-commit-id --name-only --no-renames");
     Ok(records(&diff.input(later).run()?).map(<[u8]>::to_vec).collect())
 }
 
 impl Repository {
     /// The message of the result, if that is one commit on the one that the run started from.
-    pub fn only_message(&self, start: &Start, result: &Revision) -> Result<Option<String>> {
+    pub fn only_message(&self, config: &WorkspaceConfig, result: &Revision) -> Result<Option<String>> {
         let log =
             self.git().command("log -1 --no-show-signature --format=%P%n%B").args([&result.commit.0, "--"]).text()?;
-        Ok(log.strip_prefix(&format!("{}\n", start.head)).map(str::to_owned))
+        Ok(log.strip_prefix(&format!("{}\n", config.head)).map(str::to_owned))
     }
 
     /// One commit on the user's own. It is dated as the result is, so that a repeat makes the same one.
-    pub fn condense(&self, start: &Start, result: &Revision, tree: &TreeId, message: &str) -> Result<CommitId> {
-        self.commit_dated_as(&result.commit, tree, &start.head, message)
+    pub fn condense(
+        &self,
+        config: &WorkspaceConfig,
+        result: &Revision,
+        tree: &TreeId,
+        message: &str,
+    ) -> Result<CommitId> {
+        self.commit_dated_as(&result.commit, tree, &config.head, message)
     }
 
     pub(super) fn commit_dated_as(
@@ -142,8 +148,15 @@ impl Repository {
     }
 
     /// Returns whether anything was sent. It replaces only what it has pushed for this run before.
-    pub fn push(&self, start: &Start, commit: &CommitId, remote: &Remote, branch: &str, hooks: bool) -> Result<bool> {
-        let (target, memo) = (format!("refs/heads/{branch}"), format!("refs/autocode/{}/pushed", start.run_id));
+    pub fn push(
+        &self,
+        config: &WorkspaceConfig,
+        commit: &CommitId,
+        remote: &Remote,
+        branch: &str,
+        hooks: bool,
+    ) -> Result<bool> {
+        let (target, memo) = (format!("refs/heads/{branch}"), format!("refs/autocode/{}/pushed", config.id));
         let listed = self.git().attended().command("ls-remote --").args([&remote.url, &target]).text()?;
         let theirs = listed.lines().find_map(|line| line.strip_suffix(&target)?.strip_suffix('\t')).map(CommitId::from);
         let ours = self.resolve(&memo)?.map(|(commit, _)| commit);

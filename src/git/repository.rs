@@ -15,7 +15,7 @@ use super::temporary_refs::TemporaryRefs;
 use crate::host::fs::files;
 use crate::host::fs::records::{self, Records};
 use crate::host::secrets::environment::user_folder;
-use crate::jobs::run::rules::event::FileChange;
+use crate::model::edits::FileChange;
 use crate::model::ids::{CommitId, TreeId, digest};
 
 /// The file, in the Git folder of a tree of ours, that leads back to the user's checkout.

@@ -14,8 +14,8 @@ use crate::host::sandbox::can_mount;
 use crate::host::sandbox::machine::without_secrets;
 use crate::host::sandbox::policy::{PathRule, SandboxPolicy};
 use crate::host::secrets::redaction;
-use crate::jobs::run::rules::settings::Settings;
 use crate::model::scope::{self, ENGINE_CONFIGURATION};
+use crate::model::settings::Settings;
 
 /// The tree hides the project's own Git folder, so inside the sandbox these stand for its two halves.
 const PRIVATE_GIT: &str = "/run/autocode/git";

@@ -88,7 +88,7 @@ impl Tree {
         self.dir == self.repository.root
     }
 
-    pub(super) fn has_index(&self) -> bool {
+    pub fn has_index(&self) -> bool {
         self.admin.join("index").exists() && self.dir.is_dir()
     }
 

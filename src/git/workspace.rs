@@ -11,10 +11,9 @@ use super::repository::{Repository, TreeDifference};
 use super::tree::Tree;
 use super::undo::Undo;
 use crate::host::fs::files;
-use crate::jobs::run::rules::event::Start;
-use crate::jobs::run::rules::input::{Edits, ScopeViolation};
-use crate::jobs::run::rules::state::RunState;
+use crate::model::edits::{Edits, ScopeViolation};
 use crate::model::ids::{AttemptId, CommitId, MilestoneId, Revision, RunId, TreeId};
+use crate::model::workspace::WorkspaceConfig;
 
 /// The batch's number under which a reproduction is made and landed.
 pub const BEFORE_ANY_BATCH: u32 = 0;
@@ -42,14 +41,14 @@ pub struct BuilderEdits<'a> {
 }
 
 impl Workspace {
-    pub fn of(repository: &Repository, start: &Start) -> Workspace {
-        let place = place(&start.home, &start.run_id);
+    pub fn of(repository: &Repository, config: &WorkspaceConfig) -> Workspace {
+        let place = place(&config.home, &config.id);
         let mut repository = repository.clone();
-        repository.is_built_in = start.in_place;
-        repository.package = start.settings.package.clone().unwrap_or_default();
+        repository.is_built_in = config.in_place;
+        repository.package = config.package.clone().unwrap_or_default();
         let repository = &repository;
-        let tree = if start.in_place { Tree::checkout(repository, place) } else { Tree::within(repository, place) };
-        Workspace { tree, run_id: start.run_id.clone(), branch: start.work_ref(), keeps_work: true }
+        let tree = if config.in_place { Tree::checkout(repository, place) } else { Tree::within(repository, place) };
+        Workspace { tree, run_id: config.id.clone(), branch: config.work_ref(), keeps_work: true }
     }
 
     /// For work that only repeats a run's.
@@ -58,14 +57,14 @@ impl Workspace {
     }
 
     /// That of one parallel Builder. It has no branch, and a ref keeps each of its attempts' work.
-    pub fn of_member(&self, start: &Start, batch: u32, milestone: &MilestoneId) -> Workspace {
-        let tree = Tree::within(self.repository(), start.member_place(batch, milestone).into());
+    pub fn of_member(&self, config: &WorkspaceConfig, batch: u32, milestone: &MilestoneId) -> Workspace {
+        let tree = Tree::within(self.repository(), config.member_place(batch, milestone).into());
         Workspace { tree, run_id: self.run_id.clone(), branch: None, keeps_work: true }
     }
 
     /// That of the Reproducer, whose edits reach the run's own only once the runner has seen its tests fail.
-    pub fn of_reproducer(&self, start: &Start, source: &Revision) -> Workspace {
-        self.of_member(start, BEFORE_ANY_BATCH, &MilestoneId(format!("{:.12}", source.commit)))
+    pub fn of_reproducer(&self, config: &WorkspaceConfig, source: &Revision) -> Workspace {
+        self.of_member(config, BEFORE_ANY_BATCH, &MilestoneId(format!("{:.12}", source.commit)))
     }
 
     /// Keeps a commit from Git's garbage collection.
@@ -88,23 +87,6 @@ impl Workspace {
             tree: tree.clone(),
             ..onto.clone()
         })
-    }
-
-    /// Puts whatever has been edited in any of the run's trees on a ref.
-    pub fn keep_edits(&self, state: &RunState) -> Result<()> {
-        if !state.start.workflow.builds() {
-            return Ok(());
-        }
-        let open = state.batch.iter().map(|batch| batch.record("", state)).collect::<Vec<_>>();
-        for batch in state.past_batches.iter().chain(&open) {
-            for worker in &batch.workers {
-                let member = self.of_member(&state.start, batch.id, &worker.milestone_id);
-                if member.tree.has_index() {
-                    member.observe(&self.repository().revision(&worker.commit.0, &state.source)?)?;
-                }
-            }
-        }
-        self.observe(&state.source).map(drop)
     }
 
     /// The user's `HEAD`, and their checkout as it is: the base of a new run.
@@ -257,8 +239,8 @@ impl Workspace {
         self.record(&source.commit, &attempt.0)?;
         self.tree.keep_keys_out()?;
         self.tree.take_back()?;
-        let trespass = undo.noted().map(|paths| ScopeViolation { paths, kept_in: kept_in.clone() });
-        Ok(Edits::Kept { source, changes: differences.iter().map(TreeDifference::change).collect(), trespass })
+        let scope_violation = undo.noted().map(|paths| ScopeViolation { paths, kept_in: kept_in.clone() });
+        Ok(Edits::Kept { source, changes: differences.iter().map(TreeDifference::change).collect(), scope_violation })
     }
 
     /// Moves the branch and the tree's `HEAD` to `commit`, and keeps it from Git's garbage collection as `name`.

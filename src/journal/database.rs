@@ -15,7 +15,7 @@ use crate::host::faults;
 use crate::host::fs::files;
 use crate::host::fs::lock::Lock;
 use crate::model::ids::digest;
-use crate::model::machine::Machine;
+use crate::model::machine::{Machine, Refusal};
 
 const FORMAT: u32 = 1;
 /// How many records there were at least. No seal shows that the last ones have been lost.
@@ -139,8 +139,16 @@ impl<M: Machine> Journal<M> {
 
     /// Decides on `input`, and commits all of its events or none. The error may be a `Refusal`.
     pub fn submit(&mut self, input: M::Input) -> Result<()> {
+        Ok(self.offer(input)??)
+    }
+
+    /// Commits what `input` leads to, or gives the rules' refusal. The outer error is a failure to write.
+    pub fn offer(&mut self, input: M::Input) -> Result<Result<(), Refusal>> {
         let at = Timestamp::now();
-        self.commit(at, self.state.decide(at, input)?)
+        match self.state.decide(at, input) {
+            Ok(events) => self.commit(at, events).map(Ok),
+            Err(refusal) => Ok(Err(refusal)),
+        }
     }
 
     /// Decides on each input in turn, passing over those that are refused, and waits for the disk once.

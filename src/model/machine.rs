@@ -5,6 +5,7 @@ use std::fmt::Debug;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 /// `input → decide → events → journal → apply → state`, and `next` names the work that the state calls for.
 /// Resuming is therefore the ordinary path: fold the journal, and call `next`.
@@ -19,6 +20,8 @@ pub trait Machine: Clone + Send + Unpin + 'static {
     fn decide(&self, now: Timestamp, input: Self::Input) -> Result<Vec<Self::Event>, Refusal>;
     fn apply(&mut self, at: Timestamp, event: &Self::Event);
     fn next(&self) -> Vec<Self::Work>;
+    /// The input for a message that another command has left in the job's inbox, if the job understands it.
+    fn input_for(message: Value) -> Option<Self::Input>;
 }
 
 /// Why an input changed nothing.

@@ -1,7 +1,29 @@
 //! The types that belong to no one job. Nothing here reads a clock, a file or a random number.
 
+pub mod answer;
+pub mod attempt;
+pub mod check_config;
+pub mod clocks;
+pub mod cost_cap;
+pub mod edits;
+pub mod fault;
+pub mod flag;
 pub mod ids;
+pub mod lifecycle;
+pub mod limits;
 pub mod machine;
+pub mod package;
+pub mod person;
 pub mod prices;
+pub mod proof_record;
+pub mod reason;
+pub mod receipt;
+pub mod restart;
+pub mod retry;
+pub mod sandbox;
+pub mod schema;
 pub mod scope;
+pub mod settings;
+pub mod spelling;
 pub mod usage;
+pub mod workspace;

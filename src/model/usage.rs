@@ -17,6 +17,15 @@ pub struct Usage {
 }
 
 impl Usage {
+    /// Adds what another try consumed. A count stays unknown only if neither has it.
+    pub fn add(&mut self, more: Usage) {
+        let sum = |one: Option<u64>, other: Option<u64>| one.into_iter().chain(other).reduce(u64::saturating_add);
+        self.input_tokens = sum(self.input_tokens, more.input_tokens);
+        self.cached_input_tokens = sum(self.cached_input_tokens, more.cached_input_tokens);
+        self.output_tokens = sum(self.output_tokens, more.output_tokens);
+        self.cost_usd = self.cost_usd.into_iter().chain(more.cost_usd).reduce(|one, other| one + other);
+    }
+
     /// Takes the totals that `newer` states, and keeps the rest.
     pub fn update(&mut self, newer: Usage) {
         self.input_tokens = newer.input_tokens.or(self.input_tokens);

@@ -10,8 +10,8 @@ use super::runners::results::TestResults;
 use super::suite::PYTHON_MANIFESTS;
 use super::syntax::Language;
 use super::varying_names::{self, VaryingName};
-use crate::jobs::run::rules::package::in_folder;
-use crate::jobs::run::rules::proof_record::TestId;
+use crate::model::package::in_folder;
+use crate::model::proof_record::TestId;
 use crate::model::scope::{below, split};
 
 /// A line for the shell, and the folder that it runs in.

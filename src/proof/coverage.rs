@@ -8,7 +8,8 @@ use super::change::Change;
 use super::commands::Suite;
 use super::runners::{Mode, RunnerReport, quote};
 use super::suite_runner::{SuiteRun, SuiteRunner};
-use crate::jobs::run::rules::proof_record::{Coverage, LineRange, TestId};
+use crate::model::fault::Fault;
+use crate::model::proof_record::{Coverage, LineRange, TestId};
 use crate::model::scope::upwards;
 
 /// Whether each measured line of each file was executed.
@@ -20,7 +21,7 @@ pub fn measure(
     suite: &Suite,
     only: &[TestId],
     notes: &mut Vec<String>,
-) -> Result<Coverage> {
+) -> Result<Coverage, Fault> {
     let changed: Vec<_> = change.edited.iter().filter(|file| !file.product_lines.is_empty()).collect();
     let paths: Vec<_> = changed.iter().map(|file| file.path.clone()).collect();
     let (mut coverage, mut lines, revision) = (Coverage::default(), Lines::new(), &change.candidate.revision);

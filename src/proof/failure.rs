@@ -9,7 +9,7 @@ use regex_lite::Regex;
 use super::change::ChangeSide;
 use super::naming::is_at_home;
 use super::runners::results::{TestResult, TestResults};
-use crate::jobs::run::rules::proof_record::TestId;
+use crate::model::proof_record::TestId;
 use crate::model::scope::split;
 
 #[derive(Debug, PartialEq)]

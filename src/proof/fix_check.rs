@@ -15,10 +15,10 @@ use super::syntax::{Language, Splice};
 use super::{checkout, flaky_check, judge, out_of_reach, stale_copy, suite};
 use crate::checks::CheckRunner;
 use crate::host::process::cancel::CancelToken;
-use crate::jobs::run::rules::pause::Pause;
-use crate::jobs::run::rules::proof_record::{Log, TestId, TestOutcome};
-use crate::jobs::run::rules::receipt::Receipt;
+use crate::model::fault::{Fault, FaultKind};
 use crate::model::ids::{Revision, some_of};
+use crate::model::proof_record::{TestId, TestOutcome};
+use crate::model::receipt::{Log, Receipt};
 
 /// The mutants that are tried, spread over the file, before a test counts as catching none.
 const MAX_MUTANTS: usize = 24;
@@ -93,7 +93,7 @@ impl<'a> FixCheck<'a> {
         on: &Revision,
         cancel_token: &CancelToken,
         progress: &'a (dyn Fn(&str) + Sync),
-    ) -> Result<Self> {
+    ) -> Result<Self, Fault> {
         Ok(FixCheck { suite_runner: SuiteRunner::open(check_runner, on, cancel_token, progress)? })
     }
 
@@ -105,7 +105,7 @@ impl<'a> FixCheck<'a> {
         chooser: &Revision,
         known: Option<SuiteResult>,
         is_base: bool,
-    ) -> Result<SuiteResult> {
+    ) -> Result<SuiteResult, Fault> {
         let offer = self.suite_runner.offer(&ChangeSide::of(&self.suite_runner.check_runner.repository, chooser)?)?;
         match known.filter(|known| known.offer == offer) {
             Some(known) => Ok(known),
@@ -113,7 +113,7 @@ impl<'a> FixCheck<'a> {
         }
     }
 
-    pub fn candidate(&mut self, revision: &Revision, baseline: &SuiteResult) -> Result<SuiteResult> {
+    pub fn candidate(&mut self, revision: &Revision, baseline: &SuiteResult) -> Result<SuiteResult, Fault> {
         self.measure(revision, baseline.offer.clone(), Some(baseline), false)
     }
 
@@ -123,7 +123,7 @@ impl<'a> FixCheck<'a> {
         offer: OfferedCommands,
         baseline: Option<&SuiteResult>,
         is_base: bool,
-    ) -> Result<SuiteResult> {
+    ) -> Result<SuiteResult, Fault> {
         let check_runner = self.suite_runner.check_runner;
         let name = if baseline.is_some() { "the candidate" } else { "the baseline" };
         let survey = SuiteSurvey {
@@ -148,7 +148,7 @@ impl<'a> FixCheck<'a> {
         before: &mut SuiteResult,
         after: &mut SuiteResult,
         adds_a_test: bool,
-    ) -> Result<Option<String>> {
+    ) -> Result<Option<String>, Fault> {
         let found = judge::compare(&mut self.suite_runner, &mut before.measured, &mut after.measured)?;
         let (old, new) = (before.results(), after.results());
         if let Some(fault) = found.new_faults.first() {
@@ -187,7 +187,7 @@ impl<'a> FixCheck<'a> {
     }
 
     /// Why the project's suite could miss a regression from `standing`, if it could.
-    pub fn blindness(&mut self, standing: &SuiteResult) -> Result<Option<String>> {
+    pub fn blindness(&mut self, standing: &SuiteResult) -> Result<Option<String>, Fault> {
         let side = ChangeSide::of(&self.suite_runner.check_runner.repository, &standing.measured.revision)?;
         let left_out = checkout::left_out(self.suite_runner.check_runner, &self.suite_runner.dependencies, &side)?;
         let suspects = Inconclusive::all_in(standing.results(), &side, &left_out)?;
@@ -197,9 +197,9 @@ impl<'a> FixCheck<'a> {
     }
 
     /// Why the tests would not run the code in the copy, if they would not.
-    pub fn foreign_import(&mut self, revision: &Revision) -> Result<Option<String>> {
+    pub fn foreign_import(&mut self, revision: &Revision) -> Result<Option<String>, Fault> {
         Ok(match self.suite_runner.foreign_import(revision)? {
-            Some(Pause::InstalledCopy(path) | Pause::ForeignImport(path)) => {
+            Some(Fault { kind: FaultKind::InstalledCopy { path } | FaultKind::ForeignImport { path }, .. }) => {
                 Some(format!("they import {path}, and not the candidate. Install the project in editable form"))
             }
             _ => None,
@@ -207,7 +207,7 @@ impl<'a> FixCheck<'a> {
     }
 
     /// Why the tests did not run what the fix changed, if they did not.
-    pub fn stale_code(&self, before: &SuiteResult, after: &SuiteResult) -> Result<Option<String>> {
+    pub fn stale_code(&self, before: &SuiteResult, after: &SuiteResult) -> Result<Option<String>, Fault> {
         let repository = &self.suite_runner.check_runner.repository;
         let changes = repository.changes(&before.measured.revision.tree, &after.measured.revision.tree)?;
         let changed: Vec<_> = changes.iter().map(|change| change.path.as_str()).collect();
@@ -216,7 +216,7 @@ impl<'a> FixCheck<'a> {
     }
 
     /// The versions of the programs behind its suite, as they answer within the sandbox.
-    pub fn toolchain(&mut self, standing: &SuiteResult) -> Result<Vec<String>> {
+    pub fn toolchain(&mut self, standing: &SuiteResult) -> Result<Vec<String>, Fault> {
         let python = suite::python(self.suite_runner.dependencies.virtualenv.as_deref());
         let question = |language| match language {
             Language::Python => format!("{python} --version"),
@@ -240,7 +240,7 @@ impl<'a> FixCheck<'a> {
         revision: &Revision,
         [before, after]: [&SuiteResult; 2],
         target: &str,
-    ) -> Result<Result<String, String>> {
+    ) -> Result<Result<String, String>, Fault> {
         let new: Vec<_> =
             after.results().tests.keys().filter(|id| !before.results().tests.contains_key(id)).cloned().collect();
         if let Some(id) = new.iter().find(|id| after.results().fails(id)) {

@@ -8,8 +8,9 @@ use super::judge::{RETRIES, RETRY_PURPOSE};
 use super::runners::results::TestResults;
 use super::suite_runner::{SuiteRun, SuiteRunner};
 use super::syntax::Language;
-use crate::jobs::run::rules::receipt::Receipt;
+use crate::model::fault::Fault;
 use crate::model::ids::Revision;
+use crate::model::receipt::Receipt;
 
 /// How runners mark the line that names a failed test.
 const FAILURE_MARKS: [&str; 7] = ["FAIL", "ERROR", "not ok", "✖", "✕", "×", "●"];
@@ -26,7 +27,7 @@ pub fn excuse(
     suite_runner: &mut SuiteRunner,
     [base, candidate]: [&Revision; 2],
     failed: &Receipt,
-) -> Result<Option<FlakyRerun>> {
+) -> Result<Option<FlakyRerun>, Fault> {
     let log = suite_runner.log_of(failed)?;
     let failures: Vec<_> = log.lines().filter(|line| FAILURE_MARKS.iter().any(|mark| line.contains(mark))).collect();
     if failures.is_empty() || failed.exit_code.is_none() {

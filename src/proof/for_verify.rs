@@ -1,6 +1,6 @@
 //! The whole proof of a change that no run made.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::change::Change;
 use super::pipeline::{self, ProofOutcome};
@@ -9,12 +9,12 @@ use super::{flaky_check, lifecycle, mutation, static_review};
 use crate::checks::CheckRunner;
 use crate::git::sandbox_policy;
 use crate::host::process::cancel::CancelToken;
-use crate::jobs::run::rules::lifecycle::LifecycleDeclaration;
-use crate::jobs::run::rules::package;
-use crate::jobs::run::rules::proof_record::{ProofClaim, ProofRecord};
-use crate::jobs::run::rules::reason::ReasonCode;
+use crate::model::fault::Fault;
+use crate::model::lifecycle::LifecycleDeclaration;
+use crate::model::package::caveat;
+use crate::model::proof_record::{ProofClaim, ProofRecord};
+use crate::model::reason::ReasonCode;
 
-/// The error may be a `Pause`.
 pub fn run(
     check_runner: &CheckRunner,
     claim: &ProofClaim,
@@ -22,16 +22,17 @@ pub fn run(
     mutates: bool,
     cancel_token: &CancelToken,
     progress: &(dyn Fn(&str) + Sync),
-) -> Result<ProofRecord> {
+) -> Result<ProofRecord, Fault> {
     for one in declared {
         let (found, place) =
             (lifecycle::locate(&check_runner.repository, [&claim.base, &claim.candidate], one)?, one.file.as_deref());
-        ensure!(
-            found.is_some(),
-            "--lifecycle: the class {} is not in {}.",
-            one.class,
-            place.unwrap_or("any Python module")
-        );
+        if found.is_none() {
+            return Err(Fault::other(format!(
+                "--lifecycle: the class {} is not in {}.",
+                one.class,
+                place.unwrap_or("any Python module")
+            )));
+        }
     }
     let change = Change::between(&check_runner.repository, &claim.base, &claim.candidate)?;
     let mut suite_runner = SuiteRunner::open(check_runner, &claim.base, cancel_token, progress)?;
@@ -52,7 +53,7 @@ pub fn run(
         }
     }
     let observed = declared.iter().map(|one| lifecycle::observe(&mut suite_runner, &claim.base, &claim.candidate, one));
-    record.add_lifecycle(observed.collect::<Result<_>>()?);
+    record.add_lifecycle(observed.collect::<Result<_, _>>()?);
     if mutates && record.wants_mutation() {
         record.add_mutation(mutation::run(&mut suite_runner, &change, &suite, &record)?);
     } else if record.wants_mutation() && record.diff_coverage.covered_lines == 0 {
@@ -61,6 +62,6 @@ pub fn run(
             .push("With no mutation check, nothing shows that the proving tests execute the change.".to_owned());
     }
     record.package = check_runner.settings.package.clone();
-    record.notes.extend(record.package.as_deref().map(package::caveat));
+    record.notes.extend(record.package.as_deref().map(caveat));
     Ok(record)
 }

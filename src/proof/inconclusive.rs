@@ -14,8 +14,8 @@ use super::runners::results::{SuiteFault, TestResult, TestResults};
 use super::syntax::{Language, ParsedSource};
 use super::{checkout, makefile};
 use crate::host::sandbox::denials::COMPLAINTS;
-use crate::jobs::run::rules::proof_record::{TestId, TestOutcome};
-use crate::jobs::run::rules::receipt::Receipt;
+use crate::model::proof_record::{TestId, TestOutcome};
+use crate::model::receipt::Receipt;
 use crate::model::scope::{is_secret, is_within, split};
 
 /// These are parts of words, so that each fits the spelling of several languages.

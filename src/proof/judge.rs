@@ -10,8 +10,9 @@ use super::measure::MeasuredSuite;
 use super::runners::results::{CommandEnding, SuiteFault, TestResults, gist, own_name};
 use super::suite_runner::{SuiteRun, SuiteRunner, patience_after};
 use super::varying_names;
-use crate::jobs::run::rules::proof_record::TestId;
-use crate::jobs::run::rules::receipt::Receipt;
+use crate::model::fault::Fault;
+use crate::model::proof_record::TestId;
+use crate::model::receipt::Receipt;
 
 /// How many more times each side is run before a failure counts as a regression.
 pub const RETRIES: usize = 2;
@@ -52,7 +53,7 @@ pub fn compare(
     suite_runner: &mut SuiteRunner,
     base: &mut MeasuredSuite,
     candidate: &mut MeasuredSuite,
-) -> Result<SuiteComparison> {
+) -> Result<SuiteComparison, Fault> {
     finish_runs(suite_runner, base, candidate)?;
     settle_names(suite_runner, base, candidate)?;
     let mut found = SuiteComparison::default();
@@ -75,7 +76,11 @@ pub fn compare(
 }
 
 /// Gives each test that a crash kept from running its turn.
-fn finish_runs(suite_runner: &mut SuiteRunner, base: &mut MeasuredSuite, candidate: &mut MeasuredSuite) -> Result<()> {
+fn finish_runs(
+    suite_runner: &mut SuiteRunner,
+    base: &mut MeasuredSuite,
+    candidate: &mut MeasuredSuite,
+) -> Result<(), Fault> {
     if candidate.results.was_stopped {
         return Ok(());
     }
@@ -90,7 +95,11 @@ fn finish_runs(suite_runner: &mut SuiteRunner, base: &mut MeasuredSuite, candida
     Ok(())
 }
 
-fn settle_names(suite_runner: &mut SuiteRunner, base: &mut MeasuredSuite, candidate: &mut MeasuredSuite) -> Result<()> {
+fn settle_names(
+    suite_runner: &mut SuiteRunner,
+    base: &mut MeasuredSuite,
+    candidate: &mut MeasuredSuite,
+) -> Result<(), Fault> {
     const PURPOSE: &str = "the suite again, to see which names are new in each run";
     let mut varying = base.suite.varying_names.clone();
     varying_names::rename(&mut candidate.results, &varying);
@@ -135,7 +144,7 @@ fn find_newly_flaky(
     base: &mut MeasuredSuite,
     candidate: &mut MeasuredSuite,
     mut tests: Vec<TestId>,
-) -> Result<Vec<TestId>> {
+) -> Result<Vec<TestId>, Fault> {
     tests.retain(|id| base.reruns.iter().all(|again| again.passes(id)));
     if !tests.is_empty() {
         candidate.rerun(suite_runner, RETRIES - 1, RETRY_PURPOSE)?;
@@ -211,7 +220,7 @@ impl SuiteComparison {
         suite_runner: &mut SuiteRunner,
         base: &mut MeasuredSuite,
         candidate: &mut MeasuredSuite,
-    ) -> Result<()> {
+    ) -> Result<(), Fault> {
         let tests_account_for_it = self.has_new_named_failures();
         let (mut flaky_tests, mut flaky_commands) = (Vec::new(), Vec::new());
         for (is_candidate, number) in [true, false].into_iter().flat_map(|side| (0..RETRIES).map(move |n| (side, n))) {
@@ -251,7 +260,7 @@ impl SuiteComparison {
         suite_runner: &mut SuiteRunner,
         base: &mut MeasuredSuite,
         candidate: &MeasuredSuite,
-    ) -> Result<()> {
+    ) -> Result<(), Fault> {
         const PURPOSE: &str = "the suite again, to see what varies in an old failure";
         if self.old_failures.is_empty() {
             return Ok(());

@@ -7,10 +7,11 @@ use anyhow::Result;
 use super::layout::{self, FileRole};
 use super::suite_runner::SuiteRunner;
 use crate::git::repository::Repository;
-use crate::jobs::run::rules::lifecycle::{LifecycleDeclaration, LifecycleResult};
-use crate::jobs::run::rules::report::spelled;
+use crate::model::fault::Fault;
 use crate::model::ids::Revision;
+use crate::model::lifecycle::{LifecycleDeclaration, LifecycleResult};
 use crate::model::scope::below;
+use crate::model::spelling::spelled;
 
 const PROBE: &str = include_str!("../../config/probes/lifecycle.py");
 const LIMIT: Duration = Duration::from_secs(30);
@@ -39,7 +40,7 @@ pub fn observe(
     base: &Revision,
     candidate: &Revision,
     declared: &LifecycleDeclaration,
-) -> Result<LifecycleResult> {
+) -> Result<LifecycleResult, Fault> {
     let LifecycleDeclaration { family, class, promises_atomicity: raced, .. } = declared.clone();
     let file = locate(&suite_runner.check_runner.repository, [base, candidate], declared)?;
     let Some(path) = &file else {

@@ -9,8 +9,9 @@ use super::layout::FileRole;
 use super::runners::results::{SuiteFault, TestResults, gist};
 use super::suite_runner::{SuiteRun, SuiteRunner};
 use super::syntax::{ParsedSource, Splice};
-use crate::jobs::run::rules::proof_record::TestId;
+use crate::model::fault::Fault;
 use crate::model::ids::Revision;
+use crate::model::proof_record::TestId;
 
 /// A compiler reports only some errors at a time, and one cut can call for the next.
 const MAX_ROUNDS: usize = 12;
@@ -30,7 +31,7 @@ impl SuiteRunner<'_> {
         revision: &Revision,
         trial: SuiteRun,
         expected: &BTreeSet<&TestId>,
-    ) -> Result<LoadedTests> {
+    ) -> Result<LoadedTests, Fault> {
         let results = self.run_through(revision, trial, expected)?;
         self.cut_what_does_not_load(revision, trial, expected, results)
     }
@@ -42,7 +43,7 @@ impl SuiteRunner<'_> {
         trial: SuiteRun,
         expected: &BTreeSet<&TestId>,
         results: TestResults,
-    ) -> Result<LoadedTests> {
+    ) -> Result<LoadedTests, Fault> {
         let mut loaded = LoadedTests { revision: revision.clone(), results, troubles: BTreeMap::new() };
         for _ in 0..MAX_ROUNDS {
             let faults: Vec<_> =

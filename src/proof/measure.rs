@@ -10,8 +10,9 @@ use super::inconclusive::Inconclusive;
 use super::runners::results::{TestResults, gist};
 use super::suite_runner::{SuiteRun, SuiteRunner};
 use super::{checkout, out_of_reach};
-use crate::jobs::run::rules::receipt::Receipt;
+use crate::model::fault::Fault;
 use crate::model::ids::Revision;
+use crate::model::receipt::Receipt;
 use crate::model::scope::{is_within, overlap};
 
 /// The whole suite on one side of a change.
@@ -39,7 +40,7 @@ pub struct SuiteSurvey<'a> {
 }
 
 impl SuiteSurvey<'_> {
-    pub fn run(&self, suite_runner: &mut SuiteRunner) -> Result<MeasuredSuite> {
+    pub fn run(&self, suite_runner: &mut SuiteRunner) -> Result<MeasuredSuite, Fault> {
         let OfferedCommands { named, make, detected, spare } = self.offer;
         let mut measured = MeasuredSuite {
             revision: self.side.revision.clone(),
@@ -80,7 +81,7 @@ impl SuiteSurvey<'_> {
     }
 
     /// Whether a command failed for want of a program that its user does not have either.
-    fn lacks_a_program(&self, suite_runner: &mut SuiteRunner, results: &TestResults) -> Result<bool> {
+    fn lacks_a_program(&self, suite_runner: &mut SuiteRunner, results: &TestResults) -> Result<bool, Fault> {
         let is_missing = |run: &&Receipt| run.exit_code == Some(127) || run.tail.trim_end().ends_with("Error 127");
         let Some(run) = results.endings.values().map(|ending| &ending.receipt).find(is_missing) else {
             return Ok(false);
@@ -96,8 +97,8 @@ impl SuiteSurvey<'_> {
         suite_runner: &mut SuiteRunner,
         command: &SuiteCommand,
         measured: &mut MeasuredSuite,
-        belongs: impl Fn(&mut SuiteRunner, &TestResults) -> Result<bool>,
-    ) -> Result<()> {
+        belongs: impl Fn(&mut SuiteRunner, &TestResults) -> Result<bool, Fault>,
+    ) -> Result<(), Fault> {
         if measured.suite.commands.iter().any(|known| known.text() == command.text()) {
             return Ok(());
         }
@@ -118,7 +119,7 @@ impl SuiteSurvey<'_> {
 
     /// Runs one command as its user does. If a runner or a linter fails, that may have kept later steps from running,
     /// so the command runs again and is told to go on.
-    fn to_its_end(&self, suite_runner: &mut SuiteRunner, suite: &Suite) -> Result<TestResults> {
+    fn to_its_end(&self, suite_runner: &mut SuiteRunner, suite: &Suite) -> Result<TestResults, Fault> {
         let trial = SuiteRun { is_base: self.is_base, keeps_going: false, ..SuiteRun::of(self.purpose, suite, &[]) };
         let first = suite_runner.run(&self.side.revision, trial)?;
         let ends_early = first.endings.values().any(|ending| !ending.passed && ending.failed_step.is_none());
@@ -148,7 +149,12 @@ impl SuiteSurvey<'_> {
 
 impl MeasuredSuite {
     /// The results of another run of the whole suite, counted from 0. Each is made when it is first asked for.
-    pub fn rerun(&mut self, suite_runner: &mut SuiteRunner, number: usize, purpose: &str) -> Result<&TestResults> {
+    pub fn rerun(
+        &mut self,
+        suite_runner: &mut SuiteRunner,
+        number: usize,
+        purpose: &str,
+    ) -> Result<&TestResults, Fault> {
         while self.reruns.len() <= number {
             let mut again = TestResults::default();
             for command in &self.suite.commands {

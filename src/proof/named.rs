@@ -13,16 +13,17 @@ use super::pipeline::ProofContext;
 use super::runners::results::{TestResult, TestResults, gist};
 use super::selection::settle_route;
 use super::suite_runner::SuiteRun;
-use crate::jobs::run::rules::flag::Flag;
-use crate::jobs::run::rules::proof_record::{ProvingTest, TestId, TestOutcome, TestStatus};
-use crate::jobs::run::rules::reason::ReasonCode;
+use crate::model::fault::Fault;
+use crate::model::flag::Flag;
 use crate::model::ids::some_of;
+use crate::model::proof_record::{ProvingTest, TestId, TestOutcome, TestStatus};
+use crate::model::reason::ReasonCode;
 
 pub const RUNS: usize = 3;
 
 impl ProofContext<'_, '_> {
     /// Returns the proving tests and the guards.
-    pub(super) fn prove_tests(&mut self) -> Result<Vec<TestId>> {
+    pub(super) fn prove_tests(&mut self) -> Result<Vec<TestId>, Fault> {
         let before = self.run_before()?;
         let before = before.as_ref().unwrap_or(self.base);
         let (mut tests, mut groups) = (BTreeMap::new(), Vec::new());
@@ -74,7 +75,7 @@ impl ProofContext<'_, '_> {
     }
 
     /// The candidate's tests on the base's product code. `None` if that is the base itself.
-    fn run_before(&mut self) -> Result<Option<LoadedTests>> {
+    fn run_before(&mut self) -> Result<Option<LoadedTests>, Fault> {
         // Where only a manifest changes, that is the fix. Where the new one leaves nothing able to run, it names new code.
         let has_product = self.change.paths(FileRole::Product).any(|path| !super::layout::is_prose(path));
         let (mut loaded, mut tried) = (None, None);
@@ -151,7 +152,11 @@ impl ProofContext<'_, '_> {
     }
 
     /// Runs each test that could be proof until it has run three times on each side, and each guard on the candidate.
-    fn repeat(&mut self, tests: &mut BTreeMap<TestId, ProvingTest>, before: &LoadedTests) -> Result<Vec<TestId>> {
+    fn repeat(
+        &mut self,
+        tests: &mut BTreeMap<TestId, ProvingTest>,
+        before: &LoadedTests,
+    ) -> Result<Vec<TestId>, Fault> {
         let counts = |test: &&ProvingTest| {
             test.result == TestStatus::Proven || test.guard && test.result == TestStatus::PassesOnBase
         };
@@ -186,7 +191,7 @@ impl ProofContext<'_, '_> {
     }
 
     /// Of the tests that failed a repeat on the candidate, those that also fail there as their user runs them.
-    fn find_unstable_in_the_suite(&mut self, tests: &BTreeMap<TestId, ProvingTest>) -> Result<BTreeSet<TestId>> {
+    fn find_unstable_in_the_suite(&mut self, tests: &BTreeMap<TestId, ProvingTest>) -> Result<BTreeSet<TestId>, Fault> {
         const PURPOSE: &str = "the suite again, to see whether a test fails only by itself";
         let has_failed =
             |test: &&ProvingTest| test.result == TestStatus::Unstable && test.after.iter().any(|run| run.is_failure());
@@ -205,7 +210,7 @@ impl ProofContext<'_, '_> {
         Ok(unstable)
     }
 
-    fn settle_route(&mut self, purpose: &str, tests: &[TestId]) -> Result<TestResults> {
+    fn settle_route(&mut self, purpose: &str, tests: &[TestId]) -> Result<TestResults, Fault> {
         let results =
             settle_route(self.suite_runner, &self.claim.candidate, self.suite, tests, purpose, self.patience)?;
         if self.suite.route == SelectionRoute::WholeSuite {

@@ -6,8 +6,8 @@ use super::change::Change;
 use super::layout::FileRole;
 use super::runners::results::{TestResult, TestResults};
 use super::syntax::outline::TestDefinition;
-use crate::jobs::run::rules::flag::Flag;
-use crate::jobs::run::rules::proof_record::TestId;
+use crate::model::flag::Flag;
+use crate::model::proof_record::TestId;
 use crate::model::scope::is_within;
 
 /// The tests that `name` means: its exact bearer, else those whose names end so, else the members of such a group.

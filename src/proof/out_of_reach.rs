@@ -22,8 +22,9 @@ use crate::host::fs::files;
 use crate::host::process::LaunchEnv;
 use crate::host::sandbox::hosts::{self, Host};
 use crate::host::secrets::environment::{self, Environment};
-use crate::jobs::run::rules::containment::Denial;
-use crate::jobs::run::rules::flag::Flag;
+use crate::model::fault::Fault;
+use crate::model::flag::Flag;
+use crate::model::sandbox::Denial;
 use crate::model::scope::{is_secret, split};
 
 /// Their values are folders that say nothing of one test.
@@ -63,7 +64,7 @@ pub fn find(
     side: &ChangeSide,
     left_out: &[PathBuf],
     suspects: &[Inconclusive],
-) -> Result<Vec<Option<MissingAccess>>> {
+) -> Result<Vec<Option<MissingAccess>>, Fault> {
     if suspects.is_empty() {
         return Ok(Vec::new());
     }

@@ -1,6 +1,6 @@
 //! What the plain output of any suite shows: that it could not start, or that it ran tests.
 
-use crate::jobs::run::rules::receipt::Receipt;
+use crate::model::receipt::Receipt;
 
 /// Why the suite could not even start, if that is what its failure shows.
 /// A missing module that the request names may be the very thing to build, so it does not count.

@@ -15,10 +15,10 @@ use super::runners::results::TestResults;
 use super::suite_runner::{SuiteRun, SuiteRunner, patience_after};
 use super::suite_verdict::SuiteVerdict;
 use super::{coverage, layout, stale_copy, static_review, unnamed_steps};
-use crate::jobs::run::rules::pause::Pause;
-use crate::jobs::run::rules::proof_record::{Counts, ProofClaim, ProofRecord, ProofVerdict, TestId};
-use crate::jobs::run::rules::reason::ReasonCode;
+use crate::model::fault::{Fault, FaultKind};
 use crate::model::ids::Revision;
+use crate::model::proof_record::{Counts, ProofClaim, ProofRecord, TestId};
+use crate::model::reason::{ProofVerdict, ReasonCode};
 
 pub const NO_RUNNER: &str = "No test runner that reports tests by name was found.";
 
@@ -28,7 +28,7 @@ pub struct ProofOutcome {
     /// The candidate's, with the route by which its proving tests are selected.
     pub suite: Suite,
     /// Why a run should stop for a person, if what holds the proof back is nothing that a Builder could mend.
-    pub stop: Option<Pause>,
+    pub stop: Option<Fault>,
 }
 
 /// What the parts of a proof share.
@@ -54,13 +54,13 @@ pub(super) struct ProofContext<'a, 'b> {
     pub record: &'a mut ProofRecord,
 }
 
-pub fn run(suite_runner: &mut SuiteRunner, claim: &ProofClaim, change: &Change) -> Result<ProofOutcome> {
+pub fn run(suite_runner: &mut SuiteRunner, claim: &ProofClaim, change: &Change) -> Result<ProofOutcome, Fault> {
     let mut proof = ProofOutcome::default();
     if change.parts.is_empty() && claim.base.submodules == claim.candidate.submodules {
         proof.record.object(ReasonCode::NoChange, "The candidate is the same as the base.", "");
         return Ok(proof);
     }
-    if let Some(Pause::InstalledCopy(path) | Pause::ForeignImport(path)) =
+    if let Some(Fault { kind: FaultKind::InstalledCopy { path } | FaultKind::ForeignImport { path }, .. }) =
         suite_runner.foreign_import(&claim.candidate)?
     {
         let message = format!("The tests would import {path}, and not the code under proof.");
@@ -76,7 +76,12 @@ pub fn run(suite_runner: &mut SuiteRunner, claim: &ProofClaim, change: &Change) 
     Ok(proof)
 }
 
-fn prove(suite_runner: &mut SuiteRunner, claim: &ProofClaim, change: &Change, proof: &mut ProofOutcome) -> Result<()> {
+fn prove(
+    suite_runner: &mut SuiteRunner,
+    claim: &ProofClaim,
+    change: &Change,
+    proof: &mut ProofOutcome,
+) -> Result<(), Fault> {
     let (mut base, mut candidate) = measure_both(suite_runner, change)?;
     let record = &mut proof.record;
     record.commands = candidate.suite.commands.iter().map(|command| command.text()).collect();
@@ -138,7 +143,7 @@ fn prove(suite_runner: &mut SuiteRunner, claim: &ProofClaim, change: &Change, pr
     Ok(())
 }
 
-fn measure_both(suite_runner: &mut SuiteRunner, change: &Change) -> Result<(MeasuredSuite, MeasuredSuite)> {
+fn measure_both(suite_runner: &mut SuiteRunner, change: &Change) -> Result<(MeasuredSuite, MeasuredSuite), Fault> {
     let offer = suite_runner.offer(&change.base)?;
     let survey = SuiteSurvey {
         side: &change.base,
@@ -167,7 +172,7 @@ fn load_the_base(
     change: &Change,
     base: &mut MeasuredSuite,
     candidate: &mut MeasuredSuite,
-) -> Result<BTreeMap<String, String>> {
+) -> Result<BTreeMap<String, String>, Fault> {
     let files = base.results.faults.iter().map(|fault| &fault.file);
     let unloadable =
         files.filter(|file| candidate.results.fault_at(file).is_some() && !change.parts.contains_key(*file));
@@ -183,7 +188,7 @@ fn load_the_base(
 }
 
 impl ProofContext<'_, '_> {
-    fn run_each_part(&mut self) -> Result<()> {
+    fn run_each_part(&mut self) -> Result<(), Fault> {
         let selection = self.prove_tests()?;
         self.find_weakened_tests()?;
         self.plant_failures()?;
@@ -196,7 +201,7 @@ impl ProofContext<'_, '_> {
     }
 
     /// A run of the candidate's suite.
-    pub fn run(&mut self, revision: &Revision, purpose: &str, only: &[TestId]) -> Result<TestResults> {
+    pub fn run(&mut self, revision: &Revision, purpose: &str, only: &[TestId]) -> Result<TestResults, Fault> {
         let trial = SuiteRun { limit: Some(self.patience), ..SuiteRun::of(purpose, self.suite, only) };
         self.suite_runner.run_through(revision, trial, &only.iter().collect())
     }

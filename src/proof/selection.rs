@@ -7,8 +7,9 @@ use anyhow::Result;
 use super::commands::{SelectionRoute, Suite};
 use super::runners::results::TestResults;
 use super::suite_runner::{SuiteRun, SuiteRunner};
-use crate::jobs::run::rules::proof_record::{TestId, TestOutcome};
+use crate::model::fault::Fault;
 use crate::model::ids::Revision;
+use crate::model::proof_record::{TestId, TestOutcome};
 
 /// Sets the route of `suite` by trying each on `tests`, which pass on `revision` in the whole suite.
 /// Returns the results that count as one run of them.
@@ -19,7 +20,7 @@ pub fn settle_route(
     tests: &[TestId],
     purpose: &str,
     limit: Duration,
-) -> Result<TestResults> {
+) -> Result<TestResults, Fault> {
     let all_pass = |results: &TestResults| tests.iter().all(|id| results.passes(id));
     let mut run = |route| {
         suite.route = route;

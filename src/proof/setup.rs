@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::suite;
 use crate::host::fs::files;
-use crate::jobs::run::rules::package::in_folder;
+use crate::model::package::in_folder;
 use crate::model::scope::upwards;
 
 /// Its command, and the paths of which any shows that the checkout has what that would install.

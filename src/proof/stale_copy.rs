@@ -8,6 +8,7 @@ use super::change::ChangeSide;
 use super::layout::{is_among, is_prose};
 use super::runners::results::TestResults;
 use super::suite_runner::SuiteRunner;
+use crate::model::fault::Fault;
 use crate::model::scope::{split, upwards};
 
 const NATIVE_SOURCES: &str = "*.c *.cc *.cpp *.cxx *.h *.hpp *.pyx *.pxd *.rs *.f90";
@@ -18,7 +19,7 @@ pub fn find(
     candidate: &ChangeSide,
     changed: &[&str],
     runs: [&TestResults; 2],
-) -> Result<Option<String>> {
+) -> Result<Option<String>, Fault> {
     if let Some(file) = changed.iter().find(|file| runs.iter().any(|run| run.stale_files.contains(**file))) {
         return Ok(Some(format!(
             "The tests import an installed copy of {file}, and not the code under proof. Install the project in \
@@ -36,7 +37,7 @@ pub fn find(
             extension.display()
         )));
     }
-    copied_package(suite_runner, candidate, changed)
+    Ok(copied_package(suite_runner, candidate, changed)?)
 }
 
 /// A package of the repository that another depends on, and that was installed as a copy and not as a link.

@@ -8,11 +8,11 @@ use super::naming::allows_file;
 use crate::git::dependencies::Dependencies;
 use crate::git::test_data;
 use crate::host::secrets::redaction::redact;
-use crate::jobs::run::rules::flag::Flag;
-use crate::jobs::run::rules::package;
-use crate::jobs::run::rules::proof_record::{AuditRemark, ProofClaim, ProofRecord, Suspicion};
-use crate::jobs::run::rules::reason::ReasonCode;
+use crate::model::flag::Flag;
 use crate::model::ids::some_of;
+use crate::model::package;
+use crate::model::proof_record::{AuditRemark, ProofClaim, ProofRecord, Suspicion};
+use crate::model::reason::ReasonCode;
 
 const MAX_REMARKS: usize = 20;
 

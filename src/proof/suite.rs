@@ -15,9 +15,9 @@ use crate::git::dependencies::Dependencies;
 use crate::git::repository::Repository;
 use crate::git::tree::Tree;
 use crate::host::fs::files;
-use crate::jobs::run::rules::package::{self, in_folder};
-use crate::jobs::run::rules::settings::Settings;
+use crate::model::package::{in_folder, test_command, test_folder};
 use crate::model::scope::{below, is_within, split, upwards};
+use crate::model::settings::Settings;
 
 const NOT_THE_PROJECTS: [&str; 8] =
     ["node_modules", "vendor", "third_party", "fixtures", "examples", "templates", "tests", "testdata"];
@@ -39,8 +39,7 @@ pub fn of_checkout(repository: &Repository, settings: &Settings) -> Result<Optio
         (&repository.root, settings.package.as_deref().unwrap_or_default(), repository.checkout_files()?);
     let mut usual = upwards(package).flat_map(|dir| [".venv", "venv"].map(|name| Path::new(dir).join(name)));
     let virtualenv = usual.find(|path| root.join(path).is_dir());
-    Ok(package::test_command(settings)
-        .or_else(|| ProjectFiles::new(root, package, &files, virtualenv.as_deref()).command()))
+    Ok(test_command(settings).or_else(|| ProjectFiles::new(root, package, &files, virtualenv.as_deref()).command()))
 }
 
 /// Whether a proof finds tests in the checkout that it would leave out if it were told to use `command`.
@@ -92,7 +91,7 @@ impl<'a> ProjectFiles<'a> {
         let own = |dir: &str, line: &str| SuiteCommand { dir: dir.to_owned(), line: line.to_owned(), language: None };
         let named = match settings.test_command.as_deref().map(str::trim) {
             Some("") => return OfferedCommands::default(),
-            line => line.map(|line| own(package::test_folder(settings), line)),
+            line => line.map(|line| own(test_folder(settings), line)),
         };
         let make = (named.is_none() && self.has_a_test_target(self.package)).then(|| own(self.package, "make test"));
         OfferedCommands { named, make, detected: self.found(), spare: self.of_javascript().1 }

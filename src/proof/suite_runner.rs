@@ -17,16 +17,16 @@ use super::commands::{OfferedCommands, Suite};
 use super::runners::results::TestResults;
 use super::runners::{Mode, quote};
 use super::suite::ProjectFiles;
-use super::{checkout, preflight};
+use super::{checkout, foreign_import};
 use crate::checks::CheckRunner;
 use crate::checks::job::{BuildCache, CheckJob, CheckLimits, JobPlacement};
 use crate::checks::local::slot_pool::SlotLease;
 use crate::git::dependencies::Dependencies;
 use crate::host::process::cancel::CancelToken;
-use crate::jobs::run::rules::pause::Pause;
-use crate::jobs::run::rules::proof_record::{Log, TestId};
-use crate::jobs::run::rules::receipt::Receipt;
+use crate::model::fault::Fault;
 use crate::model::ids::Revision;
+use crate::model::proof_record::TestId;
+use crate::model::receipt::{Log, Receipt};
 
 const MAX_OUTPUT_MIB: usize = 64;
 /// 4 GiB in the shell's blocks. A runner keeps a test's output in a file, where a flood would fill the memory.
@@ -74,14 +74,13 @@ impl<'a> SuiteRun<'a> {
 }
 
 impl<'a> SuiteRunner<'a> {
-    /// The error may be a [`Pause`].
     pub fn open(
         check_runner: &'a CheckRunner,
         revision: &Revision,
         cancel_token: &CancelToken,
         progress: &'a (dyn Fn(&str) + Sync),
-    ) -> Result<Self> {
-        let dependencies = check_runner.provide(revision, cancel_token)?.map_err(Pause::of_setup)?;
+    ) -> Result<Self, Fault> {
+        let dependencies = check_runner.provide(revision, cancel_token)?.map_err(Fault::setup_failed)?;
         let build = BuildCache::Candidate(Timestamp::now().to_string());
         let mut making_folders = String::new();
         for folder in checkout::empty_folders(check_runner)? {
@@ -113,24 +112,24 @@ impl<'a> SuiteRunner<'a> {
     }
 
     /// How many benches can be kept busy.
-    pub fn capacity(&self) -> Result<usize> {
+    pub fn capacity(&self) -> Result<usize, Fault> {
         self.check_runner.capacity(&self.cancel_token)
     }
 
     /// The `test-command`, and the commands that the files of `side` show.
-    pub fn offer(&mut self, side: &ChangeSide) -> Result<OfferedCommands> {
+    pub fn offer(&mut self, side: &ChangeSide) -> Result<OfferedCommands, Fault> {
         let slot = self.look_at(&side.revision)?;
         Ok(ProjectFiles::in_copy(&slot.tree, side.entries.keys(), &self.dependencies)
             .offer(&self.check_runner.settings))
     }
 
     /// Why the tests would not import the code that is in the copy, if they would not.
-    pub fn foreign_import(&mut self, revision: &Revision) -> Result<Option<Pause>> {
+    pub fn foreign_import(&mut self, revision: &Revision) -> Result<Option<Fault>, Fault> {
         let slot = self.look_at(revision)?;
-        preflight::foreign_import(self.check_runner, &slot.tree, &self.dependencies, "proof", &self.cancel_token)
+        foreign_import::foreign_import(self.check_runner, &slot.tree, &self.dependencies, "proof", &self.cancel_token)
     }
 
-    pub fn run(&mut self, revision: &Revision, trial: SuiteRun) -> Result<TestResults> {
+    pub fn run(&mut self, revision: &Revision, trial: SuiteRun) -> Result<TestResults, Fault> {
         let mut results = TestResults::default();
         for mut watch in trial.watches() {
             let mut own = self.watch(revision, trial, &watch, |finished| finished.results())?;
@@ -154,7 +153,7 @@ impl<'a> SuiteRunner<'a> {
         revision: &Revision,
         trial: SuiteRun,
         expected: &BTreeSet<&TestId>,
-    ) -> Result<TestResults> {
+    ) -> Result<TestResults, Fault> {
         let first = self.run(revision, trial)?;
         self.run_the_rest(revision, trial, expected, first)
     }
@@ -165,7 +164,7 @@ impl<'a> SuiteRunner<'a> {
         trial: SuiteRun,
         expected: &BTreeSet<&TestId>,
         mut results: TestResults,
-    ) -> Result<TestResults> {
+    ) -> Result<TestResults, Fault> {
         if !results.is_cut_short {
             return Ok(results);
         }
@@ -191,7 +190,12 @@ impl<'a> SuiteRunner<'a> {
     }
 
     /// Runs each command that has a wanted test, and shows `read` what came of it.
-    pub fn each(&mut self, revision: &Revision, trial: SuiteRun, mut read: impl FnMut(&FinishedCommand)) -> Result<()> {
+    pub fn each(
+        &mut self,
+        revision: &Revision,
+        trial: SuiteRun,
+        mut read: impl FnMut(&FinishedCommand),
+    ) -> Result<(), Fault> {
         for watch in trial.watches() {
             self.watch(revision, trial, &watch, &mut read)?;
         }
@@ -204,7 +208,7 @@ impl<'a> SuiteRunner<'a> {
         trial: SuiteRun,
         watch: &HookedCommand,
         read: impl FnOnce(&FinishedCommand) -> T,
-    ) -> Result<T> {
+    ) -> Result<T, Fault> {
         let build = trial.suite.compiles.then(|| if trial.is_base { BuildCache::Base } else { self.build.clone() });
         let (files, seat) =
             (self.check_runner.fresh_files()?, self.check_runner.seat(revision, build.as_ref(), &self.cancel_token)?);
@@ -223,7 +227,7 @@ impl<'a> SuiteRunner<'a> {
     }
 
     /// A command whose exit code is all that it says.
-    pub fn check(&mut self, revision: &Revision, purpose: &str, command: &str) -> Result<Receipt> {
+    pub fn check(&mut self, revision: &Revision, purpose: &str, command: &str) -> Result<Receipt, Fault> {
         self.execute(
             self.check_runner.seat(revision, None, &self.cancel_token)?,
             &self.job(revision, command, None, None),
@@ -239,7 +243,7 @@ impl<'a> SuiteRunner<'a> {
         program: &str,
         arguments: &[&str],
         limit: Duration,
-    ) -> Result<Receipt> {
+    ) -> Result<Receipt, Fault> {
         let folder = self.check_runner.fresh_files()?;
         let files = folder.path();
         fs::write(files.join("probe.py"), program)?;
@@ -250,9 +254,9 @@ impl<'a> SuiteRunner<'a> {
         self.execute(self.check_runner.seat(revision, None, &self.cancel_token)?, &job, purpose)
     }
 
-    /// A clean copy of `revision`. The error may be a [`Pause`].
-    pub fn look_at(&mut self, revision: &Revision) -> Result<SlotLease<'a>> {
-        self.dependencies = self.check_runner.provide(revision, &self.cancel_token)?.map_err(Pause::of_setup)?;
+    /// A clean copy of `revision`.
+    pub fn look_at(&mut self, revision: &Revision) -> Result<SlotLease<'a>, Fault> {
+        self.dependencies = self.check_runner.provide(revision, &self.cancel_token)?.map_err(Fault::setup_failed)?;
         self.check_runner.slot(revision, &self.dependencies, &self.cancel_token)
     }
 
@@ -264,7 +268,7 @@ impl<'a> SuiteRunner<'a> {
     }
 
     /// The receipt is the set-up's, if that fails on the job's revision.
-    fn execute(&mut self, seat: JobPlacement, job: &CheckJob, purpose: &str) -> Result<Receipt> {
+    fn execute(&mut self, seat: JobPlacement, job: &CheckJob, purpose: &str) -> Result<Receipt, Fault> {
         (self.progress)(purpose);
         let (Ok(receipt) | Err(receipt)) = seat.run(job, &self.check_runner.fresh_log("proof")?, &self.cancel_token)?;
         self.cancel_token.ensure_not_cancelled()?;

@@ -15,12 +15,12 @@ use super::runners::results::{SuiteFault, excerpt, gist};
 use super::suite_runner::SuiteRunner;
 use super::syntax::Language;
 use super::{checkout, layout, out_of_reach, output};
-use crate::jobs::run::rules::flag::Flag;
-use crate::jobs::run::rules::pause::Pause;
-use crate::jobs::run::rules::proof_record::{ProofRecord, TestId, TestOutcome};
-use crate::jobs::run::rules::reason::ReasonCode;
-use crate::jobs::run::rules::receipt::Receipt;
+use crate::model::fault::Fault;
+use crate::model::flag::Flag;
 use crate::model::ids::some_of;
+use crate::model::proof_record::{ProofRecord, TestId, TestOutcome};
+use crate::model::reason::ReasonCode;
+use crate::model::receipt::Receipt;
 use crate::model::scope::is_within;
 
 pub struct SuiteVerdict<'a> {
@@ -31,14 +31,14 @@ pub struct SuiteVerdict<'a> {
     pub leave: &'a AllowedTestChanges<'a>,
     pub record: &'a mut ProofRecord,
     /// Set where no Builder could help, so that a run stops for a person.
-    pub stop: Option<Pause>,
+    pub stop: Option<Fault>,
     /// The names of the tests and files that failed for want of something which the copy lacks.
     pub out_of_reach: BTreeSet<String>,
 }
 
 impl SuiteVerdict<'_> {
     /// Returns whether the candidate's tests ran soundly enough to learn more from.
-    pub fn report(&mut self, suite_runner: &mut SuiteRunner) -> Result<bool> {
+    pub fn report(&mut self, suite_runner: &mut SuiteRunner) -> Result<bool, Fault> {
         let has_calls = !self.base.results.calls.is_empty() || !self.candidate.results.calls.is_empty();
         self.report_what_was_out_of_reach(suite_runner, has_calls)?;
         let commands_ran = self.report_commands(has_calls);
@@ -50,7 +50,7 @@ impl SuiteVerdict<'_> {
         Ok(has_calls && commands_ran && files_loaded)
     }
 
-    fn report_what_was_out_of_reach(&mut self, suite_runner: &mut SuiteRunner, has_calls: bool) -> Result<()> {
+    fn report_what_was_out_of_reach(&mut self, suite_runner: &mut SuiteRunner, has_calls: bool) -> Result<(), Fault> {
         let left_out =
             checkout::left_out(suite_runner.check_runner, &suite_runner.dependencies, &self.change.candidate)?;
         let mut suspects = self.old_suspects(&left_out)?;
@@ -70,7 +70,7 @@ impl SuiteVerdict<'_> {
             }
             if index < old_count && self.stop.is_none() {
                 self.stop = match lack.denial.clone() {
-                    Some(denial) => Some(Pause::Denied { denials: vec![denial], failure: message.clone() }),
+                    Some(denial) => Some(Fault::denied(vec![denial], message.clone())),
                     None => self.candidate.results.cannot_run(&message),
                 };
             }

@@ -10,16 +10,17 @@ use super::pipeline::ProofContext;
 use super::rewrites::Rewrites;
 use super::suite_runner::SuiteRun;
 use super::syntax::Splice;
-use crate::jobs::run::rules::proof_record::{TestId, TestOutcome, TestStatus};
-use crate::jobs::run::rules::reason::ReasonCode;
+use crate::model::fault::Fault;
 use crate::model::ids::{list, some_of};
+use crate::model::proof_record::{TestId, TestOutcome, TestStatus};
+use crate::model::reason::ReasonCode;
 
 /// With no proving test, this many others stand in.
 const CANARIES: usize = 3;
 
 impl ProofContext<'_, '_> {
     /// Puts a failure into each test on the candidate. Whatever still reports a pass is lying.
-    pub(super) fn plant_failures(&mut self) -> Result<()> {
+    pub(super) fn plant_failures(&mut self) -> Result<(), Fault> {
         let counted =
             self.record.tests.iter().filter(|test| {
                 test.result == TestStatus::Proven || test.guard && test.result == TestStatus::PassesOnBase
@@ -84,7 +85,7 @@ impl ProofContext<'_, '_> {
     }
 
     /// A proving test may need a new fixture. It may not need one in order to get another answer from the product.
-    pub(super) fn try_without_support(&mut self) -> Result<()> {
+    pub(super) fn try_without_support(&mut self) -> Result<(), Fault> {
         let allowed = &self.claim.allowed;
         let changed: Vec<_> =
             self.change.paths(FileRole::Support).filter(|file| !naming::allows_file(allowed, file)).collect();

@@ -11,10 +11,11 @@ use super::naming;
 use super::suite_runner::{SuiteRun, SuiteRunner};
 use super::syntax::ParsedSource;
 use crate::git::compose::TreeEdit;
-use crate::jobs::run::rules::flag::Flag;
-use crate::jobs::run::rules::proof_record::ProofRecord;
-use crate::jobs::run::rules::reason::ReasonCode;
+use crate::model::fault::Fault;
+use crate::model::flag::Flag;
 use crate::model::ids::{Revision, some_of};
+use crate::model::proof_record::ProofRecord;
+use crate::model::reason::ReasonCode;
 use crate::model::scope::{is_within, split};
 
 /// Runs the base's commands on the candidate, with the old form of each test file that no named test speaks for.
@@ -24,7 +25,7 @@ pub fn find_weakened(
     [base, candidate]: [&MeasuredSuite; 2],
     allowed: &[String],
     record: &mut ProofRecord,
-) -> Result<()> {
+) -> Result<(), Fault> {
     let mut suite = base.suite.clone();
     suite.commands.retain(|command| {
         let has_steps_that_pass = |side: &MeasuredSuite| {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::runners::results::{TestResults, VARYING_PART, own_name};
-use crate::jobs::run::rules::proof_record::TestId;
+use crate::model::proof_record::TestId;
 
 #[derive(Clone)]
 pub struct VaryingName {
@@ -116,7 +116,7 @@ fn has_a_digit(text: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::jobs::run::rules::proof_record::TestOutcome;
+    use crate::model::proof_record::TestOutcome;
     use crate::proof::runners::results::TestResult;
 
     fn run(names: &[&str]) -> TestResults {

@@ -9,12 +9,13 @@ use super::pipeline::ProofContext;
 use super::rewrites::Rewrites;
 use super::runners::results::{TestResult, TestResults};
 use super::suite_runner::SuiteRun;
-use crate::jobs::run::rules::proof_record::{TestId, TestOutcome};
-use crate::jobs::run::rules::reason::ReasonCode;
+use crate::model::fault::Fault;
 use crate::model::ids::some_of;
+use crate::model::proof_record::{TestId, TestOutcome};
+use crate::model::reason::ReasonCode;
 
 impl ProofContext<'_, '_> {
-    pub(super) fn find_weakened_tests(&mut self) -> Result<()> {
+    pub(super) fn find_weakened_tests(&mut self) -> Result<(), Fault> {
         let (base, candidate) = (&self.base.results, self.candidate);
         let is_dropped = |(id, case): &(&TestId, &TestResult)| {
             let is_gone = candidate.outcome(id).is_none() && !self.was_renamed_from(id, case);

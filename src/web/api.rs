@@ -15,14 +15,14 @@ use super::problem::Problem;
 use super::{Site, openapi};
 use crate::agents::transcript_file;
 use crate::host::secrets::redaction::document;
-use crate::jobs::run::rules::event::Step;
-use crate::jobs::run::rules::status::AttemptRow;
+use crate::jobs::run::rules::summaries::status::AttemptRow;
+use crate::jobs::run::rules::types::step::Step;
 use crate::jobs::run::views::evidence_view::EvidenceView;
 use crate::jobs::run::views::live_run::RunSnapshot;
 use crate::jobs::run::views::overview::Overview;
 use crate::jobs::run::views::summary::RunSummary;
 use crate::jobs::run::views::{artifacts, live_info};
-use crate::journal::runs;
+use crate::journal::folders;
 use crate::model::ids::AttemptId;
 
 const MAX_ENTRIES: usize = 1000;
@@ -81,7 +81,7 @@ impl Site {
 
     pub(super) fn overview(&self, snapshot: RunSnapshot) -> Result<Value> {
         let RunSnapshot { run_dir, state, .. } = snapshot;
-        let waits = state.step == Step::HumanReview && !state.driven && state.pause.is_none();
+        let waits = state.step() == Step::HumanReview && !state.driven && state.pause().is_none();
         let stale_review = waits && !live_info::is_unchanged(&self.repository, run_dir, state)?;
         Ok(document(&Overview::of(snapshot, &self.live_info(snapshot)?, stale_review))?)
     }
@@ -99,7 +99,7 @@ pub fn transcript(RunSnapshot { run_dir, state, .. }: RunSnapshot, name: &str) -
     let attempt =
         state.attempt(&AttemptId::from(name)).ok_or_else(|| Problem::not_found("This run has no such attempt."))?;
     let mut entries =
-        transcript_file::open(&run_dir.join(runs::attempt_folder(&attempt.launch.id))).map(Vec::from_iter);
+        transcript_file::open(&run_dir.join(folders::attempt_folder(&attempt.launch.id))).map(Vec::from_iter);
     let entries_left_out = entries.as_mut().map_or(0, |all| all.drain(..all.len().saturating_sub(MAX_ENTRIES)).count());
     Ok(document(&Transcript { attempt: AttemptRow::of(attempt), entries, entries_left_out })?)
 }

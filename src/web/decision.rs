@@ -11,11 +11,11 @@ use serde::Deserialize;
 
 use super::command;
 use super::problem::Problem;
-use crate::jobs::run::rules::budget::LimitKind;
-use crate::jobs::run::rules::flag::Flag;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::workflow::Workflow;
+use crate::jobs::run::rules::types::workflow::Workflow;
+use crate::model::flag::Flag;
 use crate::model::ids::Role;
+use crate::model::limits::LimitKind;
 
 /// Every other setting comes from `.autocode/config.toml`.
 #[derive(Deserialize, JsonSchema)]
@@ -157,7 +157,7 @@ impl Decision {
             }
             Decision::Resume { limits, retry_builders, mut flags, role, engine, model, message, request_id, token } => {
                 // Any other could name a command to run, or take the sandbox away.
-                let offered = state.pause.as_ref().map(|pause| pause.row(state).flags).unwrap_or_default();
+                let offered = state.pause().map(|pause| pause.row(state).flags).unwrap_or_default();
                 if let Some(flag) = flags.iter().find(|flag| !offered.contains(flag)) {
                     bail!(Problem::new(StatusCode::CONFLICT, format!("This stop does not offer {}.", flag.joined())));
                 }

@@ -15,7 +15,7 @@ use tokio::sync::broadcast;
 
 use crate::host::fs::records::Records;
 use crate::jobs::run::store::run_watcher::{RunWatcher, SETTLE};
-use crate::journal::runs;
+use crate::journal::folders;
 use crate::model::ids::RunId;
 
 /// Ages move on, and a result can go stale, with no event in any journal.
@@ -45,7 +45,7 @@ impl Events {
                 let changed: BTreeSet<_> = heard.try_iter().chain([first]).collect();
                 for run_dir in changed.iter().filter(|changed| changed.parent() == Some(&folder)) {
                     changes.watch(run_dir).ok();
-                    pages.send(Changed { run_id: Some(runs::id_of(run_dir)) }).ok();
+                    pages.send(Changed { run_id: Some(folders::id_of(run_dir)) }).ok();
                 }
             }
         })?;

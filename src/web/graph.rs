@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::jobs::run::rules::contract::Contract;
+use crate::jobs::run::rules::types::contract::Contract;
 
 const BOX: [usize; 2] = [176, 56];
 const GAP: [usize; 2] = [40, 16];

@@ -22,14 +22,15 @@ use actix_web::{App, HttpServer};
 use anyhow::{Context, Result};
 
 use crate::git::repository::Repository;
-use crate::jobs::run::rules::status::LiveRunInfo;
+use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
 use crate::jobs::run::views::live_info;
 use crate::jobs::run::views::live_run::RunSnapshot;
 use crate::jobs::run::views::run_index::RunIndex;
 use events::Events;
 use guard::Guard;
-pub use investigations::investigation_file;
 use problem::Problem;
+
+pub use investigations::investigation_file;
 pub use render::evidence_file;
 
 pub struct Dashboard {

@@ -14,8 +14,8 @@ use super::guard::Admitted;
 use crate::git::repository::Repository;
 use crate::host::secrets::redaction::{self, inert};
 use crate::jobs::investigate::work::service::LOCAL_OWNER;
-use crate::jobs::run::rules::person_request::ACCEPT_REVISION;
 use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::types::person_request::ACCEPT_REVISION;
 use crate::jobs::run::views::evidence_view::EvidenceView;
 
 pub const STYLE: &str = include_str!("../../config/web/style.css");

@@ -10,8 +10,9 @@ use super::commands::farm;
 use super::options::fix_options::{FixOptions, ScanOptions};
 use super::options::{Options, config, goal_file};
 use crate::fuzz;
-use crate::jobs::run::rules::settings::Settings;
+use crate::jobs::run::rules::state::RunState;
 use crate::model::ids::Revision;
+use crate::model::settings::Settings;
 
 fn file(stride: usize, seed: &str, read: fn(&Path) -> bool) {
     let file = NamedTempFile::new().unwrap();
@@ -51,7 +52,10 @@ fn goals() {
 {"id": "M2", "outcome": "More", "criteria": ["C1"], "depends_on": ["M1"], "affected_paths": ["docs"], "validation_plan": ["make 2"]}]}"#;
     file(1, seed, |path| {
         let base = Revision { commit: "c".into(), tree: "t".into(), submodules: BTreeMap::new() };
-        let state = crate::checks::without_a_run("r".into(), String::new(), base, Default::default(), false);
+        let start = serde_json::json!({
+            "run_id": "r", "request": "", "command": "", "head": "c", "base": base, "in_place": false, "home": "", "settings": {},
+        });
+        let state = RunState::at_start(jiff::Timestamp::UNIX_EPOCH, serde_json::from_value(start).unwrap());
         goal_file::read(path, &state).is_ok()
     });
 }

@@ -9,8 +9,8 @@ use super::adapters::failure;
 use super::transcript::Transcript;
 use crate::fuzz;
 use crate::host::process::Stream;
-use crate::jobs::run::rules::input::AttemptEnding;
-use crate::jobs::run::rules::settings::Engine;
+use crate::model::attempt::AttemptEnding;
+use crate::model::settings::Engine;
 
 fn streams(engine: Engine, seeds: &[&str]) {
     fuzz::bytes(1, seeds, move |bytes| {

@@ -16,12 +16,13 @@ use crate::git::repository::Repository;
 use crate::host::image::ImageReference;
 use crate::host::sandbox::hosts::Host;
 use crate::host::secrets::redaction;
-use crate::jobs::run::rules::cited_checks::{self, ToolRun};
-use crate::jobs::run::rules::report::{self, CitedCheck};
-use crate::jobs::run::rules::{incident, lifecycle};
+use crate::jobs::run::rules::types::cited_checks;
+use crate::jobs::run::rules::types::incident::essence;
+use crate::jobs::run::rules::types::report::{self, CitedCheck};
 use crate::jobs::run::views::diff;
+use crate::model::attempt::ToolRun;
 use crate::model::ids::Revision;
-use crate::model::scope;
+use crate::model::{answer, lifecycle, scope};
 
 #[test]
 fn a_host_is_read_back_as_it_is_written() {
@@ -97,13 +98,13 @@ fn reports() {
 {"binding": "b", "verdict": "PASS", "criteria": [{"id": "C1", "result": "PASS", "evidence": "5"}], "findings": null,
  "flow": {"result": "PASS", "evidence": "ran"}, "checks": [{"command": "make", "exit_code": 0}]}
 ```"#;
-    fuzz::text(&[seed], |answer| report::read::<report::TestReport>(answer, "b").is_ok());
+    fuzz::text(&[seed], |answer| answer::read::<report::TestReport>(answer, "b").is_ok());
 }
 
 #[test]
 fn the_essence_of_a_failure() {
     let seed = "12:00:01 a.py:12: open('/tmp/pytest-3/x') <A at 0x7f3a> pid 41, line 9\n1 failed in 0.12s";
-    fuzz::text(&[seed], |text| incident::essence(text).len() < text.len());
+    fuzz::text(&[seed], |text| essence(text).len() < text.len());
 }
 
 #[test]

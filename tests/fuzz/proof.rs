@@ -9,7 +9,7 @@ use super::runners::{self, Mode, RunnerReport, RunnerRequest, junit};
 use super::syntax::ParsedSource;
 use super::{baseline, coverage, harness};
 use crate::fuzz;
-use crate::jobs::run::rules::proof_record::TestId;
+use crate::model::proof_record::TestId;
 
 const JUNIT: &str = r#"<?xml version="1.0"?>
 <testsuites><testsuite name="s"><testcase classname="a" name="b[1]" file="a.js"><failure message="no">1 &lt; 2</failure></testcase>

@@ -63,6 +63,25 @@ fn what_cannot_be_batched_is_built_serially_and_status_says_why() {
 }
 
 #[test]
+fn an_outage_that_hits_four_builders_is_one_recovery_and_the_ceiling_still_holds() {
+    let flags = ["--max-parallel-builders", "4"];
+    for outages in [1, 3] {
+        let mut steps = vec![overloaded(); outages];
+        steps.push(json!({"sh": PART}));
+        let mut script = parts(4);
+        for member in 1..=4 {
+            script[format!("builder M{member}")] = json!(steps);
+        }
+        let status = World::new().script(script).completes(&flags);
+        assert_eq!(status["recoveries"]["used"], outages);
+    }
+    let world = World::new();
+    world.script(with(parts(4), json!({"/builder": [overloaded()]})));
+    assert_eq!(world.stops(&flags, "PAUSED_PROVIDER_CAPACITY")["recoveries"]["used"], 3);
+    assert_eq!(world.handoffs("builder").len(), 16);
+}
+
+#[test]
 fn a_failed_member_stops_alone_and_only_it_is_retried() {
     let blocked = json!({"sh": PART, "report": {"status": "BLOCKED", "summary": "No key."}});
     let world = two(json!({"/builder M2": [failing("quota"), blocked, {"sh": PART}]}));

@@ -6,17 +6,15 @@ use std::path::{Path, PathBuf};
 use crate::world::CHECKOUT;
 
 /// A part may use those in later rows. A file belongs to the part with the longest name that leads to it.
-const LAYERS: [&[&str]; 11] = [
+const LAYERS: [&[&str]; 9] = [
     &["cli"],
     &["web"],
-    &["actors", "jobs/run/views"],
-    &["jobs/fix", "jobs/investigate", "jobs/farm"],
-    &["jobs/run/store"],
+    &["actors"],
+    &["jobs/run", "jobs/fix", "jobs/investigate", "jobs/farm"],
     &["proof", "agents"],
     &["checks"],
     &["git", "journal"],
     &["host"],
-    &["jobs/run"],
     &["model"],
 ];
 
@@ -73,7 +71,8 @@ fn imports_point_one_way() {
 fn the_rules_do_no_io() {
     let forbidden = ["std::fs", "std::io", "std::env", "std::process", "std::thread", "::now(", "HashMap", "tokio"];
     let holds_rules = |path: &Path| path.with_extension("").iter().any(|name| name == "rules");
-    assert_absent(|path, part| ["model", "jobs/run"].contains(&part) || holds_rules(path), &forbidden);
+    let is_a_replay = |path: &Path| path.starts_with("src/jobs/run/replay");
+    assert_absent(|path, part| part == "model" || holds_rules(path) || is_a_replay(path), &forbidden);
 }
 
 #[test]
@@ -89,7 +88,7 @@ fn only_the_command_line_prints_and_only_the_host_starts_processes() {
 #[test]
 fn the_dashboard_and_what_it_looks_through_write_to_no_run() {
     let writers = ["Journal<", "Journal::", "Inbox", "files::replace", "fs::write", "WriterLock::try_take"];
-    assert_absent(|_, part| part == "web" || part == "jobs/run/views", &writers);
+    assert_absent(|path, part| part == "web" || path.starts_with("src/jobs/run/views"), &writers);
 }
 
 #[test]

@@ -42,8 +42,7 @@ fn a_plain_resume_clears_only_the_timeouts_in_a_row() {
 #[test]
 fn capacity_errors_share_that_ceiling_across_stages_and_successes() {
     let world = World::new();
-    let mut busy = failing("capacity");
-    busy["events"][0]["retry_after_seconds"] = json!(0);
+    let busy = overloaded();
     world.script(
         json!({"planner": [busy, {}], "plan_reviewer": [busy, {}], "builder": [busy, {}], "tester": [busy, {}]}),
     );

@@ -353,6 +353,11 @@ pub fn failing(kind: &str) -> Value {
     json!({"sh": ":", "events": [{"type": "error", "kind": kind, "message": "It said no."}], "answer": null})
 }
 
+/// A step in which the engine is overloaded, and may be tried again at once.
+pub fn overloaded() -> Value {
+    with(failing("capacity"), json!({"/events/0/retry_after_seconds": 0}))
+}
+
 /// A Builder's step after which the test prints this wrong sum.
 pub fn wrong(sum: u32) -> Value {
     json!({"sh": format!("echo 'echo {sum}; echo got {sum} >&2' > src/add.sh")})

@@ -3,13 +3,12 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::jobs::run::rules::budget::LimitKind;
-use crate::jobs::run::rules::event::AttemptLaunch;
-use crate::jobs::run::rules::input::AttemptEnding;
-use crate::jobs::run::rules::pause::Pause;
-use crate::jobs::run::rules::recovery::Timeout;
 use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::types::event::AttemptLaunch;
+use crate::model::attempt::{AttemptEnding, AttemptStop};
+use crate::model::clocks::Timeout;
 use crate::model::ids::Role;
+use crate::model::limits::LimitKind;
 use crate::model::usage::{EngineError, ErrorKind};
 
 pub fn ending(rng: &mut Rng, state: &RunState, launch: &AttemptLaunch, is_faulty: bool) -> AttemptEnding {
@@ -25,7 +24,7 @@ pub fn ending(rng: &mut Rng, state: &RunState, launch: &AttemptLaunch, is_faulty
             let retry_after_seconds = pick(rng, [None, Some(1.), Some(900.), Some(1e300), Some(-1.)]);
             return AttemptEnding::Failed(EngineError { kind, message: String::new(), retry_after_seconds });
         }
-        4 => return AttemptEnding::Stopped(Pause::NoReport { role: launch.role, detail: String::new() }),
+        4 => return AttemptEnding::Stopped(AttemptStop::NoReport(String::new())),
         5 | 6 => {
             return AttemptEnding::Answered(pick(rng, ["", "Done!", "Done!", r#"{"binding": "stale"}"#]).to_owned());
         }
@@ -44,7 +43,7 @@ pub fn pick<T, const N: usize>(rng: &mut Rng, items: [T; N]) -> T {
 fn honest(state: &RunState, role: Role, rng: &mut Rng) -> Value {
     match role {
         Role::Planner => {
-            let numbers = 1..=if state.study.reproduction.is_some() { 1 } else { pick(rng, [1, 2, 2, 3]) };
+            let numbers = 1..=if state.analysis.reproduction.is_some() { 1 } else { pick(rng, [1, 2, 2, 3]) };
             // A revision often leaves the plan as it was, so that there is something to carry.
             if let Some(plan) = state.planning.last_approved.as_ref().filter(|_| rng.bool()) {
                 return json!({"contract": plan});

@@ -1,15 +1,15 @@
 //! What must hold at every event, judged from the world's own books and not from the state's.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::driver::Verdict;
-use crate::jobs::run::rules::action::Approval;
-use crate::jobs::run::rules::budget::LimitKind;
-use crate::jobs::run::rules::event::{AttemptLaunch, AttemptOutcome, Event, Task};
-use crate::jobs::run::rules::report::BuildStatus;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::workflow::Workflow;
+use crate::jobs::run::rules::types::action::Approval;
+use crate::jobs::run::rules::types::event::{AttemptLaunch, AttemptOutcome, Event, Task};
+use crate::jobs::run::rules::types::report::BuildStatus;
+use crate::jobs::run::rules::types::workflow::Workflow;
 use crate::model::ids::{AttemptId, MilestoneId, Revision, Role, TreeId};
+use crate::model::limits::LimitKind;
 
 pub struct Books {
     /// The worktree as it really is.
@@ -21,6 +21,7 @@ pub struct Books {
     pub seconds: f64,
     granted: u32,
     recoveries: u32,
+    shared_recoveries: BTreeMap<Option<MilestoneId>, u32>,
     /// The Builders of a batch, or the run itself, whose timeout has not yet been paid for with a recovery.
     owe_a_recovery: BTreeSet<Option<MilestoneId>>,
     /// The batch's baseline, unless a person has accepted an edit of it, and the members that have finished.
@@ -47,6 +48,7 @@ impl Books {
             seconds: 0.,
             granted: 0,
             recoveries: 0,
+            shared_recoveries: BTreeMap::new(),
             owe_a_recovery: BTreeSet::new(),
             baseline: None,
             built: BTreeSet::new(),
@@ -63,7 +65,7 @@ impl Books {
         let member = member.cloned();
         match event {
             Event::Batched(tasks) => {
-                (self.baseline, self.built) = (Some(state.source.clone()), BTreeSet::new());
+                (self.baseline, self.built) = (Some(state.source().clone()), BTreeSet::new());
                 self.may_batch(state, tasks)?;
             }
             Event::Built(build) if build.status == BuildStatus::Done && member.is_some() => self.built.extend([member]),
@@ -79,12 +81,18 @@ impl Books {
             Event::MilestoneAccepted(id) => drop(self.accepted.insert(id.clone())),
             Event::Approved { approval: Approval::Recoveries { count }, .. } => self.granted += count,
             Event::Approved { approval: Approval::Plan { token, .. }, .. } => self.approved = Some(token.clone()),
-            Event::Sighted(seen) => self.saw_the_bug = seen.objections.is_empty(),
+            Event::ReproductionTried(seen) => self.saw_the_bug = seen.objections.is_empty(),
             Event::Assigned(_) => self.tasks += 1,
             Event::Recovered(_) => {
                 self.recoveries += 1;
                 self.owe_a_recovery.remove(&member);
                 require(self.recoveries <= 3 + self.granted, "launched past a budget: recoveries")?;
+            }
+            Event::SharedRecovery(_) => {
+                require(member.is_some(), "a serial attempt shared a recovery")?;
+                let shared = self.shared_recoveries.entry(member).or_default();
+                *shared += 1;
+                require(*shared <= self.recoveries, "a member shared a recovery that nobody was charged for")?;
             }
             Event::Approved { approval: Approval::Completion, .. } => self.owe_a_recovery.clear(),
             Event::AttemptEnded { id, outcome, .. } => {
@@ -101,7 +109,7 @@ impl Books {
     pub fn agree_with(&self, state: &RunState) -> Verdict {
         let spent = [LimitKind::ActiveSeconds, LimitKind::Recoveries].map(|bound| state.budget(bound).spent);
         let agree = spent == [self.seconds, self.recoveries.into()]
-            && crate::jobs::run::rules::status::Cost::of(state).usd == self.usd
+            && crate::jobs::run::rules::summaries::cost::Cost::of(state).usd == self.usd
             && state.iteration == self.tasks;
         require(agree, "a counter went back, or missed something")
     }
@@ -141,14 +149,14 @@ impl Books {
 
     fn may_complete(&self, state: &RunState) -> Verdict {
         if state.is_analysing() {
-            let has_its_proof = state.execution.round.proof.is_some() && !self.logs_are_damaged;
+            let has_its_proof = state.round().proof.is_some() && !self.logs_are_damaged;
             let is_whole =
-                state.study.statement.is_some() && (state.start.workflow != Workflow::Review || has_its_proof);
+                state.analysis.statement.is_some() && (state.start.workflow != Workflow::Review || has_its_proof);
             return require(is_whole && self.tasks == 0, "concluded without its study");
         }
         let commands = state.planning.contract.iter().flat_map(|contract| contract.commands());
         let mut passes = commands.map(|command| self.passes.contains(&(self.source.tree.clone(), command.clone())));
-        let is_current = state.source == self.source && self.approved == Some(state.plan_token());
+        let is_current = state.lane().source == self.source && self.approved == Some(state.plan_token());
         require(is_current && !self.logs_are_damaged && passes.all(|passed| passed), "completed without evidence")
     }
 }

@@ -3,8 +3,8 @@
 use clap::{CommandFactory, FromArgMatches};
 
 use crate::cli::{Cli, Command};
-use crate::jobs::run::rules::action::Action;
 use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::types::action::Action;
 
 pub fn parser() -> clap::Command {
     Cli::command()

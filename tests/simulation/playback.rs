@@ -7,9 +7,11 @@ use super::driver::{self, Verdict};
 use super::person;
 use super::world::RunWorld;
 use crate::jobs::run::replay::{self, RecordedOutput, ReplayIo, StepResult};
-use crate::jobs::run::rules::event::AttemptLaunch;
-use crate::jobs::run::rules::input::{AttemptEnding, Edits, Input, Work};
 use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::types::event::AttemptLaunch;
+use crate::jobs::run::rules::types::input::{Input, Work};
+use crate::model::attempt::AttemptEnding;
+use crate::model::edits::Edits;
 use crate::model::machine::Machine;
 
 /// Gives away only an agent's answer, and the result of the runner's own work.

@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 use super::driver::World;
 use super::person;
 use super::world::RunWorld;
-use crate::jobs::run::rules::budget::LimitKind;
-use crate::jobs::run::rules::need;
-use crate::jobs::run::rules::pause::Pause;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::status::LiveRunInfo;
+use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
+use crate::jobs::run::rules::summaries::need;
+use crate::jobs::run::rules::types::pause::Pause;
+use crate::model::limits::LimitKind;
 use crate::model::machine::Machine;
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/stops.md");
@@ -88,8 +88,9 @@ fn line(example: Value) -> String {
     start.settings.routes.values_mut().for_each(|route| route.effort = None);
     let mut state = RunState::new(Timestamp::UNIX_EPOCH, start);
     let pause: Pause = serde_json::from_value(example).unwrap();
-    (state.pause, state.recovery.used) = (Some(pause.clone()), 3);
-    state.execution.unchanged_builds =
+    state.own_lane.pause = Some(pause.clone());
+    state.recoveries.used = 3;
+    state.own_lane.assignment.unchanged_builds =
         matches!(&pause, Pause::Incident(failure) if failure.summary.contains("nothing")).into();
     let row = pause.row(&state);
     let mut command = need::of(&state, &LiveRunInfo { run_dir: "RUN".into(), ..Default::default() }).unwrap().command;

@@ -10,28 +10,29 @@ use super::agents::{self, pick};
 use super::driver::{Journal, Verdict, World};
 use super::invariants::Books;
 use super::{person, playback};
-use crate::jobs::run::rules::action::Person;
-use crate::jobs::run::rules::analysis::ReproductionResult;
-use crate::jobs::run::rules::batch::{CombinedWork, MemberProgress, Overlap};
-use crate::jobs::run::rules::budget::LimitKind;
-use crate::jobs::run::rules::containment::Denial;
-use crate::jobs::run::rules::event::{Event, PauseTiming, Start, Step};
-use crate::jobs::run::rules::input::{
-    AttemptEnding, AttemptResult, Edits, Input, Inspection, MilestoneSurvey, ScopeViolation, Work,
-};
-use crate::jobs::run::rules::need;
-use crate::jobs::run::rules::pause::Pause;
-use crate::jobs::run::rules::proof_record::ProofRecord;
-use crate::jobs::run::rules::proving::ProofPartResult;
-use crate::jobs::run::rules::reason::ReasonCode;
-use crate::jobs::run::rules::receipt::{CheckOrigin, CheckResult, Receipt};
-use crate::jobs::run::rules::recovery::SupervisedChild;
-use crate::jobs::run::rules::settings::{Engine, EngineFingerprint, Route, Settings};
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::status::{self, LiveRunInfo};
-use crate::jobs::run::rules::workflow::Workflow;
+use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
+use crate::jobs::run::rules::summaries::{need, status};
+use crate::jobs::run::rules::types::analysis::ReproductionResult;
+use crate::jobs::run::rules::types::batch_status::MemberProgress;
+use crate::jobs::run::rules::types::event::{Event, Start};
+use crate::jobs::run::rules::types::input::{AttemptResult, Input, Inspection, MilestoneSurvey, Work};
+use crate::jobs::run::rules::types::pause::{Pause, PauseTiming};
+use crate::jobs::run::rules::types::proof_part::ProofPartResult;
+use crate::jobs::run::rules::types::recovery::SupervisedChild;
+use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::rules::types::workflow::Workflow;
+use crate::model::attempt::AttemptEnding;
+use crate::model::edits::{CombinedWork, Edits, Overlap, ScopeViolation};
 use crate::model::ids::{Revision, Role};
+use crate::model::limits::LimitKind;
 use crate::model::machine::Machine;
+use crate::model::person::Person;
+use crate::model::proof_record::ProofRecord;
+use crate::model::reason::ReasonCode;
+use crate::model::receipt::{CheckOrigin, CheckResult, Receipt};
+use crate::model::sandbox::Denial;
+use crate::model::settings::{Engine, EngineFingerprint, Route, Settings};
 use crate::model::usage::Usage;
 
 /// A rule that is broken on purpose.
@@ -130,7 +131,7 @@ impl<'a> RunWorld<'a> {
         let forgets = self.sabotage == Some(Sabotage::ForgetRecoveriesOnResume) && events.contains(&Event::Released);
         journal.commit(now, events, |state, event| self.books.watch(state, event))?;
         if forgets {
-            journal.state.recovery.used = 0;
+            journal.state.recoveries.used = 0;
         }
         self.books.agree_with(&journal.state).map(|()| true)
     }
@@ -167,10 +168,10 @@ impl<'a> RunWorld<'a> {
         } else {
             let state = &journal.state;
             let offer = need::of(state, &LiveRunInfo::default()).ok_or("a stop offered no way on")?.command;
-            let is_plain = self.sabotage == Some(Sabotage::OfferAPlainResume) && state.pause.is_some();
+            let is_plain = self.sabotage == Some(Sabotage::OfferAPlainResume) && state.pause().is_some();
             let is_taken = self.types(journal, if is_plain { "autocode resume" } else { &offer })?;
-            if !is_taken || journal.state.pause.is_some() {
-                return Err(format!("`{offer}` did not release {:?}", journal.state.pause));
+            if !is_taken || journal.state.pause().is_some() {
+                return Err(format!("`{offer}` did not release {:?}", journal.state.lane().pause));
             }
         }
         self.supervisor_is_alive = true;
@@ -182,8 +183,8 @@ impl<'a> RunWorld<'a> {
             Work::Attempt(_) if self.strikes(0.1) => {
                 let [was, now] =
                     ["1", "2"].map(|version| EngineFingerprint { version: version.into(), configuration: "".into() });
-                let changed = Pause::Transport { engine: "codex".into(), was, now };
-                Input::Withdrawn(pick(&mut self.rng, [None, Some(changed), Some(Pause::Containment(String::new()))]))
+                let changed = Pause::EngineChanged { engine: "codex".into(), was, now };
+                Input::Withdrawn(pick(&mut self.rng, [None, Some(changed), Some(Pause::Sandbox(String::new()))]))
             }
             Work::Attempt(id) if self.strikes(0.05) => {
                 Input::Halted(Pause::Uncertain { attempt: id.clone(), why: "".into() })
@@ -205,14 +206,15 @@ impl<'a> RunWorld<'a> {
             Work::Combine => self.combine(state),
             Work::Land => {
                 let combined = state.batch.as_ref().map(|batch| batch.combined.clone().unwrap().source);
-                self.books.source = combined.unwrap_or_else(|| state.study.sightings.last().unwrap().source.clone());
+                self.books.source =
+                    combined.unwrap_or_else(|| state.analysis.reproduction_tries.last().unwrap().source.clone());
                 Input::Landed
             }
             Work::Reproduce => {
                 let (test_files, mixed_files, dropped, failures, logs) = Default::default();
                 let (source, objections) =
                     (revision("bad", self.rng.u32(..)), Vec::from_iter(self.strikes(2.).then(String::new)));
-                Input::Sighted(
+                Input::ReproductionTried(
                     ReproductionResult { source, test_files, mixed_files, dropped, failures, objections, logs }.into(),
                 )
             }
@@ -223,8 +225,8 @@ impl<'a> RunWorld<'a> {
             Work::Preflight => Input::Preflighted(None),
             Work::Inspect => {
                 let overlooks = self.sabotage == Some(Sabotage::OverlookEdits) || state.is_about_a_commit();
-                let source = if overlooks { &state.source } else { &self.books.source }.clone();
-                let round = &state.execution.round;
+                let source = if overlooks { state.source() } else { &self.books.source }.clone();
+                let round = state.round();
                 let damaged = (self.books.logs_are_damaged && (round.replay.is_some() || round.proof.is_some()))
                     .then(String::new);
                 Input::Inspected(Inspection {
@@ -270,8 +272,8 @@ impl<'a> RunWorld<'a> {
     fn check(&mut self, state: &RunState, index: usize) -> Input {
         let check = state.due_checks().swap_remove(index);
         let passes =
-            state.source.tree.0.starts_with("good") && check.origin != CheckOrigin::Cited && !self.strikes(0.2);
-        self.books.passes.extend(passes.then(|| (state.source.tree.clone(), check.command.clone())));
+            state.source().tree.0.starts_with("good") && check.origin != CheckOrigin::Cited && !self.strikes(0.2);
+        self.books.passes.extend(passes.then(|| (state.source().tree.clone(), check.command.clone())));
         self.books.logs_are_damaged &= index > 0;
         let receipt = Receipt {
             command: check.command,
@@ -299,14 +301,14 @@ impl<'a> RunWorld<'a> {
         let mut edits = Edits::Discarded(Vec::new());
         if launch.role == Role::Builder && !launch.is_repair {
             let quality = if self.strikes(if self.is_hard { 10. } else { 1. }) { "bad" } else { "good" };
-            let tree = if launch.member.is_some() { &state.source } else { &self.books.source }.clone();
+            let tree = if launch.member.is_some() { state.source() } else { &self.books.source }.clone();
             let source = if self.strikes(0.3) { tree } else { revision(quality, self.rng.u32(..)) };
             if launch.member.is_none() {
                 self.books.source = source.clone();
             }
-            let trespass =
+            let scope_violation =
                 self.strikes(0.3).then(|| ScopeViolation { paths: vec!["other".into()], kept_in: String::new() });
-            edits = Edits::Kept { source, changes: Vec::new(), trespass };
+            edits = Edits::Kept { source, changes: Vec::new(), scope_violation };
         }
         let usage = Usage {
             cost_usd: (!self.strikes(0.1)).then(|| self.rng.u8(..4).into()).map(|n: f64| n / 4.),
@@ -359,7 +361,8 @@ impl World for RunWorld<'_> {
         self.faulty_turns = self.faulty_turns.saturating_sub(1);
         let Some(work) = self.rng.choice(journal.state.next()).filter(|_| self.supervisor_is_alive) else {
             let state = &journal.state;
-            let is_done = state.step == Step::Complete && (state.is_analysing() || state.source == self.books.source);
+            let is_done =
+                state.step() == Step::Complete && (state.is_analysing() || state.lane().source == self.books.source);
             return if is_done { Ok(false) } else { self.at_a_stop(journal).map(|()| true) };
         };
         if self.strikes(0.08) {

@@ -17,8 +17,8 @@ use crate::host::net::http_client::ConnectionSettings;
 use crate::host::sandbox::broker::BrokerRoute;
 use crate::host::sandbox::hosts::Proxies;
 use crate::host::secrets::{environment, redaction};
-use crate::jobs::run::rules::settings::{Engine, Settings};
 use crate::model::scope::fits;
+use crate::model::settings::{Engine, Settings};
 
 #[derive(Default)]
 pub struct Requirements {

@@ -15,7 +15,8 @@ use crate::host::fs::files::{self, Tail};
 use crate::host::process::cancel::CancelToken;
 use crate::host::process::{Flow, LaunchEnv, ProcessLaunch};
 use crate::host::sandbox;
-use crate::jobs::run::rules::receipt::Receipt;
+use crate::model::fault::Fault;
+use crate::model::receipt::Receipt;
 
 /// A log keeps the start and the end of a long output, where the cause and the summary are.
 const LOG_HEAD: usize = 8 << 20;
@@ -34,7 +35,7 @@ impl CheckRunner {
         log: &str,
         limits: CheckLimits,
         cancel_token: &CancelToken,
-    ) -> Result<Receipt> {
+    ) -> Result<Receipt, Fault> {
         let most = limits.output_mib.map(|mib| mib << 20);
         let head = most.unwrap_or(LOG_HEAD);
         let path = self.run_dir.join(log);

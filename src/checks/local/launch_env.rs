@@ -24,10 +24,10 @@ use crate::host::sandbox::policy::{Network, PathRule, SandboxPolicy};
 use crate::host::sandbox::{self, denials};
 use crate::host::secrets::environment::Environment;
 use crate::host::secrets::redaction;
-use crate::jobs::run::rules::containment::{Denial, SandboxBackend};
-use crate::jobs::run::rules::pause::Pause;
 use crate::journal::database;
+use crate::model::fault::Fault;
 use crate::model::ids::{TreeId, digest};
+use crate::model::sandbox::{Denial, SandboxBackend};
 use crate::model::scope;
 
 /// A larger package cache is not copied for a set-up, which then downloads what it needs.
@@ -52,18 +52,18 @@ pub struct Secrets {
 }
 
 impl CheckRunner {
-    /// `None` for a run without containment. The error may be a [`Pause`].
-    fn base_policy(&self) -> Result<Option<&BasePolicy>> {
+    /// `None` for a run without containment.
+    fn base_policy(&self) -> Result<Option<&BasePolicy>, Fault> {
         if self.is_uncontained {
             return Ok(None);
         }
         self.base_policy.get_or_try_init(|| self.survey()).map(Some)
     }
 
-    fn survey(&self) -> Result<BasePolicy> {
-        let backend = sandbox::backend().map_err(Pause::Containment)?;
+    fn survey(&self) -> Result<BasePolicy, Fault> {
+        let backend = sandbox::backend().map_err(Fault::sandbox)?;
         if self.in_place && !sandbox::can_mount() {
-            return Err(Pause::Containment(IN_PLACE_NEEDS_MOUNTS.to_owned()).into());
+            return Err(Fault::sandbox(IN_PLACE_NEEDS_MOUNTS.to_owned()));
         }
         let settings = &self.settings;
         let mut machine = match &self.image {
@@ -118,12 +118,12 @@ impl CheckRunner {
     }
 
     /// Where a launch in `tree` runs. It has no network but its own loopback.
-    pub fn launch_env(&self, tree: &Tree, with: &Dependencies) -> Result<LaunchEnv> {
+    pub fn launch_env(&self, tree: &Tree, with: &Dependencies) -> Result<LaunchEnv, Fault> {
         self.launch_env_with(tree, with, |_| {})
     }
 
     /// The same, with every committed file readable. Tests may need them, and could read them through Git anyway.
-    pub fn launch_env_of_a_check(&self, tree: &Tree, with: &Dependencies) -> Result<LaunchEnv> {
+    pub fn launch_env_of_a_check(&self, tree: &Tree, with: &Dependencies) -> Result<LaunchEnv, Fault> {
         self.build_launch_env(tree, with, |_| {}, |_| false)
     }
 
@@ -133,7 +133,7 @@ impl CheckRunner {
         tree: &Tree,
         with: &Dependencies,
         widen: impl FnOnce(&mut SandboxPolicy),
-    ) -> Result<LaunchEnv> {
+    ) -> Result<LaunchEnv, Fault> {
         // An agent runs the tests too, and must not stumble on a real key and send it to its model.
         self.build_launch_env(tree, with, widen, |path| !scope::is_for_tests(&path.to_string_lossy()))
     }
@@ -145,7 +145,7 @@ impl CheckRunner {
         with: &Dependencies,
         widen: impl FnOnce(&mut SandboxPolicy),
         hides: fn(&Path) -> bool,
-    ) -> Result<LaunchEnv> {
+    ) -> Result<LaunchEnv, Fault> {
         let quota = Quota { memory_mib: self.settings.max_memory_mib, disk_mib: self.settings.max_disk_mib };
         let Some(base_policy) = self.base_policy()? else {
             return Ok(LaunchEnv { dir: tree.dir.clone(), sandbox: None, guard: tree.guard(), quota });
@@ -189,7 +189,7 @@ impl CheckRunner {
     }
 
     /// Gives a set-up the registries, and copies of the project's package caches in `folder` to fill.
-    pub fn open_for_setup(&self, launch_env: &mut LaunchEnv, tree: &TreeId, folder: &Path) -> Result<()> {
+    pub fn open_for_setup(&self, launch_env: &mut LaunchEnv, tree: &TreeId, folder: &Path) -> Result<(), Fault> {
         let (Some(base_policy), Some(policy)) = (self.base_policy()?, &mut launch_env.sandbox) else { return Ok(()) };
         policy.network = Network::Registries;
         let names: HashSet<_> =
@@ -221,16 +221,16 @@ impl CheckRunner {
         Ok(orders.argv(&own_program()?)?)
     }
 
-    /// Fails with a [`Pause`] unless agents can be contained, and checks have somewhere to run.
-    pub fn conform(&self, cancel_token: &CancelToken) -> Result<()> {
+    /// Fails unless agents can be contained, and checks have somewhere to run.
+    pub fn conform(&self, cancel_token: &CancelToken) -> Result<(), Fault> {
         if let Some(hazard) = self.workspace.tree.hazard()? {
-            return Err(Pause::UnsafeInPlace(hazard).into());
+            return Err(Fault::unsafe_in_place(hazard));
         }
         self.try_sandbox(cancel_token).and_then(|()| self.submitter(cancel_token).map(drop))
     }
 
-    /// Fails with a [`Pause`] unless a sandbox can be made, and passes its probe.
-    pub fn try_sandbox(&self, cancel_token: &CancelToken) -> Result<()> {
+    /// Fails unless a sandbox can be made, and passes its probe.
+    pub fn try_sandbox(&self, cancel_token: &CancelToken) -> Result<(), Fault> {
         static TURN: Mutex<()> = Mutex::new(());
         let (tree, _turn) = (&self.workspace.tree, TURN.lock());
         tree.found()?;
@@ -249,7 +249,7 @@ impl CheckRunner {
         });
         match exit.context("cannot probe the boundary")?.code {
             Some(0) => Ok(()),
-            _ => Err(Pause::Containment(said.excerpt()).into()),
+            _ => Err(Fault::sandbox(said.excerpt())),
         }
     }
 

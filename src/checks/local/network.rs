@@ -11,7 +11,7 @@ use crate::host::sandbox::hosts::Host;
 use crate::host::sandbox::policy::Network;
 use crate::host::sandbox::proxy::Proxy;
 use crate::host::sandbox::registries::Registries;
-use crate::jobs::run::rules::containment::Denial;
+use crate::model::sandbox::Denial;
 
 /// Tells the proxy to the package managers that have a setting of their own for it, or that ignore the usual variables.
 const PROXY_SETTINGS: &str = r#"export npm_config_proxy="$http_proxy" npm_config_https_proxy="$http_proxy" PIP_PROXY="$http_proxy" \

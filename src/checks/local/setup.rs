@@ -15,6 +15,7 @@ use crate::git::tree::Tree;
 use crate::host::fs::files;
 use crate::host::fs::lock::Lock;
 use crate::host::process::cancel::CancelToken;
+use crate::model::fault::Fault;
 use crate::model::ids::{Revision, TreeId, digest};
 use crate::model::scope::declares_dependencies;
 
@@ -32,7 +33,7 @@ pub struct Provisions {
 impl CheckRunner {
     /// The set-up runs once for each set of manifests and lock files, which is how a task adds a dependency.
     /// One that also builds the project runs for each revision.
-    pub fn provide(&self, revision: &Revision, cancel_token: &CancelToken) -> Result<Provision> {
+    pub fn provide(&self, revision: &Revision, cancel_token: &CancelToken) -> Result<Provision, Fault> {
         let command = self.settings.setup_command.as_deref().filter(|command| !command.trim().is_empty());
         let known = self.provisions().of_trees.get(&revision.tree).cloned();
         if let Some(provision) = known {
@@ -43,13 +44,13 @@ impl CheckRunner {
             let files = self.repository.files(&revision.tree)?.filter(|(path, _)| declares_dependencies(path));
             manifests.extend(files.map(|(path, file)| format!("{} {path}", file.object)));
         }
-        let provide = |key: String| {
+        let provide = |key: String| -> Result<Provision, Fault> {
             let known = || self.provisions().of_keys.get(&key).cloned();
             let turn = self.provisions().turn.clone();
             let _turn = known().is_none().then(|| turn.lock());
             let provision = known().map_or_else(|| self.make(revision, command, &key, cancel_token), Ok)?;
             self.provisions().of_keys.insert(key, provision.clone());
-            anyhow::Ok(provision)
+            Ok(provision)
         };
         let key = digest(&(command, manifests, &self.settings.allow_read, self.repository.root.as_os_str()), 12);
         let provision = provide(key.clone())?;
@@ -75,7 +76,7 @@ impl CheckRunner {
         command: Option<&str>,
         key: &str,
         cancel_token: &CancelToken,
-    ) -> Result<Provision> {
+    ) -> Result<Provision, Fault> {
         let from_checkout =
             || Dependencies::of_checkout(&self.repository, self.workspace.place(), &self.settings.allow_read);
         // An in-place Builder can write to the checkout, so checks get a copy that was made before it ran.

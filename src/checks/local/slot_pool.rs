@@ -17,6 +17,7 @@ use crate::host::fs::files;
 use crate::host::process::cancel::CancelToken;
 use crate::host::process::{self, LaunchEnv, cores, memory};
 use crate::host::sandbox;
+use crate::model::fault::Fault;
 use crate::model::ids::Revision;
 
 /// Nothing announces that memory or disk has come free.
@@ -144,7 +145,7 @@ impl SlotLease<'_> {
         Ok(())
     }
 
-    pub fn launch_env(&mut self, make: impl FnOnce(&Tree) -> Result<LaunchEnv>) -> Result<LaunchEnv> {
+    pub fn launch_env(&mut self, make: impl FnOnce(&Tree) -> Result<LaunchEnv, Fault>) -> Result<LaunchEnv, Fault> {
         let PooledSlot { launch_env, slot, .. } = self.pooled();
         let known = launch_env.take().map_or_else(|| make(&slot.tree), Ok)?;
         Ok(launch_env.insert(known).clone())

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use async_nats::Request;
 use futures_util::StreamExt;
 use jiff::Timestamp;
@@ -28,10 +28,10 @@ use crate::git::dependencies::Dependencies;
 use crate::host;
 use crate::host::fs::files;
 use crate::host::process::cancel::CancelToken;
-use crate::jobs::run::rules::budget::LimitKind;
-use crate::jobs::run::rules::pause::Pause;
-use crate::jobs::run::rules::receipt::Receipt;
+use crate::model::fault::Fault;
 use crate::model::ids::{digest, list};
+use crate::model::limits::LimitKind;
+use crate::model::receipt::Receipt;
 
 /// How long the first worker is waited for.
 const FIRST_WAIT: Duration = Duration::from_secs(10);
@@ -63,8 +63,11 @@ impl Drop for Submitter {
 }
 
 impl Submitter {
-    /// The error may be a [`Pause`].
-    pub(in crate::checks) fn connect(url: &str, farm: &CheckRunner, cancel_token: &CancelToken) -> Result<Submitter> {
+    pub(in crate::checks) fn connect(
+        url: &str,
+        farm: &CheckRunner,
+        cancel_token: &CancelToken,
+    ) -> Result<Submitter, Fault> {
         let terms = terms_of(farm)?;
         let source_server = Arc::new(SourceServer::new(farm.repository.clone(), terms.project.clone()));
         let connect = async {
@@ -92,8 +95,14 @@ impl Submitter {
         &self.terms.root
     }
 
-    /// Leaves the log and the job's files where a run on this machine would have. The error may be a [`Pause`].
-    pub fn run(&self, job: CheckJob, run_dir: &Path, log: &str, cancel_token: &CancelToken) -> Result<CheckOutcome> {
+    /// Leaves the log and the job's files where a run on this machine would have.
+    pub fn run(
+        &self,
+        job: CheckJob,
+        run_dir: &Path,
+        log: &str,
+        cancel_token: &CancelToken,
+    ) -> Result<CheckOutcome, Fault> {
         let own = || format!("{}-{}", self.terms.sitting, self.sent.fetch_add(1, Ordering::Relaxed));
         let key = JobKey(format!(
             "{}.{}",
@@ -115,9 +124,9 @@ impl Submitter {
                 let output = WireBytes(format!("The farm gave this job up: {why}.\n").into());
                 (Ok(Receipt { stopped_because: Some(why), ..Receipt::default() }), output)
             }
-            JobReport::GivenUp(why) => return Err(Pause::Farm(format!("A job was given up: {why}.")).into()),
+            JobReport::GivenUp(why) => return Err(Fault::farm(format!("A job was given up: {why}."))),
             JobReport::Failed { worker, why } => {
-                return Err(Pause::Farm(format!("The worker {worker} cannot run a job: {why}")).into());
+                return Err(Fault::farm(format!("The worker {worker} cannot run a job: {why}")));
             }
         };
         let path = run_dir.join(log);
@@ -225,12 +234,12 @@ impl Submitter {
     }
 }
 
-fn until_cancelled<T>(work: impl Future<Output = Result<T>>, cancel_token: &CancelToken) -> Result<T> {
+fn until_cancelled<T>(work: impl Future<Output = Result<T>>, cancel_token: &CancelToken) -> Result<T, Fault> {
     RUNTIME.block_on(async {
         select! {
             biased;
-            () = cancel_token.until_cancelled() => bail!("It was interrupted."),
-            outcome = work => outcome.map_err(|error| Pause::Farm(format!("{error:#}")).into()),
+            () = cancel_token.until_cancelled() => Err(Fault::other("It was interrupted.")),
+            outcome = work => outcome.map_err(|error| Fault::farm(format!("{error:#}"))),
         }
     })
 }

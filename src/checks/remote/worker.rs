@@ -1,7 +1,8 @@
 //! A worker: it takes a job from the queue for each free slot, keeps its deadline moving, and stores its result.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -20,8 +21,8 @@ use super::worker_cache::WorkerCache;
 use crate::host::faults;
 use crate::host::process::cancel::CancelToken;
 use crate::host::secrets::redaction::plain;
-use crate::jobs::run::rules::pause::Pause;
-use crate::jobs::run::rules::settings::Settings;
+use crate::model::fault::{Fault, FaultKind};
+use crate::model::settings::Settings;
 
 /// From this delivery on, a job has the worker to itself, so that one which kills workers takes no other with it.
 const ALONE_FROM: i64 = 3;
@@ -166,10 +167,10 @@ impl Worker {
                 Ok(report) => report,
                 Err(_) if self.abort.is_cancelled() => return AckKind::Nak(None),
                 Err(_) if cancel_token.is_cancelled() => None,
-                Err(error) => {
-                    let why = match error.downcast_ref() {
-                        Some(Pause::Containment(why)) => format!("jobs cannot be contained: {why}"),
-                        _ => format!("{error:#}"),
+                Err(fault) => {
+                    let why = match fault.kind {
+                        FaultKind::Sandbox { why } => format!("jobs cannot be contained: {why}"),
+                        _ => fault.message,
                     };
                     tracing::warn!("cannot run a job: {}", plain(&why));
                     Some(JobReport::Failed { worker: self.worker_cache.name.clone(), why })
@@ -193,7 +194,7 @@ impl Worker {
         message: &Message,
         key: &JobKey,
         cancel_token: &CancelToken,
-    ) -> Result<Option<JobReport>> {
+    ) -> Result<Option<JobReport>, Fault> {
         let (connection, count) = (&self.worker_cache.connection, deliveries(message));
         if count > 1 && connection.look_up(RESULTS, &key.result()).await?.is_some() {
             return Ok(None);

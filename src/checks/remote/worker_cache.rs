@@ -17,15 +17,17 @@ use super::connection::Connection;
 use super::wire::{
     JobReport, JobRequest, SourceReply, SourceRequest, SubmitterConfig, WireBytes, WireFiles, source_of,
 };
-use crate::checks::{self, CheckRunner};
+use crate::checks::CheckRunner;
 use crate::git::repository::{self, Repository};
 use crate::host::fs::files;
 use crate::host::fs::lock::Lock;
 use crate::host::process::cancel::CancelToken;
-use crate::jobs::run::rules::budget::LimitKind;
-use crate::jobs::run::rules::receipt::Receipt;
-use crate::jobs::run::rules::settings::Settings;
+use crate::model::check_config::CheckConfig;
+use crate::model::fault::Fault;
 use crate::model::ids::{CommitId, Revision, TreeId, digest};
+use crate::model::limits::LimitKind;
+use crate::model::receipt::Receipt;
+use crate::model::settings::Settings;
 
 /// A project or a set-up that has not been used for this long is removed.
 const KEPT: Duration = Duration::from_secs(7 * 24 * 60 * 60);
@@ -56,7 +58,7 @@ pub struct SubmitterChecks {
 
 impl WorkerCache {
     /// `None` if its submitter is not there to supply the source. It sends the job again when it is.
-    pub fn fill(&self, order: &JobRequest, cancel_token: &CancelToken) -> Result<Option<JobReport>> {
+    pub fn fill(&self, order: &JobRequest, cancel_token: &CancelToken) -> Result<Option<JobReport>, Fault> {
         let JobRequest { terms, job, files } = order;
         let account = self.account(terms, &job.revision)?;
         let check_runner = &account.check_runner;
@@ -98,9 +100,8 @@ impl WorkerCache {
         };
         settings.limits.insert(LimitKind::CheckSeconds, terms.setup_seconds);
         let logs = tempfile::tempdir_in(home.join("logs"))?;
-        let state =
-            checks::without_a_run("worker".into(), home.to_string_lossy().into(), revision.clone(), settings, false);
-        let mut check_runner = CheckRunner::new(&repository, logs.path(), &state);
+        let config = CheckConfig::scratch("worker".into(), home.to_string_lossy().into(), revision.clone(), settings);
+        let mut check_runner = CheckRunner::new(&repository, logs.path(), config);
         check_runner.given_secrets = Some(terms.secrets.clone());
         check_runner.resize(self.slots);
         if accounts.iter().all(|other| other.check_runner.home != home) {

@@ -12,11 +12,11 @@ use crate::cli::output::TextPage;
 use crate::cli::output::terminal::{self, BOLD, DIM};
 use crate::cli::session::{self, RunSession};
 use crate::host::secrets::redaction;
-use crate::jobs::run::rules::event::Event;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::stats::{RoleStats, RunStats, Tally};
+use crate::jobs::run::rules::summaries::stats::{RoleStats, RunStats, Tally};
+use crate::jobs::run::rules::types::event::Event;
 use crate::journal::database::{self, JournalFollower, JournalReader, WriterLock};
-use crate::journal::runs;
+use crate::journal::folders;
 use crate::model::ids::list;
 
 const CAUSES_SHOWN: usize = 3;
@@ -46,7 +46,7 @@ pub fn main(common: &Common) -> Result<ExitCode> {
                 trial.finished(&state, WriterLock::is_held(run_dir));
                 analysis = trial;
             }
-            Err(error) => unreadable.push((runs::id_of(run_dir), format!("{error:#}"))),
+            Err(error) => unreadable.push((folders::id_of(run_dir), format!("{error:#}"))),
         }
     }
     if common.json {

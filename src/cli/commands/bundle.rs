@@ -17,7 +17,7 @@ use crate::cli::session::RunSession;
 use crate::host::fs::archive;
 use crate::host::process::cores;
 use crate::jobs::run::views::bundle::Bundle;
-use crate::journal::runs;
+use crate::journal::folders;
 
 const CAUTION: &str = "Secrets that autocode knows, or knows the shape of, are taken out. The task, paths and Git names \
                        are not, and reports, commands and their output may quote your code. Read it before you share it.";
@@ -42,7 +42,7 @@ pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
         // In the checkout it would be taken for an edit to the source.
         None => session.run_dir.join("bundle.tar.gz"),
     };
-    let id = runs::id_of(&session.run_dir);
+    let id = folders::id_of(&session.run_dir);
     let facts = json!({
         "autocode": env!("CARGO_PKG_VERSION"), "run_id": id, "system": System::long_os_version(),
         "kernel": System::kernel_version(), "architecture": std::env::consts::ARCH, "cores": cores::count(),

@@ -6,9 +6,9 @@ use anyhow::Result;
 
 use crate::cli::session::RunSession;
 use crate::cli::{Common, notify};
-use crate::git::workspace::Workspace;
-use crate::jobs::run::rules::action::Action;
-use crate::jobs::run::rules::event::Step;
+use crate::jobs::run::rules::types::action::Action;
+use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::work::edits;
 use crate::journal::database::WriterLock;
 use crate::journal::inbox::Inbox;
 
@@ -26,11 +26,11 @@ pub fn main(common: &Common) -> Result<ExitCode> {
     // The writer may have left before it read the letter, which must not then cancel a later resume.
     inbox.drain(|_: serde_json::Value| Ok(()))?;
     // A supervisor that took the letter has told of the end itself.
-    let is_news = journal.state().step != Step::Cancelled;
+    let is_news = journal.state().step() != Step::Cancelled;
     session.act(&mut journal, Action::Cancel)?;
     let state = journal.state().clone();
     // Puts the edits of a Builder that died with its supervisor on a ref too.
-    Workspace::of(&session.repository, &state.start).keep_edits(&state)?;
+    edits::keep(&session.repository, &state)?;
     session.update_branch(&state.start);
     drop(journal);
     session.show(&state)?;

@@ -16,8 +16,10 @@ use crate::git::{public_branch, scratch_copies};
 use crate::host::fs::files;
 use crate::jobs::fix::work::scratch_dir;
 use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::store::run_list;
+use crate::jobs::run::work::edits;
 use crate::journal::database::{self, WriterLock};
-use crate::journal::runs;
+use crate::journal::folders;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -31,8 +33,8 @@ pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
     scratch_copies::drain(Path::new(&repository.home()?))?;
     scratch_dir::clean(&repository)?;
     let (mut cleaned, mut kept) = (Vec::new(), Vec::new());
-    for (run_dir, _) in runs::all(&repository.runs()) {
-        let id = runs::id_of(&run_dir);
+    for (run_dir, _) in run_list::all(&repository.runs()) {
+        let id = folders::id_of(&run_dir);
         match clean(&repository, &run_dir, arguments.logs) {
             Ok(None) => cleaned.push(id),
             Ok(Some(why)) => kept.push((id, why)),
@@ -57,13 +59,13 @@ fn clean(repository: &Repository, run_dir: &Path, logs: bool) -> Result<Option<S
         return Ok(Some("it is not finished".to_owned()));
     };
     for attempt in state.attempts.iter().filter(|_| logs) {
-        let folder = run_dir.join(runs::attempt_folder(&attempt.launch.id));
-        [runs::PROMPT, runs::STDIN, runs::STDOUT, runs::STDERR, transcript_file::FILE]
+        let folder = run_dir.join(folders::attempt_folder(&attempt.launch.id));
+        [folders::PROMPT, folders::STDIN, folders::STDOUT, folders::STDERR, transcript_file::FILE]
             .iter()
             .try_for_each(|name| files::remove(&folder.join(name)))?;
     }
-    public_branch::update(repository, &state.start)?;
-    let workspace = Workspace::of(repository, &state.start);
+    public_branch::update(repository, &state.start.workspace())?;
+    let workspace = Workspace::of(repository, &state.start.workspace());
     if !state.start.workflow.builds() {
         return workspace.remove().map(|()| None);
     }
@@ -72,8 +74,8 @@ fn clean(repository: &Repository, run_dir: &Path, logs: bool) -> Result<Option<S
         return workspace.shed().map(|()| None);
     }
     // Whatever was edited there since goes on the branch first.
-    workspace.keep_edits(&state)?;
-    public_branch::update(repository, &state.start)?;
+    edits::keep(repository, &state)?;
+    public_branch::update(repository, &state.start.workspace())?;
     if let [first, ..] = &workspace.left_out()?[..] {
         let place = workspace.tree.dir.display();
         return Ok(Some(format!("ignored files such as {first} are in no commit. Remove them from {place}")));

@@ -17,8 +17,8 @@ use crate::git::repository::Repository;
 use crate::host::fs::files;
 use crate::host::process::trusted_tool::TrustedTool;
 use crate::host::sandbox;
-use crate::jobs::run::rules::containment::SandboxBackend;
-use crate::jobs::run::rules::settings::{Engine, Settings};
+use crate::model::sandbox::SandboxBackend;
+use crate::model::settings::{Engine, Settings};
 use crate::proof::suite;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]

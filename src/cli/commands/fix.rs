@@ -22,7 +22,7 @@ use crate::jobs::fix::work::attempt::FixContext;
 use crate::jobs::fix::work::proposal::SavedProposal;
 use crate::jobs::fix::work::result::{self, FixReport};
 use crate::journal::database::{self, Journal, WriterLock};
-use crate::model::ids::{Role, digest};
+use crate::model::ids::digest;
 
 #[derive(Args)]
 struct FixFlags {
@@ -94,7 +94,7 @@ fn work(common: &Common, terms: FixFlags, agent: EngineFlags, proposal: Option<&
         };
         repository.head()?;
         let mut setup = terms.scan.setup(repository, flags, usual, progress)?;
-        let mut route = has_an_agent.then(|| setup.settings.route(Role::Builder));
+        let mut route = has_an_agent.then(|| setup.settings.fixer_route());
         route.iter_mut().try_for_each(|route| settle(route, "--effort"))?;
         let by = Some(session::person(common, &setup.repository));
         let policy = FixPolicy { route, by, tokens: terms.authorize, ..terms.fix.policy(&mut setup)? };

@@ -11,13 +11,13 @@ use crate::agents::transcript_file::{self, TranscriptEntry, TranscriptKind};
 use crate::cli::Common;
 use crate::cli::output::terminal::{self, BAD, BOLD, DIM, GOOD, plain, styled};
 use crate::cli::session::RunSession;
-use crate::jobs::run::rules::event::AttemptOutcome;
-use crate::jobs::run::rules::report::spelled;
 use crate::jobs::run::rules::state::{Attempt, RunState};
+use crate::jobs::run::rules::types::event::AttemptOutcome;
 use crate::jobs::run::store::run_watcher::ChangeSignal;
 use crate::jobs::run::views::live_run::LiveRun;
-use crate::journal::runs;
+use crate::journal::folders;
 use crate::model::ids::list;
+use crate::model::spelling::spelled;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -31,7 +31,7 @@ pub struct Arguments {
 pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
     let (session, state) = RunSession::look(common)?;
     let attempt = choose(&state, arguments.attempt.as_deref().unwrap_or_default())?;
-    let (id, folder) = (&attempt.launch.id, session.run_dir.join(runs::attempt_folder(&attempt.launch.id)));
+    let (id, folder) = (&attempt.launch.id, session.run_dir.join(folders::attempt_folder(&attempt.launch.id)));
     let mut entries = transcript_file::open(&folder);
     if common.json {
         let entries: Vec<_> = entries.into_iter().flatten().collect();

@@ -14,13 +14,13 @@ use crate::git::merge::{Merge, spoken};
 use crate::git::workspace::Workspace;
 use crate::host::process::cancel::CancelToken;
 use crate::host::process::signals;
-use crate::jobs::run::rules::event::Step;
-use crate::jobs::run::rules::evidence::is_unproven;
-use crate::jobs::run::rules::input::Input;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::status;
+use crate::jobs::run::rules::state::proving::is_unproven;
+use crate::jobs::run::rules::summaries::status;
+use crate::jobs::run::rules::types::input::Input;
+use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::work::merge_check;
 use crate::journal::database::Journal;
-use crate::proof::for_merge;
 
 /// How often a merge starts again because the checkout changed while it was being tested.
 const MAX_TRIES: usize = 5;
@@ -38,7 +38,7 @@ pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
     let mut journal = session.open()?;
     let state = journal.state().clone();
     let (name, see) = (status::name(&state), session.command("status"));
-    ensure!(state.step == Step::Complete, "Only a complete run can be merged, and this one is {name}.\nSee: {see}");
+    ensure!(state.step() == Step::Complete, "Only a complete run can be merged, and this one is {name}.\nSee: {see}");
     ensure!(!state.is_analysing(), "This run changed nothing, so there is nothing to merge.\nSee: {see}");
     let message = if state.merged && arguments.into.is_none() {
         let target = state.merged_into.as_deref().map_or(String::new(), |target| format!(", into {}", spoken(target)));
@@ -75,8 +75,8 @@ fn merge(session: &RunSession, journal: &mut Journal<RunState>, asked: Option<&s
     let (target, commit) = (spoken(&merge.target), merge.commits.then(|| merge.after.commit.clone()));
     let recorded = journal.submit(Input::Merged { target: Some(merge.target.clone()), commit: commit.clone() });
     recorded.with_context(|| format!("The result is in {target}, but that is not on record. Merge again"))?;
-    if state.completion.as_ref().is_some_and(|completion| completion.left_out().is_empty()) {
-        Workspace::of(&session.repository, &state.start).remove()?;
+    if state.completion.as_ref().is_some_and(|completion| completion.left_out.as_slice().is_empty()) {
+        Workspace::of(&session.repository, &state.start.workspace()).remove()?;
     }
     let done = match commit {
         _ if merge.after.tree == merge.before.tree => {
@@ -85,7 +85,10 @@ fn merge(session: &RunSession, journal: &mut Journal<RunState>, asked: Option<&s
             )
         }
         Some(commit) => {
-            format!("Merged {}{label} into {target} as {commit:.12}.", state.start.branch().unwrap_or_default())
+            format!(
+                "Merged {}{label} into {target} as {commit:.12}.",
+                state.start.workspace().branch().unwrap_or_default()
+            )
         }
         None => format!(
             "Applied the run's change{label} to your working tree, on {target}. Your files as they were are kept as {}.",
@@ -102,12 +105,12 @@ fn tested_merge(
     asked: Option<&str>,
     cancel_token: &CancelToken,
 ) -> Result<(Merge, bool)> {
-    let work_out = || Merge::work_out(&session.repository, &state.start, &state.source, asked);
+    let work_out = || Merge::work_out(&session.repository, &state.start.workspace(), state.source(), asked);
     let mut merge = work_out()?;
     terminal::note(&terminal::plain(&format!("Merging into {}.", spoken(&merge.target))));
     for _ in 0..MAX_TRIES {
         let content_of = |revision| session.repository.content_of(revision);
-        if content_of(&merge.after)? == content_of(&state.source)? || merge.after.tree == merge.before.tree {
+        if content_of(&merge.after)? == content_of(state.source())? || merge.after.tree == merge.before.tree {
             return Ok((merge, false));
         }
         let change = match merge.head == state.start.head {
@@ -134,15 +137,12 @@ fn tested_merge(
 
 fn breakages(session: &RunSession, state: &RunState, merge: &Merge, cancel_token: &CancelToken) -> Result<Vec<String>> {
     let (check_runner, progress) =
-        (CheckRunner::new(&session.repository, &session.run_dir, state), ProgressDisplay::new());
-    let outcome = for_merge::breakages(&check_runner, state, [&merge.before, &merge.after], cancel_token, &|what| {
+        (CheckRunner::new(&session.repository, &session.run_dir, state.check_config()), ProgressDisplay::new());
+    let outcome = merge_check::breakages(&check_runner, state, [&merge.before, &merge.after], cancel_token, &|what| {
         progress.running(what)
     });
     progress.finish();
-    outcome.map_err(|error| {
-        anyhow!(
-            "Nothing was merged, since the merged tree cannot be tested. {}",
-            check_runner.pause_for(error).row(state).cause
-        )
+    outcome.map_err(|fault| {
+        anyhow!("Nothing was merged, since the merged tree cannot be tested. {}", check_runner.explain(fault).message)
     })
 }

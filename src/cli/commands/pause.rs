@@ -8,7 +8,7 @@ use super::farm;
 use crate::cli::Common;
 use crate::cli::output::terminal;
 use crate::cli::session::RunSession;
-use crate::jobs::run::rules::action::Action;
+use crate::jobs::run::rules::types::action::Action;
 use crate::journal::database::WriterLock;
 use crate::journal::inbox::Inbox;
 

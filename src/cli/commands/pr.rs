@@ -12,10 +12,10 @@ use crate::cli::output::terminal::{self, plain};
 use crate::cli::session::RunSession;
 use crate::git::publish::{self, PublishedTree};
 use crate::host::net::github::{GitHub, NewPullRequest};
-use crate::jobs::run::rules::event::Step;
-use crate::jobs::run::rules::evidence::Evidence;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::status;
+use crate::jobs::run::rules::summaries::evidence::Evidence;
+use crate::jobs::run::rules::summaries::status;
+use crate::jobs::run::rules::types::step::Step;
 use crate::jobs::run::store::pull_request::{self, MAX_TITLE, PullRequestContext};
 use crate::jobs::run::views::secrets;
 use crate::model::ids::{CommitId, RunId, some_of};
@@ -93,7 +93,8 @@ pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
     // Nothing is journalled. The lock keeps the result still, and a second `pr` out.
     let _lock = session.lock()?;
     let (mut state, repository) = (publishable(&session)?, &session.repository);
-    let edition = publish::edition(repository, &state.start, &state.source, arguments.include_uncommitted)?;
+    let edition =
+        publish::edition(repository, &state.start.workspace(), state.source(), arguments.include_uncommitted)?;
     secrets::recall(repository, &session.run_dir, &state.settings);
     leave_out_what_is_private(&mut state, &edition);
     let (start, evidence) = (&state.start, Evidence::of(&state).context(NO_CHANGE)?);
@@ -132,7 +133,7 @@ pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
         terminal::warn(&format!("{base} lacks {earlier_commits} of the commits that the run started on. They go too."));
     }
 
-    let push = || repository.push(start, &commit, &remote, &branch, runs_hooks);
+    let push = || repository.push(&start.workspace(), &commit, &remote, &branch, runs_hooks);
     let after_the_push = |error| {
         anyhow!("{error:#}\n{branch} is pushed. Give the command again: it goes on from there, and repeats nothing.")
     };
@@ -176,8 +177,11 @@ pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
 fn publishable(session: &RunSession) -> Result<RunState> {
     let state = session.read()?;
     let (name, see) = (status::name(&state), session.command("status"));
-    ensure!(state.step == Step::Complete, "Only a complete run can be published, and this one is {name}.\nSee: {see}");
-    ensure!(state.source.tree != state.start.base.tree, NO_CHANGE);
+    ensure!(
+        state.step() == Step::Complete,
+        "Only a complete run can be published, and this one is {name}.\nSee: {see}"
+    );
+    ensure!(state.source().tree != state.start.base.tree, NO_CHANGE);
     session.ensure_unchanged(&state)?;
     Ok(state)
 }
@@ -188,7 +192,7 @@ fn leave_out_what_is_private(state: &mut RunState, edition: &PublishedTree) {
     if state.start.issue.is_some() {
         state.start.request = issue::own_words(&state.start.request).to_owned();
     }
-    if let Some(statement) = &mut state.study.statement {
+    if let Some(statement) = &mut state.analysis.statement {
         statement.citations.retain(|citation| !edition.withheld.contains(&citation.file));
     }
 }
@@ -197,12 +201,14 @@ fn leave_out_what_is_private(state: &mut RunState, edition: &PublishedTree) {
 fn commit(session: &RunSession, state: &RunState, evidence: &Evidence, edition: &PublishedTree) -> Result<CommitId> {
     let (repository, start) = (&session.repository, &state.start);
     ensure!(edition.tree != repository.revision(&start.head.0, &start.base)?.tree, NO_CHANGE);
-    if repository.only_message(start, &state.source)?.is_some_and(|message| pull_request::is_harmless(&message))
-        && edition.tree == state.source.tree
+    if repository
+        .only_message(&start.workspace(), state.source())?
+        .is_some_and(|message| pull_request::is_harmless(&message))
+        && edition.tree == state.source().tree
     {
-        return Ok(state.source.commit.clone());
+        return Ok(state.source().commit.clone());
     }
-    repository.condense(start, &state.source, &edition.tree, &(pull_request::subject(evidence) + "\n"))
+    repository.condense(&start.workspace(), state.source(), &edition.tree, &(pull_request::subject(evidence) + "\n"))
 }
 
 /// A hook runs in the checkout with no sandbox. After an in-place run, what it finds there is an agent's code.

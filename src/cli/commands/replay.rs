@@ -19,7 +19,7 @@ use crate::host::process::signals;
 use crate::host::sandbox;
 use crate::host::secrets::redaction;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::status;
+use crate::jobs::run::rules::summaries::status;
 use crate::jobs::run::views::secrets;
 use crate::journal::database::WriterLock;
 

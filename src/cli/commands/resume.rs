@@ -8,9 +8,9 @@ use clap::{Args, ValueEnum};
 use crate::cli::Common;
 use crate::cli::options::{Options, settle_engines};
 use crate::cli::session::RunSession;
-use crate::jobs::run::rules::action::{Action, ResumeRequest};
-use crate::jobs::run::rules::person_request::PersonResponse;
 use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::types::action::{Action, ResumeRequest};
+use crate::jobs::run::rules::types::person_request::PersonResponse;
 use crate::model::ids::{AttemptId, FindingId, MilestoneId};
 use crate::model::scope::is_within;
 

@@ -9,9 +9,9 @@ use clap::Args;
 use crate::cli::Common;
 use crate::cli::output::{self, terminal};
 use crate::cli::session::RunSession;
-use crate::jobs::run::rules::action::Action;
-use crate::jobs::run::rules::review_summary::{self, ReviewSummary};
 use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::summaries::review_summary::{self, ReviewSummary};
+use crate::jobs::run::rules::types::action::Action;
 use crate::model::ids::CriterionId;
 
 /// Of one step's diff. `git diff` has the rest.

@@ -18,13 +18,13 @@ use crate::git::repository::Repository;
 use crate::git::workspace::{self, Workspace};
 use crate::host::fs::files;
 use crate::host::sandbox;
-use crate::jobs::run::rules::event::Start;
-use crate::jobs::run::rules::settings::Settings;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::workflow::Workflow;
+use crate::jobs::run::rules::types::event::Start;
+use crate::jobs::run::rules::types::workflow::Workflow;
 use crate::journal::database::Journal;
-use crate::journal::runs;
+use crate::journal::folders;
 use crate::model::ids::Revision;
+use crate::model::settings::Settings;
 use crate::proof::suite;
 
 const MAX_TASK_MIB: u64 = 4;
@@ -119,7 +119,7 @@ pub fn begin(
     order: NewRunRequest,
 ) -> Result<(RunSession, Journal<RunState>)> {
     let NewRunRequest { request, issue, workflow, change, in_place, is_uncontained, settings } = order;
-    let (run_id, run_dir) = runs::create(&repository.runs())?;
+    let (run_id, run_dir) = folders::create(&repository.runs())?;
     let leftovers = [run_dir.clone(), workspace::place(&home, &run_id)];
     let record = || {
         let session = RunSession::at(common, repository, run_dir);
@@ -151,7 +151,7 @@ pub fn begin(
             issue,
         };
         if let Some(against) = &start.against {
-            let workspace = Workspace::of(&session.repository, &start);
+            let workspace = Workspace::of(&session.repository, &start.workspace());
             [against, &start.base].iter().try_for_each(|side| workspace.keep(&side.commit))?;
         }
         terminal::note(&output::opening(&start));

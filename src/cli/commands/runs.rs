@@ -8,15 +8,16 @@ use serde_json::{Value, json};
 use crate::cli::Common;
 use crate::cli::output::terminal;
 use crate::cli::session::{self, RunSession};
-use crate::jobs::run::rules::status::Status;
-use crate::journal::runs;
+use crate::jobs::run::rules::summaries::status::Status;
+use crate::jobs::run::store::run_list;
+use crate::journal::folders;
 
 pub fn main(common: &Common) -> Result<ExitCode> {
     let repository = session::project(common)?;
     let (mut rows, mut lines) = (Vec::<Value>::new(), Vec::new());
-    let default = runs::current(&repository.runs()).map(|(run_dir, _)| run_dir);
-    for (run_dir, state) in runs::all(&repository.runs()) {
-        let id = runs::id_of(&run_dir).0;
+    let default = run_list::current(&repository.runs()).map(|(run_dir, _)| run_dir);
+    for (run_dir, state) in run_list::all(&repository.runs()) {
+        let id = folders::id_of(&run_dir).0;
         let is_the_default = default.as_ref() == Some(&run_dir);
         let session = RunSession::at(common, repository.clone(), run_dir).known_as_the_default(is_the_default);
         match state.and_then(|state| Ok((session.live_info(&state)?, state))) {

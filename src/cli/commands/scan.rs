@@ -12,7 +12,6 @@ use crate::cli::options::fix_options::ScanOptions;
 use crate::cli::output::{self, terminal};
 use crate::cli::refusals::recorded;
 use crate::host::process::signals;
-use crate::jobs::fix::work::attempt::stop_for;
 use crate::jobs::fix::work::{sarif, scan};
 
 #[derive(Args)]
@@ -31,7 +30,8 @@ pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
         let setup = arguments.options.setup(repository, arguments.checks.into(), "default", progress)?;
         let logs = tempfile::tempdir()?;
         let (cancel_token, _listening) = signals::cancel_token()?;
-        let findings = scan::checkout(&setup, logs.path(), &cancel_token).map_err(|error| anyhow!(stop_for(error)))?;
+        let findings =
+            scan::checkout(&setup, logs.path(), &cancel_token).map_err(|error| anyhow!(error.into_stop().detail))?;
         progress.finish();
         if common.json {
             terminal::json(&json!({"findings": findings.iter().map(|finding| &finding.summary).collect::<Vec<_>>()}))?;

@@ -8,7 +8,7 @@ use clap::Args;
 use crate::cli::Common;
 use crate::cli::output::{self, terminal};
 use crate::cli::session::RunSession;
-use crate::jobs::run::rules::status::Status;
+use crate::jobs::run::rules::summaries::status::Status;
 
 #[derive(Args)]
 pub struct Arguments {

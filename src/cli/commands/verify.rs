@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use clap::Args;
 use serde_json::{Value, json};
 
-use crate::checks::{self, CheckRunner};
+use crate::checks::CheckRunner;
 use crate::cli::options::Options;
 use crate::cli::options::check_flags::CheckFlags;
 use crate::cli::options::sides::{self, ChangeSides};
@@ -20,12 +20,13 @@ use crate::host::fs::files;
 use crate::host::process::cancel::CancelToken;
 use crate::host::process::signals;
 use crate::host::sandbox;
-use crate::jobs::run::rules::lifecycle::{LifecycleDeclaration, LifecycleKind};
-use crate::jobs::run::rules::pause::Pause;
-use crate::jobs::run::rules::proof_record::{ProofClaim, ProofRecord, ProofVerdict};
-use crate::jobs::run::rules::reason::ReasonCode;
 use crate::jobs::run::store::markdown;
+use crate::model::check_config::CheckConfig;
+use crate::model::fault::FaultKind;
 use crate::model::ids::RunId;
+use crate::model::lifecycle::{LifecycleDeclaration, LifecycleKind};
+use crate::model::proof_record::{ProofClaim, ProofRecord};
+use crate::model::reason::ProofVerdict;
 use crate::proof::for_verify;
 
 #[derive(Args, Default)]
@@ -156,11 +157,14 @@ fn prove(
              credentials, the user can add --allow-uncontained-tools to this command, or to that of the MCP server."
         );
     }
-    let mut state =
-        checks::without_a_run(run_id, home, candidate.clone(), settings, is_uncontained || obstacle.is_some());
-    state.start.against = Some(trusted);
+    let is_uncontained = is_uncontained || obstacle.is_some();
+    let config = CheckConfig {
+        trusted: trusted.tree,
+        is_uncontained,
+        ..CheckConfig::scratch(run_id, home, candidate.clone(), settings)
+    };
     files::make_folder(logs)?;
-    let check_runner = CheckRunner::new(repository, logs, &state);
+    let check_runner = CheckRunner::new(repository, logs, config);
     let Arguments { tests, guards, preserve, allow_test_change: allowed, mut lifecycle, .. } = arguments;
     lifecycle.iter_mut().for_each(|declared| declared.promises_atomicity = !arguments.no_contention);
     let claim = ProofClaim { base, candidate, tests, guards, needs_a_proven_test: !preserve, allowed };
@@ -172,14 +176,12 @@ fn prove(
         caller.cancel_token,
         caller.progress,
     );
-    let mut record = outcome.or_else(|error| {
-        let mut record = ProofRecord::default();
-        match error.downcast::<Pause>()? {
-            Pause::Farm(why) => bail!(why),
-            pause => record.object(ReasonCode::RunnerFailed, pause.row(&state).cause, ""),
-        }
-        anyhow::Ok(record)
-    })?;
-    record.notes.extend((state.is_uncontained && are_here).then(|| "The tests ran without containment.".to_owned()));
+    let mut record = match outcome {
+        Ok(record) => record,
+        // These say nothing about the change, so they are no verdict on it.
+        Err(fault) if matches!(fault.kind, FaultKind::Farm | FaultKind::Other) => bail!(fault.message),
+        Err(fault) => ProofRecord::of_a_fault(&fault),
+    };
+    record.notes.extend((is_uncontained && are_here).then(|| "The tests ran without containment.".to_owned()));
     Ok((claim, record))
 }

@@ -8,17 +8,18 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 
+use crate::cli::Common;
 use crate::cli::output::progress::HEARTBEAT;
 use crate::cli::output::terminal::{self, DIM, line, styled};
+use crate::cli::output::{self};
 use crate::cli::session::RunSession;
-use crate::cli::{Common, output};
-use crate::jobs::run::rules::budget::LimitKind;
-use crate::jobs::run::rules::messages::Tone;
-use crate::jobs::run::rules::status::Cost;
+use crate::jobs::run::rules::summaries::cost::Cost;
+use crate::jobs::run::rules::summaries::messages::Tone;
 use crate::jobs::run::store::run_watcher::ChangeSignal;
 use crate::jobs::run::views::live_info;
 use crate::jobs::run::views::live_run::{LiveRun, RunSnapshot};
 use crate::jobs::run::views::overview::{ActiveActor, at_work};
+use crate::model::limits::LimitKind;
 
 /// The messages from before the watch began.
 const BACKLOG: u64 = 10;

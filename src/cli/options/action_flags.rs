@@ -9,8 +9,8 @@ use clap::{ArgGroup, ArgMatches, Args, Command};
 use crate::cli::commands::{answer, resume, revise, status};
 use crate::cli::session::RunSession;
 use crate::cli::{Common, given, notify};
-use crate::jobs::run::rules::action::{Action, ResumeRequest};
 use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::types::action::{Action, ResumeRequest};
 use crate::model::ids::CriterionId;
 
 #[derive(Args)]

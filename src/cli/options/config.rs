@@ -12,10 +12,10 @@ use super::{Options, misspelling, package, schema, settle_engines};
 use crate::agents::price_table;
 use crate::git::repository::Repository;
 use crate::host::fs::files;
-use crate::jobs::run::rules::plan_check::pasting_fault;
-use crate::jobs::run::rules::settings::Settings;
+use crate::jobs::run::rules::state::plan_check::pasting_fault;
 use crate::jobs::run::store::project_memory::ProjectMemory;
 use crate::model::ids::Revision;
+use crate::model::settings::Settings;
 
 pub const FILE: &str = ".autocode/config.toml";
 

@@ -14,7 +14,7 @@ use crate::jobs::fix::rules::class::RiskClass;
 use crate::jobs::fix::rules::policy::{FixAmounts, FixPolicy};
 use crate::jobs::fix::work::runners::FixConfig;
 use crate::jobs::fix::work::scan::ScanProfile;
-use crate::jobs::run::rules::budget::LimitKind;
+use crate::model::limits::LimitKind;
 
 #[derive(Args, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "kebab-case")]

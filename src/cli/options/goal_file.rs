@@ -10,11 +10,11 @@ use serde_json::{Value, json};
 
 use super::misspelling;
 use crate::host::fs::files;
-use crate::jobs::run::rules::contract::Contract;
-use crate::jobs::run::rules::plan_check::{PlanProblem, problems};
 use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::state::plan_check::{PlanProblem, problems};
+use crate::jobs::run::rules::types::contract::Contract;
+use crate::jobs::run::work::preflight::syntax_error;
 use crate::model::ids::list;
-use crate::proof::preflight::syntax_error;
 
 const MAX_MIB: u64 = 4;
 const MAX_TOLD: usize = 20;

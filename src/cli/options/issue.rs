@@ -5,7 +5,7 @@ use anyhow::{Context, Result, ensure};
 use crate::cli::output::terminal;
 use crate::cli::{Common, session};
 use crate::host::net::github::{GitHub, Issue};
-use crate::jobs::run::rules::workflow::Workflow;
+use crate::jobs::run::rules::types::workflow::Workflow;
 
 pub struct TaskText {
     pub request: String,

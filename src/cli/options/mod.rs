@@ -23,9 +23,9 @@ use serde::Deserialize;
 use crate::agents;
 use crate::checks::remote::address;
 use crate::host::sandbox::hosts::Host;
-use crate::jobs::run::rules::budget::LimitKind;
-use crate::jobs::run::rules::settings::{Engine, Route, Settings};
 use crate::model::ids::{Role, list};
+use crate::model::limits::LimitKind;
+use crate::model::settings::{Engine, Route, Settings};
 
 const MAX_BUILDERS: usize = 64;
 

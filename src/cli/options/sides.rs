@@ -9,8 +9,8 @@ use super::{Options, config, package};
 use crate::git::repository::Repository;
 use crate::git::workspace::Workspace;
 use crate::host::fs::files;
-use crate::jobs::run::rules::settings::Settings;
 use crate::model::ids::{Revision, RunId};
+use crate::model::settings::Settings;
 use crate::proof::change::ChangeSide;
 
 const MAX_PATCH_MIB: u64 = 64;

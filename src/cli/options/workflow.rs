@@ -10,10 +10,10 @@ use crate::agents::price_table;
 use crate::git::repository::Repository;
 use crate::git::workspace;
 use crate::host::fs::files;
-use crate::jobs::run::rules::settings::Settings;
-use crate::jobs::run::rules::workflow::Workflow;
+use crate::jobs::run::rules::types::workflow::Workflow;
 use crate::model::ids::{Revision, RunId};
 use crate::model::scope;
+use crate::model::settings::Settings;
 
 #[derive(Args)]
 pub struct WorkflowFlags {

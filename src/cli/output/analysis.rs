@@ -4,13 +4,13 @@ use anstyle::Style;
 
 use super::page::TextPage;
 use super::status::{headline, way_on};
-use crate::cli::output::terminal::{BAD, DIM, GOOD, NOTICE, line};
-use crate::jobs::run::rules::analysis_report::{AnalysisEvidence, Conclusion};
-use crate::jobs::run::rules::gate::Completion;
-use crate::jobs::run::rules::report::spelled;
+use super::terminal::{BAD, DIM, GOOD, NOTICE, line};
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::status::{LiveRunInfo, Status};
+use crate::jobs::run::rules::summaries::analysis_report::{AnalysisEvidence, Conclusion};
+use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
+use crate::jobs::run::rules::summaries::status::Status;
 use crate::model::ids::some_of;
+use crate::model::spelling::spelled;
 
 pub fn outcome(outcome: &AnalysisEvidence, state: &RunState, around: &LiveRunInfo) -> String {
     let (status, mut page, plain) = (Status::new(state, around), TextPage::default(), Style::new());
@@ -20,12 +20,12 @@ pub fn outcome(outcome: &AnalysisEvidence, state: &RunState, around: &LiveRunInf
         Conclusion::NothingBlocks | Conclusion::Answered | Conclusion::Designed => GOOD,
     };
     page.styled(style.bold(), &headline(&status));
-    if let Some(seen) = outcome.study.reproduction {
+    if let Some(seen) = outcome.analysis.reproduction {
         page.heading("The runner saw no failure that holds");
         seen.objections.iter().for_each(|objection| page.row(NOTICE, "  - ", plain, objection));
         page.heading("The Reproducer said");
     }
-    let statement = outcome.study.statement;
+    let statement = outcome.analysis.statement;
     page.text(&statement.text);
     if !statement.findings.is_empty() {
         page.heading("Findings");
@@ -41,11 +41,11 @@ pub fn outcome(outcome: &AnalysisEvidence, state: &RunState, around: &LiveRunInf
         page.heading("Citations, each found by the runner");
     }
     statement.citations.iter().for_each(|at| page.row(plain, &format!("  {at} "), DIM, &line(&at.quote, 60)));
-    state.execution.round.proof.iter().for_each(|proof| super::proof::verdict(&mut page, "Proof: ", proof));
+    state.round().proof.iter().for_each(|proof| super::proof::verdict(&mut page, "Proof: ", proof));
     page.heading("Not verified");
     outcome.not_verified.iter().for_each(|gap| page.row(NOTICE, "  - ", plain, gap));
     page.gap();
-    let reviewed = state.completion.iter().flat_map(Completion::changes).map(|change| change.path.clone());
+    let reviewed = state.completion.iter().flat_map(|completion| &completion.changes).map(|change| change.path.clone());
     if state.start.against.is_some() {
         page.field("Reviewed", &some_of(&reviewed.collect::<Vec<_>>()));
     }

@@ -4,12 +4,12 @@ use anstyle::Style;
 use anyhow::Result;
 
 use super::TextPage;
-use crate::cli::output::terminal::{BOLD, DIM, NOTICE};
+use super::terminal::{BOLD, DIM, NOTICE};
 use crate::jobs::investigate::rules::job::{InvestigationJob, JobStatus, WorkflowRun};
 use crate::jobs::investigate::rules::policy::PolicyRevision;
 use crate::jobs::investigate::work::report::words;
-use crate::jobs::run::rules::report::{spelled, worded};
 use crate::model::ids;
+use crate::model::spelling::{spelled, worded};
 
 /// `selector` is the flags that lead to it.
 pub fn job(job: &InvestigationJob, selector: &str) -> String {

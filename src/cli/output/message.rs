@@ -1,7 +1,7 @@
 //! A progress message as one line.
 
-use crate::cli::output::terminal::{BAD, BOLD, DIM, GOOD, NOTICE, line, plain, styled};
-use crate::jobs::run::rules::messages::{ProgressMessage, Tone};
+use super::terminal::{BAD, BOLD, DIM, GOOD, NOTICE, line, plain, styled};
+use crate::jobs::run::rules::summaries::messages::{ProgressMessage, Tone};
 
 const WIDTH: usize = 90;
 

@@ -15,6 +15,17 @@ pub mod terminal;
 
 use std::path::Path;
 
+use super::commands::run::NewRunRequest;
+use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::summaries::analysis_report::AnalysisEvidence;
+use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
+use crate::jobs::run::rules::types::event::Start;
+use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::rules::types::workflow::Workflow;
+use crate::model::ids::list;
+use crate::model::settings::Settings;
+use terminal::{DIM, plain, styled};
+
 pub use message::{message, said};
 pub use page::TextPage;
 pub use plan::plan;
@@ -22,20 +33,10 @@ pub use proof::verification;
 pub use review::{dossier, pending};
 pub use status::{activity, headline, status};
 
-use super::commands::run::NewRunRequest;
-use crate::jobs::run::rules::analysis_report::AnalysisEvidence;
-use crate::jobs::run::rules::event::{Start, Step};
-use crate::jobs::run::rules::settings::Settings;
-use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::status::LiveRunInfo;
-use crate::jobs::run::rules::workflow::Workflow;
-use crate::model::ids::list;
-use terminal::{DIM, plain, styled};
-
 /// The view for a run that has just stopped.
 pub fn stop(state: &RunState, around: &LiveRunInfo) -> String {
-    let view = match state.step {
-        Step::Approval if state.pause.is_none() => plan(state, around),
+    let view = match state.step() {
+        Step::Approval if state.pause().is_none() => plan(state, around),
         Step::Complete if around.completion_current => match AnalysisEvidence::of(state) {
             Some(outcome) => analysis::outcome(&outcome, state, around),
             None => result::result(state, around),
@@ -47,7 +48,7 @@ pub fn stop(state: &RunState, around: &LiveRunInfo) -> String {
 
 pub fn opening(start: &Start) -> String {
     let place = place(start);
-    let dirty = if start.is_dirty() { ", with your uncommitted changes" } else { "" };
+    let dirty = if start.workspace().is_dirty() { ", with your uncommitted changes" } else { "" };
     let mut text = format!("Starting {place}{dirty}. Engine: {}.", routes(&start.settings));
     if let Some(package) = &start.settings.package {
         text += &format!("\nThe change and its tests are held to {package}.");
@@ -62,7 +63,7 @@ pub fn opening(start: &Start) -> String {
 }
 
 fn place(start: &Start) -> String {
-    match start.branch() {
+    match start.workspace().branch() {
         Some(branch) => format!("on branch {branch}"),
         None if start.in_place => "in place".to_owned(),
         None if start.against.is_some() => {

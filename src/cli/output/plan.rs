@@ -4,11 +4,12 @@ use anstyle::Style;
 
 use super::page::TextPage;
 use super::status::way_on;
-use crate::cli::output::terminal::{BAD, BOLD, DIM, GOOD, NOTICE};
-use crate::jobs::run::rules::contract::Contract;
-use crate::jobs::run::rules::plan_summary::{self, ComparisonLine, PlanComparison};
+use super::terminal::{BAD, BOLD, DIM, GOOD, NOTICE};
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::status::{LiveRunInfo, Status};
+use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
+use crate::jobs::run::rules::summaries::plan_summary::{self, ComparisonLine, PlanComparison};
+use crate::jobs::run::rules::summaries::status::Status;
+use crate::jobs::run::rules::types::contract::Contract;
 use crate::model::ids::list;
 
 pub fn plan(state: &RunState, around: &LiveRunInfo) -> String {

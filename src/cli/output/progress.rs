@@ -10,11 +10,13 @@ use crate::actors::root::ProgressSink;
 use crate::cli::output;
 use crate::jobs::fix::rules::machine as fixing;
 use crate::jobs::fix::rules::machine::FixLoop;
-use crate::jobs::run::rules::event::{Event, PauseTiming};
-use crate::jobs::run::rules::messages::{self, RUNNER, Tone};
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::status::ActiveStage;
+use crate::jobs::run::rules::summaries::messages::{self, RUNNER, Tone};
+use crate::jobs::run::rules::types::event::Event;
+use crate::jobs::run::rules::types::pause::PauseTiming;
 use crate::journal::database::JournalFollower;
+use crate::model::clocks::ActiveStage;
+use crate::model::spelling::titled;
 
 pub const HEARTBEAT: Duration = Duration::from_secs(60);
 
@@ -68,7 +70,7 @@ impl ProgressSink for ProgressDisplay {
                 self.0.set_message(format!("{} at work; {}", stages.len(), told(first)))
             }
             _ if self.0.elapsed() >= HEARTBEAT => {
-                stages.iter().for_each(|stage| self.say(&stage.role.to_string(), &styled(DIM, told(stage))));
+                stages.iter().for_each(|stage| self.say(&titled(&stage.role), &styled(DIM, told(stage))));
                 self.0.reset_elapsed();
             }
             _ => {}

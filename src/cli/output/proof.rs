@@ -5,10 +5,11 @@ use std::path::Path;
 use anstyle::Style;
 
 use super::page::TextPage;
-use crate::cli::output::terminal::{BAD, DIM, GOOD, NOTICE};
-use crate::jobs::run::rules::proof_record::{ProofRecord, ProofVerdict, TestStatus};
-use crate::jobs::run::rules::report::worded;
+use super::terminal::{BAD, DIM, GOOD, NOTICE};
 use crate::model::ids::{list, some_of};
+use crate::model::proof_record::{ProofRecord, TestStatus};
+use crate::model::reason::ProofVerdict;
+use crate::model::spelling::worded;
 
 /// Of each list. JSON has the rest.
 const SHOWN: usize = 10;

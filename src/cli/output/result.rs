@@ -4,10 +4,11 @@ use anstyle::Style;
 
 use super::page::TextPage;
 use super::status::{headline, way_on};
-use crate::cli::output::terminal::{BAD, DIM, GOOD, NOTICE, line};
-use crate::jobs::run::rules::evidence::Evidence;
+use super::terminal::{BAD, DIM, GOOD, NOTICE, line};
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::status::{LiveRunInfo, Status};
+use crate::jobs::run::rules::summaries::evidence::Evidence;
+use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
+use crate::jobs::run::rules::summaries::status::Status;
 
 const MAX_FILES: usize = 20;
 
@@ -16,7 +17,7 @@ pub fn result(state: &RunState, around: &LiveRunInfo) -> String {
     let Some(evidence) = Evidence::of(state) else { return super::status(state, around) };
     page.styled(GOOD.bold(), &headline(&status));
     page.text(evidence.outcome);
-    let failures = state.study.reproduction.iter().flat_map(|seen| &seen.failures);
+    let failures = state.analysis.reproduction.iter().flat_map(|seen| &seen.failures);
     failures.take(MAX_FILES).for_each(|one| page.field("Reproduced", &one.name));
     page.heading("Criteria");
     for row in &evidence.criteria {

@@ -3,13 +3,13 @@
 use anstyle::Style;
 
 use super::page::TextPage;
-use crate::cli::output::terminal::{BAD, DIM, GOOD, NOTICE, plain};
-use crate::jobs::run::rules::proof_record::ProvingTest;
-use crate::jobs::run::rules::receipt::CheckResult;
-use crate::jobs::run::rules::report::{spelled, worded};
-use crate::jobs::run::rules::review_summary::{AttributedStep, PendingCriterion, ReviewSummary};
-use crate::jobs::run::rules::status::LiveRunInfo;
+use super::terminal::{BAD, DIM, GOOD, NOTICE, plain};
+use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
+use crate::jobs::run::rules::summaries::review_summary::{AttributedStep, PendingCriterion, ReviewSummary};
 use crate::model::ids::{list, some_of};
+use crate::model::proof_record::ProvingTest;
+use crate::model::receipt::CheckResult;
+use crate::model::spelling::{spelled, worded};
 
 /// What belongs to no one criterion.
 pub fn dossier(dossier: &ReviewSummary, around: &LiveRunInfo) -> String {

@@ -3,19 +3,21 @@
 use anstyle::Style;
 
 use super::page::TextPage;
-use crate::cli::output::terminal::{BAD, BOLD, DIM, GOOD, NOTICE, line};
-use crate::jobs::run::rules::analysis_report::Conclusion;
-use crate::jobs::run::rules::batch::MemberProgress;
-use crate::jobs::run::rules::budget::LimitKind;
-use crate::jobs::run::rules::clocks::ClockReading;
-use crate::jobs::run::rules::event::{AttemptOutcome, Step};
-use crate::jobs::run::rules::messages::speaker;
-use crate::jobs::run::rules::need::NeedKind;
-use crate::jobs::run::rules::report::{spelled, worded};
+use super::terminal::{BAD, BOLD, DIM, GOOD, NOTICE, line};
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::status::{LiveRunInfo, MilestoneCheckpoint, Status};
+use crate::jobs::run::rules::summaries::analysis_report::Conclusion;
+use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
+use crate::jobs::run::rules::summaries::messages::speaker;
+use crate::jobs::run::rules::summaries::need::NeedKind;
+use crate::jobs::run::rules::summaries::status::{MilestoneCheckpoint, Status};
+use crate::jobs::run::rules::types::batch_status::MemberProgress;
+use crate::jobs::run::rules::types::event::AttemptOutcome;
+use crate::jobs::run::rules::types::step::Step;
 use crate::jobs::run::store::derived_files::DOCUMENT;
+use crate::model::clocks::ClockReading;
 use crate::model::ids::some_of;
+use crate::model::limits::LimitKind;
+use crate::model::spelling::{spelled, titled, worded};
 
 const SHOWN: usize = 5;
 
@@ -46,8 +48,8 @@ fn supervision(page: &mut TextPage, state: &RunState, status: &Status) {
     let (used, ceiling) = (status.recoveries.used, status.recoveries.ceiling);
     page.field("Used", &format!("{:.0} s{limit} active, {used} of {ceiling} recoveries", time.spent));
     for stage in status.active_stages.iter().take(SHOWN) {
-        let member = state.attempt(&stage.attempt_id).and_then(|attempt| attempt.launch.member.as_ref());
-        let who = speaker(stage.role, member);
+        let launch = state.attempt(&stage.attempt_id).map(|attempt| &attempt.launch);
+        let who = launch.map_or(titled(&stage.role), |launch| speaker(launch.role, launch.member.as_ref()));
         page.field("Now", &format!("{who}, {}", activity(&stage.activity)));
     }
     if status.queued_revisions > 0 {
@@ -163,7 +165,7 @@ pub(super) fn way_on(page: &mut TextPage, state: &RunState, status: &Status, aro
     status.stop_reason.iter().for_each(|reason| page.styled(NOTICE, reason));
     let revise = around.command(["revise", "--feedback", "TEXT"]);
     let Some(need) = &status.needs else {
-        return match (state.step, state.start.work_ref()) {
+        return match (state.step(), state.start.workspace().work_ref()) {
             (Step::Complete, _) if state.is_analysing() => {
                 if matches!(status.conclusion, Some(Conclusion::Answered | Conclusion::Designed)) {
                     page.command("Document", &format!("{}/{DOCUMENT}", around.run_dir));

@@ -16,11 +16,11 @@ use crate::cli::output::progress::ProgressDisplay;
 use crate::cli::output::terminal;
 use crate::cli::{conversation, detach, notify};
 use crate::git::workspace::Workspace;
-use crate::jobs::run::rules::action::{Action, ResumeRequest};
-use crate::jobs::run::rules::event::PauseTiming;
-use crate::jobs::run::rules::input::Input;
-use crate::jobs::run::rules::person_request::PersonResponse;
 use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::types::action::{Action, ResumeRequest};
+use crate::jobs::run::rules::types::input::Input;
+use crate::jobs::run::rules::types::pause::PauseTiming;
+use crate::jobs::run::rules::types::person_request::PersonResponse;
 use crate::jobs::run::store::project_memory::{self, ProjectMemory};
 use crate::jobs::run::store::secret_index::SecretIndex;
 use crate::journal::database::Journal;
@@ -97,7 +97,7 @@ impl RunSession {
         if state.start.in_place {
             self.claim_checkout()?;
         }
-        let check_runner = CheckRunner::new(&self.repository, &self.run_dir, state);
+        let check_runner = CheckRunner::new(&self.repository, &self.run_dir, state.check_config());
         let progress = ProgressDisplay::new();
         journal.follow(Box::new(progress.clone()));
         journal.follow(Box::new(SecretIndex(self.run_dir.clone())));
@@ -112,7 +112,7 @@ impl RunSession {
         })?;
         self.update_branch(&state.start);
         if state.completion.is_some() {
-            Workspace::of(&self.repository, &state.start).shed()?;
+            Workspace::of(&self.repository, &state.start.workspace()).shed()?;
         }
         if let Err(error) = self.learn(&state) {
             terminal::warn(&format!("{error:#}"));
@@ -133,9 +133,9 @@ impl RunSession {
         {
             whole = None;
         }
-        let suite = whole.zip(state.execution.round.replay.as_ref());
+        let suite = whole.zip(state.round().replay.as_ref());
         let passing = suite.and_then(|(suite, replay)| replay.receipt(&suite.command)).filter(|run| run.passed());
-        let tests = completion.changes().iter().filter(|change| example_tests::subject_of(&change.path).is_some());
+        let tests = completion.changes.iter().filter(|change| example_tests::subject_of(&change.path).is_some());
         let folders: BTreeSet<_> =
             tests.map(|change| scope::split(&change.path).0).filter(|dir| !dir.is_empty()).collect();
         ProjectMemory::update(&self.repository.root, passing.map(|run| run.command.as_str()), folders)

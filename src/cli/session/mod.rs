@@ -15,16 +15,17 @@ use crate::git::public_branch;
 use crate::git::repository::Repository;
 use crate::host;
 use crate::host::fs::lock::Lock;
-use crate::jobs::run::rules::action::{Action, Person};
-use crate::jobs::run::rules::event::Start;
-use crate::jobs::run::rules::input::Input;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::status::{LiveRunInfo, Status};
+use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
+use crate::jobs::run::rules::summaries::status::Status;
+use crate::jobs::run::rules::types::action::Action;
+use crate::jobs::run::rules::types::event::Start;
+use crate::jobs::run::rules::types::input::Input;
 use crate::jobs::run::store::derived_files::DerivedFiles;
+use crate::jobs::run::store::run_list;
 use crate::jobs::run::views::live_info;
 use crate::journal::database::{self, Journal, WriterLock};
-use crate::journal::runs;
-use crate::model::machine::Refusal;
+use crate::model::person::Person;
 use crate::web;
 
 const NO_RUNS: &str = "This project has no runs yet. Start one: autocode run 'what you want done'";
@@ -96,7 +97,7 @@ impl RunSession {
             (None, Some(name)) => Some(records.find(name.file_name().unwrap_or_default()))
                 .filter(|dir| database::file(dir).exists())
                 .with_context(|| format!("{} is not a run. `autocode runs` lists them.", name.display()))?,
-            (None, None) => runs::current(&records).context(NO_RUNS)?.0,
+            (None, None) => run_list::current(&records).context(NO_RUNS)?.0,
         };
         Ok(RunSession::at(common, repository, run_dir))
     }
@@ -111,7 +112,7 @@ impl RunSession {
         let (run_dir, state) = thread::scope(|scope| {
             // A look at a finished run's tree needs it.
             scope.spawn(|| repository.config());
-            runs::current(&repository.runs()).context(NO_RUNS)
+            run_list::current(&repository.runs()).context(NO_RUNS)
         })?;
         Ok((RunSession::at(common, repository, run_dir).known_as_the_default(true), state?))
     }
@@ -148,7 +149,7 @@ impl RunSession {
 
     /// The run's work is safe on its own ref, so a failure here stops nothing.
     pub fn update_branch(&self, start: &Start) {
-        if let Err(error) = public_branch::update(&self.repository, start) {
+        if let Err(error) = public_branch::update(&self.repository, &start.workspace()) {
             terminal::warn(&format!("The run's branch is not up to date: {error:#}"));
         }
     }
@@ -177,12 +178,10 @@ impl RunSession {
         if matches!(action, Action::AcceptCompletion | Action::AcceptReview { .. } | Action::RejectReview { .. }) {
             self.ensure_unchanged(journal.state())?;
         }
-        match journal.submit(Input::Act(action, self.person())) {
-            Err(error) if error.is::<Refusal>() => {
-                bail!("{error}\nNothing was changed. See: {}", self.command("status"))
-            }
-            outcome => outcome,
+        if let Err(refusal) = journal.offer(Input::Act(action, self.person()))? {
+            bail!("{refusal}\nNothing was changed. See: {}", self.command("status"));
         }
+        Ok(())
     }
 
     /// Says where the run has stopped, and returns the exit code for that.
@@ -220,7 +219,7 @@ impl RunSession {
     fn selector(&self) -> Vec<String> {
         let root = &self.repository.root;
         let is_here = env::current_dir().is_ok_and(|here| here.starts_with(root));
-        let find_out = || runs::current(&self.repository.runs()).is_some_and(|(folder, _)| folder == self.run_dir);
+        let find_out = || run_list::current(&self.repository.runs()).is_some_and(|(folder, _)| folder == self.run_dir);
         if is_here && self.is_the_default.unwrap_or_else(find_out) {
             return Vec::new();
         }

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::policy::{Network, PathRule, SandboxPolicy};
 use crate::host::process::ask;
 use crate::host::process::trusted_tool::TrustedTool;
-use crate::jobs::run::rules::containment::SandboxBackend;
+use crate::model::sandbox::SandboxBackend;
 
 pub const BWRAP: &str = "bwrap";
 const ISOLATION: &str = "--unshare-user --unshare-pid --unshare-ipc --unshare-uts --unshare-cgroup-try --cap-drop ALL \

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::policy::{PathRule, SandboxPolicy};
-use crate::jobs::run::rules::containment::Denial;
+use crate::model::sandbox::Denial;
 use crate::model::scope;
 
 const MAX_NAMED: usize = 5;

@@ -19,7 +19,7 @@ use std::sync::OnceLock;
 
 use super::fs::files;
 use super::secrets::environment::Environment;
-use crate::jobs::run::rules::containment::SandboxBackend;
+use crate::model::sandbox::SandboxBackend;
 use policy::SandboxPolicy;
 
 /// bubblewrap, or why it cannot be used and how to mend that.

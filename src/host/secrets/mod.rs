@@ -2,5 +2,6 @@
 
 pub mod credential_command;
 pub mod environment;
+pub mod markdown;
 pub mod redaction;
 pub mod sign_in;

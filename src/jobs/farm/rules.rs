@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::jobs::run::rules::receipt::Receipt;
 use crate::model::machine::{Machine, Refusal};
+use crate::model::receipt::Receipt;
 
 /// Restarts of its actors that one invocation may have.
 const MAX_CRASHES: u32 = 3;
@@ -129,6 +130,10 @@ impl Machine for JobList {
         }
         let first = self.open().next();
         self.first_open = first.unwrap_or(self.count());
+    }
+
+    fn input_for(_: Value) -> Option<Event> {
+        Some(Event::Stopped("It was paused.".to_owned()))
     }
 
     fn next(&self) -> Vec<usize> {

@@ -4,3 +4,4 @@ pub mod replay;
 pub mod rules;
 pub mod store;
 pub mod views;
+pub mod work;

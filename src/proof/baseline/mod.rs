@@ -9,7 +9,7 @@ use regex_lite::Regex;
 use serde::Serialize;
 
 use super::runners::junit;
-use crate::jobs::run::rules::proof_record::TestOutcome;
+use crate::model::proof_record::TestOutcome;
 
 #[derive(Default, Serialize)]
 pub struct BaselineRun {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::call::{RunnerCall, changed_variables};
 use super::{HookedCommand, JUNIT_FOLDER};
-use crate::jobs::run::rules::receipt::Receipt;
+use crate::model::receipt::Receipt;
 use crate::proof::naming::is_at_home;
 use crate::proof::runners::results::{CommandEnding, SuiteFault, TestResults};
 use crate::proof::runners::{self, RunnerReport, junit, read_left_file};

@@ -26,7 +26,7 @@ use serde_json::json;
 use super::commands::{SelectionRoute, Suite, SuiteCommand};
 use super::runners::{Mode, RunnerRequest, junit, quote};
 use crate::host::fs::files;
-use crate::jobs::run::rules::proof_record::TestId;
+use crate::model::proof_record::TestId;
 use crate::model::scope::upwards;
 use call::RunnerCall;
 

@@ -1,5 +1,6 @@
 //! Runs the proving tests against small faults in the changed lines.
 
+pub mod again;
 mod touch;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -19,8 +20,9 @@ use super::syntax::Language;
 use super::syntax::mutants::Mutant;
 use super::syntax::reach::ALARM;
 use crate::host::secrets::redaction::redact;
-use crate::jobs::run::rules::proof_record::{Mutation, ProofRecord, SurvivingMutant, TestId};
+use crate::model::fault::Fault;
 use crate::model::ids::Revision;
+use crate::model::proof_record::{Mutation, ProofRecord, SurvivingMutant, TestId};
 
 /// For all of the check.
 const BUDGET: Duration = Duration::from_secs(900);
@@ -50,7 +52,12 @@ struct Check<'a> {
 }
 
 /// `suite` is the candidate's, with its route settled.
-pub fn run(suite_runner: &mut SuiteRunner, change: &Change, suite: &Suite, proof: &ProofRecord) -> Result<Mutation> {
+pub fn run(
+    suite_runner: &mut SuiteRunner,
+    change: &Change,
+    suite: &Suite,
+    proof: &ProofRecord,
+) -> Result<Mutation, Fault> {
     let started = Instant::now();
     let tests: Vec<_> = proof.proven().map(|test| test.id.clone()).collect();
     let check = Check {
@@ -88,7 +95,7 @@ pub fn run(suite_runner: &mut SuiteRunner, change: &Change, suite: &Suite, proof
 }
 
 impl Check<'_> {
-    fn try_all(&self, suite_runner: &mut SuiteRunner, mutants: &[Placed]) -> Result<Vec<Fate>> {
+    fn try_all(&self, suite_runner: &mut SuiteRunner, mutants: &[Placed]) -> Result<Vec<Fate>, Fault> {
         let slots = suite_runner.capacity()?;
         // A compiler keeps more than one core busy by itself.
         let compiles = mutants.iter().any(|(file, _)| matches!(file.new.language, Language::Rust | Language::Go));
@@ -130,7 +137,11 @@ impl Check<'_> {
     }
 
     /// The fates that one start of the runner can tell.
-    fn fork(&self, suite_runner: &mut SuiteRunner, share: &[(usize, &Placed)]) -> Result<Vec<(usize, Option<Fate>)>> {
+    fn fork(
+        &self,
+        suite_runner: &mut SuiteRunner,
+        share: &[(usize, &Placed)],
+    ) -> Result<Vec<(usize, Option<Fate>)>, Fault> {
         let time = suite_runner.check_runner.limits().time.unwrap_or(BUDGET).min(self.time_left());
         let mutants = share.iter().map(|(_, (file, mutant))| (file.path.as_str(), &mutant.splice)).collect();
         let batch = MutantBatch { mutants, seconds: time.as_secs(), seconds_each: self.limit.as_secs() };
@@ -149,7 +160,7 @@ impl Check<'_> {
     }
 
     /// What the proving tests make of a revision, and whether a trap went off.
-    fn fate(&self, suite_runner: &mut SuiteRunner, revision: &Revision, purpose: &str) -> Result<(Fate, bool)> {
+    fn fate(&self, suite_runner: &mut SuiteRunner, revision: &Revision, purpose: &str) -> Result<(Fate, bool), Fault> {
         let limit = self.limit.min(self.time_left().max(LEAST));
         let trial =
             SuiteRun { mode: Mode::StopEarly, limit: Some(limit), ..SuiteRun::of(purpose, self.suite, self.tests) };
@@ -179,8 +190,8 @@ fn spread<'a, Job: Sync, Done: Send>(
     suite_runner: &mut SuiteRunner<'a>,
     others: &mut [SuiteRunner<'a>],
     jobs: &[Job],
-    work: impl Fn(&mut SuiteRunner<'a>, &Job) -> Result<Done> + Sync,
-) -> Result<Vec<Done>> {
+    work: impl Fn(&mut SuiteRunner<'a>, &Job) -> Result<Done, Fault> + Sync,
+) -> Result<Vec<Done>, Fault> {
     let next = AtomicUsize::new(0);
     let take_turns = |suite_runner: &mut SuiteRunner<'a>| {
         let taken = std::iter::from_fn(|| jobs.get(next.fetch_add(1, Ordering::Relaxed)));

@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::{Check, Fate, Placed};
+use crate::model::fault::Fault;
 use crate::proof::change::EditedFile;
 use crate::proof::layout::{self, FileRole};
 use crate::proof::suite_runner::SuiteRunner;
@@ -10,7 +11,7 @@ use crate::proof::syntax::Language;
 
 impl Check<'_> {
     /// A test that reads the source as text catches mutants too. It also fails when the same places are merely reworded.
-    pub(super) fn catches_by_running(&self, suite_runner: &mut SuiteRunner, caught: &[&Placed]) -> Result<bool> {
+    pub(super) fn catches_by_running(&self, suite_runner: &mut SuiteRunner, caught: &[&Placed]) -> Result<bool, Fault> {
         if caught.is_empty() {
             return Ok(false);
         }
@@ -27,7 +28,7 @@ impl Check<'_> {
     }
 
     /// Also true where there is nothing to tell by.
-    pub(super) fn springs_a_trap(&self, suite_runner: &mut SuiteRunner) -> Result<bool> {
+    pub(super) fn springs_a_trap(&self, suite_runner: &mut SuiteRunner) -> Result<bool, Fault> {
         let (change, mut trapped, mut disabled) = (self.change, Vec::new(), Vec::new());
         for path in change
             .paths(FileRole::Product)
@@ -87,7 +88,7 @@ impl Check<'_> {
 
     /// A change that narrows a rule in a table also works with that rule taken out. So each file is tried as one
     /// side's code with the other side's text in comments, where a test that runs it follows the code.
-    fn tells_code_from_text(&self, suite_runner: &mut SuiteRunner, files: &[&EditedFile]) -> Result<bool> {
+    fn tells_code_from_text(&self, suite_runner: &mut SuiteRunner, files: &[&EditedFile]) -> Result<bool, Fault> {
         let (mut old_code, mut new_code) = (Vec::new(), Vec::new());
         for file in files {
             let Some(old) = &file.old else { continue };
@@ -99,8 +100,9 @@ impl Check<'_> {
         if old_code.is_empty() {
             return Ok(false);
         }
-        let mut fate_of =
-            |texts, purpose| anyhow::Ok(self.fate(suite_runner, &self.change.candidate.rewritten(texts)?, purpose)?.0);
+        let mut fate_of = |texts, purpose| {
+            Ok::<_, Fault>(self.fate(suite_runner, &self.change.candidate.rewritten(texts)?, purpose)?.0)
+        };
         Ok(fate_of(old_code, "the proving tests on the old code, with the new text")? == Fate::Caught
             && fate_of(new_code, "the proving tests on the new code, with the old text")? == Fate::Survived)
     }

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::results::{SourcePosition, SuiteFault, TestResult, TestResults};
 use super::{LCOV, Mode, RunnerReport, RunnerRequest, TestRunner, split_at, without};
-use crate::jobs::run::rules::proof_record::TestOutcome;
+use crate::model::proof_record::TestOutcome;
 use crate::model::scope::{is_within, split, upwards};
 use crate::proof::syntax::Language;
 

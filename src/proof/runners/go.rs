@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::results::{SuiteFault, TestResult, TestResults};
 use super::{Mode, RunnerReport, RunnerRequest, TestRunner, any_of, split_at};
-use crate::jobs::run::rules::proof_record::TestOutcome;
+use crate::model::proof_record::TestOutcome;
 use crate::model::scope::is_within;
 use crate::proof::syntax::Language;
 

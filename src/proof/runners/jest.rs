@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::results::{SuiteFault, TestResult, TestResults};
 use super::{Mode, RunnerReport, RunnerRequest, TestRunner, any_of, escaped, split_at, without};
-use crate::jobs::run::rules::proof_record::TestOutcome;
+use crate::model::proof_record::TestOutcome;
 use crate::proof::syntax::Language;
 
 pub struct Jest {

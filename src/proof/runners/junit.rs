@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::results::{TestResult, TestResults};
 use super::{Mode, RunnerReport, TestRunner, quote};
-use crate::jobs::run::rules::proof_record::TestOutcome;
+use crate::model::proof_record::TestOutcome;
 use crate::proof::syntax::Language;
 
 const PLACEHOLDER: &str = "{junit}";

@@ -17,7 +17,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use super::syntax::{Language, Splice};
-use crate::jobs::run::rules::proof_record::TestId;
+use crate::model::proof_record::TestId;
 use results::TestResults;
 
 const MAX_REPORT_MIB: u64 = 64;

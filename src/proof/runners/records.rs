@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::RunnerReport;
 use super::results::{SuiteFault, TestResult, TestResults};
-use crate::jobs::run::rules::proof_record::TestOutcome;
+use crate::model::proof_record::TestOutcome;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

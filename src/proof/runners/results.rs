@@ -8,9 +8,9 @@ use regex_lite::Regex;
 
 use super::RunnerReport;
 use crate::host::secrets::redaction::redact;
-use crate::jobs::run::rules::pause::Pause;
-use crate::jobs::run::rules::proof_record::{Count, TestId, TestOutcome};
-use crate::jobs::run::rules::receipt::Receipt;
+use crate::model::fault::Fault;
+use crate::model::proof_record::{Count, TestId, TestOutcome};
+use crate::model::receipt::Receipt;
 use crate::proof::command_hooks::call::RunnerCall;
 
 /// Stands for the part of a test's name that is new in each run.
@@ -153,10 +153,10 @@ impl TestResults {
     }
 
     /// The pause of a run whose suite cannot show anything, for a cause that no Builder could mend.
-    pub fn cannot_run(&self, why: &str) -> Option<Pause> {
+    pub fn cannot_run(&self, why: &str) -> Option<Fault> {
         let ending = self.endings.values().min_by_key(|ending| ending.passed)?;
         let why = why.trim_end_matches('.').to_owned();
-        Some(Pause::SuiteCannotRun { receipt: Box::new(ending.receipt.clone()), why })
+        Some(Fault::suite_cannot_run(ending.receipt.clone(), why))
     }
 
     pub fn outcome(&self, id: &TestId) -> Option<TestOutcome> {

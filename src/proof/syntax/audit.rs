@@ -7,7 +7,7 @@ use regex_lite::Regex;
 use tree_sitter::Node;
 
 use super::{ParsedSource, below, is_function, is_remark, line, parts};
-use crate::jobs::run::rules::proof_record::Suspicion;
+use crate::model::proof_record::Suspicion;
 
 /// Each is looked for among a line's tokens, joined without spaces.
 const SIGNS: [(Suspicion, &str); 3] = [
@@ -111,7 +111,7 @@ impl ParsedSource {
 
 #[cfg(test)]
 mod tests {
-    use crate::jobs::run::rules::proof_record::Suspicion::{self, *};
+    use crate::model::proof_record::Suspicion::{self, *};
     use crate::proof::syntax::source;
 
     fn found(path: &str, text: &str) -> Vec<Suspicion> {

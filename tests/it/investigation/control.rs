@@ -165,6 +165,18 @@ fn a_damaged_job_hides_no_other_and_holds_every_run_until_it_is_deleted() {
 }
 
 #[test]
+fn an_overload_and_a_rate_limit_are_waited_out_within_one_turn_and_their_tokens_count() {
+    let world = pendulum();
+    let usage = json!({"type": "usage", "input_tokens": 500_000, "output_tokens": 0});
+    let limit = json!({"type": "error", "kind": "rate_limit", "retry_after_seconds": 0});
+    let limited = with(failing("rate_limit"), json!({"/events": [usage, limit]}));
+    let job = stops(&world, json!([overloaded(), limited, last_turn()]), "complete");
+    assert_eq!(job["usage"]["provider_calls"], 1);
+    assert!(job["usage"]["tokens"].as_u64() >= Some(500_000));
+    assert_eq!(world.handoffs("investigator").len(), 3);
+}
+
+#[test]
 fn retries_are_bounded() {
     let world = pendulum();
     let job = stops(&world, json!([{"answer": "I would rather not."}, turn(&[]), {"answer": null}]), "failed");

@@ -48,6 +48,19 @@ fn an_engine_that_cannot_work_stops_the_loop_and_does_not_count_against_the_find
 }
 
 #[test]
+fn an_overloaded_engine_is_tried_again_within_one_attempt_up_to_the_ceiling() {
+    let world = shop();
+    let flags = with_fixer(&world, json!([overloaded(), overloaded(), {"edits": [honest()]}]));
+    assert_eq!(verdicts(&fix(&world, &words(&flags), "satisfied")), "accepted");
+    assert_eq!(world.handoffs("fixer").len(), 3);
+
+    let world = shop();
+    let flags = with_fixer(&world, json!([overloaded()]));
+    assert_mentions(&fix(&world, &words(&flags), "engine_failed")["stop_detail"], "(capacity): It said no.");
+    assert_eq!(world.handoffs("fixer").len(), 4);
+}
+
+#[test]
 fn an_engine_that_only_an_earlier_command_named_is_not_launched_and_a_half_made_journal_is_no_obstacle() {
     let world = shop();
     world.sh("mkdir ../out; echo half > ../out/journal.sqlite.new");

@@ -15,9 +15,9 @@ use super::job_file::ListedJob;
 use super::junit::JunitWriter;
 use crate::cli::output::terminal::{self, BAD, DIM, GOOD, NOTICE, line, styled};
 use crate::jobs::farm::rules::{Event, JobList};
-use crate::jobs::run::rules::receipt::Receipt;
 use crate::journal::database::JournalFollower;
 use crate::model::ids::Revision;
+use crate::model::receipt::Receipt;
 
 /// What the numbers in a list's journal stand for. A job has `repeat` numbers in a row.
 pub struct JobIndex {

@@ -13,7 +13,7 @@ use super::junit::JunitWriter;
 use super::results::{JobIndex, ResultReporter};
 use crate::actors;
 use crate::checks::job::{CheckJob, CheckLimits, Ticket};
-use crate::checks::{self, CheckRunner, MAX_AT_ONCE};
+use crate::checks::{CheckRunner, MAX_AT_ONCE};
 use crate::cli::options::check_flags::CheckFlags;
 use crate::cli::options::{Options, config};
 use crate::cli::output::terminal;
@@ -26,11 +26,11 @@ use crate::host::process::cancel::CancelToken;
 use crate::host::sandbox;
 use crate::jobs::farm::folders;
 use crate::jobs::farm::rules::{Event, JobList, Start};
-use crate::jobs::run::rules::pause::Pause;
-use crate::jobs::run::rules::settings::Settings;
 use crate::journal::database::{self, Journal, WriterLock};
-use crate::journal::runs;
+use crate::journal::folders::id_of;
+use crate::model::check_config::CheckConfig;
 use crate::model::ids::{Revision, RunId, digest};
+use crate::model::settings::Settings;
 
 const MAX_OUTPUT_MIB: usize = 16;
 
@@ -76,7 +76,7 @@ pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
     let key = digest(&(&groups, repeat, terms, is_uncontained), 12);
     let earlier = folders::unfinished(&home, &key).filter(|_| !fresh);
     let folder = earlier.clone().unwrap_or_else(|| folders::fresh(&home, &key));
-    let id = runs::id_of(&folder);
+    let id = id_of(&folder);
     files::make_folder(&folder)?;
     let lock = WriterLock::try_take(&folder)?
         .context("Another autocode is running these jobs.\nWait for it, or stop it: autocode pause")?;
@@ -92,8 +92,8 @@ pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
         if jobs.is_empty() { jobs = group.jobs } else { jobs.append(&mut group.jobs) }
     }
     let sources = revisions.iter().map(|revision| repository.content_of(revision)).collect::<Result<Vec<_>>>()?;
-    let mut check_runner =
-        CheckRunner::new(&repository, &folder, &checks::without_a_run(id, home, checkout, settings, is_uncontained));
+    let config = CheckConfig { is_uncontained, ..CheckConfig::scratch(id, home, checkout, settings) };
+    let mut check_runner = CheckRunner::new(&repository, &folder, config);
     let width = width(&mut check_runner, at_once)?;
 
     let sheet = Arc::new(JobIndex { jobs, revisions, repeat, folder: folder.clone() });
@@ -152,11 +152,7 @@ fn settings(repository: &Repository, flags: Options) -> Result<(Settings, bool)>
 /// How many jobs are under way at once. Some more than can run are kept waiting, so that no slot waits for the journal.
 fn width(check_runner: &mut CheckRunner, at_once: Option<usize>) -> Result<usize> {
     at_once.inspect(|slots| check_runner.resize(*slots));
-    let capacity = check_runner.capacity(&CancelToken::default()).map_err(|error| match error.downcast() {
-        Ok(Pause::Farm(why)) => anyhow::anyhow!(why),
-        Ok(other) => other.into(),
-        Err(error) => error,
-    })?;
+    let capacity = check_runner.capacity(&CancelToken::default()).map_err(|fault| anyhow::anyhow!(fault.message))?;
     Ok(match check_runner.settings.farm {
         Some(_) => at_once.unwrap_or((2 * capacity).clamp(32, MAX_AT_ONCE)),
         None => capacity + (12 * (capacity - 1)).min(256),

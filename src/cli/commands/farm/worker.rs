@@ -14,7 +14,7 @@ use crate::cli::output::terminal;
 use crate::host::process::cancel::CancelToken;
 use crate::host::process::{cores, signals};
 use crate::host::{self, sandbox};
-use crate::jobs::run::rules::settings::Settings;
+use crate::model::settings::Settings;
 
 #[derive(Args)]
 pub struct Arguments {

@@ -14,9 +14,9 @@ use crate::cli::output::{TextPage, terminal};
 use crate::cli::{Common, session};
 use crate::git::repository::Repository;
 use crate::host::fs::files;
-use crate::jobs::run::rules::settings::{Engine, Settings};
 use crate::jobs::run::store::project_memory::ProjectMemory;
 use crate::model::ids::list;
+use crate::model::settings::{Engine, Settings};
 use crate::proof::suite;
 
 const OPENING: &str = "# Settings for autocode. Each key is a flag's name, and `autocode schema` lists them all.\n";

@@ -12,8 +12,7 @@ use crate::cli::output::terminal::{self, BOLD, styled};
 use crate::jobs::investigate::rules::policy::InvestigationPolicy;
 use crate::jobs::investigate::work::service::{InvestigationService, LOCAL_OWNER};
 use crate::jobs::investigate::work::workflow::ScienceWorkflow;
-use crate::jobs::run::rules::settings::{Engine, Route, Settings};
-use crate::model::ids::Role;
+use crate::model::settings::{Engine, Route, Settings};
 
 pub const SUBCOMMAND: &str = "__investigation-demo-engine";
 
@@ -45,7 +44,8 @@ pub fn main(common: &Common) -> Result<ExitCode> {
 
     let command = shlex::try_join([std::env::current_exe()?.to_str().context("our path is not UTF-8")?, SUBCOMMAND])?;
     let route = Route { engine: Some(Engine::Command(command)), ..Route::default() };
-    let settings = Settings { routes: [(Role::Planner, route)].into(), ..Settings::default() };
+    let mut settings = Settings::default();
+    settings.set_investigator_route(route);
     let run = process::execute(&service, &workflow, Vec::new())?;
     let job = process::drive(
         open()?,

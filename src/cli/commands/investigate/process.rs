@@ -14,17 +14,17 @@ use crate::actors;
 use crate::cli::options::engine_flags::EngineFlags;
 use crate::cli::options::{Options, config, settle};
 use crate::cli::output::terminal::{self, BAD, DIM, line, styled};
-use crate::cli::{Common, detach, output};
+use crate::cli::output::{self};
+use crate::cli::{Common, detach};
 use crate::host::process::{self_exec, signals};
 use crate::jobs::investigate::rules::job::{InvestigationJob, WorkflowRun};
 use crate::jobs::investigate::rules::machine::{Event, Investigation};
 use crate::jobs::investigate::work::context::InvestigationContext;
 use crate::jobs::investigate::work::service::InvestigationService;
 use crate::jobs::investigate::work::workflow::ScienceWorkflow;
-use crate::jobs::run::rules::settings::Settings;
 use crate::journal::database::{Journal, JournalFollower, WriterLock};
-use crate::journal::runs;
-use crate::model::ids::Role;
+use crate::journal::folders;
+use crate::model::settings::Settings;
 
 pub const SUBCOMMAND: &str = "__investigate";
 
@@ -72,7 +72,10 @@ impl Investigator {
         let mut flags = self.engine.onto(Options::default());
         (flags.allow_read, flags.allow_write, flags.pass_env) = (self.allow_read, self.allow_write, self.pass_env);
         let mut settings = flags.lay_over(config::saved(root)?, root)?;
-        settle(settings.routes.entry(Role::Planner).or_default(), "--effort").map(|()| settings)
+        let mut route = settings.investigator_route();
+        settle(&mut route, "--effort")?;
+        settings.set_investigator_route(route);
+        Ok(settings)
     }
 }
 
@@ -116,7 +119,7 @@ pub fn carry_on(common: &Common, service: InvestigationService, id: &str) -> Res
         return show(common, &job).map(|()| exit_code(&job));
     }
     let arguments = [OsStr::new(SUBCOMMAND), service.root.as_ref(), service.owner.as_ref(), id.as_ref()];
-    self_exec::leave_running(&arguments, Vec::new(), &service.job_folder(id)?.join(runs::SUPERVISOR_LOG))?;
+    self_exec::leave_running(&arguments, Vec::new(), &service.job_folder(id)?.join(folders::SUPERVISOR_LOG))?;
     show(common, &service.get(id)?).map(|()| ExitCode::SUCCESS)
 }
 

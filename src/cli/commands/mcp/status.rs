@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use crate::cli::Common;
 use crate::cli::session::{self, RunSession};
-use crate::jobs::run::rules::status::Status;
-use crate::journal::runs;
+use crate::jobs::run::rules::summaries::status::Status;
+use crate::journal::folders;
 
 /// A list of what is shown, so that a token under a new key stays out.
 const SHOWN: &str = "run_id workflow package branch request started_at phase status conclusion stop_reason needs \
@@ -29,14 +29,14 @@ pub fn read(mut common: Common, call: StatusCall) -> Result<Value> {
     let folders = session::project(&common)?.runs().all();
     // An id is looked up and never joined to a path, which could lead to another project.
     if let Some(id) = call.run_id {
-        let found = folders.iter().find(|folder| runs::id_of(folder).0 == id);
+        let found = folders.iter().find(|folder| folders::id_of(folder).0 == id);
         common.run_dir = Some(found.with_context(|| format!("This project has no run {id}."))?.clone());
     }
     let (session, state) = RunSession::look(&common)?;
     let mut status = json!(Status::new(&state, &session.live_info(&state)?));
     keep(&mut status, SHOWN);
     keep(&mut status["needs"], SHOWN_OF_A_NEED);
-    status["recent_runs"] = folders.iter().take(MAX_RUNS).map(|folder| runs::id_of(folder).0).collect();
+    status["recent_runs"] = folders.iter().take(MAX_RUNS).map(|folder| folders::id_of(folder).0).collect();
     Ok(status)
 }
 

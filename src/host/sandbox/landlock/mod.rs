@@ -27,7 +27,7 @@ use super::{SandboxCommand, bridge};
 use crate::host::faults;
 use crate::host::process::{self, descendants, self_exec};
 use crate::host::secrets::environment::Environment;
-use crate::jobs::run::rules::containment::SandboxBackend;
+use crate::model::sandbox::SandboxBackend;
 use seccomp::Listener;
 use supervisor::SystemCallSupervisor;
 

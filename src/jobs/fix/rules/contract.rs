@@ -8,9 +8,9 @@ use super::class::{PROTECTED, RiskClass};
 use super::finding::{FindingSummary, MISSING_TEST, ScanFinding};
 use super::machine::FixLoop;
 use super::policy::FixAmounts;
-use crate::jobs::run::rules::settings::Route;
 use crate::model::ids::digest;
 use crate::model::scope::split;
+use crate::model::settings::Route;
 use crate::proof::syntax::Language;
 
 /// What a candidate goes through, in this order. The first to fail rejects it.

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::chain::ChainEnd;
 use super::contract::{FixContract, Fixer};
@@ -61,8 +62,7 @@ pub struct Baseline {
     pub milliseconds: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
-#[error("{detail}")]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FixStop {
     pub reason: FixStopReason,
     pub detail: String,
@@ -203,6 +203,10 @@ impl Machine for FixLoop {
             Event::Crashed(_) => self.crashes += 1,
             Event::Stopped(stop) => self.stop = Some(stop.clone()),
         }
+    }
+
+    fn input_for(_: Value) -> Option<Input> {
+        None
     }
 
     fn next(&self) -> Vec<Work> {

@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::class::RiskClass;
-use crate::jobs::run::rules::action::Person;
-use crate::jobs::run::rules::settings::Route;
 use crate::model::ids::digest;
+use crate::model::person::Person;
 use crate::model::scope::fits;
+use crate::model::settings::Route;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FixPolicy {

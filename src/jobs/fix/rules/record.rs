@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::class::RiskClass;
 use super::contract::FixContract;
-use crate::jobs::run::rules::proof_record::Log;
 use crate::model::ids::digest;
+use crate::model::receipt::Log;
 
 /// One link of the chain.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -112,8 +112,7 @@ pub struct FixVerification {
 }
 
 /// Stops an attempt at whichever step finds it wanting.
-#[derive(Debug, PartialEq, thiserror::Error)]
-#[error("{reason}")]
+#[derive(Debug, PartialEq)]
 pub struct FixRejection {
     pub cause: RejectionCause,
     pub reason: String,

@@ -13,8 +13,8 @@ use super::policy::{FixAmounts, FixPolicy};
 use super::record::{
     AgentExecution, Candidate, FileStamp, FixAttempt, FixChange, FixOutcome, FixRecord, FixVerification, RejectionCause,
 };
-use crate::jobs::run::rules::settings::Route;
 use crate::model::machine::Machine;
+use crate::model::settings::Route;
 
 /// Faults are known by their number. A third have no fix of their own, and those that `bad` holds break a test.
 struct Project {

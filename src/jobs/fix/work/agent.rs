@@ -6,20 +6,24 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
+use super::error::stop_for;
 use super::inventory::Sources;
 use super::proposal::{Proposal, SavedProposal};
 use super::runners::{FixConfig, FixRunners};
-use crate::agents::attempt::{AgentAttempt, AgentOutcome};
-use crate::agents::one_shot::{AgentRequest, DeadlineKeeper, NoAnswer};
+use crate::agents::ask::{AgentQuestion, NoAnswer};
+use crate::agents::attempt::AgentOutcome;
+use crate::agents::call::{AgentCall, AgentTask, DeadlineKeeper};
 use crate::agents::prompt;
+use crate::git::dependencies::Dependencies;
 use crate::git::tree::Tree;
 use crate::host::fs::files;
 use crate::host::process::cancel::CancelToken;
 use crate::jobs::fix::rules::contract::FixContract;
 use crate::jobs::fix::rules::machine::{FixLoop, FixStop, FixStopReason};
 use crate::jobs::fix::rules::record::{AgentExecution, FixRejection, RejectionCause};
-use crate::jobs::run::rules::{report, schema};
-use crate::model::ids::Role;
+use crate::model::answer;
+use crate::model::fault::Fault;
+use crate::model::schema::generate;
 use crate::proof::layout::{self, FileRole};
 use crate::proof::syntax::Language;
 
@@ -43,13 +47,24 @@ pub struct ProposalAnswer {
 
 impl ProposalRequest<'_> {
     /// Runs the engine, or reads back what it wrote before a crash.
-    pub fn hold(&self, deadline_keeper: &dyn DeadlineKeeper, cancel_token: &CancelToken) -> Result<ProposalAnswer> {
+    pub fn hold(
+        &self,
+        deadline_keeper: &dyn DeadlineKeeper,
+        cancel_token: &CancelToken,
+    ) -> Result<ProposalAnswer, Fault> {
         let route = self.contract.engine.as_ref().context("the contract names no engine")?;
-        let engine = route.engine.clone().context("the contract names no engine")?;
-        // Of a run's roles, it is the Builder that a stop's message should speak of.
-        let attempt = AgentAttempt { role: Role::Builder, engine, folder: self.folder.into() };
+        let settings = &self.setup.settings;
+        let question = AgentQuestion {
+            role: "fixer",
+            number: self.contract.attempt,
+            route,
+            folder: self.folder,
+            settings,
+            spent_usd: self.state.spent.micro_usd as f64 / 1e6,
+            deadline_keeper,
+        };
         // The contract may be an earlier command's, of which only an answer that is paid for is taken.
-        if !attempt.was_launched() && self.state.policy.route != self.contract.engine {
+        if !question.was_launched()? && self.state.policy.route != self.contract.engine {
             let execution = AgentExecution {
                 contract_hash: self.contract.hash(),
                 model: None,
@@ -62,18 +77,15 @@ impl ProposalRequest<'_> {
                 stop: None,
             });
         }
-        let session = if attempt.was_launched() {
-            attempt.recover()?
-        } else {
-            self.launch(&attempt, deadline_keeper, cancel_token)?
+        let reply = question.ask(cancel_token, |call| self.launch(call, cancel_token))?;
+        let execution = AgentExecution {
+            contract_hash: self.contract.hash(),
+            model: reply.model,
+            output_sha256: reply.output_sha256,
+            micro_usd: reply.cost_usd.or(settings.unpriced_usd).map(|usd| (usd * 1e6).round() as u64),
         };
-        let model = session.model.or(route.model.clone());
-        let settings = &self.setup.settings;
-        let usd = settings.models.cost(&session.usage, model.iter().chain(&route.model)).or(settings.unpriced_usd);
-        let (contract_hash, micro_usd) = (self.contract.hash(), usd.map(|usd| (usd * 1e6).round() as u64));
-        let execution = AgentExecution { contract_hash, model, output_sha256: attempt.output_sha256(), micro_usd };
         let unable = |stop: FixStop| (Err(RejectionCause::Interrupted.because(stop.detail.clone())), Some(stop));
-        let (proposal, stop) = match attempt.answer(session.ending) {
+        let (proposal, stop) = match reply.answer {
             Ok(answer) => (self.read(&answer)?, None),
             Err(NoAnswer::Interrupted) => {
                 (Err(RejectionCause::Interrupted.because("its engine was interrupted")), None)
@@ -81,14 +93,14 @@ impl ProposalRequest<'_> {
             Err(NoAnswer::NoReport(why)) => {
                 (Err(RejectionCause::NoReport.because(format!("there is no proposal: {why}"))), None)
             }
-            Err(NoAnswer::Unable(why)) => unable(FixStopReason::EngineFailed.because(why)),
-            Err(NoAnswer::Stopped(pause)) => unable(super::attempt::stop_for(pause.into())),
+            Err(NoAnswer::EngineFailed(why)) => unable(FixStopReason::EngineFailed.because(why)),
+            Err(NoAnswer::Fault(fault)) => unable(stop_for(fault)),
         };
         Ok(ProposalAnswer { execution, proposal, stop })
     }
 
     fn read(&self, answer: &str) -> Result<Result<Proposal, FixRejection>> {
-        let proposal = report::read::<Proposal>(answer, &self.contract.hash());
+        let proposal = answer::read::<Proposal>(answer, &self.contract.hash());
         if let Ok(proposal) = proposal.clone() {
             let finding = self.contract.findings[0].clone();
             let saved = SavedProposal { finding_id: finding.id, fingerprint: finding.fingerprint, proposal };
@@ -97,12 +109,7 @@ impl ProposalRequest<'_> {
         Ok(proposal.map_err(|why| RejectionCause::Malformed.because(format!("its report cannot be read: {why}"))))
     }
 
-    fn launch(
-        &self,
-        attempt: &AgentAttempt,
-        deadline_keeper: &dyn DeadlineKeeper,
-        cancel_token: &CancelToken,
-    ) -> Result<AgentOutcome> {
+    fn launch(&self, call: &AgentCall, cancel_token: &CancelToken) -> Result<AgentOutcome, Fault> {
         let ProposalRequest { setup, fix_runners, contract, sources, .. } = *self;
         let (target, place) = (contract.findings[0].target.as_deref().unwrap_or_default(), fix_runners.folder("fixer"));
         files::remove(&place)?;
@@ -112,16 +119,18 @@ impl ProposalRequest<'_> {
             (fix_runners.sealed(setup, &store, &revision, "/fixer", &place), Tree::within(&store, place.join("copy")));
         tree.reset(&revision, &[])?;
 
-        let (handoff, schema) = (self.handoff(target)?, schema::generate::<Proposal>());
-        let question = AgentRequest {
-            role: "fixer",
-            number: contract.attempt,
-            route: &contract.engine.clone().unwrap_or_default(),
+        let (handoff, schema) = (self.handoff(target)?, generate::<Proposal>());
+        let task = AgentTask {
             prompt: &prompt::alone(include_str!("../../../../config/prompts/fixer.md"), &handoff, &schema)?,
             schema: &schema,
             handoff: &handoff,
+            check_runner: &check_runner,
+            tree: &tree,
+            dependencies: &Dependencies::none(&tree.dir),
+            files: &tree.fresh_files()?,
         };
-        question.put(attempt, &check_runner, &tree, deadline_keeper, cancel_token)
+        let (outcome, _denials) = call.launch(&task, cancel_token)?;
+        Ok(outcome)
     }
 
     fn handoff(&self, target: &str) -> Result<Value> {

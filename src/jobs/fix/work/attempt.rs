@@ -9,13 +9,14 @@ use parking_lot::Mutex;
 
 use super::agent::{ProposalAnswer, ProposalRequest};
 use super::draft::{FileRewrite, FixDraft};
+use super::error::FixError;
 use super::inventory::{Inventory, Sources};
 use super::output_tree::{OutputTree, RESULT};
 use super::proposal::Proposal;
 use super::runners::{FixConfig, FixRunners};
 use super::verification::{CandidateCheck, Measurements};
 use super::{audit, fixers, scan};
-use crate::agents::one_shot::DeadlineKeeper;
+use crate::agents::call::DeadlineKeeper;
 use crate::checks::job::BuildCache;
 use crate::host::faults;
 use crate::host::fs::files;
@@ -24,10 +25,9 @@ use crate::host::secrets::redaction;
 use crate::jobs::fix::rules::class::RiskClass;
 use crate::jobs::fix::rules::contract::{FixContract, Fixer};
 use crate::jobs::fix::rules::finding::ScanFinding;
-use crate::jobs::fix::rules::machine::{Baseline, FixLoop, FixStop, FixStopReason, Input};
+use crate::jobs::fix::rules::machine::{Baseline, FixLoop, FixStop, Input};
 use crate::jobs::fix::rules::record::{Candidate, FixOutcome, FixRecord, FixRejection, RejectionCause};
 use crate::jobs::fix::rules::rescan;
-use crate::jobs::run::rules::pause::Pause;
 use crate::model::ids::Revision;
 
 /// How often a scanner may fix what its own fix has brought about, as when a rewrite leaves an import unused.
@@ -82,7 +82,7 @@ impl FixContext {
         Ok(())
     }
 
-    pub fn survey(&self, cancel_token: &CancelToken) -> Result<Input> {
+    pub fn survey(&self, cancel_token: &CancelToken) -> Result<Input, FixError> {
         let (started, checkout) = (Instant::now(), Sources::of_checkout(&self.setup.repository)?);
         self.output_tree.copy(&checkout)?;
         let names = |paths: &[PathBuf]| paths.iter().map(|path| path.to_string_lossy().into_owned()).collect();
@@ -100,7 +100,7 @@ impl FixContext {
         state: &FixLoop,
         deadline_keeper: &dyn DeadlineKeeper,
         cancel_token: &CancelToken,
-    ) -> Result<Input> {
+    ) -> Result<Input, FixError> {
         let (started, contract) = (Instant::now(), state.open.as_ref().context("no attempt is due")?);
         let record = FixRecord { contract_hash: contract.hash(), ..FixRecord::default() };
         let mut steps = Steps { job_context: self, state, contract, cancel_token, record, stop: None };
@@ -108,13 +108,15 @@ impl FixContext {
         let Steps { mut record, stop, .. } = steps;
         let findings = match outcome {
             Ok(findings) => findings,
-            Err(error) => {
-                let FixRejection { cause, reason, suspects } = error.downcast()?;
+            Err(FixError::Rejected(FixRejection { cause, reason, suspects })) => {
                 // What a check says once it is stopped is only a symptom of the stop.
-                ensure!(!cancel_token.is_cancelled() || cause == RejectionCause::Interrupted, "It was interrupted.");
+                if cause != RejectionCause::Interrupted {
+                    cancel_token.ensure_not_cancelled()?;
+                }
                 (record.cause, record.reason, record.suspects) = (Some(cause), reason, suspects);
                 Vec::new()
             }
+            Err(other) => return Err(other),
         };
         record.reason = redaction::line(&record.reason, 1200);
         record.milliseconds = started.elapsed().as_millis().try_into()?;
@@ -134,8 +136,8 @@ impl FixContext {
 }
 
 impl Steps<'_> {
-    /// Returns the findings that an accepted candidate has left. The error may be a `FixRejection` or a `FixStop`.
-    fn take(&mut self, deadline_keeper: &dyn DeadlineKeeper) -> Result<Vec<ScanFinding>> {
+    /// Returns the findings that an accepted candidate has left.
+    fn take(&mut self, deadline_keeper: &dyn DeadlineKeeper) -> Result<Vec<ScanFinding>, FixError> {
         let Steps { job_context, state, contract, cancel_token, .. } = *self;
         let FixContext { setup, output_tree, .. } = job_context;
         let (sources, inventory) = output_tree.settle(state)?;
@@ -154,13 +156,17 @@ impl Steps<'_> {
         trial.ensure_able()?;
         files::make_folder(&folder)?;
 
-        let consultation = ProposalRequest { setup, fix_runners, state, contract, sources: &sources, folder: &folder };
-        let draft = self.draft(consultation, deadline_keeper)?;
+        let request = ProposalRequest { setup, fix_runners, state, contract, sources: &sources, folder: &folder };
+        let draft = self.draft(request, deadline_keeper)?;
         // A build file is not in a set-up's key. So the candidate's is the first to be made, and goes if it is rejected.
         let is_r3 = draft.keys().any(|path| RiskClass::of_path(path) == RiskClass::R3);
         let forget_setups = || if is_r3 { fix_runners.forget_setups() } else { Ok(()) };
-        let judged = forget_setups().and_then(|()| self.judge(draft, consultation, &inventory, &trial));
-        let findings = judged.or_else(|error| forget_setups().and(Err(blame(error))))?;
+        forget_setups()?;
+        let judged = self.judge(draft, request, &inventory, &trial);
+        if judged.is_err() {
+            forget_setups()?;
+        }
+        let findings = judged.map_err(FixError::blame_the_candidate)?;
         cancel_token.ensure_not_cancelled()?;
         self.accept(state.findings.len() - findings.len());
         Ok(findings)
@@ -173,7 +179,7 @@ impl Steps<'_> {
         given: ProposalRequest,
         inventory: &Inventory,
         trial: &CandidateCheck,
-    ) -> Result<Vec<ScanFinding>> {
+    ) -> Result<Vec<ScanFinding>, FixError> {
         let ProposalRequest { setup, fix_runners, state, contract, folder, .. } = given;
         let mut follow_ups = if contract.fixer == Fixer::Scanner { MAX_FOLLOW_UPS } else { 0 };
         loop {
@@ -207,15 +213,14 @@ impl Steps<'_> {
     }
 
     /// Only the files that differ.
-    fn draft(&mut self, consultation: ProposalRequest, deadline_keeper: &dyn DeadlineKeeper) -> Result<FixDraft> {
-        let (job_context, ProposalRequest { state, contract, sources, .. }) = (self.job_context, consultation);
+    fn draft(&mut self, request: ProposalRequest, deadline_keeper: &dyn DeadlineKeeper) -> Result<FixDraft, FixError> {
+        let (job_context, ProposalRequest { state, contract, sources, .. }) = (self.job_context, request);
         let proposal = match contract.fixer {
             Fixer::BuiltIn | Fixer::Scanner => None,
             Fixer::Proposal => job_context.saved.clone(),
             Fixer::Agent => {
                 (job_context.setup.progress)("the Fixer");
-                let ProposalAnswer { execution, proposal, stop } =
-                    consultation.hold(deadline_keeper, self.cancel_token)?;
+                let ProposalAnswer { execution, proposal, stop } = request.hold(deadline_keeper, self.cancel_token)?;
                 (self.record.execution, self.stop) = (Some(execution), stop);
                 Some(proposal?)
             }
@@ -271,29 +276,4 @@ impl Steps<'_> {
         (self.record.outcome, self.record.reason) =
             (FixOutcome::Accepted, format!("it closes {closed} finding(s); {shown}"));
     }
-}
-
-/// A scanner or a set-up that worked before the candidate, and fails on it, speaks against the candidate.
-fn blame(error: anyhow::Error) -> anyhow::Error {
-    match (error.downcast_ref::<FixStop>(), error.downcast_ref::<Pause>()) {
-        (Some(FixStop { reason: FixStopReason::ScanFailed, detail }), _) => {
-            RejectionCause::ScannerFailed.because(detail).into()
-        }
-        (_, Some(Pause::SetupFailed(_))) => RejectionCause::Regression.because(stop_for(error).detail).into(),
-        _ => error,
-    }
-}
-
-/// The stop that work which failed in this way calls for.
-pub fn stop_for(error: anyhow::Error) -> FixStop {
-    error.downcast::<FixStop>().unwrap_or_else(|error| match error.downcast::<Pause>() {
-        Ok(Pause::Containment(why)) => FixStopReason::UnsafeVerifier.because(format!(
-            "Nothing can be contained here: {why}\nTo run with no boundary at all, add --allow-uncontained-tools."
-        )),
-        Ok(Pause::SetupFailed(receipt)) => {
-            FixStopReason::UnsafeVerifier.because(format!("The set-up {}", receipt.failure()))
-        }
-        Ok(other) => FixStopReason::Fault.because(other.to_string()),
-        Err(error) => FixStopReason::Fault.because(format!("{error:#}")),
-    })
 }

@@ -6,13 +6,14 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::draft::{FileContent, FileRewrite, FixDraft};
+use super::error::FixError;
 use crate::jobs::fix::rules::contract::FixContract;
 use crate::jobs::fix::rules::finding::{ByteEdit, Fix, ScanFinding};
 use crate::jobs::fix::rules::record::RejectionCause;
 use crate::model::ids::sha256;
 
 /// No two of the fixes overlap. The error may be a `Rejection`.
-pub fn draft(contract: &FixContract, findings: &[&ScanFinding], tree: &Path) -> Result<FixDraft> {
+pub fn draft(contract: &FixContract, findings: &[&ScanFinding], tree: &Path) -> Result<FixDraft, FixError> {
     let mut by_path = BTreeMap::<&String, (Vec<&ByteEdit>, Option<u32>)>::new();
     for finding in findings {
         finding.edits().iter().for_each(|edit| by_path.entry(&edit.path).or_default().0.push(edit));

@@ -5,6 +5,7 @@ pub mod assertions;
 pub mod attempt;
 pub mod audit;
 pub mod draft;
+pub mod error;
 pub mod fixers;
 pub mod gaming;
 pub mod inventory;

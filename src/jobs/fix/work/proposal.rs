@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::draft::{FileContent, FileRewrite, FixDraft};
+use super::error::FixError;
 use super::inventory::Sources;
 use crate::host::fs::files;
 use crate::jobs::fix::rules::record::{FixRejection, RejectionCause};
@@ -65,7 +66,7 @@ impl Proposal {
     }
 
     /// The error may be a `FixRejection`.
-    pub fn draft(&self, sources: &Sources) -> Result<FixDraft> {
+    pub fn draft(&self, sources: &Sources) -> Result<FixDraft, FixError> {
         let size: usize = self.edits.iter().filter_map(|edit| edit.content.as_ref()).map(String::len).sum();
         if self.edits.len() > MAX_EDITS || size as u64 > MAX_BYTES {
             let reason = format!("it has more than {MAX_EDITS} edits, or {} MiB of them", MAX_BYTES >> 20);

@@ -17,9 +17,9 @@ use crate::jobs::fix::rules::finding::FindingSummary;
 use crate::jobs::fix::rules::machine::{Baseline, FixLoop, FixStopReason};
 use crate::jobs::fix::rules::policy::FixAmounts;
 use crate::jobs::fix::rules::record::{FixAttempt, FixChange};
-use crate::jobs::run::rules::action::Person;
 use crate::journal::database;
 use crate::model::ids::digest;
+use crate::model::person::Person;
 
 const REPORT: &str = "report.json";
 const PATCH: &str = "fix.patch";

@@ -5,18 +5,20 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use once_cell::sync::OnceCell;
 
+use super::error::FixError;
 use super::inventory::Sources;
 use super::scan::ScanProfile;
 use super::scratch_dir::ScratchDir;
-use crate::checks::{self, CheckRunner};
+use crate::checks::CheckRunner;
 use crate::git::raw_files;
 use crate::git::repository::{Repository, make_home};
 use crate::git::sandbox_policy::is_key;
 use crate::host::image::ImageReference;
 use crate::jobs::fix::rules::machine::FixStopReason;
-use crate::jobs::run::rules::settings::Settings;
+use crate::model::check_config::CheckConfig;
 use crate::model::ids::{Revision, RunId};
 use crate::model::scope::is_secret;
+use crate::model::settings::Settings;
 
 /// What a person has set. It is read once, from their checkout, and never from a candidate.
 pub struct FixConfig {
@@ -50,9 +52,11 @@ impl FixRunners {
 
         settings.allow_read.extend(named.filter(|word| is_an_input(word, &store.root)));
         settings.checks.extend(setup.profile.scanners.clone());
-        let state =
-            checks::without_a_run(place.id.clone(), home.clone(), first.clone(), settings, setup.is_uncontained);
-        let scanning = CheckRunner::new(&store, logs, &state);
+        let config = CheckConfig {
+            is_uncontained: setup.is_uncontained,
+            ..CheckConfig::scratch(place.id.clone(), home.clone(), first.clone(), settings)
+        };
+        let scanning = CheckRunner::new(&store, logs, config);
         Ok((FixRunners { scanning, verifying: OnceCell::new(), first: first.clone(), home, place }, first))
     }
 
@@ -75,14 +79,17 @@ impl FixRunners {
         logs: &Path,
     ) -> CheckRunner {
         let (id, settings) = (RunId(format!("{}{name}", self.place.id)), setup.settings.clone());
-        let state = checks::without_a_run(id, self.home.clone(), base.clone(), settings, setup.is_uncontained);
-        let mut check_runner = CheckRunner::new(store, logs, &state);
+        let config = CheckConfig {
+            is_uncontained: setup.is_uncontained,
+            ..CheckConfig::scratch(id, self.home.clone(), base.clone(), settings)
+        };
+        let mut check_runner = CheckRunner::new(store, logs, config);
         check_runner.is_sealed = true;
         check_runner
     }
 
     /// The error may be a `Stop`.
-    pub fn verifying(&self, setup: &FixConfig) -> Result<&CheckRunner> {
+    pub fn verifying(&self, setup: &FixConfig) -> Result<&CheckRunner, FixError> {
         self.verifying.get_or_try_init(|| {
             let name = if setup.verifier_image.is_some() { "/image" } else { "" };
             let mut check_runner = self.sealed(setup, self.store(), &self.first, name, &self.scanning.run_dir);

@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde::Serialize;
 
+use super::error::FixError;
 use super::inventory::Sources;
 use super::runners::{FixConfig, FixRunners};
 use super::{assertions, scanners, untested};
@@ -44,9 +45,9 @@ impl ScanProfile {
 }
 
 /// Scans the user's checkout as it is. `logs` is for the scanners' output.
-pub fn checkout(setup: &FixConfig, logs: &Path, cancel_token: &CancelToken) -> Result<Vec<ScanFinding>> {
+pub fn checkout(setup: &FixConfig, logs: &Path, cancel_token: &CancelToken) -> Result<Vec<ScanFinding>, FixError> {
     if setup.profile.scanners.is_empty() {
-        return name(setup, &Sources::listed_in(&setup.repository)?, Vec::new());
+        return Ok(name(setup, &Sources::listed_in(&setup.repository)?, Vec::new())?);
     }
     let sources = Sources::of_checkout(&setup.repository)?;
     let (fix_runners, revision) = FixRunners::over(setup, logs, &sources)?;
@@ -61,7 +62,7 @@ pub fn copy(
     revision: &Revision,
     build: BuildCache,
     cancel_token: &CancelToken,
-) -> Result<Vec<ScanFinding>> {
+) -> Result<Vec<ScanFinding>, FixError> {
     let mut sightings = Vec::new();
     for command in &setup.profile.scanners {
         (setup.progress)(command);
@@ -74,7 +75,7 @@ pub fn copy(
             cancel_token,
         )?);
     }
-    name(setup, sources, sightings)
+    Ok(name(setup, sources, sightings)?)
 }
 
 fn name(setup: &FixConfig, sources: &Sources, mut sightings: Vec<RawFinding>) -> Result<Vec<ScanFinding>> {

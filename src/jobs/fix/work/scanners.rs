@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
 
+use super::error::FixError;
 use super::inventory::Sources;
 use super::sarif;
 use crate::checks::CheckRunner;
@@ -15,7 +16,7 @@ use crate::host::fs::files::{self, Tail};
 use crate::host::process::cancel::CancelToken;
 use crate::jobs::fix::rules::finding::RawFinding;
 use crate::jobs::fix::rules::machine::FixStopReason;
-use crate::jobs::run::rules::pause::Pause;
+use crate::model::fault::Fault;
 use crate::model::ids::{Revision, some_of};
 
 const MAX_SARIF_MIB: usize = 64;
@@ -33,7 +34,7 @@ pub fn run(
     build: BuildCache,
     sources: &Sources,
     cancel_token: &CancelToken,
-) -> Result<Vec<RawFinding>> {
+) -> Result<Vec<RawFinding>, FixError> {
     let (folder, log) = (check_runner.fresh_files()?, check_runner.fresh_log("scans")?);
     let files = folder.path();
     fs::write(files.join("eslint_sarif.mjs"), ESLINT_FORMATTER)?;
@@ -48,7 +49,7 @@ pub fn run(
     let limits = CheckLimits { output_mib: Some(MAX_SARIF_MIB), ..check_runner.limits() };
     let job = CheckJob { limits, files: Some(files.into()), build: Some(build), ..check_runner.job(revision, &script) };
     let (outcome, root, edited) = check_runner.run_watched(&job, &log, cancel_token)?;
-    let receipt = outcome.map_err(Pause::of_setup)?;
+    let receipt = outcome.map_err(Fault::setup_failed)?;
     cancel_token.ensure_not_cancelled()?;
 
     let said = complaints(&files.join("stderr")).unwrap_or_default();

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use parking_lot::Mutex;
 
+use super::error::FixError;
 use super::runners::FixConfig;
 use crate::checks::CheckRunner;
 use crate::host::process::cancel::CancelToken;
@@ -35,7 +36,7 @@ pub struct CandidateCheck<'a> {
 
 impl CandidateCheck<'_> {
     /// Stops the loop, before anything is paid for, if no test could speak against a fix that is not our own.
-    pub fn ensure_able(&self) -> Result<()> {
+    pub fn ensure_able(&self) -> Result<(), FixError> {
         let mut verifier = FixCheck::open(self.check_runner, self.before, self.cancel_token, &self.setup.progress)?;
         let before = self.baseline(&mut verifier, self.before)?;
         if self.contract.fixer == Fixer::BuiltIn {
@@ -46,7 +47,12 @@ impl CandidateCheck<'_> {
     }
 
     /// Fills `record` in, whether or not it then fails with a `Rejection`.
-    pub fn run(&self, after: &Revision, candidate: &Candidate, record: &mut Option<FixVerification>) -> Result<()> {
+    pub fn run(
+        &self,
+        after: &Revision,
+        candidate: &Candidate,
+        record: &mut Option<FixVerification>,
+    ) -> Result<(), FixError> {
         let mut verifier = FixCheck::open(self.check_runner, after, self.cancel_token, &self.setup.progress)?;
         let record =
             record.insert(FixVerification { candidate: candidate.inventory.clone(), ..FixVerification::default() });
@@ -61,7 +67,7 @@ impl CandidateCheck<'_> {
         after: &Revision,
         class: RiskClass,
         record: &mut FixVerification,
-    ) -> Result<()> {
+    ) -> Result<(), FixError> {
         // A first test may be all that shows which runner a project has.
         let chooser = if self.contract.test_for.is_some() { after } else { self.before };
         let mut old = self.baseline(verifier, chooser)?;
@@ -96,14 +102,14 @@ impl CandidateCheck<'_> {
         Ok(())
     }
 
-    fn baseline(&self, verifier: &mut FixCheck, chooser: &Revision) -> Result<SuiteResult> {
+    fn baseline(&self, verifier: &mut FixCheck, chooser: &Revision) -> Result<SuiteResult, FixError> {
         let known = self.known.standings.lock().get(&self.before.tree).cloned();
         let standing = verifier.baseline(self.before, chooser, known, self.is_base)?;
         *self.known.standings.lock() = [(self.before.tree.clone(), standing.clone())].into();
         Ok(standing)
     }
 
-    fn toolchain(&self, verifier: &mut FixCheck, standing: &SuiteResult) -> Result<Vec<String>> {
+    fn toolchain(&self, verifier: &mut FixCheck, standing: &SuiteResult) -> Result<Vec<String>, FixError> {
         let mut known = self.known.toolchain.lock();
         // A new test or a new set-up may bring another.
         if known.is_none() || self.contract.test_for.is_some() || self.contract.class == RiskClass::R3 {
@@ -119,7 +125,7 @@ impl CandidateCheck<'_> {
     }
 }
 
-fn unsafe_verifier(why: &str) -> anyhow::Error {
+fn unsafe_verifier(why: &str) -> FixError {
     let detail = format!(
         "The project's tests could miss a regression in the verifier: {why}\nMend that, or name the suite with \
          --test-command. With --test-command '' fixes are accepted untested."

@@ -10,9 +10,9 @@ use super::claims::{JobClaim, Presentation};
 use super::job::{Analysis, Artifacts, InvestigationJob, JobDecision, JobStatus, LiteratureSource};
 use super::policy::InvestigationUsage;
 use super::tools::ToolCall;
-use crate::jobs::run::rules::budget::LimitKind;
-use crate::jobs::run::rules::settings::Settings;
+use crate::model::limits::LimitKind;
 use crate::model::machine::{Machine, Refusal};
+use crate::model::settings::Settings;
 
 /// Turns in a row with no tool call, and crashes in a row at one piece of work.
 const MAX_SETBACKS: u32 = 3;
@@ -142,6 +142,10 @@ impl Machine for Investigation {
             }
             Event::Stopped(status, why) => (job.status, job.stop_reason) = (*status, Some(why.clone())),
         }
+    }
+
+    fn input_for(message: Value) -> Option<Event> {
+        serde_json::from_value(message).ok()
     }
 
     fn next(&self) -> Vec<Work> {

@@ -1,13 +1,15 @@
 //! One turn of the engine. It works in a folder that holds only the job's figures, so its own shell reaches no data.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::context::InvestigationContext;
-use crate::agents::attempt::{AgentAttempt, AgentOutcome};
-use crate::agents::one_shot::{AgentRequest, DeadlineKeeper, NoAnswer};
+use crate::agents::ask::{AgentQuestion, AgentReply, NoAnswer};
+use crate::agents::attempt::AgentOutcome;
+use crate::agents::call::{AgentCall, AgentTask, DeadlineKeeper};
 use crate::agents::prompt;
-use crate::checks::{self, CheckRunner};
+use crate::checks::CheckRunner;
+use crate::git::dependencies::Dependencies;
 use crate::git::repository::Repository;
 use crate::git::tree::Tree;
 use crate::host::fs::files;
@@ -18,13 +20,22 @@ use crate::jobs::investigate::rules::job::figure_type;
 use crate::jobs::investigate::rules::machine::{Event, Investigation};
 use crate::jobs::investigate::rules::policy::{InvestigationPolicy, InvestigationUsage};
 use crate::jobs::investigate::rules::tools::{self, AgentTurn};
-use crate::jobs::run::rules::input::AttemptEnding;
-use crate::jobs::run::rules::{report, schema};
-use crate::model::ids::{Role, RunId, digest};
+use crate::model::answer;
+use crate::model::check_config::CheckConfig;
+use crate::model::fault::Fault;
+use crate::model::ids::{RunId, digest};
+use crate::model::schema::generate;
 
 const MAX_CALLS: usize = 16;
 /// Of an analysis's result, in the handoff.
 const MAX_RESULT: usize = 1500;
+
+/// What the engine is given for one turn.
+struct TurnPrompt<'a> {
+    prompt: &'a str,
+    schema: &'a Value,
+    handoff: &'a Value,
+}
 
 /// Runs the engine, or reads back what it wrote before a crash.
 pub fn ask(
@@ -33,37 +44,30 @@ pub fn ask(
     policy: &InvestigationPolicy,
     deadline_keeper: &dyn DeadlineKeeper,
     cancel_token: &CancelToken,
-) -> Result<Event> {
-    let (route, number) = (state.settings.route(Role::Planner), state.job.usage.provider_calls as usize + 1);
-    let folder = job_context.folder.join(format!("turns/{number:03}"));
-    let attempt =
-        AgentAttempt { role: Role::Planner, engine: route.engine.clone().context("the job has no engine")?, folder };
-    let (binding, schema) = (digest(&(&state.job.id, number), 16), schema::generate::<AgentTurn>());
+) -> Result<Event, Fault> {
+    let route = state.settings.investigator_route();
+    let number = state.job.usage.provider_calls as usize + 1;
+    let (binding, schema) = (digest(&(&state.job.id, number), 16), generate::<AgentTurn>());
     let handoff = redaction::document(&handoff(state, policy, &binding))?;
     let prompt = prompt::alone(include_str!("../../../../config/prompts/investigator.md"), &handoff, &schema)?;
-    let question = AgentRequest {
+    let question = AgentQuestion {
         role: "investigator",
         number,
         route: &route,
-        prompt: &prompt,
-        schema: &schema,
-        handoff: &handoff,
+        folder: &job_context.folder.join(format!("turns/{number:03}")),
+        settings: &state.settings,
+        spent_usd: state.counted_usd(),
+        deadline_keeper,
     };
+    let turn = TurnPrompt { prompt: &prompt, schema: &schema, handoff: &handoff };
     let started = Stopwatch::start();
-    let session = if attempt.was_launched() {
-        attempt.recover()?
-    } else {
-        launch(job_context, state, &question, &attempt, deadline_keeper, cancel_token)?
-    };
-
-    let AgentOutcome { ending, usage, model, duration, .. } = session;
-    let answer = ending.answer();
+    let reply = question.ask(cancel_token, |call| launch(job_context, state, call, &turn, cancel_token))?;
+    let AgentReply { usage, duration, cost_usd: cost, has_worked, .. } = reply;
+    let answer = reply.answer.as_deref().unwrap_or_default();
     // An engine that gives no count must not get its tokens for nothing.
     let count = |given: Option<u64>, text: &str| given.unwrap_or(text.len().div_ceil(4) as u64);
     let tokens = count(usage.input_tokens, &prompt).saturating_add(count(usage.output_tokens, answer));
     let milliseconds = duration.max(started.elapsed()).as_millis().try_into()?;
-    let cost = state.settings.models.cost(&usage, model.iter().chain(&route.model));
-    let has_worked = !answer.is_empty() || usage.input_tokens.is_some() || matches!(ending, AttemptEnding::Stalled(_));
     let (cost_usd, unpriced_calls) = (cost.unwrap_or(0.), u64::from(cost.is_none() && has_worked));
     let used = InvestigationUsage {
         provider_calls: 1,
@@ -77,12 +81,12 @@ pub fn ask(
         1..=MAX_CALLS => Ok(tool_calls),
         _ => Err(format!("give from 1 to {MAX_CALLS} tool_calls")),
     };
-    let (calls, is_unable) = match attempt.answer(ending) {
-        Ok(answer) => (report::read(&answer, &binding).and_then(fits), false),
+    let (calls, is_unable) = match reply.answer {
+        Ok(answer) => (answer::read(&answer, &binding).and_then(fits), false),
         Err(NoAnswer::Interrupted) => (Err("its engine was interrupted".to_owned()), false),
         Err(NoAnswer::NoReport(why)) => (Err(why), false),
-        Err(NoAnswer::Unable(why)) => (Err(why), true),
-        Err(NoAnswer::Stopped(pause)) => (Err(pause.to_string()), true),
+        Err(NoAnswer::EngineFailed(why)) => (Err(why), true),
+        Err(NoAnswer::Fault(fault)) => (Err(fault.to_string()), true),
     };
     let calls = calls.map_err(|why| redaction::start(&why, 2000));
     Ok(Event::Asked { stop: calls.clone().err().filter(|_| is_unable), calls, used })
@@ -91,34 +95,43 @@ pub fn ask(
 fn launch(
     job_context: &InvestigationContext,
     state: &Investigation,
-    question: &AgentRequest,
-    attempt: &AgentAttempt,
-    deadline_keeper: &dyn DeadlineKeeper,
+    call: &AgentCall,
+    turn: &TurnPrompt,
     cancel_token: &CancelToken,
-) -> Result<AgentOutcome> {
+) -> Result<AgentOutcome, Fault> {
     let place = tempfile::tempdir_in(job_context.cells.scratch())?;
-    let (orchestrator_state, home) = (place.path().join("desk"), place.path().join("state/home"));
+    let (figures, home) = (place.path().join("desk"), place.path().join("state/home"));
     files::put(
-        &orchestrator_state.join("README"),
+        &figures.join("README"),
         "The job's figures and rendered pages are here. Ask the runner for all else.\n",
     )?;
     for (path, artifact) in
         state.job.artifacts.iter().filter(|(path, _)| figure_type(path).is_some() && !path.contains("/."))
     {
-        files::put(&orchestrator_state.join(path), job_context.storage.get(artifact)?)?;
+        files::put(&figures.join(path), job_context.storage.get(artifact)?)?;
     }
-    let repository = Repository::create(&orchestrator_state, "Figures")?;
+    let repository = Repository::create(&figures, "Figures")?;
     let ((commit, tree), run) = (repository.head()?, &state.job.context);
     let revision = crate::model::ids::Revision { commit, tree, submodules: Default::default() };
     let id = RunId(state.job.id.clone());
-    let terms =
-        checks::without_a_run(id, home.to_string_lossy().into_owned(), revision.clone(), state.settings.clone(), false);
+    let config =
+        CheckConfig::scratch(id, home.to_string_lossy().into_owned(), revision.clone(), state.settings.clone());
     let (mut check_runner, tree) =
-        (CheckRunner::new(&repository, &home, &terms), Tree::within(&repository, home.join("copy")));
+        (CheckRunner::new(&repository, &home, config), Tree::within(&repository, home.join("copy")));
     check_runner.is_sealed = true;
     check_runner.conceal(job_context.service.hidden(&run.folder, &run.storage));
     tree.reset(&revision, &[])?;
-    question.put(attempt, &check_runner, &tree, deadline_keeper, cancel_token)
+    let task = AgentTask {
+        prompt: turn.prompt,
+        schema: turn.schema,
+        handoff: turn.handoff,
+        check_runner: &check_runner,
+        tree: &tree,
+        dependencies: &Dependencies::none(&tree.dir),
+        files: &tree.fresh_files()?,
+    };
+    let (outcome, _denials) = call.launch(&task, cancel_token)?;
+    Ok(outcome)
 }
 
 /// Every turn is a fresh session, so this is all that the engine knows.

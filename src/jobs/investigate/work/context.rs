@@ -10,7 +10,7 @@ use super::service::InvestigationService;
 use super::storage::Storage;
 use super::usage_meter::UsageMeter;
 use super::{agent_turn, literature, science};
-use crate::agents::one_shot::DeadlineKeeper;
+use crate::agents::call::DeadlineKeeper;
 use crate::host::process::cancel::CancelToken;
 use crate::host::secrets::redaction;
 use crate::jobs::investigate::rules::claims;
@@ -18,6 +18,7 @@ use crate::jobs::investigate::rules::job::{InvestigationJob, JobStatus, StoredAr
 use crate::jobs::investigate::rules::machine::{Event, Investigation, ToolReceipt};
 use crate::jobs::investigate::rules::policy::InvestigationPolicy;
 use crate::jobs::investigate::rules::tools::{self, InvestigationTool, ToolCall};
+use crate::model::fault::Fault;
 
 /// The characters that one read gives.
 const PAGE: usize = 12_000;
@@ -57,7 +58,7 @@ impl InvestigationContext {
         state: &Investigation,
         deadline_keeper: &dyn DeadlineKeeper,
         cancel_token: &CancelToken,
-    ) -> Result<Event> {
+    ) -> Result<Event, Fault> {
         if let Some(used) = UsageMeter::left_in(&self.folder)? {
             return Ok(Event::CutOff { used, analysis: None });
         }

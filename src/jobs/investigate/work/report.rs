@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 
+use crate::host::secrets::markdown::text;
 use crate::host::secrets::redaction;
 use crate::jobs::investigate::rules::claims::{ClaimEvidence, Label, TextSpan};
 use crate::jobs::investigate::rules::job::{InvestigationJob, LiteratureSource, figure_type};
-use crate::jobs::run::rules::report::{spelled, worded};
-use crate::jobs::run::store::markdown::text;
 use crate::model::ids::list;
+use crate::model::spelling::{spelled, worded};
 
 /// The paths of its figures and rendered pages, each with its media type.
 pub fn figures(job: &InvestigationJob) -> impl Iterator<Item = (&String, &'static str)> {

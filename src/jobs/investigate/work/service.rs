@@ -20,10 +20,9 @@ use crate::host::process::cancel::CancelToken;
 use crate::jobs::investigate::rules::job::{InvestigationJob, JobStage, JobStatus, Parameters, WorkflowRun};
 use crate::jobs::investigate::rules::machine::{Event, Investigation, Start};
 use crate::jobs::investigate::rules::policy::{InvestigationPolicy, InvestigationUsage, PolicyRevision};
-use crate::jobs::run::rules::settings::Settings;
 use crate::journal::database::{self, Journal, WriterLock};
 use crate::journal::inbox::Inbox;
-use crate::model::ids::Role;
+use crate::model::settings::Settings;
 
 pub const LOCAL_OWNER: &str = "local";
 const RECORDS: &str = "investigations";
@@ -228,7 +227,7 @@ impl InvestigationService {
             stage: JobStage::Context,
             policy,
             policy_revision: revision,
-            engine: engine.map_or_else(|| settings.route(Role::Planner).to_string(), str::to_owned),
+            engine: engine.map_or_else(|| settings.investigator_route().to_string(), str::to_owned),
             artifacts: run.files.clone(),
             context: run,
             usage: InvestigationUsage::default(),

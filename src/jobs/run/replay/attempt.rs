@@ -5,13 +5,14 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::{RecordedOutput, ReplayIo};
-use crate::jobs::run::rules::cited_checks::ToolRun;
-use crate::jobs::run::rules::event::{AttemptOutcome, Event, Rejection, Spend, Validation};
-use crate::jobs::run::rules::input::{AttemptEnding, AttemptResult, Edits, Input};
-use crate::jobs::run::rules::pause::Pause;
-use crate::jobs::run::rules::recovery::{Delay, RecoverableFault};
 use crate::jobs::run::rules::state::RunState;
-use crate::model::ids::{AttemptId, Role};
+use crate::jobs::run::rules::types::event::{AttemptOutcome, Event, Rejection, Spend, Validation};
+use crate::jobs::run::rules::types::input::{AttemptResult, Input};
+use crate::jobs::run::rules::types::pause::Pause;
+use crate::jobs::run::rules::types::recovery::{Delay, RecoverableFault};
+use crate::model::attempt::{AttemptEnding, AttemptStop, ToolRun};
+use crate::model::edits::Edits;
+use crate::model::ids::AttemptId;
 use crate::model::usage::{EngineError, ErrorKind};
 
 pub fn ended<'a>(mut events: impl Iterator<Item = &'a Event>) -> Option<(&'a AttemptId, AttemptOutcome, &'a Spend)> {
@@ -31,22 +32,25 @@ pub fn input(state: &RunState, lane: &[&Event], replay_io: &mut impl ReplayIo) -
     let (mut transport, mut denials, mut edits) = (None, Vec::new(), Edits::Discarded(Vec::new()));
     for event in lane.iter().copied().cloned() {
         match (event, &mut edits) {
-            (Event::Identified { transport: found, .. }, _) => transport = Some(found),
+            (Event::EngineIdentified { transport: found, .. }, _) => transport = Some(found),
             (Event::Denied(met) | Event::Paused(Pause::Denied { denials: met, .. }), _) => denials = met,
-            (Event::Edited { source, changes }, _) => edits = Edits::Kept { source, changes, trespass: None },
-            (Event::Sketched(source), _) => edits = Edits::Kept { source, changes: Vec::new(), trespass: None },
-            (Event::Trespassed(undone), Edits::Kept { trespass, .. }) => *trespass = Some(undone),
-            (Event::Trespassed(undone), _) => {
-                let source = launch.member.as_ref().map_or(state.source.clone(), |id| state.as_member(id).source);
-                edits = Edits::Kept { source, changes: Vec::new(), trespass: Some(undone) };
+            (Event::Edited { source, changes }, _) => edits = Edits::Kept { source, changes, scope_violation: None },
+            (Event::ReproDrafted(source), _) => {
+                edits = Edits::Kept { source, changes: Vec::new(), scope_violation: None }
+            }
+            (Event::ScopeViolated(undone), Edits::Kept { scope_violation, .. }) => *scope_violation = Some(undone),
+            (Event::ScopeViolated(undone), _) => {
+                let source =
+                    launch.member.as_ref().map_or(state.source().clone(), |id| state.as_member(id).source().clone());
+                edits = Edits::Kept { source, changes: Vec::new(), scope_violation: Some(undone) };
             }
             (
-                Event::Validated(Validation { witnessed, .. }) | Event::ReportRejected(Rejection { witnessed, .. }),
+                Event::Validated(Validation { observed, .. }) | Event::ReportRejected(Rejection { observed, .. }),
                 edits,
             ) => {
-                tools = witnessed.tools;
+                tools = observed.tools;
                 if let Edits::Discarded(edited) = edits {
-                    *edited = witnessed.edited;
+                    *edited = observed.edited;
                 }
             }
             _ => {}
@@ -59,10 +63,9 @@ pub fn input(state: &RunState, lane: &[&Event], replay_io: &mut impl ReplayIo) -
     let faults = replay_io.faults(state, launch, &answer, &edits)?;
     let ending = match outcome {
         _ if has_answered => AttemptEnding::Answered(answer),
-        AttemptOutcome::Failed | AttemptOutcome::TimedOut => failure(
-            launch.role,
-            lane.iter().skip_while(|event| !matches!(event, Event::AttemptEnded { .. })).nth(1).copied(),
-        ),
+        AttemptOutcome::Failed | AttemptOutcome::TimedOut => {
+            failure(lane.iter().skip_while(|event| !matches!(event, Event::AttemptEnded { .. })).nth(1).copied())
+        }
         _ => AttemptEnding::Interrupted,
     };
     Ok(Some(Input::Attempted(Box::new(AttemptResult {
@@ -83,19 +86,21 @@ pub fn input(state: &RunState, lane: &[&Event], replay_io: &mut impl ReplayIo) -
 }
 
 /// The event after an attempt's end says as much of its failure as the rules went by.
-fn failure(role: Role, sequel: Option<&Event>) -> AttemptEnding {
-    let silent = |detail: &str| AttemptEnding::Stopped(Pause::NoReport { role, detail: detail.to_owned() });
+fn failure(sequel: Option<&Event>) -> AttemptEnding {
+    let silent = |detail: &str| AttemptEnding::Stopped(AttemptStop::NoReport(detail.to_owned()));
     match sequel.cloned() {
-        Some(Event::SetBack(RecoverableFault::Timeout { stall, .. })) => AttemptEnding::Stalled(stall),
-        Some(Event::SetBack(RecoverableFault::Capacity { error, .. }) | Event::Paused(Pause::Engine { error, .. })) => {
-            AttemptEnding::Failed(error)
-        }
+        Some(Event::FaultOccurred(RecoverableFault::Timeout { stall, .. })) => AttemptEnding::Stalled(stall),
+        Some(
+            Event::FaultOccurred(RecoverableFault::Capacity { error, .. }) | Event::Paused(Pause::Engine { error, .. }),
+        ) => AttemptEnding::Failed(error),
         Some(Event::Delayed { reason: Delay::RateLimit, seconds }) => {
             let (kind, message) = (ErrorKind::RateLimit, String::new());
             AttemptEnding::Failed(EngineError { kind, message, retry_after_seconds: Some(seconds) })
         }
         Some(Event::Paused(Pause::Denied { failure, .. })) => silent(failure.split_once(": ").unwrap_or_default().1),
-        Some(Event::Paused(pause)) => AttemptEnding::Stopped(pause),
+        Some(Event::Paused(Pause::NoReport { detail, .. })) => silent(&detail),
+        Some(Event::Paused(Pause::Budget(_))) => AttemptEnding::Stopped(AttemptStop::OverCostCap),
+        Some(Event::Paused(Pause::Sandbox(why))) => AttemptEnding::Stopped(AttemptStop::Sandbox(why)),
         _ => silent(""),
     }
 }

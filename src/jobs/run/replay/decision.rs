@@ -1,10 +1,12 @@
 //! What a person did, worked out from the events that it led to. Tokens are those of the moment, as a person would type them.
 
-use crate::jobs::run::rules::action::{Action, Approval, Person, ResumeRequest, RevisionRequest};
-use crate::jobs::run::rules::event::{Event, Step};
-use crate::jobs::run::rules::input::Input;
 use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::types::action::{Action, Approval, ResumeRequest, RevisionRequest};
+use crate::jobs::run::rules::types::event::Event;
+use crate::jobs::run::rules::types::input::Input;
+use crate::jobs::run::rules::types::step::Step;
 use crate::model::ids::CriterionId;
+use crate::model::person::Person;
 
 /// Different actions can leave the same first events, so these are all that fit, the likeliest first.
 pub fn inputs(state: &RunState, command: &str, recorded: &[Event]) -> Vec<Input> {
@@ -91,7 +93,8 @@ fn resume(state: &RunState, recorded: &[Event]) -> ResumeRequest {
                 // A retry of the stage allows all that one of the report does, so only a second is the report's.
                 Approval::Retry if !resume.retry_failed_stage => resume.retry_failed_stage = true,
                 Approval::Retry => {
-                    let rejections = member.map_or(state.rejections.clone(), |id| state.as_member(id).rejections);
+                    let rejections = member
+                        .map_or(state.lane().rejections.clone(), |id| state.as_member(id).lane().rejections.clone());
                     resume.retry_report = rejections.last().map(|rejection| rejection.attempt.clone());
                 }
                 Approval::SourceEdit => resume.accept_source_edit = true,

@@ -3,8 +3,8 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::jobs::run::rules::event::Event;
-use crate::jobs::run::rules::incident::essence;
+use crate::jobs::run::rules::types::event::Event;
+use crate::jobs::run::rules::types::incident::essence;
 
 /// Times and places, a command's output, and the digests that rest on those.
 const INCIDENTAL: [&str; 19] = [
@@ -109,8 +109,8 @@ fn pare(key: &str, value: &mut Value) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::jobs::run::rules::receipt::Receipt;
     use crate::model::ids::Revision;
+    use crate::model::receipt::Receipt;
 
     fn suite(exit_code: i32, noise: u64) -> Event {
         let [log, log_sha256, tail] = [(); 3].map(|()| noise.to_string());

@@ -11,13 +11,14 @@ pub mod event_diff;
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::rules::cited_checks::ToolRun;
-use super::rules::event::{AttemptLaunch, Event};
-use super::rules::input::{Edits, Input, Work};
-use super::rules::messages;
-use super::rules::pause::Pause;
-use super::rules::recovery::RecoverableFault;
 use super::rules::state::RunState;
+use super::rules::summaries::messages;
+use super::rules::types::event::{AttemptLaunch, Event};
+use super::rules::types::input::{Input, Work};
+use super::rules::types::pause::Pause;
+use super::rules::types::recovery::RecoverableFault;
+use crate::model::attempt::ToolRun;
+use crate::model::edits::Edits;
 use crate::model::machine::{Machine, Refusal};
 
 /// What the journal does not hold.
@@ -72,10 +73,10 @@ fn given(state: &RunState, recorded: &[Event], replay_io: &mut impl ReplayIo) ->
     let lane: Vec<_> = lane.map(|(_, event)| event).collect();
     let inputs = match first {
         Event::Invoked { command } => decision::inputs(state, command, &recorded[1..]),
-        Event::Identified { .. }
+        Event::EngineIdentified { .. }
         | Event::Edited { .. }
-        | Event::Sketched(_)
-        | Event::Trespassed(_)
+        | Event::ReproDrafted(_)
+        | Event::ScopeViolated(_)
         | Event::AttemptEnded { .. } => Vec::from_iter(attempt::input(state, &lane, replay_io)?),
         Event::AttemptWithdrawn => match lane.get(1) {
             Some(Event::Paused(pause)) => vec![Input::Withdrawn(Some(pause.clone())), Input::Withdrawn(None)],
@@ -85,7 +86,7 @@ fn given(state: &RunState, recorded: &[Event], replay_io: &mut impl ReplayIo) ->
         Event::Proceeded => vec![Input::Proceed],
         Event::Waited => vec![Input::Waited],
         Event::PauseAsked(when) => vec![Input::PauseAsked(*when)],
-        Event::SetBack(RecoverableFault::Crash { child, error }) => vec![Input::Crashed(*child, error.clone())],
+        Event::FaultOccurred(RecoverableFault::Crash { child, error }) => vec![Input::Crashed(*child, error.clone())],
         Event::Targeted(target) => {
             let commit =
                 lane.iter().find_map(|event| if let Event::Merged(commit) = event { commit.clone() } else { None });
@@ -104,7 +105,9 @@ fn performed(state: &RunState, recorded: &[Event], replay_io: &mut impl ReplayIo
     let (Work::Inspect, Event::Adopted(source)) = (&work, &recorded[0]) else {
         return replay_io.perform(state, &work).map(Some);
     };
-    let mut input = replay_io.perform(&RunState { source: source.clone(), ..state.clone() }, &work)?;
+    let mut edited = state.clone();
+    edited.own_lane.source = source.clone();
+    let mut input = replay_io.perform(&edited, &work)?;
     if let Input::Inspected(seen) = &mut input {
         seen.source = source.clone();
     }
@@ -118,7 +121,7 @@ fn runners_work(state: &RunState) -> Option<Work> {
 /// Results that arrive together share a commit. Only a member's, an interruption, or what that cut short can come with another.
 fn may_share_a_commit(first: &Event, rest: &[Event]) -> bool {
     let interrupts =
-        |event: &Event| matches!(event, Event::PauseAsked(_) | Event::SetBack(RecoverableFault::Crash { .. }));
+        |event: &Event| matches!(event, Event::PauseAsked(_) | Event::FaultOccurred(RecoverableFault::Crash { .. }));
     let is_a_members = |event: &Event| event.opened().0.is_some();
     rest.first().is_none_or(|next| interrupts(first) || interrupts(next) || is_a_members(first) && is_a_members(next))
 }
@@ -130,10 +133,9 @@ fn circumstance(state: &RunState, recorded: &[Event]) -> Option<&'static str> {
     use Pause::*;
     let is_stale = recorded.iter().any(|event| matches!(event, Event::Paused(Stale(_))));
     match (recorded[0].opened().1, runners_work(state)) {
-        (
-            Event::Paused(DiskFull { .. } | Containment(_) | Farm(_) | UnsafeInPlace(_) | Uncertain { .. } | Fault(_)),
-            _,
-        ) => Some("the state of the machine stopped it"),
+        (Event::Paused(DiskFull { .. } | Sandbox(_) | Farm(_) | UnsafeInPlace(_) | Uncertain { .. } | Fault(_)), _) => {
+            Some("the state of the machine stopped it")
+        }
         (Event::Paused(StaleHandoff | StaleBaseline(_)), _) | (Event::Deferred { .. }, Some(Work::Inspect)) => {
             Some(EDIT)
         }
@@ -155,6 +157,6 @@ pub fn name(state: &RunState, recorded: &[Event]) -> String {
 
 pub fn name_of_work(state: &RunState, work: &Work) -> String {
     let check = if let Work::Check(index) = work { state.due_checks().into_iter().nth(*index) } else { None };
-    let doing = messages::runners_work(state.step).filter(|_| *work != Work::Inspect);
+    let doing = messages::runners_work(state.step()).filter(|_| *work != Work::Inspect);
     check.map_or(doing.unwrap_or("looking at the source").to_owned(), |check| format!("the check `{}`", check.command))
 }

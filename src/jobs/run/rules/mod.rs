@@ -1,48 +1,10 @@
 //! The rules of a run. Nothing here reads a clock, a file or a random number.
+//!
+//! `types` is the data, `state` folds events and answers questions about them, and `decide` turns inputs into events.
+//! Each imports only those before it. `summaries` tell people and agents about a state.
 
-pub mod action;
-pub mod activity;
-pub mod analysis;
-pub mod analysis_report;
-mod apply;
-pub mod batch;
-pub mod budget;
-pub mod checkpoint;
-pub mod cited_checks;
-pub mod clocks;
-pub mod containment;
-pub mod contract;
-pub mod cost_cap;
 mod decide;
-pub mod escalation;
-pub mod event;
-pub mod evidence;
-pub mod findings;
-pub mod flag;
-pub mod gate;
-pub mod handoff;
-pub mod incident;
-pub mod input;
-pub mod lifecycle;
-pub mod messages;
-pub mod need;
-pub mod package;
-pub mod pause;
-pub mod person_request;
-pub mod plan_check;
-pub mod plan_revision;
-pub mod plan_summary;
-pub mod proof_record;
-pub mod proving;
-pub mod reason;
-pub mod receipt;
-pub mod recovery;
-pub mod report;
-pub mod review_summary;
-pub mod schedule;
-pub mod schema;
-pub mod settings;
+mod machine;
 pub mod state;
-pub mod stats;
-pub mod status;
-pub mod workflow;
+pub mod summaries;
+pub mod types;

@@ -13,12 +13,14 @@ use jiff::Timestamp;
 use super::markdown;
 use crate::host::fs::files;
 use crate::host::secrets::redaction;
-use crate::jobs::run::rules::activity::Activity;
-use crate::jobs::run::rules::analysis_report::AnalysisEvidence;
-use crate::jobs::run::rules::event::{Event, Step};
-use crate::jobs::run::rules::evidence::Evidence;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::status::{LiveRunInfo, Status};
+use crate::jobs::run::rules::summaries::activity::Activity;
+use crate::jobs::run::rules::summaries::analysis_report::AnalysisEvidence;
+use crate::jobs::run::rules::summaries::evidence::Evidence;
+use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
+use crate::jobs::run::rules::summaries::status::Status;
+use crate::jobs::run::rules::types::event::Event;
+use crate::jobs::run::rules::types::step::Step;
 use crate::journal::database::JournalFollower;
 use crate::model::ids::{Role, digest};
 
@@ -105,8 +107,11 @@ impl DerivedFileWriter {
             }
             None => [&json, &text, &page].iter().try_for_each(|outdated| files::remove(outdated))?,
         }
-        if let Some(said) =
-            state.study.statement.as_ref().filter(|_| state.start.workflow.first_stage() == Step::Stage(Role::Analyst))
+        if let Some(said) = state
+            .analysis
+            .statement
+            .as_ref()
+            .filter(|_| state.start.workflow.first_stage() == Step::Stage(Role::Analyst))
         {
             files::replace(&self.folder.join(DOCUMENT), format!("{}\n", redaction::plain(said.text.trim())))?;
         }

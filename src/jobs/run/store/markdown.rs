@@ -2,15 +2,16 @@
 
 use std::fmt::{self, Write};
 
-use crate::host::secrets::redaction::{plain, redact};
-use crate::jobs::run::rules::analysis::ReviewComment;
-use crate::jobs::run::rules::analysis_report::{AnalysisEvidence, AnalysisReport};
-use crate::jobs::run::rules::evidence::Evidence;
-use crate::jobs::run::rules::proof_record::ProofRecord;
-use crate::jobs::run::rules::report::spelled;
+use crate::host::secrets::markdown::text;
+use crate::host::secrets::redaction::plain;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::status::Cost;
+use crate::jobs::run::rules::summaries::analysis_report::{AnalysisEvidence, AnalysisReport};
+use crate::jobs::run::rules::summaries::cost::Cost;
+use crate::jobs::run::rules::summaries::evidence::Evidence;
+use crate::jobs::run::rules::types::analysis::ReviewComment;
 use crate::model::ids::{list, some_of};
+use crate::model::proof_record::ProofRecord;
+use crate::model::spelling::spelled;
 
 const MAX_ROWS: usize = 50;
 
@@ -27,9 +28,9 @@ pub fn render(evidence: &Evidence) -> Result<String, fmt::Error> {
         let (what, command) = (record.approval.to_string(), record.by.as_ref().map_or("", |by| &by.command));
         writeln!(page, "| {:.0} | {} | {} | {} |", record.at, text(&what), text(&record.who()), text(command))?;
     }
-    if let Some(account) = &evidence.study {
+    if let Some(account) = &evidence.analysis {
         writeln!(page, "\n## Reproduction\n")?;
-        study(&mut page, account)?;
+        analysis(&mut page, account)?;
     }
     writeln!(page, "\n## Criteria\n\n| Id | Criterion | Result | Evidence |\n| --- | --- | --- | --- |")?;
     for row in &evidence.criteria {
@@ -61,8 +62,8 @@ pub fn outcome(outcome: &AnalysisEvidence, state: &RunState) -> Result<String, f
     let mut page = format!("# Run {}: {}\n\n{}\n\n", outcome.run_id, outcome.conclusion.words(), text(outcome.request));
     let from = state.start.against.as_ref().map_or(String::new(), |base| format!(", from `{:.12}`", base.commit));
     writeln!(page, "It is about `{:.12}`{from}. Nothing was changed.\n", outcome.source.commit)?;
-    study(&mut page, &outcome.study)?;
-    if let Some(proof) = &state.execution.round.proof {
+    analysis(&mut page, &outcome.analysis)?;
+    if let Some(proof) = &state.round().proof {
         writeln!(page, "\n## Proof: {}\n", proof.headline())?;
         proof.reasons.iter().try_for_each(|reason| writeln!(page, "- {}", text(&reason.message)))?;
         findings(&mut page, proof)?;
@@ -70,7 +71,7 @@ pub fn outcome(outcome: &AnalysisEvidence, state: &RunState) -> Result<String, f
     close(page, &outcome.not_verified, &outcome.cost)
 }
 
-fn study(page: &mut String, AnalysisReport { statement, reproduction }: &AnalysisReport) -> fmt::Result {
+fn analysis(page: &mut String, AnalysisReport { statement, reproduction }: &AnalysisReport) -> fmt::Result {
     for paragraph in statement.text.split("\n\n") {
         writeln!(page, "> {}\n>", text(paragraph))?;
     }
@@ -144,22 +145,13 @@ fn findings(page: &mut String, record: &ProofRecord) -> fmt::Result {
     remarks.into_iter().try_for_each(|remark| writeln!(page, "- {}.", text(&remark)))
 }
 
-/// One line with no markup in it.
-pub fn text(raw: &str) -> String {
-    let mut escaped = String::new();
-    for c in redact(raw).split_whitespace().collect::<Vec<_>>().join(" ").chars().filter(|c| !c.is_control()) {
-        if "\\`*[]<>|#&~".contains(c) || (c == '_' && !escaped.ends_with(char::is_alphanumeric)) {
-            escaped.push('\\');
-        }
-        escaped.push(c);
-    }
-    escaped
-}
-
 #[cfg(test)]
 mod tests {
     #[test]
     fn markup_and_line_breaks_from_an_agent_stay_text() {
-        assert_eq!(super::text("a|b\n# <img> [x](y) _e_ test_a\u{1b}"), r"a\|b \# \<img\> \[x\](y) \_e_ test_a");
+        assert_eq!(
+            crate::host::secrets::markdown::text("a|b\n# <img> [x](y) _e_ test_a\u{1b}"),
+            r"a\|b \# \<img\> \[x\](y) \_e_ test_a"
+        );
     }
 }

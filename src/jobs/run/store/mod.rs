@@ -2,9 +2,9 @@
 
 pub mod derived_files;
 pub mod disk_reserve;
-pub mod live_file;
 pub mod markdown;
 pub mod project_memory;
 pub mod pull_request;
+pub mod run_list;
 pub mod run_watcher;
 pub mod secret_index;

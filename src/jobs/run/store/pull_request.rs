@@ -7,7 +7,7 @@ use regex_lite::{Captures, Regex};
 
 use super::markdown;
 use crate::host::secrets::redaction::{line, redact};
-use crate::jobs::run::rules::evidence::Evidence;
+use crate::jobs::run::rules::summaries::evidence::Evidence;
 
 const UNPROVEN: &str = " (unproven)";
 /// GitHub's limits are in characters. Counting the body's bytes errs on the safe side.

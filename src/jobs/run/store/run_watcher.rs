@@ -8,8 +8,7 @@ use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, bounded};
 use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 
-use super::live_file;
-use crate::journal::database;
+use crate::journal::{database, live_file};
 
 /// Changes come in bursts, and the kernel tells of a closed lock file just before it frees the lock.
 pub const SETTLE: Duration = Duration::from_millis(50);

@@ -13,10 +13,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::host::secrets::redaction;
-use crate::jobs::run::rules::event::Event;
 use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::types::event::Event;
 use crate::journal::database::JournalFollower;
-use crate::journal::runs;
+use crate::journal::folders;
 
 const FILE: &str = "secret-places.jsonl";
 const CHUNK: u64 = 1 << 20;
@@ -36,7 +36,9 @@ impl JournalFollower<RunState> for SecretIndex {
     fn applied(&mut self, _: Timestamp, event: &Event, _: &RunState) {
         let mut captures = logs_in(&json!(event));
         if let Event::AttemptEnded { id, .. } = event.opened().1 {
-            captures.extend([runs::PROMPT, runs::STDOUT].map(|name| format!("{}/{name}", runs::attempt_folder(id))));
+            captures.extend(
+                [folders::PROMPT, folders::STDOUT].map(|name| format!("{}/{name}", folders::attempt_folder(id))),
+            );
         }
         captures.iter().for_each(|file| drop(self.look_through(file)));
     }

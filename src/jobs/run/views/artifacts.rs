@@ -8,11 +8,11 @@ use anyhow::Result;
 use super::secrets;
 use crate::git::repository::Repository;
 use crate::host::secrets::redaction::plain;
-use crate::jobs::run::rules::pause::Pause;
-use crate::jobs::run::rules::settings::Settings;
 use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::types::pause::Pause;
 use crate::jobs::run::store::derived_files::EVIDENCE;
-use crate::journal::runs;
+use crate::journal::folders;
+use crate::model::settings::Settings;
 
 pub struct RunArtifact {
     path: PathBuf,
@@ -24,15 +24,15 @@ pub struct RunArtifact {
 
 /// `name` may come from anyone. An engine's raw output is not among them, since it can hold the engine's own sign-in.
 pub fn find(run_dir: &Path, state: &RunState, name: &str) -> Option<RunArtifact> {
-    let rounds = [&state.execution.round, &state.execution.previous];
-    let stopped_by = match &state.pause {
+    let rounds = [state.round(), &state.execution.previous];
+    let stopped_by = match &state.lane().pause {
         Some(Pause::SetupFailed(receipt) | Pause::SuiteCannotRun { receipt, .. }) => Some(&**receipt),
         _ => None,
     };
     let receipts = state.baseline.iter().chain(stopped_by).map(|receipt| &receipt.log);
     let mut logs = rounds.iter().flat_map(|round| round.logs()).map(|(log, _)| log).chain(receipts);
     let mut prompts =
-        state.attempts.iter().map(|attempt| runs::attempt_folder(&attempt.launch.id) + "/" + runs::PROMPT);
+        state.attempts.iter().map(|attempt| folders::attempt_folder(&attempt.launch.id) + "/" + folders::PROMPT);
     let is_derived = state.completion.is_some() && EVIDENCE.contains(&name);
     if !(is_derived || logs.any(|log| log == name) || prompts.any(|prompt| prompt == name)) {
         return None;

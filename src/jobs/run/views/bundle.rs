@@ -12,13 +12,13 @@ use crate::agents::transcript_file;
 use crate::git::repository::Repository;
 use crate::host::fs::files;
 use crate::host::secrets::redaction;
-use crate::jobs::run::rules::settings::Settings;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::status::Status;
+use crate::jobs::run::rules::summaries::status::Status;
 use crate::jobs::run::store::secret_index;
 use crate::journal::database::{self, WriterLock};
-use crate::journal::runs;
+use crate::journal::folders;
 use crate::model::ids::AttemptId;
+use crate::model::settings::Settings;
 
 /// Under what GitHub takes as an attachment.
 const MAX_TOTAL: usize = 20 << 20;
@@ -87,23 +87,28 @@ impl Bundle {
         bundle.add("journal.jsonl", "the journal's events", lines.map(|lines| last(lines, MAX_RECORD)));
         for (name, holds, most) in [
             ("activity.jsonl", "the activity log", MAX_RECORD),
-            (runs::SUPERVISOR_LOG, "what a detached supervisor printed", MAX_LOG),
+            (folders::SUPERVISOR_LOG, "what a detached supervisor printed", MAX_LOG),
         ] {
             bundle.add_file(run_dir, name, holds, most);
         }
         if with_source {
             let patch = state.and_then(|state| {
-                let draft = state.study.draft.as_ref().filter(|_| state.is_analysing());
-                repository.diff(&state.start.origin().commit, &draft.unwrap_or(&state.source).commit)
+                let draft = state.analysis.draft.as_ref().filter(|_| state.is_analysing());
+                repository.diff(&state.start.origin().commit, &draft.unwrap_or(state.source()).commit)
             });
             let patch = patch.map(|patch| last(redaction::redact_by_line(&patch) + "\n", MAX_RECORD));
             bundle.add("change.patch", "the run's change to your source", patch);
         }
         for attempt in attempts(run_dir) {
-            let file = |name| format!("{}/{name}", runs::attempt_folder(&attempt));
+            let file = |name| format!("{}/{name}", folders::attempt_folder(&attempt));
             bundle.add_file(run_dir, &file(transcript_file::FILE), "what an agent said and ran", MAX_LOG);
             if with_source {
-                bundle.add_file(run_dir, &file(runs::PROMPT), "an agent's prompt, which quotes your source", MAX_LOG);
+                bundle.add_file(
+                    run_dir,
+                    &file(folders::PROMPT),
+                    "an agent's prompt, which quotes your source",
+                    MAX_LOG,
+                );
             }
         }
         // A log that no record names has not been looked through for secrets.
@@ -153,7 +158,7 @@ fn attempts(run_dir: &Path) -> Vec<AttemptId> {
         let entries = files::entries(folder);
         entries.filter_map(|entry| entry.file_name().into_string().ok()).collect::<Vec<_>>()
     };
-    let (top, mut all) = (run_dir.join(runs::attempt_folder(&"".into())), Vec::new());
+    let (top, mut all) = (run_dir.join(folders::attempt_folder(&"".into())), Vec::new());
     for iteration in names(&top) {
         all.extend(names(&top.join(&iteration)).iter().map(|name| AttemptId(format!("{iteration}/{name}"))));
     }

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::git::diffs::FilePatch;
 use crate::host::secrets::redaction::redact_by_line;
-use crate::jobs::run::rules::proof_record::ProofRecord;
+use crate::model::proof_record::ProofRecord;
 
 const MAX_LINES: usize = 10_000;
 const MAX_LINES_OF_A_FILE: usize = 2000;

@@ -8,20 +8,20 @@ use serde::Serialize;
 use super::diff::{self, FileDiff};
 use crate::git::repository::Repository;
 use crate::git::sandbox_policy;
-use crate::jobs::run::rules::analysis_report::{AnalysisEvidence, AnalysisReport, Conclusion};
-use crate::jobs::run::rules::contract::Criterion;
-use crate::jobs::run::rules::evidence::Evidence;
-use crate::jobs::run::rules::findings::LedgerEntry;
-use crate::jobs::run::rules::plan_summary::PlanNote;
-use crate::jobs::run::rules::proof_record::{ProofRecord, ProvingTest};
-use crate::jobs::run::rules::receipt::CheckResult;
-use crate::jobs::run::rules::report::{CriterionResult, Observation};
-use crate::jobs::run::rules::review_summary::{named_tests, owners, planned_checks};
-use crate::jobs::run::rules::schema::Moment;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::status::Cost;
-use crate::jobs::run::rules::workflow::Workflow;
+use crate::jobs::run::rules::summaries::analysis_report::{AnalysisEvidence, AnalysisReport, Conclusion};
+use crate::jobs::run::rules::summaries::cost::Cost;
+use crate::jobs::run::rules::summaries::evidence::Evidence;
+use crate::jobs::run::rules::summaries::plan_summary::PlanNote;
+use crate::jobs::run::rules::summaries::review_summary::{named_tests, owners, planned_checks};
+use crate::jobs::run::rules::types::contract::Criterion;
+use crate::jobs::run::rules::types::findings::LedgerEntry;
+use crate::jobs::run::rules::types::report::{CriterionResult, Observation};
+use crate::jobs::run::rules::types::workflow::Workflow;
 use crate::model::ids::{CommitId, MilestoneId, RunId, some_of};
+use crate::model::proof_record::{ProofRecord, ProvingTest};
+use crate::model::receipt::CheckResult;
+use crate::model::schema::Moment;
 
 /// The latest round that was validated. Until there is one, it holds only the criteria and the diff so far.
 #[derive(Serialize, JsonSchema)]
@@ -31,7 +31,7 @@ pub struct EvidenceView<'a> {
     pub request: &'a str,
     pub workflow: Workflow,
     pub conclusion: Option<Conclusion>,
-    pub study: Option<AnalysisReport<'a>>,
+    pub analysis: Option<AnalysisReport<'a>>,
     pub outcome: Option<&'a str>,
     pub complete: bool,
     /// It is complete, and no test was shown to fail before the change and pass after it.
@@ -92,14 +92,14 @@ impl<'a> EvidenceView<'a> {
         sandbox_policy::listed(repository, &state.settings)?;
         // While a new plan waits for approval, the work still rests on the last.
         let (execution, contract) = (&state.execution, state.planning.last_approved.as_ref());
-        let round = if execution.round.validation.is_some() || state.is_analysing() {
-            &execution.round
+        let round = if state.round().validation.is_some() || state.is_analysing() {
+            state.round()
         } else {
             &execution.previous
         };
         let (validation, proof, done) = (round.validation.as_ref(), round.proof.as_ref(), Evidence::of(state));
         let (base, source) =
-            (&state.start.origin().commit, &validation.map_or(&state.source, |one| &one.source).commit);
+            (&state.start.origin().commit, &validation.map_or(state.source(), |one| &one.source).commit);
         let judge = |criterion: &'a Criterion| {
             let owners = owners(contract, &criterion.id);
             CriterionView {
@@ -124,14 +124,14 @@ impl<'a> EvidenceView<'a> {
             request: &state.start.request,
             workflow: state.start.workflow,
             conclusion: Conclusion::of(state),
-            study: AnalysisReport::of(state),
+            analysis: AnalysisReport::of(state),
             outcome: contract.map(|contract| contract.outcome.as_str()),
             complete: state.completion.is_some(),
             unproven: done.as_ref().is_some_and(|done| done.unproven),
-            branch: state.start.branch(),
+            branch: state.start.workspace().branch(),
             base,
             source,
-            superseded: *source != state.source.commit || !(state.planning.approved || state.is_analysing()),
+            superseded: *source != state.source().commit || !(state.planning.approved || state.is_analysing()),
             flow: validation.map(|validation| &validation.report.flow),
             passed_checks: checks.clone().filter(|check| check.receipt.passed()).count(),
             failed_checks: checks.clone().filter(|check| !check.receipt.passed()).count(),

@@ -9,11 +9,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::timeline::Timeline;
-use crate::jobs::run::rules::event::Event;
-use crate::jobs::run::rules::messages::{self, ProgressMessage};
-use crate::jobs::run::rules::schema::Moment;
 use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::summaries::messages::{self, ProgressMessage};
+use crate::jobs::run::rules::types::event::Event;
 use crate::journal::database::{JournalFollower, JournalReader, WriterLock};
+use crate::model::schema::Moment;
 
 const MAX_MESSAGES: usize = 100;
 

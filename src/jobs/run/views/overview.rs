@@ -8,15 +8,16 @@ use serde::Serialize;
 
 use super::live_run::{NumberedMessage, RunSnapshot};
 use super::timeline::TimelineChart;
-use crate::jobs::run::rules::clocks::ClockReading;
-use crate::jobs::run::rules::input::Work;
-use crate::jobs::run::rules::messages::{self, RUNNER, speaker};
-use crate::jobs::run::rules::plan_summary::{self, PlanComparison, PlanNote};
-use crate::jobs::run::rules::proving;
-use crate::jobs::run::rules::schema::Moment;
-use crate::jobs::run::rules::status::{LiveRunInfo, Status};
+use crate::jobs::run::rules::state::proving;
+use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
+use crate::jobs::run::rules::summaries::messages::{self, RUNNER, speaker};
+use crate::jobs::run::rules::summaries::plan_summary::{self, PlanComparison, PlanNote};
+use crate::jobs::run::rules::summaries::status::Status;
+use crate::jobs::run::rules::types::input::Work;
+use crate::model::clocks::ClockReading;
 use crate::model::ids::{AttemptId, MilestoneId, Role};
 use crate::model::machine::Machine;
+use crate::model::schema::Moment;
 
 /// Of each list that grows with the run. `status --json` has them whole.
 const MAX_ROWS: usize = 200;
@@ -105,10 +106,10 @@ pub fn at_work(snapshot: RunSnapshot, around: &LiveRunInfo) -> Vec<ActiveActor> 
         }
         Work::Wait => {
             let own = state.batch.iter().flat_map(|batch| &batch.members).find(|one| Some(&one.id) == member);
-            let wait = own.map_or(&state.recovery, |member| &member.lane.recovery).wait.as_ref()?;
+            let wait = own.map_or(&state.lane().recovery, |member| &member.lane.recovery).wait.as_ref()?;
             Some(plain(speaker(Role::Resolver, member), messages::waiting(wait.reason, wait.seconds)))
         }
-        _ => Some(plain(RUNNER.into(), messages::runners_work(state.step).unwrap_or("looking at the source").into())),
+        _ => Some(plain(RUNNER.into(), messages::runners_work(state.step()).unwrap_or("looking at the source").into())),
     };
     let row = |work: &Work| match work {
         Work::Member(id, work) => describe(Some(id), work),

@@ -11,7 +11,7 @@ use super::live_run::{LiveRun, RunSnapshot};
 use super::summary::RunSummary;
 use crate::host::fs::records::Records;
 use crate::journal::database::{self, JournalVersion, WriterLock};
-use crate::journal::runs;
+use crate::journal::folders;
 
 /// A finished run with fewer records is read again when it is wanted, which takes a few milliseconds.
 const WORTH_KEEPING: i64 = 2000;
@@ -52,7 +52,7 @@ impl RunIndex {
         if entry.summary.as_ref().is_none_or(|(then, _)| *then != now) {
             let summary = entry.look(run_dir, |snapshot| Ok(RunSummary::of(snapshot)));
             entry.summary =
-                Some((now, summary.unwrap_or_else(|error| RunSummary::unreadable(&runs::id_of(run_dir), &error))));
+                Some((now, summary.unwrap_or_else(|error| RunSummary::unreadable(&folders::id_of(run_dir), &error))));
         }
         entry.summary.as_ref().map(|(_, summary)| summary.clone())
     }
@@ -60,7 +60,7 @@ impl RunIndex {
     /// The folder of the run with this id, which may come from anyone.
     pub fn find(&self, id: &str) -> Option<PathBuf> {
         let run_dir = self.records.find(id);
-        (runs::id_of(&run_dir).0 == id && database::file(&run_dir).is_file()).then_some(run_dir)
+        (folders::id_of(&run_dir).0 == id && database::file(&run_dir).is_file()).then_some(run_dir)
     }
 
     pub fn look<T>(&self, run_dir: &Path, see: impl FnOnce(RunSnapshot) -> Result<T>) -> Result<T> {

@@ -7,9 +7,9 @@ use crate::git::repository::Repository;
 use crate::git::sandbox_policy;
 use crate::host::fs::files;
 use crate::host::secrets::redaction;
-use crate::jobs::run::rules::settings::Settings;
 use crate::jobs::run::store::secret_index;
 use crate::model::scope;
+use crate::model::settings::Settings;
 
 /// Those that the run's supervisors saw, and those in the project's own secret files.
 pub fn recall(repository: &Repository, run_dir: &Path, settings: &Settings) {

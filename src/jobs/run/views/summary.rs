@@ -6,11 +6,12 @@ use serde::Serialize;
 
 use super::live_run::RunSnapshot;
 use crate::host::secrets::redaction::line;
-use crate::jobs::run::rules::analysis_report::Conclusion;
-use crate::jobs::run::rules::schema::Moment;
-use crate::jobs::run::rules::status::{LiveRunInfo, Status};
-use crate::jobs::run::rules::workflow::Workflow;
+use crate::jobs::run::rules::summaries::analysis_report::Conclusion;
+use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
+use crate::jobs::run::rules::summaries::status::Status;
+use crate::jobs::run::rules::types::workflow::Workflow;
 use crate::model::ids::RunId;
+use crate::model::schema::Moment;
 
 const WIDTH: usize = 200;
 

@@ -6,12 +6,13 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::jobs::run::rules::event::{AttemptOutcome, Event, Step};
-use crate::jobs::run::rules::messages::{runners_work, speaker};
-use crate::jobs::run::rules::proof_record::ProofVerdict;
-use crate::jobs::run::rules::receipt::CheckOrigin;
 use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::summaries::messages::{runners_work, speaker};
+use crate::jobs::run::rules::types::event::{AttemptOutcome, Event};
+use crate::jobs::run::rules::types::step::Step;
 use crate::model::ids::{AttemptId, Role};
+use crate::model::reason::ProofVerdict;
+use crate::model::receipt::CheckOrigin;
 
 const MAX_SPANS: usize = 300;
 
@@ -103,18 +104,16 @@ impl Timeline {
         if let Some((_, has_failed)) = &mut self.runner {
             *has_failed |= match event {
                 Event::Checked(check) => !check.receipt.passed() && check.origin != CheckOrigin::FailingSuite,
-                Event::Proved(_) => {
-                    state.execution.round.proof.iter().any(|proof| proof.verdict() != ProofVerdict::Pass)
-                }
+                Event::Proved(_) => state.round().proof.iter().any(|proof| proof.verdict() != ProofVerdict::Pass),
                 _ => false,
             };
         }
-        let work = runners_work(state.step).filter(|_| state.driven);
+        let work = runners_work(state.step()).filter(|_| state.driven);
         if work == self.runner.map(|(work, _)| work) {
             return;
         }
         if let Some((_, has_failed)) = self.runner {
-            let was_cut = state.pause.is_some() || state.step == Step::Cancelled;
+            let was_cut = state.pause().is_some() || state.step() == Step::Cancelled;
             let unless_failed = if was_cut { AttemptOutcome::Interrupted } else { AttemptOutcome::Accepted };
             self.end(None, if has_failed { AttemptOutcome::Failed } else { unless_failed }, 0.);
         }

@@ -1,17 +1,19 @@
 //! What a person's actions do, and when they are refused.
 
 use super::Transition;
-use crate::jobs::run::rules::action::{Action, Approval, Person};
-use crate::jobs::run::rules::event::{AttemptOutcome, Event, PauseTiming, Spend, Step};
-use crate::jobs::run::rules::report::TaskKind;
-use crate::jobs::run::rules::state::Attempt;
-use crate::jobs::run::rules::{gate, proving};
+use crate::jobs::run::rules::state::{Attempt, gate, proving};
+use crate::jobs::run::rules::types::action::{Action, Approval};
+use crate::jobs::run::rules::types::event::{AttemptOutcome, Event, Spend};
+use crate::jobs::run::rules::types::pause::PauseTiming;
+use crate::jobs::run::rules::types::report::TaskKind;
+use crate::jobs::run::rules::types::step::Step;
 use crate::model::ids::{AttemptId, CriterionId, FindingId, Role, list};
 use crate::model::machine::Refusal;
+use crate::model::person::Person;
 
 impl Transition {
     pub(super) fn act(&mut self, action: Action, by: Person) -> Result<(), Refusal> {
-        match (self.state.step, &action) {
+        match (self.state.step(), &action) {
             (Step::Cancelled, Action::Cancel) => return Ok(()),
             (Step::Cancelled, _) => refuse!("This run was cancelled. Start a new one with `autocode run`."),
             (Step::Complete, Action::Cancel) => refuse!("This run is complete, so there is nothing to cancel."),
@@ -86,7 +88,7 @@ impl Transition {
     }
 
     fn approve_by_token(&mut self, token: String, by: Person) -> Result<(), Refusal> {
-        if self.state.step != Step::Approval {
+        if self.state.step() != Step::Approval {
             refuse!("No plan is waiting for approval.");
         }
         if token.trim() != self.state.plan_token() {
@@ -102,7 +104,7 @@ impl Transition {
     }
 
     fn check_review<'a>(&self, mut ids: impl Iterator<Item = &'a CriterionId>, token: &str) -> Result<(), Refusal> {
-        if self.state.step != Step::HumanReview {
+        if self.state.step() != Step::HumanReview {
             refuse!("Nothing is waiting for a person's review.");
         }
         if token.trim() != self.state.review_token() {
@@ -121,7 +123,7 @@ impl Transition {
             let approval = Approval::Review { criterion, token: token.clone() };
             self.emit(Event::Approved { approval, by: Some(by.clone()) });
         }
-        if self.state.step == Step::HumanReview && self.state.pending_human_reviews().is_empty() {
+        if self.state.step() == Step::HumanReview && self.state.pending_human_reviews().is_empty() {
             self.accept_current();
         }
         Ok(())
@@ -139,13 +141,10 @@ impl Transition {
         }
         // A correction that has lost all its findings has nothing left for a Builder to do.
         let (state, is_open) = (&self.state, |id: &FindingId| self.state.ledger.open().any(|entry| entry.id == *id));
-        let correction = state
-            .execution
-            .task
-            .as_ref()
-            .filter(|task| !task.findings.is_empty() && state.execution.round.repair.is_some());
+        let correction =
+            state.assignment().task.as_ref().filter(|task| !task.findings.is_empty() && state.round().repair.is_some());
         if correction.is_some_and(|task| !task.findings.iter().any(is_open))
-            && state.step == Step::Stage(Role::Builder)
+            && state.step() == Step::Stage(Role::Builder)
             && state.running().is_none()
         {
             self.retry(TaskKind::Validate);
@@ -162,7 +161,7 @@ impl Transition {
         if state.contract().is_none() || !state.remaining().is_empty() {
             refuse!("The run has not reached its last milestone.");
         }
-        if !matches!(state.step, Step::Stage(_) | Step::Answers) {
+        if !matches!(state.step(), Step::Stage(_) | Step::Answers) {
             refuse!("The run is not waiting on an agent's decision.");
         }
         self.set_aside();
@@ -194,7 +193,7 @@ impl Transition {
         while let Some(id) = self.state.running().map(|launch| launch.id.clone()) {
             self.emit(Event::AttemptEnded { id, outcome: AttemptOutcome::Interrupted, spend: Spend::default() });
         }
-        if self.state.pause.is_some() {
+        if self.state.pause().is_some() {
             self.emit(Event::Released);
         }
     }

@@ -1,14 +1,14 @@
 //! The last word on every decision: whether the run goes on, and whether the stage that is due may be paid for.
 
 use super::Transition;
-use crate::jobs::run::rules::action::Approval;
-use crate::jobs::run::rules::budget::LimitKind;
-use crate::jobs::run::rules::event::{AttemptLaunch, Event, PauseTiming, Step};
-use crate::jobs::run::rules::incident;
-use crate::jobs::run::rules::input::Work;
-use crate::jobs::run::rules::pause::Pause;
+use crate::jobs::run::rules::state::budget::limits_before;
+use crate::jobs::run::rules::state::incident;
+use crate::jobs::run::rules::types::action::Approval;
+use crate::jobs::run::rules::types::event::{AttemptLaunch, Event};
+use crate::jobs::run::rules::types::input::Work;
+use crate::jobs::run::rules::types::pause::{Pause, PauseTiming};
+use crate::jobs::run::rules::types::step::Step;
 use crate::model::ids::{AttemptId, Role};
-use crate::model::machine::Machine;
 
 impl Transition {
     pub(super) fn admit(&mut self, work_has_ended: bool) {
@@ -31,21 +31,21 @@ impl Transition {
         let is_worth_finishing = |work: &Work| match work {
             Work::Member(_, work) => **work != Work::Wait,
             Work::Attempt(_) => true,
-            _ => !work_has_ended && self.state.recovery.wait.is_none(),
+            _ => !work_has_ended && self.state.lane().recovery.wait.is_none(),
         };
-        !self.state.next().iter().any(is_worth_finishing)
+        !self.state.work_due().iter().any(is_worth_finishing)
     }
 
     /// For the run, or for the member in focus.
     pub(super) fn go_on(&mut self) {
         self.recover();
         let state = &self.state;
-        if !state.driven || state.pause.is_some() || state.uninspected || state.recovery.wait.is_some() {
+        if !state.driven || state.pause().is_some() || state.uninspected || state.lane().recovery.wait.is_some() {
             return;
         }
         // A member does not start again while the run waits for its siblings to reach a boundary.
         let is_awaited = state.pause_asked > Some(PauseTiming::AfterStage) || !state.queued.is_empty();
-        match state.step {
+        match state.step() {
             Step::Stage(role) if state.running().is_none() && !(is_awaited && state.focus.is_some()) => {
                 self.launch(role)
             }
@@ -59,12 +59,12 @@ impl Transition {
         if self.is_held_to_package(role) {
             return;
         }
-        let original = self.state.rejections.first().map(|rejection| &rejection.attempt);
+        let original = self.state.lane().rejections.first().map(|rejection| &rejection.attempt);
         let repaired = original.and_then(|id| self.state.attempt(id)).map(|attempt| attempt.launch.binding.clone());
         // A diagnosis is worth its price only if the work that it is for can follow.
         let gated =
-            self.state.execution.task.as_ref().filter(|_| self.diagnoses_a_stall()).map_or(role, |task| task.role());
-        for bound in LimitKind::before(gated, repaired.is_some()) {
+            self.state.assignment().task.as_ref().filter(|_| self.diagnoses_a_stall()).map_or(role, |task| task.role());
+        for bound in limits_before(gated, repaired.is_some()) {
             if self.state.budget(*bound).is_exhausted() && !self.extend(*bound) {
                 return self.pause(Pause::Budget(*bound));
             }
@@ -94,6 +94,6 @@ impl Transition {
     }
 
     fn diagnoses_a_stall(&self) -> bool {
-        self.state.step == Step::Stage(Role::Resolver) && self.state.execution.round.blocked.is_none()
+        self.state.step() == Step::Stage(Role::Resolver) && self.state.round().blocked.is_none()
     }
 }

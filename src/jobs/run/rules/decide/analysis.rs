@@ -2,23 +2,24 @@
 
 use super::Transition;
 use super::attempts::Submission;
-use crate::jobs::run::rules::analysis::{AnalysisStatement, ReproductionResult};
-use crate::jobs::run::rules::event::{Event, Step};
-use crate::jobs::run::rules::gate;
-use crate::jobs::run::rules::input::Inspection;
-use crate::jobs::run::rules::proof_record::ProofRecord;
-use crate::jobs::run::rules::proving::ProofPartResult;
+use crate::jobs::run::rules::state::gate;
+use crate::jobs::run::rules::types::analysis::{AnalysisStatement, ReproductionResult};
+use crate::jobs::run::rules::types::event::Event;
+use crate::jobs::run::rules::types::input::Inspection;
+use crate::jobs::run::rules::types::proof_part::ProofPartResult;
+use crate::jobs::run::rules::types::step::Step;
 use crate::model::ids::Role;
+use crate::model::proof_record::ProofRecord;
 
 /// Of reproductions that the runner refutes, before the bug counts as not reproduced.
 const MAX_SIGHTINGS: usize = 3;
 
 impl Transition {
     pub(super) fn follow_workflow(&mut self) {
-        self.state.start.workflow.after(self.state.step).into_iter().for_each(|step| self.move_to(step));
+        self.state.start.workflow.after(self.state.step()).into_iter().for_each(|step| self.move_to(step));
     }
 
-    pub(super) fn stated(&mut self, submission: &Submission) -> Result<(), String> {
+    pub(super) fn analysis_reported(&mut self, submission: &Submission) -> Result<(), String> {
         let launch = submission.launch;
         let Some(statement) = AnalysisStatement::read(launch.role, submission.answer, &launch.binding).transpose()?
         else {
@@ -28,7 +29,7 @@ impl Transition {
             return Err(format!("the report cites what is not there:\n- {}", submission.faults.join("\n- ")));
         }
         let gives_up = launch.role == Role::Reproducer && statement.failing_tests.is_none();
-        self.emit(Event::Stated(statement));
+        self.emit(Event::AnalysisReported(statement));
         if gives_up {
             self.move_to(Step::Gate)
         } else {
@@ -37,15 +38,15 @@ impl Transition {
         Ok(())
     }
 
-    pub(super) fn sighted(&mut self, sighting: ReproductionResult) {
-        if self.state.step != Step::Reproduce {
+    pub(super) fn reproduction_tried(&mut self, tried: ReproductionResult) {
+        if self.state.step() != Step::Reproduce {
             return;
         }
-        let holds = sighting.holds();
-        self.emit(Event::Sighted(Box::new(sighting)));
+        let holds = tried.holds();
+        self.emit(Event::ReproductionTried(Box::new(tried)));
         if holds {
             self.follow_workflow();
-        } else if self.state.study.sightings.len() < MAX_SIGHTINGS {
+        } else if self.state.analysis.reproduction_tries.len() < MAX_SIGHTINGS {
             self.escalate(Role::Reproducer);
             self.move_to(Step::Stage(Role::Reproducer));
         } else {
@@ -54,18 +55,18 @@ impl Transition {
     }
 
     pub(super) fn verified(&mut self, proof: Box<ProofRecord>) {
-        if self.state.step == Step::Verify {
+        if self.state.step() == Step::Verify {
             self.emit(Event::Proved(ProofPartResult::Tests(proof)));
             self.follow_workflow();
         }
     }
 
-    pub(super) fn inspected_in_a_study(&mut self, seen: Inspection) {
+    pub(super) fn inspected_in_an_analysis(&mut self, seen: Inspection) {
         let is_resumed = self.state.uninspected;
-        if seen.source != self.state.source {
+        if seen.source != self.state.lane().source {
             self.emit(Event::Adopted(seen.source.clone()));
             // The tests that wait to be tried were written for the source as it was.
-            if self.state.step == Step::Reproduce {
+            if self.state.step() == Step::Reproduce {
                 self.move_to(Step::Stage(Role::Reproducer));
             }
         } else if !seen.damaged.is_empty() || !is_resumed {

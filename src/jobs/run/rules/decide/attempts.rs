@@ -4,14 +4,17 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Transition;
-use crate::jobs::run::rules::cited_checks::ToolRun;
-use crate::jobs::run::rules::containment::Denial;
-use crate::jobs::run::rules::event::{AttemptLaunch, AttemptOutcome, Event, ObservedActivity, Rejection, Spend, Step};
-use crate::jobs::run::rules::input::{AttemptEnding, AttemptResult, Edits};
-use crate::jobs::run::rules::pause::Pause;
-use crate::jobs::run::rules::recovery::RecoverableFault;
-use crate::jobs::run::rules::report::{self, TaskKind};
+use crate::jobs::run::rules::types::event::{AttemptLaunch, AttemptOutcome, Event, ObservedActivity, Rejection, Spend};
+use crate::jobs::run::rules::types::input::AttemptResult;
+use crate::jobs::run::rules::types::pause::Pause;
+use crate::jobs::run::rules::types::recovery::RecoverableFault;
+use crate::jobs::run::rules::types::report::TaskKind;
+use crate::jobs::run::rules::types::step::Step;
+use crate::model::answer;
+use crate::model::attempt::{AttemptEnding, AttemptStop, ToolRun};
+use crate::model::edits::Edits;
 use crate::model::ids::{AttemptId, Role};
+use crate::model::sandbox::Denial;
 use crate::model::usage::{EngineError, ErrorKind};
 
 const MAX_REPAIRS: usize = 2;
@@ -22,14 +25,14 @@ const MAX_TRESPASSES: usize = 3;
 pub(super) struct Submission<'a> {
     pub launch: &'a AttemptLaunch,
     pub answer: &'a str,
-    pub witnessed: ObservedActivity,
+    pub observed: ObservedActivity,
     pub faults: Vec<String>,
     pub denials: Vec<Denial>,
 }
 
 impl Submission<'_> {
     pub fn read<T: DeserializeOwned>(&self) -> Result<T, String> {
-        report::read(self.answer, &self.launch.binding)
+        answer::read(self.answer, &self.launch.binding)
     }
 }
 
@@ -50,7 +53,7 @@ impl Transition {
             edits,
             faults,
         } = attempted;
-        let is_cancelled = self.state.step == Step::Cancelled;
+        let is_cancelled = self.state.step() == Step::Cancelled;
         let known = self.state.attempt(&id).filter(|known| is_cancelled || known.outcome == AttemptOutcome::Running);
         let Some((launch, is_abandoned)) = known.map(|one| (one.launch.clone(), one.is_abandoned)) else { return };
         let (role, models) = (launch.role, &self.state.settings.models);
@@ -71,26 +74,26 @@ impl Transition {
             return self.emit(ended(AttemptOutcome::Interrupted));
         }
         if let Some((engine, transport)) = launch.route.engine.as_ref().zip(transport)
-            && !self.state.transports.contains_key(engine.name())
+            && !self.state.engine_fingerprints.contains_key(engine.name())
         {
-            self.emit(Event::Identified { engine: engine.name().to_owned(), transport });
+            self.emit(Event::EngineIdentified { engine: engine.name().to_owned(), transport });
         }
 
-        let (edited, trespass) = match edits {
+        let (edited, scope_violation) = match edits {
             Edits::Discarded(edited) => (edited, None),
-            Edits::Kept { source, changes, trespass } => {
+            Edits::Kept { source, changes, scope_violation } => {
                 if role == Role::Reproducer {
-                    self.emit(Event::Sketched(source));
-                } else if source != self.state.source {
+                    self.emit(Event::ReproDrafted(source));
+                } else if source != self.state.lane().source {
                     self.emit(Event::Edited { source, changes });
                 }
-                (Vec::new(), trespass)
+                (Vec::new(), scope_violation)
             }
         };
-        if let Some(trespass) = &trespass {
-            self.emit(Event::Trespassed(trespass.clone()));
+        if let Some(scope_violation) = &scope_violation {
+            self.emit(Event::ScopeViolated(scope_violation.clone()));
         }
-        match (ending, trespass) {
+        match (ending, scope_violation) {
             _ if is_abandoned => {
                 self.emit(ended(AttemptOutcome::Abandoned));
                 if role == Role::CompletionReviewer {
@@ -113,26 +116,26 @@ impl Transition {
             }
             (AttemptEnding::Stalled(stall), _) => {
                 self.emit(ended(AttemptOutcome::TimedOut));
-                self.emit(Event::SetBack(RecoverableFault::Timeout { role, stall }));
+                self.emit(Event::FaultOccurred(RecoverableFault::Timeout { role, stall }));
             }
             (AttemptEnding::Failed(error), _) => {
                 self.emit(ended(AttemptOutcome::Failed));
                 self.engine_failed(role, error);
             }
-            (AttemptEnding::Stopped(pause), _) => {
+            (AttemptEnding::Stopped(stop), _) => {
                 self.emit(ended(AttemptOutcome::Failed));
-                self.pause(pause);
+                self.pause(Pause::of_a_stopped_attempt(role, stop));
             }
-            (AttemptEnding::Answered(answer), Some(trespass)) if !is_blocked(&answer) => {
+            (AttemptEnding::Answered(answer), Some(scope_violation)) if !is_blocked(&answer) => {
                 self.emit(ended(AttemptOutcome::Rejected));
-                if self.state.execution.trespasses.len() >= MAX_TRESPASSES {
-                    self.pause(Pause::Trespass(trespass));
+                if self.state.assignment().scope_violations.len() >= MAX_TRESPASSES {
+                    self.pause(Pause::ScopeViolation(scope_violation));
                 }
             }
             (AttemptEnding::Answered(answer), _) => {
-                let original = self.state.rejections.first().map(|rejection| rejection.witnessed.clone());
-                let witnessed = original.unwrap_or(ObservedActivity { tools, edited });
-                let submission = Submission { launch: &launch, answer: &answer, witnessed, faults, denials };
+                let original = self.state.lane().rejections.first().map(|rejection| rejection.observed.clone());
+                let observed = original.unwrap_or(ObservedActivity { tools, edited });
+                let submission = Submission { launch: &launch, answer: &answer, observed, faults, denials };
                 // A report is judged on a copy, so that one rejected half way leaves no trace.
                 let mut trial = Transition { state: self.state.clone(), now: self.now, events: Vec::new() };
                 trial.emit(ended(AttemptOutcome::Accepted));
@@ -143,7 +146,7 @@ impl Transition {
                     }
                     Err(error) => {
                         self.emit(ended(AttemptOutcome::Rejected));
-                        self.reject(role, id.clone(), answer.clone(), error, submission.witnessed);
+                        self.reject(role, id.clone(), answer.clone(), error, submission.observed);
                     }
                 }
             }
@@ -151,11 +154,11 @@ impl Transition {
     }
 
     fn judge(&mut self, submission: &Submission) -> Result<(), String> {
-        if let Some(original) = self.state.rejections.first().and_then(|rejection| rejection.report.as_ref()) {
+        if let Some(original) = self.state.lane().rejections.first().and_then(|rejection| rejection.report.as_ref()) {
             keeps_bad_news(original, submission.answer)?;
         }
         match submission.launch.role {
-            Role::Reproducer | Role::CodeReviewer | Role::Analyst => self.stated(submission),
+            Role::Reproducer | Role::CodeReviewer | Role::Analyst => self.analysis_reported(submission),
             Role::Planner => self.planned(submission),
             Role::PlanReviewer => self.plan_reviewed(submission),
             Role::Builder => self.built(submission),
@@ -175,9 +178,9 @@ impl Transition {
     ) {
         let report = Some(text).filter(|text| !text.trim().is_empty() && text.len() <= MAX_REPAIRABLE_BYTES);
         let repairable = report.is_some();
-        let rejection = Rejection { attempt: attempt.clone(), report, error: error.clone(), witnessed: seen };
+        let rejection = Rejection { attempt: attempt.clone(), report, error: error.clone(), observed: seen };
         self.emit(Event::ReportRejected(rejection));
-        match self.state.rejections.len() {
+        match self.state.lane().rejections.len() {
             _ if role == Role::Resolver => self.act_on_diagnosis(),
             _ if self.state.unrepaired.contains(&self.state.fault_of(role, &error)) => {
                 self.pause(Pause::RepeatedReport { attempt, error });
@@ -201,21 +204,21 @@ fn unexplained(ending: &AttemptEnding, tools: &[ToolRun]) -> Option<String> {
         AttemptEnding::Failed(EngineError { kind: ErrorKind::Capacity, message, .. }) if tools.is_empty() => {
             Some(message.clone())
         }
-        AttemptEnding::Stopped(Pause::NoReport { detail, .. }) => Some(detail.clone()),
+        AttemptEnding::Stopped(AttemptStop::NoReport(detail)) => Some(detail.clone()),
         _ => None,
     }
 }
 
 /// A Builder that says BLOCKED has claimed nothing, so it is heard even though its scope violation is undone.
 fn is_blocked(answer: &str) -> bool {
-    report::extract(answer).is_ok_and(|report| report["status"] == "BLOCKED")
+    answer::extract(answer).is_ok_and(|report| report["status"] == "BLOCKED")
 }
 
 /// A repair mends the form of a report. It looks at nothing, so it cannot turn bad news into good.
 fn keeps_bad_news(original: &str, repaired: &str) -> Result<(), String> {
     const BAD: [&str; 5] = ["FAIL", "NOT_VERIFIED", "BLOCKED", "REVISE", "REWORK"];
     const GOOD: [&str; 5] = ["PASS", "DONE", "ACCEPT", "COMPLETE", "CONTINUE"];
-    let (Ok(original), Ok(repaired)) = (report::extract(original), report::extract(repaired)) else { return Ok(()) };
+    let (Ok(original), Ok(repaired)) = (answer::extract(original), answer::extract(repaired)) else { return Ok(()) };
     let now = verdicts(&repaired);
     for (subject, was) in verdicts(&original).into_iter().filter(|(_, was)| BAD.contains(&was.as_str())) {
         if let Some((_, is)) = now.iter().find(|(other, is)| *other == subject && GOOD.contains(&is.as_str())) {

@@ -1,11 +1,14 @@
 //! A batch, from its members' launches to the landing of their combined work.
 
 use super::Transition;
-use crate::jobs::run::rules::action::ResumeRequest;
-use crate::jobs::run::rules::batch::{BatchMember, CombinedWork, MemberProgress, Overlap};
-use crate::jobs::run::rules::event::{Event, Step};
-use crate::jobs::run::rules::pause::Pause;
-use crate::jobs::run::rules::report::BuildStatus;
+use crate::jobs::run::rules::types::action::ResumeRequest;
+use crate::jobs::run::rules::types::batch::BatchMember;
+use crate::jobs::run::rules::types::batch_status::MemberProgress;
+use crate::jobs::run::rules::types::event::Event;
+use crate::jobs::run::rules::types::pause::Pause;
+use crate::jobs::run::rules::types::report::BuildStatus;
+use crate::jobs::run::rules::types::step::Step;
+use crate::model::edits::{CombinedWork, Overlap};
 use crate::model::ids::{MilestoneId, Revision, Role, list};
 use crate::model::machine::Refusal;
 
@@ -42,8 +45,9 @@ impl Transition {
 
     /// A member that was blocked would not see what a person has mended in the run's own tree.
     pub(super) fn defer_the_blocked(&mut self) {
-        let was_blocked =
-            |member: &&BatchMember| member.lane.build.as_ref().is_some_and(|it| it.status == BuildStatus::Blocked);
+        let was_blocked = |member: &&BatchMember| {
+            member.lane.assignment.build.as_ref().is_some_and(|it| it.status == BuildStatus::Blocked)
+        };
         let blocked = self.state.members(MemberProgress::Building).filter(was_blocked).map(|member| member.id.clone());
         for milestone in blocked.collect::<Vec<_>>() {
             self.emit(Event::Deferred { milestone, route: None });
@@ -51,7 +55,7 @@ impl Transition {
     }
 
     pub(super) fn combined(&mut self, edited: Vec<String>, outcome: Result<CombinedWork, Vec<Overlap>>) {
-        let Some(batch) = self.state.batch.as_ref().filter(|_| self.state.step == Step::Combine) else { return };
+        let Some(batch) = self.state.batch.as_ref().filter(|_| self.state.step() == Step::Combine) else { return };
         match outcome {
             _ if !edited.is_empty() && !batch.accepts_edit => self.pause(Pause::StaleBaseline(edited)),
             Err(overlaps) => self.pause(Pause::Overlap(overlaps)),
@@ -63,7 +67,7 @@ impl Transition {
     }
 
     pub(super) fn landed(&mut self) {
-        if self.state.step != Step::Land {
+        if self.state.step() != Step::Land {
             return;
         }
         if self.state.is_analysing() {
@@ -71,7 +75,7 @@ impl Transition {
             return self.follow_workflow();
         }
         self.emit(Event::Landed);
-        if self.state.execution.group.is_empty() {
+        if self.state.assignment().group.is_empty() {
             self.schedule();
         } else {
             self.move_to(Step::Stage(Role::Tester));
@@ -80,14 +84,14 @@ impl Transition {
 
     /// The member that a resume's grants are for: the first that it retries, or else the one that the pause is about.
     pub(super) fn subject_of(&self, resume: &ResumeRequest) -> Result<Option<MilestoneId>, Refusal> {
-        let overlaps = matches!(self.state.pause, Some(Pause::Overlap(_)));
+        let overlaps = matches!(self.state.lane().pause, Some(Pause::Overlap(_)));
         let retriable = self.member_ids(if overlaps { MemberProgress::Built } else { MemberProgress::Stopped });
         match resume.retry_builders.iter().find(|id| !retriable.contains(id)) {
             Some(_) if retriable.is_empty() => refuse!("No parallel Builder has stopped, so there is none to retry."),
             Some(id) => refuse!("{id} is not a Builder that can be retried. These are: {}.", list(retriable)),
             None => {}
         }
-        let paused = match &self.state.pause {
+        let paused = match &self.state.lane().pause {
             Some(Pause::Member { milestone, .. }) => Some(milestone),
             _ => None,
         };
@@ -111,7 +115,7 @@ impl Transition {
                 let yields = |pause: &Pause| {
                     (is_named || !pause.is_a_failure()) && !pause.holds_against(resume, &transition.state)
                 };
-                if transition.state.pause.as_ref().is_some_and(yields) {
+                if transition.state.pause().is_some_and(yields) {
                     transition.emit(Event::Released);
                 }
             });

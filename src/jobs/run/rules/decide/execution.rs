@@ -2,22 +2,22 @@
 
 use super::Transition;
 use super::attempts::Submission;
-use crate::jobs::run::rules::cited_checks::{runs_git_status, was_run};
-use crate::jobs::run::rules::event::{Event, Step, Task, Validation};
-use crate::jobs::run::rules::findings::{FindingAuthor, FindingList};
-use crate::jobs::run::rules::gate::{self, Objection};
-use crate::jobs::run::rules::input::Inspection;
-use crate::jobs::run::rules::package;
-use crate::jobs::run::rules::pause::Pause;
-use crate::jobs::run::rules::plan_check::{GIT_STATUS, is_passable, path_fault};
-use crate::jobs::run::rules::proving::{self, ProofPartResult};
-use crate::jobs::run::rules::receipt::{CheckOrigin, CheckResult};
-use crate::jobs::run::rules::report::{
+use crate::jobs::run::rules::state::gate::{self, Objection};
+use crate::jobs::run::rules::state::plan_check::{GIT_STATUS, is_passable, path_fault};
+use crate::jobs::run::rules::state::{RunState, package_scope, proving};
+use crate::jobs::run::rules::types::cited_checks::{runs_git_status, was_run};
+use crate::jobs::run::rules::types::event::{Event, Task, Validation};
+use crate::jobs::run::rules::types::findings::{FindingAuthor, FindingList};
+use crate::jobs::run::rules::types::input::Inspection;
+use crate::jobs::run::rules::types::pause::Pause;
+use crate::jobs::run::rules::types::proof_part::ProofPartResult;
+use crate::jobs::run::rules::types::report::{
     BuildReport, BuildStatus, CompletionDecision, CompletionReview, Finding, Judgement, NextTask, Severity, TaskKind,
     TestReport, TesterVerdict,
 };
-use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::types::step::Step;
 use crate::model::ids::{AttemptId, FindingId, Role, list};
+use crate::model::receipt::{CheckOrigin, CheckResult};
 use crate::model::scope;
 
 impl Transition {
@@ -48,9 +48,9 @@ impl Transition {
     pub(super) fn tested(&mut self, submission: &Submission) -> Result<(), String> {
         let report: TestReport = submission.read()?;
         let mut problems = test_problems(&report, &self.state);
-        if let Some(rejected) = self.state.execution.round.validation.as_ref().filter(|_| submission.launch.is_repair) {
+        if let Some(rejected) = self.state.round().validation.as_ref().filter(|_| submission.launch.is_repair) {
             let new = report.checks.iter().filter(|check| !rejected.report.checks.contains(check));
-            let unseen = new.filter(|check| !was_run(check, &submission.witnessed.tools));
+            let unseen = new.filter(|check| !was_run(check, &submission.observed.tools));
             problems.extend(unseen.map(|check| format!("a repair cannot cite `{}`, which was not run", check.command)));
         }
         if !problems.is_empty() {
@@ -58,8 +58,8 @@ impl Transition {
         }
         let (attempt, verdict) = (submission.launch.id.clone(), report.verdict);
         self.list(FindingAuthor::Tester, &attempt, !submission.launch.is_repair, report.findings.clone());
-        let (source, witnessed) = (self.state.source.clone(), submission.witnessed.clone());
-        self.emit(Event::Validated(Validation { attempt, source, report, witnessed }));
+        let (source, observed) = (self.state.source().clone(), submission.observed.clone());
+        self.emit(Event::Validated(Validation { attempt, source, report, observed }));
         // A failure is replayed too, so that the Builder and the Resolver have the runner's own output to go by.
         match (self.state.due_checks().iter().any(|check| check.origin != CheckOrigin::FailingSuite), verdict) {
             (true, _) => self.move_to(Step::Replay),
@@ -72,11 +72,11 @@ impl Transition {
     }
 
     pub(super) fn checked(&mut self, checked: CheckResult) {
-        if self.state.step != Step::Replay {
+        if self.state.step() != Step::Replay {
             return;
         }
         // The Builder is told of each refusal once. If the check meets it again, only a person can help.
-        let (receipt, round) = (&checked.receipt, &self.state.execution.round);
+        let (receipt, round) = (&checked.receipt, self.state.round());
         let is_told = round.checked.iter().any(|earlier| !earlier.receipt.denials.is_empty());
         if checked.origin.is_required()
             && !receipt.denials.is_empty()
@@ -87,14 +87,14 @@ impl Transition {
         }
         let cannot_go_on = checked.origin == CheckOrigin::Setup;
         self.emit(Event::Checked(checked));
-        if cannot_go_on || self.state.execution.round.checked.len() >= self.state.due_checks().len() {
+        if cannot_go_on || self.state.round().checked.len() >= self.state.due_checks().len() {
             self.emit(Event::Replayed);
             self.replayed();
         }
     }
 
     fn replayed(&mut self) {
-        let round = &self.state.execution.round;
+        let round = self.state.round();
         let Some((validation, replay)) = round.validation.clone().zip(round.replay.as_ref()) else { return };
         let (defects, refuted): (Vec<_>, Vec<_>) = replay.failures().partition(|check| check.origin.is_required());
         let findings: Vec<_> = defects.into_iter().map(finding_of).collect();
@@ -111,7 +111,7 @@ impl Transition {
         } else if !refuted.is_empty() {
             self.move_to(Step::Stage(Role::Tester));
             let report = serde_json::to_string(&validation.report).unwrap_or_default();
-            self.reject(Role::Tester, validation.attempt, report, refuted.join("\n"), validation.witnessed);
+            self.reject(Role::Tester, validation.attempt, report, refuted.join("\n"), validation.observed);
         } else if validation.report.verdict == TesterVerdict::Pass && proving::due(&self.state).is_some() {
             self.move_to(Step::Proof);
         } else {
@@ -120,11 +120,11 @@ impl Transition {
     }
 
     pub(super) fn proved(&mut self, mut proved: ProofPartResult) {
-        if self.state.step != Step::Proof {
+        if self.state.step() != Step::Proof {
             return;
         }
         if let ProofPartResult::Lifecycle(observed) = &mut proved {
-            let earlier = self.state.broken_promises.iter().filter(|(tree, _)| *tree == self.state.source.tree);
+            let earlier = self.state.broken_promises.iter().filter(|(tree, _)| *tree == self.state.source().tree);
             for (_, failure) in earlier {
                 observed.iter_mut().filter(|one| one.class == failure.class).for_each(|one| *one = failure.clone());
             }
@@ -135,7 +135,7 @@ impl Transition {
 
     /// Once no part is due, which a new setting can also bring about.
     pub(super) fn conclude_proof(&mut self) {
-        let validation = self.state.execution.round.validation.as_ref().filter(|_| proving::due(&self.state).is_none());
+        let validation = self.state.round().validation.as_ref().filter(|_| proving::due(&self.state).is_none());
         let Some(attempt) = validation.map(|validation| validation.attempt.clone()) else { return };
         let findings = proving::findings(&self.state);
         self.list(FindingAuthor::Runner, &attempt, true, findings.clone());
@@ -216,7 +216,7 @@ impl Transition {
 
     /// In a batch, it is the turn of the first member with a failed criterion, or else with a failed check.
     fn again(&self, kind: TaskKind, requirements: Vec<String>) -> Option<Task> {
-        let (round, current) = (&self.state.execution.round, self.state.current());
+        let (round, current) = (self.state.round(), self.state.current());
         let result = |id| Some(round.validation.as_ref()?.report.result(id)?.result);
         let fails = |command: &String| {
             round.replay.as_ref().and_then(|all| all.receipt(command.trim())).is_some_and(|run| !run.passed())
@@ -235,23 +235,23 @@ impl Transition {
     }
 
     pub(super) fn inspected(&mut self, seen: Inspection) {
-        if !self.state.uninspected && !package::is_due_a_look(&self.state) {
+        if !self.state.uninspected && !package_scope::is_due_a_check(&self.state) {
             return self.pass_gate(seen);
         }
-        if seen.source != self.state.source {
+        if seen.source != self.state.lane().source {
             self.defer_the_blocked();
         }
         // In a batch, an edit is weighed when the members' work is combined.
-        let edited = seen.source != self.state.source && self.state.batch.is_none();
+        let edited = seen.source != self.state.lane().source && self.state.batch.is_none();
         if edited {
-            let round = &self.state.execution.round;
-            if self.state.step == Step::Stage(Role::Builder) && round.repair.is_some() && !round.accepts_edit {
+            let round = self.state.round();
+            if self.state.step() == Step::Stage(Role::Builder) && round.repair.is_some() && !round.accepts_edit {
                 return self.pause(Pause::StaleHandoff);
             }
             self.emit(Event::Adopted(seen.source));
         }
         let rests_on_evidence = matches!(
-            self.state.step,
+            self.state.step(),
             Step::Replay
                 | Step::Proof
                 | Step::Stage(Role::CompletionReviewer | Role::Resolver)
@@ -264,7 +264,7 @@ impl Transition {
         }
         self.look_at_package(seen.changes);
         self.emit(Event::Inspected);
-        if self.state.step == Step::Proof {
+        if self.state.step() == Step::Proof {
             self.conclude_proof();
         }
     }
@@ -274,7 +274,7 @@ impl Transition {
         match gate::complete(&self.state, seen) {
             Ok(completion) => self.emit(Event::Completed(completion)),
             Err(reasons) => {
-                if source != self.state.source {
+                if source != self.state.lane().source {
                     self.emit(Event::Adopted(source));
                 }
                 self.retry(TaskKind::Validate);

@@ -21,13 +21,15 @@ mod schedule;
 
 use jiff::Timestamp;
 
-use super::event::{Event, PauseTiming, Step};
-use super::input::Input;
-use super::pause::Pause;
-use super::recovery::RecoverableFault;
 use super::state::RunState;
+use super::state::apply::apply;
+use super::types::event::Event;
+use super::types::input::Input;
+use super::types::pause::{Pause, PauseTiming};
+use super::types::recovery::RecoverableFault;
+use super::types::step::Step;
 use crate::model::ids::MilestoneId;
-use crate::model::machine::{Machine, Refusal};
+use crate::model::machine::Refusal;
 
 pub fn decide(state: &RunState, now: Timestamp, input: Input) -> Result<Vec<Event>, Refusal> {
     let mut transition = Transition { state: state.clone(), now, events: Vec::new() };
@@ -54,8 +56,8 @@ impl Transition {
                 self.emit(Event::Merged(commit));
             }
             Input::Proceed => self.proceed(),
-            Input::Member(_, input) if self.state.step == Step::Cancelled => self.handle(*input)?,
-            Input::Member(id, input) if self.state.step == Step::Batch => {
+            Input::Member(_, input) if self.state.step() == Step::Cancelled => self.handle(*input)?,
+            Input::Member(id, input) if self.state.step() == Step::Batch => {
                 self.within(&id, |transition| transition.handle(*input))?
             }
             Input::Member(..) => {}
@@ -63,13 +65,13 @@ impl Transition {
             Input::Attempted(attempted) => self.attempted(*attempted),
             _ if !self.state.driven => {}
             Input::PauseAsked(when) => self.ask_pause(when),
-            Input::Crashed(child, error) => self.emit(Event::SetBack(RecoverableFault::Crash { child, error })),
+            Input::Crashed(child, error) => self.emit(Event::FaultOccurred(RecoverableFault::Crash { child, error })),
             Input::Halted(pause) => self.pause(pause),
             Input::Withdrawn(reason) => self.withdrawn(reason),
-            Input::Inspected(seen) if self.state.is_analysing() => self.inspected_in_a_study(seen),
+            Input::Inspected(seen) if self.state.is_analysing() => self.inspected_in_an_analysis(seen),
             Input::Inspected(seen) => self.inspected(seen),
             Input::Preflighted(baseline) => self.preflighted(baseline),
-            Input::Sighted(sighting) => self.sighted(*sighting),
+            Input::ReproductionTried(tried) => self.reproduction_tried(*tried),
             Input::Verified(proof) => self.verified(proof),
             Input::Checked(checked) => self.checked(checked),
             Input::Proved(proved) => self.proved(proved),
@@ -83,7 +85,7 @@ impl Transition {
     }
 
     fn emit(&mut self, event: Event) {
-        self.state.apply(self.now, &event);
+        apply(&mut self.state, self.now, &event);
         self.events.push(match self.state.focus.clone() {
             Some(milestone) => Event::Member { milestone, event: Box::new(event) },
             None => event,
@@ -92,9 +94,9 @@ impl Transition {
 
     /// Applies the rules to one member of the batch.
     fn within<T>(&mut self, member: &MilestoneId, rules: impl FnOnce(&mut Transition) -> T) -> T {
-        self.state.turn_to(member);
+        self.state.focus_on(member);
         let outcome = rules(self);
-        self.state.turn_to(member);
+        self.state.focus = None;
         outcome
     }
 
@@ -104,8 +106,8 @@ impl Transition {
 
     fn proceed(&mut self) {
         let state = &self.state;
-        let waits = matches!(state.step, Step::Answers | Step::Approval | Step::Cancelled);
-        if state.pause.is_none() && !waits && !state.merged {
+        let waits = matches!(state.step(), Step::Answers | Step::Approval | Step::Cancelled);
+        if state.pause().is_none() && !waits && !state.merged {
             self.emit(Event::Proceeded);
         }
     }

@@ -1,56 +1,59 @@
 //! A `--package` run's change goes to no reviewer while it leaves the package.
 
 use super::Transition;
-use crate::jobs::run::rules::event::{Event, FileChange};
-use crate::jobs::run::rules::findings::{FindingAuthor, FindingList};
-use crate::jobs::run::rules::package::{self, PackageScopeCheck};
-use crate::jobs::run::rules::pause::Pause;
-use crate::jobs::run::rules::report::TaskKind;
+use crate::jobs::run::rules::state::package_scope;
+use crate::jobs::run::rules::types::event::Event;
+use crate::jobs::run::rules::types::findings::{FindingAuthor, FindingList};
+use crate::jobs::run::rules::types::package_scope::PackageScopeCheck;
+use crate::jobs::run::rules::types::pause::Pause;
+use crate::jobs::run::rules::types::report::TaskKind;
+use crate::model::edits::FileChange;
 use crate::model::ids::Role;
+use crate::model::package::strays;
 use crate::model::scope;
 
 impl Transition {
     /// `changes` lead from the run's base to its source. A batch is looked at once it has landed.
     pub(super) fn look_at_package(&mut self, changes: Vec<FileChange>) {
         let state = &self.state;
-        let has_work = state.execution.task.is_some() && state.batch.is_none();
-        let is_new = state.look.as_ref().is_none_or(|look| look.source != state.source);
+        let has_work = state.assignment().task.is_some() && state.batch.is_none();
+        let is_new = state.look.as_ref().is_none_or(|look| look.source != state.lane().source);
         let Some(name) = state.settings.package.as_ref().filter(|_| has_work && is_new) else { return };
         let changed = changes.into_iter().map(|change| change.path).collect();
-        let strays = package::strays(name, [&state.start.base, &state.source], changed);
+        let strays = strays(name, [&state.start.base, state.source()], changed);
         // Under no criterion, so that it blocks every milestone. Not fresh, so that it closes no failed check's finding.
         let listing = state.attempts.last().filter(|_| !strays.is_empty()).map(|last| FindingList {
             author: FindingAuthor::Runner,
             attempt: last.launch.id.clone(),
             criteria: Vec::new(),
             fresh: false,
-            findings: vec![package::finding(name, &strays)],
+            findings: vec![package_scope::finding(name, &strays)],
         });
-        self.emit(Event::Looked(PackageScopeCheck { source: state.source.clone(), strays }));
+        self.emit(Event::PackageChecked(PackageScopeCheck { source: state.source().clone(), strays }));
         listing.into_iter().for_each(|listing| self.emit(Event::Listed(listing)));
     }
 
     /// Whether this stage has to give way: to a look, to the Builder, or to a person.
     pub(super) fn is_held_to_package(&mut self, role: Role) -> bool {
-        let (state, strays) = (&self.state, package::known_strays(&self.state));
+        let (state, strays) = (&self.state, package_scope::known_strays(&self.state));
         let judges = matches!(role, Role::Tester | Role::CompletionReviewer);
         let Some(name) = state.settings.package.as_ref().filter(|_| judges || role == Role::Builder) else {
             return false;
         };
         // No agent is told to undo what a person wrote, or what it may not touch.
         let is_the_builders = |path: &&String| {
-            state.execution.changes.iter().any(|change| change.path == **path)
+            state.assignment().changes.iter().any(|change| change.path == **path)
                 && scope::allows(&state.owned_paths(), path)
         };
         let others: Vec<_> = strays.iter().filter(|path| !is_the_builders(path)).cloned().collect();
         if !others.is_empty() {
             self.pause(Pause::LeftPackage { package: name.clone(), paths: others });
         } else if judges && !strays.is_empty() {
-            let found = package::finding(name, strays);
+            let found = package_scope::finding(name, strays);
             self.rework(TaskKind::Build, vec![format!("{} {}", found.finding, found.evidence)]);
             self.go_on();
         } else {
-            return package::is_due_a_look(state);
+            return package_scope::is_due_a_check(state);
         }
         true
     }

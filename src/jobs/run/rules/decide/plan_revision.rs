@@ -1,17 +1,18 @@
 //! A person's change to the plan, now or at a live run's next boundary.
 
 use super::Transition;
-use crate::jobs::run::rules::action::{Approval, Person, RevisionRequest};
-use crate::jobs::run::rules::analysis;
-use crate::jobs::run::rules::batch::MemberProgress;
-use crate::jobs::run::rules::event::{Event, Step};
-use crate::jobs::run::rules::pause::Pause;
-use crate::jobs::run::rules::plan_check::problems;
-use crate::jobs::run::rules::plan_revision::UNJUDGED;
-use crate::jobs::run::rules::report::TesterVerdict;
-use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::state::analysis::plan_problem;
+use crate::jobs::run::rules::state::plan_check::problems;
+use crate::jobs::run::rules::types::action::{Approval, RevisionRequest};
+use crate::jobs::run::rules::types::batch_status::MemberProgress;
+use crate::jobs::run::rules::types::event::Event;
+use crate::jobs::run::rules::types::pause::Pause;
+use crate::jobs::run::rules::types::plan_revision::UNJUDGED;
+use crate::jobs::run::rules::types::report::TesterVerdict;
+use crate::jobs::run::rules::types::step::Step;
 use crate::model::ids::{CriterionId, Role};
 use crate::model::machine::Refusal;
+use crate::model::person::Person;
 
 impl Transition {
     pub(super) fn revise(&mut self, revise: RevisionRequest, by: Person) -> Result<(), Refusal> {
@@ -24,12 +25,12 @@ impl Transition {
             }
             RevisionRequest::Goal(goal) => {
                 let problems = problems(goal, state).into_iter().map(|problem| problem.text);
-                if let Some(problem) = problems.chain(analysis::plan_problem(state, goal)).next() {
+                if let Some(problem) = problems.chain(plan_problem(state, goal)).next() {
                     refuse!("That plan could not start: {problem}");
                 }
             }
         }
-        match state.step {
+        match state.step() {
             _ if state.driven => {}
             Step::Preflight => refuse!("Planning has not begun, so there is nothing to revise."),
             Step::Land => refuse!("Work is being integrated. Resume the run first, so that it is not lost."),
@@ -43,7 +44,7 @@ impl Transition {
         if state.queued.iter().all(|(queued, _)| *queued != revise) {
             self.emit(Event::Queued(revise, by));
         }
-        match &self.state.pause {
+        match &self.state.lane().pause {
             _ if self.state.driven => {}
             None | Some(Pause::Requested(_)) if self.has_a_built_batch() => self.set_aside(),
             _ => self.take_up_revisions(),
@@ -61,8 +62,8 @@ impl Transition {
     pub(super) fn revise_at_a_boundary(&mut self, work_has_ended: bool, was_driven: bool) {
         let state = &self.state;
         let must_wait =
-            matches!(state.step, Step::Preflight | Step::Reproduce | Step::Verify | Step::Land | Step::Cancelled)
-                || matches!(state.pause, Some(Pause::Requested(_)))
+            matches!(state.step(), Step::Preflight | Step::Reproduce | Step::Verify | Step::Land | Step::Cancelled)
+                || matches!(state.lane().pause, Some(Pause::Requested(_)))
                 || state.running().is_some()
                 || self.has_a_built_batch();
         if state.queued.is_empty() || !was_driven || must_wait || !self.is_at_a_boundary(work_has_ended) {
@@ -79,11 +80,10 @@ impl Transition {
 
     fn take_up_revisions(&mut self) {
         let queued = self.state.queued.clone();
-        let RunState { step, execution, .. } = &self.state;
         let has_failed =
-            execution.round.validation.as_ref().is_some_and(|found| found.report.verdict == TesterVerdict::Fail);
+            self.state.round().validation.as_ref().is_some_and(|found| found.report.verdict == TesterVerdict::Fail);
         let is_judged = matches!(
-            step,
+            self.state.step(),
             Step::Stage(Role::Tester | Role::CompletionReviewer) | Step::Replay | Step::Proof | Step::HumanReview
         );
         let built = self.state.current().into_iter().filter(|_| is_judged && !has_failed).map(|one| one.id.clone());

@@ -4,17 +4,19 @@ use std::collections::BTreeSet;
 
 use super::Transition;
 use super::attempts::Submission;
-use crate::jobs::run::rules::action::{Approval, Person};
-use crate::jobs::run::rules::containment::Denial;
-use crate::jobs::run::rules::event::{Event, Step};
-use crate::jobs::run::rules::pause::Pause;
-use crate::jobs::run::rules::plan_check::{is_plain_id, problems};
-use crate::jobs::run::rules::plan_revision::{self, CarriedWork};
-use crate::jobs::run::rules::receipt::Receipt;
-use crate::jobs::run::rules::report::{PlanReport, PlanReview, PlanVerdict};
-use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::{analysis, proving};
+use crate::jobs::run::rules::state::analysis::{is_a_small_fix, plan_problem};
+use crate::jobs::run::rules::state::plan_check::{is_plain_id, problems};
+use crate::jobs::run::rules::state::{RunState, carried_work, proving};
+use crate::jobs::run::rules::types::action::Approval;
+use crate::jobs::run::rules::types::event::Event;
+use crate::jobs::run::rules::types::pause::Pause;
+use crate::jobs::run::rules::types::plan_revision::CarriedWork;
+use crate::jobs::run::rules::types::report::{PlanReport, PlanReview, PlanVerdict};
+use crate::jobs::run::rules::types::step::Step;
 use crate::model::ids::Role;
+use crate::model::person::Person;
+use crate::model::receipt::Receipt;
+use crate::model::sandbox::Denial;
 
 impl Transition {
     /// A suite that fails on what the sandbox refuses is shown to a person once, before anything is paid for.
@@ -41,7 +43,7 @@ impl Transition {
         let contract = contract.ok_or("the report has neither questions nor a contract")?;
         let problems = problems(&contract, &self.state).into_iter().map(|problem| problem.text);
         let problems: Vec<_> =
-            problems.chain(analysis::plan_problem(&self.state, &contract)).chain(submission.faults.clone()).collect();
+            problems.chain(plan_problem(&self.state, &contract)).chain(submission.faults.clone()).collect();
         if !problems.is_empty() {
             return Err(format!("the plan could not start:\n- {}", problems.join("\n- ")));
         }
@@ -74,7 +76,7 @@ impl Transition {
     fn policy_approves(&self) -> bool {
         let planning = &self.state.planning;
         let keeps_tests = planning.contract.as_ref().is_some_and(|contract| contract.may_change_tests.is_empty());
-        (self.state.settings.approve_by_policy || analysis::is_a_small_fix(&self.state))
+        (self.state.settings.approve_by_policy || is_a_small_fix(&self.state))
             && keeps_tests
             && planning.dropped().is_empty()
             && planning.departures().is_empty()
@@ -92,11 +94,11 @@ impl Transition {
         let plans = planning.last_approved.as_ref().zip(planning.contract.as_ref());
         let moves = plans.map(|(old, new)| ledger.moves(old, new, planning.revision, &execution.accepted));
         moves.filter(|moves| !moves.is_empty()).into_iter().for_each(|moves| self.emit(Event::Rescoped(moves)));
-        let legacy = plan_revision::legacy(&self.state);
+        let carried_work = carried_work::carried_work(&self.state);
         let small_fix = by.is_none() && !self.state.settings.approve_by_policy;
         self.emit(Event::Approved { approval: Approval::Plan { token: self.state.plan_token(), small_fix }, by });
-        if legacy != CarriedWork::default() {
-            self.emit(Event::Inherited(legacy));
+        if carried_work != CarriedWork::default() {
+            self.emit(Event::Inherited(carried_work));
         }
         self.schedule();
     }

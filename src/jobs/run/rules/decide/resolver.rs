@@ -2,22 +2,23 @@
 
 use super::Transition;
 use super::attempts::Submission;
-use crate::jobs::run::rules::budget::LimitKind;
-use crate::jobs::run::rules::containment::Denial;
-use crate::jobs::run::rules::escalation;
-use crate::jobs::run::rules::event::{Event, Step, Task};
-use crate::jobs::run::rules::incident::FailedRound;
-use crate::jobs::run::rules::pause::Pause;
-use crate::jobs::run::rules::person_request::{ACCEPT_REVISION, PersonResponse};
-use crate::jobs::run::rules::recovery::{Delay, RecoverableFault};
-use crate::jobs::run::rules::report::{Diagnosis, Question, Remedy};
+use crate::jobs::run::rules::state::budget::limits_before;
+use crate::jobs::run::rules::state::escalation;
+use crate::jobs::run::rules::types::event::{Event, Task};
+use crate::jobs::run::rules::types::incident::FailedRound;
+use crate::jobs::run::rules::types::pause::Pause;
+use crate::jobs::run::rules::types::person_request::{ACCEPT_REVISION, PersonResponse};
+use crate::jobs::run::rules::types::recovery::{Delay, RecoverableFault};
+use crate::jobs::run::rules::types::report::{Diagnosis, Question, Remedy};
+use crate::jobs::run::rules::types::step::Step;
 use crate::model::ids::Role;
+use crate::model::limits::LimitKind;
 use crate::model::machine::Refusal;
-use crate::model::usage::{EngineError, ErrorKind};
+use crate::model::retry::{Retry, RetryPolicy};
+use crate::model::sandbox::Denial;
+use crate::model::usage::EngineError;
 
-const MAX_RATE_LIMIT_WAITS: usize = 5;
 const MAX_DENIALS: u32 = 3;
-const MAX_BACKOFF_SECONDS: f64 = 300.;
 const REPLAN: &str =
     "Replan: three rounds have passed no new criterion. Take another approach, or do a smaller part first.";
 
@@ -34,21 +35,17 @@ impl Transition {
     }
 
     pub(super) fn engine_failed(&mut self, role: Role, error: EngineError) {
-        let budget = self.state.budget(LimitKind::RateLimitSeconds);
-        let may_wait = |seconds: &f64| {
-            self.state.recovery.rate_limited.len() < MAX_RATE_LIMIT_WAITS
-                && (0.0..=budget.limit.unwrap_or(u32::MAX.into()) - budget.spent).contains(seconds)
-        };
-        match (error.kind, error.retry_after_seconds.filter(may_wait)) {
-            (ErrorKind::RateLimit, Some(seconds)) => self.emit(Event::Delayed { reason: Delay::RateLimit, seconds }),
-            (ErrorKind::Capacity, _) => self.emit(Event::SetBack(RecoverableFault::Capacity { role, error })),
-            _ => self.pause(Pause::Engine { role, error }),
+        let policy = RetryPolicy { rate_limit_seconds: self.state.budget(LimitKind::RateLimitSeconds).limit };
+        match policy.judge(&error, &self.state.lane().recovery.rate_limited) {
+            Retry::AfterRateLimit { seconds } => self.emit(Event::Delayed { reason: Delay::RateLimit, seconds }),
+            Retry::AsARecovery => self.emit(Event::FaultOccurred(RecoverableFault::Capacity { role, error })),
+            Retry::Never => self.pause(Pause::Engine { role, error }),
         }
     }
 
     /// One try without what was refused, and three in a row at most. False if the run has paused instead.
     pub(super) fn try_without(&mut self, denials: Vec<Denial>, failure: String) -> bool {
-        let recovery = &self.state.recovery;
+        let recovery = &self.state.lane().recovery;
         let is_hopeless =
             recovery.denials_in_a_row >= MAX_DENIALS || denials.iter().any(|one| recovery.denied.contains(one));
         if is_hopeless {
@@ -61,20 +58,23 @@ impl Transition {
 
     /// Charges the fault that is pending, or stops at the ceiling.
     pub(super) fn recover(&mut self) {
-        let recovery = &self.state.recovery;
-        let Some(setback) = recovery.pending.clone() else { return };
+        let recovery = &self.state.lane().recovery;
+        let Some(fault) = recovery.pending.clone() else { return };
         let streak = f64::from(recovery.timeouts_in_a_row);
-        let keeps_stalling = matches!(setback, RecoverableFault::Timeout { .. })
+        let keeps_stalling = matches!(fault, RecoverableFault::Timeout { .. })
             && self.state.budget(LimitKind::NoProgress).limit.is_some_and(|limit| streak >= limit);
-        if keeps_stalling || self.state.budget(LimitKind::Recoveries).is_exhausted() {
-            return self.pause(Pause::Setback(setback));
+        if matches!(fault, RecoverableFault::Capacity { .. }) && self.state.is_in_a_charged_outage() {
+            self.emit(Event::SharedRecovery(fault.clone()));
+        } else if keeps_stalling || !self.state.restart_policy().allows(self.state.recoveries.used) {
+            return self.pause(Pause::Unrecovered(fault));
+        } else {
+            self.emit(Event::Recovered(fault.clone()));
         }
-        let backoff = f64::from(1 << recovery.used.min(6));
-        self.emit(Event::Recovered(setback.clone()));
-        match setback {
+        let earlier_recoveries = self.state.recoveries.used.saturating_sub(1);
+        match fault {
             // After a resume, a person has already let time pass.
             RecoverableFault::Capacity { error, .. } if !self.state.uninspected => {
-                let seconds = error.retry_after_seconds.unwrap_or(backoff).clamp(0., MAX_BACKOFF_SECONDS);
+                let seconds = RetryPolicy::backoff_seconds(&error, earlier_recoveries);
                 self.emit(Event::Delayed { reason: Delay::Backoff, seconds });
             }
             RecoverableFault::Timeout { stall, .. } => drop(self.extend(stall.clock)),
@@ -91,7 +91,7 @@ impl Transition {
         let Some(route) = escalation::next(&self.state, role) else { return };
         match self.state.focus.clone().filter(|_| route.model != self.state.route(role).model) {
             Some(milestone) => self.emit(Event::Deferred { milestone, route: Some(route) }),
-            None => self.emit(Event::Climbed { role, route }),
+            None => self.emit(Event::Escalated { role, route }),
         }
     }
 
@@ -114,7 +114,7 @@ impl Transition {
             return self.pause(Pause::Blocked(why));
         }
         self.emit(Event::Blocked { role, why });
-        if LimitKind::before(Role::Resolver, false).iter().any(|bound| self.state.budget(*bound).is_exhausted()) {
+        if limits_before(Role::Resolver, false).iter().any(|bound| self.state.budget(*bound).is_exhausted()) {
             self.act_on_diagnosis();
         } else {
             self.move_to(Step::Stage(Role::Resolver));
@@ -135,9 +135,8 @@ impl Transition {
 
     /// A diagnosis is advice, so the run goes on in the same way if the Resolver gave none.
     pub(super) fn act_on_diagnosis(&mut self) {
-        let execution = &self.state.execution;
-        let (blocked, diagnosis) = (execution.round.blocked.clone(), execution.round.diagnosis.clone());
-        let Some(first) = execution.task.as_ref().map(Task::role) else { return };
+        let (blocked, diagnosis) = (self.state.round().blocked.clone(), self.state.round().diagnosis.clone());
+        let Some(first) = self.state.assignment().task.as_ref().map(Task::role) else { return };
         let asks = diagnosis.as_ref().filter(|diagnosis| diagnosis.action == Remedy::AskUser);
         match blocked {
             Some((role, why)) if asks.is_none_or(|diagnosis| diagnosis.recommended_revision.is_empty()) => {

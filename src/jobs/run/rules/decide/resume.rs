@@ -1,23 +1,25 @@
 //! A resume: what it grants, and whether that releases the pause.
 
 use super::Transition;
-use crate::jobs::run::rules::action::{Approval, Person, ResumeRequest};
-use crate::jobs::run::rules::batch::MemberProgress;
-use crate::jobs::run::rules::budget::LimitKind;
-use crate::jobs::run::rules::event::{Event, Step};
-use crate::jobs::run::rules::pause::Pause;
-use crate::jobs::run::rules::plan_check::path_fault;
-use crate::jobs::run::rules::report::TaskKind;
-use crate::jobs::run::rules::settings::Settings;
 use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::state::plan_check::path_fault;
+use crate::jobs::run::rules::types::action::{Approval, ResumeRequest};
+use crate::jobs::run::rules::types::batch_status::MemberProgress;
+use crate::jobs::run::rules::types::event::Event;
+use crate::jobs::run::rules::types::pause::Pause;
+use crate::jobs::run::rules::types::report::TaskKind;
+use crate::jobs::run::rules::types::step::Step;
+use crate::model::limits::LimitKind;
 use crate::model::machine::Refusal;
+use crate::model::person::Person;
+use crate::model::settings::Settings;
 
 impl Transition {
     pub(super) fn resume(&mut self, resume: ResumeRequest, by: Person) -> Result<(), Refusal> {
         let (old, new) = (&self.state.settings, &resume.settings);
         let (state, first) = (&self.state, self.state.start.workflow.steps()[0]);
-        let starts_over = new.test_command != old.test_command && state.step != first;
-        if starts_over && (!state.is_analysing() || state.running().is_some() || state.step == Step::Land) {
+        let starts_over = new.test_command != old.test_command && state.step() != first;
+        if starts_over && (!state.is_analysing() || state.running().is_some() || state.step() == Step::Land) {
             refuse!("The test command cannot change now: the work rests on the suite as it was measured.");
         }
         // A delay was asked for by another engine, or granted under another limit.
@@ -42,27 +44,27 @@ impl Transition {
             Some(member) => self.within(member, grant)?,
             None => grant(self)?,
         }
-        let status = self.state.pause.as_ref().map(|pause| pause.row(&self.state).status.to_owned());
+        let status = self.state.pause().map(|pause| pause.row(&self.state).status.to_owned());
         self.release_members(&resume, subject.as_ref());
-        match self.state.pause.as_ref().zip(status) {
+        match self.state.pause().zip(status) {
             Some((pause, _)) if pause.holds_against(&resume, &self.state) => {}
             Some((_, pause)) => {
                 self.emit(Event::Resumed { pause, by });
                 self.emit(Event::Released);
             }
-            None if self.state.step == Step::Answers && self.state.planning.approved => {
+            None if self.state.step() == Step::Answers && self.state.planning.approved => {
                 // What blocked the work may have been mended outside, which needs no new plan.
-                let blocked_reviewer = self.state.execution.round.review.is_some();
+                let blocked_reviewer = self.state.round().review.is_some();
                 self.retry(if blocked_reviewer { TaskKind::Validate } else { TaskKind::Build });
             }
-            None if self.state.step == Step::Approval => self.approve_by_policy(),
+            None if self.state.step() == Step::Approval => self.approve_by_policy(),
             None => {}
         }
         Ok(())
     }
 
     fn end_wait(&mut self) {
-        if self.state.recovery.wait.is_some() {
+        if self.state.lane().recovery.wait.is_some() {
             self.emit(Event::Waited);
         }
     }
@@ -84,7 +86,7 @@ fn grants(resume: &ResumeRequest, state: &RunState) -> Result<Vec<Approval>, Ref
     }
     granted.extend(resume.grant_recoveries.map(|count| Approval::Recoveries { count }));
     if let Some(id) = &resume.retry_report {
-        let rejected = state.rejections.last().filter(|_| state.pause.as_ref().is_some_and(Pause::ends_repairs));
+        let rejected = state.lane().rejections.last().filter(|_| state.pause().is_some_and(Pause::ends_repairs));
         match rejected.map(|rejection| &rejection.attempt) {
             None => refuse!("The run has not stopped on a rejected report."),
             Some(latest) if latest != id => refuse!("The latest rejected report is that of {latest}."),
@@ -92,14 +94,14 @@ fn grants(resume: &ResumeRequest, state: &RunState) -> Result<Vec<Approval>, Ref
         }
     }
     if resume.retry_failed_stage {
-        if state.pause.is_none() {
+        if state.pause().is_none() {
             refuse!("No stage has failed.");
         }
         granted.push(Approval::Retry);
     }
     granted.extend(resume.accept_source_edit.then_some(Approval::SourceEdit));
     if resume.accept_transport_change {
-        let Some(Pause::Transport { engine, .. }) = &state.pause else {
+        let Some(Pause::EngineChanged { engine, .. }) = &state.lane().pause else {
             refuse!("The run has not stopped on a change to an engine.");
         };
         granted.push(Approval::Transport { engine: engine.clone() });

@@ -1,13 +1,14 @@
 //! From one accepted step to the next: what is carried forward, and which tasks are assigned.
 
 use super::Transition;
-use crate::jobs::run::rules::contract::Milestone;
-use crate::jobs::run::rules::event::{Event, Step, Task};
-use crate::jobs::run::rules::input::MilestoneSurvey;
-use crate::jobs::run::rules::pause::Pause;
-use crate::jobs::run::rules::plan_revision::PREREQUISITE;
-use crate::jobs::run::rules::report::TaskKind;
-use crate::jobs::run::rules::schedule::{self, SymlinkTargets};
+use crate::jobs::run::rules::state::carried_work::PREREQUISITE;
+use crate::jobs::run::rules::state::schedule;
+use crate::jobs::run::rules::types::contract::Milestone;
+use crate::jobs::run::rules::types::event::{Event, Task};
+use crate::jobs::run::rules::types::input::{MilestoneSurvey, SymlinkTargets};
+use crate::jobs::run::rules::types::pause::Pause;
+use crate::jobs::run::rules::types::report::TaskKind;
+use crate::jobs::run::rules::types::step::Step;
 use crate::model::ids::{FindingId, Role};
 
 impl Transition {
@@ -28,7 +29,7 @@ impl Transition {
     }
 
     pub(super) fn surveyed(&mut self, survey: &MilestoneSurvey) {
-        let Some(plan) = self.state.contract().filter(|_| self.state.step == Step::Schedule).cloned() else { return };
+        let Some(plan) = self.state.contract().filter(|_| self.state.step() == Step::Schedule).cloned() else { return };
         let stranded = self.state.ledger.stranded(&plan);
         if !stranded.is_empty() {
             return self.pause(Pause::Stranded(stranded));
@@ -73,7 +74,7 @@ impl Transition {
             self.emit(Event::Serial(choice.why_serial));
         }
         self.assign(first);
-        stronger.into_iter().for_each(|route| self.emit(Event::Climbed { role: Role::Builder, route }));
+        stronger.into_iter().for_each(|route| self.emit(Event::Escalated { role: Role::Builder, route }));
         if tasks.len() > 1 {
             self.emit(Event::Batched(tasks));
             self.move_to(Step::Batch);

@@ -1,0 +1,107 @@
+//! The one way in which a job calls an agent: it launches the engine in its sandbox, under the Watchdog.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::adapters::AdapterRequest;
+use super::agent_sandbox;
+use super::attempt::{AgentAttempt, AgentOutcome, AttemptMonitor};
+use super::requirements::Requirements;
+use crate::checks::CheckRunner;
+use crate::git::dependencies::Dependencies;
+use crate::git::tree::Tree;
+use crate::host::process::cancel::CancelToken;
+use crate::model::clocks::AttemptLimits;
+use crate::model::cost_cap::CostCap;
+use crate::model::fault::Fault;
+use crate::model::ids::AttemptId;
+use crate::model::sandbox::Denial;
+use crate::model::settings::Route;
+
+/// Who is called, and within which limits.
+pub struct AgentCall<'a> {
+    pub id: AttemptId,
+    /// The role as JSON spells it, such as `builder` or `fixer`.
+    pub role: &'static str,
+    pub route: &'a Route,
+    pub attempt: AgentAttempt,
+    pub limits: AttemptLimits,
+    pub cost_cap: Option<CostCap>,
+    pub deadline_keeper: &'a dyn DeadlineKeeper,
+}
+
+/// What the agent is asked, and where it works.
+pub struct AgentTask<'a> {
+    pub prompt: &'a str,
+    pub schema: &'a Value,
+    pub handoff: &'a Value,
+    pub check_runner: &'a CheckRunner,
+    pub tree: &'a Tree,
+    pub dependencies: &'a Dependencies,
+    /// A folder outside the tree that the agent may read and write.
+    pub files: &'a Path,
+}
+
+/// An attempt as the Watchdog knows it.
+#[derive(Clone)]
+pub struct WatchedAttempt {
+    pub id: AttemptId,
+    pub role: &'static str,
+    /// The model that was asked for.
+    pub model: Option<String>,
+    pub limits: AttemptLimits,
+    pub cost_cap: Option<CostCap>,
+    /// The engine tells of a tool only when it has ended.
+    pub infers_tools: bool,
+    /// The Watchdog cancels this when a clock runs out.
+    pub cancel_token: CancelToken,
+}
+
+/// Runs an engine, and tells the monitor of its signs of life.
+pub type MonitoredRun<'a> = Box<dyn FnOnce(&dyn AttemptMonitor) -> anyhow::Result<AgentOutcome> + 'a>;
+
+/// Whoever keeps an attempt's clocks while its engine runs.
+pub trait DeadlineKeeper {
+    fn keep(&self, attempt: WatchedAttempt, run: MonitoredRun<'_>) -> anyhow::Result<AgentOutcome>;
+}
+
+impl AgentCall<'_> {
+    /// Runs the engine once. Also gives what its sandbox refused that may have mattered.
+    pub fn launch(&self, task: &AgentTask, cancel_token: &CancelToken) -> Result<(AgentOutcome, Vec<Denial>), Fault> {
+        let check_runner = task.check_runner;
+        let project = &check_runner.repository.root;
+        let model = self.route.model.as_deref();
+        let requirements = Requirements::of(&self.attempt.engine, model, project, &check_runner.settings);
+        let request = AdapterRequest {
+            role: self.role,
+            attempt_id: &self.id.0,
+            model,
+            effort: self.route.effort.as_deref(),
+            prompt: task.prompt,
+            report_schema: task.schema,
+            handoff: task.handoff,
+            is_contained: check_runner.is_contained(),
+            requirements: &requirements,
+            allowed_tools: &check_runner.settings.allow_tools,
+            project,
+            tree: &task.tree.dir,
+            files: task.files,
+        };
+        // A timeout ends the engine, and not the work that called it.
+        let cancel_token = cancel_token.child();
+        let watched = WatchedAttempt {
+            id: self.id.clone(),
+            role: self.role,
+            model: self.route.model.clone(),
+            limits: self.limits,
+            cost_cap: self.cost_cap.clone(),
+            infers_tools: !self.attempt.announces_tools(),
+            cancel_token: cancel_token.clone(),
+        };
+        agent_sandbox::within(check_runner, task.tree, task.dependencies, &requirements, task.files, |launch| {
+            let run: MonitoredRun = Box::new(|monitor| self.attempt.run(&request, launch, monitor, &cancel_token));
+            self.deadline_keeper.keep(watched, run)
+        })
+    }
+}

@@ -1,0 +1,555 @@
+//! How each event changes the state. It judges nothing, so an old journal folds the same under new rules.
+
+use std::mem::take;
+
+use jiff::Timestamp;
+
+use super::{Answer, Approved, Attempt, Execution, RunState, package_scope, proving};
+use crate::jobs::run::rules::types::action::Approval;
+use crate::jobs::run::rules::types::analysis::AnalysisState;
+use crate::jobs::run::rules::types::batch::Batch;
+use crate::jobs::run::rules::types::checkpoint::Checkpoint;
+use crate::jobs::run::rules::types::contract::Contract;
+use crate::jobs::run::rules::types::event::{AttemptLaunch, AttemptOutcome, Event, Spend, Task};
+use crate::jobs::run::rules::types::incident::{FailedRound, Incident, Repair};
+use crate::jobs::run::rules::types::lane::Assignment;
+use crate::jobs::run::rules::types::pause::{Pause, PauseTiming};
+use crate::jobs::run::rules::types::person_request::{PersonRequest, PersonResponse};
+use crate::jobs::run::rules::types::plan_revision::UNJUDGED;
+use crate::jobs::run::rules::types::proof_part::ProofPartResult;
+use crate::jobs::run::rules::types::recovery::{Delay, RecoverableFault, Wait};
+use crate::jobs::run::rules::types::report::{BuildReport, BuildStatus, CompletionReview, Judgement, TaskKind};
+use crate::jobs::run::rules::types::round::Round;
+use crate::jobs::run::rules::types::step::Step;
+use crate::model::edits::{FileChange, SavedWork};
+use crate::model::ids::{AttemptId, MilestoneId, Revision, Role};
+use crate::model::receipt::{CheckOrigin, ReplayedChecks};
+use crate::model::settings::Settings;
+
+pub fn apply(state: &mut RunState, at: Timestamp, event: &Event) {
+    match event {
+        Event::Invoked { .. } | Event::Overruled(_) => {}
+        Event::Configured(settings) => configured(state, settings),
+        Event::Proceeded => {
+            state.driven = true;
+            state.uninspected = true;
+            state.pause_asked = None;
+            let round = round_mut(state);
+            round.saved.append(&mut round.checked);
+        }
+        Event::Inspected => {
+            state.uninspected = false;
+            round_mut(state).accepts_edit = false;
+            state.driven &= !is_stop(state.step());
+        }
+        Event::PackageChecked(check) => {
+            if let Some(name) = state.settings.package.as_ref().filter(|_| check.strays.is_empty()) {
+                state.ledger.resolve(&package_scope::finding(name, &[]));
+            }
+            state.look = Some(check.clone());
+        }
+        Event::Moved(step) => moved(state, *step),
+        Event::PauseAsked(when) => state.pause_asked = Some(*when),
+        Event::Paused(pause) => paused(state, pause),
+        Event::Published => {
+            let number = state.request.as_ref().map_or(1, |last| last.number + 1);
+            let attempts = state.attempts.len();
+            let about = state.pause().cloned();
+            state.request = about.map(|about| PersonRequest { number, about, attempts, response: None });
+        }
+        Event::Responded(response) => {
+            if let PersonResponse::ProvideInformation(text) = response {
+                state.information.push(text.clone());
+            }
+            if let Some(request) = &mut state.request {
+                request.response = Some(response.clone());
+            }
+        }
+        Event::Released => {
+            let lane = state.lane_mut();
+            if lane.pause.take().is_some_and(|pause| pause.ends_repairs()) {
+                lane.rejections.clear();
+            }
+            lane.recovery.end_streak();
+            lane.recovery.denied.clear();
+        }
+        Event::Resumed { pause, by } => state.resumed = Some((pause.clone(), by.clone())),
+        Event::Denied(denials) => {
+            let recovery = &mut state.lane_mut().recovery;
+            recovery.denied.extend_from_slice(denials);
+            recovery.denials_in_a_row += 1;
+        }
+        Event::FaultOccurred(fault) => state.lane_mut().recovery.pending = Some(fault.clone()),
+        Event::Recovered(fault) => recovered(state, fault),
+        Event::SharedRecovery(fault) => state.lane_mut().recovery.get_past(fault),
+        Event::Delayed { reason, seconds } => {
+            let recovery = &mut state.lane_mut().recovery;
+            if *reason == Delay::RateLimit {
+                recovery.rate_limited.push(*seconds);
+            }
+            recovery.wait = Some(Wait { since: at, seconds: *seconds, reason: *reason });
+        }
+        Event::Waited => state.lane_mut().recovery.wait = None,
+        Event::Extended(extension) => state.extensions.push(*extension),
+        Event::Escalated { role, route } => {
+            state.lane_mut().escalated_routes.insert(*role, route.clone());
+        }
+        Event::EngineIdentified { engine, transport } => {
+            state.engine_fingerprints.insert(engine.clone(), transport.clone());
+        }
+        Event::Preflighted(baseline) => state.baseline = baseline.clone(),
+        Event::AttemptStarted(launch) => attempt_started(state, at, launch),
+        Event::AttemptWithdrawn => {
+            let id = state.running().map(|launch| launch.id.clone());
+            state.attempts.retain(|attempt| Some(&attempt.launch.id) != id.as_ref());
+        }
+        Event::AttemptEnded { id, outcome, spend } => attempt_ended(state, id, *outcome, spend),
+        Event::ReportRejected(rejection) => {
+            if let Some(attempt) = attempt_mut(state, &rejection.attempt) {
+                attempt.outcome = AttemptOutcome::Rejected;
+                attempt.error = Some(rejection.error.clone());
+            }
+            state.lane_mut().rejections.push(rejection.clone());
+        }
+        Event::ScopeViolated(violation) => assignment_mut(state).scope_violations.push(violation.clone()),
+        Event::ReproDrafted(draft) => state.analysis.draft = Some(draft.clone()),
+        Event::AnalysisReported(statement) => state.analysis.statement = Some(statement.clone()),
+        Event::ReproductionTried(tried) => state.analysis.reproduction_tries.push((**tried).clone()),
+        Event::Reproduced => {
+            if let Some(reproduction) = state.analysis.reproduction_tries.pop() {
+                state.lane_mut().continue_from(reproduction.source.clone());
+                state.analysis.reproduction = Some(reproduction);
+            }
+        }
+        Event::Asked(questions) => state.planning.questions = questions.clone(),
+        Event::Answered { id, answer } => {
+            let planning = &mut state.planning;
+            for asked in planning.questions.extract_if(.., |question| question.id == *id) {
+                planning.answers.push(Answer { id: asked.id, question: asked.question, answer: answer.clone() });
+            }
+            planning.reviews = 0;
+            planning.approved = false;
+        }
+        Event::FeedbackGiven(feedback) => {
+            state.planning.feedback.push(feedback.clone());
+            state.analysis.reproduction_tries.clear();
+            reopen_plan(state);
+        }
+        Event::Queued(revise, by) => state.queued.push((revise.clone(), by.clone())),
+        Event::Dequeued => {
+            state.queued.clear();
+            // A person who revises may have edited the source too.
+            state.uninspected = true;
+        }
+        Event::Written(goal) => state.planning.written = Some(goal.clone()),
+        Event::Drafted(contract) => drafted(state, contract),
+        Event::PlanReviewed(review) => {
+            state.planning.review = Some(review.clone());
+            state.planning.reviews += 1;
+        }
+        Event::Approved { approval, by } => {
+            approved(state, approval);
+            state.approvals.push(Approved { at, approval: approval.clone(), by_policy: by.is_none(), by: by.clone() });
+        }
+        Event::Rescoped(moves) => {
+            for finding_move in moves {
+                state.ledger.rescope(finding_move);
+            }
+        }
+        Event::Inherited(work) => {
+            let execution = &mut state.execution;
+            execution.carried = work.carried.clone();
+            execution.to_revalidate = work.to_revalidate.clone();
+            execution.granted_paths = work.granted_paths.clone();
+            execution.bound = work.bound.clone();
+        }
+        Event::Surveyed => {
+            let tree = state.source().tree.clone();
+            for checkpoint in state.execution.carried.values_mut() {
+                checkpoint.tree = tree.clone();
+            }
+        }
+        Event::Carried(id) => {
+            state.execution.accepted.insert(id.clone());
+        }
+        Event::Revoked { milestone, why } => {
+            let execution = &mut state.execution;
+            execution.accepted.remove(milestone);
+            execution.carried.remove(milestone);
+            execution.to_revalidate.remove(milestone);
+            if let Some(why) = why {
+                execution.to_revalidate.insert(milestone.clone(), why.clone());
+            }
+        }
+        Event::Serial(why) => state.execution.why_serial = why.clone(),
+        Event::Assigned(task) => assigned(state, task),
+        Event::Batched(tasks) => {
+            assignment_mut(state).group = tasks.iter().map(|task| task.milestone.clone()).collect();
+            for task in tasks {
+                state.ledger.assign(&task.findings, state.iteration);
+            }
+            state.batch = Some(Batch::new(state, tasks));
+        }
+        Event::Member { milestone, event } => {
+            state.focus_on(milestone);
+            apply(state, at, event);
+            state.focus = None;
+        }
+        Event::Deferred { milestone, route } => {
+            if let Some(member) = state.batch.as_mut().and_then(|batch| batch.member_mut(milestone)) {
+                member.is_deferred = true;
+            }
+            state.execution.deferred.insert(milestone.clone(), route.clone());
+        }
+        Event::Combined(combined) => {
+            if let Some(batch) = &mut state.batch {
+                batch.combined = Some(combined.clone());
+            }
+        }
+        Event::Landed => state.land(),
+        Event::Archived => state.close_batch("ARCHIVED"),
+        Event::Edited { source, changes } => edited(state, source, changes),
+        Event::Adopted(source) => adopted(state, source),
+        Event::Built(build) => built(state, build),
+        Event::Validated(validation) => {
+            let round = round_mut(state);
+            round.validation = Some(validation.clone());
+            round.replay = None;
+            round.review = None;
+            round.saved.clear();
+            round.proof = None;
+        }
+        Event::Checked(checked) => round_mut(state).checked.push(checked.clone()),
+        Event::Replayed => {
+            let source = state.source().clone();
+            let round = round_mut(state);
+            let replay = ReplayedChecks { source, checks: take(&mut round.checked) };
+            let refuted = replay.failures().filter(|check| check.origin == CheckOrigin::Cited);
+            round.refuted.extend(refuted.map(|check| check.receipt.command.clone()));
+            round.replay = Some(replay);
+        }
+        Event::Proved(result) => proved(state, result),
+        Event::Reviewed(review) => reviewed(state, review),
+        Event::Listed(listing) => state.ledger.record(listing),
+        Event::Failed(failure) => failed(state, failure),
+        Event::Blocked { role, why } => {
+            let round = round_mut(state);
+            round.blocked = Some((*role, why.clone()));
+            round.diagnosis = None;
+        }
+        Event::Diagnosed(diagnosis) => round_mut(state).diagnosis = Some(diagnosis.clone()),
+        Event::MilestoneAccepted(id) => milestone_accepted(state, id),
+        Event::Completed(completion) => {
+            state.completion = Some(completion.clone());
+            moved(state, Step::Complete);
+        }
+        Event::Targeted(target) => state.merged_into = Some(target.clone()),
+        Event::Merged(_) => state.merged = true,
+    }
+}
+
+fn assignment_mut(state: &mut RunState) -> &mut Assignment {
+    &mut state.lane_mut().assignment
+}
+
+fn round_mut(state: &mut RunState) -> &mut Round {
+    &mut assignment_mut(state).round
+}
+
+fn attempt_mut<'a>(state: &'a mut RunState, id: &AttemptId) -> Option<&'a mut Attempt> {
+    state.attempts.iter_mut().rfind(|attempt| attempt.launch.id == *id)
+}
+
+/// A person's new choice of route for a role replaces any stronger one that the run had moved it to.
+fn configured(state: &mut RunState, settings: &Settings) {
+    let members = state.batch.iter_mut().flat_map(|batch| &mut batch.members);
+    for lane in members.map(|member| &mut member.lane).chain([&mut state.own_lane]) {
+        lane.escalated_routes.retain(|role, _| settings.route(*role) == state.settings.route(*role));
+    }
+    if settings.route(Role::Builder) != state.settings.route(Role::Builder) {
+        for route in state.execution.deferred.values_mut() {
+            *route = None;
+        }
+    }
+    state.settings = settings.clone();
+}
+
+fn is_stop(step: Step) -> bool {
+    matches!(step, Step::Answers | Step::Approval | Step::HumanReview | Step::Complete | Step::Cancelled)
+}
+
+fn moved(state: &mut RunState, step: Step) {
+    let lane = state.lane_mut();
+    // The replay is the last part of judging a Tester's report, so its rejections count across it.
+    if !matches!((lane.step, step), (_, Step::Replay) | (Step::Replay, Step::Stage(Role::Tester))) {
+        lane.rejections.clear();
+    }
+    lane.step = step;
+    if step != Step::Answers {
+        state.planning.questions.clear();
+    }
+    if step != Step::Complete {
+        state.completion = None;
+    }
+    state.driven &= !is_stop(step);
+}
+
+fn paused(state: &mut RunState, pause: &Pause) {
+    if let Pause::InvalidReport { role, error } = pause {
+        state.unrepaired.insert(state.fault_of(*role, error));
+    }
+    state.lane_mut().pause = Some(pause.clone());
+    // A member's pause leaves its siblings at work.
+    if state.focus.is_none() {
+        state.driven = false;
+        state.resumed = None;
+    }
+}
+
+fn recovered(state: &mut RunState, fault: &RecoverableFault) {
+    state.recoveries.charge(fault);
+    state.lane_mut().recovery.get_past(fault);
+    let overloads = state.lane().recovery.overloads;
+    if let Some(batch) = state.batch.as_mut().filter(|_| state.focus.is_some()) {
+        batch.overloads_charged = batch.overloads_charged.max(overloads);
+    }
+}
+
+fn attempt_started(state: &mut RunState, at: Timestamp, launch: &AttemptLaunch) {
+    state.attempts.push(Attempt {
+        launch: launch.clone(),
+        started_at: at,
+        milestones: state.current().into_iter().map(|milestone| milestone.id.clone()).collect(),
+        outcome: AttemptOutcome::Running,
+        is_abandoned: false,
+        error: None,
+        spend: Spend::default(),
+    });
+}
+
+fn attempt_ended(state: &mut RunState, id: &AttemptId, outcome: AttemptOutcome, spend: &Spend) {
+    if let Some(attempt) = attempt_mut(state, id) {
+        attempt.outcome = outcome;
+        attempt.spend = spend.clone();
+    }
+    if outcome == AttemptOutcome::Accepted {
+        let recovery = &mut state.lane_mut().recovery;
+        recovery.end_streak();
+        recovery.last = None;
+    }
+    state.pause_asked = state.pause_asked.map(|when| when.max(PauseTiming::AtBoundary));
+}
+
+fn drafted(state: &mut RunState, contract: &Contract) {
+    let planning = &mut state.planning;
+    planning.was_reworked = planning.review.is_some() && planning.contract.as_ref() != Some(contract);
+    planning.contract = Some(contract.clone());
+    planning.review = None;
+    planning.approved = false;
+    planning.revision += 1;
+}
+
+fn reopen_plan(state: &mut RunState) {
+    let planning = &mut state.planning;
+    planning.last_shown = planning.contract.clone();
+    planning.questions.clear();
+    planning.reviews = 0;
+    planning.approved = false;
+    state.lane_mut().rejections.clear();
+}
+
+fn assigned(state: &mut RunState, task: &Task) {
+    new_round(state);
+    if state.assignment().task.as_ref().is_none_or(|current| current.milestone != task.milestone) {
+        let lane = state.lane_mut();
+        lane.checkpoint = lane.source.commit.clone();
+    }
+    if !state.is_current(&task.milestone) {
+        leave_the_current_milestones(state);
+    }
+    let group = state.assignment().group.clone();
+    let execution = &mut state.execution;
+    for id in group.iter().chain([&task.milestone]) {
+        execution.accepted.remove(id);
+        execution.carried.remove(id);
+    }
+    if task.kind == TaskKind::Build {
+        execution.to_revalidate.remove(&task.milestone);
+    }
+    execution.fruitless_rounds += 1;
+    assignment_mut(state).task = Some(task.clone());
+    state.iteration += 1;
+    state.ledger.assign(&task.findings, state.iteration);
+}
+
+/// Work that was built and not accepted stays in the source, so it has to be judged later.
+fn leave_the_current_milestones(state: &mut RunState) {
+    let assignment = assignment_mut(state);
+    let is_built = assignment.build.take().is_some_and(|build| build.status == BuildStatus::Done);
+    let serial = assignment.task.as_ref().filter(|_| is_built).map(|current| current.milestone.clone());
+    let group = take(&mut assignment.group);
+    assignment.changes.clear();
+    for id in group.into_iter().chain(serial) {
+        if !state.execution.accepted.contains(&id) {
+            state.execution.to_revalidate.insert(id, UNJUDGED.to_owned());
+        }
+    }
+}
+
+fn new_round(state: &mut RunState) {
+    state.lane_mut().rejections.clear();
+    let round = take(round_mut(state));
+    if round.validation.is_some() {
+        state.execution.previous = round;
+    }
+}
+
+fn edited(state: &mut RunState, source: &Revision, changes: &[FileChange]) {
+    if let Some(task) = state.assignment().task.as_ref().filter(|_| state.focus.is_none()) {
+        let milestone = task.milestone.clone();
+        let from = state.lane().checkpoint.clone();
+        // Each attempt's commit takes the place of the one before.
+        state.steps.pop_if(|last| last.from == from);
+        state.steps.push(SavedWork { milestone, from, to: source.commit.clone() });
+    }
+    let lane = state.lane_mut();
+    lane.source = source.clone();
+    let assignment = &mut lane.assignment;
+    assignment.changes.retain(|old| changes.iter().all(|new| new.path != old.path));
+    assignment.changes.extend_from_slice(changes);
+    assignment.unchanged_builds = 0;
+    assignment.edited = true;
+}
+
+fn adopted(state: &mut RunState, source: &Revision) {
+    new_round(state);
+    if state.is_analysing() {
+        state.analysis = AnalysisState::default();
+    }
+    state.lane_mut().continue_from(source.clone());
+    // Until there is a task, a person's edit only moves the starting point of an in-place run.
+    if state.iteration == 0 && state.start.in_place {
+        state.start.base = source.clone();
+    }
+}
+
+fn built(state: &mut RunState, build: &BuildReport) {
+    let assignment = assignment_mut(state);
+    if build.status == BuildStatus::Done && !take(&mut assignment.edited) {
+        assignment.unchanged_builds += 1;
+    }
+    assignment.scope_violations.clear();
+    assignment.build = Some(build.clone());
+    let milestone_id = assignment.task.as_ref().map(|task| task.milestone.clone());
+    let milestone = milestone_id.and_then(|id| state.planning.contract.as_ref()?.milestone(&id));
+    let bound = &mut state.execution.bound;
+    bound.retain(|id, _| milestone.is_none_or(|milestone| !milestone.criteria.contains(id)));
+    bound.extend(build.tests.iter().map(|binding| (binding.criterion.clone(), binding.names.clone())));
+}
+
+fn proved(state: &mut RunState, result: &ProofPartResult) {
+    if let ProofPartResult::Lifecycle(observed) = result {
+        for broken in observed.iter().filter(|one| one.broken.is_some()) {
+            state.broken_promises.push((state.source().tree.clone(), broken.clone()));
+        }
+    }
+    let proof = round_mut(state).proof.get_or_insert_default();
+    match result.clone() {
+        ProofPartResult::Tests(record) => *proof = *record,
+        ProofPartResult::Mutation(mutation) => proof.add_mutation(mutation),
+        ProofPartResult::Lifecycle(observed) => proof.add_lifecycle(observed),
+    }
+    state.execution.proof_findings = proving::findings(state);
+}
+
+fn reviewed(state: &mut RunState, review: &CompletionReview) {
+    round_mut(state).review = Some(review.clone());
+    let results = state.round().validation.iter().flat_map(|validation| &validation.report.criteria);
+    let passed = results.filter(|result| result.result == Judgement::Pass).map(|result| result.id.clone());
+    for id in passed.collect::<Vec<_>>() {
+        if state.execution.passed.insert(id) {
+            state.execution.fruitless_rounds = 0;
+        }
+    }
+}
+
+fn failed(state: &mut RunState, failure: &FailedRound) {
+    let known = state.incidents.extract_if(.., |known| known.latest.incident == failure.incident).next();
+    let is_repeat = known.as_ref().is_some_and(|known| known.latest.conditions == failure.conditions);
+    let mut seen_in = known.map(|known| known.seen_in).unwrap_or_default();
+    seen_in.extend(state.execution.previous.validation.as_ref().map(|validation| validation.attempt.clone()));
+    state.incidents.push(Incident { latest: failure.clone(), seen_in });
+    round_mut(state).repair = Some(Repair { failure: failure.clone(), is_repeat, is_allowed: false });
+}
+
+fn milestone_accepted(state: &mut RunState, id: &MilestoneId) {
+    let milestone = state.contract().and_then(|contract| contract.milestone(id));
+    let checkpoint = milestone.map(|milestone| Checkpoint::of(state, milestone));
+    let execution = &mut state.execution;
+    if checkpoint.is_some_and(|checkpoint| execution.checkpoints.insert(id.clone(), checkpoint).is_none()) {
+        execution.fruitless_rounds = 0;
+    }
+    execution.accepted.insert(id.clone());
+    execution.to_revalidate.remove(id);
+    state.unused_work.remove(id);
+    let lane = state.lane_mut();
+    lane.escalated_routes.clear();
+    lane.assignment.unchanged_builds = 0;
+    lane.checkpoint = lane.source.commit.clone();
+}
+
+fn approved(state: &mut RunState, approval: &Approval) {
+    match approval {
+        Approval::Plan { .. } => {
+            state.planning.approved = true;
+            state.planning.last_approved = state.planning.contract.clone();
+            state.planning.written = None;
+            state.execution = Execution::default();
+            let lane = state.lane_mut();
+            lane.assignment = Assignment::default();
+            lane.escalated_routes.clear();
+        }
+        Approval::GoalEdit { .. } => reopen_plan(state),
+        Approval::FindingClosed { finding } => state.ledger.close(finding),
+        Approval::Rejection { .. } => {}
+        Approval::Review { criterion, .. } => {
+            round_mut(state).human_accepted.insert(criterion.clone());
+        }
+        Approval::Paths { paths } => {
+            if let Some(milestone) = state.assignment().task.as_ref().map(|task| task.milestone.clone()) {
+                state.execution.granted_paths.entry(milestone).or_default().extend_from_slice(paths);
+            }
+        }
+        Approval::Recoveries { count } => state.recoveries.granted = state.recoveries.granted.saturating_add(*count),
+        Approval::Retry => {
+            if let Some(repair) = &mut round_mut(state).repair {
+                repair.is_allowed = true;
+            }
+        }
+        Approval::SourceEdit => {
+            round_mut(state).accepts_edit = true;
+            if let Some(batch) = &mut state.batch {
+                batch.accepts_edit = true;
+            }
+        }
+        Approval::Transport { engine } => {
+            state.engine_fingerprints.remove(engine);
+        }
+        Approval::Abandon { attempt } => {
+            if let Some(attempt) = attempt_mut(state, attempt) {
+                attempt.is_abandoned = true;
+            }
+        }
+        Approval::Completion => {
+            // A reviewer that asked for another round has not made the last one's evidence any less.
+            if state.round().validation.is_none() {
+                let previous = take(&mut state.execution.previous);
+                *round_mut(state) = previous;
+            }
+            round_mut(state).completion_accepted = true;
+            state.lane_mut().recovery.pending = None;
+        }
+        Approval::UncontainedToolsAccepted => state.is_uncontained = true,
+        Approval::Resume { .. } => state.resumed = None,
+    }
+}

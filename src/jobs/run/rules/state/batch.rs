@@ -1,0 +1,115 @@
+//! A batch within the run: its members, their work, and how it lands.
+
+use std::mem::take;
+
+use super::RunState;
+use crate::jobs::run::rules::types::batch::{Batch, BatchMember};
+use crate::jobs::run::rules::types::batch_status::{BatchStatus, MemberProgress, MemberStatus};
+use crate::jobs::run::rules::types::event::{AttemptOutcome, Task};
+use crate::jobs::run::rules::types::input::Work;
+use crate::jobs::run::rules::types::lane::Lane;
+use crate::jobs::run::rules::types::report::BuildReport;
+use crate::jobs::run::rules::types::step::Step;
+use crate::model::edits::SavedWork;
+use crate::model::ids::{MilestoneId, Role};
+
+impl Batch {
+    pub fn new(state: &RunState, tasks: &[Task]) -> Batch {
+        let member = |task: &Task| {
+            let mut lane = Lane::new(Step::Stage(Role::Builder), state.source().clone());
+            lane.assignment.task = Some(task.clone());
+            BatchMember { id: task.milestone.clone(), is_deferred: false, lane }
+        };
+        Batch {
+            number: state.iteration,
+            baseline: state.source().clone(),
+            members: tasks.iter().map(member).collect(),
+            first_attempt: state.attempts.len(),
+            accepts_edit: false,
+            overloads_charged: 0,
+            combined: None,
+        }
+    }
+
+    pub fn record(&self, status: &'static str, state: &RunState) -> BatchStatus {
+        let has_trees = !matches!(status, "INTEGRATED" | "DEFERRED");
+        let worker = |member: &BatchMember| MemberStatus {
+            milestone_id: member.id.clone(),
+            status: member.progress(),
+            commit: member.lane.source.commit.clone(),
+            workspace: has_trees
+                .then(|| format!("{}/tree", state.start.workspace().member_place(self.number, &member.id))),
+        };
+        let (id, baseline) = (self.number, self.baseline.commit.clone());
+        BatchStatus { id, status, baseline, workers: self.members.iter().map(worker).collect() }
+    }
+}
+
+impl RunState {
+    pub fn members(&self, progress: MemberProgress) -> impl Iterator<Item = &BatchMember> + Clone {
+        self.batch.iter().flat_map(|batch| &batch.members).filter(move |member| member.progress() == progress)
+    }
+
+    /// The run as this member's Builder has it.
+    pub fn as_member(&self, id: &MilestoneId) -> RunState {
+        let mut view = self.clone();
+        view.focus_on(id);
+        view
+    }
+
+    /// Makes [`RunState::lane`] this member's, if the batch has such a member.
+    pub fn focus_on(&mut self, id: &MilestoneId) {
+        self.focus = self.batch.as_ref().and_then(|batch| batch.member(id)).map(|member| member.id.clone());
+    }
+
+    /// Whether a sibling of the member in focus has already been charged for the overload that it has met.
+    ///
+    /// An outage hits every Builder, each at its own moment. So a member's first overload is the same outage as a
+    /// sibling's first, its second the same as their second, and so on.
+    pub fn is_in_a_charged_outage(&self) -> bool {
+        let charged = self.batch.as_ref().map_or(0, |batch| batch.overloads_charged);
+        self.focus.is_some() && self.lane().recovery.overloads < charged
+    }
+
+    /// The attempts and waits of the members that are still building.
+    pub fn members_work(&self) -> Vec<Work> {
+        let attempts = &self.attempts[self.batch.as_ref().map_or(self.attempts.len(), |batch| batch.first_attempt)..];
+        let work = |member: &BatchMember| {
+            let mut running =
+                attempts.iter().filter(|one| one.outcome == AttemptOutcome::Running).map(|one| &one.launch);
+            let attempt = running.find(|launch| launch.member.as_ref() == Some(&member.id));
+            let wait = member.lane.recovery.wait.as_ref().filter(|_| !self.uninspected).map(|_| Work::Wait);
+            let work = attempt.map(|launch| Work::Attempt(launch.id.clone())).or(wait)?;
+            Some(Work::Member(member.id.clone(), Box::new(work)))
+        };
+        self.members(MemberProgress::Building).filter_map(work).collect()
+    }
+
+    /// The combined work becomes the source, and its members are judged together.
+    pub fn land(&mut self) {
+        let Some(combined) = self.batch.as_ref().and_then(|batch| batch.combined.clone()) else { return };
+        let built: Vec<_> = self.members(MemberProgress::Built).cloned().collect();
+        let said =
+            built.iter().filter_map(|one| Some(format!("{}: {}", one.id, one.lane.assignment.build.as_ref()?.summary)));
+        let assignment = &mut self.own_lane.assignment;
+        assignment.group = built.iter().map(|member| member.id.clone()).collect();
+        assignment.changes = built.iter().flat_map(|member| member.lane.assignment.changes.clone()).collect();
+        assignment.task = built.first().and_then(|first| first.lane.assignment.task.clone());
+        assignment.build = Some(BuildReport::done(said.collect::<Vec<_>>().join("\n")));
+        self.own_lane.continue_from(combined.source);
+        self.steps.extend(combined.steps);
+        self.unused_work.extend(combined.unused.into_iter().map(|work| (work.milestone.clone(), work)));
+        self.close_batch(if built.is_empty() { "DEFERRED" } else { "INTEGRATED" });
+    }
+
+    pub fn close_batch(&mut self, status: &'static str) {
+        let Some(batch) = take(&mut self.batch) else { return };
+        for BatchMember { id, lane, .. } in &batch.members {
+            if batch.combined.is_none() && lane.source != batch.baseline {
+                let (from, to) = (batch.baseline.commit.clone(), lane.source.commit.clone());
+                self.unused_work.insert(id.clone(), SavedWork { milestone: id.clone(), from, to });
+            }
+        }
+        self.past_batches.push(batch.record(status, self));
+    }
+}

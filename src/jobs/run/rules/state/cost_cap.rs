@@ -1,0 +1,59 @@
+//! The cap on cost: what counts against it, and whether it has room for one more Builder.
+
+use super::{Attempt, RunState};
+use crate::jobs::run::rules::types::event::AttemptOutcome;
+use crate::model::cost_cap::CostCap;
+use crate::model::ids::{AttemptId, Role};
+use crate::model::limits::LimitKind;
+
+/// What a Builder is expected to cost until one has ended with a price. It is on the dear side on purpose.
+const FIRST_GUESS_USD: f64 = 5.;
+
+impl Attempt {
+    /// Whether a model worked for it at a cost that is not known. An engine that was turned away has cost nothing.
+    fn is_unpriced(&self) -> bool {
+        let usage = self.spend.usage;
+        let has_worked =
+            matches!(self.outcome, AttemptOutcome::Accepted | AttemptOutcome::Rejected | AttemptOutcome::TimedOut)
+                || self.spend.is_unpriced_work
+                || usage.input_tokens.or(usage.output_tokens).is_some_and(|tokens| tokens > 0);
+        has_worked && self.spend.usd().is_none()
+    }
+}
+
+impl RunState {
+    /// `None` if the run has no cap.
+    pub fn cost_cap(&self) -> Option<CostCap> {
+        let ended = self.attempts.iter().filter(|attempt| attempt.outcome != AttemptOutcome::Running);
+        let spent = ended.map(|attempt| (attempt.launch.id.clone(), self.counted_usd(attempt)));
+        CostCap::new(&self.settings, spent.collect())
+    }
+
+    /// What an attempt counts as against the cap.
+    pub fn counted_usd(&self, attempt: &Attempt) -> f64 {
+        let assumed = self.settings.unpriced_usd.filter(|_| attempt.is_unpriced());
+        attempt.spend.usd().or(assumed).unwrap_or(0.)
+    }
+
+    /// The first attempt that the cap cannot count, if there is a cap.
+    pub fn attempt_that_escapes_the_cap(&self) -> Option<&AttemptId> {
+        if self.settings.limit(LimitKind::Cost).is_none() || self.settings.unpriced_usd.is_some() {
+            return None;
+        }
+        self.attempts.iter().find(|attempt| attempt.is_unpriced()).map(|attempt| &attempt.launch.id)
+    }
+
+    /// Whether the room that is left covers the attempts under way and one more. One alone always has room.
+    pub fn has_room_for_another_attempt(&self) -> bool {
+        let running = self.attempts.iter().filter(|attempt| attempt.outcome == AttemptOutcome::Running).count();
+        let budget = self.budget(LimitKind::Cost);
+        let Some(cap) = budget.limit.filter(|_| running > 0) else { return true };
+        let builds = self.attempts.iter().filter(|attempt| {
+            attempt.launch.role == Role::Builder
+                && !attempt.launch.is_repair
+                && attempt.outcome == AttemptOutcome::Accepted
+        });
+        let expected = builds.map(|attempt| self.counted_usd(attempt)).reduce(f64::max).unwrap_or(FIRST_GUESS_USD);
+        budget.spent + (running + 1) as f64 * expected <= cap
+    }
+}

@@ -1,0 +1,78 @@
+//! A failure as the Resolver knows it again: by what was seen, not by when, where or in which task.
+
+use super::{RunState, proving};
+use crate::jobs::run::rules::types::incident::{FailedRound, essence};
+use crate::jobs::run::rules::types::report::Judgement;
+use crate::model::ids::{IncidentId, digest, list};
+use crate::model::limits::LimitKind;
+
+pub fn conditions(state: &RunState) -> String {
+    let settings = &state.settings;
+    let checks = (
+        &settings.checks,
+        &settings.setup_command,
+        (&settings.pass_env, &settings.test_command),
+        (&settings.allow_read, &settings.allow_write, &settings.allow_hosts, state.is_uncontained),
+        settings.limit(LimitKind::CheckSeconds),
+    );
+    digest(&(state.plan_token(), state.remaining(), state.owned_paths(), &settings.routes, checks), 12)
+}
+
+/// The failure that the next paid call would only meet again.
+pub fn held(state: &RunState) -> Option<&FailedRound> {
+    let repair = state.round().repair.as_ref().filter(|repair| repair.is_repeat && !repair.is_allowed)?;
+    Some(&repair.failure).filter(|failure| failure.conditions == conditions(state))
+}
+
+impl FailedRound {
+    /// The runner's own output where a check failed, else the findings, and a model's prose only as a last resort.
+    pub fn of(state: &RunState, reasons: &[String]) -> FailedRound {
+        let round = state.round();
+        let failed =
+            round.replay.iter().flat_map(|replay| replay.failures()).filter(|check| check.origin.is_required());
+        let receipts: Vec<_> = failed.map(|check| &check.receipt).collect();
+        let criteria = state.judged_criteria();
+        let results = round.validation.iter().flat_map(|validation| &validation.report.criteria);
+        let failing: Vec<_> = results.filter(|result| result.result == Judgement::Fail).collect();
+        let findings: Vec<_> = state.ledger.blocking(&criteria).map(|entry| &entry.finding.finding).collect();
+
+        let (summary, seen) = if !receipts.is_empty() {
+            let seen =
+                receipts.iter().map(|receipt| format!("{} {} {}", receipt.command, receipt.ending(), receipt.tail));
+            let told = receipts.iter().map(|receipt| match receipt.timed_out {
+                true => format!("`{}` timed out (--max-check-seconds N allows it longer)", receipt.command),
+                false => format!("`{}` fails", receipt.command),
+            });
+            (list(told), list(seen))
+        } else if let reasons @ [_, ..] = &proving::blocking(state)[..] {
+            (list(reasons.iter().map(|one| &one.message)), list(reasons.iter().map(|one| one.seen())))
+        } else if !findings.is_empty() {
+            (list(&findings), list(findings.into_iter().chain(failing.iter().map(|result| &result.id.0))))
+        } else {
+            (list(reasons), list(reasons.iter().chain(failing.iter().map(|result| &result.evidence))))
+        };
+        let incident = IncidentId(format!("I-{}", digest(&essence(&seen), 8)));
+        FailedRound { incident, summary: summary.chars().take(500).collect(), conditions: conditions(state) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::jobs::run::rules::types::incident::essence;
+
+    #[test]
+    fn temporary_paths_times_addresses_and_line_numbers_are_not_evidence() {
+        assert_eq!(
+            essence("12:00:01 a.py:12: open('/tmp/pytest-3/x') <A at 0x7f3a> pid 41, line 9\n1 failed in 0.12s"),
+            essence("12:07:44 a.py:14: open('/tmp/pytest-4/x') <A at 0x55c0> pid 77, line 11\n1 failed in 3s"),
+        );
+    }
+
+    #[test]
+    fn another_value_or_count_is() {
+        assert_ne!(essence("expected 5, got 0.5"), essence("expected 5, got 0.25"));
+        assert_ne!(essence("no src/templates/a.html"), essence("no src/templates/b.html"));
+        assert_ne!(essence("FAIL parse(500ms)"), essence("FAIL parse(750ms)"));
+        assert_ne!(essence("3 failed in 1s"), essence("2 failed in 1s"));
+    }
+}

@@ -1,0 +1,369 @@
+//! Every way a run can stop short, and the one table that gives each its status, its cause and its way on.
+
+use super::budget::limits_before;
+use super::plan_check::path_fault;
+use super::{RunState, escalation, incident};
+use crate::jobs::run::rules::types::action::ResumeRequest;
+use crate::jobs::run::rules::types::batch_status::MemberProgress;
+use crate::jobs::run::rules::types::incident::FailedRound;
+use crate::jobs::run::rules::types::pause::{Pause, PauseTiming};
+use crate::jobs::run::rules::types::person_request::PersonResponse;
+use crate::jobs::run::rules::types::recovery::RecoverableFault;
+use crate::jobs::run::rules::types::step::Step;
+use crate::model::edits::{Overlap, ScopeViolation};
+use crate::model::fault::Fault;
+use crate::model::flag::Flag;
+use crate::model::ids::{MilestoneId, Role, SHOWN, list, some_of};
+use crate::model::limits::{LimitKind, LimitOwner};
+use crate::model::sandbox::Denial;
+use crate::model::settings::Engine;
+use crate::model::usage::{EngineError, ErrorKind};
+
+/// One row of the table.
+pub struct PauseRow {
+    pub status: &'static str,
+    pub cause: String,
+    /// What to do before the command, or instead of it.
+    pub advice: String,
+    /// The flags of `autocode resume` that release it.
+    pub flags: Vec<Flag>,
+}
+
+pub fn row(status: &'static str, cause: String, advice: &str) -> PauseRow {
+    PauseRow { status, cause, advice: advice.to_owned(), flags: Vec::new() }
+}
+
+/// The row of a fault that any job can meet. `more_advice` is what only a run offers.
+pub fn fault_row(status: &'static str, fault: Fault, more_advice: &str) -> PauseRow {
+    let advice = format!("{} {more_advice}", fault.hint.unwrap_or_default());
+    row(status, fault.message, advice.trim())
+}
+
+impl PauseRow {
+    fn with(self, flags: impl IntoIterator<Item = Flag>) -> PauseRow {
+        PauseRow { flags: flags.into_iter().collect(), ..self }
+    }
+}
+
+/// The member's own row. Its command also retries each sibling that has failed and needs no more than it does.
+pub fn member_stopped(milestone: &MilestoneId, pause: &Pause, state: &RunState) -> PauseRow {
+    let mut row = pause.row(&state.as_member(milestone));
+    let others = state.members(MemberProgress::Stopped).filter(|member| member.id != *milestone);
+    let is_shareable = row.flags.iter().all(|flag| flag.name != "grant-path");
+    let is_alike =
+        |its: &Pause| its == pause && is_shareable || row.flags.is_empty() && its.row(state).status == row.status;
+    let alike = others.clone().filter(|member| member.lane.pause.as_ref().is_some_and(is_alike));
+    let retried: Vec<_> = [milestone].into_iter().chain(alike.map(|member| &member.id)).collect();
+    let others = list(others.map(|member| &member.id));
+    let others = if others.is_empty() { others } else { format!("\nAlso stopped: {others}.") };
+    row.cause = format!("{milestone}: {}{others}", row.cause);
+    if pause.is_a_failure() {
+        row.flags.extend(retried.into_iter().map(|id| Flag::with("retry-builder", id)));
+        row.advice += " In a batch, only the Builders that you name run again.";
+    }
+    row
+}
+
+pub fn exhausted(bound: LimitKind, state: &RunState) -> PauseRow {
+    let (terms, budget) = (bound.terms(), state.budget(bound));
+    let [spent, limit] = [budget.spent, budget.limit.unwrap_or(0.)].map(|value| bound.amount(value));
+    let cause = match escalation::pending(state).zip(budget.projected).filter(|_| !budget.is_spent()) {
+        Some(((role, _), more)) => format!(
+            "The {role}'s climb to {} did not launch: projected at {} from its last attempt, it would take {} from \
+             {spent} to {}, past the limit of {limit}.",
+            state.route(role),
+            bound.amount(more),
+            terms.counts,
+            bound.amount(budget.spent + more),
+        ),
+        None => format!("The limit on {} ({limit}) is reached, at {spent}.{}", terms.counts, still_due(state)),
+    };
+    let status = match bound {
+        LimitKind::Cost => "PAUSED_COST_LIMIT",
+        LimitKind::MilestoneSeconds => "PAUSED_MILESTONE_BUDGET",
+        LimitKind::PlanReviews => "PAUSED_PLANNING_BUDGET",
+        LimitKind::Iterations => "PAUSED_ITERATION_LIMIT",
+        LimitKind::NoProgress => "PAUSED_NO_PROGRESS",
+        LimitKind::Replans => "PAUSED_MILESTONE_STALLED",
+        _ => "PAUSED_TIME_LIMIT",
+    };
+    // One command clears all that stands before the launch, so that nobody is stopped twice for one attempt.
+    let others = if let Step::Stage(role) = state.step() { limits_before(role, false) } else { &[] };
+    let mut row = row(status, cause, "Raise it (0 is no limit).");
+    for bound in [&bound].into_iter().chain(others.iter().filter(|other| **other != bound && state.is_held_by(**other)))
+    {
+        row.flags.push(Flag::with(bound.terms().flag, state.budget(*bound).raised()));
+    }
+    if incident::held(state).is_some() {
+        row.cause += "\nThe same failure has come back too, so another attempt needs your leave.";
+        row.flags.push(Flag::bare("retry-failed-stage"));
+    }
+    row
+}
+
+pub fn engine_failed(role: Role, error: &EngineError, state: &RunState) -> PauseRow {
+    let route = state.route(role);
+    let other = format!("name another model or engine with --{0}-model or --{0}-engine.", role.flag());
+    let (status, what, advice) = match error.kind {
+        ErrorKind::Auth => {
+            let command = route.engine.as_ref().and_then(Engine::sign_in_command);
+            let how = command.map_or("Sign the engine in".to_owned(), |command| format!("Sign in with `{command}`"));
+            ("PAUSED_AUTH", "is not signed in", how)
+        }
+        ErrorKind::RateLimit => {
+            let wait = error.retry_after_seconds.map_or("a while".to_owned(), |seconds| format!("{seconds:.0} s"));
+            ("PAUSED_RATE_LIMIT", "is rate-limited", format!("Wait {wait}"))
+        }
+        ErrorKind::Quota => ("PAUSED_BUDGET", "is out of quota", "Add credit or wait for the quota's reset".into()),
+        ErrorKind::ContentFilter => {
+            ("PAUSED_CONTENT_FILTER", "refused the content", "It will likely refuse again: reword the plan".into())
+        }
+        ErrorKind::OutputLimit => (
+            "PAUSED_OUTPUT_LIMIT",
+            "reached its output limit",
+            format!("Lower --{}-effort, split the work", role.flag()),
+        ),
+        ErrorKind::Capacity | ErrorKind::Other => ("PAUSED_PROVIDER_UNCERTAIN", "failed", "Fix the cause".into()),
+    };
+    row(status, format!("The {role}'s engine ({route}) {what}: {}", error.message), &format!("{advice}, or {other}"))
+}
+
+pub fn unrecovered(fault: &RecoverableFault, state: &RunState) -> PauseRow {
+    let (status, advice) = match fault {
+        RecoverableFault::Timeout { stall, .. } => {
+            let whose = if state.budget(stall.clock).owner == LimitOwner::Default { "the default" } else { "yours" };
+            let flag = stall.clock.terms().flag;
+            ("PAUSED_TIMEOUT_RECOVERY", format!("Its edits are kept. That limit is {whose}; --{flag} N changes it."))
+        }
+        RecoverableFault::Capacity { role, .. } => {
+            ("PAUSED_PROVIDER_CAPACITY", format!("Wait a while, or name another model with --{}-model.", role.flag()))
+        }
+        RecoverableFault::Crash { .. } => {
+            ("PAUSED_ACTOR_FAILED", "This is a fault in autocode. Please report it.".to_owned())
+        }
+    };
+    let (budget, recovery) = (state.budget(LimitKind::Recoveries), &state.lane().recovery);
+    if budget.is_exhausted() {
+        let cause = format!("{fault}\nAll {} automatic recoveries are used.", state.recoveries.used);
+        row(status, cause, &advice).with([Flag::with("grant-recovery", 1)])
+    } else {
+        row(status, format!("{fault}\nThat makes {} timeouts in a row.", recovery.timeouts_in_a_row + 1), &advice)
+    }
+}
+
+/// What one more attempt would run under.
+pub fn room(state: &RunState) -> String {
+    let used =
+        [LimitKind::Cost, LimitKind::ActiveSeconds, LimitKind::MilestoneSeconds].into_iter().filter_map(|bound| {
+            let budget = state.budget(bound);
+            Some(format!(
+                "{} is at {} of {}",
+                bound.terms().counts,
+                bound.amount(budget.spent),
+                bound.amount(budget.limit?)
+            ))
+        });
+    Some(list(used)).filter(|used| !used.is_empty()).map_or(String::new(), |used| format!("So far, {used}."))
+}
+
+/// What the run would have gone on to mend.
+fn still_due(state: &RunState) -> String {
+    let due = match &state.assignment().task {
+        Some(task) if state.planning.approved => &task.requirements[..],
+        _ => state.planning.review.as_ref().map_or(&[][..], |review| &review.concerns),
+    };
+    due.iter().take(3).map(|text| format!("\nStill due: {text}")).collect()
+}
+
+impl Pause {
+    /// Whether it stands after this resume. One that a resume releases may still come back, once the runner has looked.
+    pub fn holds_against(&self, resume: &ResumeRequest, state: &RunState) -> bool {
+        match self {
+            Pause::Budget(bound) => state.is_held_by(*bound),
+            Pause::Unpriced(_) => state.attempt_that_escapes_the_cap().is_some(),
+            Pause::Unrecovered(_) => state.budget(LimitKind::Recoveries).is_exhausted(),
+            Pause::RepeatedReport { .. } => resume.retry_report.is_none() && !resume.retry_failed_stage,
+            Pause::Member { .. } => state.members(MemberProgress::Building).next().is_none(),
+            Pause::Stranded(_) => state.contract().is_some_and(|plan| !state.ledger.stranded(plan).is_empty()),
+            Pause::Consult(diagnosis) => {
+                let response = state.open_request().and_then(|request| request.response.as_ref());
+                let is_informed = matches!(response, Some(PersonResponse::ProvideInformation(_)));
+                !(resume.retry_failed_stage || is_informed && diagnosis.recommended_revision.is_empty())
+            }
+            _ => false,
+        }
+    }
+
+    pub fn row(&self, state: &RunState) -> PauseRow {
+        let grant = |paths: &[String]| paths.iter().map(|path| Flag::with("grant-path", path)).collect();
+        match self {
+            Pause::Requested(PauseTiming::ByFile) => row(
+                "PAUSED_REQUESTED",
+                format!("The run's folder holds a {} file.", PauseTiming::FILE),
+                "Remove the file, and resume.",
+            ),
+            Pause::Requested(_) => row("PAUSED_REQUESTED", "A pause was asked for.".into(), "Its work so far is kept."),
+            Pause::Budget(bound) => exhausted(*bound, state),
+            Pause::Unpriced(attempt) => row(
+                "PAUSED_COST_LIMIT",
+                format!(
+                    "The cap on cost cannot be kept, since {attempt} has no price: its engine gave no usage, or its \
+                     model is not in the price table."
+                ),
+                "Say what such an attempt counts as, in USD. For later runs, add the model to .autocode/models.toml.",
+            )
+            .with([Flag::with("unpriced-usd", 1)]),
+            Pause::SetupFailed(receipt) => fault_row("PAUSED_SETUP_FAILED", Fault::setup_failed(*receipt.clone()), "")
+                .with(receipt.denials.iter().map(Denial::allowance)),
+            Pause::SuiteCannotRun { receipt, why } => {
+                fault_row("PAUSED_PREFLIGHT", Fault::suite_cannot_run(*receipt.clone(), why.clone()), "")
+            }
+            Pause::ForeignImport(path) => fault_row("PAUSED_PREFLIGHT", Fault::foreign_import(path.clone()), ""),
+            Pause::InstalledCopy(path) => fault_row("PAUSED_PREFLIGHT", Fault::installed_copy(path.clone()), ""),
+            Pause::UnsafeInPlace(how) => fault_row("PAUSED_PREFLIGHT", Fault::unsafe_in_place(how.clone()), ""),
+            Pause::InvalidReport { role, error } => row(
+                "PAUSED_INVALID_OUTPUT",
+                format!("The {role}'s report was still rejected after two repairs: {error}"),
+                "A resume starts a fresh attempt.",
+            ),
+            Pause::RepairInput { role, error } => row(
+                "PAUSED_REPORT_REPAIR_INPUT",
+                format!("The {role}'s report was rejected, and is empty or too large to repair: {error}"),
+                "A resume starts a fresh attempt.",
+            ),
+            Pause::ScopeViolation(ScopeViolation { paths, kept_in }) => {
+                let cause = format!(
+                    "The Builder keeps changing files outside its affected_paths: {}. They were restored, and its \
+                     versions are kept in the run's {kept_in}.",
+                    some_of(paths)
+                );
+                let grantable = |path: &&String| path_fault(path, state).is_none();
+                let paths: Vec<_> = paths.iter().filter(grantable).take(SHOWN).cloned().collect();
+                let advice = "Grant the paths if the work needs them. A plain resume tries again without.";
+                PauseRow { flags: grant(&paths), ..row("PAUSED_REPEATED_FAILURE", cause, advice) }
+            }
+            Pause::PathRequest { paths, why } => {
+                let cause = format!("The Builder asks to change {}: {why}", list(paths));
+                let advice = "Grant them, or refuse with a plain resume.";
+                PauseRow { flags: grant(paths), ..row("PAUSED_PATH_REQUEST", cause, advice) }
+            }
+            Pause::Engine { role, error } => engine_failed(*role, error, state),
+            Pause::NoReport { role, detail } => row(
+                "PAUSED_PROVIDER_UNCERTAIN",
+                format!("The {role} gave no report: {detail}"),
+                "Its output is in the run's attempts folder. A resume starts a fresh attempt.",
+            ),
+            Pause::Unrecovered(fault) => unrecovered(fault, state),
+            Pause::RepeatedReport { attempt, error } => row(
+                "PAUSED_REPEATED_FAILURE",
+                format!("A fresh attempt's report was rejected in the same way: {error}"),
+                "Mend the cause, or add another model for that role to this command. Each retry is one attempt.",
+            )
+            .with([Flag::with("retry-report", attempt)]),
+            Pause::EngineChanged { engine, was, now } => {
+                let change = match was.version == now.version {
+                    true => "'s configuration has changed".to_owned(),
+                    false => format!(" has changed from {} to {}", was.version, now.version),
+                };
+                let cause = format!("{engine}{change} since the run last used it.");
+                row("PAUSED_TRANSPORT_CHANGED", cause, "Accept the change, or undo it and resume.")
+                    .with([Flag::bare("accept-transport-change")])
+            }
+            Pause::Uncertain { attempt, why } => row(
+                "PAUSED_UNCERTAIN_STAGE",
+                format!("What became of {attempt} cannot be shown: {why}"),
+                "Mend that and resume. Or set the attempt aside, which keeps its edits and ends none of its processes.",
+            )
+            .with([Flag::with("abandon-stage", attempt)]),
+            Pause::Incident(FailedRound { incident, summary, .. }) => row(
+                if state.assignment().unchanged_builds > 0 { "PAUSED_NO_PROGRESS" } else { "RESOLVER_PENDING" },
+                format!("The same failure ({incident}) came back with no new evidence: {summary}\n{}", room(state)),
+                "Allow one more attempt. Or name another model, grant a path, revise the plan, or edit the work and add \
+                 --accept-source-edit.",
+            )
+            .with([Flag::bare("retry-failed-stage")]),
+            Pause::Consult(found) => {
+                let criteria = state.contract().map_or(&[][..], |contract| &contract.acceptance_criteria);
+                let revision = found.recommended_revision.iter().flat_map(|new| {
+                    let old = criteria.iter().filter(|old| old.id == new.id);
+                    old.map(|old| format!("\n{} now reads: {}\nRecommended: {}", old.id, old.criterion, new.criterion))
+                });
+                let cause = format!("The Resolver needs a person: {}{}", found.diagnosis, revision.collect::<String>());
+                row("RESOLVER_PENDING", cause, "Respond, revise the plan, or have the work tried again as it is.")
+                    .with([Flag::bare("retry-failed-stage")])
+            }
+            Pause::StaleHandoff => row(
+                "PAUSED_STALE_HANDOFF",
+                "The source was edited after the failure that the Builder is to mend was seen.".into(),
+                "Hand the edit to the Builder.",
+            )
+            .with([Flag::bare("accept-source-edit")]),
+            Pause::Member { milestone, pause } => member_stopped(milestone, pause, state),
+            Pause::Blocked(why) => row(
+                "PAUSED_BUILDER_BLOCKED",
+                format!("The Builder is blocked: {why}"),
+                "Mend that and retry it, or revise the plan.",
+            ),
+            Pause::StaleBaseline(trees) => row(
+                "PAUSED_STALE_BASELINE",
+                format!("The source in {} was edited in the middle of a batch. Nothing was combined or lost.", some_of(trees)),
+                "Let the edit stand beside the Builders' work, or undo it and resume.",
+            )
+            .with([Flag::bare("accept-source-edit")]),
+            Pause::Overlap(overlaps) => {
+                let told = overlaps.iter().map(|Overlap { milestone, with, paths }| {
+                    let other = with.as_ref().map_or("A person", |other| &other.0);
+                    format!("{other} and {milestone} have both changed {}. ", some_of(paths))
+                });
+                let retries = overlaps.iter().map(|one| Flag::with("retry-builder", &one.milestone));
+                row(
+                    "PAUSED_BUILDER_OVERLAP",
+                    format!("{}Nothing was combined or lost.", told.collect::<String>()),
+                    "A member that you retry is built again after the others, with its earlier work to go by.",
+                )
+                .with(retries)
+            }
+            Pause::LeftPackage { package, paths } => row(
+                "PAUSED_OUTSIDE_PACKAGE",
+                format!("The change leaves the package {package}: {}.", some_of(paths)),
+                "Put that back in the run's workspace as it was, or cancel and start a run with a wider --package.",
+            ),
+            Pause::Stranded(ids) => {
+                let open = ids.iter().filter(|id| state.ledger.all().iter().all(|entry| entry.id != **id || entry.is_open()));
+                row(
+                    "PAUSED_OPEN_FINDING",
+                    format!("No review can close {}: the plan has dropped a criterion that it was raised under.", list(ids)),
+                    "Close it if it no longer matters, or revise the plan to bring the criterion back.",
+                )
+                .with(open.map(|id| Flag::with("close-finding", id)))
+            }
+            Pause::Sandbox(why) => fault_row(
+                "PAUSED_TOOL_CONTAINMENT",
+                Fault::sandbox(why.clone()),
+                "--allow-uncontained-tools goes on with no boundary.",
+            ),
+            Pause::Farm(why) => fault_row(
+                "PAUSED_FARM_UNAVAILABLE",
+                Fault::farm(format!("The farm cannot run the checks. {why}")),
+                "--farm '' runs the checks here.",
+            ),
+            Pause::Denied { denials, failure } => fault_row(
+                "PAUSED_PERMISSION_DENIED",
+                Fault::denied(denials.clone(), failure.clone()),
+                "A plain resume tries again without.",
+            )
+            .with(denials.iter().map(Denial::allowance)),
+            Pause::DiskFull { path, free_mib } => {
+                fault_row("PAUSED_DISK_FULL", Fault::disk_full(path.clone(), *free_mib), "")
+            }
+            Pause::Stale(reasons) => row(
+                "PAUSED_STALE_VALIDATION",
+                format!("The completion gate refused: {}.", reasons.join("; ")),
+                "A resume validates the source as it is now.",
+            ),
+            Pause::Fault(error) => {
+                row("PAUSED_RUNNER_FAULT", format!("The runner could not go on: {error}"), "Fix the cause.")
+            }
+        }
+    }
+}

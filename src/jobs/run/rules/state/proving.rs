@@ -1,0 +1,103 @@
+//! What a round must prove, which part of that is due, and what a run makes of the result.
+
+use super::RunState;
+use crate::jobs::run::rules::types::analysis::ReproductionResult;
+use crate::jobs::run::rules::types::contract::ProofKind;
+use crate::jobs::run::rules::types::proof_part::ProofPart;
+use crate::jobs::run::rules::types::report::{Finding, Severity};
+use crate::model::lifecycle::{self, LifecycleDeclaration};
+use crate::model::proof_record::ProofClaim;
+use crate::model::reason::{Reason, ReasonCode};
+
+/// The last milestone proves the whole change. An earlier one is proven only if its criteria name tests.
+pub fn claim(state: &RunState) -> Option<ProofClaim> {
+    let (contract, judged, is_last) = (state.contract()?, state.judged_criteria(), state.remaining().is_empty());
+    let criteria = || contract.acceptance_criteria.iter().filter(|criterion| judged.contains(&criterion.id));
+    let mut tests: Vec<_> = criteria().flat_map(|criterion| state.tests_of(criterion)).cloned().collect();
+    for test in state.analysis.reproduction.iter().flat_map(ReproductionResult::tests) {
+        tests.extend((!tests.contains(&test.name)).then(|| test.name.clone()));
+    }
+    let guards: Vec<_> = criteria().flat_map(|criterion| &criterion.guards).cloned().collect();
+    (is_last || !tests.is_empty() || !guards.is_empty()).then(|| ProofClaim {
+        base: state.start.base.clone(),
+        candidate: state.source().clone(),
+        tests,
+        guards,
+        needs_a_proven_test: is_last && (contract.proof == ProofKind::Change || state.settings.requires_proof),
+        allowed: contract.may_change_tests.clone(),
+    })
+}
+
+fn words(state: &RunState) -> Vec<&str> {
+    let (answers, feedback) = (state.planning.answers.iter().map(|one| &one.answer), &state.planning.feedback);
+    [&state.start.request].into_iter().chain(answers).chain(feedback).map(String::as_str).collect()
+}
+
+pub fn declarations(state: &RunState) -> Vec<LifecycleDeclaration> {
+    lifecycle::declarations(&words(state))
+}
+
+pub fn unverified_risk_claims(state: &RunState) -> Vec<String> {
+    lifecycle::unverified_claims(&words(state), &declarations(state))
+}
+
+/// Why no plan can be approved yet: the runner never guesses what a call should return.
+pub fn unstated(state: &RunState) -> Option<String> {
+    let LifecycleDeclaration { class, family, missing, .. } =
+        declarations(state).into_iter().find(|one| !one.missing.is_empty())?;
+    Some(format!(
+        "The request declares {class} as {family}, which the runner will kill and restart. It does not state: {}.",
+        missing.join("; ")
+    ))
+}
+
+pub fn due(state: &RunState) -> Option<ProofPart> {
+    claim(state)?;
+    let Some(proof) = &state.round().proof else { return Some(ProofPart::Tests) };
+    if proof.lifecycle.is_empty() && state.remaining().is_empty() && !declarations(state).is_empty() {
+        return Some(ProofPart::Lifecycle);
+    }
+    (proof.wants_mutation() && !state.settings.skips_mutation).then_some(ProofPart::Mutation)
+}
+
+/// The reasons that hold the round back. A project with no runner can still complete, as unproven.
+pub fn blocking(state: &RunState) -> Vec<&Reason> {
+    let Some((claim, proof)) = claim(state).zip(state.round().proof.as_ref()) else { return Vec::new() };
+    let blocks = |reason: &&Reason| match reason.code {
+        ReasonCode::NoRunner | ReasonCode::NoChange => state.settings.requires_proof && claim.needs_a_proven_test,
+        // Work on an old failure may be under way until the last milestone.
+        ReasonCode::FailsDifferently => state.remaining().is_empty(),
+        ReasonCode::NoTests => claim.needs_a_proven_test,
+        // A suite that could not run before the work holds back only work that had to be proven.
+        ReasonCode::RunnerFailed => {
+            claim.needs_a_proven_test || !claim.tests.is_empty() || proof.counts.base.passed > 0
+        }
+        _ => true,
+    };
+    proof.reasons.iter().filter(blocks).collect()
+}
+
+pub fn findings(state: &RunState) -> Vec<Finding> {
+    let defects = blocking(state).into_iter().map(|reason| Finding {
+        severity: Severity::High,
+        finding: reason.message.clone(),
+        evidence: format!("{}\n{}", reason.code.advice(), reason.detail).trim().to_owned(),
+        blocking: true,
+    });
+    let remarks = state.round().proof.iter().flat_map(|proof| &proof.audit).map(|remark| Finding {
+        severity: Severity::Medium,
+        finding: format!("{remark}."),
+        evidence: remark.code.clone(),
+        blocking: false,
+    });
+    let mut findings: Vec<_> = defects.collect();
+    findings.extend(
+        remarks.filter(|remark| findings.iter().all(|known| known.finding != remark.finding)).collect::<Vec<_>>(),
+    );
+    findings
+}
+
+/// A test is proven when the runner has seen it, by name, fail before the change and pass after it.
+pub fn is_unproven(state: &RunState) -> bool {
+    state.round().proof.as_ref().is_none_or(|proof| proof.proven().next().is_none())
+}

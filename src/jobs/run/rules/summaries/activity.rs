@@ -1,0 +1,116 @@
+//! The lines of `activity.jsonl`: what the runner did, with nothing that a person or an agent wrote.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::status;
+use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::types::action::Approval;
+use crate::jobs::run::rules::types::event::Event;
+use crate::jobs::run::rules::types::findings::FindingStatus;
+use crate::jobs::run::rules::types::recovery::RecoverableFault;
+use crate::jobs::run::rules::types::report::Severity;
+use crate::jobs::run::rules::types::step::Step;
+use crate::model::ids::AttemptId;
+use crate::model::settings::Engine;
+use crate::model::spelling::spelled;
+
+/// Follows a journal, and gathers its lines.
+#[derive(Default)]
+pub struct Activity {
+    pub text: String,
+    position: Value,
+}
+
+impl Activity {
+    pub fn started(&mut self, state: &RunState) {
+        self.invoked(state.started_at, &state.start.command);
+    }
+
+    /// `state` is the one that `event` led to.
+    pub fn record(&mut self, at: Timestamp, event: &Event, state: &RunState) {
+        match event.opened().1 {
+            Event::Invoked { command } => self.invoked(at, command),
+            Event::AttemptStarted(launch) => self.push(at, "stage_started", stage(state, &launch.id)),
+            Event::AttemptEnded { id, outcome, spend } => {
+                let mut line = stage(state, id);
+                merge(&mut line, json!({"outcome": outcome, "changed_files": state.assignment().changes.len()}));
+                merge(&mut line, json!(spend));
+                self.push(at, "stage_finished", line);
+            }
+            Event::AttemptWithdrawn => self.push(at, "stage_withdrawn", json!({})),
+            Event::Recovered(fault) => {
+                let cause = match fault {
+                    RecoverableFault::Timeout { stall, .. } => json!({"cause": "timeout", "clock": stall.clock}),
+                    RecoverableFault::Capacity { .. } => json!({"cause": "capacity"}),
+                    RecoverableFault::Crash { child, .. } => json!({"cause": "restart", "actor": child}),
+                };
+                self.push(at, "recovery", cause);
+            }
+            Event::Delayed { reason, seconds } => self.push(at, "wait", json!({"cause": reason, "seconds": seconds})),
+            Event::Extended(extension) => self.push(at, "extension", json!(extension)),
+            Event::Batched(tasks) => self.push(at, "batch_started", json!({"members": tasks.len()})),
+            Event::Landed => self.push(at, "batch_integrated", json!({"members": state.assignment().group.len()})),
+            Event::Listed(_) => self.push(at, "findings", finding_counts(state)),
+            Event::Drafted(_) => self.push(at, "plan_revision", json!({"revision": state.planning.revision})),
+            Event::Approved { approval: Approval::Plan { .. }, by } => {
+                self.push(at, "plan_approval", json!({"revision": state.planning.revision, "by_policy": by.is_none()}));
+            }
+            Event::Approved { approval: Approval::Review { criterion, .. }, .. } => {
+                self.push(at, "human_review", json!({"criterion": criterion}));
+            }
+            _ => {}
+        }
+        let next_stage = match state.step() {
+            Step::Stage(role) => role.key().to_owned(),
+            step => spelled(&step),
+        };
+        let (status, phase) = (status::name(state), status::phase(state));
+        let position =
+            json!({"status": status, "phase": phase, "next_stage": next_stage, "iteration": state.iteration});
+        if position != self.position {
+            let keys = position.as_object().into_iter().flat_map(|position| position.keys());
+            let mut line =
+                json!({"changed": keys.filter(|key| position[key] != self.position[key]).collect::<Vec<_>>()});
+            merge(&mut line, position.clone());
+            self.push(at, "transition", line);
+            self.position = position;
+        }
+    }
+
+    fn invoked(&mut self, at: Timestamp, command: &str) {
+        let (flags, words): (Vec<_>, Vec<_>) = command.split(' ').partition(|word| word.starts_with('-'));
+        self.push(at, "invocation", json!({"program": words.join(" "), "flags": flags, "caller": caller(command)}));
+    }
+
+    fn push(&mut self, at: Timestamp, event: &str, fields: Value) {
+        let mut line = json!({"at": at, "event": event});
+        merge(&mut line, fields);
+        self.text += &format!("{line}\n");
+    }
+}
+
+pub fn caller(command: &str) -> &'static str {
+    if command.split(' ').any(|word| word == "--from-dashboard") { "dashboard" } else { "direct" }
+}
+
+fn stage(state: &RunState, id: &AttemptId) -> Value {
+    state.attempt(id).map(|attempt| &attempt.launch).map_or(json!({}), |launch| {
+        let (engine, model) = (launch.route.engine.as_ref().map(Engine::name), &launch.route.model);
+        json!({"attempt_id": id, "role": launch.role, "repair": launch.is_repair, "engine": engine, "model": model})
+    })
+}
+
+fn finding_counts(state: &RunState) -> Value {
+    let open = |severity| state.ledger.open().filter(|entry| entry.finding.severity == severity).count();
+    json!({
+        "open": {"high": open(Severity::High), "medium": open(Severity::Medium), "low": open(Severity::Low)},
+        "resolved": state.ledger.all().iter().filter(|entry| entry.status == FindingStatus::Resolved).count(),
+    })
+}
+
+fn merge(line: &mut Value, fields: Value) {
+    if let (Value::Object(line), Value::Object(fields)) = (line, fields) {
+        line.extend(fields);
+    }
+}

@@ -1,0 +1,110 @@
+//! What an analysis came to, for the status and the evidence.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::cost::Cost;
+use super::sandbox_gaps;
+use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::types::analysis::{AnalysisStatement, ReproductionResult};
+use crate::jobs::run::rules::types::workflow::Workflow;
+use crate::model::ids::{Revision, RunId};
+use crate::model::proof_record::{NamedProof, ProofRecord};
+use crate::model::reason::ProofVerdict;
+use crate::model::spelling::worded;
+
+/// How a run that built nothing has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Conclusion {
+    NotReproduced,
+    /// The proof fails, or a finding blocks.
+    ChangesNeeded,
+    Unverified,
+    NothingBlocks,
+    Answered,
+    Designed,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Study")]
+pub struct AnalysisReport<'a> {
+    /// A model's words. The runner has checked only that what they cite is there.
+    #[serde(flatten)]
+    pub statement: &'a AnalysisStatement,
+    /// The runner's latest try of the reproduction.
+    pub reproduction: Option<&'a ReproductionResult>,
+}
+
+/// The content of `evidence.json`, for a run that built nothing.
+#[derive(Serialize)]
+pub struct AnalysisEvidence<'a> {
+    pub run_id: &'a RunId,
+    pub request: &'a str,
+    pub workflow: Workflow,
+    pub conclusion: Conclusion,
+    pub base: &'a Revision,
+    pub source: &'a Revision,
+    pub analysis: AnalysisReport<'a>,
+    pub named_proof: Option<NamedProof<'a>>,
+    pub not_verified: Vec<String>,
+    pub cost: Cost,
+}
+
+impl Conclusion {
+    pub fn of(state: &RunState) -> Option<Conclusion> {
+        let statement =
+            state.analysis.statement.as_ref().filter(|_| state.completion.is_some() && state.is_analysing())?;
+        let verdict = state.round().proof.as_ref().map(ProofRecord::verdict);
+        Some(match (state.start.workflow, verdict) {
+            (Workflow::Build | Workflow::Bugfix, _) => Conclusion::NotReproduced,
+            (Workflow::Discuss, _) => Conclusion::Answered,
+            (Workflow::Design, _) => Conclusion::Designed,
+            _ if statement.findings.iter().any(|comment| comment.blocking) => Conclusion::ChangesNeeded,
+            (_, Some(ProofVerdict::Fail)) => Conclusion::ChangesNeeded,
+            (_, Some(ProofVerdict::Pass)) => Conclusion::NothingBlocks,
+            _ => Conclusion::Unverified,
+        })
+    }
+
+    pub fn words(self) -> String {
+        worded(&self)
+    }
+}
+
+impl<'a> AnalysisReport<'a> {
+    pub fn of(state: &'a RunState) -> Option<Self> {
+        let analysis = &state.analysis;
+        let reproduction = analysis.reproduction.as_ref().or(analysis.reproduction_tries.last());
+        analysis.statement.as_ref().map(|statement| AnalysisReport { statement, reproduction })
+    }
+}
+
+impl<'a> AnalysisEvidence<'a> {
+    pub fn of(state: &'a RunState) -> Option<Self> {
+        let (start, conclusion, analysis) = (&state.start, Conclusion::of(state)?, AnalysisReport::of(state)?);
+        let proof = state.round().proof.as_ref();
+        let AnalysisStatement { citations, findings, .. } = analysis.statement;
+        let mut gaps =
+            vec![match conclusion {
+            Conclusion::NotReproduced => "That no test showed the bug does not show that there is none.",
+            _ if citations.is_empty() && findings.is_empty() => "The text is a model's judgement, and cites no code.",
+            _ => "The text is a model's judgement. The runner checked only that the code which it cites is there.",
+        }
+        .to_owned()];
+        gaps.extend(proof.iter().flat_map(|proof| &proof.notes).cloned());
+        gaps.extend(sandbox_gaps::of_the_sandbox(state));
+        Some(AnalysisEvidence {
+            run_id: &start.run_id,
+            request: &start.request,
+            workflow: start.workflow,
+            conclusion,
+            base: start.origin(),
+            source: state.source(),
+            analysis,
+            named_proof: proof.map(ProofRecord::document),
+            not_verified: gaps,
+            cost: Cost::of(state),
+        })
+    }
+}

@@ -1,0 +1,61 @@
+//! What a run has cost.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::types::event::AttemptOutcome;
+use crate::model::limits::LimitKind;
+
+#[derive(Serialize, JsonSchema)]
+pub struct Cost {
+    /// A floor, while any stage is unpriced.
+    pub usd: f64,
+    /// The part of it that comes from the price table.
+    pub estimated_usd: f64,
+    pub unpriced_stages: usize,
+    pub cap_usd: Option<f64>,
+    pub input_tokens: Option<u64>,
+    pub output_tokens: Option<u64>,
+}
+
+impl Cost {
+    pub fn of(state: &RunState) -> Cost {
+        let ended = state.attempts.iter().filter(|attempt| attempt.outcome != AttemptOutcome::Running);
+        let spends = ended.map(|attempt| &attempt.spend);
+        Cost {
+            usd: spends.clone().filter_map(|spend| spend.usd()).fold(0., |sum, usd| sum + usd),
+            estimated_usd: spends.clone().filter_map(|spend| spend.estimated_usd).fold(0., |sum, usd| sum + usd),
+            unpriced_stages: spends.clone().filter(|spend| spend.usd().is_none()).count(),
+            cap_usd: state.settings.limit(LimitKind::Cost),
+            input_tokens: spends.clone().filter_map(|spend| spend.usage.input_tokens).reduce(u64::saturating_add),
+            output_tokens: spends.filter_map(|spend| spend.usage.output_tokens).reduce(u64::saturating_add),
+        }
+    }
+
+    /// `$0.42`, with a plus if that is a floor.
+    pub fn brief(&self) -> String {
+        format!("${:.2}{}", self.usd, if self.unpriced_stages > 0 { "+" } else { "" })
+    }
+}
+
+impl fmt::Display for Cost {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.unpriced_stages {
+            0 => write!(f, "${:.2}", self.usd)?,
+            count => {
+                write!(f, "at least ${:.2} ({count} unpriced stage{})", self.usd, if count == 1 { "" } else { "s" })?
+            }
+        }
+        if self.estimated_usd > 0. {
+            write!(f, ", of which ${:.2} is estimated", self.estimated_usd)?;
+        }
+        self.cap_usd.iter().try_for_each(|cap| write!(f, "; cap ${cap:.2}"))?;
+        match self.input_tokens.zip(self.output_tokens) {
+            Some((input, output)) => write!(f, "; {input} tokens in, {output} out"),
+            None => Ok(()),
+        }
+    }
+}

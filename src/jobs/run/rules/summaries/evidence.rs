@@ -1,0 +1,237 @@
+//! What a completed run has shown and what it has not: the content of `evidence.json`.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::analysis_report::AnalysisReport;
+use super::cost::Cost;
+use super::sandbox_gaps::of_the_sandbox;
+use crate::jobs::run::rules::state::proving::{self, is_unproven};
+use crate::jobs::run::rules::state::{Approved, RunState};
+use crate::jobs::run::rules::types::cited_checks::{cannot_fail, was_run};
+use crate::jobs::run::rules::types::contract::{Contract, ProofKind};
+use crate::jobs::run::rules::types::event::Validation;
+use crate::jobs::run::rules::types::findings::{FindingLedger, FindingMove};
+use crate::jobs::run::rules::types::report::{Judgement, Observation, TesterVerdict};
+use crate::jobs::run::rules::types::workflow::Workflow;
+use crate::model::edits::FileChange;
+use crate::model::ids::{CriterionId, Revision, RunId, TreeId, list, some_of};
+use crate::model::package::caveat;
+use crate::model::proof_record::{Coverage, Mutation, NamedProof, ProofRecord};
+use crate::model::receipt::{CheckOrigin, CheckResult, ReplayedChecks};
+use crate::model::spelling::spelled;
+
+#[derive(Serialize)]
+pub struct Evidence<'a> {
+    pub run_id: &'a RunId,
+    pub request: &'a str,
+    pub workflow: Workflow,
+    pub analysis: Option<AnalysisReport<'a>>,
+    pub outcome: &'a str,
+    pub plan_token: String,
+    pub proof: ProofKind,
+    pub unproven: bool,
+    pub branch: Option<String>,
+    pub package: Option<&'a str>,
+    pub base: &'a Revision,
+    pub source: &'a Revision,
+    pub criteria: Vec<CriterionEvidence<'a>>,
+    pub flow: &'a Observation,
+    pub checks: Vec<CheckEvidence<'a>>,
+    pub named_proof: Option<&'a ProofRecord>,
+    pub unverified_risk_claims: Vec<String>,
+    pub changed_files: &'a [FileChange],
+    pub not_verified: Vec<String>,
+    pub findings: &'a FindingLedger,
+    pub approvals: &'a [Approved],
+    pub cost: Cost,
+}
+
+#[derive(Serialize)]
+pub struct CriterionEvidence<'a> {
+    pub id: &'a CriterionId,
+    /// The approved wording, whatever a report called it.
+    pub criterion: &'a str,
+    pub result: Judgement,
+    pub evidence: &'a str,
+    pub accepted_by_person: bool,
+}
+
+impl CriterionEvidence<'_> {
+    pub fn standing(&self) -> String {
+        if self.accepted_by_person { "accepted by a person".to_owned() } else { spelled(&self.result) }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct CheckEvidence<'a> {
+    #[serde(flatten)]
+    pub checked: &'a CheckResult,
+    /// Whether the Tester's own events show it. `None` if the Tester did not cite it.
+    pub matched: Option<bool>,
+}
+
+impl<'a> Evidence<'a> {
+    pub fn of(state: &'a RunState) -> Option<Self> {
+        let (completion, contract, round) = (state.completion.as_ref()?, state.contract()?, state.round());
+        let validation = round.validation.as_ref()?;
+        let checks = checks(round.replay.as_ref()?, validation);
+        let criteria = contract.acceptance_criteria.iter().filter_map(|criterion| {
+            let found = validation.report.result(&criterion.id)?;
+            Some(CriterionEvidence {
+                id: &criterion.id,
+                criterion: &criterion.criterion,
+                result: found.result,
+                evidence: &found.evidence,
+                accepted_by_person: round.human_accepted.contains(&criterion.id),
+            })
+        });
+        Some(Evidence {
+            run_id: &state.start.run_id,
+            request: &state.start.request,
+            workflow: state.start.workflow,
+            analysis: AnalysisReport::of(state),
+            outcome: &contract.outcome,
+            plan_token: state.plan_token(),
+            proof: contract.proof,
+            unproven: is_unproven(state),
+            branch: state.start.workspace().branch(),
+            package: state.settings.package.as_deref(),
+            base: &state.start.base,
+            source: state.source(),
+            criteria: criteria.collect(),
+            flow: &validation.report.flow,
+            not_verified: not_verified(state, contract, validation, &checks),
+            checks,
+            named_proof: round.proof.as_ref(),
+            unverified_risk_claims: proving::unverified_risk_claims(state),
+            changed_files: &completion.changes,
+            findings: &state.ledger,
+            approvals: &state.approvals,
+            cost: Cost::of(state),
+        })
+    }
+}
+
+/// The `evidence` of a status: each part, once it exists.
+#[derive(Serialize, JsonSchema)]
+pub struct LatestEvidence<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    analysis: Option<AnalysisReport<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    check_replay: Option<CheckReplay<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    named_proof: Option<NamedProof<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    diff_coverage: Option<&'a Coverage>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mutation_check: Option<&'a Mutation>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    finding_scope_moves: Vec<&'a FindingMove>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unverified_risk_claims: Option<Vec<String>>,
+}
+
+/// The latest replay, whether it passed or not.
+#[derive(Serialize, JsonSchema)]
+struct CheckReplay<'a> {
+    verdict: TesterVerdict,
+    source: &'a TreeId,
+    current: bool,
+    checks: Vec<CheckEvidence<'a>>,
+}
+
+pub fn latest(state: &RunState) -> LatestEvidence<'_> {
+    let rounds = [state.round(), &state.execution.previous];
+    let proof = rounds.iter().find_map(|round| round.proof.as_ref());
+    let replayed = rounds.iter().find_map(|round| round.replay.as_ref().zip(round.validation.as_ref()));
+    let claims = proving::unverified_risk_claims(state);
+    LatestEvidence {
+        analysis: AnalysisReport::of(state),
+        check_replay: replayed.map(|(replay, validation)| CheckReplay {
+            verdict: if replay.failures().next().is_none() { TesterVerdict::Pass } else { TesterVerdict::Fail },
+            source: &replay.source.tree,
+            current: replay.source == state.lane().source,
+            checks: checks(replay, validation),
+        }),
+        named_proof: proof.map(ProofRecord::document),
+        diff_coverage: proof.filter(|proof| proof.proven().next().is_some()).map(|proof| &proof.diff_coverage),
+        mutation_check: proof.and_then(|proof| proof.mutation_check.as_ref()),
+        finding_scope_moves: state.ledger.scope_moves(),
+        unverified_risk_claims: (proof.is_some() || !claims.is_empty()).then_some(claims),
+    }
+}
+
+fn checks<'a>(replay: &'a ReplayedChecks, validation: &Validation) -> Vec<CheckEvidence<'a>> {
+    let evidence = |checked: &'a CheckResult| {
+        let cited = validation.report.checks.iter().find(|cited| cited.command.trim() == checked.receipt.command);
+        CheckEvidence { checked, matched: cited.map(|cited| was_run(cited, &validation.observed.tools)) }
+    };
+    replay.checks.iter().map(evidence).collect()
+}
+
+fn not_verified(
+    state: &RunState,
+    contract: &Contract,
+    validation: &Validation,
+    checks: &[CheckEvidence],
+) -> Vec<String> {
+    let (mut gaps, proof) = (Vec::new(), state.round().proof.as_ref());
+    if is_unproven(state) {
+        gaps.push("Unproven: no test was shown, by name, to fail before the change and pass after it.".to_owned());
+    }
+    let named: Vec<_> = contract.acceptance_criteria.iter().flat_map(|c| c.tests.iter().chain(&c.guards)).collect();
+    if !named.is_empty() && proof.is_none_or(|proof| proof.tests.is_empty()) {
+        gaps.push(format!("The tests that the plan names were not run one by one: {}.", list(named)));
+    }
+    gaps.extend(state.settings.package.as_deref().map(caveat));
+    gaps.extend(proof.iter().flat_map(|proof| &proof.notes).cloned());
+    gaps.extend(proving::unverified_risk_claims(state).iter().map(|claim| format!("No protocol exercises: {claim}")));
+    if state.round().completion_accepted {
+        gaps.push("A person asked for completion. No Completion Reviewer did.".to_owned());
+    }
+    if state.baseline.is_none() && proof.is_none_or(|proof| proof.counts.candidate.passed == 0) {
+        gaps.push("No test suite was found or named, so nothing guards against regressions.".to_owned());
+    }
+    for CheckEvidence { checked: CheckResult { origin, receipt, flaky, .. }, matched } in checks {
+        if *origin == CheckOrigin::FailingSuite
+            && !receipt.passed()
+            && proof.is_none_or(|proof| proof.counts.base.passed == 0)
+        {
+            gaps.push(format!(
+                "The suite `{}` failed before the work, and still fails: a new failure would not show.",
+                receipt.command
+            ));
+        }
+        if origin.is_required() && cannot_fail(&receipt.command) {
+            gaps.push(format!("The check `{}` cannot fail.", receipt.command));
+        }
+        if !flaky.is_empty() {
+            gaps.push(format!(
+                "`{}` passed on a later try. These old tests are flaky: {}.",
+                receipt.command,
+                some_of(flaky)
+            ));
+        }
+        if *matched == Some(false) {
+            gaps.push(format!("The Tester's events do not show `{}`; only the runner's run counts.", receipt.command));
+        }
+    }
+    for command in &state.round().refuted {
+        gaps.push(format!("The Tester cited `{command}`, which failed in a clean copy."));
+    }
+    if !validation.observed.edited.is_empty() {
+        gaps.push(format!("The Tester's observations are of a copy in which {} changed.", {
+            some_of(&validation.observed.edited)
+        }));
+    }
+    if let Some(left_out @ [_, ..]) = state.completion.as_ref().map(|completion| &completion.left_out[..]) {
+        gaps.push(format!("Git ignores these, so they are only in the run's worktree: {}.", some_of(left_out)));
+    }
+    gaps.extend(state.ledger.open().map(|entry| format!("Finding {} is open: {}", entry.id, entry.finding.finding)));
+    if state.approvals.iter().any(|record| record.by.is_some()) {
+        gaps.push("Who approved is recorded as Git and the command line gave it.".to_owned());
+    }
+    gaps.extend(of_the_sandbox(state));
+    gaps
+}

@@ -1,0 +1,245 @@
+//! What an agent is told about the run. Every attempt is a fresh session, so this is all that it knows.
+
+use serde_json::{Value, json};
+
+use crate::jobs::run::rules::state::{Attempt, RunState};
+use crate::jobs::run::rules::types::analysis::ReproductionResult;
+use crate::jobs::run::rules::types::event::{AttemptLaunch, AttemptOutcome};
+use crate::jobs::run::rules::types::findings::FindingStatus;
+use crate::jobs::run::rules::types::recovery::RecoverableFault;
+use crate::jobs::run::rules::types::report::Judgement;
+use crate::jobs::run::rules::types::round::Round;
+use crate::jobs::run::rules::types::step::Step;
+use crate::model::edits::SavedWork;
+use crate::model::ids::{Role, digest, some_of};
+use crate::model::limits::LimitKind;
+use crate::model::proof_record::ProofRecord;
+
+/// The lists that grow with a run or a change. Each is ordered so that what matters most comes first.
+const BULKY: [&str; 15] = [
+    "/changed_files",
+    "/incidents",
+    "/last_round/runner_checks",
+    "/last_round/runner_proof/surviving_mutants",
+    "/last_round/runner_proof/tests",
+    "/last_round/tester_report/checks",
+    "/last_round/tester_report/criteria",
+    "/runner_proof/surviving_mutants",
+    "/runner_proof/tests",
+    "/validation/runner_checks",
+    "/validation/runner_proof/surviving_mutants",
+    "/validation/runner_proof/tests",
+    "/validation/tester_report/checks",
+    "/validation/tester_report/criteria",
+    "/validation/runner_proof/diff_coverage/uncovered",
+];
+const MAX_INLINE: usize = 20;
+
+/// Cuts each long list short, after `keep` has put the whole of it into a file and said where that is.
+pub fn slim<E>(handoff: &mut Value, mut keep: impl FnMut(&str, &str) -> Result<String, E>) -> Result<(), E> {
+    let mut files = Vec::new();
+    for pointer in BULKY {
+        let list = handoff.pointer_mut(pointer).and_then(Value::as_array_mut);
+        if let Some(list) = list.filter(|list| list.len() > MAX_INLINE) {
+            let sha256 = digest(list, 64);
+            let path = keep(&format!("{sha256:.16}.json"), &json!(list).to_string())?;
+            files.push(json!({"field": pointer, "entries": list.len(), "path": path, "sha256": sha256}));
+            list.truncate(MAX_INLINE);
+        }
+    }
+    handoff["context"] = files.into();
+    Ok(())
+}
+
+pub fn of(state: &RunState, launch: &AttemptLaunch) -> Value {
+    let (planning, execution) = (&state.planning, &state.execution);
+    let closed = state.ledger.all().iter().filter(|entry| entry.status == FindingStatus::Closed);
+    let mut handoff = json!({
+        "binding": launch.binding,
+        "request": state.start.request,
+        "workflow": state.start.workflow,
+        "reproduction": state.analysis.reproduction.as_ref().map(|seen| reproduction(state, seen)),
+        "answers": planning.answers,
+        "feedback": planning.feedback,
+        "information": state.information,
+        "conventions": state.settings.conventions,
+        "package": state.settings.package,
+        "suite": state.baseline.as_ref().map(|run| json!({"command": run.command, "passed_before": run.passed()})),
+        "required_checks": state.settings.checks,
+        "contract": planning.contract,
+        "task": task(state, launch.role),
+        "remaining_milestones": state.remaining(),
+        "open_findings": state.ledger.open().collect::<Vec<_>>(),
+        "closed_findings": closed.map(|entry| &entry.finding.finding).collect::<Vec<_>>(),
+        "repair": repair(state, launch),
+        "recovery": recovery(state, launch.role),
+        "denied": state.lane().recovery.denied.iter().map(ToString::to_string).collect::<Vec<_>>(),
+        "contained": !state.is_uncontained,
+        "diagnosis": state.round().diagnosis.as_ref().map(|found| &found.diagnosis),
+    });
+    let particular = match launch.role {
+        Role::Reproducer => {
+            let last_try = state.analysis.reproduction_tries.last().map(|seen| reproduction(state, seen));
+            json!({"last_try": last_try, "notes": builder_notes(state)})
+        }
+        Role::CodeReviewer => json!({
+            "base_commit": state.start.origin().commit,
+            "runner_proof": state.round().proof.as_ref().map(proof),
+            "earlier": state.analysis.statement,
+        }),
+        Role::Analyst => json!({"earlier": state.analysis.statement}),
+        Role::Planner => json!({
+            "concerns": planning.review.as_ref().map(|review| &review.concerns),
+            "accepted_milestones": execution.accepted,
+        }),
+        Role::PlanReviewer => json!({}),
+        Role::Builder => json!({"last_round": evidence(&execution.previous), "notes": builder_notes(state)}),
+        Role::Tester => work(state),
+        Role::Resolver => {
+            let mut work = work(state);
+            let round = if state.round().validation.is_some() { state.round() } else { &execution.previous };
+            work["last_round"] = evidence(round);
+            work["blocked"] =
+                json!(state.round().blocked.as_ref().map(|(role, why)| json!({"role": role, "why": why})));
+            work["incidents"] = json!(state.incidents.iter().rev().collect::<Vec<_>>());
+            work
+        }
+        Role::CompletionReviewer => {
+            let mut work = work(state);
+            work["validation"] = evidence(state.round());
+            work["milestone_checkpoint"] = json!(state.standing());
+            work["max_findings_per_task"] = json!(Some(state.settings.max_findings_per_task).filter(|most| *most > 0));
+            work
+        }
+    };
+    for (key, value) in particular.as_object().into_iter().flatten() {
+        handoff[key] = value.clone();
+    }
+    handoff
+}
+
+fn task(state: &RunState, role: Role) -> Option<Value> {
+    let (task, milestone) = (state.assignment().task.as_ref()?, state.milestone()?);
+    let milestones = if role == Role::Builder { vec![milestone] } else { state.current() };
+    Some(json!({
+        "kind": task.kind,
+        "milestone_ids": milestones.iter().map(|milestone| &milestone.id).collect::<Vec<_>>(),
+        "criteria": if role == Role::Builder { milestone.criteria.clone() } else { state.judged_criteria() },
+        "affected_paths": state.owned_paths(),
+        "requirements": task.requirements,
+        "findings": task.findings,
+    }))
+}
+
+fn repair(state: &RunState, launch: &AttemptLaunch) -> Option<Value> {
+    let latest = state.lane().rejections.last().filter(|_| launch.is_repair)?;
+    let text = latest.report.as_deref().unwrap_or_default();
+    // A report that was JSON goes back as JSON, which spares the agent a layer of escapes.
+    let report = serde_json::from_str(text).unwrap_or_else(|_| Value::from(text));
+    let ran = (launch.role == Role::Tester).then_some(&latest.observed.tools);
+    Some(json!({"report": report, "error": latest.error, "commands_run": ran}))
+}
+
+/// What stopped this role's last attempt, so that the next is not the same request again.
+fn recovery(state: &RunState, role: Role) -> Option<Value> {
+    let fault = state.lane().recovery.last.as_ref()?;
+    let instruction = match fault {
+        RecoverableFault::Timeout { role: stalled, stall } if *stalled == role => match stall.clock {
+            LimitKind::ToolSeconds => {
+                "Do not run that command in the same way. Split it, or give it a timeout of its own."
+            }
+            LimitKind::IdleSeconds => "Work in smaller steps, and act or say something after each.",
+            _ => "Do first what the task cannot do without, and report before the limit.",
+        },
+        RecoverableFault::Capacity { role: failed, .. } if *failed == role => "Do not redo what is already done.",
+        _ => return None,
+    };
+    Some(json!({"number": state.recoveries.used, "cause": fault.to_string(), "instruction": instruction}))
+}
+
+fn work(state: &RunState) -> Value {
+    let changes = &state.assignment().changes;
+    json!({
+        "base_commit": state.start.base.commit,
+        "changed_files": changes,
+        "changed_file_count": changes.len(),
+        "builder_report": state.assignment().build,
+    })
+}
+
+fn evidence(round: &Round) -> Value {
+    let Some(validation) = &round.validation else { return Value::Null };
+    let mut report = validation.report.clone();
+    report.criteria.sort_by_key(|one| one.result == Judgement::Pass);
+    report.checks.sort_by_key(|one| one.exit_code == 0);
+    let mut checks: Vec<_> = round.replay.iter().flat_map(|replay| &replay.checks).collect();
+    checks.sort_by_key(|check| check.receipt.passed());
+    let checks = checks.into_iter().map(|check| {
+        let receipt = &check.receipt;
+        let output = (!receipt.passed()).then_some(&receipt.tail);
+        json!({"command": receipt.command, "origin": check.origin, "exit_code": receipt.exit_code, "output": output})
+    });
+    json!({
+        "tester_report": report,
+        "tester_edited_its_copy": validation.observed.edited,
+        "runner_checks": checks.collect::<Vec<_>>(),
+        "runner_proof": round.proof.as_ref().map(proof),
+        "citations_that_failed_replay": round.refuted,
+    })
+}
+
+fn proof(proof: &ProofRecord) -> Value {
+    json!({
+        "verdict": proof.verdict(),
+        "reasons": some_of(&proof.reasons.iter().map(|reason| reason.message.clone()).collect::<Vec<_>>()),
+        "tests": proof.tests.iter().map(|test| json!({"name": test.name, "result": test.result})).collect::<Vec<_>>(),
+        "preexisting_failures": some_of(&proof.preexisting_failures),
+        "diff_coverage": proof.diff_coverage,
+        "surviving_mutants": proof.mutation_check.as_ref().map(|check| &check.survived),
+        "audit": proof.audit,
+    })
+}
+
+fn reproduction(state: &RunState, seen: &ReproductionResult) -> Value {
+    let said = state.analysis.statement.as_ref();
+    let failures = seen.failures.iter().take(MAX_INLINE).map(|one| json!({"name": one.name, "output": one.output}));
+    json!({
+        "summary": said.map(|said| &said.text),
+        "cause": said.map(|said| &said.citations),
+        "test_files": seen.files(),
+        "failures": failures.collect::<Vec<_>>(),
+        "objections": seen.objections,
+        "product_changes_left_out": some_of(&seen.dropped),
+    })
+}
+
+fn builder_notes(state: &RunState) -> Vec<String> {
+    let mut notes = Vec::new();
+    if let Some(scope_violation) = state.assignment().scope_violations.last() {
+        let paths = some_of(&scope_violation.paths);
+        notes.push(format!("Your last attempt changed {paths} outside affected_paths. Those changes were undone."));
+    }
+    if let Some(asked) = state.assignment().build.as_ref().filter(|build| !build.needs_paths.is_empty()) {
+        let paths = some_of(&asked.needs_paths);
+        notes.push(format!("You asked for {paths}. Whatever is not in affected_paths now was refused."));
+    }
+    if let Some(SavedWork { from, to, .. }) =
+        state.milestone().and_then(|milestone| state.unused_work.get(&milestone.id))
+    {
+        notes.push(format!(
+            "Earlier work on this milestone is not in the tree. Take what still fits: git diff {from} {to}"
+        ));
+    }
+    if state.focus.is_some() {
+        notes.push(
+            "Other milestones are being built at the same time, in other trees. Do not wait for them.".to_owned(),
+        );
+    }
+    let is_in_this_tree =
+        |attempt: &&Attempt| Step::Stage(attempt.launch.role) == state.step() && attempt.launch.member == state.focus;
+    let earlier = state.own_attempts().rev().nth(1).filter(is_in_this_tree);
+    if earlier.is_some_and(|attempt| attempt.outcome != AttemptOutcome::Accepted) {
+        notes.push("An earlier attempt did not finish. Its edits are in the tree: go on from them.".to_owned());
+    }
+    notes
+}

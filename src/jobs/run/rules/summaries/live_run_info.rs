@@ -1,0 +1,28 @@
+//! What a look from outside adds to a run's journal.
+
+use crate::model::clocks::ActiveStage;
+use crate::model::flag::quoted;
+
+/// What only the world outside the journal can say.
+#[derive(Clone, Debug, Default)]
+pub struct LiveRunInfo {
+    pub project: String,
+    pub run_dir: String,
+    pub workspace: String,
+    pub supervisor_alive: bool,
+    pub completion_current: bool,
+    /// It began with uncommitted changes, and its own change has not been parted from them.
+    pub lacks_a_branch: bool,
+    pub active_stages: Vec<ActiveStage>,
+    /// What a command needs to reach this run from where the person is.
+    pub selector: Vec<String>,
+}
+
+impl LiveRunInfo {
+    /// A command line that reaches this run, quoted for a shell.
+    pub fn command<S: AsRef<str>>(&self, arguments: impl IntoIterator<Item = S>) -> String {
+        let arguments = arguments.into_iter().map(|argument| argument.as_ref().to_owned());
+        let words = arguments.chain(self.selector.iter().cloned());
+        words.fold("autocode".to_owned(), |line, word| format!("{line} {}", quoted(&word)))
+    }
+}

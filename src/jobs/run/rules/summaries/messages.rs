@@ -1,0 +1,223 @@
+//! What each event says to a person who follows a run, on a terminal or in the dashboard.
+
+use std::fmt::Display;
+
+use Tone::{Bad, Begins, Good, Notice, Person, Plain};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::jobs::run::rules::state::{RunState, proving};
+use crate::jobs::run::rules::types::action::Approval;
+use crate::jobs::run::rules::types::analysis::AnalysisStatement;
+use crate::jobs::run::rules::types::event::Event;
+use crate::jobs::run::rules::types::pause::PauseTiming;
+use crate::jobs::run::rules::types::person_request::PersonResponse;
+use crate::jobs::run::rules::types::proof_part::ProofPartResult;
+use crate::jobs::run::rules::types::recovery::Delay;
+use crate::jobs::run::rules::types::report::TesterVerdict;
+use crate::jobs::run::rules::types::step::Step;
+use crate::model::ids::{MilestoneId, Role, list, some_of};
+use crate::model::limits::{Budget, LimitExtension, LimitKind};
+use crate::model::receipt::Receipt;
+use crate::model::spelling::spelled;
+
+pub const RUNNER: &str = "runner";
+const YOU: &str = "you";
+/// Of a list that one event holds.
+const SHOWN: usize = 5;
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Message")]
+pub struct ProgressMessage {
+    pub who: String,
+    pub tone: Tone,
+    /// The runner's own words, which the tone is about.
+    pub lead: String,
+    /// The rest, which may be anyone's and of any length.
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Tone {
+    /// Work is now under way.
+    Begins,
+    Plain,
+    Good,
+    Bad,
+    Notice,
+    Person,
+}
+
+fn say(who: impl Display, tone: Tone, lead: impl Display, text: impl Display) -> ProgressMessage {
+    ProgressMessage { who: who.to_string(), tone, lead: lead.to_string(), text: text.to_string() }
+}
+
+/// `Tester`, or `Builder M2` for a member of a batch.
+pub fn speaker(role: Role, member: Option<&MilestoneId>) -> String {
+    member.map_or(role.to_string(), |id| format!("{} {id}", Role::Builder))
+}
+
+/// What the runner itself does at a step.
+pub fn runners_work(step: Step) -> Option<&'static str> {
+    match step {
+        Step::Preflight => Some("checking that the suite runs"),
+        Step::Reproduce => Some("running the new tests on the untouched product"),
+        Step::Replay => Some("running the checks again in a clean copy"),
+        Step::Proof | Step::Verify => Some("running the tests before and after the change"),
+        Step::Combine | Step::Land => Some("integrating the work"),
+        _ => None,
+    }
+}
+
+/// The progress of the work. `state` is the one that `event` led to.
+pub fn progress(event: &Event, state: &RunState) -> Vec<ProgressMessage> {
+    let (member, event) = event.opened();
+    let agent = || speaker(state.attempts.last().map_or(Role::Planner, |attempt| attempt.launch.role), member);
+    let one = match event {
+        Event::Inspected if matches!(state.step(), Step::Preflight | Step::Verify) => begins(state.step()),
+        Event::Moved(step @ (Step::Reproduce | Step::Replay | Step::Proof)) => begins(*step),
+        Event::AttemptStarted(launch) => {
+            let job = if launch.is_repair { "repairing its report" } else { "working" };
+            say(agent(), Begins, job, format_args!("({})", launch.route))
+        }
+        Event::AnalysisReported(AnalysisStatement { failing_tests: Some(tests), .. }) => {
+            say(agent(), Plain, "claims a failure", some_of(tests))
+        }
+        Event::ReproductionTried(seen) if !seen.holds() => say(RUNNER, Bad, "refused:", seen.objections.join(" ")),
+        Event::ReproductionTried(seen) => {
+            let failures = seen.failures.iter().take(SHOWN);
+            return failures.map(|one| say(RUNNER, Good, "reproduced the bug:", &one.name)).collect();
+        }
+        Event::Proved(ProofPartResult::Tests(proof)) if state.is_analysing() => {
+            say(RUNNER, Plain, proof.headline(), "")
+        }
+        Event::Proved(proved) => return proof(proved, state),
+        Event::Preflighted(Some(receipt)) => checked(receipt, " before any change"),
+        Event::Preflighted(None) => say(RUNNER, Plain, "found no test suite; --test-command names one", ""),
+        Event::Checked(check) => checked(&check.receipt, if check.reused { " before the interruption" } else { "" }),
+        Event::PauseAsked(PauseTiming::AtBoundary) => {
+            say(RUNNER, Plain, "will pause when the work under way is saved", "")
+        }
+        Event::Drafted(_) => say(Role::Planner, Plain, "drafted plan", state.plan_token()),
+        Event::PlanReviewed(review) => say(agent(), Plain, spelled(&review.verdict), review.concerns.join("; ")),
+        Event::Approved { approval: approval @ Approval::Plan { .. }, by: None } => {
+            say(RUNNER, Plain, approval, "by policy")
+        }
+        Event::Built(build) => say(agent(), Plain, spelled(&build.status), &build.summary),
+        Event::Validated(validation) if validation.report.verdict == TesterVerdict::Pass => {
+            say(agent(), Plain, "claims PASS", "")
+        }
+        Event::Validated(_) => say(agent(), Bad, "FAIL", ""),
+        Event::Reviewed(review) => say(agent(), Plain, spelled(&review.decision), &review.reason),
+        Event::ReportRejected(rejection) => say(RUNNER, Notice, "rejected the report:", &rejection.error),
+        Event::ScopeViolated(scope_violation) => {
+            let lead = format!("undid changes outside the scope (kept in {}):", scope_violation.kept_in);
+            say(RUNNER, Notice, lead, some_of(&scope_violation.paths))
+        }
+        Event::Overruled(reasons) => say(RUNNER, Bad, "refused:", reasons.join("; ")),
+        Event::Adopted(_) => say(RUNNER, Plain, "the source was edited outside the run, and is taken as it is now", ""),
+        Event::Queued(..) if state.driven => {
+            say(RUNNER, Plain, "will revise the plan when the work under way is saved", "")
+        }
+        Event::Inherited(carried_work) => return carried_work.to_revalidate.iter().take(SHOWN).map(again).collect(),
+        Event::Carried(id) => say(RUNNER, Good, format_args!("carried {id} forward"), ""),
+        Event::Revoked { milestone, why: Some(why) } if state.step() == Step::Schedule => again((milestone, why)),
+        Event::Batched(_) => {
+            say(RUNNER, Plain, "building", format_args!("{} at once", list(&state.assignment().group)))
+        }
+        Event::Paused(_) if member.is_some() => say(agent(), Notice, "has stopped; the others go on", ""),
+        Event::Deferred { milestone, .. } => {
+            say(RUNNER, Plain, format_args!("deferred {milestone} to a serial build"), "")
+        }
+        Event::Landed if !state.assignment().group.is_empty() => {
+            say(RUNNER, Plain, "integrated", list(&state.assignment().group))
+        }
+        Event::MilestoneAccepted(id) => say(RUNNER, Good, format_args!("accepted {id}"), ""),
+        _ => return Vec::from_iter(resolver(event, state)),
+    };
+    vec![one]
+}
+
+/// Where the run turns to a person, and what they reply. The terminal that drives a run shows these in its own way.
+pub fn turns(event: &Event, state: &RunState) -> Vec<ProgressMessage> {
+    let one = match event {
+        Event::Asked(questions) => {
+            let who = state.attempts.last().map_or(Role::Planner, |attempt| attempt.launch.role);
+            return questions.iter().map(|asked| say(who, Notice, "asks:", &asked.question)).collect();
+        }
+        Event::Paused(pause) => {
+            let row = pause.row(state);
+            say(RUNNER, Notice, "paused:", format_args!("{}\n{}", row.cause, row.advice))
+        }
+        Event::Moved(Step::HumanReview) => {
+            say(RUNNER, Notice, "waits for a review of", list(state.pending_human_reviews()))
+        }
+        Event::Moved(Step::Cancelled) => say(YOU, Person, "cancelled the run", ""),
+        Event::Answered { id, answer } => say(YOU, Person, "answered", format_args!("{id}: {answer}")),
+        Event::FeedbackGiven(feedback) => say(YOU, Person, "asked for a change:", feedback),
+        Event::Responded(PersonResponse::ProvideInformation(text)) => say(YOU, Person, "told the Resolver:", text),
+        Event::Resumed { .. } => say(YOU, Person, "resumed the run", ""),
+        Event::Approved { approval: Approval::Resume { .. }, .. } => return Vec::new(),
+        Event::Approved { approval, by: Some(_) } => say(YOU, Person, "", approval),
+        Event::Completed(_) => say(RUNNER, Good, "the run is complete", ""),
+        Event::Merged(_) => say(YOU, Person, "merged the result", ""),
+        _ => return Vec::new(),
+    };
+    vec![one]
+}
+
+fn resolver(event: &Event, state: &RunState) -> Option<ProgressMessage> {
+    let says = |tone, lead: &str, text: &dyn Display| Some(say(Role::Resolver, tone, lead, text));
+    match event {
+        Event::Inspected if state.lane().recovery.wait.is_some() => says(Begins, "still waiting", &""),
+        Event::Recovered(fault) => {
+            let Budget { spent, limit, .. } = state.budget(LimitKind::Recoveries);
+            says(Notice, &format!("recovery {spent} of {}:", limit.unwrap_or(0.)), fault)
+        }
+        Event::SharedRecovery(fault) => says(Notice, "the same outage as another Builder's:", fault),
+        Event::Delayed { reason, seconds } => says(Begins, &waiting(*reason, *seconds), &""),
+        Event::Extended(LimitExtension { bound, to, .. }) => {
+            says(Plain, &format!("extended the limit on {} to", bound.terms().counts), &bound.amount(*to))
+        }
+        Event::Escalated { role, route } => says(Plain, &format!("moved the {role} to"), route),
+        Event::Denied(denials) => says(Notice, "the boundary refused", &list(denials)),
+        Event::Diagnosed(found) => says(Plain, "", &found.diagnosis),
+        _ => None,
+    }
+}
+
+pub fn waiting(reason: Delay, seconds: f64) -> String {
+    let why = if reason == Delay::RateLimit { "for the rate limit's reset" } else { "before the next try" };
+    format!("waiting {seconds:.0} s {why}")
+}
+
+fn proof(proved: &ProofPartResult, state: &RunState) -> Vec<ProgressMessage> {
+    let refused = |why: &str| say(RUNNER, Bad, "refused:", why);
+    match proved {
+        ProofPartResult::Tests(proof) => {
+            let proven = proof.proven().take(SHOWN).map(|test| say(RUNNER, Good, "proved", &test.name));
+            proven.chain(proving::blocking(state).iter().take(SHOWN).map(|reason| refused(&reason.message))).collect()
+        }
+        ProofPartResult::Lifecycle(all) => all.iter().map(|one| say(RUNNER, Plain, "", one)).collect(),
+        ProofPartResult::Mutation(check) if check.untouched => {
+            vec![refused("the proving tests execute none of the change")]
+        }
+        ProofPartResult::Mutation(check) => vec![say(RUNNER, Plain, "mutants:", check)],
+    }
+}
+
+fn begins(step: Step) -> ProgressMessage {
+    say(RUNNER, Begins, runners_work(step).unwrap_or_default(), "")
+}
+
+fn again((id, why): (&MilestoneId, &String)) -> ProgressMessage {
+    say(RUNNER, Plain, format_args!("will validate {id} again:"), why)
+}
+
+fn checked(receipt: &Receipt, note: &str) -> ProgressMessage {
+    match receipt.passed() {
+        true => say(RUNNER, Good, format_args!("passed{note}:"), &receipt.command),
+        false => say(RUNNER, Bad, format_args!("failed ({}){note}:", receipt.ending()), &receipt.command),
+    }
+}

@@ -1,0 +1,15 @@
+//! What people and agents are told about a run, worked out from its state.
+
+pub mod activity;
+pub mod analysis_report;
+pub mod cost;
+pub mod evidence;
+pub mod handoff;
+pub mod live_run_info;
+pub mod messages;
+pub mod need;
+pub mod plan_summary;
+pub mod review_summary;
+pub mod sandbox_gaps;
+pub mod stats;
+pub mod status;

@@ -1,0 +1,108 @@
+//! What a person is told beside a plan's criteria and milestones, wherever they approve it.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::jobs::run::rules::state::{RunState, proving};
+use crate::jobs::run::rules::types::analysis::ReproductionResult;
+use crate::jobs::run::rules::types::contract::{Contract, ProofKind};
+use crate::jobs::run::rules::types::plan_revision::PlanDifference;
+use crate::model::ids::list;
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Note")]
+pub struct PlanNote {
+    pub label: &'static str,
+    pub text: String,
+}
+
+/// How the draft differs from an earlier plan.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Comparison")]
+pub struct PlanComparison {
+    pub title: String,
+    pub lines: Vec<ComparisonLine>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct ComparisonLine {
+    pub is_new: bool,
+    pub key: String,
+    pub text: String,
+}
+
+pub fn notes(state: &RunState, contract: &Contract) -> Vec<PlanNote> {
+    let proof = match contract.proof {
+        ProofKind::Change => "change: behaviour changes, and tests should show it",
+        ProofKind::Preserve => "preserve: behaviour stays as it is",
+        ProofKind::None => "none: no test can show this work",
+    };
+    let lifecycles = proving::declarations(state).into_iter().map(|declared| {
+        let race = if declared.promises_atomicity { " and raced" } else { "" };
+        format!("{} will be killed{race} as {}", declared.class, declared.family)
+    });
+    let failures = state.analysis.reproduction.iter().flat_map(|seen| &seen.failures);
+    let groups = [
+        ("Package", state.settings.package.iter().cloned().collect()),
+        ("Reproduced", failures.map(|one| format!("{} fails now, and must pass as it is", one.name)).collect()),
+        ("Test file", state.analysis.reproduction.iter().flat_map(ReproductionResult::files).collect()),
+        ("Constraint", contract.constraints.clone()),
+        ("Leaves out", contract.scope_exclusions.clone()),
+        ("Also runs", state.settings.checks.clone()),
+        ("Reviewer", state.planning.review.iter().flat_map(|review| review.concerns.clone()).collect()),
+        ("Proof", vec![proof.to_owned()]),
+        ("Lifecycle", lifecycles.collect()),
+    ];
+    groups.into_iter().flat_map(|(label, texts)| texts.into_iter().map(move |text| PlanNote { label, text })).collect()
+}
+
+pub fn warnings(state: &RunState, contract: &Contract) -> Vec<String> {
+    let unstated = proving::unstated(state).map(|gap| format!("{gap} Say that in feedback, with its constructor."));
+    let dropped = state.planning.dropped().into_iter().map(|old| format!("No longer as it was approved: {old}"));
+    let mut warnings: Vec<_> = unstated.into_iter().chain(dropped).collect();
+    if state.baseline.as_ref().is_some_and(|suite| !suite.passed()) {
+        let must_pass = state.analysis.reproduction.as_ref().is_some_and(|seen| seen.tests().next().is_none());
+        warnings.push(
+            match must_pass {
+                true => {
+                    "The suite failed before the reproduction too, and names no test. The fix must make all of it pass."
+                }
+                false => "The suite fails already. Its old failures will not hold the work back.",
+            }
+            .to_owned(),
+        );
+    }
+    if !contract.may_change_tests.is_empty() {
+        warnings.push(format!("May weaken or remove these tests: {}", list(&contract.may_change_tests)));
+    }
+    warnings
+}
+
+pub fn comparisons(state: &RunState) -> Vec<PlanComparison> {
+    let earlier = if state.planning.last_approved.is_some() { "the approved plan" } else { "the last draft" };
+    let departures = Some(state.planning.departures()).filter(|all| !all.is_empty());
+    let compare = |(changes, earlier): (Option<Vec<PlanDifference>>, &str)| {
+        let lines: Vec<_> = changes?.iter().flat_map(lines).collect();
+        Some(PlanComparison {
+            title: format!("{} from {earlier}", if lines.is_empty() { "No change" } else { "Changes" }),
+            lines,
+        })
+    };
+    [(state.planning.changes(), earlier), (departures, "your goal file")].into_iter().filter_map(compare).collect()
+}
+
+fn lines(PlanDifference { key, before, after }: &PlanDifference) -> impl Iterator<Item = ComparisonLine> {
+    [(false, before), (true, after)].into_iter().filter_map(move |(is_new, value)| {
+        let text = match value {
+            Value::Null => return None,
+            Value::Array(items) if items.is_empty() => "none".to_owned(),
+            Value::Array(items) => list(items.iter().filter_map(Value::as_str)),
+            Value::Object(item) => {
+                item.get("criterion").unwrap_or(&value["outcome"]).as_str().unwrap_or_default().into()
+            }
+            _ => value.as_str().map_or(value.to_string(), str::to_owned),
+        };
+        Some(ComparisonLine { is_new, key: key.clone(), text })
+    })
+}

@@ -1,0 +1,113 @@
+//! What a person is shown of each criterion that waits for their review.
+
+use serde::Serialize;
+
+use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::types::contract::{Contract, Criterion, Milestone};
+use crate::jobs::run::rules::types::findings::LedgerEntry;
+use crate::jobs::run::rules::types::report::CriterionResult;
+use crate::jobs::run::rules::types::round::Round;
+use crate::jobs::run::rules::types::step::Step;
+use crate::model::edits::SavedWork;
+use crate::model::ids::{CriterionId, MilestoneId, RunId};
+use crate::model::proof_record::{Coverage, ProvingTest};
+use crate::model::receipt::{CheckOrigin, CheckResult};
+
+#[derive(Serialize)]
+pub struct ReviewSummary<'a> {
+    pub run_id: &'a RunId,
+    /// `None` if nothing waits.
+    pub token: Option<String>,
+    pub criteria: Vec<PendingCriterion<'a>>,
+    /// These are the whole run's, since nothing ties them to one criterion.
+    pub run_checks: Vec<&'a CheckResult>,
+    pub run_tests: Vec<&'a ProvingTest>,
+    pub diff_coverage: Option<&'a Coverage>,
+}
+
+#[derive(Serialize)]
+pub struct PendingCriterion<'a> {
+    #[serde(flatten)]
+    pub criterion: &'a Criterion,
+    pub milestone_ids: Vec<&'a MilestoneId>,
+    pub tester: Option<&'a CriterionResult>,
+    /// Those that its milestones plan.
+    pub checks: Vec<&'a CheckResult>,
+    pub named_tests: Vec<&'a ProvingTest>,
+    pub findings: Vec<&'a LedgerEntry>,
+    pub criterion_diffs: Vec<AttributedStep<'a>>,
+}
+
+/// A step of one of the criterion's milestones. It shows where to look, and proves nothing.
+#[derive(Clone, Serialize)]
+pub struct AttributedStep<'a> {
+    #[serde(flatten)]
+    pub step: &'a SavedWork,
+    pub files: Vec<String>,
+    /// Those that a step of another milestone changed too.
+    pub shared_files: Vec<String>,
+    /// `None` if Git no longer has it.
+    pub diff: Option<String>,
+}
+
+/// `read` gives a step's files, and its diff if that is wanted.
+pub fn of<'a>(
+    state: &'a RunState,
+    read: impl Fn(&SavedWork, bool) -> Option<(Vec<String>, String)>,
+) -> ReviewSummary<'a> {
+    let waits = state.step() == Step::HumanReview;
+    let (round, pending) = (state.round(), if waits { state.pending_human_reviews() } else { Vec::new() });
+    let checks = || round.replay.iter().filter(|_| waits).flat_map(|replay| &replay.checks);
+    let proof = round.proof.as_ref().filter(|_| waits);
+    let owners = |id| owners(state.contract(), id);
+    let is_shown = |step: &SavedWork| pending.iter().flat_map(owners).any(|milestone| milestone.id == step.milestone);
+    let steps: Vec<_> = state.steps.iter().filter(|_| waits).map(|step| (step, read(step, is_shown(step)))).collect();
+    let attributed = |(step, found): &(&'a SavedWork, Option<(Vec<String>, String)>)| {
+        let (files, diff) = found.clone().map_or((Vec::new(), None), |(files, diff)| (files, Some(diff)));
+        let others = steps.iter().filter(|(other, _)| other.milestone != step.milestone).flat_map(|(_, found)| found);
+        let is_shared = |file: &&String| others.clone().any(|(theirs, _)| theirs.contains(file));
+        AttributedStep { step, shared_files: files.iter().filter(is_shared).cloned().collect(), files, diff }
+    };
+    let row = |id| {
+        let (criterion, owners) = (state.contract()?.criterion(id)?, owners(id));
+        let own_steps = steps.iter().filter(|(step, _)| owners.iter().any(|milestone| milestone.id == step.milestone));
+        Some(PendingCriterion {
+            criterion,
+            milestone_ids: owners.iter().map(|milestone| &milestone.id).collect(),
+            tester: round.validation.as_ref().and_then(|validation| validation.report.result(id)),
+            checks: planned_checks(round, &owners),
+            named_tests: named_tests(state, round, criterion),
+            findings: state.ledger.open().filter(|entry| entry.criteria.contains(id)).collect(),
+            criterion_diffs: own_steps.map(attributed).collect(),
+        })
+    };
+    let criteria: Vec<_> = pending.iter().filter_map(row).collect();
+    let is_named = |test: &&ProvingTest| criteria.iter().any(|one| one.named_tests.contains(test));
+    ReviewSummary {
+        run_id: &state.start.run_id,
+        token: waits.then(|| state.review_token()),
+        run_checks: checks().filter(|check| check.origin != CheckOrigin::Plan).collect(),
+        run_tests: proof.iter().flat_map(|proof| &proof.tests).filter(|test| !is_named(test)).collect(),
+        diff_coverage: proof.map(|proof| &proof.diff_coverage).filter(|coverage| !coverage.tools.is_empty()),
+        criteria,
+    }
+}
+
+pub fn owners<'a>(contract: Option<&'a Contract>, id: &CriterionId) -> Vec<&'a Milestone> {
+    let milestones = contract.into_iter().flat_map(|contract| &contract.milestones);
+    milestones.filter(|milestone| milestone.criteria.contains(id)).collect()
+}
+
+/// The round's checks that these milestones plan.
+pub fn planned_checks<'a>(round: &'a Round, owners: &[&Milestone]) -> Vec<&'a CheckResult> {
+    let planned = || owners.iter().flat_map(|milestone| &milestone.validation_plan);
+    let checks = round.replay.iter().flat_map(|replay| &replay.checks);
+    checks.filter(|check| planned().any(|command| command.trim() == check.receipt.command)).collect()
+}
+
+/// The round's tests and guards that the plan or a Builder has named for a criterion.
+pub fn named_tests<'a>(state: &RunState, round: &'a Round, criterion: &Criterion) -> Vec<&'a ProvingTest> {
+    let names = || state.tests_of(criterion).iter().chain(&criterion.guards);
+    let tests = round.proof.iter().flat_map(|proof| &proof.tests);
+    tests.filter(|test| names().any(|name| test.name.contains(name.as_str()))).collect()
+}

@@ -1,0 +1,194 @@
+//! Where runs' time and money went, what stopped them, and what people decided.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::json;
+
+use super::activity::caller;
+use super::status;
+use crate::jobs::run::rules::state::{Attempt, RunState};
+use crate::jobs::run::rules::types::action::{Approval, RevisionRequest};
+use crate::jobs::run::rules::types::event::{AttemptOutcome, Event};
+use crate::jobs::run::rules::types::recovery::RecoverableFault;
+use crate::jobs::run::rules::types::step::Step;
+use crate::model::ids::{Role, RunId};
+use crate::model::spelling::spelled;
+
+/// How often each thing happened.
+pub type Tally = BTreeMap<String, usize>;
+
+/// Follows one journal after another.
+#[derive(Clone, Default, Serialize)]
+pub struct RunStats {
+    pub runs: usize,
+    /// How the runs stand now.
+    pub statuses: Tally,
+    pub roles: BTreeMap<Role, RoleStats>,
+    pub total: RoleStats,
+    /// Spent on set-ups, checks and proofs, while no agent was at work.
+    pub runner_seconds: f64,
+    pub stops: BTreeMap<&'static str, StopStats>,
+    /// What the runs got past by themselves.
+    pub recoveries: Tally,
+    pub decisions: Tally,
+    pub calls: Tally,
+    pub callers: Tally,
+    #[serde(skip)]
+    position: Position,
+}
+
+#[derive(Clone, Default, Serialize)]
+pub struct RoleStats {
+    pub attempts: usize,
+    pub repairs: usize,
+    pub outcomes: Tally,
+    pub seconds: f64,
+    /// A floor, while any attempt is unpriced. Null if none has a price.
+    pub cost_usd: Option<f64>,
+    /// The part of it that comes from the price table.
+    pub estimated_usd: f64,
+    pub unpriced_attempts: usize,
+    pub input_tokens: Option<u64>,
+    pub output_tokens: Option<u64>,
+}
+
+#[derive(Clone, Default, Serialize)]
+pub struct StopStats {
+    pub count: usize,
+    /// Until the run went on, or else until its last event.
+    pub waited_seconds: f64,
+    pub causes: Tally,
+    pub runs: BTreeSet<RunId>,
+}
+
+/// The run as the last event left it.
+#[derive(Clone, Default)]
+struct Position {
+    at: Timestamp,
+    is_driven: bool,
+    runner_is_at_work: bool,
+    stop: Option<&'static str>,
+    /// The time before the latest calls, for which the run may have had no supervisor.
+    lapse: f64,
+}
+
+impl RunStats {
+    pub fn started(&mut self, state: &RunState) {
+        self.position = Position { at: state.started_at, ..Position::default() };
+        self.called(&state.start.command);
+    }
+
+    /// `state` is the one that `event` led to.
+    pub fn record(&mut self, at: Timestamp, event: &Event, state: &RunState) {
+        let (member, event) = event.opened();
+        // A clock that was set back takes no time away.
+        let (mut seconds, mut lapse) = (at.duration_since(self.position.at).as_secs_f64().max(0.), self.position.lapse);
+        match event {
+            // A supervisor that died left no word of it. The next one finds the run still under way.
+            Event::Proceeded if self.position.is_driven => {
+                self.interrupted(state);
+                seconds += take(&mut lapse);
+            }
+            Event::Invoked { .. } if self.position.is_driven => lapse += take(&mut seconds),
+            _ if seconds > 0. => seconds += take(&mut lapse),
+            _ => {}
+        }
+        match self.position.stop {
+            Some(stop) => self.stops.entry(stop).or_default().waited_seconds += seconds,
+            None if self.position.runner_is_at_work => self.runner_seconds += seconds,
+            None => {}
+        }
+        match event {
+            Event::Invoked { command } => self.called(command),
+            Event::Paused(pause) if member.is_none() => {
+                let row = pause.row(state);
+                self.stopped(row.status, &row.cause, state);
+            }
+            Event::Moved(Step::Answers) => self.stopped("WAITING_FOR_USER", "Questions need answers.", state),
+            Event::Moved(Step::Approval) => self.stopped("WAITING_FOR_USER", "The plan needs approval.", state),
+            Event::Moved(Step::HumanReview) => self.stopped("WAITING_FOR_USER", "A criterion needs a review.", state),
+            Event::Recovered(RecoverableFault::Timeout { .. }) => count(&mut self.recoveries, "timeout"),
+            Event::Recovered(RecoverableFault::Capacity { .. }) => count(&mut self.recoveries, "capacity"),
+            Event::Recovered(RecoverableFault::Crash { .. }) => count(&mut self.recoveries, "restart"),
+            Event::Delayed { reason, .. } => count(&mut self.recoveries, &format!("{}_wait", spelled(reason))),
+            Event::Denied(_) => count(&mut self.recoveries, "boundary_refusal"),
+            _ => decision(event).iter().for_each(|decision| count(&mut self.decisions, decision)),
+        }
+        let is_idle = state.running().is_none() && state.step() != Step::Batch && state.lane().recovery.wait.is_none();
+        let stop = self.position.stop.filter(|_| !state.driven && !state.is_finished());
+        self.position =
+            Position { at, is_driven: state.driven, runner_is_at_work: state.driven && is_idle, stop, lapse };
+    }
+
+    pub fn finished(&mut self, state: &RunState, supervisor_alive: bool) {
+        let is_interrupted = state.driven && !supervisor_alive;
+        if is_interrupted {
+            self.interrupted(state);
+        }
+        self.runs += 1;
+        count(&mut self.statuses, if is_interrupted { "INTERRUPTED" } else { status::name(state) });
+        for attempt in state.attempts.iter().filter(|attempt| attempt.outcome != AttemptOutcome::Running) {
+            self.roles.entry(attempt.launch.role).or_default().add(attempt);
+            self.total.add(attempt);
+        }
+    }
+
+    fn interrupted(&mut self, state: &RunState) {
+        self.stopped("INTERRUPTED", "Its supervisor ended while work was under way.", state);
+    }
+
+    fn stopped(&mut self, status: &'static str, cause: &str, state: &RunState) {
+        let stop = self.stops.entry(status).or_default();
+        stop.count += 1;
+        stop.runs.insert(state.start.run_id.clone());
+        count(&mut stop.causes, cause.lines().next().unwrap_or_default());
+        self.position.stop = Some(status);
+    }
+
+    fn called(&mut self, command: &str) {
+        count(&mut self.calls, command.split(" -").next().unwrap_or_default());
+        count(&mut self.callers, caller(command));
+    }
+}
+
+/// What a person decided, if the event is that.
+fn decision(event: &Event) -> Option<String> {
+    let name = match event {
+        Event::Answered { .. } => "answer",
+        Event::Queued(RevisionRequest::Feedback(_), _) => "feedback",
+        Event::Responded(_) => "resolver_response",
+        Event::Resumed { .. } => "resume",
+        Event::Configured(_) => "settings_change",
+        Event::Moved(Step::Cancelled) => "cancel",
+        Event::Merged(_) => "merge",
+        Event::Approved { approval: Approval::Resume { .. }, .. } => return None,
+        Event::Approved { approval, by } => {
+            let policy = if by.is_none() { "_by_policy" } else { "" };
+            return Some(format!("{}{policy}", json!(approval)["kind"].as_str()?));
+        }
+        _ => return None,
+    };
+    Some(name.to_owned())
+}
+
+fn count(tally: &mut Tally, name: &str) {
+    *tally.entry(name.to_owned()).or_default() += 1;
+}
+
+impl RoleStats {
+    fn add(&mut self, Attempt { launch, outcome, spend, is_abandoned, .. }: &Attempt) {
+        let sum = |sum: Option<u64>, more: Option<u64>| sum.into_iter().chain(more).reduce(u64::saturating_add);
+        self.attempts += 1;
+        self.repairs += usize::from(launch.is_repair);
+        count(&mut self.outcomes, &spelled(if *is_abandoned { &AttemptOutcome::Abandoned } else { outcome }));
+        self.seconds += spend.seconds;
+        self.cost_usd = self.cost_usd.into_iter().chain(spend.usd()).reduce(|sum, more| sum + more);
+        self.estimated_usd += spend.estimated_usd.unwrap_or(0.);
+        self.unpriced_attempts += usize::from(spend.usd().is_none());
+        self.input_tokens = sum(self.input_tokens, spend.usage.input_tokens);
+        self.output_tokens = sum(self.output_tokens, spend.usage.output_tokens);
+    }
+}

@@ -1,0 +1,300 @@
+//! A run as `status --json` and `state.json` show it.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::analysis_report::Conclusion;
+use super::cost::Cost;
+use super::evidence::{self, LatestEvidence};
+use super::live_run_info::LiveRunInfo;
+use super::need::{self, Need};
+use crate::jobs::run::rules::state::checkpoint::MilestoneProgress;
+use crate::jobs::run::rules::state::{Approved, Attempt, RunState, proving};
+use crate::jobs::run::rules::types::batch_status::BatchStatus;
+use crate::jobs::run::rules::types::contract::Contract;
+use crate::jobs::run::rules::types::event::{AttemptOutcome, Spend};
+use crate::jobs::run::rules::types::findings::FindingLedger;
+use crate::jobs::run::rules::types::incident::Incident;
+use crate::jobs::run::rules::types::pause::Pause;
+use crate::jobs::run::rules::types::plan_revision::PlanDifference;
+use crate::jobs::run::rules::types::recovery::{RecoverableFault, SupervisedChild, Wait};
+use crate::jobs::run::rules::types::step::Step;
+use crate::jobs::run::rules::types::workflow::Workflow;
+use crate::model::clocks::ActiveStage;
+use crate::model::ids::{AttemptId, MilestoneId, Role, RunId};
+use crate::model::limits::{Budget, LimitExtension, LimitKind};
+use crate::model::sandbox::SandboxBackend;
+use crate::model::schema::Moment;
+use crate::model::settings::Engine;
+
+#[derive(Serialize, JsonSchema)]
+pub struct Status<'a> {
+    pub run_id: &'a RunId,
+    pub run_dir: &'a str,
+    pub project: &'a str,
+    pub workspace: &'a str,
+    pub branch: Option<String>,
+    pub package: Option<&'a str>,
+    pub request: &'a str,
+    pub workflow: Workflow,
+    /// Null unless it is complete and built nothing.
+    pub conclusion: Option<Conclusion>,
+    #[schemars(with = "Moment")]
+    pub started_at: Timestamp,
+    pub phase: &'static str,
+    pub status: &'static str,
+    pub stop_reason: Option<String>,
+    pub needs: Option<Need<'a>>,
+    pub supervisor_alive: bool,
+    pub completion_current: bool,
+    pub unproven: bool,
+    pub merged: bool,
+    /// The branch that it was merged into, or else the one that it began on. `HEAD` is a detached one.
+    pub merge_target: Option<&'a str>,
+    pub iteration: u32,
+    pub contract: Option<&'a Contract>,
+    /// From the plan that was last approved or shown, until the new one is approved.
+    pub plan_changes: Option<Vec<PlanDifference>>,
+    pub queued_revisions: usize,
+    pub milestones: Vec<MilestoneRow<'a>>,
+    pub milestone_checkpoint: MilestoneCheckpoint<'a>,
+    pub orchestration_batch: Option<BatchStatus>,
+    pub orchestration_history: &'a [BatchStatus],
+    /// Why the current milestone is built alone.
+    pub serial_reason: Option<&'a str>,
+    pub attempts: Vec<AttemptRow<'a>>,
+    /// By the name of each limit's flag.
+    #[schemars(with = "BTreeMap<String, Budget>")]
+    pub budgets: Value,
+    pub extensions: &'a [LimitExtension],
+    pub recoveries: Recoveries,
+    pub tool_containment: &'static str,
+    /// That of the latest attempt that had a sandbox.
+    pub tool_containment_backend: Option<&'a SandboxBackend>,
+    pub supervision: Vec<ChildRow>,
+    /// The first of `active_stages`.
+    pub active_stage: Option<&'a ActiveStage>,
+    pub active_stages: &'a [ActiveStage],
+    pub waiting: Option<&'a Wait>,
+    pub incidents: &'a [Incident],
+    pub cost: Cost,
+    pub findings: &'a FindingLedger,
+    pub approvals: &'a [Approved],
+    pub evidence: LatestEvidence<'a>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct ChildRow {
+    pub actor: SupervisedChild,
+    pub state: &'static str,
+    pub restarts: u32,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Recoveries {
+    pub used: u32,
+    pub ceiling: u64,
+    pub timeouts_in_a_row: u32,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct MilestoneRow<'a> {
+    pub id: &'a MilestoneId,
+    pub outcome: &'a str,
+    pub status: &'static str,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct MilestoneCheckpoint<'a> {
+    #[serde(flatten)]
+    pub standing: MilestoneProgress<'a>,
+    pub carry_forward: Vec<CarriedMilestone<'a>>,
+}
+
+/// What became of a milestone that an earlier plan accepted.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Carry")]
+pub struct CarriedMilestone<'a> {
+    pub milestone_id: &'a MilestoneId,
+    /// That plan's revision, if it is carried.
+    pub carried_from: Option<u32>,
+    /// Why it is validated again, if it is not.
+    pub reason: Option<&'a str>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct AttemptRow<'a> {
+    pub attempt_id: &'a AttemptId,
+    pub role: Role,
+    pub milestone_ids: &'a [MilestoneId],
+    pub outcome: AttemptOutcome,
+    pub error: Option<&'a str>,
+    pub repair: bool,
+    pub engine: Option<&'static str>,
+    pub model: Option<&'a str>,
+    pub effort: Option<&'a str>,
+    #[schemars(with = "Moment")]
+    pub started_at: Timestamp,
+    #[serde(flatten)]
+    pub spend: &'a Spend,
+}
+
+impl<'a> Status<'a> {
+    pub fn new(state: &'a RunState, around: &'a LiveRunInfo) -> Self {
+        let interrupted = state.driven && !around.supervisor_alive && !state.is_finished();
+        let stale = state.step() == Step::Complete && !around.completion_current;
+        let stop_reason = match &state.lane().pause {
+            Some(pause) => Some(pause.row(state).cause),
+            None if interrupted => Some("Its supervisor ended while work was under way.".to_owned()),
+            None => stale.then(|| "The source or its evidence changed after completion.".to_owned()),
+        };
+        Status {
+            run_id: &state.start.run_id,
+            run_dir: &around.run_dir,
+            project: &around.project,
+            workspace: &around.workspace,
+            branch: state.start.workspace().branch().filter(|_| !around.lacks_a_branch),
+            package: state.settings.package.as_deref(),
+            request: &state.start.request,
+            workflow: state.start.workflow,
+            conclusion: Conclusion::of(state),
+            started_at: state.started_at,
+            phase: phase(state),
+            status: if interrupted { "INTERRUPTED" } else { name(state) },
+            stop_reason,
+            needs: need::of(state, around),
+            supervisor_alive: around.supervisor_alive,
+            completion_current: around.completion_current,
+            unproven: state.step() == Step::Complete && !state.is_analysing() && proving::is_unproven(state),
+            merged: state.merged,
+            merge_target: state.merged_into.as_deref().or(state.start.checked_out.as_deref()),
+            iteration: state.iteration,
+            contract: state.planning.contract.as_ref(),
+            plan_changes: state.planning.changes(),
+            queued_revisions: state.queued.len(),
+            milestones: milestones(state),
+            milestone_checkpoint: MilestoneCheckpoint { standing: state.standing(), carry_forward: carries(state) },
+            orchestration_batch: state.batch.as_ref().map(|batch| batch.record(batch_status(state), state)),
+            orchestration_history: &state.past_batches,
+            serial_reason: state.execution.why_serial.as_deref(),
+            attempts: state.attempts.iter().map(AttemptRow::of).collect(),
+            budgets: LimitKind::ALL.into_iter().map(|bound| (bound.terms().flag, json!(state.budget(bound)))).collect(),
+            extensions: &state.extensions,
+            recoveries: Recoveries {
+                used: state.recoveries.used,
+                ceiling: state.budget(LimitKind::Recoveries).limit.unwrap_or(0.) as u64,
+                timeouts_in_a_row: state.lane().recovery.timeouts_in_a_row,
+            },
+            tool_containment: if state.is_uncontained { "uncontained_user_accepted" } else { "contained" },
+            tool_containment_backend: state.attempts.iter().rev().find_map(|one| one.spend.tool_containment.as_ref()),
+            supervision: tree(state, around),
+            active_stage: around.active_stages.first(),
+            active_stages: &around.active_stages,
+            waiting: state.lane().recovery.wait.as_ref(),
+            incidents: &state.incidents,
+            cost: Cost::of(state),
+            findings: &state.ledger,
+            approvals: &state.approvals,
+            evidence: evidence::latest(state),
+        }
+    }
+}
+
+pub fn phase(state: &RunState) -> &'static str {
+    match state.step() {
+        _ if state.pause().is_some() => "PAUSED_OR_BLOCKED",
+        Step::Cancelled => "PAUSED_OR_BLOCKED",
+        Step::Complete => "COMPLETE",
+        Step::Approval => "AWAITING_GOAL_APPROVAL",
+        _ if !state.planning.approved => "DISCOVERING",
+        Step::Answers | Step::HumanReview => "WAITING_FOR_USER",
+        _ if state.driven => "EXECUTING",
+        _ => "READY_TO_EXECUTE",
+    }
+}
+
+/// The status as the journal alone has it.
+pub fn name(state: &RunState) -> &'static str {
+    match (&state.lane().pause, state.step()) {
+        (Some(pause), _) => pause.row(state).status,
+        (_, Step::Complete) => "COMPLETE",
+        (_, Step::Cancelled) => "CANCELLED",
+        _ if state.driven => "RUNNING",
+        _ => "WAITING_FOR_USER",
+    }
+}
+
+fn tree(state: &RunState, around: &LiveRunInfo) -> Vec<ChildRow> {
+    let is_up = state.driven && around.supervisor_alive;
+    let busy: Vec<_> = state.work_due().iter().map(|work| state.child_for(work)).collect();
+    let failed = match &state.lane().pause {
+        Some(Pause::Unrecovered(RecoverableFault::Crash { child, .. })) => Some(*child),
+        _ => None,
+    };
+    let row = |child| ChildRow {
+        actor: child,
+        state: match child {
+            _ if failed == Some(child) => "failed",
+            _ if !is_up => "stopped",
+            SupervisedChild::Orchestrator | SupervisedChild::Watchdog => "running",
+            _ if busy.contains(&child) => "running",
+            _ => "idle",
+        },
+        restarts: state.recoveries.restarts.get(&child).copied().unwrap_or(0),
+    };
+    SupervisedChild::ALL.map(row).into()
+}
+
+fn milestones(state: &RunState) -> Vec<MilestoneRow<'_>> {
+    let all = state.contract().into_iter().flat_map(|contract| &contract.milestones);
+    all.map(|milestone| MilestoneRow {
+        id: &milestone.id,
+        outcome: &milestone.outcome,
+        status: match &milestone.id {
+            id if state.execution.accepted.contains(id) => "accepted",
+            id if state.is_current(id) => "current",
+            _ => "pending",
+        },
+    })
+    .collect()
+}
+
+fn carries(state: &RunState) -> Vec<CarriedMilestone<'_>> {
+    let carried = state.execution.carried.iter().map(|(id, checkpoint)| (id, Some(checkpoint.revision), None));
+    let others = state.execution.to_revalidate.iter().map(|(id, why)| (id, None, Some(why.as_str())));
+    carried
+        .chain(others)
+        .map(|(milestone_id, carried_from, reason)| CarriedMilestone { milestone_id, carried_from, reason })
+        .collect()
+}
+
+fn batch_status(state: &RunState) -> &'static str {
+    match state.step() {
+        Step::Cancelled => "CANCELLED",
+        _ if state.pause().is_some() => "PAUSED",
+        Step::Batch => "BUILDING",
+        _ => "INTEGRATING",
+    }
+}
+
+impl<'a> AttemptRow<'a> {
+    pub fn of(attempt: &'a Attempt) -> Self {
+        AttemptRow {
+            attempt_id: &attempt.launch.id,
+            role: attempt.launch.role,
+            milestone_ids: &attempt.milestones,
+            outcome: if attempt.is_abandoned { AttemptOutcome::Abandoned } else { attempt.outcome },
+            error: attempt.error.as_deref(),
+            repair: attempt.launch.is_repair,
+            engine: attempt.launch.route.engine.as_ref().map(Engine::name),
+            model: attempt.launch.route.model.as_deref(),
+            effort: attempt.launch.route.effort.as_deref(),
+            started_at: attempt.started_at,
+            spend: &attempt.spend,
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! What a workflow finds out before any plan, or in place of one: a reproduction, a review, an answer or a design.
+//! Doc comments on the reports' fields reach the agents, in their schemas.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::report::Severity;
+use crate::model::answer;
+use crate::model::ids::{Revision, Role};
+use crate::model::proof_record::TestId;
+use crate::model::receipt::Log;
+
+/// Of a report's citations, findings and tests together.
+const MAX_ITEMS: usize = 200;
+
+#[derive(Clone, Debug, Default)]
+pub struct AnalysisState {
+    /// The Reproducer's own tree, as it left it.
+    pub draft: Option<Revision>,
+    pub statement: Option<AnalysisStatement>,
+    /// The runner's tries of a reproduction, since a person last gave the Reproducer something new.
+    pub reproduction_tries: Vec<ReproductionResult>,
+    /// The one that held, once its tests are in the source.
+    pub reproduction: Option<ReproductionResult>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Citation {
+    /// Relative to the repository.
+    pub file: String,
+    /// From 1.
+    pub line: usize,
+    /// Code that begins on that line, word for word. It may go on over the next lines.
+    pub quote: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Comment")]
+pub struct ReviewComment {
+    pub severity: Severity,
+    /// What is wrong, what it leads to, and how to mend it.
+    pub finding: String,
+    /// True if the change should not be merged until this is mended.
+    pub blocking: bool,
+    #[serde(flatten)]
+    pub at: Citation,
+    /// True if the change removes that line, so that file and line are those of base_commit.
+    #[serde(default)]
+    pub removed: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Reproduction {
+    status: Reproduced,
+    /// What you saw go wrong, and why. For NOT_REPRODUCED, what you tried and what happened instead.
+    summary: String,
+    /// The tests that fail because of the bug, by the test runner's own names.
+    #[serde(default)]
+    tests: Vec<String>,
+    /// The lines of the product that are at fault, if you have found them.
+    #[serde(default)]
+    cause: Vec<Citation>,
+}
+
+#[derive(Deserialize, JsonSchema, PartialEq)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+enum Reproduced {
+    Reproduced,
+    NotReproduced,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(rename = "Critique")]
+pub struct CodeReview {
+    /// What the change does, and your judgement of it.
+    summary: String,
+    #[serde(default)]
+    findings: Vec<ReviewComment>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(rename = "Essay")]
+pub struct AnalysisText {
+    /// In Markdown. Refer to code as path:line.
+    text: String,
+    /// The code that each of your statements about the project rests on.
+    #[serde(default)]
+    citations: Vec<Citation>,
+}
+
+/// Any of those three reports.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Statement")]
+pub struct AnalysisStatement {
+    pub text: String,
+    pub citations: Vec<Citation>,
+    pub findings: Vec<ReviewComment>,
+    /// Those that are said to fail. `None` if no failure is claimed.
+    pub failing_tests: Option<Vec<String>>,
+}
+
+/// What the runner saw when it ran a Reproducer's tests on the untouched product.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Sighting")]
+pub struct ReproductionResult {
+    /// The source with those tests, and no other change.
+    pub source: Revision,
+    pub test_files: Vec<String>,
+    /// Files of the product that were given tests within them.
+    pub mixed_files: Vec<String>,
+    /// The Reproducer's changes to the product, which were left out.
+    pub dropped: Vec<String>,
+    /// What failed every time.
+    pub failures: Vec<Symptom>,
+    /// Why this is no reproduction. Empty if it is one.
+    pub objections: Vec<String>,
+    pub logs: Vec<Log>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Symptom {
+    /// The test's name, or else the suite's command.
+    pub name: String,
+    /// Null for a suite that does not name its tests.
+    pub test: Option<TestId>,
+    pub output: String,
+}
+
+impl AnalysisStatement {
+    /// `None` for a role that studies nothing. The error is written for the agent that will repair the report.
+    pub fn read(role: Role, answer: &str, binding: &str) -> Option<Result<AnalysisStatement, String>> {
+        let blank = AnalysisStatement::default();
+        let statement = match role {
+            Role::Reproducer => answer::read(answer, binding).map(|Reproduction { status, summary, tests, cause }| {
+                let failing_tests = (status == Reproduced::Reproduced).then_some(tests);
+                AnalysisStatement { text: summary, citations: cause, failing_tests, ..blank }
+            }),
+            Role::CodeReviewer => answer::read(answer, binding)
+                .map(|CodeReview { summary, findings }| AnalysisStatement { text: summary, findings, ..blank }),
+            Role::Analyst => answer::read(answer, binding).map(|AnalysisText { text, citations }| AnalysisStatement {
+                text,
+                citations,
+                ..blank
+            }),
+            _ => return None,
+        };
+        Some(statement.and_then(AnalysisStatement::well_formed))
+    }
+
+    fn well_formed(self) -> Result<AnalysisStatement, String> {
+        if self.texts().any(|text| text.trim().is_empty()) {
+            return Err("the report's text, or a finding's, is empty".to_owned());
+        }
+        if self.citations.len() + self.findings.len() + self.failing_tests.iter().flatten().count() > MAX_ITEMS {
+            return Err(format!("a report may list at most {MAX_ITEMS} things; keep those that matter most"));
+        }
+        Ok(self)
+    }
+
+    pub fn texts(&self) -> impl Iterator<Item = &String> {
+        [&self.text].into_iter().chain(self.findings.iter().map(|comment| &comment.finding))
+    }
+}
+
+impl fmt::Display for Citation {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
+impl ReproductionResult {
+    pub fn holds(&self) -> bool {
+        self.objections.is_empty()
+    }
+
+    pub fn files(&self) -> Vec<String> {
+        [&self.test_files[..], &self.mixed_files].concat()
+    }
+
+    pub fn tests(&self) -> impl Iterator<Item = &TestId> {
+        self.failures.iter().flat_map(|symptom| &symptom.test)
+    }
+}

@@ -1,0 +1,329 @@
+//! What the journal holds. These types are the stored format.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::action::{Approval, RevisionRequest};
+use super::analysis::{AnalysisStatement, ReproductionResult};
+use super::completion::Completion;
+use super::contract::Contract;
+use super::findings::{FindingList, FindingMove};
+use super::incident::FailedRound;
+use super::package_scope::PackageScopeCheck;
+use super::pause::{Pause, PauseTiming};
+use super::person_request::PersonResponse;
+use super::plan_revision::CarriedWork;
+use super::proof_part::ProofPartResult;
+use super::recovery::{Delay, RecoverableFault};
+use super::report::{BuildReport, CompletionReview, Diagnosis, PlanReview, Question, TaskKind, TestReport};
+use super::step::Step;
+use super::workflow::Workflow;
+use crate::model::attempt::ToolRun;
+use crate::model::edits::{CombinedWork, FileChange, ScopeViolation};
+use crate::model::ids::{AttemptId, CommitId, FindingId, MilestoneId, Revision, Role, RunId};
+use crate::model::limits::LimitExtension;
+use crate::model::person::Person;
+use crate::model::receipt::{CheckResult, Receipt};
+use crate::model::sandbox::{Denial, SandboxBackend};
+use crate::model::settings::{EngineFingerprint, Route, Settings};
+use crate::model::usage::Usage;
+use crate::model::workspace::WorkspaceConfig;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Start {
+    pub run_id: RunId,
+    pub request: String,
+    /// The subcommand and the names of its options.
+    pub command: String,
+    /// The user's `HEAD`. It is also the base's commit, unless the checkout was dirty.
+    pub head: CommitId,
+    /// The branch that was checked out, or `HEAD` for none. Release 0.1.0 did not record it.
+    #[serde(default)]
+    pub checked_out: Option<String>,
+    pub base: Revision,
+    pub in_place: bool,
+    /// The folder outside the checkout that holds the project's worktrees and scratch copies.
+    pub home: String,
+    pub settings: Settings,
+    /// Who let it start with no sandbox. That is part of the start, so that no crash can come between the two.
+    #[serde(default)]
+    pub uncontained_by: Option<Person>,
+    #[serde(default)]
+    pub workflow: Workflow,
+    /// What the change under review was made to. The run's own `base` is then the changed code.
+    #[serde(default)]
+    pub against: Option<Revision>,
+    /// The URL of the issue that the request was taken from.
+    #[serde(default)]
+    pub issue: Option<String>,
+}
+
+impl Start {
+    pub fn workspace(&self) -> WorkspaceConfig {
+        WorkspaceConfig {
+            id: self.run_id.clone(),
+            home: self.home.clone(),
+            head: self.head.clone(),
+            checked_out: self.checked_out.clone(),
+            base: self.base.clone(),
+            in_place: self.in_place,
+            has_a_branch: !self.in_place && self.workflow.builds(),
+            package: self.settings.package.clone(),
+        }
+    }
+
+    /// Where the change that the run is about begins, whoever makes it.
+    pub fn origin(&self) -> &Revision {
+        self.against.as_ref().unwrap_or(&self.base)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    Invoked {
+        command: String,
+    },
+    Configured(Box<Settings>),
+    Proceeded,
+    Inspected,
+    /// Whether the source stays within the run's package.
+    #[serde(rename = "looked")]
+    PackageChecked(PackageScopeCheck),
+    Moved(Step),
+    PauseAsked(PauseTiming),
+    Paused(Pause),
+    /// The Resolver asks a person about the pause.
+    Published,
+    Responded(PersonResponse),
+    Released,
+    /// It goes on record as an approval once the run has really gone on.
+    Resumed {
+        pause: String,
+        by: Person,
+    },
+    /// A launch failed on these, and is tried again without them.
+    Denied(Vec<Denial>),
+    #[serde(rename = "set_back")]
+    FaultOccurred(RecoverableFault),
+    Recovered(RecoverableFault),
+    /// A member goes on after an overload that a sibling has already been charged for.
+    SharedRecovery(RecoverableFault),
+    Delayed {
+        reason: Delay,
+        seconds: f64,
+    },
+    Waited,
+    Extended(LimitExtension),
+    #[serde(rename = "climbed")]
+    Escalated {
+        role: Role,
+        route: Route,
+    },
+    #[serde(rename = "identified")]
+    EngineIdentified {
+        engine: String,
+        transport: EngineFingerprint,
+    },
+    Preflighted(Option<Receipt>),
+    AttemptStarted(AttemptLaunch),
+    /// The attempt that was started was never launched.
+    AttemptWithdrawn,
+    AttemptEnded {
+        id: AttemptId,
+        outcome: AttemptOutcome,
+        spend: Spend,
+    },
+    ReportRejected(Rejection),
+    #[serde(rename = "trespassed")]
+    ScopeViolated(ScopeViolation),
+    /// The Reproducer's own tree, as it left it.
+    #[serde(rename = "sketched")]
+    ReproDrafted(Revision),
+    #[serde(rename = "stated")]
+    AnalysisReported(AnalysisStatement),
+    #[serde(rename = "sighted")]
+    ReproductionTried(Box<ReproductionResult>),
+    /// The tests of the last sighting are in the source.
+    Reproduced,
+    Asked(Vec<Question>),
+    Answered {
+        id: String,
+        answer: String,
+    },
+    FeedbackGiven(String),
+    /// It waits for the next boundary.
+    Queued(RevisionRequest, Person),
+    Dequeued,
+    /// A person wrote the draft that follows.
+    Written(Contract),
+    Drafted(Contract),
+    PlanReviewed(PlanReview),
+    /// `by` is `None` for an approval by policy.
+    Approved {
+        approval: Approval,
+        by: Option<Person>,
+    },
+    Rescoped(Vec<FindingMove>),
+    Inherited(CarriedWork),
+    /// The milestones that are still carried are unchanged in the source as it is now.
+    Surveyed,
+    Carried(MilestoneId),
+    /// It no longer counts as accepted. With a reason it is validated again, and without one it is built again.
+    Revoked {
+        milestone: MilestoneId,
+        why: Option<String>,
+    },
+    /// Why the next task has no others beside it.
+    Serial(Option<String>),
+    Assigned(Task),
+    /// These are built at once. The task that was just assigned is the first of them.
+    Batched(Vec<Task>),
+    /// What happened to one member of the batch.
+    Member {
+        milestone: MilestoneId,
+        event: Box<Event>,
+    },
+    Deferred {
+        milestone: MilestoneId,
+        route: Option<Route>,
+    },
+    Combined(CombinedWork),
+    Landed,
+    /// The plan is being revised, so the batch will not be integrated.
+    Archived,
+    /// `changes` lead from the previous source.
+    Edited {
+        source: Revision,
+        changes: Vec<FileChange>,
+    },
+    /// Someone other than a Builder changed the source.
+    Adopted(Revision),
+    Built(BuildReport),
+    Validated(Validation),
+    Checked(CheckResult),
+    /// The checks since the last validation or resume make a whole replay.
+    Replayed,
+    Proved(ProofPartResult),
+    Reviewed(CompletionReview),
+    Listed(FindingList),
+    /// The reviewer asked to go on, and the evidence did not allow it.
+    Overruled(Vec<String>),
+    /// Why the task that was just assigned is needed.
+    Failed(FailedRound),
+    Blocked {
+        role: Role,
+        why: String,
+    },
+    Diagnosed(Diagnosis),
+    MilestoneAccepted(MilestoneId),
+    Completed(Completion),
+    /// The branch that the merge which follows was made into.
+    Targeted(String),
+    Merged(Option<CommitId>),
+}
+
+impl Event {
+    /// The member that it is about, if any, and the event itself.
+    pub fn opened(&self) -> (Option<&MilestoneId>, &Event) {
+        match self {
+            Event::Member { milestone, event } => (Some(milestone), event),
+            _ => (None, self),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AttemptLaunch {
+    pub id: AttemptId,
+    pub role: Role,
+    pub route: Route,
+    /// Names the contract, task and source that the attempt is about. Its report must echo it.
+    pub binding: String,
+    /// It only mends an earlier attempt's report.
+    pub is_repair: bool,
+    /// Its milestone, if it is a parallel Builder's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub member: Option<MilestoneId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum AttemptOutcome {
+    Running,
+    Accepted,
+    Rejected,
+    Failed,
+    TimedOut,
+    Interrupted,
+    Abandoned,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Spend {
+    #[serde(flatten)]
+    pub usage: Usage,
+    /// Its tokens at the price table's rates, where the engine reported no cost.
+    pub estimated_usd: Option<f64>,
+    pub model_used: Option<String>,
+    pub seconds: f64,
+    pub exit_code: Option<i32>,
+    /// `None` if it had no sandbox.
+    pub tool_containment: Option<SandboxBackend>,
+    pub output_sha256: Option<String>,
+    /// It ran a tool, and then ended with neither a report nor a price.
+    #[serde(default)]
+    pub is_unpriced_work: bool,
+}
+
+impl Spend {
+    pub fn usd(&self) -> Option<f64> {
+        self.usage.cost_usd.or(self.estimated_usd)
+    }
+
+    pub fn is_known(&self) -> bool {
+        self.usd().is_some() || self.usage.input_tokens.and(self.usage.output_tokens).is_some()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rejection {
+    pub attempt: AttemptId,
+    /// `None` if it is empty or too large to be repaired.
+    pub report: Option<String>,
+    pub error: String,
+    /// What the agent ran and edited, which a repair cannot add to.
+    #[serde(rename = "witnessed")]
+    pub observed: ObservedActivity,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ObservedActivity {
+    pub tools: Vec<ToolRun>,
+    /// Tracked files that it changed in its scratch copy.
+    pub edited: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Task {
+    pub kind: TaskKind,
+    pub milestone: MilestoneId,
+    pub requirements: Vec<String>,
+    pub findings: Vec<FindingId>,
+}
+
+impl Task {
+    /// Who begins it.
+    pub fn role(&self) -> Role {
+        if self.kind == TaskKind::Build { Role::Builder } else { Role::Tester }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Validation {
+    pub attempt: AttemptId,
+    pub source: Revision,
+    pub report: TestReport,
+    #[serde(rename = "witnessed")]
+    pub observed: ObservedActivity,
+}

@@ -1,0 +1,125 @@
+//! Everything that reaches the rules from outside, and the work that they ask for in return.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::action::Action;
+use super::analysis::ReproductionResult;
+use super::pause::{Pause, PauseTiming};
+use super::proof_part::{ProofPart, ProofPartResult};
+use super::recovery::SupervisedChild;
+use crate::model::attempt::{AttemptEnding, ToolRun};
+use crate::model::edits::{CombinedWork, Edits, FileChange, Overlap};
+use crate::model::ids::{AttemptId, CommitId, MilestoneId, Revision};
+use crate::model::person::Person;
+use crate::model::proof_record::ProofRecord;
+use crate::model::receipt::{CheckResult, Receipt};
+use crate::model::sandbox::{Denial, SandboxBackend};
+use crate::model::settings::EngineFingerprint;
+use crate::model::usage::Usage;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Work {
+    /// See whether the source and the evidence are still as the journal has them.
+    Inspect,
+    /// See that the project's suite can run.
+    Preflight,
+    /// Run this attempt, or recover it if it was launched before.
+    Attempt(AttemptId),
+    /// See whether a Reproducer's tests fail.
+    Reproduce,
+    /// Prove the change that is under review.
+    Verify,
+    /// Execute this one of the checks that are due.
+    Check(usize),
+    Prove(ProofPart),
+    /// Let the state's delay pass.
+    Wait,
+    /// See what the choice of the next milestones rests on.
+    Survey,
+    /// An attempt or a wait of one parallel Builder's.
+    Member(MilestoneId, Box<Work>),
+    /// Make commits of the batch's patches.
+    Combine,
+    /// Move the run's tree and branch to those commits, or to that of a reproduction.
+    Land,
+}
+
+#[derive(Clone, Debug)]
+pub enum Input {
+    Act(Action, Person),
+    /// A supervisor takes the run on.
+    Proceed,
+    Inspected(Inspection),
+    /// The suite's run on the untouched source, if the project has a suite.
+    Preflighted(Option<Receipt>),
+    Attempted(Box<AttemptResult>),
+    /// The attempt that was due has not been launched and will not be, for this reason if there is one.
+    Withdrawn(Option<Pause>),
+    ReproductionTried(Box<ReproductionResult>),
+    Verified(Box<ProofRecord>),
+    Checked(CheckResult),
+    Proved(ProofPartResult),
+    Waited,
+    Surveyed(MilestoneSurvey),
+    Member(MilestoneId, Box<Input>),
+    /// A member's attempt was not launched, since a person has edited this tree of its own.
+    Edited {
+        tree: String,
+        source: Revision,
+    },
+    Combined {
+        /// The trees that a person has edited since the batch began.
+        edited: Vec<String>,
+        outcome: Result<CombinedWork, Vec<Overlap>>,
+    },
+    Landed,
+    Crashed(SupervisedChild, String),
+    PauseAsked(PauseTiming),
+    /// The runner could not do its own work.
+    Halted(Pause),
+    Merged {
+        target: Option<String>,
+        commit: Option<CommitId>,
+    },
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct MilestoneSurvey {
+    pub links: SymlinkTargets,
+    /// The carried milestones that cannot be shown to be as they were accepted, each with the reason.
+    pub drifted: BTreeMap<MilestoneId, String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Inspection {
+    pub source: Revision,
+    /// Logs that no longer match their receipts.
+    pub damaged: Vec<String>,
+    /// From the run's base to `source`.
+    pub changes: Vec<FileChange>,
+    /// What Builders made that the project ignores, and so is in no commit.
+    pub left_out: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct AttemptResult {
+    pub id: AttemptId,
+    pub ending: AttemptEnding,
+    pub usage: Usage,
+    pub model: Option<String>,
+    pub transport: Option<EngineFingerprint>,
+    pub backend: Option<SandboxBackend>,
+    /// What its sandbox refused that may be why it failed.
+    pub denials: Vec<Denial>,
+    pub output_sha256: Option<String>,
+    pub duration: Duration,
+    pub exit_code: Option<i32>,
+    pub tools: Vec<ToolRun>,
+    pub edits: Edits,
+    /// What the shell has against a drafted plan's commands, and the source against a report's citations.
+    pub faults: Vec<String>,
+}
+
+/// The target of each symbolic link in the source, by its path.
+pub type SymlinkTargets = BTreeMap<String, String>;

@@ -1,0 +1,179 @@
+//! Every way in which a run can stop short.
+
+use serde::{Deserialize, Serialize};
+
+use super::incident::FailedRound;
+use super::recovery::RecoverableFault;
+use super::report::Diagnosis;
+use crate::model::attempt::AttemptStop;
+use crate::model::edits::{Overlap, ScopeViolation};
+use crate::model::fault::{Fault, FaultKind};
+use crate::model::ids::{AttemptId, FindingId, MilestoneId, Role};
+use crate::model::limits::LimitKind;
+use crate::model::receipt::Receipt;
+use crate::model::sandbox::Denial;
+use crate::model::settings::EngineFingerprint;
+use crate::model::usage::EngineError;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Pause {
+    Requested(PauseTiming),
+    Budget(LimitKind),
+    /// There is a cap on cost, and this attempt has no price.
+    Unpriced(AttemptId),
+    SetupFailed(Box<Receipt>),
+    SuiteCannotRun {
+        receipt: Box<Receipt>,
+        why: String,
+    },
+    /// With no sandbox, the tests would import this path instead of the run's copy.
+    ForeignImport(String),
+    /// The tests would import a copy of this folder that was installed before the work began.
+    InstalledCopy(String),
+    /// How a Builder in the checkout could steer the runner's own Git.
+    UnsafeInPlace(String),
+    InvalidReport {
+        role: Role,
+        error: String,
+    },
+    RepairInput {
+        role: Role,
+        error: String,
+    },
+    #[serde(rename = "trespass")]
+    ScopeViolation(ScopeViolation),
+    PathRequest {
+        paths: Vec<String>,
+        why: String,
+    },
+    Engine {
+        role: Role,
+        error: EngineError,
+    },
+    NoReport {
+        role: Role,
+        detail: String,
+    },
+    /// The run may not recover from it by itself.
+    #[serde(rename = "setback")]
+    Unrecovered(RecoverableFault),
+    RepeatedReport {
+        attempt: AttemptId,
+        error: String,
+    },
+    #[serde(rename = "transport")]
+    EngineChanged {
+        engine: String,
+        was: EngineFingerprint,
+        now: EngineFingerprint,
+    },
+    /// What became of this attempt cannot be shown.
+    Uncertain {
+        attempt: AttemptId,
+        why: String,
+    },
+    Incident(FailedRound),
+    Consult(Diagnosis),
+    /// A person edited the source that a repair was planned on.
+    StaleHandoff,
+    /// A parallel Builder has stopped so, and its siblings have gone as far as they can.
+    Member {
+        milestone: MilestoneId,
+        pause: Box<Pause>,
+    },
+    /// What a parallel Builder says stands in its way.
+    Blocked(String),
+    /// A person edited these trees in the middle of a batch.
+    StaleBaseline(Vec<String>),
+    Overlap(Vec<Overlap>),
+    /// Blocking findings about criteria that the plan no longer has.
+    Stranded(Vec<FindingId>),
+    /// The source differs from the base in these paths outside the package, and no Builder can put them back.
+    LeftPackage {
+        package: String,
+        paths: Vec<String>,
+    },
+    /// Why no sandbox can be made, or how it failed its probe.
+    #[serde(rename = "containment")]
+    Sandbox(String),
+    /// Why the farm cannot take checks.
+    Farm(String),
+    Denied {
+        denials: Vec<Denial>,
+        /// What failed on them, and what it said.
+        failure: String,
+    },
+    DiskFull {
+        path: String,
+        free_mib: u64,
+    },
+    Stale(Vec<String>),
+    Fault(String),
+}
+
+impl From<Fault> for Pause {
+    fn from(fault: Fault) -> Pause {
+        match fault.kind {
+            FaultKind::SetupFailed(receipt) => Pause::SetupFailed(receipt),
+            FaultKind::SuiteCannotRun { receipt, why } => Pause::SuiteCannotRun { receipt, why },
+            FaultKind::ForeignImport { path } => Pause::ForeignImport(path),
+            FaultKind::InstalledCopy { path } => Pause::InstalledCopy(path),
+            FaultKind::UnsafeInPlace { how } => Pause::UnsafeInPlace(how),
+            FaultKind::Sandbox { why } => Pause::Sandbox(why),
+            FaultKind::Denied { denials, failure } => Pause::Denied { denials, failure },
+            FaultKind::Farm => Pause::Farm(fault.message),
+            FaultKind::DiskFull { path, free_mib } => Pause::DiskFull { path, free_mib },
+            FaultKind::Other => Pause::Fault(fault.message),
+        }
+    }
+}
+
+impl Pause {
+    /// The pause for an attempt of `role` that was stopped in this way.
+    pub fn of_a_stopped_attempt(role: Role, stop: AttemptStop) -> Pause {
+        match stop {
+            AttemptStop::NoReport(detail) => Pause::NoReport { role, detail },
+            AttemptStop::OverCostCap => Pause::Budget(LimitKind::Cost),
+            AttemptStop::Sandbox(why) => Pause::Sandbox(why),
+        }
+    }
+
+    /// Whether it is a Builder's own failure, rather than something that would stop any launch.
+    pub fn is_a_failure(&self) -> bool {
+        use Pause::*;
+        !matches!(
+            self,
+            Budget(_)
+                | Unpriced(_)
+                | StaleBaseline(_)
+                | SetupFailed(_)
+                | EngineChanged { .. }
+                | Uncertain { .. }
+                | Sandbox(_)
+                | Farm(_)
+                | DiskFull { .. }
+                | Fault(_)
+        )
+    }
+
+    /// Whether the stage starts afresh once it is released.
+    pub fn ends_repairs(&self) -> bool {
+        matches!(self, Pause::InvalidReport { .. } | Pause::RepairInput { .. } | Pause::RepeatedReport { .. })
+    }
+}
+
+/// When a run that a person wants paused is to stop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PauseTiming {
+    AfterStage,
+    AtBoundary,
+    /// At a boundary, and for as long as the run's folder holds [`PauseTiming::FILE`].
+    ByFile,
+    Now,
+}
+
+impl PauseTiming {
+    pub const FILE: &str = "pause-requested";
+}

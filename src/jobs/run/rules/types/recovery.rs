@@ -1,0 +1,135 @@
+//! The faults that a run recovers from by itself, and its one count of them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::model::clocks::Timeout;
+use crate::model::ids::Role;
+use crate::model::sandbox::Denial;
+use crate::model::schema::Moment;
+use crate::model::usage::EngineError;
+
+/// The children of the supervision tree's root.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(rename = "Child")]
+pub enum SupervisedChild {
+    Orchestrator,
+    Watchdog,
+    Resolver,
+    Stages,
+    Proof,
+}
+
+impl SupervisedChild {
+    pub const ALL: [SupervisedChild; 5] = [
+        SupervisedChild::Orchestrator,
+        SupervisedChild::Watchdog,
+        SupervisedChild::Resolver,
+        SupervisedChild::Stages,
+        SupervisedChild::Proof,
+    ];
+}
+
+/// Something that takes one automatic recovery.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RecoverableFault {
+    Timeout { role: Role, stall: Timeout },
+    Capacity { role: Role, error: EngineError },
+    Crash { child: SupervisedChild, error: String },
+}
+
+/// A delay before the next launch.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Wait {
+    #[schemars(with = "Moment")]
+    pub since: Timestamp,
+    pub seconds: f64,
+    pub reason: Delay,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Delay {
+    RateLimit,
+    Backoff,
+}
+
+impl Wait {
+    /// A clock that was set back cannot make it longer than it was.
+    pub fn seconds_left(&self, now: Timestamp) -> f64 {
+        (self.seconds - now.duration_since(self.since).as_secs_f64()).clamp(0., self.seconds)
+    }
+}
+
+/// The recoveries of the whole run, which all count against one ceiling.
+#[derive(Clone, Debug, Default)]
+pub struct RecoveryCount {
+    /// Never reset. Only a person's grant makes more room.
+    pub used: u32,
+    pub granted: u32,
+    pub restarts: BTreeMap<SupervisedChild, u32>,
+}
+
+/// What one lane is recovering from.
+#[derive(Clone, Debug, Default)]
+pub struct Recovery {
+    /// How often its engine was overloaded and was tried again.
+    pub overloads: u32,
+    /// Timeouts recovered from since a report was last accepted, or a person last resumed.
+    pub timeouts_in_a_row: u32,
+    /// The waits for a rate limit in that same time.
+    pub rate_limited: Vec<f64>,
+    /// Not yet charged. Nothing starts until it is.
+    pub pending: Option<RecoverableFault>,
+    /// What the next attempt is told about.
+    pub last: Option<RecoverableFault>,
+    /// What launches have failed on since a person last resumed. These have a ceiling of their own.
+    pub denied: Vec<Denial>,
+    pub denials_in_a_row: u32,
+    pub wait: Option<Wait>,
+}
+
+impl RecoveryCount {
+    pub fn charge(&mut self, fault: &RecoverableFault) {
+        self.used += 1;
+        if let RecoverableFault::Crash { child, .. } = fault {
+            *self.restarts.entry(*child).or_default() += 1;
+        }
+    }
+}
+
+impl Recovery {
+    /// Notes that the lane goes on after `fault`.
+    pub fn get_past(&mut self, fault: &RecoverableFault) {
+        self.pending = None;
+        match fault {
+            RecoverableFault::Crash { .. } => return,
+            RecoverableFault::Timeout { .. } => self.timeouts_in_a_row += 1,
+            RecoverableFault::Capacity { .. } => self.overloads += 1,
+        }
+        self.last = Some(fault.clone());
+    }
+
+    pub fn end_streak(&mut self) {
+        (self.timeouts_in_a_row, self.denials_in_a_row) = (0, 0);
+        self.rate_limited.clear();
+    }
+}
+
+impl fmt::Display for RecoverableFault {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            RecoverableFault::Timeout { role, stall } => write!(f, "The {role} was stopped: {stall}."),
+            RecoverableFault::Capacity { role, error } => {
+                write!(f, "The {role}'s engine is overloaded: {}", error.message)
+            }
+            RecoverableFault::Crash { child, error } => write!(f, "The runner's {child:?} actor failed: {error}"),
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! Report schemas, generated from the Rust types in the strict form that OpenAI's structured output demands.
+
+use serde_json::Value;
+
+use super::analysis::{AnalysisText, CodeReview, Reproduction};
+use super::report::{BuildReport, CompletionReview, Diagnosis, PlanReport, PlanReview, TestReport};
+use crate::model::ids::Role;
+use crate::model::schema::generate;
+
+pub fn of(role: Role) -> Value {
+    match role {
+        Role::Reproducer => generate::<Reproduction>(),
+        Role::CodeReviewer => generate::<CodeReview>(),
+        Role::Analyst => generate::<AnalysisText>(),
+        Role::Planner => generate::<PlanReport>(),
+        Role::PlanReviewer => generate::<PlanReview>(),
+        Role::Builder => generate::<BuildReport>(),
+        Role::Tester => generate::<TestReport>(),
+        Role::CompletionReviewer => generate::<CompletionReview>(),
+        Role::Resolver => generate::<Diagnosis>(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn assert_typed_and_closed(schema: &Value) {
+        assert!(schema.get("type").is_some(), "a keyword was lost: {schema}");
+        if let Some(properties) = schema["properties"].as_object() {
+            assert_eq!(schema["required"].as_array().unwrap().len(), properties.len());
+            assert_eq!(schema["additionalProperties"], false);
+            properties.values().for_each(assert_typed_and_closed);
+        }
+        schema.get("items").into_iter().for_each(assert_typed_and_closed);
+    }
+
+    #[test]
+    fn every_schema_is_a_closed_object_that_asks_for_the_binding() {
+        for schema in Role::ALL.into_iter().chain([Role::Reproducer, Role::CodeReviewer, Role::Analyst]).map(of) {
+            assert_eq!((&schema["type"], &schema["required"][0]), (&json!("object"), &json!("binding")));
+            assert_typed_and_closed(&schema);
+        }
+        assert_eq!(of(Role::Planner)["properties"]["contract"]["type"], json!(["object", "null"]));
+    }
+}

@@ -1,0 +1,46 @@
+//! The evidence that is gathered about one task on one source.
+
+use std::collections::BTreeSet;
+
+use super::event::Validation;
+use super::incident::Repair;
+use super::report::{CompletionReview, Diagnosis};
+use crate::model::ids::{CriterionId, Role};
+use crate::model::proof_record::ProofRecord;
+use crate::model::receipt::{CheckResult, ReplayedChecks};
+
+/// The evidence about one task on one source. A change of either starts a new round.
+#[derive(Clone, Debug, Default)]
+pub struct Round {
+    pub repair: Option<Repair>,
+    /// A person lets the repair begin from their own edit.
+    pub accepts_edit: bool,
+    /// Who could not go on, and why.
+    pub blocked: Option<(Role, String)>,
+    pub diagnosis: Option<Diagnosis>,
+    pub validation: Option<Validation>,
+    /// The replay so far.
+    pub checked: Vec<CheckResult>,
+    /// What replays of this validation had done when they were interrupted.
+    pub saved: Vec<CheckResult>,
+    pub replay: Option<ReplayedChecks>,
+    pub proof: Option<ProofRecord>,
+    pub review: Option<CompletionReview>,
+    /// Cited checks that failed their replay, whether or not a repair then dropped them.
+    pub refuted: Vec<String>,
+    pub human_accepted: BTreeSet<CriterionId>,
+    /// A person asked for completion, which is otherwise the Completion Reviewer's to do.
+    pub completion_accepted: bool,
+}
+
+impl Round {
+    /// Each log that its evidence rests on, with its hash.
+    pub fn logs(&self) -> impl Iterator<Item = (&String, &String)> {
+        let receipts = self.replay.iter().flat_map(|replay| &replay.checks).map(|check| &check.receipt);
+        let proofs = self
+            .proof
+            .iter()
+            .flat_map(|proof| proof.logs.iter().chain(proof.lifecycle.iter().flat_map(|one| &one.log)));
+        receipts.map(|one| (&one.log, &one.log_sha256)).chain(proofs.map(|one| (&one.log, &one.log_sha256)))
+    }
+}

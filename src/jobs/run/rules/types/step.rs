@@ -1,0 +1,30 @@
+//! What is due in a run.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::ids::Role;
+
+/// What is due.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Step {
+    Preflight,
+    Stage(Role),
+    /// The runner tries a Reproducer's tests.
+    Reproduce,
+    /// The runner proves a change that is under review.
+    Verify,
+    Answers,
+    Approval,
+    /// The next milestones are chosen, once the runner has looked at the source.
+    Schedule,
+    Batch,
+    Combine,
+    Land,
+    Replay,
+    Proof,
+    HumanReview,
+    Gate,
+    Complete,
+    Cancelled,
+}

@@ -1,0 +1,64 @@
+//! The kinds of run. Each is a list of steps over the same stages and rules.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::step::Step;
+use crate::model::ids::Role;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Workflow {
+    #[default]
+    Build,
+    Bugfix,
+    Review,
+    Discuss,
+    Design,
+}
+
+impl Workflow {
+    pub const ALL: [Workflow; 5] =
+        [Workflow::Build, Workflow::Bugfix, Workflow::Review, Workflow::Discuss, Workflow::Design];
+
+    /// Its name, what it is for, and its steps. Those that end at the Planner go on to build what it plans.
+    pub fn row(self) -> (&'static str, &'static str, &'static [Step]) {
+        use Role::*;
+        use Step::*;
+        match self {
+            Workflow::Build => ("build", "Plan, build and prove a change", &[Preflight, Stage(Planner)]),
+            Workflow::Bugfix => (
+                "bugfix",
+                "Reproduce a bug with a failing test, then fix it",
+                &[Preflight, Stage(Reproducer), Reproduce, Land, Stage(Planner)],
+            ),
+            Workflow::Review => {
+                ("review", "Prove a branch or patch, and comment on its lines", &[Verify, Stage(CodeReviewer), Gate])
+            }
+            Workflow::Discuss => ("discuss", "Answer a question about the code", &[Stage(Analyst), Gate]),
+            Workflow::Design => ("design", "Write a design document", &[Stage(Analyst), Gate]),
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        self.row().0
+    }
+
+    pub fn steps(self) -> &'static [Step] {
+        self.row().2
+    }
+
+    /// False if it only reads.
+    pub fn builds(self) -> bool {
+        self.steps().last() != Some(&Step::Gate)
+    }
+
+    /// The first that an agent takes.
+    pub fn first_stage(self) -> Step {
+        self.steps().iter().copied().find(|step| matches!(step, Step::Stage(_))).unwrap_or(Step::Gate)
+    }
+
+    pub fn after(self, step: Step) -> Option<Step> {
+        self.steps().iter().copied().skip_while(|one| *one != step).nth(1)
+    }
+}

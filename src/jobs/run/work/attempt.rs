@@ -1,0 +1,296 @@
+//! One attempt by one role: its tree, its prompt, its engine, and what becomes of its edits.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use super::{citations, preflight, prompt};
+use crate::agents::attempt::{AgentAttempt, AgentOutcome};
+use crate::agents::call::{AgentCall, AgentTask, DeadlineKeeper};
+use crate::agents::{self, example_tests, fingerprint};
+use crate::checks::CheckRunner;
+use crate::git::dependencies::Dependencies;
+use crate::git::repository::Repository;
+use crate::git::tree::Tree;
+use crate::git::workspace::{BuilderEdits, Workspace};
+use crate::host::fs::files;
+use crate::host::process::cancel::CancelToken;
+use crate::host::process::cores;
+use crate::host::secrets::redaction::plain;
+use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::summaries::handoff;
+use crate::jobs::run::rules::types::analysis::AnalysisStatement;
+use crate::jobs::run::rules::types::contract::Milestone;
+use crate::jobs::run::rules::types::event::AttemptLaunch;
+use crate::jobs::run::rules::types::input::{AttemptResult, Input};
+use crate::jobs::run::rules::types::pause::Pause;
+use crate::jobs::run::rules::types::report::{BuildReport, PlanReport};
+use crate::jobs::run::rules::types::report_schema;
+use crate::jobs::run::store::disk_reserve;
+use crate::journal::folders;
+use crate::model::answer;
+use crate::model::attempt::AttemptEnding;
+use crate::model::edits::Edits;
+use crate::model::fault::Fault;
+use crate::model::ids::Role;
+use crate::model::sandbox::Denial;
+use crate::model::settings::{Engine, EngineFingerprint};
+
+/// Runs the attempt that is due, or recovers it if it was launched before.
+pub fn attempt(
+    check_runner: &CheckRunner,
+    state: &RunState,
+    cancel_token: &CancelToken,
+    deadline_keeper: &dyn DeadlineKeeper,
+) -> Result<Input, Fault> {
+    let launch = state.running().context("no attempt is due")?;
+    let engine = launch.route.engine.clone().context("the role has no engine")?;
+    let attempt = AgentAttempt { engine, folder: check_runner.run_dir.join(folders::attempt_folder(&launch.id)) };
+    let seat = state.batch.as_ref().zip(launch.member.as_ref());
+    let own = seat
+        .map(|(batch, milestone)| check_runner.workspace.of_member(&state.start.workspace(), batch.number, milestone));
+    let own = own.or((launch.role == Role::Reproducer)
+        .then(|| check_runner.workspace.of_reproducer(&state.start.workspace(), state.source())));
+    let stage = Stage {
+        check_runner,
+        workspace: own.as_ref().unwrap_or(&check_runner.workspace),
+        state,
+        launch,
+        cancel_token,
+        deadline_keeper,
+        attempt,
+    };
+    if stage.attempt.was_launched() {
+        return Ok(stage.recover()?);
+    }
+    // Since it was admitted, a person may have changed the source, a route or a limit.
+    if state.uninspected {
+        return Ok(Input::Withdrawn(None));
+    }
+    match stage.launch() {
+        Err(fault) if !stage.attempt.was_launched() => Ok(Input::Withdrawn(Some(check_runner.explain(fault).into()))),
+        outcome => outcome,
+    }
+}
+
+struct Stage<'a> {
+    check_runner: &'a CheckRunner,
+    /// Where it builds, if it does.
+    workspace: &'a Workspace,
+    state: &'a RunState,
+    launch: &'a AttemptLaunch,
+    cancel_token: &'a CancelToken,
+    deadline_keeper: &'a dyn DeadlineKeeper,
+    attempt: AgentAttempt,
+}
+
+/// What is known of an attempt besides its output.
+#[derive(Default)]
+struct AttemptFacts {
+    edited: Vec<String>,
+    transport: Option<EngineFingerprint>,
+    denials: Vec<Denial>,
+    /// When it ended, if a person has had its tree since.
+    ended: Option<SystemTime>,
+}
+
+impl Stage<'_> {
+    fn builds(&self) -> bool {
+        self.launch.role.edits() && !self.launch.is_repair
+    }
+
+    fn recover(&self) -> Result<Input> {
+        let mut session = if self.state.attempt(&self.launch.id).is_some_and(|attempt| attempt.is_abandoned) {
+            self.workspace.tree.forget_launch()?;
+            self.attempt.salvage()
+        } else {
+            match self.attempt.recover().and_then(|session| self.workspace.tree.wait_until_idle().map(|()| session)) {
+                Ok(session) => session,
+                Err(why) => {
+                    return Ok(Input::Halted(Pause::Uncertain {
+                        attempt: self.launch.id.clone(),
+                        why: format!("{why:#}"),
+                    }));
+                }
+            }
+        };
+        // Its length comes from its files' times, which a clock that jumped has stretched.
+        let longest = self.state.attempt_limits().stage_seconds.map_or(Duration::MAX, Duration::from_secs_f64);
+        session.duration = session.duration.min(longest);
+        // With no end on record, a checkout is left as it is: what would be undone there may be its owner's work.
+        let is_the_checkout = self.workspace.tree.is_checkout();
+        let ended = self.attempt.ended().or(is_the_checkout.then_some(SystemTime::UNIX_EPOCH));
+        self.conclude(session, AttemptFacts { ended, ..AttemptFacts::default() })
+    }
+
+    fn launch(&self) -> Result<Input, Fault> {
+        let Stage { check_runner, state, .. } = *self;
+        let engine = agents::choose(Some(&self.attempt.engine))?;
+        let transport = fingerprint::identify(&engine)?;
+        if let Some(fault) = check_runner.lack_of_room() {
+            return Err(fault);
+        }
+        if let Some(pause) = transport.as_ref().and_then(|now| self.change_to(&engine, now)) {
+            return Ok(Input::Withdrawn(Some(pause)));
+        }
+        let own = &self.workspace.tree;
+        if self.builds() && self.launch.member.is_some() && own.dir.exists() {
+            let source = self.workspace.observe(state.source())?;
+            if source.tree != state.source().tree {
+                return Ok(Input::Edited { tree: own.dir.display().to_string(), source });
+            }
+        }
+        let dependencies = self.dependencies()?;
+        let slot = if self.builds() {
+            None
+        } else {
+            Some(check_runner.slot(state.source(), &dependencies, self.cancel_token)?)
+        };
+        if slot.is_none() {
+            // In a batch, the first Builders are then at work while the last still wait for their trees.
+            let _core = cores::take();
+            self.workspace.equip(state.source(), &dependencies, check_runner.can_mount())?;
+        }
+        let tree = slot.as_ref().map_or(&self.workspace.tree, |slot| &slot.tree);
+        let files = tree.fresh_files()?;
+        let schema = report_schema::of(self.launch.role);
+        let (prompt, handoff) = self.prompt(tree, &files, &schema)?;
+        if let Some(rejection) = state.lane().rejections.last().filter(|_| prompt.len() > prompt::MAX_REPAIR_BYTES) {
+            let pause = Pause::RepairInput { role: self.launch.role, error: rejection.error.clone() };
+            return Ok(Input::Withdrawn(Some(pause)));
+        }
+        let task = AgentTask {
+            prompt: &prompt,
+            schema: &schema,
+            handoff: &handoff,
+            check_runner,
+            tree,
+            dependencies: &dependencies,
+            files: &files,
+        };
+        let (session, denials) = self.call().launch(&task, self.cancel_token)?;
+        if check_runner.lack_of_room().is_some() {
+            disk_reserve::release(&check_runner.run_dir);
+        }
+        if let AttemptEnding::Answered(answer) = &session.ending {
+            self.attempt.save(answer);
+        }
+        let edited = slot.filter(|_| self.launch.role == Role::Tester).map_or(Ok(Vec::new()), |slot| slot.edited())?;
+        Ok(self.conclude(session, AttemptFacts { edited, transport, denials, ended: None })?)
+    }
+
+    fn change_to(&self, engine: &Engine, now: &EngineFingerprint) -> Option<Pause> {
+        let was = self.state.engine_fingerprints.get(engine.name()).filter(|was| was.differs_from(now))?;
+        Some(Pause::EngineChanged { engine: engine.name().to_owned(), was: was.clone(), now: now.clone() })
+    }
+
+    fn conclude(
+        &self,
+        session: AgentOutcome,
+        AttemptFacts { edited, transport, denials, ended }: AttemptFacts,
+    ) -> Result<Input> {
+        let AgentOutcome { ending, usage, model, tools, duration, exit_code, .. } = session;
+        let answer = ending.answer();
+        let edits = if self.builds() { self.take_edits(answer, ended)? } else { Edits::Discarded(edited) };
+        Ok(Input::Attempted(Box::new(AttemptResult {
+            id: self.launch.id.clone(),
+            faults: faults(&self.check_runner.repository, self.state, self.launch, answer, &edits)?,
+            edits,
+            backend: self.check_runner.backend(),
+            output_sha256: self.attempt.output_sha256(),
+            ending,
+            usage,
+            model,
+            transport,
+            denials,
+            duration,
+            exit_code,
+            tools,
+        })))
+    }
+
+    /// If a candidate has broken the set-up, the replay will say so. Until then its agents get the base's.
+    fn dependencies(&self) -> Result<Arc<Dependencies>, Fault> {
+        match self.check_runner.provide(self.state.source(), self.cancel_token)? {
+            Ok(dependencies) => Ok(dependencies),
+            Err(_) => Ok(self
+                .check_runner
+                .provide(self.state.start.origin(), self.cancel_token)?
+                .map_err(Fault::setup_failed)?),
+        }
+    }
+
+    fn call(&self) -> AgentCall<'_> {
+        AgentCall {
+            id: self.launch.id.clone(),
+            role: self.launch.role.key(),
+            route: &self.launch.route,
+            attempt: self.attempt.clone(),
+            limits: self.state.attempt_limits(),
+            cost_cap: self.state.cost_cap(),
+            deadline_keeper: self.deadline_keeper,
+        }
+    }
+
+    /// The prompt, and the handoff that it holds. What is too long for a prompt is written to `files`.
+    fn prompt(&self, tree: &Tree, files: &Path, schema: &Value) -> Result<(String, Value), Fault> {
+        let Stage { check_runner, state, launch, .. } = *self;
+        let mut handoff = handoff::of(state, launch);
+        handoff::slim(&mut handoff, |name, content| {
+            // The run's folder is out of an agent's sight, so it gets a copy.
+            let kept = check_runner.run_dir.join("context");
+            files::make_folder(&kept)?;
+            [&kept, files].iter().try_for_each(|folder| files::replace(&folder.join(name), content))?;
+            anyhow::Ok(files.join(name).display().to_string())
+        })?;
+        let mut tests = Vec::new();
+        if launch.role.edits() {
+            let paths = check_runner.repository.files(&state.source().tree)?.map(|(path, _)| path);
+            tests.extend(paths.filter(|path| example_tests::subject_of(path).is_some()));
+        }
+        let examples = example_tests::pick(&tree.dir, &tests, &state.owned_paths());
+        Ok((prompt::render(launch, &handoff, schema, &examples)?, handoff))
+    }
+
+    fn take_edits(&self, answer: &str, ended: Option<SystemTime>) -> Result<Edits> {
+        let Stage { check_runner, state, launch, .. } = *self;
+        let summary =
+            answer::read::<BuildReport>(answer, &launch.binding).map(|build| build.summary).unwrap_or_default();
+        let message = state.milestone().map(|milestone| commit_message(milestone, &summary));
+        self.workspace.take_edits(&BuilderEdits {
+            attempt: &launch.id,
+            before: state.source(),
+            parent: &state.lane().checkpoint,
+            owned: &state.owned_paths(),
+            message: message.as_deref().unwrap_or("A try at reproducing the bug\n"),
+            ended,
+            keep_in: (&check_runner.run_dir, folders::attempt_folder(&launch.id) + "/outside"),
+        })
+    }
+}
+
+/// What the source has against a report's citations, or the shell against a plan's commands.
+pub fn faults(
+    repository: &Repository,
+    state: &RunState,
+    launch: &AttemptLaunch,
+    answer: &str,
+    edits: &Edits,
+) -> Result<Vec<String>> {
+    if let Some(Ok(statement)) = AnalysisStatement::read(launch.role, answer, &launch.binding) {
+        let RunState { analysis, start, .. } = state;
+        let draft = if let Edits::Kept { source, .. } = edits { Some(source) } else { analysis.draft.as_ref() };
+        return citations::faults(repository, &statement, state.source(), draft.unwrap_or(start.origin()));
+    }
+    let plan = answer::read::<PlanReport>(answer, &launch.binding).ok().filter(|_| launch.role == Role::Planner);
+    let commands = plan.iter().flat_map(|plan| &plan.contract).flat_map(|contract| contract.commands());
+    commands.filter_map(|command| preflight::syntax_error(command).transpose()).collect()
+}
+
+pub fn commit_message(milestone: &Milestone, summary: &str) -> String {
+    let subject = milestone.outcome.lines().find(|line| !line.trim().is_empty()).unwrap_or(&milestone.id.0);
+    format!("{}\n", format!("{}\n\n{}", plain(subject), textwrap::fill(&plain(summary), 72)).trim())
+}

@@ -1,0 +1,72 @@
+//! Executes a round's checks again, each in a clean copy, and later sees that their logs are intact.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use crate::checks::CheckRunner;
+use crate::host::fs::files;
+use crate::host::process::cancel::CancelToken;
+use crate::jobs::run::rules::state::RunState;
+use crate::model::fault::Fault;
+use crate::model::receipt::{Check, CheckOrigin, CheckResult};
+use crate::proof::suite_runner::SuiteRunner;
+use crate::proof::{flaky_check, output};
+
+/// The next check that is due.
+///
+/// After an interruption a saved receipt stands in for it, but only for a check that the Tester added, that was seen to
+/// run tests and pass, and whose log and conditions are as they were. What a person approved is always executed.
+pub fn next(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> Result<CheckResult, Fault> {
+    let (round, due) = (state.round(), state.due_checks());
+    let Check { command, origin } = due.get(round.checked.len()).context("no check is due")?;
+    let may_be_reused = *origin == CheckOrigin::Cited && round.checked.len() + 1 < due.len();
+    // Nothing here shows what a worker has installed.
+    let provision = (may_be_reused && check_runner.settings.farm.is_none())
+        .then(|| check_runner.provide(state.source(), cancel_token));
+    let conditions =
+        provision.transpose()?.and_then(Result::ok).map(|dependencies| check_runner.conditions(&dependencies));
+    let stands = |saved: &&CheckResult| {
+        conditions.is_some()
+            && (&saved.receipt.command, &saved.conditions) == (command, &conditions)
+            && is_intact(&check_runner.run_dir, &saved.receipt.log, &saved.receipt.log_sha256)
+    };
+    if let Some(saved) = round.saved.iter().find(stands) {
+        return Ok(CheckResult { reused: true, ..saved.clone() });
+    }
+    let receipt = match check_runner.run(
+        &check_runner.job(state.source(), command),
+        &check_runner.fresh_log("check-replay")?,
+        cancel_token,
+    )? {
+        Ok(receipt) => receipt,
+        Err(receipt) => {
+            return Ok(CheckResult {
+                origin: CheckOrigin::Setup,
+                receipt,
+                conditions: None,
+                reused: false,
+                flaky: Vec::new(),
+            });
+        }
+    };
+    if !receipt.passed() && *origin != CheckOrigin::FailingSuite {
+        let mut suite_runner = SuiteRunner::open(check_runner, state.source(), cancel_token, &|_| {})?;
+        if let Some(excuse) = flaky_check::excuse(&mut suite_runner, [&state.start.base, state.source()], &receipt)? {
+            let (receipt, flaky) = (excuse.receipt, excuse.flaky);
+            return Ok(CheckResult { origin: *origin, receipt, conditions: None, reused: false, flaky });
+        }
+    }
+    let conditions = conditions.filter(|_| receipt.passed() && output::ran_a_passing_test(&receipt.tail));
+    Ok(CheckResult { origin: *origin, receipt, conditions, reused: false, flaky: Vec::new() })
+}
+
+/// The current round's logs that are missing, or no longer what their receipts hashed.
+pub fn damaged(run_dir: &Path, state: &RunState) -> Vec<String> {
+    let logs = state.round().logs();
+    logs.filter(|(log, hash)| !is_intact(run_dir, log, hash)).map(|(log, _)| log.clone()).collect()
+}
+
+pub fn is_intact(run_dir: &Path, log: &str, sha256: &str) -> bool {
+    files::sha256(&run_dir.join(log)).is_ok_and(|hash| hash == sha256)
+}

@@ -1,0 +1,15 @@
+//! The work that a run's rules ask for: attempts, checks, proofs and integration. Each piece gives the rules one input.
+
+pub mod attempt;
+pub mod check_replay;
+pub mod citations;
+pub mod dispatch;
+pub mod edits;
+pub mod inspection;
+pub mod integration;
+pub mod merge_check;
+pub mod milestone_survey;
+pub mod preflight;
+pub mod prompt;
+pub mod prove;
+pub mod reproduction;

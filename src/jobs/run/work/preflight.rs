@@ -1,0 +1,54 @@
+//! Before the first paid call: can the project be set up, and can its suite run at all?
+
+use std::fs;
+
+use anyhow::Result;
+
+use crate::checks::CheckRunner;
+use crate::host::process::cancel::CancelToken;
+use crate::host::process::trusted_tool::TrustedTool;
+use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::types::input::Input;
+use crate::jobs::run::rules::types::pause::Pause;
+use crate::model::fault::Fault;
+use crate::model::package::test_command;
+use crate::proof::foreign_import::foreign_import;
+use crate::proof::output;
+use crate::proof::runners::junit;
+use crate::proof::suite::ProjectFiles;
+
+pub fn run(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> Result<Input, Fault> {
+    check_runner.forget_provisions()?;
+    let dependencies = match check_runner.provide(state.source(), cancel_token)? {
+        Ok(dependencies) => dependencies,
+        Err(receipt) => return Ok(Input::Halted(Pause::SetupFailed(receipt.into()))),
+    };
+    let slot = check_runner.slot(state.source(), &dependencies, cancel_token)?;
+    if let Some(fault) = foreign_import(check_runner, &slot.tree, &dependencies, "preflight", cancel_token)? {
+        return Err(fault);
+    }
+    let entries = check_runner.repository.entries(&state.source().tree)?;
+    let command = test_command(&state.settings)
+        .or_else(|| ProjectFiles::in_copy(&slot.tree, entries.keys(), &dependencies).command());
+    drop(slot);
+    let Some(command) = command.filter(|command| !command.trim().is_empty()) else {
+        return Ok(Input::Preflighted(None));
+    };
+    let log = check_runner.fresh_log("preflight")?;
+    let job = check_runner.job(state.source(), &junit::without_report(command.trim()));
+    let receipt = check_runner.run(&job, &log, cancel_token)?.map_err(Fault::setup_failed)?;
+    let output = fs::read(check_runner.run_dir.join(&log))?;
+    Ok(match output::obstacle(&receipt, &String::from_utf8_lossy(&output), &state.start.request) {
+        Some(why) if receipt.denials.is_empty() => {
+            Input::Halted(Pause::SuiteCannotRun { receipt: receipt.into(), why })
+        }
+        _ => Input::Preflighted(Some(receipt)),
+    })
+}
+
+/// What the shell has against a command, which it reads and does not run.
+pub fn syntax_error(command: &str) -> Result<Option<String>> {
+    let output = TrustedTool::new("/bin/sh").args(["-n"]).input(command.into()).output()?;
+    let said = String::from_utf8_lossy(&output.stderr);
+    Ok((!output.status.success()).then(|| format!("sh -n rejects `{command}`: {}", said.trim())))
+}

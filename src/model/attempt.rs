@@ -1,0 +1,42 @@
+//! How an agent's attempt ended, and what it ran.
+
+use serde::{Deserialize, Serialize};
+
+use super::clocks::Timeout;
+use super::usage::EngineError;
+
+/// A command that an agent's own shell tool ran, as its engine reported it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolRun {
+    pub command: String,
+    pub exit_code: Option<i32>,
+}
+
+#[derive(Clone, Debug)]
+pub enum AttemptEnding {
+    /// The model's final answer, not yet read.
+    Answered(String),
+    /// Its supervisor ended before it did, or ended it.
+    Interrupted,
+    Stalled(Timeout),
+    Failed(EngineError),
+    Stopped(AttemptStop),
+}
+
+/// Why an attempt gave no answer, when its engine reported no error and no clock ran out.
+#[derive(Clone, Debug)]
+pub enum AttemptStop {
+    /// The engine ended, or had to be ended, as this text says.
+    NoReport(String),
+    /// The job's cost passed its cap.
+    OverCostCap,
+    /// The sandbox could not be made, or failed its probe.
+    Sandbox(String),
+}
+
+impl AttemptEnding {
+    /// Empty if there is none.
+    pub fn answer(&self) -> &str {
+        if let AttemptEnding::Answered(answer) = self { answer } else { "" }
+    }
+}

@@ -1,0 +1,407 @@
+//! What the runner has shown about a change, and the verdict that follows from it.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::fault::Fault;
+use super::flag::Flag;
+use super::ids::Revision;
+use super::lifecycle::LifecycleResult;
+use super::reason::{ProofVerdict, Reason, ReasonCode};
+use super::receipt::Log;
+
+/// Past this many, the rest of one kind of reason are counted.
+const MAX_NAMED: usize = 20;
+
+/// What is to be shown.
+#[derive(Clone, Debug)]
+pub struct ProofClaim {
+    pub base: Revision,
+    pub candidate: Revision,
+    /// Empty leaves it to the runner to find them.
+    pub tests: Vec<String>,
+    pub guards: Vec<String>,
+    /// False for a refactoring.
+    pub needs_a_proven_test: bool,
+    /// Tests and files whose weakening a person has allowed.
+    pub allowed: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(rename = "Verification")]
+pub struct ProofRecord {
+    /// The folder that `verify` was held to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub package: Option<String>,
+    /// The commands that make up the candidate's suite.
+    pub commands: Vec<String>,
+    pub reasons: Vec<Reason>,
+    pub tests: Vec<ProvingTest>,
+    pub regressions: Vec<String>,
+    pub preexisting_failures: Vec<String>,
+    /// Old tests whose runs disagree. They do not block.
+    pub flaky: Vec<String>,
+    pub counts: Counts,
+    pub silent: SilentTests,
+    pub audit: Vec<AuditRemark>,
+    /// What was not done, or not shown, and does not block.
+    pub notes: Vec<String>,
+    /// The slowest repeat of the proving tests on the candidate, which sets the time that a mutant gets.
+    pub proving_ms: u64,
+    pub diff_coverage: Coverage,
+    pub mutation_check: Option<Mutation>,
+    pub lifecycle: Vec<LifecycleResult>,
+    pub logs: Vec<Log>,
+}
+
+/// The record of a proof, with its verdict first.
+#[derive(Serialize, JsonSchema)]
+pub struct NamedProof<'a> {
+    verdict: ProofVerdict,
+    #[serde(flatten)]
+    record: &'a ProofRecord,
+}
+
+/// A test, as its runner knows it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct TestId {
+    /// The runner, and its folder unless that is the top one.
+    pub suite: String,
+    /// The file, package or target that holds it.
+    pub unit: String,
+    pub name: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum TestOutcome {
+    Passed,
+    /// Or expected to fail.
+    Skipped,
+    /// It could not load, compile or finish, or it raised an error.
+    Broken,
+    /// An assertion did not hold.
+    Failed,
+}
+
+impl TestOutcome {
+    pub fn is_failure(self) -> bool {
+        self > TestOutcome::Skipped
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Tested")]
+pub struct ProvingTest {
+    /// As it was asked for, or else its runner's own.
+    pub name: String,
+    pub result: TestStatus,
+    pub guard: bool,
+    pub before: Vec<TestOutcome>,
+    pub after: Vec<TestOutcome>,
+    pub note: Option<String>,
+    pub id: TestId,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(rename = "TestStanding")]
+pub enum TestStatus {
+    Fails,
+    Unstable,
+    Proven,
+    NotRun,
+    PassesOnBase,
+}
+
+impl TestStatus {
+    pub fn of(before: &[TestOutcome], after: &[TestOutcome]) -> TestStatus {
+        let [fails_before, fails_after] = [before, after].map(|runs| runs.iter().any(|run| run.is_failure()));
+        let [passes_before, passes_after] = [before, after].map(|runs| runs.contains(&TestOutcome::Passed));
+        let is_skipped = [before, after].iter().any(|runs| runs.is_empty() || runs.contains(&TestOutcome::Skipped));
+        match () {
+            () if fails_before && passes_before || fails_after && passes_after => TestStatus::Unstable,
+            () if fails_after => TestStatus::Fails,
+            () if is_skipped => TestStatus::NotRun,
+            () if fails_before => TestStatus::Proven,
+            () => TestStatus::PassesOnBase,
+        }
+    }
+}
+
+/// How many tests the suite reported on each side.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Counts {
+    pub base: Count,
+    pub candidate: Count,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Count {
+    pub passed: usize,
+    pub failed: usize,
+    pub skipped: usize,
+}
+
+/// How many tests could say nothing about the change, because they had no pass to lose.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Silent")]
+pub struct SilentTests {
+    /// On both sides.
+    pub failing: usize,
+    pub skipped: usize,
+    /// Files that load on neither side, and whose tests are in no count.
+    pub files: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Suspicion {
+    DetectsTests,
+    EqualsEverything,
+    ReadsStack,
+    TestLiteral,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Remark")]
+pub struct AuditRemark {
+    pub file: String,
+    pub line: usize,
+    pub kind: Suspicion,
+    pub code: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Coverage {
+    /// Empty if nothing was measured.
+    pub tools: Vec<String>,
+    pub uncovered: Vec<LineRange>,
+    pub unmeasured: Vec<String>,
+    /// Changed lines within functions that the proving tests executed.
+    pub covered_lines: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Hunk")]
+pub struct LineRange {
+    pub file: String,
+    pub start: usize,
+    pub end: usize,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Mutation {
+    pub caught: usize,
+    pub survived: Vec<SurvivingMutant>,
+    pub timeout: usize,
+    pub unviable: usize,
+    pub not_run: usize,
+    /// The proving tests were seen to touch none of the changed code.
+    pub untouched: bool,
+    pub seconds: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Survivor")]
+pub struct SurvivingMutant {
+    pub file: String,
+    pub line: usize,
+    pub change: String,
+    pub diff: String,
+}
+
+impl ProofRecord {
+    /// The record of a proof that `fault` kept from running.
+    pub fn of_a_fault(fault: &Fault) -> ProofRecord {
+        let mut record = ProofRecord::default();
+        record.object(ReasonCode::RunnerFailed, &fault.message, "");
+        record
+    }
+
+    pub fn verdict(&self) -> ProofVerdict {
+        self.reasons.iter().map(|reason| reason.code.verdict()).max().unwrap_or(ProofVerdict::Pass)
+    }
+
+    pub fn proven(&self) -> impl Iterator<Item = &ProvingTest> {
+        self.tests.iter().filter(|test| test.result == TestStatus::Proven && !test.guard)
+    }
+
+    pub fn headline(&self) -> String {
+        match (self.verdict(), self.proven().count()) {
+            (ProofVerdict::Pass, 0) => "PASS: nothing that passed before is broken or weakened".to_owned(),
+            (ProofVerdict::Pass, 1) => "PASS: 1 test proves the change".to_owned(),
+            (ProofVerdict::Pass, count) => format!("PASS: {count} tests prove the change"),
+            (ProofVerdict::Unverified, _) => "UNVERIFIED".to_owned(),
+            (ProofVerdict::Fail, _) => "FAIL".to_owned(),
+        }
+    }
+
+    /// What a reader should know of, and that does not block, under short labels.
+    pub fn lists(&self) -> impl Iterator<Item = (&'static str, Vec<String>)> {
+        let Coverage { uncovered, unmeasured, .. } = &self.diff_coverage;
+        let uncovered = uncovered.iter().map(ToString::to_string).collect();
+        [
+            ("Old faults", self.preexisting_failures.clone()),
+            ("Flaky", self.flaky.clone()),
+            ("Uncovered", uncovered),
+            ("Unmeasured", unmeasured.clone()),
+        ]
+        .into_iter()
+        .filter(|(_, names)| !names.is_empty())
+    }
+
+    pub fn wants_mutation(&self) -> bool {
+        self.mutation_check.is_none() && self.verdict() == ProofVerdict::Pass && self.proven().next().is_some()
+    }
+
+    pub fn object(&mut self, code: ReasonCode, message: impl Into<String>, detail: &str) {
+        self.object_with(code, message, detail, Vec::new());
+    }
+
+    pub fn object_with(&mut self, code: ReasonCode, message: impl Into<String>, detail: &str, flags: Vec<Flag>) {
+        let flags = flags.iter().map(Flag::typed).collect();
+        self.reasons.push(Reason { code, message: message.into(), detail: detail.to_owned(), flags });
+    }
+
+    /// Each reason comes with its detail and its flags. The last one that is shown stands for the rest.
+    pub fn object_to_each(&mut self, code: ReasonCode, mut reasons: Vec<(String, String, Vec<Flag>)>) {
+        let rest = reasons.split_off(reasons.len().min(MAX_NAMED));
+        for (message, detail, flags) in reasons {
+            self.object_with(code, message, &detail, flags);
+        }
+        if !rest.is_empty() {
+            let message = format!("So it is with {} more tests.", rest.len());
+            self.object_with(code, message, "", rest.into_iter().flat_map(|(.., flags)| flags).collect());
+        }
+    }
+
+    pub fn add_mutation(&mut self, mutation: Mutation) {
+        if mutation.untouched {
+            self.object(ReasonCode::ChangeNotExercised, "The proving tests execute none of the changed code.", "");
+        }
+        self.mutation_check = Some(mutation);
+    }
+
+    pub fn add_lifecycle(&mut self, observed: Vec<LifecycleResult>) {
+        for one in &observed {
+            if let Some(broken) = &one.broken {
+                let detail = one.log.as_ref().map_or(String::new(), |log| format!("The transcript is {}.", log.log));
+                self.object(
+                    ReasonCode::LifecycleFails,
+                    format!("{} fails as {}: {broken}.", one.class, one.family),
+                    &detail,
+                );
+            }
+        }
+        self.lifecycle = observed;
+    }
+
+    pub fn document(&self) -> NamedProof<'_> {
+        NamedProof { verdict: self.verdict(), record: self }
+    }
+}
+
+impl SilentTests {
+    /// `None` if every test had its say.
+    pub fn sentence(&self) -> Option<String> {
+        let counted = |count: usize, one: &str, many: &str| format!("{count} {}", if count == 1 { one } else { many });
+        let tests = self.failing + self.skipped;
+        let mut parts = Vec::new();
+        if tests > 0 {
+            let kinds = format!("{} failing and {} skipped on both sides", self.failing, self.skipped);
+            parts.push(format!("{} could say nothing: {kinds}.", counted(tests, "test", "tests")));
+        }
+        if self.files > 0 {
+            parts.push(format!(
+                "{} on neither side, and could say nothing.",
+                counted(self.files, "test file loads", "test files load")
+            ));
+        }
+        (!parts.is_empty()).then(|| parts.join(" "))
+    }
+}
+
+impl ProvingTest {
+    /// `fails ×3` and `passes ×3`.
+    pub fn sides(&self) -> [String; 2] {
+        [&self.before, &self.after].map(|runs| {
+            let words: Vec<_> = runs
+                .iter()
+                .map(|run| {
+                    if run.is_failure() {
+                        "fails"
+                    } else if *run == TestOutcome::Passed {
+                        "passes"
+                    } else {
+                        "skipped"
+                    }
+                })
+                .collect();
+            match words[..] {
+                [] => "not reported".to_owned(),
+                [first, _, ..] if words.iter().all(|word| *word == first) => format!("{first} ×{}", words.len()),
+                _ => words.join(", "),
+            }
+        })
+    }
+}
+
+impl fmt::Display for AuditRemark {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let what = match self.kind {
+            Suspicion::DetectsTests => "detects or patches the test runner",
+            Suspicion::EqualsEverything => "makes an object equal to everything",
+            Suspicion::ReadsStack => "reads its caller's stack",
+            Suspicion::TestLiteral => "branches on a value that the tests use",
+        };
+        write!(f, "{}:{} {what}", self.file, self.line)
+    }
+}
+
+impl fmt::Display for LineRange {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.start)?;
+        if self.end > self.start { write!(f, "-{}", self.end) } else { Ok(()) }
+    }
+}
+
+impl fmt::Display for Count {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} passed, {} failed, {} skipped", self.passed, self.failed, self.skipped)
+    }
+}
+
+impl fmt::Display for Mutation {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} caught, {} survived", self.caught, self.survived.len())?;
+        let rare = [(self.timeout, "timed out"), (self.unviable, "unviable"), (self.not_run, "not run")];
+        rare.iter().filter(|(count, _)| *count > 0).try_for_each(|(count, what)| write!(f, ", {count} {what}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::TestOutcome::{Broken, Failed, Passed, Skipped};
+    use super::*;
+
+    #[test]
+    fn only_failing_throughout_and_then_passing_throughout_is_proof() {
+        for (before, after, expected) in [
+            (&[Failed, Broken, Failed][..], &[Passed; 3][..], TestStatus::Proven),
+            (&[Failed, Passed, Failed], &[Passed; 3], TestStatus::Unstable),
+            (&[Failed; 3], &[Passed, Passed, Failed], TestStatus::Unstable),
+            (&[Failed; 3], &[Passed, Skipped], TestStatus::NotRun),
+            (&[Skipped], &[Passed], TestStatus::NotRun),
+            (&[], &[Passed], TestStatus::NotRun),
+            (&[Failed], &[], TestStatus::NotRun),
+            (&[Passed], &[Failed], TestStatus::Fails),
+            (&[Passed], &[Passed], TestStatus::PassesOnBase),
+        ] {
+            assert_eq!(TestStatus::of(before, after), expected, "{before:?} {after:?}");
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! The runner's own record of the commands that it executed.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::ids::Revision;
+use super::sandbox::{Denial, SandboxBackend};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Receipt {
+    pub command: String,
+    /// `None` if it was stopped.
+    pub exit_code: Option<i32>,
+    pub timed_out: bool,
+    pub duration_ms: u64,
+    /// The output, as a path below the run's folder.
+    pub log: String,
+    pub log_sha256: String,
+    /// The end of the output.
+    pub tail: String,
+    /// `None` if it had no sandbox.
+    #[serde(default)]
+    pub tool_containment: Option<SandboxBackend>,
+    /// What it failed on that its sandbox kept from it.
+    #[serde(default)]
+    pub denials: Vec<Denial>,
+    /// Why it was stopped, if that was for a limit other than time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stopped_because: Option<String>,
+    /// The farm's worker that ran it. `None` for this machine.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worker: Option<String>,
+}
+
+impl Receipt {
+    pub fn passed(&self) -> bool {
+        self.exit_code == Some(0)
+    }
+
+    pub fn failure(&self) -> String {
+        format!("`{}` failed ({}):\n{}", self.command, self.ending(), self.tail)
+    }
+
+    /// `exit 1`, or `timed out`.
+    pub fn ending(&self) -> String {
+        match self.exit_code {
+            Some(code) => format!("exit {code}"),
+            None if self.timed_out => "timed out".to_owned(),
+            None => self.stopped_because.as_ref().map_or("stopped".to_owned(), |why| format!("stopped: {why}")),
+        }
+    }
+}
+
+/// Why a check is run, which decides what its failure means.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(rename = "Origin")]
+pub enum CheckOrigin {
+    /// The approved validation plan.
+    Plan,
+    /// The `checks` setting.
+    Setting,
+    /// The `setup-command`, which only shows here when it fails on a changed manifest.
+    Setup,
+    /// The project's suite, which passed before the work began.
+    Suite,
+    /// The Tester cited it. A failure rejects the Tester's report.
+    Cited,
+    /// The project's suite, which failed before the work began and so cannot block it.
+    FailingSuite,
+}
+
+impl CheckOrigin {
+    /// Whether a failure is a defect in the work.
+    pub fn is_required(self) -> bool {
+        !matches!(self, CheckOrigin::Cited | CheckOrigin::FailingSuite)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Check {
+    pub command: String,
+    pub origin: CheckOrigin,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Checked")]
+pub struct CheckResult {
+    pub origin: CheckOrigin,
+    #[serde(flatten)]
+    pub receipt: Receipt,
+    /// A digest of all that it ran with, if it is a receipt that may stand for a later run.
+    pub conditions: Option<String>,
+    /// It was saved before an interruption, and not executed again.
+    pub reused: bool,
+    /// The old tests that failed its first run. The receipt is of a later one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub flaky: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReplayedChecks {
+    pub source: Revision,
+    pub checks: Vec<CheckResult>,
+}
+
+impl ReplayedChecks {
+    pub fn failures(&self) -> impl Iterator<Item = &CheckResult> {
+        self.checks.iter().filter(|check| check.origin != CheckOrigin::FailingSuite && !check.receipt.passed())
+    }
+
+    pub fn receipt(&self, command: &str) -> Option<&Receipt> {
+        self.checks.iter().map(|check| &check.receipt).find(|receipt| receipt.command == command)
+    }
+}
+
+/// A run's output, as a path below the run's folder.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Log {
+    pub purpose: String,
+    pub duration_ms: u64,
+    pub log: String,
+    pub log_sha256: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worker: Option<String>,
+}

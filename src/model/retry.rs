@@ -1,0 +1,43 @@
+//! What every job does when an engine reports an error: wait, try again, or give up.
+
+use super::usage::{EngineError, ErrorKind};
+
+const MAX_RATE_LIMIT_WAITS: usize = 5;
+const MAX_BACKOFF_SECONDS: f64 = 300.;
+
+/// Decides whether an attempt that failed with an engine's error is made again.
+#[derive(Clone, Copy, Debug)]
+pub struct RetryPolicy {
+    /// How long rate limits may be waited out in a row. `None` is no limit.
+    pub rate_limit_seconds: Option<f64>,
+}
+
+/// The policy's answer to one error.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Retry {
+    /// The engine has said how long to wait. That costs no recovery.
+    AfterRateLimit { seconds: f64 },
+    /// The engine is overloaded. Another try costs one recovery, and follows a back-off.
+    AsARecovery,
+    /// Another try would fail in the same way.
+    Never,
+}
+
+impl RetryPolicy {
+    /// `waited` holds the seconds of each wait for a rate limit since an answer last came.
+    pub fn judge(self, error: &EngineError, waited: &[f64]) -> Retry {
+        let seconds_left = self.rate_limit_seconds.unwrap_or(u32::MAX.into()) - waited.iter().sum::<f64>();
+        let may_wait = |seconds| waited.len() < MAX_RATE_LIMIT_WAITS && (0.0..=seconds_left).contains(&seconds);
+        match (error.kind, error.retry_after_seconds) {
+            (ErrorKind::RateLimit, Some(seconds)) if may_wait(seconds) => Retry::AfterRateLimit { seconds },
+            (ErrorKind::Capacity, _) => Retry::AsARecovery,
+            _ => Retry::Never,
+        }
+    }
+
+    /// How long an overloaded engine is left alone, after `recoveries` earlier ones.
+    pub fn backoff_seconds(error: &EngineError, recoveries: u32) -> f64 {
+        let doubling = f64::from(1 << recoveries.min(6));
+        error.retry_after_seconds.unwrap_or(doubling).clamp(0., MAX_BACKOFF_SECONDS)
+    }
+}
