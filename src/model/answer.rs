@@ -16,9 +16,13 @@ pub fn read<T: DeserializeOwned>(answer: &str, binding: &str) -> Result<T, Strin
 /// Nulls are dropped, since a null means the same as a key left out.
 pub fn extract(answer: &str) -> Result<Value, String> {
     const MAX_FALSE_STARTS: usize = 200;
-    let (mut found, mut error, mut false_starts) = (None::<Value>, None, 0);
+    let mut found: Option<Value> = None;
+    let mut error = None;
+    let mut false_starts = 0;
     let mut rest = answer;
-    while let Some(start) = rest.find('{').filter(|_| false_starts < MAX_FALSE_STARTS) {
+    while false_starts < MAX_FALSE_STARTS
+        && let Some(start) = rest.find('{')
+    {
         rest = &rest[start..];
         let mut values = serde_json::Deserializer::from_str(rest).into_iter::<Value>();
         match values.next() {
@@ -51,7 +55,8 @@ fn has_binding(value: &Value) -> bool {
 fn without_nulls(value: Value) -> Value {
     match value {
         Value::Object(map) => {
-            map.into_iter().filter(|(_, value)| !value.is_null()).map(|(k, v)| (k, without_nulls(v))).collect()
+            let present = map.into_iter().filter(|(_, value)| !value.is_null());
+            present.map(|(key, value)| (key, without_nulls(value))).collect()
         }
         Value::Array(items) => items.into_iter().map(without_nulls).collect(),
         other => other,

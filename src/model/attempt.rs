@@ -12,6 +12,7 @@ pub struct ToolRun {
     pub exit_code: Option<i32>,
 }
 
+/// How an agent's attempt came to its end.
 #[derive(Clone, Debug)]
 pub enum AttemptEnding {
     /// The model's final answer, not yet read.
@@ -35,7 +36,7 @@ pub enum AttemptStop {
 }
 
 impl AttemptEnding {
-    /// Empty if there is none.
+    /// The model's final answer, or an empty text if there is none.
     pub fn answer(&self) -> &str {
         if let AttemptEnding::Answered(answer) = self { answer } else { "" }
     }

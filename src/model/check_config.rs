@@ -8,7 +8,7 @@ use super::workspace::WorkspaceConfig;
 pub struct CheckConfig {
     /// Agents do not see the secret files that its base has committed.
     pub workspace: WorkspaceConfig,
-    /// What the change is made to, which its author cannot have written.
+    /// The tree that the change is made to. The change's author cannot have written it.
     pub trusted: TreeId,
     pub settings: Settings,
     /// A person has let launches run with no sandbox.

@@ -18,6 +18,7 @@ const MAX_SHOWN: usize = 200;
 /// An engine tells what its last reply cost just before it gives that reply, which is paid for by then.
 const SECONDS_TO_REPORT: f64 = 2.;
 
+/// The time limits on one attempt. A limit that is null does not apply.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Limits")]
 pub struct AttemptLimits {
@@ -28,13 +29,15 @@ pub struct AttemptLimits {
 
 impl AttemptLimits {
     pub fn by(limit: impl Fn(LimitKind) -> Option<f64>) -> AttemptLimits {
-        let [idle_seconds, tool_seconds, stage_seconds] =
-            [LimitKind::IdleSeconds, LimitKind::ToolSeconds, LimitKind::StageSeconds].map(limit);
-        AttemptLimits { idle_seconds, tool_seconds, stage_seconds }
+        AttemptLimits {
+            idle_seconds: limit(LimitKind::IdleSeconds),
+            tool_seconds: limit(LimitKind::ToolSeconds),
+            stage_seconds: limit(LimitKind::StageSeconds),
+        }
     }
 }
 
-/// What may be a sign of life.
+/// Something that an engine did, which may show that it is still at work.
 #[derive(Clone, Copy, Debug, Hash)]
 pub enum SignOfLife<'a> {
     Text(&'a str),
@@ -51,22 +54,36 @@ pub enum SignOfLife<'a> {
     Sighting(bool),
 }
 
+/// The idle, tool and stage clocks of one running attempt.
 #[derive(Default)]
 pub struct Clocks {
     limits: AttemptLimits,
     /// The engine tells of a tool only when it has ended, so a running one must be seen in the process tree.
     pub infers_tools: bool,
+    /// The hash of each sign that has been observed.
     seen: BTreeSet<u64>,
     quiet_since: f64,
     longest_idle: f64,
-    /// The oldest first: id, command and start.
-    tools: Vec<(String, String, f64)>,
-    /// When a tool was first sighted since one last ended. Processes that come and go do not renew it.
-    first_reproduction: Option<f64>,
-    is_in_sight: bool,
+    /// The tools that the engine says are running, the oldest first.
+    tools: Vec<RunningTool>,
+    /// When a tool first showed in the process tree since one last ended. Processes that come and go do not renew it.
+    inferred_tool_since: Option<f64>,
+    is_tool_in_process_tree: bool,
     doing: String,
-    /// When it is to be stopped for the cost, and the cap that was passed.
-    over_cap: Option<(f64, f64)>,
+    over_cap: Option<CapOverrun>,
+}
+
+struct RunningTool {
+    id: String,
+    command: String,
+    since: f64,
+}
+
+/// The job's cost has passed its cap, so the attempt is to be stopped.
+#[derive(Clone, Copy)]
+struct CapOverrun {
+    stop_at: f64,
+    cap_usd: f64,
 }
 
 /// The clocks at one moment.
@@ -94,40 +111,43 @@ impl Clocks {
     /// The cost has passed `cap`. The attempt whose own usage did that gets a moment for its report, once.
     pub fn pass_the_cap(&mut self, now: f64, cap: f64, is_its_own_usage: bool) {
         let grace = if is_its_own_usage && self.over_cap.is_none() { SECONDS_TO_REPORT } else { 0. };
-        self.over_cap = Some((now + grace, cap));
+        self.over_cap = Some(CapOverrun { stop_at: now + grace, cap_usd: cap });
     }
 
-    /// Whether it changed anything. A repeat buys no time.
+    /// Takes note of `sign`, and returns whether that changed anything. A repeat buys no time.
     pub fn observe(&mut self, now: f64, sign: SignOfLife) -> bool {
-        if let (Some((_, cap)), SignOfLife::Streaming | SignOfLife::ToolStart { .. }) = (self.over_cap, sign) {
-            self.over_cap = Some((now, cap));
+        if let Some(overrun) = &mut self.over_cap
+            && matches!(sign, SignOfLife::Streaming | SignOfLife::ToolStart { .. })
+        {
+            overrun.stop_at = now;
             return true;
         }
-        let was_idle = self.tools.is_empty() && !self.is_in_sight;
+        let was_idle = self.tools.is_empty() && !self.is_tool_in_process_tree;
         match sign {
             SignOfLife::Streaming => {}
-            SignOfLife::Sighting(is_there) if is_there == self.is_in_sight => return false,
+            SignOfLife::Sighting(is_there) if is_there == self.is_tool_in_process_tree => return false,
             SignOfLife::Sighting(is_there) => {
-                self.is_in_sight = is_there;
-                self.first_reproduction.get_or_insert(now);
+                self.is_tool_in_process_tree = is_there;
+                self.inferred_tool_since.get_or_insert(now);
             }
             SignOfLife::Text(text) if text.trim().is_empty() || !self.is_new(sign) => return false,
             SignOfLife::Text(text) => self.doing = shown(text),
-            SignOfLife::ToolStart { id, .. } if self.tools.iter().any(|(running, ..)| running == id) => return false,
+            SignOfLife::ToolStart { id, .. } if self.tools.iter().any(|tool| tool.id == id) => return false,
             SignOfLife::ToolStart { .. } if self.tools.len() == MAX_RUNNING_TOOLS || !self.is_new(sign) => {
                 return false;
             }
             SignOfLife::ToolStart { id, command } => {
                 self.doing = format!("$ {}", shown(command));
-                self.tools.push((id.to_owned(), shown(command), now));
+                self.tools.push(RunningTool { id: id.to_owned(), command: shown(command), since: now });
             }
             SignOfLife::ToolEnd { id } => {
-                let was_running = self.tools.extract_if(.., |(running, ..)| running == id).count() > 0;
+                let was_running = self.tools.extract_if(.., |tool| tool.id == id).count() > 0;
                 if !self.is_new(sign) && !was_running {
                     return false;
                 }
                 self.infers_tools |= !was_running;
-                (self.first_reproduction, self.is_in_sight) = (None, false);
+                self.inferred_tool_since = None;
+                self.is_tool_in_process_tree = false;
             }
         }
         if was_idle {
@@ -148,8 +168,13 @@ impl Clocks {
 
     /// When the oldest running tool began, and its command if the engine told it.
     fn tool(&self) -> Option<(f64, Option<&String>)> {
-        let sighted = self.first_reproduction.filter(|_| self.is_in_sight).map(|since| (since, None));
-        self.tools.first().map(|(_, command, since)| (*since, Some(command))).or(sighted)
+        if let Some(tool) = self.tools.first() {
+            return Some((tool.since, Some(&tool.command)));
+        }
+        if !self.is_tool_in_process_tree {
+            return None;
+        }
+        Some((self.inferred_tool_since?, None))
     }
 
     /// When the attempt is to be stopped if nothing more happens, and why.
@@ -163,8 +188,8 @@ impl Clocks {
             },
         ];
         let running = clocks.into_iter().filter_map(|(clock, limit, since)| Some((since + limit?, clock, limit?)));
-        let for_the_cost = self.over_cap.map(|(at, cap)| (at, LimitKind::Cost, cap));
-        let (at, clock, limit) = running.chain(for_the_cost).min_by(|one, other| one.0.total_cmp(&other.0))?;
+        let for_the_cost = self.over_cap.map(|overrun| (overrun.stop_at, LimitKind::Cost, overrun.cap_usd));
+        let (at, clock, limit) = running.chain(for_the_cost).min_by(|left, right| left.0.total_cmp(&right.0))?;
         Some((at, Timeout { clock, limit, tool: tool.and_then(|(_, command)| command.cloned()) }))
     }
 
@@ -177,7 +202,7 @@ impl Clocks {
             longest_idle_seconds: self.longest_idle,
             tool_seconds: tool.map(|(since, _)| now - since),
             tool_inferred: tool.is_some_and(|(_, command)| command.is_none()),
-            next_deadline: self.deadline().map(|(at, stall)| (stall.clock, at)),
+            next_deadline: self.deadline().map(|(at, timeout)| (timeout.clock, at)),
             limits: self.limits,
         }
     }
@@ -245,12 +270,13 @@ mod tests {
         for (now, sign) in signs {
             clocks.observe(*now, *sign);
         }
-        clocks.deadline().map(|(at, stall)| (at, stall.clock)).unwrap()
+        clocks.deadline().map(|(at, timeout)| (at, timeout.clock)).unwrap()
     }
 
     #[test]
     fn only_what_is_new_buys_time() {
-        let (a, b) = (SignOfLife::Text("a"), SignOfLife::Text("b"));
+        let a = SignOfLife::Text("a");
+        let b = SignOfLife::Text("b");
         assert_eq!(
             deadline(&[(1., a), (2., b), (3., a), (4., b), (5., SignOfLife::Text(" "))]),
             (12., LimitKind::IdleSeconds)
@@ -271,7 +297,8 @@ mod tests {
 
     #[test]
     fn an_inferred_tool_is_renewed_by_a_completion_and_not_by_churn() {
-        let (there, gone) = (SignOfLife::Sighting(true), SignOfLife::Sighting(false));
+        let there = SignOfLife::Sighting(true);
+        let gone = SignOfLife::Sighting(false);
         assert_eq!(deadline(&[(1., there), (5., gone), (9., there)]), (51., LimitKind::ToolSeconds));
         assert_eq!(deadline(&[(1., there), (5., END), (9., there), (12., END)]), (59., LimitKind::ToolSeconds));
     }

@@ -7,7 +7,7 @@ use super::limits::LimitKind;
 use super::prices::Prices;
 use super::settings::Settings;
 
-/// What is needed to hold attempts to the cap while they run.
+/// A job's cap on cost, with what is needed to hold running attempts to it.
 #[derive(Clone)]
 pub struct CostCap {
     pub usd: f64,
@@ -17,7 +17,7 @@ pub struct CostCap {
 }
 
 impl CostCap {
-    /// `None` if the settings have no cap.
+    /// Returns `None` if the settings have no cap.
     pub fn new(settings: &Settings, spent: BTreeMap<AttemptId, f64>) -> Option<CostCap> {
         Some(CostCap { usd: settings.limit(LimitKind::Cost)?, spent, models: settings.models.clone() })
     }

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ids::{CommitId, MilestoneId, Revision};
 
+/// One file that differs between two trees.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Change")]
 pub struct FileChange {

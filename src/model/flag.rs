@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// A command-line flag, with its value if it takes one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Flag {
@@ -20,23 +21,27 @@ impl Flag {
         Flag { name: name.to_owned(), value: Some(value.to_string()) }
     }
 
-    /// As a person types it.
+    /// The flag's arguments, as a person types them.
     pub fn words(&self) -> impl Iterator<Item = String> + use<> {
         [format!("--{}", self.name)].into_iter().chain(self.value.clone())
     }
 
-    /// As a line for the shell.
+    /// The flag as part of a line for the shell.
     pub fn typed(&self) -> String {
         self.words().map(|word| quoted(&word)).collect::<Vec<_>>().join(" ")
     }
 
-    /// As one argument, in which no value can pass for another flag.
+    /// The flag as one argument, in which no value can pass for another flag.
     pub fn joined(&self) -> String {
         self.words().collect::<Vec<_>>().join("=")
     }
 }
 
+/// Quotes `word` for a shell, unless it needs no quotes or cannot be quoted.
 pub fn quoted(word: &str) -> String {
     let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=".contains(c));
-    shlex::try_quote(word).ok().filter(|_| !is_plain).map_or(word.to_owned(), String::from)
+    match shlex::try_quote(word) {
+        Ok(quoted) if !is_plain => quoted.into_owned(),
+        _ => word.to_owned(),
+    }
 }

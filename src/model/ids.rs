@@ -27,17 +27,19 @@ macro_rules! names {
     )*};
 }
 
+// The ids of a run, an attempt, a criterion, a milestone, a finding, an incident, and Git's trees and commits.
+// They have no doc comments, since those would reach the agents in their report schemas.
 names!(RunId, AttemptId, CriterionId, MilestoneId, FindingId, IncidentId, TreeId, CommitId);
 
 impl MilestoneId {
-    /// As part of a ref's name, where dots are not always allowed. No id holds a plus.
+    /// The id as part of a ref's name, where dots are not always allowed. No id holds a plus.
     pub fn in_a_name(&self) -> String {
         self.0.replace('.', "+")
     }
 }
 
 impl CriterionId {
-    /// A person's note on it, as the Planner is told.
+    /// Tells the Planner that a person rejected this criterion, and gives their note.
     pub fn rejected(&self, note: &str) -> String {
         format!("{self} was rejected in review: {note}")
     }
@@ -53,6 +55,7 @@ pub struct Revision {
     pub submodules: BTreeMap<String, CommitId>,
 }
 
+/// What an agent is asked to be in a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
@@ -68,7 +71,7 @@ pub enum Role {
 }
 
 impl Role {
-    /// Those that have a route of their own.
+    /// The roles that have a route of their own.
     pub const ALL: [Role; 6] =
         [Role::Planner, Role::PlanReviewer, Role::Builder, Role::Tester, Role::CompletionReviewer, Role::Resolver];
 
@@ -92,7 +95,7 @@ impl Role {
         self.routed_as().key().replace('_', "-")
     }
 
-    /// Whose engine, model and effort it takes.
+    /// The role whose engine, model and effort this one takes.
     pub fn routed_as(self) -> Role {
         match self {
             Role::Reproducer => Role::Tester,
@@ -136,11 +139,12 @@ pub fn digest(value: &impl Serialize, digits: usize) -> String {
     text
 }
 
-/// `a, b, c`
+/// Joins the items as `a, b, c`.
 pub fn list(items: impl IntoIterator<Item = impl fmt::Display>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
+/// How many items [`some_of`] names before it counts the rest.
 pub const SHOWN: usize = 10;
 
 /// A list that stays readable however long it is.

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::receipt::Log;
 
+/// A kind of durable class that the runner knows how to kill and race.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "Family")]
@@ -16,6 +17,7 @@ pub enum LifecycleKind {
     Outbox,
 }
 
+/// A class that a person's words declare to be a lease queue or an outbox.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LifecycleDeclaration {
     pub family: LifecycleKind,
@@ -27,6 +29,7 @@ pub struct LifecycleDeclaration {
     pub missing: Vec<&'static str>,
 }
 
+/// What the runner observed when it killed and raced one declared class.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Observed")]
 pub struct LifecycleResult {
@@ -39,12 +42,13 @@ pub struct LifecycleResult {
     pub log: Option<Log>,
 }
 
+/// The patterns by which one kind of class is known in a person's words.
 struct Grammar {
     /// What a constructor's sentence calls it, if its argument is not `path`.
     nouns: &'static str,
     core: &'static [&'static str],
     wording: &'static str,
-    /// All in one clause.
+    /// A promise of atomicity matches all of these in one clause.
     atomicity: [&'static str; 3],
     /// Each fact, and the pattern that states it. `A` stands for an argument.
     facts: &'static [(&'static str, &'static str)],
@@ -130,19 +134,33 @@ impl Grammar {
 /// Each class that a text declares, and what it goes on to say of it.
 fn passages(text: &str) -> Vec<(&str, &str)> {
     let constructor = Regex::new(r"\b([A-Z]\w*)\(\s*(\w+)(\s*:[^,)]*)?\s*\)").expect("the pattern is valid");
-    let mut starts = Vec::new();
+    let mut declarations = Vec::new();
     for found in constructor.captures_iter(text).take(200) {
-        let (Some(whole), Some(class)) = (found.get(0), found.get(1)) else { continue };
+        let Some(whole) = found.get(0) else { continue };
+        let Some(class) = found.get(1) else { continue };
         let sentence = sentences(text).find(|sentence| sentence.contains(whole.as_str())).unwrap_or_default();
         let fits = |family: LifecycleKind| {
             says(sentence, family.grammar().nouns) && family.grammar().has_core(&text[whole.start()..])
         };
         if &found[2] == "path" || fits(LifecycleKind::Queue) || fits(LifecycleKind::Outbox) {
-            starts.push((class.as_str(), whole.start(), sentence.as_ptr().addr().saturating_sub(text.as_ptr().addr())));
+            let sentence_start = sentence.as_ptr().addr().saturating_sub(text.as_ptr().addr());
+            declarations.push(ConstructorMention { class: class.as_str(), start: whole.start(), sentence_start });
         }
     }
-    let ends = starts.iter().skip(1).map(|(_, start, _)| *start).chain([text.len()]);
-    starts.iter().zip(ends).map(|((class, start, opening), end)| (*class, &text[*opening.min(start)..end])).collect()
+    let mut passages = Vec::new();
+    for (index, mention) in declarations.iter().enumerate() {
+        let start = mention.sentence_start.min(mention.start);
+        let end = declarations.get(index + 1).map_or(text.len(), |next| next.start);
+        passages.push((mention.class, &text[start..end]));
+    }
+    passages
+}
+
+/// Where a text names a class's constructor, in bytes from the start of the text.
+struct ConstructorMention<'a> {
+    class: &'a str,
+    start: usize,
+    sentence_start: usize,
 }
 
 /// `words` are the task, the answers and the feedback. Later words add to a class's declaration, or withdraw it.
@@ -162,20 +180,22 @@ pub fn declarations(words: &[&str]) -> Vec<LifecycleDeclaration> {
         }
         classes.retain(|(class, _)| !says(text, &format!(r"withdraw the lifecycle proof of {class}\b")));
     }
-    let declare = |(class, text): (&str, String)| {
-        let fits = |family: &LifecycleKind| family.grammar().has_core(&text) && says(&text, family.grammar().wording);
-        let family = [LifecycleKind::Queue, LifecycleKind::Outbox].into_iter().find(fits)?;
-        let grammar = family.grammar();
-        let missing = grammar.facts.iter().filter(|(_, pattern)| !says(&text, &pattern.replace('A', "[^,()]+")));
-        Some(LifecycleDeclaration {
-            family,
-            class: class.to_owned(),
-            file: None,
-            promises_atomicity: sentences(&text).any(|sentence| grammar.is_atomicity(sentence)),
-            missing: missing.map(|(fact, _)| *fact).collect(),
-        })
-    };
-    classes.into_iter().filter_map(declare).collect()
+    classes.iter().filter_map(|(class, text)| declaration(class, text)).collect()
+}
+
+/// What `text`, which is all that was said of `class`, declares it to be.
+fn declaration(class: &str, text: &str) -> Option<LifecycleDeclaration> {
+    let fits = |family: &LifecycleKind| family.grammar().has_core(text) && says(text, family.grammar().wording);
+    let family = [LifecycleKind::Queue, LifecycleKind::Outbox].into_iter().find(fits)?;
+    let grammar = family.grammar();
+    let missing = grammar.facts.iter().filter(|(_, pattern)| !says(text, &pattern.replace('A', "[^,()]+")));
+    Some(LifecycleDeclaration {
+        family,
+        class: class.to_owned(),
+        file: None,
+        promises_atomicity: sentences(text).any(|sentence| grammar.is_atomicity(sentence)),
+        missing: missing.map(|(fact, _)| *fact).collect(),
+    })
 }
 
 /// The sentences about durability or concurrency that no observation exercises.
@@ -185,20 +205,18 @@ pub fn unverified_claims(words: &[&str], declared: &[LifecycleDeclaration]) -> V
     for text in words.iter().map(|text| &text[..text.floor_char_boundary(256 << 10)]) {
         let passages = if declared.is_empty() { Vec::new() } else { passages(text) };
         let is_exercised = |sentence: &str| {
-            let own = declared.iter().filter(|one| {
-                passages.iter().any(|(class, passage)| *class == one.class && passage.contains(sentence))
+            let mut described = declared.iter().filter(|declaration| {
+                passages.iter().any(|(class, passage)| *class == declaration.class && passage.contains(sentence))
             });
-            own.into_iter().any(|one| {
-                one.family.grammar().is_atomicity(sentence)
+            described.any(|declaration| {
+                declaration.family.grammar().is_atomicity(sentence)
                     || !says(sentence, &format!("{CONTENTION}|atomic|thread|power|exactly.once"))
             })
         };
-        claims.extend(
-            sentences(text)
-                .filter(|sentence| risk.is_match(sentence) && !is_exercised(sentence))
-                .take(20)
-                .map(|it| format!("{it:.400}")),
-        );
+        let unexercised = sentences(text).filter(|sentence| risk.is_match(sentence) && !is_exercised(sentence));
+        for sentence in unexercised.take(20) {
+            claims.push(format!("{sentence:.400}"));
+        }
     }
     claims
 }
@@ -228,26 +246,26 @@ mod tests {
         claim(now, lease_seconds) returns None, or the id, a fresh token and a deadline. ack(job_id, token, now) and \
         nack(job_id, token, now) refuse an old token. pending() counts. It survives a restart.";
 
-    fn one(text: &str) -> Option<(bool, usize)> {
+    fn declared(text: &str) -> Option<(bool, usize)> {
         declarations(&[text]).pop().map(|found| (found.promises_atomicity, found.missing.len()))
     }
 
     #[test]
     fn only_a_constructor_with_its_methods_declares() {
-        assert_eq!(one(&format!("Add Work(path). {API}")), Some((false, 0)));
-        assert_eq!(one(&format!("Add JobStore(db_path). {API}")), Some((false, 0)));
-        assert_eq!(one(&format!("Add TodoList(filename). {API}")), None);
+        assert_eq!(declared(&format!("Add Work(path). {API}")), Some((false, 0)));
+        assert_eq!(declared(&format!("Add JobStore(db_path). {API}")), Some((false, 0)));
+        assert_eq!(declared(&format!("Add TodoList(filename). {API}")), None);
         let two = declarations(&[&format!("Add Work(path) and Cache(path). {API}")]);
         assert_eq!(two.iter().map(|found| &found.class).collect::<Vec<_>>(), ["Cache"]);
-        assert_eq!(one("Make saving durable and thread-safe."), None);
+        assert_eq!(declared("Make saving durable and thread-safe."), None);
     }
 
     #[test]
     fn a_race_needs_a_promise_with_no_negation_and_the_rest_is_disclosed() {
-        assert_eq!(one(&format!("Add Work(path). {API} Claims are atomic under contention.")), Some((true, 0)));
+        assert_eq!(declared(&format!("Add Work(path). {API} Claims are atomic under contention.")), Some((true, 0)));
         let hedged = "Claims are atomic under contention, so a job is never leased twice.";
         let text = format!("Add Work(path). {API} {hedged}");
-        assert_eq!(one(&text), Some((false, 0)));
+        assert_eq!(declared(&text), Some((false, 0)));
         assert_eq!(unverified_claims(&[&text], &declarations(&[&text])), [hedged]);
     }
 

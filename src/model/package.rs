@@ -26,10 +26,14 @@ pub fn caveat(package: &str) -> String {
 /// Where the `test-command` runs: in the package, unless it names that folder and so was written for the top.
 pub fn test_folder(settings: &Settings) -> &str {
     let words = settings.test_command.as_deref().and_then(shlex::split).unwrap_or_default();
+    let Some(package) = settings.package.as_deref() else { return "" };
     // A package may have the name of the program, such as `go`.
-    let paths = &words[usize::from(words.first().is_some_and(|program| !program.contains('/')))..];
-    let is_named = |package: &str| paths.iter().any(|word| is_within(word.trim_end_matches(';'), package));
-    settings.package.as_deref().filter(|package| !is_named(package)).unwrap_or_default()
+    let paths = match words.split_first() {
+        Some((program, arguments)) if !program.contains('/') => arguments,
+        _ => &words,
+    };
+    let names_the_package = paths.iter().any(|word| is_within(word.trim_end_matches(';'), package));
+    if names_the_package { "" } else { package }
 }
 
 /// The `test-command`, as it is run from the top of the repository. An empty one stays empty.
@@ -60,8 +64,8 @@ mod tests {
     #[test]
     fn a_test_command_runs_in_the_package_unless_it_names_it() {
         let placed = |command: &str| {
-            let (package, own) = (Some("my libs/a".to_owned()), Some(command.to_owned()));
-            test_command(&Settings { package, test_command: own, ..Settings::default() }).unwrap()
+            let package = Some("my libs/a".to_owned());
+            test_command(&Settings { package, test_command: Some(command.to_owned()), ..Settings::default() }).unwrap()
         };
         assert_eq!(placed("pytest tests"), "cd './my libs/a' && pytest tests");
         let named =

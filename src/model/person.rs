@@ -20,8 +20,15 @@ pub struct Person {
 impl fmt::Display for Person {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(self.name.as_deref().unwrap_or("a person with no Git name"))?;
-        self.email.iter().try_for_each(|email| write!(f, " <{email}>"))?;
-        self.claimed.iter().try_for_each(|claimed| write!(f, ", claiming to be {claimed},"))?;
-        self.host.iter().try_for_each(|host| write!(f, " on {host}"))
+        if let Some(email) = &self.email {
+            write!(f, " <{email}>")?;
+        }
+        if let Some(claimed) = &self.claimed {
+            write!(f, ", claiming to be {claimed},")?;
+        }
+        if let Some(host) = &self.host {
+            write!(f, " on {host}")?;
+        }
+        Ok(())
     }
 }

@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::usage::Usage;
 
+/// The table of known models, by name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Prices(pub BTreeMap<String, Model>);
 
-/// Prices are in USD for a million tokens.
+/// One model's row in the table. Prices are in USD for a million tokens.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Model {
@@ -17,7 +18,7 @@ pub struct Model {
     /// `None` prices it as any other input.
     pub cached_input: Option<f64>,
     pub output: f64,
-    /// The weakest first.
+    /// The efforts that the model takes, the weakest first.
     #[serde(default)]
     pub efforts: Vec<String>,
     pub default_effort: Option<String>,
@@ -25,12 +26,20 @@ pub struct Model {
 }
 
 impl Prices {
-    /// Looks past a provider's prefix, a date, and a tag such as `[1m]`.
+    /// Finds a model by its name. It looks past a provider's prefix, a date, and a tag such as `[1m]`.
     pub fn find(&self, name: &str) -> Option<&Model> {
         let bare = name.rsplit('/').next()?.split('[').next()?;
-        let undated = bare.match_indices("-20").map(|(at, _)| bare.split_at(at));
-        let undated = undated.filter(|(_, date)| date.bytes().all(|c| c == b'-' || c.is_ascii_digit()));
-        [name, bare].into_iter().chain(undated.map(|(name, _)| name)).find_map(|name| self.0.get(name))
+        if let Some(model) = self.0.get(name).or_else(|| self.0.get(bare)) {
+            return Some(model);
+        }
+        for (at, _) in bare.match_indices("-20") {
+            let (undated, date) = bare.split_at(at);
+            let is_a_date = date.bytes().all(|byte| byte == b'-' || byte.is_ascii_digit());
+            if is_a_date && let Some(model) = self.0.get(undated) {
+                return Some(model);
+            }
+        }
+        None
     }
 
     /// What the engine reported, or else the price at the first of these names that is known.
@@ -38,9 +47,11 @@ impl Prices {
         usage.cost_usd.or_else(|| names.into_iter().find_map(|name| self.price(name, usage)))
     }
 
-    /// `None` unless the model and both counts are known.
+    /// The list price of `usage`. It is `None` unless the model and both counts are known.
     pub fn price(&self, name: &str, usage: &Usage) -> Option<f64> {
-        let (model, input, output) = (self.find(name)?, usage.input_tokens?, usage.output_tokens?);
+        let model = self.find(name)?;
+        let input = usage.input_tokens?;
+        let output = usage.output_tokens?;
         let cached = usage.cached_input_tokens.unwrap_or(0).min(input);
         let rates = [
             (input - cached, model.input),

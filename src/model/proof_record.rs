@@ -15,20 +15,21 @@ use super::receipt::Log;
 /// Past this many, the rest of one kind of reason are counted.
 const MAX_NAMED: usize = 20;
 
-/// What is to be shown.
+/// What a proof is to show about a change.
 #[derive(Clone, Debug)]
 pub struct ProofClaim {
     pub base: Revision,
     pub candidate: Revision,
-    /// Empty leaves it to the runner to find them.
+    /// The tests that are to prove the change. An empty list leaves it to the runner to find them.
     pub tests: Vec<String>,
     pub guards: Vec<String>,
-    /// False for a refactoring.
+    /// This is false for a refactoring.
     pub needs_a_proven_test: bool,
     /// Tests and files whose weakening a person has allowed.
     pub allowed: Vec<String>,
 }
 
+/// Everything that one proof has shown about a change.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[schemars(rename = "Verification")]
@@ -75,6 +76,7 @@ pub struct TestId {
     pub name: String,
 }
 
+/// How one run of one test ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TestOutcome {
@@ -93,6 +95,7 @@ impl TestOutcome {
     }
 }
 
+/// A test that was run before and after the change, as a proof of it or as a guard.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Tested")]
 pub struct ProvingTest {
@@ -106,6 +109,7 @@ pub struct ProvingTest {
     pub id: TestId,
 }
 
+/// What a test's runs before and after the change show together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "TestStanding")]
@@ -119,15 +123,21 @@ pub enum TestStatus {
 
 impl TestStatus {
     pub fn of(before: &[TestOutcome], after: &[TestOutcome]) -> TestStatus {
-        let [fails_before, fails_after] = [before, after].map(|runs| runs.iter().any(|run| run.is_failure()));
-        let [passes_before, passes_after] = [before, after].map(|runs| runs.contains(&TestOutcome::Passed));
-        let is_skipped = [before, after].iter().any(|runs| runs.is_empty() || runs.contains(&TestOutcome::Skipped));
-        match () {
-            () if fails_before && passes_before || fails_after && passes_after => TestStatus::Unstable,
-            () if fails_after => TestStatus::Fails,
-            () if is_skipped => TestStatus::NotRun,
-            () if fails_before => TestStatus::Proven,
-            () => TestStatus::PassesOnBase,
+        let fails_before = before.iter().any(|run| run.is_failure());
+        let fails_after = after.iter().any(|run| run.is_failure());
+        let passes_before = before.contains(&TestOutcome::Passed);
+        let passes_after = after.contains(&TestOutcome::Passed);
+        let is_skipped = |runs: &[TestOutcome]| runs.is_empty() || runs.contains(&TestOutcome::Skipped);
+        if (fails_before && passes_before) || (fails_after && passes_after) {
+            TestStatus::Unstable
+        } else if fails_after {
+            TestStatus::Fails
+        } else if is_skipped(before) || is_skipped(after) {
+            TestStatus::NotRun
+        } else if fails_before {
+            TestStatus::Proven
+        } else {
+            TestStatus::PassesOnBase
         }
     }
 }
@@ -139,6 +149,7 @@ pub struct Counts {
     pub candidate: Count,
 }
 
+/// How many tests of one run of the suite had each outcome.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Count {
     pub passed: usize,
@@ -157,6 +168,7 @@ pub struct SilentTests {
     pub files: usize,
 }
 
+/// A way in which code may have been written to fool its tests.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Suspicion {
@@ -166,6 +178,7 @@ pub enum Suspicion {
     TestLiteral,
 }
 
+/// A changed line that looks as if it was written to fool the tests.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Remark")]
 pub struct AuditRemark {
@@ -175,6 +188,7 @@ pub struct AuditRemark {
     pub code: String,
 }
 
+/// Which of the changed lines the proving tests executed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Coverage {
     /// Empty if nothing was measured.
@@ -185,6 +199,7 @@ pub struct Coverage {
     pub covered_lines: usize,
 }
 
+/// A run of lines in one file, with both ends included.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Hunk")]
 pub struct LineRange {
@@ -193,6 +208,7 @@ pub struct LineRange {
     pub end: usize,
 }
 
+/// How the proving tests fared against the mutants of the changed lines.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Mutation {
     pub caught: usize,
@@ -205,6 +221,7 @@ pub struct Mutation {
     pub seconds: f64,
 }
 
+/// A small fault in a changed line that no proving test caught.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Survivor")]
 pub struct SurvivingMutant {
@@ -267,7 +284,7 @@ impl ProofRecord {
         self.reasons.push(Reason { code, message: message.into(), detail: detail.to_owned(), flags });
     }
 
-    /// Each reason comes with its detail and its flags. The last one that is shown stands for the rest.
+    /// Adds reasons of one kind, each with its detail and its flags. The last one that is shown stands for the rest.
     pub fn object_to_each(&mut self, code: ReasonCode, mut reasons: Vec<(String, String, Vec<Flag>)>) {
         let rest = reasons.split_off(reasons.len().min(MAX_NAMED));
         for (message, detail, flags) in reasons {
@@ -287,12 +304,12 @@ impl ProofRecord {
     }
 
     pub fn add_lifecycle(&mut self, observed: Vec<LifecycleResult>) {
-        for one in &observed {
-            if let Some(broken) = &one.broken {
-                let detail = one.log.as_ref().map_or(String::new(), |log| format!("The transcript is {}.", log.log));
+        for result in &observed {
+            if let Some(broken) = &result.broken {
+                let detail = result.log.as_ref().map_or(String::new(), |log| format!("The transcript is {}.", log.log));
                 self.object(
                     ReasonCode::LifecycleFails,
-                    format!("{} fails as {}: {broken}.", one.class, one.family),
+                    format!("{} fails as {}: {broken}.", result.class, result.family),
                     &detail,
                 );
             }
@@ -306,7 +323,7 @@ impl ProofRecord {
 }
 
 impl SilentTests {
-    /// `None` if every test had its say.
+    /// Says how many tests were silent, or returns `None` if none was.
     pub fn sentence(&self) -> Option<String> {
         let counted = |count: usize, one: &str, many: &str| format!("{count} {}", if count == 1 { one } else { many });
         let tests = self.failing + self.skipped;
@@ -326,27 +343,23 @@ impl SilentTests {
 }
 
 impl ProvingTest {
-    /// `fails ×3` and `passes ×3`.
+    /// The runs before and after the change in words, such as `fails ×3` and `passes ×3`.
     pub fn sides(&self) -> [String; 2] {
-        [&self.before, &self.after].map(|runs| {
-            let words: Vec<_> = runs
-                .iter()
-                .map(|run| {
-                    if run.is_failure() {
-                        "fails"
-                    } else if *run == TestOutcome::Passed {
-                        "passes"
-                    } else {
-                        "skipped"
-                    }
-                })
-                .collect();
-            match words[..] {
-                [] => "not reported".to_owned(),
-                [first, _, ..] if words.iter().all(|word| *word == first) => format!("{first} ×{}", words.len()),
-                _ => words.join(", "),
-            }
-        })
+        [describe_runs(&self.before), describe_runs(&self.after)]
+    }
+}
+
+fn describe_runs(runs: &[TestOutcome]) -> String {
+    let word_for = |run: &TestOutcome| match run {
+        TestOutcome::Passed => "passes",
+        TestOutcome::Skipped => "skipped",
+        TestOutcome::Broken | TestOutcome::Failed => "fails",
+    };
+    let words: Vec<_> = runs.iter().map(word_for).collect();
+    match words[..] {
+        [] => "not reported".to_owned(),
+        [first, _, ..] if words.iter().all(|word| *word == first) => format!("{first} ×{}", words.len()),
+        _ => words.join(", "),
     }
 }
 
@@ -365,7 +378,10 @@ impl fmt::Display for AuditRemark {
 impl fmt::Display for LineRange {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}:{}", self.file, self.start)?;
-        if self.end > self.start { write!(f, "-{}", self.end) } else { Ok(()) }
+        if self.end > self.start {
+            write!(f, "-{}", self.end)?;
+        }
+        Ok(())
     }
 }
 
@@ -379,7 +395,12 @@ impl fmt::Display for Mutation {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} caught, {} survived", self.caught, self.survived.len())?;
         let rare = [(self.timeout, "timed out"), (self.unviable, "unviable"), (self.not_run, "not run")];
-        rare.iter().filter(|(count, _)| *count > 0).try_for_each(|(count, what)| write!(f, ", {count} {what}"))
+        for (count, what) in rare {
+            if count > 0 {
+                write!(f, ", {count} {what}")?;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// One reason for which a proof is no pass.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Reason {
     pub code: ReasonCode,
@@ -15,6 +16,7 @@ pub struct Reason {
     pub flags: Vec<String>,
 }
 
+/// The kind of a reason, which decides its verdict and its advice.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "Code")]
@@ -112,6 +114,7 @@ impl Reason {
     }
 }
 
+/// What a proof comes to. The worst of its reasons decides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum ProofVerdict {

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::ids::Revision;
 use super::sandbox::{Denial, SandboxBackend};
 
+/// The runner's record of one command that it executed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Receipt {
     pub command: String,
@@ -46,7 +47,10 @@ impl Receipt {
         match self.exit_code {
             Some(code) => format!("exit {code}"),
             None if self.timed_out => "timed out".to_owned(),
-            None => self.stopped_because.as_ref().map_or("stopped".to_owned(), |why| format!("stopped: {why}")),
+            None => match &self.stopped_because {
+                Some(why) => format!("stopped: {why}"),
+                None => "stopped".to_owned(),
+            },
         }
     }
 }
@@ -77,12 +81,14 @@ impl CheckOrigin {
     }
 }
 
+/// A command that the runner is to execute in a clean copy, and why.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Check {
     pub command: String,
     pub origin: CheckOrigin,
 }
 
+/// The receipt of one check, and why the check was run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Checked")]
 pub struct CheckResult {
@@ -98,6 +104,7 @@ pub struct CheckResult {
     pub flaky: Vec<String>,
 }
 
+/// The results of all of a round's checks on one source.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ReplayedChecks {
     pub source: Revision,

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::flag::Flag;
 
+/// The sandbox program that contained a launch, and its version.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Backend")]
 pub struct SandboxBackend {
@@ -14,6 +15,7 @@ pub struct SandboxBackend {
     pub backend_version: String,
 }
 
+/// Something that the sandbox kept from a launch.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Denial {

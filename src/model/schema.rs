@@ -4,9 +4,10 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
+// A report together with the binding that it must echo. A doc comment here would reach the agents.
 #[derive(JsonSchema)]
 #[expect(dead_code, reason = "only its schema is used")]
-struct Bound<T> {
+struct BoundReport<T> {
     /// Copied from the handoff.
     binding: String,
     #[serde(flatten)]
@@ -19,9 +20,10 @@ struct Bound<T> {
 #[expect(dead_code, reason = "it is the schema of a timestamp, which has none of its own")]
 pub struct Moment(String);
 
+/// The schema of a report of type `T`, with the `binding` that every report echoes.
 pub fn generate<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
-    strict(&settings.into_generator().into_root_schema_for::<Bound<T>>().to_value())
+    strict(&settings.into_generator().into_root_schema_for::<BoundReport<T>>().to_value())
 }
 
 /// Keeps only the keywords that every vendor takes, requires every key, and allows no other.

@@ -29,7 +29,7 @@ const SECRET_FILES: [&str; 9] =
     [".env", ".env.*", ".netrc", ".pypirc", "auth.json", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];
 const SECRET_LOOKALIKES: [&str; 4] = [".env.example", ".env.sample", ".env.template", ".env.dist"];
 
-/// `pattern` may hold one `*`.
+/// Whether `name` matches `pattern`, which may hold one `*`.
 pub fn fits(pattern: &str, name: &str) -> bool {
     match pattern.split_once('*') {
         Some((start, end)) => name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
@@ -87,11 +87,11 @@ pub fn is_within(path: &str, owner: &str) -> bool {
 }
 
 /// Whether one holds the other, on a file system that ignores letter case.
-pub fn overlap(one: &str, other: &str) -> bool {
-    let same = |(one, other): (&str, &str)| {
-        one.chars().flat_map(char::to_lowercase).eq(other.chars().flat_map(char::to_lowercase))
+pub fn overlap(left: &str, right: &str) -> bool {
+    let is_same = |(left, right): (&str, &str)| {
+        left.chars().flat_map(char::to_lowercase).eq(right.chars().flat_map(char::to_lowercase))
     };
-    parts(one).zip(parts(other)).all(same)
+    parts(left).zip(parts(right)).all(is_same)
 }
 
 /// Whether a Builder that owns `owned` may change `path`.
@@ -101,15 +101,16 @@ pub fn allows(owned: &[String], path: &str) -> bool {
 
 /// A workspace keeps one lock file above its members' manifests, so any manifest below the lock file counts.
 fn is_lock_of(path: &str, manifest: &str) -> bool {
-    let ((folder, name), (_, manifest_name)) = (split(path), split(manifest));
+    let (folder, name) = split(path);
+    let (_, manifest_name) = split(manifest);
     is_within(manifest, folder)
         && LOCK_FILES.iter().any(|(lock, manifests)| name == *lock && manifests.contains(&manifest_name))
 }
 
 /// Whether `path` is a lock file that a manifest in `folder` could go with.
 pub fn is_a_lock_above(path: &str, folder: &str) -> bool {
-    let (own, name) = split(path);
-    is_within(folder, own) && LOCK_FILES.iter().any(|(lock, _)| name == *lock)
+    let (lock_folder, name) = split(path);
+    is_within(folder, lock_folder) && LOCK_FILES.iter().any(|(lock, _)| name == *lock)
 }
 
 /// The paths among `changed` that lie outside `owned`. A manifest changed in an owned folder brings its lock file.
@@ -138,7 +139,7 @@ pub fn below<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
     if folder.is_empty() { Some(path) } else { path.strip_prefix(folder)?.strip_prefix('/') }
 }
 
-/// The folder and the file name.
+/// Splits a path into its folder and its file name.
 pub fn split(path: &str) -> (&str, &str) {
     path.rsplit_once('/').unwrap_or(("", path))
 }

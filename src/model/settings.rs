@@ -10,6 +10,7 @@ use super::ids::Role;
 use super::limits::LimitKind;
 use super::prices::Prices;
 
+/// Everything that a person can configure about a job.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Settings {
@@ -61,13 +62,13 @@ pub struct Settings {
     pub max_parallel_builders: Option<usize>,
     /// Zero is no limit.
     pub max_findings_per_task: usize,
-    /// The Git addresses of those who may approve. Empty for anyone.
+    /// The Git addresses of those who may approve. If there are none, anyone may.
     pub require_approver: Vec<String>,
-    /// Is given the status when the run needs a person or ends.
+    /// This command is given the status when the run needs a person or ends.
     pub notify_command: Option<String>,
 }
 
-/// Who does a role's work.
+/// The engine, model and effort that do a role's work.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Route {
     /// `None` takes the first that is installed.
@@ -76,6 +77,7 @@ pub struct Route {
     pub effort: Option<String>,
 }
 
+/// An agent program that can play a role.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Engine {
@@ -107,7 +109,7 @@ impl EngineFingerprint {
 }
 
 impl Engine {
-    /// In order of preference when several are installed.
+    /// The engines that are programs of their own, in order of preference when several are installed.
     pub const PROGRAMS: [Engine; 4] = [Engine::Codex, Engine::Claude, Engine::Opencode, Engine::Gemini];
 
     pub fn name(&self) -> &'static str {
@@ -205,14 +207,17 @@ impl Settings {
     }
 
     pub fn check_processes(&self) -> Option<usize> {
-        Some(self.max_check_processes.unwrap_or(1024)).filter(|limit| *limit > 0)
+        let limit = self.max_check_processes.unwrap_or(1024);
+        (limit > 0).then_some(limit)
     }
 
-    pub fn limit(&self, bound: LimitKind) -> Option<f64> {
-        Some(self.limits.get(&bound).copied().unwrap_or(bound.terms().default)).filter(|limit| *limit > 0.)
+    /// The limit that a person set, or else the default. Zero is no limit.
+    pub fn limit(&self, kind: LimitKind) -> Option<f64> {
+        let limit = self.limits.get(&kind).copied().unwrap_or(kind.terms().default);
+        (limit > 0.).then_some(limit)
     }
 
-    pub fn duration(&self, bound: LimitKind) -> Option<Duration> {
-        self.limit(bound).and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+    pub fn duration(&self, kind: LimitKind) -> Option<Duration> {
+        self.limit(kind).and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
     }
 }

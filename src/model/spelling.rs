@@ -2,12 +2,15 @@
 
 use serde::Serialize;
 
-/// How a report spells one of the enums above.
+/// How JSON spells a variant that holds no data.
 pub fn spelled(value: &impl Serialize) -> String {
-    serde_json::to_value(value).ok().and_then(|value| value.as_str().map(str::to_owned)).unwrap_or_default()
+    match serde_json::to_value(value) {
+        Ok(serde_json::Value::String(spelling)) => spelling,
+        _ => String::new(),
+    }
 }
 
-/// The same, for a person.
+/// The variant's JSON spelling with spaces, for a person.
 pub fn worded(value: &impl Serialize) -> String {
     spelled(value).replace('_', " ")
 }

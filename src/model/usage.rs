@@ -19,11 +19,10 @@ pub struct Usage {
 impl Usage {
     /// Adds what another try consumed. A count stays unknown only if neither has it.
     pub fn add(&mut self, more: Usage) {
-        let sum = |one: Option<u64>, other: Option<u64>| one.into_iter().chain(other).reduce(u64::saturating_add);
-        self.input_tokens = sum(self.input_tokens, more.input_tokens);
-        self.cached_input_tokens = sum(self.cached_input_tokens, more.cached_input_tokens);
-        self.output_tokens = sum(self.output_tokens, more.output_tokens);
-        self.cost_usd = self.cost_usd.into_iter().chain(more.cost_usd).reduce(|one, other| one + other);
+        self.input_tokens = add_counts(self.input_tokens, more.input_tokens);
+        self.cached_input_tokens = add_counts(self.cached_input_tokens, more.cached_input_tokens);
+        self.output_tokens = add_counts(self.output_tokens, more.output_tokens);
+        self.cost_usd = add_costs(self.cost_usd, more.cost_usd);
     }
 
     /// Takes the totals that `newer` states, and keeps the rest.
@@ -35,7 +34,23 @@ impl Usage {
     }
 }
 
-/// An engine could report any count.
+/// The sum of two counts, which is unknown only if both are.
+pub fn add_counts(left: Option<u64>, right: Option<u64>) -> Option<u64> {
+    match (left, right) {
+        (Some(left), Some(right)) => Some(left.saturating_add(right)),
+        _ => left.or(right),
+    }
+}
+
+/// The sum of two costs, which is unknown only if both are.
+pub fn add_costs(left: Option<f64>, right: Option<f64>) -> Option<f64> {
+    match (left, right) {
+        (Some(left), Some(right)) => Some(left + right),
+        _ => left.or(right),
+    }
+}
+
+/// Adds counts without overflow, since an engine could report any count.
 pub fn total(counts: impl IntoIterator<Item = u64>) -> u64 {
     counts.into_iter().fold(0, u64::saturating_add)
 }
@@ -49,6 +64,7 @@ pub struct EngineError {
     pub retry_after_seconds: Option<f64>,
 }
 
+/// The class of an engine's error, which decides whether another try can help.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ErrorKind {
