@@ -29,7 +29,9 @@ pub fn input(state: &RunState, lane: &[&Event], replay_io: &mut impl ReplayIo) -
     let has_answered = matches!(outcome, AttemptOutcome::Accepted | AttemptOutcome::Rejected);
     let RecordedOutput { answer, mut tools } =
         if has_answered { replay_io.report(launch)? } else { RecordedOutput::default() };
-    let (mut transport, mut denials, mut edits) = (None, Vec::new(), Edits::Discarded(Vec::new()));
+    let mut transport = None;
+    let mut denials = Vec::new();
+    let mut edits = Edits::Discarded(Vec::new());
     for event in lane.iter().copied().cloned() {
         match (event, &mut edits) {
             (Event::EngineIdentified { transport: found, .. }, _) => transport = Some(found),
@@ -40,8 +42,10 @@ pub fn input(state: &RunState, lane: &[&Event], replay_io: &mut impl ReplayIo) -
             }
             (Event::ScopeViolated(undone), Edits::Kept { scope_violation, .. }) => *scope_violation = Some(undone),
             (Event::ScopeViolated(undone), _) => {
-                let source =
-                    launch.member.as_ref().map_or(state.source().clone(), |id| state.as_member(id).source().clone());
+                let source = match &launch.member {
+                    Some(id) => state.as_member(id).source().clone(),
+                    None => state.source().clone(),
+                };
                 edits = Edits::Kept { source, changes: Vec::new(), scope_violation: Some(undone) };
             }
             (
@@ -57,14 +61,15 @@ pub fn input(state: &RunState, lane: &[&Event], replay_io: &mut impl ReplayIo) -
         }
     }
     if spend.is_unpriced_work {
-        // The rules went only by there being one.
+        // The rules asked only whether any tool had run.
         tools.push(ToolRun { command: String::new(), exit_code: None });
     }
     let faults = replay_io.faults(state, launch, &answer, &edits)?;
     let ending = match outcome {
         _ if has_answered => AttemptEnding::Answered(answer),
         AttemptOutcome::Failed | AttemptOutcome::TimedOut => {
-            failure(lane.iter().skip_while(|event| !matches!(event, Event::AttemptEnded { .. })).nth(1).copied())
+            let mut from_the_end = lane.iter().skip_while(|event| !matches!(event, Event::AttemptEnded { .. }));
+            failure(from_the_end.nth(1).copied())
         }
         _ => AttemptEnding::Interrupted,
     };
@@ -86,21 +91,22 @@ pub fn input(state: &RunState, lane: &[&Event], replay_io: &mut impl ReplayIo) -
 }
 
 /// The event after an attempt's end says as much of its failure as the rules went by.
-fn failure(sequel: Option<&Event>) -> AttemptEnding {
-    let silent = |detail: &str| AttemptEnding::Stopped(AttemptStop::NoReport(detail.to_owned()));
-    match sequel.cloned() {
+fn failure(next_event: Option<&Event>) -> AttemptEnding {
+    let no_report = |detail: &str| AttemptEnding::Stopped(AttemptStop::NoReport(detail.to_owned()));
+    match next_event.cloned() {
         Some(Event::FaultOccurred(RecoverableFault::Timeout { stall, .. })) => AttemptEnding::Stalled(stall),
         Some(
             Event::FaultOccurred(RecoverableFault::Capacity { error, .. }) | Event::Paused(Pause::Engine { error, .. }),
         ) => AttemptEnding::Failed(error),
-        Some(Event::Delayed { reason: Delay::RateLimit, seconds }) => {
-            let (kind, message) = (ErrorKind::RateLimit, String::new());
-            AttemptEnding::Failed(EngineError { kind, message, retry_after_seconds: Some(seconds) })
-        }
-        Some(Event::Paused(Pause::Denied { failure, .. })) => silent(failure.split_once(": ").unwrap_or_default().1),
-        Some(Event::Paused(Pause::NoReport { detail, .. })) => silent(&detail),
+        Some(Event::Delayed { reason: Delay::RateLimit, seconds }) => AttemptEnding::Failed(EngineError {
+            kind: ErrorKind::RateLimit,
+            message: String::new(),
+            retry_after_seconds: Some(seconds),
+        }),
+        Some(Event::Paused(Pause::Denied { failure, .. })) => no_report(failure.split_once(": ").unwrap_or_default().1),
+        Some(Event::Paused(Pause::NoReport { detail, .. })) => no_report(&detail),
         Some(Event::Paused(Pause::Budget(_))) => AttemptEnding::Stopped(AttemptStop::OverCostCap),
         Some(Event::Paused(Pause::Sandbox(why))) => AttemptEnding::Stopped(AttemptStop::Sandbox(why)),
-        _ => silent(""),
+        _ => no_report(""),
     }
 }

@@ -1,4 +1,5 @@
-//! What a person did, worked out from the events that it led to. Tokens are those of the moment, as a person would type them.
+//! What a person did, worked out from the events that it led to.
+//! Tokens are those of the moment, as a person would type them.
 
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::types::action::{Action, Approval, ResumeRequest, RevisionRequest};
@@ -19,15 +20,21 @@ pub fn inputs(state: &RunState, command: &str, recorded: &[Event]) -> Vec<Input>
     let named = resume(state, recorded);
     let plain = ResumeRequest { retry_builders: Vec::new(), ..named.clone() };
     let resumes = [named, plain].map(|resume| Action::Resume(Box::new(resume)));
-    let actions = decided(state, &events().collect::<Vec<_>>()).into_iter().chain(resumes);
-    // It leaves no trace on a run that is already stopping.
-    let idle = recorded.is_empty().then_some(Action::Pause);
-    actions.chain(idle).map(|action| Input::Act(action, by.clone())).collect()
+    let mut actions = Vec::from_iter(decided(state, &events().collect::<Vec<_>>()));
+    actions.extend(resumes);
+    // A pause leaves no trace on a run that is already stopping.
+    if recorded.is_empty() {
+        actions.push(Action::Pause);
+    }
+    actions.into_iter().map(|action| Input::Act(action, by.clone())).collect()
 }
 
 /// The action, if it is not a resume.
 fn decided(state: &RunState, events: &[&Event]) -> Option<Action> {
-    let (mut answers, mut accepted, mut rejected, mut closed) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let mut answers = Vec::new();
+    let mut accepted = Vec::new();
+    let mut rejected = Vec::new();
+    let mut closed = Vec::new();
     for event in events.iter().copied().cloned() {
         match event {
             Event::Answered { id, answer } => answers.push((id, answer)),
@@ -41,8 +48,8 @@ fn decided(state: &RunState, events: &[&Event]) -> Option<Action> {
                 Approval::Abandon { attempt } => return Some(Action::Abandon(attempt)),
                 _ => {}
             },
-            Event::Queued(RevisionRequest::Feedback(told), _) if !rejected.is_empty() => {
-                return Some(Action::RejectReview { notes: notes(rejected, &told), token: state.review_token() });
+            Event::Queued(RevisionRequest::Feedback(feedback), _) if !rejected.is_empty() => {
+                return Some(Action::RejectReview { notes: notes(rejected, &feedback), token: state.review_token() });
             }
             Event::Queued(revise, _) => return Some(Action::Revise(revise)),
             // It was queued already.
@@ -56,16 +63,20 @@ fn decided(state: &RunState, events: &[&Event]) -> Option<Action> {
             _ => {}
         }
     }
-    match () {
-        () if !answers.is_empty() => Some(Action::Answer { answers, token: None }),
-        () if !accepted.is_empty() => Some(Action::AcceptReview { criteria: accepted, token: state.review_token() }),
-        () => (!closed.is_empty()).then_some(Action::CloseFindings(closed)),
+    if !answers.is_empty() {
+        Some(Action::Answer { answers, token: None })
+    } else if !accepted.is_empty() {
+        Some(Action::AcceptReview { criteria: accepted, token: state.review_token() })
+    } else if !closed.is_empty() {
+        Some(Action::CloseFindings(closed))
+    } else {
+        None
     }
 }
 
 /// Takes apart the feedback that a rejection was turned into.
-fn notes(criteria: Vec<CriterionId>, told: &str) -> Vec<(CriterionId, String)> {
-    let mut rest = format!("\n{told}");
+fn notes(criteria: Vec<CriterionId>, feedback: &str) -> Vec<(CriterionId, String)> {
+    let mut rest = format!("\n{feedback}");
     let mut notes = Vec::new();
     for id in criteria.into_iter().rev() {
         let (before, note) = rest.rsplit_once(&format!("\n{}", id.rejected(""))).unwrap_or_default();
@@ -84,7 +95,11 @@ fn resume(state: &RunState, recorded: &[Event]) -> ResumeRequest {
             Event::Approved { .. } | Event::Released => member,
             _ => None,
         };
-        resume.retry_builders.extend(named.filter(|id| !resume.retry_builders.contains(id)).cloned());
+        if let Some(id) = named
+            && !resume.retry_builders.contains(id)
+        {
+            resume.retry_builders.push(id.clone());
+        }
         match event {
             Event::Configured(settings) => resume.settings = (**settings).clone(),
             Event::Approved { approval, .. } => match approval {
@@ -93,8 +108,8 @@ fn resume(state: &RunState, recorded: &[Event]) -> ResumeRequest {
                 // A retry of the stage allows all that one of the report does, so only a second is the report's.
                 Approval::Retry if !resume.retry_failed_stage => resume.retry_failed_stage = true,
                 Approval::Retry => {
-                    let rejections = member
-                        .map_or(state.lane().rejections.clone(), |id| state.as_member(id).lane().rejections.clone());
+                    let view = member.map(|id| state.as_member(id));
+                    let rejections = &view.as_ref().unwrap_or(state).lane().rejections;
                     resume.retry_report = rejections.last().map(|rejection| rejection.attempt.clone());
                 }
                 Approval::SourceEdit => resume.accept_source_edit = true,

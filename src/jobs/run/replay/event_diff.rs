@@ -38,20 +38,24 @@ pub struct FieldDiff {
     pub replayed: Value,
 }
 
-/// Where two lists of events part.
+/// The index of the first event in which two lists differ.
 pub fn first_unlike(recorded: &[Event], replayed: &[Event]) -> Option<usize> {
     let is_unlike = |index: &usize| {
-        let [then, now] = [recorded, replayed].map(|events| events.get(*index));
-        then != now && gist(then) != gist(now)
+        let then = recorded.get(*index);
+        let now = replayed.get(*index);
+        then != now && comparable(then) != comparable(now)
     };
     (0..recorded.len().max(replayed.len())).find(is_unlike)
 }
 
 pub fn fields(recorded: Option<&Event>, replayed: Option<&Event>) -> Vec<FieldDiff> {
     let mut found = Vec::new();
-    match [recorded, replayed].map(gist) {
-        [then, now] if kind(&then) == kind(&now) => compare(String::new(), &then, &now, &mut found),
-        [then, now] => found.push(FieldDiff { path: "event".to_owned(), recorded: kind(&then), replayed: kind(&now) }),
+    let then = comparable(recorded);
+    let now = comparable(replayed);
+    if kind(&then) == kind(&now) {
+        compare(String::new(), &then, &now, &mut found);
+    } else {
+        found.push(FieldDiff { path: "event".to_owned(), recorded: kind(&then), replayed: kind(&now) });
     }
     found.truncate(MAX_FIELDS);
     found
@@ -66,12 +70,8 @@ fn compare(path: String, then: &Value, now: &Value, found: &mut Vec<FieldDiff>) 
         _ if then == now => {}
         (Value::Object(old), Value::Object(new)) if old.keys().any(|key| new.contains_key(key)) => {
             for key in old.keys().chain(new.keys().filter(|key| !old.contains_key(*key))) {
-                compare(
-                    if path.is_empty() { key.clone() } else { format!("{path}.{key}") },
-                    &then[key],
-                    &now[key],
-                    found,
-                );
+                let inner = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
+                compare(inner, &then[key], &now[key], found);
             }
         }
         (Value::Array(old), Value::Array(new)) if old.iter().chain(new).any(Value::is_object) => {
@@ -83,27 +83,36 @@ fn compare(path: String, then: &Value, now: &Value, found: &mut Vec<FieldDiff>) 
     }
 }
 
-fn gist(event: Option<&Event>) -> Value {
+fn comparable(event: Option<&Event>) -> Value {
     let mut value = json!(event);
-    pare("", &mut value);
+    strip_incidental("", &mut value);
     value
 }
 
-fn pare(key: &str, value: &mut Value) {
+fn strip_incidental(key: &str, value: &mut Value) {
     match value {
         // A commit's id holds the time at which it was made. Its tree's does not.
-        Value::String(id) if id.len() >= 40 && id.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
-            id.truncate(if key == "tree" { id.len() } else { 0 });
-        }
+        Value::String(id) if is_a_hash(id) && key == "tree" => {}
+        Value::String(id) if is_a_hash(id) => id.clear(),
         // Where the rules quote a command's output, it follows a line of their own.
         Value::String(text) => *text = essence(text.lines().next().unwrap_or_default()),
-        Value::Array(items) => items.iter_mut().for_each(|item| pare(key, item)),
+        Value::Array(items) => {
+            for item in items {
+                strip_incidental(key, item);
+            }
+        }
         Value::Object(fields) => {
             fields.retain(|key, _| !INCIDENTAL.contains(&key.as_str()));
-            fields.iter_mut().for_each(|(key, field)| pare(key, field));
+            for (key, field) in fields {
+                strip_incidental(key, field);
+            }
         }
         _ => {}
     }
+}
+
+fn is_a_hash(text: &str) -> bool {
+    text.len() >= 40 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 #[cfg(test)]
@@ -113,14 +122,20 @@ mod tests {
     use crate::model::receipt::Receipt;
 
     fn suite(exit_code: i32, noise: u64) -> Event {
-        let [log, log_sha256, tail] = [(); 3].map(|()| noise.to_string());
-        let receipt =
-            Receipt { exit_code: Some(exit_code), duration_ms: noise, log, log_sha256, tail, ..Receipt::default() };
+        let receipt = Receipt {
+            exit_code: Some(exit_code),
+            duration_ms: noise,
+            log: noise.to_string(),
+            log_sha256: noise.to_string(),
+            tail: noise.to_string(),
+            ..Receipt::default()
+        };
         Event::Preflighted(Some(receipt))
     }
 
     fn adopted(commit: &str, tree: &str) -> Event {
-        let [commit, tree] = [commit, tree].map(|digit| digit.repeat(40));
+        let commit = commit.repeat(40);
+        let tree = tree.repeat(40);
         Event::Adopted(Revision { commit: commit.as_str().into(), tree: tree.as_str().into(), submodules: [].into() })
     }
 

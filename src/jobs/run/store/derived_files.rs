@@ -1,4 +1,5 @@
-//! The files in a run's folder that are views of its journal: `state.json`, `activity.jsonl`, `evidence.*` and `document.md`.
+//! The files in a run's folder that are views of its journal: `state.json`, `activity.jsonl`, `evidence.*` and
+//! `document.md`.
 
 use std::fs;
 use std::mem::take;
@@ -34,30 +35,32 @@ const REST: u32 = 20;
 /// Renders `evidence.html`, which takes more than the journal holds.
 pub type EvidencePageRenderer = Box<dyn Fn(&RunState) -> Result<String> + Send>;
 
+/// Follows a run's journal, and keeps the files that are derived from it up to date.
 pub struct DerivedFiles {
     activity: Activity,
     writer: Option<(Sender<Update>, JoinHandle<()>)>,
 }
 
+/// A state for the writer's thread to write, with the lines of activity since the last.
 struct Update {
     state: RunState,
     new_activity: String,
-    /// Dropped once it is written, for a sender that waits.
+    /// This is dropped once the state is written, which wakes whoever waits for that.
     awaited: Option<Sender<()>>,
 }
 
 /// Writes on a thread of its own, so that the next stage does not wait for it.
 struct DerivedFileWriter {
     folder: PathBuf,
-    around: LiveRunInfo,
-    page: EvidencePageRenderer,
+    live_info: LiveRunInfo,
+    render_page: EvidencePageRenderer,
     activity: String,
 }
 
 impl DerivedFiles {
-    pub fn new(folder: PathBuf, around: LiveRunInfo, page: EvidencePageRenderer) -> Box<DerivedFiles> {
-        let ((sender, updates), writer) =
-            (unbounded(), DerivedFileWriter { folder, around, page, activity: String::new() });
+    pub fn new(folder: PathBuf, live_info: LiveRunInfo, render_page: EvidencePageRenderer) -> Box<DerivedFiles> {
+        let (sender, updates) = unbounded();
+        let writer = DerivedFileWriter { folder, live_info, render_page, activity: String::new() };
         let thread = thread::spawn(move || writer.follow(&updates));
         Box::new(DerivedFiles { activity: Activity::default(), writer: Some((sender, thread)) })
     }
@@ -74,11 +77,11 @@ impl Drop for DerivedFiles {
 
 impl DerivedFileWriter {
     fn follow(mut self, updates: &Receiver<Update>) {
-        let mut rested = Instant::now();
+        let mut next_write = Instant::now();
         while let Ok(mut update) = updates.recv() {
             self.activity += &update.new_activity;
             while update.awaited.is_none()
-                && let Ok(later) = updates.recv_deadline(rested)
+                && let Ok(later) = updates.recv_deadline(next_write)
             {
                 self.activity += &later.new_activity;
                 update = later;
@@ -87,48 +90,71 @@ impl DerivedFileWriter {
             if let Err(error) = self.write(&update.state) {
                 tracing::warn!("{error:#}; the next command that writes to the run will try again");
             }
-            rested = Instant::now() + (started.elapsed() * REST).min(Duration::from_secs(2));
+            next_write = Instant::now() + (started.elapsed() * REST).min(Duration::from_secs(2));
         }
     }
 
     fn write(&mut self, state: &RunState) -> Result<()> {
         let [json, text, page] = EVIDENCE.map(|name| self.folder.join(name));
-        let evidence = match (Evidence::of(state), AnalysisEvidence::of(state)) {
-            (Some(built), _) => Some((redaction::json(&built)?, markdown::render(&built)?, digest(&built, 16))),
-            (_, Some(studied)) => {
-                Some((redaction::json(&studied)?, markdown::outcome(&studied, state)?, digest(&studied, 16)))
+        let evidence = RenderedEvidence::of(state)?;
+        if let Some(evidence) = &evidence {
+            files::replace(&json, format!("{}\n", evidence.json))?;
+            files::replace(&text, &evidence.markdown)?;
+        } else {
+            for outdated in [&json, &text, &page] {
+                files::remove(outdated)?;
             }
-            _ => None,
-        };
-        match &evidence {
-            Some((as_json, as_markdown, _)) => {
-                files::replace(&json, format!("{as_json}\n"))?;
-                files::replace(&text, as_markdown)?;
-            }
-            None => [&json, &text, &page].iter().try_for_each(|outdated| files::remove(outdated))?,
         }
-        if let Some(said) = state
-            .analysis
-            .statement
-            .as_ref()
-            .filter(|_| state.start.workflow.first_stage() == Step::Stage(Role::Analyst))
+        if let Some(statement) = &state.analysis.statement
+            && state.start.workflow.first_stage() == Step::Stage(Role::Analyst)
         {
-            files::replace(&self.folder.join(DOCUMENT), format!("{}\n", redaction::plain(said.text.trim())))?;
+            files::replace(&self.folder.join(DOCUMENT), format!("{}\n", redaction::plain(statement.text.trim())))?;
         }
-        (self.around.supervisor_alive, self.around.completion_current) = (state.driven, state.completion.is_some());
-        let status = redaction::json(&Status::new(state, &self.around))?;
+        self.live_info.supervisor_alive = state.driven;
+        self.live_info.completion_current = state.completion.is_some();
+        let status = redaction::json(&Status::new(state, &self.live_info))?;
         files::replace(&self.folder.join("state.json"), status + "\n")?;
         files::replace(&self.folder.join("activity.jsonl"), &self.activity)?;
-        evidence.map_or(Ok(()), |(.., digest)| self.write_page(&page, state, &digest))
+        if let Some(evidence) = evidence {
+            self.write_page(&page, state, &evidence.digest)?;
+        }
+        Ok(())
     }
 
-    /// Only once for the same evidence: it quotes the source, and a later command may not know the secrets in that.
+    /// Writes the page only once for the same evidence. It quotes the source, and a later command may not know the
+    /// secrets in that.
     fn write_page(&self, path: &Path, state: &RunState, digest: &str) -> Result<()> {
         let ending = format!("\n<!-- {digest} -->\n");
         if fs::read_to_string(path).is_ok_and(|page| page.ends_with(&ending)) {
             return Ok(());
         }
-        files::replace(path, (self.page)(state)? + &ending)
+        files::replace(path, (self.render_page)(state)? + &ending)
+    }
+}
+
+/// A complete run's evidence, as the text of its files.
+struct RenderedEvidence {
+    json: String,
+    markdown: String,
+    digest: String,
+}
+
+impl RenderedEvidence {
+    /// Returns `None` unless the run is complete.
+    fn of(state: &RunState) -> Result<Option<RenderedEvidence>> {
+        if let Some(evidence) = Evidence::of(state) {
+            return Ok(Some(RenderedEvidence {
+                json: redaction::json(&evidence)?,
+                markdown: markdown::render(&evidence)?,
+                digest: digest(&evidence, 16),
+            }));
+        }
+        let Some(evidence) = AnalysisEvidence::of(state) else { return Ok(None) };
+        Ok(Some(RenderedEvidence {
+            json: redaction::json(&evidence)?,
+            markdown: markdown::outcome(&evidence, state)?,
+            digest: digest(&evidence, 16),
+        }))
     }
 }
 
@@ -144,7 +170,8 @@ impl JournalFollower<RunState> for DerivedFiles {
     /// A run that has stopped has its files before anyone is told of it.
     fn committed(&mut self, state: &RunState) {
         let (sender, written) = bounded(0);
-        let awaited = Some(sender).filter(|_| !state.driven);
+        // While the run goes on, the sender is dropped here, so that nothing waits for the write.
+        let awaited = (!state.driven).then_some(sender);
         let update = Update { state: state.clone(), new_activity: take(&mut self.activity.text), awaited };
         if let Some((writer, _)) = &self.writer {
             writer.send(update).ok();

@@ -8,7 +8,9 @@ const BYTES: usize = 512 << 10;
 
 /// A disk with no room for it is noticed by the next piece of work.
 pub fn hold(run_dir: &Path) {
-    fs::write(run_dir.join(FILE), vec![0; BYTES]).unwrap_or_else(|_| release(run_dir));
+    if fs::write(run_dir.join(FILE), vec![0; BYTES]).is_err() {
+        release(run_dir);
+    }
 }
 
 pub fn release(run_dir: &Path) {

@@ -9,7 +9,7 @@ use crate::jobs::run::rules::summaries::analysis_report::{AnalysisEvidence, Anal
 use crate::jobs::run::rules::summaries::cost::Cost;
 use crate::jobs::run::rules::summaries::evidence::Evidence;
 use crate::jobs::run::rules::types::analysis::ReviewComment;
-use crate::model::ids::{list, some_of};
+use crate::model::ids::some_of;
 use crate::model::proof_record::ProofRecord;
 use crate::model::spelling::spelled;
 
@@ -21,16 +21,19 @@ pub fn render(evidence: &Evidence) -> Result<String, fmt::Error> {
     writeln!(page, "# Run {}: complete{label}\n\n{}\n", evidence.run_id, text(evidence.outcome))?;
     let place = evidence.branch.as_deref().map_or("in place".to_owned(), |branch| format!("on `{branch}`"));
     writeln!(page, "The result is `{:.12}` {place}, from `{:.12}`.", evidence.source.commit, evidence.base.commit)?;
-    evidence.package.iter().try_for_each(|name| writeln!(page, "It is held to the package {}.", text(name)))?;
+    if let Some(name) = evidence.package {
+        writeln!(page, "It is held to the package {}.", text(name))?;
+    }
 
     writeln!(page, "\n## Approvals\n\n| When | What | Who | Command |\n| --- | --- | --- | --- |")?;
     for record in evidence.approvals {
-        let (what, command) = (record.approval.to_string(), record.by.as_ref().map_or("", |by| &by.command));
+        let what = record.approval.to_string();
+        let command = record.by.as_ref().map_or("", |by| &by.command);
         writeln!(page, "| {:.0} | {} | {} | {} |", record.at, text(&what), text(&record.who()), text(command))?;
     }
-    if let Some(account) = &evidence.analysis {
+    if let Some(report) = &evidence.analysis {
         writeln!(page, "\n## Reproduction\n")?;
-        analysis(&mut page, account)?;
+        write_analysis(&mut page, report)?;
     }
     writeln!(page, "\n## Criteria\n\n| Id | Criterion | Result | Evidence |\n| --- | --- | --- | --- |")?;
     for row in &evidence.criteria {
@@ -43,59 +46,71 @@ pub fn render(evidence: &Evidence) -> Result<String, fmt::Error> {
         "\n## Checks that the runner executed\n\n| Command | Why | Result | Log |\n| --- | --- | --- | --- |"
     )?;
     for check in evidence.checks.iter().map(|check| check.checked) {
-        let (receipt, origin) = (&check.receipt, spelled(&check.origin));
+        let receipt = &check.receipt;
+        let origin = spelled(&check.origin);
         writeln!(page, "| {} | {origin} | {} | `{}` |", text(&receipt.command), receipt.ending(), receipt.log)?;
     }
     if let Some(proof) = evidence.named_proof.filter(|proof| !proof.logs.is_empty()) {
         writeln!(page, "\n## Proof")?;
-        findings(&mut page, proof)?;
+        write_proof(&mut page, proof)?;
     }
     writeln!(page, "\n## Changed files\n")?;
     for change in evidence.changed_files {
         writeln!(page, "- {} {}", change.status, text(&change.path))?;
     }
-    close(page, &evidence.not_verified, &evidence.cost)
+    finish(page, &evidence.not_verified, &evidence.cost)
 }
 
-/// Of a run that built nothing.
+/// The page of a run that built nothing.
 pub fn outcome(outcome: &AnalysisEvidence, state: &RunState) -> Result<String, fmt::Error> {
     let mut page = format!("# Run {}: {}\n\n{}\n\n", outcome.run_id, outcome.conclusion.words(), text(outcome.request));
     let from = state.start.against.as_ref().map_or(String::new(), |base| format!(", from `{:.12}`", base.commit));
     writeln!(page, "It is about `{:.12}`{from}. Nothing was changed.\n", outcome.source.commit)?;
-    analysis(&mut page, &outcome.analysis)?;
+    write_analysis(&mut page, &outcome.analysis)?;
     if let Some(proof) = &state.round().proof {
         writeln!(page, "\n## Proof: {}\n", proof.headline())?;
-        proof.reasons.iter().try_for_each(|reason| writeln!(page, "- {}", text(&reason.message)))?;
-        findings(&mut page, proof)?;
+        for reason in &proof.reasons {
+            writeln!(page, "- {}", text(&reason.message))?;
+        }
+        write_proof(&mut page, proof)?;
     }
-    close(page, &outcome.not_verified, &outcome.cost)
+    finish(page, &outcome.not_verified, &outcome.cost)
 }
 
-fn analysis(page: &mut String, AnalysisReport { statement, reproduction }: &AnalysisReport) -> fmt::Result {
+fn write_analysis(page: &mut String, AnalysisReport { statement, reproduction }: &AnalysisReport) -> fmt::Result {
     for paragraph in statement.text.split("\n\n") {
         writeln!(page, "> {}\n>", text(paragraph))?;
     }
     writeln!(page)?;
     for ReviewComment { severity, finding, blocking, at, removed } in &statement.findings {
-        let labels = [(true, spelled(severity)), (*blocking, "blocks".into()), (*removed, "removed".into())];
-        let labels = list(labels.iter().filter(|(holds, _)| *holds).map(|(_, label)| label));
+        let mut labels = spelled(severity);
+        if *blocking {
+            labels += ", blocks";
+        }
+        if *removed {
+            labels += ", removed";
+        }
         writeln!(page, "- **{}** ({labels}) {}", text(&at.to_string()), text(finding))?;
     }
     for at in &statement.citations {
         writeln!(page, "- {} reads: {}", text(&at.to_string()), text(&at.quote))?;
     }
-    for seen in reproduction.iter() {
-        seen.objections.iter().try_for_each(|objection| writeln!(page, "- The runner saw: {}", text(objection)))?;
-        for failure in seen.failures.iter().take(MAX_ROWS) {
+    if let Some(reproduction) = reproduction {
+        for objection in &reproduction.objections {
+            writeln!(page, "- The runner saw: {}", text(objection))?;
+        }
+        for failure in reproduction.failures.iter().take(MAX_ROWS) {
             writeln!(page, "- The runner saw {} fail each time, before any fix.", text(&failure.name))?;
         }
     }
     Ok(())
 }
 
-fn close(mut page: String, gaps: &[String], cost: &Cost) -> Result<String, fmt::Error> {
+fn finish(mut page: String, gaps: &[String], cost: &Cost) -> Result<String, fmt::Error> {
     writeln!(page, "\n## Not verified\n")?;
-    gaps.iter().try_for_each(|gap| writeln!(page, "- {}", text(gap)))?;
+    for gap in gaps {
+        writeln!(page, "- {}", text(gap))?;
+    }
     writeln!(page, "\n## Cost\n\n{}", text(&cost.to_string()))?;
     Ok(page)
 }
@@ -105,22 +120,25 @@ pub fn verification(record: &ProofRecord) -> Result<String, fmt::Error> {
     for reason in &record.reasons {
         writeln!(page, "- {} {}", text(&reason.message), text(reason.code.advice()))?;
         let edits = reason.detail.lines().filter(|line| line.starts_with("Old: ") || line.starts_with("New: "));
-        edits
-            .chain(reason.flags.iter().map(String::as_str).take(MAX_ROWS))
-            .try_for_each(|line| writeln!(page, "  - {}", text(line)))?;
+        let flags = reason.flags.iter().map(String::as_str).take(MAX_ROWS);
+        for line in edits.chain(flags) {
+            writeln!(page, "  - {}", text(line))?;
+        }
     }
-    findings(&mut page, record)?;
-    record.notes.iter().try_for_each(|note| writeln!(page, "- {}", text(note)))?;
+    write_proof(&mut page, record)?;
+    for note in &record.notes {
+        writeln!(page, "- {}", text(note))?;
+    }
     Ok(page)
 }
 
-fn findings(page: &mut String, record: &ProofRecord) -> fmt::Result {
+fn write_proof(page: &mut String, record: &ProofRecord) -> fmt::Result {
     if !record.tests.is_empty() {
         writeln!(page, "\n| Test | Result | Before | After |\n| --- | --- | --- | --- |")?;
     }
     for test in record.tests.iter().take(MAX_ROWS) {
-        let ([before, after], note) =
-            (test.sides(), test.note.as_deref().map_or(String::new(), |note| format!(". {}", text(note))));
+        let [before, after] = test.sides();
+        let note = test.note.as_deref().map_or(String::new(), |note| format!(". {}", text(note)));
         writeln!(page, "| {} | {} | {before}{note} | {after} |", text(&test.name), spelled(&test.result))?;
     }
     if record.tests.len() > MAX_ROWS {
@@ -131,18 +149,27 @@ fn findings(page: &mut String, record: &ProofRecord) -> fmt::Result {
         writeln!(page, "\nThese mutants survived:\n")?;
     }
     for survivor in survivors {
-        // Indented, since no text can close such a block.
+        // The block is indented and not fenced, since no text can close such a block.
         let diff = plain(&format!("{}:{}\n{}", survivor.file, survivor.line, survivor.diff));
         writeln!(page, "{}", textwrap::indent(&diff, "    "))?;
     }
     writeln!(page, "\n- Suite before: {}. After: {}.", record.counts.base, record.counts.candidate)?;
-    record.silent.sentence().iter().try_for_each(|sentence| writeln!(page, "- {sentence}"))?;
-    record.mutation_check.iter().try_for_each(|check| writeln!(page, "- Mutants: {check}."))?;
+    if let Some(sentence) = record.silent.sentence() {
+        writeln!(page, "- {sentence}")?;
+    }
+    if let Some(mutation) = &record.mutation_check {
+        writeln!(page, "- Mutants: {mutation}.")?;
+    }
     for (label, names) in record.lists() {
         writeln!(page, "- {label}: {}.", text(&some_of(&names)))?;
     }
-    let remarks = record.lifecycle.iter().map(ToString::to_string).chain(record.audit.iter().map(ToString::to_string));
-    remarks.into_iter().try_for_each(|remark| writeln!(page, "- {}.", text(&remark)))
+    for result in &record.lifecycle {
+        writeln!(page, "- {}.", text(&result.to_string()))?;
+    }
+    for remark in &record.audit {
+        writeln!(page, "- {}.", text(&remark.to_string()))?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]

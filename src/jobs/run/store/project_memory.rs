@@ -1,7 +1,7 @@
 //! `.autocode/project.json`: what completed runs have learned about a project.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -11,6 +11,7 @@ use crate::host::fs::files;
 pub const FILE: &str = ".autocode/project.json";
 const MAX_CONVENTIONS: usize = 20;
 
+/// What completed runs have learned about a project, for later runs to start from.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ProjectMemory {
@@ -21,10 +22,15 @@ pub struct ProjectMemory {
 
 impl ProjectMemory {
     pub fn load(project: &Path) -> Result<ProjectMemory> {
-        let path: PathBuf = project.join(FILE);
-        let Some(text) = files::read_settings(&path).transpose() else { return Ok(ProjectMemory::default()) };
-        text.and_then(|text| Ok(serde_json::from_str(&text)?))
-            .with_context(|| format!("{} cannot be read; mend or delete it", path.display()))
+        let path = project.join(FILE);
+        ProjectMemory::read(&path).with_context(|| format!("{} cannot be read; mend or delete it", path.display()))
+    }
+
+    fn read(path: &Path) -> Result<ProjectMemory> {
+        match files::read_settings(path)? {
+            Some(text) => Ok(serde_json::from_str(&text)?),
+            None => Ok(ProjectMemory::default()),
+        }
     }
 
     /// Adds a suite that passed, and the folders in which a run put its tests.

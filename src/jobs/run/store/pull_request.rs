@@ -51,32 +51,39 @@ pub fn subject(evidence: &Evidence) -> String {
 }
 
 pub fn title(evidence: &Evidence, chosen: Option<&str>) -> String {
-    chosen.map_or_else(|| subject(evidence), str::to_owned) + if evidence.unproven { UNPROVEN } else { "" }
+    let mut title = chosen.map_or_else(|| subject(evidence), str::to_owned);
+    if evidence.unproven {
+        title += UNPROVEN;
+    }
+    title
 }
 
 pub fn unlabelled(title: &str) -> &str {
     title.trim_end_matches(UNPROVEN)
 }
 
-pub fn body(evidence: &Evidence, around: &PullRequestContext) -> Result<String> {
-    let mut opening: Vec<_> = around.closes.iter().map(|issue| format!("Closes {issue}")).collect();
+pub fn body(evidence: &Evidence, context: &PullRequestContext) -> Result<String> {
+    let mut opening = Vec::new();
+    if let Some(issue) = &context.closes {
+        opening.push(format!("Closes {issue}"));
+    }
     if evidence.unproven {
         opening.push("**Unproven.** No test was shown to fail before this change and pass after it.".to_owned());
     }
-    if let count @ 1.. = around.withheld_files {
+    if let count @ 1.. = context.withheld_files {
         opening.push(format!(
             "**This exact tree was not checked.** The checks below also saw the author's uncommitted work, in {count} \
              of the files. That work is left out here."
         ));
     }
-    if let count @ 1.. = around.earlier_commits {
+    if let count @ 1.. = context.earlier_commits {
         opening.push(format!("The run started on top of {count} of these commits. The evidence does not cover those."));
     }
-    if around.commit != evidence.source.commit.0 {
-        opening.push(format!("The run's change is published as one commit, `{:.12}`.", around.commit));
+    if context.commit != evidence.source.commit.0 {
+        opening.push(format!("The run's change is published as one commit, `{:.12}`.", context.commit));
     }
     let opening: String = opening.iter().map(|paragraph| format!("{paragraph}\n\n")).collect();
-    let ending = format!("\n{STAMP}{} -->\n", around.commit);
+    let ending = format!("\n{STAMP}{} -->\n", context.commit);
     let page = fitted(&disarmed(&markdown::render(evidence)?), MAX_BODY - opening.len() - ending.len());
     Ok(opening + &page + &ending)
 }
@@ -94,9 +101,11 @@ fn fitted(page: &str, room: usize) -> String {
         return page.to_owned();
     }
     let share = room / page.split(HEADING).count() - HEADING.len();
-    let fit = |section: &str| match section.len() <= share {
-        true => section.to_owned(),
-        false => section[..section.floor_char_boundary(share - CUT.len())].to_owned() + CUT,
+    let fit = |section: &str| {
+        if section.len() <= share {
+            return section.to_owned();
+        }
+        section[..section.floor_char_boundary(share - CUT.len())].to_owned() + CUT
     };
     page.split(HEADING).map(fit).collect::<Vec<_>>().join(HEADING)
 }
@@ -108,7 +117,8 @@ mod tests {
     #[test]
     fn each_trigger_is_parted_once_and_other_text_is_left_alone() {
         let parted = r"@|bo @|org/team fixes \#|1 a/b#|2 gh-|3 https://h/a/b/issues/|4 /pull/|5 [skip| ci] [CI ski|p] skip-checks|: true";
-        let (armed, parted) = (parted.replace('|', ""), parted.replace('|', "\u{200b}"));
+        let armed = parted.replace('|', "");
+        let parted = parted.replace('|', "\u{200b}");
         assert_eq!([disarmed(&armed), disarmed(&parted)], [parted.clone(), parted]);
         assert!(is_harmless("# Title\n\nC# @ 5 high-5 #é @é"));
     }

@@ -10,7 +10,10 @@ use crate::journal::database;
 
 /// Every run, newest first, each read when it is reached.
 pub fn all(records: &Records) -> impl Iterator<Item = (PathBuf, Result<RunState>)> + use<> {
-    records.all().into_iter().filter_map(|folder| Some((folder.clone(), database::read(&folder).transpose()?)))
+    records.all().into_iter().filter_map(|folder| {
+        let state = database::read(&folder).transpose()?;
+        Some((folder, state))
+    })
 }
 
 /// The one unfinished run, else the newest.
@@ -23,5 +26,8 @@ pub fn current(records: &Records) -> Option<(PathBuf, Result<RunState>)> {
         return Some(newest);
     }
     let mut unfinished = runs.filter(is_unfinished);
-    unfinished.next().filter(|_| unfinished.next().is_none()).or(Some(newest))
+    match unfinished.next() {
+        Some(only) if unfinished.next().is_none() => Some(only),
+        _ => Some(newest),
+    }
 }

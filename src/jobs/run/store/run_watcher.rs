@@ -13,7 +13,7 @@ use crate::journal::{database, live_file};
 /// Changes come in bursts, and the kernel tells of a closed lock file just before it frees the lock.
 pub const SETTLE: Duration = Duration::from_millis(50);
 
-/// It listens until it is dropped.
+/// Watches the folders of runs for changes, until it is dropped.
 pub struct RunWatcher(RecommendedWatcher);
 
 impl RunWatcher {
@@ -21,20 +21,20 @@ impl RunWatcher {
     pub fn new(changed: impl Fn(PathBuf) + Send + 'static) -> Result<RunWatcher> {
         // A supervisor that is killed writes nothing, but its lock file is closed.
         let kinds = EventKindMask::CORE | EventKindMask::ACCESS_CLOSE;
-        let hear = move |event: notify::Result<Event>| {
-            let is_telling = |path: &Path| {
+        let handle = move |event: notify::Result<Event>| {
+            let shows_a_change = |path: &Path| {
                 [database::LENGTH, database::LOCK, live_file::FILE].iter().any(|name| path.ends_with(name))
             };
             let Ok(event) = event else { return };
             for path in event.paths {
                 match path.parent() {
-                    Some(folder) if is_telling(&path) => changed(folder.to_owned()),
+                    Some(folder) if shows_a_change(&path) => changed(folder.to_owned()),
                     _ if event.kind.is_create() && path.is_dir() => changed(path),
                     _ => {}
                 }
             }
         };
-        let watcher = RecommendedWatcher::new(hear, Config::default().with_event_kinds(kinds));
+        let watcher = RecommendedWatcher::new(handle, Config::default().with_event_kinds(kinds));
         watcher.map(RunWatcher).context("cannot watch for changes")
     }
 
@@ -43,21 +43,25 @@ impl RunWatcher {
     }
 }
 
-/// For a command that sleeps until something has changed.
+/// Lets a command sleep until a run has changed.
 pub struct ChangeSignal {
-    _changes: RunWatcher,
-    rung: Receiver<()>,
+    _watcher: RunWatcher,
+    changes: Receiver<()>,
 }
 
 impl ChangeSignal {
     pub fn on(run_dir: &Path) -> Result<ChangeSignal> {
-        let (sender, rung) = bounded(1);
-        let mut changes = RunWatcher::new(move |_| sender.try_send(()).unwrap_or_default())?;
-        changes.watch(run_dir).map(|()| ChangeSignal { _changes: changes, rung })
+        let (sender, changes) = bounded(1);
+        let mut watcher = RunWatcher::new(move |_| {
+            // A full channel already holds word of a change.
+            sender.try_send(()).ok();
+        })?;
+        watcher.watch(run_dir)?;
+        Ok(ChangeSignal { _watcher: watcher, changes })
     }
 
     pub fn wait(&self, at_most: Duration) {
-        if self.rung.recv_timeout(at_most).is_ok() {
+        if self.changes.recv_timeout(at_most).is_ok() {
             thread::sleep(SETTLE);
         }
     }

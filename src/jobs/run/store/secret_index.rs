@@ -22,8 +22,9 @@ const FILE: &str = "secret-places.jsonl";
 const CHUNK: u64 = 1 << 20;
 const MAX_SECRET: usize = 16 << 10;
 
+/// Where a secret lies in one of the run's captures.
 #[derive(Serialize, Deserialize)]
-struct Place {
+struct SecretLocation {
     file: String,
     offset: u64,
     length: usize,
@@ -40,7 +41,9 @@ impl JournalFollower<RunState> for SecretIndex {
                 [folders::PROMPT, folders::STDOUT].map(|name| format!("{}/{name}", folders::attempt_folder(id))),
             );
         }
-        captures.iter().for_each(|file| drop(self.look_through(file)));
+        for file in &captures {
+            self.look_through(file).ok();
+        }
     }
 }
 
@@ -50,17 +53,21 @@ impl SecretIndex {
         if unseen.is_empty() || !self.0.join(file).is_file() {
             return Ok(());
         }
-        let (mut capture, mut window, mut start) = (File::open(self.0.join(file))?, Vec::new(), 0);
+        let mut capture = File::open(self.0.join(file))?;
+        let mut window = Vec::new();
+        let mut start = 0;
         while (&mut capture).take(CHUNK).read_to_end(&mut window)? > 0 {
             let mut at = start;
             for chunk in window.utf8_chunks() {
                 for secret in unseen.extract_if(.., |secret| chunk.valid().contains(secret.as_str())) {
                     let offset = (at + chunk.valid().find(&secret).unwrap_or(0)) as u64;
-                    let line = format!("{}\n", json!(Place { file: file.to_owned(), offset, length: secret.len() }));
+                    let line =
+                        format!("{}\n", json!(SecretLocation { file: file.to_owned(), offset, length: secret.len() }));
                     File::options().create(true).append(true).open(self.0.join(FILE))?.write_all(line.as_bytes())?;
                 }
                 at += chunk.valid().len() + chunk.invalid().len();
             }
+            // The end of the window is kept, since a secret may lie across two reads.
             start += window.drain(..window.len().saturating_sub(MAX_SECRET)).len();
         }
         Ok(())
@@ -70,8 +77,9 @@ impl SecretIndex {
 /// From now on, this process takes out the secrets that were seen in the run.
 pub fn recall(run_dir: &Path) {
     let lines = fs::read(run_dir.join(FILE)).unwrap_or_default();
-    for Place { file, offset, length } in lines.split(|byte| *byte == b'\n').flat_map(serde_json::from_slice) {
-        let (path, mut secret) = (run_dir.join(file), vec![0; length.min(MAX_SECRET)]);
+    for SecretLocation { file, offset, length } in lines.split(|byte| *byte == b'\n').flat_map(serde_json::from_slice) {
+        let path = run_dir.join(file);
+        let mut secret = vec![0; length.min(MAX_SECRET)];
         if path.is_file() && File::open(path).and_then(|capture| capture.read_exact_at(&mut secret, offset)).is_ok() {
             redaction::remember(&String::from_utf8_lossy(&secret));
         }

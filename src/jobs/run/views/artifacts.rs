@@ -14,6 +14,7 @@ use crate::jobs::run::store::derived_files::EVIDENCE;
 use crate::journal::folders;
 use crate::model::settings::Settings;
 
+/// One file of a run that may be shown to a person.
 pub struct RunArtifact {
     path: PathBuf,
     run_dir: PathBuf,
@@ -34,13 +35,16 @@ pub fn find(run_dir: &Path, state: &RunState, name: &str) -> Option<RunArtifact>
     let mut prompts =
         state.attempts.iter().map(|attempt| folders::attempt_folder(&attempt.launch.id) + "/" + folders::PROMPT);
     let is_derived = state.completion.is_some() && EVIDENCE.contains(&name);
-    if !(is_derived || logs.any(|log| log == name) || prompts.any(|prompt| prompt == name)) {
+    let is_named = is_derived || logs.any(|log| log == name) || prompts.any(|prompt| prompt == name);
+    if !is_named {
         return None;
     }
     // A link could lead anywhere.
     let path = run_dir.canonicalize().ok()?.join(name);
-    let is_its_own = path.canonicalize().ok()? == path && path.is_file();
-    is_its_own.then(|| RunArtifact { path, run_dir: run_dir.into(), is_derived, settings: state.settings.clone() })
+    if path.canonicalize().ok()? != path || !path.is_file() {
+        return None;
+    }
+    Some(RunArtifact { path, run_dir: run_dir.into(), is_derived, settings: state.settings.clone() })
 }
 
 impl RunArtifact {

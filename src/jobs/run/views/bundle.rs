@@ -28,12 +28,14 @@ const MAX_STRING: usize = 16 << 10;
 /// Read before the part that is kept, so that a secret which the cut divides is still known.
 const MARGIN: usize = 16 << 10;
 
+/// The files of one bug report, and what had to be left out of it.
 #[derive(Default, Serialize)]
 pub struct Bundle {
     pub files: Vec<BundleMember>,
     pub left_out: Vec<Omission>,
 }
 
+/// One file in a bundle.
 #[derive(Serialize)]
 pub struct BundleMember {
     pub path: String,
@@ -45,6 +47,7 @@ pub struct BundleMember {
     pub text: String,
 }
 
+/// A file that is not in a bundle, and why.
 #[derive(Serialize)]
 pub struct Omission {
     pub path: String,
@@ -60,43 +63,28 @@ impl Bundle {
         let (records, fault) = database::salvage(run_dir);
         let state = database::read::<RunState>(run_dir).and_then(|state| state.context("it has no journal"));
         secrets::recall(repository, run_dir, state.as_ref().map_or(&Settings::default(), |state| &state.settings));
-        // It often holds a webhook's address, which has no known shape.
-        let addresses =
-            records.iter().flat_map(|record| values_of("notify_command", record)).flat_map(str::split_whitespace);
-        addresses
-            .filter(|word| word.contains("://"))
-            .for_each(|word| redaction::remember(word.trim_matches(['"', '\'', ';'])));
+        remember_webhooks(&records);
         let mut bundle = Bundle::default();
         bundle.add("about.json", "versions, and what `autocode doctor` finds", document(facts));
 
-        let status = state.as_ref().map_err(|error| anyhow::anyhow!("{error:#}")).and_then(|state| {
-            let around = live_info::of(repository, run_dir, state, WriterLock::is_held(run_dir))?;
-            document(&json!(Status::new(state, &around)))
-        });
+        let status = match &state {
+            Ok(state) => status_document(repository, run_dir, state),
+            Err(error) => Err(anyhow::anyhow!("{error:#}")),
+        };
         let is_lost = status.is_err();
         bundle.add("status.json", "the status: the task, the plan, findings, costs and who approved", status);
         if is_lost {
-            let saved = fs::read(run_dir.join("state.json")).map_err(anyhow::Error::from);
-            let saved = saved.and_then(|bytes| document(&serde_json::from_slice(&bytes)?));
-            bundle.add("state.json", "the status as it was last saved", saved);
+            bundle.add("state.json", "the status as it was last saved", saved_status_document(run_dir));
         }
-        fault
-            .iter()
-            .for_each(|error| bundle.omit("journal.jsonl", format!("from record {} on: {error:#}", records.len() + 1)));
+        if let Some(error) = &fault {
+            bundle.omit("journal.jsonl", format!("from record {} on: {error:#}", records.len() + 1));
+        }
         let lines = records.iter().map(|record| Ok(format!("{}\n", cleaned(record)?))).collect::<Result<String>>();
-        bundle.add("journal.jsonl", "the journal's events", lines.map(|lines| last(lines, MAX_RECORD)));
-        for (name, holds, most) in [
-            ("activity.jsonl", "the activity log", MAX_RECORD),
-            (folders::SUPERVISOR_LOG, "what a detached supervisor printed", MAX_LOG),
-        ] {
-            bundle.add_file(run_dir, name, holds, most);
-        }
+        bundle.add("journal.jsonl", "the journal's events", lines.map(|lines| last_lines(lines, MAX_RECORD)));
+        bundle.add_file(run_dir, "activity.jsonl", "the activity log", MAX_RECORD);
+        bundle.add_file(run_dir, folders::SUPERVISOR_LOG, "what a detached supervisor printed", MAX_LOG);
         if with_source {
-            let patch = state.and_then(|state| {
-                let draft = state.analysis.draft.as_ref().filter(|_| state.is_analysing());
-                repository.diff(&state.start.origin().commit, &draft.unwrap_or(state.source()).commit)
-            });
-            let patch = patch.map(|patch| last(redaction::redact_by_line(&patch) + "\n", MAX_RECORD));
+            let patch = state.and_then(|state| patch_of(repository, &state));
             bundle.add("change.patch", "the run's change to your source", patch);
         }
         for attempt in attempts(run_dir) {
@@ -119,20 +107,28 @@ impl Bundle {
     }
 
     fn add_file(&mut self, run_dir: &Path, name: &str, holds: &'static str, most: usize) {
-        let (path, is_new) = (run_dir.join(name), self.files.iter().all(|member| member.path != name));
-        if is_new && files::stays_below(name.as_ref()) && path.symlink_metadata().is_ok() {
-            let has_room = self.has_room(path.metadata().map_or(0, |found| found.len() as usize).min(most));
-            self.add(name, holds, has_room.and_then(|()| end_of(&path, most)));
+        let path = run_dir.join(name);
+        let is_new = self.files.iter().all(|member| member.path != name);
+        if !is_new || !files::stays_below(name.as_ref()) || path.symlink_metadata().is_err() {
+            return;
         }
+        // A file that cannot fit is not read at all.
+        let size = path.metadata().map_or(0, |found| found.len() as usize);
+        let content = self.has_room(size.min(most)).and_then(|()| end_of(&path, most));
+        self.add(name, holds, content);
     }
 
     fn add(&mut self, path: &str, holds: &'static str, content: Content) {
-        match content.and_then(|content| self.has_room(content.0.len()).map(|()| content)) {
-            Ok((text, cut)) => {
-                self.files.push(BundleMember { path: path.to_owned(), holds, bytes: text.len(), cut, text })
-            }
-            Err(error) => self.omit(path, format!("{error:#}")),
+        if let Err(error) = self.try_to_add(path, holds, content) {
+            self.omit(path, format!("{error:#}"));
         }
+    }
+
+    fn try_to_add(&mut self, path: &str, holds: &'static str, content: Content) -> Result<()> {
+        let (text, cut) = content?;
+        self.has_room(text.len())?;
+        self.files.push(BundleMember { path: path.to_owned(), holds, bytes: text.len(), cut, text });
+        Ok(())
     }
 
     fn has_room(&self, bytes: usize) -> Result<()> {
@@ -147,22 +143,48 @@ impl Bundle {
     }
 }
 
+/// A `notify-command` often holds a webhook's address, which is a secret of no known shape.
+fn remember_webhooks(records: &[Value]) {
+    for command in records.iter().flat_map(|record| values_of("notify_command", record)) {
+        for address in command.split_whitespace().filter(|word| word.contains("://")) {
+            redaction::remember(address.trim_matches(['"', '\'', ';']));
+        }
+    }
+}
+
+fn status_document(repository: &Repository, run_dir: &Path, state: &RunState) -> Content {
+    let live_info = live_info::of(repository, run_dir, state, WriterLock::is_held(run_dir))?;
+    document(&json!(Status::new(state, &live_info)))
+}
+
+fn saved_status_document(run_dir: &Path) -> Content {
+    let bytes = fs::read(run_dir.join("state.json"))?;
+    document(&serde_json::from_slice(&bytes)?)
+}
+
+fn patch_of(repository: &Repository, state: &RunState) -> Content {
+    let draft = state.analysis.draft.as_ref().filter(|_| state.is_analysing());
+    let patch = repository.diff(&state.start.origin().commit, &draft.unwrap_or(state.source()).commit)?;
+    Ok(last_lines(redaction::redact_by_line(&patch) + "\n", MAX_RECORD))
+}
+
 fn values_of<'a>(key: &str, record: &'a Value) -> Vec<&'a str> {
     let inner = record.as_object().into_iter().flat_map(|fields| fields.values());
     inner.flat_map(|value| values_of(key, value)).chain(record[key].as_str()).collect()
 }
 
-/// From the folders, which are there even if the journal is not. The newest come first.
+/// The run's attempts, the newest first. They are read from their folders, which are there even if the journal is not.
 fn attempts(run_dir: &Path) -> Vec<AttemptId> {
     let names = |folder: &Path| {
         let entries = files::entries(folder);
         entries.filter_map(|entry| entry.file_name().into_string().ok()).collect::<Vec<_>>()
     };
-    let (top, mut all) = (run_dir.join(folders::attempt_folder(&"".into())), Vec::new());
+    let top = run_dir.join(folders::attempt_folder(&"".into()));
+    let mut all = Vec::new();
     for iteration in names(&top) {
         all.extend(names(&top.join(&iteration)).iter().map(|name| AttemptId(format!("{iteration}/{name}"))));
     }
-    all.sort_by(|one, other| other.cmp(one));
+    all.sort_by(|left, right| right.cmp(left));
     all
 }
 
@@ -170,19 +192,25 @@ fn document(value: &Value) -> Content {
     Ok((serde_json::to_string_pretty(&cleaned(value)?)? + "\n", false))
 }
 
-/// Without its secrets, the end of each long text, or the lines of source that a proof or a citation quotes.
+/// `value` without its secrets, the end of each long text, or the lines of source that a proof or a citation quotes.
 fn cleaned(value: &Value) -> Result<Value> {
     fn shorten(value: &mut Value) {
         match value {
             Value::String(text) if text.len() > MAX_STRING => {
                 *text = format!("{}…", &text[..text.floor_char_boundary(MAX_STRING)]);
             }
-            Value::Array(items) => items.iter_mut().for_each(shorten),
+            Value::Array(items) => {
+                for item in items {
+                    shorten(item);
+                }
+            }
             Value::Object(fields) => {
                 if fields.contains_key("line") {
                     fields.retain(|key, _| !["diff", "code", "quote"].contains(&key.as_str()));
                 }
-                fields.values_mut().for_each(shorten);
+                for field in fields.values_mut() {
+                    shorten(field);
+                }
             }
             _ => {}
         }
@@ -202,17 +230,21 @@ fn end_of(path: &Path, most: usize) -> Content {
     } else {
         let text = redaction::redact(&text);
         let most = if start > 0 { text.len().saturating_sub(MARGIN) } else { most };
-        last(text, most).0
+        last_lines(text, most).0
     };
-    let (text, cut) = last(text, most);
+    let (text, cut) = last_lines(text, most);
     Ok((text, cut || start > 0 || bytes.len() > most))
 }
 
 /// The last lines of `text` that fit in `most` bytes, and whether there were more.
-fn last(text: String, most: usize) -> (String, bool) {
+fn last_lines(text: String, most: usize) -> (String, bool) {
     if text.len() <= most {
         return (text, false);
     }
     let end = &text[text.ceil_char_boundary(text.len() - most)..];
-    (end.split_once('\n').map(|(_, whole)| whole).filter(|whole| !whole.is_empty()).unwrap_or(end).to_owned(), true)
+    let kept = match end.split_once('\n') {
+        Some((_, whole_lines)) if !whole_lines.is_empty() => whole_lines,
+        _ => end,
+    };
+    (kept.to_owned(), true)
 }

@@ -12,6 +12,7 @@ const MAX_LINES_OF_A_FILE: usize = 2000;
 const MAX_LINE_BYTES: usize = 2000;
 const MAX_HUNK_BYTES: usize = 256 << 10;
 
+/// The change to one file, line by line.
 #[derive(Serialize, JsonSchema)]
 pub struct FileDiff {
     pub path: String,
@@ -29,6 +30,7 @@ pub struct FileDiff {
     pub lines_left_out: usize,
 }
 
+/// One line of a diff, with its numbers on the old and the new side.
 #[derive(Debug, PartialEq, Serialize, JsonSchema)]
 pub struct DiffLine {
     pub kind: DiffLineKind,
@@ -40,6 +42,7 @@ pub struct DiffLine {
     pub survivors: Vec<String>,
 }
 
+/// Whether a line of a diff opens a hunk, is unchanged, is added or is removed.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum DiffLineKind {
@@ -51,26 +54,46 @@ pub enum DiffLineKind {
 
 pub fn mark(files: Vec<FilePatch>, proof: Option<&ProofRecord>) -> Vec<FileDiff> {
     let mut room = MAX_LINES;
-    let marked = |FilePatch { path, status, renamed_from, patch }| {
-        let (notes, mut lines) = parse(&patch);
-        let count = |kind| lines.iter().filter(|line| line.kind == kind).count();
-        let (added, removed, whole) = (count(DiffLineKind::Added), count(DiffLineKind::Removed), lines.len());
-        lines.truncate(room.min(MAX_LINES_OF_A_FILE));
-        let kept =
-            lines.chunk_by_mut(|_, next| next.kind != DiffLineKind::Hunk).map(redact).take_while(|fits| *fits).count();
-        let hunks = lines.chunk_by(|_, next| next.kind != DiffLineKind::Hunk);
-        lines.truncate(hunks.take(kept).map(<[DiffLine]>::len).sum());
-        room -= lines.len();
-        proof.into_iter().for_each(|proof| annotate(&path, &mut lines, proof));
-        let unmeasured = proof.is_some_and(|proof| proof.diff_coverage.unmeasured.contains(&path));
-        let lines_left_out = whole - lines.len();
-        FileDiff { path, status, renamed_from, notes, added, removed, unmeasured, lines, lines_left_out }
-    };
-    files.into_iter().map(marked).collect()
+    let mut diffs = Vec::new();
+    for file in files {
+        let diff = mark_file(file, room.min(MAX_LINES_OF_A_FILE), proof);
+        room -= diff.lines.len();
+        diffs.push(diff);
+    }
+    diffs
+}
+
+fn mark_file(file: FilePatch, max_lines: usize, proof: Option<&ProofRecord>) -> FileDiff {
+    let FilePatch { path, status, renamed_from, patch } = file;
+    let (notes, mut lines) = parse(&patch);
+    let count = |kind| lines.iter().filter(|line| line.kind == kind).count();
+    let added = count(DiffLineKind::Added);
+    let removed = count(DiffLineKind::Removed);
+    let all_lines = lines.len();
+
+    lines.truncate(max_lines);
+    let mut redacted_lines = 0;
+    for hunk in lines.chunk_by_mut(|_, next| next.kind != DiffLineKind::Hunk) {
+        if !redact(hunk) {
+            break;
+        }
+        redacted_lines += hunk.len();
+    }
+    lines.truncate(redacted_lines);
+
+    if let Some(proof) = proof {
+        annotate(&path, &mut lines, proof);
+    }
+    let unmeasured = proof.is_some_and(|proof| proof.diff_coverage.unmeasured.contains(&path));
+    let lines_left_out = all_lines - lines.len();
+    FileDiff { path, status, renamed_from, notes, added, removed, unmeasured, lines, lines_left_out }
 }
 
 fn parse(patch: &str) -> (Vec<String>, Vec<DiffLine>) {
-    let (mut notes, mut lines, mut next) = (Vec::new(), Vec::new(), None::<[usize; 2]>);
+    let mut notes = Vec::new();
+    let mut lines = Vec::new();
+    // Within a hunk, these are the numbers of the next old line and the next new one.
+    let mut next: Option<[usize; 2]> = None;
     for text in patch.lines() {
         let (kind, numbers) = match (text.as_bytes().first(), &mut next) {
             (Some(b'@'), _) => {
@@ -80,31 +103,35 @@ fn parse(patch: &str) -> (Vec<String>, Vec<DiffLine>) {
             }
             (Some(b'+'), Some([_, new])) => (DiffLineKind::Added, [None, Some(advance(new))]),
             (Some(b'-'), Some([old, _])) => (DiffLineKind::Removed, [Some(advance(old)), None]),
-            (Some(b' ') | None, Some(both)) => (DiffLineKind::Context, both.each_mut().map(|one| Some(advance(one)))),
+            (Some(b' ') | None, Some([old, new])) => (DiffLineKind::Context, [Some(advance(old)), Some(advance(new))]),
             (Some(b'\\'), _) => continue,
             _ => {
-                let is_binary = text.starts_with("Binary files ");
-                notes.extend(is_binary.then(|| "binary, or over 1 MiB".to_owned()));
-                let is_unusual = |mode: &&str| {
-                    mode.starts_with("new ") && mode.contains(" mode ") && *mode != "new file mode 100644"
-                };
-                notes.extend(Some(text).filter(is_unusual).map(str::to_owned));
+                notes.extend(note_on_header(text));
                 next = None;
                 continue;
             }
         };
-        let ([old, new], text) =
-            (numbers, if kind == DiffLineKind::Hunk { text } else { text.get(1..).unwrap_or_default() });
+        let [old, new] = numbers;
+        let text = if kind == DiffLineKind::Hunk { text } else { text.get(1..).unwrap_or_default() };
         lines.push(DiffLine { kind, old, new, text: text.to_owned(), uncovered: false, survivors: Vec::new() });
     }
     (notes, lines)
+}
+
+/// What a reader should know of a line that Git puts before the hunks, if anything.
+fn note_on_header(line: &str) -> Option<String> {
+    if line.starts_with("Binary files ") {
+        return Some("binary, or over 1 MiB".to_owned());
+    }
+    let is_an_unusual_mode = line.starts_with("new ") && line.contains(" mode ") && line != "new file mode 100644";
+    is_an_unusual_mode.then(|| line.to_owned())
 }
 
 fn advance(number: &mut usize) -> usize {
     std::mem::replace(number, number.saturating_add(1))
 }
 
-/// A hunk goes as a whole, since a secret can span lines. False if it is too large for that.
+/// Redacts a hunk as a whole, since a secret can span lines. Returns false if it is too large for that.
 fn redact(hunk: &mut [DiffLine]) -> bool {
     let whole = hunk.iter().map(|line| line.text.as_str()).collect::<Vec<_>>().join("\n");
     if whole.len() > MAX_HUNK_BYTES {
@@ -120,11 +147,12 @@ fn redact(hunk: &mut [DiffLine]) -> bool {
 fn annotate(path: &str, lines: &mut [DiffLine], proof: &ProofRecord) {
     let gaps: Vec<_> = proof.diff_coverage.uncovered.iter().filter(|hunk| hunk.file == path).collect();
     let survived = proof.mutation_check.iter().flat_map(|check| &check.survived);
-    let survivors: Vec<_> = survived.filter(|one| one.file == path).collect();
+    let survivors: Vec<_> = survived.filter(|mutant| mutant.file == path).collect();
     for line in lines {
         let Some(number) = line.new else { continue };
         line.uncovered = gaps.iter().any(|gap| (gap.start..=gap.end).contains(&number));
-        line.survivors = survivors.iter().filter(|one| one.line == number).map(|one| one.change.clone()).collect();
+        line.survivors =
+            survivors.iter().filter(|mutant| mutant.line == number).map(|mutant| mutant.change.clone()).collect();
     }
 }
 
@@ -132,13 +160,13 @@ fn annotate(path: &str, lines: &mut [DiffLine], proof: &ProofRecord) {
 mod tests {
     use super::*;
 
-    fn one(patch: &str) -> FileDiff {
+    fn diff_of(patch: &str) -> FileDiff {
         mark(vec![FilePatch { path: "a".into(), status: 'M', renamed_from: None, patch: patch.into() }], None).remove(0)
     }
 
     #[test]
     fn lines_that_look_like_headers_keep_their_numbers() {
-        let file = one(
+        let file = diff_of(
             "a/a b/a\nnew mode 100755\n--- a/a\n+++ b/a\n@@ -7,2 +9,2 @@ f(-1)\n--- x\r\n+++ y\n\\ No newline\n z\n",
         );
         let seen: Vec<_> = file.lines[1..].iter().map(|line| (line.old, line.new, line.text.as_str())).collect();
@@ -148,9 +176,9 @@ mod tests {
 
     #[test]
     fn a_long_file_is_cut_and_says_by_how_much() {
-        let file = one(&format!("@@ -0,0 +1,3000 @@\n{}", "+x\n".repeat(3000)));
+        let file = diff_of(&format!("@@ -0,0 +1,3000 @@\n{}", "+x\n".repeat(3000)));
         assert_eq!((file.added, file.lines.len(), file.lines_left_out), (3000, 2000, 1001));
-        let wide = one(&format!("@@ -0,0 +1 @@\n+{}\n", "x".repeat(MAX_HUNK_BYTES)));
+        let wide = diff_of(&format!("@@ -0,0 +1 @@\n+{}\n", "x".repeat(MAX_HUNK_BYTES)));
         assert_eq!((wide.lines.len(), wide.lines_left_out), (0, 2));
     }
 }

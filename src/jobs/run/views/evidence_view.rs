@@ -61,6 +61,7 @@ pub struct EvidenceView<'a> {
     pub diff: Option<Vec<FileDiff>>,
 }
 
+/// One criterion, with the Tester's claim and the runner's checks and tests for it.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "CriterionEvidence")]
 pub struct CriterionView<'a> {
@@ -78,6 +79,7 @@ pub struct CriterionView<'a> {
     pub tests: Vec<&'a ProvingTest>,
 }
 
+/// One decision on record, with who made it and when.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Signed")]
 pub struct SignedDecision {
@@ -91,16 +93,19 @@ impl<'a> EvidenceView<'a> {
     pub fn of(repository: &Repository, state: &'a RunState) -> Result<EvidenceView<'a>> {
         sandbox_policy::listed(repository, &state.settings)?;
         // While a new plan waits for approval, the work still rests on the last.
-        let (execution, contract) = (&state.execution, state.planning.last_approved.as_ref());
+        let execution = &state.execution;
+        let contract = state.planning.last_approved.as_ref();
         let round = if state.round().validation.is_some() || state.is_analysing() {
             state.round()
         } else {
             &execution.previous
         };
-        let (validation, proof, done) = (round.validation.as_ref(), round.proof.as_ref(), Evidence::of(state));
-        let (base, source) =
-            (&state.start.origin().commit, &validation.map_or(state.source(), |one| &one.source).commit);
-        let judge = |criterion: &'a Criterion| {
+        let validation = round.validation.as_ref();
+        let proof = round.proof.as_ref();
+        let evidence = Evidence::of(state);
+        let base = &state.start.origin().commit;
+        let source = &validation.map_or(state.source(), |validation| &validation.source).commit;
+        let view_of = |criterion: &'a Criterion| {
             let owners = owners(contract, &criterion.id);
             CriterionView {
                 id: &criterion.id.0,
@@ -115,10 +120,19 @@ impl<'a> EvidenceView<'a> {
                 tests: named_tests(state, round, criterion),
             }
         };
-        let criteria: Vec<_> = contract.into_iter().flat_map(|plan| &plan.acceptance_criteria).map(judge).collect();
+        let criteria: Vec<_> = contract.into_iter().flat_map(|plan| &plan.acceptance_criteria).map(view_of).collect();
         let checks = round.replay.iter().flat_map(|replay| &replay.checks);
         let tests = proof.into_iter().flat_map(|proof| &proof.tests);
-        let approvals = state.approvals.iter();
+        let unproven = evidence.as_ref().is_some_and(|evidence| evidence.unproven);
+        let not_verified = match evidence {
+            Some(evidence) => evidence.not_verified,
+            None => AnalysisEvidence::of(state).map(|evidence| evidence.not_verified).unwrap_or_default(),
+        };
+        let approvals = state.approvals.iter().map(|approved| SignedDecision {
+            at: approved.at,
+            what: approved.approval.to_string(),
+            who: approved.who(),
+        });
         Ok(EvidenceView {
             run_id: &state.start.run_id,
             request: &state.start.request,
@@ -127,26 +141,24 @@ impl<'a> EvidenceView<'a> {
             analysis: AnalysisReport::of(state),
             outcome: contract.map(|contract| contract.outcome.as_str()),
             complete: state.completion.is_some(),
-            unproven: done.as_ref().is_some_and(|done| done.unproven),
+            unproven,
             branch: state.start.workspace().branch(),
             base,
             source,
-            superseded: *source != state.source().commit || !(state.planning.approved || state.is_analysing()),
+            superseded: *source != state.source().commit || (!state.planning.approved && !state.is_analysing()),
             flow: validation.map(|validation| &validation.report.flow),
             passed_checks: checks.clone().filter(|check| check.receipt.passed()).count(),
             failed_checks: checks.clone().filter(|check| !check.receipt.passed()).count(),
-            run_checks: checks.filter(|check| criteria.iter().all(|one| !one.checks.contains(check))).collect(),
-            run_tests: tests.filter(|test| criteria.iter().all(|one| !one.tests.contains(test))).collect(),
+            run_checks: checks
+                .filter(|check| criteria.iter().all(|criterion| !criterion.checks.contains(check)))
+                .collect(),
+            run_tests: tests.filter(|test| criteria.iter().all(|criterion| !criterion.tests.contains(test))).collect(),
             criteria,
             proof,
             remarks: proof.map(remarks).unwrap_or_default(),
-            not_verified: (done.map(|done| done.not_verified))
-                .or(AnalysisEvidence::of(state).map(|done| done.not_verified))
-                .unwrap_or_default(),
+            not_verified,
             open_findings: state.ledger.open().collect(),
-            approvals: approvals
-                .map(|one| SignedDecision { at: one.at, what: one.approval.to_string(), who: one.who() })
-                .collect(),
+            approvals: approvals.collect(),
             cost: Cost::of(state).to_string(),
             diff: repository.diff_by_file(base, source).ok().map(|files| diff::mark(files, proof)),
         })
@@ -155,7 +167,7 @@ impl<'a> EvidenceView<'a> {
 
 fn remarks(proof: &ProofRecord) -> Vec<PlanNote> {
     let lists = proof.lists().map(|(label, names)| PlanNote { label, text: some_of(&names) });
-    let lifecycle = proof.lifecycle.iter().map(|one| PlanNote { label: "Lifecycle", text: one.to_string() });
+    let lifecycle = proof.lifecycle.iter().map(|result| PlanNote { label: "Lifecycle", text: result.to_string() });
     let audit = proof.audit.iter().map(|remark| PlanNote { label: "Audit", text: remark.to_string() });
     lists.chain(lifecycle).chain(audit).collect()
 }

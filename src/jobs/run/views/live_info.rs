@@ -13,14 +13,16 @@ use crate::jobs::run::rules::types::step::Step;
 use crate::jobs::run::work::check_replay;
 use crate::journal::live_file;
 
-/// With no selector, so its commands mean the default run.
+/// Looks at the run from outside. The result has no selector, so its commands mean the default run.
 pub fn of(repository: &Repository, run_dir: &Path, state: &RunState, supervisor_alive: bool) -> Result<LiveRunInfo> {
     let mut active_stages = if supervisor_alive { live_file::read(run_dir) } else { Vec::new() };
-    active_stages
-        .retain(|stage| state.attempt(&stage.attempt_id).is_some_and(|one| one.outcome == AttemptOutcome::Running));
-    let lacks_a_branch = match state.start.workspace().branch().filter(|_| state.start.workspace().is_dirty()) {
-        Some(branch) => repository.resolve(&format!("refs/heads/{branch}"))?.is_none(),
-        None => false,
+    active_stages.retain(|stage| {
+        state.attempt(&stage.attempt_id).is_some_and(|attempt| attempt.outcome == AttemptOutcome::Running)
+    });
+    let workspace = state.start.workspace();
+    let lacks_a_branch = match workspace.branch() {
+        Some(branch) if workspace.is_dirty() => repository.resolve(&format!("refs/heads/{branch}"))?.is_none(),
+        _ => false,
     };
     Ok(LiveRunInfo {
         supervisor_alive,
@@ -33,12 +35,21 @@ pub fn of(repository: &Repository, run_dir: &Path, state: &RunState, supervisor_
 
 pub fn places(repository: &Repository, run_dir: &Path, start: &Start) -> LiveRunInfo {
     let workspace = Workspace::of(repository, &start.workspace()).tree.dir;
-    let [project, run_dir, workspace] = [&repository.root, run_dir, &workspace].map(|path| path.display().to_string());
-    LiveRunInfo { project, run_dir, workspace, ..LiveRunInfo::default() }
+    LiveRunInfo {
+        project: repository.root.display().to_string(),
+        run_dir: run_dir.display().to_string(),
+        workspace: workspace.display().to_string(),
+        ..LiveRunInfo::default()
+    }
 }
 
 /// Whether the source and the evidence are as the journal has them.
 pub fn is_unchanged(repository: &Repository, run_dir: &Path, state: &RunState) -> Result<bool> {
-    let is_at_source = || Workspace::of(repository, &state.start.workspace()).is_at(state.source());
-    Ok(check_replay::damaged(run_dir, state).is_empty() && (state.is_about_a_commit() || is_at_source()?))
+    if !check_replay::damaged(run_dir, state).is_empty() {
+        return Ok(false);
+    }
+    if state.is_about_a_commit() {
+        return Ok(true);
+    }
+    Workspace::of(repository, &state.start.workspace()).is_at(state.source())
 }

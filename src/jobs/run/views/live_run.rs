@@ -17,20 +17,23 @@ use crate::model::schema::Moment;
 
 const MAX_MESSAGES: usize = 100;
 
+/// A run that is followed from outside, by reading what its journal has gained.
 pub struct LiveRun {
     run_dir: PathBuf,
     reader: JournalReader<RunState>,
-    story: RunHistory,
+    history: RunHistory,
 }
 
+/// What a run's events have said and when, which its state does not keep.
 #[derive(Default)]
 pub struct RunHistory {
-    /// The latest, oldest first.
+    /// The latest messages, oldest first.
     pub messages: VecDeque<NumberedMessage>,
     pub timeline: Timeline,
     pub updated_at: Timestamp,
 }
 
+/// A progress message with its place in the run.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Message")]
 pub struct NumberedMessage {
@@ -54,21 +57,22 @@ pub struct RunSnapshot<'a> {
 
 impl LiveRun {
     pub fn new(run_dir: PathBuf) -> LiveRun {
-        LiveRun { run_dir, reader: JournalReader::default(), story: RunHistory::default() }
+        LiveRun { run_dir, reader: JournalReader::default(), history: RunHistory::default() }
     }
 
     /// Reads only what is new since the last look.
     pub fn look(&mut self) -> Result<RunSnapshot<'_>> {
         // A supervisor that ends or starts while the journal is read must not pass for one that has died.
         let was_alive = WriterLock::is_held(&self.run_dir);
-        if let Err(error) = self.reader.catch_up(&self.run_dir, &mut self.story) {
-            (self.reader, self.story) = Default::default();
+        if let Err(error) = self.reader.catch_up(&self.run_dir, &mut self.history) {
+            self.reader = JournalReader::default();
+            self.history = RunHistory::default();
             return Err(error);
         }
         Ok(RunSnapshot {
             run_dir: &self.run_dir,
             state: self.reader.state.as_ref().context("the journal is empty")?,
-            story: &self.story,
+            story: &self.history,
             records: self.reader.records,
             supervisor_alive: was_alive || WriterLock::is_held(&self.run_dir),
         })

@@ -1,4 +1,4 @@
-//! One run in full: its status, who is at work, its plan's briefing, its timeline and its conversation.
+//! One run in full: its status, who is at work, a summary of its plan, its timeline and its conversation.
 
 use std::collections::VecDeque;
 
@@ -19,7 +19,7 @@ use crate::model::ids::{AttemptId, MilestoneId, Role};
 use crate::model::machine::Machine;
 use crate::model::schema::Moment;
 
-/// Of each list that grows with the run. `status --json` has them whole.
+/// The most rows of each list that grows with the run. `status --json` has them whole.
 const MAX_ROWS: usize = 200;
 
 /// Every key of `status --json`, and more. `attempts` and `incidents` hold only the latest 200.
@@ -53,6 +53,7 @@ pub struct ActiveActor {
     pub clocks: Option<ClockReading>,
 }
 
+/// What a person is told about a plan before they approve it.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Briefing")]
 pub struct PlanSummary {
@@ -68,8 +69,9 @@ pub struct PlanSummary {
 }
 
 impl<'a> Overview<'a> {
-    pub fn of(snapshot: RunSnapshot<'a>, around: &'a LiveRunInfo, stale_review: bool) -> Overview<'a> {
-        let (RunSnapshot { state, story, .. }, mut status) = (snapshot, Status::new(snapshot.state, around));
+    pub fn of(snapshot: RunSnapshot<'a>, live_info: &'a LiveRunInfo, stale_review: bool) -> Overview<'a> {
+        let RunSnapshot { state, story, .. } = snapshot;
+        let mut status = Status::new(state, live_info);
         status.attempts.drain(..state.attempts.len().saturating_sub(MAX_ROWS));
         status.incidents = &state.incidents[state.incidents.len().saturating_sub(MAX_ROWS)..];
         Overview {
@@ -78,7 +80,7 @@ impl<'a> Overview<'a> {
             updated_at: story.updated_at,
             pausing: state.driven && state.pause_asked.is_some(),
             stale_review,
-            at_work: at_work(snapshot, around),
+            at_work: at_work(snapshot, live_info),
             briefing: state.planning.contract.as_ref().map(|contract| PlanSummary {
                 token: state.plan_token(),
                 approved: state.planning.approved,
@@ -94,19 +96,25 @@ impl<'a> Overview<'a> {
     }
 }
 
-pub fn at_work(snapshot: RunSnapshot, around: &LiveRunInfo) -> Vec<ActiveActor> {
-    let (Some(seconds), state) = (snapshot.busy_for(), snapshot.state) else { return Vec::new() };
+pub fn at_work(snapshot: RunSnapshot, live_info: &LiveRunInfo) -> Vec<ActiveActor> {
+    let Some(seconds) = snapshot.busy_for() else { return Vec::new() };
+    let state = snapshot.state;
     let plain = |who: String, doing: String| ActiveActor { who, attempt_id: None, doing, seconds, clocks: None };
     let describe = |member: Option<&MilestoneId>, work: &Work| match work {
         Work::Attempt(id) => {
             let who = speaker(state.attempt(id)?.launch.role, member);
-            let clocks = around.active_stages.iter().find(|one| one.attempt_id == *id).map(|one| one.activity.clone());
+            let clocks = live_info
+                .active_stages
+                .iter()
+                .find(|stage| stage.attempt_id == *id)
+                .map(|stage| stage.activity.clone());
             let (doing, seconds) = clocks.as_ref().map_or(("", 0.), |read| (&read.doing, read.elapsed_seconds));
             Some(ActiveActor { who, attempt_id: Some(id.clone()), doing: doing.to_owned(), seconds, clocks })
         }
         Work::Wait => {
-            let own = state.batch.iter().flat_map(|batch| &batch.members).find(|one| Some(&one.id) == member);
-            let wait = own.map_or(&state.lane().recovery, |member| &member.lane.recovery).wait.as_ref()?;
+            let batch_member = member.and_then(|id| state.batch.as_ref()?.member(id));
+            let lane = batch_member.map_or(state.lane(), |member| &member.lane);
+            let wait = lane.recovery.wait.as_ref()?;
             Some(plain(speaker(Role::Resolver, member), messages::waiting(wait.reason, wait.seconds)))
         }
         _ => Some(plain(RUNNER.into(), messages::runners_work(state.step()).unwrap_or("looking at the source").into())),

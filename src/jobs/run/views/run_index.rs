@@ -16,6 +16,7 @@ use crate::journal::folders;
 /// A finished run with fewer records is read again when it is wanted, which takes a few milliseconds.
 const WORTH_KEEPING: i64 = 2000;
 
+/// The runs of one project, each with what was last read of it.
 pub struct RunIndex {
     records: Records,
     entries: Mutex<BTreeMap<PathBuf, Arc<Mutex<Entry>>>>,
@@ -23,9 +24,9 @@ pub struct RunIndex {
 
 #[derive(Default)]
 struct Entry {
-    /// With the journal's stamp, and whether it had a supervisor, when that was made.
+    /// The summary, with the journal's version and whether the run had a supervisor when it was made.
     summary: Option<((JournalVersion, bool), RunSummary)>,
-    followed: Option<LiveRun>,
+    live_run: Option<LiveRun>,
 }
 
 impl RunIndex {
@@ -33,7 +34,7 @@ impl RunIndex {
         RunIndex { records, entries: Mutex::default() }
     }
 
-    /// Those that need a person first, and then the newest.
+    /// A summary of each run: those that need a person first, and then the newest.
     pub fn summaries(&self) -> Vec<RunSummary> {
         let folders = self.records.all();
         self.entries
@@ -74,10 +75,11 @@ impl RunIndex {
 
 impl Entry {
     fn look<T>(&mut self, run_dir: &Path, see: impl FnOnce(RunSnapshot) -> Result<T>) -> Result<T> {
-        let mut followed = self.followed.take().unwrap_or_else(|| LiveRun::new(run_dir.to_owned()));
-        let snapshot = followed.look()?;
-        let (seen, is_kept) = (see(snapshot), !snapshot.state.is_finished() || snapshot.records >= WORTH_KEEPING);
-        self.followed = is_kept.then_some(followed);
+        let mut live_run = self.live_run.take().unwrap_or_else(|| LiveRun::new(run_dir.to_owned()));
+        let snapshot = live_run.look()?;
+        let seen = see(snapshot);
+        let is_kept = !snapshot.state.is_finished() || snapshot.records >= WORTH_KEEPING;
+        self.live_run = is_kept.then_some(live_run);
         seen
     }
 }

@@ -11,11 +11,16 @@ use crate::jobs::run::store::secret_index;
 use crate::model::scope;
 use crate::model::settings::Settings;
 
-/// Those that the run's supervisors saw, and those in the project's own secret files.
+/// Remembers the secrets that the run's supervisors saw, and those in the project's own secret files.
 pub fn recall(repository: &Repository, run_dir: &Path, settings: &Settings) {
     secret_index::recall(run_dir);
     sandbox_policy::listed(repository, settings).ok();
-    let secret =
-        files::paths_in(&repository.root).filter(|path| scope::is_secret(&path.to_string_lossy()) && path.is_file());
-    secret.flat_map(fs::read).for_each(|bytes| redaction::remember_assignments(&String::from_utf8_lossy(&bytes)));
+    for path in files::paths_in(&repository.root) {
+        if scope::is_secret(&path.to_string_lossy())
+            && path.is_file()
+            && let Ok(bytes) = fs::read(&path)
+        {
+            redaction::remember_assignments(&String::from_utf8_lossy(&bytes));
+        }
+    }
 }

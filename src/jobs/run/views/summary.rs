@@ -15,6 +15,7 @@ use crate::model::schema::Moment;
 
 const WIDTH: usize = 200;
 
+// A run as one row of the list.
 /// Its source is not looked at, so only the run's own page can say that a result has gone stale.
 #[derive(Clone, Default, Serialize, JsonSchema)]
 #[schemars(rename = "Summary")]
@@ -44,6 +45,7 @@ pub struct RunSummary {
     pub updated_at: Option<Timestamp>,
 }
 
+// The part of the list that a run is shown in.
 /// In the order of the list.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -57,8 +59,8 @@ pub enum RunGroup {
 
 impl RunSummary {
     pub fn of(RunSnapshot { state, story, supervisor_alive, .. }: RunSnapshot) -> RunSummary {
-        let around = LiveRunInfo { supervisor_alive, completion_current: true, ..LiveRunInfo::default() };
-        let status = Status::new(state, &around);
+        let live_info = LiveRunInfo { supervisor_alive, completion_current: true, ..LiveRunInfo::default() };
+        let status = Status::new(state, &live_info);
         RunSummary {
             run_id: status.run_id.to_string(),
             group: match status.needs {

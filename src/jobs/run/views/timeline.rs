@@ -16,20 +16,38 @@ use crate::model::receipt::CheckOrigin;
 
 const MAX_SPANS: usize = 300;
 
+/// Follows a run's events, and notes who worked when.
 #[derive(Default)]
 pub struct Timeline {
+    /// The seconds of work so far.
     worked: f64,
     /// The time of the supervisor's last event, while there is one at work.
     running_since: Option<Timestamp>,
     /// The time of the last command, all of whose events share it.
     invoked_at: Timestamp,
-    /// The latest, oldest first, each with its lane's place and name.
-    spans: VecDeque<((Option<Role>, String), TimelineSpan)>,
+    /// The latest spans, oldest first.
+    spans: VecDeque<PlacedSpan>,
+    /// When the run stopped, the latest first.
     stops: VecDeque<f64>,
-    /// What the runner itself is doing, and whether something in that has failed.
-    runner: Option<(&'static str, bool)>,
+    runner: Option<RunnerWork>,
 }
 
+/// A span, with the lane that it is drawn in.
+struct PlacedSpan {
+    /// The role orders the lanes. The runner has none, and its lane comes last.
+    role: Option<Role>,
+    lane_name: String,
+    span: TimelineSpan,
+}
+
+/// What the runner itself is doing.
+#[derive(Clone, Copy)]
+struct RunnerWork {
+    label: &'static str,
+    has_failed: bool,
+}
+
+// A timeline as it is drawn.
 /// Every time in it is in seconds of work since the run began.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Timeline")]
@@ -42,6 +60,7 @@ pub struct TimelineChart {
     pub stops: Vec<f64>,
 }
 
+/// The spans of one agent, or of the runner.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Lane")]
 pub struct TimelineLane {
@@ -49,6 +68,7 @@ pub struct TimelineLane {
     pub spans: Vec<TimelineSpan>,
 }
 
+/// One stretch of work: an attempt, or a step of the runner's own.
 #[derive(Clone, Serialize, JsonSchema)]
 #[schemars(rename = "Span")]
 pub struct TimelineSpan {
@@ -69,8 +89,11 @@ impl Timeline {
             _ => {}
         }
         // A command may come long after a supervisor has died, so it does not move the clock.
-        if let Some(since) = self.running_since.as_mut().filter(|_| at != self.invoked_at) {
-            self.worked += at.duration_since(std::mem::replace(since, at)).as_secs_f64().max(0.);
+        if at != self.invoked_at
+            && let Some(since) = self.running_since
+        {
+            self.worked += at.duration_since(since).as_secs_f64().max(0.);
+            self.running_since = Some(at);
         }
         self.follow_attempts(event.opened().1, state);
         self.follow_runner(event, state);
@@ -85,69 +108,84 @@ impl Timeline {
             Event::AttemptStarted(launch) => {
                 let own = state.attempt(&launch.id).and_then(|attempt| attempt.milestones.first());
                 let name = speaker(launch.role, own.filter(|_| launch.role == Role::Builder));
-                self.begin((Some(launch.role), name), Some(launch.id.clone()), &launch.id.0);
+                self.begin(Some(launch.role), name, Some(launch.id.clone()), &launch.id.0);
             }
-            Event::AttemptWithdrawn => self.spans.retain(|(_, span)| {
+            Event::AttemptWithdrawn => self.spans.retain(|PlacedSpan { span, .. }| {
                 span.outcome != AttemptOutcome::Running || span.attempt_id.iter().all(|id| state.attempt(id).is_some())
             }),
             Event::AttemptEnded { id, outcome, spend } => self.end(Some(id), *outcome, spend.seconds),
             Event::ReportRejected(rejection) => {
-                self.latest(Some(&rejection.attempt))
-                    .into_iter()
-                    .for_each(|span| span.outcome = AttemptOutcome::Rejected);
+                if let Some(span) = self.latest(Some(&rejection.attempt)) {
+                    span.outcome = AttemptOutcome::Rejected;
+                }
             }
             _ => {}
         }
     }
 
     fn follow_runner(&mut self, event: &Event, state: &RunState) {
-        if let Some((_, has_failed)) = &mut self.runner {
-            *has_failed |= match event {
+        if let Some(runner) = &mut self.runner {
+            runner.has_failed |= match event {
                 Event::Checked(check) => !check.receipt.passed() && check.origin != CheckOrigin::FailingSuite,
                 Event::Proved(_) => state.round().proof.iter().any(|proof| proof.verdict() != ProofVerdict::Pass),
                 _ => false,
             };
         }
-        let work = runners_work(state.step()).filter(|_| state.driven);
-        if work == self.runner.map(|(work, _)| work) {
+        let label = if state.driven { runners_work(state.step()) } else { None };
+        if label == self.runner.map(|runner| runner.label) {
             return;
         }
-        if let Some((_, has_failed)) = self.runner {
-            let was_cut = state.pause().is_some() || state.step() == Step::Cancelled;
-            let unless_failed = if was_cut { AttemptOutcome::Interrupted } else { AttemptOutcome::Accepted };
-            self.end(None, if has_failed { AttemptOutcome::Failed } else { unless_failed }, 0.);
+        if let Some(runner) = self.runner {
+            let outcome = if runner.has_failed {
+                AttemptOutcome::Failed
+            } else if state.pause().is_some() || state.step() == Step::Cancelled {
+                AttemptOutcome::Interrupted
+            } else {
+                AttemptOutcome::Accepted
+            };
+            self.end(None, outcome, 0.);
         }
-        self.runner = work.map(|work| (work, false));
-        work.into_iter().for_each(|work| self.begin((None, "Runner".to_owned()), None, work));
+        self.runner = label.map(|label| RunnerWork { label, has_failed: false });
+        if let Some(label) = label {
+            self.begin(None, "Runner".to_owned(), None, label);
+        }
     }
 
-    fn begin(&mut self, lane: (Option<Role>, String), attempt_id: Option<AttemptId>, label: &str) {
+    fn begin(&mut self, role: Option<Role>, lane_name: String, attempt_id: Option<AttemptId>, label: &str) {
         if self.spans.len() == MAX_SPANS {
             self.spans.pop_front();
         }
-        let (from, outcome) = (self.worked, AttemptOutcome::Running);
-        self.spans.push_back((lane, TimelineSpan { attempt_id, label: label.to_owned(), from, to: from, outcome }));
+        let span = TimelineSpan {
+            attempt_id,
+            label: label.to_owned(),
+            from: self.worked,
+            to: self.worked,
+            outcome: AttemptOutcome::Running,
+        };
+        self.spans.push_back(PlacedSpan { role, lane_name, span });
     }
 
     /// An attempt's own `seconds` cover what it did after its supervisor's last event.
     fn end(&mut self, id: Option<&AttemptId>, outcome: AttemptOutcome, seconds: f64) {
         let worked = self.worked;
         let Some(span) = self.latest(id) else { return };
-        (span.to, span.outcome) = (worked.max(span.from + seconds), outcome);
+        span.to = worked.max(span.from + seconds);
+        span.outcome = outcome;
         self.worked = span.to;
     }
 
     fn latest(&mut self, id: Option<&AttemptId>) -> Option<&mut TimelineSpan> {
-        self.spans.iter_mut().map(|(_, span)| span).rfind(|span| span.attempt_id.as_ref() == id)
+        self.spans.iter_mut().map(|placed| &mut placed.span).rfind(|span| span.attempt_id.as_ref() == id)
     }
 
     /// `busy_for` is the time since the last event, if the run is at work.
     pub fn chart(&self, busy_for: Option<f64>) -> TimelineChart {
         let to = self.worked + busy_for.unwrap_or(0.);
-        let from = self.spans.front().filter(|_| self.spans.len() == MAX_SPANS).map_or(0., |(_, span)| span.from);
-        let (mut spans, mut lanes) = (Vec::from_iter(&self.spans), Vec::<TimelineLane>::new());
-        spans.sort_by_key(|((role, _), _)| (role.is_none(), *role));
-        for ((_, name), span) in spans {
+        let from = if self.spans.len() == MAX_SPANS { self.spans[0].span.from } else { 0. };
+        let mut spans = Vec::from_iter(&self.spans);
+        spans.sort_by_key(|placed| (placed.role.is_none(), placed.role));
+        let mut lanes: Vec<TimelineLane> = Vec::new();
+        for PlacedSpan { lane_name: name, span, .. } in spans {
             let span = match span.outcome {
                 AttemptOutcome::Running if busy_for.is_none() => {
                     TimelineSpan { to, outcome: AttemptOutcome::Interrupted, ..span.clone() }

@@ -49,14 +49,10 @@ pub fn attempt(
     let launch = state.running().context("no attempt is due")?;
     let engine = launch.route.engine.clone().context("the role has no engine")?;
     let attempt = AgentAttempt { engine, folder: check_runner.run_dir.join(folders::attempt_folder(&launch.id)) };
-    let seat = state.batch.as_ref().zip(launch.member.as_ref());
-    let own = seat
-        .map(|(batch, milestone)| check_runner.workspace.of_member(&state.start.workspace(), batch.number, milestone));
-    let own = own.or((launch.role == Role::Reproducer)
-        .then(|| check_runner.workspace.of_reproducer(&state.start.workspace(), state.source())));
+    let separate_workspace = separate_workspace(check_runner, state, launch);
     let stage = Stage {
         check_runner,
-        workspace: own.as_ref().unwrap_or(&check_runner.workspace),
+        workspace: separate_workspace.as_ref().unwrap_or(&check_runner.workspace),
         state,
         launch,
         cancel_token,
@@ -76,9 +72,24 @@ pub fn attempt(
     }
 }
 
+/// A parallel Builder and a Reproducer each have a workspace of their own. Other attempts use the run's.
+fn separate_workspace(check_runner: &CheckRunner, state: &RunState, launch: &AttemptLaunch) -> Option<Workspace> {
+    let workspace = &check_runner.workspace;
+    if let Some(batch) = &state.batch
+        && let Some(milestone) = &launch.member
+    {
+        return Some(workspace.of_member(&state.start.workspace(), batch.number, milestone));
+    }
+    if launch.role == Role::Reproducer {
+        return Some(workspace.of_reproducer(&state.start.workspace(), state.source()));
+    }
+    None
+}
+
+/// One attempt, with everything that is needed to launch it or to recover it.
 struct Stage<'a> {
     check_runner: &'a CheckRunner,
-    /// Where it builds, if it does.
+    /// Where the attempt builds, if it does.
     workspace: &'a Workspace,
     state: &'a RunState,
     launch: &'a AttemptLaunch,
@@ -103,12 +114,12 @@ impl Stage<'_> {
     }
 
     fn recover(&self) -> Result<Input> {
-        let mut session = if self.state.attempt(&self.launch.id).is_some_and(|attempt| attempt.is_abandoned) {
+        let mut outcome = if self.state.attempt(&self.launch.id).is_some_and(|attempt| attempt.is_abandoned) {
             self.workspace.tree.forget_launch()?;
             self.attempt.salvage()
         } else {
-            match self.attempt.recover().and_then(|session| self.workspace.tree.wait_until_idle().map(|()| session)) {
-                Ok(session) => session,
+            match self.recover_outcome() {
+                Ok(outcome) => outcome,
                 Err(why) => {
                     return Ok(Input::Halted(Pause::Uncertain {
                         attempt: self.launch.id.clone(),
@@ -119,11 +130,17 @@ impl Stage<'_> {
         };
         // Its length comes from its files' times, which a clock that jumped has stretched.
         let longest = self.state.attempt_limits().stage_seconds.map_or(Duration::MAX, Duration::from_secs_f64);
-        session.duration = session.duration.min(longest);
+        outcome.duration = outcome.duration.min(longest);
         // With no end on record, a checkout is left as it is: what would be undone there may be its owner's work.
         let is_the_checkout = self.workspace.tree.is_checkout();
         let ended = self.attempt.ended().or(is_the_checkout.then_some(SystemTime::UNIX_EPOCH));
-        self.conclude(session, AttemptFacts { ended, ..AttemptFacts::default() })
+        self.conclude(outcome, AttemptFacts { ended, ..AttemptFacts::default() })
+    }
+
+    fn recover_outcome(&self) -> Result<AgentOutcome> {
+        let outcome = self.attempt.recover()?;
+        self.workspace.tree.wait_until_idle()?;
+        Ok(outcome)
     }
 
     fn launch(&self) -> Result<Input, Fault> {
@@ -133,14 +150,14 @@ impl Stage<'_> {
         if let Some(fault) = check_runner.lack_of_room() {
             return Err(fault);
         }
-        if let Some(pause) = transport.as_ref().and_then(|now| self.change_to(&engine, now)) {
+        if let Some(pause) = transport.as_ref().and_then(|now| self.pause_for_engine_change(&engine, now)) {
             return Ok(Input::Withdrawn(Some(pause)));
         }
-        let own = &self.workspace.tree;
-        if self.builds() && self.launch.member.is_some() && own.dir.exists() {
+        let own_tree = &self.workspace.tree;
+        if self.builds() && self.launch.member.is_some() && own_tree.dir.exists() {
             let source = self.workspace.observe(state.source())?;
             if source.tree != state.source().tree {
-                return Ok(Input::Edited { tree: own.dir.display().to_string(), source });
+                return Ok(Input::Edited { tree: own_tree.dir.display().to_string(), source });
             }
         }
         let dependencies = self.dependencies()?;
@@ -158,7 +175,9 @@ impl Stage<'_> {
         let files = tree.fresh_files()?;
         let schema = report_schema::of(self.launch.role);
         let (prompt, handoff) = self.prompt(tree, &files, &schema)?;
-        if let Some(rejection) = state.lane().rejections.last().filter(|_| prompt.len() > prompt::MAX_REPAIR_BYTES) {
+        if prompt.len() > prompt::MAX_REPAIR_BYTES
+            && let Some(rejection) = state.lane().rejections.last()
+        {
             let pause = Pause::RepairInput { role: self.launch.role, error: rejection.error.clone() };
             return Ok(Input::Withdrawn(Some(pause)));
         }
@@ -171,28 +190,35 @@ impl Stage<'_> {
             dependencies: &dependencies,
             files: &files,
         };
-        let (session, denials) = self.call().launch(&task, self.cancel_token)?;
+        let (outcome, denials) = self.call().launch(&task, self.cancel_token)?;
         if check_runner.lack_of_room().is_some() {
             disk_reserve::release(&check_runner.run_dir);
         }
-        if let AttemptEnding::Answered(answer) = &session.ending {
+        if let AttemptEnding::Answered(answer) = &outcome.ending {
             self.attempt.save(answer);
         }
-        let edited = slot.filter(|_| self.launch.role == Role::Tester).map_or(Ok(Vec::new()), |slot| slot.edited())?;
-        Ok(self.conclude(session, AttemptFacts { edited, transport, denials, ended: None })?)
+        let mut edited = Vec::new();
+        // The slot is given back here, before the report's citations are checked.
+        if let Some(slot) = slot
+            && self.launch.role == Role::Tester
+        {
+            edited = slot.edited()?;
+        }
+        Ok(self.conclude(outcome, AttemptFacts { edited, transport, denials, ended: None })?)
     }
 
-    fn change_to(&self, engine: &Engine, now: &EngineFingerprint) -> Option<Pause> {
+    /// The pause for an engine that is no longer as the run first met it.
+    fn pause_for_engine_change(&self, engine: &Engine, now: &EngineFingerprint) -> Option<Pause> {
         let was = self.state.engine_fingerprints.get(engine.name()).filter(|was| was.differs_from(now))?;
         Some(Pause::EngineChanged { engine: engine.name().to_owned(), was: was.clone(), now: now.clone() })
     }
 
     fn conclude(
         &self,
-        session: AgentOutcome,
+        outcome: AgentOutcome,
         AttemptFacts { edited, transport, denials, ended }: AttemptFacts,
     ) -> Result<Input> {
-        let AgentOutcome { ending, usage, model, tools, duration, exit_code, .. } = session;
+        let AgentOutcome { ending, usage, model, tools, duration, exit_code, .. } = outcome;
         let answer = ending.answer();
         let edits = if self.builds() { self.take_edits(answer, ended)? } else { Edits::Discarded(edited) };
         Ok(Input::Attempted(Box::new(AttemptResult {
@@ -214,13 +240,11 @@ impl Stage<'_> {
 
     /// If a candidate has broken the set-up, the replay will say so. Until then its agents get the base's.
     fn dependencies(&self) -> Result<Arc<Dependencies>, Fault> {
-        match self.check_runner.provide(self.state.source(), self.cancel_token)? {
-            Ok(dependencies) => Ok(dependencies),
-            Err(_) => Ok(self
-                .check_runner
-                .provide(self.state.start.origin(), self.cancel_token)?
-                .map_err(Fault::setup_failed)?),
+        if let Ok(dependencies) = self.check_runner.provide(self.state.source(), self.cancel_token)? {
+            return Ok(dependencies);
         }
+        let of_the_base = self.check_runner.provide(self.state.start.origin(), self.cancel_token)?;
+        of_the_base.map_err(Fault::setup_failed)
     }
 
     fn call(&self) -> AgentCall<'_> {
@@ -243,7 +267,8 @@ impl Stage<'_> {
             // The run's folder is out of an agent's sight, so it gets a copy.
             let kept = check_runner.run_dir.join("context");
             files::make_folder(&kept)?;
-            [&kept, files].iter().try_for_each(|folder| files::replace(&folder.join(name), content))?;
+            files::replace(&kept.join(name), content)?;
+            files::replace(&files.join(name), content)?;
             anyhow::Ok(files.join(name).display().to_string())
         })?;
         let mut tests = Vec::new();
@@ -285,12 +310,20 @@ pub fn faults(
         let draft = if let Edits::Kept { source, .. } = edits { Some(source) } else { analysis.draft.as_ref() };
         return citations::faults(repository, &statement, state.source(), draft.unwrap_or(start.origin()));
     }
-    let plan = answer::read::<PlanReport>(answer, &launch.binding).ok().filter(|_| launch.role == Role::Planner);
-    let commands = plan.iter().flat_map(|plan| &plan.contract).flat_map(|contract| contract.commands());
-    commands.filter_map(|command| preflight::syntax_error(command).transpose()).collect()
+    if launch.role != Role::Planner {
+        return Ok(Vec::new());
+    }
+    let mut errors = Vec::new();
+    if let Ok(PlanReport { contract: Some(contract), .. }) = answer::read(answer, &launch.binding) {
+        for command in contract.commands() {
+            errors.extend(preflight::syntax_error(command)?);
+        }
+    }
+    Ok(errors)
 }
 
 pub fn commit_message(milestone: &Milestone, summary: &str) -> String {
     let subject = milestone.outcome.lines().find(|line| !line.trim().is_empty()).unwrap_or(&milestone.id.0);
-    format!("{}\n", format!("{}\n\n{}", plain(subject), textwrap::fill(&plain(summary), 72)).trim())
+    let message = format!("{}\n\n{}", plain(subject), textwrap::fill(&plain(summary), 72));
+    format!("{}\n", message.trim())
 }

@@ -18,27 +18,30 @@ use crate::proof::{flaky_check, output};
 /// After an interruption a saved receipt stands in for it, but only for a check that the Tester added, that was seen to
 /// run tests and pass, and whose log and conditions are as they were. What a person approved is always executed.
 pub fn next(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> Result<CheckResult, Fault> {
-    let (round, due) = (state.round(), state.due_checks());
+    let round = state.round();
+    let due = state.due_checks();
     let Check { command, origin } = due.get(round.checked.len()).context("no check is due")?;
     let may_be_reused = *origin == CheckOrigin::Cited && round.checked.len() + 1 < due.len();
     // Nothing here shows what a worker has installed.
-    let provision = (may_be_reused && check_runner.settings.farm.is_none())
-        .then(|| check_runner.provide(state.source(), cancel_token));
-    let conditions =
-        provision.transpose()?.and_then(Result::ok).map(|dependencies| check_runner.conditions(&dependencies));
-    let stands = |saved: &&CheckResult| {
+    let mut conditions = None;
+    if may_be_reused
+        && check_runner.settings.farm.is_none()
+        && let Ok(dependencies) = check_runner.provide(state.source(), cancel_token)?
+    {
+        conditions = Some(check_runner.conditions(&dependencies));
+    }
+    let is_reusable = |saved: &&CheckResult| {
         conditions.is_some()
-            && (&saved.receipt.command, &saved.conditions) == (command, &conditions)
+            && saved.receipt.command == *command
+            && saved.conditions == conditions
             && is_intact(&check_runner.run_dir, &saved.receipt.log, &saved.receipt.log_sha256)
     };
-    if let Some(saved) = round.saved.iter().find(stands) {
+    if let Some(saved) = round.saved.iter().find(is_reusable) {
         return Ok(CheckResult { reused: true, ..saved.clone() });
     }
-    let receipt = match check_runner.run(
-        &check_runner.job(state.source(), command),
-        &check_runner.fresh_log("check-replay")?,
-        cancel_token,
-    )? {
+    let job = check_runner.job(state.source(), command);
+    let log = check_runner.fresh_log("check-replay")?;
+    let receipt = match check_runner.run(&job, &log, cancel_token)? {
         Ok(receipt) => receipt,
         Err(receipt) => {
             return Ok(CheckResult {
@@ -53,8 +56,13 @@ pub fn next(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelT
     if !receipt.passed() && *origin != CheckOrigin::FailingSuite {
         let mut suite_runner = SuiteRunner::open(check_runner, state.source(), cancel_token, &|_| {})?;
         if let Some(excuse) = flaky_check::excuse(&mut suite_runner, [&state.start.base, state.source()], &receipt)? {
-            let (receipt, flaky) = (excuse.receipt, excuse.flaky);
-            return Ok(CheckResult { origin: *origin, receipt, conditions: None, reused: false, flaky });
+            return Ok(CheckResult {
+                origin: *origin,
+                receipt: excuse.receipt,
+                conditions: None,
+                reused: false,
+                flaky: excuse.flaky,
+            });
         }
     }
     let conditions = conditions.filter(|_| receipt.passed() && output::ran_a_passing_test(&receipt.tail));

@@ -11,7 +11,7 @@ use crate::jobs::run::rules::types::analysis::{AnalysisStatement, Citation};
 use crate::model::ids::Revision;
 use crate::proof::syntax::Language;
 
-/// Of a report's prose. Each costs a look at Git.
+/// The most lines that a report's prose may refer to. Each costs a look at Git.
 const MAX_MENTIONS: usize = 500;
 const MAX_PATH: usize = 4096;
 
@@ -28,12 +28,17 @@ pub fn faults(
     source: &Revision,
     other: &Revision,
 ) -> Result<Vec<String>> {
-    let comments = statement.findings.iter().map(|one| (&one.at, if one.removed { other } else { source }));
+    let comments = statement.findings.iter().map(|comment| (&comment.at, if comment.removed { other } else { source }));
     let mut found = Vec::new();
     for (citation, revision) in statement.citations.iter().map(|citation| (citation, source)).chain(comments) {
         let text = if citation.file.len() < MAX_PATH { repository.text_at(revision, &citation.file)? } else { None };
-        let fault = text.map_or(Some("there is no such file".to_owned()), |text| misquotation(citation, &text));
-        found.extend(fault.map(|fault| format!("{citation}: {fault}")));
+        let fault = match text {
+            Some(text) => misquotation(citation, &text),
+            None => Some("there is no such file".to_owned()),
+        };
+        if let Some(fault) = fault {
+            found.push(format!("{citation}: {fault}"));
+        }
     }
     let paths: BTreeSet<_> =
         repository.entries(&source.tree)?.into_keys().chain(repository.entries(&other.tree)?.into_keys()).collect();
@@ -41,37 +46,53 @@ pub fn faults(
     if mentions.len() > MAX_MENTIONS {
         return Ok(vec![format!("the text may refer to a line at most {MAX_MENTIONS} times")]);
     }
-    for Mention { name, lines: [first, last], files } in BTreeSet::from_iter(mentions) {
-        let places = files.iter().flat_map(|file| [(source, file), (other, file)]);
-        let mut texts = places.filter_map(|(revision, file)| repository.text_at(revision, file).transpose());
-        let has_them = |text: &String| 1 <= first && first <= last && last <= text.lines().count();
-        let is_there = texts.find(|text| text.as_ref().map_or(true, has_them)).transpose()?.is_some();
-        found.extend((!is_there).then(|| format!("{name}:{first}, in the text: there is no such file or line")));
+    for mention in BTreeSet::from_iter(mentions) {
+        if !is_there(repository, &mention, [source, other])? {
+            found.push(format!("{}:{}, in the text: there is no such file or line", mention.name, mention.lines[0]));
+        }
     }
     Ok(found)
 }
 
+/// Whether any file that `mention` could mean has its lines, in either revision.
+fn is_there(repository: &Repository, mention: &Mention, revisions: [&Revision; 2]) -> Result<bool> {
+    let [first, last] = mention.lines;
+    for file in &mention.files {
+        for revision in revisions {
+            let Some(text) = repository.text_at(revision, file)? else { continue };
+            if 1 <= first && first <= last && last <= text.lines().count() {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
+}
+
+/// A place where prose refers to a file and a range of its lines.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Mention<'a> {
     name: &'a str,
     lines: [usize; 2],
-    /// Those that it could mean, since prose often names a file by its last parts.
+    /// The files that it could mean, since prose often names a file by its last parts.
     files: Vec<&'a str>,
 }
 
-/// What is no path of the project counts only if it looks like one: `example.com:443` and a system library's frame do not.
+/// Finds each `file:line` in `text`. A name that is no path of the project counts only if it looks like one, which
+/// `example.com:443` and a system library's frame do not.
 fn mentions<'a>(text: &'a str, paths: &'a BTreeSet<String>) -> impl Iterator<Item = Mention<'a>> {
     MENTION.captures_iter(text).filter_map(|found| {
         let word = found.get(1)?;
-        let (name, before) = (word.as_str().trim_start_matches("./"), &text[..word.end()]);
+        let name = word.as_str().trim_start_matches("./");
+        let before = &text[..word.end()];
         let is_whole = |rest: &str| !rest.ends_with(|c: char| c.is_alphanumeric() || "/.-".contains(c));
         let ends_so = |path: &str| path.strip_suffix(name).is_some_and(|rest| rest.is_empty() || rest.ends_with('/'));
         let is_meant = |path: &&str| ends_so(path) || before.strip_suffix(path).is_some_and(is_whole);
         let mut files: Vec<_> = paths.iter().map(String::as_str).filter(is_meant).collect();
-        let ending =
-            name.rfind('.').map(|dot| &name[dot..]).filter(|_| !name.starts_with(['/', '~']) && name.len() < MAX_PATH);
         let is_known = |ending| Language::of(name).is_some() || paths.iter().any(|path| path.ends_with(ending));
-        files.extend(ending.is_some_and(is_known).then_some(name));
+        let is_relative = !name.starts_with(['/', '~']) && name.len() < MAX_PATH;
+        if is_relative && name.rfind('.').is_some_and(|dot| is_known(&name[dot..])) {
+            files.push(name);
+        }
         let line = |group| found.get(group).map(|digits| digits.as_str().parse().unwrap_or(usize::MAX));
         let lines = [line(2)?, line(3).or(line(2))?];
         (!files.is_empty()).then_some(Mention { name, lines, files })
@@ -81,7 +102,9 @@ fn mentions<'a>(text: &'a str, paths: &'a BTreeSet<String>) -> impl Iterator<Ite
 /// White space does not count, since a model seldom keeps it.
 fn misquotation(Citation { line, quote, .. }: &Citation, text: &str) -> Option<String> {
     let squeezed = |text: &str| text.split_whitespace().collect::<String>();
-    let (quote, mut whole, mut starts) = (squeezed(quote), String::new(), Vec::new());
+    let quote = squeezed(quote);
+    let mut whole = String::new();
+    let mut starts = Vec::new();
     for line in text.lines() {
         starts.push(whole.len());
         whole += &squeezed(line);
@@ -89,9 +112,12 @@ fn misquotation(Citation { line, quote, .. }: &Citation, text: &str) -> Option<S
     let Some(start) = line.checked_sub(1).and_then(|index| starts.get(index)) else {
         return Some(format!("the file has {} lines", starts.len()));
     };
+    if quote.is_empty() {
+        return Some("the quote is empty".to_owned());
+    }
     let line_of = |offset| starts.partition_point(|start| *start <= offset);
-    match whole[*start..].find(&quote).map(|offset| start + offset).or_else(|| whole.find(&quote)).map(line_of) {
-        _ if quote.is_empty() => Some("the quote is empty".to_owned()),
+    let from_its_line = whole[*start..].find(&quote).map(|offset| start + offset);
+    match from_its_line.or_else(|| whole.find(&quote)).map(line_of) {
         Some(found) if found == *line => None,
         Some(found) => Some(format!("the quote begins on line {found}")),
         None => Some("the file does not hold that quote".to_owned()),
@@ -136,7 +162,7 @@ mod tests {
             ("lib/src/a.rs:1 and ghost.go:2", "lib/src/a.rs [1, 1], ghost.go [2, 2]"),
             ("example.com:443, 10.0.0.1:80, http://x.py:80, /usr/lib/case.py:58, at 10:30", ""),
         ] {
-            let found = mentions(text, &paths).map(|one| format!("{} {:?}", one.files[0], one.lines));
+            let found = mentions(text, &paths).map(|mention| format!("{} {:?}", mention.files[0], mention.lines));
             assert_eq!(crate::model::ids::list(found), expected, "{text}");
         }
     }

@@ -19,7 +19,8 @@ pub fn run(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelTo
     if state.uninspected && !state.is_finished() {
         check_runner.conform(cancel_token)?;
     }
-    let (mut changes, mut left_out) = (Vec::new(), Vec::new());
+    let mut changes = Vec::new();
+    let mut left_out = Vec::new();
     if state.step() == Step::Gate && state.start.against.is_some() {
         changes = check_runner.repository.changes(&state.start.origin().tree, &source.tree)?;
     } else if !state.is_analysing() && (state.step() == Step::Gate || state.settings.package.is_some()) {

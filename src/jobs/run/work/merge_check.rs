@@ -37,7 +37,8 @@ pub fn breakages(
     progress: &(dyn Fn(&str) + Sync),
 ) -> Result<Vec<String>, Fault> {
     let mut suite_runner = SuiteRunner::open(check_runner, merged, cancel_token, progress)?;
-    let (mut broken, mut failing_suite) = (Vec::new(), None);
+    let mut broken = Vec::new();
+    let mut failing_suite = None;
     for check in state.due_checks().iter().filter(|check| check.origin != CheckOrigin::Cited) {
         let receipt = suite_runner.check(merged, &check.command, &check.command)?;
         if receipt.passed() || flaky_check::excuse(&mut suite_runner, [before, merged], &receipt)?.is_some() {
@@ -53,15 +54,24 @@ pub fn breakages(
     }
     let proven = state.round().proof.iter().flat_map(|proof| proof.proven());
     let tests: Vec<_> = proven.map(|test| test.name.clone()).collect();
-    if !broken.is_empty() || tests.is_empty() && failing_suite.is_none() {
+    if !broken.is_empty() || (tests.is_empty() && failing_suite.is_none()) {
         return Ok(broken);
     }
     let allowed = state.contract().map(|contract| contract.may_change_tests.clone()).unwrap_or_default();
-    let (base, candidate) = (before.clone(), merged.clone());
-    let claim = ProofClaim { base, candidate, tests, guards: Vec::new(), needs_a_proven_test: false, allowed };
-    let proof = pipeline::run(&mut suite_runner, &claim, &Change::between(&check_runner.repository, before, merged)?)?;
+    let claim = ProofClaim {
+        base: before.clone(),
+        candidate: merged.clone(),
+        tests,
+        guards: Vec::new(),
+        needs_a_proven_test: false,
+        allowed,
+    };
+    let change = Change::between(&check_runner.repository, before, merged)?;
+    let proof = pipeline::run(&mut suite_runner, &claim, &change)?;
     // Without names, nothing tells an old failure from a new one. Only a suite that the run found failing is excused.
-    if let Some((CheckOrigin::Suite, receipt)) = failing_suite.filter(|_| proof.record.counts.candidate.failed == 0) {
+    if let Some((CheckOrigin::Suite, receipt)) = failing_suite
+        && proof.record.counts.candidate.failed == 0
+    {
         return Ok(vec![format!(
             "{}\nIt fails without the merge too, and names no tests to compare.",
             receipt.failure()

@@ -49,6 +49,9 @@ pub fn run(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelTo
 /// What the shell has against a command, which it reads and does not run.
 pub fn syntax_error(command: &str) -> Result<Option<String>> {
     let output = TrustedTool::new("/bin/sh").args(["-n"]).input(command.into()).output()?;
-    let said = String::from_utf8_lossy(&output.stderr);
-    Ok((!output.status.success()).then(|| format!("sh -n rejects `{command}`: {}", said.trim())))
+    if output.status.success() {
+        return Ok(None);
+    }
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    Ok(Some(format!("sh -n rejects `{command}`: {}", complaint.trim())))
 }

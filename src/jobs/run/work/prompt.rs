@@ -33,7 +33,9 @@ const TEMPLATES: [(&str, &str); 12] = templates![
 
 pub fn render(launch: &AttemptLaunch, handoff: &Value, schema: &Value, examples: &[ExampleTest]) -> Result<String> {
     let mut environment = Environment::new();
-    TEMPLATES.into_iter().try_for_each(|(name, text)| environment.add_template(name, text))?;
+    for (name, text) in TEMPLATES {
+        environment.add_template(name, text)?;
+    }
     Ok(environment.get_template("frame")?.render(context! {
         role => launch.role.to_string(),
         job => if launch.is_repair { "repair" } else { launch.role.key() },

@@ -22,9 +22,14 @@ pub fn of_a_review(
     state: &RunState,
     cancel_token: &CancelToken,
 ) -> Result<ProofRecord, Fault> {
-    let (base, candidate) = (state.start.origin().clone(), state.source().clone());
-    let (tests, guards, allowed) = Default::default();
-    let claim = ProofClaim { base, candidate, tests, guards, needs_a_proven_test: true, allowed };
+    let claim = ProofClaim {
+        base: state.start.origin().clone(),
+        candidate: state.source().clone(),
+        tests: Vec::new(),
+        guards: Vec::new(),
+        needs_a_proven_test: true,
+        allowed: Vec::new(),
+    };
     let outcome = for_verify::run(check_runner, &claim, &[], !state.settings.skips_mutation, cancel_token, &|_| {});
     // Nobody can mend the commit that is under review, so that it breaks the set-up is a result.
     match outcome {
@@ -41,48 +46,54 @@ pub fn prove(
     cancel_token: &CancelToken,
 ) -> Result<ProofPartResult, Fault> {
     let claim = proving::claim(state).context("no proof is due")?;
-    let change = || Change::between(&check_runner.repository, &claim.base, &claim.candidate);
-    let open = |revision| SuiteRunner::open(check_runner, revision, cancel_token, &|_| {});
-    Ok(match part {
+    let open_on_the_candidate = || SuiteRunner::open(check_runner, &claim.candidate, cancel_token, &|_| {});
+    match part {
         ProofPart::Tests => {
-            let adds_code = || {
-                anyhow::Ok(
-                    check_runner
-                        .repository
-                        .changes(&claim.base.tree, &claim.candidate.tree)?
-                        .iter()
-                        .any(|change| Language::of(&change.path).is_some()),
-                )
-            };
-            ProofPartResult::Tests(Box::new(match state.baseline.is_some() || adds_code()? {
-                true => {
-                    let mut suite_runner = open(&claim.base)?;
-                    let ProofOutcome { mut record, suite, stop } =
-                        pipeline::run(&mut suite_runner, &claim, &change()?)?;
-                    if let Some(fault) = stop {
-                        return Err(fault);
-                    }
-                    if let Some(seen) = &state.analysis.reproduction {
-                        reproduction::hold_to(seen, &mut suite_runner, &suite, &claim, &mut record)?;
-                    }
-                    record
-                }
-                false => {
-                    let mut record = ProofRecord::default();
-                    record.object(ReasonCode::NoRunner, pipeline::NO_RUNNER, "");
-                    record
-                }
-            }))
+            let record = prove_by_tests(check_runner, state, &claim, cancel_token)?;
+            Ok(ProofPartResult::Tests(Box::new(record)))
         }
         ProofPart::Mutation => {
             let proof = state.round().proof.as_ref().context("nothing is proven yet")?;
-            ProofPartResult::Mutation(mutation::again::run(&mut open(&claim.candidate)?, &change()?, proof)?)
+            let mut suite_runner = open_on_the_candidate()?;
+            let change = Change::between(&check_runner.repository, &claim.base, &claim.candidate)?;
+            Ok(ProofPartResult::Mutation(mutation::again::run(&mut suite_runner, &change, proof)?))
         }
         ProofPart::Lifecycle => {
-            let (mut suite_runner, declared) = (open(&claim.candidate)?, proving::declarations(state));
-            let observed =
-                declared.iter().map(|one| lifecycle::observe(&mut suite_runner, &claim.base, &claim.candidate, one));
-            ProofPartResult::Lifecycle(observed.collect::<Result<_, _>>()?)
+            let mut suite_runner = open_on_the_candidate()?;
+            let mut observed = Vec::new();
+            for declaration in proving::declarations(state) {
+                observed.push(lifecycle::observe(&mut suite_runner, &claim.base, &claim.candidate, &declaration)?);
+            }
+            Ok(ProofPartResult::Lifecycle(observed))
         }
-    })
+    }
+}
+
+fn prove_by_tests(
+    check_runner: &CheckRunner,
+    state: &RunState,
+    claim: &ProofClaim,
+    cancel_token: &CancelToken,
+) -> Result<ProofRecord, Fault> {
+    // A project with no suite can have gained one only through a change to its code.
+    if state.baseline.is_none() && !changes_code(check_runner, claim)? {
+        let mut record = ProofRecord::default();
+        record.object(ReasonCode::NoRunner, pipeline::NO_RUNNER, "");
+        return Ok(record);
+    }
+    let mut suite_runner = SuiteRunner::open(check_runner, &claim.base, cancel_token, &|_| {})?;
+    let change = Change::between(&check_runner.repository, &claim.base, &claim.candidate)?;
+    let ProofOutcome { mut record, suite, stop } = pipeline::run(&mut suite_runner, claim, &change)?;
+    if let Some(fault) = stop {
+        return Err(fault);
+    }
+    if let Some(reproduced) = &state.analysis.reproduction {
+        reproduction::hold_to(reproduced, &mut suite_runner, &suite, claim, &mut record)?;
+    }
+    Ok(record)
+}
+
+fn changes_code(check_runner: &CheckRunner, claim: &ProofClaim) -> Result<bool> {
+    let changes = check_runner.repository.changes(&claim.base.tree, &claim.candidate.tree)?;
+    Ok(changes.iter().any(|change| Language::of(&change.path).is_some()))
 }

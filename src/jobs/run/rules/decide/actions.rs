@@ -57,7 +57,8 @@ impl Transition {
     }
 
     fn check_approver(&self, by: &Person) -> Result<(), Refusal> {
-        let (listed, email) = (&self.state.settings.require_approver, by.email.as_deref().unwrap_or_default());
+        let listed = &self.state.settings.require_approver;
+        let email = by.email.as_deref().unwrap_or_default();
         if !listed.is_empty() && listed.iter().all(|address| address.to_lowercase() != email.to_lowercase()) {
             refuse!(
                 "Only {} may approve (require-approver), and Git's user.email here is {}.",
@@ -74,12 +75,16 @@ impl Transition {
         }
         for (id, answer) in answers {
             let open: Vec<_> = self.state.planning.questions.iter().map(|question| &question.id).collect();
-            match open[..] {
-                [] => refuse!("This run has no open question."),
-                _ if !open.contains(&&id) => refuse!("There is no open question {id}. Open: {}.", list(open)),
-                _ if matches!(answer.trim(), "" | "...") => refuse!("The answer to {id} is empty."),
-                _ => self.emit(Event::Answered { id, answer }),
+            if open.is_empty() {
+                refuse!("This run has no open question.");
             }
+            if !open.contains(&&id) {
+                refuse!("There is no open question {id}. Open: {}.", list(open));
+            }
+            if matches!(answer.trim(), "" | "...") {
+                refuse!("The answer to {id} is empty.");
+            }
+            self.emit(Event::Answered { id, answer });
         }
         if self.state.planning.questions.is_empty() {
             self.move_to(Step::Stage(Role::Planner));
@@ -111,10 +116,10 @@ impl Transition {
             refuse!("The token {token} is stale or mistyped: it does not name the work that is waiting.");
         }
         let pending = self.state.pending_human_reviews();
-        match ids.find(|id| !pending.contains(id)) {
-            Some(id) => refuse!("{id} is not waiting for review. Waiting: {}.", list(pending)),
-            None => Ok(()),
+        if let Some(id) = ids.find(|id| !pending.contains(id)) {
+            refuse!("{id} is not waiting for review. Waiting: {}.", list(pending));
         }
+        Ok(())
     }
 
     fn accept_review(&mut self, criteria: Vec<CriterionId>, token: String, by: Person) -> Result<(), Refusal> {
@@ -133,23 +138,27 @@ impl Transition {
     fn close_findings(&mut self, ids: Vec<FindingId>, by: &Person) -> Result<(), Refusal> {
         let open: Vec<_> = self.state.ledger.open().map(|entry| entry.id.clone()).collect();
         for finding in ids {
-            match &open[..] {
-                [] => refuse!("This run has no open finding."),
-                _ if !open.contains(&finding) => refuse!("There is no open finding {finding}. Open: {}.", list(open)),
-                _ => self.emit(Event::Approved { approval: Approval::FindingClosed { finding }, by: Some(by.clone()) }),
+            if open.is_empty() {
+                refuse!("This run has no open finding.");
             }
+            if !open.contains(&finding) {
+                refuse!("There is no open finding {finding}. Open: {}.", list(open));
+            }
+            self.emit(Event::Approved { approval: Approval::FindingClosed { finding }, by: Some(by.clone()) });
         }
-        // A correction that has lost all its findings has nothing left for a Builder to do.
-        let (state, is_open) = (&self.state, |id: &FindingId| self.state.ledger.open().any(|entry| entry.id == *id));
-        let correction =
-            state.assignment().task.as_ref().filter(|task| !task.findings.is_empty() && state.round().repair.is_some());
-        if correction.is_some_and(|task| !task.findings.iter().any(is_open))
-            && state.step() == Step::Stage(Role::Builder)
-            && state.running().is_none()
-        {
+        let builder_is_due = self.state.step() == Step::Stage(Role::Builder) && self.state.running().is_none();
+        if builder_is_due && self.repair_has_lost_its_findings() {
             self.retry(TaskKind::Validate);
         }
         Ok(())
+    }
+
+    /// A repair whose findings are all closed has nothing left for a Builder to do.
+    fn repair_has_lost_its_findings(&self) -> bool {
+        let state = &self.state;
+        let Some(task) = &state.assignment().task else { return false };
+        let is_open = |id: &FindingId| state.ledger.open().any(|entry| entry.id == *id);
+        state.round().repair.is_some() && !task.findings.is_empty() && !task.findings.iter().any(is_open)
     }
 
     /// A person takes the Completion Reviewer's place. The rest of the gate stands.
@@ -177,13 +186,15 @@ impl Transition {
         let member = self.state.attempt(&id).and_then(|attempt| attempt.launch.member.as_ref());
         let is_in_its_lane =
             |attempt: &&Attempt| self.state.batch.is_none() || attempt.launch.member.as_ref() == member;
-        match self.state.attempts.iter().rfind(is_in_its_lane).filter(|last| last.outcome != AttemptOutcome::Accepted) {
-            None => refuse!("No attempt is unfinished."),
-            Some(last) if last.launch.id != id => {
-                refuse!("Only the latest attempt, {}, can be abandoned.", last.launch.id)
-            }
-            Some(last) if last.is_abandoned => {}
-            Some(_) => self.emit(Event::Approved { approval: Approval::Abandon { attempt: id }, by: Some(by) }),
+        let latest = self.state.attempts.iter().rfind(is_in_its_lane);
+        let Some(latest) = latest.filter(|latest| latest.outcome != AttemptOutcome::Accepted) else {
+            refuse!("No attempt is unfinished.");
+        };
+        if latest.launch.id != id {
+            refuse!("Only the latest attempt, {}, can be abandoned.", latest.launch.id);
+        }
+        if !latest.is_abandoned {
+            self.emit(Event::Approved { approval: Approval::Abandon { attempt: id }, by: Some(by) });
         }
         Ok(())
     }

@@ -21,7 +21,10 @@ impl Transition {
                 _ => self.go_on(),
             }
         }
-        if let Some((pause, by)) = self.state.resumed.clone().filter(|_| work_has_ended && !self.state.uninspected) {
+        if work_has_ended
+            && !self.state.uninspected
+            && let Some((pause, by)) = self.state.resumed.clone()
+        {
             self.emit(Event::Approved { approval: Approval::Resume { pause }, by: Some(by) });
         }
     }
@@ -36,7 +39,7 @@ impl Transition {
         !self.state.work_due().iter().any(is_worth_finishing)
     }
 
-    /// For the run, or for the member in focus.
+    /// Starts whatever is due in the run, or in the lane of the member in focus.
     pub(super) fn go_on(&mut self) {
         self.recover();
         let state = &self.state;
@@ -49,7 +52,7 @@ impl Transition {
             Step::Stage(role) if state.running().is_none() && !(is_awaited && state.focus.is_some()) => {
                 self.launch(role)
             }
-            Step::Batch => self.tend_batch(),
+            Step::Batch => self.advance_batch(),
             _ => {}
         }
     }
@@ -60,13 +63,12 @@ impl Transition {
             return;
         }
         let original = self.state.lane().rejections.first().map(|rejection| &rejection.attempt);
-        let repaired = original.and_then(|id| self.state.attempt(id)).map(|attempt| attempt.launch.binding.clone());
-        // A diagnosis is worth its price only if the work that it is for can follow.
-        let gated =
-            self.state.assignment().task.as_ref().filter(|_| self.diagnoses_a_stall()).map_or(role, |task| task.role());
-        for bound in limits_before(gated, repaired.is_some()) {
-            if self.state.budget(*bound).is_exhausted() && !self.extend(*bound) {
-                return self.pause(Pause::Budget(*bound));
+        let repaired_binding =
+            original.and_then(|id| self.state.attempt(id)).map(|attempt| attempt.launch.binding.clone());
+        let is_repair = repaired_binding.is_some();
+        for kind in limits_before(self.role_for_limits(role), is_repair) {
+            if self.state.budget(*kind).is_exhausted() && !self.extend(*kind) {
+                return self.pause(Pause::Budget(*kind));
             }
         }
         let state = &self.state;
@@ -77,23 +79,37 @@ impl Transition {
         if !state.has_room_for_another_attempt() {
             return;
         }
-        if let Some(failure) = incident::held(state).filter(|_| state.planning.approved) {
+        if state.planning.approved
+            && let Some(failure) = incident::held(state)
+        {
             return self.pause(Pause::Incident(failure.clone()));
         }
-        let member = state.focus.as_ref().map_or(String::new(), |id| format!("{}-", id.in_a_name()));
-        let prefix = format!("{:03}/{}-{member}", state.iteration.max(1), role.key());
-        let number = 1 + state.own_attempts().filter(|attempt| attempt.launch.id.0.starts_with(&prefix)).count();
         self.emit(Event::AttemptStarted(AttemptLaunch {
-            id: AttemptId(format!("{prefix}{number:02}")),
+            id: self.next_attempt_id(role),
             role,
             route: state.route(role),
-            is_repair: repaired.is_some(),
+            is_repair,
             member: state.focus.clone(),
-            binding: repaired.unwrap_or_else(|| state.binding(role)),
+            binding: repaired_binding.unwrap_or_else(|| state.binding(role)),
         }));
     }
 
-    fn diagnoses_a_stall(&self) -> bool {
-        self.state.step() == Step::Stage(Role::Resolver) && self.state.round().blocked.is_none()
+    /// A diagnosis of stalled work is worth its price only if that work can follow, so it needs the same room.
+    fn role_for_limits(&self, role: Role) -> Role {
+        let state = &self.state;
+        let diagnoses_a_stall = state.step() == Step::Stage(Role::Resolver) && state.round().blocked.is_none();
+        match &state.assignment().task {
+            Some(task) if diagnoses_a_stall => task.role(),
+            _ => role,
+        }
+    }
+
+    /// An id such as `003/builder-02`, or `003/builder-M2-01` for a member of a batch.
+    fn next_attempt_id(&self, role: Role) -> AttemptId {
+        let state = &self.state;
+        let member = state.focus.as_ref().map_or(String::new(), |id| format!("{}-", id.in_a_name()));
+        let prefix = format!("{:03}/{}-{member}", state.iteration.max(1), role.key());
+        let number = 1 + state.own_attempts().filter(|attempt| attempt.launch.id.0.starts_with(&prefix)).count();
+        AttemptId(format!("{prefix}{number:02}"))
     }
 }

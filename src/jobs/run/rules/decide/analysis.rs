@@ -11,12 +11,14 @@ use crate::jobs::run::rules::types::step::Step;
 use crate::model::ids::Role;
 use crate::model::proof_record::ProofRecord;
 
-/// Of reproductions that the runner refutes, before the bug counts as not reproduced.
-const MAX_SIGHTINGS: usize = 3;
+/// How many reproductions the runner may refute before the bug counts as not reproduced.
+const MAX_REPRODUCTION_TRIES: usize = 3;
 
 impl Transition {
     pub(super) fn follow_workflow(&mut self) {
-        self.state.start.workflow.after(self.state.step()).into_iter().for_each(|step| self.move_to(step));
+        if let Some(step) = self.state.start.workflow.after(self.state.step()) {
+            self.move_to(step);
+        }
     }
 
     pub(super) fn analysis_reported(&mut self, submission: &Submission) -> Result<(), String> {
@@ -46,7 +48,7 @@ impl Transition {
         self.emit(Event::ReproductionTried(Box::new(tried)));
         if holds {
             self.follow_workflow();
-        } else if self.state.analysis.reproduction_tries.len() < MAX_SIGHTINGS {
+        } else if self.state.analysis.reproduction_tries.len() < MAX_REPRODUCTION_TRIES {
             self.escalate(Role::Reproducer);
             self.move_to(Step::Stage(Role::Reproducer));
         } else {
@@ -61,16 +63,16 @@ impl Transition {
         }
     }
 
-    pub(super) fn inspected_in_an_analysis(&mut self, seen: Inspection) {
+    pub(super) fn inspected_in_an_analysis(&mut self, inspection: Inspection) {
         let is_resumed = self.state.uninspected;
-        if seen.source != self.state.lane().source {
-            self.emit(Event::Adopted(seen.source.clone()));
+        if inspection.source != self.state.lane().source {
+            self.emit(Event::Adopted(inspection.source.clone()));
             // The tests that wait to be tried were written for the source as it was.
             if self.state.step() == Step::Reproduce {
                 self.move_to(Step::Stage(Role::Reproducer));
             }
-        } else if !seen.damaged.is_empty() || !is_resumed {
-            match gate::conclude(&self.state, seen) {
+        } else if !inspection.damaged.is_empty() || !is_resumed {
+            match gate::conclude(&self.state, inspection) {
                 Some(completion) => self.emit(Event::Completed(completion)),
                 None => self.move_to(self.state.start.workflow.steps()[0]),
             }

@@ -18,16 +18,16 @@ impl Transition {
     }
 
     /// A member that stops holds the run only once its siblings have nothing left to do.
-    pub(super) fn tend_batch(&mut self) {
+    pub(super) fn advance_batch(&mut self) {
         for id in self.member_ids(MemberProgress::Building) {
             self.within(&id, Transition::go_on);
         }
         if !self.state.members_work().is_empty() {
             return;
         }
-        let stopped =
-            self.state.members(MemberProgress::Stopped).find_map(|one| Some((one.id.clone(), one.lane.pause.clone()?)));
-        match stopped {
+        let pause_of = |member: &BatchMember| Some((member.id.clone(), member.lane.pause.clone()?));
+        let first_pause = self.state.members(MemberProgress::Stopped).find_map(pause_of);
+        match first_pause {
             Some((milestone, pause)) => self.pause(Pause::Member { milestone, pause: Box::new(pause) }),
             None if self.state.members(MemberProgress::Building).next().is_none() => self.move_to(Step::Combine),
             None => {}
@@ -46,7 +46,7 @@ impl Transition {
     /// A member that was blocked would not see what a person has mended in the run's own tree.
     pub(super) fn defer_the_blocked(&mut self) {
         let was_blocked = |member: &&BatchMember| {
-            member.lane.assignment.build.as_ref().is_some_and(|it| it.status == BuildStatus::Blocked)
+            member.lane.assignment.build.as_ref().is_some_and(|build| build.status == BuildStatus::Blocked)
         };
         let blocked = self.state.members(MemberProgress::Building).filter(was_blocked).map(|member| member.id.clone());
         for milestone in blocked.collect::<Vec<_>>() {
@@ -55,9 +55,14 @@ impl Transition {
     }
 
     pub(super) fn combined(&mut self, edited: Vec<String>, outcome: Result<CombinedWork, Vec<Overlap>>) {
-        let Some(batch) = self.state.batch.as_ref().filter(|_| self.state.step() == Step::Combine) else { return };
+        let Some(batch) = &self.state.batch else { return };
+        if self.state.step() != Step::Combine {
+            return;
+        }
+        if !edited.is_empty() && !batch.accepts_edit {
+            return self.pause(Pause::StaleBaseline(edited));
+        }
         match outcome {
-            _ if !edited.is_empty() && !batch.accepts_edit => self.pause(Pause::StaleBaseline(edited)),
             Err(overlaps) => self.pause(Pause::Overlap(overlaps)),
             Ok(combined) => {
                 self.emit(Event::Combined(combined));
@@ -86,36 +91,38 @@ impl Transition {
     pub(super) fn subject_of(&self, resume: &ResumeRequest) -> Result<Option<MilestoneId>, Refusal> {
         let overlaps = matches!(self.state.lane().pause, Some(Pause::Overlap(_)));
         let retriable = self.member_ids(if overlaps { MemberProgress::Built } else { MemberProgress::Stopped });
-        match resume.retry_builders.iter().find(|id| !retriable.contains(id)) {
-            Some(_) if retriable.is_empty() => refuse!("No parallel Builder has stopped, so there is none to retry."),
-            Some(id) => refuse!("{id} is not a Builder that can be retried. These are: {}.", list(retriable)),
-            None => {}
+        if let Some(id) = resume.retry_builders.iter().find(|id| !retriable.contains(id)) {
+            if retriable.is_empty() {
+                refuse!("No parallel Builder has stopped, so there is none to retry.");
+            }
+            refuse!("{id} is not a Builder that can be retried. These are: {}.", list(retriable));
         }
         let paused = match &self.state.lane().pause {
             Some(Pause::Member { milestone, .. }) => Some(milestone),
             _ => None,
         };
-        Ok(resume.retry_builders.first().filter(|_| !overlaps).or(paused).cloned())
+        let retried = if overlaps { None } else { resume.retry_builders.first() };
+        Ok(retried.or(paused).cloned())
     }
 
     /// A member that has failed runs again only if the resume names it, or grants it something.
     pub(super) fn release_members(&mut self, resume: &ResumeRequest, subject: Option<&MilestoneId>) {
-        for milestone in
-            self.member_ids(MemberProgress::Built).into_iter().filter(|id| resume.retry_builders.contains(id))
-        {
-            self.emit(Event::Deferred { milestone, route: None });
+        for milestone in self.member_ids(MemberProgress::Built) {
+            if resume.retry_builders.contains(&milestone) {
+                self.emit(Event::Deferred { milestone, route: None });
+            }
         }
         let grants = !resume.grant_paths.is_empty()
             || resume.grant_recoveries.is_some()
             || resume.retry_report.is_some()
             || resume.retry_failed_stage;
         for id in self.member_ids(MemberProgress::Stopped) {
-            let is_named = resume.retry_builders.contains(&id) || grants && subject == Some(&id);
+            let is_named = resume.retry_builders.contains(&id) || (grants && subject == Some(&id));
             self.within(&id, |transition| {
-                let yields = |pause: &Pause| {
+                let is_released = |pause: &Pause| {
                     (is_named || !pause.is_a_failure()) && !pause.holds_against(resume, &transition.state)
                 };
-                if transition.state.pause().is_some_and(yields) {
+                if transition.state.pause().is_some_and(is_released) {
                     transition.emit(Event::Released);
                 }
             });

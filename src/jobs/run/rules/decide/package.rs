@@ -13,33 +13,44 @@ use crate::model::package::strays;
 use crate::model::scope;
 
 impl Transition {
-    /// `changes` lead from the run's base to its source. A batch is looked at once it has landed.
-    pub(super) fn look_at_package(&mut self, changes: Vec<FileChange>) {
+    /// `changes` lead from the run's base to its source. A batch is checked once it has landed.
+    pub(super) fn check_package_scope(&mut self, changes: Vec<FileChange>) {
         let state = &self.state;
+        let Some(name) = &state.settings.package else { return };
         let has_work = state.assignment().task.is_some() && state.batch.is_none();
-        let is_new = state.look.as_ref().is_none_or(|look| look.source != state.lane().source);
-        let Some(name) = state.settings.package.as_ref().filter(|_| has_work && is_new) else { return };
+        let is_new = state.look.as_ref().is_none_or(|check| check.source != state.lane().source);
+        if !has_work || !is_new {
+            return;
+        }
         let changed = changes.into_iter().map(|change| change.path).collect();
         let strays = strays(name, [&state.start.base, state.source()], changed);
-        // Under no criterion, so that it blocks every milestone. Not fresh, so that it closes no failed check's finding.
-        let listing = state.attempts.last().filter(|_| !strays.is_empty()).map(|last| FindingList {
-            author: FindingAuthor::Runner,
-            attempt: last.launch.id.clone(),
-            criteria: Vec::new(),
-            fresh: false,
-            findings: vec![package_scope::finding(name, &strays)],
-        });
+        let finding = (!strays.is_empty()).then(|| package_scope::finding(name, &strays));
+        let last_attempt = state.attempts.last().map(|attempt| attempt.launch.id.clone());
         self.emit(Event::PackageChecked(PackageScopeCheck { source: state.source().clone(), strays }));
-        listing.into_iter().for_each(|listing| self.emit(Event::Listed(listing)));
+        if let Some(finding) = finding
+            && let Some(attempt) = last_attempt
+        {
+            // The finding names no criterion, so that it blocks every milestone. The list is not fresh, so that it
+            // closes no failed check's finding.
+            self.emit(Event::Listed(FindingList {
+                author: FindingAuthor::Runner,
+                attempt,
+                criteria: Vec::new(),
+                fresh: false,
+                findings: vec![finding],
+            }));
+        }
     }
 
-    /// Whether this stage has to give way: to a look, to the Builder, or to a person.
+    /// Whether this stage has to give way: to a check of the package's scope, to the Builder, or to a person.
     pub(super) fn is_held_to_package(&mut self, role: Role) -> bool {
-        let (state, strays) = (&self.state, package_scope::known_strays(&self.state));
+        let state = &self.state;
+        let Some(name) = &state.settings.package else { return false };
         let judges = matches!(role, Role::Tester | Role::CompletionReviewer);
-        let Some(name) = state.settings.package.as_ref().filter(|_| judges || role == Role::Builder) else {
+        if !judges && role != Role::Builder {
             return false;
-        };
+        }
+        let strays = package_scope::known_strays(state);
         // No agent is told to undo what a person wrote, or what it may not touch.
         let is_the_builders = |path: &&String| {
             state.assignment().changes.iter().any(|change| change.path == **path)

@@ -1,6 +1,7 @@
 //! A person's change to the plan, now or at a live run's next boundary.
 
 use super::Transition;
+use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::state::analysis::plan_problem;
 use crate::jobs::run::rules::state::plan_check::problems;
 use crate::jobs::run::rules::types::action::{Approval, RevisionRequest};
@@ -16,43 +17,26 @@ use crate::model::person::Person;
 
 impl Transition {
     pub(super) fn revise(&mut self, revise: RevisionRequest, by: Person) -> Result<(), Refusal> {
-        let state = &self.state;
-        match &revise {
-            RevisionRequest::Feedback(text) if text.trim().is_empty() => refuse!("The feedback is empty."),
-            RevisionRequest::Feedback(_) => {}
-            RevisionRequest::Goal(_) if state.is_analysing() => {
-                refuse!("This run has no plan to replace. Give it --feedback.")
-            }
-            RevisionRequest::Goal(goal) => {
-                let problems = problems(goal, state).into_iter().map(|problem| problem.text);
-                if let Some(problem) = problems.chain(plan_problem(state, goal)).next() {
-                    refuse!("That plan could not start: {problem}");
-                }
-            }
+        check_revision(&revise, &self.state)?;
+        if !self.state.driven {
+            check_stopped_at_a_boundary(&self.state)?;
         }
-        match state.step() {
-            _ if state.driven => {}
-            Step::Preflight => refuse!("Planning has not begun, so there is nothing to revise."),
-            Step::Land => refuse!("Work is being integrated. Resume the run first, so that it is not lost."),
-            Step::Reproduce | Step::Verify => refuse!("The runner has not finished its tests. Resume the run first."),
-            _ if state.running().is_some() => {
-                refuse!("An attempt is unfinished. Resume the run first, so that its work is not lost.")
-            }
-            _ => {}
-        }
-        // A letter is read again if the supervisor died before it could remove it.
-        if state.queued.iter().all(|(queued, _)| *queued != revise) {
+        // A message in the inbox is read again if the supervisor died before it could remove it.
+        if self.state.queued.iter().all(|(queued, _)| *queued != revise) {
             self.emit(Event::Queued(revise, by));
         }
-        match &self.state.lane().pause {
-            _ if self.state.driven => {}
-            None | Some(Pause::Requested(_)) if self.has_a_built_batch() => self.set_aside(),
-            _ => self.take_up_revisions(),
+        if self.state.driven {
+            return Ok(());
+        }
+        if matches!(self.state.pause(), None | Some(Pause::Requested(_))) && self.has_a_built_batch() {
+            self.set_aside();
+        } else {
+            self.take_up_revisions();
         }
         Ok(())
     }
 
-    /// It is integrated before a revision, since that costs nothing and keeps its work.
+    /// A batch that is built is integrated before a revision, since that costs nothing and keeps its work.
     fn has_a_built_batch(&self) -> bool {
         let mut unfinished =
             self.state.members(MemberProgress::Building).chain(self.state.members(MemberProgress::Stopped));
@@ -74,21 +58,29 @@ impl Transition {
         // What has just ended may have stopped the run on the old plan.
         if !self.state.driven {
             self.emit(Event::Proceeded);
-            pause_asked.into_iter().for_each(|when| self.ask_pause(when));
+            if let Some(when) = pause_asked {
+                self.ask_pause(when);
+            }
         }
     }
 
     fn take_up_revisions(&mut self) {
         let queued = self.state.queued.clone();
-        let has_failed =
-            self.state.round().validation.as_ref().is_some_and(|found| found.report.verdict == TesterVerdict::Fail);
+        let has_failed = self
+            .state
+            .round()
+            .validation
+            .as_ref()
+            .is_some_and(|validation| validation.report.verdict == TesterVerdict::Fail);
         let is_judged = matches!(
             self.state.step(),
             Step::Stage(Role::Tester | Role::CompletionReviewer) | Step::Replay | Step::Proof | Step::HumanReview
         );
-        let built = self.state.current().into_iter().filter(|_| is_judged && !has_failed).map(|one| one.id.clone());
-        for milestone in built.collect::<Vec<_>>() {
-            self.emit(Event::Revoked { milestone, why: Some(UNJUDGED.to_owned()) });
+        if is_judged && !has_failed {
+            let built: Vec<_> = self.state.current().into_iter().map(|milestone| milestone.id.clone()).collect();
+            for milestone in built {
+                self.emit(Event::Revoked { milestone, why: Some(UNJUDGED.to_owned()) });
+            }
         }
         self.emit(Event::Dequeued);
         self.set_aside();
@@ -107,8 +99,13 @@ impl Transition {
                 }
             }
         }
-        let planning = Step::Stage(if has_feedback { Role::Planner } else { Role::PlanReviewer });
-        self.move_to(if self.state.is_analysing() { self.state.start.workflow.first_stage() } else { planning });
+        if self.state.is_analysing() {
+            self.move_to(self.state.start.workflow.first_stage());
+        } else if has_feedback {
+            self.move_to(Step::Stage(Role::Planner));
+        } else {
+            self.move_to(Step::Stage(Role::PlanReviewer));
+        }
     }
 
     /// Whatever the new plan says, the milestones of a rejected criterion go back to a Builder.
@@ -118,17 +115,49 @@ impl Transition {
         }
         let milestones = self.state.contract().into_iter().flat_map(|contract| &contract.milestones);
         let owners = milestones.filter(|milestone| notes.iter().any(|(id, _)| milestone.criteria.contains(id)));
-        let (owners, token): (Vec<_>, _) =
-            (owners.map(|milestone| milestone.id.clone()).collect(), self.state.review_token());
+        let owners: Vec<_> = owners.map(|milestone| milestone.id.clone()).collect();
+        let token = self.state.review_token();
         for (criterion, _) in notes.iter().cloned() {
             self.emit(Event::Approved {
                 approval: Approval::Rejection { criterion, token: token.clone() },
                 by: Some(by.clone()),
             });
         }
-        let told: Vec<_> = notes.iter().map(|(id, note)| id.rejected(note)).collect();
-        self.revise(RevisionRequest::Feedback(told.join("\n")), by)?;
-        owners.into_iter().for_each(|milestone| self.emit(Event::Revoked { milestone, why: None }));
+        let feedback: Vec<_> = notes.iter().map(|(id, note)| id.rejected(note)).collect();
+        self.revise(RevisionRequest::Feedback(feedback.join("\n")), by)?;
+        for milestone in owners {
+            self.emit(Event::Revoked { milestone, why: None });
+        }
         Ok(())
+    }
+}
+
+fn check_revision(revise: &RevisionRequest, state: &RunState) -> Result<(), Refusal> {
+    match revise {
+        RevisionRequest::Feedback(text) if text.trim().is_empty() => refuse!("The feedback is empty."),
+        RevisionRequest::Feedback(_) => {}
+        RevisionRequest::Goal(_) if state.is_analysing() => {
+            refuse!("This run has no plan to replace. Give it --feedback.")
+        }
+        RevisionRequest::Goal(goal) => {
+            let problems = problems(goal, state).into_iter().map(|problem| problem.text);
+            if let Some(problem) = problems.chain(plan_problem(state, goal)).next() {
+                refuse!("That plan could not start: {problem}");
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A run with no supervisor takes a revision at once, so it must not be in the middle of any work.
+fn check_stopped_at_a_boundary(state: &RunState) -> Result<(), Refusal> {
+    match state.step() {
+        Step::Preflight => refuse!("Planning has not begun, so there is nothing to revise."),
+        Step::Land => refuse!("Work is being integrated. Resume the run first, so that it is not lost."),
+        Step::Reproduce | Step::Verify => refuse!("The runner has not finished its tests. Resume the run first."),
+        _ if state.running().is_some() => {
+            refuse!("An attempt is unfinished. Resume the run first, so that its work is not lost.")
+        }
+        _ => Ok(()),
     }
 }

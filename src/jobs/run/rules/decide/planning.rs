@@ -21,29 +21,39 @@ use crate::model::sandbox::Denial;
 impl Transition {
     /// A suite that fails on what the sandbox refuses is shown to a person once, before anything is paid for.
     pub(super) fn preflighted(&mut self, baseline: Option<Receipt>) {
-        let was_shown = |denials: &[Denial]| matches!(self.state.request.as_ref().map(|last| &last.about), Some(Pause::Denied { denials: shown, .. }) if shown == denials);
-        if let Some(suite) = baseline.as_ref().filter(|suite| !suite.denials.is_empty() && !was_shown(&suite.denials)) {
+        if let Some(suite) = &baseline
+            && !suite.denials.is_empty()
+            && !self.has_shown(&suite.denials)
+        {
             return self.pause(Pause::Denied { denials: suite.denials.clone(), failure: suite.failure() });
         }
         self.emit(Event::Preflighted(baseline));
         self.follow_workflow();
     }
 
+    /// Whether the latest request to a person was about these very denials.
+    fn has_shown(&self, denials: &[Denial]) -> bool {
+        let Some(request) = &self.state.request else { return false };
+        matches!(&request.about, Pause::Denied { denials: shown, .. } if shown == denials)
+    }
+
     pub(super) fn planned(&mut self, submission: &Submission) -> Result<(), String> {
         let PlanReport { questions, contract } = submission.read()?;
         if !questions.is_empty() {
             let mut ids = BTreeSet::new();
-            if !questions.iter().all(|q| is_plain_id(&q.id) && ids.insert(&q.id) && !q.question.trim().is_empty()) {
-                return Err("each question needs its text, and an id of its own such as Q1".to_owned());
+            for question in &questions {
+                if !is_plain_id(&question.id) || !ids.insert(&question.id) || question.question.trim().is_empty() {
+                    return Err("each question needs its text, and an id of its own such as Q1".to_owned());
+                }
             }
             self.move_to(Step::Answers);
             self.emit(Event::Asked(questions));
             return Ok(());
         }
         let contract = contract.ok_or("the report has neither questions nor a contract")?;
-        let problems = problems(&contract, &self.state).into_iter().map(|problem| problem.text);
-        let problems: Vec<_> =
-            problems.chain(plan_problem(&self.state, &contract)).chain(submission.faults.clone()).collect();
+        let mut problems: Vec<_> = problems(&contract, &self.state).into_iter().map(|problem| problem.text).collect();
+        problems.extend(plan_problem(&self.state, &contract));
+        problems.extend_from_slice(&submission.faults);
         if !problems.is_empty() {
             return Err(format!("the plan could not start:\n- {}", problems.join("\n- ")));
         }
@@ -91,9 +101,14 @@ impl Transition {
 
     pub(super) fn approve(&mut self, by: Option<Person>) {
         let RunState { planning, ledger, execution, .. } = &self.state;
-        let plans = planning.last_approved.as_ref().zip(planning.contract.as_ref());
-        let moves = plans.map(|(old, new)| ledger.moves(old, new, planning.revision, &execution.accepted));
-        moves.filter(|moves| !moves.is_empty()).into_iter().for_each(|moves| self.emit(Event::Rescoped(moves)));
+        if let Some(old) = &planning.last_approved
+            && let Some(new) = &planning.contract
+        {
+            let moves = ledger.moves(old, new, planning.revision, &execution.accepted);
+            if !moves.is_empty() {
+                self.emit(Event::Rescoped(moves));
+            }
+        }
         let carried_work = carried_work::carried_work(&self.state);
         let small_fix = by.is_none() && !self.state.settings.approve_by_policy;
         self.emit(Event::Approved { approval: Approval::Plan { token: self.state.plan_token(), small_fix }, by });

@@ -9,7 +9,7 @@ use crate::jobs::run::rules::types::incident::FailedRound;
 use crate::jobs::run::rules::types::pause::Pause;
 use crate::jobs::run::rules::types::person_request::{ACCEPT_REVISION, PersonResponse};
 use crate::jobs::run::rules::types::recovery::{Delay, RecoverableFault};
-use crate::jobs::run::rules::types::report::{Diagnosis, Question, Remedy};
+use crate::jobs::run::rules::types::report::{Diagnosis, Question, Remedy, Rewording};
 use crate::jobs::run::rules::types::step::Step;
 use crate::model::ids::Role;
 use crate::model::limits::LimitKind;
@@ -43,11 +43,11 @@ impl Transition {
         }
     }
 
-    /// One try without what was refused, and three in a row at most. False if the run has paused instead.
+    /// Allows one try without what was refused, and three in a row at most. Returns false if the run pauses instead.
     pub(super) fn try_without(&mut self, denials: Vec<Denial>, failure: String) -> bool {
         let recovery = &self.state.lane().recovery;
         let is_hopeless =
-            recovery.denials_in_a_row >= MAX_DENIALS || denials.iter().any(|one| recovery.denied.contains(one));
+            recovery.denials_in_a_row >= MAX_DENIALS || denials.iter().any(|denial| recovery.denied.contains(denial));
         if is_hopeless {
             self.pause(Pause::Denied { denials, failure });
         } else {
@@ -77,29 +77,38 @@ impl Transition {
                 let seconds = RetryPolicy::backoff_seconds(&error, earlier_recoveries);
                 self.emit(Event::Delayed { reason: Delay::Backoff, seconds });
             }
-            RecoverableFault::Timeout { stall, .. } => drop(self.extend(stall.clock)),
+            RecoverableFault::Timeout { stall, .. } => {
+                self.extend(stall.clock);
+            }
             _ => {}
         }
     }
 
-    pub(super) fn extend(&mut self, bound: LimitKind) -> bool {
-        self.state.extension(bound).map(|extension| self.emit(Event::Extended(extension))).is_some()
+    /// Extends a limit if the Resolver may, and returns whether it did.
+    pub(super) fn extend(&mut self, kind: LimitKind) -> bool {
+        let Some(extension) = self.state.extension(kind) else { return false };
+        self.emit(Event::Extended(extension));
+        true
     }
 
     /// A member that needs a stronger model leaves its batch, so that the dearer attempts are watched one at a time.
     pub(super) fn escalate(&mut self, role: Role) {
         let Some(route) = escalation::next(&self.state, role) else { return };
-        match self.state.focus.clone().filter(|_| route.model != self.state.route(role).model) {
-            Some(milestone) => self.emit(Event::Deferred { milestone, route: Some(route) }),
-            None => self.emit(Event::Escalated { role, route }),
+        let changes_model = route.model != self.state.route(role).model;
+        match self.state.focus.clone() {
+            Some(milestone) if changes_model => self.emit(Event::Deferred { milestone, route: Some(route) }),
+            _ => self.emit(Event::Escalated { role, route }),
         }
     }
 
     /// Assigns the task that is to mend a failed round. Every third fruitless round is diagnosed, and replanned.
     pub(super) fn mend(&mut self, mut task: Task) {
-        let (failure, role) = (FailedRound::of(&self.state, &task.requirements), task.role());
+        let failure = FailedRound::of(&self.state, &task.requirements);
+        let role = task.role();
         let replans = self.state.replan().is_some();
-        task.requirements.extend(replans.then(|| REPLAN.to_owned()));
+        if replans {
+            task.requirements.push(REPLAN.to_owned());
+        }
         self.assign(task);
         self.emit(Event::Failed(failure));
         self.escalate(role);
@@ -114,7 +123,7 @@ impl Transition {
             return self.pause(Pause::Blocked(why));
         }
         self.emit(Event::Blocked { role, why });
-        if limits_before(Role::Resolver, false).iter().any(|bound| self.state.budget(*bound).is_exhausted()) {
+        if limits_before(Role::Resolver, false).iter().any(|kind| self.state.budget(*kind).is_exhausted()) {
             self.act_on_diagnosis();
         } else {
             self.move_to(Step::Stage(Role::Resolver));
@@ -135,11 +144,14 @@ impl Transition {
 
     /// A diagnosis is advice, so the run goes on in the same way if the Resolver gave none.
     pub(super) fn act_on_diagnosis(&mut self) {
-        let (blocked, diagnosis) = (self.state.round().blocked.clone(), self.state.round().diagnosis.clone());
-        let Some(first) = self.state.assignment().task.as_ref().map(Task::role) else { return };
-        let asks = diagnosis.as_ref().filter(|diagnosis| diagnosis.action == Remedy::AskUser);
+        let blocked = self.state.round().blocked.clone();
+        let diagnosis = self.state.round().diagnosis.clone();
+        let Some(task_role) = self.state.assignment().task.as_ref().map(Task::role) else { return };
+        let question_for_a_person = diagnosis.as_ref().filter(|diagnosis| diagnosis.action == Remedy::AskUser);
         match blocked {
-            Some((role, why)) if asks.is_none_or(|diagnosis| diagnosis.recommended_revision.is_empty()) => {
+            Some((role, why))
+                if question_for_a_person.is_none_or(|diagnosis| diagnosis.recommended_revision.is_empty()) =>
+            {
                 let advice =
                     diagnosis.map_or(String::new(), |found| format!("\nThe Resolver finds: {}", found.diagnosis));
                 let question = format!("The {role} is blocked: {why}{advice}\nWhat should be done?");
@@ -147,8 +159,10 @@ impl Transition {
                 self.emit(Event::Asked(vec![Question { id: "B1".to_owned(), question }]));
             }
             _ => {
-                self.move_to(Step::Stage(blocked.map_or(first, |(role, _)| role)));
-                asks.into_iter().for_each(|diagnosis| self.pause(Pause::Consult(diagnosis.clone())));
+                self.move_to(Step::Stage(blocked.map_or(task_role, |(role, _)| role)));
+                if let Some(diagnosis) = question_for_a_person {
+                    self.pause(Pause::Consult(diagnosis.clone()));
+                }
             }
         }
     }
@@ -174,21 +188,31 @@ impl Transition {
             _ => Vec::new(),
         };
         // Other information leaves a recommendation undecided, so it is asked about again.
-        let is_undecided = matches!((&response, &request.about), (PersonResponse::ProvideInformation(_), Pause::Consult(found)) if found.recommended_revision != revision);
+        let is_undecided = match (&response, &request.about) {
+            (PersonResponse::ProvideInformation(_), Pause::Consult(found)) => found.recommended_revision != revision,
+            _ => false,
+        };
         self.emit(Event::Responded(response));
         if is_undecided {
             self.emit(Event::Published);
         }
-        if let Some(mut contract) = self.state.contract().filter(|_| !revision.is_empty()).cloned() {
-            for new in revision {
-                self.emit(Event::FeedbackGiven(format!("{} must now read: {}", new.id, new.criterion)));
-                let old = contract.acceptance_criteria.iter_mut().filter(|old| old.id == new.id);
-                old.for_each(|old| old.criterion = new.criterion.clone());
-            }
-            self.emit(Event::Released);
-            self.emit(Event::Drafted(contract));
-            self.move_to(Step::Stage(Role::PlanReviewer));
+        if !revision.is_empty() {
+            self.reword_criteria(revision);
         }
         Ok(())
+    }
+
+    /// Drafts the approved plan again with the Resolver's wording, and sends it to the Plan Reviewer.
+    fn reword_criteria(&mut self, rewordings: Vec<Rewording>) {
+        let Some(mut contract) = self.state.contract().cloned() else { return };
+        for new in rewordings {
+            self.emit(Event::FeedbackGiven(format!("{} must now read: {}", new.id, new.criterion)));
+            for old in contract.acceptance_criteria.iter_mut().filter(|old| old.id == new.id) {
+                old.criterion = new.criterion.clone();
+            }
+        }
+        self.emit(Event::Released);
+        self.emit(Event::Drafted(contract));
+        self.move_to(Step::Stage(Role::PlanReviewer));
     }
 }

@@ -16,17 +16,22 @@ use crate::model::settings::Settings;
 
 impl Transition {
     pub(super) fn resume(&mut self, resume: ResumeRequest, by: Person) -> Result<(), Refusal> {
-        let (old, new) = (&self.state.settings, &resume.settings);
-        let (state, first) = (&self.state, self.state.start.workflow.steps()[0]);
+        let state = &self.state;
+        let old = &state.settings;
+        let new = &resume.settings;
+        let first = state.start.workflow.steps()[0];
         let starts_over = new.test_command != old.test_command && state.step() != first;
         if starts_over && (!state.is_analysing() || state.running().is_some() || state.step() == Step::Land) {
             refuse!("The test command cannot change now: the work rests on the suite as it was measured.");
         }
         // A delay was asked for by another engine, or granted under another limit.
-        let terms = |settings: &Settings| (settings.routes.clone(), settings.limit(LimitKind::RateLimitSeconds));
-        if terms(new) != terms(old) {
+        let delay_settings =
+            |settings: &Settings| (settings.routes.clone(), settings.limit(LimitKind::RateLimitSeconds));
+        if delay_settings(new) != delay_settings(old) {
             self.end_wait();
-            self.member_ids(MemberProgress::Building).iter().for_each(|id| self.within(id, Transition::end_wait));
+            for id in self.member_ids(MemberProgress::Building) {
+                self.within(&id, Transition::end_wait);
+            }
         }
         if resume.settings != self.state.settings {
             self.emit(Event::Configured(Box::new(resume.settings.clone())));
@@ -35,14 +40,9 @@ impl Transition {
             self.move_to(first);
         }
         let subject = self.subject_of(&resume)?;
-        let grant = |transition: &mut Transition| {
-            let granted = grants(&resume, &transition.state)?.into_iter();
-            granted.for_each(|approval| transition.emit(Event::Approved { approval, by: Some(by.clone()) }));
-            Ok(())
-        };
         match &subject {
-            Some(member) => self.within(member, grant)?,
-            None => grant(self)?,
+            Some(member) => self.within(member, |transition| transition.record_grants(&resume, &by))?,
+            None => self.record_grants(&resume, &by)?,
         }
         let status = self.state.pause().map(|pause| pause.row(&self.state).status.to_owned());
         self.release_members(&resume, subject.as_ref());
@@ -63,6 +63,13 @@ impl Transition {
         Ok(())
     }
 
+    fn record_grants(&mut self, resume: &ResumeRequest, by: &Person) -> Result<(), Refusal> {
+        for approval in grants(resume, &self.state)? {
+            self.emit(Event::Approved { approval, by: Some(by.clone()) });
+        }
+        Ok(())
+    }
+
     fn end_wait(&mut self) {
         if self.state.lane().recovery.wait.is_some() {
             self.emit(Event::Waited);
@@ -74,7 +81,7 @@ impl Transition {
 fn grants(resume: &ResumeRequest, state: &RunState) -> Result<Vec<Approval>, Refusal> {
     let mut granted = Vec::new();
     if !resume.grant_paths.is_empty() {
-        if state.milestone().is_none() || state.is_finished() || state.batch.is_some() && state.focus.is_none() {
+        if state.milestone().is_none() || state.is_finished() || (state.batch.is_some() && state.focus.is_none()) {
             refuse!("No Builder has a task, so there is nobody to grant a path to.");
         }
         for path in &resume.grant_paths {
@@ -84,9 +91,12 @@ fn grants(resume: &ResumeRequest, state: &RunState) -> Result<Vec<Approval>, Ref
         }
         granted.push(Approval::Paths { paths: resume.grant_paths.clone() });
     }
-    granted.extend(resume.grant_recoveries.map(|count| Approval::Recoveries { count }));
+    if let Some(count) = resume.grant_recoveries {
+        granted.push(Approval::Recoveries { count });
+    }
     if let Some(id) = &resume.retry_report {
-        let rejected = state.lane().rejections.last().filter(|_| state.pause().is_some_and(Pause::ends_repairs));
+        let has_stopped_on_a_report = state.pause().is_some_and(Pause::ends_repairs);
+        let rejected = if has_stopped_on_a_report { state.lane().rejections.last() } else { None };
         match rejected.map(|rejection| &rejection.attempt) {
             None => refuse!("The run has not stopped on a rejected report."),
             Some(latest) if latest != id => refuse!("The latest rejected report is that of {latest}."),
@@ -99,7 +109,9 @@ fn grants(resume: &ResumeRequest, state: &RunState) -> Result<Vec<Approval>, Ref
         }
         granted.push(Approval::Retry);
     }
-    granted.extend(resume.accept_source_edit.then_some(Approval::SourceEdit));
+    if resume.accept_source_edit {
+        granted.push(Approval::SourceEdit);
+    }
     if resume.accept_transport_change {
         let Some(Pause::EngineChanged { engine, .. }) = &state.lane().pause else {
             refuse!("The run has not stopped on a change to an engine.");

@@ -13,7 +13,8 @@ use crate::model::ids::{FindingId, Role};
 
 impl Transition {
     pub(super) fn accept_current(&mut self) {
-        for id in self.state.current().into_iter().map(|milestone| milestone.id.clone()).collect::<Vec<_>>() {
+        let current: Vec<_> = self.state.current().into_iter().map(|milestone| milestone.id.clone()).collect();
+        for id in current {
             self.emit(Event::MilestoneAccepted(id));
         }
         if self.state.remaining().is_empty() { self.move_to(Step::Gate) } else { self.schedule() }
@@ -21,7 +22,8 @@ impl Transition {
 
     /// The source is looked at only where the choice could depend on it.
     pub(super) fn schedule(&mut self) {
-        let (state, links) = (&self.state, SymlinkTargets::new());
+        let state = &self.state;
+        let links = SymlinkTargets::new();
         let is_plain = state.execution.carried.is_empty()
             && state.contract().is_some_and(|plan| state.ledger.stranded(plan).is_empty())
             && schedule::choose(state, &links).milestones.len() == 1;
@@ -29,7 +31,10 @@ impl Transition {
     }
 
     pub(super) fn surveyed(&mut self, survey: &MilestoneSurvey) {
-        let Some(plan) = self.state.contract().filter(|_| self.state.step() == Step::Schedule).cloned() else { return };
+        if self.state.step() != Step::Schedule {
+            return;
+        }
+        let Some(plan) = self.state.contract().cloned() else { return };
         let stranded = self.state.ledger.stranded(&plan);
         if !stranded.is_empty() {
             return self.pause(Pause::Stranded(stranded));
@@ -38,8 +43,8 @@ impl Transition {
         while let Some((id, why)) = revoked.pop() {
             if self.state.execution.carried.contains_key(id) {
                 self.emit(Event::Revoked { milestone: id.clone(), why: Some(why.to_owned()) });
-                let dependants = plan.milestones.iter().filter(|one| one.depends_on.contains(id));
-                revoked.extend(dependants.map(|one| (&one.id, PREREQUISITE)));
+                let dependants = plan.milestones.iter().filter(|milestone| milestone.depends_on.contains(id));
+                revoked.extend(dependants.map(|milestone| (&milestone.id, PREREQUISITE)));
             }
         }
         if !self.state.execution.carried.is_empty() {
@@ -47,7 +52,8 @@ impl Transition {
         }
         loop {
             let execution = &self.state.execution;
-            let carried = plan.ready(&execution.accepted).find(|one| execution.carried.contains_key(&one.id));
+            let carried =
+                plan.ready(&execution.accepted).find(|milestone| execution.carried.contains_key(&milestone.id));
             let Some(id) = carried.map(|milestone| milestone.id.clone()) else { break };
             self.emit(Event::Carried(id));
         }
@@ -55,14 +61,17 @@ impl Transition {
     }
 
     fn assign_next(&mut self, links: &SymlinkTargets) {
-        let (state, choice) = (&self.state, schedule::choose(&self.state, links));
+        let state = &self.state;
+        let choice = schedule::choose(state, links);
         let task_for = |milestone: &Milestone, kind| {
-            let wish = schedule::wish(state).filter(|wish| wish.milestone_id == milestone.id);
-            let (requirements, findings) =
-                wish.map(|wish| (wish.requirements.clone(), wish.findings.clone())).unwrap_or_default();
+            let (requirements, findings) = match schedule::requested_task(state) {
+                Some(next) if next.milestone_id == milestone.id => (next.requirements.clone(), next.findings.clone()),
+                _ => (Vec::new(), Vec::new()),
+            };
             Task { kind, milestone: milestone.id.clone(), requirements, findings: self.findings_for(findings) }
         };
-        let mut tasks: Vec<_> = choice.milestones.iter().map(|one| task_for(one, schedule::kind(state, one))).collect();
+        let mut tasks: Vec<_> =
+            choice.milestones.iter().map(|milestone| task_for(milestone, schedule::kind(state, milestone))).collect();
         if tasks.is_empty() {
             // Every milestone is carried, and completion rests on none of that.
             let last = state.contract().and_then(|contract| contract.milestones.last());
@@ -74,7 +83,9 @@ impl Transition {
             self.emit(Event::Serial(choice.why_serial));
         }
         self.assign(first);
-        stronger.into_iter().for_each(|route| self.emit(Event::Escalated { role: Role::Builder, route }));
+        if let Some(route) = stronger {
+            self.emit(Event::Escalated { role: Role::Builder, route });
+        }
         if tasks.len() > 1 {
             self.emit(Event::Batched(tasks));
             self.move_to(Step::Batch);
@@ -87,11 +98,17 @@ impl Transition {
         self.move_to(Step::Stage(role));
     }
 
-    /// Those that are named, or else as many of the open ones as a task may have, the blocking ones first.
+    /// The findings that are named, or else as many of the open ones as a task may have, the blocking ones first.
     fn findings_for(&self, named: Vec<FindingId>) -> Vec<FindingId> {
+        if !named.is_empty() {
+            return named;
+        }
         let mut open: Vec<_> = self.state.ledger.open().collect();
         open.sort_by_key(|entry| !entry.finding.blocking);
-        let most = Some(self.state.settings.max_findings_per_task).filter(|most| *most > 0).unwrap_or(open.len());
-        if named.is_empty() { open.into_iter().take(most).map(|entry| entry.id.clone()).collect() } else { named }
+        let most = self.state.settings.max_findings_per_task;
+        if most > 0 {
+            open.truncate(most);
+        }
+        open.into_iter().map(|entry| entry.id.clone()).collect()
     }
 }

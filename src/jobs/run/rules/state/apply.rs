@@ -449,7 +449,7 @@ fn built(state: &mut RunState, build: &BuildReport) {
 
 fn proved(state: &mut RunState, result: &ProofPartResult) {
     if let ProofPartResult::Lifecycle(observed) = result {
-        for broken in observed.iter().filter(|one| one.broken.is_some()) {
+        for broken in observed.iter().filter(|result| result.broken.is_some()) {
             state.broken_promises.push((state.source().tree.clone(), broken.clone()));
         }
     }

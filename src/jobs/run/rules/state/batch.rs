@@ -33,15 +33,20 @@ impl Batch {
 
     pub fn record(&self, status: &'static str, state: &RunState) -> BatchStatus {
         let has_trees = !matches!(status, "INTEGRATED" | "DEFERRED");
-        let worker = |member: &BatchMember| MemberStatus {
+        let tree_of =
+            |member: &BatchMember| format!("{}/tree", state.start.workspace().member_place(self.number, &member.id));
+        let member_status = |member: &BatchMember| MemberStatus {
             milestone_id: member.id.clone(),
             status: member.progress(),
             commit: member.lane.source.commit.clone(),
-            workspace: has_trees
-                .then(|| format!("{}/tree", state.start.workspace().member_place(self.number, &member.id))),
+            workspace: has_trees.then(|| tree_of(member)),
         };
-        let (id, baseline) = (self.number, self.baseline.commit.clone());
-        BatchStatus { id, status, baseline, workers: self.members.iter().map(worker).collect() }
+        BatchStatus {
+            id: self.number,
+            status,
+            baseline: self.baseline.commit.clone(),
+            workers: self.members.iter().map(member_status).collect(),
+        }
     }
 }
 
@@ -73,29 +78,38 @@ impl RunState {
 
     /// The attempts and waits of the members that are still building.
     pub fn members_work(&self) -> Vec<Work> {
-        let attempts = &self.attempts[self.batch.as_ref().map_or(self.attempts.len(), |batch| batch.first_attempt)..];
-        let work = |member: &BatchMember| {
-            let mut running =
-                attempts.iter().filter(|one| one.outcome == AttemptOutcome::Running).map(|one| &one.launch);
-            let attempt = running.find(|launch| launch.member.as_ref() == Some(&member.id));
-            let wait = member.lane.recovery.wait.as_ref().filter(|_| !self.uninspected).map(|_| Work::Wait);
-            let work = attempt.map(|launch| Work::Attempt(launch.id.clone())).or(wait)?;
-            Some(Work::Member(member.id.clone(), Box::new(work)))
-        };
-        self.members(MemberProgress::Building).filter_map(work).collect()
+        let Some(batch) = &self.batch else { return Vec::new() };
+        let attempts = &self.attempts[batch.first_attempt..];
+        let mut all = Vec::new();
+        for member in self.members(MemberProgress::Building) {
+            let running = attempts.iter().find(|attempt| {
+                attempt.outcome == AttemptOutcome::Running && attempt.launch.member.as_ref() == Some(&member.id)
+            });
+            let work = match running {
+                Some(attempt) => Work::Attempt(attempt.launch.id.clone()),
+                None if member.lane.recovery.wait.is_some() && !self.uninspected => Work::Wait,
+                None => continue,
+            };
+            all.push(Work::Member(member.id.clone(), Box::new(work)));
+        }
+        all
     }
 
     /// The combined work becomes the source, and its members are judged together.
     pub fn land(&mut self) {
         let Some(combined) = self.batch.as_ref().and_then(|batch| batch.combined.clone()) else { return };
         let built: Vec<_> = self.members(MemberProgress::Built).cloned().collect();
-        let said =
-            built.iter().filter_map(|one| Some(format!("{}: {}", one.id, one.lane.assignment.build.as_ref()?.summary)));
+        let mut summaries = Vec::new();
+        for member in &built {
+            if let Some(build) = &member.lane.assignment.build {
+                summaries.push(format!("{}: {}", member.id, build.summary));
+            }
+        }
         let assignment = &mut self.own_lane.assignment;
         assignment.group = built.iter().map(|member| member.id.clone()).collect();
         assignment.changes = built.iter().flat_map(|member| member.lane.assignment.changes.clone()).collect();
         assignment.task = built.first().and_then(|first| first.lane.assignment.task.clone());
-        assignment.build = Some(BuildReport::done(said.collect::<Vec<_>>().join("\n")));
+        assignment.build = Some(BuildReport::done(summaries.join("\n")));
         self.own_lane.continue_from(combined.source);
         self.steps.extend(combined.steps);
         self.unused_work.extend(combined.unused.into_iter().map(|work| (work.milestone.clone(), work)));
@@ -106,7 +120,8 @@ impl RunState {
         let Some(batch) = take(&mut self.batch) else { return };
         for BatchMember { id, lane, .. } in &batch.members {
             if batch.combined.is_none() && lane.source != batch.baseline {
-                let (from, to) = (batch.baseline.commit.clone(), lane.source.commit.clone());
+                let from = batch.baseline.commit.clone();
+                let to = lane.source.commit.clone();
                 self.unused_work.insert(id.clone(), SavedWork { milestone: id.clone(), from, to });
             }
         }

@@ -1,4 +1,4 @@
-//! The bounds on a run. They gate launches only, so a result is always judged before its limit.
+//! The limits on a run. They gate launches only, so a result is always judged before its limit.
 
 use super::{RunState, escalation};
 use crate::jobs::run::rules::types::checkpoint::PATIENCE;
@@ -14,20 +14,33 @@ impl RunState {
         AttemptLimits::by(|kind| self.budget(kind).limit)
     }
 
-    pub fn budget(&self, bound: LimitKind) -> Budget {
-        let is_set = self.settings.limits.contains_key(&bound);
-        let owner = match is_set {
-            true if self.settings.delegates_limits && bound.terms().ceiling > 0. => LimitOwner::Delegated,
-            true => LimitOwner::User,
-            false => LimitOwner::Default,
+    pub fn budget(&self, kind: LimitKind) -> Budget {
+        let owner = self.owner_of(kind);
+        let limit = self.settings.limit(kind).map(|configured| self.raised_limit(kind, configured, owner));
+        let projected = if owner == LimitOwner::User { escalation::projection(self, kind) } else { None };
+        Budget { limit, spent: self.spent(kind), projected, owner }
+    }
+
+    fn owner_of(&self, kind: LimitKind) -> LimitOwner {
+        if !self.settings.limits.contains_key(&kind) {
+            LimitOwner::Default
+        } else if self.settings.delegates_limits && kind.terms().ceiling > 0. {
+            LimitOwner::Delegated
+        } else {
+            LimitOwner::User
+        }
+    }
+
+    /// The `configured` limit, with the Resolver's extension of it and the recoveries that a person has granted.
+    fn raised_limit(&self, kind: LimitKind, configured: f64, owner: LimitOwner) -> f64 {
+        let extension =
+            self.extensions.iter().find(|extension| extension.bound == kind && extension.from == configured);
+        let extended = match extension {
+            Some(extension) if owner != LimitOwner::User => extension.to,
+            _ => configured,
         };
-        let limit = self.settings.limit(bound).map(|limit| {
-            let extension = self.extensions.iter().find(|one| (one.bound, one.from) == (bound, limit));
-            let granted = if bound == LimitKind::Recoveries { self.recoveries.granted } else { 0 };
-            extension.filter(|_| owner != LimitOwner::User).map_or(limit, |one| one.to) + f64::from(granted)
-        });
-        let projected = if owner == LimitOwner::User { escalation::projection(self, bound) } else { None };
-        Budget { limit, spent: self.spent(bound), projected, owner }
+        let granted = if kind == LimitKind::Recoveries { self.recoveries.granted } else { 0 };
+        extended + f64::from(granted)
     }
 
     /// The ceiling on recoveries, with those that a person has granted.
@@ -35,15 +48,16 @@ impl RunState {
         RestartPolicy { ceiling: self.budget(LimitKind::Recoveries).limit.map(|limit| limit as u32) }
     }
 
-    pub fn is_held_by(&self, bound: LimitKind) -> bool {
-        self.budget(bound).is_exhausted() && self.extension(bound).is_none()
+    pub fn is_held_by(&self, kind: LimitKind) -> bool {
+        self.budget(kind).is_exhausted() && self.extension(kind).is_none()
     }
 
-    fn spent(&self, bound: LimitKind) -> f64 {
+    fn spent(&self, kind: LimitKind) -> f64 {
         let spends = self.attempts.iter().map(|attempt| &attempt.spend);
         let milestone = self.milestone().map(|milestone| &milestone.id);
-        let sum = |sum, one| sum + one;
-        match bound {
+        // `Iterator::sum` gives -0.0 for no items, which would be shown with its sign.
+        let sum = |sum, amount| sum + amount;
+        match kind {
             LimitKind::Cost => self.attempts.iter().map(|attempt| self.counted_usd(attempt)).fold(0., sum),
             LimitKind::ActiveSeconds => spends.map(|spend| spend.seconds).fold(0., sum),
             LimitKind::MilestoneSeconds => (self.attempts.iter())
@@ -63,23 +77,23 @@ impl RunState {
         }
     }
 
-    /// The extension of `bound` that the Resolver may grant now, if the work deserves one.
-    pub fn extension(&self, bound: LimitKind) -> Option<LimitExtension> {
-        let budget = self.budget(bound);
+    /// The extension of this limit that the Resolver may grant now, if the work deserves one.
+    pub fn extension(&self, kind: LimitKind) -> Option<LimitExtension> {
+        let budget = self.budget(kind);
         let from = budget.limit?;
-        let to = bound.terms().ceiling.min(from * 2.);
+        let to = kind.terms().ceiling.min(from * 2.);
         let mut accepted = self.attempts.iter().filter(|attempt| attempt.outcome == AttemptOutcome::Accepted);
         let is_allowed = budget.owner != LimitOwner::User
             && to > from.max(budget.spent)
-            && self.extensions.iter().all(|earlier| earlier.bound != bound)
+            && self.extensions.iter().all(|earlier| earlier.bound != kind)
             && accepted.all(|attempt| attempt.spend.is_known())
             && !self.budget(LimitKind::Cost).is_exhausted();
-        (is_allowed && self.is_progressing(bound)).then_some(LimitExtension { bound, from, to })
+        (is_allowed && self.is_progressing(kind)).then_some(LimitExtension { bound: kind, from, to })
     }
 
-    fn is_progressing(&self, bound: LimitKind) -> bool {
+    fn is_progressing(&self, kind: LimitKind) -> bool {
         let execution = &self.execution;
-        match bound {
+        match kind {
             // What was stopped has no report to show, so its edits speak for it.
             LimitKind::StageSeconds => self.assignment().edited,
             _ if !self.planning.approved => self.planning.was_reworked,

@@ -24,6 +24,7 @@ pub struct MilestoneProgress<'a> {
     pub budget_seconds: Option<f64>,
 }
 
+/// What another round would mean, after several that have passed no new criterion.
 #[derive(Clone, Copy, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Replan {
@@ -35,7 +36,8 @@ pub enum Replan {
 
 impl RunState {
     pub fn standing(&self) -> MilestoneProgress<'_> {
-        let (current, time) = (self.current(), self.budget(LimitKind::MilestoneSeconds));
+        let current = self.current();
+        let time = self.budget(LimitKind::MilestoneSeconds);
         let criteria = current.iter().flat_map(|milestone| &milestone.criteria);
         MilestoneProgress {
             milestone_ids: current.iter().map(|milestone| &milestone.id).collect(),
@@ -49,29 +51,40 @@ impl RunState {
 
     /// What it would mean to follow the current round with another on the same work.
     pub fn replan(&self) -> Option<Replan> {
-        let (execution, rounds) = (&self.execution, self.execution.fruitless_rounds);
-        // A pass counts once it has reached the reviewer, and so has outlived the runner's checks.
-        let under_review =
-            self.round().validation.iter().filter(|_| self.step() == Step::Stage(Role::CompletionReviewer));
-        let mut results = under_review.flat_map(|validation| &validation.report.criteria);
-        let gains = results.any(|result| result.result == Judgement::Pass && !execution.passed.contains(&result.id));
+        let rounds = self.execution.fruitless_rounds;
+        if rounds == 0 || !rounds.is_multiple_of(PATIENCE) || self.reviews_a_new_pass() {
+            return None;
+        }
         let is_spent = self.budget(LimitKind::Replans).limit.is_some_and(|limit| f64::from(rounds / PATIENCE) > limit);
-        let is_due = rounds > 0 && rounds.is_multiple_of(PATIENCE) && !gains;
-        is_due.then_some(if is_spent { Replan::Spent } else { Replan::Required })
+        Some(if is_spent { Replan::Spent } else { Replan::Required })
+    }
+
+    /// A criterion's first pass counts once it has reached the reviewer, and so has outlived the runner's checks.
+    fn reviews_a_new_pass(&self) -> bool {
+        if self.step() != Step::Stage(Role::CompletionReviewer) {
+            return false;
+        }
+        let Some(validation) = &self.round().validation else { return false };
+        let mut results = validation.report.criteria.iter();
+        results.any(|result| result.result == Judgement::Pass && !self.execution.passed.contains(&result.id))
     }
 }
 
 impl Checkpoint {
     pub fn of(state: &RunState, milestone: &Milestone) -> Checkpoint {
-        let execution = &state.execution;
-        let earlier = execution.checkpoints.get(&milestone.id).into_iter().flat_map(|earlier| earlier.paths.clone());
         let was_batched = state.assignment().group.len() > 1;
-        let changed = state.assignment().changes.iter().filter(|_| !was_batched).map(|change| change.path.clone());
-        let mut paths: Vec<_> = state.paths_of(milestone).into_iter().chain(changed).chain(earlier).collect();
+        let mut paths = state.paths_of(milestone);
+        let mut logs = Vec::new();
+        // The changes and the logs of a batch belong to no one milestone.
+        if !was_batched {
+            paths.extend(state.assignment().changes.iter().map(|change| change.path.clone()));
+            logs.extend(state.round().logs().map(|(log, hash)| (log.clone(), hash.clone())));
+        }
+        if let Some(earlier) = state.execution.checkpoints.get(&milestone.id) {
+            paths.extend_from_slice(&earlier.paths);
+        }
         paths.sort();
         paths.dedup();
-        let logs = state.round().logs().filter(|_| !was_batched).map(|(log, hash)| (log.clone(), hash.clone()));
-        let (revision, tree) = (state.planning.revision, state.source().tree.clone());
-        Checkpoint { revision, tree, paths, logs: logs.collect(), was_batched }
+        Checkpoint { revision: state.planning.revision, tree: state.source().tree.clone(), paths, logs, was_batched }
     }
 }

@@ -22,7 +22,7 @@ impl Attempt {
 }
 
 impl RunState {
-    /// `None` if the run has no cap.
+    /// Returns `None` if the run has no cap.
     pub fn cost_cap(&self) -> Option<CostCap> {
         let ended = self.attempts.iter().filter(|attempt| attempt.outcome != AttemptOutcome::Running);
         let spent = ended.map(|attempt| (attempt.launch.id.clone(), self.counted_usd(attempt)));
@@ -47,7 +47,10 @@ impl RunState {
     pub fn has_room_for_another_attempt(&self) -> bool {
         let running = self.attempts.iter().filter(|attempt| attempt.outcome == AttemptOutcome::Running).count();
         let budget = self.budget(LimitKind::Cost);
-        let Some(cap) = budget.limit.filter(|_| running > 0) else { return true };
+        let Some(cap) = budget.limit else { return true };
+        if running == 0 {
+            return true;
+        }
         let builds = self.attempts.iter().filter(|attempt| {
             attempt.launch.role == Role::Builder
                 && !attempt.launch.is_repair

@@ -6,24 +6,25 @@ use crate::jobs::run::rules::types::cited_checks::cannot_fail;
 use crate::jobs::run::rules::types::completion::Completion;
 use crate::jobs::run::rules::types::contract::ProofKind;
 use crate::jobs::run::rules::types::input::Inspection;
-use crate::jobs::run::rules::types::report::{CompletionDecision, Judgement, TesterVerdict};
+use crate::jobs::run::rules::types::report::{CompletionDecision, Judgement, TestReport, TesterVerdict};
 use crate::jobs::run::rules::types::step::Step;
-use crate::model::ids::list;
-use crate::model::receipt::CheckOrigin;
+use crate::model::ids::{CriterionId, list};
+use crate::model::receipt::{CheckOrigin, Receipt};
 
 /// A reason not to go on.
 #[derive(Debug, PartialEq)]
 pub enum Objection {
     /// Something was seen to be wrong, so a Builder has work to do.
     Defect(String),
-    /// Something was not seen at all, so a Tester has.
+    /// Something was not seen at all, so a Tester has work to do.
     Unverified(String),
 }
 
 impl Objection {
     pub fn into_text(self) -> String {
-        let (Objection::Defect(text) | Objection::Unverified(text)) = self;
-        text
+        match self {
+            Objection::Defect(text) | Objection::Unverified(text) => text,
+        }
     }
 }
 
@@ -38,19 +39,9 @@ pub fn objections(state: &RunState) -> Vec<Objection> {
     else {
         return vec![Unverified("no Tester has judged the current source".to_owned())];
     };
-    let (report, criteria) = (&validation.report, state.judged_criteria());
-    let contract = state.contract().into_iter().flat_map(|contract| &contract.acceptance_criteria);
-    let mut found = Vec::new();
-    for criterion in contract.filter(|criterion| criteria.contains(&criterion.id)) {
-        let id = &criterion.id;
-        match report.result(id).map(|result| (result.result, &result.evidence)) {
-            Some((Judgement::Pass, _)) => {}
-            Some((Judgement::Fail, evidence)) => found.push(Defect(format!("{id} fails: {evidence}"))),
-            // A Tester may honestly leave to a person what only a person can judge.
-            _ if criterion.human_review => {}
-            _ => found.push(Unverified(format!("{id} is not verified"))),
-        }
-    }
+    let report = &validation.report;
+    let criteria = state.judged_criteria();
+    let mut found = objections_to_criteria(state, report, &criteria);
     match report.flow.result {
         Judgement::Fail => found.push(Defect(format!("the end-to-end flow fails: {}", report.flow.evidence))),
         Judgement::NotVerified if state.remaining().is_empty() => {
@@ -62,27 +53,55 @@ pub fn objections(state: &RunState) -> Vec<Objection> {
         let text = format!("finding {} is open: {}", entry.id, entry.finding.finding);
         found.push(if entry.rechecked { Defect(text) } else { Unverified(text) });
     }
-    let stranded = state.contract().into_iter().flat_map(|contract| state.ledger.stranded(contract));
-    found.extend(stranded.map(|id| Unverified(format!("finding {id} is open, and only a person can close it"))));
-    if state.remaining().is_empty() {
-        found.extend(nothing_shown(state).map(Defect));
+    if let Some(contract) = state.contract() {
+        for id in state.ledger.stranded(contract) {
+            found.push(Unverified(format!("finding {id} is open, and only a person can close it")));
+        }
+    }
+    if state.remaining().is_empty()
+        && let Some(text) = nothing_shown(state)
+    {
+        found.push(Defect(text));
     }
     if report.verdict == TesterVerdict::Fail {
         found.push(Defect("the Tester's verdict is FAIL".to_owned()));
-    } else {
-        found.extend(missing_receipts(state).map(Unverified));
-        found
-            .extend(proving::due(state).map(|_| Unverified("the runner has not proven the current source".to_owned())));
-        found.extend(
-            proving::blocking(state).first().map(|reason| Defect(format!("the proof fails: {}", reason.message))),
-        );
+        return found;
+    }
+    if let Some(text) = missing_receipts(state) {
+        found.push(Unverified(text));
+    }
+    if proving::due(state).is_some() {
+        found.push(Unverified("the runner has not proven the current source".to_owned()));
+    }
+    if let Some(reason) = proving::blocking(state).first() {
+        found.push(Defect(format!("the proof fails: {}", reason.message)));
+    }
+    found
+}
+
+/// An objection for each of the `judged` criteria that the Tester did not see pass.
+fn objections_to_criteria(state: &RunState, report: &TestReport, judged: &[CriterionId]) -> Vec<Objection> {
+    use Objection::{Defect, Unverified};
+    let Some(contract) = state.contract() else { return Vec::new() };
+    let mut found = Vec::new();
+    for criterion in contract.acceptance_criteria.iter().filter(|criterion| judged.contains(&criterion.id)) {
+        let id = &criterion.id;
+        match report.result(id).map(|result| (result.result, &result.evidence)) {
+            Some((Judgement::Pass, _)) => {}
+            Some((Judgement::Fail, evidence)) => found.push(Defect(format!("{id} fails: {evidence}"))),
+            // A Tester may honestly leave to a person what only a person can judge.
+            _ if criterion.human_review => {}
+            _ => found.push(Unverified(format!("{id} is not verified"))),
+        }
     }
     found
 }
 
 /// Where behaviour was to change, checks can all pass and still show nothing.
 fn nothing_shown(state: &RunState) -> Option<String> {
-    state.contract().filter(|contract| contract.proof == ProofKind::Change)?;
+    if state.contract()?.proof != ProofKind::Change {
+        return None;
+    }
     if state.source().tree == state.start.base.tree {
         return Some("the plan changes behaviour, and no file has changed".to_owned());
     }
@@ -91,8 +110,10 @@ fn nothing_shown(state: &RunState) -> Option<String> {
     let suite = checks.iter().map(|check| &check.receipt).find(|receipt| receipt.command == suite.command)?;
     let has_a_real_check =
         checks.iter().any(|check| check.origin.is_required() && !cannot_fail(&check.receipt.command));
-    (!suite.passed() && !has_a_real_check && is_unproven(state))
-        .then(|| format!("`{}` still fails, and the plan has no check that could fail", suite.command))
+    if suite.passed() || has_a_real_check || !is_unproven(state) {
+        return None;
+    }
+    Some(format!("`{}` still fails, and the plan has no check that could fail", suite.command))
 }
 
 fn missing_receipts(state: &RunState) -> Option<String> {
@@ -102,32 +123,37 @@ fn missing_receipts(state: &RunState) -> Option<String> {
     if due.is_empty() {
         return Some("the runner had no check to execute".to_owned());
     }
-    due.retain(|check| !replay.and_then(|replay| replay.receipt(&check.command)).is_some_and(|r| r.passed()));
+    let has_passed = |command: &str| replay.and_then(|replay| replay.receipt(command)).is_some_and(Receipt::passed);
+    due.retain(|check| !has_passed(&check.command));
+    if due.is_empty() {
+        return None;
+    }
     let commands = list(due.iter().map(|check| format!("`{}`", check.command)));
-    (!due.is_empty()).then(|| format!("the runner has not seen these pass: {commands}"))
+    Some(format!("the runner has not seen these pass: {commands}"))
 }
 
 /// The gate of a run that ends with its analysis. A review is of no use without its proof.
-pub fn conclude(state: &RunState, seen: Inspection) -> Option<Completion> {
+pub fn conclude(state: &RunState, inspection: Inspection) -> Option<Completion> {
     let is_proven = state.round().proof.is_some() || !state.start.workflow.steps().contains(&Step::Verify);
-    let holds = state.is_analysing() && state.analysis.statement.is_some() && is_proven && seen.damaged.is_empty();
+    let holds =
+        state.is_analysing() && state.analysis.statement.is_some() && is_proven && inspection.damaged.is_empty();
     holds.then(|| Completion {
         plan_token: state.plan_token(),
-        source: seen.source,
-        changes: seen.changes,
+        source: inspection.source,
+        changes: inspection.changes,
         left_out: Vec::new(),
     })
 }
 
 /// The completion gate.
-pub fn complete(state: &RunState, seen: Inspection) -> Result<Completion, Vec<String>> {
+pub fn complete(state: &RunState, inspection: Inspection) -> Result<Completion, Vec<String>> {
     let decision = state.round().review.as_ref().map(|review| review.decision);
     let is_asked_for = decision == Some(CompletionDecision::Complete) || state.round().completion_accepted;
     let conditions = [
         (state.contract().is_some(), "no plan is approved"),
         (state.remaining().is_empty(), "milestones remain"),
-        (seen.source == state.lane().source, "the source changed after it was validated"),
-        (seen.damaged.is_empty(), "a check's log no longer matches its receipt"),
+        (inspection.source == state.lane().source, "the source changed after it was validated"),
+        (inspection.damaged.is_empty(), "a check's log no longer matches its receipt"),
         (state.pending_human_reviews().is_empty(), "a person's review is missing"),
         (is_asked_for, "the Completion Reviewer did not ask for completion"),
     ];
@@ -136,9 +162,9 @@ pub fn complete(state: &RunState, seen: Inspection) -> Result<Completion, Vec<St
     if reasons.is_empty() {
         Ok(Completion {
             plan_token: state.plan_token(),
-            source: seen.source,
-            changes: seen.changes,
-            left_out: seen.left_out,
+            source: inspection.source,
+            changes: inspection.changes,
+            left_out: inspection.left_out,
         })
     } else {
         Err(reasons)

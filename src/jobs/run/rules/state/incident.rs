@@ -5,7 +5,9 @@ use crate::jobs::run::rules::types::incident::{FailedRound, essence};
 use crate::jobs::run::rules::types::report::Judgement;
 use crate::model::ids::{IncidentId, digest, list};
 use crate::model::limits::LimitKind;
+use crate::model::receipt::Receipt;
 
+/// A digest of everything that a person could change in order to give a failed repair a new chance.
 pub fn conditions(state: &RunState) -> String {
     let settings = &state.settings;
     let checks = (
@@ -37,15 +39,10 @@ impl FailedRound {
         let findings: Vec<_> = state.ledger.blocking(&criteria).map(|entry| &entry.finding.finding).collect();
 
         let (summary, seen) = if !receipts.is_empty() {
-            let seen =
-                receipts.iter().map(|receipt| format!("{} {} {}", receipt.command, receipt.ending(), receipt.tail));
-            let told = receipts.iter().map(|receipt| match receipt.timed_out {
-                true => format!("`{}` timed out (--max-check-seconds N allows it longer)", receipt.command),
-                false => format!("`{}` fails", receipt.command),
-            });
-            (list(told), list(seen))
+            let output = |receipt: &&Receipt| format!("{} {} {}", receipt.command, receipt.ending(), receipt.tail);
+            (list(receipts.iter().copied().map(summary_of)), list(receipts.iter().map(output)))
         } else if let reasons @ [_, ..] = &proving::blocking(state)[..] {
-            (list(reasons.iter().map(|one| &one.message)), list(reasons.iter().map(|one| one.seen())))
+            (list(reasons.iter().map(|reason| &reason.message)), list(reasons.iter().map(|reason| reason.seen())))
         } else if !findings.is_empty() {
             (list(&findings), list(findings.into_iter().chain(failing.iter().map(|result| &result.id.0))))
         } else {
@@ -53,6 +50,14 @@ impl FailedRound {
         };
         let incident = IncidentId(format!("I-{}", digest(&essence(&seen), 8)));
         FailedRound { incident, summary: summary.chars().take(500).collect(), conditions: conditions(state) }
+    }
+}
+
+fn summary_of(receipt: &Receipt) -> String {
+    if receipt.timed_out {
+        format!("`{}` timed out (--max-check-seconds N allows it longer)", receipt.command)
+    } else {
+        format!("`{}` fails", receipt.command)
     }
 }
 

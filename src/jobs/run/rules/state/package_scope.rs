@@ -1,4 +1,4 @@
-//! What `--package` holds a change to: one folder, and the lock files above it.
+//! What a run makes of a change that leaves its `--package`.
 
 use super::RunState;
 use crate::jobs::run::rules::types::report::{Finding, Severity};
@@ -9,15 +9,18 @@ use crate::model::ids::{Role, some_of};
 pub fn is_due_a_check(state: &RunState) -> bool {
     state.settings.package.is_some()
         && matches!(state.step(), Step::Stage(Role::Tester | Role::CompletionReviewer))
-        && state.look.as_ref().is_none_or(|look| look.source != state.lane().source)
+        && state.look.as_ref().is_none_or(|check| check.source != state.lane().source)
 }
 
-/// Those of the current source, as far as the runner has looked.
+/// The paths outside the package in which the current source differs, as far as the runner has looked.
 pub fn known_strays(state: &RunState) -> &[String] {
-    state.look.as_ref().filter(|look| look.source == state.lane().source).map_or(&[], |look| &look.strays)
+    match &state.look {
+        Some(check) if check.source == state.lane().source => &check.strays,
+        _ => &[],
+    }
 }
 
-/// Its text names no path, so that it keeps one id however the change strays.
+/// The runner's finding on a change that leaves the package. Its text names no path, so that it keeps one id.
 pub fn finding(package: &str, strays: &[String]) -> Finding {
     Finding {
         severity: Severity::High,
@@ -27,8 +30,12 @@ pub fn finding(package: &str, strays: &[String]) -> Finding {
     }
 }
 
-/// This stands even if a person has closed the finding.
+/// The gate's objection to such a change. It stands even if a person has closed the finding.
 pub fn objection(state: &RunState) -> Option<String> {
-    let (package, strays) = (state.settings.package.as_ref()?, known_strays(state));
-    (!strays.is_empty()).then(|| format!("the change leaves the package {package} with {}", some_of(strays)))
+    let package = state.settings.package.as_ref()?;
+    let strays = known_strays(state);
+    if strays.is_empty() {
+        return None;
+    }
+    Some(format!("the change leaves the package {package} with {}", some_of(strays)))
 }

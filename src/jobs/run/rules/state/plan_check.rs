@@ -10,9 +10,10 @@ use crate::model::package::admits;
 use crate::model::scope;
 
 const MAX_ITEMS: usize = 200;
-/// A shell is started to read each.
+/// A shell is started to read each of a plan's commands, so their number is limited.
 const MAX_COMMANDS: usize = 2000;
 
+/// One thing that would keep a plan from starting.
 pub struct PlanProblem {
     /// Where in the plan it is, such as `/milestones/0/depends_on/1`.
     pub pointer: String,
@@ -25,11 +26,12 @@ fn at(pointer: impl Into<String>, text: impl Into<String>) -> PlanProblem {
 
 /// Every problem at once, so that one repair can mend them all.
 pub fn problems(contract: &Contract, state: &RunState) -> Vec<PlanProblem> {
-    let (criteria, milestones) = (&contract.acceptance_criteria, &contract.milestones);
+    let criteria = &contract.acceptance_criteria;
+    let milestones = &contract.milestones;
     if criteria.len().max(milestones.len()) > MAX_ITEMS {
         return vec![at("", format!("a plan may have at most {MAX_ITEMS} criteria and {MAX_ITEMS} milestones"))];
     }
-    let mut lists = milestones.iter().flat_map(|one| [one.criteria.len(), one.depends_on.len()]);
+    let mut lists = milestones.iter().flat_map(|milestone| [milestone.criteria.len(), milestone.depends_on.len()]);
     let commands: usize = milestones.iter().map(|milestone| milestone.validation_plan.len()).sum();
     if commands > MAX_COMMANDS || lists.any(|length| length > MAX_ITEMS) {
         let most = format!("{MAX_COMMANDS} commands, and a milestone {MAX_ITEMS} criteria and dependencies");
@@ -42,7 +44,8 @@ pub fn problems(contract: &Contract, state: &RunState) -> Vec<PlanProblem> {
     found.extend(id_problems("acceptance_criteria", criteria.iter().map(|criterion| criterion.id.0.as_str())));
     found.extend(id_problems("milestones", milestones.iter().map(|milestone| milestone.id.0.as_str())));
     for (index, criterion) in criteria.iter().enumerate() {
-        let (id, key) = (&criterion.id, |key| format!("/acceptance_criteria/{index}/{key}"));
+        let id = &criterion.id;
+        let key = |key| format!("/acceptance_criteria/{index}/{key}");
         if criterion.criterion.trim().is_empty() {
             found.push(at(key("criterion"), format!("criterion {id} has no text")));
         }
@@ -73,26 +76,29 @@ pub fn is_passable(command: &str) -> bool {
 pub fn pasting_fault(command: &str) -> Option<&'static str> {
     let count = |command: &str| shlex::split(command).map(|words| words.len());
     let is_bare = |marks: &[char]| command.contains(marks) && count(command) != count(&command.replace(marks, " . "));
-    match () {
-        _ if is_bare(&['\u{a0}']) => {
-            Some("the command has a no-break space, which a shell takes for a letter. Type its spaces again")
-        }
-        // The splitter does not follow these, within which a quote may well be meant.
-        _ if command.contains("$(") || command.contains("<<") => None,
-        _ if is_bare(&['“', '”', '‘']) => {
-            Some("the command has a curly quote, which a shell takes for a letter. Type its quotes again")
-        }
-        _ => None,
+    if is_bare(&['\u{a0}']) {
+        return Some("the command has a no-break space, which a shell takes for a letter. Type its spaces again");
     }
+    // The splitter does not follow substitutions and here-documents, within which a quote may well be meant.
+    if command.contains("$(") || command.contains("<<") {
+        return None;
+    }
+    if is_bare(&['“', '”', '‘']) {
+        return Some("the command has a curly quote, which a shell takes for a letter. Type its quotes again");
+    }
+    None
 }
 
 fn id_problems<'a>(field: &str, ids: impl Iterator<Item = &'a str>) -> Vec<PlanProblem> {
-    let (mut seen, mut found) = (BTreeSet::new(), Vec::new());
+    let mut seen = BTreeSet::new();
+    let mut found = Vec::new();
     for (index, id) in ids.enumerate() {
-        let text = match () {
-            _ if !seen.insert(id) => format!("{field}: the id {id} is used twice"),
-            _ if !is_plain_id(id) => format!("{field}: the id {id:?} must be a short word, such as C1 or M1"),
-            _ => continue,
+        let text = if !seen.insert(id) {
+            format!("{field}: the id {id} is used twice")
+        } else if !is_plain_id(id) {
+            format!("{field}: the id {id:?} must be a short word, such as C1 or M1")
+        } else {
+            continue;
         };
         found.push(at(format!("/{field}/{index}/id"), text));
     }
@@ -124,28 +130,42 @@ fn milestone_problems(milestone: &Milestone, contract: &Contract, state: &RunSta
         found.push(at(format!("depends_on/{index}"), format!("it depends on the unknown milestone {id}")));
     }
     for (index, path) in milestone.affected_paths.iter().enumerate() {
-        let text = path_fault(path, state).map(|fault| format!("the path {path:?} {fault}"));
-        found.extend(text.map(|text| at(format!("affected_paths/{index}"), text)));
+        if let Some(fault) = path_fault(path, state) {
+            found.push(at(format!("affected_paths/{index}"), format!("the path {path:?} {fault}")));
+        }
     }
     for (index, command) in milestone.validation_plan.iter().enumerate() {
-        let text = match () {
-            _ if command.trim().is_empty() => "validation_plan has an empty command",
-            _ if !is_passable(command) => "a validation_plan command is too long for a shell, or holds a NUL",
-            _ if runs_git_status(command) => GIT_STATUS,
-            _ => pasting_fault(command).unwrap_or_default(),
-        };
-        found.extend((!text.is_empty()).then(|| at(format!("validation_plan/{index}"), text)));
+        if let Some(text) = command_fault(command) {
+            found.push(at(format!("validation_plan/{index}"), text));
+        }
     }
     found
 }
 
+fn command_fault(command: &str) -> Option<&'static str> {
+    if command.trim().is_empty() {
+        Some("validation_plan has an empty command")
+    } else if !is_passable(command) {
+        Some("a validation_plan command is too long for a shell, or holds a NUL")
+    } else if runs_git_status(command) {
+        Some(GIT_STATUS)
+    } else {
+        pasting_fault(command)
+    }
+}
+
 /// Why a Builder cannot be given `path` in this run, if it cannot.
 pub fn path_fault(path: &str, state: &RunState) -> Option<&'static str> {
-    let is_outside = state.settings.package.as_ref().is_some_and(|name| !admits(name, path));
-    let in_submodule = state.source().submodules.keys().any(|submodule| scope::is_within(path, submodule));
-    scope::fault(path)
-        .or(in_submodule.then_some("is in a submodule, which only a run inside it can change"))
-        .or(is_outside.then_some("is outside the run's package; paths start at the top of the repository"))
+    if let Some(fault) = scope::fault(path) {
+        return Some(fault);
+    }
+    if state.source().submodules.keys().any(|submodule| scope::is_within(path, submodule)) {
+        return Some("is in a submodule, which only a run inside it can change");
+    }
+    if state.settings.package.as_ref().is_some_and(|name| !admits(name, path)) {
+        return Some("is outside the run's package; paths start at the top of the repository");
+    }
+    None
 }
 
 fn cycle(contract: &Contract) -> Option<PlanProblem> {
@@ -159,7 +179,8 @@ fn cycle(contract: &Contract) -> Option<PlanProblem> {
         }
         done.extend(ready);
     }
-    let stuck: Vec<_> = contract.milestones.iter().map(|m| &m.id).filter(|id| !done.contains(id)).collect();
+    let stuck: Vec<_> =
+        contract.milestones.iter().map(|milestone| &milestone.id).filter(|id| !done.contains(id)).collect();
     let first = contract.milestones.iter().position(|milestone| !done.contains(&milestone.id))?;
     let text = format!("depends_on has a cycle, so these milestones never start: {}", list(stuck));
     Some(at(format!("/milestones/{first}/depends_on"), text))

@@ -11,14 +11,21 @@ use crate::model::reason::{Reason, ReasonCode};
 
 /// The last milestone proves the whole change. An earlier one is proven only if its criteria name tests.
 pub fn claim(state: &RunState) -> Option<ProofClaim> {
-    let (contract, judged, is_last) = (state.contract()?, state.judged_criteria(), state.remaining().is_empty());
+    let contract = state.contract()?;
+    let judged = state.judged_criteria();
+    let is_last = state.remaining().is_empty();
     let criteria = || contract.acceptance_criteria.iter().filter(|criterion| judged.contains(&criterion.id));
     let mut tests: Vec<_> = criteria().flat_map(|criterion| state.tests_of(criterion)).cloned().collect();
     for test in state.analysis.reproduction.iter().flat_map(ReproductionResult::tests) {
-        tests.extend((!tests.contains(&test.name)).then(|| test.name.clone()));
+        if !tests.contains(&test.name) {
+            tests.push(test.name.clone());
+        }
     }
     let guards: Vec<_> = criteria().flat_map(|criterion| &criterion.guards).cloned().collect();
-    (is_last || !tests.is_empty() || !guards.is_empty()).then(|| ProofClaim {
+    if !is_last && tests.is_empty() && guards.is_empty() {
+        return None;
+    }
+    Some(ProofClaim {
         base: state.start.base.clone(),
         candidate: state.source().clone(),
         tests,
@@ -28,8 +35,10 @@ pub fn claim(state: &RunState) -> Option<ProofClaim> {
     })
 }
 
+/// Everything that a person has written to the run: the request, the answers and the feedback.
 fn words(state: &RunState) -> Vec<&str> {
-    let (answers, feedback) = (state.planning.answers.iter().map(|one| &one.answer), &state.planning.feedback);
+    let answers = state.planning.answers.iter().map(|answer| &answer.answer);
+    let feedback = &state.planning.feedback;
     [&state.start.request].into_iter().chain(answers).chain(feedback).map(String::as_str).collect()
 }
 
@@ -44,13 +53,14 @@ pub fn unverified_risk_claims(state: &RunState) -> Vec<String> {
 /// Why no plan can be approved yet: the runner never guesses what a call should return.
 pub fn unstated(state: &RunState) -> Option<String> {
     let LifecycleDeclaration { class, family, missing, .. } =
-        declarations(state).into_iter().find(|one| !one.missing.is_empty())?;
+        declarations(state).into_iter().find(|declared| !declared.missing.is_empty())?;
     Some(format!(
         "The request declares {class} as {family}, which the runner will kill and restart. It does not state: {}.",
         missing.join("; ")
     ))
 }
 
+/// The part of the round's proof that is to be run next, if any is left.
 pub fn due(state: &RunState) -> Option<ProofPart> {
     claim(state)?;
     let Some(proof) = &state.round().proof else { return Some(ProofPart::Tests) };
@@ -91,9 +101,9 @@ pub fn findings(state: &RunState) -> Vec<Finding> {
         blocking: false,
     });
     let mut findings: Vec<_> = defects.collect();
-    findings.extend(
-        remarks.filter(|remark| findings.iter().all(|known| known.finding != remark.finding)).collect::<Vec<_>>(),
-    );
+    let new_remarks: Vec<_> =
+        remarks.filter(|remark| findings.iter().all(|known| known.finding != remark.finding)).collect();
+    findings.extend(new_remarks);
     findings
 }
 

@@ -7,107 +7,165 @@ use crate::jobs::run::rules::types::report::{NextTask, TaskKind};
 use crate::model::ids::list;
 use crate::model::scope;
 
+/// The milestones that are to be worked on next.
 #[derive(Default)]
 pub struct MilestoneChoice<'a> {
     pub milestones: Vec<&'a Milestone>,
-    /// What kept the first from having company, in a plan that has more to do.
+    /// Why the first milestone is built alone, in a plan that has more to do.
     pub why_serial: Option<String>,
 }
 
 /// The Completion Reviewer's choice, if its dependencies are met.
-pub fn wish(state: &RunState) -> Option<&NextTask> {
-    let wish = state.round().review.as_ref()?.next_task.as_ref()?;
-    state.contract()?.ready(&state.execution.accepted).any(|ready| ready.id == wish.milestone_id).then_some(wish)
+pub fn requested_task(state: &RunState) -> Option<&NextTask> {
+    let requested = state.round().review.as_ref()?.next_task.as_ref()?;
+    state
+        .contract()?
+        .ready(&state.execution.accepted)
+        .any(|ready| ready.id == requested.milestone_id)
+        .then_some(requested)
 }
 
 /// Work that was accepted once is judged again before a Builder is paid for it.
 pub fn kind(state: &RunState, milestone: &Milestone) -> TaskKind {
-    match wish(state).filter(|wish| wish.milestone_id == milestone.id) {
-        Some(wish) => wish.kind,
+    match requested_task(state).filter(|requested| requested.milestone_id == milestone.id) {
+        Some(requested) => requested.kind,
         None if state.execution.to_revalidate.contains_key(&milestone.id) => TaskKind::Validate,
         None => TaskKind::Build,
     }
 }
 
-/// The reviewer's wish, or else the first milestone that is ready, and as many as can be built beside it.
+/// The milestone that the reviewer asked for, or else the first that is ready, and as many as can be built beside it.
 pub fn choose<'a>(state: &'a RunState, links: &SymlinkTargets) -> MilestoneChoice<'a> {
     let Some(contract) = state.contract() else { return MilestoneChoice::default() };
-    let (execution, wished) = (&state.execution, wish(state).map(|wish| &wish.milestone_id));
+    let execution = &state.execution;
+    let requested = requested_task(state).map(|task| &task.milestone_id);
     let mut ready: Vec<_> = contract.ready(&execution.accepted).collect();
-    ready.sort_by_key(|milestone| Some(&milestone.id) != wished);
+    ready.sort_by_key(|milestone| Some(&milestone.id) != requested);
     let Some((first, others)) = ready.split_first() else { return MilestoneChoice::default() };
-    let alone = |milestone: &Milestone| match () {
-        () if execution.deferred.contains_key(&milestone.id) => Some("was deferred to a serial build"),
-        () if kind(state, milestone) == TaskKind::Validate => Some("needs only to be validated"),
-        () => None,
-    };
-    let reach = |milestone: &Milestone| reach(&state.paths_of(milestone), links);
-    let (mut chosen, mut why) = (vec![(*first, reach(first))], alone(first).map(|why| format!("{} {why}.", first.id)));
-    if state.settings.parallel_builders() == 1 {
-        why = Some("--max-parallel-builders is 1.".to_owned());
-    }
-    for other in if why.is_none() { others } else { &[] } {
-        if chosen.len() == state.settings.parallel_builders() {
-            break;
-        }
-        let paths = reach(other);
-        let clash = || chosen.iter().find_map(|(one, its)| clash((one, its), (other, &paths)));
-        match alone(other).map(|why| format!("{} {why}.", other.id)).or_else(clash) {
-            Some(obstacle) => why = why.or(Some(obstacle)),
-            None => chosen.push((other, paths)),
+
+    let max_builders = state.settings.parallel_builders();
+    let mut first_obstacle =
+        if max_builders == 1 { Some("--max-parallel-builders is 1.".to_owned()) } else { why_alone(state, first) };
+    let mut chosen = vec![Candidate::new(state, first, links)];
+    if first_obstacle.is_none() {
+        for other in others {
+            if chosen.len() == max_builders {
+                break;
+            }
+            let candidate = Candidate::new(state, other, links);
+            let obstacle =
+                why_alone(state, other).or_else(|| chosen.iter().find_map(|earlier| conflict(earlier, &candidate)));
+            if obstacle.is_none() {
+                chosen.push(candidate);
+            }
+            first_obstacle = first_obstacle.or(obstacle);
         }
     }
+
+    let milestones: Vec<_> = chosen.into_iter().map(|candidate| candidate.milestone).collect();
     let has_more =
         contract.milestones.len() > execution.accepted.len() + 1 || execution.deferred.contains_key(&first.id);
-    let why = why.unwrap_or_else(|| format!("Every other milestone waits for {}.", first.id));
-    let milestones: Vec<_> = chosen.into_iter().map(|(milestone, _)| milestone).collect();
-    MilestoneChoice { why_serial: Some(why).filter(|_| has_more && milestones.len() == 1), milestones }
+    if milestones.len() > 1 || !has_more {
+        return MilestoneChoice { milestones, why_serial: None };
+    }
+    let why = first_obstacle.unwrap_or_else(|| format!("Every other milestone waits for {}.", first.id));
+    MilestoneChoice { milestones, why_serial: Some(why) }
 }
 
-/// An owned path as the plan has it, and a place that a write to it could change.
-type Reach = (String, String);
+/// Why a milestone can be in no batch, whatever the others are.
+fn why_alone(state: &RunState, milestone: &Milestone) -> Option<String> {
+    if state.execution.deferred.contains_key(&milestone.id) {
+        Some(format!("{} was deferred to a serial build.", milestone.id))
+    } else if kind(state, milestone) == TaskKind::Validate {
+        Some(format!("{} needs only to be validated.", milestone.id))
+    } else {
+        None
+    }
+}
 
-fn clash((one, its): (&Milestone, &[Reach]), (other, theirs): (&Milestone, &[Reach])) -> Option<String> {
-    let shared = list(one.criteria.iter().filter(|id| other.criteria.contains(id)));
+/// A milestone that is ready, with every place that its Builder could change.
+struct Candidate<'a> {
+    milestone: &'a Milestone,
+    paths: Vec<WritablePath>,
+}
+
+/// A place that a Builder could change.
+struct WritablePath {
+    /// The path that the milestone owns, as the plan has it.
+    owned: String,
+    /// Where a write to it could land. That differs from `owned` if a symbolic link is involved.
+    target: String,
+}
+
+impl<'a> Candidate<'a> {
+    fn new(state: &RunState, milestone: &'a Milestone, links: &SymlinkTargets) -> Candidate<'a> {
+        let owned = state.paths_of(milestone);
+        let mut paths: Vec<_> =
+            owned.iter().map(|path| WritablePath { owned: path.clone(), target: path.clone() }).collect();
+        for path in &owned {
+            for link in links.keys().filter(|link| scope::overlap(link, path)) {
+                let deeper = if scope::is_within(link, path) { link } else { path };
+                if let Some(target) = resolve(deeper, links) {
+                    paths.push(WritablePath { owned: path.clone(), target });
+                }
+            }
+        }
+        Candidate { milestone, paths }
+    }
+}
+
+/// Why two milestones cannot be built at the same time, if they cannot.
+fn conflict(first: &Candidate, second: &Candidate) -> Option<String> {
+    let first_id = &first.milestone.id;
+    let second_id = &second.milestone.id;
+    let shared = list(first.milestone.criteria.iter().filter(|id| second.milestone.criteria.contains(id)));
     if !shared.is_empty() {
-        return Some(format!("{} and {} share {shared}.", one.id, other.id));
+        return Some(format!("{first_id} and {second_id} share {shared}."));
     }
-    let mut pairs = its.iter().flat_map(|ours| theirs.iter().map(move |theirs| (ours, theirs)));
-    let ((ours, here), (theirs, there)) = pairs.find(|((_, here), (_, there))| scope::overlap(here, there))?;
-    let how = match () {
-        () if here != ours || there != theirs => ", through a symbolic link",
-        () if !scope::is_within(ours, theirs) && !scope::is_within(theirs, ours) => ", where letter case is ignored",
-        () => "",
-    };
-    Some(format!("{}'s {ours} overlaps {}'s {theirs}{how}.", one.id, other.id))
+    for ours in &first.paths {
+        if let Some(theirs) = second.paths.iter().find(|theirs| scope::overlap(&ours.target, &theirs.target)) {
+            let how = manner_of_overlap(ours, theirs);
+            return Some(format!("{first_id}'s {} overlaps {second_id}'s {}{how}.", ours.owned, theirs.owned));
+        }
+    }
+    None
 }
 
-fn reach(owned: &[String], links: &SymlinkTargets) -> Vec<Reach> {
-    let mut found: Vec<_> = owned.iter().map(|path| (path.clone(), path.clone())).collect();
-    for path in owned {
-        let involved = links.keys().filter(|link| scope::overlap(link, path));
-        let ends = involved.filter_map(|link| resolve(if scope::is_within(link, path) { link } else { path }, links));
-        found.extend(ends.map(|end| (path.clone(), end)));
+/// What a reader needs to be told if the overlap does not show in the two paths themselves.
+fn manner_of_overlap(ours: &WritablePath, theirs: &WritablePath) -> &'static str {
+    if ours.target != ours.owned || theirs.target != theirs.owned {
+        ", through a symbolic link"
+    } else if !scope::is_within(&ours.owned, &theirs.owned) && !scope::is_within(&theirs.owned, &ours.owned) {
+        ", where letter case is ignored"
+    } else {
+        ""
     }
-    found
 }
 
 /// Where `path` leads, unless that is out of the repository or round in a circle.
 fn resolve(path: &str, links: &SymlinkTargets) -> Option<String> {
-    let (mut done, mut left, mut hops) = (Vec::new(), path.rsplit('/').collect::<Vec<_>>(), 0..40);
-    while let Some(part) = left.pop() {
+    const MAX_LINKS: usize = 40;
+    let mut resolved = Vec::new();
+    let mut remaining: Vec<_> = path.rsplit('/').collect();
+    let mut links_followed = 0;
+    while let Some(part) = remaining.pop() {
         match part {
             "" | "." => continue,
-            ".." => drop(done.pop()?),
-            _ => done.push(part),
+            ".." => {
+                resolved.pop()?;
+            }
+            _ => resolved.push(part),
         }
-        if let Some(target) = links.get(&done.join("/")) {
-            hops.next().filter(|_| !target.starts_with('/'))?;
-            done.pop();
-            left.extend(target.rsplit('/'));
+        if let Some(target) = links.get(&resolved.join("/")) {
+            if links_followed == MAX_LINKS || target.starts_with('/') {
+                return None;
+            }
+            links_followed += 1;
+            resolved.pop();
+            remaining.extend(target.rsplit('/'));
         }
     }
-    Some(done.join("/"))
+    Some(resolved.join("/"))
 }
 
 #[cfg(test)]

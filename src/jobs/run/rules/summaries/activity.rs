@@ -19,6 +19,7 @@ use crate::model::spelling::spelled;
 #[derive(Default)]
 pub struct Activity {
     pub text: String,
+    /// The status, phase, next stage and iteration that the last `transition` line gave.
     position: Value,
 }
 
@@ -61,11 +62,17 @@ impl Activity {
             }
             _ => {}
         }
+        self.record_transition(at, state);
+    }
+
+    /// Adds a line if the run's position differs from that of the last such line.
+    fn record_transition(&mut self, at: Timestamp, state: &RunState) {
         let next_stage = match state.step() {
             Step::Stage(role) => role.key().to_owned(),
             step => spelled(&step),
         };
-        let (status, phase) = (status::name(state), status::phase(state));
+        let status = status::name(state);
+        let phase = status::phase(state);
         let position =
             json!({"status": status, "phase": phase, "next_stage": next_stage, "iteration": state.iteration});
         if position != self.position {
@@ -95,9 +102,14 @@ pub fn caller(command: &str) -> &'static str {
 }
 
 fn stage(state: &RunState, id: &AttemptId) -> Value {
-    state.attempt(id).map(|attempt| &attempt.launch).map_or(json!({}), |launch| {
-        let (engine, model) = (launch.route.engine.as_ref().map(Engine::name), &launch.route.model);
-        json!({"attempt_id": id, "role": launch.role, "repair": launch.is_repair, "engine": engine, "model": model})
+    let Some(attempt) = state.attempt(id) else { return json!({}) };
+    let launch = &attempt.launch;
+    json!({
+        "attempt_id": id,
+        "role": launch.role,
+        "repair": launch.is_repair,
+        "engine": launch.route.engine.as_ref().map(Engine::name),
+        "model": launch.route.model,
     })
 }
 

@@ -26,6 +26,7 @@ pub enum Conclusion {
     Designed,
 }
 
+/// An agent's analysis, with the runner's try of the reproduction if there was one.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Study")]
 pub struct AnalysisReport<'a> {
@@ -53,8 +54,10 @@ pub struct AnalysisEvidence<'a> {
 
 impl Conclusion {
     pub fn of(state: &RunState) -> Option<Conclusion> {
-        let statement =
-            state.analysis.statement.as_ref().filter(|_| state.completion.is_some() && state.is_analysing())?;
+        if state.completion.is_none() || !state.is_analysing() {
+            return None;
+        }
+        let statement = state.analysis.statement.as_ref()?;
         let verdict = state.round().proof.as_ref().map(ProofRecord::verdict);
         Some(match (state.start.workflow, verdict) {
             (Workflow::Build | Workflow::Bugfix, _) => Conclusion::NotReproduced,
@@ -82,16 +85,19 @@ impl<'a> AnalysisReport<'a> {
 
 impl<'a> AnalysisEvidence<'a> {
     pub fn of(state: &'a RunState) -> Option<Self> {
-        let (start, conclusion, analysis) = (&state.start, Conclusion::of(state)?, AnalysisReport::of(state)?);
+        let start = &state.start;
+        let conclusion = Conclusion::of(state)?;
+        let analysis = AnalysisReport::of(state)?;
         let proof = state.round().proof.as_ref();
         let AnalysisStatement { citations, findings, .. } = analysis.statement;
-        let mut gaps =
-            vec![match conclusion {
-            Conclusion::NotReproduced => "That no test showed the bug does not show that there is none.",
-            _ if citations.is_empty() && findings.is_empty() => "The text is a model's judgement, and cites no code.",
-            _ => "The text is a model's judgement. The runner checked only that the code which it cites is there.",
-        }
-        .to_owned()];
+        let caveat = if conclusion == Conclusion::NotReproduced {
+            "That no test showed the bug does not show that there is none."
+        } else if citations.is_empty() && findings.is_empty() {
+            "The text is a model's judgement, and cites no code."
+        } else {
+            "The text is a model's judgement. The runner checked only that the code which it cites is there."
+        };
+        let mut gaps = vec![caveat.to_owned()];
         gaps.extend(proof.iter().flat_map(|proof| &proof.notes).cloned());
         gaps.extend(sandbox_gaps::of_the_sandbox(state));
         Some(AnalysisEvidence {

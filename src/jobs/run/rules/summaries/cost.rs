@@ -9,6 +9,7 @@ use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::types::event::AttemptOutcome;
 use crate::model::limits::LimitKind;
 
+/// What a run's finished attempts have cost together.
 #[derive(Serialize, JsonSchema)]
 pub struct Cost {
     /// A floor, while any stage is unpriced.
@@ -35,7 +36,7 @@ impl Cost {
         }
     }
 
-    /// `$0.42`, with a plus if that is a floor.
+    /// The cost as `$0.42`, with a plus if that is a floor.
     pub fn brief(&self) -> String {
         format!("${:.2}{}", self.usd, if self.unpriced_stages > 0 { "+" } else { "" })
     }
@@ -52,10 +53,14 @@ impl fmt::Display for Cost {
         if self.estimated_usd > 0. {
             write!(f, ", of which ${:.2} is estimated", self.estimated_usd)?;
         }
-        self.cap_usd.iter().try_for_each(|cap| write!(f, "; cap ${cap:.2}"))?;
-        match self.input_tokens.zip(self.output_tokens) {
-            Some((input, output)) => write!(f, "; {input} tokens in, {output} out"),
-            None => Ok(()),
+        if let Some(cap) = self.cap_usd {
+            write!(f, "; cap ${cap:.2}")?;
         }
+        if let Some(input) = self.input_tokens
+            && let Some(output) = self.output_tokens
+        {
+            write!(f, "; {input} tokens in, {output} out")?;
+        }
+        Ok(())
     }
 }

@@ -21,6 +21,7 @@ use crate::model::proof_record::{Coverage, Mutation, NamedProof, ProofRecord};
 use crate::model::receipt::{CheckOrigin, CheckResult, ReplayedChecks};
 use crate::model::spelling::spelled;
 
+/// The content of `evidence.json`, for a run that built something.
 #[derive(Serialize)]
 pub struct Evidence<'a> {
     pub run_id: &'a RunId,
@@ -47,6 +48,7 @@ pub struct Evidence<'a> {
     pub cost: Cost,
 }
 
+/// One criterion of a completed run, with what the Tester saw of it.
 #[derive(Serialize)]
 pub struct CriterionEvidence<'a> {
     pub id: &'a CriterionId,
@@ -63,6 +65,7 @@ impl CriterionEvidence<'_> {
     }
 }
 
+/// One check that the runner executed, and whether the Tester was seen to run it too.
 #[derive(Serialize, JsonSchema)]
 pub struct CheckEvidence<'a> {
     #[serde(flatten)]
@@ -73,7 +76,9 @@ pub struct CheckEvidence<'a> {
 
 impl<'a> Evidence<'a> {
     pub fn of(state: &'a RunState) -> Option<Self> {
-        let (completion, contract, round) = (state.completion.as_ref()?, state.contract()?, state.round());
+        let completion = state.completion.as_ref()?;
+        let contract = state.contract()?;
+        let round = state.round();
         let validation = round.validation.as_ref()?;
         let checks = checks(round.replay.as_ref()?, validation);
         let criteria = contract.acceptance_criteria.iter().filter_map(|criterion| {
@@ -170,17 +175,23 @@ fn checks<'a>(replay: &'a ReplayedChecks, validation: &Validation) -> Vec<CheckE
     replay.checks.iter().map(evidence).collect()
 }
 
+/// Everything that the evidence does not show, each in a sentence.
 fn not_verified(
     state: &RunState,
     contract: &Contract,
     validation: &Validation,
     checks: &[CheckEvidence],
 ) -> Vec<String> {
-    let (mut gaps, proof) = (Vec::new(), state.round().proof.as_ref());
+    let mut gaps = Vec::new();
+    let proof = state.round().proof.as_ref();
     if is_unproven(state) {
         gaps.push("Unproven: no test was shown, by name, to fail before the change and pass after it.".to_owned());
     }
-    let named: Vec<_> = contract.acceptance_criteria.iter().flat_map(|c| c.tests.iter().chain(&c.guards)).collect();
+    let named: Vec<_> = contract
+        .acceptance_criteria
+        .iter()
+        .flat_map(|criterion| criterion.tests.iter().chain(&criterion.guards))
+        .collect();
     if !named.is_empty() && proof.is_none_or(|proof| proof.tests.is_empty()) {
         gaps.push(format!("The tests that the plan names were not run one by one: {}.", list(named)));
     }
@@ -193,39 +204,20 @@ fn not_verified(
     if state.baseline.is_none() && proof.is_none_or(|proof| proof.counts.candidate.passed == 0) {
         gaps.push("No test suite was found or named, so nothing guards against regressions.".to_owned());
     }
-    for CheckEvidence { checked: CheckResult { origin, receipt, flaky, .. }, matched } in checks {
-        if *origin == CheckOrigin::FailingSuite
-            && !receipt.passed()
-            && proof.is_none_or(|proof| proof.counts.base.passed == 0)
-        {
-            gaps.push(format!(
-                "The suite `{}` failed before the work, and still fails: a new failure would not show.",
-                receipt.command
-            ));
-        }
-        if origin.is_required() && cannot_fail(&receipt.command) {
-            gaps.push(format!("The check `{}` cannot fail.", receipt.command));
-        }
-        if !flaky.is_empty() {
-            gaps.push(format!(
-                "`{}` passed on a later try. These old tests are flaky: {}.",
-                receipt.command,
-                some_of(flaky)
-            ));
-        }
-        if *matched == Some(false) {
-            gaps.push(format!("The Tester's events do not show `{}`; only the runner's run counts.", receipt.command));
-        }
+    for check in checks {
+        gaps.extend(gaps_of_a_check(check, proof));
     }
     for command in &state.round().refuted {
         gaps.push(format!("The Tester cited `{command}`, which failed in a clean copy."));
     }
     if !validation.observed.edited.is_empty() {
-        gaps.push(format!("The Tester's observations are of a copy in which {} changed.", {
-            some_of(&validation.observed.edited)
-        }));
+        let edited = some_of(&validation.observed.edited);
+        gaps.push(format!("The Tester's observations are of a copy in which {edited} changed."));
     }
-    if let Some(left_out @ [_, ..]) = state.completion.as_ref().map(|completion| &completion.left_out[..]) {
+    if let Some(completion) = &state.completion
+        && !completion.left_out.is_empty()
+    {
+        let left_out = &completion.left_out;
         gaps.push(format!("Git ignores these, so they are only in the run's worktree: {}.", some_of(left_out)));
     }
     gaps.extend(state.ledger.open().map(|entry| format!("Finding {} is open: {}", entry.id, entry.finding.finding)));
@@ -233,5 +225,33 @@ fn not_verified(
         gaps.push("Who approved is recorded as Git and the command line gave it.".to_owned());
     }
     gaps.extend(of_the_sandbox(state));
+    gaps
+}
+
+fn gaps_of_a_check(check: &CheckEvidence, proof: Option<&ProofRecord>) -> Vec<String> {
+    let CheckResult { origin, receipt, flaky, .. } = check.checked;
+    let mut gaps = Vec::new();
+    if *origin == CheckOrigin::FailingSuite
+        && !receipt.passed()
+        && proof.is_none_or(|proof| proof.counts.base.passed == 0)
+    {
+        gaps.push(format!(
+            "The suite `{}` failed before the work, and still fails: a new failure would not show.",
+            receipt.command
+        ));
+    }
+    if origin.is_required() && cannot_fail(&receipt.command) {
+        gaps.push(format!("The check `{}` cannot fail.", receipt.command));
+    }
+    if !flaky.is_empty() {
+        gaps.push(format!(
+            "`{}` passed on a later try. These old tests are flaky: {}.",
+            receipt.command,
+            some_of(flaky)
+        ));
+    }
+    if check.matched == Some(false) {
+        gaps.push(format!("The Tester's events do not show `{}`; only the runner's run counts.", receipt.command));
+    }
     gaps
 }

@@ -52,13 +52,13 @@ pub fn slim<E>(handoff: &mut Value, mut keep: impl FnMut(&str, &str) -> Result<S
 }
 
 pub fn of(state: &RunState, launch: &AttemptLaunch) -> Value {
-    let (planning, execution) = (&state.planning, &state.execution);
+    let planning = &state.planning;
     let closed = state.ledger.all().iter().filter(|entry| entry.status == FindingStatus::Closed);
     let mut handoff = json!({
         "binding": launch.binding,
         "request": state.start.request,
         "workflow": state.start.workflow,
-        "reproduction": state.analysis.reproduction.as_ref().map(|seen| reproduction(state, seen)),
+        "reproduction": state.analysis.reproduction.as_ref().map(|result| reproduction(state, result)),
         "answers": planning.answers,
         "feedback": planning.feedback,
         "information": state.information,
@@ -77,9 +77,21 @@ pub fn of(state: &RunState, launch: &AttemptLaunch) -> Value {
         "contained": !state.is_uncontained,
         "diagnosis": state.round().diagnosis.as_ref().map(|found| &found.diagnosis),
     });
-    let particular = match launch.role {
+    if let Value::Object(fields) = for_the_role(state, launch.role) {
+        for (key, value) in fields {
+            handoff[key] = value;
+        }
+    }
+    handoff
+}
+
+/// The fields of the handoff that only this role gets.
+fn for_the_role(state: &RunState, role: Role) -> Value {
+    let planning = &state.planning;
+    let execution = &state.execution;
+    match role {
         Role::Reproducer => {
-            let last_try = state.analysis.reproduction_tries.last().map(|seen| reproduction(state, seen));
+            let last_try = state.analysis.reproduction_tries.last().map(|result| reproduction(state, result));
             json!({"last_try": last_try, "notes": builder_notes(state)})
         }
         Role::CodeReviewer => json!({
@@ -108,18 +120,16 @@ pub fn of(state: &RunState, launch: &AttemptLaunch) -> Value {
             let mut work = work(state);
             work["validation"] = evidence(state.round());
             work["milestone_checkpoint"] = json!(state.standing());
-            work["max_findings_per_task"] = json!(Some(state.settings.max_findings_per_task).filter(|most| *most > 0));
+            let most = state.settings.max_findings_per_task;
+            work["max_findings_per_task"] = json!((most > 0).then_some(most));
             work
         }
-    };
-    for (key, value) in particular.as_object().into_iter().flatten() {
-        handoff[key] = value.clone();
     }
-    handoff
 }
 
 fn task(state: &RunState, role: Role) -> Option<Value> {
-    let (task, milestone) = (state.assignment().task.as_ref()?, state.milestone()?);
+    let task = state.assignment().task.as_ref()?;
+    let milestone = state.milestone()?;
     let milestones = if role == Role::Builder { vec![milestone] } else { state.current() };
     Some(json!({
         "kind": task.kind,
@@ -132,7 +142,10 @@ fn task(state: &RunState, role: Role) -> Option<Value> {
 }
 
 fn repair(state: &RunState, launch: &AttemptLaunch) -> Option<Value> {
-    let latest = state.lane().rejections.last().filter(|_| launch.is_repair)?;
+    if !launch.is_repair {
+        return None;
+    }
+    let latest = state.lane().rejections.last()?;
     let text = latest.report.as_deref().unwrap_or_default();
     // A report that was JSON goes back as JSON, which spares the agent a layer of escapes.
     let report = serde_json::from_str(text).unwrap_or_else(|_| Value::from(text));
@@ -170,8 +183,8 @@ fn work(state: &RunState) -> Value {
 fn evidence(round: &Round) -> Value {
     let Some(validation) = &round.validation else { return Value::Null };
     let mut report = validation.report.clone();
-    report.criteria.sort_by_key(|one| one.result == Judgement::Pass);
-    report.checks.sort_by_key(|one| one.exit_code == 0);
+    report.criteria.sort_by_key(|criterion| criterion.result == Judgement::Pass);
+    report.checks.sort_by_key(|check| check.exit_code == 0);
     let mut checks: Vec<_> = round.replay.iter().flat_map(|replay| &replay.checks).collect();
     checks.sort_by_key(|check| check.receipt.passed());
     let checks = checks.into_iter().map(|check| {
@@ -200,16 +213,17 @@ fn proof(proof: &ProofRecord) -> Value {
     })
 }
 
-fn reproduction(state: &RunState, seen: &ReproductionResult) -> Value {
-    let said = state.analysis.statement.as_ref();
-    let failures = seen.failures.iter().take(MAX_INLINE).map(|one| json!({"name": one.name, "output": one.output}));
+fn reproduction(state: &RunState, result: &ReproductionResult) -> Value {
+    let statement = state.analysis.statement.as_ref();
+    let failures =
+        result.failures.iter().take(MAX_INLINE).map(|failure| json!({"name": failure.name, "output": failure.output}));
     json!({
-        "summary": said.map(|said| &said.text),
-        "cause": said.map(|said| &said.citations),
-        "test_files": seen.files(),
+        "summary": statement.map(|statement| &statement.text),
+        "cause": statement.map(|statement| &statement.citations),
+        "test_files": result.files(),
         "failures": failures.collect::<Vec<_>>(),
-        "objections": seen.objections,
-        "product_changes_left_out": some_of(&seen.dropped),
+        "objections": result.objections,
+        "product_changes_left_out": some_of(&result.dropped),
     })
 }
 

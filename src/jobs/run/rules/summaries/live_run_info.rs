@@ -23,6 +23,11 @@ impl LiveRunInfo {
     pub fn command<S: AsRef<str>>(&self, arguments: impl IntoIterator<Item = S>) -> String {
         let arguments = arguments.into_iter().map(|argument| argument.as_ref().to_owned());
         let words = arguments.chain(self.selector.iter().cloned());
-        words.fold("autocode".to_owned(), |line, word| format!("{line} {}", quoted(&word)))
+        let mut line = "autocode".to_owned();
+        for word in words {
+            line.push(' ');
+            line.push_str(&quoted(&word));
+        }
+        line
     }
 }

@@ -23,9 +23,10 @@ use crate::model::spelling::spelled;
 
 pub const RUNNER: &str = "runner";
 const YOU: &str = "you";
-/// Of a list that one event holds.
+/// How many items of one event's list are shown.
 const SHOWN: usize = 5;
 
+/// One line of a run's progress, with who says it.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[schemars(rename = "Message")]
 pub struct ProgressMessage {
@@ -37,6 +38,7 @@ pub struct ProgressMessage {
     pub text: String,
 }
 
+/// How a message is to be shown.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Tone {
@@ -74,7 +76,7 @@ pub fn runners_work(step: Step) -> Option<&'static str> {
 pub fn progress(event: &Event, state: &RunState) -> Vec<ProgressMessage> {
     let (member, event) = event.opened();
     let agent = || speaker(state.attempts.last().map_or(Role::Planner, |attempt| attempt.launch.role), member);
-    let one = match event {
+    let message = match event {
         Event::Inspected if matches!(state.step(), Step::Preflight | Step::Verify) => begins(state.step()),
         Event::Moved(step @ (Step::Reproduce | Step::Replay | Step::Proof)) => begins(*step),
         Event::AttemptStarted(launch) => {
@@ -84,10 +86,12 @@ pub fn progress(event: &Event, state: &RunState) -> Vec<ProgressMessage> {
         Event::AnalysisReported(AnalysisStatement { failing_tests: Some(tests), .. }) => {
             say(agent(), Plain, "claims a failure", some_of(tests))
         }
-        Event::ReproductionTried(seen) if !seen.holds() => say(RUNNER, Bad, "refused:", seen.objections.join(" ")),
-        Event::ReproductionTried(seen) => {
-            let failures = seen.failures.iter().take(SHOWN);
-            return failures.map(|one| say(RUNNER, Good, "reproduced the bug:", &one.name)).collect();
+        Event::ReproductionTried(result) if !result.holds() => {
+            say(RUNNER, Bad, "refused:", result.objections.join(" "))
+        }
+        Event::ReproductionTried(result) => {
+            let failures = result.failures.iter().take(SHOWN);
+            return failures.map(|failure| say(RUNNER, Good, "reproduced the bug:", &failure.name)).collect();
         }
         Event::Proved(ProofPartResult::Tests(proof)) if state.is_analysing() => {
             say(RUNNER, Plain, proof.headline(), "")
@@ -120,9 +124,13 @@ pub fn progress(event: &Event, state: &RunState) -> Vec<ProgressMessage> {
         Event::Queued(..) if state.driven => {
             say(RUNNER, Plain, "will revise the plan when the work under way is saved", "")
         }
-        Event::Inherited(carried_work) => return carried_work.to_revalidate.iter().take(SHOWN).map(again).collect(),
+        Event::Inherited(carried_work) => {
+            return carried_work.to_revalidate.iter().take(SHOWN).map(will_revalidate).collect();
+        }
         Event::Carried(id) => say(RUNNER, Good, format_args!("carried {id} forward"), ""),
-        Event::Revoked { milestone, why: Some(why) } if state.step() == Step::Schedule => again((milestone, why)),
+        Event::Revoked { milestone, why: Some(why) } if state.step() == Step::Schedule => {
+            will_revalidate((milestone, why))
+        }
         Event::Batched(_) => {
             say(RUNNER, Plain, "building", format_args!("{} at once", list(&state.assignment().group)))
         }
@@ -136,12 +144,12 @@ pub fn progress(event: &Event, state: &RunState) -> Vec<ProgressMessage> {
         Event::MilestoneAccepted(id) => say(RUNNER, Good, format_args!("accepted {id}"), ""),
         _ => return Vec::from_iter(resolver(event, state)),
     };
-    vec![one]
+    vec![message]
 }
 
 /// Where the run turns to a person, and what they reply. The terminal that drives a run shows these in its own way.
 pub fn turns(event: &Event, state: &RunState) -> Vec<ProgressMessage> {
-    let one = match event {
+    let message = match event {
         Event::Asked(questions) => {
             let who = state.attempts.last().map_or(Role::Planner, |attempt| attempt.launch.role);
             return questions.iter().map(|asked| say(who, Notice, "asks:", &asked.question)).collect();
@@ -164,7 +172,7 @@ pub fn turns(event: &Event, state: &RunState) -> Vec<ProgressMessage> {
         Event::Merged(_) => say(YOU, Person, "merged the result", ""),
         _ => return Vec::new(),
     };
-    vec![one]
+    vec![message]
 }
 
 fn resolver(event: &Event, state: &RunState) -> Option<ProgressMessage> {
@@ -199,7 +207,7 @@ fn proof(proved: &ProofPartResult, state: &RunState) -> Vec<ProgressMessage> {
             let proven = proof.proven().take(SHOWN).map(|test| say(RUNNER, Good, "proved", &test.name));
             proven.chain(proving::blocking(state).iter().take(SHOWN).map(|reason| refused(&reason.message))).collect()
         }
-        ProofPartResult::Lifecycle(all) => all.iter().map(|one| say(RUNNER, Plain, "", one)).collect(),
+        ProofPartResult::Lifecycle(results) => results.iter().map(|result| say(RUNNER, Plain, "", result)).collect(),
         ProofPartResult::Mutation(check) if check.untouched => {
             vec![refused("the proving tests execute none of the change")]
         }
@@ -211,13 +219,14 @@ fn begins(step: Step) -> ProgressMessage {
     say(RUNNER, Begins, runners_work(step).unwrap_or_default(), "")
 }
 
-fn again((id, why): (&MilestoneId, &String)) -> ProgressMessage {
+fn will_revalidate((id, why): (&MilestoneId, &String)) -> ProgressMessage {
     say(RUNNER, Plain, format_args!("will validate {id} again:"), why)
 }
 
 fn checked(receipt: &Receipt, note: &str) -> ProgressMessage {
-    match receipt.passed() {
-        true => say(RUNNER, Good, format_args!("passed{note}:"), &receipt.command),
-        false => say(RUNNER, Bad, format_args!("failed ({}){note}:", receipt.ending()), &receipt.command),
+    if receipt.passed() {
+        say(RUNNER, Good, format_args!("passed{note}:"), &receipt.command)
+    } else {
+        say(RUNNER, Bad, format_args!("failed ({}){note}:", receipt.ending()), &receipt.command)
     }
 }

@@ -12,6 +12,7 @@ use crate::jobs::run::rules::types::step::Step;
 use crate::model::flag::{Flag, quoted};
 use crate::model::ids::CriterionId;
 
+/// What a stopped run needs from a person, with the command that gives it.
 #[derive(Serialize, JsonSchema)]
 pub struct Need<'a> {
     #[serde(flatten)]
@@ -19,6 +20,7 @@ pub struct Need<'a> {
     pub command: String,
 }
 
+/// The kind of thing that a person is asked for, with what they need in order to give it.
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case", tag = "kind")]
 pub enum NeedKind<'a> {
@@ -50,6 +52,7 @@ impl NeedKind<'_> {
     }
 }
 
+/// How a person can release a pause, or respond to the request about it.
 #[derive(Default, Serialize, JsonSchema)]
 #[schemars(rename = "Hold")]
 pub struct PauseDetails<'a> {
@@ -67,9 +70,9 @@ fn words(words: &[&str]) -> Vec<String> {
     words.iter().map(|word| word.to_string()).collect()
 }
 
-pub fn of<'a>(state: &'a RunState, around: &LiveRunInfo) -> Option<Need<'a>> {
+pub fn of<'a>(state: &'a RunState, live_info: &LiveRunInfo) -> Option<Need<'a>> {
     let (kind, arguments) = match (&state.lane().pause, state.step()) {
-        (Some(pause), _) => return Some(at_pause(pause, state, around)),
+        (Some(pause), _) => return Some(at_pause(pause, state, live_info)),
         (_, Step::Answers) => {
             let questions = &state.planning.questions;
             let blanks = questions.iter().map(|question| format!("{}=...", question.id)).collect();
@@ -82,37 +85,40 @@ pub fn of<'a>(state: &'a RunState, around: &LiveRunInfo) -> Option<Need<'a>> {
             (NeedKind::ApproveGoal { token: token.clone() }, words(&way_on))
         }
         (_, Step::HumanReview) => {
-            let (token, criteria) = (state.review_token(), state.pending_human_reviews());
+            let token = state.review_token();
+            let criteria = state.pending_human_reviews();
             let accept = criteria.iter().flat_map(|id| words(&["--approve-review", &id.0])).collect();
             let arguments = [accept, words(&["--review-token", &token, "--resume-paused"])].concat();
             (NeedKind::Review { token, criteria }, arguments)
         }
         (_, Step::Cancelled) => return None,
-        (_, Step::Complete) if around.completion_current || state.merged => return None,
-        _ if state.driven && around.supervisor_alive => return None,
+        (_, Step::Complete) if live_info.completion_current || state.merged => return None,
+        _ if state.driven && live_info.supervisor_alive => return None,
         _ => (NeedKind::Resume(PauseDetails::default()), words(&["resume"])),
     };
-    Some(Need { kind, command: around.command(arguments) })
+    Some(Need { kind, command: live_info.command(arguments) })
 }
 
-fn at_pause<'a>(pause: &Pause, state: &'a RunState, around: &LiveRunInfo) -> Need<'a> {
-    let (row, request) = (pause.row(state), state.open_request());
+fn at_pause<'a>(pause: &Pause, state: &'a RunState, live_info: &LiveRunInfo) -> Need<'a> {
+    let row = pause.row(state);
+    let request = state.open_request();
     let respond = |message: &str| {
         let request = request.filter(|request| request.response.is_none())?;
-        let (id, token) = (request.id(), request.token(state));
+        let id = request.id();
+        let token = request.token(state);
         let named = ["resume", "--resolver-request", &id, "--resolver-token", &token];
         let response = ["--resolver-response", "provide_information", "--resolver-message", message];
-        Some(around.command(named.into_iter().chain(response)))
+        Some(live_info.command(named.into_iter().chain(response)))
     };
-    let resume = around.command(words(&["resume"]).into_iter().chain(row.flags.iter().flat_map(Flag::words)));
+    let resume = live_info.command(words(&["resume"]).into_iter().chain(row.flags.iter().flat_map(Flag::words)));
     let command = match pause {
         Pause::Requested(PauseTiming::ByFile) => {
-            format!("rm -f {} && {resume}", quoted(&format!("{}/{}", around.run_dir, PauseTiming::FILE)))
+            format!("rm -f {} && {resume}", quoted(&format!("{}/{}", live_info.run_dir, PauseTiming::FILE)))
         }
         Pause::Consult(found) if !found.recommended_revision.is_empty() => respond(ACCEPT_REVISION).unwrap_or(resume),
         _ => resume,
     };
-    let hold = PauseDetails {
+    let details = PauseDetails {
         advice: Some(row.advice),
         flags: row.flags,
         request_id: request.map(|request| request.id()),
@@ -121,5 +127,5 @@ fn at_pause<'a>(pause: &Pause, state: &'a RunState, around: &LiveRunInfo) -> Nee
         respond: respond("..."),
     };
     let needs_judgement = matches!(pause, Pause::Incident(_) | Pause::Consult(_));
-    Need { kind: if needs_judgement { NeedKind::Resolver(hold) } else { NeedKind::Resume(hold) }, command }
+    Need { kind: if needs_judgement { NeedKind::Resolver(details) } else { NeedKind::Resume(details) }, command }
 }

@@ -10,6 +10,7 @@ use crate::jobs::run::rules::types::contract::{Contract, ProofKind};
 use crate::jobs::run::rules::types::plan_revision::PlanDifference;
 use crate::model::ids::list;
 
+/// One labelled fact that is shown beside a plan or a proof.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Note")]
 pub struct PlanNote {
@@ -25,6 +26,7 @@ pub struct PlanComparison {
     pub lines: Vec<ComparisonLine>,
 }
 
+/// The old or the new value of one key in which two plans differ.
 #[derive(Serialize, JsonSchema)]
 pub struct ComparisonLine {
     pub is_new: bool,
@@ -42,10 +44,10 @@ pub fn notes(state: &RunState, contract: &Contract) -> Vec<PlanNote> {
         let race = if declared.promises_atomicity { " and raced" } else { "" };
         format!("{} will be killed{race} as {}", declared.class, declared.family)
     });
-    let failures = state.analysis.reproduction.iter().flat_map(|seen| &seen.failures);
+    let failures = state.analysis.reproduction.iter().flat_map(|reproduction| &reproduction.failures);
     let groups = [
         ("Package", state.settings.package.iter().cloned().collect()),
-        ("Reproduced", failures.map(|one| format!("{} fails now, and must pass as it is", one.name)).collect()),
+        ("Reproduced", failures.map(|failure| format!("{} fails now, and must pass as it is", failure.name)).collect()),
         ("Test file", state.analysis.reproduction.iter().flat_map(ReproductionResult::files).collect()),
         ("Constraint", contract.constraints.clone()),
         ("Leaves out", contract.scope_exclusions.clone()),
@@ -62,16 +64,14 @@ pub fn warnings(state: &RunState, contract: &Contract) -> Vec<String> {
     let dropped = state.planning.dropped().into_iter().map(|old| format!("No longer as it was approved: {old}"));
     let mut warnings: Vec<_> = unstated.into_iter().chain(dropped).collect();
     if state.baseline.as_ref().is_some_and(|suite| !suite.passed()) {
-        let must_pass = state.analysis.reproduction.as_ref().is_some_and(|seen| seen.tests().next().is_none());
-        warnings.push(
-            match must_pass {
-                true => {
-                    "The suite failed before the reproduction too, and names no test. The fix must make all of it pass."
-                }
-                false => "The suite fails already. Its old failures will not hold the work back.",
-            }
-            .to_owned(),
-        );
+        let must_pass =
+            state.analysis.reproduction.as_ref().is_some_and(|reproduction| reproduction.tests().next().is_none());
+        let warning = if must_pass {
+            "The suite failed before the reproduction too, and names no test. The fix must make all of it pass."
+        } else {
+            "The suite fails already. Its old failures will not hold the work back."
+        };
+        warnings.push(warning.to_owned());
     }
     if !contract.may_change_tests.is_empty() {
         warnings.push(format!("May weaken or remove these tests: {}", list(&contract.may_change_tests)));
@@ -80,29 +80,39 @@ pub fn warnings(state: &RunState, contract: &Contract) -> Vec<String> {
 }
 
 pub fn comparisons(state: &RunState) -> Vec<PlanComparison> {
-    let earlier = if state.planning.last_approved.is_some() { "the approved plan" } else { "the last draft" };
-    let departures = Some(state.planning.departures()).filter(|all| !all.is_empty());
-    let compare = |(changes, earlier): (Option<Vec<PlanDifference>>, &str)| {
-        let lines: Vec<_> = changes?.iter().flat_map(lines).collect();
-        Some(PlanComparison {
-            title: format!("{} from {earlier}", if lines.is_empty() { "No change" } else { "Changes" }),
-            lines,
-        })
-    };
-    [(state.planning.changes(), earlier), (departures, "your goal file")].into_iter().filter_map(compare).collect()
+    let mut comparisons = Vec::new();
+    if let Some(changes) = state.planning.changes() {
+        let earlier = if state.planning.last_approved.is_some() { "the approved plan" } else { "the last draft" };
+        comparisons.push(comparison(&changes, earlier));
+    }
+    let departures = state.planning.departures();
+    if !departures.is_empty() {
+        comparisons.push(comparison(&departures, "your goal file"));
+    }
+    comparisons
 }
 
-fn lines(PlanDifference { key, before, after }: &PlanDifference) -> impl Iterator<Item = ComparisonLine> {
-    [(false, before), (true, after)].into_iter().filter_map(move |(is_new, value)| {
-        let text = match value {
-            Value::Null => return None,
-            Value::Array(items) if items.is_empty() => "none".to_owned(),
-            Value::Array(items) => list(items.iter().filter_map(Value::as_str)),
-            Value::Object(item) => {
-                item.get("criterion").unwrap_or(&value["outcome"]).as_str().unwrap_or_default().into()
+fn comparison(differences: &[PlanDifference], earlier: &str) -> PlanComparison {
+    let mut lines = Vec::new();
+    for PlanDifference { key, before, after } in differences {
+        for (is_new, value) in [(false, before), (true, after)] {
+            if let Some(text) = text_of(value) {
+                lines.push(ComparisonLine { is_new, key: key.clone(), text });
             }
-            _ => value.as_str().map_or(value.to_string(), str::to_owned),
-        };
-        Some(ComparisonLine { is_new, key: key.clone(), text })
-    })
+        }
+    }
+    let title = format!("{} from {earlier}", if lines.is_empty() { "No change" } else { "Changes" });
+    PlanComparison { title, lines }
+}
+
+/// One side of a difference as a person reads it. A whole criterion or milestone is shown by its one line of text.
+fn text_of(value: &Value) -> Option<String> {
+    let text = match value {
+        Value::Null => return None,
+        Value::Array(items) if items.is_empty() => "none".to_owned(),
+        Value::Array(items) => list(items.iter().filter_map(Value::as_str)),
+        Value::Object(item) => item.get("criterion").unwrap_or(&value["outcome"]).as_str().unwrap_or_default().into(),
+        _ => value.as_str().map_or(value.to_string(), str::to_owned),
+    };
+    Some(text)
 }

@@ -13,6 +13,7 @@ use crate::model::ids::{CriterionId, MilestoneId, RunId};
 use crate::model::proof_record::{Coverage, ProvingTest};
 use crate::model::receipt::{CheckOrigin, CheckResult};
 
+/// Everything that a person needs in order to review the criteria that wait for them.
 #[derive(Serialize)]
 pub struct ReviewSummary<'a> {
     pub run_id: &'a RunId,
@@ -25,13 +26,14 @@ pub struct ReviewSummary<'a> {
     pub diff_coverage: Option<&'a Coverage>,
 }
 
+/// One criterion that waits for a person's review, with the evidence that is tied to it.
 #[derive(Serialize)]
 pub struct PendingCriterion<'a> {
     #[serde(flatten)]
     pub criterion: &'a Criterion,
     pub milestone_ids: Vec<&'a MilestoneId>,
     pub tester: Option<&'a CriterionResult>,
-    /// Those that its milestones plan.
+    /// The checks that the criterion's milestones plan.
     pub checks: Vec<&'a CheckResult>,
     pub named_tests: Vec<&'a ProvingTest>,
     pub findings: Vec<&'a LedgerEntry>,
@@ -44,7 +46,7 @@ pub struct AttributedStep<'a> {
     #[serde(flatten)]
     pub step: &'a SavedWork,
     pub files: Vec<String>,
-    /// Those that a step of another milestone changed too.
+    /// The files that a step of another milestone changed too.
     pub shared_files: Vec<String>,
     /// `None` if Git no longer has it.
     pub diff: Option<String>,
@@ -55,44 +57,69 @@ pub fn of<'a>(
     state: &'a RunState,
     read: impl Fn(&SavedWork, bool) -> Option<(Vec<String>, String)>,
 ) -> ReviewSummary<'a> {
-    let waits = state.step() == Step::HumanReview;
-    let (round, pending) = (state.round(), if waits { state.pending_human_reviews() } else { Vec::new() });
-    let checks = || round.replay.iter().filter(|_| waits).flat_map(|replay| &replay.checks);
-    let proof = round.proof.as_ref().filter(|_| waits);
-    let owners = |id| owners(state.contract(), id);
-    let is_shown = |step: &SavedWork| pending.iter().flat_map(owners).any(|milestone| milestone.id == step.milestone);
-    let steps: Vec<_> = state.steps.iter().filter(|_| waits).map(|step| (step, read(step, is_shown(step)))).collect();
-    let attributed = |(step, found): &(&'a SavedWork, Option<(Vec<String>, String)>)| {
-        let (files, diff) = found.clone().map_or((Vec::new(), None), |(files, diff)| (files, Some(diff)));
-        let others = steps.iter().filter(|(other, _)| other.milestone != step.milestone).flat_map(|(_, found)| found);
-        let is_shared = |file: &&String| others.clone().any(|(theirs, _)| theirs.contains(file));
-        AttributedStep { step, shared_files: files.iter().filter(is_shared).cloned().collect(), files, diff }
-    };
-    let row = |id| {
-        let (criterion, owners) = (state.contract()?.criterion(id)?, owners(id));
-        let own_steps = steps.iter().filter(|(step, _)| owners.iter().any(|milestone| milestone.id == step.milestone));
-        Some(PendingCriterion {
-            criterion,
-            milestone_ids: owners.iter().map(|milestone| &milestone.id).collect(),
-            tester: round.validation.as_ref().and_then(|validation| validation.report.result(id)),
-            checks: planned_checks(round, &owners),
-            named_tests: named_tests(state, round, criterion),
-            findings: state.ledger.open().filter(|entry| entry.criteria.contains(id)).collect(),
-            criterion_diffs: own_steps.map(attributed).collect(),
-        })
-    };
-    let criteria: Vec<_> = pending.iter().filter_map(row).collect();
-    let is_named = |test: &&ProvingTest| criteria.iter().any(|one| one.named_tests.contains(test));
+    if state.step() != Step::HumanReview {
+        return ReviewSummary {
+            run_id: &state.start.run_id,
+            token: None,
+            criteria: Vec::new(),
+            run_checks: Vec::new(),
+            run_tests: Vec::new(),
+            diff_coverage: None,
+        };
+    }
+    let pending = state.pending_human_reviews();
+    let pending_owners: Vec<_> = pending.iter().flat_map(|id| owners(state.contract(), id)).collect();
+    let mut steps = Vec::new();
+    for step in &state.steps {
+        let is_shown = pending_owners.iter().any(|milestone| milestone.id == step.milestone);
+        let (files, diff) = read(step, is_shown).unzip();
+        steps.push(AttributedStep { step, files: files.unwrap_or_default(), shared_files: Vec::new(), diff });
+    }
+    let criteria: Vec<_> = pending.iter().filter_map(|id| pending_criterion(state, id, &steps)).collect();
+
+    let round = state.round();
+    let checks = round.replay.iter().flat_map(|replay| &replay.checks);
+    let proof = round.proof.as_ref();
+    let is_named = |test: &&ProvingTest| criteria.iter().any(|criterion| criterion.named_tests.contains(test));
     ReviewSummary {
         run_id: &state.start.run_id,
-        token: waits.then(|| state.review_token()),
-        run_checks: checks().filter(|check| check.origin != CheckOrigin::Plan).collect(),
+        token: Some(state.review_token()),
+        run_checks: checks.filter(|check| check.origin != CheckOrigin::Plan).collect(),
         run_tests: proof.iter().flat_map(|proof| &proof.tests).filter(|test| !is_named(test)).collect(),
         diff_coverage: proof.map(|proof| &proof.diff_coverage).filter(|coverage| !coverage.tools.is_empty()),
         criteria,
     }
 }
 
+fn pending_criterion<'a>(
+    state: &'a RunState,
+    id: &CriterionId,
+    steps: &[AttributedStep<'a>],
+) -> Option<PendingCriterion<'a>> {
+    let round = state.round();
+    let criterion = state.contract()?.criterion(id)?;
+    let owners = owners(state.contract(), id);
+    let own_steps = steps.iter().filter(|own| owners.iter().any(|milestone| milestone.id == own.step.milestone));
+    Some(PendingCriterion {
+        criterion,
+        milestone_ids: owners.iter().map(|milestone| &milestone.id).collect(),
+        tester: round.validation.as_ref().and_then(|validation| validation.report.result(id)),
+        checks: planned_checks(round, &owners),
+        named_tests: named_tests(state, round, criterion),
+        findings: state.ledger.open().filter(|entry| entry.criteria.contains(id)).collect(),
+        criterion_diffs: own_steps.map(|own| with_shared_files(own, steps)).collect(),
+    })
+}
+
+/// `own`, with the files that a step of another milestone changed too.
+fn with_shared_files<'a>(own: &AttributedStep<'a>, steps: &[AttributedStep]) -> AttributedStep<'a> {
+    let is_shared = |file: &&String| {
+        steps.iter().any(|other| other.step.milestone != own.step.milestone && other.files.contains(file))
+    };
+    AttributedStep { shared_files: own.files.iter().filter(is_shared).cloned().collect(), ..own.clone() }
+}
+
+/// The milestones that have this criterion.
 pub fn owners<'a>(contract: Option<&'a Contract>, id: &CriterionId) -> Vec<&'a Milestone> {
     let milestones = contract.into_iter().flat_map(|contract| &contract.milestones);
     milestones.filter(|milestone| milestone.criteria.contains(id)).collect()

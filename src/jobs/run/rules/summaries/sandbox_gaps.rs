@@ -8,5 +8,8 @@ pub fn of_the_sandbox(state: &RunState) -> Option<String> {
         return Some("Agents and checks ran without containment, so they could have reached the evidence.".to_owned());
     }
     let allowances = state.settings.allowances();
-    (!allowances.is_empty()).then(|| format!("The boundary was widened by {}.", list(allowances)))
+    if allowances.is_empty() {
+        return None;
+    }
+    Some(format!("The boundary was widened by {}.", list(allowances)))
 }

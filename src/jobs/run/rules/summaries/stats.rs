@@ -16,11 +16,12 @@ use crate::jobs::run::rules::types::recovery::RecoverableFault;
 use crate::jobs::run::rules::types::step::Step;
 use crate::model::ids::{Role, RunId};
 use crate::model::spelling::spelled;
+use crate::model::usage::{add_costs, add_counts};
 
 /// How often each thing happened.
 pub type Tally = BTreeMap<String, usize>;
 
-/// Follows one journal after another.
+/// The totals of any number of runs, which it gathers by following one journal after another.
 #[derive(Clone, Default, Serialize)]
 pub struct RunStats {
     pub runs: usize,
@@ -40,6 +41,7 @@ pub struct RunStats {
     position: Position,
 }
 
+/// The totals of one role's attempts, or of all attempts.
 #[derive(Clone, Default, Serialize)]
 pub struct RoleStats {
     pub attempts: usize,
@@ -55,6 +57,7 @@ pub struct RoleStats {
     pub output_tokens: Option<u64>,
 }
 
+/// How often runs stopped with one status, why, and for how long.
 #[derive(Clone, Default, Serialize)]
 pub struct StopStats {
     pub count: usize,
@@ -85,7 +88,8 @@ impl RunStats {
     pub fn record(&mut self, at: Timestamp, event: &Event, state: &RunState) {
         let (member, event) = event.opened();
         // A clock that was set back takes no time away.
-        let (mut seconds, mut lapse) = (at.duration_since(self.position.at).as_secs_f64().max(0.), self.position.lapse);
+        let mut seconds = at.duration_since(self.position.at).as_secs_f64().max(0.);
+        let mut lapse = self.position.lapse;
         match event {
             // A supervisor that died left no word of it. The next one finds the run still under way.
             Event::Proceeded if self.position.is_driven => {
@@ -115,7 +119,11 @@ impl RunStats {
             Event::Recovered(RecoverableFault::Crash { .. }) => count(&mut self.recoveries, "restart"),
             Event::Delayed { reason, .. } => count(&mut self.recoveries, &format!("{}_wait", spelled(reason))),
             Event::Denied(_) => count(&mut self.recoveries, "boundary_refusal"),
-            _ => decision(event).iter().for_each(|decision| count(&mut self.decisions, decision)),
+            _ => {
+                if let Some(decision) = decision(event) {
+                    count(&mut self.decisions, &decision);
+                }
+            }
         }
         let is_idle = state.running().is_none() && state.step() != Step::Batch && state.lane().recovery.wait.is_none();
         let stop = self.position.stop.filter(|_| !state.driven && !state.is_finished());
@@ -180,15 +188,14 @@ fn count(tally: &mut Tally, name: &str) {
 
 impl RoleStats {
     fn add(&mut self, Attempt { launch, outcome, spend, is_abandoned, .. }: &Attempt) {
-        let sum = |sum: Option<u64>, more: Option<u64>| sum.into_iter().chain(more).reduce(u64::saturating_add);
         self.attempts += 1;
         self.repairs += usize::from(launch.is_repair);
         count(&mut self.outcomes, &spelled(if *is_abandoned { &AttemptOutcome::Abandoned } else { outcome }));
         self.seconds += spend.seconds;
-        self.cost_usd = self.cost_usd.into_iter().chain(spend.usd()).reduce(|sum, more| sum + more);
+        self.cost_usd = add_costs(self.cost_usd, spend.usd());
         self.estimated_usd += spend.estimated_usd.unwrap_or(0.);
         self.unpriced_attempts += usize::from(spend.usd().is_none());
-        self.input_tokens = sum(self.input_tokens, spend.usage.input_tokens);
-        self.output_tokens = sum(self.output_tokens, spend.usage.output_tokens);
+        self.input_tokens = add_counts(self.input_tokens, spend.usage.input_tokens);
+        self.output_tokens = add_counts(self.output_tokens, spend.usage.output_tokens);
     }
 }

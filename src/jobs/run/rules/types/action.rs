@@ -10,6 +10,7 @@ use super::person_request::PersonResponse;
 use crate::model::ids::{AttemptId, CriterionId, FindingId, MilestoneId, list};
 use crate::model::settings::Settings;
 
+/// One thing that a person asks of a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
@@ -47,6 +48,7 @@ pub enum Action {
     Cancel,
 }
 
+/// A person's change to the plan: feedback for the Planner, or a whole plan of their own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RevisionRequest {
@@ -54,6 +56,7 @@ pub enum RevisionRequest {
     Goal(Box<Contract>),
 }
 
+/// The settings and grants with which a person resumes a run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ResumeRequest {
     pub settings: Settings,

@@ -12,9 +12,10 @@ use crate::model::ids::{Revision, Role};
 use crate::model::proof_record::TestId;
 use crate::model::receipt::Log;
 
-/// Of a report's citations, findings and tests together.
+/// The most citations, findings and tests that one report may have together.
 const MAX_ITEMS: usize = 200;
 
+/// What a run has found out so far, before its plan or in place of one.
 #[derive(Clone, Debug, Default)]
 pub struct AnalysisState {
     /// The Reproducer's own tree, as it left it.
@@ -22,10 +23,11 @@ pub struct AnalysisState {
     pub statement: Option<AnalysisStatement>,
     /// The runner's tries of a reproduction, since a person last gave the Reproducer something new.
     pub reproduction_tries: Vec<ReproductionResult>,
-    /// The one that held, once its tests are in the source.
+    /// The reproduction that held, once its tests are in the source.
     pub reproduction: Option<ReproductionResult>,
 }
 
+// A place in the source that a report rests on, with the code that is said to be there.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Citation {
     /// Relative to the repository.
@@ -36,6 +38,7 @@ pub struct Citation {
     pub quote: String,
 }
 
+// One finding of the Code Reviewer's, on a line of the change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Comment")]
 pub struct ReviewComment {
@@ -51,6 +54,7 @@ pub struct ReviewComment {
     pub removed: bool,
 }
 
+// The Reproducer's report.
 #[derive(Deserialize, JsonSchema)]
 pub struct Reproduction {
     status: Reproduced,
@@ -71,6 +75,7 @@ enum Reproduced {
     NotReproduced,
 }
 
+// The Code Reviewer's report.
 #[derive(Deserialize, JsonSchema)]
 #[schemars(rename = "Critique")]
 pub struct CodeReview {
@@ -80,6 +85,7 @@ pub struct CodeReview {
     findings: Vec<ReviewComment>,
 }
 
+// The Analyst's report: an answer or a design.
 #[derive(Deserialize, JsonSchema)]
 #[schemars(rename = "Essay")]
 pub struct AnalysisText {
@@ -90,6 +96,7 @@ pub struct AnalysisText {
     citations: Vec<Citation>,
 }
 
+// The common form of a `Reproduction`, a `CodeReview` and an `AnalysisText`.
 /// Any of those three reports.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Statement")]
@@ -119,6 +126,7 @@ pub struct ReproductionResult {
     pub logs: Vec<Log>,
 }
 
+/// A test, or a whole suite, that fails because of the bug.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Symptom {
     /// The test's name, or else the suite's command.
@@ -128,22 +136,33 @@ pub struct Symptom {
     pub output: String,
 }
 
+impl Reproduction {
+    fn into_statement(self) -> AnalysisStatement {
+        let failing_tests = (self.status == Reproduced::Reproduced).then_some(self.tests);
+        AnalysisStatement { text: self.summary, citations: self.cause, failing_tests, ..AnalysisStatement::default() }
+    }
+}
+
+impl CodeReview {
+    fn into_statement(self) -> AnalysisStatement {
+        AnalysisStatement { text: self.summary, findings: self.findings, ..AnalysisStatement::default() }
+    }
+}
+
+impl AnalysisText {
+    fn into_statement(self) -> AnalysisStatement {
+        AnalysisStatement { text: self.text, citations: self.citations, ..AnalysisStatement::default() }
+    }
+}
+
 impl AnalysisStatement {
-    /// `None` for a role that studies nothing. The error is written for the agent that will repair the report.
+    /// Reads the report of an analysis, or returns `None` for a role that makes none. The error is written for the
+    /// agent that will repair the report.
     pub fn read(role: Role, answer: &str, binding: &str) -> Option<Result<AnalysisStatement, String>> {
-        let blank = AnalysisStatement::default();
         let statement = match role {
-            Role::Reproducer => answer::read(answer, binding).map(|Reproduction { status, summary, tests, cause }| {
-                let failing_tests = (status == Reproduced::Reproduced).then_some(tests);
-                AnalysisStatement { text: summary, citations: cause, failing_tests, ..blank }
-            }),
-            Role::CodeReviewer => answer::read(answer, binding)
-                .map(|CodeReview { summary, findings }| AnalysisStatement { text: summary, findings, ..blank }),
-            Role::Analyst => answer::read(answer, binding).map(|AnalysisText { text, citations }| AnalysisStatement {
-                text,
-                citations,
-                ..blank
-            }),
+            Role::Reproducer => answer::read(answer, binding).map(Reproduction::into_statement),
+            Role::CodeReviewer => answer::read(answer, binding).map(CodeReview::into_statement),
+            Role::Analyst => answer::read(answer, binding).map(AnalysisText::into_statement),
             _ => return None,
         };
         Some(statement.and_then(AnalysisStatement::well_formed))

@@ -6,9 +6,10 @@ use super::step::Step;
 use crate::model::edits::CombinedWork;
 use crate::model::ids::{MilestoneId, Revision, Role};
 
+/// The milestones that are being built at the same time, from one baseline.
 #[derive(Clone, Debug)]
 pub struct Batch {
-    /// The iteration that it is.
+    /// The iteration of the run in which the batch began.
     pub number: u32,
     pub baseline: Revision,
     pub members: Vec<BatchMember>,
@@ -21,6 +22,7 @@ pub struct Batch {
     pub combined: Option<CombinedWork>,
 }
 
+/// One milestone of a batch, with its Builder's own line of work.
 #[derive(Clone, Debug)]
 pub struct BatchMember {
     pub id: MilestoneId,
@@ -41,11 +43,14 @@ impl Batch {
 
 impl BatchMember {
     pub fn progress(&self) -> MemberProgress {
-        match self.lane.step {
-            _ if self.is_deferred => MemberProgress::SerialEscalation,
-            _ if self.lane.pause.is_some() => MemberProgress::Stopped,
-            Step::Stage(Role::Builder) => MemberProgress::Building,
-            _ => MemberProgress::Built,
+        if self.is_deferred {
+            MemberProgress::SerialEscalation
+        } else if self.lane.pause.is_some() {
+            MemberProgress::Stopped
+        } else if self.lane.step == Step::Stage(Role::Builder) {
+            MemberProgress::Building
+        } else {
+            MemberProgress::Built
         }
     }
 }

@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use crate::model::ids::{CommitId, MilestoneId};
 
+/// How far one member of a batch has come.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 #[schemars(rename = "Progress")]
@@ -25,6 +26,7 @@ pub struct BatchStatus {
     pub workers: Vec<MemberStatus>,
 }
 
+/// One member of a batch, as `status` shows it.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[schemars(rename = "Worker")]
 pub struct MemberStatus {

@@ -7,18 +7,20 @@ const MAX_GIT_OPTIONS: usize = 100;
 
 /// Whether the agent's events show this check, with the exit code that it cites where they give one.
 pub fn was_run(check: &CitedCheck, tools: &[ToolRun]) -> bool {
-    let cited = core(&check.command);
-    tools.iter().any(|tool| tool.exit_code.is_none_or(|code| code == check.exit_code) && core(&tool.command) == cited)
+    let cited = bare_words(&check.command);
+    tools
+        .iter()
+        .any(|tool| tool.exit_code.is_none_or(|code| code == check.exit_code) && bare_words(&tool.command) == cited)
 }
 
 /// The words of a command, without `sh -c` wrappers, a leading `cd DIR &&` and a trailing `2>&1`.
-fn core(command: &str) -> Vec<String> {
+fn bare_words(command: &str) -> Vec<String> {
     let all = shlex::split(command).unwrap_or_else(|| vec![command.trim().to_owned()]);
     let mut words = &all.iter().map(String::as_str).collect::<Vec<_>>()[..];
     loop {
         words = match *words {
             [shell, .., flag, script] if is_shell(shell) && flag.starts_with('-') && flag.ends_with('c') => {
-                return core(script);
+                return bare_words(script);
             }
             ["cd", _, "&&" | ";", ..] => &words[3..],
             ["cd", folder, ..] if folder.ends_with(';') => &words[2..],
@@ -48,17 +50,26 @@ pub fn cannot_fail(command: &str) -> bool {
 pub fn runs_git_status(text: &str) -> bool {
     let words = text.split(|c: char| c.is_whitespace() || "`'\"();|&".contains(c));
     let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
-    words.iter().enumerate().filter(|(_, word)| word.rsplit('/').next() == Some("git")).any(|(at, _)| {
-        let mut rest = words[at + 1..].iter().take(MAX_GIT_OPTIONS);
-        while let Some(word) = rest.next() {
-            match *word {
-                "-C" | "-c" => drop(rest.next()),
-                option if option.starts_with('-') => {}
-                subcommand => return subcommand.trim_end_matches(['.', ',']) == "status",
-            }
+    for (at, word) in words.iter().enumerate() {
+        let is_git = word.rsplit('/').next() == Some("git");
+        if is_git && git_subcommand(&words[at + 1..]) == Some("status") {
+            return true;
         }
-        false
-    })
+    }
+    false
+}
+
+/// The first of Git's arguments that is neither an option nor an option's value.
+fn git_subcommand<'a>(arguments: &[&'a str]) -> Option<&'a str> {
+    let mut rest = arguments.iter().take(MAX_GIT_OPTIONS);
+    while let Some(word) = rest.next() {
+        if matches!(*word, "-C" | "-c") {
+            rest.next();
+        } else if !word.starts_with('-') {
+            return Some(word.trim_end_matches(['.', ',']));
+        }
+    }
+    None
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::ids::{CriterionId, MilestoneId};
 
+// The plan that a person approves: its outcome, its criteria and its milestones.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Contract {
     /// What will be true when the work is done, in a sentence or two.
@@ -28,6 +29,7 @@ pub struct Contract {
     pub milestones: Vec<Milestone>,
 }
 
+// What the tests are to show about the work.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "Proof")]
@@ -38,6 +40,7 @@ pub enum ProofKind {
     None,
 }
 
+// One thing that must be true of the result.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Criterion {
     /// C1, C2, ...
@@ -58,6 +61,7 @@ pub struct Criterion {
     pub guards: Vec<String>,
 }
 
+// A part of the plan, with its own paths and checks.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Milestone {
     /// M1, M2, ...
@@ -91,7 +95,8 @@ impl Contract {
         on: impl Fn(&MilestoneId) -> bool,
         among: impl Fn(&MilestoneId) -> bool,
     ) -> Option<&MilestoneId> {
-        self.milestones.iter().find(|one| among(&one.id) && one.depends_on.iter().any(&on)).map(|one| &one.id)
+        let is_dependant = |milestone: &&Milestone| among(&milestone.id) && milestone.depends_on.iter().any(&on);
+        self.milestones.iter().find(is_dependant).map(|milestone| &milestone.id)
     }
 
     pub fn criterion_ids(&self) -> Vec<CriterionId> {

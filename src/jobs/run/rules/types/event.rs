@@ -29,6 +29,7 @@ use crate::model::settings::{EngineFingerprint, Route, Settings};
 use crate::model::usage::Usage;
 use crate::model::workspace::WorkspaceConfig;
 
+/// The first record of a run's journal: what was asked for, and from which source.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Start {
     pub run_id: RunId,
@@ -78,6 +79,7 @@ impl Start {
     }
 }
 
+/// One thing that has happened in a run, as its journal records it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Event {
@@ -144,7 +146,7 @@ pub enum Event {
     AnalysisReported(AnalysisStatement),
     #[serde(rename = "sighted")]
     ReproductionTried(Box<ReproductionResult>),
-    /// The tests of the last sighting are in the source.
+    /// The tests of the reproduction that was last tried are in the source.
     Reproduced,
     Asked(Vec<Question>),
     Answered {
@@ -152,7 +154,7 @@ pub enum Event {
         answer: String,
     },
     FeedbackGiven(String),
-    /// It waits for the next boundary.
+    /// A person's revision waits for the next boundary.
     Queued(RevisionRequest, Person),
     Dequeued,
     /// A person wrote the draft that follows.
@@ -169,7 +171,7 @@ pub enum Event {
     /// The milestones that are still carried are unchanged in the source as it is now.
     Surveyed,
     Carried(MilestoneId),
-    /// It no longer counts as accepted. With a reason it is validated again, and without one it is built again.
+    /// The milestone no longer counts as accepted. With a reason it is validated again, and otherwise built again.
     Revoked {
         milestone: MilestoneId,
         why: Option<String>,
@@ -233,6 +235,7 @@ impl Event {
     }
 }
 
+/// The intent to launch one attempt, which is journalled before anything is paid for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AttemptLaunch {
     pub id: AttemptId,
@@ -247,6 +250,7 @@ pub struct AttemptLaunch {
     pub member: Option<MilestoneId>,
 }
 
+/// How an attempt has ended, if it has.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum AttemptOutcome {
@@ -259,6 +263,7 @@ pub enum AttemptOutcome {
     Abandoned,
 }
 
+/// What one attempt has cost in tokens, money and time.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Spend {
     #[serde(flatten)]
@@ -286,10 +291,11 @@ impl Spend {
     }
 }
 
+/// A report that the runner refused, with what a repair needs in order to mend it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rejection {
     pub attempt: AttemptId,
-    /// `None` if it is empty or too large to be repaired.
+    /// The report's text. It is `None` if that is empty or too large to be repaired.
     pub report: Option<String>,
     pub error: String,
     /// What the agent ran and edited, which a repair cannot add to.
@@ -297,6 +303,7 @@ pub struct Rejection {
     pub observed: ObservedActivity,
 }
 
+/// What the runner saw an agent run and edit, whatever its report says.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ObservedActivity {
     pub tools: Vec<ToolRun>,
@@ -304,6 +311,7 @@ pub struct ObservedActivity {
     pub edited: Vec<String>,
 }
 
+/// One round of work on one milestone, for a Builder or a Tester.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Task {
     pub kind: TaskKind,
@@ -313,12 +321,13 @@ pub struct Task {
 }
 
 impl Task {
-    /// Who begins it.
+    /// The role that begins the task.
     pub fn role(&self) -> Role {
         if self.kind == TaskKind::Build { Role::Builder } else { Role::Tester }
     }
 }
 
+/// A Tester's accepted report, with the source that it is about.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Validation {
     pub attempt: AttemptId,

@@ -9,6 +9,7 @@ use super::contract::{Contract, Milestone};
 use super::report::Finding;
 use crate::model::ids::{AttemptId, CriterionId, FindingId, MilestoneId, digest};
 
+/// Who raised a finding.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "Author")]
@@ -30,6 +31,7 @@ pub struct FindingList {
     pub findings: Vec<Finding>,
 }
 
+/// One finding in the ledger, with its author and its history.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct LedgerEntry {
     pub id: FindingId,
@@ -60,6 +62,7 @@ pub struct FindingMove {
     pub parts: BTreeMap<MilestoneId, Vec<CriterionId>>,
 }
 
+/// Whether a finding still stands.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "FindingStanding")]
@@ -70,17 +73,20 @@ pub enum FindingStatus {
     Closed,
 }
 
+/// Every finding of a run, open or not.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 #[schemars(rename = "Ledger")]
 pub struct FindingLedger(Vec<LedgerEntry>);
 
 impl FindingLedger {
+    /// Takes in one author's list. It resolves what the author no longer finds, and adds or repeats the rest.
     pub fn record(&mut self, listing: &FindingList) {
         let ids: Vec<_> = listing.findings.iter().map(|finding| id_of(listing.author, finding)).collect();
         for entry in self.0.iter_mut().filter(|entry| entry.source == listing.author && entry.is_open()) {
             entry.rechecked = listing.fresh && entry.is_covered_by(&listing.criteria);
             if entry.rechecked && !ids.contains(entry.origin()) {
-                (entry.status, entry.resolved_by) = (FindingStatus::Resolved, Some(listing.attempt.clone()));
+                entry.status = FindingStatus::Resolved;
+                entry.resolved_by = Some(listing.attempt.clone());
             }
         }
         let mut seen = BTreeSet::new();
@@ -90,41 +96,42 @@ impl FindingLedger {
             // Of a finding that was split, a report speaks of the parts that it has looked at.
             parts.sort_by_key(|part| (!part.is_covered_by(&listing.criteria), !part.is_open()));
             let meant = parts.iter().filter(|part| part.is_open() && part.is_covered_by(&listing.criteria)).count();
-            parts.iter_mut().take(meant.max(1)).for_each(|entry| entry.repeat(finding, listing, is_new));
             if parts.is_empty() {
-                self.0.push(LedgerEntry {
-                    id: id.clone(),
-                    source: listing.author,
-                    finding: finding.clone(),
-                    status: FindingStatus::Open,
-                    criteria: listing.criteria.clone(),
-                    raised_by: listing.attempt.clone(),
-                    fix_task: None,
-                    resolved_by: None,
-                    repeats: 0,
-                    rechecked: true,
-                    split_from: None,
-                    scope_history: Vec::new(),
-                });
+                self.0.push(LedgerEntry::new(id.clone(), finding.clone(), listing));
+                continue;
+            }
+            for entry in parts.into_iter().take(meant.max(1)) {
+                entry.repeat(finding, listing, is_new);
             }
         }
     }
 
     pub fn assign(&mut self, ids: &[FindingId], iteration: u32) {
-        self.0.iter_mut().filter(|entry| ids.contains(&entry.id)).for_each(|entry| entry.fix_task = Some(iteration));
+        for entry in &mut self.0 {
+            if ids.contains(&entry.id) {
+                entry.fix_task = Some(iteration);
+            }
+        }
     }
 
     /// The runner has seen that this finding of its own no longer holds.
     pub fn resolve(&mut self, finding: &Finding) {
         let id = id_of(FindingAuthor::Runner, finding);
-        let meant = self.0.iter_mut().filter(|entry| entry.id == id && entry.is_open());
-        meant.for_each(|entry| (entry.status, entry.rechecked) = (FindingStatus::Resolved, true));
+        for entry in &mut self.0 {
+            if entry.id == id && entry.is_open() {
+                entry.status = FindingStatus::Resolved;
+                entry.rechecked = true;
+            }
+        }
     }
 
-    /// With every part that it was split into.
+    /// Closes a finding, together with every part that it was split into.
     pub fn close(&mut self, id: &FindingId) {
-        let meant = self.0.iter_mut().filter(|entry| entry.is_open() && [&entry.id, entry.origin()].contains(&id));
-        meant.for_each(|entry| entry.status = FindingStatus::Closed);
+        for entry in &mut self.0 {
+            if entry.is_open() && (entry.id == *id || entry.origin() == id) {
+                entry.status = FindingStatus::Closed;
+            }
+        }
     }
 
     /// Where the open findings go under a new plan. One that cites a criterion which is gone stays as it is.
@@ -142,11 +149,13 @@ impl FindingLedger {
             let mut all = old.milestones.iter().chain(&new.milestones).map(|milestone| &milestone.id);
             all.any(|milestone| owned(old, milestone, id) != owned(new, milestone, id))
         };
-        // The one that it was moved to, else one that is reviewed anyway, else the one that holds the fewest up.
+        // A criterion goes to the milestone that it was moved to, else to one that is reviewed anyway, else to the one
+        // that holds the fewest others up.
         let owner = |id: &CriterionId| {
-            let dependants = |one: &Milestone| new.milestones.iter().filter(|m| m.depends_on.contains(&one.id)).count();
+            let dependants =
+                |owner: &Milestone| new.milestones.iter().filter(|other| other.depends_on.contains(&owner.id)).count();
             let owners = new.milestones.iter().filter(|milestone| milestone.criteria.contains(id));
-            owners.min_by_key(|one| (owned(old, &one.id, id), accepted.contains(&one.id), dependants(one)))
+            owners.min_by_key(|owner| (owned(old, &owner.id, id), accepted.contains(&owner.id), dependants(owner)))
         };
         let moved = |entry: &LedgerEntry| {
             let mut parts = BTreeMap::<_, Vec<_>>::new();
@@ -160,18 +169,24 @@ impl FindingLedger {
 
     pub fn rescope(&mut self, moved: &FindingMove) {
         let Some(index) = self.0.iter().position(|entry| entry.id == moved.finding) else { return };
-        let (mut parts, whole) = (moved.parts.values().cloned(), self.0[index].clone());
+        let whole = self.0[index].clone();
+        let mut parts = moved.parts.values().cloned();
         self.0[index].criteria = parts.next().unwrap_or_default();
         self.0[index].scope_history.push(moved.clone());
         for criteria in parts {
             let origin = whole.origin();
-            let id = FindingId(format!("{origin}-{}", 1 + self.0.iter().filter(|one| one.origin() == origin).count()));
-            let (split_from, scope_history) = (Some(origin.clone()), vec![moved.clone()]);
-            self.0.push(LedgerEntry { id, criteria, split_from, scope_history, ..whole.clone() });
+            let earlier_parts = self.0.iter().filter(|entry| entry.origin() == origin).count();
+            self.0.push(LedgerEntry {
+                id: FindingId(format!("{origin}-{}", earlier_parts + 1)),
+                criteria,
+                split_from: Some(origin.clone()),
+                scope_history: vec![moved.clone()],
+                ..whole.clone()
+            });
         }
     }
 
-    /// Each move once.
+    /// Every move of a finding. A move that split a finding is listed once.
     pub fn scope_moves(&self) -> Vec<&FindingMove> {
         self.0.iter().flat_map(|entry| entry.scope_history.iter().filter(|moved| moved.finding == entry.id)).collect()
     }
@@ -197,13 +212,33 @@ impl FindingLedger {
 }
 
 impl LedgerEntry {
+    fn new(id: FindingId, finding: Finding, listing: &FindingList) -> LedgerEntry {
+        LedgerEntry {
+            id,
+            source: listing.author,
+            finding,
+            status: FindingStatus::Open,
+            criteria: listing.criteria.clone(),
+            raised_by: listing.attempt.clone(),
+            fix_task: None,
+            resolved_by: None,
+            repeats: 0,
+            rechecked: true,
+            split_from: None,
+            scope_history: Vec::new(),
+        }
+    }
+
+    /// The id of the finding as it was first raised, before any split.
     fn origin(&self) -> &FindingId {
         self.split_from.as_ref().unwrap_or(&self.id)
     }
 
     fn repeat(&mut self, finding: &Finding, listing: &FindingList, counts: bool) {
-        self.repeats += u32::from(counts && listing.fresh);
-        // Lowering a finding to non-blocking closes it in effect, so it takes the same standing to do.
+        if counts && listing.fresh {
+            self.repeats += 1;
+        }
+        // Lowering a finding to non-blocking closes it in effect, so only a report that could close it may do so.
         let stays_blocking = self.is_open() && self.finding.blocking && !(self.rechecked && counts);
         if self.status == FindingStatus::Closed {
             return;
@@ -215,7 +250,8 @@ impl LedgerEntry {
         }
         self.rechecked |= !stays_blocking;
         self.finding = Finding { blocking: finding.blocking || stays_blocking, ..finding.clone() };
-        (self.status, self.resolved_by) = (FindingStatus::Open, None);
+        self.status = FindingStatus::Open;
+        self.resolved_by = None;
     }
 
     pub fn is_open(&self) -> bool {
@@ -273,7 +309,8 @@ mod tests {
     fn plan(owners: &[&[&str]]) -> Contract {
         let milestone = |(n, criteria)| serde_json::json!({"id": format!("M{n}"), "outcome": "", "criteria": criteria});
         let criteria = owners.concat().into_iter().map(|id| serde_json::json!({"id": id, "criterion": ""}));
-        let (criteria, milestones): (Vec<_>, Vec<_>) = (criteria.collect(), (1..).zip(owners).map(milestone).collect());
+        let criteria: Vec<_> = criteria.collect();
+        let milestones: Vec<_> = (1..).zip(owners).map(milestone).collect();
         let plan = serde_json::json!({"outcome": "", "acceptance_criteria": criteria, "milestones": milestones});
         serde_json::from_value(plan).unwrap()
     }
@@ -282,9 +319,12 @@ mod tests {
     fn a_finding_splits_with_its_criteria_and_each_part_closes_by_its_own_review() {
         let mut ledger = FindingLedger::default();
         ledger.record(&listing(FindingAuthor::Tester, &["C1", "C2"], &["It leaks"]));
-        let (old, new) = (plan(&[&["C1", "C2"]]), plan(&[&["C1"], &["C2"]]));
+        let old = plan(&[&["C1", "C2"]]);
+        let new = plan(&[&["C1"], &["C2"]]);
         assert_eq!(ledger.moves(&old, &old, 2, &BTreeSet::new()), []);
-        ledger.moves(&old, &new, 2, &BTreeSet::new()).iter().for_each(|moved| ledger.rescope(moved));
+        for moved in ledger.moves(&old, &new, 2, &BTreeSet::new()) {
+            ledger.rescope(&moved);
+        }
         assert_eq!((ledger.0[1].split_from.as_ref(), ledger.scope_moves().len()), (Some(&ledger.0[0].id), 1));
         ledger.record(&listing(FindingAuthor::Tester, &["C1"], &[]));
         ledger.record(&listing(FindingAuthor::Tester, &["C2"], &["It leaks"]));
@@ -306,8 +346,8 @@ mod tests {
 
     #[test]
     fn a_remark_that_a_later_milestones_review_finds_blocking_blocks_that_milestone() {
-        let (mut ledger, mut remark) =
-            (FindingLedger::default(), listing(FindingAuthor::Tester, &["C1"], &["It leaks"]));
+        let mut ledger = FindingLedger::default();
+        let mut remark = listing(FindingAuthor::Tester, &["C1"], &["It leaks"]);
         remark.findings[0].blocking = false;
         ledger.record(&remark);
         ledger.record(&listing(FindingAuthor::Tester, &["C2"], &["It leaks"]));

@@ -18,6 +18,7 @@ pub struct FailedRound {
     pub conditions: String,
 }
 
+/// One failure, with every round that has ended in it.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Incident {
     #[serde(flatten)]

@@ -15,6 +15,7 @@ use crate::model::sandbox::Denial;
 use crate::model::settings::EngineFingerprint;
 use crate::model::usage::EngineError;
 
+/// Why a run, or one member of a batch, has stopped short.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Pause {

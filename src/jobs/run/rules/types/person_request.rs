@@ -8,6 +8,7 @@ use super::pause::Pause;
 /// The one message that takes a recommended revision. Any other is information.
 pub const ACCEPT_REVISION: &str = "Accept recommended revision";
 
+/// The Resolver's question to a person about one pause.
 #[derive(Clone, Debug)]
 pub struct PersonRequest {
     pub number: u32,
@@ -17,6 +18,7 @@ pub struct PersonRequest {
     pub response: Option<PersonResponse>,
 }
 
+/// A person's response to the Resolver's request.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "Response")]

@@ -10,6 +10,7 @@ use super::checkpoint::Checkpoint;
 use super::contract::Contract;
 use crate::model::ids::{CriterionId, MilestoneId};
 
+/// One value that differs between two plans.
 #[derive(Debug, PartialEq, Serialize, JsonSchema)]
 #[schemars(rename = "Difference")]
 pub struct PlanDifference {
@@ -19,19 +20,26 @@ pub struct PlanDifference {
     pub after: Value,
 }
 
-/// Criteria and milestones are matched by id, so their order is no difference.
+/// Compares two plans. Criteria and milestones are matched by id, so their order is no difference.
 pub fn differences(old: &Contract, new: &Contract) -> Vec<PlanDifference> {
+    let mut old = json!(old);
+    let mut new = json!(new);
+    let old_criteria = take_by_id(&mut old, "acceptance_criteria");
+    let new_criteria = take_by_id(&mut new, "acceptance_criteria");
+    let old_milestones = take_by_id(&mut old, "milestones");
+    let new_milestones = take_by_id(&mut new, "milestones");
+
     let mut found = Vec::new();
-    let [mut old, mut new] = [json!(old), json!(new)];
-    let lists = ["acceptance_criteria", "milestones"].map(|list| {
-        let by_id = |plan: &mut Value| {
-            let items = plan[list].take().as_array().cloned().unwrap_or_default();
-            Value::from_iter(items.into_iter().map(|item| (item["id"].as_str().unwrap_or_default().to_owned(), item)))
-        };
-        (by_id(&mut old), by_id(&mut new))
-    });
-    [(old, new)].iter().chain(&lists).for_each(|(old, new)| compare("", old, new, &mut found));
+    compare("", &old, &new, &mut found);
+    compare("", &old_criteria, &new_criteria, &mut found);
+    compare("", &old_milestones, &new_milestones, &mut found);
     found
+}
+
+/// Takes a list out of `plan`, and returns it as an object whose keys are the items' ids.
+fn take_by_id(plan: &mut Value, list: &str) -> Value {
+    let items = plan[list].take().as_array().cloned().unwrap_or_default();
+    items.into_iter().map(|item| (item["id"].as_str().unwrap_or_default().to_owned(), item)).collect()
 }
 
 fn compare(key: &str, before: &Value, after: &Value, found: &mut Vec<PlanDifference>) {
@@ -49,11 +57,12 @@ fn compare(key: &str, before: &Value, after: &Value, found: &mut Vec<PlanDiffere
 pub struct CarriedWork {
     /// Each counts as accepted while its files and logs stay as they were.
     pub carried: BTreeMap<MilestoneId, Checkpoint>,
-    /// Each with the reason that it is not carried.
+    /// The milestones that are to be validated again, each with the reason that it is not carried.
     pub to_revalidate: BTreeMap<MilestoneId, String>,
     pub granted_paths: BTreeMap<MilestoneId, Vec<String>>,
     /// The tests that Builders have named.
     pub bound: BTreeMap<CriterionId, Vec<String>>,
 }
 
+/// Why a milestone that was left before its acceptance is validated again.
 pub const UNJUDGED: &str = "it was built, and not yet accepted";

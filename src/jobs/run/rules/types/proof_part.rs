@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::lifecycle::LifecycleResult;
 use crate::model::proof_record::{Mutation, ProofRecord};
 
-/// Each has an actor of its own, and is journalled as it ends.
+/// One part of a proof. Each has an actor of its own, and is journalled as it ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ProofPart {
     Tests,
@@ -13,6 +13,7 @@ pub enum ProofPart {
     Mutation,
 }
 
+/// What one part of a proof has found.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ProofPartResult {

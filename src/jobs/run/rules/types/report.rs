@@ -1,5 +1,6 @@
 //! What each role hands in, and how it is read out of a model's answer.
 //! Doc comments on these fields reach the agents, in their report schemas.
+//! The types are described in plain comments for that reason.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -7,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::contract::Contract;
 use crate::model::ids::{CriterionId, FindingId, MilestoneId};
 
+// The Planner's report: either questions or a plan.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Plan")]
 pub struct PlanReport {
@@ -17,6 +19,7 @@ pub struct PlanReport {
     pub contract: Option<Contract>,
 }
 
+// A question that a person must answer before the run goes on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Question {
     /// Q1, Q2, ...
@@ -24,6 +27,7 @@ pub struct Question {
     pub question: String,
 }
 
+// The Plan Reviewer's report.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PlanReview {
     pub verdict: PlanVerdict,
@@ -32,6 +36,7 @@ pub struct PlanReview {
     pub concerns: Vec<String>,
 }
 
+// Whether the Plan Reviewer lets a draft go on to approval.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum PlanVerdict {
@@ -39,6 +44,7 @@ pub enum PlanVerdict {
     Revise,
 }
 
+// The Builder's report.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Build")]
 pub struct BuildReport {
@@ -53,6 +59,7 @@ pub struct BuildReport {
     pub tests: Vec<TestBinding>,
 }
 
+// The tests that a Builder names as the proof of one criterion.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Binding")]
 pub struct TestBinding {
@@ -61,6 +68,7 @@ pub struct TestBinding {
     pub names: Vec<String>,
 }
 
+// Whether a Builder has finished its task.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum BuildStatus {
@@ -68,6 +76,7 @@ pub enum BuildStatus {
     Blocked,
 }
 
+// The Tester's report.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Test")]
 pub struct TestReport {
@@ -84,6 +93,7 @@ pub struct TestReport {
     pub findings: Vec<Finding>,
 }
 
+// The Tester's claim about the work as a whole.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]
 #[schemars(rename = "Verdict")]
@@ -92,6 +102,7 @@ pub enum TesterVerdict {
     Fail,
 }
 
+// The Tester's claim about one criterion, or about the end-to-end flow.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum Judgement {
@@ -100,6 +111,7 @@ pub enum Judgement {
     NotVerified,
 }
 
+// What the Tester found for one criterion.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CriterionResult {
     pub id: CriterionId,
@@ -109,6 +121,7 @@ pub struct CriterionResult {
     pub evidence: String,
 }
 
+// What the Tester found when it tried the whole request end to end.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Observation {
     pub result: Judgement,
@@ -116,12 +129,14 @@ pub struct Observation {
     pub evidence: String,
 }
 
+// A command that the Tester says it ran, which the runner executes again.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CitedCheck {
     pub command: String,
     pub exit_code: i32,
 }
 
+// Something that a reviewer or the runner says is wrong.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     pub severity: Severity,
@@ -133,6 +148,7 @@ pub struct Finding {
     pub blocking: bool,
 }
 
+// How much a finding matters.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
@@ -141,6 +157,7 @@ pub enum Severity {
     High,
 }
 
+// The Completion Reviewer's report.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Review")]
 pub struct CompletionReview {
@@ -152,6 +169,7 @@ pub struct CompletionReview {
     pub next_task: Option<NextTask>,
 }
 
+// What the Completion Reviewer asks the run to do next. The gate may overrule it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]
 #[schemars(rename = "Decision")]
@@ -162,6 +180,7 @@ pub enum CompletionDecision {
     Complete,
 }
 
+// The task that the Completion Reviewer asks for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct NextTask {
     /// validate sends the work as it is back to the Tester.
@@ -174,6 +193,7 @@ pub struct NextTask {
     pub findings: Vec<FindingId>,
 }
 
+// Whether a task begins with a Builder, or goes straight to the Tester.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum TaskKind {
@@ -181,6 +201,7 @@ pub enum TaskKind {
     Validate,
 }
 
+// The Resolver's report on work that is blocked or makes no progress.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Diagnosis {
     pub action: Remedy,
@@ -191,6 +212,7 @@ pub struct Diagnosis {
     pub recommended_revision: Vec<Rewording>,
 }
 
+// What the Resolver advises.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Remedy {
@@ -198,6 +220,7 @@ pub enum Remedy {
     AskUser,
 }
 
+// New wording that the Resolver recommends for one criterion.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Rewording {
     pub id: CriterionId,

@@ -1,4 +1,4 @@
-//! Report schemas, generated from the Rust types in the strict form that OpenAI's structured output demands.
+//! The schema of each role's report.
 
 use serde_json::Value;
 
@@ -32,9 +32,13 @@ mod tests {
         if let Some(properties) = schema["properties"].as_object() {
             assert_eq!(schema["required"].as_array().unwrap().len(), properties.len());
             assert_eq!(schema["additionalProperties"], false);
-            properties.values().for_each(assert_typed_and_closed);
+            for property in properties.values() {
+                assert_typed_and_closed(property);
+            }
         }
-        schema.get("items").into_iter().for_each(assert_typed_and_closed);
+        if let Some(items) = schema.get("items") {
+            assert_typed_and_closed(items);
+        }
     }
 
     #[test]

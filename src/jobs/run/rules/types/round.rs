@@ -37,10 +37,12 @@ impl Round {
     /// Each log that its evidence rests on, with its hash.
     pub fn logs(&self) -> impl Iterator<Item = (&String, &String)> {
         let receipts = self.replay.iter().flat_map(|replay| &replay.checks).map(|check| &check.receipt);
-        let proofs = self
-            .proof
-            .iter()
-            .flat_map(|proof| proof.logs.iter().chain(proof.lifecycle.iter().flat_map(|one| &one.log)));
-        receipts.map(|one| (&one.log, &one.log_sha256)).chain(proofs.map(|one| (&one.log, &one.log_sha256)))
+        let proof_logs = self.proof.iter().flat_map(|proof| {
+            let transcripts = proof.lifecycle.iter().flat_map(|result| &result.log);
+            proof.logs.iter().chain(transcripts)
+        });
+        let of_checks = receipts.map(|receipt| (&receipt.log, &receipt.log_sha256));
+        let of_the_proof = proof_logs.map(|log| (&log.log, &log.log_sha256));
+        of_checks.chain(of_the_proof)
     }
 }

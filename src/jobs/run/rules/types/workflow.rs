@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::step::Step;
 use crate::model::ids::Role;
 
+/// The kind of a run, which decides its first steps.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Workflow {
@@ -48,17 +49,17 @@ impl Workflow {
         self.row().2
     }
 
-    /// False if it only reads.
+    /// Whether the workflow changes the source. The others only read it.
     pub fn builds(self) -> bool {
         self.steps().last() != Some(&Step::Gate)
     }
 
-    /// The first that an agent takes.
+    /// The first step that an agent takes.
     pub fn first_stage(self) -> Step {
         self.steps().iter().copied().find(|step| matches!(step, Step::Stage(_))).unwrap_or(Step::Gate)
     }
 
     pub fn after(self, step: Step) -> Option<Step> {
-        self.steps().iter().copied().skip_while(|one| *one != step).nth(1)
+        self.steps().iter().copied().skip_while(|earlier| *earlier != step).nth(1)
     }
 }

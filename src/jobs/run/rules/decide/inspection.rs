@@ -1,0 +1,61 @@
+//! What follows the runner's look at the source and the logs: after a resume, before a review, and at the gate.
+
+use super::Transition;
+use crate::jobs::run::rules::state::{gate, package_scope};
+use crate::jobs::run::rules::types::event::Event;
+use crate::jobs::run::rules::types::input::Inspection;
+use crate::jobs::run::rules::types::pause::Pause;
+use crate::jobs::run::rules::types::report::TaskKind;
+use crate::jobs::run::rules::types::step::Step;
+use crate::model::ids::Role;
+
+impl Transition {
+    pub(super) fn inspected(&mut self, inspection: Inspection) {
+        if !self.state.uninspected && !package_scope::is_due_a_check(&self.state) {
+            return self.pass_gate(inspection);
+        }
+        if inspection.source != self.state.lane().source {
+            self.defer_the_blocked();
+        }
+        // In a batch, an edit is weighed when the members' work is combined.
+        let edited = inspection.source != self.state.lane().source && self.state.batch.is_none();
+        if edited {
+            let round = self.state.round();
+            if self.state.step() == Step::Stage(Role::Builder) && round.repair.is_some() && !round.accepts_edit {
+                return self.pause(Pause::StaleHandoff);
+            }
+            self.emit(Event::Adopted(inspection.source));
+        }
+        let rests_on_evidence = matches!(
+            self.state.step(),
+            Step::Replay
+                | Step::Proof
+                | Step::Stage(Role::CompletionReviewer | Role::Resolver)
+                | Step::HumanReview
+                | Step::Gate
+                | Step::Complete
+        );
+        if rests_on_evidence && (edited || !inspection.damaged.is_empty()) {
+            self.retry(TaskKind::Validate);
+        }
+        self.check_package_scope(inspection.changes);
+        self.emit(Event::Inspected);
+        if self.state.step() == Step::Proof {
+            self.conclude_proof();
+        }
+    }
+
+    fn pass_gate(&mut self, inspection: Inspection) {
+        let source = inspection.source.clone();
+        match gate::complete(&self.state, inspection) {
+            Ok(completion) => self.emit(Event::Completed(completion)),
+            Err(reasons) => {
+                if source != self.state.lane().source {
+                    self.emit(Event::Adopted(source));
+                }
+                self.retry(TaskKind::Validate);
+                self.pause(Pause::Stale(reasons));
+            }
+        }
+    }
+}
