@@ -1,7 +1,7 @@
 //! A scratch copy's build caches. The one that outlives a candidate is written by a base's build alone.
 //!
-//! Cargo goes by modification times. Those are sound here because a copy rewrites each file that it changes, and keeps its
-//! caches to itself.
+//! Cargo goes by modification times.
+//! Those are sound here because a copy rewrites each file that it changes, and keeps its caches to itself.
 
 use std::path::{Path, PathBuf};
 
@@ -12,13 +12,14 @@ use super::tree::Tree;
 use crate::host::fs::files;
 
 impl Tree {
-    /// For building a base.
+    /// The build cache for a base, which is kept from one candidate to the next.
     pub fn lasting_cache(&self) -> Result<PathBuf> {
         let cache = self.place.join("lasting/cache");
-        files::make_folder(&cache).map(|()| cache)
+        files::make_folder(&cache)?;
+        Ok(cache)
     }
 
-    /// For building anything else. It starts as a copy of `lasting`.
+    /// The build cache for anything but a base. It starts as a copy of `lasting`.
     pub fn passing_cache(&self, lasting: &Path) -> Result<PathBuf> {
         let from = lasting.parent().unwrap_or(lasting);
         mirror::refresh(from, &self.place, &["cache".into()], &self.place.join("cached"), false)?;

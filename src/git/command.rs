@@ -31,6 +31,7 @@ const PRIVATE_INDEX: [&str; 8] = [
     "submodule.recurse=false",
 ];
 
+/// One `git` command that is being put together.
 pub struct Git {
     tool: TrustedTool,
     subcommand: String,
@@ -42,7 +43,7 @@ impl Git {
         ALWAYS.iter().fold(Git::with_hooks(dir), Git::setting)
     }
 
-    /// Only for a push, which the user's own hook may guard.
+    /// Git with the user's hooks on. This is only for a push, which their own hook may guard.
     pub fn with_hooks(dir: &Path) -> Self {
         Git { tool: TrustedTool::new("git").args([OsStr::new("-C"), dir.as_os_str()]), subcommand: String::new() }
     }
@@ -79,7 +80,7 @@ impl Git {
         Git { tool: self.tool.writing(file), ..self }
     }
 
-    /// Words that hold no space of their own.
+    /// Adds the subcommand and its flags. `words` is split at spaces, so no argument in it may hold one.
     pub fn command(self, words: &str) -> Self {
         let subcommand = words.split(' ').find(|word| !word.starts_with('-')).unwrap_or(words).to_owned();
         Git { tool: self.tool.args(words.split(' ')), subcommand }
@@ -89,11 +90,12 @@ impl Git {
         Git { tool: self.tool.args(args), ..self }
     }
 
-    /// For a command whose failure is an answer.
+    /// Runs a command whose failure is an answer, and not an error.
     pub fn attempt(self) -> Result<Output> {
         self.tool.output().context("cannot run git; install Git 2.38 or later")
     }
 
+    /// Runs the command, and returns its stdout.
     pub fn run(self) -> Result<Vec<u8>> {
         let subcommand = self.subcommand.clone();
         let output = self.attempt()?;
@@ -104,7 +106,8 @@ impl Git {
     }
 
     pub fn text(self) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.run()?).trim_end().to_owned())
+        let stdout = self.run()?;
+        Ok(String::from_utf8_lossy(&stdout).trim_end().to_owned())
     }
 }
 
@@ -117,12 +120,23 @@ pub fn path_of(bytes: &[u8]) -> PathBuf {
     OsStr::from_bytes(bytes).into()
 }
 
+/// The paths in `-z` output, without the slash that ends a folder's.
+pub fn paths(output: &[u8]) -> Vec<PathBuf> {
+    records(output).map(|path| path_of(path.strip_suffix(b"/").unwrap_or(path))).collect()
+}
+
 /// A path as Git reads one from a script or a patch.
 pub fn quoted(path: &[u8]) -> String {
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/._-".contains(&byte);
-    let spelled =
-        path.iter().map(|byte| if is_plain(*byte) { char::from(*byte).into() } else { format!("\\{byte:03o}") });
-    format!("\"{}\"", spelled.collect::<String>())
+    let mut quoted = String::from('"');
+    for &byte in path {
+        if byte.is_ascii_alphanumeric() || b"/._-".contains(&byte) {
+            quoted.push(char::from(byte));
+        } else {
+            quoted += &format!("\\{byte:03o}");
+        }
+    }
+    quoted.push('"');
+    quoted
 }
 
 /// An ignore pattern that matches this path and no other.

@@ -6,7 +6,7 @@ use std::io::BufRead;
 use anyhow::{Context, Result, ensure};
 
 use super::command::{quoted, records};
-use super::repository::{Repository, TreeDifference};
+use super::repository::Repository;
 use crate::model::ids::{Revision, TreeId};
 
 /// A file, link or submodule in a tree.
@@ -26,6 +26,7 @@ impl TreeEntry {
     }
 }
 
+/// A change to one path of a tree.
 #[derive(Clone, Debug, PartialEq)]
 pub enum TreeEdit {
     Remove,
@@ -41,7 +42,7 @@ pub(super) struct DraftCommit {
 }
 
 impl Repository {
-    /// A name that is not UTF-8 is left out, and so stays as the underlying revision has it.
+    /// Lists a tree. A name that is not UTF-8 is left out, and so stays as the underlying revision has it.
     pub fn entries(&self, tree: &TreeId) -> Result<BTreeMap<String, TreeEntry>> {
         let output = self.git().command("ls-tree -r -z").args([&tree.0]).run()?;
         let read = |record: &str| {
@@ -76,10 +77,12 @@ impl Repository {
 
     /// One file of a revision or of its submodules, if it is there.
     pub fn text_at(&self, revision: &Revision, path: &str) -> Result<Option<String>> {
-        let inner = revision.submodules.iter().rev().find_map(|(folder, commit)| {
-            Some((Some(folder.as_str()), commit, path.strip_prefix(folder)?.strip_prefix('/')?))
+        // The search goes backwards, so that it finds the innermost submodule.
+        let in_a_submodule = revision.submodules.iter().rev().find_map(|(folder, commit)| {
+            let below = path.strip_prefix(folder)?.strip_prefix('/')?;
+            Some((Some(folder.as_str()), commit, below))
         });
-        let (submodule, commit, path) = inner.unwrap_or((None, &revision.commit, path));
+        let (submodule, commit, path) = in_a_submodule.unwrap_or((None, &revision.commit, path));
         let name = format!("{commit}:{}", path.replace('\0', "?"));
         let found = self.part(submodule)?.git().command("cat-file blob").args([name]).attempt()?;
         Ok(found.status.success().then(|| String::from_utf8_lossy(&found.stdout).into_owned()))
@@ -92,6 +95,7 @@ impl Repository {
         Ok(names.filter_map(|name| Some(name.split_once(':')?.1.to_owned())).collect())
     }
 
+    /// Makes a revision that is `under` with these edits.
     pub fn compose(&self, under: &Revision, edits: &BTreeMap<String, TreeEdit>) -> Result<Revision> {
         if edits.is_empty() {
             return Ok(under.clone());
@@ -101,7 +105,8 @@ impl Repository {
 
     pub(super) fn with_edits(&self, under: &Revision, edits: BTreeMap<Vec<u8>, TreeEdit>) -> Result<Revision> {
         let draft = DraftCommit { message: "A variant under test\n".to_owned(), edits };
-        Ok(self.import(under, &[draft], ["autocode <> 0 +0000"; 2])?.remove(0))
+        let mut revisions = self.import(under, &[draft], ["autocode <> 0 +0000"; 2])?;
+        Ok(revisions.remove(0))
     }
 
     /// Makes a chain of commits on `under` with one process, which reads only the folders that change.
@@ -113,10 +118,11 @@ impl Repository {
         [author, committer]: [&str; 2],
     ) -> Result<Vec<Revision>> {
         let data = |text: &str| format!("data {}\n{text}\n", text.len());
-        let hold = self.holds.fresh_ref();
-        let mut script = format!("reset {hold}\nfrom {}\n", under.commit);
+        let name = self.temporary_refs.fresh_ref();
+        let mut script = format!("reset {name}\nfrom {}\n", under.commit);
         for DraftCommit { message, edits } in drafts {
-            let (mut removals, mut additions) = (String::new(), String::new());
+            let mut removals = String::new();
+            let mut additions = String::new();
             for (path, edit) in edits {
                 let path = quoted(path);
                 match edit {
@@ -127,25 +133,31 @@ impl Repository {
                     }
                 }
             }
-            script += &format!("commit {hold}\nmark :1\nauthor {author}\ncommitter {committer}\n");
+            script += &format!("commit {name}\nmark :1\nauthor {author}\ncommitter {committer}\n");
             script += &format!("{}{removals}{additions}\nget-mark :1\nls :1 \"\"\n", data(message));
         }
         let git = self.git().setting("core.fsync=none").setting("core.ignoreCase=false");
-        let said = git.command("fast-import --quiet").input(script).text()?;
-        let words: Vec<_> = said.split_whitespace().collect();
-        ensure!(words.len() == 4 * drafts.len(), "git fast-import said {said:?}");
-        Ok(words
-            .chunks(4)
-            .map(|said| Revision { commit: said[0].into(), tree: said[3].into(), ..under.clone() })
-            .collect())
+        let output = git.command("fast-import --quiet").input(script).text()?;
+        // For each commit Git prints its id, and then its tree's mode, type and id.
+        let words: Vec<_> = output.split_whitespace().collect();
+        ensure!(words.len() == 4 * drafts.len(), "git fast-import said {output:?}");
+        let revision = |words: &[&str]| Revision { commit: words[0].into(), tree: words[3].into(), ..under.clone() };
+        Ok(words.chunks(4).map(revision).collect())
     }
 
     /// The edits that lead from one tree to another.
     pub(super) fn edits(&self, from: &TreeId, to: &TreeId) -> Result<BTreeMap<Vec<u8>, TreeEdit>> {
-        let edit = |back: TreeDifference| match back.before.split_once(' ').filter(|_| back.status != 'A') {
-            Some((mode, object)) => (back.path, TreeEdit::Take(TreeEntry { mode: mode.into(), object: object.into() })),
-            None => (back.path, TreeEdit::Remove),
-        };
-        Ok(self.differences(to, from)?.into_iter().map(edit).collect())
+        let mut edits = BTreeMap::new();
+        // The differences are taken backwards, so that `before` is what the path has in `to`.
+        for difference in self.differences(to, from)? {
+            let edit = match difference.before.split_once(' ') {
+                Some((mode, object)) if difference.status != 'A' => {
+                    TreeEdit::Take(TreeEntry { mode: mode.into(), object: object.into() })
+                }
+                _ => TreeEdit::Remove,
+            };
+            edits.insert(difference.path, edit);
+        }
+        Ok(edits)
     }
 }

@@ -7,21 +7,22 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::Value;
 
-use super::command::{path_of, records};
+use super::command::paths;
 use super::repository::Repository;
 use super::tree::Tree;
 use super::{mirror, test_data};
 use crate::host::fs::files;
 use crate::model::scope::{declares_dependencies, upwards};
 
-/// Libraries often have Git ignore `Cargo.lock`.
+/// The usual names of dependencies. `Cargo.lock` is among them, since libraries often have Git ignore it.
 const NAMES: [&str; 7] =
     ["node_modules", "vendor", "__pypackages__", ".yarn", ".pnp.cjs", ".pnp.loader.mjs", "Cargo.lock"];
 /// Build products that sit among the source, such as a generated `_version.py` or a compiled extension.
 const PRODUCT_ENDINGS: [&str; 6] = ["py", "so", "pyd", "dylib", "node", "egg-info"];
 const BUILD_FOLDERS: [&str; 6] = ["dist", "build", "out", "lib", "bin", ".next"];
 
-/// Paths below `root`, which is the user's checkout or a tree where the `setup-command` ran. No agent writes to it.
+/// A project's dependencies, as paths below `root`. That is the user's checkout or a tree where the `setup-command`
+/// ran, and no agent writes to it.
 #[derive(Clone, Debug)]
 pub struct Dependencies {
     pub root: PathBuf,
@@ -35,7 +36,8 @@ pub struct Dependencies {
 }
 
 impl Dependencies {
-    /// The well-known ones in the user's checkout, its tests' data, and whatever `.worktreeinclude` or `allowed` names.
+    /// Finds the well-known dependencies in the user's checkout, its tests' data, and whatever `.worktreeinclude` or
+    /// `allowed` names.
     /// A build of the project is never among them, since it would stand in for the code of every revision.
     pub fn of_checkout(repository: &Repository, place: &Path, allowed: &[String]) -> Result<Dependencies> {
         let checkout = users_checkout(repository, place)?;
@@ -43,27 +45,28 @@ impl Dependencies {
         let mut entries: Vec<_> =
             ignored.iter().filter(|path| is_well_known(&repository.root, path)).cloned().collect();
         let allowed = allowed.iter().filter_map(|path| Path::new(path).strip_prefix(&repository.root).ok());
-        entries.extend(allowed.filter(|path| ignored.iter().any(|outer| path.starts_with(outer))).map(Path::to_owned));
+        let is_ignored = |path: &Path| ignored.iter().any(|outer| path.starts_with(outer));
+        entries.extend(allowed.filter(|path| is_ignored(path)).map(Path::to_owned));
         if repository.root.join(".worktreeinclude").is_file() {
             let query = "ls-files -z --others --ignored --directory --exclude-from=.worktreeinclude";
             let named = paths(&checkout.git().command(query).run()?);
-            entries.extend(named.into_iter().filter(|path| ignored.iter().any(|outer| path.starts_with(outer))));
+            entries.extend(named.into_iter().filter(|path| is_ignored(path)));
         }
         entries.extend(test_data::among(&checkout, &ignored)?);
         entries.retain(|path| {
             let outer = ignored.iter().find(|outer| path.starts_with(outer));
             !outer.is_some_and(|outer| is_a_build(&repository.root, outer))
         });
-        let found = Dependencies::new(&repository.root, &repository.package, entries);
-        Ok(Dependencies {
-            interpreter: found.virtualenv.as_ref().map(|path| found.root.join(path).join("bin/python")),
-            ..found
-        })
+        let mut dependencies = Dependencies::new(&repository.root, &repository.package, entries);
+        if let Some(virtualenv) = &dependencies.virtualenv {
+            dependencies.interpreter = Some(dependencies.root.join(virtualenv).join("bin/python"));
+        }
+        Ok(dependencies)
     }
 
     /// Everything in `tree` that is not source: what it was given, and what its set-up made.
     pub fn left_in(tree: &Tree) -> Result<Dependencies> {
-        tree.sweep(&[])?;
+        tree.sanitize(&[])?;
         let untracked = paths(&tree.git().command("ls-files -z --others --directory").run()?);
         let entries = untracked.into_iter().filter(|path| !path.ends_with("__pycache__")).collect();
         Ok(Dependencies::new(&tree.dir, &tree.repository.package, entries))
@@ -85,15 +88,20 @@ impl Dependencies {
 
     /// Whether any of them was made from the project's own code, and so is out of date for another revision.
     pub fn hold_a_build(&self) -> bool {
-        let within = |folder: PathBuf| files::paths_in(&folder);
-        let pythons = self.virtualenv.iter().flat_map(|path| within(self.root.join(path).join("lib")));
-        let packages = pythons.flat_map(|python| within(python.join("site-packages")));
+        self.entries.iter().any(|path| BUILD_FOLDERS.iter().any(|name| path.ends_with(name)))
+            || self.extensions().next().is_some()
+            || self.hold_a_copied_package()
+    }
+
+    /// Whether the virtualenv has a package that was installed from a folder as a copy, and not as an editable one.
+    fn hold_a_copied_package(&self) -> bool {
+        let Some(virtualenv) = &self.virtualenv else { return false };
+        let pythons = files::paths_in(&self.root.join(virtualenv).join("lib"));
+        let packages = pythons.flat_map(|python| files::paths_in(&python.join("site-packages")));
         let mut origins =
             packages.map(|package| package.join("direct_url.json")).filter(|file| file.is_file()).flat_map(fs::read);
         let is_copied = |origin: Value| origin["dir_info"].is_object() && origin["dir_info"]["editable"] != true;
-        self.entries.iter().any(|path| BUILD_FOLDERS.iter().any(|name| path.ends_with(name)))
-            || self.extensions().next().is_some()
-            || origins.any(|origin| serde_json::from_slice(&origin).is_ok_and(is_copied))
+        origins.any(|origin| serde_json::from_slice(&origin).is_ok_and(is_copied))
     }
 
     /// The compiled extensions that sit among the source.
@@ -101,7 +109,7 @@ impl Dependencies {
         let endings = ["so", "pyd", "dylib", "node"];
         self.entries
             .iter()
-            .filter(move |path| path.extension().is_some_and(|own| endings.iter().any(|one| own == *one)))
+            .filter(move |path| path.extension().is_some_and(|own| endings.iter().any(|ending| own == *ending)))
     }
 
     /// Makes the tree's copies equal to the originals again, whatever was written into them.
@@ -114,17 +122,22 @@ impl Dependencies {
     pub fn keep_interpreter(&self, folder: &Path) -> Result<()> {
         files::remove(folder)?;
         files::make_folder(folder)?;
-        let programs = self.interpreter.iter().flat_map(|python| fs::read_dir(python.with_file_name(""))).flatten();
-        let mut links = programs.flatten().filter(|program| program.path().is_symlink());
-        links.try_for_each(|link| mirror::copy(&link.path(), &folder.join(link.file_name())))
+        let Some(python) = &self.interpreter else { return Ok(()) };
+        for program in files::entries(&python.with_file_name("")) {
+            if program.path().is_symlink() {
+                mirror::copy(&program.path(), &folder.join(program.file_name()))?;
+            }
+        }
+        Ok(())
     }
 }
 
-/// `place` holds our own index of it.
+/// The user's checkout, with an index of ours in `place`.
 fn users_checkout(repository: &Repository, place: &Path) -> Result<Tree> {
-    let checkout = Tree::checkout(repository.users(), place.into());
+    let checkout = Tree::checkout(repository.users_repository(), place.into());
     if !checkout.has_index() {
-        checkout.seed(&repository.users().head()?.0)?;
+        let (head, _) = repository.users_repository().head()?;
+        checkout.seed(&head)?;
     }
     Ok(checkout)
 }
@@ -133,18 +146,21 @@ pub fn ignored_in_checkout(repository: &Repository, place: &Path) -> Result<Vec<
     ignored(&users_checkout(repository, place)?)
 }
 
-/// Ignored or not, and with the folders that are empty.
+/// The checkout's untracked paths, ignored or not, and with the folders that are empty.
 pub fn untracked_in_checkout(repository: &Repository, place: &Path) -> Result<Vec<PathBuf>> {
     let query = "--no-optional-locks ls-files -z --others --directory";
-    Ok(paths(&users_checkout(repository, place)?.git().command(query).run()?))
+    let output = users_checkout(repository, place)?.git().command(query).run()?;
+    Ok(paths(&output))
 }
 
 /// Whether an ignored entry of the checkout is where a package's build goes.
 pub fn is_a_build(root: &Path, entry: &Path) -> bool {
-    let (Some(name), Some(parent)) = (entry.file_name(), entry.parent()) else { return false };
+    let Some(name) = entry.file_name() else { return false };
+    let Some(parent) = entry.parent() else { return false };
     let is_usual = match name.to_str() {
         Some("lib") => root.join(parent).join("src").is_dir(),
-        name => name.is_some_and(|name| name != "bin" && BUILD_FOLDERS.contains(&name)),
+        Some("bin") | None => false,
+        Some(name) => BUILD_FOLDERS.contains(&name),
     };
     let has_a_manifest =
         || files::entries(&root.join(parent)).any(|file| declares_dependencies(&file.file_name().to_string_lossy()));
@@ -155,10 +171,6 @@ pub fn is_a_build(root: &Path, entry: &Path) -> bool {
 pub(super) fn ignored(tree: &Tree) -> Result<Vec<PathBuf>> {
     let query = "--no-optional-locks ls-files -z --others --ignored --exclude-standard --directory";
     Ok(paths(&tree.git().command(query).run()?))
-}
-
-pub(super) fn paths(output: &[u8]) -> Vec<PathBuf> {
-    records(output).map(|path| path_of(path.strip_suffix(b"/").unwrap_or(path))).collect()
 }
 
 pub(super) fn is_an_interpreter(file: &Path) -> bool {

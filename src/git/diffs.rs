@@ -8,6 +8,7 @@ use super::command::records;
 use super::repository::Repository;
 use crate::model::ids::{CommitId, TreeId};
 
+/// One changed file, with its part of a diff.
 pub struct FilePatch {
     pub path: String,
     /// Git's letter: `A`, `M`, `D`, `R` or `T`.
@@ -31,7 +32,7 @@ impl Repository {
         Ok(records(&names).map(|name| String::from_utf8_lossy(name).into_owned()).collect())
     }
 
-    /// For a person to read.
+    /// A diff for a person to read.
     pub fn diff(&self, from: &CommitId, to: &CommitId) -> Result<String> {
         self.git().setting("core.quotePath=false").command("diff-tree -r -p -M").args([&from.0, &to.0]).text()
     }
@@ -41,13 +42,16 @@ impl Repository {
         let git = self.git().setting("core.bigFileThreshold=1m").command("diff-tree -r -z --raw -p -M");
         let output = String::from_utf8_lossy(&git.args([&from.0, &to.0]).run()?).into_owned();
         let (names, patch) = output.split_once("\0\0").unwrap_or_default();
-        let (mut records, mut files) = (names.split('\0'), Vec::new());
+        let mut records = names.split('\0');
+        let mut files = Vec::new();
         let mut parts = patch.split("\ndiff --git ");
         while let Some(status) = records.next().and_then(|header| header.rsplit(' ').next()?.chars().next()) {
-            let renamed_from = (status == 'R').then(|| records.next().unwrap_or_default().to_owned());
+            let renamed_from = if status == 'R' { Some(records.next().unwrap_or_default().to_owned()) } else { None };
+            let path = records.next().unwrap_or_default().to_owned();
             // Git shows a change of type as a removal and an addition.
-            let patch = parts.by_ref().take(if status == 'T' { 2 } else { 1 }).collect::<Vec<_>>().join("\n");
-            files.push(FilePatch { path: records.next().unwrap_or_default().to_owned(), status, renamed_from, patch });
+            let part_count = if status == 'T' { 2 } else { 1 };
+            let patch = parts.by_ref().take(part_count).collect::<Vec<_>>().join("\n");
+            files.push(FilePatch { path, status, renamed_from, patch });
         }
         Ok(files)
     }

@@ -1,4 +1,4 @@
-//! The paths of a Builder's tree that a program outside the sandbox takes its orders from.
+//! The paths of a Builder's tree that configure a program outside the sandbox, such as Git or an engine.
 //!
 //! Those that are there are mounted read-only. No mount can hold a link or a name that is not there, so each is also
 //! compared afterwards with what was written down.
@@ -11,13 +11,12 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 
-use super::command::path_of;
-use super::dependencies::paths;
+use super::command::{path_of, paths};
 use super::tree::Tree;
 use crate::host::fs::{files, records};
 
 const RECORD: &str = "guarded";
-/// The kernel follows no more.
+/// The kernel follows no more links than this in one path.
 const MAX_LINKS: usize = 40;
 
 /// A path in the tree, and its target if it is a link.
@@ -29,10 +28,13 @@ impl Tree {
         let submodules = self.gitlinks()?;
         let mut record = Vec::new();
         for (path, link) in self.names_to_guard()?.into_iter().chain(submodules).flat_map(|name| self.way_to(&name)) {
-            [path, link.unwrap_or_default()].iter().for_each(|part| record.extend([bytes(part), b"\0"].concat()));
+            for part in [path, link.unwrap_or_default()] {
+                record.extend(bytes(&part));
+                record.push(0);
+            }
         }
         if self.is_checkout() {
-            files::put(&self.notice_of_loan(), "")?;
+            files::put(&self.lent_marker(), "")?;
         }
         files::replace(&self.scratch_file(RECORD), record)
     }
@@ -42,26 +44,26 @@ impl Tree {
         fs::metadata(self.scratch_file(RECORD)).ok().as_ref().map(files::changed_at)
     }
 
+    /// Records that the Builder no longer has the tree.
     pub(super) fn take_back(&self) -> Result<()> {
-        files::remove(&self.notice_of_loan())?;
+        files::remove(&self.lent_marker())?;
         files::remove(&self.scratch_file(RECORD))
     }
 
-    /// Tells other runs that this one's Builder has the checkout, and since when.
-    fn notice_of_loan(&self) -> PathBuf {
+    /// The file that tells other runs that this one's Builder has the checkout, and since when.
+    fn lent_marker(&self) -> PathBuf {
         self.repository.git_dir.join(records::FOLDER).join("lent").join(self.place.file_name().unwrap_or_default())
     }
 
     /// Why these files of the checkout cannot be taken for the user's, if another run's Builder may have written one.
     pub fn doubt_about(&self, settings: &[PathBuf]) -> Option<String> {
-        let (root, own) = (&self.repository.root, self.notice_of_loan());
-        for notice in files::paths_in(own.parent()?).filter(|notice| *notice != own) {
-            let Ok(lent) = notice.metadata().as_ref().map(files::changed_at) else { continue };
+        let root = &self.repository.root;
+        let own = self.lent_marker();
+        for marker in files::paths_in(own.parent()?).filter(|marker| *marker != own) {
+            let Ok(lent) = marker.metadata().as_ref().map(files::changed_at) else { continue };
             let is_newer = |path: &Path| {
-                [path.metadata(), path.symlink_metadata()]
-                    .iter()
-                    .flatten()
-                    .any(|found| files::changed_at(found) >= lent)
+                let target_and_link = [path.metadata(), path.symlink_metadata()];
+                target_and_link.iter().flatten().any(|found| files::changed_at(found) >= lent)
             };
             let has_changed = |file: &&PathBuf| file.ancestors().take_while(|above| above != root).any(is_newer);
             if let Some(file) = settings.iter().filter(|file| file.exists()).find(has_changed) {
@@ -69,23 +71,30 @@ impl Tree {
                     "{} changed while the in-place run {} had your checkout, so its Builder may have written it.\n\
                      Let that run go on, which undoes that. If the change is yours, delete {}",
                     file.display(),
-                    notice.file_name()?.display(),
-                    notice.display()
+                    marker.file_name()?.display(),
+                    marker.display()
                 ));
             }
         }
         None
     }
 
+    /// The guarded paths as [`Tree::lend`] wrote them down, each with its target if it was a link.
     pub(super) fn guarded(&self) -> BTreeMap<PathBuf, Option<PathBuf>> {
         let record = fs::read(self.scratch_file(RECORD)).unwrap_or_default();
         let parts: Vec<_> = record.split(|byte| *byte == 0).collect();
-        parts.chunks_exact(2).map(|pair| (path_of(pair[0]), (!pair[1].is_empty()).then(|| path_of(pair[1])))).collect()
+        let mut guarded = BTreeMap::new();
+        for pair in parts.chunks_exact(2) {
+            let target = (!pair[1].is_empty()).then(|| path_of(pair[1]));
+            guarded.insert(path_of(pair[0]), target);
+        }
+        guarded
     }
 
-    /// Sweeps the tree on the way. An ignored folder is left out: packages and tests put such names there.
+    /// Lists the names to guard, and sanitizes the tree on the way. An ignored folder is left out, since packages and
+    /// tests put such names there.
     pub(super) fn names_to_guard(&self) -> Result<Vec<PathBuf>> {
-        let mut names = self.sweep(&[])?;
+        let mut names = self.sanitize(&[])?;
         let folders = names.iter().filter_map(|name| name.parent()).filter(|folder| *folder != Path::new(""));
         let folders: Vec<_> = folders.flat_map(|folder| [b"./", bytes(folder), b"\0"].concat()).collect();
         if !folders.is_empty() {
@@ -99,7 +108,7 @@ impl Tree {
             names = plain.iter().cloned().chain(held).collect();
         }
         if self.is_checkout() {
-            let (settings, hooks) = self.repository.sources_of_orders()?;
+            let (settings, hooks) = self.repository.config_files_and_hooks()?;
             names.extend(settings.into_iter().chain(hooks));
         }
         names.sort();
@@ -108,10 +117,16 @@ impl Tree {
 
     /// The links on the way to `name`, and last what they lead to if it is there. Only those in the tree are given.
     pub(super) fn way_to(&self, name: &Path) -> Vec<PathStep> {
-        let (mut way, mut real, mut rest) = (Vec::new(), self.dir.clone(), name.to_owned());
-        while let Some(part) = rest.components().next().filter(|_| way.len() < MAX_LINKS) {
+        let mut way = Vec::new();
+        let mut real = self.dir.clone();
+        let mut rest = name.to_owned();
+        while way.len() < MAX_LINKS
+            && let Some(part) = rest.components().next()
+        {
             match part {
-                Component::ParentDir => drop(real.pop()),
+                Component::ParentDir => {
+                    real.pop();
+                }
                 Component::CurDir => {}
                 _ => real.push(part),
             }
@@ -126,7 +141,9 @@ impl Tree {
                 real.pop();
             }
         }
-        way.extend((way.len() < MAX_LINKS && real.exists() && real != self.dir).then_some((real, None)));
+        if way.len() < MAX_LINKS && real.exists() && real != self.dir {
+            way.push((real, None));
+        }
         let within = |(path, link): PathStep| Some((path.strip_prefix(&self.dir).ok()?.to_owned(), link));
         way.into_iter().filter_map(within).filter(|(path, _)| !path.starts_with(".git")).collect()
     }
@@ -152,7 +169,7 @@ impl Tree {
                 !file.exists() && nearest.starts_with(&self.dir) && !nearest.starts_with(self.dir.join(".git"));
             is_missing || self.way_to(file).iter().any(|(_, link)| link.is_some())
         };
-        let (settings, _) = self.repository.sources_of_orders()?;
+        let (settings, _) = self.repository.config_files_and_hooks()?;
         let file = settings.iter().find(is_unguardable);
         Ok(file.map(|file| format!("its configuration includes {}, which is missing or a link", file.display())))
     }

@@ -1,4 +1,5 @@
-//! The ignored files and folders of the user's checkout, which no commit could bring back, while a Builder works in place.
+//! The ignored files and folders of the user's checkout, which no commit could bring back, while a Builder works in
+//! place.
 //!
 //! Each is copied first. A contained Builder is given the copy in its place, so the original is never written to. Where
 //! that cannot be done, the copy is what a deleted file is put back from.
@@ -22,15 +23,17 @@ const MAX_BYTES: u64 = 1 << 30;
 const MAX_MOUNTS: usize = 1000;
 const RECORD: &str = "ignored.json";
 
+/// The record of how each ignored path is protected while a Builder has the checkout.
 #[derive(Default, Serialize, Deserialize)]
-struct Kept {
-    /// The Builder gets their copies.
+struct Backup {
+    /// The Builder gets the copies of these in their place.
     replaced: Vec<OsString>,
-    /// Too large to copy, so the Builder can only read them.
+    /// These are too large to copy, so the Builder can only read them.
     read_only: Vec<OsString>,
-    /// The Builder can reach the originals.
+    /// The Builder can reach the originals of these.
     backed_up: Vec<OsString>,
-    /// Without a sandbox it can reach them all, and one that a server of the user's is writing to must be left alone.
+    /// Without a sandbox the Builder can reach them all, and one that a server of the user's is writing to must be left
+    /// alone.
     is_contained: bool,
 }
 
@@ -40,10 +43,13 @@ pub fn save(checkout: &Tree, ignored: &[PathBuf], can_mount: bool) -> Result<()>
     precious.sort();
     precious.dedup_by(|inner, outer| inner.starts_with(outer));
     precious.sort_by_key(|path| (path.components().count(), checkout.dir.join(path).is_dir()));
-    let (mut kept, mut copied, mut room) = (Kept { is_contained: can_mount, ..Kept::default() }, Vec::new(), MAX_BYTES);
+    let mut backup = Backup { is_contained: can_mount, ..Backup::default() };
+    let mut copied = Vec::new();
+    let mut room = MAX_BYTES;
     for path in precious {
         let original = checkout.dir.join(path);
-        let is_mounted = can_mount && !original.is_symlink() && kept.replaced.len() + kept.read_only.len() < MAX_MOUNTS;
+        let mounts = backup.replaced.len() + backup.read_only.len();
+        let is_mounted = can_mount && !original.is_symlink() && mounts < MAX_MOUNTS;
         let size = if dependencies::is_well_known(&checkout.dir, path) {
             Some(0)
         } else {
@@ -53,41 +59,50 @@ pub fn save(checkout: &Tree, ignored: &[PathBuf], can_mount: bool) -> Result<()>
             Some(size) => {
                 room -= size;
                 copied.push(path.clone());
-                if is_mounted { &mut kept.replaced } else { &mut kept.backed_up }.push(path.into());
+                if is_mounted {
+                    backup.replaced.push(path.into());
+                } else {
+                    backup.backed_up.push(path.into());
+                }
             }
-            None if is_mounted => kept.read_only.push(path.into()),
+            None if is_mounted => backup.read_only.push(path.into()),
             None => tracing::warn!("{} is ignored and too large to copy, so nothing protects it", path.display()),
         }
     }
     files::make_folder(&copies_of(checkout))?;
     mirror::refresh(&checkout.dir, &copies_of(checkout), &copied, &checkout.scratch_file("ignored.stamp"), false)?;
-    files::replace(&checkout.scratch_file(RECORD), serde_json::to_vec(&kept)?)
+    files::replace(&checkout.scratch_file(RECORD), serde_json::to_vec(&backup)?)
 }
 
-/// Our own links, a tool's cache, or what is no file at all, such as a server's socket.
+/// Whether it needs no copy: our own links, a tool's cache, or what is no file at all, such as a server's socket.
 fn is_disposable(checkout: &Path, path: &Path) -> bool {
     let whole = checkout.join(path);
     let is_a_cache = path.ends_with("__pycache__") || whole.join("CACHEDIR.TAG").exists();
-    path.starts_with(".autocode")
-        || is_a_cache && !dependencies::is_well_known(checkout, path)
-        || !(whole.is_dir() || whole.is_file() || whole.is_symlink())
+    path.starts_with(".autocode") || (is_a_cache && !dependencies::is_well_known(checkout, path)) || is_special(&whole)
+}
+
+fn is_special(path: &Path) -> bool {
+    !path.is_dir() && !path.is_file() && !path.is_symlink()
 }
 
 fn copies_of(checkout: &Tree) -> PathBuf {
     checkout.place.join("ignored")
 }
 
-/// Empty unless a Builder has the checkout.
-fn kept_for(tree: &Tree) -> Kept {
-    let record = tree.lent_at().and_then(|_| fs::read(tree.scratch_file(RECORD)).ok());
-    record.and_then(|record| serde_json::from_slice(&record).ok()).unwrap_or_default()
+/// Reads the record, which is empty unless a Builder has the checkout.
+fn backup_of(tree: &Tree) -> Backup {
+    if tree.lent_at().is_none() {
+        return Backup::default();
+    }
+    let record = fs::read(tree.scratch_file(RECORD)).unwrap_or_default();
+    serde_json::from_slice(&record).unwrap_or_default()
 }
 
 /// Keeps a launch from the originals. What is read-only for it already stays so.
 pub fn shield(tree: &Tree, policy: &mut SandboxPolicy) {
-    let kept = kept_for(tree);
-    let copies = kept.replaced.iter().map(|path| (path, PathRule::Write(copies_of(tree).join(path))));
-    let originals = kept.read_only.iter().map(|path| (path, PathRule::Read(tree.dir.join(path))));
+    let backup = backup_of(tree);
+    let copies = backup.replaced.iter().map(|path| (path, PathRule::Write(copies_of(tree).join(path))));
+    let originals = backup.read_only.iter().map(|path| (path, PathRule::Read(tree.dir.join(path))));
     for (path, rule) in copies.chain(originals) {
         let at = tree.inside().join(path);
         if matches!(policy.at(&at), Some((_, PathRule::Write(_)))) && tree.dir.join(path).exists() {
@@ -96,11 +111,12 @@ pub fn shield(tree: &Tree, policy: &mut SandboxPolicy) {
     }
 }
 
-/// What a Builder could reach and is gone. A tool may replace the files of a build or a dependency, but not remove it whole.
+/// What a Builder could reach and is gone.
+/// A tool may replace the files of a build or a dependency, but not remove it whole.
 pub fn deleted(tree: &Tree) -> Vec<PathBuf> {
     let is_gone = |path: &PathBuf| tree.dir.join(path).symlink_metadata().is_err();
     let mut found = Vec::new();
-    for entry in kept_for(tree).backed_up.into_iter().map(PathBuf::from) {
+    for entry in backup_of(tree).backed_up.into_iter().map(PathBuf::from) {
         if is_gone(&entry) {
             found.push(entry);
         } else if !is_made_by_tools(tree, &entry) {
@@ -112,16 +128,18 @@ pub fn deleted(tree: &Tree) -> Vec<PathBuf> {
 
 /// What a contained Builder could reach and has written over, other than builds and dependencies.
 pub fn overwritten(tree: &Tree) -> Vec<PathBuf> {
-    let kept = kept_for(tree);
-    let entries =
-        kept.backed_up.iter().map(Path::new).filter(|entry| kept.is_contained && !is_made_by_tools(tree, entry));
+    let backup = backup_of(tree);
+    if !backup.is_contained {
+        return Vec::new();
+    }
+    let entries = backup.backed_up.iter().map(Path::new).filter(|entry| !is_made_by_tools(tree, entry));
     entries.flat_map(|entry| copied_files(tree, entry)).filter(|path| has_changed(tree, &tree.dir.join(path))).collect()
 }
 
 /// The new files that a Builder has put in its copies of the ignored folders, other than among the dependencies.
 pub fn added(tree: &Tree) -> Vec<PathBuf> {
-    let kept = kept_for(tree);
-    let entries = kept.replaced.iter().map(Path::new).filter(|entry| !dependencies::is_well_known(&tree.dir, entry));
+    let backup = backup_of(tree);
+    let entries = backup.replaced.iter().map(Path::new).filter(|entry| !dependencies::is_well_known(&tree.dir, entry));
     let is_new = |path: &PathBuf| {
         let copy = copies_of(tree).join(path);
         tree.dir.join(path).symlink_metadata().is_err()
@@ -136,7 +154,7 @@ fn is_made_by_tools(tree: &Tree, entry: &Path) -> bool {
     dependencies::is_well_known(&tree.dir, entry) || dependencies::is_a_build(&tree.dir, entry)
 }
 
-/// Whether that happened since the Builder was given the checkout.
+/// Whether `file` has changed since the Builder was given the checkout.
 fn has_changed(tree: &Tree, file: &Path) -> bool {
     file.symlink_metadata().is_ok_and(|found| Some(files::changed_at(&found)) > tree.lent_at())
 }

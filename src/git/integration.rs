@@ -15,7 +15,7 @@ use crate::host::faults;
 use crate::model::edits::{CombinedWork, Overlap, SavedWork};
 use crate::model::ids::{MilestoneId, Revision, some_of};
 
-/// One member's work.
+/// The work of one member of a batch, as a commit that is still to be made.
 pub struct Patch {
     milestone: MilestoneId,
     draft: DraftCommit,
@@ -29,7 +29,8 @@ impl Repository {
         })
     }
 
-    /// A commit for each patch, after those of a person who has taken `baseline` to `onto`.
+    /// Makes a commit for each patch, after those of a person who has taken `baseline` to `onto`.
+    /// If two of them change the same path, the inner error lists the overlaps and nothing is made.
     pub fn combine(
         &self,
         baseline: &Revision,
@@ -37,25 +38,18 @@ impl Repository {
         mut patches: Vec<Patch>,
     ) -> Result<Result<CombinedWork, Vec<Overlap>>> {
         patches.retain(|patch| !patch.draft.edits.is_empty());
-        let (mut taken, mut overlaps) = (Taken::default(), Vec::new());
-        taken.add(None, &self.edits(&baseline.tree, &onto.tree)?);
-        for Patch { milestone, draft } in &patches {
-            let shared: Vec<_> = draft.edits.keys().filter_map(|path| Some((taken.owner(path)?, path))).collect();
-            match shared.first().map(|(owner, _)| *owner) {
-                None => taken.add(Some(milestone), &draft.edits),
-                Some(with) => {
-                    let paths = shared.iter().filter(|(owner, _)| *owner == with).map(|(_, path)| text(path)).collect();
-                    overlaps.push(Overlap { milestone: milestone.clone(), with: with.cloned(), paths });
-                }
-            }
-        }
+        let persons_edits = self.edits(&baseline.tree, &onto.tree)?;
+        let overlaps = find_overlaps(&persons_edits, &patches);
         if !overlaps.is_empty() {
             return Ok(Err(overlaps));
         }
-        let (milestones, drafts): (Vec<_>, Vec<_>) = patches.into_iter().map(|one| (one.milestone, one.draft)).unzip();
+        let (milestones, drafts): (Vec<_>, Vec<_>) =
+            patches.into_iter().map(|patch| (patch.milestone, patch.draft)).unzip();
         let [author, committer] = self.signatures()?;
-        let (mut source, mut steps) = (onto.clone(), Vec::new());
-        for (milestone, next) in milestones.into_iter().zip(self.import(&onto, &drafts, [&author, &committer])?) {
+        let revisions = self.import(&onto, &drafts, [&author, &committer])?;
+        let mut source = onto.clone();
+        let mut steps = Vec::new();
+        for (milestone, next) in milestones.into_iter().zip(revisions) {
             steps.push(SavedWork { milestone, from: source.commit, to: next.commit.clone() });
             source = next;
         }
@@ -63,16 +57,33 @@ impl Repository {
     }
 }
 
+/// Each patch that changes a path which the person or an earlier patch has changed.
+fn find_overlaps(persons_edits: &BTreeMap<Vec<u8>, TreeEdit>, patches: &[Patch]) -> Vec<Overlap> {
+    let mut owners = PathOwners::default();
+    owners.add(None, persons_edits);
+    let mut overlaps = Vec::new();
+    for Patch { milestone, draft } in patches {
+        let shared: Vec<_> = draft.edits.keys().filter_map(|path| Some((owners.owner(path)?, path))).collect();
+        let Some(&(with, _)) = shared.first() else {
+            owners.add(Some(milestone), &draft.edits);
+            continue;
+        };
+        let paths = shared.iter().filter(|(owner, _)| *owner == with).map(|(_, path)| text(path)).collect();
+        overlaps.push(Overlap { milestone: milestone.clone(), with: with.cloned(), paths });
+    }
+    overlaps
+}
+
 /// Who has changed each path, without regard to letter case. `None` is a person.
 #[derive(Default)]
-struct Taken<'a>(BTreeMap<String, Option<&'a MilestoneId>>);
+struct PathOwners<'a>(BTreeMap<String, Option<&'a MilestoneId>>);
 
-impl<'a> Taken<'a> {
+impl<'a> PathOwners<'a> {
     fn add(&mut self, owner: Option<&'a MilestoneId>, edits: &BTreeMap<Vec<u8>, TreeEdit>) {
         self.0.extend(edits.keys().map(|path| (text(path).to_lowercase() + "/", owner)));
     }
 
-    /// Of this path, of a file where it needs a folder, or of anything below it.
+    /// Who has changed this path, a file where it needs a folder, or anything below it.
     fn owner(&self, path: &[u8]) -> Option<Option<&'a MilestoneId>> {
         let path = text(path).to_lowercase() + "/";
         let above = path.match_indices('/').find_map(|(end, _)| self.0.get(&path[..=end]));
@@ -91,11 +102,14 @@ impl Workspace {
         self.keep_as(&format!("{batch:03}/combined"), &combined.source.commit)
     }
 
+    /// Moves the run's tree and branch from `onto` to `source`.
+    ///
     /// What a person has edited since the batch was combined stays in the tree. If it is in the way, nothing is done.
     pub fn land(&self, batch: u32, onto: &Revision, source: &Revision) -> Result<()> {
-        let (repository, tree) = (self.repository(), &self.tree);
+        let repository = self.repository();
+        let tree = &self.tree;
         ensure!(
-            self.tip()?.is_none_or(|(tip, _)| [&onto.commit, &source.commit].contains(&&tip)),
+            self.tip()?.is_none_or(|(tip, _)| tip == onto.commit || tip == source.commit),
             "the run's branch was moved while work was being integrated.\nKeep your commits on another, and move it back to {}.",
             onto.commit
         );
@@ -103,16 +117,19 @@ impl Workspace {
             self.observe(onto)?;
         }
         tree.prepare()?;
-        let (found, edits) = (tree.snapshot()?, repository.edits(&onto.tree, &source.tree)?);
-        let made = repository.edits(&onto.tree, &found)?;
-        let due = repository.differences(&found, &source.tree)?.into_iter().filter(|one| edits.contains_key(&one.path));
-        // A checkout that is cut short leaves the file that it was at missing or empty. A new file may be an ignored one.
-        let is_in_the_way = |one: &TreeDifference| {
-            let is_there =
-                fs::symlink_metadata(tree.dir.join(path_of(&one.path))).is_ok_and(|it| !it.is_dir() && it.len() > 0);
-            is_there && (one.status == 'A' || made.contains_key(&one.path))
+        let found = tree.snapshot()?;
+        let edits = repository.edits(&onto.tree, &source.tree)?;
+        let edits_in_tree = repository.edits(&onto.tree, &found)?;
+        let mut due = repository.differences(&found, &source.tree)?;
+        due.retain(|difference| edits.contains_key(&difference.path));
+        // A checkout that is cut short leaves the file that it was at missing or empty.
+        // A new file may be an ignored one.
+        let is_in_the_way = |difference: &&TreeDifference| {
+            let metadata = fs::symlink_metadata(tree.dir.join(path_of(&difference.path)));
+            let is_there = metadata.is_ok_and(|metadata| !metadata.is_dir() && metadata.len() > 0);
+            is_there && (difference.status == 'A' || edits_in_tree.contains_key(&difference.path))
         };
-        let obstacles: Vec<_> = due.filter(is_in_the_way).map(|one| text(&one.path)).collect();
+        let obstacles: Vec<_> = due.iter().filter(is_in_the_way).map(|difference| text(&difference.path)).collect();
         ensure!(
             obstacles.is_empty(),
             "the work cannot be integrated without overwriting your {} in {}.\nMove that away.",
@@ -120,7 +137,7 @@ impl Workspace {
             tree.dir.display()
         );
         let mut wanted = source.clone();
-        if !made.is_empty() {
+        if !edits_in_tree.is_empty() {
             let commit = repository.commit(&found, &[&onto.commit], "The tree before a batch landed\n")?;
             self.keep(&commit)?;
             wanted = repository.with_edits(&Revision { commit, ..wanted }, edits)?;

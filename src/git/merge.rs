@@ -22,9 +22,10 @@ pub struct Merge {
     /// What the merge is made to: `HEAD`, or after a dirty start the working tree.
     pub before: Revision,
     pub after: Revision,
-    /// False after a dirty start, when the run's change joins the user's own, uncommitted too.
+    /// Whether the merge is committed. After a dirty start it is not, and the run's change joins the user's own.
     pub commits: bool,
     checkout: Tree,
+    /// A snapshot of the checkout.
     /// After a clean start, it lacks the untracked files that the merge has nothing to do with.
     working_tree: Revision,
     /// The ref that keeps the working tree as it was.
@@ -44,49 +45,48 @@ impl Merge {
         if let Some(sign) = UNFINISHED.iter().find(|sign| repository.git_dir.join(sign).exists()) {
             bail!("Git is in the middle of a command ({sign}). Finish or abort that, and merge again.");
         }
-        let (target, (head, _)) = (target_of(repository, config, asked)?, repository.head()?);
+        let target = target_of(repository, config, asked)?;
+        let (head, _) = repository.head()?;
         let checkout = Tree::checkout(repository, workspace::place(&config.home, &config.id).join("merge"));
         files::remove(&checkout.place)?;
         let submodules = checkout.seed_with_submodules(&head)?;
-        let saved = |tree: TreeId, submodules| {
+        let saved = |tree: TreeId, submodules| -> Result<Revision> {
             let commit = repository.commit(&tree, &[&head], "The working tree before a merge\n")?;
-            repository.hold(&commit).map(|()| Revision { commit, tree, submodules })
+            repository.hold(&commit)?;
+            Ok(Revision { commit, tree, submodules })
         };
-        let (working_tree, before, after);
+        let working_tree;
+        let before;
+        let after;
         if config.is_dirty() {
             working_tree = saved(checkout.snapshot()?, checkout.snapshot_submodules(&submodules)?)?;
-            (before, after) = (working_tree.clone(), joined(repository, config, &working_tree, result)?);
+            before = working_tree.clone();
+            after = joined(repository, config, &working_tree, result)?;
         } else {
             let merged = merged_commit(repository, config, &head, &result.commit, &source)?;
-            (before, after) = (repository.revision(&head.0, result)?, repository.revision(&merged.0, result)?);
+            before = repository.revision(&head.0, result)?;
+            after = repository.revision(&merged.0, result)?;
             let brought = repository.edits(&before.tree, &after.tree)?;
             working_tree = saved(checkout.snapshot_with(|path| brought.contains_key(path))?, submodules)?;
         }
         let backup = format!("refs/autocode/{}/before-merge/{:.12}", config.id, working_tree.commit);
         repository.hold(&after.commit)?;
         let merge = Merge { target, head, before, after, commits: !config.is_dirty(), checkout, working_tree, backup };
-        merge.wanted_working_tree().map(|_| merge)
+        // This fails if something of the user's is in the way.
+        merge.wanted_working_tree()?;
+        Ok(merge)
     }
 
     /// Whether the same trees would be tested for both, and land on the same commit.
     pub fn has_the_outcome_of(&self, other: &Merge) -> bool {
-        (&self.target, &self.head, &self.after.tree) == (&other.target, &other.head, &other.after.tree)
+        self.target == other.target && self.head == other.head && self.after.tree == other.after.tree
     }
 
     /// The working tree with the merge made, and with the user's edits to other files as they are.
     fn wanted_working_tree(&self) -> Result<TreeId> {
         let repository = &self.checkout.repository;
         if !self.commits {
-            let mut changed = repository.differences(&self.before.tree, &self.after.tree)?;
-            changed.retain(|one| {
-                one.status != 'A' && self.checkout.dir.join(path_of(&one.path)).symlink_metadata().is_err()
-            });
-            let absent: Vec<_> = changed.iter().map(|one| one.change().path).collect();
-            ensure!(
-                absent.is_empty(),
-                "Nothing was merged, since your sparse checkout lacks {}.\nAdd that with `git sparse-checkout add`, and merge again.",
-                some_of(&absent)
-            );
+            self.ensure_no_changed_file_is_absent()?;
             return Ok(self.after.tree.clone());
         }
         let brought = repository.edits(&self.before.tree, &self.after.tree)?;
@@ -107,6 +107,24 @@ impl Merge {
         Ok(repository.with_edits(&self.after, edited)?.tree)
     }
 
+    /// A sparse checkout may lack a file that the merge changes, and without a commit that change would be lost.
+    fn ensure_no_changed_file_is_absent(&self) -> Result<()> {
+        let changed = self.checkout.repository.differences(&self.before.tree, &self.after.tree)?;
+        let mut absent = Vec::new();
+        for difference in changed.iter().filter(|difference| difference.status != 'A') {
+            if self.checkout.dir.join(path_of(&difference.path)).symlink_metadata().is_err() {
+                absent.push(difference.change().path);
+            }
+        }
+        ensure!(
+            absent.is_empty(),
+            "Nothing was merged, since your sparse checkout lacks {}.\nAdd that with `git sparse-checkout add`, and merge again.",
+            some_of(&absent)
+        );
+        Ok(())
+    }
+
+    /// Changes the user's files, and then their index and branch.
     /// A kill at any step leaves what another merge finishes.
     pub fn land(&self) -> Result<()> {
         let repository = &self.checkout.repository;
@@ -130,24 +148,28 @@ impl Merge {
         let git = || self.checkout.repository.git_as_author();
         faults::failure("overwrite")?;
         self.move_index(&self.before, &self.after, "--quiet")?;
-        let moved = faults::failure("overwrite").and_then(|()| {
-            // Git refuses if HEAD is no longer where it was.
-            let update =
-                git().command("update-ref -m").args(["autocode merge", "HEAD", &self.after.commit.0, &self.head.0]);
-            update.run()
-        });
-        if let Err(error) = moved {
+        if let Err(error) = self.move_branch() {
             self.move_index(&self.after, &self.before, "--quiet").ok();
             return Err(error);
         }
         git().command("update-ref ORIG_HEAD").args([&self.head.0]).run().ok();
-        git().command("update-index -q --refresh").attempt().map(drop)
+        git().command("update-index -q --refresh").attempt()?;
+        Ok(())
+    }
+
+    /// Git refuses this if `HEAD` is no longer where it was.
+    fn move_branch(&self) -> Result<()> {
+        faults::failure("overwrite")?;
+        let update = self.checkout.repository.git_as_author().command("update-ref -m");
+        update.args(["autocode merge", "HEAD", &self.after.commit.0, &self.head.0]).run()?;
+        Ok(())
     }
 
     /// What the user has staged in other files stays staged.
     fn move_index(&self, from: &Revision, to: &Revision, flag: &str) -> Result<()> {
         let read_tree = self.checkout.repository.git().command("read-tree -m -i");
-        read_tree.args([flag, &from.tree.0, &to.tree.0]).run().map(drop)
+        read_tree.args([flag, &from.tree.0, &to.tree.0]).run()?;
+        Ok(())
     }
 }
 
@@ -159,7 +181,8 @@ fn target_of(repository: &Repository, config: &WorkspaceConfig, asked: Option<&s
         (None, Some(own)) => Some(own.clone()),
         (None, None) => repository.only_branch_that_holds(&config.head)?,
     };
-    let (now, to_ask) = (spoken(&current), format!("To merge into that: autocode merge --into {current}"));
+    let now = spoken(&current);
+    let to_ask = format!("To merge into that: autocode merge --into {current}");
     match wanted {
         Some(wanted) if wanted == current => Ok(current),
         Some(wanted) if asked.is_some() => {
@@ -201,15 +224,15 @@ fn merged_commit(
          To take only that: git cherry-pick {:.12}..{branch}",
         config.head
     );
-    match merge_trees(repository, head, result)
-        .map_err(|error| anyhow!("{error:#}\nMerge by hand: git merge {branch}"))?
-    {
-        (tree, None) => repository.commit(&tree, &[head, result], &format!("Merge branch '{branch}'\n")),
-        (_, Some(conflicts)) => bail!(
+    let (tree, conflicts) = merge_trees(repository, head, result)
+        .map_err(|error| anyhow!("{error:#}\nMerge by hand: git merge {branch}"))?;
+    if let Some(conflicts) = conflicts {
+        bail!(
             "Your branch now conflicts with the result in {}. Nothing was changed.\nResolve it by hand: git merge {branch}",
-            { list(conflicts) }
-        ),
+            list(conflicts)
+        );
     }
+    repository.commit(&tree, &[head, result], &format!("Merge branch '{branch}'\n"))
 }
 
 /// The working tree with the run's own change, which is what the run added to its base.
@@ -220,30 +243,30 @@ fn joined(
     result: &Revision,
 ) -> Result<Revision> {
     let side = |tree| repository.commit(tree, &[&config.base.commit], "");
-    match merge_trees(repository, &side(&working_tree.tree)?, &side(&result.tree)?)? {
-        (tree, None) => {
-            let commit = repository.commit(&tree, &[&working_tree.commit], "The working tree after a merge\n")?;
-            Ok(Revision { commit, tree, ..working_tree.clone() })
-        }
-        (_, Some(conflicts)) => bail!(
+    let (tree, conflicts) = merge_trees(repository, &side(&working_tree.tree)?, &side(&result.tree)?)?;
+    if let Some(conflicts) = conflicts {
+        bail!(
             "The run's change no longer fits your working tree, in {}. Nothing was changed.\nTo resolve it by hand: git \
              diff {:.12} {:.12} | git apply --3way",
             list(conflicts),
             config.base.commit,
             result.commit
-        ),
+        );
     }
+    let commit = repository.commit(&tree, &[&working_tree.commit], "The working tree after a merge\n")?;
+    Ok(Revision { commit, tree, ..working_tree.clone() })
 }
 
 /// The merged tree, with the files that conflict unless it is clean.
 pub(super) fn merge_trees(
     repository: &Repository,
-    one: &CommitId,
-    other: &CommitId,
+    ours: &CommitId,
+    theirs: &CommitId,
 ) -> Result<(TreeId, Option<Vec<String>>)> {
     let merge = "merge-tree --write-tree --name-only --no-messages -z";
-    let output = repository.git().command(merge).args([&one.0, &other.0]).attempt()?;
+    let output = repository.git().command(merge).args([&ours.0, &theirs.0]).attempt()?;
     let mut records = records(&output.stdout).map(|record| String::from_utf8_lossy(record).into_owned());
     let tree = records.next().context("git merge-tree failed; it needs Git 2.38 or later.")?;
-    Ok((TreeId(tree), (!output.status.success()).then(|| records.collect())))
+    let conflicts = if output.status.success() { None } else { Some(records.collect()) };
+    Ok((TreeId(tree), conflicts))
 }

@@ -11,6 +11,8 @@ use anyhow::{Context, Result};
 
 use crate::host::fs::files::{self, changed_at};
 
+/// Makes each of `entries` below `to` equal to the one below `from`.
+///
 /// `stamp` is a file that says when the copies were last made, and from where.
 /// An entry that is a link is copied as one, unless the user made it and `follows_links` says so.
 pub fn refresh(from: &Path, to: &Path, entries: &[PathBuf], stamp: &Path, follows_links: bool) -> Result<()> {
@@ -21,12 +23,16 @@ pub fn refresh(from: &Path, to: &Path, entries: &[PathBuf], stamp: &Path, follow
     let same_origin = fs::read(stamp).is_ok_and(|stamped| stamped == origin);
     let mirrored_at = fs::metadata(stamp).ok().filter(|_| same_origin).map(|found| changed_at(&found));
     for entry in entries {
-        if make_real_folders(to, entry.parent().unwrap_or(Path::new("")))? {
-            // A `node_modules` that is a link would lead every write to the user's own.
-            let original = from.join(entry).canonicalize().ok().filter(|_| follows_links).unwrap_or(from.join(entry));
-            mirror(&original, &to.join(entry), mirrored_at)
-                .with_context(|| format!("cannot copy {}", from.join(entry).display()))?;
+        if !make_real_folders(to, entry.parent().unwrap_or(Path::new("")))? {
+            continue;
         }
+        let named = from.join(entry);
+        // A `node_modules` that is a link would lead every write to the user's own.
+        let original = match named.canonicalize() {
+            Ok(real) if follows_links => real,
+            _ => named.clone(),
+        };
+        mirror(&original, &to.join(entry), mirrored_at).with_context(|| format!("cannot copy {}", named.display()))?;
     }
     files::replace(stamp, origin)
 }
@@ -35,7 +41,8 @@ pub fn copy(from: &Path, to: &Path) -> Result<()> {
     mirror(from, to, None)
 }
 
-/// False if the candidate has put a file or a link on the way, through which we would write somewhere else.
+/// Makes the folders from `root` down to `below`. Returns false if the candidate has put a file or a link on the way,
+/// through which we would write somewhere else.
 pub fn make_real_folders(root: &Path, below: &Path) -> Result<bool> {
     let mut folder = root.to_owned();
     for part in below {
@@ -53,28 +60,53 @@ fn mirror(from: &Path, to: &Path, mirrored_at: Option<SystemTime>) -> Result<()>
     let Ok(original) = fs::symlink_metadata(from) else { return files::remove(to) };
     let copy = fs::symlink_metadata(to).ok();
     if original.is_dir() {
-        if !copy.is_some_and(|copy| copy.is_dir() && copy.mode() & 0o700 == 0o700) {
-            files::remove(to)?;
-            fs::create_dir(to)?;
-        }
-        let names = |folder| fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect::<Result<HashSet<_>>>();
-        let wanted = names(from)?;
-        names(to)?.difference(&wanted).try_for_each(|extra| files::remove(&to.join(extra)))?;
-        return wanted.iter().try_for_each(|name| mirror(&from.join(name), &to.join(name), mirrored_at));
+        mirror_folder(from, to, copy.as_ref(), mirrored_at)
+    } else if original.is_symlink() {
+        mirror_link(from, to)
+    } else if copy.is_some_and(|copy| is_up_to_date(&copy, &original, mirrored_at)) {
+        Ok(())
+    } else {
+        copy_file(from, to, &original)
     }
-    if original.is_symlink() {
-        let target = fs::read_link(from)?;
-        if fs::read_link(to).is_ok_and(|current| current == target) {
-            return Ok(());
-        }
+}
+
+fn mirror_folder(from: &Path, to: &Path, copy: Option<&Metadata>, mirrored_at: Option<SystemTime>) -> Result<()> {
+    let is_usable = copy.is_some_and(|copy| copy.is_dir() && copy.mode() & 0o700 == 0o700);
+    if !is_usable {
         files::remove(to)?;
-        return Ok(symlink(target, to)?);
+        fs::create_dir(to)?;
     }
-    let looks = |file: &Metadata| (file.mode(), file.len(), file.modified().ok());
-    let is_intact = |copy: &Metadata| changed_at(&original) < changed_at(copy) && Some(changed_at(copy)) < mirrored_at;
-    if copy.is_some_and(|copy| looks(&copy) == looks(&original) && is_intact(&copy)) {
+    let names = |folder| fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect::<Result<HashSet<_>>>();
+    let wanted = names(from)?;
+    for extra in names(to)?.difference(&wanted) {
+        files::remove(&to.join(extra))?;
+    }
+    for name in &wanted {
+        mirror(&from.join(name), &to.join(name), mirrored_at)?;
+    }
+    Ok(())
+}
+
+fn mirror_link(from: &Path, to: &Path) -> Result<()> {
+    let target = fs::read_link(from)?;
+    if fs::read_link(to).is_ok_and(|current| current == target) {
         return Ok(());
     }
+    files::remove(to)?;
+    symlink(target, to)?;
+    Ok(())
+}
+
+/// Whether the copy was made after the original last changed, and has not been touched since the last refresh.
+fn is_up_to_date(copy: &Metadata, original: &Metadata, mirrored_at: Option<SystemTime>) -> bool {
+    let attributes = |file: &Metadata| (file.mode(), file.len(), file.modified().ok());
+    attributes(copy) == attributes(original)
+        && changed_at(original) < changed_at(copy)
+        && mirrored_at.is_some_and(|mirrored_at| changed_at(copy) < mirrored_at)
+}
+
+/// A special file, such as a socket, gets no copy.
+fn copy_file(from: &Path, to: &Path, original: &Metadata) -> Result<()> {
     files::remove(to)?;
     if original.is_file() {
         fs::copy(from, to)?;

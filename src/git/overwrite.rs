@@ -17,7 +17,7 @@ use crate::host::faults;
 use crate::host::fs::files;
 use crate::model::ids::{Revision, TreeId, some_of};
 
-/// At the top of the checkout, since a rename cannot cross disks.
+/// The staging folder is at the top of the checkout, since a rename cannot cross disks.
 const STAGING: &str = ".autocode-staging";
 
 /// Changes under way. They are undone by [`Overwrite::undo`], and stay when this is dropped.
@@ -44,33 +44,35 @@ impl Overwrite {
 
     /// Puts the staged file in the place of whatever file `path` is.
     pub fn install(&mut self, path: &Path) -> Result<()> {
-        let (new, target) = (self.staged(path), self.checkout.join(path));
+        let new = self.staged(path);
+        let target = self.checkout.join(path);
         let mut kept = None;
         match target.symlink_metadata() {
             Ok(old) if old.is_dir() => remove_empty_folders(&target)?,
             Ok(old) => {
                 if old.is_file() && !new.is_symlink() {
-                    // Git knows only whether a file can be executed. A private one must stay private.
-                    let executable = if new.metadata()?.mode() & 0o100 == 0 { 0 } else { (old.mode() & 0o444) >> 2 };
-                    fs::set_permissions(&new, Permissions::from_mode(old.mode() & 0o666 | executable))?;
+                    inherit_mode(&new, old.mode())?;
                 }
                 let place = self.place_for_an_old_file();
                 // Some file systems have no hard links.
-                fs::hard_link(&target, &place).or_else(|_| fs::copy(&target, &place).map(drop))?;
+                if fs::hard_link(&target, &place).is_err() {
+                    fs::copy(&target, &place)?;
+                }
                 kept = Some(place);
             }
             Err(_) => files::make_folder_for(&target)?,
         }
-        let renamed = faults::failure("overwrite").and_then(|()| Ok(fs::rename(new, target)?));
-        renamed.inspect_err(|_| self.remove_emptied_folders_above(path))?;
+        if let Err(error) = rename(&new, &target) {
+            self.remove_emptied_folders_above(path);
+            return Err(error);
+        }
         self.done.push((path.into(), kept));
         Ok(())
     }
 
     fn remove(&mut self, path: &Path) -> Result<()> {
         let place = self.place_for_an_old_file();
-        faults::failure("overwrite")?;
-        fs::rename(self.checkout.join(path), &place)?;
+        rename(&self.checkout.join(path), &place)?;
         self.done.push((path.into(), Some(place)));
         self.remove_emptied_folders_above(path);
         Ok(())
@@ -81,27 +83,41 @@ impl Overwrite {
     }
 
     fn remove_emptied_folders_above(&self, path: &Path) {
-        let folders = path.ancestors().skip(1).filter(|folder| *folder != Path::new(""));
-        folders.map(|folder| fs::remove_dir(self.checkout.join(folder))).find(Result::is_err);
+        for folder in path.ancestors().skip(1).filter(|folder| *folder != Path::new("")) {
+            if fs::remove_dir(self.checkout.join(folder)).is_err() {
+                break;
+            }
+        }
     }
 
     /// Puts every file back after `cause`, and returns the error that says so.
     pub fn undo(mut self, cause: anyhow::Error) -> anyhow::Error {
-        // That frees room for any folder that has to be made again.
+        // Removing the staged files frees room for any folder that has to be made again.
         files::remove(&self.staged(Path::new(""))).ok();
         let mut stranded = Vec::new();
         for (path, old) in std::mem::take(&mut self.done).into_iter().rev() {
-            let target = self.checkout.join(&path);
-            let put_back = match old {
-                Some(old) => files::make_folder_for(&target).and_then(|()| Ok(fs::rename(old, &target)?)),
-                None => files::remove(&target).map(|()| self.remove_emptied_folders_above(&path)),
-            };
-            stranded.extend(put_back.err().map(|_| path.display().to_string()));
+            if self.put_back(&path, old).is_err() {
+                stranded.push(path.display().to_string());
+            }
         }
-        match stranded.is_empty() {
-            true => cause.context("Your files are as they were"),
-            false => cause.context(format!("These files could not be put back: {}", some_of(&stranded))),
+        if stranded.is_empty() {
+            cause.context("Your files are as they were")
+        } else {
+            cause.context(format!("These files could not be put back: {}", some_of(&stranded)))
         }
+    }
+
+    /// Moves the `old` file back to `path`, or removes the new one if there was none before it.
+    fn put_back(&self, path: &Path, old: Option<PathBuf>) -> Result<()> {
+        let target = self.checkout.join(path);
+        if let Some(old) = old {
+            files::make_folder_for(&target)?;
+            fs::rename(old, &target)?;
+        } else {
+            files::remove(&target)?;
+            self.remove_emptied_folders_above(path);
+        }
+        Ok(())
     }
 }
 
@@ -111,21 +127,42 @@ impl Drop for Overwrite {
     }
 }
 
+/// A rename that a test can make fail.
+fn rename(from: &Path, to: &Path) -> Result<()> {
+    faults::failure("overwrite")?;
+    fs::rename(from, to)?;
+    Ok(())
+}
+
+/// Gives the `new` file the old one's permissions, apart from whether it can be executed. Git knows only that, and a
+/// private file must stay private.
+fn inherit_mode(new: &Path, old_mode: u32) -> std::io::Result<()> {
+    let is_executable = new.metadata()?.mode() & 0o100 != 0;
+    // Whoever may read an executable file may also execute it.
+    let execute_bits = if is_executable { (old_mode & 0o444) >> 2 } else { 0 };
+    fs::set_permissions(new, Permissions::from_mode((old_mode & 0o666) | execute_bits))
+}
+
 fn remove_empty_folders(folder: &Path) -> std::io::Result<()> {
-    files::paths_in(folder).try_for_each(|inner| remove_empty_folders(&inner))?;
+    for inner in files::paths_in(folder) {
+        remove_empty_folders(&inner)?;
+    }
     fs::remove_dir(folder)
 }
 
 impl Tree {
     /// Takes the checkout from `now`, which is a snapshot of it that a ref keeps, to `wanted`. No index is touched.
     pub(super) fn overwrite(&self, now: &TreeId, wanted: &TreeId) -> Result<Overwrite> {
-        let is_a_submodule = |one: &TreeDifference| one.before.starts_with("160000") || one.mode_after == "160000";
+        let is_a_submodule =
+            |difference: &TreeDifference| difference.before.starts_with("160000") || difference.mode_after == "160000";
         let mut differences = self.repository.differences(now, wanted)?;
         // A sparse checkout lacks some of its files, and goes on lacking them.
-        let is_there = |one: &TreeDifference| self.dir.join(path_of(&one.path)).symlink_metadata().is_ok();
-        differences.retain(|one| !is_a_submodule(one) && (one.status == 'A' || is_there(one)));
-        let (removed, written): (Vec<_>, Vec<_>) = differences.iter().partition(|one| one.status == 'D');
-        let removed: Vec<_> = removed.iter().map(|one| path_of(&one.path)).collect();
+        let is_there =
+            |difference: &TreeDifference| self.dir.join(path_of(&difference.path)).symlink_metadata().is_ok();
+        differences
+            .retain(|difference| !is_a_submodule(difference) && (difference.status == 'A' || is_there(difference)));
+        let (removed, written): (Vec<_>, Vec<_>) = differences.iter().partition(|difference| difference.status == 'D');
+        let removed: Vec<_> = removed.iter().map(|difference| path_of(&difference.path)).collect();
         let mut overwrite = Overwrite::begin(&self.dir).context("Your files are as they were")?;
         let mut change = || {
             self.stage(wanted, &written, &overwrite.staged(Path::new("")))?;
@@ -134,7 +171,7 @@ impl Tree {
             for path in &removed {
                 overwrite.remove(path).with_context(|| format!("cannot remove {}", path.display()))?;
             }
-            for path in written.iter().map(|one| path_of(&one.path)) {
+            for path in written.iter().map(|difference| path_of(&difference.path)) {
                 overwrite.install(&path).with_context(|| format!("cannot write {}", path.display()))?;
             }
             anyhow::Ok(())
@@ -148,10 +185,14 @@ impl Tree {
     /// Fails unless the paths that are about to change are as `snapshot` has them, with nothing else in their way.
     fn ensure_unchanged(&self, snapshot: &TreeId, due: &[TreeDifference], removed: &[PathBuf]) -> Result<()> {
         let since = self.repository.edits(snapshot, &self.snapshot_with(|_| false)?)?;
-        for one in due {
-            let path = path_of(&one.path);
-            ensure!(!since.contains_key(&one.path), "{} has just been changed. Give the command again", path.display());
-            if one.status == 'A'
+        for difference in due {
+            let path = path_of(&difference.path);
+            ensure!(
+                !since.contains_key(&difference.path),
+                "{} has just been changed. Give the command again",
+                path.display()
+            );
+            if difference.status == 'A'
                 && let Some(obstacle) = self.file_in_the_way_of(&path, removed)
             {
                 bail!("your {}, which is in no commit, is in the way. Move it away", obstacle.display());
@@ -179,11 +220,13 @@ impl Tree {
 
     /// A file at, above or below a new one's path, other than those that are about to be `removed`.
     fn file_in_the_way_of(&self, new: &Path, removed: &[PathBuf]) -> Option<PathBuf> {
-        let mut found: Vec<_> = self.obstacle_to(new).map(Path::to_owned).into_iter().collect();
-        if found.is_empty() {
-            found.extend(files::walk(&self.dir.join(new), |_| true).flatten().map(|(below, _)| new.join(below)));
+        if let Some(obstacle) = self.obstacle_to(new) {
+            let obstacle = obstacle.to_owned();
+            return (!removed.contains(&obstacle)).then_some(obstacle);
         }
-        found.into_iter().find(|path| !removed.contains(path))
+        let folder = self.dir.join(new);
+        let mut files_below = files::walk(&folder, |_| true).flatten().map(|(below, _)| new.join(below));
+        files_below.find(|path| !removed.contains(path))
     }
 
     /// Writes these files of `tree` below `folder`, through the filters and line-ending rules of a checkout.
@@ -192,9 +235,10 @@ impl Tree {
         files::remove(&index.with_added_extension("lock"))?;
         let git = || self.git().env("GIT_INDEX_FILE", &index);
         git().command("read-tree").args([&tree.0]).run()?;
-        let paths: Vec<u8> = files.iter().flat_map(|one| [&one.path[..], b"\0"].concat()).collect();
+        let paths: Vec<u8> = files.iter().flat_map(|difference| [&difference.path[..], b"\0"].concat()).collect();
         git().command("checkout-index -z --stdin --prefix").args([folder]).input(paths).run()?;
-        let is_staged = |one: &&TreeDifference| folder.join(path_of(&one.path)).symlink_metadata().is_ok();
+        let is_staged =
+            |difference: &&TreeDifference| folder.join(path_of(&difference.path)).symlink_metadata().is_ok();
         ensure!(files.iter().all(is_staged), "Git did not write every file");
         faults::failure("overwrite")
     }

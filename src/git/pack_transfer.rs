@@ -17,7 +17,10 @@ const SMALLEST_KEPT_PACK: u64 = 256 << 10;
 impl Repository {
     /// The repository itself, or that of one of its submodules.
     pub fn part(&self, submodule: Option<&str>) -> Result<Repository> {
-        submodule.map_or(Ok(self.clone()), |path| Repository::around(&self.root.join(path)))
+        match submodule {
+            Some(path) => Repository::around(&self.root.join(path)),
+            None => Ok(self.clone()),
+        }
     }
 
     /// The trees of those among `commits` that are here.
@@ -32,14 +35,16 @@ impl Repository {
     pub fn pack(&self, commit: &CommitId, held: &[TreeId], to: File) -> Result<()> {
         let held: String = held.iter().map(|tree| format!("{tree}\n")).collect();
         let git = self.git().setting("pack.useBitmaps=false").command("pack-objects -q --revs --stdout");
-        git.input(format!("--shallow {commit}\n{commit}\n--not\n{held}")).writing(to).run().map(drop)
+        git.input(format!("--shallow {commit}\n{commit}\n--not\n{held}")).writing(to).run()?;
+        Ok(())
     }
 
     /// A repository in `dir` that takes commits such as `like`, and whose copies a launch finds at `shown_at`.
     pub fn receiver(dir: &Path, like: &CommitId, shown_at: PathBuf) -> Result<Repository> {
         if !dir.exists() {
             let draft = dir.with_added_extension("new");
-            files::remove(&draft).and_then(|()| files::make_folder(&draft))?;
+            files::remove(&draft)?;
+            files::make_folder(&draft)?;
             let format = if like.0.len() == 64 { "--object-format=sha256" } else { "--object-format=sha1" };
             Git::at(&draft).command("init -q --template=").args([format]).run()?;
             Repository::create(&draft, "Nothing\n")?;
@@ -55,14 +60,17 @@ impl Repository {
         fs::read_to_string(self.common_dir.join("shallow")).unwrap_or_default().lines().map(Into::into).collect()
     }
 
-    /// Git names each object by its content, so a pack cannot pass other files off under an id.
+    /// Takes in a pack that holds `commit`. Git names each object by its content, so a pack cannot pass other files off
+    /// under an id.
     pub fn receive(&self, commit: &CommitId, pack: File) -> Result<()> {
         let is_small = pack.metadata()?.len() < SMALLEST_KEPT_PACK;
-        self.git().command(if is_small { "unpack-objects -q" } else { "index-pack --stdin" }).reading(pack).run()?;
+        let command = if is_small { "unpack-objects -q" } else { "index-pack --stdin" };
+        self.git().command(command).reading(pack).run()?;
         let tree = self.trees_of(std::slice::from_ref(commit))?.pop().context("the pack lacks its commit")?;
         self.git().command("rev-list --objects --quiet").args([&tree.0]).run()?;
         let mut record = File::options().create(true).append(true).open(self.common_dir.join("shallow"))?;
-        Ok(record.write_all(format!("{commit}\n").as_bytes())?)
+        record.write_all(format!("{commit}\n").as_bytes())?;
+        Ok(())
     }
 
     /// Lets a receiver stand for the submodule at `path` too.

@@ -16,12 +16,16 @@ impl Repository {
         let was_converted =
             patch.split(|byte| *byte == b'\n').any(|line| line.starts_with(b"+++ ") && line.ends_with(b"\r"));
         git("read-tree").args([&base.tree.0]).run()?;
-        git("apply --cached --whitespace=nowarn").input(patch).run().with_context(|| match was_converted {
-            true => "it was saved with CRLF line endings, which the files do not have".to_owned(),
-            false => format!("it does not apply to {:.12}; --base names another commit", base.commit),
+        git("apply --cached --whitespace=nowarn").input(patch).run().with_context(|| {
+            if was_converted {
+                "it was saved with CRLF line endings, which the files do not have".to_owned()
+            } else {
+                format!("it does not apply to {:.12}; --base names another commit", base.commit)
+            }
         })?;
         let tree = git("write-tree").text().map(TreeId)?;
         let commit = self.commit(&tree, &[&base.commit], "A patch under review\n")?;
-        self.hold(&commit).map(|()| Revision { commit, tree, ..base.clone() })
+        self.hold(&commit)?;
+        Ok(Revision { commit, tree, ..base.clone() })
     }
 }

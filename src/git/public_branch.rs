@@ -13,10 +13,12 @@ use crate::model::workspace::WorkspaceConfig;
 
 /// Brings the branch up to date. There is none while the run's change cannot be parted from the user's own.
 pub fn update(repository: &Repository, config: &WorkspaceConfig) -> Result<()> {
-    let Some((branch, work)) = config.branch().zip(config.work_ref()).filter(|_| config.is_dirty()) else {
+    if !config.is_dirty() {
         return Ok(());
-    };
-    let (branch, last_shown) = (format!("refs/heads/{branch}"), format!("refs/autocode/{}/shown", config.id));
+    }
+    let Some((branch, work)) = config.branch().zip(config.work_ref()) else { return Ok(()) };
+    let branch = format!("refs/heads/{branch}");
+    let last_shown = format!("refs/autocode/{}/shown", config.id);
     let commit_of = |name: &str| anyhow::Ok(repository.resolve(name)?.map(|(commit, _)| commit));
     let shown = commit_of(&branch)?;
     let tip = match (commit_of(&work)?, &shown) {
@@ -30,12 +32,16 @@ pub fn update(repository: &Repository, config: &WorkspaceConfig) -> Result<()> {
         (None, None) => return Ok(()),
     };
     // A person who has moved it, or has it checked out, has made it their own.
-    if shown.is_some() && shown != commit_of(&last_shown)? || repository.ensure_not_checked_out(&branch).is_err() {
+    let was_moved = shown.is_some() && shown != commit_of(&last_shown)?;
+    if was_moved || repository.ensure_not_checked_out(&branch).is_err() {
         return Ok(());
     }
     match without_the_users_changes(repository, config, &tip)? {
         Some(commit) => repository.set_refs(&[branch, last_shown], &commit),
-        None => repository.git().command("update-ref -d").args([branch]).run().map(drop),
+        None => {
+            repository.git().command("update-ref -d").args([branch]).run()?;
+            Ok(())
+        }
     }
 }
 

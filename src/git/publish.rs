@@ -17,6 +17,7 @@ pub struct PublishedTree {
     pub withheld: Vec<String>,
 }
 
+/// A remote of the user's repository.
 pub struct Remote {
     pub name: String,
     /// Where a push goes.
@@ -36,7 +37,8 @@ pub fn edition(
         paths.into_iter().map(|path| String::from_utf8_lossy(path).into_owned()).collect()
     };
     let uncommitted = repository.differences(&committed.tree, &config.base.tree)?;
-    let untracked: BTreeSet<_> = uncommitted.iter().filter(|one| one.status == 'A').map(|one| &one.path).collect();
+    let untracked: BTreeSet<_> =
+        uncommitted.iter().filter(|difference| difference.status == 'A').map(|difference| &difference.path).collect();
     let touched = names(changed.keys().filter(|path| untracked.contains(path)).collect());
     ensure!(
         touched.is_empty(),
@@ -76,7 +78,7 @@ fn edited_meanwhile(repository: &Repository, config: &WorkspaceConfig) -> Result
     let seen = repository.git().command("for-each-ref --format=%(objectname)");
     let seen = seen.args([format!("refs/autocode/{}/seen", config.id)]).text()?;
     let later: String =
-        seen.lines().filter(|commit| *commit != config.base.commit.0).map(|c| format!("{c}\n")).collect();
+        seen.lines().filter(|commit| *commit != config.base.commit.0).map(|commit| format!("{commit}\n")).collect();
     let diff = repository.git().command("diff-tree --stdin -r -z --no-commit-id --name-only --no-renames");
     Ok(records(&diff.input(later).run()?).map(<[u8]>::to_vec).collect())
 }
@@ -89,7 +91,7 @@ impl Repository {
         Ok(log.strip_prefix(&format!("{}\n", config.head)).map(str::to_owned))
     }
 
-    /// One commit on the user's own. It is dated as the result is, so that a repeat makes the same one.
+    /// Makes one commit on the user's own. It is dated as the result is, so that a repeat makes the same one.
     pub fn condense(
         &self,
         config: &WorkspaceConfig,
@@ -102,23 +104,25 @@ impl Repository {
 
     pub(super) fn commit_dated_as(
         &self,
-        model: &CommitId,
+        dated_as: &CommitId,
         tree: &TreeId,
         parent: &CommitId,
         message: &str,
     ) -> Result<CommitId> {
-        let date = self.git().command("log -1 --no-show-signature --format=%cI").args([&model.0, "--"]).text()?;
+        let date = self.git().command("log -1 --no-show-signature --format=%cI").args([&dated_as.0, "--"]).text()?;
         let git = self.git_as_author().env("GIT_AUTHOR_DATE", &date).env("GIT_COMMITTER_DATE", &date);
         git.command("commit-tree").args([&tree.0, "-p", &parent.0]).input(message).text().map(CommitId)
     }
 
     /// How many commits up to `tip` are on no remote's `branch`, as last fetched. `None` if none is known to have it.
     pub fn commits_ahead(&self, tip: &CommitId, branch: &str) -> Result<Option<usize>> {
-        let known =
-            self.git().command("for-each-ref --format=%(objectname)").args([format!("refs/remotes/*/{branch}")]);
-        let known = known.text()?;
+        let list = self.git().command("for-each-ref --format=%(objectname)");
+        let known = list.args([format!("refs/remotes/*/{branch}")]).text()?;
+        if known.is_empty() {
+            return Ok(None);
+        }
         let count = self.git().command("rev-list --count").args([&tip.0, "--not"]).args(known.lines()).args(["--"]);
-        Ok(if known.is_empty() { None } else { Some(count.text()?.parse()?) })
+        Ok(Some(count.text()?.parse()?))
     }
 
     pub fn is_on_a_remote(&self, commit: &str) -> Result<bool> {
@@ -130,7 +134,7 @@ impl Repository {
         Ok(self.git().command("rev-list -1").args([commit, "--not", tip, "--"]).run()?.is_empty())
     }
 
-    /// The one that is named, else the one for pushes, else `origin`, else the only one.
+    /// Chooses the remote that is named, else the one for pushes, else `origin`, else the only one.
     pub fn remote(&self, named: Option<&str>) -> Result<Remote> {
         let listed = self.git().command("remote").text()?;
         let all: Vec<_> = listed.lines().collect();
@@ -139,7 +143,8 @@ impl Repository {
         let preferred = self.git().command("config --default").args([usual, "remote.pushDefault"]).text()?;
         let name = named.map_or(preferred, str::to_owned);
         ensure!(all.contains(&&*name), "There is no remote {name}.\nName one with --remote: {}", all.join(", "));
-        Ok(Remote { url: self.git().command("remote get-url --push --").args([&name]).text()?, name })
+        let url = self.git().command("remote get-url --push --").args([&name]).text()?;
+        Ok(Remote { name, url })
     }
 
     pub fn has_push_hook(&self) -> Result<bool> {
@@ -147,7 +152,7 @@ impl Repository {
         Ok(which::which(self.root.join(hook)).is_ok())
     }
 
-    /// Returns whether anything was sent. It replaces only what it has pushed for this run before.
+    /// Pushes `commit`, and returns whether anything was sent. It replaces only what it has pushed for this run before.
     pub fn push(
         &self,
         config: &WorkspaceConfig,
@@ -156,12 +161,13 @@ impl Repository {
         branch: &str,
         hooks: bool,
     ) -> Result<bool> {
-        let (target, memo) = (format!("refs/heads/{branch}"), format!("refs/autocode/{}/pushed", config.id));
+        let target = format!("refs/heads/{branch}");
+        let last_pushed = format!("refs/autocode/{}/pushed", config.id);
         let listed = self.git().attended().command("ls-remote --").args([&remote.url, &target]).text()?;
         let theirs = listed.lines().find_map(|line| line.strip_suffix(&target)?.strip_suffix('\t')).map(CommitId::from);
-        let ours = self.resolve(&memo)?.map(|(commit, _)| commit);
+        let ours = self.resolve(&last_pushed)?.map(|(commit, _)| commit);
         // What others have added to this very result stays as it is.
-        let is_there = theirs.as_ref() == Some(commit) || theirs.is_some() && ours.as_ref() == Some(commit);
+        let is_there = theirs.as_ref() == Some(commit) || (theirs.is_some() && ours.as_ref() == Some(commit));
         if !is_there {
             ensure!(
                 theirs.is_none() || theirs == ours,
@@ -178,7 +184,7 @@ impl Repository {
                 bail!("git push failed: {}", String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).trim());
             }
         }
-        self.set_refs(&[memo], commit).context("the branch is pushed, but that was not noted")?;
+        self.set_refs(&[last_pushed], commit).context("the branch is pushed, but that was not noted")?;
         Ok(!is_there)
     }
 }

@@ -12,10 +12,10 @@ use std::thread;
 
 use anyhow::{Context, Result};
 
-use super::command::{Git, quoted};
-use super::dependencies::paths;
+use super::command::{Git, paths, quoted};
+use super::keys::is_key;
 use super::repository::Repository;
-use super::sandbox_policy::is_key;
+use super::temporary_refs::TemporaryRefs;
 use super::tree::NEVER_SOURCE;
 use crate::host::fs::files;
 use crate::host::fs::lock::Lock;
@@ -26,31 +26,38 @@ use crate::model::scope::is_secret;
 pub struct FileListing {
     /// A submodule or a nested repository is among them as its folder.
     pub paths: Vec<PathBuf>,
-    /// Those that are secret and not committed, which no launch may be given.
+    /// The paths that are secret and not committed, which no launch may be given.
     pub private: Vec<PathBuf>,
 }
 
 impl Repository {
     pub fn listing(&self) -> Result<FileListing> {
         let list = |query: &str| self.git().command(query).run().map(|output| paths(&output));
-        let never = NEVER_SOURCE.lines().filter(|line| !line.starts_with('#'));
-        let others = never.fold("ls-files -z --others --exclude-standard".to_owned(), |all, one| all + " -x " + one);
+        let mut untracked_query = "ls-files -z --others --exclude-standard".to_owned();
+        for pattern in NEVER_SOURCE.lines().filter(|line| !line.starts_with('#')) {
+            untracked_query += " -x ";
+            untracked_query += pattern;
+        }
         let (tracked, untracked) = thread::scope(|scope| {
-            let untracked = scope.spawn(|| list(&others));
-            (list("ls-files -z --deduplicate"), untracked.join().expect("listing does not panic"))
+            let untracked = scope.spawn(|| list(&untracked_query));
+            let tracked = list("ls-files -z --deduplicate");
+            (tracked, untracked.join().expect("listing does not panic"))
         });
-        let (mut paths, untracked) = (tracked?, untracked?);
+        let mut paths = tracked?;
+        let untracked = untracked?;
         let is_private = |path: &&PathBuf| is_key(path) || is_secret(&path.to_string_lossy());
         let private = untracked.iter().filter(is_private).cloned().collect();
         // Git still lists what was in a folder that has become a link.
         let links: HashSet<_> =
             untracked.iter().map(PathBuf::as_path).filter(|path| self.root.join(path).is_symlink()).collect();
-        paths.retain(|path| links.is_empty() || !path.ancestors().any(|above| links.contains(above)));
+        if !links.is_empty() {
+            paths.retain(|path| !path.ancestors().any(|above| links.contains(above)));
+        }
         paths.extend(untracked);
         Ok(FileListing { paths, private })
     }
 
-    /// For each of `paths`, the attributes among `names` that `.gitattributes` gives it.
+    /// Looks up, for each of `paths`, the attributes among `names` that `.gitattributes` gives it.
     pub fn attributes(&self, paths: &[&Path], names: &[&str]) -> Result<Vec<BTreeMap<String, String>>> {
         if paths.is_empty() {
             return Ok(Vec::new());
@@ -58,24 +65,31 @@ impl Repository {
         let input: Vec<_> = paths.iter().flat_map(|path| [path.as_os_str().as_bytes(), b"\0"].concat()).collect();
         let output = self.git().command("check-attr -z --stdin").args(names).input(input).run()?;
         let words: Vec<_> = output.split(|byte| *byte == 0).map(String::from_utf8_lossy).collect();
-        let of_one = |words: &[std::borrow::Cow<str>]| {
+        // Git prints a path, a name and a value for each attribute of each path.
+        let attributes_of_path = |words: &[std::borrow::Cow<str>]| {
             words.chunks_exact(3).map(|triple| (triple[1].to_string(), triple[2].to_string())).collect()
         };
-        Ok(words.chunks_exact(3 * names.len()).map(of_one).collect())
+        Ok(words.chunks_exact(3 * names.len()).map(attributes_of_path).collect())
     }
 
     /// The raw store in `folder`, which is made if need be. Its copies appear at this project's path.
     pub fn raw_store(&self, folder: &Path) -> Result<Repository> {
         files::make_folder(folder)?;
-        let (_turn, attributes) = (Lock::wait(&folder.with_added_extension("lock"))?, folder.join("info/attributes"));
+        let _lock = Lock::wait(&folder.with_added_extension("lock"))?;
+        let attributes = folder.join("info/attributes");
         if !attributes.exists() {
             Git::at(folder).command("init -q --bare --template=").run()?;
             files::make_folder(&folder.join("info"))?;
             files::replace(&attributes, "* -text -filter -ident -working-tree-encoding\n")?;
         }
-        let (git_dir, common_dir, origin) = (folder.into(), folder.into(), Some(Arc::new(self.clone())));
-        let holds = Arc::new(super::temporary_refs::TemporaryRefs::new(folder));
-        Ok(Repository { git_dir, common_dir, origin, holds, config: Arc::default(), ..self.clone() })
+        Ok(Repository {
+            git_dir: folder.into(),
+            common_dir: folder.into(),
+            origin: Some(Arc::new(self.clone())),
+            temporary_refs: Arc::new(TemporaryRefs::new(folder)),
+            config: Arc::default(),
+            ..self.clone()
+        })
     }
 
     /// Makes a revision of `under`, with each path holding the content beside it. A mode of zero is a link's.
@@ -86,7 +100,9 @@ impl Repository {
     ) -> Result<Revision> {
         let mut script = BufWriter::new(tempfile::tempfile_in(&self.git_dir)?);
         writeln!(script, "commit refs/autocode/draft\nmark :1\ncommitter autocode <> 0 +0000\ndata 0")?;
-        under.iter().try_for_each(|under| writeln!(script, "from {}", under.commit))?;
+        if let Some(under) = under {
+            writeln!(script, "from {}", under.commit)?;
+        }
         for (path, file) in files {
             let (mode, content) = file.with_context(|| format!("cannot read {}", path.display()))?;
             let mode = if mode == 0 {
@@ -104,9 +120,9 @@ impl Repository {
         script.rewind()?;
         let git =
             ["core.fsync=none", "core.ignoreCase=false", "core.compression=1"].iter().fold(self.git(), Git::setting);
-        let said = git.command("fast-import --quiet --depth=0").reading(script).text()?;
-        let words: Vec<_> = said.split_whitespace().collect();
-        let [commit, _, _, tree] = words[..] else { anyhow::bail!("git fast-import said {said:?}") };
+        let output = git.command("fast-import --quiet --depth=0").reading(script).text()?;
+        let words: Vec<_> = output.split_whitespace().collect();
+        let [commit, _, _, tree] = words[..] else { anyhow::bail!("git fast-import said {output:?}") };
         Ok(Revision { commit: commit.into(), tree: tree.into(), submodules: BTreeMap::new() })
     }
 
@@ -118,11 +134,14 @@ impl Repository {
 
 /// A patch that writes `path` anew as it is, since `git apply` refuses one that is empty.
 pub fn idle_patch(path: &str) -> String {
-    let [a, b, plain] = ["a/", "b/", ""].map(|side| quoted(format!("{side}{path}").as_bytes()));
-    format!("diff --git {a} {b}\nsimilarity index 100%\nrename from {plain}\nrename to {plain}\n")
+    let with_prefix = |prefix: &str| quoted(format!("{prefix}{path}").as_bytes());
+    let old = with_prefix("a/");
+    let new = with_prefix("b/");
+    let plain = with_prefix("");
+    format!("diff --git {old} {new}\nsimilarity index 100%\nrename from {plain}\nrename to {plain}\n")
 }
 
-/// A file or a link, as `record` takes it.
+/// Reads a file or a link, in the form that `record` takes.
 pub fn read(file: &Path) -> std::io::Result<(u32, Vec<u8>)> {
     let found = file.symlink_metadata()?;
     if found.is_symlink() {
@@ -131,7 +150,8 @@ pub fn read(file: &Path) -> std::io::Result<(u32, Vec<u8>)> {
     Ok((found.mode(), fs::read(file)?))
 }
 
-/// The folder for a project's raw store and its scratch copies. Those of its runs hold filtered files, so it is another.
+/// The folder for a project's raw store and its scratch copies.
+/// Those of its runs hold filtered files, so it is another.
 pub fn home_of(repository: &Repository) -> Result<PathBuf> {
     Ok((repository.home()? + "-raw").into())
 }

@@ -1,6 +1,5 @@
 //! The user's repository: where it is, who they are, and the objects and refs that we add to it.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
@@ -10,7 +9,8 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
 
-use super::command::{Git, path_of, records};
+use super::command::{Git, path_of, paths, records};
+use super::config::GitConfig;
 use super::temporary_refs::TemporaryRefs;
 use crate::host::fs::files;
 use crate::host::fs::records::{self, Records};
@@ -24,6 +24,7 @@ pub(super) const PROJECT_LINK: &str = "autocode-project";
 /// What stands for the branch while none is checked out.
 pub const DETACHED: &str = "HEAD";
 
+/// A Git repository and its checkout: the user's own, a submodule's, or a store that stands in for one.
 #[derive(Clone, Debug)]
 pub struct Repository {
     pub root: PathBuf,
@@ -32,23 +33,13 @@ pub struct Repository {
     pub(super) git_dir: PathBuf,
     pub(super) common_dir: PathBuf,
     /// Whether a Builder writes to the checkout itself.
-    pub(super) is_built_in: bool,
+    pub(super) builds_in_place: bool,
     /// Where a contained launch finds a copy, if not at `root`.
     pub(super) shown_at: Option<PathBuf>,
     /// The user's repository, if this is a raw store that stands in for it.
     pub(super) origin: Option<Arc<Repository>>,
     pub(super) config: Arc<OnceLock<GitConfig>>,
-    pub(super) holds: Arc<TemporaryRefs>,
-}
-
-#[derive(Debug, Default)]
-pub struct GitConfig {
-    pub name: Option<String>,
-    pub email: Option<String>,
-    /// The user's global ignore patterns.
-    pub(super) excludes: Vec<u8>,
-    /// The command of each filter setting, such as `filter.x.clean`, other than those of Git LFS.
-    pub(super) filters: BTreeMap<String, String>,
+    pub(super) temporary_refs: Arc<TemporaryRefs>,
 }
 
 /// One line of `git diff-tree --raw`.
@@ -67,12 +58,14 @@ impl TreeDifference {
 }
 
 impl Repository {
-    /// The repository around `dir`. From inside a run's worktree or folder, that is the checkout which the run came from.
+    /// The repository around `dir`.
+    /// From inside a run's worktree or folder, that is the checkout which the run came from.
     pub fn around(dir: &Path) -> Result<Repository> {
         let query = "rev-parse --path-format=absolute --show-toplevel --git-dir --git-common-dir";
         let output = Git::at(dir).command(query).attempt()?;
         let lines: Vec<_> = output.stdout.split(|byte| *byte == b'\n').map(path_of).collect();
-        let (true, [root, git_dir, common_dir, _]) = (output.status.success(), &lines[..]) else {
+        let found = if output.status.success() { &lines[..] } else { &[] };
+        let [root, git_dir, common_dir, _] = found else {
             if let Some(checkout) = records::checkout_of(dir) {
                 return Repository::around(&checkout);
             }
@@ -86,19 +79,16 @@ impl Repository {
         if let Ok(project) = fs::read(git_dir.join(PROJECT_LINK)) {
             return Repository::around(&path_of(&project));
         }
-        let [root, git_dir, common_dir] = [root, git_dir, common_dir].map(PathBuf::clone);
-        let (package, config) = Default::default();
-        let holds = Arc::new(TemporaryRefs::new(&git_dir));
         Ok(Repository {
-            root,
-            package,
-            git_dir,
-            common_dir,
-            is_built_in: false,
+            root: root.clone(),
+            package: String::new(),
+            git_dir: git_dir.clone(),
+            common_dir: common_dir.clone(),
+            builds_in_place: false,
             shown_at: None,
             origin: None,
-            config,
-            holds,
+            config: Arc::default(),
+            temporary_refs: Arc::new(TemporaryRefs::new(git_dir)),
         })
     }
 
@@ -122,12 +112,15 @@ impl Repository {
         let list = self.git().command("for-each-ref --format=%(refname:lstrip=2) --contains");
         let listed = list.args([&commit.0, "refs/heads"]).text()?;
         let mut branches = listed.lines().filter(|name| !name.starts_with("autocode/"));
-        Ok(branches.next().filter(|_| branches.next().is_none()).map(str::to_owned))
+        match (branches.next(), branches.next()) {
+            (Some(only), None) => Ok(Some(only.to_owned())),
+            _ => Ok(None),
+        }
     }
 
     /// Keeps a commit from Git's garbage collection until this command ends.
     pub(super) fn hold(&self, commit: &CommitId) -> Result<()> {
-        self.set_refs(&[self.holds.fresh_ref()], commit)
+        self.set_refs(&[self.temporary_refs.fresh_ref()], commit)
     }
 
     /// Makes a repository of the files in `dir`.
@@ -136,7 +129,8 @@ impl Repository {
         let repository = Repository::around(dir)?;
         repository.git().command("add -Af").run()?;
         let tree = repository.git().command("write-tree").text().map(TreeId)?;
-        repository.set_refs(&["HEAD".to_owned()], &repository.commit(&tree, &[], message)?)?;
+        let commit = repository.commit(&tree, &[], message)?;
+        repository.set_refs(&["HEAD".to_owned()], &commit)?;
         Ok(repository)
     }
 
@@ -146,7 +140,11 @@ impl Repository {
     }
 
     pub fn tracks(&self, path: &str) -> Result<bool> {
-        Ok(self.root.join(path).exists() && !self.git().command("ls-files --").args([path]).run()?.is_empty())
+        if !self.root.join(path).exists() {
+            return Ok(false);
+        }
+        let listed = self.git().command("ls-files --").args([path]).run()?;
+        Ok(!listed.is_empty())
     }
 
     /// Whether a text file of `tree` has this as a whole word.
@@ -175,29 +173,13 @@ impl Repository {
         }
     }
 
-    /// The repository that knows the checkout.
-    pub(super) fn users(&self) -> &Repository {
+    /// The repository that knows the checkout. That is this one, unless this is a raw store.
+    pub(super) fn users_repository(&self) -> &Repository {
         self.origin.as_deref().unwrap_or(self)
     }
 
     pub fn config(&self) -> &GitConfig {
-        self.config.get_or_init(|| {
-            let query = r"config -z --type=path --get-regexp ^(user\.(name|email)|core\.excludesfile|filter\..*\.(clean|smudge|process))$";
-            let output = self.git().command(query).run().unwrap_or_default();
-            let last = |key: &str| {
-                let values = records(&output).filter_map(|record| record.strip_prefix(key.as_bytes()));
-                values.filter(|value| !value.is_empty()).last()
-            };
-            let text = |key| last(key).map(|value| String::from_utf8_lossy(value).into_owned());
-            let usual = || Some(user_folder("XDG_CONFIG_HOME", ".config")?.join("git/ignore"));
-            let excludes = last("core.excludesfile\n").map(|path| self.root.join(path_of(path))).or_else(usual);
-            let excludes = excludes.and_then(|path| fs::read(path).ok()).unwrap_or_default();
-            let settings = records(&output).map(String::from_utf8_lossy);
-            let mut filters: BTreeMap<String, String> =
-                settings.filter_map(|line| line.split_once('\n').map(|(key, value)| (key.into(), value.into()))).collect();
-            filters.retain(|key, command| key.starts_with("filter.") && !command.is_empty() && !is_lfs(command));
-            GitConfig { name: text("user.name\n"), email: text("user.email\n"), excludes, filters }
-        })
+        self.config.get_or_init(|| GitConfig::read(self.git(), &self.root))
     }
 
     /// Git runs a filter in the tree that it works on, where `sh tools/x` and `python -m x` are a launch's code.
@@ -205,19 +187,23 @@ impl Repository {
     pub(super) fn with_trusted_filters(&self, git: Git) -> Git {
         const MOVE: &str = r#"cd "$AUTOCODE_CHECKOUT" || exit; unset GIT_INDEX_FILE
             export GIT_DIR="$AUTOCODE_GIT_DIR" GIT_WORK_TREE="$AUTOCODE_CHECKOUT""#;
-        let folder = if self.is_built_in { Path::new("/") } else { &self.root };
-        let git = git.env("AUTOCODE_CHECKOUT", folder).env("AUTOCODE_GIT_DIR", &self.git_dir);
-        self.config().filters.iter().fold(git, |git, (key, command)| git.setting(format!("{key}={MOVE}; {command}")))
+        let folder = if self.builds_in_place { Path::new("/") } else { &self.root };
+        let mut git = git.env("AUTOCODE_CHECKOUT", folder).env("AUTOCODE_GIT_DIR", &self.git_dir);
+        for (key, command) in &self.config().filters {
+            git = git.setting(format!("{key}={MOVE}; {command}"));
+        }
+        git
     }
 
     /// The files that Git reads settings from, or would if they were there, and the hooks that the user's Git runs.
-    pub(super) fn sources_of_orders(&self) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+    pub(super) fn config_files_and_hooks(&self) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
         let output = self.git().command("config -z --list --show-origin").run()?;
         let from = |folder: &Path, value: &[u8]| match (value.strip_prefix(b"~/"), std::env::home_dir()) {
             (Some(below), Some(home)) => home.join(path_of(below)),
             _ => folder.join(path_of(value)),
         };
-        let (mut settings, mut hooks) = (Vec::new(), self.common_dir.join("hooks"));
+        let mut settings = Vec::new();
+        let mut hooks = self.common_dir.join("hooks");
         for pair in records(&output).collect::<Vec<_>>().chunks_exact(2) {
             let file = pair[0].strip_prefix(b"file:").map(|file| self.root.join(path_of(file)));
             let folder = file.as_deref().and_then(Path::parent).unwrap_or(&self.root);
@@ -228,20 +214,28 @@ impl Repository {
                 [b"core.hookspath", value] if file.is_some() => hooks = from(&self.root, value),
                 _ => {}
             }
-            settings.extend(file);
+            if let Some(file) = file {
+                settings.push(file);
+            }
         }
         settings.dedup();
         // A hook may be a link into the project, and each of husky's runs its namesake in the folder above.
-        let each = files::paths_in(&hooks);
-        let husky = hooks.parent().filter(|_| hooks.ends_with("_")).map(Path::to_owned);
-        Ok((settings, each.chain(husky).chain([hooks.clone()]).collect()))
+        let mut hook_paths: Vec<_> = files::paths_in(&hooks).collect();
+        if hooks.ends_with("_")
+            && let Some(husky) = hooks.parent()
+        {
+            hook_paths.push(husky.to_owned());
+        }
+        hook_paths.push(hooks);
+        Ok((settings, hook_paths))
     }
 
     /// Where this project's worktrees and scratch copies go: outside it, where no search up or down meets them.
     pub fn home(&self) -> Result<String> {
         let name = self.root.file_name().unwrap_or_default().to_string_lossy();
         let name: String = name.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '-').take(32).collect();
-        let (state, name) = (state_folder()?, format!("{name}-{}", digest(&self.root.as_os_str().as_bytes(), 10)));
+        let name = format!("{name}-{}", digest(&self.root.as_os_str().as_bytes(), 10));
+        let state = state_folder()?;
         if state.starts_with(&self.root) {
             bail!("The state folder {} is inside the repository.\nSet XDG_STATE_HOME elsewhere.", state.display());
         }
@@ -255,10 +249,10 @@ impl Repository {
         Ok(text.trim().split_once('\n').map(|(commit, tree)| (commit.into(), tree.into())))
     }
 
-    /// In the user's name if Git knows it, and else in the runner's.
+    /// Git that commits in the user's name if it knows that, and else in the runner's.
     pub(super) fn git_as_author(&self) -> Git {
         let GitConfig { name, email, .. } = self.config();
-        (self.git())
+        self.git()
             .setting(format!("user.name={}", name.as_deref().unwrap_or("autocode")))
             .setting(format!("user.email={}", email.as_deref().unwrap_or("autocode@localhost")))
     }
@@ -275,12 +269,14 @@ impl Repository {
         git.input(message.replace('\0', "")).text().map(CommitId)
     }
 
-    /// One at a time, since parallel Builders would meet on Git's locks.
+    /// Points each ref at `commit`.
+    /// Only one thread does so at a time, since parallel Builders would meet on Git's locks.
     pub(super) fn set_refs(&self, names: &[String], commit: &CommitId) -> Result<()> {
-        static TURN: Mutex<()> = Mutex::new(());
+        static UPDATING: Mutex<()> = Mutex::new(());
         let script: String = names.iter().map(|name| format!("update {name} {commit}\n")).collect();
-        let _turn = TURN.lock();
-        self.git().command("update-ref --stdin").input(script).run().map(drop)
+        let _lock = UPDATING.lock();
+        self.git().command("update-ref --stdin").input(script).run()?;
+        Ok(())
     }
 
     pub(super) fn differences(&self, from: &TreeId, to: &TreeId) -> Result<Vec<TreeDifference>> {
@@ -318,7 +314,8 @@ impl Repository {
             return Ok(Vec::new());
         }
         let query = "ls-files -z --cached --others --ignored --directory --exclude-from=.worktreeinclude";
-        Ok(super::dependencies::paths(&self.users().git().command(query).run()?))
+        let output = self.users_repository().git().command(query).run()?;
+        Ok(paths(&output))
     }
 }
 
@@ -327,16 +324,12 @@ pub fn state_folder() -> Result<PathBuf> {
     Ok(user_folder("XDG_STATE_HOME", ".local/state").context("set HOME or XDG_STATE_HOME")?.join("autocode"))
 }
 
-/// Returns its real path. Copies of `.env` files end up in it, so it is the user's alone.
+/// Makes a project's home, and returns its real path. Copies of `.env` files end up in it, so it is the user's alone.
 pub fn make_home(home: &Path) -> Result<String> {
-    let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(home).and_then(|()| home.canonicalize());
-    let home = made.with_context(|| format!("cannot create {}; set XDG_STATE_HOME elsewhere", home.display()))?;
+    let make = || {
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(home)?;
+        home.canonicalize()
+    };
+    let home = make().with_context(|| format!("cannot create {}; set XDG_STATE_HOME elsewhere", home.display()))?;
     home.into_os_string().into_string().ok().context("the state folder's path is not UTF-8; set XDG_STATE_HOME")
-}
-
-/// Git LFS runs nothing of the project's, and looks at the file that it is given, so it must stay in the tree.
-fn is_lfs(command: &str) -> bool {
-    let words = shlex::split(command).unwrap_or_default();
-    let is_program = |word: &String| word == "git-lfs" || word.starts_with('/') && word.ends_with("/git-lfs");
-    words.first().is_some_and(is_program) || command.starts_with("git lfs ")
 }

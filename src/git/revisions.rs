@@ -10,20 +10,22 @@ use crate::model::ids::{Revision, digest};
 impl Repository {
     /// The revision that `name` stands for, with those of its submodules that `initialised` has.
     pub fn revision(&self, name: &str, initialised: &Revision) -> Result<Revision> {
-        let Some((commit, tree)) =
-            self.resolve(&format!("{name}^{{commit}}")).ok().flatten().filter(|_| !name.starts_with('-'))
-        else {
-            bail!("{name} names no commit here.{}", self.fetch_advice()?);
+        let resolved = self.resolve(&format!("{name}^{{commit}}"));
+        let (commit, tree) = match resolved {
+            Ok(Some(found)) if !name.starts_with('-') => found,
+            _ => bail!("{name} names no commit here.{}", self.fetch_advice()?),
         };
         let entries = if initialised.submodules.is_empty() { BTreeMap::new() } else { self.entries(&tree)? };
-        let pinned = initialised
-            .submodules
-            .keys()
-            .filter_map(|path| Some((path.clone(), entries.get(path)?.object.as_str().into())));
-        Ok(Revision { submodules: pinned.collect(), commit, tree })
+        let mut submodules = BTreeMap::new();
+        for path in initialised.submodules.keys() {
+            if let Some(entry) = entries.get(path) {
+                submodules.insert(path.clone(), entry.object.as_str().into());
+            }
+        }
+        Ok(Revision { commit, tree, submodules })
     }
 
-    /// The same for two revisions that have the same files, in their submodules too.
+    /// A digest that is the same for two revisions that have the same files, in their submodules too.
     pub fn content_of(&self, revision: &Revision) -> Result<String> {
         let mut trees = vec![revision.tree.clone()];
         for (path, commit) in &revision.submodules {

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::command::path_of;
+use super::command::{path_of, paths};
+pub use super::keys::is_key;
 use super::repository::Repository;
 use super::tree::Tree;
-use super::{dependencies, ignored_backup};
+use super::{dependencies, ignored_backup, mirror};
 use crate::host::fs::{files, records};
 use crate::host::sandbox::can_mount;
-use crate::host::sandbox::machine::without_secrets;
+use crate::host::sandbox::machine::{SettingsFile, without_secrets};
 use crate::host::sandbox::policy::{PathRule, SandboxPolicy};
 use crate::host::secrets::redaction;
 use crate::model::scope::{self, ENGINE_CONFIGURATION};
@@ -21,21 +22,8 @@ use crate::model::settings::Settings;
 const PRIVATE_GIT: &str = "/run/autocode/git";
 const COMMON_GIT: &str = "/run/autocode/repository";
 
-/// Secret only while the user has not committed them, since fixtures and shared settings have these names too.
-const KEYS: [&str; 7] = [".git-credentials", ".npmrc", ".envrc", "*.key", "*.pem", "*.p12", "*.pfx"];
-
 /// The folders of a Git folder that are large, and hold no settings.
 const GIT_STORES: [&str; 6] = ["objects", "refs", "logs", "lfs", "rr-cache", "hooks"];
-
-pub fn is_key(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    KEYS.iter().any(|key| scope::fits(key, &name))
-}
-
-/// The same names, as ignore patterns that match no folder.
-pub(super) fn key_patterns() -> String {
-    KEYS.map(|key| format!("{key}\n!{key}/\n")).concat()
-}
 
 impl Tree {
     /// Where a contained launch finds it: at the project's own path, so that absolute paths lead to the copy.
@@ -51,11 +39,14 @@ impl Tree {
 
     /// Lets a launch write to the tree and read its history. `secrets` are paths in it that it may not open.
     pub fn confine(&self, policy: &mut SandboxPolicy, secrets: &[PathBuf]) -> Result<()> {
-        let (repository, at) = (&self.repository, self.inside());
+        let repository = &self.repository;
+        let at = self.inside();
         policy.clear(&repository.root);
         policy.set(at, PathRule::Write(self.dir.clone()));
         let borrowed = fs::read(repository.common_dir.join("objects/info/alternates")).unwrap_or_default();
-        borrowed.split(|byte| *byte == b'\n').for_each(|store| policy.show(&path_of(store)));
+        for store in borrowed.split(|byte| *byte == b'\n') {
+            policy.show(&path_of(store));
+        }
         if !can_mount() {
             // Nothing in the tree can be closed or replaced. What a Builder changes there is judged afterwards.
             policy.set(&repository.root, PathRule::Concealed);
@@ -76,8 +67,16 @@ impl Tree {
         self.close_other_worktrees(policy);
         let secrets: Vec<_> =
             secrets.iter().filter(|path| is_really_there(path) && self.dir.join(path).is_file()).collect();
-        secrets.iter().for_each(|path| policy.set(at.join(path), PathRule::Secret));
+        for path in &secrets {
+            policy.set(at.join(path), PathRule::Secret);
+        }
+        self.show_git_with_mounts(policy, &secrets)
+    }
 
+    /// Lets Git read the history in a launch, and hides the credentials and the records of runs in its folder.
+    fn show_git_with_mounts(&self, policy: &mut SandboxPolicy, secrets: &[&PathBuf]) -> Result<()> {
+        let repository = &self.repository;
+        let at = self.inside();
         let (git, common) = if self.is_checkout() {
             policy.set(at.join(".autocode"), PathRule::Concealed);
             (repository.git_dir.as_path(), repository.common_dir.as_path())
@@ -85,19 +84,18 @@ impl Tree {
             if !repository.common_dir.starts_with(at) {
                 policy.set(&repository.common_dir, PathRule::Concealed);
             }
-            policy.set(at.join(".git"), PathRule::Read(self.note("link.inside", &format!("gitdir: {PRIVATE_GIT}\n"))?));
+            let link = self.write_once("link.inside", &format!("gitdir: {PRIVATE_GIT}\n"))?;
+            policy.set(at.join(".git"), PathRule::Read(link));
             policy.set(PRIVATE_GIT, PathRule::Read(self.admin.clone()));
-            policy.set(
-                Path::new(PRIVATE_GIT).join("commondir"),
-                PathRule::Read(self.note("commondir.inside", COMMON_GIT)?),
-            );
+            let commondir = self.write_once("commondir.inside", COMMON_GIT)?;
+            policy.set(Path::new(PRIVATE_GIT).join("commondir"), PathRule::Read(commondir));
             (Path::new(PRIVATE_GIT), Path::new(COMMON_GIT))
         };
         policy.set(common, PathRule::Read(repository.common_dir.clone()));
         // It is made now, so that a run which starts while this launch is at work is hidden too.
         files::make_folder(&repository.git_dir.join(records::FOLDER)).ok();
         self.hide_credentials(policy, &repository.common_dir, common)?;
-        if let Some(index) = self.index_that_trusts(&secrets)? {
+        if let Some(index) = self.index_that_trusts(secrets)? {
             policy.set(git.join("index"), PathRule::Read(index));
         }
         Ok(())
@@ -107,8 +105,10 @@ impl Tree {
     /// It hides their credentials, and their records of runs.
     fn hide_credentials(&self, policy: &mut SandboxPolicy, folder: &Path, shown: &Path) -> Result<()> {
         for entry in files::entries(folder) {
-            let (name, Ok(kind)) = (entry.file_name(), entry.file_type()) else { continue };
-            let (shown, name) = (shown.join(&name), name.to_string_lossy());
+            let Ok(kind) = entry.file_type() else { continue };
+            let name = entry.file_name();
+            let shown = shown.join(&name);
+            let name = name.to_string_lossy();
             let is_in_a_git_folder = || folder.join("HEAD").exists();
             if kind.is_dir() && name == records::FOLDER && is_in_a_git_folder() {
                 policy.set(shown, PathRule::Concealed);
@@ -120,7 +120,7 @@ impl Tree {
             } else if name.contains("credential") || scope::is_secret(&name) || is_key(&shown) {
                 policy.set(shown, PathRule::Secret);
             } else if name.contains("config")
-                && let Some(Some(copy)) = without_secrets(&entry.path(), &self.admin)?
+                && let SettingsFile::CleanCopy(copy) = without_secrets(&entry.path(), &self.admin)?
             {
                 policy.set(shown, PathRule::Read(copy));
             }
@@ -128,47 +128,69 @@ impl Tree {
         Ok(())
     }
 
-    /// Each worktree of the repository has runs of its own, and a link to Git's folder. An allowed folder may hold them.
+    /// Each worktree of the repository has runs of its own, and a link to Git's folder.
+    /// An allowed folder may hold them.
     fn close_other_worktrees(&self, policy: &mut SandboxPolicy) {
-        let Repository { root, common_dir, .. } = &self.repository;
-        let linked = files::paths_in(&common_dir.join("worktrees"));
-        let links =
-            linked.filter_map(|admin| Some(admin.join(path_of(fs::read(admin.join("gitdir")).ok()?.trim_ascii_end()))));
-        let links = links.chain(common_dir.ends_with(".git").then(|| common_dir.clone()));
-        for other in links.filter_map(|link| link.parent()?.canonicalize().ok()) {
+        let root = &self.repository.root;
+        for other in self.worktrees() {
             // A copy hides what is in the project's folder.
-            if other == *root || other.starts_with(root) && !self.is_checkout() {
+            if other == *root || (other.starts_with(root) && !self.is_checkout()) {
                 continue;
             }
-            let (state, link) = (other.join(".autocode"), other.join(".git"));
+            let link = other.join(".git");
             let is_writable = matches!(policy.at(&other), Some((_, PathRule::Write(_))));
             if is_writable && link.is_file() {
                 policy.set(&link, PathRule::Read(link.clone()));
             }
-            if let Some(state) = state.canonicalize().ok().or(is_writable.then_some(state)) {
-                policy.clear(&state);
-                policy.set(state, PathRule::Concealed);
-            }
+            let state = other.join(".autocode");
+            let state = match state.canonicalize() {
+                Ok(real) => real,
+                Err(_) if is_writable => state,
+                Err(_) => continue,
+            };
+            policy.clear(&state);
+            policy.set(state, PathRule::Concealed);
         }
     }
 
-    fn note(&self, name: &str, text: &str) -> Result<PathBuf> {
+    /// The real paths of the repository's registered worktrees, and last that of its main one.
+    fn worktrees(&self) -> Vec<PathBuf> {
+        let common_dir = &self.repository.common_dir;
+        let mut git_links = Vec::new();
+        for admin in files::paths_in(&common_dir.join("worktrees")) {
+            if let Ok(link) = fs::read(admin.join("gitdir")) {
+                git_links.push(admin.join(path_of(link.trim_ascii_end())));
+            }
+        }
+        if common_dir.ends_with(".git") {
+            git_links.push(common_dir.clone());
+        }
+        git_links.iter().filter_map(|link| link.parent()?.canonicalize().ok()).collect()
+    }
+
+    /// Writes a scratch file unless it is there, and returns its path.
+    fn write_once(&self, name: &str, text: &str) -> Result<PathBuf> {
         let path = self.scratch_file(name);
-        if path.exists() { Ok(path) } else { files::replace(&path, text).map(|()| path) }
+        if !path.exists() {
+            files::replace(&path, text)?;
+        }
+        Ok(path)
     }
 
     /// `git diff` would fail on a tracked file that it cannot open, unless its index says not to look.
     fn index_that_trusts(&self, secrets: &[&PathBuf]) -> Result<Option<PathBuf>> {
-        let own = if self.is_checkout() { &self.repository.git_dir } else { &self.admin }.join("index");
+        let git_dir = if self.is_checkout() { &self.repository.git_dir } else { &self.admin };
+        let own = git_dir.join("index");
         if secrets.is_empty() || !own.exists() {
             return Ok(None);
         }
         let index = self.scratch_file("index.inside");
         files::remove(&index.with_added_extension("lock"))?;
-        super::mirror::copy(&own, &index)?;
+        mirror::copy(&own, &index)?;
         let git = || self.git().env("GIT_INDEX_FILE", &index).env("GIT_LITERAL_PATHSPECS", "1");
         let tracked = git().command("ls-files -z --").args(secrets).run()?;
-        git().command("update-index -z --assume-unchanged --stdin").input(tracked).run().map(|_| Some(index))
+        git().command("update-index -z --assume-unchanged --stdin").input(tracked).run()?;
+        Ok(Some(index))
     }
 
     /// The secrets that are in the folder and in no revision, as they are in the user's checkout.
@@ -179,19 +201,24 @@ impl Tree {
         // What a package ships under such a name is none of the user's.
         let query =
             "--no-optional-locks ls-files -z --others -x node_modules -x site-packages -x /target -x /.autocode";
-        let mut loose = dependencies::paths(&self.git().command(query).run()?);
+        let mut loose = paths(&self.git().command(query).run()?);
         let is_a_packages = |path: &Path| path.ancestors().any(|above| dependencies::is_well_known(&self.dir, above));
-        loose.retain(|path| scope::is_secret(&path.to_string_lossy()) || is_key(path) && !is_a_packages(path));
+        loose.retain(|path| scope::is_secret(&path.to_string_lossy()) || (is_key(path) && !is_a_packages(path)));
         Ok(loose)
     }
 }
 
-/// The project's files that a launch may read whatever they hold. It may print them too, so their secrets are remembered.
+/// The project's files that a launch may read whatever they hold.
+/// It may print them too, so their secrets are remembered.
 pub fn listed(repository: &Repository, settings: &Settings) -> Result<Vec<PathBuf>> {
-    let (root, mut listed) = (&repository.root, repository.included()?);
+    let root = &repository.root;
+    let mut listed = repository.included()?;
     let allowed = settings.allow_read.iter().chain(&settings.allow_write).map(Path::new);
     listed.extend(allowed.flat_map(|path| path.strip_prefix(root)).map(Path::to_owned));
-    let secret = listed.iter().filter(|path| scope::is_secret(&path.to_string_lossy()) || is_key(path));
-    secret.flat_map(|path| fs::read_to_string(root.join(path))).for_each(|text| redaction::remember_assignments(&text));
+    for path in listed.iter().filter(|path| scope::is_secret(&path.to_string_lossy()) || is_key(path)) {
+        if let Ok(text) = fs::read_to_string(root.join(path)) {
+            redaction::remember_assignments(&text);
+        }
+    }
     Ok(listed)
 }

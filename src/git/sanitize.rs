@@ -15,15 +15,20 @@ use crate::host::fs::files;
 use crate::model::scope::ENGINE_CONFIGURATION;
 
 impl Tree {
-    /// Lists every folder but `spared`, and looks at no ordinary file, which keeps it cheaper than a `git status`.
+    /// Goes through every folder but `spared`, and looks at no ordinary file, which keeps it cheaper than a `git
+    /// status`.
     /// Returns what configures Git or an engine, at any depth, and the links in it.
-    pub(super) fn sweep(&self, spared: &[PathBuf]) -> Result<Vec<PathBuf>> {
-        let (mut found, mut unvisited) = (Vec::new(), vec![(PathBuf::new(), false)]);
+    pub(super) fn sanitize(&self, spared: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        let mut found = Vec::new();
+        // Each folder comes with whether it is part of some configuration.
+        let mut unvisited = vec![(PathBuf::new(), false)];
         while let Some((folder, is_configuration)) = unvisited.pop() {
-            self.mend(&folder)?;
+            self.make_readable(&folder)?;
             for entry in files::entries(&self.dir.join(&folder)) {
-                let (name, Ok(kind)) = (entry.file_name(), entry.file_type()) else { continue };
-                if folder.as_os_str().is_empty() && (name == ".git" || name == ".autocode" && self.is_checkout()) {
+                let Ok(kind) = entry.file_type() else { continue };
+                let name = entry.file_name();
+                let is_at_the_top = folder.as_os_str().is_empty();
+                if is_at_the_top && (name == ".git" || (name == ".autocode" && self.is_checkout())) {
                     continue;
                 }
                 let configures = is_configuration || names_configuration(&name);
@@ -34,11 +39,14 @@ impl Tree {
                 if configures && (!is_configuration || kind.is_symlink()) {
                     found.push(path.clone());
                 }
-                if kind.is_dir() {
-                    unvisited.extend((!spared.contains(&path)).then_some((path, configures)));
                 // A socket in the checkout may be a server's of the user's, and Git does not wait on one.
-                } else if !(kind.is_symlink() || kind.is_socket() && self.is_checkout()) {
-                    self.mend(&path)?;
+                let is_a_users_socket = kind.is_socket() && self.is_checkout();
+                if kind.is_dir() {
+                    if !spared.contains(&path) {
+                        unvisited.push((path, configures));
+                    }
+                } else if !kind.is_symlink() && !is_a_users_socket {
+                    self.make_readable(&path)?;
                 }
             }
         }
@@ -47,13 +55,14 @@ impl Tree {
 
     /// Removes a special file, and gives anything else back to its owner. Git records neither.
     /// In the user's checkout, only what has changed since a Builder was given it is touched.
-    pub(super) fn mend(&self, path: &Path) -> Result<()> {
+    pub(super) fn make_readable(&self, path: &Path) -> Result<()> {
         let path = self.dir.join(path);
         let Ok(found) = fs::symlink_metadata(&path) else { return Ok(()) };
-        let is_special = !(found.is_dir() || found.is_file() || found.is_symlink());
+        let is_special = !found.is_dir() && !found.is_file() && !found.is_symlink();
         let needed = if found.is_dir() { 0o700 } else { 0o400 };
         let is_the_users = || self.is_checkout() && self.lent_at().is_none_or(|lent| files::changed_at(&found) < lent);
-        if !is_special && found.mode() & needed == needed || is_the_users() {
+        let is_readable = !is_special && found.mode() & needed == needed;
+        if is_readable || is_the_users() {
             return Ok(());
         }
         if is_special {

@@ -10,40 +10,41 @@ use super::repository::Repository;
 use super::tree::Tree;
 use crate::host::fs::files;
 use crate::host::fs::lock::Lock;
-use crate::host::fs::write_watcher::Tripwire;
+use crate::host::fs::write_watcher::WriteWatcher;
 use crate::model::ids::Revision;
 
 /// A scratch copy that is ours until it is dropped. Whatever is written to it is thrown away.
 pub struct Slot {
     pub tree: Tree,
     is_contained: bool,
-    load: Option<Load>,
+    contents: Option<SlotContents>,
     _lease: Lock,
 }
 
 /// What a slot was last filled with, and the means to tell that it still holds just that.
-struct Load {
+struct SlotContents {
     revision: Revision,
     dependencies: Arc<Dependencies>,
-    tripwire: Tripwire,
+    watcher: WriteWatcher,
 }
 
 impl Slot {
-    /// `None` if someone else has the one with this number.
+    /// Returns `None` if someone else has the slot with this number.
     pub fn take(repository: &Repository, home: &Path, number: usize, is_contained: bool) -> Result<Option<Slot>> {
         let slots = home.join("slots");
         files::make_folder(&slots)?;
         let tree = Tree::within(repository, slots.join(number.to_string()));
         let lease = Lock::try_take(&slots.join(format!("{number}.lock")))?;
-        Ok(lease.map(|lease| Slot { tree, is_contained, load: None, _lease: lease }))
+        Ok(lease.map(|lease| Slot { tree, is_contained, contents: None, _lease: lease }))
     }
 
     pub fn last_held(&self) -> Option<&Revision> {
-        self.load.as_ref().map(|load| &load.revision)
+        self.contents.as_ref().map(|contents| &contents.revision)
     }
 
     fn is_untouched(&self) -> bool {
-        self.load.as_ref().is_some_and(|load| !Lock::is_held(&self.tree.guard()) && !load.tripwire.is_tripped())
+        let Some(contents) = &self.contents else { return false };
+        !Lock::is_held(&self.tree.guard()) && !contents.watcher.saw_a_write()
     }
 
     /// The tracked files that differ from what it was loaded with.
@@ -51,29 +52,37 @@ impl Slot {
         if self.is_untouched() { Ok(Vec::new()) } else { self.tree.edited() }
     }
 
-    /// Makes it hold `revision`, its dependencies, and nothing else. False if it already did.
+    /// Makes the slot hold `revision`, its dependencies, and nothing else. Returns false if it already did.
     pub fn load(&mut self, revision: &Revision, dependencies: &Arc<Dependencies>) -> Result<bool> {
-        let (tree, is_untouched) = (&self.tree, self.is_untouched());
-        let untouched = self.load.take().filter(|load| is_untouched && Arc::ptr_eq(&load.dependencies, dependencies));
-        if untouched.as_ref().is_some_and(|load| load.revision == *revision) {
-            self.load = untouched;
+        let tree = &self.tree;
+        let is_untouched = self.is_untouched();
+        let reusable =
+            self.contents.take().filter(|contents| is_untouched && Arc::ptr_eq(&contents.dependencies, dependencies));
+        if reusable.as_ref().is_some_and(|contents| contents.revision == *revision) {
+            self.contents = reusable;
             return Ok(false);
         }
-        let filled = match untouched.is_some_and(|load| load.revision.submodules == revision.submodules) {
-            true => tree.advance(&revision.commit).and_then(|()| dependencies.mirror_into(tree)),
-            false => fill(tree, revision, dependencies),
-        };
-        // Its last user may have left anything there. Nothing in it is precious, so a fresh start mends all.
-        filled.or_else(|_| files::remove(&tree.place).and_then(|()| fill(tree, revision, dependencies)))?;
-        // Only a sandbox keeps a launch from the index.
-        let tripwire = Tripwire::lay(&[&*tree.dir, &tree.admin][..if self.is_contained { 1 } else { 2 }]);
-        self.load =
-            tripwire.map(|tripwire| Load { revision: revision.clone(), dependencies: dependencies.clone(), tripwire });
+        // The old watcher is dropped here, before anything is written.
+        let can_advance = reusable.is_some_and(|contents| contents.revision.submodules == revision.submodules);
+        let filled =
+            if can_advance { advance(tree, revision, dependencies) } else { fill(tree, revision, dependencies) };
+        if filled.is_err() {
+            // Its last user may have left anything there. Nothing in it is precious, so a fresh start mends all.
+            files::remove(&tree.place)?;
+            fill(tree, revision, dependencies)?;
+        }
+        // Only a sandbox keeps a launch from the index, so without one that is watched too.
+        let watched: &[&Path] = if self.is_contained { &[&tree.dir] } else { &[&tree.dir, &tree.admin] };
+        self.contents = WriteWatcher::start(watched).map(|watcher| SlotContents {
+            revision: revision.clone(),
+            dependencies: dependencies.clone(),
+            watcher,
+        });
         Ok(true)
     }
 }
 
-/// How many there are, and how many of them are in use.
+/// How many slots there are, and how many of them are in use.
 pub fn count(home: &Path) -> (usize, usize) {
     let made: Vec<_> = locks(home).filter(|lock| lock.with_extension("").exists()).collect();
     (made.len(), made.iter().filter(|lock| Lock::is_held(lock)).count())
@@ -93,6 +102,13 @@ pub fn drain(home: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Like [`fill`], for a tree that nothing has written to since it was last filled.
+fn advance(tree: &Tree, revision: &Revision, dependencies: &Dependencies) -> Result<()> {
+    tree.advance(&revision.commit)?;
+    dependencies.mirror_into(tree)
+}
+
+/// Makes the tree hold `revision`, its dependencies, and nothing else.
 pub fn fill(tree: &Tree, revision: &Revision, dependencies: &Dependencies) -> Result<()> {
     tree.reset(revision, &dependencies.entries)?;
     dependencies.mirror_into(tree)

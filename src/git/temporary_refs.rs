@@ -8,10 +8,10 @@ use jiff::Timestamp;
 use super::command::Git;
 
 const PREFIX: &str = "refs/autocode/passing";
-/// Only a command that was killed leaves one for so long.
+/// Only a command that was killed leaves a ref for so long.
 const ABANDONED_AFTER_SECONDS: i64 = 24 * 60 * 60;
 
-/// The refs are deleted when this is dropped.
+/// The temporary refs of one command, which are deleted when this is dropped.
 #[derive(Debug)]
 pub(super) struct TemporaryRefs {
     git_dir: PathBuf,
@@ -31,7 +31,8 @@ impl TemporaryRefs {
         format!("{PREFIX}/{}_{}_{number}", Timestamp::now().as_second(), self.owner)
     }
 
-    fn is_to_go(&self, name: &str) -> bool {
+    /// Whether the ref is ours, or was abandoned by a command that was killed.
+    fn should_delete(&self, name: &str) -> bool {
         let mut parts = name.rsplit('/').next().unwrap_or_default().split('_');
         let made_at: i64 = parts.next().and_then(|second| second.parse().ok()).unwrap_or(0);
         parts.next() == Some(&self.owner) || Timestamp::now().as_second() - made_at > ABANDONED_AFTER_SECONDS
@@ -46,7 +47,7 @@ impl Drop for TemporaryRefs {
         let git = || Git::at(&self.git_dir).env("GIT_DIR", &self.git_dir);
         let listed = git().command("for-each-ref --format=%(refname)").args([PREFIX]).text().unwrap_or_default();
         let script: String =
-            listed.lines().filter(|name| self.is_to_go(name)).map(|name| format!("delete {name}\n")).collect();
+            listed.lines().filter(|name| self.should_delete(name)).map(|name| format!("delete {name}\n")).collect();
         git().command("update-ref --stdin").input(script).run().ok();
     }
 }

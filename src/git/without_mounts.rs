@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::dependencies::Dependencies;
 use super::tree::Tree;
 use crate::host::fs::files;
-use crate::host::sandbox::machine::without_secrets;
+use crate::host::sandbox::machine::{SettingsFile, without_secrets};
 use crate::host::sandbox::policy::{PathRule, SandboxPolicy};
 
 /// All that reading a repository's history takes, besides its settings.
@@ -25,16 +25,19 @@ impl Tree {
         policy.clear(common);
         policy.set(common, PathRule::Concealed);
         policy.set(&self.admin, PathRule::Read(self.admin.clone()));
-        let shown = HISTORY.iter().chain(&["HEAD"]).map(|name| common.join(name));
-        shown.for_each(|path| policy.set(&path, PathRule::Read(path.clone())));
-        let Some(Some(settings)) = without_secrets(&common.join("config"), &self.admin)? else {
+        for name in HISTORY.iter().chain(&["HEAD"]) {
+            policy.set(common.join(name), PathRule::Read(common.join(name)));
+        }
+        let SettingsFile::CleanCopy(settings) = without_secrets(&common.join("config"), &self.admin)? else {
             policy.set(common.join("config"), PathRule::Read(common.join("config")));
             return Ok(());
         };
         let view = self.scratch_file("view");
         files::remove(&view)?;
         files::put(&view.join("HEAD"), fs::read(self.admin.join("HEAD"))?)?;
-        HISTORY.iter().try_for_each(|name| symlink(common.join(name), view.join(name)))?;
+        for name in HISTORY {
+            symlink(common.join(name), view.join(name))?;
+        }
         symlink(self.admin.join("index"), view.join("index"))?;
         symlink(settings, view.join("config"))?;
         files::replace(&self.dir.join(".git"), [b"gitdir: ", view.as_os_str().as_bytes(), b"\n"].concat())
@@ -42,19 +45,23 @@ impl Tree {
 }
 
 impl Dependencies {
-    /// Points the tree's copy of a virtualenv at the tree. Its scripts and editable installs name the folder that it was made in.
+    /// Points the tree's copy of a virtualenv at the tree.
+    /// Its scripts and editable installs name the folder that it was made in.
     pub fn aim_at(&self, tree: &Tree) -> Result<()> {
         let Some(virtualenv) = self.virtualenv.as_ref().map(|path| tree.dir.join(path)) else { return Ok(()) };
-        let (Some(from), Some(to)) = (self.root.to_str(), tree.dir.to_str()) else { return Ok(()) };
-        let places = [Some((from.to_owned(), to.to_owned())), as_a_url(&self.root).zip(as_a_url(&tree.dir))];
+        let Some(from) = self.root.to_str() else { return Ok(()) };
+        let Some(to) = tree.dir.to_str() else { return Ok(()) };
+        let urls = as_a_url(&self.root).zip(as_a_url(&tree.dir));
         for file in files_that_name_a_path(&virtualenv) {
             // A link on the way could lead out of the tree.
             if !file.canonicalize().is_ok_and(|real| real == file) || !files::fits(&file, 1 << 20) {
                 continue;
             }
             let text = files::text_or_empty(&file);
-            let aimed =
-                places.iter().flatten().fold(text.clone(), |text, (from, to)| with_folder_replaced(&text, from, to));
+            let mut aimed = with_folder_replaced(&text, from, to);
+            if let Some((from_url, to_url)) = &urls {
+                aimed = with_folder_replaced(&aimed, from_url, to_url);
+            }
             if aimed != text {
                 fs::write(&file, aimed)?;
             }
@@ -67,15 +74,18 @@ fn as_a_url(folder: &Path) -> Option<String> {
     url::Url::from_file_path(folder).ok().map(String::from)
 }
 
-/// Its scripts, and whatever makes or describes an editable install.
+/// The virtualenv's scripts, and whatever makes or describes an editable install.
 fn files_that_name_a_path(virtualenv: &Path) -> Vec<PathBuf> {
     let mut found: Vec<_> = files::paths_in(&virtualenv.join("bin")).collect();
     let pythons = files::paths_in(&virtualenv.join("lib"));
     for entry in pythons.flat_map(|python| files::paths_in(&python.join("site-packages"))) {
-        let (name, origin) = (entry.file_name().unwrap_or_default().to_string_lossy(), entry.join("direct_url.json"));
+        let name = entry.file_name().unwrap_or_default().to_string_lossy();
         if name.ends_with(".dist-info") {
+            let origin = entry.join("direct_url.json");
             let about: Value = serde_json::from_str(&files::text_or_empty(&origin)).unwrap_or_default();
-            found.extend((about["dir_info"]["editable"] == true).then_some(origin));
+            if about["dir_info"]["editable"] == true {
+                found.push(origin);
+            }
         } else if name.ends_with(".pth") || name.ends_with(".egg-link") || name.starts_with("__editable__") {
             found.push(entry);
         }
@@ -86,9 +96,11 @@ fn files_that_name_a_path(virtualenv: &Path) -> Vec<PathBuf> {
 /// A longer name that only begins with `from` is another folder.
 fn with_folder_replaced(text: &str, from: &str, to: &str) -> String {
     let mut parts = text.split(from);
-    let first = parts.next().unwrap_or_default().to_owned();
-    parts.fold(first, |done, rest| {
+    let mut replaced = parts.next().unwrap_or_default().to_owned();
+    for rest in parts {
         let is_whole = rest.is_empty() || rest.starts_with(['/', '\n', '\r', '\'', '"']);
-        format!("{done}{}{rest}", if is_whole { to } else { from })
-    })
+        replaced += if is_whole { to } else { from };
+        replaced += rest;
+    }
+    replaced
 }

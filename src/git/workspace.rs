@@ -5,6 +5,7 @@ use std::time::SystemTime;
 
 use anyhow::{Result, bail};
 
+use super::command::paths;
 use super::dependencies::{self, Dependencies};
 use super::ignored_backup;
 use super::repository::{Repository, TreeDifference};
@@ -18,12 +19,13 @@ use crate::model::workspace::WorkspaceConfig;
 /// The batch's number under which a reproduction is made and landed.
 pub const BEFORE_ANY_BATCH: u32 = 0;
 
+/// The tree that a run or one of its Builders works in, and the refs that keep that work.
 pub struct Workspace {
     pub tree: Tree,
     run_id: RunId,
     /// The ref that the run's work is on. An in-place run has none.
     branch: Option<String>,
-    /// False for a look that is to leave no ref behind once its command has ended.
+    /// This is false for a look that is to leave no ref behind once its command has ended.
     keeps_work: bool,
 }
 
@@ -44,25 +46,26 @@ impl Workspace {
     pub fn of(repository: &Repository, config: &WorkspaceConfig) -> Workspace {
         let place = place(&config.home, &config.id);
         let mut repository = repository.clone();
-        repository.is_built_in = config.in_place;
+        repository.builds_in_place = config.in_place;
         repository.package = config.package.clone().unwrap_or_default();
         let repository = &repository;
         let tree = if config.in_place { Tree::checkout(repository, place) } else { Tree::within(repository, place) };
         Workspace { tree, run_id: config.id.clone(), branch: config.work_ref(), keeps_work: true }
     }
 
-    /// For work that only repeats a run's.
+    /// Makes every later ref a temporary one, for work that only repeats a run's.
     pub fn leave_no_refs(&mut self) {
-        (self.branch, self.keeps_work) = (None, false);
+        self.branch = None;
+        self.keeps_work = false;
     }
 
-    /// That of one parallel Builder. It has no branch, and a ref keeps each of its attempts' work.
+    /// The workspace of one parallel Builder. It has no branch, and a ref keeps each of its attempts' work.
     pub fn of_member(&self, config: &WorkspaceConfig, batch: u32, milestone: &MilestoneId) -> Workspace {
         let tree = Tree::within(self.repository(), config.member_place(batch, milestone).into());
         Workspace { tree, run_id: self.run_id.clone(), branch: None, keeps_work: true }
     }
 
-    /// That of the Reproducer, whose edits reach the run's own only once the runner has seen its tests fail.
+    /// The Reproducer's workspace. Its edits reach the run's own only once the runner has seen its tests fail.
     pub fn of_reproducer(&self, config: &WorkspaceConfig, source: &Revision) -> Workspace {
         self.of_member(config, BEFORE_ANY_BATCH, &MilestoneId(format!("{:.12}", source.commit)))
     }
@@ -73,20 +76,17 @@ impl Workspace {
     }
 
     pub(super) fn keep_as(&self, name: &str, commit: &CommitId) -> Result<()> {
-        self.repository().set_refs(&[self.keeper(name)], commit)
+        self.repository().set_refs(&[self.ref_name(name)], commit)
     }
 
-    /// A commit that could follow `onto`. No tree or branch moves.
+    /// Makes a commit that could follow `onto`. No tree or branch moves.
     pub fn propose(&self, onto: &Revision, tree: &TreeId, message: &str) -> Result<Revision> {
         if *tree == onto.tree {
             return Ok(onto.clone());
         }
         let commit = self.repository().commit(tree, &[&onto.commit], message)?;
-        self.keep_as(&format!("proposed/{commit}"), &commit).map(|()| Revision {
-            commit,
-            tree: tree.clone(),
-            ..onto.clone()
-        })
+        self.keep_as(&format!("proposed/{commit}"), &commit)?;
+        Ok(Revision { commit, tree: tree.clone(), ..onto.clone() })
     }
 
     /// The user's `HEAD`, and their checkout as it is: the base of a new run.
@@ -101,7 +101,8 @@ impl Workspace {
         let submodules = checkout.seed_with_submodules(&head)?;
         let workspace = Workspace { tree: checkout, run_id: run_id.clone(), branch: None, keeps_work };
         let committed = Revision { commit: head.clone(), tree: head_tree, submodules };
-        Ok((head, workspace.observe_as(&committed, "Uncommitted changes at the start of the run\n")?))
+        let base = workspace.observe_as(&committed, "Uncommitted changes at the start of the run\n")?;
+        Ok((head, base))
     }
 
     /// The repository, knowing whether this run builds in its checkout.
@@ -123,7 +124,10 @@ impl Workspace {
             self.tree.seed(&known.commit)?;
             return self.observe(known);
         }
-        let tip = self.tip()?.map_or(known.clone(), |(commit, tree)| Revision { commit, tree, ..known.clone() });
+        let tip = match self.tip()? {
+            Some((commit, tree)) => Revision { commit, tree, ..known.clone() },
+            None => known.clone(),
+        };
         self.tree.reset(&tip, &[])?;
         if self.branch.is_some() {
             self.record(&tip.commit, "base")?;
@@ -135,15 +139,15 @@ impl Workspace {
         self.tree.wait_until_idle()?;
         self.tree.prepare()?;
         if self.tree.lent_at().is_some() {
-            self.tree.sweep(&[])?;
+            self.tree.sanitize(&[])?;
             self.tree.keep_keys_out()?;
         }
         let submodules = self.tree.snapshot_submodules(&known.submodules)?;
-        let survey = self.tree.survey()?;
-        if survey.is_clean_at(&known.commit) {
+        let status = self.tree.status()?;
+        if status.is_clean_at(&known.commit) {
             return Ok(Revision { submodules, ..known.clone() });
         }
-        if let Some(nested) = survey.nested_repositories().first() {
+        if let Some(nested) = status.nested_repositories().first() {
             bail!(
                 "{} is a Git repository of its own, so its files cannot be recorded.\nIgnore it in .gitignore, or make \
                  it a submodule.",
@@ -151,11 +155,15 @@ impl Workspace {
             );
         }
         let (tip, tip_tree) = self.tip()?.unwrap_or((known.commit.clone(), known.tree.clone()));
-        let (commit, tree) = match self.tree.snapshot()? {
-            tree if tree == tip_tree => (tip, tree),
+        let found = self.tree.snapshot()?;
+        let (commit, tree) = if found == tip_tree {
+            (tip, found)
+        } else if found == known.tree {
             // The branch was moved from elsewhere, and the worktree only lags behind it.
-            tree if tree == known.tree => self.tree.read(&tip.0).map(|()| (tip, tip_tree))?,
-            tree => (self.tree.repository.commit(&tree, &[&tip], message)?, tree),
+            self.tree.read(&tip.0)?;
+            (tip, tip_tree)
+        } else {
+            (self.tree.repository.commit(&found, &[&tip], message)?, found)
         };
         self.record(&commit, &format!("seen/{commit}"))?;
         Ok(Revision { commit, tree, submodules })
@@ -169,11 +177,11 @@ impl Workspace {
         }
         for (path, commit) in &revision.submodules {
             let inner = self.tree.submodule(path)?;
-            if !inner.survey()?.is_clean_at(commit) {
+            if !inner.status()?.is_clean_at(commit) {
                 return Ok(false);
             }
         }
-        Ok(self.tree.survey()?.is_clean_at(&revision.commit))
+        Ok(self.tree.status()?.is_clean_at(&revision.commit))
     }
 
     /// The worktree's ignored files, other than dependencies and the usual caches.
@@ -182,7 +190,7 @@ impl Workspace {
             return Ok(Vec::new());
         }
         let query = self.tree.git().command("ls-files -z --others --directory --no-empty-directory --exclude-from");
-        let found = dependencies::paths(&query.args([self.tree.scratch_file("excludes")]).run()?);
+        let found = paths(&query.args([self.tree.scratch_file("excludes")]).run()?);
         Ok(found.iter().map(|path| path.to_string_lossy().into_owned()).collect())
     }
 
@@ -207,8 +215,8 @@ impl Workspace {
     }
 
     /// Commits a Builder's edits, after undoing those outside its scope. Safe to repeat after a crash.
-    pub fn take_edits(&self, handover: &BuilderEdits) -> Result<Edits> {
-        let BuilderEdits { attempt, before, keep_in: (run_dir, kept_in), .. } = handover;
+    pub fn take_edits(&self, edits: &BuilderEdits) -> Result<Edits> {
+        let BuilderEdits { attempt, before, keep_in: (run_dir, kept_in), .. } = edits;
         let repository = &self.tree.repository;
         self.tree.wait_until_idle()?;
         // A tree that was deleted must not be taken for a Builder that deleted every file.
@@ -216,7 +224,7 @@ impl Workspace {
             self.observe(before)?;
         }
         self.tree.prepare()?;
-        let undo = Undo { tree: &self.tree, aside: run_dir.join(kept_in), spares_after: handover.ended };
+        let undo = Undo { tree: &self.tree, aside: run_dir.join(kept_in), spares_after: edits.ended };
         undo.outside_git(before)?;
         if !self.tree.is_checkout() {
             // Only a mount keeps a Builder from replacing it.
@@ -224,17 +232,17 @@ impl Workspace {
         }
         let mut tree = self.tree.snapshot()?;
         let mut differences = repository.differences(&before.tree, &tree)?;
-        let outside = undo.outside_scope(&mut differences, handover.owned, before);
+        let outside = undo.outside_scope(&mut differences, edits.owned, before);
         if !outside.is_empty() {
             let whole = repository.commit(&tree, &[&before.commit], "Work with changes outside its scope\n")?;
-            repository.set_refs(&[self.keeper(&format!("{attempt}-outside"))], &whole)?;
+            repository.set_refs(&[self.ref_name(&format!("{attempt}-outside"))], &whole)?;
             tree = undo.differences(&tree, &outside)?;
         }
 
         let mut source = (*before).clone();
         if tree != before.tree {
-            source =
-                Revision { commit: repository.commit(&tree, &[handover.parent], handover.message)?, tree, ..source };
+            source.commit = repository.commit(&tree, &[edits.parent], edits.message)?;
+            source.tree = tree;
         }
         self.record(&source.commit, &attempt.0)?;
         self.tree.keep_keys_out()?;
@@ -245,8 +253,12 @@ impl Workspace {
 
     /// Moves the branch and the tree's `HEAD` to `commit`, and keeps it from Git's garbage collection as `name`.
     pub(super) fn record(&self, commit: &CommitId, name: &str) -> Result<()> {
-        self.branch.iter().try_for_each(|branch| self.tree.repository.ensure_not_checked_out(branch))?;
-        let refs: Vec<_> = self.branch.iter().cloned().chain([self.keeper(name)]).collect();
+        let mut refs = Vec::new();
+        if let Some(branch) = &self.branch {
+            self.tree.repository.ensure_not_checked_out(branch)?;
+            refs.push(branch.clone());
+        }
+        refs.push(self.ref_name(name));
         self.tree.repository.set_refs(&refs, commit)?;
         match &self.branch {
             Some(branch) => self.follow(branch),
@@ -262,15 +274,20 @@ impl Workspace {
         Ok(())
     }
 
-    pub(super) fn keeper(&self, name: &str) -> String {
-        match self.keeps_work {
-            true => format!("refs/autocode/{}/{name}", self.run_id),
-            false => self.repository().holds.fresh_ref(),
+    /// The whole name of the ref that keeps a commit as `name`.
+    pub(super) fn ref_name(&self, name: &str) -> String {
+        if self.keeps_work {
+            format!("refs/autocode/{}/{name}", self.run_id)
+        } else {
+            self.repository().temporary_refs.fresh_ref()
         }
     }
 
     pub(super) fn tip(&self) -> Result<Option<(CommitId, TreeId)>> {
-        self.branch.as_ref().map_or(Ok(None), |branch| self.tree.repository.resolve(branch))
+        match &self.branch {
+            Some(branch) => self.tree.repository.resolve(branch),
+            None => Ok(None),
+        }
     }
 
     /// Where set-ups keep what they made.
@@ -284,9 +301,10 @@ impl Workspace {
 
     /// Removes what only further work would need.
     pub fn shed(&self) -> Result<()> {
-        [self.depots(), self.trash(), self.place().join("files"), self.place().join("ignored")]
-            .iter()
-            .try_for_each(|folder| files::remove(folder))
+        for folder in [self.depots(), self.trash(), self.place().join("files"), self.place().join("ignored")] {
+            files::remove(&folder)?;
+        }
+        Ok(())
     }
 
     /// Removes the run's trees. Their content is on its refs.
@@ -295,6 +313,7 @@ impl Workspace {
     }
 }
 
+/// The folder for a run's trees and their bookkeeping.
 pub fn place(home: &str, run_id: &RunId) -> PathBuf {
     Path::new(home).join("runs").join(&run_id.0)
 }

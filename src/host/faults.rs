@@ -7,7 +7,7 @@ pub fn point(name: &str) {
     failure(name).ok();
 }
 
-/// The same for a step that can fail, as the action `fail` makes it.
+/// Like [`point`], for a step that can fail. The action `fail` makes it return an error.
 pub fn failure(name: &str) -> anyhow::Result<()> {
     static REACHED: AtomicU32 = AtomicU32::new(0);
     if !cfg!(debug_assertions) {
@@ -18,7 +18,9 @@ pub fn failure(name: &str) -> anyhow::Result<()> {
     let times = first.parse().unwrap_or(1)..=last.parse().unwrap_or(u32::MAX);
     if point == name && times.contains(&(REACHED.fetch_add(1, Ordering::Relaxed) + 1)) {
         match action {
-            "kill" => drop(nix::sys::signal::raise(nix::sys::signal::SIGKILL)),
+            "kill" => {
+                nix::sys::signal::raise(nix::sys::signal::SIGKILL).ok();
+            }
             "hang" => std::thread::sleep(std::time::Duration::MAX),
             "fail" => anyhow::bail!("a failure was injected at {name}"),
             _ => panic!("a fault was injected at {name}"),

@@ -1,4 +1,4 @@
-//! A look at intervals, for what no event tells of.
+//! Polls at intervals, for changes that no event announces.
 
 use std::thread;
 use std::time::Duration;

@@ -18,7 +18,7 @@ use crate::model::ids::digest;
 use crate::model::machine::{Machine, Refusal};
 
 const FORMAT: u32 = 1;
-/// How many records there were at least. No seal shows that the last ones have been lost.
+/// This file says how many records there were at least, since no seal shows that the last ones have been lost.
 pub const LENGTH: &str = "journal.length";
 pub const LOCK: &str = "writer.lock";
 const SCHEMA: &str = "
@@ -51,7 +51,7 @@ pub struct Journal<M: Machine> {
     lock: WriterLock,
 }
 
-/// Leave to write the journal in one folder.
+/// The lock that makes its holder the one writer of the journal in a folder.
 pub struct WriterLock {
     _lock: Lock,
     folder: PathBuf,
@@ -59,7 +59,8 @@ pub struct WriterLock {
 
 impl WriterLock {
     pub fn try_take(folder: &Path) -> Result<Option<WriterLock>> {
-        Ok(Lock::try_take(&lock_file(folder))?.map(|lock| WriterLock { _lock: lock, folder: folder.into() }))
+        let lock = Lock::try_take(&lock_file(folder))?;
+        Ok(lock.map(|lock| WriterLock { _lock: lock, folder: folder.into() }))
     }
 
     pub fn wait(folder: &Path) -> Result<WriterLock> {
@@ -80,7 +81,7 @@ pub fn file(folder: &Path) -> PathBuf {
 }
 
 impl<M: Machine> Journal<M> {
-    /// It is made under another name, so a journal that exists and holds nothing is known to be damaged.
+    /// Makes the journal under another name first, so a journal that exists and holds nothing is known to be damaged.
     pub fn create(lock: WriterLock, start: M::Start, follower: Option<Box<dyn JournalFollower<M>>>) -> Result<Self> {
         let path = file(&lock.folder);
         let draft = path.with_added_extension("new");
@@ -96,13 +97,14 @@ impl<M: Machine> Journal<M> {
             connection.pragma_update(None, "journal_mode", "WAL")?;
             connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
             drop(connection);
-            anyhow::Ok(fs::rename(&draft, &path)?)
+            fs::rename(&draft, &path)?;
+            anyhow::Ok(())
         };
         create().with_context(|| format!("cannot create {}", path.display()))?;
         Journal::open(lock, follower)
     }
 
-    /// `follower` is shown the whole history.
+    /// Opens an existing journal, and shows `follower` its whole history.
     pub fn open(lock: WriterLock, mut follower: Option<Box<dyn JournalFollower<M>>>) -> Result<Self> {
         let path = file(&lock.folder);
         let connection = connect(&path, OpenFlags::SQLITE_OPEN_READ_WRITE).map_err(|error| unreadable(&path, error))?;
@@ -110,13 +112,17 @@ impl<M: Machine> Journal<M> {
         // Each commit goes on into the main file, so that little is ever in the log alone.
         connection.pragma_update(None, "wal_autocheckpoint", 1)?;
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
-        follower.iter_mut().for_each(|follower| follower.committed(&state));
+        if let Some(follower) = &mut follower {
+            follower.committed(&state);
+        }
         Ok(Journal { connection, path, state, seal, followers: follower.into_iter().collect(), lock })
     }
 
     /// Takes the state from the disk again, for a writer that may have been cut off half way through a change.
     pub fn reload(&mut self) -> Result<()> {
-        (self.state, self.seal) = fold(&self.connection, &self.lock.folder, &mut ())?;
+        let (state, seal) = fold(&self.connection, &self.lock.folder, &mut ())?;
+        self.state = state;
+        self.seal = seal;
         Ok(())
     }
 
@@ -139,7 +145,8 @@ impl<M: Machine> Journal<M> {
 
     /// Decides on `input`, and commits all of its events or none. The error may be a `Refusal`.
     pub fn submit(&mut self, input: M::Input) -> Result<()> {
-        Ok(self.offer(input)??)
+        let decision = self.offer(input)?;
+        decision.map_err(anyhow::Error::from)
     }
 
     /// Commits what `input` leads to, or gives the rules' refusal. The outer error is a failure to write.
@@ -153,12 +160,19 @@ impl<M: Machine> Journal<M> {
 
     /// Decides on each input in turn, passing over those that are refused, and waits for the disk once.
     pub fn submit_all(&mut self, inputs: impl Iterator<Item = M::Input>) -> Result<()> {
-        let (at, mut ahead, mut events) = (Timestamp::now(), Cow::Borrowed(&self.state), Vec::new());
+        let at = Timestamp::now();
+        // Each input is decided on the state that those before it lead to. That is copied only when it has to be.
+        let mut ahead = Cow::Borrowed(&self.state);
+        let mut events = Vec::new();
         let mut applied = 0;
         for input in inputs {
-            events[applied..].iter().for_each(|event| ahead.to_mut().apply(at, event));
+            for event in &events[applied..] {
+                ahead.to_mut().apply(at, event);
+            }
             applied = events.len();
-            events.extend(ahead.decide(at, input).unwrap_or_default());
+            if let Ok(decided) = ahead.decide(at, input) {
+                events.extend(decided);
+            }
         }
         self.commit(at, events)
     }
@@ -167,27 +181,35 @@ impl<M: Machine> Journal<M> {
         if events.is_empty() {
             return Ok(());
         }
-        let mut commit = || {
-            let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            let seal =
-                events.iter().try_fold(self.seal.clone(), |seal, event| append(&transaction, &seal, at, event))?;
-            faults::point("commit");
-            transaction.commit()?;
-            faults::point("commit");
-            anyhow::Ok(seal)
-        };
-        self.seal = commit().with_context(|| format!("cannot write {}", self.path.display()))?;
+        self.seal = self.write(at, &events).with_context(|| format!("cannot write {}", self.path.display()))?;
         files::replace(&self.lock.folder.join(LENGTH), self.connection.last_insert_rowid().to_string()).ok();
         for event in &events {
             self.state.apply(at, event);
-            self.followers.iter_mut().for_each(|follower| follower.applied(at, event, &self.state));
+            for follower in &mut self.followers {
+                follower.applied(at, event, &self.state);
+            }
         }
-        self.followers.iter_mut().for_each(|follower| follower.committed(&self.state));
+        for follower in &mut self.followers {
+            follower.committed(&self.state);
+        }
         Ok(())
+    }
+
+    /// Appends the events in one transaction, and returns the last one's seal.
+    fn write(&mut self, at: Timestamp, events: &[M::Event]) -> Result<String> {
+        let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let mut seal = self.seal.clone();
+        for event in events {
+            seal = append(&transaction, &seal, at, event)?;
+        }
+        faults::point("commit");
+        transaction.commit()?;
+        faults::point("commit");
+        Ok(seal)
     }
 }
 
-/// The state, for anyone but the writer. `None` if the job was cut off before its first record.
+/// Reads the state, for anyone but the writer. Returns `None` if the job was cut off before its first record.
 pub fn read<M: Machine>(folder: &Path) -> Result<Option<M>> {
     let mut reader = JournalReader::default();
     if file(folder).exists() {
@@ -198,10 +220,12 @@ pub fn read<M: Machine>(folder: &Path) -> Result<Option<M>> {
 
 /// The records as they are stored, with no seal checked, and what kept the rest from being read.
 pub fn salvage(folder: &Path) -> (Vec<Value>, Option<anyhow::Error>) {
-    let mut records = Vec::new();
+    let mut records: Vec<Value> = Vec::new();
     let outcome = with_reader(folder, |connection| {
         let mut select = connection.prepare("SELECT seq, at, body FROM records WHERE seq > ?1 ORDER BY seq")?;
-        let mut rows = select.query([records.last().map_or(Some(0), |last: &Value| last["record"].as_i64())])?;
+        // A second call goes on after the records that the first one could read.
+        let last_read = records.last().map_or(Some(0), |last| last["record"].as_i64());
+        let mut rows = select.query([last_read])?;
         while let Some(row) = rows.next()? {
             let text = |column| anyhow::Ok(String::from_utf8_lossy(row.get_ref(column)?.as_bytes()?));
             let body = text(2)?;
@@ -213,27 +237,40 @@ pub fn salvage(folder: &Path) -> (Vec<Value>, Option<anyhow::Error>) {
     (records, outcome.err())
 }
 
-/// `read` may be called twice.
+/// Calls `read` with a connection to the journal. If that fails, it calls it again with one to a copy.
 fn with_reader(folder: &Path, mut read: impl FnMut(&Connection) -> Result<()>) -> Result<()> {
     let path = file(folder);
     let mut read = |path: &Path| read(&connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?);
+    let Err(error) = read(&path) else { return Ok(()) };
     // Even to read, SQLite writes an index beside the file. On a full or read-only disk, it can do so in a copy.
-    read(&path).or_else(|error| {
-        let copy = tempfile::tempdir().ok().filter(|copy| {
-            let log = |folder: &Path| folder.join("journal.sqlite-wal");
-            fs::copy(&path, file(copy.path())).is_ok()
-                && (!log(folder).exists() || fs::copy(log(folder), log(copy.path())).is_ok())
-        });
-        copy.map_or(Err(error), |copy| read(&file(copy.path())))
-    })
+    match temporary_copy(folder) {
+        Some(copy) => read(&file(copy.path())),
+        None => Err(error),
+    }
 }
 
-/// Changes whenever the journal does, and costs much less than a look at it.
+/// Copies the journal and its write-ahead log to a temporary folder.
+fn temporary_copy(folder: &Path) -> Option<tempfile::TempDir> {
+    let log = |folder: &Path| folder.join("journal.sqlite-wal");
+    let copy = tempfile::tempdir().ok()?;
+    fs::copy(file(folder), file(copy.path())).ok()?;
+    if log(folder).exists() {
+        fs::copy(log(folder), log(copy.path())).ok()?;
+    }
+    Some(copy)
+}
+
+/// A value that changes whenever the journal does, and costs much less to get than a look at it.
 #[derive(Clone, PartialEq)]
-pub struct JournalVersion(Option<i64>, SystemTime);
+pub struct JournalVersion {
+    length: Option<i64>,
+    changed_at: SystemTime,
+}
 
 pub fn stamp(folder: &Path) -> Option<JournalVersion> {
-    Some(JournalVersion(length(folder), files::changed_at(&file(folder).metadata().ok()?)))
+    let length = length(folder);
+    let metadata = file(folder).metadata().ok()?;
+    Some(JournalVersion { length, changed_at: files::changed_at(&metadata) })
 }
 
 fn length(folder: &Path) -> Option<i64> {
@@ -270,33 +307,41 @@ impl<M: Machine> JournalReader<M> {
         let mut select = connection.prepare("SELECT seq, at, body, seal FROM records WHERE seq > ?1 ORDER BY seq")?;
         let mut rows = select.query([self.records])?;
         while let Some(row) = rows.next()? {
-            let (number, at, body) = (row.get(0)?, row.get_ref(1)?.as_str()?, row.get_ref(2)?.as_str()?);
+            let number = row.get(0)?;
+            let at = row.get_ref(1)?.as_str()?;
+            let body = row.get_ref(2)?.as_str()?;
             let seal = digest(&(&self.seal, at, body), 16);
             ensure!(seal == row.get_ref(3)?.as_str()?, "it is damaged at record {number}");
+            let at = at.parse()?;
             if let Some(state) = &mut self.state {
-                let (at, event) = (at.parse()?, serde_json::from_str(body)?);
+                let event = serde_json::from_str(body)?;
                 state.apply(at, &event);
                 follower.applied(at, &event, state);
             } else {
-                follower.started(self.state.insert(M::new(at.parse()?, serde_json::from_str(body)?)));
+                let start = serde_json::from_str(body)?;
+                follower.started(self.state.insert(M::new(at, start)));
             }
-            (self.records, self.seal) = (number, seal);
+            self.records = number;
+            self.seal = seal;
         }
-        if let Some(length) = length.filter(|length| *length > self.records) {
+        if let Some(length) = length
+            && length > self.records
+        {
             bail!(
                 "it has lost its records from {} to {length}. To go on from before them, with what they counted forgotten, remove {LENGTH} beside it",
                 self.records + 1
             );
         }
-        self.state.as_ref().map(drop).context("it is empty")
+        ensure!(self.state.is_some(), "it is empty");
+        Ok(())
     }
 }
 
 fn unreadable(path: &Path, error: anyhow::Error) -> anyhow::Error {
-    let is_a_runs = path.ancestors().nth(2).is_some_and(|folder| folder.ends_with("runs"));
-    let comfort = if is_a_runs { " The run's commits are safe: git for-each-ref refs/autocode" } else { "" };
+    let belongs_to_a_run = path.ancestors().nth(2).is_some_and(|folder| folder.ends_with("runs"));
+    let hint = if belongs_to_a_run { " The run's commits are safe: git for-each-ref refs/autocode" } else { "" };
     anyhow!(
-        "cannot read {}: {error:#}\nNothing was changed. Mend the cause or restore the file, and try again.{comfort}",
+        "cannot read {}: {error:#}\nNothing was changed. Mend the cause or restore the file, and try again.{hint}",
         path.display()
     )
 }
@@ -312,7 +357,8 @@ fn connect(path: &Path, flags: OpenFlags) -> Result<Connection> {
 
 /// Each record is sealed with a digest of itself and the seal before it, which shows up a damaged or missing one.
 fn append(connection: &Connection, previous: &str, at: Timestamp, body: &impl serde::Serialize) -> Result<String> {
-    let (at, body) = (at.to_string(), serde_json::to_string(body)?);
+    let at = at.to_string();
+    let body = serde_json::to_string(body)?;
     let seal = digest(&(previous, &at, &body), 16);
     connection
         .prepare_cached("INSERT INTO records (at, body, seal) VALUES (?1, ?2, ?3)")?
@@ -320,7 +366,7 @@ fn append(connection: &Connection, previous: &str, at: Timestamp, body: &impl se
     Ok(seal)
 }
 
-/// The state, and the last seal.
+/// Reads the whole journal, and returns the state and the last seal.
 fn fold<M: Machine>(
     connection: &Connection,
     folder: &Path,

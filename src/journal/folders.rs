@@ -11,7 +11,7 @@ use crate::host::fs::records::Records;
 use crate::model::ids::{AttemptId, RunId};
 
 pub const SUPERVISOR_LOG: &str = "supervisor.log";
-// In an attempt's folder.
+// These files are in an attempt's folder.
 pub const PROMPT: &str = "prompt.md";
 pub const STDIN: &str = "stdin";
 pub const STDOUT: &str = "stdout.jsonl";
@@ -24,13 +24,12 @@ pub fn create(records: &Records) -> Result<(RunId, PathBuf)> {
     loop {
         let now = Timestamp::now();
         let id = format!("{}-{:03}", now.strftime("%Y%m%d-%H%M%S"), now.subsec_millisecond());
+        let folder = runs.join(&id);
         // Its raw captures may hold secrets.
-        match fs::DirBuilder::new().mode(0o700).create(runs.join(&id)) {
+        match fs::DirBuilder::new().mode(0o700).create(&folder) {
+            Ok(()) => return Ok((RunId(id), folder)),
             Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {}
-            made => {
-                made.with_context(|| format!("cannot create a folder in {}", runs.display()))?;
-                return Ok((RunId(id.clone()), runs.join(id)));
-            }
+            Err(error) => return Err(error).with_context(|| format!("cannot create a folder in {}", runs.display())),
         }
     }
 }

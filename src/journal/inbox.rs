@@ -15,68 +15,85 @@ use serde::de::DeserializeOwned;
 
 use crate::host::fs::files;
 
+/// The name of the pipe that wakes the writer.
+const PIPE: &str = "bell";
+
+/// The folder of the messages that wait for a job's writer.
 #[derive(Clone)]
-pub struct Inbox(PathBuf);
+pub struct Inbox {
+    folder: PathBuf,
+}
 
 impl Inbox {
     pub fn of(run_dir: &Path) -> Inbox {
-        Inbox(run_dir.join("inbox"))
+        Inbox { folder: run_dir.join("inbox") }
     }
 
-    /// The letter's file is there until a writer has handled it.
+    /// Returns the message's file, which is there until a writer has handled it.
     pub fn send(&self, message: &impl Serialize) -> Result<PathBuf> {
         let name = format!("{}-{}.json", jiff::Timestamp::now().as_nanosecond(), std::process::id());
-        files::put(&self.0.join(&name), serde_json::to_vec(message)?)?;
+        let file = self.folder.join(name);
+        files::put(&file, serde_json::to_vec(message)?)?;
         self.ring();
-        Ok(self.0.join(name))
+        Ok(file)
     }
 
-    /// Opening fails if nobody listens, and then the next writer finds the messages by itself.
+    /// Wakes the writer. Opening the pipe fails if nobody listens, and then the next writer finds the messages by
+    /// itself.
     pub fn ring(&self) {
-        let bell = File::options().write(true).custom_flags(nix::libc::O_NONBLOCK).open(self.0.join("bell"));
-        bell.and_then(|mut bell| bell.write_all(b"!")).ok();
+        let opened = File::options().write(true).custom_flags(nix::libc::O_NONBLOCK).open(self.folder.join(PIPE));
+        if let Ok(mut pipe) = opened {
+            pipe.write_all(b"!").ok();
+        }
     }
 
     /// Hands over each waiting message, oldest first. One is removed only after it was handled.
     pub fn drain<T: DeserializeOwned>(&self, mut handle: impl FnMut(T) -> Result<()>) -> Result<()> {
-        let mut waiting: Vec<_> = files::paths_in(&self.0).collect();
+        let mut waiting: Vec<_> = files::paths_in(&self.folder).collect();
         waiting.retain(|path| path.extension().is_some_and(|ending| ending == "json"));
         waiting.sort();
         for path in waiting {
-            serde_json::from_slice(&fs::read(&path)?).map_or(Ok(()), &mut handle)?;
+            // A file that holds no such message is dropped.
+            if let Ok(message) = serde_json::from_slice(&fs::read(&path)?) {
+                handle(message)?;
+            }
             files::remove(&path)?;
         }
         Ok(())
     }
 
-    /// Calls `rung` on a thread of its own each time the bell rings, until the result is dropped.
-    pub fn listen(&self, mut rung: impl FnMut() + Send + 'static) -> Result<InboxGuard> {
-        files::make_folder(&self.0)?;
-        let path = self.0.join("bell");
+    /// Calls `on_wake` on a thread of its own each time someone writes to the pipe, until the result is dropped.
+    pub fn listen(&self, mut on_wake: impl FnMut() + Send + 'static) -> Result<InboxGuard> {
+        files::make_folder(&self.folder)?;
+        let path = self.folder.join(PIPE);
         match nix::unistd::mkfifo(&path, Mode::S_IRUSR | Mode::S_IWUSR) {
             Ok(()) | Err(Errno::EEXIST) => {}
             Err(error) => return Err(error).with_context(|| format!("cannot create {}", path.display())),
         }
-        // Held open for writing too, so that a read waits instead of seeing the end of the pipe.
-        let mut bell = File::options().read(true).write(true).open(&path)?;
-        let listening = InboxGuard(self.clone(), Arc::default());
-        let is_closed = listening.1.clone();
+        // The pipe is held open for writing too, so that a read waits instead of seeing its end.
+        let mut pipe = File::options().read(true).write(true).open(&path)?;
+        let guard = InboxGuard { inbox: self.clone(), is_closed: Arc::default() };
+        let is_closed = guard.is_closed.clone();
         std::thread::Builder::new().spawn(move || {
-            while bell.read(&mut [0; 64]).is_ok_and(|count| count > 0) && !is_closed.load(Ordering::Relaxed) {
-                rung();
+            while pipe.read(&mut [0; 64]).is_ok_and(|count| count > 0) && !is_closed.load(Ordering::Relaxed) {
+                on_wake();
             }
         })?;
-        Ok(listening)
+        Ok(guard)
     }
 }
 
-pub struct InboxGuard(Inbox, Arc<AtomicBool>);
+/// The inbox is listened to until this is dropped.
+pub struct InboxGuard {
+    inbox: Inbox,
+    is_closed: Arc<AtomicBool>,
+}
 
 /// Ends the listening thread, and leaves no named pipe for a copy to trip on.
 impl Drop for InboxGuard {
     fn drop(&mut self) {
-        self.1.store(true, Ordering::Relaxed);
-        self.0.ring();
-        files::remove(&self.0.0.join("bell")).ok();
+        self.is_closed.store(true, Ordering::Relaxed);
+        self.inbox.ring();
+        files::remove(&self.inbox.folder.join(PIPE)).ok();
     }
 }

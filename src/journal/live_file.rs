@@ -12,13 +12,14 @@ pub const FILE: &str = "live.json";
 
 /// Nothing rests on this file, so a failure to write it is passed over.
 pub fn write(run_dir: &Path, stages: &[ActiveStage]) {
-    match serde_json::to_vec(stages).ok().filter(|_| !stages.is_empty()) {
-        Some(json) => files::replace(&run_dir.join(FILE), json).ok(),
-        None => files::remove(&run_dir.join(FILE)).ok(),
+    let file = run_dir.join(FILE);
+    match serde_json::to_vec(stages) {
+        Ok(json) if !stages.is_empty() => files::replace(&file, json).ok(),
+        _ => files::remove(&file).ok(),
     };
 }
 
-/// It is written whenever something happens, so its clocks can be moved on to now.
+/// The file is written whenever something happens, so its clocks can be moved on to now.
 pub fn read(run_dir: &Path) -> Vec<ActiveStage> {
     let saved = fs::read(run_dir.join(FILE)).unwrap_or_default();
     let moved_on = |stage: ActiveStage| {

@@ -9,19 +9,23 @@ use crate::model::ids::sha256;
 
 pub const MANIFEST: &str = "manifest.json";
 
-/// Returns the manifest's digest, by which a reader can know the whole.
+/// Writes the archive, and returns the manifest's digest, which identifies all of its content.
 pub fn write(into: impl Write, members: impl Iterator<Item = Result<(String, Vec<u8>)>>) -> Result<String> {
-    let (mut archive, mut manifest) = (tar::Builder::new(into), BTreeMap::new());
-    let mut add = |path: &str, bytes: &[u8]| {
+    let mut archive = tar::Builder::new(into);
+    let mut manifest = BTreeMap::new();
+    let mut add = |path: &str, bytes: &[u8]| -> Result<String> {
         let mut header = tar::Header::new_gnu();
         header.set_size(bytes.len() as u64);
         header.set_mode(0o644);
-        archive.append_data(&mut header, path, bytes).map(|()| sha256(bytes))
+        archive.append_data(&mut header, path, bytes)?;
+        Ok(sha256(bytes))
     };
     for member in members {
         let (path, bytes) = member?;
-        manifest.insert(path.clone(), add(&path, &bytes)?);
+        let digest = add(&path, &bytes)?;
+        manifest.insert(path, digest);
     }
     let digest = add(MANIFEST, &serde_json::to_vec_pretty(&manifest)?)?;
-    archive.finish().map(|()| digest).map_err(Into::into)
+    archive.finish()?;
+    Ok(digest)
 }

@@ -9,17 +9,19 @@ use anyhow::{Context, Result};
 use crate::host::fs::files;
 use crate::model::ids::list;
 
-const BRIEFLY: Duration = Duration::from_secs(5);
+const BRIEF_WAIT: Duration = Duration::from_secs(5);
 
+/// An exclusive lock on a file, which is held until this is dropped.
 pub struct Lock {
     file: File,
 }
 
 impl Lock {
-    /// `None` if someone else holds it.
+    /// Returns `None` if someone else holds the lock.
     pub fn try_take(path: &Path) -> Result<Option<Lock>> {
         let file = open(path)?;
-        Ok(kernel::try_take(&file).with_context(|| cannot_lock(path))?.then_some(Lock { file }))
+        let is_taken = kernel::try_take(&file).with_context(|| cannot_lock(path))?;
+        Ok(is_taken.then_some(Lock { file }))
     }
 
     pub fn wait(path: &Path) -> Result<Lock> {
@@ -28,20 +30,22 @@ impl Lock {
         Ok(Lock { file })
     }
 
-    /// For a lock whose holder is on its way out. An error says that it is not.
+    /// Waits for a holder that should be about to end. If it does not end soon, the error names it.
     pub fn wait_briefly(path: &Path) -> Result<Lock> {
         if let Some(lock) = Lock::try_take(path)? {
             return Ok(lock);
         }
-        let ((sender, taken), owned) = (crossbeam_channel::bounded(1), path.to_owned());
-        std::thread::Builder::new().spawn(move || sender.send(Lock::wait(&owned)).ok())?;
-        let taken = taken.recv_timeout(BRIEFLY).ok();
+        let (sender, receiver) = crossbeam_channel::bounded(1);
+        let owned_path = path.to_owned();
+        std::thread::Builder::new().spawn(move || sender.send(Lock::wait(&owned_path)).ok())?;
+        let taken = receiver.recv_timeout(BRIEF_WAIT).ok();
         taken.with_context(|| format!("an earlier launch is still running (pid {})", list(holders(path))))?
     }
 
-    /// It then stays held until the last of them has ended.
+    /// Lets child processes inherit the lock. It then stays held until the last of them has ended.
     pub fn share_with_children(&self) -> nix::Result<()> {
-        nix::fcntl::fcntl(&self.file, nix::fcntl::FcntlArg::F_SETFD(nix::fcntl::FdFlag::empty())).map(drop)
+        nix::fcntl::fcntl(&self.file, nix::fcntl::FcntlArg::F_SETFD(nix::fcntl::FdFlag::empty()))?;
+        Ok(())
     }
 
     pub fn is_held(path: &Path) -> bool {
@@ -51,13 +55,15 @@ impl Lock {
 
 /// The other processes that have the file open. They are named, and never signalled: we did not start them.
 fn holders(path: &Path) -> Vec<u32> {
-    let within = |folder: &Path| files::entries(folder);
-    let holds = |process: &fs::DirEntry| {
-        within(&process.path().join("fd")).any(|fd| fs::read_link(fd.path()).is_ok_and(|open| open == path))
+    let has_it_open = |process: &fs::DirEntry| {
+        let mut descriptors = files::paths_in(&process.path().join("fd"));
+        descriptors.any(|descriptor| fs::read_link(descriptor).is_ok_and(|target| target == path))
     };
-    let pids =
-        within(Path::new("/proc")).filter(holds).filter_map(|process| process.file_name().to_str()?.parse().ok());
-    pids.filter(|pid| *pid != std::process::id()).collect()
+    files::entries(Path::new("/proc"))
+        .filter(has_it_open)
+        .filter_map(|process| process.file_name().to_str()?.parse().ok())
+        .filter(|pid| *pid != std::process::id())
+        .collect()
 }
 
 fn open(path: &Path) -> Result<File> {
@@ -89,7 +95,8 @@ mod kernel {
     }
 
     pub fn wait(file: &File) -> nix::Result<()> {
-        fcntl(file, FcntlArg::F_OFD_SETLKW(&WHOLE_FILE)).map(drop)
+        fcntl(file, FcntlArg::F_OFD_SETLKW(&WHOLE_FILE))?;
+        Ok(())
     }
 
     pub fn is_held(file: &File) -> bool {
@@ -98,7 +105,7 @@ mod kernel {
     }
 }
 
-/// Not tested.
+/// Other systems have only `flock`. This code is not tested.
 #[cfg(not(target_os = "linux"))]
 mod kernel {
     use std::fs::{File, TryLockError};

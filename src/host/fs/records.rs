@@ -21,9 +21,9 @@ const WAY_BACK: &str = "autocode-checkout";
 #[derive(Clone)]
 pub struct Records {
     checkout: PathBuf,
-    /// Where they really are.
+    /// The folder that really holds the records.
     pub folder: PathBuf,
-    /// Where they are linked from.
+    /// The folder of the checkout that links to them.
     shown_in: PathBuf,
 }
 
@@ -33,22 +33,23 @@ impl Records {
         Records { checkout: checkout.into(), folder: base.join(kind), shown_in: checkout.join(".autocode").join(kind) }
     }
 
-    /// For a project that is no Git repository, and so is never cleaned.
+    /// The records of a project that is not a Git repository, and so is never cleaned.
     pub fn within(project: &Path, kind: &str) -> Records {
         Records::new(project, &project.join(".autocode"), kind)
     }
 
     /// Where the record with this name is, or would be made.
     pub fn find(&self, name: impl AsRef<Path>) -> PathBuf {
-        let (kept, shown) = (self.folder.join(&name), self.shown_in.join(&name));
+        let kept = self.folder.join(&name);
+        let shown = self.shown_in.join(&name);
         if !kept.exists() && is_a_real_folder(&shown) { shown } else { kept }
     }
 
-    /// Every record, the last name first.
+    /// Lists every record, in descending order of name.
     pub fn all(&self) -> Vec<PathBuf> {
         let entries = files::entries(&self.folder).chain(files::entries(&self.shown_in));
         let mut names: Vec<_> = entries.map(|entry| entry.file_name()).collect();
-        names.sort_by(|one, other| other.cmp(one));
+        names.sort_by(|left, right| right.cmp(left));
         names.dedup();
         names.iter().map(|name| self.find(name)).filter(|record| record.is_dir()).collect()
     }
@@ -67,14 +68,21 @@ impl Records {
             return Ok(());
         }
         let way_back = self.relative(&self.checkout, &self.folder);
-        if fs::read(self.folder.join(WAY_BACK)).ok().as_deref() != Some(way_back.as_os_str().as_bytes()) {
-            files::replace(&self.folder.join(WAY_BACK), way_back.as_os_str().as_bytes())?;
+        let way_back = way_back.as_os_str().as_bytes();
+        let way_back_file = self.folder.join(WAY_BACK);
+        if !fs::read(&way_back_file).is_ok_and(|saved| saved == way_back) {
+            files::replace(&way_back_file, way_back)?;
         }
-        self.all().iter().filter_map(|record| record.file_name()).for_each(|name| self.move_and_link(name));
+        for record in self.all() {
+            if let Some(name) = record.file_name() {
+                self.move_and_link(name);
+            }
+        }
         Ok(())
     }
 
-    /// Brings the links up to date, if there are any records. The records work without that, so a failure is passed over.
+    /// Brings the links up to date, if there are any records.
+    /// The records work without that, so a failure is passed over.
     pub fn refresh_links(&self) {
         if !self.all().is_empty() {
             self.prepare().ok();
@@ -84,7 +92,8 @@ impl Records {
     /// Moves a record that is still in the checkout, as release 0.1.0 kept them, and links it.
     /// One that cannot be moved, as to another disk, is used where it is.
     fn move_and_link(&self, name: &OsStr) {
-        let (kept, shown) = (self.folder.join(name), self.shown_in.join(name));
+        let kept = self.folder.join(name);
+        let shown = self.shown_in.join(name);
         if is_a_real_folder(&shown) && (kept.exists() || fs::rename(&shown, &kept).is_err()) {
             return;
         }
@@ -106,8 +115,11 @@ impl Records {
 
 /// The checkout that `path` is a record of, if it is in one.
 pub fn checkout_of(path: &Path) -> Option<PathBuf> {
-    let way_back = |folder: &Path| Some(folder.join(OsStr::from_bytes(&fs::read(folder.join(WAY_BACK)).ok()?)));
-    path.canonicalize().ok()?.ancestors().find_map(way_back)
+    let real = path.canonicalize().ok()?;
+    real.ancestors().find_map(|folder| {
+        let way_back = fs::read(folder.join(WAY_BACK)).ok()?;
+        Some(folder.join(OsStr::from_bytes(&way_back)))
+    })
 }
 
 fn is_a_real_folder(path: &Path) -> bool {

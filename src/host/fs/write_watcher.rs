@@ -1,9 +1,9 @@
 //! Has the kernel say whether anything below a folder was written to, so that nobody need look at every file.
 
 #[cfg(not(target_os = "linux"))]
-pub use elsewhere::Tripwire;
+pub use elsewhere::WriteWatcher;
 #[cfg(target_os = "linux")]
-pub use inotify::Tripwire;
+pub use inotify::WriteWatcher;
 
 #[cfg(target_os = "linux")]
 mod inotify {
@@ -13,103 +13,121 @@ mod inotify {
     use std::sync::atomic::{AtomicBool, Ordering};
     use std::sync::{Arc, LazyLock};
 
+    use nix::sys::inotify::{AddWatchFlags as Flags, InitFlags, Inotify, WatchDescriptor};
     use parking_lot::{Mutex, MutexGuard};
 
-    use nix::sys::inotify::{AddWatchFlags as Flags, InitFlags, Inotify, WatchDescriptor};
-
-    /// For the whole process. A user's watches are limited, and their editor needs some too.
+    /// The limit for the whole process. A user's watches are limited, and their editor needs some too.
     const MAX_FOLDERS: usize = 32 << 10;
 
     /// A write through a memory map shows only as the close of its file. A write through a new hard link does not
     /// show at all, but the link does.
-    const WRITES: Flags = (Flags::IN_MODIFY.union(Flags::IN_ATTRIB).union(Flags::IN_CLOSE_WRITE))
-        .union(Flags::IN_CREATE.union(Flags::IN_DELETE).union(Flags::IN_MOVE))
-        .union(Flags::IN_DELETE_SELF.union(Flags::IN_MOVE_SELF));
+    const WRITES: Flags = Flags::IN_MODIFY
+        .union(Flags::IN_ATTRIB)
+        .union(Flags::IN_CLOSE_WRITE)
+        .union(Flags::IN_CREATE)
+        .union(Flags::IN_DELETE)
+        .union(Flags::IN_MOVE)
+        .union(Flags::IN_DELETE_SELF)
+        .union(Flags::IN_MOVE_SELF);
 
-    /// One for all, since a user may have only 128.
-    struct Board {
-        kernel: Inotify,
-        owners: HashMap<WatchDescriptor, Arc<AtomicBool>>,
+    /// The inotify instance that all watchers share, since a user may have only 128 instances.
+    struct SharedInotify {
+        inotify: Inotify,
+        /// For each watched folder, the flag of the watcher that it belongs to.
+        flags: HashMap<WatchDescriptor, Arc<AtomicBool>>,
     }
 
-    fn board() -> Option<MutexGuard<'static, Board>> {
-        static BOARD: LazyLock<Option<Mutex<Board>>> = LazyLock::new(|| {
-            let kernel = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC).ok()?;
-            Some(Mutex::new(Board { kernel, owners: HashMap::new() }))
+    fn shared_inotify() -> Option<MutexGuard<'static, SharedInotify>> {
+        static SHARED: LazyLock<Option<Mutex<SharedInotify>>> = LazyLock::new(|| {
+            let inotify = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC).ok()?;
+            Some(Mutex::new(SharedInotify { inotify, flags: HashMap::new() }))
         });
-        Some(BOARD.as_ref()?.lock())
+        Some(SHARED.as_ref()?.lock())
     }
 
+    /// Notices any write below some folders, from its start until it is dropped.
     #[derive(Default)]
-    pub struct Tripwire {
+    pub struct WriteWatcher {
         watches: Vec<WatchDescriptor>,
-        is_tripped: Arc<AtomicBool>,
+        saw_a_write: Arc<AtomicBool>,
     }
 
-    impl Tripwire {
-        /// `None` if not every folder can be watched. Nothing may write to them meanwhile.
-        pub fn lay(folders: &[&Path]) -> Option<Tripwire> {
-            let (mut wire, mut unvisited) = (Tripwire::default(), Vec::from_iter(folders.iter().map(PathBuf::from)));
+    impl WriteWatcher {
+        /// Returns `None` if not every folder can be watched. Nothing may write to them during this call.
+        pub fn start(folders: &[&Path]) -> Option<WriteWatcher> {
+            let mut watcher = WriteWatcher::default();
+            let mut unvisited: Vec<_> = folders.iter().map(PathBuf::from).collect();
             while let Some(folder) = unvisited.pop() {
-                wire.watch(&folder)?;
+                watcher.watch(&folder)?;
                 for entry in fs::read_dir(folder).ok()? {
                     let entry = entry.ok()?;
-                    unvisited.extend(entry.file_type().ok()?.is_dir().then(|| entry.path()));
+                    if entry.file_type().ok()?.is_dir() {
+                        unvisited.push(entry.path());
+                    }
                 }
             }
-            Some(wire)
+            Some(watcher)
         }
 
         fn watch(&mut self, folder: &Path) -> Option<()> {
-            let mut board = board().filter(|board| board.owners.len() < MAX_FOLDERS)?;
-            let watch = board.kernel.add_watch(folder, WRITES | Flags::IN_ONESHOT | Flags::IN_DONT_FOLLOW).ok()?;
-            board.owners.insert(watch, self.is_tripped.clone());
+            let mut shared = shared_inotify()?;
+            if shared.flags.len() >= MAX_FOLDERS {
+                return None;
+            }
+            let watch = shared.inotify.add_watch(folder, WRITES | Flags::IN_ONESHOT | Flags::IN_DONT_FOLLOW).ok()?;
+            shared.flags.insert(watch, self.saw_a_write.clone());
             self.watches.push(watch);
             Some(())
         }
 
-        pub fn is_tripped(&self) -> bool {
-            board().is_none_or(|board| {
-                board.read();
-                self.is_tripped.load(Ordering::Relaxed)
-            })
+        pub fn saw_a_write(&self) -> bool {
+            let Some(shared) = shared_inotify() else { return true };
+            shared.read_events();
+            self.saw_a_write.load(Ordering::Relaxed)
         }
     }
 
-    impl Board {
-        fn read(&self) {
-            let trip = |owner: &Arc<AtomicBool>| owner.store(true, Ordering::Relaxed);
-            for event in std::iter::from_fn(|| self.kernel.read_events().ok()).flatten() {
-                match event.mask.contains(Flags::IN_Q_OVERFLOW) {
-                    true => self.owners.values().for_each(trip),
-                    false => self.owners.get(&event.wd).into_iter().for_each(trip),
+    impl SharedInotify {
+        /// Sets the flag of each watcher that has an event waiting.
+        fn read_events(&self) {
+            while let Ok(events) = self.inotify.read_events() {
+                for event in events {
+                    if event.mask.contains(Flags::IN_Q_OVERFLOW) {
+                        // Events were lost, and they could have been any watcher's.
+                        for flag in self.flags.values() {
+                            flag.store(true, Ordering::Relaxed);
+                        }
+                    } else if let Some(flag) = self.flags.get(&event.wd) {
+                        flag.store(true, Ordering::Relaxed);
+                    }
                 }
             }
         }
     }
 
-    impl Drop for Tripwire {
+    impl Drop for WriteWatcher {
         fn drop(&mut self) {
-            let Some(mut board) = board() else { return };
+            let Some(mut shared) = shared_inotify() else { return };
             for watch in &self.watches {
-                board.owners.remove(watch);
-                board.kernel.rm_watch(*watch).ok();
+                shared.flags.remove(watch);
+                shared.inotify.rm_watch(*watch).ok();
             }
-            board.read();
+            shared.read_events();
         }
     }
 }
 
 #[cfg(not(target_os = "linux"))]
 mod elsewhere {
-    pub enum Tripwire {}
+    /// Without inotify no watcher can be started, so this type has no values.
+    pub enum WriteWatcher {}
 
-    impl Tripwire {
-        pub fn lay(_: &[&std::path::Path]) -> Option<Tripwire> {
+    impl WriteWatcher {
+        pub fn start(_: &[&std::path::Path]) -> Option<WriteWatcher> {
             None
         }
 
-        pub fn is_tripped(&self) -> bool {
+        pub fn saw_a_write(&self) -> bool {
             true
         }
     }

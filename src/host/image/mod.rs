@@ -22,12 +22,13 @@ const MAX_DOCUMENT: u64 = 4 << 20;
 const MAX_LAYER: u64 = 16 << 30;
 const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
-/// `name@sha256:…`
+/// The name of an image that is pinned by its digest, written `name@sha256:…`.
 pub struct ImageReference<'a> {
     name: &'a str,
     digest: &'a str,
 }
 
+/// An unpacked image: its root folder, and the variables that it sets.
 #[derive(Clone)]
 pub struct Image {
     root: PathBuf,
@@ -56,6 +57,7 @@ enum Manifest {
     Index { manifests: Vec<Descriptor> },
 }
 
+/// Where an image is fetched from: an OCI layout on disk, or a registry.
 enum Source {
     Layout(PathBuf),
     Registry(Registry),
@@ -72,20 +74,31 @@ impl<'a> ImageReference<'a> {
         }
     }
 
-    /// Fetches it into `store`, unless it is there. A name that starts with `/` or `.` is an OCI layout, from `base`.
+    /// Fetches the image into `store`, unless it is there.
+    /// A name that starts with `/` or `.` is an OCI layout, from `base`.
     pub fn unpack(&self, base: &Path, store: &Path) -> Result<Image> {
         ensure!(can_mount(), "an image needs bubblewrap");
         let place = store.join(hex_of(self.digest)?);
         files::make_folder(store)?;
-        let (_turn, root, ready) = (Lock::wait(&place.with_extension("lock"))?, place.join("root"), place.join("env"));
+        let _lock = Lock::wait(&place.with_extension("lock"))?;
+        let root = place.join("root");
+        // This file is written last, so it also marks the image as whole.
+        let ready = place.join("env");
         if !ready.exists() {
             files::remove(&place)?;
             files::make_folder(&root)?;
-            let mut source = match self.name.starts_with(['/', '.']) {
-                true => Source::Layout(base.join(self.name)),
-                false => Source::Registry(Registry::of(self.name)),
+            let mut source = if self.name.starts_with(['/', '.']) {
+                Source::Layout(base.join(self.name))
+            } else {
+                Source::Registry(Registry::of(self.name))
             };
-            let variables = source.unpack(self.digest, &place).inspect_err(|_| drop(files::remove(&place)))?;
+            let variables = match source.unpack(self.digest, &place) {
+                Ok(variables) => variables,
+                Err(error) => {
+                    files::remove(&place).ok();
+                    return Err(error);
+                }
+            };
             files::replace(&ready, serde_json::to_vec(&variables)?)?;
         }
         Ok(Image { root, variables: serde_json::from_slice(&fs::read(ready)?)? })
@@ -93,14 +106,17 @@ impl<'a> ImageReference<'a> {
 }
 
 impl Source {
-    /// Returns the image's variables.
+    /// Unpacks the image into `place`, and returns its variables.
     fn unpack(&mut self, digest: &str, place: &Path) -> Result<Vec<String>> {
-        let (blob, root) = (place.join("blob"), place.join("root"));
+        let blob = place.join("blob");
+        let root = place.join("root");
         let mut manifest = self.document("manifests", digest, &blob)?;
         if let Manifest::Index { manifests } = &manifest {
             let own = std::env::consts::ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64");
-            let fits =
-                |one: &&Descriptor| one.platform.as_ref().is_none_or(|it| it.os == "linux" && it.architecture == own);
+            let fits = |build: &&Descriptor| match &build.platform {
+                Some(platform) => platform.os == "linux" && platform.architecture == own,
+                None => true,
+            };
             let chosen = manifests.iter().find(fits).with_context(|| format!("it has no build for linux/{own}"))?;
             manifest = self.document("manifests", &chosen.digest, &blob)?;
         }
@@ -122,7 +138,7 @@ impl Source {
         serde_json::from_slice(&fs::read(file)?).with_context(|| format!("{digest} is no part of an OCI image"))
     }
 
-    /// Nothing of it is read before it has been seen to match its digest.
+    /// Downloads a manifest or a blob to `file`. Nothing of it is used before it has been seen to match its digest.
     fn fetch(&mut self, kind: &str, digest: &str, most: u64, file: &Path) -> Result<()> {
         let wanted = hex_of(digest)?;
         let reader: Box<dyn Read> = match self {
@@ -144,31 +160,38 @@ fn hex_of(digest: &str) -> Result<&str> {
 }
 
 impl Image {
-    /// Its own variables, and none of the user's.
+    /// The image's own variables, with none of the user's.
     pub fn environment(&self) -> Environment {
         let own = self.variables.iter().filter_map(|variable| variable.split_once('='));
         [("PATH", USUAL_PATH)].into_iter().chain(own).chain([("HOME", "/tmp")]).collect()
     }
 
-    /// Shows it read-only, with room left for something to be mounted at or below each of `holes`.
+    /// Shows the image read-only, with room left for something to be mounted at or below each of `holes`.
     pub fn policy(&self, holes: &[&Path]) -> Result<SandboxPolicy> {
-        let (mut policy, mut unvisited) = (SandboxPolicy::default(), vec![PathBuf::from("/")]);
+        let mut policy = SandboxPolicy::default();
+        let mut unvisited = vec![PathBuf::from("/")];
         let fixed = ["/proc", "/dev", "/run", "/tmp", "/var/tmp"].map(Path::new);
         let own = std::env::current_exe()?;
         let holes = [holes, &fixed, &[&own]].concat();
         while let Some(folder) = unvisited.pop() {
             for entry in fs::read_dir(self.root.join(folder.strip_prefix("/")?))? {
                 let entry = entry?;
-                let (at, kind) = (folder.join(entry.file_name()), entry.file_type()?);
-                match holes.iter().find(|hole| hole.starts_with(&at)) {
-                    Some(_) if kind.is_dir() && !holes.contains(&at.as_path()) => unvisited.push(at),
-                    Some(_) => {}
-                    None if kind.is_symlink() => policy.set(at, PathRule::Link(fs::read_link(entry.path())?)),
-                    None => policy.set(at, PathRule::Read(entry.path())),
+                let inside = folder.join(entry.file_name());
+                let kind = entry.file_type()?;
+                if holes.iter().any(|hole| hole.starts_with(&inside)) {
+                    // A folder above a hole is shown entry by entry.
+                    if kind.is_dir() && !holes.contains(&inside.as_path()) {
+                        unvisited.push(inside);
+                    }
+                } else if kind.is_symlink() {
+                    policy.set(inside, PathRule::Link(fs::read_link(entry.path())?));
+                } else {
+                    policy.set(inside, PathRule::Read(entry.path()));
                 }
             }
         }
-        ["/tmp", "/var/tmp"].into_iter().for_each(|folder| policy.set(folder, PathRule::Empty));
+        policy.set("/tmp", PathRule::Empty);
+        policy.set("/var/tmp", PathRule::Empty);
         Ok(policy)
     }
 }

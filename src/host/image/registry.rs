@@ -13,9 +13,10 @@ use crate::host::sandbox::hosts::Host;
 const MANIFESTS: &str = "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, \
     application/vnd.docker.distribution.manifest.list.v2+json, application/vnd.docker.distribution.manifest.v2+json";
 
+/// A client for one repository of an OCI registry.
 pub struct Registry {
     agent: Agent,
-    /// Up to and with the repository's name.
+    /// The URL up to and including the repository's name.
     url: String,
     token: Option<String>,
 }
@@ -30,7 +31,9 @@ impl Registry {
     pub fn get(&mut self, kind: &str, digest: &str) -> Result<impl Read + use<>> {
         let url = format!("{}/{kind}/{digest}", self.url);
         let mut response = self.ask(&url)?;
-        if let Some(challenge) = response.headers().get("www-authenticate").filter(|_| response.status() == 401) {
+        if response.status() == 401
+            && let Some(challenge) = response.headers().get("www-authenticate")
+        {
             self.token = self.anonymous_token(challenge.to_str()?);
             response = self.ask(&url)?;
         }
@@ -43,34 +46,34 @@ impl Registry {
     }
 
     fn ask(&self, url: &str) -> Result<http::Response<ureq::Body>> {
-        let request = self.agent.get(url).header("accept", MANIFESTS);
-        let request = self
-            .token
-            .iter()
-            .fold(request, |request, token| request.header("authorization", format!("Bearer {token}")));
+        let mut request = self.agent.get(url).header("accept", MANIFESTS);
+        if let Some(token) = &self.token {
+            request = request.header("authorization", format!("Bearer {token}"));
+        }
         request.call().with_context(|| format!("cannot reach {url}"))
     }
 
     fn anonymous_token(&self, challenge: &str) -> Option<String> {
-        let parameter =
-            |name: &str| Some(Regex::new(&format!(r#"{name}="([^"]*)""#)).ok()?.captures(challenge)?[1].to_owned());
+        let parameter = |name: &str| {
+            let pattern = Regex::new(&format!(r#"{name}="([^"]*)""#)).ok()?;
+            Some(pattern.captures(challenge)?[1].to_owned())
+        };
         let query = ["service", "scope"].into_iter().filter_map(|name| Some((name, parameter(name)?)));
-        let answer =
-            self.agent.get(parameter("realm")?).query_pairs(query).call().ok()?.body_mut().read_to_vec().ok()?;
-        let answer: serde_json::Value = serde_json::from_slice(&answer).ok()?;
+        let mut response = self.agent.get(parameter("realm")?).query_pairs(query).call().ok()?;
+        let body = response.body_mut().read_to_vec().ok()?;
+        let answer: serde_json::Value = serde_json::from_slice(&body).ok()?;
         answer["token"].as_str().or(answer["access_token"].as_str()).map(str::to_owned)
     }
 }
 
-/// As Docker reads a name: with no host it is on Docker Hub, and a tag beside a digest means nothing.
+/// Reads a name as Docker does: with no host it is on Docker Hub, and a tag beside a digest means nothing.
 fn url_of(name: &str) -> String {
     let hosted = name.split_once('/').filter(|(host, _)| host.contains(['.', ':']) || *host == "localhost");
     let (host, path) = hosted.unwrap_or(("docker.io", name));
     let path = path.split(':').next().unwrap_or(path);
     match host {
-        "docker.io" => {
-            format!("https://registry-1.docker.io/v2/{}{path}", if path.contains('/') { "" } else { "library/" })
-        }
+        "docker.io" if path.contains('/') => format!("https://registry-1.docker.io/v2/{path}"),
+        "docker.io" => format!("https://registry-1.docker.io/v2/library/{path}"),
         _ if Host::parse(host).is_some_and(|host| host.is_loopback()) => format!("http://{host}/v2/{path}"),
         _ => format!("https://{host}/v2/{path}"),
     }

@@ -11,13 +11,14 @@ use crate::host::process::trusted_tool::TrustedTool;
 /// The exit code of a `gh` that has no token.
 const SIGNED_OUT: i32 = 4;
 
-/// Whatever the user has exported, its output is for a program and it asks nothing.
+/// With these variables `gh` asks nothing and prints for a program, whatever the user has exported.
 const SCRIPTED: [(&str, &str); 4] =
     [("GH_PROMPT_DISABLED", "1"), ("GH_NO_UPDATE_NOTIFIER", "1"), ("GH_FORCE_TTY", ""), ("CLICOLOR_FORCE", "0")];
 
 /// `gh` in a checkout, whose remotes tell it which repository is meant.
 pub struct GitHub<'a>(pub &'a Path);
 
+/// An issue, as `gh issue view` describes it.
 #[derive(Deserialize)]
 pub struct Issue {
     pub number: u64,
@@ -27,6 +28,7 @@ pub struct Issue {
     pub state: String,
 }
 
+/// A repository, as `gh repo view` describes it.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct GitHubRepository {
@@ -35,16 +37,19 @@ pub struct GitHubRepository {
     pub default_branch_ref: Branch,
 }
 
+/// The user or organisation that owns a repository.
 #[derive(Deserialize)]
 pub struct GitHubAccount {
     pub login: String,
 }
 
+/// A branch of a repository on GitHub.
 #[derive(Deserialize)]
 pub struct Branch {
     pub name: String,
 }
 
+/// An existing pull request, as `gh pr list` describes it.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PullRequest {
@@ -58,6 +63,7 @@ pub struct PullRequest {
     head_repository_owner: Option<GitHubAccount>,
 }
 
+/// A pull request that is to be opened.
 pub struct NewPullRequest<'a> {
     pub base: &'a str,
     /// `BRANCH`, or `OWNER:BRANCH` in a fork.
@@ -68,7 +74,7 @@ pub struct NewPullRequest<'a> {
 }
 
 impl GitHubRepository {
-    /// Its host, and its `OWNER/NAME`.
+    /// The repository's host, and its `OWNER/NAME`.
     fn address(&self) -> (&str, &str) {
         self.url.split_once("://").and_then(|(_, rest)| rest.split_once('/')).unwrap_or_default()
     }
@@ -97,14 +103,15 @@ impl GitHub<'_> {
     pub fn project_at(&self, url: &str, beside: &GitHubRepository) -> Result<GitHubRepository> {
         let mut parts = url.trim_end_matches('/').trim_end_matches(".git").rsplit(['/', ':']);
         let (name, owner) = parts.next().zip(parts.next()).context("its URL names no repository")?;
-        self.view(&[&format!("{}/{owner}/{name}", beside.address().0)])
+        let (host, _) = beside.address();
+        self.view(&[&format!("{host}/{owner}/{name}")])
     }
 
     fn view(&self, which: &[&str]) -> Result<GitHubRepository> {
         self.read(&[&["repo", "view", "--json=url,owner,defaultBranchRef", "--"], which].concat())
     }
 
-    /// The open one if there is one, and else the newest. Anyone's fork can have a branch of the same name.
+    /// The branch's open pull request, or else its newest. Anyone's fork can have a branch of the same name.
     pub fn pull_request(
         &self,
         project: &GitHubRepository,
@@ -114,26 +121,33 @@ impl GitHub<'_> {
         let fields = "--json=number,url,state,title,body,baseRefName,headRepositoryOwner";
         let all: Vec<PullRequest> =
             self.read(&["pr", "list", &project.flag(), &format!("--head={branch}"), "--state=all", fields])?;
-        let is_ours =
-            |one: &PullRequest| one.head_repository_owner.as_ref().is_some_and(|by| by.login == fork.owner.login);
-        Ok(all.into_iter().filter(is_ours).min_by_key(|one| one.state != "OPEN"))
+        let is_ours = |pull_request: &PullRequest| {
+            pull_request.head_repository_owner.as_ref().is_some_and(|owner| owner.login == fork.owner.login)
+        };
+        Ok(all.into_iter().filter(is_ours).min_by_key(|pull_request| pull_request.state != "OPEN"))
     }
 
-    /// Returns its URL.
+    /// Opens a pull request, and returns its URL.
     pub fn open(&self, project: &GitHubRepository, proposal: &NewPullRequest) -> Result<String> {
         let NewPullRequest { base, head, title, body, is_draft } = proposal;
         let flags = [project.flag(), format!("--base={base}"), format!("--head={head}"), format!("--title={title}")];
         let mut words = vec!["pr", "create", "--body-file=-"];
-        words.extend(flags.iter().map(String::as_str).chain(is_draft.then_some("--draft")));
+        words.extend(flags.iter().map(String::as_str));
+        if *is_draft {
+            words.push("--draft");
+        }
         Ok(self.run(&words, body)?.trim().to_owned())
     }
 
-    /// Through the API, since `gh pr edit` also reads projects and teams, which a token may not be allowed to.
+    /// Sets a pull request's title and body. It uses the API, since `gh pr edit` also reads projects and teams, which a
+    /// token may not be allowed to.
     pub fn describe(&self, project: &GitHubRepository, number: u64, title: &str, body: &str) -> Result<()> {
         let (host, name) = project.address();
-        let (host, path) = (format!("--hostname={host}"), format!("repos/{name}/pulls/{number}"));
+        let host = format!("--hostname={host}");
+        let path = format!("repos/{name}/pulls/{number}");
         let fields = serde_json::json!({"title": title, "body": body});
-        self.run(&["api", &host, "--method=PATCH", "--input=-", &path], &fields.to_string()).map(drop)
+        self.run(&["api", &host, "--method=PATCH", "--input=-", &path], &fields.to_string())?;
+        Ok(())
     }
 
     fn read<T: DeserializeOwned>(&self, words: &[&str]) -> Result<T> {
@@ -141,8 +155,16 @@ impl GitHub<'_> {
     }
 
     fn run(&self, words: &[&str], input: &str) -> Result<String> {
-        let gh = SCRIPTED.iter().fold(TrustedTool::new("gh"), |gh, (name, value)| gh.env(name, value));
-        let output = (gh.within(self.0).attended().args(words).input(input.into()).output())
+        let mut gh = TrustedTool::new("gh");
+        for (name, value) in SCRIPTED {
+            gh = gh.env(name, value);
+        }
+        let output = gh
+            .within(self.0)
+            .attended()
+            .args(words)
+            .input(input.into())
+            .output()
             .context("cannot run gh; install the GitHub CLI (https://cli.github.com), then `gh auth login`")?;
         match output.status.code() {
             Some(0) => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),

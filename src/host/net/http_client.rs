@@ -24,17 +24,18 @@ static ROOTS: LazyLock<Vec<Certificate<'static>>> = LazyLock::new(|| {
     native.iter().map(|root| Certificate::from_der(root).to_owned()).collect()
 });
 
-/// A client that names no provider of its own then has this one.
+/// Installs the TLS provider for every client that names none of its own.
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, and the alternative needs a second C library")]
 pub fn choose_cryptography() {
     rustls::crypto::ring::default_provider().install_default().ok();
 }
 
-/// A status of 400 or more is an answer, and no error.
+/// The settings that our own clients start from. They take a status of 400 or more for an answer, and not for an error.
 pub fn client() -> ConfigBuilder<AgentScope> {
     static TRUSTED: LazyLock<RootCerts> = LazyLock::new(|| RootCerts::new_with_certs(&ROOTS));
     choose_cryptography();
-    (Agent::config_builder().tls_config(TlsConfig::builder().root_certs(TRUSTED.clone()).build()))
+    Agent::config_builder()
+        .tls_config(TlsConfig::builder().root_certs(TRUSTED.clone()).build())
         .http_status_as_error(false)
         .user_agent(concat!("autocode/", env!("CARGO_PKG_VERSION")))
         .timeout_connect(Some(Duration::from_secs(30)))
@@ -61,13 +62,16 @@ pub struct ClientIdentity {
 impl ConnectionSettings {
     /// A client that follows no redirect. All launches share it, and with it their certificates and connections.
     pub fn client_for(&self, url: &str) -> Result<Agent> {
-        type Purpose = (ConnectionSettings, bool, Option<String>);
-        static CLIENTS: Mutex<BTreeMap<Purpose, Agent>> = Mutex::new(BTreeMap::new());
+        /// The settings, whether the URL is secure, and the proxy for it.
+        type ClientKey = (ConnectionSettings, bool, Option<String>);
+        static CLIENTS: Mutex<BTreeMap<ClientKey, Agent>> = Mutex::new(BTreeMap::new());
 
-        let (host, is_secure) = (Host::parse(url).context("its host is not valid")?, url.starts_with("https:"));
+        let host = Host::parse(url).context("its host is not valid")?;
+        let is_secure = url.starts_with("https:");
         let proxy = self.proxies.url_for(&host, is_secure);
-        let (mut clients, purpose) = (CLIENTS.lock(), (self.clone(), is_secure, proxy.map(str::to_owned)));
-        if let Some(client) = clients.get(&purpose) {
+        let key = (self.clone(), is_secure, proxy.map(str::to_owned));
+        let mut clients = CLIENTS.lock();
+        if let Some(client) = clients.get(&key) {
             return Ok(client.clone());
         }
         let mut config = Agent::config_builder()
@@ -79,12 +83,14 @@ impl ConnectionSettings {
         if is_secure || proxy.is_some_and(|proxy| proxy.starts_with("https:")) {
             config = config.tls_config(self.tls()?);
         }
-        Ok(clients.entry(purpose).or_insert(config.build().new_agent()).clone())
+        let client = config.build().new_agent();
+        clients.insert(key, client.clone());
+        Ok(client)
     }
 
     fn tls(&self) -> Result<TlsConfig> {
         choose_cryptography();
-        // The programs go on without a file that they cannot read, too.
+        // A file that cannot be read is passed over, as the agent programs do.
         let own = self.authorities.iter().flat_map(|file| certificates_in(file).unwrap_or_default());
         let identity = self.identity.as_ref().map(ClientIdentity::load).transpose()?;
         Ok(TlsConfig::builder().root_certs(ROOTS.iter().cloned().chain(own).into()).client_cert(identity).build())
@@ -93,20 +99,21 @@ impl ConnectionSettings {
 
 impl ClientIdentity {
     fn load(&self) -> Result<ClientCert> {
-        let read_key = || {
-            let pem = match &self.passphrase {
-                None => fs::read_to_string(&self.key)?,
-                Some(passphrase) => {
-                    let argv = ["openssl", "pkey", "-passin", "env:PASSPHRASE", "-in"].map(Path::new);
-                    CredentialCommand::new(argv.into_iter().chain([&*self.key]))
-                        .with([("PASSPHRASE", passphrase)])
-                        .output()?
-                }
-            };
-            anyhow::Ok(PrivateKey::from_pem(pem.as_bytes())?)
-        };
-        let key = read_key().with_context(|| format!("cannot read the key in {}", self.key.display()))?;
+        let key = self.read_key().with_context(|| format!("cannot read the key in {}", self.key.display()))?;
         Ok(ClientCert::new_with_certs(&certificates_in(&self.certificate)?, key))
+    }
+
+    fn read_key(&self) -> Result<PrivateKey<'static>> {
+        let pem = match &self.passphrase {
+            None => fs::read_to_string(&self.key)?,
+            Some(passphrase) => {
+                let argv = ["openssl", "pkey", "-passin", "env:PASSPHRASE", "-in"].map(Path::new);
+                let openssl = CredentialCommand::new(argv.into_iter().chain([&*self.key]));
+                openssl.with([("PASSPHRASE", passphrase)]).output()?
+            }
+        };
+        let key = PrivateKey::from_pem(pem.as_bytes())?;
+        Ok(key)
     }
 }
 

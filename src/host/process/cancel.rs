@@ -11,8 +11,18 @@ use tokio::sync::Notify;
 use super::descendants;
 use super::suspension::{self, Stopwatch};
 
+/// A handle that stops a piece of work and its processes. Its clones share one state.
 #[derive(Clone, Default)]
-pub struct CancelToken(Arc<(Mutex<CancelState>, Condvar, Notify)>);
+pub struct CancelToken(Arc<SharedToken>);
+
+#[derive(Default)]
+struct SharedToken {
+    state: Mutex<CancelState>,
+    /// Wakes the threads that sleep on the token.
+    sleepers: Condvar,
+    /// Wakes the tasks that wait for the token.
+    tasks: Notify,
+}
 
 #[derive(Default)]
 struct CancelState {
@@ -20,27 +30,32 @@ struct CancelState {
     /// The reaper ends its descendants when the pipe closes, which the kernel sees to if the runner dies.
     lifeline: Option<(Arc<PipeWriter>, Sender<()>)>,
     reaper: Option<u32>,
-    branches: Vec<CancelToken>,
+    children: Vec<CancelToken>,
 }
 
 impl CancelToken {
     /// Stops the running process, and every later one at its start.
     pub fn cancel(&self) {
-        let held = std::mem::replace(&mut *self.hold(), CancelState { is_cancelled: true, ..CancelState::default() });
-        held.branches.iter().for_each(CancelToken::cancel);
-        self.0.1.notify_all();
-        self.0.2.notify_waiters();
+        let cancelled = CancelState { is_cancelled: true, ..CancelState::default() };
+        // The running launch's lifeline closes when this is dropped.
+        let previous = std::mem::replace(&mut *self.state(), cancelled);
+        for child in &previous.children {
+            child.cancel();
+        }
+        self.0.sleepers.notify_all();
+        self.0.tasks.notify_waiters();
     }
 
-    /// A token for a process that runs beside this one's, and is cancelled with it.
+    /// Makes a token for a process that runs beside this token's process, and is cancelled with it.
     pub fn child(&self) -> CancelToken {
-        let (branch, mut hold) = (CancelToken::default(), self.hold());
-        branch.hold().is_cancelled = hold.is_cancelled;
-        hold.branches.push(branch.clone());
-        branch
+        let child = CancelToken::default();
+        let mut state = self.state();
+        child.state().is_cancelled = state.is_cancelled;
+        state.children.push(child.clone());
+        child
     }
 
-    /// Cuts it if `work` takes longer than `limit`.
+    /// Runs `work`, and cancels the token if that takes longer than `limit`.
     pub fn cancel_after<T>(&self, limit: Duration, work: impl FnOnce() -> T) -> T {
         std::thread::scope(|scope| {
             let (_working, ended) = bounded::<()>(0);
@@ -58,7 +73,7 @@ impl CancelToken {
     }
 
     pub fn is_cancelled(&self) -> bool {
-        self.hold().is_cancelled
+        self.state().is_cancelled
     }
 
     pub fn ensure_not_cancelled(&self) -> anyhow::Result<()> {
@@ -68,11 +83,11 @@ impl CancelToken {
 
     /// Returns early if the token is cancelled.
     pub fn sleep(&self, duration: Duration) {
-        self.0.1.wait_while_for(&mut self.hold(), |hold| !hold.is_cancelled, duration);
+        self.0.sleepers.wait_while_for(&mut self.state(), |state| !state.is_cancelled, duration);
     }
 
     pub async fn until_cancelled(&self) {
-        let notice = self.0.2.notified();
+        let notice = self.0.tasks.notified();
         if !self.is_cancelled() {
             notice.await;
         }
@@ -80,44 +95,47 @@ impl CancelToken {
 
     /// Whether the process tree of the running launch shows a tool at work.
     pub fn shows_a_tool(&self) -> bool {
-        let reaper = self.hold().reaper;
+        let reaper = self.state().reaper;
         reaper.is_some_and(descendants::include_a_tool)
     }
 
     /// Makes a launch's lifeline, and returns the reaper's end of it.
     pub fn attach(&self) -> io::Result<(PipeReader, AttachedLaunch<'_>)> {
-        let ((theirs, ours), (sender, released)) = (io::pipe()?, bounded(0));
+        let (theirs, ours) = io::pipe()?;
+        let (sender, released) = bounded(0);
         let ours = Arc::new(ours);
         suspension::include(&ours);
-        let mut hold = self.hold();
-        hold.lifeline = (!hold.is_cancelled).then_some((ours, sender));
+        let mut state = self.state();
+        state.lifeline = (!state.is_cancelled).then_some((ours, sender));
         Ok((theirs, AttachedLaunch { cancel_token: self, released }))
     }
 
-    fn hold(&self) -> MutexGuard<'_, CancelState> {
-        self.0.0.lock()
+    fn state(&self) -> MutexGuard<'_, CancelState> {
+        self.0.state.lock()
     }
 }
 
-/// One launch's lifeline. It is let go however the launch ends, a panic included.
+/// One launch's lifeline. It is released however the launch ends, a panic included.
 pub struct AttachedLaunch<'a> {
     cancel_token: &'a CancelToken,
-    /// Disconnects when anyone lets go.
+    /// This channel disconnects when the lifeline is released, or the token is cancelled.
     pub released: Receiver<()>,
 }
 
 impl AttachedLaunch<'_> {
-    pub fn leads_to(&self, reaper: u32) {
-        self.cancel_token.hold().reaper = Some(reaper);
+    pub fn set_reaper(&self, reaper: u32) {
+        self.cancel_token.state().reaper = Some(reaper);
     }
 
-    pub fn is_holding(&self) -> bool {
-        self.cancel_token.hold().lifeline.is_some()
+    pub fn is_attached(&self) -> bool {
+        self.cancel_token.state().lifeline.is_some()
     }
 
+    /// Closes the lifeline, which makes the reaper end the launch.
     pub fn release(&self) {
-        let mut hold = self.cancel_token.hold();
-        (hold.lifeline, hold.reaper) = (None, None);
+        let mut state = self.cancel_token.state();
+        state.lifeline = None;
+        state.reaper = None;
     }
 }
 

@@ -6,46 +6,57 @@ use std::thread;
 use anyhow::Result;
 use parking_lot::{Condvar, Mutex};
 
-static BUSY: (Mutex<usize>, Condvar) = (Mutex::new(0), Condvar::new());
+static BUSY_CORES: Mutex<usize> = Mutex::new(0);
+static CORE_FREED: Condvar = Condvar::new();
 
 pub fn count() -> usize {
     thread::available_parallelism().map_or(1, NonZero::get)
 }
 
 pub fn are_all_taken() -> bool {
-    *BUSY.0.lock() >= count()
+    *BUSY_CORES.lock() >= count()
 }
 
-/// It is given back when it is dropped.
+/// The use of one core, which is given back when this is dropped.
 pub struct Core(());
 
+/// Waits until a core is free.
 pub fn take() -> Core {
-    let (all, mut busy) = (count(), BUSY.0.lock());
-    BUSY.1.wait_while(&mut busy, |busy| *busy >= all);
+    let total = count();
+    let mut busy = BUSY_CORES.lock();
+    CORE_FREED.wait_while(&mut busy, |busy| *busy >= total);
     *busy += 1;
     Core(())
 }
 
 impl Drop for Core {
     fn drop(&mut self) {
-        *BUSY.0.lock() -= 1;
-        BUSY.1.notify_one();
+        *BUSY_CORES.lock() -= 1;
+        CORE_FREED.notify_one();
     }
 }
 
-/// What `work` gives for each item, in their order. Each has a thread of its own.
+/// Runs `work` on each item in a thread of its own, and returns the results in the order of the items.
 pub fn at_once<T: Send, R: Send>(
     items: impl Iterator<Item = T>,
     work: impl Fn(T) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
     thread::scope(|scope| {
         let threads: Vec<_> = items.map(|item| scope.spawn(|| work(item))).collect();
-        threads.into_iter().map(|one| one.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+        let mut results = Vec::new();
+        for thread in threads {
+            let result = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            results.push(result?);
+        }
+        Ok(results)
     })
 }
 
-/// The same for many small items, which share the cores.
+/// Like [`at_once`], for many small items. They are divided among the cores, and a result of `None` is left out.
 pub fn on_every_core<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Result<Option<R>> + Sync) -> Result<Vec<R>> {
-    let share = |items: &[T]| items.iter().filter_map(|item| work(item).transpose()).collect::<Result<Vec<_>>>();
-    Ok(at_once(items.chunks(items.len().div_ceil(count()).max(64)), share)?.into_iter().flatten().collect())
+    let work_on_chunk =
+        |chunk: &[T]| chunk.iter().filter_map(|item| work(item).transpose()).collect::<Result<Vec<_>>>();
+    let chunk_size = items.len().div_ceil(count()).max(64);
+    let results = at_once(items.chunks(chunk_size), work_on_chunk)?;
+    Ok(results.into_iter().flatten().collect())
 }

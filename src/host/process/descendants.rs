@@ -10,14 +10,15 @@ use nix::unistd::Pid;
 use rustix::process::{WaitId, WaitIdOptions, waitid};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
+/// A direct child of this process, which may be an orphan that it has adopted.
 pub struct ChildProcess {
     pub pid: Pid,
     pub session: i32,
-    /// In clock ticks since boot.
+    /// When it started, in clock ticks since boot.
     pub started: u64,
 }
 
-/// Disconnects when this child has ended. It leaves the child to be waited for.
+/// Returns a channel that disconnects when this child has ended. The child is left to be waited for.
 pub fn ending(child: u32) -> io::Result<Receiver<()>> {
     let pid = rustix::process::Pid::from_raw(child.cast_signed()).ok_or(io::ErrorKind::InvalidInput)?;
     let (sender, ended) = bounded(0);
@@ -29,17 +30,24 @@ pub fn ending(child: u32) -> io::Result<Receiver<()>> {
 }
 
 /// Kills the children that `list` names, which hands theirs to a subreaper, and so on until it names none.
-/// False if some were beyond our reach, as a `sudo` is.
+/// Returns false if some were beyond our reach, as a `sudo` is.
 pub fn end(list: impl Fn() -> Vec<Pid>) -> bool {
     loop {
-        let (listed, mut killed, mut reached) = (list(), Vec::new(), false);
-        for pid in &listed {
-            match waitpid(*pid, Some(WaitPidFlag::WNOHANG)) {
-                Ok(WaitStatus::StillAlive) => killed.extend(kill_child(*pid).map(|()| *pid)),
-                ended => reached |= ended.is_ok(),
+        let listed = list();
+        let mut killed = Vec::new();
+        let mut reaped_any = false;
+        for &pid in &listed {
+            match waitpid(pid, Some(WaitPidFlag::WNOHANG)) {
+                Ok(WaitStatus::StillAlive) => {
+                    if kill_child(pid).is_ok() {
+                        killed.push(pid);
+                    }
+                }
+                Ok(_) => reaped_any = true,
+                Err(_) => {}
             }
         }
-        if killed.is_empty() && !reached {
+        if killed.is_empty() && !reaped_any {
             return listed.is_empty();
         }
         for pid in killed {
@@ -54,18 +62,20 @@ fn kill_child(pid: Pid) -> nix::Result<()> {
     kill(pid, Signal::SIGKILL)
 }
 
-/// `None` if it is gone, or the kernel keeps no such lists.
+/// Returns `None` if the process is gone, or the kernel keeps no lists of children.
 fn children_of(pid: i32) -> Option<Vec<i32>> {
     let threads = fs::read_dir(format!("/proc/{pid}/task")).ok()?.flatten();
     let lists = threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
-    Some(lists.reduce(|all, more| all + &more)?.split_whitespace().flat_map(str::parse).collect())
+    let joined = lists.reduce(|joined, list| joined + &list)?;
+    Some(joined.split_whitespace().flat_map(str::parse).collect())
 }
 
 /// The processes below this one, parents first. The search ends once it has found more than `most`.
 pub fn below(pid: u32, most: usize) -> Vec<i32> {
-    let (mut found, mut next) = (children_of(pid.cast_signed()).unwrap_or_default(), 0);
-    while let Some(&parent) = found.get(next).filter(|_| found.len() <= most) {
-        found.extend(children_of(parent).into_iter().flatten());
+    let mut found = children_of(pid.cast_signed()).unwrap_or_default();
+    let mut next = 0;
+    while next < found.len() && found.len() <= most {
+        found.extend(children_of(found[next]).unwrap_or_default());
         next += 1;
     }
     found
@@ -83,7 +93,9 @@ pub fn set_suspended(is_suspended: bool) {
             for child in children_of(parent).into_iter().flatten() {
                 let handle = Pid::from_raw(child).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
                 // The handle is of this very child only if the pid is still below us now that we hold it.
-                if let Some(handle) = handle.filter(|_| is_below(child, std::process::id())) {
+                if let Some(handle) = handle
+                    && is_below(child, std::process::id())
+                {
                     pidfd_send_signal(handle, signal).ok();
                     parents.push(child);
                 }
@@ -99,19 +111,24 @@ pub fn is_below(pid: i32, ancestor: u32) -> bool {
     std::iter::successors(parent_of(&pid), parent_of).any(|above| above == ancestor.cast_signed())
 }
 
-/// The whole table is the last resort: hundreds of reapers that each read it would take seconds to stop.
+/// Lists our own children. The whole process table is the last resort, since hundreds of reapers that each read it
+/// would take seconds to stop.
 #[cfg(target_os = "linux")]
 pub fn children() -> Vec<ChildProcess> {
     use procfs::process::{Process, all_processes};
-    let table = match children_of(Pid::this().as_raw()) {
-        Some(listed) => listed.into_iter().flat_map(Process::new).flat_map(|one| one.stat()).collect::<Vec<_>>(),
-        None => all_processes().into_iter().flatten().flatten().flat_map(|one| one.stat()).collect(),
+    let own_pid = Pid::this().as_raw();
+    let candidates: Vec<_> = match children_of(own_pid) {
+        Some(listed) => listed.into_iter().flat_map(Process::new).flat_map(|process| process.stat()).collect(),
+        None => all_processes().into_iter().flatten().flatten().flat_map(|process| process.stat()).collect(),
     };
-    let ours = table.iter().filter(|stat| stat.ppid == Pid::this().as_raw());
-    ours.map(|stat| ChildProcess { pid: Pid::from_raw(stat.pid), session: stat.session, started: stat.starttime })
+    candidates
+        .iter()
+        .filter(|stat| stat.ppid == own_pid)
+        .map(|stat| ChildProcess { pid: Pid::from_raw(stat.pid), session: stat.session, started: stat.starttime })
         .collect()
 }
 
+/// When the process started, in clock ticks since boot.
 #[cfg(target_os = "linux")]
 pub fn start_of(pid: u32) -> Option<u64> {
     Some(procfs::process::Process::new(pid.cast_signed()).ok()?.stat().ok()?.starttime)
@@ -126,10 +143,13 @@ pub fn adopt_orphans() -> nix::Result<()> {
 #[cfg(not(target_os = "linux"))]
 pub use elsewhere::*;
 
-/// With no subreapers, orphans go to `init`, and the first child's group is all that we can reach. Not tested.
+/// With no subreapers, orphans go to `init`, and the first child's group is all that we can reach.
+/// This code is not tested.
 #[cfg(not(target_os = "linux"))]
 mod elsewhere {
-    pub(in crate::host) fn children() -> Vec<super::ChildProcess> {
+    use crate::host::process::descendants::ChildProcess;
+
+    pub(in crate::host) fn children() -> Vec<ChildProcess> {
         Vec::new()
     }
 
@@ -144,16 +164,22 @@ mod elsewhere {
     }
 }
 
+/// Whether a tool is among the processes below `reaper`.
+///
 /// An engine and its wrappers write to the launch's stdout. A tool does not, since its output is for the model.
 pub fn include_a_tool(reaper: u32) -> bool {
     let mut system = System::new();
     system.refresh_processes_specifics(ProcessesToUpdate::All, true, ProcessRefreshKind::nothing().without_tasks());
     let mut below = vec![sysinfo::Pid::from_u32(reaper)];
     let mut next = 0;
-    while let Some(&parent) = below.get(next).filter(|_| below.len() <= system.processes().len()) {
-        below.extend(system.processes().values().filter(|one| one.parent() == Some(parent)).map(|one| one.pid()));
+    let processes = system.processes();
+    while next < below.len() && below.len() <= processes.len() {
+        let parent = below[next];
+        let children = processes.values().filter(|process| process.parent() == Some(parent));
+        below.extend(children.map(|process| process.pid()));
         next += 1;
     }
     let mut outputs = below[1..].iter().filter_map(|pid| fs::read_link(format!("/proc/{pid}/fd/1")).ok());
-    outputs.next().is_some_and(|engines| outputs.any(|output| output != engines))
+    let Some(engine_output) = outputs.next() else { return false };
+    outputs.any(|output| output != engine_output)
 }

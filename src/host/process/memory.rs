@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use sysinfo::{MemoryRefreshKind, System};
 
-/// A reading stands for this long.
-const FRESH: Duration = Duration::from_millis(100);
+/// A reading is used again for this long.
+const MAX_READING_AGE: Duration = Duration::from_millis(100);
 
 fn measured() -> System {
     let mut system = System::new();
@@ -15,7 +15,7 @@ fn measured() -> System {
     system
 }
 
-/// In bytes. In a container, it is the container's own.
+/// The machine's memory in bytes. In a container, it is the container's own.
 pub fn total() -> u64 {
     static TOTAL: LazyLock<u64> = LazyLock::new(|| {
         let system = measured();
@@ -29,7 +29,7 @@ pub fn resident(pid: i32) -> Option<u64> {
     sum_of_lines(&format!("/proc/{pid}/status"), &["RssAnon:", "RssShmem:", "VmSwap:"])
 }
 
-/// The same, with each page that it shares divided among those who do. That is slower to find out.
+/// Like [`resident`], but each shared page is divided among the processes that share it. That is slower to find out.
 pub fn share_of(pid: i32) -> Option<u64> {
     sum_of_lines(&format!("/proc/{pid}/smaps_rollup"), &["Pss_Anon:", "Pss_Shmem:", "SwapPss:"])
         .or_else(|| resident(pid))
@@ -38,20 +38,32 @@ pub fn share_of(pid: i32) -> Option<u64> {
 fn sum_of_lines(file: &str, keys: &[&str]) -> Option<u64> {
     let text = std::fs::read_to_string(file).ok()?;
     let amounts = text.lines().filter_map(|line| keys.iter().find_map(|key| line.strip_prefix(key)));
-    Some(amounts.filter_map(|amount| amount.trim_end_matches("kB").trim().parse::<u64>().ok()).sum::<u64>() << 10)
+    let kib: u64 = amounts.filter_map(|amount| amount.trim_end_matches("kB").trim().parse::<u64>().ok()).sum();
+    Some(kib << 10)
 }
 
-/// Under a tenth is left, and under 2 GiB. In a container, that is of the container's own.
+/// Whether the free memory is under a tenth and under 2 GiB, for the machine or for our container.
 pub fn is_scarce() -> bool {
     static LAST: Mutex<Option<(Instant, bool)>> = Mutex::new(None);
     let mut last = LAST.lock();
-    last.take_if(|(at, _)| at.elapsed() > FRESH);
-    let read = || {
-        let system = measured();
-        let group =
-            system.cgroup_limits().map(|group| (group.total_memory.saturating_sub(group.rss), group.total_memory));
-        let machine = (system.available_memory(), system.total_memory());
-        group.into_iter().chain([machine]).any(|(free, total)| free < (total / 10).min(2 << 30))
-    };
-    last.get_or_insert_with(|| (Instant::now(), read())).1
+    if let Some((read_at, was_scarce)) = *last
+        && read_at.elapsed() <= MAX_READING_AGE
+    {
+        return was_scarce;
+    }
+    let read_at = Instant::now();
+    let is_scarce = measure_scarcity();
+    *last = Some((read_at, is_scarce));
+    is_scarce
+}
+
+fn measure_scarcity() -> bool {
+    let is_low = |free: u64, total: u64| free < (total / 10).min(2 << 30);
+    let system = measured();
+    if let Some(group) = system.cgroup_limits()
+        && is_low(group.total_memory.saturating_sub(group.rss), group.total_memory)
+    {
+        return true;
+    }
+    is_low(system.available_memory(), system.total_memory())
 }

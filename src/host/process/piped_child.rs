@@ -9,6 +9,7 @@ use std::thread;
 
 use crossbeam_channel::{Receiver, bounded};
 
+/// A running program, with pipes to its stdin and from its stdout.
 pub struct PipedChild {
     pub input: PipeWriter,
     pub output: PipeReader,
@@ -16,10 +17,12 @@ pub struct PipedChild {
 }
 
 impl PipedChild {
-    /// It shares our stderr.
+    /// Starts the program, which shares our stderr.
     pub fn start(argv: &[OsString]) -> io::Result<PipedChild> {
         let (program, args) = argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-        let ((stdin, input), (output, stdout), (sender, exit_code)) = (io::pipe()?, io::pipe()?, bounded(1));
+        let (stdin, input) = io::pipe()?;
+        let (output, stdout) = io::pipe()?;
+        let (sender, exit_code) = bounded(1);
         let child = Command::new(program).args(args).stdin(stdin).stdout(stdout).spawn();
         let mut child =
             child.map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", program.display())))?;

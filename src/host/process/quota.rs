@@ -15,7 +15,7 @@ pub const PERIOD: Duration = Duration::from_millis(500);
 pub const USUAL_PROCESSES: usize = 4096;
 const USUAL_DISK: u64 = 64 << 30;
 
-/// In MiB. `None` goes by the machine, and zero is no limit.
+/// A launch's limits on memory and disk, in MiB. `None` chooses a limit that suits the machine, and zero is no limit.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Quota {
     pub memory_mib: Option<u64>,
@@ -40,6 +40,7 @@ impl fmt::Display for QuotaExceeded {
     }
 }
 
+/// Measures a running launch against its quota.
 pub struct QuotaMonitor {
     quota: Quota,
     processes: Option<usize>,
@@ -71,8 +72,13 @@ impl QuotaMonitor {
         }
     }
 
-    /// Looks at what runs below `reaper`.
-    pub fn take(&self, reaper: u32) -> Option<QuotaExceeded> {
+    /// The monitor for a launch with no sandbox. Only what it writes in `dir` is counted.
+    pub fn uncontained(quota: Quota, processes: Option<usize>, dir: &Path) -> QuotaMonitor {
+        QuotaMonitor::begin(quota, processes, 0, vec![dir.to_owned()], Vec::new())
+    }
+
+    /// Looks at what runs below `reaper`, and returns the limit that it has passed, if any.
+    pub fn check(&self, reaper: u32) -> Option<QuotaExceeded> {
         let most = self.processes.map_or(usize::MAX, |most| most.saturating_add(self.spared));
         let pids = descendants::below(reaper, most);
         if pids.len() > most {
@@ -82,29 +88,50 @@ impl QuotaMonitor {
     }
 
     fn excess_of_memory(&self, pids: &[i32]) -> Option<QuotaExceeded> {
-        let limit = bytes(self.quota.memory_mib, || memory::total() / 4 * 3)?;
-        let in_files =
-            pids.last().map_or(0, |pid| self.in_memory.iter().filter_map(|path| private_bytes(*pid, path)).sum());
-        let is_over =
-            |of_one: fn(i32) -> Option<u64>| in_files + pids.iter().filter_map(|pid| of_one(*pid)).sum::<u64>() > limit;
+        let limit = limit_in_bytes(self.quota.memory_mib, || memory::total() / 4 * 3)?;
+        let in_files: u64 = match pids.last() {
+            Some(&pid) => self.in_memory.iter().filter_map(|path| private_bytes(pid, path)).sum(),
+            None => 0,
+        };
+        let is_over = |measure: fn(i32) -> Option<u64>| {
+            let in_processes: u64 = pids.iter().copied().filter_map(measure).sum();
+            in_files + in_processes > limit
+        };
         // The quick count has a page that several forks share once for each, so the exact one has the last word.
         (is_over(memory::resident) && is_over(memory::share_of)).then_some(QuotaExceeded::MemoryMib(limit >> 20))
     }
 
     /// The folders are measured only once a disk has lost that much, which may have been another program's doing.
     fn excess_of_disk(&self) -> Option<QuotaExceeded> {
-        self.writable.iter().find_map(|(folder, was_free)| {
-            let limit = bytes(self.quota.disk_mib, || USUAL_DISK.min(was_free / 10 * 9))?;
-            let lost = was_free.saturating_sub(files::room(folder)?.0);
-            let take = |left: u64, (folder, _): &(PathBuf, u64)| Some(left - files::size_within(folder, left)?);
-            (lost > limit && self.writable.iter().try_fold(limit, take).is_none())
-                .then_some(QuotaExceeded::DiskMib(limit >> 20))
-        })
+        for (folder, was_free) in &self.writable {
+            let usual = || USUAL_DISK.min(was_free / 10 * 9);
+            let Some(limit) = limit_in_bytes(self.quota.disk_mib, usual) else { continue };
+            let Some((free, _)) = files::room(folder) else { continue };
+            let lost = was_free.saturating_sub(free);
+            if lost > limit && !self.writable_folders_fit(limit) {
+                return Some(QuotaExceeded::DiskMib(limit >> 20));
+            }
+        }
+        None
+    }
+
+    fn writable_folders_fit(&self, limit: u64) -> bool {
+        let mut left = limit;
+        for (folder, _) in &self.writable {
+            let Some(size) = files::size_within(folder, left) else { return false };
+            left -= size;
+        }
+        true
     }
 }
 
-fn bytes(mib: Option<u64>, usual: impl FnOnce() -> u64) -> Option<u64> {
-    Some(mib.map_or_else(usual, |mib| mib.saturating_mul(1 << 20))).filter(|limit| *limit > 0)
+/// Returns `None` if there is no limit.
+fn limit_in_bytes(mib: Option<u64>, usual: impl FnOnce() -> u64) -> Option<u64> {
+    let limit = match mib {
+        Some(mib) => mib.saturating_mul(1 << 20),
+        None => usual(),
+    };
+    (limit > 0).then_some(limit)
 }
 
 /// What is stored in the file system that a process has at `path`, if that is not the machine's own.
@@ -112,5 +139,6 @@ fn private_bytes(pid: i32, path: &Path) -> Option<u64> {
     let inside = Path::new("/proc").join(pid.to_string()).join("root").join(path.strip_prefix("/").ok()?);
     let device = |path: &Path| path.symlink_metadata().ok().map(|found| found.dev());
     let is_private = !inside.is_symlink() && device(&inside) != device(path);
-    files::room(&inside).filter(|_| is_private).map(|(free, total)| total - free)
+    let (free, total) = files::room(&inside)?;
+    is_private.then(|| total - free)
 }

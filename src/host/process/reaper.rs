@@ -4,7 +4,7 @@
 //! death, even by SIGKILL, as the end of that pipe. Should the reaper itself be killed, the runner inherits in turn.
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::{File, Permissions};
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
@@ -25,7 +25,7 @@ use parking_lot::{Mutex, MutexGuard};
 use super::{descendants, self_exec, suspension};
 use crate::host::fs::files;
 use crate::host::fs::lock::Lock;
-use crate::host::sandbox;
+use crate::host::sandbox::command::leaves_no_process;
 
 pub const SUBCOMMAND: &str = "__reap";
 pub const MAX_CAPTURE_MIB: usize = 128;
@@ -34,7 +34,7 @@ const OPEN: u32 = 0o640;
 const CLOSED: u32 = 0o600;
 const STOPPED: u8 = 128 + Signal::SIGKILL as u8;
 
-/// The start of a command line. What follows it is the program to run.
+/// The command that starts a reaper. The caller adds the program to run, and its arguments.
 pub fn command(guard: &Path, stdin: &Path, capture: Option<&Path>) -> Command {
     let mut command = self_exec::command();
     command.arg(SUBCOMMAND).args([guard, stdin, capture.unwrap_or(Path::new(""))]);
@@ -47,6 +47,7 @@ pub struct Reaper {
     started: Option<u64>,
 }
 
+/// The pids of the runner's reapers that it has not yet waited for.
 fn living() -> MutexGuard<'static, BTreeSet<u32>> {
     static LIVING: Mutex<BTreeSet<u32>> = Mutex::new(BTreeSet::new());
     LIVING.lock()
@@ -65,7 +66,8 @@ impl Reaper {
         self.child.id()
     }
 
-    /// Its exit code, or `None` if it was killed. What it then left behind is ours to end.
+    /// Waits for the reaper, and returns its exit code.
+    /// If it was killed, this ends what it left behind and returns `None`.
     pub fn collect(&mut self) -> io::Result<Option<i32>> {
         let code = self.child.wait()?.code();
         let mut living = living();
@@ -76,7 +78,8 @@ impl Reaper {
                     && self.started.is_some_and(|started| child.started >= started)
                     && !living.contains(&child.pid.as_raw().cast_unsigned())
             };
-            descendants::end(|| descendants::children().into_iter().filter(is_orphan).map(|child| child.pid).collect());
+            let orphans = || descendants::children().into_iter().filter(is_orphan).map(|child| child.pid).collect();
+            descendants::end(orphans);
         }
         Ok(code)
     }
@@ -84,7 +87,9 @@ impl Reaper {
 
 impl Drop for Reaper {
     fn drop(&mut self) {
-        self.child.kill().and_then(|()| self.collect()).ok();
+        if self.child.kill().is_ok() {
+            self.collect().ok();
+        }
     }
 }
 
@@ -93,48 +98,82 @@ pub fn main(arguments: &[OsString]) -> io::Result<u8> {
     let [guard, stdin, capture, program, args @ ..] = arguments else { return Err(io::ErrorKind::InvalidInput.into()) };
     setsid()?;
     descendants::adopt_orphans()?;
-    let [guard, capture] = [guard, capture].map(|path| Some(Path::new(path)).filter(|_| !path.is_empty()));
-    let lock = |path: &Path| Lock::wait(path).map_err(|error| io::Error::other(format!("{error:#}")));
-    let (guard, _capture_lock) = (guard.map(lock).transpose()?, capture.map(lock).transpose()?);
-    // Should we and the runner both be killed, what is left still shows. A PID namespace leaves nothing.
-    let is_contained = sandbox::leaves_no_process(program);
-    if !is_contained {
-        guard.iter().try_for_each(Lock::share_with_children)?;
+    let guard_lock = lock_if_named(guard)?;
+    let _capture_lock = lock_if_named(capture)?;
+    // Should we and the runner both be killed, what is left still holds the lock. A PID namespace leaves nothing.
+    let is_contained = leaves_no_process(program);
+    if !is_contained && let Some(lock) = &guard_lock {
+        lock.share_with_children()?;
     }
     // Whoever waits on these locks next must not be overtaken by a launch whose runner is already gone.
     if has_lost_the_runner()? {
         return Ok(STOPPED);
     }
-    let capture = capture.map(File::create).transpose()?;
-    capture.iter().try_for_each(|file| file.set_permissions(Permissions::from_mode(OPEN)))?;
-    let mut command = Command::new(program);
-    // In a group of its own, a `kill 0` of the program's does not reach us.
-    command.args(args).stdin(File::open(stdin)?).process_group(0);
-    command.stdout(if capture.is_some() { Stdio::piped() } else { Stdio::inherit() });
-    end_with_this_thread(&mut command);
+    let capture = create_capture(capture)?;
+    let mut command = program_command(program, args, stdin, capture.is_some())?;
     let mut child =
         command.spawn().map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", program.display())))?;
     let first = Pid::from_raw(child.id().cast_signed());
 
-    let signals = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]);
+    // No error may return early from here on, since the program's processes must be ended in any case.
     let mut copier = None;
-    let code = signals.thread_block().map_err(io::Error::from).and_then(|()| {
-        let output = child.stdout.take().zip(capture);
-        copier = output.map(|(output, file)| thread::Builder::new().spawn(|| copy(output, file))).transpose()?;
+    let copy_and_wait = || {
+        // The signals are blocked before any thread starts, so that every thread inherits the mask.
+        let signals = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]);
+        signals.thread_block()?;
+        if let Some((output, file)) = child.stdout.take().zip(capture) {
+            copier = Some(thread::Builder::new().spawn(|| copy(output, file))?);
+        }
         wait_for(first, signals)
-    });
-    let is_childless = || waitpid(None, Some(WaitPidFlag::WNOHANG)) == Err(Errno::ECHILD);
-    let all = || descendants::children().into_iter().map(|child| child.pid).collect();
+    };
+    let code = copy_and_wait();
+
     descendants::end(|| vec![first]);
     // A sandbox that ended by itself has already killed its namespace, so there is no need to search for it.
-    if is_contained && code.as_ref().is_ok_and(|code| *code == 0) {
+    if is_contained && matches!(code, Ok(0)) {
         waitpid(None, None).ok();
     }
-    if is_childless() || descendants::end(all) {
-        let capture = copier.and_then(|copier| copier.join().ok()?.ok());
-        capture.map(|file| file.set_permissions(Permissions::from_mode(CLOSED)));
+    if end_remaining_children()
+        && let Some(copier) = copier
+        && let Ok(Ok(capture)) = copier.join()
+    {
+        capture.set_permissions(Permissions::from_mode(CLOSED)).ok();
     }
     code
+}
+
+/// Waits for the lock on `path`. An empty path names no file.
+fn lock_if_named(path: &OsStr) -> io::Result<Option<Lock>> {
+    if path.is_empty() {
+        return Ok(None);
+    }
+    let lock = Lock::wait(Path::new(path)).map_err(|error| io::Error::other(format!("{error:#}")))?;
+    Ok(Some(lock))
+}
+
+/// Creates the file for the program's stdout, and marks it as open. An empty path names no file.
+fn create_capture(path: &OsStr) -> io::Result<Option<File>> {
+    if path.is_empty() {
+        return Ok(None);
+    }
+    let file = File::create(path)?;
+    file.set_permissions(Permissions::from_mode(OPEN))?;
+    Ok(Some(file))
+}
+
+fn program_command(program: &OsStr, args: &[OsString], stdin: &OsStr, is_captured: bool) -> io::Result<Command> {
+    let mut command = Command::new(program);
+    // In a group of its own, a `kill 0` of the program's does not reach us.
+    command.args(args).stdin(File::open(stdin)?).process_group(0);
+    command.stdout(if is_captured { Stdio::piped() } else { Stdio::inherit() });
+    end_with_this_thread(&mut command);
+    Ok(command)
+}
+
+/// Returns false if some child could not be ended.
+fn end_remaining_children() -> bool {
+    let is_childless = waitpid(None, Some(WaitPidFlag::WNOHANG)) == Err(Errno::ECHILD);
+    is_childless || descendants::end(|| descendants::children().into_iter().map(|child| child.pid).collect())
 }
 
 fn has_lost_the_runner() -> io::Result<bool> {
@@ -155,10 +194,11 @@ fn end_with_this_thread(command: &mut Command) {
 #[cfg(not(target_os = "linux"))]
 fn end_with_this_thread(_: &mut Command) {}
 
+/// Waits until `child` ends, a signal tells us to stop, or the lifeline closes.
 fn wait_for(child: Pid, signals: SigSet) -> io::Result<u8> {
     thread::Builder::new().spawn(|| {
-        for order in io::stdin().lock().bytes().map_while(Result::ok) {
-            descendants::set_suspended(order == suspension::SUSPEND);
+        for request in io::stdin().lock().bytes().map_while(Result::ok) {
+            descendants::set_suspended(request == suspension::SUSPEND);
         }
         kill(Pid::this(), Signal::SIGTERM)
     })?;
@@ -172,10 +212,11 @@ fn wait_for(child: Pid, signals: SigSet) -> io::Result<u8> {
     }
 }
 
-/// To the file and then to the runner. A full disk does not keep it from the one, nor a dead runner from the other.
+/// Copies the output to the file and then to the runner. A failure to write to either does not keep it from the other.
 fn copy(mut output: ChildStdout, mut file: File) -> io::Result<File> {
     let mut runner = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-    let (mut buffer, mut room) = (vec![0; 64 * 1024], MAX_CAPTURE_MIB << 20);
+    let mut buffer = vec![0; 64 * 1024];
+    let mut room = MAX_CAPTURE_MIB << 20;
     while let count @ 1.. = output.read(&mut buffer)? {
         file.write_all(&buffer[..count.min(room)]).ok();
         room = room.saturating_sub(count);
@@ -186,5 +227,7 @@ fn copy(mut output: ChildStdout, mut file: File) -> io::Result<File> {
 
 /// When the last process of the launch with this capture ended, if its reaper lived to see that.
 pub fn end_of(capture: &Path) -> Option<SystemTime> {
-    capture.metadata().ok().filter(|found| found.mode() & 0o777 == CLOSED).as_ref().map(files::changed_at)
+    let metadata = capture.metadata().ok()?;
+    let is_closed = metadata.mode() & 0o777 == CLOSED;
+    is_closed.then(|| files::changed_at(&metadata))
 }

@@ -12,7 +12,7 @@ use nix::unistd::{dup2_stdout, setsid};
 
 const SETTLED: &str = "settled";
 
-/// What any copy of this program starts to get another.
+/// The path by which this program starts another copy of itself.
 pub fn program() -> &'static str {
     static PATH: LazyLock<Option<PathBuf>> = LazyLock::new(|| std::env::current_exe().ok());
     // This link still works after an upgrade has replaced the file.
@@ -29,7 +29,8 @@ pub fn command() -> Command {
     command
 }
 
-/// Runs a command as a person would type it. In a group of its own, a Ctrl-C that is meant for us does not cut it short.
+/// Runs a command as a person would type it.
+/// In a group of its own, a Ctrl-C that is meant for us does not cut it short.
 pub fn ask(arguments: &[impl AsRef<OsStr>]) -> io::Result<Output> {
     command().args(arguments).current_dir("/").stdin(Stdio::null()).process_group(0).output()
 }
@@ -39,23 +40,32 @@ pub fn leave_running(arguments: &[&OsStr], variables: Vec<(String, String)>, log
     let log = File::options().create(true).append(true).open(log)?;
     let mut command = command();
     command.args(arguments).envs(variables).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(log);
-    let (mut child, mut said) = (command.spawn()?, String::new());
-    child.stdout.take().into_iter().try_for_each(|mut pipe| pipe.read_to_string(&mut said).map(drop))?;
-    if said == SETTLED {
+    let mut child = command.spawn()?;
+    let mut printed = String::new();
+    if let Some(mut pipe) = child.stdout.take() {
+        pipe.read_to_string(&mut printed)?;
+    }
+    if printed == SETTLED {
         return Ok(());
     }
-    let ending = child.wait()?;
-    Err(io::Error::other(if said.is_empty() { format!("it ended with {ending}") } else { said.trim_end().to_owned() }))
+    let status = child.wait()?;
+    if printed.is_empty() {
+        return Err(io::Error::other(format!("it ended with {status}")));
+    }
+    Err(io::Error::other(printed.trim_end()))
 }
 
-/// For the copy: no terminal's signal reaches it from now on.
+/// The copy calls this so that no terminal's signal reaches it from now on.
 pub fn leave_the_terminal() -> io::Result<()> {
-    Ok(setsid().map(drop)?)
+    setsid()?;
+    Ok(())
 }
 
-/// For the copy: lets its starter go on, and prints to its log from now on.
+/// The copy calls this to let its starter go on. From then on it prints to its log.
 pub fn settle() {
     let mut starter = io::stdout();
-    starter.write_all(SETTLED.as_bytes()).and_then(|()| starter.flush()).ok();
+    if starter.write_all(SETTLED.as_bytes()).is_ok() {
+        starter.flush().ok();
+    }
     dup2_stdout(io::stderr()).ok();
 }

@@ -11,6 +11,7 @@ use signal_hook::low_level::emulate_default_handler;
 use super::cancel::CancelToken;
 use super::suspension;
 
+/// A signal that asks the program to end.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Signal {
     Interrupt,
@@ -24,9 +25,9 @@ struct SignalListeners {
     listener: Option<Box<dyn FnMut(Signal) -> bool + Send>>,
 }
 
-fn switchboard() -> MutexGuard<'static, SignalListeners> {
-    static SWITCHBOARD: Mutex<SignalListeners> = Mutex::new(SignalListeners { is_serving: false, listener: None });
-    SWITCHBOARD.lock()
+fn listeners() -> MutexGuard<'static, SignalListeners> {
+    static LISTENERS: Mutex<SignalListeners> = Mutex::new(SignalListeners { is_serving: false, listener: None });
+    LISTENERS.lock()
 }
 
 /// Signals are caught until this is dropped.
@@ -34,39 +35,49 @@ pub struct SignalGuard(());
 
 impl Drop for SignalGuard {
     fn drop(&mut self) {
-        switchboard().listener = None;
+        listeners().listener = None;
     }
 }
 
 /// A listener that returns false has heard enough, and the next signal ends the program.
 pub fn listen(listener: impl FnMut(Signal) -> bool + Send + 'static) -> io::Result<SignalGuard> {
-    let mut board = switchboard();
-    if !board.is_serving {
-        let hangup = (!ignores_hangup()).then_some(SIGHUP);
-        let mut signals = Signals::new([SIGINT, SIGTERM, SIGTSTP].into_iter().chain(hangup))?;
-        std::thread::Builder::new().spawn(move || signals.forever().for_each(deliver))?;
-        board.is_serving = true;
+    let mut listeners = listeners();
+    if !listeners.is_serving {
+        let mut caught = vec![SIGINT, SIGTERM, SIGTSTP];
+        if !ignores_hangup() {
+            caught.push(SIGHUP);
+        }
+        let mut signals = Signals::new(caught)?;
+        std::thread::Builder::new().spawn(move || {
+            for number in signals.forever() {
+                deliver(number);
+            }
+        })?;
+        listeners.is_serving = true;
     }
-    board.listener = Some(Box::new(listener));
+    listeners.listener = Some(Box::new(listener));
     Ok(SignalGuard(()))
 }
 
 fn deliver(number: i32) {
+    let act_as_usual = || {
+        emulate_default_handler(number).ok();
+    };
     let signal = match number {
-        SIGTSTP => return suspension::during(|| drop(emulate_default_handler(number))),
+        SIGTSTP => return suspension::during(act_as_usual),
         SIGINT => Signal::Interrupt,
         SIGHUP => Signal::Hangup,
         _ => Signal::Terminate,
     };
-    let listener = &mut switchboard().listener;
-    match listener.as_mut().map(|listener| listener(signal)) {
-        Some(true) => {}
-        Some(false) => *listener = None,
-        None => drop(emulate_default_handler(number)),
+    let mut listeners = listeners();
+    let Some(listener) = &mut listeners.listener else { return act_as_usual() };
+    let keeps_listening = listener(signal);
+    if !keeps_listening {
+        listeners.listener = None;
     }
 }
 
-/// As under `nohup`, whose user wants the run to outlive the terminal.
+/// Whether SIGHUP is ignored, as it is under `nohup`, whose user wants the run to outlive the terminal.
 #[cfg(target_os = "linux")]
 fn ignores_hangup() -> bool {
     let status = procfs::process::Process::myself().and_then(|process| process.status());
@@ -81,10 +92,10 @@ fn ignores_hangup() -> bool {
 /// A token that the first signal cancels.
 pub fn cancel_token() -> io::Result<(CancelToken, SignalGuard)> {
     let cancel_token = CancelToken::default();
-    let own = cancel_token.clone();
-    let listening = listen(move |_| {
-        own.cancel();
+    let listeners_token = cancel_token.clone();
+    let guard = listen(move |_| {
+        listeners_token.cancel();
         false
     })?;
-    Ok((cancel_token, listening))
+    Ok((cancel_token, guard))
 }

@@ -15,7 +15,8 @@ struct Suspensions {
     total: Duration,
 }
 
-/// It is held for as long as a suspension lasts. So no launch starts, and no clock is read, until that is accounted for.
+/// This lock is held for as long as a suspension lasts.
+/// So no launch starts, and no clock is read, until that is accounted for.
 static SUSPENSIONS: Mutex<Suspensions> = Mutex::new(Suspensions { lifelines: Vec::new(), total: Duration::ZERO });
 
 /// The launch at the other end is suspended with the runner from now on.
@@ -28,9 +29,9 @@ pub fn include(lifeline: &Arc<PipeWriter>) {
 /// Keeps every launch suspended until `stop_the_runner` returns.
 pub fn during(stop_the_runner: impl FnOnce()) {
     let mut suspensions = SUSPENSIONS.lock();
-    let tell_each = |order: u8| {
+    let tell_each = |request: u8| {
         for lifeline in suspensions.lifelines.iter().filter_map(Weak::upgrade) {
-            (&*lifeline).write_all(&[order]).ok();
+            (&*lifeline).write_all(&[request]).ok();
         }
     };
     let began = Instant::now();
@@ -40,7 +41,7 @@ pub fn during(stop_the_runner: impl FnOnce()) {
     suspensions.total += began.elapsed();
 }
 
-/// Measures time without that in which the runner was suspended.
+/// Measures elapsed time, leaving out the time in which the runner was suspended.
 #[derive(Clone, Copy)]
 pub struct Stopwatch {
     started: Instant,
@@ -58,7 +59,7 @@ impl Stopwatch {
         self.started.elapsed().saturating_sub(suspensions.total - self.suspended_before)
     }
 
-    /// `None` once `limit` has passed.
+    /// How much of `limit` is left, or `None` once it has passed.
     pub fn left_of(&self, limit: Duration) -> Option<Duration> {
         limit.checked_sub(self.elapsed()).filter(|left| !left.is_zero())
     }

@@ -16,39 +16,49 @@ use parking_lot::Mutex;
 
 use crate::host::secrets::environment::Environment;
 
-/// It is not waited for before the end, so no other group can come to have its id.
+/// The sentinel is not waited for before the end, so no other group can come to have its id.
 static SENTINEL: Mutex<Option<Child>> = Mutex::new(None);
 
-fn group() -> io::Result<i32> {
+/// The id of the sentinel's process group. The first call starts the sentinel.
+fn sentinel_group() -> io::Result<i32> {
     let mut sentinel = SENTINEL.lock();
     let child = match &mut *sentinel {
         Some(child) => child,
-        // SIGTERM lets Git remove its lock files.
-        None => sentinel.insert(
-            (Command::new("/bin/sh").args(["-c", "read -r never; kill -s TERM -- -$$"]).env_clear().current_dir("/"))
-                .stdin(Stdio::piped())
-                .stdout(Stdio::null())
-                .stderr(Stdio::null())
-                .process_group(0)
-                .spawn()?,
-        ),
+        None => sentinel.insert(spawn_sentinel()?),
     };
     Ok(child.id().cast_signed())
 }
 
-/// So that the runner is the last of its processes to end.
+fn spawn_sentinel() -> io::Result<Child> {
+    Command::new("/bin/sh")
+        // SIGTERM lets Git remove its lock files.
+        .args(["-c", "read -r never; kill -s TERM -- -$$"])
+        .env_clear()
+        .current_dir("/")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .process_group(0)
+        .spawn()
+}
+
+/// Ends the sentinel, so that the runner is the last of its processes to end.
 pub fn dismiss_sentinel() {
-    if let Some(mut sentinel) = SENTINEL.lock().take() {
-        sentinel.kill().and_then(|()| sentinel.wait()).ok();
+    if let Some(mut sentinel) = SENTINEL.lock().take()
+        && sentinel.kill().is_ok()
+    {
+        sentinel.wait().ok();
     }
 }
 
+/// A command for a trusted program, which runs with no sandbox and no reaper.
 pub struct TrustedTool {
     command: Command,
     input: Option<Vec<u8>>,
-    /// For what is too large to hold: a file to read in place of `input`, and one to write the output to.
-    from: Option<File>,
-    to: Option<File>,
+    /// A file to read in place of `input`, for input that is too large to hold in memory.
+    input_file: Option<File>,
+    /// A file to write to, for output that is too large to hold in memory.
+    output_file: Option<File>,
     is_attended: bool,
 }
 
@@ -57,7 +67,7 @@ impl TrustedTool {
         // The standard library forks for a program that it must search for.
         let mut command = Command::new(which::which(&program).unwrap_or_else(|_| program.as_ref().into()));
         command.env_clear().envs(Environment::inherited().variables());
-        TrustedTool { command, input: None, from: None, to: None, is_attended: false }
+        TrustedTool { command, input: None, input_file: None, output_file: None, is_attended: false }
     }
 
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
@@ -75,7 +85,8 @@ impl TrustedTool {
         self
     }
 
-    /// For a program that may ask for a passphrase. Outside our own group, reading the terminal would stop it for good.
+    /// Keeps the program in our own process group, so that it can ask for a passphrase. In another group, reading the
+    /// terminal would stop it for good.
     pub fn attended(self) -> Self {
         TrustedTool { is_attended: true, ..self }
     }
@@ -85,21 +96,22 @@ impl TrustedTool {
     }
 
     pub fn reading(self, file: File) -> Self {
-        TrustedTool { from: Some(file), ..self }
+        TrustedTool { input_file: Some(file), ..self }
     }
 
     pub fn writing(self, file: File) -> Self {
-        TrustedTool { to: Some(file), ..self }
+        TrustedTool { output_file: Some(file), ..self }
     }
 
     pub fn output(mut self) -> io::Result<std::process::Output> {
         let started = Instant::now();
-        let stdin = if self.input.is_some() { Stdio::piped() } else { self.from.map_or(Stdio::null(), Into::into) };
-        let stdout = self.to.map_or(Stdio::piped(), Into::into);
+        let stdin =
+            if self.input.is_some() { Stdio::piped() } else { self.input_file.map_or(Stdio::null(), Into::into) };
+        let stdout = self.output_file.map_or(Stdio::piped(), Into::into);
         self.command.stdin(stdin).stdout(stdout).stderr(Stdio::piped());
         if !self.is_attended {
             // The group also keeps Ctrl-C, which the runner handles, from ending Git half way.
-            self.command.process_group(group()?);
+            self.command.process_group(sentinel_group()?);
         }
         let mut child = self.command.spawn()?;
         let output = thread::scope(|scope| {

@@ -12,20 +12,26 @@ use std::{fs, thread};
 
 use serde::{Deserialize, Serialize};
 
-use super::proxy::splice;
+use super::bubblewrap::can_mount;
+use super::splice::splice;
 
 pub const SUBCOMMAND: &str = "__bridge";
 pub(super) const BREACH: &str = "the boundary failed its probe: ";
-/// Where a launch with no network of its own finds the proxy. Nothing listens there: Landlock's supervisor leads the way.
+/// Where a launch with no network of its own finds the proxy.
+/// Nothing listens there: Landlock's supervisor leads the way.
 pub(super) const PROXY_PORT: u16 = 3127;
 const NAMESPACES: [&str; 5] = ["user", "pid", "ipc", "uts", "net"];
 
+/// What the runner tells the bridge: what to test about the sandbox, and how to reach the proxy.
 #[derive(Default, Serialize, Deserialize)]
 pub struct BridgeConfig {
-    /// The runner's, each of which must differ inside. Empty where the sandbox has no namespaces.
+    /// The runner's namespaces, each of which must differ inside. The list is empty where the sandbox has none.
     namespaces: Vec<PathBuf>,
+    /// Paths that must not be readable inside.
     pub unseen: Vec<OsString>,
+    /// Paths that must not be writable inside.
     pub unwritable: Vec<OsString>,
+    /// The proxy's socket, as the launch sees it.
     pub socket: Option<OsString>,
     /// Clients go straight to an address on loopback, so each of these is led from ours to the machine's.
     pub ports: Vec<u16>,
@@ -38,49 +44,67 @@ fn namespaces() -> Vec<PathBuf> {
 }
 
 impl BridgeConfig {
-    /// The start of a command line. What follows it is the program to run.
+    /// The command line that starts the bridge. The caller adds the program to run.
     pub fn argv(self, this_program: &Path) -> io::Result<Vec<OsString>> {
-        let namespaces = if super::can_mount() { namespaces() } else { Vec::new() };
-        let orders = serde_json::to_string(&BridgeConfig { namespaces, ..self })?;
-        Ok(vec![this_program.into(), SUBCOMMAND.into(), orders.into()])
+        let namespaces = if can_mount() { namespaces() } else { Vec::new() };
+        let config = serde_json::to_string(&BridgeConfig { namespaces, ..self })?;
+        Ok(vec![this_program.into(), SUBCOMMAND.into(), config.into()])
     }
 
+    /// Tests the sandbox from inside, and describes the first thing that it fails to prevent.
     fn breach(&self) -> Option<String> {
         let shared = namespaces().into_iter().find(|ours| self.namespaces.contains(ours));
-        let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-        let capabilities = status.lines().find_map(|line| line.strip_prefix("CapEff:")).unwrap_or_default();
-        let seen = self.unseen.iter().find(|path| fs::File::open(path).is_ok());
-        let is_writable =
-            |path: &Path| tempfile::tempfile_in(path).is_ok() || fs::File::options().append(true).open(path).is_ok();
+        let has_capabilities = has_capabilities();
+        let readable = self.unseen.iter().find(|path| fs::File::open(path).is_ok());
         let writable = self.unwritable.iter().find(|path| is_writable(path.as_ref()));
-        (shared.map(|namespace| format!("it shares {} with the runner", namespace.display())))
-            .or(capabilities
-                .contains(|c: char| c.is_ascii_hexdigit() && c != '0')
-                .then(|| "it has capabilities".into()))
-            .or(seen.map(|path| format!("it can read {}", path.display())))
-            .or(writable.map(|path| format!("it can write to {}", path.display())))
+        if let Some(namespace) = shared {
+            return Some(format!("it shares {} with the runner", namespace.display()));
+        }
+        if has_capabilities {
+            return Some("it has capabilities".into());
+        }
+        if let Some(path) = readable {
+            return Some(format!("it can read {}", path.display()));
+        }
+        writable.map(|path| format!("it can write to {}", path.display()))
     }
+}
+
+fn has_capabilities() -> bool {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| line.strip_prefix("CapEff:")).unwrap_or_default();
+    mask.contains(|digit: char| digit.is_ascii_hexdigit() && digit != '0')
+}
+
+fn is_writable(path: &Path) -> bool {
+    tempfile::tempfile_in(path).is_ok() || fs::File::options().append(true).open(path).is_ok()
 }
 
 /// The ports that lead to the proxy, if `command` starts with a bridge.
 #[cfg(target_os = "linux")]
 pub(super) fn forwarded_ports(command: &[OsString]) -> Vec<u16> {
-    let orders = command.get(2).filter(|_| command[1] == SUBCOMMAND);
-    let orders = orders.and_then(|orders| serde_json::from_slice::<BridgeConfig>(orders.as_encoded_bytes()).ok());
-    orders.map_or(Vec::new(), |orders| [orders.ports, vec![PROXY_PORT]].concat())
+    let [_, subcommand, config, ..] = command else { return Vec::new() };
+    if subcommand != SUBCOMMAND {
+        return Vec::new();
+    }
+    let Ok(config) = serde_json::from_slice::<BridgeConfig>(config.as_encoded_bytes()) else { return Vec::new() };
+    let mut ports = config.ports;
+    ports.push(PROXY_PORT);
+    ports
 }
 
+/// Tests the sandbox, runs the program in it, and returns the program's exit code.
 pub fn main(arguments: &[OsString]) -> io::Result<u8> {
-    let [orders, program, args @ ..] = arguments else { return Err(io::ErrorKind::InvalidInput.into()) };
-    let orders: BridgeConfig = serde_json::from_slice(orders.as_encoded_bytes())?;
-    if let Some(breach) = orders.breach() {
+    let [config, program, args @ ..] = arguments else { return Err(io::ErrorKind::InvalidInput.into()) };
+    let config: BridgeConfig = serde_json::from_slice(config.as_encoded_bytes())?;
+    if let Some(breach) = config.breach() {
         return Err(io::Error::other(format!("{BREACH}{breach}")));
     }
     let mut command = Command::new(program);
-    if let Some(socket) = orders.socket.as_ref().map(Path::new) {
-        let port = if orders.namespaces.is_empty() { PROXY_PORT } else { listen(socket, &orders.ports)? };
-        let (url, direct) = (format!("http://127.0.0.1:{port}"), "localhost,127.0.0.1,::1");
-        let direct = if orders.proxies_loopback { "" } else { direct };
+    if let Some(socket) = config.socket.as_ref().map(Path::new) {
+        let port = if config.namespaces.is_empty() { PROXY_PORT } else { listen(socket, &config.ports)? };
+        let url = format!("http://127.0.0.1:{port}");
+        let direct = if config.proxies_loopback { "" } else { "localhost,127.0.0.1,::1" };
         for (name, value) in [("http_proxy", &*url), ("https_proxy", &url), ("all_proxy", &url), ("no_proxy", direct)] {
             command.env(name, value).env(name.to_uppercase(), value);
         }
@@ -95,7 +119,9 @@ fn listen(socket: &Path, ports: &[u16]) -> io::Result<u16> {
     for &port in ports {
         let listeners =
             [TcpListener::bind((Ipv4Addr::LOCALHOST, port)), TcpListener::bind((Ipv6Addr::LOCALHOST, port))];
-        listeners.into_iter().flatten().for_each(|listener| relay(listener, socket, Some(port)));
+        for listener in listeners.into_iter().flatten() {
+            relay(listener, socket, Some(port));
+        }
     }
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     let port = listener.local_addr()?.port();
@@ -109,16 +135,17 @@ fn relay(listener: TcpListener, socket: &Path, port: Option<u16>) {
     thread::spawn(move || {
         for client in listener.incoming().flatten() {
             let socket = socket.clone();
-            thread::Builder::new().spawn(move || lead(&client, &socket, port)).ok();
+            thread::Builder::new().spawn(move || connect_to_proxy(&client, &socket, port)).ok();
         }
     });
 }
 
-pub(super) fn lead(client: &TcpStream, socket: &Path, port: Option<u16>) -> io::Result<()> {
+/// Joins one client to the proxy until both sides have ended. With a `port`, it asks for a tunnel to that first.
+pub(super) fn connect_to_proxy(client: &TcpStream, socket: &Path, port: Option<u16>) -> io::Result<()> {
     let mut proxy = UnixStream::connect(socket)?;
     if let Some(port) = port {
         write!(proxy, "CONNECT localhost:{port} HTTP/1.1\r\n\r\n")?;
-        // A byte at a time, so that none of what the server says first is read with it.
+        // The head is read a byte at a time, so that none of what the server says first is read with it.
         let head: Vec<_> = BufReader::with_capacity(1, &proxy)
             .lines()
             .map_while(Result::ok)

@@ -1,20 +1,45 @@
-//! A policy as a bubblewrap command. It uses no option that release 0.6 lacks.
+//! Finds out whether bubblewrap works here, and turns a policy into its command.
+//! It uses no option that release 0.6 lacks.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::path::Path;
+use std::sync::OnceLock;
 
+use super::command::BWRAP;
 use super::policy::{Network, PathRule, SandboxPolicy};
-use crate::host::process::ask;
+use crate::host::process::probe::ask;
 use crate::host::process::trusted_tool::TrustedTool;
 use crate::model::sandbox::SandboxBackend;
 
-pub const BWRAP: &str = "bwrap";
 const ISOLATION: &str = "--unshare-user --unshare-pid --unshare-ipc --unshare-uts --unshare-cgroup-try --cap-drop ALL \
                          --die-with-parent --proc /proc --dev /dev";
 
+/// The bubblewrap back end, or why it cannot be used and how to mend that.
+pub fn bubblewrap() -> Result<SandboxBackend, String> {
+    static FOUND: OnceLock<Result<SandboxBackend, String>> = OnceLock::new();
+    if cfg!(not(target_os = "linux")) {
+        return Err(
+            "There is no sandbox on macOS, where autocode is compiled and has never been tested. Commands run \
+                    there only with --allow-uncontained-tools, a process that leaves its group is not ended, and \
+                    `investigate` and `farm worker` do not run at all.\nUse a Linux machine or virtual machine."
+                .to_owned(),
+        );
+    }
+    FOUND.get_or_init(probe).clone()
+}
+
+/// Whether a folder can be shown at another path than its own. Landlock cannot do that.
+pub fn can_mount() -> bool {
+    bubblewrap().is_ok()
+}
+
+/// The command line that makes the sandbox. The caller adds the program to run.
 pub fn argv(policy: &SandboxPolicy, dir: &Path) -> Vec<OsString> {
-    let mut words: Vec<OsString> = [BWRAP].into_iter().chain(ISOLATION.split(' ')).map(Into::into).collect();
-    words.extend((policy.network != Network::Open).then(|| "--unshare-net".into()));
+    let mut words = vec![OsString::from(BWRAP)];
+    words.extend(ISOLATION.split(' ').map(OsString::from));
+    if policy.network != Network::Open {
+        words.push("--unshare-net".into());
+    }
     let rules = policy.effective();
     for (path, rule) in &rules {
         let (option, source) = match rule {
@@ -25,28 +50,31 @@ pub fn argv(policy: &SandboxPolicy, dir: &Path) -> Vec<OsString> {
             PathRule::Secret => ("--ro-bind", Some(Path::new("/dev/null"))),
             PathRule::Link(target) => ("--symlink", Some(target.as_path())),
         };
-        words.extend(
-            [OsStr::new(option)]
-                .into_iter()
-                .chain(source.map(Path::as_os_str))
-                .chain([path.as_os_str()])
-                .map(Into::into),
-        );
+        words.push(option.into());
+        if let Some(source) = source {
+            words.push(source.into());
+        }
+        words.push(path.into());
     }
-    let sealed = rules.iter().filter(|(_, rule)| *rule == PathRule::Concealed).map(|(path, _)| path.as_path());
-    words.extend(sealed.chain([Path::new("/")]).flat_map(|path| ["--remount-ro".into(), path.into()]));
+    for (path, rule) in &rules {
+        if *rule == PathRule::Concealed {
+            words.extend(["--remount-ro".into(), path.into()]);
+        }
+    }
+    words.extend(["--remount-ro".into(), "/".into()]);
     words.extend(["--chdir".into(), dir.into(), "--".into()]);
     words
 }
 
-pub fn backend() -> Result<SandboxBackend, String> {
+/// Makes a sandbox for real, since an installed bubblewrap may still be denied its namespaces.
+fn probe() -> Result<SandboxBackend, String> {
     let missing = "bubblewrap is not installed.\nInstall it: sudo apt install bubblewrap";
     let version = TrustedTool::new(BWRAP).args(["--version"]).output().map_err(|_| missing)?;
     // A bubblewrap that is killed as it starts leaves a child that waits for it for ever.
-    let trial = format!("{BWRAP} --ro-bind / / --unshare-net {ISOLATION} -- /bin/sh -c :");
-    if let Err(said) = ask(trial.split(' ')) {
+    let command = format!("{BWRAP} --ro-bind / / --unshare-net {ISOLATION} -- /bin/sh -c :");
+    if let Err(stderr) = ask(command.split(' ')) {
         let setting = |name| Some(std::fs::read_to_string(Path::new("/proc/sys").join(name)).ok()?.trim().to_owned());
-        return Err(format!("bubblewrap cannot make its namespaces ({said}).\n{}", remedy(setting)));
+        return Err(format!("bubblewrap cannot make its namespaces ({stderr}).\n{}", remedy(setting)));
     }
     let version = String::from_utf8_lossy(&version.stdout).split_whitespace().last().unwrap_or("unknown").to_owned();
     Ok(SandboxBackend { backend: "bubblewrap".to_owned(), backend_version: version })

@@ -24,32 +24,40 @@ pub fn listening_ports() -> Vec<u16> {
     Vec::new()
 }
 
+/// A host that a launch asks for, or a pattern of hosts on an allow-list.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Host {
-    /// In lower case. `*.` stands for any subdomain.
+    /// The name is in lower case. `*.` stands for any subdomain.
     name: String,
-    /// `None` is any port.
+    /// `None` stands for any port.
     pub port: Option<u16>,
 }
 
 impl Host {
-    /// From `example.com`, `*.example.com`, `localhost:5432` or a URL.
+    /// Parses `example.com`, `*.example.com`, `localhost:5432` or a URL.
     pub fn parse(text: &str) -> Option<Host> {
         let uri: Uri = text.trim().parse().ok()?;
         let has_port = uri.authority()?.as_str().rsplit(['@', ']']).next()?.contains(':');
-        Host::of(&uri).filter(|_| has_port == uri.port().is_some())
+        if has_port != uri.port().is_some() {
+            return None;
+        }
+        Host::of(&uri)
     }
 
     pub(super) fn of(uri: &Uri) -> Option<Host> {
-        let name = uri.host()?.trim_matches(['[', ']']).trim_end_matches('.').to_lowercase();
+        let mut name = uri.host()?.trim_matches(['[', ']']).trim_end_matches('.').to_lowercase();
         let is_a_name = name.trim_start_matches("*.").chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
-        // One address has many spellings.
-        let address = name.parse::<IpAddr>().ok().map(|address| address.to_string());
-        let (is_plain, name) = (is_a_name || address.is_some(), address.unwrap_or(name));
-        let is_loopback = matches!(name.as_str(), "127.0.0.1" | "::1");
-        let usual = uri.scheme_str().map(|scheme| if matches!(scheme, "https" | "wss") { 443 } else { 80 });
-        let host = Host { name: if is_loopback { LOOPBACK.to_owned() } else { name }, port: uri.port_u16().or(usual) };
-        (is_plain && !host.name.is_empty()).then_some(host)
+        if let Ok(address) = name.parse::<IpAddr>() {
+            // One address has many spellings.
+            name = address.to_string();
+        } else if !is_a_name || name.is_empty() {
+            return None;
+        }
+        if matches!(name.as_str(), "127.0.0.1" | "::1") {
+            name = LOOPBACK.to_owned();
+        }
+        let default_port = uri.scheme_str().map(|scheme| if matches!(scheme, "https" | "wss") { 443 } else { 80 });
+        Some(Host { name, port: uri.port_u16().or(default_port) })
     }
 
     pub fn is_loopback(&self) -> bool {
@@ -63,9 +71,14 @@ impl Host {
 
     pub(super) fn connect(&self) -> io::Result<TcpStream> {
         let addresses = (self.name.as_str(), self.port.unwrap_or(80)).to_socket_addrs()?;
-        let none = Err(io::ErrorKind::NotFound.into());
-        addresses
-            .fold(none, |best, address| best.or_else(|_| TcpStream::connect_timeout(&address, Duration::from_secs(15))))
+        let mut last_error = io::ErrorKind::NotFound.into();
+        for address in addresses {
+            match TcpStream::connect_timeout(&address, Duration::from_secs(15)) {
+                Ok(stream) => return Ok(stream),
+                Err(error) => last_error = error,
+            }
+        }
+        Err(last_error)
     }
 }
 
@@ -75,7 +88,10 @@ impl fmt::Display for Host {
             Ok(IpAddr::V6(address)) => write!(f, "[{address}]")?,
             _ => f.write_str(&self.name)?,
         }
-        self.port.iter().try_for_each(|port| write!(f, ":{port}"))
+        if let Some(port) = self.port {
+            write!(f, ":{port}")?;
+        }
+        Ok(())
     }
 }
 
@@ -88,14 +104,14 @@ pub struct Proxies {
 }
 
 impl Default for Proxies {
-    /// Those that our environment names.
+    /// The proxies that our environment names.
     fn default() -> Proxies {
         Proxies::named_by(|name| env::var(name).ok())
     }
 }
 
 impl Proxies {
-    /// In lower case. Each is read in upper case too.
+    /// The variables that name proxies, in lower case. Each is read in upper case too.
     pub const VARIABLES: [&str; 4] = ["http_proxy", "https_proxy", "all_proxy", "no_proxy"];
 
     pub fn named_by(variable: impl Fn(&str) -> Option<String>) -> Proxies {
@@ -106,8 +122,10 @@ impl Proxies {
 
     pub fn url_for(&self, host: &Host, is_secure: bool) -> Option<&str> {
         let mut entries = self.exempt.split(|c: char| c == ',' || c.is_whitespace());
-        let is_direct = host.is_loopback() || entries.any(|entry| exempts(entry, host));
-        if is_secure { &self.secure } else { &self.plain }.as_deref().filter(|_| !is_direct)
+        if host.is_loopback() || entries.any(|entry| exempts(entry, host)) {
+            return None;
+        }
+        if is_secure { self.secure.as_deref() } else { self.plain.as_deref() }
     }
 }
 
@@ -121,7 +139,7 @@ fn exempts(entry: &str, host: &Host) -> bool {
     entry == "*" || (!name.is_empty() && (covers(name) || covers(&format!("*.{name}"))))
 }
 
-/// One of those proxies, as a connection through it needs it.
+/// One of the user's proxies, with what a connection through it needs.
 pub(super) struct Upstream {
     pub host: Host,
     /// A header line, or nothing.
@@ -131,13 +149,17 @@ pub(super) struct Upstream {
 impl Upstream {
     pub fn for_host(proxies: &Proxies, host: &Host, is_tunnel: bool) -> io::Result<Option<Upstream>> {
         let Some(url) = proxies.url_for(host, is_tunnel) else { return Ok(None) };
-        let uri = url.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), None | Some("http")));
-        let (host, uri) = uri
-            .and_then(|uri| Some((Host::of(&uri)?, uri)))
-            .ok_or_else(|| io::Error::other("only an http:// proxy can be used"))?;
-        let user = uri.authority().and_then(|authority| authority.as_str().rsplit_once('@'));
-        let token = user.map(|(user, _)| BASE64_STANDARD.encode(percent_decode_str(user).collect::<Vec<_>>()));
-        let credentials = token.map_or(String::new(), |token| format!("Proxy-Authorization: Basic {token}\r\n"));
+        let unusable = || io::Error::other("only an http:// proxy can be used");
+        let uri: Uri = url.parse().map_err(|_| unusable())?;
+        if !matches!(uri.scheme_str(), None | Some("http")) {
+            return Err(unusable());
+        }
+        let host = Host::of(&uri).ok_or_else(unusable)?;
+        let mut credentials = String::new();
+        if let Some((user, _)) = uri.authority().and_then(|authority| authority.as_str().rsplit_once('@')) {
+            let token = BASE64_STANDARD.encode(percent_decode_str(user).collect::<Vec<_>>());
+            credentials = format!("Proxy-Authorization: Basic {token}\r\n");
+        }
         Ok(Some(Upstream { host, credentials }))
     }
 }

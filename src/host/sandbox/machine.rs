@@ -18,6 +18,7 @@ const SIGNS_OF_A_PREFIX: [&str; 5] = ["lib", "libexec", "pkg/tool", "pyvenv.cfg"
 
 const SCRIPTS: [&str; 9] = ["sh", "py", "js", "mjs", "cjs", "ts", "rb", "pl", "jar"];
 
+/// The content of `config/sandbox.toml`.
 #[derive(Deserialize)]
 struct Table {
     readable: Vec<String>,
@@ -26,6 +27,7 @@ struct Table {
     caches: Vec<PackageCache>,
 }
 
+/// The folder in which a package manager keeps its downloads.
 #[derive(Deserialize)]
 pub struct PackageCache {
     paths: Vec<String>,
@@ -39,6 +41,7 @@ impl PackageCache {
     }
 }
 
+/// The rules that every launch on this machine starts from, and the package caches that it may be given.
 pub struct MachinePolicy {
     pub policy: SandboxPolicy,
     pub caches: Vec<PackageCache>,
@@ -55,22 +58,31 @@ impl MachinePolicy {
                 policy.set(path, PathRule::Empty);
             }
         }
-        let shared = table.caches.iter().filter(|cache| cache.shared).filter_map(PackageCache::path);
-        expanded(&table.readable).into_iter().chain(shared).for_each(|path| policy.show(&path));
+        for path in expanded(&table.readable) {
+            policy.show(&path);
+        }
+        for path in table.caches.iter().filter(|cache| cache.shared).filter_map(PackageCache::path) {
+            policy.show(&path);
+        }
         for folder in Environment::inherited().search_path() {
             policy.show_programs(&folder);
         }
         for path in expanded(&table.settings) {
-            if let Some(copy) = without_secrets(&path, copies)? {
-                policy.reach(&path, |real| PathRule::Read(copy.unwrap_or(real)));
-            }
+            let copy = match without_secrets(&path, copies)? {
+                SettingsFile::Unreadable => continue,
+                SettingsFile::HasNoSecret => None,
+                SettingsFile::CleanCopy(copy) => Some(copy),
+            };
+            policy.reach(&path, |real| PathRule::Read(copy.unwrap_or(real)));
         }
-        conceal_private(&mut policy, Path::new("/etc"));
+        if nix::unistd::geteuid().is_root() {
+            conceal_private(&mut policy, Path::new("/etc"));
+        }
         Ok(MachinePolicy { policy, caches: table.caches })
     }
 }
 
-/// `~/a`, `$NAME/a` or a plain path. A variable may hold a list.
+/// Expands `~/a`, `$NAME/a` or a plain path. A variable may hold a list, and a final `/*` stands for a folder's links.
 pub(super) fn expand(name: &str) -> Vec<PathBuf> {
     if let Some(folder) = name.strip_suffix("/*") {
         return expand(folder).iter().flat_map(|folder| links_in(folder)).collect();
@@ -89,31 +101,44 @@ fn links_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())).map(|entry| entry.path())
 }
 
-/// `None` if there is no such text file, and `Some(None)` if it holds no secret.
-pub fn without_secrets(path: &Path, copies: &Path) -> Result<Option<Option<PathBuf>>> {
-    let Ok(text) = fs::read_to_string(path) else { return Ok(None) };
+/// What can be shown to a launch of a settings file.
+pub enum SettingsFile {
+    /// There is no such text file.
+    Unreadable,
+    /// The file can be shown as it is.
+    HasNoSecret,
+    /// This copy has had the file's secrets taken out.
+    CleanCopy(PathBuf),
+}
+
+/// Makes a copy of a settings file in `copies` without its secrets, if it holds any.
+pub fn without_secrets(path: &Path, copies: &Path) -> Result<SettingsFile> {
+    let Ok(text) = fs::read_to_string(path) else { return Ok(SettingsFile::Unreadable) };
     let cleaned = redaction::settings_without_secrets(&text);
     if cleaned == text {
-        return Ok(Some(None));
+        return Ok(SettingsFile::HasNoSecret);
     }
     let copy = copies.join(digest(&cleaned, 16));
     files::make_folder(copies)?;
-    files::replace(&copy, cleaned).map(|()| Some(Some(copy)))
+    files::replace(&copy, cleaned)?;
+    Ok(SettingsFile::CleanCopy(copy))
 }
 
-/// Root owns these, and needs no capability to read what it owns.
+/// Hides what not every user may read below `folder`. Root owns it, and needs no capability to read what it owns.
 fn conceal_private(policy: &mut SandboxPolicy, folder: &Path) {
-    let user = nix::unistd::geteuid().as_raw();
-    for entry in files::entries(folder).filter(|_| user == 0) {
-        let Some(found) = entry.file_type().ok().filter(|kind| !kind.is_symlink()).and_then(|_| entry.metadata().ok())
-        else {
+    for entry in files::entries(folder) {
+        let Ok(kind) = entry.file_type() else { continue };
+        if kind.is_symlink() {
             continue;
-        };
-        match (found.mode() & 0o004 == 0, found.is_dir()) {
-            (true, true) => policy.set(entry.path(), PathRule::Concealed),
-            (true, false) if found.len() > 0 => policy.set(entry.path(), PathRule::Secret),
-            (false, true) => conceal_private(policy, &entry.path()),
-            _ => {}
+        }
+        let Ok(metadata) = entry.metadata() else { continue };
+        let is_private = metadata.mode() & 0o004 == 0;
+        if metadata.is_dir() && is_private {
+            policy.set(entry.path(), PathRule::Concealed);
+        } else if metadata.is_dir() {
+            conceal_private(policy, &entry.path());
+        } else if is_private && metadata.len() > 0 {
+            policy.set(entry.path(), PathRule::Secret);
         }
     }
 }
@@ -139,13 +164,15 @@ impl SandboxPolicy {
     /// Makes a program work: shows each file that its links lead through, with the installation that it is part of.
     pub fn show_program(&mut self, program: &Path) {
         let Some((links, real)) = trace(program) else { return };
-        if self.is_plain_to_see(&real) && links.iter().all(|(link, _)| self.is_plain_to_see(link)) {
+        if self.is_shown_in_place(&real) && links.iter().all(|(link, _)| self.is_shown_in_place(link)) {
             return;
         }
         self.show(program);
         for step in links.iter().map(|(link, _)| link).chain([&real]) {
             let packages = step.ancestors().filter(|folder| folder.ends_with("node_modules")).last();
-            packages.or_else(|| prefix_of(step.parent()?)).into_iter().for_each(|whole| self.show_installation(whole));
+            if let Some(installation) = packages.or_else(|| prefix_of(step.parent()?)) {
+                self.show_installation(installation);
+            }
         }
     }
 
@@ -154,33 +181,43 @@ impl SandboxPolicy {
         let is_the_systems =
             folder.canonicalize().is_ok_and(|real| real == Path::new("/usr/bin") || real == Path::new("/usr/sbin"));
         self.show(folder);
-        prefix_of(folder).into_iter().for_each(|prefix| self.show_installation(prefix));
+        if let Some(prefix) = prefix_of(folder) {
+            self.show_installation(prefix);
+        }
         if !is_the_systems && folder.is_absolute() {
-            links_in(folder).for_each(|link| self.show_program(&link));
+            for link in links_in(folder) {
+                self.show_program(&link);
+            }
         }
     }
 
     /// A virtualenv is of no use without the Python that it was made from.
     fn show_installation(&mut self, prefix: &Path) {
-        let is_new = !self.is_plain_to_see(prefix);
+        let is_new = !self.is_shown_in_place(prefix);
         self.show(prefix);
         if is_new && !is_too_wide(prefix) && prefix.join("pyvenv.cfg").exists() {
             self.show_program(&prefix.join("bin/python"));
         }
     }
 
-    fn is_plain_to_see(&self, path: &Path) -> bool {
+    /// Whether a rule already makes `path` readable at its own path.
+    fn is_shown_in_place(&self, path: &Path) -> bool {
         matches!(self.at(path), Some((above, PathRule::Read(source))) if above == source)
     }
 }
 
+/// The installation that a folder of programs is part of, if it is part of one.
 fn prefix_of(folder: &Path) -> Option<&Path> {
-    let prefix = folder.parent().filter(|_| ["bin", "sbin", "condabin"].iter().any(|name| folder.ends_with(name)))?;
+    if !["bin", "sbin", "condabin"].iter().any(|name| folder.ends_with(name)) {
+        return None;
+    }
+    let prefix = folder.parent()?;
     // A repository with a `bin` and a `lib` is someone's other work.
     let is_installation = SIGNS_OF_A_PREFIX.iter().any(|sign| prefix.join(sign).exists());
     (is_installation && !prefix.join(".git").exists() && !prefix.ends_with(".local")).then_some(prefix)
 }
 
+/// Whether showing `path` would show a whole home or temporary folder with it.
 fn is_too_wide(path: &Path) -> bool {
     let Ok(real) = path.canonicalize() else { return true };
     let private = [env::home_dir(), Some(env::temp_dir()), Some("/tmp".into())].into_iter().flatten();

@@ -7,8 +7,9 @@ use std::path::{Component, Path, PathBuf};
 /// What is at a path, and below it as far as no other rule says otherwise.
 #[derive(Clone, Debug, PartialEq)]
 pub enum PathRule {
-    /// This file or folder of the machine's.
+    /// This file or folder of the machine's, which can only be read.
     Read(PathBuf),
+    /// This file or folder of the machine's, which can be written to.
     Write(PathBuf),
     /// An empty folder of the launch's own.
     Empty,
@@ -16,25 +17,28 @@ pub enum PathRule {
     Concealed,
     /// A file that is there and cannot be opened.
     Secret,
+    /// A symbolic link with this target.
     Link(PathBuf),
 }
 
+/// What a launch can reach over the network.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Network {
     /// Only a loopback of its own.
     #[default]
     Loopback,
-    /// That, and the proxy behind this Unix socket.
+    /// Its own loopback, and the proxy behind this Unix socket.
     Proxy(PathBuf),
     /// A proxy to the package registries, which is opened as the launch starts.
     Registries,
-    /// Only for a command of the runner's own.
+    /// The machine's whole network. This is only for a command of the runner's own.
     Open,
 }
 
+/// What one launch may see, write and reach.
 #[derive(Clone, Debug, Default)]
 pub struct SandboxPolicy {
-    /// In the order of their paths, which puts a folder before all that is in it.
+    /// The rules are in the order of their paths, which puts a folder before all that is in it.
     rules: BTreeMap<PathBuf, PathRule>,
     pub network: Network,
 }
@@ -50,7 +54,7 @@ impl SandboxPolicy {
         self.rules.retain(|other, _| !other.starts_with(path));
     }
 
-    /// Applies `rule` where `path` really is, with each link on the way there. False if it is nowhere.
+    /// Applies `rule` where `path` really is, and shows each link on the way there. Returns false if it does not exist.
     pub fn reach(&mut self, path: &Path, rule: impl FnOnce(PathBuf) -> PathRule) -> bool {
         let Some((links, real)) = trace(path) else { return false };
         for (link, target) in links {
@@ -75,7 +79,7 @@ impl SandboxPolicy {
         for (path, rule) in &self.rules {
             let outer = path.ancestors().find_map(|above| kept.get_key_value(above));
             let outer = outer.map(|(above, rule)| (above.clone(), rule.clone()));
-            let is_idle = match (rule, &outer) {
+            let changes_nothing = match (rule, &outer) {
                 (_, Some((_, PathRule::Link(_) | PathRule::Secret))) => true,
                 (PathRule::Concealed | PathRule::Secret, None | Some((_, PathRule::Empty | PathRule::Concealed))) => {
                     true
@@ -85,15 +89,17 @@ impl SandboxPolicy {
                 (PathRule::Empty, Some((_, PathRule::Read(_)))) => !path.exists(),
                 _ => false,
             };
-            if is_idle {
+            if changes_nothing {
                 continue;
             }
             // A folder on the way could be renamed, and another made in its place. A mount point cannot.
             if let Some((above, PathRule::Write(source))) = outer {
-                let between =
-                    path.ancestors().skip(1).filter_map(|folder| Some((folder, folder.strip_prefix(&above).ok()?)));
-                for (folder, below) in between.filter(|(folder, _)| *folder != above) {
-                    kept.insert(folder.into(), PathRule::Write(source.join(below)));
+                for folder in path.ancestors().skip(1) {
+                    if folder != above
+                        && let Ok(below) = folder.strip_prefix(&above)
+                    {
+                        kept.insert(folder.into(), PathRule::Write(source.join(below)));
+                    }
                 }
             }
             kept.insert(path.clone(), rule.clone());
@@ -104,14 +110,20 @@ impl SandboxPolicy {
 
 /// Each link that is followed on the way to `path`, with its target, and where the way ends.
 pub(super) fn trace(path: &Path) -> Option<(Vec<(PathBuf, PathBuf)>, PathBuf)> {
-    let (mut links, mut real, mut rest) = (Vec::new(), PathBuf::from("/"), path.to_owned());
-    fs::metadata(path).ok().filter(|_| path.is_absolute() && !path.starts_with("/proc"))?;
+    if fs::metadata(path).is_err() || !path.is_absolute() || path.starts_with("/proc") {
+        return None;
+    }
+    let mut links = Vec::new();
+    let mut real = PathBuf::from("/");
+    let mut rest = path.to_owned();
     loop {
         let mut parts = rest.components();
         let Some(part) = parts.next() else { return Some((links, real)) };
         let mut after = parts.as_path().to_owned();
         match part {
-            Component::ParentDir => drop(real.pop()),
+            Component::ParentDir => {
+                real.pop();
+            }
             Component::CurDir => {}
             _ => real.push(part),
         }
@@ -130,7 +142,9 @@ mod tests {
 
     fn effective(rules: &[(&str, PathRule)]) -> Vec<(String, PathRule)> {
         let mut policy = SandboxPolicy::default();
-        rules.iter().for_each(|(path, rule)| policy.set(path, rule.clone()));
+        for (path, rule) in rules {
+            policy.set(path, rule.clone());
+        }
         policy.effective().into_iter().map(|(path, rule)| (path.display().to_string(), rule)).collect()
     }
 

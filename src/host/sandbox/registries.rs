@@ -9,6 +9,7 @@ use super::machine::expand;
 use crate::host::fs::files;
 use crate::model::scope::fits;
 
+/// The content of `config/registries.toml`: the public registries, and the variables and files that name others.
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Registries {
@@ -20,7 +21,8 @@ pub struct Registries {
 
 impl Registries {
     pub fn known() -> anyhow::Result<Registries> {
-        Ok(toml::from_str(include_str!("../../../config/registries.toml"))?)
+        let registries = toml::from_str(include_str!("../../../config/registries.toml"))?;
+        Ok(registries)
     }
 
     pub fn is_a_project_file(&self, path: &str) -> bool {
@@ -28,7 +30,8 @@ impl Registries {
         self.project_files.iter().any(|pattern| fits(pattern, name) || path.ends_with(pattern))
     }
 
-    /// `project_texts` are those of the project's own such files, from a revision that the user trusts.
+    /// Lists the registries' hosts.
+    /// `project_texts` are the project's own settings files, from a revision that the user trusts.
     pub fn hosts(&self, project_texts: &[String]) -> Vec<Host> {
         let mut hosts: Vec<_> = self.public.iter().filter_map(|name| Host::parse(name)).collect();
         for (name, value) in env::vars_os() {
@@ -40,21 +43,22 @@ impl Registries {
         for file in self.user_files.iter().flat_map(|name| expand(name)) {
             hosts.extend(settings_of(&files::text_or_empty(&file)).flat_map(hosts_in));
         }
-        // A manifest also has the addresses of a home page and the like.
-        let names_a_registry = |line: &&str| {
-            let key = line.split("://").next().unwrap_or_default().to_lowercase();
-            let key = key.trim_start();
-            ["registry", "index", "find-links"].iter().any(|word| key.contains(word))
-                || ["url", "-i ", "-f "].iter().any(|start| key.starts_with(start))
-        };
-        hosts.extend(
-            project_texts.iter().flat_map(|text| settings_of(text)).filter(names_a_registry).flat_map(hosts_in),
-        );
+        for text in project_texts {
+            hosts.extend(settings_of(text).filter(|line| names_a_registry(line)).flat_map(hosts_in));
+        }
         hosts
     }
 }
 
-/// The lines that are no comment, and name no HTTP proxy: to allow a proxy would be to allow every host.
+/// A manifest also has the addresses of a home page and the like, which do not count.
+fn names_a_registry(line: &str) -> bool {
+    let key = line.split("://").next().unwrap_or_default().to_lowercase();
+    let key = key.trim_start();
+    ["registry", "index", "find-links"].iter().any(|word| key.contains(word))
+        || ["url", "-i ", "-f "].iter().any(|start| key.starts_with(start))
+}
+
+/// The lines that are not comments, and name no HTTP proxy: to allow a proxy would be to allow every host.
 fn settings_of(text: &str) -> impl Iterator<Item = &str> {
     text.lines().filter(|line| {
         let key = line.split("://").next().unwrap_or_default().to_lowercase();

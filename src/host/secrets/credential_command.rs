@@ -13,16 +13,17 @@ use super::environment::Environment;
 use super::redaction;
 use crate::host::fs::files::Tail;
 use crate::host::process::cancel::CancelToken;
-use crate::host::process::{Flow, LaunchEnv, ProcessLaunch, Stream};
+use crate::host::process::{Exit, Flow, LaunchEnv, ProcessLaunch, Stream};
 
 const LIMIT: Duration = Duration::from_secs(60);
 const MAX_OUTPUT: usize = 1 << 20;
 
+/// A command of the user's own that prints or renews a credential.
 #[derive(Clone)]
 pub struct CredentialCommand {
     argv: Vec<OsString>,
     pub env: Environment,
-    /// Never a tree, whose files an agent could have written.
+    /// The working folder. It is never a tree, whose files an agent could have written.
     pub dir: PathBuf,
 }
 
@@ -36,21 +37,24 @@ impl CredentialCommand {
         mut self,
         variables: impl IntoIterator<Item = (impl AsRef<str>, impl Into<OsString>)>,
     ) -> CredentialCommand {
-        variables.into_iter().for_each(|(name, value)| self.env.set(name.as_ref(), value));
+        for (name, value) in variables {
+            self.env.set(name.as_ref(), value);
+        }
         self
     }
 
-    /// Sets it apart from a command with other arguments or variables.
+    /// A text that sets this command apart from one with other arguments or variables.
     pub fn identity(&self) -> String {
         format!("{:?} {}", self.argv, self.env.digest())
     }
 
-    /// What it printed, if it succeeded.
+    /// Runs the command, and returns what it printed if it succeeded.
     pub fn output(&self) -> Result<String> {
         self.run(Path::new("/dev/null"), |_| false)
     }
 
-    /// For a server that leaves when its input ends: writes `lines` to it, and gives the line that is the answer.
+    /// Writes `lines` to a server that would end with its input, keeps that open, and returns the line that is the
+    /// answer.
     pub fn ask(&self, lines: &str, is_the_answer: impl Fn(&str) -> bool) -> Result<String> {
         let folder = tempfile::tempdir()?;
         let pipe = folder.path().join("input");
@@ -62,19 +66,27 @@ impl CredentialCommand {
     }
 
     fn run(&self, stdin: &Path, is_done: impl Fn(&str) -> bool) -> Result<String> {
-        let (launch_env, cancel_token) = (LaunchEnv::uncontained(self.dir.clone()), CancelToken::default());
-        let plain = ProcessLaunch::of(&self.argv, &launch_env, self.env.clone(), &cancel_token);
-        let (mut output, mut complaints) = (String::new(), Tail::new(2000));
-        let exit = ProcessLaunch { stdin, limit: Some(LIMIT), one_stream: false, ..plain }.run(|stream, bytes| {
+        let launch_env = LaunchEnv::uncontained(self.dir.clone());
+        let cancel_token = CancelToken::default();
+        let launch = ProcessLaunch {
+            stdin,
+            limit: Some(LIMIT),
+            one_stream: false,
+            ..ProcessLaunch::of(&self.argv, &launch_env, self.env.clone(), &cancel_token)
+        };
+        let mut output = String::new();
+        let mut stderr = Tail::new(2000);
+        let Exit { code, .. } = launch.run(|stream, bytes| {
             match stream {
                 Stream::Out if output.len() < MAX_OUTPUT => output += &String::from_utf8_lossy(bytes),
                 Stream::Out => {}
-                Stream::Err => complaints.push(bytes),
+                Stream::Err => stderr.push(bytes),
             }
             Ok(if is_done(&output) { Flow::EndWithin(Duration::ZERO) } else { Flow::Continue })
         })?;
-        let (program, said) = (self.argv[0].display(), redaction::line(&complaints.excerpt(), 400));
-        ensure!(exit.code == Some(0) || is_done(&output), "{program} failed: {said}");
+        let program = self.argv[0].display();
+        let complaint = redaction::line(&stderr.excerpt(), 400);
+        ensure!(code == Some(0) || is_done(&output), "{program} failed: {complaint}");
         Ok(output.trim().to_owned())
     }
 }

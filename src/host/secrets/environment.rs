@@ -9,10 +9,9 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 
 use crate::model::ids::digest;
-
 use crate::model::scope::fits;
 
-/// Set when we are run from a Git hook or alias. They would aim every Git command at the user's own index.
+/// Git sets these when we are run from a hook or an alias. They would aim every Git command at the user's own index.
 const GIT_LOCATIONS: [&str; 8] = [
     "GIT_DIR",
     "GIT_WORK_TREE",
@@ -33,11 +32,12 @@ const SECRET_WORDS: [&str; 9] = ["KEY", "KEYS", "PAT", "PASS", "AUTH", "AUTHORIZ
 const SECRET_ENDINGS: [&str; 9] =
     ["TOKEN", "SECRET", "SECRETS", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "CREDENTIALS", "APIKEY"];
 
+/// The environment variables for a process that we start.
 #[derive(Clone, Debug)]
 pub struct Environment(BTreeMap<OsString, OsString>);
 
 impl Environment {
-    /// The user's own, with which an agent signs in as they set it up.
+    /// The user's own variables, with which an agent signs in as they set it up.
     pub fn inherited() -> Self {
         let is_withheld = |name: &OsStr| {
             GIT_LOCATIONS.iter().any(|git| name == *git) || name.as_encoded_bytes().starts_with(FARM_PREFIX.as_bytes())
@@ -45,7 +45,7 @@ impl Environment {
         Environment(env::vars_os().filter(|(name, _)| !is_withheld(name)).collect())
     }
 
-    /// A name in `except` may hold one `*`.
+    /// Leaves out the credentials, but for those in `except`. A name there may hold one `*`.
     pub fn without_credentials(mut self, except: &[impl AsRef<str>]) -> Self {
         let is_kept = |name: &OsStr| except.iter().any(|pattern| fits(pattern.as_ref(), &name.to_string_lossy()));
         self.0.retain(|name, value| is_kept(name) || !is_credential(name, value));
@@ -66,7 +66,7 @@ impl Environment {
         self.0.into_keys().filter(|name| !kept.0.contains_key(name)).flat_map(OsString::into_string).collect()
     }
 
-    /// The values of its credentials. Of a URL, that is the password.
+    /// The values of the credentials among the variables. Of a URL, only the password is given.
     pub fn secrets(self) -> impl Iterator<Item = String> {
         let values = self.0.into_iter().filter(|(name, value)| is_credential(name, value));
         values
@@ -78,7 +78,7 @@ impl Environment {
         self.0.insert(name.into(), value.into());
     }
 
-    /// What a virtualenv's `activate` script does.
+    /// Does what a virtualenv's `activate` script does.
     pub fn activate(&mut self, virtualenv: &Path) {
         if let Ok(path) = env::join_paths([virtualenv.join("bin")].into_iter().chain(self.search_path())) {
             self.set("PATH", path);
@@ -91,7 +91,7 @@ impl Environment {
         env::split_paths(self.0.get(OsStr::new("PATH")).map_or(usual, OsString::as_os_str)).collect()
     }
 
-    /// Leaves out what a shell keeps for itself.
+    /// A digest of the variables, without those that a shell keeps for itself.
     pub fn digest(&self) -> String {
         let given = self.0.iter().filter(|(name, _)| !["_", "SHLVL", "PWD", "OLDPWD"].iter().any(|own| name == own));
         digest(&given.collect::<Vec<_>>(), 16)
@@ -110,17 +110,20 @@ impl<'a> FromIterator<(&'a str, &'a str)> for Environment {
 
 pub fn is_credential(name: &OsStr, value: &OsStr) -> bool {
     let name = name.to_string_lossy().to_uppercase();
-    // Git's `GIT_CONFIG_KEY_0` names a setting, and Git refuses to run if it goes missing.
     let is_secret = |word: &str| SECRET_WORDS.contains(&word) || SECRET_ENDINGS.iter().any(|end| word.ends_with(end));
-    !name.starts_with("GIT_CONFIG_KEY_") && name.split('_').any(is_secret)
-        || name.ends_with("_PWD")
-        || name.ends_with("_HEADERS") && value.as_encoded_bytes().contains(&b'=')
-        || password_in(&value.to_string_lossy()).is_some()
+    // Git's `GIT_CONFIG_KEY_0` names a setting, and Git refuses to run if it goes missing.
+    let has_a_secret_word = !name.starts_with("GIT_CONFIG_KEY_") && name.split('_').any(is_secret);
+    let sets_headers = name.ends_with("_HEADERS") && value.as_encoded_bytes().contains(&b'=');
+    has_a_secret_word || name.ends_with("_PWD") || sets_headers || password_in(&value.to_string_lossy()).is_some()
 }
 
-/// Of a URL of the form `scheme://user:password@host`.
+/// The password in a URL of the form `scheme://user:password@host`.
 fn password_in(value: &str) -> Option<&str> {
-    Some(value.split_once("://")?.1.split('/').next()?.rsplit_once('@')?.0.split_once(':')?.1)
+    let (_scheme, rest) = value.split_once("://")?;
+    let authority = rest.split('/').next()?;
+    let (user_info, _host) = authority.rsplit_once('@')?;
+    let (_user, password) = user_info.split_once(':')?;
+    Some(password)
 }
 
 /// The variables in a file of `NAME=value` lines.
@@ -128,7 +131,7 @@ pub fn assignments(text: &str) -> impl Iterator<Item = (&str, &str)> {
     entries(text).map(|(name, value, _)| (name, value))
 }
 
-/// The same, each with the text that sets it. A value in quotes may run over several lines.
+/// Like [`assignments`], but each comes with the text that sets it. A value in quotes may run over several lines.
 pub fn entries(text: &str) -> impl Iterator<Item = (&str, &str, &str)> {
     static ENTRY: LazyLock<Regex> = LazyLock::new(|| {
         let value = r#""((?:\\.|[^"\\])*)"|'([^']*)'|([^\r\n]*)"#;
@@ -137,8 +140,11 @@ pub fn entries(text: &str) -> impl Iterator<Item = (&str, &str, &str)> {
     });
     ENTRY.captures_iter(text.trim_start_matches('\u{feff}')).map(|found| {
         let part = |number| found.get(number).map(|part| part.as_str());
+        let name = part(1).unwrap_or_default();
+        let quoted = part(2).or(part(3));
         let bare = part(4).and_then(|value| value.split(" #").next()).map(str::trim);
-        (part(1).unwrap_or_default(), part(2).or(part(3)).or(bare).unwrap_or_default(), part(0).unwrap_or_default())
+        let value = quoted.or(bare).unwrap_or_default();
+        (name, value, part(0).unwrap_or_default())
     })
 }
 

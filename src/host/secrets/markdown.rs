@@ -2,10 +2,11 @@
 
 use super::redaction::redact;
 
-/// One line with no markup in it.
+/// Makes `raw` one line with no secret and no markup in it.
 pub fn text(raw: &str) -> String {
     let mut escaped = String::new();
-    for c in redact(raw).split_whitespace().collect::<Vec<_>>().join(" ").chars().filter(|c| !c.is_control()) {
+    let line = redact(raw).split_whitespace().collect::<Vec<_>>().join(" ");
+    for c in line.chars().filter(|c| !c.is_control()) {
         if "\\`*[]<>|#&~".contains(c) || (c == '_' && !escaped.ends_with(char::is_alphanumeric)) {
             escaped.push('\\');
         }

@@ -12,7 +12,8 @@ use super::environment::{Environment, assignments};
 
 const MARK: &str = "[REDACTED]";
 
-/// Each shape, and the words in lower case without one of which no text can hold it. What `keep` matches stays.
+/// The patterns of secrets. Each is tried only on a text that holds one of its lower-case words.
+/// What the group `keep` matches stays in the text.
 const SHAPES: [(&[&str], &str); 9] = [
     // A key that was cut short, at either end, is taken as far as it goes. No search runs on past another marker.
     (
@@ -63,12 +64,16 @@ fn is_distinctive(value: &str) -> bool {
 
 /// From now on, this value is taken out wherever it appears.
 pub fn remember(secret: &str) {
-    KNOWN.write().extend(is_distinctive(secret).then(|| secret.to_owned()));
+    if is_distinctive(secret) {
+        KNOWN.write().insert(secret.to_owned());
+    }
 }
 
 /// Remembers the credentials in a file of `NAME=value` lines.
 pub fn remember_assignments(text: &str) {
-    Environment::from_iter(assignments(text)).secrets().for_each(|secret| remember(&secret));
+    for secret in Environment::from_iter(assignments(text)).secrets() {
+        remember(&secret);
+    }
 }
 
 /// Remembers the credentials in an engine's sign-in.
@@ -76,7 +81,10 @@ pub fn remember_document(value: &Value) {
     for (key, value) in value.as_object().into_iter().flatten() {
         let is_secret = ["token", "key", "secret"].iter().any(|word| key.to_lowercase().ends_with(word))
             || ["access", "refresh"].contains(&key.as_str());
-        value.as_str().filter(|_| is_secret).map_or_else(|| remember_document(value), remember);
+        match value.as_str() {
+            Some(secret) if is_secret => remember(secret),
+            _ => remember_document(value),
+        }
     }
 }
 
@@ -84,54 +92,73 @@ pub fn known_values() -> Vec<String> {
     KNOWN.read().iter().cloned().collect()
 }
 
-/// Only the values of our own secrets. This is safe on a report, and keeps them from a later process that lacks them.
+/// Takes out only the values of our own secrets.
+/// This is safe on a report, and keeps them from a later process that lacks them.
 pub fn known(text: &str) -> Cow<'_, str> {
     mark_known(text, |_| MARK.to_owned())
 }
 
 fn mark_known(text: &str, mark: fn(&str) -> String) -> Cow<'_, str> {
     let known = KNOWN.read();
-    // Backwards, so that a secret goes before another that is only its start.
-    let present = known.iter().rev().filter(|secret| text.contains(*secret));
-    present.fold(text.into(), |text, secret| text.replace(secret, &mark(secret)).into())
+    let mut marked = Cow::Borrowed(text);
+    // The order is reversed, so that a secret goes before another that is only its start.
+    for secret in known.iter().rev() {
+        if text.contains(secret) {
+            marked = marked.replace(secret, &mark(secret)).into();
+        }
+    }
+    marked
 }
 
+/// Takes out our own secrets, and whatever has the shape of a secret.
 pub fn redact(text: &str) -> String {
     mark_all(text, |_| MARK.to_owned())
 }
 
-/// The same for source that a person reviews. Every line keeps its number, and no code can hide between a key's markers.
+/// Like [`redact`], for source that a person reviews. Every line keeps its number, and no code can hide between a
+/// key's markers.
 pub fn redact_by_line(text: &str) -> String {
     static KEY_DATA: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?m)-----[A-Z ]+-----|[\w+/=]{16,}|^ *[\w+/=]+$").expect("the pattern is valid"));
-    mark_all(text, |secret| match secret.contains("PRIVATE KEY") {
-        true => KEY_DATA.replace_all(secret, MARK).into_owned(),
-        false => secret.split('\n').map(|_| MARK).collect::<Vec<_>>().join("\n"),
+    mark_all(text, |secret| {
+        if secret.contains("PRIVATE KEY") {
+            KEY_DATA.replace_all(secret, MARK).into_owned()
+        } else {
+            secret.split('\n').map(|_| MARK).collect::<Vec<_>>().join("\n")
+        }
     })
 }
 
 /// `mark` gives what stands in a secret's place.
 fn mark_all(text: &str, mark: fn(&str) -> String) -> String {
     let lower = text.to_ascii_lowercase();
-    let possible = SHAPES.iter().zip(&PATTERNS).filter(|((words, _), _)| words.iter().any(|word| lower.contains(word)));
-    possible.fold(mark_known(text, mark).into_owned(), |text, ((_, shape), pattern)| {
-        let compile = || Regex::new(&shape.replace("NAMES", NAMES)).expect("the pattern is valid");
-        pattern.get_or_init(compile).replace_all(&text, |found: &Captures| replacement(found, mark)).into_owned()
-    })
+    let mut marked = mark_known(text, mark).into_owned();
+    for ((words, shape), pattern) in SHAPES.iter().zip(&PATTERNS) {
+        if !words.iter().any(|word| lower.contains(word)) {
+            continue;
+        }
+        let pattern = pattern.get_or_init(|| Regex::new(&shape.replace("NAMES", NAMES)).expect("the pattern is valid"));
+        marked = pattern.replace_all(&marked, |found: &Captures| replacement(found, mark)).into_owned();
+    }
+    marked
 }
 
 fn replacement(found: &Captures, mark: fn(&str) -> String) -> String {
     let part = |name| found.name(name).map_or("", |part| part.as_str());
-    let (bare, value) = (part("bare"), part("value"));
+    let bare = part("bare");
+    let value = part("value");
     let is_made_up = bare.contains(|c: char| c.is_ascii_digit()) || (bare.len() >= 16 && !bare.contains(['.', '_']));
-    let is_prose = !part("prose").is_empty() || !bare.is_empty() && (bare.ends_with('(') || !is_made_up);
+    let is_prose = !part("prose").is_empty() || (!bare.is_empty() && (bare.ends_with('(') || !is_made_up));
     // A lexer has tokens too.
     let is_a_word = part("name") == "token" && value.len() < 8 && value.chars().all(char::is_alphabetic);
     if is_prose || is_a_word || ["None", "null", "true", "True", "false", "False", "undefined"].contains(&value) {
         return found[0].to_owned();
     }
-    let (keep, after) = (part("keep"), part("after"));
-    format!("{keep}{}{after}", mark(&found[0][keep.len()..found[0].len() - after.len()]))
+    let keep = part("keep");
+    let after = part("after");
+    let whole = &found[0];
+    let secret = &whole[keep.len()..whole.len() - after.len()];
+    format!("{keep}{}{after}", mark(secret))
 }
 
 /// Text that is not ours, without its secrets, or anything that could steer a terminal or reorder what it shows.
@@ -139,23 +166,21 @@ pub fn plain(text: &str) -> String {
     inert(&redact(text))
 }
 
-/// For text whose secrets are out already.
+/// Like [`plain`], for text whose secrets are out already.
 pub fn inert(text: &str) -> String {
     let steers =
         |c: char| (c.is_control() && c != '\n') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     text.replace("\r\n", "\n").replace('\t', "    ").replace(steers, "\u{fffd}")
 }
 
-/// As much as fits in `bytes`, with a mark if there was more.
+/// As much of the redacted text as fits in `bytes`, with a mark if there was more.
 pub fn start(text: &str, bytes: usize) -> String {
     // A secret that the cut goes through is known only with its end.
     let read = text.floor_char_boundary(2 * bytes + (8 << 10));
     let clean = redact(&text[..read]);
-    format!(
-        "{}{}",
-        &clean[..clean.floor_char_boundary(bytes)],
-        if clean.len() > bytes || read < text.len() { "…" } else { "" }
-    )
+    let is_cut = clean.len() > bytes || read < text.len();
+    let ellipsis = if is_cut { "…" } else { "" };
+    format!("{}{ellipsis}", &clean[..clean.floor_char_boundary(bytes)])
 }
 
 /// The start of a text that is not ours, on one line.
@@ -172,13 +197,21 @@ pub fn json(value: &impl serde::Serialize) -> serde_json::Result<String> {
     serde_json::to_string_pretty(&document(value)?)
 }
 
-/// Each string by itself, so that the document stays valid.
+/// Redacts each string of a JSON document by itself, so that the document stays valid.
 pub fn document(value: &impl serde::Serialize) -> serde_json::Result<Value> {
     fn clean(value: &mut Value) {
         match value {
             Value::String(text) => *text = redact(text),
-            Value::Array(items) => items.iter_mut().for_each(clean),
-            Value::Object(map) => map.values_mut().for_each(clean),
+            Value::Array(items) => {
+                for item in items {
+                    clean(item);
+                }
+            }
+            Value::Object(map) => {
+                for member in map.values_mut() {
+                    clean(member);
+                }
+            }
             _ => {}
         }
     }
@@ -189,17 +222,33 @@ pub fn document(value: &impl serde::Serialize) -> serde_json::Result<Value> {
 
 /// A settings file that still works: its URLs lose their credentials, and any other line that holds one goes.
 pub fn settings_without_secrets(text: &str) -> String {
-    let clean = |line: &str| {
-        let without_user = line.split_once("://").and_then(|(scheme, rest)| {
-            let at = rest.split('/').next()?.rfind('@').filter(|_| !scheme.ends_with("ssh"))?;
-            Some(format!("{scheme}://{}", &rest[at + 1..]))
-        });
-        let line = without_user.unwrap_or(line.to_owned());
-        let name = line.split(['=', ':']).next().filter(|_| !line.starts_with("//")).unwrap_or(&line).to_lowercase();
-        let names_one = ["_auth", "token", "password", "extraheader"].iter().any(|word| name.contains(word));
-        ((!names_one || line.trim_start().starts_with('[')) && redact(&line) == line).then_some(line)
-    };
-    text.split_inclusive('\n').filter_map(clean).collect()
+    let mut cleaned = String::new();
+    for line in text.split_inclusive('\n') {
+        let line = without_url_credentials(line).unwrap_or(line.to_owned());
+        if !sets_a_credential(&line) && redact(&line) == line {
+            cleaned += &line;
+        }
+    }
+    cleaned
+}
+
+/// Returns `None` if the line has no URL with credentials. The user of an SSH URL is no secret, and stays.
+fn without_url_credentials(line: &str) -> Option<String> {
+    let (before, rest) = line.split_once("://")?;
+    if before.ends_with("ssh") {
+        return None;
+    }
+    let authority = rest.split('/').next()?;
+    let at = authority.rfind('@')?;
+    Some(format!("{before}://{}", &rest[at + 1..]))
+}
+
+fn sets_a_credential(line: &str) -> bool {
+    let is_a_section_header = line.trim_start().starts_with('[');
+    // npm puts a registry before the name, as in `//host/:_authToken=`.
+    let name = if line.starts_with("//") { line } else { line.split(['=', ':']).next().unwrap_or(line) };
+    let name = name.to_lowercase();
+    !is_a_section_header && ["_auth", "token", "password", "extraheader"].iter().any(|word| name.contains(word))
 }
 
 #[cfg(test)]
@@ -209,7 +258,9 @@ mod tests {
     #[test]
     fn a_cut_leaves_no_part_of_a_secret() {
         let text = format!("It said ghp_{}", "a1B2".repeat(9));
-        (0..=text.len()).for_each(|bytes| assert!(!start(&text, bytes).contains("a1"), "{bytes}"));
+        for bytes in 0..=text.len() {
+            assert!(!start(&text, bytes).contains("a1"), "{bytes}");
+        }
     }
 
     const BODY: &str = "A1b2C3d4E5f6G7h8I9j0";

@@ -8,7 +8,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -22,12 +22,13 @@ use crate::host::sandbox::broker::Credential;
 /// A token with less time left than this is renewed before it is used.
 const MARGIN_SECONDS: i64 = 60;
 /// How long a renewal that brought nothing new is not tried again.
-const REST: Duration = Duration::from_secs(30);
+const RETRY_DELAY: Duration = Duration::from_secs(30);
 
+/// An access token, which may expire.
 #[derive(Clone)]
 pub struct Token {
     pub value: String,
-    /// In seconds since 1970.
+    /// When it expires, in seconds since 1970.
     pub expires_at: Option<i64>,
 }
 
@@ -48,7 +49,7 @@ pub fn shared(name: &str, refused: Option<&str>, fetch: impl FnOnce() -> Result<
     let mut known = KNOWN.lock();
     let mut previous = None;
     if let Some((token, failed_at)) = known.get(name) {
-        if !token.is_spent(refused) || failed_at.is_some_and(|time| time.elapsed() < REST) {
+        if !token.is_spent(refused) || failed_at.is_some_and(|time| time.elapsed() < RETRY_DELAY) {
             return Ok(token.value.clone());
         }
         previous = Some(token.value.clone());
@@ -69,7 +70,9 @@ pub fn current(
     renew: impl FnOnce() -> Result<()>,
 ) -> Result<String> {
     shared(&file.to_string_lossy(), refused, || {
-        if let Some(token) = read().ok().filter(|token| !token.is_spent(refused)) {
+        if let Ok(token) = read()
+            && !token.is_spent(refused)
+        {
             return Ok(token);
         }
         let _lock = Lock::wait(&file.with_added_extension("autocode-lock"))?;
@@ -90,7 +93,7 @@ pub struct SignIn {
     /// A JSON pointer to the object that holds the tokens.
     pub section: String,
     pub token_key: &'static str,
-    /// Its value is in milliseconds since 1970.
+    /// The key of the token's expiry, which is in milliseconds since 1970.
     pub expiry_key: &'static str,
     pub renewer: CredentialCommand,
     /// The variable that gives the renewer another folder, and the path below that at which it looks for the file.
@@ -128,20 +131,26 @@ impl SignIn {
             section.insert(self.expiry_key.into(), 1.into());
         }
         files::put(&folder.join(self.path_in_folder), document.to_string())?;
-        self.companions.iter().try_for_each(|(name, text)| files::put(&folder.join(name), text))?;
+        for (name, text) in &self.companions {
+            files::put(&folder.join(name), text)?;
+        }
 
         let mut renewer = self.renewer.clone().with([(self.folder_variable, &folder)]);
         renewer.dir.clone_from(&folder);
-        // It may fail at whatever it does after the renewal.
+        // The renewer may fail at whatever it does after the renewal, so its failure counts only without a new token.
         let outcome = renewer.output();
-        if self.adopt(&folder)? { Ok(()) } else { outcome.and(Err(anyhow::anyhow!("its program got no new token"))) }
+        if self.adopt(&folder)? {
+            return Ok(());
+        }
+        outcome?;
+        bail!("its program got no new token")
     }
 
     /// Writes a renewed copy in `folder` back, unless the user has another sign-in by now, and removes the folder.
     fn adopt(&self, folder: &Path) -> Result<bool> {
         let token = |document: &Value| self.token_in(document).ok().map(|token| token.value);
-        let [before, copy] =
-            ["before.json", self.path_in_folder].map(|name| read(&folder.join(name)).unwrap_or_default());
+        let before = read(&folder.join("before.json")).unwrap_or_default();
+        let copy = read(&folder.join(self.path_in_folder)).unwrap_or_default();
         let mut users = read(&self.file)?;
         let is_renewed = token(&copy).is_some() && token(&copy) != token(&before);
         let is_wanted = is_renewed && token(&users).is_none_or(|theirs| Some(theirs) == token(&before));
@@ -149,22 +158,26 @@ impl SignIn {
             place.clone_from(renewed);
             write(&self.file.canonicalize()?, &users)?;
         }
-        files::remove(folder).map(|()| is_wanted)
+        files::remove(folder)?;
+        Ok(is_wanted)
     }
 }
 
 fn read(path: &Path) -> Result<Value> {
     let parse = || anyhow::Ok(serde_json::from_slice(&fs::read(path)?)?);
-    parse().inspect(redaction::remember_document).with_context(|| format!("cannot read {}", path.display()))
+    let document = parse().with_context(|| format!("cannot read {}", path.display()))?;
+    redaction::remember_document(&document);
+    Ok(document)
 }
 
-/// Whole, on disk, and for its owner alone.
+/// Replaces the file atomically, once its content is on disk. Only its owner can read it.
 fn write(path: &Path, value: &Value) -> Result<()> {
     let write = || {
         let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
         draft.write_all(&serde_json::to_vec_pretty(value)?)?;
         draft.as_file().sync_all()?;
-        anyhow::Ok(fs::rename(draft.into_temp_path().keep()?, path)?)
+        fs::rename(draft.into_temp_path().keep()?, path)?;
+        anyhow::Ok(())
     };
     write().with_context(|| format!("cannot write {}", path.display()))
 }
@@ -179,7 +192,8 @@ mod tests {
     fn a_copy_that_was_left_behind_is_adopted_only_if_it_was_renewed_and_the_user_has_no_other() {
         let after = |users: &str, copy: &str| {
             let home = tempfile::tempdir().unwrap();
-            let (file, folder) = (home.path().join("auth.json"), home.path().join("left"));
+            let file = home.path().join("auth.json");
+            let folder = home.path().join("left");
             let put = |path: &Path, token: &str, other| {
                 files::put(path, json!({"a": {"access": token}, "b": other}).to_string()).unwrap();
             };

@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 use regex_lite::Regex;
 use serde_json::value::RawValue;
 
-use super::MAX_BODY;
+use super::request::MAX_BODY;
 
 /// Each is a method and a path below an endpoint. A base URL may or may not hold the API's version.
 const MODEL_PATHS: [&str; 6] = [
@@ -26,7 +26,7 @@ const MODEL_PATHS: [&str; 6] = [
     r"POST /model/[\w.:%-]+/(invoke(-with-response-stream)?|converse(-stream)?|count-tokens)",
 ];
 
-/// How the names of the tools begin with which a service reaches other hosts, in lower case and without `_`.
+/// A service reaches other hosts with the tools whose names begin with these, in lower case and without `_`.
 const HOSTED_TOOLS: [&str; 7] =
     ["websearch", "webfetch", "xsearch", "mcp", "googlesearch", "urlcontext", "enterprisewebsearch"];
 
@@ -38,7 +38,7 @@ pub fn is_for_a_model(method: &Method, path: &str) -> bool {
     PATTERN.is_match(&format!("{method} {path}")) && !percent_decode_str(path).decode_utf8_lossy().contains("..")
 }
 
-/// Its values stay unparsed, since a conversation is long, and may hold text that is not valid Unicode.
+/// A JSON object whose values stay unparsed, since a conversation is long, and may hold text that is not valid Unicode.
 type Object<'a> = BTreeMap<String, &'a RawValue>;
 
 /// Fails with the reason if the request gives the model a tool that the service would run against another host.
@@ -80,8 +80,9 @@ fn offers_a_hosted_tool(holder: &Object) -> bool {
         let kind = tool.get("type").and_then(|kind| serde_json::from_str::<String>(kind.get()).ok());
         kind.is_some_and(|kind| is_hosted(&kind))
     };
-    ["mcp_servers", "web_search_options"].iter().any(|key| holder.get(*key).is_some_and(|value| is_set(value)))
-        || objects_at(holder, "tools").iter().any(|tool| has_hosted_key(tool) || has_hosted_type(tool))
+    let has_hosted_setting =
+        ["mcp_servers", "web_search_options"].iter().any(|key| holder.get(*key).is_some_and(|value| is_set(value)));
+    has_hosted_setting || objects_at(holder, "tools").iter().any(|tool| has_hosted_key(tool) || has_hosted_type(tool))
 }
 
 /// The object under `key`, or those in the list there.

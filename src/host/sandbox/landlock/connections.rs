@@ -21,19 +21,22 @@ use crate::host::sandbox::bridge;
 
 impl SystemCallSupervisor {
     pub fn connect(&self, listener: &Listener, call: &SystemCall) -> io::Result<SystemCallAnswer> {
-        let [theirs, address, length, ..] = call.arguments;
-        let address =
-            listener.read(call, address, (length as u32 as usize).min(size_of::<libc::sockaddr_storage>()))?;
+        let [descriptor, address, length, ..] = call.arguments;
+        let descriptor = descriptor as u32;
+        let length = (length as u32 as usize).min(size_of::<libc::sockaddr_storage>());
+        let address = listener.read(call, address, length)?;
         let (family, rest) = address.split_first_chunk().ok_or(Errno::EINVAL)?;
-        let flags = flags_of(call.caller, theirs as u32).ok_or(Errno::EBADF)?;
+        let flags = flags_of(call.caller, descriptor).ok_or(Errno::EBADF)?;
         let socket = match i32::from(u16::from_ne_bytes(*family)) {
             libc::AF_UNIX => self.connect_by_name(call, rest)?,
-            family => self.connect_by_address(internet_address(family, rest).ok_or(Errno::EAFNOSUPPORT)?)?.into(),
+            family => {
+                let address = internet_address(family, rest).ok_or(Errno::EAFNOSUPPORT)?;
+                self.connect_by_address(address)?.into()
+            }
         };
         rustix::io::ioctl_fionbio(&socket, flags & libc::O_NONBLOCK != 0)?;
-        listener
-            .replace(call, theirs as u32, socket.as_fd(), flags & libc::O_CLOEXEC != 0)
-            .map(|()| SystemCallAnswer::Done)
+        listener.replace(call, descriptor, socket.as_fd(), flags & libc::O_CLOEXEC != 0)?;
+        Ok(SystemCallAnswer::Done)
     }
 
     fn connect_by_address(&self, address: SocketAddr) -> io::Result<TcpStream> {
@@ -43,16 +46,22 @@ impl SystemCallSupervisor {
         }
         let stream = match &self.proxy {
             Some(proxy) if self.forwarded.contains(&address.port()) => {
-                let ((near, far), (held, socket)) = (connected_pair()?, pin(proxy, 0)?);
+                let (near, far) = connected_pair()?;
+                let (pinned_file, socket) = pin(proxy, 0)?;
                 let port = Some(address.port()).filter(|port| *port != bridge::PROXY_PORT);
-                thread::Builder::new().spawn(move || (bridge::lead(&far, &socket, port), held))?;
+                thread::Builder::new().spawn(move || {
+                    bridge::connect_to_proxy(&far, &socket, port).ok();
+                    // The socket's path is valid only while this file is open.
+                    drop(pinned_file);
+                })?;
                 near
             }
             _ if is_served_by_the_launch(address.port()) => TcpStream::connect(address)?,
             _ => return Err(Errno::ECONNREFUSED.into()),
         };
         // What the launch had set on its own socket is lost, and this is the one option whose lack would be felt.
-        stream.set_nodelay(true).map(|()| stream)
+        stream.set_nodelay(true)?;
+        Ok(stream)
     }
 
     /// `name` is a path, or after a zero byte an abstract name.
@@ -70,8 +79,9 @@ impl SystemCallSupervisor {
 
 /// The flags that a process has opened a descriptor with.
 fn flags_of(pid: i32, descriptor: u32) -> Option<i32> {
-    let about = fs::read_to_string(format!("/proc/{pid}/fdinfo/{descriptor}")).ok()?;
-    i32::from_str_radix(about.lines().find_map(|line| line.strip_prefix("flags:"))?.trim(), 8).ok()
+    let info = fs::read_to_string(format!("/proc/{pid}/fdinfo/{descriptor}")).ok()?;
+    let flags = info.lines().find_map(|line| line.strip_prefix("flags:"))?;
+    i32::from_str_radix(flags.trim(), 8).ok()
 }
 
 /// `bytes` follow the family in a `sockaddr_in` or a `sockaddr_in6`.
@@ -85,7 +95,7 @@ fn internet_address(family: i32, bytes: &[u8]) -> Option<SocketAddr> {
     Some(SocketAddr::new(host, u16::from_be_bytes(*port)))
 }
 
-/// Whether something listens on the port, and all that does belongs to the launch.
+/// Whether something listens on the port, and every such listener belongs to the launch.
 fn is_served_by_the_launch(port: u16) -> bool {
     let sockets = [procfs::net::tcp(), procfs::net::tcp6()].into_iter().flatten().flatten();
     let listeners = sockets.filter(|socket| socket.state == TcpState::Listen && socket.local_address.port() == port);
@@ -102,7 +112,7 @@ fn is_served_by_the_launch(port: u16) -> bool {
     unclaimed.is_empty()
 }
 
-/// Two ends of one TCP connection. Its port is open only until they have met.
+/// Makes the two ends of one TCP connection. Its port is open only until they have met.
 fn connected_pair() -> io::Result<(TcpStream, TcpStream)> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     let near = TcpStream::connect(listener.local_addr()?)?;
@@ -114,14 +124,16 @@ fn connected_pair() -> io::Result<(TcpStream, TcpStream)> {
     }
 }
 
-/// The server's kind of socket decides ours.
+/// Connects to a Unix socket. The server's kind of socket decides ours.
 fn connect_locally(address: &SocketAddrUnix) -> io::Result<OwnedFd> {
-    let connect = |kind| {
+    let connect = |kind| -> rustix::io::Result<OwnedFd> {
         let socket = rustix::net::socket_with(AddressFamily::UNIX, kind, SocketFlags::CLOEXEC, None)?;
-        rustix::net::connect(&socket, address).map(|()| socket)
+        rustix::net::connect(&socket, address)?;
+        Ok(socket)
     };
-    match connect(SocketType::STREAM) {
-        Err(rustix::io::Errno::PROTOTYPE) => Ok(connect(SocketType::SEQPACKET)?),
-        connected => Ok(connected?),
-    }
+    let connected = match connect(SocketType::STREAM) {
+        Err(rustix::io::Errno::PROTOTYPE) => connect(SocketType::SEQPACKET),
+        connected => connected,
+    };
+    connected.map_err(io::Error::from)
 }

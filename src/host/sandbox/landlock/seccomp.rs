@@ -10,7 +10,8 @@ use std::os::unix::fs::FileExt;
 use nix::errno::Errno;
 use nix::libc::{self, c_long, sock_filter};
 
-/// `AUDIT_ARCH_X86_64` or `AUDIT_ARCH_AARCH64`. A call by any other convention is refused, so another machine fails the trial.
+/// `AUDIT_ARCH_X86_64` or `AUDIT_ARCH_AARCH64`.
+/// A call by any other convention is refused, so another machine fails the probe.
 const ARCHITECTURE: u32 = if cfg!(target_arch = "aarch64") { 0xC000_00B7 } else { 0xC000_003E };
 /// Marks a call of x86's x32 convention.
 const X32: u32 = 0x4000_0000;
@@ -38,7 +39,8 @@ const SUPERVISED: [c_long; 8] = [
 ];
 pub const SIGNALLING: [c_long; 5] =
     [libc::SYS_kill, libc::SYS_tkill, libc::SYS_tgkill, libc::SYS_rt_sigqueueinfo, libc::SYS_rt_tgsigqueueinfo];
-/// Programs do without these where a kernel lacks them. io_uring would go round the filter, and the keys are the user's.
+/// Programs do without these where a kernel lacks them.
+/// io_uring would go round the filter, and the keys are the user's.
 const ABSENT: [c_long; 4] = [libc::SYS_io_uring_setup, libc::SYS_keyctl, libc::SYS_add_key, libc::SYS_request_key];
 /// An access list is an attribute, and would change who may open a file.
 const UNSUPPORTED: [c_long; 8] = [
@@ -74,8 +76,8 @@ fn verdict(action: u32) -> sock_filter {
 }
 
 fn program(supervises_signals: bool) -> Vec<sock_filter> {
-    let (allow, refuse) =
-        (verdict(libc::SECCOMP_RET_ALLOW), |error: Errno| verdict(libc::SECCOMP_RET_ERRNO | error as u32));
+    let allow = verdict(libc::SECCOMP_RET_ALLOW);
+    let refuse = |error: Errno| verdict(libc::SECCOMP_RET_ERRNO | error as u32);
     let mut program = vec![
         load(ARCH),
         sock_filter { jt: 1, ..only_if(libc::BPF_JEQ, ARCHITECTURE, 0) },
@@ -85,7 +87,9 @@ fn program(supervises_signals: bool) -> Vec<sock_filter> {
         refuse(Errno::ENOSYS),
     ];
     let mut decide = |calls: &[c_long], outcome: sock_filter| {
-        program.extend(calls.iter().flat_map(|call| [only_if(libc::BPF_JEQ, *call as u32, 1), outcome]));
+        for &call in calls {
+            program.extend([only_if(libc::BPF_JEQ, call as u32, 1), outcome]);
+        }
     };
     decide(&SUPERVISED, verdict(libc::SECCOMP_RET_USER_NOTIF));
     decide(&ABSENT, refuse(Errno::ENOSYS));
@@ -116,6 +120,7 @@ pub fn install(supervises_signals: bool) -> io::Result<Listener> {
     Ok(Listener(unsafe { OwnedFd::from_raw_fd(listener as i32) }))
 }
 
+/// The kernel's channel on which the filtered calls arrive and are answered.
 pub struct Listener(OwnedFd);
 
 /// A system call that waits for its answer.
@@ -127,6 +132,7 @@ pub struct SystemCall {
     pub arguments: [u64; 6],
 }
 
+/// The supervisor's decision about one system call.
 pub enum SystemCallAnswer {
     /// The kernel carries it out. That is safe only if it was judged by its registers, since its memory can change.
     Proceed,
@@ -139,7 +145,9 @@ impl Listener {
     /// `argument` must have the type that `request` takes.
     fn control<T>(&self, request: libc::Ioctl, argument: &mut T) -> nix::Result<()> {
         // SAFETY: the request's number holds the size of its argument, and each caller below passes that very type.
-        Errno::result(unsafe { libc::ioctl(self.0.as_raw_fd(), request, std::ptr::from_mut(argument)) }).map(drop)
+        let status = unsafe { libc::ioctl(self.0.as_raw_fd(), request, std::ptr::from_mut(argument)) };
+        Errno::result(status)?;
+        Ok(())
     }
 
     pub fn next(&self) -> nix::Result<SystemCall> {
@@ -154,7 +162,7 @@ impl Listener {
         })
     }
 
-    /// It fails only if the caller has died.
+    /// Sends the answer. That fails only if the caller has died, so a failure is passed over.
     pub fn answer(&self, call: &SystemCall, answer: SystemCallAnswer) {
         let (error, flags) = match answer {
             SystemCallAnswer::Proceed => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
@@ -185,6 +193,7 @@ impl Listener {
             newfd: theirs,
             newfd_flags: if closes_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
         };
-        Ok(self.control(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut addition)?)
+        self.control(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut addition)?;
+        Ok(())
     }
 }

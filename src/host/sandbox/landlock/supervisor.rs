@@ -1,6 +1,7 @@
 //! Answers the system calls that Landlock cannot judge: sockets, a file's mode, and on older kernels signals.
 //!
-//! A call that names its target in memory is carried out here, on a copy, so the launch cannot change it after the check.
+//! A call that names its target in memory is carried out here, on a copy, so the launch cannot change it after the
+//! check.
 
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
@@ -15,10 +16,11 @@ use nix::errno::Errno;
 use nix::libc;
 use nix::unistd::{Pid, getpgid};
 
-use super::Grants;
+use super::grants::Grants;
 use super::seccomp::{CHMOD, FCHMODAT2, Listener, SIGNALLING, SystemCall, SystemCallAnswer};
 use crate::host::process::descendants;
 
+/// Decides on the system calls that seccomp holds up for one launch.
 pub struct SystemCallSupervisor {
     writable: Vec<PathBuf>,
     pub proxy: Option<PathBuf>,
@@ -33,23 +35,24 @@ impl SystemCallSupervisor {
         SystemCallSupervisor { writable: folders.collect(), proxy: grants.proxy.clone().map(Into::into), forwarded }
     }
 
-    /// Runs until this process ends.
+    /// Answers calls until this process ends.
     pub fn serve(&self, listener: Listener) {
         let listener = &listener;
-        let settle = |call: &SystemCall, outcome: io::Result<SystemCallAnswer>| {
-            let failed = |error: io::Error| {
-                SystemCallAnswer::Failed(error.raw_os_error().map_or(Errno::EACCES, Errno::from_raw))
-            };
-            listener.answer(call, outcome.unwrap_or_else(failed));
+        let answer = |call: &SystemCall, outcome: io::Result<SystemCallAnswer>| {
+            let answer = outcome.unwrap_or_else(|error| {
+                let errno = error.raw_os_error().map_or(Errno::EACCES, Errno::from_raw);
+                SystemCallAnswer::Failed(errno)
+            });
+            listener.answer(call, answer);
         };
         thread::scope(|scope| {
             loop {
                 match listener.next() {
                     // A server may be slow to accept, and need another call answered before it does.
                     Ok(call) if call.number == libc::SYS_connect => {
-                        scope.spawn(move || settle(&call, self.connect(listener, &call)));
+                        scope.spawn(move || answer(&call, self.connect(listener, &call)));
                     }
-                    Ok(call) => settle(&call, self.judge(listener, &call)),
+                    Ok(call) => answer(&call, self.judge(listener, &call)),
                     Err(Errno::EINTR | Errno::ENOENT) => {}
                     Err(_) => return,
                 }
@@ -79,7 +82,8 @@ impl SystemCallSupervisor {
 
     fn set_mode(&self, path: &Path, mode: u64, flags: i32) -> io::Result<SystemCallAnswer> {
         let (_held, pinned) = self.pin_if_writable(path, flags)?;
-        fs::set_permissions(pinned, Permissions::from_mode(mode as u32)).map(|()| SystemCallAnswer::Done)
+        fs::set_permissions(pinned, Permissions::from_mode(mode as u32))?;
+        Ok(SystemCallAnswer::Done)
     }
 
     /// Opens a file that the launch may write to, and gives a path that leads to that very file while it is open.
@@ -94,6 +98,7 @@ impl SystemCallSupervisor {
     }
 }
 
+/// Opens `path`, and gives another path that leads to that very file for as long as it is open.
 pub fn pin(path: &Path, flags: i32) -> io::Result<(File, PathBuf)> {
     let file = File::options().read(true).custom_flags(libc::O_PATH | flags).open(path)?;
     let pinned = format!("/proc/self/fd/{}", file.as_raw_fd());
@@ -133,7 +138,8 @@ fn descriptor(call: &SystemCall, number: i32) -> PathBuf {
 
 /// A path that the caller gave from its open `folder`, as we can name it.
 pub fn as_seen_by(call: &SystemCall, folder: i32, bytes: &[u8]) -> PathBuf {
-    let path = Path::new(OsStr::from_bytes(bytes.split(|byte| *byte == 0).next().unwrap_or_default()));
+    let before_the_zero = bytes.split(|byte| *byte == 0).next().unwrap_or_default();
+    let path = Path::new(OsStr::from_bytes(before_the_zero));
     match path.strip_prefix("/proc/self") {
         Ok(own) => Path::new("/proc").join(call.caller.to_string()).join(own),
         Err(_) if path == Path::new("") => descriptor(call, folder),
@@ -142,5 +148,6 @@ pub fn as_seen_by(call: &SystemCall, folder: i32, bytes: &[u8]) -> PathBuf {
 }
 
 fn path_in(listener: &Listener, call: &SystemCall, folder: i32, address: u64) -> io::Result<PathBuf> {
-    Ok(as_seen_by(call, folder, &listener.read(call, address, libc::PATH_MAX as usize)?))
+    let bytes = listener.read(call, address, libc::PATH_MAX as usize)?;
+    Ok(as_seen_by(call, folder, &bytes))
 }

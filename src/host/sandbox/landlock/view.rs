@@ -8,7 +8,7 @@ use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-use super::Grants;
+use super::grants::Grants;
 use crate::host::fs::files;
 use crate::host::sandbox::policy::PathRule;
 use crate::host::secrets::environment::Environment;
@@ -18,6 +18,8 @@ use crate::model::ids::digest;
 const DEVICES: [&str; 7] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/shm"];
 
+/// Makes the launch's private folder.
+///
 /// Its path is short, for the sockets that tests make in it. It is the same for each launch in `dir` where it can be,
 /// since Cargo builds every dependency again when its home moves.
 pub fn make_private_folder(dir: &Path) -> io::Result<PathBuf> {
@@ -27,20 +29,27 @@ pub fn make_private_folder(dir: &Path) -> io::Result<PathBuf> {
     if make(&usual).is_ok() {
         return Ok(usual);
     }
-    Ok(tempfile::Builder::new().prefix("autocode-").disable_cleanup(true).make_in(temporary, make)?.path().to_owned())
+    let unique = tempfile::Builder::new().prefix("autocode-").disable_cleanup(true).make_in(temporary, make)?;
+    Ok(unique.path().to_owned())
+}
+
+/// Where a path of the policy really is.
+struct Location {
+    real: PathBuf,
+    /// Whether it is in a folder of the launch's own, where we may put links.
+    is_ours: bool,
 }
 
 /// Fills `private`, and points `env` to it. `rules` are in the order of their paths.
 pub fn lay_out(rules: &[(PathBuf, PathRule)], dir: &Path, private: &Path, env: &mut Environment) -> io::Result<Grants> {
     let mut grants = Grants { readable: vec!["/proc".into()], ..Grants::default() };
     grants.writable.extend(DEVICES.map(Into::into));
-    // Where each path of the policy really is, and whether we may put links there.
-    let mut places: BTreeMap<&Path, (PathBuf, bool)> = BTreeMap::new();
+    let mut locations: BTreeMap<&Path, Location> = BTreeMap::new();
     for (path, rule) in rules {
-        let entry = locate(&places, path).filter(|(_, is_ours)| *is_ours).map(|(entry, _)| entry);
+        let entry = own_entry(&locations, path);
         let real = match rule {
             PathRule::Empty => {
-                let folder = entry.clone().unwrap_or_else(|| private.join(places.len().to_string()));
+                let folder = entry.clone().unwrap_or_else(|| private.join(locations.len().to_string()));
                 fs::create_dir_all(&folder)?;
                 grants.writable.push(folder.clone().into());
                 folder
@@ -59,46 +68,62 @@ pub fn lay_out(rules: &[(PathBuf, PathRule)], dir: &Path, private: &Path, env: &
             PathRule::Concealed | PathRule::Secret => continue,
         };
         let is_ours = *rule == PathRule::Empty || matches!(rule, PathRule::Write(source) if source != path);
-        places.insert(path, (real, is_ours));
-        if let Some(entry) = entry.filter(|_| !matches!(rule, PathRule::Link(_))) {
-            link(&entry, &places[path.as_path()].0)?;
+        if let Some(entry) = entry
+            && !matches!(rule, PathRule::Link(_))
+        {
+            link(&entry, &real)?;
         }
+        locations.insert(path, Location { real, is_ours });
     }
-    // What a link leads to may have a place of its own, which is known only now.
+    // What a link leads to may have a location of its own, which is known only now.
     for (path, _) in rules.iter().filter(|(_, rule)| matches!(rule, PathRule::Link(_))) {
-        let Some((target, _)) = places.remove(path.as_path()) else { continue };
-        let target = locate(&places, &target).map_or(target, |(moved, _)| moved);
-        if let Some((entry, true)) = locate(&places, path) {
+        let Some(Location { real: target, .. }) = locations.remove(path.as_path()) else { continue };
+        let target = locate(&locations, &target).map_or(target, |moved| moved.real);
+        if let Some(entry) = own_entry(&locations, path) {
             link(&entry, &target)?;
         }
-        places.insert(path, (target, false));
+        locations.insert(path, Location { real: target, is_ours: false });
     }
+    redirect_variables(env, &locations);
+    Ok(grants)
+}
 
+/// Points each variable that names a path at where that path really is.
+fn redirect_variables(env: &mut Environment, locations: &BTreeMap<&Path, Location>) {
     if !env.variables().contains_key(std::ffi::OsStr::new("TMPDIR")) {
         env.set("TMPDIR", "/tmp");
     }
     for (name, value) in env.variables().clone() {
         let is_a_list = value.as_encoded_bytes().contains(&b':');
-        if let (Some(name), Some((moved, _))) = (name.to_str(), locate(&places, value.as_ref()).filter(|_| !is_a_list))
-            && moved != Path::new(&value)
+        if !is_a_list
+            && let Some(name) = name.to_str()
+            && let Some(location) = locate(locations, value.as_ref())
+            && location.real != Path::new(&value)
         {
-            env.set(name, moved);
+            env.set(name, location.real);
         }
     }
-    Ok(grants)
 }
 
-/// Where `path` really is by the nearest rule at or above it, and whether that is in a folder of the launch's own.
-fn locate(places: &BTreeMap<&Path, (PathBuf, bool)>, path: &Path) -> Option<(PathBuf, bool)> {
-    let (above, (real, is_ours)) = path.ancestors().find_map(|above| places.get_key_value(above))?;
-    Some((real.join(path.strip_prefix(above).ok()?).components().collect(), *is_ours))
+/// Finds where `path` really is, by the nearest rule at or above it.
+fn locate(locations: &BTreeMap<&Path, Location>, path: &Path) -> Option<Location> {
+    let (above, outer) = path.ancestors().find_map(|above| locations.get_key_value(above))?;
+    let below = path.strip_prefix(above).ok()?;
+    Some(Location { real: outer.real.join(below).components().collect(), is_ours: outer.is_ours })
+}
+
+/// Where `path` really is, if that is in a folder of the launch's own.
+fn own_entry(locations: &BTreeMap<&Path, Location>, path: &Path) -> Option<PathBuf> {
+    let location = locate(locations, path)?;
+    location.is_ours.then_some(location.real)
 }
 
 fn link(entry: &Path, target: &Path) -> io::Result<()> {
     if entry == target {
         return Ok(());
     }
-    files::make_folder_for(entry).and_then(|()| files::remove(entry)).map_err(io::Error::other)?;
+    files::make_folder_for(entry).map_err(io::Error::other)?;
+    files::remove(entry).map_err(io::Error::other)?;
     symlink(target, entry)
 }
 
@@ -120,7 +145,8 @@ fn grant(grants: &mut Grants, path: &Path, is_writable: bool, holes: &[&Path]) {
         return;
     }
     if !holes.iter().any(|hole| hole.starts_with(path)) {
-        if is_writable { &mut grants.writable } else { &mut grants.readable }.push(path.into());
+        let granted = if is_writable { &mut grants.writable } else { &mut grants.readable };
+        granted.push(path.into());
         return;
     }
     grants.listable.push(path.into());

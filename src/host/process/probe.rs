@@ -1,0 +1,50 @@
+//! Runs a trusted program briefly below a reaper, to learn something about it.
+//!
+//! The sandbox's back ends are themselves found with this, so it cannot go through `launch`, which needs them.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use super::cancel::CancelToken;
+use super::output::{Flow, Stream};
+use super::quota::{self, Quota, QuotaMonitor};
+use super::reaper;
+use super::suspension::Stopwatch;
+use super::watcher::{Exit, LaunchWatcher};
+use crate::host::secrets::environment::Environment;
+
+const TIME_LIMIT: Duration = Duration::from_secs(20);
+
+/// Puts a question to a program that starts others, which would outlive a signal to it alone.
+/// The answer is its stdout if it succeeded in time. Otherwise the error is its stderr.
+pub fn ask(argv: impl IntoIterator<Item = impl Into<OsString>>) -> Result<String, String> {
+    let argv: Vec<OsString> = argv.into_iter().map(Into::into).collect();
+    let mut stdout = Vec::new();
+    let mut stderr = Vec::new();
+    let exit = run_without_sandbox(&argv, |stream, bytes| {
+        match stream {
+            Stream::Out => stdout.extend(bytes),
+            Stream::Err => stderr.extend(bytes),
+        }
+        Ok(Flow::Continue)
+    });
+    let exit = exit.map_err(|error| error.to_string())?;
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
+    if exit.code == Some(0) { Ok(text(&stdout)) } else { Err(text(&stderr)) }
+}
+
+fn run_without_sandbox(argv: &[OsString], sink: impl FnMut(Stream, &[u8]) -> io::Result<Flow>) -> io::Result<Exit> {
+    let dir = std::env::current_dir().unwrap_or("/".into());
+    let env = Environment::inherited();
+    let cancel_token = CancelToken::default();
+    let stopwatch = Stopwatch::start();
+    let (lifeline, attached) = cancel_token.attach()?;
+    let no_guard = Path::new("");
+    let mut command = reaper::command(no_guard, Path::new("/dev/null"), None);
+    let monitor = QuotaMonitor::uncontained(Quota::default(), Some(quota::USUAL_PROCESSES), &dir);
+    command.args(argv).current_dir(&dir).env_clear().envs(env.variables()).env("PWD", &dir).stdin(lifeline);
+    let watcher = LaunchWatcher { attached: &attached, stopwatch, monitor, limit: Some(TIME_LIMIT), one_stream: false };
+    watcher.run(command, sink)
+}

@@ -1,0 +1,16 @@
+//! The rights that the runner passes to the copy of this program that applies them.
+
+use std::ffi::OsString;
+
+use serde::{Deserialize, Serialize};
+
+/// What a launch may do, by real paths.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Grants {
+    pub readable: Vec<OsString>,
+    pub writable: Vec<OsString>,
+    /// Folders of which only the names of the entries can be read.
+    pub listable: Vec<OsString>,
+    /// The proxy's socket.
+    pub proxy: Option<OsString>,
+}
