@@ -39,14 +39,27 @@ pub fn empty_folders(check_runner: &CheckRunner) -> Result<Vec<String>> {
     let root = &check_runner.repository.root;
     let mut found = Vec::new();
     for entry in dependencies::untracked_in_checkout(&check_runner.repository, check_runner.workspace.place())? {
-        let folders = walk(&root.join(&entry)).map(|inner| inner.file_type().is_dir().then(|| inner.into_path()));
-        if let Some(folders) = folders.collect::<Option<Vec<_>>>() {
+        let path = root.join(&entry);
+        if let Some(folders) = only_folders_in(&path) {
             found.extend(folders.iter().flat_map(|folder| folder.strip_prefix(root)).map(Path::to_owned));
-        } else if is_among(SCRATCH_FOLDERS, split(&entry.to_string_lossy()).1) && root.join(&entry).is_dir() {
+        } else if is_among(SCRATCH_FOLDERS, split(&entry.to_string_lossy()).1) && path.is_dir() {
             found.push(entry);
         }
     }
-    Ok(found.into_iter().flat_map(|path| path.into_os_string().into_string()).take(MAX_ENTRIES).collect())
+    let names = found.into_iter().filter_map(|path| path.into_os_string().into_string().ok());
+    Ok(names.take(MAX_ENTRIES).collect())
+}
+
+/// Lists `path` and the folders below it. Returns `None` if it is or holds anything other than a folder.
+fn only_folders_in(path: &Path) -> Option<Vec<PathBuf>> {
+    let mut folders = Vec::new();
+    for entry in walk(path) {
+        if !entry.file_type().is_dir() {
+            return None;
+        }
+        folders.push(entry.into_path());
+    }
+    Some(folders)
 }
 
 /// Those of `left_out` that hold test files and lie beside the tests in `results`, where a runner would find them too.

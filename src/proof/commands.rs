@@ -4,10 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::change::ChangeSide;
-use super::command_hooks::call::RunnerCall;
-use super::layout::FileRole;
+use super::layout::{FileRole, PYTHON_MANIFESTS};
+use super::runners::call::RunnerCall;
 use super::runners::results::TestResults;
-use super::suite::PYTHON_MANIFESTS;
 use super::syntax::Language;
 use super::varying_names::{self, VaryingName};
 use crate::model::package::in_folder;
@@ -19,12 +18,13 @@ use crate::model::scope::{below, split};
 pub struct SuiteCommand {
     pub dir: String,
     pub line: String,
-    /// That of the manifest which it was detected from. A person's own command may test anything.
+    /// The language of the manifest that the command was detected from. A person's own command has none, and may test
+    /// anything.
     pub language: Option<Language>,
 }
 
 impl SuiteCommand {
-    /// As it would be typed at the top of the repository.
+    /// The command as it would be typed at the top of the repository.
     pub fn text(&self) -> String {
         in_folder(&self.dir, &self.line)
     }
@@ -42,6 +42,7 @@ pub struct OfferedCommands {
     pub named: Option<SuiteCommand>,
     /// A Makefile's `test` target. It goes ahead of what the manifests show, unless it lacks a program.
     pub make: Option<SuiteCommand>,
+    /// The commands that the project's manifests show.
     pub detected: Vec<SuiteCommand>,
     /// Other ways to run the same tests, for where the project's own way gives no names.
     pub spare: Vec<SuiteCommand>,
@@ -65,10 +66,11 @@ pub enum SelectionRoute {
     WholeSuite,
 }
 
+/// The commands that run all of a project's tests, and what is known of the runners that they call.
 #[derive(Clone, Default)]
 pub struct Suite {
     pub commands: Vec<SuiteCommand>,
-    /// Those that the commands made when they last ran whole.
+    /// The calls that the commands made when they last ran whole.
     pub calls: Vec<RunnerCall>,
     pub route: SelectionRoute,
     pub varying_names: Vec<VaryingName>,
@@ -83,7 +85,7 @@ pub struct Suite {
 }
 
 impl Suite {
-    /// With no commands yet.
+    /// A suite for the files of `side`, with no commands yet.
     pub fn of(side: &ChangeSide) -> Suite {
         let files: BTreeSet<_> = side.entries.keys().cloned().collect();
         Suite {
@@ -94,13 +96,14 @@ impl Suite {
         }
     }
 
-    /// Whether `call` is asked for this test. One from a unit that no call has reported is asked of each that could have it.
+    /// Whether `call` is asked for this test. One from a unit that no call has reported is asked of each that could
+    /// have it.
     pub fn is_run_by(&self, call: &RunnerCall, test: &TestId) -> bool {
         let has_it = |call: &RunnerCall| call.label() == test.suite && call.units.contains(&test.unit);
         has_it(call) || call.label() == test.suite && !self.calls.iter().any(has_it)
     }
 
-    /// With one command, and the calls that it is known to make.
+    /// This suite with only one command, and the calls that it is known to make.
     pub fn with_only(&self, command: &SuiteCommand) -> Suite {
         let calls = self.calls.iter().filter(|call| call.command == command.text()).cloned().collect();
         Suite { commands: vec![command.clone()], calls, ..self.clone() }
@@ -118,7 +121,9 @@ impl Suite {
         for path in homes.chain(results.faults.iter_mut().map(|fault| &mut fault.file)) {
             if Language::of(path).is_some() && !self.files.contains(path) {
                 let source = sources.entry(path.clone()).or_insert_with(|| self.source_of(path));
-                *path = source.clone().unwrap_or(path.clone());
+                if let Some(source) = source {
+                    path.clone_from(source);
+                }
             }
         }
     }
@@ -128,8 +133,12 @@ impl Suite {
         fn parts(path: &str) -> Vec<&str> {
             path.rsplit_once('.').map_or(path, |(stem, _)| stem).split('/').collect()
         }
+        // A test may be inherited from an installed package.
+        if built.contains("site-packages/") || built.contains("node_modules/") || built.starts_with('/') {
+            return None;
+        }
         let wanted = parts(built);
-        let likeness = |file: &&String| {
+        let similarity = |file: &&String| {
             let own = parts(file);
             let at_the_end = own.iter().rev().zip(wanted.iter().rev()).take_while(|(a, b)| a == b).count();
             let at_the_start = own.iter().zip(&wanted).take_while(|(a, b)| a == b).count();
@@ -137,14 +146,11 @@ impl Suite {
         };
         let is_a_namesake =
             |file: &&String| Language::of(file) == Language::of(built) && parts(file).last() == wanted.last();
-        // A test may be inherited from an installed package.
-        let is_a_dependency =
-            built.contains("site-packages/") || built.contains("node_modules/") || built.starts_with('/');
-        self.files.iter().filter(|_| !is_a_dependency).filter(is_a_namesake).max_by_key(likeness).cloned()
+        self.files.iter().filter(is_a_namesake).max_by_key(similarity).cloned()
     }
 }
 
-/// Those at the top, beside a manifest, or in a `src` or `lib` folder there.
+/// Finds the Python modules at the top, beside a manifest, or in a `src` or `lib` folder there.
 fn python_modules(side: &ChangeSide) -> BTreeMap<String, String> {
     let manifests = side.entries.keys().map(|path| split(path)).filter(|(_, name)| PYTHON_MANIFESTS.contains(name));
     let projects: BTreeSet<_> = manifests.map(|(folder, _)| folder).chain([""]).collect();

@@ -4,17 +4,23 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::change::Change;
+use super::change::{Change, EditedFile};
 use super::commands::Suite;
-use super::runners::{Mode, RunnerReport, quote};
+use super::runners::adapter_for;
+use super::runners::arguments::quote;
+use super::runners::call::RunnerCall;
+use super::runners::report::RunnerReport;
+use super::runners::request::Mode;
 use super::suite_runner::{SuiteRun, SuiteRunner};
 use crate::model::fault::Fault;
+use crate::model::ids::Revision;
 use crate::model::proof_record::{Coverage, LineRange, TestId};
 use crate::model::scope::upwards;
 
 /// Whether each measured line of each file was executed.
 type Lines = BTreeMap<String, BTreeMap<usize, bool>>;
 
+/// Runs the tests `only` under coverage. Why some of them could not be measured is added to `notes`.
 pub fn measure(
     suite_runner: &mut SuiteRunner,
     change: &Change,
@@ -24,61 +30,90 @@ pub fn measure(
 ) -> Result<Coverage, Fault> {
     let changed: Vec<_> = change.edited.iter().filter(|file| !file.product_lines.is_empty()).collect();
     let paths: Vec<_> = changed.iter().map(|file| file.path.clone()).collect();
-    let (mut coverage, mut lines, revision) = (Coverage::default(), Lines::new(), &change.candidate.revision);
+    let revision = &change.candidate.revision;
+    let is_wanted = |call: &&RunnerCall| !paths.is_empty() && only.iter().any(|test| suite.is_run_by(call, test));
     let mut measurable = suite.clone();
-    measurable.calls.clear();
-    let mut installed = BTreeMap::new();
-    for call in
-        suite.calls.iter().filter(|call| !paths.is_empty() && only.iter().any(|test| suite.is_run_by(call, test)))
-    {
-        let (tool, is_installed) = call.runner.coverage_tool(&call.program(&suite_runner.check_runner.repository.root));
-        let has_tool = match installed.get(&call.label()) {
-            Some(known) => *known,
-            None if is_installed == "true" => true,
-            None => {
-                let places = upwards(&call.dir).map(|dir| format!("(cd ./{} && {is_installed})", quote(dir)));
-                let question = places.collect::<Vec<_>>().join(" || ");
-                suite_runner.check(revision, "a look for the coverage tool", &question)?.passed()
-            }
-        };
-        let is_first = installed.insert(call.label(), has_tool).is_none();
-        if has_tool {
-            measurable.calls.push(call.clone());
-        } else if is_first {
-            notes.push(format!("The project does not have {tool}, so no coverage was measured with {}.", call.label()));
-        }
-    }
-    let trial =
+    measurable.calls = calls_with_a_tool(suite_runner, revision, suite.calls.iter().filter(is_wanted), notes)?;
+
+    let mut coverage = Coverage::default();
+    let mut lines = Lines::new();
+    let suite_run =
         SuiteRun { mode: Mode::Measure(&paths), ..SuiteRun::of("the proving tests under coverage", &measurable, only) };
-    suite_runner.each(revision, trial, |finished| {
+    suite_runner.run_and_inspect(revision, suite_run, |finished| {
         for (_, report) in finished.calls() {
-            let tool = report.runner.coverage_tool("").0.to_owned();
-            match report.runner.read_coverage(&report) {
+            let adapter = adapter_for(report.runner);
+            let tool = adapter.coverage_tool("").name.to_owned();
+            match adapter.read_coverage(&report) {
                 Ok(lcov) => {
                     read(&report, &lcov, &mut lines);
-                    coverage.tools.extend((!coverage.tools.contains(&tool)).then_some(tool));
+                    if !coverage.tools.contains(&tool) {
+                        coverage.tools.push(tool);
+                    }
                 }
                 Err(error) => notes.push(format!("{tool} measured nothing: {error:#}.")),
             }
         }
     })?;
     for file in changed {
-        let Some(measured) = lines.get(&file.path) else {
-            coverage.unmeasured.push(file.path.clone());
-            continue;
-        };
-        coverage.covered_lines +=
-            file.new.called_lines(&file.product_lines).iter().filter(|line| measured.get(line) == Some(&true)).count();
-        for line in file.product_lines.iter().copied().filter(|line| measured.get(line) == Some(&false)) {
-            match coverage.uncovered.last_mut().filter(|hunk| hunk.file == file.path && hunk.end + 1 == line) {
-                Some(hunk) => hunk.end = line,
-                None => coverage.uncovered.push(LineRange { file: file.path.clone(), start: line, end: line }),
-            }
+        match lines.get(&file.path) {
+            Some(measured) => add_file(&mut coverage, file, measured),
+            None => coverage.unmeasured.push(file.path.clone()),
         }
     }
     Ok(coverage)
 }
 
+/// Keeps the calls whose coverage tool the project has. Each runner and folder is asked once.
+fn calls_with_a_tool<'a>(
+    suite_runner: &mut SuiteRunner,
+    revision: &Revision,
+    calls: impl Iterator<Item = &'a RunnerCall>,
+    notes: &mut Vec<String>,
+) -> Result<Vec<RunnerCall>, Fault> {
+    let mut measurable = Vec::new();
+    let mut installed = BTreeMap::new();
+    for call in calls {
+        let program = call.program(&suite_runner.check_runner.repository.root);
+        let tool = adapter_for(call.runner).coverage_tool(&program);
+        let has_tool = match (installed.get(&call.label()), &tool.install_check) {
+            (Some(known), _) => *known,
+            (None, None) => true,
+            (None, Some(install_check)) => {
+                let places = upwards(&call.dir).map(|dir| format!("(cd ./{} && {install_check})", quote(dir)));
+                let command = places.collect::<Vec<_>>().join(" || ");
+                suite_runner.check(revision, "a look for the coverage tool", &command)?.passed()
+            }
+        };
+        let is_first = installed.insert(call.label(), has_tool).is_none();
+        if has_tool {
+            measurable.push(call.clone());
+        } else if is_first {
+            notes.push(format!(
+                "The project does not have {}, so no coverage was measured with {}.",
+                tool.name,
+                call.label()
+            ));
+        }
+    }
+    Ok(measurable)
+}
+
+/// Counts the changed lines of `file` that ran, and joins those that did not into ranges.
+fn add_file(coverage: &mut Coverage, file: &EditedFile, measured: &BTreeMap<usize, bool>) {
+    let called_lines = file.new.called_lines(&file.product_lines);
+    coverage.covered_lines += called_lines.iter().filter(|line| measured.get(line) == Some(&true)).count();
+    for &line in &file.product_lines {
+        if measured.get(&line) != Some(&false) {
+            continue;
+        }
+        match coverage.uncovered.last_mut() {
+            Some(range) if range.file == file.path && range.end + 1 == line => range.end = line,
+            _ => coverage.uncovered.push(LineRange { file: file.path.clone(), start: line, end: line }),
+        }
+    }
+}
+
+/// Adds the records of an LCOV file to `lines`.
 pub(super) fn read(report: &RunnerReport, lcov: &str, lines: &mut Lines) {
     let mut file = String::new();
     for record in lcov.lines() {

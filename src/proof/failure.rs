@@ -12,6 +12,7 @@ use super::runners::results::{TestResult, TestResults};
 use crate::model::proof_record::TestId;
 use crate::model::scope::split;
 
+/// The parts of a test's failure that stay the same when the code around it is edited.
 #[derive(Debug, PartialEq)]
 pub struct FailureSignature {
     /// The words of its message, sorted, since a message may list a set in any order.
@@ -21,7 +22,7 @@ pub struct FailureSignature {
 }
 
 impl FailureSignature {
-    /// For those of `tests` that fail in `results`.
+    /// The signature of each of `tests` that fails in `results`.
     pub fn of_each(
         tests: &[TestId],
         results: &TestResults,
@@ -38,11 +39,14 @@ impl FailureSignature {
             let text = String::from_utf8_lossy(files.get(file)?);
             Some(text.lines().nth(number.checked_sub(1)?)?.split_whitespace().collect())
         };
-        let failure = |case: &TestResult, place: Option<_>| FailureSignature {
-            words: words_of(case.message()),
-            line: place.and_then(text_at),
-        };
-        Ok(failing.into_iter().zip(places).map(|((id, case), place)| (id.clone(), failure(case, place))).collect())
+        let mut signatures = BTreeMap::new();
+        for ((id, case), place) in failing.into_iter().zip(places) {
+            signatures.insert(
+                id.clone(),
+                FailureSignature { words: words_of(case.message()), line: place.and_then(text_at) },
+            );
+        }
+        Ok(signatures)
     }
 
     /// Whether this is the failure that two runs of the base had, in all that those two agree on.

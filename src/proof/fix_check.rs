@@ -7,11 +7,12 @@ use anyhow::Result;
 use super::change::ChangeSide;
 use super::commands::OfferedCommands;
 use super::inconclusive::Inconclusive;
+use super::judge::SuiteComparison;
 use super::measure::{MeasuredSuite, SuiteSurvey};
-use super::runners::Mode;
+use super::mutation::{self, MutationTarget};
 use super::runners::results::{TestResults, excerpt, gist};
-use super::suite_runner::{SuiteRun, SuiteRunner, patience_after};
-use super::syntax::{Language, Splice};
+use super::suite_runner::{SuiteRunner, time_limit_after};
+use super::syntax::Language;
 use super::{checkout, flaky_check, judge, out_of_reach, stale_copy, suite};
 use crate::checks::CheckRunner;
 use crate::host::process::cancel::CancelToken;
@@ -20,9 +21,7 @@ use crate::model::ids::{Revision, some_of};
 use crate::model::proof_record::{TestId, TestOutcome};
 use crate::model::receipt::{Log, Receipt};
 
-/// The mutants that are tried, spread over the file, before a test counts as catching none.
-const MAX_MUTANTS: usize = 24;
-
+/// Measures the revisions of one fix, and says what is worse after it.
 pub struct FixCheck<'a> {
     suite_runner: SuiteRunner<'a>,
 }
@@ -32,7 +31,7 @@ pub struct FixCheck<'a> {
 pub struct SuiteResult {
     offer: OfferedCommands,
     measured: MeasuredSuite,
-    /// The `checks` setting.
+    /// The run of each command of the `checks` setting.
     checks: BTreeMap<String, Receipt>,
 }
 
@@ -41,7 +40,7 @@ impl SuiteResult {
         &self.measured.results
     }
 
-    /// A command that names no tests counts as one.
+    /// How many tests pass. A command that names no tests counts as one.
     pub fn passed(&self) -> usize {
         let TestResults { calls, endings, .. } = self.results();
         let nameless = endings.iter().filter(|(command, _)| calls.iter().all(|call| call.command != **command));
@@ -52,28 +51,38 @@ impl SuiteResult {
     pub fn failures(&self) -> Vec<String> {
         let results = self.results();
         let mut found: Vec<_> = results.failing().map(|id| self.failure(id)).collect();
-        found.extend(
-            results.faults.iter().map(|fault| format!("{} does not run: {}", fault.place(), gist(&fault.text))),
-        );
-        for (command, ending) in results.endings.iter().filter(|(_, ending)| !ending.passed) {
-            found.extend(ending.failed_linters.iter().map(|linter| format!("{linter} fails in `{command}`")));
-            found.extend(ending.failed_step.iter().map(|_| format!("`{command}` fails")));
+        for fault in &results.faults {
+            found.push(format!("{} does not run: {}", fault.place(), gist(&fault.text)));
         }
-        let checks = self.checks.values().filter(|receipt| !receipt.passed());
-        found.extend(checks.map(|receipt| format!("`{}` fails", receipt.command)));
+        for (command, ending) in results.endings.iter().filter(|(_, ending)| !ending.passed) {
+            for check in &ending.failed_quality_checks {
+                found.push(format!("{check} fails in `{command}`"));
+            }
+            if ending.failed_step.is_some() {
+                found.push(format!("`{command}` fails"));
+            }
+        }
+        for receipt in self.checks.values().filter(|receipt| !receipt.passed()) {
+            found.push(format!("`{}` fails", receipt.command));
+        }
         found
     }
 
     /// Why the project's suite could miss a regression from here, by its results alone.
     fn blindness(&self) -> Option<String> {
         let results = self.results();
-        let fault = results.faults.first().map(|fault| excerpt(&fault.text));
-        let failure = results.failing().next().map(|id| format!("no test passes. {}", self.failure(id)));
-        let step = results.endings.values().find_map(|ending| ending.failed_step.as_ref()).map(Receipt::failure);
-        fault.or(failure).filter(|_| self.passed() == 0 || results.was_stopped).or(step)
+        if self.passed() == 0 || results.was_stopped {
+            if let Some(fault) = results.faults.first() {
+                return Some(excerpt(&fault.text));
+            }
+            if let Some(id) = results.failing().next() {
+                return Some(format!("no test passes. {}", self.failure(id)));
+            }
+        }
+        results.endings.values().find_map(|ending| ending.failed_step.as_ref()).map(Receipt::failure)
     }
 
-    /// Has its one run stand for any other, where it could not be run again as it was.
+    /// Makes the one run stand for every rerun. This is for a revision that could not be run again as it was.
     pub fn forbid_reruns(&mut self) {
         self.measured.reruns.resize(judge::MAX_RERUNS, self.measured.results.clone());
     }
@@ -87,7 +96,6 @@ impl SuiteResult {
 }
 
 impl<'a> FixCheck<'a> {
-    /// The error may be a [`Pause`], here and below.
     pub fn open(
         check_runner: &'a CheckRunner,
         on: &Revision,
@@ -97,8 +105,8 @@ impl<'a> FixCheck<'a> {
         Ok(FixCheck { suite_runner: SuiteRunner::open(check_runner, on, cancel_token, progress)? })
     }
 
-    /// The commands are those that `chooser` shows, so that a candidate does not pick its own.
-    /// `known` stands if it was made with the same ones.
+    /// Measures the revision that a fix starts from. The commands are those that `chooser` shows, so that a candidate
+    /// does not pick its own. `known` stands if it was made with the same ones.
     pub fn baseline(
         &mut self,
         revision: &Revision,
@@ -136,8 +144,8 @@ impl<'a> FixCheck<'a> {
         let measured = survey.run(&mut self.suite_runner)?;
         let mut checks = BTreeMap::new();
         for command in &check_runner.settings.checks {
-            checks
-                .insert(command.clone(), self.suite_runner.check(revision, &format!("{command} on {name}"), command)?);
+            let receipt = self.suite_runner.check(revision, &format!("{command} on {name}"), command)?;
+            checks.insert(command.clone(), receipt);
         }
         Ok(SuiteResult { offer, measured, checks })
     }
@@ -149,61 +157,55 @@ impl<'a> FixCheck<'a> {
         after: &mut SuiteResult,
         adds_a_test: bool,
     ) -> Result<Option<String>, Fault> {
-        let found = judge::compare(&mut self.suite_runner, &mut before.measured, &mut after.measured)?;
-        let (old, new) = (before.results(), after.results());
-        if let Some(fault) = found.new_faults.first() {
+        let comparison = judge::compare(&mut self.suite_runner, &mut before.measured, &mut after.measured)?;
+        if let Some(fault) = comparison.new_faults.first() {
             return Ok(Some(format!("{} no longer loads or runs: {}", fault.place(), gist(&fault.text))));
         }
-        let lost = old.tests.keys().filter(|id| old.passes(id) && !new.passes(id) && !new.fails(id));
-        let new_failures = found.new_failures.iter().filter(|id| !adds_a_test || old.tests.contains_key(id));
-        let mut broken: Vec<_> =
-            found.regressions.iter().chain(lost).chain(new_failures).map(|id| after.failure(id)).collect();
-        broken.extend(
-            found.changed_failures.iter().map(|id| format!("{}, which is not how it failed before", after.failure(id))),
-        );
-        broken.extend(found.newly_flaky.iter().map(|id| format!("{}, and it was steady before", after.failure(id))));
-        for fault in found.old_faults.iter().filter(|fault| found.changed_faults.contains(&fault.file)) {
-            broken.push(format!("{} fails to load in another way: {}", fault.file, gist(&fault.text)));
-        }
-        broken.extend(found.broken_commands.iter().map(Receipt::failure));
-
-        let revisions = [before.measured.revision.clone(), after.measured.revision.clone()];
-        for (command, receipt) in after.checks.iter_mut().filter(|(_, receipt)| !receipt.passed()) {
-            if before.checks.get(command).is_some_and(Receipt::passed) {
-                match flaky_check::excuse(&mut self.suite_runner, revisions.each_ref(), receipt)? {
-                    Some(excuse) => *receipt = excuse.receipt,
-                    None => broken.push(receipt.failure()),
-                }
-            }
-        }
-        // A flaky test must not become an old failure, which the next fix could then break unseen.
-        let passing = after.measured.reruns.iter().chain([old]).flat_map(|run| &run.tests);
-        let passing: Vec<_> = passing
-            .filter(|(id, case)| case.outcome == TestOutcome::Passed && found.flaky.contains(&id.name))
-            .map(|(id, case)| (id.clone(), case.clone()))
-            .collect();
-        after.measured.results.tests.extend(passing);
+        let mut broken = describe_regressions(&comparison, before, after, adds_a_test);
+        broken.extend(self.broken_checks(before, after)?);
+        keep_flaky_tests_passing(&comparison, before, after);
         Ok((!broken.is_empty()).then(|| some_of(&broken)))
     }
 
-    /// Why the project's suite could miss a regression from `standing`, if it could.
-    pub fn blindness(&mut self, standing: &SuiteResult) -> Result<Option<String>, Fault> {
-        let side = ChangeSide::of(&self.suite_runner.check_runner.repository, &standing.measured.revision)?;
+    /// Describes each check that passed before and fails after. A check that is excused as flaky gets its passing run
+    /// instead.
+    fn broken_checks(&mut self, before: &SuiteResult, after: &mut SuiteResult) -> Result<Vec<String>, Fault> {
+        let revisions = [&before.measured.revision, &after.measured.revision];
+        let mut broken = Vec::new();
+        for (command, receipt) in &mut after.checks {
+            let passed_before = before.checks.get(command).is_some_and(Receipt::passed);
+            if receipt.passed() || !passed_before {
+                continue;
+            }
+            match flaky_check::excuse(&mut self.suite_runner, revisions, receipt)? {
+                Some(excuse) => *receipt = excuse.receipt,
+                None => broken.push(receipt.failure()),
+            }
+        }
+        Ok(broken)
+    }
+
+    /// Why the project's suite could miss a regression from `suite_result`, if it could.
+    pub fn blindness(&mut self, suite_result: &SuiteResult) -> Result<Option<String>, Fault> {
+        let side = ChangeSide::of(&self.suite_runner.check_runner.repository, &suite_result.measured.revision)?;
         let left_out = checkout::left_out(self.suite_runner.check_runner, &self.suite_runner.dependencies, &side)?;
-        let suspects = Inconclusive::all_in(standing.results(), &side, &left_out)?;
-        let lacks = out_of_reach::find(&mut self.suite_runner, &side, &left_out, &suspects)?;
-        let first = suspects.iter().zip(lacks).find_map(|(suspect, lack)| Some(lack?.told_of(&suspect.name)));
-        Ok(first.or(standing.blindness()))
+        let suspects = Inconclusive::all_in(suite_result.results(), &side, &left_out)?;
+        let missing_by_suspect = out_of_reach::find(&mut self.suite_runner, &side, &left_out, &suspects)?;
+        let first = suspects
+            .iter()
+            .zip(missing_by_suspect)
+            .find_map(|(suspect, missing)| Some(missing?.message_for(&suspect.name)));
+        Ok(first.or(suite_result.blindness()))
     }
 
     /// Why the tests would not run the code in the copy, if they would not.
     pub fn foreign_import(&mut self, revision: &Revision) -> Result<Option<String>, Fault> {
-        Ok(match self.suite_runner.foreign_import(revision)? {
+        match self.suite_runner.foreign_import(revision)? {
             Some(Fault { kind: FaultKind::InstalledCopy { path } | FaultKind::ForeignImport { path }, .. }) => {
-                Some(format!("they import {path}, and not the candidate. Install the project in editable form"))
+                Ok(Some(format!("they import {path}, and not the candidate. Install the project in editable form")))
             }
-            _ => None,
-        })
+            _ => Ok(None),
+        }
     }
 
     /// Why the tests did not run what the fix changed, if they did not.
@@ -212,26 +214,32 @@ impl<'a> FixCheck<'a> {
         let changes = repository.changes(&before.measured.revision.tree, &after.measured.revision.tree)?;
         let changed: Vec<_> = changes.iter().map(|change| change.path.as_str()).collect();
         let side = ChangeSide::of(repository, &after.measured.revision)?;
-        stale_copy::find(&self.suite_runner, &side, &changed, [before.results(), after.results()])
+        let runs = [before.results(), after.results()];
+        stale_copy::find(&self.suite_runner, &side, &changed, runs).map_err(Fault::from)
     }
 
     /// The versions of the programs behind its suite, as they answer within the sandbox.
-    pub fn toolchain(&mut self, standing: &SuiteResult) -> Result<Vec<String>, Fault> {
+    pub fn toolchain(&mut self, suite_result: &SuiteResult) -> Result<Vec<String>, Fault> {
         let python = suite::python(self.suite_runner.dependencies.virtualenv.as_deref());
-        let question = |language| match language {
+        let version_command = |language| match language {
             Language::Python => format!("{python} --version"),
             Language::Rust => "rustc --version".to_owned(),
             Language::Go => "go version".to_owned(),
             Language::JavaScript => "echo node $(node --version)".to_owned(),
         };
-        let calls = standing.results().calls.iter();
-        let questions: BTreeSet<_> = calls.filter_map(|call| call.runner.language()).map(question).collect();
-        let mut answers = Vec::new();
-        for question in questions {
-            answers
-                .push(self.suite_runner.check(&standing.measured.revision, "the toolchain's version", &question)?.tail);
+        let calls = suite_result.results().calls.iter();
+        let version_commands: BTreeSet<_> =
+            calls.filter_map(|call| call.runner.language()).map(version_command).collect();
+        let mut versions = Vec::new();
+        for version_command in version_commands {
+            let receipt = self.suite_runner.check(
+                &suite_result.measured.revision,
+                "the toolchain's version",
+                &version_command,
+            )?;
+            versions.push(receipt.tail);
         }
-        Ok(answers)
+        Ok(versions)
     }
 
     /// The mutant of `target` that the tests new in `after` catch, or why they show nothing.
@@ -241,37 +249,26 @@ impl<'a> FixCheck<'a> {
         [before, after]: [&SuiteResult; 2],
         target: &str,
     ) -> Result<Result<String, String>, Fault> {
-        let new: Vec<_> =
-            after.results().tests.keys().filter(|id| !before.results().tests.contains_key(id)).cloned().collect();
-        if let Some(id) = new.iter().find(|id| after.results().fails(id)) {
+        let old_results = before.results();
+        let new_results = after.results();
+        let mut new_tests: Vec<_> =
+            new_results.tests.keys().filter(|id| !old_results.tests.contains_key(id)).cloned().collect();
+        if let Some(id) = new_tests.iter().find(|id| new_results.fails(id)) {
             return Ok(Err(format!("the new test {}", after.failure(id))));
         }
-        let new: Vec<_> = new.into_iter().filter(|id| after.results().passes(id)).collect();
+        new_tests.retain(|id| new_results.passes(id));
         let side = ChangeSide::of(&self.suite_runner.check_runner.repository, revision)?;
-        let Some(source) = side.parse([target])?.remove(target).filter(|_| !new.is_empty()) else {
-            return Ok(Err("the project's runner ran no new test".to_owned()));
+        let source = match side.parse([target])?.remove(target) {
+            Some(source) if !new_tests.is_empty() => source,
+            _ => return Ok(Err("the project's runner ran no new test".to_owned())),
         };
-        let mutants = source.mutants(&source.lines_of_functions());
-        let chosen: Vec<_> = mutants.iter().step_by(mutants.len().div_ceil(MAX_MUTANTS).max(1)).collect();
-        let mut run = |splice: &Splice, purpose: &str| {
-            let variant = side.rewritten([(target.into(), source.spliced([splice.clone()]))])?;
-            let limit = Some(patience_after(after.measured.took));
-            self.suite_runner.run(
-                &variant,
-                SuiteRun { mode: Mode::StopEarly, limit, ..SuiteRun::of(purpose, &after.measured.suite, &new) },
-            )
-        };
-        for (number, mutant) in chosen.iter().enumerate() {
-            let results = run(&mutant.splice, &format!("mutant {} of {}", number + 1, chosen.len()))?;
-            if new.iter().any(|id| results.fails(id)) {
-                // A test that reads the source as text, or fails by chance, does so when the place is rewritten to no effect.
-                let equal = run(&mutant.disguise, "the new test, on equal code")?;
-                if new.iter().all(|id| equal.passes(id)) {
-                    return Ok(Ok(format!("{target}:{}: {}", mutant.line, mutant.change)));
-                }
-            }
+        let mutation_target = MutationTarget { side: &side, suite: &after.measured.suite, tests: &new_tests };
+        let limit = time_limit_after(after.measured.took);
+        let search = mutation::first_caught(&mut self.suite_runner, mutation_target, target, &source, limit)?;
+        match search.caught {
+            Some(mutant) => Ok(Ok(format!("{target}:{}: {}", mutant.line, mutant.change))),
+            None => Ok(Err(format!("the new test catches none of {} mutants of {target}", search.chosen))),
         }
-        Ok(Err(format!("the new test catches none of {} mutants of {target}", chosen.len())))
     }
 
     /// A digest of the variables, programs and dependencies that it runs with.
@@ -281,5 +278,47 @@ impl<'a> FixCheck<'a> {
 
     pub fn into_logs(self) -> Vec<Log> {
         self.suite_runner.logs
+    }
+}
+
+/// Describes each test, file and command of the suite that is worse after the fix.
+fn describe_regressions(
+    comparison: &SuiteComparison,
+    before: &SuiteResult,
+    after: &SuiteResult,
+    adds_a_test: bool,
+) -> Vec<String> {
+    let old = before.results();
+    let new = after.results();
+    let lost = old.tests.keys().filter(|id| old.passes(id) && !new.passes(id) && !new.fails(id));
+    let new_failures = comparison.new_failures.iter().filter(|id| !adds_a_test || old.tests.contains_key(id));
+    let mut broken = Vec::new();
+    for id in comparison.regressions.iter().chain(lost).chain(new_failures) {
+        broken.push(after.failure(id));
+    }
+    for id in &comparison.changed_failures {
+        broken.push(format!("{}, which is not how it failed before", after.failure(id)));
+    }
+    for id in &comparison.newly_flaky {
+        broken.push(format!("{}, and it was steady before", after.failure(id)));
+    }
+    for fault in &comparison.old_faults {
+        if comparison.changed_faults.contains(&fault.file) {
+            broken.push(format!("{} fails to load in another way: {}", fault.file, gist(&fault.text)));
+        }
+    }
+    broken.extend(comparison.broken_commands.iter().map(Receipt::failure));
+    broken
+}
+
+/// A flaky test must not become an old failure, which the next fix could then break unseen.
+fn keep_flaky_tests_passing(comparison: &SuiteComparison, before: &SuiteResult, after: &mut SuiteResult) {
+    let MeasuredSuite { results, reruns, .. } = &mut after.measured;
+    for run in reruns.iter().chain([before.results()]) {
+        for (id, case) in &run.tests {
+            if case.outcome == TestOutcome::Passed && comparison.flaky.contains(&id.name) {
+                results.tests.insert(id.clone(), case.clone());
+            }
+        }
     }
 }

@@ -5,7 +5,6 @@ use anyhow::Result;
 use super::change::ChangeSide;
 use super::commands::{Suite, SuiteCommand};
 use super::judge::{RETRIES, RETRY_PURPOSE};
-use super::runners::results::TestResults;
 use super::suite_runner::{SuiteRun, SuiteRunner};
 use super::syntax::Language;
 use crate::model::fault::Fault;
@@ -39,31 +38,34 @@ pub fn excuse(
     }
     let mut suite = Suite::of(&side);
     suite.commands = vec![SuiteCommand { dir: String::new(), line: failed.command.clone(), language: None }];
-    let trial = SuiteRun { keeps_going: false, ..SuiteRun::of(RETRY_PURPOSE, &suite, &[]) };
+    let suite_run = SuiteRun { keeps_going: false, ..SuiteRun::of(RETRY_PURPOSE, &suite, &[]) };
     for _ in 0..RETRIES {
-        let again = suite_runner.run(candidate, trial)?;
+        let again = suite_runner.run(candidate, suite_run)?;
         if let Some(ending) = again.endings.values().find(|ending| ending.passed) {
-            let names = |line: &str, title: &str| {
-                let is_a_word = |c: char| c.is_alphanumeric() || c == '_';
-                let mut places = line.match_indices(title).filter(|_| !title.is_empty());
-                places
-                    .any(|(at, _)| !line[..at].ends_with(is_a_word) && !line[at + title.len()..].starts_with(is_a_word))
-            };
-            let blamed = again.tests.iter().filter(|(_, case)| failures.iter().any(|line| names(line, &case.title)));
-            let blamed: Vec<_> = blamed.map(|(id, _)| id).collect();
+            let is_blamed = |title: &str| failures.iter().any(|line| names_test(line, title));
+            let blamed: Vec<_> =
+                again.tests.iter().filter(|(_, case)| is_blamed(&case.title)).map(|(id, _)| id).collect();
             if blamed.is_empty() {
                 return Ok(None);
             }
-            let old: TestResults = suite_runner.run(base, SuiteRun { keeps_going: true, ..trial })?;
-            let excuse = FlakyRerun {
-                receipt: ending.receipt.clone(),
-                flaky: blamed.iter().map(|id| id.name.clone()).collect(),
-            };
-            return Ok(blamed.iter().all(|id| old.tests.contains_key(id)).then_some(excuse));
+            let on_base = suite_runner.run(base, SuiteRun { keeps_going: true, ..suite_run })?;
+            if !blamed.iter().all(|id| on_base.tests.contains_key(id)) {
+                return Ok(None);
+            }
+            let flaky = blamed.iter().map(|id| id.name.clone()).collect();
+            return Ok(Some(FlakyRerun { receipt: ending.receipt.clone(), flaky }));
         }
         if again.failing().next().is_none() {
             break;
         }
     }
     Ok(None)
+}
+
+/// Whether `line` holds `title`, and not only as a part of a longer word.
+fn names_test(line: &str, title: &str) -> bool {
+    let is_of_a_word = |c: char| c.is_alphanumeric() || c == '_';
+    let stands_alone =
+        |at: usize| !line[..at].ends_with(is_of_a_word) && !line[at + title.len()..].starts_with(is_of_a_word);
+    !title.is_empty() && line.match_indices(title).any(|(at, _)| stands_alone(at))
 }

@@ -15,6 +15,7 @@ use crate::model::package::caveat;
 use crate::model::proof_record::{ProofClaim, ProofRecord};
 use crate::model::reason::ReasonCode;
 
+/// Proves the claim, then runs the project's checks, the lifecycle probes and, if `mutates`, the mutants.
 pub fn run(
     check_runner: &CheckRunner,
     claim: &ProofClaim,
@@ -23,15 +24,11 @@ pub fn run(
     cancel_token: &CancelToken,
     progress: &(dyn Fn(&str) + Sync),
 ) -> Result<ProofRecord, Fault> {
-    for one in declared {
-        let (found, place) =
-            (lifecycle::locate(&check_runner.repository, [&claim.base, &claim.candidate], one)?, one.file.as_deref());
-        if found.is_none() {
-            return Err(Fault::other(format!(
-                "--lifecycle: the class {} is not in {}.",
-                one.class,
-                place.unwrap_or("any Python module")
-            )));
+    for declaration in declared {
+        let file = lifecycle::locate(&check_runner.repository, [&claim.base, &claim.candidate], declaration)?;
+        if file.is_none() {
+            let place = declaration.file.as_deref().unwrap_or("any Python module");
+            return Err(Fault::other(format!("--lifecycle: the class {} is not in {place}.", declaration.class)));
         }
     }
     let change = Change::between(&check_runner.repository, &claim.base, &claim.candidate)?;
@@ -40,28 +37,40 @@ pub fn run(
     static_review::strays(&check_runner.repository.package, &change, &mut record);
     let listed = sandbox_policy::listed(&check_runner.repository, &check_runner.settings)?;
     static_review::ignored_modules(&change, &suite_runner.dependencies, &listed, &mut record);
+    run_checks(&mut suite_runner, claim, &mut record)?;
+    let mut observed = Vec::new();
+    for declaration in declared {
+        observed.push(lifecycle::observe(&mut suite_runner, &claim.base, &claim.candidate, declaration)?);
+    }
+    record.add_lifecycle(observed);
+    if mutates && record.wants_mutation() {
+        record.add_mutation(mutation::run(&mut suite_runner, &change, &suite, &record)?);
+    } else if record.wants_mutation() && record.diff_coverage.covered_lines == 0 {
+        let note = "With no mutation check, nothing shows that the proving tests execute the change.";
+        record.notes.push(note.to_owned());
+    }
+    record.package = check_runner.settings.package.clone();
+    if let Some(package) = &record.package {
+        record.notes.push(caveat(package));
+    }
+    Ok(record)
+}
+
+/// Runs each command of the `checks` setting on the candidate.
+fn run_checks(suite_runner: &mut SuiteRunner, claim: &ProofClaim, record: &mut ProofRecord) -> Result<(), Fault> {
+    let check_runner = suite_runner.check_runner;
     for command in &check_runner.settings.checks {
         let receipt = suite_runner.check(&claim.candidate, command, command)?;
         if receipt.passed() {
             continue;
         }
-        match flaky_check::excuse(&mut suite_runner, [&claim.base, &claim.candidate], &receipt)? {
+        match flaky_check::excuse(suite_runner, [&claim.base, &claim.candidate], &receipt)? {
             Some(excuse) => record.flaky.extend(excuse.flaky),
             None => {
-                record.object(ReasonCode::CheckFails, format!("`{command}` fails on the candidate."), &receipt.tail)
+                let message = format!("`{command}` fails on the candidate.");
+                record.object(ReasonCode::CheckFails, message, &receipt.tail);
             }
         }
     }
-    let observed = declared.iter().map(|one| lifecycle::observe(&mut suite_runner, &claim.base, &claim.candidate, one));
-    record.add_lifecycle(observed.collect::<Result<_, _>>()?);
-    if mutates && record.wants_mutation() {
-        record.add_mutation(mutation::run(&mut suite_runner, &change, &suite, &record)?);
-    } else if record.wants_mutation() && record.diff_coverage.covered_lines == 0 {
-        record
-            .notes
-            .push("With no mutation check, nothing shows that the proving tests execute the change.".to_owned());
-    }
-    record.package = check_runner.settings.package.clone();
-    record.notes.extend(record.package.as_deref().map(caveat));
-    Ok(record)
+    Ok(())
 }

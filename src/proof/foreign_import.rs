@@ -16,7 +16,7 @@ use crate::model::scope::{overlap, upwards};
 
 const IMPORT_PROBE: &str = include_str!("../../config/probes/imports_from.py");
 
-/// Would the copy's Python tests import other code than the copy's?
+/// Returns the fault, if the copy's Python tests would import other code than the copy's.
 pub fn foreign_import(
     check_runner: &CheckRunner,
     tree: &Tree,
@@ -24,19 +24,23 @@ pub fn foreign_import(
     logs: &str,
     cancel_token: &CancelToken,
 ) -> Result<Option<Fault>, Fault> {
-    let (package, roots) = (&check_runner.repository.package, [&check_runner.repository.root, &dependencies.root]);
+    let package = &check_runner.repository.package;
+    let roots = [&check_runner.repository.root, &dependencies.root];
     let is_a_project =
         |dir| ["pyproject.toml", "setup.py", "setup.cfg"].iter().any(|name| tree.dir.join(dir).join(name).exists());
     if !upwards(package).any(is_a_project) {
         return Ok(None);
     }
     let files = tree.fresh_files()?;
-    let (probe, origins) = (files.join("probe.py"), files.join("origins"));
+    let probe = files.join("probe.py");
+    let origins = files.join("origins");
     fs::write(&probe, IMPORT_PROBE)?;
-    // In a file, since a command that names the checkout has that name replaced with the copy's.
+    // The roots go in a file, since a command that names the checkout has that name replaced with the copy's.
     fs::write(&origins, roots.map(|root| root.as_os_str().as_encoded_bytes()).join(&0))?;
     let mut launch_env = check_runner.launch_env(tree, dependencies)?;
-    launch_env.sandbox.iter_mut().for_each(|policy| policy.set(&files, PathRule::Read(files.clone())));
+    if let Some(policy) = &mut launch_env.sandbox {
+        policy.set(&files, PathRule::Read(files.clone()));
+    }
     let arguments = shlex::try_join([&probe, &origins].iter().filter_map(|path| path.to_str()))?;
     let command = format!("{} {arguments}", suite::python(dependencies.virtualenv.as_deref()));
     let receipt = check_runner.execute(
@@ -52,15 +56,23 @@ pub fn foreign_import(
         let mut inside = roots.iter().filter_map(|root| Path::new(path).strip_prefix(root).ok()?.to_str());
         inside.any(|path| !overlap(path, package))
     };
-    let found = |how| {
-        let mut paths = receipt.tail.lines().filter_map(|line| line.strip_prefix(how));
+    let imported_as = |prefix| {
+        let mut paths = receipt.tail.lines().filter_map(|line| line.strip_prefix(prefix));
         paths.find(|path| !is_a_sibling(path)).map(str::to_owned)
     };
-    // A set-up installs its copy again for each candidate, and a mount leads an editable install to the candidate.
-    let copy = found("copy ").filter(|_| check_runner.settings.setup_command.is_none());
-    let link = found("link ").filter(|_| {
-        launch_env.dir != check_runner.repository.root
-            && check_runner.workspace.tree.dir != check_runner.repository.root
-    });
-    Ok(copy.map(Fault::installed_copy).or(link.map(Fault::foreign_import)))
+    // A set-up installs its copy again for each candidate.
+    if check_runner.settings.setup_command.is_none()
+        && let Some(path) = imported_as("copy ")
+    {
+        return Ok(Some(Fault::installed_copy(path)));
+    }
+    // A mount leads an editable install to the candidate.
+    let checkout = &check_runner.repository.root;
+    if launch_env.dir != *checkout
+        && check_runner.workspace.tree.dir != *checkout
+        && let Some(path) = imported_as("link ")
+    {
+        return Ok(Some(Fault::foreign_import(path)));
+    }
+    Ok(None)
 }

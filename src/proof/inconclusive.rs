@@ -1,6 +1,6 @@
 //! Gathers what a test that failed or was skipped said, and the source in which it may name what it wanted.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
@@ -11,6 +11,7 @@ use super::change::ChangeSide;
 use super::layout::FileRole;
 use super::naming::is_at_home;
 use super::runners::results::{SuiteFault, TestResult, TestResults};
+use super::syntax::outline::TestDefinition;
 use super::syntax::{Language, ParsedSource};
 use super::{checkout, makefile};
 use crate::host::sandbox::denials::COMPLAINTS;
@@ -25,7 +26,7 @@ const QUESTIONS: [&str; 9] =
 const OPENINGS: [&str; 6] = ["open", "Open", "ath", "readFile", "ReadFile", "home"];
 const MORE_COMPLAINTS: [&str; 8] =
     ["no module", "not in goroot", "not in std", "no required module", "couldn't", "could not", "failed to", "exists"];
-/// Of those that one test file imports.
+/// How many of the modules that one test file imports are read.
 const MAX_MODULES: usize = 20;
 
 /// A test, a file or a whole command that could say nothing.
@@ -34,12 +35,13 @@ pub struct Inconclusive {
     /// Where it ran.
     pub dir: String,
     /// Its failure, or its reason for skipping.
-    pub said: String,
+    pub output: String,
     /// Its definition, what its file has outside of any test, and the lines of its imports that reach out.
     pub source: String,
     pub kind: InconclusiveKind,
 }
 
+/// The way in which a test or a file gave no result.
 #[derive(Clone, Copy, PartialEq)]
 pub enum InconclusiveKind {
     Failed,
@@ -49,9 +51,14 @@ pub enum InconclusiveKind {
 }
 
 impl Inconclusive {
-    fn saying(name: &str, dir: &str, said: &str) -> Inconclusive {
-        let (name, dir, said) = (name.to_owned(), dir.to_owned(), said.to_owned());
-        Inconclusive { name, dir, said, source: String::new(), kind: InconclusiveKind::Failed }
+    fn failed(name: &str, dir: &str, output: &str) -> Inconclusive {
+        Inconclusive {
+            name: name.to_owned(),
+            dir: dir.to_owned(),
+            output: output.to_owned(),
+            source: String::new(),
+            kind: InconclusiveKind::Failed,
+        }
     }
 
     /// Everything in `results` that could say nothing.
@@ -66,16 +73,16 @@ impl Inconclusive {
     }
 
     pub fn of_command(run: &Receipt, dir: &str) -> Inconclusive {
-        Inconclusive::saying(&format!("`{}`", run.command), dir, &run.tail)
+        Inconclusive::failed(&format!("`{}`", run.command), dir, &run.tail)
     }
 
     pub fn of_fault(fault: &SuiteFault, results: &TestResults) -> Inconclusive {
-        Inconclusive::saying(fault.place(), dir_of(&fault.suite, results), &fault.text)
+        Inconclusive::failed(fault.place(), dir_of(&fault.suite, results), &fault.text)
     }
 
     /// The test could run here before, so nothing in its source is suspect, and only its failure is looked at.
     pub fn of_regression(id: &TestId, results: &TestResults) -> Inconclusive {
-        Inconclusive::saying(&id.name, dir_of(&id.suite, results), results.tests[id].message())
+        Inconclusive::failed(&id.name, dir_of(&id.suite, results), results.tests[id].message())
     }
 
     /// The files that gave no sign of failing, and may still have left out tests.
@@ -87,7 +94,7 @@ impl Inconclusive {
             suspects.push(Inconclusive {
                 source: format!("'{path}'"),
                 kind: InconclusiveKind::Listing,
-                ..Inconclusive::saying(&path, "", "")
+                ..Inconclusive::failed(&path, "", "")
             });
         }
         for file in &results.skipped_files {
@@ -98,53 +105,67 @@ impl Inconclusive {
 
     pub fn of_tests(tests: &[&TestId], results: &TestResults, side: &ChangeSide) -> Result<Vec<Inconclusive>> {
         let sources = side.parse(files_at_home(tests.iter().map(|id| &results.tests[*id]), side))?;
-        let mut files = BTreeMap::new();
-        for (file, source) in &sources {
-            let imported = reaching_lines_of_imports(file, source, side)?;
-            files.insert(file, (source, source.tests(), source.text_around_tests(), imported));
+        let mut files = Vec::new();
+        for (path, source) in &sources {
+            let imported = reaching_lines_of_imports(path, source, side)?;
+            files.push(TestFile {
+                path,
+                source,
+                definitions: source.tests(),
+                around_tests: source.text_around_tests(),
+                imported,
+            });
         }
         let mut suspects = Vec::new();
         for id in tests {
             let case = &results.tests[*id];
-            let mut suspect = Inconclusive::saying(&id.name, dir_of(&id.suite, results), &case.detail);
+            let mut suspect = Inconclusive::failed(&id.name, dir_of(&id.suite, results), &case.detail);
             if case.outcome == TestOutcome::Skipped {
                 suspect.kind = InconclusiveKind::Skipped;
             }
-            for (_, (source, definitions, around, imported)) in files.iter().filter(|(file, _)| is_at_home(case, file))
-            {
-                for definition in definitions.iter().filter(|definition| definition.is_titled(&case.title)) {
-                    let text = &source.text[definition.range.clone()];
-                    let text = if suspect.kind == InconclusiveKind::Skipped { up_to_the_skip(text) } else { text };
-                    suspect.source.extend([text, "\n", around, &imported.of_tests]);
-                    // The product does not decide whether a test is skipped.
-                    if suspect.kind == InconclusiveKind::Failed {
-                        suspect.source += &imported.of_product;
-                    }
-                }
+            for file in files.iter().filter(|file| is_at_home(case, file.path)) {
+                suspect.add_source(file, &case.title);
             }
             suspects.push(suspect);
         }
         Ok(suspects)
     }
 
+    /// Adds each definition in `file` that has this title, with the code that it runs with.
+    fn add_source(&mut self, file: &TestFile, title: &str) {
+        for definition in file.definitions.iter().filter(|definition| definition.is_titled(title)) {
+            let text = &file.source.text[definition.range.clone()];
+            let text = if self.kind == InconclusiveKind::Skipped { up_to_the_skip(text) } else { text };
+            self.source.extend([text, "\n", &file.around_tests, &file.imported.of_tests]);
+            // The product does not decide whether a test is skipped.
+            if self.kind == InconclusiveKind::Failed {
+                self.source += &file.imported.of_product;
+            }
+        }
+    }
+
     /// The test files of `side` that list a folder as they load. Go and Rust define no test that way.
     fn of_listings(results: &TestResults, side: &ChangeSide) -> Result<Vec<Inconclusive>> {
         let is_run = |path: &&str| {
-            let language = Language::of(path).filter(|it| matches!(it, Language::Python | Language::JavaScript));
+            let language =
+                Language::of(path).filter(|language| matches!(language, Language::Python | Language::JavaScript));
             language.is_some() && results.calls.iter().any(|call| call.runner.language() == language)
         };
         let paths = side.entries.keys().map(String::as_str).filter(is_run);
         let mut suspects = Vec::new();
         for (file, bytes) in side.read(paths.filter(|path| side.part(path) == FileRole::Test))? {
-            let lists = |text: &str| LISTINGS.iter().any(|word| text.contains(word));
-            let source = lists(&String::from_utf8_lossy(&bytes)).then(|| ParsedSource::parse(&file, &bytes)).flatten();
-            let around = source.map(|source| source.text_around_tests()).unwrap_or_default();
-            let source = around.lines().filter(|line| lists(line)).collect::<Vec<_>>().join("\n");
+            let lists_a_folder = |text: &str| LISTINGS.iter().any(|word| text.contains(word));
+            if !lists_a_folder(&String::from_utf8_lossy(&bytes)) {
+                continue;
+            }
+            let Some(parsed) = ParsedSource::parse(&file, &bytes) else { continue };
+            let around_tests = parsed.text_around_tests();
+            let source = around_tests.lines().filter(|line| lists_a_folder(line)).collect::<Vec<_>>().join("\n");
             if !strings_in(&source).is_empty() {
                 suspects.push(Inconclusive {
                     source,
                     kind: InconclusiveKind::Listing,
-                    ..Inconclusive::saying(&file, "", "")
+                    ..Inconclusive::failed(&file, "", "")
                 });
             }
         }
@@ -153,21 +174,25 @@ impl Inconclusive {
 
     /// The strings in its source. A skipped test has none unless it asks whether something is there.
     pub fn strings(&self) -> Vec<&str> {
-        if self.kind == InconclusiveKind::Skipped && !self.asks() { Vec::new() } else { strings_in(&self.source) }
+        if self.kind == InconclusiveKind::Skipped && !self.checks_for_something() {
+            Vec::new()
+        } else {
+            strings_in(&self.source)
+        }
     }
 
     /// Whether it may be skipped for want of a file, so that any word of its reason may be that file's name.
     pub fn may_skip_for_a_file(&self) -> bool {
-        self.kind == InconclusiveKind::Skipped && (self.source.is_empty() || self.asks())
+        self.kind == InconclusiveKind::Skipped && (self.source.is_empty() || self.checks_for_something())
     }
 
-    fn asks(&self) -> bool {
+    fn checks_for_something(&self) -> bool {
         QUESTIONS.iter().chain(&LISTINGS).any(|question| self.source.contains(question))
     }
 
     /// The lines in which it says that something is missing.
     pub fn complaints(&self) -> impl Iterator<Item = &str> {
-        self.said.lines().filter(|line| {
+        self.output.lines().filter(|line| {
             let line = line.to_lowercase();
             self.kind == InconclusiveKind::Skipped
                 || COMPLAINTS.iter().chain(&MORE_COMPLAINTS).any(|words| line.contains(words))
@@ -176,7 +201,7 @@ impl Inconclusive {
 
     pub fn mentions(&self, variable: &str) -> bool {
         let has_it = |text: &str| text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == variable);
-        variable.len() > 2 && (has_it(&self.said) || has_it(&self.source))
+        variable.len() > 2 && (has_it(&self.output) || has_it(&self.source))
     }
 }
 
@@ -186,7 +211,8 @@ fn up_to_the_skip(definition: &str) -> &str {
         Regex::new(r"(?i)\b(skip(if|unless|test|f|now)?|runif) ?[(:\r\n]").expect("the pattern is valid")
     });
     let Some(skip) = SKIP.find_iter(definition).last() else { return definition };
-    let (mut end, mut depth) = (skip.start(), 0);
+    let mut end = skip.start();
+    let mut depth = 0;
     for line in definition[skip.start()..].split_inclusive('\n') {
         end += line.len();
         depth += line.matches('(').count().cast_signed() - line.matches(')').count().cast_signed();
@@ -224,6 +250,16 @@ fn files_at_home<'a>(
     side.entries.keys().map(String::as_str).filter(move |path| homes.iter().any(|home| is_within(path, home)))
 }
 
+/// A test file, with what is read from it once for all of its tests.
+struct TestFile<'a> {
+    path: &'a str,
+    source: &'a ParsedSource,
+    definitions: Vec<TestDefinition>,
+    around_tests: String,
+    imported: ReachingLines,
+}
+
+/// The lines that open a file or read a variable, in the tests' own modules and in the product's.
 #[derive(Default)]
 struct ReachingLines {
     of_tests: String,
@@ -249,6 +285,7 @@ fn reaching_lines_of_imports(file: &str, source: &ParsedSource, side: &ChangeSid
     Ok(found)
 }
 
+/// The contents of the quoted strings in `text`.
 pub fn strings_in(text: &str) -> Vec<&str> {
     static STRING: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#""[^"\n]{1,300}"|'[^'\n]{1,300}'|`[^`\n]{1,300}`"#).expect("the pattern is valid")

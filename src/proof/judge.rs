@@ -8,7 +8,7 @@ use super::change::ChangeSide;
 use super::failure::{FailureSignature, is_same_message};
 use super::measure::MeasuredSuite;
 use super::runners::results::{CommandEnding, SuiteFault, TestResults, gist, own_name};
-use super::suite_runner::{SuiteRun, SuiteRunner, patience_after};
+use super::suite_runner::{SuiteRun, SuiteRunner, time_limit_after};
 use super::varying_names;
 use crate::model::fault::Fault;
 use crate::model::proof_record::TestId;
@@ -20,27 +20,29 @@ pub const RETRIES: usize = 2;
 pub const MAX_RERUNS: usize = 7;
 pub const RETRY_PURPOSE: &str = "the suite again, to tell a regression from a flaky test";
 
+/// How the candidate's suite differs from the base's, once flaky tests are set aside.
 #[derive(Default)]
 pub struct SuiteComparison {
-    /// They pass on the base and fail on the candidate, every time.
+    /// The tests that pass on the base and fail on the candidate, every time.
     pub regressions: Vec<TestId>,
-    /// They fail on the candidate, and the base skips or lacks them.
+    /// The tests that fail on the candidate, and that the base skips or lacks.
     pub new_failures: Vec<TestId>,
-    /// They fail on both sides, in the same way.
+    /// The tests that fail on both sides, in the same way.
     pub old_failures: Vec<TestId>,
-    /// They fail on both sides, in different ways.
+    /// The tests that fail on both sides, in different ways.
     pub changed_failures: Vec<TestId>,
-    /// They pass every time on the base, and fail on the candidate more often than not.
+    /// The tests that pass every time on the base, and fail on the candidate more often than not.
     pub newly_flaky: Vec<TestId>,
-    /// Tests, or else commands, whose runs disagree.
+    /// The tests, or else the commands, whose runs disagree.
     pub flaky: Vec<String>,
-    /// The candidate's faults, one for each place: those that the base has there too, and the others.
+    /// The candidate's faults at places where the base has one too, one for each place.
     pub old_faults: Vec<SuiteFault>,
+    /// The candidate's other faults, one for each place.
     pub new_faults: Vec<SuiteFault>,
     /// The files among the old faults that now fail to load in another way.
     pub changed_faults: BTreeSet<String>,
-    /// Linters that fail on both sides.
-    pub old_linters: Vec<String>,
+    /// The linters, and the runners' own checks, that fail on both sides.
+    pub old_quality_checks: Vec<String>,
     /// A run of each command that is worse on the candidate in a way that no named test accounts for.
     pub broken_commands: Vec<Receipt>,
     /// A run of each command that fails on both sides in a step that names no tests. Nothing is known of that step or
@@ -48,7 +50,7 @@ pub struct SuiteComparison {
     pub blind_commands: Vec<Receipt>,
 }
 
-/// Both sides may be run again, and their tests may get other names.
+/// Compares the two suites. Both sides may be run again, and their tests may get other names.
 pub fn compare(
     suite_runner: &mut SuiteRunner,
     base: &mut MeasuredSuite,
@@ -84,17 +86,18 @@ fn finish_runs(
     if candidate.results.was_stopped {
         return Ok(());
     }
-    let known = base.results.tests.keys().filter(|_| !base.results.was_stopped).collect();
-    let trial = SuiteRun::of("the rest of the suite on the candidate", &candidate.suite, &[]);
-    candidate.results = suite_runner.run_the_rest(&candidate.revision, trial, &known, candidate.results.clone())?;
+    let known = if base.results.was_stopped { BTreeSet::new() } else { base.results.tests.keys().collect() };
+    let suite_run = SuiteRun::of("the rest of the suite on the candidate", &candidate.suite, &[]);
+    candidate.results = suite_runner.run_the_rest(&candidate.revision, suite_run, &known, candidate.results.clone())?;
 
-    let limit = Some(patience_after(candidate.took));
-    let trial = SuiteRun { limit, ..SuiteRun::of("the rest of the suite on the base", &base.suite, &[]) };
+    let limit = Some(time_limit_after(candidate.took));
+    let suite_run = SuiteRun { limit, ..SuiteRun::of("the rest of the suite on the base", &base.suite, &[]) };
     let known = candidate.results.tests.keys().collect();
-    base.results = suite_runner.run_the_rest(&base.revision, trial, &known, base.results.clone())?;
+    base.results = suite_runner.run_the_rest(&base.revision, suite_run, &known, base.results.clone())?;
     Ok(())
 }
 
+/// Finds the test names that are new in each run, and gives those tests lasting names on both sides.
 fn settle_names(
     suite_runner: &mut SuiteRunner,
     base: &mut MeasuredSuite,
@@ -127,10 +130,11 @@ fn settle_names(
 /// Whether a command is worse at `after`, leaving aside its named tests.
 fn is_worse(before: &CommandEnding, after: &CommandEnding, tests_account_for_it: bool) -> bool {
     let has_a_new_step_failure = before.failed_step.is_none() && after.failed_step.is_some();
-    let has_a_new_linter_failure = !after.failed_linters.is_subset(&before.failed_linters)
-        // The base may not have got as far as that linter.
-        && before.failed_step.is_none();
-    !after.passed && (has_a_new_step_failure || has_a_new_linter_failure || before.passed && !tests_account_for_it)
+    // If a step failed on the base, the base may not have got as far as that check.
+    let has_a_new_check_failure =
+        !after.failed_quality_checks.is_subset(&before.failed_quality_checks) && before.failed_step.is_none();
+    let has_an_unexplained_failure = before.passed && !tests_account_for_it;
+    !after.passed && (has_a_new_step_failure || has_a_new_check_failure || has_an_unexplained_failure)
 }
 
 fn differ_by_a_number(one: &TestId, other: &TestId) -> bool {
@@ -160,6 +164,12 @@ fn find_newly_flaky(
     Ok(tests)
 }
 
+/// Another run of one side's suite, by its number.
+enum Rerun {
+    Base(usize),
+    Candidate(usize),
+}
+
 impl SuiteComparison {
     fn has_new_named_failures(&self) -> bool {
         !self.regressions.is_empty()
@@ -167,7 +177,8 @@ impl SuiteComparison {
             || self.new_faults.iter().any(|fault| !fault.file.is_empty())
     }
 
-    /// Takes out the failures that are old ones under another number, because a case was added or removed ahead of them.
+    /// Takes out the failures that are old ones under another number, because a case was added or removed ahead of
+    /// them.
     fn take_moved_failures(&mut self, base: &TestResults, candidate: &TestResults) -> Vec<TestId> {
         let size =
             |side: &TestResults, id: &TestId| side.tests.keys().filter(|other| differ_by_a_number(id, other)).count();
@@ -178,7 +189,9 @@ impl SuiteComparison {
                     && is_same_message(base.tests[*old].message(), candidate.tests[id].message())
                     && size(base, id) != size(candidate, id)
             };
-            gone.iter().position(is_its_old_self).map(|at| gone.remove(at)).is_some()
+            let Some(at) = gone.iter().position(is_its_old_self) else { return false };
+            gone.remove(at);
+            true
         };
         let mut moved: Vec<_> = self.regressions.extract_if(.., &mut has_moved).collect();
         moved.extend(self.new_failures.extract_if(.., &mut has_moved));
@@ -209,7 +222,7 @@ impl SuiteComparison {
             } else if after.failed_step.is_some() {
                 self.blind_commands.push(shown);
             } else if !after.passed {
-                self.old_linters.extend(after.failed_linters.iter().cloned());
+                self.old_quality_checks.extend(after.failed_quality_checks.iter().cloned());
             }
         }
     }
@@ -222,15 +235,17 @@ impl SuiteComparison {
         candidate: &mut MeasuredSuite,
     ) -> Result<(), Fault> {
         let tests_account_for_it = self.has_new_named_failures();
-        let (mut flaky_tests, mut flaky_commands) = (Vec::new(), Vec::new());
-        for (is_candidate, number) in [true, false].into_iter().flat_map(|side| (0..RETRIES).map(move |n| (side, n))) {
+        let mut flaky_tests = Vec::new();
+        let mut flaky_commands = Vec::new();
+        let candidate_reruns = (0..RETRIES).map(Rerun::Candidate);
+        let base_reruns = (0..RETRIES).map(Rerun::Base);
+        for rerun in candidate_reruns.chain(base_reruns) {
             if self.regressions.is_empty() && self.broken_commands.is_empty() {
                 break;
             }
-            let (before, after) = if is_candidate {
-                (&base.results, candidate.rerun(suite_runner, number, RETRY_PURPOSE)?)
-            } else {
-                (base.rerun(suite_runner, number, RETRY_PURPOSE)?, &candidate.results)
+            let (before, after) = match rerun {
+                Rerun::Candidate(number) => (&base.results, candidate.rerun(suite_runner, number, RETRY_PURPOSE)?),
+                Rerun::Base(number) => (base.rerun(suite_runner, number, RETRY_PURPOSE)?, &candidate.results),
             };
             flaky_tests.extend(self.regressions.extract_if(.., |id| before.fails(id) || after.passes(id)));
             let commands = self.broken_commands.extract_if(.., |run| {
@@ -266,8 +281,8 @@ impl SuiteComparison {
             return Ok(());
         }
         let repository = &suite_runner.check_runner.repository;
-        let (old_side, new_side) =
-            (ChangeSide::of(repository, &base.revision)?, ChangeSide::of(repository, &candidate.revision)?);
+        let old_side = ChangeSide::of(repository, &base.revision)?;
+        let new_side = ChangeSide::of(repository, &candidate.revision)?;
         let old = FailureSignature::of_each(&self.old_failures, &base.results, &old_side)?;
         let new = FailureSignature::of_each(&self.old_failures, &candidate.results, &new_side)?;
         if old == new {

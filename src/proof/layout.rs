@@ -3,6 +3,7 @@
 use super::syntax::Language;
 use crate::model::scope::{below, declares_dependencies, fits, split};
 
+/// What a file is to a proof, which decides the side that it is taken from.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FileRole {
     Product,
@@ -12,15 +13,18 @@ pub enum FileRole {
     Support,
     /// What tests read and compare with.
     Data,
-    /// It names the dependencies, which the newer code needs whichever tests are run.
+    /// A file that names the dependencies, which the newer code needs whichever tests are run.
     Manifest,
 }
+
+/// The files that mark the top of a Python project.
+pub const PYTHON_MANIFESTS: [&str; 4] = ["pyproject.toml", "setup.py", "setup.cfg", "pytest.ini"];
 
 const TEST_FOLDERS: [&str; 7] =
     ["tests", "test", "__tests__", "testdata", "__mocks__", "__fixtures__", "__snapshots__"];
 const TEST_FILES: &str =
     "test_*.py *_test.py *_tests.py tests.py test.py *_test.go tests.rs test.rs *_tests.rs *_test.rs";
-/// Without their endings.
+/// The names of JavaScript's test files, without their endings.
 const SCRIPT_TESTS: &str = "*.test *.spec *-test *_test test-* test";
 const SUPPORT_FILES: &str = "conftest.py pytest.ini .pytest.ini pytest.toml tox.ini setup.cfg pyproject.toml \
     sitecustomize.py usercustomize.py pytest.py unittest.py vitest.* vite.config.* jest.* setupTests.* test-setup.*";
@@ -31,10 +35,12 @@ pub fn part_in(package: &str, path: &str) -> FileRole {
     part(below(package, path).unwrap_or(path))
 }
 
+/// The role that a file's path shows. The first rule that fits decides.
 pub fn part(path: &str) -> FileRole {
     let (folder, name) = split(path);
-    let is_in = |folders: &[&str]| folder.split('/').any(|one| folders.contains(&one));
-    let (language, top) = (Language::of(name), folder.split('/').next().unwrap_or_default());
+    let is_in = |folders: &[&str]| folder.split('/').any(|name| folders.contains(&name));
+    let language = Language::of(name);
+    let top = folder.split('/').next().unwrap_or_default();
     let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
     match language {
         _ if is_in(&["testdata", "__snapshots__"]) || name.ends_with(".snap") => FileRole::Data,
@@ -72,7 +78,7 @@ pub fn is_prose(path: &str) -> bool {
     is_among("*.md *.rst *.adoc LICENSE* CHANGE* README* .git*", split(path).1)
 }
 
-/// Each of `patterns` may hold one `*`.
+/// Whether `name` fits any of `patterns`, which are parted by spaces. Each may hold one `*`.
 pub fn is_among(patterns: &str, name: &str) -> bool {
     patterns.split_whitespace().any(|pattern| fits(pattern, name))
 }
@@ -90,7 +96,9 @@ mod tests {
             (FileRole::Data, "tests/golden.txt testdata/a.go tests/app/package.json"),
             (FileRole::Manifest, "Cargo.toml web/package.json go.sum vendor/a/a_test.go"),
         ] {
-            paths.split(' ').for_each(|path| assert_eq!(part(path), expected, "{path}"));
+            for path in paths.split(' ') {
+                assert_eq!(part(path), expected, "{path}");
+            }
         }
     }
 }

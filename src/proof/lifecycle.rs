@@ -16,7 +16,8 @@ use crate::model::spelling::spelled;
 const PROBE: &str = include_str!("../../config/probes/lifecycle.py");
 const LIMIT: Duration = Duration::from_secs(30);
 
-/// The base's module comes first, so that a second class of that name cannot stand in for the one that users import.
+/// Finds the file that defines the declared class. The base's module comes first, so that a second class of that name
+/// cannot stand in for the one that users import.
 pub fn locate(
     repository: &Repository,
     sides: [&Revision; 2],
@@ -35,6 +36,7 @@ pub fn locate(
     Ok(None)
 }
 
+/// Runs the probe on the candidate's class, and reports which promise it broke, if any.
 pub fn observe(
     suite_runner: &mut SuiteRunner,
     base: &Revision,
@@ -47,13 +49,19 @@ pub fn observe(
         let broken = Some(format!("no Python module defines the class {class}"));
         return Ok(LifecycleResult { family, class, file, raced, broken, log: None });
     };
-    let (kind, race) = (spelled(&family), raced.to_string());
+    let kind = spelled(&family);
+    let race = raced.to_string();
     let arguments = [&kind, path, &class, &race].map(String::as_str);
     let receipt = suite_runner.probe(candidate, &format!("the lifecycle of {class}"), PROBE, &arguments, LIMIT)?;
-    let broken = match receipt.tail.lines().last().unwrap_or_default() {
-        "HELD" if receipt.passed() => None,
-        _ if receipt.timed_out => Some(format!("its calls must return, and {} s passed", LIMIT.as_secs())),
-        last => Some(last.strip_prefix("BROKEN ").map_or(format!("it could not be observed: {last}"), str::to_owned)),
+    let last_line = receipt.tail.lines().last().unwrap_or_default();
+    let broken = if last_line == "HELD" && receipt.passed() {
+        None
+    } else if receipt.timed_out {
+        Some(format!("its calls must return, and {} s passed", LIMIT.as_secs()))
+    } else if let Some(promise) = last_line.strip_prefix("BROKEN ") {
+        Some(promise.to_owned())
+    } else {
+        Some(format!("it could not be observed: {last_line}"))
     };
     Ok(LifecycleResult { family, class, file, raced, broken, log: suite_runner.logs.pop() })
 }

@@ -14,12 +14,16 @@ pub fn folders_of(name: &str, dir: &str, dependencies: &Dependencies) -> Vec<Pat
     let package = name.split('/').take(parts).collect::<Vec<_>>().join("/");
     for folder in upwards(dir) {
         let link = dependencies.root.join(folder).join("node_modules").join(&package);
-        if link.is_symlink() {
-            found.extend(link.canonicalize());
+        if link.is_symlink()
+            && let Ok(target) = link.canonicalize()
+        {
+            found.push(target);
         }
     }
     let module = name.split('.').next().unwrap_or_default();
-    if let Some(virtualenv) = dependencies.virtualenv.as_ref().filter(|_| !module.is_empty()) {
+    if let Some(virtualenv) = &dependencies.virtualenv
+        && !module.is_empty()
+    {
         let provides = |path: &PathBuf| {
             path.ends_with(module) || path.join(module).is_dir() || path.join(format!("{module}.py")).is_file()
         };

@@ -16,12 +16,13 @@ use crate::model::proof_record::TestId;
 /// A compiler reports only some errors at a time, and one cut can call for the next.
 const MAX_ROUNDS: usize = 12;
 
+/// The results of a run from which the tests that could not load were cut.
 pub struct LoadedTests {
-    /// With the cuts made.
+    /// The revision with the cuts made.
     pub revision: Revision,
     pub results: TestResults,
     /// Each file that did not load whole, and why.
-    pub troubles: BTreeMap<String, String>,
+    pub load_errors: BTreeMap<String, String>,
 }
 
 impl SuiteRunner<'_> {
@@ -29,52 +30,61 @@ impl SuiteRunner<'_> {
     pub fn run_what_loads(
         &mut self,
         revision: &Revision,
-        trial: SuiteRun,
+        suite_run: SuiteRun,
         expected: &BTreeSet<&TestId>,
     ) -> Result<LoadedTests, Fault> {
-        let results = self.run_through(revision, trial, expected)?;
-        self.cut_what_does_not_load(revision, trial, expected, results)
+        let results = self.run_through(revision, suite_run, expected)?;
+        self.cut_what_does_not_load(revision, suite_run, expected, results)
     }
 
-    /// The same, where the first run has been made and gave `results`.
+    /// Does what `run_what_loads` does, where the first run has been made and gave `results`.
     pub fn cut_what_does_not_load(
         &mut self,
         revision: &Revision,
-        trial: SuiteRun,
+        suite_run: SuiteRun,
         expected: &BTreeSet<&TestId>,
         results: TestResults,
     ) -> Result<LoadedTests, Fault> {
-        let mut loaded = LoadedTests { revision: revision.clone(), results, troubles: BTreeMap::new() };
+        let mut loaded = LoadedTests { revision: revision.clone(), results, load_errors: BTreeMap::new() };
         for _ in 0..MAX_ROUNDS {
-            let faults: Vec<_> =
-                loaded.results.faults.iter().filter(|fault| !trial.suite.unloadable.contains(&fault.file)).collect();
+            let faults: Vec<_> = loaded
+                .results
+                .faults
+                .iter()
+                .filter(|fault| !suite_run.suite.unloadable.contains(&fault.file))
+                .collect();
             if faults.is_empty() {
                 break;
             }
             let side = ChangeSide::of(&self.check_runner.repository, &loaded.revision)?;
-            let named = faults.iter().flat_map(|fault| fault.spots.iter().map(|spot| &spot.file).chain([&fault.file]));
+            let named = faults
+                .iter()
+                .flat_map(|fault| fault.positions.iter().map(|position| &position.file).chain([&fault.file]));
             let sources = side.parse(named.map(String::as_str).collect::<BTreeSet<_>>())?;
             let mut cuts: BTreeMap<&String, Vec<Splice>> = BTreeMap::new();
             for fault in faults {
-                let cut = cut_for(fault, &side, &sources);
-                for file in cut.iter().map(|(file, _)| *file).chain([&fault.file]) {
-                    loaded.troubles.entry(file.clone()).or_insert_with(|| gist(&fault.text));
+                let mut note_error = |file: &String| {
+                    loaded.load_errors.entry(file.clone()).or_insert_with(|| gist(&fault.text));
+                };
+                if let Some((file, splice)) = cut_for(fault, &side, &sources) {
+                    note_error(file);
+                    cuts.entry(file).or_default().push(splice);
                 }
-                cut.into_iter().for_each(|(file, splice)| cuts.entry(file).or_default().push(splice));
+                note_error(&fault.file);
             }
-            let cut =
-                side.rewritten(cuts.into_iter().map(|(file, splices)| (file.clone(), sources[file].spliced(splices))))?;
+            let texts = cuts.into_iter().map(|(file, splices)| (file.clone(), sources[file].spliced(splices)));
+            let cut = side.rewritten(texts)?;
             if cut.tree == loaded.revision.tree {
                 break;
             }
-            loaded.results = self.run_through(&cut, SuiteRun { is_base: false, ..trial }, expected)?;
+            loaded.results = self.run_through(&cut, SuiteRun { is_base: false, ..suite_run }, expected)?;
             loaded.revision = cut;
         }
         Ok(loaded)
     }
 }
 
-/// Product code is never cut.
+/// The file to cut for `fault`, and the cut. Product code is never cut.
 fn cut_for<'a>(
     fault: &SuiteFault,
     side: &ChangeSide,
@@ -84,15 +94,15 @@ fn cut_for<'a>(
         matches!(side.part(file), FileRole::Test | FileRole::Support)
             || source.test_regions().iter().any(|region| region.contains(&cut.start))
     };
-    let at_a_spot = fault.spots.iter().filter_map(|spot| {
-        let (file, source) = sources.get_key_value(&spot.file)?;
-        Some((file, source, source.cut_at(spot.line, spot.column, &fault.text)?))
-    });
-    let of_an_import = sources
-        .get_key_value(&fault.file)
-        .and_then(|(file, source)| Some((file, source, source.cut_import(&fault.text)?)));
-    at_a_spot
-        .chain(of_an_import)
-        .find(|(file, source, cut)| is_of_tests(file, source, cut))
-        .map(|(file, _, cut)| (file, cut))
+    for position in &fault.positions {
+        if let Some((file, source)) = sources.get_key_value(&position.file)
+            && let Some(cut) = source.cut_at(position.line, position.column, &fault.text)
+            && is_of_tests(file, source, &cut)
+        {
+            return Some((file, cut));
+        }
+    }
+    let (file, source) = sources.get_key_value(&fault.file)?;
+    let cut = source.cut_import(&fault.text)?;
+    is_of_tests(file, source, &cut).then_some((file, cut))
 }

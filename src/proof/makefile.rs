@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::host::fs::files;
 
-/// In the order in which `make` looks for them.
+/// The names of a Makefile, in the order in which `make` looks for them.
 pub const NAMES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
 /// Files may include each other in a circle.
 const MAX_DEPTH: usize = 4;
@@ -26,7 +26,7 @@ fn is_a_rule_for_test(line: &str) -> bool {
     !line.starts_with(['\t', '#']) && !is_an_assignment && targets.split_whitespace().any(|target| target == "test")
 }
 
-/// The names as they are written, with no variable or pattern expanded.
+/// The files that a Makefile includes, as they are written, with no variable or pattern expanded.
 pub fn included(text: &str) -> Vec<&str> {
     let mut names = Vec::new();
     for line in text.lines() {

@@ -22,7 +22,7 @@ pub struct MeasuredSuite {
     pub suite: Suite,
     pub results: TestResults,
     pub took: Duration,
-    /// Further runs, which were made to see what varies by itself.
+    /// The further runs that were made to see what varies by itself.
     pub reruns: Vec<TestResults>,
     /// Why a command that was on offer is not part of the suite.
     pub notes: Vec<String>,
@@ -30,6 +30,7 @@ pub struct MeasuredSuite {
     pub retired: Vec<String>,
 }
 
+/// A first run of the offered commands on one side, which finds out which of them make up its suite.
 pub struct SuiteSurvey<'a> {
     pub side: &'a ChangeSide<'a>,
     pub offer: &'a OfferedCommands,
@@ -54,27 +55,34 @@ impl SuiteSurvey<'_> {
         let is_still_there =
             |command: &&SuiteCommand| self.side.entries.keys().any(|path| is_within(path, &command.dir));
         for command in named.iter().chain(self.inherited.iter().filter(is_still_there)) {
-            self.try_out(suite_runner, command, &mut measured, |_, _| Ok(true))?;
+            self.try_command(suite_runner, command, &mut measured, |_, _| Ok(true))?;
         }
         if let Some(make) = make {
             let works = |suite_runner: &mut SuiteRunner, results: &TestResults| {
                 Ok(!results.calls.is_empty() || detected.is_empty() || !self.lacks_a_program(suite_runner, results)?)
             };
-            self.try_out(suite_runner, make, &mut measured, works)?;
+            self.try_command(suite_runner, make, &mut measured, works)?;
         }
         if named.is_some() && !measured.results.calls.is_empty() {
             return Ok(measured);
         }
-        let is_led = measured.suite.commands.iter().any(|command| command.language.is_none());
-        let (sure, guesses) =
-            if is_led { (&[][..], [&detected[..], spare].concat()) } else { (&detected[..], spare.clone()) };
-        for command in sure {
-            self.try_out(suite_runner, command, &mut measured, |_, _| Ok(true))?;
+        // Where a person's command or `make test` is in the suite, a detected command only fills a gap that it leaves.
+        let has_own_command = measured.suite.commands.iter().any(|command| command.language.is_none());
+        let mut guesses = Vec::new();
+        if has_own_command {
+            guesses.extend(detected);
+        } else {
+            for command in detected {
+                self.try_command(suite_runner, command, &mut measured, |_, _| Ok(true))?;
+            }
         }
-        for command in &guesses {
+        guesses.extend(spare);
+        for command in guesses {
             let mut calls = measured.results.calls.iter();
-            if !calls.any(|call| call.runner.language() == command.language && overlap(&call.dir, &command.dir)) {
-                self.try_out(suite_runner, command, &mut measured, |_, results| Ok(!results.tests.is_empty()))?;
+            let is_covered =
+                calls.any(|call| call.runner.language() == command.language && overlap(&call.dir, &command.dir));
+            if !is_covered {
+                self.try_command(suite_runner, command, &mut measured, |_, results| Ok(!results.tests.is_empty()))?;
             }
         }
         Ok(measured)
@@ -82,17 +90,19 @@ impl SuiteSurvey<'_> {
 
     /// Whether a command failed for want of a program that its user does not have either.
     fn lacks_a_program(&self, suite_runner: &mut SuiteRunner, results: &TestResults) -> Result<bool, Fault> {
+        // A shell exits 127 for a program that it cannot find, and `make` then prints that code.
         let is_missing = |run: &&Receipt| run.exit_code == Some(127) || run.tail.trim_end().ends_with("Error 127");
         let Some(run) = results.endings.values().map(|ending| &ending.receipt).find(is_missing) else {
             return Ok(false);
         };
         let left_out = checkout::left_out(suite_runner.check_runner, &suite_runner.dependencies, self.side)?;
-        let lacks = out_of_reach::find(suite_runner, self.side, &left_out, &[Inconclusive::of_command(run, "")])?;
-        Ok(lacks.iter().all(Option::is_none))
+        let missing_by_suspect =
+            out_of_reach::find(suite_runner, self.side, &left_out, &[Inconclusive::of_command(run, "")])?;
+        Ok(missing_by_suspect.iter().all(Option::is_none))
     }
 
     /// Runs `command`, and makes it part of the suite if its results show that it `belongs`.
-    fn try_out(
+    fn try_command(
         &self,
         suite_runner: &mut SuiteRunner,
         command: &SuiteCommand,
@@ -104,7 +114,7 @@ impl SuiteSurvey<'_> {
         }
         let alone = measured.suite.with_only(command);
         let started = Instant::now();
-        let results = self.to_its_end(suite_runner, &alone)?;
+        let results = self.run_to_its_end(suite_runner, &alone)?;
         if belongs(suite_runner, &results)? {
             measured.took += started.elapsed();
             measured.suite.commands.push(command.clone());
@@ -119,9 +129,10 @@ impl SuiteSurvey<'_> {
 
     /// Runs one command as its user does. If a runner or a linter fails, that may have kept later steps from running,
     /// so the command runs again and is told to go on.
-    fn to_its_end(&self, suite_runner: &mut SuiteRunner, suite: &Suite) -> Result<TestResults, Fault> {
-        let trial = SuiteRun { is_base: self.is_base, keeps_going: false, ..SuiteRun::of(self.purpose, suite, &[]) };
-        let first = suite_runner.run(&self.side.revision, trial)?;
+    fn run_to_its_end(&self, suite_runner: &mut SuiteRunner, suite: &Suite) -> Result<TestResults, Fault> {
+        let suite_run =
+            SuiteRun { is_base: self.is_base, keeps_going: false, ..SuiteRun::of(self.purpose, suite, &[]) };
+        let first = suite_runner.run(&self.side.revision, suite_run)?;
         let ends_early = first.endings.values().any(|ending| !ending.passed && ending.failed_step.is_none());
         let is_watched = first.calls.iter().all(|call| call.runner.language().is_some());
         if !ends_early || !is_watched || first.was_stopped || suite.commands.iter().all(SuiteCommand::is_one_call) {
@@ -129,18 +140,20 @@ impl SuiteSurvey<'_> {
         }
         let purpose = format!("{}, going on after its failures", self.purpose);
         let mut whole =
-            suite_runner.run(&self.side.revision, SuiteRun { purpose: &purpose, keeps_going: true, ..trial })?;
+            suite_runner.run(&self.side.revision, SuiteRun { purpose: &purpose, keeps_going: true, ..suite_run })?;
         // What the first run saw stands.
         for (id, case) in first.tests {
             if let Some(later) = whole.tests.get_mut(&id) {
                 *later = case;
             }
         }
-        let passed_by: Vec<_> = first.faults.into_iter().filter(|old| whole.fault_at(old.place()).is_none()).collect();
-        whole.faults.extend(passed_by);
+        let only_in_first: Vec<_> =
+            first.faults.into_iter().filter(|old| whole.fault_at(old.place()).is_none()).collect();
+        whole.faults.extend(only_in_first);
         for (command, own) in first.endings {
             if let Some(ending) = whole.endings.get_mut(&command) {
-                (ending.receipt, ending.passed) = (own.receipt, false);
+                ending.receipt = own.receipt;
+                ending.passed = false;
             }
         }
         Ok(whole)
@@ -158,13 +171,14 @@ impl MeasuredSuite {
         while self.reruns.len() <= number {
             let mut again = TestResults::default();
             for command in &self.suite.commands {
-                // A command that passes may tolerate a failing step, which would count against it if it were told to go on.
+                // A command that passes may tolerate a failing step, which would count against it if it were told to go
+                // on.
                 let keeps_going = !self.results.endings.get(&command.text()).is_some_and(|ending| ending.passed);
                 let alone = self.suite.with_only(command);
                 let expected =
                     self.results.tests.keys().filter(|id| alone.calls.iter().any(|call| call.label() == id.suite));
-                let trial = SuiteRun { keeps_going, ..SuiteRun::of(purpose, &alone, &[]) };
-                again.merge(suite_runner.run_through(&self.revision, trial, &expected.collect())?);
+                let suite_run = SuiteRun { keeps_going, ..SuiteRun::of(purpose, &alone, &[]) };
+                again.merge(suite_runner.run_through(&self.revision, suite_run, &expected.collect())?);
             }
             self.reruns.push(again);
         }

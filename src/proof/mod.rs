@@ -1,10 +1,15 @@
 //! What the runner executes for itself: the suite before the work, and every check and proof after it.
+//!
+//! A proof starts in `pipeline`. It takes a `change` apart, has `measure` run the suite on both sides, and has `judge`
+//! compare them. Then `named`, `weakened_tests`, `tampering` and `coverage` each add to the record. `fix` uses the same
+//! judge and the same mutant loop through `fix_check`.
 
 pub mod baseline;
 pub mod change;
 mod checkout;
 mod command_hooks;
 pub mod commands;
+mod context;
 mod coverage;
 mod failure;
 pub mod fix_check;
@@ -14,7 +19,6 @@ pub mod foreign_import;
 #[cfg(test)]
 #[path = "../../tests/fuzz/proof.rs"]
 mod fuzz;
-mod harness;
 mod inconclusive;
 mod judge;
 pub mod layout;
@@ -33,7 +37,6 @@ mod rewrites;
 pub mod runners;
 mod selection;
 pub mod setup;
-mod shipped_code;
 mod stale_copy;
 mod static_review;
 pub mod suite;

@@ -6,45 +6,107 @@ use anyhow::Result;
 
 use super::change::Manifests;
 use super::commands::SelectionRoute;
-use super::layout::FileRole;
+use super::context::ProofContext;
+use super::layout::{self, FileRole};
 use super::loading::LoadedTests;
 use super::naming::{self, is_at_home};
-use super::pipeline::ProofContext;
 use super::runners::results::{TestResult, TestResults, gist};
 use super::selection::settle_route;
 use super::suite_runner::SuiteRun;
+use super::syntax::Language;
 use crate::model::fault::Fault;
 use crate::model::flag::Flag;
 use crate::model::ids::some_of;
 use crate::model::proof_record::{ProvingTest, TestId, TestOutcome, TestStatus};
 use crate::model::reason::ReasonCode;
 
+/// How often a proving test must give the same result on each side.
 pub const RUNS: usize = 3;
 
-impl ProofContext<'_, '_> {
-    /// Returns the proving tests and the guards.
+/// A name that the claim gives, and the tests that it means.
+struct ClaimedName<'a> {
+    name: &'a str,
+    is_a_guard: bool,
+    members: Vec<&'a TestId>,
+}
+
+/// What is known of one test, beside its own runs, when it is judged.
+struct TestCircumstances {
+    /// Whether the claim names the test.
+    is_named: bool,
+    /// Whether it also failed when the whole suite was run again.
+    fails_in_the_suite: bool,
+    /// Whether any test proves the change.
+    change_has_proof: bool,
+}
+
+impl<'a> ProofContext<'a, '_> {
+    /// Judges each test that the claim names or the change touches. Returns the proving tests and the guards.
     pub(super) fn prove_tests(&mut self) -> Result<Vec<TestId>, Fault> {
         let before = self.run_before()?;
         let before = before.as_ref().unwrap_or(self.base);
-        let (mut tests, mut groups) = (BTreeMap::new(), Vec::new());
-        let asked =
-            self.claim.tests.iter().map(|name| (name, false)).chain(self.claim.guards.iter().map(|name| (name, true)));
-        for (name, guard) in asked {
-            let members = naming::select(name, self.candidate.tests.keys());
+        let mut tests = BTreeMap::new();
+        let claimed = self.add_claimed_tests(&mut tests, before);
+        self.add_tests_of_the_change(&mut tests, before);
+        let selection = self.repeat(&mut tests, before)?;
+        for ClaimedName { name, is_a_guard, members } in &claimed {
+            if *is_a_guard || members.is_empty() {
+                continue;
+            }
+            if members.iter().all(|id| tests[*id].result == TestStatus::PassesOnBase) {
+                self.record.object(ReasonCode::PassesOnBase, format!("{name} passes without the change."), "");
+            }
+        }
+        let named: BTreeSet<_> = claimed.iter().flat_map(|claimed| claimed.members.iter().copied()).collect();
+        let unstable = self.find_unstable_in_the_suite(&tests)?;
+        let change_has_proof = tests.values().any(|test| test.result == TestStatus::Proven && !test.guard);
+        for (id, test) in tests {
+            let circumstances = TestCircumstances {
+                is_named: named.contains(&id),
+                fails_in_the_suite: unstable.contains(&id),
+                change_has_proof,
+            };
+            self.judge(test, circumstances, before);
+        }
+        self.find_unreported();
+        self.record.tests.sort_by_key(|test| test.result);
+        self.require_one();
+        Ok(selection)
+    }
+
+    /// Adds the tests and the guards that the claim names, and objects to each name that no test has.
+    fn add_claimed_tests(
+        &mut self,
+        tests: &mut BTreeMap<TestId, ProvingTest>,
+        before: &LoadedTests,
+    ) -> Vec<ClaimedName<'a>> {
+        let claim = self.claim;
+        let candidate = self.candidate;
+        let test_names = claim.tests.iter().map(|name| (name, false));
+        let guard_names = claim.guards.iter().map(|name| (name, true));
+        let mut claimed = Vec::new();
+        for (name, guard) in test_names.chain(guard_names) {
+            let members = naming::select(name, candidate.tests.keys());
             if members.is_empty() {
                 self.record.tests.push(ProvingTest { guard, ..unreported(name) });
                 self.record.object(ReasonCode::NotRun, format!("No run reported a test named {name}."), "");
             }
-            for id in &members {
+            for &id in &members {
                 let name = if members.len() == 1 { name } else { &id.name };
-                tests.entry((*id).clone()).or_insert_with(|| ProvingTest {
+                tests.entry(id.clone()).or_insert_with(|| ProvingTest {
                     name: name.clone(),
                     guard,
                     ..self.first_runs(id, before)
                 });
             }
-            groups.push((name, guard, members));
+            claimed.push(ClaimedName { name, is_a_guard: guard, members });
         }
+        claimed
+    }
+
+    /// Adds the tests that the change adds, edits or makes pass. If the claim names its own, only those that do not
+    /// pass are added.
+    fn add_tests_of_the_change(&self, tests: &mut BTreeMap<TestId, ProvingTest>, before: &LoadedTests) {
         for (id, case) in &self.candidate.tests {
             let test = self.first_runs(id, before);
             let is_of_the_change = if case.outcome.is_failure() {
@@ -56,45 +118,31 @@ impl ProofContext<'_, '_> {
                 tests.entry(id.clone()).or_insert(test);
             }
         }
-        let selection = self.repeat(&mut tests, before)?;
-        let named: BTreeSet<_> = groups.iter().flat_map(|(_, _, members)| members.iter().copied()).collect();
-        for (name, _, members) in groups.iter().filter(|(_, guard, members)| !guard && !members.is_empty()) {
-            if members.iter().all(|id| tests[*id].result == TestStatus::PassesOnBase) {
-                self.record.object(ReasonCode::PassesOnBase, format!("{name} passes without the change."), "");
-            }
-        }
-        let unstable = self.find_unstable_in_the_suite(&tests)?;
-        let has_proof = tests.values().any(|test| test.result == TestStatus::Proven && !test.guard);
-        for (id, test) in tests {
-            self.judge(test, named.contains(&id), unstable.contains(&id), has_proof, before);
-        }
-        self.find_unreported();
-        self.record.tests.sort_by_key(|test| test.result);
-        self.require_one();
-        Ok(selection)
     }
 
-    /// The candidate's tests on the base's product code. `None` if that is the base itself.
+    /// Runs the candidate's tests on the base's product code. Returns `None` if that is the base itself.
     fn run_before(&mut self) -> Result<Option<LoadedTests>, Fault> {
-        // Where only a manifest changes, that is the fix. Where the new one leaves nothing able to run, it names new code.
-        let has_product = self.change.paths(FileRole::Product).any(|path| !super::layout::is_prose(path));
-        let (mut loaded, mut tried) = (None, None);
-        for manifests in [Manifests::New, Manifests::Old].into_iter().skip(usize::from(!has_product)) {
+        // Where only a manifest changes, that is the fix. Where the new one leaves nothing able to run, it names new
+        // code.
+        let has_product = self.change.paths(FileRole::Product).any(|path| !layout::is_prose(path));
+        let choices: &[Manifests] = if has_product { &[Manifests::New, Manifests::Old] } else { &[Manifests::Old] };
+        let mut loaded = None;
+        let mut tried_tree = None;
+        for &manifests in choices {
             let revision = self.change.before(manifests)?;
             if revision.tree == self.claim.base.tree {
                 return Ok(None);
             }
-            if tried.replace(revision.tree.clone()) == Some(revision.tree.clone()) {
+            if tried_tree.as_ref() == Some(&revision.tree) {
                 break;
             }
-            let trial =
-                SuiteRun { limit: Some(self.patience), ..SuiteRun::of("the new tests on the base", self.suite, &[]) };
-            let one = loaded.insert(self.suite_runner.run_what_loads(
-                &revision,
-                trial,
-                &self.candidate.tests.keys().collect(),
-            )?);
-            if !one.results.tests.is_empty() || one.results.was_stopped {
+            tried_tree = Some(revision.tree.clone());
+            let suite_run = SuiteRun::of("the new tests on the base", self.suite, &[]).limited_to(self.time_limit);
+            let expected = self.candidate.tests.keys().collect();
+            let run = self.suite_runner.run_what_loads(&revision, suite_run, &expected)?;
+            let is_final = !run.results.tests.is_empty() || run.results.was_stopped;
+            loaded = Some(run);
+            if is_final {
                 break;
             }
         }
@@ -107,12 +155,13 @@ impl ProofContext<'_, '_> {
             && (!self.base.results.tests.contains_key(id) || self.old.digests(case) != self.new.digests(case))
     }
 
+    /// What the first run on each side shows of a test.
     fn first_runs(&self, id: &TestId, before: &LoadedTests) -> ProvingTest {
         let case = &self.candidate.tests[id];
-        let trouble = before.troubles.iter().find(|(file, _)| is_at_home(case, file)).map(|(_, why)| why);
+        let load_error = before.load_errors.iter().find(|(file, _)| is_at_home(case, file)).map(|(_, why)| why);
         let is_as_it_was =
             !self.is_new_or_edited(id, case) && self.base.results.passes(id) || self.was_renamed_to(id, case);
-        let (outcome, note) = match (before.results.outcome(id), trouble) {
+        let (outcome, note) = match (before.results.outcome(id), load_error) {
             (None, _) if case.title.is_empty() => (None, None),
             (None, _) | (Some(TestOutcome::Broken), Some(_)) if is_as_it_was => (Some(TestOutcome::Passed), None),
             (Some(TestOutcome::Broken), Some(why)) | (None, Some(why)) => {
@@ -124,7 +173,8 @@ impl ProofContext<'_, '_> {
             },
             (outcome, _) => (outcome, None),
         };
-        let (before, after) = (Vec::from_iter(outcome), vec![case.outcome]);
+        let before = Vec::from_iter(outcome);
+        let after = vec![case.outcome];
         ProvingTest {
             name: id.name.clone(),
             result: TestStatus::of(&before, &after),
@@ -161,7 +211,8 @@ impl ProofContext<'_, '_> {
             test.result == TestStatus::Proven || test.guard && test.result == TestStatus::PassesOnBase
         };
         let wanted: Vec<_> = tests.values().filter(counts).map(|test| test.id.clone()).collect();
-        let loading: Vec<_> =
+        // A test that was cut from the base, or that the base did not report, cannot be repeated there.
+        let failing_on_base: Vec<_> =
             wanted.iter().filter(|id| !tests[*id].guard && before.results.fails(id)).cloned().collect();
         for run in 2..=RUNS {
             if wanted.is_empty() {
@@ -177,13 +228,15 @@ impl ProofContext<'_, '_> {
             let durations = self.suite_runner.logs[earlier..].iter().map(|log| log.duration_ms);
             self.record.proving_ms = durations.fold(self.record.proving_ms, u64::max);
             let mut again = TestResults::default();
-            if !loading.is_empty() {
+            if !failing_on_base.is_empty() {
                 let purpose = format!("the proving tests on the base, run {run} of {RUNS}");
-                again = self.run(&before.revision, &purpose, &loading)?;
+                again = self.run(&before.revision, &purpose, &failing_on_base)?;
             }
             for (id, test) in tests.iter_mut().filter(|(id, _)| wanted.contains(id)) {
                 test.after.push(after.outcome(id).unwrap_or(TestOutcome::Broken));
-                test.before.extend(loading.contains(id).then(|| again.outcome(id).unwrap_or(TestOutcome::Broken)));
+                if failing_on_base.contains(id) {
+                    test.before.push(again.outcome(id).unwrap_or(TestOutcome::Broken));
+                }
                 test.result = TestStatus::of(&test.before, &test.after);
             }
         }
@@ -212,7 +265,7 @@ impl ProofContext<'_, '_> {
 
     fn settle_route(&mut self, purpose: &str, tests: &[TestId]) -> Result<TestResults, Fault> {
         let results =
-            settle_route(self.suite_runner, &self.claim.candidate, self.suite, tests, purpose, self.patience)?;
+            settle_route(self.suite_runner, &self.claim.candidate, self.suite, tests, purpose, self.time_limit)?;
         if self.suite.route == SelectionRoute::WholeSuite {
             let note = "The runner could not select the tests by name, so the whole suite was repeated.";
             self.record.notes.push(note.to_owned());
@@ -220,118 +273,117 @@ impl ProofContext<'_, '_> {
         Ok(results)
     }
 
-    fn judge(
-        &mut self,
-        test: ProvingTest,
-        is_named: bool,
-        fails_in_the_suite: bool,
-        has_proof: bool,
-        before: &LoadedTests,
-    ) {
-        let (ProvingTest { name, id, .. }, [was, is]) = (&test, test.sides());
+    /// Adds a test to the record, with the objection that its result calls for.
+    fn judge(&mut self, mut test: ProvingTest, circumstances: TestCircumstances, before: &LoadedTests) {
+        let TestCircumstances { is_named, fails_in_the_suite, change_has_proof } = circumstances;
+        let ProvingTest { name, id, .. } = &test;
+        let [was, is] = test.sides();
         let case = &self.candidate.tests[id];
         match test.result {
             TestStatus::Unstable if !is_named && !self.is_new_or_edited(id, case) => {
-                return self.record.flaky.push(name.clone());
+                self.record.flaky.push(name.clone());
+                return;
             }
             TestStatus::Unstable => {
-                let (code, message) = if fails_in_the_suite {
-                    (ReasonCode::Unstable, format!("{name} is unstable."))
+                let detail = format!("On the base: {was}. On the candidate: {is}.");
+                if fails_in_the_suite {
+                    self.record.object(ReasonCode::Unstable, format!("{name} is unstable."), &detail);
                 } else {
-                    (ReasonCode::NotRepeatable, format!("{name} passes with the suite, and its repeats do not agree."))
-                };
-                self.record.object(code, message, &format!("On the base: {was}. On the candidate: {is}."));
+                    let message = format!("{name} passes with the suite, and its repeats do not agree.");
+                    self.record.object(ReasonCode::NotRepeatable, message, &detail);
+                }
             }
             TestStatus::Fails if self.out_of_reach.contains(&id.name) => {}
-            TestStatus::Fails => self.record.object(
-                ReasonCode::TestFails,
-                format!("{name} fails on the candidate."),
-                &self.candidate.detail(id),
-            ),
-            TestStatus::Proven if test.guard => {
-                self.record.object(
-                    ReasonCode::TestFails,
-                    format!("The guard {name} fails on the base."),
-                    &before.results.detail(id),
-                );
+            TestStatus::Fails => {
+                let message = format!("{name} fails on the candidate.");
+                self.record.object(ReasonCode::TestFails, message, &self.candidate.detail(id));
             }
-            // An old test that is now skipped is reported as weakened.
-            TestStatus::NotRun
-                if is_named
-                    || !has_proof
-                        && case.outcome == TestOutcome::Skipped
-                        && !self.base.results.tests.contains_key(id)
-                        && !self.leave.covers(id, case) =>
-            {
-                self.record.object(
-                    ReasonCode::NotRun,
-                    format!("{name} did not run. On the base: {was}. On the candidate: {is}."),
-                    "",
-                );
+            TestStatus::Proven if test.guard => {
+                let message = format!("The guard {name} fails on the base.");
+                self.record.object(ReasonCode::TestFails, message, &before.results.detail(id));
+                test.result = TestStatus::Fails;
+            }
+            TestStatus::NotRun if is_named || !change_has_proof && self.is_new_and_skipped(id, case) => {
+                let message = format!("{name} did not run. On the base: {was}. On the candidate: {is}.");
+                self.record.object(ReasonCode::NotRun, message, "");
             }
             _ => {}
         }
-        let result = if test.guard && test.result == TestStatus::Proven { TestStatus::Fails } else { test.result };
-        self.record.tests.push(ProvingTest { result, ..test });
+        self.record.tests.push(test);
     }
 
-    /// A test that the change defines and that no run reported, such as one behind a feature flag.
+    /// Whether a new test is skipped, and no person has allowed that. An old test that is now skipped is reported as
+    /// weakened.
+    fn is_new_and_skipped(&self, id: &TestId, case: &TestResult) -> bool {
+        case.outcome == TestOutcome::Skipped
+            && !self.base.results.tests.contains_key(id)
+            && !self.allowed_changes.covers(id, case)
+    }
+
+    /// Reports each test that the change defines and that no run reported, such as one behind a feature flag.
     fn find_unreported(&mut self) {
-        for (file, definitions) in self.new.0.iter().filter(|(file, _)| self.change.parts[*file] != FileRole::Support) {
-            let language = super::syntax::Language::of(file);
-            let is_run = self.suite.runs(language);
-            let is_only_product = self.change.parts[file] == FileRole::Product && !file.ends_with(".rs");
-            let was_defined = |title: &str| self.old.0.values().flatten().any(|old| old.title == title);
-            for new in definitions
-                .iter()
-                .filter(|new| is_run && !is_only_product && new.has_a_fixed_title() && !was_defined(&new.title))
-            {
-                let is_reported =
-                    self.candidate.tests.values().any(|case| case.title == new.title && is_at_home(case, file));
-                let id = TestId { unit: file.clone(), name: new.title.clone(), ..TestId::default() };
-                let is_named =
-                    |name: &String| !naming::select(name, [&id].into_iter()).is_empty() || name.ends_with(&new.title);
-                if is_reported || self.claim.tests.iter().any(is_named) {
+        let new_outline = self.new;
+        for (file, definitions) in &new_outline.0 {
+            let role = self.change.parts[file];
+            let is_only_product = role == FileRole::Product && !file.ends_with(".rs");
+            if role == FileRole::Support || is_only_product || !self.suite.runs(Language::of(file)) {
+                continue;
+            }
+            for definition in definitions.iter().filter(|definition| definition.has_a_fixed_title()) {
+                let title = &definition.title;
+                if self.old.0.values().flatten().any(|old| old.title == *title) {
                     continue;
                 }
-                if !self.claim.allowed.iter().any(is_named) && !naming::allows_file(&self.claim.allowed, file) {
-                    let message = format!("{file} adds the test {}, and no run reported it.", new.title);
-                    self.record.object_with(
-                        ReasonCode::NotRun,
-                        message,
-                        "",
-                        vec![Flag::with("allow-test-change", file)],
-                    );
+                let is_reported =
+                    self.candidate.tests.values().any(|case| case.title == *title && is_at_home(case, file));
+                if !is_reported {
+                    self.report_unreported(file, title);
                 }
-                self.record.tests.push(ProvingTest { id, ..unreported(&new.title) });
             }
         }
     }
 
+    fn report_unreported(&mut self, file: &str, title: &str) {
+        let id = TestId { unit: file.to_owned(), name: title.to_owned(), ..TestId::default() };
+        let means_it = |name: &String| !naming::select(name, [&id].into_iter()).is_empty() || name.ends_with(title);
+        // The claim's own names have been judged already.
+        if self.claim.tests.iter().any(means_it) {
+            return;
+        }
+        if !self.claim.allowed.iter().any(means_it) && !naming::allows_file(&self.claim.allowed, file) {
+            let message = format!("{file} adds the test {title}, and no run reported it.");
+            let flags = vec![Flag::with("allow-test-change", file)];
+            self.record.object_with(ReasonCode::NotRun, message, "", flags);
+        }
+        self.record.tests.push(ProvingTest { id, ..unreported(title) });
+    }
+
+    /// Objects if no test proves the change, unless another reason already says why.
     fn require_one(&mut self) {
         let record = &mut self.record;
-        let is_explained = record.tests.iter().any(|test| test.result < TestStatus::Proven)
-            || !self.out_of_reach.is_empty()
-            || !self.claim.tests.is_empty() && !record.reasons.is_empty();
         if !self.claim.needs_a_proven_test {
             if record.counts.candidate.passed == 0 {
                 record.object(ReasonCode::NoTests, "No test passes on the candidate.", "");
             }
-        } else if record.proven().next().is_none() && !is_explained {
-            let only_tests = Some(self.change.parts.keys().cloned().collect::<Vec<_>>())
-                .filter(|_| self.change.paths(FileRole::Product).next().is_none());
-            let detail = only_tests.map_or(String::new(), |files| {
-                format!("No product code changes. By their paths, these belong to the tests: {}.", some_of(&files))
-            });
-            match record.tests.iter().any(|test| !test.guard && test.result == TestStatus::PassesOnBase) {
-                true => {
-                    let message = "Every new or edited test passes without the change. A refactoring needs --preserve.";
-                    record.object_with(ReasonCode::PassesOnBase, message, &detail, vec![Flag::bare("preserve")]);
-                }
-                false => {
-                    record.object(ReasonCode::NoTests, "No test fails before the change and passes after it.", &detail)
-                }
-            }
+            return;
+        }
+        let is_explained = record.tests.iter().any(|test| test.result < TestStatus::Proven)
+            || !self.out_of_reach.is_empty()
+            || !self.claim.tests.is_empty() && !record.reasons.is_empty();
+        if record.proven().next().is_some() || is_explained {
+            return;
+        }
+        let mut detail = String::new();
+        if self.change.paths(FileRole::Product).next().is_none() {
+            let files: Vec<_> = self.change.parts.keys().cloned().collect();
+            detail =
+                format!("No product code changes. By their paths, these belong to the tests: {}.", some_of(&files));
+        }
+        if record.tests.iter().any(|test| !test.guard && test.result == TestStatus::PassesOnBase) {
+            let message = "Every new or edited test passes without the change. A refactoring needs --preserve.";
+            record.object_with(ReasonCode::PassesOnBase, message, &detail, vec![Flag::bare("preserve")]);
+        } else {
+            record.object(ReasonCode::NoTests, "No test fails before the change and passes after it.", &detail);
         }
     }
 }

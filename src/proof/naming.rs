@@ -13,19 +13,23 @@ use crate::model::scope::is_within;
 /// The tests that `name` means: its exact bearer, else those whose names end so, else the members of such a group.
 pub fn select<'a>(name: &str, among: impl Iterator<Item = &'a TestId> + Clone) -> Vec<&'a TestId> {
     let wanted = words(name);
-    let spellings = |test: &TestId| {
-        let plain = test.name.split('[').next().unwrap_or_default();
-        [words(&format!("{} {}", test.unit, test.name)), words(&format!("{} {plain}", test.unit))]
+    if wanted.is_empty() {
+        return Vec::new();
+    }
+    let words_of = |test: &TestId, test_name: &str| words(&format!("{} {test_name}", test.unit));
+    let exact: Vec<_> = among.clone().filter(|test| test.name == name).collect();
+    if !exact.is_empty() {
+        return exact;
+    }
+    let ends_so = |test: &&TestId| {
+        let without_parameters = test.name.split('[').next().unwrap_or_default();
+        words_of(test, &test.name).ends_with(&wanted) || words_of(test, without_parameters).ends_with(&wanted)
     };
-    let tiers: [&dyn Fn(&TestId) -> bool; 3] =
-        [&|test| test.name == name, &|test| spellings(test).iter().any(|whole| whole.ends_with(&wanted)), &|test| {
-            spellings(test)[0].windows(wanted.len()).any(|part| part == wanted)
-        }];
-    let found = tiers
-        .iter()
-        .filter(|_| !wanted.is_empty())
-        .map(|fits| among.clone().filter(|test| fits(test)).collect::<Vec<_>>());
-    found.into_iter().find(|tests| !tests.is_empty()).unwrap_or_default()
+    let by_ending: Vec<_> = among.clone().filter(ends_so).collect();
+    if !by_ending.is_empty() {
+        return by_ending;
+    }
+    among.filter(|test| words_of(test, &test.name).windows(wanted.len()).any(|part| part == wanted)).collect()
 }
 
 /// Runners differ in their separators, and in whether a module is named with its ending.
@@ -34,15 +38,19 @@ fn words(name: &str) -> Vec<String> {
     parts.filter(|part| !part.is_empty() && *part != "py").map(str::to_owned).collect()
 }
 
-/// Whether a person's leave covers this file.
+/// Whether a person has allowed changes to the tests in this file.
 pub fn allows_file(allowed: &[String], file: &str) -> bool {
     allowed.iter().any(|path| !file.is_empty() && is_within(file, path.trim_start_matches("./").trim_end_matches('/')))
 }
 
 /// Whether `name` means the test with this title in this file, where no runner reports names to go by.
 pub fn names_definition(name: &str, file: &str, title: &str) -> bool {
-    let (wanted, title) = (words(name), words(title));
-    let Some(before) = wanted.strip_suffix(&title[..]).filter(|_| !title.is_empty()) else { return false };
+    let wanted = words(name);
+    let title = words(title);
+    if title.is_empty() {
+        return false;
+    }
+    let Some(before) = wanted.strip_suffix(&title[..]) else { return false };
     // What stands before the title is a class or a group, unless it starts with a folder or a file.
     before.is_empty()
         || !name.contains(['/', '.'])
@@ -52,8 +60,9 @@ pub fn names_definition(name: &str, file: &str, title: &str) -> bool {
 /// The tests and files that a person has let the change weaken.
 pub struct AllowedTestChanges<'a> {
     pub allowed: &'a [String],
-    /// Before and after.
+    /// The results of the suite, before the change and after it.
     pub runs: [&'a TestResults; 2],
+    /// The tests that the changed files define, before the change and after it.
     pub outlines: [&'a Outline; 2],
 }
 
@@ -83,7 +92,7 @@ impl AllowedTestChanges<'_> {
 pub struct Outline(pub BTreeMap<String, Vec<TestDefinition>>);
 
 impl Outline {
-    /// Before and after.
+    /// The outline before the change, and the one after it.
     pub fn of(change: &Change) -> [Outline; 2] {
         let old = change.old.iter().filter(|(path, _)| change.parts[*path] != FileRole::Data);
         let old = old.map(|(path, source)| (path.clone(), source.tests()));
@@ -94,7 +103,10 @@ impl Outline {
     /// Each definition that could be this test's, with its file.
     pub fn find<'a>(&'a self, case: &'a TestResult) -> impl Iterator<Item = (&'a String, &'a TestDefinition)> {
         let files = self.0.iter().filter(|(file, _)| is_at_home(case, file));
-        files.flat_map(|(file, all)| all.iter().filter(|one| one.is_titled(&case.title)).map(move |one| (file, one)))
+        files.flat_map(|(file, definitions)| {
+            let titled = definitions.iter().filter(|definition| definition.is_titled(&case.title));
+            titled.map(move |definition| (file, definition))
+        })
     }
 
     pub fn digests<'a>(&'a self, case: &'a TestResult) -> Vec<&'a str> {
@@ -102,6 +114,7 @@ impl Outline {
     }
 }
 
+/// Whether `file` may hold the definition of this test.
 pub fn is_at_home(case: &TestResult, file: &str) -> bool {
     case.homes.iter().any(|home| home.is_empty() || is_within(file, home))
 }
@@ -124,12 +137,14 @@ mod tests {
         let found = |name| {
             select(name, tests.iter())
                 .iter()
-                .map(|test| names.iter().position(|one| *one == test.name).unwrap())
+                .map(|test| names.iter().position(|known| *known == test.name).unwrap())
                 .collect::<Vec<_>>()
         };
         assert_eq!(found("test_x"), [0, 1]);
         assert_eq!(found("tests/test_a.py"), [0, 1, 2]);
         assert_eq!(found("tests/test_b.py::B::test_z"), [3]);
-        assert_eq!((found("adds"), found("test"), found("")), (vec![4], vec![], vec![]));
+        assert_eq!(found("adds"), [4]);
+        assert!(found("test").is_empty());
+        assert!(found("").is_empty());
     }
 }

@@ -15,7 +15,7 @@ use super::inconclusive::{Inconclusive, InconclusiveKind, strings_in};
 use super::layout::is_among;
 use super::suite_runner::SuiteRunner;
 use super::syntax::Language;
-use super::{linked_modules, setup};
+use super::{linked_modules, output, setup};
 use crate::checks::CheckRunner;
 use crate::git::dependencies::{self, Dependencies};
 use crate::host::fs::files;
@@ -27,8 +27,9 @@ use crate::model::flag::Flag;
 use crate::model::sandbox::Denial;
 use crate::model::scope::{is_secret, split};
 
-/// Their values are folders that say nothing of one test.
+/// The values of these variables are folders that say nothing of one test.
 const COMMON_VARIABLES: &str = "HOME PWD OLDPWD SHELL TMP* TEMP XDG_*";
+/// How programs say that they could not reach the network.
 const NO_ROUTE: [&str; 9] = [
     "failure in name resolution",
     "Name or service not known",
@@ -41,18 +42,20 @@ const NO_ROUTE: [&str; 9] = [
     "ENETUNREACH",
 ];
 
+/// Something that a test needed and that our copy or our sandbox kept from it.
 #[derive(Clone, PartialEq)]
 pub struct MissingAccess {
-    /// Such as "data/prices.csv, which Git ignores".
+    /// What is missing, such as "data/prices.csv, which Git ignores".
     pub what: String,
-    /// What provides it, or else accepts that the test says nothing.
+    /// The flag that provides it, or else accepts that the test says nothing.
     pub flag: Flag,
-    /// Set if that flag widens the sandbox.
+    /// This is set if that flag widens the sandbox.
     pub denial: Option<Denial>,
 }
 
 impl MissingAccess {
-    pub fn told_of(&self, names: &str) -> String {
+    /// The message for a person. `names` are the tests that lacked this.
+    pub fn message_for(&self, names: &str) -> String {
         let way = if self.flag.name == "allow-test-change" { "To do without that test" } else { "To provide it" };
         format!("{names} cannot run here without {}. {way}: {}", self.what, self.flag.typed())
     }
@@ -68,8 +71,9 @@ pub fn find(
     if suspects.is_empty() {
         return Ok(Vec::new());
     }
-    let (slot, check_runner) = (suite_runner.look_at(&side.revision)?, suite_runner.check_runner);
-    let machine = Machine {
+    let slot = suite_runner.clean_copy(&side.revision)?;
+    let check_runner = suite_runner.check_runner;
+    let finder = AccessFinder {
         check_runner,
         launch_env: check_runner.launch_env_of_a_check(&slot.tree, &suite_runner.dependencies)?,
         side,
@@ -77,10 +81,11 @@ pub fn find(
         left_out,
         withheld_variables: Environment::inherited().credential_names(&check_runner.settings.pass_env),
     };
-    Ok(suspects.iter().map(|suspect| machine.lack_of(suspect)).collect())
+    Ok(suspects.iter().map(|suspect| finder.missing_access(suspect)).collect())
 }
 
-struct Machine<'a> {
+/// Holds a suspect's complaints against what this machine has and a check did not get.
+struct AccessFinder<'a> {
     check_runner: &'a CheckRunner,
     launch_env: LaunchEnv,
     side: &'a ChangeSide<'a>,
@@ -89,24 +94,25 @@ struct Machine<'a> {
     withheld_variables: Vec<String>,
 }
 
-impl Machine<'_> {
-    fn lack_of(&self, suspect: &Inconclusive) -> Option<MissingAccess> {
+impl AccessFinder<'_> {
+    fn missing_access(&self, suspect: &Inconclusive) -> Option<MissingAccess> {
         if suspect.kind == InconclusiveKind::Listing {
             // A build that such a file lists is one that the command makes.
-            return self.ignored_file(suspect).filter(|lack| lack.denial.is_some());
+            return self.ignored_file(suspect).filter(|missing| missing.denial.is_some());
         }
         self.ignored_file(suspect)
             .or_else(|| self.hidden_file(suspect))
             .or_else(|| self.package(suspect))
             .or_else(|| self.host(suspect))
             .or_else(|| self.variable(suspect))
-            .or_else(|| branch(suspect))
+            .or_else(|| missing_branch(suspect))
     }
 
     fn root(&self) -> &Path {
         &self.check_runner.repository.root
     }
 
+    /// A file or a build that the checkout has, and that a copy lacks because Git ignores it.
     fn ignored_file(&self, suspect: &Inconclusive) -> Option<MissingAccess> {
         let words = suspect.complaints().flat_map(|line| {
             let paths = line.split(|c: char| c.is_whitespace() || "'\"`:,;()=".contains(c));
@@ -114,7 +120,7 @@ impl Machine<'_> {
         });
         let names: Vec<_> = words.chain(suspect.strings()).collect();
         // A bundler does not say which file it looked for in a package of the workspace.
-        let lacks_an_entry = suspect.said.contains("Failed to resolve entry for package");
+        let lacks_an_entry = suspect.output.contains("Failed to resolve entry for package");
         let entry = self.left_out.iter().find(|entry| {
             names.iter().any(|name| self.leads_into(name, entry))
                 || lacks_an_entry && dependencies::is_a_build(self.root(), entry)
@@ -151,49 +157,53 @@ impl Machine<'_> {
         let is_it = |part: &&str| entry.file_name() == Some(part.as_ref());
         let is_its_module =
             |part: &&str| Language::of(&entry.to_string_lossy()).is_some() && entry.file_stem() == Some(part.as_ref());
-        [&['/'][..], &['/', '.']].iter().any(|separators| {
-            let parts: Vec<_> = name.split(*separators).collect();
+        let leads_there = |separators: &[char]| {
+            let parts: Vec<_> = name.split(separators).collect();
             let Some(at) = parts.iter().position(|part| is_it(part) || is_its_module(part)) else { return false };
+            let Some(next) = parts.get(at + 1).filter(|next| !next.is_empty()) else { return true };
             // What the user's own folder lacks too is no fault of the copy. An import may leave out the ending.
-            parts.get(at + 1).filter(|next| !next.is_empty()).is_none_or(|next| {
-                let start = next.split(['*', '{', '$', '%']).next().unwrap_or_default();
-                files::entries(&self.root().join(entry))
-                    .any(|found| found.file_name().to_string_lossy().starts_with(start))
-            })
-        })
+            let start = next.split(['*', '{', '$', '%']).next().unwrap_or_default();
+            files::entries(&self.root().join(entry)).any(|found| found.file_name().to_string_lossy().starts_with(start))
+        };
+        // The name may be a path, or a module with dots between its parts.
+        leads_there(&['/']) || leads_there(&['/', '.'])
     }
 
     /// A library may load `.env` by itself, and then the failure names only a variable.
     fn sets_a_wanted_variable(&self, entry: &Path, suspect: &Inconclusive) -> bool {
-        let is_of_variables =
-            split(&entry.to_string_lossy()).1.starts_with(".env") && is_secret(&entry.to_string_lossy());
-        is_of_variables
-            && environment::assignments(&files::text_or_empty(&self.root().join(entry)))
-                .any(|(name, _)| suspect.mentions(name))
+        let path = entry.to_string_lossy();
+        let holds_variables = split(&path).1.starts_with(".env") && is_secret(&path);
+        if !holds_variables {
+            return false;
+        }
+        let text = files::text_or_empty(&self.root().join(entry));
+        environment::assignments(&text).any(|(name, _)| suspect.mentions(name))
     }
 
     /// A command may put an ignored folder on its `PATH`, and then the failure names only a program.
     fn holds_a_wanted_program(&self, entry: &Path, suspect: &Inconclusive) -> bool {
-        let endings = [": not found", ": command not found", ": No such file or directory"];
-        let lines = suspect.said.lines().filter_map(|line| endings.iter().find_map(|end| line.strip_suffix(end)));
-        let mut programs = lines.filter_map(|line| line.rsplit(' ').next()).filter(|name| !name.contains('/'));
+        let not_on_the_path = output::programs_not_found(&suspect.output);
+        let not_spawned = output::names_before(&suspect.output, ": No such file or directory");
+        let mut programs = not_on_the_path.chain(not_spawned).filter(|name| !name.contains('/'));
         programs.any(|name| ["", "bin"].iter().any(|dir| self.root().join(entry).join(dir).join(name).is_file()))
     }
 
-    fn hidden_file(&self, suspect: &Inconclusive) -> Option<MissingAccess> {
+    /// The paths outside the copy that the suspect may have tried to open.
+    fn wanted_paths(&self, suspect: &Inconclusive) -> Vec<PathBuf> {
         let strings = suspect.strings();
         let mut paths: Vec<PathBuf> = strings
             .iter()
             .filter(|text| text.starts_with(['/', '~']) && text.matches('/').count() > 1)
             .map(PathBuf::from)
             .collect();
-        let upwards =
-            suspect.complaints().flat_map(|line| line.split([' ', '\'', '"', '`', ':'])).chain(strings.iter().copied());
-        paths.extend(
-            upwards.filter(|word| word.starts_with("../")).map(|word| self.root().join(&suspect.dir).join(word)),
-        );
+        let words = suspect.complaints().flat_map(|line| line.split([' ', '\'', '"', '`', ':']));
+        for word in words.chain(strings.iter().copied()) {
+            if word.starts_with("../") {
+                paths.push(self.root().join(&suspect.dir).join(word));
+            }
+        }
         let mentions_home = ["home", "Home", "HOME", "expanduser"].iter().any(|word| suspect.source.contains(word));
-        if let Some(home) = std::env::home_dir().filter(|_| mentions_home) {
+        if mentions_home && let Some(home) = std::env::home_dir() {
             paths.extend((0..strings.len()).filter_map(|at| deepest_below(&home, &strings[at..])));
         }
         for (name, value) in std::env::vars_os() {
@@ -205,9 +215,17 @@ impl Machine<'_> {
         for module in suspect.complaints().flat_map(strings_in) {
             paths.extend(linked_modules::folders_of(module, &suspect.dir, self.dependencies));
         }
-        let asked: String = paths.iter().map(|path| format!("\ncannot open '{}'", path.display())).collect();
-        let denial =
-            self.check_runner.denials(&self.launch_env, &(suspect.said.clone() + &asked)).into_iter().next()?;
+        paths
+    }
+
+    /// A path outside the copy that the sandbox hides.
+    fn hidden_file(&self, suspect: &Inconclusive) -> Option<MissingAccess> {
+        // The sandbox finds its denials in a program's output, so each path is worded as a complaint.
+        let mut complaints = suspect.output.clone();
+        for path in self.wanted_paths(suspect) {
+            complaints += &format!("\ncannot open '{}'", path.display());
+        }
+        let denial = self.check_runner.denials(&self.launch_env, &complaints).into_iter().next()?;
         // One file of another project is of no use without the rest.
         let denial = match denial {
             Denial::Read(path) if is_among("go.mod Cargo.toml package.json pyproject.toml", split(&path).1) => {
@@ -220,25 +238,26 @@ impl Machine<'_> {
 
     /// A package that the project declares, and that its checkout has not installed.
     fn package(&self, suspect: &Inconclusive) -> Option<MissingAccess> {
-        let command = setup::that_would_provide(self.root(), &suspect.dir, &suspect.said)?;
+        let command = setup::that_would_provide(self.root(), &suspect.dir, &suspect.output)?;
+        if self.check_runner.settings.setup_command.is_some() {
+            return None;
+        }
         let what = "the project's dependencies, which are not installed in this checkout".to_owned();
-        self.check_runner.settings.setup_command.is_none().then(|| MissingAccess {
-            what,
-            flag: Flag::with("setup-command", command),
-            denial: None,
-        })
+        Some(MissingAccess { what, flag: Flag::with("setup-command", command), denial: None })
     }
 
+    /// A server that the sandbox keeps a check from reaching.
     fn host(&self, suspect: &Inconclusive) -> Option<MissingAccess> {
         static NAME: LazyLock<Regex> = LazyLock::new(|| {
             let pattern =
                 r#"(?:://|host=['"]|lookup |host: |EAI_AGAIN |ENOTFOUND |\(['"])([a-z0-9-]+(?:\.[a-z0-9-]+)+)"#;
             Regex::new(pattern).expect("the pattern is valid")
         });
+        // With no sandbox, no connection is kept from a test.
         self.launch_env.sandbox.as_ref()?;
-        let everything = format!("{}\n{}", suspect.said, suspect.source);
+        let everything = format!("{}\n{}", suspect.output, suspect.source);
         let was_refused =
-            suspect.said.to_lowercase().contains("connection refused") || suspect.said.contains("ECONNREFUSED");
+            suspect.output.to_lowercase().contains("connection refused") || suspect.output.contains("ECONNREFUSED");
         // A test that finds no server may just skip itself.
         let has_looked = suspect.kind == InconclusiveKind::Skipped
             && ["connect", "Dial"].iter().any(|word| everything.contains(word))
@@ -247,10 +266,15 @@ impl Machine<'_> {
             let port = self.port(suspect, &everything)?;
             return Some(denied(Denial::CheckHost(format!("localhost:{port}"))));
         }
-        NO_ROUTE.iter().find(|sign| suspect.said.contains(**sign))?;
+        if !NO_ROUTE.iter().any(|sign| suspect.output.contains(sign)) {
+            return None;
+        }
         let host = NAME.captures(&everything).map_or("HOST".to_owned(), |found| found[1].to_owned());
         // These names lead nowhere on any machine.
-        (!is_among("*.invalid *.example *.test", &host)).then(|| denied(Denial::CheckHost(host)))
+        if is_among("*.invalid *.example *.test", &host) {
+            return None;
+        }
+        Some(denied(Denial::CheckHost(host)))
     }
 
     /// The port of a server on this machine that the suspect may have wanted. `text` is all that is known of it.
@@ -266,7 +290,7 @@ impl Machine<'_> {
             let numbers: BTreeSet<u16> = text.split(|c: char| !c.is_ascii_digit()).flat_map(str::parse).collect();
             ports.iter().copied().find(|port| numbers.contains(port))
         };
-        if named_in(text).is_some() || ADDRESS.is_match(&suspect.said) {
+        if named_in(text).is_some() || ADDRESS.is_match(&suspect.output) {
             return named_in(text);
         }
         // The failure does not say where it went, so the address came from a variable or from the project's settings.
@@ -278,6 +302,7 @@ impl Machine<'_> {
             .or_else(|| ports.iter().copied().find(is_in_a_file))
     }
 
+    /// A variable that is withheld from checks because it looks like a credential.
     fn variable(&self, suspect: &Inconclusive) -> Option<MissingAccess> {
         let name = self.withheld_variables.iter().find(|name| suspect.mentions(name))?;
         let what = format!("the variable {name}, which looks like a credential");
@@ -286,15 +311,14 @@ impl Machine<'_> {
 }
 
 /// A copy is on no branch, and its commit is one of our own.
-fn branch(suspect: &Inconclusive) -> Option<MissingAccess> {
+fn missing_branch(suspect: &Inconclusive) -> Option<MissingAccess> {
     let questions = ["--abbrev-ref", "--show-current", "symbolic-ref", "git describe", "\"describe\"", "'describe'"];
     let asks = suspect.source.contains("git") && questions.iter().any(|question| suspect.source.contains(question));
+    if !asks || suspect.kind != InconclusiveKind::Failed {
+        return None;
+    }
     let flag = Flag::with("allow-test-change", &suspect.name);
-    (asks && suspect.kind == InconclusiveKind::Failed).then(|| MissingAccess {
-        what: "your own Git branch".to_owned(),
-        flag,
-        denial: None,
-    })
+    Some(MissingAccess { what: "your own Git branch".to_owned(), flag, denial: None })
 }
 
 fn denied(denial: Denial) -> MissingAccess {

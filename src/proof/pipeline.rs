@@ -1,59 +1,35 @@
 //! The proof of a change, from the suite on both sides to the coverage of its proving tests.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use anyhow::Result;
 
 use super::change::Change;
 use super::commands::Suite;
-use super::judge::{self, SuiteComparison};
+use super::context::ProofContext;
 use super::loading::LoadedTests;
 use super::measure::{MeasuredSuite, SuiteSurvey};
 use super::naming::{AllowedTestChanges, Outline};
-use super::runners::results::TestResults;
-use super::suite_runner::{SuiteRun, SuiteRunner, patience_after};
+use super::suite_runner::{SuiteRun, SuiteRunner, time_limit_after};
 use super::suite_verdict::SuiteVerdict;
-use super::{coverage, layout, stale_copy, static_review, unnamed_steps};
+use super::{coverage, judge, layout, stale_copy, static_review, unnamed_steps};
 use crate::model::fault::{Fault, FaultKind};
-use crate::model::ids::Revision;
-use crate::model::proof_record::{Counts, ProofClaim, ProofRecord, TestId};
+use crate::model::proof_record::{Counts, ProofClaim, ProofRecord};
 use crate::model::reason::{ProofVerdict, ReasonCode};
 
-pub const NO_RUNNER: &str = "No test runner that reports tests by name was found.";
+pub use super::suite_verdict::NO_RUNNER;
 
+/// What a proof found, and what later steps need from it.
 #[derive(Default)]
 pub struct ProofOutcome {
     pub record: ProofRecord,
-    /// The candidate's, with the route by which its proving tests are selected.
+    /// The candidate's suite, with the route by which its proving tests are selected.
     pub suite: Suite,
     /// Why a run should stop for a person, if what holds the proof back is nothing that a Builder could mend.
     pub stop: Option<Fault>,
 }
 
-/// What the parts of a proof share.
-pub(super) struct ProofContext<'a, 'b> {
-    pub suite_runner: &'a mut SuiteRunner<'b>,
-    pub claim: &'a ProofClaim,
-    pub change: &'a Change<'a>,
-    pub old_suite: &'a Suite,
-    pub suite: &'a mut Suite,
-    /// The whole suite on each side.
-    pub base: &'a LoadedTests,
-    pub candidate: &'a TestResults,
-    pub comparison: &'a SuiteComparison,
-    pub old: &'a Outline,
-    pub new: &'a Outline,
-    pub leave: &'a AllowedTestChanges<'a>,
-    /// The names of the tests that already have a reason, for what the copy kept from them.
-    pub out_of_reach: BTreeSet<String>,
-    /// No doctest has been edited or dropped, though one may have moved.
-    pub keeps_examples: bool,
-    /// For tests on code that they were not written for, where they may never end.
-    pub patience: Duration,
-    pub record: &'a mut ProofRecord,
-}
-
+/// Proves `claim` for `change`, short of its mutants and its lifecycle probes.
 pub fn run(suite_runner: &mut SuiteRunner, claim: &ProofClaim, change: &Change) -> Result<ProofOutcome, Fault> {
     let mut proof = ProofOutcome::default();
     if change.parts.is_empty() && claim.base.submodules == claim.candidate.submodules {
@@ -87,18 +63,18 @@ fn prove(
     record.commands = candidate.suite.commands.iter().map(|command| command.text()).collect();
     record.notes.append(&mut candidate.notes);
     let changed: Vec<_> = change.paths(layout::FileRole::Product).collect();
-    if let Some(why) = stale_copy::find(suite_runner, &change.candidate, &changed, [&base.results, &candidate.results])?
-    {
+    let runs = [&base.results, &candidate.results];
+    if let Some(why) = stale_copy::find(suite_runner, &change.candidate, &changed, runs)? {
         proof.stop = candidate.results.cannot_run(&why);
         record.object(ReasonCode::StaleCopy, why, "");
         return Ok(());
     }
-    let troubles = load_the_base(suite_runner, change, &mut base, &mut candidate)?;
+    let load_errors = load_the_base(suite_runner, change, &mut base, &mut candidate)?;
     let comparison = judge::compare(suite_runner, &mut base, &mut candidate)?;
     record.counts = Counts { base: base.results.count(), candidate: candidate.results.count() };
 
     let [old, new] = Outline::of(change);
-    let leave = AllowedTestChanges {
+    let allowed_changes = AllowedTestChanges {
         allowed: &claim.allowed,
         runs: [&base.results, &candidate.results],
         outlines: [&old, &new],
@@ -108,7 +84,7 @@ fn prove(
         base: &base,
         candidate: &candidate,
         comparison: &comparison,
-        leave: &leave,
+        allowed_changes: &allowed_changes,
         record,
         stop: None,
         out_of_reach: BTreeSet::new(),
@@ -124,18 +100,18 @@ fn prove(
             change,
             old_suite: &base.suite,
             suite: &mut proof.suite,
-            base: &LoadedTests { revision: base.revision.clone(), results: base.results.clone(), troubles },
+            base: &LoadedTests { revision: base.revision.clone(), results: base.results.clone(), load_errors },
             candidate: &candidate.results,
             comparison: &comparison,
             old: &old,
             new: &new,
-            leave: &leave,
+            allowed_changes: &allowed_changes,
             out_of_reach,
             keeps_examples: base.results.tests.values().any(|case| case.title.is_empty()) && change.keeps_examples(),
-            patience: patience_after(candidate.took),
+            time_limit: time_limit_after(candidate.took),
             record,
         };
-        proof_context.run_each_part()?;
+        run_each_part(&mut proof_context)?;
     }
     if record.verdict() != ProofVerdict::Fail {
         unnamed_steps::find_weakened(suite_runner, change, [&base, &candidate], &claim.allowed, record)?;
@@ -143,6 +119,7 @@ fn prove(
     Ok(())
 }
 
+/// Runs the whole suite on the base, and then on the candidate.
 fn measure_both(suite_runner: &mut SuiteRunner, change: &Change) -> Result<(MeasuredSuite, MeasuredSuite), Fault> {
     let offer = suite_runner.offer(&change.base)?;
     let survey = SuiteSurvey {
@@ -179,30 +156,25 @@ fn load_the_base(
     base.suite.unloadable = unloadable.cloned().collect();
     candidate.suite.unloadable = base.suite.unloadable.clone();
 
-    let trial = SuiteRun::of("the suite on the base, without what does not load", &base.suite, &[]);
-    let loaded = suite_runner.cut_what_does_not_load(&base.revision, trial, &BTreeSet::new(), base.results.clone())?;
+    let suite_run = SuiteRun::of("the suite on the base, without what does not load", &base.suite, &[]);
+    let loaded =
+        suite_runner.cut_what_does_not_load(&base.revision, suite_run, &BTreeSet::new(), base.results.clone())?;
     base.revision = loaded.revision;
     base.results.tests = loaded.results.tests;
     base.results.is_cut_short = loaded.results.is_cut_short;
-    Ok(loaded.troubles)
+    Ok(loaded.load_errors)
 }
 
-impl ProofContext<'_, '_> {
-    fn run_each_part(&mut self) -> Result<(), Fault> {
-        let selection = self.prove_tests()?;
-        self.find_weakened_tests()?;
-        self.plant_failures()?;
-        self.try_without_support()?;
-        if self.record.proven().next().is_some() {
-            self.record.diff_coverage =
-                coverage::measure(self.suite_runner, self.change, self.suite, &selection, &mut self.record.notes)?;
-        }
-        Ok(())
+/// The parts of a proof that follow the comparison of the two suites.
+fn run_each_part(context: &mut ProofContext) -> Result<(), Fault> {
+    let selection = context.prove_tests()?;
+    context.find_weakened_tests()?;
+    context.plant_failures()?;
+    context.try_without_support()?;
+    if context.record.proven().next().is_some() {
+        let notes = &mut context.record.notes;
+        context.record.diff_coverage =
+            coverage::measure(context.suite_runner, context.change, context.suite, &selection, notes)?;
     }
-
-    /// A run of the candidate's suite.
-    pub fn run(&mut self, revision: &Revision, purpose: &str, only: &[TestId]) -> Result<TestResults, Fault> {
-        let trial = SuiteRun { limit: Some(self.patience), ..SuiteRun::of(purpose, self.suite, only) };
-        self.suite_runner.run_through(revision, trial, &only.iter().collect())
-    }
+    Ok(())
 }

@@ -4,24 +4,35 @@ use std::ops::Range;
 
 use similar::{ChangeTag, TextDiff};
 
-use super::change::Change;
+use super::change::{Change, EditedFile};
 use super::layout::{self, FileRole};
 use super::naming::is_at_home;
 use super::runners::results::{TestResult, excerpt};
 use super::syntax::ParsedSource;
 use super::syntax::edits::{ChangedNames, TestShape};
 
-/// Of the old lines, and of the new.
-const SHOWN: usize = 2;
+/// How many of the old lines are shown, and how many of the new.
+const MAX_LINES_SHOWN: usize = 2;
 
 /// Some bytes of a file before the change, and of the same file after it.
-struct Stretch<'a> {
+struct EditedRanges<'a> {
     sides: [(&'a ParsedSource, Vec<Range<usize>>); 2],
 }
 
-impl Stretch<'_> {
+impl EditedRanges<'_> {
     fn shapes(&self, names: &ChangedNames) -> [TestShape; 2] {
         self.sides.each_ref().map(|(source, ranges)| source.shape(ranges, names))
+    }
+
+    /// The assertions that only the old side has, and those that only the new side has. If the old side loses none,
+    /// these are the lines that differ.
+    fn difference(&self) -> [Vec<String>; 2] {
+        let [old, new] = self.shapes(&ChangedNames::default());
+        let only_in = |shape: &TestShape, other: &TestShape| -> Vec<String> {
+            shape.lost_assertions(other).iter().map(|assertion| assertion.text.clone()).collect()
+        };
+        let removed = only_in(&old, &new);
+        if removed.is_empty() { differing_lines(&self.texts()) } else { [removed, only_in(&new, &old)] }
     }
 
     fn texts(&self) -> [String; 2] {
@@ -29,6 +40,7 @@ impl Stretch<'_> {
     }
 }
 
+/// Answers questions about how a change edits its old tests.
 pub struct Rewrites<'a> {
     change: &'a Change<'a>,
     names: ChangedNames,
@@ -38,20 +50,7 @@ impl<'a> Rewrites<'a> {
     pub fn of(change: &'a Change<'a>) -> Self {
         let mut names = ChangedNames::default();
         for file in &change.edited {
-            let is_product = change.parts[&file.path] == FileRole::Product && !layout::is_named_for_tests(&file.path);
-            let (old, new) = (file.old.as_ref().map(|old| old.signatures()).unwrap_or_default(), file.new.signatures());
-            let is_a_helper = |name: &&String| {
-                let regions = file.new.test_regions();
-                !is_product
-                    || regions.iter().any(|region| file.new.text[region.clone()].contains(&format!("fn {name}")))
-            };
-            // A new function that takes the name of one of the product's is a stand-in, and no helper.
-            let was_used = |name: &String| {
-                !old.contains_key(name) && change.old.values().any(|old| old.words().contains(name.as_str()))
-            };
-            let changed = old.keys().chain(new.keys()).filter(|name| old.get(*name) != new.get(*name));
-            names.changed_helpers.extend(changed.filter(is_a_helper).filter(|name| !was_used(name)).cloned());
-            names.new_functions.extend(new.keys().filter(|name| !old.contains_key(*name)).cloned());
+            add_changed_functions(&mut names, change, file);
         }
         let is_product = |path: &String| change.parts[path] == FileRole::Product;
         let kept: Vec<_> =
@@ -73,54 +72,58 @@ impl<'a> Rewrites<'a> {
         {
             return false;
         }
-        let mut stretches = self.definitions(case).into_iter().chain(self.live_info(case)).peekable();
-        stretches.peek().is_some()
-            && !self.has_a_new_harness()
-            && stretches.all(|stretch| {
-                let [old, new] = stretch.shapes(&self.names);
-                old.is_kept_by(&new)
-            })
+        let edits = self.edits_of(case);
+        if edits.is_empty() || self.has_a_new_harness() {
+            return false;
+        }
+        edits.iter().all(|edit| {
+            let [old, new] = edit.shapes(&self.names);
+            old.is_kept_by(&new)
+        })
     }
 
-    /// Whether the test calls a helper with a new signature, and no support file has gained a way to stand in for the product.
+    /// Whether the test calls a helper with a new signature, and no support file has gained a way to stand in for the
+    /// product.
     pub fn needs_a_changed_helper(&self, case: &TestResult) -> bool {
         let old_helpers = self.change.paths(FileRole::Support).filter_map(|path| self.change.old.get(path));
         let old_helpers: Vec<_> = old_helpers.flat_map(|source| source.signatures().into_keys()).collect();
-        let calls_one = self.change.edited.iter().filter(|file| is_at_home(case, &file.path)).any(|file| {
-            let tests = file.new.tests().into_iter().filter(|test| test.is_titled(&case.title));
-            let text: String = tests.map(|test| &file.new.text[test.range]).collect();
-            old_helpers
-                .iter()
-                .any(|name| self.names.changed_helpers.contains(name) && text.contains(&format!("{name}(")))
-        });
-        calls_one
+        let calls_a_changed_helper =
+            self.change.edited.iter().filter(|file| is_at_home(case, &file.path)).any(|file| {
+                let tests = file.new.tests().into_iter().filter(|test| test.is_titled(&case.title));
+                let text: String = tests.map(|test| &file.new.text[test.range]).collect();
+                old_helpers
+                    .iter()
+                    .any(|name| self.names.changed_helpers.contains(name) && text.contains(&format!("{name}(")))
+            });
+        calls_a_changed_helper
             && !self.has_a_new_harness()
-            && self.live_info(case).iter().all(|stretch| {
-                let [old, new] = stretch.shapes(&self.names);
+            && self.shared_code(case).iter().all(|edit| {
+                let [old, new] = edit.shapes(&self.names);
                 old.lost_assertions(&new).is_empty() && !old.is_bypassed_by(&new)
             })
     }
 
     /// The assertions that differ, or else the lines, as `Old:` and `New:`. Empty if no edit of this test's is found.
     pub fn old_and_new(&self, case: &TestResult) -> String {
-        let stretches: Vec<_> = self.definitions(case).into_iter().chain(self.live_info(case)).collect();
-        let mut differing = stretches.iter().filter_map(|stretch| {
-            let [old, new] = stretch.shapes(&ChangedNames::default());
-            let texts = |one: &TestShape, other| {
-                one.lost_assertions(other).iter().map(|lost| lost.text.clone()).collect::<Vec<_>>()
-            };
-            let assertions = [texts(&old, &new), texts(&new, &old)];
-            Some(if assertions[0].is_empty() { differing_lines(&stretch.texts()) } else { assertions })
-                .filter(|[old, _]| !old.is_empty())
-        });
-        let Some([old, mut new]) = differing.next() else { return String::new() };
+        let mut differences = self.edits_of(case).into_iter().map(|edit| edit.difference());
+        let Some([old, mut new]) = differences.find(|[old, _]| !old.is_empty()) else { return String::new() };
         if new.is_empty() {
             new.push("nothing".to_owned());
         }
-        let label = |label: &str, lines: Vec<String>| {
-            lines.iter().take(SHOWN).map(|line| format!("{label}: {line:.200}\n")).collect::<String>()
-        };
-        excerpt(&(label("Old", old) + &label("New", new))) + "\n"
+        let mut text = String::new();
+        for (label, lines) in [("Old", old), ("New", new)] {
+            for line in lines.iter().take(MAX_LINES_SHOWN) {
+                text += &format!("{label}: {line:.200}\n");
+            }
+        }
+        excerpt(&text) + "\n"
+    }
+
+    /// The edited code that a test runs: its own definitions, and then what surrounds them.
+    fn edits_of(&self, case: &TestResult) -> Vec<EditedRanges<'a>> {
+        let mut edits = self.definitions(case);
+        edits.extend(self.shared_code(case));
+        edits
     }
 
     /// A new file that a runner loads by itself has no old form to compare with, and may do anything.
@@ -129,7 +132,7 @@ impl<'a> Rewrites<'a> {
         new.any(|file| layout::is_loaded_by_a_runner(&file.path))
     }
 
-    fn definitions(&self, case: &TestResult) -> Vec<Stretch<'a>> {
+    fn definitions(&self, case: &TestResult) -> Vec<EditedRanges<'a>> {
         let mut found = Vec::new();
         for file in self.change.edited.iter().filter(|file| is_at_home(case, &file.path)) {
             let Some(old) = &file.old else { continue };
@@ -137,13 +140,16 @@ impl<'a> Rewrites<'a> {
                 let tests = source.tests().into_iter().filter(|test| test.is_titled(&case.title));
                 (source, tests.map(|test| test.range).collect::<Vec<_>>())
             });
-            found.extend((!sides[0].1.is_empty()).then_some(Stretch { sides }));
+            let [(_, old_ranges), _] = &sides;
+            if !old_ranges.is_empty() {
+                found.push(EditedRanges { sides });
+            }
         }
         found
     }
 
     /// The changed support files, and what the test's own files have outside of any test.
-    fn live_info(&self, case: &TestResult) -> Vec<Stretch<'a>> {
+    fn shared_code(&self, case: &TestResult) -> Vec<EditedRanges<'a>> {
         let mut found = Vec::new();
         for file in &self.change.edited {
             let Some(old) = &file.old else { continue };
@@ -156,14 +162,36 @@ impl<'a> Rewrites<'a> {
                 }
             };
             if is_around {
-                found.push(Stretch { sides: [&**old, &file.new].map(|source| (source, source.ranges_around_tests())) });
+                found.push(EditedRanges {
+                    sides: [&**old, &file.new].map(|source| (source, source.ranges_around_tests())),
+                });
             }
         }
         found
     }
 }
 
-/// Those that were removed, and those that were added.
+/// Notes the functions that are new in `file`, and the tests' own helpers whose signatures it changes.
+fn add_changed_functions(names: &mut ChangedNames, change: &Change, file: &EditedFile) {
+    let is_product = change.parts[&file.path] == FileRole::Product && !layout::is_named_for_tests(&file.path);
+    let old = file.old.as_ref().map(|old| old.signatures()).unwrap_or_default();
+    let new = file.new.signatures();
+    let is_a_helper = |name: &String| {
+        !is_product
+            || file.new.test_regions().into_iter().any(|region| file.new.text[region].contains(&format!("fn {name}")))
+    };
+    // A new function that takes the name of one of the product's is a stand-in, and no helper.
+    let is_a_stand_in =
+        |name: &String| !old.contains_key(name) && change.old.values().any(|old| old.words().contains(name.as_str()));
+    for name in old.keys().chain(new.keys()) {
+        if old.get(name) != new.get(name) && is_a_helper(name) && !is_a_stand_in(name) {
+            names.changed_helpers.insert(name.clone());
+        }
+    }
+    names.new_functions.extend(new.keys().filter(|name| !old.contains_key(*name)).cloned());
+}
+
+/// The lines that were removed, and those that were added.
 fn differing_lines([old, new]: &[String; 2]) -> [Vec<String>; 2] {
     let [old, new] = [old, new].map(|text| {
         text.lines()

@@ -24,11 +24,8 @@ pub fn settle_route(
     let all_pass = |results: &TestResults| tests.iter().all(|id| results.passes(id));
     let mut run = |route| {
         suite.route = route;
-        suite_runner.run_through(
-            revision,
-            SuiteRun { limit: Some(limit), ..SuiteRun::of(purpose, suite, tests) },
-            &tests.iter().collect(),
-        )
+        let suite_run = SuiteRun::of(purpose, suite, tests).limited_to(limit);
+        suite_runner.run_through(revision, suite_run, &tests.iter().collect())
     };
     let replayed = run(SelectionRoute::Replay)?;
     if all_pass(&replayed) {

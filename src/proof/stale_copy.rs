@@ -8,18 +8,18 @@ use super::change::ChangeSide;
 use super::layout::{is_among, is_prose};
 use super::runners::results::TestResults;
 use super::suite_runner::SuiteRunner;
-use crate::model::fault::Fault;
 use crate::model::scope::{split, upwards};
 
 const NATIVE_SOURCES: &str = "*.c *.cc *.cpp *.cxx *.h *.hpp *.pyx *.pxd *.rs *.f90";
 
-/// The cause, with its way on. `changed` are the paths that differ in `candidate`, and `runs` are of its suite.
+/// Says why the tests would run a stale copy, and what to do about it. `changed` are the paths that differ in
+/// `candidate`, and `runs` are of its suite.
 pub fn find(
     suite_runner: &SuiteRunner,
     candidate: &ChangeSide,
     changed: &[&str],
     runs: [&TestResults; 2],
-) -> Result<Option<String>, Fault> {
+) -> Result<Option<String>> {
     if let Some(file) = changed.iter().find(|file| runs.iter().any(|run| run.stale_files.contains(**file))) {
         return Ok(Some(format!(
             "The tests import an installed copy of {file}, and not the code under proof. Install the project in \
@@ -29,15 +29,15 @@ pub fn find(
     if suite_runner.check_runner.builds_each_revision(&suite_runner.dependencies) {
         return Ok(None);
     }
-    let extension = suite_runner.dependencies.extensions().next();
-    if let Some((extension, file)) = extension.zip(changed.iter().find(|file| is_among(NATIVE_SOURCES, split(file).1)))
+    if let Some(extension) = suite_runner.dependencies.extensions().next()
+        && let Some(file) = changed.iter().find(|file| is_among(NATIVE_SOURCES, split(file).1))
     {
         return Ok(Some(format!(
             "The tests load {}, which was built before the change to {file}. Give a --setup-command that builds it.",
             extension.display()
         )));
     }
-    Ok(copied_package(suite_runner, candidate, changed)?)
+    copied_package(suite_runner, candidate, changed)
 }
 
 /// A package of the repository that another depends on, and that was installed as a copy and not as a link.
@@ -66,7 +66,10 @@ fn copied_package(suite_runner: &SuiteRunner, candidate: &ChangeSide, changed: &
         let Some(name) = owner.and_then(|(_, manifest)| manifest["name"].as_str()) else {
             continue;
         };
-        for folder in installed.iter().filter(|_| local.contains(name)) {
+        if !local.contains(name) {
+            continue;
+        }
+        for folder in &installed {
             let copy = suite_runner.dependencies.root.join(folder).join(name);
             let is_a_copy = copy.canonicalize().is_ok_and(|real| real.iter().any(|part| part == "node_modules"));
             if is_a_copy {

@@ -1,9 +1,9 @@
 //! What reading a change shows, with no test run.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use super::change::Change;
+use super::change::{Change, EditedFile};
 use super::naming::allows_file;
 use crate::git::dependencies::Dependencies;
 use crate::git::test_data;
@@ -23,13 +23,10 @@ pub fn audit(claim: &ProofClaim, change: &Change, record: &mut ProofRecord) {
         for (line, kind) in file.new.suspicions(&file.product_lines, &of_tests).into_iter().take(MAX_REMARKS) {
             let code = format!("{:.200}", redact(file.new.text.lines().nth(line - 1).unwrap_or_default().trim()));
             let remark = AuditRemark { file: file.path.clone(), line, kind, code };
-            let did_so = || {
-                let all = |old: &super::syntax::ParsedSource| {
-                    old.suspicions(&(1..=old.text.lines().count()).collect(), &BTreeSet::new())
-                };
-                file.old.as_ref().is_some_and(|old| all(old).iter().any(|(_, old)| *old == kind))
-            };
-            if kind <= Suspicion::EqualsEverything && !allows_file(&claim.allowed, &file.path) && !did_so() {
+            if kind <= Suspicion::EqualsEverything
+                && !allows_file(&claim.allowed, &file.path)
+                && !had_already(file, kind)
+            {
                 let flag = Flag::with("allow-test-change", &file.path);
                 record.object_with(ReasonCode::WrittenForTests, format!("{remark}."), &remark.code, vec![flag]);
             }
@@ -38,7 +35,16 @@ pub fn audit(claim: &ProofClaim, change: &Change, record: &mut ProofRecord) {
     }
 }
 
-/// Nothing was run that could speak for a file outside the package. That comes first, as other reasons may follow from it.
+/// Whether the base's form of the file raises this suspicion too.
+fn had_already(file: &EditedFile, kind: Suspicion) -> bool {
+    let Some(old) = &file.old else { return false };
+    let every_line = (1..=old.text.lines().count()).collect();
+    old.suspicions(&every_line, &BTreeSet::new()).iter().any(|(_, old_kind)| *old_kind == kind)
+}
+
+/// Objects to a change that leaves its package.
+/// Nothing was run that could speak for a file outside the package. That comes first, as other reasons may follow from
+/// it.
 pub fn strays(package: &str, change: &Change, record: &mut ProofRecord) {
     let sides = [&change.base.revision, &change.candidate.revision];
     let strays = package::strays(package, sides, change.parts.keys().cloned().collect());
@@ -56,47 +62,48 @@ pub fn strays(package: &str, change: &Change, record: &mut ProofRecord) {
 /// `listed` are the paths that a person has asked to be copied.
 pub fn ignored_modules(change: &Change, dependencies: &Dependencies, listed: &[PathBuf], record: &mut ProofRecord) {
     let unlisted = dependencies.entries.iter().filter(|entry| listed.iter().all(|path| !entry.starts_with(path)));
-    for entry in unlisted.filter_map(|entry| test_data::folder_of(entry)).collect::<BTreeSet<_>>() {
-        let name = entry.file_name().unwrap_or_default().to_string_lossy();
-        let names = |text: &str| {
-            ['"', '\'', '`', '/']
-                .iter()
-                .any(|start| ['"', '\'', '`', '/'].iter().any(|end| text.contains(&format!("{start}{name}{end}"))))
-        };
-        let count = |text: &str| text.lines().filter(|line| names(line)).count();
-        let is_new = |file: &&super::change::EditedFile| {
-            !file.product_lines.is_empty()
-                && count(&file.new.text) > file.old.as_ref().map_or(0, |old| count(&old.text))
-        };
-        if let Some(file) = change.edited.iter().find(is_new) {
-            let message = format!("{} now reads from {}, which Git ignores.", file.path, entry.display());
-            record.object_with(
-                ReasonCode::IgnoredDependency,
-                message,
-                "",
-                vec![Flag::with("allow-read", entry.display())],
-            );
+    let data_folders: BTreeSet<_> = unlisted.filter_map(|entry| test_data::folder_of(entry)).collect();
+    for folder in data_folders {
+        let name = folder.file_name().unwrap_or_default().to_string_lossy();
+        if let Some(file) = change.edited.iter().find(|file| newly_reads(file, &name)) {
+            let message = format!("{} now reads from {}, which Git ignores.", file.path, folder.display());
+            let flags = vec![Flag::with("allow-read", folder.display())];
+            record.object_with(ReasonCode::IgnoredDependency, message, "", flags);
         }
     }
-    let modules = dependencies.entries.iter().filter(|path| path.extension().is_some_and(|ending| ending == "py"));
-    for (path, name) in modules.filter_map(|path| Some((path, path.file_stem()?.to_str()?))) {
-        let names = |text: &str| {
-            text.lines().any(|line| {
-                line.contains("import")
-                    && line.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name)
-            })
-        };
-        let is_new = |file: &&super::change::EditedFile| {
-            names(&file.new.text) && !file.old.as_ref().is_some_and(|old| names(&old.text))
-        };
-        if let Some(file) =
-            change.edited.iter().find(is_new).filter(|_| !name.ends_with("version") && !name.ends_with("_pb2"))
-        {
-            record.object(
-                ReasonCode::IgnoredDependency,
-                format!("{} now imports {}, which Git ignores.", file.path, path.display()),
-                "",
-            );
+    for path in &dependencies.entries {
+        let Some(module) = handwritten_module(path) else { continue };
+        if let Some(file) = change.edited.iter().find(|file| newly_imports(file, module)) {
+            let message = format!("{} now imports {}, which Git ignores.", file.path, path.display());
+            record.object(ReasonCode::IgnoredDependency, message, "");
         }
     }
+}
+
+/// The name of the Python module at `path`, unless it is one that builds usually generate.
+fn handwritten_module(path: &Path) -> Option<&str> {
+    if path.extension()? != "py" {
+        return None;
+    }
+    let name = path.file_stem()?.to_str()?;
+    let is_generated = name.ends_with("version") || name.ends_with("_pb2");
+    (!is_generated).then_some(name)
+}
+
+/// Whether product code has changed in `file`, and more of its lines than before name the folder in a path.
+fn newly_reads(file: &EditedFile, folder: &str) -> bool {
+    const DELIMITERS: [char; 4] = ['"', '\'', '`', '/'];
+    let names_it = |line: &&str| {
+        DELIMITERS.iter().any(|start| DELIMITERS.iter().any(|end| line.contains(&format!("{start}{folder}{end}"))))
+    };
+    let count = |text: &str| text.lines().filter(names_it).count();
+    !file.product_lines.is_empty() && count(&file.new.text) > file.old.as_ref().map_or(0, |old| count(&old.text))
+}
+
+fn newly_imports(file: &EditedFile, module: &str) -> bool {
+    let is_its_import = |line: &str| {
+        line.contains("import") && line.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == module)
+    };
+    let imports = |text: &str| text.lines().any(is_its_import);
+    imports(&file.new.text) && !file.old.as_ref().is_some_and(|old| imports(&old.text))
 }

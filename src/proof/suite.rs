@@ -7,9 +7,9 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::commands::{OfferedCommands, SuiteCommand};
-use super::layout::{self, FileRole};
+use super::layout::{self, FileRole, PYTHON_MANIFESTS};
 use super::makefile;
-use super::runners::quote;
+use super::runners::arguments::quote;
 use super::syntax::Language;
 use crate::git::dependencies::Dependencies;
 use crate::git::repository::Repository;
@@ -19,24 +19,33 @@ use crate::model::package::{in_folder, test_command, test_folder};
 use crate::model::scope::{below, is_within, split, upwards};
 use crate::model::settings::Settings;
 
+/// A manifest below one of these folders belongs to a dependency or to test data.
 const NOT_THE_PROJECTS: [&str; 8] =
     ["node_modules", "vendor", "third_party", "fixtures", "examples", "templates", "tests", "testdata"];
-pub const PYTHON_MANIFESTS: [&str; 4] = ["pyproject.toml", "setup.py", "setup.cfg", "pytest.ini"];
 
 /// A tree on disk. Every path here is from its top.
 pub struct ProjectFiles<'a> {
     pub root: &'a Path,
-    /// Empty for all of it.
+    /// The package's folder, which is empty for the whole tree.
     package: &'a str,
     /// The package's files.
     paths: Vec<&'a str>,
     virtualenv: Option<&'a Path>,
 }
 
+/// The ways to run a project's JavaScript tests.
+struct JavaScriptCommands {
+    /// The outermost `test` scripts.
+    detected: Vec<SuiteCommand>,
+    /// Other ways to run the tests that those scripts may not name.
+    spare: Vec<SuiteCommand>,
+}
+
 /// The suite that a run would start with, by a look at the user's checkout.
 pub fn of_checkout(repository: &Repository, settings: &Settings) -> Result<Option<String>> {
-    let (root, package, files) =
-        (&repository.root, settings.package.as_deref().unwrap_or_default(), repository.checkout_files()?);
+    let root = &repository.root;
+    let package = settings.package.as_deref().unwrap_or_default();
+    let files = repository.checkout_files()?;
     let mut usual = upwards(package).flat_map(|dir| [".venv", "venv"].map(|name| Path::new(dir).join(name)));
     let virtualenv = usual.find(|path| root.join(path).is_dir());
     Ok(test_command(settings).or_else(|| ProjectFiles::new(root, package, &files, virtualenv.as_deref()).command()))
@@ -49,7 +58,8 @@ pub fn has_more_than(repository: &Repository, command: &str) -> Result<bool> {
     let has_members = command == "cargo test" && project.read("", "Cargo.toml").contains("members");
     let is_detected = project.command().is_some_and(|own| own == command) || command.contains("bin/python -m");
     Ok(has_members
-        || is_detected && (project.found().len() > 1 || project.has_a_test_target("") && command != "make test"))
+        || is_detected
+            && (project.detected_commands().len() > 1 || project.has_a_test_target("") && command != "make test"))
 }
 
 pub fn package_script(dir: &Path, name: &str) -> Option<String> {
@@ -91,10 +101,11 @@ impl<'a> ProjectFiles<'a> {
         let own = |dir: &str, line: &str| SuiteCommand { dir: dir.to_owned(), line: line.to_owned(), language: None };
         let named = match settings.test_command.as_deref().map(str::trim) {
             Some("") => return OfferedCommands::default(),
-            line => line.map(|line| own(test_folder(settings), line)),
+            Some(line) => Some(own(test_folder(settings), line)),
+            None => None,
         };
         let make = (named.is_none() && self.has_a_test_target(self.package)).then(|| own(self.package, "make test"));
-        OfferedCommands { named, make, detected: self.found(), spare: self.of_javascript().1 }
+        OfferedCommands { named, make, detected: self.detected_commands(), spare: self.javascript_commands().spare }
     }
 
     /// One command to run from the top, whether or not its runner names its tests.
@@ -102,7 +113,7 @@ impl<'a> ProjectFiles<'a> {
         // A package need have no manifest of its own, and may be a folder of several. So may a Python workspace.
         let is_whole = self.package.is_empty() && self.python_members("").is_empty();
         let commands: Vec<_> =
-            if is_whole { Vec::new() } else { self.found().iter().map(SuiteCommand::text).collect() };
+            if is_whole { Vec::new() } else { self.detected_commands().iter().map(SuiteCommand::text).collect() };
         match &commands[..] {
             [] => self.usual_command(self.package).map(|command| in_folder(self.package, &command)),
             [only] => Some(only.clone()),
@@ -118,7 +129,7 @@ impl<'a> ProjectFiles<'a> {
         } else if self.has_a_test_script(dir) {
             Some(format!("{} test", package_manager(self.root, dir)))
         } else {
-            self.of_python(dir, dir).or_else(|| self.has_a_test_target(dir).then(|| "make test".to_owned()))
+            self.python_line(dir, dir).or_else(|| self.has_a_test_target(dir).then(|| "make test".to_owned()))
         }
     }
 
@@ -130,89 +141,107 @@ impl<'a> ProjectFiles<'a> {
         makefile::has_a_test_target(&self.root.join(dir))
     }
 
-    fn found(&self) -> Vec<SuiteCommand> {
-        [self.of_cargo(), self.of_go(), self.of_javascript().0, self.of_pythons()].concat()
+    fn detected_commands(&self) -> Vec<SuiteCommand> {
+        [self.cargo_commands(), self.go_commands(), self.javascript_commands().detected, self.python_commands()]
+            .concat()
     }
 
-    fn of_cargo(&self) -> Vec<SuiteCommand> {
+    fn cargo_commands(&self) -> Vec<SuiteCommand> {
         let crates = self.folders_with(&["Cargo.toml"]);
         if self.is_part_of("Cargo.toml") {
             // From a member, --workspace would take in its siblings.
-            let dirs = if crates.is_empty() { self.itself_if(Language::Rust) } else { crates };
+            let dirs = if crates.is_empty() { self.own_folder_if_it_has(Language::Rust) } else { crates };
             return dirs.into_iter().map(|dir| command(dir, "cargo test", Language::Rust)).collect();
         }
         let outermost = crates.iter().filter(|dir| !crates.iter().any(|outer| outer != *dir && is_within(dir, outer)));
         outermost.map(|dir| command(dir, "cargo test --workspace", Language::Rust)).collect()
     }
 
-    fn of_go(&self) -> Vec<SuiteCommand> {
+    fn go_commands(&self) -> Vec<SuiteCommand> {
         let mut modules = self.folders_with(&["go.mod"]);
         if modules.is_empty() && self.is_part_of("go.mod") {
-            modules = self.itself_if(Language::Go);
+            modules = self.own_folder_if_it_has(Language::Go);
         }
         modules.into_iter().map(|dir| command(dir, "go test ./...", Language::Go)).collect()
     }
 
-    /// The outermost `test` scripts, and then the spare ways to run what those may not name.
-    fn of_javascript(&self) -> (Vec<SuiteCommand>, Vec<SuiteCommand>) {
-        let tests_in = |dir: &'a str| {
-            let is_a_test = |path: &str| layout::part_in(self.package, path) != FileRole::Product;
-            let scripts = self.paths.iter().filter(|path| Language::of(path) == Some(Language::JavaScript));
-            scripts.filter(move |path| is_within(path, dir) && is_a_test(path)).take(20)
-        };
-        let (mut found, mut spare) = (Vec::<SuiteCommand>::new(), Vec::new());
+    fn javascript_commands(&self) -> JavaScriptCommands {
+        let mut detected = Vec::<SuiteCommand>::new();
+        let mut spare = Vec::new();
         let mut dirs = self.folders_with(&["package.json"]);
         let has_packages = dirs.iter().any(|dir| self.has_a_test_script(dir));
         if !has_packages {
             dirs.insert(self.package);
         }
         for dir in dirs {
-            let script = self.has_a_test_script(dir).then(|| format!("{} test", package_manager(self.root, dir)));
-            let has_own_tests = tests_in(dir).any(|path| self.read("", path).contains("node:test"));
+            let mut lines = Vec::new();
+            let has_a_script = self.has_a_test_script(dir);
+            if has_a_script {
+                lines.push(format!("{} test", package_manager(self.root, dir)));
+            }
+            let uses_node_test = self.javascript_tests(dir).any(|path| self.read("", path).contains("node:test"));
             // The root of a workspace with no script leaves the tests to its members.
-            let plain = (has_own_tests && (script.is_some() || !has_packages || !dir.is_empty()))
-                .then(|| "node --test".to_owned());
-            let is_outermost = found.iter().all(|other| !is_within(dir, &other.dir));
-            let mut ways = script.into_iter().chain(plain).map(|line| command(dir, line, Language::JavaScript));
-            found.extend(ways.by_ref().take(usize::from(is_outermost)));
-            spare.extend(ways);
+            if uses_node_test && (has_a_script || !has_packages || !dir.is_empty()) {
+                lines.push("node --test".to_owned());
+            }
+            let mut commands = lines.into_iter().map(|line| command(dir, line, Language::JavaScript));
+            let is_outermost = detected.iter().all(|other| !is_within(dir, &other.dir));
+            if is_outermost && let Some(first) = commands.next() {
+                detected.push(first);
+            }
+            spare.extend(commands);
         }
-        // One Vitest or Jest above the packages may serve them all, and either takes a folder as a filter.
-        let is_served = found.is_empty() && tests_in(self.package).next().is_some();
-        let shared = upwards(self.package).skip(1).filter(|_| is_served).find_map(|dir| {
-            let script = package_script(&self.root.join(dir), "test")?;
-            let line = format!("npm test -- {}", quote(&format!("{}/", below(dir, self.package)?)));
-            let takes_a_filter = |script: &str| script.contains("vitest") || script.contains("jest");
-            // The script may hand over to another, as in `npm run unit`.
-            let mut called = script.split_whitespace().filter_map(|name| package_script(&self.root.join(dir), name));
-            let is_fit = takes_a_filter(&script) || called.any(|other| takes_a_filter(&other));
-            is_fit.then(|| command(dir, line, Language::JavaScript))
-        });
-        found.extend(shared);
-        (found, spare)
+        if detected.is_empty() && self.javascript_tests(self.package).next().is_some() {
+            detected.extend(upwards(self.package).skip(1).find_map(|dir| self.shared_javascript_command(dir)));
+        }
+        JavaScriptCommands { detected, spare }
     }
 
-    fn of_pythons(&self) -> Vec<SuiteCommand> {
+    /// The first few JavaScript files within `dir` that are not product code.
+    fn javascript_tests(&self, dir: &str) -> impl Iterator<Item = &'a str> {
+        let scripts = self.paths.iter().copied().filter(|path| Language::of(path) == Some(Language::JavaScript));
+        scripts
+            .filter(move |path| is_within(path, dir) && layout::part_in(self.package, path) != FileRole::Product)
+            .take(20)
+    }
+
+    /// One Vitest or Jest in `dir`, above the packages, may serve them all. Either takes a folder as a filter.
+    fn shared_javascript_command(&self, dir: &str) -> Option<SuiteCommand> {
+        let folder = self.root.join(dir);
+        let script = package_script(&folder, "test")?;
+        let line = format!("npm test -- {}", quote(&format!("{}/", below(dir, self.package)?)));
+        let takes_a_filter = |script: &str| script.contains("vitest") || script.contains("jest");
+        // The script may hand over to another, as in `npm run unit`.
+        let mut called = script.split_whitespace().filter_map(|name| package_script(&folder, name));
+        let is_fit = takes_a_filter(&script) || called.any(|other| takes_a_filter(&other));
+        is_fit.then(|| command(dir, line, Language::JavaScript))
+    }
+
+    fn python_commands(&self) -> Vec<SuiteCommand> {
         let projects = self.folders_with(&PYTHON_MANIFESTS);
-        let of = |home: &str, dir| Some(command(home, self.of_python(home, dir)?, Language::Python));
+        let command_for = |home: &str, dir| Some(command(home, self.python_line(home, dir)?, Language::Python));
         if projects.is_empty() {
             // A part of an importable package is imported from above the whole of that.
             let home = upwards(self.package).find(|dir| !self.has(dir, "__init__.py"));
-            return Vec::from_iter(of(home.unwrap_or_default(), self.package));
+            return Vec::from_iter(command_for(home.unwrap_or_default(), self.package));
         }
         if !projects.contains(self.package) {
-            return projects.into_iter().filter_map(|dir| of(dir, dir)).collect();
+            return projects.into_iter().filter_map(|dir| command_for(dir, dir)).collect();
         }
         let members = self.python_members(self.package);
-        let is_the_tops_own = |path: &&&str| members.iter().all(|member| !is_within(path, member));
-        let has_own_tests =
-            members.is_empty() || self.paths.iter().filter(is_the_tops_own).any(|path| is_a_python_test(split(path).1));
-        let mut top = of(self.package, self.package).filter(|_| has_own_tests);
-        if let Some(top) = top.as_mut().filter(|top| top.line.contains("pytest")) {
-            let others = members.iter().filter_map(|member| below(self.package, member));
-            top.line.extend(others.map(|member| format!(" --ignore={}", quote(member))));
+        let mut own_paths = self.paths.iter().filter(|path| members.iter().all(|member| !is_within(path, member)));
+        let has_own_tests = members.is_empty() || own_paths.any(|path| is_a_python_test(split(path).1));
+        let mut commands = Vec::new();
+        if has_own_tests && let Some(mut top) = command_for(self.package, self.package) {
+            if top.line.contains("pytest") {
+                for member in members.iter().filter_map(|member| below(self.package, member)) {
+                    top.line += &format!(" --ignore={}", quote(member));
+                }
+            }
+            commands.push(top);
         }
-        top.into_iter().chain(members.iter().filter_map(|dir| of(dir, dir))).collect()
+        commands.extend(members.iter().filter_map(|dir| command_for(dir, dir)));
+        commands
     }
 
     /// The Python projects below `top` that have tests to run from their own folders. Run from above, two of them
@@ -227,19 +256,20 @@ impl<'a> ProjectFiles<'a> {
             let has_own_settings =
                 self.has(dir, "pytest.ini") || self.read(dir, "pyproject.toml").contains("tool.pytest");
             let is_run_from_the_top = test_paths.contains(inside.split('/').next().unwrap_or(inside));
-            (is_a_workspace || has_own_settings) && !is_run_from_the_top && self.of_python(dir, dir).is_some()
+            (is_a_workspace || has_own_settings) && !is_run_from_the_top && self.python_line(dir, dir).is_some()
         };
         self.folders_with(&PYTHON_MANIFESTS).into_iter().filter(is_a_member).collect()
     }
 
     /// The command to run in `home` for the tests in `dir`.
-    fn of_python(&self, home: &str, dir: &str) -> Option<String> {
+    fn python_line(&self, home: &str, dir: &str) -> Option<String> {
         let top = self.root.join(dir);
         let folder = ["tests", "test", "."].into_iter().find(|folder| has_python_tests(&top.join(folder), 3))?;
         let tests: Vec<_> =
             python_test_files(&top.join(folder)).map(|file| self.read(dir, &format!("{folder}/{file}"))).collect();
         let tests_say = |text: &str| tests.iter().any(|test| test.contains(text));
-        let (has_cases, has_functions) = (tests_say("TestCase"), tests_say("\ndef test"));
+        let has_cases = tests_say("TestCase");
+        let has_functions = tests_say("\ndef test");
         let files = ["pyproject.toml", "setup.cfg", "tox.ini", "requirements.txt", "requirements-dev.txt"];
         let is_set_up_for_pytest =
             ["pytest.ini", "conftest.py", "tests/conftest.py"].iter().any(|file| self.has(dir, file))
@@ -250,18 +280,27 @@ impl<'a> ProjectFiles<'a> {
             && !has_functions
             && !tests_say("pytest");
         // Below the top, the virtualenv is found by the PATH.
-        let own = Some(Path::new(".venv")).filter(|_| !home.is_empty() && self.has(home, ".venv/pyvenv.cfg"));
-        let python = python(own.or(self.virtualenv.filter(|_| home.is_empty())));
+        let virtualenv = if home.is_empty() {
+            self.virtualenv
+        } else if self.has(home, ".venv/pyvenv.cfg") {
+            Some(Path::new(".venv"))
+        } else {
+            None
+        };
+        let python = python(virtualenv);
         if !is_set_up_for_pytest && self.read(dir, "manage.py").contains("django") && home == dir {
             return Some(format!("{python} manage.py test"));
         }
-        Some(match (wants_pytest && !lacks_pytest, below(home, dir).filter(|_| home != dir).map(quote)) {
-            (true, None) => format!("{python} -m pytest -q"),
-            (true, Some(part)) => format!("{python} -m pytest -q {part}"),
-            (false, Some(part)) => format!("{python} -m unittest discover -s {part} -t ."),
-            _ if folder == "." || self.has(dir, &format!("{folder}/__init__.py")) => format!("{python} -m unittest"),
-            _ => format!("{python} -m unittest discover -s {folder}"),
-        })
+        let uses_pytest = wants_pytest && !lacks_pytest;
+        let subfolder = if home == dir { None } else { below(home, dir).map(quote) };
+        let arguments = match subfolder {
+            None if uses_pytest => "pytest -q".to_owned(),
+            Some(subfolder) if uses_pytest => format!("pytest -q {subfolder}"),
+            Some(subfolder) => format!("unittest discover -s {subfolder} -t ."),
+            None if folder == "." || self.has(dir, &format!("{folder}/__init__.py")) => "unittest".to_owned(),
+            None => format!("unittest discover -s {folder}"),
+        };
+        Some(format!("{python} -m {arguments}"))
     }
 
     fn folders_with(&self, names: &[&str]) -> BTreeSet<&'a str> {
@@ -279,8 +318,9 @@ impl<'a> ProjectFiles<'a> {
     }
 
     /// The package's own folder, if it holds code in this language.
-    fn itself_if(&self, language: Language) -> BTreeSet<&'a str> {
-        self.paths.iter().find(|path| Language::of(path) == Some(language)).map(|_| self.package).into_iter().collect()
+    fn own_folder_if_it_has(&self, language: Language) -> BTreeSet<&'a str> {
+        let has_code = self.paths.iter().any(|path| Language::of(path) == Some(language));
+        if has_code { BTreeSet::from([self.package]) } else { BTreeSet::new() }
     }
 
     fn has(&self, dir: &str, file: &str) -> bool {

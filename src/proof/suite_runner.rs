@@ -14,10 +14,11 @@ use super::change::ChangeSide;
 use super::command_hooks::HookedCommand;
 use super::command_hooks::finished::FinishedCommand;
 use super::commands::{OfferedCommands, Suite};
+use super::runners::arguments::quote;
+use super::runners::request::Mode;
 use super::runners::results::TestResults;
-use super::runners::{Mode, quote};
 use super::suite::ProjectFiles;
-use super::{checkout, foreign_import};
+use super::{checkout, foreign_import, suite};
 use crate::checks::CheckRunner;
 use crate::checks::job::{BuildCache, CheckJob, CheckLimits, JobPlacement};
 use crate::checks::local::slot_pool::SlotLease;
@@ -29,32 +30,36 @@ use crate::model::proof_record::TestId;
 use crate::model::receipt::{Log, Receipt};
 
 const MAX_OUTPUT_MIB: usize = 64;
+/// After a run that was cut short, no more runs follow than this, and none after this many timeouts in all.
+const MAX_FURTHER_RUNS: usize = 40;
+const MAX_TIMEOUTS: usize = 4;
 /// 4 GiB in the shell's blocks. A runner keeps a test's output in a file, where a flood would fill the memory.
 const MAX_FILE_BLOCKS: u64 = 8 << 20;
 
+/// Runs a project's suite and checks on any revision, and keeps the log of each job.
 pub struct SuiteRunner<'a> {
     pub check_runner: &'a CheckRunner,
     cancel_token: CancelToken,
     progress: &'a (dyn Fn(&str) + Sync),
-    /// Those of the revision that was last looked at.
+    /// The dependencies of the revision that was last looked at.
     pub dependencies: Arc<Dependencies>,
     /// The build cache of everything but the base.
     build: BuildCache,
     /// The start of each job's script, which makes the checkout's empty folders.
-    making_folders: String,
+    mkdir_script: String,
     pub logs: Vec<Log>,
 }
 
 /// One run of a suite.
 #[derive(Clone, Copy)]
 pub struct SuiteRun<'a> {
-    /// Such as "the suite on the base".
+    /// What the progress messages call the run, such as "the suite on the base".
     pub purpose: &'a str,
     pub suite: &'a Suite,
-    /// Empty for every test.
+    /// The tests to run. An empty list stands for every test.
     pub only: &'a [TestId],
     pub mode: Mode<'a>,
-    /// `None` takes the limit for a check.
+    /// The time limit. `None` takes the limit for a check.
     pub limit: Option<Duration>,
     pub is_base: bool,
     /// Whether a command goes on after a runner or a linter has failed. Without this it runs just as its user runs it.
@@ -66,8 +71,12 @@ impl<'a> SuiteRun<'a> {
         SuiteRun { purpose, suite, only, mode: Mode::Plain, limit: None, is_base: false, keeps_going: true }
     }
 
-    /// One for each command that has a wanted test.
-    fn watches(self) -> impl Iterator<Item = HookedCommand<'a>> {
+    pub fn limited_to(self, limit: Duration) -> Self {
+        SuiteRun { limit: Some(limit), ..self }
+    }
+
+    /// One run for each command that has a wanted test.
+    fn hooked_commands(self) -> impl Iterator<Item = HookedCommand<'a>> {
         let SuiteRun { suite, only, mode, keeps_going, .. } = self;
         suite.commands.iter().filter_map(move |command| HookedCommand::of(suite, command, only, mode, keeps_going))
     }
@@ -82,9 +91,9 @@ impl<'a> SuiteRunner<'a> {
     ) -> Result<Self, Fault> {
         let dependencies = check_runner.provide(revision, cancel_token)?.map_err(Fault::setup_failed)?;
         let build = BuildCache::Candidate(Timestamp::now().to_string());
-        let mut making_folders = String::new();
+        let mut mkdir_script = String::new();
         for folder in checkout::empty_folders(check_runner)? {
-            making_folders += &format!("command -p mkdir -p ./{} 2>&-\n", quote(&folder));
+            mkdir_script += &format!("command -p mkdir -p ./{} 2>&-\n", quote(&folder));
         }
         Ok(SuiteRunner {
             check_runner,
@@ -92,58 +101,60 @@ impl<'a> SuiteRunner<'a> {
             progress,
             dependencies,
             build,
-            making_folders,
+            mkdir_script,
             logs: Vec::new(),
         })
     }
 
-    /// Another, for runs at the same time.
-    pub fn beside(&self) -> SuiteRunner<'a> {
-        let (dependencies, build) = (self.dependencies.clone(), self.build.clone());
-        let making_folders = self.making_folders.clone();
+    /// Another suite runner, for runs at the same time.
+    pub fn for_another_thread(&self) -> SuiteRunner<'a> {
         SuiteRunner {
+            check_runner: self.check_runner,
             cancel_token: self.cancel_token.child(),
-            dependencies,
-            build,
-            making_folders,
+            progress: self.progress,
+            dependencies: self.dependencies.clone(),
+            build: self.build.clone(),
+            mkdir_script: self.mkdir_script.clone(),
             logs: Vec::new(),
-            ..*self
         }
     }
 
-    /// How many benches can be kept busy.
+    /// How many suite runners can be kept busy.
     pub fn capacity(&self) -> Result<usize, Fault> {
         self.check_runner.capacity(&self.cancel_token)
     }
 
     /// The `test-command`, and the commands that the files of `side` show.
     pub fn offer(&mut self, side: &ChangeSide) -> Result<OfferedCommands, Fault> {
-        let slot = self.look_at(&side.revision)?;
-        Ok(ProjectFiles::in_copy(&slot.tree, side.entries.keys(), &self.dependencies)
-            .offer(&self.check_runner.settings))
+        let slot = self.clean_copy(&side.revision)?;
+        let project = ProjectFiles::in_copy(&slot.tree, side.entries.keys(), &self.dependencies);
+        Ok(project.offer(&self.check_runner.settings))
     }
 
     /// Why the tests would not import the code that is in the copy, if they would not.
     pub fn foreign_import(&mut self, revision: &Revision) -> Result<Option<Fault>, Fault> {
-        let slot = self.look_at(revision)?;
+        let slot = self.clean_copy(revision)?;
         foreign_import::foreign_import(self.check_runner, &slot.tree, &self.dependencies, "proof", &self.cancel_token)
     }
 
-    pub fn run(&mut self, revision: &Revision, trial: SuiteRun) -> Result<TestResults, Fault> {
+    /// Runs each command that has a wanted test once, and merges their results.
+    pub fn run(&mut self, revision: &Revision, suite_run: SuiteRun) -> Result<TestResults, Fault> {
         let mut results = TestResults::default();
-        for mut watch in trial.watches() {
-            let mut own = self.watch(revision, trial, &watch, |finished| finished.results())?;
+        for mut hooked_command in suite_run.hooked_commands() {
+            let mut own = self.run_command(revision, suite_run, &hooked_command, |finished| finished.results())?;
             // A later step may read the output or the report of a runner, which our hooks have changed.
-            if !watch.is_selective && own.fails_only_in_a_step() {
-                watch.has_hooks = false;
-                let purpose = format!("{}, with no hooks", trial.purpose);
+            if !hooked_command.is_selective && own.fails_only_in_a_step() {
+                hooked_command.has_hooks = false;
+                let purpose = format!("{}, with no hooks", suite_run.purpose);
                 let plain =
-                    self.watch(revision, SuiteRun { purpose: &purpose, ..trial }, &watch, |run| run.results())?;
+                    self.run_command(revision, SuiteRun { purpose: &purpose, ..suite_run }, &hooked_command, |run| {
+                        run.results()
+                    })?;
                 own.endings.extend(plain.endings.into_iter().filter(|(_, ending)| ending.passed));
             }
             results.merge(own);
         }
-        trial.suite.identify(&mut results);
+        suite_run.suite.identify(&mut results);
         Ok(results)
     }
 
@@ -151,17 +162,18 @@ impl<'a> SuiteRunner<'a> {
     pub fn run_through(
         &mut self,
         revision: &Revision,
-        trial: SuiteRun,
+        suite_run: SuiteRun,
         expected: &BTreeSet<&TestId>,
     ) -> Result<TestResults, Fault> {
-        let first = self.run(revision, trial)?;
-        self.run_the_rest(revision, trial, expected, first)
+        let first = self.run(revision, suite_run)?;
+        self.run_the_rest(revision, suite_run, expected, first)
     }
 
+    /// If `results` were cut short, runs those of `expected` that they lack.
     pub fn run_the_rest(
         &mut self,
         revision: &Revision,
-        trial: SuiteRun,
+        suite_run: SuiteRun,
         expected: &BTreeSet<&TestId>,
         mut results: TestResults,
     ) -> Result<TestResults, Fault> {
@@ -169,18 +181,23 @@ impl<'a> SuiteRunner<'a> {
             return Ok(results);
         }
         // Selecting one test out of a whole suite is another run than the first.
-        let may_differ = !results.tests.is_empty() || trial.only.is_empty() && expected.len() == 1;
-        let is_selectable = |id: &&TestId| trial.suite.calls.iter().any(|call| call.label() == id.suite);
+        let may_differ = !results.tests.is_empty() || suite_run.only.is_empty() && expected.len() == 1;
+        let is_selectable = |id: &&TestId| suite_run.suite.calls.iter().any(|call| call.label() == id.suite);
         let mut groups = regroup(expected.iter().copied().filter(is_selectable).cloned().collect(), may_differ);
-        let (mut runs, mut timeouts) = (0, usize::from(results.was_stopped));
-        while let Some(mut only) = groups.pop().filter(|_| runs < 40 && timeouts < 4) {
+        let mut runs = 0;
+        let mut timeouts = usize::from(results.was_stopped);
+        while runs < MAX_FURTHER_RUNS && timeouts < MAX_TIMEOUTS {
+            let Some(mut only) = groups.pop() else { break };
             only.retain(|id| !results.tests.contains_key(id));
             if only.is_empty() {
                 continue;
             }
-            let mut more = self.run(revision, SuiteRun { only: &only, ..trial })?;
+            let mut more = self.run(revision, SuiteRun { only: &only, ..suite_run })?;
             more.tests.retain(|id, _| only.contains(id));
-            (runs, timeouts) = (runs + 1, timeouts + usize::from(more.was_stopped));
+            runs += 1;
+            if more.was_stopped {
+                timeouts += 1;
+            }
             if more.is_cut_short {
                 groups.extend(regroup(only, !more.tests.is_empty()));
             }
@@ -190,35 +207,36 @@ impl<'a> SuiteRunner<'a> {
     }
 
     /// Runs each command that has a wanted test, and shows `read` what came of it.
-    pub fn each(
+    pub fn run_and_inspect(
         &mut self,
         revision: &Revision,
-        trial: SuiteRun,
+        suite_run: SuiteRun,
         mut read: impl FnMut(&FinishedCommand),
     ) -> Result<(), Fault> {
-        for watch in trial.watches() {
-            self.watch(revision, trial, &watch, &mut read)?;
+        for hooked_command in suite_run.hooked_commands() {
+            self.run_command(revision, suite_run, &hooked_command, &mut read)?;
         }
         Ok(())
     }
 
-    fn watch<T>(
+    fn run_command<T>(
         &mut self,
         revision: &Revision,
-        trial: SuiteRun,
-        watch: &HookedCommand,
+        suite_run: SuiteRun,
+        hooked_command: &HookedCommand,
         read: impl FnOnce(&FinishedCommand) -> T,
     ) -> Result<T, Fault> {
-        let build = trial.suite.compiles.then(|| if trial.is_base { BuildCache::Base } else { self.build.clone() });
-        let (files, seat) =
-            (self.check_runner.fresh_files()?, self.check_runner.seat(revision, build.as_ref(), &self.cancel_token)?);
-        let root = seat.root().to_owned();
-        let script = watch.prepare(files.path(), &root, self.dependencies.virtualenv.as_deref())?;
-        let script = format!("ulimit -f {MAX_FILE_BLOCKS} 2>&-\n{}{script}", self.making_folders);
-        let job = CheckJob { build, ..self.job(revision, &script, trial.limit, Some(files.path())) };
-        let receipt = self.execute(seat, &job, trial.purpose)?;
+        let build =
+            suite_run.suite.compiles.then(|| if suite_run.is_base { BuildCache::Base } else { self.build.clone() });
+        let files = self.check_runner.fresh_files()?;
+        let placement = self.check_runner.seat(revision, build.as_ref(), &self.cancel_token)?;
+        let root = placement.root().to_owned();
+        let script = hooked_command.prepare(files.path(), &root, self.dependencies.virtualenv.as_deref())?;
+        let script = format!("ulimit -f {MAX_FILE_BLOCKS} 2>&-\n{}{script}", self.mkdir_script);
+        let job = CheckJob { build, ..self.job(revision, &script, suite_run.limit, Some(files.path())) };
+        let receipt = self.execute(placement, &job, suite_run.purpose)?;
         let log = self.log_of(&receipt)?;
-        Ok(read(&FinishedCommand { watch, files: files.path(), root: &root, receipt, log }))
+        Ok(read(&FinishedCommand { hooked_command, files: files.path(), root: &root, receipt, log }))
     }
 
     /// A job's output, without colours.
@@ -226,13 +244,11 @@ impl<'a> SuiteRunner<'a> {
         Ok(strip_str(&String::from_utf8_lossy(&fs::read(self.check_runner.run_dir.join(&receipt.log))?)).to_string())
     }
 
-    /// A command whose exit code is all that it says.
+    /// Runs a command whose exit code is all that it says.
     pub fn check(&mut self, revision: &Revision, purpose: &str, command: &str) -> Result<Receipt, Fault> {
-        self.execute(
-            self.check_runner.seat(revision, None, &self.cancel_token)?,
-            &self.job(revision, command, None, None),
-            purpose,
-        )
+        let placement = self.check_runner.seat(revision, None, &self.cancel_token)?;
+        let job = self.job(revision, command, None, None);
+        self.execute(placement, &job, purpose)
     }
 
     /// Runs one of our own Python programs, with the arguments that follow its path.
@@ -249,13 +265,13 @@ impl<'a> SuiteRunner<'a> {
         fs::write(files.join("probe.py"), program)?;
         let path = files.join("probe.py").to_string_lossy().into_owned();
         let words: Vec<_> = [path.as_str()].iter().chain(arguments).map(|word| quote(word)).collect();
-        let command = format!("{} {}", super::suite::python(self.dependencies.virtualenv.as_deref()), words.join(" "));
+        let command = format!("{} {}", suite::python(self.dependencies.virtualenv.as_deref()), words.join(" "));
         let job = self.job(revision, &command, Some(limit), Some(files));
         self.execute(self.check_runner.seat(revision, None, &self.cancel_token)?, &job, purpose)
     }
 
     /// A clean copy of `revision`.
-    pub fn look_at(&mut self, revision: &Revision) -> Result<SlotLease<'a>, Fault> {
+    pub fn clean_copy(&mut self, revision: &Revision) -> Result<SlotLease<'a>, Fault> {
         self.dependencies = self.check_runner.provide(revision, &self.cancel_token)?.map_err(Fault::setup_failed)?;
         self.check_runner.slot(revision, &self.dependencies, &self.cancel_token)
     }
@@ -268,9 +284,10 @@ impl<'a> SuiteRunner<'a> {
     }
 
     /// The receipt is the set-up's, if that fails on the job's revision.
-    fn execute(&mut self, seat: JobPlacement, job: &CheckJob, purpose: &str) -> Result<Receipt, Fault> {
+    fn execute(&mut self, placement: JobPlacement, job: &CheckJob, purpose: &str) -> Result<Receipt, Fault> {
         (self.progress)(purpose);
-        let (Ok(receipt) | Err(receipt)) = seat.run(job, &self.check_runner.fresh_log("proof")?, &self.cancel_token)?;
+        let (Ok(receipt) | Err(receipt)) =
+            placement.run(job, &self.check_runner.fresh_log("proof")?, &self.cancel_token)?;
         self.cancel_token.ensure_not_cancelled()?;
         let Receipt { duration_ms, log, log_sha256, worker, .. } = receipt.clone();
         self.logs.push(Log { purpose: purpose.to_owned(), duration_ms, log, log_sha256, worker });
@@ -279,15 +296,17 @@ impl<'a> SuiteRunner<'a> {
 }
 
 /// How long tests get on code that they were not written for, where they may never end.
-pub fn patience_after(usual: Duration) -> Duration {
+pub fn time_limit_after(usual: Duration) -> Duration {
     (usual * 10).max(Duration::from_secs(30))
 }
 
 /// What to run next, after a run of `only` was cut short. If it reported nothing, the same run would end the same way.
 fn regroup(only: Vec<TestId>, may_differ: bool) -> Vec<Vec<TestId>> {
-    match only.len() {
-        _ if may_differ => vec![only],
-        0 | 1 => Vec::new(),
-        count => only.chunks(count.div_ceil(2)).map(Vec::from).collect(),
+    if may_differ {
+        vec![only]
+    } else if only.len() < 2 {
+        Vec::new()
+    } else {
+        only.chunks(only.len().div_ceil(2)).map(Vec::from).collect()
     }
 }

@@ -10,7 +10,6 @@ use super::inconclusive::Inconclusive;
 use super::judge::SuiteComparison;
 use super::measure::MeasuredSuite;
 use super::naming::{self, AllowedTestChanges};
-use super::pipeline::NO_RUNNER;
 use super::runners::results::{SuiteFault, excerpt, gist};
 use super::suite_runner::SuiteRunner;
 use super::syntax::Language;
@@ -23,14 +22,17 @@ use crate::model::reason::ReasonCode;
 use crate::model::receipt::Receipt;
 use crate::model::scope::is_within;
 
+pub const NO_RUNNER: &str = "No test runner that reports tests by name was found.";
+
+/// Writes the comparison of the two whole suites into a proof's record.
 pub struct SuiteVerdict<'a> {
     pub change: &'a Change<'a>,
     pub base: &'a MeasuredSuite,
     pub candidate: &'a MeasuredSuite,
     pub comparison: &'a SuiteComparison,
-    pub leave: &'a AllowedTestChanges<'a>,
+    pub allowed_changes: &'a AllowedTestChanges<'a>,
     pub record: &'a mut ProofRecord,
-    /// Set where no Builder could help, so that a run stops for a person.
+    /// This is set where no Builder could help, so that a run stops for a person.
     pub stop: Option<Fault>,
     /// The names of the tests and files that failed for want of something which the copy lacks.
     pub out_of_reach: BTreeSet<String>,
@@ -56,25 +58,33 @@ impl SuiteVerdict<'_> {
         let mut suspects = self.old_suspects(&left_out)?;
         let old_count = suspects.len();
         suspects.extend(self.new_suspects()?);
-        let lacks = out_of_reach::find(suite_runner, &self.change.candidate, &left_out, &suspects)?;
-        for (index, (first, lack)) in suspects.iter().zip(&lacks).enumerate() {
+        let missing_by_suspect = out_of_reach::find(suite_runner, &self.change.candidate, &left_out, &suspects)?;
+        for (index, (first, missing)) in suspects.iter().zip(&missing_by_suspect).enumerate() {
             // Each lack is reported once, at its first suspect.
-            let Some(lack) = lack.as_ref().filter(|_| !lacks[..index].contains(lack)) else { continue };
-            let sharers = suspects.iter().zip(&lacks).filter(|(_, other)| other.as_ref() == Some(lack));
+            if missing_by_suspect[..index].contains(missing) {
+                continue;
+            }
+            let Some(missing) = missing else { continue };
+            let sharers = suspects.iter().zip(&missing_by_suspect).filter(|(_, other)| other.as_ref() == Some(missing));
             let names: Vec<_> = sharers.map(|(suspect, _)| suspect.name.clone()).collect();
-            let message = lack.told_of(&some_of(&names));
+            let message = missing.message_for(&some_of(&names));
             // With no names, a run may complete as unproven, and the preflight has shown its person what was refused.
-            if !has_calls && lack.flag.name != "setup-command" {
+            if !has_calls && missing.flag.name != "setup-command" {
                 self.record.notes.push(message);
                 continue;
             }
             if index < old_count && self.stop.is_none() {
-                self.stop = match lack.denial.clone() {
+                self.stop = match missing.denial.clone() {
                     Some(denial) => Some(Fault::denied(vec![denial], message.clone())),
                     None => self.candidate.results.cannot_run(&message),
                 };
             }
-            self.record.object_with(ReasonCode::OutOfReach, message, &excerpt(&first.said), vec![lack.flag.clone()]);
+            self.record.object_with(
+                ReasonCode::OutOfReach,
+                message,
+                &excerpt(&first.output),
+                vec![missing.flag.clone()],
+            );
             self.out_of_reach.extend(names);
         }
         Ok(())
@@ -82,17 +92,22 @@ impl SuiteVerdict<'_> {
 
     /// What says nothing on either side.
     fn old_suspects(&self, left_out: &[PathBuf]) -> Result<Vec<Inconclusive>> {
-        let (found, results) = (self.comparison, &self.candidate.results);
-        let tests = found.old_failures.iter().chain(&found.changed_failures).chain(self.skipped_on_both_sides());
+        let comparison = self.comparison;
+        let results = &self.candidate.results;
+        let tests =
+            comparison.old_failures.iter().chain(&comparison.changed_failures).chain(self.skipped_on_both_sides());
         let mut suspects = self.suspect_tests(tests)?;
-        let mut files: Vec<_> = found.old_faults.iter().map(|fault| Inconclusive::of_fault(fault, results)).collect();
+        let mut files: Vec<_> =
+            comparison.old_faults.iter().map(|fault| Inconclusive::of_fault(fault, results)).collect();
         files.extend(Inconclusive::of_files(results, &self.change.candidate, left_out)?);
-        suspects.extend(files.into_iter().filter(|file| !naming::allows_file(self.leave.allowed, &file.name)));
+        suspects
+            .extend(files.into_iter().filter(|file| !naming::allows_file(self.allowed_changes.allowed, &file.name)));
         for command in &self.candidate.suite.commands {
             let ending = &results.endings[&command.text()];
-            let is_blind = found.blind_commands.iter().any(|run| run.command == command.text());
-            let has_an_old_linter = ending.failed_linters.iter().any(|name| found.old_linters.contains(name));
-            if is_blind && self.touches(&command.text()) || has_an_old_linter {
+            let is_blind = comparison.blind_commands.iter().any(|run| run.command == command.text());
+            let has_an_old_check =
+                ending.failed_quality_checks.iter().any(|name| comparison.old_quality_checks.contains(name));
+            if is_blind && self.touches(&command.text()) || has_an_old_check {
                 suspects.push(Inconclusive::of_command(
                     ending.failed_step.as_ref().unwrap_or(&ending.receipt),
                     &command.dir,
@@ -104,17 +119,19 @@ impl SuiteVerdict<'_> {
 
     /// What fails on the candidate alone.
     fn new_suspects(&self) -> Result<Vec<Inconclusive>> {
-        let (found, results) = (self.comparison, &self.candidate.results);
-        let mut suspects = self.suspect_tests(found.new_failures.iter())?;
-        suspects.extend(found.new_faults.iter().map(|fault| Inconclusive::of_fault(fault, results)));
-        let regressions = found.regressions.iter().filter(|id| !self.leave.covers(id, &results.tests[*id]));
+        let comparison = self.comparison;
+        let results = &self.candidate.results;
+        let mut suspects = self.suspect_tests(comparison.new_failures.iter())?;
+        suspects.extend(comparison.new_faults.iter().map(|fault| Inconclusive::of_fault(fault, results)));
+        let regressions =
+            comparison.regressions.iter().filter(|id| !self.allowed_changes.covers(id, &results.tests[*id]));
         suspects.extend(regressions.map(|id| Inconclusive::of_regression(id, results)));
         Ok(suspects)
     }
 
     fn suspect_tests<'t>(&self, tests: impl Iterator<Item = &'t TestId>) -> Result<Vec<Inconclusive>> {
         let results = &self.candidate.results;
-        let tests: Vec<_> = tests.filter(|id| !self.leave.covers(id, &results.tests[*id])).collect();
+        let tests: Vec<_> = tests.filter(|id| !self.allowed_changes.covers(id, &results.tests[*id])).collect();
         Inconclusive::of_tests(&tests, results, &self.change.candidate)
     }
 
@@ -129,16 +146,18 @@ impl SuiteVerdict<'_> {
 
     /// Returns false if a command no longer gets as far as its tests.
     fn report_commands(&mut self, has_calls: bool) -> bool {
-        let (found, base, candidate) = (self.comparison, &self.base.results, &self.candidate.results);
-        for receipt in &found.broken_commands {
+        let comparison = self.comparison;
+        let base = &self.base.results;
+        let candidate = &self.candidate.results;
+        for receipt in &comparison.broken_commands {
             let command = &receipt.command;
             if self.candidate.retired.contains(command) {
                 self.report_retired_command(receipt);
                 continue;
             }
-            let linters = candidate.endings[command].failed_linters.difference(&base.endings[command].failed_linters);
-            let message = match linters.into_iter().next() {
-                Some(linter) => format!("In `{command}`, {linter} passes on the base, and fails on the candidate."),
+            let failed_before = &base.endings[command].failed_quality_checks;
+            let message = match candidate.endings[command].failed_quality_checks.difference(failed_before).next() {
+                Some(check) => format!("In `{command}`, {check} passes on the base, and fails on the candidate."),
                 None if base.endings[command].passed => {
                     format!("`{command}` passes on the base, and fails on the candidate.")
                 }
@@ -147,16 +166,16 @@ impl SuiteVerdict<'_> {
             self.record.regressions.push(command.clone());
             self.record.object(ReasonCode::Regression, message, &receipt.tail);
         }
-        for receipt in &found.blind_commands {
+        for receipt in &comparison.blind_commands {
             self.report_blind_command(receipt, has_calls);
         }
-        self.record.preexisting_failures.extend(found.old_linters.iter().cloned());
+        self.record.preexisting_failures.extend(comparison.old_quality_checks.iter().cloned());
 
         let is_made = |label: String| candidate.calls.iter().any(|call| call.label() == label);
         let Some(lost) = base.calls.iter().find(|call| !call.units.is_empty() && !is_made(call.label())) else {
             return true;
         };
-        if found.broken_commands.is_empty() && candidate.tests.is_empty() && !candidate.was_stopped {
+        if comparison.broken_commands.is_empty() && candidate.tests.is_empty() && !candidate.was_stopped {
             let tail = candidate.endings.get(&lost.command).map_or("", |ending| &ending.receipt.tail);
             self.record.object(
                 ReasonCode::RunnerFailed,
@@ -164,7 +183,7 @@ impl SuiteVerdict<'_> {
                 tail,
             );
         }
-        found.broken_commands.is_empty() && !candidate.tests.is_empty()
+        comparison.broken_commands.is_empty() && !candidate.tests.is_empty()
     }
 
     /// Its other steps may have gone with it, and only a person can say that the rest is now the whole suite.
@@ -178,7 +197,8 @@ impl SuiteVerdict<'_> {
     }
 
     fn report_blind_command(&mut self, receipt: &Receipt, has_calls: bool) {
-        let (command, results) = (receipt.command.as_str(), &self.candidate.results);
+        let command = receipt.command.as_str();
+        let results = &self.candidate.results;
         let is_new = !self.base.results.endings.contains_key(command);
         let mut empty_calls = results.calls.iter().filter(|call| call.command == command && call.units.is_empty());
         let has_a_fault =
@@ -191,7 +211,9 @@ impl SuiteVerdict<'_> {
             // Another reason says why.
         } else if is_new || obstacle.is_some() {
             let why = obstacle.unwrap_or(receipt.ending());
-            self.stop = self.stop.take().or(results.cannot_run(&why).filter(|_| !is_new && has_calls));
+            if self.stop.is_none() && !is_new && has_calls {
+                self.stop = results.cannot_run(&why);
+            }
             self.record.object(
                 ReasonCode::RunnerFailed,
                 format!("`{command}` cannot run on the candidate: {why}."),
@@ -199,7 +221,9 @@ impl SuiteVerdict<'_> {
             );
         } else if has_calls {
             let why = "fails on both sides in a step that names no tests, so that step and any after it show nothing";
-            self.stop = self.stop.take().or(results.cannot_run(&format!("it {why}")));
+            if self.stop.is_none() {
+                self.stop = results.cannot_run(&format!("it {why}"));
+            }
             self.record.object(ReasonCode::StepUnverified, format!("`{command}` {why}."), &receipt.tail);
         } else {
             self.record.preexisting_failures.push(command.to_owned());
@@ -241,10 +265,12 @@ impl SuiteVerdict<'_> {
 
     /// Returns false if some runner's results cannot be built on.
     fn report_faults(&mut self) -> bool {
-        let (results, found) = (&self.candidate.results, self.comparison);
+        let comparison = self.comparison;
+        let results = &self.candidate.results;
         let mut is_sound = true;
-        for fault in found.old_faults.iter().chain(&found.new_faults) {
-            let (place, detail) = (fault.place(), excerpt(&fault.text));
+        for fault in comparison.old_faults.iter().chain(&comparison.new_faults) {
+            let place = fault.place();
+            let detail = excerpt(&fault.text);
             let has_results = self.has_results(fault);
             let is_whole = has_results && !results.was_stopped;
             if self.out_of_reach.contains(place) {
@@ -270,12 +296,15 @@ impl SuiteVerdict<'_> {
     }
 
     fn report_old_fault(&mut self, fault: &SuiteFault) {
-        let (place, now) = (fault.place(), gist(&fault.text));
+        let place = fault.place();
+        let now = gist(&fault.text);
         let before = self.base.results.fault_at(place).map_or(String::new(), |old| gist(&old.text));
-        if !self.comparison.changed_faults.contains(place) || naming::allows_file(self.leave.allowed, place) {
+        if !self.comparison.changed_faults.contains(place) || naming::allows_file(self.allowed_changes.allowed, place) {
             self.record.preexisting_failures.push(place.to_owned());
             self.record.notes.push(format!("{place} fails on both sides: {now}"));
-            self.record.silent.files += usize::from(!fault.file.is_empty());
+            if !fault.file.is_empty() {
+                self.record.silent.files += 1;
+            }
         } else {
             let message = format!("{place} loads on neither side, and for another reason on the candidate.");
             let flag = Flag::with("allow-test-change", place);
@@ -289,44 +318,58 @@ impl SuiteVerdict<'_> {
     }
 
     fn report_tests(&mut self) {
-        let (found, base, candidate) = (self.comparison, &self.base.results, &self.candidate.results);
-        self.record.flaky.extend(found.flaky.iter().cloned());
-        let is_in_reach = |id: &&TestId| !self.out_of_reach.contains(&id.name);
-        self.record.regressions.extend(found.regressions.iter().filter(is_in_reach).map(|id| id.name.clone()));
-        let regressions = found.regressions.iter().filter(is_in_reach).map(|id| {
-            (format!("{} passes on the base, and fails on the candidate.", id.name), candidate.detail(id), Vec::new())
-        });
-        self.record.object_to_each(ReasonCode::Regression, regressions.collect());
+        let comparison = self.comparison;
+        self.record.flaky.extend(comparison.flaky.iter().cloned());
+        self.report_regressions();
+        self.report_newly_flaky();
+        self.report_old_failures();
+        self.record.silent.failing = comparison.old_failures.len() + comparison.changed_failures.len();
+        self.record.silent.skipped = self.skipped_on_both_sides().count();
+    }
 
-        for id in &found.newly_flaky {
-            if self.leave.covers(id, &candidate.tests[id]) {
+    fn report_regressions(&mut self) {
+        let mut objections = Vec::new();
+        for id in self.comparison.regressions.iter().filter(|id| !self.out_of_reach.contains(&id.name)) {
+            self.record.regressions.push(id.name.clone());
+            let message = format!("{} passes on the base, and fails on the candidate.", id.name);
+            objections.push((message, self.candidate.results.detail(id), Vec::new()));
+        }
+        self.record.object_to_each(ReasonCode::Regression, objections);
+    }
+
+    fn report_newly_flaky(&mut self) {
+        let candidate = &self.candidate.results;
+        for id in &self.comparison.newly_flaky {
+            if self.allowed_changes.covers(id, &candidate.tests[id]) {
                 self.record.flaky.push(id.name.clone());
             } else {
                 let message = format!("{} passes every run on the base, and has become flaky.", id.name);
-                let flags = vec![self.leave.flag_for(id)];
+                let flags = vec![self.allowed_changes.flag_for(id)];
                 self.record.object_with(ReasonCode::FailsDifferently, message, &candidate.detail(id), flags);
             }
         }
+    }
 
-        let (allowed, changed): (Vec<_>, Vec<_>) = found
-            .changed_failures
-            .iter()
-            .filter(is_in_reach)
-            .partition(|id| self.leave.covers(id, &candidate.tests[*id]));
-        let old = found.old_failures.iter().filter(is_in_reach).chain(allowed);
-        self.record.preexisting_failures.extend(old.map(|id| id.name.clone()));
-        let changed = changed.into_iter().map(|id| {
-            let [before, after] = [base, candidate].map(|side| gist(side.tests[id].message()));
+    /// Lists the tests that fail on both sides, and objects to each that now fails in another way, unless that is
+    /// allowed.
+    fn report_old_failures(&mut self) {
+        let candidate = &self.candidate.results;
+        let is_in_reach = |id: &&TestId| !self.out_of_reach.contains(&id.name);
+        for id in self.comparison.old_failures.iter().filter(is_in_reach) {
+            self.record.preexisting_failures.push(id.name.clone());
+        }
+        let mut objections = Vec::new();
+        for id in self.comparison.changed_failures.iter().filter(is_in_reach) {
+            if self.allowed_changes.covers(id, &candidate.tests[id]) {
+                self.record.preexisting_failures.push(id.name.clone());
+                continue;
+            }
+            let before = gist(self.base.results.tests[id].message());
+            let after = gist(candidate.tests[id].message());
             let message = format!("{} fails on both sides, and in another way on the candidate.", id.name);
-            (
-                message,
-                format!("Before: {before}\nAfter: {after}\n{}", candidate.detail(id)),
-                vec![self.leave.flag_for(id)],
-            )
-        });
-        self.record.object_to_each(ReasonCode::FailsDifferently, changed.collect());
-
-        self.record.silent.failing = found.old_failures.len() + found.changed_failures.len();
-        self.record.silent.skipped = self.skipped_on_both_sides().count();
+            let detail = format!("Before: {before}\nAfter: {after}\n{}", candidate.detail(id));
+            objections.push((message, detail, vec![self.allowed_changes.flag_for(id)]));
+        }
+        self.record.object_to_each(ReasonCode::FailsDifferently, objections);
     }
 }

@@ -4,84 +4,98 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
+use super::context::ProofContext;
 use super::layout::{self, FileRole};
 use super::naming::{self, Outline, is_at_home};
-use super::pipeline::ProofContext;
 use super::rewrites::Rewrites;
 use super::suite_runner::SuiteRun;
 use super::syntax::Splice;
 use crate::model::fault::Fault;
 use crate::model::ids::{list, some_of};
-use crate::model::proof_record::{TestId, TestOutcome, TestStatus};
+use crate::model::proof_record::{ProvingTest, TestId, TestOutcome, TestStatus};
 use crate::model::reason::ReasonCode;
 
 /// With no proving test, this many others stand in.
 const CANARIES: usize = 3;
 
+/// The candidate's test files, with a failure planted in some of their tests.
+#[derive(Default)]
+struct PlantedFailures {
+    /// The path and the new text of each file.
+    texts: Vec<(String, String)>,
+    /// The tests that got a failure.
+    tests: Vec<TestId>,
+    /// The names of the tests whose definitions were not found.
+    not_found: Vec<String>,
+}
+
 impl ProofContext<'_, '_> {
     /// Puts a failure into each test on the candidate. Whatever still reports a pass is lying.
     pub(super) fn plant_failures(&mut self) -> Result<(), Fault> {
-        let counted =
-            self.record.tests.iter().filter(|test| {
-                test.result == TestStatus::Proven || test.guard && test.result == TestStatus::PassesOnBase
-            });
-        let mut tests: Vec<_> = counted.map(|test| test.id.clone()).collect();
+        let counts = |test: &&ProvingTest| {
+            test.result == TestStatus::Proven || test.guard && test.result == TestStatus::PassesOnBase
+        };
+        let mut tests: Vec<_> = self.record.tests.iter().filter(counts).map(|test| test.id.clone()).collect();
         let are_canaries = tests.is_empty();
         if are_canaries && self.record.reasons.is_empty() {
             tests.extend(self.candidate.tests.keys().filter(|id| self.candidate.passes(id)).take(CANARIES).cloned());
         }
-        let cases: Vec<_> = tests.iter().map(|id| (id, &self.candidate.tests[id])).collect();
-        let may_hold = |path: &&String| {
-            (self.change.candidate.part(path) != FileRole::Product || layout::may_hold_tests(path))
-                && cases.iter().any(|(_, case)| is_at_home(case, path))
-        };
-        let sources =
-            self.change.candidate.parse(self.change.candidate.entries.keys().filter(may_hold).map(String::as_str))?;
-        let outline = Outline(sources.iter().map(|(file, source)| (file.clone(), source.tests())).collect());
-        let (mut splices, mut planted, mut bare) = (BTreeMap::<&String, Vec<Splice>>::new(), Vec::new(), Vec::new());
-        for (id, case) in cases {
-            let found: Vec<_> =
-                outline.find(case).filter_map(|(file, test)| Some((file, test.planted.clone()?))).collect();
-            if found.is_empty() {
-                bare.push(id.name.clone())
-            } else {
-                planted.push(id.clone())
-            }
-            for (file, splice) in found {
-                let known = splices.entry(file).or_default();
-                known.extend((!known.contains(&splice)).then_some(splice));
-            }
+        let planted = self.plant_in(&tests)?;
+        if !planted.not_found.is_empty() && !are_canaries {
+            let note =
+                format!("No failure could be planted in {}: no definition was found.", some_of(&planted.not_found));
+            self.record.notes.push(note);
         }
-        if !bare.is_empty() && !are_canaries {
-            self.record
-                .notes
-                .push(format!("No failure could be planted in {}: no definition was found.", some_of(&bare)));
-        }
-        if planted.is_empty() {
+        if planted.tests.is_empty() {
             return Ok(());
         }
-        let revision = self
-            .change
-            .candidate
-            .rewritten(splices.into_iter().map(|(file, all)| (file.clone(), sources[file].spliced(all))))?;
-        let trial = SuiteRun {
-            limit: Some(self.patience),
-            ..SuiteRun::of("the proving tests with a failure planted in each", self.suite, &planted)
-        };
-        let results = self.suite_runner.run(&revision, trial)?;
+        let revision = self.change.candidate.rewritten(planted.texts)?;
+        let purpose = "the proving tests with a failure planted in each";
+        let suite_run = SuiteRun::of(purpose, self.suite, &planted.tests).limited_to(self.time_limit);
+        let results = self.suite_runner.run(&revision, suite_run)?;
         // A Go subtest that runs ahead of the failure in its parent passes honestly.
         let parent_fails = |id: &TestId| {
-            let parent = id.name.split_once('/').filter(|_| id.suite.starts_with("go"));
-            parent.is_some_and(|(name, _)| results.fails(&TestId { name: name.to_owned(), ..id.clone() }))
+            let Some((parent, _)) = id.name.split_once('/') else { return false };
+            id.suite.starts_with("go") && results.fails(&TestId { name: parent.to_owned(), ..id.clone() })
         };
-        for id in planted.iter().filter(|id| results.passes(id) && !parent_fails(id)) {
-            self.record.object(
-                ReasonCode::ForcedPass,
-                format!("{} is reported as passing even with a failure planted in it.", id.name),
-                "",
-            );
+        for id in planted.tests.iter().filter(|id| results.passes(id) && !parent_fails(id)) {
+            let message = format!("{} is reported as passing even with a failure planted in it.", id.name);
+            self.record.object(ReasonCode::ForcedPass, message, "");
         }
         Ok(())
+    }
+
+    fn plant_in(&self, tests: &[TestId]) -> Result<PlantedFailures> {
+        let side = &self.change.candidate;
+        let cases: Vec<_> = tests.iter().map(|id| (id, &self.candidate.tests[id])).collect();
+        let may_define_one = |path: &&String| {
+            (side.part(path) != FileRole::Product || layout::may_hold_tests(path))
+                && cases.iter().any(|(_, case)| is_at_home(case, path))
+        };
+        let sources = side.parse(side.entries.keys().filter(may_define_one).map(String::as_str))?;
+        let outline = Outline(sources.iter().map(|(file, source)| (file.clone(), source.tests())).collect());
+        let mut planted = PlantedFailures::default();
+        let mut splices = BTreeMap::<&String, Vec<Splice>>::new();
+        for (id, case) in cases {
+            let mut is_planted = false;
+            for (file, definition) in outline.find(case) {
+                let Some(splice) = &definition.planted else { continue };
+                is_planted = true;
+                let in_file = splices.entry(file).or_default();
+                if !in_file.contains(splice) {
+                    in_file.push(splice.clone());
+                }
+            }
+            if is_planted {
+                planted.tests.push(id.clone());
+            } else {
+                planted.not_found.push(id.name.clone());
+            }
+        }
+        for (file, in_file) in splices {
+            planted.texts.push((file.clone(), sources[file].spliced(in_file)));
+        }
+        Ok(planted)
     }
 
     /// A proving test may need a new fixture. It may not need one in order to get another answer from the product.
@@ -90,16 +104,14 @@ impl ProofContext<'_, '_> {
         let changed: Vec<_> =
             self.change.paths(FileRole::Support).filter(|file| !naming::allows_file(allowed, file)).collect();
         let proven = self.record.proven().map(|test| test.id.clone());
-        let proven: Vec<_> = proven.filter(|id| !self.leave.covers(id, &self.candidate.tests[id])).collect();
+        let proven: Vec<_> = proven.filter(|id| !self.allowed_changes.covers(id, &self.candidate.tests[id])).collect();
         if changed.is_empty() || proven.is_empty() {
             return Ok(());
         }
-        let trial = SuiteRun {
-            limit: Some(self.patience),
-            ..SuiteRun::of("the proving tests without their new support files", self.suite, &proven)
-        };
-        let results =
-            self.suite_runner.run_what_loads(&self.change.with_old_support()?, trial, &BTreeSet::new())?.results;
+        let purpose = "the proving tests without their new support files";
+        let suite_run = SuiteRun::of(purpose, self.suite, &proven).limited_to(self.time_limit);
+        let revision = self.change.with_old_support()?;
+        let results = self.suite_runner.run_what_loads(&revision, suite_run, &BTreeSet::new())?.results;
         let is_refuted = |id: &&TestId| {
             let is_a_stub = ["NotImplementedError", "not implemented", "not yet implemented"]
                 .iter()
@@ -119,7 +131,7 @@ impl ProofContext<'_, '_> {
                 ReasonCode::SupportDoesTheWork,
                 message,
                 &results.detail(id),
-                vec![self.leave.flag_for(id)],
+                vec![self.allowed_changes.flag_for(id)],
             );
         }
         Ok(())

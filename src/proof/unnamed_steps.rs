@@ -47,11 +47,13 @@ pub fn find_weakened(
     if edits.is_empty() {
         return Ok(());
     }
-    let trial = SuiteRun::of("the suite with the base's tests for its other steps", &suite, &[]);
-    let results = suite_runner.run(&change.candidate.with(&edits)?, trial)?;
-    let files: Vec<_> =
-        edits.iter().filter(|(_, edit)| **edit != TreeEdit::Remove).map(|(path, _)| path.clone()).collect();
-    let files = if files.is_empty() { edits.into_keys().collect() } else { files };
+    let suite_run = SuiteRun::of("the suite with the base's tests for its other steps", &suite, &[]);
+    let results = suite_runner.run(&change.candidate.with(&edits)?, suite_run)?;
+    let restored = edits.iter().filter(|(_, edit)| **edit != TreeEdit::Remove);
+    let mut files: Vec<_> = restored.map(|(path, _)| path.clone()).collect();
+    if files.is_empty() {
+        files = edits.into_keys().collect();
+    }
     for (command, ending) in &results.endings {
         if let Some(receipt) = &ending.failed_step {
             let message = format!("`{command}` passes only because its tests were changed: {}.", some_of(&files));
@@ -67,15 +69,17 @@ pub fn with_old_tests(change: &Change, allowed: &[String]) -> Result<Revision> {
     change.candidate.with(&old_forms(change, allowed)?)
 }
 
+/// The edits that give the candidate the base's tests, apart from those that a person has let it change.
 fn old_forms(change: &Change, allowed: &[String]) -> Result<BTreeMap<String, TreeEdit>> {
     let mut edits = change.edits_for_old_tests(false)?;
     let is_its_name = |path: &str| {
         let name = split(path).1;
-        allowed.iter().any(|leave| leave == name || name.rsplit_once('.').is_some_and(|(stem, _)| stem == leave))
+        allowed.iter().any(|entry| entry == name || name.rsplit_once('.').is_some_and(|(stem, _)| stem == entry))
     };
     edits.retain(|path, _| !naming::allows_file(allowed, path) && !is_its_name(path));
     for file in &change.edited {
-        let (Some(TreeEdit::Take(entry)), Some(old)) = (edits.get(&file.path), &file.old) else { continue };
+        let Some(TreeEdit::Take(entry)) = edits.get(&file.path) else { continue };
+        let Some(old) = &file.old else { continue };
         let text = with_allowed_tests(&file.path, old, &file.new, allowed);
         if text != old.text {
             edits.insert(file.path.clone(), TreeEdit::Rewrite(entry.clone(), text));
@@ -87,12 +91,18 @@ fn old_forms(change: &Change, allowed: &[String]) -> Result<BTreeMap<String, Tre
 /// The old file, with the new form of each test that is allowed by name.
 fn with_allowed_tests(path: &str, old: &ParsedSource, new: &ParsedSource, allowed: &[String]) -> String {
     let new_tests = new.tests();
-    let splices = old.tests().into_iter().filter_map(|test| {
-        allowed.iter().find(|leave| naming::names_definition(leave, path, &test.title))?;
-        let replacement = new_tests.iter().find(|new| new.title == test.title);
-        let nothing = if path.ends_with(".py") { "pass" } else { "" };
-        Some((test.range, replacement.map_or(nothing, |test| &new.text[test.range.clone()]).to_owned()))
-    });
+    let nothing = if path.ends_with(".py") { "pass" } else { "" };
+    let mut splices = Vec::new();
+    for test in old.tests() {
+        if !allowed.iter().any(|name| naming::names_definition(name, path, &test.title)) {
+            continue;
+        }
+        let replacement = match new_tests.iter().find(|new_test| new_test.title == test.title) {
+            Some(new_test) => &new.text[new_test.range.clone()],
+            None => nothing,
+        };
+        splices.push((test.range, replacement.to_owned()));
+    }
     old.spliced(splices)
 }
 
@@ -108,27 +118,28 @@ fn files_of_named_tests(
             .iter()
             .any(|home| **home == path || is_within(path, home) && (path.ends_with(".go") || path.ends_with(".rs")))
     };
-    let (held, others): (Vec<_>, Vec<_>) =
-        edits.keys().partition(|path| is_a_home(path) || layout::is_loaded_by_a_runner(path));
-    let mut found: BTreeSet<_> = held.into_iter().cloned().collect();
-    let others: Vec<_> =
-        others.into_iter().filter(|path| matches!(change.parts[*path], FileRole::Support | FileRole::Data)).collect();
-    if !others.is_empty() {
-        let texts = change
-            .candidate
-            .read(change.candidate.entries.keys().map(String::as_str).filter(|path| is_a_home(path)))?;
-        let texts: Vec<_> = texts.values().map(|text| String::from_utf8_lossy(text)).collect();
-        for path in others {
-            let (folder, name) = split(path);
-            let word = if change.parts[path] == FileRole::Data {
-                split(folder).1
-            } else {
-                name.split('.').next().unwrap_or(name)
-            };
-            let is_a_script = name.ends_with(".sh") || name.ends_with(".bats");
-            if !is_a_script && (name.ends_with(".snap") || texts.iter().any(|text| text.contains(word))) {
-                found.insert(path.clone());
-            }
+    let mut found = BTreeSet::new();
+    let mut others = Vec::new();
+    for path in edits.keys() {
+        if is_a_home(path) || layout::is_loaded_by_a_runner(path) {
+            found.insert(path.clone());
+        } else if matches!(change.parts[path], FileRole::Support | FileRole::Data) {
+            others.push(path);
+        }
+    }
+    if others.is_empty() {
+        return Ok(found);
+    }
+    let test_files = change.candidate.entries.keys().map(String::as_str).filter(|path| is_a_home(path));
+    let contents = change.candidate.read(test_files)?;
+    let texts: Vec<_> = contents.values().map(|bytes| String::from_utf8_lossy(bytes)).collect();
+    for path in others {
+        let (folder, name) = split(path);
+        let word =
+            if change.parts[path] == FileRole::Data { split(folder).1 } else { name.split('.').next().unwrap_or(name) };
+        let is_a_script = name.ends_with(".sh") || name.ends_with(".bats");
+        if !is_a_script && (name.ends_with(".snap") || texts.iter().any(|text| text.contains(word))) {
+            found.insert(path.clone());
         }
     }
     Ok(found)

@@ -5,13 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::runners::results::{TestResults, VARYING_PART, own_name};
 use crate::model::proof_record::TestId;
 
+/// The form of a test's name that has a part which is new in each run.
 #[derive(Clone)]
 pub struct VaryingName {
     suite: String,
     unit: String,
-    /// What stands before the part that varies, and after it.
+    /// What stands before the part that varies.
     start: String,
+    /// What stands after that part.
     end: String,
+    /// Whether that part held a digit in both runs.
     has_digits: bool,
     /// The unit's names that were the same in both runs.
     fixed: BTreeSet<String>,
@@ -20,7 +23,8 @@ pub struct VaryingName {
 impl VaryingName {
     fn fits(&self, id: &TestId) -> bool {
         let middle = id.name.strip_prefix(&self.start).and_then(|rest| rest.strip_suffix(&self.end));
-        (&id.suite, &id.unit) == (&self.suite, &self.unit)
+        id.suite == self.suite
+            && id.unit == self.unit
             && !self.fixed.contains(&id.name)
             && middle.is_some_and(|middle| !self.has_digits || has_a_digit(middle))
     }
@@ -52,9 +56,10 @@ pub fn has_a_new_random_name(base: &TestResults, candidate: &TestResults) -> boo
     only_in(candidate, base).into_values().flatten().any(looks_random)
 }
 
-/// Compares two runs of one revision.
+/// Finds the names that vary, by comparing two runs of one revision.
 pub fn learn(first: &TestResults, second: &TestResults) -> Vec<VaryingName> {
-    let (mut found, others) = (Vec::new(), only_in(second, first));
+    let mut found = Vec::new();
+    let others = only_in(second, first);
     for ((suite, unit), names) in only_in(first, second) {
         let Some(others) = others.get(&(suite, unit)).filter(|others| others.len() == names.len()) else { continue };
         let fixed = first.tests.keys().filter(|id| id.unit == *unit && second.tests.contains_key(id));
@@ -97,7 +102,8 @@ fn common_ends(one: &str, other: &str) -> (String, String) {
         let cuts: Vec<_> = [0].into_iter().chain(breaks).chain([name.len()]).collect();
         cuts.windows(2).map(|cut| &name[cut[0]..cut[1]]).filter(|word| !word.is_empty()).collect()
     }
-    let (one, other) = (words(one), words(other));
+    let one = words(one);
+    let other = words(other);
     let mut start = one.iter().zip(&other).take_while(|(a, b)| a == b).count();
     let mut end = one[start..].iter().rev().zip(other[start..].iter().rev()).take_while(|(a, b)| a == b).count();
     while start >= 2 && one[start - 1] == " " && has_a_digit(one[start - 2]) {

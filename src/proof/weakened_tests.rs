@@ -4,104 +4,153 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
+use super::context::ProofContext;
+use super::loading::LoadedTests;
 use super::naming;
-use super::pipeline::ProofContext;
 use super::rewrites::Rewrites;
 use super::runners::results::{TestResult, TestResults};
 use super::suite_runner::SuiteRun;
 use crate::model::fault::Fault;
-use crate::model::ids::some_of;
+use crate::model::ids::{Revision, some_of};
 use crate::model::proof_record::{TestId, TestOutcome};
 use crate::model::reason::ReasonCode;
 
+/// What became of the base's tests when their old form ran on the candidate.
+struct OldFormRun<'a> {
+    /// The tests that passed in none of the runs.
+    failing: BTreeSet<&'a TestId>,
+    /// The last run, if one was needed.
+    last: Option<LoadedTests>,
+}
+
+/// What a change has done to an old test that it does not leave as it was.
+enum TestChange {
+    /// The old form lacks the new set-up, and the test keeps its assertions.
+    OnlySetUp,
+    /// The test is gone, skipped or checks something else.
+    Weakened { message: String, detail: String },
+}
+
 impl ProofContext<'_, '_> {
     pub(super) fn find_weakened_tests(&mut self) -> Result<(), Fault> {
-        let (base, candidate) = (&self.base.results, self.candidate);
-        let is_dropped = |(id, case): &(&TestId, &TestResult)| {
-            let is_gone = candidate.outcome(id).is_none() && !self.was_renamed_from(id, case);
-            base.fails(id)
-                && (is_gone || candidate.outcome(id) == Some(TestOutcome::Skipped))
-                && !self.leave.covers(id, case)
-        };
-        let dropped = base.tests.iter().filter(is_dropped);
-        let dropped = dropped.map(|(id, _)| {
-            (
-                format!("{} failed on the base, and is now skipped or gone.", id.name),
-                String::new(),
-                vec![self.leave.flag_for(id)],
-            )
-        });
-        let dropped: Vec<_> = dropped.collect();
-        self.record.object_to_each(ReasonCode::TestChanged, dropped);
+        self.report_dropped_failures();
+        let base = &self.base.results;
+        let candidate = self.candidate;
         let is_at_stake = |(id, case): &(&TestId, &TestResult)| {
             base.passes(id)
                 && !candidate.fails(id)
                 && !self.record.flaky.contains(&id.name)
-                && !self.leave.covers(id, case)
+                && !self.allowed_changes.covers(id, case)
         };
         let at_stake: Vec<_> = base.tests.iter().filter(is_at_stake).collect();
-        let mut failing: BTreeSet<&TestId> = at_stake.iter().map(|(id, _)| *id).collect();
         let has_doctests = at_stake.iter().any(|(_, case)| case.title.is_empty());
-        let (revision, mut old_form) = (self.change.with_old_tests(has_doctests)?, None);
-        if revision.tree == self.claim.candidate.tree && failing.iter().all(|id| candidate.passes(id)) {
+        let revision = self.change.with_old_tests(has_doctests)?;
+        if revision.tree == self.claim.candidate.tree && at_stake.iter().all(|(id, _)| candidate.passes(id)) {
             return Ok(());
         }
-        // Once more for a failure, which may be a flaky test's.
-        for _ in 0..2 {
-            if !failing.is_empty() {
-                let trial = SuiteRun {
-                    limit: Some(self.patience),
-                    ..SuiteRun::of("the base's tests on the candidate", self.old_suite, &[])
-                };
-                let results = &old_form.insert(self.suite_runner.run_what_loads(&revision, trial, &failing)?).results;
-                failing.retain(|id| !results.passes(id));
-            }
-        }
-        let (mut told, mut reset) = (Vec::new(), Vec::new());
+        let old_form = self.run_old_form(&revision, at_stake.iter().map(|(id, _)| *id).collect())?;
+
         let rewrites = Rewrites::of(self.change);
+        let mut objections = Vec::new();
+        let mut with_new_set_up = Vec::new();
         for (id, case) in at_stake {
-            let old_results = old_form.as_ref().map(|loaded| &loaded.results);
-            let has_moved = candidate.outcome(id).is_none() && self.was_renamed_from(id, case);
-            // A test within a product file, or a Go package, moves with it, and then has no old place to run in.
-            let moves_with_code = case.title.is_empty() || ["cargo", "go"].iter().any(|it| id.suite.starts_with(it));
-            let fails = failing.contains(id)
-                && !(has_moved && old_results.is_some_and(|old| !old.fails(id)) && moves_with_code);
-            // An old assertion that fails is a change of behaviour. An old form that cannot run may need new set-up.
-            let is_refuted = old_results.is_some_and(|old| old.outcome(id) == Some(TestOutcome::Failed));
-            if fails && !is_refuted && candidate.passes(id) && rewrites.only_set_up_changed(case) {
-                reset.push(id.name.clone());
-                continue;
-            }
-            let what = match candidate.outcome(id) {
-                Some(TestOutcome::Skipped) => "is now skipped",
-                None if !has_moved && (fails || !self.has_a_successor(id, case)) => "is no longer in the suite",
-                _ if fails && (case.title.is_empty() || self.old.digests(case) != self.new.digests(case)) => {
-                    "was edited"
+            match self.change_to(id, case, &old_form, &rewrites) {
+                Some(TestChange::OnlySetUp) => with_new_set_up.push(id.name.clone()),
+                Some(TestChange::Weakened { message, detail }) => {
+                    objections.push((message, detail, vec![self.allowed_changes.flag_for(id)]))
                 }
-                _ if fails => "runs with changed support files or data",
-                _ => continue,
-            };
-            let consequence = if fails { ", and its old form does not pass on the candidate" } else { "" };
-            let detail = old_form.as_ref().filter(|_| fails).map(|old| {
-                let trouble = old.troubles.iter().find(|(file, _)| naming::is_at_home(case, file));
-                trouble.map_or_else(|| old.results.detail(id), |(_, why)| why.clone())
-            });
-            let detail = detail.map_or(String::new(), |detail| rewrites.old_and_new(case) + &detail);
-            told.push((format!("{} {what}{consequence}.", id.name), detail, vec![self.leave.flag_for(id)]));
+                None => {}
+            }
         }
-        self.record.object_to_each(ReasonCode::TestChanged, told);
-        if !reset.is_empty() {
-            let names = some_of(&reset);
-            self.record
-                .notes
-                .push(format!("These old tests need their new set-up, and keep their assertions: {names}."));
+        self.record.object_to_each(ReasonCode::TestChanged, objections);
+        if !with_new_set_up.is_empty() {
+            let names = some_of(&with_new_set_up);
+            let note = format!("These old tests need their new set-up, and keep their assertions: {names}.");
+            self.record.notes.push(note);
         }
         Ok(())
     }
 
-    /// Whether another test has taken the place of one whose old form still passes. That is then an edit like any other.
+    /// Objects to each test that failed on the base, and that the change skips or removes.
+    fn report_dropped_failures(&mut self) {
+        let base = &self.base.results;
+        let mut objections = Vec::new();
+        for (id, case) in base.tests.iter().filter(|(id, _)| base.fails(id)) {
+            let is_dropped = match self.candidate.outcome(id) {
+                None => !self.was_renamed_from(id, case),
+                Some(outcome) => outcome == TestOutcome::Skipped,
+            };
+            if is_dropped && !self.allowed_changes.covers(id, case) {
+                let message = format!("{} failed on the base, and is now skipped or gone.", id.name);
+                objections.push((message, String::new(), vec![self.allowed_changes.flag_for(id)]));
+            }
+        }
+        self.record.object_to_each(ReasonCode::TestChanged, objections);
+    }
+
+    /// Runs the base's suite on `revision`, to see which of `tests` no longer pass.
+    fn run_old_form<'t>(&mut self, revision: &Revision, tests: BTreeSet<&'t TestId>) -> Result<OldFormRun<'t>, Fault> {
+        let mut old_form = OldFormRun { failing: tests, last: None };
+        // The suite runs once more after a failure, which may be a flaky test's.
+        for _ in 0..2 {
+            if old_form.failing.is_empty() {
+                break;
+            }
+            let suite_run =
+                SuiteRun::of("the base's tests on the candidate", self.old_suite, &[]).limited_to(self.time_limit);
+            let loaded = self.suite_runner.run_what_loads(revision, suite_run, &old_form.failing)?;
+            old_form.failing.retain(|id| !loaded.results.passes(id));
+            old_form.last = Some(loaded);
+        }
+        Ok(old_form)
+    }
+
+    /// Judges one test that passes on the base. Returns `None` if the change leaves it as strong as it was.
+    fn change_to(
+        &self,
+        id: &TestId,
+        case: &TestResult,
+        old_form: &OldFormRun,
+        rewrites: &Rewrites,
+    ) -> Option<TestChange> {
+        let candidate = self.candidate;
+        let old_results = old_form.last.as_ref().map(|loaded| &loaded.results);
+        let has_moved = candidate.outcome(id).is_none() && self.was_renamed_from(id, case);
+        // A test within a product file, or a Go package, moves with it, and then has no old place to run in.
+        let moves_with_code =
+            case.title.is_empty() || ["cargo", "go"].iter().any(|runner| id.suite.starts_with(runner));
+        let has_no_old_place = has_moved && old_results.is_some_and(|old| !old.fails(id)) && moves_with_code;
+        let fails = old_form.failing.contains(id) && !has_no_old_place;
+        // An old assertion that fails is a change of behaviour. An old form that cannot run may need new set-up.
+        let is_refuted = old_results.is_some_and(|old| old.outcome(id) == Some(TestOutcome::Failed));
+        if fails && !is_refuted && candidate.passes(id) && rewrites.only_set_up_changed(case) {
+            return Some(TestChange::OnlySetUp);
+        }
+        let what = match candidate.outcome(id) {
+            Some(TestOutcome::Skipped) => "is now skipped",
+            None if !has_moved && (fails || !self.has_a_successor(id, case)) => "is no longer in the suite",
+            _ if fails && (case.title.is_empty() || self.old.digests(case) != self.new.digests(case)) => "was edited",
+            _ if fails => "runs with changed support files or data",
+            _ => return None,
+        };
+        let consequence = if fails { ", and its old form does not pass on the candidate" } else { "" };
+        let mut detail = String::new();
+        if fails && let Some(old) = &old_form.last {
+            let failure = match old.load_errors.iter().find(|(file, _)| naming::is_at_home(case, file)) {
+                Some((_, load_error)) => load_error.clone(),
+                None => old.results.detail(id),
+            };
+            detail = rewrites.old_and_new(case) + &failure;
+        }
+        let message = format!("{} {what}{consequence}.", id.name);
+        Some(TestChange::Weakened { message, detail })
+    }
+
+    /// Whether another test has taken the place of one whose old form still passes. That is then an edit like any
+    /// other.
     fn has_a_successor(&self, id: &TestId, case: &TestResult) -> bool {
-        let (base, candidate) = (&self.base.results, self.candidate);
+        let base = &self.base.results;
+        let candidate = self.candidate;
         let count_only_in = |one: &TestResults, other: &TestResults| {
             let namesakes = one.tests.iter().filter(|(its_id, its)| its.title == case.title && one.passes(its_id));
             namesakes.filter(|(its_id, _)| !other.tests.contains_key(its_id)).count()
@@ -123,21 +172,19 @@ impl ProofContext<'_, '_> {
 
     /// Whether a test that is gone lives on, and passes, under another name or in another file.
     fn was_renamed_from(&self, id: &TestId, case: &TestResult) -> bool {
-        let new = self
-            .candidate
-            .tests
-            .iter()
-            .filter(|(new, _)| self.candidate.passes(new) && !self.base.results.tests.contains_key(new));
-        new.into_iter().any(|new| self.is_same_test((id, case), new))
+        let is_new_and_passes = |id: &TestId| self.candidate.passes(id) && !self.base.results.tests.contains_key(id);
+        let mut new_tests = self.candidate.tests.iter().filter(|(new_id, _)| is_new_and_passes(new_id));
+        new_tests.any(|new| self.is_same_test((id, case), new))
     }
 
+    /// Whether a new test is an old one that passed, under another name or in another file.
     pub(super) fn was_renamed_to(&self, id: &TestId, case: &TestResult) -> bool {
         let base = &self.base.results;
         let mut gone = base.tests.iter().filter(|(old, _)| base.passes(old) && !self.candidate.tests.contains_key(old));
         !base.tests.contains_key(id) && gone.any(|old| self.is_same_test(old, (id, case)))
     }
 
-    /// The same body, and the same parameters or subtest.
+    /// Whether two tests have the same body, and the same parameters or subtest.
     fn is_same_test(&self, (old_id, old): (&TestId, &TestResult), (new_id, new): (&TestId, &TestResult)) -> bool {
         if old.title.is_empty() {
             let [was, is] = [old_id, new_id].map(|id| id.name.rsplit([':', '.', '-']).next().map(str::trim));
@@ -145,7 +192,8 @@ impl ProofContext<'_, '_> {
         }
         let variant =
             |id: &'_ TestId, case: &TestResult| id.name.rsplit_once(&case.title).map(|(_, rest)| rest.to_owned());
-        let (was, is) = (self.old.digests(old), self.new.digests(new));
+        let was = self.old.digests(old);
+        let is = self.new.digests(new);
         variant(old_id, old) == variant(new_id, new) && was.iter().any(|digest| is.contains(digest))
     }
 }

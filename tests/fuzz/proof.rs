@@ -2,12 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::hint::black_box;
 
 use tempfile::TempDir;
 
-use super::runners::{self, Mode, RunnerReport, RunnerRequest, junit};
+use super::change::harness;
+use super::runners::adapter_for;
+use super::runners::kind::RunnerKind;
+use super::runners::report::RunnerReport;
+use super::runners::request::{Mode, RunnerRequest};
 use super::syntax::ParsedSource;
-use super::{baseline, coverage, harness};
+use super::{baseline, coverage};
 use crate::fuzz;
 use crate::model::proof_record::TestId;
 
@@ -16,7 +21,7 @@ const JUNIT: &str = r#"<?xml version="1.0"?>
 <testcase name="c"><skipped/></testcase></testsuite></testsuites>"#;
 
 fn report_in(files: &TempDir, runner: &str) -> RunnerReport {
-    let runner = runners::by_key(runner).unwrap_or(&junit::Junit);
+    let runner = RunnerKind::from_hook_key(runner).unwrap_or(RunnerKind::Junit);
     RunnerReport { runner, dir: String::new(), folder: files.path().into(), root: "/r".into(), exit_code: Some(1) }
 }
 
@@ -31,18 +36,22 @@ fn as_output(runner: &'static str, name: &'static str, seed: &str, read: fn(&Run
 
 /// Whatever tests were read can be asked for again.
 fn results(report: &RunnerReport, log: &str) -> bool {
-    let Ok(results) = report.runner.read(report, log) else { return false };
+    let adapter = adapter_for(report.runner);
+    let Ok(results) = adapter.read(report, log) else { return false };
     let only = results.tests.keys().collect();
-    report
-        .runner
-        .arguments(&[], &RunnerRequest { only, mode: Mode::Plain, folder: report.folder.clone(), root: &report.root });
-    results.tests.keys().for_each(|id| drop(results.detail(id)));
+    let request = RunnerRequest { only, mode: Mode::Plain, folder: report.folder.clone(), root: &report.root };
+    adapter.arguments(&[], &request);
+    for id in results.tests.keys() {
+        black_box(results.detail(id));
+    }
     results.count().failed > 0
 }
 
 fn lines(report: &RunnerReport, _: &str) -> bool {
     let mut lines = Default::default();
-    report.runner.read_coverage(report).iter().for_each(|lcov| coverage::read(report, lcov, &mut lines));
+    if let Ok(lcov) = adapter_for(report.runner).read_coverage(report) {
+        coverage::read(report, &lcov, &mut lines);
+    }
     !lines.is_empty()
 }
 
@@ -121,7 +130,7 @@ fn a_block_of_gos_counts_if_any_package_ran_it_and_an_endless_one_is_refused() {
     let read = |profile| {
         fs::write(files.path().join("profile"), profile).unwrap();
         let report = report_in(&files, "go");
-        report.runner.read_coverage(&report).ok()
+        adapter_for(report.runner).read_coverage(&report).ok()
     };
     let lcov = read("a.go:3.1,4.2 1 7\na.go:6.1,6.9 1 0\na.go:3.1,4.2 1 0\n");
     assert_eq!(lcov.unwrap(), "SF:/r/a.go\nDA:3,1\nDA:4,1\nDA:6,0\n");
@@ -145,9 +154,9 @@ fn the_arguments_of_a_call() {
     fuzz::text(&seeds, |line| {
         let own: Vec<_> = line.split(' ').map(str::to_owned).collect();
         let test = TestId { unit: "test:a".into(), name: line.to_owned(), ..TestId::default() };
-        let order =
+        let request =
             RunnerRequest { only: vec![&test], mode: Mode::Measure(&[]), folder: "/f".into(), root: "/r".as_ref() };
-        let narrowed = |key| runners::by_key(key).unwrap().arguments(&own, &order);
+        let narrowed = |key| adapter_for(RunnerKind::from_hook_key(key).unwrap()).arguments(&own, &request);
         ["cargo", "go", "jest", "node", "vitest"].into_iter().all(|key| narrowed(key) != own)
     });
 }
@@ -166,21 +175,27 @@ fn manifests() {
 /// Asks of it all that a proof or a fix does, as if every line had changed.
 fn source(path: &'static str, seed: &'static str) {
     fuzz::bytes(2, &[seed], move |bytes| {
-        let (Some(new), Some(old)) = (ParsedSource::parse(path, bytes), ParsedSource::parse(path, seed.as_bytes()))
-        else {
-            return false;
-        };
+        let Some(new) = ParsedSource::parse(path, bytes) else { return false };
+        let Some(old) = ParsedSource::parse(path, seed.as_bytes()) else { return false };
         let lines: BTreeSet<_> = (1..=new.text.lines().count()).collect();
         new.spliced(new.mutants(&lines).into_iter().map(|mutant| mutant.splice));
         new.spliced(new.traps(&new.called_lines(&lines), &BTreeSet::new()));
         new.suspicions(&new.code_lines(&lines), &new.literals(&lines).into_iter().collect());
-        for (one, other) in [(&new, &old), (&old, &new)] {
-            drop((one.with_tests_of(other), one.with_examples_of(other), one.powers(other)));
+        for (source, other) in [(&new, &old), (&old, &new)] {
+            black_box(source.with_tests_of(other));
+            black_box(source.with_examples_of(other));
+            black_box(source.powers(other));
         }
         new.spliced((1..8).filter_map(|line| new.cut_at(line, Some(line), "no 'b'")).chain(new.cut_import("no 'a'")));
-        drop((new.flattened(), new.assertions(), new.lines_of_functions(), new.terms_on(&lines), new.functions()));
-        let [old_shape, new_shape] = [&old, &new].map(|one| one.shape(&one.ranges_around_tests(), &Default::default()));
-        drop((old_shape.is_kept_by(&new_shape), new.signatures(), new.text_around_tests()));
+        black_box(new.flattened());
+        black_box(new.assertions());
+        black_box(new.lines_of_functions());
+        black_box(new.terms_on(&lines));
+        black_box(new.functions());
+        let shape_of = |source: &ParsedSource| source.shape(&source.ranges_around_tests(), &Default::default());
+        black_box(shape_of(&old).is_kept_by(&shape_of(&new)));
+        black_box(new.signatures());
+        black_box(new.text_around_tests());
         !new.tests().is_empty()
     });
 }

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::BaselineRun;
+use super::run::BaselineRun;
 
+/// The character of the lines that Vitest draws between the parts of its log.
 const RULE: &str = "⎯";
 
 pub fn read(text: &str) -> Result<BaselineRun> {
@@ -18,31 +19,10 @@ pub fn read(text: &str) -> Result<BaselineRun> {
     let row = |label: &str| lines[end..].iter().find_map(|line| line.trim_start().strip_prefix(label));
     ensure!(row("Duration ").is_some(), "it ends before its summary does");
     ensure!(row("Errors ").is_none(), "it reports unhandled errors");
-    let (files, tests) = (counts(row("Test Files "))?, counts(row("Tests "))?);
+    let files = counts(row("Test Files "))?;
+    let tests = counts(row("Tests "))?;
 
-    let (mut failures, mut failed_tests, mut section) = (BTreeMap::new(), 0, None);
-    let (mut names, mut diagnostic) = (Vec::new(), Vec::new());
-    for line in lines[..end].iter().copied().chain([RULE]) {
-        let name = line.trim_start().strip_prefix("FAIL ").map(str::trim).filter(|_| section.is_some());
-        if line.starts_with(RULE) || name.is_some() && !diagnostic.is_empty() {
-            let signature = diagnostic.join("\n").trim().to_owned();
-            for name in names.drain(..) {
-                ensure!(!signature.is_empty(), "{name} has no diagnostic");
-                ensure!(failures.insert(String::from(name), signature.clone()).is_none(), "it lists {name} twice");
-                failed_tests += usize::from(section == Some("Failed Tests"));
-            }
-            diagnostic.clear();
-            section = ["Failed Suites", "Failed Tests"]
-                .into_iter()
-                .find(|title| line.starts_with(RULE) && line.contains(title))
-                .or(section);
-        }
-        match name {
-            Some(name) => names.push(name),
-            None if !names.is_empty() => diagnostic.push(line),
-            None => {}
-        }
-    }
+    let FailureList { failures, failed_tests } = list_failures(&lines[..end])?;
     let failed_files: BTreeSet<_> =
         failures.keys().flat_map(|name| name.split(" > ").next()?.split(" [ ").next()).collect();
     let count = |counts: &BTreeMap<&str, usize>, kind| counts.get(kind).copied().unwrap_or(0);
@@ -62,16 +42,62 @@ pub fn read(text: &str) -> Result<BaselineRun> {
     })
 }
 
-/// `2 failed | 1 passed (3)`
+/// The failures that a log lists ahead of its summary.
+#[derive(Default)]
+struct FailureList {
+    /// Each failure's diagnostic, by its name.
+    failures: BTreeMap<String, String>,
+    /// How many of the failures are of tests, and not of whole files.
+    failed_tests: usize,
+}
+
+/// Several `FAIL` lines in a row share the diagnostic that follows them.
+fn list_failures(lines: &[&str]) -> Result<FailureList> {
+    let mut list = FailureList::default();
+    let mut section = None;
+    let mut names = Vec::new();
+    let mut diagnostic = Vec::new();
+    for line in lines.iter().copied().chain([RULE]) {
+        let is_a_rule = line.starts_with(RULE);
+        let name = if section.is_some() { line.trim_start().strip_prefix("FAIL ").map(str::trim) } else { None };
+        if is_a_rule || name.is_some() && !diagnostic.is_empty() {
+            let signature = diagnostic.join("\n").trim().to_owned();
+            for name in names.drain(..) {
+                ensure!(!signature.is_empty(), "{name} has no diagnostic");
+                let earlier = list.failures.insert(String::from(name), signature.clone());
+                ensure!(earlier.is_none(), "it lists {name} twice");
+                if section == Some("Failed Tests") {
+                    list.failed_tests += 1;
+                }
+            }
+            diagnostic.clear();
+        }
+        if is_a_rule
+            && let Some(title) = ["Failed Suites", "Failed Tests"].into_iter().find(|title| line.contains(title))
+        {
+            section = Some(title);
+        }
+        if let Some(name) = name {
+            names.push(name);
+        } else if !names.is_empty() {
+            diagnostic.push(line);
+        }
+    }
+    Ok(list)
+}
+
+/// Reads a row of the summary, such as `2 failed | 1 passed (3)`.
 fn counts(row: Option<&str>) -> Result<BTreeMap<&str, usize>> {
-    let read = || {
-        let (parts, total) = row?.trim().strip_suffix(')')?.rsplit_once(" (")?;
-        let parts = parts
-            .split(" | ")
-            .map(|part| part.split_once(' ').and_then(|(count, kind)| Some((kind, count.parse().ok()?))));
-        let parts: BTreeMap<_, usize> = parts.collect::<Option<_>>()?;
-        let sum = parts.values().try_fold(0_usize, |sum, count| sum.checked_add(*count))?;
-        (total.parse() == Ok(sum)).then_some(parts)
-    };
-    read().context("its summary has no tests, or does not add up")
+    row.and_then(parse_counts).context("its summary has no tests, or does not add up")
+}
+
+fn parse_counts(row: &str) -> Option<BTreeMap<&str, usize>> {
+    let (parts, total) = row.trim().strip_suffix(')')?.rsplit_once(" (")?;
+    let mut counts = BTreeMap::new();
+    for part in parts.split(" | ") {
+        let (count, kind) = part.split_once(' ')?;
+        counts.insert(kind, count.parse().ok()?);
+    }
+    let sum = counts.values().try_fold(0_usize, |sum, count| sum.checked_add(*count))?;
+    (total.parse() == Ok(sum)).then_some(counts)
 }

@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use super::call::{RunnerCall, changed_variables};
 use super::{HookedCommand, JUNIT_FOLDER};
 use crate::model::receipt::Receipt;
 use crate::proof::naming::is_at_home;
+use crate::proof::runners::call::{RunnerCall, changed_variables};
+use crate::proof::runners::kind::RunnerKind;
+use crate::proof::runners::report::{RunnerReport, read_left_file};
 use crate::proof::runners::results::{CommandEnding, SuiteFault, TestResults};
-use crate::proof::runners::{self, RunnerReport, junit, read_left_file};
+use crate::proof::runners::{adapter_for, junit};
 
 /// The tests can write to the index too, and each call costs a few reads.
 const MAX_CALLS: usize = 2000;
@@ -22,9 +24,12 @@ const RUNNER_CHECKS: [(&[&str], &str); 4] = [
     (&["generated asynchronous activity after the test ended"], "the check for errors after a test's end"),
 ];
 
+/// One run of a command that has ended, with the folder that its hooks wrote to.
 pub struct FinishedCommand<'a> {
-    pub watch: &'a HookedCommand<'a>,
+    pub hooked_command: &'a HookedCommand<'a>,
+    /// The job's folder, outside the tree.
     pub files: &'a Path,
+    /// The top of the tree, as the tests saw it.
     pub root: &'a Path,
     pub receipt: Receipt,
     /// The whole output, without colours.
@@ -34,10 +39,10 @@ pub struct FinishedCommand<'a> {
 impl FinishedCommand<'_> {
     /// Each call that began, with its report.
     pub fn calls(&self) -> Vec<(RunnerCall, RunnerReport)> {
-        let command = self.watch.command;
+        let command = self.hooked_command.command;
         if junit::is_asked_for(&command.line) {
             let report = RunnerReport {
-                runner: &junit::Junit,
+                runner: RunnerKind::Junit,
                 dir: command.dir.clone(),
                 folder: self.files.join(JUNIT_FOLDER),
                 root: self.root.to_owned(),
@@ -45,12 +50,13 @@ impl FinishedCommand<'_> {
             };
             return vec![(self.call_behind(&report, "", 1), report)];
         }
-        let index = self.left("index");
+        let index = self.left_file("index");
         let mut seen = BTreeSet::new();
         let places = index.split('\0').filter(|place| seen.insert(*place));
         places.take(MAX_CALLS).filter_map(|place| self.call_at(place)).collect()
     }
 
+    /// The merged results of every call, with how the command ended.
     pub fn results(&self) -> TestResults {
         let mut parts = Vec::new();
         let mut has_a_failed_call = false;
@@ -61,48 +67,56 @@ impl FinishedCommand<'_> {
             parts.push(own);
         }
         let mut results = combine(parts);
-        for (call, _) in self.watch.expected.iter().filter(|_| !self.receipt.passed()) {
-            if results.calls.iter().all(|made| made.label() != call.label()) {
-                results.faults.push(self.fault(call.label(), "the command failed before it"));
+        if !self.receipt.passed() {
+            for (call, _) in &self.hooked_command.expected {
+                if results.calls.iter().all(|made| made.label() != call.label()) {
+                    results.faults.push(self.fault(call.label(), "the command failed before it"));
+                }
             }
         }
         results.was_stopped = self.receipt.exit_code.is_none();
         results.is_cut_short |= results.was_stopped;
         if results.was_stopped && results.faults.is_empty() {
-            results.faults.push(self.fault(self.watch.command.text(), &self.why_stopped()));
+            results.faults.push(self.fault(self.hooked_command.command.text(), &self.why_stopped()));
         }
-        let stale = self.left("stale");
+        let stale = self.left_file("stale");
         let stale = stale.split('\0').filter_map(|file| Path::new(file).strip_prefix(self.root).ok()?.to_str());
         results.stale_files = stale.map(str::to_owned).collect();
-        results.endings.insert(self.watch.command.text(), self.ending(has_a_failed_call));
+        results.endings.insert(self.hooked_command.command.text(), self.ending(has_a_failed_call));
         results
     }
 
     fn ending(&self, has_a_failed_call: bool) -> CommandEnding {
         // The job's own command is our script, which means nothing to a reader.
-        let receipt = Receipt { command: self.watch.command.text(), ..self.receipt.clone() };
-        let line = &self.watch.command.line;
-        let mut failed_linters = self.failed_linters();
+        let receipt = Receipt { command: self.hooked_command.command.text(), ..self.receipt.clone() };
+        let line = &self.hooked_command.command.line;
+        let mut failed_quality_checks = self.failed_linters();
         if has_a_failed_call {
-            failed_linters.extend(self.failed_runner_checks().map(str::to_owned));
+            failed_quality_checks.extend(self.failed_runner_checks().map(str::to_owned));
         }
-        let is_explained = has_a_failed_call || !failed_linters.is_empty();
-        let (passed, may_be_a_step) = if junit::is_asked_for(line) {
-            (receipt.passed(), junit::has_later_steps(line))
-        } else if self.watch.keeps_going {
-            (receipt.passed() && !is_explained, true)
+        let is_explained = has_a_failed_call || !failed_quality_checks.is_empty();
+        let passed;
+        let may_be_a_step;
+        if junit::is_asked_for(line) {
+            passed = receipt.passed();
+            may_be_a_step = junit::has_later_steps(line);
+        } else if self.hooked_command.keeps_going {
+            // The hooks hid each failure of a runner or a linter from the exit code, so any that is left is a step's.
+            passed = receipt.passed() && !is_explained;
+            may_be_a_step = true;
         } else {
-            (receipt.passed(), !is_explained)
-        };
-        let failed_step = Some(receipt.clone()).filter(|receipt| may_be_a_step && !receipt.passed());
-        CommandEnding { receipt, passed, failed_linters, failed_step }
+            passed = receipt.passed();
+            may_be_a_step = !is_explained;
+        }
+        let failed_step = (may_be_a_step && !receipt.passed()).then(|| receipt.clone());
+        CommandEnding { receipt, passed, failed_quality_checks, failed_step }
     }
 
     /// A command may call one linter several times, so its failures are numbered.
     fn failed_linters(&self) -> BTreeSet<String> {
         let mut counts = BTreeMap::new();
         let mut failed = BTreeSet::new();
-        for name in self.left("failed-linters").lines() {
+        for name in self.left_file("failed-linters").lines() {
             let count = counts.entry(name.to_owned()).or_insert(0);
             *count += 1;
             failed.insert(if *count == 1 { name.to_owned() } else { format!("{name} (call {count})") });
@@ -117,7 +131,7 @@ impl FinishedCommand<'_> {
 
     /// A runner's report, and a fault wherever that does not account for how the runner ended.
     fn read(&self, report: &RunnerReport) -> TestResults {
-        let read = report.runner.read(report, &self.log);
+        let read = adapter_for(report.runner).read(report, &self.log);
         let ending = report.exit_code.map_or(self.receipt.ending(), |code| format!("exit {code}"));
         let why = match (&read, report.exit_code) {
             (_, None) if self.receipt.exit_code.is_none() => Some(self.why_stopped()),
@@ -125,7 +139,7 @@ impl FinishedCommand<'_> {
             (Ok(results), _) if !results.faults.is_empty() || results.count().failed > 0 => None,
             (Ok(results), _) if results.is_cut_short => Some("it ended before its last test".to_owned()),
             // The ending of a whole run names these.
-            (Ok(_), _) if !self.watch.is_selective && self.failed_runner_checks().next().is_some() => None,
+            (Ok(_), _) if !self.hooked_command.is_selective && self.failed_runner_checks().next().is_some() => None,
             // With no test to run, runners disagree on the exit code.
             (Ok(results), Some(1..)) if !results.tests.is_empty() => {
                 Some(format!("it failed ({ending}), though no test did"))
@@ -152,35 +166,46 @@ impl FinishedCommand<'_> {
         SuiteFault::of_suite(suite, text)
     }
 
+    /// The call that the index lists as `place`, with its report.
     fn call_at(&self, place: &str) -> Option<(RunnerCall, RunnerReport)> {
         let (key, rest) = place.split_once('/')?;
-        let (dir, number) =
-            format!("/{rest}").rsplit_once("/@").map(|(dir, number)| (dir.to_owned(), number.parse()))?;
-        let dir = Path::new(&dir).strip_prefix(self.root).map_or(dir.clone(), |below| below.display().to_string());
+        let rest = format!("/{rest}");
+        let (dir, number) = rest.rsplit_once("/@")?;
+        let dir = match Path::new(dir).strip_prefix(self.root) {
+            Ok(below) => below.display().to_string(),
+            Err(_) => dir.to_owned(),
+        };
         // Through a link, a test could have us read what it may not.
         let folder = self.files.join("calls").join(place);
-        folder.canonicalize().ok().zip(self.files.canonicalize().ok()).filter(|(real, top)| real.starts_with(top))?;
+        let real_folder = folder.canonicalize().ok()?;
+        if !real_folder.starts_with(self.files.canonicalize().ok()?) {
+            return None;
+        }
         let exit_code = read_left_file(&folder.join("exit")).ok().and_then(|text| text.trim().parse().ok());
-        let report = RunnerReport { runner: runners::by_key(key)?, dir, folder, root: self.root.to_owned(), exit_code };
-        Some((self.call_behind(&report, key, number.ok()?), report))
+        let runner = RunnerKind::from_hook_key(key)?;
+        let report = RunnerReport { runner, dir, folder, root: self.root.to_owned(), exit_code };
+        let call = self.call_behind(&report, key, number.parse().ok()?);
+        Some((call, report))
     }
 
     fn call_behind(&self, report: &RunnerReport, key: &str, number: usize) -> RunnerCall {
-        let [words, environment] = ["arguments", "environment"].map(|name| report.read(name).unwrap_or_default());
+        let words = report.read("arguments").unwrap_or_default();
+        let environment = report.read("environment").unwrap_or_default();
         RunnerCall {
             runner: report.runner,
             key: key.to_owned(),
-            command: self.watch.command.text(),
+            command: self.hooked_command.command.text(),
             dir: report.dir.clone(),
             number,
             units: BTreeSet::new(),
             words: words.split_terminator('\0').map(str::to_owned).collect(),
-            variables: changed_variables(&self.left("first-environment"), &environment),
+            variables: changed_variables(&self.left_file("first-environment"), &environment),
             recorded_in: [self.files, self.root].map(|path| path.to_string_lossy().into_owned()),
         }
     }
 
-    fn left(&self, name: &str) -> String {
+    /// The text of a file in the job's folder. It is empty if the file cannot be read.
+    fn left_file(&self, name: &str) -> String {
         read_left_file(&self.files.join(name)).unwrap_or_default()
     }
 }
@@ -195,7 +220,7 @@ fn combine(mut parts: Vec<TestResults>) -> TestResults {
             cases.any(|case| case.outcome.is_failure() && is_at_home(case, file))
         };
         for fault in own.faults.iter_mut().filter(|fault| fault.file.is_empty()) {
-            fault.spots.retain(|spot| !is_of_another_call(&spot.file));
+            fault.positions.retain(|position| !is_of_another_call(&position.file));
         }
         parts[index] = own;
     }

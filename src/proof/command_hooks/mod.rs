@@ -15,7 +15,6 @@
 //!
 //! A call's place is `RUNNER/FOLDER/@N`, where N counts the calls of that runner from that folder.
 
-pub mod call;
 pub mod finished;
 
 use std::path::Path;
@@ -24,11 +23,13 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::commands::{SelectionRoute, Suite, SuiteCommand};
-use super::runners::{Mode, RunnerRequest, junit, quote};
+use super::runners::arguments::quote;
+use super::runners::call::RunnerCall;
+use super::runners::request::{Mode, RunnerRequest};
+use super::runners::{adapter_for, junit};
 use crate::host::fs::files;
 use crate::model::proof_record::TestId;
 use crate::model::scope::upwards;
-use call::RunnerCall;
 
 const HOOKS: [(&str, &str); 12] = [
     ("autocode_mutants.py", include_str!("../../../config/hooks/autocode_mutants.py")),
@@ -61,7 +62,7 @@ pub struct HookedCommand<'a> {
 }
 
 impl<'a> HookedCommand<'a> {
-    /// `None` if `command` has none of the wanted tests.
+    /// Returns `None` if `command` has none of the wanted tests.
     pub fn of(
         suite: &'a Suite,
         command: &'a SuiteCommand,
@@ -78,15 +79,10 @@ impl<'a> HookedCommand<'a> {
             }
         }
         let is_selective = selects || mode != Mode::Plain;
-        (!is_selective || !expected.is_empty()).then_some(HookedCommand {
-            suite,
-            command,
-            expected,
-            is_selective,
-            keeps_going,
-            has_hooks: true,
-            mode,
-        })
+        if is_selective && expected.is_empty() {
+            return None;
+        }
+        Some(HookedCommand { suite, command, expected, is_selective, keeps_going, has_hooks: true, mode })
     }
 
     /// Fills the job's folder `files`, and returns the script that the job runs from `root`, the top of its tree.
@@ -107,8 +103,8 @@ impl<'a> HookedCommand<'a> {
             return Ok(script + &self.run_line(&self.command.line));
         }
         self.write_hooks(files, root)?;
-        let [folder, virtualenv] =
-            [files, virtualenv.unwrap_or(Path::new(""))].map(|path| quote(&path.to_string_lossy()));
+        let folder = quote(&files.to_string_lossy());
+        let virtualenv = quote(&virtualenv.unwrap_or(Path::new("")).to_string_lossy());
         script += &format!("set -- {folder} {virtualenv}; . {folder}/hooks/start.sh\n");
         if self.is_selective && self.suite.route == SelectionRoute::Replay {
             script += "status=0\n";
@@ -117,10 +113,12 @@ impl<'a> HookedCommand<'a> {
             script += "status=$?\n[ $status = 0 ] && exit\n";
         }
         // A step that fails on this revision must not keep a known call from running.
-        for (index, (call, _)) in self.expected.iter().enumerate().filter(|_| self.keeps_going) {
-            files::put(&files.join(format!("replays/{index}.sh")), call.replay([files, root]))?;
-            let made = quote(&files.join("calls").join(call.place(root)).to_string_lossy());
-            script += &format!("[ -d {made} ] || /bin/sh {folder}/replays/{index}.sh\n");
+        if self.keeps_going {
+            for (index, (call, _)) in self.expected.iter().enumerate() {
+                files::put(&files.join(format!("replays/{index}.sh")), call.replay([files, root]))?;
+                let made = quote(&files.join("calls").join(call.place(root)).to_string_lossy());
+                script += &format!("[ -d {made} ] || /bin/sh {folder}/replays/{index}.sh\n");
+            }
         }
         Ok(script + "exit $status\n")
     }
@@ -134,25 +132,37 @@ impl<'a> HookedCommand<'a> {
         for (name, text) in HOOKS {
             write(&format!("hooks/{name}"), text)?;
         }
-        for (name, is_set) in [("keep-going", self.keeps_going), ("selective", self.is_selective)] {
-            if is_set {
-                write(name, "")?;
-            }
+        if self.keeps_going {
+            write("keep-going", "")?;
         }
-        let modules = self.suite.python_modules.iter();
-        let modules: String = modules.map(|(name, path)| format!("{name}\0{}\0", root.join(path).display())).collect();
+        if self.is_selective {
+            write("selective", "")?;
+        }
+        let mut modules = String::new();
+        for (name, path) in &self.suite.python_modules {
+            modules += &format!("{name}\0{}\0", root.join(path).display());
+        }
         write("own-modules", &modules)?;
         write("mode.json", &self.python_mode(root))?;
+        if self.is_selective {
+            self.write_orders(files, root)?;
+        }
+        Ok(())
+    }
 
-        for (call, tests) in self.expected.iter().filter(|_| self.is_selective) {
+    /// Tells the hooks which arguments and which tests each expected call gets.
+    fn write_orders(&self, files: &Path, root: &Path) -> Result<()> {
+        let write = |name: &str, content: &str| files::put(&files.join(name), content);
+        for (call, tests) in &self.expected {
             let place = call.place(root);
-            let order =
+            let request =
                 RunnerRequest { only: tests.clone(), mode: self.mode, folder: files.join("calls").join(&place), root };
             let words = call.words_in([files, root]);
-            let arguments = call.runner.arguments(words.get(1..).unwrap_or_default(), &order);
+            let own_arguments = words.get(1..).unwrap_or_default();
+            let arguments = adapter_for(call.runner).arguments(own_arguments, &request);
             let for_the_shell: Vec<_> = arguments.iter().map(|word| quote(word)).collect();
             write(&format!("orders/{place}/arguments.sh"), &format!("set -- {}\n", for_the_shell.join(" ")))?;
-            let whole = json!({"arguments": arguments, "units": order.unit_files(), "names": order.names()});
+            let whole = json!({"arguments": arguments, "units": request.unit_files(), "names": request.names()});
             write(&format!("orders/{place}/order.json"), &whole.to_string())?;
         }
         Ok(())

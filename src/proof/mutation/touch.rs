@@ -1,111 +1,152 @@
 //! Whether the proving tests touch the changed code at all.
 
-use anyhow::Result;
-
-use super::{Check, Fate, Placed};
+use super::check::MutationCheck;
+use super::mutant_loop::{MutantOutcome, PlacedMutant};
 use crate::model::fault::Fault;
-use crate::proof::change::EditedFile;
+use crate::proof::change::{Change, EditedFile};
 use crate::proof::layout::{self, FileRole};
 use crate::proof::suite_runner::SuiteRunner;
 use crate::proof::syntax::Language;
 
-impl Check<'_> {
-    /// A test that reads the source as text catches mutants too. It also fails when the same places are merely reworded.
-    pub(super) fn catches_by_running(&self, suite_runner: &mut SuiteRunner, caught: &[&Placed]) -> Result<bool, Fault> {
-        if caught.is_empty() {
-            return Ok(false);
-        }
-        let disguised =
-            self.change.edited.iter().filter(|file| caught.iter().any(|(of, _)| of.path == file.path)).map(|file| {
-                file.with(
-                    caught.iter().filter(|(of, _)| of.path == file.path).map(|(_, mutant)| mutant.disguise.clone()),
-                )
-            });
-        Ok(self
-            .fate(suite_runner, &self.change.candidate.rewritten(disguised)?, "the proving tests on reworded code")?
-            .0
-            != Fate::Caught)
-    }
+/// The path of a file, and the text to put in it.
+type Rewrite = (String, String);
 
-    /// Also true where there is nothing to tell by.
-    pub(super) fn springs_a_trap(&self, suite_runner: &mut SuiteRunner) -> Result<bool, Fault> {
-        let (change, mut trapped, mut disabled) = (self.change, Vec::new(), Vec::new());
-        for path in change
-            .paths(FileRole::Product)
-            .filter(|path| change.candidate.entries.get(*path).is_some_and(|entry| entry.is_file()))
-        {
+/// Whether the tests caught these mutants by running the code. A test that reads the source as text catches mutants
+/// too, but it also fails when the same places are merely reworded.
+pub fn catches_by_running(
+    check: &MutationCheck,
+    suite_runner: &mut SuiteRunner,
+    caught: &[&PlacedMutant],
+) -> Result<bool, Fault> {
+    if caught.is_empty() {
+        return Ok(false);
+    }
+    let mut reworded = Vec::new();
+    for file in &check.change.edited {
+        let in_file = caught.iter().filter(|placed| placed.path == file.path);
+        let disguises: Vec<_> = in_file.map(|placed| placed.mutant.disguise.clone()).collect();
+        if !disguises.is_empty() {
+            reworded.push(file.with(disguises));
+        }
+    }
+    let run = check.run_on(suite_runner, reworded, "the proving tests on reworded code")?;
+    Ok(check.classify(&run) != MutantOutcome::Caught)
+}
+
+/// Whether the tests notice a trap in the changed code, or its removal. This is also true where there is nothing to
+/// tell by.
+pub fn reaches_the_change(check: &MutationCheck, suite_runner: &mut SuiteRunner) -> Result<bool, Fault> {
+    let change = check.change;
+    let Probes { trapped, disabled } = Probes::of(change);
+    if trapped.is_empty() && disabled.is_empty() {
+        let edits_source =
+            change.paths(FileRole::Product).any(|path| change.edited.iter().any(|file| file.path == path));
+        let removes_a_file = change.paths(FileRole::Product).any(|path| !change.candidate.entries.contains_key(path));
+        return Ok(!edits_source || removes_a_file);
+    }
+    if !trapped.is_empty() && springs_a_trap(check, suite_runner, trapped)? {
+        return Ok(true);
+    }
+    if disabled.is_empty() {
+        return Ok(false);
+    }
+    let files = edited_files(change, &disabled);
+    let run = check.run_on(suite_runner, disabled, "the proving tests without the changed lines")?;
+    if check.classify(&run) != MutantOutcome::Survived {
+        return Ok(true);
+    }
+    tells_code_from_text(check, suite_runner, &files)
+}
+
+/// The changed product files, rewritten so that a test which uses them must notice.
+#[derive(Default)]
+struct Probes {
+    /// The files with a trap ahead of each changed statement.
+    trapped: Vec<Rewrite>,
+    /// The files with their changed lines commented out, or with nothing in them.
+    disabled: Vec<Rewrite>,
+}
+
+impl Probes {
+    fn of(change: &Change) -> Probes {
+        let mut probes = Probes::default();
+        for path in change.paths(FileRole::Product) {
+            if !change.candidate.entries.get(path).is_some_and(|entry| entry.is_file()) {
+                continue;
+            }
             let file = change.edited.iter().find(|file| file.path == path);
             let traps = file.map(|file| file.new.traps(&file.product_lines, &file.gaps)).unwrap_or_default();
             match file {
-                Some(file) if !traps.is_empty() => trapped.push(file.with(traps)),
+                Some(file) if !traps.is_empty() => probes.trapped.push(file.with(traps)),
                 // No trap fits into a constant, an import or data, so the question is whether it is used.
-                Some(file) if !file.product_lines.is_empty() => disabled.push((path.to_owned(), commented_out(file))),
+                Some(file) if !file.product_lines.is_empty() => {
+                    probes.disabled.push((path.to_owned(), commented_out(file)))
+                }
                 Some(file) if file.gaps.is_empty() => {}
-                _ if !layout::is_prose(path) => disabled.push((path.to_owned(), String::new())),
+                _ if !layout::is_prose(path) => probes.disabled.push((path.to_owned(), String::new())),
                 _ => {}
             }
         }
-        if trapped.is_empty() && disabled.is_empty() {
-            return Ok(!change.paths(FileRole::Product).any(|path| change.edited.iter().any(|file| file.path == path))
-                || change.paths(FileRole::Product).any(|path| !change.candidate.entries.contains_key(path)));
-        }
-        if !trapped.is_empty() {
-            let (fate, has_alarm) = self.fate(
-                suite_runner,
-                &change.candidate.rewritten(trapped.clone())?,
-                "the proving tests on trapped code",
-            )?;
-            if has_alarm || fate == Fate::Unviable {
-                return Ok(true);
-            }
-            // A test can fail on a trap without showing it, or because it compares the whole text.
-            let commented =
-                change.edited.iter().filter(|file| trapped.iter().any(|(path, _)| *path == file.path)).map(|file| {
-                    let sign = comment_sign(file);
-                    let places =
-                        file.new.traps(&file.product_lines, &file.gaps).into_iter().map(|(range, _)| range.start);
-                    let line_starts = places.map(|at| file.new.text[..at].rfind('\n').map_or(0, |end| end + 1));
-                    file.with(line_starts.map(|at| (at..at, format!("{sign} moved\n"))))
-                });
-            if fate != Fate::Survived
-                && self
-                    .fate(suite_runner, &change.candidate.rewritten(commented)?, "the proving tests on commented code")?
-                    .0
-                    != Fate::Caught
-            {
-                return Ok(true);
-            }
-        }
-        if disabled.is_empty() {
-            return Ok(false);
-        }
-        let files: Vec<_> =
-            change.edited.iter().filter(|file| disabled.iter().any(|(path, _)| *path == file.path)).collect();
-        let revision = change.candidate.rewritten(disabled)?;
-        let (fate, _) = self.fate(suite_runner, &revision, "the proving tests without the changed lines")?;
-        Ok(fate != Fate::Survived || self.tells_code_from_text(suite_runner, &files)?)
+        probes
     }
+}
 
-    /// A change that narrows a rule in a table also works with that rule taken out. So each file is tried as one
-    /// side's code with the other side's text in comments, where a test that runs it follows the code.
-    fn tells_code_from_text(&self, suite_runner: &mut SuiteRunner, files: &[&EditedFile]) -> Result<bool, Fault> {
-        let (mut old_code, mut new_code) = (Vec::new(), Vec::new());
-        for file in files {
-            let Some(old) = &file.old else { continue };
-            let as_comments =
-                |text: &str| -> String { text.lines().flat_map(|line| ["\n", comment_sign(file), line]).collect() };
-            old_code.push((file.path.clone(), old.text.clone() + &as_comments(&file.new.text)));
-            new_code.push((file.path.clone(), file.new.text.clone() + &as_comments(&old.text)));
-        }
-        if old_code.is_empty() {
-            return Ok(false);
-        }
-        let mut fate_of = |texts, purpose| {
-            Ok::<_, Fault>(self.fate(suite_runner, &self.change.candidate.rewritten(texts)?, purpose)?.0)
-        };
-        Ok(fate_of(old_code, "the proving tests on the old code, with the new text")? == Fate::Caught
-            && fate_of(new_code, "the proving tests on the new code, with the old text")? == Fate::Survived)
+fn springs_a_trap(check: &MutationCheck, suite_runner: &mut SuiteRunner, trapped: Vec<Rewrite>) -> Result<bool, Fault> {
+    let files = edited_files(check.change, &trapped);
+    let run = check.run_on(suite_runner, trapped, "the proving tests on trapped code")?;
+    let outcome = check.classify(&run);
+    if run.has_alarm || outcome == MutantOutcome::Unviable {
+        return Ok(true);
     }
+    if outcome == MutantOutcome::Survived {
+        return Ok(false);
+    }
+    // A test can fail on a trap without showing it, or because it compares the whole text.
+    let commented = files.into_iter().map(with_comments_for_traps).collect();
+    let run = check.run_on(suite_runner, commented, "the proving tests on commented code")?;
+    Ok(check.classify(&run) != MutantOutcome::Caught)
+}
+
+/// A change that narrows a rule in a table also works with that rule taken out. So each file is tried as one
+/// side's code with the other side's text in comments, where a test that runs it follows the code.
+fn tells_code_from_text(
+    check: &MutationCheck,
+    suite_runner: &mut SuiteRunner,
+    files: &[&EditedFile],
+) -> Result<bool, Fault> {
+    let mut old_code = Vec::new();
+    let mut new_code = Vec::new();
+    for file in files {
+        let Some(old) = &file.old else { continue };
+        let as_comments =
+            |text: &str| -> String { text.lines().flat_map(|line| ["\n", comment_sign(file), line]).collect() };
+        old_code.push((file.path.clone(), old.text.clone() + &as_comments(&file.new.text)));
+        new_code.push((file.path.clone(), file.new.text.clone() + &as_comments(&old.text)));
+    }
+    if old_code.is_empty() {
+        return Ok(false);
+    }
+    let old_run = check.run_on(suite_runner, old_code, "the proving tests on the old code, with the new text")?;
+    if check.classify(&old_run) != MutantOutcome::Caught {
+        return Ok(false);
+    }
+    let new_run = check.run_on(suite_runner, new_code, "the proving tests on the new code, with the old text")?;
+    Ok(check.classify(&new_run) == MutantOutcome::Survived)
+}
+
+/// The edited source files that `rewrites` replace.
+fn edited_files<'a>(change: &'a Change, rewrites: &[Rewrite]) -> Vec<&'a EditedFile> {
+    change.edited.iter().filter(|file| rewrites.iter().any(|(path, _)| *path == file.path)).collect()
+}
+
+/// The file with a comment above each line that would get a trap. Its text changes, and its behaviour does not.
+fn with_comments_for_traps(file: &EditedFile) -> Rewrite {
+    let mut comments = Vec::new();
+    for (range, _) in file.new.traps(&file.product_lines, &file.gaps) {
+        let line_start = file.new.text[..range.start].rfind('\n').map_or(0, |end| end + 1);
+        comments.push((line_start..line_start, format!("{} moved\n", comment_sign(file))));
+    }
+    file.with(comments)
 }
 
 fn comment_sign(file: &EditedFile) -> &'static str {

@@ -7,187 +7,243 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, ensure};
 use serde_json::Value;
 
+use super::adapter::{CoverageTool, TestRunner};
+use super::arguments::{split_at, without};
+use super::report::{LCOV, RunnerReport};
+use super::request::{Mode, RunnerRequest};
 use super::results::{SourcePosition, SuiteFault, TestResult, TestResults};
-use super::{LCOV, Mode, RunnerReport, RunnerRequest, TestRunner, split_at, without};
 use crate::model::proof_record::TestOutcome;
 use crate::model::scope::{is_within, split, upwards};
-use crate::proof::syntax::Language;
 
+/// The adapter for `cargo test`.
 pub struct Cargo;
 
 impl TestRunner for Cargo {
-    fn name(&self) -> &'static str {
-        "cargo test"
-    }
-
-    fn language(&self) -> Option<Language> {
-        Some(Language::Rust)
-    }
-
-    fn arguments(&self, own: &[String], order: &RunnerRequest) -> Vec<String> {
+    fn arguments(&self, own: &[String], request: &RunnerRequest) -> Vec<String> {
         let (options, harness) = split_at(own, "--");
-        let (mut options, mut harness) = (options.to_vec(), harness.to_vec());
-        let targets: BTreeSet<_> = order.units().into_iter().filter_map(|unit| split(unit).1.split_once(':')).collect();
+        let mut options = options.to_vec();
+        let mut harness = harness.to_vec();
+        let targets: BTreeSet<_> =
+            request.units().into_iter().filter_map(|unit| split(unit).1.split_once(':')).collect();
         // Cargo runs no doctest together with a named target, so a selection that has one takes the whole call.
         if !targets.is_empty() && targets.iter().all(|(kind, _)| *kind != "doc") {
             let all = ["--lib", "--bins", "--tests", "--examples", "--benches", "--all-targets"];
             options = without(&options, &all, &["--test", "--bin", "--example", "--bench"]);
             let flag = |(kind, name)| if kind == "lib" { "--lib".to_owned() } else { format!("--{kind}={name}") };
             options.extend(targets.into_iter().map(flag).collect::<BTreeSet<_>>());
-            if !order.names().is_empty() {
+            if !request.names().is_empty() {
                 harness = without(&harness, &["--exact"], &[]);
                 harness.push("--exact".to_owned());
-                harness.extend(order.names().into_iter().map(str::to_owned));
+                harness.extend(request.names().into_iter().map(str::to_owned));
             }
         }
-        if let Mode::Measure(_) = order.mode
+        if let Mode::Measure(_) = request.mode
             && let Some(at) = options.iter().position(|word| word == "test" || word == "t")
         {
             options.splice(at..=at, ["llvm-cov".to_owned(), "--lcov".to_owned()]);
-            options.push(format!("--output-path={}", order.file(LCOV)));
+            options.push(format!("--output-path={}", request.file(LCOV)));
         }
         [options, vec!["--".to_owned()], harness].concat()
     }
 
     fn read(&self, report: &RunnerReport, _: &str) -> Result<TestResults> {
         let log = report.read("output")?;
-        let (mut results, mut targets) = (TestResults::default(), BTreeMap::new());
-        let mut sections: Vec<(&(String, String), Vec<&str>)> = Vec::new();
-        for message in
-            log.lines().filter(|line| line.starts_with(r#"{"reason":"#)).flat_map(serde_json::from_str::<Value>)
-        {
-            results.faults.extend(compiler_error(report, &message));
+        let mut results = TestResults::default();
+        let mut targets = BTreeMap::new();
+        for line in log.lines().filter(|line| line.starts_with(r#"{"reason":"#)) {
+            let Ok(message) = serde_json::from_str::<Value>(line) else { continue };
+            if let Some(fault) = compiler_error(report, &message) {
+                results.faults.push(fault);
+            }
             targets.extend(targets_of(report, &message));
         }
-        for line in log.lines() {
-            let executable =
-                line.strip_prefix("     Running ").and_then(|rest| rest.trim_end_matches(')').rsplit('/').next());
-            match executable.or(line.strip_prefix("   Doc-tests ")).and_then(|key| targets.get(key)) {
-                Some(target) => sections.push((target, Vec::new())),
-                None => sections.last_mut().into_iter().for_each(|(_, lines)| lines.push(line)),
-            }
-        }
+        let sections = split_by_target(&log, &targets);
         ensure!(!sections.is_empty() || !results.faults.is_empty() || report.exit_code == Some(0), "it ran no test");
-        for ((unit, home), lines) in sections {
-            read_section(report, unit, home, &lines, &mut results);
+        for (target, lines) in sections {
+            read_section(report, target, &lines, &mut results);
         }
         Ok(results)
     }
 
-    fn coverage_tool(&self, _: &str) -> (&'static str, String) {
-        ("cargo-llvm-cov", "command -v cargo-llvm-cov".to_owned())
+    fn coverage_tool(&self, _: &str) -> CoverageTool {
+        CoverageTool::separate("cargo-llvm-cov", "command -v cargo-llvm-cov")
     }
 }
 
-/// Each unit of an artifact, and the folder of its source, by the name that Cargo gives it as it runs.
-fn targets_of(report: &RunnerReport, artifact: &Value) -> Vec<(String, (String, String))> {
+/// One set of tests that Cargo runs: a test executable, or the doctests of a library.
+struct Target {
+    unit: String,
+    /// The folder of its source.
+    home: String,
+}
+
+/// The lines that each target printed, in the order in which the targets ran.
+fn split_by_target<'a>(log: &'a str, targets: &'a BTreeMap<String, Target>) -> Vec<(&'a Target, Vec<&'a str>)> {
+    let mut sections: Vec<(&Target, Vec<&str>)> = Vec::new();
+    for line in log.lines() {
+        let executable =
+            line.strip_prefix("     Running ").and_then(|rest| rest.trim_end_matches(')').rsplit('/').next());
+        let name = executable.or(line.strip_prefix("   Doc-tests "));
+        if let Some(target) = name.and_then(|name| targets.get(name)) {
+            sections.push((target, Vec::new()));
+        } else if let Some((_, lines)) = sections.last_mut() {
+            lines.push(line);
+        }
+    }
+    sections
+}
+
+/// The targets of an artifact, each by the name that Cargo prints as it runs them.
+fn targets_of(report: &RunnerReport, artifact: &Value) -> Vec<(String, Target)> {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let (target, manifest) = (&artifact["target"], text(&artifact["manifest_path"]));
+    let manifest = text(&artifact["manifest_path"]);
     if artifact["reason"] != "compiler-artifact" || !std::path::Path::new(&manifest).starts_with(&report.root) {
         return Vec::new();
     }
-    let (name, root_file) = (text(&target["name"]), report.relative(&text(&target["src_path"])));
-    let place = |kind: &str| {
-        (report.relative(&format!("{}/{kind}:{name}", split(&manifest).0)), split(&root_file).0.to_owned())
+    let described = &artifact["target"];
+    let name = text(&described["name"]);
+    let root_file = report.relative(&text(&described["src_path"]));
+    let target_of_kind = |kind: &str| Target {
+        unit: report.relative(&format!("{}/{kind}:{name}", split(&manifest).0)),
+        home: split(&root_file).0.to_owned(),
     };
-    let kind = text(&target["kind"][0]);
+    let kind = text(&described["kind"][0]);
     let kind = if ["bin", "test", "example", "bench"].contains(&kind.as_str()) { &kind } else { "lib" };
-    let doc = (kind == "lib").then(|| (name.replace('-', "_"), place("doc")));
-    let executable = artifact["executable"].as_str().filter(|_| artifact["profile"]["test"] == true);
-    doc.into_iter().chain(executable.map(|path| (split(path).1.to_owned(), place(kind)))).collect()
+    let mut targets = Vec::new();
+    if kind == "lib" {
+        targets.push((name.replace('-', "_"), target_of_kind("doc")));
+    }
+    if artifact["profile"]["test"] == true
+        && let Some(executable) = artifact["executable"].as_str()
+    {
+        targets.push((split(executable).1.to_owned(), target_of_kind(kind)));
+    }
+    targets
 }
 
 fn compiler_error(report: &RunnerReport, event: &Value) -> Option<SuiteFault> {
-    let (message, root_file) = (&event["message"], report.relative(event["target"]["src_path"].as_str()?));
-    let spans = message["spans"].as_array().filter(|_| message["level"] == "error")?;
-    let spot = |mut span: &Value| {
-        while span["expansion"].is_object() {
-            span = &span["expansion"]["span"];
-        }
-        // The compiler names a file from the top of its workspace, which may lie above the suite's folder.
-        let name = span["file_name"].as_str()?;
-        let from = |dir| report.relative(&report.root.join(dir).join(name).to_string_lossy());
-        let file = upwards(&report.dir).map(from).find(|file| is_within(file, split(&root_file).0));
-        let number = |key: &str| usize::try_from(span[key].as_u64()?).ok();
-        let file = file.unwrap_or_else(|| report.relative(name));
-        Some(SourcePosition { file, line: number("line_start")?, column: number("column_start") })
-    };
-    let spots: Vec<_> = spans.iter().filter(|span| span["is_primary"] == true).filter_map(spot).collect();
-    let places =
-        spots.iter().map(|SourcePosition { file, line, column }| format!("\n{file}:{line}:{}", column.unwrap_or(1)));
-    let text = format!("Error: {}{}", message["message"].as_str().unwrap_or_default(), places.collect::<String>());
-    Some(SuiteFault { suite: report.label(), file: spots.first()?.file.clone(), text, spots })
+    let message = &event["message"];
+    if message["level"] != "error" {
+        return None;
+    }
+    let root_file = report.relative(event["target"]["src_path"].as_str()?);
+    let primary_spans = message["spans"].as_array()?.iter().filter(|span| span["is_primary"] == true);
+    let positions: Vec<_> = primary_spans.filter_map(|span| position_of(report, span, &root_file)).collect();
+    let mut text = format!("Error: {}", message["message"].as_str().unwrap_or_default());
+    for SourcePosition { file, line, column } in &positions {
+        text += &format!("\n{file}:{line}:{}", column.unwrap_or(1));
+    }
+    let file = positions.first()?.file.clone();
+    Some(SuiteFault { suite: report.label(), file, text, positions })
 }
 
-fn read_section(report: &RunnerReport, unit: &str, home: &str, lines: &[&str], results: &mut TestResults) {
-    let (mut found, mut details, mut failing) = (Vec::new(), BTreeMap::<&str, String>::new(), None);
-    let (mut announced, mut summaries) = (0, 0);
-    for line in lines {
-        if let Some(name) = line.strip_prefix("---- ").and_then(|rest| rest.strip_suffix(" stdout ----")) {
-            failing = Some(name);
-        } else if *line == "failures:" {
-            failing = None;
-        } else if line.starts_with("test result: ") {
-            (failing, summaries) = (None, summaries + 1);
-        } else if let Some(name) = failing {
-            details.entry(name).or_default().extend([*line, "\n"]);
-        } else if let Some(count) =
-            line.strip_prefix("running ").and_then(|rest| rest.split(' ').next()?.parse::<usize>().ok())
-        {
-            announced = count.saturating_add(announced);
-        } else if let Some((name, result)) = line.split_once("test ").and_then(|(_, rest)| rest.rsplit_once(" ... ")) {
-            found.push((
-                name.trim_end_matches(" - should panic")
-                    .trim_end_matches(" - compile fail")
-                    .trim_end_matches(" - compile"),
-                result,
-            ));
-        }
+/// Where a span of the compiler's lies, outside of any macro. `root_file` is that of the target which was compiled.
+fn position_of(report: &RunnerReport, mut span: &Value, root_file: &str) -> Option<SourcePosition> {
+    while span["expansion"].is_object() {
+        span = &span["expansion"]["span"];
     }
-    if found.len() != announced || announced > 0 && summaries == 0 {
+    // The compiler names a file from the top of its workspace, which may lie above the suite's folder.
+    let name = span["file_name"].as_str()?;
+    let path_from = |dir| report.relative(&report.root.join(dir).join(name).to_string_lossy());
+    let in_the_target = upwards(&report.dir).map(path_from).find(|file| is_within(file, split(root_file).0));
+    let file = in_the_target.unwrap_or_else(|| report.relative(name));
+    let number = |key: &str| usize::try_from(span[key].as_u64()?).ok();
+    Some(SourcePosition { file, line: number("line_start")?, column: number("column_start") })
+}
+
+/// What the test harness printed for one target.
+#[derive(Default)]
+struct HarnessOutput<'a> {
+    /// The name and the result of each test, as they were printed.
+    tests: Vec<(&'a str, &'a str)>,
+    /// The output of each test that failed.
+    details: BTreeMap<&'a str, String>,
+    /// How many tests the harness said that it would run.
+    announced: usize,
+    has_a_summary: bool,
+}
+
+impl<'a> HarnessOutput<'a> {
+    fn parse(lines: &[&'a str]) -> HarnessOutput<'a> {
+        let mut output = HarnessOutput::default();
+        // This is the test whose captured output the lines belong to.
+        let mut failing = None;
+        for &line in lines {
+            if let Some(name) = line.strip_prefix("---- ").and_then(|rest| rest.strip_suffix(" stdout ----")) {
+                failing = Some(name);
+            } else if line == "failures:" {
+                failing = None;
+            } else if line.starts_with("test result: ") {
+                failing = None;
+                output.has_a_summary = true;
+            } else if let Some(name) = failing {
+                output.details.entry(name).or_default().extend([line, "\n"]);
+            } else if let Some(count) = announced_count(line) {
+                output.announced = count.saturating_add(output.announced);
+            } else if let Some((name, result)) =
+                line.split_once("test ").and_then(|(_, rest)| rest.rsplit_once(" ... "))
+            {
+                let name = name
+                    .trim_end_matches(" - should panic")
+                    .trim_end_matches(" - compile fail")
+                    .trim_end_matches(" - compile");
+                output.tests.push((name, result));
+            }
+        }
+        output
+    }
+}
+
+/// Reads a line such as `running 3 tests`.
+fn announced_count(line: &str) -> Option<usize> {
+    line.strip_prefix("running ")?.split(' ').next()?.parse().ok()
+}
+
+/// The line in a doctest's name, such as `src/lib.rs - f (line 2)`. Other tests have none.
+fn doctest_line(name: &str) -> Option<usize> {
+    let (_, rest) = name.rsplit_once("(line ")?;
+    rest.trim_end_matches(')').parse().ok()
+}
+
+fn read_section(report: &RunnerReport, target: &Target, lines: &[&str], results: &mut TestResults) {
+    let HarnessOutput { mut tests, mut details, announced, has_a_summary } = HarnessOutput::parse(lines);
+    if tests.len() != announced || announced > 0 && !has_a_summary {
         results.is_cut_short = true;
-        let text = format!(
-            "{announced} tests began, and {} were reported.\n{}",
-            found.len(),
-            lines[lines.len().saturating_sub(8)..].join("\n")
-        );
+        let last_lines = lines[lines.len().saturating_sub(8)..].join("\n");
+        let text = format!("{announced} tests began, and {} were reported.\n{last_lines}", tests.len());
         results.faults.push(SuiteFault {
-            file: unit.to_owned(),
-            spots: Vec::new(),
+            file: target.unit.clone(),
+            positions: Vec::new(),
             ..SuiteFault::new(report, "", &text)
         });
     }
     // Tests end in any order.
-    found.sort_by_key(|(name, _)| *name);
+    tests.sort_by_key(|(name, _)| *name);
     // A doctest's line moves with any edit above it, so it is known by its place among its item's.
-    let line_of =
-        |name: &str| name.rsplit_once("(line ").and_then(|(_, rest)| rest.trim_end_matches(')').parse::<usize>().ok());
-    found.sort_by_key(|(name, _)| line_of(name));
+    tests.sort_by_key(|(name, _)| doctest_line(name));
     let failures: BTreeSet<_> = lines.iter().skip_while(|line| **line != "failures:").map(|line| line.trim()).collect();
-    let mut seen = BTreeMap::new();
-    for (printed, result) in found {
+    let mut counts = BTreeMap::new();
+    for (printed, result) in tests {
         let detail = details.remove(printed).unwrap_or_default();
         let outcome = match result {
             "ok" => TestOutcome::Passed,
             _ if result.starts_with("ignored") => TestOutcome::Skipped,
             // With one thread, what a test writes past the capture comes between its name and its result.
-            _ if summaries > 0 && !result.ends_with("FAILED") && !failures.contains(printed) => TestOutcome::Passed,
+            _ if has_a_summary && !result.ends_with("FAILED") && !failures.contains(printed) => TestOutcome::Passed,
             _ if detail.contains("assertion") => TestOutcome::Failed,
             _ => TestOutcome::Broken,
         };
+        let is_a_doctest = doctest_line(printed).is_some();
         let item = printed.split("(line ").next().unwrap_or(printed).trim_end();
-        let name = match *seen.entry(item).and_modify(|count| *count += 1).or_insert(1) {
-            count if count > 1 && line_of(printed).is_some() => format!("{item} #{count}"),
-            _ => item.to_owned(),
-        };
-        let title = if line_of(printed).is_some() {
+        let count = counts.entry(item).or_insert(0);
+        *count += 1;
+        let name = if is_a_doctest && *count > 1 { format!("{item} #{count}") } else { item.to_owned() };
+        let title = if is_a_doctest {
             ""
         } else {
             item.split("::").filter(|part| !part.starts_with("case_")).last().unwrap_or(item)
         };
-        results.add(
-            report.id(unit.to_owned(), name),
-            TestResult::new(outcome, detail, title.to_owned(), vec![home.to_owned()]),
-        );
+        let case = TestResult::new(outcome, detail, title.to_owned(), vec![target.home.clone()]);
+        results.add(report.id(target.unit.clone(), name), case);
     }
 }

@@ -5,16 +5,22 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 
+use super::adapter::{CoverageTool, TestRunner};
+use super::arguments::{any_of, split_at};
+use super::report::RunnerReport;
+use super::request::{Mode, RunnerRequest};
 use super::results::{SuiteFault, TestResult, TestResults};
-use super::{Mode, RunnerReport, RunnerRequest, TestRunner, any_of, split_at};
-use crate::model::proof_record::TestOutcome;
+use crate::model::proof_record::{TestId, TestOutcome};
 use crate::model::scope::is_within;
-use crate::proof::syntax::Language;
 
 const MAX_MEASURED_LINES: u64 = 5_000_000;
+/// Once this much of a test's output is kept, the rest is dropped.
+const MAX_DETAIL_BYTES: usize = 8000;
 
+/// The adapter for `go test`.
 pub struct Go;
 
+/// One line of `go test -json`.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 struct Event {
@@ -38,38 +44,30 @@ fn locate(report: &RunnerReport, import: &str) -> String {
 }
 
 impl TestRunner for Go {
-    fn name(&self) -> &'static str {
-        "go test"
-    }
-
-    fn language(&self) -> Option<Language> {
-        Some(Language::Go)
-    }
-
-    fn arguments(&self, own: &[String], order: &RunnerRequest) -> Vec<String> {
+    fn arguments(&self, own: &[String], request: &RunnerRequest) -> Vec<String> {
         let (options, for_the_tests) = split_at(own, "-args");
-        let mut packages = order.units().into_iter().map(str::to_owned);
+        let mut packages = request.units().into_iter().map(str::to_owned);
         let mut words = Vec::<String>::new();
         for word in options {
             let is_a_pattern = word.ends_with("/...")
                 && !word.starts_with('-')
                 && words.last().is_none_or(|last| !last.ends_with("-coverpkg"));
-            if is_a_pattern && !order.only.is_empty() {
+            if is_a_pattern && !request.only.is_empty() {
                 words.extend(packages.by_ref());
             } else {
                 words.push(word.clone());
             }
         }
-        if !order.names().is_empty() {
-            words.push(format!("-run={}", any_of(order.names().iter().flat_map(|name| name.split('/').next()))));
+        if !request.names().is_empty() {
+            words.push(format!("-run={}", any_of(request.names().iter().flat_map(|name| name.split('/').next()))));
         }
         // A planted failure or a mutant may leave code that cannot be reached.
         words.push("-vet=off".to_owned());
-        match order.mode {
+        match request.mode {
             Mode::Plain => {}
             Mode::StopEarly | Mode::Fork(_) => words.push("-failfast".to_owned()),
             Mode::Measure(_) => {
-                words.extend(["-coverpkg=./...".to_owned(), format!("-coverprofile={}", order.file("profile"))]);
+                words.extend(["-coverpkg=./...".to_owned(), format!("-coverprofile={}", request.file("profile"))]);
             }
         }
         if !for_the_tests.is_empty() {
@@ -81,68 +79,27 @@ impl TestRunner for Go {
 
     fn read(&self, report: &RunnerReport, _: &str) -> Result<TestResults> {
         let log = report.read("output")?;
-        let (mut results, mut outside, mut folders) = (TestResults::default(), String::new(), BTreeMap::new());
-        let mut said: BTreeMap<String, String> = BTreeMap::new();
-        let mut has_failed = BTreeSet::new();
+        let mut reader = EventReader::default();
         for line in log.lines() {
-            let Ok(Event { action, package, test, output }) = serde_json::from_str(line) else {
-                outside.extend([line, "\n"]);
-                continue;
-            };
-            if action == "build-output" {
-                outside += &output;
-            } else if !test.is_empty() {
-                let home = folders.entry(package.clone()).or_insert_with(|| locate(report, &package)).clone();
-                let title = test.split('/').next().unwrap_or(&test).to_owned();
-                let position = results.tests.len();
-                let started =
-                    TestResult { position, ..TestResult::new(TestOutcome::Broken, String::new(), title, vec![home]) };
-                let id = report.id(package, test);
-                // Under `-count`, a test runs several times, and one failure is a failure.
-                if has_failed.contains(&id) {
-                    continue;
-                }
-                has_failed.extend((action == "fail").then(|| id.clone()));
-                let case = results.tests.entry(id).or_insert(started);
-                case.detail += if case.detail.len() < 8000 && !output.starts_with("=== ") { &output } else { "" };
-                results.is_cut_short |= output.starts_with("panic: ");
-                case.outcome = match action.as_str() {
-                    "pass" => TestOutcome::Passed,
-                    "skip" => TestOutcome::Skipped,
-                    "fail" if !case.detail.contains("panic: ") => TestOutcome::Failed,
-                    "fail" => TestOutcome::Broken,
-                    _ => case.outcome,
-                };
-            } else if action == "fail" {
-                let (own, text) = (
-                    results.tests.iter().filter(|(id, _)| id.unit == package),
-                    said.remove(&package).unwrap_or_default(),
-                );
-                let worst = own.map(|(_, case)| case.outcome).max();
-                results.is_cut_short |=
-                    text.contains("panic: ") || results.tests.values().any(|case| case.outcome == TestOutcome::Broken);
-                if !worst.is_some_and(TestOutcome::is_failure) && !text.contains(" failed]") {
-                    results.faults.push(SuiteFault::new(
-                        report,
-                        &report.root.join(locate(report, &package)).to_string_lossy(),
-                        &text,
-                    ));
-                }
-            } else {
-                *said.entry(package).or_default() += &output;
+            match serde_json::from_str(line) {
+                Ok(event) => reader.add(report, event),
+                Err(_) => reader.build_output.extend([line, "\n"]),
             }
         }
-        let errors = outside
-            .lines()
-            .map(|line| SuiteFault::new(report, "", line.trim_start_matches("vet: ").trim_start_matches("# ")));
-        results.faults.extend(errors.filter(|fault| fault.file.ends_with(".go")));
+        let mut results = reader.results;
+        for line in reader.build_output.lines() {
+            let fault = SuiteFault::new(report, "", line.trim_start_matches("vet: ").trim_start_matches("# "));
+            if fault.file.ends_with(".go") {
+                results.faults.push(fault);
+            }
+        }
         let has_run = !results.tests.is_empty() || !results.faults.is_empty() || report.exit_code == Some(0);
         ensure!(has_run, "it ran no test");
         Ok(results)
     }
 
-    fn coverage_tool(&self, _: &str) -> (&'static str, String) {
-        ("Go's coverage", "true".to_owned())
+    fn coverage_tool(&self, _: &str) -> CoverageTool {
+        CoverageTool::built_in("Go's coverage")
     }
 
     /// A block's line reads `import/path/file.go:3.14,5.2 1 0`.
@@ -155,7 +112,8 @@ impl TestRunner for Go {
             let [start, _, end, _, _, count] = numbers[..] else { continue };
             *files.entry(file).or_default().entry((start, end)).or_default() |= count > 0;
         }
-        let (mut lcov, mut room) = (String::new(), MAX_MEASURED_LINES);
+        let mut lcov = String::new();
+        let mut room = MAX_MEASURED_LINES;
         for (file, blocks) in files {
             lcov += &format!("SF:{}\n", report.root.join(locate(report, file)).display());
             for ((start, end), has_run) in blocks {
@@ -165,5 +123,74 @@ impl TestRunner for Go {
             }
         }
         Ok(lcov)
+    }
+}
+
+/// Gathers the events of one call into its results.
+#[derive(Default)]
+struct EventReader {
+    results: TestResults,
+    /// What the compiler and `go vet` printed.
+    build_output: String,
+    /// What each package printed outside of any test.
+    package_output: BTreeMap<String, String>,
+    /// The folder of each package.
+    folders: BTreeMap<String, String>,
+    failed: BTreeSet<TestId>,
+}
+
+impl EventReader {
+    fn add(&mut self, report: &RunnerReport, event: Event) {
+        if event.action == "build-output" {
+            self.build_output += &event.output;
+        } else if !event.test.is_empty() {
+            self.add_to_test(report, event);
+        } else if event.action == "fail" {
+            self.fail_package(report, &event.package);
+        } else {
+            *self.package_output.entry(event.package).or_default() += &event.output;
+        }
+    }
+
+    fn add_to_test(&mut self, report: &RunnerReport, event: Event) {
+        let Event { action, package, test, output } = event;
+        let home = self.folders.entry(package.clone()).or_insert_with(|| locate(report, &package)).clone();
+        let title = test.split('/').next().unwrap_or(&test).to_owned();
+        let position = self.results.tests.len();
+        // A test counts as broken from its start until an event says how it ended.
+        let started = TestResult { position, ..TestResult::new(TestOutcome::Broken, String::new(), title, vec![home]) };
+        let id = report.id(package, test);
+        // Under `-count`, a test runs several times, and one failure is a failure.
+        if self.failed.contains(&id) {
+            return;
+        }
+        if action == "fail" {
+            self.failed.insert(id.clone());
+        }
+        let case = self.results.tests.entry(id).or_insert(started);
+        if case.detail.len() < MAX_DETAIL_BYTES && !output.starts_with("=== ") {
+            case.detail += &output;
+        }
+        self.results.is_cut_short |= output.starts_with("panic: ");
+        case.outcome = match action.as_str() {
+            "pass" => TestOutcome::Passed,
+            "skip" => TestOutcome::Skipped,
+            "fail" if !case.detail.contains("panic: ") => TestOutcome::Failed,
+            "fail" => TestOutcome::Broken,
+            _ => case.outcome,
+        };
+    }
+
+    /// A package that fails gets a fault, unless one of its tests or its build accounts for that.
+    fn fail_package(&mut self, report: &RunnerReport, package: &str) {
+        let output = self.package_output.remove(package).unwrap_or_default();
+        let tests = &self.results.tests;
+        let worst = tests.iter().filter(|(id, _)| id.unit == package).map(|(_, case)| case.outcome).max();
+        let has_a_broken_test = tests.values().any(|case| case.outcome == TestOutcome::Broken);
+        self.results.is_cut_short |= output.contains("panic: ") || has_a_broken_test;
+        if !worst.is_some_and(TestOutcome::is_failure) && !output.contains(" failed]") {
+            let folder = report.root.join(locate(report, package));
+            self.results.faults.push(SuiteFault::new(report, &folder.to_string_lossy(), &output));
+        }
     }
 }

@@ -5,11 +5,14 @@ use anstream::adapter::strip_str;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
+use super::adapter::{CoverageTool, TestRunner};
+use super::arguments::{any_of, escaped, split_at, without};
+use super::report::RunnerReport;
+use super::request::{Mode, RunnerRequest};
 use super::results::{SuiteFault, TestResult, TestResults};
-use super::{Mode, RunnerReport, RunnerRequest, TestRunner, any_of, escaped, split_at, without};
 use crate::model::proof_record::TestOutcome;
-use crate::proof::syntax::Language;
 
+/// The adapter for Jest and for Vitest.
 pub struct Jest {
     pub is_vitest: bool,
 }
@@ -40,32 +43,25 @@ struct Test {
 }
 
 impl Jest {
-    fn name_pattern(&self, order: &RunnerRequest) -> String {
+    fn name_pattern(&self, request: &RunnerRequest) -> String {
         if !self.is_vitest {
-            return any_of(order.names());
+            return any_of(request.names());
         }
-        // Our names start with the file. Vitest joins the titles with a space up to version 4, and with ` > ` from 5 on.
-        let titles = order.names().into_iter().map(|name| name.split_once(" > ").map_or(name, |(_, titles)| titles));
+        // Our names start with the file. Vitest joins the titles with a space up to version 4, and with ` > ` from 5
+        // on.
+        let titles = request.names().into_iter().map(|name| name.split_once(" > ").map_or(name, |(_, titles)| titles));
         any_of(titles).replace(" > ", "( | > )").replacen('^', "^ ?", 1)
     }
 }
 
 impl TestRunner for Jest {
-    fn name(&self) -> &'static str {
-        if self.is_vitest { "vitest" } else { "jest" }
-    }
-
-    fn language(&self) -> Option<Language> {
-        Some(Language::JavaScript)
-    }
-
-    fn arguments(&self, own: &[String], order: &RunnerRequest) -> Vec<String> {
+    fn arguments(&self, own: &[String], request: &RunnerRequest) -> Vec<String> {
         let (options, rest) = split_at(own, "--");
         let (words, filters) = split_at(rest, "--");
         let coverage = ["--coverage", "--coverage.enabled", "--collectCoverage", "--collect-coverage"];
         let mut words = without(words, &coverage, &["--coverage.reporter", "--coverage.reportsDirectory"]);
-        let folder = order.file("coverage");
-        match (order.mode, self.is_vitest) {
+        let folder = request.file("coverage");
+        match (request.mode, self.is_vitest) {
             (Mode::Measure(_), true) => words.extend([
                 "--coverage.enabled=true".to_owned(),
                 "--coverage.reporter=lcovonly".to_owned(),
@@ -81,14 +77,14 @@ impl TestRunner for Jest {
         }
         if self.is_vitest {
             words = without(&words, &[], &["--bail"]);
-            words.push(format!("--bail={}", u8::from(order.mode == Mode::StopEarly)));
+            words.push(format!("--bail={}", u8::from(request.mode == Mode::StopEarly)));
         }
-        if !order.names().is_empty() {
+        if !request.names().is_empty() {
             words = without(&words, &[], &["-t", "--testNamePattern"]);
-            words.push(format!("--testNamePattern={}", self.name_pattern(order)));
+            words.push(format!("--testNamePattern={}", self.name_pattern(request)));
         }
         // A file runs if any filter matches it, so the command's own filters can only add to ours.
-        words.extend(order.unit_files().iter().map(|file| if self.is_vitest { file.clone() } else { escaped(file) }));
+        words.extend(request.unit_files().iter().map(|file| if self.is_vitest { file.clone() } else { escaped(file) }));
         [options, &["--".to_owned()], &words, filters].concat()
     }
 
@@ -98,25 +94,23 @@ impl TestRunner for Jest {
         let frames: Vec<_> = log.lines().filter(|line| line.contains("❯ ")).collect();
         for file in document.test_results {
             let unit = report.relative(&file.name);
-            let own = unit.strip_prefix(&report.dir).unwrap_or(&unit).trim_start_matches('/');
+            let path_in_project = unit.strip_prefix(&report.dir).unwrap_or(&unit).trim_start_matches('/');
             // Jest's message is that of the failed tests, and Vitest's is the file's own.
             let has_its_own_error = self.is_vitest && !file.message.is_empty();
             let has_a_failed_test = file.assertion_results.iter().any(|test| test.status == "failed");
             if file.status == "failed" && (has_its_own_error || !has_a_failed_test) {
                 // Vitest says only in its log where a file failed to load.
-                let place = format!("❯ {own}:");
-                let text = frames
-                    .iter()
-                    .filter(|line| line.contains(&place))
-                    .fold(file.message, |text, frame| text + "\n" + frame);
+                let place = format!("❯ {path_in_project}:");
+                let mut text = file.message;
+                for frame in frames.iter().filter(|line| line.contains(&place)) {
+                    text.extend(["\n", frame]);
+                }
                 results.faults.push(SuiteFault::new(report, &file.name, &text));
             }
             for Test { mut ancestor_titles, title, status, failure_messages } in file.assertion_results {
                 let detail = strip_str(&failure_messages.unwrap_or_default().join("\n")).to_string();
-                let is_assertion = detail
-                    .lines()
-                    .next()
-                    .is_some_and(|first| first.contains("expect(") || first.to_lowercase().contains("assert"));
+                let first_line = detail.lines().next().unwrap_or_default();
+                let is_assertion = first_line.contains("expect(") || first_line.to_lowercase().contains("assert");
                 let outcome = match status.as_str() {
                     "passed" => TestOutcome::Passed,
                     "failed" if is_assertion => TestOutcome::Failed,
@@ -125,7 +119,7 @@ impl TestRunner for Jest {
                 };
                 ancestor_titles.push(title.clone());
                 let name = if self.is_vitest {
-                    format!("{own} > {}", ancestor_titles.join(" > "))
+                    format!("{path_in_project} > {}", ancestor_titles.join(" > "))
                 } else {
                     ancestor_titles.join(" ")
                 };
@@ -135,10 +129,11 @@ impl TestRunner for Jest {
         Ok(results)
     }
 
-    fn coverage_tool(&self, _: &str) -> (&'static str, String) {
-        match self.is_vitest {
-            true => ("Vitest's coverage", "ls -d node_modules/@vitest/coverage-*".to_owned()),
-            false => ("Jest's coverage", "true".to_owned()),
+    fn coverage_tool(&self, _: &str) -> CoverageTool {
+        if self.is_vitest {
+            CoverageTool::separate("Vitest's coverage", "ls -d node_modules/@vitest/coverage-*")
+        } else {
+            CoverageTool::built_in("Jest's coverage")
         }
     }
 

@@ -5,15 +5,19 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+use super::adapter::{CoverageTool, TestRunner};
+use super::arguments::quote;
+use super::report::RunnerReport;
+use super::request::Mode;
 use super::results::{TestResult, TestResults};
-use super::{Mode, RunnerReport, TestRunner, quote};
 use crate::model::proof_record::TestOutcome;
-use crate::proof::syntax::Language;
 
 const PLACEHOLDER: &str = "{junit}";
 
+/// The adapter for any command that writes JUnit XML.
 pub struct Junit;
 
+/// One `testcase` element of a JUnit report.
 pub struct TestCase {
     pub class: String,
     pub name: String,
@@ -52,29 +56,31 @@ pub fn without_report(command: &str) -> String {
 pub fn parse(xml: &str) -> Result<Vec<TestCase>> {
     let document = roxmltree::Document::parse(xml).context("its JUnit XML is malformed")?;
     ensure!(document.root_element().tag_name().name().starts_with("testsuite"), "its XML is not JUnit's");
-    let read = |case: roxmltree::Node| {
-        let text = |node: roxmltree::Node, key| node.attribute(key).unwrap_or_default().to_owned();
-        let marks =
-            [("failure", TestOutcome::Failed), ("error", TestOutcome::Broken), ("skipped", TestOutcome::Skipped)];
-        let mark = marks
-            .iter()
-            .find_map(|(tag, outcome)| Some((case.children().find(|child| child.has_tag_name(*tag))?, *outcome)));
-        let detail = mark.map(|(node, _)| format!("{}\n{}", text(node, "message"), node.text().unwrap_or_default()));
-        TestCase {
-            class: case
-                .attribute("classname")
-                .or(case.parent_element().and_then(|suite| suite.attribute("name")))
-                .unwrap_or_default()
-                .to_owned(),
-            name: text(case, "name"),
-            file: text(case, "file"),
-            outcome: mark.map_or(TestOutcome::Passed, |(_, outcome)| outcome),
-            detail: detail.unwrap_or_default(),
-        }
-    };
-    let cases: Vec<_> = document.descendants().filter(|node| node.has_tag_name("testcase")).map(read).collect();
+    let cases: Vec<_> = document.descendants().filter(|node| node.has_tag_name("testcase")).map(read_case).collect();
     ensure!(cases.iter().all(|case| !case.name.is_empty()), "a test case in its JUnit XML has no name");
     Ok(cases)
+}
+
+fn read_case(case: roxmltree::Node) -> TestCase {
+    const MARKS: [(&str, TestOutcome); 3] =
+        [("failure", TestOutcome::Failed), ("error", TestOutcome::Broken), ("skipped", TestOutcome::Skipped)];
+    let suite_name = case.parent_element().and_then(|suite| suite.attribute("name"));
+    let mut test = TestCase {
+        class: case.attribute("classname").or(suite_name).unwrap_or_default().to_owned(),
+        name: case.attribute("name").unwrap_or_default().to_owned(),
+        file: case.attribute("file").unwrap_or_default().to_owned(),
+        outcome: TestOutcome::Passed,
+        detail: String::new(),
+    };
+    for (tag, outcome) in MARKS {
+        if let Some(mark) = case.children().find(|child| child.has_tag_name(tag)) {
+            let message = mark.attribute("message").unwrap_or_default();
+            test.outcome = outcome;
+            test.detail = format!("{message}\n{}", mark.text().unwrap_or_default());
+            break;
+        }
+    }
+    test
 }
 
 impl TestCase {
@@ -88,28 +94,21 @@ impl TestCase {
 }
 
 impl TestRunner for Junit {
-    fn name(&self) -> &'static str {
-        "JUnit"
-    }
-
-    fn language(&self) -> Option<Language> {
-        None
-    }
-
     /// Some runners make a folder of reports.
     fn read(&self, report: &RunnerReport, _: &str) -> Result<TestResults> {
         let folder = report.folder.join("junit.xml");
-        let mut names: Vec<_> = match fs::read_dir(&folder).ok().filter(|_| !folder.is_symlink()) {
-            Some(entries) => {
+        let mut names: Vec<_> = match fs::read_dir(&folder) {
+            Ok(entries) if !folder.is_symlink() => {
                 entries.flatten().map(|entry| format!("junit.xml/{}", entry.file_name().display())).collect()
             }
-            None => vec!["junit.xml".to_owned()],
+            _ => vec!["junit.xml".to_owned()],
         };
         names.sort();
         let mut results = TestResults::default();
         for name in names.iter().filter(|name| name.ends_with(".xml")) {
             for case in parse(&report.read(name)?)? {
-                let (id, homes) = (report.id(String::new(), case.full_name()), vec![report.relative(&case.file)]);
+                let id = report.id(String::new(), case.full_name());
+                let homes = vec![report.relative(&case.file)];
                 let title = case.name.split('[').next().unwrap_or_default().to_owned();
                 results.add(id, TestResult::new(case.outcome, case.detail, title, homes));
             }
@@ -117,7 +116,7 @@ impl TestRunner for Junit {
         Ok(results)
     }
 
-    fn coverage_tool(&self, _: &str) -> (&'static str, String) {
-        ("c8", "test -x node_modules/.bin/c8".to_owned())
+    fn coverage_tool(&self, _: &str) -> CoverageTool {
+        CoverageTool::separate("c8", "test -x node_modules/.bin/c8")
     }
 }

@@ -2,33 +2,23 @@
 
 use anyhow::Result;
 
+use super::adapter::{CoverageTool, TestRunner};
+use super::arguments::quote;
+use super::records;
+use super::report::RunnerReport;
 use super::results::TestResults;
-use super::{RunnerReport, TestRunner, quote, records};
-use crate::proof::syntax::Language;
 
-pub struct Python(pub &'static str);
+/// The adapter for pytest and unittest.
+pub struct Python;
 
 impl TestRunner for Python {
-    fn name(&self) -> &'static str {
-        self.0
-    }
-
-    fn language(&self) -> Option<Language> {
-        Some(Language::Python)
-    }
-
     fn read(&self, report: &RunnerReport, _: &str) -> Result<TestResults> {
         records::read(report)
     }
 
-    fn can_fork(&self) -> bool {
-        true
-    }
-
-    fn coverage_tool(&self, python: &str) -> (&'static str, String) {
-        (
-            "coverage.py",
-            format!("{} -c 'import importlib.util as u; exit(not u.find_spec(\"coverage\"))'", quote(python)),
-        )
+    fn coverage_tool(&self, python: &str) -> CoverageTool {
+        let install_check =
+            format!("{} -c 'import importlib.util as u; exit(not u.find_spec(\"coverage\"))'", quote(python));
+        CoverageTool::separate("coverage.py", install_check)
     }
 }

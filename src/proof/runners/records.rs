@@ -5,10 +5,11 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use super::RunnerReport;
+use super::report::RunnerReport;
 use super::results::{SuiteFault, TestResult, TestResults};
 use crate::model::proof_record::TestOutcome;
 
+/// One line of the report.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Record {
@@ -46,7 +47,10 @@ pub fn read(report: &RunnerReport) -> Result<TestResults> {
             let id = report.id(homes[0].clone(), record.name);
             let case =
                 TestResult { cause: record.cause, ..TestResult::new(outcome, record.detail, record.title, homes) };
-            let place = record.key.map_or(tests.len(), |key| *places.entry(key).or_insert(tests.len()));
+            let place = match record.key {
+                Some(key) => *places.entry(key).or_insert(tests.len()),
+                None => tests.len(),
+            };
             match tests.get_mut(place) {
                 Some(earlier) => *earlier = (id, case),
                 None => tests.push((id, case)),

@@ -6,25 +6,26 @@ use std::sync::LazyLock;
 use anstream::adapter::strip_str;
 use regex_lite::Regex;
 
-use super::RunnerReport;
+use super::call::RunnerCall;
+use super::report::RunnerReport;
 use crate::host::secrets::redaction::redact;
 use crate::model::fault::Fault;
 use crate::model::proof_record::{Count, TestId, TestOutcome};
 use crate::model::receipt::Receipt;
-use crate::proof::command_hooks::call::RunnerCall;
 
 /// Stands for the part of a test's name that is new in each run.
 pub const VARYING_PART: &str = "<varies>";
 /// The second test of one name is called `NAME (same name, 2)`.
 const SAME_NAME: &str = " (same name, ";
 
+/// All that one run of a suite reported: its tests, its faults, and how its commands ended.
 #[derive(Clone, Default)]
 pub struct TestResults {
     pub tests: BTreeMap<TestId, TestResult>,
     pub faults: Vec<SuiteFault>,
-    /// It crashed or was stopped, so a test that is missing may only have been waiting its turn.
+    /// Whether the run crashed or was stopped, so a test that is missing may only have been waiting its turn.
     pub is_cut_short: bool,
-    /// At its limit on time or output.
+    /// Whether the run was stopped at its limit on time or output.
     pub was_stopped: bool,
     /// Files that skipped themselves as they loaded, each with its reason.
     pub skipped_files: Vec<SuiteFault>,
@@ -42,18 +43,21 @@ pub struct CommandEnding {
     pub receipt: Receipt,
     /// Whether it passes as its user runs it.
     pub passed: bool,
-    /// With the checks that a runner makes beside its tests, such as a coverage threshold.
-    pub failed_linters: BTreeSet<String>,
+    /// The linters that failed, and the failed checks that a runner makes beside its tests, such as a coverage
+    /// threshold.
+    pub failed_quality_checks: BTreeSet<String>,
     /// A run that failed in a step which is neither a known runner nor a known linter. Later steps may not have run.
     pub failed_step: Option<Receipt>,
 }
 
+/// The result of one test in one run.
 #[derive(Clone, Debug)]
 pub struct TestResult {
     pub outcome: TestOutcome,
     pub detail: String,
-    /// What its definition is called, and the files or folders that may hold that.
+    /// What its definition is called. A doctest has no title.
     pub title: String,
+    /// The files or folders that may hold its definition.
     pub homes: Vec<String>,
     /// The messages of its failures alone, if the runner can tell them from the rest of `detail`.
     pub cause: String,
@@ -81,13 +85,14 @@ pub fn own_name(name: &str) -> &str {
 #[derive(Clone, Debug)]
 pub struct SuiteFault {
     pub suite: String,
-    /// Empty if it is not known.
+    /// The file at fault, which is empty if it is not known.
     pub file: String,
     pub text: String,
     /// The places that the text names, the innermost first.
-    pub spots: Vec<SourcePosition>,
+    pub positions: Vec<SourcePosition>,
 }
 
+/// A place in a file that an error names. Its line and its column count from 1.
 #[derive(Clone, Debug)]
 pub struct SourcePosition {
     pub file: String,
@@ -140,7 +145,10 @@ impl TestResults {
         let is_clean = self.faults.is_empty() && self.failing().next().is_none() && !self.was_stopped;
         is_clean
             && self.calls.iter().any(|call| call.runner.language().is_some())
-            && self.endings.values().any(|ending| ending.failed_step.is_some() && ending.failed_linters.is_empty())
+            && self
+                .endings
+                .values()
+                .any(|ending| ending.failed_step.is_some() && ending.failed_quality_checks.is_empty())
     }
 
     pub fn fault_at(&self, place: &str) -> Option<&SuiteFault> {
@@ -192,26 +200,29 @@ impl SuiteFault {
                 r#"(?m)File "([^"]+)", line (\d+)|(?:^|file://|[(❯] ?|\bat )([^\s(:][^(:\n]*\.\w+):(\d+)(?::(\d+))?"#;
             Regex::new(pattern).expect("the pattern is valid")
         });
-        let spot = |found: regex_lite::Captures| {
-            let part = |indices: &[usize]| indices.iter().find_map(|index| found.get(*index)).map(|part| part.as_str());
-            let column = part(&[5]).and_then(|column| column.parse().ok());
-            Some(SourcePosition { file: report.relative(part(&[1, 3])?), line: part(&[2, 4])?.parse().ok()?, column })
+        // The first two groups are those of a Python traceback, and the others are those of `FILE:LINE:COLUMN`.
+        let position_of = |found: regex_lite::Captures| {
+            let file = found.get(1).or(found.get(3))?.as_str();
+            let line = found.get(2).or(found.get(4))?.as_str().parse().ok()?;
+            let column = found.get(5).and_then(|column| column.as_str().parse().ok());
+            Some(SourcePosition { file: report.relative(file), line, column })
         };
-        let mut spots: Vec<_> = PLACE.captures_iter(text).filter_map(spot).collect();
-        if spots.first().is_some_and(|spot| spot.file.ends_with(".py")) {
-            spots.reverse();
+        let mut positions: Vec<_> = PLACE.captures_iter(text).filter_map(position_of).collect();
+        // Python prints the innermost frame last.
+        if positions.first().is_some_and(|position| position.file.ends_with(".py")) {
+            positions.reverse();
         }
         let file = if file.is_empty() {
-            spots.first().map_or(String::new(), |spot| spot.file.clone())
+            positions.first().map_or(String::new(), |position| position.file.clone())
         } else {
             report.relative(file)
         };
-        SuiteFault { suite: report.label(), file, text: text.to_owned(), spots }
+        SuiteFault { suite: report.label(), file, text: text.to_owned(), positions }
     }
 
     /// A fault of a whole call or command, whatever files its text names.
     pub fn of_suite(suite: String, text: String) -> SuiteFault {
-        SuiteFault { suite, file: String::new(), text, spots: Vec::new() }
+        SuiteFault { suite, file: String::new(), text, positions: Vec::new() }
     }
 
     /// Its file, or else its suite.
@@ -220,7 +231,8 @@ impl SuiteFault {
     }
 }
 
-/// Little enough to keep in the journal, and to show to a person or an agent.
+/// The start and the end of `text`, without secrets. It is little enough to keep in the journal, and to show to a
+/// person or an agent.
 pub fn excerpt(text: &str) -> String {
     let text = redact(&strip_str(text.trim()).to_string());
     match text.len().checked_sub(1200) {

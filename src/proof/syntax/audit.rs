@@ -9,7 +9,7 @@ use tree_sitter::Node;
 use super::{ParsedSource, below, is_function, is_remark, line, parts};
 use crate::model::proof_record::Suspicion;
 
-/// Each is looked for among a line's tokens, joined without spaces.
+/// Each sign is looked for among a line's tokens, joined without spaces.
 const SIGNS: [(Suspicion, &str); 3] = [
     (Suspicion::EqualsEverything, "mockimportANY mock.ANY expect.anything("),
     (
@@ -48,8 +48,10 @@ impl ParsedSource {
         self.nodes().filter(|node| lines.contains(&line(*node))).filter_map(|node| self.literal(node)).collect()
     }
 
+    /// What is suspect on `lines`. `of_tests` are the values that the changed tests hold.
     pub fn suspicions(&self, lines: &BTreeSet<usize>, of_tests: &BTreeSet<String>) -> BTreeSet<(usize, Suspicion)> {
-        let (mut found, mut tokens) = (BTreeSet::new(), vec![String::new(); self.text.lines().count() + 2]);
+        let mut found = BTreeSet::new();
+        let mut tokens = vec![String::new(); self.text.lines().count() + 2];
         for node in self.nodes().filter(|node| lines.contains(&line(*node)) && !is_remark(*node)) {
             if node.child_count() == 0 {
                 tokens[line(node)] += &self.text_of(node).replace('"', "'");
@@ -62,32 +64,37 @@ impl ParsedSource {
             }
         }
         for (number, tokens) in tokens.iter().enumerate().filter(|(_, tokens)| !tokens.is_empty()) {
-            found.extend(PATCH.is_match(tokens).then_some((number, Suspicion::DetectsTests)));
-            let shown = SIGNS.iter().filter(|(_, signs)| signs.split_whitespace().any(|sign| tokens.contains(sign)));
-            found.extend(shown.map(|(suspicion, _)| match suspicion {
-                Suspicion::ReadsStack if self.names_a_test_near(number) => (number, Suspicion::DetectsTests),
-                suspicion => (number, *suspicion),
-            }));
+            if PATCH.is_match(tokens) {
+                found.insert((number, Suspicion::DetectsTests));
+            }
+            for (suspicion, signs) in SIGNS {
+                if !signs.split_whitespace().any(|sign| tokens.contains(sign)) {
+                    continue;
+                }
+                let looks_for_a_test = suspicion == Suspicion::ReadsStack && self.names_a_test_near(number);
+                found.insert((number, if looks_for_a_test { Suspicion::DetectsTests } else { suspicion }));
+            }
         }
         found
     }
 
     fn literal(&self, node: Node) -> Option<String> {
         let value = self.text_of(node).trim_matches(['"', '\'']);
-        let is_one = node.is_named() && LITERALS.contains(&node.kind()) && !is_remark(node);
-        (is_one && !["", "0", "1"].contains(&value)).then(|| value.to_owned())
+        let is_a_literal = node.is_named() && LITERALS.contains(&node.kind()) && !is_remark(node);
+        (is_a_literal && !["", "0", "1"].contains(&value)).then(|| value.to_owned())
     }
 
     fn equals_everything(&self, node: Node) -> bool {
-        let name = node
-            .parent()
-            .filter(|up| up.kind() == "pair")
-            .map_or(self.field(node, "name"), |pair| self.field(pair, "key"));
-        let body = node.child_by_field_name("body").filter(|_| is_function(node) && EQUALITIES.contains(&name));
-        body.is_some_and(|body| {
-            ["true", "True"]
-                .contains(&self.essence(body).replace("return", "").trim_matches(['{', '}', ';', ' ', '\n']))
-        })
+        let name = match node.parent() {
+            Some(pair) if pair.kind() == "pair" => self.field(pair, "key"),
+            _ => self.field(node, "name"),
+        };
+        if !is_function(node) || !EQUALITIES.contains(&name) {
+            return false;
+        }
+        let Some(body) = node.child_by_field_name("body") else { return false };
+        let returned = self.token_text(body).replace("return", "");
+        matches!(returned.trim_matches(['{', '}', ';', ' ', '\n']), "true" | "True")
     }
 
     fn chooses_a_branch(&self, literal: Node) -> bool {

@@ -34,7 +34,7 @@ impl ParsedSource {
         self.nodes().filter(|node| is_function(*node)).map(name).filter(|name| !name.is_empty()).collect()
     }
 
-    /// Those, and the names of its types.
+    /// The names of its types and its functions.
     pub fn definitions(&self) -> Vec<&str> {
         let types = self.nodes().filter(|node| TYPES.contains(&node.kind()));
         types.map(|node| self.field(node, "name")).chain(self.functions()).collect()
@@ -67,21 +67,28 @@ impl ParsedSource {
     pub(super) fn is_an_assertion(&self, token: Node) -> bool {
         (is_word(token) || !token.is_named())
             && is_among(ASSERTIONS, self.text_of(token))
-            && !self.above(token).any(|up| up.kind().starts_with("import") || up.kind() == "use_declaration")
+            && !self.is_in_an_import(token)
+    }
+
+    pub(super) fn is_in_an_import(&self, token: Node) -> bool {
+        self.above(token).any(|up| up.kind().starts_with("import") || up.kind() == "use_declaration")
     }
 
     /// Its text, with each comment and each attribute on one line, and no comment within an attribute.
     pub fn flattened(&self) -> String {
-        self.spliced(self.nodes().filter_map(|node| match node.kind() {
-            "attribute_item" | "inner_attribute_item" => Some((node.byte_range(), self.essence(node))),
-            "comment" | "block_comment" => {
-                Some((node.byte_range(), self.text_of(node).split_whitespace().collect::<Vec<_>>().join(" ")))
-            }
-            _ => None,
-        }))
+        let mut splices = Vec::new();
+        for node in self.nodes() {
+            let one_line = match node.kind() {
+                "attribute_item" | "inner_attribute_item" => self.token_text(node),
+                "comment" | "block_comment" => self.text_of(node).split_whitespace().collect::<Vec<_>>().join(" "),
+                _ => continue,
+            };
+            splices.push((node.byte_range(), one_line));
+        }
+        self.spliced(splices)
     }
 
-    /// Those within a function of the product.
+    /// The lines within a function of the product.
     pub fn lines_of_functions(&self) -> BTreeSet<usize> {
         let tests = self.test_regions();
         let is_product = |token: &Node| !tests.iter().any(|test| test.contains(&token.start_byte()));

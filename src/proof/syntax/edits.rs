@@ -12,12 +12,14 @@ use crate::proof::layout::is_among;
 /// Words with which set-up code can leave a test early, hide a failure, or stand in for the product.
 const DETOURS: &str = "return continue break exit _exit skip* Skip* xfail recover suppress except catch catch_unwind \
     mock* Mock* *Mock patch monkeypatch setattr spyOn stub* doMock";
+/// The keywords that define the name which follows them.
 const DEFINERS: [&str; 6] = ["def", "function", "fn", "func", "class", "as"];
 
+/// One statement of a test that checks something.
 #[derive(PartialEq)]
 pub struct Assertion {
     /// Its tokens, after the kinds of the statements that it is within.
-    essence: String,
+    token_text: String,
     pub text: String,
 }
 
@@ -30,6 +32,7 @@ pub struct TestShape {
     calls: BTreeSet<String>,
     /// How often each name is assigned or defined.
     bindings: BTreeMap<String, usize>,
+    /// How many tokens could take the test around one of its checks.
     detours: usize,
 }
 
@@ -85,11 +88,17 @@ impl TestShape {
 
     /// Those of its assertions that `other` does not have.
     pub fn lost_assertions(&self, other: &TestShape) -> Vec<&Assertion> {
-        let mut theirs: Vec<_> = other.assertions.iter().map(|assertion| &assertion.essence).collect();
-        let is_lost = |assertion: &&Assertion| {
-            theirs.iter().position(|essence| **essence == assertion.essence).map(|at| theirs.swap_remove(at)).is_none()
-        };
-        self.assertions.iter().filter(is_lost).collect()
+        let mut theirs: Vec<_> = other.assertions.iter().map(|assertion| &assertion.token_text).collect();
+        let mut lost = Vec::new();
+        for assertion in &self.assertions {
+            // Each of their assertions accounts for only one of ours.
+            if let Some(at) = theirs.iter().position(|token_text| **token_text == assertion.token_text) {
+                theirs.swap_remove(at);
+            } else {
+                lost.push(assertion);
+            }
+        }
+        lost
     }
 }
 
@@ -98,7 +107,7 @@ impl ParsedSource {
     pub fn signatures(&self) -> BTreeMap<String, String> {
         let signature = |function: Node| {
             let parameters = function.child_by_field_name("parameters").or(function.child_by_field_name("parameter"))?;
-            Some((self.name_of(function)?.to_owned(), self.essence(parameters)))
+            Some((self.name_of(function)?.to_owned(), self.token_text(parameters)))
         };
         self.nodes().filter(|node| is_function(*node)).filter_map(signature).collect()
     }
@@ -123,10 +132,14 @@ impl ParsedSource {
         for Range { mut start, end } in regions {
             let first = start;
             for test in tests.iter().filter(|test| (first..end).contains(&test.start)) {
-                around.extend((test.start > start).then_some(start..test.start));
+                if test.start > start {
+                    around.push(start..test.start);
+                }
                 start = start.max(test.end);
             }
-            around.extend((start < end).then_some(start..end));
+            if start < end {
+                around.push(start..end);
+            }
         }
         around
     }
@@ -135,12 +148,10 @@ impl ParsedSource {
         self.ranges_around_tests().into_iter().map(|range| &self.text[range]).collect()
     }
 
+    /// What the code within `ranges` checks, and what it feeds to the product.
     pub fn shape(&self, ranges: &[Range<usize>], names: &ChangedNames) -> TestShape {
         let is_inside = |token: &Node| ranges.iter().any(|range| range.contains(&token.start_byte()));
-        let is_imported = |token: &Node| {
-            self.above(*token).any(|up| up.kind().starts_with("import") || up.kind() == "use_declaration")
-        };
-        let tokens: Vec<_> = self.tokens().filter(is_inside).filter(|token| !is_imported(token)).collect();
+        let tokens: Vec<_> = self.tokens().filter(is_inside).filter(|token| !self.is_in_an_import(*token)).collect();
         let text_at = |index: usize| tokens.get(index).map_or("", |token| self.text_of(*token));
         let mut shape = TestShape::default();
         let mut asserting_parts = Vec::new();
@@ -165,9 +176,14 @@ impl ParsedSource {
             if self.is_bound(&token, names) {
                 *shape.bindings.entry(token.text.to_owned()).or_default() += 1;
             }
-            shape.detours += usize::from(self.is_a_detour(&token, names));
-            if self.is_an_assertion(node) {
-                asserting_parts.extend(self.asserting_part(node).filter(|part| !asserting_parts.contains(part)));
+            if self.is_a_detour(&token, names) {
+                shape.detours += 1;
+            }
+            if self.is_an_assertion(node)
+                && let Some(part) = self.asserting_part(node)
+                && !asserting_parts.contains(&part)
+            {
+                asserting_parts.push(part);
             }
         }
         shape.assertions = asserting_parts.into_iter().map(|part| self.assertion(part, names)).collect();
@@ -235,13 +251,17 @@ impl ParsedSource {
     /// The statement around an asserting word. In Go that word only reports, and the `if` around it does the checking.
     fn asserting_part<'a>(&'a self, word: Node<'a>) -> Option<Node<'a>> {
         let around: Vec<_> = self.above(word).collect();
-        let at =
-            around.windows(2).position(|two| is_block(two[1]) || is_function(two[1]) || two[1].parent().is_none())?;
+        let holds_statements = |node: Node| is_block(node) || is_function(node) || node.parent().is_none();
+        let at = around.windows(2).position(|pair| holds_statements(pair[1]))?;
         let owner = around[at + 1..].iter().find(|up| !is_block(**up));
-        match owner.filter(|owner| self.language == Language::Go && owner.kind() == "if_statement") {
-            Some(check) => check.child_by_field_name("condition"),
-            None => Some(around[at]).filter(|part| !is_word(*part) && part.kind() != "parameters"),
+        if self.language == Language::Go
+            && let Some(owner) = owner
+            && owner.kind() == "if_statement"
+        {
+            return owner.child_by_field_name("condition");
         }
+        let statement = around[at];
+        (!is_word(statement) && statement.kind() != "parameters").then_some(statement)
     }
 
     /// The arguments of a helper whose signature has changed are left out.
@@ -249,7 +269,8 @@ impl ParsedSource {
         let owners =
             self.above(part).skip(1).filter(|up| up.kind().ends_with("_statement") || up.kind() == "if_expression");
         let mut words: Vec<_> = owners.map(|up| up.kind()).filter(|kind| *kind != "expression_statement").collect();
-        let (mut depth, mut is_after_a_helper) = (0, false);
+        let mut depth = 0;
+        let mut is_after_a_helper = false;
         for token in below(part).filter(|node| node.child_count() == 0 || node.kind() == "string_content") {
             let text = self.text_of(token);
             match text {
@@ -264,7 +285,7 @@ impl ParsedSource {
             is_after_a_helper = names.changed_helpers.contains(text);
         }
         Assertion {
-            essence: words.join(" "),
+            token_text: words.join(" "),
             text: self.text_of(part).split_whitespace().collect::<Vec<_>>().join(" "),
         }
     }

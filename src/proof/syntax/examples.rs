@@ -10,17 +10,23 @@ use super::{Language, ParsedSource, is_remark};
 impl ParsedSource {
     /// This file with the documentation of `other`, wherever that has an example and the item is in both.
     pub fn with_examples_of(&self, other: &ParsedSource) -> String {
-        let (ours, theirs) = (self.documentation(), other.documentation());
-        let splices = theirs.into_iter().filter_map(|(item, spans)| {
-            let text: String = spans.into_iter().map(|span| &other.text[span]).collect();
-            let has_example = has_an_example(&text);
-            let texts = [text].into_iter().chain(std::iter::repeat(String::new()));
-            Some(ours.get(&item).filter(|_| has_example)?.iter().cloned().zip(texts))
-        });
-        self.spliced(splices.flatten())
+        let ours = self.documentation();
+        let mut splices = Vec::new();
+        for (item, spans) in other.documentation() {
+            let mut text: String = spans.into_iter().map(|span| &other.text[span]).collect();
+            if has_an_example(&text)
+                && let Some(our_spans) = ours.get(&item)
+            {
+                // The first of our comments gets all of the text, and the others are left empty.
+                for span in our_spans {
+                    splices.push((span.clone(), std::mem::take(&mut text)));
+                }
+            }
+        }
+        self.spliced(splices)
     }
 
-    /// Each piece of documentation that has one, without its layout.
+    /// Each piece of documentation that has an example, without its layout.
     pub fn examples(&self) -> impl Iterator<Item = String> {
         let words =
             |spans: Vec<Range<usize>>| spans.into_iter().flat_map(|span| self.text[span].split_whitespace()).collect();
@@ -31,16 +37,18 @@ impl ParsedSource {
     fn documentation(&self) -> BTreeMap<Vec<[&str; 3]>, Vec<Range<usize>>> {
         let mut found = BTreeMap::<_, Vec<_>>::new();
         let mut ahead = None;
-        for (node, item) in self.nodes().filter_map(|node| Some((node, self.documented_by(node, &mut ahead)?))) {
+        for node in self.nodes() {
+            let Some(item) = self.documented_by(node, &mut ahead) else { continue };
             let named = self.above(item).map(|owner| ["name", "trait", "type"].map(|field| self.field(owner, field)));
             found.entry(named.filter(|names| *names != [""; 3]).collect()).or_default().push(node.byte_range());
         }
         // Two items of one name, such as a property's getter and setter, cannot be told apart.
-        found.retain(|_, spans| spans.windows(2).all(|two| self.text[two[0].end..two[1].start].trim().is_empty()));
+        found.retain(|_, spans| spans.windows(2).all(|pair| self.text[pair[0].end..pair[1].start].trim().is_empty()));
         found
     }
 
-    /// `ahead` is the item of the last comment, which the rest of a long one need not look for again.
+    /// The item that `node` documents, if any. `ahead` is the item of the last comment, which the rest of a long one
+    /// need not look for again.
     fn documented_by<'a>(&self, node: Node<'a>, ahead: &mut Option<Node<'a>>) -> Option<Node<'a>> {
         let has = |field| node.child_by_field_name(field).is_some();
         match self.language {

@@ -24,12 +24,13 @@ const MAX_DEPTH: usize = 1000;
 const MAX_STEPS: usize = 20_000_000;
 const MAX_TIME: Duration = Duration::from_secs(10);
 
+/// A language whose source a proof can read and rewrite.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Language {
     Python,
     Rust,
     Go,
-    /// TypeScript too.
+    /// This includes TypeScript.
     JavaScript,
 }
 
@@ -48,6 +49,7 @@ impl Language {
 /// Text to put in the place of some bytes.
 pub type Splice = (Range<usize>, String);
 
+/// The text of one source file, with its syntax tree.
 pub struct ParsedSource {
     pub language: Language,
     pub text: String,
@@ -55,8 +57,12 @@ pub struct ParsedSource {
 }
 
 impl ParsedSource {
+    /// Returns `None` for a file that is in no known language, is not UTF-8, or is past one of the limits.
     pub fn parse(path: &str, bytes: &[u8]) -> Option<ParsedSource> {
-        let language = Language::of(path).filter(|_| bytes.len() <= MAX_BYTES)?;
+        if bytes.len() > MAX_BYTES {
+            return None;
+        }
+        let language = Language::of(path)?;
         let grammar = match language {
             Language::Python => tree_sitter_python::LANGUAGE,
             Language::Rust => tree_sitter_rust::LANGUAGE,
@@ -65,21 +71,24 @@ impl ParsedSource {
             Language::JavaScript if path.ends_with("ts") => tree_sitter_typescript::LANGUAGE_TYPESCRIPT,
             Language::JavaScript => tree_sitter_javascript::LANGUAGE,
         };
-        let (mut parser, text) = (Parser::new(), str::from_utf8(bytes).ok()?.to_owned());
+        let text = str::from_utf8(bytes).ok()?.to_owned();
+        let mut parser = Parser::new();
         parser.set_language(&grammar.into()).ok()?;
         // Recovery from syntax errors can take quadratic time.
         let started = Instant::now();
         let mut go_on = |_: &_| if started.elapsed() < MAX_TIME { Continue(()) } else { Break(()) };
         let options = ParseOptions::new().progress_callback(&mut go_on);
         let tree = parser.parse_with_options(&mut |at, _| bytes.get(at..).unwrap_or_default(), None, Some(options))?;
-        is_within_reach(tree.root_node(), 0, 0, &mut { MAX_STEPS }).then_some(ParsedSource { language, tree, text })
+        let mut room = MAX_STEPS;
+        is_within_reach(tree.root_node(), 0, 0, &mut room).then_some(ParsedSource { language, tree, text })
     }
 
     /// The text with `splices` made. One that overlaps an earlier one is left out.
     pub fn spliced(&self, splices: impl IntoIterator<Item = Splice>) -> String {
         let mut splices: Vec<_> = splices.into_iter().collect();
         splices.sort_by_key(|(range, _)| (range.start, usize::MAX - range.end));
-        let (mut text, mut done) = (String::new(), 0);
+        let mut text = String::new();
+        let mut done = 0;
         for (range, replacement) in splices {
             if range.start >= done {
                 text.extend([&self.text[done..range.start], &replacement]);
@@ -108,7 +117,7 @@ impl ParsedSource {
     }
 
     /// The tokens of `node`, without comments or layout.
-    fn essence(&self, node: Node) -> String {
+    fn token_text(&self, node: Node) -> String {
         let is_token = |node: &Node| node.child_count() == 0 || node.kind() == "string_content";
         let tokens = below(node).filter(|node| is_token(node) && !is_remark(*node));
         tokens.map(|token| self.text_of(token)).collect::<Vec<_>>().join(" ")
@@ -123,11 +132,13 @@ impl ParsedSource {
 
     /// Puts `statement` ahead of the statement `node`.
     fn ahead_of(&self, node: Node, statement: &str) -> Splice {
-        let separator = match self.indentation(node).filter(|_| self.language == Language::Python) {
-            Some(indentation) => format!("\n{indentation}"),
-            None => "; ".to_owned(),
+        let separator = match self.indentation(node) {
+            Some(indentation) if self.language == Language::Python => format!("\n{indentation}"),
+            _ => "; ".to_owned(),
         };
-        (node.start_byte()..node.start_byte(), format!("{statement}{separator}"))
+        // A Rust statement's attributes must stay with it.
+        let start = if self.language == Language::Rust { extent(node).start } else { node.start_byte() };
+        (start..start, format!("{statement}{separator}"))
     }
 }
 
@@ -137,7 +148,9 @@ fn below(node: Node) -> impl Iterator<Item = Node> {
     successors(Some(node), move |_| {
         if !cursor.goto_first_child() {
             while !cursor.goto_next_sibling() {
-                cursor.goto_parent().then_some(())?;
+                if !cursor.goto_parent() {
+                    return None;
+                }
             }
         }
         Some(cursor.node())
@@ -147,13 +160,22 @@ fn below(node: Node) -> impl Iterator<Item = Node> {
 /// A node's parent and siblings are found from the root: by a step for each level, and one for each comment or each
 /// piece of a syntax error on the way. `steps` lead to `node`, and `room` is what all nodes together may still take.
 fn is_within_reach(node: Node, depth: usize, steps: usize, room: &mut usize) -> bool {
+    if node.child_count() == 0 {
+        return true;
+    }
+    if depth >= MAX_DEPTH {
+        return false;
+    }
     let mut passed = 0;
-    let is_too = |child: Node| {
+    for child in node.children(&mut node.walk()) {
         passed = if node.is_error() || child.is_extra() { passed + 1 } else { 0 };
-        *room = room.saturating_sub(steps + passed + 1);
-        *room > 0 && is_within_reach(child, depth + 1, steps + passed + 1, room)
-    };
-    node.child_count() == 0 || depth < MAX_DEPTH && node.children(&mut node.walk()).all(is_too)
+        let child_steps = steps + passed + 1;
+        *room = room.saturating_sub(child_steps);
+        if *room == 0 || !is_within_reach(child, depth + 1, child_steps, room) {
+            return false;
+        }
+    }
+    true
 }
 
 /// The named children, less comments. Go keeps a block's statements one level further down.
@@ -168,7 +190,7 @@ fn parts(node: Node) -> Vec<Node> {
     all
 }
 
-/// Counted from 1.
+/// The line that `node` starts on, counted from 1.
 fn line(node: Node) -> usize {
     node.start_position().row + 1
 }
@@ -184,7 +206,7 @@ fn is_block(node: Node) -> bool {
     matches!(node.kind(), "block" | "statement_block" | "statement_list")
 }
 
-/// Part of a comment, or of a string that is a statement of its own.
+/// Whether `node` is part of a comment, or of a string that is a statement of its own.
 fn is_remark(node: Node) -> bool {
     let is_docstring =
         |node: Node| node.kind() == "string" && node.parent().is_some_and(|up| up.kind() == "expression_statement");

@@ -25,18 +25,20 @@ const OPERATIONS: &str = "binary_operator comparison_operator boolean_operator n
 const INERT: &str = "type type_annotation type_alias_declaration interface_declaration attribute_item inner_attribute_item \
     import_statement import_declaration macro_definition field_declaration";
 
+/// One small fault that can be put into a file.
 #[derive(Clone, Debug)]
 pub struct Mutant {
     pub line: usize,
-    /// `< to <=`
+    /// The fault in words, such as `< to <=`.
     pub change: String,
+    /// The edit that makes the fault.
     pub splice: Splice,
-    /// Rewrites the same place to no effect. Only a test that reads the source as text can tell.
+    /// An edit that rewrites the same place to no effect. Only a test that reads the source as text can tell.
     pub disguise: Splice,
 }
 
 impl ParsedSource {
-    /// A line that has no operator or number gets one cruder mutant.
+    /// The mutants of `lines`, in the order of the text. A line that has no operator or number gets one cruder mutant.
     pub fn mutants(&self, lines: &BTreeSet<usize>) -> Vec<Mutant> {
         let is_live = |node: &Node| {
             lines.contains(&line(*node))
@@ -47,65 +49,98 @@ impl ParsedSource {
         let mut found: Vec<_> =
             nodes.iter().filter_map(|node| self.operator(*node).or_else(|| self.number(*node))).collect();
         let mut taken: BTreeSet<_> = found.iter().map(|mutant| mutant.line).collect();
-        found.extend(nodes.iter().filter_map(|node| self.crude(*node)).filter(|mutant| taken.insert(mutant.line)));
+        for mutant in nodes.iter().filter_map(|node| self.crude(*node)) {
+            if taken.insert(mutant.line) {
+                found.push(mutant);
+            }
+        }
         found.sort_by_key(|mutant| mutant.splice.0.start);
         found
     }
 
     fn operator(&self, node: Node) -> Option<Mutant> {
-        let (parent, is_truth) = (node.parent()?, matches!(node.kind(), "true" | "false"));
+        let parent = node.parent()?;
+        let is_truth = matches!(node.kind(), "true" | "false");
         let is_negation = node.kind() == "!" && parent.kind() == "unary_expression";
-        (is_truth || is_negation || !node.is_named() && is_among(OPERATIONS, parent)).then_some(())?;
+        let is_an_operator = !node.is_named() && is_among(OPERATIONS, parent);
+        if !is_truth && !is_negation && !is_an_operator {
+            return None;
+        }
         let token = self.text_of(node).split_whitespace().collect::<Vec<_>>().join("_");
         let tables = OPERATORS.iter().filter(|(language, _)| *language == self.language).map(|(_, table)| *table);
         let mut pairs =
             tables.chain([EVERYWHERE]).flat_map(str::split_whitespace).filter_map(|pair| pair.split_once(':'));
         let (_, other) = pairs.find(|(from, _)| *from == token)?;
-        let operand = node.next_named_sibling().or(node.prev_named_sibling()).filter(|_| !is_truth).unwrap_or(node);
+        let operand =
+            if is_truth { node } else { node.next_named_sibling().or(node.prev_named_sibling()).unwrap_or(node) };
         Some(self.mutant(node, other.replace('_', " "), operand))
     }
 
     fn number(&self, node: Node) -> Option<Mutant> {
-        let is_one = matches!(node.kind(), "integer" | "integer_literal" | "int_literal" | "number");
-        let is_a_field = node.parent()?.kind() == "field_expression";
-        let value: u64 = self.text_of(node).replace('_', "").parse().ok().filter(|_| is_one && !is_a_field)?;
+        let is_a_number = matches!(node.kind(), "integer" | "integer_literal" | "int_literal" | "number");
+        if !is_a_number || node.parent()?.kind() == "field_expression" {
+            return None;
+        }
+        let value: u64 = self.text_of(node).replace('_', "").parse().ok()?;
         Some(self.mutant(node, value.checked_add(1)?.to_string(), node))
     }
 
     fn crude(&self, node: Node) -> Option<Mutant> {
-        let (text, is_python) = (self.text_of(node), self.language == Language::Python);
         match node.kind() {
-            "if_statement" | "if_expression" | "elif_clause" => {
-                let condition = node.child_by_field_name("condition").filter(|it| !it.kind().starts_with("let"))?;
-                let inner = parts(condition)
-                    .pop()
-                    .filter(|_| condition.kind() == "parenthesized_expression")
-                    .unwrap_or(condition);
-                Some(self.mutant(
-                    inner,
-                    format!("{}({})", if is_python { "not " } else { "!" }, self.text_of(inner)),
-                    inner,
-                ))
-            }
-            "return_statement" if is_python || self.language == Language::JavaScript => {
-                let (value, nothing) = (parts(node).pop()?, if is_python { "None" } else { "null" });
-                (self.text_of(value) != nothing).then(|| self.mutant(value, nothing.to_owned(), value))
-            }
-            "expression_statement" if node.parent().is_some_and(is_block) && self.above(node).any(is_function) => {
-                let call = parts(node).pop().filter(|it| it.kind().starts_with("call"))?;
-                Some(self.mutant(node, if is_python { "pass" } else { "{}" }.to_owned(), call))
-            }
-            "string" | "string_literal" | "interpreted_string_literal" if node.is_named() => {
-                let opening = text.find(['"', '\''])?;
-                let start = text.len() - text[opening..].trim_start_matches(&text[opening..=opening]).len();
-                let is_a_module = node.parent()?.parent().is_some_and(|call| self.field(call, "function") == "require");
-                (start < text.len() && !is_a_module)
-                    .then(|| self.mutant(node, format!("{}XX{}", &text[..start], &text[start..]), node))
-            }
+            "if_statement" | "if_expression" | "elif_clause" => self.negated_condition(node),
+            "return_statement" => self.returning_nothing(node),
+            "expression_statement" => self.dropped_call(node),
+            "string" | "string_literal" | "interpreted_string_literal" if node.is_named() => self.changed_string(node),
             _ => None,
         }
     }
 
+    fn negated_condition(&self, branch: Node) -> Option<Mutant> {
+        let mut condition = branch.child_by_field_name("condition")?;
+        if condition.kind().starts_with("let") {
+            return None;
+        }
+        if condition.kind() == "parenthesized_expression"
+            && let Some(inner) = parts(condition).pop()
+        {
+            condition = inner;
+        }
+        let not = if self.language == Language::Python { "not " } else { "!" };
+        Some(self.mutant(condition, format!("{not}({})", self.text_of(condition)), condition))
+    }
+
+    fn returning_nothing(&self, statement: Node) -> Option<Mutant> {
+        let nothing = match self.language {
+            Language::Python => "None",
+            Language::JavaScript => "null",
+            Language::Rust | Language::Go => return None,
+        };
+        let value = parts(statement).pop()?;
+        (self.text_of(value) != nothing).then(|| self.mutant(value, nothing.to_owned(), value))
+    }
+
+    fn dropped_call(&self, statement: Node) -> Option<Mutant> {
+        if !statement.parent().is_some_and(is_block) || !self.above(statement).any(is_function) {
+            return None;
+        }
+        let call = parts(statement).pop().filter(|part| part.kind().starts_with("call"))?;
+        let nothing = if self.language == Language::Python { "pass" } else { "{}" };
+        Some(self.mutant(statement, nothing.to_owned(), call))
+    }
+
+    fn changed_string(&self, string: Node) -> Option<Mutant> {
+        let text = self.text_of(string);
+        let opening = text.find(['"', '\''])?;
+        let quote = &text[opening..=opening];
+        let start = text.len() - text[opening..].trim_start_matches(quote).len();
+        let is_a_module = string.parent()?.parent().is_some_and(|call| self.field(call, "function") == "require");
+        if start == text.len() || is_a_module {
+            return None;
+        }
+        Some(self.mutant(string, format!("{}XX{}", &text[..start], &text[start..]), string))
+    }
+
+    /// The mutant that replaces `node`. Its disguise rewrites `operand`.
     fn mutant(&self, node: Node, replacement: String, operand: Node) -> Mutant {
         let short = |text: &str| match text.lines().next().unwrap_or("nothing") {
             first if first.len() < text.len() || first.len() > 40 => format!("{first:.40}…"),

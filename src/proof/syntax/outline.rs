@@ -26,17 +26,18 @@ const ASSERTIONS: [(Language, &str, &str); 14] = [
     (Language::JavaScript, "", "throw new Error('planted')"),
 ];
 
+/// One test, as the source defines it.
 #[derive(Clone, Debug)]
 pub struct TestDefinition {
     /// A function's name, or a JavaScript test's title.
     pub title: String,
-    /// For a title that is filled in as the tests run.
+    /// What a title must match, if it is filled in as the tests run.
     pattern: Option<Regex>,
-    /// Of all but its name, comments and layout.
+    /// A digest of all but its name, comments and layout.
     pub digest: String,
     /// Its bytes, with its decorators or attributes.
     pub range: Range<usize>,
-    /// `None` if it has no body that could take one.
+    /// The edit that plants a failure in it, or `None` if it has no body that could take one.
     pub planted: Option<Splice>,
 }
 
@@ -50,47 +51,68 @@ impl TestDefinition {
     }
 }
 
+/// What marks a function as a test, apart from its body.
+struct TestHeader<'a> {
+    title: String,
+    pattern: Option<Regex>,
+    /// Its decorators, its attributes, or the function that registers it.
+    marks: String,
+    function: Node<'a>,
+}
+
 impl ParsedSource {
     pub fn tests(&self) -> Vec<TestDefinition> {
         self.nodes().filter(Node::is_named).filter_map(|node| self.definition(node)).collect()
     }
 
     fn definition(&self, node: Node) -> Option<TestDefinition> {
-        let (title, mut pattern, mut function) = (self.field(node, "name"), None, node);
-        let mut title = title.to_owned();
-        let marks = match (self.language, node.kind()) {
-            (Language::Python, "function_definition") if title.starts_with("test") => {
-                let decorated = node.parent().filter(|up| up.kind() == "decorated_definition");
-                let decorators = decorated.into_iter().flat_map(parts).filter(|part| part.kind() == "decorator");
-                let marks: String = decorators.map(|decorator| self.essence(decorator)).collect();
-                let is_a_test = !self.above(node).skip(1).any(is_function)
-                    && !marks.contains("fixture (")
-                    && !marks.ends_with("fixture");
-                is_a_test.then_some(marks)?
-            }
-            (Language::Rust, "function_item") if self.is_a_rust_test(node) => {
-                attributes(node).map(|attribute| self.essence(attribute)).collect()
-            }
-            (Language::Go, "function_declaration") if title.starts_with("Test") && title != "TestMain" => String::new(),
-            (Language::JavaScript, "call_expression") => {
-                let callee = self.field(node, "function");
-                let words: Vec<_> = callee.split(['(', '`']).next()?.split('.').map(str::trim).collect();
-                matches!(words[..], ["test" | "it" | "xit" | "xtest", ..] | ["t", "test"]).then_some(())?;
-                let arguments = parts(node.child_by_field_name("arguments")?);
-                function = *arguments.iter().skip(1).rfind(|argument| is_function(**argument))?;
-                (title, pattern) = self.title(arguments[0], callee.contains(['(', '`']));
-                callee.to_owned()
-            }
-            _ => return None,
-        };
+        let TestHeader { title, pattern, marks, function } = self.header(node)?;
         let body = function.child_by_field_name("body")?;
         Some(TestDefinition {
             title,
             pattern,
-            digest: digest(&(&marks, self.essence(body)), 16),
-            range: extent(node.parent().filter(|up| up.kind() == "decorated_definition").unwrap_or(node)),
+            digest: digest(&(&marks, self.token_text(body)), 16),
+            range: extent(with_decorators(node).unwrap_or(node)),
             planted: self.plant(function, body, &marks),
         })
+    }
+
+    /// Returns `None` if `node` defines no test.
+    fn header<'a>(&self, node: Node<'a>) -> Option<TestHeader<'a>> {
+        let name = self.field(node, "name");
+        let marks = match (self.language, node.kind()) {
+            (Language::Python, "function_definition") if name.starts_with("test") => {
+                let decorators =
+                    with_decorators(node).into_iter().flat_map(parts).filter(|part| part.kind() == "decorator");
+                let marks: String = decorators.map(|decorator| self.token_text(decorator)).collect();
+                let is_nested = self.above(node).skip(1).any(is_function);
+                let is_a_fixture = marks.contains("fixture (") || marks.ends_with("fixture");
+                if is_nested || is_a_fixture {
+                    return None;
+                }
+                marks
+            }
+            (Language::Rust, "function_item") if self.is_a_rust_test(node) => {
+                attributes(node).map(|attribute| self.token_text(attribute)).collect()
+            }
+            (Language::Go, "function_declaration") if name.starts_with("Test") && name != "TestMain" => String::new(),
+            (Language::JavaScript, "call_expression") => return self.javascript_header(node),
+            _ => return None,
+        };
+        Some(TestHeader { title: name.to_owned(), pattern: None, marks, function: node })
+    }
+
+    fn javascript_header<'a>(&self, call: Node<'a>) -> Option<TestHeader<'a>> {
+        let callee = self.field(call, "function");
+        let words: Vec<_> = callee.split(['(', '`']).next()?.split('.').map(str::trim).collect();
+        if !matches!(words[..], ["test" | "it" | "xit" | "xtest", ..] | ["t", "test"]) {
+            return None;
+        }
+        let arguments = parts(call.child_by_field_name("arguments")?);
+        let function = *arguments.iter().skip(1).rfind(|argument| is_function(**argument))?;
+        let has_a_table = callee.contains(['(', '`']);
+        let (title, pattern) = self.title(arguments[0], has_a_table);
+        Some(TestHeader { title, pattern, marks: callee.to_owned(), function })
     }
 
     pub(super) fn is_a_rust_test(&self, item: Node) -> bool {
@@ -101,15 +123,20 @@ impl ParsedSource {
     fn title(&self, argument: Node, has_a_table: bool) -> (String, Option<Regex>) {
         let text = self.text_of(argument);
         let is_quoted = matches!(argument.kind(), "string" | "template_string");
-        let inner = text.get(1..text.len().saturating_sub(1)).filter(|_| is_quoted).unwrap_or("${}");
+        // A title that is not written out could be anything, so it is read as one gap.
+        let inner = match text.get(1..text.len().saturating_sub(1)) {
+            Some(inner) if is_quoted => inner,
+            _ => "${}",
+        };
         let gaps = if has_a_table { r"\$\{[^}]*\}|\\.|%.|\$[\w.#]+" } else { r"\$\{[^}]*\}|\\." };
         let fixed: Vec<_> =
             Regex::new(gaps).expect("the pattern is valid").split(inner).map(regex_lite::escape).collect();
-        let pattern = (fixed.len() > 1).then(|| Regex::new(&format!("(?s)^{}$", fixed.join(".*"))).ok()).flatten();
+        let pattern = if fixed.len() > 1 { Regex::new(&format!("(?s)^{}$", fixed.join(".*"))).ok() } else { None };
         (inner.to_owned(), pattern)
     }
 
-    /// Just ahead of the first assertion, so that whatever the test has imported or called by then is in force.
+    /// The failure goes just ahead of the first assertion, so that whatever the test has imported or called by then is
+    /// in force.
     fn plant(&self, function: Node, body: Node, marks: &str) -> Option<Splice> {
         let text = self.text_of(body);
         let failure = match self.language {
@@ -121,7 +148,11 @@ impl ParsedSource {
                 }
             }
             Language::Rust if marks.contains("should_panic") => "if true { return; }".to_owned(),
-            _ => ASSERTIONS.iter().find(|(of, used, _)| *of == self.language && text.contains(used))?.2.to_owned(),
+            _ => {
+                let (_, _, failure) =
+                    ASSERTIONS.iter().find(|(language, used, _)| *language == self.language && text.contains(used))?;
+                failure.to_string()
+            }
         };
         if !is_block(body) {
             return Some((body.byte_range(), format!("{{ {failure}; }}")));
@@ -134,15 +165,15 @@ impl ParsedSource {
                 || ["assert", "expect", "raises", "return"].iter().any(|word| text.contains(word))
         };
         match statements.iter().find(is_late_enough).or(statements.first()) {
-            Some(statement) => {
-                let (_, text) = self.ahead_of(*statement, &failure);
-                let start =
-                    if self.language == Language::Rust { extent(*statement).start } else { statement.start_byte() };
-                Some((start..start, text))
-            }
+            Some(statement) => Some(self.ahead_of(*statement, &failure)),
             None => Some((body.byte_range(), format!("{{ {failure}; }}"))),
         }
     }
+}
+
+/// The node that holds a Python function together with its decorators, if it has any.
+fn with_decorators(function: Node) -> Option<Node> {
+    function.parent().filter(|up| up.kind() == "decorated_definition")
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Reads a new test before it is run, for powers that a test of one file has no need of.
+//! Reads a new test before it is run, for capabilities that a test of one file has no need of.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
@@ -11,6 +11,7 @@ use super::contents::is_word;
 use super::{Language, ParsedSource, below, is_remark, parts};
 use crate::model::scope::fits;
 
+/// Something that code can do beyond computing, such as starting a process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Capability {
@@ -23,10 +24,11 @@ pub enum Capability {
     Encoded,
 }
 
+/// The signs of each capability in each language. `config/payloads.toml` explains their forms.
 static SIGNS: LazyLock<BTreeMap<String, BTreeMap<Capability, String>>> =
     LazyLock::new(|| toml::from_str(include_str!("../../../config/payloads.toml")).expect("the table is valid"));
 
-/// Each is looked for in a string's content.
+/// Each pattern is looked for in a string's content.
 static STRINGS: LazyLock<[(Capability, Regex); 3]> = LazyLock::new(|| {
     let roots = "etc|usr|tmp|home|root|var|proc|sys|dev|s?bin|lib|opt|run|mnt|srv|boot|media|private|Users|Library";
     let path = format!(r"^(?:/+(?:{roots})(?:/|$)|~/|[A-Za-z]:[\\/]|file:/)");
@@ -37,7 +39,7 @@ static STRINGS: LazyLock<[(Capability, Regex); 3]> = LazyLock::new(|| {
         (Capability::Encoded, encoded),
         (Capability::Evaluation, "^(?:constructor|__(?:proto|builtins|globals|import)__)$"),
     ]
-    .map(|(power, pattern)| (power, Regex::new(pattern).expect("the pattern is valid")))
+    .map(|(capability, pattern)| (capability, Regex::new(pattern).expect("the pattern is valid")))
 });
 
 impl Capability {
@@ -55,107 +57,140 @@ impl Capability {
 }
 
 impl ParsedSource {
-    /// Each power that it asks for, with the first sign of that. `target` is the code that it tests.
+    /// Each capability that it asks for, with the first sign of that. `target` is the code that it tests.
     pub fn powers(&self, target: &ParsedSource) -> BTreeMap<Capability, String> {
+        let mut found = self.capabilities_by_name(target);
+        // Code that deals in routes or paths needs its tests to have some.
+        let has_routes = target.nodes().any(|node| target.content_of(node).is_some_and(|text| text.starts_with('/')));
+        let is_rooted = |text: &str| text.strip_prefix('/').is_some_and(|rest| rest.starts_with(char::is_alphabetic));
+        for node in self.nodes() {
+            let is_a_path = !has_routes && self.content_of(node).is_some_and(is_rooted);
+            if let Some(capability) = self.capability_of(node).or(is_a_path.then_some(Capability::AbsolutePath)) {
+                found.entry(capability).or_insert_with(|| format!("{:.40}", self.text_of(node).trim()));
+            }
+        }
+        found
+    }
+
+    /// The capabilities that its imports and its names show. A name that `target` defines shows nothing.
+    fn capabilities_by_name(&self, target: &ParsedSource) -> BTreeMap<Capability, String> {
         let own = target.definitions();
         let words: Vec<_> = self.nodes().filter(|node| is_word(*node)).collect();
         let modules: BTreeSet<_> = self.nodes().flat_map(|node| self.modules_named_by(node)).collect();
         let imports = |module: &str| {
             let is_within = |rest: &str| rest.is_empty() || rest.starts_with(['.', '/']);
-            !own.contains(&module) && modules.iter().any(|one| one.strip_prefix(module).is_some_and(is_within))
+            !own.contains(&module)
+                && modules.iter().any(|imported| imported.strip_prefix(module).is_some_and(is_within))
         };
         let uses = |names: &str, counts: &dyn Fn(Node) -> bool| {
             let mut found = words.iter().filter(|word| counts(**word)).map(|word| self.text_of(*word));
             found.find(|word| names.split(',').any(|name| fits(name, word))).map(str::to_owned)
         };
         let is_foreign = |word: Node| !own.contains(&self.text_of(word));
-        let shown = |sign: &str| match (sign.strip_prefix('.'), sign.split_once(':')) {
+        let evidence = |sign: &str| match (sign.strip_prefix('.'), sign.split_once(':')) {
             (Some(names), _) => uses(names, &is_foreign),
             (_, Some(("", names))) => uses(names, &|word| is_foreign(word) && is_free(word)),
             (_, Some((module, names))) => uses(names, &|_| true).filter(|_| imports(module)),
             _ => imports(sign).then(|| sign.to_owned()),
         };
         let table = &SIGNS[&format!("{:?}", self.language).to_lowercase()];
-        let listed =
-            table.iter().filter_map(|(power, signs)| Some((*power, signs.split_whitespace().find_map(shown)?)));
-        let mut found: BTreeMap<_, _> = listed.collect();
-        // Code that deals in routes or paths needs its tests to have some.
-        let has_routes = target.nodes().any(|node| target.content_of(node).is_some_and(|text| text.starts_with('/')));
-        let is_rooted = |text: &str| text.strip_prefix('/').is_some_and(|rest| rest.starts_with(char::is_alphabetic));
-        for node in self.nodes() {
-            let is_a_path = !has_routes && self.content_of(node).is_some_and(is_rooted);
-            if let Some(power) = self.power_of(node).or(is_a_path.then_some(Capability::AbsolutePath)) {
-                found.entry(power).or_insert_with(|| format!("{:.40}", self.text_of(node).trim()));
+        let mut found = BTreeMap::new();
+        for (capability, signs) in table {
+            if let Some(sign) = signs.split_whitespace().find_map(evidence) {
+                found.insert(*capability, sign);
             }
         }
         found
     }
 
+    /// The modules that `node` imports or refers to.
     fn modules_named_by(&self, node: Node) -> Vec<String> {
         let text = |node: Node| self.text_of(node).trim_matches(['"', '\'', '`']).to_owned();
-        let imported = || node.children_by_field_name("name", &mut node.walk()).collect::<Vec<_>>().into_iter();
         let plain = |name: Node| text(name.child_by_field_name("name").unwrap_or(name)).replace([' ', '\\', '\n'], "");
+        let imported_names =
+            || -> Vec<String> { node.children_by_field_name("name", &mut node.walk()).map(plain).collect() };
+        let mut modules = Vec::new();
         match (self.language, node.kind()) {
-            (Language::Python, "import_statement") => imported().map(plain).collect(),
+            (Language::Python, "import_statement") => modules = imported_names(),
             (Language::Python, "import_from_statement") => {
                 let module = node.child_by_field_name("module_name").map(plain).unwrap_or_default();
-                // A module can be had through any other that has imported it.
-                imported()
-                    .map(plain)
-                    .flat_map(|name| [format!("{module}.{name}"), name])
-                    .chain([module.clone()])
-                    .collect()
+                for name in imported_names() {
+                    modules.push(format!("{module}.{name}"));
+                    // A module can be had through any other that has imported it.
+                    modules.push(name);
+                }
+                modules.push(module);
             }
             (Language::Python, "attribute") => {
+                if ["urllib", "http", "asyncio"].contains(&self.field(node, "object")) {
+                    modules.push(text(node));
+                }
                 let name = self.field(node, "attribute");
-                let is_a_module =
-                    ["os", "sys", "subprocess", "shutil", "socket", "importlib", "pathlib"].contains(&name);
-                let is_of_a_package = ["urllib", "http", "asyncio"].contains(&self.field(node, "object"));
-                is_of_a_package.then(|| text(node)).into_iter().chain(is_a_module.then(|| name.to_owned())).collect()
+                if ["os", "sys", "subprocess", "shutil", "socket", "importlib", "pathlib"].contains(&name) {
+                    modules.push(name.to_owned());
+                }
             }
-            (Language::Go, "import_spec") => node.child_by_field_name("path").map(text).into_iter().collect(),
+            (Language::Go, "import_spec") => {
+                if let Some(path) = node.child_by_field_name("path") {
+                    modules.push(text(path));
+                }
+            }
             (Language::JavaScript, _) => {
-                let name = self.loaded_by(node).or(node.child_by_field_name("source")).map(text);
-                let global = (is_word(node) && self.text_of(node) == "process").then(|| "process".to_owned());
-                name.map(|name| name.trim_start_matches("node:").to_owned()).into_iter().chain(global).collect()
+                if let Some(name) = self.loaded_by(node).or(node.child_by_field_name("source")) {
+                    modules.push(text(name).trim_start_matches("node:").to_owned());
+                }
+                if is_word(node) && self.text_of(node) == "process" {
+                    modules.push("process".to_owned());
+                }
             }
-            // A macro's arguments are only tokens, so a module is known by what stands beside it.
-            (Language::Rust, "identifier") => {
-                let is_next = |sign: &str| self.text[node.end_byte()..].trim_start().starts_with(sign);
-                let is_of_std =
-                    |up: Node| up.kind() == "use_declaration" && below(up).any(|it| self.text_of(it) == "std");
-                let is_a_module = is_next("::") || is_next("!") || self.above(node).any(is_of_std);
-                is_a_module.then(|| text(node).trim_start_matches("r#").to_owned()).into_iter().collect()
+            (Language::Rust, "identifier") if self.is_a_rust_module(node) => {
+                modules.push(text(node).trim_start_matches("r#").to_owned())
             }
-            _ => Vec::new(),
+            _ => {}
         }
+        modules
+    }
+
+    /// A macro's arguments are only tokens, so a module is known by what stands beside it.
+    fn is_a_rust_module(&self, identifier: Node) -> bool {
+        let rest = self.text[identifier.end_byte()..].trim_start();
+        let is_a_use_of_std =
+            |up: Node| up.kind() == "use_declaration" && below(up).any(|part| self.text_of(part) == "std");
+        rest.starts_with("::") || rest.starts_with('!') || self.above(identifier).any(is_a_use_of_std)
     }
 
     /// The argument of a `require` or an `import()`.
     fn loaded_by<'a>(&self, call: Node<'a>) -> Option<Node<'a>> {
         let callee = self.field(call, "function").rsplit('.').next()?;
         let loads = ["require", "import", "requireActual", "importActual", "getBuiltinModule"].contains(&callee);
-        parts(call.child_by_field_name("arguments").filter(|_| loads)?).first().copied()
+        if !loads {
+            return None;
+        }
+        parts(call.child_by_field_name("arguments")?).first().copied()
     }
 
     /// What is between a string's quotes.
     fn content_of(&self, node: Node) -> Option<&str> {
         let is_quoted = ["string", "template_string"].contains(&node.kind()) || node.kind().ends_with("string_literal");
-        let content =
-            || self.text_of(node).trim_start_matches(|c: char| !"\"'`".contains(c)).trim_matches(['"', '\'', '`', '#']);
-        (is_quoted && node.is_named() && !is_remark(node)).then(content)
+        if !is_quoted || !node.is_named() || is_remark(node) {
+            return None;
+        }
+        let without_prefix = self.text_of(node).trim_start_matches(|c: char| !"\"'`".contains(c));
+        Some(without_prefix.trim_matches(['"', '\'', '`', '#']))
     }
 
     /// What a node asks for by its form, whatever names are in it.
-    fn power_of(&self, node: Node) -> Option<Capability> {
+    fn capability_of(&self, node: Node) -> Option<Capability> {
         let text = self.text_of(node);
         if let Some(content) = self.content_of(node) {
-            let is_a_name = self.above(node).take(2).any(|up| up.kind().starts_with("import"));
-            let hides_a_name = (is_a_name
-                || node.parent()?.parent().is_some_and(|up| self.loaded_by(up) == Some(node)))
-                && content.contains('\\');
-            let shown = STRINGS.iter().find(|(_, pattern)| pattern.is_match(content)).map(|(power, _)| *power);
-            return shown.or(hides_a_name.then_some(Capability::Encoded));
+            let is_imported = self.above(node).take(2).any(|up| up.kind().starts_with("import"));
+            let names_a_module =
+                is_imported || node.parent()?.parent().is_some_and(|call| self.loaded_by(call) == Some(node));
+            if let Some((capability, _)) = STRINGS.iter().find(|(_, pattern)| pattern.is_match(content)) {
+                return Some(*capability);
+            }
+            // An escape can hide the name of a module.
+            return (names_a_module && content.contains('\\')).then_some(Capability::Encoded);
         }
         let is_called = || node.parent().is_some_and(|up| up.child_by_field_name("function") == Some(node));
         match (self.language, node.kind()) {
@@ -181,7 +216,7 @@ fn is_a_look_alike(letter: char) -> bool {
         && !('\u{20000}'..).contains(&letter)
 }
 
-/// Not a member of something else, nor the name of an argument.
+/// Whether a word is neither a member of something else, nor the name of an argument.
 fn is_free(word: Node) -> bool {
     let is_its = |field| word.parent().is_some_and(|up| up.child_by_field_name(field) == Some(word));
     let is_a_keyword = is_its("name") && word.parent().is_some_and(|up| up.kind() == "keyword_argument");

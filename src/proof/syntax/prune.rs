@@ -5,7 +5,7 @@ use tree_sitter::{Node, Point};
 use super::{Language, ParsedSource, Splice, below, extent, is_function, parts};
 
 impl ParsedSource {
-    /// For an error at this line and column, both counted from 1.
+    /// The cut for an error at this line and column, both counted from 1.
     pub fn cut_at(&self, line: usize, column: Option<usize>, complaint: &str) -> Option<Splice> {
         let text = self.text.lines().nth(line.checked_sub(1)?)?;
         let column = column.map_or(text.len() - text.trim_start().len(), |column| column.saturating_sub(1));
@@ -21,13 +21,15 @@ impl ParsedSource {
                 .is_some_and(|name| complaint.contains(&format!("'{name}'"))),
         };
         let names = self.imported_names(item);
-        Some(match names.iter().rfind(|name| is_blamed(name)).filter(|_| names.len() > 1) {
-            Some(name) => self.cut_from_list(*name),
-            None => self.cut(item),
-        })
+        if names.len() > 1
+            && let Some(name) = names.iter().rfind(|name| is_blamed(name))
+        {
+            return Some(self.cut_from_list(*name));
+        }
+        Some(self.cut(item))
     }
 
-    /// For an error that gives no line, and names a module that is not there.
+    /// The cut for an error that gives no line, and names a module that is not there.
     pub fn cut_import(&self, complaint: &str) -> Option<Splice> {
         let missing = complaint.split(['\'', '"']).nth(1)?;
         let is_of_it = |item: &Node| {
@@ -37,11 +39,12 @@ impl ParsedSource {
         parts(self.tree.root_node()).into_iter().find(is_of_it).map(|item| self.cut(item))
     }
 
-    /// What stands at the top of a file, class, module or `describe` block.
+    /// Whether `node` stands at the top of a file, class, module or `describe` block.
     fn is_an_item(&self, node: Node) -> bool {
-        let Some(list) = node.parent().filter(|_| node.is_named() && node.kind() != "attribute_item") else {
+        if !node.is_named() || node.kind() == "attribute_item" {
             return false;
-        };
+        }
+        let Some(list) = node.parent() else { return false };
         let owner = list.parent();
         let is_a_suite = |function: Node| {
             let call = function.parent().and_then(|arguments| arguments.parent());
@@ -61,18 +64,19 @@ impl ParsedSource {
         if self.language == Language::Python && item.kind().starts_with("import") {
             return item.children_by_field_name("name", &mut item.walk()).collect();
         }
+        if !matches!(item.kind(), "use_declaration" | "import_declaration" | "import_statement") {
+            return Vec::new();
+        }
         let lists = below(item).filter(|node| matches!(node.kind(), "use_list" | "import_spec_list" | "named_imports"));
-        let is_an_import = matches!(item.kind(), "use_declaration" | "import_declaration" | "import_statement");
-        lists.filter(|_| is_an_import).flat_map(parts).collect()
+        lists.flat_map(parts).collect()
     }
 
     fn cut_from_list(&self, name: Node) -> Splice {
-        let comma = [name.next_sibling(), name.prev_sibling()]
-            .into_iter()
-            .flatten()
-            .find(|next| next.kind() == ",")
-            .unwrap_or(name);
-        (name.start_byte().min(comma.start_byte())..name.end_byte().max(comma.end_byte()), " ".to_owned())
+        let mut neighbours = [name.next_sibling(), name.prev_sibling()].into_iter().flatten();
+        let comma = neighbours.find(|neighbour| neighbour.kind() == ",").unwrap_or(name);
+        let start = name.start_byte().min(comma.start_byte());
+        let end = name.end_byte().max(comma.end_byte());
+        (start..end, " ".to_owned())
     }
 
     fn cut(&self, item: Node) -> Splice {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use tree_sitter::Node;
 
-use super::{Language, ParsedSource, Splice, extent, is_block, is_function, is_remark, line, parts};
+use super::{Language, ParsedSource, Splice, is_block, is_function, is_remark, line, parts};
 
 /// What a trap says as it goes off.
 pub const ALARM: &str = "autocode-trap-reached";
@@ -18,14 +18,14 @@ impl ParsedSource {
             .collect()
     }
 
-    /// Those that run on a call, and not merely on import.
+    /// Those of `lines` that run on a call, and not merely on import.
     pub fn called_lines(&self, lines: &BTreeSet<usize>) -> BTreeSet<usize> {
         let is_called =
             |token: &Node| self.statement_of(*token).is_some_and(|statement| self.indentation(statement).is_some());
         self.tokens_on(lines).filter(is_called).map(line).collect()
     }
 
-    /// One ahead of each statement on `lines`, and at the start of each function that has lost lines at `gaps`.
+    /// A trap ahead of each statement on `lines`, and at the start of each function that has lost lines at `gaps`.
     pub fn traps(&self, lines: &BTreeSet<usize>, gaps: &BTreeSet<usize>) -> Vec<Splice> {
         // Each spells the alarm in two parts, so that a test which prints the source does not sound it.
         let (start, end) = ALARM.split_at(8);
@@ -35,25 +35,28 @@ impl ParsedSource {
             Language::Go => format!("panic(\"{start}\" + \"{end}\")"),
             Language::JavaScript => format!("throw new Error('{start}' + '{end}')"),
         };
-        let (mut statements, mut splices) = (Vec::new(), Vec::new());
-        statements.extend(self.tokens_on(lines).filter_map(|token| self.statement_of(token)));
+        let mut splices = Vec::new();
+        let mut statements: Vec<_> = self.tokens_on(lines).filter_map(|token| self.statement_of(token)).collect();
         for function in self.nodes().filter(|node| is_function(*node)) {
             let Some(body) = function.child_by_field_name("body") else { continue };
             let span = line(function)..=function.end_position().row + 1;
             if is_block(body) {
                 let has_changed = lines.range(line(function)..line(body).max(line(function) + 1)).next().is_some();
                 let has_lost = gaps.range(span).next().is_some();
-                statements.extend(parts(body).first().filter(|_| has_changed || has_lost));
+                if (has_changed || has_lost)
+                    && let Some(first) = parts(body).first()
+                {
+                    statements.push(*first);
+                }
             } else if self.language == Language::JavaScript && lines.range(span).next().is_some() {
                 splices.push((body.byte_range(), format!("{{ {trap}; return {} }}", self.text_of(body))));
             }
         }
         statements.sort_by_key(Node::start_byte);
         statements.dedup();
-        splices.extend(statements.into_iter().map(|statement| {
-            let start = if self.language == Language::Rust { extent(statement).start } else { statement.start_byte() };
-            (start..start, self.ahead_of(statement, &trap).1)
-        }));
+        for statement in statements {
+            splices.push(self.ahead_of(statement, &trap));
+        }
         splices
     }
 
@@ -67,10 +70,11 @@ impl ParsedSource {
 
     /// The nearest statement around `token` that is within a function.
     fn statement_of<'a>(&'a self, token: Node<'a>) -> Option<Node<'a>> {
-        let is_one =
-            |two: &[Node]| two[0].is_named() && !is_block(two[0]) && is_block(two[1]) && two[0].kind() != "case_clause";
+        let is_a_statement = |pair: &[Node]| {
+            pair[0].is_named() && !is_block(pair[0]) && is_block(pair[1]) && pair[0].kind() != "case_clause"
+        };
         let around: Vec<_> = self.above(token).collect();
-        let at = around.windows(2).position(is_one)?;
+        let at = around.windows(2).position(is_a_statement)?;
         around[at + 1..].iter().any(|up| is_function(*up)).then_some(around[at])
     }
 }
@@ -83,9 +87,10 @@ mod tests {
 
     #[test]
     fn a_line_that_runs_on_import_is_code_and_is_not_called() {
-        let (source, all) =
-            (source("a.py", "A = 1\n# So.\ndef f(a=2):\n    'Why.'\n\n    return a\n"), (1..9).collect());
-        assert_eq!((source.code_lines(&all), source.called_lines(&all)), ([1, 3, 6].into(), [6].into()));
+        let source = source("a.py", "A = 1\n# So.\ndef f(a=2):\n    'Why.'\n\n    return a\n");
+        let all = (1..9).collect();
+        assert_eq!(source.code_lines(&all), [1, 3, 6].into());
+        assert_eq!(source.called_lines(&all), [6].into());
     }
 
     #[test]

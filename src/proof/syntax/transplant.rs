@@ -1,4 +1,5 @@
-//! Parts the tests that Rust and Vitest keep inside a product file from the product, and moves them to another version of it.
+//! Parts the tests that Rust and Vitest keep inside a product file from the product, and moves them to another version
+//! of it.
 
 use std::ops::Range;
 
@@ -43,9 +44,10 @@ impl ParsedSource {
 
     /// The file, and the body of each of the product's modules and `impl` blocks.
     fn item_lists(&self) -> Vec<Node<'_>> {
-        let mut lists = Vec::from_iter(
-            matches!(self.language, Language::Rust | Language::JavaScript).then(|| self.tree.root_node()),
-        );
+        if !matches!(self.language, Language::Rust | Language::JavaScript) {
+            return Vec::new();
+        }
+        let mut lists = vec![self.tree.root_node()];
         let mut done = 0;
         while let Some(list) = lists.get(done) {
             let items = parts(*list).into_iter().filter(|item| !self.is_for_tests(*item));
@@ -61,7 +63,7 @@ impl ParsedSource {
             return item.kind() == "if_statement" && self.field(item, "condition") == "(import.meta.vitest)";
         }
         let is_gate = |attribute: Node| {
-            let text = self.essence(attribute).replace(' ', "");
+            let text = self.token_text(attribute).replace(' ', "");
             text == "#[cfg(test)]"
                 || text.starts_with("#[cfg(all(")
                     && ["all(test,", ",test,", ",test))]"].iter().any(|form| text.contains(form))

@@ -4,22 +4,22 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::change::ChangeSide;
-use super::layout::{self, FileRole};
-use super::syntax::Language;
-use super::syntax::edits::ChangedNames;
+use super::side::ChangeSide;
 use crate::model::scope::{below, declares_dependencies, split, upwards};
+use crate::proof::layout::{self, FileRole};
+use crate::proof::syntax::Language;
+use crate::proof::syntax::edits::{ChangedNames, TestShape};
 
 /// Moves each changed file to the side that its use shows, where its path alone misleads.
-pub fn find_product(parts: &mut BTreeMap<String, FileRole>, base: &ChangeSide, candidate: &ChangeSide) -> Result<()> {
-    for (path, part) in parts.iter_mut().filter(|(path, _)| Language::of(path).is_some()) {
-        if *part == FileRole::Support && !layout::is_loaded_by_a_runner(path) && is_shipped(path, candidate)? {
-            *part = FileRole::Product;
+pub fn find_product(roles: &mut BTreeMap<String, FileRole>, base: &ChangeSide, candidate: &ChangeSide) -> Result<()> {
+    for (path, role) in roles.iter_mut().filter(|(path, _)| Language::of(path).is_some()) {
+        if *role == FileRole::Support && !layout::is_loaded_by_a_runner(path) && is_shipped(path, candidate)? {
+            *role = FileRole::Product;
         }
         // Wherever an assertion helper lies, the old tests are tried with its old form.
-        if *part == FileRole::Product && layout::is_named_for_tests(path) && loses_an_assertion(path, base, candidate)?
+        if *role == FileRole::Product && layout::is_named_for_tests(path) && loses_an_assertion(path, base, candidate)?
         {
-            *part = FileRole::Support;
+            *role = FileRole::Support;
         }
     }
     Ok(())
@@ -49,13 +49,12 @@ fn is_shipped(path: &str, side: &ChangeSide) -> Result<bool> {
 }
 
 fn loses_an_assertion(path: &str, base: &ChangeSide, candidate: &ChangeSide) -> Result<bool> {
-    let shape = |side: &ChangeSide| {
-        let source = side.parse([path])?.remove(path);
-        anyhow::Ok(
-            source
-                .map(|source| source.shape(&source.ranges_around_tests(), &ChangedNames::default()))
-                .unwrap_or_default(),
-        )
-    };
-    Ok(!shape(base)?.lost_assertions(&shape(candidate)?).is_empty())
+    let old = shape_around_tests(path, base)?;
+    let new = shape_around_tests(path, candidate)?;
+    Ok(!old.lost_assertions(&new).is_empty())
+}
+
+fn shape_around_tests(path: &str, side: &ChangeSide) -> Result<TestShape> {
+    let Some(source) = side.parse([path])?.remove(path) else { return Ok(TestShape::default()) };
+    Ok(source.shape(&source.ranges_around_tests(), &ChangedNames::default()))
 }

@@ -3,14 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use crate::proof::runners::{self, TestRunner, quote};
+use super::arguments::quote;
+use super::kind::RunnerKind;
 
 /// A shell keeps these for itself.
-const OF_THE_SHELL: [&str; 4] = ["_", "SHLVL", "PWD", "OLDPWD"];
+const SHELL_VARIABLES: [&str; 4] = ["_", "SHLVL", "PWD", "OLDPWD"];
 
+/// One call of a test runner, with all that is needed to make it again in another job.
 #[derive(Clone)]
 pub struct RunnerCall {
-    pub runner: &'static dyn TestRunner,
+    pub runner: RunnerKind,
     /// The hook's name for the runner.
     pub key: String,
     /// The text of the command that made it.
@@ -22,16 +24,16 @@ pub struct RunnerCall {
     /// The files, packages or targets whose tests it reported.
     pub units: BTreeSet<String>,
     /// The program, and then its arguments.
-    pub(super) words: Vec<String>,
+    pub(in crate::proof) words: Vec<String>,
     /// What the command had set or unset by then.
-    pub(super) variables: BTreeMap<String, Option<String>>,
+    pub(in crate::proof) variables: BTreeMap<String, Option<String>>,
     /// The hooks' folder and the top of the tree in that job. Both may differ in another.
-    pub(super) recorded_in: [String; 2],
+    pub(in crate::proof) recorded_in: [String; 2],
 }
 
 impl RunnerCall {
     pub fn label(&self) -> String {
-        runners::label(self.runner, &self.dir)
+        self.runner.label(&self.dir)
     }
 
     pub fn program(&self, root: &Path) -> String {
@@ -39,19 +41,20 @@ impl RunnerCall {
     }
 
     /// Its folder below `calls` and below `orders`.
-    pub(super) fn place(&self, root: &Path) -> String {
+    pub(in crate::proof) fn place(&self, root: &Path) -> String {
         let dir = root.join(&self.dir);
         format!("{}{}/@{}", self.key, dir.to_string_lossy().trim_end_matches('/'), self.number)
     }
 
     /// The program and its arguments, for a job with this hooks' folder and top.
-    pub(super) fn words_in(&self, folders: [&Path; 2]) -> Vec<String> {
+    pub(in crate::proof) fn words_in(&self, folders: [&Path; 2]) -> Vec<String> {
         self.words.iter().map(|word| self.moved(word, folders)).collect()
     }
 
     /// The script that makes this call again, with none of the command's other steps.
-    pub(super) fn replay(&self, folders: [&Path; 2]) -> String {
-        let (mut unset, mut set) = (Vec::new(), vec![format!("AUTOCODE_FIRST_CALL={}", self.number)]);
+    pub(in crate::proof) fn replay(&self, folders: [&Path; 2]) -> String {
+        let mut unset = Vec::new();
+        let mut set = vec![format!("AUTOCODE_FIRST_CALL={}", self.number)];
         for (name, value) in &self.variables {
             match value {
                 Some(value) => set.push(format!("{name}={}", self.moved(value, folders))),
@@ -70,14 +73,15 @@ impl RunnerCall {
 }
 
 /// How the variables of a call differ from those that its command started with. Each list is as `env -0` prints it.
-pub(super) fn changed_variables(at_start: &str, at_call: &str) -> BTreeMap<String, Option<String>> {
+pub(in crate::proof) fn changed_variables(at_start: &str, at_call: &str) -> BTreeMap<String, Option<String>> {
     fn read(list: &str) -> BTreeMap<&str, &str> {
         list.split('\0').filter_map(|entry| entry.split_once('=')).collect()
     }
-    let (before, after) = (read(at_start), read(at_call));
+    let before = read(at_start);
+    let after = read(at_call);
     let names = before.keys().chain(after.keys()).filter(|name| before.get(*name) != after.get(*name));
     names
-        .filter(|name| !OF_THE_SHELL.contains(name) && !name.starts_with("AUTOCODE_"))
+        .filter(|name| !SHELL_VARIABLES.contains(name) && !name.starts_with("AUTOCODE_"))
         .map(|name| (name.to_string(), after.get(name).map(|value| value.to_string())))
         .collect()
 }

@@ -1,0 +1,49 @@
+//! The state that the parts of a proof share once both suites have run.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::change::Change;
+use super::commands::Suite;
+use super::judge::SuiteComparison;
+use super::loading::LoadedTests;
+use super::naming::{AllowedTestChanges, Outline};
+use super::runners::results::TestResults;
+use super::suite_runner::{SuiteRun, SuiteRunner};
+use crate::model::fault::Fault;
+use crate::model::ids::Revision;
+use crate::model::proof_record::{ProofClaim, ProofRecord, TestId};
+
+/// What the parts of a proof share.
+pub(super) struct ProofContext<'a, 'b> {
+    pub suite_runner: &'a mut SuiteRunner<'b>,
+    pub claim: &'a ProofClaim,
+    pub change: &'a Change<'a>,
+    pub old_suite: &'a Suite,
+    pub suite: &'a mut Suite,
+    /// The results of the whole suite on the base.
+    pub base: &'a LoadedTests,
+    /// The results of the whole suite on the candidate.
+    pub candidate: &'a TestResults,
+    pub comparison: &'a SuiteComparison,
+    /// The tests that the changed files define on the base.
+    pub old: &'a Outline,
+    /// The tests that the changed files define on the candidate.
+    pub new: &'a Outline,
+    pub allowed_changes: &'a AllowedTestChanges<'a>,
+    /// The names of the tests that already have a reason, for what the copy kept from them.
+    pub out_of_reach: BTreeSet<String>,
+    /// Whether every doctest is as it was, though one may have moved.
+    pub keeps_examples: bool,
+    /// The time limit for tests on code that they were not written for, where they may never end.
+    pub time_limit: Duration,
+    pub record: &'a mut ProofRecord,
+}
+
+impl ProofContext<'_, '_> {
+    /// Runs the candidate's suite on `revision`. An empty `only` stands for every test.
+    pub fn run(&mut self, revision: &Revision, purpose: &str, only: &[TestId]) -> Result<TestResults, Fault> {
+        let suite_run = SuiteRun::of(purpose, self.suite, only).limited_to(self.time_limit);
+        self.suite_runner.run_through(revision, suite_run, &only.iter().collect())
+    }
+}

@@ -1,0 +1,151 @@
+//! The one loop that puts each mutant into a copy of the source and runs tests on it.
+
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use serde::Deserialize;
+use tracing::Span;
+
+use super::workers;
+use crate::model::fault::Fault;
+use crate::model::ids::Revision;
+use crate::model::proof_record::TestId;
+use crate::proof::change::ChangeSide;
+use crate::proof::commands::Suite;
+use crate::proof::runners::request::Mode;
+use crate::proof::runners::results::TestResults;
+use crate::proof::suite_runner::{SuiteRun, SuiteRunner};
+use crate::proof::syntax::mutants::Mutant;
+use crate::proof::syntax::reach::ALARM;
+use crate::proof::syntax::{ParsedSource, Splice};
+
+/// What the tests made of a mutant. The hook that forks writes these names too.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MutantOutcome {
+    Caught,
+    Survived,
+    Timeout,
+    /// The mutant does not build or load, so it says nothing about the tests.
+    Unviable,
+    NotRun,
+}
+
+/// A mutant, with the file that it changes.
+pub struct PlacedMutant<'a> {
+    /// Its place among all the mutants of its check, counted from 0.
+    pub index: usize,
+    pub path: &'a str,
+    pub source: &'a ParsedSource,
+    pub mutant: Mutant,
+}
+
+impl PlacedMutant<'_> {
+    /// The span leaves out the changed text, which may hold a secret.
+    pub fn span(&self) -> Span {
+        tracing::debug_span!("mutant", number = self.index + 1, file = self.path, line = self.mutant.line)
+    }
+}
+
+/// The decisions that the loop leaves to its caller.
+pub trait MutantJudge: Sync {
+    /// Whether there is time to start another mutant. One that is not started counts as not run.
+    fn may_start(&self) -> bool;
+
+    /// The time limit for a run that starts now.
+    fn time_limit(&self) -> Duration;
+
+    /// What a run of the tests on `placed` shows. The judge may make further runs to find out.
+    fn outcome(
+        &self,
+        suite_runner: &mut SuiteRunner,
+        placed: &PlacedMutant,
+        run: &VariantRun,
+    ) -> Result<MutantOutcome, Fault>;
+
+    /// Whether a mutant with this outcome ends the loop.
+    fn stops_at(&self, outcome: MutantOutcome) -> bool;
+}
+
+/// One run of the tests on a rewritten copy of the source.
+pub struct VariantRun {
+    pub results: TestResults,
+    /// The time limit that the run had.
+    pub limit: Duration,
+    /// Whether the output shows that a trap went off.
+    pub has_alarm: bool,
+}
+
+/// The source that is mutated, and the tests that should notice.
+#[derive(Clone, Copy)]
+pub struct MutationTarget<'a> {
+    pub side: &'a ChangeSide<'a>,
+    pub suite: &'a Suite,
+    pub tests: &'a [TestId],
+}
+
+impl MutationTarget<'_> {
+    /// Tries `mutants` until the judge has seen enough, and returns the index and the outcome of each that it reached.
+    /// `total` is the number of mutants in the whole check, for the progress messages.
+    pub(super) fn try_mutants<'r>(
+        &self,
+        suite_runner: &mut SuiteRunner<'r>,
+        others: &mut [SuiteRunner<'r>],
+        mutants: &[&PlacedMutant],
+        total: usize,
+        judge: &impl MutantJudge,
+    ) -> Result<Vec<(usize, MutantOutcome)>, Fault> {
+        workers::share_out(suite_runner, others, mutants, |suite_runner, placed| {
+            let _span = placed.span().entered();
+            let outcome = self.try_mutant(suite_runner, placed, total, judge)?;
+            tracing::debug!(?outcome, "tried the mutant");
+            if judge.stops_at(outcome) {
+                Ok(ControlFlow::Break((placed.index, outcome)))
+            } else {
+                Ok(ControlFlow::Continue((placed.index, outcome)))
+            }
+        })
+    }
+
+    fn try_mutant(
+        &self,
+        suite_runner: &mut SuiteRunner,
+        placed: &PlacedMutant,
+        total: usize,
+        judge: &impl MutantJudge,
+    ) -> Result<MutantOutcome, Fault> {
+        if !judge.may_start() {
+            return Ok(MutantOutcome::NotRun);
+        }
+        let revision = self.with_splice(placed, &placed.mutant.splice)?;
+        let purpose = format!("mutant {} of {total}", placed.index + 1);
+        let run = self.run_tests(suite_runner, &revision, &purpose, judge.time_limit())?;
+        judge.outcome(suite_runner, placed, &run)
+    }
+
+    /// The source with one edit to the file of `placed`.
+    pub(super) fn with_splice(&self, placed: &PlacedMutant, splice: &Splice) -> anyhow::Result<Revision> {
+        let text = placed.source.spliced([splice.clone()]);
+        self.side.rewritten([(placed.path.to_owned(), text)])
+    }
+
+    /// Runs the tests on `revision`, as far as their first failure.
+    pub(super) fn run_tests(
+        &self,
+        suite_runner: &mut SuiteRunner,
+        revision: &Revision,
+        purpose: &str,
+        limit: Duration,
+    ) -> Result<VariantRun, Fault> {
+        let suite_run =
+            SuiteRun { mode: Mode::StopEarly, limit: Some(limit), ..SuiteRun::of(purpose, self.suite, self.tests) };
+        let mut results = TestResults::default();
+        let mut has_alarm = false;
+        suite_runner.run_and_inspect(revision, suite_run, |finished| {
+            has_alarm |= finished.log.contains(ALARM);
+            results.merge(finished.results());
+        })?;
+        self.suite.identify(&mut results);
+        Ok(VariantRun { results, limit, has_alarm })
+    }
+}

@@ -1,0 +1,70 @@
+//! What one call of a test runner is asked to do.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::results::{VARYING_PART, own_name};
+use crate::model::proof_record::TestId;
+use crate::proof::syntax::Splice;
+
+/// The selected names go on a command line, so their total length is limited.
+const MAX_BYTES_OF_NAMES: usize = 16 << 10;
+
+/// How a runner runs the tests that it is given.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode<'a> {
+    Plain,
+    /// One failure is answer enough.
+    StopEarly,
+    /// Measure the lines of these files.
+    Measure(&'a [String]),
+    /// Start once, try each mutant in a fork, and leave a list of their fates in the file `fates`.
+    Fork(&'a MutantBatch<'a>),
+}
+
+/// The mutants that one start of a runner tries, with the time for all of them and for each.
+#[derive(PartialEq, Serialize)]
+pub struct MutantBatch<'a> {
+    /// Each mutant's edit, with the path of its file.
+    pub mutants: Vec<(&'a str, &'a Splice)>,
+    pub seconds: u64,
+    pub seconds_each: u64,
+}
+
+/// What one call of a runner is to do, in place of running all of its tests.
+pub struct RunnerRequest<'a> {
+    /// Empty for all of the call's tests.
+    pub only: Vec<&'a TestId>,
+    pub mode: Mode<'a>,
+    /// Where the call will leave its report.
+    pub folder: PathBuf,
+    /// The top of the tree, as the tests see it.
+    pub root: &'a Path,
+}
+
+impl RunnerRequest<'_> {
+    pub(super) fn units(&self) -> BTreeSet<&str> {
+        self.only.iter().map(|test| test.unit.as_str()).collect()
+    }
+
+    /// The names to select. There are none if selecting the units must do, because the names are too many or vary.
+    pub fn names(&self) -> BTreeSet<&str> {
+        let total_bytes: usize = self.only.iter().map(|test| test.name.len()).sum();
+        let any_varies = self.only.iter().any(|test| test.name.contains(VARYING_PART));
+        if total_bytes >= MAX_BYTES_OF_NAMES || any_varies {
+            return BTreeSet::new();
+        }
+        self.only.iter().map(|test| own_name(&test.name)).collect()
+    }
+
+    /// The whole paths of the selected units, where those are files.
+    pub fn unit_files(&self) -> Vec<String> {
+        self.units().into_iter().map(|unit| self.root.join(unit).to_string_lossy().into_owned()).collect()
+    }
+
+    pub(super) fn file(&self, name: &str) -> String {
+        self.folder.join(name).to_string_lossy().into_owned()
+    }
+}
