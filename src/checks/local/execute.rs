@@ -1,19 +1,18 @@
 //! Executes one shell command in a tree, without credentials, and keeps a receipt.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::network::CheckProxy;
-use crate::checks::CheckRunner;
-use crate::checks::job::CheckLimits;
+use crate::checks::job::spec::CheckLimits;
+use crate::checks::runner::CheckRunner;
 use crate::git::dependencies::Dependencies;
 use crate::host::fs::files::{self, Tail};
 use crate::host::process::cancel::CancelToken;
-use crate::host::process::{Flow, LaunchEnv, ProcessLaunch};
+use crate::host::process::{Exit, Flow, LaunchEnv, ProcessLaunch};
 use crate::host::sandbox;
 use crate::model::fault::Fault;
 use crate::model::receipt::Receipt;
@@ -26,64 +25,61 @@ const LOG_TAIL: usize = 256 << 10;
 const THREADS_EACH: usize = 16;
 
 impl CheckRunner {
-    /// Runs `command` at `launch_env` as it is. `log` is a path below the run's folder.
+    /// Runs `command` in `launch_env`, whose tree is used as it is. `log` is a path below the run's folder.
     pub fn execute(
         &self,
         launch_env: &LaunchEnv,
-        with: &Dependencies,
+        dependencies: &Dependencies,
         command: &str,
         log: &str,
         limits: CheckLimits,
         cancel_token: &CancelToken,
     ) -> Result<Receipt, Fault> {
-        let most = limits.output_mib.map(|mib| mib << 20);
-        let head = most.unwrap_or(LOG_HEAD);
-        let path = self.run_dir.join(log);
         let mut script = self.redirect(command, &launch_env.dir);
         // Only inside a user namespace does the kernel count for one launch alone. bash and dash spell it differently.
-        if let Some(tasks) = limits.processes.filter(|_| launch_env.has_namespaces()) {
-            script = format!("ulimit -u {0} 2>&- || ulimit -p {0} 2>&-; {script}", tasks.saturating_mul(THREADS_EACH));
+        if let Some(processes) = limits.processes
+            && launch_env.has_namespaces()
+        {
+            let tasks = processes.saturating_mul(THREADS_EACH);
+            script = format!("ulimit -u {tasks} 2>&- || ulimit -p {tasks} 2>&-; {script}");
         }
-        let (environment, way_out) = (self.check_environment(launch_env, with), self.way_out_of(launch_env)?);
-        let mut argv = way_out.as_ref().map_or(Vec::new(), |way_out| way_out.bridge.clone());
-        script.insert_str(0, way_out.as_ref().map_or("", CheckProxy::preamble));
+        let environment = self.check_environment(launch_env, dependencies);
+        let proxy = self.open_proxy(launch_env)?;
+        let mut argv = Vec::new();
+        if let Some(proxy) = &proxy {
+            argv.clone_from(&proxy.bridge);
+            script.insert_str(0, proxy.preamble());
+        }
         argv.extend(["/bin/sh", "-c", &script].map(Into::into));
-        let launch = ProcessLaunch::of(
-            argv,
-            way_out.as_ref().map_or(launch_env, |way_out| &way_out.launch_env),
-            environment,
-            cancel_token,
-        );
-        let launch = ProcessLaunch { limit: limits.time, max_processes: limits.processes, ..launch };
-        let (mut size, mut tail) = (0, Tail::new(LOG_TAIL));
-        let run = || {
-            let mut file = File::create(&path)?;
-            let exit = launch.run(|_, chunk| {
-                file.write_all(&chunk[..chunk.len().min(head.saturating_sub(size))])?;
-                size += chunk.len();
-                tail.push(chunk);
-                Ok(if most.is_some_and(|most| size > most) { Flow::EndWithin(Duration::ZERO) } else { Flow::Continue })
-            })?;
-            let unwritten = size.saturating_sub(head);
-            if unwritten > LOG_TAIL {
-                writeln!(file, "\n[{} bytes left out]", unwritten - LOG_TAIL)?;
-            }
-            file.write_all(&tail.bytes()[tail.bytes().len().saturating_sub(unwritten)..])?;
-            std::io::Result::Ok((exit, files::sha256(&path)?))
+        let proxied_env = proxy.as_ref().map_or(launch_env, |proxy| &proxy.launch_env);
+        let launch = ProcessLaunch {
+            limit: limits.time,
+            max_processes: limits.processes,
+            ..ProcessLaunch::of(argv, proxied_env, environment, cancel_token)
         };
-        let (exit, log_sha256) =
-            run().with_context(|| format!("cannot run a check with its log in {}", path.display()))?;
-        let flood = most.filter(|most| size > *most).map(|most| format!("it printed more than {} MiB", most >> 20));
-        let stopped_because = flood.or(exit.excess.map(|excess| excess.to_string()));
-        let exit_code = exit.code.filter(|_| stopped_because.is_none());
-        let (tail, has_failed) = (tail.excerpt(), exit_code != Some(0));
+
+        let path = self.run_dir.join(log);
+        let max_bytes = limits.output_mib.map(|mib| mib << 20);
+        let LoggedRun { exit, printed_bytes, tail, log_sha256 } = run_with_log(launch, &path, max_bytes)
+            .with_context(|| format!("cannot run a check with its log in {}", path.display()))?;
+        let stopped_because = match max_bytes {
+            Some(max_bytes) if printed_bytes > max_bytes => {
+                Some(format!("it printed more than {} MiB", max_bytes >> 20))
+            }
+            _ => exit.excess.map(|excess| excess.to_string()),
+        };
+        let exit_code = if stopped_because.is_some() { None } else { exit.code };
+        let has_failed = exit_code != Some(0);
         // A check can print what it likes, so the probe decides whether the sandbox is at fault.
         if has_failed && sandbox::complaint(&tail).is_some() {
             self.try_sandbox(cancel_token)?;
         }
         let mut denials = Vec::new();
         if has_failed {
-            denials.extend(way_out.iter().flat_map(CheckProxy::denials).chain(self.denials(launch_env, &tail)));
+            if let Some(proxy) = &proxy {
+                denials.extend(proxy.denials());
+            }
+            denials.extend(self.denials(launch_env, &tail));
         }
         Ok(Receipt {
             denials,
@@ -106,16 +102,59 @@ impl CheckRunner {
     }
 }
 
+/// A process that has ended, and what is known of its output.
+struct LoggedRun {
+    exit: Exit,
+    printed_bytes: usize,
+    /// An excerpt from the end of the output.
+    tail: String,
+    log_sha256: String,
+}
+
+/// Writes the start and the end of the output to `path`. A process that prints more than `max_bytes` is stopped.
+fn run_with_log(launch: ProcessLaunch, path: &Path, max_bytes: Option<usize>) -> io::Result<LoggedRun> {
+    let head_bytes = max_bytes.unwrap_or(LOG_HEAD);
+    let mut printed_bytes = 0;
+    let mut tail = Tail::new(LOG_TAIL);
+    let mut file = File::create(path)?;
+    let exit = launch.run(|_, chunk| {
+        let room = head_bytes.saturating_sub(printed_bytes);
+        file.write_all(&chunk[..chunk.len().min(room)])?;
+        printed_bytes += chunk.len();
+        tail.push(chunk);
+        if max_bytes.is_some_and(|max_bytes| printed_bytes > max_bytes) {
+            return Ok(Flow::EndWithin(Duration::ZERO));
+        }
+        Ok(Flow::Continue)
+    })?;
+    let unwritten = printed_bytes.saturating_sub(head_bytes);
+    if unwritten > LOG_TAIL {
+        writeln!(file, "\n[{} bytes left out]", unwritten - LOG_TAIL)?;
+    }
+    let first_unwritten = tail.bytes().len().saturating_sub(unwritten);
+    file.write_all(&tail.bytes()[first_unwritten..])?;
+    Ok(LoggedRun { exit, printed_bytes, tail: tail.excerpt(), log_sha256: files::sha256(path)? })
+}
+
 fn redirect(command: &str, originals: &[&Path], copy: &Path) -> String {
-    originals.iter().filter_map(|original| original.to_str()).fold(command.to_owned(), |command, original| {
-        let mut parts = command.split(original);
-        let first = parts.next().unwrap_or_default().to_owned();
-        parts.fold(first, |done, rest| {
-            let is_whole =
-                may_lead_a_path(&done) && !rest.starts_with(|c: char| c.is_alphanumeric() || "-_.".contains(c));
-            format!("{done}{}{rest}", if is_whole { copy.to_string_lossy() } else { original.into() })
-        })
-    })
+    let mut command = command.to_owned();
+    for original in originals.iter().filter_map(|original| original.to_str()) {
+        command = replace_path(&command, original, &copy.to_string_lossy());
+    }
+    command
+}
+
+/// Replaces `original` wherever it is a whole path or the start of one, and not a part of another name.
+fn replace_path(command: &str, original: &str, copy: &str) -> String {
+    let mut parts = command.split(original);
+    let mut replaced = parts.next().unwrap_or_default().to_owned();
+    for rest in parts {
+        let name_goes_on = rest.starts_with(|c: char| c.is_alphanumeric() || "-_.".contains(c));
+        let is_whole = may_lead_a_path(&replaced) && !name_goes_on;
+        replaced.push_str(if is_whole { copy } else { original });
+        replaced.push_str(rest);
+    }
+    replaced
 }
 
 /// Whether a slash after `text` is the root: at the start of a word, after a flag such as `-I`, or after `file://`.

@@ -1,7 +1,11 @@
 //! Runs a check on this machine, in a sandboxed scratch copy.
 
-pub mod execute;
-pub mod launch_env;
-pub mod network;
-pub mod setup;
+pub(super) mod base_policy;
+mod environment;
+mod execute;
+pub(super) mod launch_env;
+mod network;
+pub(super) mod provisions;
+mod setup;
+mod slot_job;
 pub mod slot_pool;

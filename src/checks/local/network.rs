@@ -5,7 +5,8 @@ use std::ffi::OsString;
 use anyhow::Result;
 use tempfile::TempDir;
 
-use crate::checks::CheckRunner;
+use super::launch_env::own_program;
+use crate::checks::runner::CheckRunner;
 use crate::host::process::LaunchEnv;
 use crate::host::sandbox::hosts::Host;
 use crate::host::sandbox::policy::Network;
@@ -19,12 +20,12 @@ const PROXY_SETTINGS: &str = r#"export npm_config_proxy="$http_proxy" npm_config
 java_proxy="-Dhttp.proxyHost=127.0.0.1 -Dhttp.proxyPort=${http_proxy##*:} -Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort=${http_proxy##*:}"
 export MAVEN_OPTS="$MAVEN_OPTS $java_proxy -Daether.connector.http.useSystemProperties=true" GRADLE_OPTS="$GRADLE_OPTS $java_proxy"
 "#;
-const MAX_NAMED: usize = 5;
+const MAX_DENIALS: usize = 5;
 
 /// One launch's proxy, which closes when this is dropped.
 pub struct CheckProxy {
     pub launch_env: LaunchEnv,
-    /// The start of its command line.
+    /// The start of the launch's command line.
     pub bridge: Vec<OsString>,
     is_for_a_setup: bool,
     proxy: Proxy,
@@ -32,8 +33,8 @@ pub struct CheckProxy {
 }
 
 impl CheckRunner {
-    /// `None` if `launch_env` is to reach no host, or has no sandbox.
-    pub fn way_out_of(&self, launch_env: &LaunchEnv) -> Result<Option<CheckProxy>> {
+    /// Opens a proxy for one launch. `None` if `launch_env` is to reach no host, or has no sandbox.
+    pub(super) fn open_proxy(&self, launch_env: &LaunchEnv) -> Result<Option<CheckProxy>> {
         let Some(mut policy) = launch_env.sandbox.clone() else { return Ok(None) };
         let is_for_a_setup = policy.network == Network::Registries;
         let mut hosts: Vec<_> = self.settings.allow_check_hosts.iter().filter_map(|host| Host::parse(host)).collect();
@@ -45,8 +46,8 @@ impl CheckRunner {
             return Ok(None);
         }
         let folder = self.fresh_files()?;
-        let (proxy, orders) = Proxy::open_for(&mut policy, folder.path(), hosts)?;
-        let bridge = orders.argv(&super::launch_env::own_program()?)?;
+        let (proxy, bridge_config) = Proxy::open_for(&mut policy, folder.path(), hosts)?;
+        let bridge = bridge_config.argv(&own_program()?)?;
         let launch_env = LaunchEnv { sandbox: Some(policy), ..launch_env.clone() };
         Ok(Some(CheckProxy { launch_env, bridge, is_for_a_setup, proxy, _folder: folder }))
     }
@@ -55,11 +56,15 @@ impl CheckRunner {
         let known = Registries::known()?;
         // To a worker, every revision is someone else's.
         let is_trusted = self.given_secrets.is_none();
-        let files =
-            self.repository.files(&self.trusted)?.filter(|(path, _)| is_trusted && known.is_a_project_file(path));
-        let files: Vec<_> = files.map(|(_, file)| file).collect();
-        let contents = self.repository.contents(&files.iter().collect::<Vec<_>>())?;
-        Ok(known.hosts(&contents.iter().map(|bytes| String::from_utf8_lossy(bytes).into_owned()).collect::<Vec<_>>()))
+        let mut project_files = Vec::new();
+        for (path, file) in self.repository.files(&self.trusted)? {
+            if is_trusted && known.is_a_project_file(&path) {
+                project_files.push(file);
+            }
+        }
+        let contents = self.repository.contents(&project_files.iter().collect::<Vec<_>>())?;
+        let texts: Vec<_> = contents.iter().map(|bytes| String::from_utf8_lossy(bytes).into_owned()).collect();
+        Ok(known.hosts(&texts))
     }
 }
 
@@ -71,7 +76,10 @@ impl CheckProxy {
 
     /// The hosts that a set-up was refused. A test may try a host just to see it fail, so a check's are not named here.
     pub fn denials(&self) -> Vec<Denial> {
-        self.proxy.refused().into_iter().filter(|_| self.is_for_a_setup).take(MAX_NAMED).map(Denial::Host).collect()
+        if !self.is_for_a_setup {
+            return Vec::new();
+        }
+        self.proxy.refused().into_iter().take(MAX_DENIALS).map(Denial::Host).collect()
     }
 }
 

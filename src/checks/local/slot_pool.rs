@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use crate::checks::job::BuildCache;
+use crate::checks::job::spec::BuildCache;
 use crate::git::dependencies::Dependencies;
 use crate::git::repository::Repository;
 use crate::git::scratch_copies::Slot;
@@ -20,59 +20,60 @@ use crate::host::sandbox;
 use crate::model::fault::Fault;
 use crate::model::ids::Revision;
 
-/// Nothing announces that memory or disk has come free.
-const LOOK_AGAIN: Duration = Duration::from_millis(250);
+/// Nothing announces that memory or disk has come free, so a waiting job polls.
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
+/// The scratch copies of one project. It lends each to one job at a time.
 pub struct SlotPool {
     repository: Repository,
     home: PathBuf,
     is_contained: bool,
     pub size: usize,
     /// Held by the one job that watches for room. The others queue for it, and so keep their order.
-    door: Mutex<()>,
+    queue: Mutex<()>,
     pool: Mutex<PoolState>,
     freed: Condvar,
 }
 
 #[derive(Default)]
 struct PoolState {
-    /// The last to be used comes last.
+    /// The slot that was used most recently comes last.
     idle: Vec<PooledSlot>,
     busy: usize,
     /// The number of the first slot on disk that we have not tried to take.
-    untried: usize,
+    next_number: usize,
     /// The cache of the last build of a base.
-    warm: Option<PathBuf>,
+    warm_cache: Option<PathBuf>,
 }
 
 struct PooledSlot {
     slot: Slot,
-    /// It stands for as long as the slot's content does.
+    /// The sandbox is kept for as long as the slot's content stays the same.
     launch_env: Option<LaunchEnv>,
     /// What the passing cache was last used for, and where it is.
     cache: Option<(BuildCache, PathBuf)>,
 }
 
-/// A slot, until this is dropped.
+/// The use of one slot, which goes back to the pool when this is dropped.
 pub struct SlotLease<'a> {
     slots: &'a SlotPool,
     pooled: Option<Box<PooledSlot>>,
     /// Held until a new slot has been filled, so that the next is admitted on what that left of the disk.
-    founding: Option<cores::Core>,
+    fill_permit: Option<cores::Core>,
 }
 
 impl SlotPool {
     pub fn new(repository: &Repository, home: PathBuf, is_contained: bool) -> SlotPool {
         // Under Landlock all checks have the machine's ports, and two that wanted the same one would fail each other.
         let shares_ports = is_contained && !sandbox::can_mount() && sandbox::backend().is_ok();
-        let (repository, size) = (repository.clone(), if shares_ports { 1 } else { cores::count() });
+        let size = if shares_ports { 1 } else { cores::count() };
         process::make_room_for(size);
         SlotPool {
-            repository,
+            repository: repository.clone(),
             home,
             is_contained,
             size,
-            door: Mutex::default(),
+            queue: Mutex::default(),
             pool: Mutex::default(),
             freed: Condvar::new(),
         }
@@ -85,17 +86,18 @@ impl SlotPool {
         build: Option<&BuildCache>,
         cancel_token: &CancelToken,
     ) -> Result<SlotLease<'_>> {
-        let _door = self.door.lock();
-        let (mut pool, mut founding) = (self.pool(), None);
+        let _first_in_queue = self.queue.lock();
+        let mut pool = self.pool();
+        let mut fill_permit = None;
         loop {
             cancel_token.ensure_not_cancelled()?;
             let is_short = || memory::is_scarce() || files::scarce_room(&self.home).is_some();
             if !admits(pool.busy, self.size, is_short) {
-                founding = None;
-                self.freed.wait_for(&mut pool, LOOK_AGAIN);
-            } else if pool.idle.is_empty() && founding.is_none() {
+                fill_permit = None;
+                self.freed.wait_for(&mut pool, POLL_INTERVAL);
+            } else if pool.idle.is_empty() && fill_permit.is_none() {
                 drop(pool);
-                founding = Some(cores::take());
+                fill_permit = Some(cores::take());
                 pool = self.pool();
             } else {
                 break;
@@ -110,13 +112,13 @@ impl SlotPool {
             None => self.take_another(&mut pool)?,
         };
         pool.busy += 1;
-        Ok(SlotLease { slots: self, pooled: Some(pooled.into()), founding })
+        Ok(SlotLease { slots: self, pooled: Some(pooled.into()), fill_permit })
     }
 
     fn take_another(&self, pool: &mut PoolState) -> Result<PooledSlot> {
         loop {
-            let slot = Slot::take(&self.repository, &self.home, pool.untried, self.is_contained)?;
-            pool.untried += 1;
+            let slot = Slot::take(&self.repository, &self.home, pool.next_number, self.is_contained)?;
+            pool.next_number += 1;
             if let Some(slot) = slot {
                 return Ok(PooledSlot { slot, launch_env: None, cache: None });
             }
@@ -139,31 +141,44 @@ impl SlotLease<'_> {
     }
 
     pub fn load(&mut self, revision: &Revision, dependencies: &Arc<Dependencies>) -> Result<()> {
-        let (_founding, pooled) = (self.founding.take(), self.pooled());
+        let _fill_permit = self.fill_permit.take();
+        let pooled = self.pooled();
         let launch_env = pooled.launch_env.take();
-        pooled.launch_env = if pooled.slot.load(revision, dependencies)? { None } else { launch_env };
+        let has_changed = pooled.slot.load(revision, dependencies)?;
+        if !has_changed {
+            pooled.launch_env = launch_env;
+        }
         Ok(())
     }
 
     pub fn launch_env(&mut self, make: impl FnOnce(&Tree) -> Result<LaunchEnv, Fault>) -> Result<LaunchEnv, Fault> {
         let PooledSlot { launch_env, slot, .. } = self.pooled();
-        let known = launch_env.take().map_or_else(|| make(&slot.tree), Ok)?;
+        let known = match launch_env.take() {
+            Some(known) => known,
+            None => make(&slot.tree)?,
+        };
         Ok(launch_env.insert(known).clone())
     }
 
-    /// It may empty the tree, so it comes before `load`.
+    /// The folder of the build cache that a job asks for. This may empty the tree, so it is called before `load`.
     pub fn cache_for(&mut self, build: &BuildCache) -> Result<PathBuf> {
-        let (slots, own) = (self.slots, self.tree.lasting_cache()?);
-        let pooled = self.pooled();
-        match &pooled.cache {
-            _ if *build == BuildCache::Base => Ok(slots.pool().warm.insert(own).clone()),
-            Some((last, cache)) if last == build => Ok(cache.clone()),
-            _ => {
-                pooled.cache = None;
-                let lasting = slots.pool().warm.clone().unwrap_or(own);
-                Ok(pooled.cache.insert((build.clone(), pooled.slot.tree.passing_cache(&lasting)?)).1.clone())
-            }
+        let slots = self.slots;
+        let own_cache = self.tree.lasting_cache()?;
+        if *build == BuildCache::Base {
+            slots.pool().warm_cache = Some(own_cache.clone());
+            return Ok(own_cache);
         }
+        let pooled = self.pooled();
+        if let Some((last_build, cache)) = &pooled.cache
+            && last_build == build
+        {
+            return Ok(cache.clone());
+        }
+        pooled.cache = None;
+        let lasting = slots.pool().warm_cache.clone().unwrap_or(own_cache);
+        let cache = pooled.slot.tree.passing_cache(&lasting)?;
+        pooled.cache = Some((build.clone(), cache.clone()));
+        Ok(cache)
     }
 }
 
@@ -178,7 +193,9 @@ impl Deref for SlotLease<'_> {
 impl Drop for SlotLease<'_> {
     fn drop(&mut self) {
         let mut pool = self.slots.pool();
-        pool.idle.extend(self.pooled.take().map(|pooled| *pooled));
+        if let Some(pooled) = self.pooled.take() {
+            pool.idle.push(*pooled);
+        }
         pool.busy -= 1;
         self.slots.freed.notify_one();
     }

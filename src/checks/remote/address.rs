@@ -11,18 +11,18 @@ use percent_encoding::percent_decode_str;
 use crate::host::secrets::environment::FARM_PREFIX;
 use crate::host::secrets::redaction;
 
-/// The user and the password, or a token alone.
+/// The credentials that were typed in the URL: a user and a password, or a token alone.
 static TYPED: OnceLock<(String, Option<String>)> = OnceLock::new();
 
 fn variable(name: &str) -> Option<String> {
     env::var(format!("{FARM_PREFIX}{name}")).ok().filter(|value| !value.is_empty())
 }
 
-/// Several are set apart by commas.
+/// The servers that `url` names. Commas separate them.
 pub(super) fn servers(url: &str) -> Result<Vec<ServerAddr>> {
-    let wrong =
+    let not_a_url =
         |_| anyhow!("farm: that is not the URL of a NATS server. Write it as nats://HOST:4222 or tls://HOST:4222.");
-    url.split(',').map(|one| one.trim().parse().map_err(wrong)).collect()
+    url.split(',').map(|server| server.trim().parse().map_err(not_a_url)).collect()
 }
 
 /// Takes any credentials out of `url`, and keeps them for the connection.
@@ -34,7 +34,9 @@ pub fn adopt(url: &str) -> Result<String> {
             TYPED.get_or_init(|| (decoded(user), server.password().map(decoded)));
         }
         let mut url = server.into_inner();
-        url.set_password(None).and_then(|()| url.set_username("")).ok();
+        if url.set_password(None).is_ok() {
+            url.set_username("").ok();
+        }
         ensure!(
             !url.as_str().contains('@'),
             "farm: the URL's credentials have a /, ? or #. Percent-encode it, or use {FARM_PREFIX}TOKEN."
@@ -58,7 +60,7 @@ pub fn credential_files() -> impl Iterator<Item = PathBuf> {
     ["CREDS", "NKEY", "KEY"].into_iter().filter_map(variable).flat_map(|path| Path::new(&path).canonicalize())
 }
 
-/// One in the project would be part of its snapshots.
+/// A credential file in the project would be part of its snapshots.
 pub fn ensure_credentials_outside(project: &Path) -> Result<()> {
     match credential_files().find(|file| file.starts_with(project)) {
         Some(file) => bail!(
@@ -69,31 +71,44 @@ pub fn ensure_credentials_outside(project: &Path) -> Result<()> {
     }
 }
 
+/// A user and a password, or a token alone. What was typed in the URL comes before the variables.
+fn user_or_token() -> Option<(String, Option<String>)> {
+    if let Some(typed) = TYPED.get() {
+        return Some(typed.clone());
+    }
+    if let Some(user) = variable("USER") {
+        return Some((user, Some(variable("PASSWORD").unwrap_or_default())));
+    }
+    Some((variable("TOKEN")?, None))
+}
+
+/// The text of the file that a variable names, if the variable is set.
+fn file_named_by(name: &str) -> Result<Option<String>> {
+    let Some(path) = variable(name) else { return Ok(None) };
+    let text = std::fs::read_to_string(&path).with_context(|| format!("{FARM_PREFIX}{name}: cannot read {path}"))?;
+    Ok(Some(text))
+}
+
 pub(super) fn options() -> Result<ConnectOptions> {
     let mut options = ConnectOptions::new();
-    let named = || variable("USER").map(|user| (user, Some(variable("PASSWORD").unwrap_or_default())));
-    if let Some((first, password)) = TYPED.get().cloned().or_else(named).or_else(|| Some((variable("TOKEN")?, None))) {
+    if let Some((first, password)) = user_or_token() {
         redaction::remember(password.as_ref().unwrap_or(&first));
         options = match password {
             Some(password) => options.user_and_password(first, password),
             None => options.token(first),
         };
     }
-    let read = |name: &str| {
-        let text =
-            |path| std::fs::read_to_string(&path).with_context(|| format!("{FARM_PREFIX}{name}: cannot read {path}"));
-        variable(name).map(text).transpose()
-    };
-    if let Some(text) = read("CREDS")? {
+    if let Some(text) = file_named_by("CREDS")? {
         options = options.credentials(&text).with_context(|| format!("{FARM_PREFIX}CREDS is not a .creds file"))?;
     }
-    if let Some(seed) = read("NKEY")? {
+    if let Some(seed) = file_named_by("NKEY")? {
         options = options.nkey(seed.trim().to_owned());
     }
     if let Some(authority) = variable("CA") {
         options = options.add_root_certificates(authority.into()).require_tls(true);
     }
-    let (certificate, key) = (variable("CERT"), variable("KEY"));
+    let certificate = variable("CERT");
+    let key = variable("KEY");
     ensure!(certificate.is_some() == key.is_some(), "Set both {FARM_PREFIX}CERT and {FARM_PREFIX}KEY, or neither.");
     if let Some((certificate, key)) = certificate.zip(key) {
         options = options.add_client_certificate(certificate.into(), key.into()).require_tls(true);

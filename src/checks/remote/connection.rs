@@ -22,11 +22,12 @@ const LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 /// A larger message goes through the object store.
 const MAX_INLINE: usize = 64 << 10;
 /// A download whose chunks the server has lost would otherwise never end.
-const STALL: Duration = Duration::from_secs(15);
+const DOWNLOAD_STALL: Duration = Duration::from_secs(15);
 
 /// A large message is read into memory, and thousands may arrive together.
 static LARGE_AT_ONCE: Semaphore = Semaphore::const_new(2);
 
+/// A client of the NATS server. Its clones share one connection.
 #[derive(Clone)]
 pub struct Connection {
     pub url: String,
@@ -35,11 +36,23 @@ pub struct Connection {
     pub reconnected: Arc<Notify>,
 }
 
+/// A published message, or the name of the blob that holds it.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Parcel<T> {
+enum Envelope<T> {
     Inline(T),
     Stored(String),
+}
+
+/// Why a published message could not be read.
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    /// The payload is not the JSON that this version of the protocol expects.
+    #[error(transparent)]
+    Undecodable(#[from] serde_json::Error),
+    /// The message was left in the object store, and cannot be had from there.
+    #[error(transparent)]
+    Unavailable(anyhow::Error),
 }
 
 impl Connection {
@@ -68,7 +81,7 @@ impl Connection {
 
     /// Makes whatever is missing. What is there is left as its operator has set it.
     pub async fn provision(&self) -> Result<()> {
-        let every = JobKey(">".to_owned());
+        let every_job = JobKey(">".to_owned());
         let stream = |name: &str, subject| stream::Config {
             name: name.to_owned(),
             subjects: vec![subject],
@@ -76,8 +89,8 @@ impl Connection {
             ..Default::default()
         };
         let make = async {
-            let jobs = stream::Config { retention: RetentionPolicy::WorkQueue, ..stream(JOBS, every.job()) };
-            let results = stream::Config { max_messages_per_subject: 1, ..stream(RESULTS, every.result()) };
+            let jobs = stream::Config { retention: RetentionPolicy::WorkQueue, ..stream(JOBS, every_job.job()) };
+            let results = stream::Config { max_messages_per_subject: 1, ..stream(RESULTS, every_job.result()) };
             for config in [jobs, results] {
                 self.jetstream.get_or_create_stream(config).await?;
             }
@@ -93,35 +106,38 @@ impl Connection {
 
     /// Returns once the server has said that it is stored.
     pub async fn publish(&self, subject: String, message: &impl Serialize) -> Result<()> {
-        let mut payload = serde_json::to_vec(&Parcel::Inline(message))?;
+        let mut payload = serde_json::to_vec(&Envelope::Inline(message))?;
         if payload.len() > MAX_INLINE {
             let name = self.client.new_inbox();
             self.upload(&name, &mut &payload[..]).await?;
-            payload = serde_json::to_vec(&Parcel::<()>::Stored(name))?;
+            payload = serde_json::to_vec(&Envelope::<()>::Stored(name))?;
         }
         self.jetstream.publish(subject, payload.into()).await?.await?;
         Ok(())
     }
 
-    /// What was published as `payload`.
-    pub async fn open<T: DeserializeOwned>(&self, payload: &[u8]) -> Result<T> {
-        let mut parcel = serde_json::from_slice(payload)?;
-        if let Parcel::Stored(name) = &parcel {
-            let (_turn, mut stored) = (LARGE_AT_ONCE.acquire().await?, Vec::new());
-            self.download(name, &mut stored).await?;
-            parcel = serde_json::from_slice(&stored)?;
+    /// The message that was published as `payload`.
+    pub async fn read_message<T: DeserializeOwned>(&self, payload: &[u8]) -> Result<T, ReadError> {
+        let mut envelope = serde_json::from_slice(payload)?;
+        if let Envelope::Stored(name) = &envelope {
+            let _permit = LARGE_AT_ONCE.acquire().await.map_err(|error| ReadError::Unavailable(error.into()))?;
+            let mut stored = Vec::new();
+            self.download(name, &mut stored).await.map_err(ReadError::Unavailable)?;
+            envelope = serde_json::from_slice(&stored)?;
         }
-        match parcel {
-            Parcel::Inline(message) => Ok(message),
-            Parcel::Stored(name) => Err(anyhow!("the blob {name} is not a message")),
+        match envelope {
+            Envelope::Inline(message) => Ok(message),
+            Envelope::Stored(name) => Err(ReadError::Unavailable(anyhow!("the blob {name} is not a message"))),
         }
     }
 
     /// The payload that a stream holds under this subject.
     pub async fn look_up(&self, stream: &str, subject: &str) -> Result<Option<Vec<u8>>> {
-        match self.jetstream.get_stream_no_info(stream).await?.get_last_raw_message_by_subject(subject).await {
+        let stream = self.jetstream.get_stream_no_info(stream).await?;
+        match stream.get_last_raw_message_by_subject(subject).await {
+            Ok(message) => Ok(Some(message.payload.into())),
             Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(None),
-            found => Ok(Some(found?.payload.into())),
+            Err(error) => Err(error.into()),
         }
     }
 
@@ -140,10 +156,16 @@ impl Connection {
     }
 
     pub async fn download(&self, name: &str, to: &mut (impl AsyncWrite + Unpin)) -> Result<()> {
-        let (mut object, mut buffer) = (self.blobs().await?.get(name).await?, vec![0; 128 << 10]);
-        while let count @ 1.. = timeout(STALL, object.read(&mut buffer)).await.context("a download stalled")?? {
+        let mut object = self.blobs().await?.get(name).await?;
+        let mut buffer = vec![0; 128 << 10];
+        loop {
+            let count = timeout(DOWNLOAD_STALL, object.read(&mut buffer)).await.context("a download stalled")??;
+            if count == 0 {
+                break;
+            }
             to.write_all(&buffer[..count]).await?;
         }
-        Ok(to.flush().await?)
+        to.flush().await?;
+        Ok(())
     }
 }

@@ -2,20 +2,10 @@
 
 pub mod address;
 mod connection;
+mod runtime;
 mod source_server;
 pub mod status;
-pub mod submitter;
-mod wire;
+pub(super) mod submitter;
+pub(super) mod wire;
 pub mod worker;
 mod worker_cache;
-
-use std::sync::LazyLock;
-
-use tokio::runtime::{Builder, Runtime};
-
-/// Its one thread only talks to the server, so no heartbeat waits for a checkout.
-static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-    let mut builder = Builder::new_multi_thread();
-    builder.worker_threads(1).max_blocking_threads(2 * super::MAX_AT_ONCE).enable_all();
-    builder.build().expect("a thread can be started")
-});

@@ -13,11 +13,11 @@ use super::wire::{SourceReply, SourceRequest};
 use crate::git::repository::Repository;
 use crate::model::ids::{CommitId, Revision, digest};
 
-/// The commits that workers may ask for.
+/// Makes packs of the commits that a submitter's jobs run on, for workers that ask for them.
 pub struct SourceServer {
     repository: Repository,
     project: String,
-    /// Each with the submodule that it is from.
+    /// The commits that workers may ask for, each with the submodule that it is from.
     offered: Mutex<BTreeMap<CommitId, Option<String>>>,
 }
 
@@ -27,15 +27,19 @@ impl SourceServer {
     }
 
     pub fn offer(&self, revision: &Revision) {
-        let parts = revision.submodules.iter().map(|(path, commit)| (commit.clone(), Some(path.clone())));
-        let parts = parts.chain([(revision.commit.clone(), None)]);
-        self.offered.lock().extend(parts);
+        let mut offered = self.offered.lock();
+        for (path, commit) in &revision.submodules {
+            offered.insert(commit.clone(), Some(path.clone()));
+        }
+        offered.insert(revision.commit.clone(), None);
     }
 
     pub async fn answer(self: Arc<Self>, connection: Connection, request: Message) {
         let supply: SourceReply =
             self.supply(&connection, &request.payload).await.map_err(|error| format!("{error:#}"));
-        if let Some((reply, payload)) = request.reply.zip(serde_json::to_vec(&supply).ok()) {
+        if let Some(reply) = request.reply
+            && let Ok(payload) = serde_json::to_vec(&supply)
+        {
             connection.client.publish(reply, payload.into()).await.ok();
         }
     }
@@ -46,8 +50,10 @@ impl SourceServer {
         let offer = self.offered.lock().get(&commit).cloned();
         let Some(submodule) = offer else { return Ok(None) };
         let name = format!("pack-{}", digest(&(&self.project, &commit, &held), 32));
-        if !connection.blobs().await?.info(&name).await.is_ok_and(|stored| !stored.deleted) {
-            let (repository, pack) = (self.repository.clone(), tempfile::NamedTempFile::new()?);
+        let is_stored = connection.blobs().await?.info(&name).await.is_ok_and(|stored| !stored.deleted);
+        if !is_stored {
+            let repository = self.repository.clone();
+            let pack = tempfile::NamedTempFile::new()?;
             let to = pack.reopen()?;
             let make = move || {
                 let part = repository.part(submodule.as_deref())?;

@@ -8,14 +8,15 @@ use futures_util::StreamExt;
 use serde::Serialize;
 use tokio::time::timeout;
 
-use super::RUNTIME;
 use super::connection::Connection;
+use super::runtime::RUNTIME;
 pub use super::wire::WorkerStatus;
 use super::wire::{CONSUMER, JOBS, ROLL_CALL};
 
 /// The roll call ends when nobody more has answered for this long.
 const QUIET: Duration = Duration::from_millis(400);
 
+/// A farm's server, its queue and its workers at one moment.
 #[derive(Serialize)]
 pub struct FarmStatus {
     pub farm: String,
@@ -45,18 +46,22 @@ pub fn take(url: &str) -> Result<FarmStatus> {
 
 pub(super) async fn roll_call(connection: &Connection) -> Result<Vec<WorkerStatus>> {
     let inbox = connection.client.new_inbox();
-    let (mut answers, mut workers) = (connection.client.subscribe(inbox.clone()).await?, Vec::<WorkerStatus>::new());
+    let mut answers = connection.client.subscribe(inbox.clone()).await?;
+    let mut workers = Vec::<WorkerStatus>::new();
     connection.client.publish_with_reply(ROLL_CALL, inbox, Default::default()).await?;
     while let Ok(Some(answer)) = timeout(QUIET, answers.next()).await {
-        workers.extend(serde_json::from_slice(&answer.payload));
+        if let Ok(worker) = serde_json::from_slice(&answer.payload) {
+            workers.push(worker);
+        }
     }
-    workers.sort_by(|one, other| one.name.cmp(&other.name));
+    workers.sort_by(|left, right| left.name.cmp(&right.name));
     Ok(workers)
 }
 
-/// About how many slots the farm has, if its workers are like this one. Each that has one free has a pull waiting.
-pub(super) async fn slots(connection: &Connection, like: &WorkerStatus) -> Result<usize> {
+/// About how many slots the farm has, if its workers are like `sample`.
+/// Each worker with a free slot has a pull waiting.
+pub(super) async fn slots(connection: &Connection, sample: &WorkerStatus) -> Result<usize> {
     let Info { num_waiting, num_ack_pending, .. } =
         connection.jetstream.get_stream_no_info(JOBS).await?.consumer_info(CONSUMER).await?;
-    Ok((num_waiting * like.slots + num_ack_pending).max(like.slots))
+    Ok((num_waiting * sample.slots + num_ack_pending).max(sample.slots))
 }

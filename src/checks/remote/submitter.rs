@@ -9,90 +9,92 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, ensure};
 use async_nats::Request;
 use futures_util::StreamExt;
-use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::select;
 use tokio::task::AbortHandle;
 use tokio::time::{sleep, timeout};
 
 use super::connection::Connection;
+use super::runtime::RUNTIME;
 use super::source_server::SourceServer;
+use super::status;
 use super::wire::{
     BLOBS, JOBS, JobKey, JobReport, JobRequest, PING, RESULTS, SubmitterConfig, WireBytes, WireFiles, WorkerStatus,
     source_of,
 };
-use super::{RUNTIME, status};
-use crate::checks::CheckRunner;
-use crate::checks::job::{CheckJob, CheckOutcome};
-use crate::git::dependencies::Dependencies;
-use crate::host;
+use crate::checks::job::spec::{CheckJob, CheckOutcome};
+use crate::git::repository::Repository;
 use crate::host::fs::files;
 use crate::host::process::cancel::CancelToken;
 use crate::model::fault::Fault;
-use crate::model::ids::{digest, list};
-use crate::model::limits::LimitKind;
 use crate::model::receipt::Receipt;
 
 /// How long the first worker is waited for.
 const FIRST_WAIT: Duration = Duration::from_secs(10);
 /// How long a job waits out a server or workers that have gone.
-const PATIENCE: Duration = Duration::from_secs(60);
-/// The seconds between looks at whether a job is still there. The last goes on.
-const LOOKS: [u64; 4] = [2, 3, 5, 10];
-/// A job that workers cannot run stops the command once this many have said so, or all that there are, this often in all.
+const OUTAGE_WAIT: Duration = Duration::from_secs(60);
+/// The seconds between looks at whether a job is still in the queue. The last interval repeats.
+const POLL_SECONDS: [u64; 4] = [2, 3, 5, 10];
+/// A job that workers cannot run stops the command once this many different workers have said so. On a smaller
+/// farm, it does so once it has failed this often, and on every worker.
 const MAX_FAILURES: usize = 3;
 /// A job may leave the queue without a word this often.
 const MAX_LOSSES: usize = 20;
 /// A stop is not held up by a server that is away. The worker then finds the job gone from the queue, or finishes it.
 const CANCEL_WAIT: Duration = Duration::from_millis(500);
 
+/// The side of a farm that sends jobs, supplies their source, and waits for their results.
 pub struct Submitter {
     connection: Connection,
-    terms: SubmitterConfig,
+    config: SubmitterConfig,
     pub capacity: usize,
     source_server: Arc<SourceServer>,
-    supplying: AbortHandle,
+    source_task: AbortHandle,
     sent: AtomicU64,
     worker_seen: Mutex<Instant>,
 }
 
 impl Drop for Submitter {
     fn drop(&mut self) {
-        self.supplying.abort();
+        self.source_task.abort();
     }
 }
 
 impl Submitter {
-    pub(in crate::checks) fn connect(
+    pub fn connect(
         url: &str,
-        farm: &CheckRunner,
+        repository: &Repository,
+        config: SubmitterConfig,
         cancel_token: &CancelToken,
     ) -> Result<Submitter, Fault> {
-        let terms = terms_of(farm)?;
-        let source_server = Arc::new(SourceServer::new(farm.repository.clone(), terms.project.clone()));
+        let source_server = Arc::new(SourceServer::new(repository.clone(), config.project.clone()));
         let connect = async {
             let connection = Connection::connect(url).await?;
             connection.provision().await?;
-            let capacity = status::slots(&connection, &first_worker(&connection).await?).await?;
-            let wants = connection.client.subscribe(source_of(&terms.submitter)).await?;
-            let (server, supplier) = (connection.clone(), source_server.clone());
-            let supplying = tokio::spawn(wants.for_each(move |want| supplier.clone().answer(server.clone(), want)));
-            let (supplying, worker_seen) = (supplying.abort_handle(), Mutex::new(Instant::now()));
+            let worker = first_worker(&connection).await?;
+            let capacity = status::slots(&connection, &worker).await?;
+            let source_requests = connection.client.subscribe(source_of(&config.submitter)).await?;
+            let answer = {
+                let connection = connection.clone();
+                let source_server = source_server.clone();
+                move |request| source_server.clone().answer(connection.clone(), request)
+            };
+            let source_task = tokio::spawn(source_requests.for_each(answer)).abort_handle();
             Ok(Submitter {
                 connection,
-                terms,
+                config,
                 capacity,
                 source_server,
-                supplying,
+                source_task,
                 sent: AtomicU64::default(),
-                worker_seen,
+                worker_seen: Mutex::new(Instant::now()),
             })
         };
         until_cancelled(connect, cancel_token)
     }
 
     pub fn root(&self) -> &Path {
-        &self.terms.root
+        &self.config.root
     }
 
     /// Leaves the log and the job's files where a run on this machine would have.
@@ -103,24 +105,21 @@ impl Submitter {
         log: &str,
         cancel_token: &CancelToken,
     ) -> Result<CheckOutcome, Fault> {
-        let own = || format!("{}-{}", self.terms.sitting, self.sent.fetch_add(1, Ordering::Relaxed));
-        let key = JobKey(format!(
-            "{}.{}",
-            self.terms.submitter,
-            job.ticket.as_ref().map_or_else(own, |ticket| ticket.name.clone())
-        ));
+        let key = self.key_of(&job);
         self.source_server.offer(&job.revision);
         let files = job.files.as_deref().map(WireFiles::read).unwrap_or_default();
-        let order = JobRequest { terms: self.terms.clone(), job, files };
+        let request = JobRequest { config: self.config.clone(), job, files };
         let report =
-            until_cancelled(self.see_through(&key, &order), cancel_token).inspect_err(|_| self.cancel(&key))?;
+            until_cancelled(self.await_report(&key, &request), cancel_token).inspect_err(|_| self.cancel(&key))?;
 
         let (outcome, WireBytes(output)) = match report {
             JobReport::Ran { outcome, log, files } => {
-                order.job.files.iter().try_for_each(|folder| files.write(folder))?;
+                if let Some(folder) = &request.job.files {
+                    files.write(folder)?;
+                }
                 (*outcome, log)
             }
-            JobReport::GivenUp(why) if order.job.ticket.is_some() => {
+            JobReport::GivenUp(why) if request.job.ticket.is_some() => {
                 let output = WireBytes(format!("The farm gave this job up: {why}.\n").into());
                 (Ok(Receipt { stopped_because: Some(why), ..Receipt::default() }), output)
             }
@@ -136,22 +135,32 @@ impl Submitter {
         Ok(outcome.map(kept).map_err(kept))
     }
 
-    async fn see_through(&self, key: &JobKey, order: &JobRequest) -> Result<JobReport> {
+    fn key_of(&self, job: &CheckJob) -> JobKey {
+        let name = match &job.ticket {
+            Some(ticket) => ticket.name.clone(),
+            None => format!("{}-{}", self.config.started_micros, self.sent.fetch_add(1, Ordering::Relaxed)),
+        };
+        JobKey(format!("{}.{name}", self.config.submitter))
+    }
+
+    /// Sends the job, and sends it again whenever it is lost, until a worker reports on it.
+    async fn await_report(&self, key: &JobKey, request: &JobRequest) -> Result<JobReport> {
         let mut results = self.connection.client.subscribe(key.result()).await?;
-        let (mut may_be_there, mut all_was_well) =
-            (order.job.ticket.as_ref().is_some_and(|ticket| ticket.may_be_known), Instant::now());
-        let (mut sendings, mut failed_on) = (0, Vec::new());
+        let mut may_be_sent = request.job.ticket.as_ref().is_some_and(|ticket| ticket.may_be_known);
+        let mut last_healthy = Instant::now();
+        let mut times_sent = 0;
+        let mut failed_on = Vec::new();
         for look in 0.. {
             ensure!(
-                sendings <= failed_on.len() + MAX_LOSSES,
+                times_sent <= failed_on.len() + MAX_LOSSES,
                 "Workers dropped a job {MAX_LOSSES} times. They must be able to read the object store {BLOBS}, and to \
                  ask for the source at {}.",
                 source_of("*")
             );
             let reconnected = self.connection.reconnected.notified();
-            let trouble = match self.keep_queued(key, order, may_be_there, &mut sendings).await {
+            let trouble = match self.keep_queued(key, request, may_be_sent, &mut times_sent).await {
                 Ok(Some(report)) => return Ok(report),
-                Ok(None) if may_be_there && !self.has_a_worker().await => Some(no_worker(&self.connection.url)),
+                Ok(None) if may_be_sent && !self.has_a_worker().await => Some(no_worker(&self.connection.url)),
                 Ok(None) => None,
                 Err(error) => {
                     self.connection.provision().await.ok();
@@ -159,13 +168,13 @@ impl Submitter {
                 }
             };
             match trouble {
-                Some(trouble) if all_was_well.elapsed() > PATIENCE => return Err(trouble),
+                Some(trouble) if last_healthy.elapsed() > OUTAGE_WAIT => return Err(trouble),
                 Some(_) => {}
-                None => all_was_well = Instant::now(),
+                None => last_healthy = Instant::now(),
             }
-            may_be_there = true;
+            may_be_sent = true;
             select! {
-                Some(result) = results.next() => if let Ok(report) = self.connection.open(&result.payload).await {
+                Some(result) = results.next() => if let Ok(report) = self.connection.read_message(&result.payload).await {
                     *self.worker_seen.lock() = Instant::now();
                     let JobReport::Failed { worker, .. } = &report else { return Ok(report) };
                     failed_on.push(worker.clone());
@@ -174,33 +183,38 @@ impl Submitter {
                     }
                 },
                 () = reconnected => {}
-                () = sleep(Duration::from_secs(LOOKS[look.min(LOOKS.len() - 1)])) => {}
+                () = sleep(Duration::from_secs(POLL_SECONDS[look.min(POLL_SECONDS.len() - 1)])) => {}
             }
         }
         unreachable!("the looks never run out")
     }
 
+    /// `failed_on` names the worker of each failure so far.
     async fn is_hopeless(&self, failed_on: &[String]) -> Result<bool> {
         let tried = BTreeSet::from_iter(failed_on);
-        if failed_on.len() < MAX_FAILURES || tried.len() >= MAX_FAILURES {
-            return Ok(tried.len() >= MAX_FAILURES);
+        if tried.len() >= MAX_FAILURES {
+            return Ok(true);
         }
-        Ok(status::roll_call(&self.connection).await?.iter().all(|worker| tried.contains(&worker.name)))
+        if failed_on.len() < MAX_FAILURES {
+            return Ok(false);
+        }
+        let workers = status::roll_call(&self.connection).await?;
+        Ok(workers.iter().all(|worker| tried.contains(&worker.name)))
     }
 
-    /// Its result if that is stored. Otherwise it is in the queue when this returns.
+    /// Gives the job's result if that is stored. Otherwise the job is in the queue when this returns.
     async fn keep_queued(
         &self,
         key: &JobKey,
-        order: &JobRequest,
-        may_be_there: bool,
-        sendings: &mut usize,
+        request: &JobRequest,
+        may_be_sent: bool,
+        times_sent: &mut usize,
     ) -> Result<Option<JobReport>> {
         // A worker stores the result before it takes the job off the queue, so in this order no job slips between.
-        if may_be_there {
+        if may_be_sent {
             let is_queued = self.connection.look_up(JOBS, &key.job()).await?.is_some();
             if let Some(payload) = self.connection.look_up(RESULTS, &key.result()).await? {
-                match self.connection.open(&payload).await {
+                match self.connection.read_message(&payload).await {
                     // A worker's trouble may have been mended since.
                     Ok(JobReport::Failed { .. }) | Err(_) => self.connection.purge(RESULTS, key.result()).await?,
                     Ok(report) => return Ok(Some(report)),
@@ -210,17 +224,20 @@ impl Submitter {
                 return Ok(None);
             }
         }
-        self.connection.publish(key.job(), order).await?;
-        *sendings += 1;
+        self.connection.publish(key.job(), request).await?;
+        *times_sent += 1;
         Ok(None)
     }
 
     async fn has_a_worker(&self) -> bool {
-        let seen = || self.worker_seen.lock();
-        if seen().elapsed().as_secs() < LOOKS[0] {
+        if self.worker_seen.lock().elapsed().as_secs() < POLL_SECONDS[0] {
             return true;
         }
-        ping(&self.connection).await.map(|_| *seen() = Instant::now()).is_ok()
+        let has_answered = ping(&self.connection).await.is_ok();
+        if has_answered {
+            *self.worker_seen.lock() = Instant::now();
+        }
+        has_answered
     }
 
     /// The queue is what a worker goes by. The notice only makes it look at once.
@@ -228,7 +245,8 @@ impl Submitter {
         let cancel = async {
             self.connection.purge(JOBS, key.job()).await?;
             self.connection.client.publish(key.cancel(), Default::default()).await?;
-            anyhow::Ok(self.connection.client.flush().await?)
+            self.connection.client.flush().await?;
+            anyhow::Ok(())
         };
         RUNTIME.block_on(async { timeout(CANCEL_WAIT, cancel).await }).ok();
     }
@@ -241,31 +259,6 @@ fn until_cancelled<T>(work: impl Future<Output = Result<T>>, cancel_token: &Canc
             () = cancel_token.until_cancelled() => Err(Fault::other("It was interrupted.")),
             outcome = work => outcome.map_err(|error| Fault::farm(format!("{error:#}"))),
         }
-    })
-}
-
-fn terms_of(farm: &CheckRunner) -> Result<SubmitterConfig> {
-    let (settings, repository) = (&farm.settings, &farm.repository);
-    let setup_command = settings.setup_command.clone().filter(|command| !command.trim().is_empty());
-    if setup_command.is_none() {
-        let own = Dependencies::of_checkout(repository, farm.workspace.place(), &settings.allow_read)?.entries;
-        if !own.is_empty() {
-            let names = list(own.iter().take(3).map(|path| path.display()));
-            tracing::warn!("Workers do not get your ignored files ({names}). Give a --setup-command that makes them.");
-        }
-    }
-    let name = repository.root.file_name().unwrap_or_default().to_string_lossy();
-    let root = Path::new("/run/autocode/project").join(&*name);
-    Ok(SubmitterConfig {
-        submitter: digest(&(host::name(), farm.run_dir.as_os_str()), 16),
-        sitting: Timestamp::now().as_microsecond(),
-        project: digest(&(host::name(), &farm.home), 16),
-        setup_command: setup_command.map(|command| farm.redirect(&command, &root)),
-        root,
-        package: settings.package.clone(),
-        setup_seconds: settings.limit(LimitKind::CheckSeconds).unwrap_or(0.),
-        processes: settings.max_check_processes,
-        secrets: farm.secrets()?,
     })
 }
 

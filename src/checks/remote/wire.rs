@@ -8,8 +8,8 @@ use anyhow::{Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::checks::job::{CheckJob, CheckOutcome};
-use crate::checks::local::launch_env::Secrets;
+use crate::checks::job::spec::{CheckJob, CheckOutcome};
+use crate::checks::secret_files::SecretFiles;
 use crate::host::fs::files;
 use crate::model::ids::CommitId;
 
@@ -21,7 +21,7 @@ pub const CONSUMER: &str = "workers";
 pub const PING: &str = "autocode.1.ping";
 pub const ROLL_CALL: &str = "autocode.1.roll-call";
 
-/// For all the files that go with a job, or come back.
+/// The limit on all the files that go with a job, or that come back from it.
 const MAX_FILES_MIB: u64 = 256;
 
 /// A job's name in the farm: its submitter's, a dot, and its own. With `>` it stands for every job.
@@ -51,9 +51,11 @@ pub fn source_of(submitter: &str) -> String {
     format!("autocode.1.source.{submitter}")
 }
 
+/// A job as it waits in the queue, with all that a worker needs besides the source.
 #[derive(Serialize, Deserialize)]
 pub struct JobRequest {
-    pub terms: SubmitterConfig,
+    #[serde(rename = "terms")]
+    pub config: SubmitterConfig,
     pub job: CheckJob,
     pub files: WireFiles,
 }
@@ -62,21 +64,24 @@ pub struct JobRequest {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SubmitterConfig {
     pub submitter: String,
-    /// Sets its process apart from an earlier one on the same run, so that a set-up which failed then is tried again.
-    pub sitting: i64,
+    /// Sets the submitter apart from an earlier process of the same run, so that a set-up which
+    /// failed then is tried again.
+    #[serde(rename = "sitting")]
+    pub started_micros: i64,
     /// The jobs of one project share a worker's objects, set-ups and slots.
     pub project: String,
     /// Where a job finds its tree.
     pub root: PathBuf,
-    /// It decides which virtualenv is active.
+    /// The package decides which virtualenv is active.
     #[serde(default)]
     pub package: Option<String>,
     pub setup_command: Option<String>,
     pub setup_seconds: f64,
     pub processes: Option<usize>,
-    pub secrets: Secrets,
+    pub secrets: SecretFiles,
 }
 
+/// What a worker stores as a job's result.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum JobReport {
@@ -104,6 +109,7 @@ pub struct SourceRequest {
 /// The pack's name in the object store, or `None` for a commit that is in none of the submitter's jobs.
 pub type SourceReply = Result<Option<String>, String>;
 
+/// A worker's answer to a ping or a roll call.
 #[derive(Serialize, Deserialize)]
 pub struct WorkerStatus {
     pub name: String,
@@ -114,6 +120,7 @@ pub struct WorkerStatus {
     pub draining: bool,
 }
 
+/// Bytes that travel as Base64.
 pub struct WireBytes(pub Vec<u8>);
 
 impl Serialize for WireBytes {
@@ -124,7 +131,9 @@ impl Serialize for WireBytes {
 
 impl<'de> Deserialize<'de> for WireBytes {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        BASE64_STANDARD.decode(String::deserialize(deserializer)?).map(WireBytes).map_err(serde::de::Error::custom)
+        let text = String::deserialize(deserializer)?;
+        let bytes = BASE64_STANDARD.decode(text).map_err(serde::de::Error::custom)?;
+        Ok(WireBytes(bytes))
     }
 }
 
@@ -133,20 +142,29 @@ impl<'de> Deserialize<'de> for WireBytes {
 pub struct WireFiles(BTreeMap<String, WireBytes>);
 
 impl WireFiles {
-    /// A job wrote them, so no link is followed, and one that is unreadable or does not fit is left out.
+    /// A job wrote these files, so no link is followed, and a file that is unreadable or does not fit is left out.
     pub fn read(folder: &Path) -> WireFiles {
         let mut room = MAX_FILES_MIB << 20;
         let fits = |entry: &walkdir::DirEntry| {
-            // Even an empty one takes room.
-            let left = entry.metadata().ok().and_then(|about| room.checked_sub(about.len().max(4096)));
-            left.map(|left| room = left).is_some()
+            let Ok(metadata) = entry.metadata() else { return false };
+            // Even an empty file takes room.
+            let size = metadata.len().max(4096);
+            if size > room {
+                return false;
+            }
+            room -= size;
+            true
         };
-        let regular = files::walk(folder, fits).flatten().filter(|(_, entry)| entry.file_type().is_file());
-        WireFiles(
-            regular
-                .filter_map(|(path, entry)| Some((path.to_str()?.to_owned(), WireBytes(fs::read(entry.path()).ok()?))))
-                .collect(),
-        )
+        let mut contents = BTreeMap::new();
+        for (path, entry) in files::walk(folder, fits).flatten() {
+            if entry.file_type().is_file()
+                && let Some(name) = path.to_str()
+                && let Ok(content) = fs::read(entry.path())
+            {
+                contents.insert(name.to_owned(), WireBytes(content));
+            }
+        }
+        WireFiles(contents)
     }
 
     pub fn write(&self, folder: &Path) -> Result<()> {

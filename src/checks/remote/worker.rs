@@ -8,14 +8,14 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use async_nats::jetstream::consumer::{PullConsumer, pull};
 use async_nats::jetstream::{AckKind, Message};
-use futures_util::{FutureExt, StreamExt, stream};
+use futures_util::{StreamExt, stream};
 use tokio::select;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{sleep, timeout};
 
-use super::RUNTIME;
-use super::connection::Connection;
+use super::connection::{Connection, ReadError};
+use super::runtime::RUNTIME;
 use super::wire::{CONSUMER, JOBS, JobKey, JobReport, JobRequest, PING, RESULTS, ROLL_CALL, WorkerStatus};
 use super::worker_cache::WorkerCache;
 use crate::host::faults;
@@ -27,24 +27,25 @@ use crate::model::settings::Settings;
 /// From this delivery on, a job has the worker to itself, so that one which kills workers takes no other with it.
 const ALONE_FROM: i64 = 3;
 /// A slot that could not run its job takes no other for this long, so that a broken worker leaves the queue to others.
-const REST: Duration = Duration::from_secs(2);
+const REST_AFTER_FAILURE: Duration = Duration::from_secs(2);
 const MAX_DELIVERIES: i64 = 5;
 /// A pull is never dropped half way, which could swallow a job. So this is how long a drain may take to begin.
-const PULL: Duration = Duration::from_secs(1);
-const RETRY: Duration = Duration::from_millis(500);
+const PULL_WAIT: Duration = Duration::from_secs(1);
+const RETRY_WAIT: Duration = Duration::from_millis(500);
 const STORE_TRIES: usize = 20;
 /// Every so many heartbeats, a worker sees that its job is still in the queue.
-const BEATS_A_LOOK: u32 = 4;
+const HEARTBEATS_PER_POLL: u32 = 4;
 
+/// How a worker is set up, and the tokens that stop it.
 pub struct WorkerConfig {
     pub name: String,
     pub slots: usize,
     /// A job goes to another worker when its own has been silent for this long.
     pub deadline: Duration,
     pub allowances: Settings,
-    /// Cut to take no more jobs.
+    /// Once this is cancelled, the worker takes no more jobs.
     pub drain: CancelToken,
-    /// Cut to hand the running ones back.
+    /// Once this is cancelled, the worker hands its running jobs back.
     pub abort: CancelToken,
 }
 
@@ -58,23 +59,23 @@ struct Worker {
 }
 
 /// Works until it is drained, and returns how many jobs it finished. `ready` is called once it takes them.
-pub fn serve(url: &str, orders: WorkerConfig, ready: impl FnOnce()) -> Result<u64> {
-    let WorkerConfig { name, slots, deadline, allowances, drain, abort } = orders;
+pub fn serve(url: &str, config: WorkerConfig, ready: impl FnOnce()) -> Result<u64> {
+    let WorkerConfig { name, slots, deadline, allowances, drain, abort } = config;
     RUNTIME.block_on(async {
         let worker_cache = WorkerCache {
             name,
             allowances,
             slots,
             connection: Connection::connect(url).await?,
-            accounts: Default::default(),
+            submitters: Default::default(),
         };
         let worker = Arc::new(Worker { worker_cache, deadline, drain, abort, running: 0.into(), finished: 0.into() });
-        let consumer = worker.join().await?;
-        worker.clone().answer_calls().await?;
+        let consumer = worker.join_queue().await?;
+        worker.clone().answer_pings().await?;
         ready();
         worker.clone().take_jobs(consumer).await?;
-        timeout(PULL, worker.worker_cache.connection.client.flush()).await.ok();
-        worker.worker_cache.accounts.lock().clear();
+        timeout(PULL_WAIT, worker.worker_cache.connection.client.flush()).await.ok();
+        worker.worker_cache.submitters.lock().clear();
         Ok(worker.finished.load(Relaxed))
     })
 }
@@ -84,7 +85,7 @@ fn deliveries(message: &Message) -> i64 {
 }
 
 impl Worker {
-    async fn join(&self) -> Result<PullConsumer> {
+    async fn join_queue(&self) -> Result<PullConsumer> {
         self.worker_cache.connection.provision().await?;
         let config = pull::Config {
             durable_name: Some(CONSUMER.to_owned()),
@@ -96,7 +97,7 @@ impl Worker {
         Ok(self.worker_cache.connection.jetstream.create_consumer_on_stream(config, JOBS).await?)
     }
 
-    async fn answer_calls(self: Arc<Self>) -> Result<()> {
+    async fn answer_pings(self: Arc<Self>) -> Result<()> {
         let client = self.worker_cache.connection.client.clone();
         let mut calls = stream::select(
             client.subscribe(ROLL_CALL).await?,
@@ -105,7 +106,7 @@ impl Worker {
         client.flush().await?;
         tokio::spawn(async move {
             while let Some(call) = calls.next().await {
-                let presence = WorkerStatus {
+                let status = WorkerStatus {
                     name: self.worker_cache.name.clone(),
                     version: env!("CARGO_PKG_VERSION").to_owned(),
                     slots: self.worker_cache.slots,
@@ -113,7 +114,9 @@ impl Worker {
                     finished: self.finished.load(Relaxed),
                     draining: self.drain.is_cancelled(),
                 };
-                if let Some((reply, payload)) = call.reply.zip(serde_json::to_vec(&presence).ok()) {
+                if let Some(reply) = call.reply
+                    && let Ok(payload) = serde_json::to_vec(&status)
+                {
                     client.publish(reply, payload.into()).await.ok();
                 }
             }
@@ -122,26 +125,31 @@ impl Worker {
     }
 
     async fn take_jobs(self: Arc<Self>, mut consumer: PullConsumer) -> Result<()> {
-        let (free, mut jobs) = (Arc::new(Semaphore::new(self.worker_cache.slots)), JoinSet::new());
+        let free_slots = Arc::new(Semaphore::new(self.worker_cache.slots));
+        let mut jobs = JoinSet::new();
         loop {
             let slot = select! {
                 biased;
                 () = self.drain.until_cancelled() => break,
-                slot = free.clone().acquire_owned() => slot?,
+                slot = free_slots.clone().acquire_owned() => slot?,
             };
             while jobs.try_join_next().is_some() {}
             match pull_one(&consumer).await {
                 Ok(None) => {}
-                Ok(Some(message)) if self.drain.is_cancelled() => drop(message.ack_with(AckKind::Nak(None)).await),
-                Ok(Some(message)) if deliveries(&message) >= ALONE_FROM => {
-                    self.clone().attend(message, slot, self.worker_cache.slots - 1).await;
+                Ok(Some(message)) if self.drain.is_cancelled() => {
+                    message.ack_with(AckKind::Nak(None)).await.ok();
                 }
-                Ok(Some(message)) => drop(jobs.spawn(self.clone().attend(message, slot, 0))),
+                Ok(Some(message)) if deliveries(&message) >= ALONE_FROM => {
+                    self.clone().handle_job(message, slot, self.worker_cache.slots - 1).await;
+                }
+                Ok(Some(message)) => {
+                    jobs.spawn(self.clone().handle_job(message, slot, 0));
+                }
                 Err(error) => {
                     // The server may have come back with nothing.
                     tracing::debug!("cannot take a job: {error:#}");
-                    sleep(RETRY).await;
-                    consumer = self.join().await.unwrap_or(consumer);
+                    sleep(RETRY_WAIT).await;
+                    consumer = self.join_queue().await.unwrap_or(consumer);
                 }
             }
         }
@@ -149,43 +157,56 @@ impl Worker {
         Ok(())
     }
 
-    /// It first waits for `others` more slots.
-    async fn attend(self: Arc<Self>, message: Message, slot: OwnedSemaphorePermit, others: usize) {
-        let (key, cancel_token) = (JobKey::of_job(&message.subject), CancelToken::default());
+    /// Runs a job and acknowledges its message. It first waits for `extra_slots` more slots.
+    async fn handle_job(self: Arc<Self>, message: Message, slot: OwnedSemaphorePermit, extra_slots: usize) {
+        let key = JobKey::of_job(&message.subject);
+        let cancel_token = CancelToken::default();
         let work = async {
-            let others = slot.semaphore().clone().acquire_many_owned(others as u32).await;
+            let extra_permits = slot.semaphore().clone().acquire_many_owned(extra_slots as u32).await;
             self.running.fetch_add(1, Relaxed);
             let outcome = self.clone().work_on(&message, &key, &cancel_token).await;
             self.running.fetch_sub(1, Relaxed);
-            drop(others);
+            drop(extra_permits);
             if outcome.is_err() && !cancel_token.is_cancelled() {
-                tokio::spawn(sleep(REST).map(|()| drop(slot)));
+                let rest = sleep(REST_AFTER_FAILURE);
+                tokio::spawn(async move {
+                    rest.await;
+                    drop(slot);
+                });
             } else {
                 drop(slot);
             }
-            let report = match outcome {
-                Ok(report) => report,
-                Err(_) if self.abort.is_cancelled() => return AckKind::Nak(None),
-                Err(_) if cancel_token.is_cancelled() => None,
-                Err(fault) => {
-                    let why = match fault.kind {
-                        FaultKind::Sandbox { why } => format!("jobs cannot be contained: {why}"),
-                        _ => fault.message,
-                    };
-                    tracing::warn!("cannot run a job: {}", plain(&why));
-                    Some(JobReport::Failed { worker: self.worker_cache.name.clone(), why })
-                }
-            };
-            match report {
-                Some(report) if !self.store(&key, &report).await => AckKind::Nak(None),
-                _ => AckKind::Ack,
-            }
+            self.report(&key, outcome, &cancel_token).await
         };
         let answer = select! {
             answer = work => answer,
-            never = self.hold(&message, &key, &cancel_token) => match never {},
+            never = self.keep_claim(&message, &key, &cancel_token) => match never {},
         };
         message.ack_with(answer).await.ok();
+    }
+
+    /// Stores what came of a job, and says whether the job leaves the queue or goes back to it.
+    async fn report(
+        &self,
+        key: &JobKey,
+        outcome: Result<Option<JobReport>, Fault>,
+        cancel_token: &CancelToken,
+    ) -> AckKind {
+        let report = match outcome {
+            Ok(Some(report)) => report,
+            Ok(None) => return AckKind::Ack,
+            Err(_) if self.abort.is_cancelled() => return AckKind::Nak(None),
+            Err(_) if cancel_token.is_cancelled() => return AckKind::Ack,
+            Err(fault) => {
+                let why = match fault.kind {
+                    FaultKind::Sandbox { why } => format!("jobs cannot be contained: {why}"),
+                    _ => fault.message,
+                };
+                tracing::warn!("cannot run a job: {}", plain(&why));
+                JobReport::Failed { worker: self.worker_cache.name.clone(), why }
+            }
+        };
+        if self.store(key, &report).await { AckKind::Ack } else { AckKind::Nak(None) }
     }
 
     /// `None` if there is nothing to report. A submitter that still wants the job then sends it again.
@@ -195,7 +216,8 @@ impl Worker {
         key: &JobKey,
         cancel_token: &CancelToken,
     ) -> Result<Option<JobReport>, Fault> {
-        let (connection, count) = (&self.worker_cache.connection, deliveries(message));
+        let connection = &self.worker_cache.connection;
+        let count = deliveries(message);
         if count > 1 && connection.look_up(RESULTS, &key.result()).await?.is_some() {
             return Ok(None);
         }
@@ -204,13 +226,15 @@ impl Worker {
                 "{MAX_DELIVERIES} workers in turn died or fell silent while they had it"
             ))));
         }
-        let (order, cancel_token): (JobRequest, _) = match connection.open(&message.payload).await {
-            Err(error) if !error.is::<serde_json::Error>() => return Ok(None),
-            opened => (opened?, cancel_token.clone()),
+        let request: JobRequest = match connection.read_message(&message.payload).await {
+            Ok(request) => request,
+            Err(ReadError::Undecodable(error)) => return Err(error.into()),
+            Err(ReadError::Unavailable(_)) => return Ok(None),
         };
+        let cancel_token = cancel_token.clone();
         spawn_blocking(move || {
             faults::point("job");
-            self.worker_cache.fill(&order, &cancel_token)
+            self.worker_cache.run_job(&request, &cancel_token)
         })
         .await?
     }
@@ -227,15 +251,21 @@ impl Worker {
             if self.abort.is_cancelled() {
                 break;
             }
-            sleep(RETRY).await;
+            sleep(RETRY_WAIT).await;
             self.worker_cache.connection.provision().await.ok();
         }
         false
     }
 
     /// Keeps the job ours, and stops it once it is gone from the queue: cancelled, or finished by another worker.
-    async fn hold(&self, message: &Message, key: &JobKey, cancel_token: &CancelToken) -> std::convert::Infallible {
-        let (connection, beat) = (&self.worker_cache.connection, (self.deadline / 4).min(Duration::from_secs(2)));
+    async fn keep_claim(
+        &self,
+        message: &Message,
+        key: &JobKey,
+        cancel_token: &CancelToken,
+    ) -> std::convert::Infallible {
+        let connection = &self.worker_cache.connection;
+        let beat = (self.deadline / 4).min(Duration::from_secs(2));
         let heartbeat = async {
             loop {
                 sleep(beat).await;
@@ -243,10 +273,11 @@ impl Worker {
             }
         };
         let withdrawn = async {
-            let mut notices =
-                stream::iter(connection.client.subscribe(key.cancel()).await).flatten().chain(stream::pending());
+            // If the subscription fails or ends, the regular look at the queue still finds the job gone.
+            let subscription = connection.client.subscribe(key.cancel()).await;
+            let mut notices = stream::iter(subscription).flatten().chain(stream::pending());
             loop {
-                timeout(beat * BEATS_A_LOOK, notices.next()).await.ok();
+                timeout(beat * HEARTBEATS_PER_POLL, notices.next()).await.ok();
                 if matches!(connection.look_up(JOBS, &key.job()).await, Ok(None)) {
                     break;
                 }
@@ -263,7 +294,8 @@ impl Worker {
 }
 
 async fn pull_one(consumer: &PullConsumer) -> Result<Option<Message>> {
-    let mut batch = consumer.batch().max_messages(1).expires(PULL).messages().await?;
+    let mut batch = consumer.batch().max_messages(1).expires(PULL_WAIT).messages().await?;
     // A pull for a consumer that is gone gets no answer at all.
-    timeout(3 * PULL, batch.next()).await?.transpose().map_err(|error| anyhow!(error))
+    let pulled = timeout(3 * PULL_WAIT, batch.next()).await?;
+    pulled.transpose().map_err(|error| anyhow!(error))
 }

@@ -1,4 +1,4 @@
-//! A worker's own copy of each project: it fetches what an order lacks, and runs the job in a local farm.
+//! A worker's own copy of each project: it fetches the source that a job needs, and runs the job in a local slot.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -7,17 +7,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use async_nats::Request;
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
-use super::RUNTIME;
 use super::connection::Connection;
+use super::runtime::RUNTIME;
 use super::wire::{
     JobReport, JobRequest, SourceReply, SourceRequest, SubmitterConfig, WireBytes, WireFiles, source_of,
 };
-use crate::checks::CheckRunner;
+use crate::checks::runner::CheckRunner;
 use crate::git::repository::{self, Repository};
 use crate::host::fs::files;
 use crate::host::fs::lock::Lock;
@@ -30,149 +30,166 @@ use crate::model::receipt::Receipt;
 use crate::model::settings::Settings;
 
 /// A project or a set-up that has not been used for this long is removed.
-const KEPT: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+const MAX_UNUSED: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 /// A submitter is told of this many of the latest commits.
-const TOLD: usize = 8;
+const MAX_COMMITS_LISTED: usize = 8;
 /// A pack that takes longer to make is ready when the job comes round again.
 const SUPPLY_WAIT: Duration = Duration::from_secs(20);
 /// No project's own home has an underscore in its name, so none is taken for a worker's and removed.
-const HOME: &str = "worker_";
+const HOME_PREFIX: &str = "worker_";
 
+/// What a worker keeps from one job to the next.
 pub struct WorkerCache {
     pub name: String,
-    /// What the worker's operator allows. No order widens it.
+    /// What the worker's operator allows. No job widens it.
     pub allowances: Settings,
     pub slots: usize,
     pub connection: Connection,
-    pub accounts: Mutex<Vec<Arc<SubmitterChecks>>>,
+    pub submitters: Mutex<Vec<Arc<SubmitterChecks>>>,
 }
 
-/// The farm for one submitter's jobs.
+/// The check runner for one submitter's jobs.
 pub struct SubmitterChecks {
-    terms: String,
+    config_digest: String,
     check_runner: CheckRunner,
     /// The revisions that are known to be here.
-    stocked: Mutex<BTreeSet<(CommitId, TreeId)>>,
+    present_revisions: Mutex<BTreeSet<(CommitId, TreeId)>>,
     _logs: TempDir,
 }
 
 impl WorkerCache {
-    /// `None` if its submitter is not there to supply the source. It sends the job again when it is.
-    pub fn fill(&self, order: &JobRequest, cancel_token: &CancelToken) -> Result<Option<JobReport>, Fault> {
-        let JobRequest { terms, job, files } = order;
-        let account = self.account(terms, &job.revision)?;
-        let check_runner = &account.check_runner;
-        if !self.source_server(&account, terms, &job.revision)? {
+    /// `None` if the job's submitter is not there to supply the source. It sends the job again when it is.
+    pub fn run_job(&self, request: &JobRequest, cancel_token: &CancelToken) -> Result<Option<JobReport>, Fault> {
+        let JobRequest { config, job, files } = request;
+        let checks = self.checks_for(config, &job.revision)?;
+        let check_runner = &checks.check_runner;
+        if !self.obtain_source(&checks, config, &job.revision)? {
             return Ok(None);
         }
-        let folder = job.files.as_ref().map(|_| tempfile::tempdir_in(&check_runner.run_dir)).transpose()?;
+        let folder = if job.files.is_some() { Some(tempfile::tempdir_in(&check_runner.run_dir)?) } else { None };
         let folder = folder.as_ref().map(TempDir::path);
-        folder.iter().try_for_each(|folder| files.write(folder))?;
+        if let Some(folder) = folder {
+            files.write(folder)?;
+        }
         let log = tempfile::NamedTempFile::new_in(&check_runner.run_dir)?.into_temp_path();
         let mut slot = check_runner.slots.lease(&job.revision, job.build.as_ref(), cancel_token)?;
         let outcome = check_runner.run_in(&mut slot, job, folder, &log.to_string_lossy(), cancel_token)?;
         cancel_token.ensure_not_cancelled()?;
+
         let (Ok(receipt) | Err(receipt)) = &outcome;
-        let (log, files) = (WireBytes(fs::read(check_runner.run_dir.join(&receipt.log))?), folder.map(WireFiles::read));
+        let output = fs::read(check_runner.run_dir.join(&receipt.log))?;
         let signed = |receipt| Receipt { worker: Some(self.name.clone()), ..receipt };
         Ok(Some(JobReport::Ran {
-            outcome: outcome.map(signed).map_err(signed).into(),
-            log,
-            files: files.unwrap_or_default(),
+            outcome: Box::new(outcome.map(signed).map_err(signed)),
+            log: WireBytes(output),
+            files: folder.map(WireFiles::read).unwrap_or_default(),
         }))
     }
 
-    fn account(&self, terms: &SubmitterConfig, revision: &Revision) -> Result<Arc<SubmitterChecks>> {
-        let (mut accounts, wanted) = (self.accounts.lock(), digest(terms, 16));
-        if let Some(known) = accounts.iter().find(|account| account.terms == wanted) {
+    fn checks_for(&self, config: &SubmitterConfig, revision: &Revision) -> Result<Arc<SubmitterChecks>> {
+        let mut submitters = self.submitters.lock();
+        let config_digest = digest(config, 16);
+        if let Some(known) = submitters.iter().find(|checks| checks.config_digest == config_digest) {
             return Ok(known.clone());
         }
-        // Their slots then serve the new one.
-        accounts.retain(|account| Arc::strong_count(account) > 1);
-        let home = home_of(terms)?;
-        let _turn = Lock::wait(&turn_in(&home))?;
-        let repository = Repository::receiver(&home.join("repository"), &revision.commit, terms.root.clone())?;
+        // The check runners that no job is using are dropped, so that their slots can serve the new one.
+        submitters.retain(|checks| Arc::strong_count(checks) > 1);
+        let home = home_of(config)?;
+        let _lock = Lock::wait(&repository_lock(&home))?;
+        let repository = Repository::receiver(&home.join("repository"), &revision.commit, config.root.clone())?;
         let mut settings = Settings {
-            package: terms.package.clone(),
-            setup_command: terms.setup_command.clone(),
-            max_check_processes: terms.processes,
+            package: config.package.clone(),
+            setup_command: config.setup_command.clone(),
+            max_check_processes: config.processes,
             ..self.allowances.clone()
         };
-        settings.limits.insert(LimitKind::CheckSeconds, terms.setup_seconds);
+        settings.limits.insert(LimitKind::CheckSeconds, config.setup_seconds);
         let logs = tempfile::tempdir_in(home.join("logs"))?;
-        let config = CheckConfig::scratch("worker".into(), home.to_string_lossy().into(), revision.clone(), settings);
-        let mut check_runner = CheckRunner::new(&repository, logs.path(), config);
-        check_runner.given_secrets = Some(terms.secrets.clone());
+        let check_config =
+            CheckConfig::scratch("worker".into(), home.to_string_lossy().into(), revision.clone(), settings);
+        let mut check_runner = CheckRunner::new(&repository, logs.path(), check_config);
+        check_runner.given_secrets = Some(config.secrets.clone());
         check_runner.resize(self.slots);
-        if accounts.iter().all(|other| other.check_runner.home != home) {
-            [check_runner.workspace.depots(), home.join("logs")].iter().for_each(|folder| remove_unused(folder, ""));
+        if submitters.iter().all(|other| other.check_runner.home != home) {
+            remove_unused(&check_runner.workspace.depots(), "");
+            remove_unused(&home.join("logs"), "");
         }
-        let account = Arc::new(SubmitterChecks { terms: wanted, check_runner, stocked: Mutex::default(), _logs: logs });
-        accounts.push(account.clone());
-        Ok(account)
+        let checks =
+            Arc::new(SubmitterChecks { config_digest, check_runner, present_revisions: Mutex::default(), _logs: logs });
+        submitters.push(checks.clone());
+        Ok(checks)
     }
 
-    /// False if a commit is missing, and there is nobody to ask for it.
-    fn source_server(&self, account: &SubmitterChecks, terms: &SubmitterConfig, revision: &Revision) -> Result<bool> {
-        let (Revision { commit, tree, submodules }, repository) = (revision, &account.check_runner.repository);
-        let stocked = || account.stocked.lock();
-        if submodules.is_empty() && stocked().contains(&(commit.clone(), tree.clone())) {
+    /// Fetches the commits of `revision` that are not here. False if one is missing, and there is nobody to ask for it.
+    fn obtain_source(&self, checks: &SubmitterChecks, config: &SubmitterConfig, revision: &Revision) -> Result<bool> {
+        let Revision { commit, tree, submodules } = revision;
+        let repository = &checks.check_runner.repository;
+        if submodules.is_empty() && checks.present_revisions.lock().contains(&(commit.clone(), tree.clone())) {
             return Ok(true);
         }
-        let _turn = Lock::wait(&turn_in(&account.check_runner.home))?;
-        submodules.keys().try_for_each(|path| repository.stand_in_at(path))?;
+        let _lock = Lock::wait(&repository_lock(&checks.check_runner.home))?;
+        for path in submodules.keys() {
+            repository.stand_in_at(path)?;
+        }
         for commit in submodules.values().chain([commit]) {
             let held = repository.received();
-            if !held.contains(commit) {
-                let want =
-                    SourceRequest { commit: commit.clone(), held: held[held.len().saturating_sub(TOLD)..].into() };
-                let Some(pack) = RUNTIME.block_on(self.fetch(terms, &want, &account.check_runner.run_dir))? else {
-                    return Ok(false);
-                };
-                repository.receive(commit, pack)?;
+            if held.contains(commit) {
+                continue;
             }
+            let latest = &held[held.len().saturating_sub(MAX_COMMITS_LISTED)..];
+            let wanted = SourceRequest { commit: commit.clone(), held: latest.into() };
+            let Some(pack) = RUNTIME.block_on(self.fetch(config, &wanted, &checks.check_runner.run_dir))? else {
+                return Ok(false);
+            };
+            repository.receive(commit, pack)?;
         }
         let found = repository.trees_of(std::slice::from_ref(commit))?;
         ensure!(found.first() == Some(tree), "the commit {commit} does not have the tree {tree}");
-        stocked().insert((commit.clone(), tree.clone()));
+        checks.present_revisions.lock().insert((commit.clone(), tree.clone()));
         Ok(true)
     }
 
-    async fn fetch(&self, terms: &SubmitterConfig, want: &SourceRequest, folder: &Path) -> Result<Option<File>> {
-        let request = Request::new().payload(serde_json::to_vec(want)?.into()).timeout(Some(SUPPLY_WAIT));
-        let Ok(answer) = self.connection.client.send_request(source_of(&terms.submitter), request).await else {
+    async fn fetch(&self, config: &SubmitterConfig, wanted: &SourceRequest, folder: &Path) -> Result<Option<File>> {
+        let request = Request::new().payload(serde_json::to_vec(wanted)?.into()).timeout(Some(SUPPLY_WAIT));
+        let Ok(answer) = self.connection.client.send_request(source_of(&config.submitter), request).await else {
             return Ok(None);
         };
         let supply: SourceReply = serde_json::from_slice(&answer.payload)?;
-        let Some(name) = supply.map_err(|error| anyhow!("the submitter cannot supply {}: {error}", want.commit))?
-        else {
-            return Ok(None);
+        let name = match supply {
+            Ok(Some(name)) => name,
+            Ok(None) => return Ok(None),
+            Err(error) => bail!("the submitter cannot supply {}: {error}", wanted.commit),
         };
         let mut pack = tokio::fs::File::from_std(tempfile::tempfile_in(folder)?);
         if let Err(error) = self.connection.download(&name, &mut pack).await {
-            // It may have lost chunks, and is made again once it is gone.
+            // The stored pack may have lost chunks. The submitter makes it again once it is gone.
             self.connection.blobs().await?.delete(&name).await.ok();
             return Err(error).context("cannot download a pack");
         }
         let mut pack = pack.into_std().await;
-        Ok(Some(pack.rewind().map(|()| pack)?))
+        pack.rewind()?;
+        Ok(Some(pack))
     }
 }
 
-fn home_of(terms: &SubmitterConfig) -> Result<PathBuf> {
+fn home_of(config: &SubmitterConfig) -> Result<PathBuf> {
     let state = repository::state_folder()?;
-    let home = PathBuf::from(repository::make_home(&state.join(format!("{HOME}{}", digest(&terms.project, 16))))?);
+    let name = format!("{HOME_PREFIX}{}", digest(&config.project, 16));
+    let home = PathBuf::from(repository::make_home(&state.join(name))?);
     File::open(&home)?.set_modified(SystemTime::now())?;
-    remove_unused(&state, HOME);
-    files::make_folder(&home.join("logs")).map(|()| home)
+    remove_unused(&state, HOME_PREFIX);
+    files::make_folder(&home.join("logs"))?;
+    Ok(home)
 }
 
 /// Two workers on one machine take turns at writing a project's repository.
-fn turn_in(home: &Path) -> PathBuf {
+fn repository_lock(home: &Path) -> PathBuf {
     home.join("repository.lock")
 }
 
 fn remove_unused(folder: &Path, prefix: &str) {
     let is_ours = |path: &PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(prefix));
-    files::older_than(folder, KEPT).filter(is_ours).for_each(|path| drop(files::remove(&path)));
+    for path in files::older_than(folder, MAX_UNUSED).filter(is_ours) {
+        files::remove(&path).ok();
+    }
 }

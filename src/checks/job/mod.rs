@@ -1,0 +1,7 @@
+//! A job is one command on one revision. `spec` describes it, and `placement` decides where it runs.
+
+mod placement;
+pub(super) mod spec;
+
+pub use placement::JobPlacement;
+pub use spec::{BuildCache, CheckJob, CheckLimits, Ticket};
