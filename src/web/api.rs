@@ -1,18 +1,17 @@
-//! The JSON API about runs. One table gives both its routes and its description.
+//! The JSON API about runs.
 
 use actix_web::HttpResponse;
 use actix_web::http::header::{ContentDisposition, ContentType};
 use actix_web::web::{self, Data, Json, Path};
-use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::decision::{Decision, NewRun};
-use super::endpoint::{Answer, Endpoint};
+use super::endpoint::Endpoint;
 use super::events::Changed;
 use super::problem::Problem;
-use super::{Site, openapi};
+use super::site::Site;
 use crate::agents::transcript_file;
 use crate::host::secrets::redaction::document;
 use crate::jobs::run::rules::summaries::status::AttemptRow;
@@ -62,66 +61,73 @@ pub fn endpoints() -> Vec<Endpoint> {
             "Read a log, a prompt or an evidence file",
             web::to(artifact),
         )
-        .giving("text/plain"),
+        .with_media_type("text/plain"),
         Endpoint::get::<Changed>("/api/events", "Hear which run has changed, in each event's data", web::to(events))
-            .giving("text/event-stream"),
-        Endpoint::get::<Value>(
-            "/api/openapi.json",
-            "Read this description",
-            web::to(async || Json(openapi::document())),
-        ),
+            .with_media_type("text/event-stream"),
     ]
 }
 
 impl Site {
-    /// A summary is redacted as it is made.
-    pub(super) fn runs(&self) -> Result<Value> {
+    /// Each summary is redacted as it is made, so the list needs no more redaction.
+    pub fn runs(&self) -> Result<Value, Problem> {
         Ok(serde_json::to_value(Runs { runs: self.run_index.summaries() })?)
     }
 
-    pub(super) fn overview(&self, snapshot: RunSnapshot) -> Result<Value> {
+    pub fn overview(&self, snapshot: RunSnapshot) -> Result<Value, Problem> {
         let RunSnapshot { run_dir, state, .. } = snapshot;
-        let waits = state.step() == Step::HumanReview && !state.driven && state.pause().is_none();
-        let stale_review = waits && !live_info::is_unchanged(&self.repository, run_dir, state)?;
-        Ok(document(&Overview::of(snapshot, &self.live_info(snapshot)?, stale_review))?)
+        let awaits_review = state.step() == Step::HumanReview && !state.driven && state.pause().is_none();
+        let stale_review = awaits_review && !live_info::is_unchanged(&self.repository, run_dir, state)?;
+        let live_info = self.live_info(snapshot)?;
+        Ok(document(&Overview::of(snapshot, &live_info, stale_review))?)
     }
 
-    pub(super) fn evidence(&self, snapshot: RunSnapshot) -> Result<Value> {
-        Ok(document(&EvidenceView::of(&self.repository, snapshot.state)?)?)
+    pub fn evidence(&self, snapshot: RunSnapshot) -> Result<Value, Problem> {
+        let evidence = EvidenceView::of(&self.repository, snapshot.state)?;
+        Ok(document(&evidence)?)
     }
 
-    fn summary(&self, id: &str) -> Result<Json<RunSummary>> {
-        self.look(id, |snapshot| Ok(Json(RunSummary::of(snapshot))))
+    fn summary(&self, id: &str) -> Result<RunSummary, Problem> {
+        self.look(id, |snapshot| Ok(RunSummary::of(snapshot)))
     }
 }
 
-pub fn transcript(RunSnapshot { run_dir, state, .. }: RunSnapshot, name: &str) -> Result<Value> {
-    let attempt =
-        state.attempt(&AttemptId::from(name)).ok_or_else(|| Problem::not_found("This run has no such attempt."))?;
-    let mut entries =
-        transcript_file::open(&run_dir.join(folders::attempt_folder(&attempt.launch.id))).map(Vec::from_iter);
-    let entries_left_out = entries.as_mut().map_or(0, |all| all.drain(..all.len().saturating_sub(MAX_ENTRIES)).count());
+/// An attempt with the latest entries of its transcript.
+pub fn transcript(snapshot: RunSnapshot, name: &str) -> Result<Value, Problem> {
+    let Some(attempt) = snapshot.state.attempt(&AttemptId::from(name)) else {
+        return Err(Problem::not_found("This run has no such attempt."));
+    };
+    let folder = snapshot.run_dir.join(folders::attempt_folder(&attempt.launch.id));
+    let mut entries = transcript_file::open(&folder).map(Vec::from_iter);
+    let mut entries_left_out = 0;
+    if let Some(entries) = &mut entries {
+        entries_left_out = entries.len().saturating_sub(MAX_ENTRIES);
+        entries.drain(..entries_left_out);
+    }
     Ok(document(&Transcript { attempt: AttemptRow::of(attempt), entries, entries_left_out })?)
 }
 
-async fn runs(site: Data<Site>) -> Answer {
-    Site::work(site, |site| site.runs().map(Json)).await
+async fn runs(site: Data<Site>) -> Result<Json<Value>, Problem> {
+    Site::work(site, Site::runs).await.map(Json)
 }
 
-async fn run(site: Data<Site>, id: Path<String>) -> Answer {
-    Site::work(site, move |site| site.look(&id, |snapshot| site.overview(snapshot).map(Json))).await
+async fn run(site: Data<Site>, id: Path<String>) -> Result<Json<Value>, Problem> {
+    let read = move |site: &Site| site.look(&id, |snapshot| site.overview(snapshot));
+    Site::work(site, read).await.map(Json)
 }
 
-async fn evidence(site: Data<Site>, id: Path<String>) -> Answer {
-    Site::work(site, move |site| site.look(&id, |snapshot| site.evidence(snapshot).map(Json))).await
+async fn evidence(site: Data<Site>, id: Path<String>) -> Result<Json<Value>, Problem> {
+    let read = move |site: &Site| site.look(&id, |snapshot| site.evidence(snapshot));
+    Site::work(site, read).await.map(Json)
 }
 
-async fn attempt(site: Data<Site>, path: Path<(String, String)>) -> Answer {
-    Site::work(site, move |site| site.look(&path.0, |snapshot| transcript(snapshot, &path.1).map(Json))).await
+async fn attempt(site: Data<Site>, path: Path<(String, String)>) -> Result<Json<Value>, Problem> {
+    let (id, name) = path.into_inner();
+    let read = move |site: &Site| site.look(&id, |snapshot| transcript(snapshot, &name));
+    Site::work(site, read).await.map(Json)
 }
 
-async fn artifact(site: Data<Site>, path: Path<(String, String)>) -> Answer<HttpResponse> {
-    let ((id, name), mut response) = (path.into_inner(), HttpResponse::Ok());
+async fn artifact(site: Data<Site>, path: Path<(String, String)>) -> Result<HttpResponse, Problem> {
+    let (id, name) = path.into_inner();
     let download = ContentDisposition::attachment(format!("{id}-{name}"));
     let read = move |site: &Site| {
         let found = site.look(&id, |snapshot| Ok(artifacts::find(snapshot.run_dir, snapshot.state, &name)))?;
@@ -129,6 +135,7 @@ async fn artifact(site: Data<Site>, path: Path<(String, String)>) -> Answer<Http
         Ok((artifact.read(&site.repository)?, artifact.is_derived))
     };
     let (text, is_derived) = Site::work(site, read).await?;
+    let mut response = HttpResponse::Ok();
     if is_derived {
         response.insert_header(download);
     }
@@ -139,14 +146,23 @@ async fn events(site: Data<Site>) -> HttpResponse {
     HttpResponse::Ok().content_type("text/event-stream").streaming(site.events.stream())
 }
 
-async fn start(site: Data<Site>, Json(new): Json<NewRun>) -> Answer<Json<RunSummary>> {
-    Site::work(site, |site| site.summary(&new.command_line()?.run(&site.repository.root, None)?)).await
+async fn start(site: Data<Site>, Json(new_run): Json<NewRun>) -> Result<Json<RunSummary>, Problem> {
+    let start = move |site: &Site| {
+        let run_id = new_run.command_line()?.run(&site.repository.root, None)?;
+        site.summary(&run_id)
+    };
+    Site::work(site, start).await.map(Json)
 }
 
-async fn decide(site: Data<Site>, id: Path<String>, Json(decision): Json<Decision>) -> Answer<Json<RunSummary>> {
-    Site::work(site, move |site| {
+async fn decide(
+    site: Data<Site>,
+    id: Path<String>,
+    Json(decision): Json<Decision>,
+) -> Result<Json<RunSummary>, Problem> {
+    let decide = move |site: &Site| {
         let command_line = site.look(&id, |snapshot| decision.command_line(snapshot.state))?;
-        site.summary(&command_line.run(&site.repository.root, Some(&id))?)
-    })
-    .await
+        let run_id = command_line.run(&site.repository.root, Some(&id))?;
+        site.summary(&run_id)
+    };
+    Site::work(site, decide).await.map(Json)
 }

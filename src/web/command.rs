@@ -3,27 +3,28 @@
 use std::ffi::OsStr;
 
 use actix_web::http::StatusCode;
-use anyhow::{Context, Result, bail};
+use anyhow::Context;
 use serde_json::Value;
 
 use super::problem::Problem;
 use crate::host::process::self_exec;
 
-/// `words` must hold `--json`.
-pub fn ask(words: &[impl AsRef<OsStr>]) -> Result<Value> {
+/// Runs this program with `words`, which must hold `--json`, and returns what it prints.
+pub fn ask(words: &[impl AsRef<OsStr>]) -> Result<Value, Problem> {
     if words.iter().any(|word| word.as_ref().as_encoded_bytes().contains(&0)) {
-        bail!(Problem::new(StatusCode::BAD_REQUEST, "The text holds a NUL character."));
+        return Err(Problem::new(StatusCode::BAD_REQUEST, "The text holds a NUL character."));
     }
     let output = self_exec::ask(words).context("cannot run the command")?;
     let Ok(answer) = serde_json::from_slice::<Value>(&output.stdout) else {
-        // Only the parser speaks before there is JSON to print.
+        // Only the parser of the arguments complains before there is JSON to print.
         let status =
             if output.status.code() == Some(2) { StatusCode::BAD_REQUEST } else { StatusCode::INTERNAL_SERVER_ERROR };
         let complaint = String::from_utf8_lossy(&output.stderr);
-        bail!(Problem::new(status, complaint.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ")));
+        let first_paragraph = complaint.split("\n\n").next().unwrap_or_default();
+        return Err(Problem::new(status, first_paragraph.trim_start_matches("error: ")));
     };
     match answer["error"].as_str() {
-        Some(refusal) => bail!(Problem::new(StatusCode::CONFLICT, refusal)),
+        Some(refusal) => Err(Problem::new(StatusCode::CONFLICT, refusal)),
         None => Ok(answer),
     }
 }

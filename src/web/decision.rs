@@ -1,11 +1,12 @@
-//! What a request may ask for, and the command line that does it. So no rule, token or record can differ from the terminal's.
+//! What a request may ask for, and the command line that does it.
+//! So no rule, token or record can differ from the terminal's.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
 
 use actix_web::http::StatusCode;
-use anyhow::{Context, Result, bail};
+use anyhow::Context;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -93,102 +94,129 @@ pub enum Decision {
     },
 }
 
-/// Its values are joined to their flags or follow `--`, so that none can pass for a flag.
+/// The arguments that do what a request asks. Each value is joined to its flag or follows `--`, so that none can pass
+/// for a flag.
 pub struct CommandLine {
     subcommand: Option<&'static str>,
     flags: Vec<Flag>,
     operands: Vec<String>,
 }
 
-fn continuing(subcommand: Option<&'static str>, flags: Vec<Flag>, operands: Vec<String>) -> CommandLine {
+/// A command after which the run goes on in the background.
+fn detached(subcommand: Option<&'static str>, flags: Vec<Flag>, operands: Vec<String>) -> CommandLine {
     CommandLine { subcommand, flags: [flags, vec![Flag::bare("detach")]].concat(), operands }
 }
 
-fn given<const N: usize>(options: [(&str, Option<String>); N]) -> impl Iterator<Item = Flag> {
+/// A flag for each option that has a value.
+fn flags_for<const N: usize>(options: [(&str, Option<String>); N]) -> impl Iterator<Item = Flag> {
     options.into_iter().filter_map(|(name, value)| Some(Flag::with(name, value?)))
 }
 
-fn pairs(map: BTreeMap<String, String>) -> impl Iterator<Item = String> {
+fn assignments(map: BTreeMap<String, String>) -> impl Iterator<Item = String> {
     map.into_iter().map(|(id, text)| format!("{id}={text}"))
 }
 
 impl Limits {
-    fn flags(self) -> Result<Vec<Flag>> {
-        let is_known =
-            |name: &str| name == "unpriced-usd" || LimitKind::ALL.iter().any(|bound| bound.terms().flag == name);
-        let flag = |(name, limit): (String, f64)| match is_known(&name) {
-            true => Ok(Flag::with(&name, limit)),
-            false => bail!(Problem::new(StatusCode::BAD_REQUEST, format!("There is no limit named {name}."))),
-        };
-        self.0.into_iter().map(flag).collect()
+    fn flags(self) -> Result<Vec<Flag>, Problem> {
+        let mut flags = Vec::new();
+        for (name, limit) in self.0 {
+            let is_known = name == "unpriced-usd" || LimitKind::ALL.iter().any(|kind| kind.terms().flag == name);
+            if !is_known {
+                return Err(Problem::new(StatusCode::BAD_REQUEST, format!("There is no limit named {name}.")));
+            }
+            flags.push(Flag::with(&name, limit));
+        }
+        Ok(flags)
     }
 }
 
 impl NewRun {
-    pub fn command_line(self) -> Result<CommandLine> {
-        let (mut flags, workflow) = (self.limits.flags()?, self.workflow.map(|kind| kind.name().to_owned()));
-        flags.extend(given([("workflow", workflow), ("engine", self.engine), ("model", self.model)]));
-        flags.extend(self.yes.then(|| Flag::bare("yes")));
-        Ok(continuing(Some("run"), flags, vec![self.task]))
+    pub fn command_line(self) -> Result<CommandLine, Problem> {
+        let mut flags = self.limits.flags()?;
+        let workflow = self.workflow.map(|workflow| workflow.name().to_owned());
+        flags.extend(flags_for([("workflow", workflow), ("engine", self.engine), ("model", self.model)]));
+        if self.yes {
+            flags.push(Flag::bare("yes"));
+        }
+        Ok(detached(Some("run"), flags, vec![self.task]))
     }
 }
 
 impl Decision {
-    pub fn command_line(self, state: &RunState) -> Result<CommandLine> {
+    pub fn command_line(self, state: &RunState) -> Result<CommandLine, Problem> {
         let bare = |subcommand| CommandLine { subcommand: Some(subcommand), flags: Vec::new(), operands: Vec::new() };
-        let resume = |flags| continuing(Some("resume"), flags, Vec::new());
-        let response = |request, token, kind: &str| {
-            given([("resolver-request", request), ("resolver-token", token), ("resolver-response", Some(kind.into()))])
+        let resume = |flags| detached(Some("resume"), flags, Vec::new());
+        let resolver_flags = |request, token, kind: &str| {
+            flags_for([
+                ("resolver-request", request),
+                ("resolver-token", token),
+                ("resolver-response", Some(kind.into())),
+            ])
         };
         Ok(match self {
             Decision::Answer { answers, token } => {
-                continuing(Some("answer"), given([("token", token)]).collect(), pairs(answers).collect())
+                detached(Some("answer"), flags_for([("token", token)]).collect(), assignments(answers).collect())
             }
-            Decision::Approve { token } => continuing(Some("approve"), Vec::new(), vec![token]),
-            Decision::Feedback { text } => continuing(Some("revise"), vec![Flag::with("feedback", text)], Vec::new()),
+            Decision::Approve { token } => detached(Some("approve"), Vec::new(), vec![token]),
+            Decision::Feedback { text } => detached(Some("revise"), vec![Flag::with("feedback", text)], Vec::new()),
             Decision::Review { accept, reject, .. } if accept.is_empty() && reject.is_empty() => {
-                bail!(Problem::new(StatusCode::BAD_REQUEST, "Accept or reject at least one criterion."))
+                return Err(Problem::new(StatusCode::BAD_REQUEST, "Accept or reject at least one criterion."));
             }
             Decision::Review { token, accept, reject } => {
                 let mut flags = vec![Flag::with("review-token", token), Flag::bare("resume-paused")];
                 flags.extend(accept.iter().map(|id| Flag::with("approve-review", id)));
-                flags.extend(pairs(reject).map(|note| Flag::with("reject-review", note)));
-                continuing(None, flags, Vec::new())
+                flags.extend(assignments(reject).map(|note| Flag::with("reject-review", note)));
+                detached(None, flags, Vec::new())
             }
             Decision::Resume { limits, retry_builders, mut flags, role, engine, model, message, request_id, token } => {
-                // Any other could name a command to run, or take the sandbox away.
+                // A flag that the stop does not offer could name a command to run, or take the sandbox away.
                 let offered = state.pause().map(|pause| pause.row(state).flags).unwrap_or_default();
                 if let Some(flag) = flags.iter().find(|flag| !offered.contains(flag)) {
-                    bail!(Problem::new(StatusCode::CONFLICT, format!("This stop does not offer {}.", flag.joined())));
+                    return Err(Problem::new(
+                        StatusCode::CONFLICT,
+                        format!("This stop does not offer {}.", flag.joined()),
+                    ));
                 }
                 flags.extend(limits.flags()?);
                 flags.extend(retry_builders.iter().map(|id| Flag::with("retry-builder", id)));
-                let own = |setting: &str| role.map_or(setting.to_owned(), |role| format!("{}-{setting}", role.flag()));
-                flags.extend(given([(&own("engine"), engine), (&own("model"), model)]));
+                let flag_of_role =
+                    |setting: &str| role.map_or(setting.to_owned(), |role| format!("{}-{setting}", role.flag()));
+                flags.extend(flags_for([(&flag_of_role("engine"), engine), (&flag_of_role("model"), model)]));
                 if let Some(message) = message {
-                    flags.extend(response(request_id, token, "provide_information"));
+                    flags.extend(resolver_flags(request_id, token, "provide_information"));
                     flags.push(Flag::with("resolver-message", message));
                 }
                 resume(flags)
             }
             Decision::LeavePaused { request_id, token } => {
-                resume(response(Some(request_id), Some(token), "leave_paused").collect())
+                resume(resolver_flags(Some(request_id), Some(token), "leave_paused").collect())
             }
             Decision::Pause {} => bare("pause"),
             Decision::Cancel {} => bare("cancel"),
-            Decision::Merge { into } => CommandLine { flags: given([("into", into)]).collect(), ..bare("merge") },
+            Decision::Merge { into } => CommandLine { flags: flags_for([("into", into)]).collect(), ..bare("merge") },
         })
     }
 }
 
 impl CommandLine {
-    /// Returns the id of the run that it was about.
-    pub fn run(mut self, project: &Path, run_id: Option<&str>) -> Result<String> {
-        self.flags.extend(run_id.map(|id| Flag::with("run-dir", id)));
+    /// Runs the command, and returns the id of the run that it was about.
+    pub fn run(mut self, project: &Path, run_id: Option<&str>) -> Result<String, Problem> {
+        if let Some(run_id) = run_id {
+            self.flags.push(Flag::with("run-dir", run_id));
+        }
         self.flags.extend(["json", "from-dashboard"].map(Flag::bare));
-        let mut words: Vec<OsString> = self.subcommand.into_iter().map(Into::into).collect();
+
+        let mut words: Vec<OsString> = Vec::new();
+        if let Some(subcommand) = self.subcommand {
+            words.push(subcommand.into());
+        }
         words.extend(["--workspace".into(), project.into()]);
-        words.extend(self.flags.iter().map(Flag::joined).chain(["--".to_owned()]).chain(self.operands).map(Into::into));
-        Ok(command::ask(&words)?["run_id"].as_str().context("the command named no run")?.to_owned())
+        words.extend(self.flags.iter().map(|flag| flag.joined().into()));
+        words.push("--".into());
+        words.extend(self.operands.into_iter().map(OsString::from));
+
+        let answer = command::ask(&words)?;
+        let run_id = answer["run_id"].as_str().context("the command named no run")?;
+        Ok(run_id.to_owned())
     }
 }

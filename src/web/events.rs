@@ -21,30 +21,37 @@ use crate::model::ids::RunId;
 /// Ages move on, and a result can go stale, with no event in any journal.
 const PERIOD: Duration = Duration::from_secs(10);
 
+/// Says that a run has changed.
 #[derive(Clone, Default, Serialize, JsonSchema)]
 pub struct Changed {
     /// Null if any run may have changed: at the start, every ten seconds, and when the reader has fallen behind.
     run_id: Option<RunId>,
 }
 
+/// The channel on which every open page hears of changes.
 pub struct Events(broadcast::Sender<Changed>);
 
 impl Events {
     pub fn of(records: &Records) -> Result<Events> {
         records.prepare()?;
-        let (folder, (sender, heard)) = (records.folder.clone(), crossbeam_channel::unbounded());
-        let mut changes = RunWatcher::new(move |run_dir| sender.send(run_dir).unwrap_or_default())?;
-        changes.watch(&folder)?;
-        // One that cannot be watched is still looked at in each period.
-        records.all().iter().for_each(|run_dir| drop(changes.watch(run_dir)));
+        let folder = records.folder.clone();
+        let (sender, receiver) = crossbeam_channel::unbounded();
+        let mut watcher = RunWatcher::new(move |run_dir| {
+            sender.send(run_dir).ok();
+        })?;
+        watcher.watch(&folder)?;
+        // A run that cannot be watched is still looked at in each period.
+        for run_dir in &records.all() {
+            watcher.watch(run_dir).ok();
+        }
         let events = broadcast::Sender::new(64);
         let pages = events.clone();
         thread::Builder::new().spawn(move || {
-            while let Ok(first) = heard.recv() {
+            while let Ok(first) = receiver.recv() {
                 thread::sleep(SETTLE);
-                let changed: BTreeSet<_> = heard.try_iter().chain([first]).collect();
+                let changed: BTreeSet<_> = receiver.try_iter().chain([first]).collect();
                 for run_dir in changed.iter().filter(|changed| changed.parent() == Some(&folder)) {
-                    changes.watch(run_dir).ok();
+                    watcher.watch(run_dir).ok();
                     pages.send(Changed { run_id: Some(folders::id_of(run_dir)) }).ok();
                 }
             }
@@ -53,13 +60,13 @@ impl Events {
     }
 
     pub fn stream(&self) -> impl Stream<Item = Result<Bytes, Infallible>> + use<> {
-        let all = stream::unfold((self.0.subscribe(), interval(PERIOD)), async |(mut heard, mut clock)| {
+        let changes = stream::unfold((self.0.subscribe(), interval(PERIOD)), async |(mut receiver, mut clock)| {
             let changed = tokio::select! {
                 _ = clock.tick() => Changed::default(),
-                changed = heard.recv() => changed.unwrap_or_default(),
+                changed = receiver.recv() => changed.unwrap_or_default(),
             };
-            Some((changed, (heard, clock)))
+            Some((changed, (receiver, clock)))
         });
-        all.map(|changed| Ok(format!("data: {}\n\n", serde_json::json!(changed)).into()))
+        changes.map(|changed| Ok(format!("data: {}\n\n", serde_json::json!(changed)).into()))
     }
 }

@@ -12,9 +12,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::endpoint::{Answer, Endpoint};
-use super::guard::Admitted;
-use super::{Site, command, pages, render};
+use super::admitted::Admitted;
+use super::endpoint::Endpoint;
+use super::problem::Problem;
+use super::site::Site;
+use super::{command, pages, render};
 use crate::host::secrets::redaction::document;
 use crate::jobs::investigate::rules::job::{InvestigationJob, JobStatus, figure_type};
 use crate::jobs::investigate::rules::policy::PolicyRevision;
@@ -60,7 +62,7 @@ enum JobAction {
     Cancel,
 }
 
-/// All that an owner other than the project's own may ask for.
+/// Whether an owner other than the project's own may ask for this path.
 pub fn covers(path: &str) -> bool {
     ["/investigations", "/api/investigations", "/api/workflows"].iter().any(|start| path.starts_with(start))
 }
@@ -83,7 +85,7 @@ pub fn endpoints() -> Vec<Endpoint> {
             "Read an artifact's verified bytes",
             web::to(artifact),
         )
-        .giving("application/octet-stream"),
+        .with_media_type("application/octet-stream"),
         Endpoint::get::<PolicyRevision>(
             "/api/workflows/{workflow_id}/policy",
             "Show your standing policy",
@@ -108,55 +110,76 @@ pub fn mount(config: &mut ServiceConfig) {
         .route("/investigations/{job_id}", web::get().to(job_page));
 }
 
-fn as_owner<T, F: FnOnce(&InvestigationService) -> Result<T>>(
+/// Turns work on the service of the request's owner into work that `Site::work` can do.
+fn as_owner<T, F: FnOnce(&InvestigationService) -> Result<T, Problem>>(
     request: &HttpRequest,
     work: F,
-) -> impl FnOnce(&Site) -> Result<T> + use<T, F> {
+) -> impl FnOnce(&Site) -> Result<T, Problem> + use<T, F> {
     let owner = Admitted::of(request).map(|admitted| admitted.owner).unwrap_or_default();
-    move |site| work(&InvestigationService::open(&site.repository.root, &owner)?)
+    move |site| {
+        let service = InvestigationService::open(&site.repository.root, &owner)?;
+        work(&service)
+    }
 }
 
-fn overview(service: &InvestigationService) -> Result<Value> {
-    let workflows =
-        service.workflows().into_iter().map(|(id, _)| Ok((id.clone(), service.policy(&id)?))).collect::<Result<_>>()?;
-    let row = |InvestigationJob { id, workflow_id, status, stop_reason, claims, usage, .. }| JobRow {
-        id,
-        workflow_id,
-        status,
-        stop_reason,
-        claims: claims.len(),
-        steps: usage.steps,
-    };
-    Ok(document(&Investigations { workflows, jobs: service.list(None)?.into_iter().map(row).collect() })?)
+impl JobRow {
+    fn of(job: InvestigationJob) -> JobRow {
+        JobRow {
+            id: job.id,
+            workflow_id: job.workflow_id,
+            status: job.status,
+            stop_reason: job.stop_reason,
+            claims: job.claims.len(),
+            steps: job.usage.steps,
+        }
+    }
 }
 
-/// Only one of the project's own, since an owner must not name any other folder of the machine.
-fn folder_of(service: &InvestigationService, workflow_id: &str) -> Result<String> {
-    let found = service.workflows().into_iter().find(|(id, _)| id == workflow_id).ok_or(NotFound("workflow"))?;
-    Ok(found.1.to_string_lossy().into_owned())
+fn overview(service: &InvestigationService) -> Result<Value, Problem> {
+    let mut workflows = BTreeMap::new();
+    for (id, _) in service.workflows() {
+        let policy = service.policy(&id)?;
+        workflows.insert(id, policy);
+    }
+    let jobs = service.list(None)?.into_iter().map(JobRow::of).collect();
+    Ok(document(&Investigations { workflows, jobs })?)
 }
 
-/// Runs the command line as that owner.
-fn command(service: &InvestigationService, words: Vec<String>) -> Result<Json<Value>> {
-    let (root, owner) = (format!("--workspace={}", service.root.display()), format!("--owner={}", service.owner));
-    let common = ["investigate", "--json", "--from-dashboard", &root, &owner].map(String::from);
-    command::ask(&[common.into(), words].concat()).map(Json)
+/// The folder of one of the project's own workflows. An owner must not be able to name any other folder of the machine.
+fn folder_of(service: &InvestigationService, workflow_id: &str) -> Result<String, Problem> {
+    let found = service.workflows().into_iter().find(|(id, _)| id == workflow_id);
+    let (_, folder) = found.ok_or(NotFound("workflow"))?;
+    Ok(folder.to_string_lossy().into_owned())
 }
 
-async fn list(site: Data<Site>, request: HttpRequest) -> Answer {
-    Site::work(site, as_owner(&request, |service| overview(service).map(Json))).await
+/// Runs `autocode investigate` as the service's owner.
+fn investigate(service: &InvestigationService, arguments: Vec<String>) -> Result<Value, Problem> {
+    let mut words = Vec::from(["investigate", "--json", "--from-dashboard"].map(String::from));
+    words.push(format!("--workspace={}", service.root.display()));
+    words.push(format!("--owner={}", service.owner));
+    words.extend(arguments);
+    command::ask(&words)
 }
 
-async fn job(site: Data<Site>, request: HttpRequest, id: Path<String>) -> Answer {
-    Site::work(site, as_owner(&request, move |service| Ok(Json(document(&service.get(&id)?)?)))).await
+async fn list(site: Data<Site>, request: HttpRequest) -> Result<Json<Value>, Problem> {
+    Site::work(site, as_owner(&request, overview)).await.map(Json)
 }
 
-async fn policy(site: Data<Site>, request: HttpRequest, id: Path<String>) -> Answer<Json<PolicyRevision>> {
-    Site::work(
-        site,
-        as_owner(&request, move |service| folder_of(service, &id).and_then(|_| service.policy(&id)).map(Json)),
-    )
-    .await
+async fn job(site: Data<Site>, request: HttpRequest, id: Path<String>) -> Result<Json<Value>, Problem> {
+    let read = as_owner(&request, move |service| {
+        let job = service.get(&id)?;
+        Ok(document(&job)?)
+    });
+    Site::work(site, read).await.map(Json)
+}
+
+async fn policy(site: Data<Site>, request: HttpRequest, id: Path<String>) -> Result<Json<PolicyRevision>, Problem> {
+    let read = as_owner(&request, move |service| {
+        // A workflow that the project does not have has no policy either.
+        folder_of(service, &id)?;
+        Ok(service.policy(&id)?)
+    });
+    Site::work(site, read).await.map(Json)
 }
 
 async fn set_policy(
@@ -164,49 +187,76 @@ async fn set_policy(
     request: HttpRequest,
     id: Path<String>,
     Json(change): Json<PolicyChange>,
-) -> Answer {
-    let spelled = |value: &Value| match value {
+) -> Result<Json<Value>, Problem> {
+    let set = as_owner(&request, move |service| {
+        let mut arguments = vec!["policy".to_owned(), folder_of(service, &id)?];
+        for (key, value) in &change.set {
+            arguments.push(format!("--set={key}={}", setting_text(value)));
+        }
+        arguments.push(format!("--expected-revision={}", change.expected_revision));
+        investigate(service, arguments)
+    });
+    Site::work(site, set).await.map(Json)
+}
+
+/// A value as `--set` takes it.
+fn setting_text(value: &Value) -> String {
+    match value {
         Value::Array(names) => names.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(","),
-        _ => value.as_str().map_or(value.to_string(), str::to_owned),
-    };
-    let mut flags: Vec<_> = change.set.iter().map(|(key, value)| format!("--set={key}={}", spelled(value))).collect();
-    flags.push(format!("--expected-revision={}", change.expected_revision));
-    Site::work(
-        site,
-        as_owner(&request, move |service| {
-            command(service, [vec!["policy".into(), folder_of(service, &id)?], flags].concat())
-        }),
-    )
-    .await
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
 }
 
-async fn run(site: Data<Site>, request: HttpRequest, id: Path<String>, Json(new): Json<NewWorkflowRun>) -> Answer {
-    let flags: Vec<_> = new.parameters.iter().map(|(name, value)| format!("--param={name}={value}")).collect();
-    let words = move |service: &InvestigationService| {
-        anyhow::Ok([vec!["run".into(), "--detach".into(), folder_of(service, &id)?], flags].concat())
-    };
-    Site::work(site, as_owner(&request, move |service| command(service, words(service)?))).await
+async fn run(
+    site: Data<Site>,
+    request: HttpRequest,
+    id: Path<String>,
+    Json(new_run): Json<NewWorkflowRun>,
+) -> Result<Json<Value>, Problem> {
+    let start = as_owner(&request, move |service| {
+        let mut arguments = vec!["run".to_owned(), "--detach".to_owned(), folder_of(service, &id)?];
+        for (name, value) in &new_run.parameters {
+            arguments.push(format!("--param={name}={value}"));
+        }
+        investigate(service, arguments)
+    });
+    Site::work(site, start).await.map(Json)
 }
 
-async fn act(site: Data<Site>, request: HttpRequest, id: Path<String>, Json(action): Json<JobAction>) -> Answer {
-    let words: &[&str] = match action {
-        JobAction::Pause => &["pause"],
-        JobAction::Resume => &["resume", "--detach"],
-        JobAction::Cancel => &["cancel"],
+async fn act(
+    site: Data<Site>,
+    request: HttpRequest,
+    id: Path<String>,
+    Json(action): Json<JobAction>,
+) -> Result<Json<Value>, Problem> {
+    let mut arguments = match action {
+        JobAction::Pause => vec!["pause".to_owned()],
+        JobAction::Resume => vec!["resume".to_owned(), "--detach".to_owned()],
+        JobAction::Cancel => vec!["cancel".to_owned()],
     };
-    let act = move |service: &InvestigationService| {
-        command(service, words.iter().map(ToString::to_string).chain([service.get(&id)?.id]).collect())
-    };
-    Site::work(site, as_owner(&request, act)).await
+    let act = as_owner(&request, move |service| {
+        arguments.push(service.get(&id)?.id);
+        investigate(service, arguments)
+    });
+    Site::work(site, act).await.map(Json)
 }
 
-/// Always a download, so that nothing which a script has written is ever a page of ours.
-async fn artifact(site: Data<Site>, request: HttpRequest, path: Path<(String, String)>) -> Answer<HttpResponse> {
-    let ((id, name), mut response) = (path.into_inner(), HttpResponse::Ok());
+/// An artifact is always a download, so that nothing which a script has written is ever a page of ours.
+async fn artifact(
+    site: Data<Site>,
+    request: HttpRequest,
+    path: Path<(String, String)>,
+) -> Result<HttpResponse, Problem> {
+    let (id, name) = path.into_inner();
+    let mut response = HttpResponse::Ok();
     response.insert_header(ContentDisposition::attachment(name.rsplit('/').next().unwrap_or_default()));
     response.content_type(figure_type(&name).map_or(ContentType::octet_stream().to_string(), str::to_owned));
-    let bytes =
-        Site::work(site, as_owner(&request, move |service| service.artifact(&service.get(&id)?, &name))).await?;
+    let read = as_owner(&request, move |service| {
+        let job = service.get(&id)?;
+        Ok(service.artifact(&job, &name)?)
+    });
+    let bytes = Site::work(site, read).await?;
     Ok(response.body(bytes))
 }
 
@@ -218,26 +268,31 @@ async fn list_page(site: Data<Site>, request: HttpRequest) -> HttpResponse {
 async fn job_page(site: Data<Site>, request: HttpRequest, id: Path<String>) -> HttpResponse {
     let token = Admitted::of(&request).map(|admitted| admitted.token).unwrap_or_default();
     let gather = as_owner(&request, move |service| {
-        let address = |path: &str, _| {
-            Ok(format!(
-                "/api/investigations/{id}/artifacts/{}?token={token}",
-                utf8_percent_encode(path, NON_ALPHANUMERIC)
-            ))
+        let address_of = |path: &str, _media_type| {
+            let name = utf8_percent_encode(path, NON_ALPHANUMERIC);
+            Ok(format!("/api/investigations/{id}/artifacts/{name}?token={token}"))
         };
-        findings(&service.get(&id)?, address)
+        let job = service.get(&id)?;
+        Ok(findings(&job, address_of)?)
     });
     pages::show(site, request, "investigation.html", gather).await
 }
 
-/// What the job's page and its exported report are both made from.
-fn findings(job: &InvestigationJob, address: impl Fn(&str, &'static str) -> Result<String>) -> Result<Value> {
-    let figures = report::figures(job).map(|(path, kind)| Ok(json!({"path": path, "address": address(path, kind)?})));
-    Ok(json!({"job": document(job)?, "figures": figures.collect::<Result<Vec<_>>>()?, "legend": report::legend(job)}))
+/// What the job's page and its exported report are both made from. `address_of` takes a figure's path and media type.
+fn findings(job: &InvestigationJob, address_of: impl Fn(&str, &'static str) -> Result<String>) -> Result<Value> {
+    let redacted_job = document(job)?;
+    let mut figures = Vec::new();
+    for (path, media_type) in report::figures(job) {
+        figures.push(json!({"path": path, "address": address_of(path, media_type)?}));
+    }
+    Ok(json!({"job": redacted_job, "figures": figures, "legend": report::legend(job)}))
 }
 
 /// `report.html`: one file, with its figures within it and no script.
 pub fn investigation_file(service: &InvestigationService, job: &InvestigationJob) -> Result<String> {
-    let inline =
-        |path: &str, kind| Ok(format!("data:{kind};base64,{}", BASE64_STANDARD.encode(service.artifact(job, path)?)));
-    render::file("report.html", &findings(job, inline)?)
+    let data_url_of = |path: &str, media_type| {
+        let content = BASE64_STANDARD.encode(service.artifact(job, path)?);
+        Ok(format!("data:{media_type};base64,{content}"))
+    };
+    render::file("report.html", &findings(job, data_url_of)?)
 }

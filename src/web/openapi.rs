@@ -3,15 +3,16 @@
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
-use super::endpoint::{self, Endpoint};
+use super::endpoint::Endpoint;
 use super::problem::Problem;
 
-pub fn document() -> Value {
+pub fn document(endpoints: Vec<Endpoint>) -> Value {
     let settings =
         SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = "/components/schemas".into());
-    let (mut takes, mut gives) = (settings.clone().into_generator(), settings.for_serialize().into_generator());
+    let mut requests = settings.clone().into_generator();
+    let mut responses = settings.for_serialize().into_generator();
     let mut paths = json!({});
-    for Endpoint { method, path, summary, takes: request, gives: (kind, response), .. } in endpoint::all() {
+    for Endpoint { method, path, summary, request_schema, response_schema, media_type, .. } in endpoints {
         let names = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
         let parameters =
             names.map(|name| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}));
@@ -19,22 +20,22 @@ pub fn document() -> Value {
             "summary": summary,
             "parameters": parameters.collect::<Vec<_>>(),
             "responses": {
-                "200": {"description": "Done", "content": {kind: {"schema": response(&mut gives)}}},
+                "200": {"description": "Done", "content": {media_type: {"schema": response_schema(&mut responses)}}},
                 "default": {
                     "description": "400, 413 or 415 for a malformed request, 401 for a wrong token, 403 for a foreign \
                                     Host or Origin, 404, or 409 for what the command line refuses",
-                    "content": {"application/json": {"schema": gives.subschema_for::<Problem>()}},
+                    "content": {"application/json": {"schema": responses.subschema_for::<Problem>()}},
                 },
             },
         });
-        if let Some(request) = request {
+        if let Some(request_schema) = request_schema {
             operation["requestBody"] =
-                json!({"required": true, "content": {"application/json": {"schema": request(&mut takes)}}});
+                json!({"required": true, "content": {"application/json": {"schema": request_schema(&mut requests)}}});
         }
         paths[path][method.as_str().to_lowercase()] = operation;
     }
     // `Flag` goes both ways, and what may be sent is the wider of its two forms.
-    let schemas: Value = gives.take_definitions(true).into_iter().chain(takes.take_definitions(true)).collect();
+    let schemas: Value = responses.take_definitions(true).into_iter().chain(requests.take_definitions(true)).collect();
     json!({
         "openapi": "3.1.0",
         "info": {"title": "autocode", "version": env!("CARGO_PKG_VERSION")},

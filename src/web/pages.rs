@@ -3,12 +3,14 @@
 use actix_web::http::header::ContentType;
 use actix_web::web::{self, Data, Path, ServiceConfig};
 use actix_web::{HttpRequest, HttpResponse};
-use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::guard::Admitted;
-use super::{Site, api, graph, render};
+use super::admitted::Admitted;
+use super::problem::Problem;
+use super::site::Site;
+use super::{api, graph, render};
 
+/// The path, the media type and the content of each file that the pages load.
 const ASSETS: [(&str, &str, &str); 3] = [
     ("/assets/style.css", "text/css; charset=utf-8", render::STYLE),
     ("/assets/live.mjs", "text/javascript; charset=utf-8", include_str!("../../config/web/live.mjs")),
@@ -21,8 +23,11 @@ pub fn is_an_asset(path: &str) -> bool {
 }
 
 pub fn mount(config: &mut ServiceConfig) {
-    for (path, kind, content) in ASSETS {
-        config.route(path, web::get().to(move || async move { HttpResponse::Ok().content_type(kind).body(content) }));
+    for (path, media_type, content) in ASSETS {
+        config.route(
+            path,
+            web::get().to(move || async move { HttpResponse::Ok().content_type(media_type).body(content) }),
+        );
     }
     config
         .route("/", web::get().to(runs))
@@ -31,14 +36,19 @@ pub fn mount(config: &mut ServiceConfig) {
         .route("/runs/{run_id}/attempts/{name:.*}", web::get().to(attempt));
 }
 
+/// Fills `template` with what `gather` gives, or shows why that failed.
 pub async fn show(
     site: Data<Site>,
     request: HttpRequest,
     template: &'static str,
-    gather: impl FnOnce(&Site) -> Result<Value> + Send + 'static,
+    gather: impl FnOnce(&Site) -> Result<Value, Problem> + Send + 'static,
 ) -> HttpResponse {
     let admitted = Admitted::of(&request);
-    match Site::work(site, move |site| render::page(template, &gather(site)?, admitted)).await {
+    let make_page = move |site: &Site| {
+        let data = gather(site)?;
+        Ok(render::page(template, &data, admitted)?)
+    };
+    match Site::work(site, make_page).await {
         Ok(page) => HttpResponse::Ok().content_type(ContentType::html()).body(page),
         Err(problem) => problem.answer(&request),
     }
@@ -67,9 +77,10 @@ async fn evidence(site: Data<Site>, request: HttpRequest, id: Path<String>) -> H
 }
 
 async fn attempt(site: Data<Site>, request: HttpRequest, path: Path<(String, String)>) -> HttpResponse {
+    let (id, name) = path.into_inner();
     show(site, request, "attempt.html", move |site| {
-        site.look(&path.0, |snapshot| {
-            Ok(json!({"run": site.overview(snapshot)?, "attempt": api::transcript(snapshot, &path.1)?}))
+        site.look(&id, |snapshot| {
+            Ok(json!({"run": site.overview(snapshot)?, "attempt": api::transcript(snapshot, &name)?}))
         })
     })
     .await

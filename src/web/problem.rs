@@ -1,5 +1,7 @@
 //! Why a request failed, as JSON for the API and as a page for a person.
 
+use std::fmt;
+
 use actix_web::http::StatusCode;
 use actix_web::http::header::ContentType;
 use actix_web::{HttpRequest, HttpResponse, ResponseError};
@@ -7,13 +9,14 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 
-use super::guard::Admitted;
+use super::admitted::Admitted;
 use super::render;
 use crate::host::secrets::redaction::redact;
 use crate::jobs::investigate::work::service::NotFound;
 
-#[derive(Debug, Serialize, JsonSchema, thiserror::Error)]
-#[error("{error}")]
+// This is not a `std::error::Error` on purpose, so `?` cannot hide one and its status inside an `anyhow::Error`.
+/// Why a request failed.
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Problem {
     #[serde(skip)]
     status: StatusCode,
@@ -30,21 +33,30 @@ impl Problem {
         Problem::new(StatusCode::NOT_FOUND, error)
     }
 
+    /// The response to `request`: JSON for the API, and otherwise a page.
     pub fn answer(&self, request: &HttpRequest) -> HttpResponse {
+        if request.path().starts_with("/api/") {
+            return self.error_response();
+        }
         let data = json!({"title": self.status.canonical_reason(), "code": self.status.as_u16(), "error": self.error});
-        let page =
-            (!request.path().starts_with("/api/")).then(|| render::page("problem.html", &data, Admitted::of(request)));
-        match page {
-            Some(Ok(page)) => HttpResponse::build(self.status).content_type(ContentType::html()).body(page),
-            _ => self.error_response(),
+        match render::page("problem.html", &data, Admitted::of(request)) {
+            Ok(page) => HttpResponse::build(self.status).content_type(ContentType::html()).body(page),
+            Err(_) => self.error_response(),
         }
     }
 }
 
-impl From<anyhow::Error> for Problem {
-    fn from(error: anyhow::Error) -> Problem {
+impl<E: Into<anyhow::Error>> From<E> for Problem {
+    fn from(error: E) -> Problem {
+        let error = error.into();
         let status = if error.is::<NotFound>() { StatusCode::NOT_FOUND } else { StatusCode::INTERNAL_SERVER_ERROR };
-        error.downcast().unwrap_or_else(|error| Problem::new(status, format!("{error:#}")))
+        Problem::new(status, format!("{error:#}"))
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.error)
     }
 }
 

@@ -10,7 +10,7 @@ use minijinja::value::Serde;
 use minijinja::{Environment, Value, context, escape_formatter};
 use sha2::{Digest, Sha256};
 
-use super::guard::Admitted;
+use super::admitted::Admitted;
 use crate::git::repository::Repository;
 use crate::host::secrets::redaction::{self, inert};
 use crate::jobs::investigate::work::service::LOCAL_OWNER;
@@ -33,53 +33,56 @@ const TEMPLATES: [(&str, &str); 21] = templates![
 
 static ENVIRONMENT: LazyLock<Environment> = LazyLock::new(|| {
     let mut environment = Environment::new();
-    // Each is compiled when it is first used, so a run pays only for those of its evidence.
+    // Each template is compiled when it is first used, so a run pays only for those of its evidence.
     environment.set_loader(|name| Ok(TEMPLATES.iter().find(|(known, _)| *known == name).map(|(_, text)| *text)));
-    environment.set_formatter(|out, state, value| match value.as_str().filter(|_| !value.is_safe()) {
-        Some(text) => escape_formatter(out, state, &inert(text).into()),
-        None if value.is_none() => Ok(()),
-        None => escape_formatter(out, state, value),
+    environment.set_formatter(|out, state, value| match value.as_str() {
+        Some(text) if !value.is_safe() => escape_formatter(out, state, &inert(text).into()),
+        _ if value.is_none() => Ok(()),
+        _ => escape_formatter(out, state, value),
     });
     environment.add_global("ACCEPT_REVISION", ACCEPT_REVISION);
     environment.add_filter("json", |value: Value| serde_json::json!(value).to_string());
     environment.add_filter("clip", clip);
     environment.add_filter("duration", duration);
     environment.add_filter("usd", |usd: f64| format!("${usd:.2}"));
-    environment.add_filter("age", |at: &str| {
-        at.parse().map(|at| age(Timestamp::now().duration_since(at).as_secs())).unwrap_or_default()
-    });
-    environment.add_filter("clock", |at: &str| {
-        at.parse()
-            .map(|at: Timestamp| at.to_zoned_datetime(TimeZone::system()).strftime("%T").to_string())
-            .unwrap_or_default()
-    });
+    environment.add_filter("age", age_of);
+    environment.add_filter("clock", local_time_of);
     environment
 });
 
 pub fn page(template: &str, data: &serde_json::Value, admitted: Option<Admitted>) -> Result<String> {
-    let (key, project) =
-        admitted.as_ref().map(|Admitted { token, project, .. }| (format!("?token={token}"), project)).unzip();
-    let guest = admitted.as_ref().map(|admitted| &admitted.owner).filter(|owner| *owner != LOCAL_OWNER);
-    Ok(ENVIRONMENT.get_template(template)?.render(context! { key, project, guest, ..Value::from(Serde(data)) })?)
+    let admitted = admitted.as_ref();
+    let key = admitted.map(|admitted| format!("?token={}", admitted.token));
+    let project = admitted.map(|admitted| &admitted.project);
+    let guest = admitted.map(|admitted| &admitted.owner).filter(|owner| *owner != LOCAL_OWNER);
+    let template = ENVIRONMENT.get_template(template)?;
+    Ok(template.render(context! { key, project, guest, ..Value::from(Serde(data)) })?)
 }
 
 /// `evidence.html`: the evidence page as one file, with no script and nothing to fetch.
 pub fn evidence_file(repository: &Repository, state: &RunState) -> Result<String> {
-    file(
-        "standalone.html",
-        &serde_json::json!({"evidence": redaction::document(&EvidenceView::of(repository, state)?)?}),
-    )
+    let evidence = redaction::document(&EvidenceView::of(repository, state)?)?;
+    file("standalone.html", &serde_json::json!({"evidence": evidence}))
 }
 
 /// A page that holds its own style.
 pub fn file(template: &str, data: &serde_json::Value) -> Result<String> {
-    let (style, style_hash) =
-        (Value::from_safe_string(STYLE.to_owned()), BASE64_STANDARD.encode(Sha256::digest(STYLE)));
-    Ok(ENVIRONMENT.get_template(template)?.render(context! { style, style_hash, ..Value::from(Serde(data)) })?)
+    let style = Value::from_safe_string(STYLE.to_owned());
+    let style_hash = BASE64_STANDARD.encode(Sha256::digest(STYLE));
+    let template = ENVIRONMENT.get_template(template)?;
+    Ok(template.render(context! { style, style_hash, ..Value::from(Serde(data)) })?)
 }
 
 fn clip(text: &str, width: usize) -> String {
-    text.char_indices().nth(width).map_or(text.to_owned(), |(end, _)| format!("{}…", text[..end].trim_end()))
+    match text.char_indices().nth(width) {
+        Some((end, _)) => format!("{}…", text[..end].trim_end()),
+        None => text.to_owned(),
+    }
+}
+
+fn local_time_of(timestamp: &str) -> String {
+    let Ok(timestamp) = timestamp.parse::<Timestamp>() else { return String::new() };
+    timestamp.to_zoned_datetime(TimeZone::system()).strftime("%T").to_string()
 }
 
 /// `live.mjs` goes on counting in the same form.
@@ -96,7 +99,9 @@ fn with_rest(count: u64, unit: &str, rest: u64, smaller: &str) -> String {
     if rest == 0 { format!("{count} {unit}") } else { format!("{count} {unit} {rest} {smaller}") }
 }
 
-fn age(seconds: i64) -> String {
+fn age_of(timestamp: &str) -> String {
+    let Ok(timestamp) = timestamp.parse::<Timestamp>() else { return String::new() };
+    let seconds = Timestamp::now().duration_since(timestamp).as_secs();
     match seconds {
         ..60 => "just now".to_owned(),
         60..3600 => format!("{} min ago", seconds / 60),

@@ -1,0 +1,44 @@
+//! The state that all requests share, and the way in which a request looks at a run.
+
+use actix_web::web::{self, Data};
+
+use super::events::Events;
+use super::guard::Guard;
+use super::problem::Problem;
+use crate::git::repository::Repository;
+use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
+use crate::jobs::run::views::live_info;
+use crate::jobs::run::views::live_run::RunSnapshot;
+use crate::jobs::run::views::run_index::RunIndex;
+
+/// What every request shares.
+pub struct Site {
+    pub repository: Repository,
+    pub run_index: RunIndex,
+    pub guard: Guard,
+    pub events: Events,
+}
+
+impl Site {
+    /// Does blocking work off the server's thread.
+    pub async fn work<T: Send + 'static>(
+        site: Data<Site>,
+        work: impl FnOnce(&Site) -> Result<T, Problem> + Send + 'static,
+    ) -> Result<T, Problem> {
+        web::block(move || work(&site)).await?
+    }
+
+    /// Calls `read` with the latest state of a run. `id` is untrusted.
+    pub fn look<T>(&self, id: &str, read: impl FnOnce(RunSnapshot) -> Result<T, Problem>) -> Result<T, Problem> {
+        let Some(run_dir) = self.run_index.find(id) else {
+            return Err(Problem::not_found("This project has no such run."));
+        };
+        self.run_index.look(&run_dir, |snapshot| Ok(read(snapshot)))?
+    }
+
+    pub fn live_info(&self, snapshot: RunSnapshot) -> Result<LiveRunInfo, Problem> {
+        let RunSnapshot { run_dir, state, supervisor_alive, .. } = snapshot;
+        let selector = vec!["--run-dir".to_owned(), state.start.run_id.to_string()];
+        Ok(LiveRunInfo { selector, ..live_info::of(&self.repository, run_dir, state, supervisor_alive)? })
+    }
+}
