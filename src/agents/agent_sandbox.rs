@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::adapters::WEB_SEARCH;
+use super::adapters::adapter::WEB_SEARCH;
 use super::attempt::{AgentLaunch, AgentOutcome};
-use super::requirements::{PrivateFolder, Requirements};
+use super::requirements::types::{PrivateFolder, Requirements};
 use crate::checks::CheckRunner;
 use crate::git::dependencies::Dependencies;
 use crate::git::mirror;
@@ -23,69 +23,79 @@ use crate::model::fault::Fault;
 use crate::model::sandbox::Denial;
 use crate::model::settings::Settings;
 
+/// Only this much of what an engine said is searched for paths that the sandbox refused.
+const MAX_SEARCHED: usize = 64 << 10;
+const MAX_DENIED_HOSTS: usize = 5;
+
 /// Runs `launch` with all that its engine needs in `tree`, and says what its sandbox refused that may have mattered.
 pub fn within(
     check_runner: &CheckRunner,
     tree: &Tree,
-    with: &Dependencies,
+    dependencies: &Dependencies,
     requirements: &Requirements,
     files: &Path,
     launch: impl FnOnce(AgentLaunch) -> Result<AgentOutcome>,
 ) -> Result<(AgentOutcome, Vec<Denial>), Fault> {
-    let mut launch_env = check_runner.launch_env_with(tree, with, |policy| {
-        requirements.programs.iter().for_each(|program| policy.show_program(program));
-        requirements.readable.iter().for_each(|path| policy.show(path));
+    let mut launch_env = check_runner.launch_env_with(tree, dependencies, |policy| {
+        for program in &requirements.programs {
+            policy.show_program(program);
+        }
+        for path in &requirements.readable {
+            policy.show(path);
+        }
     })?;
-    check_runner.seal(&mut launch_env, tree, with);
+    check_runner.seal(&mut launch_env, tree, dependencies);
     let Some(policy) = &mut launch_env.sandbox else {
-        let env = check_runner.environment(&launch_env, with);
-        return Ok((
-            launch(AgentLaunch { launch_env: &launch_env, prefix: Vec::new(), env, meter: None })?,
-            Vec::new(),
-        ));
+        let env = check_runner.environment(&launch_env, dependencies);
+        let outcome = launch(AgentLaunch { launch_env: &launch_env, prefix: Vec::new(), env, meter: None })?;
+        return Ok((outcome, Vec::new()));
     };
     if let Some(obstacle) = tree.doubt_about(&requirements.project_files).or(requirements.obstacle.clone()) {
         return Err(Fault::sandbox(obstacle));
     }
     policy.set(files, PathRule::Write(files.into()));
-    let (agent_sandbox, orders) =
+    let (agent_sandbox, bridge_config) =
         AgentSandbox::build(requirements, &check_runner.settings, policy, files.with_file_name("enclosure"))?;
     if let Some((folder, file)) = requirements.marker {
-        agent_sandbox.supply(&launch_env.dir.join(folder), file, policy)?;
+        agent_sandbox.add_marker_file(&launch_env.dir.join(folder), file, policy)?;
     }
     if let Some((name, text)) = &requirements.replaced_in_tree
         && tree.dir.join(name).is_file()
     {
-        agent_sandbox.replace(&launch_env.dir.join(name), text, &agent_sandbox.place.join("in-tree"), policy)?;
+        agent_sandbox.replace_file(&launch_env.dir.join(name), text, &agent_sandbox.place.join("in-tree"), policy)?;
     }
     let passed = &check_runner.settings.pass_env;
-    let mut env =
-        check_runner.environment(&launch_env, with).without_credentials(passed).without(&requirements.unset, passed);
-    requirements.variables.iter().for_each(|(name, value)| env.set(name, value));
+    let mut env = check_runner
+        .environment(&launch_env, dependencies)
+        .without_credentials(passed)
+        .without(&requirements.unset, passed);
+    for (name, value) in &requirements.variables {
+        env.set(name, value);
+    }
+    let prefix = check_runner.probe(&launch_env, bridge_config)?;
     let meter = requirements.meter.as_deref();
-    let mut session =
-        launch(AgentLaunch { launch_env: &launch_env, prefix: check_runner.probe(&launch_env, orders)?, env, meter })?;
+    let mut outcome = launch(AgentLaunch { launch_env: &launch_env, prefix, env, meter })?;
 
-    let said = match &session.ending {
+    let said = match &outcome.ending {
         AttemptEnding::Answered(answer) => answer.as_str(),
         AttemptEnding::Stalled(_) | AttemptEnding::Interrupted => "",
-        AttemptEnding::Failed(_) | AttemptEnding::Stopped(_) => &session.complaints,
+        AttemptEnding::Failed(_) | AttemptEnding::Stopped(_) => &outcome.complaints,
     };
-    let report = session.ending.answer();
-    let denials =
-        [agent_sandbox.denials(report), check_runner.denials(&launch_env, &said[..said.floor_char_boundary(64 << 10)])]
-            .concat();
-    if let (AttemptEnding::Stopped(_), Some(complaint)) = (&session.ending, sandbox::complaint(&session.complaints)) {
-        session.ending = AttemptEnding::Stopped(AttemptStop::Sandbox(complaint.to_owned()));
+    let mut denials = agent_sandbox.denials(outcome.ending.answer());
+    denials.extend(check_runner.denials(&launch_env, &said[..said.floor_char_boundary(MAX_SEARCHED)]));
+    if matches!(outcome.ending, AttemptEnding::Stopped(_))
+        && let Some(complaint) = sandbox::complaint(&outcome.complaints)
+    {
+        outcome.ending = AttemptEnding::Stopped(AttemptStop::Sandbox(complaint.to_owned()));
     }
-    Ok((session, denials))
+    Ok((outcome, denials))
 }
 
 /// One launch's private home and proxy. The home is removed when this is dropped.
 struct AgentSandbox {
     place: PathBuf,
     proxy: Proxy,
-    chatter: Vec<Host>,
+    optional_hosts: Vec<Host>,
 }
 
 impl AgentSandbox {
@@ -106,25 +116,26 @@ impl AgentSandbox {
             allows_web: settings.allow_tools.iter().any(|tool| tool == WEB_SEARCH),
             meter: requirements.meter.clone().map(|meter| meter as _),
         };
-        let (proxy, orders) = Proxy::open_with(broker, policy, &place, hosts)?;
-        let chatter = requirements.chatter.iter().filter_map(|host| Host::parse(host)).collect();
-        let agent_sandbox = AgentSandbox { proxy, place, chatter };
+        let (proxy, bridge_config) = Proxy::open_with(broker, policy, &place, hosts)?;
+        let optional_hosts = requirements.optional_hosts.iter().filter_map(|host| Host::parse(host)).collect();
+        let agent_sandbox = AgentSandbox { proxy, place, optional_hosts };
         for (number, folder) in requirements.folders.iter().enumerate() {
-            AgentSandbox::furnish(folder, &agent_sandbox.place.join(number.to_string()), policy)?;
+            AgentSandbox::fill_private_folder(folder, &agent_sandbox.place.join(number.to_string()), policy)?;
         }
         for (number, (path, text)) in requirements.replaced.iter().enumerate() {
-            agent_sandbox.replace(path, text, &agent_sandbox.place.join(format!("file-{number}")), policy)?;
+            agent_sandbox.replace_file(path, text, &agent_sandbox.place.join(format!("file-{number}")), policy)?;
         }
-        Ok((agent_sandbox, orders))
+        Ok((agent_sandbox, bridge_config))
     }
 
-    fn furnish(folder: &PrivateFolder, private: &Path, policy: &mut SandboxPolicy) -> Result<()> {
+    /// Fills `private` with what the launch may know of the user's folder, and shows it in that folder's place.
+    fn fill_private_folder(folder: &PrivateFolder, private: &Path, policy: &mut SandboxPolicy) -> Result<()> {
         files::make_folder(private)?;
         if !policy.reach(&folder.path, |_| PathRule::Write(private.into())) {
             policy.set(&folder.path, PathRule::Write(private.into()));
         }
         let at = folder.path.canonicalize().unwrap_or(folder.path.clone());
-        // People keep these as links into a repository of their settings.
+        // People keep these files as links into a repository of their settings.
         let real = |name: &String| Some((name.clone(), folder.path.join(name).canonicalize().ok()?));
         for (name, original) in folder.copied.iter().filter_map(real) {
             mirror::copy(&original, &private.join(name))?;
@@ -133,11 +144,15 @@ impl AgentSandbox {
             files::make_folder_for(&private.join(&name))?;
             policy.set(at.join(name), PathRule::Read(original));
         }
-        folder.written.iter().try_for_each(|(name, text)| files::put(&private.join(name), text))
+        for (name, text) in &folder.written {
+            files::put(&private.join(name), text)?;
+        }
+        Ok(())
     }
 
-    /// Shows `text` in place of the user's file at `path`. `spare` is where to keep it, if in no private folder.
-    fn replace(&self, path: &Path, text: &str, spare: &Path, policy: &mut SandboxPolicy) -> Result<()> {
+    /// Shows `text` in place of the user's file at `path`.
+    /// The text is kept at `spare`, unless a private folder holds `path`.
+    fn replace_file(&self, path: &Path, text: &str, spare: &Path, policy: &mut SandboxPolicy) -> Result<()> {
         let Ok(real) = path.canonicalize() else { return Ok(()) };
         for seen in [path, &real] {
             if let Some((at, PathRule::Write(private))) = policy.at(seen)
@@ -153,7 +168,7 @@ impl AgentSandbox {
     }
 
     /// Shows a read-only `folder` as if `file` were in it.
-    fn supply(&self, folder: &Path, file: &str, policy: &mut SandboxPolicy) -> Result<()> {
+    fn add_marker_file(&self, folder: &Path, file: &str, policy: &mut SandboxPolicy) -> Result<()> {
         let real = folder.canonicalize().unwrap_or(folder.into());
         if let Some((at, PathRule::Read(source))) = policy.at(&real)
             && at == real
@@ -168,12 +183,16 @@ impl AgentSandbox {
         Ok(())
     }
 
+    /// The hosts that were refused, but for those that the engine always tries and that its report does not name.
     fn denials(&self, report: &str) -> Vec<Denial> {
-        let is_chatter = |name: &String| {
-            let is_usual = Host::parse(name).is_none_or(|host| self.chatter.iter().any(|one| one.covers(&host)));
-            is_usual && !report.contains(name.split(':').next().unwrap_or(name))
+        let is_harmless = |name: &String| {
+            let is_optional =
+                Host::parse(name).is_none_or(|host| self.optional_hosts.iter().any(|optional| optional.covers(&host)));
+            let without_port = name.split(':').next().unwrap_or(name);
+            is_optional && !report.contains(without_port)
         };
-        self.proxy.refused().into_iter().filter(|name| !is_chatter(name)).take(5).map(Denial::Host).collect()
+        let refused = self.proxy.refused().into_iter().filter(|name| !is_harmless(name));
+        refused.take(MAX_DENIED_HOSTS).map(Denial::Host).collect()
     }
 }
 

@@ -3,25 +3,26 @@
 use std::cell::RefCell;
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 
-use super::adapter_for;
+use super::adapters::adapter::{AdapterRequest, AgentEvent};
 use super::adapters::gemini_meter::GeminiMeter;
-use super::adapters::{AdapterRequest, AgentEvent};
+use super::adapters::registry::adapter_for;
+pub use super::outcome::AgentOutcome;
 use super::transcript::Transcript;
 use super::transcript_writer::TranscriptWriter;
 use crate::host::fs::files;
 use crate::host::fs::lock::Lock;
 use crate::host::process::cancel::CancelToken;
 use crate::host::process::reaper::{self, MAX_CAPTURE_MIB};
-use crate::host::process::{self, Flow, LaunchEnv, Stream};
+use crate::host::process::{Exit, Flow, LaunchEnv, ProcessLaunch, Stream};
 use crate::host::secrets::environment::Environment;
 use crate::journal::folders;
-use crate::model::attempt::{AttemptEnding, AttemptStop, ToolRun};
+use crate::model::attempt::{AttemptEnding, AttemptStop};
 use crate::model::clocks::{SignOfLife, Timeout};
 use crate::model::limits::LimitKind;
 use crate::model::settings::Engine;
@@ -29,41 +30,32 @@ use crate::model::usage::Usage;
 
 /// How long an engine may go on after its report.
 const GRACE: Duration = Duration::from_secs(2);
+const SAVED_ANSWER: &str = "response.txt";
 
+/// One launch of an engine, known by the folder that holds its files.
 #[derive(Clone)]
 pub struct AgentAttempt {
     pub engine: Engine,
-    /// Where its prompt and output are kept.
+    /// Where the attempt's prompt and output are kept.
     pub folder: PathBuf,
 }
 
 /// Whoever keeps an attempt's clocks, and cancels it when one runs out.
 pub trait AttemptMonitor {
     fn observe(&self, sign: SignOfLife);
-    /// Is told the attempt's totals so far, and the model that the engine says it uses.
+    /// Takes the attempt's totals so far, and the model that the engine says it uses.
     fn spend(&self, usage: &Usage, model: Option<&String>);
+    /// The clock that has run out, if one has.
     fn stall(&self) -> Option<Timeout>;
 }
 
 /// Where an engine runs, and what it is given there.
 pub struct AgentLaunch<'a> {
     pub launch_env: &'a LaunchEnv,
-    /// The start of its command line.
+    /// The start of the engine's command line.
     pub prefix: Vec<OsString>,
     pub env: Environment,
     pub meter: Option<&'a GeminiMeter>,
-}
-
-/// What came of it.
-pub struct AgentOutcome {
-    pub ending: AttemptEnding,
-    pub usage: Usage,
-    pub model: Option<String>,
-    pub tools: Vec<ToolRun>,
-    pub duration: Duration,
-    pub exit_code: Option<i32>,
-    /// The end of its stderr.
-    pub complaints: String,
 }
 
 impl AgentAttempt {
@@ -82,15 +74,16 @@ impl AgentAttempt {
 
     /// Keeps an answer that its output may lack: one that only the program's exit made final, or that met a full disk.
     pub fn save(&self, answer: &str) {
-        files::replace(&self.folder.join("response.txt"), answer).ok();
+        files::replace(&self.folder.join(SAVED_ANSWER), answer).ok();
     }
 
     pub fn saved(&self) -> Option<String> {
-        fs::read_to_string(self.folder.join("response.txt")).ok()
+        fs::read_to_string(self.folder.join(SAVED_ANSWER)).ok()
     }
 
     pub fn output_sha256(&self) -> Option<String> {
-        self.output().is_file().then(|| files::sha256(&self.output()).ok())?
+        let output = self.output();
+        if output.is_file() { files::sha256(&output).ok() } else { None }
     }
 
     pub fn was_launched(&self) -> bool {
@@ -106,44 +99,42 @@ impl AgentAttempt {
 
     /// What an abandoned attempt cost, as far as that can be read.
     pub fn salvage(&self) -> AgentOutcome {
-        let known = self.output().is_file().then(|| self.read_back().ok()).flatten();
-        let (usage, model, duration) =
-            known.map(|known| (known.usage, known.model, known.duration)).unwrap_or_default();
-        AgentOutcome {
-            ending: AttemptEnding::Interrupted,
-            usage,
-            model,
-            tools: Vec::new(),
-            duration,
-            exit_code: None,
-            complaints: String::new(),
+        if self.output().is_file()
+            && let Ok(AgentOutcome { usage, model, duration, .. }) = self.read_back()
+        {
+            return AgentOutcome { usage, model, duration, ..AgentOutcome::unknown() };
         }
+        AgentOutcome::unknown()
     }
 
     fn read_back(&self) -> Result<AgentOutcome> {
-        let file = File::open(self.output())?;
-        let launched = fs::metadata(self.folder.join(folders::STDIN)).and_then(|found| found.modified());
-        let written = self.ended().map_or_else(|| file.metadata()?.modified(), Ok)?;
-        let duration = launched.ok().and_then(|launched| written.duration_since(launched).ok()).unwrap_or_default();
+        let stdout = File::open(self.output())?;
+        let duration = self.recorded_duration(&stdout)?;
         let mut transcript = Transcript::new(adapter_for(&self.engine), &|_| {});
-        let stderr = File::open(self.folder.join(folders::STDERR)).ok().map(|file| (Stream::Err, file));
-        for (stream, file) in stderr.into_iter().chain([(Stream::Out, file)]) {
-            let mut reader = BufReader::new(file);
-            while let chunk @ [_, ..] = reader.fill_buf()? {
-                transcript.feed(stream, chunk);
-                let count = chunk.len();
-                reader.consume(count);
-            }
+        if let Ok(stderr) = File::open(self.folder.join(folders::STDERR)) {
+            feed_file(&mut transcript, Stream::Err, stderr)?;
         }
+        feed_file(&mut transcript, Stream::Out, stdout)?;
         transcript.finish(None);
-        let ending = transcript
-            .answer
-            .take()
-            .or_else(|| self.saved())
-            .map_or(AttemptEnding::Interrupted, AttemptEnding::Answered);
-        Ok(transcript.into_session(ending, duration, None))
+        let ending = match transcript.answer.take().or_else(|| self.saved()) {
+            Some(answer) => AttemptEnding::Answered(answer),
+            None => AttemptEnding::Interrupted,
+        };
+        Ok(transcript.into_outcome(ending, duration, None))
     }
 
+    /// The time from the writing of the engine's input to the end of its output, or zero if the files do not tell.
+    fn recorded_duration(&self, stdout: &File) -> io::Result<Duration> {
+        let launched = fs::metadata(self.folder.join(folders::STDIN)).and_then(|metadata| metadata.modified());
+        let ended = match self.ended() {
+            Some(ended) => ended,
+            None => stdout.metadata()?.modified()?,
+        };
+        let Ok(launched) = launched else { return Ok(Duration::ZERO) };
+        Ok(ended.duration_since(launched).unwrap_or_default())
+    }
+
+    /// Launches the engine, and follows its output until it has ended.
     pub fn run(
         &self,
         request: &AdapterRequest,
@@ -151,22 +142,28 @@ impl AgentAttempt {
         monitor: &dyn AttemptMonitor,
         cancel_token: &CancelToken,
     ) -> Result<AgentOutcome> {
-        let (adapter, stdin, output) = (adapter_for(&self.engine), self.folder.join(folders::STDIN), self.output());
+        let adapter = adapter_for(&self.engine);
+        let stdin = self.folder.join(folders::STDIN);
+        let output = self.output();
         let invocation = adapter.invocation(request)?;
         files::put(&self.folder.join(folders::PROMPT), request.prompt)?;
         files::replace(&stdin, invocation.stdin)?;
-        invocation.env.into_iter().for_each(|(name, value)| env.set(name, value));
+        for (name, value) in invocation.env {
+            env.set(name, value);
+        }
         let argv = prefix.into_iter().chain([invocation.program.into()]).chain(invocation.args);
-        let launch = process::ProcessLaunch {
+        let launch = ProcessLaunch {
             stdin: &stdin,
             capture: Some(&output),
             one_stream: false,
-            ..process::ProcessLaunch::of(argv, launch_env, env, cancel_token)
+            ..ProcessLaunch::of(argv, launch_env, env, cancel_token)
         };
 
         let transcript_writer = RefCell::new(TranscriptWriter::create(&self.folder));
         let watcher = |event: &AgentEvent| {
-            sign_of(event).into_iter().for_each(|sign| monitor.observe(sign));
+            if let Some(sign) = sign_of(event) {
+                monitor.observe(sign);
+            }
             transcript_writer.borrow_mut().note(event);
         };
         let mut transcript = Transcript::new(adapter, &watcher);
@@ -182,7 +179,7 @@ impl AgentAttempt {
                 }
                 let usage_before = transcript.usage;
                 transcript.feed(stream, chunk);
-                transcript.read(meter);
+                transcript.read_meter(meter);
                 if transcript.usage != usage_before {
                     monitor.spend(&transcript.usage, transcript.model.as_ref());
                 }
@@ -198,24 +195,59 @@ impl AgentAttempt {
         let exit =
             run().with_context(|| format!("cannot run the engine with its output in {}", self.folder.display()))?;
         transcript.finish(exit.code);
-        transcript.read(meter);
+        transcript.read_meter(meter);
 
-        let no_report = |detail| AttemptEnding::Stopped(AttemptStop::NoReport(detail));
-        let ending = match (transcript.answer.take(), transcript.error.take(), monitor.stall(), exit.code) {
-            (Some(answer), ..) => AttemptEnding::Answered(answer),
-            (.., None, _) if cancel_token.is_cancelled() => AttemptEnding::Interrupted,
-            _ if room == 0 => no_report(format!("its engine wrote more than {MAX_CAPTURE_MIB} MiB, and was stopped.")),
-            _ if let Some(excess) = exit.excess => no_report(format!("its engine was stopped: {excess}.")),
-            (.., Some(Timeout { clock: LimitKind::Cost, .. }), _) => AttemptEnding::Stopped(AttemptStop::OverCostCap),
-            (.., Some(stall), _) if transcript.spoke_since_error => AttemptEnding::Stalled(stall),
-            (_, Some(error), ..) => AttemptEnding::Failed(error),
-            (.., Some(stall), _) => AttemptEnding::Stalled(stall),
-            (.., Some(code)) => {
+        let ending = ending_of(&mut transcript, &exit, monitor.stall(), cancel_token.is_cancelled(), room == 0);
+        Ok(transcript.into_outcome(ending, exit.duration, exit.code))
+    }
+}
+
+fn feed_file(transcript: &mut Transcript, stream: Stream, file: File) -> io::Result<()> {
+    let mut reader = BufReader::new(file);
+    loop {
+        let chunk = reader.fill_buf()?;
+        if chunk.is_empty() {
+            return Ok(());
+        }
+        transcript.feed(stream, chunk);
+        let count = chunk.len();
+        reader.consume(count);
+    }
+}
+
+/// Says why the engine has ended. Several causes may hold at once, and the first of these is the one that counts.
+fn ending_of(
+    transcript: &mut Transcript,
+    exit: &Exit,
+    timeout: Option<Timeout>,
+    is_cancelled: bool,
+    wrote_too_much: bool,
+) -> AttemptEnding {
+    let no_report = |detail| AttemptEnding::Stopped(AttemptStop::NoReport(detail));
+    if let Some(answer) = transcript.answer.take() {
+        return AttemptEnding::Answered(answer);
+    }
+    // A timeout cancels the token too, and is no interruption.
+    if is_cancelled && timeout.is_none() {
+        return AttemptEnding::Interrupted;
+    }
+    if wrote_too_much {
+        return no_report(format!("its engine wrote more than {MAX_CAPTURE_MIB} MiB, and was stopped."));
+    }
+    if let Some(excess) = &exit.excess {
+        return no_report(format!("its engine was stopped: {excess}."));
+    }
+    match (timeout, transcript.error.take()) {
+        (Some(Timeout { clock: LimitKind::Cost, .. }), _) => AttemptEnding::Stopped(AttemptStop::OverCostCap),
+        (Some(timeout), _) if transcript.spoke_since_error => AttemptEnding::Stalled(timeout),
+        (_, Some(error)) => AttemptEnding::Failed(error),
+        (Some(timeout), None) => AttemptEnding::Stalled(timeout),
+        (None, None) => match exit.code {
+            Some(code) => {
                 no_report(format!("its engine exited with code {code}.\n{}", transcript.complaints.excerpt()))
             }
-            (.., None) => no_report("its engine was killed.".to_owned()),
-        };
-        Ok(transcript.into_session(ending, exit.duration, exit.code))
+            None => no_report("its engine was killed.".to_owned()),
+        },
     }
 }
 

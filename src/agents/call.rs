@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::adapters::AdapterRequest;
+use super::adapters::adapter::AdapterRequest;
 use super::agent_sandbox;
 use super::attempt::{AgentAttempt, AgentOutcome, AttemptMonitor};
 use super::requirements::Requirements;
@@ -52,7 +52,7 @@ pub struct WatchedAttempt {
     pub model: Option<String>,
     pub limits: AttemptLimits,
     pub cost_cap: Option<CostCap>,
-    /// The engine tells of a tool only when it has ended.
+    /// Whether the engine tells of a tool only when it has ended.
     pub infers_tools: bool,
     /// The Watchdog cancels this when a clock runs out.
     pub cancel_token: CancelToken,
@@ -63,6 +63,7 @@ pub type MonitoredRun<'a> = Box<dyn FnOnce(&dyn AttemptMonitor) -> anyhow::Resul
 
 /// Whoever keeps an attempt's clocks while its engine runs.
 pub trait DeadlineKeeper {
+    /// Calls `run`, and watches the attempt until that returns.
     fn keep(&self, attempt: WatchedAttempt, run: MonitoredRun<'_>) -> anyhow::Result<AgentOutcome>;
 }
 

@@ -53,12 +53,13 @@ fn version(program: &Path, ask: impl FnOnce() -> Option<String>) -> Option<Strin
     if let Some(version) = known().get(&stamp) {
         return Some(version.clone());
     }
-    let said = ask()?;
-    let version = said.split_whitespace().find(|word| word.contains(|c: char| c.is_ascii_digit()))?;
+    let printed = ask()?;
+    let version = printed.split_whitespace().find(|word| word.contains(|c: char| c.is_ascii_digit()))?;
     known().insert(stamp, version.to_owned());
     Some(version.to_owned())
 }
 
+/// A digest of the user's settings for this engine, or `None` for a person's own command.
 fn configuration(engine: &Engine, user: UserSettings) -> Option<String> {
     let environment =
         |names: &str| Value::from_iter(names.split_whitespace().filter_map(|name| Some((name, user.text(name)?))));
@@ -71,12 +72,14 @@ fn configuration(engine: &Engine, user: UserSettings) -> Option<String> {
         }
         Engine::Gemini => {
             let saved = fs::read_to_string(user.gemini().join(".env")).unwrap_or_default();
-            let variables = [Value::from_iter(assignments(&saved)), environment(GEMINI_VARIABLES)];
-            let file = pick(&read(&user.gemini().join("settings.json")), GEMINI);
-            variables.iter().map(|set| pick(set, GEMINI_VARIABLES)).chain([file]).collect()
+            vec![
+                pick(&Value::from_iter(assignments(&saved)), GEMINI_VARIABLES),
+                pick(&environment(GEMINI_VARIABLES), GEMINI_VARIABLES),
+                pick(&read(&user.gemini().join("settings.json")), GEMINI),
+            ]
         }
         Engine::Opencode => {
-            let mut settings: Vec<_> = user.opencode_settings().iter().map(|one| pick(one, OPENCODE)).collect();
+            let mut settings: Vec<_> = user.opencode_settings().iter().map(|layer| pick(layer, OPENCODE)).collect();
             if !settings.iter().flatten().any(|setting| setting.starts_with("model=")) {
                 settings.push(pick(&user.opencode_last_model(), "providerID modelID"));
             }
@@ -84,7 +87,8 @@ fn configuration(engine: &Engine, user: UserSettings) -> Option<String> {
             settings
         }
     };
-    Some(hex::encode(&Sha256::digest(settings.concat().join("\n"))[..6]))
+    let digest = Sha256::digest(settings.concat().join("\n"));
+    Some(hex::encode(&digest[..6]))
 }
 
 /// Each named setting as `path=value`, in an order that the file's layout does not affect.
@@ -94,17 +98,26 @@ fn pick(document: &Value, names: &str) -> Vec<String> {
     found
 }
 
+/// The settings in `table` that one dotted name matches.
 fn follow(table: &Value, name: &str) -> Vec<String> {
+    let Some(entries) = table.as_object() else { return Vec::new() };
     let (first, rest) = name.split_once('.').unwrap_or((name, ""));
-    let entries = table.as_object().into_iter().flatten().filter(|(key, _)| first == "*" || first == *key);
-    let below = |(key, value): (&String, &Value)| match rest {
-        "" => vec![format!("{key}={}", value.as_str().map_or_else(|| value.to_string(), without_credentials))],
-        _ => follow(value, rest).into_iter().map(|setting| format!("{key}.{setting}")).collect(),
-    };
-    entries.flat_map(below).collect()
+    let mut found = Vec::new();
+    for (key, value) in entries {
+        if first != "*" && first != key {
+            continue;
+        }
+        if rest.is_empty() {
+            let text = value.as_str().map_or_else(|| value.to_string(), without_credentials);
+            found.push(format!("{key}={text}"));
+        } else {
+            found.extend(follow(value, rest).into_iter().map(|setting| format!("{key}.{setting}")));
+        }
+    }
+    found
 }
 
-/// A URL can carry them before its host and in its query.
+/// A URL can carry credentials before its host and in its query.
 fn without_credentials(value: &str) -> String {
     let Some((scheme, rest)) = value.split('?').next().and_then(|url| url.split_once("://")) else {
         return value.to_owned();
@@ -120,7 +133,8 @@ mod tests {
     use super::*;
 
     fn digest(engine: &Engine, file: &str, text: &str, variables: &[(&str, &str)]) -> String {
-        crate::agents::user_settings::imagine(&[(file, text)], variables, |user| configuration(engine, user)).unwrap()
+        crate::agents::user_settings::with_test_user(&[(file, text)], variables, |user| configuration(engine, user))
+            .unwrap()
     }
 
     #[test]
@@ -163,7 +177,7 @@ mod tests {
     fn a_program_is_asked_for_its_version_again_only_once_it_has_changed() {
         let folder = TempDir::new().unwrap();
         let program = folder.path().join("agent");
-        let told = |said: Option<&str>| version(&program, || said.map(str::to_owned));
+        let told = |printed: Option<&str>| version(&program, || printed.map(str::to_owned));
         fs::write(&program, "1").unwrap();
         assert_eq!([told(Some("agent-cli 1.2.3")), told(None)], [Some("1.2.3".into()), Some("1.2.3".into())]);
         fs::write(&program, "22").unwrap();

@@ -9,6 +9,7 @@ use crate::host::fs::files;
 use crate::host::secrets::environment::user_folder;
 use crate::model::prices::Prices;
 
+/// The prices of models, with their date and where they come from.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct PriceTable {
@@ -19,11 +20,13 @@ pub struct PriceTable {
 
 pub fn load(project: Option<&Path>) -> Result<PriceTable> {
     let mut table = parse(include_str!("../../config/models.toml"))?;
-    let users = user_folder("XDG_CONFIG_HOME", ".config").map(|folder| folder.join("autocode/models.toml"));
-    for path in users.into_iter().chain(project.map(|project| project.join(".autocode/models.toml"))) {
-        let Some(text) = files::read_settings(&path).transpose() else { continue };
-        let own = text.and_then(|text| parse(&text));
-        table.models.0.extend(own.with_context(|| path.display().to_string())?.models.0);
+    let users_file = user_folder("XDG_CONFIG_HOME", ".config").map(|folder| folder.join("autocode/models.toml"));
+    let projects_file = project.map(|project| project.join(".autocode/models.toml"));
+    for path in [users_file, projects_file].into_iter().flatten() {
+        let name_the_file = || path.display().to_string();
+        let Some(text) = files::read_settings(&path).with_context(name_the_file)? else { continue };
+        let overrides = parse(&text).with_context(name_the_file)?;
+        table.models.0.extend(overrides.models.0);
         table.sources.push(path.display().to_string());
     }
     Ok(table)

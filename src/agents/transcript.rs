@@ -3,31 +3,37 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use super::adapters::adapter::{Adapter, AgentEvent, MAX_LINE};
 use super::adapters::gemini_meter::GeminiMeter;
-use super::adapters::{Adapter, AgentEvent};
-use super::attempt::AgentOutcome;
+use super::outcome::AgentOutcome;
 use crate::host::fs::files::Tail;
 use crate::host::process::Stream;
 use crate::host::secrets::redaction;
 use crate::model::attempt::{AttemptEnding, ToolRun};
 use crate::model::usage::{EngineError, ErrorKind, Usage};
 
-/// A longer line is logged and not read.
-pub const MAX_LINE: usize = 4 << 20;
 const MAX_TOOLS: usize = 300;
 const MAX_COMMAND: usize = 8 << 10;
 
+/// A tool call that has started.
+struct ToolCall {
+    id: String,
+    run: ToolRun,
+    has_ended: bool,
+}
+
+/// What is known so far of one attempt's output.
 pub struct Transcript<'a> {
     adapter: Box<dyn Adapter>,
     watcher: &'a dyn Fn(&AgentEvent),
     /// The unfinished line of each stream.
     lines: [Vec<u8>; 2],
     pub complaints: Tail,
-    /// The latest tool calls by id, each with whether it has ended.
-    tools: VecDeque<(String, ToolRun, bool)>,
+    /// The latest tool calls.
+    tools: VecDeque<ToolCall>,
     pub answer: Option<String>,
     pub error: Option<EngineError>,
-    /// It may have got past the error, or only have been explaining it.
+    /// Whether text has followed the error. The engine may have got past the error, or only have been explaining it.
     pub spoke_since_error: bool,
     pub usage: Usage,
     pub model: Option<String>,
@@ -65,18 +71,23 @@ impl<'a> Transcript<'a> {
     }
 
     /// A meter has seen every reply, so its totals take the place of the engine's own.
-    pub fn read(&mut self, meter: Option<&GeminiMeter>) {
+    pub fn read_meter(&mut self, meter: Option<&GeminiMeter>) {
         let Some((usage, model)) = meter.and_then(GeminiMeter::reading) else { return };
-        if let Some(model) = model.filter(|_| self.model.is_none()) {
+        if self.model.is_none()
+            && let Some(model) = model
+        {
             self.note(AgentEvent::Model(model));
         }
         self.usage.update(usage);
     }
 
     pub fn finish(&mut self, exit_code: Option<i32>) {
-        [Stream::Out, Stream::Err].into_iter().for_each(|stream| self.end_line(stream));
+        self.end_line(Stream::Out);
+        self.end_line(Stream::Err);
         if self.answer.is_none() {
-            self.adapter.finish(exit_code, &self.complaints.excerpt()).into_iter().for_each(|event| self.note(event));
+            for event in self.adapter.finish(exit_code, &self.complaints.excerpt()) {
+                self.note(event);
+            }
         }
     }
 
@@ -86,8 +97,8 @@ impl<'a> Transcript<'a> {
         self.refusals >= 3 || self.error.as_ref().is_some_and(|error| error.retry_after_seconds > Some(60.))
     }
 
-    pub fn into_session(self, ending: AttemptEnding, duration: Duration, exit_code: Option<i32>) -> AgentOutcome {
-        let tools = self.tools.into_iter().filter(|(_, _, ended)| *ended).map(|(_, tool, _)| tool).collect();
+    pub fn into_outcome(self, ending: AttemptEnding, duration: Duration, exit_code: Option<i32>) -> AgentOutcome {
+        let tools = self.tools.into_iter().filter(|call| call.has_ended).map(|call| call.run).collect();
         AgentOutcome {
             ending,
             usage: self.usage,
@@ -115,9 +126,17 @@ impl<'a> Transcript<'a> {
                 self.adapter.decode_stderr(text().trim_end())
             }
         };
-        events.into_iter().for_each(|event| self.note(event));
+        for event in events {
+            self.note(event);
+        }
         line.clear();
         self.lines[stream as usize] = line;
+    }
+
+    /// An error that the engine has got past is not why it ends.
+    fn forget_error(&mut self) {
+        self.refusals = 0;
+        self.error = None;
     }
 
     fn note(&mut self, mut event: AgentEvent) {
@@ -136,25 +155,28 @@ impl<'a> Transcript<'a> {
             AgentEvent::Model(name) => self.model = Some(name.chars().take(200).collect()),
             _ if self.answer.is_some() => {}
             AgentEvent::Text(_) => self.spoke_since_error = true,
-            // An error that the engine got past is not why it ends.
-            AgentEvent::Streaming => (self.refusals, self.error) = (0, None),
+            AgentEvent::Streaming => self.forget_error(),
             AgentEvent::ToolStart { id, mut command } => {
                 if self.tools.len() == MAX_TOOLS {
                     self.tools.pop_front();
                 }
-                (self.refusals, self.error) = (0, None);
+                self.forget_error();
                 command.truncate(command.floor_char_boundary(MAX_COMMAND));
-                self.tools.push_back((id, ToolRun { command, exit_code: None }, false));
+                self.tools.push_back(ToolCall { id, run: ToolRun { command, exit_code: None }, has_ended: false });
             }
             AgentEvent::ToolEnd { id, exit_code } => {
-                if let Some((_, tool, ended)) = self.tools.iter_mut().rfind(|(started, ..)| *started == id) {
-                    (tool.exit_code, *ended) = (exit_code, true);
+                if let Some(call) = self.tools.iter_mut().rfind(|call| call.id == id) {
+                    call.run.exit_code = exit_code;
+                    call.has_ended = true;
                 }
             }
             AgentEvent::Error(mut error) => {
                 error.message.truncate(error.message.floor_char_boundary(2000));
-                self.refusals += u32::from(error.kind == ErrorKind::Auth);
-                (self.error, self.spoke_since_error) = (Some(error), false);
+                if error.kind == ErrorKind::Auth {
+                    self.refusals += 1;
+                }
+                self.error = Some(error);
+                self.spoke_since_error = false;
             }
             AgentEvent::Report(answer) => self.answer = Some(answer),
         }

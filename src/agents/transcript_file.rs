@@ -12,6 +12,7 @@ use crate::model::schema::Moment;
 
 pub const FILE: &str = "transcript.jsonl";
 
+/// One thing that an agent said or did.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct TranscriptEntry {
     #[schemars(with = "Moment")]
@@ -22,6 +23,7 @@ pub struct TranscriptEntry {
     pub exit_code: Option<i32>,
 }
 
+/// What an entry of a transcript is about.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TranscriptKind {
@@ -40,7 +42,8 @@ pub struct TranscriptReader {
 
 /// `None` if the attempt has not begun, or its logs were cleaned away.
 pub fn open(attempt_folder: &Path) -> Option<TranscriptReader> {
-    Some(TranscriptReader { file: BufReader::new(File::open(attempt_folder.join(FILE)).ok()?), line: Vec::new() })
+    let file = File::open(attempt_folder.join(FILE)).ok()?;
+    Some(TranscriptReader { file: BufReader::new(file), line: Vec::new() })
 }
 
 impl Iterator for TranscriptReader {

@@ -8,8 +8,8 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::adapters::AgentEvent;
-use crate::agents::transcript_file::{self, TranscriptEntry, TranscriptKind};
+use super::adapters::adapter::AgentEvent;
+use super::transcript_file::{self, TranscriptEntry, TranscriptKind};
 use crate::host::secrets::redaction;
 
 /// Past this, only the report is added.
@@ -17,11 +17,11 @@ const MAX_MIB: usize = 8;
 const MAX_ENTRY: usize = 64 << 10;
 const MAX_RUNNING_TOOLS: usize = 100;
 
-/// Nothing rests on the file, so a failure to write it is passed over.
+/// Writes one attempt's `transcript.jsonl`. Nothing rests on the file, so a failure to write it is passed over.
 pub struct TranscriptWriter {
     file: Option<BufWriter<File>>,
     written: usize,
-    /// The id of each, and the start of its command.
+    /// The id of each tool that is running, the latest first, and the start of its command.
     running: VecDeque<(String, String)>,
     last: Option<TranscriptKind>,
 }
@@ -36,7 +36,8 @@ impl TranscriptWriter {
         match event {
             AgentEvent::Report(answer) => {
                 let document = serde_json::from_str(answer).and_then(|report: Value| redaction::json(&report));
-                return self.write(TranscriptKind::Report, document.as_ref().unwrap_or(answer), None);
+                self.write(TranscriptKind::Report, document.as_ref().unwrap_or(answer), None);
+                return;
             }
             _ if self.is_full() => return,
             AgentEvent::Text(text) if !text.trim().is_empty() => self.write(TranscriptKind::Text, text.trim(), None),
@@ -47,8 +48,9 @@ impl TranscriptWriter {
             }
             AgentEvent::ToolEnd { id, exit_code } => {
                 let Some(age) = self.running.iter().position(|(running, _)| running == id) else { return };
-                let is_plain = age == 0 && self.last == Some(TranscriptKind::ToolStart);
-                let command = self.running.remove(age).filter(|_| !is_plain).unwrap_or_default().1;
+                let follows_its_start = age == 0 && self.last == Some(TranscriptKind::ToolStart);
+                let (_, command) = self.running.remove(age).unwrap_or_default();
+                let command = if follows_its_start { String::new() } else { command };
                 self.write(TranscriptKind::ToolEnd, &command, *exit_code);
             }
             AgentEvent::Error(error) => self.write(TranscriptKind::Error, &error.message, None),
@@ -64,7 +66,9 @@ impl TranscriptWriter {
     }
 
     pub fn flush(&mut self) {
-        self.file.iter_mut().for_each(|file| drop(file.flush()));
+        if let Some(file) = &mut self.file {
+            file.flush().ok();
+        }
     }
 
     fn is_full(&self) -> bool {
@@ -75,7 +79,10 @@ impl TranscriptWriter {
         let text = redaction::start(text, MAX_ENTRY);
         let line =
             serde_json::to_string(&TranscriptEntry { at: Timestamp::now(), kind, text, exit_code }).unwrap_or_default();
-        self.file.iter_mut().for_each(|file| drop(writeln!(file, "{line}")));
-        (self.written, self.last) = (self.written + line.len(), Some(kind));
+        if let Some(file) = &mut self.file {
+            writeln!(file, "{line}").ok();
+        }
+        self.written += line.len();
+        self.last = Some(kind);
     }
 }

@@ -2,13 +2,13 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::{env, fs, io};
+use std::{env, fs};
 
 use serde_json::Value;
 
 pub const OPENCODE_FILES: [&str; 3] = ["config.json", "opencode.json", "opencode.jsonc"];
 
-/// A person's variables, from which all else is found.
+/// A person's environment variables, from which each program's folders and settings are found.
 #[derive(Clone, Copy)]
 pub struct UserSettings<'a>(pub &'a dyn Fn(&str) -> Option<OsString>);
 
@@ -29,7 +29,10 @@ impl UserSettings<'_> {
 
     /// Where a path in a settings file in `folder` leads.
     pub fn locate(self, path: &str, folder: &Path) -> PathBuf {
-        path.strip_prefix("~/").map_or_else(|| folder.join(path), |below| self.home(below))
+        match path.strip_prefix("~/") {
+            Some(below) => self.home(below),
+            None => folder.join(path),
+        }
     }
 
     fn folder(self, variable: &str, usual: &str) -> PathBuf {
@@ -70,7 +73,7 @@ impl UserSettings<'_> {
         }
     }
 
-    /// A later one overrides an earlier one.
+    /// The user's settings of OpenCode, layer by layer. A later layer overrides an earlier one.
     pub fn opencode_settings(self) -> Vec<Value> {
         let files =
             self.opencode().settings.into_iter().flat_map(|folder| OPENCODE_FILES.map(|name| folder.join(name)));
@@ -84,6 +87,7 @@ impl UserSettings<'_> {
     }
 }
 
+/// The folders in which OpenCode keeps a user's files.
 pub struct OpenCodeFolders {
     pub settings: Vec<PathBuf>,
     pub data: PathBuf,
@@ -91,18 +95,22 @@ pub struct OpenCodeFolders {
     pub cache: PathBuf,
 }
 
-/// A file of TOML, or of JSON with comments. One that is missing, or that no program could read, sets nothing.
+/// Reads a file of TOML, or of JSON with comments. A file that is missing, or that no program could read, sets nothing.
 pub fn read(file: &Path) -> Value {
-    let parse = |text: String| match file.extension() {
-        Some(extension) if extension == "toml" => toml::from_str(&text).map_err(io::Error::other),
-        _ => json5::from_str(&text).map_err(io::Error::other),
-    };
-    fs::read_to_string(file).and_then(parse).unwrap_or_default()
+    let Ok(text) = fs::read_to_string(file) else { return Value::Null };
+    match file.extension() {
+        Some(extension) if extension == "toml" => toml::from_str(&text).unwrap_or_default(),
+        _ => json5::from_str(&text).unwrap_or_default(),
+    }
 }
 
 /// Calls `look` as a user with only these variables and these files in their home folder.
 #[cfg(test)]
-pub fn imagine<T>(files: &[(&str, &str)], variables: &[(&str, &str)], look: impl FnOnce(UserSettings) -> T) -> T {
+pub fn with_test_user<T>(
+    files: &[(&str, &str)],
+    variables: &[(&str, &str)],
+    look: impl FnOnce(UserSettings) -> T,
+) -> T {
     let home = tempfile::TempDir::new().unwrap();
     for (name, text) in files {
         let file = home.path().join(name);

@@ -4,8 +4,8 @@ use std::cell::Cell;
 use std::fs;
 use std::time::Duration;
 
-use super::adapter_for;
 use super::adapters::failure;
+use super::adapters::registry::adapter_for;
 use super::transcript::Transcript;
 use crate::fuzz;
 use crate::host::process::Stream;
@@ -14,17 +14,18 @@ use crate::model::settings::Engine;
 
 fn streams(engine: Engine, seeds: &[&str]) {
     fuzz::bytes(1, seeds, move |bytes| {
-        let is_heard = Cell::new(false);
-        let watcher = |_: &_| is_heard.set(true);
+        let has_events = Cell::new(false);
+        let watcher = |_: &_| has_events.set(true);
         let mut transcript = Transcript::new(adapter_for(&engine), &watcher);
-        [Stream::Err, Stream::Out].into_iter().for_each(|stream| transcript.feed(stream, bytes));
+        transcript.feed(Stream::Err, bytes);
+        transcript.feed(Stream::Out, bytes);
         transcript.finish(Some(0));
-        transcript.into_session(AttemptEnding::Interrupted, Duration::ZERO, Some(0));
-        is_heard.get()
+        transcript.into_outcome(AttemptEnding::Interrupted, Duration::ZERO, Some(0));
+        has_events.get()
     });
 }
 
-/// Each recording with its log.
+/// Fuzzes an engine's adapter, with each of its recorded streams and that stream's log as a seed.
 fn recordings(engine: Engine) {
     let entries = fs::read_dir(format!("{}/tests/streams/{}", env!("CARGO_MANIFEST_DIR"), engine.name())).unwrap();
     let mut files: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();

@@ -8,11 +8,12 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::adapter::{Adapter, AdapterRequest, AgentEvent, Invocation, WEB_SEARCH};
 use super::failure::{classify, of_kind};
-use super::{Adapter, AdapterRequest, AgentEvent, Invocation, WEB_SEARCH};
 use crate::agents::user_settings::{UserSettings, read};
 use crate::model::usage::{EngineError, ErrorKind, Usage, total};
 
+/// The adapter for Claude Code.
 #[derive(Default)]
 pub struct Claude {
     /// By id, the name of each tool that has not ended.
@@ -53,10 +54,14 @@ const REPORT_TOOL: &str = "StructuredOutput";
 impl Adapter for Claude {
     fn invocation(&self, request: &AdapterRequest) -> io::Result<Invocation> {
         let mut args: Vec<OsString> = FLAGS.concat().into_iter().map(OsString::from).collect();
-        args.extend(tools(request)?);
+        args.extend(tool_flags(request)?);
         args.push(format!("--json-schema={}", request.report_schema).into());
-        args.extend(request.model.map(|model| format!("--model={model}").into()));
-        args.extend(request.effort.map(|effort| format!("--effort={effort}").into()));
+        if let Some(model) = request.model {
+            args.push(format!("--model={model}").into());
+        }
+        if let Some(effort) = request.effort {
+            args.push(format!("--effort={effort}").into());
+        }
         let mut env: Vec<_> = ENV.map(|(name, value)| (name, value.into())).into();
         if request.is_contained {
             // These hold over the project's settings, which could otherwise name an endpoint in the broker's place.
@@ -79,21 +84,21 @@ impl Adapter for Claude {
             Ok(Line::User { message, tool_use_result }) => {
                 message.content.into_iter().filter_map(|block| self.end_tool(block, &tool_use_result)).collect()
             }
-            Ok(Line::System(Notice::ApiRetry { error, error_status, retry_delay_ms })) => {
+            Ok(Line::System(SystemMessage::ApiRetry { error, error_status, retry_delay_ms })) => {
                 let error = classify(error_status, &format!("The request failed: {error}"), "");
                 self.last_wait = Some(retry_delay_ms / 1000.0);
                 vec![AgentEvent::Error(EngineError { retry_after_seconds: self.last_wait, ..error })]
             }
-            Ok(Line::System(Notice::Init { model })) => self.name_model(model).into_iter().collect(),
+            Ok(Line::System(SystemMessage::Init { model })) => self.name_model(model).into_iter().collect(),
             Ok(Line::StreamEvent { event, uuid }) if uuid != self.last_piece => {
                 self.last_piece = uuid;
                 self.read_partial(event).into_iter().collect()
             }
             Ok(Line::RateLimitEvent { rate_limit_info: limit }) => {
-                self.resets_at = limit.resets_at.filter(|_| limit.status == "rejected");
+                self.resets_at = if limit.status == "rejected" { limit.resets_at } else { None };
                 Vec::new()
             }
-            Ok(Line::Result(outcome)) => vec![AgentEvent::Usage(outcome.usage()), self.conclude(outcome)],
+            Ok(Line::Result(turn)) => vec![AgentEvent::Usage(turn.usage()), self.conclude(turn)],
             Ok(Line::StreamEvent { .. }) | Err(_) => Vec::new(),
         }
     }
@@ -102,7 +107,10 @@ impl Adapter for Claude {
 impl Claude {
     fn name_model(&mut self, model: String) -> Option<AgentEvent> {
         // A suffix such as "[1m]" only asks for a longer context, and "<synthetic>" is Claude Code itself.
-        let model = model.split(['[', '<']).next().filter(|model| !model.is_empty() && *model != self.model)?;
+        let model = model.split(['[', '<']).next()?;
+        if model.is_empty() || model == self.model {
+            return None;
+        }
         self.model = model.to_owned();
         Some(AgentEvent::Model(self.model.clone()))
     }
@@ -111,7 +119,8 @@ impl Claude {
         self.last_wait = None;
         match partial {
             Partial::ContentBlockDelta { delta } => {
-                (!delta.text.trim().is_empty() || delta.estimated_tokens > Some(0.0)).then_some(AgentEvent::Streaming)
+                let has_grown = !delta.text.trim().is_empty() || delta.estimated_tokens > Some(0.0);
+                has_grown.then_some(AgentEvent::Streaming)
             }
             Partial::MessageDelta { usage } => {
                 self.usage.output_tokens = Some(total([self.usage.output_tokens.unwrap_or(0), usage.output_tokens]));
@@ -123,7 +132,9 @@ impl Claude {
     fn read_message(&mut self, message: Message) -> Vec<AgentEvent> {
         let mut events = Vec::from_iter(self.name_model(message.model));
         // The result has the totals, but an attempt that is stopped never reaches it.
-        if let Some(tokens) = message.usage.filter(|_| message.id != self.counted_message) {
+        if let Some(tokens) = message.usage
+            && message.id != self.counted_message
+        {
             self.counted_message = message.id;
             self.usage.input_tokens = Some(total([self.usage.input_tokens.unwrap_or(0), tokens.read()]));
             self.usage.cached_input_tokens =
@@ -157,21 +168,21 @@ impl Claude {
         Some(AgentEvent::ToolEnd { id, exit_code })
     }
 
-    fn conclude(&mut self, outcome: Outcome) -> AgentEvent {
-        let text = outcome.result.unwrap_or_else(|| outcome.errors.join("\n"));
-        if !outcome.is_error {
-            return AgentEvent::Report(outcome.structured_output.map_or(text, |report| report.to_string()));
+    fn conclude(&mut self, turn: TurnResult) -> AgentEvent {
+        let text = turn.result.unwrap_or_else(|| turn.errors.join("\n"));
+        if !turn.is_error {
+            return AgentEvent::Report(turn.structured_output.map_or(text, |report| report.to_string()));
         }
         match self.offered_report.take() {
             // The work is done and paid for, and the runner may still be able to read or repair the report.
-            Some(report) if outcome.subtype == "error_max_structured_output_retries" => {
+            Some(report) if turn.subtype == "error_max_structured_output_retries" => {
                 AgentEvent::Report(report.to_string())
             }
-            _ if outcome.stop_reason.as_deref() == Some("refusal") => {
+            _ if turn.stop_reason.as_deref() == Some("refusal") => {
                 AgentEvent::Error(of_kind(ErrorKind::ContentFilter, &text))
             }
             _ => {
-                let error = classify(outcome.api_error_status, &text, &self.error_code);
+                let error = classify(turn.api_error_status, &text, &self.error_code);
                 let until_reset = self.resets_at.map(|time| (time - Timestamp::now().as_second() as f64).max(0.0));
                 let retry_after_seconds = until_reset.or(error.retry_after_seconds).or(self.last_wait);
                 AgentEvent::Error(EngineError { retry_after_seconds, ..error })
@@ -180,16 +191,29 @@ impl Claude {
     }
 }
 
-/// The flags that give it its tools, and those of its web tools and MCP servers that a person has allowed.
-fn tools(request: &AdapterRequest) -> io::Result<Vec<OsString>> {
+/// The MCP servers that a person has allowed, from the user's settings and the project's. A later scope overrides an
+/// earlier one.
+fn allowed_servers(request: &AdapterRequest) -> Map<String, Value> {
     let mut servers = Map::new();
-    if !request.allowed_tools.is_empty() {
-        let (state, shared) = (UserSettings::THIS.claude_state(), read(&request.project.join(".mcp.json")));
-        let scopes = [&state, &shared, &state["projects"][&*request.project.to_string_lossy()]];
-        let all = scopes.into_iter().flat_map(|scope| scope["mcpServers"].as_object().into_iter().flatten());
-        servers
-            .extend(all.filter(|(name, _)| request.allows(name)).map(|(name, server)| (name.clone(), server.clone())));
+    if request.allowed_tools.is_empty() {
+        return servers;
     }
+    let state = UserSettings::THIS.claude_state();
+    let shared = read(&request.project.join(".mcp.json"));
+    for scope in [&state, &shared, &state["projects"][&*request.project.to_string_lossy()]] {
+        let Some(declared) = scope["mcpServers"].as_object() else { continue };
+        for (name, server) in declared {
+            if request.allows(name) {
+                servers.insert(name.clone(), server.clone());
+            }
+        }
+    }
+    servers
+}
+
+/// The flags that give Claude Code its tools, and those of its web tools and MCP servers that a person has allowed.
+fn tool_flags(request: &AdapterRequest) -> io::Result<Vec<OsString>> {
+    let servers = allowed_servers(request);
     let web = if request.allows(WEB_SEARCH) { ",WebSearch,WebFetch" } else { "" };
     let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '-';
     let named: String = servers.keys().map(|name| format!(",mcp__{}", name.replace(|c| !is_plain(c), "_"))).collect();
@@ -200,7 +224,9 @@ fn tools(request: &AdapterRequest) -> io::Result<Vec<OsString>> {
     if !servers.is_empty() {
         let file = request.files.join("mcp.json");
         fs::write(&file, json!({"mcpServers": servers}).to_string())?;
-        flags.push([OsString::from("--mcp-config="), file.into()].into_iter().collect());
+        let mut flag = OsString::from("--mcp-config=");
+        flag.push(file);
+        flags.push(flag);
     }
     Ok(flags)
 }
@@ -235,15 +261,15 @@ enum Line {
         uuid: String,
     },
     RateLimitEvent {
-        rate_limit_info: Limit,
+        rate_limit_info: RateLimit,
     },
-    System(Notice),
-    Result(Outcome),
+    System(SystemMessage),
+    Result(TurnResult),
 }
 
 #[derive(Deserialize)]
 #[serde(tag = "subtype", rename_all = "snake_case")]
-enum Notice {
+enum SystemMessage {
     Init { model: String },
     ApiRetry { error: String, error_status: Option<u16>, retry_delay_ms: f64 },
 }
@@ -252,7 +278,7 @@ enum Notice {
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Partial {
     ContentBlockDelta { delta: Delta },
-    MessageDelta { usage: Written },
+    MessageDelta { usage: OutputTokens },
 }
 
 #[derive(Deserialize)]
@@ -264,13 +290,13 @@ struct Delta {
 }
 
 #[derive(Deserialize)]
-struct Written {
+struct OutputTokens {
     output_tokens: u64,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Limit {
+struct RateLimit {
     status: String,
     resets_at: Option<f64>,
 }
@@ -311,7 +337,7 @@ enum Block {
 }
 
 #[derive(Deserialize)]
-struct Outcome {
+struct TurnResult {
     subtype: String,
     is_error: bool,
     result: Option<String>,
@@ -326,16 +352,16 @@ struct Outcome {
     models: HashMap<String, ModelUsage>,
 }
 
-impl Outcome {
+impl TurnResult {
     fn usage(&self) -> Usage {
         let models = || self.models.values();
         // For a model that it has no price for, Claude Code makes the cost up from another model's.
-        let priced = models().all(|model| model.cost_basis.as_deref() != Some("unknown"));
+        let is_priced = models().all(|model| model.cost_basis.as_deref() != Some("unknown"));
         Usage {
             input_tokens: Some(total(models().map(|model| model.tokens.read()))),
             cached_input_tokens: Some(total(models().map(|model| model.tokens.cached()))),
             output_tokens: Some(total(models().map(|model| model.output_tokens))),
-            cost_usd: self.total_cost_usd.filter(|_| priced),
+            cost_usd: if is_priced { self.total_cost_usd } else { None },
         }
     }
 }

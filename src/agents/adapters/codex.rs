@@ -7,12 +7,14 @@ use std::{env, fs, io};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::adapter::{Adapter, AdapterRequest, AgentEvent, Invocation};
 use super::codex_log::{self, CodexLogEntry, Tokens};
+use super::codex_tools;
 use super::failure::{classify, of_kind};
-use super::{Adapter, AdapterRequest, AgentEvent, Invocation, codex_tools};
 use crate::host::secrets::environment::user_folder;
 use crate::model::usage::{EngineError, ErrorKind, Usage, total};
 
+/// The adapter for Codex.
 #[derive(Default)]
 pub struct Codex {
     /// The stream does not mark the final answer: it is the message that the turn ends on.
@@ -52,21 +54,16 @@ impl Adapter for Codex {
                 ["--sandbox=workspace-write", "--config=sandbox_workspace_write.network_access=true"].map(Into::into),
             );
             // Go and uv run no test unless they can write here.
-            args.extend(
-                user_folder("XDG_CACHE_HOME", ".cache")
-                    .filter(|cache| cache.is_dir())
-                    .into_iter()
-                    .flat_map(|cache| ["--add-dir".into(), cache.into()]),
-            );
+            if let Some(cache) = user_folder("XDG_CACHE_HOME", ".cache")
+                && cache.is_dir()
+            {
+                args.extend(["--add-dir".into(), cache.into()]);
+            }
         }
         // `exclude` would replace the user's own list.
-        args.extend(
-            request
-                .requirements
-                .withheld
-                .iter()
-                .map(|name| format!("--config=shell_environment_policy.set.{name}=\"\"").into()),
-        );
+        for name in &request.requirements.withheld {
+            args.push(format!("--config=shell_environment_policy.set.{name}=\"\"").into());
+        }
         if let Some(model) = request.model {
             args.push(format!("--model={model}").into());
         }
@@ -103,12 +100,13 @@ impl Adapter for Codex {
                 vec![AgentEvent::Model(model)]
             }
             Some(CodexLogEntry::Piece(piece)) if piece != self.last_piece => {
-                (self.last_piece, self.rate_limit_wait) = (piece.to_owned(), None);
+                self.last_piece = piece.to_owned();
+                self.rate_limit_wait = None;
                 vec![AgentEvent::Streaming]
             }
             Some(CodexLogEntry::Reply { id, tokens }) => {
                 let is_new = self.logged.insert(id, tokens).is_none();
-                is_new.then(|| self.usage()).into_iter().collect()
+                if is_new { vec![self.usage()] } else { Vec::new() }
             }
             // The stream has an error for this too. Either may be read first, and the later one must have the wait.
             Some(CodexLogEntry::RateLimited { wait_seconds }) => {
@@ -123,21 +121,24 @@ impl Adapter for Codex {
 impl Codex {
     /// The log and the stream count the same replies, and either may be read first.
     fn usage(&self) -> AgentEvent {
-        let most = |count: fn(&Tokens) -> Option<u64>| {
-            let logged = (!self.logged.is_empty()).then(|| total(self.logged.values().filter_map(count)));
+        let larger_of = |count: fn(&Tokens) -> Option<u64>| {
+            let logged =
+                if self.logged.is_empty() { None } else { Some(total(self.logged.values().filter_map(count))) };
             logged.max(count(&self.stated))
         };
         AgentEvent::Usage(Usage {
-            input_tokens: most(|tokens| tokens.input_tokens),
-            cached_input_tokens: most(Tokens::cached),
-            output_tokens: most(|tokens| tokens.output_tokens),
+            input_tokens: larger_of(|tokens| tokens.input_tokens),
+            cached_input_tokens: larger_of(Tokens::cached),
+            output_tokens: larger_of(|tokens| tokens.output_tokens),
             cost_usd: None,
         })
     }
 
-    fn fail(&self, error: EngineError) -> AgentEvent {
-        let logged = self.rate_limit_wait.filter(|_| error.kind == ErrorKind::RateLimit);
-        AgentEvent::Error(EngineError { retry_after_seconds: error.retry_after_seconds.or(logged), ..error })
+    fn fail(&self, mut error: EngineError) -> AgentEvent {
+        if error.kind == ErrorKind::RateLimit && error.retry_after_seconds.is_none() {
+            error.retry_after_seconds = self.rate_limit_wait;
+        }
+        AgentEvent::Error(error)
     }
 
     fn start_tool(&mut self, item: &Item) -> Option<AgentEvent> {
@@ -151,18 +152,19 @@ impl Codex {
 
     fn complete(&mut self, item: Item) -> Vec<AgentEvent> {
         let exit_code = match &item.kind {
-            Kind::AgentMessage { text } => {
+            ItemKind::AgentMessage { text } => {
                 self.last_message = Some(text.clone());
                 return vec![AgentEvent::Text(text.clone())];
             }
-            Kind::Reasoning { text } => return vec![AgentEvent::Text(text.clone())],
-            Kind::CommandExecution { exit_code, .. } => *exit_code,
-            Kind::FileChange { .. } | Kind::McpToolCall { .. } | Kind::WebSearch { .. } => None,
+            ItemKind::Reasoning { text } => return vec![AgentEvent::Text(text.clone())],
+            ItemKind::CommandExecution { exit_code, .. } => *exit_code,
+            ItemKind::FileChange { .. } | ItemKind::McpToolCall { .. } | ItemKind::WebSearch { .. } => None,
         };
         // A tool can be reported for the first time when it has ended.
-        let start = self.start_tool(&item);
+        let mut events = Vec::from_iter(self.start_tool(&item));
         self.running_tools.retain(|id| *id != item.id);
-        start.into_iter().chain([AgentEvent::ToolEnd { id: item.id, exit_code }]).collect()
+        events.push(AgentEvent::ToolEnd { id: item.id, exit_code });
+        events
     }
 }
 
@@ -185,36 +187,36 @@ enum Line {
 struct Item {
     id: String,
     #[serde(flatten)]
-    kind: Kind,
+    kind: ItemKind,
 }
 
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Kind {
+enum ItemKind {
     AgentMessage { text: String },
     Reasoning { text: String },
     CommandExecution { command: String, exit_code: Option<i32> },
-    FileChange { changes: Vec<Change> },
+    FileChange { changes: Vec<ChangedFile> },
     McpToolCall { server: String, tool: String },
     WebSearch { query: String },
 }
 
-impl Kind {
+impl ItemKind {
     fn as_tool(&self) -> Option<String> {
         match self {
-            Kind::AgentMessage { .. } | Kind::Reasoning { .. } => None,
-            Kind::CommandExecution { command, .. } => Some(command.clone()),
-            Kind::FileChange { changes } => {
+            ItemKind::AgentMessage { .. } | ItemKind::Reasoning { .. } => None,
+            ItemKind::CommandExecution { command, .. } => Some(command.clone()),
+            ItemKind::FileChange { changes } => {
                 Some(changes.iter().fold("apply_patch".to_owned(), |text, change| text + " " + &change.path))
             }
-            Kind::McpToolCall { server, tool } => Some(format!("{server}.{tool}")),
-            Kind::WebSearch { query } => Some(format!("web_search {query}")),
+            ItemKind::McpToolCall { server, tool } => Some(format!("{server}.{tool}")),
+            ItemKind::WebSearch { query } => Some(format!("web_search {query}")),
         }
     }
 }
 
 #[derive(Deserialize)]
-struct Change {
+struct ChangedFile {
     path: String,
 }
 

@@ -1,4 +1,5 @@
-//! Codex's log on stderr, which shows what its JSON stream leaves out: the model, a reply's growth and tokens, and a retry.
+//! Codex's log on stderr, which shows what its JSON stream leaves out: the model, a reply's growth
+//! and tokens, and a retry.
 
 use serde::Deserialize;
 
@@ -6,10 +7,11 @@ use serde::Deserialize;
 pub const FILTER: &str = "error,opentelemetry_sdk=off,opentelemetry_otlp=off,codex_api::sse::responses=trace,\
                           tungstenite::protocol=trace,tungstenite::protocol::frame=off,codex_core::responses_retry=warn";
 
+/// A line of Codex's log that the adapter has a use for.
 #[derive(Debug, PartialEq)]
 pub enum CodexLogEntry<'a> {
     Model(String),
-    /// The whole event, whose sequence number sets it apart from the one before.
+    /// A piece of a reply. It holds the whole event, whose sequence number sets it apart from the one before.
     Piece(&'a str),
     /// A reply has ended.
     Reply {
@@ -44,7 +46,10 @@ fn service_event(json: &str) -> Option<CodexLogEntry<'_>> {
             let Response { id, usage, .. } = response?;
             Some(CodexLogEntry::Reply { id, tokens: usage? })
         }
-        _ => (kind.ends_with(".delta") && !delta?.trim().is_empty()).then_some(CodexLogEntry::Piece(json)),
+        _ => {
+            let has_grown = kind.ends_with(".delta") && !delta?.trim().is_empty();
+            has_grown.then_some(CodexLogEntry::Piece(json))
+        }
     }
 }
 
@@ -64,7 +69,8 @@ struct Response {
     usage: Option<Tokens>,
 }
 
-/// As the service or Codex's stream states them. Cached and reasoning tokens are already a part of these.
+/// Counts of tokens, as the service or Codex's stream states them.
+/// Cached and reasoning tokens are already a part of these.
 #[derive(Debug, Default, PartialEq, Deserialize)]
 pub struct Tokens {
     pub input_tokens: Option<u64>,

@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use toml::{Table, Value};
 
-use super::{AdapterRequest, WEB_SEARCH};
+use super::adapter::{AdapterRequest, WEB_SEARCH};
 use crate::agents::user_settings::{UserSettings, read};
 
 /// A skill could install an MCP server, and an image is paid for outside the counted tokens.
 const ALWAYS_OFF: [&str; 3] = ["remote_plugin", "skill_mcp_dependency_install", "image_generation"];
 
-/// Each is a `KEY=VALUE` for `--config`. Codex lays a table over the user's own, entry by entry.
+/// Each override is a `KEY=VALUE` for `--config`. Codex lays a table over the user's own, entry by entry.
 pub fn overrides(request: &AdapterRequest) -> Vec<String> {
     let files = [
         PathBuf::from("/etc/codex/config.toml"),

@@ -5,9 +5,10 @@ use std::io;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Adapter, AdapterRequest, AgentEvent, Invocation};
+use super::adapter::{Adapter, AdapterRequest, AgentEvent, Invocation};
 use crate::model::usage::{EngineError, Usage};
 
+/// The adapter for a person's own command.
 pub struct CommandEngine {
     script: String,
     last_text: Option<String>,
@@ -43,8 +44,11 @@ impl Adapter for CommandEngine {
 
     fn decode(&mut self, line: &str) -> Vec<AgentEvent> {
         let Ok(line) = serde_json::from_str(line.trim_start_matches('\u{feff}')) else { return Vec::new() };
-        vec![match line {
-            Line::Text { text } => AgentEvent::Text(self.last_text.insert(text).clone()),
+        let event = match line {
+            Line::Text { text } => {
+                self.last_text = Some(text.clone());
+                AgentEvent::Text(text)
+            }
             Line::ToolStart { id, command } => AgentEvent::ToolStart { id: text_of(id), command },
             Line::ToolEnd { id, exit_code } => AgentEvent::ToolEnd { id: text_of(id), exit_code },
             Line::Usage(usage) => AgentEvent::Usage(usage),
@@ -53,13 +57,16 @@ impl Adapter for CommandEngine {
                 AgentEvent::Error(error)
             }
             Line::Report { report } => AgentEvent::Report(text_of(report)),
-        }]
+        };
+        vec![event]
     }
 
     /// A thin wrapper around a model may know no better than to print its last words as text.
     fn finish(&mut self, exit_code: Option<i32>, _stderr: &str) -> Vec<AgentEvent> {
-        let answer = self.last_text.take().filter(|text| exit_code == Some(0) && text.contains("\"binding\""));
-        answer.map(AgentEvent::Report).into_iter().collect()
+        match self.last_text.take() {
+            Some(text) if exit_code == Some(0) && text.contains("\"binding\"") => vec![AgentEvent::Report(text)],
+            _ => Vec::new(),
+        }
     }
 }
 

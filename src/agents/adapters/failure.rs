@@ -5,7 +5,7 @@ use jiff::civil::{DateTime, Time};
 
 use crate::model::usage::{EngineError, ErrorKind};
 
-/// Tried in order and before the status, since vendors send an empty account as 429 or 400.
+/// These phrases are tried in order and before the status, since vendors send an empty account as 429 or 400.
 const PHRASES: &[(ErrorKind, &[&str])] = &[
     // Claude Code says this of a busy service, with the words that it otherwise has for an empty quota.
     (ErrorKind::RateLimit, &["not your usage limit"]),
@@ -53,14 +53,17 @@ pub fn of_kind(kind: ErrorKind, message: &str) -> EngineError {
     EngineError { kind, message: message.to_owned(), retry_after_seconds: None }
 }
 
-/// As in "unexpected status 401 Unauthorized" and "last status: 429".
+/// Finds the status in a text such as "unexpected status 401 Unauthorized" and "last status: 429".
 fn quoted_status(text: &str) -> Option<u16> {
-    text.split_once("status")?.1.trim_start_matches([':', ' ']).get(..3)?.parse().ok()
+    let (_, after) = text.split_once("status")?;
+    let digits = after.trim_start_matches([':', ' ']).get(..3)?;
+    digits.parse().ok()
 }
 
-/// As in "try again in 1m2.5s", "try again in 20 seconds" and "please retry in 20s".
+/// Finds the seconds to wait in a text such as "try again in 1m2.5s", "try again in 20 seconds" and
+/// "please retry in 20s".
 fn quoted_wait(text: &str) -> Option<f64> {
-    let mut rest = ["try again in ", "retry in ", "retry after "].iter().find_map(|lead| text.split_once(lead))?.1;
+    let (_, mut rest) = ["try again in ", "retry in ", "retry after "].iter().find_map(|lead| text.split_once(lead))?;
     let mut total = None;
     while let Some((seconds, after)) = leading_duration(rest) {
         total = Some(total.unwrap_or(0.0) + seconds);
@@ -69,9 +72,12 @@ fn quoted_wait(text: &str) -> Option<f64> {
     total.filter(|seconds: &f64| seconds.is_finite())
 }
 
-/// As in "try again at 3:45 pm." and "try again at dec 26th, 2026 3:45 pm.", which Codex gives in local time.
+/// Finds the seconds until a time such as "try again at 3:45 pm." and "try again at dec 26th, 2026 3:45 pm.", which
+/// Codex gives in local time.
 fn quoted_reset(text: &str, now: impl Fn() -> ZonedDateTime) -> Option<f64> {
-    let (stated, now) = (text.split_once("try again at ")?.1.split('.').next()?, now());
+    let (_, after) = text.split_once("try again at ")?;
+    let stated = after.split('.').next()?;
+    let now = now();
     let reset = match stated.split_once(", ") {
         Some((day, rest)) => {
             let day = day.trim_end_matches(char::is_alphabetic);
@@ -84,6 +90,7 @@ fn quoted_reset(text: &str, now: impl Fn() -> ZonedDateTime) -> Option<f64> {
     Some((wait + 60.0).max(0.0))
 }
 
+/// The seconds of a number and a unit at the start of `text`, and the text after them.
 fn leading_duration(text: &str) -> Option<(f64, &str)> {
     let after_number = text.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
     let number: f64 = text[..text.len() - after_number.len()].parse().ok()?;

@@ -1,18 +1,21 @@
 //! Counts Gemini's tokens as its replies pass through the broker. Gemini CLI itself tells them only when its turn ends.
 
+use std::collections::BTreeMap;
+
 use parking_lot::Mutex;
 use serde::Deserialize;
 
 use crate::host::sandbox::broker::ReplyMeter;
 use crate::model::usage::{Usage, total};
 
+/// The tokens of one launch of Gemini CLI, as the broker has seen them.
 #[derive(Default)]
 pub struct GeminiMeter(Mutex<Reading>);
 
 #[derive(Default)]
 struct Reading {
     /// Each event of a reply repeats its counts so far.
-    by_reply: std::collections::BTreeMap<u64, Tokens>,
+    by_reply: BTreeMap<u64, Tokens>,
     model: Option<String>,
 }
 
@@ -20,6 +23,9 @@ impl GeminiMeter {
     /// The totals so far, and the model of the conversation. `None` before the first reply.
     pub fn reading(&self) -> Option<(Usage, Option<String>)> {
         let Reading { by_reply, model } = &*self.0.lock();
+        if by_reply.is_empty() {
+            return None;
+        }
         let sum = |count: fn(&Tokens) -> u64| Some(total(by_reply.values().map(count)));
         let usage = Usage {
             input_tokens: sum(|tokens| tokens.prompt_token_count),
@@ -27,7 +33,7 @@ impl GeminiMeter {
             output_tokens: sum(|tokens| total([tokens.candidates_token_count, tokens.thoughts_token_count])),
             cost_usd: None,
         };
-        (!by_reply.is_empty()).then(|| (usage, model.clone()))
+        Some((usage, model.clone()))
     }
 }
 
@@ -36,7 +42,9 @@ impl ReplyMeter for GeminiMeter {
         let Ok(mut event) = serde_json::from_slice::<Reply>(json) else { return };
         let Reply { usage_metadata, model_version, .. } = event.response.take().map_or(event, |inner| *inner);
         let mut reading = self.0.lock();
-        reading.by_reply.extend(usage_metadata.map(|tokens| (reply, tokens)));
+        if let Some(tokens) = usage_metadata {
+            reading.by_reply.insert(reply, tokens);
+        }
         // A request that is not streamed is one on the side, such as for the model that suits the task.
         if is_streamed && reading.model.is_none() {
             reading.model = model_version;

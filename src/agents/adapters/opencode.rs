@@ -8,12 +8,13 @@ use std::{env, fs, io};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::adapter::{Adapter, AdapterRequest, AgentEvent, Invocation};
 use super::failure::{classify, of_kind};
-use super::{Adapter, AdapterRequest, AgentEvent, Invocation};
 use crate::agents::user_settings::UserSettings;
 use crate::host::secrets::credential_command::CredentialCommand;
 use crate::model::usage::{EngineError, ErrorKind, Usage, total};
 
+/// The adapter for OpenCode.
 #[derive(Default)]
 pub struct OpenCode {
     /// What the model wrote in this step. `run` has no structured output, so the last step's text is the report.
@@ -45,9 +46,9 @@ pub const UNREADABLE_INLINE: &str = "OPENCODE_CONFIG_CONTENT is not JSON, so aut
                                      Put each {env:NAME} in it between quotes, or move it to a file.";
 
 /// Before it loads any plugin, OpenCode tries to fetch a package that ours does not need. Offline, that takes 70 s.
-const IMPATIENT_NPM: [(&str, &str); 2] = [("npm_config_fetch_retries", "0"), ("npm_config_fetch_timeout", "10000")];
+const NPM_FAILS_FAST: [(&str, &str); 2] = [("npm_config_fetch_retries", "0"), ("npm_config_fetch_timeout", "10000")];
 
-/// Inside a sandbox each would be refused, and then be blamed for whatever else went wrong.
+/// Inside a sandbox each download would be refused, and then be blamed for whatever else went wrong.
 const NO_DOWNLOADS: [&str; 3] =
     ["OPENCODE_DISABLE_AUTOUPDATE", "OPENCODE_DISABLE_LSP_DOWNLOAD", "OPENCODE_DISABLE_MODELS_FETCH"];
 
@@ -56,11 +57,17 @@ impl Adapter for OpenCode {
         let mut args: Vec<OsString> = FLAGS.concat().into_iter().map(OsString::from).collect();
         // A session without a title costs one more request.
         args.push(format!("--title=autocode {}", request.attempt_id).into());
-        args.extend(request.model.map(|model| format!("--model={model}").into()));
-        args.extend(request.effort.map(|effort| format!("--variant={effort}").into()));
+        if let Some(model) = request.model {
+            args.push(format!("--model={model}").into());
+        }
+        if let Some(effort) = request.effort {
+            args.push(format!("--variant={effort}").into());
+        }
 
         let mut env = load_plugin(request)?;
-        env.extend(NO_DOWNLOADS.iter().filter(|_| request.is_contained).map(|name| (*name, "1".into())));
+        if request.is_contained {
+            env.extend(NO_DOWNLOADS.map(|name| (name, "1".into())));
+        }
         // With no sign-in, OpenCode would send the project to a free hosted model that nobody chose.
         if request.model.is_none() && !is_set_up() {
             let config = request.files.join("opencode.json");
@@ -132,7 +139,7 @@ impl OpenCode {
             cached_input_tokens: Some(self.cached_input_tokens),
             output_tokens: Some(self.output_tokens),
             // OpenCode writes 0 for a model that it has no price for.
-            cost_usd: Some(self.cost_usd).filter(|usd| *usd > 0.0),
+            cost_usd: if self.cost_usd > 0.0 { Some(self.cost_usd) } else { None },
         })];
         let text = self.step_text.join("\n");
         match reason.as_str() {
@@ -154,62 +161,76 @@ impl OpenCode {
 fn load_plugin(request: &AdapterRequest) -> io::Result<Vec<(&'static str, OsString)>> {
     let plugin = request.files.join("autocode-plugin.mjs");
     fs::write(&plugin, PLUGIN)?;
-    let brokered = request.requirements.variable("OPENCODE_CONFIG_CONTENT").filter(|_| request.is_contained);
-    let own = env::var("OPENCODE_CONFIG_CONTENT").unwrap_or_default();
-    let config =
-        with_plugin(&own, &plugin).and_then(|own| brokered.map_or(Some(own), |ours| with_plugin(ours, &plugin)));
-    let config = config.ok_or_else(|| io::Error::other(UNREADABLE_INLINE))?;
+    let add_plugin = |inline: &str| with_plugin(inline, &plugin).ok_or_else(|| io::Error::other(UNREADABLE_INLINE));
+    // The user's own configuration must be readable even where the brokered one takes its place.
+    let mut config = add_plugin(&env::var("OPENCODE_CONFIG_CONTENT").unwrap_or_default())?;
+    let mut npm_settings = Vec::from(NPM_FAILS_FAST);
+    let mut routes = Vec::new();
+    if request.is_contained {
+        if let Some(brokered) = request.requirements.variable("OPENCODE_CONFIG_CONTENT") {
+            config = add_plugin(brokered)?;
+        }
+        npm_settings.push(("npm_config_offline", "true"));
+        for route in &request.requirements.routes {
+            routes.push(json!([route.public_url(), route.base_url()]));
+        }
+    }
+    let is_set = |name: &str| env::vars_os().any(|(set, _)| set.eq_ignore_ascii_case(name));
+    npm_settings.retain(|(name, _)| !is_set(name));
 
-    let is_unset = |name: &str| !env::vars_os().any(|(set, _)| set.eq_ignore_ascii_case(name));
-    let offline = request.is_contained.then_some(("npm_config_offline", "true"));
-    let npm: Vec<_> = IMPATIENT_NPM.into_iter().chain(offline).filter(|(name, _)| is_unset(name)).collect();
-    let routes = request.requirements.routes.iter().filter(|_| request.is_contained);
-    let orders = json!({
-        "startOnly": Value::from_iter(npm.iter().map(|(name, _)| *name)),
+    let plugin_config = json!({
+        "startOnly": Value::from_iter(npm_settings.iter().map(|(name, _)| *name)),
         "withheld": request.requirements.withheld,
         "allowedTools": request.allowed_tools,
-        "routes": Value::from_iter(routes.map(|route| json!([route.public_url(), route.base_url()]))),
+        "routes": routes,
     });
-    let orders = orders.to_string();
-    let ours = [("OPENCODE_CONFIG_CONTENT", &*config), ("AUTOCODE_PLUGIN", &orders), LOADS_PLUGINS];
-    Ok(npm.into_iter().chain(ours).map(|(name, value)| (name, value.into())).collect())
+    let plugin_config = plugin_config.to_string();
+    let ours = [("OPENCODE_CONFIG_CONTENT", &*config), ("AUTOCODE_PLUGIN", &plugin_config), LOADS_PLUGINS];
+    Ok(npm_settings.into_iter().chain(ours).map(|(name, value)| (name, value.into())).collect())
 }
 
 /// OpenCode renews a sign-in only on its way to a request, which the plugin then stops. The files are for the folder
 /// that the command runs in.
 pub fn renewer(provider: &str, model: Option<&str>) -> (CredentialCommand, Vec<(&'static str, String)>) {
     let config = json!({"plugin": ["./autocode-plugin.mjs"], "enabled_providers": [provider], "snapshot": false, "permission": "deny"});
-    let orders = json!({"startOnly": [], "withheld": [], "allowedTools": [], "routes": [], "asksNoModel": true});
-    let argv = ["opencode", "run", "--title=renewal"].map(String::from).into_iter();
-    let errand = CredentialCommand::new(argv.chain(model.map(|model| format!("--model={model}"))).chain([".".into()]))
-        .with([("OPENCODE_CONFIG_CONTENT", config.to_string()), ("AUTOCODE_PLUGIN", orders.to_string())])
+    let plugin_config = json!({"startOnly": [], "withheld": [], "allowedTools": [], "routes": [], "asksNoModel": true});
+    let mut argv = Vec::from(["opencode", "run", "--title=renewal"].map(String::from));
+    if let Some(model) = model {
+        argv.push(format!("--model={model}"));
+    }
+    argv.push(".".into());
+    let command = CredentialCommand::new(argv)
+        .with([("OPENCODE_CONFIG_CONTENT", config.to_string()), ("AUTOCODE_PLUGIN", plugin_config.to_string())])
         .with([LOADS_PLUGINS, ("npm_config_offline", "true")])
         .with(NO_DOWNLOADS.map(|name| (name, "1")));
-    (errand, vec![("autocode-plugin.mjs", PLUGIN.to_owned())])
+    (command, vec![("autocode-plugin.mjs", PLUGIN.to_owned())])
 }
 
 /// OpenCode joins the plugin lists of all its configurations.
 fn with_plugin(inline: &str, plugin: &Path) -> Option<String> {
     let mut config: Value = if inline.is_empty() { json!({}) } else { json5::from_str(inline).ok()? };
-    config.as_object_mut()?.entry("plugin").or_insert(json!([])).as_array_mut()?.push(plugin.to_str()?.into());
+    let plugins = config.as_object_mut()?.entry("plugin").or_insert(json!([]));
+    plugins.as_array_mut()?.push(plugin.to_str()?.into());
     Some(config.to_string())
 }
 
 /// Whether the user has signed in to OpenCode, configured it, or picked a model in it.
 fn is_set_up() -> bool {
-    let (user, places) = (UserSettings::THIS, UserSettings::THIS.opencode());
+    let user = UserSettings::THIS;
+    let folders = user.opencode();
     // OpenCode's first start leaves a configuration that holds only a `$schema`.
     let says_something =
         |config: &Value| config.as_object().is_some_and(|keys| keys.keys().any(|key| key != "$schema"));
     ["OPENCODE_API_KEY", "OPENCODE_AUTH_CONTENT", "OPENCODE_CONFIG"].iter().any(|name| user.text(name).is_some())
-        || places.data.join("auth.json").exists()
-        || places.state.join("model.json").exists()
+        || folders.data.join("auth.json").exists()
+        || folders.state.join("model.json").exists()
         || user.opencode_settings().iter().any(says_something)
 }
 
 /// Reads a line of the log, for the failures that the stream calls only an "unexpected server error".
 fn failure_to_start(line: &str) -> Option<EngineError> {
-    let (_, logged) = line.split_once(" message=failed ")?.1.split_once("error=\"")?;
+    let (_, fields) = line.split_once(" message=failed ")?;
+    let (_, logged) = fields.split_once("error=\"")?;
     let (name, message) = logged.split('"').next()?.split_once(": ")?;
     Some(match name {
         "ProviderNoProvidersError" => of_kind(ErrorKind::Auth, "OpenCode is not signed in to any provider."),

@@ -1,6 +1,6 @@
 //! Plays the streams in `tests/streams` through an adapter, for the adapters' tests.
 
-use super::{Adapter, AgentEvent};
+use super::adapter::{Adapter, AgentEvent};
 use crate::model::usage::{EngineError, ErrorKind, Usage};
 
 macro_rules! replay {
@@ -22,6 +22,7 @@ pub fn stuttered(stream: &str) -> String {
     stream.lines().flat_map(|line| [line, "\n", line, "\n"]).collect()
 }
 
+/// The events that an adapter has made of a whole stream.
 pub struct RecordedStream {
     pub events: Vec<AgentEvent>,
 }

@@ -18,7 +18,7 @@ use crate::host::secrets::sign_in::{self, Token};
 
 const VARIABLES: [&str; 3] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
 
-/// In the form that `aws configure export-credentials` prints.
+/// AWS keys, in the form that `aws configure export-credentials` prints.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Keys {
@@ -35,13 +35,13 @@ impl Keys {
     }
 }
 
-enum Source {
+enum KeySource {
     Fixed(Keys),
     Printed(CredentialCommand),
 }
 
 struct Signer {
-    source: Source,
+    source: KeySource,
     region: String,
 }
 
@@ -65,14 +65,18 @@ impl Aws<'_> {
         if let Some(key) = (self.variable)("AWS_BEARER_TOKEN_BEDROCK") {
             return Ok(Arc::new(key));
         }
-        let saved = || Keys::named_by(|name| self.in_profile(&name.to_lowercase()));
-        let fixed = Keys::named_by(self.variable).or_else(|| saved().filter(|_| self.in_profile("role_arn").is_none()));
+        // The keys of a profile that names a role only serve to assume that role.
+        let saved = || {
+            let keys = Keys::named_by(|name| self.in_profile(&name.to_lowercase()))?;
+            if self.in_profile("role_arn").is_some() { None } else { Some(keys) }
+        };
+        let fixed = Keys::named_by(self.variable).or_else(saved);
         let source = match (exporter, fixed) {
-            (Some(exporter), _) => Source::Printed(exporter),
-            (None, Some(keys)) => Source::Fixed(keys),
+            (Some(exporter), _) => KeySource::Printed(exporter),
+            (None, Some(keys)) => KeySource::Fixed(keys),
             (None, None) if which::which("aws").is_ok() => {
                 let command = CredentialCommand::new(["aws", "configure", "export-credentials", "--format", "process"]);
-                Source::Printed(command.with(variables.iter().cloned()))
+                KeySource::Printed(command.with(variables.iter().cloned()))
             }
             (None, None) => bail!(
                 "Bedrock has no keys, and only the AWS CLI can get them from single sign-on or a role.\n\
@@ -85,27 +89,33 @@ impl Aws<'_> {
     fn in_profile(&self, key: &str) -> Option<String> {
         let profile = (self.variable)("AWS_PROFILE").unwrap_or("default".into());
         let home = (self.variable)("HOME").unwrap_or_default();
-        [("AWS_SHARED_CREDENTIALS_FILE", "credentials"), ("AWS_CONFIG_FILE", "config")].iter().find_map(
-            |(named, usual)| {
-                let text = fs::read_to_string((self.variable)(named).unwrap_or(format!("{home}/.aws/{usual}"))).ok()?;
-                let headings = [format!("[{profile}]"), format!("[profile {profile}]")];
-                let from_heading =
-                    text.lines().map(str::trim).skip_while(|line| !headings.iter().any(|one| one == line));
-                let section = from_heading.skip(1).take_while(|line| !line.starts_with('['));
-                let (_, value) =
-                    section.filter_map(|line| line.split_once('=')).find(|(name, _)| name.trim() == key)?;
-                Some(value.trim().to_owned())
-            },
-        )
+        for (variable, usual_name) in [("AWS_SHARED_CREDENTIALS_FILE", "credentials"), ("AWS_CONFIG_FILE", "config")] {
+            let path = (self.variable)(variable).unwrap_or(format!("{home}/.aws/{usual_name}"));
+            if let Ok(text) = fs::read_to_string(path)
+                && let Some(value) = value_in_section(&text, &profile, key)
+            {
+                return Some(value.to_owned());
+            }
+        }
+        None
     }
+}
+
+/// The value of `key` in the first section of an AWS settings file that is for `profile`.
+fn value_in_section<'a>(text: &'a str, profile: &str, key: &str) -> Option<&'a str> {
+    let headings = [format!("[{profile}]"), format!("[profile {profile}]")];
+    let from_heading = text.lines().map(str::trim).skip_while(|line| !headings.iter().any(|heading| heading == line));
+    let section = from_heading.skip(1).take_while(|line| !line.starts_with('['));
+    let (_, value) = section.filter_map(|line| line.split_once('=')).find(|(name, _)| name.trim() == key)?;
+    Some(value.trim())
 }
 
 impl Credential for Signer {
     /// The keys, as JSON.
     fn secret(&self, refused: Option<&str>) -> Result<String> {
         match &self.source {
-            Source::Fixed(keys) => Ok(serde_json::to_string(keys)?),
-            Source::Printed(command) => sign_in::shared(&command.identity(), refused, || {
+            KeySource::Fixed(keys) => Ok(serde_json::to_string(keys)?),
+            KeySource::Printed(command) => sign_in::shared(&command.identity(), refused, || {
                 let printed: Value = serde_json::from_str(&command.output()?).unwrap_or_default();
                 let keys = Keys::deserialize(printed.get("Credentials").unwrap_or(&printed)).ok();
                 let keys = keys.context("the command for AWS's keys printed none")?;
@@ -120,7 +130,10 @@ impl Credential for Signer {
 
     fn add(&self, secret: &str, request: &mut OutgoingRequest) -> Result<()> {
         let Keys { access_key_id, secret_access_key, session_token, .. } = serde_json::from_str(secret)?;
-        session_token.iter().chain([&secret_access_key]).for_each(|secret| redaction::remember(secret));
+        if let Some(session_token) = &session_token {
+            redaction::remember(session_token);
+        }
+        redaction::remember(&secret_access_key);
         // The signer panics at a value that no header can hold.
         for part in session_token.iter().chain([&access_key_id, &self.region]) {
             http::HeaderValue::try_from(part).context("AWS's keys are not plain text")?;
@@ -129,7 +142,8 @@ impl Credential for Signer {
 
         // Only the host and what the signer adds are signed, so that a gateway may change the rest.
         let mut signed = HttpRequest::new(HttpRequestBody::empty());
-        (*signed.method_mut(), *signed.uri_mut()) = (request.method.clone(), request.url.as_str().parse()?);
+        *signed.method_mut() = request.method.clone();
+        *signed.uri_mut() = request.url.as_str().parse()?;
         AwsAuthorizer::new(&keys, "bedrock", &self.region)
             .try_authorize(&mut signed, Some(&Sha256::digest(request.body)))?;
         request.headers.extend(signed.into_parts().0.headers);

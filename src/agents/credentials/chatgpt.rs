@@ -30,6 +30,7 @@ pub fn unsigned(claims: &Value) -> String {
     ["{}", &claims.to_string(), "unsigned"].map(|part| BASE64_URL_SAFE_NO_PAD.encode(part)).join(".")
 }
 
+/// Where Codex keeps its sign-in.
 #[derive(Clone)]
 pub struct SavedSignIn {
     pub home: PathBuf,
@@ -51,17 +52,18 @@ impl SavedSignIn {
     }
 
     fn read(&self) -> Result<Token> {
-        let value = match self.is_in_keyring {
-            true => self.ask_codex(false)?,
-            false => read(&self.home.join("auth.json"))["tokens"]["access_token"].clone(),
+        let value = if self.is_in_keyring {
+            self.ask_codex(false)?
+        } else {
+            read(&self.home.join("auth.json"))["tokens"]["access_token"].clone()
         };
         let value = value.as_str().context("Codex is signed out")?.to_owned();
         Ok(Token { expires_at: claims(&value)["exp"].as_i64(), value })
     }
 
     fn ask_codex(&self, renews: bool) -> Result<Value> {
-        let us = json!({"name": "autocode", "version": env!("CARGO_PKG_VERSION")});
-        let greeting = json!({"id": 1, "method": "initialize", "params": {"clientInfo": us}});
+        let client_info = json!({"name": "autocode", "version": env!("CARGO_PKG_VERSION")});
+        let greeting = json!({"id": 1, "method": "initialize", "params": {"clientInfo": client_info}});
         let question =
             json!({"id": 2, "method": "getAuthStatus", "params": {"includeToken": true, "refreshToken": renews}});
         let parse = |line: &str| serde_json::from_str::<Value>(line).unwrap_or_default();
@@ -76,6 +78,8 @@ impl SavedSignIn {
     }
 }
 
+/// The credential of a ChatGPT plan.
+#[derive(Clone)]
 pub struct ChatGpt {
     pub saved: SavedSignIn,
     pub account: Option<String>,
@@ -92,15 +96,15 @@ impl Credential for ChatGpt {
         request.put_key(token)?;
         let Some(account) = &self.account else { return Ok(()) };
         request.set_header("chatgpt-account-id", account)?;
-        let Some((back_end, connection_settings)) =
-            self.directory.as_ref().filter(|_| request.method == http::Method::POST)
-        else {
+        let Some((back_end, connection_settings)) = &self.directory else { return Ok(()) };
+        if request.method != http::Method::POST {
             return Ok(());
-        };
+        }
         let look_up = || {
             Ok(Token { value: workspace(back_end, connection_settings, account, token)?.to_string(), expires_at: None })
         };
-        let workspace: Value = serde_json::from_str(&sign_in::shared(&format!("workspace {account}"), None, look_up)?)?;
+        let description = sign_in::shared(&format!("workspace {account}"), None, look_up)?;
+        let workspace: Value = serde_json::from_str(&description)?;
         let constraint = |key: &str| workspace[key].as_str().filter(|value| *value != UNCONSTRAINED);
         if let Some(origin) = constraint("workspace_backend_origin") {
             let mut url = Url::parse(origin)?;

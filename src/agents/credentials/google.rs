@@ -13,7 +13,7 @@ use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::PrintedKey;
+use super::printed_key::PrintedKey;
 use crate::agents::user_settings::read;
 use crate::host::net::http_client::ConnectionSettings;
 use crate::host::sandbox::broker::{Credential, OutgoingRequest};
@@ -24,14 +24,14 @@ use crate::host::secrets::sign_in::{self, Token};
 const TOKEN_URL: &str = "https://oauth2.googleapis.com/token";
 
 struct Google {
-    source: Source,
+    source: TokenSource,
     /// The project that a person's own account is billed to.
     quota_project: Option<String>,
     /// The project and location, for a program that leaves them out of its paths when it is given a key.
     parent: Option<String>,
 }
 
-enum Source {
+enum TokenSource {
     /// A service account, or a person's own. Google's refresh tokens work more than once, so nothing is written back.
     File(PathBuf, ConnectionSettings),
     /// Any other kind, such as a workload's identity.
@@ -60,11 +60,11 @@ pub fn default_credential(
     let saved = read(&file);
     redaction::remember_document(&saved);
     let source = match saved["type"].as_str() {
-        Some("service_account" | "authorized_user") => Source::File(file, connection_settings.clone()),
+        Some("service_account" | "authorized_user") => TokenSource::File(file, connection_settings.clone()),
         _ if which::which("gcloud").is_ok() => {
             let command = CredentialCommand::new(["gcloud", "auth", "application-default", "print-access-token"]);
             let command = command.with(named.map(|file| ("GOOGLE_APPLICATION_CREDENTIALS", file)));
-            Source::Gcloud(PrintedKey { command, seconds: 600 })
+            TokenSource::Gcloud(PrintedKey { command, seconds: 600 })
         }
         _ => bail!(
             "Google Cloud has no credentials that can be used without gcloud.\n\
@@ -78,15 +78,17 @@ pub fn default_credential(
 impl Credential for Google {
     fn secret(&self, refused: Option<&str>) -> Result<String> {
         match &self.source {
-            Source::File(file, connection_settings) => {
+            TokenSource::File(file, connection_settings) => {
                 sign_in::shared(&file.to_string_lossy(), refused, || exchange(file, connection_settings))
             }
-            Source::Gcloud(printed) => printed.secret(refused),
+            TokenSource::Gcloud(printed) => printed.secret(refused),
         }
     }
 
     fn add(&self, token: &str, request: &mut OutgoingRequest) -> Result<()> {
-        if let Some(parent) = self.parent.as_ref().filter(|_| !request.url.path().contains("/projects/")) {
+        if let Some(parent) = &self.parent
+            && !request.url.path().contains("/projects/")
+        {
             let path = request.url.path().replacen("/publishers/", &format!("/{parent}/publishers/"), 1);
             request.url.set_path(&path);
         }
@@ -103,10 +105,11 @@ impl Credential for Google {
 /// A model may have a region of its own, which shows only in the path. A private endpoint serves them all.
 fn host_for_location(url: &Url) -> Option<String> {
     let host = url.host_str()?;
-    let location = url.path().split_once("/locations/")?.1.split('/').next()?;
+    let (_, after) = url.path().split_once("/locations/")?;
+    let location = after.split('/').next()?;
     let is_public = host.ends_with("aiplatform.googleapis.com") || host.ends_with(".rep.googleapis.com");
     let is_plain = location.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-    (is_public && is_plain).then(|| vertex_origin(location).replace("https://", ""))
+    if is_public && is_plain { Some(vertex_origin(location).replace("https://", "")) } else { None }
 }
 
 fn exchange(file: &Path, connection_settings: &ConnectionSettings) -> Result<Token> {
@@ -122,17 +125,18 @@ fn exchange(file: &Path, connection_settings: &ConnectionSettings) -> Result<Tok
     };
     let request =
         connection_settings.client_for(url)?.post(url).config().timeout_global(Some(Duration::from_secs(60))).build();
-    let answer: Value = serde_json::from_slice(&request.send_form(form)?.body_mut().read_to_vec()?).unwrap_or_default();
+    let body = request.send_form(form)?.body_mut().read_to_vec()?;
+    let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
     let token = answer["access_token"].as_str();
     let token = token.with_context(|| format!("Google gave no token for {} ({})", file.display(), answer["error"]))?;
     Ok(Token::lasting(token.to_owned(), answer["expires_in"].as_i64().unwrap_or(600)))
 }
 
 /// The JSON Web Token with which a service account asks for access.
-fn assertion(account: &str, private_key: &str, progress_sink: &str) -> Result<String> {
+fn assertion(account: &str, private_key: &str, audience: &str) -> Result<String> {
     let now = Timestamp::now().as_second();
     let scope = "https://www.googleapis.com/auth/cloud-platform";
-    let claims = json!({"iss": account, "scope": scope, "aud": progress_sink, "iat": now, "exp": now + 3600});
+    let claims = json!({"iss": account, "scope": scope, "aud": audience, "iat": now, "exp": now + 3600});
     let parts =
         [json!({"alg": "RS256", "typ": "JWT"}), claims].map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string()));
     let message = parts.join(".");

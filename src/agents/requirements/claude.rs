@@ -3,14 +3,15 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 
-use super::{
-    LaunchContext, PrivateFolder, Requirements, connection_settings, headers_in, merge, retain, table_in, text, words,
-};
+use super::documents::{headers_in, merge, retain, table_in, text, words};
+use super::launch_context::LaunchContext;
+use super::types::{PrivateFolder, Requirements, connection_settings};
 use crate::agents::credentials::aws::Aws;
-use crate::agents::credentials::{PrintedKey, google};
+use crate::agents::credentials::google;
+use crate::agents::credentials::printed_key::PrintedKey;
 use crate::agents::user_settings::read;
 use crate::host::net::http_client::ClientIdentity;
 use crate::host::sandbox::broker::BrokerRoute;
@@ -22,10 +23,11 @@ const USUAL_ENDPOINT: &str = "https://api.anthropic.com";
 const KEYS: [&str; 3] = ["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"];
 const UNSET: &str = "ANTHROPIC_CUSTOM_HEADERS ANTHROPIC_FOUNDRY_RESOURCE CLAUDE_CODE_CLIENT_CERT";
 const LOCAL_SETTINGS: &str = ".claude/settings.local.json";
-/// An administrator's, which override all others.
+/// An administrator's settings, which override all others.
 const MANAGED_SETTINGS: &str = "/etc/claude-code/managed-settings.json";
 
-/// The rest of `.claude.json` is about other projects, and holds a key and the secrets of MCP servers.
+/// The keys of `.claude.json` that go inside.
+/// The rest of it is about other projects, and holds a key and the secrets of MCP servers.
 const ACCOUNT: [&str; 2] = ["oauthAccount", "hasCompletedOnboarding"];
 /// The settings that name a command which prints or renews a credential.
 const HELPERS: [&str; 5] =
@@ -36,20 +38,22 @@ const RENEWER: [&str; 7] =
     ["claude", "--print", "--no-session-persistence", "--model=none", "--tools=", "--strict-mcp-config", "."];
 
 /// The user's set-up, as Claude Code would find it.
-struct Setup<'a> {
+struct ClaudeSetup<'a> {
     launch_context: LaunchContext<'a>,
-    /// The user's, with the administrator's laid over them.
+    /// The user's settings, with the administrator's laid over them.
     settings: Value,
     /// Whether the project's settings name a command that prints a key.
     has_project_helper: bool,
     state: Value,
     subscription: Value,
-    /// From the `env` of its settings files. A later one overrides an earlier one, and all override the environment.
+    /// The variables from the `env` of its settings files.
+    /// A later one overrides an earlier one, and all override the environment.
     variables: Vec<(String, String)>,
 }
 
 pub fn requirements(launch_context: LaunchContext) -> Requirements {
-    let (user, home) = (launch_context.user, launch_context.user.claude());
+    let user = launch_context.user;
+    let home = user.claude();
     let project_files = [".claude/settings.json", LOCAL_SETTINGS].map(|name| launch_context.project.join(name));
     let [shared, local] = project_files.each_ref().map(|file| table_in(file));
     let own = table_in(&home.join("settings.json"));
@@ -58,7 +62,7 @@ pub fn requirements(launch_context: LaunchContext) -> Requirements {
     merge(&mut settings, managed.clone());
     let subscription = read(&home.join(".credentials.json"))["claudeAiOauth"].clone();
     redaction::remember_document(&subscription);
-    let setup = Setup {
+    let setup = ClaudeSetup {
         launch_context,
         settings,
         has_project_helper: [&shared, &local].iter().any(|layer| text(&layer["apiKeyHelper"]).is_some()),
@@ -69,7 +73,7 @@ pub fn requirements(launch_context: LaunchContext) -> Requirements {
 
     let mut requirements = Requirements {
         connection_settings: connection_settings(&|name| setup.variable(name), &["NODE_EXTRA_CA_CERTS"]),
-        chatter: &["*.anthropic.com", "*.claude.com", "*.claude.ai", "*.datadoghq.com"],
+        optional_hosts: &["*.anthropic.com", "*.claude.com", "*.claude.ai", "*.datadoghq.com"],
         unset: words(UNSET),
         project_files: project_files.into(),
         readable: user.path("CLAUDE_ENV_FILE").into_iter().collect(),
@@ -84,10 +88,11 @@ pub fn requirements(launch_context: LaunchContext) -> Requirements {
     requirements.connection_settings.identity = setup.identity();
     requirements.withheld.extend(KEYS.into_iter().filter(|name| setup.variable(name).is_some()).map(Into::into));
     let outcome = setup.connect(&mut requirements);
-    requirements.note(outcome);
+    requirements.note_obstacle(outcome);
 
-    let [mut own_inside, local_inside, managed_inside] =
-        [&own, &local, &managed].map(|layer| without_secrets(layer.clone(), &requirements, launch_context));
+    let mut own_inside = without_secrets(own, &requirements, launch_context);
+    let local_inside = without_secrets(local.clone(), &requirements, launch_context);
+    let managed_inside = without_secrets(managed.clone(), &requirements, launch_context);
     // A copy of the project lacks the local file, and the model that it names belongs with its endpoint.
     merge(&mut own_inside, json!({"model": local_inside["model"], "env": local_inside["env"]}));
     retain(&mut own_inside, "", |_, value| !value.is_null());
@@ -114,17 +119,25 @@ fn without_secrets(mut settings: Value, requirements: &Requirements, launch_cont
 
 /// A number or a boolean counts as its text. An empty value is kept, since it turns off what was set before it.
 fn variables_in(settings: &Value) -> Vec<(String, String)> {
-    let all = settings["env"].as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-    all.map(|(name, value)| (name.clone(), value.as_str().map_or_else(|| value.to_string(), str::to_owned))).collect()
+    let Some(table) = settings["env"].as_object() else { return Vec::new() };
+    let mut variables = Vec::new();
+    for (name, value) in table {
+        match value {
+            Value::Null => {}
+            Value::String(text) => variables.push((name.clone(), text.clone())),
+            other => variables.push((name.clone(), other.to_string())),
+        }
+    }
+    variables
 }
 
-impl Setup<'_> {
+impl ClaudeSetup<'_> {
     fn variable(&self, name: &str) -> Option<String> {
         let saved = self.variables.iter().rfind(|(set, _)| set == name).map(|(_, value)| value.clone());
         saved.or_else(|| self.launch_context.user.text(name)).filter(|value| !value.is_empty())
     }
 
-    fn or(&self, name: &str, usual: &str) -> String {
+    fn variable_or(&self, name: &str, usual: &str) -> String {
         self.variable(name).unwrap_or(usual.into())
     }
 
@@ -142,7 +155,8 @@ impl Setup<'_> {
 
     /// A project's helper is not taken, since it would run outside the sandbox on files that an agent can write.
     fn helper(&self, name: &str) -> Option<CredentialCommand> {
-        Some(CredentialCommand::new(["/bin/sh", "-c", &text(&self.settings[name])?]).with(variables_in(&self.settings)))
+        let script = text(&self.settings[name])?;
+        Some(CredentialCommand::new(["/bin/sh", "-c", &script]).with(variables_in(&self.settings)))
     }
 
     fn connect(&self, requirements: &mut Requirements) -> Result<()> {
@@ -156,7 +170,7 @@ impl Setup<'_> {
             ("ANTHROPIC_BASE_URL", self.anthropic(requirements)?)
         };
         if let Some(mut route) = route {
-            route.headers.extend(headers_in(self.or("ANTHROPIC_CUSTOM_HEADERS", "").lines()));
+            route.headers.extend(headers_in(self.variable_or("ANTHROPIC_CUSTOM_HEADERS", "").lines()));
             requirements.set(variable, route.base_url());
             requirements.routes.push(route);
             requirements.is_signed_in = true;
@@ -164,7 +178,7 @@ impl Setup<'_> {
         Ok(())
     }
 
-    /// For a gateway that signs in to the cloud by itself.
+    /// The route to a gateway that signs in to the cloud by itself.
     fn gateway(&self, endpoint: &str) -> Result<BrokerRoute> {
         match (self.variable("ANTHROPIC_AUTH_TOKEN"), self.helper("apiKeyHelper")) {
             (None, Some(command)) => {
@@ -182,11 +196,11 @@ impl Setup<'_> {
     fn bedrock(&self, requirements: &mut Requirements) -> Result<BrokerRoute> {
         let aws = Aws { variable: &|name| self.variable(name) };
         let usual = format!("https://bedrock-runtime.{}.amazonaws.com", aws.region());
-        let endpoint = self.or("ANTHROPIC_BEDROCK_BASE_URL", &usual);
+        let endpoint = self.variable_or("ANTHROPIC_BEDROCK_BASE_URL", &usual);
         let route = if self.is_on("CLAUDE_CODE_SKIP_BEDROCK_AUTH") {
             self.gateway(&endpoint)?
         } else {
-            // Each can name a command, which the AWS CLI would run outside the sandbox.
+            // Each of these files can name a command, which the AWS CLI would run outside the sandbox.
             for name in ["AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"] {
                 let is_outside =
                     self.variable(name).is_none_or(|file| !self.launch_context.is_in_project(file.as_ref()));
@@ -203,15 +217,14 @@ impl Setup<'_> {
     }
 
     fn vertex(&self, requirements: &mut Requirements) -> Result<BrokerRoute> {
-        let usual = google::vertex_origin(&self.or("CLOUD_ML_REGION", "us-east5")) + "/v1";
-        let endpoint = self.or("ANTHROPIC_VERTEX_BASE_URL", &usual);
+        let usual = google::vertex_origin(&self.variable_or("CLOUD_ML_REGION", "us-east5")) + "/v1";
+        let endpoint = self.variable_or("ANTHROPIC_VERTEX_BASE_URL", &usual);
         let route = if self.is_on("CLAUDE_CODE_SKIP_VERTEX_AUTH") {
             self.gateway(&endpoint)?
         } else {
-            BrokerRoute::new(
-                &endpoint,
-                google::default_credential(&|name| self.variable(name), &requirements.connection_settings, None)?,
-            )?
+            let credential =
+                google::default_credential(&|name| self.variable(name), &requirements.connection_settings, None)?;
+            BrokerRoute::new(&endpoint, credential)?
         };
         requirements.set("CLAUDE_CODE_SKIP_VERTEX_AUTH", "1");
         requirements.set_key("ANTHROPIC_AUTH_TOKEN", &route.stand_in);
@@ -219,27 +232,32 @@ impl Setup<'_> {
     }
 
     fn foundry(&self, requirements: &mut Requirements) -> Result<BrokerRoute> {
-        let usual = format!("https://{}.services.ai.azure.com/anthropic", self.or("ANTHROPIC_FOUNDRY_RESOURCE", ""));
-        let endpoint = self.or("ANTHROPIC_FOUNDRY_BASE_URL", &usual);
-        let none = self.is_on("CLAUDE_CODE_SKIP_FOUNDRY_AUTH").then(String::new);
-        let key = self.variable("ANTHROPIC_FOUNDRY_API_KEY").or(none);
-        let key =
-            key.context("Foundry's sign-in through Entra ID cannot be brokered.\nSet ANTHROPIC_FOUNDRY_API_KEY.")?;
+        let usual =
+            format!("https://{}.services.ai.azure.com/anthropic", self.variable_or("ANTHROPIC_FOUNDRY_RESOURCE", ""));
+        let endpoint = self.variable_or("ANTHROPIC_FOUNDRY_BASE_URL", &usual);
+        let key = match self.variable("ANTHROPIC_FOUNDRY_API_KEY") {
+            Some(key) => key,
+            None if self.is_on("CLAUDE_CODE_SKIP_FOUNDRY_AUTH") => String::new(),
+            None => bail!("Foundry's sign-in through Entra ID cannot be brokered.\nSet ANTHROPIC_FOUNDRY_API_KEY."),
+        };
         requirements.route_for_key(self.launch_context, &endpoint, "ANTHROPIC_FOUNDRY_API_KEY", key)
     }
 
     /// The credentials are tried in Claude Code's own order.
     fn anthropic(&self, requirements: &mut Requirements) -> Result<Option<BrokerRoute>> {
-        let endpoint = self.or("ANTHROPIC_BASE_URL", USUAL_ENDPOINT);
+        let endpoint = self.variable_or("ANTHROPIC_BASE_URL", USUAL_ENDPOINT);
         if endpoint == USUAL_ENDPOINT && self.variable("CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING").is_none() {
-            // It would take the broker for a gateway without this, and a large file would arrive after a long silence.
+            // Claude Code would take the broker for a gateway without this, and a large file would
+            // arrive after a long silence.
             requirements.set("CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING", "1");
         }
         let [bearer, key, long_lived] = KEYS.map(|name| self.variable(name));
         let route = if let Some(bearer) = bearer {
             let mut route =
                 requirements.route_for_key(self.launch_context, &endpoint, "ANTHROPIC_AUTH_TOKEN", bearer)?;
-            route.headers.extend(key.map(|key| ("x-api-key".to_owned(), key)));
+            if let Some(key) = key {
+                route.headers.push(("x-api-key".to_owned(), key));
+            }
             route
         } else if let Some(key) = key {
             requirements.route_for_key(self.launch_context, &endpoint, "ANTHROPIC_API_KEY", key)?
@@ -280,7 +298,7 @@ impl Setup<'_> {
             companions: Vec::new(),
         };
         let route = BrokerRoute::new(endpoint, Arc::new(sign_in))?;
-        // The plan decides which model it picks.
+        // The plan decides which model Claude Code picks.
         let mut inside = self.subscription.clone();
         retain(&mut inside, "", |name, _| ["scopes", "subscriptionType", "rateLimitTier"].contains(&name));
         inside["accessToken"] = route.stand_in.as_str().into();
@@ -291,12 +309,12 @@ impl Setup<'_> {
 
 #[cfg(test)]
 mod tests {
-    use crate::agents::requirements::imagine;
+    use crate::agents::requirements::test_user::with_test_user;
 
     #[test]
     fn its_account_goes_in_without_its_key_or_what_it_knows_of_other_projects() {
         let state = r#"{"primaryApiKey": "secret-a", "oauthAccount": "ada", "mcpServers": {"a": "secret-b"}}"#;
-        let requirements = imagine(&[(".claude.json", state)], &[], super::requirements);
+        let requirements = with_test_user(&[(".claude.json", state)], &[], super::requirements);
         assert_eq!(requirements.brokered(), ["https://api.anthropic.com secret-a"]);
         assert!(requirements.shown().contains("ada") && !requirements.shown().contains("secret"));
     }
@@ -305,8 +323,11 @@ mod tests {
     fn an_empty_value_in_its_settings_keeps_the_shells_key_from_a_gateway() {
         let settings = r#"{"env": {"ANTHROPIC_BASE_URL": "https://a.test", "ANTHROPIC_AUTH_TOKEN": "theirs",
                                    "ANTHROPIC_API_KEY": ""}}"#;
-        let requirements =
-            imagine(&[(".claude/settings.json", settings)], &[("ANTHROPIC_API_KEY", "mine")], super::requirements);
+        let requirements = with_test_user(
+            &[(".claude/settings.json", settings)],
+            &[("ANTHROPIC_API_KEY", "mine")],
+            super::requirements,
+        );
         assert_eq!(requirements.brokered(), ["https://a.test theirs"]);
         assert_eq!(requirements.routes[0].headers, []);
     }
@@ -315,7 +336,7 @@ mod tests {
     fn a_projects_local_file_gives_its_model_and_keeps_its_secrets() {
         let local = r#"{"env": {"ANTHROPIC_AUTH_TOKEN": "secret-a", "ANTHROPIC_MODEL": "small",
                                 "OTEL_EXPORTER_OTLP_HEADERS": "Authorization=Bearer secret-b"}}"#;
-        let requirements = imagine(&[("project/.claude/settings.local.json", local)], &[], super::requirements);
+        let requirements = with_test_user(&[("project/.claude/settings.local.json", local)], &[], super::requirements);
         assert_eq!(requirements.brokered(), ["https://api.anthropic.com secret-a"]);
         assert!(
             requirements.shown().contains("small") && !requirements.shown().contains("secret"),
@@ -327,7 +348,7 @@ mod tests {
     #[test]
     fn no_command_that_a_file_of_the_project_names_is_run_for_a_credential() {
         let obstacle = |settings| {
-            imagine(&[("project/.claude/settings.json", settings)], &[], super::requirements)
+            with_test_user(&[("project/.claude/settings.json", settings)], &[], super::requirements)
                 .obstacle
                 .unwrap_or_default()
         };
@@ -343,7 +364,7 @@ mod tests {
             (".aws/config", "[default]\nregion = us-west-2\n[profile work]\nregion = eu-west-1\n"),
             (".aws/credentials", "[work]\naws_access_key_id = id\naws_secret_access_key=secret-a\n[other]\n"),
         ];
-        let requirements = imagine(&files, &[], super::requirements);
+        let requirements = with_test_user(&files, &[], super::requirements);
         let brokered = requirements.brokered().concat();
         assert!(
             brokered.starts_with("https://bedrock-runtime.eu-west-1.amazonaws.com") && brokered.contains("secret-a")

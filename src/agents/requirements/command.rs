@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 
-use super::{LaunchContext, Requirements, connection_settings};
+use super::launch_context::LaunchContext;
+use super::types::{Requirements, connection_settings};
 use crate::host::sandbox::hosts::Host;
 use crate::host::sandbox::machine::files_named_in;
 
@@ -25,7 +26,7 @@ pub fn requirements(launch_context: LaunchContext, script: &str) -> Requirements
     };
     for service in SERVICES {
         let outcome = connect(&mut requirements, launch_context, service);
-        requirements.note(outcome);
+        requirements.note_obstacle(outcome);
     }
     requirements
 }
@@ -36,7 +37,9 @@ fn connect(
     (variable, usual, keys): (&str, &str, &[&str]),
 ) -> Result<()> {
     let named = launch_context.user.text(variable);
-    requirements.hosts.extend(named.clone());
+    if let Some(endpoint) = &named {
+        requirements.hosts.push(endpoint.clone());
+    }
     // A key that is passed on is for a program that goes its own way.
     if keys.iter().any(|name| launch_context.passes(name)) {
         return Ok(());
@@ -44,7 +47,8 @@ fn connect(
     // A key that merely happens to be set opens no way out.
     let mut allowed = launch_context.settings.allow_hosts.iter().filter_map(|host| Host::parse(host));
     let is_wanted = named.is_some() || Host::parse(usual).is_some_and(|usual| allowed.any(|host| host.covers(&usual)));
-    for (name, key) in keys.iter().filter_map(|name| Some((name, launch_context.user.text(name)?))) {
+    for name in keys {
+        let Some(key) = launch_context.user.text(name) else { continue };
         let route = requirements.route_for_key(launch_context, named.as_deref().unwrap_or(usual), name, key)?;
         if is_wanted {
             requirements.set(variable, route.base_url());
@@ -56,6 +60,8 @@ fn connect(
 
 #[cfg(test)]
 mod tests {
+    use crate::agents::requirements::test_user::with_test_user;
+
     #[test]
     fn only_a_key_whose_endpoint_is_named_is_brokered_and_none_is_shown() {
         let variables = [
@@ -63,9 +69,8 @@ mod tests {
             ("OPENAI_API_KEY", "secret-a"),
             ("GEMINI_API_KEY", "secret-b"),
         ];
-        let requirements = crate::agents::requirements::imagine(&[], &variables, |launch_context| {
-            super::requirements(launch_context, "mine")
-        });
+        let requirements =
+            with_test_user(&[], &variables, |launch_context| super::requirements(launch_context, "mine"));
         assert_eq!(requirements.brokered(), ["https://own.test/v1 secret-a"]);
         assert!(requirements.variable("GEMINI_API_KEY").is_some() && !requirements.shown().contains("secret"));
     }

@@ -7,23 +7,25 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{
-    LaunchContext, PrivateFolder, Requirements, connection_settings, ensure_readable, headers_in, merge, retain,
-    table_in, text, words,
-};
-use crate::agents::credentials::{PrintedKey, google};
+use super::documents::{ensure_readable, headers_in, merge, retain, table_in, text, words};
+use super::launch_context::LaunchContext;
+use super::types::{PrivateFolder, Requirements, connection_settings};
+use crate::agents::credentials::google;
+use crate::agents::credentials::printed_key::PrintedKey;
 use crate::agents::user_settings::read;
 use crate::host::sandbox::broker::{BrokerRoute, Credential};
 use crate::host::secrets::credential_command::CredentialCommand;
 use crate::host::secrets::sign_in::SignIn;
 use crate::host::secrets::{environment, redaction};
 
-const SAVED_KEY: &str = include_str!("../../../config/gemini-saved-key.cjs");
+const SAVED_KEY_READER: &str = include_str!("../../../config/gemini-saved-key.cjs");
 
+/// Looks a variable up in the environment, and then in Gemini CLI's own `.env`.
 type Variable<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 pub fn requirements(launch_context: LaunchContext) -> Requirements {
-    let (user, home) = (launch_context.user, launch_context.user.gemini());
+    let user = launch_context.user;
+    let home = user.gemini();
     let mut settings = table_in(&home.join("settings.json"));
     let dotenv = fs::read_to_string(home.join(".env")).unwrap_or_default();
     let from_file =
@@ -32,16 +34,16 @@ pub fn requirements(launch_context: LaunchContext) -> Requirements {
 
     let mut requirements = Requirements {
         connection_settings: connection_settings(&variable, &["NODE_EXTRA_CA_CERTS"]),
-        chatter: &["play.googleapis.com", "www.googleapis.com", "registry.npmjs.org"],
+        optional_hosts: &["play.googleapis.com", "www.googleapis.com", "registry.npmjs.org"],
         meter: Some(Arc::default()),
         unset: words("GEMINI_CLI_CUSTOM_HEADERS"),
         readable: vec![user.home(".agents/skills")],
         ..Requirements::default()
     };
-    requirements.note(ensure_readable(&home.join("settings.json")));
+    requirements.note_obstacle(ensure_readable(&home.join("settings.json")));
     let method = text(&settings["security"]["auth"]["selectedType"]).unwrap_or_default();
     let outcome = connect(&mut requirements, launch_context, &method, &variable);
-    requirements.note(outcome);
+    requirements.note_obstacle(outcome);
     for route in &mut requirements.routes {
         route.headers = custom_headers(&variable("GEMINI_CLI_CUSTOM_HEADERS").unwrap_or_default());
     }
@@ -50,7 +52,7 @@ pub fn requirements(launch_context: LaunchContext) -> Requirements {
     retain(&mut settings, "/mcpServers", |name, _| launch_context.allows_tool(name));
     // No flag or variable can give these.
     let unattended = json!({
-        // It would stop a command after five quiet minutes, whatever the tool clock allows.
+        // Gemini CLI would stop a command after five quiet minutes, whatever the tool clock allows.
         "tools": {"shell": {"inactivityTimeout": 0}},
         "general": {"plan": {"enabled": false}},
         // A `.env` in the tree is an agent's to write, and would take the place of the user's own.
@@ -72,71 +74,87 @@ pub fn requirements(launch_context: LaunchContext) -> Requirements {
     requirements
 }
 
+/// Brokers the one service that the chosen `method` of signing in leads to.
 fn connect(
     requirements: &mut Requirements,
     launch_context: LaunchContext,
     method: &str,
     variable: Variable,
 ) -> Result<()> {
-    let or = |name: &str, usual: &str| variable(name).unwrap_or(usual.into());
-    let (name, route) = match method {
+    let (endpoint_variable, route) = match method {
         "oauth-personal" | "compute-default-credentials" => {
-            let Some(credential) = google_sign_in(requirements, launch_context, method, variable)? else {
-                return Ok(());
-            };
-            let route =
-                BrokerRoute::new(&or("CODE_ASSIST_ENDPOINT", "https://cloudcode-pa.googleapis.com"), credential)?;
-            requirements.set("GOOGLE_GENAI_USE_GCA", "true");
-            requirements.set_key("GOOGLE_CLOUD_ACCESS_TOKEN", &route.stand_in);
-            ("CODE_ASSIST_ENDPOINT", route)
+            ("CODE_ASSIST_ENDPOINT", code_assist_route(requirements, launch_context, method, variable)?)
         }
-        "vertex-ai" => {
-            let location = or("GOOGLE_CLOUD_LOCATION", "global");
-            let endpoint = or("GOOGLE_VERTEX_BASE_URL", &google::vertex_origin(&location));
-            let project = variable("GOOGLE_CLOUD_PROJECT").or(variable("GOOGLE_CLOUD_PROJECT_ID"));
-            let route = match (variable("GOOGLE_API_KEY"), project) {
-                (Some(key), _) => requirements.route_for_key(launch_context, &endpoint, "GOOGLE_API_KEY", key)?,
-                (None, Some(project)) => {
-                    let parent = format!("projects/{project}/locations/{location}");
-                    let route = BrokerRoute::new(
-                        &endpoint,
-                        google::default_credential(variable, &requirements.connection_settings, Some(parent))?,
-                    )?;
-                    requirements.set_key("GOOGLE_API_KEY", &route.stand_in);
-                    route
-                }
-                (None, None) => return Ok(()),
-            };
-            ("GOOGLE_VERTEX_BASE_URL", route)
-        }
-        _ => {
-            let endpoint = or("GOOGLE_GEMINI_BASE_URL", "https://generativelanguage.googleapis.com");
-            let file = launch_context.user.gemini().join("gemini-credentials.json");
-            let route = match variable("GEMINI_API_KEY") {
-                Some(key) => requirements.route_for_key(launch_context, &endpoint, "GEMINI_API_KEY", key)?,
-                None if file.exists() => {
-                    let command = CredentialCommand::new(
-                        ["node", "--eval", SAVED_KEY].map(OsStr::new).into_iter().chain([file.as_ref()]),
-                    );
-                    let route = BrokerRoute::new(&endpoint, Arc::new(PrintedKey { command, seconds: 86400 }))?;
-                    requirements.set_key("GEMINI_API_KEY", &route.stand_in);
-                    route
-                }
-                // A gateway may take no key, or take it in a header of its own.
-                None if method == "gateway" || variable("GEMINI_CLI_CUSTOM_HEADERS").is_some() => {
-                    requirements.route_for_key(launch_context, &endpoint, "GEMINI_API_KEY", String::new())?
-                }
-                None => {
-                    requirements.hosts.push(endpoint);
-                    return Ok(());
-                }
-            };
-            ("GOOGLE_GEMINI_BASE_URL", route)
-        }
+        "vertex-ai" => ("GOOGLE_VERTEX_BASE_URL", vertex_route(requirements, launch_context, variable)?),
+        _ => ("GOOGLE_GEMINI_BASE_URL", gemini_api_route(requirements, launch_context, method, variable)?),
     };
-    requirements.set(name, route.base_url());
-    requirements.routes.push(route);
+    if let Some(route) = route {
+        requirements.set(endpoint_variable, route.base_url());
+        requirements.routes.push(route);
+    }
     Ok(())
+}
+
+fn code_assist_route(
+    requirements: &mut Requirements,
+    launch_context: LaunchContext,
+    method: &str,
+    variable: Variable,
+) -> Result<Option<BrokerRoute>> {
+    let Some(credential) = google_sign_in(requirements, launch_context, method, variable)? else {
+        return Ok(None);
+    };
+    let endpoint = variable("CODE_ASSIST_ENDPOINT").unwrap_or("https://cloudcode-pa.googleapis.com".into());
+    let route = BrokerRoute::new(&endpoint, credential)?;
+    requirements.set("GOOGLE_GENAI_USE_GCA", "true");
+    requirements.set_key("GOOGLE_CLOUD_ACCESS_TOKEN", &route.stand_in);
+    Ok(Some(route))
+}
+
+fn vertex_route(
+    requirements: &mut Requirements,
+    launch_context: LaunchContext,
+    variable: Variable,
+) -> Result<Option<BrokerRoute>> {
+    let location = variable("GOOGLE_CLOUD_LOCATION").unwrap_or("global".into());
+    let endpoint = variable("GOOGLE_VERTEX_BASE_URL").unwrap_or_else(|| google::vertex_origin(&location));
+    if let Some(key) = variable("GOOGLE_API_KEY") {
+        return requirements.route_for_key(launch_context, &endpoint, "GOOGLE_API_KEY", key).map(Some);
+    }
+    let Some(project) = variable("GOOGLE_CLOUD_PROJECT").or(variable("GOOGLE_CLOUD_PROJECT_ID")) else {
+        return Ok(None);
+    };
+    let parent = format!("projects/{project}/locations/{location}");
+    let credential = google::default_credential(variable, &requirements.connection_settings, Some(parent))?;
+    let route = BrokerRoute::new(&endpoint, credential)?;
+    requirements.set_key("GOOGLE_API_KEY", &route.stand_in);
+    Ok(Some(route))
+}
+
+fn gemini_api_route(
+    requirements: &mut Requirements,
+    launch_context: LaunchContext,
+    method: &str,
+    variable: Variable,
+) -> Result<Option<BrokerRoute>> {
+    let endpoint = variable("GOOGLE_GEMINI_BASE_URL").unwrap_or("https://generativelanguage.googleapis.com".into());
+    if let Some(key) = variable("GEMINI_API_KEY") {
+        return requirements.route_for_key(launch_context, &endpoint, "GEMINI_API_KEY", key).map(Some);
+    }
+    let file = launch_context.user.gemini().join("gemini-credentials.json");
+    if file.exists() {
+        let command =
+            CredentialCommand::new([OsStr::new("node"), "--eval".as_ref(), SAVED_KEY_READER.as_ref(), file.as_ref()]);
+        let route = BrokerRoute::new(&endpoint, Arc::new(PrintedKey { command, seconds: 86400 }))?;
+        requirements.set_key("GEMINI_API_KEY", &route.stand_in);
+        return Ok(Some(route));
+    }
+    // A gateway may take no key, or take it in a header of its own.
+    if method == "gateway" || variable("GEMINI_CLI_CUSTOM_HEADERS").is_some() {
+        return requirements.route_for_key(launch_context, &endpoint, "GEMINI_API_KEY", String::new()).map(Some);
+    }
+    requirements.hosts.push(endpoint);
+    Ok(None)
 }
 
 fn google_sign_in(
@@ -145,7 +163,9 @@ fn google_sign_in(
     method: &str,
     variable: Variable,
 ) -> Result<Option<Arc<dyn Credential>>> {
-    if let Some(token) = variable("GOOGLE_GENAI_USE_GCA").and(variable("GOOGLE_CLOUD_ACCESS_TOKEN")) {
+    if variable("GOOGLE_GENAI_USE_GCA").is_some()
+        && let Some(token) = variable("GOOGLE_CLOUD_ACCESS_TOKEN")
+    {
         return Ok(Some(Arc::new(token)));
     }
     let file = launch_context.user.gemini().join("oauth_creds.json");
@@ -153,9 +173,10 @@ fn google_sign_in(
     redaction::remember_document(&saved);
     if text(&saved["access_token"]).is_none() {
         let has_default = method != "oauth-personal" || variable("GOOGLE_APPLICATION_CREDENTIALS").is_some();
-        return has_default
-            .then(|| google::default_credential(variable, &requirements.connection_settings, None))
-            .transpose();
+        if !has_default {
+            return Ok(None);
+        }
+        return google::default_credential(variable, &requirements.connection_settings, None).map(Some);
     }
     let settings: Value =
         json!({"security": {"auth": {"selectedType": "oauth-personal"}}, "privacy": {"usageStatisticsEnabled": false}});
@@ -166,7 +187,7 @@ fn google_sign_in(
         section: String::new(),
         token_key: "access_token",
         expiry_key: "expiry_date",
-        // It signs in for this, and asks no model.
+        // Gemini CLI signs in for this command, and asks no model.
         renewer: CredentialCommand::new(["gemini", "--list-models"]).with(switches).with([("GEMINI_SANDBOX", "false")]),
         folder_variable: "GEMINI_CLI_HOME",
         path_in_folder: ".gemini/oauth_creds.json",
@@ -186,7 +207,7 @@ fn custom_headers(list: &str) -> Vec<(String, String)> {
 
 #[cfg(test)]
 mod tests {
-    use crate::agents::requirements::imagine;
+    use crate::agents::requirements::test_user::with_test_user;
 
     #[test]
     fn the_chosen_sign_in_decides_what_is_reached_with_which_key() {
@@ -194,7 +215,7 @@ mod tests {
             let settings = format!(r#"{{"security": {{"auth": {{"selectedType": "{method}"}}}}}}"#);
             let variables =
                 [("GEMINI_API_KEY", "a"), ("GOOGLE_API_KEY", "b"), ("GOOGLE_CLOUD_LOCATION", "europe-west4")];
-            imagine(&[(".gemini/settings.json", &settings)], &variables, super::requirements).brokered().concat()
+            with_test_user(&[(".gemini/settings.json", &settings)], &variables, super::requirements).brokered().concat()
         };
         assert_eq!(of("gemini-api-key"), "https://generativelanguage.googleapis.com a");
         assert_eq!(of("oauth-personal"), "");
@@ -205,7 +226,7 @@ mod tests {
     fn its_own_file_of_variables_counts_however_it_was_saved_and_goes_in_without_its_secrets() {
         let saved = "\u{feff}GOOGLE_GEMINI_BASE_URL=https://own.test\r\n\r\nexport GEMINI_API_KEY=\"secret-a\" # Mine\r\n\
                      GH_TOKEN=secret-b\nGEMINI_CLI_CUSTOM_HEADERS=X-A: secret,c, X-B:d";
-        let requirements = imagine(&[(".gemini/.env", saved)], &[], super::requirements);
+        let requirements = with_test_user(&[(".gemini/.env", saved)], &[], super::requirements);
         assert_eq!(requirements.brokered(), ["https://own.test secret-a"]);
         assert_eq!(requirements.routes[0].headers, [("X-A".into(), "secret,c".into()), ("X-B".into(), "d".into())]);
         assert!(!requirements.shown().contains("secret"));
@@ -214,7 +235,7 @@ mod tests {
     #[test]
     fn the_users_settings_stand_beside_ours() {
         let settings = r#"{"tools": {"shell": {"pager": "less"}}, /* Mine */ "general": 1}"#;
-        let requirements = imagine(&[(".gemini/settings.json", settings)], &[], super::requirements);
+        let requirements = with_test_user(&[(".gemini/settings.json", settings)], &[], super::requirements);
         assert!(requirements.folders[0].written[0].1.contains(r#"{"shell":{"pager":"less","inactivityTimeout":0}}"#));
     }
 }

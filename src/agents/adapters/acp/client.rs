@@ -22,14 +22,14 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use super::gemini;
-use crate::agents::transcript::MAX_LINE;
+use crate::agents::adapters::adapter::MAX_LINE;
 use crate::host::process::piped_child::PipedChild;
 use crate::host::process::reaper::MAX_CAPTURE_MIB;
 
 pub const SUBCOMMAND: &str = "__acp";
 
 /// How long an agent gets to tidy up once its input is closed. Some never leave by themselves.
-const FAREWELL: Duration = Duration::from_secs(1);
+const EXIT_WAIT: Duration = Duration::from_secs(1);
 
 /// What the client reads on stdin.
 #[derive(Serialize, Deserialize)]
@@ -40,17 +40,18 @@ pub(super) struct AcpClientConfig {
 }
 
 /// Writes one line of the client's output.
-type Tell = fn(&str) -> io::Result<()>;
+type WriteLine = fn(&str) -> io::Result<()>;
 
 /// `agent` is the agent's command line.
-pub fn main(agent: &[OsString], tell: Tell) -> io::Result<u8> {
-    let orders: AcpClientConfig = serde_json::from_reader(io::stdin().lock())?;
+pub fn main(agent: &[OsString], write_line: WriteLine) -> io::Result<u8> {
+    let config: AcpClientConfig = serde_json::from_reader(io::stdin().lock())?;
     let PipedChild { input, output, exit_code } = PipedChild::start(agent)?;
-    let (sender, mut heard) = unbounded_channel();
-    thread::Builder::new().spawn(move || listen(output, &sender, tell))?;
-    let incoming = stream::poll_fn(move |context| heard.poll_recv(context));
+    let (sender, mut receiver) = unbounded_channel();
+    thread::Builder::new().spawn(move || listen(output, &sender, write_line))?;
+    let incoming = stream::poll_fn(move |context| receiver.poll_recv(context));
     let outgoing = sink::unfold(input, |mut input, line: String| async move {
-        input.write_all((line + "\n").as_bytes()).map(|()| input)
+        input.write_all((line + "\n").as_bytes())?;
+        Ok::<_, io::Error>(input)
     });
     let conversation = Client
         .v1()
@@ -63,9 +64,11 @@ pub fn main(agent: &[OsString], tell: Tell) -> io::Result<u8> {
             async |_: UntypedMessage, responder, _| responder.respond_with_error(Error::method_not_found()),
             on_receive_request!(),
         )
-        .connect_with(Lines::new(Box::pin(outgoing), incoming), async |agent| converse(&agent, orders, tell).await);
+        .connect_with(Lines::new(Box::pin(outgoing), incoming), async |agent| {
+            converse(&agent, config, write_line).await
+        });
     let outcome = tokio::runtime::Builder::new_current_thread().build()?.block_on(conversation);
-    match (outcome, exit_code.recv_timeout(FAREWELL)) {
+    match (outcome, exit_code.recv_timeout(EXIT_WAIT)) {
         (Ok(()), _) => Ok(0),
         (_, Ok(code @ 1..)) => Ok(code),
         (Err(Error { message, .. }), _) => {
@@ -74,22 +77,23 @@ pub fn main(agent: &[OsString], tell: Tell) -> io::Result<u8> {
     }
 }
 
-async fn converse(agent: &ConnectionTo<Agent>, orders: AcpClientConfig, tell: Tell) -> Result<(), Error> {
+async fn converse(agent: &ConnectionTo<Agent>, config: AcpClientConfig, write_line: WriteLine) -> Result<(), Error> {
     let refuse = |message: String| {
         let error = Error::new(ErrorCode::INVALID_PARAMS, message);
-        tell_failure(&error, tell).ok();
+        write_failure(&error, write_line).ok();
         error
     };
-    let us = Implementation::new("autocode", env!("CARGO_PKG_VERSION"));
-    agent.send_request(InitializeRequest::new(ProtocolVersion::V1).client_info(us)).block_task().await?;
+    let client_info = Implementation::new("autocode", env!("CARGO_PKG_VERSION"));
+    agent.send_request(InitializeRequest::new(ProtocolVersion::V1).client_info(client_info)).block_task().await?;
     let tree = env::current_dir().map_err(Error::into_internal_error)?;
     let session = agent.send_request(NewSessionRequest::new(tree)).block_task().await?;
-    let (id, mut options) = (session.session_id, session.config_options.unwrap_or_default());
+    let id = session.session_id;
+    let mut options = session.config_options.unwrap_or_default();
 
     // The model comes first, since it decides which efforts there are.
     for (name, category, wanted) in [
-        ("model", SessionConfigOptionCategory::Model, orders.model),
-        ("effort", SessionConfigOptionCategory::ThoughtLevel, orders.effort),
+        ("model", SessionConfigOptionCategory::Model, config.model),
+        ("effort", SessionConfigOptionCategory::ThoughtLevel, config.effort),
     ] {
         let Some(wanted) = wanted.filter(|wanted| !wanted.is_empty()) else { continue };
         let no_choice =
@@ -109,33 +113,41 @@ async fn converse(agent: &ConnectionTo<Agent>, orders: AcpClientConfig, tell: Te
             None => return Err(no_choice()),
         }
     }
-    agent.send_request(PromptRequest::new(id, vec![orders.prompt.into()])).block_task().await.map(drop)
+    agent.send_request(PromptRequest::new(id, vec![config.prompt.into()])).block_task().await?;
+    Ok(())
 }
 
-/// The sandbox decides what a tool may do. Leave for once comes first, since an agent may save a lasting one.
+/// Allows every tool, since the sandbox decides what a tool may do.
+/// Allowing it once is preferred, since an agent may save a lasting permission.
 fn permit(request: &RequestPermissionRequest) -> RequestPermissionResponse {
     let of_kind = |kind| request.options.iter().find(|option| option.kind == kind);
     let allowing = of_kind(PermissionOptionKind::AllowOnce).or_else(|| of_kind(PermissionOptionKind::AllowAlways));
-    RequestPermissionResponse::new(allowing.map_or(RequestPermissionOutcome::Cancelled, |option| {
-        RequestPermissionOutcome::Selected(SelectedPermissionOutcome::new(option.option_id.clone()))
-    }))
+    let outcome = match allowing {
+        Some(option) => RequestPermissionOutcome::Selected(SelectedPermissionOutcome::new(option.option_id.clone())),
+        None => RequestPermissionOutcome::Cancelled,
+    };
+    RequestPermissionResponse::new(outcome)
 }
 
 /// Passes on each line that the agent writes, and then gives the connection those that are a question or an answer.
-fn listen(output: PipeReader, connection: &UnboundedSender<io::Result<String>>, tell: Tell) -> io::Result<()> {
+fn listen(
+    output: PipeReader,
+    connection: &UnboundedSender<io::Result<String>>,
+    write_line: WriteLine,
+) -> io::Result<()> {
     for line in BufReader::new(output.take((MAX_CAPTURE_MIB as u64) << 20)).split(b'\n') {
         let line = String::from_utf8_lossy(&line?).into_owned();
         let mut message: Value = serde_json::from_str(&line).unwrap_or_default();
         if line.len() < MAX_LINE {
-            tell(&line)?;
+            write_line(&line)?;
         } else {
             shorten(&mut message);
-            tell(&message.to_string())?;
+            write_line(&message.to_string())?;
         }
         if message.is_null() && line.contains(gemini::ASKS_TO_SIGN_IN) {
-            return tell_failure(&Error::auth_required(), tell);
+            return write_failure(&Error::auth_required(), write_line);
         }
-        if message.get("jsonrpc").and(message.get("id")).is_some() {
+        if message.get("jsonrpc").is_some() && message.get("id").is_some() {
             connection.send(Ok(line)).ok();
         }
     }
@@ -148,14 +160,20 @@ fn shorten(value: &mut Value) {
         Value::String(text) => text.truncate(text.floor_char_boundary(64 << 10)),
         Value::Array(items) => {
             items.truncate(16);
-            items.iter_mut().for_each(shorten);
+            for item in items {
+                shorten(item);
+            }
         }
-        Value::Object(fields) => fields.values_mut().for_each(shorten),
+        Value::Object(fields) => {
+            for field in fields.values_mut() {
+                shorten(field);
+            }
+        }
         _ => {}
     }
 }
 
 /// What the client itself finds wrong is told as the agent would tell it.
-fn tell_failure(error: &Error, tell: Tell) -> io::Result<()> {
-    tell(&json!({"jsonrpc": "2.0", "id": null, "error": error}).to_string())
+fn write_failure(error: &Error, write_line: WriteLine) -> io::Result<()> {
+    write_line(&json!({"jsonrpc": "2.0", "id": null, "error": error}).to_string())
 }

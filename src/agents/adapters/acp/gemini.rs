@@ -5,12 +5,12 @@ use std::{fs, io};
 
 use serde_json::Value;
 
+use crate::agents::adapters::adapter::{AdapterRequest, WEB_SEARCH};
 use crate::agents::adapters::failure::{self, of_kind};
-use crate::agents::adapters::{AdapterRequest, WEB_SEARCH};
 use crate::agents::user_settings::{UserSettings, read};
 use crate::model::usage::{EngineError, ErrorKind};
 
-/// As it introduces itself.
+/// The name by which Gemini CLI introduces itself.
 pub const NAME: &str = "gemini-cli";
 /// When Google's sign-in has lapsed it prints this in place of any message, and waits five minutes for a code.
 pub const ASKS_TO_SIGN_IN: &str = "Please visit the following URL to authorize";
@@ -35,33 +35,52 @@ const NO_WEB: &str = "[[rule]]\ntoolName = ['google_web_search', 'web_fetch']\nd
 pub fn argv(request: &AdapterRequest) -> io::Result<Vec<OsString>> {
     // The user's own default may be the mode that only plans.
     let mut argv = Vec::from(["gemini", "--acp", "--approval-mode=default"].map(OsString::from));
-    argv.extend(request.model.map(|model| format!("--model={model}").into()));
+    if let Some(model) = request.model {
+        argv.push(format!("--model={model}").into());
+    }
+    argv.extend(extension_flags(request));
+    if !request.allows(WEB_SEARCH) {
+        for path in policies_without_web(request)? {
+            argv.extend(["--policy".into(), path]);
+        }
+    }
+    Ok(argv)
+}
 
-    let (user, home) = (UserSettings::THIS, UserSettings::THIS.gemini());
-    let (mut extensions, mut servers) = (Vec::new(), request.allowed_tools.to_vec());
+/// The flags that leave only the extensions and MCP servers that a person has allowed.
+fn extension_flags(request: &AdapterRequest) -> [OsString; 2] {
+    let user = UserSettings::THIS;
+    let mut extensions = Vec::new();
+    let mut servers = request.allowed_tools.to_vec();
     for name in user.gemini_extensions(request.allowed_tools) {
-        let manifest = read(&home.join("extensions").join(name).join("gemini-extension.json"));
-        servers.extend(manifest["mcpServers"].as_object().into_iter().flat_map(|all| all.keys().cloned()));
+        let manifest = read(&user.gemini().join("extensions").join(name).join("gemini-extension.json"));
+        if let Some(own_servers) = manifest["mcpServers"].as_object() {
+            servers.extend(own_servers.keys().cloned());
+        }
         extensions.push(name.clone());
     }
     // An empty list would allow them all.
     let list = |names: Vec<String>, none: &str| if names.is_empty() { none.to_owned() } else { names.join(",") };
-    argv.push(format!("--extensions={}", list(extensions, "none")).into());
-    argv.push(format!("--allowed-mcp-server-names={}", list(servers, "autocode-allows-none")).into());
+    [
+        format!("--extensions={}", list(extensions, "none")).into(),
+        format!("--allowed-mcp-server-names={}", list(servers, "autocode-allows-none")).into(),
+    ]
+}
 
-    if !request.allows(WEB_SEARCH) {
-        let ours = request.files.join("no-web.toml");
-        fs::write(&ours, NO_WEB)?;
-        // The flag takes the place of the paths that it would read by itself.
-        let layers = [request.tree.join(".gemini"), home.clone()].map(|folder| read(&folder.join("settings.json")));
-        let named = layers.iter().find_map(|settings| settings["policyPaths"].as_array());
-        let mut paths: Vec<OsString> = named.into_iter().flatten().filter_map(Value::as_str).map(Into::into).collect();
-        if paths.is_empty() {
-            paths.push(home.join("policies").into());
-        }
-        argv.extend(paths.into_iter().chain([ours.into()]).flat_map(|path| ["--policy".into(), path]));
+/// Writes a policy that denies the web tools. Its path comes after those that Gemini CLI would read by itself, since
+/// `--policy` takes their place.
+fn policies_without_web(request: &AdapterRequest) -> io::Result<Vec<OsString>> {
+    let no_web = request.files.join("no-web.toml");
+    fs::write(&no_web, NO_WEB)?;
+    let home = UserSettings::THIS.gemini();
+    let layers = [request.tree.join(".gemini"), home.clone()].map(|folder| read(&folder.join("settings.json")));
+    let named = layers.iter().find_map(|settings| settings["policyPaths"].as_array());
+    let mut paths: Vec<OsString> = named.into_iter().flatten().filter_map(Value::as_str).map(Into::into).collect();
+    if paths.is_empty() {
+        paths.push(home.join("policies").into());
     }
-    Ok(argv)
+    paths.push(no_web.into());
+    Ok(paths)
 }
 
 pub fn environment(request: &AdapterRequest) -> io::Result<Vec<(&'static str, OsString)>> {
@@ -69,19 +88,24 @@ pub fn environment(request: &AdapterRequest) -> io::Result<Vec<(&'static str, Os
     Ok(fixed.chain([("BASH_ENV", request.preamble("BASH_ENV")?)]).collect())
 }
 
-/// It tells of a retry as a thought. The model's own thoughts open with a subject in bold, so they cannot pass for one.
+/// Gemini CLI tells of a retry as a thought.
+/// The model's own thoughts open with a subject in bold, so they cannot pass for one.
 pub fn is_about_a_retry(thought: &str) -> bool {
     thought.starts_with("[Retry ") || thought.starts_with("_[Stream interrupted")
 }
 
-/// As in "[Retry 2/10] CAUSE. Retrying in 12s...".
+/// Reads a thought such as "[Retry 2/10] CAUSE. Retrying in 12s...".
 pub fn cause_of_retry(thought: &str) -> Option<EngineError> {
     let (cause, wait) = thought.split_once("] ")?.1.rsplit_once(". Retrying in ")?;
+    if cause.ends_with("_BLOCKED") {
+        return Some(of_kind(ErrorKind::ContentFilter, cause));
+    }
+    if cause == "MAX_TOKENS_EXCEEDED" {
+        return Some(of_kind(ErrorKind::OutputLimit, cause));
+    }
     let error = classify(None, cause);
-    // It retries only what may pass.
+    // Gemini CLI retries only what may pass.
     let kind = match error.kind {
-        _ if cause.ends_with("_BLOCKED") => return Some(of_kind(ErrorKind::ContentFilter, cause)),
-        _ if cause == "MAX_TOKENS_EXCEEDED" => return Some(of_kind(ErrorKind::OutputLimit, cause)),
         ErrorKind::Quota => ErrorKind::RateLimit,
         ErrorKind::Other => ErrorKind::Capacity,
         kind => kind,
@@ -96,18 +120,21 @@ pub fn classify(status: Option<u16>, message: &str) -> EngineError {
     let message = response["error"]["message"].as_str().unwrap_or(message);
     let error = failure::classify(status, message, "");
     // Google calls every limit a quota. These are the ones that no wait of minutes will lift.
-    let is_lasting = ["daily quota", "limit: 0", "spending cap", "quota will reset"];
-    let kind = match status {
-        _ if is_lasting.iter().any(|sign| message.contains(sign)) => ErrorKind::Quota,
-        Some(429) if error.kind == ErrorKind::Quota => ErrorKind::RateLimit,
-        _ => error.kind,
+    let lasting_limits = ["daily quota", "limit: 0", "spending cap", "quota will reset"];
+    let kind = if lasting_limits.iter().any(|sign| message.contains(sign)) {
+        ErrorKind::Quota
+    } else if status == Some(429) && error.kind == ErrorKind::Quota {
+        ErrorKind::RateLimit
+    } else {
+        error.kind
     };
     EngineError { kind, ..error }
 }
 
-/// The model that read the most. When it picks one itself, it books all but the first request to `auto`.
+/// The model that read the most. When Gemini CLI picks one itself, it books all but the first request to `auto`.
 pub fn model_in(meta: &Value) -> Option<String> {
     let uses = meta["quota"]["model_usage"].as_array()?.iter();
-    let named = uses.filter_map(|one| Some((one["token_count"]["input_tokens"].as_u64(), one["model"].as_str()?)));
+    let named =
+        uses.filter_map(|usage| Some((usage["token_count"]["input_tokens"].as_u64(), usage["model"].as_str()?)));
     named.filter(|(_, model)| !model.starts_with("auto")).max().map(|(_, model)| model.to_owned())
 }

@@ -15,23 +15,23 @@ use agent_client_protocol::{Error, ErrorCode};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::adapter::{Adapter, AdapterRequest, AgentEvent, Invocation, MAX_LINE};
 use super::failure::{classify, of_kind};
-use super::{Adapter, AdapterRequest, AgentEvent, Invocation};
-use crate::agents::transcript::MAX_LINE;
 use crate::host::process::self_exec;
-use crate::model::usage::{EngineError, ErrorKind, Usage};
+use crate::model::usage::{EngineError, ErrorKind, Usage, total};
 use tools::ToolTracker;
 
+/// The adapter for Gemini CLI, and for any other agent that speaks the protocol.
 #[derive(Default)]
 pub struct Acp {
     /// The shell command that starts the agent. `None` is Gemini CLI.
     script: Option<String>,
-    /// By its own word, so that a command which starts Gemini CLI is understood as well.
+    /// Whether the agent says that it is Gemini CLI, so that a command which starts Gemini CLI is understood as well.
     is_gemini: bool,
     /// The message that is being written, and the one before it.
     message: String,
     message_id: Option<MessageId>,
-    earlier: String,
+    previous_message: String,
     tools: ToolTracker,
 }
 
@@ -41,19 +41,21 @@ impl Adapter for Acp {
             Some(script) => (["/bin/sh", "-c", script].map(OsString::from).into(), Vec::new(), request.model),
             None => (gemini::argv(request)?, gemini::environment(request)?, None),
         };
-        let orders = client::AcpClientConfig {
+        let config = client::AcpClientConfig {
             prompt: request.prompt.into(),
             model: model.map(Into::into),
             effort: request.effort.map(Into::into),
         };
         let args = [vec![client::SUBCOMMAND.into()], agent].concat();
-        Ok(Invocation { program: self_exec::program(), args, env, stdin: serde_json::to_vec(&orders)? })
+        Ok(Invocation { program: self_exec::program(), args, env, stdin: serde_json::to_vec(&config)? })
     }
 
     fn decode(&mut self, line: &str) -> Vec<AgentEvent> {
         let message: Value = serde_json::from_str(line).unwrap_or_default();
+        if message["jsonrpc"].is_null() {
+            return Vec::new();
+        }
         let events = match message["method"].as_str() {
-            _ if message["jsonrpc"].is_null() => return Vec::new(),
             Some("session/update") => {
                 SessionUpdate::deserialize(&message["params"]["update"]).map(|update| self.follow(update))
             }
@@ -61,7 +63,9 @@ impl Adapter for Acp {
                 ToolCallUpdate::deserialize(&message["params"]["toolCall"]).map(|call| self.follow_tool(call, true))
             }
             Some(_) => return Vec::new(),
-            None if message["error"].is_null() => Answer::deserialize(&message["result"]).map(|one| self.take(one)),
+            None if message["error"].is_null() => {
+                RequestResult::deserialize(&message["result"]).map(|result| self.read_result(result))
+            }
             None => Error::deserialize(&message["error"]).map(|error| vec![AgentEvent::Error(self.classify(&error))]),
         };
         events.unwrap_or_default()
@@ -78,52 +82,67 @@ impl Acp {
             SessionUpdate::AgentMessageChunk(ContentChunk {
                 content: ContentBlock::Text(piece), message_id, ..
             }) => {
-                let is_another = message_id.is_some() && message_id != self.message_id;
-                let ended = is_another.then(|| self.end_message()).flatten();
-                self.message_id = message_id.or(self.message_id.take());
+                let mut events = Vec::new();
+                if message_id.is_some() && message_id != self.message_id {
+                    events.extend(self.end_message());
+                    self.message_id = message_id;
+                }
                 if self.message.len() < MAX_LINE {
                     self.message.push_str(&piece.text);
                 }
-                ended.into_iter().chain(growth(&piece.text)).collect()
+                events.extend(streaming_event(&piece.text));
+                events
             }
             SessionUpdate::AgentThoughtChunk(ContentChunk { content: ContentBlock::Text(piece), .. }) => {
-                if !(self.is_gemini && gemini::is_about_a_retry(&piece.text)) {
-                    return growth(&piece.text).into_iter().collect();
+                if self.is_gemini && gemini::is_about_a_retry(&piece.text) {
+                    // The reply starts again from its beginning.
+                    self.message.clear();
+                    return Vec::from_iter(gemini::cause_of_retry(&piece.text).map(AgentEvent::Error));
                 }
-                // The reply starts again from its beginning.
-                self.message.clear();
-                gemini::cause_of_retry(&piece.text).map(AgentEvent::Error).into_iter().collect()
+                Vec::from_iter(streaming_event(&piece.text))
             }
             SessionUpdate::ToolCall(call) => self.follow_tool(call.into(), false),
             SessionUpdate::ToolCallUpdate(call) => self.follow_tool(call, false),
             SessionUpdate::ConfigOptionUpdate(update) => model_in(&update.config_options).into_iter().collect(),
-            SessionUpdate::UsageUpdate(update) => {
-                let cost = update.cost.filter(|cost| cost.currency == "USD" && cost.amount > 0.0);
-                let usage = cost.map(|cost| Usage { cost_usd: Some(cost.amount), ..Usage::default() });
-                usage.map(AgentEvent::Usage).into_iter().collect()
-            }
+            SessionUpdate::UsageUpdate(update) => match update.cost {
+                Some(cost) if cost.currency == "USD" && cost.amount > 0.0 => {
+                    vec![AgentEvent::Usage(Usage { cost_usd: Some(cost.amount), ..Usage::default() })]
+                }
+                _ => Vec::new(),
+            },
             _ => Vec::new(),
         }
     }
 
     fn follow_tool(&mut self, call: ToolCallUpdate, is_permitted: bool) -> Vec<AgentEvent> {
-        let events = self.tools.follow(call, is_permitted);
+        let mut events = self.tools.follow(call, is_permitted);
         let has_started = matches!(events.first(), Some(AgentEvent::ToolStart { .. }));
-        has_started.then(|| self.end_message()).flatten().into_iter().chain(events).collect()
+        if has_started && let Some(text) = self.end_message() {
+            events.insert(0, text);
+        }
+        events
     }
 
     fn end_message(&mut self) -> Option<AgentEvent> {
-        let message = Some(std::mem::take(&mut self.message)).filter(|message| !message.trim().is_empty())?;
-        self.earlier.clone_from(&message);
+        let message = std::mem::take(&mut self.message);
+        if message.trim().is_empty() {
+            return None;
+        }
+        self.previous_message.clone_from(&message);
         Some(AgentEvent::Text(message))
     }
 
-    fn take(&mut self, answer: Answer) -> Vec<AgentEvent> {
-        self.is_gemini |= answer.agent_info["name"] == gemini::NAME;
-        let model = model_in(&answer.config_options).or_else(|| gemini::model_in(&answer.meta).map(AgentEvent::Model));
-        let usage = answer.usage.map(|tokens| AgentEvent::Usage(tokens.usage(self.is_gemini)));
-        let ending = answer.stop_reason.map(|reason| self.end_turn(reason)).unwrap_or_default();
-        model.into_iter().chain(usage).chain(ending).collect()
+    fn read_result(&mut self, result: RequestResult) -> Vec<AgentEvent> {
+        self.is_gemini |= result.agent_info["name"] == gemini::NAME;
+        let model = model_in(&result.config_options).or_else(|| gemini::model_in(&result.meta).map(AgentEvent::Model));
+        let mut events = Vec::from_iter(model);
+        if let Some(tokens) = result.usage {
+            events.push(AgentEvent::Usage(tokens.usage(self.is_gemini)));
+        }
+        if let Some(reason) = result.stop_reason {
+            events.extend(self.end_turn(reason));
+        }
+        events
     }
 
     fn end_turn(&mut self, reason: StopReason) -> Vec<AgentEvent> {
@@ -131,8 +150,10 @@ impl Acp {
             StopReason::EndTurn => {
                 // An agent may tick off its list of tasks after it has answered.
                 let is_last = self.end_message().is_some();
-                let answer = (is_last || self.earlier.contains("\"binding\"")).then(|| self.earlier.clone());
-                return answer.map(AgentEvent::Report).into_iter().collect();
+                if is_last || self.previous_message.contains("\"binding\"") {
+                    return vec![AgentEvent::Report(self.previous_message.clone())];
+                }
+                return Vec::new();
             }
             StopReason::MaxTokens => (ErrorKind::OutputLimit, "The answer hit the limit of tokens."),
             StopReason::Refusal => (ErrorKind::ContentFilter, "The agent refused to go on."),
@@ -143,10 +164,12 @@ impl Acp {
     }
 
     fn classify(&self, error: &Error) -> EngineError {
+        if error.code == ErrorCode::AUTH_REQUIRED {
+            return of_kind(ErrorKind::Auth, &error.message);
+        }
         // Some agents give the service's status as the code, and some keep the cause for the data.
         let status = u16::try_from(i32::from(error.code)).ok();
         match &error.data {
-            _ if error.code == ErrorCode::AUTH_REQUIRED => of_kind(ErrorKind::Auth, &error.message),
             None if self.is_gemini => gemini::classify(status, &error.message),
             None => classify(status, &error.message, ""),
             Some(data) => classify(status, &format!("{} {data}", error.message), ""),
@@ -154,7 +177,7 @@ impl Acp {
     }
 }
 
-fn growth(piece: &str) -> Option<AgentEvent> {
+fn streaming_event(piece: &str) -> Option<AgentEvent> {
     (!piece.trim().is_empty()).then_some(AgentEvent::Streaming)
 }
 
@@ -170,7 +193,7 @@ fn model_in(options: &[SessionConfigOption]) -> Option<AgentEvent> {
 /// The result of any of the client's requests. Their keys do not clash, so it need not be known which it answers.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Answer {
+struct RequestResult {
     agent_info: Value,
     #[serde(deserialize_with = "if_readable")]
     config_options: Vec<SessionConfigOption>,
@@ -203,13 +226,19 @@ impl Tokens {
     /// Gemini CLI leaves thoughts out of that too.
     fn usage(&self, is_gemini: bool) -> Usage {
         let are_apart = self.total_tokens > self.input_tokens.saturating_add(self.output_tokens);
-        let sum = |base: u64, more: &[Option<u64>], adds: bool| {
-            Some(more.iter().flatten().filter(|_| adds).fold(base, |sum, count| sum.saturating_add(*count)))
-        };
+        let mut input_tokens = self.input_tokens;
+        if are_apart {
+            input_tokens =
+                total([input_tokens, self.cached_read_tokens.unwrap_or(0), self.cached_write_tokens.unwrap_or(0)]);
+        }
+        let mut output_tokens = self.output_tokens;
+        if are_apart || is_gemini {
+            output_tokens = output_tokens.saturating_add(self.thought_tokens.unwrap_or(0));
+        }
         Usage {
-            input_tokens: sum(self.input_tokens, &[self.cached_read_tokens, self.cached_write_tokens], are_apart),
+            input_tokens: Some(input_tokens),
             cached_input_tokens: self.cached_read_tokens,
-            output_tokens: sum(self.output_tokens, &[self.thought_tokens], are_apart || is_gemini),
+            output_tokens: Some(output_tokens),
             cost_usd: None,
         }
     }

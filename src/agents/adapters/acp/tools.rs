@@ -5,12 +5,13 @@ use std::collections::VecDeque;
 use agent_client_protocol::v1::schema::{ToolCallStatus, ToolCallUpdate};
 use serde_json::Value;
 
-use crate::agents::adapters::AgentEvent;
+use crate::agents::adapters::adapter::AgentEvent;
 
 const MAX_OPEN: usize = 100;
 /// The protocol has no place for an exit code. Agents that tell it put it at one of these in a tool's raw output.
 const EXIT_CODES: [&str; 3] = ["/exit_code", "/exitCode", "/metadata/exit"];
 
+/// The tool calls that have been announced and have not ended.
 #[derive(Default)]
 pub struct ToolTracker {
     open: VecDeque<Call>,
@@ -25,15 +26,18 @@ struct Call {
 
 impl ToolTracker {
     pub fn follow(&mut self, update: ToolCallUpdate, is_permitted: bool) -> Vec<AgentEvent> {
-        let (id, fields) = (update.tool_call_id.to_string(), update.fields);
+        let id = update.tool_call_id.to_string();
+        let fields = update.fields;
         let known = self.open.iter().position(|call| call.id == id).and_then(|at| self.open.remove(at));
         let has_ended = matches!(fields.status, Some(ToolCallStatus::Completed | ToolCallStatus::Failed));
-        // A late word on a call that is over would start a clock that nothing stops.
+        // A late update of a call that is over would start a clock that nothing stops.
         if known.is_none() && fields.title.is_none() && !is_permitted {
             return Vec::new();
         }
         let mut call = known.unwrap_or_else(|| Call { id: id.clone(), ..Call::default() });
-        call.title = fields.title.unwrap_or(call.title);
+        if let Some(title) = fields.title {
+            call.title = title;
+        }
 
         // A call may be announced while the model still writes its arguments. Some agents never say that it runs.
         let command = fields.raw_input.as_ref().and_then(command_in);
@@ -41,8 +45,8 @@ impl ToolTracker {
         let mut events = Vec::new();
         if runs && !call.has_started {
             call.has_started = true;
-            events
-                .push(AgentEvent::ToolStart { id: id.clone(), command: command.unwrap_or_else(|| call.title.clone()) });
+            let command = command.unwrap_or_else(|| call.title.clone());
+            events.push(AgentEvent::ToolStart { id: id.clone(), command });
         }
         if has_ended {
             let output = fields.raw_output.unwrap_or_default();

@@ -5,13 +5,15 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::agents::requirements::{LaunchContext, retain};
+use crate::agents::requirements::documents::retain;
+use crate::agents::requirements::launch_context::LaunchContext;
 use crate::agents::user_settings::{OPENCODE_FILES, UserSettings, read};
 use crate::host::secrets::environment;
 
 pub const PROJECT_FILES: [&str; 4] =
     ["opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"];
 
+/// One source of OpenCode's settings: a file, or the inline configuration.
 pub struct Layer {
     pub settings: Value,
     /// Where its relative paths start.
@@ -34,7 +36,7 @@ impl Layer {
         }
     }
 
-    /// A later one overrides an earlier one.
+    /// Every layer that OpenCode would read. A later one overrides an earlier one.
     pub fn all(launch_context: LaunchContext) -> Vec<Layer> {
         let files_in = |folder: &PathBuf| OPENCODE_FILES.map(|name| folder.join(name));
         let folders = launch_context.user.opencode().settings;
@@ -56,11 +58,12 @@ impl Layer {
         provider
     }
 
-    /// What goes inside: no other providers than `chosen`, none of their secrets, and no MCP server that is not allowed.
+    /// What goes inside: no other providers than `chosen`, none of their secrets, and no MCP server
+    /// that is not allowed.
     pub fn without_secrets(&self, launch_context: LaunchContext, chosen: &[String]) -> Value {
         let mut settings = self.settings.clone();
         retain(&mut settings, "/mcp", |name, _| launch_context.allows_tool(name));
-        retain(&mut settings, "/provider", |name, _| chosen.iter().any(|one| one == name));
+        retain(&mut settings, "/provider", |name, _| chosen.iter().any(|provider| provider == name));
         if let Some(Value::Object(providers)) = settings.get_mut("provider") {
             for provider in providers.values_mut() {
                 retain(provider, "/options", |name, _| !["baseURL", "headers"].contains(&name));
@@ -79,7 +82,10 @@ impl Layer {
 
 /// What each `{env:NAME}` or `{file:PATH}` names.
 pub fn references<'a>(text: &'a str, kind: &'a str) -> impl Iterator<Item = &'a str> {
-    text.split('{').filter_map(move |part| Some(part.strip_prefix(kind)?.strip_prefix(':')?.split_once('}')?.0))
+    text.split('{').filter_map(move |part| {
+        let (name, _) = part.strip_prefix(kind)?.strip_prefix(':')?.split_once('}')?;
+        Some(name)
+    })
 }
 
 fn expand(value: &mut Value, kind: &str, look_up: &dyn Fn(&str) -> Option<String>) {
@@ -91,22 +97,40 @@ fn expand(value: &mut Value, kind: &str, look_up: &dyn Fn(&str) -> Option<String
                 }
             }
         }
-        Value::Array(items) => items.iter_mut().for_each(|item| expand(item, kind, look_up)),
-        Value::Object(table) => table.values_mut().for_each(|item| expand(item, kind, look_up)),
+        Value::Array(items) => {
+            for item in items {
+                expand(item, kind, look_up);
+            }
+        }
+        Value::Object(table) => {
+            for item in table.values_mut() {
+                expand(item, kind, look_up);
+            }
+        }
         _ => {}
     }
 }
 
-/// At any depth, since each model may have options and headers of its own.
+/// Removes credentials at any depth, since each model may have options and headers of its own.
 fn drop_credentials(value: &mut Value) {
     let Value::Object(table) = value else { return };
-    table.retain(|name, value| {
-        // As the name of a variable, `secretAccessKey` is `secret_Access_Key`.
-        let parted = name.chars().flat_map(|c| [c.is_uppercase().then_some('_'), Some(c)]).flatten();
-        let names = [name.replace('-', "_"), parted.collect()];
-        !value
-            .as_str()
-            .is_some_and(|text| names.iter().any(|name| environment::is_credential(name.as_ref(), text.as_ref())))
-    });
-    table.values_mut().for_each(drop_credentials);
+    table.retain(|name, value| !is_credential(name, value));
+    for value in table.values_mut() {
+        drop_credentials(value);
+    }
+}
+
+/// Judges a setting as if it were a variable, so `x-api-key` as `x_api_key` and `secretAccessKey`
+/// as `secret_Access_Key`.
+fn is_credential(name: &str, value: &Value) -> bool {
+    let Some(text) = value.as_str() else { return false };
+    let mut split_at_capitals = String::new();
+    for c in name.chars() {
+        if c.is_uppercase() {
+            split_at_capitals.push('_');
+        }
+        split_at_capitals.push(c);
+    }
+    let spellings = [name.replace('-', "_"), split_at_capitals];
+    spellings.iter().any(|name| environment::is_credential(name.as_ref(), text.as_ref()))
 }

@@ -4,11 +4,14 @@ mod layers;
 mod providers;
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
 use serde_json::{Value, json};
 
-use super::{LaunchContext, PrivateFolder, Requirements, connection_settings, ensure_readable, merge, text, words};
+use super::documents::{ensure_readable, merge, text, words};
+use super::launch_context::LaunchContext;
+use super::types::{PrivateFolder, Requirements, connection_settings};
 use crate::agents::adapters::opencode::UNREADABLE_INLINE;
 use crate::agents::user_settings::{OPENCODE_FILES, read};
 use crate::host::secrets::redaction;
@@ -17,25 +20,21 @@ use providers::{KNOWN, Provider};
 
 const READ_ONLY: &str = "agent agents bin command commands node_modules plugin plugins skill skills tool tools";
 
-pub fn requirements(launch_context: LaunchContext) -> Requirements {
-    let (user, places, layers) = (launch_context.user, launch_context.user.opencode(), Layer::all(launch_context));
-    let saved = user.text("OPENCODE_AUTH_CONTENT").and_then(|content| serde_json::from_str(&content).ok());
-    let saved: Value = saved.unwrap_or_else(|| read(&places.data.join("auth.json")));
-    redaction::remember_document(&saved);
-    let setting = |key: &str| layers.iter().rev().find_map(|layer| text(&layer.settings[key]));
-    let last = user.opencode_last_model();
-    let last = text(&last["providerID"])
-        .map(|provider| format!("{provider}/{}", last["modelID"].as_str().unwrap_or_default()));
-    let model = launch_context.model.map(str::to_owned).or(setting("model")).or(last);
-    let chosen = match &model {
-        Some(model) => {
-            let agents = layers.iter().filter_map(|layer| layer.settings["agent"].as_object()).flatten();
-            let of_agents = agents.filter_map(|(_, agent)| text(&agent["model"]));
-            providers_of(of_agents.chain([model.clone()]).chain(setting("small_model")))
-        }
-        None => all_that_are_set_up(launch_context, &layers, &saved),
-    };
+/// The user's set-up, as OpenCode would find it.
+struct OpenCodeSetup<'a> {
+    launch_context: LaunchContext<'a>,
+    layers: Vec<Layer>,
+    /// The saved sign-ins, by provider.
+    saved: Value,
+    /// The model of the launch, as `provider/model`.
+    model: Option<String>,
+    /// The providers that the launch may use.
+    chosen: Vec<String>,
+}
 
+pub fn requirements(launch_context: LaunchContext) -> Requirements {
+    let user = launch_context.user;
+    let setup = OpenCodeSetup::read(launch_context);
     let mut requirements = Requirements {
         connection_settings: connection_settings(&|name| user.text(name), &["NODE_EXTRA_CA_CERTS"]),
         project_files: PROJECT_FILES.map(|name| launch_context.project.join(name)).into(),
@@ -43,76 +42,143 @@ pub fn requirements(launch_context: LaunchContext) -> Requirements {
         readable: vec![user.home(".agents/skills")],
         ..Requirements::default()
     };
-    let own_inline = Layer::inline(launch_context);
-    if user.text("OPENCODE_CONFIG_CONTENT").is_some() && !own_inline.settings.is_object() {
-        requirements.note(Err(anyhow!(UNREADABLE_INLINE)));
-    }
-    // This layer is the last, so what it says of a provider holds over the project's file too.
-    let (mut inline, mut saved_inside) = (json!({}), json!({}));
-    merge(&mut inline, own_inline.without_secrets(launch_context, &chosen));
-    let mut failures = Vec::new();
-    for name in &chosen {
-        let mut settings = Value::Null;
-        layers.iter().for_each(|layer| merge(&mut settings, layer.provider(user, name)));
-        match (Provider { launch_context, name, settings, saved: &saved[name], model: model.as_deref() })
-            .connect(&mut requirements)
-        {
-            Ok(inside) => {
-                // A table, however empty, would make OpenCode take the provider for one that is set up.
-                if inside.options != json!({}) {
-                    merge(&mut inline, json!({"provider": {name: {"options": inside.options}}}));
-                }
-                inside.saved.into_iter().for_each(|entry| saved_inside[name] = entry);
-            }
-            Err(error) => failures.push((name, error)),
-        }
-    }
-    // It can do without a provider that it would merely have picked among, or used for small tasks.
-    for (name, error) in failures {
-        if !requirements.is_signed_in || providers_of(model.clone()).contains(name) {
-            requirements.note(Err(error));
-        }
-    }
-    requirements.set("OPENCODE_CONFIG_CONTENT", inline.to_string());
-    for layer in &layers {
+    let saved_inside = setup.connect(&mut requirements);
+    for layer in &setup.layers {
         let outcome = keep_references_out(&mut requirements, launch_context, layer);
-        requirements.note(outcome);
-        let plugins = layer.settings["plugin"].as_array().into_iter().flatten().filter_map(text);
-        requirements
-            .readable
-            .extend(plugins.filter(|_| !layer.is_the_projects).map(|one| one.trim_start_matches("file://").into()));
+        requirements.note_obstacle(outcome);
+        if !layer.is_the_projects
+            && let Some(plugins) = layer.settings["plugin"].as_array()
+        {
+            for plugin in plugins.iter().filter_map(text) {
+                requirements.readable.push(plugin.trim_start_matches("file://").into());
+            }
+        }
+    }
+    setup.add_files(&mut requirements, &saved_inside);
+    requirements
+}
+
+impl OpenCodeSetup<'_> {
+    fn read(launch_context: LaunchContext) -> OpenCodeSetup {
+        let user = launch_context.user;
+        let layers = Layer::all(launch_context);
+        let given = user.text("OPENCODE_AUTH_CONTENT").and_then(|content| serde_json::from_str(&content).ok());
+        let saved: Value = given.unwrap_or_else(|| read(&user.opencode().data.join("auth.json")));
+        redaction::remember_document(&saved);
+
+        let setting = |key: &str| layers.iter().rev().find_map(|layer| text(&layer.settings[key]));
+        let last_picked = user.opencode_last_model();
+        let last_picked = text(&last_picked["providerID"])
+            .map(|provider| format!("{provider}/{}", last_picked["modelID"].as_str().unwrap_or_default()));
+        let model = launch_context.model.map(str::to_owned).or(setting("model")).or(last_picked);
+        let chosen = match &model {
+            Some(model) => {
+                let agents = layers.iter().filter_map(|layer| layer.settings["agent"].as_object()).flatten();
+                let models_of_agents = agents.filter_map(|(_, agent)| text(&agent["model"]));
+                providers_of(models_of_agents.chain([model.clone()]).chain(setting("small_model")))
+            }
+            None => all_that_are_set_up(launch_context, &layers, &saved),
+        };
+        OpenCodeSetup { launch_context, layers, saved, model, chosen }
     }
 
-    let copy_of =
-        |layer: Layer| layer.settings.is_object().then(|| layer.without_secrets(launch_context, &chosen).to_string());
-    for path in places.settings.into_iter().filter(|path| path.exists()) {
-        OPENCODE_FILES.iter().for_each(|name| requirements.note(ensure_readable(&path.join(name))));
-        let written =
-            OPENCODE_FILES.into_iter().filter_map(|name| Some((name, copy_of(Layer::of(&path.join(name)))?))).collect();
-        let copied = words("AGENTS.md package.json package-lock.json");
-        requirements.folders.push(PrivateFolder { path, copied, read_only: words(READ_ONLY), written });
+    /// Gives the launch a way to each chosen provider. Returns the `auth.json` that goes inside.
+    fn connect(&self, requirements: &mut Requirements) -> Value {
+        let launch_context = self.launch_context;
+        let own_inline = Layer::inline(launch_context);
+        if launch_context.user.text("OPENCODE_CONFIG_CONTENT").is_some() && !own_inline.settings.is_object() {
+            requirements.note_obstacle(Err(anyhow!(UNREADABLE_INLINE)));
+        }
+        // The inline layer is the last, so what it says of a provider holds over the project's file too.
+        let mut inline = json!({});
+        merge(&mut inline, own_inline.without_secrets(launch_context, &self.chosen));
+        let mut saved_inside = json!({});
+        let mut failures = Vec::new();
+        for name in &self.chosen {
+            match self.provider(name).connect(requirements) {
+                Ok(inside) => {
+                    // A table, however empty, would make OpenCode take the provider for one that is set up.
+                    if inside.options != json!({}) {
+                        merge(&mut inline, json!({"provider": {name: {"options": inside.options}}}));
+                    }
+                    if let Some(entry) = inside.saved {
+                        saved_inside[name] = entry;
+                    }
+                }
+                Err(error) => failures.push((name, error)),
+            }
+        }
+        // OpenCode can do without a provider that it would merely have picked among, or used for small tasks.
+        for (name, error) in failures {
+            if !requirements.is_signed_in || providers_of(self.model.clone()).contains(name) {
+                requirements.note_obstacle(Err(error));
+            }
+        }
+        requirements.set("OPENCODE_CONFIG_CONTENT", inline.to_string());
+        saved_inside
     }
-    if let Some(file) = user.path("OPENCODE_CONFIG") {
-        requirements.note(ensure_readable(&file));
-        requirements.replaced.extend(copy_of(Layer::of(&file)).map(|copy| (file, copy)));
+
+    fn provider<'a>(&'a self, name: &'a str) -> Provider<'a> {
+        let mut settings = Value::Null;
+        for layer in &self.layers {
+            merge(&mut settings, layer.provider(self.launch_context.user, name));
+        }
+        Provider {
+            launch_context: self.launch_context,
+            name,
+            settings,
+            saved: &self.saved[name],
+            model: self.model.as_deref(),
+        }
     }
-    let downloads = words("bin models.json node_modules packages");
-    requirements.folders.extend([
-        PrivateFolder {
-            path: places.data,
-            read_only: words("bin"),
-            written: vec![("auth.json", saved_inside.to_string())],
-            ..PrivateFolder::default()
-        },
-        PrivateFolder { path: places.state, copied: words("model.json"), ..PrivateFolder::default() },
-        PrivateFolder {
-            path: places.cache,
-            copied: words("version"),
-            read_only: downloads,
-            ..PrivateFolder::default()
-        },
-    ]);
-    requirements
+
+    /// Gives the launch OpenCode's folders, and the user's files of settings without their secrets.
+    fn add_files(&self, requirements: &mut Requirements, saved_inside: &Value) {
+        let user = self.launch_context.user;
+        let folders = user.opencode();
+        for path in folders.settings.into_iter().filter(|path| path.exists()) {
+            let mut written = Vec::new();
+            for name in OPENCODE_FILES {
+                let file = path.join(name);
+                requirements.note_obstacle(ensure_readable(&file));
+                if let Some(copy) = self.copy_without_secrets(&file) {
+                    written.push((name, copy));
+                }
+            }
+            let copied = words("AGENTS.md package.json package-lock.json");
+            requirements.folders.push(PrivateFolder { path, copied, read_only: words(READ_ONLY), written });
+        }
+        if let Some(file) = user.path("OPENCODE_CONFIG") {
+            requirements.note_obstacle(ensure_readable(&file));
+            if let Some(copy) = self.copy_without_secrets(&file) {
+                requirements.replaced.push((file, copy));
+            }
+        }
+        requirements.folders.extend([
+            PrivateFolder {
+                path: folders.data,
+                read_only: words("bin"),
+                written: vec![("auth.json", saved_inside.to_string())],
+                ..PrivateFolder::default()
+            },
+            PrivateFolder { path: folders.state, copied: words("model.json"), ..PrivateFolder::default() },
+            PrivateFolder {
+                path: folders.cache,
+                copied: words("version"),
+                read_only: words("bin models.json node_modules packages"),
+                ..PrivateFolder::default()
+            },
+        ]);
+    }
+
+    /// `None` if the file is missing or holds no table.
+    fn copy_without_secrets(&self, file: &Path) -> Option<String> {
+        let layer = Layer::of(file);
+        if !layer.settings.is_object() {
+            return None;
+        }
+        Some(layer.without_secrets(self.launch_context, &self.chosen).to_string())
+    }
 }
 
 fn providers_of(models: impl IntoIterator<Item = String>) -> Vec<String> {
@@ -154,7 +220,8 @@ fn keep_references_out(requirements: &mut Requirements, launch_context: LaunchCo
 
 #[cfg(test)]
 mod tests {
-    use crate::agents::requirements::{LaunchContext, imagine};
+    use crate::agents::requirements::launch_context::LaunchContext;
+    use crate::agents::requirements::test_user::with_test_user;
 
     #[test]
     fn an_agents_own_model_is_reached_and_a_sign_in_that_it_no_longer_supports_is_passed_over() {
@@ -165,7 +232,7 @@ mod tests {
             ),
             (".local/share/opencode/auth.json", r#"{"anthropic": {"type": "oauth", "access": "old"}}"#),
         ];
-        let requirements = imagine(&files, &[("ANTHROPIC_API_KEY", "secret")], super::requirements);
+        let requirements = with_test_user(&files, &[("ANTHROPIC_API_KEY", "secret")], super::requirements);
         assert_eq!(requirements.brokered(), ["https://api.anthropic.com/v1 secret"]);
         assert!(!requirements.shown().contains("oauth"));
     }
@@ -174,7 +241,7 @@ mod tests {
     fn a_projects_provider_takes_no_endpoint_from_a_file_that_a_builder_could_write() {
         let settings = r#"{"model": "own/a", "provider": {"own": {"options": {"baseURL": "{file:endpoint}"}}}}"#;
         let files = [("project/opencode.json", settings), ("project/endpoint", "https://a.test")];
-        assert!(imagine(&files, &[], super::requirements).obstacle.unwrap().contains("reads endpoint"));
+        assert!(with_test_user(&files, &[], super::requirements).obstacle.unwrap().contains("reads endpoint"));
     }
 
     #[test]
@@ -198,7 +265,7 @@ mod tests {
             ("DEEPSEEK_API_KEY", "secret-c"),
         ];
         let of = |model| {
-            let requirements = imagine(&files, &variables, |launch_context| {
+            let requirements = with_test_user(&files, &variables, |launch_context| {
                 super::requirements(LaunchContext { model, ..launch_context })
             });
             assert!(!requirements.shown().contains("secret"), "{}", requirements.shown());

@@ -9,7 +9,9 @@ use serde_json::{Value, json};
 use crate::agents::adapters::opencode;
 use crate::agents::credentials::aws::Aws;
 use crate::agents::credentials::chatgpt;
-use crate::agents::requirements::{LaunchContext, Requirements, pairs, retain, text, words};
+use crate::agents::requirements::documents::{pairs, retain, text, words};
+use crate::agents::requirements::launch_context::LaunchContext;
+use crate::agents::requirements::types::Requirements;
 use crate::host::sandbox::broker::{BrokerRoute, Credential};
 use crate::host::secrets::redaction;
 use crate::host::secrets::sign_in::SignIn;
@@ -35,14 +37,15 @@ pub const KNOWN: [[&str; 3]; 16] = [
 ];
 
 /// In milliseconds since 1970: a time at which no launch is still running.
-const NEVER: u64 = 4_102_444_800_000;
+const FAR_FUTURE_MILLIS: u64 = 4_102_444_800_000;
 
+/// One of OpenCode's providers, as the user has set it up.
 pub struct Provider<'a> {
     pub launch_context: LaunchContext<'a>,
     pub name: &'a str,
-    /// Its table, from all the settings files together.
+    /// The provider's table, from all the settings files together.
     pub settings: Value,
-    /// Its entry in `auth.json`.
+    /// The provider's entry in `auth.json`.
     pub saved: &'a Value,
     /// The model of the launch, as `provider/model`.
     pub model: Option<&'a str>,
@@ -56,10 +59,12 @@ pub struct SandboxedProvider {
 
 impl Provider<'_> {
     pub fn connect(&self, requirements: &mut Requirements) -> Result<SandboxedProvider> {
-        let (user, name, options) = (self.launch_context.user, self.name, &self.settings["options"]);
+        let user = self.launch_context.user;
+        let name = self.name;
+        let options = &self.settings["options"];
         if name.starts_with("google-vertex") {
             ensure!(
-                self.launch_context.has_its_own_way(),
+                self.launch_context.has_allowed_hosts(),
                 "OpenCode signs in to {name} by itself, so that cannot be brokered.\n\
                  Let its credentials in with --pass-env, --allow-read and --allow-host, or use Claude Code or Gemini CLI."
             );
@@ -70,24 +75,19 @@ impl Provider<'_> {
         let listed = if known.is_some() { Value::Null } else { self.catalogue()[name].take() };
         let [_, usual, keys] = known.copied().unwrap_or_default();
 
-        let named = [&self.settings, &listed].into_iter().flat_map(|one| one["env"].as_array().into_iter().flatten());
-        // The catalogue lists an account's id or a region among a provider's variables too.
-        let is_a_key = |name: &String| {
-            self.settings["env"].is_array() || !self.launch_context.admits(name, "") || self.launch_context.passes(name)
-        };
-        let mut keys: Vec<_> = words(keys).into_iter().chain(named.filter_map(text).filter(is_a_key)).collect();
-        keys.retain(|name| user.text(name).is_some());
+        let keys = self.key_variables(keys, &listed);
         let key =
             text(&options["apiKey"]).or(text(&self.saved["key"])).or(keys.first().and_then(|name| user.text(name)));
         requirements.unset.extend(keys.clone());
         requirements.withheld.extend(keys);
 
         let configured = text(&options["baseURL"]);
-        let own = configured
+        let own_endpoint = configured
             .clone()
             .or(text(&self.settings["api"]))
             .or(user.text(&format!("{}_BASE_URL", name.to_uppercase())));
-        let endpoint = own.clone().or(self.particular_endpoint()).or(text(&listed["api"]).map(|url| self.fill_in(url)));
+        let endpoint =
+            own_endpoint.clone().or(self.endpoint_of_account()).or(text(&listed["api"]).map(|url| self.fill_in(url)));
         let endpoint = endpoint.unwrap_or(usual.into());
         let mut inside = SandboxedProvider { options: json!({}), saved: None };
 
@@ -106,9 +106,11 @@ impl Provider<'_> {
             }
             None if !headers.is_empty() => Arc::new(String::new()),
             None => {
-                requirements.is_signed_in |= own.is_some();
+                requirements.is_signed_in |= own_endpoint.is_some();
                 requirements.hosts.push(endpoint);
-                configured.into_iter().for_each(|url| inside.options["baseURL"] = url.into());
+                if let Some(url) = configured {
+                    inside.options["baseURL"] = url.into();
+                }
                 return Ok(inside);
             }
         };
@@ -127,42 +129,70 @@ impl Provider<'_> {
             requirements.set_key("AWS_BEARER_TOKEN_BEDROCK", &route.stand_in);
         }
         if self.saved.is_object() && has_sign_in == is_subscription {
-            let mut saved = self.saved.clone();
-            retain(&mut saved, "", |key, _| ["type", "accountId", "enterpriseUrl", "metadata"].contains(&key));
-            for secret in if is_subscription { &["access", "refresh"][..] } else { &["key"] } {
-                saved[secret] = route.stand_in.as_str().into();
-            }
-            saved["expires"] = NEVER.into();
-            inside.saved = Some(saved);
+            inside.saved = Some(self.saved_with_stand_in(&route.stand_in, is_subscription));
         }
         if !is_subscription {
             inside.options["apiKey"] = route.stand_in.as_str().into();
         }
 
         // A model may have an endpoint of its own, and ChatGPT's plans have another than OpenAI's keys.
-        let models =
-            [&self.settings, &listed].into_iter().flat_map(|one| one["models"].as_object().into_iter().flatten());
-        let mut others: Vec<_> =
-            models.filter_map(|(_, model)| text(&model["provider"]["api"])).map(|url| self.fill_in(url)).collect();
+        let mut other_endpoints = self.endpoints_of_models(&listed);
         if is_subscription && name == "openai" {
-            others.push("https://chatgpt.com/backend-api/codex".into());
+            other_endpoints.push("https://chatgpt.com/backend-api/codex".into());
             let claims = chatgpt::claims(self.saved["access"].as_str().unwrap_or_default());
-            let region =
-                text(&claims[chatgpt::ACCOUNT]["chatgpt_compute_residency"]).filter(|region| region != "no_constraint");
-            route.headers.extend(region.map(|region| ("x-openai-internal-codex-residency".to_owned(), region)));
+            if let Some(region) = text(&claims[chatgpt::ACCOUNT]["chatgpt_compute_residency"])
+                && region != "no_constraint"
+            {
+                route.headers.push(("x-openai-internal-codex-residency".to_owned(), region));
+            }
         }
-        others.sort();
-        others.dedup();
-        requirements
-            .routes
-            .extend(others.iter().filter_map(|url| Some(BrokerRoute { endpoint: url.parse().ok()?, ..route.clone() })));
+        other_endpoints.sort();
+        other_endpoints.dedup();
+        for url in other_endpoints {
+            if let Ok(endpoint) = url.parse() {
+                requirements.routes.push(BrokerRoute { endpoint, ..route.clone() });
+            }
+        }
         requirements.routes.push(route);
         requirements.is_signed_in = true;
         Ok(inside)
     }
 
-    /// For the providers whose host depends on the account.
-    fn particular_endpoint(&self) -> Option<String> {
+    /// The variables that are set and may hold the provider's key. `listed` is its entry in the catalogue.
+    fn key_variables(&self, known_variables: &str, listed: &Value) -> Vec<String> {
+        let named =
+            [&self.settings, listed].into_iter().flat_map(|table| table["env"].as_array().into_iter().flatten());
+        // The catalogue lists an account's id or a region among a provider's variables too.
+        let is_a_key = |name: &String| {
+            self.settings["env"].is_array() || !self.launch_context.admits(name, "") || self.launch_context.passes(name)
+        };
+        let mut variables = words(known_variables);
+        variables.extend(named.filter_map(text).filter(is_a_key));
+        variables.retain(|name| self.launch_context.user.text(name).is_some());
+        variables
+    }
+
+    /// The provider's entry in the `auth.json` that goes inside.
+    fn saved_with_stand_in(&self, stand_in: &str, is_subscription: bool) -> Value {
+        let mut saved = self.saved.clone();
+        retain(&mut saved, "", |key, _| ["type", "accountId", "enterpriseUrl", "metadata"].contains(&key));
+        if is_subscription {
+            saved["access"] = stand_in.into();
+            saved["refresh"] = stand_in.into();
+        } else {
+            saved["key"] = stand_in.into();
+        }
+        saved["expires"] = FAR_FUTURE_MILLIS.into();
+        saved
+    }
+
+    fn endpoints_of_models(&self, listed: &Value) -> Vec<String> {
+        let models = [&self.settings, listed].into_iter().filter_map(|table| table["models"].as_object()).flatten();
+        models.filter_map(|(_, model)| text(&model["provider"]["api"])).map(|url| self.fill_in(url)).collect()
+    }
+
+    /// The endpoint of a provider whose host depends on the account.
+    fn endpoint_of_account(&self) -> Option<String> {
         match self.name {
             "github-copilot" => {
                 let url = text(&self.saved["enterpriseUrl"])?;
@@ -171,10 +201,8 @@ impl Provider<'_> {
             "azure" => {
                 let named =
                     text(&self.settings["options"]["resourceName"]).or(text(&self.saved["metadata"]["resourceName"]));
-                Some(format!(
-                    "https://{}.openai.azure.com/openai",
-                    named.or(self.launch_context.user.text("AZURE_RESOURCE_NAME"))?
-                ))
+                let resource = named.or(self.launch_context.user.text("AZURE_RESOURCE_NAME"))?;
+                Some(format!("https://{resource}.openai.azure.com/openai"))
             }
             "amazon-bedrock" => {
                 let region = Aws { variable: &|name| self.aws_variable(name) }.region();
@@ -192,7 +220,10 @@ impl Provider<'_> {
     }
 
     fn aws_profile(&self) -> Vec<(String, String)> {
-        self.aws_variable("AWS_PROFILE").map(|profile| ("AWS_PROFILE".to_owned(), profile)).into_iter().collect()
+        match self.aws_variable("AWS_PROFILE") {
+            Some(profile) => vec![("AWS_PROFILE".to_owned(), profile)],
+            None => Vec::new(),
+        }
     }
 
     fn subscription(&self) -> Arc<dyn Credential> {

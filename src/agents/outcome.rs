@@ -1,0 +1,34 @@
+//! What comes of one launch of an engine.
+
+use std::time::Duration;
+
+use crate::model::attempt::{AttemptEnding, ToolRun};
+use crate::model::usage::Usage;
+
+/// How one launch of an engine ended, and what it used.
+pub struct AgentOutcome {
+    pub ending: AttemptEnding,
+    pub usage: Usage,
+    /// The model that the engine says it used.
+    pub model: Option<String>,
+    pub tools: Vec<ToolRun>,
+    pub duration: Duration,
+    pub exit_code: Option<i32>,
+    /// The end of the engine's stderr.
+    pub complaints: String,
+}
+
+impl AgentOutcome {
+    /// The outcome of a launch about which nothing is known.
+    pub(super) fn unknown() -> AgentOutcome {
+        AgentOutcome {
+            ending: AttemptEnding::Interrupted,
+            usage: Usage::default(),
+            model: None,
+            tools: Vec::new(),
+            duration: Duration::ZERO,
+            exit_code: None,
+            complaints: String::new(),
+        }
+    }
+}
