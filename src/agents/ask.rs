@@ -1,7 +1,8 @@
 //! Sees an agent call through to its answer: it launches or recovers, prices, classifies and retries.
 //!
 //! A run takes the same steps one at a time, since its rules journal each of them. Here the files are the record: a
-//! try that is to be repeated moves to a folder of its own, so a crash forgets neither its cost nor that it was made.
+//! try that is to be repeated moves to a folder of its own, so a crash does not forget its cost. A question that was
+//! begun before a crash is only read back and never launched again. The job decides whether to ask another.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,7 +11,7 @@ use std::time::Duration;
 use anyhow::Context;
 
 use super::attempt::{AgentAttempt, AgentOutcome};
-use super::call::{AgentCall, DeadlineKeeper};
+use super::call::{AgentCall, DeadlineKeeper, MonitoredRun, WatchedAttempt};
 use crate::host::fs::files;
 use crate::host::process::cancel::CancelToken;
 use crate::model::attempt::{AttemptEnding, AttemptStop};
@@ -44,7 +45,7 @@ pub struct AgentQuestion<'a> {
 pub struct AgentReply {
     pub answer: Result<String, NoAnswer>,
     pub usage: Usage,
-    /// `None` if it has no price.
+    /// `None` if no try has a price, or if a try that worked has none and the settings do not say what it counts as.
     pub cost_usd: Option<f64>,
     /// Whether a model is known to have worked. An engine that was turned away has cost nothing.
     pub has_worked: bool,
@@ -64,47 +65,50 @@ pub enum NoAnswer {
 }
 
 impl AgentQuestion<'_> {
+    /// Whether any try has been launched. If so, `ask` launches nothing.
     pub fn was_launched(&self) -> Result<bool, Fault> {
         Ok(self.attempt_in(self.folder)?.was_launched() || self.folder_of_try(1).exists())
     }
 
-    /// `launch` prepares the agent's tree and launches the call. An answer that is already on disk is not paid for again.
+    /// `launch` prepares the agent's tree and launches the call.
+    /// An answer that is already on disk is not paid for again.
     pub fn ask(
         &self,
         cancel_token: &CancelToken,
         launch: impl Fn(&AgentCall) -> Result<AgentOutcome, Fault>,
     ) -> Result<AgentReply, Fault> {
-        let policy = RetryPolicy { rate_limit_seconds: self.settings.limit(LimitKind::RateLimitSeconds) };
-        let mut failed_tries = self.failed_tries()?;
-        let mut rate_limit_waits = Vec::new();
-        let mut recoveries = 0;
+        if self.was_launched()? {
+            return self.recover();
+        }
+        let deadline_keeper = WatchByRole(self.deadline_keeper);
+        let mut retries = Retries::new(self.settings);
+        let mut failed_tries = Vec::new();
         loop {
-            let call = self.call(&failed_tries)?;
-            let outcome = if call.attempt.was_launched() { call.attempt.recover()? } else { launch(&call)? };
-            let AttemptEnding::Failed(error) = &outcome.ending else {
+            let call = self.call(&failed_tries, &deadline_keeper)?;
+            let outcome = launch(&call)?;
+            let Some(wait) = retries.wait_after(&outcome.ending) else {
                 return Ok(self.reply(&call.attempt, outcome, &failed_tries));
             };
-            let seconds = match policy.judge(error, &rate_limit_waits) {
-                Retry::AfterRateLimit { seconds } => {
-                    rate_limit_waits.push(seconds);
-                    seconds
-                }
-                Retry::AsARecovery if RestartPolicy::default().allows(recoveries) => {
-                    recoveries += 1;
-                    RetryPolicy::backoff_seconds(error, recoveries - 1)
-                }
-                Retry::AsARecovery | Retry::Never => return Ok(self.reply(&call.attempt, outcome, &failed_tries)),
-            };
-            tracing::warn!("The {}'s engine is busy, and is tried again in {seconds:.0} s.", self.role);
-            cancel_token.sleep(Duration::from_secs_f64(seconds));
+            tracing::warn!("The {}'s engine is busy, and is tried again in {:.0} s.", self.role, wait.as_secs_f64());
+            cancel_token.sleep(wait);
             if cancel_token.is_cancelled() {
                 let interrupted = AgentOutcome { ending: AttemptEnding::Interrupted, ..outcome };
                 return Ok(self.reply(&call.attempt, interrupted, &failed_tries));
             }
-            fs::rename(self.folder, self.folder_of_try(failed_tries.len() + 1))?;
-            files::make_folder(self.folder)?;
             failed_tries.push(outcome);
+            self.set_aside(failed_tries.len())?;
         }
+    }
+
+    /// Reads back the tries that an earlier process made. Unless the last has an answer, the question was interrupted.
+    fn recover(&self) -> Result<AgentReply, Fault> {
+        let mut failed_tries = Vec::new();
+        for folder in (1..).map(|number| self.folder_of_try(number)).take_while(|folder| folder.exists()) {
+            failed_tries.push(self.attempt_in(&folder)?.salvage());
+        }
+        let attempt = self.attempt_in(self.folder)?;
+        let last = if attempt.was_launched() { attempt.recover()? } else { AgentOutcome::unknown() };
+        Ok(self.reply(&attempt, last, &failed_tries))
     }
 
     /// The folder beside the question's own that keeps a try which failed.
@@ -112,36 +116,55 @@ impl AgentQuestion<'_> {
         self.folder.with_added_extension(format!("try-{number}"))
     }
 
-    /// The tries that were set aside before a crash.
-    fn failed_tries(&self) -> Result<Vec<AgentOutcome>, Fault> {
-        let folders = (1..).map(|number| self.folder_of_try(number)).take_while(|folder| folder.exists());
-        folders.map(|folder| Ok(self.attempt_in(&folder)?.salvage())).collect()
+    /// Moves the files of the try that has just failed away, and leaves an empty folder for the next.
+    fn set_aside(&self, number: usize) -> anyhow::Result<()> {
+        let kept = self.folder_of_try(number);
+        fs::rename(self.folder, &kept).with_context(|| format!("cannot keep a failed try in {}", kept.display()))?;
+        files::make_folder(self.folder)
     }
 
-    fn attempt_in(&self, folder: &Path) -> Result<AgentAttempt, Fault> {
+    fn attempt_in(&self, folder: &Path) -> anyhow::Result<AgentAttempt> {
         let engine = self.route.engine.clone().with_context(|| format!("the {} has no engine", self.role))?;
         Ok(AgentAttempt { engine, folder: folder.into() })
     }
 
-    fn call(&self, failed_tries: &[AgentOutcome]) -> Result<AgentCall<'_>, Fault> {
-        let spent_usd = self.spent_usd + self.cost_of_all(failed_tries);
+    fn call<'a>(
+        &'a self,
+        failed_tries: &[AgentOutcome],
+        deadline_keeper: &'a dyn DeadlineKeeper,
+    ) -> anyhow::Result<AgentCall<'a>> {
+        let failed_usd: f64 = failed_tries.iter().filter_map(|outcome| self.counted_usd(outcome)).sum();
+        let spent = [("earlier".into(), self.spent_usd + failed_usd)];
         Ok(AgentCall {
             id: AttemptId(format!("{:03}/{}-{:02}", self.number, self.role, failed_tries.len() + 1)),
             role: self.role,
             route: self.route,
             attempt: self.attempt_in(self.folder)?,
             limits: AttemptLimits::by(|kind| self.settings.limit(kind)),
-            cost_cap: CostCap::new(self.settings, [("earlier".into(), spent_usd)].into()),
-            deadline_keeper: self.deadline_keeper,
+            cost_cap: CostCap::new(self.settings, spent.into()),
+            deadline_keeper,
         })
     }
 
-    fn cost_of(&self, outcome: &AgentOutcome) -> Option<f64> {
+    fn price_of(&self, outcome: &AgentOutcome) -> Option<f64> {
         self.settings.models.cost(&outcome.usage, outcome.model.iter().chain(&self.route.model))
     }
 
-    fn cost_of_all(&self, tries: &[AgentOutcome]) -> f64 {
-        tries.iter().filter_map(|outcome| self.cost_of(outcome)).sum()
+    /// What one try counts as against the cap. `None` if a model worked at a cost that nothing tells.
+    fn counted_usd(&self, outcome: &AgentOutcome) -> Option<f64> {
+        match self.price_of(outcome) {
+            Some(usd) => Some(usd),
+            None if has_worked(outcome) => self.settings.unpriced_usd,
+            None => Some(0.),
+        }
+    }
+
+    /// If no try has a price, the job counts the whole question as unpriced.
+    fn cost_of_all(&self, tries: &[&AgentOutcome]) -> Option<f64> {
+        if tries.iter().all(|outcome| self.price_of(outcome).is_none()) {
+            return None;
+        }
+        tries.iter().map(|outcome| self.counted_usd(outcome)).sum()
     }
 
     fn reply(&self, attempt: &AgentAttempt, last: AgentOutcome, failed_tries: &[AgentOutcome]) -> AgentReply {
@@ -151,15 +174,9 @@ impl AgentQuestion<'_> {
             usage.add(failed.usage);
             duration += failed.duration;
         }
-        let last_has_worked = last.usage.input_tokens.is_some()
-            || matches!(last.ending, AttemptEnding::Answered(_) | AttemptEnding::Stalled(_));
-        let has_worked = last_has_worked || usage.input_tokens.is_some();
-        let earlier_usd = self.cost_of_all(failed_tries);
-        let cost_usd = match self.cost_of(&last) {
-            Some(usd) => Some(earlier_usd + usd),
-            None if !last_has_worked && earlier_usd > 0. => Some(earlier_usd),
-            None => None,
-        };
+        let tries: Vec<_> = failed_tries.iter().chain([&last]).collect();
+        let cost_usd = self.cost_of_all(&tries);
+        let has_worked = tries.into_iter().any(has_worked);
         AgentReply {
             answer: classify(attempt, last.ending),
             usage,
@@ -172,27 +189,88 @@ impl AgentQuestion<'_> {
     }
 }
 
+/// Shows every try of a job to the Watchdog under one id.
+///
+/// The Watchdog remembers what each id has cost, and adds that to `CostCap::spent`. A question's `spent` holds all the
+/// earlier tries already, so under ids of their own they would count twice. The tries never overlap.
+struct WatchByRole<'a>(&'a dyn DeadlineKeeper);
+
+impl DeadlineKeeper for WatchByRole<'_> {
+    fn keep(&self, attempt: WatchedAttempt, run: MonitoredRun<'_>) -> anyhow::Result<AgentOutcome> {
+        self.0.keep(WatchedAttempt { id: attempt.role.into(), ..attempt }, run)
+    }
+}
+
+/// The retries that one question has used.
+struct Retries {
+    policy: RetryPolicy,
+    /// The seconds of each wait for a rate limit.
+    rate_limit_waits: Vec<f64>,
+    recoveries: u32,
+}
+
+impl Retries {
+    fn new(settings: &Settings) -> Retries {
+        Retries {
+            policy: RetryPolicy { rate_limit_seconds: settings.limit(LimitKind::RateLimitSeconds) },
+            rate_limit_waits: Vec::new(),
+            recoveries: 0,
+        }
+    }
+
+    /// Uses one retry, and says how long to wait before it. `None` if a try that ends so is the last.
+    fn wait_after(&mut self, ending: &AttemptEnding) -> Option<Duration> {
+        let AttemptEnding::Failed(error) = ending else { return None };
+        let seconds = match self.policy.judge(error, &self.rate_limit_waits) {
+            Retry::AfterRateLimit { seconds } => {
+                self.rate_limit_waits.push(seconds);
+                seconds
+            }
+            Retry::AsARecovery if RestartPolicy::default().allows(self.recoveries) => {
+                let seconds = RetryPolicy::backoff_seconds(error, self.recoveries);
+                self.recoveries += 1;
+                seconds
+            }
+            Retry::AsARecovery | Retry::Never => return None,
+        };
+        // The wait may come from a service's header, which need not hold a number.
+        Some(Duration::try_from_secs_f64(seconds).unwrap_or_default())
+    }
+}
+
+/// Whether a model is known to have worked in this try.
+fn has_worked(outcome: &AgentOutcome) -> bool {
+    outcome.usage.input_tokens.is_some()
+        || matches!(outcome.ending, AttemptEnding::Answered(_) | AttemptEnding::Stalled(_))
+}
+
 /// Saves the answer, if there is one.
 fn classify(attempt: &AgentAttempt, ending: AttemptEnding) -> Result<String, NoAnswer> {
-    Err(match ending {
+    match ending {
         AttemptEnding::Answered(answer) => {
             attempt.save(&answer);
-            return Ok(answer);
+            Ok(answer)
         }
-        AttemptEnding::Interrupted => NoAnswer::Interrupted,
-        AttemptEnding::Stalled(timeout) => NoAnswer::NoReport(format!("its engine stalled: {timeout}")),
-        AttemptEnding::Failed(EngineError {
-            kind: ErrorKind::ContentFilter | ErrorKind::OutputLimit, message, ..
-        })
-        | AttemptEnding::Stopped(AttemptStop::NoReport(message)) => NoAnswer::NoReport(message),
-        AttemptEnding::Failed(EngineError { kind, message, .. }) => {
-            let sign_in = attempt.engine.sign_in_command().filter(|_| kind == ErrorKind::Auth);
-            let advice = sign_in.map_or(String::new(), |command| format!("\nSign in: {command}"));
-            NoAnswer::EngineFailed(format!("The engine failed ({}): {message}{advice}", spelled(&kind)))
-        }
+        AttemptEnding::Interrupted => Err(NoAnswer::Interrupted),
+        AttemptEnding::Stalled(timeout) => Err(NoAnswer::NoReport(format!("its engine stalled: {timeout}"))),
+        AttemptEnding::Failed(error) => Err(classify_error(attempt, error)),
+        AttemptEnding::Stopped(AttemptStop::NoReport(why)) => Err(NoAnswer::NoReport(why)),
         AttemptEnding::Stopped(AttemptStop::OverCostCap) => {
-            NoAnswer::NoReport("it was stopped at the cap on cost".to_owned())
+            Err(NoAnswer::NoReport("it was stopped at the cap on cost".to_owned()))
         }
-        AttemptEnding::Stopped(AttemptStop::Sandbox(why)) => NoAnswer::Fault(Fault::sandbox(why)),
-    })
+        AttemptEnding::Stopped(AttemptStop::Sandbox(why)) => Err(NoAnswer::Fault(Fault::sandbox(why))),
+    }
+}
+
+fn classify_error(attempt: &AgentAttempt, EngineError { kind, message, .. }: EngineError) -> NoAnswer {
+    if matches!(kind, ErrorKind::ContentFilter | ErrorKind::OutputLimit) {
+        return NoAnswer::NoReport(message);
+    }
+    let mut why = format!("The engine failed ({}): {message}", spelled(&kind));
+    if kind == ErrorKind::Auth
+        && let Some(command) = attempt.engine.sign_in_command()
+    {
+        why += &format!("\nSign in: {command}");
+    }
+    NoAnswer::EngineFailed(why)
 }
