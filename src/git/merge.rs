@@ -152,8 +152,9 @@ impl Merge {
             self.move_index(&self.after, &self.before, "--quiet").ok();
             return Err(error);
         }
+        // The merge is made once the branch has moved. What follows only tidies up, and must not undo it by failing.
         git().command("update-ref ORIG_HEAD").args([&self.head.0]).run().ok();
-        git().command("update-index -q --refresh").attempt()?;
+        faults::failure("refresh").and_then(|()| git().command("update-index -q --refresh").attempt()).ok();
         Ok(())
     }
 

@@ -173,7 +173,9 @@ fn verify_reaches_its_processes_without_the_run_job() {
 fn the_rules_do_no_io() {
     let forbidden = ["std::fs", "std::io", "std::env", "std::process", "std::thread", "::now(", "HashMap", "tokio"];
     let is_pure = |module: &Path| {
-        module.starts_with("model") || module.starts_with("jobs/run/replay") || module.iter().any(|name| name == "rules")
+        module.starts_with("model")
+            || module.starts_with("jobs/run/replay")
+            || module.iter().any(|name| name == "rules")
     };
     assert_absent(is_pure, &forbidden);
 }
@@ -189,7 +191,8 @@ fn only_the_gate_completes_a_run() {
 fn no_error_is_fished_out_by_its_type() {
     // The payload of a panic has no other way out.
     for file in sources() {
-        let is_fishing = |line: &&str| (line.contains("downcast") || line.contains(".is::<")) && !line.contains("panic");
+        let is_fishing =
+            |line: &&str| (line.contains("downcast") || line.contains(".is::<")) && !line.contains("panic");
         assert_eq!(file.code.lines().find(is_fishing), None, "in {}", file.module.display());
     }
 }

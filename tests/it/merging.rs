@@ -69,6 +69,15 @@ fn a_failure_at_any_step_puts_everything_back() {
 }
 
 #[test]
+fn a_failure_after_the_branch_has_moved_does_not_undo_the_merge() {
+    let world = completed(World::new(), false);
+    let ran: Ran =
+        world.command(AUTOCODE).arg("merge").env("AUTOCODE_FAULT", "refresh fail 1 1").output().unwrap().into();
+    ran.exits(0);
+    assert_merged(&world, false);
+}
+
+#[test]
 fn a_kill_at_any_step_loses_no_byte_and_another_merge_finishes() {
     in_pid_namespace(|| {
         for (is_dirty, steps) in [(false, 9), (true, 7)] {

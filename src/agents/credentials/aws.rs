@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::host::sandbox::broker::{Credential, OutgoingRequest};
+use crate::host::sandbox::broker::{Credential, CredentialError, OutgoingRequest};
 use crate::host::secrets::credential_command::CredentialCommand;
 use crate::host::secrets::redaction;
 use crate::host::secrets::sign_in::{self, Token};
@@ -128,7 +128,7 @@ impl Credential for Signer {
         }
     }
 
-    fn add(&self, secret: &str, request: &mut OutgoingRequest) -> Result<()> {
+    fn add(&self, secret: &str, request: &mut OutgoingRequest) -> Result<(), CredentialError> {
         let Keys { access_key_id, secret_access_key, session_token, .. } = serde_json::from_str(secret)?;
         if let Some(session_token) = &session_token {
             redaction::remember(session_token);

@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Value, json};
 use url::Url;
 
 use crate::agents::user_settings::read;
 use crate::host::net::http_client::ConnectionSettings;
-use crate::host::sandbox::broker::{Credential, CredentialRefused, OutgoingRequest};
+use crate::host::sandbox::broker::{Credential, CredentialError, OutgoingRequest};
 use crate::host::secrets::credential_command::CredentialCommand;
 use crate::host::secrets::sign_in::{self, Token};
 
@@ -92,7 +92,7 @@ impl Credential for ChatGpt {
         self.saved.secret(refused)
     }
 
-    fn add(&self, token: &str, request: &mut OutgoingRequest) -> Result<()> {
+    fn add(&self, token: &str, request: &mut OutgoingRequest) -> Result<(), CredentialError> {
         request.put_key(token)?;
         let Some(account) = &self.account else { return Ok(()) };
         request.set_header("chatgpt-account-id", account)?;
@@ -100,7 +100,7 @@ impl Credential for ChatGpt {
         if request.method != http::Method::POST {
             return Ok(());
         }
-        let look_up = || {
+        let look_up = || -> Result<Token, CredentialError> {
             Ok(Token { value: workspace(back_end, connection_settings, account, token)?.to_string(), expires_at: None })
         };
         let description = sign_in::shared(&format!("workspace {account}"), None, look_up)?;
@@ -108,7 +108,9 @@ impl Credential for ChatGpt {
         let constraint = |key: &str| workspace[key].as_str().filter(|value| *value != UNCONSTRAINED);
         if let Some(origin) = constraint("workspace_backend_origin") {
             let mut url = Url::parse(origin)?;
-            ensure!(url.scheme() == "https", "the workspace's own host does not use HTTPS");
+            if url.scheme() != "https" {
+                return Err(anyhow!("the workspace's own host does not use HTTPS").into());
+            }
             url.set_path(request.url.path());
             url.set_query(request.url.query());
             request.url = url;
@@ -121,17 +123,26 @@ impl Credential for ChatGpt {
 }
 
 /// A workspace may be bound to a region, so nothing is sent until this is known.
-fn workspace(back_end: &str, connection_settings: &ConnectionSettings, account: &str, token: &str) -> Result<Value> {
+fn workspace(
+    back_end: &str,
+    connection_settings: &ConnectionSettings,
+    account: &str,
+    token: &str,
+) -> Result<Value, CredentialError> {
     let path = if back_end.contains("/backend-api") { "wham" } else { "api/codex" };
     let url = format!("{back_end}/{path}/accounts/check");
     let request =
         connection_settings.client_for(&url)?.get(&url).config().timeout_global(Some(Duration::from_secs(30))).build();
     let request = request.header("authorization", format!("Bearer {token}")).header("chatgpt-account-id", account);
     let mut response = request.header("user-agent", "codex-cli").call()?;
-    ensure!(response.status() != 401, CredentialRefused);
+    if response.status() == 401 {
+        return Err(CredentialError::Refused);
+    }
     let answer: Value = serde_json::from_slice(&response.body_mut().read_to_vec()?).unwrap_or_default();
     let listed = answer["accounts"].as_array().into_iter().flatten().find(|entry| entry["id"] == account);
     // The list has an older form, a table by id, which names no hosts.
     let entry = listed.or(answer["accounts"][account].get("account"));
-    entry.cloned().with_context(|| format!("ChatGPT did not say where your workspace is ({})", response.status()))
+    let entry =
+        entry.with_context(|| format!("ChatGPT did not say where your workspace is ({})", response.status()))?;
+    Ok(entry.clone())
 }

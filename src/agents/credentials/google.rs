@@ -9,14 +9,13 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jiff::Timestamp;
 use rustls::SignatureScheme;
 use rustls::pki_types::PrivateKeyDer;
-use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
 use url::Url;
 
 use super::printed_key::PrintedKey;
 use crate::agents::user_settings::read;
 use crate::host::net::http_client::ConnectionSettings;
-use crate::host::sandbox::broker::{Credential, OutgoingRequest};
+use crate::host::sandbox::broker::{Credential, CredentialError, OutgoingRequest};
 use crate::host::secrets::credential_command::CredentialCommand;
 use crate::host::secrets::redaction;
 use crate::host::secrets::sign_in::{self, Token};
@@ -85,7 +84,7 @@ impl Credential for Google {
         }
     }
 
-    fn add(&self, token: &str, request: &mut OutgoingRequest) -> Result<()> {
+    fn add(&self, token: &str, request: &mut OutgoingRequest) -> Result<(), CredentialError> {
         if let Some(parent) = &self.parent
             && !request.url.path().contains("/projects/")
         {
@@ -98,7 +97,7 @@ impl Credential for Google {
         if let Some(project) = &self.quota_project {
             request.set_header("x-goog-user-project", project)?;
         }
-        request.set_header("authorization", &format!("Bearer {token}"))
+        Ok(request.set_header("authorization", &format!("Bearer {token}"))?)
     }
 }
 

@@ -44,7 +44,7 @@ impl Token {
 }
 
 /// The token that this process knows by `name`. Only when that is spent does one caller `fetch` another for them all.
-pub fn shared(name: &str, refused: Option<&str>, fetch: impl FnOnce() -> Result<Token>) -> Result<String> {
+pub fn shared<E>(name: &str, refused: Option<&str>, fetch: impl FnOnce() -> Result<Token, E>) -> Result<String, E> {
     static KNOWN: Mutex<BTreeMap<String, (Token, Option<Instant>)>> = Mutex::new(BTreeMap::new());
     let mut known = KNOWN.lock();
     let mut previous = None;

@@ -213,6 +213,19 @@ fn a_workflow_that_is_wrong_or_fails_is_refused_and_leaves_nothing() {
 }
 
 #[test]
+fn a_turn_counts_against_the_cap_once_however_many_follow_it() {
+    let world = pendulum();
+    let spends = r#"echo '{"type": "usage", "cost_usd": 0.3}' > /proc/$PPID/fd/1; sleep 2.5"#;
+    let plan = with(
+        turn(&[call("investigate_plan", json!({"steps": ["Think."]}))]),
+        json!({"/events": [{"type": "usage", "cost_usd": 0.45}]}),
+    );
+    let mut command = run_command(&world, "pendulum", json!([plan, with(last_turn(), json!({"/sh": spends}))]));
+    let job = ended(command.args(["--max-cost-usd", "1"]).output().unwrap().into(), "complete");
+    assert_eq!((&job["usage"]["provider_calls"], &job["errors"]), (&json!(2), &json!([])));
+}
+
+#[test]
 fn the_cap_on_cost_ends_a_job_and_its_cost_is_on_record() {
     let world = pendulum();
     let plan = turn(&[call("investigate_plan", json!({"steps": ["Think."]}))]);

@@ -9,8 +9,8 @@ pub trait Credential: Send + Sync {
     /// `refused` is a secret that the service has just turned down. To give it again says that there is no other.
     fn secret(&self, refused: Option<&str>) -> Result<String>;
 
-    fn add(&self, secret: &str, request: &mut OutgoingRequest) -> Result<()> {
-        request.put_key(secret)
+    fn add(&self, secret: &str, request: &mut OutgoingRequest) -> Result<(), CredentialError> {
+        Ok(request.put_key(secret)?)
     }
 }
 
@@ -21,7 +21,15 @@ impl Credential for String {
     }
 }
 
-/// What [`Credential::add`] fails with if a question of its own shows that the secret is no good.
-#[derive(Debug, thiserror::Error)]
-#[error("the sign-in was refused")]
-pub struct CredentialRefused;
+/// Why a secret could not be put into a request.
+pub enum CredentialError {
+    /// A question of the credential's own has shown that the secret is no good, so a renewal may help.
+    Refused,
+    Other(anyhow::Error),
+}
+
+impl<E: Into<anyhow::Error>> From<E> for CredentialError {
+    fn from(error: E) -> CredentialError {
+        CredentialError::Other(error.into())
+    }
+}

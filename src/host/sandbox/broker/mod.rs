@@ -9,7 +9,7 @@ mod request;
 mod route;
 mod server;
 
-pub use credential::{Credential, CredentialRefused};
+pub use credential::{Credential, CredentialError};
 pub(super) use request::IncomingRequest;
 pub use request::OutgoingRequest;
 pub use route::{BrokerRoute, PORT};

@@ -9,7 +9,7 @@ use http::{HeaderMap, Method, Response, StatusCode};
 use serde_json::json;
 use ureq::Body;
 
-use super::credential::CredentialRefused;
+use super::credential::CredentialError;
 use super::permitted;
 use super::request::{IncomingRequest, MAX_BODY, NOT_PASSED_ON, OutgoingRequest};
 use super::route::BrokerRoute;
@@ -152,8 +152,10 @@ impl Broker {
         redaction::remember(secret);
         match route.credential.add(secret, &mut request) {
             Ok(()) => self.call_service(request).map_err(SendError::Unreachable),
-            Err(error) if error.is::<CredentialRefused>() => Err(SendError::CredentialRefused(error)),
-            Err(error) => Err(SendError::Unreachable(error)),
+            Err(CredentialError::Refused) => {
+                Err(SendError::CredentialRefused(anyhow::anyhow!("the sign-in was refused")))
+            }
+            Err(CredentialError::Other(error)) => Err(SendError::Unreachable(error)),
         }
     }
 

@@ -31,6 +31,7 @@ pub struct EvidenceView<'a> {
     pub request: &'a str,
     pub workflow: Workflow,
     pub conclusion: Option<Conclusion>,
+    #[serde(rename = "study")]
     pub analysis: Option<AnalysisReport<'a>>,
     pub outcome: Option<&'a str>,
     pub complete: bool,

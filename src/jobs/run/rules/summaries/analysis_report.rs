@@ -46,6 +46,7 @@ pub struct AnalysisEvidence<'a> {
     pub conclusion: Conclusion,
     pub base: &'a Revision,
     pub source: &'a Revision,
+    #[serde(rename = "study")]
     pub analysis: AnalysisReport<'a>,
     pub named_proof: Option<NamedProof<'a>>,
     pub not_verified: Vec<String>,

@@ -27,6 +27,7 @@ pub struct Evidence<'a> {
     pub run_id: &'a RunId,
     pub request: &'a str,
     pub workflow: Workflow,
+    #[serde(rename = "study")]
     pub analysis: Option<AnalysisReport<'a>>,
     pub outcome: &'a str,
     pub plan_token: String,
@@ -122,6 +123,7 @@ impl<'a> Evidence<'a> {
 #[derive(Serialize, JsonSchema)]
 pub struct LatestEvidence<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "study")]
     analysis: Option<AnalysisReport<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     check_replay: Option<CheckReplay<'a>>,
