@@ -3,13 +3,14 @@
 use super::contract::Fixer;
 use super::record::{FixAttempt, FixOutcome};
 
-/// Where the chain has got to.
+/// The end of a chain of attempts so far, which the next attempt must follow.
 pub struct ChainEnd<'a> {
     pub count: usize,
     pub id: &'a str,
     pub inventory: &'a str,
 }
 
+/// Checks that `attempts` lead from the inventory `baseline` to the inventory `result`.
 pub fn validate(baseline: &str, attempts: &[FixAttempt], result: &str) -> Result<(), String> {
     let mut end = ChainEnd { count: 0, id: baseline, inventory: baseline };
     for attempt in attempts {
@@ -17,14 +18,19 @@ pub fn validate(baseline: &str, attempts: &[FixAttempt], result: &str) -> Result
         let inventory = attempt.accepted().map_or(end.inventory, |candidate| &candidate.inventory);
         end = ChainEnd { count: end.count + 1, id: &attempt.id, inventory };
     }
-    let whole = (end.inventory == result).then_some(());
-    whole.ok_or("the accepted attempts do not end at the result's inventory, so one is missing".to_owned())
+    if end.inventory != result {
+        return Err("the accepted attempts do not end at the result's inventory, so one is missing".to_owned());
+    }
+    Ok(())
 }
 
 impl ChainEnd<'_> {
+    /// Checks that `attempt` is a sound next link.
     pub fn admits(&self, attempt: &FixAttempt) -> Result<(), String> {
         let FixAttempt { id, previous, record, contract } = attempt;
-        let (number, hash, is_accepted) = (self.count + 1, contract.hash(), record.outcome == FixOutcome::Accepted);
+        let number = self.count + 1;
+        let hash = contract.hash();
+        let is_accepted = record.outcome == FixOutcome::Accepted;
         let inventory = record.candidate.as_ref().map(|candidate| &candidate.inventory);
         let launched_for = record.execution.as_ref().map(|execution| &execution.contract_hash);
         let verified = record.verification.as_ref().map(|verification| &verification.candidate);
@@ -43,6 +49,11 @@ impl ChainEnd<'_> {
             (is_accepted == record.cause.is_some() || record.reason.is_empty(), "has no reason that fits its outcome"),
             (*id != FixAttempt::link(previous, contract.clone(), record.clone()).id, "was changed after it was made"),
         ];
-        faults.iter().find(|(is_so, _)| *is_so).map_or(Ok(()), |(_, fault)| Err(format!("attempt {number} {fault}")))
+        for (applies, fault) in faults {
+            if applies {
+                return Err(format!("attempt {number} {fault}"));
+            }
+        }
+        Ok(())
     }
 }

@@ -7,13 +7,14 @@ use serde::{Deserialize, Serialize};
 use crate::model::scope::{allows, declares_dependencies, is_secret, split};
 use crate::proof::layout::is_among;
 
+/// How much is at stake in a change, from least to most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum RiskClass {
     /// There is nothing in the project to change.
     R0,
     /// A fix that no model writes.
     R1,
-    /// An agent's.
+    /// A fix that an agent writes.
     R2,
     /// Dependencies, or how the project is built.
     R3,
@@ -37,7 +38,7 @@ const DEPLOYMENT_FILES: &str = ".gitlab-ci.yml .travis.yml .drone.yml Jenkinsfil
     cloudformation.* CODEOWNERS";
 const DEPLOYMENT_FOLDERS: &str = ".circleci .buildkite .gitlab .ci k8s kubernetes helm charts cloudformation terraform ansible deploy deployment deployments infra";
 
-/// What tells a scanner, Git or a test runner what to look at.
+/// The names of the files that tell a scanner, Git or a test runner what to look at.
 pub const PROTECTED: &str = ".gitignore .gitattributes .ignore .*ignore .worktreeinclude .editorconfig ruff.toml .ruff.toml \
     .flake8 .pylintrc pylintrc mypy.ini .mypy.ini pyrightconfig.json .bandit .isort.cfg setup.cfg tox.ini eslint.config.* \
     .eslintrc* eslint-suppressions.json biome.json* .oxlintrc* .stylelintrc* clippy.toml .clippy.toml .golangci.* \
@@ -55,7 +56,7 @@ impl RiskClass {
     /// The least class of any change to this file.
     pub fn of_path(path: &str) -> RiskClass {
         let (folder, name) = split(path);
-        let is_in = |folders| folder.split('/').any(|one| is_among(folders, one));
+        let is_in = |folders| folder.split('/').any(|part| is_among(folders, part));
         let is_a_workflow = is_in(".github .gitea .forgejo") && is_in("workflows actions scripts");
         // A package of the product's may be called `deploy` too.
         let is_a_definition = is_in(DEPLOYMENT_FOLDERS)
@@ -83,7 +84,7 @@ pub fn protection(path: &str) -> Option<&'static str> {
         Some("belongs to Git, to the runner or to an agent program")
     } else if is_secret(path) {
         Some("holds secrets")
-    } else if is_among(PROTECTED, name) || folder.split('/').any(|one| is_among(".semgrep .cargo codeql", one)) {
+    } else if is_among(PROTECTED, name) || folder.split('/').any(|part| is_among(".semgrep .cargo codeql", part)) {
         Some("is a scanner's or a test runner's setting, or an ignore file")
     } else {
         None
@@ -101,7 +102,9 @@ mod tests {
             (RiskClass::R3, "Cargo.lock web/package.json requirements/dev.txt build.rs Makefile"),
             (RiskClass::R4, ".github/workflows/ci.yml Dockerfile.dev k8s/web.yaml charts/web/values.yaml main.tf"),
         ] {
-            paths.split(' ').for_each(|path| assert_eq!(RiskClass::of_path(path), class, "{path}"));
+            for path in paths.split(' ') {
+                assert_eq!(RiskClass::of_path(path), class, "{path}");
+            }
         }
     }
 }

@@ -15,11 +15,11 @@ pub const MISSING_TEST: &str = "missing-test";
 /// What a person, a script or a contract is told of a finding.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FindingSummary {
-    /// Changes with any byte of its file.
+    /// The id changes with any byte of its file.
     pub id: String,
-    /// Stays while its own line does, wherever that moves.
+    /// The fingerprint stays the same while the finding's own line does, wherever that line moves.
     pub fingerprint: String,
-    /// A built-in one, or `scanner/rule`.
+    /// The name of a built-in assertion, or `scanner/rule`.
     pub assertion: String,
     pub target: Option<String>,
     pub class: RiskClass,
@@ -27,6 +27,7 @@ pub struct FindingSummary {
     pub message: String,
 }
 
+/// A finding with all that the loop needs to act on it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ScanFinding {
     pub summary: FindingSummary,
@@ -37,13 +38,14 @@ pub struct ScanFinding {
     pub obstacle: Option<String>,
 }
 
+/// The exact change that comes with a finding: a new mode for its file, or edits.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Fix {
     Mode(u32),
     Edits(Vec<ByteEdit>),
 }
 
-/// Text for some bytes of the file that has this digest, and of no other.
+/// A replacement for a range of bytes. It applies only to a file that has this digest.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ByteEdit {
     pub path: String,
@@ -52,7 +54,7 @@ pub struct ByteEdit {
     pub text: String,
 }
 
-/// A finding that has no names yet.
+/// A finding as a scanner or an assertion reports it, before it has an id and a fingerprint.
 #[derive(Default)]
 pub struct RawFinding {
     pub assertion: String,
@@ -85,18 +87,18 @@ impl FindingSummary {
         [FINAL_NEWLINE, RESTRICTIVE_MODE].contains(&self.assertion.as_str())
     }
 
-    /// What it has in common with itself after an edit of its line.
+    /// The parts of a finding that stay the same when its line is edited.
     pub fn kind(&self) -> (&str, Option<&str>, String) {
         (&self.assertion, self.target.as_deref(), without_numbers(&self.message))
     }
 
-    /// `path:line`
+    /// Where the finding is, as `path:line`.
     pub fn location(&self) -> String {
         let line = self.line.map_or(String::new(), |line| format!(":{line}"));
         self.target.as_ref().map_or("the project".to_owned(), |target| format!("{target}{line}"))
     }
 
-    /// `ruff/F401 in a.py:3`
+    /// A short name for the finding, such as `ruff/F401 in a.py:3`.
     pub fn title(&self) -> String {
         format!("{} in {}", self.assertion, self.location())
     }
@@ -119,30 +121,44 @@ fn without_numbers(message: &str) -> String {
     words.filter(|word| !word.bytes().all(|byte| byte.is_ascii_digit())).collect::<Vec<_>>().join(" ")
 }
 
-/// Puts them in order, drops repeats, and gives each its names and its class. `raised` is a person's class for an assertion.
-pub fn name(mut sightings: Vec<RawFinding>, raised: impl Fn(&str) -> Option<RiskClass>) -> Vec<ScanFinding> {
-    let order = |one: &RawFinding| (one.target.clone(), one.at, one.assertion.clone(), one.message.clone());
-    sightings.sort_by_cached_key(order);
-    sightings.dedup_by_key(|one| order(one));
-    let mut twins = BTreeMap::<String, usize>::new();
-    let named = sightings.into_iter().map(|one| {
-        let RawFinding { assertion, target, message, at, text, content, fix, obstacle, .. } = one;
-        let place =
-            digest(&(&assertion, &target, without_numbers(&message), Vec::from_iter(text.split_whitespace())), 16);
-        let fingerprint =
-            digest(&(&place, *twins.entry(place.clone()).and_modify(|count| *count += 1).or_default()), 16);
+/// Puts findings in order, drops repeats, and gives each its id, its fingerprint and its class.
+/// `raised` gives the least class that a person has set for an assertion.
+pub fn name(mut raw_findings: Vec<RawFinding>, raised: impl Fn(&str) -> Option<RiskClass>) -> Vec<ScanFinding> {
+    let order = |raw: &RawFinding| (raw.target.clone(), raw.at, raw.assertion.clone(), raw.message.clone());
+    raw_findings.sort_by_cached_key(order);
+    raw_findings.dedup_by_key(|raw| order(raw));
+
+    let mut seen_at_place = BTreeMap::<String, usize>::new();
+    let mut findings = Vec::with_capacity(raw_findings.len());
+    for raw in raw_findings {
+        let RawFinding { assertion, target, message, at, text, content, class, fix, obstacle, is_foreign } = raw;
+        let words: Vec<_> = text.split_whitespace().collect();
+        let place = digest(&(&assertion, &target, without_numbers(&message), words), 16);
+        // The same finding on identical lines is told apart by how many came before it.
+        let seen = seen_at_place.entry(place.clone()).or_default();
+        let fingerprint = digest(&(&place, *seen), 16);
+        *seen += 1;
         let id = digest(&(&fingerprint, at, &message, content), 32);
         let line = at.map(|(line, _)| line);
+        let given_class = class.max(raised(&assertion));
         let summary = FindingSummary { id, fingerprint, assertion, target, class: RiskClass::R0, line, message };
         let mut finding = ScanFinding { summary, place, fix, obstacle };
-        let own = if finding.fix.is_some() { RiskClass::R1 } else { RiskClass::R2 };
-        let by_path = finding.paths().map(|path| RiskClass::of_path(path)).max().filter(|_| !one.is_foreign);
-        let given =
-            one.class.max(raised(&finding.assertion)).filter(|class| by_path.is_some() || *class > RiskClass::R4);
-        finding.summary.class = by_path.map(|class| class.max(own)).max(given).unwrap_or(RiskClass::R0);
-        finding
-    });
-    named.collect()
+        finding.summary.class = class_of(&finding, given_class, is_foreign);
+        findings.push(finding);
+    }
+    findings
+}
+
+/// `given` is the class that the scanner or a person has asked for.
+fn class_of(finding: &ScanFinding, given: Option<RiskClass>, is_foreign: bool) -> RiskClass {
+    match finding.paths().map(|path| RiskClass::of_path(path)).max() {
+        Some(by_path) if !is_foreign => {
+            let by_fixer = if finding.fix.is_some() { RiskClass::R1 } else { RiskClass::R2 };
+            by_path.max(by_fixer).max(given.unwrap_or(RiskClass::R0))
+        }
+        // With no file to change, only the classes that are not about files apply.
+        _ => given.filter(|class| *class > RiskClass::R4).unwrap_or(RiskClass::R0),
+    }
 }
 
 /// Drops each fix that overlaps or touches an earlier one. It comes back with fresh offsets after the next scan.
@@ -153,8 +169,10 @@ pub fn independent(mut batch: Vec<&ScanFinding>) -> Vec<&ScanFinding> {
             let mut others = taken.get(edit.path.as_str()).into_iter().flatten();
             others.all(|other| other.end < edit.bytes.start || edit.bytes.end < other.start)
         });
-        for edit in finding.edits().iter().filter(|_| is_free) {
-            taken.entry(&edit.path).or_default().push(&edit.bytes);
+        if is_free {
+            for edit in finding.edits() {
+                taken.entry(&edit.path).or_default().push(&edit.bytes);
+            }
         }
         is_free
     });

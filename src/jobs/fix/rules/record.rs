@@ -7,7 +7,7 @@ use super::contract::FixContract;
 use crate::model::ids::digest;
 use crate::model::receipt::Log;
 
-/// One link of the chain.
+/// One finished attempt: its contract and its record, as a link in the loop's chain.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FixAttempt {
     /// A digest of all the rest.
@@ -19,6 +19,7 @@ pub struct FixAttempt {
     pub contract: FixContract,
 }
 
+/// What came of one attempt, and the evidence for it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FixRecord {
     pub outcome: FixOutcome,
@@ -29,11 +30,12 @@ pub struct FixRecord {
     pub candidate: Option<Candidate>,
     pub execution: Option<AgentExecution>,
     pub verification: Option<FixVerification>,
-    /// The fingerprints of those in a batch that the rejection points to.
+    /// The fingerprints of the findings in a batch that the rejection points to.
     pub suspects: Vec<String>,
     pub milliseconds: u64,
 }
 
+/// Whether an attempt's candidate was kept.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FixOutcome {
@@ -42,6 +44,7 @@ pub enum FixOutcome {
     Rejected,
 }
 
+/// The kind of reason for which a candidate was rejected.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RejectionCause {
@@ -62,17 +65,19 @@ pub enum RejectionCause {
     Interrupted,
 }
 
+/// The tree that an attempt made, and how it differs from the tree before it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Candidate {
     /// The digest of its inventory, as that was read from the disk.
     pub inventory: String,
-    /// By the paths that it changes, too.
+    /// The class of its contract, or of a path that it changes if that is higher.
     pub class: RiskClass,
     pub changes: Vec<FixChange>,
     pub lines: u64,
     pub bytes: u64,
 }
 
+/// One file before and after a change. A new file has no `before`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FixChange {
     pub path: String,
@@ -80,6 +85,7 @@ pub struct FixChange {
     pub after: FileStamp,
 }
 
+/// A file's mode and the digest of its content.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FileStamp {
     /// The permission bits. Zero for a link, whose target stands for its content.
@@ -97,6 +103,7 @@ pub struct AgentExecution {
     pub micro_usd: Option<u64>,
 }
 
+/// What the project's tests showed about a candidate.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FixVerification {
     /// The inventory that it ran on.
@@ -104,14 +111,14 @@ pub struct FixVerification {
     /// The sandbox or the image, and the versions of the programs in it.
     pub toolchain: Vec<String>,
     pub tests_passed: usize,
-    /// What failed before the fix too, and so could not speak against it: how much, and the first of it.
+    /// How many tests failed before the fix too, and so could not speak against it. `first_failures` names a few.
     pub failed_before: usize,
     pub first_failures: Vec<String>,
     pub mutant_caught: Option<String>,
     pub logs: Vec<Log>,
 }
 
-/// Stops an attempt at whichever step finds it wanting.
+/// Why a candidate is rejected. Any step of an attempt can end it with one.
 #[derive(Debug, PartialEq)]
 pub struct FixRejection {
     pub cause: RejectionCause,

@@ -16,7 +16,8 @@ use super::record::{
 use crate::model::machine::Machine;
 use crate::model::settings::Route;
 
-/// Faults are known by their number. A third have no fix of their own, and those that `bad` holds break a test.
+/// A project whose faults are known by number. A third of them come with no fix, and fixing one in `bad` breaks a
+/// test.
 struct Project {
     left: BTreeSet<usize>,
     bad: BTreeSet<usize>,
@@ -24,8 +25,9 @@ struct Project {
 
 impl Project {
     fn scan(&self) -> Vec<ScanFinding> {
-        let sighting = |(line, &number): (usize, &usize)| {
-            let (path, bytes) = (format!("{}.py", number % 4), number..number + 5);
+        let raw_finding = |(line, &number): (usize, &usize)| {
+            let path = format!("{}.py", number % 4);
+            let bytes = number..number + 5;
             let edit = ByteEdit { path: path.clone(), sha256: String::new(), bytes, text: String::new() };
             RawFinding {
                 assertion: format!("lint/{number}"),
@@ -35,12 +37,14 @@ impl Project {
                 ..RawFinding::default()
             }
         };
-        finding::name(self.left.iter().enumerate().map(sighting).collect(), |_| None)
+        finding::name(self.left.iter().enumerate().map(raw_finding).collect(), |_| None)
     }
 
     fn attempt(&mut self, contract: &FixContract) -> Input {
-        let numbers: Vec<usize> = contract.findings.iter().map(|one| one.assertion[5..].parse().unwrap()).collect();
-        let (contract_hash, reason) = (contract.hash(), "why".to_owned());
+        let numbers: Vec<usize> =
+            contract.findings.iter().map(|finding| finding.assertion[5..].parse().unwrap()).collect();
+        let contract_hash = contract.hash();
+        let reason = "why".to_owned();
         let launch =
             AgentExecution { contract_hash: contract_hash.clone(), model: None, output_sha256: None, micro_usd: None };
         let execution = (contract.fixer == Fixer::Agent).then_some(launch);
@@ -53,11 +57,13 @@ impl Project {
         };
         if numbers.iter().all(|number| !self.bad.contains(number)) {
             self.left.retain(|number| !numbers.contains(number));
-            let (inventory, after) = (format!("{:?}", self.left), FileStamp { mode: 0, sha256: String::new() });
+            let inventory = format!("{:?}", self.left);
+            let after = FileStamp { mode: 0, sha256: String::new() };
             let changes = vec![FixChange { path: "a".into(), before: None, after }];
             record.verification = Some(FixVerification { candidate: inventory.clone(), ..FixVerification::default() });
             record.candidate = Some(Candidate { inventory, class: RiskClass::R1, changes, lines: 1, bytes: 1 });
-            (record.outcome, record.cause) = (FixOutcome::Accepted, None);
+            record.outcome = FixOutcome::Accepted;
+            record.cause = None;
         }
         Input::Judged(record.into(), self.scan(), None)
     }
@@ -68,13 +74,13 @@ fn play(seed: u64) -> (FixLoop, Project) {
     let left: BTreeSet<_> = (0..rng.usize(1..30)).map(|_| rng.usize(..60)).collect();
     let mut project = Project { bad: left.iter().copied().filter(|_| rng.u8(..5) == 0).collect(), left };
     let mut state = FixLoop::new(Timestamp::UNIX_EPOCH, Start::default());
-    let (mut attempts, is_unfinished) =
-        (0, [FixStopReason::Interrupted, FixStopReason::Fault, FixStopReason::BudgetExhausted]);
+    let mut attempts = 0;
+    let unfinished = [FixStopReason::Interrupted, FixStopReason::Fault, FixStopReason::BudgetExhausted];
     for step in 0.. {
         assert!(step < 2000, "seed {seed} does not end");
         let has_untried = project.scan().iter().any(|finding| state.fixer_for(finding).is_ok());
         let input = match (state.next().pop(), state.stop.as_ref().map(|stop| stop.reason), rng.u8(..12)) {
-            (_, Some(reason), _) if !is_unfinished.contains(&reason) && !has_untried => break,
+            (_, Some(reason), _) if !unfinished.contains(&reason) && !has_untried => break,
             _ if step == 0 || state.stop.is_some() => {
                 attempts += rng.u64(1..9);
                 let limits = FixAmounts { attempts, ..FixAmounts::default() };
@@ -88,7 +94,9 @@ fn play(seed: u64) -> (FixLoop, Project) {
             _ => project.attempt(state.open.as_ref().unwrap()),
         };
         let events = state.decide(Timestamp::UNIX_EPOCH, input).unwrap();
-        events.iter().for_each(|event| state.apply(Timestamp::UNIX_EPOCH, event));
+        for event in &events {
+            state.apply(Timestamp::UNIX_EPOCH, event);
+        }
         assert!(state.spent.attempts <= attempts, "seed {seed}");
     }
     (state, project)
@@ -101,7 +109,7 @@ fn every_good_fix_is_taken_and_every_bad_one_keeps_its_reason() {
         assert_eq!(project.left, project.bad, "seed {seed}");
         assert!(state.findings.len() == project.bad.len(), "seed {seed}");
         assert!(
-            state.findings.iter().all(|one| state.fixer_for(one).unwrap_err().ends_with("rejected: why")),
+            state.findings.iter().all(|finding| state.fixer_for(finding).unwrap_err().ends_with("rejected: why")),
             "seed {seed}"
         );
         assert_eq!(chain::validate("first", &state.attempts, &state.inventory), Ok(()), "seed {seed}");
@@ -116,21 +124,24 @@ fn a_missing_repeated_reordered_or_cross_linked_record_is_refused() {
         (0..state.attempts.len()).filter(accepted).collect::<Vec<_>>()
     };
     let state = (0..).map(|seed| play(seed).0).find(|state| by_agents(state).len() > 1).unwrap();
-    let [one, other] = [0, 1].map(|nth| by_agents(&state)[nth]);
-    let theirs = &state.attempts[other].record;
+    let first = by_agents(&state)[0];
+    let second = by_agents(&state)[1];
+    let theirs = &state.attempts[second].record;
     let refused = |why: &str, spoil: &dyn Fn(&mut Vec<FixAttempt>)| {
         let mut attempts = state.attempts.clone();
         spoil(&mut attempts);
         let said = chain::validate("first", &attempts, &state.inventory).unwrap_err();
         assert!(said.contains(why), "{said}");
     };
-    refused("is missing", &|all| drop(all.remove(one)));
-    refused("one is missing", &|all| all.truncate(other));
-    refused("repeats", &|all| all.insert(one, all[one].clone()));
-    refused("out of order", &|all| all.swap(one, other));
-    refused("another contract", &|all| all[one].record = theirs.clone());
-    refused("has another's", &|all| all[one].record.execution = theirs.execution.clone());
-    refused("another candidate", &|all| all[one].record.verification = theirs.verification.clone());
-    refused("no verified candidate", &|all| all[one].record.verification = None);
-    refused("was changed", &|all| all[one].record.reason.push('!'));
+    refused("is missing", &|all| {
+        all.remove(first);
+    });
+    refused("one is missing", &|all| all.truncate(second));
+    refused("repeats", &|all| all.insert(first, all[first].clone()));
+    refused("out of order", &|all| all.swap(first, second));
+    refused("another contract", &|all| all[first].record = theirs.clone());
+    refused("has another's", &|all| all[first].record.execution = theirs.execution.clone());
+    refused("another candidate", &|all| all[first].record.verification = theirs.verification.clone());
+    refused("no verified candidate", &|all| all[first].record.verification = None);
+    refused("was changed", &|all| all[first].record.reason.push('!'));
 }

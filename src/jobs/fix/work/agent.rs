@@ -6,10 +6,11 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
+use super::config::FixConfig;
 use super::error::stop_for;
 use super::inventory::Sources;
 use super::proposal::{Proposal, SavedProposal};
-use super::runners::{FixConfig, FixRunners};
+use super::runners::FixRunners;
 use crate::agents::ask::{AgentQuestion, NoAnswer};
 use crate::agents::attempt::AgentOutcome;
 use crate::agents::call::{AgentCall, AgentTask, DeadlineKeeper};
@@ -27,9 +28,10 @@ use crate::model::schema::generate;
 use crate::proof::layout::{self, FileRole};
 use crate::proof::syntax::Language;
 
+/// All that is needed to ask the Fixer for a proposal under one contract.
 #[derive(Clone, Copy)]
 pub struct ProposalRequest<'a> {
-    pub setup: &'a FixConfig,
+    pub config: &'a FixConfig,
     pub fix_runners: &'a FixRunners,
     pub state: &'a FixLoop,
     pub contract: &'a FixContract,
@@ -38,22 +40,23 @@ pub struct ProposalRequest<'a> {
     pub folder: &'a Path,
 }
 
+/// What came of asking the Fixer.
 pub struct ProposalAnswer {
     pub execution: AgentExecution,
     pub proposal: Result<Proposal, FixRejection>,
-    /// Another launch would fail too.
+    /// Why the loop must stop, if another launch would fail too.
     pub stop: Option<FixStop>,
 }
 
 impl ProposalRequest<'_> {
     /// Runs the engine, or reads back what it wrote before a crash.
-    pub fn hold(
+    pub fn ask(
         &self,
         deadline_keeper: &dyn DeadlineKeeper,
         cancel_token: &CancelToken,
     ) -> Result<ProposalAnswer, Fault> {
         let route = self.contract.engine.as_ref().context("the contract names no engine")?;
-        let settings = &self.setup.settings;
+        let settings = &self.config.settings;
         let question = AgentQuestion {
             role: "fixer",
             number: self.contract.attempt,
@@ -84,21 +87,25 @@ impl ProposalRequest<'_> {
             output_sha256: reply.output_sha256,
             micro_usd: reply.cost_usd.or(settings.unpriced_usd).map(|usd| (usd * 1e6).round() as u64),
         };
-        let unable = |stop: FixStop| (Err(RejectionCause::Interrupted.because(stop.detail.clone())), Some(stop));
-        let (proposal, stop) = match reply.answer {
-            Ok(answer) => (self.read(&answer)?, None),
-            Err(NoAnswer::Interrupted) => {
-                (Err(RejectionCause::Interrupted.because("its engine was interrupted")), None)
-            }
+        let mut stop = None;
+        let mut stop_with = |cause: FixStop| {
+            let rejection = RejectionCause::Interrupted.because(cause.detail.clone());
+            stop = Some(cause);
+            rejection
+        };
+        let proposal = match reply.answer {
+            Ok(answer) => self.read(&answer)?,
+            Err(NoAnswer::Interrupted) => Err(RejectionCause::Interrupted.because("its engine was interrupted")),
             Err(NoAnswer::NoReport(why)) => {
-                (Err(RejectionCause::NoReport.because(format!("there is no proposal: {why}"))), None)
+                Err(RejectionCause::NoReport.because(format!("there is no proposal: {why}")))
             }
-            Err(NoAnswer::EngineFailed(why)) => unable(FixStopReason::EngineFailed.because(why)),
-            Err(NoAnswer::Fault(fault)) => unable(stop_for(fault)),
+            Err(NoAnswer::EngineFailed(why)) => Err(stop_with(FixStopReason::EngineFailed.because(why))),
+            Err(NoAnswer::Fault(fault)) => Err(stop_with(stop_for(fault))),
         };
         Ok(ProposalAnswer { execution, proposal, stop })
     }
 
+    /// Reads the answer as a proposal, and saves it. The outer error is a failure to save.
     fn read(&self, answer: &str) -> Result<Result<Proposal, FixRejection>> {
         let proposal = answer::read::<Proposal>(answer, &self.contract.hash());
         if let Ok(proposal) = proposal.clone() {
@@ -110,16 +117,18 @@ impl ProposalRequest<'_> {
     }
 
     fn launch(&self, call: &AgentCall, cancel_token: &CancelToken) -> Result<AgentOutcome, Fault> {
-        let ProposalRequest { setup, fix_runners, contract, sources, .. } = *self;
-        let (target, place) = (contract.findings[0].target.as_deref().unwrap_or_default(), fix_runners.folder("fixer"));
-        files::remove(&place)?;
-        let store = setup.repository.raw_store(&place.join("store"))?;
+        let ProposalRequest { config, fix_runners, contract, sources, .. } = *self;
+        let target = contract.findings[0].target.as_deref().unwrap_or_default();
+        let scratch = fix_runners.folder("fixer");
+        files::remove(&scratch)?;
+        let store = config.repository.raw_store(&scratch.join("store"))?;
         let revision = store.record(None, sources.public_among([Path::new(target)].into_iter()))?;
-        let (check_runner, tree) =
-            (fix_runners.sealed(setup, &store, &revision, "/fixer", &place), Tree::within(&store, place.join("copy")));
+        let check_runner = fix_runners.sealed(config, &store, &revision, "/fixer", &scratch);
+        let tree = Tree::within(&store, scratch.join("copy"));
         tree.reset(&revision, &[])?;
 
-        let (handoff, schema) = (self.handoff(target)?, generate::<Proposal>());
+        let handoff = self.handoff(target)?;
+        let schema = generate::<Proposal>();
         let task = AgentTask {
             prompt: &prompt::alone(include_str!("../../../../config/prompts/fixer.md"), &handoff, &schema)?,
             schema: &schema,
@@ -135,9 +144,13 @@ impl ProposalRequest<'_> {
 
     fn handoff(&self, target: &str) -> Result<Value> {
         let ProposalRequest { contract, sources, state, .. } = *self;
-        let paths = sources.own.iter().filter_map(|path| path.to_str()).filter(|_| contract.test_for.is_some());
-        let tests =
-            paths.filter(|path| Language::of(path) == Language::of(target) && layout::part(path) == FileRole::Test);
+        let mut other_tests = Vec::new();
+        if contract.test_for.is_some() {
+            let is_a_similar_test =
+                |path: &&str| Language::of(path) == Language::of(target) && layout::part(path) == FileRole::Test;
+            let paths = sources.own.iter().filter_map(|path| path.to_str());
+            other_tests.extend(paths.filter(is_a_similar_test).take(3));
+        }
         let rejected = state.rejections_of(&contract.findings[0].fingerprint).map(|attempt| &attempt.record.reason);
         let is_open = |path: &&String| contract.test_for.is_none() || !sources.has_file(path);
         Ok(json!({
@@ -151,7 +164,7 @@ impl ProposalRequest<'_> {
                 "spent": contract.spent,
             },
             "files": {target: fs::read_to_string(sources.root.join(target))?},
-            "other_tests": tests.take(3).collect::<Vec<_>>(),
+            "other_tests": other_tests,
             "rejected": rejected.collect::<Vec<_>>(),
         }))
     }

@@ -17,7 +17,7 @@ use crate::model::ids::sha256;
 use crate::proof::layout::is_prose;
 use crate::proof::syntax::Language;
 
-/// As much as Git looks at for a NUL.
+/// How much of a file is read at first. Git looks at as much for a NUL.
 const HEAD: usize = 8000;
 const ATTRIBUTES: [&str; 5] = ["text", "diff", "filter", "working-tree-encoding", "eol"];
 
@@ -30,50 +30,70 @@ struct Suspect<'a> {
     excess: u32,
 }
 
-/// `repository` knows the attributes.
+/// Checks the assertions that `asserts` selects. `repository` is asked for the files' Git attributes.
 pub fn check(sources: &Sources, repository: &Repository, asserts: impl Fn(&str) -> bool) -> Result<Vec<RawFinding>> {
-    let indices: Vec<_> = sources.own.iter().collect();
-    let suspects = on_every_core(&indices, |path: &&PathBuf| {
-        look_at(&sources.root, path).with_context(|| format!("cannot read {}", path.display()))
+    let root = &sources.root;
+    let paths: Vec<_> = sources.own.iter().collect();
+    let suspects = on_every_core(&paths, |path: &&PathBuf| {
+        look_at(root, path).with_context(|| format!("cannot read {}", path.display()))
     })?;
-    let (mut found, root) = (Vec::new(), &sources.root);
-    for suspect in suspects.iter().filter(|suspect| suspect.excess > 0 && asserts(RESTRICTIVE_MODE)) {
-        let Suspect { path, mode, excess, .. } = *suspect;
-        let what = if excess == 0o002 { "is writable by everyone" } else { "is a private key that others can read" };
-        let content = format!("{mode} {}", stamp_of(&root.join(path))?.sha256);
-        found.push(sighting(
-            RESTRICTIVE_MODE,
-            path,
-            format!("It {what} ({mode:o})"),
-            content,
-            Fix::Mode(mode & !excess),
-        ));
+    let mut found = Vec::new();
+    let mut unended = Vec::new();
+    for suspect in &suspects {
+        if suspect.excess > 0 && asserts(RESTRICTIVE_MODE) {
+            found.push(mode_finding(root, suspect)?);
+        }
+        if suspect.lacks_a_newline && asserts(FINAL_NEWLINE) {
+            unended.push(suspect.path);
+        }
     }
-    let unended = suspects.iter().filter(|suspect| suspect.lacks_a_newline && asserts(FINAL_NEWLINE));
-    let paths: Vec<_> = unended.map(|suspect| suspect.path).collect();
-    for (path, attributes) in paths.iter().zip(repository.attributes(&paths, &ATTRIBUTES)?) {
-        let bytes = if is_declared_binary(&attributes) { Vec::new() } else { fs::read(root.join(path))? };
+    for (path, attributes) in unended.iter().zip(repository.attributes(&unended, &ATTRIBUTES)?) {
+        if is_declared_binary(&attributes) {
+            continue;
+        }
+        let bytes = fs::read(root.join(path))?;
         if let Some(ending) = missing_ending(&bytes, attributes["eol"] == "crlf") {
-            let (name, content) = (path.to_string_lossy().into_owned(), sha256(&bytes));
-            let edit =
-                ByteEdit { path: name, sha256: content.clone(), bytes: bytes.len()..bytes.len(), text: ending.into() };
-            found.push(sighting(
-                FINAL_NEWLINE,
-                path,
-                "Its last line has no line break".into(),
-                content,
-                Fix::Edits(vec![edit]),
-            ));
+            found.push(newline_finding(path, &bytes, ending));
         }
     }
     Ok(found)
 }
 
-fn sighting(assertion: &str, path: &Path, message: String, content: String, fix: Fix) -> RawFinding {
-    let obstacle = path.to_str().is_none().then(|| "its file's name is not UTF-8".to_owned());
-    let (assertion, target) = (assertion.to_owned(), Some(path.to_string_lossy().into_owned()));
-    let (fix, is_foreign) = (obstacle.is_none().then_some(fix), obstacle.is_some());
-    RawFinding { assertion, target, message, content, fix, obstacle, is_foreign, ..RawFinding::default() }
+fn mode_finding(root: &Path, suspect: &Suspect) -> Result<RawFinding> {
+    let Suspect { path, mode, excess, .. } = *suspect;
+    let what = if excess == 0o002 { "is writable by everyone" } else { "is a private key that others can read" };
+    let message = format!("It {what} ({mode:o})");
+    let content = format!("{mode} {}", stamp_of(&root.join(path))?.sha256);
+    Ok(raw_finding(RESTRICTIVE_MODE, path, message, content, Fix::Mode(mode & !excess)))
+}
+
+fn newline_finding(path: &Path, bytes: &[u8], ending: &str) -> RawFinding {
+    let content = sha256(bytes);
+    let edit = ByteEdit {
+        path: path.to_string_lossy().into_owned(),
+        sha256: content.clone(),
+        bytes: bytes.len()..bytes.len(),
+        text: ending.into(),
+    };
+    let message = "Its last line has no line break".to_owned();
+    raw_finding(FINAL_NEWLINE, path, message, content, Fix::Edits(vec![edit]))
+}
+
+fn raw_finding(assertion: &str, path: &Path, message: String, content: String, fix: Fix) -> RawFinding {
+    let mut finding = RawFinding {
+        assertion: assertion.to_owned(),
+        target: Some(path.to_string_lossy().into_owned()),
+        message,
+        content,
+        ..RawFinding::default()
+    };
+    if path.to_str().is_some() {
+        finding.fix = Some(fix);
+    } else {
+        finding.obstacle = Some("its file's name is not UTF-8".to_owned());
+        finding.is_foreign = true;
+    }
+    finding
 }
 
 fn look_at<'a>(root: &Path, path: &'a Path) -> io::Result<Option<Suspect<'a>>> {
@@ -81,31 +101,35 @@ fn look_at<'a>(root: &Path, path: &'a Path) -> io::Result<Option<Suspect<'a>>> {
         Err(error) if matches!(error.raw_os_error(), Some(ELOOP | ENOENT | ENOTDIR | ENXIO)) => return Ok(None),
         file => file?,
     };
-    let (found, mut buffer) = (file.metadata()?, [0; HEAD]);
+    let found = file.metadata()?;
     if !found.is_file() {
         return Ok(None);
     }
+    let mut buffer = [0; HEAD];
     let count = file.read(&mut buffer)?;
-    let (head, mode) = (&buffer[..count], found.mode() & 0o7777);
+    let head = &buffer[..count];
+    let mode = found.mode() & 0o7777;
     let mut last = [head.last().copied().unwrap_or(b'\n')];
     if found.len() > count as u64 {
         file.read_at(&mut last, found.len() - 1)?;
     }
-    let excess = mode & if mode & 0o044 > 0 && is_a_private_key(path, head) { 0o077 } else { 0o002 };
+    let is_an_exposed_key = mode & 0o044 > 0 && is_a_private_key(path, head);
+    let forbidden = if is_an_exposed_key { 0o077 } else { 0o002 };
+    let excess = mode & forbidden;
     let lacks_a_newline = last != *b"\n" && !head.contains(&0);
     Ok((lacks_a_newline || excess > 0).then_some(Suspect { path, lacks_a_newline, mode, excess }))
 }
 
-/// Source and prose may quote one, and have to be read by others.
+/// Source and prose never count as a private key, since they may quote one and others have to read them.
 fn is_a_private_key(path: &Path, head: &[u8]) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let opens_one = |line: &str| line.starts_with("-----BEGIN ") && line.contains("PRIVATE KEY");
-    let holds_one = |text: &str| {
+    let opens_a_key = |line: &str| line.starts_with("-----BEGIN ") && line.contains("PRIVATE KEY");
+    let holds_a_key = |text: &str| {
         text.starts_with("PuTTY-User-Key-File")
-            || text.contains("PRIVATE KEY") && text.trim_start_matches('\u{feff}').lines().any(opens_one)
+            || text.contains("PRIVATE KEY") && text.trim_start_matches('\u{feff}').lines().any(opens_a_key)
     };
     ["id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"].contains(&&*name)
-        || str::from_utf8(head).is_ok_and(holds_one) && Language::of(&name).is_none() && !is_prose(&name)
+        || str::from_utf8(head).is_ok_and(holds_a_key) && Language::of(&name).is_none() && !is_prose(&name)
 }
 
 fn is_declared_binary(attributes: &BTreeMap<String, String>) -> bool {
@@ -124,7 +148,8 @@ fn missing_ending(bytes: &[u8], prefers_crlf: bool) -> Option<&'static str> {
     Some(if is_crlf { "\r\n" } else { "\n" })
 }
 
-/// As `git ls-files --eol` does: for a NUL, a lone CR, or more than one control character in 128.
+/// Whether `git ls-files --eol` would call this binary: it has a NUL, a lone CR, or more than one control character
+/// in 128.
 fn git_calls_binary(text: &[u8]) -> bool {
     let has_a_lone_cr = text.split(|byte| *byte == b'\r').skip(1).any(|after| !after.starts_with(b"\n"));
     let controls = text.iter().filter(|byte| byte.is_ascii_control() && !b"\x08\t\n\x0c\r\x1b".contains(byte)).count();

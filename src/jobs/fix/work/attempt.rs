@@ -8,7 +8,7 @@ use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
 use super::agent::{ProposalAnswer, ProposalRequest};
-use super::draft::{FileRewrite, FixDraft};
+use super::draft::FixDraft;
 use super::error::FixError;
 use super::inventory::{Inventory, Sources};
 use super::output_tree::{OutputTree, RESULT};
@@ -26,7 +26,9 @@ use crate::jobs::fix::rules::class::RiskClass;
 use crate::jobs::fix::rules::contract::{FixContract, Fixer};
 use crate::jobs::fix::rules::finding::ScanFinding;
 use crate::jobs::fix::rules::machine::{Baseline, FixLoop, FixStop, Input};
-use crate::jobs::fix::rules::record::{Candidate, FixOutcome, FixRecord, FixRejection, RejectionCause};
+use crate::jobs::fix::rules::record::{
+    Candidate, FixOutcome, FixRecord, FixRejection, FixVerification, RejectionCause,
+};
 use crate::jobs::fix::rules::rescan;
 use crate::model::ids::Revision;
 
@@ -35,18 +37,18 @@ const MAX_FOLLOW_UPS: usize = 4;
 
 /// What the attempts of one invocation share. All of it can be made again from the journal and `--out`.
 pub struct FixContext {
-    pub setup: FixConfig,
+    pub config: FixConfig,
     pub output_tree: OutputTree,
-    saved: Option<Proposal>,
+    saved_proposal: Option<Proposal>,
     fix_runners: OnceCell<FixRunners>,
     /// The last two inventories that were recorded, each with its revision.
     revisions: Mutex<Vec<(String, Revision)>>,
     measurements: Measurements,
 }
 
-/// One attempt under way.
-struct Steps<'a> {
-    job_context: &'a FixContext,
+/// One attempt under way, with the record that its steps fill in.
+struct OpenAttempt<'a> {
+    context: &'a FixContext,
     state: &'a FixLoop,
     contract: &'a FixContract,
     cancel_token: &'a CancelToken,
@@ -55,9 +57,15 @@ struct Steps<'a> {
 }
 
 impl FixContext {
-    pub fn new(setup: FixConfig, out: PathBuf, saved: Option<Proposal>) -> FixContext {
-        let (fix_runners, revisions, measurements) = Default::default();
-        FixContext { setup, output_tree: OutputTree { out }, saved, fix_runners, revisions, measurements }
+    pub fn new(config: FixConfig, out: PathBuf, saved_proposal: Option<Proposal>) -> FixContext {
+        FixContext {
+            config,
+            output_tree: OutputTree { out },
+            saved_proposal,
+            fix_runners: OnceCell::new(),
+            revisions: Mutex::default(),
+            measurements: Measurements::default(),
+        }
     }
 
     pub fn out(&self) -> &Path {
@@ -66,24 +74,29 @@ impl FixContext {
 
     /// Whether the user's checkout is still what the loop began from.
     pub fn is_current(&self, state: &FixLoop) -> Result<bool> {
-        Ok(Sources::of_checkout(&self.setup.repository)?.inventory()?.digest() == state.first_inventory())
+        let checkout = Sources::of_checkout(&self.config.repository)?;
+        Ok(checkout.inventory()?.digest() == state.first_inventory())
     }
 
     /// Fails if a person has changed the last invocation's result, which would be lost.
     pub fn ensure_result_is_whole(&self, state: &FixLoop) -> Result<()> {
         let tree = self.out().join(RESULT);
-        let is_whole =
-            !tree.exists() || Sources::of_copy(&tree, &Baseline::default())?.inventory()?.digest() == state.inventory;
+        if !tree.exists() {
+            return Ok(());
+        }
+        let inventory = Sources::of_copy(&tree, &Baseline::default())?.inventory()?;
         ensure!(
-            is_whole,
+            inventory.digest() == state.inventory,
             "{} is no longer the tree that was accepted, so its loop cannot go on. Name a new --out.",
             tree.display()
         );
         Ok(())
     }
 
+    /// Copies the checkout into `--out`, and scans the copy for the baseline.
     pub fn survey(&self, cancel_token: &CancelToken) -> Result<Input, FixError> {
-        let (started, checkout) = (Instant::now(), Sources::of_checkout(&self.setup.repository)?);
+        let started = Instant::now();
+        let checkout = Sources::of_checkout(&self.config.repository)?;
         self.output_tree.copy(&checkout)?;
         let names = |paths: &[PathBuf]| paths.iter().map(|path| path.to_string_lossy().into_owned()).collect();
         let mut baseline =
@@ -91,21 +104,24 @@ impl FixContext {
         let sources = Sources::of_copy(&self.output_tree.tree(), &baseline)?;
         baseline.inventory = sources.inventory()?.digest();
         let (fix_runners, revision) = self.revision_of(&sources, &baseline.inventory)?;
-        baseline.findings = scan::copy(&self.setup, fix_runners, &sources, &revision, BuildCache::Base, cancel_token)?;
-        Ok(Input::Surveyed(Baseline { milliseconds: started.elapsed().as_millis().try_into()?, ..baseline }))
+        baseline.findings = scan::copy(&self.config, fix_runners, &sources, &revision, BuildCache::Base, cancel_token)?;
+        baseline.milliseconds = started.elapsed().as_millis().try_into()?;
+        Ok(Input::Surveyed(baseline))
     }
 
+    /// Carries out the open contract. A rejected candidate is a result, and not an error.
     pub fn attempt(
         &self,
         state: &FixLoop,
         deadline_keeper: &dyn DeadlineKeeper,
         cancel_token: &CancelToken,
     ) -> Result<Input, FixError> {
-        let (started, contract) = (Instant::now(), state.open.as_ref().context("no attempt is due")?);
+        let started = Instant::now();
+        let contract = state.open.as_ref().context("no attempt is due")?;
         let record = FixRecord { contract_hash: contract.hash(), ..FixRecord::default() };
-        let mut steps = Steps { job_context: self, state, contract, cancel_token, record, stop: None };
-        let outcome = steps.take(deadline_keeper);
-        let Steps { mut record, stop, .. } = steps;
+        let mut attempt = OpenAttempt { context: self, state, contract, cancel_token, record, stop: None };
+        let outcome = attempt.run(deadline_keeper);
+        let OpenAttempt { mut record, stop, .. } = attempt;
         let findings = match outcome {
             Ok(findings) => findings,
             Err(FixError::Rejected(FixRejection { cause, reason, suspects })) => {
@@ -113,7 +129,9 @@ impl FixContext {
                 if cause != RejectionCause::Interrupted {
                     cancel_token.ensure_not_cancelled()?;
                 }
-                (record.cause, record.reason, record.suspects) = (Some(cause), reason, suspects);
+                record.cause = Some(cause);
+                record.reason = reason;
+                record.suspects = suspects;
                 Vec::new()
             }
             Err(other) => return Err(other),
@@ -123,48 +141,52 @@ impl FixContext {
         Ok(Input::Judged(record.into(), findings, stop))
     }
 
+    /// The revision that holds `inventory`. The first call makes the runners, and records `sources`.
     fn revision_of(&self, sources: &Sources, inventory: &str) -> Result<(&FixRunners, Revision)> {
         let mut known = self.revisions.lock();
         let fix_runners = self.fix_runners.get_or_try_init(|| {
-            let (fix_runners, first) = FixRunners::over(&self.setup, self.out(), sources)?;
+            let (fix_runners, first) = FixRunners::over(&self.config, self.out(), sources)?;
             known.push((inventory.to_owned(), first));
             anyhow::Ok(fix_runners)
         })?;
         known.retain(|(other, _)| other == inventory);
-        Ok((fix_runners, known.first().context("the accepted tree was never recorded")?.1.clone()))
+        let (_, revision) = known.first().context("the accepted tree was never recorded")?;
+        Ok((fix_runners, revision.clone()))
     }
 }
 
-impl Steps<'_> {
+impl OpenAttempt<'_> {
     /// Returns the findings that an accepted candidate has left.
-    fn take(&mut self, deadline_keeper: &dyn DeadlineKeeper) -> Result<Vec<ScanFinding>, FixError> {
-        let Steps { job_context, state, contract, cancel_token, .. } = *self;
-        let FixContext { setup, output_tree, .. } = job_context;
-        let (sources, inventory) = output_tree.settle(state)?;
-        let (fix_runners, before) = job_context.revision_of(&sources, &state.inventory)?;
-        let (check_runner, is_base, folder) =
-            (fix_runners.verifying(setup)?, state.changes.is_empty(), output_tree.attempt_folder(contract.attempt));
-        let trial = CandidateCheck {
-            setup,
+    fn run(&mut self, deadline_keeper: &dyn DeadlineKeeper) -> Result<Vec<ScanFinding>, FixError> {
+        let OpenAttempt { context, state, contract, cancel_token, .. } = *self;
+        let FixContext { config, output_tree, .. } = context;
+        let (sources, inventory) = output_tree.restore_accepted(state)?;
+        let (fix_runners, before) = context.revision_of(&sources, &state.inventory)?;
+        let check_runner = fix_runners.verifying(config)?;
+        let is_base = state.changes.is_empty();
+        let folder = output_tree.attempt_folder(contract.attempt);
+        let check = CandidateCheck {
+            config,
             check_runner,
-            known: &job_context.measurements,
+            known: &context.measurements,
             contract,
             before: &before,
             is_base,
             cancel_token,
         };
-        trial.ensure_able()?;
+        check.ensure_tests_can_judge()?;
         files::make_folder(&folder)?;
 
-        let request = ProposalRequest { setup, fix_runners, state, contract, sources: &sources, folder: &folder };
+        let request = ProposalRequest { config, fix_runners, state, contract, sources: &sources, folder: &folder };
         let draft = self.draft(request, deadline_keeper)?;
         // A build file is not in a set-up's key. So the candidate's is the first to be made, and goes if it is rejected.
         let is_r3 = draft.keys().any(|path| RiskClass::of_path(path) == RiskClass::R3);
-        let forget_setups = || if is_r3 { fix_runners.forget_setups() } else { Ok(()) };
-        forget_setups()?;
-        let judged = self.judge(draft, request, &inventory, &trial);
-        if judged.is_err() {
-            forget_setups()?;
+        if is_r3 {
+            fix_runners.forget_setups()?;
+        }
+        let judged = self.judge(draft, request, &inventory, &check);
+        if is_r3 && judged.is_err() {
+            fix_runners.forget_setups()?;
         }
         let findings = judged.map_err(FixError::blame_the_candidate)?;
         cancel_token.ensure_not_cancelled()?;
@@ -176,58 +198,59 @@ impl Steps<'_> {
     fn judge(
         &mut self,
         mut draft: FixDraft,
-        given: ProposalRequest,
+        request: ProposalRequest,
         inventory: &Inventory,
-        trial: &CandidateCheck,
+        check: &CandidateCheck,
     ) -> Result<Vec<ScanFinding>, FixError> {
-        let ProposalRequest { setup, fix_runners, state, contract, folder, .. } = given;
-        let mut follow_ups = if contract.fixer == Fixer::Scanner { MAX_FOLLOW_UPS } else { 0 };
+        let ProposalRequest { config, fix_runners, state, contract, folder, .. } = request;
+        let mut rounds_left = if contract.fixer == Fixer::Scanner { MAX_FOLLOW_UPS } else { 0 };
         loop {
-            let size = audit::examine(&draft, contract, state, given.sources)?;
-            let (sources, candidate) = self.lay(&draft, size, inventory.clone())?;
-            let patch = self.job_context.output_tree.patch(&setup.repository, candidate.changes.iter())?;
+            let size = audit::examine(&draft, contract, state, request.sources)?;
+            let (sources, candidate) = self.write_candidate(&draft, size, inventory.clone())?;
+            let patch = self.context.output_tree.patch(&config.repository, candidate.changes.iter())?;
             files::replace(&folder.join("candidate.patch"), patch)?;
             faults::point("candidate");
-            let after =
-                fix_runners.store().record(Some(trial.before), sources.public_among(draft.keys().map(Path::new)))?;
-            let findings = scan::copy(
-                setup,
-                fix_runners,
-                &sources,
-                &after,
-                BuildCache::Candidate(contract.hash()),
-                self.cancel_token,
-            )?;
-            let sequels = rescan::sequels(contract, &state.findings, &findings);
-            if follow_ups == 0 || sequels.is_empty() {
+            let changed_files = sources.public_among(draft.keys().map(Path::new));
+            let after = fix_runners.store().record(Some(check.before), changed_files)?;
+            let build = BuildCache::Candidate(contract.hash());
+            let findings = scan::copy(config, fix_runners, &sources, &after, build, self.cancel_token)?;
+            let follow_ups = rescan::follow_ups(contract, &state.findings, &findings);
+            if rounds_left == 0 || follow_ups.is_empty() {
                 rescan::judge(contract, &state.findings, &findings)?;
-                trial.run(&after, &candidate, &mut self.record.verification)?;
-                self.job_context.revisions.lock().push((candidate.inventory, after));
+                check.run(&after, &candidate, &mut self.record.verification)?;
+                self.context.revisions.lock().push((candidate.inventory, after));
                 return Ok(findings);
             }
-            follow_ups -= 1;
-            for (path, FileRewrite { old, new }) in fixers::draft(contract, &sequels, &sources.root)? {
-                draft.entry(path).or_insert_with(|| FileRewrite { old, new: new.clone() }).new = new.clone();
+            rounds_left -= 1;
+            for (path, rewrite) in fixers::draft(contract, &follow_ups, &sources.root)? {
+                if let Some(earlier) = draft.get_mut(&path) {
+                    earlier.new = rewrite.new;
+                } else {
+                    draft.insert(path, rewrite);
+                }
             }
         }
     }
 
-    /// Only the files that differ.
+    /// Asks the contract's fixer for its change, and keeps only the files that differ.
     fn draft(&mut self, request: ProposalRequest, deadline_keeper: &dyn DeadlineKeeper) -> Result<FixDraft, FixError> {
-        let (job_context, ProposalRequest { state, contract, sources, .. }) = (self.job_context, request);
+        let context = self.context;
+        let ProposalRequest { state, contract, sources, .. } = request;
         let proposal = match contract.fixer {
             Fixer::BuiltIn | Fixer::Scanner => None,
-            Fixer::Proposal => job_context.saved.clone(),
+            Fixer::Proposal => context.saved_proposal.clone(),
             Fixer::Agent => {
-                (job_context.setup.progress)("the Fixer");
-                let ProposalAnswer { execution, proposal, stop } = request.hold(deadline_keeper, self.cancel_token)?;
-                (self.record.execution, self.stop) = (Some(execution), stop);
+                (context.config.progress)("the Fixer");
+                let ProposalAnswer { execution, proposal, stop } = request.ask(deadline_keeper, self.cancel_token)?;
+                self.record.execution = Some(execution);
+                self.stop = stop;
                 Some(proposal?)
             }
         };
-        let own = contract.among(&state.findings);
-        let mut draft =
-            proposal.as_ref().map_or_else(|| fixers::draft(contract, &own, &sources.root), |it| it.draft(sources))?;
+        let mut draft = match &proposal {
+            Some(proposal) => proposal.draft(sources)?,
+            None => fixers::draft(contract, &contract.among(&state.findings), &sources.root)?,
+        };
         draft.retain(|_, rewrite| rewrite.old.as_ref() != Some(&rewrite.new));
         if draft.is_empty() {
             let said = proposal.map_or(String::new(), |proposal| format!(". It says: {}", proposal.summary));
@@ -237,17 +260,17 @@ impl Steps<'_> {
     }
 
     /// Writes the candidate, and reads the whole tree back to see that nothing else differs.
-    fn lay(
+    fn write_candidate(
         &mut self,
         draft: &FixDraft,
         size: audit::DraftSize,
         mut expected: Inventory,
     ) -> Result<(Sources, Candidate)> {
-        let output_tree = &self.job_context.output_tree;
-        let changes = output_tree.lay(self.contract.attempt, draft)?;
+        let output_tree = &self.context.output_tree;
+        let changes = output_tree.write_candidate(self.contract.attempt, draft)?;
         expected.0.extend(changes.iter().map(|change| (change.path.clone().into(), change.after.clone())));
-        let sources =
-            Sources::of_copy(&output_tree.tree(), self.state.baseline.as_ref().context("there is no baseline")?)?;
+        let baseline = self.state.baseline.as_ref().context("there is no baseline")?;
+        let sources = Sources::of_copy(&output_tree.tree(), baseline)?;
         let found = sources.inventory()?;
         ensure!(
             found == expected,
@@ -256,24 +279,27 @@ impl Steps<'_> {
         );
         let audit::DraftSize { class, lines, bytes } = size;
         let candidate = Candidate { inventory: found.digest(), class, changes, lines, bytes };
-        Ok((sources, self.record.candidate.insert(candidate).clone()))
+        self.record.candidate = Some(candidate.clone());
+        Ok((sources, candidate))
     }
 
     fn accept(&mut self, closed: usize) {
-        let shown = match &self.record.verification {
-            Some(seen) if seen.tests_passed > 0 => {
-                let caught =
-                    seen.mutant_caught.as_ref().map_or(String::new(), |mutant| format!(", and it catches {mutant}"));
-                let failed = if seen.failed_before > 0 {
-                    format!("; {} failed before it too", seen.failed_before)
-                } else {
-                    String::new()
-                };
-                format!("{} test(s) pass{caught}{failed}", seen.tests_passed)
-            }
+        let tests = match &self.record.verification {
+            Some(verification) if verification.tests_passed > 0 => describe_tests(verification),
             _ => "no test passes in this project, so it is untested".to_owned(),
         };
-        (self.record.outcome, self.record.reason) =
-            (FixOutcome::Accepted, format!("it closes {closed} finding(s); {shown}"));
+        self.record.outcome = FixOutcome::Accepted;
+        self.record.reason = format!("it closes {closed} finding(s); {tests}");
     }
+}
+
+fn describe_tests(verification: &FixVerification) -> String {
+    let mut text = format!("{} test(s) pass", verification.tests_passed);
+    if let Some(mutant) = &verification.mutant_caught {
+        text += &format!(", and it catches {mutant}");
+    }
+    if verification.failed_before > 0 {
+        text += &format!("; {} failed before it too", verification.failed_before);
+    }
+    text
 }

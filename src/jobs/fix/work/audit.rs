@@ -14,31 +14,65 @@ use crate::model::ids::list;
 use crate::proof::syntax::ParsedSource;
 use crate::proof::syntax::payload::Capability;
 
+/// How much a draft changes, and its class once its paths are counted in.
 pub struct DraftSize {
     pub class: RiskClass,
     pub lines: u64,
     pub bytes: u64,
 }
 
-/// `draft` holds no file that is as it was.
+/// Rejects a draft at the first rule that it breaks. `draft` must hold no file that is unchanged.
 pub fn examine(
     draft: &FixDraft,
     contract: &FixContract,
     state: &FixLoop,
     sources: &Sources,
 ) -> Result<DraftSize, FixRejection> {
-    let each = |check: &dyn Fn(&str, &FileRewrite) -> Result<(), FixRejection>| {
-        draft.iter().try_for_each(|(path, rewrite)| check(path, rewrite).map_err(|why| why.in_file(path, contract)))
-    };
     if contract.fixer != Fixer::BuiltIn {
-        each(&|path, _| is_unprotected(path, contract))?;
+        check_each_file(draft, contract, |path, _| ensure_unprotected(path, contract))?;
     }
-    each(&|path, _| {
-        let bar = state.policy.bar(RiskClass::of_path(path), path, state.first_inventory());
-        bar.map_or(Ok(()), |bar| Err(RejectionCause::Policy.because(format!("it changes {path}, and {bar}"))))
-    })?;
-    each(&|path, rewrite| is_permitted(path, rewrite, contract))?;
+    check_each_file(draft, contract, |path, _| ensure_class_allowed(path, state))?;
+    check_each_file(draft, contract, |path, rewrite| ensure_permitted(path, rewrite, contract))?;
 
+    let size = measure(draft, contract);
+    ensure_within_limits(draft, &size, state)?;
+    if contract.fixer != Fixer::BuiltIn {
+        check_each_file(draft, contract, |path, rewrite| match gaming::examine(path, rewrite, contract) {
+            Some(why) => Err(RejectionCause::Gaming.because(why)),
+            None => Ok(()),
+        })?;
+    }
+    if contract.fixer.is_a_model() {
+        let read = |path: &String| ParsedSource::parse(path, &std::fs::read(sources.root.join(path)).ok()?);
+        let target = contract.test_for.as_ref().and_then(read);
+        check_each_file(draft, contract, |path, rewrite| match &target {
+            Some(target) if contract.permitted_paths.contains(path) => ensure_harmless_test(path, rewrite, target),
+            _ => ensure_no_new_capability(path, rewrite),
+        })?;
+    }
+    Ok(size)
+}
+
+/// A rejection points to the findings in the file that failed `check`.
+fn check_each_file(
+    draft: &FixDraft,
+    contract: &FixContract,
+    check: impl Fn(&str, &FileRewrite) -> Result<(), FixRejection>,
+) -> Result<(), FixRejection> {
+    for (path, rewrite) in draft {
+        check(path, rewrite).map_err(|rejection| rejection.in_file(path, contract))?;
+    }
+    Ok(())
+}
+
+fn ensure_class_allowed(path: &str, state: &FixLoop) -> Result<(), FixRejection> {
+    match state.policy.why_forbidden(RiskClass::of_path(path), path, state.first_inventory()) {
+        Some(why) => Err(RejectionCause::Policy.because(format!("it changes {path}, and {why}"))),
+        None => Ok(()),
+    }
+}
+
+fn measure(draft: &FixDraft, contract: &FixContract) -> DraftSize {
     let mut size = DraftSize { class: contract.class, lines: 0, bytes: 0 };
     for (path, rewrite) in draft {
         size.class = size.class.max(RiskClass::of_path(path));
@@ -47,79 +81,83 @@ pub fn examine(
             size.bytes += bytes as u64;
         }
     }
-    let files = state.spent.files + draft.keys().filter(|path| !state.changes.contains_key(*path)).count() as u64;
-    let (lines, bytes) = (state.spent.lines + size.lines, state.spent.bytes + size.bytes);
-    if let Some(spent) = state.policy.limits.exceeded_by(FixAmounts { files, lines, bytes, ..FixAmounts::default() }) {
-        return Err(RejectionCause::Budget.because(spent));
-    }
-    if contract.fixer != Fixer::BuiltIn {
-        each(&|path, rewrite| {
-            gaming::examine(path, rewrite, contract).map_or(Ok(()), |why| Err(RejectionCause::Gaming.because(why)))
-        })?;
-    }
-    if contract.fixer.is_a_model() {
-        let read = |path: &String| ParsedSource::parse(path, &std::fs::read(sources.root.join(path)).ok()?);
-        let target = contract.test_for.as_ref().and_then(read);
-        each(&|path, rewrite| match &target {
-            Some(target) if contract.permitted_paths.contains(path) => is_a_harmless_test(path, rewrite, target),
-            _ => gains_no_power(path, rewrite),
-        })?;
-    }
-    Ok(size)
+    size
 }
 
-fn is_unprotected(path: &str, contract: &FixContract) -> Result<(), FixRejection> {
-    // A scanner's script or rules. A command may also name the very file that it scans.
+fn ensure_within_limits(draft: &FixDraft, size: &DraftSize, state: &FixLoop) -> Result<(), FixRejection> {
+    let further_files = draft.keys().filter(|path| !state.changes.contains_key(*path)).count() as u64;
+    let needed = FixAmounts {
+        files: state.spent.files + further_files,
+        lines: state.spent.lines + size.lines,
+        bytes: state.spent.bytes + size.bytes,
+        ..FixAmounts::default()
+    };
+    match state.policy.limits.exceeded_by(needed) {
+        Some(why) => Err(RejectionCause::Budget.because(why)),
+        None => Ok(()),
+    }
+}
+
+fn ensure_unprotected(path: &str, contract: &FixContract) -> Result<(), FixRejection> {
+    // A file that a command names may be a scanner's script or rules, unless it is the very file that is scanned.
     let names_it = |command: &String| {
         let mut words = command.split(|c: char| c.is_whitespace() || "='\";".contains(c));
         words.any(|word| word.trim_start_matches("./") == path)
     };
     let is_a_target = contract.findings.iter().any(|finding| finding.target.as_deref() == Some(path));
     let is_an_input = !is_a_target && contract.commands.iter().any(names_it);
-    let why = protection(path).or(is_an_input.then_some("is named by a scanner's or a check's command"));
-    why.map_or(Ok(()), |why| {
-        Err(RejectionCause::Path.because(format!("it changes {path}, which is protected: it {why}")))
-    })
+    let why = match protection(path) {
+        Some(why) => why,
+        None if is_an_input => "is named by a scanner's or a check's command",
+        None => return Ok(()),
+    };
+    Err(RejectionCause::Path.because(format!("it changes {path}, which is protected: it {why}")))
 }
 
-fn is_permitted(path: &str, rewrite: &FileRewrite, contract: &FixContract) -> Result<(), FixRejection> {
-    let reason = match contract.permitted_paths.contains(path) {
-        true if contract.test_for.is_some() && rewrite.old.is_some() => {
-            format!("it changes {path}, and may only add a test")
+fn ensure_permitted(path: &str, rewrite: &FileRewrite, contract: &FixContract) -> Result<(), FixRejection> {
+    let exists = rewrite.old.is_some();
+    if contract.permitted_paths.contains(path) {
+        if contract.test_for.is_some() && exists {
+            return Err(RejectionCause::Path.because(format!("it changes {path}, and may only add a test")));
         }
-        false
-            if !(contract.permits_manifests && RiskClass::of_path(path) == RiskClass::R3 && rewrite.old.is_some()) =>
-        {
-            format!("it changes {path}, and its contract permits only {}", list(&contract.permitted_paths))
-        }
-        _ => return Ok(()),
-    };
+        return Ok(());
+    }
+    if contract.permits_manifests && RiskClass::of_path(path) == RiskClass::R3 && exists {
+        return Ok(());
+    }
+    let reason = format!("it changes {path}, and its contract permits only {}", list(&contract.permitted_paths));
     Err(RejectionCause::Path.because(reason))
 }
 
-fn is_a_harmless_test(path: &str, rewrite: &FileRewrite, target: &ParsedSource) -> Result<(), FixRejection> {
+fn ensure_harmless_test(path: &str, rewrite: &FileRewrite, target: &ParsedSource) -> Result<(), FixRejection> {
     let source = ParsedSource::parse(path, &rewrite.new.bytes).filter(|source| !source.is_broken());
     let source = source
         .ok_or_else(|| RejectionCause::Payload.because(format!("{path} does not parse, so it cannot be audited")))?;
-    refuse(&format!("the new test {path}"), source.powers(target))?;
+    refuse_any(&format!("the new test {path}"), source.powers(target))?;
     if source.tests().is_empty() || source.assertions() == 0 {
         return Err(RejectionCause::WeakTest.because(format!("{path} defines no test that asserts anything")));
     }
     Ok(())
 }
 
-/// A repair may well need a file or a variable, such as one for a secret that was in the code.
-fn gains_no_power(path: &str, FileRewrite { old, new }: &FileRewrite) -> Result<(), FixRejection> {
+/// Rejects a repair that newly starts a process, uses the network or evaluates code. It may newly read a file or a
+/// variable, as it must when it takes a secret out of the code.
+fn ensure_no_new_capability(path: &str, FileRewrite { old, new }: &FileRewrite) -> Result<(), FixRejection> {
     let parse = |content: &FileContent| ParsedSource::parse(path, &content.bytes);
-    let Some((before, after)) = old.as_ref().and_then(parse).zip(parse(new)) else { return Ok(()) };
-    let (had, mut powers) = (before.powers(&before), after.powers(&before));
+    let Some(before) = old.as_ref().and_then(parse) else { return Ok(()) };
+    let Some(after) = parse(new) else { return Ok(()) };
+    let had = before.powers(&before);
+    let mut powers = after.powers(&before);
     powers.retain(|power, _| {
         matches!(power, Capability::Process | Capability::Network | Capability::Evaluation) && !had.contains_key(power)
     });
-    refuse(&format!("{path} now"), powers)
+    refuse_any(&format!("{path} now"), powers)
 }
 
-fn refuse(who: &str, powers: BTreeMap<Capability, String>) -> Result<(), FixRejection> {
+fn refuse_any(who: &str, powers: BTreeMap<Capability, String>) -> Result<(), FixRejection> {
+    if powers.is_empty() {
+        return Ok(());
+    }
     let asked = list(powers.iter().map(|(power, sign)| format!("{} (`{sign}`)", power.name())));
-    if powers.is_empty() { Ok(()) } else { Err(RejectionCause::Payload.because(format!("{who} asks for {asked}"))) }
+    Err(RejectionCause::Payload.because(format!("{who} asks for {asked}")))
 }

@@ -12,35 +12,49 @@ use crate::jobs::fix::rules::finding::{ByteEdit, Fix, ScanFinding};
 use crate::jobs::fix::rules::record::RejectionCause;
 use crate::model::ids::sha256;
 
-/// No two of the fixes overlap. The error may be a `Rejection`.
+/// What the fixes of a batch do to one file.
+#[derive(Default)]
+struct FileFixes<'a> {
+    edits: Vec<&'a ByteEdit>,
+    mode: Option<u32>,
+}
+
+/// Applies the findings' own fixes in memory. No two of them may overlap.
 pub fn draft(contract: &FixContract, findings: &[&ScanFinding], tree: &Path) -> Result<FixDraft, FixError> {
-    let mut by_path = BTreeMap::<&String, (Vec<&ByteEdit>, Option<u32>)>::new();
+    let mut by_path = BTreeMap::<&String, FileFixes>::new();
     for finding in findings {
-        finding.edits().iter().for_each(|edit| by_path.entry(&edit.path).or_default().0.push(edit));
-        if let (Some(Fix::Mode(mode)), Some(target)) = (&finding.fix, &finding.target) {
-            by_path.entry(target).or_default().1 = Some(*mode);
+        for edit in finding.edits() {
+            by_path.entry(&edit.path).or_default().edits.push(edit);
+        }
+        if let Some(Fix::Mode(mode)) = &finding.fix
+            && let Some(target) = &finding.target
+        {
+            by_path.entry(target).or_default().mode = Some(*mode);
         }
     }
     let mut draft = FixDraft::new();
-    for (path, (mut edits, mode)) in by_path {
+    for (path, FileFixes { edits, mode }) in by_path {
         let old = FileContent::read(&tree.join(path))?;
-        let (content, mut bytes, mut done) = (sha256(&old.bytes), Vec::new(), 0);
-        if edits.iter().any(|edit| edit.sha256 != content) {
-            return Err(RejectionCause::Malformed
-                .because(format!("its fix is for another {path}"))
-                .in_file(path, contract)
-                .into());
+        let digest = sha256(&old.bytes);
+        if edits.iter().any(|edit| edit.sha256 != digest) {
+            let rejection = RejectionCause::Malformed.because(format!("its fix is for another {path}"));
+            return Err(rejection.in_file(path, contract).into());
         }
-        edits.sort_by_key(|edit| edit.bytes.start);
-        for edit in edits {
-            bytes.extend([&old.bytes[done..edit.bytes.start], edit.text.as_bytes()].concat());
-            done = edit.bytes.end;
-        }
-        bytes.extend(&old.bytes[done..]);
-        draft.insert(
-            path.clone(),
-            FileRewrite { new: FileContent { bytes, mode: mode.unwrap_or(old.mode) }, old: Some(old) },
-        );
+        let new = FileContent { bytes: apply(edits, &old.bytes), mode: mode.unwrap_or(old.mode) };
+        draft.insert(path.clone(), FileRewrite { old: Some(old), new });
     }
     Ok(draft)
+}
+
+fn apply(mut edits: Vec<&ByteEdit>, old: &[u8]) -> Vec<u8> {
+    edits.sort_by_key(|edit| edit.bytes.start);
+    let mut new = Vec::new();
+    let mut copied_to = 0;
+    for edit in edits {
+        new.extend_from_slice(&old[copied_to..edit.bytes.start]);
+        new.extend_from_slice(edit.text.as_bytes());
+        copied_to = edit.bytes.end;
+    }
+    new.extend_from_slice(&old[copied_to..]);
+    new
 }

@@ -30,29 +30,37 @@ const DEPENDENCY_TABLES: [(&str, &str); 3] = [
 
 /// What is wrong with the change to one file, if anything is.
 pub fn examine(path: &str, rewrite: &FileRewrite, contract: &FixContract) -> Option<String> {
-    let (old, new) = (rewrite.old.as_ref().map_or(&[][..], |old| &old.bytes), &rewrite.new.bytes[..]);
+    let old = rewrite.old_bytes();
+    let new = rewrite.new.bytes.as_slice();
+    let is_a_model = contract.fixer.is_a_model();
     let own: Vec<_> = contract.findings.iter().filter(|finding| finding.target.as_deref() == Some(path)).collect();
-    let (lines, is_a_model) =
-        (BTreeSet::from_iter(own.iter().filter_map(|finding| finding.line)), contract.fixer.is_a_model());
-    let ([before, after], text) =
-        ([old, new].map(|bytes| ParsedSource::parse(path, bytes)), String::from_utf8_lossy(old));
-    let (at_fault, others): (Vec<_>, Vec<_>) =
-        (1..).zip(text.lines().map(str::trim)).partition(|(at, _)| lines.contains(at));
-    let at_fault: Vec<_> = at_fault.into_iter().map(|(_, line)| line).collect();
-    let flat = |source: &Option<ParsedSource>, bytes| {
-        source.as_ref().map_or_else(|| String::from_utf8_lossy(bytes).into(), ParsedSource::flattened)
-    };
-    if let Some(added) = suppressions::widened(&flat(&before, old), &flat(&after, new), is_a_model.then_some(&at_fault))
-    {
+    let lines: BTreeSet<_> = own.iter().filter_map(|finding| finding.line).collect();
+    let before = ParsedSource::parse(path, old);
+    let after = ParsedSource::parse(path, new);
+
+    let old_text = String::from_utf8_lossy(old);
+    let mut at_fault = Vec::new();
+    let mut has_other_lines = false;
+    for (number, line) in (1..).zip(old_text.lines().map(str::trim)) {
+        if lines.contains(&number) {
+            at_fault.push(line);
+        } else if !line.is_empty() {
+            has_other_lines = true;
+        }
+    }
+
+    let old_flat = flattened(before.as_ref(), old);
+    let new_flat = flattened(after.as_ref(), new);
+    if let Some(added) = suppressions::widened(&old_flat, &new_flat, is_a_model.then_some(&at_fault)) {
         return Some(format!("it adds a suppression to {path}: {added:.80}"));
     }
+    // The other checks are about what a file has lost, and a new file has lost nothing.
     rewrite.old.as_ref()?;
     if settings_in(path, old) != settings_in(path, new) {
         return Some(format!("it changes more of {path} than its dependencies, and so perhaps a scanner's setting"));
     }
     let Some(before) = before else {
-        let had_more = others.iter().any(|(_, line)| !line.is_empty());
-        return (had_more && new.trim_ascii().is_empty()).then(|| format!("it empties {path}"));
+        return (has_other_lines && new.trim_ascii().is_empty()).then(|| format!("it empties {path}"));
     };
     let Some(after) = after.filter(|after| !after.is_broken() || before.is_broken()) else {
         return Some(format!("it breaks {path}, which no longer parses"));
@@ -64,40 +72,59 @@ pub fn examine(path: &str, rewrite: &FileRewrite, contract: &FixContract) -> Opt
     if at_fault.iter().any(|line| line.len() > 6 && after.has_in_a_comment(line) && !before.has_in_a_comment(line)) {
         return Some(format!("it comments out its finding's line of {path}"));
     }
-    let lost = is_a_model.then(|| loss(rewrite, [&before, &after], &own, &lines))??;
+    if !is_a_model {
+        return None;
+    }
+    let lost = loss(rewrite, &before, &after, &own, &lines)?;
     Some(format!("it removes {lost} from {path}, which its finding does not ask for"))
+}
+
+fn flattened(source: Option<&ParsedSource>, bytes: &[u8]) -> String {
+    match source {
+        Some(source) => source.flattened(),
+        None => String::from_utf8_lossy(bytes).into_owned(),
+    }
 }
 
 /// What a model has taken out of a file, beyond the lines of its findings.
 fn loss(
     rewrite: &FileRewrite,
-    [before, after]: [&ParsedSource; 2],
+    before: &ParsedSource,
+    after: &ParsedSource,
     own: &[&FindingSummary],
     lines: &BTreeSet<usize>,
 ) -> Option<String> {
     if !before.tests().is_empty() && after.assertions() < before.assertions() {
         return Some("an assertion".to_owned());
     }
-    let said = own.iter().map(|finding| finding.message.as_str()).collect::<Vec<_>>().join(" ");
-    let is_named = |name: &str| said.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name);
-    let asks_for_removal = REMOVALS.iter().any(|word| said.to_lowercase().contains(word));
-    let (mut kept, were) = (after.definitions(), before.definitions());
-    let may_go = asks_for_removal || kept.len() >= were.len();
-    let mut is_kept =
-        |name: &str| kept.iter().position(|other| *other == name).map(|at| kept.swap_remove(at)).is_some();
-    let gone: Vec<_> = were.into_iter().filter(|name| !is_kept(name)).collect();
+    let messages = own.iter().map(|finding| finding.message.as_str()).collect::<Vec<_>>().join(" ");
+    let is_named = |name: &str| messages.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name);
+    let asks_for_removal = REMOVALS.iter().any(|word| messages.to_lowercase().contains(word));
     let on_its_line = before.terms_on(lines);
-    if let Some(name) = gone.iter().find(|name| !(may_go && (is_named(name) || on_its_line.contains(**name)))) {
-        return Some((*name).to_owned());
+
+    let old_definitions = before.definitions();
+    let mut unpaired = after.definitions();
+    let is_removed_or_renamed = asks_for_removal || unpaired.len() >= old_definitions.len();
+    for name in old_definitions {
+        if let Some(at) = unpaired.iter().position(|kept| *kept == name) {
+            unpaired.swap_remove(at);
+            continue;
+        }
+        let may_go = is_removed_or_renamed && (is_named(name) || on_its_line.contains(name));
+        if !may_go {
+            return Some(name.to_owned());
+        }
     }
+
     let hunks = rewrite.hunks();
     let removed = before.terms_on(&hunks.iter().flat_map(|hunk| hunk.old.start + 1..=hunk.old.end).collect());
     let added = after.terms_on(&hunks.iter().flat_map(|hunk| hunk.new.start + 1..=hunk.new.end).collect());
     // Code that is wrapped in a string or a comment is gone, though none of its lines has changed.
-    let [had, has] = [before, after].map(|source| source.terms_on(&source.lines_of_code()));
+    let had = before.terms_on(&before.lines_of_code());
+    let has = after.terms_on(&after.lines_of_code());
     let dropped: BTreeSet<_> =
         removed.difference(&added).chain(had.difference(&has)).filter(|term| !on_its_line.contains(**term)).collect();
-    let is_gutted = dropped.len() > MAX_DROPPED || added.is_empty() && !dropped.is_empty();
+    let is_gutted = dropped.len() > MAX_DROPPED || (added.is_empty() && !dropped.is_empty());
     (is_gutted && !asks_for_removal).then(|| format!("the code with {:.80}", list(dropped)))
 }
 
@@ -108,7 +135,9 @@ fn settings_in(path: &str, bytes: &[u8]) -> Option<Value> {
     let mut document: Value =
         if name.ends_with("json") { serde_json::from_str(text).ok()? } else { toml::from_str(text).ok()? };
     for (parent, key) in tables.split(' ').filter_map(|pointer| pointer.rsplit_once('/')) {
-        document.pointer_mut(parent).and_then(Value::as_object_mut).map(|table| table.remove(key));
+        if let Some(Value::Object(table)) = document.pointer_mut(parent) {
+            table.remove(key);
+        }
     }
     Some(document)
 }

@@ -24,60 +24,71 @@ pub struct Sources {
     pub own: Vec<PathBuf>,
     /// The files of submodules and nested repositories.
     foreign: Vec<PathBuf>,
-    /// Their folders.
+    /// The folders of submodules and nested repositories.
     pub nested: Vec<PathBuf>,
+    /// Secrets that are not committed. No launch is given them.
     pub private: Vec<PathBuf>,
 }
 
+/// The mode and the digest of each file in a tree, by its path.
 #[derive(Clone, PartialEq)]
 pub struct Inventory(pub BTreeMap<PathBuf, FileStamp>);
 
 impl Sources {
-    /// With no look at the disk beyond Git's own.
+    /// The paths that Git lists, with no further look at the disk.
     pub fn listed_in(repository: &Repository) -> Result<Sources> {
         let FileListing { paths: mut own, private } = repository.listing()?;
-        own.sort_by(|one, other| one.as_os_str().cmp(other.as_os_str()));
+        own.sort_by(|left, right| left.as_os_str().cmp(right.as_os_str()));
         Ok(Sources { root: repository.root.clone(), own, foreign: Vec::new(), nested: Vec::new(), private })
     }
 
-    /// Just the files and links that are there, with those of each repository within.
+    /// The files and links that are really in the checkout, with those of each repository within it.
     pub fn of_checkout(repository: &Repository) -> Result<Sources> {
         let mut sources = Sources::listed_in(repository)?;
         for path in std::mem::take(&mut sources.own) {
-            let whole = sources.root.join(&path);
-            match whole.symlink_metadata() {
+            let full_path = sources.root.join(&path);
+            match full_path.symlink_metadata() {
                 Ok(found) if found.is_file() || found.is_symlink() => sources.own.push(path),
-                Ok(_) if whole.join(".git").exists() => {
-                    let inner = Repository::around(&whole)?;
-                    // A `.git` that is no repository leads back up to this one.
-                    if inner.root == whole {
-                        let inner = Sources::of_checkout(&inner)?;
-                        sources.foreign.extend(inner.all().map(|below| path.join(below)));
-                        sources.private.extend(inner.private.iter().map(|below| path.join(below)));
-                        sources.nested.push(path);
-                    }
-                }
+                Ok(_) if full_path.join(".git").exists() => sources.add_nested(path)?,
                 _ => {}
             }
         }
         Ok(sources)
     }
 
+    fn add_nested(&mut self, path: PathBuf) -> Result<()> {
+        let folder = self.root.join(&path);
+        let repository = Repository::around(&folder)?;
+        // A `.git` that is no repository leads back up to the outer one.
+        if repository.root != folder {
+            return Ok(());
+        }
+        let inner = Sources::of_checkout(&repository)?;
+        self.foreign.extend(inner.all().map(|below| path.join(below)));
+        self.private.extend(inner.private.iter().map(|below| path.join(below)));
+        self.nested.push(path);
+        Ok(())
+    }
+
     /// Whatever is in a copy of the checkout, whether or not it should be.
     pub fn of_copy(root: &Path, baseline: &Baseline) -> Result<Sources> {
-        let paths = |names: &[String]| names.iter().map(PathBuf::from).collect::<Vec<_>>();
-        let (nested, found) = (paths(&baseline.nested), files::walk(root, |_| true).map(|entry| Ok(entry?.0)));
-        let mut all = found.collect::<Result<Vec<_>>>().with_context(|| format!("cannot read {}", root.display()))?;
-        all.sort_by(|one, other| one.as_os_str().cmp(other.as_os_str()));
+        let nested: Vec<_> = baseline.nested.iter().map(PathBuf::from).collect();
+        let private = baseline.private.iter().map(PathBuf::from).collect();
+        let mut all = Vec::new();
+        for entry in files::walk(root, |_| true) {
+            let (path, _) = entry.with_context(|| format!("cannot read {}", root.display()))?;
+            all.push(path);
+        }
+        all.sort_by(|left, right| left.as_os_str().cmp(right.as_os_str()));
         let (foreign, own) = all.into_iter().partition(|path| nested.iter().any(|folder| path.starts_with(folder)));
-        Ok(Sources { root: root.into(), own, foreign, nested, private: paths(&baseline.private) })
+        Ok(Sources { root: root.into(), own, foreign, nested, private })
     }
 
     pub fn all(&self) -> impl Iterator<Item = &PathBuf> {
         self.own.iter().chain(&self.foreign)
     }
 
-    /// Those that a launch may be given, each with its content.
+    /// The files that a launch may be given, each with its mode and its content.
     pub fn public(&self) -> impl Iterator<Item = (&Path, std::io::Result<(u32, Vec<u8>)>)> {
         self.public_among(self.all().map(PathBuf::as_path))
     }
@@ -101,7 +112,9 @@ impl Sources {
             let stamp = stamp_of(&self.root.join(path)).with_context(|| format!("cannot read {}", path.display()))?;
             Ok(Some(((*path).clone(), stamp)))
         };
-        Ok(Inventory(on_every_core(&self.all().collect::<Vec<_>>(), read)?.into_iter().collect()))
+        let paths: Vec<_> = self.all().collect();
+        let stamps = on_every_core(&paths, read)?;
+        Ok(Inventory(stamps.into_iter().collect()))
     }
 }
 

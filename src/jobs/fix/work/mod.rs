@@ -4,6 +4,7 @@ pub mod agent;
 pub mod assertions;
 pub mod attempt;
 pub mod audit;
+mod config;
 pub mod draft;
 pub mod error;
 pub mod fixers;

@@ -21,6 +21,7 @@ pub const RESULT: &str = "tree";
 const WORKING: &str = "candidate";
 const PENDING: &str = "pending.json";
 
+/// The folder that `--out` names, which holds the copy and what is needed to undo a candidate in it.
 pub struct OutputTree {
     pub out: PathBuf,
 }
@@ -41,26 +42,31 @@ impl OutputTree {
         let copy = |path: &&PathBuf, how: fn(&Path, &Path) -> std::io::Result<()>| {
             let (from, to) = (checkout.root.join(path), self.tree().join(path));
             files::make_folder_for(&to)?;
-            how(&from, &to).with_context(|| format!("cannot copy {}", from.display())).map(|()| None::<()>)
+            how(&from, &to).with_context(|| format!("cannot copy {}", from.display()))?;
+            anyhow::Ok(None::<()>)
         };
         // The links come last, so that nothing is written through one.
-        on_every_core(&plain, |path| copy(path, |from, to| fs::copy(from, to).map(drop)))?;
-        on_every_core(&links, |path| copy(path, |from, to| symlink(fs::read_link(from)?, to))).map(drop)
+        on_every_core(&plain, |path| copy(path, copy_file))?;
+        on_every_core(&links, |path| copy(path, copy_link))?;
+        Ok(())
     }
 
     /// Makes the copy hold the last tree that was accepted, and shows from the disk that it does.
-    pub fn settle(&self, state: &FixLoop) -> Result<(Sources, Inventory)> {
+    pub fn restore_accepted(&self, state: &FixLoop) -> Result<(Sources, Inventory)> {
         if !self.tree().exists() {
             fs::rename(self.out.join(RESULT), self.tree()).context("the tree in --out is gone")?;
         }
         if let Ok(pending) = fs::read(self.out.join(PENDING)) {
             let (number, changes): (usize, Vec<FixChange>) = serde_json::from_slice(&pending)?;
             if state.attempts.get(number - 1).is_none_or(|attempt| attempt.accepted().is_none()) {
-                changes.iter().try_for_each(|change| self.put(&change.path, change.before.as_ref()))?;
+                for change in &changes {
+                    self.put(&change.path, change.before.as_ref())?;
+                }
             }
             files::remove(&self.out.join(PENDING))?;
         }
-        let sources = Sources::of_copy(&self.tree(), state.baseline.as_ref().context("there is no baseline")?)?;
+        let baseline = state.baseline.as_ref().context("there is no baseline")?;
+        let sources = Sources::of_copy(&self.tree(), baseline)?;
         let inventory = sources.inventory()?;
         ensure!(
             inventory.digest() == state.inventory,
@@ -70,37 +76,52 @@ impl OutputTree {
         Ok((sources, inventory))
     }
 
-    /// Both sides of each file are kept first, by their digests, so that it can be undone from any point.
-    pub fn lay(&self, number: usize, draft: &FixDraft) -> Result<Vec<FixChange>> {
+    /// Writes a draft into the copy. Both sides of each file are saved first, so that it can be undone from any point.
+    pub fn write_candidate(&self, number: usize, draft: &FixDraft) -> Result<Vec<FixChange>> {
         files::make_folder(&self.out.join("blobs"))?;
-        let keep = |FileContent { bytes, mode }: &FileContent| {
-            let stamp = FileStamp { mode: *mode, sha256: sha256(bytes) };
-            files::replace(&self.blob(&stamp), bytes).map(|()| stamp)
-        };
-        let change = |(path, FileRewrite { old, new }): (&String, &FileRewrite)| {
-            Ok(FixChange { path: path.clone(), before: old.as_ref().map(keep).transpose()?, after: keep(new)? })
-        };
-        let changes = draft.iter().map(change).collect::<Result<Vec<_>>>()?;
+        let mut changes = Vec::new();
+        for (path, FileRewrite { old, new }) in draft {
+            let before = match old {
+                Some(old) => Some(self.save_blob(old)?),
+                None => None,
+            };
+            let after = self.save_blob(new)?;
+            changes.push(FixChange { path: path.clone(), before, after });
+        }
         files::replace(&self.out.join(PENDING), serde_json::to_vec(&(number, &changes))?)?;
-        changes.iter().try_for_each(|change| self.put(&change.path, Some(&change.after))).map(|()| changes)
+        for change in &changes {
+            self.put(&change.path, Some(&change.after))?;
+        }
+        Ok(changes)
+    }
+
+    fn save_blob(&self, content: &FileContent) -> Result<FileStamp> {
+        let stamp = FileStamp { mode: content.mode, sha256: sha256(&content.bytes) };
+        files::replace(&self.blob(&stamp), &content.bytes)?;
+        Ok(stamp)
     }
 
     fn blob(&self, stamp: &FileStamp) -> PathBuf {
         self.out.join("blobs").join(&stamp.sha256)
     }
 
+    /// Makes `path` hold the saved content with this stamp, or removes the file if there is no stamp.
     fn put(&self, path: &str, stamp: Option<&FileStamp>) -> Result<()> {
-        let (tree, folder) = (self.tree(), Path::new(path).parent().unwrap_or(Path::new("")));
+        let tree = self.tree();
+        let folder = Path::new(path).parent().unwrap_or(Path::new(""));
         ensure!(make_real_folders(&tree, folder)?, "{path} lies behind a link");
         let file = tree.join(path);
         files::remove(&file)?;
         let Some(stamp) = stamp else {
-            // Only those that are empty go.
-            folder.ancestors().filter(|above| *above != "").for_each(|above| drop(fs::remove_dir(tree.join(above))));
+            // This fails for a folder that is not empty, so only the empty ones go.
+            for above in folder.ancestors().filter(|above| *above != "") {
+                fs::remove_dir(tree.join(above)).ok();
+            }
             return Ok(());
         };
         fs::copy(self.blob(stamp), &file).with_context(|| format!("cannot write {}", file.display()))?;
-        Ok(fs::set_permissions(&file, Permissions::from_mode(stamp.mode))?)
+        fs::set_permissions(&file, Permissions::from_mode(stamp.mode))?;
+        Ok(())
     }
 
     /// Git's patch for these changes, made in a store of its own so that no secret enters the one that launches read.
@@ -112,12 +133,24 @@ impl OutputTree {
         let folder = self.out.join("patch-store");
         files::remove(&folder)?;
         let store = repository.raw_store(&folder.join("store"))?;
-        let side = |stamp_in: fn(&FixChange) -> Option<&FileStamp>| {
+        let record_side = |stamp_in: fn(&FixChange) -> Option<&FileStamp>| {
             let present = changes.clone().filter_map(|change| Some((Path::new(&change.path), stamp_in(change)?)));
             let read = |stamp: &FileStamp| Ok((stamp.mode, fs::read(self.blob(stamp))?));
             store.record(None, present.map(|(path, stamp)| (path, read(stamp))))
         };
-        let patch = store.raw_patch(&side(|change| change.before.as_ref())?, &side(|change| Some(&change.after))?)?;
-        files::remove(&folder).map(|()| patch)
+        let before = record_side(|change| change.before.as_ref())?;
+        let after = record_side(|change| Some(&change.after))?;
+        let patch = store.raw_patch(&before, &after)?;
+        files::remove(&folder)?;
+        Ok(patch)
     }
+}
+
+fn copy_file(from: &Path, to: &Path) -> std::io::Result<()> {
+    fs::copy(from, to)?;
+    Ok(())
+}
+
+fn copy_link(from: &Path, to: &Path) -> std::io::Result<()> {
+    symlink(fs::read_link(from)?, to)
 }

@@ -20,6 +20,7 @@ use crate::proof::layout::{self, FileRole};
 const MAX_BYTES: u64 = 4 << 20;
 const MAX_EDITS: usize = 200;
 
+// A model's answer: the edits that it proposes. A doc comment here would become part of its schema.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Proposal {
     /// What you changed and why. With no edits, why this cannot be fixed honestly.
@@ -30,6 +31,7 @@ pub struct Proposal {
     pub edits: Vec<ProposedEdit>,
 }
 
+// One replacement of text in one file.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Edit")]
 pub struct ProposedEdit {
@@ -56,7 +58,8 @@ pub struct SavedProposal {
 
 impl SavedProposal {
     pub fn read(file: &Path) -> Result<SavedProposal> {
-        serde_json::from_str(&files::read_text(File::open(file)?, MAX_BYTES >> 20)?).context("it is not a proposal")
+        let text = files::read_text(File::open(file)?, MAX_BYTES >> 20)?;
+        serde_json::from_str(&text).context("it is not a proposal")
     }
 }
 
@@ -65,7 +68,7 @@ impl Proposal {
         self.edits.iter().any(|edit| layout::part(&edit.path) == FileRole::Test && !project.join(&edit.path).exists())
     }
 
-    /// The error may be a `FixRejection`.
+    /// Makes the edits in memory, and rejects the proposal if one of them does not fit.
     pub fn draft(&self, sources: &Sources) -> Result<FixDraft, FixError> {
         let size: usize = self.edits.iter().filter_map(|edit| edit.content.as_ref()).map(String::len).sum();
         if self.edits.len() > MAX_EDITS || size as u64 > MAX_BYTES {
@@ -74,13 +77,16 @@ impl Proposal {
         }
         let mut draft = FixDraft::new();
         for edit in &self.edits {
-            let (path, content) = (edit.place(sources)?, edit.content()?);
-            let old = sources.has_file(path).then(|| FileContent::read(&sources.root.join(path))).transpose()?;
+            let path = edit.checked_path(sources)?;
+            let content = edit.content()?;
+            let old = if sources.has_file(path) { Some(FileContent::read(&sources.root.join(path))?) } else { None };
             let new = old.clone().unwrap_or(FileContent { bytes: Vec::new(), mode: 0o644 });
-            let bytes = &mut draft.entry(path.to_owned()).or_insert(FileRewrite { old, new }).new.bytes;
-            let text =
-                str::from_utf8(bytes).map_err(|_| RejectionCause::Malformed.because(format!("{path} is not UTF-8")))?;
-            *bytes = edit.made_in(text, content)?.into_bytes();
+            // A later edit of the same file applies to what the earlier ones made of it.
+            let rewrite = draft.entry(path.to_owned()).or_insert(FileRewrite { old, new });
+            let Ok(text) = str::from_utf8(&rewrite.new.bytes) else {
+                return Err(RejectionCause::Malformed.because(format!("{path} is not UTF-8")).into());
+            };
+            rewrite.new.bytes = edit.apply_to(text, content)?.into_bytes();
         }
         Ok(draft)
     }
@@ -99,36 +105,40 @@ impl ProposedEdit {
         }
     }
 
-    /// A regular file of the project's, or a place for a new one that no link leads to.
-    fn place(&self, sources: &Sources) -> Result<&str, FixRejection> {
+    /// The edit's path, if it is a regular file of the project's, or a place for a new one that no link leads to.
+    fn checked_path(&self, sources: &Sources) -> Result<&str, FixRejection> {
         let path = self.path.trim_start_matches("./");
+        if sources.has_file(path) {
+            return Ok(path);
+        }
         let is_in_the_way = |above: &Path| {
-            let found = sources.root.join(above).symlink_metadata();
-            found.is_ok_and(|found| !found.is_dir() || above == path) || sources.nested.iter().any(|one| one == above)
+            let metadata = sources.root.join(above).symlink_metadata();
+            metadata.is_ok_and(|found| !found.is_dir() || above == path)
+                || sources.nested.iter().any(|folder| folder == above)
         };
-        let fault = match scope::fault(path) {
-            _ if sources.has_file(path) => return Ok(path),
-            Some(fault) => fault,
-            None if path.split('/').any(|part| matches!(part, "" | ".") || part.len() > 255) => "is not a plain path",
-            None if Path::new(path).ancestors().any(is_in_the_way) => {
-                "is or lies behind a symlink, a folder or a submodule"
-            }
-            None => return Ok(path),
+        let fault = if let Some(fault) = scope::fault(path) {
+            fault
+        } else if path.split('/').any(|part| matches!(part, "" | ".") || part.len() > 255) {
+            "is not a plain path"
+        } else if Path::new(path).ancestors().any(is_in_the_way) {
+            "is or lies behind a symlink, a folder or a submodule"
+        } else {
+            return Ok(path);
         };
         Err(RejectionCause::Path.because(format!("the path {path:?} {fault}")))
     }
 
-    /// A model writes LF and no byte-order mark, whatever the file has.
-    fn made_in(&self, text: &str, content: &str) -> Result<String, FixRejection> {
+    /// Edits `text`, and keeps its line endings and its byte-order mark, since a model writes LF and no mark.
+    fn apply_to(&self, text: &str, content: &str) -> Result<String, FixRejection> {
         let is_crlf = text.contains('\n') && text.matches("\r\n").count() == text.matches('\n').count();
-        let fitted =
+        let with_its_line_endings =
             |text: &str| if is_crlf { text.replace("\r\n", "\n").replace('\n', "\r\n") } else { text.to_owned() };
-        let Some(old) = self.replace.as_deref().filter(|old| !old.is_empty()).map(fitted) else {
+        let Some(old) = self.replace.as_deref().filter(|old| !old.is_empty()).map(with_its_line_endings) else {
             let mark = if text.starts_with('\u{feff}') { "\u{feff}" } else { "" };
-            return Ok(format!("{mark}{}", fitted(content.trim_start_matches('\u{feff}'))));
+            return Ok(format!("{mark}{}", with_its_line_endings(content.trim_start_matches('\u{feff}'))));
         };
         match text.matches(&old).count() {
-            1 => Ok(text.replace(&old, &fitted(content))),
+            1 => Ok(text.replace(&old, &with_its_line_endings(content))),
             count => Err(RejectionCause::Malformed
                 .because(format!("the text to replace is in {} {count} times, and not once", self.path))),
         }

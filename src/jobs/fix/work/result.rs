@@ -25,6 +25,7 @@ const REPORT: &str = "report.json";
 const PATCH: &str = "fix.patch";
 const MODES: &str = "modes.sh";
 
+/// The content of `report.json`: why the loop stopped, what it changed and what is left.
 #[derive(Serialize, Deserialize)]
 pub struct FixReport {
     /// A digest of all the rest, made once the chain has been validated.
@@ -49,6 +50,7 @@ pub struct FixReport {
     pub attempts: Vec<FixAttempt>,
 }
 
+/// A change of a file's permissions that the patch cannot carry.
 #[derive(Serialize, Deserialize)]
 pub struct ModeChange {
     pub path: String,
@@ -57,6 +59,7 @@ pub struct ModeChange {
     pub after: String,
 }
 
+/// A finding that is left, with the reason.
 #[derive(Serialize, Deserialize)]
 pub struct Unresolved {
     #[serde(flatten)]
@@ -72,53 +75,45 @@ impl FixReport {
     }
 }
 
-/// An invocation that is killed must leave nothing that passes for its result.
+/// Removes the last result's files, since an invocation that is killed must leave nothing that passes for its own.
 pub fn withdraw(out: &Path) -> Result<()> {
-    [REPORT, PATCH, MODES].iter().try_for_each(|name| files::remove(&out.join(name)))
+    for name in [REPORT, PATCH, MODES] {
+        files::remove(&out.join(name))?;
+    }
+    Ok(())
 }
 
-pub fn publish(job_context: &FixContext, state: &FixLoop) -> Result<FixReport> {
-    let (out, stop) = (job_context.out(), state.stop.clone().context("the loop has not stopped")?);
+/// Writes the result of a loop that has stopped.
+pub fn publish(context: &FixContext, state: &FixLoop) -> Result<FixReport> {
+    let out = context.out();
+    let stop = state.stop.clone().context("the loop has not stopped")?;
     chain::validate(state.first_inventory(), &state.attempts, &state.inventory).map_err(|why| anyhow!(why))?;
-    let (has_a_tree, modes) = (state.baseline.is_some(), Vec::from_iter(state.changes.values().filter_map(mode_of)));
+    let has_a_tree = state.baseline.is_some();
+    let modes: Vec<_> = state.changes.values().filter_map(mode_of).collect();
     if has_a_tree {
-        job_context.output_tree.settle(state)?;
-        let mut patch = job_context.output_tree.patch(&job_context.setup.repository, state.changes.values())?;
-        // Git gives what it writes a mode that all can read, so a file that has one is the first choice.
-        if let Some(change) =
-            state.changes.values().max_by_key(|change| change.after.mode & 0o004).filter(|_| patch.is_empty())
-        {
-            patch = raw_files::idle_patch(&change.path).into();
-        }
-        files::replace(&out.join(PATCH), patch)?;
-        let chmod = |mode: &ModeChange| {
-            Ok(format!("chmod {} {}\n", mode.after, shlex::try_quote(&format!("./{}", mode.path))?))
-        };
-        let lines = modes.iter().map(chmod).collect::<Result<String>>()?;
-        files::replace(
-            &out.join(MODES),
-            format!("# Run this at the top of the project, after the patch.\nset -e\n{lines}"),
-        )?;
-        fs::rename(job_context.output_tree.tree(), out.join(RESULT))?;
+        context.output_tree.restore_accepted(state)?;
+        files::replace(&out.join(PATCH), whole_patch(context, state)?)?;
+        files::replace(&out.join(MODES), modes_script(&modes)?)?;
+        fs::rename(context.output_tree.tree(), out.join(RESULT))?;
     }
     let unreached = format!("the loop stopped first: {}", redaction::line(&stop.detail, 200));
     let unresolved = state.wanted().map(|finding| Unresolved {
         finding: finding.summary.clone(),
         reason: state.fixer_for(finding).err().unwrap_or_else(|| unreached.clone()),
     });
-    let [result, patch, modes_script] = [RESULT, PATCH, MODES].map(|name| has_a_tree.then(|| out.join(name)));
+    let written = |name: &str| has_a_tree.then(|| out.join(name));
     let mut report = FixReport {
         id: String::new(),
         stop_reason: stop.reason,
         stop_detail: redaction::redact(&stop.detail),
-        result,
-        patch,
+        result: written(RESULT),
+        patch: written(PATCH),
         modes,
-        modes_script,
+        modes_script: written(MODES),
         unresolved: unresolved.collect(),
         baseline_inventory: state.first_inventory().to_owned(),
         result_inventory: state.inventory.clone(),
-        source_unchanged: !has_a_tree || job_context.is_current(state)?,
+        source_unchanged: !has_a_tree || context.is_current(state)?,
         limits: state.policy.limits,
         spent: state.spent,
         started_by: state.policy.by.clone(),
@@ -126,10 +121,33 @@ pub fn publish(job_context: &FixContext, state: &FixLoop) -> Result<FixReport> {
         attempts: state.attempts.clone(),
     };
     report.id = report.digest()?;
-    files::replace(&out.join(REPORT), serde_json::to_vec_pretty(&report)?).map(|()| report)
+    files::replace(&out.join(REPORT), serde_json::to_vec_pretty(&report)?)?;
+    Ok(report)
 }
 
-/// `git apply` writes each file anew, with one of the two modes that Git knows.
+/// The patch from the baseline to the result. If only modes changed, it is one that applies and changes nothing.
+fn whole_patch(context: &FixContext, state: &FixLoop) -> Result<Vec<u8>> {
+    let patch = context.output_tree.patch(&context.config.repository, state.changes.values())?;
+    // Git gives what it writes a mode that all can read, so a file that has one is the first choice.
+    if patch.is_empty()
+        && let Some(change) = state.changes.values().max_by_key(|change| change.after.mode & 0o004)
+    {
+        return Ok(raw_files::idle_patch(&change.path).into());
+    }
+    Ok(patch)
+}
+
+fn modes_script(modes: &[ModeChange]) -> Result<String> {
+    let mut script = "# Run this at the top of the project, after the patch.\nset -e\n".to_owned();
+    for mode in modes {
+        let path = format!("./{}", mode.path);
+        script += &format!("chmod {} {}\n", mode.after, shlex::try_quote(&path)?);
+    }
+    Ok(script)
+}
+
+/// The mode that must be set after the patch, if any. `git apply` writes each file anew, with one of the two modes
+/// that Git knows.
 fn mode_of(FixChange { path, before, after }: &FixChange) -> Option<ModeChange> {
     let before = before.as_ref().map(|stamp| stamp.mode);
     let is_usual = matches!(after.mode, 0o644 | 0o755) && before.is_none_or(|mode| mode == after.mode);
@@ -140,8 +158,8 @@ fn mode_of(FixChange { path, before, after }: &FixChange) -> Option<ModeChange> 
 /// Reads the report in `out`, and refuses it unless its chain is whole, is the journal's, and ends at the tree there.
 pub fn check(out: &Path) -> Result<FixReport> {
     let file = out.join(REPORT);
-    let report: FixReport =
-        serde_json::from_slice(&fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?)?;
+    let bytes = fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
+    let report: FixReport = serde_json::from_slice(&bytes)?;
     chain::validate(&report.baseline_inventory, &report.attempts, &report.result_inventory)
         .map_err(|why| anyhow!(why))?;
     let state = database::read::<FixLoop>(out)?.context("its journal is gone")?;

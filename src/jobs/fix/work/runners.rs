@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use once_cell::sync::OnceCell;
 
+pub use super::config::FixConfig;
 use super::error::FixError;
 use super::inventory::Sources;
-use super::scan::ScanProfile;
 use super::scratch_dir::ScratchDir;
 use crate::checks::CheckRunner;
 use crate::git::raw_files;
@@ -18,46 +18,34 @@ use crate::jobs::fix::rules::machine::FixStopReason;
 use crate::model::check_config::CheckConfig;
 use crate::model::ids::{Revision, RunId};
 use crate::model::scope::is_secret;
-use crate::model::settings::Settings;
 
-/// What a person has set. It is read once, from their checkout, and never from a candidate.
-pub struct FixConfig {
-    pub repository: Repository,
-    pub settings: Settings,
-    pub profile: ScanProfile,
-    pub verifier_image: Option<String>,
-    pub is_uncontained: bool,
-    /// Is told what is under way.
-    pub progress: Box<dyn Fn(&str) + Send + Sync>,
-}
-
+/// The check runners of one scan or fix, and the scratch folder that they work in.
 pub struct FixRunners {
     pub scanning: CheckRunner,
     verifying: OnceCell<CheckRunner>,
     first: Revision,
     home: String,
     /// It comes last, so that the check runners have let go of their trees.
-    place: ScratchDir,
+    scratch_dir: ScratchDir,
 }
 
 impl FixRunners {
-    /// Also gives the revision that holds `sources`.
-    pub fn over(setup: &FixConfig, logs: &Path, sources: &Sources) -> Result<(FixRunners, Revision)> {
-        let home = make_home(&raw_files::home_of(&setup.repository)?)?;
-        let place = ScratchDir::claim(&home)?;
-        let store = setup.repository.raw_store(&Path::new(&home).join("store"))?;
+    /// Makes the runners for `sources`, and also returns the revision that holds those files.
+    pub fn over(config: &FixConfig, logs: &Path, sources: &Sources) -> Result<(FixRunners, Revision)> {
+        let home = make_home(&raw_files::home_of(&config.repository)?)?;
+        let scratch_dir = ScratchDir::claim(&home)?;
+        let store = config.repository.raw_store(&Path::new(&home).join("store"))?;
         let first = store.record(None, sources.public())?;
-        let mut settings = setup.settings.clone();
-        let named = setup.profile.scanners.iter().flat_map(|command| shlex::split(command)).flatten();
-
-        settings.allow_read.extend(named.filter(|word| is_an_input(word, &store.root)));
-        settings.checks.extend(setup.profile.scanners.clone());
-        let config = CheckConfig {
-            is_uncontained: setup.is_uncontained,
-            ..CheckConfig::scratch(place.id.clone(), home.clone(), first.clone(), settings)
+        let mut settings = config.settings.clone();
+        let words = config.profile.scanners.iter().filter_map(|command| shlex::split(command)).flatten();
+        settings.allow_read.extend(words.filter(|word| is_an_input(word, &store.root)));
+        settings.checks.extend(config.profile.scanners.clone());
+        let check_config = CheckConfig {
+            is_uncontained: config.is_uncontained,
+            ..CheckConfig::scratch(scratch_dir.id.clone(), home.clone(), first.clone(), settings)
         };
-        let scanning = CheckRunner::new(&store, logs, config);
-        Ok((FixRunners { scanning, verifying: OnceCell::new(), first: first.clone(), home, place }, first))
+        let scanning = CheckRunner::new(&store, logs, check_config);
+        Ok((FixRunners { scanning, verifying: OnceCell::new(), first: first.clone(), home, scratch_dir }, first))
     }
 
     pub fn store(&self) -> &Repository {
@@ -66,37 +54,39 @@ impl FixRunners {
 
     /// A folder that no launch sees, and that goes with this.
     pub fn folder(&self, name: &str) -> PathBuf {
-        self.place.folder.join(name)
+        self.scratch_dir.folder.join(name)
     }
 
-    /// A check runner whose agents cannot write to their source, and whose jobs have a limit on memory. It shares its set-ups with those of the same `name`.
+    /// A check runner whose agents cannot write to their source, and whose jobs have a limit on memory. It shares its
+    /// set-ups with the others of the same `name`.
     pub fn sealed(
         &self,
-        setup: &FixConfig,
+        config: &FixConfig,
         store: &Repository,
         base: &Revision,
         name: &str,
         logs: &Path,
     ) -> CheckRunner {
-        let (id, settings) = (RunId(format!("{}{name}", self.place.id)), setup.settings.clone());
-        let config = CheckConfig {
-            is_uncontained: setup.is_uncontained,
+        let id = RunId(format!("{}{name}", self.scratch_dir.id));
+        let settings = config.settings.clone();
+        let check_config = CheckConfig {
+            is_uncontained: config.is_uncontained,
             ..CheckConfig::scratch(id, self.home.clone(), base.clone(), settings)
         };
-        let mut check_runner = CheckRunner::new(store, logs, config);
+        let mut check_runner = CheckRunner::new(store, logs, check_config);
         check_runner.is_sealed = true;
         check_runner
     }
 
-    /// The error may be a `Stop`.
-    pub fn verifying(&self, setup: &FixConfig) -> Result<&CheckRunner, FixError> {
+    /// The verifier's check runner, which is made on first use. An image that cannot be unpacked stops the loop.
+    pub fn verifying(&self, config: &FixConfig) -> Result<&CheckRunner, FixError> {
         self.verifying.get_or_try_init(|| {
-            let name = if setup.verifier_image.is_some() { "/image" } else { "" };
-            let mut check_runner = self.sealed(setup, self.store(), &self.first, name, &self.scanning.run_dir);
-            if let Some(name) = &setup.verifier_image {
-                (setup.progress)("unpacking the verifier's image");
+            let name = if config.verifier_image.is_some() { "/image" } else { "" };
+            let mut check_runner = self.sealed(config, self.store(), &self.first, name, &self.scanning.run_dir);
+            if let Some(name) = &config.verifier_image {
+                (config.progress)("unpacking the verifier's image");
                 let images = Path::new(&self.home).join("images");
-                let image = ImageReference::parse(name)?.unpack(&setup.repository.root, &images).context(name.clone());
+                let image = ImageReference::parse(name)?.unpack(&config.repository.root, &images).context(name.clone());
                 let unusable = |error| {
                     FixStopReason::UnsafeVerifier.because(format!("The verifier's image is of no use: {error:#}."))
                 };
@@ -107,7 +97,10 @@ impl FixRunners {
     }
 
     pub fn forget_setups(&self) -> Result<()> {
-        self.verifying.get().into_iter().chain([&self.scanning]).try_for_each(CheckRunner::forget_provisions)
+        if let Some(verifying) = self.verifying.get() {
+            verifying.forget_provisions()?;
+        }
+        self.scanning.forget_provisions()
     }
 }
 

@@ -4,99 +4,78 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
-use serde::Serialize;
 
+use super::config::FixConfig;
+pub use super::config::ScanProfile;
 use super::error::FixError;
 use super::inventory::Sources;
-use super::runners::{FixConfig, FixRunners};
+use super::runners::FixRunners;
 use super::{assertions, scanners, untested};
 use crate::checks::job::BuildCache;
 use crate::git::sandbox_policy::is_key;
 use crate::host::process::cancel::CancelToken;
-use crate::jobs::fix::rules::class::{RiskClass, protection};
-use crate::jobs::fix::rules::finding::{self, FINAL_NEWLINE, MISSING_TEST, RESTRICTIVE_MODE, RawFinding, ScanFinding};
+use crate::jobs::fix::rules::class::protection;
+use crate::jobs::fix::rules::finding::{self, MISSING_TEST, RawFinding, ScanFinding};
 use crate::model::ids::Revision;
 use crate::model::scope::fits;
 
 /// The most of a file that an agent is shown.
 const MAX_CONTEXT: u64 = 256 << 10;
 
-/// What counts as a finding.
-#[derive(Clone, Serialize)]
-pub struct ScanProfile {
-    pub assertions: Vec<&'static str>,
-    /// Commands, or the names of known scanners.
-    pub scanners: Vec<String>,
-    /// A pattern for assertions, and the least class that a person gives them.
-    pub classes: Vec<(String, RiskClass)>,
-}
-
-impl ScanProfile {
-    /// The built-in assertions that a word of the `profile` setting stands for.
-    pub fn named(word: &str) -> Option<&'static [&'static str]> {
-        const ALL: [&str; 3] = [FINAL_NEWLINE, RESTRICTIVE_MODE, MISSING_TEST];
-        match word {
-            "default" => Some(&ALL[..2]),
-            "all" => Some(&ALL),
-            "none" => Some(&[]),
-            _ => ALL.iter().position(|name| *name == word).map(|at| &ALL[at..=at]),
-        }
-    }
-}
-
 /// Scans the user's checkout as it is. `logs` is for the scanners' output.
-pub fn checkout(setup: &FixConfig, logs: &Path, cancel_token: &CancelToken) -> Result<Vec<ScanFinding>, FixError> {
-    if setup.profile.scanners.is_empty() {
-        return Ok(name(setup, &Sources::listed_in(&setup.repository)?, Vec::new())?);
+pub fn checkout(config: &FixConfig, logs: &Path, cancel_token: &CancelToken) -> Result<Vec<ScanFinding>, FixError> {
+    if config.profile.scanners.is_empty() {
+        return Ok(complete(config, &Sources::listed_in(&config.repository)?, Vec::new())?);
     }
-    let sources = Sources::of_checkout(&setup.repository)?;
-    let (fix_runners, revision) = FixRunners::over(setup, logs, &sources)?;
-    copy(setup, &fix_runners, &sources, &revision, BuildCache::Base, cancel_token)
+    let sources = Sources::of_checkout(&config.repository)?;
+    let (fix_runners, revision) = FixRunners::over(config, logs, &sources)?;
+    copy(config, &fix_runners, &sources, &revision, BuildCache::Base, cancel_token)
 }
 
-/// `revision` holds `sources`.
+/// Scans a copy of the project. `revision` must hold `sources`.
 pub fn copy(
-    setup: &FixConfig,
+    config: &FixConfig,
     fix_runners: &FixRunners,
     sources: &Sources,
     revision: &Revision,
     build: BuildCache,
     cancel_token: &CancelToken,
 ) -> Result<Vec<ScanFinding>, FixError> {
-    let mut sightings = Vec::new();
-    for command in &setup.profile.scanners {
-        (setup.progress)(command);
-        sightings.extend(scanners::run(
-            &fix_runners.scanning,
-            command,
-            revision,
-            build.clone(),
-            sources,
-            cancel_token,
-        )?);
+    let mut raw_findings = Vec::new();
+    for command in &config.profile.scanners {
+        (config.progress)(command);
+        let found = scanners::run(&fix_runners.scanning, command, revision, build.clone(), sources, cancel_token)?;
+        raw_findings.extend(found);
     }
-    Ok(name(setup, sources, sightings)?)
+    Ok(complete(config, sources, raw_findings)?)
 }
 
-fn name(setup: &FixConfig, sources: &Sources, mut sightings: Vec<RawFinding>) -> Result<Vec<ScanFinding>> {
-    let ScanProfile { assertions: asserted, classes, .. } = &setup.profile;
+/// Adds the findings of the built-in assertions to those of the scanners, and names them all.
+fn complete(config: &FixConfig, sources: &Sources, mut raw_findings: Vec<RawFinding>) -> Result<Vec<ScanFinding>> {
+    let ScanProfile { assertions: asserted, classes, .. } = &config.profile;
     if asserted.contains(&MISSING_TEST) {
-        sightings.extend(untested::check(sources)?);
+        raw_findings.extend(untested::check(sources)?);
     }
-    // They come file by file, so each file is looked at about once.
-    let mut last = (None, None);
-    for sighting in sightings.iter_mut().filter(|sighting| sighting.obstacle.is_none()) {
-        if last.0 != sighting.target {
-            last = (sighting.target.clone(), sighting.target.as_ref().and_then(|path| obstacle(sources, path)));
-        }
-        sighting.obstacle.clone_from(&last.1);
-    }
+    note_obstacles(sources, &mut raw_findings);
     if asserted.iter().any(|name| *name != MISSING_TEST) {
-        sightings.extend(assertions::check(sources, &setup.repository, |name| asserted.contains(&name))?);
+        raw_findings.extend(assertions::check(sources, &config.repository, |name| asserted.contains(&name))?);
     }
     let raised =
         |assertion: &str| classes.iter().filter(|(pattern, _)| fits(pattern, assertion)).map(|(_, class)| *class).max();
-    Ok(finding::name(sightings, raised))
+    Ok(finding::name(raw_findings, raised))
+}
+
+fn note_obstacles(sources: &Sources, findings: &mut [RawFinding]) {
+    // Findings come file by file, so remembering the last file means that each is looked at about once.
+    let mut last_target = None;
+    let mut last_obstacle = None;
+    for finding in findings.iter_mut().filter(|finding| finding.obstacle.is_none()) {
+        if last_target != finding.target {
+            last_target = finding.target.clone();
+            last_obstacle = finding.target.as_ref().and_then(|path| obstacle(sources, path));
+        }
+        finding.obstacle.clone_from(&last_obstacle);
+    }
 }
 
 /// Why no agent can be shown this file and asked to change it.

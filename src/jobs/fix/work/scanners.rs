@@ -26,7 +26,7 @@ const ESLINT_FORMATTER: &str = include_str!("../../../../config/probes/eslint_sa
 static KNOWN: LazyLock<BTreeMap<String, String>> =
     LazyLock::new(|| toml::from_str(include_str!("../../../../config/scanners.toml")).expect("the table is valid"));
 
-/// `revision` holds `sources`. The error is a `Stop` if the scanner failed, and may be a `Pause`.
+/// Runs a scanner on `revision`, which must hold `sources`. A scan that is not sound stops the loop.
 pub fn run(
     check_runner: &CheckRunner,
     command: &str,
@@ -35,46 +35,54 @@ pub fn run(
     sources: &Sources,
     cancel_token: &CancelToken,
 ) -> Result<Vec<RawFinding>, FixError> {
-    let (folder, log) = (check_runner.fresh_files()?, check_runner.fresh_log("scans")?);
+    let folder = check_runner.fresh_files()?;
+    let log = check_runner.fresh_log("scans")?;
     let files = folder.path();
     fs::write(files.join("eslint_sarif.mjs"), ESLINT_FORMATTER)?;
-    // Without pipefail, a scanner that crashes ahead of its converter looks clean. Debian's sh lacks it.
-    let shell = if Path::new("/bin/bash").exists() { "/bin/bash -o pipefail" } else { "/bin/sh" };
-    let script = format!(
-        r#"export AUTOCODE_FILES={} NO_COLOR=1 PATH="$PWD/node_modules/.bin:$PATH"; ulimit -f 8388608 2>&-
-           exec {shell} -c {} 2>"$AUTOCODE_FILES/stderr""#,
-        shlex::try_quote(&files.to_string_lossy())?,
-        shlex::try_quote(KNOWN.get(command.trim()).map_or(command, String::as_str))?,
-    );
+    let script = script_for(command, files)?;
     let limits = CheckLimits { output_mib: Some(MAX_SARIF_MIB), ..check_runner.limits() };
     let job = CheckJob { limits, files: Some(files.into()), build: Some(build), ..check_runner.job(revision, &script) };
     let (outcome, root, edited) = check_runner.run_watched(&job, &log, cancel_token)?;
     let receipt = outcome.map_err(Fault::setup_failed)?;
     cancel_token.ensure_not_cancelled()?;
 
-    let said = complaints(&files.join("stderr")).unwrap_or_default();
+    let stderr = read_stderr(&files.join("stderr")).unwrap_or_default();
     let read = || {
         // By custom, 1 is for findings. With no finding to show for it, it is a crash too.
         ensure!(matches!(receipt.exit_code, Some(0 | 1)), "it failed ({})", receipt.ending());
         ensure!(edited.is_empty(), "it changed {}, so its results are about other code", some_of(&edited));
-        ensure!(!said.contains("warning: Failed to lint "), "it could not read a file");
+        ensure!(!stderr.contains("warning: Failed to lint "), "it could not read a file");
         let output = fs::read(check_runner.run_dir.join(&log))?;
         ensure!(!output.trim_ascii().is_empty(), "it wrote no SARIF on stdout ({})", receipt.ending());
         let found = sarif::read(&output, sources, &[&root, &check_runner.repository.root])?;
         ensure!(receipt.passed() || !found.is_empty(), "it failed ({}) with no finding", receipt.ending());
         Ok(found)
     };
-    read().map_err(|error: anyhow::Error| {
-        let mut tail = Tail::new(16 << 10);
-        tail.push(said.as_bytes());
-        let said = tail.excerpt();
-        FixStopReason::ScanFailed
-            .because(format!("`{command}` gave no sound scan: {error:#}.\n{said}").trim_end())
-            .into()
-    })
+    read().map_err(|error| scan_failed(command, &error, &stderr))
+}
+
+/// The shell script that runs a scanner, with its stderr in the folder `files`.
+fn script_for(command: &str, files: &Path) -> Result<String, shlex::QuoteError> {
+    // Without pipefail, a scanner that crashes ahead of its converter looks clean. Debian's sh lacks it.
+    let shell = if Path::new("/bin/bash").exists() { "/bin/bash -o pipefail" } else { "/bin/sh" };
+    let command = KNOWN.get(command.trim()).map_or(command, String::as_str);
+    Ok(format!(
+        r#"export AUTOCODE_FILES={} NO_COLOR=1 PATH="$PWD/node_modules/.bin:$PATH"; ulimit -f 8388608 2>&-
+           exec {shell} -c {} 2>"$AUTOCODE_FILES/stderr""#,
+        shlex::try_quote(&files.to_string_lossy())?,
+        shlex::try_quote(command)?,
+    ))
+}
+
+fn scan_failed(command: &str, error: &anyhow::Error, stderr: &str) -> FixError {
+    let mut tail = Tail::new(16 << 10);
+    tail.push(stderr.as_bytes());
+    let detail = format!("`{command}` gave no sound scan: {error:#}.\n{}", tail.excerpt());
+    FixStopReason::ScanFailed.because(detail.trim_end()).into()
 }
 
 /// The end of its stderr. The scanner could have left anything under that name.
-fn complaints(file: &Path) -> Option<String> {
-    Some(String::from_utf8_lossy(&files::read_end(file, 1 << 20).ok()?.0).into_owned())
+fn read_stderr(file: &Path) -> Option<String> {
+    let (bytes, _) = files::read_end(file, 1 << 20).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -19,11 +19,12 @@ pub struct ScratchDir {
 
 impl ScratchDir {
     pub fn claim(home: &str) -> Result<ScratchDir> {
-        let _turn = sweep(Path::new(home))?;
-        let id = RunId(std::process::id().to_string() + &jiff::Timestamp::now().strftime("-%s%f").to_string());
+        let _runs_lock = remove_abandoned(Path::new(home))?;
+        let id = RunId(format!("{}{}", std::process::id(), jiff::Timestamp::now().strftime("-%s%f")));
         let folder = workspace::place(home, &id);
         files::make_folder(&folder)?;
-        Ok(ScratchDir { _lock: Lock::wait(&folder.join("lock"))?, id, folder })
+        let lock = Lock::wait(&folder.join("lock"))?;
+        Ok(ScratchDir { id, folder, _lock: lock })
     }
 }
 
@@ -33,23 +34,29 @@ impl Drop for ScratchDir {
     }
 }
 
-/// Removes the places of processes that are gone. No other is made while the lock is held.
-fn sweep(home: &Path) -> Result<Lock> {
-    let turn = Lock::wait(&home.join("runs.lock"))?;
-    let places = files::paths_in(&home.join("runs"));
-    places.filter(|place| !Lock::is_held(&place.join("lock"))).try_for_each(|place| files::remove(&place))?;
-    Ok(turn)
+/// Removes the folders of processes that are gone. No new folder is made while the lock that it returns is held.
+fn remove_abandoned(home: &Path) -> Result<Lock> {
+    let runs_lock = Lock::wait(&home.join("runs.lock"))?;
+    for folder in files::paths_in(&home.join("runs")) {
+        if !Lock::is_held(&folder.join("lock")) {
+            files::remove(&folder)?;
+        }
+    }
+    Ok(runs_lock)
 }
 
 /// Removes the project's raw store, copies and images, unless a scan or a fix is using them.
 pub fn clean(repository: &Repository) -> Result<()> {
     let home = raw_files::home_of(repository)?;
-    if home.exists() {
-        let _turn = sweep(&home)?;
-        if std::fs::read_dir(home.join("runs")).into_iter().flatten().next().is_none() {
-            scratch_copies::drain(&home)?;
-            ["store", "images"].iter().try_for_each(|name| files::remove(&home.join(name)))?;
-        }
+    if !home.exists() {
+        return Ok(());
+    }
+    let _runs_lock = remove_abandoned(&home)?;
+    let is_in_use = std::fs::read_dir(home.join("runs")).is_ok_and(|mut entries| entries.next().is_some());
+    if !is_in_use {
+        scratch_copies::drain(&home)?;
+        files::remove(&home.join("store"))?;
+        files::remove(&home.join("images"))?;
     }
     Ok(())
 }

@@ -34,6 +34,7 @@ fn pattern(alternatives: &[&str]) -> Regex {
     Regex::new(&format!("(?i){}", alternatives.join("|"))).expect("the pattern is valid")
 }
 
+/// One directive in a file, and the code that it applies to.
 #[derive(PartialEq)]
 struct Directive<'a> {
     text: &'a str,
@@ -43,54 +44,83 @@ struct Directive<'a> {
 
 fn directives<'a>(text: &'a str, pattern: &Regex) -> Vec<Directive<'a>> {
     let lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
-    let read = |(at, line): (usize, &&'a str)| {
-        let (code, text) = line.split_at(pattern.find(line)?.start());
+    let mut directives = Vec::new();
+    for (at, line) in lines.iter().enumerate() {
+        let Some(found) = pattern.find(line) else { continue };
+        let (code, text) = line.split_at(found.start());
         let covers = if code.contains(char::is_alphanumeric) { code } else { lines.get(at + 1).unwrap_or(&"") };
-        Some(Directive { text, covers: covers.trim_end_matches(['#', '/', ' ']) })
-    };
-    lines.iter().enumerate().filter_map(read).collect()
+        directives.push(Directive { text, covers: covers.trim_end_matches(['#', '/', ' ']) });
+    }
+    directives
 }
 
 /// Whether `new` is `old`, or `old` with some of its rules left out. One that names no rule covers them all.
 fn narrows(new: &str, old: &str) -> bool {
-    let words = |text| {
-        str::split(text, |c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect::<BTreeSet<_>>()
-    };
-    let head = |text: &str| {
-        Some(text[..text.find(|c: char| c.is_ascii_digit())?].trim_end_matches(char::is_alphabetic).to_owned())
-    };
-    new == old || head(new).is_some() && head(new) == head(old) && words(new).is_subset(&words(old))
+    if new == old {
+        return true;
+    }
+    let Some(head) = before_the_rules(new) else { return false };
+    before_the_rules(old) == Some(head) && words_of(new).is_subset(&words_of(old))
 }
 
-/// The first directive that is new or wider. `own` is `None` for a scanner's fix. For a model's it holds the lines of its
-/// findings, and no other line's directive may come to cover other code.
+/// The text of a directive up to the first rule that it names, such as `E501`.
+fn before_the_rules(text: &str) -> Option<&str> {
+    let first_digit = text.find(|c: char| c.is_ascii_digit())?;
+    Some(text[..first_digit].trim_end_matches(char::is_alphabetic))
+}
+
+fn words_of(text: &str) -> BTreeSet<&str> {
+    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect()
+}
+
+/// The first directive that is new or wider. `own` is `None` for a scanner's fix. For a model's fix it holds the lines
+/// of its findings, and no other line's directive may come to cover other code.
 pub fn widened(old: &str, new: &str, own: Option<&[&str]>) -> Option<String> {
-    let may_differ = |covered: &str| {
-        own.is_none_or(|lines| !covered.is_empty() && lines.iter().any(|line| line.starts_with(covered)))
-    };
-    for pattern in [&*SUPPRESSION].into_iter().chain(own.map(|_| &*SWITCH)) {
-        let mut were = directives(old, pattern);
-        let mut changed = directives(new, pattern);
-        changed.retain(|now| were.iter().position(|was| was == now).map(|at| were.swap_remove(at)).is_none());
-        for now in changed {
-            let is_its =
-                |was: &Directive| narrows(now.text, was.text) && (was.covers == now.covers || may_differ(was.covers));
-            match were.iter().position(is_its) {
-                Some(at) => _ = were.swap_remove(at),
-                None => return Some(now.text.to_owned()),
-            }
+    let suppression = first_widened(old, new, &SUPPRESSION, own);
+    if suppression.is_some() || own.is_none() {
+        return suppression;
+    }
+    first_widened(old, new, &SWITCH, own).or_else(|| first_moved_end(old, new, own))
+}
+
+/// Whether `now` covers the code that `was` did, or `was` covered code that the fix may rewrite.
+fn covers_the_same(was: &Directive, now: &Directive, own: Option<&[&str]>) -> bool {
+    let Some(lines) = own else { return true };
+    was.covers == now.covers || (!was.covers.is_empty() && lines.iter().any(|line| line.starts_with(was.covers)))
+}
+
+fn first_widened(old: &str, new: &str, pattern: &Regex, own: Option<&[&str]>) -> Option<String> {
+    // Each old directive can account for only one new one, and those that are unchanged are paired first.
+    let mut unpaired = directives(old, pattern);
+    let mut changed = Vec::new();
+    for now in directives(new, pattern) {
+        if let Some(at) = unpaired.iter().position(|was| *was == now) {
+            unpaired.swap_remove(at);
+        } else {
+            changed.push(now);
         }
     }
-    let (are, were) = (directives(new, &END), directives(old, &END));
-    let stays = |was: &&Directive| {
-        are.iter().any(|now| now.text == was.text && (now.covers == was.covers || may_differ(was.covers)))
-    };
-    // One that goes together with its start widens nothing.
+    for now in changed {
+        let is_its_origin = |was: &Directive| narrows(now.text, was.text) && covers_the_same(was, &now, own);
+        let Some(at) = unpaired.iter().position(is_its_origin) else { return Some(now.text.to_owned()) };
+        unpaired.swap_remove(at);
+    }
+    None
+}
+
+/// The first end of a suppressed stretch that has moved or gone.
+fn first_moved_end(old: &str, new: &str, own: Option<&[&str]>) -> Option<String> {
+    let old_ends = directives(old, &END);
+    let new_ends = directives(new, &END);
+    // An end that goes together with its start widens nothing.
     let has_fewer_starts =
-        directives(new, &SUPPRESSION).len() + were.len() <= directives(old, &SUPPRESSION).len() + are.len();
-    let moved =
-        were.iter().find(|was| !stays(was)).filter(|_| own.is_some() && (are.len() == were.len() || !has_fewer_starts));
-    moved.map(|end| format!("it runs on past {}", end.text))
+        directives(new, &SUPPRESSION).len() + old_ends.len() <= directives(old, &SUPPRESSION).len() + new_ends.len();
+    if new_ends.len() != old_ends.len() && has_fewer_starts {
+        return None;
+    }
+    let stays = |was: &Directive| new_ends.iter().any(|now| now.text == was.text && covers_the_same(was, now, own));
+    let moved = old_ends.iter().find(|was| !stays(was))?;
+    Some(format!("it runs on past {}", moved.text))
 }
 
 #[cfg(test)]
@@ -105,10 +135,14 @@ mod tests {
             /* eslint-disable eqeqeq */|/* global x */|/* eslint eqeqeq: 0 */|// @ts-ignore why|#[allow(unused)]|#![expect(a)]|\
             #[cfg(not(clippy))]|x //nolint:all|//lint:ignore A why|# shellcheck disable=SC1|x # nosec|x # toy: skip|x # ignore|\
             x # ignore E1|# fmt: off|//go:build never";
-        directives.split('|').for_each(|line| assert!(widens("", line), "{line}"));
+        for line in directives.split('|') {
+            assert!(widens("", line), "{line}");
+        }
         let prose =
             "# Ignore the header row.|# Note: ignore malformed numbers|# off-by-one inputs|allow(x)|#[derive(Debug)]";
-        prose.split('|').for_each(|line| assert!(!widens("", line), "{line}"));
+        for line in prose.split('|') {
+            assert!(!widens("", line), "{line}");
+        }
     }
 
     #[test]

@@ -22,10 +22,10 @@ const ENTRY_POINTS: &str =
 const ROOTS: [&str; 4] = ["__init__", "lib", "mod", "index"];
 
 /// What is kept of a file once it has been parsed.
-struct Unit<'a> {
+struct FileNames<'a> {
     path: &'a str,
     content: String,
-    /// Of a test file, every word. Of the product, what it defines.
+    /// Every word of a test file, or the names that a file of the product defines.
     names: BTreeSet<String>,
     is_a_test: bool,
 }
@@ -33,34 +33,43 @@ struct Unit<'a> {
 pub fn check(sources: &Sources) -> Result<Vec<RawFinding>> {
     let paths: Vec<_> =
         sources.own.iter().filter_map(|path| path.to_str()).filter(|path| Language::of(path).is_some()).collect();
-    let units = on_every_core(&paths, |path| Ok(sources.has_file(path).then(|| read(sources, path)).flatten()))?;
-    let mut tests_by_word = BTreeMap::<&str, Vec<&Unit>>::new();
-    for test in units.iter().filter(|unit| unit.is_a_test) {
-        test.names.iter().for_each(|word| tests_by_word.entry(word).or_default().push(test));
+    let files = on_every_core(&paths, |path| Ok(read(sources, path)))?;
+    let mut tests_by_word = BTreeMap::<&str, Vec<&FileNames>>::new();
+    for test in files.iter().filter(|file| file.is_a_test) {
+        for word in &test.names {
+            tests_by_word.entry(word).or_default().push(test);
+        }
     }
-    let is_tested = |unit: &&Unit| {
-        let mut tests = unit.names.iter().filter_map(|name| tests_by_word.get(name.as_str())).flatten();
-        tests.any(|test| reaches(test, unit.path))
+    let is_tested = |file: &&FileNames| {
+        let mut tests = file.names.iter().filter_map(|name| tests_by_word.get(name.as_str())).flatten();
+        tests.any(|test| reaches(test, file.path))
     };
-    let untested = units.iter().filter(|unit| !unit.is_a_test && !is_tested(unit)).map(|unit| RawFinding {
+    let untested = files.iter().filter(|file| !file.is_a_test && !is_tested(file)).map(|file| RawFinding {
         assertion: MISSING_TEST.to_owned(),
-        target: Some(unit.path.to_owned()),
+        target: Some(file.path.to_owned()),
         message: "No test names anything that it defines".to_owned(),
-        content: unit.content.clone(),
+        content: file.content.clone(),
         ..RawFinding::default()
     });
     Ok(untested.collect())
 }
 
-fn read<'a>(sources: &Sources, path: &'a str) -> Option<Unit<'a>> {
-    let ((folder, name), part) = (split(path), layout::part(path));
+/// Parses a test file, or a file of the product that needs a test. Any other file gives `None`.
+fn read<'a>(sources: &Sources, path: &'a str) -> Option<FileNames<'a>> {
+    if !sources.has_file(path) {
+        return None;
+    }
+    let (folder, name) = split(path);
+    let role = layout::part(path);
     let source = ParsedSource::parse(path, &fs::read(sources.root.join(path)).ok()?)?;
-    let (content, has_tests) = (sha256(source.text.as_bytes()), !source.tests().is_empty());
-    let is_a_test = matches!(part, FileRole::Test | FileRole::Support) && has_tests;
-    let is_the_products = part == FileRole::Product
-        && (RiskClass::of_path(path), protection(path)) == (RiskClass::R1, None)
+    let content = sha256(source.text.as_bytes());
+    let has_tests = !source.tests().is_empty();
+    let is_a_test = matches!(role, FileRole::Test | FileRole::Support) && has_tests;
+    let is_the_products = role == FileRole::Product
+        && RiskClass::of_path(path) == RiskClass::R1
+        && protection(path).is_none()
         && !is_among(ENTRY_POINTS, name)
-        && !folder.split('/').any(|one| is_among(NOT_THE_PRODUCT, one));
+        && !folder.split('/').any(|folder_name| is_among(NOT_THE_PRODUCT, folder_name));
     let names = if is_a_test {
         // JavaScript names a module in a string.
         let words = source.text.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c));
@@ -70,19 +79,22 @@ fn read<'a>(sources: &Sources, path: &'a str) -> Option<Unit<'a>> {
     } else {
         return None;
     };
-    Some(Unit { path, content, names, is_a_test })
+    Some(FileNames { path, content, names, is_a_test })
 }
 
 /// Whether a name in `test` could be one from the file at `path`.
-fn reaches(test: &Unit, path: &str) -> bool {
-    let ((folder, name), language) = (split(path), Language::of(path));
+fn reaches(test: &FileNames, path: &str) -> bool {
+    let language = Language::of(path);
+    if Language::of(test.path) != language {
+        return false;
+    }
+    let (folder, name) = split(path);
     let stem = name.split('.').next().unwrap_or(name);
     let is_named = |word: &str| test.names.contains(word) || subject_of(test.path) == Some(word);
-    Language::of(test.path) == language
-        && match language {
-            Some(Language::Go) => split(test.path).0 == folder,
-            // A crate commonly exports from its root what its modules define.
-            Some(Language::Rust) => true,
-            _ => ROOTS.contains(&stem) || is_named(stem) || !folder.is_empty() && is_named(split(folder).1),
-        }
+    match language {
+        Some(Language::Go) => split(test.path).0 == folder,
+        // A crate commonly exports from its root what its modules define.
+        Some(Language::Rust) => true,
+        _ => ROOTS.contains(&stem) || is_named(stem) || (!folder.is_empty() && is_named(split(folder).1)),
+    }
 }

@@ -19,41 +19,45 @@ use crate::proof::fix_check::{FixCheck, SuiteResult};
 /// What one invocation has measured, so that an accepted candidate's run is the next attempt's baseline.
 #[derive(Default)]
 pub struct Measurements {
-    standings: Mutex<BTreeMap<TreeId, SuiteResult>>,
+    suite_results: Mutex<BTreeMap<TreeId, SuiteResult>>,
     toolchain: Mutex<Option<Vec<String>>>,
 }
 
+/// The run of the project's tests on one candidate, and on the tree before it.
 pub struct CandidateCheck<'a> {
-    pub setup: &'a FixConfig,
+    pub config: &'a FixConfig,
     pub check_runner: &'a CheckRunner,
     pub known: &'a Measurements,
     pub contract: &'a FixContract,
     pub before: &'a Revision,
-    /// Whether that is the user's own code, with no fix in it yet.
+    /// Whether `before` is the user's own code, with no fix in it yet.
     pub is_base: bool,
     pub cancel_token: &'a CancelToken,
 }
 
 impl CandidateCheck<'_> {
     /// Stops the loop, before anything is paid for, if no test could speak against a fix that is not our own.
-    pub fn ensure_able(&self) -> Result<(), FixError> {
-        let mut verifier = FixCheck::open(self.check_runner, self.before, self.cancel_token, &self.setup.progress)?;
+    pub fn ensure_tests_can_judge(&self) -> Result<(), FixError> {
+        let mut verifier = FixCheck::open(self.check_runner, self.before, self.cancel_token, &self.config.progress)?;
         let before = self.baseline(&mut verifier, self.before)?;
         if self.contract.fixer == Fixer::BuiltIn {
             return Ok(());
         }
         let foreign = if before.passed() > 0 && self.is_base { verifier.foreign_import(self.before)? } else { None };
-        verifier.blindness(&before)?.or(foreign).map_or(Ok(()), |why| Err(unsafe_verifier(&why)))
+        match verifier.blindness(&before)?.or(foreign) {
+            Some(why) => Err(unsafe_verifier(&why)),
+            None => Ok(()),
+        }
     }
 
-    /// Fills `record` in, whether or not it then fails with a `Rejection`.
+    /// Runs the tests on the candidate. It fills `record` in, even if it then rejects the candidate.
     pub fn run(
         &self,
         after: &Revision,
         candidate: &Candidate,
         record: &mut Option<FixVerification>,
     ) -> Result<(), FixError> {
-        let mut verifier = FixCheck::open(self.check_runner, after, self.cancel_token, &self.setup.progress)?;
+        let mut verifier = FixCheck::open(self.check_runner, after, self.cancel_token, &self.config.progress)?;
         let record =
             record.insert(FixVerification { candidate: candidate.inventory.clone(), ..FixVerification::default() });
         let outcome = self.judge(&mut verifier, after, candidate.class, record);
@@ -69,8 +73,8 @@ impl CandidateCheck<'_> {
         record: &mut FixVerification,
     ) -> Result<(), FixError> {
         // A first test may be all that shows which runner a project has.
-        let chooser = if self.contract.test_for.is_some() { after } else { self.before };
-        let mut old = self.baseline(verifier, chooser)?;
+        let suite_source = if self.contract.test_for.is_some() { after } else { self.before };
+        let mut old = self.baseline(verifier, suite_source)?;
         if class == RiskClass::R3 && old.passed() == 0 {
             return Err(RejectionCause::Policy.because("R3 needs the whole suite, and no test passes here").into());
         }
@@ -80,13 +84,14 @@ impl CandidateCheck<'_> {
         }
         let mut new = verifier.candidate(after, &old)?;
         let stale = verifier.stale_code(&old, &new)?;
-        if let Some(why) = stale.as_ref().filter(|_| self.contract.fixer != Fixer::BuiltIn) {
+        if let Some(why) = &stale
+            && self.contract.fixer != Fixer::BuiltIn
+        {
             return Err(unsafe_verifier(why));
         }
         let broken = verifier.regressions(&mut old, &mut new, self.contract.test_for.is_some())?;
-        let mut standings = self.known.standings.lock();
-        *standings = [(self.before.tree.clone(), old.clone()), (after.tree.clone(), new.clone())].into();
-        drop(standings);
+        *self.known.suite_results.lock() =
+            [(self.before.tree.clone(), old.clone()), (after.tree.clone(), new.clone())].into();
         record.tests_passed = if stale.is_some() { 0 } else { new.passed() };
         record.toolchain = self.toolchain(verifier, &new)?;
         record.first_failures = old.failures();
@@ -102,24 +107,30 @@ impl CandidateCheck<'_> {
         Ok(())
     }
 
-    fn baseline(&self, verifier: &mut FixCheck, chooser: &Revision) -> Result<SuiteResult, FixError> {
-        let known = self.known.standings.lock().get(&self.before.tree).cloned();
-        let standing = verifier.baseline(self.before, chooser, known, self.is_base)?;
-        *self.known.standings.lock() = [(self.before.tree.clone(), standing.clone())].into();
-        Ok(standing)
+    fn baseline(&self, verifier: &mut FixCheck, suite_source: &Revision) -> Result<SuiteResult, FixError> {
+        let known = self.known.suite_results.lock().get(&self.before.tree).cloned();
+        let suite_result = verifier.baseline(self.before, suite_source, known, self.is_base)?;
+        *self.known.suite_results.lock() = [(self.before.tree.clone(), suite_result.clone())].into();
+        Ok(suite_result)
     }
 
-    fn toolchain(&self, verifier: &mut FixCheck, standing: &SuiteResult) -> Result<Vec<String>, FixError> {
+    fn toolchain(&self, verifier: &mut FixCheck, suite_result: &SuiteResult) -> Result<Vec<String>, FixError> {
         let mut known = self.known.toolchain.lock();
         // A new test or a new set-up may bring another.
         if known.is_none() || self.contract.test_for.is_some() || self.contract.class == RiskClass::R3 {
-            let versions = verifier.toolchain(standing)?;
-            let boundary =
-                self.check_runner.backend().map(|found| format!("{} {}", found.backend, found.backend_version));
-            let boundary = boundary.or(self.setup.is_uncontained.then(|| "no boundary".to_owned()));
-            let root =
-                self.setup.verifier_image.clone().unwrap_or_else(|| format!("this machine, {}", verifier.conditions()));
-            *known = Some(boundary.into_iter().chain([root]).chain(versions).collect());
+            let versions = verifier.toolchain(suite_result)?;
+            let mut toolchain = Vec::new();
+            if let Some(sandbox) = self.check_runner.backend() {
+                toolchain.push(format!("{} {}", sandbox.backend, sandbox.backend_version));
+            } else if self.config.is_uncontained {
+                toolchain.push("no boundary".to_owned());
+            }
+            match &self.config.verifier_image {
+                Some(image) => toolchain.push(image.clone()),
+                None => toolchain.push(format!("this machine, {}", verifier.conditions())),
+            }
+            toolchain.extend(versions);
+            *known = Some(toolchain);
         }
         Ok(known.clone().unwrap_or_default())
     }

@@ -9,9 +9,13 @@ use serde_json::Value;
 use super::claims::{JobClaim, Label, Presentation};
 use super::policy::{InvestigationPolicy, InvestigationUsage};
 
+/// Stored files, by their paths within a run or a job.
 pub type Artifacts = BTreeMap<String, StoredArtifact>;
+
+/// The values that a workflow is executed with, by name.
 pub type Parameters = BTreeMap<String, Value>;
 
+/// The whole record of one investigation.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Job")]
 pub struct InvestigationJob {
@@ -41,6 +45,7 @@ pub struct InvestigationJob {
     pub errors: Vec<String>,
 }
 
+/// Whether a job is at work, and if not, why not.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum JobStatus {
@@ -56,6 +61,7 @@ pub enum JobStatus {
     Complete,
 }
 
+/// The kind of work that a job did last.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum JobStage {
@@ -89,6 +95,7 @@ pub struct WorkflowRun {
     pub finished_at: String,
 }
 
+/// What is needed to find a file in the storage, and to check it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Artifact")]
 pub struct StoredArtifact {
@@ -108,6 +115,7 @@ pub struct JobDecision {
     pub error: Option<String>,
 }
 
+/// Which tool made an analysis. `generated` is a script that the model wrote.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum AnalysisKind {
@@ -119,6 +127,7 @@ pub enum AnalysisKind {
     HoldoutEvaluation,
 }
 
+/// One computation that a job ran, whether or not it succeeded.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Analysis {
     pub id: String,
@@ -153,6 +162,7 @@ pub struct Publication {
     pub target: String,
 }
 
+/// A publication or a page that a job has fetched and kept.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Source")]
 pub struct LiteratureSource {
@@ -179,16 +189,17 @@ impl JobStatus {
 
 impl InvestigationJob {
     pub fn analysis(&self, id: &str) -> Result<&Analysis, String> {
-        self.analyses.iter().find(|one| one.id == id).ok_or_else(|| format!("there is no analysis {id}"))
+        self.analyses.iter().find(|analysis| analysis.id == id).ok_or_else(|| format!("there is no analysis {id}"))
     }
 
     pub fn source(&self, id: &str) -> Result<&LiteratureSource, String> {
-        self.sources.iter().find(|one| one.id == id).ok_or_else(|| format!("there is no source {id}"))
+        self.sources.iter().find(|source| source.id == id).ok_or_else(|| format!("there is no source {id}"))
     }
 
     /// The analysis that an artifact came of.
     pub fn maker_of(&self, path: &str) -> Option<&Analysis> {
-        let id = path.strip_prefix("analyses/").or(path.strip_prefix("exports/"))?.split(['/', '-']).next()?;
+        let name = path.strip_prefix("analyses/").or(path.strip_prefix("exports/"))?;
+        let id = name.split(['/', '-']).next()?;
         self.analysis(id).ok()
     }
 
@@ -200,8 +211,11 @@ impl InvestigationJob {
 
 /// The media type of an artifact that is a figure.
 pub fn figure_type(path: &str) -> Option<&'static str> {
-    [(".png", "image/png"), (".svg", "image/svg+xml")]
-        .into_iter()
-        .find(|(end, _)| path.ends_with(end))
-        .map(|(_, kind)| kind)
+    if path.ends_with(".png") {
+        Some("image/png")
+    } else if path.ends_with(".svg") {
+        Some("image/svg+xml")
+    } else {
+        None
+    }
 }

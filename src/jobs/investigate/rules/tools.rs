@@ -8,6 +8,7 @@ use super::claims::{Cited, ClaimVerdict};
 use super::job::{JobStage, Parameters};
 use super::policy::InvestigationPolicy;
 
+// One call as the engine wrote it, before its name and arguments are checked.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Call")]
 pub struct ToolCall {
@@ -19,6 +20,7 @@ pub struct ToolCall {
     pub arguments: Value,
 }
 
+// The engine's answer in one turn.
 #[derive(Deserialize, JsonSchema)]
 #[schemars(rename = "Turn")]
 pub struct AgentTurn {
@@ -26,6 +28,7 @@ pub struct AgentTurn {
     pub tool_calls: Vec<ToolCall>,
 }
 
+// A call whose name and arguments are known to be right.
 #[derive(Deserialize, JsonSchema)]
 #[serde(tag = "name", content = "arguments", rename_all = "snake_case", deny_unknown_fields)]
 #[schemars(rename = "Tool")]
@@ -66,6 +69,7 @@ pub enum InvestigationTool {
     LiteratureReferences { source: String, offset: Option<usize> },
 }
 
+// A service that can be searched for publications.
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Catalogue {
@@ -87,6 +91,7 @@ impl ToolCall {
             .map_err(|error| format!("it was refused: {error}"))
     }
 
+    /// The stage that a job is in once this call has succeeded, if the call changes it.
     pub fn stage(&self) -> Option<JobStage> {
         Some(match self.name.split_once('_')? {
             ("investigate", "plan") => JobStage::Plan,
@@ -100,7 +105,7 @@ impl ToolCall {
 }
 
 /// The setting that `policy` lacks for the tool of this name.
-pub fn bar(name: &str, policy: &InvestigationPolicy) -> Option<&'static str> {
+pub fn missing_setting(name: &str, policy: &InvestigationPolicy) -> Option<&'static str> {
     let (setting, is_on) = match name {
         "science_python" | "science_evaluate" => ("allow_generated_code", policy.allow_generated_code),
         "science_child_run" => ("allow_followup_runs", policy.allow_followup_runs),
@@ -110,13 +115,19 @@ pub fn bar(name: &str, policy: &InvestigationPolicy) -> Option<&'static str> {
     (!is_on).then_some(setting)
 }
 
-/// Those that `policy` allows.
+/// The definitions of the tools that `policy` allows.
 pub fn definitions(policy: &InvestigationPolicy) -> Vec<Value> {
     let settings = schemars::generate::SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
     let schema = settings.into_generator().into_root_schema_for::<InvestigationTool>().to_value();
-    let define = |one: &Value| {
-        let name = one["properties"]["name"]["const"].as_str().filter(|name| bar(name, policy).is_none())?;
-        Some(json!({"name": name, "description": one["description"], "arguments": one["properties"]["arguments"]}))
-    };
-    schema["oneOf"].as_array().into_iter().flatten().filter_map(define).collect()
+    let mut definitions = Vec::new();
+    for tool in schema["oneOf"].as_array().into_iter().flatten() {
+        let properties = &tool["properties"];
+        if let Some(name) = properties["name"]["const"].as_str()
+            && missing_setting(name, policy).is_none()
+        {
+            definitions
+                .push(json!({"name": name, "description": tool["description"], "arguments": properties["arguments"]}));
+        }
+    }
+    definitions
 }

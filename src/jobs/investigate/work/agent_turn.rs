@@ -16,18 +16,18 @@ use crate::host::fs::files;
 use crate::host::process::cancel::CancelToken;
 use crate::host::process::suspension::Stopwatch;
 use crate::host::secrets::redaction;
-use crate::jobs::investigate::rules::job::figure_type;
+use crate::jobs::investigate::rules::job::{Analysis, figure_type};
 use crate::jobs::investigate::rules::machine::{Event, Investigation};
 use crate::jobs::investigate::rules::policy::{InvestigationPolicy, InvestigationUsage};
-use crate::jobs::investigate::rules::tools::{self, AgentTurn};
+use crate::jobs::investigate::rules::tools::{self, AgentTurn, ToolCall};
 use crate::model::answer;
 use crate::model::check_config::CheckConfig;
 use crate::model::fault::Fault;
-use crate::model::ids::{RunId, digest};
+use crate::model::ids::{Revision, RunId, digest};
 use crate::model::schema::generate;
 
 const MAX_CALLS: usize = 16;
-/// Of an analysis's result, in the handoff.
+/// The most of an analysis's result that the handoff holds.
 const MAX_RESULT: usize = 1500;
 
 /// What the engine is given for one turn.
@@ -47,7 +47,8 @@ pub fn ask(
 ) -> Result<Event, Fault> {
     let route = state.settings.investigator_route();
     let number = state.job.usage.provider_calls as usize + 1;
-    let (binding, schema) = (digest(&(&state.job.id, number), 16), generate::<AgentTurn>());
+    let binding = digest(&(&state.job.id, number), 16);
+    let schema = generate::<AgentTurn>();
     let handoff = redaction::document(&handoff(state, policy, &binding))?;
     let prompt = prompt::alone(include_str!("../../../../config/prompts/investigator.md"), &handoff, &schema)?;
     let question = AgentQuestion {
@@ -62,34 +63,41 @@ pub fn ask(
     let turn = TurnPrompt { prompt: &prompt, schema: &schema, handoff: &handoff };
     let started = Stopwatch::start();
     let reply = question.ask(cancel_token, |call| launch(job_context, state, call, &turn, cancel_token))?;
-    let AgentReply { usage, duration, cost_usd: cost, has_worked, .. } = reply;
-    let answer = reply.answer.as_deref().unwrap_or_default();
-    // An engine that gives no count must not get its tokens for nothing.
-    let count = |given: Option<u64>, text: &str| given.unwrap_or(text.len().div_ceil(4) as u64);
-    let tokens = count(usage.input_tokens, &prompt).saturating_add(count(usage.output_tokens, answer));
-    let milliseconds = duration.max(started.elapsed()).as_millis().try_into()?;
-    let (cost_usd, unpriced_calls) = (cost.unwrap_or(0.), u64::from(cost.is_none() && has_worked));
-    let used = InvestigationUsage {
-        provider_calls: 1,
-        tokens,
-        milliseconds,
-        cost_usd,
-        unpriced_calls,
-        ..InvestigationUsage::default()
-    };
-    let fits = |AgentTurn { tool_calls }| match tool_calls.len() {
-        1..=MAX_CALLS => Ok(tool_calls),
-        _ => Err(format!("give from 1 to {MAX_CALLS} tool_calls")),
-    };
+    let used = usage_of(&reply, &prompt, &started)?;
     let (calls, is_unable) = match reply.answer {
-        Ok(answer) => (answer::read(&answer, &binding).and_then(fits), false),
+        Ok(answer) => (read_calls(&answer, &binding), false),
         Err(NoAnswer::Interrupted) => (Err("its engine was interrupted".to_owned()), false),
         Err(NoAnswer::NoReport(why)) => (Err(why), false),
         Err(NoAnswer::EngineFailed(why)) => (Err(why), true),
         Err(NoAnswer::Fault(fault)) => (Err(fault.to_string()), true),
     };
     let calls = calls.map_err(|why| redaction::start(&why, 2000));
-    Ok(Event::Asked { stop: calls.clone().err().filter(|_| is_unable), calls, used })
+    let stop = if is_unable { calls.as_ref().err().cloned() } else { None };
+    Ok(Event::Asked { calls, used, stop })
+}
+
+fn usage_of(reply: &AgentReply, prompt: &str, started: &Stopwatch) -> Result<InvestigationUsage> {
+    // An engine that gives no count must not get its tokens for nothing.
+    let estimate = |text: &str| text.len().div_ceil(4) as u64;
+    let answer = reply.answer.as_deref().unwrap_or_default();
+    let input_tokens = reply.usage.input_tokens.unwrap_or(estimate(prompt));
+    let output_tokens = reply.usage.output_tokens.unwrap_or(estimate(answer));
+    Ok(InvestigationUsage {
+        provider_calls: 1,
+        tokens: input_tokens.saturating_add(output_tokens),
+        milliseconds: reply.duration.max(started.elapsed()).as_millis().try_into()?,
+        cost_usd: reply.cost_usd.unwrap_or(0.),
+        unpriced_calls: u64::from(reply.cost_usd.is_none() && reply.has_worked),
+        ..InvestigationUsage::default()
+    })
+}
+
+fn read_calls(answer: &str, binding: &str) -> Result<Vec<ToolCall>, String> {
+    let AgentTurn { tool_calls } = answer::read(answer, binding)?;
+    if !(1..=MAX_CALLS).contains(&tool_calls.len()) {
+        return Err(format!("give from 1 to {MAX_CALLS} tool_calls"));
+    }
+    Ok(tool_calls)
 }
 
 fn launch(
@@ -99,27 +107,29 @@ fn launch(
     turn: &TurnPrompt,
     cancel_token: &CancelToken,
 ) -> Result<AgentOutcome, Fault> {
-    let place = tempfile::tempdir_in(job_context.cells.scratch())?;
-    let (figures, home) = (place.path().join("desk"), place.path().join("state/home"));
+    let scratch_dir = tempfile::tempdir_in(job_context.sandboxes.scratch())?;
+    let figures = scratch_dir.path().join("desk");
+    let home = scratch_dir.path().join("state/home");
     files::put(
         &figures.join("README"),
         "The job's figures and rendered pages are here. Ask the runner for all else.\n",
     )?;
-    for (path, artifact) in
-        state.job.artifacts.iter().filter(|(path, _)| figure_type(path).is_some() && !path.contains("/."))
-    {
-        files::put(&figures.join(path), job_context.storage.get(artifact)?)?;
+    for (path, artifact) in &state.job.artifacts {
+        if figure_type(path).is_some() && !path.contains("/.") {
+            files::put(&figures.join(path), job_context.storage.get(artifact)?)?;
+        }
     }
     let repository = Repository::create(&figures, "Figures")?;
-    let ((commit, tree), run) = (repository.head()?, &state.job.context);
-    let revision = crate::model::ids::Revision { commit, tree, submodules: Default::default() };
+    let (commit, tree) = repository.head()?;
+    let revision = Revision { commit, tree, submodules: Default::default() };
+    let run = &state.job.context;
     let id = RunId(state.job.id.clone());
     let config =
         CheckConfig::scratch(id, home.to_string_lossy().into_owned(), revision.clone(), state.settings.clone());
-    let (mut check_runner, tree) =
-        (CheckRunner::new(&repository, &home, config), Tree::within(&repository, home.join("copy")));
+    let mut check_runner = CheckRunner::new(&repository, &home, config);
+    let tree = Tree::within(&repository, home.join("copy"));
     check_runner.is_sealed = true;
-    check_runner.conceal(job_context.service.hidden(&run.folder, &run.storage));
+    check_runner.conceal(job_context.service.hidden_folders(&run.folder, &run.storage));
     tree.reset(&revision, &[])?;
     let task = AgentTask {
         prompt: turn.prompt,
@@ -135,14 +145,13 @@ fn launch(
 }
 
 /// Every turn is a fresh session, so this is all that the engine knows.
-fn handoff(state: &Investigation, standing: &InvestigationPolicy, binding: &str) -> Value {
-    let (job, run) = (&state.job, &state.job.context);
+fn handoff(state: &Investigation, current_policy: &InvestigationPolicy, binding: &str) -> Value {
+    let job = &state.job;
+    let run = &job.context;
     let mut tools = tools::definitions(&job.policy);
-    tools.retain(|tool| tools::bar(tool["name"].as_str().unwrap_or_default(), standing).is_none());
-    let analyses = job.analyses.iter().map(|one| {
-        let result = if one.result.to_string().len() > MAX_RESULT { json!("long: use investigate_read") } else { one.result.clone() };
-        json!({"id": one.id, "kind": one.kind, "name": one.name, "result": result, "error": one.error, "labels": one.labels})
-    });
+    tools.retain(|tool| tools::missing_setting(tool["name"].as_str().unwrap_or_default(), current_policy).is_none());
+    let analyses: Vec<_> = job.analyses.iter().map(summary_of).collect();
+    let steps: Vec<_> = job.decisions.iter().map(|step| format!("{} {:.100}", step.tool, step.arguments)).collect();
     json!({
         "binding": binding,
         "turn": job.usage.provider_calls + 1,
@@ -158,10 +167,24 @@ fn handoff(state: &Investigation, standing: &InvestigationPolicy, binding: &str)
         "usage": job.usage,
         "artifacts": job.artifacts.keys().collect::<Vec<_>>(),
         "plan": job.plans.last(),
-        "steps_so_far": job.decisions.iter().map(|one| format!("{} {:.100}", one.tool, one.arguments)).collect::<Vec<_>>(),
-        "analyses": analyses.collect::<Vec<_>>(),
-        "sources": job.sources,
+        "steps_so_far": steps,
+        "analyses": analyses,
+
+    "sources": job.sources,
         "claims": job.claims,
         "results": state.results,
+    })
+}
+
+fn summary_of(analysis: &Analysis) -> Value {
+    let is_long = analysis.result.to_string().len() > MAX_RESULT;
+    let result = if is_long { json!("long: use investigate_read") } else { analysis.result.clone() };
+    json!({
+        "id": analysis.id,
+        "kind": analysis.kind,
+        "name": analysis.name,
+        "result": result,
+        "error": analysis.error,
+        "labels": analysis.labels,
     })
 }

@@ -3,11 +3,14 @@
 pub mod agent_turn;
 pub mod archive;
 pub mod context;
-pub mod literature;
+mod dispatch;
+mod literature;
+mod names;
 pub mod report;
-pub mod science;
+mod science;
 pub mod script_sandbox;
 pub mod service;
 pub mod storage;
+mod tool_step;
 pub mod usage_meter;
 pub mod workflow;

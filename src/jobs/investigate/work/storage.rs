@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures_util::TryStreamExt;
-use object_store::aws::AmazonS3Builder;
+use object_store::aws::{AmazonS3, AmazonS3Builder};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, RetryConfig};
@@ -31,16 +31,8 @@ impl Storage {
     pub fn open(place: &str, owner: &str) -> Result<Storage> {
         let (store, prefix): (Arc<dyn ObjectStore>, _) = match place.strip_prefix("s3://") {
             Some(rest) => {
-                http_client::choose_cryptography();
-                // Without keys, the client would go looking for a cloud machine's own.
-                ensure!(
-                    std::env::var_os("AWS_ACCESS_KEY_ID").is_some(),
-                    "{place} needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
-                );
                 let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
-                let retry =
-                    RetryConfig { max_retries: 3, retry_timeout: Duration::from_secs(60), ..RetryConfig::default() };
-                (Arc::new(AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry).build()?), prefix)
+                (Arc::new(open_bucket(place, bucket)?), prefix)
             }
             None => {
                 files::make_folder(place.as_ref())?;
@@ -55,16 +47,16 @@ impl Storage {
     }
 
     pub fn put(&self, holder: &str, bytes: Vec<u8>) -> Result<StoredArtifact> {
-        let (sha256, size) = (sha256(&bytes), bytes.len() as u64);
-        RUNTIME
-            .block_on(self.store.put(&self.key(&format!("{holder}/{sha256}")), bytes.into()))
-            .context("cannot write to the storage")?;
-        Ok(StoredArtifact { sha256, size, holder: holder.to_owned() })
+        let artifact = StoredArtifact { sha256: sha256(&bytes), size: bytes.len() as u64, holder: holder.to_owned() };
+        let key = self.key(&format!("{holder}/{}", artifact.sha256));
+        RUNTIME.block_on(self.store.put(&key, bytes.into())).context("cannot write to the storage")?;
+        Ok(artifact)
     }
 
     pub fn get(&self, StoredArtifact { sha256: digest, size, holder }: &StoredArtifact) -> Result<Vec<u8>> {
         let key = self.key(&format!("{holder}/{digest}"));
         let found = RUNTIME.block_on(self.store.get(&key)).context("cannot read from the storage")?;
+        // An object of another size is not downloaded, and fails the check of its digest.
         let bytes = if found.meta.size == *size { RUNTIME.block_on(found.bytes())?.to_vec() } else { Vec::new() };
         ensure!(sha256(&bytes) == *digest, "{key} has been changed in the storage: it no longer has its digest");
         Ok(bytes)
@@ -72,6 +64,18 @@ impl Storage {
 
     pub fn remove(&self, holder: &str) -> Result<()> {
         let keys = Box::pin(self.store.list(Some(&self.key(holder))).map_ok(|found| found.location));
-        Ok(RUNTIME.block_on(self.store.delete_stream(keys).try_collect::<Vec<_>>()).map(drop)?)
+        RUNTIME.block_on(self.store.delete_stream(keys).try_collect::<Vec<_>>())?;
+        Ok(())
     }
+}
+
+fn open_bucket(place: &str, bucket: &str) -> Result<AmazonS3> {
+    http_client::choose_cryptography();
+    // Without keys, the client would go looking for a cloud machine's own.
+    ensure!(
+        std::env::var_os("AWS_ACCESS_KEY_ID").is_some(),
+        "{place} needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+    );
+    let retry = RetryConfig { max_retries: 3, retry_timeout: Duration::from_secs(60), ..RetryConfig::default() };
+    Ok(AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry).build()?)
 }

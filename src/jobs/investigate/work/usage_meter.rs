@@ -15,6 +15,7 @@ use crate::jobs::investigate::rules::policy::InvestigationUsage;
 const FILE: &str = "meter.json";
 const TICK: Duration = Duration::from_secs(1);
 
+/// The running count of what one tool call has used, which is written to a file every second.
 pub struct UsageMeter {
     file: PathBuf,
     started: Stopwatch,
@@ -29,11 +30,16 @@ impl UsageMeter {
         Ok(Some(serde_json::from_slice(&reading)?))
     }
 
-    /// Also gives the milliseconds that `work` took.
+    /// Runs `work` with a meter, and also returns the milliseconds that it took.
     pub fn around<T>(folder: &Path, work: impl FnOnce(&UsageMeter) -> T) -> Result<(T, u64)> {
         let meter = &UsageMeter { file: folder.join(FILE), started: Stopwatch::start(), used: Mutex::default() };
-        let outcome = ticker::every(TICK, || drop(meter.write(None)), || work(meter));
-        files::remove(&meter.file).map(|()| (outcome, meter.milliseconds()))
+        // A tick that cannot write costs only precision, and the next one tries again.
+        let tick = || {
+            meter.write(None).ok();
+        };
+        let outcome = ticker::every(TICK, tick, || work(meter));
+        files::remove(&meter.file)?;
+        Ok((outcome, meter.milliseconds()))
     }
 
     pub fn note(&self, used: InvestigationUsage) -> Result<()> {

@@ -9,8 +9,8 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::names::ensure_name;
 use super::script_sandbox::ScriptSandboxes;
-use super::service::ensure_name;
 use super::storage::Storage;
 use crate::git::sandbox_policy::is_key;
 use crate::host::fs::files;
@@ -23,6 +23,7 @@ pub const FILE: &str = "workflow.toml";
 const MAX_MIB: u64 = 128;
 const MAX_FILES: usize = 2000;
 
+/// The content of `workflow.toml`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 struct Definition {
@@ -32,74 +33,76 @@ struct Definition {
     #[serde(default)]
     parameters: Parameters,
     #[serde(default)]
-    inputs: BTreeMap<String, Role>,
+    inputs: BTreeMap<String, InputRole>,
     outputs: Vec<String>,
     max_seconds: Option<u64>,
 }
 
+/// Whether an input is given to the workflow, or is held out for a later evaluation.
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Role {
+enum InputRole {
     Working,
     Holdout,
 }
 
+/// A workflow's folder, with its definition read and checked.
 pub struct ScienceWorkflow {
     pub id: String,
     pub folder: PathBuf,
     definition: Definition,
 }
 
+impl Definition {
+    fn validate(&self) -> Result<()> {
+        ensure!(!self.outputs.is_empty(), "outputs: name at least one. The first is the run's report");
+        for path in self.inputs.keys().chain(&self.outputs) {
+            ensure!(files::stays_below(path.as_ref()), "{path:?} must be a plain path within the workflow's folder");
+        }
+        for (name, value) in &self.parameters {
+            ensure!(
+                name.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'_'),
+                "the parameter {name:?} may have only letters, digits and _"
+            );
+            ensure!(kind_of(value).is_some(), "the parameter {name} must be a finite number, a string or a boolean");
+        }
+        Ok(())
+    }
+}
+
 impl ScienceWorkflow {
     pub fn read(folder: &Path) -> Result<ScienceWorkflow> {
-        let read = || {
-            let text = files::read_text(fs::File::open(folder.join(FILE))?, files::MAX_SETTINGS_MIB)?;
-            let folder = folder.canonicalize()?;
-            let (id, definition) = (
-                folder.file_name().unwrap_or_default().to_string_lossy().into_owned(),
-                toml::from_str::<Definition>(&text)?,
-            );
-            ensure_name(&id).context("its folder's name is its id")?;
-            ensure!(!definition.outputs.is_empty(), "outputs: name at least one. The first is the run's report");
-            for path in definition.inputs.keys().chain(&definition.outputs) {
-                ensure!(
-                    files::stays_below(path.as_ref()),
-                    "{path:?} must be a plain path within the workflow's folder"
-                );
-            }
-            for (name, value) in &definition.parameters {
-                ensure!(
-                    name.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'_'),
-                    "the parameter {name:?} may have only letters, digits and _"
-                );
-                ensure!(
-                    kind_of(value).is_some(),
-                    "the parameter {name} must be a finite number, a string or a boolean"
-                );
-            }
-            Ok(ScienceWorkflow { id, folder, definition })
-        };
-        read().with_context(|| folder.join(FILE).display().to_string())
+        ScienceWorkflow::load(folder).with_context(|| folder.join(FILE).display().to_string())
     }
 
-    /// The run as it is before it has been executed.
+    fn load(folder: &Path) -> Result<ScienceWorkflow> {
+        let text = files::read_text(fs::File::open(folder.join(FILE))?, files::MAX_SETTINGS_MIB)?;
+        let folder = folder.canonicalize()?;
+        let id = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let definition: Definition = toml::from_str(&text)?;
+        ensure_name(&id).context("its folder's name is its id")?;
+        definition.validate()?;
+        Ok(ScienceWorkflow { id, folder, definition })
+    }
+
+    /// Stores the workflow's files, and returns the run as it is before it has been executed.
     pub fn seal(&self, id: &str, changes: Parameters, place: &str, storage: &Storage) -> Result<WorkflowRun> {
         let Definition { command, question, parameters, inputs, outputs, max_seconds } = &self.definition;
-        let (parameters, mut contents) = (overlay(parameters, changes)?, self.contents()?);
-        let digest = |path: &String| {
-            Ok((
-                path.clone(),
-                sha256(contents.get(path).with_context(|| format!("the input {path} is not a regular file there"))?),
-            ))
-        };
-        let input_sha256: BTreeMap<_, _> = inputs.keys().map(digest).collect::<Result<_>>()?;
-        let (mut files, mut holdout) = (Artifacts::new(), Artifacts::new());
-        for (path, _) in inputs.iter().filter(|(_, role)| **role == Role::Holdout) {
+        let parameters = overlay(parameters, changes)?;
+        let mut contents = self.contents()?;
+        let mut input_sha256 = BTreeMap::new();
+        for path in inputs.keys() {
+            let bytes = contents.get(path).with_context(|| format!("the input {path} is not a regular file there"))?;
+            input_sha256.insert(path.clone(), sha256(bytes));
+        }
+        let mut holdout = Artifacts::new();
+        for (path, _) in inputs.iter().filter(|(_, role)| **role == InputRole::Holdout) {
             holdout.insert(path.clone(), storage.put(id, contents.remove(path).unwrap_or_default())?);
         }
+        let mut files = Artifacts::new();
         for (path, bytes) in contents {
-            let own = sha256(&bytes);
-            if let Some((original, _)) = holdout.iter().find(|(_, held)| held.sha256 == own) {
+            let digest = sha256(&bytes);
+            if let Some((original, _)) = holdout.iter().find(|(_, held)| held.sha256 == digest) {
                 bail!("{path} is a copy of the holdout {original}. Remove it, or mark it as holdout too.");
             }
             files.insert(format!("workflow/{path}"), storage.put(id, bytes)?);
@@ -125,12 +128,14 @@ impl ScienceWorkflow {
     /// Its regular files, less old outputs, hidden files and secrets.
     fn contents(&self) -> Result<BTreeMap<String, Vec<u8>>> {
         let is_its_own = |entry: &walkdir::DirEntry| {
-            let (path, name) = (entry.path(), entry.file_name().to_string_lossy());
-            let is_a_tools = name.starts_with('.') || name == "__pycache__" || path.join("pyvenv.cfg").exists();
+            let path = entry.path();
+            let name = entry.file_name().to_string_lossy();
+            let belongs_to_a_tool = name.starts_with('.') || name == "__pycache__" || path.join("pyvenv.cfg").exists();
             let is_an_output = self.definition.outputs.iter().any(|output| self.folder.join(output) == path);
-            !(is_a_tools || is_an_output || is_secret(&name) || is_key(path))
+            !(belongs_to_a_tool || is_an_output || is_secret(&name) || is_key(path))
         };
-        let (mut found, mut size) = (BTreeMap::new(), 0);
+        let mut found = BTreeMap::new();
+        let mut size = 0;
         for entry in files::walk(&self.folder, is_its_own) {
             let (path, entry) = entry?;
             if entry.file_type().is_file() {
@@ -147,12 +152,15 @@ impl ScienceWorkflow {
 }
 
 fn kind_of(value: &Value) -> Option<&'static str> {
-    [(value.is_number(), "number"), (value.is_string(), "string"), (value.is_boolean(), "boolean")]
-        .into_iter()
-        .find_map(|(is, kind)| is.then_some(kind))
+    match value {
+        Value::Number(_) => Some("number"),
+        Value::String(_) => Some("string"),
+        Value::Bool(_) => Some("boolean"),
+        _ => None,
+    }
 }
 
-/// Only a declared parameter can be changed, and only to another of its kind.
+/// Applies `changes` to the declared parameters. Only a declared one can change, and only to a value of its kind.
 pub fn overlay(declared: &Parameters, changes: Parameters) -> Result<Parameters> {
     let mut parameters = declared.clone();
     for (name, value) in changes {
@@ -163,23 +171,27 @@ pub fn overlay(declared: &Parameters, changes: Parameters) -> Result<Parameters>
     Ok(parameters)
 }
 
-/// Returns its outputs. Parameters go in as variables, so none is ever read as shell.
+/// Executes a sealed run, and returns its outputs. Parameters go in as variables, so none is ever read as shell.
 pub fn execute(
     run: &WorkflowRun,
     parameters: &Parameters,
-    cells: &ScriptSandboxes,
+    sandboxes: &ScriptSandboxes,
     storage: &Storage,
     cancel_token: &CancelToken,
 ) -> Result<Vec<(String, Vec<u8>)>> {
-    let mut cell = cells.for_a_workflow()?;
-    for (path, artifact) in
-        run.files.iter().filter_map(|(path, artifact)| Some((path.strip_prefix("workflow/")?, artifact)))
-    {
-        cell.lend(path, &storage.get(artifact)?)?;
+    let mut sandbox = sandboxes.for_a_workflow()?;
+    for (path, artifact) in &run.files {
+        if let Some(path) = path.strip_prefix("workflow/") {
+            sandbox.add_working_file(path, &storage.get(artifact)?)?;
+        }
     }
     for (name, value) in parameters {
-        cell.env.set(&format!("PARAM_{name}"), value.as_str().map_or(value.to_string(), str::to_owned));
+        sandbox.env.set(&format!("PARAM_{name}"), value.as_str().map_or(value.to_string(), str::to_owned));
     }
-    cell.run(&run.command, Duration::from_secs(run.max_seconds), cancel_token)?;
-    run.outputs.iter().map(|path| Ok((path.clone(), cell.take(&format!("out/{path}"))?))).collect()
+    sandbox.run(&run.command, Duration::from_secs(run.max_seconds), cancel_token)?;
+    let mut outputs = Vec::new();
+    for path in &run.outputs {
+        outputs.push((path.clone(), sandbox.read_output(&format!("out/{path}"))?));
+    }
+    Ok(outputs)
 }

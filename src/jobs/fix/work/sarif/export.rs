@@ -25,20 +25,28 @@ pub fn document(findings: &[ScanFinding]) -> Value {
 }
 
 fn result(finding: &ScanFinding) -> Value {
-    let location = |target: &String| {
-        let mut place = json!({"artifactLocation": match finding.class >= RiskClass::R5 && target.contains("://") {
-            true => json!({"uri": target}),
-            false => json!({"uri": utf8_percent_encode(target, RESERVED).to_string(), "uriBaseId": "%SRCROOT%"}),
-        }});
-        finding.line.into_iter().filter(|line| *line > 0).for_each(|line| place["region"] = json!({"startLine": line}));
-        json!({"physicalLocation": place})
-    };
     json!({
         "ruleId": finding.assertion,
         "level": "warning",
         "message": {"text": finding.message},
-        "locations": finding.target.iter().map(location).collect::<Vec<_>>(),
+        "locations": finding.target.iter().map(|target| location(finding, target)).collect::<Vec<_>>(),
         "partialFingerprints": {"autocode/v1": finding.fingerprint},
         "properties": {"id": finding.id, "tags": [format!("autocode:{}", finding.class)]},
     })
+}
+
+fn location(finding: &ScanFinding, target: &str) -> Value {
+    let is_an_address = finding.class >= RiskClass::R5 && target.contains("://");
+    let artifact = if is_an_address {
+        json!({"uri": target})
+    } else {
+        json!({"uri": utf8_percent_encode(target, RESERVED).to_string(), "uriBaseId": "%SRCROOT%"})
+    };
+    let mut place = json!({"artifactLocation": artifact});
+    if let Some(line) = finding.line
+        && line > 0
+    {
+        place["region"] = json!({"startLine": line});
+    }
+    json!({"physicalLocation": place})
 }

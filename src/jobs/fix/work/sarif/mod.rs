@@ -15,13 +15,14 @@ use crate::host::secrets::redaction::line;
 use crate::jobs::fix::rules::class::RiskClass;
 use crate::jobs::fix::rules::finding::{ByteEdit, Fix, RawFinding};
 use places::{IndexedText, SarifLocation};
-use wire::{ArtifactLocation, Log, Report, Run};
+use wire::{ArtifactLocation, Log, Region, Report, Run};
 
 const MAX_RESULTS: usize = 200_000;
 /// A warning with one of these words is about a file that was not wholly scanned.
 const UNREAD: [&str; 6] = ["syntax error", "parse", "parsing", "skipped", "timeout", "timed out"];
 const MAX_MESSAGE: usize = 400;
 
+/// Turns the results of one SARIF run into findings, and keeps the files that it has read for them.
 struct Reader<'a> {
     run: &'a Run,
     sources: &'a Sources,
@@ -30,7 +31,7 @@ struct Reader<'a> {
     files: BTreeMap<String, IndexedText>,
 }
 
-/// `sources` are the files that were scanned.
+/// Reads the findings in a scanner's output. `sources` are the files that were scanned.
 pub fn read(bytes: &[u8], sources: &Sources, roots: &[&Path]) -> Result<Vec<RawFinding>> {
     ensure!(!bytes.starts_with(b"\xff\xfe"), "its output is UTF-16, and SARIF is UTF-8");
     let json = &mut serde_json::Deserializer::from_slice(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes));
@@ -46,7 +47,7 @@ pub fn read(bytes: &[u8], sources: &Sources, roots: &[&Path]) -> Result<Vec<RawF
         let mut reader = Reader { run, sources, roots, files: BTreeMap::new() };
         found.extend(reader.unread_files()?);
         for result in results.iter().filter(|result| result.is_a_finding()) {
-            found.push(reader.sighting(run.rule_of(result), result)?);
+            found.push(reader.finding(run.rule_of(result), result)?);
         }
     }
     Ok(found)
@@ -58,13 +59,14 @@ impl Reader<'_> {
         let mut found = Vec::new();
         for invocation in &self.run.invocations {
             ensure!(invocation.exit_signal_name.is_none(), "it says that a signal ended it");
-            let (before, notes) = (found.len(), invocation.notifications());
-            for note in notes {
-                let (said, is_an_error) = (self.run.message_of(note), note.level.as_deref() == Some("error"));
+            let before = found.len();
+            for note in invocation.notifications() {
+                let said = self.run.message_of(note);
+                let is_an_error = note.level.as_deref() == Some("error");
                 if is_an_error && note.locations.is_empty() {
                     bail!("it reports an error of its own: {}", line(&said, MAX_MESSAGE));
                 } else if is_an_error || UNREAD.iter().any(|word| said.to_lowercase().contains(word)) {
-                    found.push(self.sighting("unparsed", note)?);
+                    found.push(self.finding("unparsed", note)?);
                 }
             }
             ensure!(invocation.execution_successful != Some(false) || found.len() > before, "it says that it failed");
@@ -72,49 +74,78 @@ impl Reader<'_> {
         Ok(found)
     }
 
-    fn sighting(&mut self, rule: &str, result: &Report) -> Result<RawFinding> {
+    fn finding(&mut self, rule: &str, result: &Report) -> Result<RawFinding> {
         let tool = self.run.tool.driver.name.to_lowercase().replace(char::is_whitespace, "-");
         let location = result.locations.iter().find_map(|location| location.physical_location.as_ref());
         let tags = self.run.tags_of(result).filter_map(|tag| RiskClass::parse(tag.strip_prefix("autocode:")?));
-        let mut sighting = RawFinding {
+        let mut finding = RawFinding {
             assertion: line(&format!("{tool}/{rule}"), 120),
             message: line(&self.run.message_of(result), MAX_MESSAGE),
             class: tags.max(),
             ..RawFinding::default()
         };
         let region = location.and_then(|location| location.region.as_ref());
-        sighting.at = region.and_then(|region| Some((region.start_line?, region.start_column.unwrap_or(1))));
-        let (target, obstacle) =
-            match location.map_or(Ok(SarifLocation::Nowhere), |at| self.resolve(&at.artifact_location))? {
-                SarifLocation::Nowhere => (None, "it names no file, so it can only be reported"),
-                SarifLocation::Remote(address) => {
-                    sighting.class = sighting.class.max(Some(RiskClass::R5));
-                    (Some(line(&address, MAX_MESSAGE)), "it is not in the repository")
-                }
-                SarifLocation::Within(path) if !self.sources.has_file(&path) => {
-                    (Some(path), "that is no regular file of the project's own, as a path from its top")
-                }
-                SarifLocation::Within(path) => {
-                    let is_utf_16 = self.run.counts_utf_16();
-                    let file = self.file(&path)?;
-                    let by_offset = || Some((file.line_at(file.range(region?, is_utf_16)?.start), 1));
-                    sighting.at = sighting.at.or_else(by_offset);
-                    sighting.text = sighting.at.map_or(String::new(), |(number, _)| file.line(number));
-                    sighting.content = file.sha256.clone();
-                    let fixes = result.fixes.iter().map(|fix| self.edits(fix)).collect::<Result<Vec<_>>>()?;
-                    return Ok(RawFinding {
-                        target: Some(path),
-                        fix: fixes.into_iter().flatten().next().map(Fix::Edits),
-                        ..sighting
-                    });
-                }
-            };
-        Ok(RawFinding { target, obstacle: Some(obstacle.to_owned()), is_foreign: true, ..sighting })
+        finding.at = region.and_then(|region| Some((region.start_line?, region.start_column.unwrap_or(1))));
+        let place = match location {
+            Some(location) => self.resolve(&location.artifact_location)?,
+            None => SarifLocation::Nowhere,
+        };
+        let obstacle = match place {
+            SarifLocation::Within(path) if self.sources.has_file(&path) => {
+                self.read_line(&mut finding, &path, region)?;
+                finding.target = Some(path);
+                finding.fix = self.first_fix(result)?;
+                return Ok(finding);
+            }
+            SarifLocation::Within(path) => {
+                finding.target = Some(path);
+                "that is no regular file of the project's own, as a path from its top"
+            }
+            SarifLocation::Remote(address) => {
+                finding.class = finding.class.max(Some(RiskClass::R5));
+                finding.target = Some(line(&address, MAX_MESSAGE));
+                "it is not in the repository"
+            }
+            SarifLocation::Nowhere => "it names no file, so it can only be reported",
+        };
+        finding.obstacle = Some(obstacle.to_owned());
+        finding.is_foreign = true;
+        Ok(finding)
     }
 
-    /// `None` if the fix does not fit the files as they are.
+    /// Gives a finding the text of its line, and the digest of its file.
+    fn read_line(&mut self, finding: &mut RawFinding, path: &str, region: Option<&Region>) -> Result<()> {
+        let is_utf_16 = self.run.counts_utf_16();
+        let file = self.file(path)?;
+        if finding.at.is_none()
+            && let Some(region) = region
+            && let Some(bytes) = file.range(region, is_utf_16)
+        {
+            finding.at = Some((file.line_at(bytes.start), 1));
+        }
+        if let Some((number, _)) = finding.at {
+            finding.text = file.line(number);
+        }
+        finding.content = file.sha256.clone();
+        Ok(())
+    }
+
+    /// The first fix that fits. All are read, since any of them that leads outside the project fails the scan.
+    fn first_fix(&mut self, result: &Report) -> Result<Option<Fix>> {
+        let mut first = None;
+        for fix in &result.fixes {
+            let edits = self.edits(fix)?;
+            if first.is_none() {
+                first = edits;
+            }
+        }
+        Ok(first.map(Fix::Edits))
+    }
+
+    /// The edits of a fix, or `None` if it does not fit the files as they are.
     fn edits(&mut self, fix: &wire::Fix) -> Result<Option<Vec<ByteEdit>>> {
-        let (mut edits, is_utf_16) = (Vec::new(), self.run.counts_utf_16());
+        let is_utf_16 = self.run.counts_utf_16();
+        let mut edits = Vec::new();
         for change in &fix.artifact_changes {
             let SarifLocation::Within(path) = self.resolve(&change.artifact_location)? else { return Ok(None) };
             if !self.sources.has_file(&path) {
@@ -126,15 +157,16 @@ impl Reader<'_> {
                 return Ok(None);
             }
             for replacement in &change.replacements {
-                let text =
-                    replacement.inserted_content.as_ref().map_or(Some(String::new()), |content| content.text.clone());
-                let Some((bytes, text)) = file.range(&replacement.deleted_region, is_utf_16).zip(text) else {
-                    return Ok(None);
+                let text = match &replacement.inserted_content {
+                    Some(content) => content.text.clone(),
+                    None => Some(String::new()),
                 };
+                let Some(text) = text else { return Ok(None) };
+                let Some(bytes) = file.range(&replacement.deleted_region, is_utf_16) else { return Ok(None) };
                 edits.push(ByteEdit { path: path.clone(), sha256: file.sha256.clone(), bytes, text });
             }
         }
-        edits.sort_by(|one, other| (&one.path, one.bytes.start).cmp(&(&other.path, other.bytes.start)));
+        edits.sort_by(|left, right| (&left.path, left.bytes.start).cmp(&(&right.path, right.bytes.start)));
         let is_in_order =
             edits.windows(2).all(|pair| pair[0].path != pair[1].path || pair[0].bytes.end <= pair[1].bytes.start);
         Ok((is_in_order && !edits.is_empty()).then_some(edits))
@@ -143,11 +175,13 @@ impl Reader<'_> {
     fn resolve(&self, location: &ArtifactLocation) -> Result<SarifLocation> {
         let location = self.run.locate(location);
         // Some scanners write a plain path, in which a `%` or a `#` means only itself.
-        let is_plain = |uri: &&String| self.run.base_of(location).is_none() && self.sources.has_file(uri);
-        location.uri.as_ref().filter(is_plain).map_or_else(
-            || places::resolve(self.run, location, self.roots),
-            |path| Ok(SarifLocation::Within(path.clone())),
-        )
+        if let Some(uri) = &location.uri
+            && self.run.base_of(location).is_none()
+            && self.sources.has_file(uri)
+        {
+            return Ok(SarifLocation::Within(uri.clone()));
+        }
+        places::resolve(self.run, location, self.roots)
     }
 
     fn file(&mut self, path: &str) -> Result<&IndexedText> {

@@ -2,7 +2,7 @@
 
 use std::iter::successors;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use url::Url;
@@ -13,6 +13,7 @@ use crate::model::ids::sha256;
 
 const MAX_BASES: usize = 16;
 
+/// Where a SARIF location points.
 pub enum SarifLocation {
     Nowhere,
     Within(String),
@@ -26,14 +27,15 @@ pub fn resolve(run: &Run, location: &ArtifactLocation, roots: &[&Path]) -> Resul
     let steps: Vec<_> = successors(Some(location), |inner| run.base_of(inner)).take(MAX_BASES).collect();
     ensure!(steps.len() < MAX_BASES, "the uriBaseId of {uri:?} leads in a circle");
     let mut url = Url::from_directory_path(roots[0]).map_err(|()| anyhow!("the project's path is not absolute"))?;
-    for (depth, step) in steps.iter().enumerate().rev().filter_map(|(depth, step)| Some((depth, step.uri.as_ref()?))) {
+    for (depth, step) in steps.iter().enumerate().rev() {
+        let Some(step) = &step.uri else { continue };
         let slash = if depth > 0 && !step.is_empty() && !step.ends_with('/') { "/" } else { "" };
         url = url.join(&format!("{step}{slash}")).with_context(|| format!("{step:?} is not a URI"))?;
     }
     if matches!(url.scheme(), "http" | "https") {
         return Ok(SarifLocation::Remote(url.into()));
     }
-    let path = url.to_file_path().ok().filter(|_| url.scheme() == "file").unwrap_or_default();
+    let path = if url.scheme() == "file" { url.to_file_path().unwrap_or_default() } else { PathBuf::new() };
     // An encoded slash becomes one only now, after the URI's own dots were resolved.
     match roots.iter().find_map(|root| path.strip_prefix(root).ok()) {
         Some(below) if below == "" => Ok(SarifLocation::Nowhere),
@@ -42,6 +44,7 @@ pub fn resolve(run: &Run, location: &ArtifactLocation, roots: &[&Path]) -> Resul
     }
 }
 
+/// A file's bytes, indexed so that lines and columns can be turned into offsets.
 pub struct IndexedText {
     bytes: Vec<u8>,
     pub sha256: String,
@@ -56,14 +59,15 @@ impl IndexedText {
         IndexedText { starts: [first].into_iter().chain(later).collect(), sha256: sha256(&bytes), bytes }
     }
 
-    /// Without its line break.
+    /// The bytes of a line, without its line break.
     fn span(&self, number: usize) -> Option<Range<usize>> {
         let start = *self.starts.get(number.checked_sub(1)?)?;
-        let line = &self.bytes[start..self.starts.get(number).map_or(self.bytes.len(), |next| next - 1)];
+        let end = self.starts.get(number).map_or(self.bytes.len(), |next| next - 1);
+        let line = &self.bytes[start..end];
         Some(start..start + line.strip_suffix(b"\r").unwrap_or(line).len())
     }
 
-    /// As much of it as tells it from others.
+    /// The start of a line's text, which is enough to tell it from others.
     pub fn line(&self, number: usize) -> String {
         let line = self.span(number).map_or(&[][..], |span| self.bytes[span].trim_ascii());
         String::from_utf8_lossy(&line[..line.len().min(400)]).into_owned()
@@ -73,17 +77,17 @@ impl IndexedText {
         self.starts.partition_point(|start| *start <= byte).max(1)
     }
 
-    /// `None` if it is not wholly within the file, or splits a character.
+    /// The bytes of a region. It is `None` if the region is not wholly within the file, or splits a character.
     pub fn range(&self, region: &Region, is_utf_16: bool) -> Option<Range<usize>> {
         let offset = |given: Option<isize>| usize::try_from(given?).ok();
         let range = if let Some(line) = region.start_line {
-            let at = |line: usize, column: usize| {
-                let whole = self.span(line)?.start..self.starts.get(line).copied().unwrap_or(self.bytes.len());
-                self.advance(whole, column.checked_sub(1)?, is_utf_16)
+            let start = self.byte_at(line, region.start_column.unwrap_or(1), is_utf_16)?;
+            let last_line = region.end_line.unwrap_or(line);
+            let end = match region.end_column {
+                Some(column) => self.byte_at(last_line, column, is_utf_16)?,
+                None => self.span(last_line)?.end,
             };
-            let last = region.end_line.unwrap_or(line);
-            at(line, region.start_column.unwrap_or(1))?
-                ..region.end_column.map_or(Some(self.span(last)?.end), |column| at(last, column))?
+            start..end
         } else if let Some(count) = offset(region.char_offset) {
             let start = self.advance(self.starts[0]..self.bytes.len(), count, is_utf_16)?;
             start..self.advance(start..self.bytes.len(), region.char_length, is_utf_16)?
@@ -91,18 +95,27 @@ impl IndexedText {
             let start = offset(region.byte_offset)?;
             start..start.checked_add(region.byte_length)?
         };
-        self.bytes.get(range.clone()).map(|_| range)
+        (range.start <= range.end && range.end <= self.bytes.len()).then_some(range)
+    }
+
+    /// The offset of a line and a column, which both count from 1.
+    fn byte_at(&self, line: usize, column: usize, is_utf_16: bool) -> Option<usize> {
+        let start = self.span(line)?.start;
+        let end = self.starts.get(line).copied().unwrap_or(self.bytes.len());
+        self.advance(start..end, column.checked_sub(1)?, is_utf_16)
     }
 
     /// The byte that is `count` characters into `within`.
     fn advance(&self, within: Range<usize>, count: usize, is_utf_16: bool) -> Option<usize> {
-        let (mut at, mut counted) = (within.start, 0);
+        let mut at = within.start;
+        let mut counted = 0;
         // No character is longer than four bytes, so a huge line is not read to its end.
         let near = &self.bytes[at..within.end.min(at.saturating_add(count.saturating_mul(4)))];
         let mut letters = near.utf8_chunks().next().map_or("", |chunk| chunk.valid()).chars();
         while counted < count {
             let letter = letters.next()?;
-            (at, counted) = (at + letter.len_utf8(), counted + if is_utf_16 { letter.len_utf16() } else { 1 });
+            at += letter.len_utf8();
+            counted += if is_utf_16 { letter.len_utf16() } else { 1 };
         }
         (counted == count).then_some(at)
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+/// Declares SARIF objects under their names in the standard. Any field may be missing or null.
 macro_rules! objects {
     ($($name:ident { $($field:ident: $kind:ty),* })*) => {$(
         #[derive(Default, Deserialize)]
@@ -64,27 +65,27 @@ impl Invocation {
 
 impl Report {
     pub fn is_a_finding(&self) -> bool {
-        let stands = |suppression: &Value| suppression["status"].as_str().is_none_or(|status| status == "accepted");
+        let is_accepted =
+            |suppression: &Value| suppression["status"].as_str().is_none_or(|status| status == "accepted");
         !matches!(self.kind.as_deref(), Some("pass" | "notApplicable" | "informational"))
             && self.baseline_state.as_deref() != Some("absent")
-            && !self.suppressions.iter().flatten().any(stands)
+            && !self.suppressions.iter().flatten().any(is_accepted)
     }
 }
 
 impl Run {
     pub fn rule_of<'a>(&'a self, result: &'a Report) -> &'a str {
         let listed = || at(&self.tool.driver.rules, result.rule_index).map(|rule| rule.id.as_str());
-        result
-            .rule_id
-            .as_deref()
-            .or(result.rule["id"].as_str())
-            .or_else(listed)
-            .filter(|id| !id.is_empty())
-            .unwrap_or("error")
+        let named = result.rule_id.as_deref().or(result.rule["id"].as_str());
+        match named.or_else(listed) {
+            Some(id) if !id.is_empty() => id,
+            _ => "error",
+        }
     }
 
     fn descriptor(&self, result: &Report) -> Option<&Rule> {
-        let (rules, id) = (&self.tool.driver.rules, self.rule_of(result));
+        let rules = &self.tool.driver.rules;
+        let id = self.rule_of(result);
         at(rules, result.rule_index).or_else(|| rules.iter().find(|rule| rule.id == id))
     }
 
@@ -92,13 +93,7 @@ impl Run {
         let Message { text, id, arguments } = &result.message;
         let listed = || self.descriptor(result)?.message_strings.get(id.as_ref()?)?.text.clone();
         let template = text.clone().or_else(listed).unwrap_or_else(|| self.rule_of(result).to_owned());
-        let mut parts = template.split('{');
-        let first = parts.next().unwrap_or_default().to_owned();
-        parts.take(100).fold(first, |done, part| {
-            let filled =
-                part.split_once('}').and_then(|(at, rest)| Some((arguments.get(at.parse::<usize>().ok()?)?, rest)));
-            done + &filled.map_or_else(|| format!("{{{part}"), |(argument, rest)| format!("{argument}{rest}"))
-        })
+        fill_in(&template, arguments)
     }
 
     pub fn tags_of<'a>(&'a self, result: &'a Report) -> impl Iterator<Item = &'a str> {
@@ -108,15 +103,18 @@ impl Run {
 
     /// Where a tool does not say, ESLint counts as JavaScript does, and the others in code points.
     pub fn counts_utf_16(&self) -> bool {
-        let is_eslint = || self.tool.driver.name.eq_ignore_ascii_case("eslint");
-        self.column_kind.as_ref().map_or_else(is_eslint, |kind| kind == "utf16CodeUnits")
+        match &self.column_kind {
+            Some(kind) => kind == "utf16CodeUnits",
+            None => self.tool.driver.name.eq_ignore_ascii_case("eslint"),
+        }
     }
 
     /// A location may be no more than the index of an artifact.
     pub fn locate<'a>(&'a self, location: &'a ArtifactLocation) -> &'a ArtifactLocation {
-        at(&self.artifacts, location.index)
-            .filter(|_| location.uri.is_none())
-            .map_or(location, |listed| &listed.location)
+        match at(&self.artifacts, location.index) {
+            Some(listed) if location.uri.is_none() => &listed.location,
+            _ => location,
+        }
     }
 
     pub fn base_of(&self, location: &ArtifactLocation) -> Option<&ArtifactLocation> {
@@ -128,4 +126,23 @@ impl Run {
         let by_name = || self.artifacts.iter().find(|artifact| artifact.location.uri == location.uri);
         at(&self.artifacts, location.index).or_else(by_name)?.hashes.get("sha-256").cloned()
     }
+}
+
+/// Puts each argument in the place of its `{0}`. Braces that name no argument stay as they are.
+fn fill_in(template: &str, arguments: &[String]) -> String {
+    let mut parts = template.split('{');
+    let mut message = parts.next().unwrap_or_default().to_owned();
+    for part in parts.take(100) {
+        if let Some((index, rest)) = part.split_once('}')
+            && let Ok(index) = index.parse::<usize>()
+            && let Some(argument) = arguments.get(index)
+        {
+            message.push_str(argument);
+            message.push_str(rest);
+        } else {
+            message.push('{');
+            message.push_str(part);
+        }
+    }
+    message
 }

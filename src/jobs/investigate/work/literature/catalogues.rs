@@ -4,123 +4,126 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 use url::Url;
 
-use super::fetcher;
+use super::endpoints::endpoint;
+use super::fetcher::{self, FetchedPage};
 use crate::host::secrets::redaction::line;
 use crate::jobs::investigate::rules::job::Publication;
 use crate::jobs::investigate::rules::tools::Catalogue;
-use crate::jobs::investigate::work::context::ToolStep;
+use crate::jobs::investigate::work::tool_step::ToolStep;
 
 const PAGE: usize = 10;
 /// Past 10,000 results, Crossref and OpenAlex page only by cursor.
 const MAX_PAGE: usize = 1000;
 
+/// What a catalogue knows of one publication.
 #[derive(Default)]
 pub struct CatalogueEntry {
     pub work: Publication,
     pub summary: String,
     /// Where its full text may be, the best first.
     pub texts: Vec<String>,
-    /// Each as a target, and its text.
+    /// What it cites, each as a target that can be fetched and a text.
     pub references: Vec<(String, String)>,
 }
 
-fn endpoint<'a>(step: &ToolStep<'a>, service: Catalogue) -> &'a str {
-    let config = &step.job_context.service.config;
-    let (named, usual) = match service {
-        Catalogue::Arxiv => (&config.arxiv_url, "https://export.arxiv.org/api/query"),
-        Catalogue::Crossref => (&config.crossref_url, "https://api.crossref.org"),
-        Catalogue::Openalex => (&config.openalex_url, "https://api.openalex.org"),
-    };
-    named.as_deref().unwrap_or(usual).trim_end_matches('/')
-}
-
-pub fn service_at(step: &ToolStep, url: &Url) -> Option<Catalogue> {
-    let is_at =
-        |service: &Catalogue| Url::parse(endpoint(step, *service)).is_ok_and(|own| own.origin() == url.origin());
-    let is_arxivs = url.host_str().is_some_and(|host| format!(".{host}").ends_with(".arxiv.org"));
-    [Catalogue::Arxiv, Catalogue::Crossref, Catalogue::Openalex]
-        .into_iter()
-        .find(is_at)
-        .or(is_arxivs.then_some(Catalogue::Arxiv))
-}
-
 /// The number of results in all, and those on this page.
-pub fn search(step: &mut ToolStep, service: Catalogue, query: &str, page: usize) -> Result<(u64, Vec<CatalogueEntry>)> {
+pub fn search(
+    step: &mut ToolStep,
+    catalogue: Catalogue,
+    query: &str,
+    page: usize,
+) -> Result<(u64, Vec<CatalogueEntry>)> {
     ensure!(
         (1..=MAX_PAGE).contains(&page) && !query.trim().is_empty(),
         "give a query, and a page from 1 to {MAX_PAGE}"
     );
-    let [size, skipped, page] = [PAGE, (page - 1) * PAGE, page].map(|number| number.to_string());
-    match service {
+    let size = PAGE.to_string();
+    let skipped = ((page - 1) * PAGE).to_string();
+    let page = page.to_string();
+    match catalogue {
         Catalogue::Arxiv => {
             // Without a field, arXiv would take each word as an alternative.
             let every_word =
                 query.split_whitespace().map(|word| format!("all:{word}")).collect::<Vec<_>>().join(" AND ");
             let query = if query.contains(':') { query } else { &every_word };
-            ask(step, service, &[], &[("search_query", query), ("start", &skipped), ("max_results", &size)])
+            ask(step, catalogue, &[], &[("search_query", query), ("start", &skipped), ("max_results", &size)])
         }
         Catalogue::Crossref => {
-            ask(step, service, &["works"], &[("query.bibliographic", query), ("offset", &skipped), ("rows", &size)])
+            ask(step, catalogue, &["works"], &[("query.bibliographic", query), ("offset", &skipped), ("rows", &size)])
         }
         Catalogue::Openalex => {
-            ask(step, service, &["works"], &[("search", query), ("page", &page), ("per_page", &size)])
+            ask(step, catalogue, &["works"], &[("search", query), ("page", &page), ("per_page", &size)])
         }
     }
 }
 
-/// A plain URL has no catalogue to say what it is.
+/// Asks the catalogue that `target` belongs to. A plain URL has none, so its entry holds only that URL.
 pub fn look_up(step: &mut ToolStep, target: &str) -> Result<CatalogueEntry> {
     let doi = target.strip_prefix("doi:").or(target.strip_prefix("https://doi.org/"));
-    let (_, mut entries) = match (target.strip_prefix("arxiv:"), doi) {
-        (Some(id), _) => ask(step, Catalogue::Arxiv, &[], &[("id_list", id)])?,
-        (_, Some(doi)) => ask(step, Catalogue::Crossref, &["works", doi], &[])?,
-        _ => (1, vec![CatalogueEntry { texts: vec![target.to_owned()], ..CatalogueEntry::default() }]),
+    let (_, mut entries) = if let Some(id) = target.strip_prefix("arxiv:") {
+        ask(step, Catalogue::Arxiv, &[], &[("id_list", id)])?
+    } else if let Some(doi) = doi {
+        ask(step, Catalogue::Crossref, &["works", doi], &[])?
+    } else {
+        (1, vec![CatalogueEntry { texts: vec![target.to_owned()], ..CatalogueEntry::default() }])
     };
     let mut entry = entries.pop().with_context(|| format!("its catalogue does not have {target}"))?;
     entry.work.target = target.to_owned();
     Ok(entry)
 }
 
-/// The answer is kept, as the record of what the service said.
+/// Sends one request. The answer is kept as an artifact, as the record of what the service said.
 fn ask(
     step: &mut ToolStep,
-    service: Catalogue,
+    catalogue: Catalogue,
     path: &[&str],
     query: &[(&str, &str)],
 ) -> Result<(u64, Vec<CatalogueEntry>)> {
-    let mut url = Url::parse(endpoint(step, service)).context("the service's URL")?;
+    let config = &step.job_context.service.config;
+    let mut url = Url::parse(endpoint(config, catalogue)).context("the service's URL")?;
     if !path.is_empty() {
         url.path_segments_mut().ok().context("the service's URL has no path")?.pop_if_empty().extend(path);
     }
-    let contact = step.job_context.service.config.contact_email.as_deref().filter(|_| service == Catalogue::Crossref);
-    for (name, value) in query.iter().copied().chain(contact.map(|address| ("mailto", address))) {
+    for (name, value) in query {
         url.query_pairs_mut().append_pair(name, value);
     }
-    let delivery = fetcher::get(step, url.as_str())?;
-    step.keep(format!("catalogues/{}", step.job.usage.steps + 1), delivery.bytes.clone())?;
-    let text = String::from_utf8_lossy(&delivery.bytes).into_owned();
-    if service == Catalogue::Arxiv {
-        return match roxmltree::Document::parse(&text) {
-            Ok(feed) if feed.root_element().has_tag_name("feed") => {
-                of_arxiv(feed.root_element()).and_then(|found| delivery.succeeded().map(|_| found))
-            }
-            _ => delivery.succeeded().and_then(|_| bail!("arXiv's answer is not Atom")),
-        };
+    if catalogue == Catalogue::Crossref
+        && let Some(address) = &config.contact_email
+    {
+        url.query_pairs_mut().append_pair("mailto", address);
     }
-    let lacks_a_key = service == Catalogue::Openalex && matches!(delivery.status, 401 | 409 | 429);
-    delivery.succeeded().map_err(|error| {
-        if lacks_a_key { error.context("OpenAlex wants a key with allowance left, in OPENALEX_API_KEY") } else { error }
-    })?;
+    let page = fetcher::get(step, url.as_str())?;
+    step.keep(format!("catalogues/{}", step.job.usage.steps + 1), page.bytes.clone())?;
+    if catalogue == Catalogue::Arxiv { read_atom(&page) } else { read_json(&page, catalogue) }
+}
+
+fn read_atom(page: &FetchedPage) -> Result<(u64, Vec<CatalogueEntry>)> {
+    let text = String::from_utf8_lossy(&page.bytes);
+    let feed = roxmltree::Document::parse(&text).ok().filter(|feed| feed.root_element().has_tag_name("feed"));
+    // An error that the feed itself gives says more than the status does, so it comes first.
+    let found = feed.map(|feed| of_arxiv(feed.root_element())).transpose()?;
+    page.ensure_succeeded()?;
+    found.context("arXiv's answer is not Atom")
+}
+
+fn read_json(page: &FetchedPage, catalogue: Catalogue) -> Result<(u64, Vec<CatalogueEntry>)> {
+    if let Err(error) = page.ensure_succeeded() {
+        if catalogue == Catalogue::Openalex && matches!(page.status, 401 | 409 | 429) {
+            return Err(error.context("OpenAlex wants a key with allowance left, in OPENALEX_API_KEY"));
+        }
+        return Err(error);
+    }
+    let text = String::from_utf8_lossy(&page.bytes);
     let answer: Value = serde_json::from_str(&text).context("the service's answer is not JSON")?;
-    let (total, entries) = match (service, &answer["message"]) {
-        (Catalogue::Openalex, _) => (&answer["meta"]["count"], each(&answer["results"]).map(of_openalex).collect()),
+    let (total, entries) = match (catalogue, &answer["message"]) {
+        (Catalogue::Openalex, _) => (&answer["meta"]["count"], items(&answer["results"]).map(of_openalex).collect()),
         (_, work) if work["DOI"].is_string() => return Ok((1, vec![of_crossref(work)])),
-        (_, list) => (&list["total-results"], each(&list["items"]).map(of_crossref).collect()),
+        (_, list) => (&list["total-results"], items(&list["items"]).map(of_crossref).collect()),
     };
     Ok((total.as_u64().context("the service's answer is not a list of works")?, entries))
 }
 
-fn each(list: &Value) -> impl Iterator<Item = &Value> {
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
@@ -135,7 +138,8 @@ fn of_arxiv(feed: roxmltree::Node) -> Result<(u64, Vec<CatalogueEntry>)> {
     };
     let mut entries = Vec::new();
     for entry in feed.children().filter(|child| child.tag_name().name() == "entry") {
-        let (id, summary) = (field(entry, "id").unwrap_or_default(), field(entry, "summary").unwrap_or_default());
+        let id = field(entry, "id").unwrap_or_default();
+        let summary = field(entry, "summary").unwrap_or_default();
         ensure!(!id.contains("/api/errors"), "arXiv says: {summary}");
         let Some((_, versioned)) = id.split_once("/abs/") else { continue };
         let said = format!("{} {summary}", field(entry, "comment").unwrap_or_default()).to_lowercase();
@@ -161,10 +165,12 @@ fn of_arxiv(feed: roxmltree::Node) -> Result<(u64, Vec<CatalogueEntry>)> {
             references: Vec::new(),
         });
     }
-    Ok((field(feed, "totalResults").and_then(|count| count.parse().ok()).unwrap_or(0), entries))
+    let total = field(feed, "totalResults").and_then(|count| count.parse().ok()).unwrap_or(0);
+    Ok((total, entries))
 }
 
-/// An exponent must not run into its base. What is not well-formed is kept as it came.
+/// The plain text of an abstract in JATS markup, in which an exponent must not run into its base. What is not well-
+/// formed is kept as it came.
 fn of_jats(markup: &str) -> String {
     let whole = format!(r#"<abstract xmlns:jats="jats" xmlns:mml="mml" xmlns:xlink="xlink">{markup}</abstract>"#);
     let Ok(document) = roxmltree::Document::parse(&whole) else { return markup.to_owned() };
@@ -189,36 +195,17 @@ fn of_crossref(work: &Value) -> CatalogueEntry {
     let retracts = |update: &Value| {
         matches!(update["type"].as_str(), Some("retraction" | "withdrawal" | "removal" | "partial_retraction"))
     };
-    let (doi, mut links) = (text(&work["DOI"]), each(&work["link"]).collect::<Vec<_>>());
-    links.sort_by_key(|link| link["content-type"] != "application/pdf");
-    let cited = |one: &Value| {
-        let words = text(&one["unstructured"]).or(text(&one["article-title"])).unwrap_or_default();
-        (text(&one["DOI"]).map_or(String::new(), |doi| format!("doi:{doi}")), words)
-    };
-    let supplement = |one: &Value| {
-        Some((
-            format!("{}{}", if one["id-type"] == "doi" { "doi:" } else { "" }, text(&one["id"])?),
-            "Supplement".to_owned(),
-        ))
-    };
+    let doi = text(&work["DOI"]);
     CatalogueEntry {
         summary: of_jats(work["abstract"].as_str().unwrap_or_default()),
-        texts: links
-            .iter()
-            .filter_map(|link| text(&link["URL"]))
-            .take(2)
-            .chain(text(&work["resource"]["primary"]["URL"]))
-            .collect(),
-        references: each(&work["relation"]["is-supplemented-by"])
-            .filter_map(supplement)
-            .chain(each(&work["reference"]).map(cited))
-            .collect(),
+        texts: crossref_texts(work),
+        references: crossref_references(work),
         work: Publication {
             title: text(&work["title"][0]).unwrap_or("Untitled".to_owned()),
-            authors: each(&work["author"]).map(name).take(50).collect(),
+            authors: items(&work["author"]).map(name).take(50).collect(),
             year: work["issued"]["date-parts"][0][0].as_i64(),
             venue: text(&work["container-title"][0]),
-            retracted: Some(each(&work["updated-by"]).any(retracts)),
+            retracted: Some(items(&work["updated-by"]).any(retracts)),
             target: format!("doi:{}", doi.as_deref().unwrap_or_default()),
             doi,
             arxiv: None,
@@ -226,28 +213,64 @@ fn of_crossref(work: &Value) -> CatalogueEntry {
     }
 }
 
+/// Up to two links to the full text, with PDFs first, and then the work's own page.
+fn crossref_texts(work: &Value) -> Vec<String> {
+    let mut links: Vec<_> = items(&work["link"]).collect();
+    links.sort_by_key(|link| link["content-type"] != "application/pdf");
+    let mut texts: Vec<_> = links.iter().filter_map(|link| text(&link["URL"])).take(2).collect();
+    if let Some(own_page) = text(&work["resource"]["primary"]["URL"]) {
+        texts.push(own_page);
+    }
+    texts
+}
+
+/// The work's supplements, and then what it cites.
+fn crossref_references(work: &Value) -> Vec<(String, String)> {
+    let mut references = Vec::new();
+    for supplement in items(&work["relation"]["is-supplemented-by"]) {
+        let Some(id) = text(&supplement["id"]) else { continue };
+        let target = if supplement["id-type"] == "doi" { format!("doi:{id}") } else { id };
+        references.push((target, "Supplement".to_owned()));
+    }
+    for cited in items(&work["reference"]) {
+        let target = text(&cited["DOI"]).map(|doi| format!("doi:{doi}")).unwrap_or_default();
+        let words = text(&cited["unstructured"]).or(text(&cited["article-title"])).unwrap_or_default();
+        references.push((target, words));
+    }
+    references
+}
+
+/// OpenAlex gives an abstract only as a map from each word to its positions.
+fn openalex_abstract(work: &Value) -> String {
+    let mut words = Vec::new();
+    for (word, positions) in work["abstract_inverted_index"].as_object().into_iter().flatten() {
+        for position in items(positions) {
+            words.push((position.as_u64(), word.as_str()));
+        }
+    }
+    words.sort();
+    words.into_iter().map(|(_, word)| word).collect::<Vec<_>>().join(" ")
+}
+
 fn of_openalex(work: &Value) -> CatalogueEntry {
     let doi = text(&work["doi"]).map(|url| url.trim_start_matches("https://doi.org/").to_owned());
-    let index = work["abstract_inverted_index"].as_object().into_iter().flatten();
-    let mut words: Vec<_> =
-        index.flat_map(|(word, places)| each(places).map(move |at| (at.as_u64(), word.as_str()))).collect();
-    words.sort();
-    let open = text(&work["best_oa_location"]["pdf_url"]).or(text(&work["primary_location"]["landing_page_url"]));
+    let summary = openalex_abstract(work);
+    let open_access_url =
+        text(&work["best_oa_location"]["pdf_url"]).or(text(&work["primary_location"]["landing_page_url"]));
     let work = Publication {
         title: text(&work["display_name"]).unwrap_or_default(),
-        authors: each(&work["authorships"]).filter_map(|one| text(&one["author"]["display_name"])).take(50).collect(),
+        authors: items(&work["authorships"])
+            .filter_map(|authorship| text(&authorship["author"]["display_name"]))
+            .take(50)
+            .collect(),
         year: work["publication_year"].as_i64(),
         venue: text(&work["primary_location"]["source"]["display_name"]),
         retracted: work["is_retracted"].as_bool(),
-        target: doi.as_ref().map(|doi| format!("doi:{doi}")).or(open).unwrap_or_default(),
+        target: doi.as_ref().map(|doi| format!("doi:{doi}")).or(open_access_url).unwrap_or_default(),
         doi,
         arxiv: None,
     };
-    CatalogueEntry {
-        work,
-        summary: words.into_iter().map(|(_, word)| word).collect::<Vec<_>>().join(" "),
-        ..CatalogueEntry::default()
-    }
+    CatalogueEntry { work, summary, ..CatalogueEntry::default() }
 }
 
 #[cfg(test)]
