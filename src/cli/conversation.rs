@@ -11,15 +11,17 @@ use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::types::action::{Action, RevisionRequest};
 use crate::jobs::run::rules::types::step::Step;
 
-/// False leaves the run waiting: nothing is asked, nobody is there, or they chose to come back later.
+/// Returns false to leave the run waiting: nothing is asked, nobody is there, or they chose to come back later.
 pub fn hold(session: &RunSession, state: &RunState) -> Result<bool> {
-    if session.common.json || state.pause().is_some() || !io::stdin().is_terminal() || !io::stdout().is_terminal() {
+    if session.global.json || state.pause().is_some() || !io::stdin().is_terminal() || !io::stdout().is_terminal() {
         return Ok(false);
     }
-    match state.step() {
-        Step::HumanReview => review::conduct(session, state),
-        _ => ask(state)?.map_or(Ok(false), |action| session.act(&mut session.open()?, action).map(|()| true)),
+    if state.step() == Step::HumanReview {
+        return review::conduct(session, state);
     }
+    let Some(action) = ask(state)? else { return Ok(false) };
+    session.act(&mut session.open()?, action)?;
+    Ok(true)
 }
 
 fn ask(state: &RunState) -> Result<Option<Action>> {
@@ -39,8 +41,8 @@ fn ask(state: &RunState) -> Result<Option<Action>> {
 
 fn yes_or_feedback(question: &str, yes: Action) -> Result<Option<Action>> {
     loop {
-        match terminal::prompt(&format!("{question} [y]es, [n]o, [l]ater:"))?.map(|word| word.to_lowercase()).as_deref()
-        {
+        let answer = terminal::prompt(&format!("{question} [y]es, [n]o, [l]ater:"))?;
+        match answer.map(|word| word.to_lowercase()).as_deref() {
             Some("y" | "yes") => return Ok(Some(yes)),
             Some("n" | "no") => {
                 let feedback = terminal::prompt("What should change? (empty to stop here):")?;

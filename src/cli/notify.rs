@@ -18,7 +18,7 @@ use crate::jobs::run::rules::summaries::status::Status;
 
 const LIMIT: Duration = Duration::from_secs(30);
 
-/// Set for the command.
+/// The variable that is set for the command, so that an autocode which it starts can tell.
 const INSIDE: &str = "AUTOCODE_NOTIFYING";
 
 pub fn ensure_outside() -> Result<()> {
@@ -31,21 +31,24 @@ pub fn ensure_outside() -> Result<()> {
 
 /// The command's failure is only a warning.
 pub fn tell(session: &RunSession, state: &RunState) {
-    if let Some(Err(error)) = state.settings.notify_command.as_deref().map(|command| run(command, session, state)) {
+    if let Some(command) = &state.settings.notify_command
+        && let Err(error) = run(command, session, state)
+    {
         terminal::warn(&format!("The notify-command failed: {error:#}"));
     }
 }
 
 fn run(command: &str, session: &RunSession, state: &RunState) -> Result<()> {
-    let around = LiveRunInfo { selector: session.full_selector(), ..session.live_info(state)? };
+    let live_info = LiveRunInfo { selector: session.full_selector(), ..session.live_info(state)? };
     let mut status = tempfile::NamedTempFile::new()?;
-    writeln!(status, "{}", redaction::json(&Status::new(state, &around))?)?;
+    writeln!(status, "{}", redaction::json(&Status::new(state, &live_info))?)?;
     // It has no sandbox, so it must not find a script in a checkout that a Builder, or a change under review, has written.
     let dir =
         if state.start.in_place || state.start.against.is_some() { &session.run_dir } else { &session.repository.root };
     let mut env = Environment::inherited();
     env.set(INSIDE, "1");
-    let (launch_env, cancel_token) = (LaunchEnv::uncontained(dir.clone()), CancelToken::default());
+    let launch_env = LaunchEnv::uncontained(dir.clone());
+    let cancel_token = CancelToken::default();
     let launch = ProcessLaunch {
         stdin: status.path(),
         limit: Some(LIMIT),

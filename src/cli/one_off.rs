@@ -12,11 +12,12 @@ use crate::model::ids::RunId;
 
 const KEPT: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// A new id, and the folder for its logs. What earlier commands of this kind left goes once it is a day old.
+/// Returns a new id, and the folder for its logs. What earlier commands of this kind left goes once it is a day old.
 pub fn begin(home: &str, kind: &str) -> (RunId, PathBuf) {
     let folder = Path::new(home).join(kind);
     for logs in files::older_than(&folder, KEPT) {
-        [workspace::place(home, &folders::id_of(&logs)), logs].iter().for_each(|old| drop(files::remove(old)));
+        files::remove(&workspace::place(home, &folders::id_of(&logs))).ok();
+        files::remove(&logs).ok();
     }
     let id = format!("{kind}-{}-{}", Timestamp::now().strftime("%Y%m%d-%H%M%S-%3f"), std::process::id());
     (RunId(id.clone()), folder.join(id))

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::fs;
 
-use clap::{Arg, Command};
+use clap::{Arg, Command, CommandFactory};
 
 use super::commands::manual;
+use super::parser::Cli;
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/cli.md");
 const OPENING: &str = "# Commands
@@ -19,16 +20,19 @@ fn name(option: &Arg) -> String {
 }
 
 fn row(option: &Arg) -> String {
-    let choices: Vec<_> = option.get_possible_values().iter().map(|value| format!("`{}`", value.get_name())).collect();
-    let help = option.get_help().map(ToString::to_string).unwrap_or_default().replace('*', r"\*");
-    let choices =
-        (option.get_action().takes_values() && !choices.is_empty()).then(|| format!("({})", choices.join(", ")));
-    let defaults = option.get_default_values().iter().filter(|_| option.get_action().takes_values());
-    let parts =
-        [help].into_iter().chain(choices).chain(defaults.map(|value| format!("[default: {}]", value.display())));
-    let [spelled, about] =
-        [option.to_string(), parts.collect::<Vec<_>>().join(" ")].map(|cell| cell.replace('|', r"\|"));
-    format!("| `{spelled}` | {} |\n", about.trim())
+    let mut about = option.get_help().map(ToString::to_string).unwrap_or_default().replace('*', r"\*");
+    if option.get_action().takes_values() {
+        let choices: Vec<_> =
+            option.get_possible_values().iter().map(|value| format!("`{}`", value.get_name())).collect();
+        if !choices.is_empty() {
+            about += &format!(" ({})", choices.join(", "));
+        }
+        for value in option.get_default_values() {
+            about += &format!(" [default: {}]", value.display());
+        }
+    }
+    let escaped = |cell: &str| cell.replace('|', r"\|");
+    format!("| `{}` | {} |\n", escaped(&option.to_string()), escaped(about.trim()))
 }
 
 /// `seen` has each row that is on the page, with the command that it is under.
@@ -36,12 +40,15 @@ fn section(command: &Command, outer: Option<(&str, &Command)>, seen: &mut BTreeM
     let title = outer.map_or(String::new(), |(title, _)| format!("{title} ")) + command.get_name();
     let mut text = format!("\n## {title}\n\n{}.\n", command.get_about().unwrap().to_string().trim_end_matches('.'));
     let is_inherited = |option: &Arg| {
-        option.is_global_set() && outer.is_some_and(|(_, outer)| outer.get_arguments().any(|one| one == option))
+        option.is_global_set() && outer.is_some_and(|(_, outer)| outer.get_arguments().any(|other| other == option))
     };
     let is_shown = |option: &&Arg| !option.is_hide_set() && option.get_id() != "help" && !is_inherited(option);
-    let (mut rows, mut repeats) = (String::new(), BTreeMap::<&String, Vec<_>>::new());
-    let (old, new): (Vec<_>, Vec<_>) =
-        command.get_arguments().filter(is_shown).partition(|one| !one.is_positional() && seen.contains_key(&row(one)));
+    let mut rows = String::new();
+    let mut repeats = BTreeMap::<&String, Vec<_>>::new();
+    let (old, new): (Vec<_>, Vec<_>) = command
+        .get_arguments()
+        .filter(is_shown)
+        .partition(|option| !option.is_positional() && seen.contains_key(&row(option)));
     for option in new {
         rows += &row(option);
         seen.insert(row(option), title.clone());
@@ -55,13 +62,15 @@ fn section(command: &Command, outer: Option<(&str, &Command)>, seen: &mut BTreeM
     for (first, names) in repeats {
         text += &format!("\nAs for `{first}`: {}.\n", names.join(", "));
     }
-    let inner = command.get_subcommands().filter(|inner| !inner.is_hide_set());
-    inner.fold(text, |text, inner| text + &section(inner, Some((&title, command)), seen))
+    for inner in command.get_subcommands().filter(|inner| !inner.is_hide_set()) {
+        text += &section(inner, Some((&title, command)), seen);
+    }
+    text
 }
 
 #[test]
 fn the_page_of_commands_is_what_the_parser_says() {
-    let mut parser = manual::parser();
+    let mut parser = manual::parser(&Cli::command());
     parser.build();
     let page = OPENING.to_owned() + &section(&parser, None, &mut BTreeMap::new());
     if std::env::var_os("UPDATE").is_some() {

@@ -9,25 +9,28 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::output::progress::ProgressDisplay;
-use super::{Common, session};
+use crate::cli::global_options::GlobalOptions;
 use crate::git::repository::Repository;
 use crate::host::secrets::redaction;
 
 /// Runs `command` on the project. What it refuses goes on record in the state folder, since there may be no `--out` for it.
 pub fn recorded(
-    common: &Common,
+    global: &GlobalOptions,
     command: impl FnOnce(Repository, &ProgressDisplay) -> Result<ExitCode>,
 ) -> Result<ExitCode> {
-    let (repository, progress) = (session::project(common)?, ProgressDisplay::new());
+    let repository = global.project()?;
+    let progress = ProgressDisplay::new();
     let outcome = command(repository.clone(), &progress);
     progress.finish();
     if let Err(error) = &outcome
         && let Ok(home) = repository.home()
     {
         let reason = redaction::redact(&format!("{error:#}"));
-        let line = json!({"at": jiff::Timestamp::now(), "command": common.typed, "reason": reason});
-        let file = File::options().create(true).append(true).open(Path::new(&home).join("refusals.jsonl"));
-        file.and_then(|mut file| file.write_all(format!("{line}\n").as_bytes())).ok();
+        let line = json!({"at": jiff::Timestamp::now(), "command": global.typed, "reason": reason});
+        let path = Path::new(&home).join("refusals.jsonl");
+        if let Ok(mut file) = File::options().create(true).append(true).open(path) {
+            file.write_all(format!("{line}\n").as_bytes()).ok();
+        }
     }
     outcome
 }

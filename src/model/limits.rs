@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::restart::RestartPolicy;
 
+// What a limit of the settings counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "Bound")]
@@ -24,6 +25,7 @@ pub enum LimitKind {
     CheckSeconds,
 }
 
+/// The flag, the default and the wording of one kind of limit.
 pub struct LimitSpec {
     pub flag: &'static str,
     /// Zero is no limit, here and in every flag.
@@ -85,6 +87,28 @@ impl LimitKind {
     }
 }
 
+/// The most of something that a job may spend.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Limit {
+    Unlimited,
+    /// With zero, nothing may be spent. An investigation's policy is read in this way.
+    AtMost(f64),
+}
+
+impl Limit {
+    /// Reads a number of a run or a `fix`, where zero means no limit.
+    pub fn unless_zero(amount: f64) -> Limit {
+        if amount > 0. { Limit::AtMost(amount) } else { Limit::Unlimited }
+    }
+}
+
+impl From<Option<f64>> for Limit {
+    fn from(amount: Option<f64>) -> Limit {
+        amount.map_or(Limit::Unlimited, Limit::AtMost)
+    }
+}
+
+// A limit, and how much has been spent against it. A `limit` of `None` is no limit.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Budget {
     pub limit: Option<f64>,
@@ -94,6 +118,7 @@ pub struct Budget {
     pub owner: LimitOwner,
 }
 
+// Who set a limit, which decides whether the Resolver may extend it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "Owner")]
@@ -105,10 +130,26 @@ pub enum LimitOwner {
 }
 
 impl Budget {
+    /// A budget that only a person can extend.
+    pub fn new(limit: Limit, spent: f64) -> Budget {
+        let limit = match limit {
+            Limit::Unlimited => None,
+            Limit::AtMost(amount) => Some(amount),
+        };
+        Budget { limit, spent, projected: None, owner: LimitOwner::User }
+    }
+
+    /// Whether more is spent than the limit allows.
+    pub fn is_overrun(&self) -> bool {
+        self.limit.is_some_and(|limit| self.spent > limit)
+    }
+
+    /// Whether nothing is left.
     pub fn is_spent(&self) -> bool {
         self.limit.is_some_and(|limit| self.spent >= limit)
     }
 
+    /// Whether too little is left for the attempt that is due.
     pub fn is_exhausted(&self) -> bool {
         self.is_spent() || self.limit.zip(self.projected).is_some_and(|(limit, more)| self.spent + more > limit)
     }

@@ -12,8 +12,11 @@ use serde_json::Value;
 pub trait Machine: Clone + Send + Unpin + 'static {
     /// The first record of the journal, from which the first state is made.
     type Start: Serialize + DeserializeOwned;
+    /// Something that has happened, or that a person asks for.
     type Input: Send + 'static;
+    /// A record of the journal.
     type Event: Serialize + DeserializeOwned + Send + Unpin;
+    /// The name of one piece of work.
     type Work: Clone + Ord + Debug + Send + Unpin + 'static;
 
     fn new(at: Timestamp, start: Self::Start) -> Self;

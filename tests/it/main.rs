@@ -23,6 +23,7 @@ mod github;
 mod hostile_trees;
 mod init;
 mod investigation;
+mod jobs;
 mod landlock;
 mod layering;
 mod limits;

@@ -11,7 +11,7 @@ use serde_json::json;
 use sysinfo::System;
 
 use super::doctor;
-use crate::cli::Common;
+use crate::cli::global_options::GlobalOptions;
 use crate::cli::output::TextPage;
 use crate::cli::session::RunSession;
 use crate::host::fs::archive;
@@ -22,6 +22,7 @@ use crate::journal::folders;
 const CAUTION: &str = "Secrets that autocode knows, or knows the shape of, are taken out. The task, paths and Git names \
                        are not, and reports, commands and their output may quote your code. Read it before you share it.";
 
+// The arguments of `autocode bundle`.
 #[derive(Args)]
 pub struct Arguments {
     /// The archive to write, which must not exist [default: bundle.tar.gz in the run's folder]
@@ -32,8 +33,8 @@ pub struct Arguments {
     include_source: bool,
 }
 
-pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
-    let session = RunSession::find(common)?;
+pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
+    let session = RunSession::find(global)?;
     let out = match &arguments.out {
         Some(out) => {
             ensure!(out.symlink_metadata().is_err(), "{} exists already. Name a new file with --out.", out.display());
@@ -46,14 +47,14 @@ pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
     let facts = json!({
         "autocode": env!("CARGO_PKG_VERSION"), "run_id": id, "system": System::long_os_version(),
         "kernel": System::kernel_version(), "architecture": std::env::consts::ARCH, "cores": cores::count(),
-        "doctor": doctor::facts(&Common { workspace: Some(session.repository.root.clone()), ..common.clone() }),
+        "doctor": doctor::facts(&GlobalOptions { workspace: Some(session.repository.root.clone()), ..global.clone() }),
     });
     let bundle = Bundle::of(&session.repository, &session.run_dir, &facts, arguments.include_source);
     write(&out, &bundle).map_err(|error| {
         anyhow::anyhow!("cannot write {}: {error:#}\nName another place with --out FILE.", out.display())
     })?;
 
-    common.tell(
+    global.tell(
         &json!({
             "run_id": id, "path": out.to_string_lossy(), "includes_source": arguments.include_source,
             "files": bundle.files, "left_out": bundle.left_out,
@@ -65,17 +66,27 @@ pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
 
 fn write(out: &Path, bundle: &Bundle) -> Result<()> {
     let draft = tempfile::NamedTempFile::new_in(out.parent().context("it names no file")?)?;
-    let listed = bundle
-        .files
-        .iter()
-        .map(|one| format!("{}: {}{}\n", one.path, one.holds, if one.cut { " (only its end)" } else { "" }));
-    let omitted = bundle.left_out.iter().map(|one| format!("{} is left out: {}\n", one.path, one.why));
-    let contents = format!("{}\n\n{}", textwrap::fill(CAUTION, 100), listed.chain(omitted).collect::<String>());
-    let members = bundle.files.iter().map(|one| (one.path.as_str(), &one.text));
-    let members = [("README.txt", &contents)].into_iter().chain(members);
+    let readme = readme(bundle);
+    let mut members = vec![("README.txt", &readme)];
+    members.extend(bundle.files.iter().map(|file| (file.path.as_str(), &file.text)));
     let mut zipped = GzEncoder::new(draft, Compression::default());
-    archive::write(&mut zipped, members.map(|(path, text)| Ok((path.to_owned(), text.clone().into_bytes()))))?;
-    Ok(zipped.finish()?.persist(out).map(drop).map_err(|failure| failure.error)?)
+    archive::write(
+        &mut zipped,
+        members.into_iter().map(|(path, text)| Ok((path.to_owned(), text.clone().into_bytes()))),
+    )?;
+    zipped.finish()?.persist(out).map_err(|failure| failure.error)?;
+    Ok(())
+}
+
+fn readme(bundle: &Bundle) -> String {
+    let mut text = format!("{}\n\n", textwrap::fill(CAUTION, 100));
+    for file in &bundle.files {
+        text += &format!("{}: {}{}\n", file.path, file.holds, if file.cut { " (only its end)" } else { "" });
+    }
+    for file in &bundle.left_out {
+        text += &format!("{} is left out: {}\n", file.path, file.why);
+    }
+    text
 }
 
 fn render(bundle: &Bundle, out: &Path, has_source: bool) -> String {
@@ -83,7 +94,9 @@ fn render(bundle: &Bundle, out: &Path, has_source: bool) -> String {
     page.field("Wrote", &out.to_string_lossy());
     let mut kinds: Vec<&str> = Vec::new();
     for member in &bundle.files {
-        kinds.extend((!kinds.contains(&member.holds)).then_some(member.holds));
+        if !kinds.contains(&member.holds) {
+            kinds.push(member.holds);
+        }
     }
     for (index, kind) in kinds.iter().enumerate() {
         let text = match &bundle.files.iter().filter(|member| member.holds == *kind).collect::<Vec<_>>()[..] {
@@ -95,7 +108,9 @@ fn render(bundle: &Bundle, out: &Path, has_source: bool) -> String {
     if let count @ 1.. = bundle.files.iter().filter(|member| member.cut).count() {
         page.field("Cut", &format!("{count} long file(s), to their ends"));
     }
-    bundle.left_out.iter().take(5).for_each(|one| page.field("Left out", &format!("{}: {}", one.path, one.why)));
+    for file in bundle.left_out.iter().take(5) {
+        page.field("Left out", &format!("{}: {}", file.path, file.why));
+    }
     if let more @ 1.. = bundle.left_out.len().saturating_sub(5) {
         page.field("", &format!("and {more} more, which its README.txt lists"));
     }

@@ -8,8 +8,8 @@ use clap::Args;
 use serde_json::json;
 
 use crate::agents::transcript_file;
+use crate::cli::global_options::GlobalOptions;
 use crate::cli::output::terminal;
-use crate::cli::{Common, session};
 use crate::git::repository::Repository;
 use crate::git::workspace::Workspace;
 use crate::git::{public_branch, scratch_copies};
@@ -21,6 +21,7 @@ use crate::jobs::run::work::edits;
 use crate::journal::database::{self, WriterLock};
 use crate::journal::folders;
 
+// The arguments of `autocode clean`.
 #[derive(Args)]
 pub struct Arguments {
     /// Also remove finished runs' prompts and raw agent output
@@ -28,11 +29,12 @@ pub struct Arguments {
     logs: bool,
 }
 
-pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
-    let repository = session::project(common)?;
+pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
+    let repository = global.project()?;
     scratch_copies::drain(Path::new(&repository.home()?))?;
     scratch_dir::clean(&repository)?;
-    let (mut cleaned, mut kept) = (Vec::new(), Vec::new());
+    let mut cleaned = Vec::new();
+    let mut kept = Vec::new();
     for (run_dir, _) in run_list::all(&repository.runs()) {
         let id = folders::id_of(&run_dir);
         match clean(&repository, &run_dir, arguments.logs) {
@@ -41,37 +43,38 @@ pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
             Err(error) => kept.push((id, format!("{error:#}"))),
         }
     }
-    if common.json {
+    if global.json {
         let kept: Vec<_> = kept.iter().map(|(id, why)| json!({"run_id": id, "reason": why})).collect();
         terminal::json(&json!({"cleaned": cleaned, "kept": kept}))?;
     } else {
         let count = cleaned.len();
         terminal::print(&format!("Removed the idle scratch copies, and the trees of {count} finished run(s)."));
-        kept.iter().for_each(|(id, why)| terminal::print(&format!("Kept {id}: {}", terminal::plain(why))));
+        for (id, why) in &kept {
+            terminal::print(&format!("Kept {id}: {}", terminal::plain(why)));
+        }
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// The reason to leave the run's tree, if there is one.
+/// Removes a finished run's tree. Returns the reason if the tree has to stay.
 fn clean(repository: &Repository, run_dir: &Path, logs: bool) -> Result<Option<String>> {
     let lock = WriterLock::try_take(run_dir)?;
     let Some(state) = database::read::<RunState>(run_dir)?.filter(|state| lock.is_some() && state.is_finished()) else {
         return Ok(Some("it is not finished".to_owned()));
     };
-    for attempt in state.attempts.iter().filter(|_| logs) {
-        let folder = run_dir.join(folders::attempt_folder(&attempt.launch.id));
-        [folders::PROMPT, folders::STDIN, folders::STDOUT, folders::STDERR, transcript_file::FILE]
-            .iter()
-            .try_for_each(|name| files::remove(&folder.join(name)))?;
+    if logs {
+        remove_logs(run_dir, &state)?;
     }
     public_branch::update(repository, &state.start.workspace())?;
     let workspace = Workspace::of(repository, &state.start.workspace());
     if !state.start.workflow.builds() {
-        return workspace.remove().map(|()| None);
+        workspace.remove()?;
+        return Ok(None);
     }
     // An in-place run has no tree of its own, only the index that shows whether its result is current.
     if state.start.in_place || !workspace.tree.dir.exists() {
-        return workspace.shed().map(|()| None);
+        workspace.shed()?;
+        return Ok(None);
     }
     // Whatever was edited there since goes on the branch first.
     edits::keep(repository, &state)?;
@@ -80,5 +83,16 @@ fn clean(repository: &Repository, run_dir: &Path, logs: bool) -> Result<Option<S
         let place = workspace.tree.dir.display();
         return Ok(Some(format!("ignored files such as {first} are in no commit. Remove them from {place}")));
     }
-    workspace.remove().map(|()| None)
+    workspace.remove()?;
+    Ok(None)
+}
+
+fn remove_logs(run_dir: &Path, state: &RunState) -> Result<()> {
+    for attempt in &state.attempts {
+        let folder = run_dir.join(folders::attempt_folder(&attempt.launch.id));
+        for name in [folders::PROMPT, folders::STDIN, folders::STDOUT, folders::STDERR, transcript_file::FILE] {
+            files::remove(&folder.join(name))?;
+        }
+    }
+    Ok(())
 }

@@ -6,17 +6,19 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use serde_json::json;
+use serde_json::{Value, json};
 
+use crate::cli::exit_code::STOPPED;
+use crate::cli::global_options::GlobalOptions;
 use crate::cli::output::TextPage;
 use crate::cli::output::terminal::{self, BAD, DIM, GOOD};
-use crate::cli::{Common, STOPPED};
 use crate::host::fs::files;
 use crate::host::secrets::redaction;
 use crate::proof::baseline::{self, BaselineRun};
 
 const MAX_LOG_MIB: u64 = 256;
 
+// The arguments of `autocode compare-baseline`.
 #[derive(Args)]
 pub struct Arguments {
     /// A finished run's log from Vitest's default reporter, or its JUnit XML
@@ -35,22 +37,21 @@ pub struct Arguments {
     normalize_dependency_prefixes: bool,
 }
 
-pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
+pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
     let Arguments { baseline, candidate, baseline_root, candidate_root, normalize_dependency_prefixes, .. } = arguments;
-    let output = arguments.output.as_ref();
-    let is_an_input =
-        |path: PathBuf| [baseline, candidate].iter().any(|log| log.canonicalize().is_ok_and(|log| log == path));
-    ensure!(
-        !output.and_then(|path| path.canonicalize().ok()).is_some_and(is_an_input),
-        "--output names one of the logs."
-    );
-    let [old, new] = [(baseline, baseline_root), (candidate, candidate_root)].map(|(path, root)| {
+    if let Some(output) = &arguments.output
+        && let Ok(output) = output.canonicalize()
+    {
+        let is_the_output = |log: &Path| log.canonicalize().is_ok_and(|log| log == output);
+        ensure!(!is_the_output(baseline) && !is_the_output(candidate), "--output names one of the logs.");
+    }
+    let read_log = |path: &Path, root: &Option<String>| {
         read(path, root.as_deref(), *normalize_dependency_prefixes).with_context(|| path.display().to_string())
-    });
-    let [old_side, new_side] = [(baseline, &old), (candidate, &new)].map(|(path, record)| {
-        let sha256 = path.is_file().then(|| files::sha256(path).ok());
-        json!({"path": path.to_string_lossy(), "sha256": sha256, "run": record.as_ref().ok()})
-    });
+    };
+    let old = read_log(baseline, baseline_root);
+    let new = read_log(candidate, candidate_root);
+    let old_side = describe_log(baseline, &old);
+    let new_side = describe_log(candidate, &new);
     let comparison = old.and_then(|old| baseline::compare(&old, &new?));
     let (verdict, code) = match &comparison {
         Ok(found) if found.new_failures.is_empty() && found.changed_failures.is_empty() => ("MATCH", 0),
@@ -65,12 +66,15 @@ pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
     for (key, value) in json!(comparison.as_ref().ok()).as_object().into_iter().flatten() {
         report[key] = value.clone();
     }
-    output.iter().try_for_each(|path| files::replace(path, redaction::json(&report)? + "\n"))?;
-    if common.json {
+    if let Some(path) = &arguments.output {
+        files::replace(path, redaction::json(&report)? + "\n")?;
+    }
+    if global.json {
         terminal::json(&report)?;
         return Ok(code.into());
     }
-    let (found, mut page) = (comparison.context("The logs cannot be compared")?, TextPage::default());
+    let found = comparison.context("The logs cannot be compared")?;
+    let mut page = TextPage::default();
     page.styled(
         if code == 0 { GOOD } else { BAD }.bold(),
         &format!("{verdict}: {} failures are as they were", found.matching_failures.len()),
@@ -80,10 +84,17 @@ pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
         (BAD, "changed", found.changed_failures),
         (DIM, "baseline only", found.baseline_only_failures),
     ] {
-        names.iter().for_each(|name| page.row(style, &format!("  {label:14}"), anstyle::Style::new(), name));
+        for name in &names {
+            page.row(style, &format!("  {label:14}"), anstyle::Style::new(), name);
+        }
     }
     terminal::print(&String::from(page));
     Ok(code.into())
+}
+
+fn describe_log(path: &Path, run: &Result<BaselineRun>) -> Value {
+    let sha256 = if path.is_file() { files::sha256(path).ok() } else { None };
+    json!({"path": path.to_string_lossy(), "sha256": sha256, "run": run.as_ref().ok()})
 }
 
 fn read(path: &Path, root: Option<&str>, drops_prefixes: bool) -> Result<BaselineRun> {

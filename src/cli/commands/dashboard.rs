@@ -10,12 +10,13 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde_json::json;
 
+use crate::cli::global_options::GlobalOptions;
 use crate::cli::output::terminal;
-use crate::cli::{Common, session};
 use crate::host::fs::files;
 use crate::jobs::investigate::work::service::{LOCAL_OWNER, ensure_name};
 use crate::web::Dashboard;
 
+// The arguments of `autocode dashboard`.
 #[derive(Args)]
 pub struct Arguments {
     /// The port to listen on [default: a free one]
@@ -29,13 +30,16 @@ pub struct Arguments {
     owners: Option<PathBuf>,
 }
 
-pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
+pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
     let address = SocketAddr::new(arguments.listen, arguments.port.unwrap_or(0));
-    let owners =
-        arguments.owners.iter().map(|file| read_owners(file).with_context(|| file.display().to_string())).next();
-    let dashboard = Dashboard::open(session::project(common)?, address, owners.transpose()?.unwrap_or_default())?;
-    // Neither is redacted, which would take the token out.
-    if common.json {
+    let project = global.project()?;
+    let owners = match &arguments.owners {
+        Some(file) => read_owners(file).with_context(|| file.display().to_string())?,
+        None => BTreeMap::new(),
+    };
+    let dashboard = Dashboard::open(project, address, owners)?;
+    // The link is printed without redaction, which would take its token out.
+    if global.json {
         terminal::json_line(&json!({"url": dashboard.link(), "token": dashboard.token()}));
     } else {
         terminal::print(&dashboard.link());
@@ -44,7 +48,8 @@ pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
         terminal::warn("Other machines can reach this address, and the token crosses the network in the clear.");
     }
     terminal::note("Whoever has this link can start and steer runs as you. Ctrl-C ends the dashboard, and no run.");
-    dashboard.serve().map(|()| ExitCode::SUCCESS)
+    dashboard.serve()?;
+    Ok(ExitCode::SUCCESS)
 }
 
 fn read_owners(file: &Path) -> Result<BTreeMap<String, String>> {

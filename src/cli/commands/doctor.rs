@@ -9,14 +9,16 @@ use serde_json::{Value, json};
 
 use crate::agents::requirements::Requirements;
 use crate::agents::{self, fingerprint};
+use crate::cli::exit_code::STOPPED;
+use crate::cli::global_options::GlobalOptions;
 use crate::cli::options::config;
 use crate::cli::output::TextPage;
 use crate::cli::output::terminal::{BAD, GOOD, NOTICE};
-use crate::cli::{Common, STOPPED, session};
 use crate::git::repository::Repository;
 use crate::host::fs::files;
 use crate::host::process::trusted_tool::TrustedTool;
 use crate::host::sandbox;
+use crate::model::ids::Role;
 use crate::model::sandbox::SandboxBackend;
 use crate::model::settings::{Engine, Settings};
 use crate::proof::suite;
@@ -48,19 +50,19 @@ fn unwell(name: &str, status: Health, message: &str) -> Line {
     Line { name: name.to_owned(), status, detail: detail.to_owned(), fix: Some(fix.to_owned()) }
 }
 
-pub fn main(common: &Common) -> Result<ExitCode> {
-    let (lines, facts) = examine(common);
-    common.tell(&facts, || render(&lines))?;
+pub fn main(global: &GlobalOptions) -> Result<ExitCode> {
+    let (lines, facts) = examine(global);
+    global.tell(&facts, || render(&lines))?;
     Ok(if facts["ok"] == true { ExitCode::SUCCESS } else { ExitCode::from(STOPPED) })
 }
 
 /// What `doctor --json` prints.
-pub fn facts(common: &Common) -> Value {
-    examine(common).1
+pub fn facts(global: &GlobalOptions) -> Value {
+    examine(global).1
 }
 
-fn examine(common: &Common) -> (Vec<Line>, Value) {
-    let project = session::project(common).and_then(|project| project.head().map(|_| project));
+fn examine(global: &GlobalOptions) -> (Vec<Line>, Value) {
+    let project = global.project().and_then(|project| project.head().map(|_| project));
     let settings = project.as_ref().ok().map(|project| config::saved(&project.root));
     let mut lines = vec![git()];
     lines.push(match (&project, &settings) {
@@ -89,12 +91,13 @@ fn git() -> Line {
     let said = TrustedTool::new("git").args(["--version"]).output().map(|output| output.stdout).unwrap_or_default();
     let said = String::from_utf8_lossy(&said);
     let version = said.split_whitespace().nth(2).unwrap_or_default();
-    match version.split('.').map_while(|part| part.parse().ok()).collect::<Vec<u32>>() {
-        numbers if numbers.is_empty() => unwell("git", Health::Problem, "It is not installed.\nsudo apt install git"),
-        numbers if numbers[..] < [2, 38][..] => {
-            unwell("git", Health::Problem, &format!("{version} is too old.\nInstall 2.38 or later."))
-        }
-        _ => ok("git", version),
+    let numbers: Vec<u32> = version.split('.').map_while(|part| part.parse().ok()).collect();
+    if numbers.is_empty() {
+        unwell("git", Health::Problem, "It is not installed.\nsudo apt install git")
+    } else if numbers[..] < [2, 38][..] {
+        unwell("git", Health::Problem, &format!("{version} is too old.\nInstall 2.38 or later."))
+    } else {
+        ok("git", version)
     }
 }
 
@@ -111,45 +114,51 @@ fn containment(backend: &Result<SandboxBackend, String>) -> Line {
 
 /// An engine's trouble is a problem only if a run would use that engine.
 fn engines(project: &Path, settings: &Settings, lines: &mut Vec<Line>) -> Vec<Value> {
-    let named =
-        crate::model::ids::Role::ALL.map(|role| settings.route(role).engine.or_else(|| agents::choose(None).ok()));
+    let named = Role::ALL.map(|role| settings.route(role).engine.or_else(|| agents::choose(None).ok()));
     if named.contains(&None)
         && let Err(error) = agents::choose(None)
     {
         lines.push(unwell("engine", Health::Problem, &error.to_string()));
     }
-    let examine = |engine: &Engine| {
-        let name = format!("engine:{}", engine.name());
-        let weight = if named.contains(&Some(engine.clone())) { Health::Problem } else { Health::Warning };
-        let version = fingerprint::identify(engine).ok().flatten().map(|found| found.version);
-        let role = crate::model::ids::Role::ALL.into_iter().zip(&named).find(|(_, its)| its.as_ref() == Some(engine));
-        let model = role.and_then(|(role, _)| settings.route(role).model);
-        let requirements = version.as_ref().map(|_| Requirements::of(engine, model.as_deref(), project, settings));
-        let signed_in = requirements.as_ref().map(|requirements| requirements.is_signed_in);
-        lines.push(match (&version, signed_in) {
-            (Some(version), _) if let Some(obstacle) = requirements.and_then(|requirements| requirements.obstacle) => {
-                unwell(&name, weight, &format!("{version}: {obstacle}"))
-            }
-            (Some(version), Some(true)) => ok(&name, format!("{version}, signed in")),
-            (Some(version), _) => unwell(
-                &name,
-                weight,
-                &format!("{version}, not signed in\n{}", engine.sign_in_command().unwrap_or_default()),
-            ),
-            (None, _) => unwell(&name, weight, &format!("not installed\nnpm install -g {}", agents::package(engine))),
-        });
-        json!({"name": engine.name(), "installed": version.is_some(), "version": version, "signed_in": signed_in})
-    };
-    let found = Engine::PROGRAMS.iter().map(examine).collect();
-    if let Some((engine, (key, command))) = named.iter().flatten().find_map(|engine| Some((engine, engine.command()?)))
-    {
+    let mut found = Vec::new();
+    for engine in &Engine::PROGRAMS {
+        let role = Role::ALL.into_iter().zip(&named).find(|(_, used)| used.as_ref() == Some(engine));
+        let (line, facts) = program(engine, role.map(|(role, _)| role), project, settings);
+        lines.push(line);
+        found.push(facts);
+    }
+    for engine in named.iter().flatten() {
+        let Some((key, command)) = engine.command() else { continue };
         let name = format!("engine:{}", engine.name());
         lines.push(match missing_program(command, Path::new(".")) {
             Some(program) => unwell(&name, Health::Problem, &format!("{program} is not on the PATH\nMend {key}.")),
             None => ok(&name, command),
         });
+        break;
     }
     found
+}
+
+/// Examines one agent program. `role` is the first that would use it.
+fn program(engine: &Engine, role: Option<Role>, project: &Path, settings: &Settings) -> (Line, Value) {
+    let name = format!("engine:{}", engine.name());
+    let severity = if role.is_some() { Health::Problem } else { Health::Warning };
+    let Ok(Some(found)) = fingerprint::identify(engine) else {
+        let line = unwell(&name, severity, &format!("not installed\nnpm install -g {}", agents::package(engine)));
+        return (line, json!({"name": engine.name(), "installed": false, "version": null, "signed_in": null}));
+    };
+    let version = found.version;
+    let model = role.and_then(|role| settings.route(role).model);
+    let requirements = Requirements::of(engine, model.as_deref(), project, settings);
+    let signed_in = requirements.is_signed_in;
+    let line = if let Some(obstacle) = requirements.obstacle {
+        unwell(&name, severity, &format!("{version}: {obstacle}"))
+    } else if signed_in {
+        ok(&name, format!("{version}, signed in"))
+    } else {
+        unwell(&name, severity, &format!("{version}, not signed in\n{}", engine.sign_in_command().unwrap_or_default()))
+    };
+    (line, json!({"name": engine.name(), "installed": true, "version": version, "signed_in": signed_in}))
 }
 
 /// The program that a shell command starts with, if it cannot be found.
@@ -164,14 +173,14 @@ fn test_runner(project: &Repository, settings: &Settings) -> Line {
     let Some(command) = command.filter(|command| !command.trim().is_empty()) else {
         return unwell("tests", Health::Warning, "No suite was detected.\nSet test-command in .autocode/config.toml.");
     };
-    let Some(program) = missing_program(&command, &project.root).filter(|_| settings.setup_command.is_none()) else {
-        return ok("tests", command);
-    };
-    unwell(
-        "tests",
-        Health::Warning,
-        &format!("{command}, but {program} is not on the PATH\nInstall it, or set setup-command."),
-    )
+    match missing_program(&command, &project.root) {
+        Some(program) if settings.setup_command.is_none() => unwell(
+            "tests",
+            Health::Warning,
+            &format!("{command}, but {program} is not on the PATH\nInstall it, or set setup-command."),
+        ),
+        _ => ok("tests", command),
+    }
 }
 
 fn disk(project: &Repository) -> Line {
@@ -202,7 +211,9 @@ fn render(lines: &[Line]) -> String {
             Health::Problem => (BAD, "problem"),
         };
         page.row(style, &format!("{word:8} {:16}", line.name), anstyle::Style::new(), &line.detail);
-        line.fix.iter().for_each(|fix| page.command(&format!("{:25}", "         fix"), fix));
+        if let Some(fix) = &line.fix {
+            page.command(&format!("{:25}", "         fix"), fix);
+        }
     }
     page.into()
 }

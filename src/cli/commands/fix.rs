@@ -8,20 +8,33 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
+use serde::de::IgnoredAny;
 
 use crate::actors;
+use crate::cli::detach::{Handover, Handshake};
+use crate::cli::exit_code::STOPPED;
+use crate::cli::global_options::GlobalOptions;
+use crate::cli::invocation::{self, Invocation};
+use crate::cli::job::folder::{JobFolder, RESULT_LOCK};
+use crate::cli::job::interface::Job;
 use crate::cli::options::check_flags::LocalFlags;
 use crate::cli::options::engine_flags::EngineFlags;
 use crate::cli::options::fix_options::{FixOptions, ScanOptions};
 use crate::cli::options::settle;
+use crate::cli::output;
+use crate::cli::output::progress::ProgressDisplay;
 use crate::cli::refusals::recorded;
-use crate::cli::{Common, STOPPED, output, session};
+use crate::git::repository::Repository;
+use crate::host::fs::lock::Lock;
 use crate::jobs::fix::rules::machine::{FixLoop, Input, Start};
 use crate::jobs::fix::rules::policy::FixPolicy;
 use crate::jobs::fix::work::attempt::FixContext;
 use crate::jobs::fix::work::proposal::SavedProposal;
 use crate::jobs::fix::work::result::{self, FixReport};
+use crate::jobs::fix::work::runners::FixConfig;
 use crate::journal::database::{self, Journal, WriterLock};
+use crate::journal::inbox::Inbox;
+use crate::model::flag::quoted;
 use crate::model::ids::digest;
 
 #[derive(Args)]
@@ -46,84 +59,166 @@ struct FixFlags {
     checks: LocalFlags,
 }
 
+// The arguments of `autocode fix`.
 #[derive(Args)]
 pub struct Arguments {
     #[command(flatten)]
-    terms: FixFlags,
+    flags: FixFlags,
     #[command(flatten)]
     agent: EngineFlags,
     /// Fix nothing: validate the report, the attempt chain and the tree that are in --out
     #[arg(long)]
-    validate: bool,
+    pub validate: bool,
 }
 
+// The arguments of `autocode remediate-proposal`.
 #[derive(Args)]
 pub struct ProposalArguments {
     /// {"finding_id", "fingerprint", "edits": [{"path", "replace"?, "content"}]}
     #[arg(value_name = "PROPOSAL.json")]
     file: PathBuf,
     #[command(flatten)]
-    terms: FixFlags,
+    flags: FixFlags,
 }
 
-pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
+pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
     if !arguments.validate {
-        return work(common, arguments.terms, arguments.agent, None);
+        return work(global, arguments.flags, arguments.agent, None);
     }
-    let out = &arguments.terms.out;
+    let out = &arguments.flags.out;
     let report = result::check(out).with_context(|| format!("The result in {} is refused", out.display()))?;
-    common.tell(&report, || format!("Its {} attempt(s) lead from the baseline to its tree.", report.attempts.len()))?;
+    global.tell(&report, || format!("Its {} attempt(s) lead from the baseline to its tree.", report.attempts.len()))?;
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn proposal(common: &Common, arguments: ProposalArguments) -> Result<ExitCode> {
-    work(common, arguments.terms, EngineFlags::default(), Some(&arguments.file))
+pub fn proposal(global: &GlobalOptions, arguments: ProposalArguments) -> Result<ExitCode> {
+    work(global, arguments.flags, EngineFlags::default(), Some(&arguments.file))
 }
 
-fn work(common: &Common, terms: FixFlags, agent: EngineFlags, proposal: Option<&Path>) -> Result<ExitCode> {
-    recorded(common, |repository, progress| {
-        let saved =
-            proposal.map(|file| SavedProposal::read(file).with_context(|| file.display().to_string())).transpose()?;
-        let has_an_agent = agent.name_one();
-        let mut flags = agent.onto(terms.checks.into());
-        (flags.max_seconds, flags.test_command) = (terms.max_seconds, terms.test_command);
-        let usual = if saved.as_ref().is_some_and(|saved| saved.proposal.adds_a_test(&repository.root)) {
-            "all"
-        } else {
-            "default"
-        };
-        repository.head()?;
-        let mut setup = terms.scan.setup(repository, flags, usual, progress)?;
-        let mut route = has_an_agent.then(|| setup.settings.fixer_route());
-        route.iter_mut().try_for_each(|route| settle(route, "--effort"))?;
-        let by = Some(session::person(common, &setup.repository));
-        let policy = FixPolicy { route, by, tokens: terms.authorize, ..terms.fix.policy(&mut setup)? };
+/// Continues a loop by repeating `invocation`, or else the one that is on record.
+pub fn resume(global: &GlobalOptions, mut job: JobFolder<FixLoop>, invocation: Option<Invocation>) -> Result<ExitCode> {
+    let out = job.folder().to_owned();
+    let state = job.read()?;
+    ensure!(!state.is_cancelled(), "This fix was cancelled. To start another, give `autocode fix` a new --out.");
+    let is_of_a_proposal = state.start.only.is_some();
+    let invocation = match invocation {
+        Some(invocation) => invocation,
+        None => {
+            let home = Repository::around(Path::new(&state.start.project))?.home()?;
+            let subcommand = if is_of_a_proposal { "remediate-proposal" } else { "fix" };
+            let command = format!("autocode {subcommand} --out {}", quoted(&out.to_string_lossy()));
+            Invocation::load(Path::new(&home), &out).with_context(|| invocation::missing(&command))?
+        }
+    };
+    if is_of_a_proposal {
+        let (global, mut arguments) = invocation.restore::<ProposalArguments>(global)?;
+        arguments.flags.out = out;
+        proposal(&global, arguments)
+    } else {
+        let (global, mut arguments) = invocation.restore::<Arguments>(global)?;
+        arguments.flags.out = out;
+        main(&global, arguments)
+    }
+}
 
+fn work(global: &GlobalOptions, flags: FixFlags, agent: EngineFlags, proposal: Option<&Path>) -> Result<ExitCode> {
+    recorded(global, |repository, progress| {
+        let saved = match proposal {
+            Some(file) => Some(SavedProposal::read(file).with_context(|| file.display().to_string())?),
+            None => None,
+        };
+        let project = repository.root.clone();
+        let home = repository.home()?;
+        let invocation = Invocation::of(global, &project)?;
+        if global.detach {
+            ensure!(invocation.is_some(), "--detach needs arguments and folders whose names are UTF-8.");
+            ensure!(
+                proposal.is_none_or(Path::is_file),
+                "--detach needs the proposal in a file that can be read again."
+            );
+        }
+        let named_out = flags.out.clone();
+        let (config, policy) = configure(global, repository, flags, agent, saved.as_ref(), progress)?;
         let start = Start {
-            project: setup.repository.root.to_string_lossy().into_owned(),
-            inputs: digest(&(&setup.profile, &saved), 32),
+            project: project.to_string_lossy().into_owned(),
+            inputs: digest(&(&config.profile, &saved), 32),
             only: saved.as_ref().map(|saved| (saved.finding_id.clone(), saved.fingerprint.clone())),
         };
-        let (out, lock) = claim(&terms.out, &setup.repository.root)?;
-        let job_context = Arc::new(FixContext::new(setup, out, saved.map(|saved| saved.proposal)));
-        let mut journal = open(lock, start, &job_context)?;
-        result::withdraw(job_context.out())?;
-        journal.follow(Box::new(progress.clone()));
-        journal.submit(Input::Begin(policy.into()))?;
-        let state = actors::fix_loop::supervise(journal, job_context.clone())?;
-        let _lock = WriterLock::wait(job_context.out())?;
-        let report = result::publish(&job_context, &state)?;
+        let (out, lock) = claim(&named_out, &project)?;
+        let context = Arc::new(FixContext::new(config, out.clone(), saved.map(|saved| saved.proposal)));
+        let journal = open(lock, start, &context)?;
+        invocation::save(Path::new(&home), &out, invocation.as_ref())?;
+        if global.detach && !journal.state().is_cancelled() {
+            drop(journal);
+            drop(context);
+            let mut job = JobFolder::<FixLoop>::at(global, out.clone());
+            Handover::new(global, &project, &out, invocation).start_copy(job.noun(), || job.command("resume"))?;
+            return job.show_detached();
+        }
+        let report = drive(journal, &context, policy, progress)?;
         progress.finish();
-        show(common, &report, &job_context.setup.repository.root)
+        show(global, &report, &project)
     })
 }
 
-fn show(common: &Common, report: &FixReport, project: &Path) -> Result<ExitCode> {
-    common.tell(report, || output::findings::result(report, project))?;
-    Ok(match report.stop_reason.is_a_verdict() {
-        true if report.unresolved.is_empty() && report.result.is_some() => ExitCode::SUCCESS,
-        true => ExitCode::FAILURE,
-        false => STOPPED.into(),
+/// Lays the flags over the project's settings.
+fn configure(
+    global: &GlobalOptions,
+    repository: Repository,
+    flags: FixFlags,
+    agent: EngineFlags,
+    saved: Option<&SavedProposal>,
+    progress: &ProgressDisplay,
+) -> Result<(FixConfig, FixPolicy)> {
+    let has_an_agent = agent.names_an_engine();
+    let mut options = agent.onto(flags.checks.into());
+    options.max_seconds = flags.max_seconds;
+    options.test_command = flags.test_command;
+    let adds_a_test = saved.is_some_and(|saved| saved.proposal.adds_a_test(&repository.root));
+    let default_profile = if adds_a_test { "all" } else { "default" };
+    repository.head()?;
+    let mut config = flags.scan.setup(repository, options, default_profile, progress)?;
+    let mut route = has_an_agent.then(|| config.settings.fixer_route());
+    if let Some(route) = &mut route {
+        settle(route, "--effort")?;
+    }
+    let by = Some(global.person(&config.repository));
+    let policy = FixPolicy { route, by, tokens: flags.authorize, ..flags.fix.policy(&mut config)? };
+    Ok((config, policy))
+}
+
+/// Takes the loop to its next stop, and writes its result. A cancelled loop only has its result written.
+fn drive(
+    mut journal: Journal<FixLoop>,
+    context: &Arc<FixContext>,
+    policy: FixPolicy,
+    progress: &ProgressDisplay,
+) -> Result<FixReport> {
+    let out = context.out();
+    let _result_lock = Lock::try_take(&out.join(RESULT_LOCK))?
+        .with_context(|| format!("Another autocode is at work in {}.", out.display()))?;
+    result::withdraw(out)?;
+    if journal.state().is_cancelled() {
+        return result::publish(context, journal.state());
+    }
+    // A request that is still in the inbox was meant for an earlier invocation.
+    Inbox::of(out).drain(|IgnoredAny| Ok(()))?;
+    journal.follow(Box::new(Handshake));
+    journal.follow(Box::new(progress.clone()));
+    journal.submit(Input::Begin(policy.into()))?;
+    let state = actors::fix_loop::supervise(journal, context.clone())?;
+    let _writer_lock = WriterLock::wait(out)?;
+    result::publish(context, &state)
+}
+
+fn show(global: &GlobalOptions, report: &FixReport, project: &Path) -> Result<ExitCode> {
+    global.tell(report, || output::findings::result(report, project))?;
+    Ok(if !report.stop_reason.is_a_verdict() {
+        ExitCode::from(STOPPED)
+    } else if report.unresolved.is_empty() && report.result.is_some() {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
     })
 }
 
@@ -132,9 +227,9 @@ fn claim(out: &Path, project: &Path) -> Result<(PathBuf, WriterLock)> {
     let mut real = PathBuf::new();
     for part in std::path::absolute(out)?.components() {
         if part == Component::ParentDir {
-            _ = real.pop()
+            real.pop();
         } else {
-            real.push(part)
+            real.push(part);
         }
         real = real.canonicalize().unwrap_or(real);
     }
@@ -158,18 +253,19 @@ fn claim(out: &Path, project: &Path) -> Result<(PathBuf, WriterLock)> {
     Ok((real, lock))
 }
 
-fn open(lock: WriterLock, start: Start, job_context: &FixContext) -> Result<Journal<FixLoop>> {
-    if !database::file(job_context.out()).exists() {
+fn open(lock: WriterLock, start: Start, context: &FixContext) -> Result<Journal<FixLoop>> {
+    if !database::file(context.out()).exists() {
         return Journal::create(lock, start, None);
     }
     let journal = Journal::<FixLoop>::open(lock, None)?;
     let state = journal.state();
     let why = if state.start != start {
         "of another project, profile, scanner or proposal"
-    } else if state.baseline.is_some() && !job_context.is_current(state)? {
+    } else if state.baseline.is_some() && !context.is_current(state)? {
         "that began before the checkout was last changed"
     } else {
-        return job_context.ensure_result_is_whole(state).map(|()| journal);
+        context.ensure_result_is_whole(state)?;
+        return Ok(journal);
     };
-    bail!("--out {} is not empty: it holds a loop {why}. Name a new folder.", job_context.out().display())
+    bail!("--out {} is not empty: it holds a loop {why}. Name a new folder.", context.out().display())
 }

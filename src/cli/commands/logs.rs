@@ -1,5 +1,6 @@
 //! `autocode logs`
 
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -8,17 +9,18 @@ use clap::Args;
 use serde_json::json;
 
 use crate::agents::transcript_file::{self, TranscriptEntry, TranscriptKind};
-use crate::cli::Common;
+use crate::cli::global_options::GlobalOptions;
+use crate::cli::job::find::FoundJob;
+use crate::cli::job::interface::{AttemptLog, Job, LogSource};
 use crate::cli::output::terminal::{self, BAD, BOLD, DIM, GOOD, plain, styled};
-use crate::cli::session::RunSession;
-use crate::jobs::run::rules::state::{Attempt, RunState};
-use crate::jobs::run::rules::types::event::AttemptOutcome;
+use crate::host::fs::files;
 use crate::jobs::run::store::run_watcher::ChangeSignal;
-use crate::jobs::run::views::live_run::LiveRun;
-use crate::journal::folders;
 use crate::model::ids::list;
-use crate::model::spelling::spelled;
 
+/// So much of the end of a command's output is shown.
+const MAX_OUTPUT_BYTES: u64 = 8 << 20;
+
+// The arguments of `autocode logs`.
 #[derive(Args)]
 pub struct Arguments {
     /// An attempt's id, or a part of one, such as `builder` or `M2`, for the latest that has it [default: the latest]
@@ -28,59 +30,95 @@ pub struct Arguments {
     follow: bool,
 }
 
-pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
-    let (session, state) = RunSession::look(common)?;
-    let attempt = choose(&state, arguments.attempt.as_deref().unwrap_or_default())?;
-    let (id, folder) = (&attempt.launch.id, session.run_dir.join(folders::attempt_folder(&attempt.launch.id)));
-    let mut entries = transcript_file::open(&folder);
-    if common.json {
-        let entries: Vec<_> = entries.into_iter().flatten().collect();
+pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
+    let mut found = FoundJob::find_to_read(global)?;
+    let job = found.job();
+    let attempt = choose(job, arguments.attempt.as_deref().unwrap_or_default())?;
+    if global.json {
+        let entries = match &attempt.source {
+            LogSource::AttemptFolder(folder) => transcript_file::open(folder).into_iter().flatten().collect(),
+            LogSource::OutputFile(file) => {
+                let text = read_output(file)?;
+                vec![TranscriptEntry { at: attempt.started_at, kind: TranscriptKind::Text, text, exit_code: None }]
+            }
+        };
+        let outcome = attempt.outcome.as_deref().unwrap_or("running");
         terminal::json(
-            &json!({"attempt_id": id, "role": attempt.launch.role, "outcome": attempt.outcome, "entries": entries}),
+            &json!({"attempt_id": attempt.id, "role": attempt.role, "outcome": outcome, "entries": entries}),
         )?;
         return Ok(ExitCode::SUCCESS);
     }
-    terminal::print(&styled(BOLD, plain(&format!("{id}: {} ({})", attempt.launch.role, attempt.launch.route))));
-    let bell = arguments.follow.then(|| ChangeSignal::on(&session.run_dir)).transpose()?;
-    let mut followed = LiveRun::new(session.run_dir.clone());
+    terminal::print(&styled(BOLD, plain(&format!("{}: {}", attempt.id, attempt.title))));
+    let ending = match &attempt.source {
+        LogSource::AttemptFolder(folder) => print_transcript(job, &attempt.id, folder, arguments.follow)?,
+        LogSource::OutputFile(file) => {
+            terminal::print(&plain(&read_output(file)?));
+            format!("{}\nIts output: {}", describe_outcome(&attempt, true), file.display())
+        }
+    };
+    terminal::print(&styled(DIM, plain(&ending)));
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The latest attempt whose id has `part` in it.
+fn choose(job: &mut dyn Job, part: &str) -> Result<AttemptLog> {
+    let attempts = job.attempts()?.attempts;
+    // Only whole words match, so that M1 is not M12.
+    let as_words = |text: &str| format!("-{}-", text.to_lowercase().replace('/', "-"));
+    let wanted = as_words(part);
+    if let Some(attempt) = attempts.iter().rfind(|attempt| part.is_empty() || as_words(&attempt.id).contains(&wanted)) {
+        return Ok(attempt.clone());
+    }
+    if attempts.is_empty() {
+        bail!("{}", job.nothing_to_show());
+    }
+    let latest = attempts.iter().rev().take(10).map(|attempt| &attempt.id);
+    bail!("No attempt is named {part}. The latest: {}.", list(latest))
+}
+
+/// Prints the transcript so far, or with `follows` until the attempt ends. Returns the lines that close it.
+fn print_transcript(job: &mut dyn Job, id: &str, folder: &Path, follows: bool) -> Result<String> {
+    let changes = if follows { Some(ChangeSignal::on(job.folder())?) } else { None };
+    let mut transcript = None;
     loop {
-        let snapshot = followed.look()?;
-        let now = snapshot.state.attempt(id).context("The attempt was withdrawn before it began.")?;
-        entries = entries.or_else(|| transcript_file::open(&folder));
-        entries.iter_mut().flatten().for_each(|entry| terminal::print(&told(&entry, now)));
-        match &bell {
-            Some(bell) if now.outcome == AttemptOutcome::Running && snapshot.supervisor_alive => {
-                bell.wait(Duration::from_secs(1))
+        let now = job.attempts()?;
+        let attempt = now.attempts.iter().rfind(|attempt| attempt.id == id);
+        let attempt = attempt.context("The attempt was withdrawn before it began.")?;
+        if transcript.is_none() {
+            transcript = transcript_file::open(folder);
+        }
+        if let Some(entries) = &mut transcript {
+            for entry in entries {
+                terminal::print(&describe_entry(&entry, attempt));
             }
+        }
+        match &changes {
+            Some(changes) if attempt.outcome.is_none() && now.is_alive => changes.wait(Duration::from_secs(1)),
             _ => {
-                let is_cancelled = now.outcome == AttemptOutcome::Running && !snapshot.supervisor_alive;
-                let outcome = spelled(if is_cancelled { &AttemptOutcome::Interrupted } else { &now.outcome });
-                let lack = if entries.is_none() { "It has no transcript. " } else { "" };
-                let why = now.error.as_ref().map_or(String::new(), |error| format!(": {error}"));
-                let ending =
-                    format!("{lack}Outcome: {}{why}\nIts prompt and raw output: {}", outcome, folder.display());
-                terminal::print(&styled(DIM, plain(&ending)));
-                return Ok(ExitCode::SUCCESS);
+                let lack = if transcript.is_none() { "It has no transcript. " } else { "" };
+                let outcome = describe_outcome(attempt, now.is_alive);
+                return Ok(format!("{lack}{outcome}\nIts prompt and raw output: {}", folder.display()));
             }
         }
     }
 }
 
-fn choose<'a>(state: &'a RunState, part: &str) -> Result<&'a Attempt> {
-    let ids = || state.attempts.iter().map(|attempt| &attempt.launch.id);
-    let has_it = |attempt: &&Attempt| {
-        let id = attempt.launch.id.0.to_lowercase();
-        // Whole words, so that M1 is not M12.
-        format!("-{}-", id.replace('/', "-")).contains(&format!("-{}-", part.to_lowercase().replace('/', "-")))
-    };
-    match state.attempts.iter().rfind(|attempt| part.is_empty() || has_it(attempt)) {
-        Some(attempt) => Ok(attempt),
-        None if state.attempts.is_empty() => bail!("No agent has been started in this run yet."),
-        None => bail!("No attempt is named {part}. The latest: {}.", list(ids().rev().take(10))),
+fn read_output(file: &Path) -> Result<String> {
+    let (bytes, _) =
+        files::read_end(file, MAX_OUTPUT_BYTES).with_context(|| format!("cannot read {}", file.display()))?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+fn describe_outcome(attempt: &AttemptLog, is_alive: bool) -> String {
+    let unfinished = if is_alive { "running" } else { "interrupted" };
+    let outcome = attempt.outcome.as_deref().unwrap_or(unfinished);
+    match &attempt.error {
+        Some(error) => format!("Outcome: {outcome}: {error}"),
+        None => format!("Outcome: {outcome}"),
     }
 }
 
-fn told(entry: &TranscriptEntry, attempt: &Attempt) -> String {
+fn describe_entry(entry: &TranscriptEntry, attempt: &AttemptLog) -> String {
     let seconds = entry.at.duration_since(attempt.started_at).as_secs().max(0);
     let text = plain(&entry.text).replace('\n', "\n         ");
     let text = match (entry.kind, entry.exit_code) {

@@ -4,15 +4,16 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::{Args, Command, CommandFactory};
+use clap::{Args, Command};
 use clap_complete::Shell;
 use clap_mangen::Man;
 use serde_json::json;
 
+use crate::cli::global_options::GlobalOptions;
 use crate::cli::output::terminal;
-use crate::cli::{Cli, Common};
 use crate::host::fs::files;
 
+// The arguments of `autocode man`.
 #[derive(Args)]
 pub struct Arguments {
     /// Such as `run` or `farm worker` [default: autocode itself]
@@ -23,8 +24,7 @@ pub struct Arguments {
 }
 
 /// The parser as people see it. The generators would offer the spellings for scripts too, hidden though they are.
-pub fn parser() -> Command {
-    let whole = Cli::command();
+pub fn parser(whole: &Command) -> Command {
     Command::new("autocode")
         .version(env!("CARGO_PKG_VERSION"))
         .about(whole.get_about().cloned().unwrap_or_default())
@@ -34,32 +34,38 @@ pub fn parser() -> Command {
         .disable_help_subcommand(true)
 }
 
-pub fn completions(common: &Common, shell: Shell) -> Result<ExitCode> {
+pub fn completions(global: &GlobalOptions, whole: &Command, shell: Shell) -> Result<ExitCode> {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut parser(), "autocode", &mut script);
-    show(common, "script", script)
+    clap_complete::generate(shell, &mut parser(whole), "autocode", &mut script);
+    show(global, "script", script)
 }
 
-pub fn man(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
+pub fn man(global: &GlobalOptions, whole: &Command, arguments: &Arguments) -> Result<ExitCode> {
     if let Some(folder) = &arguments.out {
         files::make_folder(folder)?;
-        clap_mangen::generate_to(parser(), folder).with_context(|| format!("cannot write to {}", folder.display()))?;
+        clap_mangen::generate_to(parser(whole), folder)
+            .with_context(|| format!("cannot write to {}", folder.display()))?;
         let text = || terminal::plain(&format!("The pages are in {}.", folder.display()));
-        common.tell(&json!({"folder": folder.to_string_lossy()}), text)?;
+        global.tell(&json!({"folder": folder.to_string_lossy()}), text)?;
         return Ok(ExitCode::SUCCESS);
     }
-    let (mut whole, mut page) = (parser(), Vec::new());
-    whole.build();
-    let command = arguments.command.iter().try_fold(&whole, |outer, name| outer.find_subcommand(name));
-    let unknown = || format!("There is no command `{}`. `autocode --help` lists them.", arguments.command.join(" "));
-    Man::new(command.with_context(unknown)?.clone()).render(&mut page)?;
-    show(common, "page", page)
+    let mut shown = parser(whole);
+    shown.build();
+    let mut command = &shown;
+    for name in &arguments.command {
+        command = command.find_subcommand(name).with_context(|| {
+            format!("There is no command `{}`. `autocode --help` lists them.", arguments.command.join(" "))
+        })?;
+    }
+    let mut page = Vec::new();
+    Man::new(command.clone()).render(&mut page)?;
+    show(global, "page", page)
 }
 
-fn show(common: &Common, key: &str, bytes: Vec<u8>) -> Result<ExitCode> {
+fn show(global: &GlobalOptions, key: &str, bytes: Vec<u8>) -> Result<ExitCode> {
     let text = String::from_utf8(bytes)?;
-    // It holds no secret, and code may look like one.
-    if common.json {
+    // The text is not redacted, since it holds no secret and code may look like one.
+    if global.json {
         terminal::json_line(&json!({key: text}))
     } else {
         terminal::print(&text)

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 
 use crate::checks::CheckRunner;
-use crate::cli::Common;
+use crate::cli::global_options::GlobalOptions;
 use crate::cli::output::progress::ProgressDisplay;
 use crate::cli::output::terminal;
 use crate::cli::session::RunSession;
@@ -25,6 +25,7 @@ use crate::journal::database::Journal;
 /// How often a merge starts again because the checkout changed while it was being tested.
 const MAX_TRIES: usize = 5;
 
+// The arguments of `autocode merge`.
 #[derive(Args)]
 pub struct Arguments {
     /// The branch to merge into, which must be checked out, or HEAD for a detached one [default: the one that the run began on]
@@ -32,12 +33,13 @@ pub struct Arguments {
     into: Option<String>,
 }
 
-pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
-    let session = RunSession::find(common)?;
+pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
+    let session = RunSession::find(global)?;
     let _turn = session.wait_for_other_merges()?;
     let mut journal = session.open()?;
     let state = journal.state().clone();
-    let (name, see) = (status::name(&state), session.command("status"));
+    let name = status::name(&state);
+    let see = session.command("status");
     ensure!(state.step() == Step::Complete, "Only a complete run can be merged, and this one is {name}.\nSee: {see}");
     ensure!(!state.is_analysing(), "This run changed nothing, so there is nothing to merge.\nSee: {see}");
     let message = if state.merged && arguments.into.is_none() {
@@ -50,14 +52,15 @@ pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
             "The result is stale: its source or evidence changed after it was checked.\nCheck it again: {resume}"
         );
         let label = if is_unproven(&state) { " (unproven)" } else { "" };
-        match state.start.in_place {
-            true => format!("This run worked in place, so its result{label} is in your checkout already."),
-            false => merge(&session, &mut journal, arguments.into.as_deref(), label)?,
+        if state.start.in_place {
+            format!("This run worked in place, so its result{label} is in your checkout already.")
+        } else {
+            merge(&session, &mut journal, arguments.into.as_deref(), label)?
         }
     };
     let state = journal.state().clone();
     drop(journal);
-    if common.json {
+    if global.json {
         session.show(&state)?;
     } else {
         terminal::print(&terminal::plain(&message));
@@ -65,40 +68,38 @@ pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Returns what is to be said of it.
+/// Merges the result, and returns the message for the person.
 fn merge(session: &RunSession, journal: &mut Journal<RunState>, asked: Option<&str>, label: &str) -> Result<String> {
     session.claim_checkout()?;
-    let (state, (cancel_token, _listening)) = (journal.state().clone(), signals::cancel_token()?);
+    let state = journal.state().clone();
+    let (cancel_token, _listening) = signals::cancel_token()?;
     let (merge, was_tested) = tested_merge(session, &state, asked, &cancel_token)?;
     cancel_token.ensure_not_cancelled()?;
     merge.land()?;
-    let (target, commit) = (spoken(&merge.target), merge.commits.then(|| merge.after.commit.clone()));
+    let target = spoken(&merge.target);
+    let commit = merge.commits.then(|| merge.after.commit.clone());
     let recorded = journal.submit(Input::Merged { target: Some(merge.target.clone()), commit: commit.clone() });
     recorded.with_context(|| format!("The result is in {target}, but that is not on record. Merge again"))?;
     if state.completion.as_ref().is_some_and(|completion| completion.left_out.as_slice().is_empty()) {
         Workspace::of(&session.repository, &state.start.workspace()).remove()?;
     }
-    let done = match commit {
-        _ if merge.after.tree == merge.before.tree => {
-            format!(
-                "No file changed, since {target} has had the run's change already. If it was reverted there, revert that."
-            )
-        }
-        Some(commit) => {
-            format!(
-                "Merged {}{label} into {target} as {commit:.12}.",
-                state.start.workspace().branch().unwrap_or_default()
-            )
-        }
-        None => format!(
+    let done = if merge.after.tree == merge.before.tree {
+        format!(
+            "No file changed, since {target} has had the run's change already. If it was reverted there, revert that."
+        )
+    } else if let Some(commit) = commit {
+        let branch = state.start.workspace().branch().unwrap_or_default();
+        format!("Merged {branch}{label} into {target} as {commit:.12}.")
+    } else {
+        format!(
             "Applied the run's change{label} to your working tree, on {target}. Your files as they were are kept as {}.",
             merge.backup
-        ),
+        )
     };
     Ok(if was_tested { done + "\nThe merged tree passed the run's checks and tests." } else { done })
 }
 
-/// A merge whose tree has passed, and that still fits the checkout as it is now. It says whether that took a test.
+/// A merge whose tree has passed, and that still fits the checkout as it is now. The flag says whether that took a test.
 fn tested_merge(
     session: &RunSession,
     state: &RunState,
@@ -113,9 +114,10 @@ fn tested_merge(
         if content_of(&merge.after)? == content_of(state.source())? || merge.after.tree == merge.before.tree {
             return Ok((merge, false));
         }
-        let change = match merge.head == state.start.head {
-            true => "Your working tree has changed".to_owned(),
-            false => format!("{} has moved", merge.target),
+        let change = if merge.head == state.start.head {
+            "Your working tree has changed".to_owned()
+        } else {
+            format!("{} has moved", merge.target)
         };
         terminal::note(&terminal::plain(&format!("{change} since the run began, so the merged tree is tested first.")));
         let broken = breakages(session, state, &merge, cancel_token)?;
@@ -136,8 +138,8 @@ fn tested_merge(
 }
 
 fn breakages(session: &RunSession, state: &RunState, merge: &Merge, cancel_token: &CancelToken) -> Result<Vec<String>> {
-    let (check_runner, progress) =
-        (CheckRunner::new(&session.repository, &session.run_dir, state.check_config()), ProgressDisplay::new());
+    let check_runner = CheckRunner::new(&session.repository, &session.run_dir, state.check_config());
+    let progress = ProgressDisplay::new();
     let outcome = merge_check::breakages(&check_runner, state, [&merge.before, &merge.after], cancel_token, &|what| {
         progress.running(what)
     });

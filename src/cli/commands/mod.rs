@@ -1,5 +1,6 @@
 //! One module for each subcommand.
 
+pub mod action_flags;
 pub mod analyze;
 pub mod answer;
 pub mod bundle;
@@ -28,5 +29,6 @@ pub mod run;
 pub mod runs;
 pub mod scan;
 pub mod status;
+pub mod supervise;
 pub mod verify;
 pub mod watch;

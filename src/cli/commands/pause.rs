@@ -3,33 +3,52 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use serde_json::json;
 
-use super::farm;
-use crate::cli::Common;
+use crate::cli::global_options::GlobalOptions;
+use crate::cli::job::find::FoundJob;
+use crate::cli::job::folder::JobFolder;
+use crate::cli::job::interface::Job;
 use crate::cli::output::terminal;
-use crate::cli::session::RunSession;
-use crate::jobs::run::rules::types::action::Action;
+use crate::jobs::farm;
+use crate::jobs::farm::rules::JobList;
 use crate::journal::database::WriterLock;
-use crate::journal::inbox::Inbox;
+use crate::model::control::Control;
 
-pub fn main(common: &Common) -> Result<ExitCode> {
-    let session = RunSession::find(common);
-    if !session.as_ref().is_ok_and(|session| WriterLock::is_held(&session.run_dir))
-        && common.run_dir.is_none()
-        && farm::pause(common)?
-    {
+pub fn main(global: &GlobalOptions) -> Result<ExitCode> {
+    let found = FoundJob::find(global);
+    let is_a_live_run = matches!(&found, Ok(FoundJob::Run(run)) if WriterLock::is_held(run.folder()));
+    if global.run_dir.is_none() && !is_a_live_run && pause_farm_runs(global)? {
         return Ok(ExitCode::SUCCESS);
     }
-    let session = session?;
-    let state = session.read()?;
-    if state.driven && WriterLock::is_held(&session.run_dir) {
-        Inbox::of(&session.run_dir).send(&(Action::Pause, session.person()))?;
-        terminal::note(&format!("It will pause when the work under way is saved. Then: {}", session.command("resume")));
+    let mut found = found?;
+    let job = found.job();
+    if job.is_running()? {
+        job.send(Control::Pause)?;
+        terminal::note(&format!("It will pause when the work under way is saved. Then: {}", job.command("resume")));
     } else {
-        terminal::note("This run is not running, so there is nothing to pause.");
+        terminal::note(&format!("This {} is not running, so there is nothing to pause.", job.noun()));
     }
-    if common.json {
-        session.show(&state)?;
+    if global.json {
+        job.show_stop()?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Stops all of the project's live farm runs. Returns false if it has none.
+fn pause_farm_runs(global: &GlobalOptions) -> Result<bool> {
+    let Ok(project) = global.project() else { return Ok(false) };
+    let mut live = farm::folders::all(&project.home()?);
+    live.retain(|folder| WriterLock::is_held(folder));
+    if live.is_empty() {
+        return Ok(false);
+    }
+    for folder in &live {
+        JobFolder::<JobList>::at(global, folder.clone()).send(Control::Pause)?;
+    }
+    terminal::note("`farm run` is stopping. To continue, give the same command again.");
+    if global.json {
+        terminal::json(&json!({"paused_job_lists": live}))?;
+    }
+    Ok(true)
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use serde::Serialize;
 
-use crate::cli::Common;
+use crate::cli::global_options::GlobalOptions;
 use crate::cli::options::issue;
 use crate::cli::output::terminal::{self, plain};
 use crate::cli::session::RunSession;
@@ -22,6 +22,7 @@ use crate::model::ids::{CommitId, RunId, some_of};
 
 const NO_CHANGE: &str = "This run changed no file, so there is nothing to open a pull request for.";
 
+// The arguments of `autocode pr`.
 #[derive(Args)]
 pub struct Arguments {
     /// The branch to merge into [default: the repository's default branch]
@@ -88,46 +89,45 @@ fn title(text: &str) -> Result<String> {
     Ok(text)
 }
 
-pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
-    let session = RunSession::find(common)?;
+pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
+    let session = RunSession::find(global)?;
     // Nothing is journalled. The lock keeps the result still, and a second `pr` out.
     let _lock = session.lock()?;
-    let (mut state, repository) = (publishable(&session)?, &session.repository);
-    let edition =
+    let mut state = publishable(&session)?;
+    let repository = &session.repository;
+    let published =
         publish::edition(repository, &state.start.workspace(), state.source(), arguments.include_uncommitted)?;
     secrets::recall(repository, &session.run_dir, &state.settings);
-    leave_out_what_is_private(&mut state, &edition);
-    let (start, evidence) = (&state.start, Evidence::of(&state).context(NO_CHANGE)?);
-    let commit = commit(&session, &state, &evidence, &edition)?;
-    let (remote, runs_hooks) =
-        (repository.remote(arguments.remote.as_deref())?, runs_hooks(&session, &state, arguments)?);
+    leave_out_what_is_private(&mut state, &published);
+    let start = &state.start;
+    let evidence = Evidence::of(&state).context(NO_CHANGE)?;
+    let commit = commit(&session, &state, &evidence, &published)?;
+    let remote = repository.remote(arguments.remote.as_deref())?;
+    let runs_hooks = runs_hooks(&session, &state, arguments)?;
 
-    let (github, branch) = (GitHub(&repository.root), format!("autocode/{}", start.run_id));
+    let github = GitHub(&repository.root);
+    let branch = format!("autocode/{}", start.run_id);
     let project = github.project().context("cannot find the repository on GitHub")?;
-    let fork = (github.project_at(&remote.url, &project))
+    let fork = github
+        .project_at(&remote.url, &project)
         .with_context(|| format!("cannot find the remote {} on GitHub", remote.name))?;
     let existing = github.pull_request(&project, &fork, &branch)?;
-    let base = existing.as_ref().map(|one| &one.base_ref_name).or(arguments.base.as_ref());
+    let base = existing.as_ref().map(|found| &found.base_ref_name).or(arguments.base.as_ref());
     let base = base.unwrap_or(&project.default_branch_ref.name);
 
     let earlier_commits = repository.commits_ahead(&start.head, base)?.unwrap_or(0);
     let own_issues = format!("{}/issues/", project.url);
     let closes = start.issue.as_ref().map(|url| url.replacen(&own_issues, "#", 1));
-    let around =
-        PullRequestContext { commit: &commit.0, closes, withheld_files: edition.withheld.len(), earlier_commits };
+    let context =
+        PullRequestContext { commit: &commit.0, closes, withheld_files: published.withheld.len(), earlier_commits };
     let title = pull_request::title(&evidence, arguments.title.as_deref());
-    let body = pull_request::body(&evidence, &around)?;
-    if !edition.withheld.is_empty() {
-        let files = some_of(&edition.withheld);
+    let body = pull_request::body(&evidence, &context)?;
+    if !published.withheld.is_empty() {
+        let files = some_of(&published.withheld);
         terminal::warn(&format!("Your uncommitted work in {files} is left out. The checks ran with it."));
     }
     if existing.is_none() && !arguments.include_unpushed && !arguments.dry_run {
-        ensure!(
-            repository.is_on_a_remote(&start.head.0)?,
-            "The run started on your commit {:.12}, which no remote has, as last fetched. Nothing was published.\n\
-             Push it first, or add --include-unpushed to publish it and its history with the run's change.",
-            start.head
-        );
+        ensure_start_is_pushed(&session, &state)?;
     }
     if earlier_commits > 0 {
         terminal::warn(&format!("{base} lacks {earlier_commits} of the commits that the run started on. They go too."));
@@ -138,27 +138,30 @@ pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
         anyhow!("{error:#}\n{branch} is pushed. Give the command again: it goes on from there, and repeats nothing.")
     };
     let (outcome, pushed, url) = match &existing {
-        Some(one) if one.state == "MERGED" => (Outcome::Merged, false, None),
-        Some(one) if one.state == "CLOSED" => (Outcome::Closed, false, None),
+        Some(found) if found.state == "MERGED" => (Outcome::Merged, false, None),
+        Some(found) if found.state == "CLOSED" => (Outcome::Closed, false, None),
         _ if arguments.dry_run => (Outcome::DryRun, false, None),
-        Some(one) => {
-            let (pushed, is_outdated) = (push()?, pull_request::is_outdated(&one.body, &commit.0));
+        Some(found) => {
+            let pushed = push()?;
+            let is_outdated = pull_request::is_outdated(&found.body, &commit.0);
             if is_outdated {
-                let title = pull_request::title(&evidence, Some(pull_request::unlabelled(&one.title)));
-                github.describe(&project, one.number, &title, &body).map_err(after_the_push)?;
+                let title = pull_request::title(&evidence, Some(pull_request::unlabelled(&found.title)));
+                github.describe(&project, found.number, &title, &body).map_err(after_the_push)?;
             }
             (if pushed || is_outdated { Outcome::Updated } else { Outcome::Unchanged }, pushed, None)
         }
         None => {
             let head = if fork.url == project.url { branch.clone() } else { format!("{}:{branch}", fork.owner.login) };
             let proposal = NewPullRequest { base, head: &head, title: &title, body: &body, is_draft: arguments.draft };
-            (Outcome::Opened, push()?, Some(github.open(&project, &proposal).map_err(after_the_push)?))
+            let pushed = push()?;
+            let url = github.open(&project, &proposal).map_err(after_the_push)?;
+            (Outcome::Opened, pushed, Some(url))
         }
     };
     let report = Report {
         run_id: &start.run_id,
         outcome,
-        url: url.or_else(|| existing.as_ref().map(|one| one.url.clone())),
+        url: url.or_else(|| existing.as_ref().map(|found| found.url.clone())),
         repository: &project.url,
         remote: &remote.name,
         branch: &branch,
@@ -166,17 +169,18 @@ pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
         commit: &commit,
         pushed,
         unproven: evidence.unproven,
-        withheld: &edition.withheld,
+        withheld: &published.withheld,
         title: &title,
         body: &body,
     };
-    common.tell(&report, || plain(&told(&report)))?;
+    global.tell(&report, || plain(&describe(&report)))?;
     Ok(ExitCode::SUCCESS)
 }
 
 fn publishable(session: &RunSession) -> Result<RunState> {
     let state = session.read()?;
-    let (name, see) = (status::name(&state), session.command("status"));
+    let name = status::name(&state);
+    let see = session.command("status");
     ensure!(
         state.step() == Step::Complete,
         "Only a complete run can be published, and this one is {name}.\nSee: {see}"
@@ -186,29 +190,43 @@ fn publishable(session: &RunSession) -> Result<RunState> {
     Ok(state)
 }
 
-/// The machines that people approved on, the text of an issue, and lines of files that stay behind.
-fn leave_out_what_is_private(state: &mut RunState, edition: &PublishedTree) {
-    state.approvals.iter_mut().flat_map(|record| &mut record.by).for_each(|person| person.host = None);
+fn ensure_start_is_pushed(session: &RunSession, state: &RunState) -> Result<()> {
+    ensure!(
+        session.repository.is_on_a_remote(&state.start.head.0)?,
+        "The run started on your commit {:.12}, which no remote has, as last fetched. Nothing was published.\n\
+         Push it first, or add --include-unpushed to publish it and its history with the run's change.",
+        state.start.head
+    );
+    Ok(())
+}
+
+/// Takes out the machines that people approved on, the text of an issue, and lines of files that stay behind.
+fn leave_out_what_is_private(state: &mut RunState, published: &PublishedTree) {
+    for record in &mut state.approvals {
+        if let Some(person) = &mut record.by {
+            person.host = None;
+        }
+    }
     if state.start.issue.is_some() {
         state.start.request = issue::own_words(&state.start.request).to_owned();
     }
     if let Some(statement) = &mut state.analysis.statement {
-        statement.citations.retain(|citation| !edition.withheld.contains(&citation.file));
+        statement.citations.retain(|citation| !published.withheld.contains(&citation.file));
     }
 }
 
-/// Always one, since a longer history could hold a secret that was taken out again, or the user's uncommitted work.
-fn commit(session: &RunSession, state: &RunState, evidence: &Evidence, edition: &PublishedTree) -> Result<CommitId> {
-    let (repository, start) = (&session.repository, &state.start);
-    ensure!(edition.tree != repository.revision(&start.head.0, &start.base)?.tree, NO_CHANGE);
-    if repository
-        .only_message(&start.workspace(), state.source())?
-        .is_some_and(|message| pull_request::is_harmless(&message))
-        && edition.tree == state.source().tree
-    {
+/// The commit to publish. It is always a single one, since a longer history could hold a secret that was taken
+/// out again, or the user's uncommitted work.
+fn commit(session: &RunSession, state: &RunState, evidence: &Evidence, published: &PublishedTree) -> Result<CommitId> {
+    let repository = &session.repository;
+    let start = &state.start;
+    ensure!(published.tree != repository.revision(&start.head.0, &start.base)?.tree, NO_CHANGE);
+    let message = repository.only_message(&start.workspace(), state.source())?;
+    let is_one_harmless_commit = message.is_some_and(|message| pull_request::is_harmless(&message));
+    if is_one_harmless_commit && published.tree == state.source().tree {
         return Ok(state.source().commit.clone());
     }
-    repository.condense(&start.workspace(), state.source(), &edition.tree, &(pull_request::subject(evidence) + "\n"))
+    repository.condense(&start.workspace(), state.source(), &published.tree, &(pull_request::subject(evidence) + "\n"))
 }
 
 /// A hook runs in the checkout with no sandbox. After an in-place run, what it finds there is an agent's code.
@@ -221,9 +239,10 @@ fn runs_hooks(session: &RunSession, state: &RunState, arguments: &Arguments) -> 
     Ok(!arguments.no_verify)
 }
 
-fn told(report: &Report) -> String {
+fn describe(report: &Report) -> String {
     let Report { repository, remote, branch, base, commit, title, body, .. } = report;
-    let (url, label) = (report.url.as_deref().unwrap_or_default(), if report.unproven { " (unproven)" } else { "" });
+    let url = report.url.as_deref().unwrap_or_default();
+    let label = if report.unproven { " (unproven)" } else { "" };
     match report.outcome {
         Outcome::DryRun => {
             let target = report.url.clone().unwrap_or(format!("a new pull request into {base} of {repository}"));

@@ -9,11 +9,12 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use crate::actors::run_replay::{Recording, ReplayComparison, ReplayDifference, ReplayEnv, ReplaySide};
+use crate::cli::global_options::GlobalOptions;
+use crate::cli::one_off;
 use crate::cli::output::TextPage;
 use crate::cli::output::progress::ProgressDisplay;
 use crate::cli::output::terminal::{self, BAD, DIM, GOOD};
 use crate::cli::session::RunSession;
-use crate::cli::{Common, one_off};
 use crate::git::repository::make_home;
 use crate::host::process::signals;
 use crate::host::sandbox;
@@ -25,6 +26,7 @@ use crate::journal::database::WriterLock;
 
 const SHOWN: usize = 6;
 
+// The arguments of `autocode replay`.
 #[derive(Args)]
 pub struct Arguments {
     /// Execute the checks with no boundary, although the run had one
@@ -32,26 +34,30 @@ pub struct Arguments {
     allow_uncontained_tools: bool,
 }
 
-pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
-    let session = RunSession::find(common)?;
+pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
+    let session = RunSession::find(global)?;
     ensure!(
         !WriterLock::is_held(&session.run_dir),
         "This run is still at work, so it cannot be replayed yet.\nWait for it to stop: {}",
         session.command("watch")
     );
-    let (recording, is_uncontained) = (Recording::read(&session.run_dir)?, arguments.allow_uncontained_tools);
-    if !(is_uncontained || recording.last.start.uncontained_by.is_some())
+    let recording = Recording::read(&session.run_dir)?;
+    let is_uncontained = arguments.allow_uncontained_tools;
+    if !is_uncontained
+        && recording.last.start.uncontained_by.is_none()
         && let Err(obstacle) = sandbox::backend()
     {
         bail!(
             "The checks cannot be contained, so nothing was replayed: {obstacle}\nTo run them with no boundary, add --allow-uncontained-tools."
         );
     }
-    let (repository, home) = (&session.repository, session.repository.home()?);
+    let repository = &session.repository;
+    let home = session.repository.home()?;
     secrets::recall(repository, &session.run_dir, &recording.last.settings);
     let (id, logs) = one_off::begin(&home, "replay");
-    let (logs, (cancel_token, _listening), progress) =
-        (make_home(&logs)?, signals::cancel_token()?, ProgressDisplay::new());
+    let logs = make_home(&logs)?;
+    let (cancel_token, _listening) = signals::cancel_token()?;
+    let progress = ProgressDisplay::new();
     let running = |what: &str| progress.running(what);
     let replay_env = ReplayEnv {
         repository,
@@ -64,10 +70,11 @@ pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
     };
     let outcome = recording.replay(&replay_env);
     progress.finish();
-    let (comparison, state) = (outcome?, &recording.last);
+    let comparison = outcome?;
+    let state = &recording.last;
 
     let is_same = comparison.differences.is_empty();
-    if common.json {
+    if global.json {
         let mut document = json!({
             "same": is_same, "run_id": state.start.run_id, "status": status::name(state),
             "run_dir": session.run_dir.to_string_lossy(), "log_dir": logs, "notes": notes(state),
@@ -84,11 +91,14 @@ pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
 
 /// How this replay's conditions are known to be other than the run's.
 fn notes(state: &RunState) -> Vec<&'static str> {
-    let notes = [
-        (!state.is_finished(), "The run is not finished, so it was replayed as far as it has come."),
-        (state.settings.farm.is_some(), "The run's checks ran on a farm. The replay's ran here."),
-    ];
-    notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect()
+    let mut notes = Vec::new();
+    if !state.is_finished() {
+        notes.push("The run is not finished, so it was replayed as far as it has come.");
+    }
+    if state.settings.farm.is_some() {
+        notes.push("The run's checks ran on a farm. The replay's ran here.");
+    }
+    notes
 }
 
 fn render(comparison: &ReplayComparison, state: &RunState, run_dir: &Path, logs: &str) -> String {
@@ -107,8 +117,12 @@ fn render(comparison: &ReplayComparison, state: &RunState, run_dir: &Path, logs:
         let text = format!("Record {}, {}, is taken as it was: {}.", skipped.record, skipped.step, skipped.why);
         page.field("Skipped", &text);
     }
-    notes(state).iter().for_each(|note| page.field("Note", note));
-    differences.iter().for_each(|difference| show(&mut page, difference));
+    for note in &notes(state) {
+        page.field("Note", note);
+    }
+    for difference in differences {
+        show(&mut page, difference);
+    }
     if !differences.is_empty() {
         page.gap();
         page.styled(DIM, "After each difference, the replay went on from what was recorded.");
@@ -132,7 +146,9 @@ fn show(page: &mut TextPage, ReplayDifference { record, step, fields, recorded, 
         );
     }
     for (label, side) in [("Then", recorded), ("Now", replayed)] {
-        told(side).iter().enumerate().for_each(|(index, line)| page.field(if index == 0 { label } else { "" }, line));
+        for (index, line) in describe(side).iter().enumerate() {
+            page.field(if index == 0 { label } else { "" }, line);
+        }
         let event = json!(side.event);
         let receipt = event.as_object().and_then(|only| only.values().next()).unwrap_or_default();
         let tail: Vec<_> = receipt["tail"].as_str().unwrap_or_default().lines().collect();
@@ -142,9 +158,16 @@ fn show(page: &mut TextPage, ReplayDifference { record, step, fields, recorded, 
     }
 }
 
-fn told(side: &ReplaySide) -> Vec<String> {
-    let said = side.messages.iter().take(SHOWN).map(|one| format!("{}: {} {}", one.who, one.lead, one.text));
-    let refusal = side.refusal.iter().map(|why| format!("refused: {why}"));
-    let lines: Vec<_> = refusal.chain(said).map(|line| terminal::line(&line, 200)).collect();
-    if lines.is_empty() { vec!["nothing that a person is told of".to_owned()] } else { lines }
+fn describe(side: &ReplaySide) -> Vec<String> {
+    let mut lines = Vec::new();
+    if let Some(why) = &side.refusal {
+        lines.push(terminal::line(&format!("refused: {why}"), 200));
+    }
+    for message in side.messages.iter().take(SHOWN) {
+        lines.push(terminal::line(&format!("{}: {} {}", message.who, message.lead, message.text), 200));
+    }
+    if lines.is_empty() {
+        lines.push("nothing that a person is told of".to_owned());
+    }
+    lines
 }

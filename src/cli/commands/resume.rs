@@ -2,18 +2,21 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use clap::{Args, ValueEnum};
 
-use crate::cli::Common;
+use super::{farm, fix, investigate};
+use crate::cli::global_options::GlobalOptions;
+use crate::cli::invocation::Invocation;
+use crate::cli::job::find::FoundJob;
 use crate::cli::options::{Options, settle_engines};
-use crate::cli::session::RunSession;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::types::action::{Action, ResumeRequest};
 use crate::jobs::run::rules::types::person_request::PersonResponse;
 use crate::model::ids::{AttemptId, FindingId, MilestoneId};
 use crate::model::scope::is_within;
 
+// The arguments of `autocode resume`.
 #[derive(Args)]
 #[group(id = "resume_arguments")]
 pub struct Arguments {
@@ -82,7 +85,10 @@ impl Arguments {
             let held = settings.package.as_deref().unwrap_or("the whole repository");
             bail!("The package cannot change: this run is for {held}. Leave --package out, or start a new run.");
         }
-        let uncontained = self.options.allow_uncontained_tools.then_some(Action::AllowUncontained);
+        let mut decisions = Vec::new();
+        if self.options.allow_uncontained_tools {
+            decisions.push(Action::AllowUncontained);
+        }
         self.options.apply(&mut settings, &std::env::current_dir()?)?;
         if settings.routes != state.settings.routes {
             settle_engines(&mut settings)?;
@@ -94,15 +100,18 @@ impl Arguments {
             (Some(ResponseKind::ProvideInformation), Some(text)) => PersonResponse::ProvideInformation(text),
             _ => PersonResponse::LeavePaused,
         };
-        let request = self.resolver_request.zip(self.resolver_token);
-        let closed: Vec<_> = self.close_finding.into_iter().map(FindingId).collect();
-        let decisions = [
-            uncontained,
-            request.map(|(request, token)| Action::Respond { request, token, response }),
-            self.abandon_stage.map(|id| Action::Abandon(AttemptId(id))),
-            (!closed.is_empty()).then_some(Action::CloseFindings(closed)),
-            self.accept_completion.then_some(Action::AcceptCompletion),
-        ];
+        if let Some((request, token)) = self.resolver_request.zip(self.resolver_token) {
+            decisions.push(Action::Respond { request, token, response });
+        }
+        if let Some(id) = self.abandon_stage {
+            decisions.push(Action::Abandon(AttemptId(id)));
+        }
+        if !self.close_finding.is_empty() {
+            decisions.push(Action::CloseFindings(self.close_finding.into_iter().map(FindingId).collect()));
+        }
+        if self.accept_completion {
+            decisions.push(Action::AcceptCompletion);
+        }
         let resume = ResumeRequest {
             settings,
             grant_paths: self.grant_path,
@@ -113,13 +122,34 @@ impl Arguments {
             accept_source_edit: self.accept_source_edit,
             accept_transport_change: self.accept_transport_change,
         };
-        Ok((decisions.into_iter().flatten().collect(), resume))
+        Ok((decisions, resume))
     }
 }
 
-pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
-    let session = RunSession::find(common)?;
-    let journal = session.open()?;
-    let (decisions, resume) = arguments.into_actions(journal.state())?;
-    session.decide(journal, decisions, Some(resume))
+pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
+    match FoundJob::find(global)? {
+        FoundJob::Run(run) => {
+            let journal = run.session.open()?;
+            let (decisions, resume) = arguments.into_actions(journal.state())?;
+            run.session.decide(journal, decisions, Some(resume))
+        }
+        mut other => {
+            ensure!(
+                global.own_arguments.is_empty(),
+                "The options of `resume` are for a run. This {} goes on as it was started, so leave them out.",
+                other.job().noun()
+            );
+            continue_job(global, other, None)
+        }
+    }
+}
+
+/// Continues a job with no new decision. A fix or a farm run repeats `invocation`, or else the one that is on record.
+pub fn continue_job(global: &GlobalOptions, job: FoundJob, invocation: Option<Invocation>) -> Result<ExitCode> {
+    match job {
+        FoundJob::Run(run) => run.session.carry_on(run.session.open()?),
+        FoundJob::Fix(job) => fix::resume(global, *job, invocation),
+        FoundJob::Investigation(job) => investigate::resume(global, *job),
+        FoundJob::Farm(job) => farm::resume(global, *job, invocation),
+    }
 }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use clap::Args;
 
-use crate::cli::Common;
+use crate::cli::global_options::GlobalOptions;
 use crate::cli::output::{self, terminal};
 use crate::cli::session::RunSession;
 use crate::jobs::run::rules::state::RunState;
@@ -14,9 +14,10 @@ use crate::jobs::run::rules::summaries::review_summary::{self, ReviewSummary};
 use crate::jobs::run::rules::types::action::Action;
 use crate::model::ids::CriterionId;
 
-/// Of one step's diff. `git diff` has the rest.
+/// So much of one step's diff is shown. `git diff` has the rest.
 const MAX_DIFF_BYTES: usize = 256 << 10;
 
+// The arguments of `autocode review`.
 #[derive(Args)]
 pub struct Arguments {
     /// Show the evidence, and ask nothing
@@ -30,20 +31,24 @@ enum Decision {
     Skip,
 }
 
-pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
-    let session = RunSession::find(common)?;
+pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
+    let session = RunSession::find(global)?;
     let state = session.read()?;
-    let dossier = gather(&session, &state);
-    if common.json {
-        let mut document = serde_json::to_value(&dossier)?;
+    let summary = gather(&session, &state);
+    if global.json {
+        let mut document = serde_json::to_value(&summary)?;
         document["current"] = session.is_unchanged(&state)?.into();
         terminal::json(&document)?;
-    } else if dossier.criteria.is_empty() {
+    } else if summary.criteria.is_empty() {
         terminal::print(&format!("Nothing is waiting for a person's review. See: {}", session.command("status")));
     } else if arguments.show {
-        terminal::print(&output::dossier(&dossier, &session.live_info(&state)?));
-        dossier.criteria.iter().for_each(|pending| terminal::print(&output::pending(pending)));
-        session.ensure_unchanged(&state).unwrap_or_else(|stale| terminal::warn(&stale.to_string()));
+        terminal::print(&output::review_summary(&summary, &session.live_info(&state)?));
+        for pending in &summary.criteria {
+            terminal::print(&output::pending(pending));
+        }
+        if let Err(stale) = session.ensure_unchanged(&state) {
+            terminal::warn(&stale.to_string());
+        }
     } else {
         conduct(&session, &state)?;
         session.show(&session.read()?)?;
@@ -65,11 +70,14 @@ fn gather<'a>(session: &RunSession, state: &'a RunState) -> ReviewSummary<'a> {
 /// Shows each pending criterion and saves what the person decides. True if that has settled the review.
 pub fn conduct(session: &RunSession, state: &RunState) -> Result<bool> {
     session.ensure_unchanged(state)?;
-    let (dossier, token) = (gather(session, state), state.review_token());
+    let summary = gather(session, state);
+    let token = state.review_token();
     let submit = |action| session.act(&mut session.open()?, action);
-    let (mut approved, mut notes, mut failure) = (0, Vec::new(), Ok(()));
-    terminal::print(&output::dossier(&dossier, &session.live_info(state)?));
-    for pending in &dossier.criteria {
+    let mut approved = 0;
+    let mut notes = Vec::new();
+    let mut failure = Ok(());
+    terminal::print(&output::review_summary(&summary, &session.live_info(state)?));
+    for pending in &summary.criteria {
         terminal::print(&output::pending(pending));
         let id = pending.criterion.id.clone();
         match ask(&id) {
@@ -79,21 +87,23 @@ pub fn conduct(session: &RunSession, state: &RunState) -> Result<bool> {
             }
             Ok(Some(Decision::Reject(note))) => notes.push((id, note)),
             Ok(Some(Decision::Skip)) => {}
-            ended => {
-                failure = ended.map(drop);
+            Ok(None) => break,
+            Err(error) => {
+                failure = Err(error);
                 break;
             }
         }
     }
     // A rejection ends the review, so all of them go in together.
-    let is_settled = !notes.is_empty() || approved == dossier.criteria.len();
+    let is_settled = !notes.is_empty() || approved == summary.criteria.len();
     if !notes.is_empty() {
         submit(Action::RejectReview { notes, token })?;
     }
-    failure.map(|()| is_settled)
+    failure?;
+    Ok(is_settled)
 }
 
-/// `None` at the end of input.
+/// Asks about one criterion. The end of input gives `None`.
 fn ask(id: &CriterionId) -> Result<Option<Decision>> {
     loop {
         let Some(word) = terminal::insist(&format!("{id}: [a]pprove, [r]eject, [s]kip:"))? else { return Ok(None) };

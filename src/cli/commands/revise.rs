@@ -5,11 +5,11 @@ use std::process::ExitCode;
 use std::thread::sleep;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, bail};
 use clap::Args;
 use jiff::Timestamp;
 
-use crate::cli::Common;
+use crate::cli::global_options::GlobalOptions;
 use crate::cli::options::goal_file;
 use crate::cli::output::terminal;
 use crate::cli::session::RunSession;
@@ -21,6 +21,7 @@ use crate::journal::database::WriterLock;
 use crate::journal::inbox::Inbox;
 use crate::model::machine::Machine;
 
+// The arguments of `autocode revise`.
 #[derive(Args)]
 #[group(id = "revision", required = true, multiple = false)]
 pub struct Arguments {
@@ -34,41 +35,44 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn into_action(self, state: &RunState) -> Result<Option<Action>> {
-        let goal = self.goal_file.map(|path| goal_file::read(&path, state)).transpose()?;
-        Ok(self
-            .feedback
-            .map(RevisionRequest::Feedback)
-            .or(goal.map(|goal| RevisionRequest::Goal(goal.into())))
-            .map(Action::Revise))
+        let request = match (self.feedback, self.goal_file) {
+            (Some(feedback), _) => RevisionRequest::Feedback(feedback),
+            (None, Some(path)) => RevisionRequest::Goal(goal_file::read(&path, state)?.into()),
+            (None, None) => return Ok(None),
+        };
+        Ok(Some(Action::Revise(request)))
     }
 }
 
-pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
-    let session = RunSession::find(common)?;
+pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
+    let session = RunSession::find(global)?;
     match arguments.into_action(&session.read()?)? {
         Some(action) if !send_if_live(&session, &action)? => session.act_and_continue(action),
         _ => Ok(ExitCode::SUCCESS),
     }
 }
 
-/// True once a live run has journalled the revision. False if there is no such run to take it.
+/// Returns true once a live run has journalled the revision, and false if there is no such run to take it.
 pub fn send_if_live(session: &RunSession, action: &Action) -> Result<bool> {
-    let (state, is_live) = (session.read()?, || WriterLock::is_held(&session.run_dir));
+    let state = session.read()?;
+    let is_live = || WriterLock::is_held(&session.run_dir);
     if !state.driven || !is_live() {
         return Ok(false);
     }
     // The supervisor has nobody to tell of a refusal.
-    let refusal = state.decide(Timestamp::now(), Input::Act(action.clone(), session.person())).err();
-    refusal.map_or(Ok(()), |refusal| Err(anyhow!("{refusal}\nNothing was changed.")))?;
-    let letter = Inbox::of(&session.run_dir).send(&(action, session.person()))?;
-    while letter.exists() && is_live() {
+    if let Err(refusal) = state.decide(Timestamp::now(), Input::Act(action.clone(), session.person())) {
+        bail!("{refusal}\nNothing was changed.");
+    }
+    let message_file = Inbox::of(&session.run_dir).send(&(action, session.person()))?;
+    while message_file.exists() && is_live() {
         sleep(Duration::from_millis(10));
     }
-    if letter.exists() {
-        return files::remove(&letter).map(|()| false);
+    if message_file.exists() {
+        files::remove(&message_file)?;
+        return Ok(false);
     }
     terminal::note("The run will take this up when the work under way is saved.");
-    if session.common.json {
+    if session.global.json {
         session.show(&session.read()?)?;
     }
     Ok(true)

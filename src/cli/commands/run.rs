@@ -8,12 +8,13 @@ use clap::Args;
 use serde_json::json;
 
 use crate::checks::IN_PLACE_NEEDS_MOUNTS;
-use crate::cli::Common;
+use crate::cli::global_options::GlobalOptions;
+use crate::cli::new_run::NewRunRequest;
 use crate::cli::options::Options;
 use crate::cli::options::issue::{self, TaskText};
 use crate::cli::options::workflow::{self, WorkflowFlags};
 use crate::cli::output::{self, terminal};
-use crate::cli::session::{self, RunSession};
+use crate::cli::session::RunSession;
 use crate::git::repository::Repository;
 use crate::git::workspace::{self, Workspace};
 use crate::host::fs::files;
@@ -23,12 +24,13 @@ use crate::jobs::run::rules::types::event::Start;
 use crate::jobs::run::rules::types::workflow::Workflow;
 use crate::journal::database::Journal;
 use crate::journal::folders;
-use crate::model::ids::Revision;
+use crate::model::ids::RunId;
 use crate::model::settings::Settings;
 use crate::proof::suite;
 
 const MAX_TASK_MIB: u64 = 4;
 
+// The arguments of `autocode run`.
 #[derive(Args)]
 pub struct Arguments {
     /// What you want done. A review needs none
@@ -52,23 +54,10 @@ pub struct Arguments {
     options: Options,
 }
 
-/// What a new run is to do, and how.
-#[derive(Default)]
-pub struct NewRunRequest {
-    pub request: String,
-    /// The URL of the issue that the request quotes.
-    pub issue: Option<String>,
-    pub workflow: Workflow,
-    /// The base and the candidate of a review.
-    pub change: Option<[Revision; 2]>,
-    pub in_place: bool,
-    pub is_uncontained: bool,
-    pub settings: Settings,
-}
-
-pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
-    ensure!(common.run_dir.is_none(), "A new run makes its own folder. To continue one: autocode resume --run-dir DIR");
-    let (workflow, in_place) = (arguments.choice.workflow, arguments.in_place);
+pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
+    ensure!(global.run_dir.is_none(), "A new run makes its own folder. To continue one: autocode resume --run-dir DIR");
+    let workflow = arguments.choice.workflow;
+    let in_place = arguments.in_place;
     ensure!(workflow.builds() || !in_place, "A {} run changes nothing, so leave out --in-place.", workflow.name());
     ensure!(
         !(in_place && workflow == Workflow::Bugfix && arguments.issue.is_some()),
@@ -80,31 +69,40 @@ pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
         None => arguments.task.unwrap_or_default(),
     };
     let request = request.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim().to_owned();
-    let TaskText { request, issue } = issue::task(common, request, arguments.issue.as_deref(), workflow)?;
+    let TaskText { request, issue } = issue::task(global, request, arguments.issue.as_deref(), workflow)?;
     ensure!(!request.is_empty(), "The task is empty. Say what you want done: autocode run 'Fix ...'");
-    let repository = session::project(common)?;
+    let repository = global.project()?;
     repository.head()?;
-    let (is_uncontained, says_yes) = (arguments.options.allow_uncontained_tools, arguments.options.yes);
+    let is_uncontained = arguments.options.allow_uncontained_tools;
+    let says_yes = arguments.options.yes;
     let change = arguments.choice.change(&repository)?;
     let mut settings = workflow::settings(&repository, change.as_ref(), arguments.options)?;
     // A standing yes is for the user's own tasks.
     settings.approve_by_policy &= says_yes || issue.is_none();
-    let order = NewRunRequest { request, issue, workflow, change, in_place, is_uncontained, settings };
+    let new_run = NewRunRequest { request, issue, workflow, change, in_place, is_uncontained, settings };
     if arguments.dry_run {
-        return preview(common, &repository, &order);
+        return preview(global, &repository, &new_run);
     }
-    if !is_uncontained && let Err(obstacle) = sandbox::backend() {
+    ensure_containment(&new_run)?;
+    let home = repository.home()?;
+    let (session, journal) = begin(global, repository, home, new_run)?;
+    session.carry_on(journal)
+}
+
+fn ensure_containment(new_run: &NewRunRequest) -> Result<()> {
+    if new_run.is_uncontained {
+        return Ok(());
+    }
+    if let Err(obstacle) = sandbox::backend() {
         bail!(
             "Agents cannot be contained, so nothing was started: {obstacle}\nTo run with no boundary at all, add --allow-uncontained-tools."
         );
     }
     ensure!(
-        is_uncontained || !in_place || sandbox::can_mount(),
+        !new_run.in_place || sandbox::can_mount(),
         "{IN_PLACE_NEEDS_MOUNTS}\nLeave out --in-place, or see `autocode doctor`."
     );
-    let home = repository.home()?;
-    let (session, journal) = begin(common, repository, home, order)?;
-    session.carry_on(journal)
+    Ok(())
 }
 
 fn read_task(path: &Path) -> Result<String> {
@@ -113,63 +111,83 @@ fn read_task(path: &Path) -> Result<String> {
 
 /// Records a new run. If that fails, nothing of it is left.
 pub fn begin(
-    common: &Common,
+    global: &GlobalOptions,
     repository: Repository,
     home: String,
-    order: NewRunRequest,
+    new_run: NewRunRequest,
 ) -> Result<(RunSession, Journal<RunState>)> {
-    let NewRunRequest { request, issue, workflow, change, in_place, is_uncontained, settings } = order;
     let (run_id, run_dir) = folders::create(&repository.runs())?;
     let leftovers = [run_dir.clone(), workspace::place(&home, &run_id)];
-    let record = || {
-        let session = RunSession::at(common, repository, run_dir);
-        let lock = session.lock()?;
-        if in_place {
-            session.claim_checkout()?;
+    let recorded = record(RunSession::at(global, repository, run_dir), run_id, home, new_run);
+    if recorded.is_err() {
+        for folder in &leftovers {
+            files::remove(folder).ok();
         }
-        let (head, base, against) = match change {
-            Some([against, candidate]) => (candidate.commit.clone(), candidate, Some(against)),
-            None => {
-                Workspace::capture(&session.repository, &home, &run_id, true).map(|(head, base)| (head, base, None))?
-            }
-        };
-        let command = common.typed.clone();
-        let uncontained_by = is_uncontained.then(|| session.person());
-        let start = Start {
-            run_id,
-            request,
-            command,
-            head,
-            checked_out: Some(session.repository.checked_out()?),
-            base,
-            in_place,
-            home,
-            settings,
-            uncontained_by,
-            workflow,
-            against,
-            issue,
-        };
-        if let Some(against) = &start.against {
-            let workspace = Workspace::of(&session.repository, &start.workspace());
-            [against, &start.base].iter().try_for_each(|side| workspace.keep(&side.commit))?;
-        }
-        terminal::note(&output::opening(&start));
-        let journal = Journal::create(lock, start.clone(), Some(session.derived(&start)))?;
-        session.repository.runs().refresh_links();
-        anyhow::Ok((session, journal))
-    };
-    record().inspect_err(|_| leftovers.iter().for_each(|folder| drop(files::remove(folder))))
+    }
+    recorded
 }
 
-fn preview(common: &Common, repository: &Repository, order: &NewRunRequest) -> Result<ExitCode> {
-    let NewRunRequest { request, workflow, in_place, is_uncontained, settings, .. } = order;
+/// Captures the source that the run starts from, and writes the first record of its journal.
+fn record(
+    session: RunSession,
+    run_id: RunId,
+    home: String,
+    new_run: NewRunRequest,
+) -> Result<(RunSession, Journal<RunState>)> {
+    let NewRunRequest { request, issue, workflow, change, in_place, is_uncontained, settings } = new_run;
+    let lock = session.lock()?;
+    if in_place {
+        session.claim_checkout()?;
+    }
+    let (head, base, against) = match change {
+        Some([against, candidate]) => (candidate.commit.clone(), candidate, Some(against)),
+        None => {
+            let (head, base) = Workspace::capture(&session.repository, &home, &run_id, true)?;
+            (head, base, None)
+        }
+    };
+    let uncontained_by = is_uncontained.then(|| session.person());
+    let start = Start {
+        run_id,
+        request,
+        command: session.global.typed.clone(),
+        head,
+        checked_out: Some(session.repository.checked_out()?),
+        base,
+        in_place,
+        home,
+        settings,
+        uncontained_by,
+        workflow,
+        against,
+        issue,
+    };
+    if let Some(against) = &start.against {
+        let workspace = Workspace::of(&session.repository, &start.workspace());
+        workspace.keep(&against.commit)?;
+        workspace.keep(&start.base.commit)?;
+    }
+    terminal::note(&output::opening(&start));
+    let journal = Journal::create(lock, start.clone(), Some(session.derived(&start)))?;
+    session.repository.runs().refresh_links();
+    Ok((session, journal))
+}
+
+fn preview(global: &GlobalOptions, repository: &Repository, new_run: &NewRunRequest) -> Result<ExitCode> {
+    let NewRunRequest { request, workflow, in_place, is_uncontained, settings, .. } = new_run;
     let suite = suite::of_checkout(repository, settings)?;
     let obstacle =
         if *is_uncontained { Some("none (--allow-uncontained-tools)".to_owned()) } else { sandbox::backend().err() };
-    common.tell(&json!({
-            "dry_run": true, "project": repository.root.to_string_lossy(), "request": request, "in_place": in_place,
-            "workflow": workflow, "suite": suite, "sandbox_problem": obstacle, "settings": Settings { models: Default::default(), ..settings.clone() },
-        }), || output::preview(&repository.root, order, suite.as_deref(), obstacle.as_deref()))?;
+    let document = json!({
+        "dry_run": true,
+        "project": repository.root.to_string_lossy(),
+        "request": request,
+        "in_place": in_place,
+        "workflow": workflow,
+        "suite": suite,
+        "sandbox_problem": obstacle,
+        "settings": Settings { models: Default::default(), ..settings.clone() },
+    });
+    global.tell(&document, || output::preview(&repository.root, new_run, suite.as_deref(), obstacle.as_deref()))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -5,56 +5,76 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::cli::Common;
-use crate::cli::output::terminal;
-use crate::cli::session::{self, RunSession};
+use crate::cli::global_options::GlobalOptions;
+use crate::cli::output::{self, terminal};
+use crate::cli::session::RunSession;
+use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::status::Status;
 use crate::jobs::run::store::run_list;
 use crate::journal::folders;
 
-pub fn main(common: &Common) -> Result<ExitCode> {
-    let repository = session::project(common)?;
-    let (mut rows, mut lines) = (Vec::<Value>::new(), Vec::new());
+/// The keys of a status that are too long for a list.
+const DETAILS: [&str; 5] = ["contract", "attempts", "findings", "approvals", "evidence"];
+
+/// One run, as JSON and as the cells of a line.
+struct Row {
+    document: Value,
+    id: String,
+    status: String,
+    cost: String,
+    task: String,
+}
+
+pub fn main(global: &GlobalOptions) -> Result<ExitCode> {
+    let repository = global.project()?;
     let default = run_list::current(&repository.runs()).map(|(run_dir, _)| run_dir);
+    let mut rows = Vec::new();
     for (run_dir, state) in run_list::all(&repository.runs()) {
         let id = folders::id_of(&run_dir).0;
         let is_the_default = default.as_ref() == Some(&run_dir);
-        let session = RunSession::at(common, repository.clone(), run_dir).known_as_the_default(is_the_default);
-        match state.and_then(|state| Ok((session.live_info(&state)?, state))) {
-            Ok((around, state)) => {
-                let status = Status::new(&state, &around);
-                lines.push([
-                    id,
-                    crate::cli::output::headline(&status),
-                    status.cost.brief(),
-                    terminal::line(status.request, 50),
-                ]);
-                let Value::Object(mut row) = json!(status) else { continue };
-                row.retain(|key, _| {
-                    !["contract", "attempts", "findings", "approvals", "evidence"].contains(&key.as_str())
-                });
-                rows.push(row.into());
-            }
-            // One damaged run must not hide the others.
-            Err(error) => {
-                rows.push(json!({"run_id": id, "status": "UNREADABLE", "stop_reason": format!("{error:#}")}));
-                lines.push([
-                    id,
-                    "UNREADABLE".to_owned(),
-                    String::new(),
-                    terminal::line(&error.root_cause().to_string(), 50),
-                ]);
-            }
-        }
+        let session = RunSession::at(global, repository.clone(), run_dir).known_as_the_default(is_the_default);
+        let row = state.and_then(|state| row_of(&session, &state, &id));
+        // One damaged run must not hide the others.
+        rows.push(row.unwrap_or_else(|error| unreadable_row(id, &error)));
     }
-    if common.json {
-        terminal::json(&json!({"runs": rows}))?;
-    } else if lines.is_empty() {
+    if global.json {
+        let runs: Vec<_> = rows.into_iter().map(|row| row.document).collect();
+        terminal::json(&json!({"runs": runs}))?;
+    } else if rows.is_empty() {
         terminal::print("No runs yet. Start one: autocode run 'what you want done'");
     } else {
-        let width = lines.iter().map(|[_, status, ..]| status.len()).max().unwrap_or(0);
-        let lines = lines.iter().map(|[id, status, cost, task]| format!("{id}  {status:width$}  {cost:>7}  {task}"));
-        terminal::print(&lines.collect::<Vec<_>>().join("\n"));
+        let width = rows.iter().map(|row| row.status.len()).max().unwrap_or(0);
+        let mut text = String::new();
+        for Row { id, status, cost, task, .. } in &rows {
+            text += &format!("{id}  {status:width$}  {cost:>7}  {task}\n");
+        }
+        terminal::print(&text);
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn row_of(session: &RunSession, state: &RunState, id: &str) -> Result<Row> {
+    let live_info = session.live_info(state)?;
+    let status = Status::new(state, &live_info);
+    let mut document = json!(status);
+    if let Some(keys) = document.as_object_mut() {
+        keys.retain(|key, _| !DETAILS.contains(&key.as_str()));
+    }
+    Ok(Row {
+        document,
+        id: id.to_owned(),
+        status: output::headline(&status),
+        cost: status.cost.brief(),
+        task: terminal::line(status.request, 50),
+    })
+}
+
+fn unreadable_row(id: String, error: &anyhow::Error) -> Row {
+    Row {
+        document: json!({"run_id": id, "status": "UNREADABLE", "stop_reason": format!("{error:#}")}),
+        id,
+        status: "UNREADABLE".to_owned(),
+        cost: String::new(),
+        task: terminal::line(&error.root_cause().to_string(), 50),
+    }
 }

@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 use clap::Args;
 use serde_json::json;
 
-use crate::cli::Common;
+use crate::cli::global_options::GlobalOptions;
 use crate::cli::options::check_flags::LocalFlags;
 use crate::cli::options::fix_options::ScanOptions;
 use crate::cli::output::{self, terminal};
@@ -14,6 +14,7 @@ use crate::cli::refusals::recorded;
 use crate::host::process::signals;
 use crate::jobs::fix::work::{sarif, scan};
 
+// The arguments of `autocode scan`.
 #[derive(Args)]
 pub struct Arguments {
     /// Print SARIF
@@ -25,15 +26,15 @@ pub struct Arguments {
     checks: LocalFlags,
 }
 
-pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
-    recorded(common, |repository, progress| {
+pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
+    recorded(global, |repository, progress| {
         let setup = arguments.options.setup(repository, arguments.checks.into(), "default", progress)?;
         let logs = tempfile::tempdir()?;
         let (cancel_token, _listening) = signals::cancel_token()?;
         let findings =
             scan::checkout(&setup, logs.path(), &cancel_token).map_err(|error| anyhow!(error.into_stop().detail))?;
         progress.finish();
-        if common.json {
+        if global.json {
             terminal::json(&json!({"findings": findings.iter().map(|finding| &finding.summary).collect::<Vec<_>>()}))?;
         } else if arguments.sarif {
             terminal::json(&sarif::export::document(&findings))?;

@@ -5,11 +5,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Args;
 
-use crate::cli::Common;
-use crate::cli::output::{self, terminal};
-use crate::cli::session::RunSession;
-use crate::jobs::run::rules::summaries::status::Status;
+use crate::cli::global_options::GlobalOptions;
+use crate::cli::job::find::FoundJob;
 
+// The arguments of `autocode status`.
 #[derive(Args)]
 pub struct Arguments {
     /// Show the plan
@@ -17,15 +16,10 @@ pub struct Arguments {
     pub plan: bool,
 }
 
-pub fn main(common: &Common, arguments: &Arguments) -> Result<ExitCode> {
-    let (session, state) = RunSession::look(common)?;
-    let around = session.live_info(&state)?;
-    if common.json {
-        terminal::json(&Status::new(&state, &around))?;
-    } else if arguments.plan {
-        terminal::print(&output::plan(&state, &around));
-    } else {
-        terminal::print(&output::status(&state, &around));
+pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
+    match FoundJob::find_to_read(global)? {
+        FoundJob::Run(mut run) if arguments.plan && !global.json => run.show_plan()?,
+        mut found => found.job().show_status()?,
     }
     Ok(ExitCode::SUCCESS)
 }

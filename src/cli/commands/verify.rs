@@ -8,12 +8,14 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use crate::checks::CheckRunner;
+use crate::cli::exit_code::STOPPED;
+use crate::cli::global_options::GlobalOptions;
+use crate::cli::one_off;
 use crate::cli::options::Options;
 use crate::cli::options::check_flags::CheckFlags;
 use crate::cli::options::sides::{self, ChangeSides};
 use crate::cli::output::progress::ProgressDisplay;
 use crate::cli::output::{self, terminal};
-use crate::cli::{Common, STOPPED, one_off, session};
 use crate::git::repository::Repository;
 use crate::git::workspace;
 use crate::host::fs::files;
@@ -29,6 +31,7 @@ use crate::model::proof_record::{ProofClaim, ProofRecord};
 use crate::model::reason::ProofVerdict;
 use crate::proof::for_verify;
 
+// The arguments of `autocode verify`.
 #[derive(Args, Default)]
 pub struct Arguments {
     #[command(flatten)]
@@ -88,6 +91,7 @@ pub struct Caller<'a> {
     pub settings_from: Option<&'a str>,
 }
 
+/// A proof that has been carried out, with the folder of its logs.
 pub struct VerifyOutcome {
     claim: ProofClaim,
     pub record: ProofRecord,
@@ -97,20 +101,23 @@ pub struct VerifyOutcome {
 impl VerifyOutcome {
     pub fn document(&self) -> Result<Value> {
         let mut document = serde_json::to_value(self.record.document())?;
-        (document["base"], document["candidate"]) = (json!(self.claim.base.commit), json!(self.claim.candidate.commit));
+        document["base"] = json!(self.claim.base.commit);
+        document["candidate"] = json!(self.claim.candidate.commit);
         document["log_dir"] = self.logs.to_string_lossy().into();
         Ok(document)
     }
 }
 
-pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
-    let (repository, as_markdown) = (session::checkout(common)?, arguments.markdown);
-    let ((cancel_token, _listening), progress) = (signals::cancel_token()?, ProgressDisplay::new());
+pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
+    let repository = global.checkout()?;
+    let as_markdown = arguments.markdown;
+    let (cancel_token, _listening) = signals::cancel_token()?;
+    let progress = ProgressDisplay::new();
     let caller = Caller { cancel_token: &cancel_token, progress: &|what| progress.running(what), settings_from: None };
     let outcome = carry_out(&repository, arguments, &caller);
     progress.finish();
     let proved = outcome?;
-    if common.json {
+    if global.json {
         terminal::json(&proved.document()?)?;
     } else if as_markdown {
         terminal::print(&markdown::verification(&proved.record)?);
@@ -124,14 +131,15 @@ pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
     })
 }
 
-/// Of all that it makes, only the logs are left.
+/// Carries the proof out. Of all that it makes, only the logs are left.
 pub fn carry_out(repository: &Repository, arguments: Arguments, caller: &Caller) -> Result<VerifyOutcome> {
     let home = repository.home()?;
     let (id, logs) = one_off::begin(&home, "verify");
     let trees = workspace::place(&home, &id);
     let outcome = prove(repository, home, id, &logs, arguments, caller);
     files::remove(&trees)?;
-    outcome.map(|(claim, record)| VerifyOutcome { claim, record, logs })
+    let (claim, record) = outcome?;
+    Ok(VerifyOutcome { claim, record, logs })
 }
 
 fn prove(
@@ -144,14 +152,18 @@ fn prove(
 ) -> Result<(ProofClaim, ProofRecord)> {
     let [base, candidate] = arguments.sides.resolve(repository, &home, &run_id)?;
     let mut flags = Options::from(arguments.checks);
-    (flags.test_command, flags.package) = (arguments.test_command, arguments.package);
+    flags.test_command = arguments.test_command;
+    flags.package = arguments.package;
     let is_uncontained = flags.allow_uncontained_tools;
-    let trusted = caller.settings_from.map_or(Ok(base.clone()), |name| repository.revision(name, &base))?;
+    let trusted = match caller.settings_from {
+        Some(name) => repository.revision(name, &base)?,
+        None => base.clone(),
+    };
     let settings = sides::settings(repository, &trusted, &candidate, flags)?;
     let obstacle = if is_uncontained { None } else { sandbox::backend().err() };
     // Workers contain every job, whatever this machine can do.
-    let are_here = settings.farm.is_none();
-    if let Some(why) = obstacle.as_ref().filter(|_| are_here) {
+    let run_on_this_machine = settings.farm.is_none();
+    if run_on_this_machine && let Some(why) = &obstacle {
         bail!(
             "The tests cannot be contained, so none was run: {why}\nTo run them with all of your files and \
              credentials, the user can add --allow-uncontained-tools to this command, or to that of the MCP server."
@@ -166,7 +178,9 @@ fn prove(
     files::make_folder(logs)?;
     let check_runner = CheckRunner::new(repository, logs, config);
     let Arguments { tests, guards, preserve, allow_test_change: allowed, mut lifecycle, .. } = arguments;
-    lifecycle.iter_mut().for_each(|declared| declared.promises_atomicity = !arguments.no_contention);
+    for declared in &mut lifecycle {
+        declared.promises_atomicity = !arguments.no_contention;
+    }
     let claim = ProofClaim { base, candidate, tests, guards, needs_a_proven_test: !preserve, allowed };
     let outcome = for_verify::run(
         &check_runner,
@@ -182,6 +196,8 @@ fn prove(
         Err(fault) if matches!(fault.kind, FaultKind::Farm | FaultKind::Other) => bail!(fault.message),
         Err(fault) => ProofRecord::of_a_fault(&fault),
     };
-    record.notes.extend((is_uncontained && are_here).then(|| "The tests ran without containment.".to_owned()));
+    if is_uncontained && run_on_this_machine {
+        record.notes.push("The tests ran without containment.".to_owned());
+    }
     Ok((claim, record))
 }

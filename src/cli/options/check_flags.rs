@@ -1,25 +1,11 @@
 //! The settings about checks, for the commands that run checks and no agent.
 
-use std::path::PathBuf;
-
 use clap::Args;
 
-use super::Options;
+use super::run_options::Options;
+use super::sandbox_flags::{Checks, SandboxFlags};
 
-/// What widens the sandbox.
-#[derive(Args, Clone, Default)]
-pub struct Allowances {
-    /// A file or folder that checks may read (repeatable)
-    #[arg(long, value_name = "PATH")]
-    allow_read: Vec<PathBuf>,
-    /// A file or folder outside the project that checks may write to (repeatable)
-    #[arg(long, value_name = "PATH")]
-    allow_write: Vec<PathBuf>,
-    /// A variable that checks may see although it looks like a credential (repeatable)
-    #[arg(long, value_name = "NAME")]
-    pass_env: Vec<String>,
-}
-
+// The flags for checks that may run on a farm.
 #[derive(Args, Clone, Default)]
 pub struct CheckFlags {
     /// The NATS server whose workers run the checks [default: this machine]
@@ -32,13 +18,14 @@ pub struct CheckFlags {
     local: LocalFlags,
 }
 
+// The flags for checks, wherever they run.
 #[derive(Args, Clone, Default)]
 pub struct LocalFlags {
     /// Installs the project's dependencies
     #[arg(long, value_name = "CMD")]
     setup_command: Option<String>,
     #[command(flatten)]
-    allowances: Allowances,
+    sandbox: SandboxFlags<Checks>,
     /// A host that checks may reach, such as localhost:5432 (repeatable)
     #[arg(long, value_name = "HOST")]
     allow_check_host: Vec<String>,
@@ -59,30 +46,25 @@ pub struct LocalFlags {
     allow_uncontained_tools: bool,
 }
 
-impl From<Allowances> for Options {
-    fn from(given: Allowances) -> Options {
-        let mut options = Options::default();
-        (options.allow_read, options.allow_write, options.pass_env) =
-            (given.allow_read, given.allow_write, given.pass_env);
-        options
-    }
-}
-
 impl From<CheckFlags> for Options {
     fn from(given: CheckFlags) -> Options {
         let mut options = Options::from(given.local);
-        (options.farm, options.allow_host) = (given.farm, given.allow_host);
+        options.farm = given.farm;
+        options.allow_host = given.allow_host;
         options
     }
 }
 
 impl From<LocalFlags> for Options {
     fn from(given: LocalFlags) -> Options {
-        let mut options = Options::from(given.allowances);
+        let mut options = Options::default();
+        options.sandbox = given.sandbox.into_run_flags();
         options.setup_command = given.setup_command;
         options.allow_check_host = given.allow_check_host;
-        (options.max_check_seconds, options.max_check_processes) = (given.max_check_seconds, given.max_check_processes);
-        (options.max_memory_mib, options.max_disk_mib) = (given.max_memory_mib, given.max_disk_mib);
+        options.max_check_seconds = given.max_check_seconds;
+        options.max_check_processes = given.max_check_processes;
+        options.max_memory_mib = given.max_memory_mib;
+        options.max_disk_mib = given.max_disk_mib;
         options.allow_uncontained_tools = given.allow_uncontained_tools;
         options
     }

@@ -4,11 +4,16 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Arg;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
-use super::{Options, misspelling, package, schema, settle_engines};
+use super::engines::settle_engines;
+use super::role_flags::RoleFlags;
+use super::run_options::Options;
+use super::sandbox_flags::{AgentsAndChecks, SandboxFlags};
+use super::{misspelling, package, schema};
 use crate::agents::price_table;
 use crate::git::repository::Repository;
 use crate::host::fs::files;
@@ -21,10 +26,12 @@ pub const FILE: &str = ".autocode/config.toml";
 
 /// `source` is what the run is about, if not the checkout.
 pub fn settings(repository: &Repository, source: Option<&Revision>, flags: Options) -> Result<Settings> {
-    let (project, mut file) = (&repository.root, from_file(&repository.root)?);
+    let project = &repository.root;
+    let mut file = from_file(&repository.root)?;
     let package = package::choose(repository, source, flags.package.as_deref(), &mut file)?;
     let mut settings = flags.lay_over(layered(project, file, package)?, project)?;
-    settle_engines(&mut settings).map(|()| settings)
+    settle_engines(&mut settings)?;
+    Ok(settings)
 }
 
 /// What the project's files say of the whole repository.
@@ -40,7 +47,7 @@ pub fn from_file<T: DeserializeOwned + Default>(project: &Path) -> Result<T> {
 fn layered(project: &Path, file: Options, package: Option<String>) -> Result<Settings> {
     let ProjectMemory { test_command, conventions } = ProjectMemory::load(project)?;
     // What was learned is the whole repository's suite.
-    let test_command = test_command.filter(|_| package.is_none());
+    let test_command = if package.is_none() { test_command } else { None };
     let models = price_table::load(Some(project))?.models;
     let mut settings = Settings { package, test_command, conventions, models, ..Settings::default() };
     file.apply(&mut settings, project).with_context(|| project.join(FILE).display().to_string())?;
@@ -49,7 +56,10 @@ fn layered(project: &Path, file: Options, package: Option<String>) -> Result<Set
 
 /// The file's keys that `T` has.
 pub fn read<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
-    files::read_settings(path)?.map_or_else(|| Ok(T::default()), |text| parse(&text))
+    match files::read_settings(path)? {
+        Some(text) => parse(&text),
+        None => Ok(T::default()),
+    }
 }
 
 pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
@@ -59,7 +69,15 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
     for (key, value) in table.get_mut().iter_mut() {
         admit(key.get_ref(), value)?;
     }
-    T::deserialize(Deserializer::from(table)).map_err(|error| explain(error, text))
+    T::deserialize(Deserializer::from(table.clone())).map_err(|error| explain(with_its_line(error, table), text))
+}
+
+/// Serde forgets where the keys of a flattened struct were. Reading those structs alone gives the same error, with its line.
+fn with_its_line(error: toml::de::Error, table: Spanned<DeTable>) -> toml::de::Error {
+    let of_a_role = RoleFlags::deserialize(Deserializer::from(table.clone())).err();
+    let of_the_sandbox = SandboxFlags::<AgentsAndChecks>::deserialize(Deserializer::from(table.clone())).err();
+    let has_a_line = error.span().is_some_and(|span| span != table.span());
+    if has_a_line { error } else { of_a_role.or(of_the_sandbox).unwrap_or(error) }
 }
 
 /// Refuses what the file may not say, and makes a list of a string that stands for one.
@@ -73,7 +91,8 @@ fn admit(key: &str, value: &mut Spanned<DeValue>) -> Result<()> {
         }
     };
     let span = value.span();
-    if let Some(text) = value.get_ref().as_str().filter(|_| about.get("items").is_some()) {
+    let takes_a_list = about.get("items").is_some();
+    if takes_a_list && let Some(text) = value.get_ref().as_str() {
         let items = text.split(|letter| Some(letter) == flag.and_then(Arg::get_value_delimiter));
         let list = items.map(|item| Spanned::new(span.clone(), DeValue::String(item.to_owned().into()))).collect();
         *value.get_mut() = DeValue::Array(list);
@@ -92,13 +111,14 @@ fn admit(key: &str, value: &mut Spanned<DeValue>) -> Result<()> {
     Ok(())
 }
 
-/// The parser shows the line, in which these look like what it asks for.
+/// Points out a no-break space or a curly quote. In the line that the parser shows, those look like what it asks for.
 fn explain(mut error: toml::de::Error, text: &str) -> anyhow::Error {
     error.set_input(Some(text));
     let at = text.floor_char_boundary(error.span().map_or(0, |span| span.start));
     let line = text.split('\n').nth(text[..at].matches('\n').count()).unwrap_or_default();
-    match line.contains(['\u{a0}', '“', '”', '‘', '’']) {
-        true => anyhow!("{error}That line has a no-break space or a curly quote, as pasted text may. Type it again."),
-        false => error.into(),
+    if line.contains(['\u{a0}', '“', '”', '‘', '’']) {
+        anyhow!("{error}That line has a no-break space or a curly quote, as pasted text may. Type it again.")
+    } else {
+        error.into()
     }
 }

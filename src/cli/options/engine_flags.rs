@@ -2,8 +2,10 @@
 
 use clap::Args;
 
-use super::{EngineProgram, Options};
+use super::engines::EngineProgram;
+use super::run_options::Options;
 
+// The engine of a job that has only one.
 #[derive(Args, Default)]
 pub struct EngineFlags {
     /// The agent program [default: the Planner's for an investigation, and none for `fix`]
@@ -36,14 +38,19 @@ pub struct EngineFlags {
 }
 
 impl EngineFlags {
-    pub fn name_one(&self) -> bool {
+    pub fn names_an_engine(&self) -> bool {
         self.engine.is_some() || self.engine_command.is_some() || self.acp_command.is_some()
     }
 
     pub fn onto(self, mut flags: Options) -> Options {
-        (flags.engine, flags.engine_command, flags.acp_command) = (self.engine, self.engine_command, self.acp_command);
-        (flags.model, flags.effort, flags.allow_host) = (self.model, self.effort, self.allow_host);
-        (flags.max_cost_usd, flags.unpriced_usd) = (self.max_cost_usd, self.unpriced_usd);
+        flags.engine = self.engine;
+        flags.engine_command = self.engine_command;
+        flags.acp_command = self.acp_command;
+        flags.model = self.model;
+        flags.effort = self.effort;
+        flags.allow_host = self.allow_host;
+        flags.max_cost_usd = self.max_cost_usd;
+        flags.unpriced_usd = self.unpriced_usd;
         flags.allow_tool = self.allow_tool;
         flags
     }

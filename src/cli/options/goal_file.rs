@@ -30,17 +30,26 @@ fn parse(text: &str, state: &RunState) -> Result<Contract> {
     let mut found = Vec::new();
     unknown_keys(&written, &json!(contract), "", &mut found);
     found.extend(problems(&contract, state));
-    for (number, milestone) in contract.milestones.iter().enumerate().filter(|_| found.is_empty()).collect::<Vec<_>>() {
-        for (index, command) in milestone.validation_plan.iter().enumerate() {
-            let pointer = format!("/milestones/{number}/validation_plan/{index}");
-            found.extend(syntax_error(command)?.map(|text| PlanProblem { pointer, text }));
-        }
+    if found.is_empty() {
+        found = syntax_errors(&contract)?;
     }
     let told = found.iter().take(MAX_TOLD).map(|PlanProblem { pointer, text: why }| {
         format!("\nline {}, {}: {why}", line_of(text, pointer), key_of(pointer))
     });
     ensure!(found.is_empty(), "{}", told.collect::<String>());
     Ok(contract)
+}
+
+fn syntax_errors(contract: &Contract) -> Result<Vec<PlanProblem>> {
+    let mut found = Vec::new();
+    for (number, milestone) in contract.milestones.iter().enumerate() {
+        for (index, command) in milestone.validation_plan.iter().enumerate() {
+            if let Some(text) = syntax_error(command)? {
+                found.push(PlanProblem { pointer: format!("/milestones/{number}/validation_plan/{index}"), text });
+            }
+        }
+    }
+    Ok(found)
 }
 
 /// A model's report may carry keys that mean nothing. In a person's file, such a key is a slip.
@@ -64,7 +73,7 @@ fn unknown_keys(written: &Value, known: &Value, pointer: &str, found: &mut Vec<P
     }
 }
 
-/// Of the value, or of the nearest one around it that is written.
+/// The line of the value, or of the nearest one around it that is written.
 fn line_of(text: &str, pointer: &str) -> usize {
     let mut here = text.trim_start();
     for step in pointer.split('/').skip(1) {
@@ -76,7 +85,7 @@ fn line_of(text: &str, pointer: &str) -> usize {
     1 + text[..here.as_ptr().addr() - text.as_ptr().addr()].matches('\n').count()
 }
 
-/// `milestones[0].depends_on`
+/// Spells a pointer as a person would, such as `milestones[0].depends_on`.
 fn key_of(pointer: &str) -> String {
     let spell = |step: &str| step.parse::<usize>().map_or(format!(".{step}"), |index| format!("[{index}]"));
     pointer.split('/').skip(1).map(spell).collect::<String>().trim_start_matches('.').to_owned()

@@ -2,11 +2,12 @@
 
 use anyhow::{Context, Result, ensure};
 
+use crate::cli::global_options::GlobalOptions;
 use crate::cli::output::terminal;
-use crate::cli::{Common, session};
 use crate::host::net::github::{GitHub, Issue};
 use crate::jobs::run::rules::types::workflow::Workflow;
 
+/// A run's task, and the issue that it quotes.
 pub struct TaskText {
     pub request: String,
     /// The issue's URL.
@@ -27,10 +28,9 @@ pub fn parse(text: &str) -> Result<String> {
 }
 
 /// `own` is what the person has typed, which may be nothing.
-pub fn task(common: &Common, own: String, issue: Option<&str>, workflow: Workflow) -> Result<TaskText> {
+pub fn task(global: &GlobalOptions, own: String, issue: Option<&str>, workflow: Workflow) -> Result<TaskText> {
     let Some(which) = issue else { return Ok(own.into()) };
-    let issue =
-        GitHub(&session::project(common)?.root).issue(which).with_context(|| format!("cannot read issue {which}"))?;
+    let issue = GitHub(&global.project()?.root).issue(which).with_context(|| format!("cannot read issue {which}"))?;
     // Pull requests are numbered with the issues, and `gh` finds those too.
     ensure!(issue.url.rsplit('/').nth(1) == Some("issues"), "{} is a pull request, not an issue.", issue.url);
     if issue.state != "OPEN" {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use super::Options;
+use super::run_options::Options;
 use crate::git::repository::Repository;
 use crate::model::ids::Revision;
 use crate::model::scope::{self, is_within};
@@ -19,12 +19,16 @@ pub fn choose(
 ) -> Result<Option<String>> {
     let key = file.package.as_deref().unwrap_or_default();
     let folder = find(repository, source, flag, key)?;
-    file.test_command.take_if(|_| flag.is_some() && !(is_within(&folder, key) && is_within(key, &folder)));
+    let is_the_files_folder = is_within(&folder, key) && is_within(key, &folder);
+    if flag.is_some() && !is_the_files_folder {
+        file.test_command = None;
+    }
     Ok(Some(folder).filter(|folder| !folder.is_empty()))
 }
 
 fn find(repository: &Repository, source: Option<&Revision>, flag: Option<&str>, key: &str) -> Result<String> {
-    let (root, given) = (repository.root.as_path(), flag.unwrap_or(key));
+    let root = repository.root.as_path();
+    let given = flag.unwrap_or(key);
     if given.is_empty() {
         return Ok(String::new());
     }
@@ -32,8 +36,11 @@ fn find(repository: &Repository, source: Option<&Revision>, flag: Option<&str>, 
         Some(source) => repository.entries(&source.tree)?.into_keys().collect(),
         None => repository.checkout_files()?,
     };
-    let here = flag.map(|_| std::env::current_dir()).transpose()?;
-    let places: Vec<_> = here.iter().map(PathBuf::as_path).chain([root]).map(|base| base.join(given)).collect();
+    let mut places = Vec::new();
+    if flag.is_some() {
+        places.push(std::env::current_dir()?.join(given));
+    }
+    places.push(root.join(given));
     let origin = if flag.is_some() { "--package" } else { "The setting package =" };
     locate(root, &places, &files).with_context(|| format!("{origin} {given}"))
 }
@@ -44,10 +51,12 @@ fn locate(root: &Path, places: &[PathBuf], files: &[String]) -> Result<String> {
     let inside = |place: &PathBuf| Some(real(place).strip_prefix(root).ok()?.to_str()?.to_owned());
     let holds_source = |folder: &String| files.iter().any(|file| file != folder && is_within(file, folder));
     if let Some(folder) = places.iter().filter_map(inside).find(holds_source) {
-        return match scope::fault(&folder).filter(|_| !folder.is_empty()) {
-            Some(fault) => bail!("it {fault}."),
-            None => Ok(folder),
-        };
+        if !folder.is_empty()
+            && let Some(fault) = scope::fault(&folder)
+        {
+            bail!("it {fault}.");
+        }
+        return Ok(folder);
     }
     let Some(place) = places.iter().find(|place| place.exists()).map(real) else {
         bail!("there is no such folder. Give its path from here, or from the top of the repository.");

@@ -8,8 +8,8 @@ use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
 use serde_json::{Map, Value, json};
 
-use super::Options;
 use super::fix_options::{FixOptions, ScanOptions};
+use super::run_options::Options;
 
 /// All that is read from the file, by one command or another.
 #[derive(Args, JsonSchema)]

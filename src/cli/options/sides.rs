@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::Args;
 
-use super::{Options, config, package};
+use super::run_options::Options;
+use super::{config, package};
 use crate::git::repository::Repository;
 use crate::git::workspace::Workspace;
 use crate::host::fs::files;
@@ -15,6 +16,7 @@ use crate::proof::change::ChangeSide;
 
 const MAX_PATCH_MIB: u64 = 64;
 
+// The flags that name a change.
 #[derive(Args, Default, PartialEq)]
 pub struct ChangeSides {
     /// What the change is made to [default: HEAD if the tree is dirty, else the merge base with the default branch]
@@ -45,7 +47,10 @@ impl ChangeSides {
             let candidate = candidate().with_context(|| format!("cannot use the patch {}", path.display()))?;
             return Ok([base, candidate]);
         }
-        let candidate = self.candidate.as_deref().map_or(Ok(checkout.clone()), named)?;
+        let candidate = match &self.candidate {
+            Some(name) => named(name)?,
+            None => checkout.clone(),
+        };
         let base = match self.base.clone() {
             Some(name) => name,
             None if self.candidate.is_none() && checkout.commit != head => head.0.clone(),
@@ -55,10 +60,10 @@ impl ChangeSides {
     }
 }
 
-/// The base's, since the candidate could have written any other.
+/// Reads the settings of the base, since the candidate could have written any other.
 pub fn settings(repository: &Repository, base: &Revision, candidate: &Revision, flags: Options) -> Result<Settings> {
-    let (saved, mut settings) =
-        (ChangeSide::of(repository, base)?.read([config::FILE])?.into_values().next(), Settings::default());
+    let saved = ChangeSide::of(repository, base)?.read([config::FILE])?.into_values().next();
+    let mut settings = Settings::default();
     let whose = || format!("the base's {}", config::FILE);
     let text = files::read_text(&saved.unwrap_or_default()[..], files::MAX_SETTINGS_MIB);
     let mut file = text.and_then(|text| config::parse(&text)).with_context(whose)?;

@@ -4,8 +4,10 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
+use super::config;
+use super::engines::settle_engines;
+use super::run_options::Options;
 use super::sides::{self, ChangeSides};
-use super::{Options, config, settle_engines};
 use crate::agents::price_table;
 use crate::git::repository::Repository;
 use crate::git::workspace;
@@ -15,6 +17,7 @@ use crate::model::ids::{Revision, RunId};
 use crate::model::scope;
 use crate::model::settings::Settings;
 
+// The kind of a new run, and the change that a review is about.
 #[derive(Args)]
 pub struct WorkflowFlags {
     /// The kind of run
@@ -27,7 +30,7 @@ pub struct WorkflowFlags {
 fn parser() -> impl TypedValueParser<Value = Workflow> {
     let values = Workflow::ALL.map(Workflow::row).map(|(name, about, _)| PossibleValue::new(name).help(about));
     PossibleValuesParser::new(values)
-        .map(|name| Workflow::ALL.into_iter().find(|one| one.name() == name).unwrap_or_default())
+        .map(|name| Workflow::ALL.into_iter().find(|workflow| workflow.name() == name).unwrap_or_default())
 }
 
 impl WorkflowFlags {
@@ -37,7 +40,8 @@ impl WorkflowFlags {
             ensure!(self.sides == ChangeSides::default(), "--base, --candidate and --patch go with --workflow review.");
             return Ok(None);
         }
-        let (home, id) = (repository.home()?, RunId(format!("review-{}", std::process::id())));
+        let home = repository.home()?;
+        let id = RunId(format!("review-{}", std::process::id()));
         let sides = self.sides.resolve(repository, &home, &id);
         files::remove(&workspace::place(&home, &id))?;
         let [base, candidate] = sides?;
@@ -53,12 +57,14 @@ impl WorkflowFlags {
 pub fn settings(repository: &Repository, change: Option<&[Revision; 2]>, flags: Options) -> Result<Settings> {
     let Some([base, candidate]) = change else { return config::settings(repository, None, flags) };
     let trusted = repository.fork_point(base).and_then(|name| repository.revision(&name, base)).unwrap_or(base.clone());
-    if !repository.changes(&trusted.tree, &candidate.tree)?.iter().any(|one| scope::is_within(&one.path, ".autocode")) {
+    let changes = repository.changes(&trusted.tree, &candidate.tree)?;
+    if !changes.iter().any(|change| scope::is_within(&change.path, ".autocode")) {
         return config::settings(repository, Some(candidate), flags);
     }
     let mut settings = Settings {
         models: price_table::load(None)?.models,
         ..sides::settings(repository, &trusted, candidate, flags)?
     };
-    settle_engines(&mut settings).map(|()| settings)
+    settle_engines(&mut settings)?;
+    Ok(settings)
 }

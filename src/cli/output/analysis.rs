@@ -3,8 +3,9 @@
 use anstyle::Style;
 
 use super::page::TextPage;
-use super::status::{headline, way_on};
+use super::status::headline;
 use super::terminal::{BAD, DIM, GOOD, NOTICE, line};
+use super::way_on::way_on;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::analysis_report::{AnalysisEvidence, Conclusion};
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
@@ -12,8 +13,10 @@ use crate::jobs::run::rules::summaries::status::Status;
 use crate::model::ids::some_of;
 use crate::model::spelling::spelled;
 
-pub fn outcome(outcome: &AnalysisEvidence, state: &RunState, around: &LiveRunInfo) -> String {
-    let (status, mut page, plain) = (Status::new(state, around), TextPage::default(), Style::new());
+pub fn outcome(outcome: &AnalysisEvidence, state: &RunState, live_info: &LiveRunInfo) -> String {
+    let status = Status::new(state, live_info);
+    let mut page = TextPage::default();
+    let plain = Style::new();
     let style = match outcome.conclusion {
         Conclusion::ChangesNeeded => BAD,
         Conclusion::NotReproduced | Conclusion::Unverified => NOTICE,
@@ -22,7 +25,9 @@ pub fn outcome(outcome: &AnalysisEvidence, state: &RunState, around: &LiveRunInf
     page.styled(style.bold(), &headline(&status));
     if let Some(seen) = outcome.analysis.reproduction {
         page.heading("The runner saw no failure that holds");
-        seen.objections.iter().for_each(|objection| page.row(NOTICE, "  - ", plain, objection));
+        for objection in &seen.objections {
+            page.row(NOTICE, "  - ", plain, objection);
+        }
         page.heading("The Reproducer said");
     }
     let statement = outcome.analysis.statement;
@@ -40,10 +45,16 @@ pub fn outcome(outcome: &AnalysisEvidence, state: &RunState, around: &LiveRunInf
     if !statement.citations.is_empty() {
         page.heading("Citations, each found by the runner");
     }
-    statement.citations.iter().for_each(|at| page.row(plain, &format!("  {at} "), DIM, &line(&at.quote, 60)));
-    state.round().proof.iter().for_each(|proof| super::proof::verdict(&mut page, "Proof: ", proof));
+    for at in &statement.citations {
+        page.row(plain, &format!("  {at} "), DIM, &line(&at.quote, 60));
+    }
+    if let Some(proof) = &state.round().proof {
+        super::proof::verdict(&mut page, "Proof: ", proof);
+    }
     page.heading("Not verified");
-    outcome.not_verified.iter().for_each(|gap| page.row(NOTICE, "  - ", plain, gap));
+    for gap in &outcome.not_verified {
+        page.row(NOTICE, "  - ", plain, gap);
+    }
     page.gap();
     let reviewed = state.completion.iter().flat_map(|completion| &completion.changes).map(|change| change.path.clone());
     if state.start.against.is_some() {
@@ -51,6 +62,6 @@ pub fn outcome(outcome: &AnalysisEvidence, state: &RunState, around: &LiveRunInf
     }
     page.field("About", &format!("{:.12}; nothing was changed", outcome.source.commit));
     page.field("Cost", &outcome.cost.to_string());
-    way_on(&mut page, state, &status, around);
+    way_on(&mut page, state, &status, live_info);
     page.into()
 }

@@ -5,10 +5,11 @@ use std::path::Path;
 
 use anstyle::Style;
 
-use super::TextPage;
-use crate::cli::output::terminal::{BAD, BOLD, DIM, GOOD, NOTICE, line, styled};
+use super::page::TextPage;
+use super::terminal::{BAD, BOLD, DIM, GOOD, NOTICE, line, styled};
 use crate::jobs::fix::rules::contract::Fixer;
 use crate::jobs::fix::rules::finding::ScanFinding;
+use crate::jobs::fix::rules::machine::FixStopReason;
 use crate::jobs::fix::rules::record::FixAttempt;
 use crate::jobs::fix::work::result::FixReport;
 
@@ -19,9 +20,11 @@ pub fn table(findings: &[ScanFinding]) -> String {
     if findings.is_empty() {
         return styled(GOOD, "No findings.");
     }
-    let rows: Vec<_> = findings.iter().map(|one| [line(&one.location(), 200), line(&one.assertion, 60)]).collect();
-    let [first, second] =
-        [0, 1].map(|column| rows.iter().map(|row| row[column].chars().count()).fold(9, usize::max).min(48));
+    let rows: Vec<_> =
+        findings.iter().map(|finding| [line(&finding.location(), 200), line(&finding.assertion, 60)]).collect();
+    let width_of = |column: usize| rows.iter().map(|row| row[column].chars().count()).fold(9, usize::max).min(48);
+    let first = width_of(0);
+    let second = width_of(1);
     let mut page = TextPage::default();
     page.verbatim(DIM, &format!("Class  {:first$}  {:second$}  Message", "Where", "Assertion"));
     for (finding, [place, assertion]) in findings.iter().zip(rows) {
@@ -48,7 +51,19 @@ pub fn verdict(attempt: &FixAttempt) -> String {
 
 pub fn result(report: &FixReport, project: &Path) -> String {
     let mut page = TextPage::default();
-    let accepted: Vec<_> = report.attempts.iter().filter(|attempt| attempt.accepted().is_some()).collect();
+    add_unresolved(&mut page, report);
+    page.gap();
+    page.styled(if report.stop_reason.is_a_verdict() { BOLD } else { BAD }, &report.stop_detail);
+    let can_continue = !report.stop_reason.is_a_verdict() && report.stop_reason != FixStopReason::Cancelled;
+    if can_continue && report.result.is_some() {
+        page.text("What was accepted is kept. To continue, give the same command again.");
+    }
+    add_accepted(&mut page, report, project);
+    page.into()
+}
+
+/// Findings that remain for the same reason share a row.
+fn add_unresolved(page: &mut TextPage, report: &FixReport) {
     if !report.unresolved.is_empty() {
         page.heading(&format!("{} finding(s) remain", report.unresolved.len()));
     }
@@ -64,15 +79,14 @@ pub fn result(report: &FixReport, project: &Path) -> String {
     if let more @ 1.. = alike.values().skip(MAX_SHOWN).map(Vec::len).sum::<usize>() {
         page.styled(DIM, &format!("And {more} more, which report.json lists."));
     }
-    page.gap();
-    page.styled(if report.stop_reason.is_a_verdict() { BOLD } else { BAD }, &report.stop_detail);
-    if !report.stop_reason.is_a_verdict() && report.result.is_some() {
-        page.text("What was accepted is kept. To continue, give the same command again.");
-    }
+}
+
+fn add_accepted(page: &mut TextPage, report: &FixReport, project: &Path) {
+    let accepted: Vec<_> = report.attempts.iter().filter(|attempt| attempt.accepted().is_some()).collect();
     let (Some(tree), Some(patch), Some(modes), [_, ..]) =
         (&report.result, &report.patch, &report.modes_script, &accepted[..])
     else {
-        return page.into();
+        return;
     };
     let spent = report.spent;
     page.field(
@@ -103,9 +117,13 @@ pub fn result(report: &FixReport, project: &Path) -> String {
     page.field("Result", &tree.to_string_lossy());
     let word = |path: &Path| shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned();
     let is_elsewhere = std::env::current_dir().is_ok_and(|here| here != project);
-    let steps = [(is_elsewhere, "cd", project), (true, "git apply", patch), (!report.modes.is_empty(), "sh", modes)];
-    let steps =
-        steps.iter().filter(|(is_needed, ..)| *is_needed).map(|(_, command, path)| format!("{command} {}", word(path)));
-    page.command("Next", &steps.collect::<Vec<_>>().join(" && "));
-    page.into()
+    let mut steps = Vec::new();
+    if is_elsewhere {
+        steps.push(format!("cd {}", word(project)));
+    }
+    steps.push(format!("git apply {}", word(patch)));
+    if !report.modes.is_empty() {
+        steps.push(format!("sh {}", word(modes)));
+    }
+    page.command("Next", &steps.join(" && "));
 }

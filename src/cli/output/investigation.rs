@@ -3,7 +3,7 @@
 use anstyle::Style;
 use anyhow::Result;
 
-use super::TextPage;
+use super::page::TextPage;
 use super::terminal::{BOLD, DIM, NOTICE};
 use crate::jobs::investigate::rules::job::{InvestigationJob, JobStatus, WorkflowRun};
 use crate::jobs::investigate::rules::policy::PolicyRevision;
@@ -13,10 +13,15 @@ use crate::model::spelling::{spelled, worded};
 
 /// `selector` is the flags that lead to it.
 pub fn job(job: &InvestigationJob, selector: &str) -> String {
-    let (mut page, used) = (TextPage::default(), job.usage);
+    let mut page = TextPage::default();
+    let used = job.usage;
     page.heading(&format!("{} of {}: {}", job.id, job.workflow_id, worded(&job.status)));
-    job.stop_reason.iter().for_each(|why| page.styled(NOTICE, why));
-    job.presentation.iter().for_each(|shown| page.text(&words(&shown.summary, str::to_owned)));
+    if let Some(why) = &job.stop_reason {
+        page.styled(NOTICE, why);
+    }
+    if let Some(shown) = &job.presentation {
+        page.text(&words(&shown.summary, str::to_owned));
+    }
     for claim in &job.claims {
         page.gap();
         page.row(BOLD, &format!("{} ", claim.id), BOLD, &format!("{}: {}", worded(&claim.verdict), claim.subject));
@@ -25,7 +30,7 @@ pub fn job(job: &InvestigationJob, selector: &str) -> String {
         page.row(DIM, "   ", DIM, &ids::list(claim.labels.iter().map(worded).chain(conflicts)));
     }
     page.gap();
-    let failed = job.analyses.iter().filter(|one| one.error.is_some()).count();
+    let failed = job.analyses.iter().filter(|analysis| analysis.error.is_some()).count();
     page.field(
         "Record",
         &format!(
@@ -89,14 +94,16 @@ pub fn uninvestigated(workflow: &str, run: &WorkflowRun) -> String {
     page.into()
 }
 
-pub fn policy(workflow: &str, standing: &PolicyRevision) -> Result<String> {
+pub fn policy(workflow: &str, current: &PolicyRevision) -> Result<String> {
     let mut page = TextPage::default();
-    page.title(&match &standing.actor {
-        Some(actor) => format!("Revision {}, by {actor}", standing.revision),
+    page.title(&match &current.actor {
+        Some(actor) => format!("Revision {}, by {actor}", current.revision),
         None => "Revision 0: the defaults".to_owned(),
     });
-    toml::to_string(&standing.policy)?.lines().for_each(|line| page.verbatim(Style::new(), line));
-    if !standing.policy.delegates() {
+    for line in toml::to_string(&current.policy)?.lines() {
+        page.verbatim(Style::new(), line);
+    }
+    if !current.policy.delegates() {
         page.gap();
         page.command("To turn on ", &to_delegate(workflow));
     }

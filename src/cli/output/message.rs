@@ -6,9 +6,12 @@ use crate::jobs::run::rules::summaries::messages::{ProgressMessage, Tone};
 const WIDTH: usize = 90;
 
 pub fn message(ProgressMessage { tone, lead, text, .. }: &ProgressMessage) -> String {
-    let (lead, text) = (plain(lead), line(text, if lead.is_empty() { 2 * WIDTH } else { WIDTH }));
+    let text = line(text, if lead.is_empty() { 2 * WIDTH } else { WIDTH });
+    let lead = plain(lead);
+    if lead.is_empty() {
+        return text;
+    }
     let lead = match tone {
-        _ if lead.is_empty() => return text,
         Tone::Begins | Tone::Plain => lead,
         Tone::Good => styled(GOOD, lead),
         Tone::Bad => styled(BAD, lead),
@@ -18,7 +21,7 @@ pub fn message(ProgressMessage { tone, lead, text, .. }: &ProgressMessage) -> St
     if text.is_empty() { lead } else { format!("{lead} {text}") }
 }
 
-/// With its speaker in the margin.
+/// Puts the speaker of a message in the margin.
 pub fn said(who: &str, what: &str) -> String {
     format!("{} {what}", styled(DIM, format!("{:>19}", plain(who))))
 }

@@ -2,11 +2,12 @@
 
 use anstyle::Style;
 
-use crate::cli::output::terminal::{BOLD, DIM, plain, styled};
+use super::terminal::{BOLD, DIM, plain, styled};
 
 const MAX_WIDTH: usize = 100;
 const LABEL_WIDTH: usize = 11;
 
+/// Text for a person, built up a row at a time.
 #[derive(Default)]
 pub struct TextPage(String);
 
@@ -38,11 +39,13 @@ impl TextPage {
 
     /// A label, and text that wraps beside it.
     pub fn row(&mut self, label_style: Style, label: &str, style: Style, text: &str) {
-        let (label, text) = (plain(label), plain(text));
+        let label = plain(label);
+        let text = plain(text);
         let indent = label.chars().count();
         let room = textwrap::termwidth().min(MAX_WIDTH).saturating_sub(indent).max(30);
         // A path or a command stays whole, so that it can be copied.
-        let options = (textwrap::Options::new(room).break_words(false))
+        let options = textwrap::Options::new(room)
+            .break_words(false)
             .word_separator(textwrap::WordSeparator::AsciiSpace)
             .word_splitter(textwrap::WordSplitter::NoHyphenation);
         for (index, line) in textwrap::wrap(text.trim_end(), options).iter().enumerate() {
@@ -56,7 +59,7 @@ impl TextPage {
         self.0 += &format!("{}\n", styled(style, plain(line)));
     }
 
-    /// Never wrapped.
+    /// A labelled command, which is never wrapped.
     pub fn command(&mut self, label: &str, command: &str) {
         self.0 += &format!("{}{}\n", styled(DIM, format!("{label:LABEL_WIDTH$}")), styled(BOLD, plain(command)));
     }

@@ -3,8 +3,8 @@
 use anstyle::Style;
 
 use super::page::TextPage;
-use super::status::way_on;
 use super::terminal::{BAD, BOLD, DIM, GOOD, NOTICE};
+use super::way_on::way_on;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
 use crate::jobs::run::rules::summaries::plan_summary::{self, ComparisonLine, PlanComparison};
@@ -12,7 +12,7 @@ use crate::jobs::run::rules::summaries::status::Status;
 use crate::jobs::run::rules::types::contract::Contract;
 use crate::model::ids::list;
 
-pub fn plan(state: &RunState, around: &LiveRunInfo) -> String {
+pub fn plan(state: &RunState, live_info: &LiveRunInfo) -> String {
     let mut page = TextPage::default();
     match &state.planning.contract {
         Some(contract) => describe(&mut page, contract, state),
@@ -25,7 +25,7 @@ pub fn plan(state: &RunState, around: &LiveRunInfo) -> String {
             page.row(style, &format!("  {sign} {key}: "), Style::new(), &text);
         }
     }
-    way_on(&mut page, state, &Status::new(state, around), around);
+    way_on(&mut page, state, &Status::new(state, live_info), live_info);
     page.into()
 }
 
@@ -52,9 +52,15 @@ fn describe(page: &mut TextPage, contract: &Contract, state: &RunState) {
         page.row(BOLD, &format!("  {:3} ", milestone.id), plain, &text);
         detail(page, "after", &list(&milestone.depends_on));
         detail(page, "changes", &list(&milestone.affected_paths));
-        milestone.validation_plan.iter().for_each(|command| detail(page, "runs", command));
+        for command in &milestone.validation_plan {
+            detail(page, "runs", command);
+        }
     }
     page.gap();
-    plan_summary::notes(state, contract).iter().for_each(|note| page.field(note.label, &note.text));
-    plan_summary::warnings(state, contract).iter().for_each(|warning| page.styled(NOTICE, warning));
+    for note in &plan_summary::notes(state, contract) {
+        page.field(note.label, &note.text);
+    }
+    for warning in &plan_summary::warnings(state, contract) {
+        page.styled(NOTICE, warning);
+    }
 }

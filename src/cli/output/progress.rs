@@ -5,9 +5,11 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::Timestamp;
 
+use super::findings;
+use super::message::{self, said};
+use super::status::activity;
 use super::terminal::{self, DIM, line, styled};
 use crate::actors::root::ProgressSink;
-use crate::cli::output;
 use crate::jobs::fix::rules::machine as fixing;
 use crate::jobs::fix::rules::machine::FixLoop;
 use crate::jobs::run::rules::state::RunState;
@@ -20,6 +22,7 @@ use crate::model::spelling::titled;
 
 pub const HEARTBEAT: Duration = Duration::from_secs(60);
 
+/// The spinner and the lines of progress. Its clones share one spinner.
 #[derive(Clone)]
 pub struct ProgressDisplay(ProgressBar);
 
@@ -36,14 +39,14 @@ impl ProgressDisplay {
         self.0.finish_and_clear();
     }
 
-    /// For a proof that no run follows.
+    /// Shows what the runner is doing, for work that has no journal to follow.
     pub fn running(&self, what: &str) {
         self.0.enable_steady_tick(Duration::from_millis(200));
         self.begin(RUNNER, line(what, 90));
     }
 
     fn say(&self, who: &str, what: &str) {
-        self.0.suspend(|| terminal::note(&output::said(who, what)));
+        self.0.suspend(|| terminal::note(&said(who, what)));
     }
 
     fn begin(&self, who: &str, what: String) {
@@ -62,15 +65,17 @@ impl ProgressSink for ProgressDisplay {
     }
 
     fn beat(&self, stages: &[ActiveStage]) {
-        let told = |stage: &ActiveStage| output::activity(&stage.activity);
+        let describe = |stage: &ActiveStage| activity(&stage.activity);
         match stages {
             [] => {}
-            [only] if !self.0.is_hidden() => self.0.set_message(told(only)),
+            [only] if !self.0.is_hidden() => self.0.set_message(describe(only)),
             [first, ..] if !self.0.is_hidden() => {
-                self.0.set_message(format!("{} at work; {}", stages.len(), told(first)))
+                self.0.set_message(format!("{} at work; {}", stages.len(), describe(first)))
             }
             _ if self.0.elapsed() >= HEARTBEAT => {
-                stages.iter().for_each(|stage| self.say(&titled(&stage.role), &styled(DIM, told(stage))));
+                for stage in stages {
+                    self.say(&titled(&stage.role), &styled(DIM, describe(stage)));
+                }
                 self.0.reset_elapsed();
             }
             _ => {}
@@ -82,7 +87,7 @@ impl ProgressSink for ProgressDisplay {
 impl JournalFollower<FixLoop> for ProgressDisplay {
     fn applied(&mut self, _: Timestamp, event: &fixing::Event, _: &FixLoop) {
         if let fixing::Event::Judged { attempt, .. } = event {
-            self.say(&format!("Attempt {}", attempt.contract.attempt), &output::findings::verdict(attempt));
+            self.say(&format!("Attempt {}", attempt.contract.attempt), &findings::verdict(attempt));
         }
     }
 }
@@ -93,8 +98,8 @@ impl JournalFollower<RunState> for ProgressDisplay {
             if *event == Event::PauseAsked(PauseTiming::AtBoundary) { " (Ctrl-C again stops it now)" } else { "" };
         for message in messages::progress(event, state) {
             match message.tone {
-                Tone::Begins => self.begin(&message.who, output::message(&message)),
-                _ => self.say(&message.who, &(output::message(&message) + hint)),
+                Tone::Begins => self.begin(&message.who, message::message(&message)),
+                _ => self.say(&message.who, &(message::message(&message) + hint)),
             }
         }
     }

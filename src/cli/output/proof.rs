@@ -11,14 +11,16 @@ use crate::model::proof_record::{ProofRecord, TestStatus};
 use crate::model::reason::ProofVerdict;
 use crate::model::spelling::worded;
 
-/// Of each list. JSON has the rest.
+/// So many items of each list are shown. The JSON has the rest.
 const SHOWN: usize = 10;
 const DETAIL_LINES: usize = 6;
 
 pub fn verification(record: &ProofRecord, logs: &Path) -> String {
     let mut page = TextPage::default();
     verdict(&mut page, "", record);
-    record.notes.iter().for_each(|note| page.field("Note", note));
+    for note in &record.notes {
+        page.field("Note", note);
+    }
     if !record.logs.is_empty() {
         page.field("Logs", &logs.to_string_lossy());
     }
@@ -26,7 +28,9 @@ pub fn verification(record: &ProofRecord, logs: &Path) -> String {
     advice.dedup();
     let mut flags = Vec::new();
     for flag in record.reasons.iter().filter(|reason| reason.code.can_be_allowed()).flat_map(|reason| &reason.flags) {
-        flags.extend((!flags.contains(&flag.as_str())).then_some(flag.as_str()));
+        if !flags.contains(&flag.as_str()) {
+            flags.push(flag.as_str());
+        }
     }
     let are_few = (1..=SHOWN / 2).contains(&flags.len());
     if !are_few && record.reasons.iter().any(|reason| reason.code.can_be_allowed()) {
@@ -35,7 +39,9 @@ pub fn verification(record: &ProofRecord, logs: &Path) -> String {
     if advice.is_empty() && record.mutation_check.as_ref().is_some_and(|check| !check.survived.is_empty()) {
         advice.push("Each survivor is a fault that the new tests would miss. Add an assertion if it matters.");
     }
-    advice.iter().for_each(|advice| page.field("Next", advice));
+    for advice in &advice {
+        page.field("Next", advice);
+    }
     if are_few {
         page.command("If meant", &flags.join(" "));
     }
@@ -51,15 +57,17 @@ pub(super) fn verdict(page: &mut TextPage, lead: &str, record: &ProofRecord) {
     };
     page.gap();
     page.styled(style.bold(), &format!("{lead}{}", record.headline()));
-    record.silent.sentence().iter().for_each(|sentence| page.row(NOTICE, "  ", NOTICE, sentence));
+    if let Some(sentence) = &record.silent.sentence() {
+        page.row(NOTICE, "  ", NOTICE, sentence);
+    }
     for (index, reason) in record.reasons.iter().take(SHOWN).enumerate() {
         page.row(style, "  - ", Style::new(), &reason.message);
         let lines = reason.detail.lines().filter(|line| !line.trim().is_empty() && *line != reason.message);
-        lines
-            .take(if index < 2 { DETAIL_LINES } else { 0 })
-            .for_each(|line| page.row(DIM, "      ", DIM, &format!("{line:.160}")));
+        for line in lines.take(if index < 2 { DETAIL_LINES } else { 0 }) {
+            page.row(DIM, "      ", DIM, &format!("{line:.160}"));
+        }
     }
-    more(page, record.reasons.len());
+    count_the_rest(page, record.reasons.len());
     findings(page, record);
 }
 
@@ -75,19 +83,26 @@ pub(super) fn findings(page: &mut TextPage, record: &ProofRecord) {
             TestStatus::NotRun => NOTICE,
             TestStatus::Fails | TestStatus::Unstable => BAD,
         };
-        let ([before, after], result) = (test.sides(), worded(&test.result));
+        let [before, after] = test.sides();
+        let result = worded(&test.result);
         let result = if test.guard && test.result == TestStatus::PassesOnBase { "guard holds" } else { &result };
         page.row(style, &format!("  {result:14} {before:14} {after:14} "), Style::new(), &test.name);
-        test.note.iter().for_each(|note| page.row(DIM, "    ", DIM, note));
+        if let Some(note) = &test.note {
+            page.row(DIM, "    ", DIM, note);
+        }
     }
-    more(page, record.tests.len());
+    count_the_rest(page, record.tests.len());
     page.gap();
-    record.commands.iter().for_each(|command| page.field("Command", command));
+    for command in &record.commands {
+        page.field("Command", command);
+    }
     if record.counts != Default::default() {
         page.field("Suite", &format!("before: {}; after: {}", record.counts.base, record.counts.candidate));
     }
     let coverage = &record.diff_coverage;
-    record.lists().for_each(|(label, names)| page.field(label, &some_of(&names)));
+    for (label, names) in record.lists() {
+        page.field(label, &some_of(&names));
+    }
     if !coverage.tools.is_empty() && coverage.uncovered.is_empty() && coverage.unmeasured.is_empty() {
         page.field("Coverage", &format!("every changed line ran ({})", list(&coverage.tools)));
     }
@@ -102,13 +117,17 @@ pub(super) fn findings(page: &mut TextPage, record: &ProofRecord) {
             );
             page.row(DIM, "           ", DIM, &survivor.diff);
         }
-        more(page, check.survived.len() + SHOWN / 2);
+        count_the_rest(page, check.survived.len() + SHOWN / 2);
     }
-    record.lifecycle.iter().for_each(|observed| page.field("Lifecycle", &observed.to_string()));
-    record.audit.iter().take(SHOWN).for_each(|remark| page.field("Look at", &format!("{remark}: {}", remark.code)));
+    for observed in &record.lifecycle {
+        page.field("Lifecycle", &observed.to_string());
+    }
+    for remark in record.audit.iter().take(SHOWN) {
+        page.field("Look at", &format!("{remark}: {}", remark.code));
+    }
 }
 
-fn more(page: &mut TextPage, count: usize) {
+fn count_the_rest(page: &mut TextPage, count: usize) {
     if count > SHOWN {
         page.styled(DIM, &format!("  and {} more, which --json lists", count - SHOWN));
     }

@@ -3,8 +3,9 @@
 use anstyle::Style;
 
 use super::page::TextPage;
-use super::status::{headline, way_on};
+use super::status::headline;
 use super::terminal::{BAD, DIM, GOOD, NOTICE, line};
+use super::way_on::way_on;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::evidence::Evidence;
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
@@ -12,13 +13,17 @@ use crate::jobs::run::rules::summaries::status::Status;
 
 const MAX_FILES: usize = 20;
 
-pub fn result(state: &RunState, around: &LiveRunInfo) -> String {
-    let (status, mut page, plain) = (Status::new(state, around), TextPage::default(), Style::new());
-    let Some(evidence) = Evidence::of(state) else { return super::status(state, around) };
+pub fn result(state: &RunState, live_info: &LiveRunInfo) -> String {
+    let status = Status::new(state, live_info);
+    let mut page = TextPage::default();
+    let plain = Style::new();
+    let Some(evidence) = Evidence::of(state) else { return super::status::status(state, live_info) };
     page.styled(GOOD.bold(), &headline(&status));
     page.text(evidence.outcome);
     let failures = state.analysis.reproduction.iter().flat_map(|seen| &seen.failures);
-    failures.take(MAX_FILES).for_each(|one| page.field("Reproduced", &one.name));
+    for failure in failures.take(MAX_FILES) {
+        page.field("Reproduced", &failure.name);
+    }
     page.heading("Criteria");
     for row in &evidence.criteria {
         page.row(GOOD, &format!("  {} {} ", row.id, row.standing()), plain, row.criterion);
@@ -33,11 +38,11 @@ pub fn result(state: &RunState, around: &LiveRunInfo) -> String {
             &receipt.command,
         );
     }
-    evidence
-        .named_proof
-        .iter()
-        .filter(|proof| !proof.logs.is_empty())
-        .for_each(|proof| super::proof::findings(&mut page, proof));
+    if let Some(proof) = evidence.named_proof
+        && !proof.logs.is_empty()
+    {
+        super::proof::findings(&mut page, proof);
+    }
     page.heading(&format!("Changed files ({})", evidence.changed_files.len()));
     for change in evidence.changed_files.iter().take(MAX_FILES) {
         page.row(DIM, &format!("  {} ", change.status), plain, &change.path);
@@ -48,19 +53,21 @@ pub fn result(state: &RunState, around: &LiveRunInfo) -> String {
     if !evidence.not_verified.is_empty() {
         page.heading("Not verified");
     }
-    evidence.not_verified.iter().for_each(|gap| page.row(NOTICE, "  - ", plain, gap));
+    for gap in &evidence.not_verified {
+        page.row(NOTICE, "  - ", plain, gap);
+    }
     page.gap();
     for record in evidence.approvals {
         page.field("Approval", &format!("{} by {}", record.approval, record.who()));
     }
     if let Some(branch) = &evidence.branch {
         let none = "none, since the change cannot be parted from your uncommitted files";
-        page.field("Branch", if around.lacks_a_branch { none } else { branch });
+        page.field("Branch", if live_info.lacks_a_branch { none } else { branch });
     }
     page.field("Cost", &evidence.cost.to_string());
     if evidence.branch.is_some() && !state.merged {
-        page.field("Evidence", &format!("{}/evidence.md", around.run_dir));
+        page.field("Evidence", &format!("{}/evidence.md", live_info.run_dir));
     }
-    way_on(&mut page, state, &status, around);
+    way_on(&mut page, state, &status, live_info);
     page.into()
 }

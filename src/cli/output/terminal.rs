@@ -17,7 +17,8 @@ pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
 pub const NOTICE: Style = AnsiColor::Yellow.on_default();
 
-static LOSS: OnceLock<io::Error> = OnceLock::new();
+/// The first write to stdout that found the disk full.
+static WRITE_FAILURE: OnceLock<io::Error> = OnceLock::new();
 
 pub fn start_logging() {
     let level = std::env::var("AUTOCODE_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(tracing::Level::WARN);
@@ -30,29 +31,32 @@ pub fn start_logging() {
 }
 
 pub fn print(text: &str) {
-    mind(writeln!(anstream::stdout(), "{}", text.trim_end()));
+    note_a_full_disk(writeln!(anstream::stdout(), "{}", text.trim_end()));
 }
 
 pub fn json(value: &impl Serialize) -> Result<()> {
-    mind(writeln!(io::stdout(), "{}", redaction::json(value)?));
+    note_a_full_disk(writeln!(io::stdout(), "{}", redaction::json(value)?));
     Ok(())
 }
 
-/// One of many. Its ids must come out as they went in, so the caller takes the secrets out of any other text.
+/// Prints one of many JSON lines, without redaction. Its ids must come out as they went in, so the caller takes the secrets out of any other text.
 pub fn json_line(value: &serde_json::Value) {
-    mind(io::stdout().write_all(format!("{value}\n").as_bytes()));
+    note_a_full_disk(io::stdout().write_all(format!("{value}\n").as_bytes()));
 }
 
 /// The work goes on when its output does not fit on the disk, and the command fails at its end.
-fn mind(written: io::Result<()>) {
+fn note_a_full_disk(written: io::Result<()>) {
     let is_full = |error: &io::Error| matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
     if let Some(error) = written.err().filter(is_full) {
-        LOSS.set(error).ok();
+        WRITE_FAILURE.set(error).ok();
     }
 }
 
 pub fn ensure_all_was_written() -> Result<()> {
-    LOSS.get().map_or(Ok(()), |error| Err(anyhow!("Some of the output is lost: {error}")))
+    match WRITE_FAILURE.get() {
+        Some(error) => Err(anyhow!("Some of the output is lost: {error}")),
+        None => Ok(()),
+    }
 }
 
 pub fn note(text: &str) {
@@ -72,12 +76,12 @@ pub fn error(error: &anyhow::Error) {
     note(&format!("{} {}", styled(BAD.bold(), "error:"), plain(&format!("{error:#}"))));
 }
 
-/// `None` for an empty line, or the end of input.
+/// Asks once. An empty line, or the end of input, gives `None`.
 pub fn prompt(question: &str) -> Result<Option<String>> {
     Ok(read_line(question)?.filter(|answer| !answer.is_empty()))
 }
 
-/// Asks until there is an answer. `None` at the end of input.
+/// Asks until there is an answer. The end of input gives `None`.
 pub fn insist(question: &str) -> Result<Option<String>> {
     loop {
         let answer = read_line(question)?;
@@ -88,8 +92,10 @@ pub fn insist(question: &str) -> Result<Option<String>> {
 }
 
 fn read_line(question: &str) -> Result<Option<String>> {
-    let (mut stdout, mut answer) = (anstream::stdout(), String::new());
-    write!(stdout, "\n{} ", styled(BOLD, question)).and_then(|()| stdout.flush())?;
+    let mut stdout = anstream::stdout();
+    let mut answer = String::new();
+    write!(stdout, "\n{} ", styled(BOLD, question))?;
+    stdout.flush()?;
     let count = io::stdin().read_line(&mut answer)?;
     Ok((count > 0).then(|| answer.trim_start_matches('\u{feff}').trim().to_owned()))
 }

@@ -11,10 +11,11 @@ use super::RunSession;
 use crate::actors::root;
 use crate::agents::example_tests;
 use crate::checks::CheckRunner;
+use crate::cli::detach::{self, Handover};
 use crate::cli::options::check_allowances;
 use crate::cli::output::progress::ProgressDisplay;
 use crate::cli::output::terminal;
-use crate::cli::{conversation, detach, notify};
+use crate::cli::{conversation, notify};
 use crate::git::workspace::Workspace;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::types::action::{Action, ResumeRequest};
@@ -29,37 +30,35 @@ use crate::model::scope;
 use crate::proof::suite;
 
 impl RunSession {
-    /// Decisions with no resume are only saved.
+    /// Records the decisions, and drives the run on. Decisions with no resume are only saved.
     pub fn decide(
         &self,
         mut journal: Journal<RunState>,
         decisions: Vec<Action>,
         resume: Option<ResumeRequest>,
     ) -> Result<ExitCode> {
-        resume.iter().try_for_each(|resume| check_allowances(&resume.settings, &self.repository.root))?;
+        if let Some(resume) = &resume {
+            check_allowances(&resume.settings, &self.repository.root)?;
+        }
         let leaves_paused =
             |action: &Action| matches!(action, Action::Respond { response: PersonResponse::LeavePaused, .. });
         let only_saves = decisions.iter().any(leaves_paused) || (resume.is_none() && !decisions.is_empty());
         for action in decisions {
-            let state = journal.state();
-            match &action {
-                Action::Respond { request, response, .. }
-                    if state
-                        .request
-                        .as_ref()
-                        .is_some_and(|last| last.id() == *request && last.response.as_ref() == Some(response)) =>
-                {
-                    terminal::warn("That response was already taken, so it changes nothing.");
-                }
-                _ => self.act(&mut journal, action)?,
+            if repeats_the_response(journal.state(), &action) {
+                terminal::warn("That response was already taken, so it changes nothing.");
+            } else {
+                self.act(&mut journal, action)?;
             }
         }
         if only_saves {
             let state = journal.state().clone();
             drop(journal);
-            return self.show(&state).map(|_| ExitCode::SUCCESS);
+            self.show(&state)?;
+            return Ok(ExitCode::SUCCESS);
         }
-        resume.into_iter().try_for_each(|resume| self.act(&mut journal, Action::Resume(Box::new(resume))))?;
+        if let Some(resume) = resume {
+            self.act(&mut journal, Action::Resume(Box::new(resume)))?;
+        }
         self.carry_on(journal)
     }
 
@@ -73,22 +72,38 @@ impl RunSession {
     pub fn carry_on(&self, mut journal: Journal<RunState>) -> Result<ExitCode> {
         loop {
             let goes_on = !journal.state().decide(Timestamp::now(), Input::Proceed)?.is_empty();
-            if goes_on && self.common.detach {
-                drop((journal, self.checkout_lock.take()));
-                return detach::hand_over(self);
+            if goes_on && self.global.detach {
+                drop(journal);
+                self.checkout_lock.take();
+                return self.hand_over();
             }
             let outcome = self.drive(journal).and_then(|state| Ok((self.show(&state)?, state)));
-            match &outcome {
-                Ok((_, state)) if goes_on => notify::tell(self, state),
-                Err(_) if goes_on => self.read().iter().for_each(|state| notify::tell(self, state)),
-                _ => {}
+            if goes_on {
+                if let Ok((_, state)) = &outcome {
+                    notify::tell(self, state);
+                } else if let Ok(state) = self.read() {
+                    notify::tell(self, &state);
+                }
             }
             let (code, state) = outcome?;
-            if self.common.detach || !conversation::hold(self, &state)? {
+            if self.global.detach || !conversation::hold(self, &state)? {
                 return Ok(code);
             }
             journal = self.open()?;
         }
+    }
+
+    /// Leaves the run to a copy of this program. The caller holds none of the run's locks.
+    fn hand_over(&self) -> Result<ExitCode> {
+        let handover = Handover::new(&self.global, &self.repository.root, &self.run_dir, None);
+        handover.start_copy("run", || self.command("resume"))?;
+        let state = self.read()?;
+        if self.global.json {
+            self.show(&state)?;
+        } else {
+            detach::announce("run", &state.start.run_id.0, |subcommand| self.command(subcommand));
+        }
+        Ok(ExitCode::SUCCESS)
     }
 
     /// Lets go of the journal when it returns, so that a prompt keeps nobody else out.
@@ -101,9 +116,7 @@ impl RunSession {
         let progress = ProgressDisplay::new();
         journal.follow(Box::new(progress.clone()));
         journal.follow(Box::new(SecretIndex(self.run_dir.clone())));
-        let asks = self.common.pause_after_stage.then_some(Input::PauseAsked(PauseTiming::AfterStage));
-        let begun = [Input::Proceed].into_iter().chain(asks).try_for_each(|input| journal.submit(input));
-        let supervised = begun.and_then(|()| root::supervise(journal, check_runner, Arc::new(progress.clone())));
+        let supervised = self.supervise(journal, check_runner, &progress);
         progress.finish();
         // The checkout may have been cleaned meanwhile.
         self.repository.runs().refresh_links();
@@ -120,13 +133,27 @@ impl RunSession {
         Ok(state)
     }
 
+    fn supervise(
+        &self,
+        mut journal: Journal<RunState>,
+        check_runner: CheckRunner,
+        progress: &ProgressDisplay,
+    ) -> Result<RunState> {
+        journal.submit(Input::Proceed)?;
+        if self.global.pause_after_stage {
+            journal.submit(Input::PauseAsked(PauseTiming::AfterStage))?;
+        }
+        root::supervise(journal, check_runner, Arc::new(progress.clone()))
+    }
+
+    /// Notes the suite and the test folders of a completed run in the project's memory, unless Git tracks that file.
     /// A tracked file is the team's, and writing to it would dirty the checkout.
     fn learn(&self, state: &RunState) -> Result<()> {
-        let Some(completion) = state.completion.as_ref().filter(|_| !state.is_analysing()) else { return Ok(()) };
-        if self.repository.tracks(project_memory::FILE)? {
+        let Some(completion) = &state.completion else { return Ok(()) };
+        if state.is_analysing() || self.repository.tracks(project_memory::FILE)? {
             return Ok(());
         }
-        let mut whole = state.baseline.as_ref().filter(|_| state.settings.package.is_none());
+        let mut whole = if state.settings.package.is_none() { state.baseline.as_ref() } else { None };
         // A learned command counts as the person's own, and the next proof would then leave the other suites out.
         if let Some(run) = whole
             && suite::has_more_than(&self.repository, &run.command)?
@@ -140,4 +167,9 @@ impl RunSession {
             tests.map(|change| scope::split(&change.path).0).filter(|dir| !dir.is_empty()).collect();
         ProjectMemory::update(&self.repository.root, passing.map(|run| run.command.as_str()), folders)
     }
+}
+
+fn repeats_the_response(state: &RunState, action: &Action) -> bool {
+    let Action::Respond { request, response, .. } = action else { return false };
+    state.request.as_ref().is_some_and(|last| last.id() == *request && last.response.as_ref() == Some(response))
 }

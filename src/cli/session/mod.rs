@@ -10,10 +10,10 @@ use std::{env, thread};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::output::{self, terminal};
-use super::{Common, STOPPED};
+use crate::cli::exit_code::STOPPED;
+use crate::cli::global_options::GlobalOptions;
 use crate::git::public_branch;
 use crate::git::repository::Repository;
-use crate::host;
 use crate::host::fs::lock::Lock;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::live_run_info::LiveRunInfo;
@@ -30,50 +30,22 @@ use crate::web;
 
 const NO_RUNS: &str = "This project has no runs yet. Start one: autocode run 'what you want done'";
 
+/// The run that a command is about, with the options of that command.
 pub struct RunSession {
     pub repository: Repository,
     pub run_dir: PathBuf,
-    pub common: Common,
+    pub global: GlobalOptions,
     checkout_lock: RefCell<Option<Lock>>,
     /// Whether it is the run that a command with no `--run-dir` means, if that has just been found out.
     is_the_default: Option<bool>,
 }
 
-/// For a command about the files at hand. In a run's own tree, it would be about those of another folder.
-pub fn checkout(common: &Common) -> Result<Repository> {
-    let (repository, here) = (project(common)?, common.workspace.as_deref().unwrap_or(".".as_ref()).canonicalize()?);
-    ensure!(
-        here.starts_with(&repository.root),
-        "This is a run's own tree, which `autocode resume` checks.\nTo prove your checkout, go to {}",
-        repository.root.display()
-    );
-    Ok(repository)
-}
-
-pub fn project(common: &Common) -> Result<Repository> {
-    match &common.workspace {
-        Some(dir) => Repository::around(dir),
-        None => Repository::around(&env::current_dir().context("the current folder is gone")?),
-    }
-}
-
-pub fn person(common: &Common, repository: &Repository) -> Person {
-    let config = repository.config();
-    Person {
-        name: config.name.clone(),
-        email: config.email.clone(),
-        host: host::name(),
-        command: common.typed.clone(),
-        claimed: common.claimed.clone(),
-    }
-}
-
 impl RunSession {
-    pub fn at(common: &Common, repository: Repository, run_dir: PathBuf) -> RunSession {
+    pub fn at(global: &GlobalOptions, repository: Repository, run_dir: PathBuf) -> RunSession {
         RunSession {
             repository,
             run_dir,
-            common: common.clone(),
+            global: global.clone(),
             checkout_lock: RefCell::default(),
             is_the_default: None,
         }
@@ -84,37 +56,44 @@ impl RunSession {
     }
 
     /// The run that the command means.
-    pub fn find(common: &Common) -> Result<RunSession> {
-        let named_folder = common.run_dir.as_ref().filter(|dir| database::file(dir).exists());
+    pub fn find(global: &GlobalOptions) -> Result<RunSession> {
+        let named_folder = global.run_dir.as_ref().filter(|dir| database::file(dir).exists());
         let repository = match named_folder {
-            Some(run_dir) if common.workspace.is_none() => Repository::around(run_dir)?,
-            _ => project(common)?,
+            Some(run_dir) if global.workspace.is_none() => Repository::around(run_dir)?,
+            _ => global.project()?,
         };
         let records = repository.runs();
         records.refresh_links();
-        let run_dir = match (named_folder, &common.run_dir) {
+        let run_dir = match (named_folder, &global.run_dir) {
             (Some(run_dir), _) => run_dir.canonicalize()?,
-            (None, Some(name)) => Some(records.find(name.file_name().unwrap_or_default()))
-                .filter(|dir| database::file(dir).exists())
-                .with_context(|| format!("{} is not a run. `autocode runs` lists them.", name.display()))?,
+            (None, Some(name)) => {
+                let run_dir = records.find(name.file_name().unwrap_or_default());
+                ensure!(
+                    database::file(&run_dir).exists(),
+                    "{} is not a run. `autocode runs` lists them.",
+                    name.display()
+                );
+                run_dir
+            }
             (None, None) => run_list::current(&records).context(NO_RUNS)?.0,
         };
-        Ok(RunSession::at(common, repository, run_dir))
+        Ok(RunSession::at(global, repository, run_dir))
     }
 
-    /// The same with its state, for a command that only looks. Its journal is read once.
-    pub fn look(common: &Common) -> Result<(RunSession, RunState)> {
-        if common.run_dir.is_some() {
-            let session = RunSession::find(common)?;
-            return session.read().map(|state| (session, state));
+    /// Finds the run and reads its state, for a command that only looks. Its journal is read once.
+    pub fn look(global: &GlobalOptions) -> Result<(RunSession, RunState)> {
+        if global.run_dir.is_some() {
+            let session = RunSession::find(global)?;
+            let state = session.read()?;
+            return Ok((session, state));
         }
-        let repository = project(common)?;
+        let repository = global.project()?;
         let (run_dir, state) = thread::scope(|scope| {
-            // A look at a finished run's tree needs it.
+            // A look at a finished run's tree needs Git's configuration, so that is read meanwhile.
             scope.spawn(|| repository.config());
             run_list::current(&repository.runs()).context(NO_RUNS)
         })?;
-        Ok((RunSession::at(common, repository, run_dir).known_as_the_default(true), state?))
+        Ok((RunSession::at(global, repository, run_dir).known_as_the_default(true), state?))
     }
 
     pub fn read(&self) -> Result<RunState> {
@@ -142,7 +121,8 @@ impl RunSession {
     }
 
     pub fn derived(&self, start: &Start) -> Box<DerivedFiles> {
-        let (repository, places) = (self.repository.clone(), live_info::places(&self.repository, &self.run_dir, start));
+        let repository = self.repository.clone();
+        let places = live_info::places(&self.repository, &self.run_dir, start);
         let page = Box::new(move |state: &RunState| web::evidence_file(&repository, state));
         DerivedFiles::new(self.run_dir.clone(), LiveRunInfo { selector: self.full_selector(), ..places }, page)
     }
@@ -157,7 +137,8 @@ impl RunSession {
     /// Merges into one checkout take turns.
     pub fn wait_for_other_merges(&self) -> Result<Lock> {
         let records = self.repository.runs();
-        records.prepare().and_then(|()| Lock::wait(&records.folder.join("merge.lock")))
+        records.prepare()?;
+        Lock::wait(&records.folder.join("merge.lock"))
     }
 
     /// An in-place run would take another's edits, or a merge, for its own Builder's work.
@@ -171,7 +152,7 @@ impl RunSession {
     }
 
     pub fn person(&self) -> Person {
-        person(&self.common, &self.repository)
+        self.global.person(&self.repository)
     }
 
     pub fn act(&self, journal: &mut Journal<RunState>, action: Action) -> Result<()> {
@@ -186,14 +167,14 @@ impl RunSession {
 
     /// Says where the run has stopped, and returns the exit code for that.
     pub fn show(&self, state: &RunState) -> Result<ExitCode> {
-        let around = self.live_info(state)?;
-        self.common.tell(&Status::new(state, &around), || output::stop(state, &around))?;
-        Ok(if around.completion_current { ExitCode::SUCCESS } else { ExitCode::from(STOPPED) })
+        let live_info = self.live_info(state)?;
+        self.global.tell(&Status::new(state, &live_info), || output::stop(state, &live_info))?;
+        Ok(if live_info.completion_current { ExitCode::SUCCESS } else { ExitCode::from(STOPPED) })
     }
 
     pub fn live_info(&self, state: &RunState) -> Result<LiveRunInfo> {
-        let around = live_info::of(&self.repository, &self.run_dir, state, WriterLock::is_held(&self.run_dir))?;
-        Ok(LiveRunInfo { selector: self.selector(), ..around })
+        let live_info = live_info::of(&self.repository, &self.run_dir, state, WriterLock::is_held(&self.run_dir))?;
+        Ok(LiveRunInfo { selector: self.selector(), ..live_info })
     }
 
     pub fn is_unchanged(&self, state: &RunState) -> Result<bool> {
@@ -210,7 +191,7 @@ impl RunSession {
         Ok(())
     }
 
-    /// For what is read from anywhere and at any time.
+    /// The flags that name this run from any folder and at any time.
     pub fn full_selector(&self) -> Vec<String> {
         vec!["--run-dir".to_owned(), text(&self.run_dir)]
     }
@@ -223,12 +204,11 @@ impl RunSession {
         if is_here && self.is_the_default.unwrap_or_else(find_out) {
             return Vec::new();
         }
-        let short = self
-            .run_dir
-            .file_name()
-            .map(Path::new)
-            .filter(|id| is_here && self.repository.runs().find(id) == self.run_dir);
-        vec!["--run-dir".to_owned(), text(short.unwrap_or(&self.run_dir))]
+        let name = match self.run_dir.file_name() {
+            Some(id) if is_here && self.repository.runs().find(id) == self.run_dir => Path::new(id),
+            _ => &self.run_dir,
+        };
+        vec!["--run-dir".to_owned(), text(name)]
     }
 
     pub fn command(&self, subcommand: &str) -> String {

@@ -15,25 +15,33 @@ fn folder(home: &str) -> PathBuf {
     Path::new(home).join("farm")
 }
 
-/// Newest first.
+/// The folders of all of the project's lists, newest first.
 pub fn all(home: &str) -> Vec<PathBuf> {
     files::newest_first(&folder(home))
 }
 
-/// `key` is a digest of the jobs, and of the settings that their results rest on.
+/// The folder for a new list. `key` is a digest of the jobs, and of the settings that their results rest on.
 pub fn fresh(home: &str, key: &str) -> PathBuf {
     folder(home).join(format!("{}-{key}", Timestamp::now().strftime("%Y%m%d-%H%M%S%.6f")))
 }
 
-/// The last one with this key, if it is not finished. One that cannot be read is of no more use than none.
+/// The last list with this key, if it can be continued. One that cannot be read is treated as absent.
 pub fn unfinished(home: &str, key: &str) -> Option<PathBuf> {
     let last = all(home).into_iter().find(|folder| folder.to_string_lossy().ends_with(key))?;
-    database::read::<JobList>(&last).ok()?.is_some_and(|list| !list.is_finished()).then_some(last)
+    let list = database::read::<JobList>(&last).ok()??;
+    if list.is_finished() || list.is_cancelled() { None } else { Some(last) }
 }
 
-/// Returns the names of those that it removed.
+/// Removes the lists that have been idle for a week, and returns their names.
 pub fn remove_old(home: &str) -> Vec<String> {
-    let idle = files::older_than(&folder(home), KEPT).filter(|folder| !WriterLock::is_held(folder));
-    let removed = idle.filter(|folder| files::remove(folder).is_ok());
-    removed.filter_map(|folder| Some(folder.file_name()?.to_str()?.to_owned())).collect()
+    let mut removed = Vec::new();
+    for old in files::older_than(&folder(home), KEPT) {
+        if !WriterLock::is_held(&old)
+            && files::remove(&old).is_ok()
+            && let Some(name) = old.file_name().and_then(|name| name.to_str())
+        {
+            removed.push(name.to_owned());
+        }
+    }
+    removed
 }

@@ -6,24 +6,36 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::model::control::Control;
 use crate::model::machine::{Machine, Refusal};
 use crate::model::receipt::Receipt;
+use crate::model::restart::RestartPolicy;
+use crate::model::stop::Stop;
 
-/// Restarts of its actors that one invocation may have.
-const MAX_CRASHES: u32 = 3;
-
-/// Jobs are known by their number. Those of one revision are a group, and are numbered one after another.
+/// The state of a `farm run`. Jobs are known by their number. Those of one revision are a group, and are numbered one
+/// after another.
 #[derive(Clone, Debug)]
 pub struct JobList {
     groups: Vec<Group>,
-    finished: Vec<bool>,
+    results: Vec<JobResult>,
     /// No job before this one is open.
     first_open: usize,
-    /// How many times it has been begun or continued.
-    sittings: u32,
+    /// How many times the list has been begun or continued.
+    invocations: u32,
+    /// How many jobs may be under way at once.
     width: usize,
+    /// The restarts of its actors in this invocation.
     crashes: u32,
+    is_cancelled: bool,
+    /// Why this invocation stopped short, if it has.
     pub stop: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum JobResult {
+    Open,
+    Passed,
+    Failed,
 }
 
 #[derive(Clone, Debug)]
@@ -34,6 +46,7 @@ struct Group {
     since: u32,
 }
 
+/// The first record of a list's journal.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Start {
     pub group_sizes: Vec<usize>,
@@ -54,23 +67,46 @@ pub enum Event {
     },
     Crashed(String),
     Stopped(String),
+    Cancelled,
 }
 
 impl JobList {
     pub fn count(&self) -> usize {
-        self.finished.len()
+        self.results.len()
     }
 
     pub fn open(&self) -> impl Iterator<Item = usize> {
-        (self.first_open..self.count()).filter(|job| !self.finished[*job])
+        (self.first_open..self.count()).filter(|job| self.results[*job] == JobResult::Open)
     }
 
     pub fn is_finished(&self) -> bool {
         self.first_open == self.count()
     }
 
-    pub fn sittings(&self) -> u32 {
-        self.sittings
+    pub fn is_cancelled(&self) -> bool {
+        self.is_cancelled
+    }
+
+    /// How many jobs have a result.
+    pub fn done(&self) -> usize {
+        self.count() - self.open().count()
+    }
+
+    pub fn failed(&self) -> usize {
+        self.results.iter().filter(|result| **result == JobResult::Failed).count()
+    }
+
+    /// It is `None` while the journal says that the list is at work.
+    pub fn to_stop(&self) -> Option<Stop> {
+        if self.is_finished() {
+            return Some(Stop::complete(None));
+        }
+        let cause = self.stop.clone()?;
+        Some(if self.is_cancelled { Stop::cancelled(cause) } else { Stop::paused(cause) })
+    }
+
+    pub fn invocations(&self) -> u32 {
+        self.invocations
     }
 
     pub fn group_of(&self, job: usize) -> usize {
@@ -78,8 +114,8 @@ impl JobList {
     }
 
     /// Whether a result from this invocation is about the source that the job has now.
-    pub fn still_counts(&self, job: usize, sitting: u32) -> bool {
-        self.groups.get(self.group_of(job)).is_some_and(|group| sitting >= group.since)
+    pub fn still_counts(&self, job: usize, invocation: u32) -> bool {
+        self.groups.get(self.group_of(job)).is_some_and(|group| invocation >= group.since)
     }
 }
 
@@ -91,21 +127,35 @@ impl Machine for JobList {
 
     fn new(_: Timestamp, start: Start) -> Self {
         let mut count = 0;
-        let group = |size| {
+        let mut groups = Vec::new();
+        for size in start.group_sizes {
+            groups.push(Group { jobs: count..count + size, source: None, since: 0 });
             count += size;
-            Group { jobs: count - size..count, source: None, since: 0 }
-        };
-        let groups = start.group_sizes.into_iter().map(group).collect();
-        JobList { groups, finished: vec![false; count], first_open: 0, sittings: 0, width: 0, crashes: 0, stop: None }
+        }
+        JobList {
+            groups,
+            results: vec![JobResult::Open; count],
+            first_open: 0,
+            invocations: 0,
+            width: 0,
+            crashes: 0,
+            is_cancelled: false,
+            stop: None,
+        }
     }
 
     fn decide(&self, _: Timestamp, input: Event) -> Result<Vec<Event>, Refusal> {
         match &input {
-            Event::Finished { job, .. } if self.finished.get(*job) != Some(&false) => {
+            Event::Began { .. } if self.is_cancelled => Err(Refusal("This farm run was cancelled.".to_owned())),
+            Event::Finished { job, .. } if self.results.get(*job) != Some(&JobResult::Open) => {
                 Err(Refusal(format!("job {job} is not open")))
             }
+            Event::Cancelled if self.is_cancelled => Ok(Vec::new()),
+            Event::Cancelled if self.is_finished() => {
+                Err(Refusal("This farm run is complete, so there is nothing to cancel.".to_owned()))
+            }
             Event::Crashed(_) | Event::Stopped(_) if self.stop.is_some() => Ok(Vec::new()),
-            Event::Crashed(error) if self.crashes >= MAX_CRASHES => {
+            Event::Crashed(error) if !RestartPolicy::default().allows(self.crashes) => {
                 Ok(vec![Event::Stopped(format!("The runner failed {} times. Last, {error}", self.crashes + 1))])
             }
             _ => Ok(vec![input]),
@@ -115,29 +165,45 @@ impl Machine for JobList {
     fn apply(&mut self, _: Timestamp, event: &Event) {
         match event {
             Event::Began { width, sources } => {
-                (self.sittings, self.width, self.crashes, self.stop) = (self.sittings + 1, *width, 0, None);
+                self.invocations += 1;
+                self.width = *width;
+                self.crashes = 0;
+                self.stop = None;
                 for (group, source) in self.groups.iter_mut().zip(sources) {
-                    if group.source.replace(source.clone()).as_ref() != Some(source) {
-                        group.since = self.sittings;
-                        self.finished[group.jobs.clone()].fill(false);
+                    if group.source.as_ref() != Some(source) {
+                        group.source = Some(source.clone());
+                        group.since = self.invocations;
+                        self.results[group.jobs.clone()].fill(JobResult::Open);
                     }
                 }
                 self.first_open = 0;
             }
-            Event::Finished { job, .. } => self.finished[*job] = true,
+            Event::Finished { job, receipt } => {
+                self.results[*job] = if receipt.passed() { JobResult::Passed } else { JobResult::Failed };
+            }
             Event::Crashed(_) => self.crashes += 1,
             Event::Stopped(why) => self.stop = Some(why.clone()),
+            Event::Cancelled => {
+                self.is_cancelled = true;
+                self.stop = Some(Control::Cancel.cause().to_owned());
+            }
         }
         let first = self.open().next();
         self.first_open = first.unwrap_or(self.count());
     }
 
-    fn input_for(_: Value) -> Option<Event> {
-        Some(Event::Stopped("It was paused.".to_owned()))
+    fn input_for(message: Value) -> Option<Event> {
+        match serde_json::from_value(message).ok()? {
+            Control::Pause => Some(Event::Stopped(Control::Pause.cause().to_owned())),
+            Control::Cancel => Some(Event::Cancelled),
+        }
     }
 
     fn next(&self) -> Vec<usize> {
-        self.open().take(if self.stop.is_some() { 0 } else { self.width }).collect()
+        if self.stop.is_some() {
+            return Vec::new();
+        }
+        self.open().take(self.width).collect()
     }
 }
 
@@ -145,20 +211,24 @@ impl Machine for JobList {
 mod tests {
     use super::*;
 
-    /// Results come late, twice and out of order, between crashes, stops, and sittings with revisions that have moved.
+    /// Results come late, twice and out of order, between crashes, stops, and invocations with revisions that have moved.
     #[test]
     fn every_job_ends_with_one_result_for_its_last_source() {
         for seed in 0..2000 {
             let mut rng = fastrand::Rng::with_seed(seed);
             let group_sizes: Vec<_> = (0..rng.usize(1..4)).map(|_| rng.usize(1..6)).collect();
             let mut sources = vec!["a".to_owned(); group_sizes.len()];
-            let (mut list, mut results) = (JobList::new(Timestamp::UNIX_EPOCH, Start { group_sizes }), Vec::new());
+            let mut list = JobList::new(Timestamp::UNIX_EPOCH, Start { group_sizes });
+            let mut results = Vec::new();
             while !list.is_finished() {
-                let (due, width) = (list.next(), rng.usize(1..5));
+                let due = list.next();
+                let width = rng.usize(1..5);
                 let finished = |job| Event::Finished { job, receipt: Box::default() };
                 let input = match rng.u8(..10) {
                     _ if due.is_empty() => {
-                        sources.iter_mut().for_each(|source| *source = ["a", "a", "a", "b"][rng.usize(..4)].into());
+                        for source in sources.iter_mut() {
+                            *source = ["a", "a", "a", "b"][rng.usize(..4)].into();
+                        }
                         Event::Began { width, sources: sources.clone() }
                     }
                     0 => Event::Stopped(String::new()),
@@ -169,12 +239,15 @@ mod tests {
                 for event in list.decide(Timestamp::UNIX_EPOCH, input).unwrap_or_default() {
                     list.apply(Timestamp::UNIX_EPOCH, &event);
                     if let Event::Finished { job, .. } = event {
-                        results.push((job, list.sittings(), sources[list.group_of(job)].clone()));
+                        results.push((job, list.invocations(), sources[list.group_of(job)].clone()));
                     }
                 }
-                assert!(list.next().len() <= list.width && list.crashes <= MAX_CRASHES, "seed {seed}");
+                assert!(
+                    list.next().len() <= list.width && list.crashes <= RestartPolicy::DEFAULT_CEILING,
+                    "seed {seed}"
+                );
             }
-            results.retain(|(job, sitting, _)| list.still_counts(*job, *sitting));
+            results.retain(|(job, invocation, _)| list.still_counts(*job, *invocation));
             results.sort();
             let expected: Vec<_> = (0..list.count()).map(|job| (job, sources[list.group_of(job)].clone())).collect();
             assert_eq!(

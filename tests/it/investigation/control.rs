@@ -183,7 +183,7 @@ fn retries_are_bounded() {
     assert_eq!((&job["usage"]["provider_calls"], items(&job["errors"]).len()), (&json!(3), 3));
     assert!(job["usage"]["tokens"].as_u64() > Some(3000));
     let world = pendulum().with_fault("step panic 1 99");
-    assert_mentions(&stops(&world, json!([last_turn()]), "failed")["stop_reason"], "died 3 times");
+    assert_mentions(&stops(&world, json!([last_turn()]), "failed")["stop_reason"], "died 4 times");
 }
 
 #[test]

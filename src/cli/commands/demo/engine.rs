@@ -55,7 +55,8 @@ fn build(honestly: bool) -> Result<Value> {
 }
 
 fn test(honestly: bool) -> Result<Value> {
-    let (mut exit_code, mut evidence) = (Some(0), "All green.".to_owned());
+    let mut exit_code = Some(0);
+    let mut evidence = "All green.".to_owned();
     if honestly {
         println!("{}", json!({"type": "tool_start", "id": "1", "command": CHECK}));
         let output = TrustedTool::new("/bin/sh").args(["-c", CHECK]).output()?;

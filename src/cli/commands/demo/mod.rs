@@ -8,7 +8,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 
 use super::run;
-use crate::cli::Common;
+use crate::cli::global_options::GlobalOptions;
+use crate::cli::new_run::NewRunRequest;
 use crate::cli::options::{Options, config};
 use crate::cli::output::terminal::{self, BOLD, styled};
 use crate::git::repository::Repository;
@@ -20,16 +21,20 @@ const FILES: [(&str, &str); 2] = [
 ];
 const TASK: &str = "leap.sh calls 1900 a leap year. Fix it, and add a test.";
 
-pub fn main(common: &Common) -> Result<ExitCode> {
+pub fn main(global: &GlobalOptions) -> Result<ExitCode> {
     terminal::note(&format!(
         "{} No model is called: a script plays every agent. Everything else is real.\nIts first Tester will claim a \
          pass that it never saw. Watch what the runner does.\n\nTask: {TASK}\n",
         styled(BOLD, "This demo uses a scripted engine.")
     ));
     let folder = tempfile::Builder::new().prefix("autocode-demo-").tempdir()?.keep().canonicalize()?;
-    let (project, home) = (folder.join("project"), folder.join("state"));
-    [&project, &home].into_iter().try_for_each(fs::create_dir)?;
-    FILES.iter().try_for_each(|(name, text)| fs::write(project.join(name), text))?;
+    let project = folder.join("project");
+    let home = folder.join("state");
+    fs::create_dir(&project)?;
+    fs::create_dir(&home)?;
+    for (name, text) in FILES {
+        fs::write(project.join(name), text)?;
+    }
     let repository = Repository::create(&project, "Add a leap year rule")?;
 
     let program = std::env::current_exe()?;
@@ -47,15 +52,10 @@ pub fn main(common: &Common) -> Result<ExitCode> {
         ));
     }
     let (session, journal) = run::begin(
-        common,
+        global,
         repository,
         home,
-        run::NewRunRequest {
-            request: TASK.to_owned(),
-            is_uncontained: obstacle.is_some(),
-            settings,
-            ..Default::default()
-        },
+        NewRunRequest { request: TASK.to_owned(), is_uncontained: obstacle.is_some(), settings, ..Default::default() },
     )?;
     let code = session.carry_on(journal)?;
     terminal::note(&format!(

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::host::fs::files;
 use crate::jobs::run::rules::state::plan_check::pasting_fault;
 
-/// Counting each repeat.
+/// The most jobs that a list may have, counting each repeat.
 pub const MAX_JOBS: usize = 1_000_000;
 /// The kernel takes no argument of more than 128 KiB.
 const MAX_LINE_KIB: u64 = 100;
@@ -32,6 +32,7 @@ enum Id {
     Number(serde_json::Number),
 }
 
+/// One line of the file.
 #[derive(Serialize)]
 pub struct ListedJob {
     pub id: Box<str>,
@@ -52,8 +53,11 @@ pub struct RevisionJobs {
 /// The groups come in the order in which their revisions are first named.
 pub fn read(path: &Path) -> Result<Vec<RevisionJobs>> {
     let source = files::open_or_stdin(path)?;
-    let (mut reader, mut groups, mut places) = (BufReader::new(source), Vec::<RevisionJobs>::new(), HashMap::new());
-    let (mut bytes, mut count) = (Vec::new(), 0);
+    let mut reader = BufReader::new(source);
+    let mut groups = Vec::<RevisionJobs>::new();
+    let mut places = HashMap::new();
+    let mut bytes = Vec::new();
+    let mut count = 0;
     for number in 1.. {
         bytes.clear();
         if (&mut reader).take((MAX_LINE_KIB << 10) + 1).read_until(b'\n', &mut bytes)? == 0 {
@@ -63,19 +67,26 @@ pub fn read(path: &Path) -> Result<Vec<RevisionJobs>> {
         count += 1;
         ensure!(count <= MAX_JOBS, "it has more than {MAX_JOBS} jobs");
         let place = *places.entry(revision.clone()).or_insert(groups.len());
-        groups.extend((place == groups.len()).then(|| RevisionJobs { revision, jobs: Vec::new() }));
+        if place == groups.len() {
+            groups.push(RevisionJobs { revision, jobs: Vec::new() });
+        }
         groups[place].jobs.push(job);
     }
     ensure!(count > 0, r#"it has no jobs. Write one on each line: {{"id": "a", "command": "make test"}}"#);
+    ensure_unique_ids(&groups)?;
+    Ok(groups)
+}
+
+fn ensure_unique_ids(groups: &[RevisionJobs]) -> Result<()> {
     let mut all: Vec<_> = groups.iter().flat_map(|group| &group.jobs).collect();
     all.sort_unstable_by_key(|job| (&job.id, job.line));
     if let Some([first, second]) = all.windows(2).find(|pair| pair[0].id == pair[1].id) {
         bail!("line {}: duplicate id {:?}, which line {} has too", second.line, second.id, first.line);
     }
-    Ok(groups)
+    Ok(())
 }
 
-/// `None` for a blank line.
+/// Reads one line as a job and its revision. A blank line gives `None`.
 fn parse(bytes: &[u8], number: usize) -> Result<Option<(Option<String>, ListedJob)>> {
     ensure!(
         bytes.len() as u64 <= MAX_LINE_KIB << 10,
@@ -90,22 +101,13 @@ fn parse(bytes: &[u8], number: usize) -> Result<Option<(Option<String>, ListedJo
     let Line { id, command, revision, timeout_seconds } = serde_json::from_str(text).map_err(|error| {
         // Only a line that is wrong pays for finding the key.
         let keyed = serde_path_to_error::deserialize::<_, Line>(&mut serde_json::Deserializer::from_str(text)).err();
-        let said = keyed.filter(|_| error.is_data()).map_or(error.to_string(), |keyed| keyed.to_string());
+        let said = match keyed {
+            Some(keyed) if error.is_data() => keyed.to_string(),
+            _ => error.to_string(),
+        };
         anyhow!(said.replace(" at line 1 column", " at column"))
     })?;
-    // To ignore one of these would run the job on other terms than were meant.
-    for key in serde_json::from_str::<BTreeMap<String, IgnoredAny>>(text).unwrap_or_default().keys() {
-        let typed = key.to_lowercase().replace(['_', '-'], "");
-        let is_a_revision =
-            revision.is_none() && key != "revision" && strsim::damerau_levenshtein(&typed, "revision") < 2;
-        ensure!(!is_a_revision, "it has the key {key}. Write it as revision");
-        let is_a_timeout =
-            typed.starts_with("timeout") && ("timeoutseconds".starts_with(&typed) || typed == "timeoutms");
-        ensure!(
-            timeout_seconds.is_some() || key == "timeout_seconds" || !is_a_timeout,
-            "it has the key {key}. Write it as timeout_seconds"
-        );
-    }
+    refuse_misspelt_keys(text, revision.is_some(), timeout_seconds.is_some())?;
     let id = match id {
         Id::Text(text) => text,
         Id::Number(number) => number.to_string(),
@@ -113,10 +115,28 @@ fn parse(bytes: &[u8], number: usize) -> Result<Option<(Option<String>, ListedJo
     ensure!(!id.trim().is_empty(), "its id is empty");
     ensure!(!command.trim().is_empty(), "its command is empty");
     ensure!(!command.contains('\0'), "its command holds a NUL");
-    pasting_fault(&command).map_or(Ok(()), |why| Err(anyhow!(why)))?;
+    if let Some(why) = pasting_fault(&command) {
+        bail!(why);
+    }
     let revision = revision.map(|name| name.trim().to_owned());
     ensure!(revision.as_deref() != Some(""), "its revision is empty. Leave the key out to use the working tree");
     let timeout = timeout_seconds.map(Duration::try_from_secs_f64).transpose();
     let timeout = timeout.ok().context("timeout_seconds must be 0 or more")?;
     Ok(Some((revision, ListedJob { id: id.into(), command: command.into(), timeout, line: number })))
+}
+
+/// Unknown keys are passed over, but to ignore a misspelt revision or timeout would run another job than was meant.
+fn refuse_misspelt_keys(text: &str, has_a_revision: bool, has_a_timeout: bool) -> Result<()> {
+    for key in serde_json::from_str::<BTreeMap<String, IgnoredAny>>(text).unwrap_or_default().keys() {
+        let typed = key.to_lowercase().replace(['_', '-'], "");
+        if !has_a_revision && key != "revision" && strsim::damerau_levenshtein(&typed, "revision") < 2 {
+            bail!("it has the key {key}. Write it as revision");
+        }
+        let is_a_timeout =
+            typed.starts_with("timeout") && ("timeoutseconds".starts_with(&typed) || typed == "timeoutms");
+        if !has_a_timeout && key != "timeout_seconds" && is_a_timeout {
+            bail!("it has the key {key}. Write it as timeout_seconds");
+        }
+    }
+    Ok(())
 }

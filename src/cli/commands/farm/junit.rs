@@ -8,10 +8,11 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::results::JobRuns;
+use super::job_runs::JobRuns;
 use crate::cli::output::terminal::plain;
 use crate::model::ids::Revision;
 
+/// Gathers the results, and writes the file at the end.
 pub struct JunitWriter {
     path: PathBuf,
     file: File,
@@ -52,7 +53,7 @@ impl JunitWriter {
     }
 }
 
-/// XML has no way to spell these two.
+/// Makes a text safe for XML, which has no way to spell U+FFFE and U+FFFF.
 fn text(text: &str) -> String {
     plain(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }

@@ -1,6 +1,8 @@
 //! `autocode farm`
 
+mod at_once;
 pub mod job_file;
+mod job_runs;
 mod junit;
 mod results;
 mod run;
@@ -11,16 +13,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Subcommand;
-use clap::builder::RangedU64ValueParser;
-use serde_json::json;
 
-use crate::checks::MAX_AT_ONCE;
-use crate::cli::output::terminal;
-use crate::cli::{Common, session};
-use crate::jobs::farm::folders;
-use crate::journal::database::WriterLock;
-use crate::journal::inbox::Inbox;
+use crate::cli::global_options::GlobalOptions;
+pub use run::resume;
 
+// The subcommands of `autocode farm`.
 #[derive(Subcommand)]
 pub enum FarmCommand {
     /// Run each job of a JSON Lines file in a clean, contained copy of its revision
@@ -31,28 +28,10 @@ pub enum FarmCommand {
     Status(status::Arguments),
 }
 
-pub fn main(common: &Common, command: FarmCommand) -> Result<ExitCode> {
+pub fn main(global: &GlobalOptions, command: FarmCommand) -> Result<ExitCode> {
     match command {
-        FarmCommand::Run(arguments) => run::main(common, arguments),
+        FarmCommand::Run(arguments) => run::main(global, arguments),
         FarmCommand::Worker(arguments) => worker::main(arguments),
-        FarmCommand::Status(arguments) => status::main(common, arguments),
+        FarmCommand::Status(arguments) => status::main(global, arguments),
     }
-}
-
-/// Stops the project's live `farm run`s. False if it has none.
-pub fn pause(common: &Common) -> Result<bool> {
-    let mut live = folders::all(&session::project(common)?.home()?);
-    live.retain(|folder| WriterLock::is_held(folder));
-    for folder in &live {
-        Inbox::of(folder).send(&"pause")?;
-    }
-    if !live.is_empty() {
-        terminal::note("`farm run` is stopping. To continue, give the same command again.");
-        common.json.then(|| terminal::json(&json!({"paused_job_lists": live}))).transpose()?;
-    }
-    Ok(!live.is_empty())
-}
-
-fn at_once() -> RangedU64ValueParser<usize> {
-    RangedU64ValueParser::new().range(1..=MAX_AT_ONCE as u64)
 }

@@ -12,12 +12,13 @@ use parking_lot::{Mutex, MutexGuard};
 use serde_json::json;
 
 use super::job_file::ListedJob;
+use super::job_runs::JobRuns;
 use super::junit::JunitWriter;
+use crate::cli::detach;
 use crate::cli::output::terminal::{self, BAD, DIM, GOOD, NOTICE, line, styled};
 use crate::jobs::farm::rules::{Event, JobList};
 use crate::journal::database::JournalFollower;
 use crate::model::ids::Revision;
-use crate::model::receipt::Receipt;
 
 /// What the numbers in a list's journal stand for. A job has `repeat` numbers in a row.
 pub struct JobIndex {
@@ -33,33 +34,13 @@ impl JobIndex {
     }
 }
 
-/// The runs of one job.
-pub struct JobRuns {
-    /// The first that failed, or else the last.
-    pub shown: Receipt,
-    pub count: usize,
-    pub passes: usize,
-}
-
-impl JobRuns {
-    pub fn is_flaky(&self) -> bool {
-        (1..self.count).contains(&self.passes)
-    }
-
-    pub fn ending(&self) -> String {
-        match self.count {
-            1 => self.shown.ending(),
-            count => format!("{} in {} of {count} runs", self.shown.ending(), count - self.passes),
-        }
-    }
-}
-
+/// Follows the journal, and prints each result and the summary.
 #[derive(Clone)]
 pub struct ResultReporter(Arc<Mutex<Tally>>);
 
 struct Tally {
-    sheet: Arc<JobIndex>,
-    /// As this invocation began.
+    index: Arc<JobIndex>,
+    /// The list as it was when this invocation began.
     list: JobList,
     as_json: bool,
     bar: ProgressBar,
@@ -73,21 +54,30 @@ struct Tally {
 
 impl ResultReporter {
     pub fn new(
-        sheet: Arc<JobIndex>,
+        index: Arc<JobIndex>,
         list: &JobList,
         as_json: bool,
         junit: Option<JunitWriter>,
     ) -> Result<ResultReporter> {
-        let kept = list.count() - list.open().count();
-        if list.sittings() > 1 {
+        let kept = list.done();
+        if list.invocations() > 1 {
             terminal::note(&format!("Continuing: {kept} of {} runs are done. --fresh starts again.", list.count()));
         }
         let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} {msg} {eta:.dim}")?;
         let bar = ProgressBar::new(list.count() as u64).with_style(style).with_position(kept as u64);
         bar.reset_eta();
         bar.tick();
-        let (list, partial) = (list.clone(), BTreeMap::new());
-        let tally = Tally { sheet, list, as_json, bar, junit, partial, passed: 0, failed: 0, flaky: 0 };
+        let tally = Tally {
+            index,
+            list: list.clone(),
+            as_json,
+            bar,
+            junit,
+            partial: BTreeMap::new(),
+            passed: 0,
+            failed: 0,
+            flaky: 0,
+        };
         Ok(ResultReporter(Arc::new(Mutex::new(tally))))
     }
 
@@ -95,12 +85,13 @@ impl ResultReporter {
         self.0.lock()
     }
 
-    /// Whether every job passed.
+    /// Prints the summary, and returns whether every job passed.
     pub fn finish(&self, took: Duration) -> Result<bool> {
         let tally = &mut *self.tally();
         tally.bar.finish_and_clear();
         let Tally { passed, failed, flaky, .. } = *tally;
-        let (total, logs) = (tally.sheet.jobs.len(), tally.sheet.folder.join("logs"));
+        let total = tally.index.jobs.len();
+        let logs = tally.index.folder.join("logs");
         let open = total - passed - failed - flaky;
         let counts = [
             (passed, "passed", GOOD),
@@ -108,17 +99,21 @@ impl ResultReporter {
             (flaky, "flaky", NOTICE),
             (open, "not finished", NOTICE),
         ];
-        let counts = counts
-            .iter()
-            .filter(|(count, ..)| *count > 0)
-            .map(|(count, what, style)| styled(*style, format!("{count} {what}")));
-        let summary = format!("{} in {took:.1?}. Logs: {}", crate::model::ids::list(counts), logs.display());
-        if tally.as_json {
-            terminal::note(&summary)
-        } else {
-            terminal::print(&summary)
+        let mut parts = Vec::new();
+        for (count, what, style) in counts {
+            if count > 0 {
+                parts.push(styled(style, format!("{count} {what}")));
+            }
         }
-        tally.junit.take().map_or(Ok(()), |junit| junit.write(open))?;
+        let summary = format!("{} in {took:.1?}. Logs: {}", parts.join(", "), logs.display());
+        if tally.as_json {
+            terminal::note(&summary);
+        } else {
+            terminal::print(&summary);
+        }
+        if let Some(junit) = tally.junit.take() {
+            junit.write(open)?;
+        }
         Ok(passed == total)
     }
 }
@@ -127,18 +122,20 @@ impl JournalFollower<JobList> for ResultReporter {
     fn applied(&mut self, _: Timestamp, event: &Event, then: &JobList) {
         let tally = &mut *self.tally();
         let Event::Finished { job: number, receipt } = event else { return };
-        if !tally.list.still_counts(*number, then.sittings()) {
+        if !tally.list.still_counts(*number, then.invocations()) {
             return;
         }
-        tally.bar.inc((then.sittings() == tally.list.sittings()).into());
-        let (job, shown) = (number / tally.sheet.repeat, (**receipt).clone());
+        let is_new = then.invocations() == tally.list.invocations();
+        tally.bar.inc(u64::from(is_new));
+        let job = number / tally.index.repeat;
         let runs = match tally.partial.remove(&job) {
-            Some(earlier) if !earlier.shown.passed() => earlier,
-            Some(earlier) => JobRuns { shown, ..earlier },
-            None => JobRuns { shown, count: 0, passes: 0 },
+            Some(mut runs) => {
+                runs.add(receipt);
+                runs
+            }
+            None => JobRuns::of_the_first(receipt),
         };
-        let runs = JobRuns { count: runs.count + 1, passes: runs.passes + usize::from(receipt.passed()), ..runs };
-        if runs.count < tally.sheet.repeat {
+        if runs.count < tally.index.repeat {
             tally.partial.insert(job, runs);
         } else {
             tally.tell(*number, &runs);
@@ -148,16 +145,22 @@ impl JournalFollower<JobList> for ResultReporter {
 
 impl Tally {
     fn tell(&mut self, number: usize, runs: &JobRuns) {
-        let (job, revision) = (self.sheet.job(number), &self.sheet.revisions[self.list.group_of(number)]);
-        let (receipt, log) = (&runs.shown, self.sheet.folder.join(&runs.shown.log));
-        *match runs.passes {
-            0 => &mut self.failed,
-            _ if runs.is_flaky() => &mut self.flaky,
-            _ => &mut self.passed,
-        } += 1;
+        let job = self.index.job(number);
+        let revision = &self.index.revisions[self.list.group_of(number)];
+        let receipt = &runs.shown;
+        let log = self.index.folder.join(&runs.shown.log);
+        if runs.passes == 0 {
+            self.failed += 1;
+        } else if runs.is_flaky() {
+            self.flaky += 1;
+        } else {
+            self.passed += 1;
+        }
         let is_setup = receipt.command != *job.command;
         let ending = format!("{}{}", if is_setup { "the setup-command: " } else { "" }, runs.ending());
-        self.junit.iter_mut().for_each(|junit| junit.add(&job.id, revision, runs, &ending, &log));
+        if let Some(junit) = &mut self.junit {
+            junit.add(&job.id, revision, runs, &ending, &log);
+        }
         if self.as_json {
             let result = json!({
                 "id": job.id, "exit_code": receipt.exit_code, "timed_out": receipt.timed_out,
@@ -168,11 +171,14 @@ impl Tally {
             self.bar.suspend(|| terminal::json_line(&result));
         } else if !receipt.passed() {
             let word = if runs.is_flaky() { styled(NOTICE, " flaky") } else { styled(BAD, "failed") };
-            let last = receipt.tail.lines().last().map(|last| format!("\n       {}", line(last, 110)));
-            let (id, ending, log) = (line(&job.id, 80), line(&ending, 160), styled(DIM, log.display()));
-            self.bar.suspend(|| {
-                terminal::print(&format!("{word} {id} ({ending}){}\n       {log}", last.unwrap_or_default()))
-            });
+            let mut text = format!("{word} {} ({})", line(&job.id, 80), line(&ending, 160));
+            if let Some(last) = receipt.tail.lines().last() {
+                text += &format!("\n       {}", line(last, 110));
+            }
+            text += &format!("\n       {}", styled(DIM, log.display()));
+            // A detached copy's stdout is not its log yet when it tells of the results that were kept.
+            let print = if detach::starter_waits() { terminal::note } else { terminal::print };
+            self.bar.suspend(|| print(&text));
         }
         if !receipt.passed() {
             self.bar.set_message(styled(BAD, format!("{} failed", self.failed + self.flaky)));

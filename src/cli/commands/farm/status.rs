@@ -9,15 +9,16 @@ use serde_json::json;
 
 use crate::checks::remote::address;
 use crate::checks::remote::status::{self, FarmStatus, WorkerStatus};
+use crate::cli::global_options::GlobalOptions;
 use crate::cli::options::config;
 use crate::cli::output::terminal::{self, line};
-use crate::cli::{Common, session};
 use crate::git::scratch_copies;
 use crate::host::process::cores;
 use crate::jobs::farm::folders;
 use crate::jobs::farm::rules::JobList;
 use crate::journal::database::{self, WriterLock};
 
+// The arguments of `autocode farm status`.
 #[derive(Args)]
 pub struct Arguments {
     /// The NATS server, or '' for this machine [default: the project's]
@@ -25,27 +26,33 @@ pub struct Arguments {
     farm: Option<String>,
 }
 
-pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
+pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
     let url = match arguments.farm {
-        Some(url) => (!url.is_empty()).then(|| address::adopt(&url)).transpose()?,
-        None => config::saved(&session::project(common)?.root)?.farm,
+        Some(url) if url.is_empty() => None,
+        Some(url) => Some(address::adopt(&url)?),
+        None => config::saved(&global.project()?.root)?.farm,
     };
-    match url.map(|url| status::take(&url)).transpose()? {
-        Some(census) if common.json => terminal::json(&census)?,
-        Some(census) => terminal::print(&of_workers(&census)),
-        None => of_this_machine(common)?,
+    match url {
+        Some(url) => {
+            let farm_status = status::take(&url)?;
+            global.tell(&farm_status, || of_workers(&farm_status))?;
+        }
+        None => of_this_machine(global)?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
 fn of_workers(FarmStatus { farm, server_version, queued, running, workers }: &FarmStatus) -> String {
-    let (slots, version) = (workers.iter().map(|worker| worker.slots).sum::<usize>(), line(server_version, 20));
+    let slots = workers.iter().map(|worker| worker.slots).sum::<usize>();
+    let version = line(server_version, 20);
     let mut text = format!(
         "{farm} (NATS {version}): {} worker(s), {running} of {slots} slots busy, {queued} queued\n",
         workers.len()
     );
     for WorkerStatus { name, version, slots, running, finished, draining } in workers {
-        let (name, version, state) = (line(name, 40), line(version, 20), if *draining { ", draining" } else { "" });
+        let name = line(name, 40);
+        let version = line(version, 20);
+        let state = if *draining { ", draining" } else { "" };
         text += &format!("  {name:<24} {running} of {slots} busy, {finished} finished, autocode {version}{state}\n");
     }
     if workers.is_empty() {
@@ -54,23 +61,29 @@ fn of_workers(FarmStatus { farm, server_version, queued, running, workers }: &Fa
     text
 }
 
-fn of_this_machine(common: &Common) -> Result<()> {
-    let home = session::project(common)?.home()?;
-    let ((copies, in_use), cores) = (scratch_copies::count(Path::new(&home)), cores::count());
-    let (mut text, mut lists) =
-        (format!("This machine: {cores} core(s), {copies} scratch copies, {in_use} in use\n"), Vec::new());
+fn of_this_machine(global: &GlobalOptions) -> Result<()> {
+    let home = global.project()?.home()?;
+    let (copies, in_use) = scratch_copies::count(Path::new(&home));
+    let cores = cores::count();
+    let mut text = format!("This machine: {cores} core(s), {copies} scratch copies, {in_use} in use\n");
+    let mut lists = Vec::new();
     for folder in folders::all(&home).into_iter().take(10) {
         let Ok(Some(list)) = database::read::<JobList>(&folder) else { continue };
-        let state = match WriterLock::is_held(&folder) {
-            _ if list.is_finished() => "finished",
-            true => "running",
-            false => "interrupted",
+        let state = if list.is_finished() {
+            "finished"
+        } else if list.is_cancelled() {
+            "cancelled"
+        } else if WriterLock::is_held(&folder) {
+            "running"
+        } else {
+            "interrupted"
         };
-        let (runs, done) = (list.count(), list.count() - list.open().count());
+        let runs = list.count();
+        let done = list.done();
         text += &format!("  {state:<11} {done} of {runs} done  {}\n", folder.display());
         lists.push(json!({"folder": folder, "state": state, "runs": runs, "done": done}));
     }
-    if common.json {
+    if global.json {
         return terminal::json(
             &json!({"farm": null, "cores": cores, "copies": copies, "in_use": in_use, "job_lists": lists}),
         );

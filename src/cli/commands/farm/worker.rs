@@ -9,20 +9,21 @@ use clap::Args;
 use crate::checks::remote::address;
 use crate::checks::remote::worker::{self, WorkerConfig};
 use crate::cli::options::Options;
-use crate::cli::options::check_flags::Allowances;
+use crate::cli::options::sandbox_flags::{Checks, SandboxFlags};
 use crate::cli::output::terminal;
 use crate::host::process::cancel::CancelToken;
 use crate::host::process::{cores, signals};
 use crate::host::{self, sandbox};
 use crate::model::settings::Settings;
 
+// The arguments of `autocode farm worker`.
 #[derive(Args)]
 pub struct Arguments {
     /// The NATS server
     #[arg(long, value_name = "URL")]
     farm: String,
     /// Jobs at once [default: one for each core]
-    #[arg(long, short, value_name = "N", value_parser = super::at_once())]
+    #[arg(long, short, value_name = "N", value_parser = super::at_once::parser())]
     jobs: Option<usize>,
     /// The name on its receipts [default: the host's, and the pid]
     #[arg(long, value_name = "NAME")]
@@ -34,18 +35,21 @@ pub struct Arguments {
     #[arg(long, value_name = "HOST")]
     allow_host: Vec<String>,
     #[command(flatten)]
-    allowances: Allowances,
+    sandbox: SandboxFlags<Checks>,
 }
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
-    let (url, mut allowances) = (address::adopt(&arguments.farm)?, Settings::default());
-    let mut flags = Options::from(arguments.allowances);
+    let url = address::adopt(&arguments.farm)?;
+    let mut allowances = Settings::default();
+    let mut flags = Options::default();
+    flags.sandbox = arguments.sandbox.into_run_flags();
     flags.allow_host = arguments.allow_host;
     flags.apply(&mut allowances, &std::env::current_dir()?)?;
     sandbox::bubblewrap().map_err(|obstacle| anyhow!("A worker contains every job, and cannot here: {obstacle}"))?;
     let name = arguments.name.unwrap_or_else(|| format!("{}-{}", host::name().unwrap_or_default(), std::process::id()));
-    let (slots, drain, abort) =
-        (arguments.jobs.unwrap_or_else(cores::count), CancelToken::default(), CancelToken::default());
+    let slots = arguments.jobs.unwrap_or_else(cores::count);
+    let drain = CancelToken::default();
+    let abort = CancelToken::default();
     let cancel_tokens = [drain.clone(), abort.clone()];
     let _listening = signals::listen(move |_| {
         let [drain, abort] = &cancel_tokens;
@@ -58,7 +62,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         !abort.is_cancelled()
     })?;
     let ready = format!("The worker {} takes {slots} job(s) at once from {url}.", terminal::line(&name, 80));
-    let orders = WorkerConfig {
+    let config = WorkerConfig {
         name,
         slots,
         deadline: Duration::from_secs(arguments.deadline_seconds),
@@ -66,7 +70,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         drain,
         abort,
     };
-    let finished = worker::serve(&url, orders, || terminal::note(&ready))?;
+    let finished = worker::serve(&url, config, || terminal::note(&ready))?;
     terminal::note(&format!("Stopped, after {finished} job(s)."));
     Ok(ExitCode::SUCCESS)
 }

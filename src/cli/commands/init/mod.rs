@@ -1,5 +1,6 @@
 //! `autocode init`
 
+mod entry;
 mod setup;
 
 use std::process::ExitCode;
@@ -9,18 +10,20 @@ use clap::Args;
 use serde_json::json;
 
 use crate::agents;
+use crate::cli::global_options::GlobalOptions;
 use crate::cli::options::{EngineProgram, Options, config};
 use crate::cli::output::{TextPage, terminal};
-use crate::cli::{Common, session};
 use crate::git::repository::Repository;
 use crate::host::fs::files;
 use crate::jobs::run::store::project_memory::ProjectMemory;
 use crate::model::ids::list;
 use crate::model::settings::{Engine, Settings};
 use crate::proof::suite;
+use entry::Entry;
 
 const OPENING: &str = "# Settings for autocode. Each key is a flag's name, and `autocode schema` lists them all.\n";
 
+// The arguments of `autocode init`.
 #[derive(Args)]
 pub struct Arguments {
     /// The agent program [default: the first that is installed and signed in]
@@ -46,29 +49,8 @@ pub struct Arguments {
     dry_run: bool,
 }
 
-/// One key of the file, with the comment above it.
-struct Entry {
-    key: &'static str,
-    comment: String,
-    value: toml::Value,
-    /// If not, it is written as a comment too.
-    is_on: bool,
-}
-
-impl Entry {
-    fn new(key: &'static str, value: impl Into<toml::Value>, is_on: bool, comment: impl Into<String>) -> Entry {
-        Entry { key, comment: comment.into(), value: value.into(), is_on }
-    }
-
-    fn text(&self) -> String {
-        let (comment, line) = (terminal::line(&self.comment, 400), format!("{} = {}", self.key, self.value));
-        let line = if self.is_on { line } else { textwrap::indent(&line, "# ") };
-        format!("\n{}\n{line}\n", textwrap::indent(&textwrap::fill(&comment, 98), "# "))
-    }
-}
-
-pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
-    let project = session::project(common)?;
+pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
+    let project = global.project()?;
     let path = project.root.join(config::FILE);
     ensure!(
         arguments.force || arguments.dry_run || path.symlink_metadata().is_err(),
@@ -87,14 +69,16 @@ pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
         Entry::new("checks", vec!["make lint"], false, "Commands that every change must pass too."),
         Entry::new("max-cost-usd", 5, false, "A run pauses when it has cost this much."),
     ];
-    let text = entries.iter().fold(OPENING.to_owned(), |text, entry| text + &entry.text());
-    (config::parse::<Options>(&text).and_then(|options| options.apply(&mut Settings::default(), &project.root)))
-        .context("Nothing was written")?;
+    let mut text = OPENING.to_owned();
+    for entry in &entries {
+        text += &entry.text();
+    }
+    ensure_valid(&text, &project).context("Nothing was written")?;
     if !arguments.dry_run {
         files::put(&path, &text)?;
     }
 
-    if common.json {
+    if global.json {
         let on = entries.iter().filter(|entry| entry.is_on).map(|entry| (entry.key.to_owned(), entry.value.clone()));
         terminal::json(&json!({
             "path": path.to_string_lossy(), "written": !arguments.dry_run, "settings": on.collect::<toml::Table>(),
@@ -106,6 +90,10 @@ pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
         terminal::print(&summary(&entries));
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn ensure_valid(text: &str, project: &Repository) -> Result<()> {
+    config::parse::<Options>(text)?.apply(&mut Settings::default(), &project.root)
 }
 
 fn engine(named: Option<Engine>) -> Entry {
@@ -130,9 +118,10 @@ fn tests(project: &Repository, named: Option<String>) -> Result<Entry> {
     let Some(command) = suite::of_checkout(project, &learned)? else {
         return Ok(entry("make check".to_owned(), false, "No suite was found. Without one, results are unproven."));
     };
-    Ok(match suite::has_more_than(project, &command)? {
-        true => entry(command, false, "There are several suites. Unless this is set, a proof finds each by itself."),
-        false => entry(command, true, usual),
+    Ok(if suite::has_more_than(project, &command)? {
+        entry(command, false, "There are several suites. Unless this is set, a proof finds each by itself.")
+    } else {
+        entry(command, true, usual)
     })
 }
 
@@ -140,8 +129,10 @@ fn summary(entries: &[Entry]) -> String {
     let mut page = TextPage::default();
     page.title(&format!("Wrote {}", config::FILE));
     for (label, entry) in ["Engine", "Tests", "Set-up"].into_iter().zip(entries) {
-        let value = entry.value.as_str().filter(|_| entry.is_on);
-        page.field(label, &value.map_or_else(|| format!("Not set. {}", entry.comment), str::to_owned));
+        match entry.value.as_str() {
+            Some(value) if entry.is_on => page.field(label, value),
+            _ => page.field(label, &format!("Not set. {}", entry.comment)),
+        }
     }
     page.gap();
     page.text("Commit it, since `autocode verify` reads the settings of its base.");

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::Entry;
+use super::entry::Entry;
 use crate::proof::setup::{self, Installs};
 
 pub fn entry(root: &Path, named: Option<String>, test_command: &str) -> Entry {
@@ -12,9 +12,11 @@ pub fn entry(root: &Path, named: Option<String>, test_command: &str) -> Entry {
         return entry(command, true, usual);
     }
     let Installs { due, done } = setup::installs(root, test_command);
-    match (due.is_empty(), done.is_empty()) {
-        (false, _) => entry(due, true, usual),
-        (_, false) => entry(done, false, "A run uses what you have installed. With this, it installs its own."),
-        _ => entry("make deps".to_owned(), false, "No dependencies were found to install."),
+    if !due.is_empty() {
+        entry(due, true, usual)
+    } else if !done.is_empty() {
+        entry(done, false, "A run uses what you have installed. With this, it installs its own.")
+    } else {
+        entry("make deps".to_owned(), false, "No dependencies were found to install.")
     }
 }

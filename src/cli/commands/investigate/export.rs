@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::json;
 
-use super::Which;
-use crate::cli::Common;
+use super::lookup::JobArgument;
+use crate::cli::global_options::GlobalOptions;
 use crate::cli::output::TextPage;
 use crate::host;
 use crate::host::fs::files;
@@ -18,10 +18,11 @@ use crate::jobs::investigate::work::service::InvestigationService;
 use crate::jobs::investigate::work::{archive, report};
 use crate::web;
 
+// The arguments of `autocode investigate export`.
 #[derive(Args)]
 pub struct Arguments {
     #[command(flatten)]
-    which: Which,
+    job: JobArgument,
     /// The folder for them [default: one named for the job, here]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -30,14 +31,14 @@ pub struct Arguments {
     verify: Option<PathBuf>,
 }
 
-pub fn main(common: &Common, service: &InvestigationService, arguments: Arguments) -> Result<()> {
+pub fn main(global: &GlobalOptions, service: &InvestigationService, arguments: Arguments) -> Result<()> {
     let mut page = TextPage::default();
-    let told = if let Some(file) = arguments.verify {
+    let document = if let Some(file) = arguments.verify {
         let (count, digest) = archive::verify(&file).with_context(|| format!("{} is refused", file.display()))?;
         page.text(&format!("Its {count} files are as its manifest says. That has the SHA-256 {digest}."));
         json!({"files": count, "manifest_sha256": digest})
     } else {
-        let job = arguments.which.find(service)?;
+        let job = arguments.job.find(service)?;
         let out = std::path::absolute(arguments.out.unwrap_or(job.id.clone().into()))?;
         let digest = write(service, &job, &out)?;
         page.field("Report", &out.join("report.html").to_string_lossy());
@@ -45,7 +46,7 @@ pub fn main(common: &Common, service: &InvestigationService, arguments: Argument
         page.field("Manifest", &format!("SHA-256 {digest}"));
         json!({"report": out.join("report.html"), "archive": out.join("archive.tar"), "manifest_sha256": digest})
     };
-    common.tell(&told, || page.into())
+    global.tell(&document, || page.into())
 }
 
 /// Returns the digest of the archive's manifest.
@@ -57,16 +58,22 @@ pub fn write(service: &InvestigationService, job: &InvestigationJob, out: &Path)
         ("references.bib", redaction::redact(&report::bibtex(job))),
     ];
     files::make_folder(out)?;
-    reports.iter().try_for_each(|(name, text)| files::replace(&out.join(name), text))?;
+    for (name, text) in &reports {
+        files::replace(&out.join(name), text)?;
+    }
     // The Markdown finds its figures beside it.
     for (path, _) in report::figures(job) {
         let file = out.join("artifacts").join(path);
         files::put(&file, service.artifact(job, path)?)?;
     }
     let artifacts = job.artifacts.keys().map(|path| Ok((format!("artifacts/{path}"), service.artifact(job, path)?)));
-    let (members, draft) =
-        (reports.into_iter().map(|(name, text)| Ok((name.to_owned(), text.into()))), out.join("archive.tar.new"));
+    let members = reports.into_iter().map(|(name, text)| Ok((name.to_owned(), text.into())));
+    let draft = out.join("archive.tar.new");
     let written = host::fs::archive::write(File::create(&draft)?, members.chain(artifacts));
-    let digest = written.inspect_err(|_| drop(files::remove(&draft)))?;
-    Ok(std::fs::rename(draft, out.join("archive.tar")).map(|()| digest)?)
+    if written.is_err() {
+        files::remove(&draft).ok();
+    }
+    let digest = written?;
+    std::fs::rename(draft, out.join("archive.tar"))?;
+    Ok(digest)
 }

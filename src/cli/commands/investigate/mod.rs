@@ -2,25 +2,30 @@
 
 pub mod demo;
 mod export;
+mod lookup;
 mod policy;
 mod process;
+mod show;
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 use serde_json::json;
 
-use crate::cli::output::{self, terminal};
-use crate::cli::{Common, STOPPED};
-use crate::git::repository::Repository;
-use crate::jobs::investigate::rules::job::{InvestigationJob, JobStatus};
-use crate::jobs::investigate::work::service::{InvestigationService, LOCAL_OWNER, NotFound};
-use crate::jobs::investigate::work::workflow::{self, ScienceWorkflow};
-pub use process::{SUBCOMMAND, supervise};
+use crate::cli::global_options::GlobalOptions;
+use crate::cli::job::control::stop_and_wait;
+use crate::cli::job::folder::JobFolder;
+use crate::cli::output;
+use crate::jobs::investigate::rules::machine::Investigation;
+use crate::jobs::investigate::work::service::{InvestigationService, LOCAL_OWNER};
+use crate::model::control::Control;
+use lookup::{JobArgument, find_workflow};
+pub use process::resume;
+use show::show;
 
+// The arguments of `autocode investigate`.
 #[derive(Args)]
 pub struct Arguments {
     /// Whose policies, runs and jobs these are
@@ -28,13 +33,6 @@ pub struct Arguments {
     owner: String,
     #[command(subcommand)]
     command: Command,
-}
-
-#[derive(Args)]
-struct Which {
-    /// [default: the newest]
-    #[arg(value_name = "JOB")]
-    id: Option<String>,
 }
 
 #[derive(Subcommand)]
@@ -50,13 +48,13 @@ enum Command {
     /// List the jobs, of one workflow or of all
     List { workflow: Option<String> },
     /// Show a job
-    Show(Which),
+    Show(JobArgument),
     /// Stop a job once its step is saved
-    Pause(Which),
+    Pause(JobArgument),
     /// Continue a job that is paused, interrupted or queued
-    Resume(Which),
+    Resume(JobArgument),
     /// End a job for good, and keep its record
-    Cancel(Which),
+    Cancel(JobArgument),
     /// Write a job's reports and its archive, or verify an archive
     Export(export::Arguments),
     /// Print the verified bytes of one of a job's artifacts
@@ -65,76 +63,46 @@ enum Command {
     Delete { id: String },
 }
 
-pub fn main(common: &Common, Arguments { owner, command }: Arguments) -> Result<ExitCode> {
+pub fn main(global: &GlobalOptions, Arguments { owner, command }: Arguments) -> Result<ExitCode> {
     let drives = matches!(command, Command::Run(_) | Command::Start(_) | Command::Resume(_));
-    ensure!(drives || !common.detach, "--detach goes with investigate run, start or resume.");
-    // A workflow needs no repository.
-    let here = common.workspace.clone().map_or_else(std::env::current_dir, Ok)?;
-    let root = Repository::around(&here).map_or(here, |repository| repository.root);
-    let service = InvestigationService::open(&root, &owner)?;
+    ensure!(drives || !global.detach, "--detach goes with investigate run, start or resume.");
+    let service = InvestigationService::open(&global.project_or_folder()?, &owner)?;
     match command {
-        Command::Demo => return demo::main(common),
-        Command::Run(arguments) => return process::run(common, service, arguments),
-        Command::Start(arguments) => return process::start(common, service, arguments),
-        Command::Resume(which) => {
-            return which.find(&service).and_then(|job| process::carry_on(common, service, &job.id));
+        Command::Demo => return demo::main(global),
+        Command::Run(arguments) => return process::run(global, service, arguments),
+        Command::Start(arguments) => return process::start(global, service, arguments),
+        Command::Resume(named) => {
+            let id = named.find(&service)?.id;
+            return process::carry_on(global, service, &id);
         }
-        Command::Policy(arguments) => policy::main(common, &service, arguments)?,
-        Command::Export(arguments) => export::main(common, &service, arguments)?,
-        Command::Show(which) => show(common, &which.find(&service)?)?,
-        Command::Pause(which) => show(common, &service.stop(&which.find(&service)?.id, JobStatus::Paused)?)?,
-        Command::Cancel(which) => show(common, &service.stop(&which.find(&service)?.id, JobStatus::Cancelled)?)?,
+        Command::Policy(arguments) => policy::main(global, &service, arguments)?,
+        Command::Export(arguments) => export::main(global, &service, arguments)?,
+        Command::Show(named) => show(global, &named.find(&service)?)?,
+        Command::Pause(named) => stop(global, &service, &named, Control::Pause)?,
+        Command::Cancel(named) => stop(global, &service, &named, Control::Cancel)?,
         Command::Artifact { job, path } => {
             std::io::stdout().write_all(&service.artifact(&service.get(&job)?, &path)?)?
         }
         Command::Delete { id } => {
             service.delete(&id)?;
-            common.tell(&json!({"deleted": id}), || format!("Deleted {id}."))?;
+            global.tell(&json!({"deleted": id}), || format!("Deleted {id}."))?;
         }
         Command::List { workflow } => {
-            let id = workflow.map(|name| find_workflow(&service, &name).map(|found| found.id)).transpose()?;
+            let id = match workflow {
+                Some(name) => Some(find_workflow(&service, &name)?.id),
+                None => None,
+            };
             let jobs = service.list(id.as_deref())?;
-            common.tell(&json!({"jobs": jobs}), || output::investigation::list(&jobs))?;
+            global.tell(&json!({"jobs": jobs}), || output::investigation::list(&jobs))?;
         }
     }
     Ok(ExitCode::SUCCESS)
 }
 
-impl Which {
-    fn find(&self, service: &InvestigationService) -> Result<InvestigationJob> {
-        match &self.id {
-            Some(id) => service.get(id),
-            None => {
-                service.list(None)?.into_iter().next().context("There is no job yet. Try: autocode investigate demo")
-            }
-        }
-    }
-}
-
-/// A folder, or the id of one of the project's own.
-fn find_workflow(service: &InvestigationService, name: &str) -> Result<ScienceWorkflow> {
-    let own = || service.workflows().into_iter().find(|(id, _)| id == name).map(|(_, folder)| folder);
-    let folder = Some(PathBuf::from(name))
-        .filter(|folder: &PathBuf| Path::new(folder).join(workflow::FILE).exists())
-        .or_else(own);
-    ScienceWorkflow::read(
-        &folder.ok_or(NotFound("workflow")).with_context(|| format!("{name} has no {}", workflow::FILE))?,
-    )
-}
-
-fn show(common: &Common, job: &InvestigationJob) -> Result<()> {
-    if common.json {
-        return terminal::json(job);
-    }
-    let workspace = common
-        .workspace
-        .as_ref()
-        .map(|root| format!(" --workspace {}", shlex::try_quote(&root.to_string_lossy()).unwrap_or_default()));
-    let owner = (job.owner != LOCAL_OWNER).then(|| format!(" --owner {}", job.owner));
-    terminal::print(&output::investigation::job(job, &[workspace, owner].into_iter().flatten().collect::<String>()));
-    Ok(())
-}
-
-fn exit_code(job: &InvestigationJob) -> ExitCode {
-    if job.status == JobStatus::Complete { ExitCode::SUCCESS } else { STOPPED.into() }
+/// Pauses or cancels a job, and shows it once it has stopped.
+fn stop(global: &GlobalOptions, service: &InvestigationService, named: &JobArgument, control: Control) -> Result<()> {
+    let id = named.find(service)?.id;
+    let mut job = JobFolder::<Investigation>::at(global, service.job_folder(&id)?);
+    stop_and_wait(&mut job, control)?;
+    show(global, &job.read()?.job)
 }

@@ -4,11 +4,12 @@ use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::Value;
 
-use super::find_workflow;
-use crate::cli::Common;
+use super::lookup::find_workflow;
+use crate::cli::global_options::GlobalOptions;
 use crate::cli::output::{self, terminal};
 use crate::jobs::investigate::work::service::InvestigationService;
 
+// The arguments of `autocode investigate policy`.
 #[derive(Args)]
 pub struct Arguments {
     /// Its folder, or its id
@@ -21,11 +22,11 @@ pub struct Arguments {
     expected_revision: Option<u64>,
 }
 
-pub fn main(common: &Common, service: &InvestigationService, arguments: Arguments) -> Result<()> {
+pub fn main(global: &GlobalOptions, service: &InvestigationService, arguments: Arguments) -> Result<()> {
     let id = find_workflow(service, &arguments.workflow)?.id;
-    let mut standing = service.policy(&id)?;
+    let mut current = service.policy(&id)?;
     if !arguments.set.is_empty() {
-        let mut policy = serde_json::to_value(&standing.policy)?;
+        let mut policy = serde_json::to_value(&current.policy)?;
         for (key, text) in arguments.set {
             let key = key.trim_start_matches("budgets.").replace('-', "_");
             let place = if key.starts_with("max_") { &mut policy["budgets"][&key] } else { &mut policy[&key] };
@@ -35,17 +36,16 @@ pub fn main(common: &Common, service: &InvestigationService, arguments: Argument
             };
         }
         let policy = serde_path_to_error::deserialize(policy).context("--set")?;
-        let user = std::env::var("USER").ok().filter(|_| !common.from_dashboard);
-        let actor = [Some(service.owner.clone()), common.claimed.clone().or(user)]
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>()
-            .join(", as ");
-        standing = service.set_policy(&id, policy, arguments.expected_revision.unwrap_or(standing.revision), actor)?;
+        let mut actor = service.owner.clone();
+        let user = if global.from_dashboard { None } else { std::env::var("USER").ok() };
+        if let Some(name) = global.claimed.clone().or(user) {
+            actor += &format!(", as {name}");
+        }
+        current = service.set_policy(&id, policy, arguments.expected_revision.unwrap_or(current.revision), actor)?;
     }
-    if common.json {
-        return terminal::json(&standing);
+    if global.json {
+        return terminal::json(&current);
     }
-    terminal::print(&output::investigation::policy(&arguments.workflow, &standing)?);
+    terminal::print(&output::investigation::policy(&arguments.workflow, &current)?);
     Ok(())
 }

@@ -1,48 +1,45 @@
 //! `autocode investigate run`, `start` and `resume`: the commands that drive a job.
 
-use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use clap::Args;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{exit_code, find_workflow, show};
+use super::lookup::find_workflow;
+use super::show::{exit_code, show};
 use crate::actors;
+use crate::cli::detach::{Handover, Handshake};
+use crate::cli::global_options::GlobalOptions;
+use crate::cli::job::folder::JobFolder;
+use crate::cli::job::interface::Job;
 use crate::cli::options::engine_flags::EngineFlags;
+use crate::cli::options::sandbox_flags::{OneEngine, SandboxFlags};
 use crate::cli::options::{Options, config, settle};
+use crate::cli::output;
 use crate::cli::output::terminal::{self, BAD, DIM, line, styled};
-use crate::cli::output::{self};
-use crate::cli::{Common, detach};
-use crate::host::process::{self_exec, signals};
+use crate::host::fs::records;
+use crate::host::process::signals;
 use crate::jobs::investigate::rules::job::{InvestigationJob, WorkflowRun};
 use crate::jobs::investigate::rules::machine::{Event, Investigation};
 use crate::jobs::investigate::work::context::InvestigationContext;
 use crate::jobs::investigate::work::service::InvestigationService;
 use crate::jobs::investigate::work::workflow::ScienceWorkflow;
 use crate::journal::database::{Journal, JournalFollower, WriterLock};
-use crate::journal::folders;
+use crate::model::machine::Machine;
 use crate::model::settings::Settings;
 
-pub const SUBCOMMAND: &str = "__investigate";
-
 #[derive(Args)]
-struct Investigator {
+struct InvestigatorFlags {
     #[command(flatten)]
     engine: EngineFlags,
-    /// A variable that the engine may see although it looks like a credential (repeatable)
-    #[arg(long, value_name = "NAME")]
-    pass_env: Vec<String>,
-    /// A file or folder that the engine may read (repeatable)
-    #[arg(long, value_name = "PATH")]
-    allow_read: Vec<PathBuf>,
-    /// A file or folder that the engine may write to (repeatable)
-    #[arg(long, value_name = "PATH")]
-    allow_write: Vec<PathBuf>,
+    #[command(flatten)]
+    sandbox: SandboxFlags<OneEngine>,
 }
 
+// The arguments of `autocode investigate run`.
 #[derive(Args)]
 pub struct RunArguments {
     /// Its folder, or its id
@@ -51,14 +48,15 @@ pub struct RunArguments {
     #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
     param: Vec<(String, String)>,
     #[command(flatten)]
-    engine: Investigator,
+    engine: InvestigatorFlags,
 }
 
+// The arguments of `autocode investigate start`.
 #[derive(Args)]
 pub struct StartArguments {
     run_id: String,
     #[command(flatten)]
-    engine: Investigator,
+    engine: InvestigatorFlags,
 }
 
 pub fn pair(text: &str) -> Result<(String, String)> {
@@ -67,10 +65,10 @@ pub fn pair(text: &str) -> Result<(String, String)> {
         .context("write it as NAME=VALUE")
 }
 
-impl Investigator {
+impl InvestigatorFlags {
     fn settings(self, root: &Path) -> Result<Settings> {
         let mut flags = self.engine.onto(Options::default());
-        (flags.allow_read, flags.allow_write, flags.pass_env) = (self.allow_read, self.allow_write, self.pass_env);
+        flags.sandbox = self.sandbox.into_run_flags();
         let mut settings = flags.lay_over(config::saved(root)?, root)?;
         let mut route = settings.investigator_route();
         settle(&mut route, "--effort")?;
@@ -90,72 +88,88 @@ pub fn execute(
     service.execute(workflow, changes.collect(), &cancel_token)
 }
 
-pub fn run(common: &Common, service: InvestigationService, arguments: RunArguments) -> Result<ExitCode> {
+pub fn run(global: &GlobalOptions, service: InvestigationService, arguments: RunArguments) -> Result<ExitCode> {
     let workflow = find_workflow(&service, &arguments.workflow)?;
     let delegates = service.policy(&workflow.id)?.policy.delegates();
     // A missing engine is named before a long computation, and not after it.
-    let settings = delegates.then(|| arguments.engine.settings(&service.root)).transpose()?;
+    let settings = if delegates { Some(arguments.engine.settings(&service.root)?) } else { None };
     let run = execute(&service, &workflow, arguments.param)?;
     let still_delegates = service.policy(&workflow.id)?.policy.delegates();
-    if let Some(settings) = settings.filter(|_| still_delegates) {
+    if still_delegates && let Some(settings) = settings {
         let job = service.enqueue(&run.report_id, settings, None)?;
-        return carry_on(common, service, &job.id);
+        return carry_on(global, service, &job.id);
     }
-    common.tell(&json!({"id": null, "run_id": run.report_id, "context": run}), || {
+    global.tell(&json!({"id": null, "run_id": run.report_id, "context": run}), || {
         output::investigation::uninvestigated(&arguments.workflow, &run)
     })?;
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn start(common: &Common, service: InvestigationService, arguments: StartArguments) -> Result<ExitCode> {
+pub fn start(global: &GlobalOptions, service: InvestigationService, arguments: StartArguments) -> Result<ExitCode> {
     service.run(&arguments.run_id)?;
     let job = service.enqueue(&arguments.run_id, arguments.engine.settings(&service.root)?, None)?;
-    carry_on(common, service, &job.id)
+    carry_on(global, service, &job.id)
 }
 
-pub fn carry_on(common: &Common, service: InvestigationService, id: &str) -> Result<ExitCode> {
-    if !common.detach {
-        let job = drive(service, id, || {})?;
-        return show(common, &job).map(|()| exit_code(&job));
+/// Continues the job in a folder, for whichever owner and project it belongs to.
+pub fn resume(global: &GlobalOptions, mut job: JobFolder<Investigation>) -> Result<ExitCode> {
+    let root = project_of(job.folder()).context("This investigation is not among the records of a project.")?;
+    let record = &job.read()?.job;
+    carry_on(global, InvestigationService::open(&root, &record.owner)?, &record.id)
+}
+
+/// A project that is no repository keeps its records in its own `.autocode`.
+fn project_of(job_folder: &Path) -> Option<PathBuf> {
+    let records = job_folder.ancestors().find(|folder| folder.ends_with(".autocode/investigations"));
+    match records {
+        Some(records) => Some(records.parent()?.parent()?.to_owned()),
+        None => records::checkout_of(job_folder),
     }
-    let arguments = [OsStr::new(SUBCOMMAND), service.root.as_ref(), service.owner.as_ref(), id.as_ref()];
-    self_exec::leave_running(&arguments, Vec::new(), &service.job_folder(id)?.join(folders::SUPERVISOR_LOG))?;
-    show(common, &service.get(id)?).map(|()| ExitCode::SUCCESS)
 }
 
-/// `begun` is called once the job shows as running.
-pub fn drive(service: InvestigationService, id: &str, begun: impl FnOnce()) -> Result<InvestigationJob> {
+pub fn carry_on(global: &GlobalOptions, service: InvestigationService, id: &str) -> Result<ExitCode> {
+    if !global.detach {
+        let job = drive(service, id)?;
+        show(global, &job)?;
+        return Ok(exit_code(&job));
+    }
+    // A job that is running or has ended is refused here, where the refusal needs no advice to try again.
+    open(&service, id)?.state().decide(Timestamp::now(), Event::Began)?;
+    let job = JobFolder::<Investigation>::at(global, service.job_folder(id)?);
+    Handover::new(global, &service.root, job.folder(), None).start_copy(job.noun(), || job.command("resume"))?;
+    show(global, &service.get(id)?)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn open(service: &InvestigationService, id: &str) -> Result<Journal<Investigation>> {
     let lock = WriterLock::try_take(&service.job_folder(id)?)?.context("This job is running already.")?;
-    let mut journal = Journal::<Investigation>::open(lock, None)?;
-    let job_context = InvestigationContext::open(service, &journal.state().job)?;
+    Journal::open(lock, None)
+}
+
+/// Takes the job to its next stop.
+pub fn drive(service: InvestigationService, id: &str) -> Result<InvestigationJob> {
+    let mut journal = open(&service, id)?;
+    let context = InvestigationContext::open(service, &journal.state().job)?;
+    journal.follow(Box::new(Handshake));
     journal.submit(Event::Began)?;
-    begun();
-    journal.follow(Box::new(Narrator));
-    Ok(actors::investigation::supervise(journal, job_context)?.job)
+    journal.follow(Box::new(StepPrinter));
+    Ok(actors::investigation::supervise(journal, context)?.job)
 }
 
-/// The side of the copy that `--detach` leaves running.
-pub fn supervise(arguments: &[OsString]) -> ExitCode {
-    detach::as_the_copy(|| {
-        let [root, owner, id] = arguments else { bail!("{SUBCOMMAND} is not for people to run") };
-        let service = InvestigationService::open(root.as_ref(), &owner.to_string_lossy())?;
-        drive(service, &id.to_string_lossy(), self_exec::settle).map(|job| exit_code(&job))
-    })
-}
+/// Prints a line for each step, on stderr.
+struct StepPrinter;
 
-/// A line for each step, on stderr.
-struct Narrator;
-
-impl JournalFollower<Investigation> for Narrator {
+impl JournalFollower<Investigation> for StepPrinter {
     fn applied(&mut self, _: Timestamp, event: &Event, state: &Investigation) {
         let (who, what, error) = match (event, state.job.decisions.last()) {
             (Event::Executed(_), Some(step)) => (step.tool.as_str(), step.arguments.as_str(), step.error.as_ref()),
             (Event::Asked { calls: Err(why), .. }, _) => ("Investigator", "", Some(why)),
             _ => return,
         };
-        terminal::note(&output::said(
-            who,
-            &error.map_or(styled(DIM, line(what, 76)), |why| styled(BAD, line(why, 200))),
-        ));
+        let text = match error {
+            Some(why) => styled(BAD, line(why, 200)),
+            None => styled(DIM, line(what, 76)),
+        };
+        terminal::note(&output::said(who, &text));
     }
 }

@@ -16,7 +16,7 @@ use serde_json::Value;
 use tokio::sync::{Mutex, mpsc};
 use tokio::task::spawn_blocking;
 
-use crate::cli::Common;
+use crate::cli::global_options::GlobalOptions;
 use crate::cli::output::terminal;
 use crate::host::process::cancel::CancelToken;
 use crate::host::process::signals;
@@ -26,11 +26,11 @@ use proof::Prover;
 
 #[derive(Clone)]
 struct Server {
-    common: Common,
+    global: GlobalOptions,
     prover: Arc<Prover>,
     /// Proofs take turns, since each uses every core. Whoever holds this knows that none has anything left to remove.
     turn: Arc<Mutex<()>>,
-    /// Cut when the server ends.
+    /// It is cancelled when the server ends.
     cancel_token: CancelToken,
 }
 
@@ -45,12 +45,17 @@ impl Server {
         Parameters(claim): Parameters<proof::VerifyCall>,
         context: RequestContext<RoleServer>,
     ) -> CallToolResult {
-        let (cancel_token, (say, mut said)) = (self.cancel_token.child(), mpsc::unbounded_channel());
-        let (prover, turn, held) = (self.prover.clone(), self.turn.clone(), cancel_token.clone());
+        let cancel_token = self.cancel_token.child();
+        let (say, mut said) = mpsc::unbounded_channel();
+        let prover = self.prover.clone();
+        let turn = self.turn.clone();
+        let held = cancel_token.clone();
         let mut work = spawn_blocking(move || {
             let _turn = turn.blocking_lock();
             ensure!(!held.is_cancelled(), "The call was cancelled.");
-            prover.prove(claim, &held, &|what| drop(say.send(redaction::line(what, 200))))
+            prover.prove(claim, &held, &|what| {
+                say.send(redaction::line(what, 200)).ok();
+            })
         });
         let mut steps = 0.;
         loop {
@@ -70,8 +75,8 @@ impl Server {
     /// for is a person's to give, so tell the user.
     #[tool(annotations(title = "Read a run's status", read_only_hint = true, open_world_hint = false))]
     async fn status(&self, Parameters(call): Parameters<status::StatusCall>) -> CallToolResult {
-        let common = self.common.clone();
-        answer(spawn_blocking(move || status::read(common, call)).await.unwrap_or_else(|panic| Err(panic.into())))
+        let global = self.global.clone();
+        answer(spawn_blocking(move || status::read(global, call)).await.unwrap_or_else(|panic| Err(panic.into())))
     }
 }
 
@@ -90,13 +95,14 @@ fn answer(outcome: Result<Value>) -> CallToolResult {
     }
 }
 
-pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
+pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
     if io::stdin().is_terminal() {
         terminal::note("This is a server for a coding agent to start. It waits for MCP on stdin, and Ctrl-C ends it.");
     }
-    let ((cancel_token, _listening), turn) = (signals::cancel_token()?, Arc::new(Mutex::new(())));
-    let prover = Arc::new(Prover::new(common, arguments));
-    let server = Server { common: common.clone(), prover, turn: turn.clone(), cancel_token: cancel_token.clone() };
+    let (cancel_token, _listening) = signals::cancel_token()?;
+    let turn = Arc::new(Mutex::new(()));
+    let prover = Arc::new(Prover::new(global, arguments));
+    let server = Server { global: global.clone(), prover, turn: turn.clone(), cancel_token: cancel_token.clone() };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
         let outcome = tokio::select! {
@@ -104,17 +110,22 @@ pub fn main(common: &Common, arguments: Arguments) -> Result<ExitCode> {
             () = cancel_token.until_cancelled() => Ok(()),
         };
         cancel_token.cancel();
-        drop(turn.lock().await);
+        // A proof that is under way removes its trees before it lets go of this.
+        let _no_proof_is_left = turn.lock().await;
         outcome
     });
     // After a signal, a thread is still reading stdin.
     runtime.shutdown_background();
-    outcome.map(|()| ExitCode::SUCCESS)
+    outcome?;
+    Ok(ExitCode::SUCCESS)
 }
 
 async fn serve(server: Server) -> Result<()> {
     match server.serve(rmcp::transport::stdio()).await {
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
-        started => Ok(started?.waiting().await.map(drop)?),
+        started => {
+            started?.waiting().await?;
+            Ok(())
+        }
     }
 }

@@ -8,13 +8,14 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::cli::commands::verify::{self, Caller};
+use crate::cli::global_options::GlobalOptions;
 use crate::cli::options::check_flags::CheckFlags;
 use crate::cli::options::sides::ChangeSides;
-use crate::cli::{Common, session};
 use crate::git::repository::Repository;
 use crate::host::process::cancel::CancelToken;
 use crate::model::ids::Revision;
 
+// The arguments of `autocode mcp`.
 #[derive(Args)]
 pub struct Arguments {
     /// What every change is compared with [default: where HEAD left the default branch]
@@ -36,6 +37,7 @@ pub struct Arguments {
     checks: CheckFlags,
 }
 
+// The parameters of the tool. Its doc comments are shown to a model.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Call")]
@@ -51,9 +53,10 @@ pub struct VerifyCall {
     preserve: bool,
 }
 
+/// Carries out the calls of the `verify` tool, with the arguments that the server was started with.
 pub struct Prover {
-    common: Common,
-    terms: Arguments,
+    global: GlobalOptions,
+    arguments: Arguments,
     /// The base when the server started. An agent can commit, so the settings of no later commit are believed.
     /// A server that is registered for every folder also starts outside a project, where only a call should fail.
     anchor: Result<String>,
@@ -62,15 +65,15 @@ pub struct Prover {
 }
 
 impl Prover {
-    pub fn new(common: &Common, terms: Arguments) -> Prover {
-        let anchor = session::checkout(common).and_then(|repository| {
+    pub fn new(global: &GlobalOptions, arguments: Arguments) -> Prover {
+        let anchor = global.checkout().and_then(|repository| {
             let head = head(&repository)?;
-            match &terms.base {
+            match &arguments.base {
                 Some(name) => Ok(repository.revision(name, &head)?.commit.0),
                 None => Ok(repository.fork_point(&head).unwrap_or(head.commit.0)),
             }
         });
-        Prover { common: common.clone(), terms, anchor, pulled: Mutex::default() }
+        Prover { global: global.clone(), arguments, anchor, pulled: Mutex::default() }
     }
 
     pub fn prove(
@@ -83,21 +86,22 @@ impl Prover {
             Ok(commit) => commit,
             Err(error) => bail!("{error:#}\nThen have the user restart this server."),
         };
-        let (repository, terms) = (session::project(&self.common)?, &self.terms);
-        let arguments = verify::Arguments {
+        let repository = self.global.project()?;
+        let arguments = &self.arguments;
+        let request = verify::Arguments {
             sides: ChangeSides::since(self.base(&repository, anchor)?),
             tests: call.tests,
             guards: call.guards,
             preserve: call.preserve,
-            allow_test_change: terms.allow_test_change.clone(),
-            no_mutation: terms.no_mutation,
-            package: terms.package.clone(),
-            test_command: terms.test_command.clone(),
-            checks: terms.checks.clone(),
+            allow_test_change: arguments.allow_test_change.clone(),
+            no_mutation: arguments.no_mutation,
+            package: arguments.package.clone(),
+            test_command: arguments.test_command.clone(),
+            checks: arguments.checks.clone(),
             ..Default::default()
         };
         let caller = Caller { cancel_token, progress, settings_from: Some(anchor) };
-        let proved = verify::carry_out(&repository, arguments, &caller)?;
+        let proved = verify::carry_out(&repository, request, &caller)?;
         ensure!(!cancel_token.is_cancelled(), "The proof was stopped.");
         let mut document = proved.document()?;
         document["summary"] = proved.record.headline().into();
@@ -107,12 +111,12 @@ impl Prover {
         Ok(document)
     }
 
-    /// It follows a pull, and no local commit or reset. An agent could otherwise commit a weakened test and start from
+    /// The base follows a pull, and no local commit or reset. An agent could otherwise commit a weakened test and start from
     /// there, or go back and pass other people's fixes off as its own.
     fn base(&self, repository: &Repository, anchor: &str) -> Result<String> {
         let mut pulled = self.pulled.lock();
         if let Ok(now) = repository.fork_point(&head(repository)?)
-            && self.terms.base.is_none()
+            && self.arguments.base.is_none()
             && repository.is_on_a_remote(&now)?
         {
             ensure!(

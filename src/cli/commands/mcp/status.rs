@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::cli::Common;
-use crate::cli::session::{self, RunSession};
+use crate::cli::global_options::GlobalOptions;
+use crate::cli::session::RunSession;
 use crate::jobs::run::rules::summaries::status::Status;
 use crate::journal::folders;
 
@@ -17,6 +17,7 @@ const SHOWN: &str = "run_id workflow package branch request started_at phase sta
 const SHOWN_OF_A_NEED: &str = "kind questions criteria";
 const MAX_RUNS: usize = 20;
 
+// The parameters of the tool. Its doc comments are shown to a model.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Call")]
@@ -25,14 +26,14 @@ pub struct StatusCall {
     run_id: Option<String>,
 }
 
-pub fn read(mut common: Common, call: StatusCall) -> Result<Value> {
-    let folders = session::project(&common)?.runs().all();
+pub fn read(mut global: GlobalOptions, call: StatusCall) -> Result<Value> {
+    let folders = global.project()?.runs().all();
     // An id is looked up and never joined to a path, which could lead to another project.
     if let Some(id) = call.run_id {
         let found = folders.iter().find(|folder| folders::id_of(folder).0 == id);
-        common.run_dir = Some(found.with_context(|| format!("This project has no run {id}."))?.clone());
+        global.run_dir = Some(found.with_context(|| format!("This project has no run {id}."))?.clone());
     }
-    let (session, state) = RunSession::look(&common)?;
+    let (session, state) = RunSession::look(&global)?;
     let mut status = json!(Status::new(&state, &session.live_info(&state)?));
     keep(&mut status, SHOWN);
     keep(&mut status["needs"], SHOWN_OF_A_NEED);

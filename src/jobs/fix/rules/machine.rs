@@ -12,10 +12,11 @@ use super::finding::ScanFinding;
 use super::plan::out_of;
 use super::policy::{FixAmounts, FixPolicy};
 use super::record::{FixAttempt, FixChange, FixRecord, RejectionCause};
+use crate::model::control::Control;
 use crate::model::machine::{Machine, Refusal};
-
-/// Restarts of its actors that one invocation may have.
-const MAX_CRASHES: u32 = 3;
+use crate::model::restart::RestartPolicy;
+use crate::model::spelling::spelled;
+use crate::model::stop::{Stop, WayOn};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Start {
@@ -48,6 +49,9 @@ pub struct FixLoop {
     pub(super) parts: Vec<(Fixer, BTreeSet<String>)>,
     /// The attempts before this invocation.
     pub(super) earlier: usize,
+    /// A person has asked for a stop once the attempt under way is judged.
+    is_pausing: bool,
+    /// The restarts of its actors in this invocation.
     crashes: u32,
 }
 
@@ -82,6 +86,7 @@ pub enum FixStopReason {
     EngineFailed,
     StaleProposal,
     Interrupted,
+    Cancelled,
     Fault,
 }
 
@@ -93,6 +98,7 @@ pub enum Input {
     Halted(FixStop),
     /// The work was stopped after so many milliseconds, as the loop's time ran out.
     TimedOut(u64),
+    Asked(Control),
     Crashed(String),
 }
 
@@ -110,6 +116,7 @@ pub enum Event {
     },
     /// Milliseconds of work that was cut off.
     Spent(u64),
+    PauseAsked,
     Crashed(String),
     Stopped(FixStop),
 }
@@ -132,6 +139,21 @@ impl FixStopReason {
     }
 }
 
+impl From<&FixStop> for Stop {
+    fn from(stop: &FixStop) -> Stop {
+        let cause = stop.detail.clone();
+        match stop.reason {
+            FixStopReason::Satisfied => Stop::complete(Some(cause)),
+            FixStopReason::Cancelled => Stop::cancelled(cause),
+            FixStopReason::Interrupted => Stop::paused(cause),
+            reason => {
+                let way_on = if reason.is_a_verdict() { WayOn::Ended } else { WayOn::Resume };
+                Stop { status: spelled(&reason).to_uppercase(), cause: Some(cause), way_on }
+            }
+        }
+    }
+}
+
 impl Machine for FixLoop {
     type Start = Start;
     type Input = Input;
@@ -144,6 +166,7 @@ impl Machine for FixLoop {
 
     fn decide(&self, now: Timestamp, input: Input) -> Result<Vec<Event>, Refusal> {
         let mut events = match input {
+            Input::Begin(_) if self.is_cancelled() => return Err(Refusal("This fix was cancelled.".to_owned())),
             Input::Begin(policy) => vec![Event::Began(policy)],
             Input::Surveyed(_) if self.baseline.is_some() => return Err(Refusal("there is a baseline".to_owned())),
             Input::Surveyed(baseline) => vec![Event::Surveyed(baseline)],
@@ -160,15 +183,33 @@ impl Machine for FixLoop {
                 ]
             }
             Input::Halted(stop) => vec![Event::Stopped(stop)],
-            Input::Crashed(error) if self.crashes < MAX_CRASHES => vec![Event::Crashed(error)],
+            Input::Asked(Control::Pause) if self.stop.is_some() || self.is_pausing => Vec::new(),
+            Input::Asked(Control::Pause) => vec![Event::PauseAsked],
+            Input::Asked(Control::Cancel) if self.has_stopped_for(FixStopReason::Satisfied) => {
+                return Err(Refusal("This fix is complete, so there is nothing to cancel.".to_owned()));
+            }
+            Input::Asked(Control::Cancel) => {
+                vec![Event::Stopped(FixStopReason::Cancelled.because(Control::Cancel.cause()))]
+            }
+            Input::Crashed(error) if RestartPolicy::default().allows(self.crashes) => vec![Event::Crashed(error)],
             Input::Crashed(error) => {
                 vec![Event::Stopped(FixStopReason::Fault.because(format!("The runner failed: {error}")))]
             }
         };
+        // An attempt that ends just after a cancellation is recorded, but its stop must not replace that one.
+        if self.is_cancelled() {
+            events.retain(|event| !matches!(event, Event::Stopped(_)));
+        }
         let mut ahead = self.clone();
-        events.iter().for_each(|event| ahead.apply(now, event));
+        for event in &events {
+            ahead.apply(now, event);
+        }
         if ahead.stop.is_none() && ahead.open.is_none() && ahead.baseline.is_some() {
-            events.push(ahead.plan().map_or_else(Event::Stopped, |contract| Event::Contracted(contract.into())));
+            events.push(match ahead.plan() {
+                Ok(_) if ahead.is_pausing => Event::Stopped(FixStopReason::Interrupted.because(Control::Pause.cause())),
+                Ok(contract) => Event::Contracted(contract.into()),
+                Err(stop) => Event::Stopped(stop),
+            });
         }
         Ok(events)
     }
@@ -176,7 +217,11 @@ impl Machine for FixLoop {
     fn apply(&mut self, _: Timestamp, event: &Event) {
         match event {
             Event::Began(policy) => {
-                (self.policy, self.stop, self.crashes, self.earlier) = (*policy.clone(), None, 0, self.attempts.len());
+                self.policy = *policy.clone();
+                self.stop = None;
+                self.is_pausing = false;
+                self.crashes = 0;
+                self.earlier = self.attempts.len();
                 // A person may have mended these since.
                 let stands = |at: &usize| {
                     !matches!(
@@ -200,13 +245,14 @@ impl Machine for FixLoop {
                 self.open = None;
             }
             Event::Spent(milliseconds) => self.spent.milliseconds += milliseconds,
+            Event::PauseAsked => self.is_pausing = true,
             Event::Crashed(_) => self.crashes += 1,
             Event::Stopped(stop) => self.stop = Some(stop.clone()),
         }
     }
 
-    fn input_for(_: Value) -> Option<Input> {
-        None
+    fn input_for(message: Value) -> Option<Input> {
+        serde_json::from_value(message).ok().map(Input::Asked)
     }
 
     fn next(&self) -> Vec<Work> {
@@ -221,6 +267,14 @@ impl Machine for FixLoop {
 impl FixLoop {
     pub fn first_inventory(&self) -> &str {
         self.baseline.as_ref().map_or("", |baseline| &baseline.inventory)
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.has_stopped_for(FixStopReason::Cancelled)
+    }
+
+    fn has_stopped_for(&self, reason: FixStopReason) -> bool {
+        self.stop.as_ref().is_some_and(|stop| stop.reason == reason)
     }
 
     fn judged(&self, record: FixRecord, findings: Vec<ScanFinding>) -> Result<Event, String> {

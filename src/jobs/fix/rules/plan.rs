@@ -113,7 +113,7 @@ impl FixLoop {
 
     /// What keeps the next attempt from being made.
     fn hindrance(&self, fixer: Fixer, batch: &[&ScanFinding]) -> Option<FixStop> {
-        let (job_context, limits, spent) = (&self.attempts[self.earlier..], self.policy.limits, self.spent);
+        let (this_invocation, limits, spent) = (&self.attempts[self.earlier..], self.policy.limits, self.spent);
         let is_paid = fixer == Fixer::Agent;
         let is_new = |finding: &&ScanFinding| finding.paths().all(|path| !self.changes.contains_key(path));
         let changes_text = is_paid || batch.iter().all(|finding| !finding.edits().is_empty());
@@ -137,7 +137,7 @@ impl FixLoop {
         if let Some(spent) = spent {
             return Some(out_of(&spent));
         }
-        let streak = job_context.last_chunk::<MAX_STREAK>().filter(|_| is_paid)?;
+        let streak = this_invocation.last_chunk::<MAX_STREAK>().filter(|_| is_paid)?;
         let is_alike = |one: &FixAttempt| one.contract.fixer == fixer && one.record.cause == streak[0].record.cause;
         (streak[0].record.cause.is_some() && streak.iter().all(is_alike)).then(|| {
             let last = &streak[MAX_STREAK - 1].record.reason;

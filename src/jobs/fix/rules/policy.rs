@@ -4,10 +4,12 @@ use serde::{Deserialize, Serialize};
 
 use super::class::RiskClass;
 use crate::model::ids::digest;
+use crate::model::limits::{Budget, Limit};
 use crate::model::person::Person;
 use crate::model::scope::fits;
 use crate::model::settings::Route;
 
+/// The limits and the permissions of one invocation.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FixPolicy {
     /// Zero is no limit.
@@ -26,7 +28,7 @@ pub struct FixPolicy {
     pub allowances: Vec<String>,
 }
 
-/// Whole numbers, since a record's digest must survive being written and read.
+/// An amount of each thing that a loop can spend. They are whole numbers, since a record's digest must survive being written and read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FixAmounts {
     pub attempts: u64,
@@ -38,23 +40,25 @@ pub struct FixAmounts {
 }
 
 impl FixAmounts {
-    /// Each with the flag that sets its limit, and how many of it make one of that flag's unit.
-    pub fn each(self) -> [(u64, &'static str, f64); 6] {
+    /// Takes these amounts as limits, and gives the budget of each under the name and in the unit of its flag.
+    pub fn budgets(self, spent: FixAmounts) -> [(&'static str, Budget); 6] {
+        let budget = |limit: u64, spent: u64, per_unit: f64| {
+            Budget::new(Limit::unless_zero(limit as f64 / per_unit), spent as f64 / per_unit)
+        };
         [
-            (self.attempts, "max-attempts", 1.),
-            (self.files, "max-files", 1.),
-            (self.lines, "max-lines", 1.),
-            (self.bytes, "max-bytes", 1.),
-            (self.milliseconds, "max-seconds", 1e3),
-            (self.micro_usd, "max-cost-usd", 1e6),
+            ("max-attempts", budget(self.attempts, spent.attempts, 1.)),
+            ("max-files", budget(self.files, spent.files, 1.)),
+            ("max-lines", budget(self.lines, spent.lines, 1.)),
+            ("max-bytes", budget(self.bytes, spent.bytes, 1.)),
+            ("max-seconds", budget(self.milliseconds, spent.milliseconds, 1e3)),
+            ("max-cost-usd", budget(self.micro_usd, spent.micro_usd, 1e6)),
         ]
     }
 
     /// The first of these limits that `needed` is past, in words.
     pub fn exceeded_by(self, needed: FixAmounts) -> Option<String> {
-        let mut pairs = self.each().into_iter().zip(needed.each());
-        let ((limit, flag, unit), _) = pairs.find(|((limit, ..), (needed, ..))| (1..*needed).contains(limit))?;
-        Some(format!("--{flag} {} leaves no room", limit as f64 / unit))
+        let (flag, budget) = self.budgets(needed).into_iter().find(|(_, budget)| budget.is_overrun())?;
+        Some(format!("--{flag} {} leaves no room", budget.limit?))
     }
 }
 

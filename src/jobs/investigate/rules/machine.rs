@@ -8,14 +8,18 @@ use serde_json::{Value, json};
 
 use super::claims::{JobClaim, Presentation};
 use super::job::{Analysis, Artifacts, InvestigationJob, JobDecision, JobStatus, LiteratureSource};
-use super::policy::InvestigationUsage;
+use super::policy::{BudgetKind, InvestigationUsage};
 use super::tools::ToolCall;
-use crate::model::limits::LimitKind;
+use crate::model::control::Control;
+use crate::model::limits::{Budget, LimitKind};
 use crate::model::machine::{Machine, Refusal};
+use crate::model::restart::RestartPolicy;
 use crate::model::settings::Settings;
+use crate::model::spelling::spelled;
+use crate::model::stop::{Stop, WayOn};
 
-/// Turns in a row with no tool call, and crashes in a row at one piece of work.
-const MAX_SETBACKS: u32 = 3;
+/// The job fails after this many turns in a row with no tool call.
+const MAX_EMPTY_TURNS: u32 = 3;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Start {
@@ -32,6 +36,7 @@ pub struct Investigation {
     pub results: Vec<Value>,
     is_pausing: bool,
     empty_turns: u32,
+    /// The crashes in a row at one piece of work.
     crashes: u32,
 }
 
@@ -78,6 +83,17 @@ pub enum Work {
     Execute(u64),
 }
 
+impl Event {
+    /// The event that stops a job at once.
+    pub fn stopped_by(control: Control) -> Event {
+        let status = match control {
+            Control::Pause => JobStatus::Paused,
+            Control::Cancel => JobStatus::Cancelled,
+        };
+        Event::Stopped(status, control.cause().to_owned())
+    }
+}
+
 impl Machine for Investigation {
     type Start = Start;
     type Input = Event;
@@ -103,7 +119,7 @@ impl Machine for Investigation {
         }
         let (mut ahead, is_a_boundary) = (self.clone(), !matches!(input, Event::PauseAsked));
         ahead.apply(now, &input);
-        let stop = ahead.stop().filter(|_| is_a_boundary && ahead.job.status == JobStatus::Running);
+        let stop = ahead.due_stop().filter(|_| is_a_boundary && ahead.job.status == JobStatus::Running);
         Ok([input].into_iter().chain(stop.map(|(status, why)| Event::Stopped(status, why))).collect())
     }
 
@@ -145,7 +161,12 @@ impl Machine for Investigation {
     }
 
     fn input_for(message: Value) -> Option<Event> {
-        serde_json::from_value(message).ok()
+        match Control::deserialize(&message) {
+            Ok(Control::Pause) => Some(Event::PauseAsked),
+            Ok(Control::Cancel) => Some(Event::stopped_by(Control::Cancel)),
+            // Release 0.1.0 left the event itself in the inbox.
+            Err(_) => serde_json::from_value(message).ok(),
+        }
     }
 
     fn next(&self) -> Vec<Work> {
@@ -156,6 +177,21 @@ impl Machine for Investigation {
 }
 
 impl Investigation {
+    /// It is `None` while the journal says that the job is running.
+    pub fn stop(&self) -> Option<Stop> {
+        let status = self.job.status;
+        if status == JobStatus::Running {
+            return None;
+        }
+        let way_on = if status.is_final() { WayOn::Ended } else { WayOn::Resume };
+        Some(Stop { status: spelled(&status).to_uppercase(), cause: self.job.stop_reason.clone(), way_on })
+    }
+
+    /// The cap on cost, which comes from the settings and not from the policy.
+    pub fn cost_budget(&self) -> Budget {
+        Budget::new(self.settings.limit(LimitKind::Cost).into(), self.counted_usd())
+    }
+
     /// What its turns count as against the cap on cost.
     pub fn counted_usd(&self) -> f64 {
         let used = self.job.usage;
@@ -164,7 +200,8 @@ impl Investigation {
 
     /// Why the cap on cost allows no further turn, if it does not.
     fn held_by_the_cap(&self) -> Option<String> {
-        let cap = self.settings.limit(LimitKind::Cost)?;
+        let budget = self.cost_budget();
+        let cap = budget.limit?;
         if self.job.usage.unpriced_calls > 0 && self.settings.unpriced_usd.is_none() {
             return Some(format!(
                 "Its max-cost-usd cannot be kept, since a turn has no price. Say what such a turn counts as: \
@@ -172,8 +209,7 @@ impl Investigation {
                 self.job.run_id
             ));
         }
-        let spent = self.counted_usd();
-        (spent >= cap).then(|| format!("Its max-cost-usd, of ${cap:.2}, is reached, at ${spent:.2}."))
+        budget.is_spent().then(|| format!("Its max-cost-usd, of ${cap:.2}, is reached, at ${:.2}.", budget.spent))
     }
 
     fn take(&mut self, receipt: ToolReceipt) {
@@ -202,24 +238,25 @@ impl Investigation {
     }
 
     /// Why the next piece of work may not start. The other three budgets fail a tool, and let the job go on.
-    fn stop(&self) -> Option<(JobStatus, String)> {
-        let (used, most, asks) = (self.job.usage, self.job.policy.budgets, self.pending.is_empty());
-        let budgets = [
-            ("max_steps", used.steps, most.max_steps, true),
-            ("max_seconds", used.milliseconds / 1000, most.max_seconds, true),
-            ("max_provider_calls", used.provider_calls, most.max_provider_calls, asks),
-            ("max_tokens", used.tokens, most.max_tokens, asks),
-        ];
-        if let Some((name, _, limit, _)) = budgets.iter().find(|(_, used, limit, applies)| *applies && used >= limit) {
-            Some((JobStatus::BudgetExhausted, format!("Its budget {name}, of {limit}, is spent.")))
-        } else if let Some(why) = self.held_by_the_cap().filter(|_| asks) {
-            Some((JobStatus::BudgetExhausted, why))
-        } else if self.empty_turns >= MAX_SETBACKS {
-            Some((JobStatus::Failed, format!("Its engine gave no tool call {MAX_SETBACKS} times in a row.")))
-        } else if self.crashes >= MAX_SETBACKS {
-            Some((JobStatus::Failed, format!("The runner died {MAX_SETBACKS} times at the same step.")))
+    fn due_stop(&self) -> Option<(JobStatus, String)> {
+        let asks = self.pending.is_empty();
+        let kinds: &[BudgetKind] = if asks {
+            &[BudgetKind::Steps, BudgetKind::Seconds, BudgetKind::ProviderCalls, BudgetKind::Tokens]
         } else {
-            self.is_pausing.then(|| (JobStatus::Paused, "It was paused.".to_owned()))
+            &[BudgetKind::Steps, BudgetKind::Seconds]
+        };
+        // Every crash but the latest has had its restart.
+        let may_restart = self.crashes == 0 || RestartPolicy::default().allows(self.crashes - 1);
+        if let Some(spent) = kinds.iter().find_map(|kind| self.job.policy.budgets.spent(*kind, &self.job.usage)) {
+            Some((JobStatus::BudgetExhausted, format!("Its budget {spent}.")))
+        } else if asks && let Some(why) = self.held_by_the_cap() {
+            Some((JobStatus::BudgetExhausted, why))
+        } else if self.empty_turns >= MAX_EMPTY_TURNS {
+            Some((JobStatus::Failed, format!("Its engine gave no tool call {MAX_EMPTY_TURNS} times in a row.")))
+        } else if !may_restart {
+            Some((JobStatus::Failed, format!("The runner died {} times at the same step.", self.crashes)))
+        } else {
+            self.is_pausing.then(|| (JobStatus::Paused, Control::Pause.cause().to_owned()))
         }
     }
 }

@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::model::limits::{Budget, Limit};
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(rename = "Policy")]
@@ -86,6 +88,64 @@ impl Default for Budgets {
             max_sources: 8,
             max_download_bytes: 50_000_000,
             max_child_runs: 3,
+        }
+    }
+}
+
+/// One of the seven budgets.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum BudgetKind {
+    Steps,
+    Seconds,
+    ProviderCalls,
+    Tokens,
+    Sources,
+    DownloadBytes,
+    ChildRuns,
+}
+
+impl BudgetKind {
+    pub const ALL: [BudgetKind; 7] = {
+        use BudgetKind::*;
+        [Steps, Seconds, ProviderCalls, Tokens, Sources, DownloadBytes, ChildRuns]
+    };
+
+    /// Its key in a policy.
+    pub fn key(self) -> &'static str {
+        match self {
+            BudgetKind::Steps => "max_steps",
+            BudgetKind::Seconds => "max_seconds",
+            BudgetKind::ProviderCalls => "max_provider_calls",
+            BudgetKind::Tokens => "max_tokens",
+            BudgetKind::Sources => "max_sources",
+            BudgetKind::DownloadBytes => "max_download_bytes",
+            BudgetKind::ChildRuns => "max_child_runs",
+        }
+    }
+}
+
+impl Budgets {
+    /// The budget of this kind, for a job that has used so much.
+    pub fn budget(&self, kind: BudgetKind, used: &InvestigationUsage) -> Budget {
+        let (limit, spent) = self.limit_and_spent(kind, used);
+        Budget::new(Limit::AtMost(limit as f64), spent as f64)
+    }
+
+    /// The words that follow "the budget" in a message, if this one is spent.
+    pub fn spent(&self, kind: BudgetKind, used: &InvestigationUsage) -> Option<String> {
+        let (limit, _) = self.limit_and_spent(kind, used);
+        self.budget(kind, used).is_spent().then(|| format!("{}, of {limit}, is spent", kind.key()))
+    }
+
+    fn limit_and_spent(&self, kind: BudgetKind, used: &InvestigationUsage) -> (u64, u64) {
+        match kind {
+            BudgetKind::Steps => (self.max_steps, used.steps),
+            BudgetKind::Seconds => (self.max_seconds, used.milliseconds / 1000),
+            BudgetKind::ProviderCalls => (self.max_provider_calls, used.provider_calls),
+            BudgetKind::Tokens => (self.max_tokens, used.tokens),
+            BudgetKind::Sources => (self.max_sources, used.sources),
+            BudgetKind::DownloadBytes => (self.max_download_bytes, used.download_bytes),
+            BudgetKind::ChildRuns => (self.max_child_runs, used.child_runs),
         }
     }
 }

@@ -13,6 +13,7 @@ use super::workflow;
 use crate::host::secrets::redaction::{line, start};
 use crate::jobs::investigate::rules::claims::Label;
 use crate::jobs::investigate::rules::job::{Analysis, AnalysisKind, InvestigationJob, Parameters};
+use crate::jobs::investigate::rules::policy::BudgetKind;
 
 const PROGRAMS: [(&str, &str); 2] = [
     ("harness.py", include_str!("../../../../config/science/harness.py")),
@@ -83,8 +84,10 @@ pub fn evaluate(step: &mut ToolStep, frozen: &Analysis) -> Result<Value> {
 }
 
 pub fn child_run(step: &mut ToolStep, name: &str, changes: Parameters) -> Result<Value> {
-    let (run, most) = (&step.job.context, step.job.policy.budgets.max_child_runs);
-    ensure!(step.job.usage.child_runs < most, "the budget max_child_runs, of {most}, is spent");
+    if let Some(spent) = step.job.policy.budgets.spent(BudgetKind::ChildRuns, &step.job.usage) {
+        bail!("the budget {spent}");
+    }
+    let run = &step.job.context;
     let parameters = workflow::overlay(&run.parameters, changes)?;
     step.receipt.used.child_runs = 1;
     step.meter.note(step.receipt.used)?;

@@ -18,10 +18,9 @@ use crate::host::fs::lock::Lock;
 use crate::host::fs::records::Records;
 use crate::host::process::cancel::CancelToken;
 use crate::jobs::investigate::rules::job::{InvestigationJob, JobStage, JobStatus, Parameters, WorkflowRun};
-use crate::jobs::investigate::rules::machine::{Event, Investigation, Start};
+use crate::jobs::investigate::rules::machine::{Investigation, Start};
 use crate::jobs::investigate::rules::policy::{InvestigationPolicy, InvestigationUsage, PolicyRevision};
 use crate::journal::database::{self, Journal, WriterLock};
-use crate::journal::inbox::Inbox;
 use crate::model::settings::Settings;
 
 pub const LOCAL_OWNER: &str = "local";
@@ -263,6 +262,11 @@ impl InvestigationService {
         Some(self.place("job", id)?).filter(|folder| database::file(folder).exists()).ok_or(NotFound("job").into())
     }
 
+    /// The folders of all of the owner's jobs, in no order.
+    pub fn job_folders(&self) -> Vec<PathBuf> {
+        files::paths_in(&self.folder("job")).collect()
+    }
+
     pub fn get(&self, id: &str) -> Result<InvestigationJob> {
         let folder = self.job_folder(id)?;
         let (was_held, mut job) =
@@ -287,18 +291,6 @@ impl InvestigationService {
         jobs.retain(|job| workflow_id.is_none_or(|id| job.workflow_id == id));
         jobs.sort_by(|one, other| other.id.cmp(&one.id));
         Ok(jobs)
-    }
-
-    /// Returns once the job has stopped: a pause waits for the step under way, and a cancellation does not.
-    pub fn stop(&self, id: &str, status: JobStatus) -> Result<InvestigationJob> {
-        let (folder, is_a_pause) = (self.job_folder(id)?, status == JobStatus::Paused);
-        let stop = Event::Stopped(status, format!("It was {}.", if is_a_pause { "paused" } else { "cancelled" }));
-        // The letter outlasts this command, so the job stops even if nobody waits for that.
-        let inbox = Inbox::of(&folder);
-        let letter = inbox.send(if is_a_pause { &Event::PauseAsked } else { &stop })?;
-        let mut journal = Journal::<Investigation>::open(WriterLock::wait(&folder)?, None)?;
-        let outcome = if journal.state().job.status == status { Ok(()) } else { journal.submit(stop) };
-        files::remove(&letter).and(outcome).map(|()| journal.state().job.clone())
     }
 
     /// Verified bytes.

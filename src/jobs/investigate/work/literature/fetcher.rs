@@ -16,6 +16,7 @@ use crate::host::fs::lock::Lock;
 use crate::host::net::http_client;
 use crate::host::sandbox::hosts::Host;
 use crate::host::secrets::redaction::{self, line};
+use crate::jobs::investigate::rules::policy::BudgetKind;
 use crate::jobs::investigate::rules::tools::Catalogue;
 use crate::jobs::investigate::work::context::ToolStep;
 use crate::model::ids::digest;
@@ -124,9 +125,12 @@ fn once(step: &mut ToolStep, url: Url) -> Result<(FetchedPage, Option<String>, O
         step.job.policy.allows_host(host) && step.policy.allows_host(host),
         "{host} is not among the policy's allowed_domains"
     );
-    let most = step.job.policy.budgets.max_download_bytes;
-    let left = most.saturating_sub(step.job.usage.download_bytes + step.receipt.used.download_bytes);
-    ensure!(left > 0, "the budget max_download_bytes, of {most}, is spent");
+    let mut used = step.job.usage;
+    used.add(step.receipt.used);
+    if let Some(spent) = step.job.policy.budgets.spent(BudgetKind::DownloadBytes, &used) {
+        bail!("the budget {spent}");
+    }
+    let left = step.job.policy.budgets.max_download_bytes.saturating_sub(used.download_bytes);
 
     let (config, mut asked) = (&step.job_context.service.config, url.clone());
     let key =

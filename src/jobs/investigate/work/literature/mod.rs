@@ -5,13 +5,14 @@ mod fetcher;
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::context::ToolStep;
 use crate::host::secrets::redaction::line;
 use crate::jobs::investigate::rules::job::{InvestigationJob, LiteratureSource};
+use crate::jobs::investigate::rules::policy::BudgetKind;
 use crate::jobs::investigate::rules::tools::Catalogue;
 use catalogues::CatalogueEntry;
 
@@ -37,12 +38,14 @@ pub fn search(step: &mut ToolStep, service: Catalogue, query: &str, page: usize)
 }
 
 pub fn fetch(step: &mut ToolStep, target: &str, via: Option<String>) -> Result<Value> {
-    let (job, most) = (step.job, step.job.policy.budgets.max_sources);
+    let job = step.job;
     via.iter().try_for_each(|id| job.source(id).map(drop)).map_err(|why| anyhow!(why))?;
     if let Some(known) = job.sources.iter().find(|source| source.work.target == target) {
         return Ok(json!(known));
     }
-    ensure!(job.usage.sources < most, "the budget max_sources, of {most}, is spent");
+    if let Some(spent) = job.policy.budgets.spent(BudgetKind::Sources, &job.usage) {
+        bail!("the budget {spent}");
+    }
     let (id, entry) = (format!("S{}", job.sources.len() + 1), catalogues::look_up(step, target)?);
     let mut source = LiteratureSource {
         id,

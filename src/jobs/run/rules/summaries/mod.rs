@@ -13,3 +13,4 @@ pub mod review_summary;
 pub mod sandbox_gaps;
 pub mod stats;
 pub mod status;
+mod stop;

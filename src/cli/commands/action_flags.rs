@@ -6,13 +6,16 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use clap::{ArgGroup, ArgMatches, Args, Command};
 
-use crate::cli::commands::{answer, resume, revise, status};
+use super::{answer, resume, revise, status};
+use crate::cli::global_options::GlobalOptions;
+use crate::cli::notify;
 use crate::cli::session::RunSession;
-use crate::cli::{Common, given, notify};
+use crate::cli::typed_command::given;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::types::action::{Action, ResumeRequest};
 use crate::model::ids::CriterionId;
 
+// The flags that stand for a command when there is no subcommand.
 #[derive(Args)]
 #[command(group(ArgGroup::new("verdict").multiple(true)))]
 pub struct ActionFlags {
@@ -40,7 +43,7 @@ pub struct ActionFlags {
     resume: resume::Arguments,
 }
 
-/// They are for scripts, and would bury the subcommands in `--help`.
+/// Hides these flags, which are for scripts and would bury the subcommands in `--help`.
 pub fn hide(parser: Command) -> Command {
     parser.mut_args(|option| if option.is_global_set() { option } else { option.hide(true) })
 }
@@ -52,11 +55,11 @@ pub fn refuse_beside_a_subcommand(parser: &Command, matches: &ArgMatches) -> Res
     }
 }
 
-pub fn main(common: &Common, flags: ActionFlags) -> Result<ExitCode> {
+pub fn main(global: &GlobalOptions, flags: ActionFlags) -> Result<ExitCode> {
     if flags.status || flags.show_goal {
-        return status::main(common, &status::Arguments { plan: flags.show_goal });
+        return status::main(global, &status::Arguments { plan: flags.show_goal });
     }
-    let session = RunSession::find(common)?;
+    let session = RunSession::find(global)?;
     if let Some(action) = flags.revision().into_action(&session.read()?)?
         && revise::send_if_live(&session, &action)?
     {
@@ -78,20 +81,29 @@ impl ActionFlags {
     pub fn into_actions(self, state: &RunState) -> Result<(Vec<Action>, Option<ResumeRequest>)> {
         let revision = self.revision().into_action(state)?;
         let token = self.review_token.unwrap_or_default();
-        let criteria: Vec<_> = self.approve_review.into_iter().map(CriterionId).collect();
-        let notes: Vec<_> = self.reject_review.into_iter().map(|(id, note)| (CriterionId(id), note)).collect();
-        let decision = (self.approve_goal.map(|token| Action::Approve { token }))
-            .or(revision)
-            .or((!criteria.is_empty()).then(|| Action::AcceptReview { criteria, token: token.clone() }))
-            .or((!self.answer.is_empty()).then_some(Action::Answer { answers: self.answer, token: None }));
+        let mut actions = Vec::new();
+        if let Some(token) = self.approve_goal {
+            actions.push(Action::Approve { token });
+        } else if let Some(revision) = revision {
+            actions.push(revision);
+        } else if !self.approve_review.is_empty() {
+            let criteria = self.approve_review.into_iter().map(CriterionId).collect();
+            actions.push(Action::AcceptReview { criteria, token: token.clone() });
+        } else if !self.answer.is_empty() {
+            actions.push(Action::Answer { answers: self.answer, token: None });
+        }
         // A rejection ends the review, so it comes after what is accepted.
-        let rejection = (!notes.is_empty()).then_some(Action::RejectReview { notes, token });
+        if !self.reject_review.is_empty() {
+            let notes = self.reject_review.into_iter().map(|(id, note)| (CriterionId(id), note)).collect();
+            actions.push(Action::RejectReview { notes, token });
+        }
         let (others, resume) = self.resume.into_actions(state)?;
         if !self.resume_paused
             && resume != (ResumeRequest { settings: state.settings.clone(), ..ResumeRequest::default() })
         {
             bail!("That is given only with a resume. Add --resume-paused.");
         }
-        Ok((decision.into_iter().chain(rejection).chain(others).collect(), self.resume_paused.then_some(resume)))
+        actions.extend(others);
+        Ok((actions, self.resume_paused.then_some(resume)))
     }
 }

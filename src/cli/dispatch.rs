@@ -1,0 +1,142 @@
+//! The program's entry: it hands the command line to a subcommand, and turns an error into an exit code.
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::{CommandFactory, FromArgMatches};
+
+use super::commands::{
+    action_flags, analyze, bundle, cancel, clean, compare_baseline, dashboard, demo, doctor, farm, fix, init,
+    investigate, logs, manual, mcp, merge, models, pause, pr, replay, resume, review, revise, run, runs, scan, status,
+    supervise, verify, watch,
+};
+use super::exit_code::STOPPED;
+use super::global_options::GlobalOptions;
+use super::options::schema;
+use super::output::terminal;
+use super::parser::{Cli, Command};
+use super::session::RunSession;
+use super::{detach, notify, typed_command};
+use crate::agents::adapters::acp;
+use crate::host::process::{reaper, trusted_tool};
+use crate::host::sandbox::bridge;
+use crate::jobs::run::rules::types::action::Action;
+
+pub fn main() -> ExitCode {
+    let arguments: Vec<OsString> = std::env::args_os().collect();
+    let outcome = match arguments.get(1).and_then(|word| word.to_str()) {
+        Some(reaper::SUBCOMMAND) => return exit_as(reaper::main(&arguments[2..])),
+        Some(bridge::SUBCOMMAND) => return exit_as(bridge::main(&arguments[2..])),
+        #[cfg(target_os = "linux")]
+        Some(crate::host::sandbox::landlock::SUBCOMMAND) => {
+            return exit_as(crate::host::sandbox::landlock::main(&arguments[2..]));
+        }
+        Some(acp::client::SUBCOMMAND) => return exit_as(acp::client::main(&arguments[2..], terminal::relay)),
+        Some(demo::engine::SUBCOMMAND) => demo::engine::main(),
+        Some(detach::SUBCOMMAND) => Ok(supervise::main(&arguments[2..])),
+        Some(investigate::demo::SUBCOMMAND) => investigate::demo::engine(),
+        _ => dispatch(arguments),
+    };
+    trusted_tool::dismiss_sentinel();
+    let outcome = outcome.and_then(|code| {
+        terminal::ensure_all_was_written()?;
+        Ok(code)
+    });
+    outcome.unwrap_or_else(|error| {
+        terminal::error(&error);
+        ExitCode::from(STOPPED)
+    })
+}
+
+/// Passes on the exit code of the program that this copy stands in front of.
+fn exit_as(outcome: std::io::Result<u8>) -> ExitCode {
+    match outcome {
+        Ok(code) => ExitCode::from(code),
+        Err(error) => {
+            terminal::note(&error.to_string());
+            ExitCode::from(127)
+        }
+    }
+}
+
+fn dispatch(arguments: Vec<OsString>) -> Result<ExitCode> {
+    terminal::start_logging();
+    let mut parser = action_flags::hide(Cli::command());
+    let matches = parser.try_get_matches_from_mut(arguments).unwrap_or_else(|error| error.exit());
+    let Cli { command, mut global, flags } = Cli::from_arg_matches(&matches)?;
+    global.typed = typed_command::without_values(&parser, &matches);
+    global.own_arguments = typed_command::own_arguments(&parser, &matches);
+    let outcome = match command {
+        Some(command) => {
+            action_flags::refuse_beside_a_subcommand(&parser, &matches).and_then(|()| execute(&global, command))
+        }
+        None => action_flags::main(&global, flags),
+    };
+    if global.json
+        && let Err(error) = &outcome
+    {
+        terminal::json(&serde_json::json!({"error": format!("{error:#}")}))?;
+    }
+    outcome
+}
+
+fn execute(global: &GlobalOptions, command: Command) -> Result<ExitCode> {
+    let act = |action| RunSession::find(global)?.act_and_continue(action);
+    let drives = matches!(
+        command,
+        Command::Run(_) | Command::Answer { .. } | Command::Approve { .. } | Command::Revise(_) | Command::Resume(_)
+    );
+    let may_detach = match &command {
+        Command::Fix(arguments) => !arguments.validate,
+        Command::Farm(command) => matches!(**command, farm::FarmCommand::Run(_)),
+        Command::RemediateProposal(_) | Command::Investigate(_) => true,
+        _ => drives,
+    };
+    ensure!(
+        may_detach || !global.detach,
+        "--detach goes with run, answer, approve, revise, resume, fix, remediate-proposal, farm run or investigate."
+    );
+    if drives {
+        notify::ensure_outside()?;
+    }
+    match command {
+        Command::Run(arguments) => run::main(global, *arguments),
+        Command::Watch => watch::main(global),
+        Command::Logs(arguments) => logs::main(global, &arguments),
+        Command::Dashboard(arguments) => dashboard::main(global, &arguments),
+        Command::Status(arguments) => status::main(global, &arguments),
+        Command::Answer { answers, token } => act(Action::Answer { answers, token }),
+        Command::Approve { token } => act(Action::Approve { token }),
+        Command::Revise(arguments) => revise::main(global, arguments),
+        Command::Review(arguments) => review::main(global, &arguments),
+        Command::Resume(arguments) => resume::main(global, *arguments),
+        Command::Pause => pause::main(global),
+        Command::Clean(arguments) => clean::main(global, &arguments),
+        Command::Models(arguments) => models::main(global, &arguments),
+        Command::Cancel => cancel::main(global),
+        Command::Merge(arguments) => merge::main(global, &arguments),
+        Command::Pr(arguments) => pr::main(global, &arguments),
+        Command::Mcp(arguments) => mcp::main(global, *arguments),
+        Command::Verify(arguments) => verify::main(global, *arguments),
+        Command::CompareBaseline(arguments) => compare_baseline::main(global, &arguments),
+        Command::Farm(command) => farm::main(global, *command),
+        Command::Scan(arguments) => scan::main(global, *arguments),
+        Command::Fix(arguments) => fix::main(global, *arguments),
+        Command::RemediateProposal(arguments) => fix::proposal(global, *arguments),
+        Command::Investigate(arguments) => investigate::main(global, *arguments),
+        Command::Doctor => doctor::main(global),
+        Command::Runs { analyze: false } => runs::main(global),
+        Command::Runs { analyze: true } => analyze::main(global),
+        Command::Replay(arguments) => replay::main(global, &arguments),
+        Command::Bundle(arguments) => bundle::main(global, &arguments),
+        Command::Demo => demo::main(global),
+        Command::Init(arguments) => init::main(global, arguments),
+        Command::Completions { shell } => manual::completions(global, &Cli::command(), shell),
+        Command::Man(arguments) => manual::man(global, &Cli::command(), &arguments),
+        Command::Schema => {
+            terminal::json(schema::document())?;
+            Ok(ExitCode::SUCCESS)
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! An investigation, as the shared commands see it.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use jiff::Timestamp;
+
+use super::interface::{AttemptLog, LogSource};
+use super::kind::JobKind;
+use crate::cli::exit_code::STOPPED;
+use crate::jobs::investigate::rules::job::JobStatus;
+use crate::jobs::investigate::rules::machine::{Event, Investigation};
+use crate::jobs::investigate::rules::policy::BudgetKind;
+use crate::jobs::run::rules::summaries::messages::{ProgressMessage, Tone};
+use crate::model::control::Control;
+use crate::model::limits::Budget;
+use crate::model::spelling::worded;
+use crate::model::stop::Stop;
+
+impl JobKind for Investigation {
+    const KIND: &'static str = "investigation";
+    const NOUN: &'static str = "investigation";
+    const NO_ATTEMPT: &'static str = "No agent has been started in this investigation yet.";
+
+    fn recorded_stop(&self) -> Option<Stop> {
+        self.stop()
+    }
+
+    fn exit_code(&self) -> ExitCode {
+        if self.job.status == JobStatus::Complete { ExitCode::SUCCESS } else { ExitCode::from(STOPPED) }
+    }
+
+    fn progress(&self) -> String {
+        let job = &self.job;
+        format!(
+            "{} of {}, {} step(s), {} claim(s)",
+            worded(&job.stage),
+            job.workflow_id,
+            job.usage.steps,
+            job.claims.len()
+        )
+    }
+
+    fn budgets(&self) -> Vec<(&'static str, Budget)> {
+        let mut budgets = Vec::new();
+        for kind in BudgetKind::ALL {
+            budgets.push((kind.key(), self.job.policy.budgets.budget(kind, &self.job.usage)));
+        }
+        budgets.push(("max-cost-usd", self.cost_budget()));
+        budgets
+    }
+
+    fn input_at_rest(&self, control: Control) -> Option<Event> {
+        match (control, self.job.status) {
+            (Control::Pause, JobStatus::Paused) | (Control::Cancel, JobStatus::Cancelled) => None,
+            _ => Some(Event::stopped_by(control)),
+        }
+    }
+
+    fn message(&self, event: &Event) -> Option<ProgressMessage> {
+        let (who, arguments, error) = match (event, self.job.decisions.last()) {
+            (Event::Executed(_), Some(step)) => (step.tool.as_str(), step.arguments.as_str(), step.error.as_deref()),
+            (Event::Asked { calls: Err(why), .. }, _) => ("Investigator", "", Some(why.as_str())),
+            _ => return None,
+        };
+        let (tone, lead) = if error.is_some() { (Tone::Bad, "Failed") } else { (Tone::Plain, "") };
+        let text = error.unwrap_or(arguments).to_owned();
+        Some(ProgressMessage { who: who.to_owned(), tone, lead: lead.to_owned(), text })
+    }
+
+    fn record_attempt(&self, at: Timestamp, event: &Event, folder: &Path, attempts: &mut Vec<AttemptLog>) {
+        if let Event::Asked { calls, .. } = event
+            && let Some(log) = attempts.last_mut()
+        {
+            log.outcome = Some(if calls.is_ok() { "accepted" } else { "rejected" }.to_owned());
+            log.error = calls.as_ref().err().cloned();
+        }
+        // No event says that a turn begins. One is due whenever no tool call is pending.
+        let turn = self.job.usage.provider_calls as usize + 1;
+        if self.job.status == JobStatus::Running && self.pending.is_empty() && attempts.len() < turn {
+            attempts.push(AttemptLog {
+                id: format!("{turn:03}/investigator"),
+                role: "investigator".to_owned(),
+                title: format!("Investigator ({})", self.job.engine),
+                started_at: at,
+                outcome: None,
+                error: None,
+                source: LogSource::AttemptFolder(folder.join(format!("turns/{turn:03}"))),
+            });
+        }
+    }
+}

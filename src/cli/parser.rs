@@ -1,0 +1,111 @@
+//! The commands, as the parser knows them.
+
+use clap::{Parser, Subcommand};
+
+use super::commands::{
+    action_flags, answer, bundle, clean, compare_baseline, dashboard, farm, fix, init, investigate, logs, manual, mcp,
+    merge, models, pr, replay, resume, review, revise, run, scan, status, verify,
+};
+use super::global_options::GlobalOptions;
+
+/// Hand a task to coding agents, approve the plan, and come back to work that the runner has checked itself.
+#[derive(Parser)]
+#[command(
+    name = "autocode",
+    version,
+    arg_required_else_help = true,
+    after_help = "Try `autocode demo`: it needs no key."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub global: GlobalOptions,
+    #[command(flatten)]
+    pub flags: action_flags::ActionFlags,
+}
+
+// The subcommands, in the order of `--help`.
+#[derive(Subcommand)]
+pub enum Command {
+    /// Plan a task and, once you approve, build and check it
+    Run(Box<run::Arguments>),
+    /// Show where a run or another job stands, and the next command
+    Status(status::Arguments),
+    /// Follow a run or another job live, until it stops
+    Watch,
+    /// Show what an agent said and ran in one attempt
+    Logs(logs::Arguments),
+    /// See and steer the project's runs in a browser
+    Dashboard(dashboard::Arguments),
+    /// Answer a run's questions, and continue
+    Answer {
+        #[arg(required = true, value_name = "ID=TEXT", value_parser = answer::parse)]
+        answers: Vec<(String, String)>,
+        /// `needs.token` of `status --json`. With it, an answer to earlier questions is refused
+        #[arg(long)]
+        token: Option<String>,
+    },
+    /// Approve the plan, and continue
+    Approve {
+        /// Shown with the plan
+        token: String,
+    },
+    /// Change the plan, now or at a live run's next boundary. The new plan needs a new approval
+    Revise(revise::Arguments),
+    /// Accept or reject the criteria that wait for a person. It starts no agent
+    Review(review::Arguments),
+    /// Continue a paused or interrupted run, or another job
+    Resume(Box<resume::Arguments>),
+    /// Stop a live run or another job, once its paid work is saved
+    Pause,
+    /// End a run or another job for good, and keep its work
+    Cancel,
+    /// Merge a complete, still current result into your branch, if the merged tree passes
+    Merge(merge::Arguments),
+    /// Push a complete, still current result, and open a pull request with its evidence
+    Pr(pr::Arguments),
+    /// Prove a change with no model: its tests fail before it and pass after it, and nothing else breaks
+    Verify(Box<verify::Arguments>),
+    /// Serve `verify` and `status` to a coding agent, over the Model Context Protocol
+    Mcp(Box<mcp::Arguments>),
+    /// Compare the failures in two logs of Vitest, or in two JUnit reports
+    CompareBaseline(compare_baseline::Arguments),
+    /// Replay many checks on many revisions, here or on workers
+    #[command(subcommand)]
+    Farm(Box<farm::FarmCommand>),
+    /// List the project's findings, from built-in assertions and any SARIF scanner
+    Scan(Box<scan::Arguments>),
+    /// Fix findings in a copy, and keep only the fixes that close theirs and break nothing
+    Fix(Box<fix::Arguments>),
+    /// Put one saved proposal through the same acceptance, with no model
+    RemediateProposal(Box<fix::ProposalArguments>),
+    /// Have a computation's result investigated, with every number traced to an execution
+    Investigate(Box<investigate::Arguments>),
+    /// List the project's runs
+    Runs {
+        /// Summarise them, or the one that --run-dir names: time and cost by role, and stops with their causes
+        #[arg(long)]
+        analyze: bool,
+    },
+    /// Run a run again from its record, with no model, and show where it differs
+    Replay(replay::Arguments),
+    /// Write a redacted archive of a run, for a bug report
+    Bundle(bundle::Arguments),
+    /// Remove scratch copies and the trees of finished runs. Their work stays on their branches
+    Clean(clean::Arguments),
+    /// Detect the engine, the test command and the set-up, and write .autocode/config.toml
+    Init(init::Arguments),
+    /// Check Git, the engines, containment, the test runner and the disk, and say how to mend each problem
+    Doctor,
+    /// List the models that have a price and an effort ladder
+    Models(models::Arguments),
+    /// Watch the runner refuse a false pass, offline, with a scripted engine
+    Demo,
+    /// Print the script that completes commands and options in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print a manual page, or write them all
+    Man(manual::Arguments),
+    /// Print the JSON Schema of .autocode/config.toml
+    Schema,
+}
