@@ -21,7 +21,7 @@ use crate::host::secrets::redaction::document;
 use crate::jobs::investigate::rules::job::{InvestigationJob, JobStatus, figure_type};
 use crate::jobs::investigate::rules::policy::PolicyRevision;
 use crate::jobs::investigate::work::report;
-use crate::jobs::investigate::work::service::{InvestigationService, NotFound};
+use crate::jobs::investigate::work::service::{InvestigationService, no_such};
 
 #[derive(Serialize, JsonSchema)]
 struct Investigations {
@@ -145,10 +145,18 @@ fn overview(service: &InvestigationService) -> Result<Value, Problem> {
     Ok(document(&Investigations { workflows, jobs })?)
 }
 
+fn not_found(kind: &str) -> Problem {
+    Problem::not_found(&no_such(kind))
+}
+
+fn find_job(service: &InvestigationService, id: &str) -> Result<InvestigationJob, Problem> {
+    service.find(id)?.ok_or_else(|| not_found("job"))
+}
+
 /// The folder of one of the project's own workflows. An owner must not be able to name any other folder of the machine.
 fn folder_of(service: &InvestigationService, workflow_id: &str) -> Result<String, Problem> {
     let found = service.workflows().into_iter().find(|(id, _)| id == workflow_id);
-    let (_, folder) = found.ok_or(NotFound("workflow"))?;
+    let (_, folder) = found.ok_or_else(|| not_found("workflow"))?;
     Ok(folder.to_string_lossy().into_owned())
 }
 
@@ -167,7 +175,7 @@ async fn list(site: Data<Site>, request: HttpRequest) -> Result<Json<Value>, Pro
 
 async fn job(site: Data<Site>, request: HttpRequest, id: Path<String>) -> Result<Json<Value>, Problem> {
     let read = as_owner(&request, move |service| {
-        let job = service.get(&id)?;
+        let job = find_job(service, &id)?;
         Ok(document(&job)?)
     });
     Site::work(site, read).await.map(Json)
@@ -236,7 +244,7 @@ async fn act(
         JobAction::Cancel => vec!["cancel".to_owned()],
     };
     let act = as_owner(&request, move |service| {
-        arguments.push(service.get(&id)?.id);
+        arguments.push(find_job(service, &id)?.id);
         investigate(service, arguments)
     });
     Site::work(site, act).await.map(Json)
@@ -253,8 +261,8 @@ async fn artifact(
     response.insert_header(ContentDisposition::attachment(name.rsplit('/').next().unwrap_or_default()));
     response.content_type(figure_type(&name).map_or(ContentType::octet_stream().to_string(), str::to_owned));
     let read = as_owner(&request, move |service| {
-        let job = service.get(&id)?;
-        Ok(service.artifact(&job, &name)?)
+        let job = find_job(service, &id)?;
+        service.find_artifact(&job, &name)?.ok_or_else(|| not_found("artifact"))
     });
     let bytes = Site::work(site, read).await?;
     Ok(response.body(bytes))
@@ -272,7 +280,7 @@ async fn job_page(site: Data<Site>, request: HttpRequest, id: Path<String>) -> H
             let name = utf8_percent_encode(path, NON_ALPHANUMERIC);
             Ok(format!("/api/investigations/{id}/artifacts/{name}?token={token}"))
         };
-        let job = service.get(&id)?;
+        let job = find_job(service, &id)?;
         Ok(findings(&job, address_of)?)
     });
     pages::show(site, request, "investigation.html", gather).await

@@ -12,7 +12,6 @@ use serde_json::json;
 use super::admitted::Admitted;
 use super::render;
 use crate::host::secrets::redaction::redact;
-use crate::jobs::investigate::work::service::NotFound;
 
 // This is not a `std::error::Error` on purpose, so `?` cannot hide one and its status inside an `anyhow::Error`.
 /// Why a request failed.
@@ -48,9 +47,7 @@ impl Problem {
 
 impl<E: Into<anyhow::Error>> From<E> for Problem {
     fn from(error: E) -> Problem {
-        let error = error.into();
-        let status = if error.is::<NotFound>() { StatusCode::NOT_FOUND } else { StatusCode::INTERNAL_SERVER_ERROR };
-        Problem::new(status, format!("{error:#}"))
+        Problem::new(StatusCode::INTERNAL_SERVER_ERROR, format!("{:#}", error.into()))
     }
 }
 

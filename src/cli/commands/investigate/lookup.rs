@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use clap::Args;
 
 use crate::jobs::investigate::rules::job::InvestigationJob;
-use crate::jobs::investigate::work::service::{InvestigationService, NotFound};
+use crate::jobs::investigate::work::service::{InvestigationService, no_such};
 use crate::jobs::investigate::work::workflow::{self, ScienceWorkflow};
 
 // The argument that names a job.
@@ -34,6 +34,6 @@ pub fn find_workflow(service: &InvestigationService, name: &str) -> Result<Scien
     }
     match service.workflows().into_iter().find(|(id, _)| id == name) {
         Some((_, folder)) => ScienceWorkflow::read(&folder),
-        None => Err(anyhow!(NotFound("workflow")).context(format!("{name} has no {}", workflow::FILE))),
+        None => Err(anyhow!(no_such("workflow")).context(format!("{name} has no {}", workflow::FILE))),
     }
 }

@@ -4,17 +4,11 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::class::{PROTECTED, RiskClass};
-use super::finding::{FindingSummary, MISSING_TEST, ScanFinding};
-use super::machine::FixLoop;
+use super::class::RiskClass;
+use super::finding::{FindingSummary, ScanFinding};
 use super::policy::FixAmounts;
 use crate::model::ids::digest;
-use crate::model::scope::split;
 use crate::model::settings::Route;
-use crate::proof::syntax::Language;
-
-/// What a candidate goes through, in this order. The first to fail rejects it.
-const ACCEPTANCE: [&str; 8] = ["paths", "classes", "budgets", "gaming", "payload", "raw-tree", "rescan", "verifier"];
 
 /// Who makes the candidate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -23,10 +17,11 @@ pub enum Fixer {
     BuiltIn,
     Scanner,
     Agent,
-    /// A saved one, which no engine is asked for.
+    /// A saved proposal, which no engine is asked for.
     Proposal,
 }
 
+/// What one attempt must achieve, what it may change, and what it is checked with.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FixContract {
     pub attempt: usize,
@@ -49,7 +44,7 @@ pub struct FixContract {
     pub allowances: Vec<String>,
     pub engine: Option<Route>,
     pub limits: FixAmounts,
-    /// What earlier attempts have used of them.
+    /// What earlier attempts have used of the limits.
     pub spent: FixAmounts,
     pub acceptance: Vec<String>,
 }
@@ -62,41 +57,7 @@ impl Fixer {
 }
 
 impl FixContract {
-    pub(super) fn draw_up(state: &FixLoop, fixer: Fixer, findings: &[&ScanFinding]) -> FixContract {
-        let (policy, first) = (&state.policy, findings[0]);
-        let test_for = first.target.clone().filter(|_| first.assertion == MISSING_TEST);
-        let (postcondition, permitted_paths) = match &test_for {
-            Some(target) => ("A new test passes, and fails on a mutant of its target.", places_for_a_test(target)),
-            None if fixer.is_a_model() => ("", first.target.iter().cloned().collect()),
-            None => ("", findings.iter().flat_map(|finding| finding.paths()).cloned().collect()),
-        };
-        let least = if fixer.is_a_model() { RiskClass::R2 } else { RiskClass::R1 };
-        FixContract {
-            attempt: state.attempts.len() + 1,
-            fixer,
-            class: findings.iter().map(|finding| finding.class).fold(least, RiskClass::max),
-            findings: findings.iter().map(|finding| finding.summary.clone()).collect(),
-            baseline: state.inventory.clone(),
-            inputs: state.start.inputs.clone(),
-            postcondition: format!(
-                "A fresh scan lacks these findings and has no new one. Every test that passed still does. {postcondition}"
-            )
-            .trim_end()
-            .to_owned(),
-            permitted_paths,
-            permits_manifests: policy.allows_r3 && fixer.is_a_model(),
-            protected_names: PROTECTED.to_owned(),
-            test_for,
-            commands: policy.commands.clone(),
-            allowances: policy.allowances.clone(),
-            engine: policy.route.clone().filter(|_| fixer == Fixer::Agent),
-            limits: policy.limits,
-            spent: state.spent,
-            acceptance: ACCEPTANCE.map(str::to_owned).into(),
-        }
-    }
-
-    /// Its own findings, whole.
+    /// This contract's own findings, picked out of `findings`.
     pub fn among<'a>(&self, findings: &'a [ScanFinding]) -> Vec<&'a ScanFinding> {
         let ids: BTreeSet<_> = self.findings.iter().map(|finding| &finding.id).collect();
         findings.iter().filter(|finding| ids.contains(&finding.id)).collect()
@@ -105,23 +66,4 @@ impl FixContract {
     pub fn hash(&self) -> String {
         digest(self, 32)
     }
-}
-
-/// Where each language's runners look for the tests of `target`.
-fn places_for_a_test(target: &str) -> BTreeSet<String> {
-    let (folder, name) = split(target);
-    let (stem, ending) = name.rsplit_once('.').unwrap_or((name, ""));
-    let stem = if stem == "__init__" && !folder.is_empty() { split(folder).1 } else { stem };
-    let own = &target[..target.len() - name.len()];
-    // The project that it is in: what stands before its `src`, or else the whole repository.
-    let top = own.match_indices("src/").map(|(at, _)| &own[..at]).find(|top| top.is_empty() || top.ends_with('/'));
-    let top = top.unwrap_or_default();
-    let folders = [own.to_owned(), format!("{top}tests/"), format!("{top}test/")];
-    let (folders, names) = match Language::of(target) {
-        Some(Language::Go) => (&folders[..1], [format!("{stem}_test.go"), format!("{stem}_more_test.go")]),
-        Some(Language::Rust) => (&folders[1..2], [format!("{stem}.rs"), format!("{stem}_test.rs")]),
-        Some(Language::JavaScript) => (&folders[..], ["test", "spec"].map(|mark| format!("{stem}.{mark}.{ending}"))),
-        _ => (&folders[..], [format!("test_{stem}.py"), format!("{stem}_test.py")]),
-    };
-    folders.iter().flat_map(|folder| names.iter().map(move |name| format!("{folder}{name}"))).collect()
 }

@@ -5,9 +5,12 @@ pub mod class;
 pub mod contract;
 pub mod finding;
 pub mod machine;
+mod next_contract;
 mod plan;
 pub mod policy;
 pub mod record;
 pub mod rescan;
 #[cfg(test)]
 mod simulation;
+pub mod state;
+pub mod stop;

@@ -3,14 +3,26 @@
 use super::class::RiskClass;
 use super::contract::{FixContract, Fixer};
 use super::finding::{ScanFinding, independent};
-use super::machine::{FixLoop, FixStop, FixStopReason};
+use super::next_contract;
 use super::policy::FixAmounts;
 use super::record::{FixAttempt, FixRecord, RejectionCause};
+use super::state::FixLoop;
+use super::stop::{FixStop, FixStopReason, out_of};
 
 /// An agent's tries at one finding, if each fails in a new way.
 const MAX_TRIES: usize = 3;
 /// An agent's attempts in a row that may fail in the same way, whatever their findings.
 const MAX_STREAK: usize = 4;
+
+/// Where a finding comes in the order of work. The least is first, by these fields in turn.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    /// A no-go finding may not remain, and so comes first.
+    may_remain: bool,
+    fixer: Fixer,
+    /// All classes up to R2 count as R2, so that they can share a batch.
+    class: RiskClass,
+}
 
 impl FixLoop {
     /// The findings that the loop is about.
@@ -27,41 +39,55 @@ impl FixLoop {
 
     /// Who tries it next, or why nobody does.
     pub fn fixer_for(&self, finding: &ScanFinding) -> Result<Fixer, String> {
-        let target = finding.target.as_deref().unwrap_or_default();
-        let by_path = finding.paths().map(|path| (RiskClass::of_path(path), path.as_str()));
-        let mut classes =
-            [(finding.class, target)].into_iter().chain(by_path.filter(|_| finding.class > RiskClass::R0));
-        if let Some(bar) = classes.find_map(|(class, path)| self.policy.bar(class, path, self.first_inventory())) {
-            return Err(bar);
+        if let Some(why) = self.why_forbidden(finding) {
+            return Err(why);
         }
-        let tried: Vec<_> = self.rejections_of(&finding.fingerprint).collect();
         let own = if finding.is_built_in() { Fixer::BuiltIn } else { Fixer::Scanner };
-        let causes = self.model_causes(finding);
-        let is_too_large = tried.iter().any(|attempt| attempt.record.cause == Some(RejectionCause::Budget));
-        let is_given_up = is_too_large
-            || causes.len() >= MAX_TRIES
-            || causes.contains(&RejectionCause::NoImprovement)
-            || repeats(&causes);
-        let (is_saved, has_an_agent) = (self.start.only.is_some(), self.policy.route.is_some());
-        match tried.last() {
+        let is_saved = self.start.only.is_some();
+        match self.rejections_of(&finding.fingerprint).last() {
             None if is_saved && finding.class > RiskClass::R0 && !finding.is_built_in() => Ok(Fixer::Proposal),
             None if finding.fix.is_some() => Ok(own),
-            _ if has_an_agent && finding.obstacle.is_none() && !finding.is_built_in() && !is_given_up => {
-                Ok(Fixer::Agent)
-            }
+            _ if self.may_ask_an_agent(finding) => Ok(Fixer::Agent),
             Some(last) => Err(format!("attempt {} was rejected: {}", last.contract.attempt, last.record.reason)),
-            None => Err(finding
-                .obstacle
-                .clone()
-                .unwrap_or("it comes with no fix. For an agent's, add --engine NAME".into())),
+            None => match &finding.obstacle {
+                Some(obstacle) => Err(obstacle.clone()),
+                None => Err("it comes with no fix. For an agent's, add --engine NAME".to_owned()),
+            },
         }
     }
 
+    /// Why the policy allows no attempt at a finding, by its own class or by that of a file which its fix changes.
+    fn why_forbidden(&self, finding: &ScanFinding) -> Option<String> {
+        let baseline = self.first_inventory();
+        let target = finding.target.as_deref().unwrap_or_default();
+        if let Some(why) = self.policy.why_forbidden(finding.class, target, baseline) {
+            return Some(why);
+        }
+        if finding.class == RiskClass::R0 {
+            return None;
+        }
+        finding.paths().find_map(|path| self.policy.why_forbidden(RiskClass::of_path(path), path, baseline))
+    }
+
+    fn may_ask_an_agent(&self, finding: &ScanFinding) -> bool {
+        if self.policy.route.is_none() || finding.obstacle.is_some() || finding.is_built_in() {
+            return false;
+        }
+        let mut rejections = self.rejections_of(&finding.fingerprint);
+        let is_too_large = rejections.any(|attempt| attempt.record.cause == Some(RejectionCause::Budget));
+        let causes = self.model_causes(finding);
+        let is_given_up =
+            causes.len() >= MAX_TRIES || causes.contains(&RejectionCause::NoImprovement) || repeats(&causes);
+        !is_too_large && !is_given_up
+    }
+
+    /// Why each of a model's tries at this finding was rejected, oldest first.
     fn model_causes(&self, finding: &ScanFinding) -> Vec<RejectionCause> {
         let tries = self.rejections_of(&finding.fingerprint).filter(|attempt| attempt.contract.fixer.is_a_model());
         tries.filter_map(|attempt| attempt.record.cause).collect()
     }
 
+    /// The contract for the next attempt, or the reason to stop.
     pub(super) fn plan(&self) -> Result<FixContract, FixStop> {
         if let Some((id, fingerprint)) = self.start.only.as_ref().filter(|_| self.attempts.is_empty())
             && !self.wanted().any(|finding| finding.fingerprint == *fingerprint)
@@ -70,29 +96,57 @@ impl FixLoop {
             return Err(FixStopReason::StaleProposal
                 .because(detail + " Its file may have changed, or its scanner is not named."));
         }
-        let mut open = Vec::new();
-        for finding in self.wanted() {
-            match (self.fixer_for(finding), self.policy.is_no_go(&finding.assertion)) {
-                (Ok(fixer), is_no_go) => open.push(((!is_no_go, fixer, finding.class.max(RiskClass::R2)), finding)),
-                (Err(why), true) => {
-                    return Err(FixStopReason::NoGo.because(format!("{} is no-go, and {why}.", finding.title())));
-                }
-                (Err(_), false) => {}
-            }
+        let open = self.open_findings()?;
+        let Some(first) = open.iter().map(|(rank, _)| *rank).min() else { return Err(self.ending()) };
+        let of_first_rank = open.into_iter().filter(|(rank, _)| *rank == first).map(|(_, finding)| finding);
+        let batch = self.batch_for(first.fixer, of_first_rank.collect());
+        if let Some(limit) = self.limit_in_the_way(first.fixer, &batch) {
+            return Err(out_of(&limit));
         }
-        let first = open.iter().map(|(rank, _)| *rank).min().ok_or_else(|| self.ending())?;
-        let fixer = first.1;
-        let mut batch: Vec<_> =
-            open.into_iter().filter(|(rank, _)| *rank == first).map(|(_, finding)| finding).collect();
-        batch.sort_by_key(|finding| &finding.assertion);
-        let mut parts = self.parts.iter().filter(|(of, _)| *of == fixer).map(|(_, part)| part);
-        if let Some(part) = parts.find(|part| batch.iter().any(|finding| part.contains(&finding.fingerprint))) {
-            batch.retain(|finding| part.contains(&finding.fingerprint));
+        if first.fixer == Fixer::Agent
+            && let Some(stop) = self.stop_for_a_streak()
+        {
+            return Err(stop);
         }
-        let batch = if fixer.is_a_model() { batch[..1].to_vec() } else { independent(batch) };
-        self.hindrance(fixer, &batch).map_or_else(|| Ok(FixContract::draw_up(self, fixer, &batch)), Err)
+        Ok(next_contract::draw_up(self, first.fixer, &batch))
     }
 
+    /// The findings that some fixer can still try. A no-go finding that none can try stops the loop.
+    fn open_findings(&self) -> Result<Vec<(Rank, &ScanFinding)>, FixStop> {
+        let mut open = Vec::new();
+        for finding in self.wanted() {
+            let is_no_go = self.policy.is_no_go(&finding.assertion);
+            match self.fixer_for(finding) {
+                Ok(fixer) => {
+                    let rank = Rank { may_remain: !is_no_go, fixer, class: finding.class.max(RiskClass::R2) };
+                    open.push((rank, finding));
+                }
+                Err(why) if is_no_go => {
+                    return Err(FixStopReason::NoGo.because(format!("{} is no-go, and {why}.", finding.title())));
+                }
+                Err(_) => {}
+            }
+        }
+        Ok(open)
+    }
+
+    /// Narrows findings of one rank to those that one attempt takes. A model is given one at a time.
+    fn batch_for<'a>(&self, fixer: Fixer, mut batch: Vec<&'a ScanFinding>) -> Vec<&'a ScanFinding> {
+        batch.sort_by_key(|finding| &finding.assertion);
+        for (its_fixer, part) in &self.split_batches {
+            if *its_fixer == fixer && batch.iter().any(|finding| part.contains(&finding.fingerprint)) {
+                batch.retain(|finding| part.contains(&finding.fingerprint));
+                break;
+            }
+        }
+        if fixer.is_a_model() {
+            batch.truncate(1);
+            return batch;
+        }
+        independent(batch)
+    }
+
+    /// The stop for a loop that has nothing left to try.
     fn ending(&self) -> FixStop {
         let was_tried = |finding: &ScanFinding| self.rejections_of(&finding.fingerprint).next().is_some();
         let mut rejections = self.wanted().flat_map(|finding| self.rejections_of(&finding.fingerprint));
@@ -111,9 +165,10 @@ impl FixLoop {
         }
     }
 
-    /// What keeps the next attempt from being made.
-    fn hindrance(&self, fixer: Fixer, batch: &[&ScanFinding]) -> Option<FixStop> {
-        let (this_invocation, limits, spent) = (&self.attempts[self.earlier..], self.policy.limits, self.spent);
+    /// The limit that even the smallest attempt at this batch would pass, in words.
+    fn limit_in_the_way(&self, fixer: Fixer, batch: &[&ScanFinding]) -> Option<String> {
+        let limits = self.policy.limits;
+        let spent = self.spent;
         let is_paid = fixer == Fixer::Agent;
         let is_new = |finding: &&ScanFinding| finding.paths().all(|path| !self.changes.contains_key(path));
         let changes_text = is_paid || batch.iter().all(|finding| !finding.edits().is_empty());
@@ -125,32 +180,38 @@ impl FixLoop {
             milliseconds: spent.milliseconds + 1,
             micro_usd: if is_paid { spent.micro_usd + 1 } else { 0 },
         };
-        let is_unpriced = |FixRecord { execution, cause, .. }: &FixRecord| {
-            *cause != Some(RejectionCause::Interrupted)
-                && execution.as_ref().is_some_and(|launch| launch.micro_usd.is_none())
-        };
-        let is_blind =
-            is_paid && limits.micro_usd > 0 && self.attempts.iter().any(|attempt| is_unpriced(&attempt.record));
-        let spent = (limits.exceeded_by(least)).or(is_blind.then(|| {
-            "--max-cost-usd cannot be kept, since an attempt's cost is not known (see --unpriced-usd)".to_owned()
-        }));
-        if let Some(spent) = spent {
-            return Some(out_of(&spent));
+        if let Some(limit) = limits.exceeded_by(least) {
+            return Some(limit);
         }
-        let streak = this_invocation.last_chunk::<MAX_STREAK>().filter(|_| is_paid)?;
-        let is_alike = |one: &FixAttempt| one.contract.fixer == fixer && one.record.cause == streak[0].record.cause;
-        (streak[0].record.cause.is_some() && streak.iter().all(is_alike)).then(|| {
-            let last = &streak[MAX_STREAK - 1].record.reason;
-            FixStopReason::RepeatedCause
-                .because(format!("{MAX_STREAK} attempts in a row failed in the same way. Last, {last}."))
-        })
+        if is_paid && limits.micro_usd > 0 && self.attempts.iter().any(|attempt| is_unpriced(&attempt.record)) {
+            return Some(
+                "--max-cost-usd cannot be kept, since an attempt's cost is not known (see --unpriced-usd)".to_owned(),
+            );
+        }
+        None
+    }
+
+    /// The stop that is due if an agent's last attempts in this invocation were all rejected for one cause.
+    fn stop_for_a_streak(&self) -> Option<FixStop> {
+        let streak = self.attempts[self.earlier_attempts..].last_chunk::<MAX_STREAK>()?;
+        let last = &streak[MAX_STREAK - 1].record;
+        let cause = last.cause?;
+        let is_alike =
+            |attempt: &FixAttempt| attempt.contract.fixer == Fixer::Agent && attempt.record.cause == Some(cause);
+        if !streak.iter().all(is_alike) {
+            return None;
+        }
+        let detail = format!("{MAX_STREAK} attempts in a row failed in the same way. Last, {}.", last.reason);
+        Some(FixStopReason::RepeatedCause.because(detail))
     }
 }
 
-pub(super) fn out_of(budget: &str) -> FixStop {
-    FixStopReason::BudgetExhausted.because(format!("{budget}. Change it, and give the same command again."))
+fn is_unpriced(record: &FixRecord) -> bool {
+    record.cause != Some(RejectionCause::Interrupted)
+        && record.execution.as_ref().is_some_and(|launch| launch.micro_usd.is_none())
 }
 
+/// Whether the last cause has come up before.
 fn repeats(causes: &[RejectionCause]) -> bool {
     causes.split_last().is_some_and(|(last, earlier)| earlier.contains(last))
 }

@@ -28,7 +28,8 @@ pub struct FixPolicy {
     pub allowances: Vec<String>,
 }
 
-/// An amount of each thing that a loop can spend. They are whole numbers, since a record's digest must survive being written and read.
+/// An amount of each thing that a loop can spend. They are whole numbers, since a record's digest must survive
+/// being written and read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FixAmounts {
     pub attempts: u64,
@@ -62,14 +63,14 @@ impl FixAmounts {
     }
 }
 
-/// It is good for one file, of one state of the checkout.
+/// The token that authorizes an R4 change. It is good for one file, of one state of the checkout.
 pub fn token(baseline: &str, path: &str) -> String {
     format!("r4-{}", digest(&(baseline, path), 10))
 }
 
 impl FixPolicy {
     /// Why a change of this class to this file is not allowed, if it is not.
-    pub fn bar(&self, class: RiskClass, path: &str, baseline: &str) -> Option<String> {
+    pub fn why_forbidden(&self, class: RiskClass, path: &str, baseline: &str) -> Option<String> {
         let token = || token(baseline, path);
         Some(match class {
             RiskClass::R3 if !self.allows_r3 => {

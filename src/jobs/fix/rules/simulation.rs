@@ -8,11 +8,13 @@ use super::chain;
 use super::class::RiskClass;
 use super::contract::{FixContract, Fixer};
 use super::finding::{self, ByteEdit, Fix, RawFinding, ScanFinding};
-use super::machine::{Baseline, FixLoop, FixStopReason, Input, Start, Work};
+use super::machine::{Input, Work};
 use super::policy::{FixAmounts, FixPolicy};
 use super::record::{
     AgentExecution, Candidate, FileStamp, FixAttempt, FixChange, FixOutcome, FixRecord, FixVerification, RejectionCause,
 };
+use super::state::{Baseline, FixLoop, Start};
+use super::stop::FixStopReason;
 use crate::model::machine::Machine;
 use crate::model::settings::Route;
 

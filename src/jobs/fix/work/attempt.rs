@@ -25,11 +25,13 @@ use crate::host::secrets::redaction;
 use crate::jobs::fix::rules::class::RiskClass;
 use crate::jobs::fix::rules::contract::{FixContract, Fixer};
 use crate::jobs::fix::rules::finding::ScanFinding;
-use crate::jobs::fix::rules::machine::{Baseline, FixLoop, FixStop, Input};
+use crate::jobs::fix::rules::machine::Input;
 use crate::jobs::fix::rules::record::{
     Candidate, FixOutcome, FixRecord, FixRejection, FixVerification, RejectionCause,
 };
 use crate::jobs::fix::rules::rescan;
+use crate::jobs::fix::rules::state::{Baseline, FixLoop};
+use crate::jobs::fix::rules::stop::FixStop;
 use crate::model::ids::Revision;
 
 /// How often a scanner may fix what its own fix has brought about, as when a rewrite leaves an import unused.

@@ -1,7 +1,7 @@
 //! The ways in which a fix attempt can end short of an accepted candidate.
 
-use crate::jobs::fix::rules::machine::{FixStop, FixStopReason};
 use crate::jobs::fix::rules::record::{FixRejection, RejectionCause};
+use crate::jobs::fix::rules::stop::{FixStop, FixStopReason};
 use crate::model::fault::{Fault, FaultKind};
 
 /// Why a step of the loop did not go on.

@@ -13,8 +13,8 @@ use crate::git::raw_files::{self, FileListing};
 use crate::git::repository::Repository;
 use crate::host::fs::files;
 use crate::host::process::cores::on_every_core;
-use crate::jobs::fix::rules::machine::Baseline;
 use crate::jobs::fix::rules::record::FileStamp;
+use crate::jobs::fix::rules::state::Baseline;
 use crate::model::ids::sha256;
 
 /// The files to look at, as paths below `root`.

@@ -12,8 +12,8 @@ use crate::git::mirror::make_real_folders;
 use crate::git::repository::Repository;
 use crate::host::fs::files;
 use crate::host::process::cores::on_every_core;
-use crate::jobs::fix::rules::machine::FixLoop;
 use crate::jobs::fix::rules::record::{FileStamp, FixChange};
+use crate::jobs::fix::rules::state::FixLoop;
 use crate::model::ids::sha256;
 
 /// The copy has this name only while it holds nothing but accepted work.

@@ -14,7 +14,7 @@ use crate::git::raw_files;
 use crate::git::repository::{Repository, make_home};
 use crate::git::sandbox_policy::is_key;
 use crate::host::image::ImageReference;
-use crate::jobs::fix::rules::machine::FixStopReason;
+use crate::jobs::fix::rules::stop::FixStopReason;
 use crate::model::check_config::CheckConfig;
 use crate::model::ids::{Revision, RunId};
 use crate::model::scope::is_secret;

@@ -15,7 +15,7 @@ use crate::checks::job::{BuildCache, CheckJob, CheckLimits};
 use crate::host::fs::files::{self, Tail};
 use crate::host::process::cancel::CancelToken;
 use crate::jobs::fix::rules::finding::RawFinding;
-use crate::jobs::fix::rules::machine::FixStopReason;
+use crate::jobs::fix::rules::stop::FixStopReason;
 use crate::model::fault::Fault;
 use crate::model::ids::{Revision, some_of};
 

@@ -11,8 +11,8 @@ use crate::checks::CheckRunner;
 use crate::host::process::cancel::CancelToken;
 use crate::jobs::fix::rules::class::RiskClass;
 use crate::jobs::fix::rules::contract::{FixContract, Fixer};
-use crate::jobs::fix::rules::machine::FixStopReason;
 use crate::jobs::fix::rules::record::{Candidate, FixVerification, RejectionCause};
+use crate::jobs::fix::rules::stop::FixStopReason;
 use crate::model::ids::{Revision, TreeId};
 use crate::proof::fix_check::{FixCheck, SuiteResult};
 

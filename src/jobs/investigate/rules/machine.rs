@@ -21,12 +21,14 @@ use crate::model::stop::{Stop, WayOn};
 /// The job fails after this many turns in a row with no tool call.
 const MAX_EMPTY_TURNS: u32 = 3;
 
+/// What a job's journal begins with.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Start {
     pub job: InvestigationJob,
     pub settings: Settings,
 }
 
+/// A job's record, with what the runner needs to carry it on.
 #[derive(Clone)]
 pub struct Investigation {
     pub job: InvestigationJob,
@@ -76,7 +78,7 @@ pub enum Event {
     Stopped(JobStatus, String),
 }
 
-/// Each with the count of its kind so far.
+/// The work that a job can have due. Each holds the count of its kind so far.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Work {
     Ask(u64),
@@ -101,26 +103,39 @@ impl Machine for Investigation {
     type Work = Work;
 
     fn new(_: Timestamp, Start { job, settings }: Start) -> Self {
-        let (pending, results) = Default::default();
-        Investigation { job, settings, pending, results, is_pausing: false, empty_turns: 0, crashes: 0 }
+        Investigation {
+            job,
+            settings,
+            pending: VecDeque::new(),
+            results: Vec::new(),
+            is_pausing: false,
+            empty_turns: 0,
+            crashes: 0,
+        }
     }
 
     fn decide(&self, now: Timestamp, input: Event) -> Result<Vec<Event>, Refusal> {
         let status = self.job.status;
         match &input {
             Event::Began | Event::PauseAsked | Event::Stopped(..) if status.is_final() => {
-                return Err(Refusal(format!(
-                    "This job has ended: {}",
-                    self.job.stop_reason.as_deref().unwrap_or("it is complete.")
-                )));
+                let why = self.job.stop_reason.as_deref().unwrap_or("it is complete.");
+                return Err(Refusal(format!("This job has ended: {why}")));
             }
             Event::Executed(_) if self.pending.is_empty() => return Err(Refusal("no call is pending".to_owned())),
             _ => {}
         }
-        let (mut ahead, is_a_boundary) = (self.clone(), !matches!(input, Event::PauseAsked));
+        let mut ahead = self.clone();
         ahead.apply(now, &input);
-        let stop = ahead.due_stop().filter(|_| is_a_boundary && ahead.job.status == JobStatus::Running);
-        Ok([input].into_iter().chain(stop.map(|(status, why)| Event::Stopped(status, why))).collect())
+        // A request to pause comes in mid-step, and takes effect only once the step is saved.
+        let is_between_steps = !matches!(input, Event::PauseAsked);
+        let mut events = vec![input];
+        if is_between_steps
+            && ahead.job.status == JobStatus::Running
+            && let Some((status, why)) = ahead.due_stop()
+        {
+            events.push(Event::Stopped(status, why));
+        }
+        Ok(events)
     }
 
     fn apply(&mut self, _: Timestamp, event: &Event) {
@@ -129,13 +144,20 @@ impl Machine for Investigation {
             Event::Began => {
                 // Only a crash leaves a job running.
                 self.crashes = if job.status == JobStatus::Running { self.crashes + 1 } else { 0 };
-                (job.status, job.stop_reason, self.is_pausing, self.empty_turns) = (JobStatus::Running, None, false, 0);
+                job.status = JobStatus::Running;
+                job.stop_reason = None;
+                self.is_pausing = false;
+                self.empty_turns = 0;
             }
             Event::Asked { calls, used, stop } => {
                 job.usage.add(*used);
                 self.crashes = 0;
                 match calls {
-                    Ok(calls) => (self.pending, self.results, self.empty_turns) = (calls.clone().into(), Vec::new(), 0),
+                    Ok(calls) => {
+                        self.pending = calls.clone().into();
+                        self.results.clear();
+                        self.empty_turns = 0;
+                    }
                     Err(why) => {
                         job.errors.push(format!("Turn {}: {why}", job.usage.provider_calls));
                         self.results.push(json!({"error": format!("Your last turn came to nothing: {why}")}));
@@ -143,20 +165,26 @@ impl Machine for Investigation {
                     }
                 }
                 if stop.is_some() && job.status == JobStatus::Running {
-                    (job.status, job.stop_reason) = (JobStatus::Paused, stop.clone());
+                    job.status = JobStatus::Paused;
+                    job.stop_reason = stop.clone();
                 }
             }
-            Event::Executed(receipt) => self.take(*receipt.clone()),
+            Event::Executed(receipt) => self.record(*receipt.clone()),
             Event::CutOff { used, analysis } => {
                 job.usage.add(*used);
-                job.analyses.extend(analysis.as_deref().cloned());
+                if let Some(analysis) = analysis {
+                    job.analyses.push(*analysis.clone());
+                }
             }
             Event::PauseAsked => self.is_pausing = true,
             Event::Crashed(error) => {
                 job.errors.push(format!("The runner failed: {error}"));
                 self.crashes += 1;
             }
-            Event::Stopped(status, why) => (job.status, job.stop_reason) = (*status, Some(why.clone())),
+            Event::Stopped(status, why) => {
+                job.status = *status;
+                job.stop_reason = Some(why.clone());
+            }
         }
     }
 
@@ -170,9 +198,11 @@ impl Machine for Investigation {
     }
 
     fn next(&self) -> Vec<Work> {
-        let InvestigationUsage { steps, provider_calls, .. } = self.job.usage;
-        let work = if self.pending.is_empty() { Work::Ask(provider_calls) } else { Work::Execute(steps) };
-        Vec::from_iter((self.job.status == JobStatus::Running).then_some(work))
+        if self.job.status != JobStatus::Running {
+            return Vec::new();
+        }
+        let usage = self.job.usage;
+        if self.pending.is_empty() { vec![Work::Ask(usage.provider_calls)] } else { vec![Work::Execute(usage.steps)] }
     }
 }
 
@@ -199,7 +229,7 @@ impl Investigation {
     }
 
     /// Why the cap on cost allows no further turn, if it does not.
-    fn held_by_the_cap(&self) -> Option<String> {
+    fn why_cost_forbids_a_turn(&self) -> Option<String> {
         let budget = self.cost_budget();
         let cap = budget.limit?;
         if self.job.usage.unpriced_calls > 0 && self.settings.unpriced_usd.is_none() {
@@ -212,35 +242,56 @@ impl Investigation {
         budget.is_spent().then(|| format!("Its max-cost-usd, of ${cap:.2}, is reached, at ${:.2}.", budget.spent))
     }
 
-    fn take(&mut self, receipt: ToolReceipt) {
-        let (Some(call), job) = (self.pending.pop_front(), &mut self.job) else { return };
+    /// Answers the first pending call with its receipt.
+    fn record(&mut self, receipt: ToolReceipt) {
+        let Some(call) = self.pending.pop_front() else { return };
+        let job = &mut self.job;
         let ToolReceipt { result, error, used, artifacts, plan, analysis, source, claim, presentation } = receipt;
         job.usage.add(InvestigationUsage { steps: 1, ..used });
-        job.stage = call.stage().filter(|_| error.is_none()).unwrap_or(job.stage);
-        let arguments = format!("{:.300}", call.arguments.as_str().map_or(call.arguments.to_string(), str::to_owned));
-        let (step, tool) = (job.usage.steps, format!("{:.60}", call.name));
-        job.errors.extend(error.iter().map(|why| format!("Step {step}, {tool}: {why}")));
+        let step = job.usage.steps;
+        let tool = format!("{:.60}", call.name);
+        if let Some(why) = &error {
+            job.errors.push(format!("Step {step}, {tool}: {why}"));
+        } else if let Some(stage) = call.stage() {
+            job.stage = stage;
+        }
+        let arguments = match &call.arguments {
+            Value::String(text) => format!("{text:.300}"),
+            other => format!("{:.300}", other.to_string()),
+        };
         self.results.push(json!({"id": call.id, "name": tool, "result": result, "error": error}));
         job.decisions.push(JobDecision { step, tool, arguments, error });
+
         job.artifacts.extend(artifacts);
-        job.plans.extend(plan);
-        job.analyses.extend(analysis);
-        job.sources.extend(source);
+        if let Some(plan) = plan {
+            job.plans.push(plan);
+        }
+        if let Some(analysis) = analysis {
+            job.analyses.push(analysis);
+        }
+        if let Some(source) = source {
+            job.sources.push(source);
+        }
         if let Some(claim) = claim {
-            let rivals = job.claims.iter_mut().filter(|other| claim.conflicts_with.contains(&other.id));
-            rivals.for_each(|other| other.conflicts_with.push(claim.id.clone()));
+            for other in &mut job.claims {
+                if claim.conflicts_with.contains(&other.id) {
+                    other.conflicts_with.push(claim.id.clone());
+                }
+            }
             job.claims.push(claim);
         }
         if presentation.is_some() && job.status != JobStatus::Cancelled {
-            (job.presentation, job.status, job.stop_reason) = (presentation, JobStatus::Complete, None);
+            job.presentation = presentation;
+            job.status = JobStatus::Complete;
+            job.stop_reason = None;
         }
         self.crashes = 0;
     }
 
     /// Why the next piece of work may not start. The other three budgets fail a tool, and let the job go on.
     fn due_stop(&self) -> Option<(JobStatus, String)> {
-        let asks = self.pending.is_empty();
-        let kinds: &[BudgetKind] = if asks {
+        let is_a_turn_next = self.pending.is_empty();
+        let kinds: &[BudgetKind] = if is_a_turn_next {
             &[BudgetKind::Steps, BudgetKind::Seconds, BudgetKind::ProviderCalls, BudgetKind::Tokens]
         } else {
             &[BudgetKind::Steps, BudgetKind::Seconds]
@@ -249,7 +300,7 @@ impl Investigation {
         let may_restart = self.crashes == 0 || RestartPolicy::default().allows(self.crashes - 1);
         if let Some(spent) = kinds.iter().find_map(|kind| self.job.policy.budgets.spent(*kind, &self.job.usage)) {
             Some((JobStatus::BudgetExhausted, format!("Its budget {spent}.")))
-        } else if asks && let Some(why) = self.held_by_the_cap() {
+        } else if is_a_turn_next && let Some(why) = self.why_cost_forbids_a_turn() {
             Some((JobStatus::BudgetExhausted, why))
         } else if self.empty_turns >= MAX_EMPTY_TURNS {
             Some((JobStatus::Failed, format!("Its engine gave no tool call {MAX_EMPTY_TURNS} times in a row.")))

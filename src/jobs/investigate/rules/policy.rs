@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::limits::{Budget, Limit};
 
+/// What a person lets the investigations of one workflow do.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(rename = "Policy")]
@@ -45,6 +46,7 @@ pub struct PolicyRevision {
     pub policy: InvestigationPolicy,
 }
 
+/// What a job, or one step of it, has used.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct InvestigationUsage {
     pub steps: u64,
@@ -151,19 +153,24 @@ impl Budgets {
 }
 
 impl InvestigationPolicy {
+    /// Whether a model may be called at all.
     pub fn delegates(&self) -> bool {
         self.enabled && self.share_with_provider
     }
 
+    /// What is wrong with the policy, if anything is.
     pub fn fault(&self) -> Option<String> {
         let is_a_domain = |name: &&String| {
             name.split('.')
                 .all(|label| !label.is_empty() && label.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'-'))
         };
-        match self.allowed_domains.iter().find(|name| !is_a_domain(name)) {
-            Some(name) => Some(format!("allowed_domains: write {name:?} as a bare name, such as arxiv.org")),
-            None => (self.schema_version != 1).then(|| "schema_version must be 1".to_owned()),
+        if let Some(name) = self.allowed_domains.iter().find(|name| !is_a_domain(name)) {
+            return Some(format!("allowed_domains: write {name:?} as a bare name, such as arxiv.org"));
         }
+        if self.schema_version != 1 {
+            return Some("schema_version must be 1".to_owned());
+        }
+        None
     }
 
     pub fn allows_host(&self, host: &str) -> bool {
@@ -175,7 +182,7 @@ impl InvestigationPolicy {
 
 impl InvestigationUsage {
     pub fn add(&mut self, more: InvestigationUsage) {
-        for (sum, one) in [
+        for (sum, amount) in [
             (&mut self.steps, more.steps),
             (&mut self.provider_calls, more.provider_calls),
             (&mut self.tokens, more.tokens),
@@ -186,7 +193,7 @@ impl InvestigationUsage {
             (&mut self.holdout_uses, more.holdout_uses),
             (&mut self.unpriced_calls, more.unpriced_calls),
         ] {
-            *sum = sum.saturating_add(one);
+            *sum = sum.saturating_add(amount);
         }
         self.cost_usd += more.cost_usd;
     }

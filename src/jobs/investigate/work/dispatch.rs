@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::context::InvestigationContext;
 use super::tool_step::ToolStep;
 use super::usage_meter::UsageMeter;
-use super::{agent_turn, literature, science};
+use super::{agent_turn, csv_export, literature, science};
 use crate::agents::call::DeadlineKeeper;
 use crate::host::process::cancel::CancelToken;
 use crate::host::secrets::redaction;
@@ -94,7 +94,7 @@ fn dispatch(step: &mut ToolStep, call: &ToolCall) -> Result<Value> {
         }
         InvestigationTool::SciencePlot { path, x, y, lines } => science::plot(step, &path, &x, &y, lines == Some(true)),
         InvestigationTool::ScienceExport { analysis, pointer } => {
-            science::export(step, job.analysis(&analysis).map_err(refused)?, &pointer)
+            csv_export::export(step, job.analysis(&analysis).map_err(refused)?, &pointer)
         }
         InvestigationTool::ScienceChildRun { name, parameters } => science::child_run(step, &name, parameters),
         InvestigationTool::LiteratureSearch { service, query, page } => {

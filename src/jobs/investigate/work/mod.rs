@@ -3,6 +3,7 @@
 pub mod agent_turn;
 pub mod archive;
 pub mod context;
+mod csv_export;
 mod dispatch;
 mod literature;
 mod names;

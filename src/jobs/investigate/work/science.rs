@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::context::ToolStep;
+use super::context::InvestigationContext;
 use super::script_sandbox::ScriptSandbox;
+use super::tool_step::ToolStep;
 use super::workflow;
 use crate::host::secrets::redaction::{line, start};
 use crate::jobs::investigate::rules::claims::Label;
@@ -27,7 +28,7 @@ const MAX_RESULT: usize = 256 << 10;
 const MAX_HOLDOUT_NUMBERS: usize = 32;
 const MAX_HOLDOUT_DEPTH: usize = 3;
 
-/// What the harness leaves.
+/// What one run of a script leaves behind.
 #[derive(PartialEq, Deserialize)]
 struct Outcome {
     result: Value,
@@ -38,29 +39,24 @@ struct Outcome {
 }
 
 pub fn describe(step: &mut ToolStep, path: &str) -> Result<Value> {
-    let code = format!("import tables\nresult = tables.describe(INPUTS / {})\n", table(step, path)?);
-    analyse(
-        step,
-        Analysis { kind: AnalysisKind::Description, name: path.into(), code: Some(code), ..Analysis::default() },
-    )
+    let code = format!("import tables\nresult = tables.describe(INPUTS / {})\n", quoted_artifact(step, path)?);
+    let analysis =
+        Analysis { kind: AnalysisKind::Description, name: path.into(), code: Some(code), ..Analysis::default() };
+    analyse(step, analysis)
 }
 
 pub fn plot(step: &mut ToolStep, path: &str, x: &str, y: &[String], has_lines: bool) -> Result<Value> {
-    let arguments = format!("INPUTS / {}, {}, {}, {}", table(step, path)?, json!(x), json!(y), u8::from(has_lines));
-    let (name, code) = (
-        format!("{} against {x}", y.join(", ")),
-        format!("import matplotlib, tables\nresult = tables.plot({arguments})\n"),
-    );
+    let arguments =
+        format!("INPUTS / {}, {}, {}, {}", quoted_artifact(step, path)?, json!(x), json!(y), u8::from(has_lines));
+    let name = format!("{} against {x}", y.join(", "));
+    let code = format!("import matplotlib, tables\nresult = tables.plot({arguments})\n");
     analyse(step, Analysis { kind: AnalysisKind::Plot, name, code: Some(code), ..Analysis::default() })
 }
 
-/// As a string of Python's.
-fn table(step: &ToolStep, path: &str) -> Result<Value> {
-    step.job
-        .artifacts
-        .contains_key(path)
-        .then(|| json!(path))
-        .with_context(|| format!("{path:?} is not one of the artifacts"))
+/// The path of an artifact as a JSON string, which Python reads as a string too.
+fn quoted_artifact(step: &ToolStep, path: &str) -> Result<Value> {
+    ensure!(step.job.artifacts.contains_key(path), "{path:?} is not one of the artifacts");
+    Ok(json!(path))
 }
 
 pub fn python(step: &mut ToolStep, name: &str, code: String) -> Result<Value> {
@@ -76,11 +72,15 @@ pub fn evaluate(step: &mut ToolStep, frozen: &Analysis) -> Result<Value> {
     ensure!(is_sound, "only a script that has run, and has reproduced, can be frozen");
     step.job_context.service.note_holdout_use(step.job)?;
     step.receipt.used.holdout_uses = 1;
-    let (kind, name, parent) = (AnalysisKind::HoldoutEvaluation, frozen.name.clone(), Some(frozen.id.clone()));
-    analyse(
-        step,
-        Analysis { kind, name, parent, code: frozen.code.clone(), labels: vec![Label::Holdout], ..Analysis::default() },
-    )
+    let analysis = Analysis {
+        kind: AnalysisKind::HoldoutEvaluation,
+        name: frozen.name.clone(),
+        parent: Some(frozen.id.clone()),
+        code: frozen.code.clone(),
+        labels: vec![Label::Holdout],
+        ..Analysis::default()
+    };
+    analyse(step, analysis)
 }
 
 pub fn child_run(step: &mut ToolStep, name: &str, changes: Parameters) -> Result<Value> {
@@ -95,77 +95,87 @@ pub fn child_run(step: &mut ToolStep, name: &str, changes: Parameters) -> Result
         kind: AnalysisKind::ChildRun,
         name: name.into(),
         parent: Some(run.report_id.clone()),
+        result: json!({"parameters": parameters}),
+        runtime: run.command.clone(),
         ..Analysis::default()
     };
-    record(
-        step,
-        Analysis { result: json!({"parameters": parameters}), runtime: run.command.clone(), ..analysis },
-        |step, analysis| {
-            let outputs = workflow::execute(
-                run,
-                &parameters,
-                &step.job_context.cells,
-                &step.job_context.storage,
-                step.cancel_token,
-            )?;
-            let report = Some(&outputs[0].1).filter(|report| report.len() <= MAX_RESULT);
-            analysis.result["report"] =
-                report.and_then(|report| serde_json::from_slice(report).ok()).unwrap_or_default();
-            Ok(outputs.into_iter().collect())
-        },
-    )
-}
-
-fn analyse(step: &mut ToolStep, analysis: Analysis) -> Result<Value> {
     record(step, analysis, |step, analysis| {
-        let (code, has_holdout) =
-            (analysis.code.as_deref().unwrap_or_default(), analysis.kind == AnalysisKind::HoldoutEvaluation);
-        // What it prints or raises could be the holdout data.
-        let silence = |error| {
-            if has_holdout { anyhow!("it failed on the holdout data, and what it said is withheld") } else { error }
-        };
-        let given = inputs(step, code, has_holdout)?;
-        let mut first = execute(step, code, &given).map_err(silence)?;
-        let is_reproduced =
-            analysis.kind == AnalysisKind::Plot || execute(step, code, &given).is_ok_and(|second| second == first);
-        step.cancel_token.ensure_not_cancelled()?;
-        let frozen = analysis.parent.as_ref().and_then(|id| step.job.analysis(id).ok());
-        if let Some(frozen) = frozen {
-            ensure!(first.reads.iter().any(|path| path.starts_with("holdout/")), "it opened none of the holdout data");
-            let count = count_numbers(&first.result, &format!("{code}{}", frozen.result), MAX_HOLDOUT_DEPTH);
-            ensure!(
-                count.is_some_and(|count| count <= MAX_HOLDOUT_NUMBERS),
-                "a result on the holdout data may be only {MAX_HOLDOUT_NUMBERS} numbers, at most {MAX_HOLDOUT_DEPTH} deep, \
-                 under keys that its code or its earlier result has"
-            );
-            (first.files, first.runtime) = (BTreeMap::new(), frozen.runtime.clone());
-        }
-        let is_known = |path: &String| {
-            step.job.artifacts.contains_key(path)
-                || path.strip_prefix("holdout/").is_some_and(|path| step.job.context.holdout.contains_key(path))
-        };
-        first.reads.retain(is_known);
-        let inherits =
-            |path: &String, label| step.job.maker_of(path).is_some_and(|maker| maker.labels.contains(&label));
-        let labels = [
-            (
-                !is_reproduced || first.reads.iter().any(|path| inherits(path, Label::NotReproduced)),
-                Label::NotReproduced,
-            ),
-            (first.reads.iter().all(|path| inherits(path, Label::ReadsNoData)), Label::ReadsNoData),
-            (
-                !first.reads.is_empty()
-                    && first.reads.iter().all(|path| path.starts_with("outputs/") || inherits(path, Label::Circular)),
-                Label::Circular,
-            ),
-        ];
-        analysis.labels.extend(labels.into_iter().filter_map(|(applies, label)| applies.then_some(label)));
-        (analysis.result, analysis.reads, analysis.runtime) = (first.result, first.reads, line(&first.runtime, 200));
-        Ok(first.files)
+        let InvestigationContext { sandboxes, storage, .. } = step.job_context;
+        let outputs = workflow::execute(run, &parameters, sandboxes, storage, step.cancel_token)?;
+        let (_, report) = &outputs[0];
+        analysis.result["report"] =
+            if report.len() <= MAX_RESULT { serde_json::from_slice(report).unwrap_or_default() } else { Value::Null };
+        Ok(outputs.into_iter().collect())
     })
 }
 
-/// `None` if it holds a text that could have come from the data.
+fn analyse(step: &mut ToolStep, analysis: Analysis) -> Result<Value> {
+    record(step, analysis, run_script)
+}
+
+/// Runs the analysis's code, and again to see whether it reproduces. It returns the files that the first run wrote.
+fn run_script(step: &ToolStep, analysis: &mut Analysis) -> Result<BTreeMap<String, Vec<u8>>> {
+    let code = analysis.code.as_deref().unwrap_or_default();
+    let has_holdout = analysis.kind == AnalysisKind::HoldoutEvaluation;
+    let given = inputs(step, code, has_holdout)?;
+    let mut first = match execute(step, code, &given) {
+        // What it prints or raises could be the holdout data.
+        Err(_) if has_holdout => bail!("it failed on the holdout data, and what it said is withheld"),
+        outcome => outcome?,
+    };
+    let is_reproduced =
+        analysis.kind == AnalysisKind::Plot || execute(step, code, &given).is_ok_and(|second| second == first);
+    step.cancel_token.ensure_not_cancelled()?;
+    if let Some(id) = &analysis.parent
+        && let Ok(frozen) = step.job.analysis(id)
+    {
+        ensure_no_holdout_leaks(&first, code, frozen)?;
+        first.files.clear();
+        first.runtime = frozen.runtime.clone();
+    }
+    first.reads.retain(|path| is_known_data(step.job, path));
+    analysis.labels.extend(labels_for(step.job, &first.reads, is_reproduced));
+    analysis.result = first.result;
+    analysis.reads = first.reads;
+    analysis.runtime = line(&first.runtime, 200);
+    Ok(first.files)
+}
+
+fn ensure_no_holdout_leaks(outcome: &Outcome, code: &str, frozen: &Analysis) -> Result<()> {
+    ensure!(outcome.reads.iter().any(|path| path.starts_with("holdout/")), "it opened none of the holdout data");
+    let count = count_numbers(&outcome.result, &format!("{code}{}", frozen.result), MAX_HOLDOUT_DEPTH);
+    ensure!(
+        count.is_some_and(|count| count <= MAX_HOLDOUT_NUMBERS),
+        "a result on the holdout data may be only {MAX_HOLDOUT_NUMBERS} numbers, at most {MAX_HOLDOUT_DEPTH} deep, \
+         under keys that its code or its earlier result has"
+    );
+    Ok(())
+}
+
+fn is_known_data(job: &InvestigationJob, path: &str) -> bool {
+    job.artifacts.contains_key(path)
+        || path.strip_prefix("holdout/").is_some_and(|path| job.context.holdout.contains_key(path))
+}
+
+/// The labels of an analysis that opened `reads`. A file passes on the labels of the analysis that made it.
+fn labels_for(job: &InvestigationJob, reads: &[String], is_reproduced: bool) -> Vec<Label> {
+    let inherits = |path: &String, label| job.maker_of(path).is_some_and(|maker| maker.labels.contains(&label));
+    let mut labels = Vec::new();
+    if !is_reproduced || reads.iter().any(|path| inherits(path, Label::NotReproduced)) {
+        labels.push(Label::NotReproduced);
+    }
+    if reads.iter().all(|path| inherits(path, Label::ReadsNoData)) {
+        labels.push(Label::ReadsNoData);
+    }
+    let is_circular = |path: &String| path.starts_with("outputs/") || inherits(path, Label::Circular);
+    if !reads.is_empty() && reads.iter().all(is_circular) {
+        labels.push(Label::Circular);
+    }
+    labels
+}
+
+/// How many numbers a result holds. It is `None` if the result is too deep, or holds a text that could have come
+/// from the data.
 fn count_numbers(value: &Value, known: &str, depth: usize) -> Option<usize> {
     let items: Vec<_> = match value {
         Value::Array(items) => items.iter().collect(),
@@ -174,83 +184,79 @@ fn count_numbers(value: &Value, known: &str, depth: usize) -> Option<usize> {
         _ => return Some(1),
     };
     let depth = depth.checked_sub(1)?;
-    items.iter().map(|item| count_numbers(item, known, depth)).sum::<Option<usize>>().map(|count| count.max(1))
+    let mut count = 0;
+    for item in items {
+        count += count_numbers(item, known, depth)?;
+    }
+    Some(count.max(1))
 }
 
-/// `work` fills the analysis in, and gives the files to keep with it.
+/// Puts an analysis on record, whether or not `work` fails. `work` fills it in, and returns the files to keep with
+/// it.
 fn record(
     step: &mut ToolStep,
     mut analysis: Analysis,
     work: impl FnOnce(&ToolStep, &mut Analysis) -> Result<BTreeMap<String, Vec<u8>>>,
 ) -> Result<Value> {
-    (analysis.id, analysis.name) = (format!("A{}", step.job.analyses.len() + 1), line(&analysis.name, 120));
-    let InvestigationJob { id, context, usage, .. } = step.job;
-    let holdout_uses = usage.holdout_uses + step.job_context.service.holdout_uses_by_others(id, context);
-    analysis.labels.extend((holdout_uses > 0).then_some(Label::Exploratory));
-    let kept = work(step, &mut analysis).and_then(|files| {
-        for (name, bytes) in files {
-            analysis.files.push(format!("analyses/{}/{name}", analysis.id));
-            step.keep(format!("analyses/{}/{name}", analysis.id), bytes)?;
-        }
-        Ok(())
-    });
-    analysis.error = kept.as_ref().err().map(|error| start(&format!("{error:#}"), 3000));
-    let told =
-        json!({"id": analysis.id, "result": analysis.result, "files": analysis.files, "labels": analysis.labels});
-    let id = step.receipt.analysis.insert(analysis).id.clone();
-    kept.map(|()| told).with_context(|| format!("{id} is on record as failed"))
+    let id = format!("A{}", step.job.analyses.len() + 1);
+    analysis.id = id.clone();
+    analysis.name = line(&analysis.name, 120);
+    let job = step.job;
+    let holdout_uses = job.usage.holdout_uses + step.job_context.service.holdout_uses_by_others(&job.id, &job.context);
+    if holdout_uses > 0 {
+        analysis.labels.push(Label::Exploratory);
+    }
+    let outcome = work(step, &mut analysis).and_then(|files| keep_files(step, &mut analysis, files));
+    if let Err(error) = &outcome {
+        analysis.error = Some(start(&format!("{error:#}"), 3000));
+    }
+    let answer = json!({"id": id, "result": analysis.result, "files": analysis.files, "labels": analysis.labels});
+    step.receipt.analysis = Some(analysis);
+    outcome.with_context(|| format!("{id} is on record as failed"))?;
+    Ok(answer)
 }
 
-/// Holds the script and the job's artifacts, each verified as it is read, for both of the script's runs.
+fn keep_files(step: &mut ToolStep, analysis: &mut Analysis, files: BTreeMap<String, Vec<u8>>) -> Result<()> {
+    for (name, bytes) in files {
+        let path = format!("analyses/{}/{name}", analysis.id);
+        analysis.files.push(path.clone());
+        step.keep(path, bytes)?;
+    }
+    Ok(())
+}
+
+/// A sandbox that holds the script and the job's artifacts, for both of the script's runs.
 fn inputs(step: &ToolStep, code: &str, has_holdout: bool) -> Result<ScriptSandbox> {
-    let (cell, InvestigationJob { artifacts, context, .. }) = (step.job_context.cells.for_a_stranger()?, step.job);
-    let holdout = context.holdout.iter().filter(|_| has_holdout).map(|(path, held)| (format!("holdout/{path}"), held));
-    for (path, artifact) in artifacts.iter().map(|(path, artifact)| (path.clone(), artifact)).chain(holdout) {
-        cell.give(&format!("data/{path}"), &step.job_context.storage.get(artifact)?)?;
+    let InvestigationContext { sandboxes, storage, .. } = step.job_context;
+    let sandbox = sandboxes.for_untrusted_code()?;
+    for (path, artifact) in &step.job.artifacts {
+        sandbox.add_input(&format!("data/{path}"), &storage.get(artifact)?)?;
     }
-    for (name, text) in PROGRAMS.into_iter().chain([("script.py", code)]) {
-        cell.give(name, text.as_bytes())?;
+    if has_holdout {
+        for (path, artifact) in &step.job.context.holdout {
+            sandbox.add_input(&format!("data/holdout/{path}"), &storage.get(artifact)?)?;
+        }
     }
-    Ok(cell)
+    for (name, text) in PROGRAMS {
+        sandbox.add_input(name, text.as_bytes())?;
+    }
+    sandbox.add_input("script.py", code.as_bytes())?;
+    Ok(sandbox)
 }
 
 fn execute(step: &ToolStep, code: &str, given: &ScriptSandbox) -> Result<Outcome> {
-    let cells = &step.job_context.cells;
-    let mut cell = cells.beside(given)?;
-    let python = cells.python(&mut cell, PACKAGES.iter().any(|package| code.contains(package)), step.cancel_token)?;
-    cell.run(&format!("exec {python} /cell/in/harness.py"), Duration::from_secs(MAX_SECONDS), step.cancel_token)?;
-    let left = cell.take("outcome.json")?;
-    ensure!(left.len() <= MAX_RESULT, "its result is larger than {} KiB. Write the rest to a file", MAX_RESULT >> 10);
-    Ok(Outcome { files: cell.products()?, ..serde_json::from_slice(&left).context("its result is not finite JSON")? })
-}
-
-pub fn export(step: &mut ToolStep, analysis: &Analysis, pointer: &str) -> Result<Value> {
-    let rows: Vec<Vec<Value>> = match analysis.result.pointer(pointer) {
-        Some(Value::Object(columns)) if columns.values().all(Value::is_array) => {
-            let length = columns.values().filter_map(Value::as_array).map(Vec::len).max().unwrap_or(0);
-            let body = (0..length).map(|row| columns.values().map(|column| column[row].clone()).collect());
-            [columns.keys().map(|name| json!(name)).collect()].into_iter().chain(body).collect()
-        }
-        Some(Value::Object(map)) => vec![map.keys().map(|name| json!(name)).collect(), map.values().cloned().collect()],
-        Some(Value::Array(items)) => {
-            items.iter().map(|item| item.as_array().cloned().unwrap_or_else(|| vec![item.clone()])).collect()
-        }
-        _ => bail!("{} has no list or table at {pointer:?}", analysis.id),
-    };
-    let cell = |value: &Value| match value {
-        Value::Null => String::new(),
-        Value::Number(_) | Value::Bool(_) => value.to_string(),
-        _ => {
-            let text = value.as_str().map_or(value.to_string(), str::to_owned);
-            // A spreadsheet would run it as a formula.
-            format!(
-                "\"{}{}\"",
-                if text.starts_with(['=', '+', '-', '@', '\t', '\r']) { "'" } else { "" },
-                text.replace('"', "\"\"")
-            )
-        }
-    };
-    let text: String = rows.iter().map(|row| row.iter().map(cell).collect::<Vec<_>>().join(",") + "\n").collect();
-    let path = format!("exports/{}-{}.csv", analysis.id, step.job.usage.steps + 1);
-    step.keep(path.clone(), text.into()).map(|_| json!({"path": path}))
+    let sandboxes = &step.job_context.sandboxes;
+    let mut sandbox = sandboxes.with_inputs_of(given)?;
+    let needs_packages = PACKAGES.iter().any(|package| code.contains(package));
+    let python = sandboxes.python(&mut sandbox, needs_packages, step.cancel_token)?;
+    sandbox.run(&format!("exec {python} /cell/in/harness.py"), Duration::from_secs(MAX_SECONDS), step.cancel_token)?;
+    let outcome_json = sandbox.read_output("outcome.json")?;
+    ensure!(
+        outcome_json.len() <= MAX_RESULT,
+        "its result is larger than {} KiB. Write the rest to a file",
+        MAX_RESULT >> 10
+    );
+    let files = sandbox.output_files()?;
+    let outcome: Outcome = serde_json::from_slice(&outcome_json).context("its result is not finite JSON")?;
+    Ok(Outcome { files, ..outcome })
 }

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use serde::Deserialize;
 
+pub use super::names::ensure_name;
 use super::script_sandbox::ScriptSandboxes;
 use super::storage::Storage;
 use super::workflow::{self, ScienceWorkflow};
@@ -29,11 +30,7 @@ const RECORDS: &str = "investigations";
 const OBJECTS: &str = "objects";
 const CONFIG: &str = ".autocode/investigation.toml";
 
-#[derive(Debug, thiserror::Error)]
-#[error("There is no such {0}.")]
-pub struct NotFound(pub &'static str);
-
-/// What the machine's keeper has set, for every owner.
+/// The content of `.autocode/investigation.toml`, which applies to every owner.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct InvestigationConfig {
@@ -47,6 +44,7 @@ pub struct InvestigationConfig {
     pub contact_email: Option<String>,
 }
 
+/// One owner's access to the policies, the runs and the jobs of a project.
 pub struct InvestigationService {
     pub root: PathBuf,
     pub owner: String,
@@ -54,13 +52,9 @@ pub struct InvestigationService {
     records: Records,
 }
 
-pub fn ensure_name(name: &str) -> Result<()> {
-    let is_plain = name.bytes().all(|c| c.is_ascii_alphanumeric() || b"-_.".contains(&c));
-    ensure!(
-        is_plain && name.len() <= 80 && name.starts_with(char::is_alphanumeric),
-        "{name:?} must be letters, digits, -, _ and ."
-    );
-    Ok(())
+/// The message for a job, a run, a workflow or an artifact that the owner does not have.
+pub fn no_such(kind: &str) -> String {
+    format!("There is no such {kind}.")
 }
 
 fn fresh_id(kind: &str) -> String {
@@ -71,8 +65,10 @@ impl InvestigationService {
     pub fn open(root: &Path, owner: &str) -> Result<InvestigationService> {
         ensure_name(owner).context("the owner")?;
         let text = files::read_settings(&root.join(CONFIG)).context(CONFIG)?;
-        let config =
-            text.map_or_else(|| Ok(InvestigationConfig::default()), |text| toml::from_str(&text)).context(CONFIG)?;
+        let config = match text {
+            Some(text) => toml::from_str(&text).context(CONFIG)?,
+            None => InvestigationConfig::default(),
+        };
         let root = root.canonicalize()?;
         let records = match Repository::around(&root) {
             Ok(repository) if repository.root == root => repository.records(RECORDS),
@@ -86,13 +82,19 @@ impl InvestigationService {
         self.records.find("owners").join(&self.owner).join(kind)
     }
 
-    /// `id` may come from anyone.
-    fn place(&self, kind: &'static str, id: &str) -> Result<PathBuf> {
-        ensure_name(id).map(|()| self.folder(kind).join(id)).map_err(|_| NotFound(kind).into())
+    /// Where the record with this id is kept. `id` may come from anyone, and one that is not a plain name has no place.
+    fn path_of(&self, kind: &str, id: &str) -> Option<PathBuf> {
+        ensure_name(id).ok()?;
+        Some(self.folder(kind).join(id))
     }
 
-    /// Held while a policy is set, and while a dependency is made or a deletion is decided.
-    fn turn(&self) -> Result<Lock> {
+    fn record_path(&self, kind: &str, id: &str) -> Result<PathBuf> {
+        self.path_of(kind, id).with_context(|| no_such(kind))
+    }
+
+    /// Takes the owner's lock. It is held while a policy is set, and while a dependency is made or a deletion is
+    /// decided.
+    fn lock(&self) -> Result<Lock> {
         fs::DirBuilder::new().recursive(true).mode(0o700).create(self.folder(""))?;
         self.records.prepare()?;
         Lock::wait(&self.folder("lock"))
@@ -100,32 +102,31 @@ impl InvestigationService {
 
     /// The ids of the workflows at the top of the project, or in its `workflows`.
     pub fn workflows(&self) -> Vec<(String, PathBuf)> {
-        let below =
-            [self.root.clone(), self.root.join("workflows")].into_iter().flat_map(fs::read_dir).flatten().flatten();
-        let folders = below
-            .map(|entry| entry.path())
-            .chain([self.root.clone()])
-            .filter(|folder| folder.join(workflow::FILE).is_file());
-        let mut found: Vec<_> =
-            folders.filter_map(|folder| Some((folder.file_name()?.to_str()?.to_owned(), folder))).collect();
-        found.retain(|(id, _)| ensure_name(id).is_ok());
+        let mut folders: Vec<_> = files::paths_in(&self.root).collect();
+        folders.extend(files::paths_in(&self.root.join("workflows")));
+        folders.push(self.root.clone());
+        let mut found = Vec::new();
+        for folder in folders {
+            let Some(id) = folder.file_name().and_then(|name| name.to_str()) else { continue };
+            if ensure_name(id).is_ok() && folder.join(workflow::FILE).is_file() {
+                found.push((id.to_owned(), folder));
+            }
+        }
         found.sort();
         found
     }
 
     pub fn policy(&self, workflow_id: &str) -> Result<PolicyRevision> {
-        let folder = self.place("workflow", workflow_id)?;
-        let revisions = files::entries(&folder);
-        match revisions.filter_map(|entry| entry.file_name().to_str()?.strip_suffix(".json")?.parse::<u64>().ok()).max()
-        {
-            Some(last) => {
-                serde_json::from_slice(&fs::read(folder.join(format!("{last}.json")))?).context("the policy is damaged")
-            }
-            None => Ok(PolicyRevision::default()),
-        }
+        let folder = self.record_path("workflow", workflow_id)?;
+        let revision_of = |entry: fs::DirEntry| entry.file_name().to_str()?.strip_suffix(".json")?.parse::<u64>().ok();
+        let Some(latest) = files::entries(&folder).filter_map(revision_of).max() else {
+            return Ok(PolicyRevision::default());
+        };
+        let bytes = fs::read(folder.join(format!("{latest}.json")))?;
+        serde_json::from_slice(&bytes).context("the policy is damaged")
     }
 
-    /// Every revision is kept.
+    /// Adds a revision of the policy, unless another has been added since `expected_revision`. The old ones are kept.
     pub fn set_policy(
         &self,
         workflow_id: &str,
@@ -133,44 +134,60 @@ impl InvestigationService {
         expected_revision: u64,
         actor: String,
     ) -> Result<PolicyRevision> {
-        policy.fault().map_or(Ok(()), |fault| Err(anyhow::anyhow!(fault)))?;
-        let (_turn, folder, now) =
-            (self.turn()?, self.place("workflow", workflow_id)?, self.policy(workflow_id)?.revision);
+        if let Some(fault) = policy.fault() {
+            bail!(fault);
+        }
+        let _lock = self.lock()?;
+        let folder = self.record_path("workflow", workflow_id)?;
+        let current = self.policy(workflow_id)?.revision;
         ensure!(
-            now == expected_revision,
-            "The policy is at revision {now}, and not {expected_revision}. Look at it again first."
+            current == expected_revision,
+            "The policy is at revision {current}, and not {expected_revision}. Look at it again first."
         );
-        let standing = PolicyRevision {
-            revision: now + 1,
+        let revised = PolicyRevision {
+            revision: current + 1,
             actor: Some(actor),
             set_at: Some(Timestamp::now().to_string()),
             policy,
         };
-        files::put(&folder.join(format!("{}.json", now + 1)), serde_json::to_vec_pretty(&standing)?).map(|()| standing)
+        files::put(&folder.join(format!("{}.json", revised.revision)), serde_json::to_vec_pretty(&revised)?)?;
+        Ok(revised)
     }
 
     /// The folders that hold holdout data or records.
-    pub fn hidden(&self, run_folder: &str, storage: &str) -> Vec<PathBuf> {
-        let stores = Some(storage).filter(|place| place.starts_with('/')).map(PathBuf::from);
-        [self.root.clone(), self.records.folder.clone(), run_folder.into()].into_iter().chain(stores).collect()
+    pub fn hidden_folders(&self, run_folder: &str, storage: &str) -> Vec<PathBuf> {
+        let mut folders = vec![self.root.clone(), self.records.folder.clone(), run_folder.into()];
+        if storage.starts_with('/') {
+            folders.push(storage.into());
+        }
+        folders
     }
 
-    pub fn cells(&self, scratch: PathBuf, run: &WorkflowRun) -> Result<ScriptSandboxes> {
-        ScriptSandboxes::new(
-            scratch,
-            &self.hidden(&run.folder, &run.storage),
-            self.config.python.as_ref().map(|python| self.root.join(python)),
-        )
+    pub fn sandboxes(&self, scratch: PathBuf, run: &WorkflowRun) -> Result<ScriptSandboxes> {
+        let hidden = self.hidden_folders(&run.folder, &run.storage);
+        let python = self.config.python.as_ref().map(|python| self.root.join(python));
+        ScriptSandboxes::new(scratch, &hidden, python)
     }
 
     pub fn storage(&self, run: &WorkflowRun) -> Result<Storage> {
         // The default store goes where the records go, so the path that a run noted for it may be out of date.
         let noted = Path::new(&run.storage);
         let is_ours = noted.iter().any(|part| part == ".autocode" || part == ".git");
-        match is_ours && noted.ends_with(Path::new(RECORDS).join(OBJECTS)) {
-            true => Storage::open(&self.records.find(OBJECTS).to_string_lossy(), &self.owner),
-            false => Storage::open(&run.storage, &self.owner),
+        if is_ours && noted.ends_with(Path::new(RECORDS).join(OBJECTS)) {
+            Storage::open(&self.records.find(OBJECTS).to_string_lossy(), &self.owner)
+        } else {
+            Storage::open(&run.storage, &self.owner)
         }
+    }
+
+    /// Where a new run's artifacts go: a bucket's address, or the path of a folder.
+    fn storage_location(&self) -> String {
+        let folder = match &self.config.storage {
+            Some(bucket) if bucket.starts_with("s3://") => return bucket.clone(),
+            Some(folder) => self.root.join(folder),
+            None => self.records.find(OBJECTS),
+        };
+        folder.to_string_lossy().into_owned()
     }
 
     /// Executes the workflow, and seals what it made.
@@ -180,38 +197,43 @@ impl InvestigationService {
         changes: Parameters,
         cancel_token: &CancelToken,
     ) -> Result<WorkflowRun> {
-        let place = match &self.config.storage {
-            Some(bucket) if bucket.starts_with("s3://") => bucket.clone(),
-            folder => folder
-                .as_ref()
-                .map_or(self.records.find(OBJECTS), |folder| self.root.join(folder))
-                .to_string_lossy()
-                .into_owned(),
-        };
-        let (id, storage) = (fresh_id("run"), Storage::open(&place, &self.owner)?);
-        drop(self.turn()?);
-        let seal = || {
-            let mut run = workflow.seal(&id, changes, &place, &storage)?;
-            let cells = self.cells(self.folder("scratch").join(&id), &run)?;
-            for (path, bytes) in
-                workflow::execute(&run, &run.parameters, &cells, &storage, cancel_token).context("the workflow")?
-            {
-                run.files.insert(format!("outputs/{path}"), storage.put(&id, bytes)?);
-            }
-            run.report_sha256.clone_from(&run.files[&format!("outputs/{}", run.outputs[0])].sha256);
-            run.finished_at = Timestamp::now().to_string();
-            files::put(&self.place("run", &id)?, serde_json::to_vec_pretty(&run)?).map(|()| run)
-        };
-        seal().inspect_err(|_| drop(storage.remove(&id)))
+        let location = self.storage_location();
+        let id = fresh_id("run");
+        let storage = Storage::open(&location, &self.owner)?;
+        // Taking the lock makes the owner's folders. It is not held while the workflow runs.
+        drop(self.lock()?);
+        let sealed = workflow.seal(&id, changes, &location, &storage);
+        let finished = sealed.and_then(|run| self.finish_run(run, &storage, cancel_token));
+        if finished.is_err() {
+            storage.remove(&id).ok();
+        }
+        finished
+    }
+
+    /// Executes a run whose inputs are sealed, stores its outputs and writes its record.
+    fn finish_run(&self, mut run: WorkflowRun, storage: &Storage, cancel_token: &CancelToken) -> Result<WorkflowRun> {
+        let sandboxes = self.sandboxes(self.folder("scratch").join(&run.report_id), &run)?;
+        let outputs =
+            workflow::execute(&run, &run.parameters, &sandboxes, storage, cancel_token).context("the workflow")?;
+        for (path, bytes) in outputs {
+            run.files.insert(format!("outputs/{path}"), storage.put(&run.report_id, bytes)?);
+        }
+        let report = &run.files[&format!("outputs/{}", run.outputs[0])];
+        run.report_sha256 = report.sha256.clone();
+        run.finished_at = Timestamp::now().to_string();
+        files::put(&self.record_path("run", &run.report_id)?, serde_json::to_vec_pretty(&run)?)?;
+        Ok(run)
     }
 
     pub fn run(&self, id: &str) -> Result<WorkflowRun> {
-        Ok(serde_json::from_slice(&fs::read(self.place("run", id)?).map_err(|_| NotFound("run"))?)?)
+        let Ok(bytes) = fs::read(self.record_path("run", id)?) else { bail!(no_such("run")) };
+        Ok(serde_json::from_slice(&bytes)?)
     }
 
     /// Makes a job of a run, under the standing policy as it is now. `engine` says who will drive it.
     pub fn enqueue(&self, run_id: &str, settings: Settings, engine: Option<&str>) -> Result<InvestigationJob> {
-        let (_turn, run) = (self.turn()?, self.run(run_id)?);
+        let _lock = self.lock()?;
+        let run = self.run(run_id)?;
         let PolicyRevision { revision, policy, .. } = self.policy(&run.workflow_id)?;
         ensure!(policy.delegates(), "No model is called until the policy has both enabled and share_with_provider.");
         let id = fresh_id("job");
@@ -238,28 +260,37 @@ impl InvestigationService {
             presentation: None,
             errors: Vec::new(),
         };
-        let folder = self.place("job", &job.id)?;
+        let folder = self.record_path("job", &job.id)?;
         files::make_folder(&folder)?;
-        Journal::<Investigation>::create(WriterLock::wait(&folder)?, Start { job: job.clone(), settings }, None)
-            .map(|_| job)
+        let writer_lock = WriterLock::wait(&folder)?;
+        Journal::<Investigation>::create(writer_lock, Start { job: job.clone(), settings }, None)?;
+        Ok(job)
     }
 
     /// A use is noted by the data's digest and outside its job, so that deleting the job does not undo it.
     pub fn note_holdout_use(&self, job: &InvestigationJob) -> Result<()> {
-        job.context.holdout.values().try_for_each(|held| {
-            let folder = self.folder("holdout").join(&held.sha256);
-            files::put(&folder.join(format!("{}-{}", job.id, job.usage.steps)), "")
-        })
+        for artifact in job.context.holdout.values() {
+            let folder = self.folder("holdout").join(&artifact.sha256);
+            files::put(&folder.join(format!("{}-{}", job.id, job.usage.steps)), "")?;
+        }
+        Ok(())
     }
 
     pub fn holdout_uses_by_others(&self, job_id: &str, run: &WorkflowRun) -> u64 {
-        let folders = run.holdout.values().flat_map(|held| fs::read_dir(self.folder("holdout").join(&held.sha256)));
-        let uses: BTreeSet<_> = folders.flatten().flatten().map(|entry| entry.file_name()).collect();
+        let mut uses = BTreeSet::new();
+        for artifact in run.holdout.values() {
+            let folder = self.folder("holdout").join(&artifact.sha256);
+            uses.extend(files::entries(&folder).map(|entry| entry.file_name()));
+        }
         uses.iter().filter(|name| !name.to_string_lossy().starts_with(job_id)).count() as u64
     }
 
+    fn find_job_folder(&self, id: &str) -> Option<PathBuf> {
+        self.path_of("job", id).filter(|folder| database::file(folder).exists())
+    }
+
     pub fn job_folder(&self, id: &str) -> Result<PathBuf> {
-        Some(self.place("job", id)?).filter(|folder| database::file(folder).exists()).ok_or(NotFound("job").into())
+        self.find_job_folder(id).with_context(|| no_such("job"))
     }
 
     /// The folders of all of the owner's jobs, in no order.
@@ -267,14 +298,22 @@ impl InvestigationService {
         files::paths_in(&self.folder("job")).collect()
     }
 
-    pub fn get(&self, id: &str) -> Result<InvestigationJob> {
-        let folder = self.job_folder(id)?;
-        let (was_held, mut job) =
-            (WriterLock::is_held(&folder), database::read::<Investigation>(&folder)?.ok_or(NotFound("job"))?.job);
+    /// The job with this id, or `None` if the owner has none.
+    pub fn find(&self, id: &str) -> Result<Option<InvestigationJob>> {
+        let Some(folder) = self.find_job_folder(id) else { return Ok(None) };
+        // The lock is tested on both sides of the read, so that a job which starts or ends meanwhile does not look dead.
+        let was_held = WriterLock::is_held(&folder);
+        let Some(state) = database::read::<Investigation>(&folder)? else { return Ok(None) };
+        let mut job = state.job;
         if job.status == JobStatus::Running && !was_held && !WriterLock::is_held(&folder) {
             job.status = JobStatus::Interrupted;
         }
-        Ok(job)
+        Ok(Some(job))
+    }
+
+    /// The job with this id, which must exist.
+    pub fn get(&self, id: &str) -> Result<InvestigationJob> {
+        self.find(id)?.with_context(|| no_such("job"))
     }
 
     fn all(&self) -> impl Iterator<Item = Result<InvestigationJob>> {
@@ -286,28 +325,40 @@ impl InvestigationService {
 
     /// Newest first. One damaged job must not hide the others.
     pub fn list(&self, workflow_id: Option<&str>) -> Result<Vec<InvestigationJob>> {
-        let mut jobs: Vec<_> =
-            self.all().flat_map(|job| job.inspect_err(|error| tracing::warn!("{error:#}"))).collect();
-        jobs.retain(|job| workflow_id.is_none_or(|id| job.workflow_id == id));
-        jobs.sort_by(|one, other| other.id.cmp(&one.id));
+        let mut jobs = Vec::new();
+        for job in self.all() {
+            match job {
+                Ok(job) if workflow_id.is_none_or(|id| job.workflow_id == id) => jobs.push(job),
+                Ok(_) => {}
+                Err(error) => tracing::warn!("{error:#}"),
+            }
+        }
+        jobs.sort_by(|left, right| right.id.cmp(&left.id));
         Ok(jobs)
     }
 
-    /// Verified bytes.
+    /// The verified bytes of an artifact, or `None` if the job has none at this path.
+    pub fn find_artifact(&self, job: &InvestigationJob, path: &str) -> Result<Option<Vec<u8>>> {
+        let storage = self.storage(&job.context)?;
+        let Some(artifact) = job.artifacts.get(path) else { return Ok(None) };
+        storage.get(artifact).map(Some)
+    }
+
+    /// The verified bytes of an artifact, which must exist.
     pub fn artifact(&self, job: &InvestigationJob, path: &str) -> Result<Vec<u8>> {
-        self.storage(&job.context)?.get(job.artifacts.get(path).ok_or(NotFound("artifact"))?)
+        self.find_artifact(job, path)?.with_context(|| no_such("artifact"))
     }
 
     /// Removes a job that has ended or is damaged, or a run that no job depends on.
     pub fn delete(&self, id: &str) -> Result<()> {
-        let _turn = self.turn()?;
-        let (run, place) = if let Ok(run) = self.run(id) {
+        let _lock = self.lock()?;
+        let (run, record) = if let Ok(run) = self.run(id) {
             let jobs: Vec<_> =
                 self.all().collect::<Result<_>>().context("A damaged job may depend on this run. Delete that first")?;
             if let Some(job) = jobs.iter().find(|job| job.run_id == id) {
                 bail!("{} depends on this run. Delete that first.", job.id);
             }
-            (run, self.place("run", id)?)
+            (run, self.record_path("run", id)?)
         } else {
             let folder = self.job_folder(id)?;
             // Only its journal could say where its artifacts are.
@@ -319,6 +370,7 @@ impl InvestigationService {
             (job.context, folder)
         };
         let storage = self.storage(&run)?;
-        files::remove(&place).and_then(|()| storage.remove(id))
+        files::remove(&record)?;
+        storage.remove(id)
     }
 }

@@ -1,6 +1,6 @@
 //! arXiv, Crossref and OpenAlex: how each is asked, how it pages, and how it says that something is wrong.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use url::Url;
 

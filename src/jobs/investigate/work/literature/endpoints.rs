@@ -17,9 +17,11 @@ pub fn endpoint(config: &InvestigationConfig, catalogue: Catalogue) -> &str {
 
 /// The catalogue whose pace and key apply to `url`. All of arXiv's subdomains count as arXiv.
 pub fn catalogue_at(config: &InvestigationConfig, url: &Url) -> Option<Catalogue> {
-for catalogue in [Catalogue::Arxiv, Catalogue::Crossref, Catalogue::Openalex] {
-if Url::parse(endpoint(config, catalogue)).is_ok_and(|own| own.origin() == url.origin()) { return Some(catalogue); }
-}
-let host = url.host_str()?;
-(host == "arxiv.org" || host.ends_with(".arxiv.org")).then_some(Catalogue::Arxiv)
+    for catalogue in [Catalogue::Arxiv, Catalogue::Crossref, Catalogue::Openalex] {
+        if Url::parse(endpoint(config, catalogue)).is_ok_and(|own| own.origin() == url.origin()) {
+            return Some(catalogue);
+        }
+    }
+    let host = url.host_str()?;
+    (host == "arxiv.org" || host.ends_with(".arxiv.org")).then_some(Catalogue::Arxiv)
 }

@@ -1,7 +1,10 @@
 //! The `literature_` tools. A source's bytes are kept as they came, and are parsed only in a sandbox.
 
 mod catalogues;
+mod endpoints;
 mod fetcher;
+mod pace;
+mod public_only;
 
 use std::time::Duration;
 
@@ -9,12 +12,13 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::context::ToolStep;
+use super::tool_step::ToolStep;
 use crate::host::secrets::redaction::line;
 use crate::jobs::investigate::rules::job::{InvestigationJob, LiteratureSource};
 use crate::jobs::investigate::rules::policy::BudgetKind;
 use crate::jobs::investigate::rules::tools::Catalogue;
 use catalogues::CatalogueEntry;
+use fetcher::FetchedPage;
 
 const PARSER: &str = include_str!("../../../../../config/science/documents.py");
 const MAX_SECONDS: u64 = 60;
@@ -24,11 +28,17 @@ const MAX_EXTRACT: usize = 16 << 20;
 #[derive(Default, Serialize, Deserialize)]
 struct Extract {
     title: String,
-    /// Each with its title.
+    /// The title and the text of each page or section.
     parts: Vec<(String, String)>,
-    /// Each with its text.
+    /// The target and the text of each link.
     links: Vec<(String, String)>,
     incomplete: Vec<String>,
+}
+
+impl Extract {
+    fn failed(why: &str) -> Extract {
+        Extract { incomplete: vec![line(why, 400)], ..Extract::default() }
+    }
 }
 
 pub fn search(step: &mut ToolStep, service: Catalogue, query: &str, page: usize) -> Result<Value> {
@@ -39,53 +49,42 @@ pub fn search(step: &mut ToolStep, service: Catalogue, query: &str, page: usize)
 
 pub fn fetch(step: &mut ToolStep, target: &str, via: Option<String>) -> Result<Value> {
     let job = step.job;
-    via.iter().try_for_each(|id| job.source(id).map(drop)).map_err(|why| anyhow!(why))?;
+    if let Some(id) = &via {
+        job.source(id).map_err(|why| anyhow!(why))?;
+    }
     if let Some(known) = job.sources.iter().find(|source| source.work.target == target) {
         return Ok(json!(known));
     }
     if let Some(spent) = job.policy.budgets.spent(BudgetKind::Sources, &job.usage) {
         bail!("the budget {spent}");
     }
-    let (id, entry) = (format!("S{}", job.sources.len() + 1), catalogues::look_up(step, target)?);
+    let entry = catalogues::look_up(step, target)?;
     let mut source = LiteratureSource {
-        id,
+        id: format!("S{}", job.sources.len() + 1),
         work: entry.work,
         via,
         retrieved_at: jiff::Timestamp::now().to_string(),
         ..LiteratureSource::default()
     };
-    let (mut extract, mut failures) = (Extract::default(), Vec::new());
-    for url in &entry.texts {
-        match fetcher::get(step, url).and_then(fetcher::FetchedPage::succeeded) {
-            Ok(delivery) => {
-                let parsed = parse(
-                    step,
-                    &delivery.bytes,
-                    &format!("read {}", shlex::try_quote(delivery.url.as_str())?),
-                    "extract.json",
-                );
-                extract = match parsed.and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)) {
-                    Ok(extract) => extract,
-                    Err(error) => Extract {
-                        incomplete: vec![line(&format!("It could not be parsed: {error:#}"), 400)],
-                        ..Extract::default()
-                    },
-                };
-                let kept = step.keep(format!("sources/{}/original", source.id), delivery.bytes)?;
-                (source.sha256, source.url) = (Some(kept.sha256.clone()), Some(delivery.url.into()));
-                break;
-            }
-            Err(error) => failures.push(format!("{error:#}")),
+    let mut extract = match download_first(step, &entry.texts) {
+        Ok(page) => {
+            let extract = extract_from(step, &page)?;
+            let original = step.keep(format!("sources/{}/original", source.id), page.bytes)?;
+            source.sha256 = Some(original.sha256.clone());
+            source.url = Some(page.url.into());
+            step.cancel_token.ensure_not_cancelled()?;
+            extract
         }
+        Err(failures) => {
+            step.cancel_token.ensure_not_cancelled()?;
+            // What a catalogue says of a work is worth keeping even without its text.
+            ensure!(!source.work.title.is_empty(), "{failures}");
+            Extract::failed(&format!("Its full text could not be had: {failures}"))
+        }
+    };
+    if !entry.summary.is_empty() {
+        extract.parts.push(("Abstract, from its catalogue".to_owned(), entry.summary));
     }
-    step.cancel_token.ensure_not_cancelled()?;
-    if source.url.is_none() {
-        ensure!(!source.work.title.is_empty(), "{}", failures.join("; "));
-        extract.incomplete.push(line(&format!("Its full text could not be had: {}", failures.join("; ")), 400));
-    }
-    extract
-        .parts
-        .extend((!entry.summary.is_empty()).then(|| ("Abstract, from its catalogue".to_owned(), entry.summary)));
     extract.links.splice(..0, entry.references);
     if source.work.title.is_empty() {
         source.work.title = line(if extract.title.trim().is_empty() { target } else { &extract.title }, 300);
@@ -99,42 +98,74 @@ pub fn fetch(step: &mut ToolStep, target: &str, via: Option<String>) -> Result<V
     Ok(json!(source))
 }
 
+/// The first of `urls` that answers with success. The error says why each one failed.
+fn download_first(step: &mut ToolStep, urls: &[String]) -> Result<FetchedPage, String> {
+    let mut failures = Vec::new();
+    for url in urls {
+        match download(step, url) {
+            Ok(page) => return Ok(page),
+            Err(error) => failures.push(format!("{error:#}")),
+        }
+    }
+    Err(failures.join("; "))
+}
+
+fn download(step: &mut ToolStep, url: &str) -> Result<FetchedPage> {
+    let page = fetcher::get(step, url)?;
+    page.ensure_succeeded()?;
+    Ok(page)
+}
+
+/// A page that cannot be parsed is still a source, whose extract says so.
+fn extract_from(step: &ToolStep, page: &FetchedPage) -> Result<Extract> {
+    let arguments = format!("read {}", shlex::try_quote(page.url.as_str())?);
+    let parsed = parse(step, &page.bytes, &arguments, "extract.json");
+    let extract = parsed.and_then(|bytes| Ok(serde_json::from_slice(&bytes)?));
+    Ok(extract.unwrap_or_else(|error| Extract::failed(&format!("It could not be parsed: {error:#}"))))
+}
+
+/// Runs the parser on a document in a sandbox, and returns the file `product` that it wrote.
 fn parse(step: &ToolStep, document: &[u8], arguments: &str, product: &str) -> Result<Vec<u8>> {
-    let mut cell = step.job_context.cells.for_a_stranger()?;
-    cell.give("documents.py", PARSER.as_bytes())?;
-    cell.give("document", document)?;
+    let mut sandbox = step.job_context.sandboxes.for_untrusted_code()?;
+    sandbox.add_input("documents.py", PARSER.as_bytes())?;
+    sandbox.add_input("document", document)?;
     let is_a_pdf = document[..document.len().min(1024)].windows(5).any(|start| start == b"%PDF-");
-    let python = step.job_context.cells.python(&mut cell, is_a_pdf, step.cancel_token)?;
-    cell.run(
+    let python = step.job_context.sandboxes.python(&mut sandbox, is_a_pdf, step.cancel_token)?;
+    sandbox.run(
         &format!("exec {python} /cell/in/documents.py {arguments}"),
         Duration::from_secs(MAX_SECONDS),
         step.cancel_token,
     )?;
-    Some(cell.take(&format!("out/{product}"))?)
-        .filter(|bytes| bytes.len() <= MAX_EXTRACT)
-        .context("too much came of it")
+    let bytes = sandbox.read_output(&format!("out/{product}"))?;
+    ensure!(bytes.len() <= MAX_EXTRACT, "too much came of it");
+    Ok(bytes)
 }
 
-fn extract_of(step: &ToolStep, source: &str) -> Result<Extract> {
+fn stored_extract(step: &ToolStep, source: &str) -> Result<Extract> {
     step.job.source(source).map_err(|why| anyhow!(why))?;
-    Ok(serde_json::from_slice(&step.read(&format!("sources/{source}/extract.json"))?)?)
+    let bytes = step.read(&format!("sources/{source}/extract.json"))?;
+    Ok(serde_json::from_slice(&bytes)?)
 }
 
 pub fn text_of(step: &ToolStep, source: &str, part: usize) -> Result<String> {
-    let parts = extract_of(step, source)?.parts;
-    let found = parts.get(part.wrapping_sub(1)).with_context(|| format!("{source} has parts 1 to {}", parts.len()))?;
-    Ok(found.1.clone())
+    let parts = stored_extract(step, source)?.parts;
+    let (_, text) =
+        parts.get(part.wrapping_sub(1)).with_context(|| format!("{source} has parts 1 to {}", parts.len()))?;
+    Ok(text.clone())
 }
 
 pub fn render(step: &mut ToolStep, source: &str, part: usize) -> Result<Value> {
+    // This fails for a part that the source does not have.
     text_of(step, source, part)?;
-    let image = parse(step, &step.read(&format!("sources/{source}/original"))?, &format!("render {part}"), "page.png")?;
-    step.keep(InvestigationJob::page_of(source, part), image)
-        .map(|_| json!({"image": InvestigationJob::page_of(source, part)}))
+    let original = step.read(&format!("sources/{source}/original"))?;
+    let image = parse(step, &original, &format!("render {part}"), "page.png")?;
+    let path = InvestigationJob::page_of(source, part);
+    step.keep(path.clone(), image)?;
+    Ok(json!({"image": path}))
 }
 
 pub fn references(step: &ToolStep, source: &str, offset: usize) -> Result<Value> {
-    let links = extract_of(step, source)?.links;
+    let links = stored_extract(step, source)?.links;
     let shown = links
         .iter()
         .skip(offset)

@@ -1,0 +1,76 @@
+//! The state of a fix loop, as its journal has built it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::contract::{FixContract, Fixer};
+use super::finding::ScanFinding;
+use super::policy::{FixAmounts, FixPolicy};
+use super::record::{FixAttempt, FixChange};
+use super::stop::{FixStop, FixStopReason};
+
+/// What a loop is started with, which no later invocation can change.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Start {
+    pub project: String,
+    /// A digest of what every invocation must have in common.
+    pub inputs: String,
+    /// The id and the fingerprint of the one finding that a saved proposal is for.
+    pub only: Option<(String, String)>,
+}
+
+/// All that is known of one loop, over all of its invocations.
+#[derive(Clone, Debug, Default)]
+pub struct FixLoop {
+    pub start: Start,
+    pub policy: FixPolicy,
+    /// The baseline's own findings have been moved to `findings`.
+    pub baseline: Option<Baseline>,
+    /// The digest and the findings of the last tree that was accepted.
+    pub inventory: String,
+    pub findings: Vec<ScanFinding>,
+    pub attempts: Vec<FixAttempt>,
+    /// The attempt under way.
+    pub open: Option<FixContract>,
+    /// How each file has changed from the baseline to the last tree that was accepted.
+    pub changes: BTreeMap<String, FixChange>,
+    pub spent: FixAmounts,
+    pub stop: Option<FixStop>,
+    /// The attempts that each fingerprint was alone in, and that count against it.
+    pub(super) rejections: BTreeMap<String, Vec<usize>>,
+    /// The parts of rejected batches. They are taken in order, so that a limit meets the smallest.
+    pub(super) split_batches: Vec<(Fixer, BTreeSet<String>)>,
+    /// The number of attempts before this invocation.
+    pub(super) earlier_attempts: usize,
+    /// A person has asked for a stop once the attempt under way is judged.
+    pub(super) is_pausing: bool,
+    /// The restarts of its actors in this invocation.
+    pub(super) crashes: u32,
+}
+
+/// The project as the loop's first scan found it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Baseline {
+    pub inventory: String,
+    /// Submodules and nested repositories, which are carried along and never changed.
+    pub nested: Vec<String>,
+    /// Secrets that are not committed.
+    pub private: Vec<String>,
+    pub findings: Vec<ScanFinding>,
+    pub milliseconds: u64,
+}
+
+impl FixLoop {
+    pub fn first_inventory(&self) -> &str {
+        self.baseline.as_ref().map_or("", |baseline| &baseline.inventory)
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.has_stopped_for(FixStopReason::Cancelled)
+    }
+
+    pub(super) fn has_stopped_for(&self, reason: FixStopReason) -> bool {
+        self.stop.as_ref().is_some_and(|stop| stop.reason == reason)
+    }
+}
