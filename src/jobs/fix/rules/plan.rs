@@ -27,9 +27,11 @@ struct Rank {
 impl FixLoop {
     /// The findings that the loop is about.
     pub fn wanted(&self) -> impl Iterator<Item = &ScanFinding> {
-        let is_closed = self.start.only.is_some() && !self.changes.is_empty();
-        let is_wanted = |finding: &&ScanFinding| self.start.only.as_ref().is_none_or(|(id, _)| finding.id == *id);
-        self.findings.iter().filter(is_wanted).filter(move |_| !is_closed)
+        // A saved proposal is for one finding, which its first accepted change has closed.
+        self.findings.iter().filter(|finding| match &self.start.only {
+            Some((id, _)) => self.changes.is_empty() && finding.id == *id,
+            None => true,
+        })
     }
 
     /// The rejections that count against a finding, oldest first.
@@ -89,7 +91,8 @@ impl FixLoop {
 
     /// The contract for the next attempt, or the reason to stop.
     pub(super) fn plan(&self) -> Result<FixContract, FixStop> {
-        if let Some((id, fingerprint)) = self.start.only.as_ref().filter(|_| self.attempts.is_empty())
+        if let Some((id, fingerprint)) = &self.start.only
+            && self.attempts.is_empty()
             && !self.wanted().any(|finding| finding.fingerprint == *fingerprint)
         {
             let detail = format!("A fresh scan has no finding with the id {id} and the fingerprint {fingerprint}.");

@@ -181,7 +181,8 @@ impl OpenAttempt<'_> {
 
         let request = ProposalRequest { config, fix_runners, state, contract, sources: &sources, folder: &folder };
         let draft = self.draft(request, deadline_keeper)?;
-        // A build file is not in a set-up's key. So the candidate's is the first to be made, and goes if it is rejected.
+        // A build file is not in a set-up's key. So the candidate's set-up is made afresh, and is removed if
+        // the candidate is rejected.
         let is_r3 = draft.keys().any(|path| RiskClass::of_path(path) == RiskClass::R3);
         if is_r3 {
             fix_runners.forget_setups()?;

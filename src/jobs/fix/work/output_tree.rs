@@ -40,7 +40,8 @@ impl OutputTree {
         files::make_folder(&self.tree())?;
         let (links, plain): (Vec<_>, Vec<_>) = checkout.all().partition(|path| checkout.root.join(path).is_symlink());
         let copy = |path: &&PathBuf, how: fn(&Path, &Path) -> std::io::Result<()>| {
-            let (from, to) = (checkout.root.join(path), self.tree().join(path));
+            let from = checkout.root.join(path);
+            let to = self.tree().join(path);
             files::make_folder_for(&to)?;
             how(&from, &to).with_context(|| format!("cannot copy {}", from.display()))?;
             anyhow::Ok(None::<()>)

@@ -1,4 +1,4 @@
-//! Does a job's next piece of work: a turn of its engine, or one tool call. The standing policy is read again each time.
+//! Does a job's next piece of work: a turn of its engine, or one tool call.
 
 use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
@@ -20,6 +20,7 @@ use crate::model::fault::Fault;
 const PAGE: usize = 12_000;
 
 impl InvestigationContext {
+    /// The standing policy is read again each time, so a change to it takes effect at the next step.
     pub fn work(
         &self,
         state: &Investigation,

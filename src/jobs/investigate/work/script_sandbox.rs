@@ -95,7 +95,7 @@ impl ScriptSandboxes {
             }
         }
         sandbox.policy.set("/dev/shm", PathRule::Write(sandbox.folder.path().join("own/tmp")));
-        let fixed = "HOME=/sandbox/own/tmp TMPDIR=/sandbox/own/tmp LANG=C.UTF-8 PYTHONHASHSEED=0 SOURCE_DATE_EPOCH=0 MPLBACKEND=agg \
+        let fixed = "HOME=/cell/own/tmp TMPDIR=/cell/own/tmp LANG=C.UTF-8 PYTHONHASHSEED=0 SOURCE_DATE_EPOCH=0 MPLBACKEND=agg \
                      OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE=1";
         let search = std::env::join_paths(sandbox.env.search_path())?;
         sandbox.env = fixed.split_whitespace().filter_map(|pair| pair.split_once('=')).collect();

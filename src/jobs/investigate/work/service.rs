@@ -301,7 +301,7 @@ impl InvestigationService {
     /// The job with this id, or `None` if the owner has none.
     pub fn find(&self, id: &str) -> Result<Option<InvestigationJob>> {
         let Some(folder) = self.find_job_folder(id) else { return Ok(None) };
-        // The lock is tested on both sides of the read, so that a job which starts or ends meanwhile does not look dead.
+        // The lock is tested on both sides of the read, so that a job which has just ended does not look dead.
         let was_held = WriterLock::is_held(&folder);
         let Some(state) = database::read::<Investigation>(&folder)? else { return Ok(None) };
         let mut job = state.job;

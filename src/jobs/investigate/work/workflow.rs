@@ -132,7 +132,7 @@ impl ScienceWorkflow {
             let name = entry.file_name().to_string_lossy();
             let belongs_to_a_tool = name.starts_with('.') || name == "__pycache__" || path.join("pyvenv.cfg").exists();
             let is_an_output = self.definition.outputs.iter().any(|output| self.folder.join(output) == path);
-            !(belongs_to_a_tool || is_an_output || is_secret(&name) || is_key(path))
+            !belongs_to_a_tool && !is_an_output && !is_secret(&name) && !is_key(path)
         };
         let mut found = BTreeMap::new();
         let mut size = 0;
