@@ -1,61 +1,59 @@
-//! The supervision tree of an investigation: a Watchdog, an Orchestrator, and an actor for the turn or the tool under way.
+//! The supervision tree of an investigation.
 
+use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Result;
 
-use super::deadlines::Deadlines;
-use super::orchestrator::{OrchestratorState, Reply, WorkSpawner};
-use crate::host::faults;
-use crate::host::process::cancel::CancelToken;
-use crate::host::secrets::redaction;
+use super::investigator::{InvestigationTask, Investigator};
+use super::tree::{ChildId, ChildOf, ChildSpec, Job, SignalResponse};
+use super::{supervisor, worker};
+use crate::host::process::signals::Signal;
 use crate::jobs::investigate::rules::job::JobStatus;
 use crate::jobs::investigate::rules::machine::{Event, Investigation, Work};
 use crate::jobs::investigate::work::context::InvestigationContext;
 use crate::journal::database::Journal;
-use crate::journal::inbox::Inbox;
-use crate::model::fault::Fault;
 
-#[derive(Clone)]
-struct InvestigationSpawner {
-    job_context: Arc<InvestigationContext>,
-    deadlines: Arc<Deadlines>,
-}
+const INVESTIGATOR: &str = "Investigator";
 
-/// Works until the job stops. A signal pauses it at once.
+/// Works until the investigation stops.
 pub fn supervise(journal: Journal<Investigation>, job_context: InvestigationContext) -> Result<Investigation> {
-    let (deadlines, inbox) = (Arc::<Deadlines>::default(), Inbox::of(&job_context.folder));
-    let orchestrator_state = OrchestratorState::new(
-        journal,
-        InvestigationSpawner { job_context: job_context.into(), deadlines: deadlines.clone() },
-    );
-    let _open = orchestrator_state.post().on_a_letter(&inbox)?;
-    let _listening = orchestrator_state
-        .post()
-        .on_a_signal(|| Event::Stopped(JobStatus::Paused, "It was interrupted.".to_owned()))?;
-    orchestrator_state.watched(deadlines, Event::Crashed, async {})
+    supervisor::supervise(InvestigationJob { job_context: Arc::new(job_context) }, journal)
 }
 
-impl WorkSpawner<Investigation> for InvestigationSpawner {
-    fn start(&mut self, state: &Investigation, _: &Work, cancel_token: CancelToken, reply: Reply<Investigation>) {
-        let (InvestigationSpawner { job_context, deadlines }, state) = (self.clone(), state.clone());
-        let job = move || {
-            faults::point("step");
-            let (own, used) = (cancel_token.child(), Duration::from_millis(state.job.usage.milliseconds));
-            let left = Duration::from_secs(state.job.policy.budgets.max_seconds).saturating_sub(used);
-            let outcome = own.cancel_after(left, || job_context.work(&state, &deadlines, &own));
-            let failed = |fault: Fault| Event::Stopped(JobStatus::Failed, redaction::redact(&fault.to_string()));
-            outcome.map_or_else(|error| (!cancel_token.is_cancelled()).then(|| failed(error)), Some)
-        };
-        reply.after(job, Event::Crashed);
+struct InvestigationJob {
+    job_context: Arc<InvestigationContext>,
+}
+
+impl Job for InvestigationJob {
+    type Machine = Investigation;
+    type Kind = &'static str;
+    type Task = InvestigationTask;
+
+    const CHILDREN: &'static [ChildSpec<Self>] = &[
+        ChildSpec::Watchdog("Watchdog"),
+        ChildSpec::ProgressReporter,
+        ChildSpec::Orchestrator("Orchestrator"),
+        ChildSpec::Worker(INVESTIGATOR, |investigation, name, watchdog| {
+            worker::start(name, Investigator::new(investigation.job_context.clone(), watchdog))
+        }),
+    ];
+
+    fn folder(&self) -> &Path {
+        &self.job_context.folder
     }
 
-    fn inbox(&self) -> Inbox {
-        Inbox::of(&self.job_context.folder)
+    fn task_for(&self, state: &Investigation, work: &Work) -> (ChildOf<Self>, InvestigationTask) {
+        (ChildId::only(INVESTIGATOR), InvestigationTask { work: work.clone(), state: state.clone() })
     }
 
-    fn crashed(error: String) -> Event {
-        Event::Crashed(error)
+    fn crashed(child: &ChildOf<Self>, error: String) -> Event {
+        Event::Crashed(child.blame(&error))
+    }
+
+    /// A signal pauses the investigation at once.
+    fn on_signal(_: Signal, _: bool) -> SignalResponse<Event> {
+        let input = Event::Stopped(JobStatus::Paused, "It was interrupted.".to_owned());
+        SignalResponse { input, keeps_listening: false }
     }
 }

@@ -1,80 +1,96 @@
-//! The supervision tree of `farm run`: an Orchestrator, and an actor for each job that is under way.
+//! The supervision tree of `farm run`.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use actix::System;
 use anyhow::Result;
 use serde::de::IgnoredAny;
 
-use super::orchestrator::{OrchestratorState, Reply, WorkSpawner};
+use super::farm_check::{FarmCheck, FarmTask};
+use super::tree::{ChildId, ChildOf, ChildSpec, Job, SignalResponse};
+use super::{supervisor, worker};
 use crate::checks::CheckRunner;
 use crate::checks::job::CheckJob;
-use crate::host::faults;
 use crate::host::fs::files;
 use crate::host::process::cancel::CancelToken;
+use crate::host::process::signals::Signal;
 use crate::jobs::farm::rules::{Event, JobList};
 use crate::journal::database::Journal;
 use crate::journal::inbox::Inbox;
 use crate::model::fault::Fault;
 
+const FARM_CHECK: &str = "FarmCheck";
+
 /// The least time between commits, where waiting jobs keep the slots busy meanwhile.
 const PACE: Duration = Duration::from_millis(40);
 
-/// Gives the job of each number.
-type Source = Arc<dyn Fn(&JobList, usize) -> CheckJob>;
-
-struct JobListSpawner {
-    check_runner: Arc<CheckRunner>,
-    jobs: Source,
-    pace: Duration,
-}
+/// Gives the job at each index of the list.
+type JobSource = Arc<dyn Fn(&JobList, usize) -> CheckJob>;
 
 /// Runs the open jobs until none is left or the list is stopped. No check is paid for, so a stop waits for none.
 pub fn supervise(
     journal: Journal<JobList>,
     check_runner: CheckRunner,
     width: usize,
-    jobs: Source,
+    jobs: JobSource,
 ) -> Result<JobList, Fault> {
-    let inbox = Inbox::of(&check_runner.run_dir);
-    // A pause that was meant for an earlier invocation.
-    inbox.drain(|IgnoredAny| Ok(()))?;
+    // A pause that is waiting now was meant for an earlier invocation.
+    Inbox::of(&check_runner.run_dir).drain(|IgnoredAny| Ok(()))?;
     files::make_folder(&check_runner.run_dir.join("logs"))?;
     let has_a_backlog = width > check_runner.capacity(&CancelToken::default())?;
     let pace = if has_a_backlog { PACE } else { Duration::ZERO };
-    let orchestrator_state =
-        OrchestratorState::new(journal, JobListSpawner { check_runner: Arc::new(check_runner), jobs, pace });
-    let _listening = orchestrator_state.post().on_a_signal(|| Event::Stopped("It was interrupted.".to_owned()))?;
-    let _open = orchestrator_state.post().on_a_letter(&inbox)?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(width).build()?;
-    let runtime = std::cell::Cell::new(Some(runtime));
-    Ok(System::with_tokio_rt(|| runtime.take().expect("it is taken once")).block_on(orchestrator_state.supervise())?)
+    let farm_run = FarmRunJob { check_runner: Arc::new(check_runner), jobs, width, pace };
+    Ok(supervisor::supervise(farm_run, journal)?)
 }
 
-impl WorkSpawner<JobList> for JobListSpawner {
-    fn start(&mut self, list: &JobList, &number: &usize, cancel_token: CancelToken, reply: Reply<JobList>) {
-        let (check_runner, job) = (self.check_runner.clone(), (self.jobs)(list, number));
-        let work = move || {
-            faults::point("job");
-            let event = match check_runner.run(&job, &format!("logs/{}.log", number + 1), &cancel_token) {
-                Ok(Ok(receipt) | Err(receipt)) => Event::Finished { job: number, receipt: Box::new(receipt) },
-                Err(fault) => Event::Stopped(check_runner.explain(fault).to_string()),
-            };
-            (!cancel_token.is_cancelled()).then_some(event)
-        };
-        reply.after(work, Event::Crashed);
+struct FarmRunJob {
+    check_runner: Arc<CheckRunner>,
+    jobs: JobSource,
+    width: usize,
+    pace: Duration,
+}
+
+impl Job for FarmRunJob {
+    type Machine = JobList;
+    type Kind = &'static str;
+    type Task = FarmTask;
+
+    const CHILDREN: &'static [ChildSpec<Self>] = &[
+        ChildSpec::Watchdog("Watchdog"),
+        ChildSpec::Orchestrator("Orchestrator"),
+        ChildSpec::Worker(FARM_CHECK, |farm_run, name, _| {
+            worker::start(name, FarmCheck::new(farm_run.check_runner.clone()))
+        }),
+    ];
+
+    fn folder(&self) -> &Path {
+        &self.check_runner.run_dir
     }
 
-    fn inbox(&self) -> Inbox {
-        Inbox::of(&self.check_runner.run_dir)
+    fn task_for(&self, list: &JobList, &index: &usize) -> (ChildOf<Self>, FarmTask) {
+        let worker = ChildId { kind: FARM_CHECK, instance: Some((index + 1).to_string()) };
+        (worker, FarmTask { index, job: (self.jobs)(list, index) })
     }
 
-    fn crashed(error: String) -> Event {
-        Event::Crashed(error)
+    /// Each job has an actor of its own, so that one job's failure stops no other.
+    fn keeps(_: &JobList, _: &ChildOf<Self>) -> bool {
+        false
+    }
+
+    fn crashed(child: &ChildOf<Self>, error: String) -> Event {
+        Event::Crashed(child.blame(&error))
+    }
+
+    fn on_signal(_: Signal, _: bool) -> SignalResponse<Event> {
+        SignalResponse { input: Event::Stopped("It was interrupted.".to_owned()), keeps_listening: false }
     }
 
     fn pace(&self) -> Duration {
         self.pace
+    }
+
+    fn max_threads(&self) -> usize {
+        self.width
     }
 }

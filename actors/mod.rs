@@ -1,14 +1,37 @@
 //! The actors that do the running. They hold no rules: they carry work out, and carry results back.
+//!
+//! `docs/actors.md` has the tree and the messages.
 
-mod deadlines;
+// Each job declares its tree.
 pub mod fix_loop;
 pub mod investigation;
 pub mod job_list;
+pub mod root;
+
+// Every tree is made of these.
+mod exit;
+mod journal_writer;
+mod messages;
 mod orchestrator;
 mod progress;
-pub mod root;
-pub mod run_replay;
-mod run_spawner;
 mod supervisor;
+mod tree;
 mod watchdog;
 mod worker;
+
+// These are the workers of a run.
+mod agent;
+mod builder;
+mod check_replay;
+mod lifecycle;
+mod mutation;
+mod resolver;
+mod run_task;
+mod test_proof;
+
+// These are the workers of the other jobs.
+mod farm_check;
+mod fixer;
+mod investigator;
+
+pub use crate::jobs::run::work::run_replay;

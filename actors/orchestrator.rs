@@ -1,223 +1,164 @@
-//! The only writer of a job's journal. It commits first, and then starts whatever the new state calls for.
+//! The Orchestrator owns a job's journal. It commits first, and then asks for whatever work the new state calls for.
 
-use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
 use std::rc::Rc;
-use std::sync::Arc;
-use std::time::Duration;
+use std::time::Instant;
 
 use actix::prelude::*;
-use anyhow::Result;
-use crossbeam_channel::{Receiver, Sender, unbounded};
 
-use super::deadlines::Deadlines;
-use super::supervisor::{self, Bell, Look};
-use super::{watchdog, worker};
+use super::journal_writer::{JournalSlot, JournalWriter};
+use super::messages::{Cancel, Delivery, InboxChanged, Report, Retire, Start};
+use super::tree::{ChildOf, Job, WorkOf};
 use crate::host::faults;
-use crate::host::process::cancel::CancelToken;
-use crate::host::process::signals::{self, SignalGuard};
-use crate::journal::database::Journal;
-use crate::journal::inbox::{self, Inbox};
-use crate::model::machine::Machine;
 
-/// What is particular to one kind of job.
-pub trait WorkSpawner<M: Machine>: 'static {
-    /// Starts `work`, which must answer `reply` however it ends.
-    fn start(&mut self, state: &M, work: &M::Work, cancel_token: CancelToken, reply: Reply<M>);
-
-    fn inbox(&self) -> Inbox;
-
-    /// Hands over what other commands have left for the job.
-    fn collect(&mut self, submit: &mut dyn FnMut(M::Input) -> Result<()>) -> Result<()> {
-        self.inbox().drain(|message| M::input_for(message).map_or(Ok(()), &mut *submit))
-    }
-
-    /// The input that reports the Orchestrator's own failure.
-    fn crashed(error: String) -> M::Input;
-
-    /// How long letters gather after a commit, so that one wait for the disk serves several.
-    fn pace(&self) -> Duration {
-        Duration::ZERO
-    }
+/// The only writer of a job's journal. It holds no worker, so its failure stops no work.
+pub struct Orchestrator<J: Job> {
+    job: Rc<J>,
+    /// This is `None` only while the Orchestrator is dropped.
+    writer: Option<Box<JournalWriter<J>>>,
+    /// The journal goes back here however the Orchestrator ends.
+    journal_slot: JournalSlot<J>,
+    supervisor: SupervisorAddress<J>,
+    /// The work that was started and whose end is not committed yet, each piece with its worker.
+    under_way: BTreeMap<WorkOf<J>, ChildOf<J>>,
+    /// The workers whose latest work has ended.
+    idle_workers: BTreeSet<ChildOf<J>>,
+    /// What has arrived since the last commit.
+    deliveries: Vec<Delivery<J>>,
+    is_commit_scheduled: bool,
+    /// The job's pace allows no commit before this.
+    next_commit_at: Instant,
 }
 
-/// The work that has ended, if any has, and what there is to say.
-type OrchestratorMessage<M> = (Option<<M as Machine>::Work>, Option<<M as Machine>::Input>);
-
-/// Reaches the Orchestrator from any thread. Each piece of work sends one letter, which bounds them.
-pub struct OrchestratorHandle<M: Machine> {
-    letters: Sender<OrchestratorMessage<M>>,
-    bell: Bell,
+/// Where the Orchestrator sends its requests.
+pub struct SupervisorAddress<J: Job> {
+    pub start: Recipient<Start<J>>,
+    pub cancel: Recipient<Cancel<J>>,
+    pub retire: Recipient<Retire<J>>,
 }
 
-impl<M: Machine> Clone for OrchestratorHandle<M> {
-    fn clone(&self) -> Self {
-        OrchestratorHandle { letters: self.letters.clone(), bell: self.bell.clone() }
-    }
+/// The Orchestrator sends this to itself. It arrives after all that is in the mailbox, so those share one commit.
+struct Commit;
+
+impl Message for Commit {
+    type Result = ();
 }
 
-impl<M: Machine> OrchestratorHandle<M> {
-    pub fn send(&self, input: M::Input) {
-        self.deliver((None, Some(input)));
-    }
-
-    /// Sends `input` at the first signal. The next one ends the program.
-    pub fn on_a_signal(self, input: fn() -> M::Input) -> Result<SignalGuard> {
-        Ok(signals::listen(move |_| {
-            self.send(input());
-            false
-        })?)
-    }
-
-    pub fn on_a_letter(self, inbox: &Inbox) -> Result<inbox::InboxGuard> {
-        let bell = self.bell;
-        inbox.listen(move || bell.ring())
-    }
-
-    fn deliver(&self, letter: OrchestratorMessage<M>) {
-        self.letters.send(letter).ok();
-        self.bell.ring();
-    }
-}
-
-pub struct Reply<M: Machine>(M::Work, OrchestratorHandle<M>);
-
-impl<M: Machine> Reply<M> {
-    pub fn send(self, input: Option<M::Input>) {
-        self.1.deliver((Some(self.0), input));
-    }
-
-    /// Gives `job` an actor, and answers with its result or with how that actor failed.
-    pub fn after(self, job: impl FnOnce() -> Option<M::Input> + Send + 'static, crashed: fn(String) -> M::Input) {
-        actix::spawn(
-            async move { self.send(worker::supervise(job, 0).await.unwrap_or_else(|error| Some(crashed(error)))) },
-        );
-    }
-}
-
-/// What outlasts any one Orchestrator, so that its restart stops no paid work.
-pub struct OrchestratorState<M: Machine, C> {
-    journal: Journal<M>,
-    spawner: C,
-    post: OrchestratorHandle<M>,
-    letters: Receiver<OrchestratorMessage<M>>,
-    running: BTreeMap<M::Work, CancelToken>,
-    /// Why the journal cannot be written. Nothing more is started.
-    failure: Option<anyhow::Error>,
-}
-
-impl<M: Machine, C: WorkSpawner<M>> OrchestratorState<M, C> {
-    pub fn new(journal: Journal<M>, spawner: C) -> Self {
-        let (sender, letters) = unbounded();
-        let post = OrchestratorHandle { letters: sender, bell: Bell::default() };
-        OrchestratorState { journal, spawner, post, letters, running: BTreeMap::new(), failure: None }
-    }
-
-    pub fn post(&self) -> OrchestratorHandle<M> {
-        self.post.clone()
-    }
-
-    /// Supervises with a Watchdog, which starts first and stops last so that no attempt is ever without it.
-    pub fn watched(
-        self,
-        deadlines: Arc<Deadlines>,
-        crashed: fn(String) -> M::Input,
-        beside: impl Future<Output = ()> + 'static,
-    ) -> Result<M> {
-        System::new().block_on(async {
-            let post = self.post();
-            let watchdog = watchdog::start(deadlines, move |error| post.send(crashed(error)));
-            actix::spawn(beside);
-            let outcome = self.supervise().await;
-            watchdog.stop();
-            outcome
-        })
-    }
-
-    /// Keeps an Orchestrator running until no work is due and none is running. Returns the last state.
-    pub async fn supervise(self) -> Result<M> {
-        let (bell, shared) = (self.post.bell.clone(), Rc::new(RefCell::new(self)));
-        for restarts in 0.. {
-            let ending = supervisor::run(Orchestrator(shared.clone()), &bell).await;
-            if shared.borrow_mut().take_over(ending) {
-                break;
-            }
-            supervisor::back_off(restarts).await;
+impl<J: Job> Orchestrator<J> {
+    /// Takes the journal out of its slot, and takes over the work and the workers of the Orchestrator before it.
+    pub fn new(
+        job: Rc<J>,
+        journal_slot: JournalSlot<J>,
+        supervisor: SupervisorAddress<J>,
+        under_way: BTreeMap<WorkOf<J>, ChildOf<J>>,
+        idle_workers: BTreeSet<ChildOf<J>>,
+    ) -> Orchestrator<J> {
+        Orchestrator {
+            job,
+            writer: journal_slot.take().map(Box::new),
+            journal_slot,
+            supervisor,
+            under_way,
+            idle_workers,
+            deliveries: Vec::new(),
+            is_commit_scheduled: false,
+            next_commit_at: Instant::now(),
         }
-        let mut orchestrator_state = shared.borrow_mut();
-        orchestrator_state.failure.take().map_or_else(|| Ok(orchestrator_state.journal.state().clone()), Err)
     }
 
-    /// Sees to what an Orchestrator left as it ended. True if no other is needed.
-    fn take_over(&mut self, ending: String) -> bool {
-        if !self.is_clear() {
-            let recorded = self.journal.reload().and_then(|()| self.journal.submit(C::crashed(ending)));
-            self.failure = self.failure.take().or(recorded.err());
-            // At the ceiling there is no restart, so its supervisor winds the work up.
-            if self.due().is_empty() {
-                self.work();
-            }
+    fn schedule_commit(&mut self, context: &mut Context<Self>) {
+        if self.is_commit_scheduled {
+            return;
         }
-        self.is_clear()
+        self.is_commit_scheduled = true;
+        let wait = self.next_commit_at.saturating_duration_since(Instant::now());
+        if wait.is_zero() {
+            context.notify(Commit);
+        } else {
+            context.notify_later(Commit, wait);
+        }
     }
 
-    fn due(&self) -> Vec<M::Work> {
-        if self.failure.is_some() { Vec::new() } else { self.journal.state().next() }
+    fn commit_deliveries(&mut self) {
+        let reports: Vec<_> = take(&mut self.deliveries).iter().filter_map(Delivery::acknowledge).collect();
+        for (work, worker) in reports.iter().flat_map(Report::ended_work) {
+            self.under_way.remove(&work);
+            self.idle_workers.insert(worker);
+        }
+        tracing::debug!(reports = reports.len(), "commit");
+        self.writer.as_mut().expect("an Orchestrator has the journal").commit(reports);
     }
 
-    fn is_clear(&self) -> bool {
-        self.running.is_empty() && self.due().is_empty()
-    }
+    /// Makes the work under way match the work that is due.
+    fn dispatch(&mut self) {
+        let writer = self.writer.as_ref().expect("an Orchestrator has the journal");
+        let due = writer.work_due();
 
-    /// Commits all that has come in, and makes the running work match the work that is due.
-    fn work(&mut self) {
-        let (journal, mut outcome) = (&mut self.journal, self.failure.take().map_or(Ok(()), Err));
-        let mut submit = |input| journal.offer(input).map(drop);
-        // A request to pause goes in before a result, which would start the next stage.
-        let letters: Vec<_> = self.letters.try_iter().collect();
-        letters.iter().flat_map(|(ended, _)| ended).for_each(|work| drop(self.running.remove(work)));
-        outcome = outcome.and_then(|()| self.spawner.collect(&mut submit));
-        outcome = outcome.and_then(|()| journal.submit_all(letters.into_iter().filter_map(|(_, input)| input)));
-        self.failure = outcome.err();
-
-        let due = self.due();
         let wanted = BTreeSet::from_iter(&due);
-        self.running
-            .iter()
-            .filter(|(work, _)| !wanted.contains(work))
-            .for_each(|(_, cancel_token)| cancel_token.cancel());
-        for work in due {
-            if !self.running.contains_key(&work) {
-                let cancel_token = CancelToken::default();
-                self.spawner.start(
-                    self.journal.state(),
-                    &work,
-                    cancel_token.clone(),
-                    Reply(work.clone(), self.post.clone()),
-                );
-                self.running.insert(work, cancel_token);
+        for (work, worker) in &self.under_way {
+            if !wanted.contains(work) {
+                self.supervisor.cancel.do_send(Cancel { worker: worker.clone(), work: work.clone() });
             }
+        }
+
+        for work in due {
+            if !self.under_way.contains_key(&work) {
+                let (worker, task) = self.job.task_for(writer.state(), &work);
+                self.idle_workers.remove(&worker);
+                self.under_way.insert(work.clone(), worker.clone());
+                self.supervisor.start.do_send(Start { worker, work, task });
+            }
+        }
+
+        for worker in self.idle_workers.extract_if(.., |worker| !J::keeps(writer.state(), worker)) {
+            self.supervisor.retire.do_send(Retire { worker });
         }
     }
 }
 
-struct Orchestrator<M: Machine, C>(Rc<RefCell<OrchestratorState<M, C>>>);
-
-impl<M: Machine, C: WorkSpawner<M>> Actor for Orchestrator<M, C> {
+impl<J: Job> Actor for Orchestrator<J> {
     type Context = Context<Self>;
+
+    fn started(&mut self, context: &mut Context<Self>) {
+        self.schedule_commit(context);
+    }
 }
 
-impl<M: Machine, C: WorkSpawner<M>> Handler<Look> for Orchestrator<M, C> {
+impl<J: Job> Drop for Orchestrator<J> {
+    fn drop(&mut self) {
+        self.journal_slot.replace(self.writer.take().map(|writer| *writer));
+    }
+}
+
+impl<J: Job> Handler<Delivery<J>> for Orchestrator<J> {
     type Result = ();
 
-    fn handle(&mut self, _: Look, ctx: &mut Context<Self>) {
+    fn handle(&mut self, delivery: Delivery<J>, context: &mut Context<Self>) {
+        self.deliveries.push(delivery);
+        self.schedule_commit(context);
+    }
+}
+
+impl<J: Job> Handler<InboxChanged> for Orchestrator<J> {
+    type Result = ();
+
+    fn handle(&mut self, _: InboxChanged, context: &mut Context<Self>) {
+        self.schedule_commit(context);
+    }
+}
+
+impl<J: Job> Handler<Commit> for Orchestrator<J> {
+    type Result = ();
+
+    fn handle(&mut self, _: Commit, context: &mut Context<Self>) {
         faults::point("orchestrator");
-        let mut orchestrator_state = self.0.borrow_mut();
-        orchestrator_state.work();
-        if orchestrator_state.is_clear() {
-            ctx.stop();
-        } else if !orchestrator_state.spawner.pace().is_zero() {
-            ctx.wait(actix::clock::sleep(orchestrator_state.spawner.pace()).into_actor(self));
+        self.is_commit_scheduled = false;
+        self.commit_deliveries();
+        self.dispatch();
+        self.next_commit_at = Instant::now() + self.job.pace();
+        if self.under_way.is_empty() {
+            context.stop();
         }
     }
 }

@@ -1,54 +1,126 @@
-//! The root of the supervision tree. It runs one run until that completes or stops.
+//! The supervision tree of a run.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::deadlines::Deadlines;
-use super::orchestrator::{OrchestratorHandle, OrchestratorState};
-use super::progress;
-use super::run_spawner::RunSpawner;
+use super::agent::Agent;
+use super::builder::Builder;
+use super::check_replay::CheckReplay;
+use super::lifecycle::LifecycleRunner;
+use super::mutation::MutationRunner;
+use super::resolver::Resolver;
+use super::run_task::RunTask;
+use super::test_proof::TestProof;
+use super::tree::{ChildId, ChildSpec, Job, SignalResponse};
+use super::{supervisor, worker};
 use crate::checks::CheckRunner;
-use crate::host::process::signals::{self, Signal, SignalGuard};
+use crate::host::process::signals::Signal;
 use crate::jobs::run::rules::state::RunState;
-use crate::jobs::run::rules::types::input::Input;
+use crate::jobs::run::rules::types::input::{Input, Work};
 use crate::jobs::run::rules::types::pause::PauseTiming;
 use crate::jobs::run::rules::types::recovery::SupervisedChild;
 use crate::jobs::run::store::disk_reserve;
 use crate::journal::database::Journal;
-use crate::journal::inbox::Inbox;
-use crate::journal::live_file;
+use crate::model::ids::MilestoneId;
 
 pub use super::progress::ProgressSink;
 
+/// Works until the run completes or stops.
 pub fn supervise(
     journal: Journal<RunState>,
     check_runner: CheckRunner,
     progress_sink: Arc<dyn ProgressSink>,
 ) -> Result<RunState> {
-    let (run_dir, deadlines) = (check_runner.run_dir.clone(), Arc::<Deadlines>::default());
-    let orchestrator_state = OrchestratorState::new(
-        journal,
-        RunSpawner { check_runner: Arc::new(check_runner), deadlines: deadlines.clone() },
-    );
-    let _open = orchestrator_state.post().on_a_letter(&Inbox::of(&run_dir))?;
+    let run_dir = check_runner.run_dir.clone();
     disk_reserve::hold(&run_dir);
-    let _listening = pause_on_signals(orchestrator_state.post())?;
-    let heartbeat = progress::keep(deadlines.clone(), run_dir.clone(), progress_sink);
-    let outcome =
-        orchestrator_state.watched(deadlines, |error| Input::Crashed(SupervisedChild::Watchdog, error), heartbeat);
-    live_file::write(&run_dir, &[]);
+    let outcome = supervisor::supervise(RunJob { check_runner: Arc::new(check_runner), progress_sink }, journal);
     disk_reserve::release(&run_dir);
     outcome
 }
 
-/// Ctrl-C, or a terminal that closes, lets the paid work under way finish. A second Ctrl-C or a SIGTERM does not.
-fn pause_on_signals(post: OrchestratorHandle<RunState>) -> Result<SignalGuard> {
-    let mut was_interrupted = false;
-    Ok(signals::listen(move |signal| {
-        let is_urgent = signal == Signal::Terminate || (signal == Signal::Interrupt && was_interrupted);
-        was_interrupted |= signal == Signal::Interrupt;
-        post.send(Input::PauseAsked(if is_urgent { PauseTiming::Now } else { PauseTiming::AtBoundary }));
-        !is_urgent
-    })?)
+struct RunJob {
+    check_runner: Arc<CheckRunner>,
+    progress_sink: Arc<dyn ProgressSink>,
+}
+
+/// The milestone of a parallel Builder.
+fn milestone_of(child: &ChildId<SupervisedChild>) -> Option<MilestoneId> {
+    child.instance.clone().map(MilestoneId)
+}
+
+impl Job for RunJob {
+    type Machine = RunState;
+    type Kind = SupervisedChild;
+    type Task = RunTask;
+
+    const CHILDREN: &'static [ChildSpec<Self>] = &[
+        ChildSpec::Watchdog(SupervisedChild::Watchdog),
+        ChildSpec::ProgressReporter,
+        ChildSpec::Orchestrator(SupervisedChild::Orchestrator),
+        ChildSpec::Worker(SupervisedChild::Builder, |run, name, watchdog| {
+            worker::start(name, Builder::new(milestone_of(name), run.check_runner.clone(), watchdog))
+        }),
+        ChildSpec::Worker(SupervisedChild::Agent, |run, name, watchdog| {
+            worker::start(name, Agent::new(run.check_runner.clone(), watchdog))
+        }),
+        ChildSpec::Worker(SupervisedChild::CheckReplay, |run, name, _| {
+            worker::start(name, CheckReplay::new(run.check_runner.clone()))
+        }),
+        ChildSpec::Worker(SupervisedChild::TestProof, |run, name, _| {
+            worker::start(name, TestProof::new(run.check_runner.clone()))
+        }),
+        ChildSpec::Worker(SupervisedChild::MutationRunner, |run, name, _| {
+            worker::start(name, MutationRunner::new(run.check_runner.clone()))
+        }),
+        ChildSpec::Worker(SupervisedChild::LifecycleRunner, |run, name, _| {
+            worker::start(name, LifecycleRunner::new(run.check_runner.clone()))
+        }),
+        ChildSpec::Worker(SupervisedChild::Resolver, |run, name, watchdog| {
+            worker::start(name, Resolver::new(run.check_runner.clone(), watchdog))
+        }),
+    ];
+
+    fn folder(&self) -> &Path {
+        &self.check_runner.run_dir
+    }
+
+    fn task_for(&self, state: &RunState, work: &Work) -> (ChildId<SupervisedChild>, RunTask) {
+        let place = state.child_for(work);
+        let worker = ChildId { kind: place.child, instance: place.milestone.map(|milestone| milestone.0) };
+        let task = match work {
+            Work::Member(milestone, work) => RunTask { work: (**work).clone(), state: state.as_member(milestone) },
+            _ => RunTask { work: work.clone(), state: state.clone() },
+        };
+        (worker, task)
+    }
+
+    /// A parallel Builder lasts as long as its worktree, which is until its batch is over.
+    fn keeps(state: &RunState, worker: &ChildId<SupervisedChild>) -> bool {
+        match milestone_of(worker) {
+            Some(milestone) => state.batch.as_ref().is_some_and(|batch| batch.member(&milestone).is_some()),
+            None => true,
+        }
+    }
+
+    fn crashed(child: &ChildId<SupervisedChild>, error: String) -> Input {
+        Input::Crashed(child.kind, error).for_member(milestone_of(child))
+    }
+
+    /// Ctrl-C, or a terminal that closes, lets the paid work under way finish. A second Ctrl-C or a SIGTERM does not.
+    fn on_signal(signal: Signal, follows_an_interrupt: bool) -> SignalResponse<Input> {
+        let is_urgent = signal == Signal::Terminate || (signal == Signal::Interrupt && follows_an_interrupt);
+        let timing = if is_urgent { PauseTiming::Now } else { PauseTiming::AtBoundary };
+        SignalResponse { input: Input::PauseAsked(timing), keeps_listening: !is_urgent }
+    }
+
+    fn standing_request(&self) -> Option<Input> {
+        let has_a_pause_file = self.folder().join(PauseTiming::FILE).exists();
+        has_a_pause_file.then_some(Input::PauseAsked(PauseTiming::ByFile))
+    }
+
+    fn progress_sink(&self) -> Option<Arc<dyn ProgressSink>> {
+        Some(self.progress_sink.clone())
+    }
 }

@@ -1,41 +1,123 @@
-//! Carries one piece of blocking work on a thread of its own: a stage, a diagnosis, or the runner's own proof.
+//! What all workers share: how one is started and given a task, and how it runs blocking work off its own thread.
 
+use std::fmt::Display;
+use std::pin::Pin;
+use std::time::Duration;
+
+use actix::fut::wrap_future;
 use actix::prelude::*;
 use tokio::sync::oneshot;
+use tracing::Span;
 
-use super::supervisor::{self, Bell, Look};
+use super::exit::{self, Exit};
+use crate::host::process::cancel::CancelToken;
 
-type Job<T> = Box<dyn FnOnce() -> T + Send>;
+/// An actor that does a job's work.
+pub trait Worker: Actor<Context = Context<Self>> {
+    /// What the job gives its workers.
+    type Task;
+    /// What the job's rules hear of the result.
+    type Input;
 
-struct Worker<T>(Option<(Job<T>, oneshot::Sender<T>)>);
+    /// Sends the worker whichever of its own messages asks for `task`.
+    fn assign(worker: &Addr<Self>, task: Self::Task, order: WorkOrder<Self::Input>);
+}
 
-/// The job's result, or how its actor failed. The restart is the journal's to call for, since the work is still due.
-pub async fn supervise<T: Send + 'static>(
-    job: impl FnOnce() -> T + Send + 'static,
-    restarts: u32,
-) -> Result<T, String> {
-    let (sender, result) = oneshot::channel();
-    let ending = supervisor::run(Worker(Some((Box::new(job), sender))), &Bell::default()).await;
-    if let Ok(result) = result.await {
-        return Ok(result);
+/// Gives a task to one worker, whatever its kind.
+pub type AssignTask<T, I> = Box<dyn Fn(T, WorkOrder<I>)>;
+
+/// A worker as the Supervisor holds it.
+pub struct StartedWorker<T, I> {
+    pub assign: AssignTask<T, I>,
+    pub ended: Pin<Box<dyn Future<Output = Exit>>>,
+}
+
+/// Starts `worker` on this thread.
+pub fn start<W: Worker>(name: &dyn Display, worker: W) -> StartedWorker<W::Task, W::Input> {
+    let (address, ended) = exit::start(name, worker);
+    StartedWorker { assign: Box::new(move |task, order| W::assign(&address, task, order)), ended: Box::pin(ended) }
+}
+
+/// The worker's side of one piece of work: how it learns of a cancellation, and how it sends `Finished`.
+pub struct WorkOrder<I> {
+    cancel_token: CancelToken,
+    send_finished: Box<dyn FnOnce(Option<I>) + Send>,
+    /// Whatever does the work holds this, and drops it however it ends.
+    in_progress: oneshot::Sender<()>,
+}
+
+/// The Supervisor's side of one piece of work.
+pub struct RunningWork {
+    cancel_token: CancelToken,
+    ended: oneshot::Receiver<()>,
+}
+
+impl<I: Send + 'static> WorkOrder<I> {
+    pub fn new(send_finished: impl FnOnce(Option<I>) + Send + 'static) -> (WorkOrder<I>, RunningWork) {
+        let cancel_token = CancelToken::default();
+        let (in_progress, ended) = oneshot::channel();
+        let running = RunningWork { cancel_token: cancel_token.clone(), ended };
+        (WorkOrder { cancel_token, send_finished: Box::new(send_finished), in_progress }, running)
     }
-    supervisor::back_off(restarts).await;
-    Err(ending)
-}
 
-impl<T: Send + 'static> Actor for Worker<T> {
-    type Context = Context<Self>;
-}
-
-impl<T: Send + 'static> Handler<Look> for Worker<T> {
-    type Result = ();
-
-    fn handle(&mut self, _: Look, ctx: &mut Context<Self>) {
-        let Some((job, sender)) = self.0.take() else { return };
-        let work = tokio::task::spawn_blocking(|| sender.send(job()).ok());
-        ctx.wait(work.into_actor(self).map(|ended, _, ctx| match ended.map_err(|failure| failure.try_into_panic()) {
-            Err(Ok(panic)) => std::panic::resume_unwind(panic),
-            _ => ctx.stop(),
+    /// Runs `work` on a blocking thread within `span`, and reports its result. A panic there becomes the actor's own.
+    pub fn run<W: Worker>(
+        self,
+        context: &mut Context<W>,
+        span: Span,
+        work: impl FnOnce(&CancelToken) -> Option<I> + Send + 'static,
+    ) {
+        let WorkOrder { cancel_token, send_finished, in_progress } = self;
+        let thread = tokio::task::spawn_blocking(move || {
+            let _in_progress = in_progress;
+            let _entered = span.enter();
+            tracing::debug!("started");
+            let result = work(&cancel_token);
+            tracing::debug!(cancelled = cancel_token.is_cancelled(), "finished");
+            result
+        });
+        context.spawn(wrap_future(async move {
+            match thread.await.map_err(|failure| failure.try_into_panic()) {
+                Ok(result) => send_finished(result),
+                Err(Ok(panic)) => std::panic::resume_unwind(panic),
+                // The runtime is shutting down, and dropped the work before it began.
+                Err(Err(_)) => send_finished(None),
+            }
         }));
+    }
+
+    /// The same for work that nobody pays for. Once that is cancelled, its result is only a symptom, and is dropped.
+    pub fn run_unpaid<W: Worker>(
+        self,
+        context: &mut Context<W>,
+        span: Span,
+        work: impl FnOnce(&CancelToken) -> I + Send + 'static,
+    ) {
+        self.run(context, span, move |cancel_token| {
+            let result = work(cancel_token);
+            if cancel_token.is_cancelled() { None } else { Some(result) }
+        });
+    }
+
+    /// Reports what `result` gives after `delay`, or nothing if the wait is cancelled. A wait needs no thread.
+    pub fn wait<W: Worker>(self, context: &mut Context<W>, delay: Duration, result: impl FnOnce() -> I + 'static) {
+        let WorkOrder { cancel_token, send_finished, in_progress } = self;
+        tracing::debug!(?delay, "waits");
+        context.spawn(wrap_future(async move {
+            let _in_progress = in_progress;
+            let was_cancelled = actix::clock::timeout(delay, cancel_token.until_cancelled()).await.is_ok();
+            send_finished(if was_cancelled { None } else { Some(result()) });
+        }));
+    }
+}
+
+impl RunningWork {
+    pub fn cancel(&self) {
+        self.cancel_token.cancel();
+    }
+
+    /// Waits until nothing does this work any more. A blocking thread can outlive the actor that started it.
+    pub async fn until_ended(self) {
+        self.ended.await.ok();
     }
 }

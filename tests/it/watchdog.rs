@@ -16,7 +16,8 @@ fn tool_start() -> Value {
 fn is_stopped_and_relaunched(step: Value, flags: &[&str]) -> String {
     let world = World::new();
     let status = world.script(json!({"builder": [step, {}]})).completes(flags);
-    assert_eq!((text(&status["attempts"][2]["outcome"]), &status["recoveries"]["used"]), ("timed_out", &json!(1)));
+    assert_eq!(status["attempts"][2]["outcome"], "timed_out");
+    assert_eq!(status["recoveries"]["used"], 1);
     let prompts: Vec<_> = world.requests().into_iter().filter(|request| request["role"] == "builder").collect();
     assert!(!text(&prompts[0]["prompt"]).contains("cut short"));
     text(&prompts[1]["prompt"]).to_owned()
@@ -56,10 +57,12 @@ fn a_quiet_tool_outlasts_the_idle_limit_and_status_shows_it() {
         .autocode(&["status"])
         .says("Builder, a tool for")
         .says("s left of --max-tool-seconds: $ make all")
-        .says("Stages running");
+        .says("Builder running");
     world.write("../go", "");
     assert!(run.wait().unwrap().success());
-    assert_eq!((&world.status()["recoveries"]["used"], &world.status()["active_stage"]), (&json!(0), &Value::Null));
+    let status = world.status();
+    assert_eq!(status["recoveries"]["used"], 0);
+    assert_eq!(status["active_stage"], Value::Null);
 }
 
 #[test]
@@ -67,6 +70,28 @@ fn a_tool_that_never_ends_is_stopped_by_its_own_clock_whatever_is_said_meanwhile
     let step = json!({"first": tool_start(), "sh": every("0.1", r#"{"type": "text", "text": "Output $n"}"#)});
     let told = is_stopped_and_relaunched(step, &["--max-tool-seconds", "1"]);
     assert!(told.contains("its tool `make all` ran for 1 s.\nDo not run that command"), "{told}");
+}
+
+/// The Watchdog's first look at its deadlines is at the Planner's launch, and its second is at the first alarm.
+const PANIC_AT_THE_FIRST_ALARM: &str = "watchdog panic 2 2";
+
+#[test]
+fn a_watchdogs_restart_buys_no_time() {
+    let world = World::new().with_fault(PANIC_AT_THE_FIRST_ALARM);
+    world.script(json!({"planner": [{"sh": "sleep 7"}, {}]}));
+    let status = world.completes(&["--max-idle-seconds", "4"]);
+    assert_eq!(status["attempts"][0]["outcome"], "timed_out");
+    assert_eq!(status["recoveries"]["used"], 2);
+}
+
+#[test]
+fn a_watchdogs_restart_costs_no_time() {
+    let world = World::new().with_fault(PANIC_AT_THE_FIRST_ALARM);
+    // The tool starts long before the restart, and only that keeps the idle clock from running out.
+    world.script(json!({"planner": [{"first": tool_start(), "sh": "sleep 5"}]}));
+    let status = world.completes(&["--max-idle-seconds", "3"]);
+    assert_eq!(world.roles(), EACH_ROLE_ONCE);
+    assert_eq!(status["recoveries"]["used"], 1);
 }
 
 #[test]

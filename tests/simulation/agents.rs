@@ -48,7 +48,9 @@ fn honest(state: &RunState, role: Role, rng: &mut Rng) -> Value {
             if let Some(plan) = state.planning.last_approved.as_ref().filter(|_| rng.bool()) {
                 return json!({"contract": plan});
             }
-            let (shares_a_path, is_a_chain, swaps) = (rng.u8(..4) == 0, rng.u8(..4) == 0, rng.u8(..4) == 0);
+            let shares_a_path = rng.u8(..4) == 0;
+            let is_a_chain = rng.u8(..4) == 0;
+            let swaps = rng.u8(..4) == 0;
             let last = *numbers.end();
             let is_for_a_person = rng.u8(..6) == 0;
             let criterion =
@@ -101,5 +103,7 @@ fn troubled(report: &mut Value, role: Role, rng: &mut Rng) {
             json!({"action": "ask_user", "recommended_revision": revision})
         }
     };
-    change.as_object().unwrap().iter().for_each(|(key, value)| report[key] = value.clone());
+    for (key, value) in change.as_object().unwrap() {
+        report[key] = value.clone();
+    }
 }

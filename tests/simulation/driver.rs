@@ -6,8 +6,10 @@ use crate::model::machine::Machine;
 
 const MAX_TURNS: usize = 1500;
 
+/// The error says which invariant was broken.
 pub type Verdict<T = ()> = Result<T, String>;
 
+/// All that surrounds a job: its people, its engines and its faults.
 pub trait World {
     type Job: Machine<Start: Clone>;
 
@@ -17,6 +19,7 @@ pub trait World {
     fn turn(&mut self, journal: &mut Journal<Self::Job>) -> Verdict<bool>;
 }
 
+/// A journal that is kept in memory.
 pub struct Journal<M: Machine> {
     pub state: M,
     start: M::Start,

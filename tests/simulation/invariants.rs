@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::driver::Verdict;
 use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::summaries::cost::Cost;
 use crate::jobs::run::rules::types::action::Approval;
 use crate::jobs::run::rules::types::event::{AttemptLaunch, AttemptOutcome, Event, Task};
 use crate::jobs::run::rules::types::report::BuildStatus;
@@ -11,6 +12,7 @@ use crate::jobs::run::rules::types::workflow::Workflow;
 use crate::model::ids::{AttemptId, MilestoneId, Revision, Role, TreeId};
 use crate::model::limits::LimitKind;
 
+/// What has really happened in a simulated run, counted apart from the rules.
 pub struct Books {
     /// The worktree as it really is.
     pub source: Revision,
@@ -35,7 +37,7 @@ pub struct Books {
 }
 
 fn require(holds: bool, broken: &str) -> Verdict {
-    holds.then_some(()).ok_or_else(|| broken.to_owned())
+    if holds { Ok(()) } else { Err(broken.to_owned()) }
 }
 
 impl Books {
@@ -65,7 +67,8 @@ impl Books {
         let member = member.cloned();
         match event {
             Event::Batched(tasks) => {
-                (self.baseline, self.built) = (Some(state.source().clone()), BTreeSet::new());
+                self.baseline = Some(state.source().clone());
+                self.built.clear();
                 self.may_batch(state, tasks)?;
             }
             Event::Built(build) if build.status == BuildStatus::Done && member.is_some() => self.built.extend([member]),
@@ -78,7 +81,9 @@ impl Books {
             }
             Event::Archived | Event::Landed => self.owe_a_recovery.retain(Option::is_none),
             Event::Carried(id) => require(self.accepted.contains(id), "carried what was never accepted")?,
-            Event::MilestoneAccepted(id) => drop(self.accepted.insert(id.clone())),
+            Event::MilestoneAccepted(id) => {
+                self.accepted.insert(id.clone());
+            }
             Event::Approved { approval: Approval::Recoveries { count }, .. } => self.granted += count,
             Event::Approved { approval: Approval::Plan { token, .. }, .. } => self.approved = Some(token.clone()),
             Event::ReproductionTried(seen) => self.saw_the_bug = seen.objections.is_empty(),
@@ -96,7 +101,9 @@ impl Books {
             }
             Event::Approved { approval: Approval::Completion, .. } => self.owe_a_recovery.clear(),
             Event::AttemptEnded { id, outcome, .. } => {
-                self.owe_a_recovery.extend((*outcome == AttemptOutcome::TimedOut).then_some(member));
+                if *outcome == AttemptOutcome::TimedOut {
+                    self.owe_a_recovery.insert(member);
+                }
                 require(self.finished.insert(id.clone()), "an attempt ran twice")?;
             }
             Event::AttemptStarted(launch) => self.may_launch(state, launch)?,
@@ -107,19 +114,19 @@ impl Books {
     }
 
     pub fn agree_with(&self, state: &RunState) -> Verdict {
-        let spent = [LimitKind::ActiveSeconds, LimitKind::Recoveries].map(|bound| state.budget(bound).spent);
+        let spent = [LimitKind::ActiveSeconds, LimitKind::Recoveries].map(|kind| state.budget(kind).spent);
         let agree = spent == [self.seconds, self.recoveries.into()]
-            && crate::jobs::run::rules::summaries::cost::Cost::of(state).usd == self.usd
+            && Cost::of(state).usd == self.usd
             && state.iteration == self.tasks;
         require(agree, "a counter went back, or missed something")
     }
 
     fn may_launch(&self, state: &RunState, launch: &AttemptLaunch) -> Verdict {
         let settings = &state.settings;
-        let has_room = |bound: LimitKind, spent: f64| {
+        let has_room = |kind: LimitKind, spent: f64| {
             let is_fixed =
-                bound == LimitKind::Cost || (settings.limits.contains_key(&bound) && !settings.delegates_limits);
-            settings.limit(bound).is_none_or(|limit| spent < if is_fixed { limit } else { 2. * limit })
+                kind == LimitKind::Cost || (settings.limits.contains_key(&kind) && !settings.delegates_limits);
+            settings.limit(kind).is_none_or(|limit| spent < if is_fixed { limit } else { 2. * limit })
         };
         let begins_work = matches!(launch.role, Role::Builder | Role::Tester) && !launch.is_repair;
         let is_premature = state.start.workflow != Workflow::Build && launch.role == Role::Planner && !self.saw_the_bug;
@@ -152,7 +159,7 @@ impl Books {
             let has_its_proof = state.round().proof.is_some() && !self.logs_are_damaged;
             let is_whole =
                 state.analysis.statement.is_some() && (state.start.workflow != Workflow::Review || has_its_proof);
-            return require(is_whole && self.tasks == 0, "concluded without its study");
+            return require(is_whole && self.tasks == 0, "concluded without its analysis");
         }
         let commands = state.planning.contract.iter().flat_map(|contract| contract.commands());
         let mut passes = commands.map(|command| self.passes.contains(&(self.source.tree.clone(), command.clone())));

@@ -42,10 +42,12 @@ fn the_schedules_reach_every_stop_that_the_rules_decide_on() {
         include_str!("../../docs/stops.md").lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());
     // No schedule has a package. `tests/it/proof/packages.rs` reaches that stop.
     let all = all.filter(|stop| *stop != "PAUSED_OUTSIDE_PACKAGE");
-    let (mut parser, mut unreached) =
-        (person::parser(), Vec::from_iter(all.filter(|stop| !NOT_THE_RULES.contains(stop))));
-    let mut seeds = 0..10_000;
-    while let Some(seed) = seeds.next().filter(|_| !unreached.is_empty()) {
+    let mut unreached: Vec<_> = all.filter(|stop| !NOT_THE_RULES.contains(stop)).collect();
+    let mut parser = person::parser();
+    for seed in 0..10_000 {
+        if unreached.is_empty() {
+            break;
+        }
         let mut world = RunWorld::new(seed, None, &mut parser);
         driver::play(&mut world, false).unwrap();
         unreached.retain(|stop| !world.stops.contains(stop));

@@ -75,7 +75,7 @@ fn examples() -> Vec<Value> {
         json!({"stale": ["REASON"]}),
         json!({"fault": "ERROR."}),
     ];
-    (bounds.into_iter().map(|bound| json!({"budget": bound})))
+    (bounds.into_iter().map(|kind| json!({"budget": kind})))
         .chain(errors.map(|kind| json!({"engine": {"role": "builder", "error": error(kind)}})))
         .chain(others)
         .collect()
@@ -85,7 +85,9 @@ fn line(example: Value) -> String {
     let mut parser = person::parser();
     let mut start = RunWorld::new(0, None, &mut parser).start();
     start.settings.limits.clear();
-    start.settings.routes.values_mut().for_each(|route| route.effort = None);
+    for route in start.settings.routes.values_mut() {
+        route.effort = None;
+    }
     let mut state = RunState::new(Timestamp::UNIX_EPOCH, start);
     let pause: Pause = serde_json::from_value(example).unwrap();
     state.own_lane.pause = Some(pause.clone());
@@ -97,10 +99,10 @@ fn line(example: Value) -> String {
     assert!(!person::actions(&mut parser, &command, &state).is_empty());
     let mut cause = row.cause.replace("(command)", "(ROUTE)");
     match pause {
-        Pause::Budget(bound) => {
-            let projected = matches!(bound, LimitKind::Cost | LimitKind::ActiveSeconds | LimitKind::MilestoneSeconds);
+        Pause::Budget(kind) => {
+            let projected = matches!(kind, LimitKind::Cost | LimitKind::ActiveSeconds | LimitKind::MilestoneSeconds);
             let or = if projected { ", or a climb would pass it" } else { "" };
-            cause = format!("The limit on {} is reached{or}.", bound.terms().counts);
+            cause = format!("The limit on {} is reached{or}.", kind.terms().counts);
             command = format!("{} N", command.rsplit_once(' ').unwrap().0);
         }
         Pause::Incident(_) => cause.truncate(cause.find('\n').unwrap()),
@@ -114,8 +116,9 @@ fn there_is_an_example_of_every_pause() {
     let listing = serde_json::from_str::<Pause>(r#""?""#).unwrap_err().to_string();
     let variants: BTreeSet<_> = listing.split('`').skip(3).step_by(2).collect();
     let examples = examples();
-    let shown =
-        examples.iter().map(|one| one.as_str().unwrap_or_else(|| one.as_object().unwrap().keys().next().unwrap()));
+    let shown = examples
+        .iter()
+        .map(|example| example.as_str().unwrap_or_else(|| example.as_object().unwrap().keys().next().unwrap()));
     // Only a member is ever blocked in this way.
     assert_eq!(shown.chain(["blocked"]).collect::<BTreeSet<_>>(), variants);
 }

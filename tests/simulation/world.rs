@@ -46,6 +46,7 @@ pub enum Sabotage {
     OverlookAStaleBaseline,
 }
 
+/// The world of one seed.
 pub struct RunWorld<'a> {
     rng: Rng,
     parser: &'a mut clap::Command,
@@ -81,7 +82,7 @@ impl<'a> RunWorld<'a> {
             (LimitKind::NoProgress, 3),
             (LimitKind::PlanReviews, 3),
         ];
-        let limits = limits.map(|(bound, most)| (rng.u8(..4) == 0).then(|| (bound, rng.u32(..=most).into())));
+        let limits = limits.map(|(kind, most)| (rng.u8(..4) == 0).then(|| (kind, rng.u32(..=most).into())));
         let settings = Settings {
             routes: Role::ALL.map(|role| (role, route.clone())).into(),
             limits: limits.into_iter().flatten().collect(),
@@ -91,7 +92,8 @@ impl<'a> RunWorld<'a> {
             builder_strong_model: Some("strong".into()),
             ..Settings::default()
         };
-        let (fault_rate, faulty_turns) = (pick(&mut rng, [0.1, 0.3, 0.6]), rng.u32(5..70));
+        let fault_rate = pick(&mut rng, [0.1, 0.3, 0.6]);
+        let faulty_turns = rng.u32(5..70);
         let books = Books::new(revision("base", 0));
         RunWorld {
             rng,
@@ -133,7 +135,8 @@ impl<'a> RunWorld<'a> {
         if forgets {
             journal.state.recoveries.used = 0;
         }
-        self.books.agree_with(&journal.state).map(|()| true)
+        self.books.agree_with(&journal.state)?;
+        Ok(true)
     }
 
     /// False if any part of the command was refused.
@@ -175,7 +178,8 @@ impl<'a> RunWorld<'a> {
             }
         }
         self.supervisor_is_alive = true;
-        self.submit(journal, Input::Proceed).map(drop)
+        self.submit(journal, Input::Proceed)?;
+        Ok(())
     }
 
     fn perform(&mut self, state: &RunState, work: &Work) -> Input {
@@ -211,12 +215,17 @@ impl<'a> RunWorld<'a> {
                 Input::Landed
             }
             Work::Reproduce => {
-                let (test_files, mixed_files, dropped, failures, logs) = Default::default();
-                let (source, objections) =
-                    (revision("bad", self.rng.u32(..)), Vec::from_iter(self.strikes(2.).then(String::new)));
-                Input::ReproductionTried(
-                    ReproductionResult { source, test_files, mixed_files, dropped, failures, objections, logs }.into(),
-                )
+                let source = revision("bad", self.rng.u32(..));
+                let objections = if self.strikes(2.) { vec![String::new()] } else { Vec::new() };
+                Input::ReproductionTried(Box::new(ReproductionResult {
+                    source,
+                    objections,
+                    test_files: Default::default(),
+                    mixed_files: Default::default(),
+                    dropped: Default::default(),
+                    failures: Default::default(),
+                    logs: Default::default(),
+                }))
             }
             Work::Verify => {
                 self.books.logs_are_damaged = false;
@@ -249,7 +258,8 @@ impl<'a> RunWorld<'a> {
 
     /// The result is good if every member's work is.
     fn combine(&mut self, state: &RunState) -> Input {
-        let (batch, onto) = (state.batch.as_ref().unwrap(), self.books.source.clone());
+        let batch = state.batch.as_ref().unwrap();
+        let onto = self.books.source.clone();
         let is_stale = onto != batch.baseline && self.sabotage != Some(Sabotage::OverlookAStaleBaseline);
         let built: Vec<_> = state.members(MemberProgress::Built).collect();
         let is_good = built.iter().all(|member| member.lane.source.tree.0.starts_with("good"));
@@ -273,7 +283,9 @@ impl<'a> RunWorld<'a> {
         let check = state.due_checks().swap_remove(index);
         let passes =
             state.source().tree.0.starts_with("good") && check.origin != CheckOrigin::Cited && !self.strikes(0.2);
-        self.books.passes.extend(passes.then(|| (state.source().tree.clone(), check.command.clone())));
+        if passes {
+            self.books.passes.insert((state.source().tree.clone(), check.command.clone()));
+        }
         self.books.logs_are_damaged &= index > 0;
         let receipt = Receipt {
             command: check.command,
@@ -294,9 +306,10 @@ impl<'a> RunWorld<'a> {
     fn attempt(&mut self, state: &RunState, is_cancelled: bool) -> Input {
         let launch = state.running().unwrap();
         let is_faulty = self.strikes(1.);
-        let ending = match (is_cancelled || state.uninspected) && self.rng.bool() {
-            true => AttemptEnding::Interrupted,
-            false => agents::ending(&mut self.rng, state, launch, is_faulty),
+        let ending = if (is_cancelled || state.uninspected) && self.rng.bool() {
+            AttemptEnding::Interrupted
+        } else {
+            agents::ending(&mut self.rng, state, launch, is_faulty)
         };
         let mut edits = Edits::Discarded(Vec::new());
         if launch.role == Role::Builder && !launch.is_repair {
@@ -363,19 +376,25 @@ impl World for RunWorld<'_> {
             let state = &journal.state;
             let is_done =
                 state.step() == Step::Complete && (state.is_analysing() || state.lane().source == self.books.source);
-            return if is_done { Ok(false) } else { self.at_a_stop(journal).map(|()| true) };
+            if is_done {
+                return Ok(false);
+            }
+            self.at_a_stop(journal)?;
+            return Ok(true);
         };
         if self.strikes(0.08) {
             journal.crash();
             self.supervisor_is_alive = false;
-            return self.books.agree_with(&journal.state).map(|()| true);
+            self.books.agree_with(&journal.state)?;
+            return Ok(true);
         }
         // A person who ignores the advice edits the worktree under a live run.
         if journal.state.running().is_none_or(|launch| launch.member.is_some()) && self.strikes(0.05) {
             self.books.source = revision("bad", self.rng.u32(..));
         }
         if self.strikes(0.05) {
-            return self.types(journal, "autocode revise --feedback Live").map(|_| true);
+            self.types(journal, "autocode revise --feedback Live")?;
+            return Ok(true);
         }
         let under_way = journal.state.next();
         let input = if self.strikes(0.1) {
@@ -394,12 +413,15 @@ impl World for RunWorld<'_> {
         };
         let is_news = matches!(input, Input::Crashed(..) | Input::PauseAsked(_));
         self.submit(journal, input)?;
+        if !is_news || journal.state.driven {
+            return Ok(true);
+        }
         // An attempt that a stop cuts short still answers.
-        for work in under_way.iter().filter(|_| is_news && !journal.state.driven).collect::<Vec<_>>() {
+        for work in &under_way {
             let view = if let Work::Member(id, _) = work { journal.state.as_member(id) } else { journal.state.clone() };
             if view.running().is_some_and(|launch| launch.member == view.focus) {
-                let words = self.attempt(&view, true);
-                self.submit(journal, view.focus.into_iter().fold(words, |words, id| Input::Member(id, words.into())))?;
+                let result = self.attempt(&view, true);
+                self.submit(journal, result.for_member(view.focus))?;
             }
         }
         Ok(true)

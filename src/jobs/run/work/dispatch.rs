@@ -1,7 +1,10 @@
-//! Carries out one piece of a run's work, and gives the input that it leads to.
+//! Each piece of a run's work as one blocking call, which gives the input that the work leads to.
+//!
+//! None of these fails. A fault becomes the input that pauses the run.
 
 use std::time::Duration;
 
+use anyhow::anyhow;
 use jiff::Timestamp;
 
 use super::{attempt, check_replay, inspection, integration, milestone_survey, preflight, prove, reproduction};
@@ -10,49 +13,94 @@ use crate::checks::CheckRunner;
 use crate::host::process::cancel::CancelToken;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::types::input::{Input, Work};
+use crate::jobs::run::rules::types::proof_part::ProofPart;
 use crate::model::fault::Fault;
 
-/// Blocks until `work` is done. A fault becomes the input that pauses the run.
-pub fn perform(
+/// Does any piece of the runner's own work, as a replay needs to. In a run, each actor calls the function for its own.
+pub fn perform(check_runner: &CheckRunner, state: &RunState, work: &Work, cancel_token: &CancelToken) -> Input {
+    match work {
+        Work::Inspect => inspect(check_runner, state, cancel_token),
+        Work::Survey => survey(check_runner, state),
+        Work::Combine => combine(check_runner, state),
+        Work::Land => land(check_runner, state),
+        Work::Preflight => preflight(check_runner, state, cancel_token),
+        Work::Reproduce => try_reproduction(check_runner, state, cancel_token),
+        Work::Verify => verify(check_runner, state, cancel_token),
+        Work::Check(_) => replay_check(check_runner, state, cancel_token),
+        Work::Prove(part) => prove(check_runner, state, *part, cancel_token),
+        Work::Attempt(_) | Work::Wait | Work::Member(..) => {
+            halted(check_runner, anyhow!("{work:?} is not the runner's own work").into())
+        }
+    }
+}
+
+/// The attempt may have been paid for already, so it is recovered however full the disk is.
+pub fn run_attempt(
     check_runner: &CheckRunner,
     state: &RunState,
-    work: &Work,
     deadline_keeper: &dyn DeadlineKeeper,
     cancel_token: &CancelToken,
 ) -> Input {
-    try_to_perform(check_runner, state, work, deadline_keeper, cancel_token)
-        .unwrap_or_else(|fault| Input::Halted(check_runner.explain(fault).into()))
+    attempt::attempt(check_runner, state, cancel_token, deadline_keeper)
+        .unwrap_or_else(|fault| halted(check_runner, fault))
 }
 
-fn try_to_perform(
-    check_runner: &CheckRunner,
-    state: &RunState,
-    work: &Work,
-    deadline_keeper: &dyn DeadlineKeeper,
-    cancel_token: &CancelToken,
-) -> Result<Input, Fault> {
-    // An attempt may have been paid for already, and a wait needs no room.
-    if !matches!(work, Work::Attempt(_) | Work::Wait | Work::Member(..))
-        && let Some(fault) = check_runner.lack_of_room()
-    {
-        return Err(fault);
+/// How much of the lane's delay has yet to pass.
+pub fn delay_left(state: &RunState) -> Duration {
+    match &state.lane().recovery.wait {
+        Some(wait) => Duration::from_secs_f64(wait.seconds_left(Timestamp::now())),
+        None => Duration::ZERO,
     }
-    Ok(match work {
-        Work::Attempt(_) => attempt::attempt(check_runner, state, cancel_token, deadline_keeper)?,
-        Work::Wait => {
-            let left = state.lane().recovery.wait.as_ref().map_or(0., |wait| wait.seconds_left(Timestamp::now()));
-            cancel_token.sleep(Duration::from_secs_f64(left));
-            Input::Waited
-        }
-        Work::Inspect => inspection::run(check_runner, state, cancel_token)?,
-        Work::Survey => Input::Surveyed(milestone_survey::run(check_runner, state)?),
-        Work::Member(_, work) => try_to_perform(check_runner, state, work, deadline_keeper, cancel_token)?,
-        Work::Combine => integration::combine(check_runner, state)?,
-        Work::Land => integration::land(check_runner, state)?,
-        Work::Preflight => preflight::run(check_runner, state, cancel_token)?,
-        Work::Reproduce => Input::ReproductionTried(reproduction::observe(check_runner, state, cancel_token)?.into()),
-        Work::Verify => Input::Verified(prove::of_a_review(check_runner, state, cancel_token)?.into()),
-        Work::Check(_) => Input::Checked(check_replay::next(check_runner, state, cancel_token)?),
-        Work::Prove(part) => Input::Proved(prove::prove(check_runner, state, *part, cancel_token)?),
+}
+
+pub fn inspect(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> Input {
+    if_there_is_room(check_runner, || inspection::run(check_runner, state, cancel_token))
+}
+
+pub fn survey(check_runner: &CheckRunner, state: &RunState) -> Input {
+    if_there_is_room(check_runner, || milestone_survey::run(check_runner, state).map(Input::Surveyed))
+}
+
+pub fn combine(check_runner: &CheckRunner, state: &RunState) -> Input {
+    if_there_is_room(check_runner, || integration::combine(check_runner, state))
+}
+
+pub fn land(check_runner: &CheckRunner, state: &RunState) -> Input {
+    if_there_is_room(check_runner, || integration::land(check_runner, state))
+}
+
+pub fn preflight(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> Input {
+    if_there_is_room(check_runner, || preflight::run(check_runner, state, cancel_token))
+}
+
+pub fn try_reproduction(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> Input {
+    if_there_is_room(check_runner, || {
+        reproduction::observe(check_runner, state, cancel_token).map(|result| Input::ReproductionTried(result.into()))
     })
+}
+
+pub fn verify(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> Input {
+    if_there_is_room(check_runner, || {
+        prove::of_a_review(check_runner, state, cancel_token).map(|proof| Input::Verified(proof.into()))
+    })
+}
+
+pub fn replay_check(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> Input {
+    if_there_is_room(check_runner, || check_replay::next(check_runner, state, cancel_token).map(Input::Checked))
+}
+
+pub fn prove(check_runner: &CheckRunner, state: &RunState, part: ProofPart, cancel_token: &CancelToken) -> Input {
+    if_there_is_room(check_runner, || prove::prove(check_runner, state, part, cancel_token).map(Input::Proved))
+}
+
+/// Does `work`, unless a disk that it writes to is nearly full.
+fn if_there_is_room<E: Into<Fault>>(check_runner: &CheckRunner, work: impl FnOnce() -> Result<Input, E>) -> Input {
+    if let Some(fault) = check_runner.lack_of_room() {
+        return halted(check_runner, fault);
+    }
+    work().unwrap_or_else(|error| halted(check_runner, error.into()))
+}
+
+fn halted(check_runner: &CheckRunner, fault: Fault) -> Input {
+    Input::Halted(check_runner.explain(fault).into())
 }

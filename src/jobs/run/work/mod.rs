@@ -13,3 +13,4 @@ pub mod preflight;
 pub mod prompt;
 pub mod prove;
 pub mod reproduction;
+pub mod run_replay;

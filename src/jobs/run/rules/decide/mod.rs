@@ -26,11 +26,12 @@ use super::state::apply::apply;
 use super::types::event::Event;
 use super::types::input::Input;
 use super::types::pause::{Pause, PauseTiming};
-use super::types::recovery::RecoverableFault;
+use super::types::recovery::{RecoverableFault, SupervisedChild};
 use super::types::step::Step;
 use crate::model::ids::MilestoneId;
 use crate::model::machine::Refusal;
 
+/// The events that `input` leads to in `state`, or why the rules refuse it.
 pub fn decide(state: &RunState, now: Timestamp, input: Input) -> Result<Vec<Event>, Refusal> {
     let mut transition = Transition { state: state.clone(), now, events: Vec::new() };
     let ends_work = !matches!(input, Input::Act(..) | Input::Proceed | Input::PauseAsked(_) | Input::Crashed(..));
@@ -52,7 +53,9 @@ impl Transition {
         match input {
             Input::Act(action, by) => self.act(action, by)?,
             Input::Merged { target, commit } => {
-                target.into_iter().for_each(|target| self.emit(Event::Targeted(target)));
+                if let Some(target) = target {
+                    self.emit(Event::Targeted(target));
+                }
                 self.emit(Event::Merged(commit));
             }
             Input::Proceed => self.proceed(),
@@ -65,7 +68,7 @@ impl Transition {
             Input::Attempted(attempted) => self.attempted(*attempted),
             _ if !self.state.driven => {}
             Input::PauseAsked(when) => self.ask_pause(when),
-            Input::Crashed(child, error) => self.emit(Event::FaultOccurred(RecoverableFault::Crash { child, error })),
+            Input::Crashed(child, error) => self.crashed(child, error),
             Input::Halted(pause) => self.pause(pause),
             Input::Withdrawn(reason) => self.withdrawn(reason),
             Input::Inspected(seen) if self.state.is_analysing() => self.inspected_in_an_analysis(seen),
@@ -112,6 +115,12 @@ impl Transition {
         }
     }
 
+    /// Only a Builder has an actor for each member of a batch, so only its crash names a milestone.
+    fn crashed(&mut self, child: SupervisedChild, error: String) {
+        let milestone = self.state.focus.clone().filter(|_| child == SupervisedChild::Builder);
+        self.emit(Event::FaultOccurred(RecoverableFault::Crash { child, milestone, error }));
+    }
+
     fn ask_pause(&mut self, when: PauseTiming) {
         if self.state.driven && self.state.pause_asked < Some(when) {
             self.emit(Event::PauseAsked(when));
@@ -121,7 +130,9 @@ impl Transition {
     fn withdrawn(&mut self, reason: Option<Pause>) {
         if self.state.running().is_some() {
             self.emit(Event::AttemptWithdrawn);
-            reason.into_iter().for_each(|pause| self.pause(pause));
+            if let Some(pause) = reason {
+                self.pause(pause);
+            }
         }
     }
 }

@@ -17,6 +17,7 @@ pub mod person_request;
 pub mod plan_check;
 pub mod proving;
 pub mod schedule;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
@@ -39,7 +40,8 @@ use super::types::package_scope::PackageScopeCheck;
 use super::types::pause::{Pause, PauseTiming};
 use super::types::person_request::PersonRequest;
 use super::types::plan_revision::{self, PlanDifference};
-use super::types::recovery::{RecoveryCount, SupervisedChild};
+use super::types::proof_part::ProofPart;
+use super::types::recovery::{ChildPlace, RecoveryCount, SupervisedChild};
 use super::types::report::{Finding, PlanReview, Question, TesterVerdict};
 use super::types::round::Round;
 use super::types::step::Step;
@@ -53,6 +55,7 @@ use crate::model::receipt::{Check, CheckOrigin, Receipt};
 use crate::model::schema::Moment;
 use crate::model::settings::{EngineFingerprint, Route, Settings};
 
+/// All that the rules know of a run. It is the fold over the run's events.
 #[derive(Clone, Debug)]
 pub struct RunState {
     pub start: Start,
@@ -108,6 +111,7 @@ pub struct RunState {
     pub merged_into: Option<String>,
 }
 
+/// How far the plan has come, from the first questions to its approval.
 #[derive(Clone, Debug, Default)]
 pub struct Planning {
     pub questions: Vec<Question>,
@@ -135,9 +139,9 @@ pub struct Execution {
     /// Milestones to build serially, each with the stronger route that it needs.
     pub deferred: BTreeMap<MilestoneId, Option<Route>>,
     pub accepted: BTreeSet<MilestoneId>,
-    /// Of those that were accepted under this plan.
+    /// The checkpoints of the milestones that were accepted under this plan.
     pub checkpoints: BTreeMap<MilestoneId, Checkpoint>,
-    /// Of those that were accepted under the plan before.
+    /// The checkpoints of the milestones that were accepted under the plan before.
     pub carried: BTreeMap<MilestoneId, Checkpoint>,
     /// Milestones whose work is in the source, each with the reason that it must be judged again.
     pub to_revalidate: BTreeMap<MilestoneId, String>,
@@ -154,11 +158,12 @@ pub struct Execution {
     pub previous: Round,
 }
 
+/// One launch of an engine, and what became of it.
 #[derive(Clone, Debug)]
 pub struct Attempt {
     pub launch: AttemptLaunch,
     pub started_at: Timestamp,
-    /// Whose budgets it is charged to.
+    /// The milestones whose budgets it is charged to.
     pub milestones: Vec<MilestoneId>,
     pub outcome: AttemptOutcome,
     /// A person set its output aside. Its edits are still to be collected, if it has not ended.
@@ -167,6 +172,7 @@ pub struct Attempt {
     pub spend: Spend,
 }
 
+/// A person's answer to one of the Planner's questions.
 #[derive(Clone, Debug, Serialize)]
 pub struct Answer {
     pub id: String,
@@ -174,6 +180,7 @@ pub struct Answer {
     pub answer: String,
 }
 
+/// An approval, with when and by whom it was given.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Approved {
     #[schemars(with = "Moment")]
@@ -193,23 +200,30 @@ impl Planning {
 
     /// How the Planner has changed what a person wrote.
     pub fn departures(&self) -> Vec<PlanDifference> {
-        self.written
-            .iter()
-            .zip(&self.contract)
-            .flat_map(|(goal, draft)| plan_revision::differences(goal, draft))
-            .collect()
+        match (&self.written, &self.contract) {
+            (Some(goal), Some(draft)) => plan_revision::differences(goal, draft),
+            _ => Vec::new(),
+        }
     }
 
     /// The criteria and checks of the last approved plan that the draft drops or rewords.
     pub fn dropped(&self) -> Vec<String> {
         let Some((old, new)) = self.last_approved.as_ref().zip(self.contract.as_ref()) else { return Vec::new() };
-        let criteria = old.acceptance_criteria.iter().filter(|old| {
-            !new.acceptance_criteria
-                .iter()
-                .any(|new| new.criterion == old.criterion && new.human_review >= old.human_review)
-        });
-        let commands = old.commands().filter(|old| new.commands().all(|new| new != *old));
-        criteria.map(|old| format!("{} {}", old.id, old.criterion)).chain(commands.cloned()).collect()
+        let mut dropped = Vec::new();
+        for criterion in &old.acceptance_criteria {
+            let keeps_it = |other: &Criterion| {
+                other.criterion == criterion.criterion && other.human_review >= criterion.human_review
+            };
+            if !new.acceptance_criteria.iter().any(keeps_it) {
+                dropped.push(format!("{} {}", criterion.id, criterion.criterion));
+            }
+        }
+        for command in old.commands() {
+            if new.commands().all(|other| other != command) {
+                dropped.push(command.clone());
+            }
+        }
+        dropped
     }
 }
 
@@ -329,15 +343,24 @@ impl RunState {
     }
 
     /// Where in the supervision tree `work` runs.
-    pub fn child_for(&self, work: &Work) -> SupervisedChild {
-        match work {
-            Work::Attempt(_) if self.step() != Step::Stage(Role::Resolver) => SupervisedChild::Stages,
-            Work::Attempt(_) | Work::Wait => SupervisedChild::Resolver,
-            Work::Member(_, work) => self.child_for(work),
-            Work::Combine | Work::Land => SupervisedChild::Stages,
-            Work::Reproduce | Work::Verify => SupervisedChild::Proof,
-            Work::Inspect | Work::Preflight | Work::Survey | Work::Check(_) | Work::Prove(_) => SupervisedChild::Proof,
-        }
+    pub fn child_for(&self, work: &Work) -> ChildPlace {
+        let child = match work {
+            Work::Member(milestone, _) => {
+                return ChildPlace { child: SupervisedChild::Builder, milestone: Some(milestone.clone()) };
+            }
+            Work::Attempt(id) => match self.attempt(id).map(|attempt| attempt.launch.role) {
+                Some(Role::Builder) => SupervisedChild::Builder,
+                Some(Role::Resolver) => SupervisedChild::Resolver,
+                _ => SupervisedChild::Agent,
+            },
+            Work::Combine | Work::Land => SupervisedChild::Builder,
+            Work::Wait => SupervisedChild::Resolver,
+            Work::Inspect | Work::Preflight | Work::Survey | Work::Check(_) => SupervisedChild::CheckReplay,
+            Work::Reproduce | Work::Verify | Work::Prove(ProofPart::Tests) => SupervisedChild::TestProof,
+            Work::Prove(ProofPart::Mutation) => SupervisedChild::MutationRunner,
+            Work::Prove(ProofPart::Lifecycle) => SupervisedChild::LifecycleRunner,
+        };
+        child.into()
     }
 
     pub fn route(&self, role: Role) -> Route {
@@ -368,7 +391,7 @@ impl RunState {
 
     /// The milestones that are neither accepted nor being worked on.
     pub fn remaining(&self) -> Vec<&MilestoneId> {
-        let all = self.contract().into_iter().flat_map(|contract| &contract.milestones).map(|m| &m.id);
+        let all = self.contract().into_iter().flat_map(|contract| &contract.milestones).map(|milestone| &milestone.id);
         all.filter(|id| !self.is_current(id) && !self.execution.accepted.contains(id)).collect()
     }
 
@@ -388,7 +411,10 @@ impl RunState {
 
     /// The plan's names for a criterion's tests, or else its Builder's.
     pub fn tests_of<'a>(&'a self, criterion: &'a Criterion) -> &'a [String] {
-        self.execution.bound.get(&criterion.id).filter(|_| criterion.tests.is_empty()).unwrap_or(&criterion.tests)
+        match self.execution.bound.get(&criterion.id) {
+            Some(named_by_builder) if criterion.tests.is_empty() => named_by_builder,
+            _ => &criterion.tests,
+        }
     }
 
     pub fn paths_of(&self, milestone: &Milestone) -> Vec<String> {

@@ -50,13 +50,20 @@ pub fn member_stopped(milestone: &MilestoneId, pause: &Pause, state: &RunState) 
     let mut row = pause.row(&state.as_member(milestone));
     let others = state.members(MemberProgress::Stopped).filter(|member| member.id != *milestone);
     let is_shareable = row.flags.iter().all(|flag| flag.name != "grant-path");
-    let is_alike =
-        |its: &Pause| its == pause && is_shareable || row.flags.is_empty() && its.row(state).status == row.status;
-    let alike = others.clone().filter(|member| member.lane.pause.as_ref().is_some_and(is_alike));
-    let retried: Vec<_> = [milestone].into_iter().chain(alike.map(|member| &member.id)).collect();
-    let others = list(others.map(|member| &member.id));
-    let others = if others.is_empty() { others } else { format!("\nAlso stopped: {others}.") };
-    row.cause = format!("{milestone}: {}{others}", row.cause);
+    let needs_no_more = |other: &Pause| {
+        (other == pause && is_shareable) || (row.flags.is_empty() && other.row(state).status == row.status)
+    };
+    let mut retried = vec![milestone];
+    for member in others.clone() {
+        if member.lane.pause.as_ref().is_some_and(needs_no_more) {
+            retried.push(&member.id);
+        }
+    }
+    row.cause = format!("{milestone}: {}", row.cause);
+    let other_ids = list(others.map(|member| &member.id));
+    if !other_ids.is_empty() {
+        row.cause += &format!("\nAlso stopped: {other_ids}.");
+    }
     if pause.is_a_failure() {
         row.flags.extend(retried.into_iter().map(|id| Flag::with("retry-builder", id)));
         row.advice += " In a batch, only the Builders that you name run again.";
@@ -64,21 +71,24 @@ pub fn member_stopped(milestone: &MilestoneId, pause: &Pause, state: &RunState) 
     row
 }
 
-pub fn exhausted(bound: LimitKind, state: &RunState) -> PauseRow {
-    let (terms, budget) = (bound.terms(), state.budget(bound));
-    let [spent, limit] = [budget.spent, budget.limit.unwrap_or(0.)].map(|value| bound.amount(value));
+/// The row of a limit that has been reached.
+pub fn exhausted(kind: LimitKind, state: &RunState) -> PauseRow {
+    let spec = kind.terms();
+    let budget = state.budget(kind);
+    let spent = kind.amount(budget.spent);
+    let limit = kind.amount(budget.limit.unwrap_or(0.));
     let cause = match escalation::pending(state).zip(budget.projected).filter(|_| !budget.is_spent()) {
         Some(((role, _), more)) => format!(
             "The {role}'s climb to {} did not launch: projected at {} from its last attempt, it would take {} from \
              {spent} to {}, past the limit of {limit}.",
             state.route(role),
-            bound.amount(more),
-            terms.counts,
-            bound.amount(budget.spent + more),
+            kind.amount(more),
+            spec.counts,
+            kind.amount(budget.spent + more),
         ),
-        None => format!("The limit on {} ({limit}) is reached, at {spent}.{}", terms.counts, still_due(state)),
+        None => format!("The limit on {} ({limit}) is reached, at {spent}.{}", spec.counts, still_due(state)),
     };
-    let status = match bound {
+    let status = match kind {
         LimitKind::Cost => "PAUSED_COST_LIMIT",
         LimitKind::MilestoneSeconds => "PAUSED_MILESTONE_BUDGET",
         LimitKind::PlanReviews => "PAUSED_PLANNING_BUDGET",
@@ -90,9 +100,12 @@ pub fn exhausted(bound: LimitKind, state: &RunState) -> PauseRow {
     // One command clears all that stands before the launch, so that nobody is stopped twice for one attempt.
     let others = if let Step::Stage(role) = state.step() { limits_before(role, false) } else { &[] };
     let mut row = row(status, cause, "Raise it (0 is no limit).");
-    for bound in [&bound].into_iter().chain(others.iter().filter(|other| **other != bound && state.is_held_by(**other)))
-    {
-        row.flags.push(Flag::with(bound.terms().flag, state.budget(*bound).raised()));
+    let raise = |kind: LimitKind| Flag::with(kind.terms().flag, state.budget(kind).raised());
+    row.flags.push(raise(kind));
+    for &other in others {
+        if other != kind && state.is_held_by(other) {
+            row.flags.push(raise(other));
+        }
     }
     if incident::held(state).is_some() {
         row.cause += "\nThe same failure has come back too, so another attempt needs your leave.";
@@ -101,6 +114,7 @@ pub fn exhausted(bound: LimitKind, state: &RunState) -> PauseRow {
     row
 }
 
+/// The row of an error that an engine has reported.
 pub fn engine_failed(role: Role, error: &EngineError, state: &RunState) -> PauseRow {
     let route = state.route(role);
     let other = format!("name another model or engine with --{0}-model or --{0}-engine.", role.flag());
@@ -128,6 +142,7 @@ pub fn engine_failed(role: Role, error: &EngineError, state: &RunState) -> Pause
     row(status, format!("The {role}'s engine ({route}) {what}: {}", error.message), &format!("{advice}, or {other}"))
 }
 
+/// The row of a fault for which no automatic recovery is left.
 pub fn unrecovered(fault: &RecoverableFault, state: &RunState) -> PauseRow {
     let (status, advice) = match fault {
         RecoverableFault::Timeout { stall, .. } => {
@@ -142,28 +157,25 @@ pub fn unrecovered(fault: &RecoverableFault, state: &RunState) -> PauseRow {
             ("PAUSED_ACTOR_FAILED", "This is a fault in autocode. Please report it.".to_owned())
         }
     };
-    let (budget, recovery) = (state.budget(LimitKind::Recoveries), &state.lane().recovery);
-    if budget.is_exhausted() {
+    if state.budget(LimitKind::Recoveries).is_exhausted() {
         let cause = format!("{fault}\nAll {} automatic recoveries are used.", state.recoveries.used);
         row(status, cause, &advice).with([Flag::with("grant-recovery", 1)])
     } else {
-        row(status, format!("{fault}\nThat makes {} timeouts in a row.", recovery.timeouts_in_a_row + 1), &advice)
+        let timeouts = state.lane().recovery.timeouts_in_a_row + 1;
+        row(status, format!("{fault}\nThat makes {timeouts} timeouts in a row."), &advice)
     }
 }
 
 /// What one more attempt would run under.
 pub fn room(state: &RunState) -> String {
-    let used =
-        [LimitKind::Cost, LimitKind::ActiveSeconds, LimitKind::MilestoneSeconds].into_iter().filter_map(|bound| {
-            let budget = state.budget(bound);
-            Some(format!(
-                "{} is at {} of {}",
-                bound.terms().counts,
-                bound.amount(budget.spent),
-                bound.amount(budget.limit?)
-            ))
-        });
-    Some(list(used)).filter(|used| !used.is_empty()).map_or(String::new(), |used| format!("So far, {used}."))
+    let mut used = Vec::new();
+    for kind in [LimitKind::Cost, LimitKind::ActiveSeconds, LimitKind::MilestoneSeconds] {
+        let budget = state.budget(kind);
+        if let Some(limit) = budget.limit {
+            used.push(format!("{} is at {} of {}", kind.terms().counts, kind.amount(budget.spent), kind.amount(limit)));
+        }
+    }
+    if used.is_empty() { String::new() } else { format!("So far, {}.", list(used)) }
 }
 
 /// What the run would have gone on to mend.
@@ -179,7 +191,7 @@ impl Pause {
     /// Whether it stands after this resume. One that a resume releases may still come back, once the runner has looked.
     pub fn holds_against(&self, resume: &ResumeRequest, state: &RunState) -> bool {
         match self {
-            Pause::Budget(bound) => state.is_held_by(*bound),
+            Pause::Budget(kind) => state.is_held_by(*kind),
             Pause::Unpriced(_) => state.attempt_that_escapes_the_cap().is_some(),
             Pause::Unrecovered(_) => state.budget(LimitKind::Recoveries).is_exhausted(),
             Pause::RepeatedReport { .. } => resume.retry_report.is_none() && !resume.retry_failed_stage,
@@ -188,7 +200,8 @@ impl Pause {
             Pause::Consult(diagnosis) => {
                 let response = state.open_request().and_then(|request| request.response.as_ref());
                 let is_informed = matches!(response, Some(PersonResponse::ProvideInformation(_)));
-                !(resume.retry_failed_stage || is_informed && diagnosis.recommended_revision.is_empty())
+                let is_answered = is_informed && diagnosis.recommended_revision.is_empty();
+                !resume.retry_failed_stage && !is_answered
             }
             _ => false,
         }
@@ -203,7 +216,7 @@ impl Pause {
                 "Remove the file, and resume.",
             ),
             Pause::Requested(_) => row("PAUSED_REQUESTED", "A pause was asked for.".into(), "Its work so far is kept."),
-            Pause::Budget(bound) => exhausted(*bound, state),
+            Pause::Budget(kind) => exhausted(*kind, state),
             Pause::Unpriced(attempt) => row(
                 "PAUSED_COST_LIMIT",
                 format!(
@@ -261,10 +274,11 @@ impl Pause {
             )
             .with([Flag::with("retry-report", attempt)]),
             Pause::EngineChanged { engine, was, now } => {
-                let change = match was.version == now.version {
-                    true => "'s configuration has changed".to_owned(),
-                    false => format!(" has changed from {} to {}", was.version, now.version),
-                };
+                let change = if was.version == now.version {
+"'s configuration has changed".to_owned()
+} else {
+format!(" has changed from {} to {}", was.version, now.version)
+};
                 let cause = format!("{engine}{change} since the run last used it.");
                 row("PAUSED_TRANSPORT_CHANGED", cause, "Accept the change, or undo it and resume.")
                     .with([Flag::bare("accept-transport-change")])
@@ -284,11 +298,12 @@ impl Pause {
             .with([Flag::bare("retry-failed-stage")]),
             Pause::Consult(found) => {
                 let criteria = state.contract().map_or(&[][..], |contract| &contract.acceptance_criteria);
-                let revision = found.recommended_revision.iter().flat_map(|new| {
-                    let old = criteria.iter().filter(|old| old.id == new.id);
-                    old.map(|old| format!("\n{} now reads: {}\nRecommended: {}", old.id, old.criterion, new.criterion))
-                });
-                let cause = format!("The Resolver needs a person: {}{}", found.diagnosis, revision.collect::<String>());
+                let mut cause = format!("The Resolver needs a person: {}", found.diagnosis);
+                for new in &found.recommended_revision {
+                    for old in criteria.iter().filter(|old| old.id == new.id) {
+                        cause += &format!("\n{} now reads: {}\nRecommended: {}", old.id, old.criterion, new.criterion);
+                    }
+                }
                 row("RESOLVER_PENDING", cause, "Respond, revise the plan, or have the work tried again as it is.")
                     .with([Flag::bare("retry-failed-stage")])
             }
@@ -315,7 +330,7 @@ impl Pause {
                     let other = with.as_ref().map_or("A person", |other| &other.0);
                     format!("{other} and {milestone} have both changed {}. ", some_of(paths))
                 });
-                let retries = overlaps.iter().map(|one| Flag::with("retry-builder", &one.milestone));
+                let retries = overlaps.iter().map(|overlap| Flag::with("retry-builder", &overlap.milestone));
                 row(
                     "PAUSED_BUILDER_OVERLAP",
                     format!("{}Nothing was combined or lost.", told.collect::<String>()),

@@ -1,6 +1,6 @@
 //! A run as `status --json` and `state.json` show it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -21,7 +21,7 @@ use crate::jobs::run::rules::types::findings::FindingLedger;
 use crate::jobs::run::rules::types::incident::Incident;
 use crate::jobs::run::rules::types::pause::Pause;
 use crate::jobs::run::rules::types::plan_revision::PlanDifference;
-use crate::jobs::run::rules::types::recovery::{RecoverableFault, SupervisedChild, Wait};
+use crate::jobs::run::rules::types::recovery::{ChildPlace, SupervisedChild, Wait};
 use crate::jobs::run::rules::types::step::Step;
 use crate::jobs::run::rules::types::workflow::Workflow;
 use crate::model::clocks::ActiveStage;
@@ -31,6 +31,7 @@ use crate::model::sandbox::SandboxBackend;
 use crate::model::schema::Moment;
 use crate::model::settings::Engine;
 
+/// Where a run stands, and what it needs next.
 #[derive(Serialize, JsonSchema)]
 pub struct Status<'a> {
     pub run_id: &'a RunId,
@@ -87,13 +88,17 @@ pub struct Status<'a> {
     pub evidence: LatestEvidence<'a>,
 }
 
+/// One actor of the supervision tree.
 #[derive(Serialize, JsonSchema)]
 pub struct ChildRow {
     pub actor: SupervisedChild,
+    /// The milestone of a parallel Builder. Null for any other actor.
+    pub milestone_id: Option<MilestoneId>,
     pub state: &'static str,
     pub restarts: u32,
 }
 
+/// The automatic recoveries that a run has used, and how many it may use.
 #[derive(Serialize, JsonSchema)]
 pub struct Recoveries {
     pub used: u32,
@@ -101,6 +106,7 @@ pub struct Recoveries {
     pub timeouts_in_a_row: u32,
 }
 
+/// One milestone of the approved plan.
 #[derive(Serialize, JsonSchema)]
 pub struct MilestoneRow<'a> {
     pub id: &'a MilestoneId,
@@ -108,6 +114,7 @@ pub struct MilestoneRow<'a> {
     pub status: &'static str,
 }
 
+/// How far the milestones have come, with those that an earlier plan accepted.
 #[derive(Serialize, JsonSchema)]
 pub struct MilestoneCheckpoint<'a> {
     #[serde(flatten)]
@@ -126,6 +133,7 @@ pub struct CarriedMilestone<'a> {
     pub reason: Option<&'a str>,
 }
 
+/// One attempt, with what it used.
 #[derive(Serialize, JsonSchema)]
 pub struct AttemptRow<'a> {
     pub attempt_id: &'a AttemptId,
@@ -144,9 +152,9 @@ pub struct AttemptRow<'a> {
 }
 
 impl<'a> Status<'a> {
-    pub fn new(state: &'a RunState, around: &'a LiveRunInfo) -> Self {
-        let interrupted = state.driven && !around.supervisor_alive && !state.is_finished();
-        let stale = state.step() == Step::Complete && !around.completion_current;
+    pub fn new(state: &'a RunState, live_info: &'a LiveRunInfo) -> Self {
+        let interrupted = state.driven && !live_info.supervisor_alive && !state.is_finished();
+        let stale = state.step() == Step::Complete && !live_info.completion_current;
         let stop_reason = match &state.lane().pause {
             Some(pause) => Some(pause.row(state).cause),
             None if interrupted => Some("Its supervisor ended while work was under way.".to_owned()),
@@ -154,10 +162,10 @@ impl<'a> Status<'a> {
         };
         Status {
             run_id: &state.start.run_id,
-            run_dir: &around.run_dir,
-            project: &around.project,
-            workspace: &around.workspace,
-            branch: state.start.workspace().branch().filter(|_| !around.lacks_a_branch),
+            run_dir: &live_info.run_dir,
+            project: &live_info.project,
+            workspace: &live_info.workspace,
+            branch: state.start.workspace().branch().filter(|_| !live_info.lacks_a_branch),
             package: state.settings.package.as_deref(),
             request: &state.start.request,
             workflow: state.start.workflow,
@@ -166,9 +174,9 @@ impl<'a> Status<'a> {
             phase: phase(state),
             status: if interrupted { "INTERRUPTED" } else { name(state) },
             stop_reason,
-            needs: need::of(state, around),
-            supervisor_alive: around.supervisor_alive,
-            completion_current: around.completion_current,
+            needs: need::of(state, live_info),
+            supervisor_alive: live_info.supervisor_alive,
+            completion_current: live_info.completion_current,
             unproven: state.step() == Step::Complete && !state.is_analysing() && proving::is_unproven(state),
             merged: state.merged,
             merge_target: state.merged_into.as_deref().or(state.start.checked_out.as_deref()),
@@ -177,12 +185,15 @@ impl<'a> Status<'a> {
             plan_changes: state.planning.changes(),
             queued_revisions: state.queued.len(),
             milestones: milestones(state),
-            milestone_checkpoint: MilestoneCheckpoint { standing: state.standing(), carry_forward: carries(state) },
+            milestone_checkpoint: MilestoneCheckpoint {
+                standing: state.standing(),
+                carry_forward: carried_milestones(state),
+            },
             orchestration_batch: state.batch.as_ref().map(|batch| batch.record(batch_status(state), state)),
             orchestration_history: &state.past_batches,
             serial_reason: state.execution.why_serial.as_deref(),
             attempts: state.attempts.iter().map(AttemptRow::of).collect(),
-            budgets: LimitKind::ALL.into_iter().map(|bound| (bound.terms().flag, json!(state.budget(bound)))).collect(),
+            budgets: LimitKind::ALL.into_iter().map(|kind| (kind.terms().flag, json!(state.budget(kind)))).collect(),
             extensions: &state.extensions,
             recoveries: Recoveries {
                 used: state.recoveries.used,
@@ -190,10 +201,14 @@ impl<'a> Status<'a> {
                 timeouts_in_a_row: state.lane().recovery.timeouts_in_a_row,
             },
             tool_containment: if state.is_uncontained { "uncontained_user_accepted" } else { "contained" },
-            tool_containment_backend: state.attempts.iter().rev().find_map(|one| one.spend.tool_containment.as_ref()),
-            supervision: tree(state, around),
-            active_stage: around.active_stages.first(),
-            active_stages: &around.active_stages,
+            tool_containment_backend: state
+                .attempts
+                .iter()
+                .rev()
+                .find_map(|attempt| attempt.spend.tool_containment.as_ref()),
+            supervision: supervision(state, live_info),
+            active_stage: live_info.active_stages.first(),
+            active_stages: &live_info.active_stages,
             waiting: state.lane().recovery.wait.as_ref(),
             incidents: &state.incidents,
             cost: Cost::of(state),
@@ -228,25 +243,48 @@ pub fn name(state: &RunState) -> &'static str {
     }
 }
 
-fn tree(state: &RunState, around: &LiveRunInfo) -> Vec<ChildRow> {
-    let is_up = state.driven && around.supervisor_alive;
-    let busy: Vec<_> = state.work_due().iter().map(|work| state.child_for(work)).collect();
-    let failed = match &state.lane().pause {
-        Some(Pause::Unrecovered(RecoverableFault::Crash { child, .. })) => Some(*child),
-        _ => None,
+/// A row for each kind of child and each member of the batch, and for any other child that has ever failed.
+fn supervision(state: &RunState, live_info: &LiveRunInfo) -> Vec<ChildRow> {
+    let is_supervised = state.driven && live_info.supervisor_alive;
+    let busy: BTreeSet<_> = state.work_due().iter().map(|work| state.child_for(work)).collect();
+    let failed = failed_children(state);
+
+    let mut places = BTreeSet::from(SupervisedChild::ALL.map(ChildPlace::from));
+    for member in state.batch.iter().flat_map(|batch| &batch.members) {
+        places.insert(ChildPlace { child: SupervisedChild::Builder, milestone: Some(member.id.clone()) });
+    }
+    places.extend(state.recoveries.restarts.keys().cloned());
+    places.extend(failed.iter().cloned());
+
+    let row = |place: ChildPlace| {
+        let is_always_busy = matches!(place.child, SupervisedChild::Orchestrator | SupervisedChild::Watchdog);
+        let child_state = if failed.contains(&place) {
+            "failed"
+        } else if !is_supervised {
+            "stopped"
+        } else if is_always_busy || busy.contains(&place) {
+            "running"
+        } else {
+            "idle"
+        };
+        let restarts = state.recoveries.restarts.get(&place).copied().unwrap_or(0);
+        ChildRow { actor: place.child, milestone_id: place.milestone, state: child_state, restarts }
     };
-    let row = |child| ChildRow {
-        actor: child,
-        state: match child {
-            _ if failed == Some(child) => "failed",
-            _ if !is_up => "stopped",
-            SupervisedChild::Orchestrator | SupervisedChild::Watchdog => "running",
-            _ if busy.contains(&child) => "running",
-            _ => "idle",
-        },
-        restarts: state.recoveries.restarts.get(&child).copied().unwrap_or(0),
-    };
-    SupervisedChild::ALL.map(row).into()
+    places.into_iter().map(row).collect()
+}
+
+/// The children whose crash has paused the run, or a member of its batch.
+fn failed_children(state: &RunState) -> Vec<ChildPlace> {
+    let member_lanes = state.batch.iter().flat_map(|batch| &batch.members).map(|member| &member.lane);
+    let mut failed = Vec::new();
+    for lane in member_lanes.chain([&state.own_lane]) {
+        if let Some(Pause::Unrecovered(fault)) = &lane.pause
+            && let Some(child) = fault.crashed_child()
+        {
+            failed.push(child);
+        }
+    }
+    failed
 }
 
 fn milestones(state: &RunState) -> Vec<MilestoneRow<'_>> {
@@ -263,13 +301,15 @@ fn milestones(state: &RunState) -> Vec<MilestoneRow<'_>> {
     .collect()
 }
 
-fn carries(state: &RunState) -> Vec<CarriedMilestone<'_>> {
-    let carried = state.execution.carried.iter().map(|(id, checkpoint)| (id, Some(checkpoint.revision), None));
-    let others = state.execution.to_revalidate.iter().map(|(id, why)| (id, None, Some(why.as_str())));
-    carried
-        .chain(others)
-        .map(|(milestone_id, carried_from, reason)| CarriedMilestone { milestone_id, carried_from, reason })
-        .collect()
+fn carried_milestones(state: &RunState) -> Vec<CarriedMilestone<'_>> {
+    let mut rows = Vec::new();
+    for (milestone_id, checkpoint) in &state.execution.carried {
+        rows.push(CarriedMilestone { milestone_id, carried_from: Some(checkpoint.revision), reason: None });
+    }
+    for (milestone_id, why) in &state.execution.to_revalidate {
+        rows.push(CarriedMilestone { milestone_id, carried_from: None, reason: Some(why) });
+    }
+    rows
 }
 
 fn batch_status(state: &RunState) -> &'static str {

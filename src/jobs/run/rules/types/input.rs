@@ -18,6 +18,7 @@ use crate::model::sandbox::{Denial, SandboxBackend};
 use crate::model::settings::EngineFingerprint;
 use crate::model::usage::Usage;
 
+/// One piece of work that the rules ask for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Work {
     /// See whether the source and the evidence are still as the journal has them.
@@ -37,7 +38,7 @@ pub enum Work {
     Wait,
     /// See what the choice of the next milestones rests on.
     Survey,
-    /// An attempt or a wait of one parallel Builder's.
+    /// Do this attempt or wait for one parallel Builder.
     Member(MilestoneId, Box<Work>),
     /// Make commits of the batch's patches.
     Combine,
@@ -45,6 +46,7 @@ pub enum Work {
     Land,
 }
 
+/// One thing that the rules decide on: a person's action, the result of some work, or a failure.
 #[derive(Clone, Debug)]
 pub enum Input {
     Act(Action, Person),
@@ -84,6 +86,17 @@ pub enum Input {
     },
 }
 
+impl Input {
+    /// Addresses this input to a member of the batch, if one is named.
+    pub fn for_member(self, member: Option<MilestoneId>) -> Input {
+        match member {
+            Some(milestone) => Input::Member(milestone, Box::new(self)),
+            None => self,
+        }
+    }
+}
+
+/// The facts about the source that the choice of the next milestones rests on.
 #[derive(Clone, Debug, Default)]
 pub struct MilestoneSurvey {
     pub links: SymlinkTargets,
@@ -91,17 +104,19 @@ pub struct MilestoneSurvey {
     pub drifted: BTreeMap<MilestoneId, String>,
 }
 
+/// The run's source and logs, as the runner has just found them.
 #[derive(Clone, Debug)]
 pub struct Inspection {
     pub source: Revision,
     /// Logs that no longer match their receipts.
     pub damaged: Vec<String>,
-    /// From the run's base to `source`.
+    /// The changes from the run's base to `source`.
     pub changes: Vec<FileChange>,
     /// What Builders made that the project ignores, and so is in no commit.
     pub left_out: Vec<String>,
 }
 
+/// How an attempt ended, what it used, and what it changed.
 #[derive(Clone, Debug)]
 pub struct AttemptResult {
     pub id: AttemptId,

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::model::clocks::Timeout;
-use crate::model::ids::Role;
+use crate::model::ids::{MilestoneId, Role};
 use crate::model::sandbox::Denial;
 use crate::model::schema::Moment;
 use crate::model::usage::EngineError;
@@ -18,30 +18,86 @@ use crate::model::usage::EngineError;
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "Child")]
 pub enum SupervisedChild {
-    Orchestrator,
     Watchdog,
+    Orchestrator,
+    Builder,
+    Agent,
+    CheckReplay,
+    TestProof,
+    MutationRunner,
+    LifecycleRunner,
     Resolver,
+    // Only the journals of release 0.1.0 name these two. They were all attempts, and all of the runner's own work.
     Stages,
     Proof,
 }
 
 impl SupervisedChild {
-    pub const ALL: [SupervisedChild; 5] = [
-        SupervisedChild::Orchestrator,
+    /// The kinds of child that a run has now, in the order in which they start.
+    pub const ALL: [SupervisedChild; 9] = [
         SupervisedChild::Watchdog,
+        SupervisedChild::Orchestrator,
+        SupervisedChild::Builder,
+        SupervisedChild::Agent,
+        SupervisedChild::CheckReplay,
+        SupervisedChild::TestProof,
+        SupervisedChild::MutationRunner,
+        SupervisedChild::LifecycleRunner,
         SupervisedChild::Resolver,
-        SupervisedChild::Stages,
-        SupervisedChild::Proof,
     ];
+}
+
+impl fmt::Display for SupervisedChild {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+/// One child's place in the supervision tree. Restarts are counted for each place.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ChildPlace {
+    pub child: SupervisedChild,
+    /// The milestone of a parallel Builder.
+    pub milestone: Option<MilestoneId>,
+}
+
+impl From<SupervisedChild> for ChildPlace {
+    fn from(child: SupervisedChild) -> ChildPlace {
+        ChildPlace { child, milestone: None }
+    }
 }
 
 /// Something that takes one automatic recovery.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RecoverableFault {
-    Timeout { role: Role, stall: Timeout },
-    Capacity { role: Role, error: EngineError },
-    Crash { child: SupervisedChild, error: String },
+    Timeout {
+        role: Role,
+        stall: Timeout,
+    },
+    Capacity {
+        role: Role,
+        error: EngineError,
+    },
+    Crash {
+        child: SupervisedChild,
+        /// The milestone of a parallel Builder.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        milestone: Option<MilestoneId>,
+        error: String,
+    },
+}
+
+impl RecoverableFault {
+    /// The child that failed, if this is a crash.
+    pub fn crashed_child(&self) -> Option<ChildPlace> {
+        match self {
+            RecoverableFault::Crash { child, milestone, .. } => {
+                Some(ChildPlace { child: *child, milestone: milestone.clone() })
+            }
+            RecoverableFault::Timeout { .. } | RecoverableFault::Capacity { .. } => None,
+        }
+    }
 }
 
 /// A delay before the next launch.
@@ -53,6 +109,7 @@ pub struct Wait {
     pub reason: Delay,
 }
 
+/// Why a launch is delayed.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Delay {
@@ -61,7 +118,7 @@ pub enum Delay {
 }
 
 impl Wait {
-    /// A clock that was set back cannot make it longer than it was.
+    /// A clock that was set back cannot make the wait longer than it was.
     pub fn seconds_left(&self, now: Timestamp) -> f64 {
         (self.seconds - now.duration_since(self.since).as_secs_f64()).clamp(0., self.seconds)
     }
@@ -70,10 +127,10 @@ impl Wait {
 /// The recoveries of the whole run, which all count against one ceiling.
 #[derive(Clone, Debug, Default)]
 pub struct RecoveryCount {
-    /// Never reset. Only a person's grant makes more room.
+    /// This is never reset. Only a person's grant makes more room.
     pub used: u32,
     pub granted: u32,
-    pub restarts: BTreeMap<SupervisedChild, u32>,
+    pub restarts: BTreeMap<ChildPlace, u32>,
 }
 
 /// What one lane is recovering from.
@@ -85,7 +142,7 @@ pub struct Recovery {
     pub timeouts_in_a_row: u32,
     /// The waits for a rate limit in that same time.
     pub rate_limited: Vec<f64>,
-    /// Not yet charged. Nothing starts until it is.
+    /// The fault that is not charged yet. Nothing starts until it is.
     pub pending: Option<RecoverableFault>,
     /// What the next attempt is told about.
     pub last: Option<RecoverableFault>,
@@ -98,8 +155,8 @@ pub struct Recovery {
 impl RecoveryCount {
     pub fn charge(&mut self, fault: &RecoverableFault) {
         self.used += 1;
-        if let RecoverableFault::Crash { child, .. } = fault {
-            *self.restarts.entry(*child).or_default() += 1;
+        if let Some(child) = fault.crashed_child() {
+            *self.restarts.entry(child).or_default() += 1;
         }
     }
 }
@@ -117,7 +174,8 @@ impl Recovery {
     }
 
     pub fn end_streak(&mut self) {
-        (self.timeouts_in_a_row, self.denials_in_a_row) = (0, 0);
+        self.timeouts_in_a_row = 0;
+        self.denials_in_a_row = 0;
         self.rate_limited.clear();
     }
 }
@@ -129,7 +187,7 @@ impl fmt::Display for RecoverableFault {
             RecoverableFault::Capacity { role, error } => {
                 write!(f, "The {role}'s engine is overloaded: {}", error.message)
             }
-            RecoverableFault::Crash { child, error } => write!(f, "The runner's {child:?} actor failed: {error}"),
+            RecoverableFault::Crash { child, error, .. } => write!(f, "The runner's {child} actor failed: {error}"),
         }
     }
 }

@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::run_spawner::RunSpawner;
+use super::{attempt, dispatch};
 use crate::agents::attempt::AgentAttempt;
 use crate::checks::CheckRunner;
 use crate::git::repository::Repository;
@@ -22,7 +21,6 @@ use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::messages::{self, ProgressMessage};
 use crate::jobs::run::rules::types::event::{AttemptLaunch, Event, Start};
 use crate::jobs::run::rules::types::input::{Input, Work};
-use crate::jobs::run::work::{attempt, dispatch};
 use crate::journal::database::{JournalFollower, JournalReader};
 use crate::journal::folders;
 use crate::model::attempt::AttemptEnding;
@@ -30,7 +28,7 @@ use crate::model::edits::Edits;
 use crate::model::ids::{CommitId, Revision, RunId};
 use crate::model::machine::{Machine, Refusal};
 
-/// A run's journal, whole.
+/// The whole journal of a run, ready to be replayed.
 pub struct Recording {
     run_dir: PathBuf,
     first: RunState,
@@ -43,10 +41,11 @@ struct History {
     first: Option<RunState>,
     commits: Vec<(Timestamp, Vec<Event>)>,
     sources: BTreeSet<CommitId>,
-    /// Those that the run's evidence has rested on.
+    /// The logs that the run's evidence has rested on.
     logs: BTreeSet<String>,
 }
 
+/// What a replay played again, and where it came out differently.
 #[derive(Default, Serialize)]
 pub struct ReplayComparison {
     pub attempts: usize,
@@ -57,6 +56,7 @@ pub struct ReplayComparison {
     pub not_replayed: Vec<SkippedStep>,
 }
 
+/// One step that did not come out as it was recorded.
 #[derive(Serialize)]
 pub struct ReplayDifference {
     /// The number of the journal's record at which the two part.
@@ -67,9 +67,10 @@ pub struct ReplayDifference {
     pub replayed: ReplaySide,
 }
 
+/// One step, as it was recorded or as it was replayed.
 #[derive(Serialize)]
 pub struct ReplaySide {
-    /// The first that the other side does not have.
+    /// The first event that the other side does not have.
     pub event: Option<Event>,
     /// The whole step, as a person is told of it.
     pub messages: Vec<ProgressMessage>,
@@ -77,6 +78,7 @@ pub struct ReplaySide {
     pub refusal: Option<String>,
 }
 
+/// A step that rested on something that cannot be brought about again.
 #[derive(Serialize)]
 pub struct SkippedStep {
     pub record: usize,
@@ -98,7 +100,7 @@ pub struct ReplayEnv<'a> {
 struct Player<'a> {
     replay_env: &'a ReplayEnv<'a>,
     run_dir: &'a Path,
-    spawner: Option<RunSpawner>,
+    check_runner: Option<CheckRunner>,
     /// What the replay's own tree holds.
     held: Option<Revision>,
 }
@@ -110,9 +112,13 @@ impl JournalFollower<RunState> for History {
     }
 
     fn applied(&mut self, at: Timestamp, event: &Event, state: &RunState) {
-        let members = state.batch.iter().flat_map(|batch| &batch.members).map(|member| &member.lane.source);
-        self.sources
-            .extend(members.chain([state.source()]).chain(&state.analysis.draft).map(|source| source.commit.clone()));
+        self.sources.insert(state.source().commit.clone());
+        for member in state.batch.iter().flat_map(|batch| &batch.members) {
+            self.sources.insert(member.lane.source.commit.clone());
+        }
+        if let Some(draft) = &state.analysis.draft {
+            self.sources.insert(draft.commit.clone());
+        }
         self.logs.extend(state.round().logs().map(|(log, _)| log.clone()));
         match self.commits.last_mut().filter(|(last, _)| *last == at) {
             Some((_, events)) => events.push(event.clone()),
@@ -123,7 +129,8 @@ impl JournalFollower<RunState> for History {
 
 impl Recording {
     pub fn read(run_dir: &Path) -> Result<Recording> {
-        let (mut reader, mut history) = (JournalReader::default(), History::default());
+        let mut reader = JournalReader::default();
+        let mut history = History::default();
         reader.catch_up(run_dir, &mut history)?;
         let (first, last) = history.first.take().zip(reader.state).context("the journal is empty")?;
         Ok(Recording { run_dir: run_dir.into(), first, last, history })
@@ -138,54 +145,55 @@ impl Recording {
                 self.first.start.run_id
             );
         }
-        // The runner sees to it that these are intact. It gets copies, so that it has no path into the run's folder.
-        let lent: Vec<_> = self.history.logs.iter().filter(|log| files::stays_below(log.as_ref())).collect();
-        for log in lent.iter().filter(|log| self.run_dir.join(log).is_file()) {
-            let copy = replay_env.logs.join(log);
-            files::make_folder_for(&copy)?;
-            fs::copy(self.run_dir.join(log), &copy).with_context(|| format!("cannot copy {log}"))?;
+        let log_copies = self.copy_logs_to(replay_env.logs)?;
+        let mut player = Player { replay_env, run_dir: &self.run_dir, check_runner: None, held: None };
+        let comparison = self.compare(&mut player);
+        drop(player);
+        for copy in &log_copies {
+            files::remove(copy)?;
         }
-        let copies: Vec<_> = lent.iter().map(|log| replay_env.logs.join(log)).filter(|copy| copy.exists()).collect();
-        let comparison = self.compare(&mut Player { replay_env, run_dir: &self.run_dir, spawner: None, held: None });
-        let place = workspace::place(&replay_env.home, &replay_env.id);
-        copies.iter().chain([&place]).try_for_each(|ours| files::remove(ours))?;
+        files::remove(&workspace::place(&replay_env.home, &replay_env.id))?;
         comparison
     }
 
+    /// The runner checks that these logs are intact. It gets copies, so that it has no path into the run's folder.
+    fn copy_logs_to(&self, folder: &Path) -> Result<Vec<PathBuf>> {
+        let mut copies = Vec::new();
+        for log in self.history.logs.iter().filter(|log| files::stays_below(log.as_ref())) {
+            let original = self.run_dir.join(log);
+            let copy = folder.join(log);
+            if original.is_file() {
+                files::make_folder_for(&copy)?;
+                fs::copy(original, &copy).with_context(|| format!("cannot copy {log}"))?;
+            }
+            if copy.exists() {
+                copies.push(copy);
+            }
+        }
+        Ok(copies)
+    }
+
     fn compare(&self, player: &mut Player) -> Result<ReplayComparison> {
-        let (mut state, mut comparison, mut record) = (self.first.clone(), ReplayComparison::default(), 2);
+        let mut state = self.first.clone();
         // A batch looks for its members' trees below this.
         state.start.home = workspace::place(&player.replay_env.home, &player.replay_env.id).display().to_string();
+        let mut comparison = ReplayComparison::default();
+        // The first record is the run's start, which is no event.
+        let mut record = 2;
         for (at, events) in &self.history.commits {
             let mut rest = &events[..];
             while !rest.is_empty() {
-                let (step, mut length) = (|| replay::name(&state, rest), rest.len());
-                match replay::play(&state, *at, rest, player)? {
-                    StepResult::Same(count) => {
-                        length = count;
-                        comparison.count(&rest[..count]);
-                    }
-                    StepResult::Skipped(why) => comparison.not_replayed.push(SkippedStep { record, step: step(), why }),
-                    StepResult::Different(outcome) => {
-                        let (replayed, refusal) = match outcome {
-                            Ok(events) => (events, None),
-                            Err(Refusal(why)) => (Vec::new(), Some(why)),
-                        };
-                        let index = event_diff::first_unlike(rest, &replayed).unwrap_or(0);
-                        comparison.count(&replayed);
-                        comparison.differences.push(ReplayDifference {
-                            record: record + index,
-                            step: step(),
-                            fields: event_diff::fields(rest.get(index), replayed.get(index)),
-                            recorded: ReplaySide::of(&state, *at, rest, index),
-                            replayed: ReplaySide { refusal, ..ReplaySide::of(&state, *at, &replayed, index) },
-                        });
-                    }
-                }
+                let result = replay::play(&state, *at, rest, player)?;
+                let length = comparison.add_step(&state, *at, rest, record, result);
                 // Each supervisor has had a check runner of its own, with the settings of that time.
-                player.spawner.take_if(|_| rest[0] == Event::Proceeded);
-                rest[..length].iter().for_each(|event| state.apply(*at, event));
-                (rest, record) = (&rest[length..], record + length);
+                if rest[0] == Event::Proceeded {
+                    player.check_runner = None;
+                }
+                for event in &rest[..length] {
+                    state.apply(*at, event);
+                }
+                rest = &rest[length..];
+                record += length;
             }
         }
         Ok(comparison)
@@ -193,6 +201,42 @@ impl Recording {
 }
 
 impl ReplayComparison {
+    /// Notes how the first step of `recorded` came out, and says how many of those events it accounts for.
+    fn add_step(
+        &mut self,
+        state: &RunState,
+        at: Timestamp,
+        recorded: &[Event],
+        record: usize,
+        result: StepResult,
+    ) -> usize {
+        match result {
+            StepResult::Same(length) => {
+                self.count(&recorded[..length]);
+                return length;
+            }
+            StepResult::Skipped(why) => {
+                self.not_replayed.push(SkippedStep { record, step: replay::name(state, recorded), why });
+            }
+            StepResult::Different(outcome) => {
+                let (replayed, refusal) = match outcome {
+                    Ok(events) => (events, None),
+                    Err(Refusal(why)) => (Vec::new(), Some(why)),
+                };
+                let index = event_diff::first_unlike(recorded, &replayed).unwrap_or(0);
+                self.count(&replayed);
+                self.differences.push(ReplayDifference {
+                    record: record + index,
+                    step: replay::name(state, recorded),
+                    fields: event_diff::fields(recorded.get(index), replayed.get(index)),
+                    recorded: ReplaySide::of(state, at, recorded, index),
+                    replayed: ReplaySide { refusal, ..ReplaySide::of(state, at, &replayed, index) },
+                });
+            }
+        }
+        recorded.len()
+    }
+
     fn count(&mut self, events: &[Event]) {
         for event in events {
             match event.opened().1 {
@@ -210,24 +254,26 @@ impl ReplayComparison {
 impl ReplaySide {
     fn of(before: &RunState, at: Timestamp, events: &[Event], index: usize) -> ReplaySide {
         let mut state = before.clone();
-        let told = events.iter().flat_map(|event| {
+        let mut told = Vec::new();
+        for event in events {
             state.apply(at, event);
-            [messages::progress(event, &state), messages::turns(event, &state)].concat()
-        });
-        ReplaySide { messages: told.collect(), event: events.get(index).cloned(), refusal: None }
+            told.extend(messages::progress(event, &state));
+            told.extend(messages::turns(event, &state));
+        }
+        ReplaySide { messages: told, event: events.get(index).cloned(), refusal: None }
     }
 }
 
 impl ReplayEnv<'_> {
-    /// It works on this machine, and never in the checkout.
-    fn spawner(&self, state: &RunState) -> RunSpawner {
+    /// A replay's checks run on this machine, and never in the checkout.
+    fn check_runner(&self, state: &RunState) -> CheckRunner {
         let mut own = state.clone();
         own.start = Start { run_id: self.id.clone(), home: self.home.clone(), in_place: false, ..own.start };
         own.is_uncontained |= self.is_uncontained;
         own.settings.farm = None;
         let mut check_runner = CheckRunner::new(self.repository, self.logs, own.check_config());
         check_runner.workspace.leave_no_refs();
-        RunSpawner { check_runner: Arc::new(check_runner), deadlines: Arc::default() }
+        check_runner
     }
 }
 
@@ -236,8 +282,8 @@ impl ReplayIo for Player<'_> {
     fn report(&mut self, launch: &AttemptLaunch) -> Result<RecordedOutput> {
         let folder = self.run_dir.join(folders::attempt_folder(&launch.id));
         let attempt = AgentAttempt { engine: launch.route.engine.clone().context("no engine")?, folder };
-        let (ending, tools) = attempt.recover().ok().map(|session| (session.ending, session.tools)).unzip();
-        // The saved one is as the rules saw it, without the secrets that only its supervisor knew.
+        let (ending, tools) = attempt.recover().ok().map(|outcome| (outcome.ending, outcome.tools)).unzip();
+        // The saved report is as the rules saw it, without the secrets that only its supervisor knew.
         let answer = match (attempt.saved(), ending) {
             (Some(answer), _) | (_, Some(AttemptEnding::Answered(answer))) => Some(answer),
             _ => None,
@@ -255,12 +301,12 @@ impl ReplayIo for Player<'_> {
 
     fn perform(&mut self, state: &RunState, work: &Work) -> Result<Input> {
         let ReplayEnv { cancel_token, progress, .. } = self.replay_env;
-        let spawner = self.spawner.get_or_insert_with(|| self.replay_env.spawner(state));
+        let check_runner = self.check_runner.get_or_insert_with(|| self.replay_env.check_runner(state));
         if self.held.as_ref() != Some(state.source()) {
-            spawner.check_runner.workspace.tree.reset(self.held.insert(state.source().clone()), &[])?;
+            check_runner.workspace.tree.reset(self.held.insert(state.source().clone()), &[])?;
         }
         progress(&replay::name_of_work(state, work));
-        let input = dispatch::perform(&spawner.check_runner, state, work, &spawner.deadlines, cancel_token);
+        let input = dispatch::perform(check_runner, state, work, cancel_token);
         ensure!(!cancel_token.is_cancelled(), "The replay was interrupted.");
         Ok(input)
     }

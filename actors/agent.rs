@@ -1,0 +1,71 @@
+//! The Agent runs the attempts of every role but the Builder and the Resolver.
+
+use std::sync::Arc;
+
+use actix::prelude::*;
+use tracing::debug_span;
+
+use super::run_task::RunTask;
+use super::watchdog::{AttemptWatcher, WatchdogHandle};
+use super::worker::{WorkOrder, Worker};
+use crate::checks::CheckRunner;
+use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::types::input::{Input, Work};
+use crate::jobs::run::work::dispatch;
+use crate::model::ids::AttemptId;
+
+/// The actor of the roles that plan, test, review and reproduce. None of them edits the run's worktree.
+pub struct Agent {
+    check_runner: Arc<CheckRunner>,
+    watcher: AttemptWatcher,
+    /// How many attempts it has been given since it started.
+    attempts: u32,
+}
+
+/// Asks for an attempt, or for its recovery if it was launched before.
+struct RunAttempt {
+    id: AttemptId,
+    state: RunState,
+    order: WorkOrder<Input>,
+}
+
+impl Message for RunAttempt {
+    type Result = ();
+}
+
+impl Agent {
+    pub fn new(check_runner: Arc<CheckRunner>, watchdog: &WatchdogHandle) -> Agent {
+        Agent { check_runner, watcher: AttemptWatcher::new(watchdog, "agent"), attempts: 0 }
+    }
+}
+
+impl Actor for Agent {
+    type Context = Context<Self>;
+}
+
+impl Worker for Agent {
+    type Task = RunTask;
+    type Input = Input;
+
+    fn assign(worker: &Addr<Self>, RunTask { work, state }: RunTask, order: WorkOrder<Input>) {
+        match work {
+            Work::Attempt(id) => worker.do_send(RunAttempt { id, state, order }),
+            other => unreachable!("{other:?} is not work for the Agent"),
+        }
+    }
+}
+
+impl Handler<RunAttempt> for Agent {
+    type Result = ();
+
+    fn handle(&mut self, RunAttempt { id, state, order }: RunAttempt, context: &mut Context<Self>) {
+        self.attempts += 1;
+        let span = debug_span!("attempt", %id, number = self.attempts);
+        let check_runner = self.check_runner.clone();
+        let watcher = self.watcher.clone();
+        // An attempt is paid for, so its result is reported even after a cancellation.
+        order.run(context, span, move |cancel_token| {
+            Some(dispatch::run_attempt(&check_runner, &state, &watcher, cancel_token))
+        });
+    }
+}

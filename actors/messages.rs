@@ -1,0 +1,140 @@
+//! The messages between the Supervisor and the Orchestrator. Each other actor declares its own.
+
+use std::sync::Arc;
+
+use actix::Message;
+use parking_lot::Mutex;
+
+use super::tree::{ChildOf, InputOf, Job, WorkOf};
+
+/// The Orchestrator asks the Supervisor to give a piece of work to a worker.
+pub struct Start<J: Job> {
+    pub worker: ChildOf<J>,
+    pub work: WorkOf<J>,
+    pub task: J::Task,
+}
+
+/// The Orchestrator asks the Supervisor to stop work that is no longer due. The worker still sends `Finished`.
+pub struct Cancel<J: Job> {
+    pub worker: ChildOf<J>,
+    pub work: WorkOf<J>,
+}
+
+/// The Orchestrator tells the Supervisor that a worker will have no more work.
+pub struct Retire<J: Job> {
+    pub worker: ChildOf<J>,
+}
+
+/// A worker has ended a piece of work.
+pub struct Finished<J: Job> {
+    pub worker: ChildOf<J>,
+    pub work: WorkOf<J>,
+    /// Work that was cancelled may have nothing to tell the rules.
+    pub result: Option<InputOf<J>>,
+}
+
+/// A child has failed, and none of its work is running any more.
+pub struct Crashed<J: Job> {
+    pub child: ChildOf<J>,
+    pub lost_work: Vec<WorkOf<J>>,
+    pub error: String,
+}
+
+/// A person has asked for something with a signal.
+pub struct Command<J: Job> {
+    pub input: InputOf<J>,
+}
+
+/// Another command has left a message in the job's inbox. The message itself stays on disk until it is committed.
+pub struct InboxChanged;
+
+/// What the Supervisor passes on to the Orchestrator.
+pub enum Report<J: Job> {
+    Finished(Finished<J>),
+    Crashed(Crashed<J>),
+    Command(Command<J>),
+}
+
+impl<J: Job> Report<J> {
+    /// The work whose end this reports, each piece with its worker.
+    pub fn ended_work(&self) -> Vec<(WorkOf<J>, ChildOf<J>)> {
+        match self {
+            Report::Finished(finished) => vec![(finished.work.clone(), finished.worker.clone())],
+            Report::Crashed(crashed) => {
+                crashed.lost_work.iter().map(|work| (work.clone(), crashed.child.clone())).collect()
+            }
+            Report::Command(_) => Vec::new(),
+        }
+    }
+
+    pub fn into_input(self) -> Option<InputOf<J>> {
+        match self {
+            Report::Finished(finished) => finished.result,
+            Report::Crashed(crashed) => Some(J::crashed(&crashed.child, crashed.error)),
+            Report::Command(command) => Some(command.input),
+        }
+    }
+}
+
+/// A report on its way to the Orchestrator. The Supervisor keeps a copy, and sends it again until it is acknowledged.
+///
+/// All copies share one report, and acknowledging takes it. The rules therefore never hear a report twice.
+pub struct Delivery<J: Job>(Arc<Mutex<Option<Report<J>>>>);
+
+impl<J: Job> Delivery<J> {
+    pub fn new(report: Report<J>) -> Delivery<J> {
+        Delivery(Arc::new(Mutex::new(Some(report))))
+    }
+
+    /// Takes the report, in order to commit it.
+    pub fn acknowledge(&self) -> Option<Report<J>> {
+        self.0.lock().take()
+    }
+
+    pub fn is_acknowledged(&self) -> bool {
+        self.0.lock().is_none()
+    }
+
+    /// The work whose end the rules have yet to hear of.
+    pub fn ended_work(&self) -> Vec<(WorkOf<J>, ChildOf<J>)> {
+        self.0.lock().as_ref().map(Report::ended_work).unwrap_or_default()
+    }
+}
+
+impl<J: Job> Clone for Delivery<J> {
+    fn clone(&self) -> Self {
+        Delivery(self.0.clone())
+    }
+}
+
+impl<J: Job> Message for Start<J> {
+    type Result = ();
+}
+
+impl<J: Job> Message for Cancel<J> {
+    type Result = ();
+}
+
+impl<J: Job> Message for Retire<J> {
+    type Result = ();
+}
+
+impl<J: Job> Message for Finished<J> {
+    type Result = ();
+}
+
+impl<J: Job> Message for Crashed<J> {
+    type Result = ();
+}
+
+impl<J: Job> Message for Command<J> {
+    type Result = ();
+}
+
+impl<J: Job> Message for Delivery<J> {
+    type Result = ();
+}
+
+impl Message for InboxChanged {
+    type Result = ();
+}

@@ -1,0 +1,94 @@
+//! The Resolver runs diagnoses and timed waits. What to do about a fault is decided in the pure rules.
+
+use std::sync::Arc;
+
+use actix::prelude::*;
+use tracing::debug_span;
+
+use super::run_task::RunTask;
+use super::watchdog::{AttemptWatcher, WatchdogHandle};
+use super::worker::{WorkOrder, Worker};
+use crate::checks::CheckRunner;
+use crate::host::faults;
+use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::types::input::{Input, Work};
+use crate::jobs::run::work::dispatch;
+use crate::model::ids::AttemptId;
+
+/// The actor that works while a run is held up.
+pub struct Resolver {
+    check_runner: Arc<CheckRunner>,
+    watcher: AttemptWatcher,
+    /// How many diagnoses it has been asked for since it started.
+    diagnoses: u32,
+}
+
+/// Asks for an attempt of the Resolver role, or for its recovery if it was launched before.
+struct Diagnose {
+    id: AttemptId,
+    state: RunState,
+    order: WorkOrder<Input>,
+}
+
+/// Asks to let a rate limit or a backoff pass.
+struct WaitOut {
+    state: RunState,
+    order: WorkOrder<Input>,
+}
+
+impl Message for Diagnose {
+    type Result = ();
+}
+
+impl Message for WaitOut {
+    type Result = ();
+}
+
+impl Resolver {
+    pub fn new(check_runner: Arc<CheckRunner>, watchdog: &WatchdogHandle) -> Resolver {
+        Resolver { check_runner, watcher: AttemptWatcher::new(watchdog, "resolver"), diagnoses: 0 }
+    }
+}
+
+impl Actor for Resolver {
+    type Context = Context<Self>;
+}
+
+impl Worker for Resolver {
+    type Task = RunTask;
+    type Input = Input;
+
+    fn assign(worker: &Addr<Self>, RunTask { work, state }: RunTask, order: WorkOrder<Input>) {
+        match work {
+            Work::Attempt(id) => worker.do_send(Diagnose { id, state, order }),
+            Work::Wait => worker.do_send(WaitOut { state, order }),
+            other => unreachable!("{other:?} is not work for the Resolver"),
+        }
+    }
+}
+
+impl Handler<Diagnose> for Resolver {
+    type Result = ();
+
+    fn handle(&mut self, Diagnose { id, state, order }: Diagnose, context: &mut Context<Self>) {
+        self.diagnoses += 1;
+        let span = debug_span!("attempt", %id, number = self.diagnoses);
+        let check_runner = self.check_runner.clone();
+        let watcher = self.watcher.clone();
+        // An attempt is paid for, so its result is reported even after a cancellation.
+        order.run(context, span, move |cancel_token| {
+            Some(dispatch::run_attempt(&check_runner, &state, &watcher, cancel_token))
+        });
+    }
+}
+
+impl Handler<WaitOut> for Resolver {
+    type Result = ();
+
+    fn handle(&mut self, WaitOut { state, order }: WaitOut, context: &mut Context<Self>) {
+        order.wait(context, dispatch::delay_left(&state), || {
+            faults::point("resolver");
+            Input::Waited
+        });
+    }
+}

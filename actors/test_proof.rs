@@ -1,0 +1,121 @@
+//! TestProof shows that tests fail before a change, and pass after it.
+
+use std::sync::Arc;
+
+use actix::prelude::*;
+use tracing::debug_span;
+
+use super::run_task::RunTask;
+use super::worker::{WorkOrder, Worker};
+use crate::checks::CheckRunner;
+use crate::host::faults;
+use crate::jobs::run::rules::state::RunState;
+use crate::jobs::run::rules::types::input::{Input, Work};
+use crate::jobs::run::rules::types::proof_part::ProofPart;
+use crate::jobs::run::work::dispatch;
+
+/// The actor that runs a project's suite on the base and on the candidate.
+pub struct TestProof {
+    check_runner: Arc<CheckRunner>,
+    /// How many proofs it has been asked for since it started.
+    proofs: u32,
+}
+
+/// Asks for the proof of the current round's tests.
+struct ProveTests {
+    state: RunState,
+    order: WorkOrder<Input>,
+}
+
+/// Asks whether a Reproducer's tests fail.
+struct TryReproduction {
+    state: RunState,
+    order: WorkOrder<Input>,
+}
+
+/// Asks for the whole proof of the change that is under review.
+struct VerifyChange {
+    state: RunState,
+    order: WorkOrder<Input>,
+}
+
+impl Message for ProveTests {
+    type Result = ();
+}
+
+impl Message for TryReproduction {
+    type Result = ();
+}
+
+impl Message for VerifyChange {
+    type Result = ();
+}
+
+impl TestProof {
+    pub fn new(check_runner: Arc<CheckRunner>) -> TestProof {
+        TestProof { check_runner, proofs: 0 }
+    }
+}
+
+impl Actor for TestProof {
+    type Context = Context<Self>;
+}
+
+impl Worker for TestProof {
+    type Task = RunTask;
+    type Input = Input;
+
+    fn assign(worker: &Addr<Self>, RunTask { work, state }: RunTask, order: WorkOrder<Input>) {
+        match work {
+            Work::Prove(ProofPart::Tests) => worker.do_send(ProveTests { state, order }),
+            Work::Reproduce => worker.do_send(TryReproduction { state, order }),
+            Work::Verify => worker.do_send(VerifyChange { state, order }),
+            other => unreachable!("{other:?} is not work for the TestProof"),
+        }
+    }
+}
+
+impl Handler<ProveTests> for TestProof {
+    type Result = ();
+
+    fn handle(&mut self, ProveTests { state, order }: ProveTests, context: &mut Context<Self>) {
+        self.proofs += 1;
+        let span = debug_span!("prove", number = self.proofs);
+        let check_runner = self.check_runner.clone();
+        order.run_unpaid(context, span, move |cancel_token| {
+            let result = dispatch::prove(&check_runner, &state, ProofPart::Tests, cancel_token);
+            faults::point("test_proof");
+            result
+        });
+    }
+}
+
+impl Handler<TryReproduction> for TestProof {
+    type Result = ();
+
+    fn handle(&mut self, TryReproduction { state, order }: TryReproduction, context: &mut Context<Self>) {
+        self.proofs += 1;
+        let span = debug_span!("reproduce", number = self.proofs);
+        let check_runner = self.check_runner.clone();
+        order.run_unpaid(context, span, move |cancel_token| {
+            let result = dispatch::try_reproduction(&check_runner, &state, cancel_token);
+            faults::point("test_proof");
+            result
+        });
+    }
+}
+
+impl Handler<VerifyChange> for TestProof {
+    type Result = ();
+
+    fn handle(&mut self, VerifyChange { state, order }: VerifyChange, context: &mut Context<Self>) {
+        self.proofs += 1;
+        let span = debug_span!("verify", number = self.proofs);
+        let check_runner = self.check_runner.clone();
+        order.run_unpaid(context, span, move |cancel_token| {
+            let result = dispatch::verify(&check_runner, &state, cancel_token);
+            faults::point("test_proof");
+            result
+        });
+    }
+}
