@@ -257,11 +257,13 @@ fn an_attempt_goes_on_through_an_orchestrators_restart() {
 
 #[test]
 fn a_result_that_was_not_acknowledged_is_sent_again() {
-    // The seventh commit is for the Tester's report, and the eighth for the check that it leads to.
-    let world = World::new().with_fault("orchestrator panic 8 8");
-    world.script(json!({"contract": contract_for(&["src"], &format!("echo ran >> $WORLD/replays; {CHECK}"))}));
-    assert_eq!(restarts(&world.completes(&[])), "orchestrator=1");
-    assert_eq!(fs::read_to_string(world.path("replays")).unwrap(), "ran\n");
+    // One of these commits is for the check's result. If that were lost, the check would be executed again.
+    for nth in 7..=10 {
+        let world = World::new().with_fault(&format!("orchestrator panic {nth} {nth}"));
+        world.script(json!({"contract": contract_for(&["src"], &format!("echo ran >> $WORLD/replays; {CHECK}"))}));
+        assert_eq!(restarts(&world.completes(&[])), "orchestrator=1");
+        assert_eq!(fs::read_to_string(world.path("replays")).unwrap(), "ran\n");
+    }
 }
 
 #[test]
