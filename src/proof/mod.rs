@@ -26,6 +26,7 @@ pub mod lifecycle;
 mod linked_modules;
 mod loading;
 mod makefile;
+pub mod markdown;
 pub mod measure;
 pub mod mutation;
 pub mod named;

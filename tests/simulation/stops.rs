@@ -20,7 +20,7 @@ const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/stops.md");
 const OPENING: &str = "# Stops
 
 Every pause, with the message and the command that `autocode status` gives for it. Capitals stand for what a real run
-fills in. `UPDATE=1 cargo test --lib stops` writes this page from `src/jobs/run/rules/pause.rs`.
+fills in. `UPDATE=1 cargo test --lib stops` writes this page from `src/jobs/run/rules/state/pause_table.rs`.
 
 A run also waits for answers, for a plan's approval and for a person's review (`WAITING_FOR_USER`). One whose supervisor
 died is `INTERRUPTED`, and `autocode resume` continues it. A [parallel Builder](milestones.md#when-a-member-stops) stops under

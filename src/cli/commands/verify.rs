@@ -22,7 +22,6 @@ use crate::host::fs::files;
 use crate::host::process::cancel::CancelToken;
 use crate::host::process::signals;
 use crate::host::sandbox;
-use crate::jobs::run::store::markdown;
 use crate::model::check_config::CheckConfig;
 use crate::model::fault::FaultKind;
 use crate::model::ids::RunId;
@@ -30,6 +29,7 @@ use crate::model::lifecycle::{LifecycleDeclaration, LifecycleKind};
 use crate::model::proof_record::{ProofClaim, ProofRecord};
 use crate::model::reason::ProofVerdict;
 use crate::proof::for_verify;
+use crate::proof::markdown::verification;
 
 // The arguments of `autocode verify`.
 #[derive(Args, Default)]
@@ -120,7 +120,7 @@ pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
     if global.json {
         terminal::json(&proved.document()?)?;
     } else if as_markdown {
-        terminal::print(&markdown::verification(&proved.record)?);
+        terminal::print(&verification(&proved.record)?);
     } else {
         terminal::print(&output::verification(&proved.record, &proved.logs));
     }

@@ -63,10 +63,23 @@ fn supervision(page: &mut TextPage, state: &RunState, status: &Status) {
     }
     if status.supervision.iter().any(|child| child.state != "stopped" || child.restarts > 0) {
         page.heading("Supervision");
-        for (index, child) in status.supervision.iter().enumerate() {
-            let branch = if index + 1 == status.supervision.len() { '└' } else { '├' };
-            let label = format!("  {branch} {:13}", format!("{:?}", child.actor));
-            page.row(DIM, &label, Style::new(), &format!("{:8} restarts: {}", child.state, child.restarts));
+        // A batch can have dozens of Builders, so past the first few only those that have failed are shown.
+        let mut rows = Vec::new();
+        let mut members = 0;
+        for child in &status.supervision {
+            members += usize::from(child.milestone_id.is_some());
+            if child.milestone_id.is_none() || members <= SHOWN || child.restarts > 0 {
+                rows.push(child);
+            }
+        }
+        for (index, child) in rows.iter().enumerate() {
+            let branch = if index + 1 == rows.len() { '└' } else { '├' };
+            let name = match &child.milestone_id {
+                Some(milestone) => format!("{}({milestone})", child.actor),
+                None => child.actor.to_string(),
+            };
+            let state = format!("{:8} restarts: {}", child.state, child.restarts);
+            page.row(DIM, &format!("  {branch} {name:16}"), Style::new(), &state);
         }
     }
 }

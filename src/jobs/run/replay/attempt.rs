@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{RecordedOutput, ReplayIo};
+use super::io::{RecordedOutput, ReplayIo};
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::types::event::{AttemptOutcome, Event, Rejection, Spend, Validation};
 use crate::jobs::run::rules::types::input::{AttemptResult, Input};

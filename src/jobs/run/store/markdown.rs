@@ -3,17 +3,15 @@
 use std::fmt::{self, Write};
 
 use crate::host::secrets::markdown::text;
-use crate::host::secrets::redaction::plain;
 use crate::jobs::run::rules::state::RunState;
 use crate::jobs::run::rules::summaries::analysis_report::{AnalysisEvidence, AnalysisReport};
 use crate::jobs::run::rules::summaries::cost::Cost;
 use crate::jobs::run::rules::summaries::evidence::Evidence;
 use crate::jobs::run::rules::types::analysis::ReviewComment;
-use crate::model::ids::some_of;
-use crate::model::proof_record::ProofRecord;
 use crate::model::spelling::spelled;
+use crate::proof::markdown::write_proof;
 
-const MAX_ROWS: usize = 50;
+pub const MAX_ROWS: usize = 50;
 
 pub fn render(evidence: &Evidence) -> Result<String, fmt::Error> {
     let mut page = String::new();
@@ -113,63 +111,6 @@ fn finish(mut page: String, gaps: &[String], cost: &Cost) -> Result<String, fmt:
     }
     writeln!(page, "\n## Cost\n\n{}", text(&cost.to_string()))?;
     Ok(page)
-}
-
-pub fn verification(record: &ProofRecord) -> Result<String, fmt::Error> {
-    let mut page = format!("## {}\n\n", record.headline());
-    for reason in &record.reasons {
-        writeln!(page, "- {} {}", text(&reason.message), text(reason.code.advice()))?;
-        let edits = reason.detail.lines().filter(|line| line.starts_with("Old: ") || line.starts_with("New: "));
-        let flags = reason.flags.iter().map(String::as_str).take(MAX_ROWS);
-        for line in edits.chain(flags) {
-            writeln!(page, "  - {}", text(line))?;
-        }
-    }
-    write_proof(&mut page, record)?;
-    for note in &record.notes {
-        writeln!(page, "- {}", text(note))?;
-    }
-    Ok(page)
-}
-
-fn write_proof(page: &mut String, record: &ProofRecord) -> fmt::Result {
-    if !record.tests.is_empty() {
-        writeln!(page, "\n| Test | Result | Before | After |\n| --- | --- | --- | --- |")?;
-    }
-    for test in record.tests.iter().take(MAX_ROWS) {
-        let [before, after] = test.sides();
-        let note = test.note.as_deref().map_or(String::new(), |note| format!(". {}", text(note)));
-        writeln!(page, "| {} | {} | {before}{note} | {after} |", text(&test.name), spelled(&test.result))?;
-    }
-    if record.tests.len() > MAX_ROWS {
-        writeln!(page, "| and {} more | | | |", record.tests.len() - MAX_ROWS)?;
-    }
-    let survivors = record.mutation_check.iter().flat_map(|check| &check.survived).take(MAX_ROWS);
-    if survivors.clone().next().is_some() {
-        writeln!(page, "\nThese mutants survived:\n")?;
-    }
-    for survivor in survivors {
-        // The block is indented and not fenced, since no text can close such a block.
-        let diff = plain(&format!("{}:{}\n{}", survivor.file, survivor.line, survivor.diff));
-        writeln!(page, "{}", textwrap::indent(&diff, "    "))?;
-    }
-    writeln!(page, "\n- Suite before: {}. After: {}.", record.counts.base, record.counts.candidate)?;
-    if let Some(sentence) = record.silent.sentence() {
-        writeln!(page, "- {sentence}")?;
-    }
-    if let Some(mutation) = &record.mutation_check {
-        writeln!(page, "- Mutants: {mutation}.")?;
-    }
-    for (label, names) in record.lists() {
-        writeln!(page, "- {label}: {}.", text(&some_of(&names)))?;
-    }
-    for result in &record.lifecycle {
-        writeln!(page, "- {}.", text(&result.to_string()))?;
-    }
-    for remark in &record.audit {
-        writeln!(page, "- {}.", text(&remark.to_string()))?;
-    }
-    Ok(())
 }
 
 #[cfg(test)]
