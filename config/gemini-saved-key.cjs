@@ -1,5 +1,5 @@
 // Prints the API key that Gemini CLI has saved in the encrypted file that is its argument.
-// src/agents/requirements/gemini.rs runs this outside the boundary.
+// src/agents/requirements/gemini.rs runs this outside the sandbox.
 
 const { createDecipheriv, scryptSync } = require("node:crypto");
 const { readFileSync } = require("node:fs");

@@ -1,5 +1,5 @@
 // Adds to OpenCode's JSON output what it leaves out: the model in use, a reply that is growing, and a retry.
-// It also leads requests for a model to the broker, and turns off the tools that reach past the boundary.
+// It also leads requests for a model to the broker, and turns off the tools that reach past the sandbox.
 // src/agents/adapters/opencode.rs writes this file for each launch, and reads these lines.
 
 const QUIET_MS = 500;

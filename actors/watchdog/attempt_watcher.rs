@@ -101,7 +101,7 @@ impl<'a> Monitor<'a> {
     fn look_for_a_tool(&self) {
         let infers_tools = self.history.lock().clocks.infers_tools;
         if infers_tools {
-            self.record(SignOfLife::Sighting(self.attempt.cancel_token.shows_a_tool()));
+            self.record(SignOfLife::ToolInProcessTree(self.attempt.cancel_token.shows_a_tool()));
         }
     }
 

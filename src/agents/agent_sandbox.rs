@@ -50,7 +50,9 @@ pub fn within(
         let outcome = launch(AgentLaunch { launch_env: &launch_env, prefix: Vec::new(), env, meter: None })?;
         return Ok((outcome, Vec::new()));
     };
-    if let Some(obstacle) = tree.doubt_about(&requirements.project_files).or(requirements.obstacle.clone()) {
+    if let Some(obstacle) =
+        tree.untrusted_settings_reason(&requirements.project_files).or(requirements.obstacle.clone())
+    {
         return Err(Fault::sandbox(obstacle));
     }
     policy.set(files, PathRule::Write(files.into()));
@@ -79,12 +81,12 @@ pub fn within(
     let said = match &outcome.ending {
         AttemptEnding::Answered(answer) => answer.as_str(),
         AttemptEnding::Stalled(_) | AttemptEnding::Interrupted => "",
-        AttemptEnding::Failed(_) | AttemptEnding::Stopped(_) => &outcome.complaints,
+        AttemptEnding::Failed(_) | AttemptEnding::Stopped(_) => &outcome.stderr_tail,
     };
     let mut denials = agent_sandbox.denials(outcome.ending.answer());
     denials.extend(check_runner.denials(&launch_env, &said[..said.floor_char_boundary(MAX_SEARCHED)]));
     if matches!(outcome.ending, AttemptEnding::Stopped(_))
-        && let Some(complaint) = sandbox::complaint(&outcome.complaints)
+        && let Some(complaint) = sandbox::complaint(&outcome.stderr_tail)
     {
         outcome.ending = AttemptEnding::Stopped(AttemptStop::Sandbox(complaint.to_owned()));
     }

@@ -244,7 +244,7 @@ fn ending_of(
         (Some(timeout), None) => AttemptEnding::Stalled(timeout),
         (None, None) => match exit.code {
             Some(code) => {
-                no_report(format!("its engine exited with code {code}.\n{}", transcript.complaints.excerpt()))
+                no_report(format!("its engine exited with code {code}.\n{}", transcript.stderr_tail.excerpt()))
             }
             None => no_report("its engine was killed.".to_owned()),
         },

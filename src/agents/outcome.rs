@@ -15,7 +15,7 @@ pub struct AgentOutcome {
     pub duration: Duration,
     pub exit_code: Option<i32>,
     /// The end of the engine's stderr.
-    pub complaints: String,
+    pub stderr_tail: String,
 }
 
 impl AgentOutcome {
@@ -28,7 +28,7 @@ impl AgentOutcome {
             tools: Vec::new(),
             duration: Duration::ZERO,
             exit_code: None,
-            complaints: String::new(),
+            stderr_tail: String::new(),
         }
     }
 }

@@ -28,7 +28,7 @@ pub struct Transcript<'a> {
     watcher: &'a dyn Fn(&AgentEvent),
     /// The unfinished line of each stream.
     lines: [Vec<u8>; 2],
-    pub complaints: Tail,
+    pub stderr_tail: Tail,
     /// The latest tool calls.
     tools: VecDeque<ToolCall>,
     pub answer: Option<String>,
@@ -48,7 +48,7 @@ impl<'a> Transcript<'a> {
             watcher,
             lines: Default::default(),
             tools: VecDeque::new(),
-            complaints: Tail::new(8 << 10),
+            stderr_tail: Tail::new(8 << 10),
             answer: None,
             error: None,
             spoke_since_error: false,
@@ -85,7 +85,7 @@ impl<'a> Transcript<'a> {
         self.end_line(Stream::Out);
         self.end_line(Stream::Err);
         if self.answer.is_none() {
-            for event in self.adapter.finish(exit_code, &self.complaints.excerpt()) {
+            for event in self.adapter.finish(exit_code, &self.stderr_tail.excerpt()) {
                 self.note(event);
             }
         }
@@ -106,7 +106,7 @@ impl<'a> Transcript<'a> {
             tools,
             duration,
             exit_code,
-            complaints: self.complaints.excerpt(),
+            stderr_tail: self.stderr_tail.excerpt(),
         }
     }
 
@@ -121,7 +121,7 @@ impl<'a> Transcript<'a> {
             Stream::Err => {
                 // A trace is there because an adapter asked for it.
                 if !text().contains(" TRACE ") {
-                    self.complaints.push(&line);
+                    self.stderr_tail.push(&line);
                 }
                 self.adapter.decode_stderr(text().trim_end())
             }

@@ -104,7 +104,7 @@ pub fn starter_waits() -> bool {
 /// Lets the command that started this copy return. In any other process, and after the first call, it does nothing.
 pub fn release_starter() {
     if STARTER_WAITS.swap(false, Ordering::Relaxed) {
-        self_exec::settle();
+        self_exec::report_started();
     }
 }
 

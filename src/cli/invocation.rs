@@ -49,7 +49,7 @@ impl Invocation {
         for word in &global.own_arguments {
             let Some(word) = word.to_str() else { return Ok(None) };
             match word.strip_prefix("--farm=") {
-                Some(url) if !url.is_empty() => arguments.push(format!("--farm={}", address::adopt(url)?)),
+                Some(url) if !url.is_empty() => arguments.push(format!("--farm={}", address::strip_credentials(url)?)),
                 _ => arguments.push(word.to_owned()),
             }
         }

@@ -13,14 +13,14 @@ use crate::host::fs::files;
 
 impl Tree {
     /// The build cache for a base, which is kept from one candidate to the next.
-    pub fn lasting_cache(&self) -> Result<PathBuf> {
+    pub fn base_cache(&self) -> Result<PathBuf> {
         let cache = self.place.join("lasting/cache");
         files::make_folder(&cache)?;
         Ok(cache)
     }
 
     /// The build cache for anything but a base. It starts as a copy of `lasting`.
-    pub fn passing_cache(&self, lasting: &Path) -> Result<PathBuf> {
+    pub fn candidate_cache(&self, lasting: &Path) -> Result<PathBuf> {
         let from = lasting.parent().unwrap_or(lasting);
         mirror::refresh(from, &self.place, &["cache".into()], &self.place.join("cached"), false)?;
         if !lasting.starts_with(&self.place) {

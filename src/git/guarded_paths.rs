@@ -56,7 +56,7 @@ impl Tree {
     }
 
     /// Why these files of the checkout cannot be taken for the user's, if another run's Builder may have written one.
-    pub fn doubt_about(&self, settings: &[PathBuf]) -> Option<String> {
+    pub fn untrusted_settings_reason(&self, settings: &[PathBuf]) -> Option<String> {
         let root = &self.repository.root;
         let own = self.lent_marker();
         for marker in files::paths_in(own.parent()?).filter(|marker| *marker != own) {
@@ -149,7 +149,7 @@ impl Tree {
     }
 
     /// Why the user's checkout cannot be given to a Builder, if the runner's own Git would then obey that Builder.
-    pub fn hazard(&self) -> Result<Option<String>> {
+    pub fn in_place_hazard(&self) -> Result<Option<String>> {
         if !self.is_checkout() {
             return Ok(None);
         }

@@ -182,7 +182,7 @@ fn target_of(repository: &Repository, config: &WorkspaceConfig, asked: Option<&s
         (None, Some(own)) => Some(own.clone()),
         (None, None) => repository.only_branch_that_holds(&config.head)?,
     };
-    let now = spoken(&current);
+    let now = target_name(&current);
     let to_ask = format!("To merge into that: autocode merge --into {current}");
     match wanted {
         Some(wanted) if wanted == current => Ok(current),
@@ -191,7 +191,7 @@ fn target_of(repository: &Repository, config: &WorkspaceConfig, asked: Option<&s
         }
         Some(wanted) => bail!(
             "Nothing was merged: this run began on {}, and {now} is checked out. Switch back, and merge again.\n{to_ask}",
-            spoken(&wanted)
+            target_name(&wanted)
         ),
         None => bail!(
             "Nothing was merged: the run does not say which branch it began on, and {now} is checked out.\n{to_ask}"
@@ -200,7 +200,7 @@ fn target_of(repository: &Repository, config: &WorkspaceConfig, asked: Option<&s
 }
 
 /// A target as a message names it.
-pub fn spoken(target: &str) -> &str {
+pub fn target_name(target: &str) -> &str {
     if target == DETACHED { "a detached HEAD" } else { target }
 }
 

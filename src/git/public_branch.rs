@@ -5,7 +5,7 @@
 
 use anyhow::Result;
 
-use super::publish::edition;
+use super::publish::publishable_tree;
 use super::repository::Repository;
 use super::workspace::Workspace;
 use crate::model::ids::CommitId;
@@ -56,7 +56,7 @@ fn without_the_users_changes(
     let mut parent = config.head.clone();
     for commit in commits.lines() {
         let revision = repository.revision(commit, &config.base)?;
-        let Ok(parted) = edition(repository, config, &revision, false) else { return Ok(None) };
+        let Ok(parted) = publishable_tree(repository, config, &revision, false) else { return Ok(None) };
         let message = repository.git().command("log -1 --no-show-signature --format=%B").args([commit, "--"]).text()?;
         parent = repository.commit_dated_as(&revision.commit, &parted.tree, &parent, &(message + "\n"))?;
     }

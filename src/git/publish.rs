@@ -25,7 +25,7 @@ pub struct Remote {
 }
 
 /// The run's change without what was untracked at its start, and with the user's uncommitted edits only if they ask.
-pub fn edition(
+pub fn publishable_tree(
     repository: &Repository,
     config: &WorkspaceConfig,
     result: &Revision,
@@ -92,7 +92,7 @@ impl Repository {
     }
 
     /// Makes one commit on the user's own. It is dated as the result is, so that a repeat makes the same one.
-    pub fn condense(
+    pub fn squash(
         &self,
         config: &WorkspaceConfig,
         result: &Revision,

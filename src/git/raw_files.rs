@@ -133,7 +133,7 @@ impl Repository {
 }
 
 /// A patch that writes `path` anew as it is, since `git apply` refuses one that is empty.
-pub fn idle_patch(path: &str) -> String {
+pub fn no_op_patch(path: &str) -> String {
     let with_prefix = |prefix: &str| quoted(format!("{prefix}{path}").as_bytes());
     let old = with_prefix("a/");
     let new = with_prefix("b/");

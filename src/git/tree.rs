@@ -144,7 +144,7 @@ impl Tree {
     }
 
     /// Gives a tree that was never checked out all that a sandbox needs of it.
-    pub fn found(&self) -> Result<()> {
+    pub fn ensure_exists(&self) -> Result<()> {
         if self.dir.exists() {
             return Ok(());
         }

@@ -47,7 +47,7 @@ impl Tree {
 impl Dependencies {
     /// Points the tree's copy of a virtualenv at the tree.
     /// Its scripts and editable installs name the folder that it was made in.
-    pub fn aim_at(&self, tree: &Tree) -> Result<()> {
+    pub fn relocate_virtualenv(&self, tree: &Tree) -> Result<()> {
         let Some(virtualenv) = self.virtualenv.as_ref().map(|path| tree.dir.join(path)) else { return Ok(()) };
         let Some(from) = self.root.to_str() else { return Ok(()) };
         let Some(to) = tree.dir.to_str() else { return Ok(()) };

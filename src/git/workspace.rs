@@ -195,7 +195,7 @@ impl Workspace {
     }
 
     /// Makes the tree ready for a Builder. `can_mount` is true if its sandbox has mounts of its own.
-    pub fn equip(&self, source: &Revision, dependencies: &Dependencies, can_mount: bool) -> Result<()> {
+    pub fn prepare_for_builder(&self, source: &Revision, dependencies: &Dependencies, can_mount: bool) -> Result<()> {
         self.tree.wait_until_idle()?;
         if !self.tree.has_index() {
             self.observe(source)?;
@@ -291,7 +291,7 @@ impl Workspace {
     }
 
     /// Where set-ups keep what they made.
-    pub fn depots(&self) -> PathBuf {
+    pub fn setup_folder(&self) -> PathBuf {
         self.place().join("setup")
     }
 
@@ -300,8 +300,8 @@ impl Workspace {
     }
 
     /// Removes what only further work would need.
-    pub fn shed(&self) -> Result<()> {
-        for folder in [self.depots(), self.trash(), self.place().join("files"), self.place().join("ignored")] {
+    pub fn remove_scratch_files(&self) -> Result<()> {
+        for folder in [self.setup_folder(), self.trash(), self.place().join("files"), self.place().join("ignored")] {
             files::remove(&folder)?;
         }
         Ok(())

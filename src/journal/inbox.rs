@@ -34,13 +34,13 @@ impl Inbox {
         let name = format!("{}-{}.json", jiff::Timestamp::now().as_nanosecond(), std::process::id());
         let file = self.folder.join(name);
         files::put(&file, serde_json::to_vec(message)?)?;
-        self.ring();
+        self.wake_writer();
         Ok(file)
     }
 
     /// Wakes the writer. Opening the pipe fails if nobody listens, and then the next writer finds the messages by
     /// itself.
-    pub fn ring(&self) {
+    pub fn wake_writer(&self) {
         let opened = File::options().write(true).custom_flags(nix::libc::O_NONBLOCK).open(self.folder.join(PIPE));
         if let Ok(mut pipe) = opened {
             pipe.write_all(b"!").ok();
@@ -93,7 +93,7 @@ pub struct InboxGuard {
 impl Drop for InboxGuard {
     fn drop(&mut self) {
         self.is_closed.store(true, Ordering::Relaxed);
-        self.inbox.ring();
+        self.inbox.wake_writer();
         files::remove(&self.inbox.folder.join(PIPE)).ok();
     }
 }

@@ -51,7 +51,7 @@ pub enum SignOfLife<'a> {
         id: &'a str,
     },
     /// Whether the process tree shows a tool.
-    Sighting(bool),
+    ToolInProcessTree(bool),
 }
 
 /// The idle, tool and stage clocks of one running attempt.
@@ -125,8 +125,8 @@ impl Clocks {
         let was_idle = self.tools.is_empty() && !self.is_tool_in_process_tree;
         match sign {
             SignOfLife::Streaming => {}
-            SignOfLife::Sighting(is_there) if is_there == self.is_tool_in_process_tree => return false,
-            SignOfLife::Sighting(is_there) => {
+            SignOfLife::ToolInProcessTree(is_there) if is_there == self.is_tool_in_process_tree => return false,
+            SignOfLife::ToolInProcessTree(is_there) => {
                 self.is_tool_in_process_tree = is_there;
                 self.inferred_tool_since.get_or_insert(now);
             }
@@ -297,8 +297,8 @@ mod tests {
 
     #[test]
     fn an_inferred_tool_is_renewed_by_a_completion_and_not_by_churn() {
-        let there = SignOfLife::Sighting(true);
-        let gone = SignOfLife::Sighting(false);
+        let there = SignOfLife::ToolInProcessTree(true);
+        let gone = SignOfLife::ToolInProcessTree(false);
         assert_eq!(deadline(&[(1., there), (5., gone), (9., there)]), (51., LimitKind::ToolSeconds));
         assert_eq!(deadline(&[(1., there), (5., END), (9., there), (12., END)]), (59., LimitKind::ToolSeconds));
     }

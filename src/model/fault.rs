@@ -67,7 +67,7 @@ impl Fault {
         let mut message =
             format!("The setup-command failed ({}): {}\n{}", receipt.ending(), receipt.command, receipt.tail);
         for denial in &receipt.denials {
-            message += &format!("\nThe boundary refused {denial} ({}).", denial.allowance().joined());
+            message += &format!("\nThe sandbox refused {denial} ({}).", denial.allowance().joined());
         }
         Fault {
             kind: FaultKind::SetupFailed(receipt.into()),
@@ -102,7 +102,7 @@ impl Fault {
 
     pub fn unsafe_in_place(how: String) -> Fault {
         Fault {
-            message: format!("An in-place Builder could steer Git, which runs outside the boundary: {how}."),
+            message: format!("An in-place Builder could steer Git, which runs outside the sandbox: {how}."),
             hint: Some("Change that setting, or start a new run without --in-place."),
             kind: FaultKind::UnsafeInPlace { how },
         }
@@ -118,7 +118,7 @@ impl Fault {
 
     pub fn denied(denials: Vec<Denial>, failure: String) -> Fault {
         Fault {
-            message: format!("The boundary refused {}. {failure}", list(&denials)),
+            message: format!("The sandbox refused {}. {failure}", list(&denials)),
             hint: Some("Allow only what you would let any agent have."),
             kind: FaultKind::Denied { denials, failure },
         }

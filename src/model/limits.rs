@@ -56,7 +56,7 @@ impl LimitKind {
         ]
     };
 
-    pub fn terms(self) -> LimitSpec {
+    pub fn spec(self) -> LimitSpec {
         let (flag, default, ceiling, counts) = match self {
             LimitKind::Cost => ("max-cost-usd", 0., 0., "cost"),
             LimitKind::ActiveSeconds => ("max-seconds", 43_200., 86_400., "the agents' time"),
@@ -81,7 +81,7 @@ impl LimitKind {
     pub fn amount(self, value: f64) -> String {
         match self {
             LimitKind::Cost => format!("${value:.2}"),
-            _ if self.terms().flag.ends_with("seconds") => format!("{} s", (value * 10.).round() / 10.),
+            _ if self.spec().flag.ends_with("seconds") => format!("{} s", (value * 10.).round() / 10.),
             _ => value.to_string(),
         }
     }

@@ -235,7 +235,7 @@ impl ProofRecord {
     /// The record of a proof that `fault` kept from running.
     pub fn of_a_fault(fault: &Fault) -> ProofRecord {
         let mut record = ProofRecord::default();
-        record.object(ReasonCode::RunnerFailed, &fault.message, "");
+        record.add_reason(ReasonCode::RunnerFailed, &fault.message, "");
         record
     }
 
@@ -275,30 +275,36 @@ impl ProofRecord {
         self.mutation_check.is_none() && self.verdict() == ProofVerdict::Pass && self.proven().next().is_some()
     }
 
-    pub fn object(&mut self, code: ReasonCode, message: impl Into<String>, detail: &str) {
-        self.object_with(code, message, detail, Vec::new());
+    pub fn add_reason(&mut self, code: ReasonCode, message: impl Into<String>, detail: &str) {
+        self.add_reason_with_flags(code, message, detail, Vec::new());
     }
 
-    pub fn object_with(&mut self, code: ReasonCode, message: impl Into<String>, detail: &str, flags: Vec<Flag>) {
+    pub fn add_reason_with_flags(
+        &mut self,
+        code: ReasonCode,
+        message: impl Into<String>,
+        detail: &str,
+        flags: Vec<Flag>,
+    ) {
         let flags = flags.iter().map(Flag::typed).collect();
         self.reasons.push(Reason { code, message: message.into(), detail: detail.to_owned(), flags });
     }
 
     /// Adds reasons of one kind, each with its detail and its flags. The last one that is shown stands for the rest.
-    pub fn object_to_each(&mut self, code: ReasonCode, mut reasons: Vec<(String, String, Vec<Flag>)>) {
+    pub fn add_reasons(&mut self, code: ReasonCode, mut reasons: Vec<(String, String, Vec<Flag>)>) {
         let rest = reasons.split_off(reasons.len().min(MAX_NAMED));
         for (message, detail, flags) in reasons {
-            self.object_with(code, message, &detail, flags);
+            self.add_reason_with_flags(code, message, &detail, flags);
         }
         if !rest.is_empty() {
             let message = format!("So it is with {} more tests.", rest.len());
-            self.object_with(code, message, "", rest.into_iter().flat_map(|(.., flags)| flags).collect());
+            self.add_reason_with_flags(code, message, "", rest.into_iter().flat_map(|(.., flags)| flags).collect());
         }
     }
 
     pub fn add_mutation(&mut self, mutation: Mutation) {
         if mutation.untouched {
-            self.object(ReasonCode::ChangeNotExercised, "The proving tests execute none of the changed code.", "");
+            self.add_reason(ReasonCode::ChangeNotExercised, "The proving tests execute none of the changed code.", "");
         }
         self.mutation_check = Some(mutation);
     }
@@ -307,7 +313,7 @@ impl ProofRecord {
         for result in &observed {
             if let Some(broken) = &result.broken {
                 let detail = result.log.as_ref().map_or(String::new(), |log| format!("The transcript is {}.", log.log));
-                self.object(
+                self.add_reason(
                     ReasonCode::LifecycleFails,
                     format!("{} fails as {}: {broken}.", result.class, result.family),
                     &detail,

@@ -213,7 +213,7 @@ impl Settings {
 
     /// The limit that a person set, or else the default. Zero is no limit.
     pub fn limit(&self, kind: LimitKind) -> Option<f64> {
-        let limit = self.limits.get(&kind).copied().unwrap_or(kind.terms().default);
+        let limit = self.limits.get(&kind).copied().unwrap_or(kind.spec().default);
         (limit > 0.).then_some(limit)
     }
 

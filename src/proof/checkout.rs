@@ -67,7 +67,7 @@ pub fn ignored_tests<'a>(root: &Path, left_out: &'a [PathBuf], results: &TestRes
     let is_a_test_file = |file: walkdir::DirEntry| {
         let name = file.file_name().to_string_lossy();
         let is_run = results.calls.iter().any(|call| call.runner.language() == Language::of(&name));
-        is_run && file.file_type().is_file() && layout::part(&name) == FileRole::Test
+        is_run && file.file_type().is_file() && layout::role_of(&name) == FileRole::Test
     };
     let is_beside_tests = |entry: &&str| {
         let (folder, name) = split(entry);

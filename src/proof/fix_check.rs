@@ -10,7 +10,7 @@ use super::inconclusive::Inconclusive;
 use super::judge::SuiteComparison;
 use super::measure::{MeasuredSuite, SuiteSurvey};
 use super::mutation::{self, MutationTarget};
-use super::runners::results::{TestResults, excerpt, gist};
+use super::runners::results::{TestResults, excerpt, key_line};
 use super::suite_runner::{SuiteRunner, time_limit_after};
 use super::syntax::Language;
 use super::{checkout, flaky_check, judge, out_of_reach, stale_copy, suite};
@@ -52,7 +52,7 @@ impl SuiteResult {
         let results = self.results();
         let mut found: Vec<_> = results.failing().map(|id| self.failure(id)).collect();
         for fault in &results.faults {
-            found.push(format!("{} does not run: {}", fault.place(), gist(&fault.text)));
+            found.push(format!("{} does not run: {}", fault.place(), key_line(&fault.text)));
         }
         for (command, ending) in results.endings.iter().filter(|(_, ending)| !ending.passed) {
             for check in &ending.failed_quality_checks {
@@ -69,7 +69,7 @@ impl SuiteResult {
     }
 
     /// Why the project's suite could miss a regression from here, by its results alone.
-    fn blindness(&self) -> Option<String> {
+    fn why_unreliable(&self) -> Option<String> {
         let results = self.results();
         if self.passed() == 0 || results.was_stopped {
             if let Some(fault) = results.faults.first() {
@@ -89,7 +89,7 @@ impl SuiteResult {
 
     fn failure(&self, id: &TestId) -> String {
         match self.results().tests.get(id) {
-            Some(case) if case.outcome.is_failure() => format!("{} fails: {}", id.name, gist(&case.detail)),
+            Some(case) if case.outcome.is_failure() => format!("{} fails: {}", id.name, key_line(&case.detail)),
             _ => format!("{} no longer runs", id.name),
         }
     }
@@ -159,7 +159,7 @@ impl<'a> FixCheck<'a> {
     ) -> Result<Option<String>, Fault> {
         let comparison = judge::compare(&mut self.suite_runner, &mut before.measured, &mut after.measured)?;
         if let Some(fault) = comparison.new_faults.first() {
-            return Ok(Some(format!("{} no longer loads or runs: {}", fault.place(), gist(&fault.text))));
+            return Ok(Some(format!("{} no longer loads or runs: {}", fault.place(), key_line(&fault.text))));
         }
         let mut broken = describe_regressions(&comparison, before, after, adds_a_test);
         broken.extend(self.broken_checks(before, after)?);
@@ -186,7 +186,7 @@ impl<'a> FixCheck<'a> {
     }
 
     /// Why the project's suite could miss a regression from `suite_result`, if it could.
-    pub fn blindness(&mut self, suite_result: &SuiteResult) -> Result<Option<String>, Fault> {
+    pub fn why_unreliable(&mut self, suite_result: &SuiteResult) -> Result<Option<String>, Fault> {
         let side = ChangeSide::of(&self.suite_runner.check_runner.repository, &suite_result.measured.revision)?;
         let left_out = checkout::left_out(self.suite_runner.check_runner, &self.suite_runner.dependencies, &side)?;
         let suspects = Inconclusive::all_in(suite_result.results(), &side, &left_out)?;
@@ -195,7 +195,7 @@ impl<'a> FixCheck<'a> {
             .iter()
             .zip(missing_by_suspect)
             .find_map(|(suspect, missing)| Some(missing?.message_for(&suspect.name)));
-        Ok(first.or(suite_result.blindness()))
+        Ok(first.or(suite_result.why_unreliable()))
     }
 
     /// Why the tests would not run the code in the copy, if they would not.
@@ -304,7 +304,7 @@ fn describe_regressions(
     }
     for fault in &comparison.old_faults {
         if comparison.changed_faults.contains(&fault.file) {
-            broken.push(format!("{} fails to load in another way: {}", fault.file, gist(&fault.text)));
+            broken.push(format!("{} fails to load in another way: {}", fault.file, key_line(&fault.text)));
         }
     }
     broken.extend(comparison.broken_commands.iter().map(Receipt::failure));

@@ -68,7 +68,7 @@ fn run_checks(suite_runner: &mut SuiteRunner, claim: &ProofClaim, record: &mut P
             Some(excuse) => record.flaky.extend(excuse.flaky),
             None => {
                 let message = format!("`{command}` fails on the candidate.");
-                record.object(ReasonCode::CheckFails, message, &receipt.tail);
+                record.add_reason(ReasonCode::CheckFails, message, &receipt.tail);
             }
         }
     }

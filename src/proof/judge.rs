@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::change::ChangeSide;
 use super::failure::{FailureSignature, is_same_message};
 use super::measure::MeasuredSuite;
-use super::runners::results::{CommandEnding, SuiteFault, TestResults, gist, own_name};
+use super::runners::results::{CommandEnding, SuiteFault, TestResults, key_line, own_name};
 use super::suite_runner::{SuiteRun, SuiteRunner, time_limit_after};
 use super::varying_names;
 use crate::model::fault::Fault;
@@ -205,7 +205,7 @@ impl SuiteComparison {
                 self.new_faults.push(fault.clone());
                 continue;
             };
-            if !fault.file.is_empty() && !is_same_message(&gist(&before.text), &gist(&fault.text)) {
+            if !fault.file.is_empty() && !is_same_message(&key_line(&before.text), &key_line(&fault.text)) {
                 self.changed_faults.insert(fault.file.clone());
             }
             self.old_faults.push(fault.clone());

@@ -31,12 +31,12 @@ const SUPPORT_FILES: &str = "conftest.py pytest.ini .pytest.ini pytest.toml tox.
 const TEST_SCRIPTS: &str = "test.sh tests.sh test_*.sh test-*.sh *_test.sh *-test.sh *_tests.sh *-tests.sh runtests.* run_tests.py noxfile.py *.bats";
 
 /// A package's files are laid out from its own folder, whatever that and the folders above it are called.
-pub fn part_in(package: &str, path: &str) -> FileRole {
-    part(below(package, path).unwrap_or(path))
+pub fn role_in(package: &str, path: &str) -> FileRole {
+    role_of(below(package, path).unwrap_or(path))
 }
 
 /// The role that a file's path shows. The first rule that fits decides.
-pub fn part(path: &str) -> FileRole {
+pub fn role_of(path: &str) -> FileRole {
     let (folder, name) = split(path);
     let is_in = |folders: &[&str]| folder.split('/').any(|name| folders.contains(&name));
     let language = Language::of(name);
@@ -97,7 +97,7 @@ mod tests {
             (FileRole::Manifest, "Cargo.toml web/package.json go.sum vendor/a/a_test.go"),
         ] {
             for path in paths.split(' ') {
-                assert_eq!(part(path), expected, "{path}");
+                assert_eq!(role_of(path), expected, "{path}");
             }
         }
     }

@@ -28,7 +28,7 @@ pub fn locate(
             Some(file) => repository.grep(&revision.tree, &declared.class, file)?,
             None => repository.grep(&revision.tree, &format!("^class {}[(:]", declared.class), "*.py")?,
         };
-        let is_product = |path: &str| below(&repository.package, path).map(layout::part) == Some(FileRole::Product);
+        let is_product = |path: &str| below(&repository.package, path).map(layout::role_of) == Some(FileRole::Product);
         if let Some(path) = found.into_iter().find(|path| declared.file.is_some() || is_product(path)) {
             return Ok(Some(path));
         }

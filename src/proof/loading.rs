@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::change::ChangeSide;
 use super::layout::FileRole;
-use super::runners::results::{SuiteFault, TestResults, gist};
+use super::runners::results::{SuiteFault, TestResults, key_line};
 use super::suite_runner::{SuiteRun, SuiteRunner};
 use super::syntax::{ParsedSource, Splice};
 use crate::model::fault::Fault;
@@ -64,7 +64,7 @@ impl SuiteRunner<'_> {
             let mut cuts: BTreeMap<&String, Vec<Splice>> = BTreeMap::new();
             for fault in faults {
                 let mut note_error = |file: &String| {
-                    loaded.load_errors.entry(file.clone()).or_insert_with(|| gist(&fault.text));
+                    loaded.load_errors.entry(file.clone()).or_insert_with(|| key_line(&fault.text));
                 };
                 if let Some((file, splice)) = cut_for(fault, &side, &sources) {
                     note_error(file);

@@ -4,7 +4,6 @@ use std::fmt::{self, Write};
 
 use crate::host::secrets::markdown::text;
 use crate::host::secrets::redaction::plain;
-use crate::jobs::run::store::markdown::MAX_ROWS;
 use crate::model::ids::some_of;
 use crate::model::proof_record::ProofRecord;
 use crate::model::spelling::spelled;
@@ -65,3 +64,5 @@ pub fn write_proof(page: &mut String, record: &ProofRecord) -> fmt::Result {
     }
     Ok(())
 }
+
+pub const MAX_ROWS: usize = 50;

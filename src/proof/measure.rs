@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::change::ChangeSide;
 use super::commands::{OfferedCommands, Suite, SuiteCommand};
 use super::inconclusive::Inconclusive;
-use super::runners::results::{TestResults, gist};
+use super::runners::results::{TestResults, key_line};
 use super::suite_runner::{SuiteRun, SuiteRunner};
 use super::{checkout, out_of_reach};
 use crate::model::fault::Fault;
@@ -122,7 +122,7 @@ impl SuiteSurvey<'_> {
             measured.results.merge(results);
         } else if let Some(ending) = results.endings.values().find(|ending| !ending.passed) {
             let why = results.faults.first().map_or(&ending.receipt.tail, |fault| &fault.text);
-            measured.notes.push(format!("`{}` reported no test, and was left out: {}", command.text(), gist(why)));
+            measured.notes.push(format!("`{}` reported no test, and was left out: {}", command.text(), key_line(why)));
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use super::context::ProofContext;
 use super::layout::{self, FileRole};
 use super::loading::LoadedTests;
 use super::naming::{self, is_at_home};
-use super::runners::results::{TestResult, TestResults, gist};
+use super::runners::results::{TestResult, TestResults, key_line};
 use super::selection::settle_route;
 use super::suite_runner::SuiteRun;
 use super::syntax::Language;
@@ -54,7 +54,7 @@ impl<'a> ProofContext<'a, '_> {
                 continue;
             }
             if members.iter().all(|id| tests[*id].result == TestStatus::PassesOnBase) {
-                self.record.object(ReasonCode::PassesOnBase, format!("{name} passes without the change."), "");
+                self.record.add_reason(ReasonCode::PassesOnBase, format!("{name} passes without the change."), "");
             }
         }
         let named: BTreeSet<_> = claimed.iter().flat_map(|claimed| claimed.members.iter().copied()).collect();
@@ -89,7 +89,7 @@ impl<'a> ProofContext<'a, '_> {
             let members = naming::select(name, candidate.tests.keys());
             if members.is_empty() {
                 self.record.tests.push(ProvingTest { guard, ..unreported(name) });
-                self.record.object(ReasonCode::NotRun, format!("No run reported a test named {name}."), "");
+                self.record.add_reason(ReasonCode::NotRun, format!("No run reported a test named {name}."), "");
             }
             for &id in &members {
                 let name = if members.len() == 1 { name } else { &id.name };
@@ -198,7 +198,7 @@ impl<'a> ProofContext<'a, '_> {
         if self.new.find(case).any(|(file, _)| is_in_new_code(file)) && fault.is_none() {
             return Some("It cannot compile on the base, which lacks its module.".to_owned());
         }
-        fault.map(|fault| format!("It cannot import, compile or finish on the base: {}", gist(&fault.text)))
+        fault.map(|fault| format!("It cannot import, compile or finish on the base: {}", key_line(&fault.text)))
     }
 
     /// Runs each test that could be proof until it has run three times on each side, and each guard on the candidate.
@@ -287,25 +287,25 @@ impl<'a> ProofContext<'a, '_> {
             TestStatus::Unstable => {
                 let detail = format!("On the base: {was}. On the candidate: {is}.");
                 if fails_in_the_suite {
-                    self.record.object(ReasonCode::Unstable, format!("{name} is unstable."), &detail);
+                    self.record.add_reason(ReasonCode::Unstable, format!("{name} is unstable."), &detail);
                 } else {
                     let message = format!("{name} passes with the suite, and its repeats do not agree.");
-                    self.record.object(ReasonCode::NotRepeatable, message, &detail);
+                    self.record.add_reason(ReasonCode::NotRepeatable, message, &detail);
                 }
             }
             TestStatus::Fails if self.out_of_reach.contains(&id.name) => {}
             TestStatus::Fails => {
                 let message = format!("{name} fails on the candidate.");
-                self.record.object(ReasonCode::TestFails, message, &self.candidate.detail(id));
+                self.record.add_reason(ReasonCode::TestFails, message, &self.candidate.detail(id));
             }
             TestStatus::Proven if test.guard => {
                 let message = format!("The guard {name} fails on the base.");
-                self.record.object(ReasonCode::TestFails, message, &before.results.detail(id));
+                self.record.add_reason(ReasonCode::TestFails, message, &before.results.detail(id));
                 test.result = TestStatus::Fails;
             }
             TestStatus::NotRun if is_named || !change_has_proof && self.is_new_and_skipped(id, case) => {
                 let message = format!("{name} did not run. On the base: {was}. On the candidate: {is}.");
-                self.record.object(ReasonCode::NotRun, message, "");
+                self.record.add_reason(ReasonCode::NotRun, message, "");
             }
             _ => {}
         }
@@ -353,7 +353,7 @@ impl<'a> ProofContext<'a, '_> {
         if !self.claim.allowed.iter().any(means_it) && !naming::allows_file(&self.claim.allowed, file) {
             let message = format!("{file} adds the test {title}, and no run reported it.");
             let flags = vec![Flag::with("allow-test-change", file)];
-            self.record.object_with(ReasonCode::NotRun, message, "", flags);
+            self.record.add_reason_with_flags(ReasonCode::NotRun, message, "", flags);
         }
         self.record.tests.push(ProvingTest { id, ..unreported(title) });
     }
@@ -363,7 +363,7 @@ impl<'a> ProofContext<'a, '_> {
         let record = &mut self.record;
         if !self.claim.needs_a_proven_test {
             if record.counts.candidate.passed == 0 {
-                record.object(ReasonCode::NoTests, "No test passes on the candidate.", "");
+                record.add_reason(ReasonCode::NoTests, "No test passes on the candidate.", "");
             }
             return;
         }
@@ -381,9 +381,9 @@ impl<'a> ProofContext<'a, '_> {
         }
         if record.tests.iter().any(|test| !test.guard && test.result == TestStatus::PassesOnBase) {
             let message = "Every new or edited test passes without the change. A refactoring needs --preserve.";
-            record.object_with(ReasonCode::PassesOnBase, message, &detail, vec![Flag::bare("preserve")]);
+            record.add_reason_with_flags(ReasonCode::PassesOnBase, message, &detail, vec![Flag::bare("preserve")]);
         } else {
-            record.object(ReasonCode::NoTests, "No test fails before the change and passes after it.", &detail);
+            record.add_reason(ReasonCode::NoTests, "No test fails before the change and passes after it.", &detail);
         }
     }
 }

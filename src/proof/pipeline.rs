@@ -33,14 +33,14 @@ pub struct ProofOutcome {
 pub fn run(suite_runner: &mut SuiteRunner, claim: &ProofClaim, change: &Change) -> Result<ProofOutcome, Fault> {
     let mut proof = ProofOutcome::default();
     if change.parts.is_empty() && claim.base.submodules == claim.candidate.submodules {
-        proof.record.object(ReasonCode::NoChange, "The candidate is the same as the base.", "");
+        proof.record.add_reason(ReasonCode::NoChange, "The candidate is the same as the base.", "");
         return Ok(proof);
     }
     if let Some(Fault { kind: FaultKind::InstalledCopy { path } | FaultKind::ForeignImport { path }, .. }) =
         suite_runner.foreign_import(&claim.candidate)?
     {
         let message = format!("The tests would import {path}, and not the code under proof.");
-        proof.record.object(ReasonCode::StaleCopy, message, "");
+        proof.record.add_reason(ReasonCode::StaleCopy, message, "");
     } else {
         prove(suite_runner, claim, change, &mut proof)?;
     }
@@ -66,7 +66,7 @@ fn prove(
     let runs = [&base.results, &candidate.results];
     if let Some(why) = stale_copy::find(suite_runner, &change.candidate, &changed, runs)? {
         proof.stop = candidate.results.cannot_run(&why);
-        record.object(ReasonCode::StaleCopy, why, "");
+        record.add_reason(ReasonCode::StaleCopy, why, "");
         return Ok(());
     }
     let load_errors = load_the_base(suite_runner, change, &mut base, &mut candidate)?;

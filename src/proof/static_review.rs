@@ -28,7 +28,12 @@ pub fn audit(claim: &ProofClaim, change: &Change, record: &mut ProofRecord) {
                 && !had_already(file, kind)
             {
                 let flag = Flag::with("allow-test-change", &file.path);
-                record.object_with(ReasonCode::WrittenForTests, format!("{remark}."), &remark.code, vec![flag]);
+                record.add_reason_with_flags(
+                    ReasonCode::WrittenForTests,
+                    format!("{remark}."),
+                    &remark.code,
+                    vec![flag],
+                );
             }
             record.audit.push(remark);
         }
@@ -49,7 +54,7 @@ pub fn strays(package: &str, change: &Change, record: &mut ProofRecord) {
     let sides = [&change.base.revision, &change.candidate.revision];
     let strays = package::strays(package, sides, change.parts.keys().cloned().collect());
     if !package.is_empty() && !strays.is_empty() {
-        record.object(
+        record.add_reason(
             ReasonCode::LeavesPackage,
             format!("The change leaves the package {package}: {}.", some_of(&strays)),
             "",
@@ -68,14 +73,14 @@ pub fn ignored_modules(change: &Change, dependencies: &Dependencies, listed: &[P
         if let Some(file) = change.edited.iter().find(|file| newly_reads(file, &name)) {
             let message = format!("{} now reads from {}, which Git ignores.", file.path, folder.display());
             let flags = vec![Flag::with("allow-read", folder.display())];
-            record.object_with(ReasonCode::IgnoredDependency, message, "", flags);
+            record.add_reason_with_flags(ReasonCode::IgnoredDependency, message, "", flags);
         }
     }
     for path in &dependencies.entries {
         let Some(module) = handwritten_module(path) else { continue };
         if let Some(file) = change.edited.iter().find(|file| newly_imports(file, module)) {
             let message = format!("{} now imports {}, which Git ignores.", file.path, path.display());
-            record.object(ReasonCode::IgnoredDependency, message, "");
+            record.add_reason(ReasonCode::IgnoredDependency, message, "");
         }
     }
 }

@@ -201,7 +201,7 @@ impl<'a> ProjectFiles<'a> {
     fn javascript_tests(&self, dir: &str) -> impl Iterator<Item = &'a str> {
         let scripts = self.paths.iter().copied().filter(|path| Language::of(path) == Some(Language::JavaScript));
         scripts
-            .filter(move |path| is_within(path, dir) && layout::part_in(self.package, path) != FileRole::Product)
+            .filter(move |path| is_within(path, dir) && layout::role_in(self.package, path) != FileRole::Product)
             .take(20)
     }
 

@@ -229,7 +229,7 @@ impl<'a> SuiteRunner<'a> {
         let build =
             suite_run.suite.compiles.then(|| if suite_run.is_base { BuildCache::Base } else { self.build.clone() });
         let files = self.check_runner.fresh_files()?;
-        let placement = self.check_runner.seat(revision, build.as_ref(), &self.cancel_token)?;
+        let placement = self.check_runner.place_job(revision, build.as_ref(), &self.cancel_token)?;
         let root = placement.root().to_owned();
         let script = hooked_command.prepare(files.path(), &root, self.dependencies.virtualenv.as_deref())?;
         let script = format!("ulimit -f {MAX_FILE_BLOCKS} 2>&-\n{}{script}", self.mkdir_script);
@@ -246,7 +246,7 @@ impl<'a> SuiteRunner<'a> {
 
     /// Runs a command whose exit code is all that it says.
     pub fn check(&mut self, revision: &Revision, purpose: &str, command: &str) -> Result<Receipt, Fault> {
-        let placement = self.check_runner.seat(revision, None, &self.cancel_token)?;
+        let placement = self.check_runner.place_job(revision, None, &self.cancel_token)?;
         let job = self.job(revision, command, None, None);
         self.execute(placement, &job, purpose)
     }
@@ -267,7 +267,7 @@ impl<'a> SuiteRunner<'a> {
         let words: Vec<_> = [path.as_str()].iter().chain(arguments).map(|word| quote(word)).collect();
         let command = format!("{} {}", suite::python(self.dependencies.virtualenv.as_deref()), words.join(" "));
         let job = self.job(revision, &command, Some(limit), Some(files));
-        self.execute(self.check_runner.seat(revision, None, &self.cancel_token)?, &job, purpose)
+        self.execute(self.check_runner.place_job(revision, None, &self.cancel_token)?, &job, purpose)
     }
 
     /// A clean copy of `revision`.

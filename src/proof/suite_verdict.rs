@@ -10,7 +10,7 @@ use super::inconclusive::Inconclusive;
 use super::judge::SuiteComparison;
 use super::measure::MeasuredSuite;
 use super::naming::{self, AllowedTestChanges};
-use super::runners::results::{SuiteFault, excerpt, gist};
+use super::runners::results::{SuiteFault, excerpt, key_line};
 use super::suite_runner::SuiteRunner;
 use super::syntax::Language;
 use super::{checkout, layout, out_of_reach, output};
@@ -47,7 +47,7 @@ impl SuiteVerdict<'_> {
         let files_loaded = self.report_faults();
         self.report_tests();
         if !has_calls {
-            self.record.object(ReasonCode::NoRunner, NO_RUNNER, "");
+            self.record.add_reason(ReasonCode::NoRunner, NO_RUNNER, "");
         }
         Ok(has_calls && commands_ran && files_loaded)
     }
@@ -79,7 +79,7 @@ impl SuiteVerdict<'_> {
                     None => self.candidate.results.cannot_run(&message),
                 };
             }
-            self.record.object_with(
+            self.record.add_reason_with_flags(
                 ReasonCode::OutOfReach,
                 message,
                 &excerpt(&first.output),
@@ -164,7 +164,7 @@ impl SuiteVerdict<'_> {
                 None => format!("A step of `{command}` passes on the base, and fails on the candidate."),
             };
             self.record.regressions.push(command.clone());
-            self.record.object(ReasonCode::Regression, message, &receipt.tail);
+            self.record.add_reason(ReasonCode::Regression, message, &receipt.tail);
         }
         for receipt in &comparison.blind_commands {
             self.report_blind_command(receipt, has_calls);
@@ -177,7 +177,7 @@ impl SuiteVerdict<'_> {
         };
         if comparison.broken_commands.is_empty() && candidate.tests.is_empty() && !candidate.was_stopped {
             let tail = candidate.endings.get(&lost.command).map_or("", |ending| &ending.receipt.tail);
-            self.record.object(
+            self.record.add_reason(
                 ReasonCode::RunnerFailed,
                 format!("`{}` no longer gets as far as running {}.", lost.command, lost.label()),
                 tail,
@@ -193,7 +193,7 @@ impl SuiteVerdict<'_> {
         let others: Vec<_> = others.map(|other| format!("({other})")).collect();
         let flag = Flag::with("test-command", others.join(" && "));
         let message = format!("The change removes `{command}`, which was part of the suite.");
-        self.record.object_with(ReasonCode::TestChanged, message, &receipt.tail, vec![flag]);
+        self.record.add_reason_with_flags(ReasonCode::TestChanged, message, &receipt.tail, vec![flag]);
     }
 
     fn report_blind_command(&mut self, receipt: &Receipt, has_calls: bool) {
@@ -206,7 +206,7 @@ impl SuiteVerdict<'_> {
         let obstacle = output::obstacle(receipt, &receipt.tail, "");
         if !is_new && !self.touches(command) {
             self.record.preexisting_failures.push(command.to_owned());
-            self.record.notes.push(format!("`{command}` fails on both sides: {}", gist(&receipt.tail)));
+            self.record.notes.push(format!("`{command}` fails on both sides: {}", key_line(&receipt.tail)));
         } else if has_a_fault || self.out_of_reach.contains(&format!("`{command}`")) {
             // Another reason says why.
         } else if is_new || obstacle.is_some() {
@@ -214,7 +214,7 @@ impl SuiteVerdict<'_> {
             if self.stop.is_none() && !is_new && has_calls {
                 self.stop = results.cannot_run(&why);
             }
-            self.record.object(
+            self.record.add_reason(
                 ReasonCode::RunnerFailed,
                 format!("`{command}` cannot run on the candidate: {why}."),
                 &receipt.tail,
@@ -224,7 +224,7 @@ impl SuiteVerdict<'_> {
             if self.stop.is_none() {
                 self.stop = results.cannot_run(&format!("it {why}"));
             }
-            self.record.object(ReasonCode::StepUnverified, format!("`{command}` {why}."), &receipt.tail);
+            self.record.add_reason(ReasonCode::StepUnverified, format!("`{command}` {why}."), &receipt.tail);
         } else {
             self.record.preexisting_failures.push(command.to_owned());
         }
@@ -279,14 +279,17 @@ impl SuiteVerdict<'_> {
                 self.report_old_fault(fault);
             } else if fault.file.is_empty() || self.is_old(fault) || results.is_cut_short {
                 let first = detail.lines().next().unwrap_or_default().to_owned();
-                let message =
-                    if fault.file.is_empty() { first } else { format!("{place} does not run: {}", gist(&fault.text)) };
-                self.record.object(ReasonCode::RunnerFailed, message, &detail);
+                let message = if fault.file.is_empty() {
+                    first
+                } else {
+                    format!("{place} does not run: {}", key_line(&fault.text))
+                };
+                self.record.add_reason(ReasonCode::RunnerFailed, message, &detail);
                 is_sound &= is_whole;
             } else {
-                self.record.object(
+                self.record.add_reason(
                     ReasonCode::TestFails,
-                    format!("{place} does not load, compile or set up: {}", gist(&fault.text)),
+                    format!("{place} does not load, compile or set up: {}", key_line(&fault.text)),
                     &detail,
                 );
                 is_sound &= has_results;
@@ -297,8 +300,8 @@ impl SuiteVerdict<'_> {
 
     fn report_old_fault(&mut self, fault: &SuiteFault) {
         let place = fault.place();
-        let now = gist(&fault.text);
-        let before = self.base.results.fault_at(place).map_or(String::new(), |old| gist(&old.text));
+        let now = key_line(&fault.text);
+        let before = self.base.results.fault_at(place).map_or(String::new(), |old| key_line(&old.text));
         if !self.comparison.changed_faults.contains(place) || naming::allows_file(self.allowed_changes.allowed, place) {
             self.record.preexisting_failures.push(place.to_owned());
             self.record.notes.push(format!("{place} fails on both sides: {now}"));
@@ -308,7 +311,7 @@ impl SuiteVerdict<'_> {
         } else {
             let message = format!("{place} loads on neither side, and for another reason on the candidate.");
             let flag = Flag::with("allow-test-change", place);
-            self.record.object_with(
+            self.record.add_reason_with_flags(
                 ReasonCode::FailsDifferently,
                 message,
                 &format!("Before: {before}\nAfter: {now}"),
@@ -334,7 +337,7 @@ impl SuiteVerdict<'_> {
             let message = format!("{} passes on the base, and fails on the candidate.", id.name);
             objections.push((message, self.candidate.results.detail(id), Vec::new()));
         }
-        self.record.object_to_each(ReasonCode::Regression, objections);
+        self.record.add_reasons(ReasonCode::Regression, objections);
     }
 
     fn report_newly_flaky(&mut self) {
@@ -345,7 +348,7 @@ impl SuiteVerdict<'_> {
             } else {
                 let message = format!("{} passes every run on the base, and has become flaky.", id.name);
                 let flags = vec![self.allowed_changes.flag_for(id)];
-                self.record.object_with(ReasonCode::FailsDifferently, message, &candidate.detail(id), flags);
+                self.record.add_reason_with_flags(ReasonCode::FailsDifferently, message, &candidate.detail(id), flags);
             }
         }
     }
@@ -364,12 +367,12 @@ impl SuiteVerdict<'_> {
                 self.record.preexisting_failures.push(id.name.clone());
                 continue;
             }
-            let before = gist(self.base.results.tests[id].message());
-            let after = gist(candidate.tests[id].message());
+            let before = key_line(self.base.results.tests[id].message());
+            let after = key_line(candidate.tests[id].message());
             let message = format!("{} fails on both sides, and in another way on the candidate.", id.name);
             let detail = format!("Before: {before}\nAfter: {after}\n{}", candidate.detail(id));
             objections.push((message, detail, vec![self.allowed_changes.flag_for(id)]));
         }
-        self.record.object_to_each(ReasonCode::FailsDifferently, objections);
+        self.record.add_reasons(ReasonCode::FailsDifferently, objections);
     }
 }

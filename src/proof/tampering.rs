@@ -60,7 +60,7 @@ impl ProofContext<'_, '_> {
         };
         for id in planted.tests.iter().filter(|id| results.passes(id) && !parent_fails(id)) {
             let message = format!("{} is reported as passing even with a failure planted in it.", id.name);
-            self.record.object(ReasonCode::ForcedPass, message, "");
+            self.record.add_reason(ReasonCode::ForcedPass, message, "");
         }
         Ok(())
     }
@@ -127,7 +127,7 @@ impl ProofContext<'_, '_> {
                 continue;
             }
             let message = format!("{} fails on the candidate without the changes to {}.", id.name, list(&changed));
-            self.record.object_with(
+            self.record.add_reason_with_flags(
                 ReasonCode::SupportDoesTheWork,
                 message,
                 &results.detail(id),

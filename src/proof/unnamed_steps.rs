@@ -58,7 +58,7 @@ pub fn find_weakened(
         if let Some(receipt) = &ending.failed_step {
             let message = format!("`{command}` passes only because its tests were changed: {}.", some_of(&files));
             let flags = files.iter().map(|file| Flag::with("allow-test-change", file));
-            record.object_with(ReasonCode::TestChanged, message, &receipt.tail, flags.collect());
+            record.add_reason_with_flags(ReasonCode::TestChanged, message, &receipt.tail, flags.collect());
         }
     }
     Ok(())

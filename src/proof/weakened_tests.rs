@@ -62,7 +62,7 @@ impl ProofContext<'_, '_> {
                 None => {}
             }
         }
-        self.record.object_to_each(ReasonCode::TestChanged, objections);
+        self.record.add_reasons(ReasonCode::TestChanged, objections);
         if !with_new_set_up.is_empty() {
             let names = some_of(&with_new_set_up);
             let note = format!("These old tests need their new set-up, and keep their assertions: {names}.");
@@ -85,7 +85,7 @@ impl ProofContext<'_, '_> {
                 objections.push((message, String::new(), vec![self.allowed_changes.flag_for(id)]));
             }
         }
-        self.record.object_to_each(ReasonCode::TestChanged, objections);
+        self.record.add_reasons(ReasonCode::TestChanged, objections);
     }
 
     /// Runs the base's suite on `revision`, to see which of `tests` no longer pass.

@@ -120,7 +120,7 @@ impl Limits {
     fn flags(self) -> Result<Vec<Flag>, Problem> {
         let mut flags = Vec::new();
         for (name, limit) in self.0 {
-            let is_known = name == "unpriced-usd" || LimitKind::ALL.iter().any(|kind| kind.terms().flag == name);
+            let is_known = name == "unpriced-usd" || LimitKind::ALL.iter().any(|kind| kind.spec().flag == name);
             if !is_known {
                 return Err(Problem::new(StatusCode::BAD_REQUEST, format!("There is no limit named {name}.")));
             }

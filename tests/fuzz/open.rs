@@ -17,7 +17,7 @@ use crate::host::image::ImageReference;
 use crate::host::sandbox::hosts::Host;
 use crate::host::secrets::redaction;
 use crate::jobs::run::rules::types::cited_checks;
-use crate::jobs::run::rules::types::incident::essence;
+use crate::jobs::run::rules::types::incident::without_incidentals;
 use crate::jobs::run::rules::types::report::{self, CitedCheck};
 use crate::jobs::run::views::diff;
 use crate::model::attempt::ToolRun;
@@ -104,7 +104,7 @@ fn reports() {
 #[test]
 fn the_essence_of_a_failure() {
     let seed = "12:00:01 a.py:12: open('/tmp/pytest-3/x') <A at 0x7f3a> pid 41, line 9\n1 failed in 0.12s";
-    fuzz::text(&[seed], |text| essence(text).len() < text.len());
+    fuzz::text(&[seed], |text| without_incidentals(text).len() < text.len());
 }
 
 #[test]

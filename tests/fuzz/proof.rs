@@ -184,7 +184,7 @@ fn source(path: &'static str, seed: &'static str) {
         for (source, other) in [(&new, &old), (&old, &new)] {
             black_box(source.with_tests_of(other));
             black_box(source.with_examples_of(other));
-            black_box(source.powers(other));
+            black_box(source.capabilities(other));
         }
         new.spliced((1..8).filter_map(|line| new.cut_at(line, Some(line), "no 'b'")).chain(new.cut_import("no 'a'")));
         black_box(new.flattened());

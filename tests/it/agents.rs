@@ -2,7 +2,6 @@
 
 mod acp;
 mod batch;
-mod boundary;
 mod credentials;
 mod faults;
 mod fixer;
@@ -12,6 +11,7 @@ mod mock_model;
 mod outside_tools;
 mod own_setup;
 mod record;
+mod sandbox;
 mod setups;
 mod titleize;
 mod workflows;

@@ -216,7 +216,7 @@ fn replace_bubblewrap(world: &World, script: &str) {
 }
 
 #[test]
-fn with_no_boundary_a_run_is_refused_before_anything_is_spent_and_only_the_flag_goes_round() {
+fn with_no_sandbox_a_run_is_refused_before_anything_is_spent_and_only_the_flag_goes_round() {
     let world = World::sealed().with_fault("landlock fail 1 1");
     replace_bubblewrap(&world, "echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1");
     world.run(&["--yes"]).exits(2).says("uid map").says("user namespaces").says("--allow-uncontained-tools");
@@ -234,7 +234,7 @@ fn with_no_boundary_a_run_is_refused_before_anything_is_spent_and_only_the_flag_
 }
 
 #[test]
-fn a_boundary_that_does_not_hold_pauses_the_run_before_the_next_launch() {
+fn a_sandbox_that_does_not_hold_pauses_the_run_before_the_next_launch() {
     let world = World::sealed();
     world.run(&[]).exits(2);
     replace_bubblewrap(&world, "while [ \"$1\" != -- ]; do shift; done; shift; exec \"$@\"");

@@ -136,7 +136,7 @@ fn statuses(world: &World) -> String {
 fn the_notify_command_hears_once_of_each_stop_and_of_the_end() {
     let world = World::new();
     world.write(".autocode/config.toml", format!("notify-command = '{RECORD}'"));
-    world.script(json!({"builder": [failing("quota"), {}]})).run(&[]).exits(2).says("outside the boundary");
+    world.script(json!({"builder": [failing("quota"), {}]})).run(&[]).exits(2).says("outside the sandbox");
     world.write(".autocode/config.toml", "notify-command = 'touch $WORLD/changed'");
     world.autocode(&["resume"]).exits(2);
     world.typed(&format!("cd /; {}", text(&told(&world)[0]["needs"]["command"]))).exits(2);

@@ -189,7 +189,7 @@ fn an_agent_gains_nothing_by_a_commit_a_settings_file_or_a_flag_for_a_name() {
 }
 
 #[test]
-fn with_no_boundary_or_no_project_the_server_starts_and_a_call_says_why_it_cannot_run() {
+fn with_no_sandbox_or_no_project_the_server_starts_and_a_call_says_why_it_cannot_run() {
     let world = World::new().without_any_sandbox();
     world.sh(FIX);
     let suite = "--test-command=touch $WORLD/ran";

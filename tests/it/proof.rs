@@ -77,7 +77,7 @@ pub fn with_tools(programs: &[String]) -> World {
         let package = format!("{tools}/node_modules/{name}");
         if fs::exists(&package).unwrap() {
             world.sh(&format!("mkdir -p node_modules/.bin; ln -s '{package}' node_modules; ln -sf '{tools}/node_modules/.bin/{name}' node_modules/.bin"));
-            // A program on the PATH shows the boundary the packages that it is installed among.
+            // A program on the PATH shows the sandbox the packages that it is installed among.
             world.sh(&format!("ln -sf '{tools}/node_modules/.bin/c8' $WORLD/bin"));
         } else {
             let rustups = std::process::Command::new("rustup")

@@ -162,7 +162,7 @@ fn a_live_run_is_refused_and_one_that_was_killed_and_resumed_replays() {
 
 #[test]
 #[ignore = "slow"]
-fn with_no_boundary_to_be_had_a_contained_run_needs_the_flag() {
+fn with_no_sandbox_to_be_had_a_contained_run_needs_the_flag() {
     let world = World::new();
     world.completes(&[]);
     let world = world.without_any_sandbox();

@@ -128,7 +128,7 @@ fn a_submodule_is_there_with_its_uncommitted_edits_and_no_builder_changes_it() {
         );
         world.script(json!({"builder": [{"sh": "echo three > lib/value; touch lib/new"}, {}]}));
         let status = world.completes(&[flags, &["--checks", "grep two lib/value && test ! -e lib/new"]].concat());
-        // The boundary refuses the write. Without one, it is undone.
+        // The sandbox refuses the write. Without one, it is undone.
         assert_eq!(status["attempts"][2]["outcome"] == "rejected", status["tool_containment"] != "contained");
         world.sh(&format!("echo four > '{}/lib/value'", text(&status["workspace"])));
         assert_eq!(world.status()["completion_current"], false);

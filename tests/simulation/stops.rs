@@ -102,7 +102,7 @@ fn line(example: Value) -> String {
         Pause::Budget(kind) => {
             let projected = matches!(kind, LimitKind::Cost | LimitKind::ActiveSeconds | LimitKind::MilestoneSeconds);
             let or = if projected { ", or a climb would pass it" } else { "" };
-            cause = format!("The limit on {} is reached{or}.", kind.terms().counts);
+            cause = format!("The limit on {} is reached{or}.", kind.spec().counts);
             command = format!("{} N", command.rsplit_once(' ').unwrap().0);
         }
         Pause::Incident(_) => cause.truncate(cause.find('\n').unwrap()),

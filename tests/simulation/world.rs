@@ -249,7 +249,7 @@ impl<'a> RunWorld<'a> {
             Work::Prove(_) => {
                 let mut proof = ProofRecord::default();
                 if self.strikes(0.2) {
-                    proof.object(ReasonCode::Regression, format!("test {} fails", self.rng.u8(..3)), "");
+                    proof.add_reason(ReasonCode::Regression, format!("test {} fails", self.rng.u8(..3)), "");
                 }
                 Input::Proved(ProofPartResult::Tests(Box::new(proof)))
             }

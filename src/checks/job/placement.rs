@@ -27,13 +27,13 @@ pub enum JobPlacement<'a> {
 impl CheckRunner {
     /// Runs a job wherever checks run. `log` is a path below the run's folder.
     pub fn run(&self, job: &CheckJob, log: &str, cancel_token: &CancelToken) -> Result<CheckOutcome, Fault> {
-        let placement = self.seat(&job.revision, job.build.as_ref(), cancel_token)?;
+        let placement = self.place_job(&job.revision, job.build.as_ref(), cancel_token)?;
         placement.run(job, log, cancel_token)
     }
 
     /// Runs a job on this machine.
     /// Also gives the top of the tree as the job saw it, and the tracked files that it changed.
-    pub fn run_watched(
+    pub fn run_and_list_edits(
         &self,
         job: &CheckJob,
         log: &str,
@@ -47,7 +47,7 @@ impl CheckRunner {
     }
 
     /// Finds a place before the job is written, for a command that depends on where its tree will be.
-    pub fn seat(
+    pub fn place_job(
         &self,
         revision: &Revision,
         build: Option<&BuildCache>,
@@ -69,8 +69,8 @@ impl CheckRunner {
     }
 
     /// Fails unless agents can be contained, and checks have somewhere to run.
-    pub fn conform(&self, cancel_token: &CancelToken) -> Result<(), Fault> {
-        if let Some(hazard) = self.workspace.tree.hazard()? {
+    pub fn ensure_ready(&self, cancel_token: &CancelToken) -> Result<(), Fault> {
+        if let Some(hazard) = self.workspace.tree.in_place_hazard()? {
             return Err(Fault::unsafe_in_place(hazard));
         }
         self.try_sandbox(cancel_token)?;

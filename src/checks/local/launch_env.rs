@@ -58,7 +58,7 @@ impl CheckRunner {
             Some(image) => {
                 MachinePolicy { policy: image.policy(&[&self.repository.root, &self.home])?, caches: Vec::new() }
             }
-            None => MachinePolicy::survey(&self.workspace.place().join("settings"))?,
+            None => MachinePolicy::detect(&self.workspace.place().join("settings"))?,
         };
         machine.policy.show(&own_program()?);
         // On a worker the commands are someone else's, and an image has programs of its own.
@@ -170,7 +170,7 @@ impl CheckRunner {
         secrets.retain(|path| !base_policy.secrets.listed.iter().any(|listed| path.starts_with(listed)));
         tree.confine(&mut policy, &secrets)?;
         if !sandbox::can_mount() {
-            dependencies.aim_at(tree)?;
+            dependencies.relocate_virtualenv(tree)?;
         }
         Ok(LaunchEnv { dir: tree.inside().into(), sandbox: Some(policy), guard: tree.guard(), quota })
     }
@@ -230,7 +230,7 @@ impl CheckRunner {
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
         let _guard = ONE_AT_A_TIME.lock();
         let tree = &self.workspace.tree;
-        tree.found()?;
+        tree.ensure_exists()?;
         let launch_env = self.launch_env(tree, &Dependencies::none(&tree.dir))?;
         if launch_env.sandbox.is_none() {
             return Ok(());
@@ -246,7 +246,7 @@ impl CheckRunner {
             output.push(chunk);
             Ok(Flow::Continue)
         });
-        match exit.context("cannot probe the boundary")?.code {
+        match exit.context("cannot probe the sandbox")?.code {
             Some(0) => Ok(()),
             _ => Err(Fault::sandbox(output.excerpt())),
         }

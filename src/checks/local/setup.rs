@@ -41,7 +41,7 @@ impl CheckRunner {
         let key = digest(&(command, manifests, &self.settings.allow_read, self.repository.root.as_os_str()), 12);
         let mut provision = self.provide_once(&key, revision, cancel_token)?;
 
-        let ready_file = self.workspace.depots().join(key).join(READY);
+        let ready_file = self.workspace.setup_folder().join(key).join(READY);
         let ran_on_this_revision = fs::read(ready_file).is_ok_and(|tree| tree == revision.tree.0.as_bytes());
         if command.is_some() && !ran_on_this_revision && provision.as_ref().is_ok_and(|made| made.hold_a_build()) {
             let key_of_revision = digest(&(command, &revision.tree), 12);
@@ -85,13 +85,13 @@ impl CheckRunner {
         if command.is_none() && !self.in_place {
             return Ok(Ok(Arc::new(from_checkout()?)));
         }
-        let place = self.workspace.depots().join(key);
+        let place = self.workspace.setup_folder().join(key);
         let tree = Tree::within(&self.repository, place.clone());
         let ready = place.join(READY);
         let caches = place.join("caches");
         let programs = place.join("programs");
         // On a worker, the set-ups of a project are shared by all who send its jobs.
-        files::make_folder(&self.workspace.depots())?;
+        files::make_folder(&self.workspace.setup_folder())?;
         let _lock = Lock::wait(&place.with_added_extension("lock"))?;
         if !ready.exists() {
             let given = from_checkout()?;
@@ -126,6 +126,6 @@ impl CheckRunner {
     /// Drops what earlier set-ups made, so that what a person has installed since is seen.
     pub fn forget_provisions(&self) -> Result<()> {
         *self.provisions() = Provisions::default();
-        files::remove(&self.workspace.depots())
+        files::remove(&self.workspace.setup_folder())
     }
 }

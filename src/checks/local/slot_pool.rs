@@ -163,7 +163,7 @@ impl SlotLease<'_> {
     /// The folder of the build cache that a job asks for. This may empty the tree, so it is called before `load`.
     pub fn cache_for(&mut self, build: &BuildCache) -> Result<PathBuf> {
         let slots = self.slots;
-        let own_cache = self.tree.lasting_cache()?;
+        let own_cache = self.tree.base_cache()?;
         if *build == BuildCache::Base {
             slots.pool().warm_cache = Some(own_cache.clone());
             return Ok(own_cache);
@@ -176,7 +176,7 @@ impl SlotLease<'_> {
         }
         pooled.cache = None;
         let lasting = slots.pool().warm_cache.clone().unwrap_or(own_cache);
-        let cache = pooled.slot.tree.passing_cache(&lasting)?;
+        let cache = pooled.slot.tree.candidate_cache(&lasting)?;
         pooled.cache = Some((build.clone(), cache.clone()));
         Ok(cache)
     }

@@ -26,7 +26,7 @@ pub(super) fn servers(url: &str) -> Result<Vec<ServerAddr>> {
 }
 
 /// Takes any credentials out of `url`, and keeps them for the connection.
-pub fn adopt(url: &str) -> Result<String> {
+pub fn strip_credentials(url: &str) -> Result<String> {
     let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let mut bare = Vec::new();
     for server in servers(url)? {

@@ -111,7 +111,7 @@ impl WorkerCache {
         check_runner.given_secrets = Some(config.secrets.clone());
         check_runner.resize(self.slots);
         if submitters.iter().all(|other| other.check_runner.home != home) {
-            remove_unused(&check_runner.workspace.depots(), "");
+            remove_unused(&check_runner.workspace.setup_folder(), "");
             remove_unused(&home.join("logs"), "");
         }
         let checks =

@@ -73,7 +73,7 @@ fn clean(repository: &Repository, run_dir: &Path, logs: bool) -> Result<Option<S
     }
     // An in-place run has no tree of its own, only the index that shows whether its result is current.
     if state.start.in_place || !workspace.tree.dir.exists() {
-        workspace.shed()?;
+        workspace.remove_scratch_files()?;
         return Ok(None);
     }
     // Whatever was edited there since goes on the branch first.

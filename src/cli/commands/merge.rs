@@ -10,7 +10,7 @@ use crate::cli::global_options::GlobalOptions;
 use crate::cli::output::progress::ProgressDisplay;
 use crate::cli::output::terminal;
 use crate::cli::session::RunSession;
-use crate::git::merge::{Merge, spoken};
+use crate::git::merge::{Merge, target_name};
 use crate::git::workspace::Workspace;
 use crate::host::process::cancel::CancelToken;
 use crate::host::process::signals;
@@ -43,7 +43,8 @@ pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
     ensure!(state.step() == Step::Complete, "Only a complete run can be merged, and this one is {name}.\nSee: {see}");
     ensure!(!state.is_analysing(), "This run changed nothing, so there is nothing to merge.\nSee: {see}");
     let message = if state.merged && arguments.into.is_none() {
-        let target = state.merged_into.as_deref().map_or(String::new(), |target| format!(", into {}", spoken(target)));
+        let target =
+            state.merged_into.as_deref().map_or(String::new(), |target| format!(", into {}", target_name(target)));
         format!("This run is merged already{target}. To merge it once more, name the branch with --into.")
     } else {
         let resume = session.command("resume");
@@ -76,7 +77,7 @@ fn merge(session: &RunSession, journal: &mut Journal<RunState>, asked: Option<&s
     let (merge, was_tested) = tested_merge(session, &state, asked, &cancel_token)?;
     cancel_token.ensure_not_cancelled()?;
     merge.land()?;
-    let target = spoken(&merge.target);
+    let target = target_name(&merge.target);
     let commit = merge.commits.then(|| merge.after.commit.clone());
     let recorded = journal.submit(Input::Merged { target: Some(merge.target.clone()), commit: commit.clone() });
     recorded.with_context(|| format!("The result is in {target}, but that is not on record. Merge again"))?;
@@ -108,7 +109,7 @@ fn tested_merge(
 ) -> Result<(Merge, bool)> {
     let work_out = || Merge::work_out(&session.repository, &state.start.workspace(), state.source(), asked);
     let mut merge = work_out()?;
-    terminal::note(&terminal::plain(&format!("Merging into {}.", spoken(&merge.target))));
+    terminal::note(&terminal::plain(&format!("Merging into {}.", target_name(&merge.target))));
     for _ in 0..MAX_TRIES {
         let content_of = |revision| session.repository.content_of(revision);
         if content_of(&merge.after)? == content_of(state.source())? || merge.after.tree == merge.before.tree {

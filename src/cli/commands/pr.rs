@@ -96,7 +96,7 @@ pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
     let mut state = publishable(&session)?;
     let repository = &session.repository;
     let published =
-        publish::edition(repository, &state.start.workspace(), state.source(), arguments.include_uncommitted)?;
+        publish::publishable_tree(repository, &state.start.workspace(), state.source(), arguments.include_uncommitted)?;
     secrets::recall(repository, &session.run_dir, &state.settings);
     leave_out_what_is_private(&mut state, &published);
     let start = &state.start;
@@ -226,14 +226,14 @@ fn commit(session: &RunSession, state: &RunState, evidence: &Evidence, published
     if is_one_harmless_commit && published.tree == state.source().tree {
         return Ok(state.source().commit.clone());
     }
-    repository.condense(&start.workspace(), state.source(), &published.tree, &(pull_request::subject(evidence) + "\n"))
+    repository.squash(&start.workspace(), state.source(), &published.tree, &(pull_request::subject(evidence) + "\n"))
 }
 
 /// A hook runs in the checkout with no sandbox. After an in-place run, what it finds there is an agent's code.
 fn runs_hooks(session: &RunSession, state: &RunState, arguments: &Arguments) -> Result<bool> {
     ensure!(
         arguments.verify || arguments.no_verify || !state.start.in_place || !session.repository.has_push_hook()?,
-        "Your pre-push hook would run on the files that the agents wrote, with no boundary. Nothing was published.\n\
+        "Your pre-push hook would run on the files that the agents wrote, with no sandbox. Nothing was published.\n\
          Read the change, and add --verify to run the hook, or --no-verify to skip it."
     );
     Ok(!arguments.no_verify)

@@ -29,7 +29,7 @@ const SHOWN: usize = 6;
 // The arguments of `autocode replay`.
 #[derive(Args)]
 pub struct Arguments {
-    /// Execute the checks with no boundary, although the run had one
+    /// Execute the checks with no sandbox, although the run had one
     #[arg(long)]
     allow_uncontained_tools: bool,
 }
@@ -48,7 +48,7 @@ pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
         && let Err(obstacle) = sandbox::backend()
     {
         bail!(
-            "The checks cannot be contained, so nothing was replayed: {obstacle}\nTo run them with no boundary, add --allow-uncontained-tools."
+            "The checks cannot be contained, so nothing was replayed: {obstacle}\nTo run them with no sandbox, add --allow-uncontained-tools."
         );
     }
     let repository = &session.repository;

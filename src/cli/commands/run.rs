@@ -95,7 +95,7 @@ fn ensure_containment(new_run: &NewRunRequest) -> Result<()> {
     }
     if let Err(obstacle) = sandbox::backend() {
         bail!(
-            "Agents cannot be contained, so nothing was started: {obstacle}\nTo run with no boundary at all, add --allow-uncontained-tools."
+            "Agents cannot be contained, so nothing was started: {obstacle}\nTo run with no sandbox at all, add --allow-uncontained-tools."
         );
     }
     ensure!(

@@ -122,7 +122,7 @@ impl Job for RunJob {
 
     fn progress(&mut self) -> Result<JobProgress> {
         let snapshot = self.live.look()?;
-        let messages = snapshot.story.messages.iter().map(|told| (told.number, told.message.clone())).collect();
+        let messages = snapshot.history.messages.iter().map(|told| (told.number, told.message.clone())).collect();
         let mut activity = None;
         if !snapshot.supervisor_alive {
             self.state = Some(snapshot.state.clone());

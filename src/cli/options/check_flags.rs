@@ -41,7 +41,7 @@ pub struct LocalFlags {
     /// MiB of disk that one check may fill, or 0 for any amount [default: 65536, or nine tenths of what is free]
     #[arg(long, value_name = "N")]
     max_disk_mib: Option<u64>,
-    /// Run checks with no boundary at all
+    /// Run checks with no sandbox at all
     #[arg(long)]
     allow_uncontained_tools: bool,
 }

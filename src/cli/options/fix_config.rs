@@ -68,7 +68,7 @@ impl FixOptions {
             ImageReference::parse(name)?;
             ensure!(
                 !config.is_uncontained,
-                "verifier-image needs the boundary, so leave out --allow-uncontained-tools."
+                "verifier-image needs the sandbox, so leave out --allow-uncontained-tools."
             );
         }
         let settings = &config.settings;

@@ -74,7 +74,7 @@ pub struct Options {
     /// Installs the project's dependencies, and runs again when a manifest changes
     #[arg(long, value_name = "CMD")]
     pub setup_command: Option<String>,
-    /// Is given the status on stdin when the run needs a person or ends, or '' for none. It has no boundary
+    /// Is given the status on stdin when the run needs a person or ends, or '' for none. It has no sandbox
     #[arg(long, value_name = "CMD")]
     notify_command: Option<String>,
     /// The NATS server whose workers run the checks, or '' for this machine
@@ -101,7 +101,7 @@ pub struct Options {
     /// One of your MCP servers that agents may use, or web-search, or apps for Codex's connectors (repeatable)
     #[arg(long, value_name = "NAME")]
     pub allow_tool: Vec<String>,
-    /// Run agents and checks with no boundary at all. Never a key of the config file
+    /// Run agents and checks with no sandbox at all. Never a key of the config file
     #[arg(long)]
     #[serde(skip)]
     pub allow_uncontained_tools: bool,
@@ -217,7 +217,7 @@ impl Options {
         ];
         for (kind, limit) in limits {
             let Some(limit) = limit else { continue };
-            ensure!((0.0..=1e10).contains(&limit), "{} must be a number from 0 to 10^10.", kind.terms().flag);
+            ensure!((0.0..=1e10).contains(&limit), "{} must be a number from 0 to 10^10.", kind.spec().flag);
             settings.limits.insert(kind, limit);
         }
         overlay(&mut settings.unpriced_usd, self.unpriced_usd);
@@ -281,7 +281,7 @@ impl Options {
 
     fn apply_checks(self, settings: &mut Settings) -> Result<()> {
         if let Some(url) = self.farm {
-            settings.farm = if url.is_empty() { None } else { Some(address::adopt(&url)?) };
+            settings.farm = if url.is_empty() { None } else { Some(address::strip_credentials(&url)?) };
         }
         settings.requires_proof |= self.require_proof;
         settings.skips_mutation |= self.no_mutation;

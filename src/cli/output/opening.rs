@@ -18,10 +18,10 @@ pub fn opening(start: &Start) -> String {
         text += &format!("\nThe change and its tests are held to {package}.");
     }
     if let allowances @ [_, ..] = &start.settings.allowances()[..] {
-        text += &format!("\nThe boundary is widened by {}.", list(allowances));
+        text += &format!("\nThe sandbox is widened by {}.", list(allowances));
     }
     if let Some(command) = &start.settings.notify_command {
-        text += &format!("\nAt each stop this runs, outside the boundary: {command}");
+        text += &format!("\nAt each stop this runs, outside the sandbox: {command}");
     }
     styled(DIM, plain(&text))
 }

@@ -38,7 +38,7 @@ pub fn activity(reading: &ClockReading) -> String {
         (_, idle) => format!("idle {:.0} s", idle.unwrap_or(0.)),
     };
     let left = reading.next_deadline.map_or(String::new(), |(clock, at)| {
-        format!(", {:.0} s left of --{}", (at - reading.elapsed_seconds).max(0.), clock.terms().flag)
+        format!(", {:.0} s left of --{}", (at - reading.elapsed_seconds).max(0.), clock.spec().flag)
     });
     format!("{state}{left}{}{}", if reading.doing.is_empty() { "" } else { ": " }, line(&reading.doing, 90))
 }

@@ -125,7 +125,7 @@ impl RunSession {
         })?;
         self.update_branch(&state.start);
         if state.completion.is_some() {
-            Workspace::of(&self.repository, &state.start.workspace()).shed()?;
+            Workspace::of(&self.repository, &state.start.workspace()).remove_scratch_files()?;
         }
         if let Err(error) = self.learn(&state) {
             terminal::warn(&format!("{error:#}"));

@@ -62,7 +62,7 @@ pub fn leave_the_terminal() -> io::Result<()> {
 }
 
 /// The copy calls this to let its starter go on. From then on it prints to its log.
-pub fn settle() {
+pub fn report_started() {
     let mut starter = io::stdout();
     if starter.write_all(SETTLED.as_bytes()).is_ok() {
         starter.flush().ok();

@@ -16,7 +16,7 @@ use super::bubblewrap::can_mount;
 use super::splice::splice;
 
 pub const SUBCOMMAND: &str = "__bridge";
-pub(super) const BREACH: &str = "the boundary failed its probe: ";
+pub(super) const BREACH: &str = "the sandbox failed its probe: ";
 /// Where a launch with no network of its own finds the proxy.
 /// Nothing listens there: Landlock's supervisor leads the way.
 pub(super) const PROXY_PORT: u16 = 3127;

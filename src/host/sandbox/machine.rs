@@ -49,7 +49,7 @@ pub struct MachinePolicy {
 
 impl MachinePolicy {
     /// `copies` is a folder for the settings files that have had secrets taken out.
-    pub fn survey(copies: &Path) -> Result<MachinePolicy> {
+    pub fn detect(copies: &Path) -> Result<MachinePolicy> {
         let table: Table = toml::from_str(include_str!("../../../config/sandbox.toml"))?;
         let expanded = |names: &[String]| names.iter().flat_map(|name| expand(name)).collect::<Vec<_>>();
         let mut policy = SandboxPolicy::default();

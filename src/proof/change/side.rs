@@ -24,7 +24,7 @@ impl<'a> ChangeSide<'a> {
     }
 
     pub fn part(&self, path: &str) -> FileRole {
-        layout::part_in(&self.repository.package, path)
+        layout::role_in(&self.repository.package, path)
     }
 
     /// Whether the proof is held to this folder.

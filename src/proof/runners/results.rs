@@ -244,7 +244,7 @@ pub fn excerpt(text: &str) -> String {
 }
 
 /// The line of an error that says most.
-pub fn gist(text: &str) -> String {
+pub fn key_line(text: &str) -> String {
     let lines = || {
         text.lines()
             .map(|line| line.trim_start_matches("E ").trim())

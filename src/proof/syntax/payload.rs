@@ -58,7 +58,7 @@ impl Capability {
 
 impl ParsedSource {
     /// Each capability that it asks for, with the first sign of that. `target` is the code that it tests.
-    pub fn powers(&self, target: &ParsedSource) -> BTreeMap<Capability, String> {
+    pub fn capabilities(&self, target: &ParsedSource) -> BTreeMap<Capability, String> {
         let mut found = self.capabilities_by_name(target);
         // Code that deals in routes or paths needs its tests to have some.
         let has_routes = target.nodes().any(|node| target.content_of(node).is_some_and(|text| text.starts_with('/')));
@@ -228,8 +228,8 @@ mod tests {
     use super::Capability::{self, *};
     use crate::proof::syntax::source;
 
-    fn powers(path: &str, text: &str) -> Vec<Capability> {
-        source(path, text).powers(&source("a.py", "def system(): route('/users')")).into_keys().collect()
+    fn capabilities(path: &str, text: &str) -> Vec<Capability> {
+        source(path, text).capabilities(&source("a.py", "def system(): route('/users')")).into_keys().collect()
     }
 
     #[test]
@@ -247,7 +247,7 @@ mod tests {
         for (path, samples) in [("a.py", python), ("a.js", script), ("a.ts", script), ("a.go", go), ("a.rs", rust)] {
             for (text, kind) in samples.split('|').zip(kinds) {
                 let text = if path == "a.go" { format!("package a\n{text}") } else { text.to_owned() };
-                assert_eq!(powers(path, &text), [kind], "{text}");
+                assert_eq!(capabilities(path, &text), [kind], "{text}");
             }
         }
     }
@@ -266,7 +266,7 @@ mod tests {
             ("a.js", "require('\\x66s')", Encoded),
             ("a.js", "(() => {}).constructor('x')", Evaluation),
         ] {
-            assert_eq!(powers(path, text), [kind], "{text}");
+            assert_eq!(capabilities(path, text), [kind], "{text}");
         }
     }
 
@@ -281,7 +281,7 @@ mod tests {
             ("a.go", "package a\nimport (\"testing\"; \"net\")\nfunc TestA(t *testing.T) { net.ParseIP(\"os/exec\") }"),
             ("a.rs", "use shop::process; #[test] fn a() { let env = 1; assert_eq!(process(env), 2); }"),
         ] {
-            assert_eq!(powers(path, text), [], "{text}");
+            assert_eq!(capabilities(path, text), [], "{text}");
         }
     }
 }

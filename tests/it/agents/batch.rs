@@ -1,4 +1,4 @@
-//! Two copies of a real agent program build at once, each within its own boundary.
+//! Two copies of a real agent program build at once, each within its own sandbox.
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,4 @@
-//! No credential is inside the boundary, the model's server gets it all the same, and a sign-in is renewed only once.
+//! No credential is inside the sandbox, the model's server gets it all the same, and a sign-in is renewed only once.
 
 use std::fs;
 

@@ -1,4 +1,4 @@
-//! The model is offered no tool that reaches past the boundary, unless a person has named it.
+//! The model is offered no tool that reaches past the sandbox, unless a person has named it.
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,4 @@
-//! Set-ups that work outside the boundary work inside it: proxies, certificates, clouds, and a project's own provider.
+//! Set-ups that work outside the sandbox work inside it: proxies, certificates, clouds, and a project's own provider.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

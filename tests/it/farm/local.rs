@@ -269,7 +269,7 @@ fn a_job_whose_actor_panics_starts_again_until_the_ceiling() {
 }
 
 #[test]
-fn with_no_boundary_jobs_run_only_on_request_and_still_start_clean() {
+fn with_no_sandbox_jobs_run_only_on_request_and_still_start_clean() {
     let mut world = World::sealed().without_any_sandbox();
     let spoil = "git rm -q --cached src/add.sh";
     let results = world.list([job("a", spoil), job("b", "git status --porcelain")]).farm_run(&["--jobs", "1"], 0);

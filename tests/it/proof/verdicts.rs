@@ -158,7 +158,7 @@ fn any_runner_serves_that_writes_junit_xml_and_c8_measures_it() {
 }
 
 #[test]
-fn with_no_boundary_it_runs_nothing_unless_the_flag_is_given() {
+fn with_no_sandbox_it_runs_nothing_unless_the_flag_is_given() {
     let world = Project::named("unittest").changed("fix; check").without_any_sandbox();
     world.autocode(&["verify"]).exits(2).says("none was run").says("--allow-uncontained-tools");
     world.autocode(&["verify", "--allow-uncontained-tools"]).exits(0).says("without containment").says("PASS");

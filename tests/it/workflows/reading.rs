@@ -74,7 +74,7 @@ fn a_patch_that_breaks_a_test_needs_changes_whatever_the_reviewer_says() {
 }
 
 #[test]
-fn a_checked_out_branch_runs_nothing_outside_the_boundary_and_a_set_up_that_it_breaks_is_a_result() {
+fn a_checked_out_branch_runs_nothing_outside_the_sandbox_and_a_set_up_that_it_breaks_is_a_result() {
     let world = World::new();
     world
         .write(".autocode/config.toml", "notify-command = 'sh tell.sh'\nsetup-command = 'sh setup.sh'")

@@ -249,7 +249,7 @@ fn settings(repository: &Repository, flags: Options) -> Result<(Settings, bool)>
         && let Err(obstacle) = sandbox::backend()
     {
         bail!(
-            "Jobs cannot be contained, so none was run: {obstacle}\nTo run with no boundary at all, add --allow-uncontained-tools."
+            "Jobs cannot be contained, so none was run: {obstacle}\nTo run with no sandbox at all, add --allow-uncontained-tools."
         );
     }
     Ok((settings, is_uncontained))

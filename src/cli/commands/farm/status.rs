@@ -29,7 +29,7 @@ pub struct Arguments {
 pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
     let url = match arguments.farm {
         Some(url) if url.is_empty() => None,
-        Some(url) => Some(address::adopt(&url)?),
+        Some(url) => Some(address::strip_credentials(&url)?),
         None => config::saved(&global.project()?.root)?.farm,
     };
     match url {

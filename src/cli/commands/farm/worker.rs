@@ -39,7 +39,7 @@ pub struct Arguments {
 }
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
-    let url = address::adopt(&arguments.farm)?;
+    let url = address::strip_credentials(&arguments.farm)?;
     let mut allowances = Settings::default();
     let mut flags = Options::default();
     flags.sandbox = arguments.sandbox.into_run_flags();

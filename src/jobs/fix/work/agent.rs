@@ -131,7 +131,7 @@ impl ProposalRequest<'_> {
         let handoff = self.handoff(target)?;
         let schema = generate::<Proposal>();
         let task = AgentTask {
-            prompt: &prompt::alone(include_str!("../../../../config/prompts/fixer.md"), &handoff, &schema)?,
+            prompt: &prompt::render_standalone(include_str!("../../../../config/prompts/fixer.md"), &handoff, &schema)?,
             schema: &schema,
             handoff: &handoff,
             check_runner: &check_runner,
@@ -148,7 +148,7 @@ impl ProposalRequest<'_> {
         let mut other_tests = Vec::new();
         if contract.test_for.is_some() {
             let is_a_similar_test =
-                |path: &&str| Language::of(path) == Language::of(target) && layout::part(path) == FileRole::Test;
+                |path: &&str| Language::of(path) == Language::of(target) && layout::role_of(path) == FileRole::Test;
             let paths = sources.own.iter().filter_map(|path| path.to_str());
             other_tests.extend(paths.filter(is_a_similar_test).take(3));
         }

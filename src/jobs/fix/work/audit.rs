@@ -133,7 +133,7 @@ fn ensure_harmless_test(path: &str, rewrite: &FileRewrite, target: &ParsedSource
     let source = ParsedSource::parse(path, &rewrite.new.bytes).filter(|source| !source.is_broken());
     let source = source
         .ok_or_else(|| RejectionCause::Payload.because(format!("{path} does not parse, so it cannot be audited")))?;
-    refuse_any(&format!("the new test {path}"), source.powers(target))?;
+    refuse_any(&format!("the new test {path}"), source.capabilities(target))?;
     if source.tests().is_empty() || source.assertions() == 0 {
         return Err(RejectionCause::WeakTest.because(format!("{path} defines no test that asserts anything")));
     }
@@ -146,8 +146,8 @@ fn ensure_no_new_capability(path: &str, FileRewrite { old, new }: &FileRewrite) 
     let parse = |content: &FileContent| ParsedSource::parse(path, &content.bytes);
     let Some(before) = old.as_ref().and_then(parse) else { return Ok(()) };
     let Some(after) = parse(new) else { return Ok(()) };
-    let had = before.powers(&before);
-    let mut powers = after.powers(&before);
+    let had = before.capabilities(&before);
+    let mut powers = after.capabilities(&before);
     powers.retain(|power, _| {
         matches!(power, Capability::Process | Capability::Network | Capability::Evaluation) && !had.contains_key(power)
     });

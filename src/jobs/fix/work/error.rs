@@ -43,7 +43,7 @@ impl FixError {
 pub fn stop_for(fault: Fault) -> FixStop {
     match &fault.kind {
         FaultKind::Sandbox { why } => FixStopReason::UnsafeVerifier.because(format!(
-            "Nothing can be contained here: {why}\nTo run with no boundary at all, add --allow-uncontained-tools."
+            "Nothing can be contained here: {why}\nTo run with no sandbox at all, add --allow-uncontained-tools."
         )),
         FaultKind::SetupFailed(receipt) => {
             FixStopReason::UnsafeVerifier.because(format!("The set-up {}", receipt.failure()))

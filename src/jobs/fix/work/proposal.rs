@@ -65,7 +65,9 @@ impl SavedProposal {
 
 impl Proposal {
     pub fn adds_a_test(&self, project: &Path) -> bool {
-        self.edits.iter().any(|edit| layout::part(&edit.path) == FileRole::Test && !project.join(&edit.path).exists())
+        self.edits
+            .iter()
+            .any(|edit| layout::role_of(&edit.path) == FileRole::Test && !project.join(&edit.path).exists())
     }
 
     /// Makes the edits in memory, and rejects the proposal if one of them does not fit.

@@ -133,7 +133,7 @@ fn whole_patch(context: &FixContext, state: &FixLoop) -> Result<Vec<u8>> {
     if patch.is_empty()
         && let Some(change) = state.changes.values().max_by_key(|change| change.after.mode & 0o004)
     {
-        return Ok(raw_files::idle_patch(&change.path).into());
+        return Ok(raw_files::no_op_patch(&change.path).into());
     }
     Ok(patch)
 }

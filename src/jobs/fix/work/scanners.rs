@@ -42,7 +42,7 @@ pub fn run(
     let script = script_for(command, files)?;
     let limits = CheckLimits { output_mib: Some(MAX_SARIF_MIB), ..check_runner.limits() };
     let job = CheckJob { limits, files: Some(files.into()), build: Some(build), ..check_runner.job(revision, &script) };
-    let (outcome, root, edited) = check_runner.run_watched(&job, &log, cancel_token)?;
+    let (outcome, root, edited) = check_runner.run_and_list_edits(&job, &log, cancel_token)?;
     let receipt = outcome.map_err(Fault::setup_failed)?;
     cancel_token.ensure_not_cancelled()?;
 

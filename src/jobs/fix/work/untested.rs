@@ -60,7 +60,7 @@ fn read<'a>(sources: &Sources, path: &'a str) -> Option<FileNames<'a>> {
         return None;
     }
     let (folder, name) = split(path);
-    let role = layout::part(path);
+    let role = layout::role_of(path);
     let source = ParsedSource::parse(path, &fs::read(sources.root.join(path)).ok()?)?;
     let content = sha256(source.text.as_bytes());
     let has_tests = !source.tests().is_empty();

@@ -44,7 +44,7 @@ impl CandidateCheck<'_> {
             return Ok(());
         }
         let foreign = if before.passed() > 0 && self.is_base { verifier.foreign_import(self.before)? } else { None };
-        match verifier.blindness(&before)?.or(foreign) {
+        match verifier.why_unreliable(&before)?.or(foreign) {
             Some(why) => Err(unsafe_verifier(&why)),
             None => Ok(()),
         }

@@ -50,7 +50,8 @@ pub fn ask(
     let binding = digest(&(&state.job.id, number), 16);
     let schema = generate::<AgentTurn>();
     let handoff = redaction::document(&handoff(state, policy, &binding))?;
-    let prompt = prompt::alone(include_str!("../../../../config/prompts/investigator.md"), &handoff, &schema)?;
+    let prompt =
+        prompt::render_standalone(include_str!("../../../../config/prompts/investigator.md"), &handoff, &schema)?;
     let question = AgentQuestion {
         role: "investigator",
         number,

@@ -53,7 +53,7 @@ impl ScriptSandboxes {
         bubblewrap().map_err(|why| anyhow!("An investigation needs bubblewrap, so nothing was run: {why}"))?;
         files::remove(&scratch)?;
         files::make_folder(&scratch)?;
-        let mut machine = MachinePolicy::survey(&scratch)?.policy;
+        let mut machine = MachinePolicy::detect(&scratch)?.policy;
         if let Some(python) = &python {
             machine.show_program(python);
         }

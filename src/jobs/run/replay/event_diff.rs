@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::jobs::run::rules::types::event::Event;
-use crate::jobs::run::rules::types::incident::essence;
+use crate::jobs::run::rules::types::incident::without_incidentals;
 
 /// Times and places, a command's output, and the digests that rest on those.
 const INCIDENTAL: [&str; 19] = [
@@ -95,7 +95,7 @@ fn strip_incidental(key: &str, value: &mut Value) {
         Value::String(id) if is_a_hash(id) && key == "tree" => {}
         Value::String(id) if is_a_hash(id) => id.clear(),
         // Where the rules quote a command's output, it follows a line of their own.
-        Value::String(text) => *text = essence(text.lines().next().unwrap_or_default()),
+        Value::String(text) => *text = without_incidentals(text.lines().next().unwrap_or_default()),
         Value::Array(items) => {
             for item in items {
                 strip_incidental(key, item);

@@ -9,9 +9,7 @@ use crate::jobs::run::rules::summaries::cost::Cost;
 use crate::jobs::run::rules::summaries::evidence::Evidence;
 use crate::jobs::run::rules::types::analysis::ReviewComment;
 use crate::model::spelling::spelled;
-use crate::proof::markdown::write_proof;
-
-pub const MAX_ROWS: usize = 50;
+use crate::proof::markdown::{MAX_ROWS, write_proof};
 
 pub fn render(evidence: &Evidence) -> Result<String, fmt::Error> {
     let mut page = String::new();

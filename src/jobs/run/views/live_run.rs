@@ -50,7 +50,7 @@ pub struct NumberedMessage {
 pub struct RunSnapshot<'a> {
     pub run_dir: &'a Path,
     pub state: &'a RunState,
-    pub story: &'a RunHistory,
+    pub history: &'a RunHistory,
     pub records: i64,
     pub supervisor_alive: bool,
 }
@@ -72,7 +72,7 @@ impl LiveRun {
         Ok(RunSnapshot {
             run_dir: &self.run_dir,
             state: self.reader.state.as_ref().context("the journal is empty")?,
-            story: &self.history,
+            history: &self.history,
             records: self.reader.records,
             supervisor_alive: was_alive || WriterLock::is_held(&self.run_dir),
         })
@@ -82,7 +82,7 @@ impl LiveRun {
 impl RunSnapshot<'_> {
     /// The seconds since the last event, if the run is at work.
     pub fn busy_for(&self) -> Option<f64> {
-        let seconds = Timestamp::now().duration_since(self.story.updated_at).as_secs_f64().max(0.);
+        let seconds = Timestamp::now().duration_since(self.history.updated_at).as_secs_f64().max(0.);
         (self.state.driven && self.supervisor_alive).then_some(seconds)
     }
 }

@@ -70,14 +70,14 @@ pub struct PlanSummary {
 
 impl<'a> Overview<'a> {
     pub fn of(snapshot: RunSnapshot<'a>, live_info: &'a LiveRunInfo, stale_review: bool) -> Overview<'a> {
-        let RunSnapshot { state, story, .. } = snapshot;
+        let RunSnapshot { state, history, .. } = snapshot;
         let mut status = Status::new(state, live_info);
         status.attempts.drain(..state.attempts.len().saturating_sub(MAX_ROWS));
         status.incidents = &state.incidents[state.incidents.len().saturating_sub(MAX_ROWS)..];
         Overview {
             status,
             attempt_count: state.attempts.len(),
-            updated_at: story.updated_at,
+            updated_at: history.updated_at,
             pausing: state.driven && state.pause_asked.is_some(),
             stale_review,
             at_work: at_work(snapshot, live_info),
@@ -90,8 +90,8 @@ impl<'a> Overview<'a> {
                 notes: plan_summary::notes(state, contract),
                 comparisons: plan_summary::comparisons(state),
             }),
-            timeline: story.timeline.chart(snapshot.busy_for()),
-            messages: &story.messages,
+            timeline: history.timeline.chart(snapshot.busy_for()),
+            messages: &history.messages,
         }
     }
 }

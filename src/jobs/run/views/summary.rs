@@ -58,7 +58,7 @@ pub enum RunGroup {
 }
 
 impl RunSummary {
-    pub fn of(RunSnapshot { state, story, supervisor_alive, .. }: RunSnapshot) -> RunSummary {
+    pub fn of(RunSnapshot { state, history, supervisor_alive, .. }: RunSnapshot) -> RunSummary {
         let live_info = LiveRunInfo { supervisor_alive, completion_current: true, ..LiveRunInfo::default() };
         let status = Status::new(state, &live_info);
         RunSummary {
@@ -82,7 +82,7 @@ impl RunSummary {
             unproven: status.unproven,
             merged: status.merged,
             started_at: Some(status.started_at),
-            updated_at: Some(story.updated_at),
+            updated_at: Some(history.updated_at),
         }
     }
 

@@ -169,7 +169,7 @@ impl Stage<'_> {
         if slot.is_none() {
             // In a batch, the first Builders are then at work while the last still wait for their trees.
             let _core = cores::take();
-            self.workspace.equip(state.source(), &dependencies, check_runner.can_mount())?;
+            self.workspace.prepare_for_builder(state.source(), &dependencies, check_runner.can_mount())?;
         }
         let tree = slot.as_ref().map_or(&self.workspace.tree, |slot| &slot.tree);
         let files = tree.fresh_files()?;

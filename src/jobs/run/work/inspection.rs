@@ -17,7 +17,7 @@ pub fn run(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelTo
         check_runner.workspace.observe(state.source())?
     };
     if state.uninspected && !state.is_finished() {
-        check_runner.conform(cancel_token)?;
+        check_runner.ensure_ready(cancel_token)?;
     }
     let mut changes = Vec::new();
     let mut left_out = Vec::new();

@@ -78,7 +78,7 @@ fn prove_by_tests(
     // A project with no suite can have gained one only through a change to its code.
     if state.baseline.is_none() && !changes_code(check_runner, claim)? {
         let mut record = ProofRecord::default();
-        record.object(ReasonCode::NoRunner, pipeline::NO_RUNNER, "");
+        record.add_reason(ReasonCode::NoRunner, pipeline::NO_RUNNER, "");
         return Ok(record);
     }
     let mut suite_runner = SuiteRunner::open(check_runner, &claim.base, cancel_token, &|_| {})?;

@@ -19,7 +19,7 @@ use crate::proof::layout::{self, FileRole};
 use crate::proof::measure::{MeasuredSuite, SuiteSurvey};
 use crate::proof::named::RUNS;
 use crate::proof::pipeline::NO_RUNNER;
-use crate::proof::runners::results::{TestResults, gist};
+use crate::proof::runners::results::{TestResults, key_line};
 use crate::proof::suite_runner::{SuiteRun, SuiteRunner};
 use crate::proof::{naming, unnamed_steps};
 
@@ -38,7 +38,7 @@ pub fn observe(
     let dropped = repository.changes(&tests.tree, &draft.tree)?;
     let paths = |changes: &[FileChange]| changes.iter().map(|change| change.path.clone()).collect::<Vec<_>>();
     let (mixed_files, test_files) =
-        paths(&kept).into_iter().partition(|path| layout::part_in(&repository.package, path) == FileRole::Product);
+        paths(&kept).into_iter().partition(|path| layout::role_in(&repository.package, path) == FileRole::Product);
     let mut result = ReproductionResult {
         source: check_runner.workspace.propose(untouched, &tests.tree, "Reproduce the bug with a failing test\n")?,
         test_files,
@@ -159,7 +159,9 @@ fn failures_of(name: &str, results: &TestResults, own_files: &[String]) -> Resul
     let fault = results.faults.iter().find(|fault| tests.is_empty() || own_files.contains(&fault.file));
     let failing: Vec<_> = tests.iter().copied().filter(|test| results.fails(test)).cloned().collect();
     match fault {
-        Some(fault) => Err(format!("{name} cannot run, since {} does not load: {}", fault.place(), gist(&fault.text))),
+        Some(fault) => {
+            Err(format!("{name} cannot run, since {} does not load: {}", fault.place(), key_line(&fault.text)))
+        }
         None if tests.is_empty() => Err(format!("No run reported a test named {name}.")),
         None if !failing.is_empty() => Ok(failing),
         None if results.outcome(tests[0]) == Some(TestOutcome::Skipped) => Err(format!("{name} is skipped.")),
@@ -221,7 +223,7 @@ pub fn hold_to(
         }
     }
     for (name, detail) in failing {
-        record.object(
+        record.add_reason(
             ReasonCode::TestFails,
             format!("{name} still fails, as it was written to reproduce the bug."),
             &detail,

@@ -18,7 +18,7 @@ impl Transition {
         let state = &self.state;
         let Some(name) = &state.settings.package else { return };
         let has_work = state.assignment().task.is_some() && state.batch.is_none();
-        let is_new = state.look.as_ref().is_none_or(|check| check.source != state.lane().source);
+        let is_new = state.package_check.as_ref().is_none_or(|check| check.source != state.lane().source);
         if !has_work || !is_new {
             return;
         }

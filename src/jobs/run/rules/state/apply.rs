@@ -46,7 +46,7 @@ pub fn apply(state: &mut RunState, at: Timestamp, event: &Event) {
             if let Some(name) = state.settings.package.as_ref().filter(|_| check.strays.is_empty()) {
                 state.ledger.resolve(&package_scope::finding(name, &[]));
             }
-            state.look = Some(check.clone());
+            state.package_check = Some(check.clone());
         }
         Event::Moved(step) => moved(state, *step),
         Event::PauseAsked(when) => state.pause_asked = Some(*when),

@@ -24,7 +24,7 @@ impl RunState {
     fn owner_of(&self, kind: LimitKind) -> LimitOwner {
         if !self.settings.limits.contains_key(&kind) {
             LimitOwner::Default
-        } else if self.settings.delegates_limits && kind.terms().ceiling > 0. {
+        } else if self.settings.delegates_limits && kind.spec().ceiling > 0. {
             LimitOwner::Delegated
         } else {
             LimitOwner::User
@@ -81,7 +81,7 @@ impl RunState {
     pub fn extension(&self, kind: LimitKind) -> Option<LimitExtension> {
         let budget = self.budget(kind);
         let from = budget.limit?;
-        let to = kind.terms().ceiling.min(from * 2.);
+        let to = kind.spec().ceiling.min(from * 2.);
         let mut accepted = self.attempts.iter().filter(|attempt| attempt.outcome == AttemptOutcome::Accepted);
         let is_allowed = budget.owner != LimitOwner::User
             && to > from.max(budget.spent)

@@ -35,7 +35,7 @@ pub enum Replan {
 }
 
 impl RunState {
-    pub fn standing(&self) -> MilestoneProgress<'_> {
+    pub fn milestone_progress(&self) -> MilestoneProgress<'_> {
         let current = self.current();
         let time = self.budget(LimitKind::MilestoneSeconds);
         let criteria = current.iter().flat_map(|milestone| &milestone.criteria);

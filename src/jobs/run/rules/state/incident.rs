@@ -1,7 +1,7 @@
 //! A failure as the Resolver knows it again: by what was seen, not by when, where or in which task.
 
 use super::{RunState, proving};
-use crate::jobs::run::rules::types::incident::{FailedRound, essence};
+use crate::jobs::run::rules::types::incident::{FailedRound, without_incidentals};
 use crate::jobs::run::rules::types::report::Judgement;
 use crate::model::ids::{IncidentId, digest, list};
 use crate::model::limits::LimitKind;
@@ -48,7 +48,7 @@ impl FailedRound {
         } else {
             (list(reasons), list(reasons.iter().chain(failing.iter().map(|result| &result.evidence))))
         };
-        let incident = IncidentId(format!("I-{}", digest(&essence(&seen), 8)));
+        let incident = IncidentId(format!("I-{}", digest(&without_incidentals(&seen), 8)));
         FailedRound { incident, summary: summary.chars().take(500).collect(), conditions: conditions(state) }
     }
 }
@@ -63,21 +63,25 @@ fn summary_of(receipt: &Receipt) -> String {
 
 #[cfg(test)]
 mod tests {
-    use crate::jobs::run::rules::types::incident::essence;
+    use crate::jobs::run::rules::types::incident::without_incidentals;
 
     #[test]
     fn temporary_paths_times_addresses_and_line_numbers_are_not_evidence() {
         assert_eq!(
-            essence("12:00:01 a.py:12: open('/tmp/pytest-3/x') <A at 0x7f3a> pid 41, line 9\n1 failed in 0.12s"),
-            essence("12:07:44 a.py:14: open('/tmp/pytest-4/x') <A at 0x55c0> pid 77, line 11\n1 failed in 3s"),
+            without_incidentals(
+                "12:00:01 a.py:12: open('/tmp/pytest-3/x') <A at 0x7f3a> pid 41, line 9\n1 failed in 0.12s"
+            ),
+            without_incidentals(
+                "12:07:44 a.py:14: open('/tmp/pytest-4/x') <A at 0x55c0> pid 77, line 11\n1 failed in 3s"
+            ),
         );
     }
 
     #[test]
     fn another_value_or_count_is() {
-        assert_ne!(essence("expected 5, got 0.5"), essence("expected 5, got 0.25"));
-        assert_ne!(essence("no src/templates/a.html"), essence("no src/templates/b.html"));
-        assert_ne!(essence("FAIL parse(500ms)"), essence("FAIL parse(750ms)"));
-        assert_ne!(essence("3 failed in 1s"), essence("2 failed in 1s"));
+        assert_ne!(without_incidentals("expected 5, got 0.5"), without_incidentals("expected 5, got 0.25"));
+        assert_ne!(without_incidentals("no src/templates/a.html"), without_incidentals("no src/templates/b.html"));
+        assert_ne!(without_incidentals("FAIL parse(500ms)"), without_incidentals("FAIL parse(750ms)"));
+        assert_ne!(without_incidentals("3 failed in 1s"), without_incidentals("2 failed in 1s"));
     }
 }

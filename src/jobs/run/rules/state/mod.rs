@@ -33,7 +33,7 @@ use super::types::completion::Completion;
 use super::types::contract::{Contract, Criterion, Milestone};
 use super::types::event::{AttemptLaunch, AttemptOutcome, Spend, Start};
 use super::types::findings::FindingLedger;
-use super::types::incident::{Incident, essence};
+use super::types::incident::{Incident, without_incidentals};
 use super::types::input::Work;
 use super::types::lane::{Assignment, Lane};
 use super::types::package_scope::PackageScopeCheck;
@@ -78,7 +78,7 @@ pub struct RunState {
     /// A person had the chance to edit the source since the runner last looked.
     pub uninspected: bool,
     /// The latest comparison of a source with the run's package.
-    pub look: Option<PackageScopeCheck>,
+    pub package_check: Option<PackageScopeCheck>,
     /// The suite's run on the untouched source.
     pub baseline: Option<Receipt>,
     pub attempts: Vec<Attempt>,
@@ -252,7 +252,7 @@ impl RunState {
             information: Vec::new(),
             driven: false,
             uninspected: false,
-            look: None,
+            package_check: None,
             baseline: None,
             attempts: Vec::new(),
             unrepaired: BTreeSet::new(),
@@ -476,7 +476,7 @@ impl RunState {
 
     /// Names a report's fault together with the task and source that it came up on.
     pub fn fault_of(&self, role: Role, error: &str) -> String {
-        digest(&(self.binding(role), essence(error)), 12)
+        digest(&(self.binding(role), without_incidentals(error)), 12)
     }
 
     pub fn binding(&self, role: Role) -> String {

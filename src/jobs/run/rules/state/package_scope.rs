@@ -9,12 +9,12 @@ use crate::model::ids::{Role, some_of};
 pub fn is_due_a_check(state: &RunState) -> bool {
     state.settings.package.is_some()
         && matches!(state.step(), Step::Stage(Role::Tester | Role::CompletionReviewer))
-        && state.look.as_ref().is_none_or(|check| check.source != state.lane().source)
+        && state.package_check.as_ref().is_none_or(|check| check.source != state.lane().source)
 }
 
 /// The paths outside the package in which the current source differs, as far as the runner has looked.
 pub fn known_strays(state: &RunState) -> &[String] {
-    match &state.look {
+    match &state.package_check {
         Some(check) if check.source == state.lane().source => &check.strays,
         _ => &[],
     }

@@ -73,7 +73,7 @@ pub fn member_stopped(milestone: &MilestoneId, pause: &Pause, state: &RunState) 
 
 /// The row of a limit that has been reached.
 pub fn exhausted(kind: LimitKind, state: &RunState) -> PauseRow {
-    let spec = kind.terms();
+    let spec = kind.spec();
     let budget = state.budget(kind);
     let spent = kind.amount(budget.spent);
     let limit = kind.amount(budget.limit.unwrap_or(0.));
@@ -100,7 +100,7 @@ pub fn exhausted(kind: LimitKind, state: &RunState) -> PauseRow {
     // One command clears all that stands before the launch, so that nobody is stopped twice for one attempt.
     let others = if let Step::Stage(role) = state.step() { limits_before(role, false) } else { &[] };
     let mut row = row(status, cause, "Raise it (0 is no limit).");
-    let raise = |kind: LimitKind| Flag::with(kind.terms().flag, state.budget(kind).raised());
+    let raise = |kind: LimitKind| Flag::with(kind.spec().flag, state.budget(kind).raised());
     row.flags.push(raise(kind));
     for &other in others {
         if other != kind && state.is_held_by(other) {
@@ -147,7 +147,7 @@ pub fn unrecovered(fault: &RecoverableFault, state: &RunState) -> PauseRow {
     let (status, advice) = match fault {
         RecoverableFault::Timeout { stall, .. } => {
             let whose = if state.budget(stall.clock).owner == LimitOwner::Default { "the default" } else { "yours" };
-            let flag = stall.clock.terms().flag;
+            let flag = stall.clock.spec().flag;
             ("PAUSED_TIMEOUT_RECOVERY", format!("Its edits are kept. That limit is {whose}; --{flag} N changes it."))
         }
         RecoverableFault::Capacity { role, .. } => {
@@ -172,7 +172,7 @@ pub fn room(state: &RunState) -> String {
     for kind in [LimitKind::Cost, LimitKind::ActiveSeconds, LimitKind::MilestoneSeconds] {
         let budget = state.budget(kind);
         if let Some(limit) = budget.limit {
-            used.push(format!("{} is at {} of {}", kind.terms().counts, kind.amount(budget.spent), kind.amount(limit)));
+            used.push(format!("{} is at {} of {}", kind.spec().counts, kind.amount(budget.spent), kind.amount(limit)));
         }
     }
     if used.is_empty() { String::new() } else { format!("So far, {}.", list(used)) }
@@ -355,7 +355,7 @@ format!(" has changed from {} to {}", was.version, now.version)
             Pause::Sandbox(why) => fault_row(
                 "PAUSED_TOOL_CONTAINMENT",
                 Fault::sandbox(why.clone()),
-                "--allow-uncontained-tools goes on with no boundary.",
+                "--allow-uncontained-tools goes on with no sandbox.",
             ),
             Pause::Farm(why) => fault_row(
                 "PAUSED_FARM_UNAVAILABLE",

@@ -119,7 +119,7 @@ fn for_the_role(state: &RunState, role: Role) -> Value {
         Role::CompletionReviewer => {
             let mut work = work(state);
             work["validation"] = evidence(state.round());
-            work["milestone_checkpoint"] = json!(state.standing());
+            work["milestone_checkpoint"] = json!(state.milestone_progress());
             let most = state.settings.max_findings_per_task;
             work["max_findings_per_task"] = json!((most > 0).then_some(most));
             work

@@ -186,10 +186,10 @@ fn resolver(event: &Event, state: &RunState) -> Option<ProgressMessage> {
         Event::SharedRecovery(fault) => says(Notice, "the same outage as another Builder's:", fault),
         Event::Delayed { reason, seconds } => says(Begins, &waiting(*reason, *seconds), &""),
         Event::Extended(LimitExtension { bound, to, .. }) => {
-            says(Plain, &format!("extended the limit on {} to", bound.terms().counts), &bound.amount(*to))
+            says(Plain, &format!("extended the limit on {} to", bound.spec().counts), &bound.amount(*to))
         }
         Event::Escalated { role, route } => says(Plain, &format!("moved the {role} to"), route),
-        Event::Denied(denials) => says(Notice, "the boundary refused", &list(denials)),
+        Event::Denied(denials) => says(Notice, "the sandbox refused", &list(denials)),
         Event::Diagnosed(found) => says(Plain, "", &found.diagnosis),
         _ => None,
     }

@@ -11,5 +11,5 @@ pub fn of_the_sandbox(state: &RunState) -> Option<String> {
     if allowances.is_empty() {
         return None;
     }
-    Some(format!("The boundary was widened by {}.", list(allowances)))
+    Some(format!("The sandbox was widened by {}.", list(allowances)))
 }

@@ -186,14 +186,14 @@ impl<'a> Status<'a> {
             queued_revisions: state.queued.len(),
             milestones: milestones(state),
             milestone_checkpoint: MilestoneCheckpoint {
-                standing: state.standing(),
+                standing: state.milestone_progress(),
                 carry_forward: carried_milestones(state),
             },
             orchestration_batch: state.batch.as_ref().map(|batch| batch.record(batch_status(state), state)),
             orchestration_history: &state.past_batches,
             serial_reason: state.execution.why_serial.as_deref(),
             attempts: state.attempts.iter().map(AttemptRow::of).collect(),
-            budgets: LimitKind::ALL.into_iter().map(|kind| (kind.terms().flag, json!(state.budget(kind)))).collect(),
+            budgets: LimitKind::ALL.into_iter().map(|kind| (kind.spec().flag, json!(state.budget(kind)))).collect(),
             extensions: &state.extensions,
             recoveries: Recoveries {
                 used: state.recoveries.used,

@@ -37,7 +37,7 @@ pub struct Repair {
 }
 
 /// `text` without what differs between two runs of one failure.
-pub fn essence(text: &str) -> String {
+pub fn without_incidentals(text: &str) -> String {
     const INCIDENTAL: [&str; 7] = [
         r#"[^\s'"=(]*/(tmp|var/folders|autocode/[^/]+/slots)/[^\s'"):]*"#,
         r"(\b(in|after|took|time:?) +| \(|\t)\d+(\.\d+)? ?(ns|µs|us|ms|s|secs?|seconds?)\b",

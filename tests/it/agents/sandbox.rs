@@ -1,4 +1,4 @@
-//! The real programs inside the boundary: what their shells cannot do, and what `doctor` says of them.
+//! The real programs inside the sandbox: what their shells cannot do, and what `doctor` says of them.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
