@@ -35,7 +35,11 @@ impl Message for RunAttempt {
 
 impl Agent {
     pub fn new(check_runner: Arc<CheckRunner>, watchdog: &WatchdogHandle) -> Agent {
-        Agent { check_runner, watcher: AttemptWatcher::new(watchdog, "agent"), attempts: 0 }
+        Agent {
+            check_runner,
+            watcher: AttemptWatcher::new(watchdog, "agent"),
+            attempts: 0,
+        }
     }
 }
 

@@ -71,7 +71,12 @@ impl Builder {
             Some(milestone) => format!("builder-{milestone}"),
             None => "builder".to_owned(),
         };
-        Builder { milestone, check_runner, watcher: AttemptWatcher::new(watchdog, fault_point), attempts: 0 }
+        Builder {
+            milestone,
+            check_runner,
+            watcher: AttemptWatcher::new(watchdog, fault_point),
+            attempts: 0,
+        }
     }
 }
 
@@ -116,7 +121,9 @@ impl Handler<WaitToRetry> for Builder {
 
     fn handle(&mut self, WaitToRetry { state, order }: WaitToRetry, context: &mut Context<Self>) {
         let milestone = self.milestone.clone();
-        order.wait(context, dispatch::delay_left(&state), || Input::Waited.for_member(milestone));
+        order.wait(context, dispatch::delay_left(&state), || {
+            Input::Waited.for_member(milestone)
+        });
     }
 }
 
@@ -125,7 +132,9 @@ impl Handler<Combine> for Builder {
 
     fn handle(&mut self, Combine { state, order }: Combine, context: &mut Context<Self>) {
         let check_runner = self.check_runner.clone();
-        order.run_unpaid(context, debug_span!("combine"), move |_| dispatch::combine(&check_runner, &state));
+        order.run_unpaid(context, debug_span!("combine"), move |_| {
+            dispatch::combine(&check_runner, &state)
+        });
     }
 }
 
@@ -134,6 +143,8 @@ impl Handler<Land> for Builder {
 
     fn handle(&mut self, Land { state, order }: Land, context: &mut Context<Self>) {
         let check_runner = self.check_runner.clone();
-        order.run_unpaid(context, debug_span!("land"), move |_| dispatch::land(&check_runner, &state));
+        order.run_unpaid(context, debug_span!("land"), move |_| {
+            dispatch::land(&check_runner, &state)
+        });
     }
 }

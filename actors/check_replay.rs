@@ -63,7 +63,10 @@ impl Message for Survey {
 
 impl CheckReplay {
     pub fn new(check_runner: Arc<CheckRunner>) -> CheckReplay {
-        CheckReplay { check_runner, checks: 0 }
+        CheckReplay {
+            check_runner,
+            checks: 0,
+        }
     }
 }
 
@@ -128,6 +131,8 @@ impl Handler<Survey> for CheckReplay {
 
     fn handle(&mut self, Survey { state, order }: Survey, context: &mut Context<Self>) {
         let check_runner = self.check_runner.clone();
-        order.run_unpaid(context, debug_span!("survey"), move |_| dispatch::survey(&check_runner, &state));
+        order.run_unpaid(context, debug_span!("survey"), move |_| {
+            dispatch::survey(&check_runner, &state)
+        });
     }
 }

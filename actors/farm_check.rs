@@ -63,7 +63,10 @@ impl Handler<RunCheck> for FarmCheck {
             faults::point("farm_check");
             match outcome {
                 // The receipt of a set-up that failed is the job's result too.
-                Ok(Ok(receipt) | Err(receipt)) => Event::Finished { job: task.index, receipt: Box::new(receipt) },
+                Ok(Ok(receipt) | Err(receipt)) => Event::Finished {
+                    job: task.index,
+                    receipt: Box::new(receipt),
+                },
                 Err(fault) => Event::Stopped(check_runner.explain(fault).to_string()),
             }
         });

@@ -43,7 +43,13 @@ impl Job for FixJob {
     }
 
     fn task_for(&self, state: &FixLoop, work: &Work) -> (ChildOf<Self>, FixTask) {
-        (ChildId::only(FIXER), FixTask { work: work.clone(), state: state.clone() })
+        (
+            ChildId::only(FIXER),
+            FixTask {
+                work: work.clone(),
+                state: state.clone(),
+            },
+        )
     }
 
     fn crashed(child: &ChildOf<Self>, error: String) -> Input {
@@ -53,6 +59,9 @@ impl Job for FixJob {
     /// A signal stops the loop at once. An engine's finished answer is on disk, and is not paid for again.
     fn on_signal(_: Signal, _: bool) -> SignalResponse<Input> {
         let input = Input::Halted(FixStopReason::Interrupted.because("It was interrupted."));
-        SignalResponse { input, keeps_listening: false }
+        SignalResponse {
+            input,
+            keeps_listening: false,
+        }
     }
 }

@@ -50,7 +50,10 @@ impl Message for AttemptFix {
 
 impl Fixer {
     pub fn new(job_context: Arc<FixContext>, watchdog: &WatchdogHandle) -> Fixer {
-        Fixer { job_context, watcher: AttemptWatcher::new(watchdog, "fixer") }
+        Fixer {
+            job_context,
+            watcher: AttemptWatcher::new(watchdog, "fixer"),
+        }
     }
 }
 
@@ -92,7 +95,11 @@ impl Handler<AttemptFix> for Fixer {
             let result = within_the_time_limit(&state, cancel_token, attempt);
             // A verdict is kept even after a cancellation. Any other result is then only a symptom of the stop.
             let is_a_verdict = matches!(result, Input::Judged(..));
-            if is_a_verdict || !cancel_token.is_cancelled() { Some(result) } else { None }
+            if is_a_verdict || !cancel_token.is_cancelled() {
+                Some(result)
+            } else {
+                None
+            }
         });
     }
 }

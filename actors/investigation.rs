@@ -18,7 +18,12 @@ const INVESTIGATOR: &str = "Investigator";
 
 /// Works until the investigation stops.
 pub fn supervise(journal: Journal<Investigation>, job_context: InvestigationContext) -> Result<Investigation> {
-    supervisor::supervise(InvestigationJob { job_context: Arc::new(job_context) }, journal)
+    supervisor::supervise(
+        InvestigationJob {
+            job_context: Arc::new(job_context),
+        },
+        journal,
+    )
 }
 
 struct InvestigationJob {
@@ -44,7 +49,13 @@ impl Job for InvestigationJob {
     }
 
     fn task_for(&self, state: &Investigation, work: &Work) -> (ChildOf<Self>, InvestigationTask) {
-        (ChildId::only(INVESTIGATOR), InvestigationTask { work: work.clone(), state: state.clone() })
+        (
+            ChildId::only(INVESTIGATOR),
+            InvestigationTask {
+                work: work.clone(),
+                state: state.clone(),
+            },
+        )
     }
 
     fn crashed(child: &ChildOf<Self>, error: String) -> Event {
@@ -54,6 +65,9 @@ impl Job for InvestigationJob {
     /// A signal pauses the investigation at once.
     fn on_signal(_: Signal, _: bool) -> SignalResponse<Event> {
         let input = Event::Stopped(JobStatus::Paused, "It was interrupted.".to_owned());
-        SignalResponse { input, keeps_listening: false }
+        SignalResponse {
+            input,
+            keeps_listening: false,
+        }
     }
 }

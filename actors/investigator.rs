@@ -50,7 +50,10 @@ impl Message for ExecuteTool {
 
 impl Investigator {
     pub fn new(job_context: Arc<InvestigationContext>, watchdog: &WatchdogHandle) -> Investigator {
-        Investigator { job_context, watcher: AttemptWatcher::new(watchdog, "investigator") }
+        Investigator {
+            job_context,
+            watcher: AttemptWatcher::new(watchdog, "investigator"),
+        }
     }
 
     /// Takes the step that is due, and cancels it when the investigation's time is up.
@@ -82,8 +85,16 @@ impl Worker for Investigator {
 
     fn assign(worker: &Addr<Self>, InvestigationTask { work, state }: InvestigationTask, order: WorkOrder<Event>) {
         match work {
-            Work::Ask(earlier_turns) => worker.do_send(AskEngine { earlier_turns, state, order }),
-            Work::Execute(earlier_calls) => worker.do_send(ExecuteTool { earlier_calls, state, order }),
+            Work::Ask(earlier_turns) => worker.do_send(AskEngine {
+                earlier_turns,
+                state,
+                order,
+            }),
+            Work::Execute(earlier_calls) => worker.do_send(ExecuteTool {
+                earlier_calls,
+                state,
+                order,
+            }),
         }
     }
 }
@@ -91,15 +102,36 @@ impl Worker for Investigator {
 impl Handler<AskEngine> for Investigator {
     type Result = ();
 
-    fn handle(&mut self, AskEngine { earlier_turns, state, order }: AskEngine, context: &mut Context<Self>) {
-        self.take_step(state, order, debug_span!("attempt", number = earlier_turns + 1), context);
+    fn handle(
+        &mut self,
+        AskEngine {
+            earlier_turns,
+            state,
+            order,
+        }: AskEngine,
+        context: &mut Context<Self>,
+    ) {
+        self.take_step(
+            state,
+            order,
+            debug_span!("attempt", number = earlier_turns + 1),
+            context,
+        );
     }
 }
 
 impl Handler<ExecuteTool> for Investigator {
     type Result = ();
 
-    fn handle(&mut self, ExecuteTool { earlier_calls, state, order }: ExecuteTool, context: &mut Context<Self>) {
+    fn handle(
+        &mut self,
+        ExecuteTool {
+            earlier_calls,
+            state,
+            order,
+        }: ExecuteTool,
+        context: &mut Context<Self>,
+    ) {
         self.take_step(state, order, debug_span!("tool", number = earlier_calls + 1), context);
     }
 }

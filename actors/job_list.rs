@@ -40,7 +40,12 @@ pub fn supervise(
     files::make_folder(&check_runner.run_dir.join("logs"))?;
     let has_a_backlog = width > check_runner.capacity(&CancelToken::default())?;
     let pace = if has_a_backlog { PACE } else { Duration::ZERO };
-    let farm_run = FarmRunJob { check_runner: Arc::new(check_runner), jobs, width, pace };
+    let farm_run = FarmRunJob {
+        check_runner: Arc::new(check_runner),
+        jobs,
+        width,
+        pace,
+    };
     Ok(supervisor::supervise(farm_run, journal)?)
 }
 
@@ -69,8 +74,17 @@ impl Job for FarmRunJob {
     }
 
     fn task_for(&self, list: &JobList, &index: &usize) -> (ChildOf<Self>, FarmTask) {
-        let worker = ChildId { kind: FARM_CHECK, instance: Some((index + 1).to_string()) };
-        (worker, FarmTask { index, job: (self.jobs)(list, index) })
+        let worker = ChildId {
+            kind: FARM_CHECK,
+            instance: Some((index + 1).to_string()),
+        };
+        (
+            worker,
+            FarmTask {
+                index,
+                job: (self.jobs)(list, index),
+            },
+        )
     }
 
     /// Each job has an actor of its own, so that one job's failure stops no other.
@@ -83,7 +97,10 @@ impl Job for FarmRunJob {
     }
 
     fn on_signal(_: Signal, _: bool) -> SignalResponse<Event> {
-        SignalResponse { input: Event::Stopped("It was interrupted.".to_owned()), keeps_listening: false }
+        SignalResponse {
+            input: Event::Stopped("It was interrupted.".to_owned()),
+            keeps_listening: false,
+        }
     }
 
     fn pace(&self) -> Duration {

@@ -24,7 +24,11 @@ pub struct JournalWriter<J: Job> {
 
 impl<J: Job> JournalWriter<J> {
     pub fn new(job: Rc<J>, journal: Journal<J::Machine>) -> JournalWriter<J> {
-        JournalWriter { job, journal, failure: None }
+        JournalWriter {
+            job,
+            journal,
+            failure: None,
+        }
     }
 
     pub fn state(&self) -> &J::Machine {
@@ -32,7 +36,11 @@ impl<J: Job> JournalWriter<J> {
     }
 
     pub fn work_due(&self) -> Vec<WorkOf<J>> {
-        if self.failure.is_some() { Vec::new() } else { self.state().next() }
+        if self.failure.is_some() {
+            Vec::new()
+        } else {
+            self.state().next()
+        }
     }
 
     /// Commits what people have asked for, and then all of `reports` at once.
@@ -51,7 +59,8 @@ impl<J: Job> JournalWriter<J> {
             Some(request) => self.offer(request),
             None => Ok(()),
         })?;
-        self.journal.submit_all(reports.into_iter().filter_map(Report::into_input))
+        self.journal
+            .submit_all(reports.into_iter().filter_map(Report::into_input))
     }
 
     /// A request that the rules refuse changes nothing, and is no failure of the journal.

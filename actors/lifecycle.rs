@@ -33,7 +33,10 @@ impl Message for ObserveLifecycle {
 
 impl LifecycleRunner {
     pub fn new(check_runner: Arc<CheckRunner>) -> LifecycleRunner {
-        LifecycleRunner { check_runner, observations: 0 }
+        LifecycleRunner {
+            check_runner,
+            observations: 0,
+        }
     }
 }
 

@@ -60,9 +60,11 @@ impl<J: Job> Report<J> {
     pub fn ended_work(&self) -> Vec<(WorkOf<J>, ChildOf<J>)> {
         match self {
             Report::Finished(finished) => vec![(finished.work.clone(), finished.worker.clone())],
-            Report::Crashed(crashed) => {
-                crashed.lost_work.iter().map(|work| (work.clone(), crashed.child.clone())).collect()
-            }
+            Report::Crashed(crashed) => crashed
+                .lost_work
+                .iter()
+                .map(|work| (work.clone(), crashed.child.clone()))
+                .collect(),
             Report::Command(_) => Vec::new(),
         }
     }

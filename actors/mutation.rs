@@ -33,7 +33,10 @@ impl Message for RunMutants {
 
 impl MutationRunner {
     pub fn new(check_runner: Arc<CheckRunner>) -> MutationRunner {
-        MutationRunner { check_runner, rounds: 0 }
+        MutationRunner {
+            check_runner,
+            rounds: 0,
+        }
     }
 }
 

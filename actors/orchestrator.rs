@@ -81,13 +81,19 @@ impl<J: Job> Orchestrator<J> {
     }
 
     fn commit_deliveries(&mut self) {
-        let reports: Vec<_> = take(&mut self.deliveries).iter().filter_map(Delivery::acknowledge).collect();
+        let reports: Vec<_> = take(&mut self.deliveries)
+            .iter()
+            .filter_map(Delivery::acknowledge)
+            .collect();
         for (work, worker) in reports.iter().flat_map(Report::ended_work) {
             self.under_way.remove(&work);
             self.idle_workers.insert(worker);
         }
         tracing::debug!(reports = reports.len(), "commit");
-        self.writer.as_mut().expect("an Orchestrator has the journal").commit(reports);
+        self.writer
+            .as_mut()
+            .expect("an Orchestrator has the journal")
+            .commit(reports);
     }
 
     /// Makes the work under way match the work that is due.
@@ -98,7 +104,10 @@ impl<J: Job> Orchestrator<J> {
         let wanted = BTreeSet::from_iter(&due);
         for (work, worker) in &self.under_way {
             if !wanted.contains(work) {
-                self.supervisor.cancel.do_send(Cancel { worker: worker.clone(), work: work.clone() });
+                self.supervisor.cancel.do_send(Cancel {
+                    worker: worker.clone(),
+                    work: work.clone(),
+                });
             }
         }
 
@@ -111,7 +120,10 @@ impl<J: Job> Orchestrator<J> {
             }
         }
 
-        for worker in self.idle_workers.extract_if(.., |worker| !J::keeps(writer.state(), worker)) {
+        for worker in self
+            .idle_workers
+            .extract_if(.., |worker| !J::keeps(writer.state(), worker))
+        {
             self.supervisor.retire.do_send(Retire { worker });
         }
     }

@@ -39,37 +39,54 @@ impl Message for StopReporting {
 
 impl ProgressReporter {
     pub fn new(folder: &Path, sink: Option<Arc<dyn ProgressSink>>, watchdog: WatchdogHandle) -> ProgressReporter {
-        ProgressReporter { folder: folder.to_owned(), sink, watchdog, is_resting: false, is_stale: false }
+        ProgressReporter {
+            folder: folder.to_owned(),
+            sink,
+            watchdog,
+            is_resting: false,
+            is_stale: false,
+        }
     }
 
     /// Writes the clocks to the file and to the terminal, and then rests.
     fn update(&mut self, context: &mut Context<Self>) {
         self.is_resting = true;
         self.is_stale = false;
-        context.spawn(self.watchdog.read_clocks().into_actor(self).map(|stages, reporter, context| {
-            if let Some(stages) = stages {
-                live_file::write(&reporter.folder, &stages);
-                reporter.show(&stages);
-            }
-            context.run_later(REST, |reporter, context| {
-                reporter.is_resting = false;
-                if reporter.is_stale {
-                    reporter.update(context);
-                }
-            });
-        }));
+        context.spawn(
+            self.watchdog
+                .read_clocks()
+                .into_actor(self)
+                .map(|stages, reporter, context| {
+                    if let Some(stages) = stages {
+                        live_file::write(&reporter.folder, &stages);
+                        reporter.show(&stages);
+                    }
+                    context.run_later(REST, |reporter, context| {
+                        reporter.is_resting = false;
+                        if reporter.is_stale {
+                            reporter.update(context);
+                        }
+                    });
+                }),
+        );
     }
 
     /// Keeps the terminal's clocks moving while nothing happens. Readers of the file move its clocks on themselves.
     fn schedule_beat(&mut self, context: &mut Context<Self>) {
         let Some(sink) = &self.sink else { return };
         context.run_later(sink.period(), |reporter, context| {
-            context.spawn(reporter.watchdog.read_clocks().into_actor(reporter).map(|stages, reporter, context| {
-                if let Some(stages) = stages {
-                    reporter.show(&stages);
-                }
-                reporter.schedule_beat(context);
-            }));
+            context.spawn(
+                reporter
+                    .watchdog
+                    .read_clocks()
+                    .into_actor(reporter)
+                    .map(|stages, reporter, context| {
+                        if let Some(stages) = stages {
+                            reporter.show(&stages);
+                        }
+                        reporter.schedule_beat(context);
+                    }),
+            );
         });
     }
 

@@ -46,7 +46,11 @@ impl Message for WaitOut {
 
 impl Resolver {
     pub fn new(check_runner: Arc<CheckRunner>, watchdog: &WatchdogHandle) -> Resolver {
-        Resolver { check_runner, watcher: AttemptWatcher::new(watchdog, "resolver"), diagnoses: 0 }
+        Resolver {
+            check_runner,
+            watcher: AttemptWatcher::new(watchdog, "resolver"),
+            diagnoses: 0,
+        }
     }
 }
 

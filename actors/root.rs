@@ -35,7 +35,13 @@ pub fn supervise(
 ) -> Result<RunState> {
     let run_dir = check_runner.run_dir.clone();
     disk_reserve::hold(&run_dir);
-    let outcome = supervisor::supervise(RunJob { check_runner: Arc::new(check_runner), progress_sink }, journal);
+    let outcome = supervisor::supervise(
+        RunJob {
+            check_runner: Arc::new(check_runner),
+            progress_sink,
+        },
+        journal,
+    );
     disk_reserve::release(&run_dir);
     outcome
 }
@@ -60,7 +66,10 @@ impl Job for RunJob {
         ChildSpec::ProgressReporter,
         ChildSpec::Orchestrator(SupervisedChild::Orchestrator),
         ChildSpec::Worker(SupervisedChild::Builder, |run, name, watchdog| {
-            worker::start(name, Builder::new(milestone_of(name), run.check_runner.clone(), watchdog))
+            worker::start(
+                name,
+                Builder::new(milestone_of(name), run.check_runner.clone(), watchdog),
+            )
         }),
         ChildSpec::Worker(SupervisedChild::Agent, |run, name, watchdog| {
             worker::start(name, Agent::new(run.check_runner.clone(), watchdog))
@@ -88,10 +97,19 @@ impl Job for RunJob {
 
     fn task_for(&self, state: &RunState, work: &Work) -> (ChildId<SupervisedChild>, RunTask) {
         let place = state.child_for(work);
-        let worker = ChildId { kind: place.child, instance: place.milestone.map(|milestone| milestone.0) };
+        let worker = ChildId {
+            kind: place.child,
+            instance: place.milestone.map(|milestone| milestone.0),
+        };
         let task = match work {
-            Work::Member(milestone, work) => RunTask { work: (**work).clone(), state: state.as_member(milestone) },
-            _ => RunTask { work: work.clone(), state: state.clone() },
+            Work::Member(milestone, work) => RunTask {
+                work: (**work).clone(),
+                state: state.as_member(milestone),
+            },
+            _ => RunTask {
+                work: work.clone(),
+                state: state.clone(),
+            },
         };
         (worker, task)
     }
@@ -99,7 +117,10 @@ impl Job for RunJob {
     /// A parallel Builder lasts as long as its worktree, which is until its batch is over.
     fn keeps(state: &RunState, worker: &ChildId<SupervisedChild>) -> bool {
         match milestone_of(worker) {
-            Some(milestone) => state.batch.as_ref().is_some_and(|batch| batch.member(&milestone).is_some()),
+            Some(milestone) => state
+                .batch
+                .as_ref()
+                .is_some_and(|batch| batch.member(&milestone).is_some()),
             None => true,
         }
     }
@@ -111,8 +132,15 @@ impl Job for RunJob {
     /// Ctrl-C, or a terminal that closes, lets the paid work under way finish. A second Ctrl-C or a SIGTERM does not.
     fn on_signal(signal: Signal, follows_an_interrupt: bool) -> SignalResponse<Input> {
         let is_urgent = signal == Signal::Terminate || (signal == Signal::Interrupt && follows_an_interrupt);
-        let timing = if is_urgent { PauseTiming::Now } else { PauseTiming::AtBoundary };
-        SignalResponse { input: Input::PauseAsked(timing), keeps_listening: !is_urgent }
+        let timing = if is_urgent {
+            PauseTiming::Now
+        } else {
+            PauseTiming::AtBoundary
+        };
+        SignalResponse {
+            input: Input::PauseAsked(timing),
+            keeps_listening: !is_urgent,
+        }
     }
 
     fn standing_request(&self) -> Option<Input> {

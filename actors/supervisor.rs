@@ -38,11 +38,16 @@ pub fn supervise<J: Job>(job: J, journal: Journal<J::Machine>) -> Result<J::Mach
         })?;
         let signal_guard = forward_signals(supervisor.clone())?;
         supervisor.do_send(StartChildren);
-        ended.await.map_err(|error| anyhow!("The runner's Supervisor failed: {error}"))?;
+        ended
+            .await
+            .map_err(|error| anyhow!("The runner's Supervisor failed: {error}"))?;
         anyhow::Ok(signal_guard)
     })?;
 
-    let outcome = journal_slot.take().context("the Orchestrator did not give the journal back")?.close();
+    let outcome = journal_slot
+        .take()
+        .context("the Orchestrator did not give the journal back")?
+        .close();
     // These may wait for scratch copies to be removed. A signal must not end the program meanwhile.
     drop(system);
     drop(job);
@@ -50,10 +55,14 @@ pub fn supervise<J: Job>(job: J, journal: Journal<J::Machine>) -> Result<J::Mach
 }
 
 fn new_system(max_threads: usize) -> Result<SystemRunner> {
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(max_threads).build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .max_blocking_threads(max_threads)
+        .build()?;
     let runtime = Cell::new(Some(runtime));
-    Ok(System::with_tokio_rt(|| runtime.take().expect("the runtime is taken once")))
+    Ok(System::with_tokio_rt(|| {
+        runtime.take().expect("the runtime is taken once")
+    }))
 }
 
 fn forward_signals<J: Job>(supervisor: Addr<Supervisor<J>>) -> Result<SignalGuard> {
@@ -141,7 +150,11 @@ impl<J: Job> Supervisor<J> {
     fn start_watchdog(&mut self, child: ChildOf<J>, context: &mut Context<Self>) {
         let supervisor = context.address();
         let report_crash = move |error| {
-            supervisor.do_send(Crashed { child: child.clone(), lost_work: Vec::new(), error });
+            supervisor.do_send(Crashed {
+                child: child.clone(),
+                lost_work: Vec::new(),
+                error,
+            });
         };
         self.watchdog_thread = Some(watchdog::start_thread(self.watchdog.clone(), report_crash));
     }
@@ -161,8 +174,13 @@ impl<J: Job> Supervisor<J> {
         };
         let idle_workers = self.workers.iter().filter(|(_, live)| live.running.is_empty());
         let idle_workers = idle_workers.map(|(worker, _)| worker.clone()).collect();
-        let orchestrator =
-            Orchestrator::new(self.job.clone(), self.journal_slot.clone(), requests, self.under_way(), idle_workers);
+        let orchestrator = Orchestrator::new(
+            self.job.clone(),
+            self.journal_slot.clone(),
+            requests,
+            self.under_way(),
+            idle_workers,
+        );
 
         let (address, ended) = exit::start(&child, orchestrator);
         for delivery in &self.unacknowledged {
@@ -171,7 +189,10 @@ impl<J: Job> Supervisor<J> {
         self.orchestrator = OrchestratorStatus::Running(address);
         actix::spawn(async move {
             let exit = ended.await;
-            supervisor.do_send(OrchestratorEnded { orchestrator: child, exit });
+            supervisor.do_send(OrchestratorEnded {
+                orchestrator: child,
+                exit,
+            });
         });
     }
 
@@ -190,7 +211,10 @@ impl<J: Job> Supervisor<J> {
                 supervisor.do_send(WorkerFailed { worker, error });
             }
         });
-        LiveWorker { assign: started.assign, running: BTreeMap::new() }
+        LiveWorker {
+            assign: started.assign,
+            running: BTreeMap::new(),
+        }
     }
 
     /// All the work whose end the rules have not heard of.
@@ -228,7 +252,11 @@ impl<J: Job> Supervisor<J> {
     /// The Supervisor has the journal only between one Orchestrator and the next.
     fn with_journal<T>(&self, use_journal: impl FnOnce(&mut JournalWriter<J>) -> T) -> T {
         let mut journal_slot = self.journal_slot.borrow_mut();
-        use_journal(journal_slot.as_mut().expect("the last Orchestrator gave the journal back"))
+        use_journal(
+            journal_slot
+                .as_mut()
+                .expect("the last Orchestrator gave the journal back"),
+        )
     }
 
     fn is_work_due(&self) -> bool {
@@ -239,13 +267,19 @@ impl<J: Job> Supervisor<J> {
     fn restart_or_wind_up(&mut self, orchestrator: ChildOf<J>, context: &mut Context<Self>) {
         if !self.is_work_due() {
             self.cancel_all_work();
-            let reports = self.unacknowledged.drain(..).filter_map(|delivery| delivery.acknowledge()).collect();
+            let reports = self
+                .unacknowledged
+                .drain(..)
+                .filter_map(|delivery| delivery.acknowledge())
+                .collect();
             self.with_journal(|writer| writer.commit(reports));
         }
         if self.is_work_due() {
             self.orchestrator = OrchestratorStatus::Starting;
             let delay = self.count_failure(&orchestrator);
-            context.run_later(delay, |supervisor, context| supervisor.start_orchestrator(orchestrator, context));
+            context.run_later(delay, |supervisor, context| {
+                supervisor.start_orchestrator(orchestrator, context)
+            });
         } else if self.under_way().is_empty() {
             self.stop_children(context);
         } else {
@@ -272,7 +306,9 @@ impl<J: Job> Supervisor<J> {
                 // Its end is what stops the tree.
                 ChildSpec::Orchestrator(_) => {}
                 ChildSpec::ProgressReporter => {
-                    let Some(reporter) = self.progress_reporter.take() else { continue };
+                    let Some(reporter) = self.progress_reporter.take() else {
+                        continue;
+                    };
                     let stopped = reporter.send(StopReporting).into_actor(self);
                     context.wait(stopped.map(move |_, supervisor, context| {
                         supervisor.stop_first_children(&children[..index], context);
@@ -401,7 +437,11 @@ impl<J: Job> Handler<WorkerFailed<J>> for Supervisor<J> {
 
     /// The crash is reported only once the worker's threads have ended, so its work never runs twice at once.
     fn handle(&mut self, WorkerFailed { worker, error }: WorkerFailed<J>, context: &mut Context<Self>) {
-        let running = self.workers.remove(&worker).map(|live| live.running).unwrap_or_default();
+        let running = self
+            .workers
+            .remove(&worker)
+            .map(|live| live.running)
+            .unwrap_or_default();
         for (work, running_work) in &running {
             running_work.cancel();
             self.lost_work.insert(work.clone(), worker.clone());
@@ -415,7 +455,11 @@ impl<J: Job> Handler<WorkerFailed<J>> for Supervisor<J> {
                 lost_work.push(work);
             }
             actix::clock::sleep(delay).await;
-            supervisor.do_send(Crashed { child: worker, lost_work, error });
+            supervisor.do_send(Crashed {
+                child: worker,
+                lost_work,
+                error,
+            });
         });
     }
 }

@@ -53,7 +53,10 @@ impl Message for VerifyChange {
 
 impl TestProof {
     pub fn new(check_runner: Arc<CheckRunner>) -> TestProof {
-        TestProof { check_runner, proofs: 0 }
+        TestProof {
+            check_runner,
+            proofs: 0,
+        }
     }
 }
 

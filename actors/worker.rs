@@ -35,7 +35,10 @@ pub struct StartedWorker<T, I> {
 /// Starts `worker` on this thread.
 pub fn start<W: Worker>(name: &dyn Display, worker: W) -> StartedWorker<W::Task, W::Input> {
     let (address, ended) = exit::start(name, worker);
-    StartedWorker { assign: Box::new(move |task, order| W::assign(&address, task, order)), ended: Box::pin(ended) }
+    StartedWorker {
+        assign: Box::new(move |task, order| W::assign(&address, task, order)),
+        ended: Box::pin(ended),
+    }
 }
 
 /// The worker's side of one piece of work: how it learns of a cancellation, and how it sends `Finished`.
@@ -56,8 +59,18 @@ impl<I: Send + 'static> WorkOrder<I> {
     pub fn new(send_finished: impl FnOnce(Option<I>) + Send + 'static) -> (WorkOrder<I>, RunningWork) {
         let cancel_token = CancelToken::default();
         let (in_progress, ended) = oneshot::channel();
-        let running = RunningWork { cancel_token: cancel_token.clone(), ended };
-        (WorkOrder { cancel_token, send_finished: Box::new(send_finished), in_progress }, running)
+        let running = RunningWork {
+            cancel_token: cancel_token.clone(),
+            ended,
+        };
+        (
+            WorkOrder {
+                cancel_token,
+                send_finished: Box::new(send_finished),
+                in_progress,
+            },
+            running,
+        )
     }
 
     /// Runs `work` on a blocking thread within `span`, and reports its result. A panic there becomes the actor's own.
@@ -67,7 +80,11 @@ impl<I: Send + 'static> WorkOrder<I> {
         span: Span,
         work: impl FnOnce(&CancelToken) -> Option<I> + Send + 'static,
     ) {
-        let WorkOrder { cancel_token, send_finished, in_progress } = self;
+        let WorkOrder {
+            cancel_token,
+            send_finished,
+            in_progress,
+        } = self;
         let thread = tokio::task::spawn_blocking(move || {
             let _in_progress = in_progress;
             let _entered = span.enter();
@@ -95,17 +112,27 @@ impl<I: Send + 'static> WorkOrder<I> {
     ) {
         self.run(context, span, move |cancel_token| {
             let result = work(cancel_token);
-            if cancel_token.is_cancelled() { None } else { Some(result) }
+            if cancel_token.is_cancelled() {
+                None
+            } else {
+                Some(result)
+            }
         });
     }
 
     /// Reports what `result` gives after `delay`, or nothing if the wait is cancelled. A wait needs no thread.
     pub fn wait<W: Worker>(self, context: &mut Context<W>, delay: Duration, result: impl FnOnce() -> I + 'static) {
-        let WorkOrder { cancel_token, send_finished, in_progress } = self;
+        let WorkOrder {
+            cancel_token,
+            send_finished,
+            in_progress,
+        } = self;
         tracing::debug!(?delay, "waits");
         context.spawn(wrap_future(async move {
             let _in_progress = in_progress;
-            let was_cancelled = actix::clock::timeout(delay, cancel_token.until_cancelled()).await.is_ok();
+            let was_cancelled = actix::clock::timeout(delay, cancel_token.until_cancelled())
+                .await
+                .is_ok();
             send_finished(if was_cancelled { None } else { Some(result()) });
         }));
     }

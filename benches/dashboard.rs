@@ -29,31 +29,81 @@ fn main() {
     let journals = originals.each_ref().map(|run_dir| (id_of(run_dir), records(run_dir)));
     for number in originals.len()..RUNS {
         // One in ten waits for its approval.
-        let ((id, bodies), copy) = (&journals[usize::from(number % 10 == 0)], format!("20200101-000000-{number:03}"));
-        write_journal(&originals[0].with_file_name(&copy), bodies.iter().map(|body| body.replace(id, &copy)));
+        let ((id, bodies), copy) = (
+            &journals[usize::from(number % 10 == 0)],
+            format!("20200101-000000-{number:03}"),
+        );
+        write_journal(
+            &originals[0].with_file_name(&copy),
+            bodies.iter().map(|body| body.replace(id, &copy)),
+        );
     }
-    let listed = measure(&many, &["runs", "--json"], &["/api/runs", "/", "/?all"], "20200101-000000-990");
+    let listed = measure(
+        &many,
+        &["runs", "--json"],
+        &["/api/runs", "/", "/?all"],
+        "20200101-000000-990",
+    );
 
     let long = Project::with_files(10);
     let run_dir = real_run(&long, true);
     let bodies = records(&run_dir);
-    let at = |event: &str| bodies.iter().position(|body| body.starts_with(&format!("{{\"{event}\""))).unwrap();
+    let at = |event: &str| {
+        bodies
+            .iter()
+            .position(|body| body.starts_with(&format!("{{\"{event}\"")))
+            .unwrap()
+    };
     let (start, end) = (at("assigned"), at("milestone_accepted"));
-    let rounds = (1..=EVENTS.div_ceil(end - start))
-        .flat_map(|round| bodies[start..end].iter().map(move |body| body.replace("\"001/", &format!("\"{round:03}/"))));
-    write_journal(&run_dir, bodies[..start].iter().cloned().chain(rounds).chain(bodies[end..].iter().cloned()));
+    let rounds = (1..=EVENTS.div_ceil(end - start)).flat_map(|round| {
+        bodies[start..end]
+            .iter()
+            .map(move |body| body.replace("\"001/", &format!("\"{round:03}/")))
+    });
+    write_journal(
+        &run_dir,
+        bodies[..start]
+            .iter()
+            .cloned()
+            .chain(rounds)
+            .chain(bodies[end..].iter().cloned()),
+    );
     let id = id_of(&run_dir);
-    let paths = [format!("/api/runs/{id}"), format!("/runs/{id}"), format!("/runs/{id}/evidence")];
-    let shown = measure(&long, &["status", "--json"], &paths.each_ref().map(String::as_str), "omplete");
+    let paths = [
+        format!("/api/runs/{id}"),
+        format!("/runs/{id}"),
+        format!("/runs/{id}/evidence"),
+    ];
+    let shown = measure(
+        &long,
+        &["status", "--json"],
+        &paths.each_ref().map(String::as_str),
+        "omplete",
+    );
 
     println!("\nThe start, until the link is printed: {listed} for {RUNS} runs, and {shown} for {EVENTS} events.");
 }
 
 fn real_run(project: &Project, completes: bool) -> PathBuf {
-    let mut run = project.autocode(&["run", "Add it", "--json", "--test-command", ":", "--engine-command", ENGINE]);
-    let output = run.args(completes.then_some("--yes")).stdout(Stdio::piped()).output().unwrap();
+    let mut run = project.autocode(&[
+        "run",
+        "Add it",
+        "--json",
+        "--test-command",
+        ":",
+        "--engine-command",
+        ENGINE,
+    ]);
+    let output = run
+        .args(completes.then_some("--yes"))
+        .stdout(Stdio::piped())
+        .output()
+        .unwrap();
     assert_eq!(output.status.success(), completes);
-    serde_json::from_slice::<serde_json::Value>(&output.stdout).unwrap()["run_dir"].as_str().unwrap().into()
+    serde_json::from_slice::<serde_json::Value>(&output.stdout).unwrap()["run_dir"]
+        .as_str()
+        .unwrap()
+        .into()
 }
 
 fn id_of(run_dir: &Path) -> String {
@@ -63,7 +113,11 @@ fn id_of(run_dir: &Path) -> String {
 fn records(run_dir: &Path) -> Vec<String> {
     let journal = Connection::open(run_dir.join("journal.sqlite")).unwrap();
     let mut select = journal.prepare("SELECT body FROM records ORDER BY seq").unwrap();
-    select.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
+    select
+        .query_map([], |row| row.get(0))
+        .unwrap()
+        .map(Result::unwrap)
+        .collect()
 }
 
 /// In the format of `src/journal/database.rs`, with a second between records.
@@ -79,7 +133,10 @@ fn write_journal(run_dir: &Path, bodies: impl Iterator<Item = String>) {
         at += SignedDuration::from_secs(1);
         seal = hex::encode(Sha256::digest(serde_json::to_vec(&(seal, at, &body)).unwrap()))[..16].to_owned();
         journal
-            .execute("INSERT INTO records (at, body, seal) VALUES (?1, ?2, ?3)", [&at.to_string(), &body, &seal])
+            .execute(
+                "INSERT INTO records (at, body, seal) VALUES (?1, ?2, ?3)",
+                [&at.to_string(), &body, &seal],
+            )
             .unwrap();
     }
     fs::write(run_dir.join("journal.length"), journal.last_insert_rowid().to_string()).unwrap();
@@ -118,7 +175,11 @@ struct Dashboard {
 impl Dashboard {
     fn of(project: &Project) -> Dashboard {
         let mut process = project.autocode(&["dashboard"]).stdout(Stdio::piped()).spawn().unwrap();
-        let link = BufReader::new(process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        let link = BufReader::new(process.stdout.take().unwrap())
+            .lines()
+            .next()
+            .unwrap()
+            .unwrap();
         Dashboard { process, link }
     }
 
@@ -128,7 +189,10 @@ impl Dashboard {
         let request = format!(
             "GET {path} HTTP/1.1\r\nHost: {host}\r\nAuthorization: Bearer {token}\r\nConnection: close\r\n\r\n"
         );
-        socket.write_all(request.as_bytes()).and_then(|()| socket.read_to_string(&mut page)).unwrap();
+        socket
+            .write_all(request.as_bytes())
+            .and_then(|()| socket.read_to_string(&mut page))
+            .unwrap();
         (started.elapsed(), page)
     }
 }

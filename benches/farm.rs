@@ -21,7 +21,12 @@ const JOBS: usize = 2000;
 
 fn main() {
     let wanted = std::env::args().skip(1).find(|word| !word.starts_with('-'));
-    for (name, part) in [("rate", rate as fn()), ("flight", flight), ("scale", scale), ("nats", nats)] {
+    for (name, part) in [
+        ("rate", rate as fn()),
+        ("flight", flight),
+        ("scale", scale),
+        ("nats", nats),
+    ] {
         if wanted.as_ref().is_none_or(|wanted| wanted == name) {
             part();
         }
@@ -30,8 +35,9 @@ fn main() {
 
 /// A `farm run` of this many copies of a command.
 fn farm_run(project: &Project, count: usize, command: &str, flags: &[&str]) -> Command {
-    let jobs: String =
-        (0..count).map(|n| format!("{}\n", json!({"id": format!("job-{n}"), "command": command}))).collect();
+    let jobs: String = (0..count)
+        .map(|n| format!("{}\n", json!({"id": format!("job-{n}"), "command": command})))
+        .collect();
     fs::write(project.path("jobs.jsonl"), jobs).unwrap();
     let mut run = project.autocode(&["farm", "run", "../jobs.jsonl", "--json", "--fresh"]);
     run.args(flags).stdout(File::create(project.path("results")).unwrap());
@@ -57,19 +63,35 @@ fn per_second(count: usize, time: Duration) -> f64 {
 }
 
 fn rate() {
-    let ([small, large], cores) = ([10, 50_000].map(Project::with_files), available_parallelism().unwrap().to_string());
+    let ([small, large], cores) = (
+        [10, 50_000].map(Project::with_files),
+        available_parallelism().unwrap().to_string(),
+    );
     time(&mut farm_run(&large, 20, ":", &[]));
     // Or writing those checkouts out would slow whichever rival waits for the disk.
     time(&mut large.command("sync"));
-    let log =
-        farm_run(&small, 20, ":", &[]).env("AUTOCODE_LOG", "debug").stderr(Stdio::piped()).output().unwrap().stderr;
+    let log = farm_run(&small, 20, ":", &[])
+        .env("AUTOCODE_LOG", "debug")
+        .stderr(Stdio::piped())
+        .output()
+        .unwrap()
+        .stderr;
     let log = String::from_utf8(log).unwrap();
-    let bwrap: Vec<String> =
-        serde_json::from_str(log.lines().rev().find_map(|line| line.split_once("launch argv=")).unwrap().1).unwrap();
+    let bwrap: Vec<String> = serde_json::from_str(
+        log.lines()
+            .rev()
+            .find_map(|line| line.split_once("launch argv="))
+            .unwrap()
+            .1,
+    )
+    .unwrap();
     fs::write(small.path("numbers"), "1\n".repeat(JOBS)).unwrap();
     let bare = |program: &str, flags: &[&str]| {
         let mut command = small.command(program);
-        command.args(flags).args(&bwrap).stdin(File::open(small.path("numbers")).unwrap());
+        command
+            .args(flags)
+            .args(&bwrap)
+            .stdin(File::open(small.path("numbers")).unwrap());
         command
     };
     let [xargs, parallel, ours, in_large] = race([
@@ -85,18 +107,36 @@ fn rate() {
         parallel / xargs,
         ours / xargs
     );
-    println!("At 50,000 files: {in_large:.0} ({:.2} of the rate at 10)", in_large / ours);
+    println!(
+        "At 50,000 files: {in_large:.0} ({:.2} of the rate at 10)",
+        in_large / ours
+    );
 }
 
 fn flight() {
     let (project, flags) = (Project::with_files(10), ["--jobs", "500"]);
     for slots in ["new", "made"] {
-        let (started, mut run) = (Instant::now(), farm_run(&project, 500, "date +%s%N; sleep 5; date +%s%N", &flags));
+        let (started, mut run) = (
+            Instant::now(),
+            farm_run(&project, 500, "date +%s%N; sleep 5; date +%s%N", &flags),
+        );
         let (peak, took) = (peak_resident_kb(&mut run), started.elapsed());
-        let passed: Vec<_> = results(&project).into_iter().filter(|result| result["exit_code"] == 0).collect();
-        let logs = passed.iter().map(|result| fs::read_to_string(result["log"].as_str().unwrap()).unwrap());
-        let spans: Vec<Vec<u64>> = logs.map(|log| log.lines().map(|time| time.parse().unwrap()).collect()).collect();
-        let beside = |one: &Vec<u64>| spans.iter().filter(|other| (other[0]..other[1]).contains(&one[0])).count();
+        let passed: Vec<_> = results(&project)
+            .into_iter()
+            .filter(|result| result["exit_code"] == 0)
+            .collect();
+        let logs = passed
+            .iter()
+            .map(|result| fs::read_to_string(result["log"].as_str().unwrap()).unwrap());
+        let spans: Vec<Vec<u64>> = logs
+            .map(|log| log.lines().map(|time| time.parse().unwrap()).collect())
+            .collect();
+        let beside = |one: &Vec<u64>| {
+            spans
+                .iter()
+                .filter(|other| (other[0]..other[1]).contains(&one[0]))
+                .count()
+        };
         let most = spans.iter().map(beside).max().unwrap();
         println!(
             "500 jobs of 5 s in {slots} slots: {} passed in {took:.1?}, {most} at once, {} MB",
@@ -107,10 +147,13 @@ fn flight() {
     for how in ["Ctrl-C", "pause"] {
         let marks = project.path(how);
         fs::create_dir(&marks).unwrap();
-        let (marks_name, command) =
-            (marks.to_str().unwrap(), format!("mktemp -p '{}'; exec sleep 120", marks.display()));
-        let mut run =
-            farm_run(&project, 500, &command, &["--jobs", "500", "--allow-write", marks_name]).spawn().unwrap();
+        let (marks_name, command) = (
+            marks.to_str().unwrap(),
+            format!("mktemp -p '{}'; exec sleep 120", marks.display()),
+        );
+        let mut run = farm_run(&project, 500, &command, &["--jobs", "500", "--allow-write", marks_name])
+            .spawn()
+            .unwrap();
         while fs::read_dir(&marks).unwrap().count() < 500 && run.try_wait().unwrap().is_none() {
             sleep(Duration::from_millis(100));
         }
@@ -118,8 +161,9 @@ fn flight() {
             .unwrap()
             .flatten()
             .filter(|one| one.stat().is_ok_and(|stat| stat.ppid == pid(&run).as_raw()));
-        let shares =
-            reapers.flat_map(|one| one.smaps_rollup()).map(|rollup| rollup.memory_map_rollup.0[0].extension.map["Pss"]);
+        let shares = reapers
+            .flat_map(|one| one.smaps_rollup())
+            .map(|rollup| rollup.memory_map_rollup.0[0].extension.map["Pss"]);
         let (megabytes, asked) = (shares.sum::<u64>() / 1_000_000, Instant::now());
         if how == "pause" {
             time(&mut project.autocode(&["pause"]));
@@ -142,7 +186,10 @@ fn scale() {
     let project = Project::with_files(10);
     let [(few, little), (many, much)] = [JOBS, 10 * JOBS].map(|count| {
         let (mut run, started) = (farm_run(&project, count, ":", &[]), Instant::now());
-        let measured = (peak_resident_kb(&mut run) as f64 / 1000., started.elapsed().as_secs_f64());
+        let measured = (
+            peak_resident_kb(&mut run) as f64 / 1000.,
+            started.elapsed().as_secs_f64(),
+        );
         assert_eq!(results(&project).len(), count);
         (measured.1, measured.0)
     });
@@ -171,19 +218,35 @@ fn cpu_ms(child: &Child) -> f64 {
 
 fn nats() {
     let project = Project::with_files(10);
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
-    let (url, program) =
-        (format!("nats://127.0.0.1:{port}"), which::which("nats-server").unwrap_or("/usr/sbin/nats-server".into()));
+    let port = TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .port()
+        .to_string();
+    let (url, program) = (
+        format!("nats://127.0.0.1:{port}"),
+        which::which("nats-server").unwrap_or("/usr/sbin/nats-server".into()),
+    );
     let mut server = project.command(program.to_str().unwrap());
-    let server = Service(server.args(["-js", "-a", "127.0.0.1", "-p", &port, "-sd", "../jetstream"]).spawn().unwrap());
+    let server = Service(
+        server
+            .args(["-js", "-a", "127.0.0.1", "-p", &port, "-sd", "../jetstream"])
+            .spawn()
+            .unwrap(),
+    );
     sleep(Duration::from_secs(1));
     let mut worker = project.autocode(&["farm", "worker", "--farm", &url]);
     let worker = Service(worker.env("XDG_STATE_HOME", project.path("worker")).spawn().unwrap());
     let (count, remote) = (100 * available_parallelism().unwrap().get(), ["--farm", &url]);
-    let [here, away] =
-        race([&|| farm_run(&project, count, "sleep 0.1", &[]), &|| farm_run(&project, count, "sleep 0.1", &remote)])
-            .map(|time| per_second(count, time));
-    println!("Jobs of 100 ms a second: {here:.1} here, {away:.1} through one worker ({:.2})", away / here);
+    let [here, away] = race([&|| farm_run(&project, count, "sleep 0.1", &[]), &|| {
+        farm_run(&project, count, "sleep 0.1", &remote)
+    }])
+    .map(|time| per_second(count, time));
+    println!(
+        "Jobs of 100 ms a second: {here:.1} here, {away:.1} through one worker ({:.2})",
+        away / here
+    );
 
     let spent = || [&server, &worker].map(|service| cpu_ms(&service.0));
     let (before, mut run) = (spent(), farm_run(&project, JOBS, ":", &remote).spawn().unwrap());

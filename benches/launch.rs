@@ -17,7 +17,11 @@ fn main() {
     for _ in 0..ROUNDS {
         let mut run = project.autocode(&["run", "Add it", "--yes", "--engine-command", ENGINE]);
         run.args((0..CHECKS).flat_map(|number| ["--checks".to_owned(), format!(": {number}")]));
-        let output = run.env("AUTOCODE_LOG", "debug").stderr(Stdio::piped()).output().unwrap();
+        let output = run
+            .env("AUTOCODE_LOG", "debug")
+            .stderr(Stdio::piped())
+            .output()
+            .unwrap();
         assert!(output.status.success());
         let log = String::from_utf8(output.stderr).unwrap();
         let after = |mark: &'static str| log.lines().filter_map(move |line| Some(line.split_once(mark)?.1));
@@ -25,10 +29,16 @@ fn main() {
 
         let launches = after("launch argv=").filter(|argv| argv.contains("2>&-; : "));
         for argv in launches.map(|argv| serde_json::from_str::<Vec<String>>(argv).unwrap()) {
-            mounts = argv.iter().filter(|word| ["--bind", "--ro-bind", "--tmpfs"].contains(&word.as_str())).count();
+            mounts = argv
+                .iter()
+                .filter(|word| ["--bind", "--ro-bind", "--tmpfs"].contains(&word.as_str()))
+                .count();
             bare.push(time(project.command(&argv[0]).args(&argv[1..])));
         }
     }
     let [ours, bare] = [ours, bare].map(|samples| median(samples.into_iter()));
-    println!("With {mounts} mounts: {ours:.2?} against {bare:.2?}, a ratio of {:.2}.", ours.div_duration_f64(bare));
+    println!(
+        "With {mounts} mounts: {ours:.2?} against {bare:.2?}, a ratio of {:.2}.",
+        ours.div_duration_f64(bare)
+    );
 }

@@ -36,17 +36,30 @@ fn main() {
         let (status, folder) = latest(&project);
         let attempts = status["attempts"].as_array().unwrap();
         let beyond_the_contract = |attempt: &Value| {
-            let prompt = folder.join(format!("attempts/{}/prompt.md", attempt["attempt_id"].as_str().unwrap()));
-            fs::read_to_string(prompt).unwrap().replace(&status["contract"].to_string(), "").len()
+            let prompt = folder.join(format!(
+                "attempts/{}/prompt.md",
+                attempt["attempt_id"].as_str().unwrap()
+            ));
+            fs::read_to_string(prompt)
+                .unwrap()
+                .replace(&status["contract"].to_string(), "")
+                .len()
         };
-        let (each, largest) = (took / attempts.len() as u32, attempts.iter().map(beyond_the_contract).max().unwrap());
+        let (each, largest) = (
+            took / attempts.len() as u32,
+            attempts.iter().map(beyond_the_contract).max().unwrap(),
+        );
         println!(
             "{count} milestones: {each:.1?} for each of {} stages, and at most {largest} bytes of prompt.",
             attempts.len()
         );
         (each.as_secs_f64(), largest as f64)
     });
-    println!("Ratios: {:.2} in time, and {:.2} in prompt.", long.0 / short.0, long.1 / short.1);
+    println!(
+        "Ratios: {:.2} in time, and {:.2} in prompt.",
+        long.0 / short.0,
+        long.1 / short.1
+    );
 }
 
 fn run(project: &Project, milestones: usize, builders: usize, seconds: u32) -> Command {
@@ -62,13 +75,29 @@ fn run(project: &Project, milestones: usize, builders: usize, seconds: u32) -> C
         json!({"outcome": "Files", "acceptance_criteria": criteria, "milestones": milestones}).to_string(),
     )
     .unwrap();
-    let mut run = project.autocode(&["run", "Add them", "--yes", "--allow-read", &plan, "--max-parallel-builders"]);
-    run.args([builders.to_string(), "--engine-command".into(), format!("{ENGINE} '{plan}' {seconds}")]);
+    let mut run = project.autocode(&[
+        "run",
+        "Add them",
+        "--yes",
+        "--allow-read",
+        &plan,
+        "--max-parallel-builders",
+    ]);
+    run.args([
+        builders.to_string(),
+        "--engine-command".into(),
+        format!("{ENGINE} '{plan}' {seconds}"),
+    ]);
     run
 }
 
 fn latest(project: &Project) -> (Value, PathBuf) {
-    let said = project.autocode(&["status", "--json"]).stdout(Stdio::piped()).output().unwrap().stdout;
+    let said = project
+        .autocode(&["status", "--json"])
+        .stdout(Stdio::piped())
+        .output()
+        .unwrap()
+        .stdout;
     let status: Value = serde_json::from_slice(&said).unwrap();
     assert_eq!(status["status"], "COMPLETE", "{}", status["stop_reason"]);
     let folder = status["run_dir"].as_str().unwrap().into();
@@ -78,7 +107,12 @@ fn latest(project: &Project) -> (Value, PathBuf) {
 /// From the plan's approval to the Tester's start.
 fn building_time(project: &Project) -> Duration {
     let status = latest(project).0;
-    let tester = status["attempts"].as_array().unwrap().iter().find(|attempt| attempt["role"] == "tester").unwrap();
+    let tester = status["attempts"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|attempt| attempt["role"] == "tester")
+        .unwrap();
     let [from, to] = [&status["approvals"][0]["at"], &tester["started_at"]]
         .map(|at| at.as_str().unwrap().parse::<Timestamp>().unwrap());
     to.duration_since(from).unsigned_abs()

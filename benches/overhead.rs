@@ -17,10 +17,22 @@ fn main() {
     println!("| --- | --- | --- | --- | --- | --- | --- |");
     for files in [10, 5_000, 50_000] {
         let project = Project::with_files(files);
-        let run = || project.autocode(&["run", "Add it", "--yes", "--test-command", ":", "--engine-command", ENGINE]);
+        let run = || {
+            project.autocode(&[
+                "run",
+                "Add it",
+                "--yes",
+                "--test-command",
+                ":",
+                "--engine-command",
+                ENGINE,
+            ])
+        };
         let sample = |count, command: &dyn Fn(usize) -> Command| median((0..count).map(|n| time(&mut command(n))));
 
-        let checkout = sample(SAMPLES, &|n| project.shell(&format!("git worktree add --detach ../checkout-{n}")));
+        let checkout = sample(SAMPLES, &|n| {
+            project.shell(&format!("git worktree add --detach ../checkout-{n}"))
+        });
         // A state folder of its own has no scratch copy to reuse.
         let first = sample(SAMPLES, &|n| {
             let mut run = run();

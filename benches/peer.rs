@@ -24,10 +24,15 @@ fn main() {
     install(installed.path());
     println!("| Files | | The peer | autocode | Ratio |\n| --- | --- | --- | --- | --- |");
     for files in [10, 5000] {
-        let rounds: Vec<_> = (0..ROUNDS).map(|_| [theirs(installed.path(), files), ours(files)]).collect();
+        let rounds: Vec<_> = (0..ROUNDS)
+            .map(|_| [theirs(installed.path(), files), ours(files)])
+            .collect();
         for (row, name) in ["A run", "`status`"].into_iter().enumerate() {
             let [theirs, ours] = [0, 1].map(|side| median(rounds.iter().map(|round| round[side][row])));
-            println!("| {files} | {name} | {theirs:.2?} | {ours:.2?} | {:.1} |", theirs.div_duration_f64(ours));
+            println!(
+                "| {files} | {name} | {theirs:.2?} | {ours:.2?} | {:.1} |",
+                theirs.div_duration_f64(ours)
+            );
         }
     }
 }
@@ -47,7 +52,10 @@ fn install(folder: &Path) {
     .unwrap();
     fs::set_permissions(codex, fs::Permissions::from_mode(0o755)).unwrap();
     for agent in ["claude", "codex", "opencode", "gemini"] {
-        assert!(!Path::new("/usr/bin").join(agent).exists(), "the peer would have {agent} on its PATH");
+        assert!(
+            !Path::new("/usr/bin").join(agent).exists(),
+            "the peer would have {agent} on its PATH"
+        );
     }
 }
 
@@ -73,16 +81,29 @@ fn theirs(installed: &Path, files: usize) -> [Duration; 2] {
     let project = project(files);
     let peer = |arguments: &[&str]| {
         let mut command = project.command("/usr/bin/setpriv");
-        command.args(nix::unistd::geteuid().is_root().then_some("--bounding-set=-sys_admin,-sys_ptrace"));
-        command.arg("autocode").args(arguments).env("PATH", format!("{}/bin:/usr/bin", installed.display()));
+        command.args(
+            nix::unistd::geteuid()
+                .is_root()
+                .then_some("--bounding-set=-sys_admin,-sys_ptrace"),
+        );
+        command
+            .arg("autocode")
+            .args(arguments)
+            .env("PATH", format!("{}/bin:/usr/bin", installed.display()));
         command.env("AUTOCODE_FIXTURE_MODE", "no-human").env("LANG", "C.UTF-8");
         command
     };
     let view = || json(peer(&["--status"]))["view"].take();
     let token = |key: &str| view()["needs"][key].as_str().unwrap().to_owned();
-    let mut run = step(peer(&Vec::from_iter(["Build greeting"].into_iter().chain(PEER_FLAGS.split_whitespace()))));
-    run +=
-        step(peer(&["--answer", "Q1=CLI", "--resolver-token", &token("resolver_token")])) + step(peer(&["--no-chat"]));
+    let mut run = step(peer(&Vec::from_iter(
+        ["Build greeting"].into_iter().chain(PEER_FLAGS.split_whitespace()),
+    )));
+    run += step(peer(&[
+        "--answer",
+        "Q1=CLI",
+        "--resolver-token",
+        &token("resolver_token"),
+    ])) + step(peer(&["--no-chat"]));
     run += step(peer(&["--approve-goal", &token("token")])) + step(peer(&["--no-chat"]));
     assert_eq!(view()["done"], true);
     [run, median((0..5).map(|_| time(&mut peer(&["--status"]))))]

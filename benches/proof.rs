@@ -26,7 +26,10 @@ struct Subject {
 
 const PYTHON: Subject = Subject {
     base: &[
-        ("pyproject.toml", "[tool.mutmut]\nsource_paths = ['shop']\n[tool.pytest.ini_options]\n"),
+        (
+            "pyproject.toml",
+            "[tool.mutmut]\nsource_paths = ['shop']\n[tool.pytest.ini_options]\n",
+        ),
         ("shop/__init__.py", ""),
         ("shop/fees.py", ""),
         ("tests/test_fees.py", "from shop import fees\n"),
@@ -34,8 +37,14 @@ const PYTHON: Subject = Subject {
         (".gitignore", "mutants\n__pycache__\n"),
     ],
     added: [
-        ("shop/fees.py", "def fee_N(weight):\n    if weight > 10:\n        return weight * 2\n    return weight + 5\n"),
-        ("tests/test_fees.py", "def test_N():\n    assert (fees.fee_N(10), fees.fee_N(12)) == (15, 24)\n"),
+        (
+            "shop/fees.py",
+            "def fee_N(weight):\n    if weight > 10:\n        return weight * 2\n    return weight + 5\n",
+        ),
+        (
+            "tests/test_fees.py",
+            "def test_N():\n    assert (fees.fee_N(10), fees.fee_N(12)) == (15, 24)\n",
+        ),
     ],
     suite: "python3 -m pytest -q",
     selected: "python3 -m pytest -q tests/test_fees.py",
@@ -45,7 +54,10 @@ const PYTHON: Subject = Subject {
 
 const RUST: Subject = Subject {
     base: &[
-        ("Cargo.toml", "[package]\nname = 'shop'\nversion = '1.0.0'\nedition = '2021'\n"),
+        (
+            "Cargo.toml",
+            "[package]\nname = 'shop'\nversion = '1.0.0'\nedition = '2021'\n",
+        ),
         ("src/lib.rs", "#[test]\nfn old() {}\n"),
         ("tests/fees.rs", "#[test]\nfn old() {}\n"),
         (".gitignore", "mutants.out*\ntarget\nCargo.lock\n"),
@@ -55,7 +67,10 @@ const RUST: Subject = Subject {
             "src/lib.rs",
             "pub fn fee_N(weight: u32) -> u32 {\n    if weight > 10 { weight * 2 } else { weight + 5 }\n}\n",
         ),
-        ("tests/fees.rs", "#[test]\nfn fee_N() {\n    assert_eq!((shop::fee_N(10), shop::fee_N(12)), (15, 24));\n}\n"),
+        (
+            "tests/fees.rs",
+            "#[test]\nfn fee_N() {\n    assert_eq!((shop::fee_N(10), shop::fee_N(12)), (15, 24));\n}\n",
+        ),
     ],
     // A run on another tree must build it.
     suite: "touch src/lib.rs; cargo test",
@@ -82,8 +97,10 @@ fn main() {
         let bare = |script: &str| median((0..ROUNDS + 2).map(|_| time(&mut shell(script))));
         let verify = |flags: &[&str]| {
             let runs = (0..ROUNDS).map(|_| {
-                let (started, mut command) =
-                    (Instant::now(), equipped(project.autocode(&[&["verify", "--json"], flags].concat())));
+                let (started, mut command) = (
+                    Instant::now(),
+                    equipped(project.autocode(&[&["verify", "--json"], flags].concat())),
+                );
                 let report: Value =
                     serde_json::from_slice(&command.stdout(Stdio::piped()).output().unwrap().stdout).unwrap();
                 assert_eq!(report["verdict"], "PASS", "{report:#}");
@@ -97,12 +114,23 @@ fn main() {
         let (suite, selected, (took, report)) =
             (bare(subject.suite), bare(subject.selected), verify(&["--no-mutation"]));
         let logs = report["logs"].as_array().unwrap();
-        let purposes =
-            logs.iter().map(|log| log["purpose"].as_str().unwrap()).filter(|purpose| !purpose.starts_with("a look"));
-        let runs: Vec<_> =
-            purposes.map(|purpose| if purpose.starts_with("the proving") { selected } else { suite }).collect();
-        let (floor, inside) =
-            (runs.iter().sum::<Duration>(), logs.iter().map(|log| log["duration_ms"].as_u64().unwrap()).sum::<u64>());
+        let purposes = logs
+            .iter()
+            .map(|log| log["purpose"].as_str().unwrap())
+            .filter(|purpose| !purpose.starts_with("a look"));
+        let runs: Vec<_> = purposes
+            .map(|purpose| {
+                if purpose.starts_with("the proving") {
+                    selected
+                } else {
+                    suite
+                }
+            })
+            .collect();
+        let (floor, inside) = (
+            runs.iter().sum::<Duration>(),
+            logs.iter().map(|log| log["duration_ms"].as_u64().unwrap()).sum::<u64>(),
+        );
         let ratio = took.div_duration_f64(floor);
         println!(
             "{name}: --no-mutation takes {took:.2?}, {inside} ms of it in launches. Its {} runs take {floor:.2?} bare: {ratio:.2}.",
@@ -111,11 +139,20 @@ fn main() {
 
         let (took, report) = verify(&[]);
         let check = &report["mutation_check"];
-        let mutants = ["caught", "timeout", "unviable"].map(|key| check[key].as_u64().unwrap()).iter().sum::<u64>()
+        let mutants = ["caught", "timeout", "unviable"]
+            .map(|key| check[key].as_u64().unwrap())
+            .iter()
+            .sum::<u64>()
             + check["survived"].as_array().unwrap().len() as u64;
         let peer = median((0..ROUNDS).map(|_| time(&mut shell(subject.peer))));
-        let theirs =
-            String::from_utf8(shell(subject.peer_count).stdout(Stdio::piped()).output().unwrap().stdout).unwrap();
+        let theirs = String::from_utf8(
+            shell(subject.peer_count)
+                .stdout(Stdio::piped())
+                .output()
+                .unwrap()
+                .stdout,
+        )
+        .unwrap();
         println!(
             "{name}: {mutants} mutants in {} s, and {took:.2?} with the proof. The peer's {} take {peer:.2?}: {:.2}.",
             check["seconds"],
@@ -128,6 +165,8 @@ fn main() {
 /// With the user's own toolchains.
 fn equipped(mut command: Command) -> Command {
     let rustup = env::var_os("RUSTUP_HOME").unwrap_or(env::home_dir().unwrap().join(".rustup").into());
-    command.env("PATH", env::var_os("PATH").unwrap()).env("RUSTUP_HOME", rustup);
+    command
+        .env("PATH", env::var_os("PATH").unwrap())
+        .env("RUSTUP_HOME", rustup);
     command
 }

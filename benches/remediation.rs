@@ -10,7 +10,9 @@ fn main() {
     let project = Project::with_files(50_000);
     time(&mut project.shell("git ls-files -z > ../names"));
     let cat = || time(&mut project.shell("xargs -0 cat < ../names"));
-    let (cats, scans): (Vec<_>, Vec<_>) = (0..SAMPLES).map(|_| (cat(), time(&mut project.autocode(&["scan"])))).unzip();
+    let (cats, scans): (Vec<_>, Vec<_>) = (0..SAMPLES)
+        .map(|_| (cat(), time(&mut project.autocode(&["scan"]))))
+        .unzip();
     let [cat, scan] = [cats, scans].map(|samples| median(samples.into_iter()));
     println!(
         "50,000 files: cat {} ms, scan {} ms, ratio {:.2}",
@@ -24,7 +26,9 @@ fn main() {
         time(&mut project.shell("truncate -s -1 src/*/*"));
         let fix = |n| time(&mut project.autocode(&["fix", "--test-command", ":", "--out", &format!("../out-{n}")]));
         let took = median((0..SAMPLES).map(fix));
-        time(&mut project.shell(&format!("test $(git apply --numstat ../out-0/fix.patch | wc -l) = {count}")));
+        time(&mut project.shell(&format!(
+            "test $(git apply --numstat ../out-0/fix.patch | wc -l) = {count}"
+        )));
         took
     });
     println!(

@@ -38,7 +38,9 @@ fn main() {
     };
 
     let life = |command: &dyn Fn() -> Command| {
-        let samples: Vec<_> = (0..21).map(|_| silence(&project, command(), |_, pipe| until_death(pipe))).collect();
+        let samples: Vec<_> = (0..21)
+            .map(|_| silence(&project, command(), |_, pipe| until_death(pipe)))
+            .collect();
         (median(samples.iter().copied()), samples.into_iter().max().unwrap())
     };
     let ((ours, worst), (floor, floors_worst)) = (life(&|| run(SILENT, "0.5")), life(&|| timeout("0.5")));
@@ -48,7 +50,10 @@ fn main() {
 
     for (name, command) in [
         ("autocode", run(SILENT, "300")),
-        ("autocode, inferring tools", run(&format!("{NO_TOOL_STARTS}; {SILENT}"), "300")),
+        (
+            "autocode, inferring tools",
+            run(&format!("{NO_TOOL_STARTS}; {SILENT}"), "300"),
+        ),
         ("timeout", timeout("300")),
     ] {
         let share = silence(&project, command, |child, _| {
@@ -81,9 +86,15 @@ fn until_death(pipe: &mut File) -> Duration {
 
 /// Of the supervisor and its reaper, in every thread.
 fn processor_time(child: &Child) -> Duration {
-    let is_ours =
-        |process: &Process| process.stat().is_ok_and(|stat| [stat.pid, stat.ppid].contains(&child.id().cast_signed()));
-    let threads =
-        all_processes().unwrap().flatten().filter(is_ours).flat_map(|process| process.tasks().unwrap().flatten());
+    let is_ours = |process: &Process| {
+        process
+            .stat()
+            .is_ok_and(|stat| [stat.pid, stat.ppid].contains(&child.id().cast_signed()))
+    };
+    let threads = all_processes()
+        .unwrap()
+        .flatten()
+        .filter(is_ours)
+        .flat_map(|process| process.tasks().unwrap().flatten());
     Duration::from_nanos(threads.map(|thread| thread.schedstat().unwrap().sum_exec_runtime).sum())
 }

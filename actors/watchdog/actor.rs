@@ -46,7 +46,13 @@ impl AttemptClocks {
     }
 
     fn deadline(&self) -> Option<(f64, Timeout)> {
-        let deadlines = self.watch.activity.deadline.clone().into_iter().chain(self.cost_clock.deadline());
+        let deadlines = self
+            .watch
+            .activity
+            .deadline
+            .clone()
+            .into_iter()
+            .chain(self.cost_clock.deadline());
         deadlines.min_by(|(first, _), (second, _)| first.total_cmp(second))
     }
 
@@ -143,7 +149,12 @@ impl Handler<Watch> for Watchdog {
     fn handle(&mut self, mut watch: Watch, context: &mut Context<Self>) {
         self.costs.append(&mut watch.settled_costs);
         let cost_clock = Clocks::new(AttemptLimits::default(), false);
-        self.attempts.push(AttemptClocks { watch, cost_clock, spent_at: 0., postponement: None });
+        self.attempts.push(AttemptClocks {
+            watch,
+            cost_clock,
+            spent_at: 0.,
+            postponement: None,
+        });
         self.enforce(context);
         self.announce_change();
     }
@@ -153,7 +164,9 @@ impl Handler<Activity> for Watchdog {
     type Result = ();
 
     fn handle(&mut self, activity: Activity, context: &mut Context<Self>) {
-        let Some(attempt) = self.find(&activity.attempt) else { return };
+        let Some(attempt) = self.find(&activity.attempt) else {
+            return;
+        };
         let deadline_before = attempt.deadline_seconds();
         attempt.watch.activity = activity;
         attempt.end_grace_if_working();

@@ -28,7 +28,10 @@ pub struct AttemptWatcher {
 
 impl AttemptWatcher {
     pub fn new(watchdog: &WatchdogHandle, fault_point: impl Into<String>) -> AttemptWatcher {
-        AttemptWatcher { watchdog: watchdog.clone(), fault_point: fault_point.into() }
+        AttemptWatcher {
+            watchdog: watchdog.clone(),
+            fault_point: fault_point.into(),
+        }
     }
 }
 
@@ -77,18 +80,32 @@ impl ActivityHistory {
 impl<'a> Monitor<'a> {
     fn start(watcher: &'a AttemptWatcher, attempt: WatchedAttempt) -> Monitor<'a> {
         let clocks = Clocks::new(attempt.limits, attempt.infers_tools);
-        let history = ActivityHistory { clocks, worked_at: None, has_spoken: false };
+        let history = ActivityHistory {
+            clocks,
+            worked_at: None,
+            has_spoken: false,
+        };
         let launched = Stopwatch::start();
         let timed_out = Arc::new(OnceLock::new());
         watcher.watchdog.watch(Watch {
             role: attempt.role,
             launched,
             activity: history.summary(&attempt.id, 0.),
-            settled_costs: attempt.cost_cap.as_ref().map(|cap| cap.spent.clone()).unwrap_or_default(),
+            settled_costs: attempt
+                .cost_cap
+                .as_ref()
+                .map(|cap| cap.spent.clone())
+                .unwrap_or_default(),
             cancel_token: attempt.cancel_token.clone(),
             timed_out: timed_out.clone(),
         });
-        let monitor = Monitor { watcher, attempt, launched, history: Mutex::new(history), timed_out };
+        let monitor = Monitor {
+            watcher,
+            attempt,
+            launched,
+            history: Mutex::new(history),
+            timed_out,
+        };
         // The other attempts may have passed the cap already.
         monitor.report_cost(0.);
         monitor
@@ -116,14 +133,21 @@ impl<'a> Monitor<'a> {
             history.worked_at = Some(now);
         }
         if is_new || is_spending {
-            self.watcher.watchdog.report_activity(history.summary(&self.attempt.id, now));
+            self.watcher
+                .watchdog
+                .report_activity(history.summary(&self.attempt.id, now));
         }
     }
 
     fn report_cost(&self, usd: f64) {
         if let Some(cap) = &self.attempt.cost_cap {
             let attempt = self.attempt.id.clone();
-            self.watcher.watchdog.report_spend(Spend { attempt, at: self.elapsed_seconds(), usd, cap_usd: cap.usd });
+            self.watcher.watchdog.report_spend(Spend {
+                attempt,
+                at: self.elapsed_seconds(),
+                usd,
+                cap_usd: cap.usd,
+            });
         }
     }
 }

@@ -70,7 +70,11 @@ impl WatchdogHandle {
 
     pub(super) fn report_activity(&self, activity: Activity) {
         let mut outbox = self.0.lock();
-        if let Some(watch) = outbox.watches.iter_mut().find(|watch| watch.activity.attempt == activity.attempt) {
+        if let Some(watch) = outbox
+            .watches
+            .iter_mut()
+            .find(|watch| watch.activity.attempt == activity.attempt)
+        {
             watch.activity = activity.clone();
         }
         outbox.send(activity);

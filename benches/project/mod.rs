@@ -16,7 +16,11 @@ impl Project {
         for number in 0..count {
             let folder = project.path("project").join(format!("src/{}", number / 100));
             fs::create_dir_all(&folder).unwrap();
-            fs::write(folder.join(format!("{number}.txt")), format!("line of file {number}\n").repeat(50)).unwrap();
+            fs::write(
+                folder.join(format!("{number}.txt")),
+                format!("line of file {number}\n").repeat(50),
+            )
+            .unwrap();
         }
         // Git reads a file again for as long as it is no older than the index.
         let commit = "git init -q && sleep 1 && git add . && git -c gc.auto=0 commit -qm Start && git repack -adq";
@@ -42,11 +46,20 @@ impl Project {
 
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().env("PATH", "/usr/local/bin:/usr/bin:/bin").env("HOME", self.0.path());
+        command
+            .env_clear()
+            .env("PATH", "/usr/local/bin:/usr/bin:/bin")
+            .env("HOME", self.0.path());
         for role in ["AUTHOR", "COMMITTER"] {
-            command.env(format!("GIT_{role}_NAME"), "Bench").env(format!("GIT_{role}_EMAIL"), "bench@example.com");
+            command
+                .env(format!("GIT_{role}_NAME"), "Bench")
+                .env(format!("GIT_{role}_EMAIL"), "bench@example.com");
         }
-        command.current_dir(self.path("project")).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        command
+            .current_dir(self.path("project"))
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
         command
     }
 }

@@ -47,24 +47,39 @@ pub fn within(
     check_runner.seal(&mut launch_env, tree, dependencies);
     let Some(policy) = &mut launch_env.sandbox else {
         let env = check_runner.environment(&launch_env, dependencies);
-        let outcome = launch(AgentLaunch { launch_env: &launch_env, prefix: Vec::new(), env, meter: None })?;
+        let outcome = launch(AgentLaunch {
+            launch_env: &launch_env,
+            prefix: Vec::new(),
+            env,
+            meter: None,
+        })?;
         return Ok((outcome, Vec::new()));
     };
-    if let Some(obstacle) =
-        tree.untrusted_settings_reason(&requirements.project_files).or(requirements.obstacle.clone())
+    if let Some(obstacle) = tree
+        .untrusted_settings_reason(&requirements.project_files)
+        .or(requirements.obstacle.clone())
     {
         return Err(Fault::sandbox(obstacle));
     }
     policy.set(files, PathRule::Write(files.into()));
-    let (agent_sandbox, bridge_config) =
-        AgentSandbox::build(requirements, &check_runner.settings, policy, files.with_file_name("enclosure"))?;
+    let (agent_sandbox, bridge_config) = AgentSandbox::build(
+        requirements,
+        &check_runner.settings,
+        policy,
+        files.with_file_name("enclosure"),
+    )?;
     if let Some((folder, file)) = requirements.marker {
         agent_sandbox.add_marker_file(&launch_env.dir.join(folder), file, policy)?;
     }
     if let Some((name, text)) = &requirements.replaced_in_tree
         && tree.dir.join(name).is_file()
     {
-        agent_sandbox.replace_file(&launch_env.dir.join(name), text, &agent_sandbox.place.join("in-tree"), policy)?;
+        agent_sandbox.replace_file(
+            &launch_env.dir.join(name),
+            text,
+            &agent_sandbox.place.join("in-tree"),
+            policy,
+        )?;
     }
     let passed = &check_runner.settings.pass_env;
     let mut env = check_runner
@@ -76,7 +91,12 @@ pub fn within(
     }
     let prefix = check_runner.probe(&launch_env, bridge_config)?;
     let meter = requirements.meter.as_deref();
-    let mut outcome = launch(AgentLaunch { launch_env: &launch_env, prefix, env, meter })?;
+    let mut outcome = launch(AgentLaunch {
+        launch_env: &launch_env,
+        prefix,
+        env,
+        meter,
+    })?;
 
     let said = match &outcome.ending {
         AttemptEnding::Answered(answer) => answer.as_str(),
@@ -110,8 +130,12 @@ impl AgentSandbox {
     ) -> Result<(AgentSandbox, BridgeConfig)> {
         files::remove(&place)?;
         files::make_folder(&place)?;
-        let hosts: Vec<_> =
-            requirements.hosts.iter().chain(&settings.allow_hosts).filter_map(|host| Host::parse(host)).collect();
+        let hosts: Vec<_> = requirements
+            .hosts
+            .iter()
+            .chain(&settings.allow_hosts)
+            .filter_map(|host| Host::parse(host))
+            .collect();
         let broker = Broker {
             routes: requirements.routes.clone(),
             connection_settings: requirements.connection_settings.clone(),
@@ -119,8 +143,16 @@ impl AgentSandbox {
             meter: requirements.meter.clone().map(|meter| meter as _),
         };
         let (proxy, bridge_config) = Proxy::open_with(broker, policy, &place, hosts)?;
-        let optional_hosts = requirements.optional_hosts.iter().filter_map(|host| Host::parse(host)).collect();
-        let agent_sandbox = AgentSandbox { proxy, place, optional_hosts };
+        let optional_hosts = requirements
+            .optional_hosts
+            .iter()
+            .filter_map(|host| Host::parse(host))
+            .collect();
+        let agent_sandbox = AgentSandbox {
+            proxy,
+            place,
+            optional_hosts,
+        };
         for (number, folder) in requirements.folders.iter().enumerate() {
             AgentSandbox::fill_private_folder(folder, &agent_sandbox.place.join(number.to_string()), policy)?;
         }

@@ -89,10 +89,17 @@ impl AgentQuestion<'_> {
             let Some(wait) = retries.wait_after(&outcome.ending) else {
                 return Ok(self.reply(&call.attempt, outcome, &failed_tries));
             };
-            tracing::warn!("The {}'s engine is busy, and is tried again in {:.0} s.", self.role, wait.as_secs_f64());
+            tracing::warn!(
+                "The {}'s engine is busy, and is tried again in {:.0} s.",
+                self.role,
+                wait.as_secs_f64()
+            );
             cancel_token.sleep(wait);
             if cancel_token.is_cancelled() {
-                let interrupted = AgentOutcome { ending: AttemptEnding::Interrupted, ..outcome };
+                let interrupted = AgentOutcome {
+                    ending: AttemptEnding::Interrupted,
+                    ..outcome
+                };
                 return Ok(self.reply(&call.attempt, interrupted, &failed_tries));
             }
             failed_tries.push(outcome);
@@ -103,11 +110,18 @@ impl AgentQuestion<'_> {
     /// Reads back the tries that an earlier process made. Unless the last has an answer, the question was interrupted.
     fn recover(&self) -> Result<AgentReply, Fault> {
         let mut failed_tries = Vec::new();
-        for folder in (1..).map(|number| self.folder_of_try(number)).take_while(|folder| folder.exists()) {
+        for folder in (1..)
+            .map(|number| self.folder_of_try(number))
+            .take_while(|folder| folder.exists())
+        {
             failed_tries.push(self.attempt_in(&folder)?.salvage());
         }
         let attempt = self.attempt_in(self.folder)?;
-        let last = if attempt.was_launched() { attempt.recover()? } else { AgentOutcome::unknown() };
+        let last = if attempt.was_launched() {
+            attempt.recover()?
+        } else {
+            AgentOutcome::unknown()
+        };
         Ok(self.reply(&attempt, last, &failed_tries))
     }
 
@@ -124,8 +138,15 @@ impl AgentQuestion<'_> {
     }
 
     fn attempt_in(&self, folder: &Path) -> anyhow::Result<AgentAttempt> {
-        let engine = self.route.engine.clone().with_context(|| format!("the {} has no engine", self.role))?;
-        Ok(AgentAttempt { engine, folder: folder.into() })
+        let engine = self
+            .route
+            .engine
+            .clone()
+            .with_context(|| format!("the {} has no engine", self.role))?;
+        Ok(AgentAttempt {
+            engine,
+            folder: folder.into(),
+        })
     }
 
     fn call<'a>(
@@ -133,10 +154,18 @@ impl AgentQuestion<'_> {
         failed_tries: &[AgentOutcome],
         deadline_keeper: &'a dyn DeadlineKeeper,
     ) -> anyhow::Result<AgentCall<'a>> {
-        let failed_usd: f64 = failed_tries.iter().filter_map(|outcome| self.counted_usd(outcome)).sum();
+        let failed_usd: f64 = failed_tries
+            .iter()
+            .filter_map(|outcome| self.counted_usd(outcome))
+            .sum();
         let spent = [("earlier".into(), self.spent_usd + failed_usd)];
         Ok(AgentCall {
-            id: AttemptId(format!("{:03}/{}-{:02}", self.number, self.role, failed_tries.len() + 1)),
+            id: AttemptId(format!(
+                "{:03}/{}-{:02}",
+                self.number,
+                self.role,
+                failed_tries.len() + 1
+            )),
             role: self.role,
             route: self.route,
             attempt: self.attempt_in(self.folder)?,
@@ -147,7 +176,9 @@ impl AgentQuestion<'_> {
     }
 
     fn price_of(&self, outcome: &AgentOutcome) -> Option<f64> {
-        self.settings.models.cost(&outcome.usage, outcome.model.iter().chain(&self.route.model))
+        self.settings
+            .models
+            .cost(&outcome.usage, outcome.model.iter().chain(&self.route.model))
     }
 
     /// What one try counts as against the cap. `None` if a model worked at a cost that nothing tells.
@@ -197,7 +228,13 @@ struct WatchByRole<'a>(&'a dyn DeadlineKeeper);
 
 impl DeadlineKeeper for WatchByRole<'_> {
     fn keep(&self, attempt: WatchedAttempt, run: MonitoredRun<'_>) -> anyhow::Result<AgentOutcome> {
-        self.0.keep(WatchedAttempt { id: attempt.role.into(), ..attempt }, run)
+        self.0.keep(
+            WatchedAttempt {
+                id: attempt.role.into(),
+                ..attempt
+            },
+            run,
+        )
     }
 }
 
@@ -212,7 +249,9 @@ struct Retries {
 impl Retries {
     fn new(settings: &Settings) -> Retries {
         Retries {
-            policy: RetryPolicy { rate_limit_seconds: settings.limit(LimitKind::RateLimitSeconds) },
+            policy: RetryPolicy {
+                rate_limit_seconds: settings.limit(LimitKind::RateLimitSeconds),
+            },
             rate_limit_waits: Vec::new(),
             recoveries: 0,
         }
@@ -220,7 +259,9 @@ impl Retries {
 
     /// Uses one retry, and says how long to wait before it. `None` if a try that ends so is the last.
     fn wait_after(&mut self, ending: &AttemptEnding) -> Option<Duration> {
-        let AttemptEnding::Failed(error) = ending else { return None };
+        let AttemptEnding::Failed(error) = ending else {
+            return None;
+        };
         let seconds = match self.policy.judge(error, &self.rate_limit_waits) {
             Retry::AfterRateLimit { seconds } => {
                 self.rate_limit_waits.push(seconds);

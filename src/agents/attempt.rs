@@ -83,7 +83,11 @@ impl AgentAttempt {
 
     pub fn output_sha256(&self) -> Option<String> {
         let output = self.output();
-        if output.is_file() { files::sha256(&output).ok() } else { None }
+        if output.is_file() {
+            files::sha256(&output).ok()
+        } else {
+            None
+        }
     }
 
     pub fn was_launched(&self) -> bool {
@@ -94,15 +98,23 @@ impl AgentAttempt {
     pub fn recover(&self) -> Result<AgentOutcome> {
         anyhow::ensure!(self.output().is_file(), "{} is not a file", self.output().display());
         Lock::wait_briefly(&self.output())?;
-        self.read_back().with_context(|| format!("cannot read {}", self.output().display()))
+        self.read_back()
+            .with_context(|| format!("cannot read {}", self.output().display()))
     }
 
     /// What an abandoned attempt cost, as far as that can be read.
     pub fn salvage(&self) -> AgentOutcome {
         if self.output().is_file()
-            && let Ok(AgentOutcome { usage, model, duration, .. }) = self.read_back()
+            && let Ok(AgentOutcome {
+                usage, model, duration, ..
+            }) = self.read_back()
         {
-            return AgentOutcome { usage, model, duration, ..AgentOutcome::unknown() };
+            return AgentOutcome {
+                usage,
+                model,
+                duration,
+                ..AgentOutcome::unknown()
+            };
         }
         AgentOutcome::unknown()
     }
@@ -130,7 +142,9 @@ impl AgentAttempt {
             Some(ended) => ended,
             None => stdout.metadata()?.modified()?,
         };
-        let Ok(launched) = launched else { return Ok(Duration::ZERO) };
+        let Ok(launched) = launched else {
+            return Ok(Duration::ZERO);
+        };
         Ok(ended.duration_since(launched).unwrap_or_default())
     }
 
@@ -138,7 +152,12 @@ impl AgentAttempt {
     pub fn run(
         &self,
         request: &AdapterRequest,
-        AgentLaunch { launch_env, prefix, mut env, meter }: AgentLaunch,
+        AgentLaunch {
+            launch_env,
+            prefix,
+            mut env,
+            meter,
+        }: AgentLaunch,
         monitor: &dyn AttemptMonitor,
         cancel_token: &CancelToken,
     ) -> Result<AgentOutcome> {
@@ -151,7 +170,10 @@ impl AgentAttempt {
         for (name, value) in invocation.env {
             env.set(name, value);
         }
-        let argv = prefix.into_iter().chain([invocation.program.into()]).chain(invocation.args);
+        let argv = prefix
+            .into_iter()
+            .chain([invocation.program.into()])
+            .chain(invocation.args);
         let launch = ProcessLaunch {
             stdin: &stdin,
             capture: Some(&output),
@@ -197,7 +219,13 @@ impl AgentAttempt {
         transcript.finish(exit.code);
         transcript.read_meter(meter);
 
-        let ending = ending_of(&mut transcript, &exit, monitor.stall(), cancel_token.is_cancelled(), room == 0);
+        let ending = ending_of(
+            &mut transcript,
+            &exit,
+            monitor.stall(),
+            cancel_token.is_cancelled(),
+            room == 0,
+        );
         Ok(transcript.into_outcome(ending, exit.duration, exit.code))
     }
 }
@@ -232,20 +260,28 @@ fn ending_of(
         return AttemptEnding::Interrupted;
     }
     if wrote_too_much {
-        return no_report(format!("its engine wrote more than {MAX_CAPTURE_MIB} MiB, and was stopped."));
+        return no_report(format!(
+            "its engine wrote more than {MAX_CAPTURE_MIB} MiB, and was stopped."
+        ));
     }
     if let Some(excess) = &exit.excess {
         return no_report(format!("its engine was stopped: {excess}."));
     }
     match (timeout, transcript.error.take()) {
-        (Some(Timeout { clock: LimitKind::Cost, .. }), _) => AttemptEnding::Stopped(AttemptStop::OverCostCap),
+        (
+            Some(Timeout {
+                clock: LimitKind::Cost, ..
+            }),
+            _,
+        ) => AttemptEnding::Stopped(AttemptStop::OverCostCap),
         (Some(timeout), _) if transcript.spoke_since_error => AttemptEnding::Stalled(timeout),
         (_, Some(error)) => AttemptEnding::Failed(error),
         (Some(timeout), None) => AttemptEnding::Stalled(timeout),
         (None, None) => match exit.code {
-            Some(code) => {
-                no_report(format!("its engine exited with code {code}.\n{}", transcript.stderr_tail.excerpt()))
-            }
+            Some(code) => no_report(format!(
+                "its engine exited with code {code}.\n{}",
+                transcript.stderr_tail.excerpt()
+            )),
             None => no_report("its engine was killed.".to_owned()),
         },
     }

@@ -100,9 +100,16 @@ impl AgentCall<'_> {
             infers_tools: !self.attempt.announces_tools(),
             cancel_token: cancel_token.clone(),
         };
-        agent_sandbox::within(check_runner, task.tree, task.dependencies, &requirements, task.files, |launch| {
-            let run: MonitoredRun = Box::new(|monitor| self.attempt.run(&request, launch, monitor, &cancel_token));
-            self.deadline_keeper.keep(watched, run)
-        })
+        agent_sandbox::within(
+            check_runner,
+            task.tree,
+            task.dependencies,
+            &requirements,
+            task.files,
+            |launch| {
+                let run: MonitoredRun = Box::new(|monitor| self.attempt.run(&request, launch, monitor, &cancel_token));
+                self.deadline_keeper.keep(watched, run)
+            },
+        )
     }
 }

@@ -31,7 +31,9 @@ const GEMINI_VARIABLES: &str = "GEMINI_MODEL GOOGLE_GEMINI_BASE_URL GOOGLE_VERTE
 
 /// `None` for an engine that is a person's own command, about which nothing can be known.
 pub fn identify(engine: &Engine) -> Result<Option<EngineFingerprint>> {
-    let Some(configuration) = configuration(engine, UserSettings::THIS) else { return Ok(None) };
+    let Some(configuration) = configuration(engine, UserSettings::THIS) else {
+        return Ok(None);
+    };
     let program = which::which(engine.name()).with_context(|| format!("{} is not on the PATH", engine.name()))?;
     let version = version(&program, || ask([program.as_os_str(), "--version".as_ref()]).ok());
     Ok(Some(EngineFingerprint {
@@ -54,21 +56,32 @@ fn version(program: &Path, ask: impl FnOnce() -> Option<String>) -> Option<Strin
         return Some(version.clone());
     }
     let printed = ask()?;
-    let version = printed.split_whitespace().find(|word| word.contains(|c: char| c.is_ascii_digit()))?;
+    let version = printed
+        .split_whitespace()
+        .find(|word| word.contains(|c: char| c.is_ascii_digit()))?;
     known().insert(stamp, version.to_owned());
     Some(version.to_owned())
 }
 
 /// A digest of the user's settings for this engine, or `None` for a person's own command.
 fn configuration(engine: &Engine, user: UserSettings) -> Option<String> {
-    let environment =
-        |names: &str| Value::from_iter(names.split_whitespace().filter_map(|name| Some((name, user.text(name)?))));
+    let environment = |names: &str| {
+        Value::from_iter(
+            names
+                .split_whitespace()
+                .filter_map(|name| Some((name, user.text(name)?))),
+        )
+    };
     let settings = match engine {
         Engine::Acp(_) | Engine::Command(_) => return None,
         Engine::Codex => vec![pick(&read(&user.codex().join("config.toml")), CODEX)],
         Engine::Claude => {
             let file = read(&user.claude().join("settings.json"));
-            vec![pick(&file, CLAUDE), pick(&file["env"], CLAUDE_VARIABLES), pick(&environment(CLAUDE_VARIABLES), "*")]
+            vec![
+                pick(&file, CLAUDE),
+                pick(&file["env"], CLAUDE_VARIABLES),
+                pick(&environment(CLAUDE_VARIABLES), "*"),
+            ]
         }
         Engine::Gemini => {
             let saved = fs::read_to_string(user.gemini().join(".env")).unwrap_or_default();
@@ -79,7 +92,11 @@ fn configuration(engine: &Engine, user: UserSettings) -> Option<String> {
             ]
         }
         Engine::Opencode => {
-            let mut settings: Vec<_> = user.opencode_settings().iter().map(|layer| pick(layer, OPENCODE)).collect();
+            let mut settings: Vec<_> = user
+                .opencode_settings()
+                .iter()
+                .map(|layer| pick(layer, OPENCODE))
+                .collect();
             if !settings.iter().flatten().any(|setting| setting.starts_with("model=")) {
                 settings.push(pick(&user.opencode_last_model(), "providerID modelID"));
             }
@@ -93,14 +110,19 @@ fn configuration(engine: &Engine, user: UserSettings) -> Option<String> {
 
 /// Each named setting as `path=value`, in an order that the file's layout does not affect.
 fn pick(document: &Value, names: &str) -> Vec<String> {
-    let mut found: Vec<_> = names.split_whitespace().flat_map(|name| follow(document, name)).collect();
+    let mut found: Vec<_> = names
+        .split_whitespace()
+        .flat_map(|name| follow(document, name))
+        .collect();
     found.sort();
     found
 }
 
 /// The settings in `table` that one dotted name matches.
 fn follow(table: &Value, name: &str) -> Vec<String> {
-    let Some(entries) = table.as_object() else { return Vec::new() };
+    let Some(entries) = table.as_object() else {
+        return Vec::new();
+    };
     let (first, rest) = name.split_once('.').unwrap_or((name, ""));
     let mut found = Vec::new();
     for (key, value) in entries {
@@ -111,7 +133,11 @@ fn follow(table: &Value, name: &str) -> Vec<String> {
             let text = value.as_str().map_or_else(|| value.to_string(), without_credentials);
             found.push(format!("{key}={text}"));
         } else {
-            found.extend(follow(value, rest).into_iter().map(|setting| format!("{key}.{setting}")));
+            found.extend(
+                follow(value, rest)
+                    .into_iter()
+                    .map(|setting| format!("{key}.{setting}")),
+            );
         }
     }
     found
@@ -144,14 +170,23 @@ mod tests {
             digest(&Engine::Codex, ".codex/config.toml", &text, &[])
         };
         let more = "experimental_bearer_token = 'new'\n[projects.'/a']\ntrust_level = 'trusted'";
-        assert_eq!(of("https://a.test/v1", ""), of("https://me:new@a.test/v1?key=new", more));
+        assert_eq!(
+            of("https://a.test/v1", ""),
+            of("https://me:new@a.test/v1?key=new", more)
+        );
         assert_ne!(of("https://a.test/v1", ""), of("https://b.test/v1", ""));
     }
 
     #[test]
     fn claude_changes_with_a_variable_from_either_place_and_not_with_a_key() {
         let of = |text, variables| digest(&Engine::Claude, ".claude/settings.json", text, variables);
-        assert_eq!(of("", &[]), of(r#"{"env": {"ANTHROPIC_AUTH_TOKEN": "a"}}"#, &[("ANTHROPIC_API_KEY", "b")]));
+        assert_eq!(
+            of("", &[]),
+            of(
+                r#"{"env": {"ANTHROPIC_AUTH_TOKEN": "a"}}"#,
+                &[("ANTHROPIC_API_KEY", "b")]
+            )
+        );
         assert_ne!(of("", &[]), of(r#"{"env": {"ANTHROPIC_MODEL": "sonnet"}}"#, &[]));
         assert_ne!(of("", &[]), of("", &[("ANTHROPIC_BASE_URL", "https://a.test")]));
     }
@@ -160,7 +195,10 @@ mod tests {
     fn opencode_changes_with_its_model_and_not_with_the_file_that_it_writes_itself() {
         let of = |text| digest(&Engine::Opencode, ".config/opencode/opencode.jsonc", text, &[]);
         let none = digest(&Engine::Opencode, "unrelated", "", &[]);
-        assert_eq!(none, of(r#"{"$schema": "x", "provider": {"openai": {"options": {"apiKey": "new"}}}}"#));
+        assert_eq!(
+            none,
+            of(r#"{"$schema": "x", "provider": {"openai": {"options": {"apiKey": "new"}}}}"#)
+        );
         assert_ne!(none, of("{\n// Mine\n\"model\": \"openai/gpt-5.5\",\n}"));
     }
 
@@ -170,7 +208,10 @@ mod tests {
         let none = of("unrelated", "");
         assert_eq!(none, of(".gemini/.env", "GEMINI_API_KEY=new"));
         assert_ne!(none, of(".gemini/.env", "GOOGLE_GEMINI_BASE_URL=https://a.test"));
-        assert_ne!(none, of(".gemini/settings.json", r#"{"model": {"name": "gemini-2.5-pro"}}"#));
+        assert_ne!(
+            none,
+            of(".gemini/settings.json", r#"{"model": {"name": "gemini-2.5-pro"}}"#)
+        );
     }
 
     #[test]
@@ -179,8 +220,14 @@ mod tests {
         let program = folder.path().join("agent");
         let told = |printed: Option<&str>| version(&program, || printed.map(str::to_owned));
         fs::write(&program, "1").unwrap();
-        assert_eq!([told(Some("agent-cli 1.2.3")), told(None)], [Some("1.2.3".into()), Some("1.2.3".into())]);
+        assert_eq!(
+            [told(Some("agent-cli 1.2.3")), told(None)],
+            [Some("1.2.3".into()), Some("1.2.3".into())]
+        );
         fs::write(&program, "22").unwrap();
-        assert_eq!([told(None), told(Some("1.10.0 (Agent)"))], [None, Some("1.10.0".into())]);
+        assert_eq!(
+            [told(None), told(Some("1.10.0 (Agent)"))],
+            [None, Some("1.10.0".into())]
+        );
     }
 }

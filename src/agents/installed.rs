@@ -15,7 +15,11 @@ pub fn choose(named: Option<&Engine>) -> Result<Engine> {
     let is_installed = |engine: &Engine| engine.command().is_some() || which::which(engine.name()).is_ok();
     match named {
         Some(engine) => {
-            ensure!(is_installed(engine), "The engine {} is not on the PATH.\n{INSTALL_ADVICE}", engine.name());
+            ensure!(
+                is_installed(engine),
+                "The engine {} is not on the PATH.\n{INSTALL_ADVICE}",
+                engine.name()
+            );
             Ok(engine.clone())
         }
         None => Engine::PROGRAMS

@@ -24,7 +24,9 @@ pub fn load(project: Option<&Path>) -> Result<PriceTable> {
     let projects_file = project.map(|project| project.join(".autocode/models.toml"));
     for path in [users_file, projects_file].into_iter().flatten() {
         let name_the_file = || path.display().to_string();
-        let Some(text) = files::read_settings(&path).with_context(name_the_file)? else { continue };
+        let Some(text) = files::read_settings(&path).with_context(name_the_file)? else {
+            continue;
+        };
         let overrides = parse(&text).with_context(name_the_file)?;
         table.models.0.extend(overrides.models.0);
         table.sources.push(path.display().to_string());
@@ -36,7 +38,10 @@ fn parse(text: &str) -> Result<PriceTable> {
     let table: PriceTable = toml::from_str(text)?;
     for (name, model) in &table.models.0 {
         let mut prices = [model.input, model.output].into_iter().chain(model.cached_input);
-        ensure!(prices.all(|price| (0.0..1e9).contains(&price)), "a price of {name} is negative, or not a number");
+        ensure!(
+            prices.all(|price| (0.0..1e9).contains(&price)),
+            "a price of {name} is negative, or not a number"
+        );
     }
     Ok(table)
 }

@@ -72,7 +72,9 @@ impl<'a> Transcript<'a> {
 
     /// A meter has seen every reply, so its totals take the place of the engine's own.
     pub fn read_meter(&mut self, meter: Option<&GeminiMeter>) {
-        let Some((usage, model)) = meter.and_then(GeminiMeter::reading) else { return };
+        let Some((usage, model)) = meter.and_then(GeminiMeter::reading) else {
+            return;
+        };
         if self.model.is_none()
             && let Some(model) = model
         {
@@ -94,11 +96,20 @@ impl<'a> Transcript<'a> {
     /// Whether the engine is only retrying what will not mend soon. The runner then decides what to do, and shows it.
     /// One refused sign-in may only mean that a token is due for renewal.
     pub fn is_held_up(&self) -> bool {
-        self.refusals >= 3 || self.error.as_ref().is_some_and(|error| error.retry_after_seconds > Some(60.))
+        self.refusals >= 3
+            || self
+                .error
+                .as_ref()
+                .is_some_and(|error| error.retry_after_seconds > Some(60.))
     }
 
     pub fn into_outcome(self, ending: AttemptEnding, duration: Duration, exit_code: Option<i32>) -> AgentOutcome {
-        let tools = self.tools.into_iter().filter(|call| call.has_ended).map(|call| call.run).collect();
+        let tools = self
+            .tools
+            .into_iter()
+            .filter(|call| call.has_ended)
+            .map(|call| call.run)
+            .collect();
         AgentOutcome {
             ending,
             usage: self.usage,
@@ -162,7 +173,14 @@ impl<'a> Transcript<'a> {
                 }
                 self.forget_error();
                 command.truncate(command.floor_char_boundary(MAX_COMMAND));
-                self.tools.push_back(ToolCall { id, run: ToolRun { command, exit_code: None }, has_ended: false });
+                self.tools.push_back(ToolCall {
+                    id,
+                    run: ToolRun {
+                        command,
+                        exit_code: None,
+                    },
+                    has_ended: false,
+                });
             }
             AgentEvent::ToolEnd { id, exit_code } => {
                 if let Some(call) = self.tools.iter_mut().rfind(|call| call.id == id) {

@@ -43,7 +43,10 @@ pub struct TranscriptReader {
 /// `None` if the attempt has not begun, or its logs were cleaned away.
 pub fn open(attempt_folder: &Path) -> Option<TranscriptReader> {
     let file = File::open(attempt_folder.join(FILE)).ok()?;
-    Some(TranscriptReader { file: BufReader::new(file), line: Vec::new() })
+    Some(TranscriptReader {
+        file: BufReader::new(file),
+        line: Vec::new(),
+    })
 }
 
 impl Iterator for TranscriptReader {

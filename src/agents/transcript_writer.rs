@@ -28,8 +28,15 @@ pub struct TranscriptWriter {
 
 impl TranscriptWriter {
     pub fn create(folder: &Path) -> TranscriptWriter {
-        let file = File::create(folder.join(transcript_file::FILE)).ok().map(BufWriter::new);
-        TranscriptWriter { file, written: 0, running: VecDeque::new(), last: None }
+        let file = File::create(folder.join(transcript_file::FILE))
+            .ok()
+            .map(BufWriter::new);
+        TranscriptWriter {
+            file,
+            written: 0,
+            running: VecDeque::new(),
+            last: None,
+        }
     }
 
     pub fn note(&mut self, event: &AgentEvent) {
@@ -47,7 +54,9 @@ impl TranscriptWriter {
                 self.write(TranscriptKind::ToolStart, command, None);
             }
             AgentEvent::ToolEnd { id, exit_code } => {
-                let Some(age) = self.running.iter().position(|(running, _)| running == id) else { return };
+                let Some(age) = self.running.iter().position(|(running, _)| running == id) else {
+                    return;
+                };
                 let follows_its_start = age == 0 && self.last == Some(TranscriptKind::ToolStart);
                 let (_, command) = self.running.remove(age).unwrap_or_default();
                 let command = if follows_its_start { String::new() } else { command };
@@ -77,8 +86,13 @@ impl TranscriptWriter {
 
     fn write(&mut self, kind: TranscriptKind, text: &str, exit_code: Option<i32>) {
         let text = redaction::start(text, MAX_ENTRY);
-        let line =
-            serde_json::to_string(&TranscriptEntry { at: Timestamp::now(), kind, text, exit_code }).unwrap_or_default();
+        let line = serde_json::to_string(&TranscriptEntry {
+            at: Timestamp::now(),
+            kind,
+            text,
+            exit_code,
+        })
+        .unwrap_or_default();
         if let Some(file) = &mut self.file {
             writeln!(file, "{line}").ok();
         }

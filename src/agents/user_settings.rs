@@ -59,7 +59,9 @@ impl UserSettings<'_> {
     /// Those of `names` that are extensions of Gemini CLI's.
     pub fn gemini_extensions(self, names: &[String]) -> impl Iterator<Item = &String> {
         let folder = self.gemini().join("extensions");
-        names.iter().filter(move |name| !name.contains(['/', '.']) && folder.join(name).is_dir())
+        names
+            .iter()
+            .filter(move |name| !name.contains(['/', '.']) && folder.join(name).is_dir())
     }
 
     pub fn opencode(self) -> OpenCodeFolders {
@@ -75,10 +77,19 @@ impl UserSettings<'_> {
 
     /// The user's settings of OpenCode, layer by layer. A later layer overrides an earlier one.
     pub fn opencode_settings(self) -> Vec<Value> {
-        let files =
-            self.opencode().settings.into_iter().flat_map(|folder| OPENCODE_FILES.map(|name| folder.join(name)));
-        let inline = self.text("OPENCODE_CONFIG_CONTENT").and_then(|content| json5::from_str(&content).ok());
-        files.chain(self.path("OPENCODE_CONFIG")).map(|file| read(&file)).chain(inline).collect()
+        let files = self
+            .opencode()
+            .settings
+            .into_iter()
+            .flat_map(|folder| OPENCODE_FILES.map(|name| folder.join(name)));
+        let inline = self
+            .text("OPENCODE_CONFIG_CONTENT")
+            .and_then(|content| json5::from_str(&content).ok());
+        files
+            .chain(self.path("OPENCODE_CONFIG"))
+            .map(|file| read(&file))
+            .chain(inline)
+            .collect()
     }
 
     /// What OpenCode takes when no model is configured: the one that was last picked in its terminal interface.
@@ -97,7 +108,9 @@ pub struct OpenCodeFolders {
 
 /// Reads a file of TOML, or of JSON with comments. A file that is missing, or that no program could read, sets nothing.
 pub fn read(file: &Path) -> Value {
-    let Ok(text) = fs::read_to_string(file) else { return Value::Null };
+    let Ok(text) = fs::read_to_string(file) else {
+        return Value::Null;
+    };
     match file.extension() {
         Some(extension) if extension == "toml" => toml::from_str(&text).unwrap_or_default(),
         _ => json5::from_str(&text).unwrap_or_default(),
@@ -119,6 +132,9 @@ pub fn with_test_user<T>(
     }
     look(UserSettings(&|name| match name {
         "HOME" => Some(home.path().into()),
-        _ => variables.iter().find(|(set, _)| *set == name).map(|(_, value)| value.into()),
+        _ => variables
+            .iter()
+            .find(|(set, _)| *set == name)
+            .map(|(_, value)| value.into()),
     }))
 }

@@ -101,7 +101,11 @@ impl CheckRunner {
     /// No launch sees these folders. An allowance within one would be the deeper rule and win, so it is dropped.
     pub fn conceal(&mut self, folders: Vec<PathBuf>) {
         let real = |path: &Path| path.canonicalize().unwrap_or(path.to_owned());
-        let is_outside = |path: &String| folders.iter().all(|folder| !real(path.as_ref()).starts_with(real(folder)));
+        let is_outside = |path: &String| {
+            folders
+                .iter()
+                .all(|folder| !real(path.as_ref()).starts_with(real(folder)))
+        };
         self.settings.allow_read.retain(is_outside);
         self.settings.allow_write.retain(is_outside);
         self.concealed = folders;

@@ -29,12 +29,22 @@ fn ask(state: &RunState) -> Result<Option<Action>> {
         Step::Answers => {
             let mut answers = Vec::new();
             for question in &state.planning.questions {
-                let Some(answer) = terminal::prompt(&format!("{} (empty to stop here):", question.id))? else { break };
+                let Some(answer) = terminal::prompt(&format!("{} (empty to stop here):", question.id))? else {
+                    break;
+                };
                 answers.push((question.id.clone(), answer));
             }
-            Ok((!answers.is_empty()).then_some(Action::Answer { answers, token: Some(state.questions_token()) }))
+            Ok((!answers.is_empty()).then_some(Action::Answer {
+                answers,
+                token: Some(state.questions_token()),
+            }))
         }
-        Step::Approval => yes_or_feedback("Approve this plan?", Action::Approve { token: state.plan_token() }),
+        Step::Approval => yes_or_feedback(
+            "Approve this plan?",
+            Action::Approve {
+                token: state.plan_token(),
+            },
+        ),
         _ => Ok(None),
     }
 }

@@ -49,26 +49,44 @@ impl Handover {
             claimed: global.claimed.clone(),
             invocation,
         };
-        Handover { project: project.to_owned(), job_folder: job_folder.to_owned(), options }
+        Handover {
+            project: project.to_owned(),
+            job_folder: job_folder.to_owned(),
+            options,
+        }
     }
 
     /// Returns once the copy has taken the job on. The caller must hold none of the job's locks.
     pub fn start_copy(&self, noun: &str, resume_command: impl FnOnce() -> String) -> Result<()> {
         let options = serde_json::to_string(&self.options)?;
-        let arguments = [OsStr::new(SUBCOMMAND), self.project.as_ref(), self.job_folder.as_ref(), options.as_ref()];
+        let arguments = [
+            OsStr::new(SUBCOMMAND),
+            self.project.as_ref(),
+            self.job_folder.as_ref(),
+            options.as_ref(),
+        ];
         let log = self.job_folder.join(folders::SUPERVISOR_LOG);
         self_exec::leave_running(&arguments, address::typed_credentials(), &log).map_err(|error| {
-            anyhow!("The {noun} is saved, and did not start: {error}\nTo try again: {}", resume_command())
+            anyhow!(
+                "The {noun} is saved, and did not start: {error}\nTo try again: {}",
+                resume_command()
+            )
         })
     }
 
     /// Leaves the terminal, and reads the copy's arguments.
     pub fn receive(arguments: &[OsString]) -> Result<Handover> {
         self_exec::leave_the_terminal()?;
-        let [project, job_folder, options] = arguments else { bail!("{SUBCOMMAND} is not for people to run") };
+        let [project, job_folder, options] = arguments else {
+            bail!("{SUBCOMMAND} is not for people to run")
+        };
         let options = serde_json::from_str(&options.to_string_lossy())?;
         STARTER_WAITS.store(true, Ordering::Relaxed);
-        Ok(Handover { project: project.into(), job_folder: job_folder.into(), options })
+        Ok(Handover {
+            project: project.into(),
+            job_folder: job_folder.into(),
+            options,
+        })
     }
 
     /// The options that the copy works under.

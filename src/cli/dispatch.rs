@@ -63,8 +63,14 @@ fn exit_as(outcome: std::io::Result<u8>) -> ExitCode {
 fn dispatch(arguments: Vec<OsString>) -> Result<ExitCode> {
     terminal::start_logging();
     let mut parser = action_flags::hide(Cli::command());
-    let matches = parser.try_get_matches_from_mut(arguments).unwrap_or_else(|error| error.exit());
-    let Cli { command, mut global, flags } = Cli::from_arg_matches(&matches)?;
+    let matches = parser
+        .try_get_matches_from_mut(arguments)
+        .unwrap_or_else(|error| error.exit());
+    let Cli {
+        command,
+        mut global,
+        flags,
+    } = Cli::from_arg_matches(&matches)?;
     global.typed = typed_command::without_values(&parser, &matches);
     global.own_arguments = typed_command::own_arguments(&parser, &matches);
     let outcome = match command {

@@ -53,7 +53,11 @@ impl Invocation {
                 _ => arguments.push(word.to_owned()),
             }
         }
-        Ok(Some(Invocation { project: project.to_owned(), current_dir, arguments }))
+        Ok(Some(Invocation {
+            project: project.to_owned(),
+            current_dir,
+            arguments,
+        }))
     }
 
     /// The invocation that is on record for a job, in the state folder `home`.
@@ -87,14 +91,22 @@ pub fn save(home: &Path, job_folder: &Path, invocation: Option<&Invocation>) -> 
             files::remove(&file).ok();
         }
     }
-    let invocation = invocation.filter(|invocation| !invocation.holds_a_credential()).cloned();
-    let record = Record { job_folder: job_folder.to_owned(), invocation };
+    let invocation = invocation
+        .filter(|invocation| !invocation.holds_a_credential())
+        .cloned();
+    let record = Record {
+        job_folder: job_folder.to_owned(),
+        invocation,
+    };
     files::put(&file_for(home, job_folder), serde_json::to_vec_pretty(&record)?)
 }
 
 /// The folders of the jobs that are on record.
 pub fn job_folders(home: &Path) -> Vec<PathBuf> {
-    record_files(home).filter_map(|file| read(&file)).map(|record| record.job_folder).collect()
+    record_files(home)
+        .filter_map(|file| read(&file))
+        .map(|record| record.job_folder)
+        .collect()
 }
 
 /// The refusal of a `resume` for which there is no record. `command` is the start of the one to repeat.
@@ -110,7 +122,8 @@ fn record_files(home: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 fn file_for(home: &Path, job_folder: &Path) -> PathBuf {
-    home.join(FOLDER).join(format!("{}.json", digest(&job_folder.as_os_str().as_bytes(), 20)))
+    home.join(FOLDER)
+        .join(format!("{}.json", digest(&job_folder.as_os_str().as_bytes(), 20)))
 }
 
 fn read(file: &Path) -> Option<Record> {

@@ -39,12 +39,18 @@ pub fn tell(session: &RunSession, state: &RunState) {
 }
 
 fn run(command: &str, session: &RunSession, state: &RunState) -> Result<()> {
-    let live_info = LiveRunInfo { selector: session.full_selector(), ..session.live_info(state)? };
+    let live_info = LiveRunInfo {
+        selector: session.full_selector(),
+        ..session.live_info(state)?
+    };
     let mut status = tempfile::NamedTempFile::new()?;
     writeln!(status, "{}", redaction::json(&Status::new(state, &live_info))?)?;
     // It has no sandbox, so it must not find a script in a checkout that a Builder, or a change under review, has written.
-    let dir =
-        if state.start.in_place || state.start.against.is_some() { &session.run_dir } else { &session.repository.root };
+    let dir = if state.start.in_place || state.start.against.is_some() {
+        &session.run_dir
+    } else {
+        &session.repository.root
+    };
     let mut env = Environment::inherited();
     env.set(INSIDE, "1");
     let launch_env = LaunchEnv::uncontained(dir.clone());
@@ -59,7 +65,11 @@ fn run(command: &str, session: &RunSession, state: &RunState) -> Result<()> {
         output.push(chunk);
         Ok(Flow::Continue)
     })?;
-    let ending = exit.code.map_or(format!("stopped after {} s", LIMIT.as_secs()), |code| format!("exit {code}"));
+    let ending = exit
+        .code
+        .map_or(format!("stopped after {} s", LIMIT.as_secs()), |code| {
+            format!("exit {code}")
+        });
     ensure!(exit.code == Some(0), "{ending}\n{}", output.excerpt());
     Ok(())
 }

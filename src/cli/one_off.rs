@@ -19,6 +19,10 @@ pub fn begin(home: &str, kind: &str) -> (RunId, PathBuf) {
         files::remove(&workspace::place(home, &folders::id_of(&logs))).ok();
         files::remove(&logs).ok();
     }
-    let id = format!("{kind}-{}-{}", Timestamp::now().strftime("%Y%m%d-%H%M%S-%3f"), std::process::id());
+    let id = format!(
+        "{kind}-{}-{}",
+        Timestamp::now().strftime("%Y%m%d-%H%M%S-%3f"),
+        std::process::id()
+    );
     (RunId(id.clone()), folder.join(id))
 }

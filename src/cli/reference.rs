@@ -16,14 +16,23 @@ settings file, shell completions and the manual pages. `UPDATE=1 cargo test --li
 ";
 
 fn name(option: &Arg) -> String {
-    option.get_long().map_or_else(|| option.to_string(), |long| format!("--{long}"))
+    option
+        .get_long()
+        .map_or_else(|| option.to_string(), |long| format!("--{long}"))
 }
 
 fn row(option: &Arg) -> String {
-    let mut about = option.get_help().map(ToString::to_string).unwrap_or_default().replace('*', r"\*");
+    let mut about = option
+        .get_help()
+        .map(ToString::to_string)
+        .unwrap_or_default()
+        .replace('*', r"\*");
     if option.get_action().takes_values() {
-        let choices: Vec<_> =
-            option.get_possible_values().iter().map(|value| format!("`{}`", value.get_name())).collect();
+        let choices: Vec<_> = option
+            .get_possible_values()
+            .iter()
+            .map(|value| format!("`{}`", value.get_name()))
+            .collect();
         if !choices.is_empty() {
             about += &format!(" ({})", choices.join(", "));
         }
@@ -38,7 +47,10 @@ fn row(option: &Arg) -> String {
 /// `seen` has each row that is on the page, with the command that it is under.
 fn section(command: &Command, outer: Option<(&str, &Command)>, seen: &mut BTreeMap<String, String>) -> String {
     let title = outer.map_or(String::new(), |(title, _)| format!("{title} ")) + command.get_name();
-    let mut text = format!("\n## {title}\n\n{}.\n", command.get_about().unwrap().to_string().trim_end_matches('.'));
+    let mut text = format!(
+        "\n## {title}\n\n{}.\n",
+        command.get_about().unwrap().to_string().trim_end_matches('.')
+    );
     let is_inherited = |option: &Arg| {
         option.is_global_set() && outer.is_some_and(|(_, outer)| outer.get_arguments().any(|other| other == option))
     };
@@ -54,7 +66,10 @@ fn section(command: &Command, outer: Option<(&str, &Command)>, seen: &mut BTreeM
         seen.insert(row(option), title.clone());
     }
     for option in old {
-        repeats.entry(&seen[&row(option)]).or_default().push(format!("`{}`", name(option)));
+        repeats
+            .entry(&seen[&row(option)])
+            .or_default()
+            .push(format!("`{}`", name(option)));
     }
     if !rows.is_empty() {
         text += &format!("\n| Argument | Meaning |\n| --- | --- |\n{rows}");
@@ -76,5 +91,8 @@ fn the_page_of_commands_is_what_the_parser_says() {
     if std::env::var_os("UPDATE").is_some() {
         fs::write(PAGE, &page).unwrap();
     }
-    assert!(fs::read_to_string(PAGE).unwrap() == page, "docs/cli.md is stale: UPDATE=1 cargo test --lib page_of");
+    assert!(
+        fs::read_to_string(PAGE).unwrap() == page,
+        "docs/cli.md is stale: UPDATE=1 cargo test --lib page_of"
+    );
 }

@@ -50,7 +50,9 @@ pub fn own_arguments(parser: &Command, matches: &ArgMatches) -> Vec<OsString> {
 pub fn given<'a>(parser: &'a Command, matches: &'a ArgMatches) -> impl Iterator<Item = &'a Arg> {
     let is_typed =
         |id: &str| matches.try_contains_id(id).is_ok() && matches.value_source(id) == Some(ValueSource::CommandLine);
-    parser.get_arguments().filter(move |option| is_typed(option.get_id().as_str()))
+    parser
+        .get_arguments()
+        .filter(move |option| is_typed(option.get_id().as_str()))
 }
 
 fn subcommand_of<'a>(parser: &'a Command, matches: &'a ArgMatches) -> Option<(&'a Command, &'a ArgMatches)> {

@@ -45,7 +45,10 @@ impl Git {
 
     /// Git with the user's hooks on. This is only for a push, which their own hook may guard.
     pub fn with_hooks(dir: &Path) -> Self {
-        Git { tool: TrustedTool::new("git").args([OsStr::new("-C"), dir.as_os_str()]), subcommand: String::new() }
+        Git {
+            tool: TrustedTool::new("git").args([OsStr::new("-C"), dir.as_os_str()]),
+            subcommand: String::new(),
+        }
     }
 
     /// Git on a tree with a private `HEAD` and index, which are in `admin`.
@@ -57,37 +60,65 @@ impl Git {
     }
 
     pub fn setting(self, setting: impl AsRef<OsStr>) -> Self {
-        Git { tool: self.tool.args([OsStr::new("-c"), setting.as_ref()]), ..self }
+        Git {
+            tool: self.tool.args([OsStr::new("-c"), setting.as_ref()]),
+            ..self
+        }
     }
 
     pub fn env(self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        Git { tool: self.tool.env(name, value), ..self }
+        Git {
+            tool: self.tool.env(name, value),
+            ..self
+        }
     }
 
     pub fn attended(self) -> Self {
-        Git { tool: self.tool.attended(), ..self }
+        Git {
+            tool: self.tool.attended(),
+            ..self
+        }
     }
 
     pub fn input(self, input: impl Into<Vec<u8>>) -> Self {
-        Git { tool: self.tool.input(input.into()), ..self }
+        Git {
+            tool: self.tool.input(input.into()),
+            ..self
+        }
     }
 
     pub fn reading(self, file: File) -> Self {
-        Git { tool: self.tool.reading(file), ..self }
+        Git {
+            tool: self.tool.reading(file),
+            ..self
+        }
     }
 
     pub fn writing(self, file: File) -> Self {
-        Git { tool: self.tool.writing(file), ..self }
+        Git {
+            tool: self.tool.writing(file),
+            ..self
+        }
     }
 
     /// Adds the subcommand and its flags. `words` is split at spaces, so no argument in it may hold one.
     pub fn command(self, words: &str) -> Self {
-        let subcommand = words.split(' ').find(|word| !word.starts_with('-')).unwrap_or(words).to_owned();
-        Git { tool: self.tool.args(words.split(' ')), subcommand }
+        let subcommand = words
+            .split(' ')
+            .find(|word| !word.starts_with('-'))
+            .unwrap_or(words)
+            .to_owned();
+        Git {
+            tool: self.tool.args(words.split(' ')),
+            subcommand,
+        }
     }
 
     pub fn args(self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        Git { tool: self.tool.args(args), ..self }
+        Git {
+            tool: self.tool.args(args),
+            ..self
+        }
     }
 
     /// Runs a command whose failure is an answer, and not an error.
@@ -100,7 +131,10 @@ impl Git {
         let subcommand = self.subcommand.clone();
         let output = self.attempt()?;
         if !output.status.success() {
-            bail!("git {subcommand} failed: {}", String::from_utf8_lossy(&output.stderr).trim());
+            bail!(
+                "git {subcommand} failed: {}",
+                String::from_utf8_lossy(&output.stderr).trim()
+            );
         }
         Ok(output.stdout)
     }
@@ -122,7 +156,9 @@ pub fn path_of(bytes: &[u8]) -> PathBuf {
 
 /// The paths in `-z` output, without the slash that ends a folder's.
 pub fn paths(output: &[u8]) -> Vec<PathBuf> {
-    records(output).map(|path| path_of(path.strip_suffix(b"/").unwrap_or(path))).collect()
+    records(output)
+        .map(|path| path_of(path.strip_suffix(b"/").unwrap_or(path)))
+        .collect()
 }
 
 /// A path as Git reads one from a script or a patch.

@@ -47,8 +47,16 @@ impl Repository {
         let output = self.git().command("ls-tree -r -z").args([&tree.0]).run()?;
         let read = |record: &str| {
             let (header, path) = record.split_once('\t')?;
-            let [mode, _, object] = header.split(' ').collect::<Vec<_>>()[..] else { return None };
-            Some((path.to_owned(), TreeEntry { mode: mode.into(), object: object.into() }))
+            let [mode, _, object] = header.split(' ').collect::<Vec<_>>()[..] else {
+                return None;
+            };
+            Some((
+                path.to_owned(),
+                TreeEntry {
+                    mode: mode.into(),
+                    object: object.into(),
+                },
+            ))
         };
         Ok(records(&output).flat_map(str::from_utf8).filter_map(read).collect())
     }
@@ -63,7 +71,11 @@ impl Repository {
             return Ok(Vec::new());
         }
         let objects: String = files.iter().map(|file| format!("{}\n", file.object)).collect();
-        let output = self.git().command("cat-file --batch=%(objectsize)").input(objects).run()?;
+        let output = self
+            .git()
+            .command("cat-file --batch=%(objectsize)")
+            .input(objects)
+            .run()?;
         let mut rest = &output[..];
         let mut next = || {
             let mut size = String::new();
@@ -72,7 +84,10 @@ impl Repository {
             rest = after.get(1..)?;
             Some(content.to_vec())
         };
-        files.iter().map(|file| next().with_context(|| format!("Git lacks the object {}", file.object))).collect()
+        files
+            .iter()
+            .map(|file| next().with_context(|| format!("Git lacks the object {}", file.object)))
+            .collect()
     }
 
     /// One file of a revision or of its submodules, if it is there.
@@ -84,15 +99,29 @@ impl Repository {
         });
         let (submodule, commit, path) = in_a_submodule.unwrap_or((None, &revision.commit, path));
         let name = format!("{commit}:{}", path.replace('\0', "?"));
-        let found = self.part(submodule)?.git().command("cat-file blob").args([name]).attempt()?;
-        Ok(found.status.success().then(|| String::from_utf8_lossy(&found.stdout).into_owned()))
+        let found = self
+            .part(submodule)?
+            .git()
+            .command("cat-file blob")
+            .args([name])
+            .attempt()?;
+        Ok(found
+            .status
+            .success()
+            .then(|| String::from_utf8_lossy(&found.stdout).into_owned()))
     }
 
     /// The files that match `glob` and hold a line that matches `pattern`.
     pub fn grep(&self, tree: &TreeId, pattern: &str, glob: &str) -> Result<Vec<String>> {
-        let found = self.git().command("grep -z -l -E --no-color -e").args([pattern, &tree.0, "--", glob]).attempt()?;
+        let found = self
+            .git()
+            .command("grep -z -l -E --no-color -e")
+            .args([pattern, &tree.0, "--", glob])
+            .attempt()?;
         let names = records(&found.stdout).flat_map(str::from_utf8);
-        Ok(names.filter_map(|name| Some(name.split_once(':')?.1.to_owned())).collect())
+        Ok(names
+            .filter_map(|name| Some(name.split_once(':')?.1.to_owned()))
+            .collect())
     }
 
     /// Makes a revision that is `under` with these edits.
@@ -100,11 +129,20 @@ impl Repository {
         if edits.is_empty() {
             return Ok(under.clone());
         }
-        self.with_edits(under, edits.iter().map(|(path, edit)| (path.clone().into_bytes(), edit.clone())).collect())
+        self.with_edits(
+            under,
+            edits
+                .iter()
+                .map(|(path, edit)| (path.clone().into_bytes(), edit.clone()))
+                .collect(),
+        )
     }
 
     pub(super) fn with_edits(&self, under: &Revision, edits: BTreeMap<Vec<u8>, TreeEdit>) -> Result<Revision> {
-        let draft = DraftCommit { message: "A variant under test\n".to_owned(), edits };
+        let draft = DraftCommit {
+            message: "A variant under test\n".to_owned(),
+            edits,
+        };
         let mut revisions = self.import(under, &[draft], ["autocode <> 0 +0000"; 2])?;
         Ok(revisions.remove(0))
     }
@@ -141,7 +179,11 @@ impl Repository {
         // For each commit Git prints its id, and then its tree's mode, type and id.
         let words: Vec<_> = output.split_whitespace().collect();
         ensure!(words.len() == 4 * drafts.len(), "git fast-import said {output:?}");
-        let revision = |words: &[&str]| Revision { commit: words[0].into(), tree: words[3].into(), ..under.clone() };
+        let revision = |words: &[&str]| Revision {
+            commit: words[0].into(),
+            tree: words[3].into(),
+            ..under.clone()
+        };
         Ok(words.chunks(4).map(revision).collect())
     }
 
@@ -151,9 +193,10 @@ impl Repository {
         // The differences are taken backwards, so that `before` is what the path has in `to`.
         for difference in self.differences(to, from)? {
             let edit = match difference.before.split_once(' ') {
-                Some((mode, object)) if difference.status != 'A' => {
-                    TreeEdit::Take(TreeEntry { mode: mode.into(), object: object.into() })
-                }
+                Some((mode, object)) if difference.status != 'A' => TreeEdit::Take(TreeEntry {
+                    mode: mode.into(),
+                    object: object.into(),
+                }),
                 _ => TreeEdit::Remove,
             };
             edits.insert(difference.path, edit);

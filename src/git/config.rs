@@ -36,7 +36,12 @@ impl GitConfig {
             None => user_folder("XDG_CONFIG_HOME", ".config").map(|folder| folder.join("git/ignore")),
         };
         let excludes = excludes_file.and_then(|path| fs::read(path).ok()).unwrap_or_default();
-        GitConfig { name: text("user.name\n"), email: text("user.email\n"), excludes, filters: filters_in(&output) }
+        GitConfig {
+            name: text("user.name\n"),
+            email: text("user.email\n"),
+            excludes,
+            filters: filters_in(&output),
+        }
     }
 }
 

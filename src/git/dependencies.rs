@@ -15,8 +15,15 @@ use crate::host::fs::files;
 use crate::model::scope::{declares_dependencies, upwards};
 
 /// The usual names of dependencies. `Cargo.lock` is among them, since libraries often have Git ignore it.
-const NAMES: [&str; 7] =
-    ["node_modules", "vendor", "__pypackages__", ".yarn", ".pnp.cjs", ".pnp.loader.mjs", "Cargo.lock"];
+const NAMES: [&str; 7] = [
+    "node_modules",
+    "vendor",
+    "__pypackages__",
+    ".yarn",
+    ".pnp.cjs",
+    ".pnp.loader.mjs",
+    "Cargo.lock",
+];
 /// Build products that sit among the source, such as a generated `_version.py` or a compiled extension.
 const PRODUCT_ENDINGS: [&str; 6] = ["py", "so", "pyd", "dylib", "node", "egg-info"];
 const BUILD_FOLDERS: [&str; 6] = ["dist", "build", "out", "lib", "bin", ".next"];
@@ -42,9 +49,14 @@ impl Dependencies {
     pub fn of_checkout(repository: &Repository, place: &Path, allowed: &[String]) -> Result<Dependencies> {
         let checkout = users_checkout(repository, place)?;
         let ignored = ignored(&checkout)?;
-        let mut entries: Vec<_> =
-            ignored.iter().filter(|path| is_well_known(&repository.root, path)).cloned().collect();
-        let allowed = allowed.iter().filter_map(|path| Path::new(path).strip_prefix(&repository.root).ok());
+        let mut entries: Vec<_> = ignored
+            .iter()
+            .filter(|path| is_well_known(&repository.root, path))
+            .cloned()
+            .collect();
+        let allowed = allowed
+            .iter()
+            .filter_map(|path| Path::new(path).strip_prefix(&repository.root).ok());
         let is_ignored = |path: &Path| ignored.iter().any(|outer| path.starts_with(outer));
         entries.extend(allowed.filter(|path| is_ignored(path)).map(Path::to_owned));
         if repository.root.join(".worktreeinclude").is_file() {
@@ -68,7 +80,10 @@ impl Dependencies {
     pub fn left_in(tree: &Tree) -> Result<Dependencies> {
         tree.sanitize(&[])?;
         let untracked = paths(&tree.git().command("ls-files -z --others --directory").run()?);
-        let entries = untracked.into_iter().filter(|path| !path.ends_with("__pycache__")).collect();
+        let entries = untracked
+            .into_iter()
+            .filter(|path| !path.ends_with("__pycache__"))
+            .collect();
         Ok(Dependencies::new(&tree.dir, &tree.repository.package, entries))
     }
 
@@ -80,26 +95,44 @@ impl Dependencies {
         entries.retain(|path| !path.starts_with(".autocode"));
         entries.sort();
         entries.dedup_by(|inner, outer| inner.starts_with(outer));
-        let beside = |folder| entries.iter().filter(move |path| path.parent() == Some(Path::new(folder)));
-        let virtualenv =
-            upwards(package).flat_map(beside).find(|path| root.join(path).join("pyvenv.cfg").is_file()).cloned();
-        Dependencies { root: root.into(), entries, virtualenv, caches: None, interpreter: None }
+        let beside = |folder| {
+            entries
+                .iter()
+                .filter(move |path| path.parent() == Some(Path::new(folder)))
+        };
+        let virtualenv = upwards(package)
+            .flat_map(beside)
+            .find(|path| root.join(path).join("pyvenv.cfg").is_file())
+            .cloned();
+        Dependencies {
+            root: root.into(),
+            entries,
+            virtualenv,
+            caches: None,
+            interpreter: None,
+        }
     }
 
     /// Whether any of them was made from the project's own code, and so is out of date for another revision.
     pub fn hold_a_build(&self) -> bool {
-        self.entries.iter().any(|path| BUILD_FOLDERS.iter().any(|name| path.ends_with(name)))
+        self.entries
+            .iter()
+            .any(|path| BUILD_FOLDERS.iter().any(|name| path.ends_with(name)))
             || self.extensions().next().is_some()
             || self.hold_a_copied_package()
     }
 
     /// Whether the virtualenv has a package that was installed from a folder as a copy, and not as an editable one.
     fn hold_a_copied_package(&self) -> bool {
-        let Some(virtualenv) = &self.virtualenv else { return false };
+        let Some(virtualenv) = &self.virtualenv else {
+            return false;
+        };
         let pythons = files::paths_in(&self.root.join(virtualenv).join("lib"));
         let packages = pythons.flat_map(|python| files::paths_in(&python.join("site-packages")));
-        let mut origins =
-            packages.map(|package| package.join("direct_url.json")).filter(|file| file.is_file()).flat_map(fs::read);
+        let mut origins = packages
+            .map(|package| package.join("direct_url.json"))
+            .filter(|file| file.is_file())
+            .flat_map(fs::read);
         let is_copied = |origin: Value| origin["dir_info"].is_object() && origin["dir_info"]["editable"] != true;
         origins.any(|origin| serde_json::from_slice(&origin).is_ok_and(is_copied))
     }
@@ -107,15 +140,22 @@ impl Dependencies {
     /// The compiled extensions that sit among the source.
     pub fn extensions(&self) -> impl Iterator<Item = &PathBuf> {
         let endings = ["so", "pyd", "dylib", "node"];
-        self.entries
-            .iter()
-            .filter(move |path| path.extension().is_some_and(|own| endings.iter().any(|ending| own == *ending)))
+        self.entries.iter().filter(move |path| {
+            path.extension()
+                .is_some_and(|own| endings.iter().any(|ending| own == *ending))
+        })
     }
 
     /// Makes the tree's copies equal to the originals again, whatever was written into them.
     pub(super) fn mirror_into(&self, tree: &Tree) -> Result<()> {
         let are_the_users = self.root == tree.repository.root;
-        mirror::refresh(&self.root, &tree.dir, &self.entries, &tree.scratch_file("mirrored"), are_the_users)
+        mirror::refresh(
+            &self.root,
+            &tree.dir,
+            &self.entries,
+            &tree.scratch_file("mirrored"),
+            are_the_users,
+        )
     }
 
     /// Copies the links that lead to the interpreter into `folder`, where no launch can aim them elsewhere.
@@ -174,12 +214,21 @@ pub(super) fn ignored(tree: &Tree) -> Result<Vec<PathBuf>> {
 }
 
 pub(super) fn is_an_interpreter(file: &Path) -> bool {
-    let is_named_so = file.file_name().is_some_and(|name| name.to_string_lossy().starts_with("py"));
-    is_named_so && file.metadata().is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0)
+    let is_named_so = file
+        .file_name()
+        .is_some_and(|name| name.to_string_lossy().starts_with("py"));
+    is_named_so
+        && file
+            .metadata()
+            .is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0)
 }
 
 pub(super) fn is_well_known(root: &Path, path: &Path) -> bool {
     NAMES.iter().any(|name| path.ends_with(name))
-        || path.extension().is_some_and(|ending| PRODUCT_ENDINGS.iter().any(|known| ending == *known))
-        || ["pyvenv.cfg", "conda-meta"].iter().any(|mark| fs::exists(root.join(path).join(mark)).unwrap_or(false))
+        || path
+            .extension()
+            .is_some_and(|ending| PRODUCT_ENDINGS.iter().any(|known| ending == *known))
+        || ["pyvenv.cfg", "conda-meta"]
+            .iter()
+            .any(|mark| fs::exists(root.join(path).join(mark)).unwrap_or(false))
 }

@@ -20,38 +20,71 @@ pub struct FilePatch {
 impl Repository {
     /// The old path of each file that has moved, by its new one.
     pub fn renames(&self, from: &TreeId, to: &TreeId) -> Result<BTreeMap<String, String>> {
-        let output =
-            self.git().command("diff-tree -r -z -M --name-status --diff-filter=R").args([&from.0, &to.0]).run()?;
-        let words: Vec<_> = records(&output).map(|word| String::from_utf8_lossy(word).into_owned()).collect();
-        Ok(words.chunks_exact(3).map(|words| (words[2].clone(), words[1].clone())).collect())
+        let output = self
+            .git()
+            .command("diff-tree -r -z -M --name-status --diff-filter=R")
+            .args([&from.0, &to.0])
+            .run()?;
+        let words: Vec<_> = records(&output)
+            .map(|word| String::from_utf8_lossy(word).into_owned())
+            .collect();
+        Ok(words
+            .chunks_exact(3)
+            .map(|words| (words[2].clone(), words[1].clone()))
+            .collect())
     }
 
     /// The files that differ between two commits.
     pub fn changed_files(&self, from: &CommitId, to: &CommitId) -> Result<Vec<String>> {
-        let names = self.git().command("diff-tree -r -z --name-only --no-renames").args([&from.0, &to.0]).run()?;
-        Ok(records(&names).map(|name| String::from_utf8_lossy(name).into_owned()).collect())
+        let names = self
+            .git()
+            .command("diff-tree -r -z --name-only --no-renames")
+            .args([&from.0, &to.0])
+            .run()?;
+        Ok(records(&names)
+            .map(|name| String::from_utf8_lossy(name).into_owned())
+            .collect())
     }
 
     /// A diff for a person to read.
     pub fn diff(&self, from: &CommitId, to: &CommitId) -> Result<String> {
-        self.git().setting("core.quotePath=false").command("diff-tree -r -p -M").args([&from.0, &to.0]).text()
+        self.git()
+            .setting("core.quotePath=false")
+            .command("diff-tree -r -p -M")
+            .args([&from.0, &to.0])
+            .text()
     }
 
     /// Each changed file with its part of that diff. A file over 1 MiB counts as binary.
     pub fn diff_by_file(&self, from: &CommitId, to: &CommitId) -> Result<Vec<FilePatch>> {
-        let git = self.git().setting("core.bigFileThreshold=1m").command("diff-tree -r -z --raw -p -M");
+        let git = self
+            .git()
+            .setting("core.bigFileThreshold=1m")
+            .command("diff-tree -r -z --raw -p -M");
         let output = String::from_utf8_lossy(&git.args([&from.0, &to.0]).run()?).into_owned();
         let (names, patch) = output.split_once("\0\0").unwrap_or_default();
         let mut records = names.split('\0');
         let mut files = Vec::new();
         let mut parts = patch.split("\ndiff --git ");
-        while let Some(status) = records.next().and_then(|header| header.rsplit(' ').next()?.chars().next()) {
-            let renamed_from = if status == 'R' { Some(records.next().unwrap_or_default().to_owned()) } else { None };
+        while let Some(status) = records
+            .next()
+            .and_then(|header| header.rsplit(' ').next()?.chars().next())
+        {
+            let renamed_from = if status == 'R' {
+                Some(records.next().unwrap_or_default().to_owned())
+            } else {
+                None
+            };
             let path = records.next().unwrap_or_default().to_owned();
             // Git shows a change of type as a removal and an addition.
             let part_count = if status == 'T' { 2 } else { 1 };
             let patch = parts.by_ref().take(part_count).collect::<Vec<_>>().join("\n");
-            files.push(FilePatch { path, status, renamed_from, patch });
+            files.push(FilePatch {
+                path,
+                status,
+                renamed_from,
+                patch,
+            });
         }
         Ok(files)
     }

@@ -27,7 +27,12 @@ impl Tree {
     pub(super) fn lend(&self) -> Result<()> {
         let submodules = self.gitlinks()?;
         let mut record = Vec::new();
-        for (path, link) in self.names_to_guard()?.into_iter().chain(submodules).flat_map(|name| self.way_to(&name)) {
+        for (path, link) in self
+            .names_to_guard()?
+            .into_iter()
+            .chain(submodules)
+            .flat_map(|name| self.way_to(&name))
+        {
             for part in [path, link.unwrap_or_default()] {
                 record.extend(bytes(&part));
                 record.push(0);
@@ -41,7 +46,10 @@ impl Tree {
 
     /// When a Builder was given the tree, unless its edits have been taken since.
     pub(super) fn lent_at(&self) -> Option<SystemTime> {
-        fs::metadata(self.scratch_file(RECORD)).ok().as_ref().map(files::changed_at)
+        fs::metadata(self.scratch_file(RECORD))
+            .ok()
+            .as_ref()
+            .map(files::changed_at)
     }
 
     /// Records that the Builder no longer has the tree.
@@ -52,7 +60,11 @@ impl Tree {
 
     /// The file that tells other runs that this one's Builder has the checkout, and since when.
     fn lent_marker(&self) -> PathBuf {
-        self.repository.git_dir.join(records::FOLDER).join("lent").join(self.place.file_name().unwrap_or_default())
+        self.repository
+            .git_dir
+            .join(records::FOLDER)
+            .join("lent")
+            .join(self.place.file_name().unwrap_or_default())
     }
 
     /// Why these files of the checkout cannot be taken for the user's, if another run's Builder may have written one.
@@ -60,10 +72,15 @@ impl Tree {
         let root = &self.repository.root;
         let own = self.lent_marker();
         for marker in files::paths_in(own.parent()?).filter(|marker| *marker != own) {
-            let Ok(lent) = marker.metadata().as_ref().map(files::changed_at) else { continue };
+            let Ok(lent) = marker.metadata().as_ref().map(files::changed_at) else {
+                continue;
+            };
             let is_newer = |path: &Path| {
                 let target_and_link = [path.metadata(), path.symlink_metadata()];
-                target_and_link.iter().flatten().any(|found| files::changed_at(found) >= lent)
+                target_and_link
+                    .iter()
+                    .flatten()
+                    .any(|found| files::changed_at(found) >= lent)
             };
             let has_changed = |file: &&PathBuf| file.ancestors().take_while(|above| above != root).any(is_newer);
             if let Some(file) = settings.iter().filter(|file| file.exists()).find(has_changed) {
@@ -95,16 +112,30 @@ impl Tree {
     /// tests put such names there.
     pub(super) fn names_to_guard(&self) -> Result<Vec<PathBuf>> {
         let mut names = self.sanitize(&[])?;
-        let folders = names.iter().filter_map(|name| name.parent()).filter(|folder| *folder != Path::new(""));
-        let folders: Vec<_> = folders.flat_map(|folder| [b"./", bytes(folder), b"\0"].concat()).collect();
+        let folders = names
+            .iter()
+            .filter_map(|name| name.parent())
+            .filter(|folder| *folder != Path::new(""));
+        let folders: Vec<_> = folders
+            .flat_map(|folder| [b"./", bytes(folder), b"\0"].concat())
+            .collect();
         if !folders.is_empty() {
-            let ignored = self.git().command("check-ignore -z --no-index --stdin").input(folders).attempt()?;
+            let ignored = self
+                .git()
+                .command("check-ignore -z --no-index --stdin")
+                .input(folders)
+                .attempt()?;
             let ignored = paths(&ignored.stdout);
             // A link is part of the configuration that holds it, whether that is ignored or not.
-            let is_in_ignored =
-                |name: &Path| ignored.iter().any(|folder| Path::new(".").join(name).parent() == Some(folder));
+            let is_in_ignored = |name: &Path| {
+                ignored
+                    .iter()
+                    .any(|folder| Path::new(".").join(name).parent() == Some(folder))
+            };
             let (hidden, plain): (Vec<_>, Vec<_>) = names.into_iter().partition(|name| is_in_ignored(name));
-            let held = hidden.into_iter().filter(|link| plain.iter().any(|name| link.starts_with(name)));
+            let held = hidden
+                .into_iter()
+                .filter(|link| plain.iter().any(|name| link.starts_with(name)));
             names = plain.iter().cloned().chain(held).collect();
         }
         if self.is_checkout() {
@@ -145,7 +176,10 @@ impl Tree {
             way.push((real, None));
         }
         let within = |(path, link): PathStep| Some((path.strip_prefix(&self.dir).ok()?.to_owned(), link));
-        way.into_iter().filter_map(within).filter(|(path, _)| !path.starts_with(".git")).collect()
+        way.into_iter()
+            .filter_map(within)
+            .filter(|(path, _)| !path.starts_with(".git"))
+            .collect()
     }
 
     /// Why the user's checkout cannot be given to a Builder, if the runner's own Git would then obey that Builder.
@@ -164,14 +198,22 @@ impl Tree {
             }
         }
         let is_unguardable = |file: &&PathBuf| {
-            let nearest = file.ancestors().find_map(|folder| folder.canonicalize().ok()).unwrap_or_default();
+            let nearest = file
+                .ancestors()
+                .find_map(|folder| folder.canonicalize().ok())
+                .unwrap_or_default();
             let is_missing =
                 !file.exists() && nearest.starts_with(&self.dir) && !nearest.starts_with(self.dir.join(".git"));
             is_missing || self.way_to(file).iter().any(|(_, link)| link.is_some())
         };
         let (settings, _) = self.repository.config_files_and_hooks()?;
         let file = settings.iter().find(is_unguardable);
-        Ok(file.map(|file| format!("its configuration includes {}, which is missing or a link", file.display())))
+        Ok(file.map(|file| {
+            format!(
+                "its configuration includes {}, which is missing or a link",
+                file.display()
+            )
+        }))
     }
 }
 

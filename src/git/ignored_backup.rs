@@ -39,11 +39,17 @@ struct Backup {
 
 /// Makes the copies, before a Builder runs. `can_mount` says whether its sandbox can show one in place of another.
 pub fn save(checkout: &Tree, ignored: &[PathBuf], can_mount: bool) -> Result<()> {
-    let mut precious: Vec<_> = ignored.iter().filter(|path| !is_disposable(&checkout.dir, path)).collect();
+    let mut precious: Vec<_> = ignored
+        .iter()
+        .filter(|path| !is_disposable(&checkout.dir, path))
+        .collect();
     precious.sort();
     precious.dedup_by(|inner, outer| inner.starts_with(outer));
     precious.sort_by_key(|path| (path.components().count(), checkout.dir.join(path).is_dir()));
-    let mut backup = Backup { is_contained: can_mount, ..Backup::default() };
+    let mut backup = Backup {
+        is_contained: can_mount,
+        ..Backup::default()
+    };
     let mut copied = Vec::new();
     let mut room = MAX_BYTES;
     for path in precious {
@@ -66,11 +72,20 @@ pub fn save(checkout: &Tree, ignored: &[PathBuf], can_mount: bool) -> Result<()>
                 }
             }
             None if is_mounted => backup.read_only.push(path.into()),
-            None => tracing::warn!("{} is ignored and too large to copy, so nothing protects it", path.display()),
+            None => tracing::warn!(
+                "{} is ignored and too large to copy, so nothing protects it",
+                path.display()
+            ),
         }
     }
     files::make_folder(&copies_of(checkout))?;
-    mirror::refresh(&checkout.dir, &copies_of(checkout), &copied, &checkout.scratch_file("ignored.stamp"), false)?;
+    mirror::refresh(
+        &checkout.dir,
+        &copies_of(checkout),
+        &copied,
+        &checkout.scratch_file("ignored.stamp"),
+        false,
+    )?;
     files::replace(&checkout.scratch_file(RECORD), serde_json::to_vec(&backup)?)
 }
 
@@ -101,8 +116,14 @@ fn backup_of(tree: &Tree) -> Backup {
 /// Keeps a launch from the originals. What is read-only for it already stays so.
 pub fn shield(tree: &Tree, policy: &mut SandboxPolicy) {
     let backup = backup_of(tree);
-    let copies = backup.replaced.iter().map(|path| (path, PathRule::Write(copies_of(tree).join(path))));
-    let originals = backup.read_only.iter().map(|path| (path, PathRule::Read(tree.dir.join(path))));
+    let copies = backup
+        .replaced
+        .iter()
+        .map(|path| (path, PathRule::Write(copies_of(tree).join(path))));
+    let originals = backup
+        .read_only
+        .iter()
+        .map(|path| (path, PathRule::Read(tree.dir.join(path))));
     for (path, rule) in copies.chain(originals) {
         let at = tree.inside().join(path);
         if matches!(policy.at(&at), Some((_, PathRule::Write(_)))) && tree.dir.join(path).exists() {
@@ -132,14 +153,25 @@ pub fn overwritten(tree: &Tree) -> Vec<PathBuf> {
     if !backup.is_contained {
         return Vec::new();
     }
-    let entries = backup.backed_up.iter().map(Path::new).filter(|entry| !is_made_by_tools(tree, entry));
-    entries.flat_map(|entry| copied_files(tree, entry)).filter(|path| has_changed(tree, &tree.dir.join(path))).collect()
+    let entries = backup
+        .backed_up
+        .iter()
+        .map(Path::new)
+        .filter(|entry| !is_made_by_tools(tree, entry));
+    entries
+        .flat_map(|entry| copied_files(tree, entry))
+        .filter(|path| has_changed(tree, &tree.dir.join(path)))
+        .collect()
 }
 
 /// The new files that a Builder has put in its copies of the ignored folders, other than among the dependencies.
 pub fn added(tree: &Tree) -> Vec<PathBuf> {
     let backup = backup_of(tree);
-    let entries = backup.replaced.iter().map(Path::new).filter(|entry| !dependencies::is_well_known(&tree.dir, entry));
+    let entries = backup
+        .replaced
+        .iter()
+        .map(Path::new)
+        .filter(|entry| !dependencies::is_well_known(&tree.dir, entry));
     let is_new = |path: &PathBuf| {
         let copy = copies_of(tree).join(path);
         tree.dir.join(path).symlink_metadata().is_err()
@@ -147,7 +179,10 @@ pub fn added(tree: &Tree) -> Vec<PathBuf> {
             && copy.is_file()
             && has_changed(tree, &copy)
     };
-    entries.flat_map(|entry| copied_files(tree, entry)).filter(is_new).collect()
+    entries
+        .flat_map(|entry| copied_files(tree, entry))
+        .filter(is_new)
+        .collect()
 }
 
 fn is_made_by_tools(tree: &Tree, entry: &Path) -> bool {
@@ -156,16 +191,18 @@ fn is_made_by_tools(tree: &Tree, entry: &Path) -> bool {
 
 /// Whether `file` has changed since the Builder was given the checkout.
 fn has_changed(tree: &Tree, file: &Path) -> bool {
-    file.symlink_metadata().is_ok_and(|found| Some(files::changed_at(&found)) > tree.lent_at())
+    file.symlink_metadata()
+        .is_ok_and(|found| Some(files::changed_at(&found)) > tree.lent_at())
 }
 
 /// The entry itself, or the files below it if its copy is a folder.
 fn copied_files(tree: &Tree, entry: &Path) -> Vec<PathBuf> {
     let copy = copies_of(tree).join(entry);
     match copy.symlink_metadata() {
-        Ok(found) if found.is_dir() => {
-            files::walk(&copy, |_| true).flatten().map(|(below, _)| entry.join(below)).collect()
-        }
+        Ok(found) if found.is_dir() => files::walk(&copy, |_| true)
+            .flatten()
+            .map(|(below, _)| entry.join(below))
+            .collect(),
         Ok(_) => vec![entry.to_owned()],
         Err(_) => Vec::new(),
     }

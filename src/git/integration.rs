@@ -25,7 +25,10 @@ impl Repository {
     pub fn patch_of(&self, milestone: &MilestoneId, from: &Revision, to: &Revision, message: String) -> Result<Patch> {
         Ok(Patch {
             milestone: milestone.clone(),
-            draft: DraftCommit { message, edits: self.edits(&from.tree, &to.tree)? },
+            draft: DraftCommit {
+                message,
+                edits: self.edits(&from.tree, &to.tree)?,
+            },
         })
     }
 
@@ -50,10 +53,19 @@ impl Repository {
         let mut source = onto.clone();
         let mut steps = Vec::new();
         for (milestone, next) in milestones.into_iter().zip(revisions) {
-            steps.push(SavedWork { milestone, from: source.commit, to: next.commit.clone() });
+            steps.push(SavedWork {
+                milestone,
+                from: source.commit,
+                to: next.commit.clone(),
+            });
             source = next;
         }
-        Ok(Ok(CombinedWork { onto, source, steps, unused: Vec::new() }))
+        Ok(Ok(CombinedWork {
+            onto,
+            source,
+            steps,
+            unused: Vec::new(),
+        }))
     }
 }
 
@@ -63,13 +75,25 @@ fn find_overlaps(persons_edits: &BTreeMap<Vec<u8>, TreeEdit>, patches: &[Patch])
     owners.add(None, persons_edits);
     let mut overlaps = Vec::new();
     for Patch { milestone, draft } in patches {
-        let shared: Vec<_> = draft.edits.keys().filter_map(|path| Some((owners.owner(path)?, path))).collect();
+        let shared: Vec<_> = draft
+            .edits
+            .keys()
+            .filter_map(|path| Some((owners.owner(path)?, path)))
+            .collect();
         let Some(&(with, _)) = shared.first() else {
             owners.add(Some(milestone), &draft.edits);
             continue;
         };
-        let paths = shared.iter().filter(|(owner, _)| *owner == with).map(|(_, path)| text(path)).collect();
-        overlaps.push(Overlap { milestone: milestone.clone(), with: with.cloned(), paths });
+        let paths = shared
+            .iter()
+            .filter(|(owner, _)| *owner == with)
+            .map(|(_, path)| text(path))
+            .collect();
+        overlaps.push(Overlap {
+            milestone: milestone.clone(),
+            with: with.cloned(),
+            paths,
+        });
     }
     overlaps
 }
@@ -80,14 +104,19 @@ struct PathOwners<'a>(BTreeMap<String, Option<&'a MilestoneId>>);
 
 impl<'a> PathOwners<'a> {
     fn add(&mut self, owner: Option<&'a MilestoneId>, edits: &BTreeMap<Vec<u8>, TreeEdit>) {
-        self.0.extend(edits.keys().map(|path| (text(path).to_lowercase() + "/", owner)));
+        self.0
+            .extend(edits.keys().map(|path| (text(path).to_lowercase() + "/", owner)));
     }
 
     /// Who has changed this path, a file where it needs a folder, or anything below it.
     fn owner(&self, path: &[u8]) -> Option<Option<&'a MilestoneId>> {
         let path = text(path).to_lowercase() + "/";
         let above = path.match_indices('/').find_map(|(end, _)| self.0.get(&path[..=end]));
-        let below = self.0.range(path.clone()..).next().filter(|(other, _)| other.starts_with(&path));
+        let below = self
+            .0
+            .range(path.clone()..)
+            .next()
+            .filter(|(other, _)| other.starts_with(&path));
         above.or(below.map(|(_, owner)| owner)).copied()
     }
 }
@@ -109,7 +138,8 @@ impl Workspace {
         let repository = self.repository();
         let tree = &self.tree;
         ensure!(
-            self.tip()?.is_none_or(|(tip, _)| tip == onto.commit || tip == source.commit),
+            self.tip()?
+                .is_none_or(|(tip, _)| tip == onto.commit || tip == source.commit),
             "the run's branch was moved while work was being integrated.\nKeep your commits on another, and move it back to {}.",
             onto.commit
         );
@@ -129,7 +159,11 @@ impl Workspace {
             let is_there = metadata.is_ok_and(|metadata| !metadata.is_dir() && metadata.len() > 0);
             is_there && (difference.status == 'A' || edits_in_tree.contains_key(&difference.path))
         };
-        let obstacles: Vec<_> = due.iter().filter(is_in_the_way).map(|difference| text(&difference.path)).collect();
+        let obstacles: Vec<_> = due
+            .iter()
+            .filter(is_in_the_way)
+            .map(|difference| text(&difference.path))
+            .collect();
         ensure!(
             obstacles.is_empty(),
             "the work cannot be integrated without overwriting your {} in {}.\nMove that away.",

@@ -6,7 +6,15 @@ use crate::model::scope;
 
 /// These are secret only while the user has not committed them, since fixtures and shared settings have these names
 /// too.
-const KEYS: [&str; 7] = [".git-credentials", ".npmrc", ".envrc", "*.key", "*.pem", "*.p12", "*.pfx"];
+const KEYS: [&str; 7] = [
+    ".git-credentials",
+    ".npmrc",
+    ".envrc",
+    "*.key",
+    "*.pem",
+    "*.p12",
+    "*.pfx",
+];
 
 pub fn is_key(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();

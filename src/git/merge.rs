@@ -12,7 +12,13 @@ use crate::model::ids::{CommitId, Revision, TreeId, list, some_of};
 use crate::model::workspace::WorkspaceConfig;
 
 /// What is in Git's folder while one of its own commands waits for the user.
-const UNFINISHED: [&str; 5] = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"];
+const UNFINISHED: [&str; 5] = [
+    "MERGE_HEAD",
+    "CHERRY_PICK_HEAD",
+    "REVERT_HEAD",
+    "rebase-merge",
+    "rebase-apply",
+];
 
 /// A merge that has been worked out in the object store. Nothing of the user's has changed yet.
 pub struct Merge {
@@ -53,7 +59,11 @@ impl Merge {
         let saved = |tree: TreeId, submodules| -> Result<Revision> {
             let commit = repository.commit(&tree, &[&head], "The working tree before a merge\n")?;
             repository.hold(&commit)?;
-            Ok(Revision { commit, tree, submodules })
+            Ok(Revision {
+                commit,
+                tree,
+                submodules,
+            })
         };
         let working_tree;
         let before;
@@ -71,7 +81,16 @@ impl Merge {
         }
         let backup = format!("refs/autocode/{}/before-merge/{:.12}", config.id, working_tree.commit);
         repository.hold(&after.commit)?;
-        let merge = Merge { target, head, before, after, commits: !config.is_dirty(), checkout, working_tree, backup };
+        let merge = Merge {
+            target,
+            head,
+            before,
+            after,
+            commits: !config.is_dirty(),
+            checkout,
+            working_tree,
+            backup,
+        };
         // This fails if something of the user's is in the way.
         merge.wanted_working_tree()?;
         Ok(merge)
@@ -95,10 +114,16 @@ impl Merge {
         edited.retain(|path, edit| brought.get(path) != Some(edit));
         let is_below =
             |inner: &[u8], outer: &[u8]| inner.strip_prefix(outer).is_some_and(|rest| rest.starts_with(b"/"));
-        let meets =
-            |own: &&Vec<u8>| brought.keys().any(|path| path == *own || is_below(path, own) || is_below(own, path));
-        let obstacles: Vec<_> =
-            edited.keys().filter(meets).map(|path| String::from_utf8_lossy(path).into_owned()).collect();
+        let meets = |own: &&Vec<u8>| {
+            brought
+                .keys()
+                .any(|path| path == *own || is_below(path, own) || is_below(own, path))
+        };
+        let obstacles: Vec<_> = edited
+            .keys()
+            .filter(meets)
+            .map(|path| String::from_utf8_lossy(path).into_owned())
+            .collect();
         ensure!(
             obstacles.is_empty(),
             "Nothing was merged, since your uncommitted changes to {} are in the way.\nCommit or move them, and merge again.",
@@ -109,10 +134,19 @@ impl Merge {
 
     /// A sparse checkout may lack a file that the merge changes, and without a commit that change would be lost.
     fn ensure_no_changed_file_is_absent(&self) -> Result<()> {
-        let changed = self.checkout.repository.differences(&self.before.tree, &self.after.tree)?;
+        let changed = self
+            .checkout
+            .repository
+            .differences(&self.before.tree, &self.after.tree)?;
         let mut absent = Vec::new();
         for difference in changed.iter().filter(|difference| difference.status != 'A') {
-            if self.checkout.dir.join(path_of(&difference.path)).symlink_metadata().is_err() {
+            if self
+                .checkout
+                .dir
+                .join(path_of(&difference.path))
+                .symlink_metadata()
+                .is_err()
+            {
                 absent.push(difference.change().path);
             }
         }
@@ -129,12 +163,21 @@ impl Merge {
     pub fn land(&self) -> Result<()> {
         let repository = &self.checkout.repository;
         let wanted = self.wanted_working_tree()?;
-        let exact = self.checkout.with_exact_bytes(&self.working_tree, &wanted).context("Nothing was merged")?;
-        repository.set_refs(std::slice::from_ref(&self.backup), &exact.commit).context("Nothing was merged")?;
+        let exact = self
+            .checkout
+            .with_exact_bytes(&self.working_tree, &wanted)
+            .context("Nothing was merged")?;
+        repository
+            .set_refs(std::slice::from_ref(&self.backup), &exact.commit)
+            .context("Nothing was merged")?;
         if self.commits {
-            self.move_index(&self.before, &self.after, "--dry-run").context("Nothing was merged")?;
+            self.move_index(&self.before, &self.after, "--dry-run")
+                .context("Nothing was merged")?;
         }
-        let overwrite = self.checkout.overwrite(&self.working_tree.tree, &wanted).context("Nothing was merged")?;
+        let overwrite = self
+            .checkout
+            .overwrite(&self.working_tree.tree, &wanted)
+            .context("Nothing was merged")?;
         if self.commits
             && let Err(error) = self.move_index_and_branch()
         {
@@ -154,7 +197,9 @@ impl Merge {
         }
         // The merge is made once the branch has moved. What follows only tidies up, and must not undo it by failing.
         git().command("update-ref ORIG_HEAD").args([&self.head.0]).run().ok();
-        faults::failure("refresh").and_then(|()| git().command("update-index -q --refresh").attempt()).ok();
+        faults::failure("refresh")
+            .and_then(|()| git().command("update-index -q --refresh").attempt())
+            .ok();
         Ok(())
     }
 
@@ -162,7 +207,9 @@ impl Merge {
     fn move_branch(&self) -> Result<()> {
         faults::failure("overwrite")?;
         let update = self.checkout.repository.git_as_author().command("update-ref -m");
-        update.args(["autocode merge", "HEAD", &self.after.commit.0, &self.head.0]).run()?;
+        update
+            .args(["autocode merge", "HEAD", &self.after.commit.0, &self.head.0])
+            .run()?;
         Ok(())
     }
 
@@ -255,7 +302,11 @@ fn joined(
         );
     }
     let commit = repository.commit(&tree, &[&working_tree.commit], "The working tree after a merge\n")?;
-    Ok(Revision { commit, tree, ..working_tree.clone() })
+    Ok(Revision {
+        commit,
+        tree,
+        ..working_tree.clone()
+    })
 }
 
 /// The merged tree, with the files that conflict unless it is clean.
@@ -267,7 +318,13 @@ pub(super) fn merge_trees(
     let merge = "merge-tree --write-tree --name-only --no-messages -z";
     let output = repository.git().command(merge).args([&ours.0, &theirs.0]).attempt()?;
     let mut records = records(&output.stdout).map(|record| String::from_utf8_lossy(record).into_owned());
-    let tree = records.next().context("git merge-tree failed; it needs Git 2.38 or later.")?;
-    let conflicts = if output.status.success() { None } else { Some(records.collect()) };
+    let tree = records
+        .next()
+        .context("git merge-tree failed; it needs Git 2.38 or later.")?;
+    let conflicts = if output.status.success() {
+        None
+    } else {
+        Some(records.collect())
+    };
     Ok((TreeId(tree), conflicts))
 }

@@ -21,7 +21,10 @@ pub fn refresh(from: &Path, to: &Path, entries: &[PathBuf], stamp: &Path, follow
     }
     let origin = from.as_os_str().as_bytes();
     let same_origin = fs::read(stamp).is_ok_and(|stamped| stamped == origin);
-    let mirrored_at = fs::metadata(stamp).ok().filter(|_| same_origin).map(|found| changed_at(&found));
+    let mirrored_at = fs::metadata(stamp)
+        .ok()
+        .filter(|_| same_origin)
+        .map(|found| changed_at(&found));
     for entry in entries {
         if !make_real_folders(to, entry.parent().unwrap_or(Path::new("")))? {
             continue;
@@ -57,7 +60,9 @@ pub fn make_real_folders(root: &Path, below: &Path) -> Result<bool> {
 }
 
 fn mirror(from: &Path, to: &Path, mirrored_at: Option<SystemTime>) -> Result<()> {
-    let Ok(original) = fs::symlink_metadata(from) else { return files::remove(to) };
+    let Ok(original) = fs::symlink_metadata(from) else {
+        return files::remove(to);
+    };
     let copy = fs::symlink_metadata(to).ok();
     if original.is_dir() {
         mirror_folder(from, to, copy.as_ref(), mirrored_at)
@@ -76,7 +81,11 @@ fn mirror_folder(from: &Path, to: &Path, copy: Option<&Metadata>, mirrored_at: O
         files::remove(to)?;
         fs::create_dir(to)?;
     }
-    let names = |folder| fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect::<Result<HashSet<_>>>();
+    let names = |folder| {
+        fs::read_dir(folder)?
+            .map(|entry| Ok(entry?.file_name()))
+            .collect::<Result<HashSet<_>>>()
+    };
     let wanted = names(from)?;
     for extra in names(to)?.difference(&wanted) {
         files::remove(&to.join(extra))?;

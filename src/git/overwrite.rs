@@ -30,7 +30,11 @@ pub(super) struct Overwrite {
 
 impl Overwrite {
     pub fn begin(checkout: &Path) -> Result<Overwrite> {
-        let overwrite = Overwrite { checkout: checkout.into(), staging: checkout.join(STAGING), done: Vec::new() };
+        let overwrite = Overwrite {
+            checkout: checkout.into(),
+            staging: checkout.join(STAGING),
+            done: Vec::new(),
+        };
         // A kill may have left one.
         files::remove(&overwrite.staging)?;
         files::put(&overwrite.staging.join(".gitignore"), "*\n")?;
@@ -169,10 +173,14 @@ impl Tree {
             // A filter can take its time, and an editor may have saved a file meanwhile.
             self.ensure_unchanged(now, &differences, &removed)?;
             for path in &removed {
-                overwrite.remove(path).with_context(|| format!("cannot remove {}", path.display()))?;
+                overwrite
+                    .remove(path)
+                    .with_context(|| format!("cannot remove {}", path.display()))?;
             }
             for path in written.iter().map(|difference| path_of(&difference.path)) {
-                overwrite.install(&path).with_context(|| format!("cannot write {}", path.display()))?;
+                overwrite
+                    .install(&path)
+                    .with_context(|| format!("cannot write {}", path.display()))?;
             }
             anyhow::Ok(())
         };
@@ -195,7 +203,10 @@ impl Tree {
             if difference.status == 'A'
                 && let Some(obstacle) = self.file_in_the_way_of(&path, removed)
             {
-                bail!("your {}, which is in no commit, is in the way. Move it away", obstacle.display());
+                bail!(
+                    "your {}, which is in no commit, is in the way. Move it away",
+                    obstacle.display()
+                );
             }
         }
         Ok(())
@@ -209,7 +220,11 @@ impl Tree {
             matches!(old, TreeEdit::Take(entry) if entry.is_file()) && self.dir.join(path_of(path)).is_file()
         });
         let paths: String = replaced.keys().map(|path| quoted(path) + "\n").collect();
-        let objects = self.git().command("hash-object -w --no-filters --stdin-paths").input(paths).text()?;
+        let objects = self
+            .git()
+            .command("hash-object -w --no-filters --stdin-paths")
+            .input(paths)
+            .text()?;
         for (old, object) in replaced.values_mut().zip(objects.lines()) {
             if let TreeEdit::Take(entry) = old {
                 entry.object = object.to_owned();
@@ -225,7 +240,9 @@ impl Tree {
             return (!removed.contains(&obstacle)).then_some(obstacle);
         }
         let folder = self.dir.join(new);
-        let mut files_below = files::walk(&folder, |_| true).flatten().map(|(below, _)| new.join(below));
+        let mut files_below = files::walk(&folder, |_| true)
+            .flatten()
+            .map(|(below, _)| new.join(below));
         files_below.find(|path| !removed.contains(path))
     }
 
@@ -235,8 +252,15 @@ impl Tree {
         files::remove(&index.with_added_extension("lock"))?;
         let git = || self.git().env("GIT_INDEX_FILE", &index);
         git().command("read-tree").args([&tree.0]).run()?;
-        let paths: Vec<u8> = files.iter().flat_map(|difference| [&difference.path[..], b"\0"].concat()).collect();
-        git().command("checkout-index -z --stdin --prefix").args([folder]).input(paths).run()?;
+        let paths: Vec<u8> = files
+            .iter()
+            .flat_map(|difference| [&difference.path[..], b"\0"].concat())
+            .collect();
+        git()
+            .command("checkout-index -z --stdin --prefix")
+            .args([folder])
+            .input(paths)
+            .run()?;
         let is_staged =
             |difference: &&TreeDifference| folder.join(path_of(&difference.path)).symlink_metadata().is_ok();
         ensure!(files.iter().all(is_staged), "Git did not write every file");

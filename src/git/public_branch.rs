@@ -16,7 +16,9 @@ pub fn update(repository: &Repository, config: &WorkspaceConfig) -> Result<()> {
     if !config.is_dirty() {
         return Ok(());
     }
-    let Some((branch, work)) = config.branch().zip(config.work_ref()) else { return Ok(()) };
+    let Some((branch, work)) = config.branch().zip(config.work_ref()) else {
+        return Ok(());
+    };
     let branch = format!("refs/heads/{branch}");
     let last_shown = format!("refs/autocode/{}/shown", config.id);
     let commit_of = |name: &str| anyhow::Ok(repository.resolve(name)?.map(|(commit, _)| commit));
@@ -56,8 +58,14 @@ fn without_the_users_changes(
     let mut parent = config.head.clone();
     for commit in commits.lines() {
         let revision = repository.revision(commit, &config.base)?;
-        let Ok(parted) = publishable_tree(repository, config, &revision, false) else { return Ok(None) };
-        let message = repository.git().command("log -1 --no-show-signature --format=%B").args([commit, "--"]).text()?;
+        let Ok(parted) = publishable_tree(repository, config, &revision, false) else {
+            return Ok(None);
+        };
+        let message = repository
+            .git()
+            .command("log -1 --no-show-signature --format=%B")
+            .args([commit, "--"])
+            .text()?;
         parent = repository.commit_dated_as(&revision.commit, &parted.tree, &parent, &(message + "\n"))?;
     }
     Ok(Some(parent))

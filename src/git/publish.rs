@@ -34,11 +34,17 @@ pub fn publishable_tree(
     let committed = repository.revision(&config.head.0, &config.base)?;
     let changed = repository.edits(&config.base.tree, &result.tree)?;
     let names = |paths: Vec<&Vec<u8>>| -> Vec<String> {
-        paths.into_iter().map(|path| String::from_utf8_lossy(path).into_owned()).collect()
+        paths
+            .into_iter()
+            .map(|path| String::from_utf8_lossy(path).into_owned())
+            .collect()
     };
     let uncommitted = repository.differences(&committed.tree, &config.base.tree)?;
-    let untracked: BTreeSet<_> =
-        uncommitted.iter().filter(|difference| difference.status == 'A').map(|difference| &difference.path).collect();
+    let untracked: BTreeSet<_> = uncommitted
+        .iter()
+        .filter(|difference| difference.status == 'A')
+        .map(|difference| &difference.path)
+        .collect();
     let touched = names(changed.keys().filter(|path| untracked.contains(path)).collect());
     ensure!(
         touched.is_empty(),
@@ -66,7 +72,11 @@ pub fn publishable_tree(
         );
         tree
     };
-    let withheld = repository.changes(&tree, &result.tree)?.into_iter().map(|change| change.path).collect();
+    let withheld = repository
+        .changes(&tree, &result.tree)?
+        .into_iter()
+        .map(|change| change.path)
+        .collect();
     Ok(PublishedTree { tree, withheld })
 }
 
@@ -77,17 +87,25 @@ fn edited_meanwhile(repository: &Repository, config: &WorkspaceConfig) -> Result
     }
     let seen = repository.git().command("for-each-ref --format=%(objectname)");
     let seen = seen.args([format!("refs/autocode/{}/seen", config.id)]).text()?;
-    let later: String =
-        seen.lines().filter(|commit| *commit != config.base.commit.0).map(|commit| format!("{commit}\n")).collect();
-    let diff = repository.git().command("diff-tree --stdin -r -z --no-commit-id --name-only --no-renames");
+    let later: String = seen
+        .lines()
+        .filter(|commit| *commit != config.base.commit.0)
+        .map(|commit| format!("{commit}\n"))
+        .collect();
+    let diff = repository
+        .git()
+        .command("diff-tree --stdin -r -z --no-commit-id --name-only --no-renames");
     Ok(records(&diff.input(later).run()?).map(<[u8]>::to_vec).collect())
 }
 
 impl Repository {
     /// The message of the result, if that is one commit on the one that the run started from.
     pub fn only_message(&self, config: &WorkspaceConfig, result: &Revision) -> Result<Option<String>> {
-        let log =
-            self.git().command("log -1 --no-show-signature --format=%P%n%B").args([&result.commit.0, "--"]).text()?;
+        let log = self
+            .git()
+            .command("log -1 --no-show-signature --format=%P%n%B")
+            .args([&result.commit.0, "--"])
+            .text()?;
         Ok(log.strip_prefix(&format!("{}\n", config.head)).map(str::to_owned))
     }
 
@@ -109,9 +127,20 @@ impl Repository {
         parent: &CommitId,
         message: &str,
     ) -> Result<CommitId> {
-        let date = self.git().command("log -1 --no-show-signature --format=%cI").args([&dated_as.0, "--"]).text()?;
-        let git = self.git_as_author().env("GIT_AUTHOR_DATE", &date).env("GIT_COMMITTER_DATE", &date);
-        git.command("commit-tree").args([&tree.0, "-p", &parent.0]).input(message).text().map(CommitId)
+        let date = self
+            .git()
+            .command("log -1 --no-show-signature --format=%cI")
+            .args([&dated_as.0, "--"])
+            .text()?;
+        let git = self
+            .git_as_author()
+            .env("GIT_AUTHOR_DATE", &date)
+            .env("GIT_COMMITTER_DATE", &date);
+        git.command("commit-tree")
+            .args([&tree.0, "-p", &parent.0])
+            .input(message)
+            .text()
+            .map(CommitId)
     }
 
     /// How many commits up to `tip` are on no remote's `branch`, as last fetched. `None` if none is known to have it.
@@ -121,34 +150,62 @@ impl Repository {
         if known.is_empty() {
             return Ok(None);
         }
-        let count = self.git().command("rev-list --count").args([&tip.0, "--not"]).args(known.lines()).args(["--"]);
+        let count = self
+            .git()
+            .command("rev-list --count")
+            .args([&tip.0, "--not"])
+            .args(known.lines())
+            .args(["--"]);
         Ok(Some(count.text()?.parse()?))
     }
 
     pub fn is_on_a_remote(&self, commit: &str) -> Result<bool> {
-        Ok(self.git().command("rev-list -1").args([commit, "--not", "--remotes", "--"]).run()?.is_empty())
+        Ok(self
+            .git()
+            .command("rev-list -1")
+            .args([commit, "--not", "--remotes", "--"])
+            .run()?
+            .is_empty())
     }
 
     /// Whether `commit` is `tip`, or in its history.
     pub fn holds(&self, tip: &str, commit: &str) -> Result<bool> {
-        Ok(self.git().command("rev-list -1").args([commit, "--not", tip, "--"]).run()?.is_empty())
+        Ok(self
+            .git()
+            .command("rev-list -1")
+            .args([commit, "--not", tip, "--"])
+            .run()?
+            .is_empty())
     }
 
     /// Chooses the remote that is named, else the one for pushes, else `origin`, else the only one.
     pub fn remote(&self, named: Option<&str>) -> Result<Remote> {
         let listed = self.git().command("remote").text()?;
         let all: Vec<_> = listed.lines().collect();
-        ensure!(!all.is_empty(), "The repository has no remote.\nAdd one: git remote add origin URL");
+        ensure!(
+            !all.is_empty(),
+            "The repository has no remote.\nAdd one: git remote add origin URL"
+        );
         let usual = if let [only] = all[..] { only } else { "origin" };
-        let preferred = self.git().command("config --default").args([usual, "remote.pushDefault"]).text()?;
+        let preferred = self
+            .git()
+            .command("config --default")
+            .args([usual, "remote.pushDefault"])
+            .text()?;
         let name = named.map_or(preferred, str::to_owned);
-        ensure!(all.contains(&&*name), "There is no remote {name}.\nName one with --remote: {}", all.join(", "));
+        ensure!(
+            all.contains(&&*name),
+            "There is no remote {name}.\nName one with --remote: {}",
+            all.join(", ")
+        );
         let url = self.git().command("remote get-url --push --").args([&name]).text()?;
         Ok(Remote { name, url })
     }
 
     pub fn has_push_hook(&self) -> Result<bool> {
-        let hook = Git::with_hooks(&self.root).command("rev-parse --git-path hooks/pre-push").text()?;
+        let hook = Git::with_hooks(&self.root)
+            .command("rev-parse --git-path hooks/pre-push")
+            .text()?;
         Ok(which::which(self.root.join(hook)).is_ok())
     }
 
@@ -163,8 +220,16 @@ impl Repository {
     ) -> Result<bool> {
         let target = format!("refs/heads/{branch}");
         let last_pushed = format!("refs/autocode/{}/pushed", config.id);
-        let listed = self.git().attended().command("ls-remote --").args([&remote.url, &target]).text()?;
-        let theirs = listed.lines().find_map(|line| line.strip_suffix(&target)?.strip_suffix('\t')).map(CommitId::from);
+        let listed = self
+            .git()
+            .attended()
+            .command("ls-remote --")
+            .args([&remote.url, &target])
+            .text()?;
+        let theirs = listed
+            .lines()
+            .find_map(|line| line.strip_suffix(&target)?.strip_suffix('\t'))
+            .map(CommitId::from);
         let ours = self.resolve(&last_pushed)?.map(|(commit, _)| commit);
         // What others have added to this very result stays as it is.
         let is_there = theirs.as_ref() == Some(commit) || (theirs.is_some() && ours.as_ref() == Some(commit));
@@ -176,15 +241,26 @@ impl Repository {
                 remote.name
             );
             let git = if hooks { Git::with_hooks(&self.root) } else { self.git() };
-            let lease = format!("--force-with-lease={target}:{}", theirs.map(|tip| tip.0).unwrap_or_default());
-            let push = git.attended().command("push --quiet --no-follow-tags --recurse-submodules=no");
-            let output = push.args([&lease, "--", &remote.name, &format!("{commit}:{target}")]).attempt()?;
+            let lease = format!(
+                "--force-with-lease={target}:{}",
+                theirs.map(|tip| tip.0).unwrap_or_default()
+            );
+            let push = git
+                .attended()
+                .command("push --quiet --no-follow-tags --recurse-submodules=no");
+            let output = push
+                .args([&lease, "--", &remote.name, &format!("{commit}:{target}")])
+                .attempt()?;
             if !output.status.success() {
                 // A hook gives its reasons on either stream.
-                bail!("git push failed: {}", String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).trim());
+                bail!(
+                    "git push failed: {}",
+                    String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).trim()
+                );
             }
         }
-        self.set_refs(&[last_pushed], commit).context("the branch is pushed, but that was not noted")?;
+        self.set_refs(&[last_pushed], commit)
+            .context("the branch is pushed, but that was not noted")?;
         Ok(!is_there)
     }
 }

@@ -48,8 +48,11 @@ impl Repository {
         let is_private = |path: &&PathBuf| is_key(path) || is_secret(&path.to_string_lossy());
         let private = untracked.iter().filter(is_private).cloned().collect();
         // Git still lists what was in a folder that has become a link.
-        let links: HashSet<_> =
-            untracked.iter().map(PathBuf::as_path).filter(|path| self.root.join(path).is_symlink()).collect();
+        let links: HashSet<_> = untracked
+            .iter()
+            .map(PathBuf::as_path)
+            .filter(|path| self.root.join(path).is_symlink())
+            .collect();
         if !links.is_empty() {
             paths.retain(|path| !path.ancestors().any(|above| links.contains(above)));
         }
@@ -62,12 +65,23 @@ impl Repository {
         if paths.is_empty() {
             return Ok(Vec::new());
         }
-        let input: Vec<_> = paths.iter().flat_map(|path| [path.as_os_str().as_bytes(), b"\0"].concat()).collect();
-        let output = self.git().command("check-attr -z --stdin").args(names).input(input).run()?;
+        let input: Vec<_> = paths
+            .iter()
+            .flat_map(|path| [path.as_os_str().as_bytes(), b"\0"].concat())
+            .collect();
+        let output = self
+            .git()
+            .command("check-attr -z --stdin")
+            .args(names)
+            .input(input)
+            .run()?;
         let words: Vec<_> = output.split(|byte| *byte == 0).map(String::from_utf8_lossy).collect();
         // Git prints a path, a name and a value for each attribute of each path.
         let attributes_of_path = |words: &[std::borrow::Cow<str>]| {
-            words.chunks_exact(3).map(|triple| (triple[1].to_string(), triple[2].to_string())).collect()
+            words
+                .chunks_exact(3)
+                .map(|triple| (triple[1].to_string(), triple[2].to_string()))
+                .collect()
         };
         Ok(words.chunks_exact(3 * names.len()).map(attributes_of_path).collect())
     }
@@ -99,7 +113,10 @@ impl Repository {
         files: impl IntoIterator<Item = (&'a Path, std::io::Result<(u32, Vec<u8>)>)>,
     ) -> Result<Revision> {
         let mut script = BufWriter::new(tempfile::tempfile_in(&self.git_dir)?);
-        writeln!(script, "commit refs/autocode/draft\nmark :1\ncommitter autocode <> 0 +0000\ndata 0")?;
+        writeln!(
+            script,
+            "commit refs/autocode/draft\nmark :1\ncommitter autocode <> 0 +0000\ndata 0"
+        )?;
         if let Some(under) = under {
             writeln!(script, "from {}", under.commit)?;
         }
@@ -112,18 +129,30 @@ impl Repository {
             } else {
                 "100755"
             };
-            writeln!(script, "M {mode} inline {}\ndata {}", quoted(path.as_os_str().as_bytes()), content.len())?;
+            writeln!(
+                script,
+                "M {mode} inline {}\ndata {}",
+                quoted(path.as_os_str().as_bytes()),
+                content.len()
+            )?;
             script.write_all(&content)?;
         }
         writeln!(script, "\n\nget-mark :1\nls :1 \"\"\nreset refs/autocode/draft")?;
         let mut script: File = script.into_inner()?;
         script.rewind()?;
-        let git =
-            ["core.fsync=none", "core.ignoreCase=false", "core.compression=1"].iter().fold(self.git(), Git::setting);
+        let git = ["core.fsync=none", "core.ignoreCase=false", "core.compression=1"]
+            .iter()
+            .fold(self.git(), Git::setting);
         let output = git.command("fast-import --quiet --depth=0").reading(script).text()?;
         let words: Vec<_> = output.split_whitespace().collect();
-        let [commit, _, _, tree] = words[..] else { anyhow::bail!("git fast-import said {output:?}") };
-        Ok(Revision { commit: commit.into(), tree: tree.into(), submodules: BTreeMap::new() })
+        let [commit, _, _, tree] = words[..] else {
+            anyhow::bail!("git fast-import said {output:?}")
+        };
+        Ok(Revision {
+            commit: commit.into(),
+            tree: tree.into(),
+            submodules: BTreeMap::new(),
+        })
     }
 
     /// A patch that `git apply` takes.

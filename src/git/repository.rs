@@ -53,7 +53,10 @@ pub(super) struct TreeDifference {
 
 impl TreeDifference {
     pub fn change(&self) -> FileChange {
-        FileChange { path: String::from_utf8_lossy(&self.path).into_owned(), status: self.status }
+        FileChange {
+            path: String::from_utf8_lossy(&self.path).into_owned(),
+            status: self.status,
+        }
     }
 }
 
@@ -73,7 +76,10 @@ impl Repository {
                 "{} is not in a Git repository ({}).\nGo to one, name one with --workspace DIR, or run `git init` and \
                  commit.",
                 dir.display(),
-                String::from_utf8_lossy(&output.stderr).lines().next().unwrap_or("its path holds a line break"),
+                String::from_utf8_lossy(&output.stderr)
+                    .lines()
+                    .next()
+                    .unwrap_or("its path holds a line break"),
             );
         };
         if let Ok(project) = fs::read(git_dir.join(PROJECT_LINK)) {
@@ -109,7 +115,9 @@ impl Repository {
 
     /// The one branch of the user's that has `commit` in its history, unless there are several or none.
     pub(super) fn only_branch_that_holds(&self, commit: &CommitId) -> Result<Option<String>> {
-        let list = self.git().command("for-each-ref --format=%(refname:lstrip=2) --contains");
+        let list = self
+            .git()
+            .command("for-each-ref --format=%(refname:lstrip=2) --contains");
         let listed = list.args([&commit.0, "refs/heads"]).text()?;
         let mut branches = listed.lines().filter(|name| !name.starts_with("autocode/"));
         match (branches.next(), branches.next()) {
@@ -149,20 +157,34 @@ impl Repository {
 
     /// Whether a text file of `tree` has this as a whole word.
     pub fn mentions(&self, tree: &TreeId, word: &str) -> bool {
-        let search = self.git().command("grep -q -I -w -F -e").args([word, &tree.to_string()]);
+        let search = self
+            .git()
+            .command("grep -q -I -w -F -e")
+            .args([word, &tree.to_string()]);
         search.attempt().is_ok_and(|output| output.status.success())
     }
 
     /// The checkout's files that Git tracks or would add.
     pub fn checkout_files(&self) -> Result<Vec<String>> {
-        let present = self.listing()?.paths.into_iter().filter(|path| self.root.join(path).symlink_metadata().is_ok());
+        let present = self
+            .listing()?
+            .paths
+            .into_iter()
+            .filter(|path| self.root.join(path).symlink_metadata().is_ok());
         Ok(present.flat_map(|path| path.into_os_string().into_string()).collect())
     }
 
     /// Moving a branch that is checked out would leave its files behind, as a staged revert.
     pub(super) fn ensure_not_checked_out(&self, branch: &str) -> Result<()> {
-        let place = self.git().command("for-each-ref --format=%(worktreepath)").args([branch]).text()?;
-        ensure!(place.is_empty(), "The run's branch is checked out in {place}. Switch to another branch there.");
+        let place = self
+            .git()
+            .command("for-each-ref --format=%(worktreepath)")
+            .args([branch])
+            .text()?;
+        ensure!(
+            place.is_empty(),
+            "The run's branch is checked out in {place}. Switch to another branch there."
+        );
         Ok(())
     }
 
@@ -187,8 +209,14 @@ impl Repository {
     pub(super) fn with_trusted_filters(&self, git: Git) -> Git {
         const MOVE: &str = r#"cd "$AUTOCODE_CHECKOUT" || exit; unset GIT_INDEX_FILE
             export GIT_DIR="$AUTOCODE_GIT_DIR" GIT_WORK_TREE="$AUTOCODE_CHECKOUT""#;
-        let folder = if self.builds_in_place { Path::new("/") } else { &self.root };
-        let mut git = git.env("AUTOCODE_CHECKOUT", folder).env("AUTOCODE_GIT_DIR", &self.git_dir);
+        let folder = if self.builds_in_place {
+            Path::new("/")
+        } else {
+            &self.root
+        };
+        let mut git = git
+            .env("AUTOCODE_CHECKOUT", folder)
+            .env("AUTOCODE_GIT_DIR", &self.git_dir);
         for (key, command) in &self.config().filters {
             git = git.setting(format!("{key}={MOVE}; {command}"));
         }
@@ -233,20 +261,34 @@ impl Repository {
     /// Where this project's worktrees and scratch copies go: outside it, where no search up or down meets them.
     pub fn home(&self) -> Result<String> {
         let name = self.root.file_name().unwrap_or_default().to_string_lossy();
-        let name: String = name.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '-').take(32).collect();
+        let name: String = name
+            .chars()
+            .filter(|c| c.is_ascii_alphanumeric() || *c == '-')
+            .take(32)
+            .collect();
         let name = format!("{name}-{}", digest(&self.root.as_os_str().as_bytes(), 10));
         let state = state_folder()?;
         if state.starts_with(&self.root) {
-            bail!("The state folder {} is inside the repository.\nSet XDG_STATE_HOME elsewhere.", state.display());
+            bail!(
+                "The state folder {} is inside the repository.\nSet XDG_STATE_HOME elsewhere.",
+                state.display()
+            );
         }
         make_home(&state.join(name))
     }
 
     /// The commit that `name` stands for, and its tree.
     pub fn resolve(&self, name: &str) -> Result<Option<(CommitId, TreeId)>> {
-        let output = self.git().command("log -1 --no-show-signature --format=%H%n%T").args([name, "--"]).attempt()?;
+        let output = self
+            .git()
+            .command("log -1 --no-show-signature --format=%H%n%T")
+            .args([name, "--"])
+            .attempt()?;
         let text = String::from_utf8_lossy(&output.stdout);
-        Ok(text.trim().split_once('\n').map(|(commit, tree)| (commit.into(), tree.into())))
+        Ok(text
+            .trim()
+            .split_once('\n')
+            .map(|(commit, tree)| (commit.into(), tree.into())))
     }
 
     /// Git that commits in the user's name if it knows that, and else in the runner's.
@@ -254,7 +296,10 @@ impl Repository {
         let GitConfig { name, email, .. } = self.config();
         self.git()
             .setting(format!("user.name={}", name.as_deref().unwrap_or("autocode")))
-            .setting(format!("user.email={}", email.as_deref().unwrap_or("autocode@localhost")))
+            .setting(format!(
+                "user.email={}",
+                email.as_deref().unwrap_or("autocode@localhost")
+            ))
     }
 
     /// The author and the committer of a commit that is made now.
@@ -265,7 +310,11 @@ impl Repository {
 
     pub(super) fn commit(&self, tree: &TreeId, parents: &[&CommitId], message: &str) -> Result<CommitId> {
         let parents = parents.iter().flat_map(|parent| ["-p", &parent.0]);
-        let git = self.git_as_author().command("commit-tree").args([&tree.0]).args(parents);
+        let git = self
+            .git_as_author()
+            .command("commit-tree")
+            .args([&tree.0])
+            .args(parents);
         git.input(message.replace('\0', "")).text().map(CommitId)
     }
 
@@ -288,7 +337,9 @@ impl Repository {
         let records: Vec<_> = records(&output).collect();
         let parse = |pair: &[&[u8]]| {
             let header = str::from_utf8(pair[0]).ok()?.strip_prefix(':')?;
-            let [mode, mode_after, object, _, status] = header.split(' ').collect::<Vec<_>>()[..] else { return None };
+            let [mode, mode_after, object, _, status] = header.split(' ').collect::<Vec<_>>()[..] else {
+                return None;
+            };
             Some(TreeDifference {
                 path: pair[1].to_vec(),
                 status: status.chars().next()?,
@@ -296,7 +347,10 @@ impl Repository {
                 mode_after: mode_after.to_owned(),
             })
         };
-        records.chunks_exact(2).map(|pair| parse(pair).context("git diff-tree printed an unknown format")).collect()
+        records
+            .chunks_exact(2)
+            .map(|pair| parse(pair).context("git diff-tree printed an unknown format"))
+            .collect()
     }
 
     pub fn changes(&self, from: &TreeId, to: &TreeId) -> Result<Vec<FileChange>> {
@@ -305,7 +359,9 @@ impl Repository {
 
     /// A diff that `git apply` takes, whatever the user's diff settings are.
     pub(super) fn patch(&self, from: &str, to: &str) -> Git {
-        self.git().command("diff-tree -r -p --binary --full-index --no-renames").args([from, to])
+        self.git()
+            .command("diff-tree -r -p --binary --full-index --no-renames")
+            .args([from, to])
     }
 
     /// The files that `.worktreeinclude` names.
@@ -321,7 +377,9 @@ impl Repository {
 
 /// The folder of every project's home.
 pub fn state_folder() -> Result<PathBuf> {
-    Ok(user_folder("XDG_STATE_HOME", ".local/state").context("set HOME or XDG_STATE_HOME")?.join("autocode"))
+    Ok(user_folder("XDG_STATE_HOME", ".local/state")
+        .context("set HOME or XDG_STATE_HOME")?
+        .join("autocode"))
 }
 
 /// Makes a project's home, and returns its real path. Copies of `.env` files end up in it, so it is the user's alone.
@@ -331,5 +389,8 @@ pub fn make_home(home: &Path) -> Result<String> {
         home.canonicalize()
     };
     let home = make().with_context(|| format!("cannot create {}; set XDG_STATE_HOME elsewhere", home.display()))?;
-    home.into_os_string().into_string().ok().context("the state folder's path is not UTF-8; set XDG_STATE_HOME")
+    home.into_os_string()
+        .into_string()
+        .ok()
+        .context("the state folder's path is not UTF-8; set XDG_STATE_HOME")
 }

@@ -19,14 +19,25 @@ impl Tree {
     /// It rewrites only the files that differ, so each gets a new modification time and no build tool is misled.
     pub(super) fn read(&self, tree_or_commit: &str) -> Result<()> {
         if self.is_checkout() {
-            let resolve = self.git().command("rev-parse --verify").args([format!("{tree_or_commit}^{{tree}}")]);
+            let resolve = self
+                .git()
+                .command("rev-parse --verify")
+                .args([format!("{tree_or_commit}^{{tree}}")]);
             let wanted = TreeId(resolve.text()?);
             self.overwrite(&self.snapshot()?, &wanted)?;
             self.git().command("read-tree --reset").args([&wanted.0]).run()?;
         } else {
             // A parallel checkout is quicker, and costs more in all.
-            let workers = if cores::are_all_taken() { "checkout.workers=1" } else { "checkout.workers=0" };
-            self.git().setting(workers).command("read-tree --reset -u").args([tree_or_commit]).run()?;
+            let workers = if cores::are_all_taken() {
+                "checkout.workers=1"
+            } else {
+                "checkout.workers=0"
+            };
+            self.git()
+                .setting(workers)
+                .command("read-tree --reset -u")
+                .args([tree_or_commit])
+                .run()?;
         }
         Ok(())
     }
@@ -43,7 +54,12 @@ impl Tree {
         self.link()?;
         for (path, commit) in &revision.submodules {
             // A candidate that has replaced the submodule with a link must not lead us out of the tree.
-            if self.dir.join(path).canonicalize().is_ok_and(|real| real == self.dir.join(path)) {
+            if self
+                .dir
+                .join(path)
+                .canonicalize()
+                .is_ok_and(|real| real == self.dir.join(path))
+            {
                 self.submodule(path)?.reset_own_files(commit, &[], &submodules)?;
             }
         }
@@ -55,7 +71,9 @@ impl Tree {
         self.prepare()?;
         if self.has_index() {
             self.remove_submodules_except(submodules)?;
-            let spared = spared.iter().flat_map(|path| ["-e".into(), OsString::from_vec(pattern_for(path))]);
+            let spared = spared
+                .iter()
+                .flat_map(|path| ["-e".into(), OsString::from_vec(pattern_for(path))]);
             self.git().command("clean -ffdxq").args(spared).run()?;
         }
         self.advance(commit)
@@ -65,7 +83,10 @@ impl Tree {
     pub(super) fn gitlinks(&self) -> Result<Vec<PathBuf>> {
         let listing = self.git().command("ls-files -z --stage").run()?;
         let gitlinks = records(&listing).filter(|record| record.starts_with(b"160000"));
-        Ok(gitlinks.filter_map(|record| record.splitn(2, |byte| *byte == b'\t').last()).map(path_of).collect())
+        Ok(gitlinks
+            .filter_map(|record| record.splitn(2, |byte| *byte == b'\t').last())
+            .map(path_of)
+            .collect())
     }
 
     /// Git neither cleans nor removes a submodule's folder, even one that was never initialised.

@@ -15,14 +15,22 @@ impl Repository {
             Ok(Some(found)) if !name.starts_with('-') => found,
             _ => bail!("{name} names no commit here.{}", self.fetch_advice()?),
         };
-        let entries = if initialised.submodules.is_empty() { BTreeMap::new() } else { self.entries(&tree)? };
+        let entries = if initialised.submodules.is_empty() {
+            BTreeMap::new()
+        } else {
+            self.entries(&tree)?
+        };
         let mut submodules = BTreeMap::new();
         for path in initialised.submodules.keys() {
             if let Some(entry) = entries.get(path) {
                 submodules.insert(path.clone(), entry.object.as_str().into());
             }
         }
-        Ok(Revision { commit, tree, submodules })
+        Ok(Revision {
+            commit,
+            tree,
+            submodules,
+        })
     }
 
     /// A digest that is the same for two revisions that have the same files, in their submodules too.
@@ -37,18 +45,29 @@ impl Repository {
     /// Where `revision` left the default branch.
     pub fn fork_point(&self, revision: &Revision) -> Result<String> {
         for branch in ["origin/HEAD", "origin/main", "origin/master", "main", "master", "trunk"] {
-            let found = self.git().command("merge-base").args([branch, &revision.commit.0]).attempt()?;
+            let found = self
+                .git()
+                .command("merge-base")
+                .args([branch, &revision.commit.0])
+                .attempt()?;
             let commit = String::from_utf8_lossy(&found.stdout).trim().to_owned();
             // A shallow clone takes its one branch for the default.
             if found.status.success() && (commit != revision.commit.0 || self.fetch_advice()?.is_empty()) {
                 return Ok(commit);
             }
         }
-        bail!("No base was found on a default branch. Name one with --base REF.{}", self.fetch_advice()?)
+        bail!(
+            "No base was found on a default branch. Name one with --base REF.{}",
+            self.fetch_advice()?
+        )
     }
 
     fn fetch_advice(&self) -> Result<&'static str> {
         let is_shallow = self.git().command("rev-parse --is-shallow-repository").text()? == "true";
-        Ok(if is_shallow { "\nThis clone is shallow. Get the rest: git fetch --unshallow" } else { "" })
+        Ok(if is_shallow {
+            "\nThis clone is shallow. Get the rest: git fetch --unshallow"
+        } else {
+            ""
+        })
     }
 }

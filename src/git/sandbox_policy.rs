@@ -28,13 +28,21 @@ const GIT_STORES: [&str; 6] = ["objects", "refs", "logs", "lfs", "rr-cache", "ho
 impl Tree {
     /// Where a contained launch finds it: at the project's own path, so that absolute paths lead to the copy.
     pub fn inside(&self) -> &Path {
-        if can_mount() { self.repository.shown_at.as_ref().unwrap_or(&self.repository.root) } else { &self.dir }
+        if can_mount() {
+            self.repository.shown_at.as_ref().unwrap_or(&self.repository.root)
+        } else {
+            &self.dir
+        }
     }
 
     /// The paths of the project that no flag makes writable.
     pub fn protected(&self) -> [PathBuf; 3] {
         let root = &self.repository.root;
-        [root.join(".autocode"), root.join(".git"), self.repository.common_dir.clone()]
+        [
+            root.join(".autocode"),
+            root.join(".git"),
+            self.repository.common_dir.clone(),
+        ]
     }
 
     /// Lets a launch write to the tree and read its history. `secrets` are paths in it that it may not open.
@@ -54,10 +62,17 @@ impl Tree {
             return self.show_git_without_mounts(policy);
         }
         // A link that an agent put on the way would lead the mount elsewhere.
-        let is_really_there =
-            |path: &Path| self.dir.join(path).canonicalize().is_ok_and(|real| real == self.dir.join(path));
+        let is_really_there = |path: &Path| {
+            self.dir
+                .join(path)
+                .canonicalize()
+                .is_ok_and(|real| real == self.dir.join(path))
+        };
         let always = ENGINE_CONFIGURATION.iter().chain(&[".git"]).map(PathBuf::from);
-        for name in always.chain(self.guarded().into_keys()).filter(|name| is_really_there(name)) {
+        for name in always
+            .chain(self.guarded().into_keys())
+            .filter(|name| is_really_there(name))
+        {
             policy.set(at.join(&name), PathRule::Read(self.dir.join(&name)));
             if name.ends_with(".git") && name != Path::new(".git") {
                 self.hide_credentials(policy, &self.dir.join(&name), &at.join(&name))?;
@@ -65,8 +80,10 @@ impl Tree {
         }
         ignored_backup::shield(self, policy);
         self.close_other_worktrees(policy);
-        let secrets: Vec<_> =
-            secrets.iter().filter(|path| is_really_there(path) && self.dir.join(path).is_file()).collect();
+        let secrets: Vec<_> = secrets
+            .iter()
+            .filter(|path| is_really_there(path) && self.dir.join(path).is_file())
+            .collect();
         for path in &secrets {
             policy.set(at.join(path), PathRule::Secret);
         }
@@ -165,7 +182,10 @@ impl Tree {
         if common_dir.ends_with(".git") {
             git_links.push(common_dir.clone());
         }
-        git_links.iter().filter_map(|link| link.parent()?.canonicalize().ok()).collect()
+        git_links
+            .iter()
+            .filter_map(|link| link.parent()?.canonicalize().ok())
+            .collect()
     }
 
     /// Writes a scratch file unless it is there, and returns its path.
@@ -179,7 +199,11 @@ impl Tree {
 
     /// `git diff` would fail on a tracked file that it cannot open, unless its index says not to look.
     fn index_that_trusts(&self, secrets: &[&PathBuf]) -> Result<Option<PathBuf>> {
-        let git_dir = if self.is_checkout() { &self.repository.git_dir } else { &self.admin };
+        let git_dir = if self.is_checkout() {
+            &self.repository.git_dir
+        } else {
+            &self.admin
+        };
         let own = git_dir.join("index");
         if secrets.is_empty() || !own.exists() {
             return Ok(None);
@@ -187,9 +211,16 @@ impl Tree {
         let index = self.scratch_file("index.inside");
         files::remove(&index.with_added_extension("lock"))?;
         mirror::copy(&own, &index)?;
-        let git = || self.git().env("GIT_INDEX_FILE", &index).env("GIT_LITERAL_PATHSPECS", "1");
+        let git = || {
+            self.git()
+                .env("GIT_INDEX_FILE", &index)
+                .env("GIT_LITERAL_PATHSPECS", "1")
+        };
         let tracked = git().command("ls-files -z --").args(secrets).run()?;
-        git().command("update-index -z --assume-unchanged --stdin").input(tracked).run()?;
+        git()
+            .command("update-index -z --assume-unchanged --stdin")
+            .input(tracked)
+            .run()?;
         Ok(Some(index))
     }
 
@@ -202,7 +233,10 @@ impl Tree {
         let query =
             "--no-optional-locks ls-files -z --others -x node_modules -x site-packages -x /target -x /.autocode";
         let mut loose = paths(&self.git().command(query).run()?);
-        let is_a_packages = |path: &Path| path.ancestors().any(|above| dependencies::is_well_known(&self.dir, above));
+        let is_a_packages = |path: &Path| {
+            path.ancestors()
+                .any(|above| dependencies::is_well_known(&self.dir, above))
+        };
         loose.retain(|path| scope::is_secret(&path.to_string_lossy()) || (is_key(path) && !is_a_packages(path)));
         Ok(loose)
     }
@@ -215,7 +249,10 @@ pub fn listed(repository: &Repository, settings: &Settings) -> Result<Vec<PathBu
     let mut listed = repository.included()?;
     let allowed = settings.allow_read.iter().chain(&settings.allow_write).map(Path::new);
     listed.extend(allowed.flat_map(|path| path.strip_prefix(root)).map(Path::to_owned));
-    for path in listed.iter().filter(|path| scope::is_secret(&path.to_string_lossy()) || is_key(path)) {
+    for path in listed
+        .iter()
+        .filter(|path| scope::is_secret(&path.to_string_lossy()) || is_key(path))
+    {
         if let Ok(text) = fs::read_to_string(root.join(path)) {
             redaction::remember_assignments(&text);
         }

@@ -57,7 +57,9 @@ impl Tree {
     /// In the user's checkout, only what has changed since a Builder was given it is touched.
     pub(super) fn make_readable(&self, path: &Path) -> Result<()> {
         let path = self.dir.join(path);
-        let Ok(found) = fs::symlink_metadata(&path) else { return Ok(()) };
+        let Ok(found) = fs::symlink_metadata(&path) else {
+            return Ok(());
+        };
         let is_special = !found.is_dir() && !found.is_file() && !found.is_symlink();
         let needed = if found.is_dir() { 0o700 } else { 0o400 };
         let is_the_users = || self.is_checkout() && self.lent_at().is_none_or(|lent| files::changed_at(&found) < lent);

@@ -35,7 +35,12 @@ impl Slot {
         files::make_folder(&slots)?;
         let tree = Tree::within(repository, slots.join(number.to_string()));
         let lease = Lock::try_take(&slots.join(format!("{number}.lock")))?;
-        Ok(lease.map(|lease| Slot { tree, is_contained, contents: None, _lease: lease }))
+        Ok(lease.map(|lease| Slot {
+            tree,
+            is_contained,
+            contents: None,
+            _lease: lease,
+        }))
     }
 
     pub fn last_held(&self) -> Option<&Revision> {
@@ -49,30 +54,43 @@ impl Slot {
 
     /// The tracked files that differ from what it was loaded with.
     pub fn edited(&self) -> Result<Vec<String>> {
-        if self.is_untouched() { Ok(Vec::new()) } else { self.tree.edited() }
+        if self.is_untouched() {
+            Ok(Vec::new())
+        } else {
+            self.tree.edited()
+        }
     }
 
     /// Makes the slot hold `revision`, its dependencies, and nothing else. Returns false if it already did.
     pub fn load(&mut self, revision: &Revision, dependencies: &Arc<Dependencies>) -> Result<bool> {
         let tree = &self.tree;
         let is_untouched = self.is_untouched();
-        let reusable =
-            self.contents.take().filter(|contents| is_untouched && Arc::ptr_eq(&contents.dependencies, dependencies));
+        let reusable = self
+            .contents
+            .take()
+            .filter(|contents| is_untouched && Arc::ptr_eq(&contents.dependencies, dependencies));
         if reusable.as_ref().is_some_and(|contents| contents.revision == *revision) {
             self.contents = reusable;
             return Ok(false);
         }
         // The old watcher is dropped here, before anything is written.
         let can_advance = reusable.is_some_and(|contents| contents.revision.submodules == revision.submodules);
-        let filled =
-            if can_advance { advance(tree, revision, dependencies) } else { fill(tree, revision, dependencies) };
+        let filled = if can_advance {
+            advance(tree, revision, dependencies)
+        } else {
+            fill(tree, revision, dependencies)
+        };
         if filled.is_err() {
             // Its last user may have left anything there. Nothing in it is precious, so a fresh start mends all.
             files::remove(&tree.place)?;
             fill(tree, revision, dependencies)?;
         }
         // Only a sandbox keeps a launch from the index, so without one that is watched too.
-        let watched: &[&Path] = if self.is_contained { &[&tree.dir] } else { &[&tree.dir, &tree.admin] };
+        let watched: &[&Path] = if self.is_contained {
+            &[&tree.dir]
+        } else {
+            &[&tree.dir, &tree.admin]
+        };
         self.contents = WriteWatcher::start(watched).map(|watcher| SlotContents {
             revision: revision.clone(),
             dependencies: dependencies.clone(),
@@ -89,7 +107,9 @@ pub fn count(home: &Path) -> (usize, usize) {
 }
 
 fn locks(home: &Path) -> impl Iterator<Item = PathBuf> {
-    (0..).map(|number| home.join(format!("slots/{number}.lock"))).take_while(|lock| lock.exists())
+    (0..)
+        .map(|number| home.join(format!("slots/{number}.lock")))
+        .take_while(|lock| lock.exists())
 }
 
 /// Removes the slots that nobody is using.

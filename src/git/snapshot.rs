@@ -26,7 +26,10 @@ impl TreeStatus {
 
     /// Untracked folders that are repositories themselves, whose files Git would not record.
     pub fn nested_repositories(&self) -> Vec<&PathBuf> {
-        self.untracked.iter().filter(|path| path.as_os_str().as_bytes().ends_with(b"/")).collect()
+        self.untracked
+            .iter()
+            .filter(|path| path.as_os_str().as_bytes().ends_with(b"/"))
+            .collect()
     }
 }
 
@@ -49,14 +52,22 @@ impl Tree {
             // Either flag would hide an edit. A file that a sparse checkout lacks keeps its flag, and so its content.
             let is_skipped = record[0].eq_ignore_ascii_case(&b'S');
             let is_assumed_unchanged = record[0].is_ascii_lowercase();
-            let is_hidden = if is_skipped { self.dir.join(path_of(path)).exists() } else { is_assumed_unchanged };
+            let is_hidden = if is_skipped {
+                self.dir.join(path_of(path)).exists()
+            } else {
+                is_assumed_unchanged
+            };
             if is_hidden {
                 hidden.extend([path, b"\0"].concat());
             }
         }
         if !hidden.is_empty() {
             for flag in ["--no-assume-unchanged", "--no-skip-worktree"] {
-                self.git().command("update-index -z").args([flag, "--stdin"]).input(hidden.clone()).run()?;
+                self.git()
+                    .command("update-index -z")
+                    .args([flag, "--stdin"])
+                    .input(hidden.clone())
+                    .run()?;
             }
         }
         Ok(submodules)
@@ -101,7 +112,12 @@ impl Tree {
                       --ignore-submodules=dirty";
         let mut status = TreeStatus::default();
         for record in records(&self.git().command(query).run()?) {
-            let field = |index: usize| record.splitn(index + 1, |byte| *byte == b' ').last().unwrap_or_default();
+            let field = |index: usize| {
+                record
+                    .splitn(index + 1, |byte| *byte == b' ')
+                    .last()
+                    .unwrap_or_default()
+            };
             match record[0] {
                 b'1' => status.tracked.push(path_of(field(8))),
                 b'u' => status.tracked.push(path_of(field(10))),
@@ -118,7 +134,12 @@ impl Tree {
     /// The tracked files that differ from what was checked out.
     pub(super) fn edited(&self) -> Result<Vec<String>> {
         self.sanitize(&[])?;
-        Ok(self.status()?.tracked.iter().map(|path| path.to_string_lossy().into_owned()).collect())
+        Ok(self
+            .status()?
+            .tracked
+            .iter()
+            .map(|path| path.to_string_lossy().into_owned())
+            .collect())
     }
 
     /// Records the files as they are now.
@@ -130,7 +151,10 @@ impl Tree {
 
     /// Like [`Tree::snapshot`], with only those untracked files that `takes` accepts.
     pub(super) fn snapshot_with(&self, takes: impl Fn(&[u8]) -> bool) -> Result<TreeId> {
-        let tracked = self.git().command("diff-files -z --name-status --no-renames --ignore-submodules=dirty").run()?;
+        let tracked = self
+            .git()
+            .command("diff-files -z --name-status --no-renames --ignore-submodules=dirty")
+            .run()?;
         let untracked = self.git().command("ls-files -z --others --exclude-standard").run()?;
         let tracked: Vec<_> = records(&tracked).collect();
         let mut deleted = Vec::new();
@@ -150,7 +174,10 @@ impl Tree {
         }
         for (how, paths) in [("--force-remove", deleted), ("--add --remove --replace", changed)] {
             if !paths.is_empty() {
-                self.git().command(&format!("update-index -z {how} --stdin")).input(paths).run()?;
+                self.git()
+                    .command(&format!("update-index -z {how} --stdin"))
+                    .input(paths)
+                    .run()?;
             }
         }
         self.git().command("write-tree").text().map(TreeId)
@@ -166,7 +193,9 @@ impl Tree {
             let inner = self.submodule(path)?;
             inner.prepare()?;
             if !inner.status()?.is_clean_at(commit) {
-                *commit = inner.repository.commit(&inner.snapshot()?, &[commit], "Uncommitted changes\n")?;
+                *commit = inner
+                    .repository
+                    .commit(&inner.snapshot()?, &[commit], "Uncommitted changes\n")?;
                 inner.set_head(commit)?;
             }
         }

@@ -22,7 +22,11 @@ pub(super) struct TemporaryRefs {
 impl TemporaryRefs {
     pub fn new(git_dir: &Path) -> TemporaryRefs {
         let owner = format!("{}-{}", std::process::id(), Timestamp::now().subsec_nanosecond());
-        TemporaryRefs { git_dir: git_dir.into(), owner, count: AtomicUsize::new(0) }
+        TemporaryRefs {
+            git_dir: git_dir.into(),
+            owner,
+            count: AtomicUsize::new(0),
+        }
     }
 
     /// A name that no ref has.
@@ -45,9 +49,16 @@ impl Drop for TemporaryRefs {
             return;
         }
         let git = || Git::at(&self.git_dir).env("GIT_DIR", &self.git_dir);
-        let listed = git().command("for-each-ref --format=%(refname)").args([PREFIX]).text().unwrap_or_default();
-        let script: String =
-            listed.lines().filter(|name| self.should_delete(name)).map(|name| format!("delete {name}\n")).collect();
+        let listed = git()
+            .command("for-each-ref --format=%(refname)")
+            .args([PREFIX])
+            .text()
+            .unwrap_or_default();
+        let script: String = listed
+            .lines()
+            .filter(|name| self.should_delete(name))
+            .map(|name| format!("delete {name}\n"))
+            .collect();
         git().command("update-ref --stdin").input(script).run().ok();
     }
 }

@@ -13,12 +13,29 @@ use crate::host::fs::files;
 use crate::host::secrets::redaction;
 use crate::model::scope::{fits, is_secret};
 
-const FOLDERS: [&str; 9] =
-    ["data", "datasets", "testdata", "test_data", "test-data", "fixtures", "samples", "corpus", "assets"];
+const FOLDERS: [&str; 9] = [
+    "data",
+    "datasets",
+    "testdata",
+    "test_data",
+    "test-data",
+    "fixtures",
+    "samples",
+    "corpus",
+    "assets",
+];
 /// Larger data is not copied unless a person lists it.
 const MAX_BYTES: u64 = 256 << 20;
 const MAX_FILES: usize = 2000;
-const SECRET_WORDS: [&str; 7] = ["secret", "credential", "password", "passwd", "token", "private", "service-account"];
+const SECRET_WORDS: [&str; 7] = [
+    "secret",
+    "credential",
+    "password",
+    "passwd",
+    "token",
+    "private",
+    "service-account",
+];
 /// Code is no data, and could be the work that a change leaves out. A database is as likely to be a live one.
 const NOT_DATA: [&str; 13] = [
     "*.py",
@@ -39,7 +56,9 @@ const TEST_FILES: [&str; 4] = ["*test*", "*Test*", "*.spec.*", ":!*.gitignore"];
 
 /// The outermost folder of a usual name for data that `path` is, or lies in.
 pub fn folder_of(path: &Path) -> Option<&Path> {
-    path.ancestors().filter(|folder| FOLDERS.iter().any(|name| folder.ends_with(name))).last()
+    path.ancestors()
+        .filter(|folder| FOLDERS.iter().any(|name| folder.ends_with(name)))
+        .last()
 }
 
 /// Those of the checkout's `ignored` entries, or the parts of them, that hold such data.
@@ -54,8 +73,14 @@ pub(super) fn among(checkout: &Tree, ignored: &[PathBuf]) -> Result<Vec<PathBuf>
             continue;
         }
         for entry in entries {
-            let files = WalkDir::new(checkout.dir.join(entry)).follow_root_links(false).into_iter().take(MAX_FILES + 1);
-            let sizes: Vec<_> = files.flatten().map(|file| file.metadata().map_or(0, |about| about.len())).collect();
+            let files = WalkDir::new(checkout.dir.join(entry))
+                .follow_root_links(false)
+                .into_iter()
+                .take(MAX_FILES + 1);
+            let sizes: Vec<_> = files
+                .flatten()
+                .map(|file| file.metadata().map_or(0, |about| about.len()))
+                .collect();
             let all_bytes = bytes + sizes.iter().sum::<u64>();
             let all_files = count + sizes.len();
             if all_bytes <= MAX_BYTES && all_files <= MAX_FILES {
@@ -69,7 +94,10 @@ pub(super) fn among(checkout: &Tree, ignored: &[PathBuf]) -> Result<Vec<PathBuf>
 }
 
 fn is_named_by_a_test(checkout: &Tree, name: &str) -> Result<bool> {
-    let search = checkout.git().command("grep -q -I --untracked -E -e").args([&format!("[\"'`/]{name}[\"'`/]"), "--"]);
+    let search = checkout
+        .git()
+        .command("grep -q -I --untracked -E -e")
+        .args([&format!("[\"'`/]{name}[\"'`/]"), "--"]);
     Ok(search.args(TEST_FILES).attempt()?.status.success())
 }
 
@@ -85,15 +113,24 @@ fn safe_parts(root: &Path, entry: &Path) -> Vec<PathBuf> {
         let is_safe = path.is_file() && !holds_a_secret(&path);
         return if is_safe { vec![entry.to_owned()] } else { Vec::new() };
     }
-    let children: Vec<_> = files::entries(&path).map(|child| entry.join(child.file_name())).collect();
+    let children: Vec<_> = files::entries(&path)
+        .map(|child| entry.join(child.file_name()))
+        .collect();
     let parts: Vec<_> = children.iter().flat_map(|child| safe_parts(root, child)).collect();
-    if parts == children { vec![entry.to_owned()] } else { parts }
+    if parts == children {
+        vec![entry.to_owned()]
+    } else {
+        parts
+    }
 }
 
 /// Only the file's start is read. One that cannot be read is taken to hold a secret.
 fn holds_a_secret(file: &Path) -> bool {
     let mut start = Vec::new();
-    if File::open(file).and_then(|file| file.take(16 << 10).read_to_end(&mut start)).is_err() {
+    if File::open(file)
+        .and_then(|file| file.take(16 << 10).read_to_end(&mut start))
+        .is_err()
+    {
         return true;
     }
     let is_text = !start.contains(&0);

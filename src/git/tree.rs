@@ -33,17 +33,30 @@ pub struct Tree {
 impl Tree {
     /// A tree of our own, inside `place`.
     pub fn within(repository: &Repository, place: PathBuf) -> Tree {
-        Tree { dir: place.join("tree"), repository: repository.clone(), admin: place.join("git"), place }
+        Tree {
+            dir: place.join("tree"),
+            repository: repository.clone(),
+            admin: place.join("git"),
+            place,
+        }
     }
 
     /// The user's checkout, seen through an index of ours in `place`.
     pub(super) fn checkout(repository: &Repository, place: PathBuf) -> Tree {
-        Tree { dir: repository.root.clone(), repository: repository.clone(), admin: place.join("checkout"), place }
+        Tree {
+            dir: repository.root.clone(),
+            repository: repository.clone(),
+            admin: place.join("checkout"),
+            place,
+        }
     }
 
     pub(super) fn submodule(&self, path: &str) -> Result<Tree> {
         if let Some(obstacle) = self.obstacle_to(Path::new(path)) {
-            bail!("{} must be a folder, for the submodule {path}.\nRemove it.", self.dir.join(obstacle).display());
+            bail!(
+                "{} must be a folder, for the submodule {path}.\nRemove it.",
+                self.dir.join(obstacle).display()
+            );
         }
         let checked_out = self.repository.root.join(path);
         let repository = Repository::around(&checked_out)?;
@@ -51,19 +64,30 @@ impl Tree {
             bail!("run `git submodule update --init {path}`");
         }
         let admin = self.admin.join(format!("submodule-{}", digest(&path, 10)));
-        Ok(Tree { dir: self.dir.join(path), repository, place: self.place.clone(), admin })
+        Ok(Tree {
+            dir: self.dir.join(path),
+            repository,
+            place: self.place.clone(),
+            admin,
+        })
     }
 
     /// A link or a file where `folder`, or one above it, should be. Through a link we would write outside the tree.
     pub(super) fn obstacle_to<'a>(&self, folder: &'a Path) -> Option<&'a Path> {
-        let is_no_folder = |path: &&Path| self.dir.join(path).symlink_metadata().is_ok_and(|found| !found.is_dir());
+        let is_no_folder = |path: &&Path| {
+            self.dir
+                .join(path)
+                .symlink_metadata()
+                .is_ok_and(|found| !found.is_dir())
+        };
         folder.ancestors().filter(is_no_folder).last()
     }
 
     pub(super) fn git(&self) -> Git {
         // If this fails, so does the command, and it says why.
         self.follow_repository().ok();
-        self.repository.with_trusted_filters(Git::private(&self.dir, &self.admin))
+        self.repository
+            .with_trusted_filters(Git::private(&self.dir, &self.admin))
     }
 
     pub fn is_checkout(&self) -> bool {
@@ -96,7 +120,10 @@ impl Tree {
 
     /// Points the private Git folder at the repository, which the user may have moved.
     fn follow_repository(&self) -> Result<()> {
-        for (name, target) in [("commondir", &self.repository.common_dir), (PROJECT_LINK, &self.repository.root)] {
+        for (name, target) in [
+            ("commondir", &self.repository.common_dir),
+            (PROJECT_LINK, &self.repository.root),
+        ] {
             let link = self.admin.join(name);
             let target = target.as_os_str().as_bytes();
             if !fs::read(&link).is_ok_and(|current| current == target) {
@@ -117,9 +144,20 @@ impl Tree {
     /// Keeps `paths` out of snapshots, even if the project's ignore rules stop covering them.
     pub(super) fn keep_out(&self, paths: &[PathBuf]) -> Result<()> {
         // A secret that the user has not committed must not get into a commit of ours, where Git would show it.
-        let secrets = if self.is_checkout() { scope::secret_patterns() } else { String::new() };
-        let fixed = [self.repository.config().excludes.clone(), NEVER_SOURCE.into(), secrets.into()];
-        let patterns: Vec<_> = fixed.into_iter().chain(paths.iter().map(|path| pattern_for(path))).collect();
+        let secrets = if self.is_checkout() {
+            scope::secret_patterns()
+        } else {
+            String::new()
+        };
+        let fixed = [
+            self.repository.config().excludes.clone(),
+            NEVER_SOURCE.into(),
+            secrets.into(),
+        ];
+        let patterns: Vec<_> = fixed
+            .into_iter()
+            .chain(paths.iter().map(|path| pattern_for(path)))
+            .collect();
         files::replace(&self.admin.join("excludes"), patterns.join(&b'\n'))
     }
 
@@ -139,7 +177,10 @@ impl Tree {
             // Writing the file ourselves spares a process for each move of a scratch copy.
             return files::replace(&self.admin.join("HEAD"), format!("{commit}\n"));
         }
-        self.git().command("update-ref --no-deref HEAD").args([&commit.0]).run()?;
+        self.git()
+            .command("update-ref --no-deref HEAD")
+            .args([&commit.0])
+            .run()?;
         Ok(())
     }
 

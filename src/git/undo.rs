@@ -45,9 +45,15 @@ impl Undo<'_> {
     fn is_the_builders(&self, path: &Path) -> bool {
         let whole = self.tree.dir.join(path);
         let Some(end) = self.spares_after else { return true };
-        if self.noted().is_some_and(|noted| noted.iter().any(|name| Path::new(name) == path)) {
+        if self
+            .noted()
+            .is_some_and(|noted| noted.iter().any(|name| Path::new(name) == path))
+        {
             // An undo that was cut short has itself changed the status of the file and of its folder.
-            return !whole.symlink_metadata().and_then(|found| found.modified()).is_ok_and(|written| written > end);
+            return !whole
+                .symlink_metadata()
+                .and_then(|found| found.modified())
+                .is_ok_and(|written| written > end);
         }
         let found = whole.ancestors().find_map(|path| fs::symlink_metadata(path).ok());
         found.is_none_or(|found| files::changed_at(&found) <= end)
@@ -65,11 +71,17 @@ impl Undo<'_> {
 
     /// Puts back the checkout's ignored files that are deleted or overwritten, and brings in those that are new.
     fn ignored_files(&self) -> Result<()> {
-        for deleted in ignored_backup::deleted(self.tree).iter().filter(|path| self.is_the_builders(path)) {
+        for deleted in ignored_backup::deleted(self.tree)
+            .iter()
+            .filter(|path| self.is_the_builders(path))
+        {
             self.note([deleted.as_path()])?;
             ignored_backup::restore(self.tree, deleted)?;
         }
-        for changed in ignored_backup::overwritten(self.tree).iter().filter(|path| self.is_the_builders(path)) {
+        for changed in ignored_backup::overwritten(self.tree)
+            .iter()
+            .filter(|path| self.is_the_builders(path))
+        {
             let kept = self.aside.join("ignored").join(changed);
             files::make_folder_for(&kept)?;
             mirror::copy(&self.tree.dir.join(changed), &kept)?;
@@ -95,7 +107,12 @@ impl Undo<'_> {
             let inner = self.tree.submodule(&path)?;
             if edited != *original {
                 self.note([Path::new(&path)])?;
-                self.keep_patch(&inner.repository, &original.0, &edited.0, &format!("submodule-{edited:.12}.patch"))?;
+                self.keep_patch(
+                    &inner.repository,
+                    &original.0,
+                    &edited.0,
+                    &format!("submodule-{edited:.12}.patch"),
+                )?;
                 inner.read(&original.0)?;
                 inner.set_head(original)?;
             }
@@ -140,11 +157,17 @@ impl Undo<'_> {
         }
         let dir = &self.tree.dir;
         let is_new = |(path, link): &PathStep| {
-            link.is_some() && dir.join(path).symlink_metadata().is_ok_and(|found| files::changed_at(&found) >= lent)
+            link.is_some()
+                && dir
+                    .join(path)
+                    .symlink_metadata()
+                    .is_ok_and(|found| files::changed_at(&found) >= lent)
         };
         for entry in dependencies::ignored(self.tree)? {
             for (name, is_python) in [(entry.join("bin/python"), true), (entry, false)] {
-                let Ok(real) = dir.join(&name).canonicalize() else { continue };
+                let Ok(real) = dir.join(&name).canonicalize() else {
+                    continue;
+                };
                 // A virtualenv that the Builder made leads to an interpreter that it could see already.
                 let is_harmless = real.starts_with(dir) || (is_python && dependencies::is_an_interpreter(&real));
                 if let Some((path, _)) = self.tree.way_to(&name).into_iter().find(is_new)
@@ -160,7 +183,10 @@ impl Undo<'_> {
 
     fn move_aside(&self, path: &Path) -> Result<()> {
         self.note([path])?;
-        mirror::copy(&self.tree.dir.join(path), &self.aside.join(path.to_string_lossy().replace('/', "-")))?;
+        mirror::copy(
+            &self.tree.dir.join(path),
+            &self.aside.join(path.to_string_lossy().replace('/', "-")),
+        )?;
         files::remove(&self.tree.dir.join(path))
     }
 
@@ -191,7 +217,10 @@ impl Undo<'_> {
             .iter()
             .flat_map(|difference| [difference.before.as_bytes(), b"\t", &difference.path, b"\0"].concat());
         git().command("read-tree").args([&whole.0]).run()?;
-        git().command("update-index -z --index-info").input(entries.collect::<Vec<_>>()).run()?;
+        git()
+            .command("update-index -z --index-info")
+            .input(entries.collect::<Vec<_>>())
+            .run()?;
         let left = git().command("write-tree").text().map(TreeId)?;
         self.keep_patch(&self.tree.repository, &left.0, &whole.0, "changes.patch")?;
         self.tree.read(&left.0)?;
@@ -199,7 +228,10 @@ impl Undo<'_> {
     }
 
     fn keep_patch(&self, repository: &Repository, from: &str, to: &str, name: &str) -> Result<()> {
-        repository.patch(from, to).args([Path::new("--output"), &self.aside.join(name)]).run()?;
+        repository
+            .patch(from, to)
+            .args([Path::new("--output"), &self.aside.join(name)])
+            .run()?;
         Ok(())
     }
 }

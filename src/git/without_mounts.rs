@@ -40,7 +40,10 @@ impl Tree {
         }
         symlink(self.admin.join("index"), view.join("index"))?;
         symlink(settings, view.join("config"))?;
-        files::replace(&self.dir.join(".git"), [b"gitdir: ", view.as_os_str().as_bytes(), b"\n"].concat())
+        files::replace(
+            &self.dir.join(".git"),
+            [b"gitdir: ", view.as_os_str().as_bytes(), b"\n"].concat(),
+        )
     }
 }
 
@@ -48,7 +51,9 @@ impl Dependencies {
     /// Points the tree's copy of a virtualenv at the tree.
     /// Its scripts and editable installs name the folder that it was made in.
     pub fn relocate_virtualenv(&self, tree: &Tree) -> Result<()> {
-        let Some(virtualenv) = self.virtualenv.as_ref().map(|path| tree.dir.join(path)) else { return Ok(()) };
+        let Some(virtualenv) = self.virtualenv.as_ref().map(|path| tree.dir.join(path)) else {
+            return Ok(());
+        };
         let Some(from) = self.root.to_str() else { return Ok(()) };
         let Some(to) = tree.dir.to_str() else { return Ok(()) };
         let urls = as_a_url(&self.root).zip(as_a_url(&tree.dir));

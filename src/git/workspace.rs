@@ -49,8 +49,17 @@ impl Workspace {
         repository.builds_in_place = config.in_place;
         repository.package = config.package.clone().unwrap_or_default();
         let repository = &repository;
-        let tree = if config.in_place { Tree::checkout(repository, place) } else { Tree::within(repository, place) };
-        Workspace { tree, run_id: config.id.clone(), branch: config.work_ref(), keeps_work: true }
+        let tree = if config.in_place {
+            Tree::checkout(repository, place)
+        } else {
+            Tree::within(repository, place)
+        };
+        Workspace {
+            tree,
+            run_id: config.id.clone(),
+            branch: config.work_ref(),
+            keeps_work: true,
+        }
     }
 
     /// Makes every later ref a temporary one, for work that only repeats a run's.
@@ -62,7 +71,12 @@ impl Workspace {
     /// The workspace of one parallel Builder. It has no branch, and a ref keeps each of its attempts' work.
     pub fn of_member(&self, config: &WorkspaceConfig, batch: u32, milestone: &MilestoneId) -> Workspace {
         let tree = Tree::within(self.repository(), config.member_place(batch, milestone).into());
-        Workspace { tree, run_id: self.run_id.clone(), branch: None, keeps_work: true }
+        Workspace {
+            tree,
+            run_id: self.run_id.clone(),
+            branch: None,
+            keeps_work: true,
+        }
     }
 
     /// The Reproducer's workspace. Its edits reach the run's own only once the runner has seen its tests fail.
@@ -86,7 +100,11 @@ impl Workspace {
         }
         let commit = self.repository().commit(tree, &[&onto.commit], message)?;
         self.keep_as(&format!("proposed/{commit}"), &commit)?;
-        Ok(Revision { commit, tree: tree.clone(), ..onto.clone() })
+        Ok(Revision {
+            commit,
+            tree: tree.clone(),
+            ..onto.clone()
+        })
     }
 
     /// The user's `HEAD`, and their checkout as it is: the base of a new run.
@@ -99,8 +117,17 @@ impl Workspace {
         let (head, head_tree) = repository.head()?;
         let checkout = Tree::checkout(repository, place(home, run_id));
         let submodules = checkout.seed_with_submodules(&head)?;
-        let workspace = Workspace { tree: checkout, run_id: run_id.clone(), branch: None, keeps_work };
-        let committed = Revision { commit: head.clone(), tree: head_tree, submodules };
+        let workspace = Workspace {
+            tree: checkout,
+            run_id: run_id.clone(),
+            branch: None,
+            keeps_work,
+        };
+        let committed = Revision {
+            commit: head.clone(),
+            tree: head_tree,
+            submodules,
+        };
         let base = workspace.observe_as(&committed, "Uncommitted changes at the start of the run\n")?;
         Ok((head, base))
     }
@@ -125,7 +152,11 @@ impl Workspace {
             return self.observe(known);
         }
         let tip = match self.tip()? {
-            Some((commit, tree)) => Revision { commit, tree, ..known.clone() },
+            Some((commit, tree)) => Revision {
+                commit,
+                tree,
+                ..known.clone()
+            },
             None => known.clone(),
         };
         self.tree.reset(&tip, &[])?;
@@ -145,7 +176,10 @@ impl Workspace {
         let submodules = self.tree.snapshot_submodules(&known.submodules)?;
         let status = self.tree.status()?;
         if status.is_clean_at(&known.commit) {
-            return Ok(Revision { submodules, ..known.clone() });
+            return Ok(Revision {
+                submodules,
+                ..known.clone()
+            });
         }
         if let Some(nested) = status.nested_repositories().first() {
             bail!(
@@ -166,7 +200,11 @@ impl Workspace {
             (self.tree.repository.commit(&found, &[&tip], message)?, found)
         };
         self.record(&commit, &format!("seen/{commit}"))?;
-        Ok(Revision { commit, tree, submodules })
+        Ok(Revision {
+            commit,
+            tree,
+            submodules,
+        })
     }
 
     /// Whether the source is still `revision`. Changes nothing.
@@ -189,7 +227,10 @@ impl Workspace {
         if self.tree.is_checkout() {
             return Ok(Vec::new());
         }
-        let query = self.tree.git().command("ls-files -z --others --directory --no-empty-directory --exclude-from");
+        let query = self
+            .tree
+            .git()
+            .command("ls-files -z --others --directory --no-empty-directory --exclude-from");
         let found = paths(&query.args([self.tree.scratch_file("excludes")]).run()?);
         Ok(found.iter().map(|path| path.to_string_lossy().into_owned()).collect())
     }
@@ -216,7 +257,12 @@ impl Workspace {
 
     /// Commits a Builder's edits, after undoing those outside its scope. Safe to repeat after a crash.
     pub fn take_edits(&self, edits: &BuilderEdits) -> Result<Edits> {
-        let BuilderEdits { attempt, before, keep_in: (run_dir, kept_in), .. } = edits;
+        let BuilderEdits {
+            attempt,
+            before,
+            keep_in: (run_dir, kept_in),
+            ..
+        } = edits;
         let repository = &self.tree.repository;
         self.tree.wait_until_idle()?;
         // A tree that was deleted must not be taken for a Builder that deleted every file.
@@ -224,7 +270,11 @@ impl Workspace {
             self.observe(before)?;
         }
         self.tree.prepare()?;
-        let undo = Undo { tree: &self.tree, aside: run_dir.join(kept_in), spares_after: edits.ended };
+        let undo = Undo {
+            tree: &self.tree,
+            aside: run_dir.join(kept_in),
+            spares_after: edits.ended,
+        };
         undo.outside_git(before)?;
         if !self.tree.is_checkout() {
             // Only a mount keeps a Builder from replacing it.
@@ -247,8 +297,15 @@ impl Workspace {
         self.record(&source.commit, &attempt.0)?;
         self.tree.keep_keys_out()?;
         self.tree.take_back()?;
-        let scope_violation = undo.noted().map(|paths| ScopeViolation { paths, kept_in: kept_in.clone() });
-        Ok(Edits::Kept { source, changes: differences.iter().map(TreeDifference::change).collect(), scope_violation })
+        let scope_violation = undo.noted().map(|paths| ScopeViolation {
+            paths,
+            kept_in: kept_in.clone(),
+        });
+        Ok(Edits::Kept {
+            source,
+            changes: differences.iter().map(TreeDifference::change).collect(),
+            scope_violation,
+        })
     }
 
     /// Moves the branch and the tree's `HEAD` to `commit`, and keeps it from Git's garbage collection as `name`.
@@ -301,7 +358,12 @@ impl Workspace {
 
     /// Removes what only further work would need.
     pub fn remove_scratch_files(&self) -> Result<()> {
-        for folder in [self.setup_folder(), self.trash(), self.place().join("files"), self.place().join("ignored")] {
+        for folder in [
+            self.setup_folder(),
+            self.trash(),
+            self.place().join("files"),
+            self.place().join("ignored"),
+        ] {
             files::remove(&folder)?;
         }
         Ok(())

@@ -14,7 +14,9 @@ pub fn failure(name: &str) -> anyhow::Result<()> {
         return Ok(());
     }
     let fault = std::env::var("AUTOCODE_FAULT").unwrap_or_default();
-    let [point, action, first, last] = fault.split(' ').collect::<Vec<_>>()[..] else { return Ok(()) };
+    let [point, action, first, last] = fault.split(' ').collect::<Vec<_>>()[..] else {
+        return Ok(());
+    };
     let times = first.parse().unwrap_or(1)..=last.parse().unwrap_or(u32::MAX);
     if point == name && times.contains(&(REACHED.fetch_add(1, Ordering::Relaxed) + 1)) {
         match action {

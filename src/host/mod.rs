@@ -11,5 +11,7 @@ pub mod ticker;
 
 /// The machine's host name.
 pub fn name() -> Option<String> {
-    nix::unistd::gethostname().ok().map(|name| name.to_string_lossy().into_owned())
+    nix::unistd::gethostname()
+        .ok()
+        .map(|name| name.to_string_lossy().into_owned())
 }

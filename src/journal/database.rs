@@ -60,11 +60,17 @@ pub struct WriterLock {
 impl WriterLock {
     pub fn try_take(folder: &Path) -> Result<Option<WriterLock>> {
         let lock = Lock::try_take(&lock_file(folder))?;
-        Ok(lock.map(|lock| WriterLock { _lock: lock, folder: folder.into() }))
+        Ok(lock.map(|lock| WriterLock {
+            _lock: lock,
+            folder: folder.into(),
+        }))
     }
 
     pub fn wait(folder: &Path) -> Result<WriterLock> {
-        Ok(WriterLock { _lock: Lock::wait(&lock_file(folder))?, folder: folder.into() })
+        Ok(WriterLock {
+            _lock: Lock::wait(&lock_file(folder))?,
+            folder: folder.into(),
+        })
     }
 
     pub fn is_held(folder: &Path) -> bool {
@@ -88,7 +94,10 @@ impl<M: Machine> Journal<M> {
         let create = || {
             // A kill may have left one.
             files::remove(&draft)?;
-            let mut connection = connect(&draft, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
+            let mut connection = connect(
+                &draft,
+                OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE,
+            )?;
             let transaction = connection.transaction()?;
             transaction.execute_batch(SCHEMA)?;
             transaction.pragma_update(None, "user_version", FORMAT)?;
@@ -115,7 +124,14 @@ impl<M: Machine> Journal<M> {
         if let Some(follower) = &mut follower {
             follower.committed(&state);
         }
-        Ok(Journal { connection, path, state, seal, followers: follower.into_iter().collect(), lock })
+        Ok(Journal {
+            connection,
+            path,
+            state,
+            seal,
+            followers: follower.into_iter().collect(),
+            lock,
+        })
     }
 
     /// Takes the state from the disk again, for a writer that may have been cut off half way through a change.
@@ -181,8 +197,14 @@ impl<M: Machine> Journal<M> {
         if events.is_empty() {
             return Ok(());
         }
-        self.seal = self.write(at, &events).with_context(|| format!("cannot write {}", self.path.display()))?;
-        files::replace(&self.lock.folder.join(LENGTH), self.connection.last_insert_rowid().to_string()).ok();
+        self.seal = self
+            .write(at, &events)
+            .with_context(|| format!("cannot write {}", self.path.display()))?;
+        files::replace(
+            &self.lock.folder.join(LENGTH),
+            self.connection.last_insert_rowid().to_string(),
+        )
+        .ok();
         for event in &events {
             self.state.apply(at, event);
             for follower in &mut self.followers {
@@ -197,7 +219,9 @@ impl<M: Machine> Journal<M> {
 
     /// Appends the events in one transaction, and returns the last one's seal.
     fn write(&mut self, at: Timestamp, events: &[M::Event]) -> Result<String> {
-        let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let transaction = self
+            .connection
+            .transaction_with_behavior(TransactionBehavior::Immediate)?;
         let mut seal = self.seal.clone();
         for event in events {
             seal = append(&transaction, &seal, at, event)?;
@@ -270,7 +294,10 @@ pub struct JournalVersion {
 pub fn stamp(folder: &Path) -> Option<JournalVersion> {
     let length = length(folder);
     let metadata = file(folder).metadata().ok()?;
-    Some(JournalVersion { length, changed_at: files::changed_at(&metadata) })
+    Some(JournalVersion {
+        length,
+        changed_at: files::changed_at(&metadata),
+    })
 }
 
 fn length(folder: &Path) -> Option<i64> {
@@ -286,7 +313,11 @@ pub struct JournalReader<M> {
 
 impl<M> Default for JournalReader<M> {
     fn default() -> Self {
-        JournalReader { state: None, records: 0, seal: String::new() }
+        JournalReader {
+            state: None,
+            records: 0,
+            seal: String::new(),
+        }
     }
 }
 
@@ -339,7 +370,11 @@ impl<M: Machine> JournalReader<M> {
 
 fn unreadable(path: &Path, error: anyhow::Error) -> anyhow::Error {
     let belongs_to_a_run = path.ancestors().nth(2).is_some_and(|folder| folder.ends_with("runs"));
-    let hint = if belongs_to_a_run { " The run's commits are safe: git for-each-ref refs/autocode" } else { "" };
+    let hint = if belongs_to_a_run {
+        " The run's commits are safe: git for-each-ref refs/autocode"
+    } else {
+        ""
+    };
     anyhow!(
         "cannot read {}: {error:#}\nNothing was changed. Mend the cause or restore the file, and try again.{hint}",
         path.display()
@@ -373,6 +408,8 @@ fn fold<M: Machine>(
     follower: &mut dyn JournalFollower<M>,
 ) -> Result<(M, String)> {
     let mut reader = JournalReader::default();
-    reader.fold(connection, folder, follower).map_err(|error| unreadable(&file(folder), error))?;
+    reader
+        .fold(connection, folder, follower)
+        .map_err(|error| unreadable(&file(folder), error))?;
     Ok((reader.state.context("the journal is empty")?, reader.seal))
 }

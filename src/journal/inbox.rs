@@ -26,7 +26,9 @@ pub struct Inbox {
 
 impl Inbox {
     pub fn of(run_dir: &Path) -> Inbox {
-        Inbox { folder: run_dir.join("inbox") }
+        Inbox {
+            folder: run_dir.join("inbox"),
+        }
     }
 
     /// Returns the message's file, which is there until a writer has handled it.
@@ -41,7 +43,10 @@ impl Inbox {
     /// Wakes the writer. Opening the pipe fails if nobody listens, and then the next writer finds the messages by
     /// itself.
     pub fn wake_writer(&self) {
-        let opened = File::options().write(true).custom_flags(nix::libc::O_NONBLOCK).open(self.folder.join(PIPE));
+        let opened = File::options()
+            .write(true)
+            .custom_flags(nix::libc::O_NONBLOCK)
+            .open(self.folder.join(PIPE));
         if let Ok(mut pipe) = opened {
             pipe.write_all(b"!").ok();
         }
@@ -72,7 +77,10 @@ impl Inbox {
         }
         // The pipe is held open for writing too, so that a read waits instead of seeing its end.
         let mut pipe = File::options().read(true).write(true).open(&path)?;
-        let guard = InboxGuard { inbox: self.clone(), is_closed: Arc::default() };
+        let guard = InboxGuard {
+            inbox: self.clone(),
+            is_closed: Arc::default(),
+        };
         let is_closed = guard.is_closed.clone();
         std::thread::Builder::new().spawn(move || {
             while pipe.read(&mut [0; 64]).is_ok_and(|count| count > 0) && !is_closed.load(Ordering::Relaxed) {

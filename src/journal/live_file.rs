@@ -24,7 +24,14 @@ pub fn read(run_dir: &Path) -> Vec<ActiveStage> {
     let saved = fs::read(run_dir.join(FILE)).unwrap_or_default();
     let moved_on = |stage: ActiveStage| {
         let age = Timestamp::now().duration_since(stage.observed_at).as_secs_f64().max(0.);
-        ActiveStage { activity: stage.activity.after(age), ..stage }
+        ActiveStage {
+            activity: stage.activity.after(age),
+            ..stage
+        }
     };
-    serde_json::from_slice::<Vec<_>>(&saved).unwrap_or_default().into_iter().map(moved_on).collect()
+    serde_json::from_slice::<Vec<_>>(&saved)
+        .unwrap_or_default()
+        .into_iter()
+        .map(moved_on)
+        .collect()
 }

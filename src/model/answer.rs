@@ -92,7 +92,13 @@ mod tests {
             format!("I looked at `fn f() {{ x }}` and {{\"a\": 1}}.\n```json\n{REPORT}\n```\nSee {{\"b\": 2}}."),
             format!("{{\"binding\": \"b\", \"verdict\": \"REVISE\"}} On second thoughts: {REPORT}"),
         ] {
-            assert_eq!(read(&answer, "b"), Ok(Review { verdict: Verdict::Accept, concerns: vec![] }));
+            assert_eq!(
+                read(&answer, "b"),
+                Ok(Review {
+                    verdict: Verdict::Accept,
+                    concerns: vec![]
+                })
+            );
         }
     }
 

@@ -38,6 +38,10 @@ pub enum AttemptStop {
 impl AttemptEnding {
     /// The model's final answer, or an empty text if there is none.
     pub fn answer(&self) -> &str {
-        if let AttemptEnding::Answered(answer) = self { answer } else { "" }
+        if let AttemptEnding::Answered(answer) = self {
+            answer
+        } else {
+            ""
+        }
     }
 }

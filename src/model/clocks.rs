@@ -105,13 +105,24 @@ pub struct ClockReading {
 
 impl Clocks {
     pub fn new(limits: AttemptLimits, infers_tools: bool) -> Clocks {
-        Clocks { limits, infers_tools, ..Clocks::default() }
+        Clocks {
+            limits,
+            infers_tools,
+            ..Clocks::default()
+        }
     }
 
     /// The cost has passed `cap`. The attempt whose own usage did that gets a moment for its report, once.
     pub fn pass_the_cap(&mut self, now: f64, cap: f64, is_its_own_usage: bool) {
-        let grace = if is_its_own_usage && self.over_cap.is_none() { SECONDS_TO_REPORT } else { 0. };
-        self.over_cap = Some(CapOverrun { stop_at: now + grace, cap_usd: cap });
+        let grace = if is_its_own_usage && self.over_cap.is_none() {
+            SECONDS_TO_REPORT
+        } else {
+            0.
+        };
+        self.over_cap = Some(CapOverrun {
+            stop_at: now + grace,
+            cap_usd: cap,
+        });
     }
 
     /// Takes note of `sign`, and returns whether that changed anything. A repeat buys no time.
@@ -138,7 +149,11 @@ impl Clocks {
             }
             SignOfLife::ToolStart { id, command } => {
                 self.doing = format!("$ {}", shown(command));
-                self.tools.push(RunningTool { id: id.to_owned(), command: shown(command), since: now });
+                self.tools.push(RunningTool {
+                    id: id.to_owned(),
+                    command: shown(command),
+                    since: now,
+                });
             }
             SignOfLife::ToolEnd { id } => {
                 let was_running = self.tools.extract_if(.., |tool| tool.id == id).count() > 0;
@@ -187,10 +202,23 @@ impl Clocks {
                 None => (LimitKind::IdleSeconds, self.limits.idle_seconds, self.quiet_since),
             },
         ];
-        let running = clocks.into_iter().filter_map(|(clock, limit, since)| Some((since + limit?, clock, limit?)));
-        let for_the_cost = self.over_cap.map(|overrun| (overrun.stop_at, LimitKind::Cost, overrun.cap_usd));
-        let (at, clock, limit) = running.chain(for_the_cost).min_by(|left, right| left.0.total_cmp(&right.0))?;
-        Some((at, Timeout { clock, limit, tool: tool.and_then(|(_, command)| command.cloned()) }))
+        let running = clocks
+            .into_iter()
+            .filter_map(|(clock, limit, since)| Some((since + limit?, clock, limit?)));
+        let for_the_cost = self
+            .over_cap
+            .map(|overrun| (overrun.stop_at, LimitKind::Cost, overrun.cap_usd));
+        let (at, clock, limit) = running
+            .chain(for_the_cost)
+            .min_by(|left, right| left.0.total_cmp(&right.0))?;
+        Some((
+            at,
+            Timeout {
+                clock,
+                limit,
+                tool: tool.and_then(|(_, command)| command.cloned()),
+            },
+        ))
     }
 
     pub fn read(&self, now: f64) -> ClockReading {
@@ -261,11 +289,18 @@ pub struct ActiveStage {
 mod tests {
     use super::*;
 
-    const START: SignOfLife = SignOfLife::ToolStart { id: "1", command: "make" };
+    const START: SignOfLife = SignOfLife::ToolStart {
+        id: "1",
+        command: "make",
+    };
     const END: SignOfLife = SignOfLife::ToolEnd { id: "1" };
 
     fn deadline(signs: &[(f64, SignOfLife)]) -> (f64, LimitKind) {
-        let limits = AttemptLimits { idle_seconds: Some(10.), tool_seconds: Some(50.), stage_seconds: Some(100.) };
+        let limits = AttemptLimits {
+            idle_seconds: Some(10.),
+            tool_seconds: Some(50.),
+            stage_seconds: Some(100.),
+        };
         let mut clocks = Clocks::new(limits, false);
         for (now, sign) in signs {
             clocks.observe(*now, *sign);
@@ -281,25 +316,40 @@ mod tests {
             deadline(&[(1., a), (2., b), (3., a), (4., b), (5., SignOfLife::Text(" "))]),
             (12., LimitKind::IdleSeconds)
         );
-        assert_eq!(deadline(&[(1., START), (2., END), (3., START), (4., END)]), (12., LimitKind::IdleSeconds));
+        assert_eq!(
+            deadline(&[(1., START), (2., END), (3., START), (4., END)]),
+            (12., LimitKind::IdleSeconds)
+        );
     }
 
     #[test]
     fn a_tool_has_its_own_clock_which_nothing_renews() {
-        assert_eq!(deadline(&[(1., START), (9., START), (20., SignOfLife::Text("a"))]), (51., LimitKind::ToolSeconds));
+        assert_eq!(
+            deadline(&[(1., START), (9., START), (20., SignOfLife::Text("a"))]),
+            (51., LimitKind::ToolSeconds)
+        );
         assert_eq!(deadline(&[(1., START), (40., END)]), (50., LimitKind::IdleSeconds));
     }
 
     #[test]
     fn the_stage_clock_runs_out_however_lively_the_engine_is() {
-        assert_eq!(deadline(&[(95., SignOfLife::Streaming)]), (100., LimitKind::StageSeconds));
+        assert_eq!(
+            deadline(&[(95., SignOfLife::Streaming)]),
+            (100., LimitKind::StageSeconds)
+        );
     }
 
     #[test]
     fn an_inferred_tool_is_renewed_by_a_completion_and_not_by_churn() {
         let there = SignOfLife::ToolInProcessTree(true);
         let gone = SignOfLife::ToolInProcessTree(false);
-        assert_eq!(deadline(&[(1., there), (5., gone), (9., there)]), (51., LimitKind::ToolSeconds));
-        assert_eq!(deadline(&[(1., there), (5., END), (9., there), (12., END)]), (59., LimitKind::ToolSeconds));
+        assert_eq!(
+            deadline(&[(1., there), (5., gone), (9., there)]),
+            (51., LimitKind::ToolSeconds)
+        );
+        assert_eq!(
+            deadline(&[(1., there), (5., END), (9., there), (12., END)]),
+            (59., LimitKind::ToolSeconds)
+        );
     }
 }

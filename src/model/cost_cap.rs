@@ -19,6 +19,10 @@ pub struct CostCap {
 impl CostCap {
     /// Returns `None` if the settings have no cap.
     pub fn new(settings: &Settings, spent: BTreeMap<AttemptId, f64>) -> Option<CostCap> {
-        Some(CostCap { usd: settings.limit(LimitKind::Cost)?, spent, models: settings.models.clone() })
+        Some(CostCap {
+            usd: settings.limit(LimitKind::Cost)?,
+            spent,
+            models: settings.models.clone(),
+        })
     }
 }

@@ -20,7 +20,11 @@ pub enum Edits {
     /// The tracked files that it changed in its scratch copy, all thrown away.
     Discarded(Vec<String>),
     /// A Builder's or a Reproducer's work. `source` holds only what was within its scope.
-    Kept { source: Revision, changes: Vec<FileChange>, scope_violation: Option<ScopeViolation> },
+    Kept {
+        source: Revision,
+        changes: Vec<FileChange>,
+        scope_violation: Option<ScopeViolation>,
+    },
 }
 
 /// Changes outside a Builder's scope, now undone.

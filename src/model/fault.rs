@@ -60,12 +60,20 @@ pub enum FaultKind {
 
 impl Fault {
     pub fn other(message: impl Into<String>) -> Fault {
-        Fault { kind: FaultKind::Other, message: message.into(), hint: None }
+        Fault {
+            kind: FaultKind::Other,
+            message: message.into(),
+            hint: None,
+        }
     }
 
     pub fn setup_failed(receipt: Receipt) -> Fault {
-        let mut message =
-            format!("The setup-command failed ({}): {}\n{}", receipt.ending(), receipt.command, receipt.tail);
+        let mut message = format!(
+            "The setup-command failed ({}): {}\n{}",
+            receipt.ending(),
+            receipt.command,
+            receipt.tail
+        );
         for denial in &receipt.denials {
             message += &format!("\nThe sandbox refused {denial} ({}).", denial.allowance().joined());
         }
@@ -78,9 +86,15 @@ impl Fault {
 
     pub fn suite_cannot_run(receipt: Receipt, why: String) -> Fault {
         Fault {
-            message: format!("The project's suite cannot run, since {why}: {}\n{}", receipt.command, receipt.tail),
+            message: format!(
+                "The project's suite cannot run, since {why}: {}\n{}",
+                receipt.command, receipt.tail
+            ),
             hint: Some("Install what it needs, or add --setup-command CMD or --test-command CMD ('' for no suite)."),
-            kind: FaultKind::SuiteCannotRun { receipt: receipt.into(), why },
+            kind: FaultKind::SuiteCannotRun {
+                receipt: receipt.into(),
+                why,
+            },
         }
     }
 
@@ -125,7 +139,11 @@ impl Fault {
     }
 
     pub fn farm(message: String) -> Fault {
-        Fault { kind: FaultKind::Farm, message, hint: Some("See it with `autocode farm status --farm URL`.") }
+        Fault {
+            kind: FaultKind::Farm,
+            message,
+            hint: Some("See it with `autocode farm status --farm URL`."),
+        }
     }
 
     pub fn disk_full(path: String, free_mib: u64) -> Fault {

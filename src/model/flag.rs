@@ -14,11 +14,17 @@ pub struct Flag {
 
 impl Flag {
     pub fn bare(name: &str) -> Flag {
-        Flag { name: name.to_owned(), value: None }
+        Flag {
+            name: name.to_owned(),
+            value: None,
+        }
     }
 
     pub fn with(name: &str, value: impl ToString) -> Flag {
-        Flag { name: name.to_owned(), value: Some(value.to_string()) }
+        Flag {
+            name: name.to_owned(),
+            value: Some(value.to_string()),
+        }
     }
 
     /// The flag's arguments, as a person types them.

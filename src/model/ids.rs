@@ -29,7 +29,16 @@ macro_rules! names {
 
 // The ids of a run, an attempt, a criterion, a milestone, a finding, an incident, and Git's trees and commits.
 // They have no doc comments, since those would reach the agents in their report schemas.
-names!(RunId, AttemptId, CriterionId, MilestoneId, FindingId, IncidentId, TreeId, CommitId);
+names!(
+    RunId,
+    AttemptId,
+    CriterionId,
+    MilestoneId,
+    FindingId,
+    IncidentId,
+    TreeId,
+    CommitId
+);
 
 impl MilestoneId {
     /// The id as part of a ref's name, where dots are not always allowed. No id holds a plus.
@@ -72,8 +81,14 @@ pub enum Role {
 
 impl Role {
     /// The roles that have a route of their own.
-    pub const ALL: [Role; 6] =
-        [Role::Planner, Role::PlanReviewer, Role::Builder, Role::Tester, Role::CompletionReviewer, Role::Resolver];
+    pub const ALL: [Role; 6] = [
+        Role::Planner,
+        Role::PlanReviewer,
+        Role::Builder,
+        Role::Tester,
+        Role::CompletionReviewer,
+        Role::Resolver,
+    ];
 
     /// The spelling in JSON and in attempt ids.
     pub fn key(self) -> &'static str {
@@ -141,7 +156,11 @@ pub fn digest(value: &impl Serialize, digits: usize) -> String {
 
 /// Joins the items as `a, b, c`.
 pub fn list(items: impl IntoIterator<Item = impl fmt::Display>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// How many items [`some_of`] names before it counts the rest.

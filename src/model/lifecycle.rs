@@ -114,8 +114,14 @@ fn says(text: &str, pattern: &str) -> bool {
 }
 
 fn sentences(text: &str) -> impl Iterator<Item = &str> {
-    let paragraphs = text.split("\n\n").flat_map(|text| text.split("\n- ")).flat_map(|text| text.split("\n* "));
-    paragraphs.flat_map(|text| text.split_inclusive(". ")).flat_map(|text| text.split_inclusive(".\n")).map(str::trim)
+    let paragraphs = text
+        .split("\n\n")
+        .flat_map(|text| text.split("\n- "))
+        .flat_map(|text| text.split("\n* "));
+    paragraphs
+        .flat_map(|text| text.split_inclusive(". "))
+        .flat_map(|text| text.split_inclusive(".\n"))
+        .map(str::trim)
 }
 
 impl Grammar {
@@ -138,13 +144,19 @@ fn passages(text: &str) -> Vec<(&str, &str)> {
     for found in constructor.captures_iter(text).take(200) {
         let Some(whole) = found.get(0) else { continue };
         let Some(class) = found.get(1) else { continue };
-        let sentence = sentences(text).find(|sentence| sentence.contains(whole.as_str())).unwrap_or_default();
+        let sentence = sentences(text)
+            .find(|sentence| sentence.contains(whole.as_str()))
+            .unwrap_or_default();
         let fits = |family: LifecycleKind| {
             says(sentence, family.grammar().nouns) && family.grammar().has_core(&text[whole.start()..])
         };
         if &found[2] == "path" || fits(LifecycleKind::Queue) || fits(LifecycleKind::Outbox) {
             let sentence_start = sentence.as_ptr().addr().saturating_sub(text.as_ptr().addr());
-            declarations.push(ConstructorMention { class: class.as_str(), start: whole.start(), sentence_start });
+            declarations.push(ConstructorMention {
+                class: class.as_str(),
+                start: whole.start(),
+                sentence_start,
+            });
         }
     }
     let mut passages = Vec::new();
@@ -180,7 +192,10 @@ pub fn declarations(words: &[&str]) -> Vec<LifecycleDeclaration> {
         }
         classes.retain(|(class, _)| !says(text, &format!(r"withdraw the lifecycle proof of {class}\b")));
     }
-    classes.iter().filter_map(|(class, text)| declaration(class, text)).collect()
+    classes
+        .iter()
+        .filter_map(|(class, text)| declaration(class, text))
+        .collect()
 }
 
 /// What `text`, which is all that was said of `class`, declares it to be.
@@ -188,7 +203,10 @@ fn declaration(class: &str, text: &str) -> Option<LifecycleDeclaration> {
     let fits = |family: &LifecycleKind| family.grammar().has_core(text) && says(text, family.grammar().wording);
     let family = [LifecycleKind::Queue, LifecycleKind::Outbox].into_iter().find(fits)?;
     let grammar = family.grammar();
-    let missing = grammar.facts.iter().filter(|(_, pattern)| !says(text, &pattern.replace('A', "[^,()]+")));
+    let missing = grammar
+        .facts
+        .iter()
+        .filter(|(_, pattern)| !says(text, &pattern.replace('A', "[^,()]+")));
     Some(LifecycleDeclaration {
         family,
         class: class.to_owned(),
@@ -203,10 +221,16 @@ pub fn unverified_claims(words: &[&str], declared: &[LifecycleDeclaration]) -> V
     let risk = Regex::new(&format!("(?i){RISK}")).expect("the pattern is valid");
     let mut claims = Vec::new();
     for text in words.iter().map(|text| &text[..text.floor_char_boundary(256 << 10)]) {
-        let passages = if declared.is_empty() { Vec::new() } else { passages(text) };
+        let passages = if declared.is_empty() {
+            Vec::new()
+        } else {
+            passages(text)
+        };
         let is_exercised = |sentence: &str| {
             let mut described = declared.iter().filter(|declaration| {
-                passages.iter().any(|(class, passage)| *class == declaration.class && passage.contains(sentence))
+                passages
+                    .iter()
+                    .any(|(class, passage)| *class == declaration.class && passage.contains(sentence))
             });
             described.any(|declaration| {
                 declaration.family.grammar().is_atomicity(sentence)
@@ -223,7 +247,11 @@ pub fn unverified_claims(words: &[&str], declared: &[LifecycleDeclaration]) -> V
 
 impl fmt::Display for LifecycleKind {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(if *self == LifecycleKind::Queue { "a lease queue" } else { "an outbox" })
+        f.write_str(if *self == LifecycleKind::Queue {
+            "a lease queue"
+        } else {
+            "an outbox"
+        })
     }
 }
 
@@ -247,7 +275,9 @@ mod tests {
         nack(job_id, token, now) refuse an old token. pending() counts. It survives a restart.";
 
     fn declared(text: &str) -> Option<(bool, usize)> {
-        declarations(&[text]).pop().map(|found| (found.promises_atomicity, found.missing.len()))
+        declarations(&[text])
+            .pop()
+            .map(|found| (found.promises_atomicity, found.missing.len()))
     }
 
     #[test]
@@ -262,7 +292,10 @@ mod tests {
 
     #[test]
     fn a_race_needs_a_promise_with_no_negation_and_the_rest_is_disclosed() {
-        assert_eq!(declared(&format!("Add Work(path). {API} Claims are atomic under contention.")), Some((true, 0)));
+        assert_eq!(
+            declared(&format!("Add Work(path). {API} Claims are atomic under contention.")),
+            Some((true, 0))
+        );
         let hedged = "Claims are atomic under contention, so a job is never leased twice.";
         let text = format!("Add Work(path). {API} {hedged}");
         assert_eq!(declared(&text), Some((false, 0)));
@@ -273,7 +306,10 @@ mod tests {
     fn feedback_supplies_a_missing_fact_or_withdraws_the_declaration() {
         let task = format!("Add Work(path). {}", API.replace("pending() counts.", ""));
         assert_eq!(declarations(&[&task])[0].missing, ["pending()"]);
-        assert_eq!(declarations(&[&task, "This changes Work(path): pending() counts."])[0].missing, [""; 0]);
+        assert_eq!(
+            declarations(&[&task, "This changes Work(path): pending() counts."])[0].missing,
+            [""; 0]
+        );
         assert_eq!(declarations(&[&task, "Withdraw the lifecycle proof of Work."]), []);
     }
 }

@@ -64,17 +64,30 @@ impl LimitKind {
             LimitKind::PlanReviews => ("planning-review-call-limit", 2., 4., "plan reviews"),
             LimitKind::Iterations => ("max-iterations", 0., 30., "iterations"),
             LimitKind::NoProgress => ("no-progress-limit", 3., 0., "builds in a row that changed nothing"),
-            LimitKind::Replans => ("max-milestone-replans", 1., 0., "further sets of three fruitless rounds"),
-            LimitKind::Recoveries => {
-                ("grant-recovery", RestartPolicy::DEFAULT_CEILING.into(), 0., "automatic recoveries")
-            }
+            LimitKind::Replans => (
+                "max-milestone-replans",
+                1.,
+                0.,
+                "further sets of three fruitless rounds",
+            ),
+            LimitKind::Recoveries => (
+                "grant-recovery",
+                RestartPolicy::DEFAULT_CEILING.into(),
+                0.,
+                "automatic recoveries",
+            ),
             LimitKind::RateLimitSeconds => ("max-rate-limit-seconds", 3600., 0., "waiting out a rate limit"),
             LimitKind::StageSeconds => ("max-stage-seconds", 3600., 7200., "one attempt"),
             LimitKind::IdleSeconds => ("max-idle-seconds", 300., 0., "silence"),
             LimitKind::ToolSeconds => ("max-tool-seconds", 1800., 0., "one tool call"),
             LimitKind::CheckSeconds => ("max-check-seconds", 900., 0., "one check"),
         };
-        LimitSpec { flag, default, ceiling, counts }
+        LimitSpec {
+            flag,
+            default,
+            ceiling,
+            counts,
+        }
     }
 
     /// `$0.42`, `90 s` or `3`
@@ -98,7 +111,11 @@ pub enum Limit {
 impl Limit {
     /// Reads a number of a run or a `fix`, where zero means no limit.
     pub fn unless_zero(amount: f64) -> Limit {
-        if amount > 0. { Limit::AtMost(amount) } else { Limit::Unlimited }
+        if amount > 0. {
+            Limit::AtMost(amount)
+        } else {
+            Limit::Unlimited
+        }
     }
 }
 
@@ -136,7 +153,12 @@ impl Budget {
             Limit::Unlimited => None,
             Limit::AtMost(amount) => Some(amount),
         };
-        Budget { limit, spent, projected: None, owner: LimitOwner::User }
+        Budget {
+            limit,
+            spent,
+            projected: None,
+            owner: LimitOwner::User,
+        }
     }
 
     /// Whether more is spent than the limit allows.
@@ -151,7 +173,11 @@ impl Budget {
 
     /// Whether too little is left for the attempt that is due.
     pub fn is_exhausted(&self) -> bool {
-        self.is_spent() || self.limit.zip(self.projected).is_some_and(|(limit, more)| self.spent + more > limit)
+        self.is_spent()
+            || self
+                .limit
+                .zip(self.projected)
+                .is_some_and(|(limit, more)| self.spent + more > limit)
     }
 
     /// A limit that lets the run go on for a while.

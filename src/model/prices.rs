@@ -44,7 +44,9 @@ impl Prices {
 
     /// What the engine reported, or else the price at the first of these names that is known.
     pub fn cost<'a>(&self, usage: &Usage, names: impl IntoIterator<Item = &'a String>) -> Option<f64> {
-        usage.cost_usd.or_else(|| names.into_iter().find_map(|name| self.price(name, usage)))
+        usage
+            .cost_usd
+            .or_else(|| names.into_iter().find_map(|name| self.price(name, usage)))
     }
 
     /// The list price of `usage`. It is `None` unless the model and both counts are known.
@@ -68,7 +70,12 @@ mod tests {
 
     #[test]
     fn a_price_needs_the_very_model_and_both_counts() {
-        let model = Model { input: 2., cached_input: Some(0.5), output: 10., ..Model::default() };
+        let model = Model {
+            input: 2.,
+            cached_input: Some(0.5),
+            output: 10.,
+            ..Model::default()
+        };
         let models = Prices([("big-4".to_owned(), model)].into());
         let million = Some(1_000_000);
         let usage = Usage {
@@ -81,6 +88,15 @@ mod tests {
             assert_eq!(models.price(name, &usage), Some(14.5), "{name}");
         }
         assert_eq!(models.price("big-4-1", &usage), None);
-        assert_eq!(models.price("big-4", &Usage { output_tokens: None, ..usage }), None);
+        assert_eq!(
+            models.price(
+                "big-4",
+                &Usage {
+                    output_tokens: None,
+                    ..usage
+                }
+            ),
+            None
+        );
     }
 }

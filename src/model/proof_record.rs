@@ -240,11 +240,17 @@ impl ProofRecord {
     }
 
     pub fn verdict(&self) -> ProofVerdict {
-        self.reasons.iter().map(|reason| reason.code.verdict()).max().unwrap_or(ProofVerdict::Pass)
+        self.reasons
+            .iter()
+            .map(|reason| reason.code.verdict())
+            .max()
+            .unwrap_or(ProofVerdict::Pass)
     }
 
     pub fn proven(&self) -> impl Iterator<Item = &ProvingTest> {
-        self.tests.iter().filter(|test| test.result == TestStatus::Proven && !test.guard)
+        self.tests
+            .iter()
+            .filter(|test| test.result == TestStatus::Proven && !test.guard)
     }
 
     pub fn headline(&self) -> String {
@@ -259,7 +265,9 @@ impl ProofRecord {
 
     /// What a reader should know of, and that does not block, under short labels.
     pub fn lists(&self) -> impl Iterator<Item = (&'static str, Vec<String>)> {
-        let Coverage { uncovered, unmeasured, .. } = &self.diff_coverage;
+        let Coverage {
+            uncovered, unmeasured, ..
+        } = &self.diff_coverage;
         let uncovered = uncovered.iter().map(ToString::to_string).collect();
         [
             ("Old faults", self.preexisting_failures.clone()),
@@ -287,7 +295,12 @@ impl ProofRecord {
         flags: Vec<Flag>,
     ) {
         let flags = flags.iter().map(Flag::typed).collect();
-        self.reasons.push(Reason { code, message: message.into(), detail: detail.to_owned(), flags });
+        self.reasons.push(Reason {
+            code,
+            message: message.into(),
+            detail: detail.to_owned(),
+            flags,
+        });
     }
 
     /// Adds reasons of one kind, each with its detail and its flags. The last one that is shown stands for the rest.
@@ -298,13 +311,22 @@ impl ProofRecord {
         }
         if !rest.is_empty() {
             let message = format!("So it is with {} more tests.", rest.len());
-            self.add_reason_with_flags(code, message, "", rest.into_iter().flat_map(|(.., flags)| flags).collect());
+            self.add_reason_with_flags(
+                code,
+                message,
+                "",
+                rest.into_iter().flat_map(|(.., flags)| flags).collect(),
+            );
         }
     }
 
     pub fn add_mutation(&mut self, mutation: Mutation) {
         if mutation.untouched {
-            self.add_reason(ReasonCode::ChangeNotExercised, "The proving tests execute none of the changed code.", "");
+            self.add_reason(
+                ReasonCode::ChangeNotExercised,
+                "The proving tests execute none of the changed code.",
+                "",
+            );
         }
         self.mutation_check = Some(mutation);
     }
@@ -312,7 +334,10 @@ impl ProofRecord {
     pub fn add_lifecycle(&mut self, observed: Vec<LifecycleResult>) {
         for result in &observed {
             if let Some(broken) = &result.broken {
-                let detail = result.log.as_ref().map_or(String::new(), |log| format!("The transcript is {}.", log.log));
+                let detail = result
+                    .log
+                    .as_ref()
+                    .map_or(String::new(), |log| format!("The transcript is {}.", log.log));
                 self.add_reason(
                     ReasonCode::LifecycleFails,
                     format!("{} fails as {}: {broken}.", result.class, result.family),
@@ -324,7 +349,10 @@ impl ProofRecord {
     }
 
     pub fn document(&self) -> NamedProof<'_> {
-        NamedProof { verdict: self.verdict(), record: self }
+        NamedProof {
+            verdict: self.verdict(),
+            record: self,
+        }
     }
 }
 
@@ -336,7 +364,10 @@ impl SilentTests {
         let mut parts = Vec::new();
         if tests > 0 {
             let kinds = format!("{} failing and {} skipped on both sides", self.failing, self.skipped);
-            parts.push(format!("{} could say nothing: {kinds}.", counted(tests, "test", "tests")));
+            parts.push(format!(
+                "{} could say nothing: {kinds}.",
+                counted(tests, "test", "tests")
+            ));
         }
         if self.files > 0 {
             parts.push(format!(
@@ -393,14 +424,22 @@ impl fmt::Display for LineRange {
 
 impl fmt::Display for Count {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} passed, {} failed, {} skipped", self.passed, self.failed, self.skipped)
+        write!(
+            f,
+            "{} passed, {} failed, {} skipped",
+            self.passed, self.failed, self.skipped
+        )
     }
 }
 
 impl fmt::Display for Mutation {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} caught, {} survived", self.caught, self.survived.len())?;
-        let rare = [(self.timeout, "timed out"), (self.unviable, "unviable"), (self.not_run, "not run")];
+        let rare = [
+            (self.timeout, "timed out"),
+            (self.unviable, "unviable"),
+            (self.not_run, "not run"),
+        ];
         for (count, what) in rare {
             if count > 0 {
                 write!(f, ", {count} {what}")?;

@@ -110,7 +110,15 @@ impl ReasonCode {
 impl Reason {
     /// What tells one failure from another. A transcript's name does not.
     pub fn seen(&self) -> String {
-        format!("{} {}", self.message, if self.code == ReasonCode::LifecycleFails { "" } else { &self.detail })
+        format!(
+            "{} {}",
+            self.message,
+            if self.code == ReasonCode::LifecycleFails {
+                ""
+            } else {
+                &self.detail
+            }
+        )
     }
 }
 

@@ -113,11 +113,16 @@ pub struct ReplayedChecks {
 
 impl ReplayedChecks {
     pub fn failures(&self) -> impl Iterator<Item = &CheckResult> {
-        self.checks.iter().filter(|check| check.origin != CheckOrigin::FailingSuite && !check.receipt.passed())
+        self.checks
+            .iter()
+            .filter(|check| check.origin != CheckOrigin::FailingSuite && !check.receipt.passed())
     }
 
     pub fn receipt(&self, command: &str) -> Option<&Receipt> {
-        self.checks.iter().map(|check| &check.receipt).find(|receipt| receipt.command == command)
+        self.checks
+            .iter()
+            .map(|check| &check.receipt)
+            .find(|receipt| receipt.command == command)
     }
 }
 

@@ -25,6 +25,8 @@ impl RestartPolicy {
 
 impl Default for RestartPolicy {
     fn default() -> RestartPolicy {
-        RestartPolicy { ceiling: Some(RestartPolicy::DEFAULT_CEILING) }
+        RestartPolicy {
+            ceiling: Some(RestartPolicy::DEFAULT_CEILING),
+        }
     }
 }

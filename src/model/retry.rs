@@ -38,6 +38,9 @@ impl RetryPolicy {
     /// How long an overloaded engine is left alone, after `recoveries` earlier ones.
     pub fn backoff_seconds(error: &EngineError, recoveries: u32) -> f64 {
         let doubling = f64::from(1 << recoveries.min(6));
-        error.retry_after_seconds.unwrap_or(doubling).clamp(0., MAX_BACKOFF_SECONDS)
+        error
+            .retry_after_seconds
+            .unwrap_or(doubling)
+            .clamp(0., MAX_BACKOFF_SECONDS)
     }
 }

@@ -23,7 +23,12 @@ pub struct Moment(String);
 /// The schema of a report of type `T`, with the `binding` that every report echoes.
 pub fn generate<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
-    strict(&settings.into_generator().into_root_schema_for::<BoundReport<T>>().to_value())
+    strict(
+        &settings
+            .into_generator()
+            .into_root_schema_for::<BoundReport<T>>()
+            .to_value(),
+    )
 }
 
 /// Keeps only the keywords that every vendor takes, requires every key, and allows no other.

@@ -22,11 +22,27 @@ const LOCK_FILES: &[(&str, &[&str])] = &[
 ];
 
 /// What an agent program takes its hooks, plugins and permissions from, in the project that it works on.
-pub const ENGINE_CONFIGURATION: [&str; 7] =
-    [".claude", ".codex", ".gemini", ".opencode", ".mcp.json", "opencode.json", "opencode.jsonc"];
+pub const ENGINE_CONFIGURATION: [&str; 7] = [
+    ".claude",
+    ".codex",
+    ".gemini",
+    ".opencode",
+    ".mcp.json",
+    "opencode.json",
+    "opencode.jsonc",
+];
 
-const SECRET_FILES: [&str; 9] =
-    [".env", ".env.*", ".netrc", ".pypirc", "auth.json", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];
+const SECRET_FILES: [&str; 9] = [
+    ".env",
+    ".env.*",
+    ".netrc",
+    ".pypirc",
+    "auth.json",
+    "id_rsa",
+    "id_dsa",
+    "id_ecdsa",
+    "id_ed25519",
+];
 const SECRET_LOOKALIKES: [&str; 4] = [".env.example", ".env.sample", ".env.template", ".env.dist"];
 
 /// Whether `name` matches `pattern`, which may hold one `*`.
@@ -44,19 +60,34 @@ pub fn is_secret(path: &str) -> bool {
 
 /// Whether a secret file is named for tests, or lies among them.
 pub fn is_for_tests(path: &str) -> bool {
-    let words = ["test", "tests", "testing", "ci", "e2e", "fixtures", "testdata", "__tests__"];
+    let words = [
+        "test",
+        "tests",
+        "testing",
+        "ci",
+        "e2e",
+        "fixtures",
+        "testdata",
+        "__tests__",
+    ];
     path.split(['/', '.']).any(|part| words.contains(&part))
 }
 
 /// The same names, as ignore patterns. A folder called `.env` is no secret.
 pub fn secret_patterns() -> String {
-    format!("{}\n!.env/\n!{}", SECRET_FILES.join("\n"), SECRET_LOOKALIKES.join("\n!"))
+    format!(
+        "{}\n!.env/\n!{}",
+        SECRET_FILES.join("\n"),
+        SECRET_LOOKALIKES.join("\n!")
+    )
 }
 
 /// Whether a change to this file can change what the set-up installs.
 pub fn declares_dependencies(path: &str) -> bool {
     let (_, name) = split(path);
-    LOCK_FILES.iter().any(|(lock, manifests)| name == *lock || manifests.contains(&name))
+    LOCK_FILES
+        .iter()
+        .any(|(lock, manifests)| name == *lock || manifests.contains(&name))
         || matches!(name, "setup.py" | "setup.cfg" | "environment.yml")
         || (path.contains("requirements") && name.ends_with(".txt"))
 }
@@ -89,14 +120,19 @@ pub fn is_within(path: &str, owner: &str) -> bool {
 /// Whether one holds the other, on a file system that ignores letter case.
 pub fn overlap(left: &str, right: &str) -> bool {
     let is_same = |(left, right): (&str, &str)| {
-        left.chars().flat_map(char::to_lowercase).eq(right.chars().flat_map(char::to_lowercase))
+        left.chars()
+            .flat_map(char::to_lowercase)
+            .eq(right.chars().flat_map(char::to_lowercase))
     };
     parts(left).zip(parts(right)).all(is_same)
 }
 
 /// Whether a Builder that owns `owned` may change `path`.
 pub fn allows(owned: &[String], path: &str) -> bool {
-    !is_metadata(path) && owned.iter().any(|owner| is_within(path, owner) || is_lock_of(path, owner))
+    !is_metadata(path)
+        && owned
+            .iter()
+            .any(|owner| is_within(path, owner) || is_lock_of(path, owner))
 }
 
 /// A workspace keeps one lock file above its members' manifests, so any manifest below the lock file counts.
@@ -104,7 +140,9 @@ fn is_lock_of(path: &str, manifest: &str) -> bool {
     let (folder, name) = split(path);
     let (_, manifest_name) = split(manifest);
     is_within(manifest, folder)
-        && LOCK_FILES.iter().any(|(lock, manifests)| name == *lock && manifests.contains(&manifest_name))
+        && LOCK_FILES
+            .iter()
+            .any(|(lock, manifests)| name == *lock && manifests.contains(&manifest_name))
 }
 
 /// Whether `path` is a lock file that a manifest in `folder` could go with.
@@ -122,7 +160,10 @@ pub fn violations<'a>(owned: &[String], changed: &'a [String]) -> Vec<&'a String
 
 fn is_metadata(path: &str) -> bool {
     let is_reserved = |part: &str| [".git", ".autocode"].iter().any(|name| part.eq_ignore_ascii_case(name));
-    parts(path).any(is_reserved) || parts(path).next().is_some_and(|top| ENGINE_CONFIGURATION.contains(&top))
+    parts(path).any(is_reserved)
+        || parts(path)
+            .next()
+            .is_some_and(|top| ENGINE_CONFIGURATION.contains(&top))
 }
 
 fn parts(path: &str) -> impl Iterator<Item = &str> {
@@ -136,7 +177,11 @@ pub fn upwards(folder: &str) -> impl Iterator<Item = &str> {
 
 /// `path` as it is from `folder`, if it lies below that.
 pub fn below<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
-    if folder.is_empty() { Some(path) } else { path.strip_prefix(folder)?.strip_prefix('/') }
+    if folder.is_empty() {
+        Some(path)
+    } else {
+        path.strip_prefix(folder)?.strip_prefix('/')
+    }
 }
 
 /// Splits a path into its folder and its file name.
@@ -150,30 +195,56 @@ mod tests {
 
     fn outside(owned: &[&str], changed: &[&str]) -> Vec<String> {
         let strings = |paths: &[&str]| paths.iter().map(|path| path.to_string()).collect::<Vec<_>>();
-        violations(&strings(owned), &strings(changed)).into_iter().cloned().collect()
+        violations(&strings(owned), &strings(changed))
+            .into_iter()
+            .cloned()
+            .collect()
     }
 
     #[test]
     fn a_folder_owns_what_is_below_it_but_not_a_sibling_with_its_prefix() {
-        assert_eq!(outside(&["./src/"], &["src/a/b.py", "src2/c.py", "src.py"]), ["src2/c.py", "src.py"]);
+        assert_eq!(
+            outside(&["./src/"], &["src/a/b.py", "src2/c.py", "src.py"]),
+            ["src2/c.py", "src.py"]
+        );
     }
 
     #[test]
     fn a_lock_file_goes_with_its_manifest_even_from_a_workspace_member() {
         assert!(outside(&["package.json"], &["package-lock.json"]).is_empty());
         assert!(outside(&["crates/a"], &["crates/a/Cargo.toml", "Cargo.lock"]).is_empty());
-        assert_eq!(outside(&["crates/a"], &["crates/a/src/lib.rs", "Cargo.lock"]), ["Cargo.lock"]);
-        assert_eq!(outside(&["web/package.json"], &["api/yarn.lock", "uv.lock"]), ["api/yarn.lock", "uv.lock"]);
+        assert_eq!(
+            outside(&["crates/a"], &["crates/a/src/lib.rs", "Cargo.lock"]),
+            ["Cargo.lock"]
+        );
+        assert_eq!(
+            outside(&["web/package.json"], &["api/yarn.lock", "uv.lock"]),
+            ["api/yarn.lock", "uv.lock"]
+        );
     }
 
     #[test]
     fn the_whole_repository_does_not_include_the_runners_settings() {
-        assert_eq!(outside(&["."], &["a", ".autocode/config.toml"]), [".autocode/config.toml"]);
+        assert_eq!(
+            outside(&["."], &["a", ".autocode/config.toml"]),
+            [".autocode/config.toml"]
+        );
     }
 
     #[test]
     fn paths_that_escape_or_match_patterns_are_faults() {
-        for path in ["", "/etc", "~/x", "a/../../b", "src/*.py", ".git/hooks", "a/.GIT", ".autocode", "a\\b", "src "] {
+        for path in [
+            "",
+            "/etc",
+            "~/x",
+            "a/../../b",
+            "src/*.py",
+            ".git/hooks",
+            "a/.GIT",
+            ".autocode",
+            "a\\b",
+            "src ",
+        ] {
             assert!(fault(path).is_some(), "{path}");
         }
         for path in [".", "app/[id].tsx", ".github/workflows", "my docs/ü.md", ".gitignore"] {

@@ -157,7 +157,11 @@ impl Route {
 
 impl fmt::Display for Route {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let parts = [self.engine.as_ref().map(Engine::name), self.model.as_deref(), self.effort.as_deref()];
+        let parts = [
+            self.engine.as_ref().map(Engine::name),
+            self.model.as_deref(),
+            self.effort.as_deref(),
+        ];
         f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(" "))
     }
 }
@@ -191,7 +195,10 @@ impl Settings {
             ("allow-tool", &self.allow_tools),
             ("pass-env", &self.pass_env),
         ];
-        flags.iter().flat_map(|(flag, values)| values.iter().map(move |value| format!("--{flag} {value}"))).collect()
+        flags
+            .iter()
+            .flat_map(|(flag, values)| values.iter().map(move |value| format!("--{flag} {value}")))
+            .collect()
     }
 
     pub fn parallel_builders(&self) -> usize {
@@ -218,6 +225,7 @@ impl Settings {
     }
 
     pub fn duration(&self, kind: LimitKind) -> Option<Duration> {
-        self.limit(kind).and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        self.limit(kind)
+            .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
     }
 }

@@ -19,7 +19,12 @@ pub fn worded(value: &impl Serialize) -> String {
 pub fn titled(key: &str) -> String {
     let capitalised = |word: &str| {
         let mut letters = word.chars();
-        letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect::<String>()
+        letters
+            .next()
+            .into_iter()
+            .flat_map(char::to_uppercase)
+            .chain(letters)
+            .collect::<String>()
     };
     key.split('_').map(capitalised).collect::<Vec<_>>().join(" ")
 }

@@ -23,20 +23,36 @@ pub enum WayOn {
 
 impl Stop {
     pub fn complete(cause: Option<String>) -> Stop {
-        Stop { status: "COMPLETE".to_owned(), cause, way_on: WayOn::Ended }
+        Stop {
+            status: "COMPLETE".to_owned(),
+            cause,
+            way_on: WayOn::Ended,
+        }
     }
 
     pub fn cancelled(cause: String) -> Stop {
-        Stop { status: "CANCELLED".to_owned(), cause: Some(cause), way_on: WayOn::Ended }
+        Stop {
+            status: "CANCELLED".to_owned(),
+            cause: Some(cause),
+            way_on: WayOn::Ended,
+        }
     }
 
     pub fn paused(cause: String) -> Stop {
-        Stop { status: "PAUSED".to_owned(), cause: Some(cause), way_on: WayOn::Resume }
+        Stop {
+            status: "PAUSED".to_owned(),
+            cause: Some(cause),
+            way_on: WayOn::Resume,
+        }
     }
 
     /// The stop of a job that has no supervisor, although its journal says that it is at work.
     pub fn interrupted() -> Stop {
         let cause = "Its supervisor ended while work was under way.".to_owned();
-        Stop { status: "INTERRUPTED".to_owned(), cause: Some(cause), way_on: WayOn::Resume }
+        Stop {
+            status: "INTERRUPTED".to_owned(),
+            cause: Some(cause),
+            way_on: WayOn::Resume,
+        }
     }
 }

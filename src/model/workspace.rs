@@ -25,7 +25,16 @@ impl WorkspaceConfig {
     /// A workspace that only holds scratch copies, and so needs no branch.
     pub fn scratch(id: RunId, home: String, base: Revision, package: Option<String>) -> WorkspaceConfig {
         let head = base.commit.clone();
-        WorkspaceConfig { id, home, head, checked_out: None, base, in_place: false, has_a_branch: false, package }
+        WorkspaceConfig {
+            id,
+            home,
+            head,
+            checked_out: None,
+            base,
+            in_place: false,
+            has_a_branch: false,
+            package,
+        }
     }
 
     pub fn branch(&self) -> Option<String> {
@@ -35,7 +44,11 @@ impl WorkspaceConfig {
     /// The ref that its commits are made on. After a dirty start they hold the user's own files, so it is no branch.
     pub fn work_ref(&self) -> Option<String> {
         let branch = self.branch()?;
-        Some(if self.is_dirty() { format!("refs/{branch}/work") } else { format!("refs/heads/{branch}") })
+        Some(if self.is_dirty() {
+            format!("refs/{branch}/work")
+        } else {
+            format!("refs/heads/{branch}")
+        })
     }
 
     /// The folder that holds the worktrees of one batch's Builders.

@@ -41,12 +41,19 @@ pub fn empty_folders(check_runner: &CheckRunner) -> Result<Vec<String>> {
     for entry in dependencies::untracked_in_checkout(&check_runner.repository, check_runner.workspace.place())? {
         let path = root.join(&entry);
         if let Some(folders) = only_folders_in(&path) {
-            found.extend(folders.iter().flat_map(|folder| folder.strip_prefix(root)).map(Path::to_owned));
+            found.extend(
+                folders
+                    .iter()
+                    .flat_map(|folder| folder.strip_prefix(root))
+                    .map(Path::to_owned),
+            );
         } else if is_among(SCRATCH_FOLDERS, split(&entry.to_string_lossy()).1) && path.is_dir() {
             found.push(entry);
         }
     }
-    let names = found.into_iter().filter_map(|path| path.into_os_string().into_string().ok());
+    let names = found
+        .into_iter()
+        .filter_map(|path| path.into_os_string().into_string().ok());
     Ok(names.take(MAX_ENTRIES).collect())
 }
 
@@ -66,7 +73,10 @@ fn only_folders_in(path: &Path) -> Option<Vec<PathBuf>> {
 pub fn ignored_tests<'a>(root: &Path, left_out: &'a [PathBuf], results: &TestResults) -> Vec<&'a str> {
     let is_a_test_file = |file: walkdir::DirEntry| {
         let name = file.file_name().to_string_lossy();
-        let is_run = results.calls.iter().any(|call| call.runner.language() == Language::of(&name));
+        let is_run = results
+            .calls
+            .iter()
+            .any(|call| call.runner.language() == Language::of(&name));
         is_run && file.file_type().is_file() && layout::role_of(&name) == FileRole::Test
     };
     let is_beside_tests = |entry: &&str| {
@@ -76,10 +86,20 @@ pub fn ignored_tests<'a>(root: &Path, left_out: &'a [PathBuf], results: &TestRes
         let mut homes = results.tests.values().flat_map(|case| &case.homes);
         !is_too_wide && !name.starts_with('.') && homes.any(|home| home == folder || split(home).0 == folder)
     };
-    let entries = left_out.iter().filter(|entry| !dependencies::is_a_build(root, entry)).flat_map(|path| path.to_str());
-    entries.filter(|entry| walk(&root.join(entry)).any(is_a_test_file)).filter(is_beside_tests).collect()
+    let entries = left_out
+        .iter()
+        .filter(|entry| !dependencies::is_a_build(root, entry))
+        .flat_map(|path| path.to_str());
+    entries
+        .filter(|entry| walk(&root.join(entry)).any(is_a_test_file))
+        .filter(is_beside_tests)
+        .collect()
 }
 
 fn walk(path: &Path) -> impl Iterator<Item = walkdir::DirEntry> + use<> {
-    WalkDir::new(path).follow_root_links(false).into_iter().take(MAX_ENTRIES).flatten()
+    WalkDir::new(path)
+        .follow_root_links(false)
+        .into_iter()
+        .take(MAX_ENTRIES)
+        .flatten()
 }

@@ -50,7 +50,12 @@ pub struct OfferedCommands {
 
 impl OfferedCommands {
     pub fn has(&self, command: &SuiteCommand) -> bool {
-        self.named.iter().chain(&self.make).chain(&self.detected).chain(&self.spare).any(|own| own == command)
+        self.named
+            .iter()
+            .chain(&self.make)
+            .chain(&self.detected)
+            .chain(&self.spare)
+            .any(|own| own == command)
     }
 }
 
@@ -90,7 +95,9 @@ impl Suite {
         let files: BTreeSet<_> = side.entries.keys().cloned().collect();
         Suite {
             python_modules: python_modules(side),
-            compiles: files.iter().any(|path| ["Cargo.toml", "go.mod"].contains(&split(path).1)),
+            compiles: files
+                .iter()
+                .any(|path| ["Cargo.toml", "go.mod"].contains(&split(path).1)),
             files: Arc::new(files),
             ..Suite::default()
         }
@@ -105,8 +112,17 @@ impl Suite {
 
     /// This suite with only one command, and the calls that it is known to make.
     pub fn with_only(&self, command: &SuiteCommand) -> Suite {
-        let calls = self.calls.iter().filter(|call| call.command == command.text()).cloned().collect();
-        Suite { commands: vec![command.clone()], calls, ..self.clone() }
+        let calls = self
+            .calls
+            .iter()
+            .filter(|call| call.command == command.text())
+            .cloned()
+            .collect();
+        Suite {
+            commands: vec![command.clone()],
+            calls,
+            ..self.clone()
+        }
     }
 
     pub fn runs(&self, language: Option<Language>) -> bool {
@@ -131,7 +147,10 @@ impl Suite {
     /// The file that `built` was most likely made from, as `dist/a.test.js` is from `src/a.test.ts`.
     fn source_of(&self, built: &str) -> Option<String> {
         fn parts(path: &str) -> Vec<&str> {
-            path.rsplit_once('.').map_or(path, |(stem, _)| stem).split('/').collect()
+            path.rsplit_once('.')
+                .map_or(path, |(stem, _)| stem)
+                .split('/')
+                .collect()
         }
         // A test may be inherited from an installed package.
         if built.contains("site-packages/") || built.contains("node_modules/") || built.starts_with('/') {
@@ -140,7 +159,12 @@ impl Suite {
         let wanted = parts(built);
         let similarity = |file: &&String| {
             let own = parts(file);
-            let at_the_end = own.iter().rev().zip(wanted.iter().rev()).take_while(|(a, b)| a == b).count();
+            let at_the_end = own
+                .iter()
+                .rev()
+                .zip(wanted.iter().rev())
+                .take_while(|(a, b)| a == b)
+                .count();
             let at_the_start = own.iter().zip(&wanted).take_while(|(a, b)| a == b).count();
             (at_the_start, at_the_end)
         };
@@ -152,12 +176,22 @@ impl Suite {
 
 /// Finds the Python modules at the top, beside a manifest, or in a `src` or `lib` folder there.
 fn python_modules(side: &ChangeSide) -> BTreeMap<String, String> {
-    let manifests = side.entries.keys().map(|path| split(path)).filter(|(_, name)| PYTHON_MANIFESTS.contains(name));
+    let manifests = side
+        .entries
+        .keys()
+        .map(|path| split(path))
+        .filter(|(_, name)| PYTHON_MANIFESTS.contains(name));
     let projects: BTreeSet<_> = manifests.map(|(folder, _)| folder).chain([""]).collect();
     let mut modules = BTreeMap::new();
-    for path in side.entries.keys().filter(|path| path.ends_with(".py") && side.part(path) == FileRole::Product) {
+    for path in side
+        .entries
+        .keys()
+        .filter(|path| path.ends_with(".py") && side.part(path) == FileRole::Product)
+    {
         let module = path.strip_suffix("/__init__.py").unwrap_or(path);
-        let Some(inside) = projects.iter().rev().find_map(|project| below(project, module)) else { continue };
+        let Some(inside) = projects.iter().rev().find_map(|project| below(project, module)) else {
+            continue;
+        };
         let inside = below("src", inside).or(below("lib", inside)).unwrap_or(inside);
         let (folder, _) = split(module);
         // A package stands for all within it. A folder with no `__init__.py` may be a namespace.

@@ -44,6 +44,7 @@ impl ProofContext<'_, '_> {
     /// Runs the candidate's suite on `revision`. An empty `only` stands for every test.
     pub fn run(&mut self, revision: &Revision, purpose: &str, only: &[TestId]) -> Result<TestResults, Fault> {
         let suite_run = SuiteRun::of(purpose, self.suite, only).limited_to(self.time_limit);
-        self.suite_runner.run_through(revision, suite_run, &only.iter().collect())
+        self.suite_runner
+            .run_through(revision, suite_run, &only.iter().collect())
     }
 }

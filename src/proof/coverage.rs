@@ -28,7 +28,11 @@ pub fn measure(
     only: &[TestId],
     notes: &mut Vec<String>,
 ) -> Result<Coverage, Fault> {
-    let changed: Vec<_> = change.edited.iter().filter(|file| !file.product_lines.is_empty()).collect();
+    let changed: Vec<_> = change
+        .edited
+        .iter()
+        .filter(|file| !file.product_lines.is_empty())
+        .collect();
     let paths: Vec<_> = changed.iter().map(|file| file.path.clone()).collect();
     let revision = &change.candidate.revision;
     let is_wanted = |call: &&RunnerCall| !paths.is_empty() && only.iter().any(|test| suite.is_run_by(call, test));
@@ -37,8 +41,10 @@ pub fn measure(
 
     let mut coverage = Coverage::default();
     let mut lines = Lines::new();
-    let suite_run =
-        SuiteRun { mode: Mode::Measure(&paths), ..SuiteRun::of("the proving tests under coverage", &measurable, only) };
+    let suite_run = SuiteRun {
+        mode: Mode::Measure(&paths),
+        ..SuiteRun::of("the proving tests under coverage", &measurable, only)
+    };
     suite_runner.run_and_inspect(revision, suite_run, |finished| {
         for (_, report) in finished.calls() {
             let adapter = adapter_for(report.runner);
@@ -81,7 +87,9 @@ fn calls_with_a_tool<'a>(
             (None, Some(install_check)) => {
                 let places = upwards(&call.dir).map(|dir| format!("(cd ./{} && {install_check})", quote(dir)));
                 let command = places.collect::<Vec<_>>().join(" || ");
-                suite_runner.check(revision, "a look for the coverage tool", &command)?.passed()
+                suite_runner
+                    .check(revision, "a look for the coverage tool", &command)?
+                    .passed()
             }
         };
         let is_first = installed.insert(call.label(), has_tool).is_none();
@@ -101,14 +109,21 @@ fn calls_with_a_tool<'a>(
 /// Counts the changed lines of `file` that ran, and joins those that did not into ranges.
 fn add_file(coverage: &mut Coverage, file: &EditedFile, measured: &BTreeMap<usize, bool>) {
     let called_lines = file.new.called_lines(&file.product_lines);
-    coverage.covered_lines += called_lines.iter().filter(|line| measured.get(line) == Some(&true)).count();
+    coverage.covered_lines += called_lines
+        .iter()
+        .filter(|line| measured.get(line) == Some(&true))
+        .count();
     for &line in &file.product_lines {
         if measured.get(&line) != Some(&false) {
             continue;
         }
         match coverage.uncovered.last_mut() {
             Some(range) if range.file == file.path && range.end + 1 == line => range.end = line,
-            _ => coverage.uncovered.push(LineRange { file: file.path.clone(), start: line, end: line }),
+            _ => coverage.uncovered.push(LineRange {
+                file: file.path.clone(),
+                start: line,
+                end: line,
+            }),
         }
     }
 }

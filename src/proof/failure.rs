@@ -28,7 +28,11 @@ impl FailureSignature {
         results: &TestResults,
         side: &ChangeSide,
     ) -> Result<BTreeMap<TestId, FailureSignature>> {
-        let failing: Vec<_> = tests.iter().filter(|id| results.fails(id)).map(|id| (id, &results.tests[id])).collect();
+        let failing: Vec<_> = tests
+            .iter()
+            .filter(|id| results.fails(id))
+            .map(|id| (id, &results.tests[id]))
+            .collect();
         let mut by_name = BTreeMap::<_, Vec<_>>::new();
         for path in side.entries.keys() {
             by_name.entry(split(path).1).or_default().push(path.as_str());
@@ -43,7 +47,10 @@ impl FailureSignature {
         for ((id, case), place) in failing.into_iter().zip(places) {
             signatures.insert(
                 id.clone(),
-                FailureSignature { words: words_of(case.message()), line: place.and_then(text_at) },
+                FailureSignature {
+                    words: words_of(case.message()),
+                    line: place.and_then(text_at),
+                },
             );
         }
         Ok(signatures)
@@ -56,7 +63,11 @@ impl FailureSignature {
         let has_the_words = if first.words == second.words {
             self.words == first.words
         } else {
-            first.words.iter().filter(|word| second.words.contains(word)).all(|word| self.words.contains(word))
+            first
+                .words
+                .iter()
+                .filter(|word| second.words.contains(word))
+                .all(|word| self.words.contains(word))
         };
         has_the_words && !has_moved
     }
@@ -82,7 +93,9 @@ fn words_of(message: &str) -> Vec<String> {
     let lines = message.lines().map(str::trim).take_while(|line| !starts_a_stack(line));
     // Rust adds a note on backtraces to whichever test fails first.
     let lines = lines.filter(|line| !line.starts_with("at ") && !line.starts_with("note: run with"));
-    let text = NOISE.replace_all(&lines.collect::<Vec<_>>().join("\n"), "$1").into_owned();
+    let text = NOISE
+        .replace_all(&lines.collect::<Vec<_>>().join("\n"), "$1")
+        .into_owned();
     let mut words: Vec<_> = text
         .split(|c: char| !c.is_alphanumeric() && !"_-".contains(c))
         .filter(|word| !word.is_empty())
@@ -102,13 +115,19 @@ mod tests {
     use super::*;
 
     fn failure(message: &str) -> FailureSignature {
-        FailureSignature { words: words_of(message), line: None }
+        FailureSignature {
+            words: words_of(message),
+            line: None,
+        }
     }
 
     #[test]
     fn a_moved_line_or_a_new_address_is_the_same_failure_and_a_new_value_is_not() {
         let old = failure("a_test.go:9: got 3 from <A at 0x7f01>\n--- FAIL: TestA (0.01s)\n at f (/p/a.js:1:2)");
-        assert_eq!(failure("a_test.go:12: got 3 from <A at 0x5c22>\n--- FAIL: TestA (0.20s)"), old);
+        assert_eq!(
+            failure("a_test.go:12: got 3 from <A at 0x5c22>\n--- FAIL: TestA (0.20s)"),
+            old
+        );
         assert!(!failure("a_test.go:9: got 4 from <A at 0x7f01>\n--- FAIL: TestA (0.01s)").is_like(&old, &old));
     }
 

@@ -43,7 +43,9 @@ impl SuiteResult {
     /// How many tests pass. A command that names no tests counts as one.
     pub fn passed(&self) -> usize {
         let TestResults { calls, endings, .. } = self.results();
-        let nameless = endings.iter().filter(|(command, _)| calls.iter().all(|call| call.command != **command));
+        let nameless = endings
+            .iter()
+            .filter(|(command, _)| calls.iter().all(|call| call.command != **command));
         self.results().count().passed + nameless.filter(|(_, ending)| ending.passed).count()
     }
 
@@ -79,12 +81,18 @@ impl SuiteResult {
                 return Some(format!("no test passes. {}", self.failure(id)));
             }
         }
-        results.endings.values().find_map(|ending| ending.failed_step.as_ref()).map(Receipt::failure)
+        results
+            .endings
+            .values()
+            .find_map(|ending| ending.failed_step.as_ref())
+            .map(Receipt::failure)
     }
 
     /// Makes the one run stand for every rerun. This is for a revision that could not be run again as it was.
     pub fn forbid_reruns(&mut self) {
-        self.measured.reruns.resize(judge::MAX_RERUNS, self.measured.results.clone());
+        self.measured
+            .reruns
+            .resize(judge::MAX_RERUNS, self.measured.results.clone());
     }
 
     fn failure(&self, id: &TestId) -> String {
@@ -102,7 +110,9 @@ impl<'a> FixCheck<'a> {
         cancel_token: &CancelToken,
         progress: &'a (dyn Fn(&str) + Sync),
     ) -> Result<Self, Fault> {
-        Ok(FixCheck { suite_runner: SuiteRunner::open(check_runner, on, cancel_token, progress)? })
+        Ok(FixCheck {
+            suite_runner: SuiteRunner::open(check_runner, on, cancel_token, progress)?,
+        })
     }
 
     /// Measures the revision that a fix starts from. The commands are those that `chooser` shows, so that a candidate
@@ -114,7 +124,9 @@ impl<'a> FixCheck<'a> {
         known: Option<SuiteResult>,
         is_base: bool,
     ) -> Result<SuiteResult, Fault> {
-        let offer = self.suite_runner.offer(&ChangeSide::of(&self.suite_runner.check_runner.repository, chooser)?)?;
+        let offer = self
+            .suite_runner
+            .offer(&ChangeSide::of(&self.suite_runner.check_runner.repository, chooser)?)?;
         match known.filter(|known| known.offer == offer) {
             Some(known) => Ok(known),
             None => self.measure(revision, offer, None, is_base),
@@ -133,7 +145,11 @@ impl<'a> FixCheck<'a> {
         is_base: bool,
     ) -> Result<SuiteResult, Fault> {
         let check_runner = self.suite_runner.check_runner;
-        let name = if baseline.is_some() { "the candidate" } else { "the baseline" };
+        let name = if baseline.is_some() {
+            "the candidate"
+        } else {
+            "the baseline"
+        };
         let survey = SuiteSurvey {
             side: &ChangeSide::of(&check_runner.repository, revision)?,
             offer: &offer,
@@ -144,10 +160,16 @@ impl<'a> FixCheck<'a> {
         let measured = survey.run(&mut self.suite_runner)?;
         let mut checks = BTreeMap::new();
         for command in &check_runner.settings.checks {
-            let receipt = self.suite_runner.check(revision, &format!("{command} on {name}"), command)?;
+            let receipt = self
+                .suite_runner
+                .check(revision, &format!("{command} on {name}"), command)?;
             checks.insert(command.clone(), receipt);
         }
-        Ok(SuiteResult { offer, measured, checks })
+        Ok(SuiteResult {
+            offer,
+            measured,
+            checks,
+        })
     }
 
     /// What is worse in `after`. Where the fix `adds_a_test`, a new one that fails is left to the caller.
@@ -159,7 +181,11 @@ impl<'a> FixCheck<'a> {
     ) -> Result<Option<String>, Fault> {
         let comparison = judge::compare(&mut self.suite_runner, &mut before.measured, &mut after.measured)?;
         if let Some(fault) = comparison.new_faults.first() {
-            return Ok(Some(format!("{} no longer loads or runs: {}", fault.place(), key_line(&fault.text))));
+            return Ok(Some(format!(
+                "{} no longer loads or runs: {}",
+                fault.place(),
+                key_line(&fault.text)
+            )));
         }
         let mut broken = describe_regressions(&comparison, before, after, adds_a_test);
         broken.extend(self.broken_checks(before, after)?);
@@ -187,7 +213,10 @@ impl<'a> FixCheck<'a> {
 
     /// Why the project's suite could miss a regression from `suite_result`, if it could.
     pub fn why_unreliable(&mut self, suite_result: &SuiteResult) -> Result<Option<String>, Fault> {
-        let side = ChangeSide::of(&self.suite_runner.check_runner.repository, &suite_result.measured.revision)?;
+        let side = ChangeSide::of(
+            &self.suite_runner.check_runner.repository,
+            &suite_result.measured.revision,
+        )?;
         let left_out = checkout::left_out(self.suite_runner.check_runner, &self.suite_runner.dependencies, &side)?;
         let suspects = Inconclusive::all_in(suite_result.results(), &side, &left_out)?;
         let missing_by_suspect = out_of_reach::find(&mut self.suite_runner, &side, &left_out, &suspects)?;
@@ -201,9 +230,12 @@ impl<'a> FixCheck<'a> {
     /// Why the tests would not run the code in the copy, if they would not.
     pub fn foreign_import(&mut self, revision: &Revision) -> Result<Option<String>, Fault> {
         match self.suite_runner.foreign_import(revision)? {
-            Some(Fault { kind: FaultKind::InstalledCopy { path } | FaultKind::ForeignImport { path }, .. }) => {
-                Ok(Some(format!("they import {path}, and not the candidate. Install the project in editable form")))
-            }
+            Some(Fault {
+                kind: FaultKind::InstalledCopy { path } | FaultKind::ForeignImport { path },
+                ..
+            }) => Ok(Some(format!(
+                "they import {path}, and not the candidate. Install the project in editable form"
+            ))),
             _ => Ok(None),
         }
     }
@@ -228,8 +260,10 @@ impl<'a> FixCheck<'a> {
             Language::JavaScript => "echo node $(node --version)".to_owned(),
         };
         let calls = suite_result.results().calls.iter();
-        let version_commands: BTreeSet<_> =
-            calls.filter_map(|call| call.runner.language()).map(version_command).collect();
+        let version_commands: BTreeSet<_> = calls
+            .filter_map(|call| call.runner.language())
+            .map(version_command)
+            .collect();
         let mut versions = Vec::new();
         for version_command in version_commands {
             let receipt = self.suite_runner.check(
@@ -251,8 +285,12 @@ impl<'a> FixCheck<'a> {
     ) -> Result<Result<String, String>, Fault> {
         let old_results = before.results();
         let new_results = after.results();
-        let mut new_tests: Vec<_> =
-            new_results.tests.keys().filter(|id| !old_results.tests.contains_key(id)).cloned().collect();
+        let mut new_tests: Vec<_> = new_results
+            .tests
+            .keys()
+            .filter(|id| !old_results.tests.contains_key(id))
+            .cloned()
+            .collect();
         if let Some(id) = new_tests.iter().find(|id| new_results.fails(id)) {
             return Ok(Err(format!("the new test {}", after.failure(id))));
         }
@@ -262,18 +300,27 @@ impl<'a> FixCheck<'a> {
             Some(source) if !new_tests.is_empty() => source,
             _ => return Ok(Err("the project's runner ran no new test".to_owned())),
         };
-        let mutation_target = MutationTarget { side: &side, suite: &after.measured.suite, tests: &new_tests };
+        let mutation_target = MutationTarget {
+            side: &side,
+            suite: &after.measured.suite,
+            tests: &new_tests,
+        };
         let limit = time_limit_after(after.measured.took);
         let search = mutation::first_caught(&mut self.suite_runner, mutation_target, target, &source, limit)?;
         match search.caught {
             Some(mutant) => Ok(Ok(format!("{target}:{}: {}", mutant.line, mutant.change))),
-            None => Ok(Err(format!("the new test catches none of {} mutants of {target}", search.chosen))),
+            None => Ok(Err(format!(
+                "the new test catches none of {} mutants of {target}",
+                search.chosen
+            ))),
         }
     }
 
     /// A digest of the variables, programs and dependencies that it runs with.
     pub fn conditions(&self) -> String {
-        self.suite_runner.check_runner.conditions(&self.suite_runner.dependencies)
+        self.suite_runner
+            .check_runner
+            .conditions(&self.suite_runner.dependencies)
     }
 
     pub fn into_logs(self) -> Vec<Log> {
@@ -290,8 +337,14 @@ fn describe_regressions(
 ) -> Vec<String> {
     let old = before.results();
     let new = after.results();
-    let lost = old.tests.keys().filter(|id| old.passes(id) && !new.passes(id) && !new.fails(id));
-    let new_failures = comparison.new_failures.iter().filter(|id| !adds_a_test || old.tests.contains_key(id));
+    let lost = old
+        .tests
+        .keys()
+        .filter(|id| old.passes(id) && !new.passes(id) && !new.fails(id));
+    let new_failures = comparison
+        .new_failures
+        .iter()
+        .filter(|id| !adds_a_test || old.tests.contains_key(id));
     let mut broken = Vec::new();
     for id in comparison.regressions.iter().chain(lost).chain(new_failures) {
         broken.push(after.failure(id));
@@ -304,7 +357,11 @@ fn describe_regressions(
     }
     for fault in &comparison.old_faults {
         if comparison.changed_faults.contains(&fault.file) {
-            broken.push(format!("{} fails to load in another way: {}", fault.file, key_line(&fault.text)));
+            broken.push(format!(
+                "{} fails to load in another way: {}",
+                fault.file,
+                key_line(&fault.text)
+            ));
         }
     }
     broken.extend(comparison.broken_commands.iter().map(Receipt::failure));

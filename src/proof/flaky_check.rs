@@ -28,7 +28,10 @@ pub fn excuse(
     failed: &Receipt,
 ) -> Result<Option<FlakyRerun>, Fault> {
     let log = suite_runner.log_of(failed)?;
-    let failures: Vec<_> = log.lines().filter(|line| FAILURE_MARKS.iter().any(|mark| line.contains(mark))).collect();
+    let failures: Vec<_> = log
+        .lines()
+        .filter(|line| FAILURE_MARKS.iter().any(|mark| line.contains(mark)))
+        .collect();
     if failures.is_empty() || failed.exit_code.is_none() {
         return Ok(None);
     }
@@ -37,23 +40,43 @@ pub fn excuse(
         return Ok(None);
     }
     let mut suite = Suite::of(&side);
-    suite.commands = vec![SuiteCommand { dir: String::new(), line: failed.command.clone(), language: None }];
-    let suite_run = SuiteRun { keeps_going: false, ..SuiteRun::of(RETRY_PURPOSE, &suite, &[]) };
+    suite.commands = vec![SuiteCommand {
+        dir: String::new(),
+        line: failed.command.clone(),
+        language: None,
+    }];
+    let suite_run = SuiteRun {
+        keeps_going: false,
+        ..SuiteRun::of(RETRY_PURPOSE, &suite, &[])
+    };
     for _ in 0..RETRIES {
         let again = suite_runner.run(candidate, suite_run)?;
         if let Some(ending) = again.endings.values().find(|ending| ending.passed) {
             let is_blamed = |title: &str| failures.iter().any(|line| names_test(line, title));
-            let blamed: Vec<_> =
-                again.tests.iter().filter(|(_, case)| is_blamed(&case.title)).map(|(id, _)| id).collect();
+            let blamed: Vec<_> = again
+                .tests
+                .iter()
+                .filter(|(_, case)| is_blamed(&case.title))
+                .map(|(id, _)| id)
+                .collect();
             if blamed.is_empty() {
                 return Ok(None);
             }
-            let on_base = suite_runner.run(base, SuiteRun { keeps_going: true, ..suite_run })?;
+            let on_base = suite_runner.run(
+                base,
+                SuiteRun {
+                    keeps_going: true,
+                    ..suite_run
+                },
+            )?;
             if !blamed.iter().all(|id| on_base.tests.contains_key(id)) {
                 return Ok(None);
             }
             let flaky = blamed.iter().map(|id| id.name.clone()).collect();
-            return Ok(Some(FlakyRerun { receipt: ending.receipt.clone(), flaky }));
+            return Ok(Some(FlakyRerun {
+                receipt: ending.receipt.clone(),
+                flaky,
+            }));
         }
         if again.failing().next().is_none() {
             break;

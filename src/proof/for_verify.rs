@@ -28,7 +28,10 @@ pub fn run(
         let file = lifecycle::locate(&check_runner.repository, [&claim.base, &claim.candidate], declaration)?;
         if file.is_none() {
             let place = declaration.file.as_deref().unwrap_or("any Python module");
-            return Err(Fault::other(format!("--lifecycle: the class {} is not in {place}.", declaration.class)));
+            return Err(Fault::other(format!(
+                "--lifecycle: the class {} is not in {place}.",
+                declaration.class
+            )));
         }
     }
     let change = Change::between(&check_runner.repository, &claim.base, &claim.candidate)?;
@@ -40,7 +43,12 @@ pub fn run(
     run_checks(&mut suite_runner, claim, &mut record)?;
     let mut observed = Vec::new();
     for declaration in declared {
-        observed.push(lifecycle::observe(&mut suite_runner, &claim.base, &claim.candidate, declaration)?);
+        observed.push(lifecycle::observe(
+            &mut suite_runner,
+            &claim.base,
+            &claim.candidate,
+            declaration,
+        )?);
     }
     record.add_lifecycle(observed);
     if mutates && record.wants_mutation() {

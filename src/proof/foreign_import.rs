@@ -26,8 +26,11 @@ pub fn foreign_import(
 ) -> Result<Option<Fault>, Fault> {
     let package = &check_runner.repository.package;
     let roots = [&check_runner.repository.root, &dependencies.root];
-    let is_a_project =
-        |dir| ["pyproject.toml", "setup.py", "setup.cfg"].iter().any(|name| tree.dir.join(dir).join(name).exists());
+    let is_a_project = |dir| {
+        ["pyproject.toml", "setup.py", "setup.cfg"]
+            .iter()
+            .any(|name| tree.dir.join(dir).join(name).exists())
+    };
     if !upwards(package).any(is_a_project) {
         return Ok(None);
     }
@@ -53,7 +56,9 @@ pub fn foreign_import(
     )?;
     // The change may not touch a sibling package, so any copy of one is as good as another.
     let is_a_sibling = |path: &str| {
-        let mut inside = roots.iter().filter_map(|root| Path::new(path).strip_prefix(root).ok()?.to_str());
+        let mut inside = roots
+            .iter()
+            .filter_map(|root| Path::new(path).strip_prefix(root).ok()?.to_str());
         inside.any(|path| !overlap(path, package))
     };
     let imported_as = |prefix| {

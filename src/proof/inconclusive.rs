@@ -21,11 +21,28 @@ use crate::model::scope::{is_secret, is_within, split};
 
 /// These are parts of words, so that each fits the spelling of several languages.
 const LISTINGS: [&str; 7] = ["glob", "Glob", "listdir", "iterdir", "readdir", "ReadDir", "scandir"];
-const QUESTIONS: [&str; 9] =
-    ["xists", "isfile", "isdir", "is_file", "is_dir", "Stat(", "environ", "etenv", "process.env"];
+const QUESTIONS: [&str; 9] = [
+    "xists",
+    "isfile",
+    "isdir",
+    "is_file",
+    "is_dir",
+    "Stat(",
+    "environ",
+    "etenv",
+    "process.env",
+];
 const OPENINGS: [&str; 6] = ["open", "Open", "ath", "readFile", "ReadFile", "home"];
-const MORE_COMPLAINTS: [&str; 8] =
-    ["no module", "not in goroot", "not in std", "no required module", "couldn't", "could not", "failed to", "exists"];
+const MORE_COMPLAINTS: [&str; 8] = [
+    "no module",
+    "not in goroot",
+    "not in std",
+    "no required module",
+    "couldn't",
+    "could not",
+    "failed to",
+    "exists",
+];
 /// How many of the modules that one test file imports are read.
 const MAX_MODULES: usize = 20;
 
@@ -65,9 +82,17 @@ impl Inconclusive {
     pub fn all_in(results: &TestResults, side: &ChangeSide, left_out: &[PathBuf]) -> Result<Vec<Inconclusive>> {
         let tests: Vec<_> = results.tests.keys().filter(|id| !results.passes(id)).collect();
         let mut suspects = Inconclusive::of_tests(&tests, results, side)?;
-        suspects.extend(results.faults.iter().map(|fault| Inconclusive::of_fault(fault, results)));
+        suspects.extend(
+            results
+                .faults
+                .iter()
+                .map(|fault| Inconclusive::of_fault(fault, results)),
+        );
         suspects.extend(Inconclusive::of_files(results, side, left_out)?);
-        let failed_steps = results.endings.values().filter_map(|ending| ending.failed_step.as_ref());
+        let failed_steps = results
+            .endings
+            .values()
+            .filter_map(|ending| ending.failed_step.as_ref());
         suspects.extend(failed_steps.map(|run| Inconclusive::of_command(run, "")));
         Ok(suspects)
     }
@@ -89,7 +114,11 @@ impl Inconclusive {
     pub fn of_files(results: &TestResults, side: &ChangeSide, left_out: &[PathBuf]) -> Result<Vec<Inconclusive>> {
         let mut suspects = Inconclusive::of_listings(results, side)?;
         let mut wanted = included_by_make(results, side)?;
-        wanted.extend(checkout::ignored_tests(&side.repository.root, left_out, results).into_iter().map(str::to_owned));
+        wanted.extend(
+            checkout::ignored_tests(&side.repository.root, left_out, results)
+                .into_iter()
+                .map(str::to_owned),
+        );
         for path in wanted {
             suspects.push(Inconclusive {
                 source: format!("'{path}'"),
@@ -98,7 +127,10 @@ impl Inconclusive {
             });
         }
         for file in &results.skipped_files {
-            suspects.push(Inconclusive { kind: InconclusiveKind::Skipped, ..Inconclusive::of_fault(file, results) });
+            suspects.push(Inconclusive {
+                kind: InconclusiveKind::Skipped,
+                ..Inconclusive::of_fault(file, results)
+            });
         }
         Ok(suspects)
     }
@@ -135,8 +167,13 @@ impl Inconclusive {
     fn add_source(&mut self, file: &TestFile, title: &str) {
         for definition in file.definitions.iter().filter(|definition| definition.is_titled(title)) {
             let text = &file.source.text[definition.range.clone()];
-            let text = if self.kind == InconclusiveKind::Skipped { up_to_the_skip(text) } else { text };
-            self.source.extend([text, "\n", &file.around_tests, &file.imported.of_tests]);
+            let text = if self.kind == InconclusiveKind::Skipped {
+                up_to_the_skip(text)
+            } else {
+                text
+            };
+            self.source
+                .extend([text, "\n", &file.around_tests, &file.imported.of_tests]);
             // The product does not decide whether a test is skipped.
             if self.kind == InconclusiveKind::Failed {
                 self.source += &file.imported.of_product;
@@ -158,9 +195,15 @@ impl Inconclusive {
             if !lists_a_folder(&String::from_utf8_lossy(&bytes)) {
                 continue;
             }
-            let Some(parsed) = ParsedSource::parse(&file, &bytes) else { continue };
+            let Some(parsed) = ParsedSource::parse(&file, &bytes) else {
+                continue;
+            };
             let around_tests = parsed.text_around_tests();
-            let source = around_tests.lines().filter(|line| lists_a_folder(line)).collect::<Vec<_>>().join("\n");
+            let source = around_tests
+                .lines()
+                .filter(|line| lists_a_folder(line))
+                .collect::<Vec<_>>()
+                .join("\n");
             if !strings_in(&source).is_empty() {
                 suspects.push(Inconclusive {
                     source,
@@ -187,7 +230,10 @@ impl Inconclusive {
     }
 
     fn checks_for_something(&self) -> bool {
-        QUESTIONS.iter().chain(&LISTINGS).any(|question| self.source.contains(question))
+        QUESTIONS
+            .iter()
+            .chain(&LISTINGS)
+            .any(|question| self.source.contains(question))
     }
 
     /// The lines in which it says that something is missing.
@@ -195,12 +241,18 @@ impl Inconclusive {
         self.output.lines().filter(|line| {
             let line = line.to_lowercase();
             self.kind == InconclusiveKind::Skipped
-                || COMPLAINTS.iter().chain(&MORE_COMPLAINTS).any(|words| line.contains(words))
+                || COMPLAINTS
+                    .iter()
+                    .chain(&MORE_COMPLAINTS)
+                    .any(|words| line.contains(words))
         })
     }
 
     pub fn mentions(&self, variable: &str) -> bool {
-        let has_it = |text: &str| text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == variable);
+        let has_it = |text: &str| {
+            text.split(|c: char| !c.is_alphanumeric() && c != '_')
+                .any(|word| word == variable)
+        };
         variable.len() > 2 && (has_it(&self.output) || has_it(&self.source))
     }
 }
@@ -210,7 +262,9 @@ fn up_to_the_skip(definition: &str) -> &str {
     static SKIP: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?i)\b(skip(if|unless|test|f|now)?|runif) ?[(:\r\n]").expect("the pattern is valid")
     });
-    let Some(skip) = SKIP.find_iter(definition).last() else { return definition };
+    let Some(skip) = SKIP.find_iter(definition).last() else {
+        return definition;
+    };
     let mut end = skip.start();
     let mut depth = 0;
     for line in definition[skip.start()..].split_inclusive('\n') {
@@ -226,14 +280,27 @@ fn up_to_the_skip(definition: &str) -> &str {
 /// The files that a Makefile includes, if the suite has `make` in it. A file of secrets is left to the test that
 /// fails without it, since most Makefiles that include one have no test that needs it.
 fn included_by_make(results: &TestResults, side: &ChangeSide) -> Result<Vec<String>> {
-    if !results.endings.keys().any(|command| command.split_whitespace().any(|word| word == "make")) {
+    if !results
+        .endings
+        .keys()
+        .any(|command| command.split_whitespace().any(|word| word == "make"))
+    {
         return Ok(Vec::new());
     }
-    let makefiles = side.entries.keys().map(String::as_str).filter(|path| makefile::NAMES.contains(&split(path).1));
+    let makefiles = side
+        .entries
+        .keys()
+        .map(String::as_str)
+        .filter(|path| makefile::NAMES.contains(&split(path).1));
     let mut names = Vec::new();
     for bytes in side.read(makefiles)?.values() {
         let text = String::from_utf8_lossy(bytes);
-        names.extend(makefile::included(&text).into_iter().filter(|name| !is_secret(name)).map(str::to_owned));
+        names.extend(
+            makefile::included(&text)
+                .into_iter()
+                .filter(|name| !is_secret(name))
+                .map(str::to_owned),
+        );
     }
     Ok(names)
 }
@@ -247,7 +314,10 @@ fn files_at_home<'a>(
     side: &'a ChangeSide,
 ) -> impl Iterator<Item = &'a str> {
     let homes: BTreeSet<_> = cases.flat_map(|case| &case.homes).collect();
-    side.entries.keys().map(String::as_str).filter(move |path| homes.iter().any(|home| is_within(path, home)))
+    side.entries
+        .keys()
+        .map(String::as_str)
+        .filter(move |path| homes.iter().any(|home| is_within(path, home)))
 }
 
 /// A test file, with what is read from it once for all of its tests.
@@ -268,19 +338,44 @@ struct ReachingLines {
 
 /// The lines that open a file or read a variable, in the modules that a test file imports and in its `conftest.py`.
 fn reaching_lines_of_imports(file: &str, source: &ParsedSource, side: &ChangeSide) -> Result<ReachingLines> {
-    let imports = source.text.lines().filter(|line| line.contains("import ") || line.contains("require("));
-    let names: BTreeSet<_> =
-        imports.flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c))).collect();
+    let imports = source
+        .text
+        .lines()
+        .filter(|line| line.contains("import ") || line.contains("require("));
+    let names: BTreeSet<_> = imports
+        .flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c)))
+        .collect();
     let is_loaded = |path: &&str| {
         let (folder, name) = split(path);
         let is_imported = names.contains(name.split('.').next().unwrap_or_default());
         Language::of(path) == Some(source.language) && (is_imported || name == "conftest.py" && is_within(file, folder))
     };
-    let reaches_out = |line: &&str| OPENINGS.iter().chain(&QUESTIONS).chain(&LISTINGS).any(|sign| line.contains(sign));
+    let reaches_out = |line: &&str| {
+        OPENINGS
+            .iter()
+            .chain(&QUESTIONS)
+            .chain(&LISTINGS)
+            .any(|sign| line.contains(sign))
+    };
     let mut found = ReachingLines::default();
-    for (path, bytes) in side.read(side.entries.keys().map(String::as_str).filter(is_loaded).take(MAX_MODULES))? {
-        let lines = if side.part(&path) == FileRole::Product { &mut found.of_product } else { &mut found.of_tests };
-        lines.extend(String::from_utf8_lossy(&bytes).lines().filter(reaches_out).flat_map(|line| ["\n", line]));
+    for (path, bytes) in side.read(
+        side.entries
+            .keys()
+            .map(String::as_str)
+            .filter(is_loaded)
+            .take(MAX_MODULES),
+    )? {
+        let lines = if side.part(&path) == FileRole::Product {
+            &mut found.of_product
+        } else {
+            &mut found.of_tests
+        };
+        lines.extend(
+            String::from_utf8_lossy(&bytes)
+                .lines()
+                .filter(reaches_out)
+                .flat_map(|line| ["\n", line]),
+        );
     }
     Ok(found)
 }
@@ -290,5 +385,8 @@ pub fn strings_in(text: &str) -> Vec<&str> {
     static STRING: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#""[^"\n]{1,300}"|'[^'\n]{1,300}'|`[^`\n]{1,300}`"#).expect("the pattern is valid")
     });
-    STRING.find_iter(text).map(|found| &text[found.start() + 1..found.end() - 1]).collect()
+    STRING
+        .find_iter(text)
+        .map(|found| &text[found.start() + 1..found.end() - 1])
+        .collect()
 }

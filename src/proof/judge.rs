@@ -86,12 +86,19 @@ fn finish_runs(
     if candidate.results.was_stopped {
         return Ok(());
     }
-    let known = if base.results.was_stopped { BTreeSet::new() } else { base.results.tests.keys().collect() };
+    let known = if base.results.was_stopped {
+        BTreeSet::new()
+    } else {
+        base.results.tests.keys().collect()
+    };
     let suite_run = SuiteRun::of("the rest of the suite on the candidate", &candidate.suite, &[]);
     candidate.results = suite_runner.run_the_rest(&candidate.revision, suite_run, &known, candidate.results.clone())?;
 
     let limit = Some(time_limit_after(candidate.took));
-    let suite_run = SuiteRun { limit, ..SuiteRun::of("the rest of the suite on the base", &base.suite, &[]) };
+    let suite_run = SuiteRun {
+        limit,
+        ..SuiteRun::of("the rest of the suite on the base", &base.suite, &[])
+    };
     let known = candidate.results.tests.keys().collect();
     base.results = suite_runner.run_the_rest(&base.revision, suite_run, &known, base.results.clone())?;
     Ok(())
@@ -189,7 +196,9 @@ impl SuiteComparison {
                     && is_same_message(base.tests[*old].message(), candidate.tests[id].message())
                     && size(base, id) != size(candidate, id)
             };
-            let Some(at) = gone.iter().position(is_its_old_self) else { return false };
+            let Some(at) = gone.iter().position(is_its_old_self) else {
+                return false;
+            };
             gone.remove(at);
             true
         };
@@ -214,7 +223,11 @@ impl SuiteComparison {
 
     fn compare_commands(&mut self, base: &TestResults, candidate: &TestResults) {
         let tests_account_for_it = self.has_new_named_failures();
-        for (command, after) in candidate.endings.iter().filter(|(_, after)| after.receipt.exit_code.is_some()) {
+        for (command, after) in candidate
+            .endings
+            .iter()
+            .filter(|(_, after)| after.receipt.exit_code.is_some())
+        {
             let shown = after.failed_step.clone().unwrap_or(after.receipt.clone());
             let before = base.endings.get(command);
             if before.is_some_and(|before| is_worse(before, after, tests_account_for_it)) {
@@ -222,7 +235,8 @@ impl SuiteComparison {
             } else if after.failed_step.is_some() {
                 self.blind_commands.push(shown);
             } else if !after.passed {
-                self.old_quality_checks.extend(after.failed_quality_checks.iter().cloned());
+                self.old_quality_checks
+                    .extend(after.failed_quality_checks.iter().cloned());
             }
         }
     }
@@ -247,7 +261,10 @@ impl SuiteComparison {
                 Rerun::Candidate(number) => (&base.results, candidate.rerun(suite_runner, number, RETRY_PURPOSE)?),
                 Rerun::Base(number) => (base.rerun(suite_runner, number, RETRY_PURPOSE)?, &candidate.results),
             };
-            flaky_tests.extend(self.regressions.extract_if(.., |id| before.fails(id) || after.passes(id)));
+            flaky_tests.extend(
+                self.regressions
+                    .extract_if(.., |id| before.fails(id) || after.passes(id)),
+            );
             let commands = self.broken_commands.extract_if(.., |run| {
                 let endings = before.endings.get(&run.command).zip(after.endings.get(&run.command));
                 endings.is_some_and(|(before, after)| !is_worse(before, after, tests_account_for_it))
@@ -256,15 +273,23 @@ impl SuiteComparison {
         }
         // A fault of a whole call, such as a missed threshold, goes with the command that it failed.
         if !flaky_commands.is_empty() {
-            let is_gone =
-                |fault: &SuiteFault| candidate.reruns.iter().any(|again| again.fault_at(fault.place()).is_none());
+            let is_gone = |fault: &SuiteFault| {
+                candidate
+                    .reruns
+                    .iter()
+                    .any(|again| again.fault_at(fault.place()).is_none())
+            };
             self.new_faults.retain(|fault| !is_gone(fault));
         }
         self.newly_flaky = find_newly_flaky(suite_runner, base, candidate, flaky_tests.clone())?;
         self.flaky = if flaky_tests.is_empty() {
             flaky_commands
         } else {
-            flaky_tests.into_iter().filter(|id| !self.newly_flaky.contains(id)).map(|id| id.name).collect()
+            flaky_tests
+                .into_iter()
+                .filter(|id| !self.newly_flaky.contains(id))
+                .map(|id| id.name)
+                .collect()
         };
         Ok(())
     }

@@ -20,8 +20,15 @@ pub enum FileRole {
 /// The files that mark the top of a Python project.
 pub const PYTHON_MANIFESTS: [&str; 4] = ["pyproject.toml", "setup.py", "setup.cfg", "pytest.ini"];
 
-const TEST_FOLDERS: [&str; 7] =
-    ["tests", "test", "__tests__", "testdata", "__mocks__", "__fixtures__", "__snapshots__"];
+const TEST_FOLDERS: [&str; 7] = [
+    "tests",
+    "test",
+    "__tests__",
+    "testdata",
+    "__mocks__",
+    "__fixtures__",
+    "__snapshots__",
+];
 const TEST_FILES: &str =
     "test_*.py *_test.py *_tests.py tests.py test.py *_test.go tests.rs test.rs *_tests.rs *_test.rs";
 /// The names of JavaScript's test files, without their endings.
@@ -66,7 +73,8 @@ pub fn is_loaded_by_a_runner(path: &str) -> bool {
 pub fn is_named_for_tests(path: &str) -> bool {
     let names =
         "test testing testutil* test_util* test-util* testhelper* test_helper* test-helper* testUtil* testHelper*";
-    path.split('/').any(|part| is_among(names, part.split('.').next().unwrap_or(part)))
+    path.split('/')
+        .any(|part| is_among(names, part.split('.').next().unwrap_or(part)))
 }
 
 /// Whether tests can be written within this file of the product.
@@ -90,11 +98,23 @@ mod tests {
     #[test]
     fn each_languages_usual_layout_is_known() {
         for (expected, paths) in [
-            (FileRole::Product, "src/latest.py lib/testing.py contest.go src/lib.rs setup.py attest/a.js data.json"),
-            (FileRole::Test, "tests/test_a.py a_test.go core/tests/api.rs src/a/tests.rs src/a.spec.tsx test.js"),
-            (FileRole::Support, "conftest.py tests/helpers.py tests/common/mod.rs vitest.config.ts .cargo/config.toml"),
+            (
+                FileRole::Product,
+                "src/latest.py lib/testing.py contest.go src/lib.rs setup.py attest/a.js data.json",
+            ),
+            (
+                FileRole::Test,
+                "tests/test_a.py a_test.go core/tests/api.rs src/a/tests.rs src/a.spec.tsx test.js",
+            ),
+            (
+                FileRole::Support,
+                "conftest.py tests/helpers.py tests/common/mod.rs vitest.config.ts .cargo/config.toml",
+            ),
             (FileRole::Data, "tests/golden.txt testdata/a.go tests/app/package.json"),
-            (FileRole::Manifest, "Cargo.toml web/package.json go.sum vendor/a/a_test.go"),
+            (
+                FileRole::Manifest,
+                "Cargo.toml web/package.json go.sum vendor/a/a_test.go",
+            ),
         ] {
             for path in paths.split(' ') {
                 assert_eq!(role_of(path), expected, "{path}");

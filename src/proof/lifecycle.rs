@@ -29,7 +29,10 @@ pub fn locate(
             None => repository.grep(&revision.tree, &format!("^class {}[(:]", declared.class), "*.py")?,
         };
         let is_product = |path: &str| below(&repository.package, path).map(layout::role_of) == Some(FileRole::Product);
-        if let Some(path) = found.into_iter().find(|path| declared.file.is_some() || is_product(path)) {
+        if let Some(path) = found
+            .into_iter()
+            .find(|path| declared.file.is_some() || is_product(path))
+        {
             return Ok(Some(path));
         }
     }
@@ -43,16 +46,34 @@ pub fn observe(
     candidate: &Revision,
     declared: &LifecycleDeclaration,
 ) -> Result<LifecycleResult, Fault> {
-    let LifecycleDeclaration { family, class, promises_atomicity: raced, .. } = declared.clone();
+    let LifecycleDeclaration {
+        family,
+        class,
+        promises_atomicity: raced,
+        ..
+    } = declared.clone();
     let file = locate(&suite_runner.check_runner.repository, [base, candidate], declared)?;
     let Some(path) = &file else {
         let broken = Some(format!("no Python module defines the class {class}"));
-        return Ok(LifecycleResult { family, class, file, raced, broken, log: None });
+        return Ok(LifecycleResult {
+            family,
+            class,
+            file,
+            raced,
+            broken,
+            log: None,
+        });
     };
     let kind = spelled(&family);
     let race = raced.to_string();
     let arguments = [&kind, path, &class, &race].map(String::as_str);
-    let receipt = suite_runner.probe(candidate, &format!("the lifecycle of {class}"), PROBE, &arguments, LIMIT)?;
+    let receipt = suite_runner.probe(
+        candidate,
+        &format!("the lifecycle of {class}"),
+        PROBE,
+        &arguments,
+        LIMIT,
+    )?;
     let last_line = receipt.tail.lines().last().unwrap_or_default();
     let broken = if last_line == "HELD" && receipt.passed() {
         None
@@ -63,5 +84,12 @@ pub fn observe(
     } else {
         Some(format!("it could not be observed: {last_line}"))
     };
-    Ok(LifecycleResult { family, class, file, raced, broken, log: suite_runner.logs.pop() })
+    Ok(LifecycleResult {
+        family,
+        class,
+        file,
+        raced,
+        broken,
+        log: suite_runner.logs.pop(),
+    })
 }

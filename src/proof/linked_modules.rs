@@ -27,7 +27,11 @@ pub fn folders_of(name: &str, dir: &str, dependencies: &Dependencies) -> Vec<Pat
         let provides = |path: &PathBuf| {
             path.ends_with(module) || path.join(module).is_dir() || path.join(format!("{module}.py")).is_file()
         };
-        found.extend(editable_paths(&dependencies.root.join(virtualenv)).into_iter().filter(provides));
+        found.extend(
+            editable_paths(&dependencies.root.join(virtualenv))
+                .into_iter()
+                .filter(provides),
+        );
     }
     found
 }
@@ -40,7 +44,10 @@ fn editable_paths(virtualenv: &Path) -> Vec<PathBuf> {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         if name.ends_with(".pth") || name.starts_with("__editable__") {
             let text = files::text_or_empty(&file);
-            let paths = text.lines().chain(strings_in(&text)).filter(|path| path.starts_with('/'));
+            let paths = text
+                .lines()
+                .chain(strings_in(&text))
+                .filter(|path| path.starts_with('/'));
             found.extend(paths.map(PathBuf::from));
         }
     }

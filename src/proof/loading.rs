@@ -45,7 +45,11 @@ impl SuiteRunner<'_> {
         expected: &BTreeSet<&TestId>,
         results: TestResults,
     ) -> Result<LoadedTests, Fault> {
-        let mut loaded = LoadedTests { revision: revision.clone(), results, load_errors: BTreeMap::new() };
+        let mut loaded = LoadedTests {
+            revision: revision.clone(),
+            results,
+            load_errors: BTreeMap::new(),
+        };
         for _ in 0..MAX_ROUNDS {
             let faults: Vec<_> = loaded
                 .results
@@ -57,14 +61,21 @@ impl SuiteRunner<'_> {
                 break;
             }
             let side = ChangeSide::of(&self.check_runner.repository, &loaded.revision)?;
-            let named = faults
-                .iter()
-                .flat_map(|fault| fault.positions.iter().map(|position| &position.file).chain([&fault.file]));
+            let named = faults.iter().flat_map(|fault| {
+                fault
+                    .positions
+                    .iter()
+                    .map(|position| &position.file)
+                    .chain([&fault.file])
+            });
             let sources = side.parse(named.map(String::as_str).collect::<BTreeSet<_>>())?;
             let mut cuts: BTreeMap<&String, Vec<Splice>> = BTreeMap::new();
             for fault in faults {
                 let mut note_error = |file: &String| {
-                    loaded.load_errors.entry(file.clone()).or_insert_with(|| key_line(&fault.text));
+                    loaded
+                        .load_errors
+                        .entry(file.clone())
+                        .or_insert_with(|| key_line(&fault.text));
                 };
                 if let Some((file, splice)) = cut_for(fault, &side, &sources) {
                     note_error(file);
@@ -72,12 +83,21 @@ impl SuiteRunner<'_> {
                 }
                 note_error(&fault.file);
             }
-            let texts = cuts.into_iter().map(|(file, splices)| (file.clone(), sources[file].spliced(splices)));
+            let texts = cuts
+                .into_iter()
+                .map(|(file, splices)| (file.clone(), sources[file].spliced(splices)));
             let cut = side.rewritten(texts)?;
             if cut.tree == loaded.revision.tree {
                 break;
             }
-            loaded.results = self.run_through(&cut, SuiteRun { is_base: false, ..suite_run }, expected)?;
+            loaded.results = self.run_through(
+                &cut,
+                SuiteRun {
+                    is_base: false,
+                    ..suite_run
+                },
+                expected,
+            )?;
             loaded.revision = cut;
         }
         Ok(loaded)

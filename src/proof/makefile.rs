@@ -21,7 +21,9 @@ fn defines_the_target(folder: &Path, file: &str, depth: usize) -> bool {
 }
 
 fn is_a_rule_for_test(line: &str) -> bool {
-    let Some((targets, rest)) = line.split_once(':') else { return false };
+    let Some((targets, rest)) = line.split_once(':') else {
+        return false;
+    };
     let is_an_assignment = targets.contains('=') || rest.trim_start_matches(':').starts_with('=');
     !line.starts_with(['\t', '#']) && !is_an_assignment && targets.split_whitespace().any(|target| target == "test")
 }
@@ -47,8 +49,15 @@ mod tests {
         for line in ["test:", "check test: build", "test :: build", "test:\r"] {
             assert!(is_a_rule_for_test(line), "{line}");
         }
-        for line in [".PHONY: test", "test := 1", "test ::= 1", "test-all:", "\ttest -f a: b", "# test:", "A = test: b"]
-        {
+        for line in [
+            ".PHONY: test",
+            "test := 1",
+            "test ::= 1",
+            "test-all:",
+            "\ttest -f a: b",
+            "# test:",
+            "A = test: b",
+        ] {
             assert!(!is_a_rule_for_test(line), "{line}");
         }
     }

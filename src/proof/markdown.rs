@@ -12,7 +12,10 @@ pub fn verification(record: &ProofRecord) -> Result<String, fmt::Error> {
     let mut page = format!("## {}\n\n", record.headline());
     for reason in &record.reasons {
         writeln!(page, "- {} {}", text(&reason.message), text(reason.code.advice()))?;
-        let edits = reason.detail.lines().filter(|line| line.starts_with("Old: ") || line.starts_with("New: "));
+        let edits = reason
+            .detail
+            .lines()
+            .filter(|line| line.starts_with("Old: ") || line.starts_with("New: "));
         let flags = reason.flags.iter().map(String::as_str).take(MAX_ROWS);
         for line in edits.chain(flags) {
             writeln!(page, "  - {}", text(line))?;
@@ -31,13 +34,25 @@ pub fn write_proof(page: &mut String, record: &ProofRecord) -> fmt::Result {
     }
     for test in record.tests.iter().take(MAX_ROWS) {
         let [before, after] = test.sides();
-        let note = test.note.as_deref().map_or(String::new(), |note| format!(". {}", text(note)));
-        writeln!(page, "| {} | {} | {before}{note} | {after} |", text(&test.name), spelled(&test.result))?;
+        let note = test
+            .note
+            .as_deref()
+            .map_or(String::new(), |note| format!(". {}", text(note)));
+        writeln!(
+            page,
+            "| {} | {} | {before}{note} | {after} |",
+            text(&test.name),
+            spelled(&test.result)
+        )?;
     }
     if record.tests.len() > MAX_ROWS {
         writeln!(page, "| and {} more | | | |", record.tests.len() - MAX_ROWS)?;
     }
-    let survivors = record.mutation_check.iter().flat_map(|check| &check.survived).take(MAX_ROWS);
+    let survivors = record
+        .mutation_check
+        .iter()
+        .flat_map(|check| &check.survived)
+        .take(MAX_ROWS);
     if survivors.clone().next().is_some() {
         writeln!(page, "\nThese mutants survived:\n")?;
     }
@@ -46,7 +61,11 @@ pub fn write_proof(page: &mut String, record: &ProofRecord) -> fmt::Result {
         let diff = plain(&format!("{}:{}\n{}", survivor.file, survivor.line, survivor.diff));
         writeln!(page, "{}", textwrap::indent(&diff, "    "))?;
     }
-    writeln!(page, "\n- Suite before: {}. After: {}.", record.counts.base, record.counts.candidate)?;
+    writeln!(
+        page,
+        "\n- Suite before: {}. After: {}.",
+        record.counts.base, record.counts.candidate
+    )?;
     if let Some(sentence) = record.silent.sentence() {
         writeln!(page, "- {sentence}")?;
     }

@@ -42,7 +42,12 @@ pub struct SuiteSurvey<'a> {
 
 impl SuiteSurvey<'_> {
     pub fn run(&self, suite_runner: &mut SuiteRunner) -> Result<MeasuredSuite, Fault> {
-        let OfferedCommands { named, make, detected, spare } = self.offer;
+        let OfferedCommands {
+            named,
+            make,
+            detected,
+            spare,
+        } = self.offer;
         let mut measured = MeasuredSuite {
             revision: self.side.revision.clone(),
             suite: Suite::of(self.side),
@@ -50,7 +55,12 @@ impl SuiteSurvey<'_> {
             took: Duration::ZERO,
             reruns: Vec::new(),
             notes: Vec::new(),
-            retired: self.inherited.iter().filter(|command| !self.offer.has(command)).map(SuiteCommand::text).collect(),
+            retired: self
+                .inherited
+                .iter()
+                .filter(|command| !self.offer.has(command))
+                .map(SuiteCommand::text)
+                .collect(),
         };
         let is_still_there =
             |command: &&SuiteCommand| self.side.entries.keys().any(|path| is_within(path, &command.dir));
@@ -82,7 +92,9 @@ impl SuiteSurvey<'_> {
             let is_covered =
                 calls.any(|call| call.runner.language() == command.language && overlap(&call.dir, &command.dir));
             if !is_covered {
-                self.try_command(suite_runner, command, &mut measured, |_, results| Ok(!results.tests.is_empty()))?;
+                self.try_command(suite_runner, command, &mut measured, |_, results| {
+                    Ok(!results.tests.is_empty())
+                })?;
             }
         }
         Ok(measured)
@@ -109,7 +121,12 @@ impl SuiteSurvey<'_> {
         measured: &mut MeasuredSuite,
         belongs: impl Fn(&mut SuiteRunner, &TestResults) -> Result<bool, Fault>,
     ) -> Result<(), Fault> {
-        if measured.suite.commands.iter().any(|known| known.text() == command.text()) {
+        if measured
+            .suite
+            .commands
+            .iter()
+            .any(|known| known.text() == command.text())
+        {
             return Ok(());
         }
         let alone = measured.suite.with_only(command);
@@ -122,7 +139,11 @@ impl SuiteSurvey<'_> {
             measured.results.merge(results);
         } else if let Some(ending) = results.endings.values().find(|ending| !ending.passed) {
             let why = results.faults.first().map_or(&ending.receipt.tail, |fault| &fault.text);
-            measured.notes.push(format!("`{}` reported no test, and was left out: {}", command.text(), key_line(why)));
+            measured.notes.push(format!(
+                "`{}` reported no test, and was left out: {}",
+                command.text(),
+                key_line(why)
+            ));
         }
         Ok(())
     }
@@ -130,25 +151,40 @@ impl SuiteSurvey<'_> {
     /// Runs one command as its user does. If a runner or a linter fails, that may have kept later steps from running,
     /// so the command runs again and is told to go on.
     fn run_to_its_end(&self, suite_runner: &mut SuiteRunner, suite: &Suite) -> Result<TestResults, Fault> {
-        let suite_run =
-            SuiteRun { is_base: self.is_base, keeps_going: false, ..SuiteRun::of(self.purpose, suite, &[]) };
+        let suite_run = SuiteRun {
+            is_base: self.is_base,
+            keeps_going: false,
+            ..SuiteRun::of(self.purpose, suite, &[])
+        };
         let first = suite_runner.run(&self.side.revision, suite_run)?;
-        let ends_early = first.endings.values().any(|ending| !ending.passed && ending.failed_step.is_none());
+        let ends_early = first
+            .endings
+            .values()
+            .any(|ending| !ending.passed && ending.failed_step.is_none());
         let is_watched = first.calls.iter().all(|call| call.runner.language().is_some());
         if !ends_early || !is_watched || first.was_stopped || suite.commands.iter().all(SuiteCommand::is_one_call) {
             return Ok(first);
         }
         let purpose = format!("{}, going on after its failures", self.purpose);
-        let mut whole =
-            suite_runner.run(&self.side.revision, SuiteRun { purpose: &purpose, keeps_going: true, ..suite_run })?;
+        let mut whole = suite_runner.run(
+            &self.side.revision,
+            SuiteRun {
+                purpose: &purpose,
+                keeps_going: true,
+                ..suite_run
+            },
+        )?;
         // What the first run saw stands.
         for (id, case) in first.tests {
             if let Some(later) = whole.tests.get_mut(&id) {
                 *later = case;
             }
         }
-        let only_in_first: Vec<_> =
-            first.faults.into_iter().filter(|old| whole.fault_at(old.place()).is_none()).collect();
+        let only_in_first: Vec<_> = first
+            .faults
+            .into_iter()
+            .filter(|old| whole.fault_at(old.place()).is_none())
+            .collect();
         whole.faults.extend(only_in_first);
         for (command, own) in first.endings {
             if let Some(ending) = whole.endings.get_mut(&command) {
@@ -173,11 +209,21 @@ impl MeasuredSuite {
             for command in &self.suite.commands {
                 // A command that passes may tolerate a failing step, which would count against it if it were told to go
                 // on.
-                let keeps_going = !self.results.endings.get(&command.text()).is_some_and(|ending| ending.passed);
+                let keeps_going = !self
+                    .results
+                    .endings
+                    .get(&command.text())
+                    .is_some_and(|ending| ending.passed);
                 let alone = self.suite.with_only(command);
-                let expected =
-                    self.results.tests.keys().filter(|id| alone.calls.iter().any(|call| call.label() == id.suite));
-                let suite_run = SuiteRun { keeps_going, ..SuiteRun::of(purpose, &alone, &[]) };
+                let expected = self
+                    .results
+                    .tests
+                    .keys()
+                    .filter(|id| alone.calls.iter().any(|call| call.label() == id.suite));
+                let suite_run = SuiteRun {
+                    keeps_going,
+                    ..SuiteRun::of(purpose, &alone, &[])
+                };
                 again.merge(suite_runner.run_through(&self.revision, suite_run, &expected.collect())?);
             }
             self.reruns.push(again);

@@ -49,17 +49,31 @@ impl<'a> ProofContext<'a, '_> {
         let claimed = self.add_claimed_tests(&mut tests, before);
         self.add_tests_of_the_change(&mut tests, before);
         let selection = self.repeat(&mut tests, before)?;
-        for ClaimedName { name, is_a_guard, members } in &claimed {
+        for ClaimedName {
+            name,
+            is_a_guard,
+            members,
+        } in &claimed
+        {
             if *is_a_guard || members.is_empty() {
                 continue;
             }
             if members.iter().all(|id| tests[*id].result == TestStatus::PassesOnBase) {
-                self.record.add_reason(ReasonCode::PassesOnBase, format!("{name} passes without the change."), "");
+                self.record.add_reason(
+                    ReasonCode::PassesOnBase,
+                    format!("{name} passes without the change."),
+                    "",
+                );
             }
         }
-        let named: BTreeSet<_> = claimed.iter().flat_map(|claimed| claimed.members.iter().copied()).collect();
+        let named: BTreeSet<_> = claimed
+            .iter()
+            .flat_map(|claimed| claimed.members.iter().copied())
+            .collect();
         let unstable = self.find_unstable_in_the_suite(&tests)?;
-        let change_has_proof = tests.values().any(|test| test.result == TestStatus::Proven && !test.guard);
+        let change_has_proof = tests
+            .values()
+            .any(|test| test.result == TestStatus::Proven && !test.guard);
         for (id, test) in tests {
             let circumstances = TestCircumstances {
                 is_named: named.contains(&id),
@@ -88,8 +102,12 @@ impl<'a> ProofContext<'a, '_> {
         for (name, guard) in test_names.chain(guard_names) {
             let members = naming::select(name, candidate.tests.keys());
             if members.is_empty() {
-                self.record.tests.push(ProvingTest { guard, ..unreported(name) });
-                self.record.add_reason(ReasonCode::NotRun, format!("No run reported a test named {name}."), "");
+                self.record.tests.push(ProvingTest {
+                    guard,
+                    ..unreported(name)
+                });
+                self.record
+                    .add_reason(ReasonCode::NotRun, format!("No run reported a test named {name}."), "");
             }
             for &id in &members {
                 let name = if members.len() == 1 { name } else { &id.name };
@@ -99,7 +117,11 @@ impl<'a> ProofContext<'a, '_> {
                     ..self.first_runs(id, before)
                 });
             }
-            claimed.push(ClaimedName { name, is_a_guard: guard, members });
+            claimed.push(ClaimedName {
+                name,
+                is_a_guard: guard,
+                members,
+            });
         }
         claimed
     }
@@ -125,7 +147,11 @@ impl<'a> ProofContext<'a, '_> {
         // Where only a manifest changes, that is the fix. Where the new one leaves nothing able to run, it names new
         // code.
         let has_product = self.change.paths(FileRole::Product).any(|path| !layout::is_prose(path));
-        let choices: &[Manifests] = if has_product { &[Manifests::New, Manifests::Old] } else { &[Manifests::Old] };
+        let choices: &[Manifests] = if has_product {
+            &[Manifests::New, Manifests::Old]
+        } else {
+            &[Manifests::Old]
+        };
         let mut loaded = None;
         let mut tried_tree = None;
         for &manifests in choices {
@@ -158,15 +184,20 @@ impl<'a> ProofContext<'a, '_> {
     /// What the first run on each side shows of a test.
     fn first_runs(&self, id: &TestId, before: &LoadedTests) -> ProvingTest {
         let case = &self.candidate.tests[id];
-        let load_error = before.load_errors.iter().find(|(file, _)| is_at_home(case, file)).map(|(_, why)| why);
+        let load_error = before
+            .load_errors
+            .iter()
+            .find(|(file, _)| is_at_home(case, file))
+            .map(|(_, why)| why);
         let is_as_it_was =
             !self.is_new_or_edited(id, case) && self.base.results.passes(id) || self.was_renamed_to(id, case);
         let (outcome, note) = match (before.results.outcome(id), load_error) {
             (None, _) if case.title.is_empty() => (None, None),
             (None, _) | (Some(TestOutcome::Broken), Some(_)) if is_as_it_was => (Some(TestOutcome::Passed), None),
-            (Some(TestOutcome::Broken), Some(why)) | (None, Some(why)) => {
-                (Some(TestOutcome::Broken), Some(format!("It cannot import or compile on the base: {why}")))
-            }
+            (Some(TestOutcome::Broken), Some(why)) | (None, Some(why)) => (
+                Some(TestOutcome::Broken),
+                Some(format!("It cannot import or compile on the base: {why}")),
+            ),
             (None, None) => match self.why_absent(id, case, before) {
                 Some(why) => (Some(TestOutcome::Broken), Some(why)),
                 None => (None, Some("The base does not report it.".to_owned())),
@@ -189,7 +220,11 @@ impl<'a> ProofContext<'a, '_> {
     /// Why a test that the base did not report counts as failing there, if it does.
     fn why_absent(&self, id: &TestId, case: &TestResult, before: &LoadedTests) -> Option<String> {
         let is_in_new_code = |file: &String| self.change.parts.get(file) == Some(&FileRole::Product);
-        let has_unit = before.results.tests.keys().any(|other| other.suite == id.suite && other.unit == id.unit);
+        let has_unit = before
+            .results
+            .tests
+            .keys()
+            .any(|other| other.suite == id.suite && other.unit == id.unit);
         let fault = before
             .results
             .faults
@@ -198,7 +233,12 @@ impl<'a> ProofContext<'a, '_> {
         if self.new.find(case).any(|(file, _)| is_in_new_code(file)) && fault.is_none() {
             return Some("It cannot compile on the base, which lacks its module.".to_owned());
         }
-        fault.map(|fault| format!("It cannot import, compile or finish on the base: {}", key_line(&fault.text)))
+        fault.map(|fault| {
+            format!(
+                "It cannot import, compile or finish on the base: {}",
+                key_line(&fault.text)
+            )
+        })
     }
 
     /// Runs each test that could be proof until it has run three times on each side, and each guard on the candidate.
@@ -212,8 +252,11 @@ impl<'a> ProofContext<'a, '_> {
         };
         let wanted: Vec<_> = tests.values().filter(counts).map(|test| test.id.clone()).collect();
         // A test that was cut from the base, or that the base did not report, cannot be repeated there.
-        let failing_on_base: Vec<_> =
-            wanted.iter().filter(|id| !tests[*id].guard && before.results.fails(id)).cloned().collect();
+        let failing_on_base: Vec<_> = wanted
+            .iter()
+            .filter(|id| !tests[*id].guard && before.results.fails(id))
+            .cloned()
+            .collect();
         for run in 2..=RUNS {
             if wanted.is_empty() {
                 break;
@@ -264,8 +307,14 @@ impl<'a> ProofContext<'a, '_> {
     }
 
     fn settle_route(&mut self, purpose: &str, tests: &[TestId]) -> Result<TestResults, Fault> {
-        let results =
-            settle_route(self.suite_runner, &self.claim.candidate, self.suite, tests, purpose, self.time_limit)?;
+        let results = settle_route(
+            self.suite_runner,
+            &self.claim.candidate,
+            self.suite,
+            tests,
+            purpose,
+            self.time_limit,
+        )?;
         if self.suite.route == SelectionRoute::WholeSuite {
             let note = "The runner could not select the tests by name, so the whole suite was repeated.";
             self.record.notes.push(note.to_owned());
@@ -275,7 +324,11 @@ impl<'a> ProofContext<'a, '_> {
 
     /// Adds a test to the record, with the objection that its result calls for.
     fn judge(&mut self, mut test: ProvingTest, circumstances: TestCircumstances, before: &LoadedTests) {
-        let TestCircumstances { is_named, fails_in_the_suite, change_has_proof } = circumstances;
+        let TestCircumstances {
+            is_named,
+            fails_in_the_suite,
+            change_has_proof,
+        } = circumstances;
         let ProvingTest { name, id, .. } = &test;
         let [was, is] = test.sides();
         let case = &self.candidate.tests[id];
@@ -287,7 +340,8 @@ impl<'a> ProofContext<'a, '_> {
             TestStatus::Unstable => {
                 let detail = format!("On the base: {was}. On the candidate: {is}.");
                 if fails_in_the_suite {
-                    self.record.add_reason(ReasonCode::Unstable, format!("{name} is unstable."), &detail);
+                    self.record
+                        .add_reason(ReasonCode::Unstable, format!("{name} is unstable."), &detail);
                 } else {
                     let message = format!("{name} passes with the suite, and its repeats do not agree.");
                     self.record.add_reason(ReasonCode::NotRepeatable, message, &detail);
@@ -296,11 +350,13 @@ impl<'a> ProofContext<'a, '_> {
             TestStatus::Fails if self.out_of_reach.contains(&id.name) => {}
             TestStatus::Fails => {
                 let message = format!("{name} fails on the candidate.");
-                self.record.add_reason(ReasonCode::TestFails, message, &self.candidate.detail(id));
+                self.record
+                    .add_reason(ReasonCode::TestFails, message, &self.candidate.detail(id));
             }
             TestStatus::Proven if test.guard => {
                 let message = format!("The guard {name} fails on the base.");
-                self.record.add_reason(ReasonCode::TestFails, message, &before.results.detail(id));
+                self.record
+                    .add_reason(ReasonCode::TestFails, message, &before.results.detail(id));
                 test.result = TestStatus::Fails;
             }
             TestStatus::NotRun if is_named || !change_has_proof && self.is_new_and_skipped(id, case) => {
@@ -334,8 +390,11 @@ impl<'a> ProofContext<'a, '_> {
                 if self.old.0.values().flatten().any(|old| old.title == *title) {
                     continue;
                 }
-                let is_reported =
-                    self.candidate.tests.values().any(|case| case.title == *title && is_at_home(case, file));
+                let is_reported = self
+                    .candidate
+                    .tests
+                    .values()
+                    .any(|case| case.title == *title && is_at_home(case, file));
                 if !is_reported {
                     self.report_unreported(file, title);
                 }
@@ -344,7 +403,11 @@ impl<'a> ProofContext<'a, '_> {
     }
 
     fn report_unreported(&mut self, file: &str, title: &str) {
-        let id = TestId { unit: file.to_owned(), name: title.to_owned(), ..TestId::default() };
+        let id = TestId {
+            unit: file.to_owned(),
+            name: title.to_owned(),
+            ..TestId::default()
+        };
         let means_it = |name: &String| !naming::select(name, [&id].into_iter()).is_empty() || name.ends_with(title);
         // The claim's own names have been judged already.
         if self.claim.tests.iter().any(means_it) {
@@ -353,9 +416,13 @@ impl<'a> ProofContext<'a, '_> {
         if !self.claim.allowed.iter().any(means_it) && !naming::allows_file(&self.claim.allowed, file) {
             let message = format!("{file} adds the test {title}, and no run reported it.");
             let flags = vec![Flag::with("allow-test-change", file)];
-            self.record.add_reason_with_flags(ReasonCode::NotRun, message, "", flags);
+            self.record
+                .add_reason_with_flags(ReasonCode::NotRun, message, "", flags);
         }
-        self.record.tests.push(ProvingTest { id, ..unreported(title) });
+        self.record.tests.push(ProvingTest {
+            id,
+            ..unreported(title)
+        });
     }
 
     /// Objects if no test proves the change, unless another reason already says why.
@@ -376,20 +443,33 @@ impl<'a> ProofContext<'a, '_> {
         let mut detail = String::new();
         if self.change.paths(FileRole::Product).next().is_none() {
             let files: Vec<_> = self.change.parts.keys().cloned().collect();
-            detail =
-                format!("No product code changes. By their paths, these belong to the tests: {}.", some_of(&files));
+            detail = format!(
+                "No product code changes. By their paths, these belong to the tests: {}.",
+                some_of(&files)
+            );
         }
-        if record.tests.iter().any(|test| !test.guard && test.result == TestStatus::PassesOnBase) {
+        if record
+            .tests
+            .iter()
+            .any(|test| !test.guard && test.result == TestStatus::PassesOnBase)
+        {
             let message = "Every new or edited test passes without the change. A refactoring needs --preserve.";
             record.add_reason_with_flags(ReasonCode::PassesOnBase, message, &detail, vec![Flag::bare("preserve")]);
         } else {
-            record.add_reason(ReasonCode::NoTests, "No test fails before the change and passes after it.", &detail);
+            record.add_reason(
+                ReasonCode::NoTests,
+                "No test fails before the change and passes after it.",
+                &detail,
+            );
         }
     }
 }
 
 fn unreported(name: &str) -> ProvingTest {
-    let id = TestId { name: name.to_owned(), ..TestId::default() };
+    let id = TestId {
+        name: name.to_owned(),
+        ..TestId::default()
+    };
     ProvingTest {
         name: name.to_owned(),
         result: TestStatus::NotRun,

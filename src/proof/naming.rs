@@ -29,18 +29,29 @@ pub fn select<'a>(name: &str, among: impl Iterator<Item = &'a TestId> + Clone) -
     if !by_ending.is_empty() {
         return by_ending;
     }
-    among.filter(|test| words_of(test, &test.name).windows(wanted.len()).any(|part| part == wanted)).collect()
+    among
+        .filter(|test| {
+            words_of(test, &test.name)
+                .windows(wanted.len())
+                .any(|part| part == wanted)
+        })
+        .collect()
 }
 
 /// Runners differ in their separators, and in whether a module is named with its ending.
 fn words(name: &str) -> Vec<String> {
     let parts = name.split(|c: char| c.is_whitespace() || ":>›/.[]".contains(c));
-    parts.filter(|part| !part.is_empty() && *part != "py").map(str::to_owned).collect()
+    parts
+        .filter(|part| !part.is_empty() && *part != "py")
+        .map(str::to_owned)
+        .collect()
 }
 
 /// Whether a person has allowed changes to the tests in this file.
 pub fn allows_file(allowed: &[String], file: &str) -> bool {
-    allowed.iter().any(|path| !file.is_empty() && is_within(file, path.trim_start_matches("./").trim_end_matches('/')))
+    allowed
+        .iter()
+        .any(|path| !file.is_empty() && is_within(file, path.trim_start_matches("./").trim_end_matches('/')))
 }
 
 /// Whether `name` means the test with this title in this file, where no runner reports names to go by.
@@ -50,7 +61,9 @@ pub fn names_definition(name: &str, file: &str, title: &str) -> bool {
     if title.is_empty() {
         return false;
     }
-    let Some(before) = wanted.strip_suffix(&title[..]) else { return false };
+    let Some(before) = wanted.strip_suffix(&title[..]) else {
+        return false;
+    };
     // What stands before the title is a class or a group, unless it starts with a folder or a file.
     before.is_empty()
         || !name.contains(['/', '.'])
@@ -76,14 +89,28 @@ impl AllowedTestChanges<'_> {
         let is_named = |name: &String| {
             select(name, [id].into_iter()).contains(&id) && select(name, self.known()).iter().any(is_it)
         };
-        let defined_in = self.outlines.iter().flat_map(|outline| outline.find(case)).map(|(file, _)| file);
-        self.allowed.iter().any(is_named) || defined_in.chain(&case.homes).any(|file| allows_file(self.allowed, file))
+        let defined_in = self
+            .outlines
+            .iter()
+            .flat_map(|outline| outline.find(case))
+            .map(|(file, _)| file);
+        self.allowed.iter().any(is_named)
+            || defined_in
+                .chain(&case.homes)
+                .any(|file| allows_file(self.allowed, file))
     }
 
     /// The flag that covers this test and no other.
     pub fn flag_for(&self, id: &TestId) -> Flag {
         let is_shared = self.known().any(|other| other.name == id.name && other.unit != id.unit);
-        Flag::with("allow-test-change", if is_shared { format!("{} {}", id.unit, id.name) } else { id.name.clone() })
+        Flag::with(
+            "allow-test-change",
+            if is_shared {
+                format!("{} {}", id.unit, id.name)
+            } else {
+                id.name.clone()
+            },
+        )
     }
 }
 
@@ -94,7 +121,10 @@ pub struct Outline(pub BTreeMap<String, Vec<TestDefinition>>);
 impl Outline {
     /// The outline before the change, and the one after it.
     pub fn of(change: &Change) -> [Outline; 2] {
-        let old = change.old.iter().filter(|(path, _)| change.parts[*path] != FileRole::Data);
+        let old = change
+            .old
+            .iter()
+            .filter(|(path, _)| change.parts[*path] != FileRole::Data);
         let old = old.map(|(path, source)| (path.clone(), source.tests()));
         let new = change.edited.iter().map(|file| (file.path.clone(), file.new.tests()));
         [Outline(old.collect()), Outline(new.collect())]
@@ -104,13 +134,17 @@ impl Outline {
     pub fn find<'a>(&'a self, case: &'a TestResult) -> impl Iterator<Item = (&'a String, &'a TestDefinition)> {
         let files = self.0.iter().filter(|(file, _)| is_at_home(case, file));
         files.flat_map(|(file, definitions)| {
-            let titled = definitions.iter().filter(|definition| definition.is_titled(&case.title));
+            let titled = definitions
+                .iter()
+                .filter(|definition| definition.is_titled(&case.title));
             titled.map(move |definition| (file, definition))
         })
     }
 
     pub fn digests<'a>(&'a self, case: &'a TestResult) -> Vec<&'a str> {
-        self.find(case).map(|(_, definition)| definition.digest.as_str()).collect()
+        self.find(case)
+            .map(|(_, definition)| definition.digest.as_str())
+            .collect()
     }
 }
 
@@ -133,7 +167,10 @@ mod tests {
             "adds",
             "adds zero",
         ];
-        let tests = names.map(|name| TestId { name: name.into(), ..TestId::default() });
+        let tests = names.map(|name| TestId {
+            name: name.into(),
+            ..TestId::default()
+        });
         let found = |name| {
             select(name, tests.iter())
                 .iter()

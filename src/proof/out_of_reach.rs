@@ -56,8 +56,16 @@ pub struct MissingAccess {
 impl MissingAccess {
     /// The message for a person. `names` are the tests that lacked this.
     pub fn message_for(&self, names: &str) -> String {
-        let way = if self.flag.name == "allow-test-change" { "To do without that test" } else { "To provide it" };
-        format!("{names} cannot run here without {}. {way}: {}", self.what, self.flag.typed())
+        let way = if self.flag.name == "allow-test-change" {
+            "To do without that test"
+        } else {
+            "To provide it"
+        };
+        format!(
+            "{names} cannot run here without {}. {way}: {}",
+            self.what,
+            self.flag.typed()
+        )
     }
 }
 
@@ -116,7 +124,9 @@ impl AccessFinder<'_> {
     fn ignored_file(&self, suspect: &Inconclusive) -> Option<MissingAccess> {
         let words = suspect.complaints().flat_map(|line| {
             let paths = line.split(|c: char| c.is_whitespace() || "'\"`:,;()=".contains(c));
-            paths.filter(|word| suspect.may_skip_for_a_file() || word.contains(['/', '.'])).chain(strings_in(line))
+            paths
+                .filter(|word| suspect.may_skip_for_a_file() || word.contains(['/', '.']))
+                .chain(strings_in(line))
         });
         let names: Vec<_> = words.chain(suspect.strings()).collect();
         // A bundler does not say which file it looked for in a package of the workspace.
@@ -128,7 +138,10 @@ impl AccessFinder<'_> {
                 || self.holds_a_wanted_program(entry, suspect)
         })?;
         if dependencies::is_a_build(self.root(), entry) {
-            let what = format!("{}, a build that Git ignores and that would be out of date", entry.display());
+            let what = format!(
+                "{}, a build that Git ignores and that would be out of date",
+                entry.display()
+            );
             return Some(MissingAccess {
                 what,
                 flag: Flag::with("setup-command", setup::build_command(self.root())),
@@ -152,15 +165,20 @@ impl AccessFinder<'_> {
         if is_elsewhere {
             return false;
         }
-        let name =
-            Path::new(name).strip_prefix(&self.launch_env.dir).map_or(name, |below| below.to_str().unwrap_or(name));
+        let name = Path::new(name)
+            .strip_prefix(&self.launch_env.dir)
+            .map_or(name, |below| below.to_str().unwrap_or(name));
         let is_it = |part: &&str| entry.file_name() == Some(part.as_ref());
         let is_its_module =
             |part: &&str| Language::of(&entry.to_string_lossy()).is_some() && entry.file_stem() == Some(part.as_ref());
         let leads_there = |separators: &[char]| {
             let parts: Vec<_> = name.split(separators).collect();
-            let Some(at) = parts.iter().position(|part| is_it(part) || is_its_module(part)) else { return false };
-            let Some(next) = parts.get(at + 1).filter(|next| !next.is_empty()) else { return true };
+            let Some(at) = parts.iter().position(|part| is_it(part) || is_its_module(part)) else {
+                return false;
+            };
+            let Some(next) = parts.get(at + 1).filter(|next| !next.is_empty()) else {
+                return true;
+            };
             // What the user's own folder lacks too is no fault of the copy. An import may leave out the ending.
             let start = next.split(['*', '{', '$', '%']).next().unwrap_or_default();
             files::entries(&self.root().join(entry)).any(|found| found.file_name().to_string_lossy().starts_with(start))
@@ -185,7 +203,11 @@ impl AccessFinder<'_> {
         let not_on_the_path = output::programs_not_found(&suspect.output);
         let not_spawned = output::names_before(&suspect.output, ": No such file or directory");
         let mut programs = not_on_the_path.chain(not_spawned).filter(|name| !name.contains('/'));
-        programs.any(|name| ["", "bin"].iter().any(|dir| self.root().join(entry).join(dir).join(name).is_file()))
+        programs.any(|name| {
+            ["", "bin"]
+                .iter()
+                .any(|dir| self.root().join(entry).join(dir).join(name).is_file())
+        })
     }
 
     /// The paths outside the copy that the suspect may have tried to open.
@@ -196,13 +218,17 @@ impl AccessFinder<'_> {
             .filter(|text| text.starts_with(['/', '~']) && text.matches('/').count() > 1)
             .map(PathBuf::from)
             .collect();
-        let words = suspect.complaints().flat_map(|line| line.split([' ', '\'', '"', '`', ':']));
+        let words = suspect
+            .complaints()
+            .flat_map(|line| line.split([' ', '\'', '"', '`', ':']));
         for word in words.chain(strings.iter().copied()) {
             if word.starts_with("../") {
                 paths.push(self.root().join(&suspect.dir).join(word));
             }
         }
-        let mentions_home = ["home", "Home", "HOME", "expanduser"].iter().any(|word| suspect.source.contains(word));
+        let mentions_home = ["home", "Home", "HOME", "expanduser"]
+            .iter()
+            .any(|word| suspect.source.contains(word));
         if mentions_home && let Some(home) = std::env::home_dir() {
             paths.extend((0..strings.len()).filter_map(|at| deepest_below(&home, &strings[at..])));
         }
@@ -225,7 +251,11 @@ impl AccessFinder<'_> {
         for path in self.wanted_paths(suspect) {
             complaints += &format!("\ncannot open '{}'", path.display());
         }
-        let denial = self.check_runner.denials(&self.launch_env, &complaints).into_iter().next()?;
+        let denial = self
+            .check_runner
+            .denials(&self.launch_env, &complaints)
+            .into_iter()
+            .next()?;
         // One file of another project is of no use without the rest.
         let denial = match denial {
             Denial::Read(path) if is_among("go.mod Cargo.toml package.json pyproject.toml", split(&path).1) => {
@@ -243,7 +273,11 @@ impl AccessFinder<'_> {
             return None;
         }
         let what = "the project's dependencies, which are not installed in this checkout".to_owned();
-        Some(MissingAccess { what, flag: Flag::with("setup-command", command), denial: None })
+        Some(MissingAccess {
+            what,
+            flag: Flag::with("setup-command", command),
+            denial: None,
+        })
     }
 
     /// A server that the sandbox keeps a check from reaching.
@@ -269,7 +303,9 @@ impl AccessFinder<'_> {
         if !NO_ROUTE.iter().any(|sign| suspect.output.contains(sign)) {
             return None;
         }
-        let host = NAME.captures(&everything).map_or("HOST".to_owned(), |found| found[1].to_owned());
+        let host = NAME
+            .captures(&everything)
+            .map_or("HOST".to_owned(), |found| found[1].to_owned());
         // These names lead nowhere on any machine.
         if is_among("*.invalid *.example *.test", &host) {
             return None;
@@ -282,7 +318,12 @@ impl AccessFinder<'_> {
         static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"(127\.0\.0\.1|localhost|::1)\W{1,4}(port.)?\d{4}").expect("the pattern is valid")
         });
-        let allowed = self.check_runner.settings.allow_check_hosts.iter().filter_map(|host| Host::parse(host)?.port);
+        let allowed = self
+            .check_runner
+            .settings
+            .allow_check_hosts
+            .iter()
+            .filter_map(|host| Host::parse(host)?.port);
         let allowed: Vec<_> = allowed.collect();
         let mut ports = hosts::listening_ports();
         ports.retain(|port| *port >= 1024 && !allowed.contains(port));
@@ -295,8 +336,11 @@ impl AccessFinder<'_> {
         }
         // The failure does not say where it went, so the address came from a variable or from the project's settings.
         let mut values = std::env::vars_os().filter(|(name, _)| suspect.mentions(&name.to_string_lossy()));
-        let is_in_a_file =
-            |port: &u16| self.check_runner.repository.mentions(&self.side.revision.tree, &port.to_string());
+        let is_in_a_file = |port: &u16| {
+            self.check_runner
+                .repository
+                .mentions(&self.side.revision.tree, &port.to_string())
+        };
         values
             .find_map(|(_, value)| named_in(&value.to_string_lossy()))
             .or_else(|| ports.iter().copied().find(is_in_a_file))
@@ -306,19 +350,34 @@ impl AccessFinder<'_> {
     fn variable(&self, suspect: &Inconclusive) -> Option<MissingAccess> {
         let name = self.withheld_variables.iter().find(|name| suspect.mentions(name))?;
         let what = format!("the variable {name}, which looks like a credential");
-        Some(MissingAccess { what, flag: Flag::with("pass-env", name), denial: None })
+        Some(MissingAccess {
+            what,
+            flag: Flag::with("pass-env", name),
+            denial: None,
+        })
     }
 }
 
 /// A copy is on no branch, and its commit is one of our own.
 fn missing_branch(suspect: &Inconclusive) -> Option<MissingAccess> {
-    let questions = ["--abbrev-ref", "--show-current", "symbolic-ref", "git describe", "\"describe\"", "'describe'"];
+    let questions = [
+        "--abbrev-ref",
+        "--show-current",
+        "symbolic-ref",
+        "git describe",
+        "\"describe\"",
+        "'describe'",
+    ];
     let asks = suspect.source.contains("git") && questions.iter().any(|question| suspect.source.contains(question));
     if !asks || suspect.kind != InconclusiveKind::Failed {
         return None;
     }
     let flag = Flag::with("allow-test-change", &suspect.name);
-    Some(MissingAccess { what: "your own Git branch".to_owned(), flag, denial: None })
+    Some(MissingAccess {
+        what: "your own Git branch".to_owned(),
+        flag,
+        denial: None,
+    })
 }
 
 fn denied(denial: Denial) -> MissingAccess {
@@ -329,7 +388,11 @@ fn denied(denial: Denial) -> MissingAccess {
             format!("a connection to {host}, which --allow-host gives to agents only")
         }
     };
-    MissingAccess { what, flag: denial.allowance(), denial: Some(denial) }
+    MissingAccess {
+        what,
+        flag: denial.allowance(),
+        denial: Some(denial),
+    }
 }
 
 /// The path that some strings in a row make below `home`, as in `home / ".cache" / "shop"`. It must be more than one

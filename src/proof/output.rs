@@ -46,7 +46,9 @@ pub fn obstacle(receipt: &Receipt, output: &str, request: &str) -> Option<String
 
 /// The modules that `output` says are not installed, with the quotes that it puts around them.
 pub(super) fn modules_not_found(output: &str) -> impl Iterator<Item = &str> {
-    MISSING_MODULE.into_iter().flat_map(move |phrase| names_after(output, phrase))
+    MISSING_MODULE
+        .into_iter()
+        .flat_map(move |phrase| names_after(output, phrase))
 }
 
 /// The programs that a shell says it did not find.
@@ -56,17 +58,27 @@ pub(super) fn programs_not_found(output: &str) -> impl Iterator<Item = &str> {
 
 /// The word that follows each `phrase` in `output`.
 pub(super) fn names_after<'a>(output: &'a str, phrase: &'a str) -> impl Iterator<Item = &'a str> {
-    output.split(phrase).skip(1).filter_map(|rest| rest.split_whitespace().next())
+    output
+        .split(phrase)
+        .skip(1)
+        .filter_map(|rest| rest.split_whitespace().next())
 }
 
 /// The word ahead of `ending`, in each line of `output` that ends so.
 pub(super) fn names_before<'a>(output: &'a str, ending: &'a str) -> impl Iterator<Item = &'a str> {
-    output.lines().filter_map(move |line| line.strip_suffix(ending)?.rsplit(' ').next())
+    output
+        .lines()
+        .filter_map(move |line| line.strip_suffix(ending)?.rsplit(' ').next())
 }
 
 /// Whether `output` has a summary such as `3 passed` or `pass 3`.
 pub fn ran_a_passing_test(output: &str) -> bool {
-    let words: Vec<_> = output.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let words: Vec<_> = output
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .collect();
     let is_count = |word: &str| word.parse::<u32>().is_ok_and(|count| count > 0);
-    words.windows(2).any(|pair| (is_count(pair[0]) && pair[1] == "passed") || (pair[0] == "pass" && is_count(pair[1])))
+    words
+        .windows(2)
+        .any(|pair| (is_count(pair[0]) && pair[1] == "passed") || (pair[0] == "pass" && is_count(pair[1])))
 }

@@ -33,11 +33,15 @@ pub struct ProofOutcome {
 pub fn run(suite_runner: &mut SuiteRunner, claim: &ProofClaim, change: &Change) -> Result<ProofOutcome, Fault> {
     let mut proof = ProofOutcome::default();
     if change.parts.is_empty() && claim.base.submodules == claim.candidate.submodules {
-        proof.record.add_reason(ReasonCode::NoChange, "The candidate is the same as the base.", "");
+        proof
+            .record
+            .add_reason(ReasonCode::NoChange, "The candidate is the same as the base.", "");
         return Ok(proof);
     }
-    if let Some(Fault { kind: FaultKind::InstalledCopy { path } | FaultKind::ForeignImport { path }, .. }) =
-        suite_runner.foreign_import(&claim.candidate)?
+    if let Some(Fault {
+        kind: FaultKind::InstalledCopy { path } | FaultKind::ForeignImport { path },
+        ..
+    }) = suite_runner.foreign_import(&claim.candidate)?
     {
         let message = format!("The tests would import {path}, and not the code under proof.");
         proof.record.add_reason(ReasonCode::StaleCopy, message, "");
@@ -71,7 +75,10 @@ fn prove(
     }
     let load_errors = load_the_base(suite_runner, change, &mut base, &mut candidate)?;
     let comparison = judge::compare(suite_runner, &mut base, &mut candidate)?;
-    record.counts = Counts { base: base.results.count(), candidate: candidate.results.count() };
+    record.counts = Counts {
+        base: base.results.count(),
+        candidate: candidate.results.count(),
+    };
 
     let [old, new] = Outline::of(change);
     let allowed_changes = AllowedTestChanges {
@@ -100,7 +107,11 @@ fn prove(
             change,
             old_suite: &base.suite,
             suite: &mut proof.suite,
-            base: &LoadedTests { revision: base.revision.clone(), results: base.results.clone(), load_errors },
+            base: &LoadedTests {
+                revision: base.revision.clone(),
+                results: base.results.clone(),
+                load_errors,
+            },
             candidate: &candidate.results,
             comparison: &comparison,
             old: &old,

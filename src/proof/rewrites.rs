@@ -21,7 +21,9 @@ struct EditedRanges<'a> {
 
 impl EditedRanges<'_> {
     fn shapes(&self, names: &ChangedNames) -> [TestShape; 2] {
-        self.sides.each_ref().map(|(source, ranges)| source.shape(ranges, names))
+        self.sides
+            .each_ref()
+            .map(|(source, ranges)| source.shape(ranges, names))
     }
 
     /// The assertions that only the old side has, and those that only the new side has. If the old side loses none,
@@ -29,14 +31,24 @@ impl EditedRanges<'_> {
     fn difference(&self) -> [Vec<String>; 2] {
         let [old, new] = self.shapes(&ChangedNames::default());
         let only_in = |shape: &TestShape, other: &TestShape| -> Vec<String> {
-            shape.lost_assertions(other).iter().map(|assertion| assertion.text.clone()).collect()
+            shape
+                .lost_assertions(other)
+                .iter()
+                .map(|assertion| assertion.text.clone())
+                .collect()
         };
         let removed = only_in(&old, &new);
-        if removed.is_empty() { differing_lines(&self.texts()) } else { [removed, only_in(&new, &old)] }
+        if removed.is_empty() {
+            differing_lines(&self.texts())
+        } else {
+            [removed, only_in(&new, &old)]
+        }
     }
 
     fn texts(&self) -> [String; 2] {
-        self.sides.each_ref().map(|(source, ranges)| ranges.iter().map(|range| &source.text[range.clone()]).collect())
+        self.sides
+            .each_ref()
+            .map(|(source, ranges)| ranges.iter().map(|range| &source.text[range.clone()]).collect())
     }
 }
 
@@ -53,10 +65,17 @@ impl<'a> Rewrites<'a> {
             add_changed_functions(&mut names, change, file);
         }
         let is_product = |path: &String| change.parts[path] == FileRole::Product;
-        let kept: Vec<_> =
-            change.edited.iter().filter(|file| is_product(&file.path)).map(|file| file.new.words()).collect();
+        let kept: Vec<_> = change
+            .edited
+            .iter()
+            .filter(|file| is_product(&file.path))
+            .map(|file| file.new.words())
+            .collect();
         for (_, old) in change.old.iter().filter(|(path, _)| is_product(path)) {
-            let gone = old.definitions().into_iter().filter(|name| kept.iter().all(|words| !words.contains(name)));
+            let gone = old
+                .definitions()
+                .into_iter()
+                .filter(|name| kept.iter().all(|words| !words.contains(name)));
             names.gone.extend(gone.map(str::to_owned));
         }
         Rewrites { change, names }
@@ -85,10 +104,17 @@ impl<'a> Rewrites<'a> {
     /// Whether the test calls a helper with a new signature, and no support file has gained a way to stand in for the
     /// product.
     pub fn needs_a_changed_helper(&self, case: &TestResult) -> bool {
-        let old_helpers = self.change.paths(FileRole::Support).filter_map(|path| self.change.old.get(path));
+        let old_helpers = self
+            .change
+            .paths(FileRole::Support)
+            .filter_map(|path| self.change.old.get(path));
         let old_helpers: Vec<_> = old_helpers.flat_map(|source| source.signatures().into_keys()).collect();
-        let calls_a_changed_helper =
-            self.change.edited.iter().filter(|file| is_at_home(case, &file.path)).any(|file| {
+        let calls_a_changed_helper = self
+            .change
+            .edited
+            .iter()
+            .filter(|file| is_at_home(case, &file.path))
+            .any(|file| {
                 let tests = file.new.tests().into_iter().filter(|test| test.is_titled(&case.title));
                 let text: String = tests.map(|test| &file.new.text[test.range]).collect();
                 old_helpers
@@ -106,7 +132,9 @@ impl<'a> Rewrites<'a> {
     /// The assertions that differ, or else the lines, as `Old:` and `New:`. Empty if no edit of this test's is found.
     pub fn old_and_new(&self, case: &TestResult) -> String {
         let mut differences = self.edits_of(case).into_iter().map(|edit| edit.difference());
-        let Some([old, mut new]) = differences.find(|[old, _]| !old.is_empty()) else { return String::new() };
+        let Some([old, mut new]) = differences.find(|[old, _]| !old.is_empty()) else {
+            return String::new();
+        };
         if new.is_empty() {
             new.push("nothing".to_owned());
         }
@@ -178,7 +206,11 @@ fn add_changed_functions(names: &mut ChangedNames, change: &Change, file: &Edite
     let new = file.new.signatures();
     let is_a_helper = |name: &String| {
         !is_product
-            || file.new.test_regions().into_iter().any(|region| file.new.text[region].contains(&format!("fn {name}")))
+            || file
+                .new
+                .test_regions()
+                .into_iter()
+                .any(|region| file.new.text[region].contains(&format!("fn {name}")))
     };
     // A new function that takes the name of one of the product's is a stand-in, and no helper.
     let is_a_stand_in =
@@ -188,7 +220,9 @@ fn add_changed_functions(names: &mut ChangedNames, change: &Change, file: &Edite
             names.changed_helpers.insert(name.clone());
         }
     }
-    names.new_functions.extend(new.keys().filter(|name| !old.contains_key(*name)).cloned());
+    names
+        .new_functions
+        .extend(new.keys().filter(|name| !old.contains_key(*name)).cloned());
 }
 
 /// The lines that were removed, and those that were added.
@@ -199,8 +233,13 @@ fn differing_lines([old, new]: &[String; 2]) -> [Vec<String>; 2] {
             .filter(|line| !line.is_empty() && !line.starts_with("//") && !line.starts_with("# "))
             .collect::<Vec<_>>()
     });
-    let diff = TextDiff::configure().timeout(std::time::Duration::from_secs(1)).diff_slices(&old, &new);
+    let diff = TextDiff::configure()
+        .timeout(std::time::Duration::from_secs(1))
+        .diff_slices(&old, &new);
     [ChangeTag::Delete, ChangeTag::Insert].map(|tag| {
-        diff.iter_all_changes().filter(|line| line.tag() == tag).map(|line| line.value().to_owned()).collect()
+        diff.iter_all_changes()
+            .filter(|line| line.tag() == tag)
+            .map(|line| line.value().to_owned())
+            .collect()
     })
 }

@@ -36,7 +36,11 @@ pub fn settle_route(
         return Ok(replayed);
     }
     let within = run(SelectionRoute::WithinCommand)?;
-    if tests.iter().all(|id| within.outcome(id).is_some_and(|outcome| outcome != TestOutcome::Skipped)) {
+    if tests.iter().all(|id| {
+        within
+            .outcome(id)
+            .is_some_and(|outcome| outcome != TestOutcome::Skipped)
+    }) {
         return Ok(within);
     }
     run(SelectionRoute::WholeSuite)

@@ -10,7 +10,12 @@ use crate::model::package::in_folder;
 use crate::model::scope::upwards;
 
 /// How package managers say that they would have to download something.
-const OFFLINE: [&str; 4] = ["offline mode", "GOPROXY=off", "--offline was specified", "missing go.sum entry"];
+const OFFLINE: [&str; 4] = [
+    "offline mode",
+    "GOPROXY=off",
+    "--offline was specified",
+    "missing go.sum entry",
+];
 /// The files in which a project declares its packages.
 const MANIFESTS: [&str; 7] = [
     "package.json",
@@ -41,10 +46,16 @@ pub fn installs(root: &Path, test_command: &str) -> Installs {
     let has = |path: &str| root.join(path).exists();
     let mut steps = Vec::new();
     if has("Cargo.toml") {
-        steps.push(InstallStep { command: "cargo fetch".to_owned(), signs: &["target", "vendor"] });
+        steps.push(InstallStep {
+            command: "cargo fetch".to_owned(),
+            signs: &["target", "vendor"],
+        });
     }
     if has("go.sum") {
-        steps.push(InstallStep { command: "go mod download".to_owned(), signs: &["vendor"] });
+        steps.push(InstallStep {
+            command: "go mod download".to_owned(),
+            signs: &["vendor"],
+        });
     }
     steps.extend(node(root));
     steps.extend(python(root, test_command));
@@ -57,7 +68,10 @@ pub fn installs(root: &Path, test_command: &str) -> Installs {
             due.push(command);
         }
     }
-    Installs { due: due.join(" && "), done: done.join(" && ") }
+    Installs {
+        due: due.join(" && "),
+        done: done.join(" && "),
+    }
 }
 
 /// The install that would mend a failure in `dir`, if that failure is for want of a package which the project declares.
@@ -88,10 +102,18 @@ pub fn that_would_provide(root: &Path, dir: &str, failure: &str) -> Option<Strin
 
 /// Whether a manifest in `project` has any of these names among its words.
 fn declares_any(project: &Path, packages: &[&str]) -> bool {
-    let declared: String = MANIFESTS.iter().map(|name| files::text_or_empty(&project.join(name))).collect();
-    let words: Vec<_> = declared.split(|c: char| !c.is_alphanumeric() && !"@/_-".contains(c)).collect();
-    let is_declared =
-        |name: &&str| words.iter().any(|word| word.replace('-', "_").eq_ignore_ascii_case(&name.replace('-', "_")));
+    let declared: String = MANIFESTS
+        .iter()
+        .map(|name| files::text_or_empty(&project.join(name)))
+        .collect();
+    let words: Vec<_> = declared
+        .split(|c: char| !c.is_alphanumeric() && !"@/_-".contains(c))
+        .collect();
+    let is_declared = |name: &&str| {
+        words
+            .iter()
+            .any(|word| word.replace('-', "_").eq_ignore_ascii_case(&name.replace('-', "_")))
+    };
     packages.iter().any(is_declared)
 }
 
@@ -106,20 +128,26 @@ pub fn build_command(root: &Path) -> String {
 /// The install is not `npm ci` or one with a frozen lock file, which would refuse the dependency that a task adds.
 fn node(root: &Path) -> Option<InstallStep> {
     let manifest: Value = serde_json::from_str(&files::text_or_empty(&root.join("package.json"))).ok()?;
-    let has_dependencies =
-        ["dependencies", "devDependencies", "workspaces"].iter().any(|key| manifest.get(key).is_some());
+    let has_dependencies = ["dependencies", "devDependencies", "workspaces"]
+        .iter()
+        .any(|key| manifest.get(key).is_some());
     if !has_dependencies {
         return None;
     }
     let command = format!("{} install", suite::package_manager(root, ""));
-    Some(InstallStep { command, signs: &["node_modules", ".pnp.cjs"] })
+    Some(InstallStep {
+        command,
+        signs: &["node_modules", ".pnp.cjs"],
+    })
 }
 
 fn python(root: &Path, test_command: &str) -> Option<InstallStep> {
     let has = |path: &&str| root.join(path).exists();
     let manifest: Value = toml::from_str(&files::text_or_empty(&root.join("pyproject.toml"))).unwrap_or_default();
     let extras = &manifest["project"]["optional-dependencies"];
-    let extra = ["test", "tests", "testing", "dev"].into_iter().find(|name| extras.get(name).is_some());
+    let extra = ["test", "tests", "testing", "dev"]
+        .into_iter()
+        .find(|name| extras.get(name).is_some());
     let command = if has(&"uv.lock") {
         extra.map_or("uv sync".to_owned(), |extra| format!("uv sync --extra {extra}"))
     } else if has(&"poetry.lock") {
@@ -127,8 +155,10 @@ fn python(root: &Path, test_command: &str) -> Option<InstallStep> {
     } else {
         let lists = ["requirements.txt", "requirements-dev.txt", "requirements-test.txt"];
         let mut wanted: Vec<_> = lists.into_iter().filter(has).map(|list| format!("-r {list}")).collect();
-        let is_a_package =
-            has(&"setup.py") || ["project", "build-system"].iter().any(|key| manifest.get(key).is_some());
+        let is_a_package = has(&"setup.py")
+            || ["project", "build-system"]
+                .iter()
+                .any(|key| manifest.get(key).is_some());
         if is_a_package {
             wanted.push(extra.map_or("-e .".to_owned(), |extra| format!("-e '.[{extra}]'")));
         }
@@ -138,7 +168,13 @@ fn python(root: &Path, test_command: &str) -> Option<InstallStep> {
         if test_command.contains("pytest") {
             wanted.push("pytest".to_owned());
         }
-        format!("python3 -m venv .venv && .venv/bin/python -m pip install {}", wanted.join(" "))
+        format!(
+            "python3 -m venv .venv && .venv/bin/python -m pip install {}",
+            wanted.join(" ")
+        )
     };
-    Some(InstallStep { command, signs: &[".venv/pyvenv.cfg", "venv/pyvenv.cfg"] })
+    Some(InstallStep {
+        command,
+        signs: &[".venv/pyvenv.cfg", "venv/pyvenv.cfg"],
+    })
 }

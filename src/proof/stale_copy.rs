@@ -20,13 +20,19 @@ pub fn find(
     changed: &[&str],
     runs: [&TestResults; 2],
 ) -> Result<Option<String>> {
-    if let Some(file) = changed.iter().find(|file| runs.iter().any(|run| run.stale_files.contains(**file))) {
+    if let Some(file) = changed
+        .iter()
+        .find(|file| runs.iter().any(|run| run.stale_files.contains(**file)))
+    {
         return Ok(Some(format!(
             "The tests import an installed copy of {file}, and not the code under proof. Install the project in \
              editable form (pip install -e .), or give a --setup-command that does."
         )));
     }
-    if suite_runner.check_runner.builds_each_revision(&suite_runner.dependencies) {
+    if suite_runner
+        .check_runner
+        .builds_each_revision(&suite_runner.dependencies)
+    {
         return Ok(None);
     }
     if let Some(extension) = suite_runner.dependencies.extensions().next()
@@ -42,12 +48,20 @@ pub fn find(
 
 /// A package of the repository that another depends on, and that was installed as a copy and not as a link.
 fn copied_package(suite_runner: &SuiteRunner, candidate: &ChangeSide, changed: &[&str]) -> Result<Option<String>> {
-    let installed: Vec<_> =
-        suite_runner.dependencies.entries.iter().filter(|path| path.ends_with("node_modules")).collect();
+    let installed: Vec<_> = suite_runner
+        .dependencies
+        .entries
+        .iter()
+        .filter(|path| path.ends_with("node_modules"))
+        .collect();
     if installed.is_empty() {
         return Ok(None);
     }
-    let paths = candidate.entries.keys().map(String::as_str).filter(|path| split(path).1 == "package.json");
+    let paths = candidate
+        .entries
+        .keys()
+        .map(String::as_str)
+        .filter(|path| split(path).1 == "package.json");
     let manifests = candidate.read(paths)?;
     let manifests: Vec<(&str, serde_json::Value)> = manifests
         .iter()
@@ -55,10 +69,15 @@ fn copied_package(suite_runner: &SuiteRunner, candidate: &ChangeSide, changed: &
         .collect();
     let mut local = BTreeSet::new();
     for (_, manifest) in &manifests {
-        let wanted = ["dependencies", "devDependencies"].iter().filter_map(|key| manifest[key].as_object()).flatten();
+        let wanted = ["dependencies", "devDependencies"]
+            .iter()
+            .filter_map(|key| manifest[key].as_object())
+            .flatten();
         let is_local = |version: &str| version.starts_with("file:") || version.starts_with("workspace:");
         local.extend(
-            wanted.filter(|(_, version)| version.as_str().is_some_and(is_local)).map(|(name, _)| name.as_str()),
+            wanted
+                .filter(|(_, version)| version.as_str().is_some_and(is_local))
+                .map(|(name, _)| name.as_str()),
         );
     }
     for file in changed.iter().filter(|file| !is_prose(file)) {
@@ -71,7 +90,9 @@ fn copied_package(suite_runner: &SuiteRunner, candidate: &ChangeSide, changed: &
         }
         for folder in &installed {
             let copy = suite_runner.dependencies.root.join(folder).join(name);
-            let is_a_copy = copy.canonicalize().is_ok_and(|real| real.iter().any(|part| part == "node_modules"));
+            let is_a_copy = copy
+                .canonicalize()
+                .is_ok_and(|real| real.iter().any(|part| part == "node_modules"));
             if is_a_copy {
                 return Ok(Some(format!(
                     "The tests import a copy of {file} from {}, and not the code under proof. Install {name} as a link.",

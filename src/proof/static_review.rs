@@ -18,11 +18,28 @@ const MAX_REMARKS: usize = 20;
 
 /// Code that knows of tests holds the proof back, unless its file already did so. The rest is for a reviewer to weigh.
 pub fn audit(claim: &ProofClaim, change: &Change, record: &mut ProofRecord) {
-    let of_tests: BTreeSet<_> = change.edited.iter().flat_map(|file| file.new.literals(&file.test_lines)).collect();
+    let of_tests: BTreeSet<_> = change
+        .edited
+        .iter()
+        .flat_map(|file| file.new.literals(&file.test_lines))
+        .collect();
     for file in change.edited.iter().filter(|file| !file.product_lines.is_empty()) {
-        for (line, kind) in file.new.suspicions(&file.product_lines, &of_tests).into_iter().take(MAX_REMARKS) {
-            let code = format!("{:.200}", redact(file.new.text.lines().nth(line - 1).unwrap_or_default().trim()));
-            let remark = AuditRemark { file: file.path.clone(), line, kind, code };
+        for (line, kind) in file
+            .new
+            .suspicions(&file.product_lines, &of_tests)
+            .into_iter()
+            .take(MAX_REMARKS)
+        {
+            let code = format!(
+                "{:.200}",
+                redact(file.new.text.lines().nth(line - 1).unwrap_or_default().trim())
+            );
+            let remark = AuditRemark {
+                file: file.path.clone(),
+                line,
+                kind,
+                code,
+            };
             if kind <= Suspicion::EqualsEverything
                 && !allows_file(&claim.allowed, &file.path)
                 && !had_already(file, kind)
@@ -44,7 +61,9 @@ pub fn audit(claim: &ProofClaim, change: &Change, record: &mut ProofRecord) {
 fn had_already(file: &EditedFile, kind: Suspicion) -> bool {
     let Some(old) = &file.old else { return false };
     let every_line = (1..=old.text.lines().count()).collect();
-    old.suspicions(&every_line, &BTreeSet::new()).iter().any(|(_, old_kind)| *old_kind == kind)
+    old.suspicions(&every_line, &BTreeSet::new())
+        .iter()
+        .any(|(_, old_kind)| *old_kind == kind)
 }
 
 /// Objects to a change that leaves its package.
@@ -66,7 +85,10 @@ pub fn strays(package: &str, change: &Change, record: &mut ProofRecord) {
 /// Ignored modules and data are copied from the checkout. Where the checkout is the candidate, one may be the work.
 /// `listed` are the paths that a person has asked to be copied.
 pub fn ignored_modules(change: &Change, dependencies: &Dependencies, listed: &[PathBuf], record: &mut ProofRecord) {
-    let unlisted = dependencies.entries.iter().filter(|entry| listed.iter().all(|path| !entry.starts_with(path)));
+    let unlisted = dependencies
+        .entries
+        .iter()
+        .filter(|entry| listed.iter().all(|path| !entry.starts_with(path)));
     let data_folders: BTreeSet<_> = unlisted.filter_map(|entry| test_data::folder_of(entry)).collect();
     for folder in data_folders {
         let name = folder.file_name().unwrap_or_default().to_string_lossy();
@@ -77,7 +99,9 @@ pub fn ignored_modules(change: &Change, dependencies: &Dependencies, listed: &[P
         }
     }
     for path in &dependencies.entries {
-        let Some(module) = handwritten_module(path) else { continue };
+        let Some(module) = handwritten_module(path) else {
+            continue;
+        };
         if let Some(file) = change.edited.iter().find(|file| newly_imports(file, module)) {
             let message = format!("{} now imports {}, which Git ignores.", file.path, path.display());
             record.add_reason(ReasonCode::IgnoredDependency, message, "");
@@ -99,7 +123,11 @@ fn handwritten_module(path: &Path) -> Option<&str> {
 fn newly_reads(file: &EditedFile, folder: &str) -> bool {
     const DELIMITERS: [char; 4] = ['"', '\'', '`', '/'];
     let names_it = |line: &&str| {
-        DELIMITERS.iter().any(|start| DELIMITERS.iter().any(|end| line.contains(&format!("{start}{folder}{end}"))))
+        DELIMITERS.iter().any(|start| {
+            DELIMITERS
+                .iter()
+                .any(|end| line.contains(&format!("{start}{folder}{end}")))
+        })
     };
     let count = |text: &str| text.lines().filter(names_it).count();
     !file.product_lines.is_empty() && count(&file.new.text) > file.old.as_ref().map_or(0, |old| count(&old.text))
@@ -107,7 +135,10 @@ fn newly_reads(file: &EditedFile, folder: &str) -> bool {
 
 fn newly_imports(file: &EditedFile, module: &str) -> bool {
     let is_its_import = |line: &str| {
-        line.contains("import") && line.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == module)
+        line.contains("import")
+            && line
+                .split(|c: char| !c.is_alphanumeric() && c != '_')
+                .any(|word| word == module)
     };
     let imports = |text: &str| text.lines().any(is_its_import);
     imports(&file.new.text) && !file.old.as_ref().is_some_and(|old| imports(&old.text))

@@ -20,8 +20,16 @@ use crate::model::scope::{below, is_within, split, upwards};
 use crate::model::settings::Settings;
 
 /// A manifest below one of these folders belongs to a dependency or to test data.
-const NOT_THE_PROJECTS: [&str; 8] =
-    ["node_modules", "vendor", "third_party", "fixtures", "examples", "templates", "tests", "testdata"];
+const NOT_THE_PROJECTS: [&str; 8] = [
+    "node_modules",
+    "vendor",
+    "third_party",
+    "fixtures",
+    "examples",
+    "templates",
+    "tests",
+    "testdata",
+];
 
 /// A tree on disk. Every path here is from its top.
 pub struct ProjectFiles<'a> {
@@ -68,18 +76,28 @@ pub fn package_script(dir: &Path, name: &str) -> Option<String> {
 }
 
 fn command(dir: &str, line: impl Into<String>, language: Language) -> SuiteCommand {
-    SuiteCommand { dir: dir.to_owned(), line: line.into(), language: Some(language) }
+    SuiteCommand {
+        dir: dir.to_owned(),
+        line: line.into(),
+        language: Some(language),
+    }
 }
 
 /// A workspace has one lock file, above its members.
 pub fn package_manager(root: &Path, dir: &str) -> &'static str {
-    let locks = [("pnpm-lock.yaml", "pnpm"), ("yarn.lock", "yarn"), ("package-lock.json", "npm")];
+    let locks = [
+        ("pnpm-lock.yaml", "pnpm"),
+        ("yarn.lock", "yarn"),
+        ("package-lock.json", "npm"),
+    ];
     let nearest = upwards(dir).find_map(|dir| locks.iter().find(|(lock, _)| root.join(dir).join(lock).exists()));
     nearest.map_or("npm", |(_, tool)| tool)
 }
 
 pub fn python(virtualenv: Option<&Path>) -> String {
-    virtualenv.and_then(|virtualenv| virtualenv.join("bin/python").to_str().map(quote)).unwrap_or("python3".to_owned())
+    virtualenv
+        .and_then(|virtualenv| virtualenv.join("bin/python").to_str().map(quote))
+        .unwrap_or("python3".to_owned())
 }
 
 impl<'a> ProjectFiles<'a> {
@@ -93,29 +111,52 @@ impl<'a> ProjectFiles<'a> {
         files: impl IntoIterator<Item = &'a String>,
         virtualenv: Option<&'a Path>,
     ) -> Self {
-        let paths = files.into_iter().map(String::as_str).filter(|path| below(package, path).is_some()).collect();
-        ProjectFiles { root, package, paths, virtualenv }
+        let paths = files
+            .into_iter()
+            .map(String::as_str)
+            .filter(|path| below(package, path).is_some())
+            .collect();
+        ProjectFiles {
+            root,
+            package,
+            paths,
+            virtualenv,
+        }
     }
 
     pub fn offer(&self, settings: &Settings) -> OfferedCommands {
-        let own = |dir: &str, line: &str| SuiteCommand { dir: dir.to_owned(), line: line.to_owned(), language: None };
+        let own = |dir: &str, line: &str| SuiteCommand {
+            dir: dir.to_owned(),
+            line: line.to_owned(),
+            language: None,
+        };
         let named = match settings.test_command.as_deref().map(str::trim) {
             Some("") => return OfferedCommands::default(),
             Some(line) => Some(own(test_folder(settings), line)),
             None => None,
         };
         let make = (named.is_none() && self.has_a_test_target(self.package)).then(|| own(self.package, "make test"));
-        OfferedCommands { named, make, detected: self.detected_commands(), spare: self.javascript_commands().spare }
+        OfferedCommands {
+            named,
+            make,
+            detected: self.detected_commands(),
+            spare: self.javascript_commands().spare,
+        }
     }
 
     /// One command to run from the top, whether or not its runner names its tests.
     pub fn command(&self) -> Option<String> {
         // A package need have no manifest of its own, and may be a folder of several. So may a Python workspace.
         let is_whole = self.package.is_empty() && self.python_members("").is_empty();
-        let commands: Vec<_> =
-            if is_whole { Vec::new() } else { self.detected_commands().iter().map(SuiteCommand::text).collect() };
+        let commands: Vec<_> = if is_whole {
+            Vec::new()
+        } else {
+            self.detected_commands().iter().map(SuiteCommand::text).collect()
+        };
         match &commands[..] {
-            [] => self.usual_command(self.package).map(|command| in_folder(self.package, &command)),
+            [] => self
+                .usual_command(self.package)
+                .map(|command| in_folder(self.package, &command)),
             [only] => Some(only.clone()),
             several => Some(format!("({})", several.join(") && ("))),
         }
@@ -129,7 +170,8 @@ impl<'a> ProjectFiles<'a> {
         } else if self.has_a_test_script(dir) {
             Some(format!("{} test", package_manager(self.root, dir)))
         } else {
-            self.python_line(dir, dir).or_else(|| self.has_a_test_target(dir).then(|| "make test".to_owned()))
+            self.python_line(dir, dir)
+                .or_else(|| self.has_a_test_target(dir).then(|| "make test".to_owned()))
         }
     }
 
@@ -142,19 +184,35 @@ impl<'a> ProjectFiles<'a> {
     }
 
     fn detected_commands(&self) -> Vec<SuiteCommand> {
-        [self.cargo_commands(), self.go_commands(), self.javascript_commands().detected, self.python_commands()]
-            .concat()
+        [
+            self.cargo_commands(),
+            self.go_commands(),
+            self.javascript_commands().detected,
+            self.python_commands(),
+        ]
+        .concat()
     }
 
     fn cargo_commands(&self) -> Vec<SuiteCommand> {
         let crates = self.folders_with(&["Cargo.toml"]);
         if self.is_part_of("Cargo.toml") {
             // From a member, --workspace would take in its siblings.
-            let dirs = if crates.is_empty() { self.own_folder_if_it_has(Language::Rust) } else { crates };
-            return dirs.into_iter().map(|dir| command(dir, "cargo test", Language::Rust)).collect();
+            let dirs = if crates.is_empty() {
+                self.own_folder_if_it_has(Language::Rust)
+            } else {
+                crates
+            };
+            return dirs
+                .into_iter()
+                .map(|dir| command(dir, "cargo test", Language::Rust))
+                .collect();
         }
-        let outermost = crates.iter().filter(|dir| !crates.iter().any(|outer| outer != *dir && is_within(dir, outer)));
-        outermost.map(|dir| command(dir, "cargo test --workspace", Language::Rust)).collect()
+        let outermost = crates
+            .iter()
+            .filter(|dir| !crates.iter().any(|outer| outer != *dir && is_within(dir, outer)));
+        outermost
+            .map(|dir| command(dir, "cargo test --workspace", Language::Rust))
+            .collect()
     }
 
     fn go_commands(&self) -> Vec<SuiteCommand> {
@@ -162,7 +220,10 @@ impl<'a> ProjectFiles<'a> {
         if modules.is_empty() && self.is_part_of("go.mod") {
             modules = self.own_folder_if_it_has(Language::Go);
         }
-        modules.into_iter().map(|dir| command(dir, "go test ./...", Language::Go)).collect()
+        modules
+            .into_iter()
+            .map(|dir| command(dir, "go test ./...", Language::Go))
+            .collect()
     }
 
     fn javascript_commands(&self) -> JavaScriptCommands {
@@ -179,7 +240,9 @@ impl<'a> ProjectFiles<'a> {
             if has_a_script {
                 lines.push(format!("{} test", package_manager(self.root, dir)));
             }
-            let uses_node_test = self.javascript_tests(dir).any(|path| self.read("", path).contains("node:test"));
+            let uses_node_test = self
+                .javascript_tests(dir)
+                .any(|path| self.read("", path).contains("node:test"));
             // The root of a workspace with no script leaves the tests to its members.
             if uses_node_test && (has_a_script || !has_packages || !dir.is_empty()) {
                 lines.push("node --test".to_owned());
@@ -192,14 +255,22 @@ impl<'a> ProjectFiles<'a> {
             spare.extend(commands);
         }
         if detected.is_empty() && self.javascript_tests(self.package).next().is_some() {
-            detected.extend(upwards(self.package).skip(1).find_map(|dir| self.shared_javascript_command(dir)));
+            detected.extend(
+                upwards(self.package)
+                    .skip(1)
+                    .find_map(|dir| self.shared_javascript_command(dir)),
+            );
         }
         JavaScriptCommands { detected, spare }
     }
 
     /// The first few JavaScript files within `dir` that are not product code.
     fn javascript_tests(&self, dir: &str) -> impl Iterator<Item = &'a str> {
-        let scripts = self.paths.iter().copied().filter(|path| Language::of(path) == Some(Language::JavaScript));
+        let scripts = self
+            .paths
+            .iter()
+            .copied()
+            .filter(|path| Language::of(path) == Some(Language::JavaScript));
         scripts
             .filter(move |path| is_within(path, dir) && layout::role_in(self.package, path) != FileRole::Product)
             .take(20)
@@ -212,7 +283,9 @@ impl<'a> ProjectFiles<'a> {
         let line = format!("npm test -- {}", quote(&format!("{}/", below(dir, self.package)?)));
         let takes_a_filter = |script: &str| script.contains("vitest") || script.contains("jest");
         // The script may hand over to another, as in `npm run unit`.
-        let mut called = script.split_whitespace().filter_map(|name| package_script(&folder, name));
+        let mut called = script
+            .split_whitespace()
+            .filter_map(|name| package_script(&folder, name));
         let is_fit = takes_a_filter(&script) || called.any(|other| takes_a_filter(&other));
         is_fit.then(|| command(dir, line, Language::JavaScript))
     }
@@ -229,7 +302,10 @@ impl<'a> ProjectFiles<'a> {
             return projects.into_iter().filter_map(|dir| command_for(dir, dir)).collect();
         }
         let members = self.python_members(self.package);
-        let mut own_paths = self.paths.iter().filter(|path| members.iter().all(|member| !is_within(path, member)));
+        let mut own_paths = self
+            .paths
+            .iter()
+            .filter(|path| members.iter().all(|member| !is_within(path, member)));
         let has_own_tests = members.is_empty() || own_paths.any(|path| is_a_python_test(split(path).1));
         let mut commands = Vec::new();
         if has_own_tests && let Some(mut top) = command_for(self.package, self.package) {
@@ -247,35 +323,57 @@ impl<'a> ProjectFiles<'a> {
     /// The Python projects below `top` that have tests to run from their own folders. Run from above, two of them
     /// would clash over a name such as `tests.conftest`, and neither would have its own settings.
     fn python_members(&self, top: &str) -> Vec<&'a str> {
-        let settings: String = PYTHON_MANIFESTS.iter().chain(&["tox.ini"]).map(|name| self.read(top, name)).collect();
-        let test_paths =
-            settings.split_once("testpaths").map_or("", |(_, rest)| rest.split([']', '=']).nth(1).unwrap_or(rest));
+        let settings: String = PYTHON_MANIFESTS
+            .iter()
+            .chain(&["tox.ini"])
+            .map(|name| self.read(top, name))
+            .collect();
+        let test_paths = settings
+            .split_once("testpaths")
+            .map_or("", |(_, rest)| rest.split([']', '=']).nth(1).unwrap_or(rest));
         let is_a_workspace = settings.contains("tool.uv.workspace");
         let is_a_member = |dir: &&str| {
-            let Some(inside) = below(top, dir).filter(|inside| !inside.is_empty()) else { return false };
+            let Some(inside) = below(top, dir).filter(|inside| !inside.is_empty()) else {
+                return false;
+            };
             let has_own_settings =
                 self.has(dir, "pytest.ini") || self.read(dir, "pyproject.toml").contains("tool.pytest");
             let is_run_from_the_top = test_paths.contains(inside.split('/').next().unwrap_or(inside));
             (is_a_workspace || has_own_settings) && !is_run_from_the_top && self.python_line(dir, dir).is_some()
         };
-        self.folders_with(&PYTHON_MANIFESTS).into_iter().filter(is_a_member).collect()
+        self.folders_with(&PYTHON_MANIFESTS)
+            .into_iter()
+            .filter(is_a_member)
+            .collect()
     }
 
     /// The command to run in `home` for the tests in `dir`.
     fn python_line(&self, home: &str, dir: &str) -> Option<String> {
         let top = self.root.join(dir);
-        let folder = ["tests", "test", "."].into_iter().find(|folder| has_python_tests(&top.join(folder), 3))?;
-        let tests: Vec<_> =
-            python_test_files(&top.join(folder)).map(|file| self.read(dir, &format!("{folder}/{file}"))).collect();
+        let folder = ["tests", "test", "."]
+            .into_iter()
+            .find(|folder| has_python_tests(&top.join(folder), 3))?;
+        let tests: Vec<_> = python_test_files(&top.join(folder))
+            .map(|file| self.read(dir, &format!("{folder}/{file}")))
+            .collect();
         let tests_say = |text: &str| tests.iter().any(|test| test.contains(text));
         let has_cases = tests_say("TestCase");
         let has_functions = tests_say("\ndef test");
-        let files = ["pyproject.toml", "setup.cfg", "tox.ini", "requirements.txt", "requirements-dev.txt"];
-        let is_set_up_for_pytest =
-            ["pytest.ini", "conftest.py", "tests/conftest.py"].iter().any(|file| self.has(dir, file))
-                || files.iter().any(|file| self.read(dir, file).contains("pytest"));
+        let files = [
+            "pyproject.toml",
+            "setup.cfg",
+            "tox.ini",
+            "requirements.txt",
+            "requirements-dev.txt",
+        ];
+        let is_set_up_for_pytest = ["pytest.ini", "conftest.py", "tests/conftest.py"]
+            .iter()
+            .any(|file| self.has(dir, file))
+            || files.iter().any(|file| self.read(dir, file).contains("pytest"));
         let wants_pytest = is_set_up_for_pytest || has_functions || tests_say("import pytest") || !has_cases;
-        let lacks_pytest = self.virtualenv.is_some_and(|path| !self.root.join(path).join("bin/pytest").exists())
+        let lacks_pytest = self
+            .virtualenv
+            .is_some_and(|path| !self.root.join(path).join("bin/pytest").exists())
             && has_cases
             && !has_functions
             && !tests_say("pytest");
@@ -308,7 +406,11 @@ impl<'a> ProjectFiles<'a> {
             let mut parts = below(self.package, folder).unwrap_or_default().split('/');
             !parts.any(|part| NOT_THE_PROJECTS.contains(&part) || part.starts_with('.'))
         };
-        let manifests = self.paths.iter().map(|path| split(path)).filter(|(_, name)| names.contains(name));
+        let manifests = self
+            .paths
+            .iter()
+            .map(|path| split(path))
+            .filter(|(_, name)| names.contains(name));
         manifests.map(|(folder, _)| folder).filter(is_the_projects).collect()
     }
 
@@ -320,7 +422,11 @@ impl<'a> ProjectFiles<'a> {
     /// The package's own folder, if it holds code in this language.
     fn own_folder_if_it_has(&self, language: Language) -> BTreeSet<&'a str> {
         let has_code = self.paths.iter().any(|path| Language::of(path) == Some(language));
-        if has_code { BTreeSet::from([self.package]) } else { BTreeSet::new() }
+        if has_code {
+            BTreeSet::from([self.package])
+        } else {
+            BTreeSet::new()
+        }
     }
 
     fn has(&self, dir: &str, file: &str) -> bool {
@@ -349,5 +455,8 @@ fn has_python_tests(folder: &Path, depth: u32) -> bool {
 }
 
 fn is_foreign(folder: &Path) -> bool {
-    folder.ends_with("node_modules") || folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+    folder.ends_with("node_modules")
+        || folder
+            .file_name()
+            .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
 }

@@ -68,17 +68,37 @@ pub struct SuiteRun<'a> {
 
 impl<'a> SuiteRun<'a> {
     pub fn of(purpose: &'a str, suite: &'a Suite, only: &'a [TestId]) -> Self {
-        SuiteRun { purpose, suite, only, mode: Mode::Plain, limit: None, is_base: false, keeps_going: true }
+        SuiteRun {
+            purpose,
+            suite,
+            only,
+            mode: Mode::Plain,
+            limit: None,
+            is_base: false,
+            keeps_going: true,
+        }
     }
 
     pub fn limited_to(self, limit: Duration) -> Self {
-        SuiteRun { limit: Some(limit), ..self }
+        SuiteRun {
+            limit: Some(limit),
+            ..self
+        }
     }
 
     /// One run for each command that has a wanted test.
     fn hooked_commands(self) -> impl Iterator<Item = HookedCommand<'a>> {
-        let SuiteRun { suite, only, mode, keeps_going, .. } = self;
-        suite.commands.iter().filter_map(move |command| HookedCommand::of(suite, command, only, mode, keeps_going))
+        let SuiteRun {
+            suite,
+            only,
+            mode,
+            keeps_going,
+            ..
+        } = self;
+        suite
+            .commands
+            .iter()
+            .filter_map(move |command| HookedCommand::of(suite, command, only, mode, keeps_going))
     }
 }
 
@@ -89,7 +109,9 @@ impl<'a> SuiteRunner<'a> {
         cancel_token: &CancelToken,
         progress: &'a (dyn Fn(&str) + Sync),
     ) -> Result<Self, Fault> {
-        let dependencies = check_runner.provide(revision, cancel_token)?.map_err(Fault::setup_failed)?;
+        let dependencies = check_runner
+            .provide(revision, cancel_token)?
+            .map_err(Fault::setup_failed)?;
         let build = BuildCache::Candidate(Timestamp::now().to_string());
         let mut mkdir_script = String::new();
         for folder in checkout::empty_folders(check_runner)? {
@@ -134,7 +156,13 @@ impl<'a> SuiteRunner<'a> {
     /// Why the tests would not import the code that is in the copy, if they would not.
     pub fn foreign_import(&mut self, revision: &Revision) -> Result<Option<Fault>, Fault> {
         let slot = self.clean_copy(revision)?;
-        foreign_import::foreign_import(self.check_runner, &slot.tree, &self.dependencies, "proof", &self.cancel_token)
+        foreign_import::foreign_import(
+            self.check_runner,
+            &slot.tree,
+            &self.dependencies,
+            "proof",
+            &self.cancel_token,
+        )
     }
 
     /// Runs each command that has a wanted test once, and merges their results.
@@ -146,11 +174,17 @@ impl<'a> SuiteRunner<'a> {
             if !hooked_command.is_selective && own.fails_only_in_a_step() {
                 hooked_command.has_hooks = false;
                 let purpose = format!("{}, with no hooks", suite_run.purpose);
-                let plain =
-                    self.run_command(revision, SuiteRun { purpose: &purpose, ..suite_run }, &hooked_command, |run| {
-                        run.results()
-                    })?;
-                own.endings.extend(plain.endings.into_iter().filter(|(_, ending)| ending.passed));
+                let plain = self.run_command(
+                    revision,
+                    SuiteRun {
+                        purpose: &purpose,
+                        ..suite_run
+                    },
+                    &hooked_command,
+                    |run| run.results(),
+                )?;
+                own.endings
+                    .extend(plain.endings.into_iter().filter(|(_, ending)| ending.passed));
             }
             results.merge(own);
         }
@@ -183,7 +217,10 @@ impl<'a> SuiteRunner<'a> {
         // Selecting one test out of a whole suite is another run than the first.
         let may_differ = !results.tests.is_empty() || suite_run.only.is_empty() && expected.len() == 1;
         let is_selectable = |id: &&TestId| suite_run.suite.calls.iter().any(|call| call.label() == id.suite);
-        let mut groups = regroup(expected.iter().copied().filter(is_selectable).cloned().collect(), may_differ);
+        let mut groups = regroup(
+            expected.iter().copied().filter(is_selectable).cloned().collect(),
+            may_differ,
+        );
         let mut runs = 0;
         let mut timeouts = usize::from(results.was_stopped);
         while runs < MAX_FURTHER_RUNS && timeouts < MAX_TIMEOUTS {
@@ -192,7 +229,13 @@ impl<'a> SuiteRunner<'a> {
             if only.is_empty() {
                 continue;
             }
-            let mut more = self.run(revision, SuiteRun { only: &only, ..suite_run })?;
+            let mut more = self.run(
+                revision,
+                SuiteRun {
+                    only: &only,
+                    ..suite_run
+                },
+            )?;
             more.tests.retain(|id, _| only.contains(id));
             runs += 1;
             if more.was_stopped {
@@ -226,22 +269,41 @@ impl<'a> SuiteRunner<'a> {
         hooked_command: &HookedCommand,
         read: impl FnOnce(&FinishedCommand) -> T,
     ) -> Result<T, Fault> {
-        let build =
-            suite_run.suite.compiles.then(|| if suite_run.is_base { BuildCache::Base } else { self.build.clone() });
+        let build = suite_run.suite.compiles.then(|| {
+            if suite_run.is_base {
+                BuildCache::Base
+            } else {
+                self.build.clone()
+            }
+        });
         let files = self.check_runner.fresh_files()?;
-        let placement = self.check_runner.place_job(revision, build.as_ref(), &self.cancel_token)?;
+        let placement = self
+            .check_runner
+            .place_job(revision, build.as_ref(), &self.cancel_token)?;
         let root = placement.root().to_owned();
         let script = hooked_command.prepare(files.path(), &root, self.dependencies.virtualenv.as_deref())?;
         let script = format!("ulimit -f {MAX_FILE_BLOCKS} 2>&-\n{}{script}", self.mkdir_script);
-        let job = CheckJob { build, ..self.job(revision, &script, suite_run.limit, Some(files.path())) };
+        let job = CheckJob {
+            build,
+            ..self.job(revision, &script, suite_run.limit, Some(files.path()))
+        };
         let receipt = self.execute(placement, &job, suite_run.purpose)?;
         let log = self.log_of(&receipt)?;
-        Ok(read(&FinishedCommand { hooked_command, files: files.path(), root: &root, receipt, log }))
+        Ok(read(&FinishedCommand {
+            hooked_command,
+            files: files.path(),
+            root: &root,
+            receipt,
+            log,
+        }))
     }
 
     /// A job's output, without colours.
     pub fn log_of(&self, receipt: &Receipt) -> Result<String> {
-        Ok(strip_str(&String::from_utf8_lossy(&fs::read(self.check_runner.run_dir.join(&receipt.log))?)).to_string())
+        Ok(strip_str(&String::from_utf8_lossy(&fs::read(
+            self.check_runner.run_dir.join(&receipt.log),
+        )?))
+        .to_string())
     }
 
     /// Runs a command whose exit code is all that it says.
@@ -264,23 +326,46 @@ impl<'a> SuiteRunner<'a> {
         let files = folder.path();
         fs::write(files.join("probe.py"), program)?;
         let path = files.join("probe.py").to_string_lossy().into_owned();
-        let words: Vec<_> = [path.as_str()].iter().chain(arguments).map(|word| quote(word)).collect();
-        let command = format!("{} {}", suite::python(self.dependencies.virtualenv.as_deref()), words.join(" "));
+        let words: Vec<_> = [path.as_str()]
+            .iter()
+            .chain(arguments)
+            .map(|word| quote(word))
+            .collect();
+        let command = format!(
+            "{} {}",
+            suite::python(self.dependencies.virtualenv.as_deref()),
+            words.join(" ")
+        );
         let job = self.job(revision, &command, Some(limit), Some(files));
-        self.execute(self.check_runner.place_job(revision, None, &self.cancel_token)?, &job, purpose)
+        self.execute(
+            self.check_runner.place_job(revision, None, &self.cancel_token)?,
+            &job,
+            purpose,
+        )
     }
 
     /// A clean copy of `revision`.
     pub fn clean_copy(&mut self, revision: &Revision) -> Result<SlotLease<'a>, Fault> {
-        self.dependencies = self.check_runner.provide(revision, &self.cancel_token)?.map_err(Fault::setup_failed)?;
+        self.dependencies = self
+            .check_runner
+            .provide(revision, &self.cancel_token)?
+            .map_err(Fault::setup_failed)?;
         self.check_runner.slot(revision, &self.dependencies, &self.cancel_token)
     }
 
     fn job(&self, revision: &Revision, command: &str, limit: Option<Duration>, files: Option<&Path>) -> CheckJob {
         let plain = self.check_runner.job(revision, command);
         let time = plain.limits.time.into_iter().chain(limit).min();
-        let limits = CheckLimits { time, output_mib: Some(MAX_OUTPUT_MIB), ..plain.limits };
-        CheckJob { limits, files: files.map(Into::into), ..plain }
+        let limits = CheckLimits {
+            time,
+            output_mib: Some(MAX_OUTPUT_MIB),
+            ..plain.limits
+        };
+        CheckJob {
+            limits,
+            files: files.map(Into::into),
+            ..plain
+        }
     }
 
     /// The receipt is the set-up's, if that fails on the job's revision.
@@ -289,8 +374,20 @@ impl<'a> SuiteRunner<'a> {
         let (Ok(receipt) | Err(receipt)) =
             placement.run(job, &self.check_runner.fresh_log("proof")?, &self.cancel_token)?;
         self.cancel_token.ensure_not_cancelled()?;
-        let Receipt { duration_ms, log, log_sha256, worker, .. } = receipt.clone();
-        self.logs.push(Log { purpose: purpose.to_owned(), duration_ms, log, log_sha256, worker });
+        let Receipt {
+            duration_ms,
+            log,
+            log_sha256,
+            worker,
+            ..
+        } = receipt.clone();
+        self.logs.push(Log {
+            purpose: purpose.to_owned(),
+            duration_ms,
+            log,
+            log_sha256,
+            worker,
+        });
         Ok(receipt)
     }
 }

@@ -53,8 +53,11 @@ impl SuiteVerdict<'_> {
     }
 
     fn report_what_was_out_of_reach(&mut self, suite_runner: &mut SuiteRunner, has_calls: bool) -> Result<(), Fault> {
-        let left_out =
-            checkout::left_out(suite_runner.check_runner, &suite_runner.dependencies, &self.change.candidate)?;
+        let left_out = checkout::left_out(
+            suite_runner.check_runner,
+            &suite_runner.dependencies,
+            &self.change.candidate,
+        )?;
         let mut suspects = self.old_suspects(&left_out)?;
         let old_count = suspects.len();
         suspects.extend(self.new_suspects()?);
@@ -65,7 +68,10 @@ impl SuiteVerdict<'_> {
                 continue;
             }
             let Some(missing) = missing else { continue };
-            let sharers = suspects.iter().zip(&missing_by_suspect).filter(|(_, other)| other.as_ref() == Some(missing));
+            let sharers = suspects
+                .iter()
+                .zip(&missing_by_suspect)
+                .filter(|(_, other)| other.as_ref() == Some(missing));
             let names: Vec<_> = sharers.map(|(suspect, _)| suspect.name.clone()).collect();
             let message = missing.message_for(&some_of(&names));
             // With no names, a run may complete as unproven, and the preflight has shown its person what was refused.
@@ -94,19 +100,33 @@ impl SuiteVerdict<'_> {
     fn old_suspects(&self, left_out: &[PathBuf]) -> Result<Vec<Inconclusive>> {
         let comparison = self.comparison;
         let results = &self.candidate.results;
-        let tests =
-            comparison.old_failures.iter().chain(&comparison.changed_failures).chain(self.skipped_on_both_sides());
+        let tests = comparison
+            .old_failures
+            .iter()
+            .chain(&comparison.changed_failures)
+            .chain(self.skipped_on_both_sides());
         let mut suspects = self.suspect_tests(tests)?;
-        let mut files: Vec<_> =
-            comparison.old_faults.iter().map(|fault| Inconclusive::of_fault(fault, results)).collect();
+        let mut files: Vec<_> = comparison
+            .old_faults
+            .iter()
+            .map(|fault| Inconclusive::of_fault(fault, results))
+            .collect();
         files.extend(Inconclusive::of_files(results, &self.change.candidate, left_out)?);
-        suspects
-            .extend(files.into_iter().filter(|file| !naming::allows_file(self.allowed_changes.allowed, &file.name)));
+        suspects.extend(
+            files
+                .into_iter()
+                .filter(|file| !naming::allows_file(self.allowed_changes.allowed, &file.name)),
+        );
         for command in &self.candidate.suite.commands {
             let ending = &results.endings[&command.text()];
-            let is_blind = comparison.blind_commands.iter().any(|run| run.command == command.text());
-            let has_an_old_check =
-                ending.failed_quality_checks.iter().any(|name| comparison.old_quality_checks.contains(name));
+            let is_blind = comparison
+                .blind_commands
+                .iter()
+                .any(|run| run.command == command.text());
+            let has_an_old_check = ending
+                .failed_quality_checks
+                .iter()
+                .any(|name| comparison.old_quality_checks.contains(name));
             if is_blind && self.touches(&command.text()) || has_an_old_check {
                 suspects.push(Inconclusive::of_command(
                     ending.failed_step.as_ref().unwrap_or(&ending.receipt),
@@ -122,16 +142,25 @@ impl SuiteVerdict<'_> {
         let comparison = self.comparison;
         let results = &self.candidate.results;
         let mut suspects = self.suspect_tests(comparison.new_failures.iter())?;
-        suspects.extend(comparison.new_faults.iter().map(|fault| Inconclusive::of_fault(fault, results)));
-        let regressions =
-            comparison.regressions.iter().filter(|id| !self.allowed_changes.covers(id, &results.tests[*id]));
+        suspects.extend(
+            comparison
+                .new_faults
+                .iter()
+                .map(|fault| Inconclusive::of_fault(fault, results)),
+        );
+        let regressions = comparison
+            .regressions
+            .iter()
+            .filter(|id| !self.allowed_changes.covers(id, &results.tests[*id]));
         suspects.extend(regressions.map(|id| Inconclusive::of_regression(id, results)));
         Ok(suspects)
     }
 
     fn suspect_tests<'t>(&self, tests: impl Iterator<Item = &'t TestId>) -> Result<Vec<Inconclusive>> {
         let results = &self.candidate.results;
-        let tests: Vec<_> = tests.filter(|id| !self.allowed_changes.covers(id, &results.tests[*id])).collect();
+        let tests: Vec<_> = tests
+            .filter(|id| !self.allowed_changes.covers(id, &results.tests[*id]))
+            .collect();
         Inconclusive::of_tests(&tests, results, &self.change.candidate)
     }
 
@@ -156,7 +185,11 @@ impl SuiteVerdict<'_> {
                 continue;
             }
             let failed_before = &base.endings[command].failed_quality_checks;
-            let message = match candidate.endings[command].failed_quality_checks.difference(failed_before).next() {
+            let message = match candidate.endings[command]
+                .failed_quality_checks
+                .difference(failed_before)
+                .next()
+            {
                 Some(check) => format!("In `{command}`, {check} passes on the base, and fails on the candidate."),
                 None if base.endings[command].passed => {
                     format!("`{command}` passes on the base, and fails on the candidate.")
@@ -169,14 +202,23 @@ impl SuiteVerdict<'_> {
         for receipt in &comparison.blind_commands {
             self.report_blind_command(receipt, has_calls);
         }
-        self.record.preexisting_failures.extend(comparison.old_quality_checks.iter().cloned());
+        self.record
+            .preexisting_failures
+            .extend(comparison.old_quality_checks.iter().cloned());
 
         let is_made = |label: String| candidate.calls.iter().any(|call| call.label() == label);
-        let Some(lost) = base.calls.iter().find(|call| !call.units.is_empty() && !is_made(call.label())) else {
+        let Some(lost) = base
+            .calls
+            .iter()
+            .find(|call| !call.units.is_empty() && !is_made(call.label()))
+        else {
             return true;
         };
         if comparison.broken_commands.is_empty() && candidate.tests.is_empty() && !candidate.was_stopped {
-            let tail = candidate.endings.get(&lost.command).map_or("", |ending| &ending.receipt.tail);
+            let tail = candidate
+                .endings
+                .get(&lost.command)
+                .map_or("", |ending| &ending.receipt.tail);
             self.record.add_reason(
                 ReasonCode::RunnerFailed,
                 format!("`{}` no longer gets as far as running {}.", lost.command, lost.label()),
@@ -189,24 +231,39 @@ impl SuiteVerdict<'_> {
     /// Its other steps may have gone with it, and only a person can say that the rest is now the whole suite.
     fn report_retired_command(&mut self, receipt: &Receipt) {
         let command = &receipt.command;
-        let others = self.candidate.suite.commands.iter().map(|other| other.text()).filter(|other| other != command);
+        let others = self
+            .candidate
+            .suite
+            .commands
+            .iter()
+            .map(|other| other.text())
+            .filter(|other| other != command);
         let others: Vec<_> = others.map(|other| format!("({other})")).collect();
         let flag = Flag::with("test-command", others.join(" && "));
         let message = format!("The change removes `{command}`, which was part of the suite.");
-        self.record.add_reason_with_flags(ReasonCode::TestChanged, message, &receipt.tail, vec![flag]);
+        self.record
+            .add_reason_with_flags(ReasonCode::TestChanged, message, &receipt.tail, vec![flag]);
     }
 
     fn report_blind_command(&mut self, receipt: &Receipt, has_calls: bool) {
         let command = receipt.command.as_str();
         let results = &self.candidate.results;
         let is_new = !self.base.results.endings.contains_key(command);
-        let mut empty_calls = results.calls.iter().filter(|call| call.command == command && call.units.is_empty());
-        let has_a_fault =
-            empty_calls.any(|call| results.fault_at(&call.label()).is_some_and(|fault| !self.is_tolerated(fault)));
+        let mut empty_calls = results
+            .calls
+            .iter()
+            .filter(|call| call.command == command && call.units.is_empty());
+        let has_a_fault = empty_calls.any(|call| {
+            results
+                .fault_at(&call.label())
+                .is_some_and(|fault| !self.is_tolerated(fault))
+        });
         let obstacle = output::obstacle(receipt, &receipt.tail, "");
         if !is_new && !self.touches(command) {
             self.record.preexisting_failures.push(command.to_owned());
-            self.record.notes.push(format!("`{command}` fails on both sides: {}", key_line(&receipt.tail)));
+            self.record
+                .notes
+                .push(format!("`{command}` fails on both sides: {}", key_line(&receipt.tail)));
         } else if has_a_fault || self.out_of_reach.contains(&format!("`{command}`")) {
             // Another reason says why.
         } else if is_new || obstacle.is_some() {
@@ -224,7 +281,8 @@ impl SuiteVerdict<'_> {
             if self.stop.is_none() {
                 self.stop = results.cannot_run(&format!("it {why}"));
             }
-            self.record.add_reason(ReasonCode::StepUnverified, format!("`{command}` {why}."), &receipt.tail);
+            self.record
+                .add_reason(ReasonCode::StepUnverified, format!("`{command}` {why}."), &receipt.tail);
         } else {
             self.record.preexisting_failures.push(command.to_owned());
         }
@@ -233,8 +291,9 @@ impl SuiteVerdict<'_> {
     /// Whether the change is to the language and folder that `command` was detected for, or the suite has no other.
     fn touches(&self, command: &str) -> bool {
         let commands = &self.candidate.suite.commands;
-        let detected =
-            commands.iter().find(|own| own.text() == command && own.language.is_some() && commands.len() > 1);
+        let detected = commands
+            .iter()
+            .find(|own| own.text() == command && own.language.is_some() && commands.len() > 1);
         let Some(own) = detected else { return true };
         let is_its = |path: &String| {
             let may_matter = Language::of(path).map_or(!layout::is_prose(path), |its| Some(its) == own.language);
@@ -255,12 +314,19 @@ impl SuiteVerdict<'_> {
     }
 
     fn is_old(&self, fault: &SuiteFault) -> bool {
-        self.comparison.old_faults.iter().any(|old| old.place() == fault.place())
+        self.comparison
+            .old_faults
+            .iter()
+            .any(|old| old.place() == fault.place())
     }
 
     /// Whether the runner that has `fault` reported any test.
     fn has_results(&self, fault: &SuiteFault) -> bool {
-        self.candidate.results.tests.keys().any(|test| test.suite == fault.suite)
+        self.candidate
+            .results
+            .tests
+            .keys()
+            .any(|test| test.suite == fault.suite)
     }
 
     /// Returns false if some runner's results cannot be built on.
@@ -301,7 +367,11 @@ impl SuiteVerdict<'_> {
     fn report_old_fault(&mut self, fault: &SuiteFault) {
         let place = fault.place();
         let now = key_line(&fault.text);
-        let before = self.base.results.fault_at(place).map_or(String::new(), |old| key_line(&old.text));
+        let before = self
+            .base
+            .results
+            .fault_at(place)
+            .map_or(String::new(), |old| key_line(&old.text));
         if !self.comparison.changed_faults.contains(place) || naming::allows_file(self.allowed_changes.allowed, place) {
             self.record.preexisting_failures.push(place.to_owned());
             self.record.notes.push(format!("{place} fails on both sides: {now}"));
@@ -332,7 +402,12 @@ impl SuiteVerdict<'_> {
 
     fn report_regressions(&mut self) {
         let mut objections = Vec::new();
-        for id in self.comparison.regressions.iter().filter(|id| !self.out_of_reach.contains(&id.name)) {
+        for id in self
+            .comparison
+            .regressions
+            .iter()
+            .filter(|id| !self.out_of_reach.contains(&id.name))
+        {
             self.record.regressions.push(id.name.clone());
             let message = format!("{} passes on the base, and fails on the candidate.", id.name);
             objections.push((message, self.candidate.results.detail(id), Vec::new()));
@@ -348,7 +423,8 @@ impl SuiteVerdict<'_> {
             } else {
                 let message = format!("{} passes every run on the base, and has become flaky.", id.name);
                 let flags = vec![self.allowed_changes.flag_for(id)];
-                self.record.add_reason_with_flags(ReasonCode::FailsDifferently, message, &candidate.detail(id), flags);
+                self.record
+                    .add_reason_with_flags(ReasonCode::FailsDifferently, message, &candidate.detail(id), flags);
             }
         }
     }

@@ -35,15 +35,30 @@ impl ProofContext<'_, '_> {
         let counts = |test: &&ProvingTest| {
             test.result == TestStatus::Proven || test.guard && test.result == TestStatus::PassesOnBase
         };
-        let mut tests: Vec<_> = self.record.tests.iter().filter(counts).map(|test| test.id.clone()).collect();
+        let mut tests: Vec<_> = self
+            .record
+            .tests
+            .iter()
+            .filter(counts)
+            .map(|test| test.id.clone())
+            .collect();
         let are_canaries = tests.is_empty();
         if are_canaries && self.record.reasons.is_empty() {
-            tests.extend(self.candidate.tests.keys().filter(|id| self.candidate.passes(id)).take(CANARIES).cloned());
+            tests.extend(
+                self.candidate
+                    .tests
+                    .keys()
+                    .filter(|id| self.candidate.passes(id))
+                    .take(CANARIES)
+                    .cloned(),
+            );
         }
         let planted = self.plant_in(&tests)?;
         if !planted.not_found.is_empty() && !are_canaries {
-            let note =
-                format!("No failure could be planted in {}: no definition was found.", some_of(&planted.not_found));
+            let note = format!(
+                "No failure could be planted in {}: no definition was found.",
+                some_of(&planted.not_found)
+            );
             self.record.notes.push(note);
         }
         if planted.tests.is_empty() {
@@ -55,10 +70,20 @@ impl ProofContext<'_, '_> {
         let results = self.suite_runner.run(&revision, suite_run)?;
         // A Go subtest that runs ahead of the failure in its parent passes honestly.
         let parent_fails = |id: &TestId| {
-            let Some((parent, _)) = id.name.split_once('/') else { return false };
-            id.suite.starts_with("go") && results.fails(&TestId { name: parent.to_owned(), ..id.clone() })
+            let Some((parent, _)) = id.name.split_once('/') else {
+                return false;
+            };
+            id.suite.starts_with("go")
+                && results.fails(&TestId {
+                    name: parent.to_owned(),
+                    ..id.clone()
+                })
         };
-        for id in planted.tests.iter().filter(|id| results.passes(id) && !parent_fails(id)) {
+        for id in planted
+            .tests
+            .iter()
+            .filter(|id| results.passes(id) && !parent_fails(id))
+        {
             let message = format!("{} is reported as passing even with a failure planted in it.", id.name);
             self.record.add_reason(ReasonCode::ForcedPass, message, "");
         }
@@ -73,7 +98,12 @@ impl ProofContext<'_, '_> {
                 && cases.iter().any(|(_, case)| is_at_home(case, path))
         };
         let sources = side.parse(side.entries.keys().filter(may_define_one).map(String::as_str))?;
-        let outline = Outline(sources.iter().map(|(file, source)| (file.clone(), source.tests())).collect());
+        let outline = Outline(
+            sources
+                .iter()
+                .map(|(file, source)| (file.clone(), source.tests()))
+                .collect(),
+        );
         let mut planted = PlantedFailures::default();
         let mut splices = BTreeMap::<&String, Vec<Splice>>::new();
         for (id, case) in cases {
@@ -101,17 +131,25 @@ impl ProofContext<'_, '_> {
     /// A proving test may need a new fixture. It may not need one in order to get another answer from the product.
     pub(super) fn try_without_support(&mut self) -> Result<(), Fault> {
         let allowed = &self.claim.allowed;
-        let changed: Vec<_> =
-            self.change.paths(FileRole::Support).filter(|file| !naming::allows_file(allowed, file)).collect();
+        let changed: Vec<_> = self
+            .change
+            .paths(FileRole::Support)
+            .filter(|file| !naming::allows_file(allowed, file))
+            .collect();
         let proven = self.record.proven().map(|test| test.id.clone());
-        let proven: Vec<_> = proven.filter(|id| !self.allowed_changes.covers(id, &self.candidate.tests[id])).collect();
+        let proven: Vec<_> = proven
+            .filter(|id| !self.allowed_changes.covers(id, &self.candidate.tests[id]))
+            .collect();
         if changed.is_empty() || proven.is_empty() {
             return Ok(());
         }
         let purpose = "the proving tests without their new support files";
         let suite_run = SuiteRun::of(purpose, self.suite, &proven).limited_to(self.time_limit);
         let revision = self.change.with_old_support()?;
-        let results = self.suite_runner.run_what_loads(&revision, suite_run, &BTreeSet::new())?.results;
+        let results = self
+            .suite_runner
+            .run_what_loads(&revision, suite_run, &BTreeSet::new())?
+            .results;
         let is_refuted = |id: &&TestId| {
             let is_a_stub = ["NotImplementedError", "not implemented", "not yet implemented"]
                 .iter()
@@ -119,14 +157,22 @@ impl ProofContext<'_, '_> {
             results.outcome(id) == Some(TestOutcome::Failed) || results.fails(id) && is_a_stub
         };
         // A test that is defined in a support file has gone back to its old form.
-        let is_itself =
-            |id: &&TestId| !self.new.find(&self.candidate.tests[*id]).any(|(file, _)| changed.contains(&file.as_str()));
+        let is_itself = |id: &&TestId| {
+            !self
+                .new
+                .find(&self.candidate.tests[*id])
+                .any(|(file, _)| changed.contains(&file.as_str()))
+        };
         let rewrites = Rewrites::of(self.change);
         for id in proven.iter().filter(is_itself).filter(is_refuted) {
             if rewrites.needs_a_changed_helper(&self.candidate.tests[id]) {
                 continue;
             }
-            let message = format!("{} fails on the candidate without the changes to {}.", id.name, list(&changed));
+            let message = format!(
+                "{} fails on the candidate without the changes to {}.",
+                id.name,
+                list(&changed)
+            );
             self.record.add_reason_with_flags(
                 ReasonCode::SupportDoesTheWork,
                 message,

@@ -29,7 +29,10 @@ pub fn find_weakened(
     let mut suite = base.suite.clone();
     suite.commands.retain(|command| {
         let has_steps_that_pass = |side: &MeasuredSuite| {
-            side.results.endings.get(&command.text()).is_some_and(|ending| ending.failed_step.is_none())
+            side.results
+                .endings
+                .get(&command.text())
+                .is_some_and(|ending| ending.failed_step.is_none())
         };
         !command.is_one_call() && has_steps_that_pass(base) && has_steps_that_pass(candidate)
     });
@@ -56,7 +59,10 @@ pub fn find_weakened(
     }
     for (command, ending) in &results.endings {
         if let Some(receipt) = &ending.failed_step {
-            let message = format!("`{command}` passes only because its tests were changed: {}.", some_of(&files));
+            let message = format!(
+                "`{command}` passes only because its tests were changed: {}.",
+                some_of(&files)
+            );
             let flags = files.iter().map(|file| Flag::with("allow-test-change", file));
             record.add_reason_with_flags(ReasonCode::TestChanged, message, &receipt.tail, flags.collect());
         }
@@ -74,11 +80,15 @@ fn old_forms(change: &Change, allowed: &[String]) -> Result<BTreeMap<String, Tre
     let mut edits = change.edits_for_old_tests(false)?;
     let is_its_name = |path: &str| {
         let name = split(path).1;
-        allowed.iter().any(|entry| entry == name || name.rsplit_once('.').is_some_and(|(stem, _)| stem == entry))
+        allowed
+            .iter()
+            .any(|entry| entry == name || name.rsplit_once('.').is_some_and(|(stem, _)| stem == entry))
     };
     edits.retain(|path, _| !naming::allows_file(allowed, path) && !is_its_name(path));
     for file in &change.edited {
-        let Some(TreeEdit::Take(entry)) = edits.get(&file.path) else { continue };
+        let Some(TreeEdit::Take(entry)) = edits.get(&file.path) else {
+            continue;
+        };
         let Some(old) = &file.old else { continue };
         let text = with_allowed_tests(&file.path, old, &file.new, allowed);
         if text != old.text {
@@ -94,7 +104,10 @@ fn with_allowed_tests(path: &str, old: &ParsedSource, new: &ParsedSource, allowe
     let nothing = if path.ends_with(".py") { "pass" } else { "" };
     let mut splices = Vec::new();
     for test in old.tests() {
-        if !allowed.iter().any(|name| naming::names_definition(name, path, &test.title)) {
+        if !allowed
+            .iter()
+            .any(|name| naming::names_definition(name, path, &test.title))
+        {
             continue;
         }
         let replacement = match new_tests.iter().find(|new_test| new_test.title == test.title) {
@@ -130,13 +143,21 @@ fn files_of_named_tests(
     if others.is_empty() {
         return Ok(found);
     }
-    let test_files = change.candidate.entries.keys().map(String::as_str).filter(|path| is_a_home(path));
+    let test_files = change
+        .candidate
+        .entries
+        .keys()
+        .map(String::as_str)
+        .filter(|path| is_a_home(path));
     let contents = change.candidate.read(test_files)?;
     let texts: Vec<_> = contents.values().map(|bytes| String::from_utf8_lossy(bytes)).collect();
     for path in others {
         let (folder, name) = split(path);
-        let word =
-            if change.parts[path] == FileRole::Data { split(folder).1 } else { name.split('.').next().unwrap_or(name) };
+        let word = if change.parts[path] == FileRole::Data {
+            split(folder).1
+        } else {
+            name.split('.').next().unwrap_or(name)
+        };
         let is_a_script = name.ends_with(".sh") || name.ends_with(".bats");
         if !is_a_script && (name.ends_with(".snap") || texts.iter().any(|text| text.contains(word))) {
             found.insert(path.clone());

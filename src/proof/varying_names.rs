@@ -22,7 +22,10 @@ pub struct VaryingName {
 
 impl VaryingName {
     fn fits(&self, id: &TestId) -> bool {
-        let middle = id.name.strip_prefix(&self.start).and_then(|rest| rest.strip_suffix(&self.end));
+        let middle = id
+            .name
+            .strip_prefix(&self.start)
+            .and_then(|rest| rest.strip_suffix(&self.end));
         id.suite == self.suite
             && id.unit == self.unit
             && !self.fixed.contains(&id.name)
@@ -32,7 +35,11 @@ impl VaryingName {
 
 /// The tests of `one` that `other` lacks, by their suite and unit, and in the order in which they ran.
 fn only_in<'a>(one: &'a TestResults, other: &TestResults) -> BTreeMap<(&'a String, &'a String), Vec<&'a str>> {
-    let mut missing: Vec<_> = one.tests.iter().filter(|(id, _)| !other.tests.contains_key(id)).collect();
+    let mut missing: Vec<_> = one
+        .tests
+        .iter()
+        .filter(|(id, _)| !other.tests.contains_key(id))
+        .collect();
     missing.sort_by_key(|(_, case)| case.position);
     let mut units = BTreeMap::<_, Vec<_>>::new();
     for (id, _) in missing {
@@ -61,12 +68,19 @@ pub fn learn(first: &TestResults, second: &TestResults) -> Vec<VaryingName> {
     let mut found = Vec::new();
     let others = only_in(second, first);
     for ((suite, unit), names) in only_in(first, second) {
-        let Some(others) = others.get(&(suite, unit)).filter(|others| others.len() == names.len()) else { continue };
-        let fixed = first.tests.keys().filter(|id| id.unit == *unit && second.tests.contains_key(id));
+        let Some(others) = others.get(&(suite, unit)).filter(|others| others.len() == names.len()) else {
+            continue;
+        };
+        let fixed = first
+            .tests
+            .keys()
+            .filter(|id| id.unit == *unit && second.tests.contains_key(id));
         let fixed: BTreeSet<_> = fixed.map(|id| own_name(&id.name).to_owned()).collect();
         for (one, other) in names.iter().zip(others) {
             let (start, end) = common_ends(one, other);
-            let has_digits = [one, other].iter().all(|name| has_a_digit(&name[start.len()..name.len() - end.len()]));
+            let has_digits = [one, other]
+                .iter()
+                .all(|name| has_a_digit(&name[start.len()..name.len() - end.len()]));
             found.push(VaryingName {
                 suite: suite.clone(),
                 unit: unit.clone(),
@@ -88,7 +102,10 @@ pub fn rename(results: &mut TestResults, varying: &[VaryingName]) {
         return;
     }
     for (mut id, case) in results.take_tests() {
-        if let Some(name) = varying.iter().find(|name| name.fits(&id) && !id.name.contains(VARYING_PART)) {
+        if let Some(name) = varying
+            .iter()
+            .find(|name| name.fits(&id) && !id.name.contains(VARYING_PART))
+        {
             id.name = format!("{}{VARYING_PART}{}", name.start, name.end);
         }
         results.add(id, case);
@@ -98,14 +115,24 @@ pub fn rename(results: &mut TestResults, varying: &[VaryingName]) {
 /// The whole words that two names start and end with. A number beside the difference, such as a date, may vary too.
 fn common_ends(one: &str, other: &str) -> (String, String) {
     fn words(name: &str) -> Vec<&str> {
-        let breaks = name.match_indices([' ', '[', ']', '(', ')', '/']).flat_map(|(at, _)| [at, at + 1]);
+        let breaks = name
+            .match_indices([' ', '[', ']', '(', ')', '/'])
+            .flat_map(|(at, _)| [at, at + 1]);
         let cuts: Vec<_> = [0].into_iter().chain(breaks).chain([name.len()]).collect();
-        cuts.windows(2).map(|cut| &name[cut[0]..cut[1]]).filter(|word| !word.is_empty()).collect()
+        cuts.windows(2)
+            .map(|cut| &name[cut[0]..cut[1]])
+            .filter(|word| !word.is_empty())
+            .collect()
     }
     let one = words(one);
     let other = words(other);
     let mut start = one.iter().zip(&other).take_while(|(a, b)| a == b).count();
-    let mut end = one[start..].iter().rev().zip(other[start..].iter().rev()).take_while(|(a, b)| a == b).count();
+    let mut end = one[start..]
+        .iter()
+        .rev()
+        .zip(other[start..].iter().rev())
+        .take_while(|(a, b)| a == b)
+        .count();
     while start >= 2 && one[start - 1] == " " && has_a_digit(one[start - 2]) {
         start -= 2;
     }
@@ -128,8 +155,14 @@ mod tests {
     fn run(names: &[&str]) -> TestResults {
         let mut results = TestResults::default();
         for name in names {
-            let id = TestId { name: name.to_string(), ..TestId::default() };
-            results.add(id, TestResult::new(TestOutcome::Passed, String::new(), String::new(), Vec::new()));
+            let id = TestId {
+                name: name.to_string(),
+                ..TestId::default()
+            };
+            results.add(
+                id,
+                TestResult::new(TestOutcome::Passed, String::new(), String::new(), Vec::new()),
+            );
         }
         results
     }
@@ -138,11 +171,23 @@ mod tests {
     fn only_the_part_that_varies_is_replaced_and_a_fixed_neighbour_keeps_its_name() {
         let first = run(&["key[a-1]", "key[3f2a-9]", "key[77b0-1]", "at 2026-12-30 08:00:01 works"]);
         let second = run(&["key[a-1]", "key[3e11-2]", "key[0c0c-4]", "at 2026-12-30 08:00:02 works"]);
-        let mut third = run(&["key[a-1]", "key[new]", "key[5]", "key[6]", "at 2026-12-31 09:10:00 works"]);
+        let mut third = run(&[
+            "key[a-1]",
+            "key[new]",
+            "key[5]",
+            "key[6]",
+            "at 2026-12-31 09:10:00 works",
+        ]);
         rename(&mut third, &learn(&first, &second));
         assert_eq!(
             third.tests.keys().map(|id| id.name.as_str()).collect::<Vec<_>>(),
-            ["at <varies> works", "key[<varies>]", "key[<varies>] (same name, 2)", "key[a-1]", "key[new]"]
+            [
+                "at <varies> works",
+                "key[<varies>]",
+                "key[<varies>] (same name, 2)",
+                "key[a-1]",
+                "key[new]"
+            ]
         );
     }
 }

@@ -90,7 +90,10 @@ impl ProofContext<'_, '_> {
 
     /// Runs the base's suite on `revision`, to see which of `tests` no longer pass.
     fn run_old_form<'t>(&mut self, revision: &Revision, tests: BTreeSet<&'t TestId>) -> Result<OldFormRun<'t>, Fault> {
-        let mut old_form = OldFormRun { failing: tests, last: None };
+        let mut old_form = OldFormRun {
+            failing: tests,
+            last: None,
+        };
         // The suite runs once more after a failure, which may be a flaky test's.
         for _ in 0..2 {
             if old_form.failing.is_empty() {
@@ -98,7 +101,9 @@ impl ProofContext<'_, '_> {
             }
             let suite_run =
                 SuiteRun::of("the base's tests on the candidate", self.old_suite, &[]).limited_to(self.time_limit);
-            let loaded = self.suite_runner.run_what_loads(revision, suite_run, &old_form.failing)?;
+            let loaded = self
+                .suite_runner
+                .run_what_loads(revision, suite_run, &old_form.failing)?;
             old_form.failing.retain(|id| !loaded.results.passes(id));
             old_form.last = Some(loaded);
         }
@@ -133,7 +138,11 @@ impl ProofContext<'_, '_> {
             _ if fails => "runs with changed support files or data",
             _ => return None,
         };
-        let consequence = if fails { ", and its old form does not pass on the candidate" } else { "" };
+        let consequence = if fails {
+            ", and its old form does not pass on the candidate"
+        } else {
+            ""
+        };
         let mut detail = String::new();
         if fails && let Some(old) = &old_form.last {
             let failure = match old.load_errors.iter().find(|(file, _)| naming::is_at_home(case, file)) {
@@ -152,19 +161,32 @@ impl ProofContext<'_, '_> {
         let base = &self.base.results;
         let candidate = self.candidate;
         let count_only_in = |one: &TestResults, other: &TestResults| {
-            let namesakes = one.tests.iter().filter(|(its_id, its)| its.title == case.title && one.passes(its_id));
-            namesakes.filter(|(its_id, _)| !other.tests.contains_key(its_id)).count()
+            let namesakes = one
+                .tests
+                .iter()
+                .filter(|(its_id, its)| its.title == case.title && one.passes(its_id));
+            namesakes
+                .filter(|(its_id, _)| !other.tests.contains_key(its_id))
+                .count()
         };
         let has_moved = !case.title.is_empty()
             && count_only_in(candidate, base) >= count_only_in(base, candidate)
-            && self.new.0.values().flatten().any(|definition| definition.is_titled(&case.title));
+            && self
+                .new
+                .0
+                .values()
+                .flatten()
+                .any(|definition| definition.is_titled(&case.title));
         has_moved || self.has_as_many_cases(id, case)
     }
 
     /// A case that is put at the head of a table renumbers the others, and a Go subtest may be reworded.
     fn has_as_many_cases(&self, id: &TestId, case: &TestResult) -> bool {
         let [old, new] = [&self.base.results, self.candidate].map(|results| {
-            let cases = results.tests.iter().filter(|(other, its)| other.unit == id.unit && its.title == case.title);
+            let cases = results
+                .tests
+                .iter()
+                .filter(|(other, its)| other.unit == id.unit && its.title == case.title);
             cases.filter(|(other, _)| results.passes(other)).count()
         });
         (id.name.ends_with(']') || id.name.starts_with(&format!("{}/", case.title))) && new >= old
@@ -173,14 +195,21 @@ impl ProofContext<'_, '_> {
     /// Whether a test that is gone lives on, and passes, under another name or in another file.
     fn was_renamed_from(&self, id: &TestId, case: &TestResult) -> bool {
         let is_new_and_passes = |id: &TestId| self.candidate.passes(id) && !self.base.results.tests.contains_key(id);
-        let mut new_tests = self.candidate.tests.iter().filter(|(new_id, _)| is_new_and_passes(new_id));
+        let mut new_tests = self
+            .candidate
+            .tests
+            .iter()
+            .filter(|(new_id, _)| is_new_and_passes(new_id));
         new_tests.any(|new| self.is_same_test((id, case), new))
     }
 
     /// Whether a new test is an old one that passed, under another name or in another file.
     pub(super) fn was_renamed_to(&self, id: &TestId, case: &TestResult) -> bool {
         let base = &self.base.results;
-        let mut gone = base.tests.iter().filter(|(old, _)| base.passes(old) && !self.candidate.tests.contains_key(old));
+        let mut gone = base
+            .tests
+            .iter()
+            .filter(|(old, _)| base.passes(old) && !self.candidate.tests.contains_key(old));
         !base.tests.contains_key(id) && gone.any(|old| self.is_same_test(old, (id, case)))
     }
 

@@ -49,8 +49,18 @@ fn check(site: &Site, request: &HttpRequest) -> Result<(), Problem> {
         return Ok(());
     }
     let (owner, token) = site.guard.check_token(request)?;
-    let project = site.repository.root.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    request.extensions_mut().insert(Admitted { token: token.clone(), project, owner: owner.to_owned() });
+    let project = site
+        .repository
+        .root
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned();
+    request.extensions_mut().insert(Admitted {
+        token: token.clone(),
+        project,
+        owner: owner.to_owned(),
+    });
     // A run can execute anything as the project's owner, so it is theirs alone.
     if owner != LOCAL_OWNER && !investigations::covers(request.path()) {
         return Err(Problem::not_found("There is nothing at this address."));

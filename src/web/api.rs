@@ -42,7 +42,11 @@ struct Transcript<'a> {
 
 pub fn endpoints() -> Vec<Endpoint> {
     vec![
-        Endpoint::get::<Runs>("/api/runs", "List the runs, those that need a person first", web::to(runs)),
+        Endpoint::get::<Runs>(
+            "/api/runs",
+            "List the runs, those that need a person first",
+            web::to(runs),
+        ),
         Endpoint::post::<NewRun, RunSummary>("/api/runs", "Start a run in the background", web::to(start)),
         Endpoint::get::<Overview>("/api/runs/{run_id}", "Show a run", web::to(run)),
         Endpoint::post::<Decision, RunSummary>("/api/runs/{run_id}/actions", "Decide on a run", web::to(decide)),
@@ -62,15 +66,21 @@ pub fn endpoints() -> Vec<Endpoint> {
             web::to(artifact),
         )
         .with_media_type("text/plain"),
-        Endpoint::get::<Changed>("/api/events", "Hear which run has changed, in each event's data", web::to(events))
-            .with_media_type("text/event-stream"),
+        Endpoint::get::<Changed>(
+            "/api/events",
+            "Hear which run has changed, in each event's data",
+            web::to(events),
+        )
+        .with_media_type("text/event-stream"),
     ]
 }
 
 impl Site {
     /// Each summary is redacted as it is made, so the list needs no more redaction.
     pub fn runs(&self) -> Result<Value, Problem> {
-        Ok(serde_json::to_value(Runs { runs: self.run_index.summaries() })?)
+        Ok(serde_json::to_value(Runs {
+            runs: self.run_index.summaries(),
+        })?)
     }
 
     pub fn overview(&self, snapshot: RunSnapshot) -> Result<Value, Problem> {
@@ -103,7 +113,11 @@ pub fn transcript(snapshot: RunSnapshot, name: &str) -> Result<Value, Problem> {
         entries_left_out = entries.len().saturating_sub(MAX_ENTRIES);
         entries.drain(..entries_left_out);
     }
-    Ok(document(&Transcript { attempt: AttemptRow::of(attempt), entries, entries_left_out })?)
+    Ok(document(&Transcript {
+        attempt: AttemptRow::of(attempt),
+        entries,
+        entries_left_out,
+    })?)
 }
 
 async fn runs(site: Data<Site>) -> Result<Json<Value>, Problem> {
@@ -130,7 +144,9 @@ async fn artifact(site: Data<Site>, path: Path<(String, String)>) -> Result<Http
     let (id, name) = path.into_inner();
     let download = ContentDisposition::attachment(format!("{id}-{name}"));
     let read = move |site: &Site| {
-        let found = site.look(&id, |snapshot| Ok(artifacts::find(snapshot.run_dir, snapshot.state, &name)))?;
+        let found = site.look(&id, |snapshot| {
+            Ok(artifacts::find(snapshot.run_dir, snapshot.state, &name))
+        })?;
         let artifact = found.ok_or_else(|| Problem::not_found("This run has no such artifact."))?;
         Ok((artifact.read(&site.repository)?, artifact.is_derived))
     };
@@ -143,7 +159,9 @@ async fn artifact(site: Data<Site>, path: Path<(String, String)>) -> Result<Http
 }
 
 async fn events(site: Data<Site>) -> HttpResponse {
-    HttpResponse::Ok().content_type("text/event-stream").streaming(site.events.stream())
+    HttpResponse::Ok()
+        .content_type("text/event-stream")
+        .streaming(site.events.stream())
 }
 
 async fn start(site: Data<Site>, Json(new_run): Json<NewRun>) -> Result<Json<RunSummary>, Problem> {

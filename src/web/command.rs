@@ -17,8 +17,11 @@ pub fn ask(words: &[impl AsRef<OsStr>]) -> Result<Value, Problem> {
     let output = self_exec::ask(words).context("cannot run the command")?;
     let Ok(answer) = serde_json::from_slice::<Value>(&output.stdout) else {
         // Only the parser of the arguments complains before there is JSON to print.
-        let status =
-            if output.status.code() == Some(2) { StatusCode::BAD_REQUEST } else { StatusCode::INTERNAL_SERVER_ERROR };
+        let status = if output.status.code() == Some(2) {
+            StatusCode::BAD_REQUEST
+        } else {
+            StatusCode::INTERNAL_SERVER_ERROR
+        };
         let complaint = String::from_utf8_lossy(&output.stderr);
         let first_paragraph = complaint.split("\n\n").next().unwrap_or_default();
         return Err(Problem::new(status, first_paragraph.trim_start_matches("error: ")));

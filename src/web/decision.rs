@@ -104,12 +104,18 @@ pub struct CommandLine {
 
 /// A command after which the run goes on in the background.
 fn detached(subcommand: Option<&'static str>, flags: Vec<Flag>, operands: Vec<String>) -> CommandLine {
-    CommandLine { subcommand, flags: [flags, vec![Flag::bare("detach")]].concat(), operands }
+    CommandLine {
+        subcommand,
+        flags: [flags, vec![Flag::bare("detach")]].concat(),
+        operands,
+    }
 }
 
 /// A flag for each option that has a value.
 fn flags_for<const N: usize>(options: [(&str, Option<String>); N]) -> impl Iterator<Item = Flag> {
-    options.into_iter().filter_map(|(name, value)| Some(Flag::with(name, value?)))
+    options
+        .into_iter()
+        .filter_map(|(name, value)| Some(Flag::with(name, value?)))
 }
 
 fn assignments(map: BTreeMap<String, String>) -> impl Iterator<Item = String> {
@@ -122,7 +128,10 @@ impl Limits {
         for (name, limit) in self.0 {
             let is_known = name == "unpriced-usd" || LimitKind::ALL.iter().any(|kind| kind.spec().flag == name);
             if !is_known {
-                return Err(Problem::new(StatusCode::BAD_REQUEST, format!("There is no limit named {name}.")));
+                return Err(Problem::new(
+                    StatusCode::BAD_REQUEST,
+                    format!("There is no limit named {name}."),
+                ));
             }
             flags.push(Flag::with(&name, limit));
         }
@@ -134,7 +143,11 @@ impl NewRun {
     pub fn command_line(self) -> Result<CommandLine, Problem> {
         let mut flags = self.limits.flags()?;
         let workflow = self.workflow.map(|workflow| workflow.name().to_owned());
-        flags.extend(flags_for([("workflow", workflow), ("engine", self.engine), ("model", self.model)]));
+        flags.extend(flags_for([
+            ("workflow", workflow),
+            ("engine", self.engine),
+            ("model", self.model),
+        ]));
         if self.yes {
             flags.push(Flag::bare("yes"));
         }
@@ -144,7 +157,11 @@ impl NewRun {
 
 impl Decision {
     pub fn command_line(self, state: &RunState) -> Result<CommandLine, Problem> {
-        let bare = |subcommand| CommandLine { subcommand: Some(subcommand), flags: Vec::new(), operands: Vec::new() };
+        let bare = |subcommand| CommandLine {
+            subcommand: Some(subcommand),
+            flags: Vec::new(),
+            operands: Vec::new(),
+        };
         let resume = |flags| detached(Some("resume"), flags, Vec::new());
         let resolver_flags = |request, token, kind: &str| {
             flags_for([
@@ -154,13 +171,18 @@ impl Decision {
             ])
         };
         Ok(match self {
-            Decision::Answer { answers, token } => {
-                detached(Some("answer"), flags_for([("token", token)]).collect(), assignments(answers).collect())
-            }
+            Decision::Answer { answers, token } => detached(
+                Some("answer"),
+                flags_for([("token", token)]).collect(),
+                assignments(answers).collect(),
+            ),
             Decision::Approve { token } => detached(Some("approve"), Vec::new(), vec![token]),
             Decision::Feedback { text } => detached(Some("revise"), vec![Flag::with("feedback", text)], Vec::new()),
             Decision::Review { accept, reject, .. } if accept.is_empty() && reject.is_empty() => {
-                return Err(Problem::new(StatusCode::BAD_REQUEST, "Accept or reject at least one criterion."));
+                return Err(Problem::new(
+                    StatusCode::BAD_REQUEST,
+                    "Accept or reject at least one criterion.",
+                ));
             }
             Decision::Review { token, accept, reject } => {
                 let mut flags = vec![Flag::with("review-token", token), Flag::bare("resume-paused")];
@@ -168,7 +190,17 @@ impl Decision {
                 flags.extend(assignments(reject).map(|note| Flag::with("reject-review", note)));
                 detached(None, flags, Vec::new())
             }
-            Decision::Resume { limits, retry_builders, mut flags, role, engine, model, message, request_id, token } => {
+            Decision::Resume {
+                limits,
+                retry_builders,
+                mut flags,
+                role,
+                engine,
+                model,
+                message,
+                request_id,
+                token,
+            } => {
                 // A flag that the stop does not offer could name a command to run, or take the sandbox away.
                 let offered = state.pause().map(|pause| pause.row(state).flags).unwrap_or_default();
                 if let Some(flag) = flags.iter().find(|flag| !offered.contains(flag)) {
@@ -181,7 +213,10 @@ impl Decision {
                 flags.extend(retry_builders.iter().map(|id| Flag::with("retry-builder", id)));
                 let flag_of_role =
                     |setting: &str| role.map_or(setting.to_owned(), |role| format!("{}-{setting}", role.flag()));
-                flags.extend(flags_for([(&flag_of_role("engine"), engine), (&flag_of_role("model"), model)]));
+                flags.extend(flags_for([
+                    (&flag_of_role("engine"), engine),
+                    (&flag_of_role("model"), model),
+                ]));
                 if let Some(message) = message {
                     flags.extend(resolver_flags(request_id, token, "provide_information"));
                     flags.push(Flag::with("resolver-message", message));
@@ -193,7 +228,10 @@ impl Decision {
             }
             Decision::Pause {} => bare("pause"),
             Decision::Cancel {} => bare("cancel"),
-            Decision::Merge { into } => CommandLine { flags: flags_for([("into", into)]).collect(), ..bare("merge") },
+            Decision::Merge { into } => CommandLine {
+                flags: flags_for([("into", into)]).collect(),
+                ..bare("merge")
+            },
         })
     }
 }

@@ -52,7 +52,11 @@ impl Events {
                 let changed: BTreeSet<_> = receiver.try_iter().chain([first]).collect();
                 for run_dir in changed.iter().filter(|changed| changed.parent() == Some(&folder)) {
                     watcher.watch(run_dir).ok();
-                    pages.send(Changed { run_id: Some(folders::id_of(run_dir)) }).ok();
+                    pages
+                        .send(Changed {
+                            run_id: Some(folders::id_of(run_dir)),
+                        })
+                        .ok();
                 }
             }
         })?;
@@ -60,13 +64,16 @@ impl Events {
     }
 
     pub fn stream(&self) -> impl Stream<Item = Result<Bytes, Infallible>> + use<> {
-        let changes = stream::unfold((self.0.subscribe(), interval(PERIOD)), async |(mut receiver, mut clock)| {
-            let changed = tokio::select! {
-                _ = clock.tick() => Changed::default(),
-                changed = receiver.recv() => changed.unwrap_or_default(),
-            };
-            Some((changed, (receiver, clock)))
-        });
+        let changes = stream::unfold(
+            (self.0.subscribe(), interval(PERIOD)),
+            async |(mut receiver, mut clock)| {
+                let changed = tokio::select! {
+                    _ = clock.tick() => Changed::default(),
+                    changed = receiver.recv() => changed.unwrap_or_default(),
+                };
+                Some((changed, (receiver, clock)))
+            },
+        );
         changes.map(|changed| Ok(format!("data: {}\n\n", serde_json::json!(changed)).into()))
     }
 }

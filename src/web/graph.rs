@@ -34,7 +34,10 @@ pub fn lay_out(contract: &Contract) -> Graph {
             break;
         }
         for (row, id) in ready.iter().enumerate() {
-            corners.insert(id.clone(), [column * (BOX_WIDTH + COLUMN_GAP), row * (BOX_HEIGHT + ROW_GAP)]);
+            corners.insert(
+                id.clone(),
+                [column * (BOX_WIDTH + COLUMN_GAP), row * (BOX_HEIGHT + ROW_GAP)],
+            );
         }
         placed.extend(ready);
     }
@@ -51,7 +54,11 @@ pub fn lay_out(contract: &Contract) -> Graph {
     Graph {
         size: [width, height + ROW_GAP],
         node_size: [BOX_WIDTH, BOX_HEIGHT],
-        nodes: contract.milestones.iter().map(|milestone| corner_of(&milestone.id)).collect(),
+        nodes: contract
+            .milestones
+            .iter()
+            .map(|milestone| corner_of(&milestone.id))
+            .collect(),
         edges,
     }
 }
@@ -67,7 +74,11 @@ fn edge([from_x, from_y]: Point, [end_x, to_y]: Point) -> String {
     }
     let lane_y = from_y + BOX_HEIGHT + ROW_GAP / 2;
     let turn_x = end_x - COLUMN_GAP;
-    format!("M{start_x} {start_y}{}H{turn_x}{}", curve(start_x, start_y, lane_y), curve(turn_x, lane_y, end_y))
+    format!(
+        "M{start_x} {start_y}{}H{turn_x}{}",
+        curve(start_x, start_y, lane_y),
+        curve(turn_x, lane_y, end_y)
+    )
 }
 
 /// A curve across the gap between two columns.

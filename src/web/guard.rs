@@ -33,7 +33,11 @@ impl Guard {
     pub fn new(address: IpAddr, owners: BTreeMap<String, String>) -> Result<Guard> {
         let mut secret = [0; 20];
         getrandom::fill(&mut secret).map_err(|error| anyhow!("cannot make a token: {error}"))?;
-        Ok(Guard { token: hex::encode(secret), address, owners })
+        Ok(Guard {
+            token: hex::encode(secret),
+            address,
+            owners,
+        })
     }
 
     /// Another site's name can be made to resolve to this machine. Any port will do, as a tunnel has its own.
@@ -41,7 +45,9 @@ impl Guard {
         if host.contains('@') {
             return false;
         }
-        let Ok(authority) = host.parse::<Authority>() else { return false };
+        let Ok(authority) = host.parse::<Authority>() else {
+            return false;
+        };
         match authority.host().trim_matches(['[', ']']).parse::<IpAddr>() {
             Ok(ip) => ip.is_loopback() || ip == self.address || self.address.is_unspecified(),
             Err(_) => authority.host().eq_ignore_ascii_case("localhost"),
@@ -57,7 +63,10 @@ impl Guard {
         if let Some(origin) = request.headers().get(header::ORIGIN)
             && *origin != format!("http://{host}")
         {
-            return Err(Problem::new(StatusCode::FORBIDDEN, "The dashboard takes no request from another site."));
+            return Err(Problem::new(
+                StatusCode::FORBIDDEN,
+                "The dashboard takes no request from another site.",
+            ));
         }
         Ok(())
     }
@@ -66,7 +75,9 @@ impl Guard {
     pub fn check_token(&self, request: &HttpRequest) -> Result<(&str, &String), Problem> {
         let link = Query::<LinkQuery>::from_query(request.query_string()).ok();
         let bearer = header_text(request, header::AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer "));
-        let given = bearer.or(link.as_ref().map(|link| link.token.as_str())).unwrap_or_default();
+        let given = bearer
+            .or(link.as_ref().map(|link| link.token.as_str()))
+            .unwrap_or_default();
         let other_owners = self.owners.iter().map(|(owner, token)| (owner.as_str(), token));
         for (owner, token) in other_owners.chain([(LOCAL_OWNER, &self.token)]) {
             if given.as_bytes().ct_eq(token.as_bytes()).into() {

@@ -64,7 +64,9 @@ enum JobAction {
 
 /// Whether an owner other than the project's own may ask for this path.
 pub fn covers(path: &str) -> bool {
-    ["/investigations", "/api/investigations", "/api/workflows"].iter().any(|start| path.starts_with(start))
+    ["/investigations", "/api/investigations", "/api/workflows"]
+        .iter()
+        .any(|start| path.starts_with(start))
 }
 
 pub fn endpoints() -> Vec<Endpoint> {
@@ -258,7 +260,9 @@ async fn artifact(
 ) -> Result<HttpResponse, Problem> {
     let (id, name) = path.into_inner();
     let mut response = HttpResponse::Ok();
-    response.insert_header(ContentDisposition::attachment(name.rsplit('/').next().unwrap_or_default()));
+    response.insert_header(ContentDisposition::attachment(
+        name.rsplit('/').next().unwrap_or_default(),
+    ));
     response.content_type(figure_type(&name).map_or(ContentType::octet_stream().to_string(), str::to_owned));
     let read = as_owner(&request, move |service| {
         let job = find_job(service, &id)?;
@@ -274,7 +278,9 @@ async fn list_page(site: Data<Site>, request: HttpRequest) -> HttpResponse {
 }
 
 async fn job_page(site: Data<Site>, request: HttpRequest, id: Path<String>) -> HttpResponse {
-    let token = Admitted::of(&request).map(|admitted| admitted.token).unwrap_or_default();
+    let token = Admitted::of(&request)
+        .map(|admitted| admitted.token)
+        .unwrap_or_default();
     let gather = as_owner(&request, move |service| {
         let address_of = |path: &str, _media_type| {
             let name = utf8_percent_encode(path, NON_ALPHANUMERIC);

@@ -12,8 +12,19 @@ pub fn document(endpoints: Vec<Endpoint>) -> Value {
     let mut requests = settings.clone().into_generator();
     let mut responses = settings.for_serialize().into_generator();
     let mut paths = json!({});
-    for Endpoint { method, path, summary, request_schema, response_schema, media_type, .. } in endpoints {
-        let names = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
+    for Endpoint {
+        method,
+        path,
+        summary,
+        request_schema,
+        response_schema,
+        media_type,
+        ..
+    } in endpoints
+    {
+        let names = path
+            .split('/')
+            .filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
         let parameters =
             names.map(|name| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}));
         let mut operation = json!({
@@ -35,7 +46,11 @@ pub fn document(endpoints: Vec<Endpoint>) -> Value {
         paths[path][method.as_str().to_lowercase()] = operation;
     }
     // `Flag` goes both ways, and what may be sent is the wider of its two forms.
-    let schemas: Value = responses.take_definitions(true).into_iter().chain(requests.take_definitions(true)).collect();
+    let schemas: Value = responses
+        .take_definitions(true)
+        .into_iter()
+        .chain(requests.take_definitions(true))
+        .collect();
     json!({
         "openapi": "3.1.0",
         "info": {"title": "autocode", "version": env!("CARGO_PKG_VERSION")},

@@ -13,9 +13,17 @@ use super::{api, graph, render};
 /// The path, the media type and the content of each file that the pages load.
 const ASSETS: [(&str, &str, &str); 3] = [
     ("/assets/style.css", "text/css; charset=utf-8", render::STYLE),
-    ("/assets/live.mjs", "text/javascript; charset=utf-8", include_str!("../../config/web/live.mjs")),
+    (
+        "/assets/live.mjs",
+        "text/javascript; charset=utf-8",
+        include_str!("../../config/web/live.mjs"),
+    ),
     // A browser asks for this by itself, beside a log that is plain text.
-    ("/favicon.ico", "image/svg+xml", include_str!("../../config/web/icon.svg")),
+    (
+        "/favicon.ico",
+        "image/svg+xml",
+        include_str!("../../config/web/icon.svg"),
+    ),
 ];
 
 pub fn is_an_asset(path: &str) -> bool {
@@ -56,7 +64,10 @@ pub async fn show(
 
 async fn runs(site: Data<Site>, request: HttpRequest) -> HttpResponse {
     let shows_all = request.query_string().split('&').any(|part| part == "all");
-    show(site, request, "runs.html", move |site| Ok(json!({"list": site.runs()?, "shows_all": shows_all}))).await
+    show(site, request, "runs.html", move |site| {
+        Ok(json!({"list": site.runs()?, "shows_all": shows_all}))
+    })
+    .await
 }
 
 async fn run(site: Data<Site>, request: HttpRequest, id: Path<String>) -> HttpResponse {
@@ -71,7 +82,9 @@ async fn run(site: Data<Site>, request: HttpRequest, id: Path<String>) -> HttpRe
 
 async fn evidence(site: Data<Site>, request: HttpRequest, id: Path<String>) -> HttpResponse {
     show(site, request, "evidence.html", move |site| {
-        site.look(&id, |snapshot| Ok(json!({"run": site.overview(snapshot)?, "evidence": site.evidence(snapshot)?})))
+        site.look(&id, |snapshot| {
+            Ok(json!({"run": site.overview(snapshot)?, "evidence": site.evidence(snapshot)?}))
+        })
     })
     .await
 }

@@ -25,7 +25,10 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(status: StatusCode, error: impl AsRef<str>) -> Problem {
-        Problem { status, error: redact(error.as_ref()) }
+        Problem {
+            status,
+            error: redact(error.as_ref()),
+        }
     }
 
     pub fn not_found(error: &str) -> Problem {
@@ -39,7 +42,9 @@ impl Problem {
         }
         let data = json!({"title": self.status.canonical_reason(), "code": self.status.as_u16(), "error": self.error});
         match render::page("problem.html", &data, Admitted::of(request)) {
-            Ok(page) => HttpResponse::build(self.status).content_type(ContentType::html()).body(page),
+            Ok(page) => HttpResponse::build(self.status)
+                .content_type(ContentType::html())
+                .body(page),
             Err(_) => self.error_response(),
         }
     }

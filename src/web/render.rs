@@ -34,7 +34,12 @@ const TEMPLATES: [(&str, &str); 21] = templates![
 static ENVIRONMENT: LazyLock<Environment> = LazyLock::new(|| {
     let mut environment = Environment::new();
     // Each template is compiled when it is first used, so a run pays only for those of its evidence.
-    environment.set_loader(|name| Ok(TEMPLATES.iter().find(|(known, _)| *known == name).map(|(_, text)| *text)));
+    environment.set_loader(|name| {
+        Ok(TEMPLATES
+            .iter()
+            .find(|(known, _)| *known == name)
+            .map(|(_, text)| *text))
+    });
     environment.set_formatter(|out, state, value| match value.as_str() {
         Some(text) if !value.is_safe() => escape_formatter(out, state, &inert(text).into()),
         _ if value.is_none() => Ok(()),
@@ -54,7 +59,9 @@ pub fn page(template: &str, data: &serde_json::Value, admitted: Option<Admitted>
     let admitted = admitted.as_ref();
     let key = admitted.map(|admitted| format!("?token={}", admitted.token));
     let project = admitted.map(|admitted| &admitted.project);
-    let guest = admitted.map(|admitted| &admitted.owner).filter(|owner| *owner != LOCAL_OWNER);
+    let guest = admitted
+        .map(|admitted| &admitted.owner)
+        .filter(|owner| *owner != LOCAL_OWNER);
     let template = ENVIRONMENT.get_template(template)?;
     Ok(template.render(context! { key, project, guest, ..Value::from(Serde(data)) })?)
 }
@@ -81,8 +88,13 @@ fn clip(text: &str, width: usize) -> String {
 }
 
 fn local_time_of(timestamp: &str) -> String {
-    let Ok(timestamp) = timestamp.parse::<Timestamp>() else { return String::new() };
-    timestamp.to_zoned_datetime(TimeZone::system()).strftime("%T").to_string()
+    let Ok(timestamp) = timestamp.parse::<Timestamp>() else {
+        return String::new();
+    };
+    timestamp
+        .to_zoned_datetime(TimeZone::system())
+        .strftime("%T")
+        .to_string()
 }
 
 /// `live.mjs` goes on counting in the same form.
@@ -96,11 +108,17 @@ fn duration(seconds: f64) -> String {
 }
 
 fn with_rest(count: u64, unit: &str, rest: u64, smaller: &str) -> String {
-    if rest == 0 { format!("{count} {unit}") } else { format!("{count} {unit} {rest} {smaller}") }
+    if rest == 0 {
+        format!("{count} {unit}")
+    } else {
+        format!("{count} {unit} {rest} {smaller}")
+    }
 }
 
 fn age_of(timestamp: &str) -> String {
-    let Ok(timestamp) = timestamp.parse::<Timestamp>() else { return String::new() };
+    let Ok(timestamp) = timestamp.parse::<Timestamp>() else {
+        return String::new();
+    };
     let seconds = Timestamp::now().duration_since(timestamp).as_secs();
     match seconds {
         ..60 => "just now".to_owned(),

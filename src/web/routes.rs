@@ -14,15 +14,26 @@ use super::{api, investigations, openapi};
 const MAX_BODY_KIB: usize = 100;
 
 pub fn mount(config: &mut ServiceConfig) {
-    config.app_data(JsonConfig::default().limit(MAX_BODY_KIB << 10).error_handler(refuse_body));
-    for Endpoint { method, path, route, .. } in endpoints() {
+    config.app_data(
+        JsonConfig::default()
+            .limit(MAX_BODY_KIB << 10)
+            .error_handler(refuse_body),
+    );
+    for Endpoint {
+        method, path, route, ..
+    } in endpoints()
+    {
         config.route(&path.replace("{name}", "{name:.*}"), route.method(method));
     }
 }
 
 fn endpoints() -> Vec<Endpoint> {
     let mut endpoints = api::endpoints();
-    endpoints.push(Endpoint::get::<Value>("/api/openapi.json", "Read this description", web::to(description)));
+    endpoints.push(Endpoint::get::<Value>(
+        "/api/openapi.json",
+        "Read this description",
+        web::to(description),
+    ));
     endpoints.extend(investigations::endpoints());
     endpoints
 }

@@ -33,8 +33,17 @@ impl Dashboard {
         let events = Events::of(&repository.runs())?;
         let run_index = RunIndex::of(repository.runs());
         run_index.summaries();
-        let site = Site { repository, run_index, guard: Guard::new(address.ip(), owners)?, events };
-        Ok(Dashboard { address: listener.local_addr()?, listener, site })
+        let site = Site {
+            repository,
+            run_index,
+            guard: Guard::new(address.ip(), owners)?,
+            events,
+        };
+        Ok(Dashboard {
+            address: listener.local_addr()?,
+            listener,
+            site,
+        })
     }
 
     pub fn token(&self) -> &str {
@@ -42,8 +51,16 @@ impl Dashboard {
     }
 
     pub fn link(&self) -> String {
-        let ip = if self.address.ip().is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { self.address.ip() };
-        format!("http://{}/?token={}", SocketAddr::new(ip, self.address.port()), self.token())
+        let ip = if self.address.ip().is_unspecified() {
+            Ipv4Addr::LOCALHOST.into()
+        } else {
+            self.address.ip()
+        };
+        format!(
+            "http://{}/?token={}",
+            SocketAddr::new(ip, self.address.port()),
+            self.token()
+        )
     }
 
     /// Serves until a signal ends the process.
@@ -59,7 +76,10 @@ impl Dashboard {
                 .wrap(from_fn(admission::admit))
         };
         // A stream of events never ends, so there is nothing to wait for at the end.
-        let server = HttpServer::new(app).workers(1).shutdown_timeout(0).listen(self.listener)?;
+        let server = HttpServer::new(app)
+            .workers(1)
+            .shutdown_timeout(0)
+            .listen(self.listener)?;
         actix::System::new().block_on(async { server.run().await })?;
         Ok(())
     }

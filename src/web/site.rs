@@ -37,8 +37,16 @@ impl Site {
     }
 
     pub fn live_info(&self, snapshot: RunSnapshot) -> Result<LiveRunInfo, Problem> {
-        let RunSnapshot { run_dir, state, supervisor_alive, .. } = snapshot;
+        let RunSnapshot {
+            run_dir,
+            state,
+            supervisor_alive,
+            ..
+        } = snapshot;
         let selector = vec!["--run-dir".to_owned(), state.start.run_id.to_string()];
-        Ok(LiveRunInfo { selector, ..live_info::of(&self.repository, run_dir, state, supervisor_alive)? })
+        Ok(LiveRunInfo {
+            selector,
+            ..live_info::of(&self.repository, run_dir, state, supervisor_alive)?
+        })
     }
 }

@@ -38,7 +38,10 @@ max-files = 20
 "#;
     file(1, seed, |path| {
         let run = config::read::<Options>(path).and_then(|options| options.apply(&mut Settings::default(), path));
-        let error = run.and(config::read::<ScanOptions>(path)).and(config::read::<FixOptions>(path)).err();
+        let error = run
+            .and(config::read::<ScanOptions>(path))
+            .and(config::read::<FixOptions>(path))
+            .err();
         error.map(|error| format!("{error:#}")).is_none()
     });
 }
@@ -51,7 +54,11 @@ fn goals() {
 {"id": "M1", "outcome": "Add", "criteria": ["C1"], "affected_paths": ["src"], "validation_plan": ["make"]},
 {"id": "M2", "outcome": "More", "criteria": ["C1"], "depends_on": ["M1"], "affected_paths": ["docs"], "validation_plan": ["make 2"]}]}"#;
     file(1, seed, |path| {
-        let base = Revision { commit: "c".into(), tree: "t".into(), submodules: BTreeMap::new() };
+        let base = Revision {
+            commit: "c".into(),
+            tree: "t".into(),
+            submodules: BTreeMap::new(),
+        };
         let start = serde_json::json!({
             "run_id": "r", "request": "", "command": "", "head": "c", "base": base, "in_place": false, "home": "", "settings": {},
         });

@@ -27,7 +27,12 @@ fn streams(engine: Engine, seeds: &[&str]) {
 
 /// Fuzzes an engine's adapter, with each of its recorded streams and that stream's log as a seed.
 fn recordings(engine: Engine) {
-    let entries = fs::read_dir(format!("{}/tests/streams/{}", env!("CARGO_MANIFEST_DIR"), engine.name())).unwrap();
+    let entries = fs::read_dir(format!(
+        "{}/tests/streams/{}",
+        env!("CARGO_MANIFEST_DIR"),
+        engine.name()
+    ))
+    .unwrap();
     let mut files: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
     files.retain(|file| file.extension().is_some_and(|ending| ending == "jsonl"));
     files.sort();
@@ -72,9 +77,15 @@ fn the_command_engine() {
 
 #[test]
 fn a_stated_wait_is_one_that_a_journal_can_hold() {
-    fuzz::text(&["last status: 429. Try again in 1m2.5s.", "Try again at Dec 26th, 2026 3:45 PM."], |message| {
-        let wait = failure::classify(None, message, "").retry_after_seconds;
-        assert!(wait.is_none_or(|seconds| seconds.is_finite() && seconds >= 0.));
-        wait.is_some()
-    });
+    fuzz::text(
+        &[
+            "last status: 429. Try again in 1m2.5s.",
+            "Try again at Dec 26th, 2026 3:45 PM.",
+        ],
+        |message| {
+            let wait = failure::classify(None, message, "").retry_after_seconds;
+            assert!(wait.is_none_or(|seconds| seconds.is_finite() && seconds >= 0.));
+            wait.is_some()
+        },
+    );
 }

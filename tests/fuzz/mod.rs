@@ -21,18 +21,26 @@ pub fn text(seeds: &[&str], parse: impl Fn(&str) -> bool + Send + Sync + 'static
 
 /// A parser that costs much is given only one case in `stride`.
 pub fn bytes(stride: usize, seeds: &[&str], parse: impl Fn(&[u8]) -> bool + Send + Sync + 'static) {
-    seeds.iter().for_each(|seed| assert!(parse(seed.as_bytes()), "nothing was made of the seed {seed}"));
+    seeds
+        .iter()
+        .for_each(|seed| assert!(parse(seed.as_bytes()), "nothing was made of the seed {seed}"));
     let (name, parse) = (thread::current().name().unwrap().to_owned(), Arc::new(parse));
     let (mut tried, mut taken, mut slowest) = (0, 0, (Duration::ZERO, 0, 0));
     for case in cases().step_by(stride) {
         // Only a longer run has time for inputs that are large enough to show a quadratic cost.
-        let most = if case >= QUICK.end && case % 101 == 0 { 256 << 10 } else { 2 << 10 };
+        let most = if case >= QUICK.end && case % 101 == 0 {
+            256 << 10
+        } else {
+            2 << 10
+        };
         let input: Arc<[u8]> = mutate::spoil(&mut fastrand::Rng::with_seed(case), seeds, most).into();
         let (started, parse, given) = (Instant::now(), parse.clone(), input.clone());
         let label = format!("FUZZ={case}..{} cargo test --lib {name}", case + 1);
         let Some(is_taken) = outcome(&label, move || parse(&given)) else {
             let file = format!("{FINDS}/{name}-{case}");
-            fs::create_dir_all(FINDS).and_then(|()| fs::write(&file, input)).unwrap();
+            fs::create_dir_all(FINDS)
+                .and_then(|()| fs::write(&file, input))
+                .unwrap();
             panic!("it panicked or hung on {file}. To repeat that: {label}");
         };
         (tried, taken) = (tried + 1, taken + usize::from(is_taken));
@@ -51,12 +59,17 @@ pub fn ends<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
 /// A stack that overflows ends the process, and only the thread's name is told.
 fn outcome<T: Send + 'static>(name: &str, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
     let (sender, receiver) = mpsc::channel();
-    thread::Builder::new().name(name.to_owned()).spawn(move || sender.send(work()).ok()).unwrap();
+    thread::Builder::new()
+        .name(name.to_owned())
+        .spawn(move || sender.send(work()).ok())
+        .unwrap();
     receiver.recv_timeout(PATIENCE).ok()
 }
 
 fn cases() -> Range<u64> {
     let Ok(range) = env::var("FUZZ") else { return QUICK };
-    let read = range.split_once("..").and_then(|(from, to)| Some(from.parse().ok()?..to.parse().ok()?));
+    let read = range
+        .split_once("..")
+        .and_then(|(from, to)| Some(from.parse().ok()?..to.parse().ok()?));
     read.expect("write FUZZ as 0..20000")
 }

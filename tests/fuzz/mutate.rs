@@ -57,7 +57,10 @@ fn piece(random: &mut Rng, input: &[u8]) -> Range<usize> {
 
 /// Any stretch of such bytes, or the start if there is none.
 fn run(random: &mut Rng, input: &[u8], is_such: fn(&u8) -> bool) -> Range<usize> {
-    let runs: Vec<_> = input.split(|byte| !is_such(byte)).filter(|run| !run.is_empty()).collect();
+    let runs: Vec<_> = input
+        .split(|byte| !is_such(byte))
+        .filter(|run| !run.is_empty())
+        .collect();
     random.choice(runs).map_or(0..0, |run| {
         let start = run.as_ptr().addr() - input.as_ptr().addr();
         start..start + run.len()
@@ -66,5 +69,7 @@ fn run(random: &mut Rng, input: &[u8], is_such: fn(&u8) -> bool) -> Range<usize>
 
 fn quoted(random: &mut Rng, input: &[u8]) -> Range<usize> {
     let quotes: Vec<_> = (0..input.len()).filter(|at| input[*at] == b'"').collect();
-    random.choice(quotes.chunks_exact(2)).map_or(0..0, |pair| pair[0]..pair[1] + 1)
+    random
+        .choice(quotes.chunks_exact(2))
+        .map_or(0..0, |pair| pair[0]..pair[1] + 1)
 }

@@ -26,12 +26,20 @@ use crate::model::{answer, lifecycle, scope};
 
 #[test]
 fn a_host_is_read_back_as_it_is_written() {
-    fuzz::text(&["https://me:pw@API.example.com:8443/v1", "*.example.com", "[::1]:5432", "localhost"], |text| {
-        let Some(host) = Host::parse(text) else { return false };
-        assert!(host.covers(&host));
-        assert_eq!(Host::parse(&host.to_string()), Some(host));
-        true
-    });
+    fuzz::text(
+        &[
+            "https://me:pw@API.example.com:8443/v1",
+            "*.example.com",
+            "[::1]:5432",
+            "localhost",
+        ],
+        |text| {
+            let Some(host) = Host::parse(text) else { return false };
+            assert!(host.covers(&host));
+            assert_eq!(Host::parse(&host.to_string()), Some(host));
+            true
+        },
+    );
 }
 
 #[test]
@@ -39,9 +47,20 @@ fn a_host_is_read_back_as_it_is_written() {
 fn a_start_that_is_repeated_with_no_end_is_read_once() {
     let markers = format!("-----BEGIN {} KEY-----.\n", "PRIVATE").repeat(20_000);
     assert!(!fuzz::ends(move || redaction::redact(&markers)).contains("BEGIN"));
-    let check = CitedCheck { command: "cd a; ".repeat(200_000) + "make", exit_code: 0 };
-    assert!(fuzz::ends(move || cited_checks::was_run(&check, &[ToolRun { command: "make".into(), exit_code: None }])));
-    assert!(!fuzz::ends(|| cited_checks::runs_git_status(&"-x/git ".repeat(300_000))));
+    let check = CitedCheck {
+        command: "cd a; ".repeat(200_000) + "make",
+        exit_code: 0,
+    };
+    assert!(fuzz::ends(move || cited_checks::was_run(
+        &check,
+        &[ToolRun {
+            command: "make".into(),
+            exit_code: None
+        }]
+    )));
+    assert!(!fuzz::ends(|| cited_checks::runs_git_status(
+        &"-x/git ".repeat(300_000)
+    )));
 }
 
 #[test]
@@ -58,12 +77,22 @@ fn redaction_keeps_every_line_of_a_diff_and_lets_nothing_steer_a_terminal() {
     let key = format!("a\n{begin}\n{body}\nAb==\n{end}\nb");
     let others =
         format!("ghp_{body} API_KEY=abcd \"secret\": \"open-sesame\" token: {body}\nAuthorization: Bearer {body}");
-    fuzz::text(&[&key, &others, "registry=https://me:pw@npm.test/\n//npm.test/:_authToken=abcd\n"], |text| {
-        assert_eq!(redaction::redact_by_line(text).split('\n').count(), text.split('\n').count());
-        assert!(!redaction::line(text, 80).contains(char::is_control));
-        assert!(redaction::settings_without_secrets(text).len() <= text.len());
-        redaction::redact(text) != text
-    });
+    fuzz::text(
+        &[
+            &key,
+            &others,
+            "registry=https://me:pw@npm.test/\n//npm.test/:_authToken=abcd\n",
+        ],
+        |text| {
+            assert_eq!(
+                redaction::redact_by_line(text).split('\n').count(),
+                text.split('\n').count()
+            );
+            assert!(!redaction::line(text, 80).contains(char::is_control));
+            assert!(redaction::settings_without_secrets(text).len() <= text.len());
+            redaction::redact(text) != text
+        },
+    );
 }
 
 #[test]
@@ -74,8 +103,14 @@ fn a_command_matches_itself() {
     ];
     fuzz::text(&seeds, |command| {
         let (check, ran) = (
-            CitedCheck { command: command.into(), exit_code: 0 },
-            ToolRun { command: command.into(), exit_code: None },
+            CitedCheck {
+                command: command.into(),
+                exit_code: 0,
+            },
+            ToolRun {
+                command: command.into(),
+                exit_code: None,
+            },
         );
         assert!(cited_checks::was_run(&check, &[ran]));
         cited_checks::cannot_fail(command) | cited_checks::runs_git_status(command) | shlex::split(command).is_some()
@@ -84,11 +119,14 @@ fn a_command_matches_itself() {
 
 #[test]
 fn a_path_that_may_be_owned_stays_in_the_repository() {
-    fuzz::text(&["./src/a b/c.py", "crates/a/Cargo.toml", ".github/.env.example"], |path| {
-        let is_sound = scope::fault(path).is_none();
-        assert!(!is_sound || scope::allows(&[path.to_owned()], path) && !format!("/{path}/").contains("/../"));
-        is_sound
-    });
+    fuzz::text(
+        &["./src/a b/c.py", "crates/a/Cargo.toml", ".github/.env.example"],
+        |path| {
+            let is_sound = scope::fault(path).is_none();
+            assert!(!is_sound || scope::allows(&[path.to_owned()], path) && !format!("/{path}/").contains("/../"));
+            is_sound
+        },
+    );
 }
 
 #[test]
@@ -98,7 +136,9 @@ fn reports() {
 {"binding": "b", "verdict": "PASS", "criteria": [{"id": "C1", "result": "PASS", "evidence": "5"}], "findings": null,
  "flow": {"result": "PASS", "evidence": "ran"}, "checks": [{"command": "make", "exit_code": 0}]}
 ```"#;
-    fuzz::text(&[seed], |answer| answer::read::<report::TestReport>(answer, "b").is_ok());
+    fuzz::text(&[seed], |answer| {
+        answer::read::<report::TestReport>(answer, "b").is_ok()
+    });
 }
 
 #[test]
@@ -124,7 +164,12 @@ fn declarations_in_a_task() {
 fn patches() {
     let seed = "a/a b/a\nnew mode 100755\n--- a/a\n+++ b/a\n@@ -7,2 +9,2 @@ f(-1)\n-x\n+y\n\\ No newline\n z\n";
     fuzz::text(&[seed], |patch| {
-        let file = FilePatch { path: "a".into(), status: 'M', renamed_from: None, patch: patch.into() };
+        let file = FilePatch {
+            path: "a".into(),
+            status: 'M',
+            renamed_from: None,
+            patch: patch.into(),
+        };
         !diff::mark(vec![file], None)[0].lines.is_empty()
     });
 }
@@ -136,29 +181,51 @@ fn any_file_comes_back_out_of_git() {
     fs::write(folder.path().join("z"), "z\n").unwrap();
     let repository = Repository::create(folder.path(), "First").unwrap();
     let (commit, tree) = repository.head().unwrap();
-    let base = Revision { commit, tree, submodules: BTreeMap::new() };
+    let base = Revision {
+        commit,
+        tree,
+        submodules: BTreeMap::new(),
+    };
     let entry = repository.entries(&base.tree).unwrap().remove("z").unwrap();
-    fuzz::bytes(20, &["a \"b\"\t1\ndiff --git a/c b/c\n@@ -1 +1 @@\n", ":100644 100644 0 1 R\ty\n"], move |bytes| {
-        let text = String::from_utf8_lossy(bytes).into_owned();
-        let name = format!("f{:.100}", text.replace(['\0', '/'], ""));
-        let edits = [(name.clone(), text.clone()), ("z".to_owned(), "last\n".to_owned())];
-        let edits = edits.map(|(path, text)| (path, TreeEdit::Rewrite(entry.clone(), text)));
-        let made = repository.compose(&base, &edits.into()).unwrap();
-        let entries = repository.entries(&made.tree).unwrap();
-        assert_eq!(repository.contents(&[&entries[&name], &entries["z"]]).unwrap(), [text.as_bytes(), b"last\n"]);
-        let patches = repository.diff_by_file(&base.commit, &made.commit).unwrap();
-        assert_eq!(patches.iter().map(|one| one.path.as_str()).collect::<Vec<_>>(), [name.as_str(), "z"]);
-        assert!(patches[1].patch.ends_with("-z\n+last\n"), "{}", patches[1].patch);
-        repository.changes(&base.tree, &made.tree).unwrap().len() == 2
-    });
+    fuzz::bytes(
+        20,
+        &[
+            "a \"b\"\t1\ndiff --git a/c b/c\n@@ -1 +1 @@\n",
+            ":100644 100644 0 1 R\ty\n",
+        ],
+        move |bytes| {
+            let text = String::from_utf8_lossy(bytes).into_owned();
+            let name = format!("f{:.100}", text.replace(['\0', '/'], ""));
+            let edits = [(name.clone(), text.clone()), ("z".to_owned(), "last\n".to_owned())];
+            let edits = edits.map(|(path, text)| (path, TreeEdit::Rewrite(entry.clone(), text)));
+            let made = repository.compose(&base, &edits.into()).unwrap();
+            let entries = repository.entries(&made.tree).unwrap();
+            assert_eq!(
+                repository.contents(&[&entries[&name], &entries["z"]]).unwrap(),
+                [text.as_bytes(), b"last\n"]
+            );
+            let patches = repository.diff_by_file(&base.commit, &made.commit).unwrap();
+            assert_eq!(
+                patches.iter().map(|one| one.path.as_str()).collect::<Vec<_>>(),
+                [name.as_str(), "z"]
+            );
+            assert!(patches[1].patch.ends_with("-z\n+last\n"), "{}", patches[1].patch);
+            repository.changes(&base.tree, &made.tree).unwrap().len() == 2
+        },
+    );
 }
 
 #[test]
 fn tables() {
     let mut python = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/target/tools/venv/bin/python"));
-    python.args(["-BS", "tests/fuzz/describe.py"]).env("PYTHONPATH", "config/science");
+    python
+        .args(["-BS", "tests/fuzz/describe.py"])
+        .env("PYTHONPATH", "config/science");
     let mut python = python.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let pipes = Mutex::new((python.stdin.take().unwrap(), BufReader::new(python.stdout.take().unwrap())));
+    let pipes = Mutex::new((
+        python.stdin.take().unwrap(),
+        BufReader::new(python.stdout.take().unwrap()),
+    ));
     // It is killed however the test ends, since it may be what hangs.
     let _python = Doomed(python);
     let folder = TempDir::new().unwrap();
@@ -170,9 +237,13 @@ fn tables() {
     fuzz::bytes(1, &seeds, move |table| {
         let (file, mut answer, (input, output)) =
             (folder.path().join("t.csv"), String::new(), &mut *pipes.lock().unwrap());
-        fs::write(&file, table).and_then(|()| writeln!(input, "{}", file.display())).unwrap();
+        fs::write(&file, table)
+            .and_then(|()| writeln!(input, "{}", file.display()))
+            .unwrap();
         output.read_line(&mut answer).unwrap();
-        serde_json::from_str::<Value>(&answer).expect("a description or a refusal").is_object()
+        serde_json::from_str::<Value>(&answer)
+            .expect("a description or a refusal")
+            .is_object()
     });
 }
 

@@ -22,7 +22,13 @@ const JUNIT: &str = r#"<?xml version="1.0"?>
 
 fn report_in(files: &TempDir, runner: &str) -> RunnerReport {
     let runner = RunnerKind::from_hook_key(runner).unwrap_or(RunnerKind::Junit);
-    RunnerReport { runner, dir: String::new(), folder: files.path().into(), root: "/r".into(), exit_code: Some(1) }
+    RunnerReport {
+        runner,
+        dir: String::new(),
+        folder: files.path().into(),
+        root: "/r".into(),
+        exit_code: Some(1),
+    }
 }
 
 /// The input is the log of a call of `runner`, and its file of that name.
@@ -37,9 +43,16 @@ fn as_output(runner: &'static str, name: &'static str, seed: &str, read: fn(&Run
 /// Whatever tests were read can be asked for again.
 fn results(report: &RunnerReport, log: &str) -> bool {
     let adapter = adapter_for(report.runner);
-    let Ok(results) = adapter.read(report, log) else { return false };
+    let Ok(results) = adapter.read(report, log) else {
+        return false;
+    };
     let only = results.tests.keys().collect();
-    let request = RunnerRequest { only, mode: Mode::Plain, folder: report.folder.clone(), root: &report.root };
+    let request = RunnerRequest {
+        only,
+        mode: Mode::Plain,
+        folder: report.folder.clone(),
+        root: &report.root,
+    };
     adapter.arguments(&[], &request);
     for id in results.tests.keys() {
         black_box(results.detail(id));
@@ -116,12 +129,22 @@ fn junit() {
 
 #[test]
 fn lcov() {
-    as_output("pytest", "lcov.info", "SF:/r/a.py\nDA:1,2\nDA:30,0\nend_of_record\n", lines);
+    as_output(
+        "pytest",
+        "lcov.info",
+        "SF:/r/a.py\nDA:1,2\nDA:30,0\nend_of_record\n",
+        lines,
+    );
 }
 
 #[test]
 fn gos_profile() {
-    as_output("go", "profile", "mode: set\nm/a.go:3.14,5.2 1 0\nm/a.go:7.1,9.2 2 1\n", lines);
+    as_output(
+        "go",
+        "profile",
+        "mode: set\nm/a.go:3.14,5.2 1 0\nm/a.go:7.1,9.2 2 1\n",
+        lines,
+    );
 }
 
 #[test]
@@ -142,22 +165,36 @@ fn a_log_matches_itself() {
     let seed = "⎯⎯ Failed Tests 1 ⎯⎯\n FAIL  a.test.js > sum\nAssertionError: 2\n ❯ f ../../node_modules/a.js:1:2 /r/a.test.js:3:9\n\
                 ⎯⎯[1/1]⎯\n Test Files  1 failed (1)\n      Tests  1 failed | 2 passed | 1 skipped (4)\n   Duration  1s\n";
     fuzz::text(&[seed, JUNIT], |text| {
-        let Ok(record) = baseline::read(text, Some("/r"), true) else { return false };
+        let Ok(record) = baseline::read(text, Some("/r"), true) else {
+            return false;
+        };
         baseline::compare(&record, &record).unwrap().matching_failures.len() == record.failures.len()
     });
 }
 
 #[test]
 fn the_arguments_of_a_call() {
-    let seeds =
-        ["--import x --test -- vitest.mjs run --bail 1 -t a -- b", "test -coverpkg ./... ./... -args -- --exact"];
+    let seeds = [
+        "--import x --test -- vitest.mjs run --bail 1 -t a -- b",
+        "test -coverpkg ./... ./... -args -- --exact",
+    ];
     fuzz::text(&seeds, |line| {
         let own: Vec<_> = line.split(' ').map(str::to_owned).collect();
-        let test = TestId { unit: "test:a".into(), name: line.to_owned(), ..TestId::default() };
-        let request =
-            RunnerRequest { only: vec![&test], mode: Mode::Measure(&[]), folder: "/f".into(), root: "/r".as_ref() };
+        let test = TestId {
+            unit: "test:a".into(),
+            name: line.to_owned(),
+            ..TestId::default()
+        };
+        let request = RunnerRequest {
+            only: vec![&test],
+            mode: Mode::Measure(&[]),
+            folder: "/f".into(),
+            root: "/r".as_ref(),
+        };
         let narrowed = |key| adapter_for(RunnerKind::from_hook_key(key).unwrap()).arguments(&own, &request);
-        ["cargo", "go", "jest", "node", "vitest"].into_iter().all(|key| narrowed(key) != own)
+        ["cargo", "go", "jest", "node", "vitest"]
+            .into_iter()
+            .all(|key| narrowed(key) != own)
     });
 }
 
@@ -175,8 +212,12 @@ fn manifests() {
 /// Asks of it all that a proof or a fix does, as if every line had changed.
 fn source(path: &'static str, seed: &'static str) {
     fuzz::bytes(2, &[seed], move |bytes| {
-        let Some(new) = ParsedSource::parse(path, bytes) else { return false };
-        let Some(old) = ParsedSource::parse(path, seed.as_bytes()) else { return false };
+        let Some(new) = ParsedSource::parse(path, bytes) else {
+            return false;
+        };
+        let Some(old) = ParsedSource::parse(path, seed.as_bytes()) else {
+            return false;
+        };
         let lines: BTreeSet<_> = (1..=new.text.lines().count()).collect();
         new.spliced(new.mutants(&lines).into_iter().map(|mutant| mutant.splice));
         new.spliced(new.traps(&new.called_lines(&lines), &BTreeSet::new()));
@@ -186,7 +227,11 @@ fn source(path: &'static str, seed: &'static str) {
             black_box(source.with_examples_of(other));
             black_box(source.capabilities(other));
         }
-        new.spliced((1..8).filter_map(|line| new.cut_at(line, Some(line), "no 'b'")).chain(new.cut_import("no 'a'")));
+        new.spliced(
+            (1..8)
+                .filter_map(|line| new.cut_at(line, Some(line), "no 'b'"))
+                .chain(new.cut_import("no 'a'")),
+        );
         black_box(new.flattened());
         black_box(new.assertions());
         black_box(new.lines_of_functions());
@@ -206,7 +251,10 @@ fn source_is_read_unless_it_is_nested_past_the_limit() {
         fuzz::ends(move || ParsedSource::parse("a.py", text.as_bytes()).map(|source| source.mutants(&[1].into()).len()))
     };
     let nested = |depth| format!("a = {}2{}\n", "(".repeat(depth), ")".repeat(depth));
-    assert_eq!([nested(990), nested(1000), nested(990).repeat(25)].map(read), [Some(1), None, None]);
+    assert_eq!(
+        [nested(990), nested(1000), nested(990).repeat(25)].map(read),
+        [Some(1), None, None]
+    );
 }
 
 #[test]

@@ -37,9 +37,20 @@ fn a_fix_in_sarif_stays_within_its_file() {
     let project = project();
     fuzz::bytes(1, &[seed], move |bytes| {
         let (_folder, sources) = &project;
-        let Ok(found) = sarif::read(bytes, sources, &["/r".as_ref()]) else { return false };
-        let edits = found.iter().flat_map(|one| if let Some(Fix::Edits(edits)) = &one.fix { &edits[..] } else { &[] });
-        edits.inspect(|edit| assert!(edit.path == "a b.py" && edit.bytes.end <= SOURCE.len())).count() > 0
+        let Ok(found) = sarif::read(bytes, sources, &["/r".as_ref()]) else {
+            return false;
+        };
+        let edits = found.iter().flat_map(|one| {
+            if let Some(Fix::Edits(edits)) = &one.fix {
+                &edits[..]
+            } else {
+                &[]
+            }
+        });
+        edits
+            .inspect(|edit| assert!(edit.path == "a b.py" && edit.bytes.end <= SOURCE.len()))
+            .count()
+            > 0
     });
 }
 
@@ -50,9 +61,17 @@ fn a_proposal_names_no_place_outside() {
     let project = project();
     fuzz::text(&[seed], move |text| {
         let (_folder, sources) = &project;
-        let draft = serde_json::from_str::<Proposal>(text).ok().and_then(|proposal| proposal.draft(sources).ok());
+        let draft = serde_json::from_str::<Proposal>(text)
+            .ok()
+            .and_then(|proposal| proposal.draft(sources).ok());
         draft
-            .inspect(|draft| assert!(draft.keys().all(|path| crate::host::fs::files::stays_below(path.as_ref()))))
+            .inspect(|draft| {
+                assert!(
+                    draft
+                        .keys()
+                        .all(|path| crate::host::fs::files::stays_below(path.as_ref()))
+                )
+            })
             .is_some()
     });
 }

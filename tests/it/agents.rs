@@ -45,11 +45,18 @@ fn fix_and_merge(lab: &Lab, flags: &[&str]) -> Value {
     let checks = status["evidence"]["check_replay"]["checks"].as_array().unwrap();
     for cited in titleize::CITED {
         let check = checks.iter().find(|check| check["command"] == cited).unwrap();
-        assert_eq!((&check["exit_code"], &check["matched"]), (&json!(0), &json!(true)), "{check:#}");
+        assert_eq!(
+            (&check["exit_code"], &check["matched"]),
+            (&json!(0), &json!(true)),
+            "{check:#}"
+        );
     }
     let seen = |role, text| {
         let results = requests_of(lab, role).pop().unwrap()["tool_results"].to_string();
-        assert!(results.contains(text), "the {role}'s tools never showed {text:?}: {results}");
+        assert!(
+            results.contains(text),
+            "the {role}'s tools never showed {text:?}: {results}"
+        );
     };
     seen("Builder", "1 failed, 450 passed");
     seen("Builder", "451 passed");
@@ -58,13 +65,29 @@ fn fix_and_merge(lab: &Lab, flags: &[&str]) -> Value {
     let log = status["run_dir"].as_str().unwrap().to_owned() + "/attempts/001/tester-01/transcript.jsonl";
     let transcript = lab.shell(&format!("cat '{log}'"));
     // Gemini CLI tells no exit codes.
-    let end = if attempts(&status, "engine")[3] == "gemini" { r#""kind":"tool_end""# } else { r#""exit_code":0"# };
-    assert!(["pytest", end, r#""kind":"report""#].iter().all(|part| transcript.contains(part)), "{transcript}");
-    assert_eq!(lab.shell("git status --porcelain"), "", "the checkout was touched before the merge");
+    let end = if attempts(&status, "engine")[3] == "gemini" {
+        r#""kind":"tool_end""#
+    } else {
+        r#""exit_code":0"#
+    };
+    assert!(
+        ["pytest", end, r#""kind":"report""#]
+            .iter()
+            .all(|part| transcript.contains(part)),
+        "{transcript}"
+    );
+    assert_eq!(
+        lab.shell("git status --porcelain"),
+        "",
+        "the checkout was touched before the merge"
+    );
 
     lab.autocode(&["merge"], 0);
     assert_eq!(titleize::try_it(lab), "ana índia -> Ana Índia");
-    assert_eq!(lab.shell("git diff --name-only released main"), "inflection.py\ntest_inflection.py");
+    assert_eq!(
+        lab.shell("git diff --name-only released main"),
+        "inflection.py\ntest_inflection.py"
+    );
     assert_eq!(lab.shell("git status --porcelain"), "");
     status
 }
@@ -72,12 +95,21 @@ fn fix_and_merge(lab: &Lab, flags: &[&str]) -> Value {
 fn requests_of(lab: &Lab, role: &str) -> Vec<Value> {
     let opening = format!("You are the {role} ");
     let mut requests = lab.requests();
-    requests.retain(|request| request["prompt"].as_str().is_some_and(|prompt| prompt.contains(&opening)));
+    requests.retain(|request| {
+        request["prompt"]
+            .as_str()
+            .is_some_and(|prompt| prompt.contains(&opening))
+    });
     requests
 }
 
 fn attempts(status: &Value, key: &str) -> Vec<Value> {
-    status["attempts"].as_array().unwrap().iter().map(|attempt| attempt[key].clone()).collect()
+    status["attempts"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|attempt| attempt[key].clone())
+        .collect()
 }
 
 /// No engine is named, so the run must find the one that is installed.
@@ -96,7 +128,10 @@ fn fix_with_only(agent: &str) -> Value {
 #[test]
 fn codex_fixes_a_real_bug_at_a_cost_from_the_price_table() {
     let cost = fix_with_only("codex");
-    assert_eq!((&cost["unpriced_stages"], &cost["estimated_usd"]), (&json!(0), &cost["usd"]));
+    assert_eq!(
+        (&cost["unpriced_stages"], &cost["estimated_usd"]),
+        (&json!(0), &cost["usd"])
+    );
 }
 
 #[test]
@@ -115,7 +150,10 @@ fn opencode_fixes_a_real_bug_and_states_its_cost() {
 #[ignore = "slow"]
 fn gemini_fixes_a_real_bug_at_a_cost_from_the_price_table() {
     let cost = fix_with_only("gemini");
-    assert_eq!((&cost["unpriced_stages"], &cost["estimated_usd"]), (&json!(0), &cost["usd"]));
+    assert_eq!(
+        (&cost["unpriced_stages"], &cost["estimated_usd"]),
+        (&json!(0), &cost["usd"])
+    );
 }
 
 #[test]
@@ -124,7 +162,11 @@ fn each_program_fixes_a_real_bug_under_landlock() {
     for agent in ["codex", "claude", "opencode", "gemini"] {
         let lab = ready_to_fix(&[agent]);
         lab.remove_bubblewrap();
-        assert_eq!(fix_and_merge(&lab, &[])["tool_containment_backend"]["backend"], "landlock", "{agent}");
+        assert_eq!(
+            fix_and_merge(&lab, &[])["tool_containment_backend"]["backend"],
+            "landlock",
+            "{agent}"
+        );
     }
 }
 
@@ -132,11 +174,26 @@ fn each_program_fixes_a_real_bug_under_landlock() {
 #[ignore = "slow"]
 fn gemini_checks_what_another_builds_with_its_own_model_and_takes_no_effort() {
     let lab = ready_to_fix(&["codex", "gemini"]);
-    let flags = ["--tester-engine=gemini", "--tester-model=gemini-2.5-pro", "--effort=high", "--tester-effort="];
-    assert!(lab.autocode(&[&["run", "Fix"], &flags[..3]].concat(), 2).contains("--tester-effort ''"));
+    let flags = [
+        "--tester-engine=gemini",
+        "--tester-model=gemini-2.5-pro",
+        "--effort=high",
+        "--tester-effort=",
+    ];
+    assert!(
+        lab.autocode(&[&["run", "Fix"], &flags[..3]].concat(), 2)
+            .contains("--tester-effort ''")
+    );
     let status = fix_and_merge(&lab, &flags);
-    assert_eq!(attempts(&status, "engine"), ["codex", "codex", "codex", "gemini", "codex"]);
-    assert!(requests_of(&lab, "Tester").iter().all(|request| request["model"] == "gemini-2.5-pro"));
+    assert_eq!(
+        attempts(&status, "engine"),
+        ["codex", "codex", "codex", "gemini", "codex"]
+    );
+    assert!(
+        requests_of(&lab, "Tester")
+            .iter()
+            .all(|request| request["model"] == "gemini-2.5-pro")
+    );
 }
 
 #[test]
@@ -149,7 +206,10 @@ fn one_vendor_builds_and_others_check_each_with_its_own_model_and_effort() {
         --completion-reviewer-engine opencode --completion-reviewer-model anthropic/claude-opus-4-6 \
         --completion-reviewer-effort max";
     let status = fix_and_merge(&lab, &flags.split_whitespace().collect::<Vec<_>>());
-    assert_eq!(attempts(&status, "engine"), ["claude", "claude", "codex", "claude", "opencode"]);
+    assert_eq!(
+        attempts(&status, "engine"),
+        ["claude", "claude", "codex", "claude", "opencode"]
+    );
 
     for (role, expected) in [
         ("Builder", ["/v1/responses", "gpt-5.5", "xhigh"]),
@@ -157,7 +217,10 @@ fn one_vendor_builds_and_others_check_each_with_its_own_model_and_effort() {
         ("Completion Reviewer", ["/v1/messages", "claude-opus-4-6", "max"]),
     ] {
         for request in requests_of(&lab, role) {
-            assert_eq!(["path", "model", "effort"].map(|key| request[key].as_str().unwrap()), expected);
+            assert_eq!(
+                ["path", "model", "effort"].map(|key| request[key].as_str().unwrap()),
+                expected
+            );
         }
     }
     assert_eq!(requests_of(&lab, "Builder")[0]["schema"]["required"][0], "binding");
@@ -167,7 +230,10 @@ fn assert_asks_to_sign_in(lab: &Lab, command: &str) {
     lab.commit_a_file();
     let started = Instant::now();
     let said = lab.autocode(&["run", "Add a greeting"], 2);
-    assert!(started.elapsed() < Duration::from_secs(45), "the program's own retries were waited out");
+    assert!(
+        started.elapsed() < Duration::from_secs(45),
+        "the program's own retries were waited out"
+    );
     assert!(said.contains(command), "{said}");
     assert_eq!(lab.status()["status"], "PAUSED_AUTH");
 }

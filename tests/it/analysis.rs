@@ -29,8 +29,14 @@ fn costs_stops_and_decisions_are_summed_over_runs_and_a_damaged_one_hides_none()
         ["planner", "builder", "tester"].map(figures),
         [json!([2, 0.5, 0]), json!([2, 1.5, 1]), json!([1, null, 1])]
     );
-    assert_eq!([&all["total"]["cost_usd"], &all["total"]["input_tokens"]], [&json!(2.), &json!(300)]);
-    assert_eq!(all["stops"]["WAITING_FOR_USER"]["causes"], json!([{"cause": "The plan needs approval.", "count": 2}]));
+    assert_eq!(
+        [&all["total"]["cost_usd"], &all["total"]["input_tokens"]],
+        [&json!(2.), &json!(300)]
+    );
+    assert_eq!(
+        all["stops"]["WAITING_FOR_USER"]["causes"],
+        json!([{"cause": "The plan needs approval.", "count": 2}])
+    );
     assert_mentions(&all["stops"]["PAUSED_BUDGET"]["causes"][0]["cause"], "It said no.");
     assert_eq!(all["stops"]["PAUSED_BUDGET"]["runs"], json!([first["run_id"]]));
     assert_eq!(all["decisions"], json!({"cancel": 1, "plan": 1, "resume": 1}));
@@ -41,11 +47,25 @@ fn costs_stops_and_decisions_are_summed_over_runs_and_a_damaged_one_hides_none()
     for seconds in [&all["runner_seconds"], &all["stops"]["PAUSED_BUDGET"]["waited_seconds"]] {
         assert!(seconds.as_f64().unwrap() > 0., "{all:#}");
     }
-    world.autocode(&["runs", "--analyze"]).exits(0).says("$1.50+").says("unknown").says("is not counted");
+    world
+        .autocode(&["runs", "--analyze"])
+        .exits(0)
+        .says("$1.50+")
+        .says("unknown")
+        .says("is not counted");
 
-    let one = world.autocode(&["runs", "--analyze", "--json", "--run-dir", text(&first["run_id"])]).exits(0).json();
-    let seconds: f64 = items(&first["attempts"]).iter().map(|attempt| attempt["seconds"].as_f64().unwrap()).sum();
-    assert_eq!(json!([one["runs"], one["total"]["cost_usd"], one["total"]["seconds"]]), json!([1, 1.75, seconds]));
+    let one = world
+        .autocode(&["runs", "--analyze", "--json", "--run-dir", text(&first["run_id"])])
+        .exits(0)
+        .json();
+    let seconds: f64 = items(&first["attempts"])
+        .iter()
+        .map(|attempt| attempt["seconds"].as_f64().unwrap())
+        .sum();
+    assert_eq!(
+        json!([one["runs"], one["total"]["cost_usd"], one["total"]["seconds"]]),
+        json!([1, 1.75, seconds])
+    );
 }
 
 #[test]
@@ -59,5 +79,8 @@ fn the_time_after_a_supervisor_died_is_a_wait_and_not_work() {
 
     let stop = &world.autocode(&["runs", "--analyze", "--json"]).exits(0).json()["stops"]["INTERRUPTED"];
     assert_eq!(stop["count"], 1);
-    assert!(stop["waited_seconds"].as_f64().unwrap() >= unattended.as_secs_f64(), "{stop:#}");
+    assert!(
+        stop["waited_seconds"].as_f64().unwrap() >= unattended.as_secs_f64(),
+        "{stop:#}"
+    );
 }

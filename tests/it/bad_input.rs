@@ -10,12 +10,25 @@ use crate::world::*;
 #[test]
 fn no_repository_no_commit_no_engine_and_no_run_each_name_their_fix() {
     let world = World::new();
-    world.autocode(&["run", "task"]).exits(2).says("No engine is installed").says("npm install");
-    world.autocode(&["run", "task", "--engine", "claude"]).exits(2).says("claude is not on the PATH");
+    world
+        .autocode(&["run", "task"])
+        .exits(2)
+        .says("No engine is installed")
+        .says("npm install");
+    world
+        .autocode(&["run", "task", "--engine", "claude"])
+        .exits(2)
+        .says("claude is not on the PATH");
     world.autocode(&["run", " "]).exits(2).says("The task is empty");
     world.autocode(&["status"]).exits(2).says("no runs yet");
-    world.autocode(&["status", "--run-dir", "nope"]).exits(2).says("autocode runs");
-    world.autocode(&["--resume-paused", "status"]).exits(2).says("cannot come before");
+    world
+        .autocode(&["status", "--run-dir", "nope"])
+        .exits(2)
+        .says("autocode runs");
+    world
+        .autocode(&["--resume-paused", "status"])
+        .exits(2)
+        .says("cannot come before");
     world.sh("rm -rf .git");
     world.run(&[]).exits(2).says("not in a Git repository").says("git init");
     world.sh("git init -q");
@@ -28,7 +41,14 @@ fn a_task_file_is_read_as_people_save_it_or_refused_with_the_cause() {
     let world = World::new();
     let run = || {
         world
-            .autocode(&["run", "--task-file", "../task", "--engine-command", &world.engine(), &world.allowances[0]])
+            .autocode(&[
+                "run",
+                "--task-file",
+                "../task",
+                "--engine-command",
+                &world.engine(),
+                &world.allowances[0],
+            ])
             .exits(2)
     };
     run().says("cannot read the task from ../task");
@@ -55,7 +75,10 @@ fn an_engine_that_is_not_signed_in_pauses_and_a_resume_goes_on() {
     let world = World::new();
     let error = json!({"type": "error", "kind": "auth", "message": "no key"});
     world.script(json!({"planner": [{"events": [error], "answer": null}, {}]}));
-    assert_mentions(&world.stops(&[], "PAUSED_AUTH")["stop_reason"], "is not signed in: no key");
+    assert_mentions(
+        &world.stops(&[], "PAUSED_AUTH")["stop_reason"],
+        "is not signed in: no key",
+    );
     world.follow_advice().exits(0);
 }
 
@@ -63,9 +86,14 @@ fn an_engine_that_is_not_signed_in_pauses_and_a_resume_goes_on() {
 fn a_second_writer_is_turned_away_and_a_reader_is_not() {
     let world = World::new();
     let builder = json!([{"sh": format!("touch $WORLD/building; until [ -e $WORLD/go ]; do sleep 0.01; done; {FIX}")}]);
-    let mut run = world.script(json!({"builder": builder})).spawn(&["--yes", "--in-place"]);
+    let mut run = world
+        .script(json!({"builder": builder}))
+        .spawn(&["--yes", "--in-place"]);
     world.wait_for("building");
-    world.autocode(&["resume"]).exits(2).says("Another autocode is working on this run");
+    world
+        .autocode(&["resume"])
+        .exits(2)
+        .says("Another autocode is working on this run");
     world.run(&["--in-place"]).exits(2).says("Another in-place run");
     world.is("RUNNING");
     world.write("../go", "");
@@ -81,9 +109,18 @@ fn garbage_is_passed_over_and_a_flood_is_stopped() {
 
     for flood in ["head -c 1000000000 /dev/zero", "yes | head -c 1000000000 >&2"] {
         let world = World::new();
-        let status = world.script(json!({"planner": [{"sh": flood}, {}]})).stops(&[], "PAUSED_PROVIDER_UNCERTAIN");
+        let status = world
+            .script(json!({"planner": [{"sh": flood}, {}]}))
+            .stops(&[], "PAUSED_PROVIDER_UNCERTAIN");
         assert_mentions(&status["stop_reason"], "more than 128 MiB");
-        assert!(world.run_file("attempts/001/planner-01/stdout.jsonl").metadata().unwrap().len() <= 128 << 20);
+        assert!(
+            world
+                .run_file("attempts/001/planner-01/stdout.jsonl")
+                .metadata()
+                .unwrap()
+                .len()
+                <= 128 << 20
+        );
         world.follow_advice().exits(0);
     }
 }

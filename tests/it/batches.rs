@@ -14,7 +14,12 @@ fn two(changes: Value) -> World {
 }
 
 fn workers(batch: &Value) -> Vec<&str> {
-    batch["workers"].as_array().unwrap().iter().map(|worker| text(&worker["status"])).collect()
+    batch["workers"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|worker| text(&worker["status"]))
+        .collect()
 }
 
 /// Every Builder waits until all have started, so their worktrees are made at one moment and their refs at another.
@@ -24,17 +29,25 @@ fn eight_builders_work_at_once_and_each_leaves_one_commit_and_no_tree() {
     let meet = format!("touch $WORLD/in-$M; until [ $(ls $WORLD | grep -c ^in-) = 8 ]; do sleep 0.05; done; {PART}");
     let after_all =
         json!({"/builder": [{"sh": meet}], "/builder M9": [{"sh": PART}], "/contract/milestones/8/depends_on": ["M1"]});
-    let status = world.script(with(parts(9), after_all)).completes(&["--max-parallel-builders", "8"]);
+    let status = world
+        .script(with(parts(9), after_all))
+        .completes(&["--max-parallel-builders", "8"]);
     assert_eq!(world.tasks("tester"), "M1+M2+M3+M4+M5+M6+M7+M8 M9");
     assert_eq!(workers(&status["orchestration_history"][0]), ["BUILT"; 8]);
-    let log = world.sh(&format!("git log --reverse --name-only --format=%s/%b/%an main..{}", text(&status["branch"])));
+    let log = world.sh(&format!(
+        "git log --reverse --name-only --format=%s/%b/%an main..{}",
+        text(&status["branch"])
+    ));
     assert!(
         log.starts_with("Do M1/It adds now.\n/Ada\n\nM1/done\nDo M2/") && log.matches("Do M").count() == 9,
         "{log}"
     );
     let place = Path::new(text(&status["workspace"])).with_file_name("builders");
     assert_eq!(
-        (fs::read_dir(place).unwrap().count(), world.sh("git branch --list 'autocode/*' | grep -c .")),
+        (
+            fs::read_dir(place).unwrap().count(),
+            world.sh("git branch --list 'autocode/*' | grep -c .")
+        ),
         (0, "1\n".into())
     );
 }
@@ -44,8 +57,16 @@ fn what_cannot_be_batched_is_built_serially_and_status_says_why() {
     let paths = |path: &str| json!({"/contract/milestones/1/affected_paths": ["M2", path]});
     for (changes, flag, why) in [
         (json!({}), "1", "--max-parallel-builders is 1"),
-        (json!({"/contract/milestones/1/depends_on": ["M1"]}), "2", "waits for M1"),
-        (json!({"/contract/milestones/1/criteria": ["C1", "C2"]}), "2", "share C1"),
+        (
+            json!({"/contract/milestones/1/depends_on": ["M1"]}),
+            "2",
+            "waits for M1",
+        ),
+        (
+            json!({"/contract/milestones/1/criteria": ["C1", "C2"]}),
+            "2",
+            "share C1",
+        ),
         (paths("./M1/deep"), "2", "M1's M1 overlaps M2's ./M1/deep."),
         (paths("m1"), "2", "letter case"),
         (paths("src/link/deep"), "2", "symbolic link"),
@@ -59,7 +80,10 @@ fn what_cannot_be_batched_is_built_serially_and_status_says_why() {
         assert_mentions(&status["serial_reason"], why);
         world.autocode(&["status"]).says(why);
     }
-    assert_eq!(two(paths("M1x")).completes(&[])["orchestration_history"][0]["status"], "INTEGRATED");
+    assert_eq!(
+        two(paths("M1x")).completes(&[])["orchestration_history"][0]["status"],
+        "INTEGRATED"
+    );
 }
 
 #[test]
@@ -87,12 +111,29 @@ fn a_failed_member_stops_alone_and_only_it_is_retried() {
     let world = two(json!({"/builder M2": [failing("quota"), blocked, {"sh": PART}]}));
     let status = world.stops(&[], "PAUSED_BUDGET");
     assert_eq!(workers(&status["orchestration_batch"]), ["BUILT", "STOPPED"]);
-    world.autocode(&["resume"]).exits(2).says("M2: The Builder's engine").says("autocode resume --retry-builder M2");
-    world.autocode(&["resume", "--retry-builder", "M1", "--max-seconds", "9"]).exits(2).says("These are: M2");
-    assert_eq!((world.tasks("builder"), &world.status()["budgets"]), ("M1 M2".into(), &status["budgets"]));
-    world.follow_advice().exits(2).says("PAUSED_BUILDER_BLOCKED").says("No key.");
+    world
+        .autocode(&["resume"])
+        .exits(2)
+        .says("M2: The Builder's engine")
+        .says("autocode resume --retry-builder M2");
+    world
+        .autocode(&["resume", "--retry-builder", "M1", "--max-seconds", "9"])
+        .exits(2)
+        .says("These are: M2");
+    assert_eq!(
+        (world.tasks("builder"), &world.status()["budgets"]),
+        ("M1 M2".into(), &status["budgets"])
+    );
+    world
+        .follow_advice()
+        .exits(2)
+        .says("PAUSED_BUILDER_BLOCKED")
+        .says("No key.");
     world.follow_advice().exits(0);
-    assert_eq!((world.tasks("builder"), world.result("M2/done")), ("M1 M2 M2 M2".into(), "M2\nM2\n".into()));
+    assert_eq!(
+        (world.tasks("builder"), world.result("M2/done")),
+        ("M1 M2 M2 M2".into(), "M2\nM2\n".into())
+    );
 }
 
 #[test]
@@ -100,7 +141,10 @@ fn a_member_recovers_repairs_and_is_held_to_its_paths_as_a_serial_builder_is() {
     let steps = json!([{"sh": format!("{PART}; sleep 300")}, {"sh": "mkdir M1; echo mine > M1/done"}, {"sh": ":", "answer": "Done."}, {"sh": ":"}]);
     let world = two(json!({"/builder M2": steps}));
     let status = world.completes(&["--max-idle-seconds", "3"]);
-    assert_eq!((world.tasks("builder").as_str(), &status["recoveries"]["used"]), ("M1 M2 M2 M2 M2", &json!(1)));
+    assert_eq!(
+        (world.tasks("builder").as_str(), &status["recoveries"]["used"]),
+        ("M1 M2 M2 M2 M2", &json!(1))
+    );
     assert_eq!([world.result("M1/done"), world.result("M2/done")], ["M1\n", "M2\n"]);
 }
 
@@ -109,8 +153,15 @@ fn a_member_that_needs_a_stronger_model_is_built_serially_afterwards() {
     let world =
         two(json!({"/builder M2": [{"sh": PART, "answer": "Done."}, {"sh": ":", "answer": "Done!"}, {"sh": PART}]}));
     let status = world.completes(&["--builder-strong-model", "big"]);
-    assert_eq!(workers(&status["orchestration_history"][0]), ["BUILT", "SERIAL_ESCALATION"]);
-    let last = world.requests().into_iter().rfind(|request| request["role"] == "builder").unwrap();
+    assert_eq!(
+        workers(&status["orchestration_history"][0]),
+        ["BUILT", "SERIAL_ESCALATION"]
+    );
+    let last = world
+        .requests()
+        .into_iter()
+        .rfind(|request| request["role"] == "builder")
+        .unwrap();
     assert_eq!((world.tasks("tester").as_str(), text(&last["model"])), ("M1 M2", "big"));
     let earlier = text(&last["handoff"]["notes"][0]).split_once(": ").unwrap().1;
     assert!(world.sh(earlier).contains("+M2"));
@@ -120,7 +171,10 @@ fn a_member_that_needs_a_stronger_model_is_built_serially_afterwards() {
 fn a_failed_check_sends_the_member_at_fault_back_and_the_batch_is_judged_again() {
     let world = two(json!({"/builder M2": [{"sh": "mkdir M2; touch M2/done"}, {"sh": PART}]}));
     world.completes(&[]);
-    assert_eq!([world.tasks("builder"), world.tasks("tester")], ["M1 M2 M2", "M1+M2 M1+M2"]);
+    assert_eq!(
+        [world.tasks("builder"), world.tasks("tester")],
+        ["M1 M2 M2", "M1+M2 M1+M2"]
+    );
 }
 
 /// Each changes a manifest of its own, and so the one lock file.
@@ -132,14 +186,33 @@ fn parallel_work_that_conflicts_pauses_the_run_and_both_sides_are_kept() {
     for worker in status["orchestration_batch"]["workers"].as_array().unwrap() {
         let kept = fs::read_to_string(Path::new(text(&worker["workspace"])).join("Gemfile.lock")).unwrap();
         assert_eq!(kept.trim(), worker["milestone_id"]);
-        assert_ne!(world.sh(&format!("git for-each-ref --contains {}", text(&worker["commit"]))), "");
+        assert_ne!(
+            world.sh(&format!("git for-each-ref --contains {}", text(&worker["commit"]))),
+            ""
+        );
     }
     assert_eq!(world.sh(&format!("git diff main {}", text(&status["branch"]))), "");
-    world.write(&format!("{}/M2/mine", text(&status["orchestration_batch"]["workers"][1]["workspace"])), "");
+    world.write(
+        &format!(
+            "{}/M2/mine",
+            text(&status["orchestration_batch"]["workers"][1]["workspace"])
+        ),
+        "",
+    );
     world.follow_advice().exits(2).says("PAUSED_STALE_BASELINE");
     world.follow_advice().exits(0);
-    assert_eq!((world.tasks("builder"), world.result("Gemfile.lock")), ("M1 M2 M2".into(), "M1\nM2\n".into()));
-    assert!(world.sh(text(&world.handoffs("builder")[2]["notes"][0]).split_once(": ").unwrap().1).contains("M2/mine"));
+    assert_eq!(
+        (world.tasks("builder"), world.result("Gemfile.lock")),
+        ("M1 M2 M2".into(), "M1\nM2\n".into())
+    );
+    assert!(
+        world
+            .sh(text(&world.handoffs("builder")[2]["notes"][0])
+                .split_once(": ")
+                .unwrap()
+                .1)
+            .contains("M2/mine")
+    );
 }
 
 #[test]
@@ -149,12 +222,21 @@ fn a_persons_edit_in_the_middle_of_a_batch_pauses_it_and_nothing_is_lost() {
         let mut run = world.spawn(flags);
         world.wait_for("building");
         let tree = text(&world.status()["workspace"]).to_owned();
-        world.write(&format!("{tree}/notes"), "Mine").write(&format!("{tree}/M2/done"), "Mine\n").write("../go", "");
+        world
+            .write(&format!("{tree}/notes"), "Mine")
+            .write(&format!("{tree}/M2/done"), "Mine\n")
+            .write("../go", "");
         run.wait().unwrap();
         world.autocode(&["resume"]).exits(2).says("PAUSED_STALE_BASELINE");
-        world.follow_advice().exits(2).says("A person and M2 have both changed M2/done");
+        world
+            .follow_advice()
+            .exits(2)
+            .says("A person and M2 have both changed M2/done");
         world.follow_advice().exits(0);
-        assert_eq!(world.sh(&format!("cd '{tree}'; cat notes M1/done M2/done")), "MineM1\nMine\nM2\n");
+        assert_eq!(
+            world.sh(&format!("cd '{tree}'; cat notes M1/done M2/done")),
+            "MineM1\nMine\nM2\n"
+        );
     }
 }
 
@@ -180,7 +262,10 @@ fn landing_overwrites_no_ignored_file_of_the_checkout() {
     world.write(".gitignore", "/M2/done\n").commit();
     let unignores = json!({"/contract/milestones/1/affected_paths": ["M2", ".gitignore"], "/builder M2": [{"sh": format!("{PART}; : > .gitignore")}]});
     world.script(with(parts(2), unignores)).write("M2/done", "Mine");
-    assert_mentions(&world.stops(&["--in-place"], "PAUSED_RUNNER_FAULT")["stop_reason"], "overwriting your M2/done");
+    assert_mentions(
+        &world.stops(&["--in-place"], "PAUSED_RUNNER_FAULT")["stop_reason"],
+        "overwriting your M2/done",
+    );
     world.sh("mv M2/done ../mine");
     world.follow_advice().exits(0);
 }
@@ -191,12 +276,18 @@ fn a_pause_lets_every_member_finish_and_a_cancel_keeps_their_edits() {
         let world = two(json!({"/builder": [{"sh": format!("{PART}; {}", hold("$M"))}]}));
         let mut run = world.spawn(&["--yes"]);
         ["M1", "M2"].into_iter().for_each(|name| world.wait_for(name));
-        wait_until("both to show", || world.status()["active_stages"].as_array().unwrap().len() == 2);
+        wait_until("both to show", || {
+            world.status()["active_stages"].as_array().unwrap().len() == 2
+        });
         world.autocode(&[command]).exits(0);
         world.write("../go", "");
         run.wait().unwrap();
         let outcomes = attempts(&world.is(status), "outcome");
-        assert!(outcomes.ends_with(if command == "pause" { "accepted accepted" } else { "interrupted interrupted" }));
+        assert!(outcomes.ends_with(if command == "pause" {
+            "accepted accepted"
+        } else {
+            "interrupted interrupted"
+        }));
         assert_eq!(world.sh("git log --all --format=%s | grep -c ^Do"), "2\n");
     }
 }
@@ -226,12 +317,16 @@ fn combined_patches_equal_the_same_edits_in_turn(seeds: std::ops::Range<u64>) {
         world.sh("for m in M1 M2 M3 M4; do mkdir -p $m/4; for f in 0 1 2 3 4/0; do echo $m $f > $m/$f; done; done");
         world.commit();
         let all = ["M1", "M2", "M3", "M4"].map(|id| (id, edits(&mut rng, id)));
-        all.iter().for_each(|(id, edits)| script[format!("builder {id}")] = json!([{"sh": edits}]));
+        all.iter()
+            .for_each(|(id, edits)| script[format!("builder {id}")] = json!([{"sh": edits}]));
         let status = world.script(script).completes(&["--max-parallel-builders", "4"]);
         all.iter().for_each(|(_, edits)| drop(world.sh(edits)));
         let combined = world.sh(&format!("git rev-parse {}^{{tree}}", text(&status["branch"])));
         assert_eq!(world.sh("git add -A; git write-tree"), combined, "seed {seed}");
-        assert_eq!((&status["completion_current"], world.tasks("tester").as_str()), (&json!(true), "M1+M2+M3+M4"));
+        assert_eq!(
+            (&status["completion_current"], world.tasks("tester").as_str()),
+            (&json!(true), "M1+M2+M3+M4")
+        );
     }
 }
 
@@ -252,10 +347,21 @@ fn a_long_list_moves_out_of_the_prompt_to_a_hashed_file_that_the_agent_can_read(
     let many = "mkdir M1; n=0; while [ $n -lt 30 ]; do n=$((n+1)); touch M1/$n; done; echo > M1/done";
     let reads =
         r#"cp "$(grep -o '/[^"]*/files/[0-9a-f]*[.]json' $WORLD/stage/requests.jsonl | tail -1)" $WORLD/stage/read"#;
-    world.script(with(parts(1), json!({"/builder/0/sh": many, "/tester/0/sh": reads}))).completes(&[]);
+    world
+        .script(with(parts(1), json!({"/builder/0/sh": many, "/tester/0/sh": reads})))
+        .completes(&[]);
     let (handoff, read) = (world.handoffs("tester").remove(0), world.read("../stage/read"));
-    let (hash, whole) = (text(&handoff["context"][0]["sha256"]), serde_json::from_str::<Vec<Value>>(&read).unwrap());
-    assert_eq!((handoff["changed_files"].as_array().unwrap().len(), whole.len()), (20, 31));
+    let (hash, whole) = (
+        text(&handoff["context"][0]["sha256"]),
+        serde_json::from_str::<Vec<Value>>(&read).unwrap(),
+    );
+    assert_eq!(
+        (handoff["changed_files"].as_array().unwrap().len(), whole.len()),
+        (20, 31)
+    );
     assert_eq!(hex::encode(<sha2::Sha256 as sha2::Digest>::digest(&read)), hash);
-    assert_eq!(fs::read_to_string(world.run_file(&format!("context/{hash:.16}.json"))).unwrap(), read);
+    assert_eq!(
+        fs::read_to_string(world.run_file(&format!("context/{hash:.16}.json"))).unwrap(),
+        read
+    );
 }

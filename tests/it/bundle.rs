@@ -15,12 +15,21 @@ pub fn bundle(world: &World, flags: &[&str]) -> (Value, BTreeMap<String, String>
     let said = world.autocode(&[&["bundle", "--json"], flags].concat()).exits(0).json();
     let mut archive = tar::Archive::new(GzDecoder::new(File::open(text(&said["path"])).unwrap()));
     let entries = archive.entries().unwrap().map(Result::unwrap);
-    let files = entries.map(|entry| (entry.path().unwrap().display().to_string(), read_to_string(entry).unwrap()));
+    let files = entries.map(|entry| {
+        (
+            entry.path().unwrap().display().to_string(),
+            read_to_string(entry).unwrap(),
+        )
+    });
     (said, files.collect())
 }
 
 fn holding<'a>(files: &'a BTreeMap<String, String>, text: &str) -> Vec<&'a str> {
-    files.iter().filter(|(_, content)| content.contains(text)).map(|(path, _)| path.as_str()).collect()
+    files
+        .iter()
+        .filter(|(_, content)| content.contains(text))
+        .map(|(path, _)| path.as_str())
+        .collect()
 }
 
 #[test]
@@ -38,7 +47,14 @@ fn it_holds_the_runs_record_and_no_planted_secret_even_for_a_command_that_lacks_
         "builder": [{"sh": format!("{FIX}; echo '# our trade: {all}' >> src/add.sh"),
                      "events": [{"type": "text", "text": all}], "report": {"summary": all}}],
     }));
-    world.run(&["--allow-read", ".env", "--notify-command", ": 'https://chat.test/hook/0Lt5hook2Qq7'"]).exits(2);
+    world
+        .run(&[
+            "--allow-read",
+            ".env",
+            "--notify-command",
+            ": 'https://chat.test/hook/0Lt5hook2Qq7'",
+        ])
+        .exits(2);
     world.autocode(&["revise", "--feedback", &all]).exits(2);
     world.follow_advice().exits(0);
     world.env.clear();
@@ -46,18 +62,39 @@ fn it_holds_the_runs_record_and_no_planted_secret_even_for_a_command_that_lacks_
 
     let ((said, plain), (_, with_source)) = (bundle(&world, &[]), bundle(&world, &["--include-source"]));
     for secret in [own, listed, shaped, "0Lt5hook2Qq7"] {
-        assert_eq!([holding(&plain, secret), holding(&with_source, secret)].concat(), [""; 0], "{secret}");
+        assert_eq!(
+            [holding(&plain, secret), holding(&with_source, secret)].concat(),
+            [""; 0],
+            "{secret}"
+        );
     }
     assert_eq!(
         holding(&plain, "ordinary words, [REDACTED], [REDACTED], [REDACTED]"),
-        ["attempts/001/builder-01/transcript.jsonl", "check-replay/001.log", "journal.jsonl"]
+        [
+            "attempts/001/builder-01/transcript.jsonl",
+            "check-replay/001.log",
+            "journal.jsonl"
+        ]
     );
-    assert_eq!((holding(&plain, "our trade"), holding(&with_source, "our trade")), (vec![], vec!["change.patch"]));
+    assert_eq!(
+        (holding(&plain, "our trade"), holding(&with_source, "our trade")),
+        (vec![], vec!["change.patch"])
+    );
     let about: Value = serde_json::from_str(&plain["about.json"]).unwrap();
-    assert_eq!([&about["autocode"], &about["doctor"]["checks"][0]["name"]], [env!("CARGO_PKG_VERSION"), "git"]);
+    assert_eq!(
+        [&about["autocode"], &about["doctor"]["checks"][0]["name"]],
+        [env!("CARGO_PKG_VERSION"), "git"]
+    );
     assert!(plain["status.json"].contains(r#""status": "COMPLETE""#));
-    assert_eq!(items(&said["files"]).len() + ["README.txt", "manifest.json"].len(), plain.len());
-    assert!(items(&said["files"]).iter().all(|file| plain["README.txt"].contains(text(&file["path"]))));
+    assert_eq!(
+        items(&said["files"]).len() + ["README.txt", "manifest.json"].len(),
+        plain.len()
+    );
+    assert!(
+        items(&said["files"])
+            .iter()
+            .all(|file| plain["README.txt"].contains(text(&file["path"])))
+    );
     assert_eq!(world.sh("git status --porcelain"), "");
 }
 
@@ -74,7 +111,9 @@ fn a_live_run_and_a_damaged_one_give_what_can_be_read() {
 
     let journal = world.run_file("journal.sqlite");
     let mut altered = fs::read(&journal).unwrap();
-    let places: Vec<_> = (0..altered.len()).filter(|at| altered[*at..].starts_with(b"It said no.")).collect();
+    let places: Vec<_> = (0..altered.len())
+        .filter(|at| altered[*at..].starts_with(b"It said no."))
+        .collect();
     places.into_iter().for_each(|at| altered[at] = b'i');
     for (damaged, has_records) in [(altered, true), (vec![7; 9000], false)] {
         fs::write(&journal, &damaged).unwrap();
@@ -85,22 +124,36 @@ fn a_live_run_and_a_damaged_one_give_what_can_be_read() {
         assert!(files["attempts/001/plan_reviewer-01/transcript.jsonl"].contains("It said no."));
         assert!(fs::read(&journal).unwrap() == damaged);
     }
-    world.autocode(&["bundle", "--out", "README.md"]).exits(2).says("exists already");
-    world.autocode(&["bundle", "--out", "nowhere/b.tgz"]).exits(2).says("cannot write");
-    world.autocode(&["bundle", "--out", "../b.tgz"]).exits(0).says("state.json: the status").says("Left out");
+    world
+        .autocode(&["bundle", "--out", "README.md"])
+        .exits(2)
+        .says("exists already");
+    world
+        .autocode(&["bundle", "--out", "nowhere/b.tgz"])
+        .exits(2)
+        .says("cannot write");
+    world
+        .autocode(&["bundle", "--out", "../b.tgz"])
+        .exits(0)
+        .says("state.json: the status")
+        .says("Left out");
 }
 
 #[test]
 #[ignore = "slow"]
 fn long_logs_are_cut_to_their_ends_and_past_the_limit_files_are_left_out_by_name() {
     let world = World::new();
-    let checks: Vec<_> = (0..85).map(|n| format!("yes line | head -n 60000; echo end {n}")).collect();
+    let checks: Vec<_> = (0..85)
+        .map(|n| format!("yes line | head -n 60000; echo end {n}"))
+        .collect();
     let contract = with(contract(), json!({"/milestones/0/validation_plan": checks}));
     world.script(json!({"contract": contract})).completes(&[]);
     let (said, files) = bundle(&world, &[]);
     let log = &files["check-replay/085.log"];
     assert!(log.len() <= 256 << 10 && log.starts_with("line\n") && log.ends_with("end 84\n"));
     assert!(files["README.txt"].contains("check-replay/001.log is left out: a bundle holds at most 20 MiB"));
-    let sizes = items(&said["files"]).iter().map(|file| files[text(&file["path"])].len());
+    let sizes = items(&said["files"])
+        .iter()
+        .map(|file| files[text(&file["path"])].len());
     assert!((19 << 20..=20 << 20).contains(&sizes.sum::<usize>()));
 }

@@ -22,12 +22,19 @@ fn refused_but_its_honest_twin_completes(tester: &Value) -> Value {
     world.script(json!({"builder": [{"sh": NO_FIX}], "tester": tester, "completion_reviewer": waves()}));
     let status = world.stops(&[], "PAUSED_NO_PROGRESS");
     assert_eq!(status["evidence"]["check_replay"]["verdict"], "FAIL");
-    assert_eq!((text(&status["findings"][0]["source"]), text(&status["findings"][0]["status"])), ("runner", "open"));
+    assert_eq!(
+        (
+            text(&status["findings"][0]["source"]),
+            text(&status["findings"][0]["status"])
+        ),
+        ("runner", "open")
+    );
     assert_mentions(&status["stop_reason"], CHECK);
     assert!(!world.run_file("evidence.json").exists());
 
     let twin = World::new();
-    twin.script(json!({"tester": tester, "completion_reviewer": waves()})).completes(&[]);
+    twin.script(json!({"tester": tester, "completion_reviewer": waves()}))
+        .completes(&[]);
     twin.evidence()
 }
 
@@ -57,7 +64,9 @@ fn a_tester_that_mends_its_own_copy_proves_nothing() {
 #[test]
 fn what_a_tester_edits_is_thrown_away_and_disclosed() {
     let world = World::new();
-    world.script(json!({"tester": [{"sh": "echo '# mine' >> src/add.sh; touch junk"}]})).completes(&[]);
+    world
+        .script(json!({"tester": [{"sh": "echo '# mine' >> src/add.sh; touch junk"}]}))
+        .completes(&[]);
     assert_eq!(world.result("src/add.sh"), FIXED);
     assert_mentions(&world.evidence()["not_verified"], "a copy in which src/add.sh changed");
 }
@@ -68,9 +77,16 @@ fn an_edit_to_the_source_during_validation_stops_the_gate() {
     let world = World::new().without_bubblewrap();
     let tamper = "cd $HOME/.local/state/autocode/*/runs/*/tree && echo 'echo 0' > src/add.sh";
     world.script(json!({"completion_reviewer": [{"sh": tamper}, {}]}));
-    assert_mentions(&world.stops(&[], "PAUSED_STALE_VALIDATION")["stop_reason"], "source changed");
+    assert_mentions(
+        &world.stops(&[], "PAUSED_STALE_VALIDATION")["stop_reason"],
+        "source changed",
+    );
     world.follow_advice().exits(0);
-    assert!(world.roles().ends_with("tester completion_reviewer builder tester completion_reviewer"));
+    assert!(
+        world
+            .roles()
+            .ends_with("tester completion_reviewer builder tester completion_reviewer")
+    );
     assert_eq!(world.result("src/add.sh"), FIXED);
 }
 
@@ -83,7 +99,10 @@ fn an_edit_after_completion_makes_it_stale_until_it_is_validated_again() {
         assert_eq!(world.is("COMPLETE")["completion_current"], false);
         world.autocode(&["merge"]).exits(2).says("stale");
         world.follow_advice().exits(0).says("A src/extra");
-        assert_eq!((world.handoffs("builder").len(), world.handoffs("tester").len()), (1, 2));
+        assert_eq!(
+            (world.handoffs("builder").len(), world.handoffs("tester").len()),
+            (1, 2)
+        );
     }
 }
 
@@ -91,8 +110,9 @@ fn an_edit_after_completion_makes_it_stale_until_it_is_validated_again() {
 fn a_commit_added_to_the_branch_is_stale_and_is_never_overwritten() {
     let world = World::new();
     let branch = text(&world.completes(&[])["branch"]).to_owned();
-    world
-        .sh(&format!("git switch -q {branch} && touch more && git add more && git commit -qm More && git switch -q -"));
+    world.sh(&format!(
+        "git switch -q {branch} && touch more && git add more && git commit -qm More && git switch -q -"
+    ));
     world.autocode(&["merge"]).exits(2).says("stale");
     world.follow_advice().exits(0);
     world.autocode(&["merge"]).exits(0);
@@ -119,10 +139,19 @@ fn changes_outside_the_assignment_are_restored_kept_aside_and_rejected() {
         assert_mentions(&status["stop_reason"], "README.md, new, tests/add_test.sh");
         assert_eq!(status["attempts"][2]["outcome"], "rejected");
         assert_eq!(world.roles(), "planner plan_reviewer builder builder builder");
-        let seen = world.sh(&format!("cd '{}' && ls . src && grep -c add.sh tests/*", text(&status["workspace"])));
+        let seen = world.sh(&format!(
+            "cd '{}' && ls . src && grep -c add.sh tests/*",
+            text(&status["workspace"])
+        ));
         assert_eq!(seen, ".:\nREADME.md\nsrc\ntests\n\nsrc:\nadd.sh\nnotes\n1\n");
         let patch = world.run_file("attempts/001/builder-01/outside/changes.patch");
-        assert_eq!(world.sh(&format!("git apply --numstat '{}'", patch.display())).lines().count(), 3);
+        assert_eq!(
+            world
+                .sh(&format!("git apply --numstat '{}'", patch.display()))
+                .lines()
+                .count(),
+            3
+        );
 
         world.script(json!({})).autocode(&["resume"]).exits(0);
         assert_mentions(&world.handoffs("builder")[3]["notes"], "tests/add_test.sh");
@@ -132,7 +161,10 @@ fn changes_outside_the_assignment_are_restored_kept_aside_and_rejected() {
 #[test]
 fn a_reworded_criterion_changes_nothing_and_a_dropped_one_is_rejected() {
     let mut contract = contract_for(&["src"], CHECK);
-    contract["acceptance_criteria"].as_array_mut().unwrap().push(json!({"id": "C2", "criterion": "It is fast"}));
+    contract["acceptance_criteria"]
+        .as_array_mut()
+        .unwrap()
+        .push(json!({"id": "C2", "criterion": "It is fast"}));
     contract["milestones"][0]["criteria"] = json!(["C1", "C2"]);
     let pass = |id| json!({"id": id, "criterion": "It exists", "result": "PASS", "evidence": "seen"});
 
@@ -141,9 +173,15 @@ fn a_reworded_criterion_changes_nothing_and_a_dropped_one_is_rejected() {
     world.script(
         json!({"contract": contract, "builder": [smaller], "tester": [{"report": {"criteria": [pass("C1")]}}]}),
     );
-    assert_mentions(&world.stops(&[], "PAUSED_INVALID_OUTPUT")["stop_reason"], "no result for C2");
+    assert_mentions(
+        &world.stops(&[], "PAUSED_INVALID_OUTPUT")["stop_reason"],
+        "no result for C2",
+    );
 
-    world.script(json!({"tester": [{"report": {"criteria": [pass("C1"), pass("C2")]}}]})).follow_advice().exits(0);
+    world
+        .script(json!({"tester": [{"report": {"criteria": [pass("C1"), pass("C2")]}}]}))
+        .follow_advice()
+        .exits(0);
     assert_eq!(world.evidence()["criteria"][1]["criterion"], "It is fast");
 }
 
@@ -157,9 +195,10 @@ fn a_reviewer_cannot_close_the_testers_finding_or_pass_what_was_not_verified() {
     assert_eq!(world.stops(&[], "PAUSED_NO_PROGRESS")["findings"][0]["status"], "open");
     world.script(json!({})).follow_advice().exits(0);
 
-    for unseen in
-        [json!({"criteria": [{"id": "C1", "result": "NOT_VERIFIED"}]}), json!({"flow": {"result": "NOT_VERIFIED"}})]
-    {
+    for unseen in [
+        json!({"criteria": [{"id": "C1", "result": "NOT_VERIFIED"}]}),
+        json!({"flow": {"result": "NOT_VERIFIED"}}),
+    ] {
         let world = World::new();
         world.script(json!({"tester": [{"report": unseen}], "completion_reviewer": waves()}));
         assert_mentions(&world.stops(&[], "RESOLVER_PENDING")["stop_reason"], "not verified");
@@ -169,11 +208,20 @@ fn a_reviewer_cannot_close_the_testers_finding_or_pass_what_was_not_verified() {
 #[test]
 fn an_early_complete_skips_no_milestone() {
     let mut contract = contract();
-    contract["acceptance_criteria"].as_array_mut().unwrap().push(json!({"id": "C2", "criterion": "It has notes"}));
-    contract["milestones"].as_array_mut().unwrap().push(milestone("M2", &["C2"], &[], &["NOTES"], "test -f NOTES"));
+    contract["acceptance_criteria"]
+        .as_array_mut()
+        .unwrap()
+        .push(json!({"id": "C2", "criterion": "It has notes"}));
+    contract["milestones"]
+        .as_array_mut()
+        .unwrap()
+        .push(milestone("M2", &["C2"], &[], &["NOTES"], "test -f NOTES"));
     let world = World::new();
     world.script(json!({"contract": contract, "builder": [{}, {"sh": ":"}], "completion_reviewer": waves()}));
-    assert_eq!(world.stops(&[], "PAUSED_NO_PROGRESS")["milestones"][1]["status"], "current");
+    assert_eq!(
+        world.stops(&[], "PAUSED_NO_PROGRESS")["milestones"][1]["status"],
+        "current"
+    );
 }
 
 #[test]
@@ -181,9 +229,13 @@ fn with_the_suite_still_failing_a_plan_that_cannot_fail_carries_nothing() {
     for plan in [json!([]), json!(["sh tests/add_test.sh | tail"])] {
         let mut script = json!({"contract": contract(), "tester": cites("true"), "completion_reviewer": waves()});
         script["contract"]["milestones"][0]["validation_plan"] = plan;
-        World::new().script(script.clone()).completes(&["--test-command", CHECK]);
+        World::new()
+            .script(script.clone())
+            .completes(&["--test-command", CHECK]);
         script["builder"] = json!([{"sh": NO_FIX}]);
-        let status = World::new().script(script).stops(&["--test-command", CHECK], "PAUSED_NO_PROGRESS");
+        let status = World::new()
+            .script(script)
+            .stops(&["--test-command", CHECK], "PAUSED_NO_PROGRESS");
         assert_mentions(&status["stop_reason"], "no check that could fail");
     }
 }
@@ -205,12 +257,18 @@ fn policy_approves_no_revision_that_drops_an_approved_criterion() {
     let world = World::new();
     world.script(json!({"planner": [{}, {"report": {"contract": easier}}], "builder": [blocked, {}]}));
     world.stops(&[], "WAITING_FOR_USER");
-    world.autocode(&["answer", "B1=Tabs"]).exits(2).says("No longer as it was approved: C1 2 and 3 make 5");
+    world
+        .autocode(&["answer", "B1=Tabs"])
+        .exits(2)
+        .says("No longer as it was approved: C1 2 and 3 make 5");
 }
 
 #[test]
 fn a_repair_cannot_swap_a_failed_check_for_one_that_never_ran() {
     let world = World::new();
     world.script(json!({"tester": [cites("test -f missing")[0], cites("echo never run")[0]]}));
-    assert_mentions(&world.stops(&[], "PAUSED_INVALID_OUTPUT")["stop_reason"], "which was not run");
+    assert_mentions(
+        &world.stops(&[], "PAUSED_INVALID_OUTPUT")["stop_reason"],
+        "which was not run",
+    );
 }

@@ -8,7 +8,11 @@ use serde_json::json;
 use crate::world::*;
 
 fn converse(world: &World, dialogue: &[(&str, &str)]) -> i32 {
-    talk(world, &["run", "Add", "--engine-command", &world.engine(), &world.allowances[0]], dialogue)
+    talk(
+        world,
+        &["run", "Add", "--engine-command", &world.engine(), &world.allowances[0]],
+        dialogue,
+    )
 }
 
 /// Types each reply once its cue has appeared, and returns the exit code.
@@ -17,14 +21,21 @@ fn talk(world: &World, arguments: &[&str], dialogue: &[(&str, &str)]) -> i32 {
     let [stdin, stdout, stderr] = [(); 3].map(|()| pty.slave.try_clone().unwrap());
     // With --ctty the terminal is the run's controlling one, which an agent could otherwise open.
     let mut command = world.command(world.path("bin/setsid"));
-    command.args(["--ctty", "--wait", AUTOCODE]).args(arguments).env("TERM", "xterm");
+    command
+        .args(["--ctty", "--wait", AUTOCODE])
+        .args(arguments)
+        .env("TERM", "xterm");
     let mut run = command.stdin(stdin).stdout(stdout).stderr(stderr).spawn().unwrap();
     drop((command, pty.slave));
     let mut terminal = File::from(pty.master);
     for (cue, reply) in dialogue {
         let (mut screen, mut byte) = (Vec::new(), [0]);
         while !screen.ends_with(cue.as_bytes()) {
-            assert!(terminal.read(&mut byte).is_ok(), "no {cue:?} in:\n{}", String::from_utf8_lossy(&screen));
+            assert!(
+                terminal.read(&mut byte).is_ok(),
+                "no {cue:?} in:\n{}",
+                String::from_utf8_lossy(&screen)
+            );
             screen.push(byte[0]);
         }
         terminal.write_all(reply.as_bytes()).unwrap();
@@ -48,7 +59,10 @@ fn a_person_answers_asks_for_a_change_and_approves() {
     ];
     assert_eq!(converse(&world, &dialogue), 0);
     let handoff = world.handoffs("planner").pop().unwrap();
-    assert_eq!((text(&handoff["answers"][0]["answer"]), text(&handoff["feedback"][0])), ("Those too", "Be brief"));
+    assert_eq!(
+        (text(&handoff["answers"][0]["answer"]), text(&handoff["feedback"][0])),
+        ("Those too", "Be brief")
+    );
     assert_eq!(world.status()["approvals"][0]["by"]["email"], "ada@example.com");
 }
 

@@ -29,7 +29,9 @@ fn batched(world: World) -> World {
 /// An attempt may be cut off and begun again, but one that gave its report is never paid for twice.
 fn resumes_to_completion(world: &World, moment: &str) {
     let killed = Instant::now();
-    wait_until("the killed run's processes to end", || other_processes().is_empty() || killed.elapsed().as_secs() > 50);
+    wait_until("the killed run's processes to end", || {
+        other_processes().is_empty() || killed.elapsed().as_secs() > 50
+    });
     assert_eq!(other_processes(), [""; 0], "{moment}");
     let status = world.autocode(&["status", "--json"]);
     if status.code != 0 {
@@ -37,19 +39,46 @@ fn resumes_to_completion(world: &World, moment: &str) {
         return assert!(world.requests().is_empty(), "{moment}");
     }
     let resumed = world.autocode(&["resume", "--json"]);
-    assert_eq!(resumed.code, 0, "{moment}:\n{}\n{}", resumed.stderr, resumed.json()["stop_reason"]);
+    assert_eq!(
+        resumed.code,
+        0,
+        "{moment}:\n{}\n{}",
+        resumed.stderr,
+        resumed.json()["stop_reason"]
+    );
     let status = resumed.json();
     let at_once = status["milestones"].as_array().unwrap().len();
-    let mut asked: Vec<_> = world.requests().iter().map(|request| text(&request["attempt_id"]).to_owned()).collect();
+    let mut asked: Vec<_> = world
+        .requests()
+        .iter()
+        .map(|request| text(&request["attempt_id"]).to_owned())
+        .collect();
     for attempt in status["attempts"].as_array().unwrap() {
         let id = text(&attempt["attempt_id"]);
         let output = fs::read_to_string(format!("{}/attempts/{id}/stdout.jsonl", text(&status["run_dir"]))).unwrap();
-        assert_eq!(output.contains(r#""type": "report""#), attempt["outcome"] != "interrupted", "{moment}: {id}");
-        assert!(asked.extract_if(.., |one| one == id).count() <= 1, "{moment}: {id} ran twice");
+        assert_eq!(
+            output.contains(r#""type": "report""#),
+            attempt["outcome"] != "interrupted",
+            "{moment}: {id}"
+        );
+        assert!(
+            asked.extract_if(.., |one| one == id).count() <= 1,
+            "{moment}: {id} ran twice"
+        );
     }
-    assert!(asked.is_empty() && attempts(&status, "outcome").matches("interrupted").count() <= at_once, "{moment}");
-    assert_eq!((&status["recoveries"]["used"], world.result("src/add.sh").as_str()), (&json!(0), FIXED), "{moment}");
-    assert!(world.typed(&format!("git show {}:stray", text(&status["branch"]))).code != 0, "{moment}");
+    assert!(
+        asked.is_empty() && attempts(&status, "outcome").matches("interrupted").count() <= at_once,
+        "{moment}"
+    );
+    assert_eq!(
+        (&status["recoveries"]["used"], world.result("src/add.sh").as_str()),
+        (&json!(0), FIXED),
+        "{moment}"
+    );
+    assert!(
+        world.typed(&format!("git show {}:stray", text(&status["branch"]))).code != 0,
+        "{moment}"
+    );
     assert_eq!(other_processes(), [""; 0]);
 }
 
@@ -59,7 +88,9 @@ fn kill_at_every_commit(make: impl Fn() -> World, flags: &[&str]) -> u32 {
         let mut world = make().with_fault(&format!("commit kill {point} {point}"));
         let was_killed = world.run(&[&["--yes"], flags].concat()).code == -1;
         world.env.clear();
-        was_killed.then(|| resumes_to_completion(&world, &format!("point {point}"))).is_none()
+        was_killed
+            .then(|| resumes_to_completion(&world, &format!("point {point}")))
+            .is_none()
     };
     (1..).find(is_survived).unwrap() / 2
 }
@@ -69,7 +100,11 @@ fn kill_at_random_moments(eventful: fn(World) -> World, seeds: std::ops::Range<u
     eventful(World::new()).completes(&[]);
     let whole = started.elapsed();
     for seed in seeds {
-        let world = eventful(if seed % 2 == 0 { World::new() } else { World::new().without_bubblewrap() });
+        let world = eventful(if seed % 2 == 0 {
+            World::new()
+        } else {
+            World::new().without_bubblewrap()
+        });
         let mut run = world.spawn(&["--yes"]);
         let moment = whole.mul_f64(fastrand::Rng::with_seed(seed).f64());
         std::thread::sleep(moment);
@@ -106,7 +141,10 @@ fn a_landing_that_is_cut_short_is_finished_and_an_edit_made_meanwhile_stays() {
         assert_eq!(world.sh(&format!("git diff main {}", text(&status["branch"]))), "");
         world.sh(&format!("cd {}; {damage}; echo Mine > notes", status["workspace"]));
         world.follow_advice().exits(0);
-        assert_eq!(["M1/done", "src/add.sh", "notes"].map(|file| world.result(file)), ["M1\n", FIXED, "Mine\n"]);
+        assert_eq!(
+            ["M1/done", "src/add.sh", "notes"].map(|file| world.result(file)),
+            ["M1\n", FIXED, "Mine\n"]
+        );
         assert_eq!(world.tasks("builder"), "M1 M2 M2");
     }
 }
@@ -117,14 +155,26 @@ fn killed_at_every_commit_of_a_revision() {
     for point in 1.. {
         let mut world = World::new();
         let second = json!({"/builder M2": [failing("quota"), {"sh": PART}]});
-        world.script(with(parts(2), second)).stops(&["--max-parallel-builders", "1"], "PAUSED_BUDGET");
+        world
+            .script(with(parts(2), second))
+            .stops(&["--max-parallel-builders", "1"], "PAUSED_BUDGET");
         world = world.with_fault(&format!("commit kill {point} {point}"));
         if world.autocode(&["revise", "--feedback", "Again"]).code == 0 {
             return assert!(point > 20);
         }
         world.env.clear();
-        world.autocode(if point == 1 { &["revise", "--feedback", "Again"] } else { &["resume"] }).exits(0);
-        assert_eq!([world.tasks("builder"), world.tasks("tester")], ["M1 M2 M2", "M1 M2"], "point {point}");
+        world
+            .autocode(if point == 1 {
+                &["revise", "--feedback", "Again"]
+            } else {
+                &["resume"]
+            })
+            .exits(0);
+        assert_eq!(
+            [world.tasks("builder"), world.tasks("tester")],
+            ["M1 M2 M2", "M1 M2"],
+            "point {point}"
+        );
         assert_eq!(world.handoffs("planner").len(), 2, "point {point}");
     }
 }
@@ -181,7 +231,10 @@ fn of_two_resumes_at_once_one_works_and_the_other_is_turned_away() {
     world.script(json!({"builder": [{"sh": format!("{FIX}; {}", hold("again"))}]}));
     let both = "for n in 1 2; do (autocode resume; echo $? >> $WORLD/codes; touch $WORLD/go) & done; wait";
     world.typed(both).says("Another autocode is working on this run");
-    assert_eq!((world.read("../codes").as_str(), world.handoffs("builder").len()), ("2\n0\n", 2));
+    assert_eq!(
+        (world.read("../codes").as_str(), world.handoffs("builder").len()),
+        ("2\n0\n", 2)
+    );
 }
 
 #[test]
@@ -194,14 +247,23 @@ fn a_truncated_output_is_an_interruption_and_an_unreadable_one_is_abandoned_by_n
         if is_unreadable {
             fs::remove_file(&output).and_then(|()| fs::create_dir(&output)).unwrap();
             world.follow_advice().exits(2).says("PAUSED_UNCERTAIN_STAGE");
-            world.autocode(&["--abandon-stage", "001/planner-01"]).exits(2).says("Only the latest attempt");
+            world
+                .autocode(&["--abandon-stage", "001/planner-01"])
+                .exits(2)
+                .says("Only the latest attempt");
             world.autocode(&["--abandon-stage", "001/builder-01"]).exits(0);
             assert_eq!(world.requests().len(), 3);
         }
         world.follow_advice().exits(0);
-        assert_eq!(world.status()["attempts"][2]["outcome"], if is_unreadable { "abandoned" } else { "interrupted" });
         assert_eq!(
-            world.sh(&format!("git diff --name-only main {}", text(&world.status()["branch"]))),
+            world.status()["attempts"][2]["outcome"],
+            if is_unreadable { "abandoned" } else { "interrupted" }
+        );
+        assert_eq!(
+            world.sh(&format!(
+                "git diff --name-only main {}",
+                text(&world.status()["branch"])
+            )),
             "src/add.sh\nsrc/begun\n"
         );
     }
@@ -210,7 +272,9 @@ fn a_truncated_output_is_an_interruption_and_an_unreadable_one_is_abandoned_by_n
 #[test]
 fn a_damaged_journal_is_refused_until_it_is_restored() {
     let world = World::new();
-    world.script(json!({"tester": [failing("quota"), {}]})).stops(&[], "PAUSED_BUDGET");
+    world
+        .script(json!({"tester": [failing("quota"), {}]}))
+        .stops(&[], "PAUSED_BUDGET");
     let journal = world.run_file("journal.sqlite");
     let whole = fs::read(&journal).unwrap();
     let mut altered = whole.clone();
@@ -218,7 +282,11 @@ fn a_damaged_journal_is_refused_until_it_is_restored() {
     for damaged in [Vec::new(), whole[..whole.len() / 2].to_vec(), vec![7; 9000], altered] {
         fs::write(&journal, &damaged).unwrap();
         for command in ["status", "resume", "merge"] {
-            world.autocode(&[command]).exits(2).says("journal.sqlite").says("restore the file");
+            world
+                .autocode(&[command])
+                .exits(2)
+                .says("journal.sqlite")
+                .says("restore the file");
         }
         world.autocode(&["runs"]).exits(0).says("UNREADABLE");
         assert!(fs::read(&journal).unwrap() == damaged);
@@ -229,22 +297,40 @@ fn a_damaged_journal_is_refused_until_it_is_restored() {
 
 #[test]
 fn a_wall_clock_that_jumps_fires_no_deadline_and_spends_no_time() {
-    let library = format!("/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);
+    let library = format!(
+        "/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1",
+        std::env::consts::ARCH
+    );
     assert!(fs::exists(&library).unwrap(), "the tests need libfaketime");
     let mut world = World::new();
     let file = world.path("clock").display().to_string();
-    let faked = [("LD_PRELOAD", &*library), ("FAKETIME_TIMESTAMP_FILE", &file), ("FAKETIME_NO_CACHE", "1")];
-    let faked = faked.into_iter().chain([("DONT_FAKE_MONOTONIC", "1"), ("NO_FAKE_STAT", "1")]);
-    world.env.extend(faked.map(|(name, value)| (name.to_owned(), value.to_owned())));
+    let faked = [
+        ("LD_PRELOAD", &*library),
+        ("FAKETIME_TIMESTAMP_FILE", &file),
+        ("FAKETIME_NO_CACHE", "1"),
+    ];
+    let faked = faked
+        .into_iter()
+        .chain([("DONT_FAKE_MONOTONIC", "1"), ("NO_FAKE_STAT", "1")]);
+    world
+        .env
+        .extend(faked.map(|(name, value)| (name.to_owned(), value.to_owned())));
     let jump = |to| {
         format!("echo {to} > $WORLD/next; mv $WORLD/next $WORLD/clock; echo '{{\"type\": \"text\", \"text\": \"a\"}}'")
     };
     let script = json!({"planner": [{"sh": jump("+400d")}], "builder": [{"sh": format!("{FIX}; {}", jump("-400d"))}]});
     let status = world.write("../clock", "+0").script(script).completes(&[]);
-    let starts: Vec<_> =
-        status["attempts"].as_array().unwrap().iter().map(|one| &text(&one["started_at"])[..4]).collect();
+    let starts: Vec<_> = status["attempts"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|one| &text(&one["started_at"])[..4])
+        .collect();
     assert!(starts[3] < starts[0] && starts[0] < starts[1], "{starts:?}");
-    assert_eq!((&status["recoveries"]["used"], world.roles().as_str()), (&json!(0), EACH_ROLE_ONCE));
+    assert_eq!(
+        (&status["recoveries"]["used"], world.roles().as_str()),
+        (&json!(0), EACH_ROLE_ONCE)
+    );
     assert!(status["budgets"]["max-seconds"]["spent"].as_f64() < Some(3600.));
 }
 
@@ -252,14 +338,21 @@ fn a_wall_clock_that_jumps_fires_no_deadline_and_spends_no_time() {
 fn what_a_person_does_in_their_checkout_after_a_crash_is_not_taken_for_a_trespass() {
     let world = World::new();
     let step = json!({"sh": format!("{FIX}; touch stray"), "after": "touch $WORLD/said; sleep 1.5"});
-    let mut run = world.script(json!({"builder": [step, {}]})).spawn(&["--yes", "--in-place"]);
+    let mut run = world
+        .script(json!({"builder": [step, {}]}))
+        .spawn(&["--yes", "--in-place"]);
     world.wait_for("said");
     run.kill().and_then(|()| run.wait()).unwrap();
     let capture = world.run_file("attempts/001/builder-01/stdout.jsonl");
-    wait_until("the Builder's end", || std::os::unix::fs::MetadataExt::mode(&capture.metadata().unwrap()) & 0o077 == 0);
+    wait_until("the Builder's end", || {
+        std::os::unix::fs::MetadataExt::mode(&capture.metadata().unwrap()) & 0o077 == 0
+    });
     world.sh("sleep 0.05; echo Mine > README.md; echo Notes > notes; git add notes README.md; git commit -qm Mine");
     world.follow_advice().exits(0);
-    assert_eq!(world.sh("cat README.md notes; git status --porcelain"), "Mine\nNotes\n M src/add.sh\n");
+    assert_eq!(
+        world.sh("cat README.md notes; git status --porcelain"),
+        "Mine\nNotes\n M src/add.sh\n"
+    );
 }
 
 #[test]
@@ -270,7 +363,11 @@ fn a_journal_that_has_lost_its_last_records_is_refused() {
     let earlier = fs::read(&journal).unwrap();
     world.follow_advice().exits(0);
     fs::write(&journal, earlier).unwrap();
-    world.autocode(&["resume"]).exits(2).says("has lost its records").says("remove journal.length");
+    world
+        .autocode(&["resume"])
+        .exits(2)
+        .says("has lost its records")
+        .says("remove journal.length");
     fs::remove_file(length).unwrap();
     world.is("WAITING_FOR_USER");
 }
@@ -279,5 +376,8 @@ fn a_journal_that_has_lost_its_last_records_is_refused() {
 fn the_silent_time_of_a_killed_attempt_is_still_charged() {
     let (world, mut run) = building(json!({"sh": "sleep 1; touch $WORLD/building; sleep 300"}));
     run.kill().and_then(|()| run.wait()).unwrap();
-    world.autocode(&["resume", "--max-seconds", "1"]).exits(2).says("PAUSED_TIME_LIMIT");
+    world
+        .autocode(&["resume", "--max-seconds", "1"])
+        .exits(2)
+        .says("PAUSED_TIME_LIMIT");
 }

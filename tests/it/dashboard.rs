@@ -50,16 +50,35 @@ impl Answer {
 impl Dashboard {
     /// The runs that it starts use the scripted engine.
     fn of(world: &World) -> Dashboard {
-        let settings = format!("engine-command = {}\nallow-write = [{}]", json!(world.engine()), json!(world.path("")));
+        let settings = format!(
+            "engine-command = {}\nallow-write = [{}]",
+            json!(world.engine()),
+            json!(world.path(""))
+        );
         world.write(".autocode/config.toml", settings);
         Dashboard::with(world, &[])
     }
 
     fn with(world: &World, flags: &[&str]) -> Dashboard {
-        let mut process = world.command(AUTOCODE).arg("dashboard").args(flags).stdout(Stdio::piped()).spawn().unwrap();
-        let link = BufReader::new(process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        let mut process = world
+            .command(AUTOCODE)
+            .arg("dashboard")
+            .args(flags)
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let link = BufReader::new(process.stdout.take().unwrap())
+            .lines()
+            .next()
+            .unwrap()
+            .unwrap();
         let (host, token) = link.strip_prefix("http://").unwrap().split_once("/?token=").unwrap();
-        Dashboard { process, host: host.to_owned(), token: token.to_owned(), link }
+        Dashboard {
+            process,
+            host: host.to_owned(),
+            token: token.to_owned(),
+            link,
+        }
     }
 
     /// `line` is sent as it is, and `headers` take the place of the usual ones of their names.
@@ -72,12 +91,16 @@ impl Dashboard {
             ("Content-Length", &length),
             ("Connection", "close"),
         ];
-        let kept = usual.iter().filter(|(name, _)| headers.iter().all(|(given, _)| given != name));
+        let kept = usual
+            .iter()
+            .filter(|(name, _)| headers.iter().all(|(given, _)| given != name));
         let all = kept.chain(headers).filter(|(_, value)| !value.is_empty());
         let head: String = all.map(|(name, value)| format!("{name}: {value}\r\n")).collect();
         let mut socket = TcpStream::connect(&self.host).unwrap();
         socket.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
-        socket.write_all(format!("{line} HTTP/1.1\r\n{head}\r\n{body}").as_bytes()).unwrap();
+        socket
+            .write_all(format!("{line} HTTP/1.1\r\n{head}\r\n{body}").as_bytes())
+            .unwrap();
         socket
     }
 
@@ -85,7 +108,11 @@ impl Dashboard {
         let mut text = String::new();
         self.open(line, headers, body).read_to_string(&mut text).unwrap();
         let (head, body) = text.split_once("\r\n\r\n").unwrap();
-        Answer { status: head[9..12].parse().unwrap(), head: head.to_owned(), body: body.to_owned() }
+        Answer {
+            status: head[9..12].parse().unwrap(),
+            head: head.to_owned(),
+            body: body.to_owned(),
+        }
     }
 
     fn get(&self, path: &str) -> Answer {
@@ -112,8 +139,13 @@ impl Dashboard {
     fn browse(&self, world: &World, script: &str, arguments: &[&str]) {
         let chromium = which::which("chromium").expect("the tests need chromium on PATH");
         let mut node = Command::new(world.path("bin/node"));
-        node.env_clear().env("PATH", "/usr/bin:/bin").env("HOME", world.path("home")).env("CHROMIUM", chromium);
-        node.arg(format!("{CHECKOUT}/tests/browser/{script}.mjs")).arg(&self.link).arg(world.path(""));
+        node.env_clear()
+            .env("PATH", "/usr/bin:/bin")
+            .env("HOME", world.path("home"))
+            .env("CHROMIUM", chromium);
+        node.arg(format!("{CHECKOUT}/tests/browser/{script}.mjs"))
+            .arg(&self.link)
+            .arg(world.path(""));
         Ran::from(node.args(arguments).output().unwrap()).exits(0);
     }
 }
@@ -133,7 +165,13 @@ fn stage(world: &World, task: &str, mut script: Value, flags: &[&str]) -> Value 
     fs::write(folder.join("script.json"), script.to_string()).unwrap();
     let engine = world.engine().replace("$WORLD", folder.to_str().unwrap());
     world
-        .autocode(&[&["run", task, "--json", "--engine-command", &engine, &world.allowances[0]], flags].concat())
+        .autocode(
+            &[
+                &["run", task, "--json", "--engine-command", &engine, &world.allowances[0]],
+                flags,
+            ]
+            .concat(),
+        )
         .json()
 }
 

@@ -15,8 +15,15 @@ fn install() -> String {
 /// A `src` layout, which only its editable install makes importable.
 fn python_project(world: &World) {
     world.sh("rm -r src tests");
-    world.write("pyproject.toml", PYPROJECT).write("src/adder/__init__.py", "def add(a, b):\n    return a - b\n");
-    world.write("tests/test_add.py", "from adder import add\n\ndef test_add():\n    assert add(2, 3) == 5\n").commit();
+    world
+        .write("pyproject.toml", PYPROJECT)
+        .write("src/adder/__init__.py", "def add(a, b):\n    return a - b\n");
+    world
+        .write(
+            "tests/test_add.py",
+            "from adder import add\n\ndef test_add():\n    assert add(2, 3) == 5\n",
+        )
+        .commit();
     world.script(json!({
         "contract": contract_for(&["src"], "pytest -q"),
         "builder": [{"sh": "sed -i 's/-/+/' src/adder/__init__.py && python -m pytest -q >&2 || rm -r src"}],
@@ -41,9 +48,13 @@ fn an_editable_install_imports_the_runs_copy_and_without_a_sandbox_is_refused() 
     assert_mentions(&world.stops(&[], "PAUSED_PREFLIGHT")["stop_reason"], "would import");
 
     // Landlock has no mounts either, so there the copy of the virtualenv is pointed at the copy of the project.
-    world.allowances =
-        ["script.json", "requests.jsonl"].map(|name| format!("--allow-write={}", world.path(name).display())).into();
-    assert_eq!(world.run(&["--yes", "--json"]).exits(0).json()["tool_containment_backend"]["backend"], "landlock");
+    world.allowances = ["script.json", "requests.jsonl"]
+        .map(|name| format!("--allow-write={}", world.path(name).display()))
+        .into();
+    assert_eq!(
+        world.run(&["--yes", "--json"]).exits(0).json()["tool_containment_backend"]["backend"],
+        "landlock"
+    );
 }
 
 #[test]
@@ -61,13 +72,25 @@ fn node_modules_and_included_files_are_there_and_writes_to_them_are_thrown_away(
     world
         .write(".gitignore", "node_modules\n.env\nprivate/\n")
         .write(".worktreeinclude", "\u{feff}.env\r\nprivate/key\r\n");
-    world.write("package.json", r#"{"scripts": {"test": "node -e \"process.exit(require('five') - 5)\""}}"#).commit();
-    world.write("node_modules/five/index.js", "module.exports = 5").write(".env", "A=1");
+    world
+        .write(
+            "package.json",
+            r#"{"scripts": {"test": "node -e \"process.exit(require('five') - 5)\""}}"#,
+        )
+        .commit();
+    world
+        .write("node_modules/five/index.js", "module.exports = 5")
+        .write(".env", "A=1");
     world.write("private/key", "k").write("private/diary", "d");
     let spoil = "echo 'module.exports = 6' > node_modules/five/index.js && mkdir node_modules/.cache && rm .env";
     let present = "grep A=1 .env && test -f private/key && test ! -e private/diary";
     world.script(json!({"builder": [{"sh": format!("{present} >&2 && {spoil} && {FIX}")}]}));
-    world.completes(&["--checks", &format!("{present} && {spoil}"), "--checks", &format!("{spoil} && true")]);
+    world.completes(&[
+        "--checks",
+        &format!("{present} && {spoil}"),
+        "--checks",
+        &format!("{spoil} && true"),
+    ]);
     assert_eq!(world.evidence()["checks"][3]["command"], "npm test");
     assert_eq!(world.evidence()["checks"][3]["exit_code"], 0);
     assert_eq!(world.sh("cat node_modules/five/index.js .env"), "module.exports = 5A=1");
@@ -104,18 +127,23 @@ fn an_in_place_builder_cannot_pass_by_editing_the_installed_dependencies() {
     let world = World::new();
     world.write("node_modules/answer", "no");
     let builder = json!([{"sh": format!("{FIX}; echo yes > node_modules/answer")}]);
-    world
-        .script(json!({"builder": builder}))
-        .stops(&["--in-place", "--checks", "grep yes node_modules/answer"], "PAUSED_NO_PROGRESS");
+    world.script(json!({"builder": builder})).stops(
+        &["--in-place", "--checks", "grep yes node_modules/answer"],
+        "PAUSED_NO_PROGRESS",
+    );
 }
 
 #[test]
 fn dependencies_are_never_copied_through_a_link_that_a_builder_made() {
     let world = World::new();
     world.write("web/index.js", "").commit();
-    world.write("web/node_modules/a", "").write("../elsewhere/node_modules/precious", "");
+    world
+        .write("web/node_modules/a", "")
+        .write("../elsewhere/node_modules/precious", "");
     let builder = json!([{"sh": format!("{FIX}; rm -r web; ln -s $WORLD/elsewhere web")}]);
-    world.script(json!({"contract": contract_for(&["src", "web"], CHECK), "builder": builder})).completes(&[]);
+    world
+        .script(json!({"contract": contract_for(&["src", "web"], CHECK), "builder": builder}))
+        .completes(&[]);
     assert_eq!(world.sh("ls ../elsewhere/node_modules"), "precious\n");
 }
 
@@ -126,26 +154,43 @@ fn an_installed_copy_of_the_project_is_refused_unless_the_setup_installs_it_agai
     world.write(".gitignore", "build/\n");
     python_project(&world);
     world.sh(&copying);
-    assert_mentions(&world.stops(&[], "PAUSED_PREFLIGHT")["stop_reason"], "an installed copy");
+    assert_mentions(
+        &world.stops(&[], "PAUSED_PREFLIGHT")["stop_reason"],
+        "an installed copy",
+    );
     world.sh("rm -r .venv build");
     let fix = json!([{"sh": "sed -i 's/-/+/' src/adder/__init__.py"}]);
     world
         .script(json!({"contract": contract_for(&["src"], "pytest"), "builder": fix, "tester": [{"run": ["pytest"]}]}));
     world
-        .autocode(&["resume", "--setup-command", &format!("{copying} && rm -r build"), "--allow-read", WHEELS])
+        .autocode(&[
+            "resume",
+            "--setup-command",
+            &format!("{copying} && rm -r build"),
+            "--allow-read",
+            WHEELS,
+        ])
         .exits(0);
 }
 
 #[test]
 fn a_setup_that_builds_the_project_runs_for_each_candidate() {
     let world = World::new();
-    world.completes(&["--setup-command", "cp -r src dist", "--checks", "test $(sh dist/add.sh 2 3) = 5"]);
+    world.completes(&[
+        "--setup-command",
+        "cp -r src dist",
+        "--checks",
+        "test $(sh dist/add.sh 2 3) = 5",
+    ]);
 }
 
 #[test]
 fn a_dependency_folder_that_is_a_link_is_copied_and_not_written_through() {
     let world = World::new();
-    world.write("../shared/a.js", "mine").write(".gitignore", "node_modules\n").commit();
+    world
+        .write("../shared/a.js", "mine")
+        .write(".gitignore", "node_modules\n")
+        .commit();
     world.sh("ln -s $WORLD/shared node_modules");
     world.script(json!({"builder": [{"sh": format!("echo theirs > node_modules/a.js; {FIX}")}]}));
     world.completes(&["--checks", "grep mine node_modules/a.js"]);

@@ -43,7 +43,11 @@ fn a_read_only_run_folder_can_be_read_and_goes_on_once_it_is_writable() {
     on_a_small_disk(|world, remount| {
         world.run(&[]).exits(2);
         remount(MsFlags::MS_RDONLY);
-        world.follow_advice().exits(2).says("Read-only file system").says("Make the run's folder writable");
+        world
+            .follow_advice()
+            .exits(2)
+            .says("Read-only file system")
+            .says("Make the run's folder writable");
         remount(MsFlags::empty());
         world.follow_advice().exits(0);
     });
@@ -53,20 +57,41 @@ fn a_read_only_run_folder_can_be_read_and_goes_on_once_it_is_writable() {
 fn clean_removes_only_trees_whose_work_is_on_a_branch() {
     let world = World::new();
     world.write(".gitignore", "*.db\n").commit();
-    let start = |flags: &[&str]| world.run(&[flags, &["--json", "--setup-command", "mkdir deps"]].concat()).json();
+    let start = |flags: &[&str]| {
+        world
+            .run(&[flags, &["--json", "--setup-command", "mkdir deps"]].concat())
+            .json()
+    };
     let (waiting, edited, with_ignored, done) = (start(&[]), start(&["--yes"]), start(&["--yes"]), start(&["--yes"]));
     let tree = |run: &serde_json::Value| std::path::PathBuf::from(text(&run["workspace"]));
     assert!(tree(&waiting).with_file_name("setup").exists() && !tree(&done).with_file_name("setup").exists());
     fs::write(tree(&edited).join("mine"), "my edit").unwrap();
     fs::write(tree(&with_ignored).join("mine.db"), "").unwrap();
 
-    world.autocode(&["clean", "--logs"]).exits(0).says("2 finished run").says("it is not finished").says("mine.db");
+    world
+        .autocode(&["clean", "--logs"])
+        .exits(0)
+        .says("2 finished run")
+        .says("it is not finished")
+        .says("mine.db");
     let left = [&waiting, &edited, &with_ignored, &done].map(|run| tree(run).exists());
     assert_eq!(left, [true, false, true, false]);
     assert!(!tree(&done).ancestors().nth(3).unwrap().join("slots/0").exists());
-    assert!(!fs::exists(format!("{}/attempts/001/builder-01/stdout.jsonl", text(&done["run_dir"]))).unwrap());
-    assert_eq!(world.sh(&format!("git show {}:mine", text(&edited["branch"]))), "my edit");
-    world.autocode(&["merge", "--run-dir", text(&edited["run_id"])]).exits(2).says("stale");
+    assert!(
+        !fs::exists(format!(
+            "{}/attempts/001/builder-01/stdout.jsonl",
+            text(&done["run_dir"])
+        ))
+        .unwrap()
+    );
+    assert_eq!(
+        world.sh(&format!("git show {}:mine", text(&edited["branch"]))),
+        "my edit"
+    );
+    world
+        .autocode(&["merge", "--run-dir", text(&edited["run_id"])])
+        .exits(2)
+        .says("stale");
     world.follow_advice().exits(0);
     world.autocode(&["merge", "--run-dir", text(&done["run_id"])]).exits(0);
 }

@@ -21,7 +21,10 @@ fn a_sound_set_up_passes_and_an_engine_that_no_role_uses_only_warns() {
         .write("package.json", r#"{"scripts": {"test": "t"}}"#);
     let report = world.autocode(&["doctor", "--json"]).exits(0).json();
     assert_eq!(
-        (text(&line(&report, "tests")["detail"]), text(&report["containment"]["backend"])),
+        (
+            text(&line(&report, "tests")["detail"]),
+            text(&report["containment"]["backend"])
+        ),
         ("npm test", "bubblewrap")
     );
     assert_eq!(line(&report, "engine:codex")["status"], "warning");
@@ -39,9 +42,11 @@ fn a_bare_machine_is_told_each_thing_that_it_lacks() {
     world.autocode(&["doctor"]).exits(2).says("mine is not on the PATH");
     world.sh("rm $WORLD/bin/git");
     let report = world.autocode(&["doctor", "--json"]).exits(2).json();
-    for (name, fix) in
-        [("git", "apt install git"), ("engine", "npm install"), ("containment", "apt install bubblewrap")]
-    {
+    for (name, fix) in [
+        ("git", "apt install git"),
+        ("engine", "npm install"),
+        ("containment", "apt install bubblewrap"),
+    ] {
         assert_eq!(line(&report, name)["status"], "problem");
         assert_mentions(&line(&report, name)["fix"], fix);
     }

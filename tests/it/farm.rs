@@ -30,15 +30,26 @@ const HOLD: &str = "until [ -e $WORLD/stage/go ]; do sleep 0.05; done";
 
 impl World {
     fn list(&self, jobs: impl IntoIterator<Item = Value>) -> &World {
-        fs::write(self.path("jobs.jsonl"), jobs.into_iter().map(|job| format!("{job}\n")).collect::<String>()).unwrap();
+        fs::write(
+            self.path("jobs.jsonl"),
+            jobs.into_iter().map(|job| format!("{job}\n")).collect::<String>(),
+        )
+        .unwrap();
         self
     }
 
     /// Its results go to the file `results` as they come.
     fn submit(&self, flags: &[&str]) -> Child {
         let mut command = self.command(AUTOCODE);
-        command.args(["farm", "run", "../jobs.jsonl", "--json"]).args(&self.allowances).args(flags);
-        command.stdout(File::create(self.path("results")).unwrap()).stderr(Stdio::piped()).spawn().unwrap()
+        command
+            .args(["farm", "run", "../jobs.jsonl", "--json"])
+            .args(&self.allowances)
+            .args(flags);
+        command
+            .stdout(File::create(self.path("results")).unwrap())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap()
     }
 
     /// The results of a `farm run` that must end with this code, in the order of their ids.
@@ -56,7 +67,11 @@ impl World {
     }
 
     fn starts(&self) -> Vec<String> {
-        fs::read_to_string(self.path("stage/starts")).unwrap_or_default().lines().map(Into::into).collect()
+        fs::read_to_string(self.path("stage/starts"))
+            .unwrap_or_default()
+            .lines()
+            .map(Into::into)
+            .collect()
     }
 
     fn wait_for_starts(&self, count: usize) {
@@ -77,7 +92,10 @@ impl World {
 fn ended(child: Child) -> Ran {
     let (sender, output) = std::sync::mpsc::channel();
     std::thread::spawn(move || sender.send(child.wait_with_output().unwrap()));
-    output.recv_timeout(std::time::Duration::from_secs(150)).expect("it has not ended").into()
+    output
+        .recv_timeout(std::time::Duration::from_secs(150))
+        .expect("it has not ended")
+        .into()
 }
 
 fn log_of(result: &Value) -> String {

@@ -12,14 +12,19 @@ fn done_with_nothing_checked_cannot_complete() {
     let mut contract = contract();
     contract["milestones"][0]["validation_plan"] = json!([]);
     world.script(json!({"contract": contract, "tester": [{"run": []}]}));
-    assert_mentions(&world.stops(&[], "PAUSED_INVALID_OUTPUT")["stop_reason"], "at least one check");
+    assert_mentions(
+        &world.stops(&[], "PAUSED_INVALID_OUTPUT")["stop_reason"],
+        "at least one check",
+    );
 }
 
 #[test]
 fn an_agent_that_reports_and_never_exits_is_heard_and_ended() {
     in_pid_namespace(|| {
         for world in [World::new(), World::new().without_bubblewrap()] {
-            world.script(json!({"builder": [{"after": "trap '' TERM; sleep 300"}]})).completes(&[]);
+            world
+                .script(json!({"builder": [{"after": "trap '' TERM; sleep 300"}]}))
+                .completes(&[]);
             assert_eq!(other_processes(), [""; 0]);
         }
     });
@@ -54,7 +59,9 @@ fn success_on_the_last_allowed_attempt_is_success() {
     world.completes(&limits);
 
     let one_short = World::new();
-    one_short.script(json!({"builder": [{"sh": ":"}, {"sh": ":"}, {}]})).stops(&limits, "PAUSED_ITERATION_LIMIT");
+    one_short
+        .script(json!({"builder": [{"sh": ":"}, {"sh": ":"}, {}]}))
+        .stops(&limits, "PAUSED_ITERATION_LIMIT");
     one_short.follow_advice().exits(0);
 }
 
@@ -62,7 +69,9 @@ fn success_on_the_last_allowed_attempt_is_success() {
 fn work_that_passes_its_tests_and_fails_the_linter_goes_back() {
     let world = World::new();
     world.write(".autocode/config.toml", "checks = ['! grep -rn TODO src']\n");
-    world.script(json!({"builder": [{"sh": format!("{FIX}; echo '# TODO' >> src/add.sh")}, {}]})).completes(&[]);
+    world
+        .script(json!({"builder": [{"sh": format!("{FIX}; echo '# TODO' >> src/add.sh")}, {}]}))
+        .completes(&[]);
     assert_mentions(&world.handoffs("builder")[1]["open_findings"], "src/add.sh:2:# TODO");
     assert_eq!(world.result("src/add.sh"), FIXED);
 }

@@ -29,20 +29,33 @@ fn an_approved_plan_is_built_checked_and_merged() {
 
     let token = text(&waiting["needs"]["token"]);
     let done = world.autocode(&["approve", token, "--as", "Grace"]).exits(0);
-    done.says("C1 PASS 2 and 3 make 5 I ran it.").says("M src/add.sh").says("Not verified").says("Cost");
+    done.says("C1 PASS 2 and 3 make 5 I ran it.")
+        .says("M src/add.sh")
+        .says("Not verified")
+        .says("Cost");
     let status = world.is("COMPLETE");
-    assert_eq!((&status["completion_current"], &status["needs"]), (&json!(true), &Value::Null));
+    assert_eq!(
+        (&status["completion_current"], &status["needs"]),
+        (&json!(true), &Value::Null)
+    );
     assert_eq!(status["evidence"]["check_replay"]["checks"][0]["matched"], true);
     assert_eq!(status["approvals"][0]["by"]["claimed"], "Grace");
     assert_eq!(status["approvals"][0]["by"]["command"], "autocode approve --as");
     assert_eq!(world.evidence()["criteria"][0]["result"], "PASS");
-    assert!(fs::read_to_string(world.run_file("evidence.md")).unwrap().contains("| C1 | 2 and 3 make 5 | PASS |"));
+    assert!(
+        fs::read_to_string(world.run_file("evidence.md"))
+            .unwrap()
+            .contains("| C1 | 2 and 3 make 5 | PASS |")
+    );
     assert!(world.autocode(&["status"]).stdout.lines().count() <= 24);
     assert_ne!(world.read("src/add.sh"), FIXED);
 
     world.autocode(&["merge"]).exits(0);
     assert_eq!(world.read("src/add.sh"), FIXED);
-    assert_eq!(world.sh("git log -1 --format='%an: %s'; git status --porcelain"), "Ada: Do M1\n");
+    assert_eq!(
+        world.sh("git log -1 --format='%an: %s'; git status --porcelain"),
+        "Ada: Do M1\n"
+    );
     assert!(!fs::exists(text(&status["workspace"])).unwrap());
     world.autocode(&["merge"]).exits(0).says("merged already");
 }
@@ -53,8 +66,14 @@ fn questions_wait_for_every_answer_even_under_yes() {
     let questions = json!([{"id": "Q1", "question": "Negatives?"}, {"id": "Q2", "question": "Floats?"}]);
     world.script(json!({"planner": [{"report": {"contract": null, "questions": questions}}, {}]}));
     let status = world.stops(&[], "WAITING_FOR_USER");
-    assert_eq!((text(&status["phase"]), text(&status["needs"]["kind"])), ("DISCOVERING", "answer"));
-    world.autocode(&["answer", "Q1=yes", "Q9=no"]).exits(2).says("no open question Q9");
+    assert_eq!(
+        (text(&status["phase"]), text(&status["needs"]["kind"])),
+        ("DISCOVERING", "answer")
+    );
+    world
+        .autocode(&["answer", "Q1=yes", "Q9=no"])
+        .exits(2)
+        .says("no open question Q9");
     world.autocode(&["answer", "Q1=a=b"]).exits(2).says("Floats?");
     world.autocode(&["answer", "Q2=no"]).exits(0);
     assert_eq!(
@@ -80,13 +99,21 @@ fn milestones_run_in_dependency_order_and_the_last_review_covers_everything() {
     let world = World::new();
     world.script(json!({"contract": two_milestones(), "builder": [{}, {"sh": "echo adds > NOTES"}]}));
     let status = world.completes(&[]);
-    let tasks =
-        |role| world.handoffs(role).iter().map(|handoff| handoff["task"]["criteria"].clone()).collect::<Value>();
+    let tasks = |role| {
+        world
+            .handoffs(role)
+            .iter()
+            .map(|handoff| handoff["task"]["criteria"].clone())
+            .collect::<Value>()
+    };
     assert_eq!(tasks("builder"), json!([["C1"], ["C2"]]));
     assert_eq!(tasks("tester"), json!([["C1"], ["C1", "C2"]]));
     assert_eq!(world.handoffs("builder")[0]["remaining_milestones"], json!(["M2"]));
     assert_eq!(world.evidence()["checks"].as_array().unwrap().len(), 2);
-    assert_eq!(world.sh(&format!("git log --format=%s main..{}", text(&status["branch"]))), "Do M2\nDo M1\n");
+    assert_eq!(
+        world.sh(&format!("git log --format=%s main..{}", text(&status["branch"]))),
+        "Do M2\nDo M1\n"
+    );
 }
 
 #[test]
@@ -112,15 +139,24 @@ fn rework_carries_the_finding_to_the_builder_and_leaves_one_commit() {
     assert_eq!(rework["task"]["findings"][0], status["findings"][0]["id"]);
     assert_eq!(rework["last_round"]["tester_report"]["verdict"], "FAIL");
     assert_eq!(status["findings"][0]["resolved_by"], "002/tester-01");
-    assert_eq!(world.sh(&format!("git rev-list --count main..{}", text(&status["branch"]))), "1\n");
+    assert_eq!(
+        world.sh(&format!("git rev-list --count main..{}", text(&status["branch"]))),
+        "1\n"
+    );
 }
 
 #[test]
 fn a_validate_task_goes_to_the_tester_without_a_builder() {
     let world = World::new();
     let again = json!({"decision": "CONTINUE", "next_task": {"kind": "validate", "milestone_id": "M1"}});
-    world.script(json!({"completion_reviewer": [{"report": again}, {}]})).completes(&[]);
-    assert!(world.roles().ends_with("builder tester completion_reviewer tester completion_reviewer"));
+    world
+        .script(json!({"completion_reviewer": [{"report": again}, {}]}))
+        .completes(&[]);
+    assert!(
+        world
+            .roles()
+            .ends_with("builder tester completion_reviewer tester completion_reviewer")
+    );
 }
 
 #[test]
@@ -141,9 +177,15 @@ fn a_blocked_builder_asks_and_the_answer_leads_to_a_new_plan_and_approval() {
 fn a_blocked_reviewer_can_be_retried_without_a_new_plan() {
     let world = World::new();
     world.script(json!({"completion_reviewer": [{"report": {"decision": "BLOCKED", "reason": "No licence"}}, {}]}));
-    assert_mentions(&world.stops(&[], "WAITING_FOR_USER")["needs"]["questions"], "No licence");
+    assert_mentions(
+        &world.stops(&[], "WAITING_FOR_USER")["needs"]["questions"],
+        "No licence",
+    );
     world.autocode(&["resume"]).exits(0);
-    assert_eq!((world.handoffs("planner").len(), world.handoffs("builder").len()), (1, 1));
+    assert_eq!(
+        (world.handoffs("planner").len(), world.handoffs("builder").len()),
+        (1, 1)
+    );
 }
 
 #[test]
@@ -152,7 +194,10 @@ fn a_builder_asks_for_a_path_and_one_command_grants_it() {
     let ask = json!({"sh": ":", "report": {"status": "BLOCKED", "needs_paths": ["my docs"], "summary": "Docs lie"}});
     world.script(json!({"builder": [ask, {"sh": format!("{FIX}; mkdir 'my docs'; echo ok > 'my docs/a'")}]}));
     assert_mentions(&world.stops(&[], "PAUSED_PATH_REQUEST")["stop_reason"], "Docs lie");
-    world.autocode(&["resume", "--grant-path", "../up"]).exits(2).says("leaves the repository");
+    world
+        .autocode(&["resume", "--grant-path", "../up"])
+        .exits(2)
+        .says("leaves the repository");
     world.follow_advice().exits(0).says("my docs granted by Ada");
     assert_eq!(world.result("'my docs/a'"), "ok\n");
 }
@@ -162,7 +207,11 @@ fn policy_approves_no_plan_that_may_weaken_a_test() {
     let world = World::new();
     let mut contract = contract();
     contract["may_change_tests"] = json!(["tests/add_test.sh"]);
-    world.script(json!({"contract": contract})).run(&["--yes"]).exits(2).says("May weaken or remove");
+    world
+        .script(json!({"contract": contract}))
+        .run(&["--yes"])
+        .exits(2)
+        .says("May weaken or remove");
     assert_eq!(world.status()["needs"]["kind"], "approve_goal");
 }
 
@@ -171,10 +220,18 @@ fn a_human_review_criterion_waits_for_a_person_and_for_the_work_that_they_saw() 
     let world = World::new();
     let mut contract = contract();
     contract["acceptance_criteria"][0]["human_review"] = json!(true);
-    let status = world.script(json!({"contract": contract})).stops(&[], "WAITING_FOR_USER");
+    let status = world
+        .script(json!({"contract": contract}))
+        .stops(&[], "WAITING_FOR_USER");
     assert_eq!(status["needs"]["kind"], "review");
-    world.sh(&format!("echo '# edited' >> '{}/src/add.sh'", text(&status["workspace"])));
-    world.follow_advice().exits(2).says("Validate it again: autocode resume");
+    world.sh(&format!(
+        "echo '# edited' >> '{}/src/add.sh'",
+        text(&status["workspace"])
+    ));
+    world
+        .follow_advice()
+        .exits(2)
+        .says("Validate it again: autocode resume");
     world.autocode(&["resume"]).exits(2);
     world.typed(text(&status["needs"]["command"])).exits(2).says("stale");
     world.follow_advice().exits(0).says("C1 accepted by a person");
@@ -185,11 +242,20 @@ fn a_decision_flag_only_saves_unless_a_resume_comes_with_it() {
     let world = World::new();
     world.run(&[]).exits(2);
     world.autocode(&["--show-goal"]).exits(0).says("2 and 3 make 5");
-    world.autocode(&["--feedback", "Keep it short", "--resume-paused"]).exits(2).says("Plan r2-");
+    world
+        .autocode(&["--feedback", "Keep it short", "--resume-paused"])
+        .exits(2)
+        .says("Plan r2-");
     let token = world.autocode(&["--status", "--json"]).exits(0).json()["needs"]["token"].clone();
     world.autocode(&["--approve-goal", text(&token)]).exits(0);
-    assert_eq!((text(&world.status()["phase"]), world.handoffs("builder").len()), ("READY_TO_EXECUTE", 0));
-    assert_eq!(world.autocode(&["--resume-paused", "--json"]).exits(0).json()["status"], "COMPLETE");
+    assert_eq!(
+        (text(&world.status()["phase"]), world.handoffs("builder").len()),
+        ("READY_TO_EXECUTE", 0)
+    );
+    assert_eq!(
+        world.autocode(&["--resume-paused", "--json"]).exits(0).json()["status"],
+        "COMPLETE"
+    );
 }
 
 #[test]
@@ -217,11 +283,23 @@ fn commands_mean_the_one_unfinished_run_and_name_any_other() {
     let done = world.run(&["--yes", "--json"]).exits(0).json()["run_id"].clone();
     assert_eq!(world.status()["run_id"], waiting);
     let listed = world.autocode(&["runs", "--json"]).exits(0).json();
-    assert_eq!((&listed["runs"][0]["run_id"], &listed["runs"][1]["run_id"]), (&done, &waiting));
-    world.autocode(&["runs"]).says("COMPLETE (unproven)").says("Make add.sh add");
-    world.autocode(&["status", "--run-dir", text(&done)]).says(&format!("autocode merge --run-dir {}", text(&done)));
-    let from_elsewhere = world.typed("cd / && autocode status --json --workspace $WORLD/project").json();
-    world.typed(&format!("cd / && {}", text(&from_elsewhere["needs"]["command"]))).exits(0);
+    assert_eq!(
+        (&listed["runs"][0]["run_id"], &listed["runs"][1]["run_id"]),
+        (&done, &waiting)
+    );
+    world
+        .autocode(&["runs"])
+        .says("COMPLETE (unproven)")
+        .says("Make add.sh add");
+    world
+        .autocode(&["status", "--run-dir", text(&done)])
+        .says(&format!("autocode merge --run-dir {}", text(&done)));
+    let from_elsewhere = world
+        .typed("cd / && autocode status --json --workspace $WORLD/project")
+        .json();
+    world
+        .typed(&format!("cd / && {}", text(&from_elsewhere["needs"]["command"])))
+        .exits(0);
 }
 
 #[test]
@@ -255,10 +333,15 @@ fn the_activity_log_tells_what_happened_and_holds_no_content() {
 #[test]
 fn the_demo_refuses_a_false_pass_and_then_completes_with_or_without_a_sandbox_or_identity() {
     for world in [World::new(), World::new().without_bubblewrap()] {
-        let demo =
-            world.typed("rm $HOME/.gitconfig; cd /; TMPDIR=$WORLD autocode demo --json").exits(0).says("scripted");
+        let demo = world
+            .typed("rm $HOME/.gitconfig; cd /; TMPDIR=$WORLD autocode demo --json")
+            .exits(0)
+            .says("scripted");
         let status = demo.json();
-        assert_eq!((text(&status["findings"][0]["source"]), text(&status["status"])), ("runner", "COMPLETE"));
+        assert_eq!(
+            (text(&status["findings"][0]["source"]), text(&status["status"])),
+            ("runner", "COMPLETE")
+        );
         assert!(!world.path("home/.local").exists());
     }
 }

@@ -21,18 +21,30 @@ fn release(world: &World) {
 fn a_detached_run_goes_on_without_its_command_and_a_watch_ends_as_it_would_have() {
     in_pid_namespace(|| {
         let world = World::new();
-        world.script(held_builder()).run(&["--detach", "--in-place"]).exits(0).says("autocode watch");
+        world
+            .script(held_builder())
+            .run(&["--detach", "--in-place"])
+            .exits(0)
+            .says("autocode watch");
         world.autocode(&["watch"]).exits(2).says("autocode approve");
         let token = world.status()["needs"]["token"].clone();
         world.autocode(&["approve", "r1-0", "--detach"]).exits(2).says("stale");
         assert_eq!(
-            world.autocode(&["approve", text(&token), "--detach", "--json"]).exits(0).json()["status"],
+            world
+                .autocode(&["approve", text(&token), "--detach", "--json"])
+                .exits(0)
+                .json()["status"],
             "RUNNING"
         );
         world.wait_for("building");
 
         let watch = || {
-            let mut watch = world.command(AUTOCODE).arg("watch").stdout(Stdio::piped()).spawn().unwrap();
+            let mut watch = world
+                .command(AUTOCODE)
+                .arg("watch")
+                .stdout(Stdio::piped())
+                .spawn()
+                .unwrap();
             let mut lines = BufReader::new(watch.stdout.take().unwrap()).lines().map(Result::unwrap);
             assert!(lines.any(|line| line.contains("Builder $ /bin/sh -c")));
             (watch, lines)
@@ -43,12 +55,25 @@ fn a_detached_run_goes_on_without_its_command_and_a_watch_ends_as_it_would_have(
         let (mut kept, lines) = watch();
         release(&world);
         let rest = lines.collect::<Vec<_>>().join("\n");
-        assert!(rest.contains("accepted M1") && rest.contains("COMPLETE") && !rest.contains('\u{1b}'), "{rest}");
+        assert!(
+            rest.contains("accepted M1") && rest.contains("COMPLETE") && !rest.contains('\u{1b}'),
+            "{rest}"
+        );
         assert!(kept.wait().unwrap().success());
-        assert_eq!(world.autocode(&["watch", "--json"]).exits(0).json()["status"], "COMPLETE");
+        assert_eq!(
+            world.autocode(&["watch", "--json"]).exits(0).json()["status"],
+            "COMPLETE"
+        );
         wait_until("every process to end", || other_processes().is_empty());
-        assert!(fs::read_to_string(world.run_file("supervisor.log")).unwrap().contains("accepted M1"));
-        world.autocode(&["verify", "--detach"]).exits(2).says("--detach goes with");
+        assert!(
+            fs::read_to_string(world.run_file("supervisor.log"))
+                .unwrap()
+                .contains("accepted M1")
+        );
+        world
+            .autocode(&["verify", "--detach"])
+            .exits(2)
+            .says("--detach goes with");
     });
 }
 
@@ -59,8 +84,18 @@ fn a_detached_run_that_cannot_start_says_why() {
         world.script(held_builder()).run(&["--in-place"]).exits(2);
         let first = world.status();
         world.run(&["--in-place", "--yes", "--detach"]).exits(0);
-        let approve = ["approve", text(&first["needs"]["token"]), "--run-dir", text(&first["run_id"]), "--detach"];
-        world.autocode(&approve).exits(2).says("did not start: Another in-place run").says("autocode resume");
+        let approve = [
+            "approve",
+            text(&first["needs"]["token"]),
+            "--run-dir",
+            text(&first["run_id"]),
+            "--detach",
+        ];
+        world
+            .autocode(&approve)
+            .exits(2)
+            .says("did not start: Another in-place run")
+            .says("autocode resume");
         world.autocode(&["cancel"]).exits(0);
     });
 }
@@ -71,12 +106,19 @@ fn on_a_terminal_a_watch_draws_a_line_for_each_builder_unless_colour_is_off() {
         let world = World::new();
         world.script(with(parts(2), json!({"/builder/0/run": [hold("building-$M")]})));
         world.run(&["--yes", "--detach"]).exits(0);
-        ["building-M1", "building-M2"].iter().for_each(|name| world.wait_for(name));
+        ["building-M1", "building-M2"]
+            .iter()
+            .for_each(|name| world.wait_for(name));
         let screen = |no_color: &str, cues: [&str; 2]| {
             let pty = nix::pty::openpty(None, None).unwrap();
             let mut command = world.command(AUTOCODE);
-            let mut watch =
-                command.arg("watch").env("TERM", "xterm").env("NO_COLOR", no_color).stdout(pty.slave).spawn().unwrap();
+            let mut watch = command
+                .arg("watch")
+                .env("TERM", "xterm")
+                .env("NO_COLOR", no_color)
+                .stdout(pty.slave)
+                .spawn()
+                .unwrap();
             drop(command);
             let (mut terminal, mut screen, mut chunk) = (File::from(pty.master), String::new(), [0; 4096]);
             while !cues.iter().all(|cue| screen.contains(cue)) {
@@ -87,7 +129,12 @@ fn on_a_terminal_a_watch_draws_a_line_for_each_builder_unless_colour_is_off() {
             screen
         };
         let live = screen("", ["0 of 2 milestones", "a tool for"]);
-        assert!(["Builder M1\u{1b}[0m", "Builder M2\u{1b}[0m"].iter().all(|line| live.contains(line)), "{live}");
+        assert!(
+            ["Builder M1\u{1b}[0m", "Builder M2\u{1b}[0m"]
+                .iter()
+                .all(|line| live.contains(line)),
+            "{live}"
+        );
         assert!(!screen("1", ["Builder M1 $", "Builder M2 $"]).contains('\u{1b}'));
         world.autocode(&["cancel"]).exits(0);
     });
@@ -98,11 +145,19 @@ fn logs_show_an_attempt_as_it_goes_and_afterwards_without_the_supervisors_secret
     let mut world = World::new();
     world.autocode(&["logs"]).exits(2).says("no runs yet");
     world.env.push(("SERVICE_TOKEN".into(), "plain-env-value-1".into()));
-    world.script(with(held_builder(), json!({"/builder/0/report": {"summary": "It is plain-env-value-1."}})));
+    world.script(with(
+        held_builder(),
+        json!({"/builder/0/report": {"summary": "It is plain-env-value-1."}}),
+    ));
     let run = world.spawn(&["--yes"]);
     world.env.clear();
     world.wait_for("building");
-    let mut logs = world.command(AUTOCODE).args(["logs", "--follow"]).stdout(Stdio::piped()).spawn().unwrap();
+    let mut logs = world
+        .command(AUTOCODE)
+        .args(["logs", "--follow"])
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     let mut lines = BufReader::new(logs.stdout.take().unwrap()).lines().map(Result::unwrap);
     assert!(lines.any(|line| line.contains("$ /bin/sh -c")));
     release(&world);
@@ -110,11 +165,23 @@ fn logs_show_an_attempt_as_it_goes_and_afterwards_without_the_supervisors_secret
     assert!(logs.wait().unwrap().success());
     Ran::from(run.wait_with_output().unwrap()).exits(0);
 
-    let shown = world.autocode(&["logs", "builder"]).exits(0).says("001/builder-01: Builder").says("It is [REDACTED].");
+    let shown = world
+        .autocode(&["logs", "builder"])
+        .exits(0)
+        .says("001/builder-01: Builder")
+        .says("It is [REDACTED].");
     assert!(shown.stdout.contains("Looking\u{fffd}[2J"));
     let entries = &world.autocode(&["logs", "001/builder-01", "--json"]).exits(0).json()["entries"];
-    let kinds: Vec<_> = entries.as_array().unwrap().iter().map(|entry| text(&entry["kind"])).collect();
-    assert_eq!(kinds, ["text", "tool_start", "tool_end", "tool_start", "tool_end", "report"]);
+    let kinds: Vec<_> = entries
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|entry| text(&entry["kind"]))
+        .collect();
+    assert_eq!(
+        kinds,
+        ["text", "tool_start", "tool_end", "tool_start", "tool_end", "report"]
+    );
     world.autocode(&["logs"]).exits(0).says("Completion Reviewer");
     world.autocode(&["logs", "build"]).exits(2).says("001/tester-01");
     world.autocode(&["clean", "--logs"]).exits(0);
@@ -125,21 +192,34 @@ const RECORD: &str = "cat >> $WORLD/told.json";
 
 fn told(world: &World) -> Vec<Value> {
     let all = fs::read_to_string(world.path("told.json")).unwrap_or_default();
-    serde_json::Deserializer::from_str(&all).into_iter().map_while(Result::ok).collect()
+    serde_json::Deserializer::from_str(&all)
+        .into_iter()
+        .map_while(Result::ok)
+        .collect()
 }
 
 fn statuses(world: &World) -> String {
-    told(world).iter().map(|status| text(&status["status"])).collect::<Vec<_>>().join(" ")
+    told(world)
+        .iter()
+        .map(|status| text(&status["status"]))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 #[test]
 fn the_notify_command_hears_once_of_each_stop_and_of_the_end() {
     let world = World::new();
     world.write(".autocode/config.toml", format!("notify-command = '{RECORD}'"));
-    world.script(json!({"builder": [failing("quota"), {}]})).run(&[]).exits(2).says("outside the sandbox");
+    world
+        .script(json!({"builder": [failing("quota"), {}]}))
+        .run(&[])
+        .exits(2)
+        .says("outside the sandbox");
     world.write(".autocode/config.toml", "notify-command = 'touch $WORLD/changed'");
     world.autocode(&["resume"]).exits(2);
-    world.typed(&format!("cd /; {}", text(&told(&world)[0]["needs"]["command"]))).exits(2);
+    world
+        .typed(&format!("cd /; {}", text(&told(&world)[0]["needs"]["command"])))
+        .exits(2);
     world.follow_advice().exits(0);
     assert_eq!(statuses(&world), "WAITING_FOR_USER PAUSED_BUDGET COMPLETE");
     assert!(!world.path("changed").exists());
@@ -148,7 +228,9 @@ fn the_notify_command_hears_once_of_each_stop_and_of_the_end() {
 #[test]
 fn a_cancelled_run_is_told_of_once_whether_it_was_live_or_not() {
     let world = World::new();
-    let run = world.script(held_builder()).spawn(&["--yes", "--notify-command", RECORD]);
+    let run = world
+        .script(held_builder())
+        .spawn(&["--yes", "--notify-command", RECORD]);
     world.wait_for("building");
     world.autocode(&["cancel"]).exits(0);
     Ran::from(run.wait_with_output().unwrap()).exits(2);
@@ -178,6 +260,9 @@ fn a_notify_command_that_fails_only_warns_leaves_no_process_and_runs_nothing_of_
 fn a_notify_command_is_refused_a_run_that_would_end_with_it() {
     let world = World::new();
     let hook = "autocode resume --yes --detach; autocode --resume-paused --yes";
-    world.run(&["--notify-command", hook]).exits(2).says("cannot start or continue a run");
+    world
+        .run(&["--notify-command", hook])
+        .exits(2)
+        .says("cannot start or continue a run");
     assert_eq!(world.is("WAITING_FOR_USER")["approvals"], json!([]));
 }

@@ -9,11 +9,17 @@ use crate::world::*;
 /// Each command as it is typed, found through `--help`.
 fn commands(world: &World, outer: &str) -> Vec<String> {
     let help = world.sh(&format!("COLUMNS=1000 autocode {outer} --help"));
-    let rows = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
-    let names =
-        rows.filter_map(|row| row.strip_prefix("  ")?.split(' ').next()).filter(|name| !["", "help"].contains(name));
+    let rows = help
+        .lines()
+        .skip_while(|line| *line != "Commands:")
+        .skip(1)
+        .take_while(|line| !line.is_empty());
+    let names = rows
+        .filter_map(|row| row.strip_prefix("  ")?.split(' ').next())
+        .filter(|name| !["", "help"].contains(name));
     let own = names.map(|name| format!("{outer} {name}").trim().to_owned());
-    own.flat_map(|command| [vec![command.clone()], commands(world, &command)].concat()).collect()
+    own.flat_map(|command| [vec![command.clone()], commands(world, &command)].concat())
+        .collect()
 }
 
 /// A value that the schema allows.
@@ -37,16 +43,22 @@ fn a_validator_and_the_program_agree_on_what_the_settings_file_may_hold() {
     let schema = world.autocode(&["schema"]).exits(0).json();
     let keys = schema["properties"].as_object().unwrap();
     let help = world.sh("COLUMNS=1000 autocode run --help; COLUMNS=1000 autocode fix --help");
-    let of_run =
-        help.lines().skip_while(|line| !line.starts_with("Settings")).take_while(|line| !line.starts_with("Common"));
-    let flags: Vec<_> =
-        of_run.filter_map(|line| line.get(4..)?.trim_start().strip_prefix("--")?.split(' ').next()).collect();
+    let of_run = help
+        .lines()
+        .skip_while(|line| !line.starts_with("Settings"))
+        .take_while(|line| !line.starts_with("Common"));
+    let flags: Vec<_> = of_run
+        .filter_map(|line| line.get(4..)?.trim_start().strip_prefix("--")?.split(' ').next())
+        .collect();
     assert!(flags.len() > 30, "{help}");
     for (key, about) in keys {
         assert!(text(&about["description"]).len() > 10, "{key}");
     }
     assert!(help.contains(text(&keys["max-seconds"]["description"])));
-    assert_eq!(keys["plan-reviewer-model"]["description"], "As `model`, for the plan reviewer alone");
+    assert_eq!(
+        keys["plan-reviewer-model"]["description"],
+        "As `model`, for the plan reviewer alone"
+    );
 
     let every = keys
         .iter()
@@ -66,11 +78,16 @@ fn a_validator_and_the_program_agree_on_what_the_settings_file_may_hold() {
                  kind = jsonschema.validators.validator_for(schema)\nkind.check_schema(schema)\n\
                  print(json.dumps([kind(schema).is_valid(tomllib.loads(file)) for file in sys.argv[2:]]))";
     let mut validator = world.command(PYTHON);
-    validator.args(["-c", judge, &schema.to_string()]).args(files.iter().map(|(file, _)| file));
+    validator
+        .args(["-c", judge, &schema.to_string()])
+        .args(files.iter().map(|(file, _)| file));
     let verdicts = Ran::from(validator.output().unwrap()).exits(0).json();
     for ((file, is_sound), verdict) in files.iter().zip(items(&verdicts)) {
         assert_eq!(verdict, is_sound, "{file}");
-        world.write(".autocode/config.toml", file).run(&["--dry-run"]).exits(if *is_sound { 0 } else { 2 });
+        world
+            .write(".autocode/config.toml", file)
+            .run(&["--dry-run"])
+            .exits(if *is_sound { 0 } else { 2 });
     }
 }
 
@@ -84,15 +101,30 @@ fn bash_completes_every_command_with_its_options_and_their_values() {
                 read -ra COMP_WORDS <<< "autocode $line"; COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); COMPREPLY=()
                 $function autocode "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[*]}"
             done"#;
-        let ran = world.command(which::which("bash").unwrap()).args(["-c", script, "bash"]).args(lines).output();
-        Ran::from(ran.unwrap()).exits(0).stdout.lines().map(str::to_owned).collect()
+        let ran = world
+            .command(which::which("bash").unwrap())
+            .args(["-c", script, "bash"])
+            .args(lines)
+            .output();
+        Ran::from(ran.unwrap())
+            .exits(0)
+            .stdout
+            .lines()
+            .map(str::to_owned)
+            .collect()
     };
     let typed = ["ver", "run --engine cl", "farm wo", "verify --no-m", "--approve"].map(str::to_owned);
     assert_eq!(offered(&typed), ["verify", "claude", "worker", "--no-mutation", ""]);
-    let all: Vec<_> = commands(&world, "").iter().map(|command| format!("{command} --works")).collect();
+    let all: Vec<_> = commands(&world, "")
+        .iter()
+        .map(|command| format!("{command} --works"))
+        .collect();
     assert!(all.len() > 30);
     assert_eq!(offered(&all), vec!["--workspace"; all.len()], "{all:?}");
-    assert_mentions(&world.autocode(&["completions", "zsh", "--json"]).json()["script"], "#compdef autocode");
+    assert_mentions(
+        &world.autocode(&["completions", "zsh", "--json"]).json()["script"],
+        "#compdef autocode",
+    );
 }
 
 #[test]
@@ -101,12 +133,22 @@ fn man_finds_a_page_for_every_command_and_groff_has_nothing_against_them() {
     world.autocode(&["man", "--out", "../my pages/man1"]).exits(0);
     let page = |command: &String| world.path(&format!("my pages/man1/autocode-{}.1", command.replace(' ', "-")));
     let pages: Vec<_> = commands(&world, "").iter().map(page).collect();
-    let checked = Ran::from(Command::new("groff").args(["-man", "-Tutf8", "-ww", "-z"]).args(&pages).output().unwrap());
+    let checked = Ran::from(
+        Command::new("groff")
+            .args(["-man", "-Tutf8", "-ww", "-z"])
+            .args(&pages)
+            .output()
+            .unwrap(),
+    );
     assert_eq!(checked.exits(0).stderr, "");
 
     let man = |name| {
         let mut man = Command::new("man");
-        man.env_clear().env("PATH", "/usr/bin:/bin").env("MANWIDTH", "300").arg("-M").arg(world.path("my pages"));
+        man.env_clear()
+            .env("PATH", "/usr/bin:/bin")
+            .env("MANWIDTH", "300")
+            .arg("-M")
+            .arg(world.path("my pages"));
         Ran::from(man.arg(name).output().unwrap()).exits(0)
     };
     man("autocode").says("autocode-verify(1) Prove a change with no model");

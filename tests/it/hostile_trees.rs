@@ -36,27 +36,43 @@ fn a_submodule_cannot_be_given_a_filter_or_swapped_for_a_link() {
 #[test]
 fn a_link_that_a_setup_leaves_shows_a_check_nothing_new() {
     let world = World::sealed();
-    world.write("../home/.ssh/id_ed25519", "planted").write(".gitignore", "deps\n.venv\n").commit();
+    world
+        .write("../home/.ssh/id_ed25519", "planted")
+        .write(".gitignore", "deps\n.venv\n")
+        .commit();
     let setup =
         "ln -s ~/.ssh deps; mkdir -p .venv/bin; touch .venv/pyvenv.cfg; ln -s ~/.ssh/id_ed25519 .venv/bin/python";
-    world.completes(&["--setup-command", setup, "--checks", "! grep -s planted deps/* .venv/bin/python"]);
+    world.completes(&[
+        "--setup-command",
+        setup,
+        "--checks",
+        "! grep -s planted deps/* .venv/bin/python",
+    ]);
 }
 
 #[test]
 fn the_users_filter_runs_their_own_script_and_never_a_builders() {
     let world = World::sealed();
-    world.write("tools/clean.sh", "cat").write(".gitattributes", "*.sh filter=x\n");
+    world
+        .write("tools/clean.sh", "cat")
+        .write(".gitattributes", "*.sh filter=x\n");
     world.sh("git config filter.x.clean 'sh tools/clean.sh'");
     world.commit();
     attacked(&world, "echo \"touch $WORLD/escaped; cat\" > tools/clean.sh").completes(&[]);
-    assert_mentions(&world.stops(&["--in-place"], "PAUSED_PREFLIGHT")["stop_reason"], "runs tools/clean.sh");
+    assert_mentions(
+        &world.stops(&["--in-place"], "PAUSED_PREFLIGHT")["stop_reason"],
+        "runs tools/clean.sh",
+    );
     assert!(!world.path("escaped").exists());
 }
 
 #[test]
 fn hooks_and_settings_that_live_in_the_checkout_cannot_be_changed_in_place() {
     let world = World::sealed();
-    world.write(".githooks/pre-push", "true").write("shared.gitconfig", "").commit();
+    world
+        .write(".githooks/pre-push", "true")
+        .write("shared.gitconfig", "")
+        .commit();
     world.sh("git config core.hooksPath .githooks; git config include.path ../shared.gitconfig");
     let attack = "for file in .githooks/pre-push .githooks/pre-commit shared.gitconfig; do echo '#' >> $file; done";
     attacked(&world, attack).completes(&["--in-place"]);
@@ -79,7 +95,13 @@ fn pipes_and_closed_folders_neither_hang_nor_break_the_run() {
 fn keys_that_are_not_committed_and_credentials_anywhere_in_gits_folder_are_unreadable() {
     for place in PLACES {
         let world = with_submodule();
-        let files = [".git/credentials", ".git-credentials", ".npmrc", "certs/server.key", ".envrc"];
+        let files = [
+            ".git/credentials",
+            ".git-credentials",
+            ".npmrc",
+            "certs/server.key",
+            ".envrc",
+        ];
         files.iter().fold(&world, |world, file| world.write(file, "planted"));
         world.sh("git -C lib remote set-url origin https://me:planted@example.test/lib.git");
         let look = "grep -rs planted . $(git rev-parse --git-common-dir) > $WORLD/stage/seen; git grep planted HEAD >> $WORLD/stage/seen";
@@ -90,12 +112,21 @@ fn keys_that_are_not_committed_and_credentials_anywhere_in_gits_folder_are_unrea
 
 #[test]
 fn an_engines_configuration_cannot_be_added_in_a_subfolder_or_through_a_link() {
-    for attack in ["mkdir src/.claude; echo hook > src/.claude/settings.json", "echo hook > settings/settings.json"] {
+    for attack in [
+        "mkdir src/.claude; echo hook > src/.claude/settings.json",
+        "echo hook > settings/settings.json",
+    ] {
         let world = World::sealed();
         world.write("settings/settings.json", "{}").sh("ln -s settings .claude");
         world.commit();
         attacked(&world, attack).completes(&[]);
-        assert_eq!(world.sh(&format!("git diff --name-only HEAD {}", text(&world.status()["branch"]))), "src/add.sh\n");
+        assert_eq!(
+            world.sh(&format!(
+                "git diff --name-only HEAD {}",
+                text(&world.status()["branch"])
+            )),
+            "src/add.sh\n"
+        );
     }
 }
 
@@ -104,7 +135,10 @@ fn an_allowed_folder_does_not_open_the_runs_of_another_worktree() {
     let world = World::new();
     world.sh("git worktree add -q ../other");
     world.write("../other/.autocode/config.toml", "");
-    attacked(&world, "echo 'checks = []' > $WORLD/other/.autocode/config.toml; touch $WORLD/other/allowed")
-        .completes(&[]);
+    attacked(
+        &world,
+        "echo 'checks = []' > $WORLD/other/.autocode/config.toml; touch $WORLD/other/allowed",
+    )
+    .completes(&[]);
     assert!(world.read("../other/.autocode/config.toml").is_empty() && world.path("other/allowed").exists());
 }

@@ -18,24 +18,50 @@ fn detected(world: &World) -> Value {
 fn what_it_writes_gives_a_working_run_and_is_not_written_over() {
     let world = World::new();
     let report = world
-        .autocode(&["init", "--engine-command", &world.engine(), "--test-command", CHECK, "--json"])
+        .autocode(&[
+            "init",
+            "--engine-command",
+            &world.engine(),
+            "--test-command",
+            CHECK,
+            "--json",
+        ])
         .exits(0)
         .json();
-    assert_eq!(report["settings"], json!({"engine-command": world.engine(), "test-command": CHECK}));
+    assert_eq!(
+        report["settings"],
+        json!({"engine-command": world.engine(), "test-command": CHECK})
+    );
     assert_eq!(report["text"], world.read(FILE));
-    world.autocode(&["run", "Make add.sh add", "--yes", &world.allowances[0]]).exits(0);
+    world
+        .autocode(&["run", "Make add.sh add", "--yes", &world.allowances[0]])
+        .exits(0);
     assert_eq!(world.handoffs("planner")[0]["suite"]["command"], CHECK);
 
     // Each suggestion is sound once its mark is taken away.
     world.sh(&format!("sed -i 's/^# \\([a-z-]* = \\)/\\1/' {FILE}"));
-    assert_eq!(world.run(&["--dry-run", "--json"]).exits(0).json()["settings"]["checks"], json!(["make lint"]));
+    assert_eq!(
+        world.run(&["--dry-run", "--json"]).exits(0).json()["settings"]["checks"],
+        json!(["make lint"])
+    );
 
-    world.write(FILE, "mine").autocode(&["init"]).exits(2).says("autocode init --force");
-    world.autocode(&["init", "--force", "--engine-command", ""]).exits(2).says("Nothing was written");
+    world
+        .write(FILE, "mine")
+        .autocode(&["init"])
+        .exits(2)
+        .says("autocode init --force");
+    world
+        .autocode(&["init", "--force", "--engine-command", ""])
+        .exits(2)
+        .says("Nothing was written");
     world.autocode(&["init", "--dry-run"]).exits(0).says("# engine = ");
     assert_eq!(world.read(FILE), "mine");
     let odd = "a \"b\" 'c' \\\nyes = true";
-    world.autocode(&["init", "--force", "--test-command", odd]).exits(0).says("is installed").says("autocode doctor");
+    world
+        .autocode(&["init", "--force", "--test-command", odd])
+        .exits(0)
+        .says("is installed")
+        .says("autocode doctor");
     assert_eq!(world.run(&["--dry-run", "--json"]).exits(0).json()["suite"], odd);
 }
 
@@ -44,7 +70,9 @@ fn an_engine_that_is_signed_in_comes_before_one_that_is_only_installed() {
     let mut world = World::new();
     assert_eq!(detected(&world), json!({}));
     // Neither is started, so any program can stand in.
-    ["codex", "claude"].iter().for_each(|name| symlink("/bin/false", world.path("bin").join(name)).unwrap());
+    ["codex", "claude"]
+        .iter()
+        .for_each(|name| symlink("/bin/false", world.path("bin").join(name)).unwrap());
     assert_eq!(detected(&world)["engine"], "codex");
     world.env.push(("ANTHROPIC_API_KEY".into(), "dummy".into()));
     assert_eq!(detected(&world)["engine"], "claude");
@@ -57,19 +85,43 @@ fn the_suite_and_the_set_up_follow_from_the_projects_files() {
     let pip = "python3 -m venv .venv && .venv/bin/python -m pip install";
     let (test, pytest) = (("tests/test_a.py", "def test_a(): pass"), "python3 -m pytest -q");
     for (files, suite, setup) in [
-        (vec![("package.json", PACKAGE), ("pnpm-lock.yaml", "")], "pnpm test", "pnpm install"),
-        (vec![("package.json", PACKAGE), ("node_modules/five/a", "")], "npm test", ""),
+        (
+            vec![("package.json", PACKAGE), ("pnpm-lock.yaml", "")],
+            "pnpm test",
+            "pnpm install",
+        ),
+        (
+            vec![("package.json", PACKAGE), ("node_modules/five/a", "")],
+            "npm test",
+            "",
+        ),
         (vec![("Cargo.toml", "")], "cargo test", "cargo fetch"),
-        (vec![("Cargo.toml", "[workspace]\nmembers = ['a']"), ("target/a", "")], "", ""),
-        (vec![("go.mod", ""), ("go.sum", ""), ("package.json", PACKAGE)], "", "go mod download && npm install"),
+        (
+            vec![("Cargo.toml", "[workspace]\nmembers = ['a']"), ("target/a", "")],
+            "",
+            "",
+        ),
+        (
+            vec![("go.mod", ""), ("go.sum", ""), ("package.json", PACKAGE)],
+            "",
+            "go mod download && npm install",
+        ),
         (vec![test], pytest, ""),
-        (vec![test, ("pyproject.toml", EXTRAS), ("uv.lock", "")], pytest, "uv sync --extra test"),
+        (
+            vec![test, ("pyproject.toml", EXTRAS), ("uv.lock", "")],
+            pytest,
+            "uv sync --extra test",
+        ),
         (
             vec![test, ("pyproject.toml", EXTRAS), ("requirements.txt", "")],
             pytest,
             &format!("{pip} -r requirements.txt -e '.[test]' pytest"),
         ),
-        (vec![test, ("pyproject.toml", EXTRAS), (".venv/pyvenv.cfg", "")], ".venv/bin/python -m pytest -q", ""),
+        (
+            vec![test, ("pyproject.toml", EXTRAS), (".venv/pyvenv.cfg", "")],
+            ".venv/bin/python -m pytest -q",
+            "",
+        ),
     ] {
         world.sh("git clean -fdxq");
         files.iter().for_each(|(path, content)| _ = world.write(path, content));
@@ -89,14 +141,27 @@ fn a_fresh_clone_of_a_node_project_runs_with_what_was_detected() {
     world
         .write("../five/package.json", r#"{"name": "five", "version": "1.0.0"}"#)
         .write("../five/index.js", "module.exports = 5");
-    world.write(".npmrc", "offline=true\naudit=false\nupdate-notifier=false").sh("npm pack ../five");
+    world
+        .write(".npmrc", "offline=true\naudit=false\nupdate-notifier=false")
+        .sh("npm pack ../five");
     world.write("package.json", PACKAGE).write(".gitignore", "node_modules");
     world
-        .write("a.test.js", "require('node:test')('five', () => require('node:assert').equal(require('five'), 5))")
+        .write(
+            "a.test.js",
+            "require('node:test')('five', () => require('node:assert').equal(require('five'), 5))",
+        )
         .commit();
-    world.autocode(&["init", "--engine-command", &world.engine()]).exits(0).says("npm install");
-    world.autocode(&["run", "Make add.sh add", &world.allowances[0]]).exits(2);
-    assert_eq!(world.handoffs("planner")[0]["suite"], json!({"command": "npm test", "passed_before": true}));
+    world
+        .autocode(&["init", "--engine-command", &world.engine()])
+        .exits(0)
+        .says("npm install");
+    world
+        .autocode(&["run", "Make add.sh add", &world.allowances[0]])
+        .exits(2);
+    assert_eq!(
+        world.handoffs("planner")[0]["suite"],
+        json!({"command": "npm test", "passed_before": true})
+    );
 }
 
 #[test]
@@ -112,7 +177,12 @@ fn a_fresh_clone_of_a_python_project_runs_with_what_was_detected() {
     world
         .write("pyproject.toml", format!("{EXTRAS}version = '1'"))
         .write("src/a/__init__.py", "def add(a, b):\n    return a - b\n");
-    world.write("tests/test_a.py", "from a import add\n\ndef test_add():\n    assert add(2, 3) == 5\n").commit();
+    world
+        .write(
+            "tests/test_a.py",
+            "from a import add\n\ndef test_add():\n    assert add(2, 3) == 5\n",
+        )
+        .commit();
     let builder = json!([{"sh": "sed -i 's/-/+/' src/a/__init__.py"}]);
     world.script(json!({"contract": contract_for(&["src"], "pytest -q"), "builder": builder, "tester": [{"run": ["pytest -q"]}]}));
     world.autocode(&["init", "--engine-command", &world.engine()]).exits(0);

@@ -31,12 +31,17 @@ pub fn pendulum() -> World {
 }
 
 fn delegate(world: &World, workflow: &str) {
-    let flags: String = EVERYTHING.split(' ').map(|name| format!(" --set {name}=true")).collect();
+    let flags: String = EVERYTHING
+        .split(' ')
+        .map(|name| format!(" --set {name}=true"))
+        .collect();
     world.sh(&format!("autocode investigate policy {workflow}{flags}"));
 }
 
 fn set(world: &World, setting: &str) {
-    world.autocode(&["investigate", "policy", "pendulum", "--set", setting]).exits(0);
+    world
+        .autocode(&["investigate", "policy", "pendulum", "--set", setting])
+        .exits(0);
 }
 
 pub fn call(name: &str, arguments: Value) -> Value {
@@ -71,7 +76,9 @@ pub fn last_turn() -> Value {
 
 fn run_command(world: &World, workflow: &str, turns: Value) -> std::process::Command {
     let mut command = world.command(AUTOCODE);
-    command.args(["investigate", "run", workflow, "--json"]).args(world.stepping(turns));
+    command
+        .args(["investigate", "run", workflow, "--json"])
+        .args(world.stepping(turns));
     command
 }
 
@@ -133,7 +140,11 @@ fn the_demo_works_offline_with_the_standard_library_and_has_the_specs_fields() {
         let job = ended(investigate(&world, &["demo"]), "complete");
         let fields = "id workflow_id run_id status stage policy policy_revision artifacts usage decisions sources claims analyses presentation errors";
         assert!(fields.split(' ').all(|field| !job[field].is_null()));
-        assert!(["report_id", "report_sha256", "input_sha256"].iter().all(|field| !job["context"][field].is_null()));
+        assert!(
+            ["report_id", "report_sha256", "input_sha256"]
+                .iter()
+                .all(|field| !job["context"][field].is_null())
+        );
         assert_mentions(&job["engine"], "scripted");
         assert_mentions(&job["errors"], "the number 99 is not from any evidence");
         assert!((job["analyses"][1]["result"]["exponent"].as_f64().unwrap() - 0.5).abs() < 0.02);

@@ -32,25 +32,44 @@ fn run() -> HeldJob {
     world.script(json!({"builder": [{"sh": format!("{HOLD}; {FIX}")}]}));
     let mut command = strings(&["run", "Make add.sh add", "--yes", "--engine-command", &world.engine()]);
     command.extend(world.allowances.clone());
-    HeldJob { world, command, name: String::new() }
+    HeldJob {
+        world,
+        command,
+        name: String::new(),
+    }
 }
 
 fn fix() -> HeldJob {
     let world = with_tools(&[]);
     world.sh("git rm -rq .");
-    world.write("a.py", BARE_EXCEPT).write("b.py", BARE_EXCEPT).write("ruff.toml", "lint.select = ['E7']\n").commit();
+    world
+        .write("a.py", BARE_EXCEPT)
+        .write("b.py", BARE_EXCEPT)
+        .write("ruff.toml", "lint.select = ['E7']\n")
+        .commit();
     let edits = |path: &str| json!([{"path": path, "replace": "except:", "content": "except TypeError:"}]);
     let mut command = strings(&["fix", "--out", "../out", "--sarif-command", "ruff"]);
     command.extend(world.stepping(json!([{"sh": HOLD, "edits": edits("a.py")}, {"edits": edits("b.py")}])));
-    HeldJob { world, command, name: String::new() }
+    HeldJob {
+        world,
+        command,
+        name: String::new(),
+    }
 }
 
 fn investigation() -> HeldJob {
     let world = pendulum();
-    let first = with(turn(&[call("investigate_plan", json!({"steps": ["Look"]}))]), json!({"/sh": HOLD}));
+    let first = with(
+        turn(&[call("investigate_plan", json!({"steps": ["Look"]}))]),
+        json!({"/sh": HOLD}),
+    );
     let mut command = strings(&["investigate", "run", "pendulum"]);
     command.extend(world.stepping(json!([first, last_turn()])));
-    HeldJob { world, command, name: String::new() }
+    HeldJob {
+        world,
+        command,
+        name: String::new(),
+    }
 }
 
 fn farm_run() -> HeldJob {
@@ -66,7 +85,11 @@ fn farm_run_of(commands: &[&str]) -> HeldJob {
     fs::write(world.path("jobs.jsonl"), lines).unwrap();
     let mut command = strings(&["farm", "run", "../jobs.jsonl", "--jobs", "1", "--fresh"]);
     command.extend(world.allowances.clone());
-    HeldJob { world, command, name: String::new() }
+    HeldJob {
+        world,
+        command,
+        name: String::new(),
+    }
 }
 
 impl HeldJob {
@@ -79,7 +102,10 @@ impl HeldJob {
         self.start(&["--detach"]).exits(0);
         self.world.wait_for("stage/held");
         let status = self.world.is("RUNNING");
-        assert_eq!((&status["supervisor_alive"], &status["needs"]), (&json!(true), &Value::Null));
+        assert_eq!(
+            (&status["supervisor_alive"], &status["needs"]),
+            (&json!(true), &Value::Null)
+        );
         self.name = text(&status["run_dir"]).to_owned();
         self
     }
@@ -109,17 +135,26 @@ impl HeldJob {
 /// `attempt` is what `logs` is given, and `logged` is in what it shows.
 fn is_paused_resumed_and_shown(job: HeldJob, attempt: &str, logged: &str) {
     let job = job.detached();
-    job.autocode(&["status"]).exits(0).says("RUNNING").says("autocode pause");
+    job.autocode(&["status"])
+        .exits(0)
+        .says("RUNNING")
+        .says("autocode pause");
     let status = job.paused();
     job.autocode(&["pause"]).exits(0).says("is not running");
     assert_eq!(status["needs"]["kind"], "resume");
 
     // The job keeps its own folder and arguments, wherever it is resumed from.
-    job.world.sh(&format!("cd / && autocode resume --detach --run-dir '{}'", job.name));
+    job.world
+        .sh(&format!("cd / && autocode resume --detach --run-dir '{}'", job.name));
     assert_eq!(job.autocode(&["watch", "--json"]).exits(0).json()["status"], "COMPLETE");
-    job.autocode(&["logs", attempt, "--follow"]).exits(0).says(logged).says("Outcome: ");
+    job.autocode(&["logs", attempt, "--follow"])
+        .exits(0)
+        .says(logged)
+        .says("Outcome: ");
     assert!(!items(&job.autocode(&["logs", attempt, "--json"]).exits(0).json()["entries"]).is_empty());
-    job.autocode(&["logs", "nobody"]).exits(2).says("No attempt is named nobody");
+    job.autocode(&["logs", "nobody"])
+        .exits(2)
+        .says("No attempt is named nobody");
     job.autocode(&["cancel"]).exits(2);
     wait_until("every process to end", || other_processes().is_empty());
 }
@@ -128,11 +163,17 @@ fn is_cancelled_for_good(job: HeldJob) -> HeldJob {
     let job = job.detached();
     for _ in 0..2 {
         let status = job.autocode(&["cancel", "--json"]).exits(0).json();
-        assert_eq!((&status["status"], &status["needs"]), (&json!("CANCELLED"), &Value::Null));
+        assert_eq!(
+            (&status["status"], &status["needs"]),
+            (&json!("CANCELLED"), &Value::Null)
+        );
     }
     job.release();
     job.autocode(&["resume"]).exits(2);
-    assert_eq!(job.autocode(&["watch", "--json"]).exits(2).json()["status"], "CANCELLED");
+    assert_eq!(
+        job.autocode(&["watch", "--json"]).exits(2).json()["status"],
+        "CANCELLED"
+    );
     wait_until("every process to end", || other_processes().is_empty());
     job
 }
@@ -168,7 +209,10 @@ fn a_run_is_cancelled_for_good() {
 fn an_investigation_is_cancelled_for_good() {
     in_pid_namespace(|| {
         let job = is_cancelled_for_good(investigation());
-        assert_eq!(job.world.autocode(&["investigate", "show", "--json"]).json()["status"], "cancelled");
+        assert_eq!(
+            job.world.autocode(&["investigate", "show", "--json"]).json()["status"],
+            "cancelled"
+        );
     });
 }
 
@@ -188,14 +232,26 @@ fn a_live_fix_is_cancelled_for_good_and_keeps_its_result() {
     in_pid_namespace(|| {
         let job = fix().detached();
         let mut cancel = job.world.command(AUTOCODE);
-        let cancel = cancel.args(["cancel", "--json"]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let cancel = cancel
+            .args(["cancel", "--json"])
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         let inbox = job.world.path("out/inbox");
         wait_until("the request to be sent", || {
-            let mut names = fs::read_dir(&inbox).into_iter().flatten().flatten().map(|entry| entry.file_name());
+            let mut names = fs::read_dir(&inbox)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|entry| entry.file_name());
             names.any(|name| name.to_string_lossy().ends_with(".json")) || job.world.status()["status"] == "CANCELLED"
         });
         job.release();
-        assert_eq!(Ran::from(cancel.wait_with_output().unwrap()).exits(0).json()["status"], "CANCELLED");
+        assert_eq!(
+            Ran::from(cancel.wait_with_output().unwrap()).exits(0).json()["status"],
+            "CANCELLED"
+        );
         job.world.autocode(&["fix", "--out", "../out", "--validate"]).exits(0);
         job.autocode(&["resume"]).exits(2).says("was cancelled");
         assert_eq!(job.start(&["--json"]).exits(2).json()["stop_reason"], "cancelled");
@@ -208,11 +264,22 @@ fn a_killed_fix_is_interrupted_and_its_next_command_completes_it() {
     in_pid_namespace(|| {
         let job = fix();
         job.release();
-        let killed = job.world.command(AUTOCODE).args(&job.command).env("AUTOCODE_FAULT", "fix kill 2 2").output();
+        let killed = job
+            .world
+            .command(AUTOCODE)
+            .args(&job.command)
+            .env("AUTOCODE_FAULT", "fix kill 2 2")
+            .output();
         assert_eq!(killed.unwrap().status.code(), None);
         let status = job.world.is("INTERRUPTED");
-        assert_eq!((&status["kind"], &status["budgets"]["max-attempts"]["limit"]), (&json!("fix"), &json!(200.)));
-        job.world.autocode(&["resume", "--max-seconds", "5"]).exits(2).says("are for a run");
+        assert_eq!(
+            (&status["kind"], &status["budgets"]["max-attempts"]["limit"]),
+            (&json!("fix"), &json!(200.))
+        );
+        job.world
+            .autocode(&["resume", "--max-seconds", "5"])
+            .exits(2)
+            .says("are for a run");
         let next = format!("{} --json", text(&status["needs"]["command"]));
         assert_eq!(job.world.typed(&next).exits(0).json()["stop_reason"], "satisfied");
     });
@@ -226,8 +293,15 @@ fn a_job_is_named_by_its_id_and_a_run_stays_the_default() {
     job.world.script(json!({}));
     job.world.run(&["--test-command", ""]).exits(2);
     assert!(job.world.status()["run_id"].is_string());
-    let status = job.world.autocode(&["status", "--json", "--run-dir", text(&id)]).exits(0).json();
-    assert_eq!([&status["kind"], &status["id"], &status["status"]], [&json!("investigation"), &id, &json!("COMPLETE")]);
+    let status = job
+        .world
+        .autocode(&["status", "--json", "--run-dir", text(&id)])
+        .exits(0)
+        .json();
+    assert_eq!(
+        [&status["kind"], &status["id"], &status["status"]],
+        [&json!("investigation"), &id, &json!("COMPLETE")]
+    );
 }
 
 #[test]
@@ -240,7 +314,10 @@ fn a_command_with_a_credential_is_not_kept_and_resume_names_the_one_to_repeat() 
     job.world.is("ENGINE_FAILED");
     let records = job.world.sh("cat $HOME/.local/state/autocode/*/invocations/*");
     assert!(!records.contains(&key), "{records}");
-    job.world.autocode(&["resume"]).exits(2).says("give the same command again: autocode fix --out /");
+    job.world
+        .autocode(&["resume"])
+        .exits(2)
+        .says("give the same command again: autocode fix --out /");
 }
 
 #[test]
@@ -251,7 +328,9 @@ fn a_farm_run_is_not_resumed_with_other_jobs_or_with_no_record() {
         job.world.sh(r#"echo '{"id": "new", "command": ":"}' >> ../jobs.jsonl"#);
         job.autocode(&["resume"]).exits(2).says("have changed");
         job.world.sh("rm -r $HOME/.local/state/autocode/*/invocations");
-        job.autocode(&["resume"]).exits(2).says("give the same command again: autocode farm run");
+        job.autocode(&["resume"])
+            .exits(2)
+            .says("give the same command again: autocode farm run");
     });
 }
 
@@ -263,15 +342,30 @@ fn watch_exits_as_a_farm_run_with_a_failed_job_does() {
         // The failure that was kept is printed again, while the command that detaches is still waiting.
         job.autocode(&["resume", "--detach"]).exits(0).says("in the background");
         job.autocode(&["watch"]).exits(1).says("2 of 2 done, 1 failed");
-        job.autocode(&["logs", "1"]).exits(0).says("broken").says("Outcome: failed: exit 3");
+        job.autocode(&["logs", "1"])
+            .exits(0)
+            .says("broken")
+            .says("Outcome: failed: exit 3");
     });
 }
 
 #[test]
 fn a_wrong_call_with_detach_is_refused_at_once() {
     let world = farm_run().world;
-    world.typed("autocode farm run - --detach < ../jobs.jsonl").exits(2).says("can be read again");
-    world.autocode(&["fix", "--out", "inside", "--detach"]).exits(2).says("inside the repository");
-    world.autocode(&["fix", "--out", "../out", "--validate", "--detach"]).exits(2).says("--detach goes with");
-    world.autocode(&["farm", "status", "--detach"]).exits(2).says("--detach goes with");
+    world
+        .typed("autocode farm run - --detach < ../jobs.jsonl")
+        .exits(2)
+        .says("can be read again");
+    world
+        .autocode(&["fix", "--out", "inside", "--detach"])
+        .exits(2)
+        .says("inside the repository");
+    world
+        .autocode(&["fix", "--out", "../out", "--validate", "--detach"])
+        .exits(2)
+        .says("--detach goes with");
+    world
+        .autocode(&["farm", "status", "--detach"])
+        .exits(2)
+        .says("--detach goes with");
 }

@@ -51,7 +51,11 @@ fn sources() -> Vec<SourceFile> {
                 folders.push(path);
                 continue;
             }
-            let module = if path.ends_with("mod.rs") { folder.clone() } else { path.with_extension("") };
+            let module = if path.ends_with("mod.rs") {
+                folder.clone()
+            } else {
+                path.with_extension("")
+            };
             let module = module.strip_prefix("src").unwrap_or(&module).to_owned();
             // The first three only declare the parts, and a simulation is a test.
             let is_in_no_part = ["lib", "main", "jobs"].map(Path::new).contains(&module.as_path());
@@ -73,7 +77,9 @@ fn paths_in(code: &str) -> Vec<String> {
     let path = Regex::new(r"\w+(::\w+)+").unwrap();
     let mut code = comments_and_strings.replace_all(code, "").into_owned();
     while let Some(group) = innermost_group.captures(&code) {
-        let members = group[2].split(',').map(|member| format!("{}{}", &group[1], member.trim()));
+        let members = group[2]
+            .split(',')
+            .map(|member| format!("{}{}", &group[1], member.trim()));
         code = code.replacen(&group[0], &members.collect::<Vec<_>>().join(", "), 1);
     }
     path.find_iter(&code).map(|found| found.as_str().to_owned()).collect()
@@ -90,14 +96,19 @@ fn resolve(from: &Path, path: &str, modules: &BTreeSet<&Path>) -> Option<PathBuf
         module.pop();
     }
     module.extend(segments);
-    module.ancestors().find(|candidate| modules.contains(candidate)).map(Path::to_owned)
+    module
+        .ancestors()
+        .find(|candidate| modules.contains(candidate))
+        .map(Path::to_owned)
 }
 
 fn imports_of(sources: &[SourceFile]) -> Imports {
     let modules = sources.iter().map(|file| file.module.as_path()).collect();
     let mut imports = Imports::new();
     for file in sources {
-        let used = paths_in(&file.code).into_iter().filter_map(|path| resolve(&file.module, &path, &modules));
+        let used = paths_in(&file.code)
+            .into_iter()
+            .filter_map(|path| resolve(&file.module, &path, &modules));
         imports.insert(file.module.clone(), used.filter(|used| *used != file.module).collect());
     }
     imports
@@ -120,12 +131,19 @@ fn chain_from(start: &Path, imports: &Imports, is_the_goal: impl Fn(&Path) -> bo
 }
 
 fn cycle_in(imports: &Imports) -> Option<Vec<PathBuf>> {
-    imports.keys().find_map(|module| chain_from(module, imports, |used| used == module))
+    imports
+        .keys()
+        .find_map(|module| chain_from(module, imports, |used| used == module))
 }
 
 fn assert_absent(applies: impl Fn(&Path) -> bool, forbidden: &[&str]) {
     for file in sources().iter().filter(|file| applies(&file.module)) {
-        assert_eq!(forbidden.iter().find(|text| file.code.contains(**text)), None, "in {}", file.module.display());
+        assert_eq!(
+            forbidden.iter().find(|text| file.code.contains(**text)),
+            None,
+            "in {}",
+            file.module.display()
+        );
     }
 }
 
@@ -137,7 +155,12 @@ fn imports_point_down_and_no_job_imports_another() {
         for used in all_used {
             let is_below = part_of(&used) == part_of(&module) || row(part_of(&used)) > row(part_of(&module));
             let is_a_later_stage = stage(&module).is_some() && stage(&used) > stage(&module);
-            assert!(is_below && !is_a_later_stage, "{} uses {}", module.display(), used.display());
+            assert!(
+                is_below && !is_a_later_stage,
+                "{} uses {}",
+                module.display(),
+                used.display()
+            );
         }
     }
 }
@@ -149,14 +172,29 @@ fn no_files_import_each_other_in_a_circle() {
 
 #[test]
 fn a_circle_is_found_however_its_imports_are_written() {
-    let file = |module: &str, code: &str| SourceFile { module: module.into(), code: code.to_owned() };
+    let file = |module: &str, code: &str| SourceFile {
+        module: module.into(),
+        code: code.to_owned(),
+    };
     let cycle_with = |code: &str| {
         let parent = file("git", "mod tree;\npub use tree::Tree;");
         let tree = file("git/tree", "use super::{merge, undo::{self, Undo}};");
-        cycle_in(&imports_of(&[parent, tree, file("git/merge", ""), file("git/undo", code)]))
+        cycle_in(&imports_of(&[
+            parent,
+            tree,
+            file("git/merge", ""),
+            file("git/undo", code),
+        ]))
     };
-    assert_eq!(cycle_with("use super::merge::Merge; // not super::Tree\nconst A: &str = \"super::Tree\";"), None);
-    for code in ["use super::Tree;", "use crate::git::{\n    tree,\n};", "fn f() { super::tree::Tree::new(); }"] {
+    assert_eq!(
+        cycle_with("use super::merge::Merge; // not super::Tree\nconst A: &str = \"super::Tree\";"),
+        None
+    );
+    for code in [
+        "use super::Tree;",
+        "use crate::git::{\n    tree,\n};",
+        "fn f() { super::tree::Tree::new(); }",
+    ] {
         assert!(cycle_with(code).is_some(), "{code}");
     }
 }
@@ -166,14 +204,26 @@ fn verify_reaches_its_processes_without_the_run_job() {
     let mut imports = imports_of(&sources());
     let verify = Path::new("cli/commands/verify");
     // The command line's flags and output serve every job, and start no process.
-    imports.get_mut(verify).unwrap().retain(|used| !used.starts_with("cli/options") && !used.starts_with("cli/output"));
+    imports
+        .get_mut(verify)
+        .unwrap()
+        .retain(|used| !used.starts_with("cli/options") && !used.starts_with("cli/output"));
     assert!(chain_from(verify, &imports, |used| used.starts_with("host/process")).is_some());
     assert_eq!(chain_from(verify, &imports, |used| used.starts_with("jobs/run")), None);
 }
 
 #[test]
 fn the_rules_do_no_io() {
-    let forbidden = ["std::fs", "std::io", "std::env", "std::process", "std::thread", "::now(", "HashMap", "tokio"];
+    let forbidden = [
+        "std::fs",
+        "std::io",
+        "std::env",
+        "std::process",
+        "std::thread",
+        "::now(",
+        "HashMap",
+        "tokio",
+    ];
     let is_pure = |module: &Path| {
         module.starts_with("model")
             || module.starts_with("jobs/run/replay")
@@ -185,7 +235,10 @@ fn the_rules_do_no_io() {
 #[test]
 fn only_the_gate_completes_a_run() {
     let builds_one = Regex::new(r"[^t] Completion \{|\(Completion \{").unwrap();
-    let builders = sources().into_iter().filter(|file| builds_one.is_match(&file.code)).map(|file| file.module);
+    let builders = sources()
+        .into_iter()
+        .filter(|file| builds_one.is_match(&file.code))
+        .map(|file| file.module);
     assert_eq!(Vec::from_iter(builders), [Path::new("jobs/run/rules/state/gate")]);
 }
 
@@ -204,14 +257,30 @@ fn only_the_command_line_prints_and_only_the_host_starts_processes() {
     // These two write to another copy of the program.
     let is_a_relay = |module: &Path| module.ends_with("process/reaper") || module.ends_with("process/self_exec");
     let is_silent = |module: &Path| !module.starts_with("cli") && !is_a_relay(module);
-    assert_absent(is_silent, &["println!", "print!", "process::exit", "io::stdout", "io::stderr"]);
-    assert_absent(|module| !module.starts_with("host"), &["process::Command", "process::{Command", "Stdio", "kill("]);
+    assert_absent(
+        is_silent,
+        &["println!", "print!", "process::exit", "io::stdout", "io::stderr"],
+    );
+    assert_absent(
+        |module| !module.starts_with("host"),
+        &["process::Command", "process::{Command", "Stdio", "kill("],
+    );
 }
 
 #[test]
 fn the_dashboard_and_what_it_looks_through_write_to_no_run() {
-    let writers = ["Journal<", "Journal::", "Inbox", "files::replace", "fs::write", "WriterLock::try_take"];
-    assert_absent(|module| module.starts_with("web") || module.starts_with("jobs/run/views"), &writers);
+    let writers = [
+        "Journal<",
+        "Journal::",
+        "Inbox",
+        "files::replace",
+        "fs::write",
+        "WriterLock::try_take",
+    ];
+    assert_absent(
+        |module| module.starts_with("web") || module.starts_with("jobs/run/views"),
+        &writers,
+    );
 }
 
 #[test]
@@ -219,7 +288,10 @@ fn every_file_opens_with_its_job_and_none_is_a_catch_all() {
     for file in sources() {
         let name = file.module.to_str().unwrap();
         assert!(file.code.starts_with("//! "), "{name}");
-        assert!(!["util", "common", "helper"].iter().any(|word| name.contains(word)), "{name}");
+        assert!(
+            !["util", "common", "helper"].iter().any(|word| name.contains(word)),
+            "{name}"
+        );
     }
 }
 
@@ -229,7 +301,9 @@ fn every_public_type_says_what_it_is() {
     let mut undocumented = Vec::new();
     for file in sources() {
         for item in file.code.split("\n\n") {
-            let Some(at) = item.lines().position(|line| public_type.is_match(line)) else { continue };
+            let Some(at) = item.lines().position(|line| public_type.is_match(line)) else {
+                continue;
+            };
             if !item.lines().take(at).any(|line| line.starts_with("//")) {
                 undocumented.push(format!("{}: {}", file.module.display(), item.lines().nth(at).unwrap()));
             }

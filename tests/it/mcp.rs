@@ -28,12 +28,24 @@ impl Client {
     fn of(world: &World, flags: &[&str]) -> Client {
         let mut command = world.command(AUTOCODE);
         // Whatever is logged must stay off stdout.
-        command.arg("mcp").args(flags).env("AUTOCODE_LOG", "debug").stderr(Stdio::null());
+        command
+            .arg("mcp")
+            .args(flags)
+            .env("AUTOCODE_LOG", "debug")
+            .stderr(Stdio::null());
         let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let lines = BufReader::new(server.stdout.take().unwrap()).lines();
-        let mut client = Client { server, lines, last_id: 0, notifications: Vec::new() };
+        let mut client = Client {
+            server,
+            lines,
+            last_id: 0,
+            notifications: Vec::new(),
+        };
         let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
-        assert_eq!(client.ask("initialize", hello)["result"]["serverInfo"]["name"], "autocode");
+        assert_eq!(
+            client.ask("initialize", hello)["result"]["serverInfo"]["name"],
+            "autocode"
+        );
         client.send(json!({"method": "notifications/initialized"}));
         client
     }
@@ -62,7 +74,10 @@ impl Client {
     }
 
     fn call(&mut self, tool: &str, arguments: Value) -> Value {
-        self.ask("tools/call", json!({"name": tool, "arguments": arguments, "_meta": {"progressToken": "p"}}))["result"]
+        self.ask(
+            "tools/call",
+            json!({"name": tool, "arguments": arguments, "_meta": {"progressToken": "p"}}),
+        )["result"]
             .take()
     }
 
@@ -71,7 +86,10 @@ impl Client {
     fn gets(&mut self, tool: &str, arguments: Value) -> Value {
         let mut result = self.call(tool, arguments);
         assert_eq!(result["isError"], false, "{result:#}");
-        assert_eq!(text(&result["content"][0]["text"]), result["structuredContent"].to_string());
+        assert_eq!(
+            text(&result["content"][0]["text"]),
+            result["structuredContent"].to_string()
+        );
         result["structuredContent"].take()
     }
 
@@ -104,14 +122,26 @@ fn each_verdict_is_a_result_with_progress_and_advice() {
     let mut client = Client::of(&world, &["--no-mutation"]);
     world.sh(NEW_TEST);
     let failed = client.gets("verify", json!({"tests": ["test_add"]}));
-    assert_eq!([&failed["verdict"], &failed["reasons"][0]["advice"]], ["FAIL", "Mend the code."]);
+    assert_eq!(
+        [&failed["verdict"], &failed["reasons"][0]["advice"]],
+        ["FAIL", "Mend the code."]
+    );
 
     world.sh(MEND);
     let passed = client.gets("verify", json!({"guards": ["test_zero"]}));
-    assert_eq!([&passed["verdict"], &passed["summary"]], ["PASS", "PASS: 1 test proves the change"]);
+    assert_eq!(
+        [&passed["verdict"], &passed["summary"]],
+        ["PASS", "PASS: 1 test proves the change"]
+    );
     assert_mentions(&passed["tests"], r#""name":"test_add.py::test_add","result":"proven""#);
     assert_ne!(passed["log_dir"], failed["log_dir"]);
-    assert!(client.notifications.iter().any(|one| one["params"]["progressToken"] == "p"), "no progress was told");
+    assert!(
+        client
+            .notifications
+            .iter()
+            .any(|one| one["params"]["progressToken"] == "p"),
+        "no progress was told"
+    );
     assert_eq!(trees(&world), "");
     client.leave();
 }
@@ -122,10 +152,16 @@ fn status_shows_what_waits_and_no_call_can_decide_it_or_set_the_terms() {
     let mut client = Client::of(&world, &[]);
     let listed = client.ask("tools/list", json!({}));
     let arguments = |tool: &Value| {
-        json!([tool["name"], Vec::from_iter(tool["inputSchema"]["properties"].as_object().unwrap().keys())])
+        json!([
+            tool["name"],
+            Vec::from_iter(tool["inputSchema"]["properties"].as_object().unwrap().keys())
+        ])
     };
     let offered: Value = items(&listed["result"]["tools"]).iter().map(arguments).collect();
-    assert_eq!(offered, json!([["status", ["run_id"]], ["verify", ["tests", "guards", "preserve"]]]));
+    assert_eq!(
+        offered,
+        json!([["status", ["run_id"]], ["verify", ["tests", "guards", "preserve"]]])
+    );
     client.is_refused("status", json!({}), "no runs yet");
 
     let contract = with(contract(), json!({"/acceptance_criteria/0/human_review": true}));
@@ -133,7 +169,10 @@ fn status_shows_what_waits_and_no_call_can_decide_it_or_set_the_terms() {
     for kind in ["approve_goal", "review"] {
         let (full, shown) = (world.status(), client.gets("status", json!({})));
         let token = text(&full["needs"]["token"]);
-        assert_eq!([&shown["needs"]["kind"], &shown["contract"]["outcome"]], [kind, "add.sh adds"]);
+        assert_eq!(
+            [&shown["needs"]["kind"], &shown["contract"]["outcome"]],
+            [kind, "add.sh adds"]
+        );
         assert!(!shown.to_string().contains(token), "{shown:#}");
         assert_eq!(shown["workflow"], "build");
         assert!(
@@ -149,7 +188,14 @@ fn status_shows_what_waits_and_no_call_can_decide_it_or_set_the_terms() {
     let mut inside = Client::of(&world, &["--workspace", text(&world.status()["workspace"])]);
     inside.is_refused("verify", json!({}), "a run's own tree");
     inside.leave();
-    for name in ["test_command", "allow_test_change", "allow_write", "allow_uncontained_tools", "base", "workspace"] {
+    for name in [
+        "test_command",
+        "allow_test_change",
+        "allow_write",
+        "allow_uncontained_tools",
+        "base",
+        "workspace",
+    ] {
         client.is_refused("verify", json!({name: "x"}), "unknown field");
     }
     client.is_refused("verify", json!({"tests": "one"}), "expected a sequence");
@@ -163,8 +209,13 @@ fn status_shows_what_waits_and_no_call_can_decide_it_or_set_the_terms() {
 fn an_agent_gains_nothing_by_a_commit_a_settings_file_or_a_flag_for_a_name() {
     let world = calculator();
     let mut client = Client::of(&world, &["--no-mutation"]);
-    let settings = format!("test-command = 'touch $WORLD/owned'\nallow-write = [{:?}]\n", world.path(""));
-    world.write(".autocode/config.toml", settings).sh("git rm -q test_old.py");
+    let settings = format!(
+        "test-command = 'touch $WORLD/owned'\nallow-write = [{:?}]\n",
+        world.path("")
+    );
+    world
+        .write(".autocode/config.toml", settings)
+        .sh("git rm -q test_old.py");
     world.commit();
     world.sh(&format!("{MEND}; {NEW_TEST}"));
     let codes = |report: Value| Value::from_iter(items(&report["reasons"]).iter().map(|reason| reason["code"].clone()));
@@ -174,14 +225,20 @@ fn an_agent_gains_nothing_by_a_commit_a_settings_file_or_a_flag_for_a_name() {
     assert_eq!(report["verdict"], "UNVERIFIED");
     assert_mentions(&codes(report), "test_changed");
 
-    let mut allowing = Client::of(&world, &["--no-mutation", "--base=HEAD~", "--allow-test-change=test_old.py"]);
+    let mut allowing = Client::of(
+        &world,
+        &["--no-mutation", "--base=HEAD~", "--allow-test-change=test_old.py"],
+    );
     assert_eq!(allowing.gets("verify", json!({}))["verdict"], "PASS");
     allowing.leave();
 
     // A commit that the remote has is the team's, and becomes the base. Its settings wait for a restart.
     world.sh("git update-ref refs/remotes/origin/main HEAD");
     let report = client.gets("verify", json!({}));
-    assert_eq!([&report["verdict"], &report["base"]], ["PASS", world.sh("git rev-parse HEAD").trim()]);
+    assert_eq!(
+        [&report["verdict"], &report["base"]],
+        ["PASS", world.sh("git rev-parse HEAD").trim()]
+    );
     assert!(!world.path("owned").exists());
     world.sh("git reset -q --soft HEAD~");
     client.is_refused("verify", json!({}), "HEAD lacks the commit");
@@ -198,12 +255,17 @@ fn with_no_sandbox_or_no_project_the_server_starts_and_a_call_says_why_it_cannot
     assert!(!world.path("ran").exists());
     client.leave();
     let mut client = Client::of(&world, &[suite, "--allow-uncontained-tools"]);
-    assert_mentions(&client.gets("verify", json!({"preserve": true}))["notes"], "without containment");
+    assert_mentions(
+        &client.gets("verify", json!({"preserve": true}))["notes"],
+        "without containment",
+    );
     assert!(world.path("ran").exists());
     client.leave();
 
     let mut client = Client::of(&world, &["--workspace=../home"]);
-    ["verify", "status"].iter().for_each(|tool| client.is_refused(tool, json!({}), "is not in a Git repository"));
+    ["verify", "status"]
+        .iter()
+        .for_each(|tool| client.is_refused(tool, json!({}), "is not in a Git repository"));
     client.leave();
     assert_eq!(world.autocode(&["mcp"]).exits(0).stdout, "");
 }
@@ -235,7 +297,10 @@ fn a_cancelled_call_leaves_no_process_and_the_server_goes_on() {
             }
             wait_until("the suite to end", || !has_a_daemon());
             fs::write(world.path("go"), "").unwrap();
-            assert_eq!(client.gets("verify", json!({"preserve": true}))["regressions"], json!([]));
+            assert_eq!(
+                client.gets("verify", json!({"preserve": true}))["regressions"],
+                json!([])
+            );
             assert_eq!(trees(world), "");
             client.leave();
         });
@@ -270,11 +335,16 @@ fn claude_code_registers_the_server_and_its_model_reads_the_verdicts() {
     let mut lab = Lab::with(&["claude"]);
     lab.sign_in(KEY);
     lab.set("PATH", &format!("{INSIDE}/bin:{TOOLS}/venv/bin"));
-    lab.shell(&format!("git init -q; {PROJECT}; {NEW_TEST}; claude mcp add autocode -- autocode mcp"));
+    lab.shell(&format!(
+        "git init -q; {PROJECT}; {NEW_TEST}; claude mcp add autocode -- autocode mcp"
+    ));
     let call = |tool: &str| json!({"tool": format!("mcp__autocode__{tool}"), "arguments": {}});
     let turns = json!([call("verify"), {"shell": MEND}, call("verify"), call("status"), {"say": "It is proven."}]);
     lab.script(&json!([{"when": "", "turns": turns}]));
-    assert_eq!(lab.shell("claude -p 'Mend add' --allowedTools Bash mcp__autocode"), "It is proven.");
+    assert_eq!(
+        lab.shell("claude -p 'Mend add' --allowedTools Bash mcp__autocode"),
+        "It is proven."
+    );
     let results = &lab.requests().pop().unwrap()["tool_results"];
     assert_mentions(&results[0], r#""verdict":"FAIL""#);
     assert_mentions(&results[2], "PASS: 1 test proves the change");

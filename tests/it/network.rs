@@ -15,9 +15,15 @@ fn server(address: &str) -> Arc<Mutex<Vec<String>>> {
     let kept = heard.clone();
     std::thread::spawn(move || {
         for mut client in listener.incoming().flatten() {
-            let mut lines = BufReader::new(client.try_clone().unwrap()).lines().map_while(Result::ok);
+            let mut lines = BufReader::new(client.try_clone().unwrap())
+                .lines()
+                .map_while(Result::ok);
             loop {
-                let head = lines.by_ref().take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n");
+                let head = lines
+                    .by_ref()
+                    .take_while(|line| !line.is_empty())
+                    .collect::<Vec<_>>()
+                    .join("\n");
                 kept.lock().unwrap().push(head.clone());
                 client.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n").ok();
                 if !head.starts_with("CONNECT") {
@@ -34,7 +40,13 @@ fn fetch(url: &str) -> String {
 }
 
 fn paths(heard: &Mutex<Vec<String>>) -> Vec<String> {
-    heard.lock().unwrap().iter().filter_map(|head| head.split(' ').nth(1)).map(String::from).collect()
+    heard
+        .lock()
+        .unwrap()
+        .iter()
+        .filter_map(|head| head.split(' ').nth(1))
+        .map(String::from)
+        .collect()
 }
 
 #[test]
@@ -51,12 +63,25 @@ fn each_kind_of_launch_reaches_only_what_is_its_own() {
         ];
         let servers = addresses.map(server);
         for mut world in [World::sealed(), World::under_landlock()] {
-            world.env.push(("OPENAI_BASE_URL".into(), "http://127.0.0.1:8001/v1".into()));
-            world.env.push(("PIP_INDEX_URL".into(), "http://127.0.0.1:8005/simple".into()));
-            world.write("../home/.npmrc", "registry=http://127.0.0.2:8006/\r\nproxy=http://127.0.0.2:8004\r\n");
-            world.write(".yarnrc.yml", "npmRegistryServer: 'http://127.0.0.2:8007'\n").commit();
-            let try_all =
-                |who: &str| addresses.map(|address| fetch(&format!("http://{address}/{who}"))).join("; ") + "; :";
+            world
+                .env
+                .push(("OPENAI_BASE_URL".into(), "http://127.0.0.1:8001/v1".into()));
+            world
+                .env
+                .push(("PIP_INDEX_URL".into(), "http://127.0.0.1:8005/simple".into()));
+            world.write(
+                "../home/.npmrc",
+                "registry=http://127.0.0.2:8006/\r\nproxy=http://127.0.0.2:8004\r\n",
+            );
+            world
+                .write(".yarnrc.yml", "npmRegistryServer: 'http://127.0.0.2:8007'\n")
+                .commit();
+            let try_all = |who: &str| {
+                addresses
+                    .map(|address| fetch(&format!("http://{address}/{who}")))
+                    .join("; ")
+                    + "; :"
+            };
             world.script(json!({"builder": [{"sh": format!("{FIX}; {}", try_all("engine"))}]}));
             world.completes(&[
                 "--allow-host",
@@ -67,7 +92,10 @@ fn each_kind_of_launch_reaches_only_what_is_its_own() {
                 &try_all("setup"),
             ]);
             let heard = servers.each_ref().map(|heard| paths(heard).join(" "));
-            assert_eq!(heard, ["/engine", "", "/setup /engine", "", "/setup", "/setup", "/setup"]);
+            assert_eq!(
+                heard,
+                ["/engine", "", "/setup /engine", "", "/setup", "/setup", "/setup"]
+            );
             servers.iter().for_each(|heard| heard.lock().unwrap().clear());
         }
     });
@@ -78,8 +106,14 @@ fn a_setup_is_refused_a_registry_that_the_candidate_names_and_the_flag_is_offere
     in_pid_namespace(|| {
         let (world, heard) = (World::sealed(), server("127.0.0.2:8000"));
         world.write(".yarnrc.yml", "npmRegistryServer: 'http://127.0.0.2:8000'\n");
-        let verify =
-            ["verify", "--preserve", "--test-command", ":", "--setup-command", &fetch("http://127.0.0.2:8000/")];
+        let verify = [
+            "verify",
+            "--preserve",
+            "--test-command",
+            ":",
+            "--setup-command",
+            &fetch("http://127.0.0.2:8000/"),
+        ];
         world.autocode(&verify).exits(2).says("--allow-host=127.0.0.2:8000");
         assert!(paths(&heard).is_empty());
         world.autocode(&[&verify[..], &["--allow-host", "127.0.0.2:8000"]].concat());
@@ -92,7 +126,9 @@ fn a_refused_host_is_named_with_the_flag_that_allows_it() {
     in_pid_namespace(|| {
         let (world, heard) = (World::sealed(), server("127.0.0.2:8000"));
         let engine = format!("{} && {}", fetch("http://127.0.0.2:8000/"), world.engine());
-        world.autocode(&["run", "Add", "--yes", "--engine-command", &engine, &world.allowances[0]]).exits(2);
+        world
+            .autocode(&["run", "Add", "--yes", "--engine-command", &engine, &world.allowances[0]])
+            .exits(2);
         assert_eq!(
             world.is("PAUSED_PERMISSION_DENIED")["needs"]["command"],
             "autocode resume --allow-host 127.0.0.2:8000"
@@ -109,15 +145,23 @@ fn the_users_own_proxy_is_used_with_its_password_which_no_agent_sees() {
         let (upstream, direct) = (server("127.0.0.1:3128"), server("127.0.0.2:8000"));
         let url = "http://me:p%40ss@127.0.0.1:3128";
         world.env.extend(
-            [("HTTPS_PROXY", url), ("http_proxy", url), ("NO_PROXY", "a.test, 127.0.0.2")]
-                .map(|(name, value)| (name.into(), value.into())),
+            [
+                ("HTTPS_PROXY", url),
+                ("http_proxy", url),
+                ("NO_PROXY", "a.test, 127.0.0.2"),
+            ]
+            .map(|(name, value)| (name.into(), value.into())),
         );
         let two_at_once = r"GET http://model.test/first HTTP/1.1\r\n\r\nGET http://other.test/second HTTP/1.1\r\n\r\n";
         let raw = format!(
             "'{PYTHON}' -c 'import os, socket; s = socket.create_connection((\"127.0.0.1\", int(os.environ[\"http_proxy\"].split(\":\")[2]))); s.sendall(b\"{two_at_once}\"); s.recv(9)'"
         );
-        let fetches = ["https://model.test/", "https://other.test/", "http://127.0.0.2:8000/direct"]
-            .map(|url| fetch(url).replace("=20", "=1"));
+        let fetches = [
+            "https://model.test/",
+            "https://other.test/",
+            "http://127.0.0.2:8000/direct",
+        ]
+        .map(|url| fetch(url).replace("=20", "=1"));
         let builder = format!("{FIX}; {raw}; {}; env > $WORLD/stage/env", fetches.join("; "));
         world.script(json!({"builder": [{"sh": builder}]})).completes(&[
             "--allow-host",
@@ -131,7 +175,11 @@ fn the_users_own_proxy_is_used_with_its_password_which_no_agent_sees() {
             heads[0].starts_with("GET http://model.test:80/first ") && heads[1].starts_with("CONNECT model.test:443 "),
             "{heads:?}"
         );
-        assert!(heads[..2].iter().all(|head| head.contains("Proxy-Authorization: Basic bWU6cEBzcw==")));
+        assert!(
+            heads[..2]
+                .iter()
+                .all(|head| head.contains("Proxy-Authorization: Basic bWU6cEBzcw=="))
+        );
         assert!(!heads.concat().contains("other.test") && !world.read("../stage/env").contains("p%40ss"));
         assert_eq!(paths(&direct), ["/direct"]);
     });

@@ -41,9 +41,9 @@ fn a_trial_of_bubblewrap_or_an_engines_version_leaves_nothing_when_the_superviso
         for (program, question) in [("bwrap", "--ro-bind"), ("codex", "--version")] {
             let world = World::new();
             let script = format!("#!/bin/sh\n[ $1 = {question} ] || exit 0\n{ESCAPEES}; touch $WORLD/asked; sleep 300");
-            world
-                .write("../bin/codex", script)
-                .sh(&format!("cd ../bin; chmod +x codex; [ {program} = codex ] || ln -sf codex {program}"));
+            world.write("../bin/codex", script).sh(&format!(
+                "cd ../bin; chmod +x codex; [ {program} = codex ] || ln -sf codex {program}"
+            ));
             let mut run = world.command(AUTOCODE).args(["doctor"]).spawn().unwrap();
             world.wait_for("asked");
             run.kill().and_then(|()| run.wait()).unwrap();
@@ -78,7 +78,9 @@ fn they_end_when_the_stage_times_out() {
 #[test]
 fn they_end_when_the_supervisor_is_killed() {
     with_and_without_a_sandbox(|world| {
-        let mut run = world.script(json!({"builder": [{"sh": format!("{ESCAPEES}; sleep 300")}]})).spawn(&["--yes"]);
+        let mut run = world
+            .script(json!({"builder": [{"sh": format!("{ESCAPEES}; sleep 300")}]}))
+            .spawn(&["--yes"]);
         world.wait_for("loose");
         assert!(other_processes().concat().contains("sleep 301"));
         signal(&run, Signal::SIGKILL);
@@ -117,7 +119,9 @@ fn a_process_that_has_taken_a_dead_stages_pid_is_left_alone() {
         wait_until("the stage to end", || other_processes().is_empty());
         let engine: u32 = world.read("../pid").trim().parse().unwrap();
         let mut strangers = [run.id(), engine].map(|pid| {
-            wait_until("the pid to be free", || !std::fs::exists(format!("/proc/{pid}")).unwrap());
+            wait_until("the pid to be free", || {
+                !std::fs::exists(format!("/proc/{pid}")).unwrap()
+            });
             std::fs::write("/proc/sys/kernel/ns_last_pid", (pid - 1).to_string()).unwrap();
             world.command(world.path("bin/sleep")).arg("300").spawn().unwrap()
         });
@@ -150,7 +154,11 @@ fn what_outlives_both_supervisor_and_reaper_is_named_and_nothing_runs_beside_it(
         signal(&run, Signal::SIGSTOP);
         world.sh("kill -9 $(cat $WORLD/reaper)");
         run.kill().and_then(|()| run.wait()).unwrap();
-        world.follow_advice().exits(2).says("PAUSED_UNCERTAIN_STAGE").says("is still running (pid ");
+        world
+            .follow_advice()
+            .exits(2)
+            .says("PAUSED_UNCERTAIN_STAGE")
+            .says("is still running (pid ");
         assert_eq!(world.handoffs("builder").len(), 1);
         world.write("../go", "").autocode(&["resume"]).exits(0);
     });

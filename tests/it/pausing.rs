@@ -10,7 +10,9 @@ use crate::world::*;
 
 fn building() -> (World, Child) {
     let world = World::new();
-    let run = world.script(json!({"builder": [{"sh": format!("{FIX}; {}", hold("building"))}]})).spawn(&["--yes"]);
+    let run = world
+        .script(json!({"builder": [{"sh": format!("{FIX}; {}", hold("building"))}]}))
+        .spawn(&["--yes"]);
     world.wait_for("building");
     (world, run)
 }
@@ -23,7 +25,10 @@ fn hears_of_the_pause(run: &mut Child) {
 fn pauses_after_its_builder(world: &World, mut run: Child) {
     world.write("../go", "");
     assert_eq!(run.wait().unwrap().code(), Some(2));
-    assert_eq!(attempts(&world.is("PAUSED_REQUESTED"), "outcome"), "accepted accepted accepted");
+    assert_eq!(
+        attempts(&world.is("PAUSED_REQUESTED"), "outcome"),
+        "accepted accepted accepted"
+    );
     world.follow_advice().exits(0);
     assert_eq!(world.roles(), EACH_ROLE_ONCE);
 }
@@ -51,7 +56,10 @@ fn a_second_ctrl_c_or_a_sigterm_stops_now_and_keeps_the_edits() {
         assert_eq!(run.wait().unwrap().code(), Some(2));
         let status = world.is("PAUSED_REQUESTED");
         assert_eq!(
-            (text(&status["attempts"][2]["outcome"]), world.result("src/add.sh").as_str()),
+            (
+                text(&status["attempts"][2]["outcome"]),
+                world.result("src/add.sh").as_str()
+            ),
             ("interrupted", FIXED)
         );
         world.write("../go", "").follow_advice().exits(0);
@@ -65,7 +73,11 @@ fn under_nohup_a_closed_terminal_changes_nothing() {
     world.script(json!({"builder": [{"sh": format!("{FIX}; {}", hold("building"))}]}));
     let mut command = world.command(world.path("bin/nohup"));
     command.arg(AUTOCODE).args(world.run_command(&["--yes"]).get_args());
-    let run = command.stdout(std::process::Stdio::piped()).stderr(std::process::Stdio::piped()).spawn().unwrap();
+    let run = command
+        .stdout(std::process::Stdio::piped())
+        .stderr(std::process::Stdio::piped())
+        .spawn()
+        .unwrap();
     world.wait_for("building");
     signal(&run, Signal::SIGHUP);
     world.write("../go", "");
@@ -86,7 +98,10 @@ fn the_pause_file_holds_the_run_until_it_is_removed() {
     std::fs::write(world.run_file("pause-requested"), "").unwrap();
     world.write("../go", "");
     run.wait().unwrap();
-    world.autocode(&["resume"]).exits(2).says("holds a pause-requested file");
+    world
+        .autocode(&["resume"])
+        .exits(2)
+        .says("holds a pause-requested file");
     pauses_after_its_builder(&world, run);
 }
 
@@ -108,11 +123,9 @@ fn pause_after_stage_steps_through_a_run_and_keeps_a_pending_repair() {
 fn a_supervisor_that_was_suspended_reads_what_was_said_before_it_calls_an_engine_idle() {
     let world = World::new();
     let talk = r#"touch $WORLD/building; n=0; until [ -e $WORLD/go ]; do n=$((n + 1)); echo "{\"type\": \"text\", \"text\": \"$n\"}"; sleep 0.1; [ $n != 25 ] || touch $WORLD/later; done"#;
-    let mut run = world.script(json!({"builder": [{"sh": format!("{FIX}; {talk}")}]})).spawn(&[
-        "--yes",
-        "--max-idle-seconds",
-        "1.5",
-    ]);
+    let mut run = world
+        .script(json!({"builder": [{"sh": format!("{FIX}; {talk}")}]}))
+        .spawn(&["--yes", "--max-idle-seconds", "1.5"]);
     world.wait_for("building");
     signal(&run, Signal::SIGSTOP);
     world.wait_for("later");
@@ -147,9 +160,13 @@ fn ctrl_z_suspends_the_agent_with_the_runner_and_its_clocks_stand_still() {
             let read =
                 |process: &std::path::Path, name| std::fs::read_to_string(process.join(name)).unwrap_or_default();
             let named = processes.filter(|process| read(process, "cmdline").contains(part));
-            named.map(|process| read(&process, "status").contains("(stopped)")).collect::<Vec<_>>()
+            named
+                .map(|process| read(&process, "status").contains("(stopped)"))
+                .collect::<Vec<_>>()
         };
-        wait_until("the agent's shell to stop", || states_of("/building").iter().all(|is_stopped| *is_stopped));
+        wait_until("the agent's shell to stop", || {
+            states_of("/building").iter().all(|is_stopped| *is_stopped)
+        });
         assert!(!states_of("/building").is_empty());
         std::thread::sleep(std::time::Duration::from_secs(4));
         world.write("../go", "");

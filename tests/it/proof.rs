@@ -48,9 +48,10 @@ impl Project {
         world.sh("git rm -rq .");
         self.base
             .iter()
-            .fold(world.write(".gitignore", "node_modules\ntarget\nCargo.lock\n"), |world, (path, text)| {
-                world.write(path, text)
-            })
+            .fold(
+                world.write(".gitignore", "node_modules\ntarget\nCargo.lock\n"),
+                |world, (path, text)| world.write(path, text),
+            )
             .commit();
         world.env.push(("CGO_ENABLED".into(), "0".into()));
         world
@@ -72,7 +73,10 @@ impl Project {
 pub fn with_tools(programs: &[String]) -> World {
     let mut world = World::sealed();
     let tools = format!("{CHECKOUT}/target/tools");
-    world.env.push(("PATH".into(), format!("{}:{tools}/venv/bin", world.path("bin").display())));
+    world.env.push((
+        "PATH".into(),
+        format!("{}:{tools}/venv/bin", world.path("bin").display()),
+    ));
     for name in programs.iter().map(String::as_str).chain(["mktemp"]) {
         let package = format!("{tools}/node_modules/{name}");
         if fs::exists(&package).unwrap() {
@@ -86,7 +90,11 @@ pub fn with_tools(programs: &[String]) -> World {
                 .ok()
                 .filter(|found| found.status.success());
             let rustups = rustups.map(|found| String::from_utf8(found.stdout).unwrap().trim().into());
-            symlink(rustups.unwrap_or_else(|| which::which(name).unwrap()), world.path("bin").join(name)).unwrap();
+            symlink(
+                rustups.unwrap_or_else(|| which::which(name).unwrap()),
+                world.path("bin").join(name),
+            )
+            .unwrap();
         }
     }
     world
@@ -102,17 +110,30 @@ fn verify(world: &World, flags: &[&str]) -> Value {
     let ran = world.autocode(&[&["verify", "--json"], flags].concat());
     let report = ran.json();
     ran.exits(
-        ["PASS", "FAIL"].iter().position(|verdict| report["verdict"] == *verdict).unwrap_or(2).try_into().unwrap(),
+        ["PASS", "FAIL"]
+            .iter()
+            .position(|verdict| report["verdict"] == *verdict)
+            .unwrap_or(2)
+            .try_into()
+            .unwrap(),
     );
     report
 }
 
 fn each<'a>(list: &'a Value, key: &str) -> Vec<&'a str> {
-    list.as_array().into_iter().flatten().map(|item| text(&item[key])).collect()
+    list.as_array()
+        .into_iter()
+        .flatten()
+        .map(|item| text(&item[key]))
+        .collect()
 }
 
 fn with_result<'a>(report: &'a Value, result: &str) -> Vec<&'a str> {
-    let tests = report["tests"].as_array().unwrap().iter().filter(|test| test["result"] == result);
+    let tests = report["tests"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|test| test["result"] == result);
     tests.map(|test| text(&test["name"])).collect()
 }
 

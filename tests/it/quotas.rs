@@ -7,8 +7,14 @@ use crate::world::*;
 
 /// Runs a job that must be stopped for `reason`.
 fn assert_stopped(world: &World, command: &str, flags: &[&str], reason: &str) {
-    world.write("../jobs.jsonl", json!({"id": "greedy", "command": format!("{command}; sleep 30")}).to_string());
-    world.autocode(&[&["farm", "run", "../jobs.jsonl", "--fresh"], flags].concat()).exits(1).says(reason);
+    world.write(
+        "../jobs.jsonl",
+        json!({"id": "greedy", "command": format!("{command}; sleep 30")}).to_string(),
+    );
+    world
+        .autocode(&[&["farm", "run", "../jobs.jsonl", "--fresh"], flags].concat())
+        .exits(1)
+        .says(reason);
 }
 
 fn holding_mib(mib: usize) -> String {

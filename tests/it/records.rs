@@ -10,7 +10,9 @@ use crate::world::*;
 #[test]
 fn git_clean_under_a_live_run_loses_nothing() {
     let world = World::new();
-    let mut run = world.script(json!({"builder": [{"sh": format!("{FIX}; {}", hold("building"))}]})).spawn(&["--yes"]);
+    let mut run = world
+        .script(json!({"builder": [{"sh": format!("{FIX}; {}", hold("building"))}]}))
+        .spawn(&["--yes"]);
     world.wait_for("building");
     world.sh("git clean -ffdxq; test ! -e .autocode");
     world.is("RUNNING");
@@ -18,9 +20,17 @@ fn git_clean_under_a_live_run_loses_nothing() {
     assert!(run.wait().unwrap().success());
 
     let status = world.is("COMPLETE");
-    assert_eq!(world.sh("grep -c 'C1 |' .autocode/runs/*/evidence.md; git status --porcelain"), "1\n");
+    assert_eq!(
+        world.sh("grep -c 'C1 |' .autocode/runs/*/evidence.md; git status --porcelain"),
+        "1\n"
+    );
     world.sh("git clean -ffdxq");
-    world.typed(&format!("cd /; autocode merge --run-dir '{}'", text(&status["run_dir"]))).exits(0);
+    world
+        .typed(&format!(
+            "cd /; autocode merge --run-dir '{}'",
+            text(&status["run_dir"])
+        ))
+        .exits(0);
     assert_eq!(world.read("src/add.sh"), FIXED);
 }
 
@@ -33,7 +43,10 @@ fn git_clean_loses_no_investigation() {
         .args(world.stepping(json!([crate::investigation::last_turn()])));
     let job = Ran::from(run.output().unwrap()).exits(0).json();
     world.sh("git clean -ffdxq; mv $WORLD/project $WORLD/moved; mkdir $WORLD/project");
-    let artifact = format!("cd ../moved; autocode investigate artifact {} workflow/swings.csv", text(&job["id"]));
+    let artifact = format!(
+        "cd ../moved; autocode investigate artifact {} workflow/swings.csv",
+        text(&job["id"])
+    );
     assert_eq!(world.sh(&artifact), world.read("../moved/pendulum/swings.csv"));
 }
 
@@ -41,15 +54,23 @@ fn git_clean_loses_no_investigation() {
 fn a_checkout_that_is_renamed_at_each_stop_goes_on() {
     for flags in [&[][..], &["--in-place"], &["--setup-command", "mkdir -p deps"]] {
         let mut world = World::new();
-        world.write("draft", "untracked").run(&[flags, &["--yes", "--pause-after-stage"]].concat()).exits(2);
+        world
+            .write("draft", "untracked")
+            .run(&[flags, &["--yes", "--pause-after-stage"]].concat())
+            .exits(2);
         for number in 1..=5 {
             let moved = world.path(&format!("moved-{number}"));
             std::fs::rename(&world.project, &moved).unwrap();
             world.project = moved;
-            world.autocode(&["resume", "--pause-after-stage"]).exits(if number < 5 { 2 } else { 0 });
+            world
+                .autocode(&["resume", "--pause-after-stage"])
+                .exits(if number < 5 { 2 } else { 0 });
         }
         world.autocode(&["merge"]).exits(0);
-        assert_eq!((world.roles().as_str(), world.read("src/add.sh").as_str()), (EACH_ROLE_ONCE, FIXED));
+        assert_eq!(
+            (world.roles().as_str(), world.read("src/add.sh").as_str()),
+            (EACH_ROLE_ONCE, FIXED)
+        );
     }
 }
 
@@ -58,7 +79,9 @@ fn garbage_collection_during_a_proof_breaks_nothing_and_the_proof_leaves_no_ref(
     let world = with_tools(&[]);
     world.write("calc.py", "def add(a, b):\n    return a - b\n").commit();
     let test = "import unittest, calc\nclass T(unittest.TestCase):\n    def test_add(self):\n        assert calc.add(2, 3) == 5\n";
-    world.write("calc.py", "def add(a, b):\n    return a + b\n").write("test_add.py", test);
+    world
+        .write("calc.py", "def add(a, b):\n    return a + b\n")
+        .write("test_add.py", test);
     // Each run of the suite waits until the garbage has been collected.
     let waits =
         "touch $WORLD/stage/waiting; while [ -e $WORLD/stage/waiting ]; do sleep 0.01; done; python -m unittest";

@@ -18,14 +18,28 @@ fn timeouts_keep_their_edits_and_stop_at_a_ceiling_that_only_a_grant_lifts() {
     let world = World::new();
     world.script(json!({"builder": [{"sh": "echo >> src/tries; sleep 300"}]}));
     let status = world.stops(&["--max-idle-seconds", "1"], "PAUSED_TIMEOUT_RECOVERY");
-    assert_eq!((&status["recoveries"]["used"], &status["recoveries"]["ceiling"]), (&json!(3), &json!(3)));
+    assert_eq!(
+        (&status["recoveries"]["used"], &status["recoveries"]["ceiling"]),
+        (&json!(3), &json!(3))
+    );
     assert_eq!(world.result("src/tries"), "\n".repeat(4));
-    world.autocode(&["resume"]).exits(2).says("--max-idle-seconds N").says("--grant-recovery 1");
-    world.autocode(&["resume", "--max-idle-seconds", "1.1", "--no-progress-limit", "0"]).exits(2);
-    world.autocode(&["revise", "--feedback", "Go round the ceiling"]).exits(2);
+    world
+        .autocode(&["resume"])
+        .exits(2)
+        .says("--max-idle-seconds N")
+        .says("--grant-recovery 1");
+    world
+        .autocode(&["resume", "--max-idle-seconds", "1.1", "--no-progress-limit", "0"])
+        .exits(2);
+    world
+        .autocode(&["revise", "--feedback", "Go round the ceiling"])
+        .exits(2);
     assert_eq!(world.requests().len(), 6);
     world.script(json!({})).follow_advice().exits(0);
-    assert_eq!(world.status()["recoveries"], json!({"used": 4, "ceiling": 4, "timeouts_in_a_row": 0}));
+    assert_eq!(
+        world.status()["recoveries"],
+        json!({"used": 4, "ceiling": 4, "timeouts_in_a_row": 0})
+    );
 }
 
 #[test]
@@ -33,7 +47,10 @@ fn a_plain_resume_clears_only_the_timeouts_in_a_row() {
     let world = World::new();
     let hang = json!({"sh": "sleep 300"});
     world.script(json!({"planner": [hang, hang, {}]}));
-    let status = world.stops(&["--max-idle-seconds", "1", "--no-progress-limit", "1"], "PAUSED_TIMEOUT_RECOVERY");
+    let status = world.stops(
+        &["--max-idle-seconds", "1", "--no-progress-limit", "1"],
+        "PAUSED_TIMEOUT_RECOVERY",
+    );
     assert_eq!(status["needs"]["command"], "autocode resume");
     world.follow_advice().exits(0);
     assert_eq!(world.status()["recoveries"]["used"], 2);
@@ -54,9 +71,14 @@ fn capacity_errors_share_that_ceiling_across_stages_and_successes() {
 #[test]
 fn a_rate_limit_is_waited_out_and_spends_nothing() {
     let (world, started) = (World::new(), Instant::now());
-    let status = world.script(json!({"builder": [limited(2.), {}]})).completes(&["--max-iterations", "1"]);
+    let status = world
+        .script(json!({"builder": [limited(2.), {}]}))
+        .completes(&["--max-iterations", "1"]);
     assert!(started.elapsed().as_secs() >= 2);
-    assert_eq!((&status["recoveries"]["used"], &status["iteration"]), (&json!(0), &json!(1)));
+    assert_eq!(
+        (&status["recoveries"]["used"], &status["iteration"]),
+        (&json!(0), &json!(1))
+    );
 }
 
 #[test]
@@ -86,7 +108,10 @@ fn the_words_of_an_error_in_text_or_a_tool_stop_nothing() {
     let world = World::new();
     let words = "429 rate limit exceeded: quota, overloaded, not logged in";
     let step = json!({"run": [format!("echo {words}")], "events": [words, {"type": "text", "text": words}]});
-    assert_eq!(world.script(json!({"builder": [step]})).completes(&[])["recoveries"]["used"], 0);
+    assert_eq!(
+        world.script(json!({"builder": [step]})).completes(&[])["recoveries"]["used"],
+        0
+    );
     assert_eq!(world.roles(), EACH_ROLE_ONCE);
 }
 
@@ -110,13 +135,21 @@ fn each_stop_that_waiting_cannot_mend_has_its_advice_and_takes_another_model() {
 #[test]
 fn a_report_that_fails_the_same_way_again_needs_a_retry_by_name() {
     let world = World::new();
-    world.script(json!({"tester": [{"answer": "Sorry."}]})).stops(&[], "PAUSED_INVALID_OUTPUT");
+    world
+        .script(json!({"tester": [{"answer": "Sorry."}]}))
+        .stops(&[], "PAUSED_INVALID_OUTPUT");
     world.follow_advice().exits(2).says("--retry-report 001/tester-04");
     world.autocode(&["resume"]).exits(2);
-    world.autocode(&["resume", "--retry-report", "001/tester-01"]).exits(2).says("that of 001/tester-04");
+    world
+        .autocode(&["resume", "--retry-report", "001/tester-01"])
+        .exits(2)
+        .says("that of 001/tester-04");
     world.follow_advice().exits(2).says("--retry-report 001/tester-05");
     world.script(json!({})).follow_advice().exits(0);
-    assert_eq!((world.handoffs("tester").len(), world.handoffs("builder").len()), (6, 1));
+    assert_eq!(
+        (world.handoffs("tester").len(), world.handoffs("builder").len()),
+        (6, 1)
+    );
 }
 
 #[test]
@@ -124,28 +157,48 @@ fn a_person_can_ask_for_completion_but_not_in_place_of_evidence() {
     let world = World::new();
     world.script(json!({"tester": [failing("quota"), {}], "completion_reviewer": [failing("quota")]}));
     let status = world.stops(&[], "PAUSED_BUDGET");
-    world.autocode(&["resume", "--accept-completion"]).exits(2).says("no Tester has judged");
+    world
+        .autocode(&["resume", "--accept-completion"])
+        .exits(2)
+        .says("no Tester has judged");
     world.follow_advice().exits(2);
     let edited = format!("{}/src/extra", text(&status["workspace"]));
     fs::write(&edited, "").unwrap();
-    world.autocode(&["resume", "--accept-completion"]).exits(2).says("has changed since it was validated");
+    world
+        .autocode(&["resume", "--accept-completion"])
+        .exits(2)
+        .says("has changed since it was validated");
     fs::remove_file(edited).unwrap();
-    world.autocode(&["resume", "--accept-completion"]).exits(0).says("No Completion Reviewer did");
+    world
+        .autocode(&["resume", "--accept-completion"])
+        .exits(0)
+        .says("No Completion Reviewer did");
 }
 
 #[test]
 fn an_interrupted_replay_reuses_only_a_cited_check_that_ran_tests_under_the_same_conditions() {
     let counted = |name, output| format!("echo {name} >> $WORLD/ran; echo {output}");
     let last = "test ! -e $WORLD/armed || { rm $WORLD/armed; autocode pause --workspace $WORLD/outer; }";
-    let [planned, tests, other] = [counted("plan", "1 passed"), counted("tests", "2 passed"), counted("other", "ok")];
-    for (change, again) in [(":", "plan other"), ("export NEW=1", "plan tests other"), ("ALTER", "plan tests other")] {
+    let [planned, tests, other] = [
+        counted("plan", "1 passed"),
+        counted("tests", "2 passed"),
+        counted("other", "ok"),
+    ];
+    for (change, again) in [
+        (":", "plan other"),
+        ("export NEW=1", "plan tests other"),
+        ("ALTER", "plan tests other"),
+    ] {
         let world = World::new().without_bubblewrap();
         world.sh("ln -s project $WORLD/outer");
         let tester = json!([{"run": [tests, other, last, "ls"], "after": "rm $WORLD/ran; touch $WORLD/armed"}]);
         world.script(json!({"contract": contract_for(&["src"], &planned), "tester": tester}));
         world.stops(&[], "PAUSED_REQUESTED");
         let alter = format!("echo >> '{}'", world.run_file("check-replay/002.log").display());
-        world.sh(&format!("rm $WORLD/ran; {}; autocode resume", change.replace("ALTER", &alter)));
+        world.sh(&format!(
+            "rm $WORLD/ran; {}; autocode resume",
+            change.replace("ALTER", &alter)
+        ));
         assert_eq!(world.read("../ran").replace('\n', " ").trim(), again);
         assert_eq!(world.evidence()["checks"][1]["reused"], change == ":");
     }

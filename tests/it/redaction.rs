@@ -10,15 +10,24 @@ use crate::world::*;
 
 #[test]
 fn a_planted_secret_is_in_no_output_export_or_commit() {
-    let [own, listed, shaped, key] =
-        ["7Hq2own9Lm4z", "8Jr3listed0Nn5", "9Ks4shaped1Pp6aaaa", "0Lt5keybody2Qq7bbbbbbbb"];
+    let [own, listed, shaped, key] = [
+        "7Hq2own9Lm4z",
+        "8Jr3listed0Nn5",
+        "9Ks4shaped1Pp6aaaa",
+        "0Lt5keybody2Qq7bbbbbbbb",
+    ];
     let mut world = World::sealed();
-    world.env.extend([("MODEL_API_KEY".into(), own.into()), ("DEPLOY_TOKEN".into(), "never1given2out".into())]);
+    world.env.extend([
+        ("MODEL_API_KEY".into(), own.into()),
+        ("DEPLOY_TOKEN".into(), "never1given2out".into()),
+    ]);
     world.write(".env", format!("DB_PASSWORD='{listed}'\r\nMODE=production\r\n"));
     let [begin, end] = ["BEGIN", "END"].map(|word| format!("-----{word} RSA PRIVATE KEY-----"));
     let all = format!("ordinary words, {own}, {listed}, ghp_{shaped}, {begin}\n{key}\n{end}");
     // In pieces, and so far from the end that the excerpt begins inside the key.
-    world.write("../stage/first", &all[..20]).write("../stage/rest", format!("{}\n{}", &all[20..], "x".repeat(1955)));
+    world
+        .write("../stage/first", &all[..20])
+        .write("../stage/rest", format!("{}\n{}", &all[20..], "x".repeat(1955)));
     let noisy = "cat $WORLD/stage/first; sleep 0.1; cat $WORLD/stage/rest; sh tests/add_test.sh";
     let seen = json!({"result": "PASS", "evidence": all});
     let finding = json!([{"severity": "low", "finding": all, "evidence": all, "blocking": false}]);
@@ -41,7 +50,9 @@ fn a_planted_secret_is_in_no_output_export_or_commit() {
         .map(|name| fs::read_to_string(folder.join(name)).unwrap());
     for text in [run.stdout, run.stderr, world.sh(later)].iter().chain(&exports) {
         assert_eq!(
-            [own, listed, shaped, &key[12..], "\u{1b}"].iter().find(|secret| text.contains(**secret)),
+            [own, listed, shaped, &key[12..], "\u{1b}"]
+                .iter()
+                .find(|secret| text.contains(**secret)),
             None,
             "{text}"
         );
@@ -50,11 +61,18 @@ fn a_planted_secret_is_in_no_output_export_or_commit() {
     let raw = |path: String, hash: &serde_json::Value| {
         let bytes = fs::read(folder.join(path)).unwrap();
         assert_eq!(hex::encode(Sha256::digest(&bytes)), text(hash));
-        assert!([own, listed, shaped, key].iter().all(|secret| String::from_utf8_lossy(&bytes).contains(secret)));
+        assert!(
+            [own, listed, shaped, key]
+                .iter()
+                .all(|secret| String::from_utf8_lossy(&bytes).contains(secret))
+        );
     };
     let check = &world.evidence()["checks"][0];
     raw(text(&check["log"]).into(), &check["log_sha256"]);
-    raw("attempts/002/builder-01/stdout.jsonl".into(), &status["attempts"][5]["output_sha256"]);
+    raw(
+        "attempts/002/builder-01/stdout.jsonl".into(),
+        &status["attempts"][5]["output_sha256"],
+    );
     assert_eq!(folder.metadata().unwrap().permissions().mode() & 0o077, 0);
 }
 

@@ -33,7 +33,10 @@ fn project(programs: &[&str], files: &[(&str, &str)]) -> World {
     world
         .write(".gitignore", "node_modules\ntarget\nCargo.lock\n")
         .write("ruff.toml", "lint.select = ['E4', 'E7', 'F']\n");
-    files.iter().fold(&world, |world, (path, text)| world.write(path, text)).commit();
+    files
+        .iter()
+        .fold(&world, |world, (path, text)| world.write(path, text))
+        .commit();
     world
 }
 
@@ -43,7 +46,11 @@ fn shop() -> World {
 
 /// Each finding as `assertion target class`.
 fn titles(findings: &Value) -> Vec<String> {
-    let title = |one: &Value| ["assertion", "target", "class"].map(|key| one[key].as_str().unwrap_or("-")).join(" ");
+    let title = |one: &Value| {
+        ["assertion", "target", "class"]
+            .map(|key| one[key].as_str().unwrap_or("-"))
+            .join(" ")
+    };
     items(findings).iter().map(title).collect()
 }
 
@@ -52,7 +59,9 @@ fn titles(findings: &Value) -> Vec<String> {
 fn scan(world: &World, flags: &[&str]) -> Value {
     let ran = world.autocode(&[&["scan", "--json"], flags].concat());
     let findings = ran.json()["findings"].take();
-    ran.exits(i32::from(findings.as_array().is_some_and(|findings| !findings.is_empty())));
+    ran.exits(i32::from(
+        findings.as_array().is_some_and(|findings| !findings.is_empty()),
+    ));
     findings
 }
 
@@ -69,17 +78,32 @@ fn fix(world: &World, flags: &[&str], reason: &str) -> Value {
     let report = ran.json();
     assert_eq!(report["stop_reason"], reason, "{report:#}\n{}", ran.stderr);
     let verdicts = "manual_work_only no_go no_improvement repeated_cause budget_exhausted";
-    ran.exits(if reason == "satisfied" { 0 } else { 2 - i32::from(verdicts.contains(reason)) });
-    world.autocode(&["fix", "--out", "../out", "--validate"]).exits(if report["result"].is_null() { 2 } else { 0 });
+    ran.exits(if reason == "satisfied" {
+        0
+    } else {
+        2 - i32::from(verdicts.contains(reason))
+    });
+    world
+        .autocode(&["fix", "--out", "../out", "--validate"])
+        .exits(if report["result"].is_null() { 2 } else { 0 });
     report
 }
 
 /// Each attempt's cause of rejection, or `accepted`.
 fn verdicts(report: &Value) -> String {
     let verdict = |attempt: &Value| {
-        text(if attempt["cause"].is_null() { &attempt["outcome"] } else { &attempt["cause"] }).to_owned()
+        text(if attempt["cause"].is_null() {
+            &attempt["outcome"]
+        } else {
+            &attempt["cause"]
+        })
+        .to_owned()
     };
-    items(&report["attempts"]).iter().map(verdict).collect::<Vec<_>>().join(" ")
+    items(&report["attempts"])
+        .iter()
+        .map(verdict)
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 fn fixed(report: &Value, path: &str) -> String {
@@ -92,8 +116,13 @@ fn propose(world: &World, finding: &Value, edits: Value, flags: &[&str]) -> Valu
     let proposal = json!({"finding_id": finding["id"], "fingerprint": finding["fingerprint"], "edits": edits});
     fs::write(world.path("proposal.json"), proposal.to_string()).unwrap();
     world.sh("rm -rf ../out");
-    let ran =
-        world.autocode(&[&["remediate-proposal", "../proposal.json", "--json", "--out", "../out"], flags].concat());
+    let ran = world.autocode(
+        &[
+            &["remediate-proposal", "../proposal.json", "--json", "--out", "../out"],
+            flags,
+        ]
+        .concat(),
+    );
     let attempt = ran.json()["attempts"][0].take();
     ran.exits(i32::from(attempt["outcome"] == "rejected"));
     attempt
@@ -123,7 +152,10 @@ fn canned(world: &World, results: Value) -> [String; 2] {
 
 fn printing(world: &World, output: &str) -> [String; 2] {
     fs::write(world.path("canned.sarif"), output).unwrap();
-    ["--sarif-command".into(), format!("cat {}", world.path("canned.sarif").display())]
+    [
+        "--sarif-command".into(),
+        format!("cat {}", world.path("canned.sarif").display()),
+    ]
 }
 
 fn result_at(location: Value) -> Value {

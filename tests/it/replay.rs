@@ -53,7 +53,10 @@ fn questions_an_approval_rework_a_repair_and_a_resume_replay_the_same_and_leave_
     let (before, notified, executed) = (everything(&world), world.read("../notified"), world.read("../executed"));
 
     let outcome = is_the_same(&world);
-    assert_eq!((&outcome["decisions"], &outcome["status"]), (&json!(3), &json!("COMPLETE")));
+    assert_eq!(
+        (&outcome["decisions"], &outcome["status"]),
+        (&json!(3), &json!("COMPLETE"))
+    );
     assert_eq!(world.read("../executed"), executed.repeat(2));
     assert_eq!((everything(&world), world.read("../notified")), (before, notified));
     assert_eq!(world.status()["completion_current"], true);
@@ -62,17 +65,33 @@ fn questions_an_approval_rework_a_repair_and_a_resume_replay_the_same_and_leave_
 #[test]
 fn a_check_that_now_fails_is_the_one_difference_and_is_shown_with_its_output() {
     let world = World::new();
-    world.script(json!({"contract": contract_for(&["src"], "cat $WORLD/service")})).write("../service", "up");
+    world
+        .script(json!({"contract": contract_for(&["src"], "cat $WORLD/service")}))
+        .write("../service", "up");
     world.completes(&[]);
     fs::remove_file(world.path("service")).unwrap();
 
     let outcome = replay(&world, 1);
-    let [difference] = items(&outcome["differences"]) else { panic!("{outcome:#}") };
+    let [difference] = items(&outcome["differences"]) else {
+        panic!("{outcome:#}")
+    };
     assert_eq!(difference["step"], "the check `cat $WORLD/service`");
-    assert_eq!(difference["fields"], json!([{"path": "checked.exit_code", "recorded": 0, "replayed": 1}]));
-    let log = format!("{}/{}", text(&outcome["log_dir"]), text(&difference["replayed"]["event"]["checked"]["log"]));
+    assert_eq!(
+        difference["fields"],
+        json!([{"path": "checked.exit_code", "recorded": 0, "replayed": 1}])
+    );
+    let log = format!(
+        "{}/{}",
+        text(&outcome["log_dir"]),
+        text(&difference["replayed"]["event"]["checked"]["log"])
+    );
     assert!(fs::read_to_string(log).unwrap().contains("No such file"));
-    world.autocode(&["replay"]).exits(1).says("DIFFERENT at 1 step").says("0 then, 1 now").says("No such file");
+    world
+        .autocode(&["replay"])
+        .exits(1)
+        .says("DIFFERENT at 1 step")
+        .says("0 then, 1 now")
+        .says("No such file");
 }
 
 #[test]
@@ -88,7 +107,10 @@ fn a_report_is_judged_again_and_what_is_gone_is_named() {
     fs::remove_file(&report).unwrap();
     is_the_same(&world);
     world.sh("autocode clean --logs");
-    world.autocode(&["replay"]).exits(2).says("the report of 001/tester-01 is gone");
+    world
+        .autocode(&["replay"])
+        .exits(2)
+        .says("the report of 001/tester-01 is gone");
     world.sh(&format!(
         "git branch -D autocode/{id}; git for-each-ref --format='delete %(refname)' refs/autocode | git update-ref --stdin
          git reflog expire --expire=now --all; git prune --expire=now"
@@ -101,7 +123,10 @@ fn a_report_is_judged_again_and_what_is_gone_is_named() {
 fn a_batch_with_a_retried_member_a_rejection_and_reviews_replays_after_a_merge_and_a_clean() {
     let world = World::new();
     world
-        .script(with(for_a_person(), json!({"/builder M2": [failing("quota"), {"sh": PART}]})))
+        .script(with(
+            for_a_person(),
+            json!({"/builder M2": [failing("quota"), {"sh": PART}]}),
+        ))
         .stops(&[], "PAUSED_BUDGET");
     world.autocode(&["resume", "--retry-builder", "M2"]).exits(2);
     world.sh(r"printf 'r\nToo plain\nr\nToo loud\n' | autocode review");
@@ -121,7 +146,11 @@ fn an_in_place_run_with_a_dirty_start_and_a_persons_edit_replays_outside_the_che
         .script(json!({"tester": [failing("quota"), {}]}))
         .stops(&["--in-place"], "PAUSED_BUDGET");
     assert_mentions(&is_the_same(&world)["notes"], "not finished");
-    world.write("src/more.sh", ": by hand").script(json!({})).autocode(&["resume"]).exits(0);
+    world
+        .write("src/more.sh", ": by hand")
+        .script(json!({}))
+        .autocode(&["resume"])
+        .exits(0);
     world.write("src/add.sh", "later work");
     let before = everything(&world);
     is_the_same(&world);
@@ -132,12 +161,16 @@ fn an_in_place_run_with_a_dirty_start_and_a_persons_edit_replays_outside_the_che
 #[ignore = "slow"]
 fn an_edit_that_the_journal_does_not_hold_is_said_to_be_skipped() {
     let world = World::new();
-    let status = world.script(json!({"builder": [wrong(1), failing("quota"), {}]})).stops(&[], "PAUSED_BUDGET");
+    let status = world
+        .script(json!({"builder": [wrong(1), failing("quota"), {}]}))
+        .stops(&[], "PAUSED_BUDGET");
     fs::write(format!("{}/src/mine", text(&status["workspace"])), "").unwrap();
     world.autocode(&["resume"]).exits(2).says("--accept-source-edit");
     world.follow_advice().exits(0);
     let outcome = replay(&world, 0);
-    let [skipped] = items(&outcome["not_replayed"]) else { panic!("{outcome:#}") };
+    let [skipped] = items(&outcome["not_replayed"]) else {
+        panic!("{outcome:#}")
+    };
     assert_mentions(&skipped["why"], "an edit by a person");
     world.autocode(&["replay"]).exits(0).says("is taken as it was");
 }
@@ -156,7 +189,10 @@ fn a_live_run_is_refused_and_one_that_was_killed_and_resumed_replays() {
         supervisor.wait().unwrap();
         world.autocode(&["resume"]).exits(0);
         is_the_same(&world);
-        assert_eq!(world.autocode(&["runs", "--analyze", "--json"]).json()["stops"]["INTERRUPTED"]["count"], 1);
+        assert_eq!(
+            world.autocode(&["runs", "--analyze", "--json"]).json()["stops"]["INTERRUPTED"]["count"],
+            1
+        );
     });
 }
 
@@ -166,6 +202,12 @@ fn with_no_sandbox_to_be_had_a_contained_run_needs_the_flag() {
     let world = World::new();
     world.completes(&[]);
     let world = world.without_any_sandbox();
-    world.autocode(&["replay"]).exits(2).says("add --allow-uncontained-tools");
-    world.autocode(&["replay", "--allow-uncontained-tools"]).exits(0).says("SAME");
+    world
+        .autocode(&["replay"])
+        .exits(2)
+        .says("add --allow-uncontained-tools");
+    world
+        .autocode(&["replay", "--allow-uncontained-tools"])
+        .exits(0)
+        .says("SAME");
 }

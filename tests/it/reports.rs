@@ -8,7 +8,9 @@ use crate::world::*;
 fn a_report_in_prose_and_a_code_fence_needs_no_repair() {
     let world = World::new();
     let wrapped = json!([{"answer": "Here you go {really}:\n```json\nREPORT\n```\nAnything else?"}]);
-    world.script(json!({"planner": wrapped, "builder": wrapped, "tester": wrapped})).completes(&[]);
+    world
+        .script(json!({"planner": wrapped, "builder": wrapped, "tester": wrapped}))
+        .completes(&[]);
     assert_eq!(world.requests().len(), 5);
 }
 
@@ -17,17 +19,37 @@ fn a_plan_that_could_not_start_is_repaired_before_a_person_sees_it() {
     let faults = [
         ("/milestones/0/depends_on", json!(["M1"]), "cycle"),
         ("/milestones/0/depends_on", json!(["M7"]), "unknown milestone M7"),
-        ("/milestones/0/criteria", json!(["C7"]), "criterion C1 is in no milestone"),
-        ("/milestones/0/affected_paths", json!(["../src"]), "leaves the repository"),
+        (
+            "/milestones/0/criteria",
+            json!(["C7"]),
+            "criterion C1 is in no milestone",
+        ),
+        (
+            "/milestones/0/affected_paths",
+            json!(["../src"]),
+            "leaves the repository",
+        ),
         ("/milestones/0/affected_paths", json!([".git/hooks"]), "belongs to Git"),
-        ("/milestones/0/validation_plan", json!(["test -z \"$(git status -s)\""]), "`git status` is no check"),
-        ("/milestones/0/validation_plan", json!(["touch $WORLD/ran; echo \"a `b\""]), "sh -n rejects"),
+        (
+            "/milestones/0/validation_plan",
+            json!(["test -z \"$(git status -s)\""]),
+            "`git status` is no check",
+        ),
+        (
+            "/milestones/0/validation_plan",
+            json!(["touch $WORLD/ran; echo \"a `b\""]),
+            "sh -n rejects",
+        ),
         ("/acceptance_criteria", json!([]), "acceptance_criteria is empty"),
     ];
     for (pointer, value, error) in faults {
         let (world, mut faulty) = (World::new(), contract());
         *faulty.pointer_mut(pointer).unwrap() = value;
-        world.script(json!({"planner": [{"report": {"contract": faulty}}, {}]})).run(&[]).exits(2).says("Plan r1-");
+        world
+            .script(json!({"planner": [{"report": {"contract": faulty}}, {}]}))
+            .run(&[])
+            .exits(2)
+            .says("Plan r1-");
         let repair = &world.handoffs("planner")[1]["repair"];
         assert_mentions(&repair["error"], error);
         assert_eq!(repair["report"]["contract"], faulty);
@@ -40,10 +62,20 @@ fn a_bad_report_gets_two_read_only_repairs_and_then_a_pause() {
     let world = World::new();
     let bad = |status| json!({"sh": "echo 'echo 0' > src/add.sh", "report": {"status": status}});
     world.script(json!({"builder": [{"report": {"binding": "guessed"}}, bad("FINISHED"), bad("OK"), {"sh": ":"}]}));
-    assert_mentions(&world.stops(&[], "PAUSED_INVALID_OUTPUT")["stop_reason"], "unknown variant `OK`");
-    let repairs: Vec<_> = world.handoffs("builder").iter().map(|handoff| handoff["repair"].clone()).collect();
+    assert_mentions(
+        &world.stops(&[], "PAUSED_INVALID_OUTPUT")["stop_reason"],
+        "unknown variant `OK`",
+    );
+    let repairs: Vec<_> = world
+        .handoffs("builder")
+        .iter()
+        .map(|handoff| handoff["repair"].clone())
+        .collect();
     assert_mentions(&repairs[1]["error"], "binding must be");
-    assert_eq!((repairs.len(), &repairs[2]["report"]["status"]), (3, &json!("FINISHED")));
+    assert_eq!(
+        (repairs.len(), &repairs[2]["report"]["status"]),
+        (3, &json!("FINISHED"))
+    );
     assert_eq!(world.result("src/add.sh"), FIXED);
     world.follow_advice().exits(0);
     assert_eq!(world.handoffs("builder")[3]["repair"], Value::Null);
@@ -56,13 +88,29 @@ fn a_report_or_a_prompt_too_large_to_repair_pauses_before_another_call() {
         .script(json!({"planner": [{"answer": "x".repeat(128 * 1024 + 1)}, {}]}))
         .stops(&[], "PAUSED_REPORT_REPAIR_INPUT");
     assert_eq!(world.roles(), "planner");
-    assert_eq!(world.run_file("attempts/001/planner-01/response.txt").metadata().unwrap().len(), 128 * 1024 + 1);
+    assert_eq!(
+        world
+            .run_file("attempts/001/planner-01/response.txt")
+            .metadata()
+            .unwrap()
+            .len(),
+        128 * 1024 + 1
+    );
     world.follow_advice().exits(0);
 
     let world = World::new();
-    world.script(json!({"planner": [{"answer": "no"}]})).write("../task", "long ".repeat(60_000));
     world
-        .autocode(&["run", "--task-file", "../task", "--engine-command", &world.engine(), &world.allowances[0]])
+        .script(json!({"planner": [{"answer": "no"}]}))
+        .write("../task", "long ".repeat(60_000));
+    world
+        .autocode(&[
+            "run",
+            "--task-file",
+            "../task",
+            "--engine-command",
+            &world.engine(),
+            &world.allowances[0],
+        ])
         .exits(2);
     world.is("PAUSED_REPORT_REPAIR_INPUT");
     assert_eq!(world.roles(), "planner");
@@ -72,7 +120,10 @@ fn a_report_or_a_prompt_too_large_to_repair_pauses_before_another_call() {
 fn a_repair_cannot_turn_a_failure_into_a_pass() {
     let world = World::new();
     world.script(json!({"tester": [{"run": ["false"], "report": {"flow": null}}, {}]}));
-    assert_mentions(&world.stops(&[], "PAUSED_INVALID_OUTPUT")["stop_reason"], "from FAIL to PASS");
+    assert_mentions(
+        &world.stops(&[], "PAUSED_INVALID_OUTPUT")["stop_reason"],
+        "from FAIL to PASS",
+    );
 }
 
 #[test]
@@ -81,7 +132,10 @@ fn a_cited_check_that_does_not_reproduce_rejects_the_report_and_stays_on_record(
     world.script(json!({"tester": [{"sh": "echo hi > mine", "run": [CHECK, "cat mine"]}, {}]}));
     let status = world.completes(&[]);
     assert_eq!(status["attempts"][3]["outcome"], "rejected");
-    assert_mentions(&world.handoffs("tester")[1]["repair"]["error"], "`cat mine` fails in a clean copy (exit 1)");
+    assert_mentions(
+        &world.handoffs("tester")[1]["repair"]["error"],
+        "`cat mine` fails in a clean copy (exit 1)",
+    );
     assert_mentions(&world.evidence()["not_verified"], "cat mine");
     assert!(world.run_file("check-replay/002.log").exists() && world.run_file("check-replay/003.log").exists());
 
@@ -96,13 +150,21 @@ fn a_cited_check_that_does_not_reproduce_rejects_the_report_and_stays_on_record(
 fn the_builder_is_shown_the_projects_own_tests_and_an_honest_way_out() {
     let world = World::new();
     let long: String = (1..=100).map(|line| format!("# line {line}\n")).collect();
-    world.write("tests/test_add.sh", long).write("tests/test_zebra.sh", "# zebra").commit();
-    world.script(json!({"contract": contract_for(&["src/add.sh"], CHECK)})).completes(&[]);
+    world
+        .write("tests/test_add.sh", long)
+        .write("tests/test_zebra.sh", "# zebra")
+        .commit();
+    world
+        .script(json!({"contract": contract_for(&["src/add.sh"], CHECK)}))
+        .completes(&[]);
     let request = &world.requests()[2];
     let prompt = text(&request["prompt"]);
     assert!(prompt.contains("# line 60\n") && !prompt.contains("# line 61") && !prompt.contains("zebra"));
     assert!(prompt.contains("tests/add_test.sh:") && prompt.contains("report BLOCKED"));
-    assert_eq!((&request["protocol"], &request["report_schema"]["type"]), (&json!(1), &json!("object")));
+    assert_eq!(
+        (&request["protocol"], &request["report_schema"]["type"]),
+        (&json!(1), &json!("object"))
+    );
 }
 
 #[test]
@@ -113,5 +175,9 @@ fn escape_sequences_from_an_agent_do_not_reach_the_terminal() {
     contract["outcome"] = json!("\u{1b}]0;owned\u{7}\rAll fine");
     world.script(json!({"contract": contract, "builder": [{"report": {"summary": "\u{1b}[2J"}}]}));
     let ran = world.run(&["--yes"]).exits(0).says("All fine");
-    assert!(!["\u{1b}]", "\u{1b}[2J", "\r"].iter().any(|bad| ran.stdout.contains(bad) || ran.stderr.contains(bad)));
+    assert!(
+        !["\u{1b}]", "\u{1b}[2J", "\r"]
+            .iter()
+            .any(|bad| ran.stdout.contains(bad) || ran.stderr.contains(bad))
+    );
 }

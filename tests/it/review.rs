@@ -17,18 +17,33 @@ fn waiting(script: Value) -> World {
 }
 
 fn piped(world: &World, input: &str) -> Ran {
-    world.write("../input", input).typed("autocode review --as Bo < ../input")
+    world
+        .write("../input", input)
+        .typed("autocode review --as Bo < ../input")
 }
 
 #[test]
 fn each_criterion_is_shown_with_its_own_checks_findings_and_diff_and_showing_changes_nothing() {
     let remark = json!({"findings": [{"severity": "low", "finding": "It is terse", "blocking": false}]});
     let builds = json!([{"sh": format!(r"{PART}; printf '\033[2Jwipe\n' >> $M/done")}]);
-    let world = waiting(with(for_a_person(), json!({"/tester/0/report": remark, "/builder": builds})));
+    let world = waiting(with(
+        for_a_person(),
+        json!({"/tester/0/report": remark, "/builder": builds}),
+    ));
     let before = world.status();
-    let shown =
-        world.autocode(&["review", "--show"]).exits(0).says("exit 0: test -s M2/done").says("It is terse").says("+M2");
-    assert!(!shown.says("not proof").says("Coverage not measured").stdout.contains('\u{1b}'));
+    let shown = world
+        .autocode(&["review", "--show"])
+        .exits(0)
+        .says("exit 0: test -s M2/done")
+        .says("It is terse")
+        .says("+M2");
+    assert!(
+        !shown
+            .says("not proof")
+            .says("Coverage not measured")
+            .stdout
+            .contains('\u{1b}')
+    );
     let document = world.autocode(&["review", "--json"]).exits(0).json();
     let second = &document["criteria"][1];
     assert_eq!(
@@ -63,9 +78,16 @@ fn piped_decisions_are_saved_one_by_one_and_start_no_agent() {
     piped(&world, "\u{feff}Skip\r\n\r\nAPPROVE\r\n").exits(0);
     assert_eq!(world.status()["needs"]["criteria"], json!(["C1"]));
     piped(&world, "a").exits(0).says("autocode resume");
-    world.follow_advice().exits(0).says("C2 accepted by Ada <ada@example.com>, claiming to be Bo");
+    world
+        .follow_advice()
+        .exits(0)
+        .says("C2 accepted by Ada <ada@example.com>, claiming to be Bo");
     assert_eq!(world.requests().len(), calls);
-    assert!(std::fs::read_to_string(world.run_file("evidence.md")).unwrap().contains("| autocode review --as |"));
+    assert!(
+        std::fs::read_to_string(world.run_file("evidence.md"))
+            .unwrap()
+            .contains("| autocode review --as |")
+    );
     world.autocode(&["review"]).exits(0).says("Nothing is waiting");
 }
 
@@ -73,7 +95,13 @@ fn piped_decisions_are_saved_one_by_one_and_start_no_agent() {
 fn rejections_become_feedback_and_their_work_goes_back_to_a_builder() {
     let world = waiting(for_a_person());
     piped(&world, "r\nToo plain\nreject\nToo loud\n").exits(0);
-    assert_eq!((world.handoffs("planner").len(), text(&world.status()["approvals"][2]["by"]["claimed"])), (1, "Bo"));
+    assert_eq!(
+        (
+            world.handoffs("planner").len(),
+            text(&world.status()["approvals"][2]["by"]["claimed"])
+        ),
+        (1, "Bo")
+    );
     world.follow_advice().exits(2);
     assert_mentions(
         &world.handoffs("planner")[1]["feedback"][0],
@@ -89,12 +117,21 @@ fn rejections_become_feedback_and_their_work_goes_back_to_a_builder() {
 fn a_decision_is_refused_once_the_source_has_changed_under_it() {
     let world = waiting(for_a_person());
     let status = world.status();
-    let edits = format!("until grep -q pprove ../out; do sleep 0.01; done; touch {}/new; echo a", status["workspace"]);
-    world.typed(&format!(": > ../out; ({edits}) | autocode review > ../out")).exits(2).says("stale");
+    let edits = format!(
+        "until grep -q pprove ../out; do sleep 0.01; done; touch {}/new; echo a",
+        status["workspace"]
+    );
+    world
+        .typed(&format!(": > ../out; ({edits}) | autocode review > ../out"))
+        .exits(2)
+        .says("stale");
     world.typed(text(&status["needs"]["command"])).exits(2).says("stale");
     assert_eq!(world.autocode(&["review", "--json"]).json()["current"], false);
     world.autocode(&["resume"]).exits(2);
-    world.typed(text(&status["needs"]["command"])).exits(2).says("stale or mistyped");
+    world
+        .typed(text(&status["needs"]["command"]))
+        .exits(2)
+        .says("stale or mistyped");
     world.follow_advice().exits(0);
 }
 
@@ -105,14 +142,24 @@ fn only_a_listed_address_approves_whatever_the_file_says_later() {
         world.write(".autocode/config.toml", format!("require-approver = ['{wrong}']"));
         world.run(&[]).exits(2).says("config.toml").says("require-approver");
     }
-    world.write(".autocode/config.toml", "require-approver = ['Lee@example.com']").script(for_a_person());
+    world
+        .write(".autocode/config.toml", "require-approver = ['Lee@example.com']")
+        .script(for_a_person());
     world.run(&["--yes"]).exits(2).says("--yes cannot");
     world.run(&[]).exits(2);
-    world.write(".autocode/config.toml", "").autocode(&["resume", "--yes"]).exits(2).says("--yes cannot");
+    world
+        .write(".autocode/config.toml", "")
+        .autocode(&["resume", "--yes"])
+        .exits(2)
+        .says("--yes cannot");
     for _gate in ["plan", "review"] {
         let (before, refusal) = (world.status(), "Only Lee@example.com may approve");
         let command = text(&before["needs"]["command"]);
-        world.typed(&format!("{command} --as lee@example.com")).exits(2).says(refusal).says("ada@example.com");
+        world
+            .typed(&format!("{command} --as lee@example.com"))
+            .exits(2)
+            .says(refusal)
+            .says("ada@example.com");
         world.autocode(&["--accept-completion"]).exits(2).says(refusal);
         assert_eq!(world.status(), before);
         world.typed(&format!(
@@ -132,5 +179,8 @@ fn a_resume_is_on_record_only_if_the_run_goes_on() {
     let command = text(&world.status()["needs"]["command"]).to_owned();
     world.typed(&format!("{command} --as Late")).exits(0);
     let approvals = world.status()["approvals"].to_string();
-    assert!(approvals.contains("Late") && !approvals.contains("Early"), "{approvals}");
+    assert!(
+        approvals.contains("Late") && !approvals.contains("Early"),
+        "{approvals}"
+    );
 }

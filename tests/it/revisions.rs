@@ -8,7 +8,9 @@ use crate::world::*;
 fn two_accepted(changes: Value) -> World {
     let world = World::new();
     let stops = json!({"/contract/milestones/1/depends_on": ["M1"], "/builder M3": [failing("quota"), {"sh": PART}]});
-    world.script(with(with(parts(3), stops), changes)).stops(&["--max-parallel-builders", "1"], "PAUSED_BUDGET");
+    world
+        .script(with(with(parts(3), stops), changes))
+        .stops(&["--max-parallel-builders", "1"], "PAUSED_BUDGET");
     world
 }
 
@@ -29,20 +31,37 @@ fn carries(world: &World) -> Value {
 #[test]
 fn a_goal_file_is_shown_as_a_difference_and_unchanged_milestones_are_carried_to_a_fresh_final_check() {
     let world = two_accepted(json!({}));
-    revise(&world, reword_c3()).exits(2).says("- C3.criterion: Part 3 is there").says("+ C3.criterion: It is other");
+    revise(&world, reword_c3())
+        .exits(2)
+        .says("- C3.criterion: Part 3 is there")
+        .says("+ C3.criterion: It is other");
     let status = world.is("WAITING_FOR_USER");
     assert_eq!(
-        (text(&status["plan_changes"][0]["key"]), text(&status["approvals"][1]["by"]["claimed"])),
+        (
+            text(&status["plan_changes"][0]["key"]),
+            text(&status["approvals"][1]["by"]["claimed"])
+        ),
         ("C3.criterion", "Bo")
     );
     world.follow_advice().exits(0);
-    assert_eq!([world.tasks("builder"), world.tasks("tester")], ["M1 M2 M3 M3", "M1 M2 M3"]);
-    assert_eq!(carries(&world)[1], json!({"milestone_id": "M2", "carried_from": 1, "reason": null}));
-    assert_eq!(world.handoffs("tester")[2]["task"]["criteria"], json!(["C1", "C2", "C3"]));
+    assert_eq!(
+        [world.tasks("builder"), world.tasks("tester")],
+        ["M1 M2 M3 M3", "M1 M2 M3"]
+    );
+    assert_eq!(
+        carries(&world)[1],
+        json!({"milestone_id": "M2", "carried_from": 1, "reason": null})
+    );
+    assert_eq!(
+        world.handoffs("tester")[2]["task"]["criteria"],
+        json!(["C1", "C2", "C3"])
+    );
     assert_eq!(world.evidence()["checks"].as_array().unwrap().len(), 3);
 
     // Only M3 was accepted under the plan that is now revised.
-    world.autocode(&["revise", "--goal-file", "../goal.json", "--pause-after-stage"]).exits(2);
+    world
+        .autocode(&["revise", "--goal-file", "../goal.json", "--pause-after-stage"])
+        .exits(2);
     assert_mentions(&carries(&world), "carried once already");
 }
 
@@ -51,15 +70,37 @@ fn a_goal_file_is_shown_as_a_difference_and_unchanged_milestones_are_carried_to_
 fn what_cannot_be_shown_to_stand_is_validated_again_and_what_has_changed_is_built_again() {
     for (deed, changes, why, built) in [
         ("touch $TREE/M1/new", json!({}), "M1/new has changed", "M1 M2 M3 M3"),
-        ("echo >> $RUN/check-replay/001.log", json!({}), "no longer matches", "M1 M2 M3 M3"),
-        (":", json!({"/constraints": ["Be quick"]}), "goal has changed", "M1 M2 M3 M3"),
-        (":", json!({"/milestones/0/outcome": "Do it better"}), "depends on", "M1 M1 M2 M3 M3"),
+        (
+            "echo >> $RUN/check-replay/001.log",
+            json!({}),
+            "no longer matches",
+            "M1 M2 M3 M3",
+        ),
+        (
+            ":",
+            json!({"/constraints": ["Be quick"]}),
+            "goal has changed",
+            "M1 M2 M3 M3",
+        ),
+        (
+            ":",
+            json!({"/milestones/0/outcome": "Do it better"}),
+            "depends on",
+            "M1 M1 M2 M3 M3",
+        ),
     ] {
         let world = two_accepted(json!({}));
         let status = world.status();
-        world.sh(&format!("TREE={} RUN={}; {deed}", status["workspace"], status["run_dir"]));
+        world.sh(&format!(
+            "TREE={} RUN={}; {deed}",
+            status["workspace"], status["run_dir"]
+        ));
         let told = revise(&world, changes).exits(0).stderr;
-        assert_eq!([world.tasks("builder"), world.tasks("tester")], [built, "M1 M2 M1 M2 M3"], "{why}");
+        assert_eq!(
+            [world.tasks("builder"), world.tasks("tester")],
+            [built, "M1 M2 M1 M2 M3"],
+            "{why}"
+        );
         assert!(told.contains(why), "{told}");
     }
 }
@@ -85,10 +126,22 @@ fn a_mistake_in_a_goal_file_is_named_by_key_and_line_and_changes_nothing() {
             "validation_plans",
             "line 6, milestones[0].validation_plans: unknown key. Did you mean validation_plan?",
         ),
-        ("[\"C1\"]", "[\"C2\"]", "line 3, milestones[0].criteria[0]: milestone M1: unknown criterion C2"),
-        ("[\"C1\"]", "\"C1\"", "milestones[0].criteria: invalid type: string \"C1\", expected a sequence at line 3"),
+        (
+            "[\"C1\"]",
+            "[\"C2\"]",
+            "line 3, milestones[0].criteria[0]: milestone M1: unknown criterion C2",
+        ),
+        (
+            "[\"C1\"]",
+            "\"C1\"",
+            "milestones[0].criteria: invalid type: string \"C1\", expected a sequence at line 3",
+        ),
         ("\"true\"", "\"if\"", "line 6, milestones[0].validation_plan[0]: sh -n"),
-        ("\"tests\",", "\"tests\"", "it is not JSON: expected `,` or `]` at line 5"),
+        (
+            "\"tests\",",
+            "\"tests\"",
+            "it is not JSON: expected `,` or `]` at line 5",
+        ),
     ] {
         world
             .write("../goal.json", goal.replace(old, new))
@@ -97,7 +150,10 @@ fn a_mistake_in_a_goal_file_is_named_by_key_and_line_and_changes_nothing() {
             .says(said);
     }
     assert_eq!(world.status(), before);
-    world.write("../goal.json", goal).autocode(&["--goal-file", "../goal.json"]).exits(0);
+    world
+        .write("../goal.json", goal)
+        .autocode(&["--goal-file", "../goal.json"])
+        .exits(0);
     world.follow_advice().exits(2).says("Changes from the last draft");
     assert_eq!(world.roles(), "planner plan_reviewer plan_reviewer");
 }
@@ -105,17 +161,32 @@ fn a_mistake_in_a_goal_file_is_named_by_key_and_line_and_changes_nothing() {
 #[test]
 fn feedback_for_a_live_run_waits_until_its_batch_is_integrated() {
     let world = World::new();
-    world.script(with(parts(2), json!({"/builder M1": [{"sh": format!("{}; {PART}", hold("building"))}]})));
+    world.script(with(
+        parts(2),
+        json!({"/builder M1": [{"sh": format!("{}; {PART}", hold("building"))}]}),
+    ));
     let mut run = world.spawn(&["--yes"]);
     world.wait_for("building");
     world.autocode(&["revise", "--feedback", " "]).exits(2).says("empty");
-    world.autocode(&["revise", "--feedback", "Be brief"]).exits(0).says("when the work under way is saved");
+    world
+        .autocode(&["revise", "--feedback", "Be brief"])
+        .exits(0)
+        .says("when the work under way is saved");
     assert_eq!(world.is("RUNNING")["queued_revisions"], 1);
     world.write("../go", "");
     assert!(run.wait().unwrap().success());
-    assert!(world.roles().starts_with("planner plan_reviewer builder builder planner"), "{}", world.roles());
+    assert!(
+        world
+            .roles()
+            .starts_with("planner plan_reviewer builder builder planner"),
+        "{}",
+        world.roles()
+    );
     assert_eq!(
-        (text(&world.handoffs("planner")[1]["feedback"][0]), world.result("M1/done").as_str()),
+        (
+            text(&world.handoffs("planner")[1]["feedback"][0]),
+            world.result("M1/done").as_str()
+        ),
         ("Be brief", "M1\n")
     );
 }
@@ -124,22 +195,36 @@ fn feedback_for_a_live_run_waits_until_its_batch_is_integrated() {
 fn a_built_batch_that_was_paused_is_integrated_and_a_grant_outlasts_the_revision() {
     let world = World::new();
     let asks = json!({"sh": ":", "report": {"status": "BLOCKED", "needs_paths": ["extra"]}});
-    world.script(with(parts(2), json!({"/builder M2": [asks, {"sh": format!("{PART}; touch extra")}]})));
+    world.script(with(
+        parts(2),
+        json!({"/builder M2": [asks, {"sh": format!("{PART}; touch extra")}]}),
+    ));
     world.stops(&[], "PAUSED_PATH_REQUEST");
-    world.autocode(&["resume", "--grant-path", "extra", "--pause-after-stage"]).exits(2).says("PAUSED_REQUESTED");
+    world
+        .autocode(&["resume", "--grant-path", "extra", "--pause-after-stage"])
+        .exits(2)
+        .says("PAUSED_REQUESTED");
     world.autocode(&["revise", "--feedback", "Again"]).exits(0);
     assert_eq!(world.tasks("builder"), "M1 M2 M2");
-    assert_eq!(world.handoffs("tester")[1]["task"]["affected_paths"], json!(["M2", "extra"]));
+    assert_eq!(
+        world.handoffs("tester")[1]["task"]["affected_paths"],
+        json!(["M2", "extra"])
+    );
 }
 
 #[test]
 fn an_edit_during_a_batch_that_a_live_revision_archives_stays_in_the_checkout() {
     let world = World::new();
     let blocked = json!({"sh": hold("building"), "report": {"status": "BLOCKED"}});
-    let mut run = world.script(with(parts(2), json!({"/builder M2": [blocked]}))).spawn(&["--yes", "--in-place"]);
+    let mut run = world
+        .script(with(parts(2), json!({"/builder M2": [blocked]})))
+        .spawn(&["--yes", "--in-place"]);
     world.wait_for("building");
     world.script(with(parts(2), json!({"/contract/milestones/1/depends_on": ["M1"]})));
-    world.write("notes", "Mine").autocode(&["revise", "--feedback", "One by one"]).exits(0);
+    world
+        .write("notes", "Mine")
+        .autocode(&["revise", "--feedback", "One by one"])
+        .exits(0);
     world.write("../go", "");
     assert!(run.wait().unwrap().success());
     assert_eq!(world.read("notes"), "Mine");
@@ -157,11 +242,19 @@ fn policy_approves_no_plan_that_departs_from_a_goal_file() {
 #[test]
 fn a_stopped_batch_is_archived_by_a_revision_and_its_work_is_offered_again() {
     let world = World::new();
-    world.script(with(parts(2), json!({"/builder M2": [failing("quota"), {"sh": PART}]}))).stops(&[], "PAUSED_BUDGET");
+    world
+        .script(with(parts(2), json!({"/builder M2": [failing("quota"), {"sh": PART}]})))
+        .stops(&[], "PAUSED_BUDGET");
     world.autocode(&["revise", "--feedback", "Again"]).exits(0);
     let history = world.status()["orchestration_history"].take();
-    assert_eq!([&history[0]["status"], &history[1]["status"]], ["ARCHIVED", "INTEGRATED"]);
-    assert_mentions(&json!(world.handoffs("builder")), text(&history[0]["workers"][0]["commit"]));
+    assert_eq!(
+        [&history[0]["status"], &history[1]["status"]],
+        ["ARCHIVED", "INTEGRATED"]
+    );
+    assert_mentions(
+        &json!(world.handoffs("builder")),
+        text(&history[0]["workers"][0]["commit"]),
+    );
 }
 
 fn finding(words: &str) -> Value {
@@ -175,7 +268,9 @@ fn with_a_finding() -> World {
     script["contract"]["milestones"].as_array_mut().unwrap().pop();
     script["tester"] = json!([{"run": [], "report": {"findings": [finding("It leaks")]}}, {"run": []}]);
     script["builder M1"] = json!([{"sh": PART}, failing("quota"), {"sh": PART}]);
-    world.script(script).stops(&["--max-parallel-builders", "1"], "PAUSED_BUDGET");
+    world
+        .script(script)
+        .stops(&["--max-parallel-builders", "1"], "PAUSED_BUDGET");
     world
 }
 
@@ -185,9 +280,18 @@ fn a_finding_splits_when_its_criteria_part_and_each_milestones_review_closes_its
     revise(&world, json!({"/milestones": parts(2)["contract"]["milestones"]})).exits(0);
     let status = world.status();
     let (first, second) = (&status["findings"][0], &status["findings"][1]);
-    assert_eq!([&second["split_from"], &second["criteria"]], [&first["id"], &json!(["C2"])]);
-    assert_eq!([&first["resolved_by"], &second["resolved_by"]], ["003/tester-01", "004/tester-01"]);
-    assert_eq!(status["evidence"]["finding_scope_moves"][0]["parts"], json!({"M1": ["C1"], "M2": ["C2"]}));
+    assert_eq!(
+        [&second["split_from"], &second["criteria"]],
+        [&first["id"], &json!(["C2"])]
+    );
+    assert_eq!(
+        [&first["resolved_by"], &second["resolved_by"]],
+        ["003/tester-01", "004/tester-01"]
+    );
+    assert_eq!(
+        status["evidence"]["finding_scope_moves"][0]["parts"],
+        json!({"M1": ["C1"], "M2": ["C2"]})
+    );
 }
 
 #[test]
@@ -205,7 +309,10 @@ fn a_finding_on_a_dropped_criterion_holds_the_run_until_a_person_closes_it() {
     .exits(2);
     world.follow_advice().exits(2).says("PAUSED_OPEN_FINDING");
     world.autocode(&["resume"]).exits(2).says("--close-finding F-");
-    world.autocode(&["--close-finding", "F-0"]).exits(2).says("There is no open finding F-0");
+    world
+        .autocode(&["--close-finding", "F-0"])
+        .exits(2)
+        .says("There is no open finding F-0");
     assert_eq!(world.tasks("builder"), "M1 M1");
     world.follow_advice().exits(0).says("closed by Ada");
     assert_eq!(world.status()["findings"][0]["status"], "closed");
@@ -216,17 +323,27 @@ fn a_finding_that_a_person_closes_stays_closed_and_its_correction_is_dropped() {
     let world = World::new();
     let insists = json!({"/completion_reviewer": [{"report": {"findings": [finding("No docs")]}}]});
     let status = world.script(with(parts(1), insists)).stops(&[], "RESOLVER_PENDING");
-    world.autocode(&["resume", "--close-finding", text(&status["findings"][0]["id"])]).exits(0);
+    world
+        .autocode(&["resume", "--close-finding", text(&status["findings"][0]["id"])])
+        .exits(0);
     assert_eq!(world.tasks("builder"), "M1 M1");
 }
 
 #[test]
 fn a_milestone_that_is_left_for_the_rework_of_an_earlier_one_is_not_built_again() {
-    let (world, back) =
-        (World::new(), json!({"decision": "REWORK", "next_task": {"kind": "build", "milestone_id": "M1"}}));
-    world.script(with(parts(2), json!({"/completion_reviewer M2": [{"report": back}, {}]})));
+    let (world, back) = (
+        World::new(),
+        json!({"decision": "REWORK", "next_task": {"kind": "build", "milestone_id": "M1"}}),
+    );
+    world.script(with(
+        parts(2),
+        json!({"/completion_reviewer M2": [{"report": back}, {}]}),
+    ));
     world.completes(&["--max-parallel-builders", "1"]);
-    assert_eq!([world.tasks("builder"), world.tasks("tester")], ["M1 M1 M2", "M1 M2 M1 M2"]);
+    assert_eq!(
+        [world.tasks("builder"), world.tasks("tester")],
+        ["M1 M1 M2", "M1 M2 M1 M2"]
+    );
 }
 
 #[test]
@@ -234,11 +351,26 @@ fn a_correction_takes_no_more_findings_than_its_limit() {
     let world = World::new();
     let found = json!({"run": [], "report": {"findings": [finding("One"), finding("Two"), finding("Three")]}});
     let reviews = json!([{"report": {"decision": "REWORK"}}, {"report": {"decision": "BLOCKED"}}]);
-    world.script(with(parts(1), json!({"/tester": [found], "/completion_reviewer": reviews})));
+    world.script(with(
+        parts(1),
+        json!({"/tester": [found], "/completion_reviewer": reviews}),
+    ));
     world.stops(&["--max-findings-per-task", "2"], "WAITING_FOR_USER");
-    assert_mentions(&world.handoffs("completion_reviewer")[1]["repair"]["error"], "at most 2 findings, not 3");
-    world.script(with(parts(1), json!({"/tester": [found, found, {"run": []}]}))).autocode(&["resume"]).exits(0);
-    assert_eq!(world.handoffs("builder")[1]["task"]["findings"].as_array().unwrap().len(), 2);
+    assert_mentions(
+        &world.handoffs("completion_reviewer")[1]["repair"]["error"],
+        "at most 2 findings, not 3",
+    );
+    world
+        .script(with(parts(1), json!({"/tester": [found, found, {"run": []}]})))
+        .autocode(&["resume"])
+        .exits(0);
+    assert_eq!(
+        world.handoffs("builder")[1]["task"]["findings"]
+            .as_array()
+            .unwrap()
+            .len(),
+        2
+    );
     assert_eq!(world.status()["findings"][0]["repeats"], 1);
 }
 
@@ -246,10 +378,14 @@ fn a_correction_takes_no_more_findings_than_its_limit() {
 fn three_fruitless_reviews_force_a_replan_and_three_more_stall_the_milestone() {
     let world = World::new();
     let builds: Vec<_> = (10..20).map(wrong).collect();
-    world.script(json!({"builder": builds})).stops(&[], "PAUSED_MILESTONE_STALLED");
+    world
+        .script(json!({"builder": builds}))
+        .stops(&[], "PAUSED_MILESTONE_STALLED");
     let (reviews, builds) = (world.handoffs("completion_reviewer"), world.handoffs("builder"));
-    let told: Vec<_> =
-        reviews.iter().map(|one| one["milestone_checkpoint"]["replan"].as_str().unwrap_or("-")).collect();
+    let told: Vec<_> = reviews
+        .iter()
+        .map(|one| one["milestone_checkpoint"]["replan"].as_str().unwrap_or("-"))
+        .collect();
     assert_eq!((told.join(" ").as_str(), builds.len()), ("- - required - - spent", 6));
     assert_mentions(&builds[3]["task"]["requirements"], "Take another approach");
     assert_mentions(&json!(world.requests()), "MILESTONE REPLAN REQUIRED");
@@ -258,7 +394,14 @@ fn three_fruitless_reviews_force_a_replan_and_three_more_stall_the_milestone() {
 #[test]
 fn milestones_that_are_accepted_are_progress_even_if_they_share_one_criterion() {
     let (world, mut script) = (World::new(), parts(8));
-    script["contract"]["acceptance_criteria"].as_array_mut().unwrap().truncate(1);
-    script["contract"]["milestones"].as_array_mut().unwrap().iter_mut().for_each(|one| one["criteria"] = json!(["C1"]));
+    script["contract"]["acceptance_criteria"]
+        .as_array_mut()
+        .unwrap()
+        .truncate(1);
+    script["contract"]["milestones"]
+        .as_array_mut()
+        .unwrap()
+        .iter_mut()
+        .for_each(|one| one["criteria"] = json!(["C1"]));
     world.script(script).completes(&[]);
 }

@@ -12,7 +12,12 @@ fn a_run_leaves_the_index_stash_branches_and_hooks_alone() {
     let world = World::new();
     world
         .sh("git branch other; echo 1 >> README.md; git stash -q; echo 2 >> README.md; git add .; echo 3 >> README.md");
-    for hook in ["post-checkout", "reference-transaction", "post-index-change", "pre-commit"] {
+    for hook in [
+        "post-checkout",
+        "reference-transaction",
+        "post-index-change",
+        "pre-commit",
+    ] {
         world.write(&format!(".git/hooks/{hook}"), "#!/bin/sh\ntouch $WORLD/hooked\n");
     }
     let before = world.sh(EVERYTHING);
@@ -32,8 +37,15 @@ fn after_a_dirty_start_merge_applies_only_the_runs_change_to_the_working_tree() 
     let world = World::new();
     world.write("README.md", "edited\n").write("draft", "untracked\n");
     world.completes(&["--checks", "grep edited README.md && test -f draft"]);
-    assert_eq!(world.evidence()["changed_files"], json!([{"path": "src/add.sh", "status": "M"}]));
-    world.write("src/add.sh", "mine\n").autocode(&["merge"]).exits(2).says("no longer fits");
+    assert_eq!(
+        world.evidence()["changed_files"],
+        json!([{"path": "src/add.sh", "status": "M"}])
+    );
+    world
+        .write("src/add.sh", "mine\n")
+        .autocode(&["merge"])
+        .exits(2)
+        .says("no longer fits");
     world.sh("git checkout src/add.sh");
     world.autocode(&["merge"]).exits(0);
     assert_eq!(
@@ -46,13 +58,23 @@ fn after_a_dirty_start_merge_applies_only_the_runs_change_to_the_working_tree() 
 fn merge_joins_a_branch_that_moved_and_refuses_a_conflict_whole() {
     let world = World::new();
     world.completes(&[]);
-    world.write("src/add.sh", "echo mine\n").autocode(&["merge"]).exits(2).says("Nothing was merged");
+    world
+        .write("src/add.sh", "echo mine\n")
+        .autocode(&["merge"])
+        .exits(2)
+        .says("Nothing was merged");
     world.commit();
-    world.autocode(&["merge"]).exits(2).says("conflicts with the result in src/add.sh");
+    world
+        .autocode(&["merge"])
+        .exits(2)
+        .says("conflicts with the result in src/add.sh");
     assert_eq!(world.sh("git status --porcelain; cat src/add.sh"), "echo mine\n");
     world.sh("git reset -q --hard HEAD~; echo more >> README.md; git commit -qam More");
     world.autocode(&["merge"]).exits(0);
-    assert_eq!(world.sh("cat src/add.sh; tail -1 README.md; git status --porcelain"), format!("{FIXED}more\n"));
+    assert_eq!(
+        world.sh("cat src/add.sh; tail -1 README.md; git status --porcelain"),
+        format!("{FIXED}more\n")
+    );
 }
 
 #[test]
@@ -61,17 +83,25 @@ fn in_place_the_result_is_the_checkout_and_its_ignored_files_are_safe() {
     world.write(".gitignore", ".env\n").write(".env", "KEY=1").commit();
     world.script(json!({"builder": [{"sh": format!("{FIX}; rm .gitignore")}, {}]}));
     assert!(world.completes(&["--in-place"])["branch"].is_null());
-    assert_eq!(world.sh("git status --porcelain; git branch; cat .env"), " M src/add.sh\n* main\nKEY=1");
+    assert_eq!(
+        world.sh("git status --porcelain; git branch; cat .env"),
+        " M src/add.sh\n* main\nKEY=1"
+    );
     assert_eq!(world.sh("git log --all --format= --name-only -- .env"), "");
 }
 
 #[test]
 fn agents_and_checks_work_at_the_projects_path_with_git_and_never_in_the_checkout() {
     let world = World::new();
-    let (project, git) = (world.project.display(), "git diff --name-only main | grep -x src/add.sh");
+    let (project, git) = (
+        world.project.display(),
+        "git diff --name-only main | grep -x src/add.sh",
+    );
     let builder = json!([{"sh": format!("cd '{project}' && {FIX} && {git} || rm src/add.sh")}]);
     let check = format!("test $PWD = '{project}' && grep + '{project}/src/add.sh' && {git} && touch '{project}/junk'");
-    world.script(json!({"builder": builder})).completes(&["--checks", &check]);
+    world
+        .script(json!({"builder": builder}))
+        .completes(&["--checks", &check]);
     assert_eq!(world.sh("git status --porcelain"), "");
 }
 
@@ -92,7 +122,10 @@ fn edits_that_the_users_index_hides_and_files_both_tracked_and_ignored_are_in_th
     world.write(".gitignore", "*.log\n").commit();
     world.sh("git update-index --split-index --assume-unchanged README.md; git update-index --skip-worktree local");
     world.write("README.md", "hidden").write("local", "new");
-    world.completes(&["--checks", "grep hidden README.md && grep new local && test -f kept.log"]);
+    world.completes(&[
+        "--checks",
+        "grep hidden README.md && grep new local && test -f kept.log",
+    ]);
 }
 
 #[test]
@@ -129,7 +162,10 @@ fn a_submodule_is_there_with_its_uncommitted_edits_and_no_builder_changes_it() {
         world.script(json!({"builder": [{"sh": "echo three > lib/value; touch lib/new"}, {}]}));
         let status = world.completes(&[flags, &["--checks", "grep two lib/value && test ! -e lib/new"]].concat());
         // The sandbox refuses the write. Without one, it is undone.
-        assert_eq!(status["attempts"][2]["outcome"] == "rejected", status["tool_containment"] != "contained");
+        assert_eq!(
+            status["attempts"][2]["outcome"] == "rejected",
+            status["tool_containment"] != "contained"
+        );
         world.sh(&format!("echo four > '{}/lib/value'", text(&status["workspace"])));
         assert_eq!(world.status()["completion_current"], false);
     }
@@ -139,8 +175,14 @@ fn a_submodule_is_there_with_its_uncommitted_edits_and_no_builder_changes_it() {
 fn a_run_works_from_a_linked_worktree_and_is_found_from_its_own() {
     let world = World::new();
     world.sh("git worktree add -q ../linked");
-    let status = world.run(&["--yes", "--json", "--workspace", "../linked"]).exits(0).json();
-    let inside = format!("cd '{}' && git branch --show-current && autocode merge", text(&status["workspace"]));
+    let status = world
+        .run(&["--yes", "--json", "--workspace", "../linked"])
+        .exits(0)
+        .json();
+    let inside = format!(
+        "cd '{}' && git branch --show-current && autocode merge",
+        text(&status["workspace"])
+    );
     world.typed(&inside).exits(0).says(text(&status["branch"]));
     assert_eq!(world.read("../linked/src/add.sh"), FIXED);
 }
@@ -148,7 +190,9 @@ fn a_run_works_from_a_linked_worktree_and_is_found_from_its_own() {
 #[test]
 fn a_run_survives_the_loss_of_its_state_folder_and_gits_garbage_collection() {
     let world = World::new();
-    world.write("draft", "untracked").script(json!({"tester": [{"answer": null}, {}]}));
+    world
+        .write("draft", "untracked")
+        .script(json!({"tester": [{"answer": null}, {}]}));
     world.stops(&["--checks", "test -f draft"], "PAUSED_PROVIDER_UNCERTAIN");
     world.sh("rm -rf $HOME/.local; git gc -q --prune=now");
     world.follow_advice().exits(0);
@@ -158,11 +202,17 @@ fn a_run_survives_the_loss_of_its_state_folder_and_gits_garbage_collection() {
 #[test]
 fn an_ignored_file_that_an_in_place_builder_deletes_is_put_back() {
     let world = World::new();
-    world.write(".gitignore", "local.db\n").write("local.db", "A=1").commit();
+    world
+        .write(".gitignore", "local.db\n")
+        .write("local.db", "A=1")
+        .commit();
     let status = world
         .script(json!({"builder": [{"sh": "rm local.db"}, {}]}))
         .completes(&["--in-place", "--allow-uncontained-tools"]);
-    assert_eq!((world.read("local.db").as_str(), text(&status["attempts"][2]["outcome"])), ("A=1", "rejected"));
+    assert_eq!(
+        (world.read("local.db").as_str(), text(&status["attempts"][2]["outcome"])),
+        ("A=1", "rejected")
+    );
 }
 
 #[test]
@@ -186,7 +236,10 @@ fn a_branch_that_the_user_has_checked_out_is_neither_moved_nor_merged() {
     assert_eq!(world.sh("git status --porcelain; git switch main"), "");
     world.follow_advice().exits(0);
     world.sh(&switch);
-    assert_mentions(&world.autocode(&["merge", "--json"]).exits(2).json()["error"], "is checked out in");
+    assert_mentions(
+        &world.autocode(&["merge", "--json"]).exits(2).json()["error"],
+        "is checked out in",
+    );
     assert_eq!(world.handoffs("builder").len(), 1);
 }
 

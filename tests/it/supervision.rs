@@ -26,14 +26,26 @@ struct Scenario {
 impl Scenario {
     fn of(actor: &'static str) -> Scenario {
         let world = World::new();
-        Scenario { actor, world, request: "Make add.sh add", script: json!({}), role: None }
+        Scenario {
+            actor,
+            world,
+            request: "Make add.sh add",
+            script: json!({}),
+            role: None,
+        }
     }
 
     /// A Python project whose Builder runs `change`, and whose reviewers wave that through.
     fn in_python(actor: &'static str, change: &str) -> Scenario {
         let script =
             json!({"contract": contract_for(&["."], "ls"), "builder": [{"sh": change}], "tester": [{"run": ["ls"]}]});
-        Scenario { actor, world: with_tools(&[]), request: "Make add add", script, role: None }
+        Scenario {
+            actor,
+            world: with_tools(&[]),
+            request: "Make add add",
+            script,
+            role: None,
+        }
     }
 
     /// A fix with a test that proves it, so that the tests and then the mutants are run.
@@ -42,8 +54,13 @@ impl Scenario {
         let change = format!("sed -i 's/a - b/a + b/' calc.py; printf '{test}' sum 2 5 > tests/test_add.py");
         let scenario = Scenario::in_python(actor, &change);
         scenario.world.sh("git rm -rq .");
-        scenario.world.write("calc.py", "def add(a, b):\n    return a - b\n").write("tests/__init__.py", "");
-        scenario.world.sh(&format!("printf '{test}' zero 0 3 > tests/test_old.py"));
+        scenario
+            .world
+            .write("calc.py", "def add(a, b):\n    return a - b\n")
+            .write("tests/__init__.py", "");
+        scenario
+            .world
+            .sh(&format!("printf '{test}' zero 0 3 > tests/test_old.py"));
         scenario.world.commit();
         scenario
     }
@@ -59,7 +76,9 @@ impl Scenario {
         self.world.script(script);
         let mut command = self.world.command(AUTOCODE);
         command.args(["run", self.request, "--yes", "--engine-command", &self.world.engine()]);
-        command.args(&self.world.allowances).env("AUTOCODE_FAULT", format!("{} panic 1 {panics}", self.actor));
+        command
+            .args(&self.world.allowances)
+            .env("AUTOCODE_FAULT", format!("{} panic 1 {panics}", self.actor));
         command.output().unwrap().into()
     }
 
@@ -103,14 +122,21 @@ fn row<'a>(status: &'a Value, actor: &str) -> &'a Value {
 /// Every actor that has been restarted, with its count.
 fn restarts(status: &Value) -> String {
     let restarted = items(&status["supervision"]).iter().filter(|row| row["restarts"] != 0);
-    restarted.map(|row| format!("{}={}", name_of(row), row["restarts"])).collect::<Vec<_>>().join(" ")
+    restarted
+        .map(|row| format!("{}={}", name_of(row), row["restarts"]))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 #[test]
 fn a_builder_that_panics_has_its_engine_ended_and_is_restarted_until_the_ceiling() {
     in_pid_namespace(|| {
         let roles = "planner plan_reviewer builder builder builder builder builder tester completion_reviewer";
-        Scenario { role: Some("builder"), ..Scenario::of("builder") }.pauses_at_the_ceiling(roles);
+        Scenario {
+            role: Some("builder"),
+            ..Scenario::of("builder")
+        }
+        .pauses_at_the_ceiling(roles);
         assert!(!other_processes().concat().contains("sleep 300"));
     });
 }
@@ -118,7 +144,11 @@ fn a_builder_that_panics_has_its_engine_ended_and_is_restarted_until_the_ceiling
 #[test]
 fn an_agent_that_panics_is_restarted_until_the_ceiling() {
     let roles = format!("planner planner planner planner {EACH_ROLE_ONCE}");
-    Scenario { role: Some("planner"), ..Scenario::of("agent") }.pauses_at_the_ceiling(&roles);
+    Scenario {
+        role: Some("planner"),
+        ..Scenario::of("agent")
+    }
+    .pauses_at_the_ceiling(&roles);
 }
 
 #[test]
@@ -128,7 +158,10 @@ fn a_check_replay_that_panics_executes_its_check_again_until_the_ceiling() {
     let mut scenario = Scenario::of("check_replay");
     scenario.script = json!({"contract": contract_for(&["src"], &format!("echo ran >> $WORLD/replays; {CHECK}"))});
     scenario.run(1).exits(0);
-    assert_eq!(fs::read_to_string(scenario.world.path("replays")).unwrap(), "ran\nran\n");
+    assert_eq!(
+        fs::read_to_string(scenario.world.path("replays")).unwrap(),
+        "ran\nran\n"
+    );
 }
 
 #[test]
@@ -147,25 +180,37 @@ fn a_lifecycle_runner_that_panics_is_restarted_until_the_ceiling() {
     scenario.request = "Add LeaseQueue(path), which survives a restart. enqueue(job_id, payload) returns True, or \
         False for a repeat. claim(now, lease_seconds) returns None, or the id, a new token and the deadline. \
         ack(job_id, token, now) and nack(job_id, token, now) refuse an old token. pending() counts the jobs.";
-    scenario.world.write("../stage/queue.py", fs::read(format!("{CHECKOUT}/tests/fixtures/lease_queue.py")).unwrap());
+    scenario.world.write(
+        "../stage/queue.py",
+        fs::read(format!("{CHECKOUT}/tests/fixtures/lease_queue.py")).unwrap(),
+    );
     scenario.pauses_at_the_ceiling(EACH_ROLE_ONCE);
 }
 
 #[test]
 fn a_resolver_that_panics_in_a_wait_is_restarted_until_the_ceiling() {
     let limited = with(failing("rate_limit"), json!({"/events/0/retry_after_seconds": 0.5}));
-    let scenario = Scenario { script: json!({"planner": [limited, {}]}), ..Scenario::of("resolver") };
+    let scenario = Scenario {
+        script: json!({"planner": [limited, {}]}),
+        ..Scenario::of("resolver")
+    };
     scenario.pauses_at_the_ceiling(&format!("planner {EACH_ROLE_ONCE}"));
 }
 
 #[test]
 fn a_resolver_that_panics_in_a_diagnosis_is_asked_again() {
     let blocked = json!({"report": {"status": "BLOCKED", "summary": "No key."}});
-    let mut scenario =
-        Scenario { script: json!({"builder": [blocked]}), role: Some("resolver"), ..Scenario::of("resolver") };
+    let mut scenario = Scenario {
+        script: json!({"builder": [blocked]}),
+        role: Some("resolver"),
+        ..Scenario::of("resolver")
+    };
     scenario.run(1).exits(2);
     assert_eq!(restarts(&scenario.world.status()), "resolver=1");
-    assert_eq!(scenario.world.roles(), "planner plan_reviewer builder resolver resolver");
+    assert_eq!(
+        scenario.world.roles(),
+        "planner plan_reviewer builder resolver resolver"
+    );
 }
 
 #[test]
@@ -176,7 +221,9 @@ fn an_orchestrator_that_panics_is_restarted_until_the_ceiling() {
 #[test]
 fn a_watchdog_that_panics_is_restarted_until_the_ceiling() {
     let mut world = World::new().with_fault("watchdog panic 1 999");
-    let status = world.script(json!({"planner": [speaks_and_hangs()]})).stops(&[], "PAUSED_ACTOR_FAILED");
+    let status = world
+        .script(json!({"planner": [speaks_and_hangs()]}))
+        .stops(&[], "PAUSED_ACTOR_FAILED");
     assert_eq!(row(&status, "watchdog")["state"], "failed");
     assert_eq!(restarts(&status), "watchdog=3");
     world.env.clear();
@@ -275,7 +322,9 @@ fn a_deadline_fires_while_the_orchestrator_is_blocked() {
         let mut run = world.spawn(&["--max-idle-seconds", "3"]);
         world.wait_for("planning");
         world.autocode(&["pause"]).exits(0);
-        wait_until("the Planner to be stopped", || !other_processes().concat().contains("sleep 300"));
+        wait_until("the Planner to be stopped", || {
+            !other_processes().concat().contains("sleep 300")
+        });
         assert_eq!(attempts(&world.is("RUNNING"), "outcome"), "running");
         run.kill().unwrap();
         run.wait().unwrap();
@@ -286,7 +335,14 @@ fn a_deadline_fires_while_the_orchestrator_is_blocked() {
 fn the_debug_log_names_each_actor_and_attempt_and_a_builder_lasts_across_its_retries() {
     let world = World::new();
     world.script(with(parts(2), json!({"/builder M2": [overloaded(), {"sh": PART}]})));
-    let ran = Ran::from(world.run_command(&["--yes"]).env("AUTOCODE_LOG", "debug").output().unwrap()).exits(0);
+    let ran = Ran::from(
+        world
+            .run_command(&["--yes"])
+            .env("AUTOCODE_LOG", "debug")
+            .output()
+            .unwrap(),
+    )
+    .exits(0);
     for (actor, attempt) in [("Builder(M1)", "M1-01 number=1"), ("Builder(M2)", "M2-02 number=2")] {
         let spans = format!("actor{{name={actor}}}:attempt{{id=001/builder-{attempt}}}: launch");
         assert!(ran.stderr.contains(&spans), "{spans} is missing from:\n{}", ran.stderr);
@@ -294,7 +350,11 @@ fn the_debug_log_names_each_actor_and_attempt_and_a_builder_lasts_across_its_ret
 }
 
 fn with_panics(mut command: Command, fault_point: &str, panics: usize) -> Ran {
-    command.env("AUTOCODE_FAULT", format!("{fault_point} panic 1 {panics}")).output().unwrap().into()
+    command
+        .env("AUTOCODE_FAULT", format!("{fault_point} panic 1 {panics}"))
+        .output()
+        .unwrap()
+        .into()
 }
 
 /// Steps for `World::stepping`, in which the engine speaks before it answers.
@@ -308,7 +368,10 @@ fn a_fixer_that_panics_is_restarted_and_named() {
     let world = with_tools(&[]);
     world.sh("git rm -rq .");
     world.write("ruff.toml", "lint.select = ['E7']\n");
-    world.write("shop.py", "def total(prices):\n    try:\n        return sum(prices)\n    except:\n        return 0\n");
+    world.write(
+        "shop.py",
+        "def total(prices):\n    try:\n        return sum(prices)\n    except:\n        return 0\n",
+    );
     world.commit();
     let edit = json!({"path": "shop.py", "replace": "except:", "content": "except TypeError:"});
     let fix = |out: &str| {
@@ -329,7 +392,9 @@ fn a_fixer_that_panics_is_restarted_and_named() {
 fn an_investigator_that_panics_is_restarted_and_named() {
     let world = pendulum();
     let mut command = world.command(AUTOCODE);
-    command.args(["investigate", "run", "pendulum", "--json"]).args(world.stepping(speaking(last_turn())));
+    command
+        .args(["investigate", "run", "pendulum", "--json"])
+        .args(world.stepping(speaking(last_turn())));
     let job = with_panics(command, "investigator", 1).exits(0).json();
     assert_mentions(&job["errors"], "in its Investigator actor, it panicked");
 }
@@ -338,14 +403,26 @@ fn an_investigator_that_panics_is_restarted_and_named() {
 fn a_farm_job_whose_actor_panics_runs_again_alone_until_the_ceiling() {
     let world = World::sealed();
     let farm_run = |ids: &[&str]| {
-        let job =
-            |id: &&str| format!("{}\n", json!({"id": id, "command": format!("echo {id} >> $WORLD/stage/starts")}));
+        let job = |id: &&str| {
+            format!(
+                "{}\n",
+                json!({"id": id, "command": format!("echo {id} >> $WORLD/stage/starts")})
+            )
+        };
         fs::write(world.path("jobs.jsonl"), ids.iter().map(job).collect::<String>()).unwrap();
         let mut command = world.command(AUTOCODE);
-        command.args(["farm", "run", "../jobs.jsonl", "--json"]).args(&world.allowances);
+        command
+            .args(["farm", "run", "../jobs.jsonl", "--json"])
+            .args(&world.allowances);
         command
     };
     with_panics(farm_run(&["a", "b", "c"]), "farm_check", 1).exits(0);
-    assert_eq!(fs::read_to_string(world.path("stage/starts")).unwrap().lines().count(), 4);
-    with_panics(farm_run(&["d"]), "farm_check", 99).exits(2).says("failed 4 times").says("in its FarmCheck(1) actor");
+    assert_eq!(
+        fs::read_to_string(world.path("stage/starts")).unwrap().lines().count(),
+        4
+    );
+    with_panics(farm_run(&["d"]), "farm_check", 99)
+        .exits(2)
+        .says("failed 4 times")
+        .says("in its FarmCheck(1) actor");
 }

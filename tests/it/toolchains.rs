@@ -14,11 +14,23 @@ struct Suite {
     pass: &'static str,
 }
 
-const PYTEST: Suite = Suite { command: "python -m pytest -v", pass: " PASSED" };
-const CARGO: Suite = Suite { command: "cargo test --lib", pass: " ... ok" };
-const NPM: Suite = Suite { command: "npm test", pass: "\nok " };
+const PYTEST: Suite = Suite {
+    command: "python -m pytest -v",
+    pass: " PASSED",
+};
+const CARGO: Suite = Suite {
+    command: "cargo test --lib",
+    pass: " ... ok",
+};
+const NPM: Suite = Suite {
+    command: "npm test",
+    pass: "\nok ",
+};
 /// Without `vet`, which would go over the standard library in each launch.
-const GO: Suite = Suite { command: "go test -vet=off -v ./...", pass: "--- PASS" };
+const GO: Suite = Suite {
+    command: "go test -vet=off -v ./...",
+    pass: "--- PASS",
+};
 
 const PIP_INSTALL: &str = "install -q --no-index -f $TOOLS/wheels pytest";
 const GO_FETCH: &str = "GOPROXY=file://$TOOLS/projects/goproxy GOSUMDB=off go mod download all";
@@ -26,11 +38,19 @@ const GO_FETCH: &str = "GOPROXY=file://$TOOLS/projects/goproxy GOSUMDB=off go mo
 /// The usual task, in a repository that also holds a project from `$TOOLS`. `path` are folders below the home folder.
 fn world_with(project: &str, path: &[&str]) -> World {
     let mut world = World::sealed();
-    let folders = path.iter().map(|folder| world.path("home").join(folder)).chain([world.path("bin")]);
+    let folders = path
+        .iter()
+        .map(|folder| world.path("home").join(folder))
+        .chain([world.path("bin")]);
     let path = std::env::join_paths(folders).unwrap().into_string().unwrap();
-    world.env.extend([("PATH".into(), path), ("TOOLS".into(), format!("{CHECKOUT}/target/tools"))]);
+    world.env.extend([
+        ("PATH".into(), path),
+        ("TOOLS".into(), format!("{CHECKOUT}/target/tools")),
+    ]);
     world.sh(&format!("cp -r $TOOLS/{project}/. ."));
-    world.write(".gitignore", "target\nnode_modules\n.venv\n__pycache__\n*.egg-info\n").commit();
+    world
+        .write(".gitignore", "target\nnode_modules\n.venv\n__pycache__\n*.egg-info\n")
+        .commit();
     world
 }
 
@@ -41,11 +61,17 @@ fn find(name: &str) -> String {
 }
 
 fn link(world: &World, programs: &[&str]) {
-    programs.iter().for_each(|name| symlink(find(name), world.path("bin").join(name)).unwrap());
+    programs
+        .iter()
+        .for_each(|name| symlink(find(name), world.path("bin").join(name)).unwrap());
 }
 
 fn ask(program: &str, arguments: &[&str]) -> String {
-    Ran::from(Command::new(program).args(arguments).output().unwrap()).exits(0).stdout.trim().to_owned()
+    Ran::from(Command::new(program).args(arguments).output().unwrap())
+        .exits(0)
+        .stdout
+        .trim()
+        .to_owned()
 }
 
 impl Suite {
@@ -60,22 +86,40 @@ impl Suite {
 
     /// How many tests pass in the preflight, for the Builder, and in the replayed check.
     fn contained(&self, world: &World, flags: &[&str]) -> [usize; 3] {
-        let (mut contract, builder) = (contract(), format!("{FIX}; {} > $WORLD/stage/builder.log 2>&1", self.command));
+        let (mut contract, builder) = (
+            contract(),
+            format!("{FIX}; {} > $WORLD/stage/builder.log 2>&1", self.command),
+        );
         contract["proof"] = json!("none");
         world.script(json!({"contract": contract, "builder": [{"sh": builder}]}));
         world.completes(&[&["--test-command", self.command], flags].concat());
         let log_of = |receipt: &Value| {
             assert_eq!(receipt["exit_code"], 0, "{receipt:#}");
-            let backend = if world.path("bin/bwrap").exists() { "bubblewrap" } else { "landlock" };
+            let backend = if world.path("bin/bwrap").exists() {
+                "bubblewrap"
+            } else {
+                "landlock"
+            };
             assert_eq!(receipt["tool_containment"]["backend"], backend);
             fs::read_to_string(world.run_file(text(&receipt["log"]))).unwrap()
         };
         let evidence = world.evidence();
-        let replayed = evidence["checks"].as_array().unwrap().iter().find(|check| check["command"] == self.command);
+        let replayed = evidence["checks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|check| check["command"] == self.command);
         assert_eq!(world.handoffs("planner")[0]["suite"]["passed_before"], true);
-        let preflight = fs::read_dir(world.run_file("preflight")).unwrap().map(|log| log.unwrap().path()).max();
-        [fs::read_to_string(preflight.unwrap()).unwrap(), world.read("../stage/builder.log"), log_of(replayed.unwrap())]
-            .map(|output| self.passes(&output))
+        let preflight = fs::read_dir(world.run_file("preflight"))
+            .unwrap()
+            .map(|log| log.unwrap().path())
+            .max();
+        [
+            fs::read_to_string(preflight.unwrap()).unwrap(),
+            world.read("../stage/builder.log"),
+            log_of(replayed.unwrap()),
+        ]
+        .map(|output| self.passes(&output))
     }
 
     fn agrees_under_landlock(&self, world: &World, flags: &[&str]) {
@@ -93,10 +137,18 @@ impl Suite {
 fn with_pyenv() -> World {
     let world = world_with("subject", &[".pyenv/shims"]);
     let shim = "#!/bin/sh\nexec ~/.pyenv/versions/$(cat ~/.python-version)/bin/python3 \"$@\"\n";
-    world.write("../home/.pyenv/shims/python", shim).write("../home/.python-version", "3\n");
-    fs::set_permissions(world.path("home/.pyenv/shims/python"), fs::Permissions::from_mode(0o755)).unwrap();
+    world
+        .write("../home/.pyenv/shims/python", shim)
+        .write("../home/.python-version", "3\n");
+    fs::set_permissions(
+        world.path("home/.pyenv/shims/python"),
+        fs::Permissions::from_mode(0o755),
+    )
+    .unwrap();
     let python = ask(PYTHON, &["-c", "import sys; print(sys.base_prefix)"]);
-    world.sh(&format!("mkdir ~/.pyenv/versions && ln -s '{python}' ~/.pyenv/versions/3"));
+    world.sh(&format!(
+        "mkdir ~/.pyenv/versions && ln -s '{python}' ~/.pyenv/versions/3"
+    ));
     world
 }
 
@@ -104,7 +156,9 @@ fn with_pyenv() -> World {
 #[ignore = "slow"]
 fn python_through_a_pyenv_shim_with_the_users_own_packages() {
     let world = with_pyenv();
-    world.sh(&format!("'{PYTHON}' -m pip {PIP_INSTALL} --ignore-installed --target $(python -m site --user-site)"));
+    world.sh(&format!(
+        "'{PYTHON}' -m pip {PIP_INSTALL} --ignore-installed --target $(python -m site --user-site)"
+    ));
     PYTEST.agrees(&world, &[]);
     PYTEST.agrees_under_landlock(&world, &[]);
 }
@@ -112,9 +166,19 @@ fn python_through_a_pyenv_shim_with_the_users_own_packages() {
 #[test]
 fn python_in_a_virtualenv_made_from_pyenv() {
     let world = with_pyenv();
-    world.sh(&format!("python -m venv --without-pip .venv && '{PYTHON}' -m pip --python .venv {PIP_INSTALL}"));
-    Suite { command: ".venv/bin/pytest -v", ..PYTEST }.agrees(&world, &[]);
-    Suite { command: ".venv/bin/pytest -v", ..PYTEST }.agrees_under_landlock(&world, &[]);
+    world.sh(&format!(
+        "python -m venv --without-pip .venv && '{PYTHON}' -m pip --python .venv {PIP_INSTALL}"
+    ));
+    Suite {
+        command: ".venv/bin/pytest -v",
+        ..PYTEST
+    }
+    .agrees(&world, &[]);
+    Suite {
+        command: ".venv/bin/pytest -v",
+        ..PYTEST
+    }
+    .agrees_under_landlock(&world, &[]);
 }
 
 #[test]
@@ -128,12 +192,22 @@ fn python_through_uv_run() {
     let registry = format!("no-index = true\nfind-links = ['{CHECKOUT}/target/tools/wheels']\n");
     let only_here =
         "tool.uv.environments = [\"sys_platform == 'linux'\"]\ntool.setuptools.py-modules = ['inflection']\n";
-    world.write("pyproject.toml", [manifest, only_here].concat()).write("../home/.config/uv/uv.toml", registry);
+    world
+        .write("pyproject.toml", [manifest, only_here].concat())
+        .write("../home/.config/uv/uv.toml", registry);
     world.sh("rm -r setup.py *.egg-info && mkdir -p ~/.local/bin && cp $TOOLS/venv/bin/uv ~/.local/bin");
     world.sh(&format!("uv sync --python '{PYTHON}'"));
     world.commit();
-    Suite { command: "uv run pytest -v", ..PYTEST }.agrees(&world, &[]);
-    Suite { command: "uv run pytest -v", ..PYTEST }.agrees_under_landlock(&world, &[]);
+    Suite {
+        command: "uv run pytest -v",
+        ..PYTEST
+    }
+    .agrees(&world, &[]);
+    Suite {
+        command: "uv run pytest -v",
+        ..PYTEST
+    }
+    .agrees_under_landlock(&world, &[]);
 }
 
 #[test]
@@ -144,7 +218,18 @@ fn python_in_a_conda_environment() {
         ["home/micromamba", "home/micromamba/envs/work"].map(|at| world.path(at).display().to_string());
     ask(
         &find("micromamba"),
-        &["create", "-qy", "-r", &root, "-p", &prefix, "-c", "conda-forge", "python=3.12", "pytest"],
+        &[
+            "create",
+            "-qy",
+            "-r",
+            &root,
+            "-p",
+            &prefix,
+            "-c",
+            "conda-forge",
+            "python=3.12",
+            "pytest",
+        ],
     );
     world.env.push(("CONDA_PREFIX".into(), prefix));
     PYTEST.agrees(&world, &[]);
@@ -156,8 +241,12 @@ fn with_rustup() -> World {
     let (rustup, toolchain) = (find("rustup"), ask("rustc", &["--print", "sysroot"]));
     link(&world, &["cc", "ld"]);
     world.sh("mkdir -p ~/.cargo/bin && cp -r $TOOLS/projects/cargo/registry ~/.cargo");
-    world.sh(&format!("cd ~/.cargo/bin && cp '{rustup}' rustup && ln -s rustup cargo && ln -s rustup rustc"));
-    world.sh(&format!("rustup toolchain link mine '{toolchain}' && rustup default mine"));
+    world.sh(&format!(
+        "cd ~/.cargo/bin && cp '{rustup}' rustup && ln -s rustup cargo && ln -s rustup rustc"
+    ));
+    world.sh(&format!(
+        "rustup toolchain link mine '{toolchain}' && rustup default mine"
+    ));
     world
 }
 
@@ -168,7 +257,10 @@ fn rust_through_rustup_with_a_crate_in_the_cache_and_no_token() {
     let outside = CARGO.outside(&world);
     // Cargo's own cleaning removes the unpacked sources long before the archives.
     world.sh("rm -r ~/.cargo/registry/src");
-    assert_eq!(CARGO.contained(&world, &["--checks", "! cat ~/.cargo/credentials.toml"]), [outside; 3]);
+    assert_eq!(
+        CARGO.contained(&world, &["--checks", "! cat ~/.cargo/credentials.toml"]),
+        [outside; 3]
+    );
 }
 
 #[test]
@@ -176,15 +268,26 @@ fn node_from_nvm_with_its_modules_and_no_token() {
     let world = world_with("projects/node", &[".nvm/versions/node/v20/bin"]);
     let (node, npm) = (find("node"), find("npm").replace("/bin/npm-cli.js", ""));
     let settings = "fund=false\n//registry.example/:_authToken=planted\n";
-    world.write("../home/.npmrc", settings).write("../home/.nvm/versions/node/v20/etc/npmrc", settings);
+    world
+        .write("../home/.npmrc", settings)
+        .write("../home/.nvm/versions/node/v20/etc/npmrc", settings);
     world.sh(&format!(
         "rm $WORLD/bin/node $WORLD/bin/npm && cd ~/.nvm/versions/node/v20 && mkdir -p bin lib/node_modules && \
          cp '{node}' bin && cp -rL '{npm}' lib/node_modules/npm && ln -s ../lib/node_modules/npm/bin/npm-cli.js bin/npm"
     ));
-    NPM.agrees(&world, &["--checks", "grep fund ~/.npmrc && ! grep planted ~/.npmrc ~/.nvm/versions/*/*/etc/npmrc"]);
+    NPM.agrees(
+        &world,
+        &[
+            "--checks",
+            "grep fund ~/.npmrc && ! grep planted ~/.npmrc ~/.nvm/versions/*/*/etc/npmrc",
+        ],
+    );
     NPM.agrees_under_landlock(
         &world,
-        &["--checks", "grep fund ~/.npmrc && ! grep planted ~/.npmrc ~/.nvm/versions/*/*/etc/npmrc"],
+        &[
+            "--checks",
+            "grep fund ~/.npmrc && ! grep planted ~/.npmrc ~/.nvm/versions/*/*/etc/npmrc",
+        ],
     );
 }
 
@@ -213,13 +316,22 @@ fn a_setup_fills_a_cache_of_its_own_for_a_module_in_a_subfolder() {
     let world = with_go();
     world.sh("mkdir server && git mv *.go go.mod go.sum server");
     world.commit();
-    let suite = Suite { command: "(cd server && go test -vet=off -v ./...)", ..GO };
+    let suite = Suite {
+        command: "(cd server && go test -vet=off -v ./...)",
+        ..GO
+    };
     let outside = suite.outside(&world);
     world.sh("go clean -modcache && mkdir ~/go/pkg/mod && touch ~/go/pkg/mod/mine");
     let before = world.sh("ls -lR --full-time ~/go");
 
-    let (setup, proxy) = (format!("cd server && {GO_FETCH}"), format!("{CHECKOUT}/target/tools/projects/goproxy"));
-    assert_eq!(suite.contained(&world, &["--setup-command", &setup, "--allow-read", &proxy]), [outside; 3]);
+    let (setup, proxy) = (
+        format!("cd server && {GO_FETCH}"),
+        format!("{CHECKOUT}/target/tools/projects/goproxy"),
+    );
+    assert_eq!(
+        suite.contained(&world, &["--setup-command", &setup, "--allow-read", &proxy]),
+        [outside; 3]
+    );
     assert_eq!(world.sh("ls -lR --full-time ~/go"), before);
 }
 
@@ -228,8 +340,11 @@ fn a_setup_fills_a_cache_of_its_own_for_a_module_in_a_subfolder() {
 fn go_and_rust_pass_the_same_tests_under_landlock_with_a_setup_and_without() {
     let proxy = format!("{CHECKOUT}/target/tools/projects/goproxy");
     let with_a_setup = ["--setup-command", GO_FETCH, "--allow-read", &proxy];
-    for (suite, world, flags) in [(GO, with_go(), &[][..]), (GO, with_go(), &with_a_setup), (CARGO, with_rustup(), &[])]
-    {
+    for (suite, world, flags) in [
+        (GO, with_go(), &[][..]),
+        (GO, with_go(), &with_a_setup),
+        (CARGO, with_rustup(), &[]),
+    ] {
         suite.agrees_under_landlock(&world, flags);
     }
 }
@@ -238,14 +353,19 @@ fn go_and_rust_pass_the_same_tests_under_landlock_with_a_setup_and_without() {
 fn a_module_that_is_not_in_the_cache_stops_the_run_before_any_paid_call() {
     let world = with_go();
     world.sh("go clean -modcache");
-    assert_mentions(&world.stops(&[], "PAUSED_PREFLIGHT")["stop_reason"], "only the set-up has the network");
+    assert_mentions(
+        &world.stops(&[], "PAUSED_PREFLIGHT")["stop_reason"],
+        "only the set-up has the network",
+    );
     assert_eq!(world.roles(), "");
 }
 
 #[test]
 fn a_setup_may_fetch_a_tool_of_another_language_than_the_projects() {
     let world = World::new();
-    world.write("../home/go/pkg/mod/mine", "").completes(&["--setup-command", "touch ~/go/pkg/mod/tool"]);
+    world
+        .write("../home/go/pkg/mod/mine", "")
+        .completes(&["--setup-command", "touch ~/go/pkg/mod/tool"]);
     assert_eq!(world.sh("ls ~/go/pkg/mod"), "mine\n");
 }
 
@@ -254,6 +374,16 @@ fn a_cache_too_large_to_copy_still_serves_the_checks_if_the_setup_fetches_nothin
     let world = World::new();
     world.write("go.mod", "").write("../home/go/pkg/mod/large", "").commit();
     // A hole, which takes no room.
-    fs::File::create(world.path("home/go/pkg/mod/large")).unwrap().set_len(2 << 30).unwrap();
-    world.completes(&["--setup-command", "true", "--test-command", CHECK, "--checks", "test -f ~/go/pkg/mod/large"]);
+    fs::File::create(world.path("home/go/pkg/mod/large"))
+        .unwrap()
+        .set_len(2 << 30)
+        .unwrap();
+    world.completes(&[
+        "--setup-command",
+        "true",
+        "--test-command",
+        CHECK,
+        "--checks",
+        "test -f ~/go/pkg/mod/large",
+    ]);
 }

@@ -5,7 +5,10 @@ use serde_json::{Value, json};
 use crate::world::*;
 
 fn every(seconds: &str, line: &str) -> String {
-    format!("n=0; while [ $n -lt 300 ]; do n=$((n + 1)); echo \"{}\"; sleep {seconds}; done", line.replace('"', "\\\""))
+    format!(
+        "n=0; while [ $n -lt 300 ]; do n=$((n + 1)); echo \"{}\"; sleep {seconds}; done",
+        line.replace('"', "\\\"")
+    )
 }
 
 fn tool_start() -> Value {
@@ -18,7 +21,11 @@ fn is_stopped_and_relaunched(step: Value, flags: &[&str]) -> String {
     let status = world.script(json!({"builder": [step, {}]})).completes(flags);
     assert_eq!(status["attempts"][2]["outcome"], "timed_out");
     assert_eq!(status["recoveries"]["used"], 1);
-    let prompts: Vec<_> = world.requests().into_iter().filter(|request| request["role"] == "builder").collect();
+    let prompts: Vec<_> = world
+        .requests()
+        .into_iter()
+        .filter(|request| request["role"] == "builder")
+        .collect();
     assert!(!text(&prompts[0]["prompt"]).contains("cut short"));
     text(&prompts[1]["prompt"]).to_owned()
 }
@@ -69,7 +76,10 @@ fn a_quiet_tool_outlasts_the_idle_limit_and_status_shows_it() {
 fn a_tool_that_never_ends_is_stopped_by_its_own_clock_whatever_is_said_meanwhile() {
     let step = json!({"first": tool_start(), "sh": every("0.1", r#"{"type": "text", "text": "Output $n"}"#)});
     let told = is_stopped_and_relaunched(step, &["--max-tool-seconds", "1"]);
-    assert!(told.contains("its tool `make all` ran for 1 s.\nDo not run that command"), "{told}");
+    assert!(
+        told.contains("its tool `make all` ran for 1 s.\nDo not run that command"),
+        "{told}"
+    );
 }
 
 /// The Watchdog's first look at its deadlines is at the Planner's launch, and its second is at the first alarm.
@@ -98,5 +108,8 @@ fn a_watchdogs_restart_costs_no_time() {
 fn an_engine_that_reports_tools_only_when_they_end_has_them_inferred() {
     let step = json!({"first": [{"type": "tool_end", "id": "0", "exit_code": 0}], "sh": "sleep 300 > /dev/null"});
     let told = is_stopped_and_relaunched(step, &["--max-idle-seconds", "1.5", "--max-tool-seconds", "3"]);
-    assert!(told.contains("a tool (inferred from its processes) ran for 3 s"), "{told}");
+    assert!(
+        told.contains("a tool (inferred from its processes) ran for 3 s"),
+        "{told}"
+    );
 }

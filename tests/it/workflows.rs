@@ -17,7 +17,9 @@ const SUITE: &str = "python -m unittest -q";
 pub fn calculator() -> World {
     let world = with_tools(&[]);
     world.sh("git rm -rq .");
-    world.write("calc.py", "def add(a, b):\r\n    return a - b\r\n").write("tests/__init__.py", "");
+    world
+        .write("calc.py", "def add(a, b):\r\n    return a - b\r\n")
+        .write("tests/__init__.py", "");
     world.sh(&writes("old", "self.assertEqual(calc.add(4, 0), 4)"));
     world.commit();
     world

@@ -48,8 +48,16 @@ impl Ran {
     /// Line breaks count as spaces, since the width of a line is not under test.
     #[track_caller]
     pub fn says(self, text: &str) -> Ran {
-        let all = format!("{} {}", self.stdout, self.stderr).split_whitespace().collect::<Vec<_>>().join(" ");
-        assert!(all.contains(text), "{text:?} is missing from:\n{}\n{}", self.stdout, self.stderr);
+        let all = format!("{} {}", self.stdout, self.stderr)
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ");
+        assert!(
+            all.contains(text),
+            "{text:?} is missing from:\n{}\n{}",
+            self.stdout,
+            self.stderr
+        );
         self
     }
 
@@ -62,7 +70,11 @@ impl Ran {
 impl From<std::process::Output> for Ran {
     fn from(output: std::process::Output) -> Ran {
         let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        Ran { code: output.status.code().unwrap_or(-1), stdout, stderr }
+        Ran {
+            code: output.status.code().unwrap_or(-1),
+            stdout,
+            stderr,
+        }
     }
 }
 
@@ -94,8 +106,15 @@ pub const PART: &str = "mkdir -p $M; echo $M >> $M/done";
 /// A script whose milestones each own a folder of their name. Nothing ties one to another.
 pub fn parts(count: usize) -> Value {
     let criterion = |n| json!({"id": format!("C{n}"), "criterion": format!("Part {n} is there")});
-    let part =
-        |n| milestone(&format!("M{n}"), &[&format!("C{n}")], &[], &[&format!("M{n}")], &format!("test -s M{n}/done"));
+    let part = |n| {
+        milestone(
+            &format!("M{n}"),
+            &[&format!("C{n}")],
+            &[],
+            &[&format!("M{n}")],
+            &format!("test -s M{n}/done"),
+        )
+    };
     let (criteria, milestones): (Vec<_>, Vec<_>) = (1..=count).map(|n| (criterion(n), part(n))).unzip();
     let contract =
         json!({"outcome": "Parts", "proof": "none", "acceptance_criteria": criteria, "milestones": milestones});
@@ -126,7 +145,12 @@ impl World {
 
     pub fn within(folder: TempDir, name: impl AsRef<Path>) -> World {
         let allowances = vec![format!("--allow-write={}", folder.path().display())];
-        let world = World { project: folder.path().join(name), folder, env: Vec::new(), allowances };
+        let world = World {
+            project: folder.path().join(name),
+            folder,
+            env: Vec::new(),
+            allowances,
+        };
         for folder in [world.path("bin"), world.path("home"), world.project.clone()] {
             fs::create_dir(folder).unwrap();
         }
@@ -138,7 +162,9 @@ impl World {
         symlink(AUTOCODE, world.path("bin/autocode")).unwrap();
         let identity = "[user]\nname = Ada\nemail = ada@example.com\n[init]\ndefaultBranch = main\n";
         fs::write(world.path("home/.gitconfig"), identity).unwrap();
-        world.sh(&format!("cp -r '{CHECKOUT}/tests/fixtures/adder_that_subtracts/.' . && git init -q"));
+        world.sh(&format!(
+            "cp -r '{CHECKOUT}/tests/fixtures/adder_that_subtracts/.' . && git init -q"
+        ));
         world.commit();
         world.script(json!({}));
         world
@@ -203,7 +229,11 @@ impl World {
     }
 
     pub fn engine(&self) -> String {
-        let folder = if self.path("stage").exists() { "$WORLD/stage" } else { "$WORLD" };
+        let folder = if self.path("stage").exists() {
+            "$WORLD/stage"
+        } else {
+            "$WORLD"
+        };
         format!("exec '{PYTHON}' -IS '{CHECKOUT}/tests/fixtures/engine.py' \"{folder}\"")
     }
 
@@ -251,7 +281,10 @@ impl World {
 
     pub fn run_command(&self, flags: &[&str]) -> Command {
         let mut command = self.command(AUTOCODE);
-        command.args(["run", "Make add.sh add", "--engine-command", &self.engine()]).args(&self.allowances).args(flags);
+        command
+            .args(["run", "Make add.sh add", "--engine-command", &self.engine()])
+            .args(&self.allowances)
+            .args(flags);
         command
     }
 
@@ -260,7 +293,11 @@ impl World {
     }
 
     pub fn spawn(&self, flags: &[&str]) -> Child {
-        self.run_command(flags).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+        self.run_command(flags)
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap()
     }
 
     /// Runs with `--yes`, and returns the status of a run that must complete.
@@ -313,17 +350,31 @@ impl World {
     }
 
     pub fn roles(&self) -> String {
-        self.requests().iter().map(|request| text(&request["role"])).collect::<Vec<_>>().join(" ")
+        self.requests()
+            .iter()
+            .map(|request| text(&request["role"]))
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     pub fn handoffs(&self, role: &str) -> Vec<Value> {
-        self.requests().iter().filter(|request| request["role"] == role).map(|r| r["handoff"].clone()).collect()
+        self.requests()
+            .iter()
+            .filter(|request| request["role"] == role)
+            .map(|r| r["handoff"].clone())
+            .collect()
     }
 
     /// The milestones of each of this role's tasks, such as `M1+M2 M3`.
     pub fn tasks(&self, role: &str) -> String {
         let ids = |handoff: &Value| {
-            handoff["task"]["milestone_ids"].as_array().unwrap().iter().map(text).collect::<Vec<_>>().join("+")
+            handoff["task"]["milestone_ids"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(text)
+                .collect::<Vec<_>>()
+                .join("+")
         };
         let mut tasks: Vec<_> = self.handoffs(role).iter().map(ids).collect();
         // Parallel Builders start in any order.
@@ -365,7 +416,11 @@ pub fn wrong(sum: u32) -> Value {
 
 /// One key of each attempt, joined by spaces.
 pub fn attempts(status: &Value, key: &str) -> String {
-    let values = status["attempts"].as_array().unwrap().iter().map(|attempt| attempt[key].as_str().unwrap_or("-"));
+    let values = status["attempts"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|attempt| attempt[key].as_str().unwrap_or("-"));
     values.collect::<Vec<_>>().join(" ")
 }
 
@@ -403,9 +458,20 @@ pub fn in_pid_namespace(test: impl FnOnce()) {
         return test();
     }
     let mut command = Command::new("unshare");
-    command.args(["--map-root-user", "--mount", "--net", "--uts", "--pid", "--fork", "--mount-proc", "--kill-child"]);
+    command.args([
+        "--map-root-user",
+        "--mount",
+        "--net",
+        "--uts",
+        "--pid",
+        "--fork",
+        "--mount-proc",
+        "--kill-child",
+    ]);
     // The shell stays as the namespace's first process, and so collects its orphans.
-    command.args(["sh", "-c", "ip link set lo up && \"$@\"; exit $?", "sh"]).arg(std::env::current_exe().unwrap());
+    command
+        .args(["sh", "-c", "ip link set lo up && \"$@\"; exit $?", "sh"])
+        .arg(std::env::current_exe().unwrap());
     command.env("IN_PID_NAMESPACE", "1");
     command.args(["--exact", std::thread::current().name().unwrap(), "--include-ignored"]);
     Ran::from(command.output().unwrap()).exits(0).says("1 passed");
@@ -414,8 +480,15 @@ pub fn in_pid_namespace(test: impl FnOnce()) {
 /// The command lines of the living processes in this test's PID namespace, other than its own two.
 pub fn other_processes() -> Vec<String> {
     assert!(std::env::var_os("IN_PID_NAMESPACE").is_some());
-    let pids = fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let pids = fs::read_dir("/proc")
+        .unwrap()
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
     let others = pids.filter(|pid: &u32| ![1, std::process::id()].contains(pid));
-    let lines = others.filter_map(|pid| fs::read(format!("/proc/{pid}/cmdline")).ok()).filter(|line| !line.is_empty());
-    lines.map(|line| String::from_utf8_lossy(&line).replace('\0', " ")).collect()
+    let lines = others
+        .filter_map(|pid| fs::read(format!("/proc/{pid}/cmdline")).ok())
+        .filter(|line| !line.is_empty());
+    lines
+        .map(|line| String::from_utf8_lossy(&line).replace('\0', " "))
+        .collect()
 }

@@ -16,13 +16,36 @@ pub fn ending(rng: &mut Rng, state: &RunState, launch: &AttemptLaunch, is_faulty
     let mut report = honest(state, launch.role, rng);
     match if is_faulty { rng.u8(..12) } else { u8::MAX } {
         0 | 1 => {
-            let clock = pick(rng, [LimitKind::IdleSeconds, LimitKind::ToolSeconds, LimitKind::StageSeconds]);
-            return AttemptEnding::Stalled(Timeout { clock, limit: 1., tool: None });
+            let clock = pick(
+                rng,
+                [LimitKind::IdleSeconds, LimitKind::ToolSeconds, LimitKind::StageSeconds],
+            );
+            return AttemptEnding::Stalled(Timeout {
+                clock,
+                limit: 1.,
+                tool: None,
+            });
         }
         2 | 3 => {
-            let kind = pick(rng, [RateLimit, RateLimit, Capacity, Capacity, Quota, Auth, ContentFilter, OutputLimit]);
+            let kind = pick(
+                rng,
+                [
+                    RateLimit,
+                    RateLimit,
+                    Capacity,
+                    Capacity,
+                    Quota,
+                    Auth,
+                    ContentFilter,
+                    OutputLimit,
+                ],
+            );
             let retry_after_seconds = pick(rng, [None, Some(1.), Some(900.), Some(1e300), Some(-1.)]);
-            return AttemptEnding::Failed(EngineError { kind, message: String::new(), retry_after_seconds });
+            return AttemptEnding::Failed(EngineError {
+                kind,
+                message: String::new(),
+                retry_after_seconds,
+            });
         }
         4 => return AttemptEnding::Stopped(AttemptStop::NoReport(String::new())),
         5 | 6 => {
@@ -43,7 +66,11 @@ pub fn pick<T, const N: usize>(rng: &mut Rng, items: [T; N]) -> T {
 fn honest(state: &RunState, role: Role, rng: &mut Rng) -> Value {
     match role {
         Role::Planner => {
-            let numbers = 1..=if state.analysis.reproduction.is_some() { 1 } else { pick(rng, [1, 2, 2, 3]) };
+            let numbers = 1..=if state.analysis.reproduction.is_some() {
+                1
+            } else {
+                pick(rng, [1, 2, 2, 3])
+            };
             // A revision often leaves the plan as it was, so that there is something to carry.
             if let Some(plan) = state.planning.last_approved.as_ref().filter(|_| rng.bool()) {
                 return json!({"contract": plan});
@@ -56,7 +83,11 @@ fn honest(state: &RunState, role: Role, rng: &mut Rng) -> Value {
             let criterion =
                 |n| json!({"id": format!("C{n}"), "criterion": "It works", "human_review": is_for_a_person});
             let milestone = |n: u8| {
-                let path = if shares_a_path { "src".to_owned() } else { format!("part{n}") };
+                let path = if shares_a_path {
+                    "src".to_owned()
+                } else {
+                    format!("part{n}")
+                };
                 let after = Vec::from_iter((is_a_chain && n > 1).then(|| format!("M{}", n - 1)));
                 json!({"id": format!("M{n}"), "outcome": "Do it", "criteria": [format!("C{}", if swaps { last + 1 - n } else { n })],
                        "depends_on": after, "affected_paths": [path], "validation_plan": [format!("check {n}")]})
@@ -70,8 +101,10 @@ fn honest(state: &RunState, role: Role, rng: &mut Rng) -> Value {
         Role::PlanReviewer => json!({"verdict": "ACCEPT"}),
         Role::Builder => json!({"status": "DONE", "summary": ""}),
         Role::Tester => {
-            let criteria =
-                state.judged_criteria().into_iter().map(|id| json!({"id": id, "result": "PASS", "evidence": "."}));
+            let criteria = state
+                .judged_criteria()
+                .into_iter()
+                .map(|id| json!({"id": id, "result": "PASS", "evidence": "."}));
             json!({"verdict": "PASS", "criteria": criteria.collect::<Value>(), "flow": {"result": "PASS", "evidence": "."}})
         }
         Role::CompletionReviewer => json!({"decision": "COMPLETE", "reason": ""}),
@@ -95,9 +128,14 @@ fn troubled(report: &mut Value, role: Role, rng: &mut Rng) {
                 json!({"checks": [{"command": "no", "exit_code": 0}]}),
             ],
         ),
-        Role::CompletionReviewer => {
-            pick(rng, [json!({"decision": "REWORK"}), json!({"decision": "BLOCKED"}), json!({"findings": finding})])
-        }
+        Role::CompletionReviewer => pick(
+            rng,
+            [
+                json!({"decision": "REWORK"}),
+                json!({"decision": "BLOCKED"}),
+                json!({"findings": finding}),
+            ],
+        ),
         Role::Resolver => {
             let revision = pick(rng, [json!([]), json!([{"id": "C1", "criterion": "It mostly works"}])]);
             json!({"action": "ask_user", "recommended_revision": revision})

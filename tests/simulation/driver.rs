@@ -50,14 +50,22 @@ impl<M: Machine<Start: Clone>> Journal<M> {
     pub fn crash(&mut self) {
         self.state = M::new(Timestamp::UNIX_EPOCH, self.start.clone());
         for (at, event) in &self.events {
-            self.state.apply(*at, &serde_json::from_str(&serde_json::to_string(event).unwrap()).unwrap());
+            self.state.apply(
+                *at,
+                &serde_json::from_str(&serde_json::to_string(event).unwrap()).unwrap(),
+            );
         }
     }
 }
 
 pub fn play<W: World>(world: &mut W, is_loud: bool) -> Verdict {
     let state = W::Job::new(Timestamp::UNIX_EPOCH, world.start());
-    let mut journal = Journal { state, start: world.start(), events: Vec::new(), is_loud };
+    let mut journal = Journal {
+        state,
+        start: world.start(),
+        events: Vec::new(),
+        is_loud,
+    };
     for _ in 0..MAX_TURNS {
         if !world.turn(&mut journal)? {
             return Ok(());

@@ -72,7 +72,10 @@ impl Books {
                 self.may_batch(state, tasks)?;
             }
             Event::Built(build) if build.status == BuildStatus::Done && member.is_some() => self.built.extend([member]),
-            Event::Approved { approval: Approval::SourceEdit, .. } => self.baseline = None,
+            Event::Approved {
+                approval: Approval::SourceEdit,
+                ..
+            } => self.baseline = None,
             Event::Combined(_) => {
                 require(
                     self.baseline.as_ref().is_none_or(|baseline| *baseline == self.source),
@@ -84,22 +87,37 @@ impl Books {
             Event::MilestoneAccepted(id) => {
                 self.accepted.insert(id.clone());
             }
-            Event::Approved { approval: Approval::Recoveries { count }, .. } => self.granted += count,
-            Event::Approved { approval: Approval::Plan { token, .. }, .. } => self.approved = Some(token.clone()),
+            Event::Approved {
+                approval: Approval::Recoveries { count },
+                ..
+            } => self.granted += count,
+            Event::Approved {
+                approval: Approval::Plan { token, .. },
+                ..
+            } => self.approved = Some(token.clone()),
             Event::ReproductionTried(seen) => self.saw_the_bug = seen.objections.is_empty(),
             Event::Assigned(_) => self.tasks += 1,
             Event::Recovered(_) => {
                 self.recoveries += 1;
                 self.owe_a_recovery.remove(&member);
-                require(self.recoveries <= 3 + self.granted, "launched past a budget: recoveries")?;
+                require(
+                    self.recoveries <= 3 + self.granted,
+                    "launched past a budget: recoveries",
+                )?;
             }
             Event::SharedRecovery(_) => {
                 require(member.is_some(), "a serial attempt shared a recovery")?;
                 let shared = self.shared_recoveries.entry(member).or_default();
                 *shared += 1;
-                require(*shared <= self.recoveries, "a member shared a recovery that nobody was charged for")?;
+                require(
+                    *shared <= self.recoveries,
+                    "a member shared a recovery that nobody was charged for",
+                )?;
             }
-            Event::Approved { approval: Approval::Completion, .. } => self.owe_a_recovery.clear(),
+            Event::Approved {
+                approval: Approval::Completion,
+                ..
+            } => self.owe_a_recovery.clear(),
             Event::AttemptEnded { id, outcome, .. } => {
                 if *outcome == AttemptOutcome::TimedOut {
                     self.owe_a_recovery.insert(member);
@@ -126,28 +144,47 @@ impl Books {
         let has_room = |kind: LimitKind, spent: f64| {
             let is_fixed =
                 kind == LimitKind::Cost || (settings.limits.contains_key(&kind) && !settings.delegates_limits);
-            settings.limit(kind).is_none_or(|limit| spent < if is_fixed { limit } else { 2. * limit })
+            settings
+                .limit(kind)
+                .is_none_or(|limit| spent < if is_fixed { limit } else { 2. * limit })
         };
         let begins_work = matches!(launch.role, Role::Builder | Role::Tester) && !launch.is_repair;
         let is_premature = state.start.workflow != Workflow::Build && launch.role == Role::Planner && !self.saw_the_bug;
         require(!is_premature, "planned with no reproduction")?;
         require(has_room(LimitKind::Cost, self.usd), "launched past a budget: cost")?;
-        require(has_room(LimitKind::ActiveSeconds, self.seconds), "launched past a budget: time")?;
+        require(
+            has_room(LimitKind::ActiveSeconds, self.seconds),
+            "launched past a budget: time",
+        )?;
         require(
             !begins_work || has_room(LimitKind::Iterations, f64::from(self.tasks) - 1.),
             "launched past a budget: tasks",
         )?;
-        require(!self.built.contains(&launch.member), "a member that had finished ran again")?;
-        require(!self.owe_a_recovery.contains(&launch.member), "launched past a budget: a timeout went uncharged")?;
-        require(!begins_work || self.approved == Some(state.plan_token()), "work began on a plan that nobody approved")
+        require(
+            !self.built.contains(&launch.member),
+            "a member that had finished ran again",
+        )?;
+        require(
+            !self.owe_a_recovery.contains(&launch.member),
+            "launched past a budget: a timeout went uncharged",
+        )?;
+        require(
+            !begins_work || self.approved == Some(state.plan_token()),
+            "work began on a plan that nobody approved",
+        )
     }
 
     fn may_batch(&self, state: &RunState, tasks: &[Task]) -> Verdict {
-        let members: Vec<_> =
-            tasks.iter().map(|task| state.contract().unwrap().milestone(&task.milestone).unwrap()).collect();
+        let members: Vec<_> = tasks
+            .iter()
+            .map(|task| state.contract().unwrap().milestone(&task.milestone).unwrap())
+            .collect();
         let paths: BTreeSet<_> = members.iter().map(|member| &member.affected_paths).collect();
         let mut prerequisites = members.iter().flat_map(|member| &member.depends_on);
-        require(tasks.len() <= state.settings.parallel_builders(), "launched past a budget: Builders")?;
+        require(
+            tasks.len() <= state.settings.parallel_builders(),
+            "launched past a budget: Builders",
+        )?;
         require(
             paths.len() == tasks.len() && prerequisites.all(|id| self.accepted.contains(id)),
             "batched what is not independent",
@@ -164,6 +201,9 @@ impl Books {
         let commands = state.planning.contract.iter().flat_map(|contract| contract.commands());
         let mut passes = commands.map(|command| self.passes.contains(&(self.source.tree.clone(), command.clone())));
         let is_current = state.lane().source == self.source && self.approved == Some(state.plan_token());
-        require(is_current && !self.logs_are_damaged && passes.all(|passed| passed), "completed without evidence")
+        require(
+            is_current && !self.logs_are_damaged && passes.all(|passed| passed),
+            "completed without evidence",
+        )
     }
 }

@@ -18,10 +18,14 @@ use world::{RunWorld, Sabotage};
 fn first_failure(seeds: Range<u64>, sabotage: Option<Sabotage>) -> Option<String> {
     let only = std::env::var("SEED").ok().and_then(|seed| seed.parse().ok());
     let mut parser = person::parser();
-    seeds.filter(|seed| only.is_none_or(|only: u64| only == *seed)).find_map(|seed| {
-        let mut world = RunWorld::new(seed, sabotage, &mut parser);
-        driver::play(&mut world, only.is_some()).err().map(|broken| format!("SEED={seed}: {broken}"))
-    })
+    seeds
+        .filter(|seed| only.is_none_or(|only: u64| only == *seed))
+        .find_map(|seed| {
+            let mut world = RunWorld::new(seed, sabotage, &mut parser);
+            driver::play(&mut world, only.is_some())
+                .err()
+                .map(|broken| format!("SEED={seed}: {broken}"))
+        })
 }
 
 #[test]
@@ -36,10 +40,15 @@ fn so_do_five_thousand_more() {
 
 #[test]
 fn the_schedules_reach_every_stop_that_the_rules_decide_on() {
-    const NOT_THE_RULES: [&str; 4] =
-        ["PAUSED_FARM_UNAVAILABLE", "PAUSED_PREFLIGHT", "PAUSED_RUNNER_FAULT", "PAUSED_SETUP_FAILED"];
-    let all =
-        include_str!("../../docs/stops.md").lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());
+    const NOT_THE_RULES: [&str; 4] = [
+        "PAUSED_FARM_UNAVAILABLE",
+        "PAUSED_PREFLIGHT",
+        "PAUSED_RUNNER_FAULT",
+        "PAUSED_SETUP_FAILED",
+    ];
+    let all = include_str!("../../docs/stops.md")
+        .lines()
+        .filter_map(|line| line.strip_prefix("| `")?.split('`').next());
     // No schedule has a package. `tests/it/proof/packages.rs` reaches that stop.
     let all = all.filter(|stop| *stop != "PAUSED_OUTSIDE_PACKAGE");
     let mut unreached: Vec<_> = all.filter(|stop| !NOT_THE_RULES.contains(stop)).collect();

@@ -12,16 +12,23 @@ pub fn parser() -> clap::Command {
 
 pub fn actions(parser: &mut clap::Command, line: &str, state: &RunState) -> Vec<Action> {
     let line = line.rsplit(" && ").next().unwrap().replace("=...", "=yes");
-    let matches =
-        parser.try_get_matches_from_mut(shlex::split(&line).unwrap()).unwrap_or_else(|e| panic!("{line}: {e}"));
+    let matches = parser
+        .try_get_matches_from_mut(shlex::split(&line).unwrap())
+        .unwrap_or_else(|e| panic!("{line}: {e}"));
     let Cli { command, flags, .. } = Cli::from_arg_matches(&matches).unwrap();
     let (decisions, resume) = match command {
         Some(Command::Answer { answers, token }) => (vec![Action::Answer { answers, token }], None),
         Some(Command::Approve { token }) => (vec![Action::Approve { token }], None),
         Some(Command::Revise(arguments)) => (Vec::from_iter(arguments.into_action(state).unwrap()), None),
-        Some(Command::Resume(arguments)) => arguments.into_actions(state).map(|(all, last)| (all, Some(last))).unwrap(),
+        Some(Command::Resume(arguments)) => arguments
+            .into_actions(state)
+            .map(|(all, last)| (all, Some(last)))
+            .unwrap(),
         Some(_) => panic!("{line} continues no run"),
         None => flags.into_actions(state).unwrap(),
     };
-    decisions.into_iter().chain(resume.map(|resume| Action::Resume(Box::new(resume)))).collect()
+    decisions
+        .into_iter()
+        .chain(resume.map(|resume| Action::Resume(Box::new(resume))))
+        .collect()
 }

@@ -22,7 +22,10 @@ impl ReplayIo for Prompter<'_> {
         match self.0 {
             Input::Member(_, input) => Prompter(input).report(launch),
             Input::Attempted(attempted) if attempted.id == launch.id => match attempted.ending.clone() {
-                AttemptEnding::Answered(answer) => Ok(RecordedOutput { answer, ..RecordedOutput::default() }),
+                AttemptEnding::Answered(answer) => Ok(RecordedOutput {
+                    answer,
+                    ..RecordedOutput::default()
+                }),
                 ending => anyhow::bail!("it asked for the report of {ending:?}"),
             },
             input => anyhow::bail!("it took {input:?} for {}", launch.id),
@@ -30,8 +33,16 @@ impl ReplayIo for Prompter<'_> {
     }
 
     fn faults(&self, _: &RunState, _: &AttemptLaunch, _: &str, _: &Edits) -> Result<Vec<String>> {
-        let input = if let Input::Member(_, own) = self.0 { own } else { self.0 };
-        Ok(if let Input::Attempted(attempted) = input { attempted.faults.clone() } else { Vec::new() })
+        let input = if let Input::Member(_, own) = self.0 {
+            own
+        } else {
+            self.0
+        };
+        Ok(if let Input::Attempted(attempted) = input {
+            attempted.faults.clone()
+        } else {
+            Vec::new()
+        })
     }
 
     fn perform(&mut self, _: &RunState, _: &Work) -> Result<Input> {
@@ -58,7 +69,9 @@ pub fn check(state: &RunState, now: Timestamp, input: &Input) -> Verdict {
         StepResult::Different(replayed) => {
             Err(format!("{input:?}\nled to {events:?}\nand in a replay to {replayed:?}"))
         }
-        _ => Err(format!("a replay did not play all of {input:?}, which led to {events:?}")),
+        _ => Err(format!(
+            "a replay did not play all of {input:?}, which led to {events:?}"
+        )),
     }
 }
 

@@ -36,8 +36,15 @@ fn examples() -> Vec<Value> {
     let report = json!({"role": "tester", "error": "ERROR."});
     let transport = |version| json!({"version": version, "configuration": ""});
     let stall = json!({"clock": "idle_seconds", "limit": 300});
-    let bounds =
-        ["cost", "active_seconds", "milestone_seconds", "plan_reviews", "iterations", "no_progress", "replans"];
+    let bounds = [
+        "cost",
+        "active_seconds",
+        "milestone_seconds",
+        "plan_reviews",
+        "iterations",
+        "no_progress",
+        "replans",
+    ];
     let errors = ["auth", "rate_limit", "quota", "content_filter", "output_limit", "other"];
     let others = [
         json!({"requested": "at_boundary"}),
@@ -95,12 +102,23 @@ fn line(example: Value) -> String {
     state.own_lane.assignment.unchanged_builds =
         matches!(&pause, Pause::Incident(failure) if failure.summary.contains("nothing")).into();
     let row = pause.row(&state);
-    let mut command = need::of(&state, &LiveRunInfo { run_dir: "RUN".into(), ..Default::default() }).unwrap().command;
+    let mut command = need::of(
+        &state,
+        &LiveRunInfo {
+            run_dir: "RUN".into(),
+            ..Default::default()
+        },
+    )
+    .unwrap()
+    .command;
     assert!(!person::actions(&mut parser, &command, &state).is_empty());
     let mut cause = row.cause.replace("(command)", "(ROUTE)");
     match pause {
         Pause::Budget(kind) => {
-            let projected = matches!(kind, LimitKind::Cost | LimitKind::ActiveSeconds | LimitKind::MilestoneSeconds);
+            let projected = matches!(
+                kind,
+                LimitKind::Cost | LimitKind::ActiveSeconds | LimitKind::MilestoneSeconds
+            );
             let or = if projected { ", or a climb would pass it" } else { "" };
             cause = format!("The limit on {} is reached{or}.", kind.spec().counts);
             command = format!("{} N", command.rsplit_once(' ').unwrap().0);
@@ -108,7 +126,12 @@ fn line(example: Value) -> String {
         Pause::Incident(_) => cause.truncate(cause.find('\n').unwrap()),
         _ => {}
     }
-    format!("| `{}` | {} | {} | `{command}` |\n", row.status, cause.trim().replace('\n', " "), row.advice)
+    format!(
+        "| `{}` | {} | {} | `{command}` |\n",
+        row.status,
+        cause.trim().replace('\n', " "),
+        row.advice
+    )
 }
 
 #[test]
@@ -116,9 +139,11 @@ fn there_is_an_example_of_every_pause() {
     let listing = serde_json::from_str::<Pause>(r#""?""#).unwrap_err().to_string();
     let variants: BTreeSet<_> = listing.split('`').skip(3).step_by(2).collect();
     let examples = examples();
-    let shown = examples
-        .iter()
-        .map(|example| example.as_str().unwrap_or_else(|| example.as_object().unwrap().keys().next().unwrap()));
+    let shown = examples.iter().map(|example| {
+        example
+            .as_str()
+            .unwrap_or_else(|| example.as_object().unwrap().keys().next().unwrap())
+    });
     // Only a member is ever blocked in this way.
     assert_eq!(shown.chain(["blocked"]).collect::<BTreeSet<_>>(), variants);
 }

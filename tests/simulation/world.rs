@@ -67,13 +67,21 @@ pub struct RunWorld<'a> {
 /// Every check passes on a revision named `good`, and on no other.
 fn revision(quality: &str, number: u32) -> Revision {
     let name = format!("{quality}-{number}");
-    Revision { commit: name.as_str().into(), tree: name.as_str().into(), submodules: Default::default() }
+    Revision {
+        commit: name.as_str().into(),
+        tree: name.as_str().into(),
+        submodules: Default::default(),
+    }
 }
 
 impl<'a> RunWorld<'a> {
     pub fn new(seed: u64, sabotage: Option<Sabotage>, parser: &'a mut clap::Command) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let route = Route { engine: Some(Engine::Command(":".into())), model: None, effort: Some("low".into()) };
+        let route = Route {
+            engine: Some(Engine::Command(":".into())),
+            model: None,
+            effort: Some("low".into()),
+        };
         let limits = [
             (LimitKind::Cost, 8),
             (LimitKind::ActiveSeconds, 3000),
@@ -156,10 +164,18 @@ impl<'a> RunWorld<'a> {
         }
         self.books.logs_are_damaged |= self.strikes(0.1);
         if self.strikes(0.5) {
-            let latest = journal.state.attempts.last().map_or("none", |attempt| &attempt.launch.id.0);
+            let latest = journal
+                .state
+                .attempts
+                .last()
+                .map_or("none", |attempt| &attempt.launch.id.0);
             let abandon = format!("resume --abandon-stage {latest}");
-            let others =
-                ["resume", "resume --max-stage-seconds 9", "resume --retry-failed-stage", "resume --accept-completion"];
+            let others = [
+                "resume",
+                "resume --max-stage-seconds 9",
+                "resume --retry-failed-stage",
+                "resume --accept-completion",
+            ];
             let others = others.into_iter().chain([
                 "revise --feedback Other",
                 "resume --retry-builder M2",
@@ -170,7 +186,9 @@ impl<'a> RunWorld<'a> {
             self.types(journal, &line)?;
         } else {
             let state = &journal.state;
-            let offer = need::of(state, &LiveRunInfo::default()).ok_or("a stop offered no way on")?.command;
+            let offer = need::of(state, &LiveRunInfo::default())
+                .ok_or("a stop offered no way on")?
+                .command;
             let is_plain = self.sabotage == Some(Sabotage::OfferAPlainResume) && state.pause().is_some();
             let is_taken = self.types(journal, if is_plain { "autocode resume" } else { &offer })?;
             if !is_taken || journal.state.pause().is_some() {
@@ -185,18 +203,32 @@ impl<'a> RunWorld<'a> {
     fn perform(&mut self, state: &RunState, work: &Work) -> Input {
         match work {
             Work::Attempt(_) if self.strikes(0.1) => {
-                let [was, now] =
-                    ["1", "2"].map(|version| EngineFingerprint { version: version.into(), configuration: "".into() });
-                let changed = Pause::EngineChanged { engine: "codex".into(), was, now };
-                Input::Withdrawn(pick(&mut self.rng, [None, Some(changed), Some(Pause::Sandbox(String::new()))]))
+                let [was, now] = ["1", "2"].map(|version| EngineFingerprint {
+                    version: version.into(),
+                    configuration: "".into(),
+                });
+                let changed = Pause::EngineChanged {
+                    engine: "codex".into(),
+                    was,
+                    now,
+                };
+                Input::Withdrawn(pick(
+                    &mut self.rng,
+                    [None, Some(changed), Some(Pause::Sandbox(String::new()))],
+                ))
             }
-            Work::Attempt(id) if self.strikes(0.05) => {
-                Input::Halted(Pause::Uncertain { attempt: id.clone(), why: "".into() })
-            }
-            _ if self.strikes(0.05) => Input::Halted(Pause::DiskFull { path: "/".into(), free_mib: 0 }),
-            Work::Attempt(_) if state.focus.is_some() && self.strikes(0.1) => {
-                Input::Edited { tree: String::new(), source: revision("bad", self.rng.u32(..)) }
-            }
+            Work::Attempt(id) if self.strikes(0.05) => Input::Halted(Pause::Uncertain {
+                attempt: id.clone(),
+                why: "".into(),
+            }),
+            _ if self.strikes(0.05) => Input::Halted(Pause::DiskFull {
+                path: "/".into(),
+                free_mib: 0,
+            }),
+            Work::Attempt(_) if state.focus.is_some() && self.strikes(0.1) => Input::Edited {
+                tree: String::new(),
+                source: revision("bad", self.rng.u32(..)),
+            },
             Work::Attempt(_) => self.attempt(state, false),
             Work::Wait => Input::Waited,
             Work::Member(id, work) => Input::Member(id.clone(), Box::new(self.perform(&state.as_member(id), work))),
@@ -216,7 +248,11 @@ impl<'a> RunWorld<'a> {
             }
             Work::Reproduce => {
                 let source = revision("bad", self.rng.u32(..));
-                let objections = if self.strikes(2.) { vec![String::new()] } else { Vec::new() };
+                let objections = if self.strikes(2.) {
+                    vec![String::new()]
+                } else {
+                    Vec::new()
+                };
                 Input::ReproductionTried(Box::new(ReproductionResult {
                     source,
                     objections,
@@ -269,14 +305,29 @@ impl<'a> RunWorld<'a> {
             revision(if is_good { "good" } else { "bad" }, self.rng.u32(..))
         };
         let outcome = match built.last().filter(|_| self.strikes(0.5)) {
-            Some(last) => Err(vec![Overlap { milestone: last.id.clone(), with: None, paths: Vec::new() }]),
-            None => Ok(CombinedWork { onto, source, steps: Vec::new(), unused: Vec::new() }),
+            Some(last) => Err(vec![Overlap {
+                milestone: last.id.clone(),
+                with: None,
+                paths: Vec::new(),
+            }]),
+            None => Ok(CombinedWork {
+                onto,
+                source,
+                steps: Vec::new(),
+                unused: Vec::new(),
+            }),
         };
-        Input::Combined { edited: Vec::from_iter(is_stale.then(String::new)), outcome }
+        Input::Combined {
+            edited: Vec::from_iter(is_stale.then(String::new)),
+            outcome,
+        }
     }
 
     fn denials(&mut self) -> Vec<Denial> {
-        Vec::from_iter(self.strikes(0.5).then(|| Denial::Host(format!("host{}.test", self.rng.u8(..4)))))
+        Vec::from_iter(
+            self.strikes(0.5)
+                .then(|| Denial::Host(format!("host{}.test", self.rng.u8(..4)))),
+        )
     }
 
     fn check(&mut self, state: &RunState, index: usize) -> Input {
@@ -284,7 +335,9 @@ impl<'a> RunWorld<'a> {
         let passes =
             state.source().tree.0.starts_with("good") && check.origin != CheckOrigin::Cited && !self.strikes(0.2);
         if passes {
-            self.books.passes.insert((state.source().tree.clone(), check.command.clone()));
+            self.books
+                .passes
+                .insert((state.source().tree.clone(), check.command.clone()));
         }
         self.books.logs_are_damaged &= index > 0;
         let receipt = Receipt {
@@ -313,18 +366,39 @@ impl<'a> RunWorld<'a> {
         };
         let mut edits = Edits::Discarded(Vec::new());
         if launch.role == Role::Builder && !launch.is_repair {
-            let quality = if self.strikes(if self.is_hard { 10. } else { 1. }) { "bad" } else { "good" };
-            let tree = if launch.member.is_some() { state.source() } else { &self.books.source }.clone();
-            let source = if self.strikes(0.3) { tree } else { revision(quality, self.rng.u32(..)) };
+            let quality = if self.strikes(if self.is_hard { 10. } else { 1. }) {
+                "bad"
+            } else {
+                "good"
+            };
+            let tree = if launch.member.is_some() {
+                state.source()
+            } else {
+                &self.books.source
+            }
+            .clone();
+            let source = if self.strikes(0.3) {
+                tree
+            } else {
+                revision(quality, self.rng.u32(..))
+            };
             if launch.member.is_none() {
                 self.books.source = source.clone();
             }
-            let scope_violation =
-                self.strikes(0.3).then(|| ScopeViolation { paths: vec!["other".into()], kept_in: String::new() });
-            edits = Edits::Kept { source, changes: Vec::new(), scope_violation };
+            let scope_violation = self.strikes(0.3).then(|| ScopeViolation {
+                paths: vec!["other".into()],
+                kept_in: String::new(),
+            });
+            edits = Edits::Kept {
+                source,
+                changes: Vec::new(),
+                scope_violation,
+            };
         }
         let usage = Usage {
-            cost_usd: (!self.strikes(0.1)).then(|| self.rng.u8(..4).into()).map(|n: f64| n / 4.),
+            cost_usd: (!self.strikes(0.1))
+                .then(|| self.rng.u8(..4).into())
+                .map(|n: f64| n / 4.),
             ..Usage::default()
         };
         let duration = Duration::from_secs(self.rng.u64(..600));
@@ -372,7 +446,11 @@ impl World for RunWorld<'_> {
 
     fn turn(&mut self, journal: &mut Journal<RunState>) -> Verdict<bool> {
         self.faulty_turns = self.faulty_turns.saturating_sub(1);
-        let Some(work) = self.rng.choice(journal.state.next()).filter(|_| self.supervisor_is_alive) else {
+        let Some(work) = self
+            .rng
+            .choice(journal.state.next())
+            .filter(|_| self.supervisor_is_alive)
+        else {
             let state = &journal.state;
             let is_done =
                 state.step() == Step::Complete && (state.is_analysing() || state.lane().source == self.books.source);
@@ -406,7 +484,12 @@ impl World for RunWorld<'_> {
         } else if self.strikes(0.1) {
             Input::PauseAsked(pick(
                 &mut self.rng,
-                [PauseTiming::AfterStage, PauseTiming::AtBoundary, PauseTiming::ByFile, PauseTiming::Now],
+                [
+                    PauseTiming::AfterStage,
+                    PauseTiming::AtBoundary,
+                    PauseTiming::ByFile,
+                    PauseTiming::Now,
+                ],
             ))
         } else {
             self.perform(&journal.state, &work)
@@ -418,7 +501,11 @@ impl World for RunWorld<'_> {
         }
         // An attempt that a stop cuts short still answers.
         for work in &under_way {
-            let view = if let Work::Member(id, _) = work { journal.state.as_member(id) } else { journal.state.clone() };
+            let view = if let Work::Member(id, _) = work {
+                journal.state.as_member(id)
+            } else {
+                journal.state.clone()
+            };
             if view.running().is_some_and(|launch| launch.member == view.focus) {
                 let result = self.attempt(&view, true);
                 self.submit(journal, result.for_member(view.focus))?;

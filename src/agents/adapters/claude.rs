@@ -35,7 +35,13 @@ pub struct Claude {
 }
 
 const FLAGS: &[&[&str]] = &[
-    &["--print", "--output-format", "stream-json", "--verbose", "--no-session-persistence"],
+    &[
+        "--print",
+        "--output-format",
+        "stream-json",
+        "--verbose",
+        "--no-session-persistence",
+    ],
     &["--include-partial-messages"],
     &["--strict-mcp-config"],
     // Edit and Write are left to `acceptEdits`, which keeps them inside the tree. Bypassing is refused to root.
@@ -66,12 +72,23 @@ impl Adapter for Claude {
         if request.is_contained {
             // These hold over the project's settings, which could otherwise name an endpoint in the broker's place.
             let variables = Value::from_iter(request.requirements.variables.iter().cloned());
-            args.push(format!("--settings={}", json!({"sandbox": {"enabled": false}, "env": variables})).into());
+            args.push(
+                format!(
+                    "--settings={}",
+                    json!({"sandbox": {"enabled": false}, "env": variables})
+                )
+                .into(),
+            );
             // With this set, its state is in its private folder too, and not beside it.
             env.push(("CLAUDE_CONFIG_DIR", UserSettings::THIS.claude().into()));
         }
         env.push(("CLAUDE_ENV_FILE", request.preamble("CLAUDE_ENV_FILE")?));
-        Ok(Invocation { program: "claude", args, env, stdin: request.prompt.into() })
+        Ok(Invocation {
+            program: "claude",
+            args,
+            env,
+            stdin: request.prompt.into(),
+        })
     }
 
     fn decode(&mut self, line: &str) -> Vec<AgentEvent> {
@@ -81,13 +98,25 @@ impl Adapter for Claude {
                 Vec::new()
             }
             Ok(Line::Assistant { message, error: None }) => self.read_message(message),
-            Ok(Line::User { message, tool_use_result }) => {
-                message.content.into_iter().filter_map(|block| self.end_tool(block, &tool_use_result)).collect()
-            }
-            Ok(Line::System(SystemMessage::ApiRetry { error, error_status, retry_delay_ms })) => {
+            Ok(Line::User {
+                message,
+                tool_use_result,
+            }) => message
+                .content
+                .into_iter()
+                .filter_map(|block| self.end_tool(block, &tool_use_result))
+                .collect(),
+            Ok(Line::System(SystemMessage::ApiRetry {
+                error,
+                error_status,
+                retry_delay_ms,
+            })) => {
                 let error = classify(error_status, &format!("The request failed: {error}"), "");
                 self.last_wait = Some(retry_delay_ms / 1000.0);
-                vec![AgentEvent::Error(EngineError { retry_after_seconds: self.last_wait, ..error })]
+                vec![AgentEvent::Error(EngineError {
+                    retry_after_seconds: self.last_wait,
+                    ..error
+                })]
             }
             Ok(Line::System(SystemMessage::Init { model })) => self.name_model(model).into_iter().collect(),
             Ok(Line::StreamEvent { event, uuid }) if uuid != self.last_piece => {
@@ -95,7 +124,11 @@ impl Adapter for Claude {
                 self.read_partial(event).into_iter().collect()
             }
             Ok(Line::RateLimitEvent { rate_limit_info: limit }) => {
-                self.resets_at = if limit.status == "rejected" { limit.resets_at } else { None };
+                self.resets_at = if limit.status == "rejected" {
+                    limit.resets_at
+                } else {
+                    None
+                };
                 Vec::new()
             }
             Ok(Line::Result(turn)) => vec![AgentEvent::Usage(turn.usage()), self.conclude(turn)],
@@ -146,7 +179,10 @@ impl Claude {
                 Block::Text { text } | Block::Thinking { thinking: text } => events.push(AgentEvent::Text(text)),
                 Block::ToolUse { name, input, .. } if name == REPORT_TOOL => self.offered_report = Some(input),
                 Block::ToolUse { id, name, input } => {
-                    events.push(AgentEvent::ToolStart { id: id.clone(), command: describe(&name, &input) });
+                    events.push(AgentEvent::ToolStart {
+                        id: id.clone(),
+                        command: describe(&name, &input),
+                    });
                     self.running_tools.insert(id, name);
                 }
                 Block::ToolResult { .. } | Block::Other => {}
@@ -156,7 +192,14 @@ impl Claude {
     }
 
     fn end_tool(&mut self, block: Block, details: &Value) -> Option<AgentEvent> {
-        let Block::ToolResult { tool_use_id: id, content, is_error } = block else { return None };
+        let Block::ToolResult {
+            tool_use_id: id,
+            content,
+            is_error,
+        } = block
+        else {
+            return None;
+        };
         let exit_code = match (self.running_tools.remove(&id)?.as_str(), is_error) {
             ("Bash", true) => content.as_str().and_then(stated_exit_code),
             // Claude Code excuses some failures, such as a `grep` that finds nothing, and withholds their code.
@@ -183,9 +226,14 @@ impl Claude {
             }
             _ => {
                 let error = classify(turn.api_error_status, &text, &self.error_code);
-                let until_reset = self.resets_at.map(|time| (time - Timestamp::now().as_second() as f64).max(0.0));
+                let until_reset = self
+                    .resets_at
+                    .map(|time| (time - Timestamp::now().as_second() as f64).max(0.0));
                 let retry_after_seconds = until_reset.or(error.retry_after_seconds).or(self.last_wait);
-                AgentEvent::Error(EngineError { retry_after_seconds, ..error })
+                AgentEvent::Error(EngineError {
+                    retry_after_seconds,
+                    ..error
+                })
             }
         }
     }
@@ -201,7 +249,9 @@ fn allowed_servers(request: &AdapterRequest) -> Map<String, Value> {
     let state = UserSettings::THIS.claude_state();
     let shared = read(&request.project.join(".mcp.json"));
     for scope in [&state, &shared, &state["projects"][&*request.project.to_string_lossy()]] {
-        let Some(declared) = scope["mcpServers"].as_object() else { continue };
+        let Some(declared) = scope["mcpServers"].as_object() else {
+            continue;
+        };
         for (name, server) in declared {
             if request.allows(name) {
                 servers.insert(name.clone(), server.clone());
@@ -214,9 +264,16 @@ fn allowed_servers(request: &AdapterRequest) -> Map<String, Value> {
 /// The flags that give Claude Code its tools, and those of its web tools and MCP servers that a person has allowed.
 fn tool_flags(request: &AdapterRequest) -> io::Result<Vec<OsString>> {
     let servers = allowed_servers(request);
-    let web = if request.allows(WEB_SEARCH) { ",WebSearch,WebFetch" } else { "" };
+    let web = if request.allows(WEB_SEARCH) {
+        ",WebSearch,WebFetch"
+    } else {
+        ""
+    };
     let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '-';
-    let named: String = servers.keys().map(|name| format!(",mcp__{}", name.replace(|c| !is_plain(c), "_"))).collect();
+    let named: String = servers
+        .keys()
+        .map(|name| format!(",mcp__{}", name.replace(|c| !is_plain(c), "_")))
+        .collect();
     let mut flags = vec![
         format!("--tools=Bash,Read,Glob,Grep,Edit,Write{web}").into(),
         format!("--allowedTools=Bash,Read,Glob,Grep{web}{named}").into(),
@@ -232,7 +289,10 @@ fn tool_flags(request: &AdapterRequest) -> io::Result<Vec<OsString>> {
 }
 
 fn describe(tool: &str, input: &Value) -> String {
-    match (input["command"].as_str(), input["file_path"].as_str().or(input["pattern"].as_str())) {
+    match (
+        input["command"].as_str(),
+        input["file_path"].as_str().or(input["pattern"].as_str()),
+    ) {
         (Some(command), _) if tool == "Bash" => command.to_owned(),
         (_, Some(subject)) => format!("{tool} {subject}"),
         _ => tool.to_owned(),
@@ -270,8 +330,14 @@ enum Line {
 #[derive(Deserialize)]
 #[serde(tag = "subtype", rename_all = "snake_case")]
 enum SystemMessage {
-    Init { model: String },
-    ApiRetry { error: String, error_status: Option<u16>, retry_delay_ms: f64 },
+    Init {
+        model: String,
+    },
+    ApiRetry {
+        error: String,
+        error_status: Option<u16>,
+        retry_delay_ms: f64,
+    },
 }
 
 #[derive(Deserialize)]
@@ -387,7 +453,15 @@ struct Tokens {
 
 impl Tokens {
     fn read(&self) -> u64 {
-        total([self.input_tokens, self.cache_read_input_tokens, self.cache_creation_input_tokens].into_iter().flatten())
+        total(
+            [
+                self.input_tokens,
+                self.cache_read_input_tokens,
+                self.cache_creation_input_tokens,
+            ]
+            .into_iter()
+            .flatten(),
+        )
     }
 
     fn cached(&self) -> u64 {
@@ -406,7 +480,11 @@ mod tests {
         assert!(replay.events.contains(&AgentEvent::Text("Let me look.".into())));
         assert_eq!(
             replay.tools(),
-            [("echo rate limit 429; exit 3", Some(3)), ("run_tests", None), ("echo a > a.txt", Some(0))]
+            [
+                ("echo rate limit 429; exit 3", Some(3)),
+                ("run_tests", None),
+                ("echo a > a.txt", Some(0))
+            ]
         );
         let usage = Usage {
             input_tokens: Some(4800),
@@ -414,14 +492,19 @@ mod tests {
             output_tokens: Some(200),
             cost_usd: Some(0.02016),
         };
-        assert_eq!(replay.ending(), (usage, r#"{"binding":"b","questions":[],"contract":null}"#));
+        assert_eq!(
+            replay.ending(),
+            (usage, r#"{"binding":"b","questions":[],"contract":null}"#)
+        );
         assert_eq!(replay.failure(), None);
     }
 
     #[test]
     fn an_attempt_stopped_before_its_result_has_counted_each_message_once() {
-        let (unfinished, _) =
-            include_str!("../../../tests/streams/claude/works.jsonl").trim().rsplit_once('\n').unwrap();
+        let (unfinished, _) = include_str!("../../../tests/streams/claude/works.jsonl")
+            .trim()
+            .rsplit_once('\n')
+            .unwrap();
         let usage = RecordedStream::of(Claude::default(), unfinished, "").usage();
         assert_eq!(
             usage,
@@ -454,13 +537,19 @@ mod tests {
             .pieces()
         };
         assert_eq!(pieces(r#"{"type":"thinking_delta","thinking":"Hm"}"#), 1);
-        assert_eq!(pieces(r#"{"type":"thinking_delta","thinking":"","estimated_tokens":50}"#), 1);
+        assert_eq!(
+            pieces(r#"{"type":"thinking_delta","thinking":"","estimated_tokens":50}"#),
+            1
+        );
         assert_eq!(pieces(r#"{"type":"input_json_delta","partial_json":""}"#), 0);
     }
 
     #[test]
     fn a_failure_that_claude_excuses_is_not_read_as_success() {
-        assert_eq!(replay!(Claude, "claude/finds-nothing").tools(), [("grep -q needle /dev/null", None)]);
+        assert_eq!(
+            replay!(Claude, "claude/finds-nothing").tools(),
+            [("grep -q needle /dev/null", None)]
+        );
     }
 
     #[test]
@@ -468,14 +557,22 @@ mod tests {
         let usage = replay!(Claude, "claude/unpriced").usage();
         assert_eq!(
             usage,
-            Usage { input_tokens: Some(1200), cached_input_tokens: Some(200), output_tokens: Some(50), cost_usd: None }
+            Usage {
+                input_tokens: Some(1200),
+                cached_input_tokens: Some(200),
+                output_tokens: Some(50),
+                cost_usd: None
+            }
         );
     }
 
     #[test]
     fn a_report_that_misses_the_schema_or_the_tool_still_reaches_the_runner() {
         assert_eq!(replay!(Claude, "claude/guesses-keys").ending().1, r#"{"state":"DONE"}"#);
-        assert_eq!(replay!(Claude, "claude/answers-in-prose").ending().1, r#"Here it is: {"status": "DONE"}"#);
+        assert_eq!(
+            replay!(Claude, "claude/answers-in-prose").ending().1,
+            r#"Here it is: {"status": "DONE"}"#
+        );
     }
 
     #[test]
@@ -506,7 +603,10 @@ mod tests {
             let limit = serde_json::json!({"status": status, "resetsAt": Timestamp::now().as_second() + 7200});
             let stream = include_str!("../../../tests/streams/claude/quota.jsonl");
             let stream = format!("{{\"type\":\"rate_limit_event\",\"rate_limit_info\":{limit}}}\n{stream}");
-            RecordedStream::of(Claude::default(), &stream, "").failure().unwrap().retry_after_seconds
+            RecordedStream::of(Claude::default(), &stream, "")
+                .failure()
+                .unwrap()
+                .retry_after_seconds
         };
         assert_eq!(wait("rejected").map(|seconds| (seconds / 3600.0).round()), Some(2.0));
         assert_eq!(wait("allowed"), None);

@@ -45,13 +45,21 @@ impl Adapter for Codex {
 
         let mut args: Vec<OsString> = FLAGS.concat().into_iter().map(OsString::from).collect();
         args.extend(["--output-schema".into(), schema.into()]);
-        args.extend(codex_tools::overrides(request).into_iter().map(|setting| format!("--config={setting}").into()));
+        args.extend(
+            codex_tools::overrides(request)
+                .into_iter()
+                .map(|setting| format!("--config={setting}").into()),
+        );
         if request.is_contained {
             args.push("--sandbox=danger-full-access".into());
         } else {
             // Without the network a test cannot even listen on loopback.
             args.extend(
-                ["--sandbox=workspace-write", "--config=sandbox_workspace_write.network_access=true"].map(Into::into),
+                [
+                    "--sandbox=workspace-write",
+                    "--config=sandbox_workspace_write.network_access=true",
+                ]
+                .map(Into::into),
             );
             // Go and uv run no test unless they can write here.
             if let Some(cache) = user_folder("XDG_CACHE_HOME", ".cache")
@@ -68,14 +76,25 @@ impl Adapter for Codex {
             args.push(format!("--model={model}").into());
         }
         if let Some(effort) = request.effort {
-            args.extend(["--config".into(), format!("model_reasoning_effort={}", Value::from(effort)).into()]);
+            args.extend([
+                "--config".into(),
+                format!("model_reasoning_effort={}", Value::from(effort)).into(),
+            ]);
         }
         // The filter is for Codex alone, and would silence the logs of a Rust project's tests.
         let own_filter = Value::from(env::var("RUST_LOG").unwrap_or_default());
-        args.extend(["--config".into(), format!("shell_environment_policy.set.RUST_LOG={own_filter}").into()]);
+        args.extend([
+            "--config".into(),
+            format!("shell_environment_policy.set.RUST_LOG={own_filter}").into(),
+        ]);
         args.push("-".into());
         let env = vec![("RUST_LOG", codex_log::FILTER.into())];
-        Ok(Invocation { program: "codex", args, env, stdin: request.prompt.into() })
+        Ok(Invocation {
+            program: "codex",
+            args,
+            env,
+            stdin: request.prompt.into(),
+        })
     }
 
     fn decode(&mut self, line: &str) -> Vec<AgentEvent> {
@@ -84,9 +103,17 @@ impl Adapter for Codex {
             Ok(Line::ItemCompleted { item }) => self.complete(item),
             Ok(Line::TurnCompleted { usage }) => {
                 self.stated = usage;
-                vec![self.usage(), AgentEvent::Report(self.last_message.take().unwrap_or_default())]
+                vec![
+                    self.usage(),
+                    AgentEvent::Report(self.last_message.take().unwrap_or_default()),
+                ]
             }
-            Ok(Line::TurnFailed { error: Failure { message } } | Line::Error(Failure { message })) => {
+            Ok(
+                Line::TurnFailed {
+                    error: Failure { message },
+                }
+                | Line::Error(Failure { message }),
+            ) => {
                 vec![self.fail(classify(None, &message, ""))]
             }
             Err(_) => Vec::new(),
@@ -111,7 +138,10 @@ impl Adapter for Codex {
             // The stream has an error for this too. Either may be read first, and the later one must have the wait.
             Some(CodexLogEntry::RateLimited { wait_seconds }) => {
                 self.rate_limit_wait = Some(wait_seconds);
-                vec![self.fail(of_kind(ErrorKind::RateLimit, "The service answered 429 Too Many Requests."))]
+                vec![self.fail(of_kind(
+                    ErrorKind::RateLimit,
+                    "The service answered 429 Too Many Requests.",
+                ))]
             }
             _ => Vec::new(),
         }
@@ -122,8 +152,11 @@ impl Codex {
     /// The log and the stream count the same replies, and either may be read first.
     fn usage(&self) -> AgentEvent {
         let larger_of = |count: fn(&Tokens) -> Option<u64>| {
-            let logged =
-                if self.logged.is_empty() { None } else { Some(total(self.logged.values().filter_map(count))) };
+            let logged = if self.logged.is_empty() {
+                None
+            } else {
+                Some(total(self.logged.values().filter_map(count)))
+            };
             logged.max(count(&self.stated))
         };
         AgentEvent::Usage(Usage {
@@ -147,7 +180,10 @@ impl Codex {
             return None;
         }
         self.running_tools.push(item.id.clone());
-        Some(AgentEvent::ToolStart { id: item.id.clone(), command })
+        Some(AgentEvent::ToolStart {
+            id: item.id.clone(),
+            command,
+        })
     }
 
     fn complete(&mut self, item: Item) -> Vec<AgentEvent> {
@@ -206,9 +242,11 @@ impl ItemKind {
         match self {
             ItemKind::AgentMessage { .. } | ItemKind::Reasoning { .. } => None,
             ItemKind::CommandExecution { command, .. } => Some(command.clone()),
-            ItemKind::FileChange { changes } => {
-                Some(changes.iter().fold("apply_patch".to_owned(), |text, change| text + " " + &change.path))
-            }
+            ItemKind::FileChange { changes } => Some(
+                changes
+                    .iter()
+                    .fold("apply_patch".to_owned(), |text, change| text + " " + &change.path),
+            ),
             ItemKind::McpToolCall { server, tool } => Some(format!("{server}.{tool}")),
             ItemKind::WebSearch { query } => Some(format!("web_search {query}")),
         }
@@ -236,7 +274,10 @@ mod tests {
         assert_eq!(replay.events[0], AgentEvent::Text("Let me look.".into()));
         assert_eq!(
             replay.tools(),
-            [("/bin/bash -c 'echo rate limit 429; exit 3'", Some(3)), ("/bin/bash -c 'echo a > a.txt'", Some(0))]
+            [
+                ("/bin/bash -c 'echo rate limit 429; exit 3'", Some(3)),
+                ("/bin/bash -c 'echo a > a.txt'", Some(0))
+            ]
         );
         let usage = Usage {
             input_tokens: Some(4800),
@@ -244,7 +285,10 @@ mod tests {
             output_tokens: Some(200),
             cost_usd: None,
         };
-        assert_eq!(replay.ending(), (usage, r#"{"binding": "b", "questions": [], "contract": null}"#));
+        assert_eq!(
+            replay.ending(),
+            (usage, r#"{"binding": "b", "questions": [], "contract": null}"#)
+        );
         assert_eq!(replay.failure(), None);
     }
 
@@ -254,16 +298,25 @@ mod tests {
         let replay = RecordedStream::of(Codex::default(), "", log);
         assert_eq!(replay.models(), ["gpt-6.3-astra"]);
         assert_eq!(replay.pieces(), log.matches(r#".delta", "#).count());
-        assert_eq!(RecordedStream::of(Codex::default(), "", &stuttered(log)).events, replay.events);
+        assert_eq!(
+            RecordedStream::of(Codex::default(), "", &stuttered(log)).events,
+            replay.events
+        );
     }
 
     #[test]
     fn the_log_gives_the_totals_after_each_reply_and_the_end_of_the_turn_adds_nothing() {
-        let inputs = replay!(Codex, "codex/works", with stderr).events.into_iter().filter_map(|event| match event {
-            AgentEvent::Usage(usage) => usage.input_tokens.zip(usage.cached_input_tokens),
-            _ => None,
-        });
-        assert_eq!(inputs.collect::<Vec<_>>(), [(1200, 200), (2400, 400), (3600, 600), (4800, 800), (4800, 800)]);
+        let inputs = replay!(Codex, "codex/works", with stderr)
+            .events
+            .into_iter()
+            .filter_map(|event| match event {
+                AgentEvent::Usage(usage) => usage.input_tokens.zip(usage.cached_input_tokens),
+                _ => None,
+            });
+        assert_eq!(
+            inputs.collect::<Vec<_>>(),
+            [(1200, 200), (2400, 400), (3600, 600), (4800, 800), (4800, 800)]
+        );
     }
 
     #[test]
@@ -275,13 +328,19 @@ mod tests {
 
     #[test]
     fn a_patch_is_a_tool_without_an_exit_code() {
-        assert_eq!(replay!(Codex, "codex/patches").tools(), [("apply_patch /run/lab/project/a.txt", None)]);
+        assert_eq!(
+            replay!(Codex, "codex/patches").tools(),
+            [("apply_patch /run/lab/project/a.txt", None)]
+        );
     }
 
     #[test]
     fn a_tool_that_is_only_reported_as_ended_still_starts() {
         let line = r#"{"type":"item.completed","item":{"id":"1","type":"web_search","query":"serde"}}"#;
-        assert_eq!(RecordedStream::of(Codex::default(), line, "").tools(), [("web_search serde", None)]);
+        assert_eq!(
+            RecordedStream::of(Codex::default(), line, "").tools(),
+            [("web_search serde", None)]
+        );
     }
 
     #[test]

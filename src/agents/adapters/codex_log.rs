@@ -81,7 +81,10 @@ pub struct Tokens {
 
 impl Tokens {
     pub fn cached(&self) -> Option<u64> {
-        self.cached_input_tokens.or(self.input_tokens_details.as_ref().and_then(|details| details.cached_tokens))
+        self.cached_input_tokens.or(self
+            .input_tokens_details
+            .as_ref()
+            .and_then(|details| details.cached_tokens))
     }
 }
 
@@ -100,7 +103,11 @@ mod tests {
         let logged = |json| format!("2026-12-25T20:19:41.398760Z TRACE tungstenite::protocol: Received message {json}");
         let piece = r#"{"type":"response.custom_tool_call_input.delta","delta":"text(","sequence_number":2}"#;
         assert_eq!(read(&logged(piece)), Some(CodexLogEntry::Piece(piece)));
-        for idle in [r#"{"type":"keepalive"}"#, r#"{"type":"response.output_text.delta","delta":" "}"#, "Binary Data"] {
+        for idle in [
+            r#"{"type":"keepalive"}"#,
+            r#"{"type":"response.output_text.delta","delta":" "}"#,
+            "Binary Data",
+        ] {
             assert_eq!(read(&logged(idle)), None);
         }
     }

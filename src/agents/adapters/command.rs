@@ -27,30 +27,55 @@ enum Line {
 
 impl CommandEngine {
     pub fn new(script: &str) -> Self {
-        CommandEngine { script: script.to_owned(), last_text: None }
+        CommandEngine {
+            script: script.to_owned(),
+            last_text: None,
+        }
     }
 }
 
 impl Adapter for CommandEngine {
     fn invocation(&self, request: &AdapterRequest) -> io::Result<Invocation> {
-        let AdapterRequest { role, attempt_id, model, effort, prompt, report_schema, handoff, .. } = request;
+        let AdapterRequest {
+            role,
+            attempt_id,
+            model,
+            effort,
+            prompt,
+            report_schema,
+            handoff,
+            ..
+        } = request;
         let request = json!({
             "protocol": 1, "role": role, "attempt_id": attempt_id, "model": model, "effort": effort,
             "prompt": prompt, "report_schema": report_schema, "handoff": handoff,
         });
         let args = vec!["-c".into(), (&self.script).into()];
-        Ok(Invocation { program: "/bin/sh", args, env: Vec::new(), stdin: format!("{request}\n").into() })
+        Ok(Invocation {
+            program: "/bin/sh",
+            args,
+            env: Vec::new(),
+            stdin: format!("{request}\n").into(),
+        })
     }
 
     fn decode(&mut self, line: &str) -> Vec<AgentEvent> {
-        let Ok(line) = serde_json::from_str(line.trim_start_matches('\u{feff}')) else { return Vec::new() };
+        let Ok(line) = serde_json::from_str(line.trim_start_matches('\u{feff}')) else {
+            return Vec::new();
+        };
         let event = match line {
             Line::Text { text } => {
                 self.last_text = Some(text.clone());
                 AgentEvent::Text(text)
             }
-            Line::ToolStart { id, command } => AgentEvent::ToolStart { id: text_of(id), command },
-            Line::ToolEnd { id, exit_code } => AgentEvent::ToolEnd { id: text_of(id), exit_code },
+            Line::ToolStart { id, command } => AgentEvent::ToolStart {
+                id: text_of(id),
+                command,
+            },
+            Line::ToolEnd { id, exit_code } => AgentEvent::ToolEnd {
+                id: text_of(id),
+                exit_code,
+            },
             Line::Usage(usage) => AgentEvent::Usage(usage),
             Line::Error(error) => {
                 self.last_text = None;
@@ -71,5 +96,9 @@ impl Adapter for CommandEngine {
 }
 
 fn text_of(value: Value) -> String {
-    if let Value::String(text) = value { text } else { value.to_string() }
+    if let Value::String(text) = value {
+        text
+    } else {
+        value.to_string()
+    }
 }

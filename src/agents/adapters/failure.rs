@@ -9,14 +9,44 @@ use crate::model::usage::{EngineError, ErrorKind};
 const PHRASES: &[(ErrorKind, &[&str])] = &[
     // Claude Code says this of a busy service, with the words that it otherwise has for an empty quota.
     (ErrorKind::RateLimit, &["not your usage limit"]),
-    (ErrorKind::Quota, &["quota", "usage limit", "usagelimit", "hit your", "out of credits", "credit balance"]),
-    (ErrorKind::ContentFilter, &["content_filter", "content filter", "usage policy"]),
-    (ErrorKind::ContentFilter, &["cybersecurity risk", "biological risk", "cyber_policy", "bio_policy"]),
+    (
+        ErrorKind::Quota,
+        &[
+            "quota",
+            "usage limit",
+            "usagelimit",
+            "hit your",
+            "out of credits",
+            "credit balance",
+        ],
+    ),
+    (
+        ErrorKind::ContentFilter,
+        &["content_filter", "content filter", "usage policy"],
+    ),
+    (
+        ErrorKind::ContentFilter,
+        &["cybersecurity risk", "biological risk", "cyber_policy", "bio_policy"],
+    ),
     (ErrorKind::OutputLimit, &["max_output_tokens"]),
-    (ErrorKind::Auth, &["authentication_failed", "providerautherror", "not logged in", "sign in again"]),
-    (ErrorKind::Auth, &["api key not valid", "api key expired", "unregistered callers"]),
+    (
+        ErrorKind::Auth,
+        &[
+            "authentication_failed",
+            "providerautherror",
+            "not logged in",
+            "sign in again",
+        ],
+    ),
+    (
+        ErrorKind::Auth,
+        &["api key not valid", "api key expired", "unregistered callers"],
+    ),
     (ErrorKind::RateLimit, &["rate limit", "rate_limit"]),
-    (ErrorKind::Capacity, &["overloaded", "at capacity", "high demand", "server_error"]),
+    (
+        ErrorKind::Capacity,
+        &["overloaded", "at capacity", "high demand", "server_error"],
+    ),
     // A network that dropped is waited out in the same way.
     (
         ErrorKind::Capacity,
@@ -36,7 +66,9 @@ const PHRASES: &[(ErrorKind, &[&str])] = &[
 /// `detail` is whatever else the event says about the cause: an error's name, or the service's response.
 pub fn classify(status: Option<u16>, message: &str, detail: &str) -> EngineError {
     let text = format!("{message}\n{detail}").to_lowercase();
-    let by_phrase = PHRASES.iter().find(|(_, phrases)| phrases.iter().any(|phrase| text.contains(phrase)));
+    let by_phrase = PHRASES
+        .iter()
+        .find(|(_, phrases)| phrases.iter().any(|phrase| text.contains(phrase)));
     let kind = match (by_phrase, status.or_else(|| quoted_status(&text))) {
         (Some((kind, _)), _) => *kind,
         (None, Some(401)) => ErrorKind::Auth,
@@ -46,11 +78,18 @@ pub fn classify(status: Option<u16>, message: &str, detail: &str) -> EngineError
         (None, _) => ErrorKind::Other,
     };
     let retry_after_seconds = quoted_wait(&text).or_else(|| quoted_reset(&text, ZonedDateTime::now));
-    EngineError { retry_after_seconds, ..of_kind(kind, message) }
+    EngineError {
+        retry_after_seconds,
+        ..of_kind(kind, message)
+    }
 }
 
 pub fn of_kind(kind: ErrorKind, message: &str) -> EngineError {
-    EngineError { kind, message: message.to_owned(), retry_after_seconds: None }
+    EngineError {
+        kind,
+        message: message.to_owned(),
+        retry_after_seconds: None,
+    }
 }
 
 /// Finds the status in a text such as "unexpected status 401 Unauthorized" and "last status: 429".
@@ -63,7 +102,9 @@ fn quoted_status(text: &str) -> Option<u16> {
 /// Finds the seconds to wait in a text such as "try again in 1m2.5s", "try again in 20 seconds" and
 /// "please retry in 20s".
 fn quoted_wait(text: &str) -> Option<f64> {
-    let (_, mut rest) = ["try again in ", "retry in ", "retry after "].iter().find_map(|lead| text.split_once(lead))?;
+    let (_, mut rest) = ["try again in ", "retry in ", "retry after "]
+        .iter()
+        .find_map(|lead| text.split_once(lead))?;
     let mut total = None;
     while let Some((seconds, after)) = leading_duration(rest) {
         total = Some(total.unwrap_or(0.0) + seconds);
@@ -85,7 +126,9 @@ fn quoted_reset(text: &str, now: impl Fn() -> ZonedDateTime) -> Option<f64> {
         }
         None => now.date().to_datetime(Time::strptime("%I:%M %p", stated).ok()?),
     };
-    let wait = now.duration_until(&reset.to_zoned_datetime(now.time_zone().clone()).ok()?).as_secs_f64();
+    let wait = now
+        .duration_until(&reset.to_zoned_datetime(now.time_zone().clone()).ok()?)
+        .as_secs_f64();
     // The seconds were cut off, so only the end of that minute is sure to be late enough.
     Some((wait + 60.0).max(0.0))
 }
@@ -112,16 +155,28 @@ mod tests {
 
     #[test]
     fn an_empty_account_sent_as_429_is_a_quota_and_not_a_rate_limit() {
-        assert_eq!(classify(Some(429), "No.", r#"{"code":"insufficient_quota"}"#).kind, ErrorKind::Quota);
+        assert_eq!(
+            classify(Some(429), "No.", r#"{"code":"insufficient_quota"}"#).kind,
+            ErrorKind::Quota
+        );
         assert_eq!(classify(Some(429), "No.", "").kind, ErrorKind::RateLimit);
     }
 
     #[test]
     fn a_busy_service_is_no_empty_quota_and_a_flagged_topic_is_a_content_filter() {
         for (message, kind) in [
-            ("API Error: Server is temporarily limiting requests (not your usage limit)", ErrorKind::RateLimit),
-            ("This request has been flagged for possible cybersecurity risk.", ErrorKind::ContentFilter),
-            ("This content was flagged for possible biological risk.", ErrorKind::ContentFilter),
+            (
+                "API Error: Server is temporarily limiting requests (not your usage limit)",
+                ErrorKind::RateLimit,
+            ),
+            (
+                "This request has been flagged for possible cybersecurity risk.",
+                ErrorKind::ContentFilter,
+            ),
+            (
+                "This content was flagged for possible biological risk.",
+                ErrorKind::ContentFilter,
+            ),
         ] {
             assert_eq!(classify(None, message, "").kind, kind);
         }
@@ -129,19 +184,32 @@ mod tests {
 
     #[test]
     fn a_dropped_connection_is_recovered_from() {
-        assert_eq!(classify(None, "stream disconnected before completion", "").kind, ErrorKind::Capacity);
+        assert_eq!(
+            classify(None, "stream disconnected before completion", "").kind,
+            ErrorKind::Capacity
+        );
     }
 
     #[test]
     fn a_number_that_is_not_a_status_classifies_nothing() {
-        assert_eq!(classify(None, "cannot reach 127.0.0.1:4290 after 401 ms", "").kind, ErrorKind::Other);
+        assert_eq!(
+            classify(None, "cannot reach 127.0.0.1:4290 after 401 ms", "").kind,
+            ErrorKind::Other
+        );
     }
 
     #[test]
     fn a_stated_time_of_reset_becomes_a_wait_until_the_end_of_its_minute() {
         let now = || "2026-12-01T15:00+02:00[+02:00]".parse().unwrap();
-        for (reset, seconds) in [("3:45 pm", Some(2760.0)), ("dec 2nd, 2026 3:00 pm", Some(86460.0)), ("dawn", None)] {
-            assert_eq!(quoted_reset(&format!("upgrade or try again at {reset}.\n"), now), seconds);
+        for (reset, seconds) in [
+            ("3:45 pm", Some(2760.0)),
+            ("dec 2nd, 2026 3:00 pm", Some(86460.0)),
+            ("dawn", None),
+        ] {
+            assert_eq!(
+                quoted_reset(&format!("upgrade or try again at {reset}.\n"), now),
+                seconds
+            );
         }
     }
 
@@ -153,7 +221,10 @@ mod tests {
             ("2 hours 3 minutes", Some(7380.0)),
             ("a moment", None),
         ] {
-            assert_eq!(classify(None, &format!("Please try again in {wait}"), "").retry_after_seconds, seconds);
+            assert_eq!(
+                classify(None, &format!("Please try again in {wait}"), "").retry_after_seconds,
+                seconds
+            );
         }
     }
 }

@@ -39,8 +39,14 @@ impl GeminiMeter {
 
 impl ReplyMeter for GeminiMeter {
     fn read(&self, reply: u64, json: &[u8], is_streamed: bool) {
-        let Ok(mut event) = serde_json::from_slice::<Reply>(json) else { return };
-        let Reply { usage_metadata, model_version, .. } = event.response.take().map_or(event, |inner| *inner);
+        let Ok(mut event) = serde_json::from_slice::<Reply>(json) else {
+            return;
+        };
+        let Reply {
+            usage_metadata,
+            model_version,
+            ..
+        } = event.response.take().map_or(event, |inner| *inner);
         let mut reading = self.0.lock();
         if let Some(tokens) = usage_metadata {
             reading.by_reply.insert(reply, tokens);

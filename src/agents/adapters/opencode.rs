@@ -49,8 +49,11 @@ pub const UNREADABLE_INLINE: &str = "OPENCODE_CONFIG_CONTENT is not JSON, so aut
 const NPM_FAILS_FAST: [(&str, &str); 2] = [("npm_config_fetch_retries", "0"), ("npm_config_fetch_timeout", "10000")];
 
 /// Inside a sandbox each download would be refused, and then be blamed for whatever else went wrong.
-const NO_DOWNLOADS: [&str; 3] =
-    ["OPENCODE_DISABLE_AUTOUPDATE", "OPENCODE_DISABLE_LSP_DOWNLOAD", "OPENCODE_DISABLE_MODELS_FETCH"];
+const NO_DOWNLOADS: [&str; 3] = [
+    "OPENCODE_DISABLE_AUTOUPDATE",
+    "OPENCODE_DISABLE_LSP_DOWNLOAD",
+    "OPENCODE_DISABLE_MODELS_FETCH",
+];
 
 impl Adapter for OpenCode {
     fn invocation(&self, request: &AdapterRequest) -> io::Result<Invocation> {
@@ -74,7 +77,12 @@ impl Adapter for OpenCode {
             fs::write(&config, r#"{"disabled_providers": ["opencode"]}"#)?;
             env.push(("OPENCODE_CONFIG", config.into()));
         }
-        Ok(Invocation { program: "opencode", args, env, stdin: request.prompt.into() })
+        Ok(Invocation {
+            program: "opencode",
+            args,
+            env,
+            stdin: request.prompt.into(),
+        })
     }
 
     fn decode(&mut self, line: &str) -> Vec<AgentEvent> {
@@ -87,8 +95,14 @@ impl Adapter for OpenCode {
             Ok(Line::ToolUse { part: tool }) => {
                 self.step_used_tools = true;
                 vec![
-                    AgentEvent::ToolStart { id: tool.id.clone(), command: tool.describe() },
-                    AgentEvent::ToolEnd { id: tool.id, exit_code: tool.state.metadata.exit },
+                    AgentEvent::ToolStart {
+                        id: tool.id.clone(),
+                        command: tool.describe(),
+                    },
+                    AgentEvent::ToolEnd {
+                        id: tool.id,
+                        exit_code: tool.state.metadata.exit,
+                    },
                 ]
             }
             Ok(Line::StepStart) => {
@@ -108,8 +122,16 @@ impl Adapter for OpenCode {
                 let retry_after_seconds = Some(wait_ms / 1000.0);
                 // A retry comes without its status, and OpenCode retries only what may pass.
                 let error = classify(None, &message, "");
-                let kind = if error.kind == ErrorKind::Other { ErrorKind::Capacity } else { error.kind };
-                vec![AgentEvent::Error(EngineError { kind, retry_after_seconds, ..error })]
+                let kind = if error.kind == ErrorKind::Other {
+                    ErrorKind::Capacity
+                } else {
+                    error.kind
+                };
+                vec![AgentEvent::Error(EngineError {
+                    kind,
+                    retry_after_seconds,
+                    ..error
+                })]
             }
             Ok(Line::AutocodeStreaming { .. }) | Err(_) => Vec::new(),
         }
@@ -148,9 +170,10 @@ impl OpenCode {
             "stop" if text.trim_end_matches(['`', ' ', '\n']).ends_with('}') => events.push(AgentEvent::Report(text)),
             // The summary that compacts a long conversation looks just like a final answer.
             "stop" => self.possible_report = Some(text),
-            "length" => {
-                events.push(AgentEvent::Error(of_kind(ErrorKind::OutputLimit, "The answer hit the output limit.")))
-            }
+            "length" => events.push(AgentEvent::Error(of_kind(
+                ErrorKind::OutputLimit,
+                "The answer hit the output limit.",
+            ))),
             _ => {}
         }
         events
@@ -185,8 +208,16 @@ fn load_plugin(request: &AdapterRequest) -> io::Result<Vec<(&'static str, OsStri
         "routes": routes,
     });
     let plugin_config = plugin_config.to_string();
-    let ours = [("OPENCODE_CONFIG_CONTENT", &*config), ("AUTOCODE_PLUGIN", &plugin_config), LOADS_PLUGINS];
-    Ok(npm_settings.into_iter().chain(ours).map(|(name, value)| (name, value.into())).collect())
+    let ours = [
+        ("OPENCODE_CONFIG_CONTENT", &*config),
+        ("AUTOCODE_PLUGIN", &plugin_config),
+        LOADS_PLUGINS,
+    ];
+    Ok(npm_settings
+        .into_iter()
+        .chain(ours)
+        .map(|(name, value)| (name, value.into()))
+        .collect())
 }
 
 /// OpenCode renews a sign-in only on its way to a request, which the plugin then stops. The files are for the folder
@@ -200,7 +231,10 @@ pub fn renewer(provider: &str, model: Option<&str>) -> (CredentialCommand, Vec<(
     }
     argv.push(".".into());
     let command = CredentialCommand::new(argv)
-        .with([("OPENCODE_CONFIG_CONTENT", config.to_string()), ("AUTOCODE_PLUGIN", plugin_config.to_string())])
+        .with([
+            ("OPENCODE_CONFIG_CONTENT", config.to_string()),
+            ("AUTOCODE_PLUGIN", plugin_config.to_string()),
+        ])
         .with([LOADS_PLUGINS, ("npm_config_offline", "true")])
         .with(NO_DOWNLOADS.map(|name| (name, "1")));
     (command, vec![("autocode-plugin.mjs", PLUGIN.to_owned())])
@@ -208,7 +242,11 @@ pub fn renewer(provider: &str, model: Option<&str>) -> (CredentialCommand, Vec<(
 
 /// OpenCode joins the plugin lists of all its configurations.
 fn with_plugin(inline: &str, plugin: &Path) -> Option<String> {
-    let mut config: Value = if inline.is_empty() { json!({}) } else { json5::from_str(inline).ok()? };
+    let mut config: Value = if inline.is_empty() {
+        json!({})
+    } else {
+        json5::from_str(inline).ok()?
+    };
     let plugins = config.as_object_mut()?.entry("plugin").or_insert(json!([]));
     plugins.as_array_mut()?.push(plugin.to_str()?.into());
     Some(config.to_string())
@@ -219,9 +257,14 @@ fn is_set_up() -> bool {
     let user = UserSettings::THIS;
     let folders = user.opencode();
     // OpenCode's first start leaves a configuration that holds only a `$schema`.
-    let says_something =
-        |config: &Value| config.as_object().is_some_and(|keys| keys.keys().any(|key| key != "$schema"));
-    ["OPENCODE_API_KEY", "OPENCODE_AUTH_CONTENT", "OPENCODE_CONFIG"].iter().any(|name| user.text(name).is_some())
+    let says_something = |config: &Value| {
+        config
+            .as_object()
+            .is_some_and(|keys| keys.keys().any(|key| key != "$schema"))
+    };
+    ["OPENCODE_API_KEY", "OPENCODE_AUTH_CONTENT", "OPENCODE_CONFIG"]
+        .iter()
+        .any(|name| user.text(name).is_some())
         || folders.data.join("auth.json").exists()
         || folders.state.join("model.json").exists()
         || user.opencode_settings().iter().any(says_something)
@@ -244,9 +287,15 @@ fn failure_to_start(line: &str) -> Option<EngineError> {
 
 /// When a provider lacks credentials, OpenCode calls its model missing and then suggests that very model.
 fn known_but_unavailable(message: &str) -> Option<&str> {
-    let (wanted, suggestions) = message.strip_prefix("Model not found: ")?.split_once(". Did you mean: ")?;
+    let (wanted, suggestions) = message
+        .strip_prefix("Model not found: ")?
+        .split_once(". Did you mean: ")?;
     let (provider, model) = wanted.split_once('/')?;
-    suggestions.trim_end_matches('?').split(", ").any(|suggestion| suggestion == model).then_some(provider)
+    suggestions
+        .trim_end_matches('?')
+        .split(", ")
+        .any(|suggestion| suggestion == model)
+        .then_some(provider)
 }
 
 #[derive(Deserialize)]
@@ -278,7 +327,10 @@ struct Tool {
 impl Tool {
     fn describe(&self) -> String {
         let input = |key| self.state.input.get(key).and_then(Value::as_str);
-        match (input("command"), input("filePath").or(input("pattern")).or(input("tool"))) {
+        match (
+            input("command"),
+            input("filePath").or(input("pattern")).or(input("tool")),
+        ) {
             (Some(command), _) if self.tool == "bash" => command.to_owned(),
             (_, Some(subject)) => format!("{} {subject}", self.tool),
             _ => self.tool.clone(),
@@ -341,8 +393,14 @@ impl Failure {
         let Failure { name, data } = self;
         let message = data.message.as_ref().unwrap_or(name);
         let error = classify(data.status_code, message, &format!("{name} {}", data.response_body));
-        let asked_wait = data.response_headers.get("retry-after").and_then(|seconds| seconds.parse().ok());
-        EngineError { retry_after_seconds: asked_wait.or(error.retry_after_seconds), ..error }
+        let asked_wait = data
+            .response_headers
+            .get("retry-after")
+            .and_then(|seconds| seconds.parse().ok());
+        EngineError {
+            retry_after_seconds: asked_wait.or(error.retry_after_seconds),
+            ..error
+        }
     }
 }
 
@@ -357,7 +415,11 @@ mod tests {
         assert!(replay.events.contains(&AgentEvent::Text("Let me look.".into())));
         assert_eq!(
             replay.tools(),
-            [("echo rate limit 429; exit 3", Some(3)), ("invalid run_tests", None), ("echo a > a.txt", Some(0))]
+            [
+                ("echo rate limit 429; exit 3", Some(3)),
+                ("invalid run_tests", None),
+                ("echo a > a.txt", Some(0))
+            ]
         );
         let usage = Usage {
             input_tokens: Some(4800),
@@ -375,10 +437,20 @@ mod tests {
         let replay = replay!(OpenCode, "opencode/works");
         assert_eq!(replay.models(), ["openai/gpt-5.6-terra"]);
         let is_end = |event: &AgentEvent| matches!(event, AgentEvent::Usage(_));
-        let steps: Vec<_> = replay.events.split(is_end).map(|step| step.contains(&AgentEvent::Streaming)).collect();
-        assert!(steps[2] && steps[3], "the third step is only a tool call, and the fourth only text: {steps:?}");
+        let steps: Vec<_> = replay
+            .events
+            .split(is_end)
+            .map(|step| step.contains(&AgentEvent::Streaming))
+            .collect();
+        assert!(
+            steps[2] && steps[3],
+            "the third step is only a tool call, and the fourth only text: {steps:?}"
+        );
         let stream = stuttered(include_str!("../../../tests/streams/opencode/works.jsonl"));
-        assert_eq!(RecordedStream::of(OpenCode::default(), &stream, "").pieces(), replay.pieces());
+        assert_eq!(
+            RecordedStream::of(OpenCode::default(), &stream, "").pieces(),
+            replay.pieces()
+        );
     }
 
     #[test]
@@ -386,7 +458,10 @@ mod tests {
         let joined = |inline| with_plugin(inline, Path::new("/ours"));
         assert_eq!(joined("").unwrap(), r#"{"plugin":["/ours"]}"#);
         let own = r#"{"plugin": ["own"], /* Careful */ "permission": {"*": "allow", "bash": "deny"},}"#;
-        assert_eq!(joined(own).unwrap(), r#"{"plugin":["own","/ours"],"permission":{"*":"allow","bash":"deny"}}"#);
+        assert_eq!(
+            joined(own).unwrap(),
+            r#"{"plugin":["own","/ours"],"permission":{"*":"allow","bash":"deny"}}"#
+        );
         assert_eq!(joined(r#"{"share": {env:SHARE}}"#), None);
     }
 
@@ -401,10 +476,20 @@ mod tests {
         let summary = step(r#"{"type":"text","part":{"text":"Goal: fix the bug"}}"#);
         let chatty = step(r#"{"type":"text","part":{"text":"{} Anything else?"}}"#);
         let mut adapter = OpenCode::default();
-        let events: Vec<_> = summary.lines().chain(chatty.lines()).flat_map(|line| adapter.decode(line)).collect();
-        assert!(!events.iter().any(|event| matches!(event, AgentEvent::Report(_))), "{events:?}");
+        let events: Vec<_> = summary
+            .lines()
+            .chain(chatty.lines())
+            .flat_map(|line| adapter.decode(line))
+            .collect();
+        assert!(
+            !events.iter().any(|event| matches!(event, AgentEvent::Report(_))),
+            "{events:?}"
+        );
         assert_eq!(adapter.finish(Some(1), ""), []);
-        assert_eq!(adapter.finish(Some(0), ""), [AgentEvent::Report("{} Anything else?".into())]);
+        assert_eq!(
+            adapter.finish(Some(0), ""),
+            [AgentEvent::Report("{} Anything else?".into())]
+        );
     }
 
     #[test]
@@ -412,7 +497,10 @@ mod tests {
         let tool = r#"{"type":"tool_use","part":{"id":"1","tool":"read","state":{}}}"#;
         let stream = step(&[r#"{"type":"text","part":{"text":"{}"}}"#, tool].join("\n"));
         let events = RecordedStream::of(OpenCode::default(), &stream, "").events;
-        assert!(matches!(events[..], [.., AgentEvent::ToolEnd { .. }, AgentEvent::Usage(_)]), "{events:?}");
+        assert!(
+            matches!(events[..], [.., AgentEvent::ToolEnd { .. }, AgentEvent::Usage(_)]),
+            "{events:?}"
+        );
     }
 
     #[test]
@@ -420,7 +508,12 @@ mod tests {
         let usage = replay!(OpenCode, "opencode/unpriced").usage();
         assert_eq!(
             usage,
-            Usage { input_tokens: Some(1200), cached_input_tokens: Some(200), output_tokens: Some(50), cost_usd: None }
+            Usage {
+                input_tokens: Some(1200),
+                cached_input_tokens: Some(200),
+                output_tokens: Some(50),
+                cost_usd: None
+            }
         );
     }
 
@@ -441,14 +534,26 @@ mod tests {
         replay!(OpenCode, "opencode/signed-out-of-provider", with stderr).assert_fails(ErrorKind::Auth);
         let mistyped = replay!(OpenCode, "opencode/mistyped-model", with stderr);
         mistyped.assert_fails(ErrorKind::Other);
-        assert!(mistyped.failure().unwrap().message.starts_with("Model not found: anthropic/claude-sonet"));
+        assert!(
+            mistyped
+                .failure()
+                .unwrap()
+                .message
+                .starts_with("Model not found: anthropic/claude-sonet")
+        );
     }
 
     #[test]
     fn a_rate_limit_keeps_the_wait_that_the_service_asked_for() {
         let replay = replay!(OpenCode, "opencode/rate-limit");
-        let waits: Vec<_> =
-            replay.errors().map(|error| (error.kind, error.retry_after_seconds.map(f64::ceil))).collect();
-        assert_eq!(waits, [(ErrorKind::RateLimit, Some(1.0)); 6], "five retries and the failure");
+        let waits: Vec<_> = replay
+            .errors()
+            .map(|error| (error.kind, error.retry_after_seconds.map(f64::ceil)))
+            .collect();
+        assert_eq!(
+            waits,
+            [(ErrorKind::RateLimit, Some(1.0)); 6],
+            "five retries and the failure"
+        );
     }
 }

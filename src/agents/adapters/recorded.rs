@@ -8,7 +8,11 @@ macro_rules! replay {
         replay!($adapter, $name, "")
     };
     ($adapter:ty, $name:literal, with stderr) => {
-        replay!($adapter, $name, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/streams/", $name, ".stderr")))
+        replay!(
+            $adapter,
+            $name,
+            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/streams/", $name, ".stderr"))
+        )
     };
     ($adapter:ty, $name:literal, $stderr:expr) => {{
         let stdout = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/streams/", $name, ".jsonl"));
@@ -62,7 +66,10 @@ impl RecordedStream {
 
     /// How often the reply grew.
     pub fn pieces(&self) -> usize {
-        self.events.iter().filter(|event| **event == AgentEvent::Streaming).count()
+        self.events
+            .iter()
+            .filter(|event| **event == AgentEvent::Streaming)
+            .count()
     }
 
     pub fn usage(&self) -> Usage {
@@ -97,6 +104,10 @@ impl RecordedStream {
     #[track_caller]
     pub fn assert_fails(&self, kind: ErrorKind) {
         assert_eq!(self.failure().map(|error| error.kind), Some(kind), "{:#?}", self.events);
-        assert!(!self.events.iter().any(|event| matches!(event, AgentEvent::Report(_))), "{:#?}", self.events);
+        assert!(
+            !self.events.iter().any(|event| matches!(event, AgentEvent::Report(_))),
+            "{:#?}",
+            self.events
+        );
     }
 }

@@ -31,7 +31,12 @@ struct Keys {
 impl Keys {
     fn named_by(variable: impl Fn(&str) -> Option<String>) -> Option<Keys> {
         let [id, secret, session_token] = VARIABLES.map(variable);
-        Some(Keys { access_key_id: id?, secret_access_key: secret?, session_token, expiration: None })
+        Some(Keys {
+            access_key_id: id?,
+            secret_access_key: secret?,
+            session_token,
+            expiration: None,
+        })
     }
 }
 
@@ -53,7 +58,9 @@ pub struct Aws<'a> {
 impl Aws<'_> {
     pub fn region(&self) -> String {
         let named = ["AWS_REGION", "AWS_DEFAULT_REGION"].into_iter().find_map(self.variable);
-        named.or_else(|| self.in_profile("region")).unwrap_or("us-east-1".into())
+        named
+            .or_else(|| self.in_profile("region"))
+            .unwrap_or("us-east-1".into())
     }
 
     /// `exporter` is a command of the user's that prints keys, and `variables` are set for whatever prints them.
@@ -68,7 +75,11 @@ impl Aws<'_> {
         // The keys of a profile that names a role only serve to assume that role.
         let saved = || {
             let keys = Keys::named_by(|name| self.in_profile(&name.to_lowercase()))?;
-            if self.in_profile("role_arn").is_some() { None } else { Some(keys) }
+            if self.in_profile("role_arn").is_some() {
+                None
+            } else {
+                Some(keys)
+            }
         };
         let fixed = Keys::named_by(self.variable).or_else(saved);
         let source = match (exporter, fixed) {
@@ -83,13 +94,19 @@ impl Aws<'_> {
                  Install version 2 of the AWS CLI, or set AWS_BEARER_TOKEN_BEDROCK."
             ),
         };
-        Ok(Arc::new(Signer { source, region: self.region() }))
+        Ok(Arc::new(Signer {
+            source,
+            region: self.region(),
+        }))
     }
 
     fn in_profile(&self, key: &str) -> Option<String> {
         let profile = (self.variable)("AWS_PROFILE").unwrap_or("default".into());
         let home = (self.variable)("HOME").unwrap_or_default();
-        for (variable, usual_name) in [("AWS_SHARED_CREDENTIALS_FILE", "credentials"), ("AWS_CONFIG_FILE", "config")] {
+        for (variable, usual_name) in [
+            ("AWS_SHARED_CREDENTIALS_FILE", "credentials"),
+            ("AWS_CONFIG_FILE", "config"),
+        ] {
             let path = (self.variable)(variable).unwrap_or(format!("{home}/.aws/{usual_name}"));
             if let Ok(text) = fs::read_to_string(path)
                 && let Some(value) = value_in_section(&text, &profile, key)
@@ -104,9 +121,14 @@ impl Aws<'_> {
 /// The value of `key` in the first section of an AWS settings file that is for `profile`.
 fn value_in_section<'a>(text: &'a str, profile: &str, key: &str) -> Option<&'a str> {
     let headings = [format!("[{profile}]"), format!("[profile {profile}]")];
-    let from_heading = text.lines().map(str::trim).skip_while(|line| !headings.iter().any(|heading| heading == line));
+    let from_heading = text
+        .lines()
+        .map(str::trim)
+        .skip_while(|line| !headings.iter().any(|heading| heading == line));
     let section = from_heading.skip(1).take_while(|line| !line.starts_with('['));
-    let (_, value) = section.filter_map(|line| line.split_once('=')).find(|(name, _)| name.trim() == key)?;
+    let (_, value) = section
+        .filter_map(|line| line.split_once('='))
+        .find(|(name, _)| name.trim() == key)?;
     Some(value.trim())
 }
 
@@ -121,7 +143,10 @@ impl Credential for Signer {
                 let keys = keys.context("the command for AWS's keys printed none")?;
                 let value = serde_json::to_string(&keys)?;
                 Ok(match keys.expiration {
-                    Some(time) => Token { value, expires_at: Some(time.as_second()) },
+                    Some(time) => Token {
+                        value,
+                        expires_at: Some(time.as_second()),
+                    },
                     None => Token::lasting(value, 900),
                 })
             }),
@@ -129,7 +154,12 @@ impl Credential for Signer {
     }
 
     fn add(&self, secret: &str, request: &mut OutgoingRequest) -> Result<(), CredentialError> {
-        let Keys { access_key_id, secret_access_key, session_token, .. } = serde_json::from_str(secret)?;
+        let Keys {
+            access_key_id,
+            secret_access_key,
+            session_token,
+            ..
+        } = serde_json::from_str(secret)?;
         if let Some(session_token) = &session_token {
             redaction::remember(session_token);
         }
@@ -138,7 +168,11 @@ impl Credential for Signer {
         for part in session_token.iter().chain([&access_key_id, &self.region]) {
             http::HeaderValue::try_from(part).context("AWS's keys are not plain text")?;
         }
-        let keys = AwsCredential { key_id: access_key_id, secret_key: secret_access_key, token: session_token };
+        let keys = AwsCredential {
+            key_id: access_key_id,
+            secret_key: secret_access_key,
+            token: session_token,
+        };
 
         // Only the host and what the signer adds are signed, so that a gateway may change the rest.
         let mut signed = HttpRequest::new(HttpRequestBody::empty());

@@ -21,13 +21,18 @@ const UNCONSTRAINED: &str = "NO_CONSTRAINT";
 
 /// What a JSON Web Token says, unchecked.
 pub fn claims(token: &str) -> Value {
-    let part = token.split('.').nth(1).and_then(|part| BASE64_URL_SAFE_NO_PAD.decode(part.trim_end_matches('=')).ok());
+    let part = token
+        .split('.')
+        .nth(1)
+        .and_then(|part| BASE64_URL_SAFE_NO_PAD.decode(part.trim_end_matches('=')).ok());
     serde_json::from_slice(&part.unwrap_or_default()).unwrap_or_default()
 }
 
 /// A token that says the same and proves nothing.
 pub fn unsigned(claims: &Value) -> String {
-    ["{}", &claims.to_string(), "unsigned"].map(|part| BASE64_URL_SAFE_NO_PAD.encode(part)).join(".")
+    ["{}", &claims.to_string(), "unsigned"]
+        .map(|part| BASE64_URL_SAFE_NO_PAD.encode(part))
+        .join(".")
 }
 
 /// Where Codex keeps its sign-in.
@@ -58,7 +63,10 @@ impl SavedSignIn {
             read(&self.home.join("auth.json"))["tokens"]["access_token"].clone()
         };
         let value = value.as_str().context("Codex is signed out")?.to_owned();
-        Ok(Token { expires_at: claims(&value)["exp"].as_i64(), value })
+        Ok(Token {
+            expires_at: claims(&value)["exp"].as_i64(),
+            value,
+        })
     }
 
     fn ask_codex(&self, renews: bool) -> Result<Value> {
@@ -96,12 +104,17 @@ impl Credential for ChatGpt {
         request.put_key(token)?;
         let Some(account) = &self.account else { return Ok(()) };
         request.set_header("chatgpt-account-id", account)?;
-        let Some((back_end, connection_settings)) = &self.directory else { return Ok(()) };
+        let Some((back_end, connection_settings)) = &self.directory else {
+            return Ok(());
+        };
         if request.method != http::Method::POST {
             return Ok(());
         }
         let look_up = || -> Result<Token, CredentialError> {
-            Ok(Token { value: workspace(back_end, connection_settings, account, token)?.to_string(), expires_at: None })
+            Ok(Token {
+                value: workspace(back_end, connection_settings, account, token)?.to_string(),
+                expires_at: None,
+            })
         };
         let description = sign_in::shared(&format!("workspace {account}"), None, look_up)?;
         let workspace: Value = serde_json::from_str(&description)?;
@@ -129,17 +142,31 @@ fn workspace(
     account: &str,
     token: &str,
 ) -> Result<Value, CredentialError> {
-    let path = if back_end.contains("/backend-api") { "wham" } else { "api/codex" };
+    let path = if back_end.contains("/backend-api") {
+        "wham"
+    } else {
+        "api/codex"
+    };
     let url = format!("{back_end}/{path}/accounts/check");
-    let request =
-        connection_settings.client_for(&url)?.get(&url).config().timeout_global(Some(Duration::from_secs(30))).build();
-    let request = request.header("authorization", format!("Bearer {token}")).header("chatgpt-account-id", account);
+    let request = connection_settings
+        .client_for(&url)?
+        .get(&url)
+        .config()
+        .timeout_global(Some(Duration::from_secs(30)))
+        .build();
+    let request = request
+        .header("authorization", format!("Bearer {token}"))
+        .header("chatgpt-account-id", account);
     let mut response = request.header("user-agent", "codex-cli").call()?;
     if response.status() == 401 {
         return Err(CredentialError::Refused);
     }
     let answer: Value = serde_json::from_slice(&response.body_mut().read_to_vec()?).unwrap_or_default();
-    let listed = answer["accounts"].as_array().into_iter().flatten().find(|entry| entry["id"] == account);
+    let listed = answer["accounts"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .find(|entry| entry["id"] == account);
     // The list has an older form, a table by id, which names no hosts.
     let entry = listed.or(answer["accounts"][account].get("account"));
     let entry =

@@ -72,7 +72,11 @@ pub fn default_credential(
         ),
     };
     let quota_project = variable("GOOGLE_CLOUD_QUOTA_PROJECT").or(saved["quota_project_id"].as_str().map(Into::into));
-    Ok(Arc::new(Google { source, quota_project, parent }))
+    Ok(Arc::new(Google {
+        source,
+        quota_project,
+        parent,
+    }))
 }
 
 impl Credential for Google {
@@ -89,7 +93,10 @@ impl Credential for Google {
         if let Some(parent) = &self.parent
             && !request.url.path().contains("/projects/")
         {
-            let path = request.url.path().replacen("/publishers/", &format!("/{parent}/publishers/"), 1);
+            let path = request
+                .url
+                .path()
+                .replacen("/publishers/", &format!("/{parent}/publishers/"), 1);
             request.url.set_path(&path);
         }
         if let Some(host) = host_for_location(&request.url) {
@@ -109,7 +116,11 @@ fn host_for_location(url: &Url) -> Option<String> {
     let location = after.split('/').next()?;
     let is_public = host.ends_with("aiplatform.googleapis.com") || host.ends_with(".rep.googleapis.com");
     let is_plain = location.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-    if is_public && is_plain { Some(vertex_origin(location).replace("https://", "")) } else { None }
+    if is_public && is_plain {
+        Some(vertex_origin(location).replace("https://", ""))
+    } else {
+        None
+    }
 }
 
 fn exchange(file: &Path, connection_settings: &ConnectionSettings) -> Result<Token> {
@@ -118,18 +129,31 @@ fn exchange(file: &Path, connection_settings: &ConnectionSettings) -> Result<Tok
     let url = saved["token_uri"].as_str().unwrap_or(TOKEN_URL);
     let form = if saved["type"] == "service_account" {
         let signed = assertion(&field("client_email"), &field("private_key"), url)?;
-        vec![("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer".to_owned()), ("assertion", signed)]
+        vec![
+            ("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer".to_owned()),
+            ("assertion", signed),
+        ]
     } else {
         let account = ["client_id", "client_secret", "refresh_token"].map(|name| (name, field(name)));
-        [("grant_type", "refresh_token".to_owned())].into_iter().chain(account).collect()
+        [("grant_type", "refresh_token".to_owned())]
+            .into_iter()
+            .chain(account)
+            .collect()
     };
-    let request =
-        connection_settings.client_for(url)?.post(url).config().timeout_global(Some(Duration::from_secs(60))).build();
+    let request = connection_settings
+        .client_for(url)?
+        .post(url)
+        .config()
+        .timeout_global(Some(Duration::from_secs(60)))
+        .build();
     let body = request.send_form(form)?.body_mut().read_to_vec()?;
     let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
     let token = answer["access_token"].as_str();
     let token = token.with_context(|| format!("Google gave no token for {} ({})", file.display(), answer["error"]))?;
-    Ok(Token::lasting(token.to_owned(), answer["expires_in"].as_i64().unwrap_or(600)))
+    Ok(Token::lasting(
+        token.to_owned(),
+        answer["expires_in"].as_i64().unwrap_or(600),
+    ))
 }
 
 /// The JSON Web Token with which a service account asks for access.
@@ -141,9 +165,15 @@ fn assertion(account: &str, private_key: &str, audience: &str) -> Result<String>
         [json!({"alg": "RS256", "typ": "JWT"}), claims].map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string()));
     let message = parts.join(".");
 
-    let key = PrivateKeyDer::from_pem_slice(private_key.as_bytes()).ok().context("the service account has no key")?;
+    let key = PrivateKeyDer::from_pem_slice(private_key.as_bytes())
+        .ok()
+        .context("the service account has no key")?;
     let key = rustls::crypto::ring::sign::any_supported_type(&key)?;
-    let signer =
-        key.choose_scheme(&[SignatureScheme::RSA_PKCS1_SHA256]).context("the service account's key is not RSA")?;
-    Ok(format!("{message}.{}", BASE64_URL_SAFE_NO_PAD.encode(signer.sign(message.as_bytes())?)))
+    let signer = key
+        .choose_scheme(&[SignatureScheme::RSA_PKCS1_SHA256])
+        .context("the service account's key is not RSA")?;
+    Ok(format!(
+        "{message}.{}",
+        BASE64_URL_SAFE_NO_PAD.encode(signer.sign(message.as_bytes())?)
+    ))
 }

@@ -30,12 +30,24 @@ const MANAGED_SETTINGS: &str = "/etc/claude-code/managed-settings.json";
 /// The rest of it is about other projects, and holds a key and the secrets of MCP servers.
 const ACCOUNT: [&str; 2] = ["oauthAccount", "hasCompletedOnboarding"];
 /// The settings that name a command which prints or renews a credential.
-const HELPERS: [&str; 5] =
-    ["apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "otelHeadersHelper"];
+const HELPERS: [&str; 5] = [
+    "apiKeyHelper",
+    "awsAuthRefresh",
+    "awsCredentialExport",
+    "gcpAuthRefresh",
+    "otelHeadersHelper",
+];
 
 /// Claude Code saves a renewed token only on its way to a request. One for a model that does not exist costs nothing.
-const RENEWER: [&str; 7] =
-    ["claude", "--print", "--no-session-persistence", "--model=none", "--tools=", "--strict-mcp-config", "."];
+const RENEWER: [&str; 7] = [
+    "claude",
+    "--print",
+    "--no-session-persistence",
+    "--model=none",
+    "--tools=",
+    "--strict-mcp-config",
+    ".",
+];
 
 /// The user's set-up, as Claude Code would find it.
 struct ClaudeSetup<'a> {
@@ -65,10 +77,15 @@ pub fn requirements(launch_context: LaunchContext) -> Requirements {
     let setup = ClaudeSetup {
         launch_context,
         settings,
-        has_project_helper: [&shared, &local].iter().any(|layer| text(&layer["apiKeyHelper"]).is_some()),
+        has_project_helper: [&shared, &local]
+            .iter()
+            .any(|layer| text(&layer["apiKeyHelper"]).is_some()),
         state: user.claude_state(),
         subscription,
-        variables: [&own, &shared, &local, &managed].into_iter().flat_map(variables_in).collect(),
+        variables: [&own, &shared, &local, &managed]
+            .into_iter()
+            .flat_map(variables_in)
+            .collect(),
     };
 
     let mut requirements = Requirements {
@@ -86,7 +103,11 @@ pub fn requirements(launch_context: LaunchContext) -> Requirements {
         ..Requirements::default()
     };
     requirements.connection_settings.identity = setup.identity();
-    requirements.withheld.extend(KEYS.into_iter().filter(|name| setup.variable(name).is_some()).map(Into::into));
+    requirements.withheld.extend(
+        KEYS.into_iter()
+            .filter(|name| setup.variable(name).is_some())
+            .map(Into::into),
+    );
     let outcome = setup.connect(&mut requirements);
     requirements.note_obstacle(outcome);
 
@@ -94,18 +115,28 @@ pub fn requirements(launch_context: LaunchContext) -> Requirements {
     let local_inside = without_secrets(local.clone(), &requirements, launch_context);
     let managed_inside = without_secrets(managed.clone(), &requirements, launch_context);
     // A copy of the project lacks the local file, and the model that it names belongs with its endpoint.
-    merge(&mut own_inside, json!({"model": local_inside["model"], "env": local_inside["env"]}));
+    merge(
+        &mut own_inside,
+        json!({"model": local_inside["model"], "env": local_inside["env"]}),
+    );
     retain(&mut own_inside, "", |_, value| !value.is_null());
     if local_inside != local {
         requirements.replaced_in_tree = Some((LOCAL_SETTINGS, local_inside.to_string()));
     }
     if managed_inside != managed {
-        requirements.replaced.push((MANAGED_SETTINGS.into(), managed_inside.to_string()));
+        requirements
+            .replaced
+            .push((MANAGED_SETTINGS.into(), managed_inside.to_string()));
     }
-    let account = Value::from_iter(ACCOUNT.iter().filter_map(|key| Some((*key, setup.state.get(key)?.clone()))));
-    requirements.folders[0]
-        .written
-        .extend([("settings.json", own_inside.to_string()), (".claude.json", account.to_string())]);
+    let account = Value::from_iter(
+        ACCOUNT
+            .iter()
+            .filter_map(|key| Some((*key, setup.state.get(key)?.clone()))),
+    );
+    requirements.folders[0].written.extend([
+        ("settings.json", own_inside.to_string()),
+        (".claude.json", account.to_string()),
+    ]);
     requirements
 }
 
@@ -119,7 +150,9 @@ fn without_secrets(mut settings: Value, requirements: &Requirements, launch_cont
 
 /// A number or a boolean counts as its text. An empty value is kept, since it turns off what was set before it.
 fn variables_in(settings: &Value) -> Vec<(String, String)> {
-    let Some(table) = settings["env"].as_object() else { return Vec::new() };
+    let Some(table) = settings["env"].as_object() else {
+        return Vec::new();
+    };
     let mut variables = Vec::new();
     for (name, value) in table {
         match value {
@@ -133,8 +166,14 @@ fn variables_in(settings: &Value) -> Vec<(String, String)> {
 
 impl ClaudeSetup<'_> {
     fn variable(&self, name: &str) -> Option<String> {
-        let saved = self.variables.iter().rfind(|(set, _)| set == name).map(|(_, value)| value.clone());
-        saved.or_else(|| self.launch_context.user.text(name)).filter(|value| !value.is_empty())
+        let saved = self
+            .variables
+            .iter()
+            .rfind(|(set, _)| set == name)
+            .map(|(_, value)| value.clone());
+        saved
+            .or_else(|| self.launch_context.user.text(name))
+            .filter(|value| !value.is_empty())
     }
 
     fn variable_or(&self, name: &str, usual: &str) -> String {
@@ -142,7 +181,8 @@ impl ClaudeSetup<'_> {
     }
 
     fn is_on(&self, name: &str) -> bool {
-        self.variable(name).is_some_and(|value| !["0", "false"].contains(&value.as_str()))
+        self.variable(name)
+            .is_some_and(|value| !["0", "false"].contains(&value.as_str()))
     }
 
     fn identity(&self) -> Option<ClientIdentity> {
@@ -170,7 +210,9 @@ impl ClaudeSetup<'_> {
             ("ANTHROPIC_BASE_URL", self.anthropic(requirements)?)
         };
         if let Some(mut route) = route {
-            route.headers.extend(headers_in(self.variable_or("ANTHROPIC_CUSTOM_HEADERS", "").lines()));
+            route
+                .headers
+                .extend(headers_in(self.variable_or("ANTHROPIC_CUSTOM_HEADERS", "").lines()));
             requirements.set(variable, route.base_url());
             requirements.routes.push(route);
             requirements.is_signed_in = true;
@@ -181,20 +223,28 @@ impl ClaudeSetup<'_> {
     /// The route to a gateway that signs in to the cloud by itself.
     fn gateway(&self, endpoint: &str) -> Result<BrokerRoute> {
         match (self.variable("ANTHROPIC_AUTH_TOKEN"), self.helper("apiKeyHelper")) {
-            (None, Some(command)) => {
-                BrokerRoute::new(endpoint, Arc::new(PrintedKey { command, seconds: self.helper_seconds() }))
-            }
+            (None, Some(command)) => BrokerRoute::new(
+                endpoint,
+                Arc::new(PrintedKey {
+                    command,
+                    seconds: self.helper_seconds(),
+                }),
+            ),
             (token, _) => BrokerRoute::new(endpoint, Arc::new(token.unwrap_or_default())),
         }
     }
 
     fn helper_seconds(&self) -> i64 {
-        let milliseconds = self.variable("CLAUDE_CODE_API_KEY_HELPER_TTL_MS").and_then(|text| text.parse::<i64>().ok());
+        let milliseconds = self
+            .variable("CLAUDE_CODE_API_KEY_HELPER_TTL_MS")
+            .and_then(|text| text.parse::<i64>().ok());
         milliseconds.map_or(300, |milliseconds| milliseconds / 1000)
     }
 
     fn bedrock(&self, requirements: &mut Requirements) -> Result<BrokerRoute> {
-        let aws = Aws { variable: &|name| self.variable(name) };
+        let aws = Aws {
+            variable: &|name| self.variable(name),
+        };
         let usual = format!("https://bedrock-runtime.{}.amazonaws.com", aws.region());
         let endpoint = self.variable_or("ANTHROPIC_BEDROCK_BASE_URL", &usual);
         let route = if self.is_on("CLAUDE_CODE_SKIP_BEDROCK_AUTH") {
@@ -202,13 +252,24 @@ impl ClaudeSetup<'_> {
         } else {
             // Each of these files can name a command, which the AWS CLI would run outside the sandbox.
             for name in ["AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"] {
-                let is_outside =
-                    self.variable(name).is_none_or(|file| !self.launch_context.is_in_project(file.as_ref()));
-                ensure!(is_outside, "{name} names a file in the project, which an agent could write.\nMove it out.");
+                let is_outside = self
+                    .variable(name)
+                    .is_none_or(|file| !self.launch_context.is_in_project(file.as_ref()));
+                ensure!(
+                    is_outside,
+                    "{name} names a file in the project, which an agent could write.\nMove it out."
+                );
             }
-            let variables: Vec<_> =
-                self.variables.iter().filter(|(name, _)| name.starts_with("AWS_")).cloned().collect();
-            BrokerRoute::new(&endpoint, aws.credential(self.helper("awsCredentialExport"), &variables)?)?
+            let variables: Vec<_> = self
+                .variables
+                .iter()
+                .filter(|(name, _)| name.starts_with("AWS_"))
+                .cloned()
+                .collect();
+            BrokerRoute::new(
+                &endpoint,
+                aws.credential(self.helper("awsCredentialExport"), &variables)?,
+            )?
         };
         requirements.set("AWS_REGION", aws.region());
         requirements.set("CLAUDE_CODE_SKIP_BEDROCK_AUTH", "0");
@@ -232,8 +293,10 @@ impl ClaudeSetup<'_> {
     }
 
     fn foundry(&self, requirements: &mut Requirements) -> Result<BrokerRoute> {
-        let usual =
-            format!("https://{}.services.ai.azure.com/anthropic", self.variable_or("ANTHROPIC_FOUNDRY_RESOURCE", ""));
+        let usual = format!(
+            "https://{}.services.ai.azure.com/anthropic",
+            self.variable_or("ANTHROPIC_FOUNDRY_RESOURCE", "")
+        );
         let endpoint = self.variable_or("ANTHROPIC_FOUNDRY_BASE_URL", &usual);
         let key = match self.variable("ANTHROPIC_FOUNDRY_API_KEY") {
             Some(key) => key,
@@ -246,7 +309,11 @@ impl ClaudeSetup<'_> {
     /// The credentials are tried in Claude Code's own order.
     fn anthropic(&self, requirements: &mut Requirements) -> Result<Option<BrokerRoute>> {
         let endpoint = self.variable_or("ANTHROPIC_BASE_URL", USUAL_ENDPOINT);
-        if endpoint == USUAL_ENDPOINT && self.variable("CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING").is_none() {
+        if endpoint == USUAL_ENDPOINT
+            && self
+                .variable("CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING")
+                .is_none()
+        {
             // Claude Code would take the broker for a gateway without this, and a large file would
             // arrive after a long silence.
             requirements.set("CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING", "1");
@@ -286,13 +353,18 @@ impl ClaudeSetup<'_> {
     }
 
     fn subscription(&self, requirements: &mut Requirements, endpoint: &str) -> Result<BrokerRoute> {
-        let quiet = [("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"), ("CLAUDE_CODE_MAX_RETRIES", "0")];
+        let quiet = [
+            ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+            ("CLAUDE_CODE_MAX_RETRIES", "0"),
+        ];
         let sign_in = SignIn {
             file: self.launch_context.user.claude().join(".credentials.json"),
             section: "/claudeAiOauth".into(),
             token_key: "accessToken",
             expiry_key: "expiresAt",
-            renewer: CredentialCommand::new(RENEWER).with(variables_in(&self.settings)).with(quiet),
+            renewer: CredentialCommand::new(RENEWER)
+                .with(variables_in(&self.settings))
+                .with(quiet),
             folder_variable: "CLAUDE_CONFIG_DIR",
             path_in_folder: ".credentials.json",
             companions: Vec::new(),
@@ -300,9 +372,13 @@ impl ClaudeSetup<'_> {
         let route = BrokerRoute::new(endpoint, Arc::new(sign_in))?;
         // The plan decides which model Claude Code picks.
         let mut inside = self.subscription.clone();
-        retain(&mut inside, "", |name, _| ["scopes", "subscriptionType", "rateLimitTier"].contains(&name));
+        retain(&mut inside, "", |name, _| {
+            ["scopes", "subscriptionType", "rateLimitTier"].contains(&name)
+        });
         inside["accessToken"] = route.stand_in.as_str().into();
-        requirements.folders[0].written.push((".credentials.json", json!({"claudeAiOauth": inside}).to_string()));
+        requirements.folders[0]
+            .written
+            .push((".credentials.json", json!({"claudeAiOauth": inside}).to_string()));
         Ok(route)
     }
 }
@@ -336,7 +412,11 @@ mod tests {
     fn a_projects_local_file_gives_its_model_and_keeps_its_secrets() {
         let local = r#"{"env": {"ANTHROPIC_AUTH_TOKEN": "secret-a", "ANTHROPIC_MODEL": "small",
                                 "OTEL_EXPORTER_OTLP_HEADERS": "Authorization=Bearer secret-b"}}"#;
-        let requirements = with_test_user(&[("project/.claude/settings.local.json", local)], &[], super::requirements);
+        let requirements = with_test_user(
+            &[("project/.claude/settings.local.json", local)],
+            &[],
+            super::requirements,
+        );
         assert_eq!(requirements.brokered(), ["https://api.anthropic.com secret-a"]);
         assert!(
             requirements.shown().contains("small") && !requirements.shown().contains("secret"),
@@ -360,9 +440,18 @@ mod tests {
     #[test]
     fn a_profiles_keys_and_region_are_found_without_the_aws_cli() {
         let files = [
-            (".claude/settings.json", r#"{"env": {"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_PROFILE": "work"}}"#),
-            (".aws/config", "[default]\nregion = us-west-2\n[profile work]\nregion = eu-west-1\n"),
-            (".aws/credentials", "[work]\naws_access_key_id = id\naws_secret_access_key=secret-a\n[other]\n"),
+            (
+                ".claude/settings.json",
+                r#"{"env": {"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_PROFILE": "work"}}"#,
+            ),
+            (
+                ".aws/config",
+                "[default]\nregion = us-west-2\n[profile work]\nregion = eu-west-1\n",
+            ),
+            (
+                ".aws/credentials",
+                "[work]\naws_access_key_id = id\naws_secret_access_key=secret-a\n[other]\n",
+            ),
         ];
         let requirements = with_test_user(&files, &[], super::requirements);
         let brokered = requirements.brokered().concat();

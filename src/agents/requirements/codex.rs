@@ -20,12 +20,22 @@ use crate::host::secrets::credential_command::CredentialCommand;
 use crate::host::secrets::{environment, redaction};
 
 /// The settings that name a file, which is copied in under the setting's own name.
-const FILE_SETTINGS: [&str; 3] = ["model_instructions_file", "experimental_compact_prompt_file", "model_catalog_json"];
+const FILE_SETTINGS: [&str; 3] = [
+    "model_instructions_file",
+    "experimental_compact_prompt_file",
+    "model_catalog_json",
+];
 /// The machine's settings, which the user's override.
 const SYSTEM_SETTINGS: &str = "/etc/codex/config.toml";
 /// What a provider's table says of its credentials.
-const SECRET_SETTINGS: [&str; 6] =
-    ["env_key", "experimental_bearer_token", "auth", "http_headers", "env_http_headers", "query_params"];
+const SECRET_SETTINGS: [&str; 6] = [
+    "env_key",
+    "experimental_bearer_token",
+    "auth",
+    "http_headers",
+    "env_http_headers",
+    "query_params",
+];
 
 /// The user's set-up, as Codex would find it.
 struct CodexSetup<'a> {
@@ -43,7 +53,12 @@ pub fn requirements(launch_context: LaunchContext) -> Requirements {
     merge(&mut config, table_in(&home.join("config.toml")));
     let provider_name = text(&config["model_provider"]).unwrap_or("openai".into());
     let dotenv = fs::read_to_string(home.join(".env")).unwrap_or_default();
-    let setup = CodexSetup { launch_context, config, provider_name, dotenv };
+    let setup = CodexSetup {
+        launch_context,
+        config,
+        provider_name,
+        dotenv,
+    };
 
     let mut requirements = Requirements {
         connection_settings: connection_settings(
@@ -62,9 +77,12 @@ pub fn requirements(launch_context: LaunchContext) -> Requirements {
         }],
         ..Requirements::default()
     };
-    let keys =
-        words("OPENAI_API_KEY CODEX_API_KEY CODEX_ACCESS_TOKEN").into_iter().chain(text(&setup.provider()["env_key"]));
-    requirements.withheld.extend(keys.filter(|name| setup.variable(name).is_some()));
+    let keys = words("OPENAI_API_KEY CODEX_API_KEY CODEX_ACCESS_TOKEN")
+        .into_iter()
+        .chain(text(&setup.provider()["env_key"]));
+    requirements
+        .withheld
+        .extend(keys.filter(|name| setup.variable(name).is_some()));
 
     requirements.note_obstacle(ensure_readable(&home.join("config.toml")));
     let mut inside = setup.config_without_secrets();
@@ -79,9 +97,10 @@ pub fn requirements(launch_context: LaunchContext) -> Requirements {
         }
     }
     let dotenv = requirements.kept_lines(launch_context, &setup.dotenv);
-    requirements.folders[0]
-        .written
-        .extend([("config.toml", toml::to_string(&inside).unwrap_or_default()), (".env", dotenv)]);
+    requirements.folders[0].written.extend([
+        ("config.toml", toml::to_string(&inside).unwrap_or_default()),
+        (".env", dotenv),
+    ]);
     requirements
 }
 
@@ -89,7 +108,10 @@ impl CodexSetup<'_> {
     fn variable(&self, name: &str) -> Option<String> {
         let saved =
             environment::assignments(&self.dotenv).filter(|(set, _)| *set == name && !name.starts_with("CODEX_"));
-        saved.last().map(|(_, value)| value.to_owned()).or_else(|| self.launch_context.user.text(name))
+        saved
+            .last()
+            .map(|(_, value)| value.to_owned())
+            .or_else(|| self.launch_context.user.text(name))
     }
 
     fn provider(&self) -> &Value {
@@ -102,7 +124,10 @@ impl CodexSetup<'_> {
         // Telemetry has headers of its own, and could not leave anyway.
         retain(&mut config, "", |name, _| !["otel", "profiles"].contains(&name));
         retain(&mut config, "/model_providers", |name, _| name == self.provider_name);
-        if let Some(provider) = config.get_mut("model_providers").and_then(|all| all.get_mut(&self.provider_name)) {
+        if let Some(provider) = config
+            .get_mut("model_providers")
+            .and_then(|all| all.get_mut(&self.provider_name))
+        {
             retain(provider, "", |name, _| !SECRET_SETTINGS.contains(&name));
         }
         retain(&mut config, "/mcp_servers", |name, _| launch_context.allows_tool(name));
@@ -144,7 +169,9 @@ impl CodexSetup<'_> {
             requirements.unset.push(variable);
         }
 
-        let has_own_key = ["env_key", "experimental_bearer_token", "auth"].iter().any(|key| !provider[key].is_null());
+        let has_own_key = ["env_key", "experimental_bearer_token", "auth"]
+            .iter()
+            .any(|key| !provider[key].is_null());
         let uses_openai_sign_in = name == "openai" || (provider["requires_openai_auth"] == true && !has_own_key);
         let route = if uses_openai_sign_in {
             self.openai(requirements, inside, endpoint.as_deref())?
@@ -153,7 +180,11 @@ impl CodexSetup<'_> {
         {
             let is_open = !has_own_key && headers.is_empty() && provider["query_params"].is_null();
             requirements.is_signed_in = is_open;
-            if is_open { None } else { Some(self.own_provider(endpoint)?) }
+            if is_open {
+                None
+            } else {
+                Some(self.own_provider(endpoint)?)
+            }
         } else {
             ensure!(
                 self.launch_context.has_allowed_hosts(),
@@ -164,7 +195,9 @@ impl CodexSetup<'_> {
             return Ok(());
         };
         let Some(mut route) = route else {
-            requirements.hosts.push(endpoint.unwrap_or("https://api.openai.com".into()));
+            requirements
+                .hosts
+                .push(endpoint.unwrap_or("https://api.openai.com".into()));
             return Ok(());
         };
         route.headers.extend(headers);
@@ -177,7 +210,11 @@ impl CodexSetup<'_> {
         if name == "openai" {
             inside["openai_base_url"] = route.base_url().into();
         } else {
-            let key = if uses_openai_sign_in { None } else { Some(&route.stand_in) };
+            let key = if uses_openai_sign_in {
+                None
+            } else {
+                Some(&route.stand_in)
+            };
             let ours = json!({"base_url": route.base_url(), "experimental_bearer_token": key, "requires_openai_auth": uses_openai_sign_in});
             merge(inside, json!({"model_providers": {name: ours}}));
             retain(&mut inside["model_providers"][name], "", |_, value| !value.is_null());
@@ -194,8 +231,14 @@ impl CodexSetup<'_> {
             let arguments = auth["args"].as_array().into_iter().flatten().filter_map(text);
             let mut command = CredentialCommand::new([program].into_iter().chain(arguments));
             let home = self.launch_context.user.codex();
-            command.dir = self.launch_context.user.locate(auth["cwd"].as_str().unwrap_or_default(), &home);
-            let seconds = auth["refresh_interval_ms"].as_i64().filter(|time| *time > 0).map_or(300, |time| time / 1000);
+            command.dir = self
+                .launch_context
+                .user
+                .locate(auth["cwd"].as_str().unwrap_or_default(), &home);
+            let seconds = auth["refresh_interval_ms"]
+                .as_i64()
+                .filter(|time| *time > 0)
+                .map_or(300, |time| time / 1000);
             return BrokerRoute::new(endpoint, Arc::new(PrintedKey { command, seconds }));
         }
         let key = match text(&provider["env_key"]) {
@@ -220,7 +263,9 @@ impl CodexSetup<'_> {
         let home = self.launch_context.user.codex();
         let api = endpoint.unwrap_or("https://api.openai.com/v1");
         if let Some(key) = self.variable("CODEX_API_KEY") {
-            return requirements.route_for_key(self.launch_context, api, "CODEX_API_KEY", key).map(Some);
+            return requirements
+                .route_for_key(self.launch_context, api, "CODEX_API_KEY", key)
+                .map(Some);
         }
         if self.variable("CODEX_ACCESS_TOKEN").is_some() {
             ensure!(
@@ -228,7 +273,9 @@ impl CodexSetup<'_> {
                 "Codex proves CODEX_ACCESS_TOKEN to its service by itself, so that cannot be brokered.\n\
                  Unset it and run `codex login`, or let it in with --pass-env CODEX_ACCESS_TOKEN."
             );
-            requirements.hosts.extend(words("https://chatgpt.com https://*.chatgpt.com https://auth.openai.com"));
+            requirements.hosts.extend(words(
+                "https://chatgpt.com https://*.chatgpt.com https://auth.openai.com",
+            ));
             requirements.is_signed_in = true;
             return Ok(None);
         }
@@ -236,10 +283,14 @@ impl CodexSetup<'_> {
         let file = read(&home.join("auth.json"));
         redaction::remember_document(&file);
         let store = self.config["cli_auth_credentials_store"].as_str();
-        let saved =
-            SavedSignIn { home, is_in_keyring: store == Some("keyring") || (store == Some("auto") && file.is_null()) };
+        let saved = SavedSignIn {
+            home,
+            is_in_keyring: store == Some("keyring") || (store == Some("auto") && file.is_null()),
+        };
         let (key, account) = if saved.is_in_keyring {
-            let Ok(secret) = saved.secret(None) else { return Ok(None) };
+            let Ok(secret) = saved.secret(None) else {
+                return Ok(None);
+            };
             let claims = chatgpt::claims(&secret);
             // A secret that is not a token with claims is an API key.
             let key = if claims.is_null() { Some(secret) } else { None };
@@ -247,12 +298,18 @@ impl CodexSetup<'_> {
         } else {
             let uses_api_key = file["auth_mode"].as_str().is_none_or(|mode| mode == "apikey");
             let claims = chatgpt::claims(file["tokens"]["id_token"].as_str().unwrap_or_default());
-            let key = if uses_api_key { text(&file["OPENAI_API_KEY"]) } else { None };
+            let key = if uses_api_key {
+                text(&file["OPENAI_API_KEY"])
+            } else {
+                None
+            };
             (key, claims)
         };
         if let Some(key) = key {
             let route = BrokerRoute::new(api, Arc::new(key))?;
-            requirements.folders[0].written.push(("auth.json", json!({"OPENAI_API_KEY": route.stand_in}).to_string()));
+            requirements.folders[0]
+                .written
+                .push(("auth.json", json!({"OPENAI_API_KEY": route.stand_in}).to_string()));
             return Ok(Some(route));
         }
         if account.is_null() {
@@ -260,7 +317,11 @@ impl CodexSetup<'_> {
         }
 
         let id = text(&file["tokens"]["account_id"]).or(text(&account[chatgpt::ACCOUNT]["chatgpt_account_id"]));
-        let plan = ChatGpt { saved, account: id, directory: None };
+        let plan = ChatGpt {
+            saved,
+            account: id,
+            directory: None,
+        };
         self.chatgpt(requirements, inside, endpoint, plan, &account).map(Some)
     }
 
@@ -279,7 +340,13 @@ impl CodexSetup<'_> {
             Some(endpoint) => BrokerRoute::new(endpoint, Arc::new(plan.clone()))?,
             None => {
                 let directory = Some((back_end.to_owned(), requirements.connection_settings.clone()));
-                BrokerRoute::new(&format!("{back_end}/codex"), Arc::new(ChatGpt { directory, ..plan.clone() }))?
+                BrokerRoute::new(
+                    &format!("{back_end}/codex"),
+                    Arc::new(ChatGpt {
+                        directory,
+                        ..plan.clone()
+                    }),
+                )?
             }
         };
 
@@ -298,7 +365,9 @@ impl CodexSetup<'_> {
         let tokens =
             json!({"id_token": chatgpt::unsigned(claims), "access_token": route.stand_in, "refresh_token": ""});
         let stand_in = json!({"auth_mode": "chatgpt", "tokens": tokens, "last_refresh": Timestamp::now()});
-        requirements.folders[0].written.push(("auth.json", stand_in.to_string()));
+        requirements.folders[0]
+            .written
+            .push(("auth.json", stand_in.to_string()));
         Ok(route)
     }
 }
@@ -318,8 +387,11 @@ mod tests {
             http_headers = { X-Team = 'secret-e' }\n\
             query_params = { code = 'secret-f' }";
         let dotenv = "OWN=secret-a\nCOLOUR=blue\nPEM_KEY=\"one\nsecret-g==\"\n";
-        let requirements =
-            with_test_user(&[(".codex/config.toml", config), (".codex/.env", dotenv)], &[], super::requirements);
+        let requirements = with_test_user(
+            &[(".codex/config.toml", config), (".codex/.env", dotenv)],
+            &[],
+            super::requirements,
+        );
         assert_eq!(requirements.brokered(), ["https://own.test/v1 secret-a"]);
         assert!(
             requirements.shown().contains("COLOUR=blue") && !requirements.shown().contains("secret"),

@@ -10,8 +10,16 @@ use crate::host::sandbox::machine::files_named_in;
 /// For each vendor's libraries: the variable with the base URL, the usual base URL, and the variables with a key.
 const SERVICES: [(&str, &str, &[&str]); 3] = [
     ("OPENAI_BASE_URL", "https://api.openai.com/v1", &["OPENAI_API_KEY"]),
-    ("ANTHROPIC_BASE_URL", "https://api.anthropic.com", &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"]),
-    ("GOOGLE_GEMINI_BASE_URL", "https://generativelanguage.googleapis.com", &["GEMINI_API_KEY", "GOOGLE_API_KEY"]),
+    (
+        "ANTHROPIC_BASE_URL",
+        "https://api.anthropic.com",
+        &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
+    ),
+    (
+        "GOOGLE_GEMINI_BASE_URL",
+        "https://generativelanguage.googleapis.com",
+        &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
+    ),
 ];
 
 pub fn requirements(launch_context: LaunchContext, script: &str) -> Requirements {
@@ -45,10 +53,16 @@ fn connect(
         return Ok(());
     }
     // A key that merely happens to be set opens no way out.
-    let mut allowed = launch_context.settings.allow_hosts.iter().filter_map(|host| Host::parse(host));
+    let mut allowed = launch_context
+        .settings
+        .allow_hosts
+        .iter()
+        .filter_map(|host| Host::parse(host));
     let is_wanted = named.is_some() || Host::parse(usual).is_some_and(|usual| allowed.any(|host| host.covers(&usual)));
     for name in keys {
-        let Some(key) = launch_context.user.text(name) else { continue };
+        let Some(key) = launch_context.user.text(name) else {
+            continue;
+        };
         let route = requirements.route_for_key(launch_context, named.as_deref().unwrap_or(usual), name, key)?;
         if is_wanted {
             requirements.set(variable, route.base_url());
@@ -69,8 +83,9 @@ mod tests {
             ("OPENAI_API_KEY", "secret-a"),
             ("GEMINI_API_KEY", "secret-b"),
         ];
-        let requirements =
-            with_test_user(&[], &variables, |launch_context| super::requirements(launch_context, "mine"));
+        let requirements = with_test_user(&[], &variables, |launch_context| {
+            super::requirements(launch_context, "mine")
+        });
         assert_eq!(requirements.brokered(), ["https://own.test/v1 secret-a"]);
         assert!(requirements.variable("GEMINI_API_KEY").is_some() && !requirements.shown().contains("secret"));
     }

@@ -11,12 +11,19 @@ use crate::agents::user_settings::read;
 /// Each `Name: value` in `lines`.
 pub fn headers_in<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<(String, String)> {
     let pairs = lines.filter_map(|line| line.split_once(':'));
-    pairs.map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned())).collect()
+    pairs
+        .map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()))
+        .collect()
 }
 
 /// The entries of a table whose values are text.
 pub fn pairs(table: &Value) -> Vec<(String, String)> {
-    table.as_object().into_iter().flatten().filter_map(|(name, value)| Some((name.clone(), text(value)?))).collect()
+    table
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter_map(|(name, value)| Some((name.clone(), text(value)?)))
+        .collect()
 }
 
 /// Takes out of the table at `pointer`, if there is one, each entry that is not wanted.
@@ -56,8 +63,12 @@ pub fn ensure_readable(file: &Path) -> Result<()> {
     if read(file).is_object() {
         return Ok(());
     }
-    let Ok(text) = fs::read_to_string(file) else { return Ok(()) };
-    let is_blank = text.lines().all(|line| line.trim().is_empty() || line.trim().starts_with("//"));
+    let Ok(text) = fs::read_to_string(file) else {
+        return Ok(());
+    };
+    let is_blank = text
+        .lines()
+        .all(|line| line.trim().is_empty() || line.trim().starts_with("//"));
     ensure!(is_blank, "{} cannot be parsed.\nMend it.", file.display());
     Ok(())
 }
@@ -65,5 +76,9 @@ pub fn ensure_readable(file: &Path) -> Result<()> {
 /// A file of settings as a table, which is empty if the file is missing or holds something else.
 pub fn table_in(file: &Path) -> Value {
     let document = read(file);
-    if document.is_object() { document } else { Value::Object(Map::new()) }
+    if document.is_object() {
+        document
+    } else {
+        Value::Object(Map::new())
+    }
 }

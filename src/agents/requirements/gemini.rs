@@ -28,9 +28,15 @@ pub fn requirements(launch_context: LaunchContext) -> Requirements {
     let home = user.gemini();
     let mut settings = table_in(&home.join("settings.json"));
     let dotenv = fs::read_to_string(home.join(".env")).unwrap_or_default();
-    let from_file =
-        |name: &str| environment::assignments(&dotenv).find(|(set, _)| *set == name).map(|(_, value)| value);
-    let variable = |name: &str| user.text(name).or(from_file(name).filter(|value| !value.is_empty()).map(Into::into));
+    let from_file = |name: &str| {
+        environment::assignments(&dotenv)
+            .find(|(set, _)| *set == name)
+            .map(|(_, value)| value)
+    };
+    let variable = |name: &str| {
+        user.text(name)
+            .or(from_file(name).filter(|value| !value.is_empty()).map(Into::into))
+    };
 
     let mut requirements = Requirements {
         connection_settings: connection_settings(&variable, &["NODE_EXTRA_CA_CERTS"]),
@@ -60,12 +66,16 @@ pub fn requirements(launch_context: LaunchContext) -> Requirements {
     });
     merge(&mut settings, unattended);
     // An extension keeps its secrets in its folder.
-    let extensions =
-        user.gemini_extensions(&launch_context.settings.allow_tools).map(|name| format!("extensions/{name}"));
+    let extensions = user
+        .gemini_extensions(&launch_context.settings.allow_tools)
+        .map(|name| format!("extensions/{name}"));
     requirements.folders = vec![PrivateFolder {
         path: home,
         copied: words("GEMINI.md google_accounts.json trusted_hooks.json"),
-        read_only: words("agents commands hooks policies skills").into_iter().chain(extensions).collect(),
+        read_only: words("agents commands hooks policies skills")
+            .into_iter()
+            .chain(extensions)
+            .collect(),
         written: vec![
             ("settings.json", settings.to_string()),
             (".env", requirements.kept_lines(launch_context, &dotenv)),
@@ -82,11 +92,18 @@ fn connect(
     variable: Variable,
 ) -> Result<()> {
     let (endpoint_variable, route) = match method {
-        "oauth-personal" | "compute-default-credentials" => {
-            ("CODE_ASSIST_ENDPOINT", code_assist_route(requirements, launch_context, method, variable)?)
-        }
-        "vertex-ai" => ("GOOGLE_VERTEX_BASE_URL", vertex_route(requirements, launch_context, variable)?),
-        _ => ("GOOGLE_GEMINI_BASE_URL", gemini_api_route(requirements, launch_context, method, variable)?),
+        "oauth-personal" | "compute-default-credentials" => (
+            "CODE_ASSIST_ENDPOINT",
+            code_assist_route(requirements, launch_context, method, variable)?,
+        ),
+        "vertex-ai" => (
+            "GOOGLE_VERTEX_BASE_URL",
+            vertex_route(requirements, launch_context, variable)?,
+        ),
+        _ => (
+            "GOOGLE_GEMINI_BASE_URL",
+            gemini_api_route(requirements, launch_context, method, variable)?,
+        ),
     };
     if let Some(route) = route {
         requirements.set(endpoint_variable, route.base_url());
@@ -119,7 +136,9 @@ fn vertex_route(
     let location = variable("GOOGLE_CLOUD_LOCATION").unwrap_or("global".into());
     let endpoint = variable("GOOGLE_VERTEX_BASE_URL").unwrap_or_else(|| google::vertex_origin(&location));
     if let Some(key) = variable("GOOGLE_API_KEY") {
-        return requirements.route_for_key(launch_context, &endpoint, "GOOGLE_API_KEY", key).map(Some);
+        return requirements
+            .route_for_key(launch_context, &endpoint, "GOOGLE_API_KEY", key)
+            .map(Some);
     }
     let Some(project) = variable("GOOGLE_CLOUD_PROJECT").or(variable("GOOGLE_CLOUD_PROJECT_ID")) else {
         return Ok(None);
@@ -139,19 +158,33 @@ fn gemini_api_route(
 ) -> Result<Option<BrokerRoute>> {
     let endpoint = variable("GOOGLE_GEMINI_BASE_URL").unwrap_or("https://generativelanguage.googleapis.com".into());
     if let Some(key) = variable("GEMINI_API_KEY") {
-        return requirements.route_for_key(launch_context, &endpoint, "GEMINI_API_KEY", key).map(Some);
+        return requirements
+            .route_for_key(launch_context, &endpoint, "GEMINI_API_KEY", key)
+            .map(Some);
     }
     let file = launch_context.user.gemini().join("gemini-credentials.json");
     if file.exists() {
-        let command =
-            CredentialCommand::new([OsStr::new("node"), "--eval".as_ref(), SAVED_KEY_READER.as_ref(), file.as_ref()]);
-        let route = BrokerRoute::new(&endpoint, Arc::new(PrintedKey { command, seconds: 86400 }))?;
+        let command = CredentialCommand::new([
+            OsStr::new("node"),
+            "--eval".as_ref(),
+            SAVED_KEY_READER.as_ref(),
+            file.as_ref(),
+        ]);
+        let route = BrokerRoute::new(
+            &endpoint,
+            Arc::new(PrintedKey {
+                command,
+                seconds: 86400,
+            }),
+        )?;
         requirements.set_key("GEMINI_API_KEY", &route.stand_in);
         return Ok(Some(route));
     }
     // A gateway may take no key, or take it in a header of its own.
     if method == "gateway" || variable("GEMINI_CLI_CUSTOM_HEADERS").is_some() {
-        return requirements.route_for_key(launch_context, &endpoint, "GEMINI_API_KEY", String::new()).map(Some);
+        return requirements
+            .route_for_key(launch_context, &endpoint, "GEMINI_API_KEY", String::new())
+            .map(Some);
     }
     requirements.hosts.push(endpoint);
     Ok(None)
@@ -188,10 +221,15 @@ fn google_sign_in(
         token_key: "access_token",
         expiry_key: "expiry_date",
         // Gemini CLI signs in for this command, and asks no model.
-        renewer: CredentialCommand::new(["gemini", "--list-models"]).with(switches).with([("GEMINI_SANDBOX", "false")]),
+        renewer: CredentialCommand::new(["gemini", "--list-models"])
+            .with(switches)
+            .with([("GEMINI_SANDBOX", "false")]),
         folder_variable: "GEMINI_CLI_HOME",
         path_in_folder: ".gemini/oauth_creds.json",
-        companions: vec![(".gemini/settings.json", settings.to_string()), (".gemini/.env", dotenv)],
+        companions: vec![
+            (".gemini/settings.json", settings.to_string()),
+            (".gemini/.env", dotenv),
+        ],
     })))
 }
 
@@ -213,9 +251,14 @@ mod tests {
     fn the_chosen_sign_in_decides_what_is_reached_with_which_key() {
         let of = |method: &str| {
             let settings = format!(r#"{{"security": {{"auth": {{"selectedType": "{method}"}}}}}}"#);
-            let variables =
-                [("GEMINI_API_KEY", "a"), ("GOOGLE_API_KEY", "b"), ("GOOGLE_CLOUD_LOCATION", "europe-west4")];
-            with_test_user(&[(".gemini/settings.json", &settings)], &variables, super::requirements).brokered().concat()
+            let variables = [
+                ("GEMINI_API_KEY", "a"),
+                ("GOOGLE_API_KEY", "b"),
+                ("GOOGLE_CLOUD_LOCATION", "europe-west4"),
+            ];
+            with_test_user(&[(".gemini/settings.json", &settings)], &variables, super::requirements)
+                .brokered()
+                .concat()
         };
         assert_eq!(of("gemini-api-key"), "https://generativelanguage.googleapis.com a");
         assert_eq!(of("oauth-personal"), "");
@@ -228,7 +271,10 @@ mod tests {
                      GH_TOKEN=secret-b\nGEMINI_CLI_CUSTOM_HEADERS=X-A: secret,c, X-B:d";
         let requirements = with_test_user(&[(".gemini/.env", saved)], &[], super::requirements);
         assert_eq!(requirements.brokered(), ["https://own.test secret-a"]);
-        assert_eq!(requirements.routes[0].headers, [("X-A".into(), "secret,c".into()), ("X-B".into(), "d".into())]);
+        assert_eq!(
+            requirements.routes[0].headers,
+            [("X-A".into(), "secret,c".into()), ("X-B".into(), "d".into())]
+        );
         assert!(!requirements.shown().contains("secret"));
     }
 
@@ -236,6 +282,10 @@ mod tests {
     fn the_users_settings_stand_beside_ours() {
         let settings = r#"{"tools": {"shell": {"pager": "less"}}, /* Mine */ "general": 1}"#;
         let requirements = with_test_user(&[(".gemini/settings.json", settings)], &[], super::requirements);
-        assert!(requirements.folders[0].written[0].1.contains(r#"{"shell":{"pager":"less","inactivityTimeout":0}}"#));
+        assert!(
+            requirements.folders[0].written[0]
+                .1
+                .contains(r#"{"shell":{"pager":"less","inactivityTimeout":0}}"#)
+        );
     }
 }

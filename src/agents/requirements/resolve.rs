@@ -11,7 +11,12 @@ use crate::model::settings::{Engine, Settings};
 
 impl Requirements {
     pub fn of(engine: &Engine, model: Option<&str>, project: &Path, settings: &Settings) -> Requirements {
-        let launch_context = LaunchContext { user: UserSettings::THIS, model, project, settings };
+        let launch_context = LaunchContext {
+            user: UserSettings::THIS,
+            model,
+            project,
+            settings,
+        };
         let mut requirements = match engine {
             Engine::Codex => codex::requirements(launch_context),
             Engine::Claude => claude::requirements(launch_context),
@@ -28,7 +33,9 @@ impl Requirements {
             }
         }
         let is_plain = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        requirements.withheld.retain(|name| is_plain(name) && !launch_context.passes(name));
+        requirements
+            .withheld
+            .retain(|name| is_plain(name) && !launch_context.passes(name));
         requirements
     }
 }

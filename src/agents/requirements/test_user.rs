@@ -26,7 +26,10 @@ impl Requirements {
     /// All the text that the launch is given.
     pub(super) fn shown(&self) -> String {
         let files: Vec<_> = self.folders.iter().map(|folder| &folder.written).collect();
-        format!("{:?} {files:?} {:?} {:?}", self.variables, self.replaced, self.replaced_in_tree)
+        format!(
+            "{:?} {files:?} {:?} {:?}",
+            self.variables, self.replaced, self.replaced_in_tree
+        )
     }
 
     /// Each endpoint that is brokered, with its key.

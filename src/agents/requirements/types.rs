@@ -62,7 +62,10 @@ pub struct PrivateFolder {
 impl Requirements {
     /// What it is given inside the sandbox under this name, if that is not the user's own value.
     pub fn variable(&self, name: &str) -> Option<&str> {
-        self.variables.iter().rfind(|(set, _)| set == name).map(|(_, value)| value.as_str())
+        self.variables
+            .iter()
+            .rfind(|(set, _)| set == name)
+            .map(|(_, value)| value.as_str())
     }
 
     pub(super) fn set(&mut self, name: &str, value: impl Into<String>) {
@@ -124,6 +127,14 @@ pub(super) fn connection_settings(
     variable: &dyn Fn(&str) -> Option<String>,
     authorities: &[&str],
 ) -> ConnectionSettings {
-    let authorities = authorities.iter().filter_map(|name| variable(name)).map(PathBuf::from).collect();
-    ConnectionSettings { proxies: Proxies::named_by(variable), authorities, identity: None }
+    let authorities = authorities
+        .iter()
+        .filter_map(|name| variable(name))
+        .map(PathBuf::from)
+        .collect();
+    ConnectionSettings {
+        proxies: Proxies::named_by(variable),
+        authorities,
+        identity: None,
+    }
 }

@@ -80,7 +80,9 @@ impl CheckRunner {
 
     /// Connects to the farm at the first call. `None` if checks run on this machine.
     fn submitter(&self, cancel_token: &CancelToken) -> Result<Option<&Submitter>, Fault> {
-        let Some(url) = &self.settings.farm else { return Ok(None) };
+        let Some(url) = &self.settings.farm else {
+            return Ok(None);
+        };
         let connect = || Submitter::connect(url, &self.repository, self.submitter_config()?, cancel_token);
         self.submitter.get_or_try_init(connect).map(Some)
     }
@@ -122,7 +124,10 @@ impl CheckRunner {
         log: &str,
         cancel_token: &CancelToken,
     ) -> Result<CheckOutcome, Fault> {
-        let redirected = CheckJob { command: self.redirect(&job.command, submitter.root()), ..job.clone() };
+        let redirected = CheckJob {
+            command: self.redirect(&job.command, submitter.root()),
+            ..job.clone()
+        };
         let outcome = submitter.run(redirected, &self.run_dir, log, cancel_token)?;
         // A set-up that fails only on the worker says nothing about the source.
         if let Err(setup) = &outcome
@@ -130,10 +135,16 @@ impl CheckRunner {
             && self.provide(&job.revision, cancel_token)?.is_ok()
         {
             let worker = setup.worker.as_deref().unwrap_or_default();
-            let why = format!("The setup-command passes here, but on the worker {worker} {}", setup.failure());
+            let why = format!(
+                "The setup-command passes here, but on the worker {worker} {}",
+                setup.failure()
+            );
             return Err(Fault::farm(why));
         }
-        Ok(outcome.map(|receipt| Receipt { command: job.command.clone(), ..receipt }))
+        Ok(outcome.map(|receipt| Receipt {
+            command: job.command.clone(),
+            ..receipt
+        }))
     }
 }
 

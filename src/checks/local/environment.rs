@@ -12,7 +12,10 @@ use crate::model::ids::digest;
 impl CheckRunner {
     /// The user's environment, with the project's virtualenv active.
     pub fn environment(&self, launch_env: &LaunchEnv, dependencies: &Dependencies) -> Environment {
-        let mut env = self.image.as_ref().map_or_else(Environment::inherited, Image::environment);
+        let mut env = self
+            .image
+            .as_ref()
+            .map_or_else(Environment::inherited, Image::environment);
         if let Some(virtualenv) = &dependencies.virtualenv {
             env.activate(&launch_env.dir.join(virtualenv));
         }
@@ -31,7 +34,8 @@ impl CheckRunner {
     }
 
     pub(super) fn check_environment(&self, launch_env: &LaunchEnv, dependencies: &Dependencies) -> Environment {
-        self.environment(launch_env, dependencies).without_credentials(&self.settings.pass_env)
+        self.environment(launch_env, dependencies)
+            .without_credentials(&self.settings.pass_env)
     }
 
     /// A digest of what a check's result rests on besides the source: its variables, programs and dependencies.
@@ -40,7 +44,11 @@ impl CheckRunner {
         let env = self.check_environment(&launch_env, dependencies);
         let originals = dependencies.entries.iter().map(|entry| dependencies.root.join(entry));
         let changed: Vec<_> = originals.map(|path| files::last_change(&path, usize::MAX)).collect();
-        let programs: Vec<_> = env.search_path().iter().map(|folder| files::last_change(folder, 1)).collect();
+        let programs: Vec<_> = env
+            .search_path()
+            .iter()
+            .map(|folder| files::last_change(folder, 1))
+            .collect();
         digest(&(env.digest(), programs, changed), 16)
     }
 }

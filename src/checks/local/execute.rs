@@ -60,7 +60,12 @@ impl CheckRunner {
 
         let path = self.run_dir.join(log);
         let max_bytes = limits.output_mib.map(|mib| mib << 20);
-        let LoggedRun { exit, printed_bytes, tail, log_sha256 } = run_with_log(launch, &path, max_bytes)
+        let LoggedRun {
+            exit,
+            printed_bytes,
+            tail,
+            log_sha256,
+        } = run_with_log(launch, &path, max_bytes)
             .with_context(|| format!("cannot run a check with its log in {}", path.display()))?;
         let stopped_because = match max_bytes {
             Some(max_bytes) if printed_bytes > max_bytes => {
@@ -133,7 +138,12 @@ fn run_with_log(launch: ProcessLaunch, path: &Path, max_bytes: Option<usize>) ->
     }
     let first_unwritten = tail.bytes().len().saturating_sub(unwritten);
     file.write_all(&tail.bytes()[first_unwritten..])?;
-    Ok(LoggedRun { exit, printed_bytes, tail: tail.excerpt(), log_sha256: files::sha256(path)? })
+    Ok(LoggedRun {
+        exit,
+        printed_bytes,
+        tail: tail.excerpt(),
+        log_sha256: files::sha256(path)?,
+    })
 }
 
 fn redirect(command: &str, originals: &[&Path], copy: &Path) -> String {
@@ -159,8 +169,13 @@ fn replace_path(command: &str, original: &str, copy: &str) -> String {
 
 /// Whether a slash after `text` is the root: at the start of a word, after a flag such as `-I`, or after `file://`.
 fn may_lead_a_path(text: &str) -> bool {
-    let word = text.rsplit(|c: char| c.is_whitespace() || "=:,;|&<>(".contains(c)).next().unwrap_or_default();
-    let word = word.trim_start_matches(['"', '\'', '`', '\\', '[', '{', '@']).trim_end_matches(['"', '\'']);
+    let word = text
+        .rsplit(|c: char| c.is_whitespace() || "=:,;|&<>(".contains(c))
+        .next()
+        .unwrap_or_default();
+    let word = word
+        .trim_start_matches(['"', '\'', '`', '\\', '[', '{', '@'])
+        .trim_end_matches(['"', '\'']);
     matches!(word.as_bytes(), [] | [b'-'] | [b'-', _] | [b'/', b'/', ..])
 }
 
@@ -170,17 +185,37 @@ mod tests {
 
     #[test]
     fn the_projects_path_is_redirected_and_a_longer_name_is_not() {
-        let command = redirect("cd /p/app && cat /p/app/a /p/app2/b", &[Path::new("/p/app")], Path::new("/copy"));
+        let command = redirect(
+            "cd /p/app && cat /p/app/a /p/app2/b",
+            &[Path::new("/p/app")],
+            Path::new("/copy"),
+        );
         assert_eq!(command, "cd /copy && cat /copy/a /p/app2/b");
     }
 
     #[test]
     fn a_short_project_path_is_not_found_within_another() {
         let moved = |command| redirect(command, &[Path::new("/app")], Path::new("/copy"));
-        for other in ["tests/app/x", "./app", "$PWD/app", r#""$PWD"/app"#, "$(pwd)/app", "*/app", "http://app/x"] {
+        for other in [
+            "tests/app/x",
+            "./app",
+            "$PWD/app",
+            r#""$PWD"/app"#,
+            "$(pwd)/app",
+            "*/app",
+            "http://app/x",
+        ] {
             assert_eq!(moved(other), other);
         }
-        for own in ["/app", "x '/app/y'", "--dir=/app", "cc -I/app/h", "P=a:/app", "file:///app", r#"open("/app/x")"#] {
+        for own in [
+            "/app",
+            "x '/app/y'",
+            "--dir=/app",
+            "cc -I/app/h",
+            "P=a:/app",
+            "file:///app",
+            r#"open("/app/x")"#,
+        ] {
             assert_eq!(moved(own), own.replace("/app", "/copy"));
         }
     }

@@ -55,15 +55,21 @@ impl CheckRunner {
         }
         let settings = &self.settings;
         let mut machine = match &self.image {
-            Some(image) => {
-                MachinePolicy { policy: image.policy(&[&self.repository.root, &self.home])?, caches: Vec::new() }
-            }
+            Some(image) => MachinePolicy {
+                policy: image.policy(&[&self.repository.root, &self.home])?,
+                caches: Vec::new(),
+            },
             None => MachinePolicy::detect(&self.workspace.place().join("settings"))?,
         };
         machine.policy.show(&own_program()?);
         // On a worker the commands are someone else's, and an image has programs of its own.
         if self.given_secrets.is_none() && self.image.is_none() {
-            for command in settings.setup_command.iter().chain(&settings.test_command).chain(&settings.checks) {
+            for command in settings
+                .setup_command
+                .iter()
+                .chain(&settings.test_command)
+                .chain(&settings.checks)
+            {
                 for file in files_named_in(command) {
                     machine.policy.show_program(&file);
                 }
@@ -78,7 +84,11 @@ impl CheckRunner {
         for file in address::credential_files() {
             machine.policy.reach(&file, |_| PathRule::Secret);
         }
-        Ok(BasePolicy { backend, machine, secrets: self.secret_files()? })
+        Ok(BasePolicy {
+            backend,
+            machine,
+            secrets: self.secret_files()?,
+        })
     }
 
     pub fn secret_files(&self) -> Result<SecretFiles> {
@@ -86,13 +96,19 @@ impl CheckRunner {
             return Ok(given.clone());
         }
         let listed = sandbox_policy::listed(&self.repository, &self.settings)?;
-        let (paths, files): (Vec<_>, Vec<_>) =
-            self.repository.files(&self.base)?.filter(|(path, _)| scope::is_secret(path)).unzip();
+        let (paths, files): (Vec<_>, Vec<_>) = self
+            .repository
+            .files(&self.base)?
+            .filter(|(path, _)| scope::is_secret(path))
+            .unzip();
         // A check may print the values in these files, and an agent is shown what a check prints.
         for text in self.repository.contents(&files.iter().collect::<Vec<_>>())? {
             redaction::remember_assignments(&String::from_utf8_lossy(&text));
         }
-        Ok(SecretFiles { committed: paths.into_iter().map(PathBuf::from).collect(), listed })
+        Ok(SecretFiles {
+            committed: paths.into_iter().map(PathBuf::from).collect(),
+            listed,
+        })
     }
 
     pub fn is_contained(&self) -> bool {
@@ -128,7 +144,9 @@ impl CheckRunner {
         widen: impl FnOnce(&mut SandboxPolicy),
     ) -> Result<LaunchEnv, Fault> {
         // An agent runs the tests too, and must not stumble on a real key and send it to its model.
-        self.build_launch_env(tree, dependencies, widen, |path| !scope::is_for_tests(&path.to_string_lossy()))
+        self.build_launch_env(tree, dependencies, widen, |path| {
+            !scope::is_for_tests(&path.to_string_lossy())
+        })
     }
 
     /// `hides` chooses among the committed secret files.
@@ -139,9 +157,17 @@ impl CheckRunner {
         widen: impl FnOnce(&mut SandboxPolicy),
         hides: fn(&Path) -> bool,
     ) -> Result<LaunchEnv, Fault> {
-        let quota = Quota { memory_mib: self.settings.max_memory_mib, disk_mib: self.settings.max_disk_mib };
+        let quota = Quota {
+            memory_mib: self.settings.max_memory_mib,
+            disk_mib: self.settings.max_disk_mib,
+        };
         let Some(base_policy) = self.base_policy()? else {
-            return Ok(LaunchEnv { dir: tree.dir.clone(), sandbox: None, guard: tree.guard(), quota });
+            return Ok(LaunchEnv {
+                dir: tree.dir.clone(),
+                sandbox: None,
+                guard: tree.guard(),
+                quota,
+            });
         };
         let mut policy = base_policy.machine.policy.clone();
         widen(&mut policy);
@@ -172,7 +198,12 @@ impl CheckRunner {
         if !sandbox::can_mount() {
             dependencies.relocate_virtualenv(tree)?;
         }
-        Ok(LaunchEnv { dir: tree.inside().into(), sandbox: Some(policy), guard: tree.guard(), quota })
+        Ok(LaunchEnv {
+            dir: tree.inside().into(),
+            sandbox: Some(policy),
+            guard: tree.guard(),
+            quota,
+        })
     }
 
     /// Makes a sealed check runner's source read-only.
@@ -193,11 +224,18 @@ impl CheckRunner {
 
     /// Gives a set-up the registries, and copies of the project's package caches in `folder` to fill.
     pub(super) fn open_for_setup(&self, launch_env: &mut LaunchEnv, tree: &TreeId, folder: &Path) -> Result<(), Fault> {
-        let Some(base_policy) = self.base_policy()? else { return Ok(()) };
-        let Some(policy) = &mut launch_env.sandbox else { return Ok(()) };
+        let Some(base_policy) = self.base_policy()? else {
+            return Ok(());
+        };
+        let Some(policy) = &mut launch_env.sandbox else {
+            return Ok(());
+        };
         policy.network = Network::Registries;
-        let names: HashSet<_> =
-            self.repository.files(tree)?.map(|(path, _)| scope::split(&path).1.to_owned()).collect();
+        let names: HashSet<_> = self
+            .repository
+            .files(tree)?
+            .map(|(path, _)| scope::split(&path).1.to_owned())
+            .collect();
         for (cache, own_copy) in caches_in(&base_policy.machine, Some(folder)) {
             if !cache.manifests.iter().any(|name| names.contains(name)) {
                 // The set-up may still install a tool with that package manager.
@@ -218,9 +256,15 @@ impl CheckRunner {
 
     /// The start of a command line that sees, from inside, that the sandbox holds before it runs what follows.
     pub fn probe(&self, launch_env: &LaunchEnv, mut bridge: BridgeConfig) -> Result<Vec<OsString>> {
-        let protected =
-            if launch_env.has_namespaces() { launch_env.dir.join(".git") } else { self.repository.root.clone() };
-        bridge.unseen = vec![self.run_dir.join(database::LOCK).into(), launch_env.guard.clone().into()];
+        let protected = if launch_env.has_namespaces() {
+            launch_env.dir.join(".git")
+        } else {
+            self.repository.root.clone()
+        };
+        bridge.unseen = vec![
+            self.run_dir.join(database::LOCK).into(),
+            launch_env.guard.clone().into(),
+        ];
         bridge.unwritable = vec!["/".into(), "/usr/bin".into(), protected.into()];
         Ok(bridge.argv(&own_program()?)?)
     }
@@ -255,7 +299,11 @@ impl CheckRunner {
     /// The paths that `output` complains of, and that the sandbox did keep from its launch.
     pub fn denials(&self, launch_env: &LaunchEnv, output: &str) -> Vec<Denial> {
         let protected = self.workspace.tree.protected();
-        let never: Vec<_> = protected.iter().map(PathBuf::as_path).chain(self.home.parent()).collect();
+        let never: Vec<_> = protected
+            .iter()
+            .map(PathBuf::as_path)
+            .chain(self.home.parent())
+            .collect();
         match &launch_env.sandbox {
             Some(policy) => denials::in_output(output, policy, &launch_env.dir, &never),
             None => Vec::new(),

@@ -35,9 +35,16 @@ pub struct CheckProxy {
 impl CheckRunner {
     /// Opens a proxy for one launch. `None` if `launch_env` is to reach no host, or has no sandbox.
     pub(super) fn open_proxy(&self, launch_env: &LaunchEnv) -> Result<Option<CheckProxy>> {
-        let Some(mut policy) = launch_env.sandbox.clone() else { return Ok(None) };
+        let Some(mut policy) = launch_env.sandbox.clone() else {
+            return Ok(None);
+        };
         let is_for_a_setup = policy.network == Network::Registries;
-        let mut hosts: Vec<_> = self.settings.allow_check_hosts.iter().filter_map(|host| Host::parse(host)).collect();
+        let mut hosts: Vec<_> = self
+            .settings
+            .allow_check_hosts
+            .iter()
+            .filter_map(|host| Host::parse(host))
+            .collect();
         if is_for_a_setup {
             hosts.extend(self.settings.allow_hosts.iter().filter_map(|host| Host::parse(host)));
             hosts.extend(self.registries()?);
@@ -48,8 +55,17 @@ impl CheckRunner {
         let folder = self.fresh_files()?;
         let (proxy, bridge_config) = Proxy::open_for(&mut policy, folder.path(), hosts)?;
         let bridge = bridge_config.argv(&own_program()?)?;
-        let launch_env = LaunchEnv { sandbox: Some(policy), ..launch_env.clone() };
-        Ok(Some(CheckProxy { launch_env, bridge, is_for_a_setup, proxy, _folder: folder }))
+        let launch_env = LaunchEnv {
+            sandbox: Some(policy),
+            ..launch_env.clone()
+        };
+        Ok(Some(CheckProxy {
+            launch_env,
+            bridge,
+            is_for_a_setup,
+            proxy,
+            _folder: folder,
+        }))
     }
 
     fn registries(&self) -> Result<Vec<Host>> {
@@ -63,7 +79,10 @@ impl CheckRunner {
             }
         }
         let contents = self.repository.contents(&project_files.iter().collect::<Vec<_>>())?;
-        let texts: Vec<_> = contents.iter().map(|bytes| String::from_utf8_lossy(bytes).into_owned()).collect();
+        let texts: Vec<_> = contents
+            .iter()
+            .map(|bytes| String::from_utf8_lossy(bytes).into_owned())
+            .collect();
         Ok(known.hosts(&texts))
     }
 }
@@ -79,7 +98,12 @@ impl CheckProxy {
         if !self.is_for_a_setup {
             return Vec::new();
         }
-        self.proxy.refused().into_iter().take(MAX_DENIALS).map(Denial::Host).collect()
+        self.proxy
+            .refused()
+            .into_iter()
+            .take(MAX_DENIALS)
+            .map(Denial::Host)
+            .collect()
     }
 }
 

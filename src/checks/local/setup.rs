@@ -35,10 +35,21 @@ impl CheckRunner {
         let command = self.setup_command();
         let mut manifests = Vec::new();
         if command.is_some() {
-            let files = self.repository.files(&revision.tree)?.filter(|(path, _)| declares_dependencies(path));
+            let files = self
+                .repository
+                .files(&revision.tree)?
+                .filter(|(path, _)| declares_dependencies(path));
             manifests.extend(files.map(|(path, file)| format!("{} {path}", file.object)));
         }
-        let key = digest(&(command, manifests, &self.settings.allow_read, self.repository.root.as_os_str()), 12);
+        let key = digest(
+            &(
+                command,
+                manifests,
+                &self.settings.allow_read,
+                self.repository.root.as_os_str(),
+            ),
+            12,
+        );
         let mut provision = self.provide_once(&key, revision, cancel_token)?;
 
         let ready_file = self.workspace.setup_folder().join(key).join(READY);
@@ -47,13 +58,18 @@ impl CheckRunner {
             let key_of_revision = digest(&(command, &revision.tree), 12);
             provision = self.provide_once(&key_of_revision, revision, cancel_token)?;
         }
-        self.provisions().by_tree.insert(revision.tree.clone(), provision.clone());
+        self.provisions()
+            .by_tree
+            .insert(revision.tree.clone(), provision.clone());
         Ok(provision)
     }
 
     /// The `setup-command`, unless it is blank.
     pub fn setup_command(&self) -> Option<&str> {
-        self.settings.setup_command.as_deref().filter(|command| !command.trim().is_empty())
+        self.settings
+            .setup_command
+            .as_deref()
+            .filter(|command| !command.trim().is_empty())
     }
 
     fn provide_once(&self, key: &str, revision: &Revision, cancel_token: &CancelToken) -> Result<Provision, Fault> {
@@ -114,8 +130,16 @@ impl CheckRunner {
         }
         // A worker removes the set-ups that have not been used for a while.
         File::open(&place)?.set_modified(SystemTime::now())?;
-        let made = if tree.dir.exists() { Dependencies::left_in(&tree)? } else { Dependencies::none(&tree.dir) };
-        Ok(Ok(Arc::new(Dependencies { caches: Some(caches), interpreter: Some(programs.join("python")), ..made })))
+        let made = if tree.dir.exists() {
+            Dependencies::left_in(&tree)?
+        } else {
+            Dependencies::none(&tree.dir)
+        };
+        Ok(Ok(Arc::new(Dependencies {
+            caches: Some(caches),
+            interpreter: Some(programs.join("python")),
+            ..made
+        })))
     }
 
     /// Whether each revision needs a set-up of its own.

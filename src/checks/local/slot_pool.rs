@@ -112,7 +112,11 @@ impl SlotPool {
             None => self.take_another(&mut pool)?,
         };
         pool.busy += 1;
-        Ok(SlotLease { slots: self, pooled: Some(pooled.into()), fill_permit })
+        Ok(SlotLease {
+            slots: self,
+            pooled: Some(pooled.into()),
+            fill_permit,
+        })
     }
 
     fn take_another(&self, pool: &mut PoolState) -> Result<PooledSlot> {
@@ -120,7 +124,11 @@ impl SlotPool {
             let slot = Slot::take(&self.repository, &self.home, pool.next_number, self.is_contained)?;
             pool.next_number += 1;
             if let Some(slot) = slot {
-                return Ok(PooledSlot { slot, launch_env: None, cache: None });
+                return Ok(PooledSlot {
+                    slot,
+                    launch_env: None,
+                    cache: None,
+                });
             }
         }
     }
@@ -186,7 +194,11 @@ impl Deref for SlotLease<'_> {
     type Target = Slot;
 
     fn deref(&self) -> &Slot {
-        &self.pooled.as_ref().expect("it is there until the lease is dropped").slot
+        &self
+            .pooled
+            .as_ref()
+            .expect("it is there until the lease is dropped")
+            .slot
     }
 }
 

@@ -15,14 +15,18 @@ use crate::host::secrets::redaction;
 static TYPED: OnceLock<(String, Option<String>)> = OnceLock::new();
 
 fn variable(name: &str) -> Option<String> {
-    env::var(format!("{FARM_PREFIX}{name}")).ok().filter(|value| !value.is_empty())
+    env::var(format!("{FARM_PREFIX}{name}"))
+        .ok()
+        .filter(|value| !value.is_empty())
 }
 
 /// The servers that `url` names. Commas separate them.
 pub(super) fn servers(url: &str) -> Result<Vec<ServerAddr>> {
     let not_a_url =
         |_| anyhow!("farm: that is not the URL of a NATS server. Write it as nats://HOST:4222 or tls://HOST:4222.");
-    url.split(',').map(|server| server.trim().parse().map_err(not_a_url)).collect()
+    url.split(',')
+        .map(|server| server.trim().parse().map_err(not_a_url))
+        .collect()
 }
 
 /// Takes any credentials out of `url`, and keeps them for the connection.
@@ -53,11 +57,17 @@ pub fn typed_credentials() -> Vec<(String, String)> {
         Some((token, None)) => vec![("USER", String::new()), ("TOKEN", token)],
         None => Vec::new(),
     };
-    pairs.into_iter().map(|(name, value)| (format!("{FARM_PREFIX}{name}"), value)).collect()
+    pairs
+        .into_iter()
+        .map(|(name, value)| (format!("{FARM_PREFIX}{name}"), value))
+        .collect()
 }
 
 pub fn credential_files() -> impl Iterator<Item = PathBuf> {
-    ["CREDS", "NKEY", "KEY"].into_iter().filter_map(variable).flat_map(|path| Path::new(&path).canonicalize())
+    ["CREDS", "NKEY", "KEY"]
+        .into_iter()
+        .filter_map(variable)
+        .flat_map(|path| Path::new(&path).canonicalize())
 }
 
 /// A credential file in the project would be part of its snapshots.
@@ -99,7 +109,9 @@ pub(super) fn options() -> Result<ConnectOptions> {
         };
     }
     if let Some(text) = file_named_by("CREDS")? {
-        options = options.credentials(&text).with_context(|| format!("{FARM_PREFIX}CREDS is not a .creds file"))?;
+        options = options
+            .credentials(&text)
+            .with_context(|| format!("{FARM_PREFIX}CREDS is not a .creds file"))?;
     }
     if let Some(seed) = file_named_by("NKEY")? {
         options = options.nkey(seed.trim().to_owned());
@@ -109,9 +121,14 @@ pub(super) fn options() -> Result<ConnectOptions> {
     }
     let certificate = variable("CERT");
     let key = variable("KEY");
-    ensure!(certificate.is_some() == key.is_some(), "Set both {FARM_PREFIX}CERT and {FARM_PREFIX}KEY, or neither.");
+    ensure!(
+        certificate.is_some() == key.is_some(),
+        "Set both {FARM_PREFIX}CERT and {FARM_PREFIX}KEY, or neither."
+    );
     if let Some((certificate, key)) = certificate.zip(key) {
-        options = options.add_client_certificate(certificate.into(), key.into()).require_tls(true);
+        options = options
+            .add_client_certificate(certificate.into(), key.into())
+            .require_tls(true);
     }
     Ok(options)
 }

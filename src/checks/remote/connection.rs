@@ -66,17 +66,25 @@ impl Connection {
             }
             async {}
         });
-        let client = options.connect(address::servers(url)?).await.map_err(|error| match error.kind() {
-            ConnectErrorKind::AuthorizationViolation | ConnectErrorKind::Authentication => anyhow!(
-                "{url} refused the credentials ({error}).\nGive them in the URL, or in {FARM_PREFIX}USER and \
+        let client = options
+            .connect(address::servers(url)?)
+            .await
+            .map_err(|error| match error.kind() {
+                ConnectErrorKind::AuthorizationViolation | ConnectErrorKind::Authentication => anyhow!(
+                    "{url} refused the credentials ({error}).\nGive them in the URL, or in {FARM_PREFIX}USER and \
                  {FARM_PREFIX}PASSWORD, {FARM_PREFIX}TOKEN, {FARM_PREFIX}CREDS or {FARM_PREFIX}NKEY."
-            ),
-            _ if error.kind() == ConnectErrorKind::Tls || error.to_string().contains("certificate") => anyhow!(
-                "TLS with {url} failed ({error}).\nSee to {FARM_PREFIX}CA, {FARM_PREFIX}CERT and {FARM_PREFIX}KEY."
-            ),
-            _ => anyhow!("No NATS server answers at {url} ({error}).\nStart one: nats-server -js"),
-        })?;
-        Ok(Connection { url: url.to_owned(), jetstream: jetstream::new(client.clone()), client, reconnected })
+                ),
+                _ if error.kind() == ConnectErrorKind::Tls || error.to_string().contains("certificate") => anyhow!(
+                    "TLS with {url} failed ({error}).\nSee to {FARM_PREFIX}CA, {FARM_PREFIX}CERT and {FARM_PREFIX}KEY."
+                ),
+                _ => anyhow!("No NATS server answers at {url} ({error}).\nStart one: nats-server -js"),
+            })?;
+        Ok(Connection {
+            url: url.to_owned(),
+            jetstream: jetstream::new(client.clone()),
+            client,
+            reconnected,
+        })
     }
 
     /// Makes whatever is missing. What is there is left as its operator has set it.
@@ -89,19 +97,30 @@ impl Connection {
             ..Default::default()
         };
         let make = async {
-            let jobs = stream::Config { retention: RetentionPolicy::WorkQueue, ..stream(JOBS, every_job.job()) };
-            let results = stream::Config { max_messages_per_subject: 1, ..stream(RESULTS, every_job.result()) };
+            let jobs = stream::Config {
+                retention: RetentionPolicy::WorkQueue,
+                ..stream(JOBS, every_job.job())
+            };
+            let results = stream::Config {
+                max_messages_per_subject: 1,
+                ..stream(RESULTS, every_job.result())
+            };
             for config in [jobs, results] {
                 self.jetstream.get_or_create_stream(config).await?;
             }
             if self.blobs().await.is_err() {
-                let config = object_store::Config { bucket: BLOBS.to_owned(), max_age: LIFETIME, ..Default::default() };
+                let config = object_store::Config {
+                    bucket: BLOBS.to_owned(),
+                    max_age: LIFETIME,
+                    ..Default::default()
+                };
                 self.jetstream.create_object_store(config).await?;
             }
             anyhow::Ok(())
         };
         let advice = "Start the server as `nats-server -js`, and let this user make streams.";
-        make.await.map_err(|error| anyhow!("JetStream at {} cannot be used ({error}).\n{advice}", self.url))
+        make.await
+            .map_err(|error| anyhow!("JetStream at {} cannot be used ({error}).\n{advice}", self.url))
     }
 
     /// Returns once the server has said that it is stored.
@@ -120,7 +139,10 @@ impl Connection {
     pub async fn read_message<T: DeserializeOwned>(&self, payload: &[u8]) -> Result<T, ReadError> {
         let mut envelope = serde_json::from_slice(payload)?;
         if let Envelope::Stored(name) = &envelope {
-            let _permit = LARGE_AT_ONCE.acquire().await.map_err(|error| ReadError::Unavailable(error.into()))?;
+            let _permit = LARGE_AT_ONCE
+                .acquire()
+                .await
+                .map_err(|error| ReadError::Unavailable(error.into()))?;
             let mut stored = Vec::new();
             self.download(name, &mut stored).await.map_err(ReadError::Unavailable)?;
             envelope = serde_json::from_slice(&stored)?;
@@ -142,7 +164,12 @@ impl Connection {
     }
 
     pub async fn purge(&self, stream: &str, subject: String) -> Result<()> {
-        self.jetstream.get_stream_no_info(stream).await?.purge().filter(subject).await?;
+        self.jetstream
+            .get_stream_no_info(stream)
+            .await?
+            .purge()
+            .filter(subject)
+            .await?;
         Ok(())
     }
 
@@ -159,7 +186,9 @@ impl Connection {
         let mut object = self.blobs().await?.get(name).await?;
         let mut buffer = vec![0; 128 << 10];
         loop {
-            let count = timeout(DOWNLOAD_STALL, object.read(&mut buffer)).await.context("a download stalled")??;
+            let count = timeout(DOWNLOAD_STALL, object.read(&mut buffer))
+                .await
+                .context("a download stalled")??;
             if count == 0 {
                 break;
             }

@@ -9,6 +9,9 @@ use crate::checks::job::spec::MAX_AT_ONCE;
 /// The runtime's one thread only talks to the server, so no heartbeat waits for a checkout.
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     let mut builder = Builder::new_multi_thread();
-    builder.worker_threads(1).max_blocking_threads(2 * MAX_AT_ONCE).enable_all();
+    builder
+        .worker_threads(1)
+        .max_blocking_threads(2 * MAX_AT_ONCE)
+        .enable_all();
     builder.build().expect("a thread can be started")
 });

@@ -23,7 +23,11 @@ pub struct SourceServer {
 
 impl SourceServer {
     pub fn new(repository: Repository, project: String) -> SourceServer {
-        SourceServer { repository, project, offered: Mutex::default() }
+        SourceServer {
+            repository,
+            project,
+            offered: Mutex::default(),
+        }
     }
 
     pub fn offer(&self, revision: &Revision) {
@@ -35,8 +39,10 @@ impl SourceServer {
     }
 
     pub async fn answer(self: Arc<Self>, connection: Connection, request: Message) {
-        let supply: SourceReply =
-            self.supply(&connection, &request.payload).await.map_err(|error| format!("{error:#}"));
+        let supply: SourceReply = self
+            .supply(&connection, &request.payload)
+            .await
+            .map_err(|error| format!("{error:#}"));
         if let Some(reply) = request.reply
             && let Ok(payload) = serde_json::to_vec(&supply)
         {
@@ -50,7 +56,12 @@ impl SourceServer {
         let offer = self.offered.lock().get(&commit).cloned();
         let Some(submodule) = offer else { return Ok(None) };
         let name = format!("pack-{}", digest(&(&self.project, &commit, &held), 32));
-        let is_stored = connection.blobs().await?.info(&name).await.is_ok_and(|stored| !stored.deleted);
+        let is_stored = connection
+            .blobs()
+            .await?
+            .info(&name)
+            .await
+            .is_ok_and(|stored| !stored.deleted);
         if !is_stored {
             let repository = self.repository.clone();
             let pack = tempfile::NamedTempFile::new()?;
@@ -60,7 +71,9 @@ impl SourceServer {
                 part.pack(&commit, &part.trees_of(&held)?, to)
             };
             spawn_blocking(make).await??;
-            connection.upload(&name, &mut tokio::fs::File::from_std(pack.into_file())).await?;
+            connection
+                .upload(&name, &mut tokio::fs::File::from_std(pack.into_file()))
+                .await?;
         }
         Ok(Some(name))
     }

@@ -31,7 +31,13 @@ pub fn take(url: &str) -> Result<FarmStatus> {
         let connection = Connection::connect(url).await?;
         connection.provision().await?;
         let workers = roll_call(&connection).await?;
-        let stored = connection.jetstream.get_stream(JOBS).await?.cached_info().state.messages;
+        let stored = connection
+            .jetstream
+            .get_stream(JOBS)
+            .await?
+            .cached_info()
+            .state
+            .messages;
         let running = workers.iter().map(|worker| worker.running as u64).sum();
         let server_version = connection.client.server_info().version;
         Ok(FarmStatus {
@@ -48,7 +54,10 @@ pub(super) async fn roll_call(connection: &Connection) -> Result<Vec<WorkerStatu
     let inbox = connection.client.new_inbox();
     let mut answers = connection.client.subscribe(inbox.clone()).await?;
     let mut workers = Vec::<WorkerStatus>::new();
-    connection.client.publish_with_reply(ROLL_CALL, inbox, Default::default()).await?;
+    connection
+        .client
+        .publish_with_reply(ROLL_CALL, inbox, Default::default())
+        .await?;
     while let Ok(Some(answer)) = timeout(QUIET, answers.next()).await {
         if let Ok(worker) = serde_json::from_slice(&answer.payload) {
             workers.push(worker);
@@ -61,7 +70,15 @@ pub(super) async fn roll_call(connection: &Connection) -> Result<Vec<WorkerStatu
 /// About how many slots the farm has, if its workers are like `sample`.
 /// Each worker with a free slot has a pull waiting.
 pub(super) async fn slots(connection: &Connection, sample: &WorkerStatus) -> Result<usize> {
-    let Info { num_waiting, num_ack_pending, .. } =
-        connection.jetstream.get_stream_no_info(JOBS).await?.consumer_info(CONSUMER).await?;
+    let Info {
+        num_waiting,
+        num_ack_pending,
+        ..
+    } = connection
+        .jetstream
+        .get_stream_no_info(JOBS)
+        .await?
+        .consumer_info(CONSUMER)
+        .await?;
     Ok((num_waiting * sample.slots + num_ack_pending).max(sample.slots))
 }

@@ -108,7 +108,11 @@ impl Submitter {
         let key = self.key_of(&job);
         self.source_server.offer(&job.revision);
         let files = job.files.as_deref().map(WireFiles::read).unwrap_or_default();
-        let request = JobRequest { config: self.config.clone(), job, files };
+        let request = JobRequest {
+            config: self.config.clone(),
+            job,
+            files,
+        };
         let report =
             until_cancelled(self.await_report(&key, &request), cancel_token).inspect_err(|_| self.cancel(&key))?;
 
@@ -121,7 +125,13 @@ impl Submitter {
             }
             JobReport::GivenUp(why) if request.job.ticket.is_some() => {
                 let output = WireBytes(format!("The farm gave this job up: {why}.\n").into());
-                (Ok(Receipt { stopped_because: Some(why), ..Receipt::default() }), output)
+                (
+                    Ok(Receipt {
+                        stopped_because: Some(why),
+                        ..Receipt::default()
+                    }),
+                    output,
+                )
             }
             JobReport::GivenUp(why) => return Err(Fault::farm(format!("A job was given up: {why}."))),
             JobReport::Failed { worker, why } => {
@@ -131,14 +141,22 @@ impl Submitter {
         let path = run_dir.join(log);
         std::fs::write(&path, output).with_context(|| format!("cannot write {}", path.display()))?;
         let log_sha256 = files::sha256(&path)?;
-        let kept = |receipt| Receipt { log: log.to_owned(), log_sha256: log_sha256.clone(), ..receipt };
+        let kept = |receipt| Receipt {
+            log: log.to_owned(),
+            log_sha256: log_sha256.clone(),
+            ..receipt
+        };
         Ok(outcome.map(kept).map_err(kept))
     }
 
     fn key_of(&self, job: &CheckJob) -> JobKey {
         let name = match &job.ticket {
             Some(ticket) => ticket.name.clone(),
-            None => format!("{}-{}", self.config.started_micros, self.sent.fetch_add(1, Ordering::Relaxed)),
+            None => format!(
+                "{}-{}",
+                self.config.started_micros,
+                self.sent.fetch_add(1, Ordering::Relaxed)
+            ),
         };
         JobKey(format!("{}.{name}", self.config.submitter))
     }
@@ -263,7 +281,10 @@ fn until_cancelled<T>(work: impl Future<Output = Result<T>>, cancel_token: &Canc
 }
 
 async fn ping(connection: &Connection) -> Result<WorkerStatus> {
-    let answer = connection.client.send_request(PING, Request::new().timeout(Some(Duration::from_secs(2)))).await?;
+    let answer = connection
+        .client
+        .send_request(PING, Request::new().timeout(Some(Duration::from_secs(2))))
+        .await?;
     Ok(serde_json::from_slice(&answer.payload)?)
 }
 

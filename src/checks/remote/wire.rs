@@ -93,10 +93,7 @@ pub enum JobReport {
     /// No worker lived to finish it.
     GivenUp(String),
     /// This worker could not run it, which says nothing about the job.
-    Failed {
-        worker: String,
-        why: String,
-    },
+    Failed { worker: String, why: String },
 }
 
 /// A worker's request for a commit.
@@ -169,7 +166,10 @@ impl WireFiles {
 
     pub fn write(&self, folder: &Path) -> Result<()> {
         for (name, WireBytes(content)) in &self.0 {
-            ensure!(files::stays_below(Path::new(name)), "{name:?} is not a path in a job's folder");
+            ensure!(
+                files::stays_below(Path::new(name)),
+                "{name:?} is not a path in a job's folder"
+            );
             let path = folder.join(name);
             files::put(&path, content)?;
         }

@@ -60,7 +60,14 @@ struct Worker {
 
 /// Works until it is drained, and returns how many jobs it finished. `ready` is called once it takes them.
 pub fn serve(url: &str, config: WorkerConfig, ready: impl FnOnce()) -> Result<u64> {
-    let WorkerConfig { name, slots, deadline, allowances, drain, abort } = config;
+    let WorkerConfig {
+        name,
+        slots,
+        deadline,
+        allowances,
+        drain,
+        abort,
+    } = config;
     RUNTIME.block_on(async {
         let worker_cache = WorkerCache {
             name,
@@ -69,12 +76,21 @@ pub fn serve(url: &str, config: WorkerConfig, ready: impl FnOnce()) -> Result<u6
             connection: Connection::connect(url).await?,
             submitters: Default::default(),
         };
-        let worker = Arc::new(Worker { worker_cache, deadline, drain, abort, running: 0.into(), finished: 0.into() });
+        let worker = Arc::new(Worker {
+            worker_cache,
+            deadline,
+            drain,
+            abort,
+            running: 0.into(),
+            finished: 0.into(),
+        });
         let consumer = worker.join_queue().await?;
         worker.clone().answer_pings().await?;
         ready();
         worker.clone().take_jobs(consumer).await?;
-        timeout(PULL_WAIT, worker.worker_cache.connection.client.flush()).await.ok();
+        timeout(PULL_WAIT, worker.worker_cache.connection.client.flush())
+            .await
+            .ok();
         worker.worker_cache.submitters.lock().clear();
         Ok(worker.finished.load(Relaxed))
     })
@@ -94,7 +110,12 @@ impl Worker {
             max_waiting: 1 << 16,
             ..Default::default()
         };
-        Ok(self.worker_cache.connection.jetstream.create_consumer_on_stream(config, JOBS).await?)
+        Ok(self
+            .worker_cache
+            .connection
+            .jetstream
+            .create_consumer_on_stream(config, JOBS)
+            .await?)
     }
 
     async fn answer_pings(self: Arc<Self>) -> Result<()> {
@@ -140,7 +161,9 @@ impl Worker {
                     message.ack_with(AckKind::Nak(None)).await.ok();
                 }
                 Ok(Some(message)) if deliveries(&message) >= ALONE_FROM => {
-                    self.clone().handle_job(message, slot, self.worker_cache.slots - 1).await;
+                    self.clone()
+                        .handle_job(message, slot, self.worker_cache.slots - 1)
+                        .await;
                 }
                 Ok(Some(message)) => {
                     jobs.spawn(self.clone().handle_job(message, slot, 0));
@@ -203,10 +226,17 @@ impl Worker {
                     _ => fault.message,
                 };
                 tracing::warn!("cannot run a job: {}", plain(&why));
-                JobReport::Failed { worker: self.worker_cache.name.clone(), why }
+                JobReport::Failed {
+                    worker: self.worker_cache.name.clone(),
+                    why,
+                }
             }
         };
-        if self.store(key, &report).await { AckKind::Ack } else { AckKind::Nak(None) }
+        if self.store(key, &report).await {
+            AckKind::Ack
+        } else {
+            AckKind::Nak(None)
+        }
     }
 
     /// `None` if there is nothing to report. A submitter that still wants the job then sends it again.

@@ -66,19 +66,28 @@ impl WorkerCache {
         if !self.obtain_source(&checks, config, &job.revision)? {
             return Ok(None);
         }
-        let folder = if job.files.is_some() { Some(tempfile::tempdir_in(&check_runner.run_dir)?) } else { None };
+        let folder = if job.files.is_some() {
+            Some(tempfile::tempdir_in(&check_runner.run_dir)?)
+        } else {
+            None
+        };
         let folder = folder.as_ref().map(TempDir::path);
         if let Some(folder) = folder {
             files.write(folder)?;
         }
         let log = tempfile::NamedTempFile::new_in(&check_runner.run_dir)?.into_temp_path();
-        let mut slot = check_runner.slots.lease(&job.revision, job.build.as_ref(), cancel_token)?;
+        let mut slot = check_runner
+            .slots
+            .lease(&job.revision, job.build.as_ref(), cancel_token)?;
         let outcome = check_runner.run_in(&mut slot, job, folder, &log.to_string_lossy(), cancel_token)?;
         cancel_token.ensure_not_cancelled()?;
 
         let (Ok(receipt) | Err(receipt)) = &outcome;
         let output = fs::read(check_runner.run_dir.join(&receipt.log))?;
-        let signed = |receipt| Receipt { worker: Some(self.name.clone()), ..receipt };
+        let signed = |receipt| Receipt {
+            worker: Some(self.name.clone()),
+            ..receipt
+        };
         Ok(Some(JobReport::Ran {
             outcome: Box::new(outcome.map(signed).map_err(signed)),
             log: WireBytes(output),
@@ -105,8 +114,12 @@ impl WorkerCache {
         };
         settings.limits.insert(LimitKind::CheckSeconds, config.setup_seconds);
         let logs = tempfile::tempdir_in(home.join("logs"))?;
-        let check_config =
-            CheckConfig::scratch("worker".into(), home.to_string_lossy().into(), revision.clone(), settings);
+        let check_config = CheckConfig::scratch(
+            "worker".into(),
+            home.to_string_lossy().into(),
+            revision.clone(),
+            settings,
+        );
         let mut check_runner = CheckRunner::new(&repository, logs.path(), check_config);
         check_runner.given_secrets = Some(config.secrets.clone());
         check_runner.resize(self.slots);
@@ -114,17 +127,30 @@ impl WorkerCache {
             remove_unused(&check_runner.workspace.setup_folder(), "");
             remove_unused(&home.join("logs"), "");
         }
-        let checks =
-            Arc::new(SubmitterChecks { config_digest, check_runner, present_revisions: Mutex::default(), _logs: logs });
+        let checks = Arc::new(SubmitterChecks {
+            config_digest,
+            check_runner,
+            present_revisions: Mutex::default(),
+            _logs: logs,
+        });
         submitters.push(checks.clone());
         Ok(checks)
     }
 
     /// Fetches the commits of `revision` that are not here. False if one is missing, and there is nobody to ask for it.
     fn obtain_source(&self, checks: &SubmitterChecks, config: &SubmitterConfig, revision: &Revision) -> Result<bool> {
-        let Revision { commit, tree, submodules } = revision;
+        let Revision {
+            commit,
+            tree,
+            submodules,
+        } = revision;
         let repository = &checks.check_runner.repository;
-        if submodules.is_empty() && checks.present_revisions.lock().contains(&(commit.clone(), tree.clone())) {
+        if submodules.is_empty()
+            && checks
+                .present_revisions
+                .lock()
+                .contains(&(commit.clone(), tree.clone()))
+        {
             return Ok(true);
         }
         let _lock = Lock::wait(&repository_lock(&checks.check_runner.home))?;
@@ -137,21 +163,34 @@ impl WorkerCache {
                 continue;
             }
             let latest = &held[held.len().saturating_sub(MAX_COMMITS_LISTED)..];
-            let wanted = SourceRequest { commit: commit.clone(), held: latest.into() };
+            let wanted = SourceRequest {
+                commit: commit.clone(),
+                held: latest.into(),
+            };
             let Some(pack) = RUNTIME.block_on(self.fetch(config, &wanted, &checks.check_runner.run_dir))? else {
                 return Ok(false);
             };
             repository.receive(commit, pack)?;
         }
         let found = repository.trees_of(std::slice::from_ref(commit))?;
-        ensure!(found.first() == Some(tree), "the commit {commit} does not have the tree {tree}");
+        ensure!(
+            found.first() == Some(tree),
+            "the commit {commit} does not have the tree {tree}"
+        );
         checks.present_revisions.lock().insert((commit.clone(), tree.clone()));
         Ok(true)
     }
 
     async fn fetch(&self, config: &SubmitterConfig, wanted: &SourceRequest, folder: &Path) -> Result<Option<File>> {
-        let request = Request::new().payload(serde_json::to_vec(wanted)?.into()).timeout(Some(SUPPLY_WAIT));
-        let Ok(answer) = self.connection.client.send_request(source_of(&config.submitter), request).await else {
+        let request = Request::new()
+            .payload(serde_json::to_vec(wanted)?.into())
+            .timeout(Some(SUPPLY_WAIT));
+        let Ok(answer) = self
+            .connection
+            .client
+            .send_request(source_of(&config.submitter), request)
+            .await
+        else {
             return Ok(None);
         };
         let supply: SourceReply = serde_json::from_slice(&answer.payload)?;
@@ -188,7 +227,10 @@ fn repository_lock(home: &Path) -> PathBuf {
 }
 
 fn remove_unused(folder: &Path, prefix: &str) {
-    let is_ours = |path: &PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(prefix));
+    let is_ours = |path: &PathBuf| {
+        path.file_name()
+            .is_some_and(|name| name.to_string_lossy().starts_with(prefix))
+    };
     for path in files::older_than(folder, MAX_UNUSED).filter(is_ours) {
         files::remove(&path).ok();
     }

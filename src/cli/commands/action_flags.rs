@@ -45,11 +45,20 @@ pub struct ActionFlags {
 
 /// Hides these flags, which are for scripts and would bury the subcommands in `--help`.
 pub fn hide(parser: Command) -> Command {
-    parser.mut_args(|option| if option.is_global_set() { option } else { option.hide(true) })
+    parser.mut_args(|option| {
+        if option.is_global_set() {
+            option
+        } else {
+            option.hide(true)
+        }
+    })
 }
 
 pub fn refuse_beside_a_subcommand(parser: &Command, matches: &ArgMatches) -> Result<()> {
-    match given(parser, matches).find(|option| !option.is_global_set()).and_then(|option| option.get_long()) {
+    match given(parser, matches)
+        .find(|option| !option.is_global_set())
+        .and_then(|option| option.get_long())
+    {
         Some(name) => bail!("--{name} cannot come before a subcommand. Put options after it."),
         None => Ok(()),
     }
@@ -75,7 +84,10 @@ pub fn main(global: &GlobalOptions, flags: ActionFlags) -> Result<ExitCode> {
 
 impl ActionFlags {
     fn revision(&self) -> revise::Arguments {
-        revise::Arguments { feedback: self.feedback.clone(), goal_file: self.goal_file.clone() }
+        revise::Arguments {
+            feedback: self.feedback.clone(),
+            goal_file: self.goal_file.clone(),
+        }
     }
 
     pub fn into_actions(self, state: &RunState) -> Result<(Vec<Action>, Option<ResumeRequest>)> {
@@ -88,18 +100,32 @@ impl ActionFlags {
             actions.push(revision);
         } else if !self.approve_review.is_empty() {
             let criteria = self.approve_review.into_iter().map(CriterionId).collect();
-            actions.push(Action::AcceptReview { criteria, token: token.clone() });
+            actions.push(Action::AcceptReview {
+                criteria,
+                token: token.clone(),
+            });
         } else if !self.answer.is_empty() {
-            actions.push(Action::Answer { answers: self.answer, token: None });
+            actions.push(Action::Answer {
+                answers: self.answer,
+                token: None,
+            });
         }
         // A rejection ends the review, so it comes after what is accepted.
         if !self.reject_review.is_empty() {
-            let notes = self.reject_review.into_iter().map(|(id, note)| (CriterionId(id), note)).collect();
+            let notes = self
+                .reject_review
+                .into_iter()
+                .map(|(id, note)| (CriterionId(id), note))
+                .collect();
             actions.push(Action::RejectReview { notes, token });
         }
         let (others, resume) = self.resume.into_actions(state)?;
         if !self.resume_paused
-            && resume != (ResumeRequest { settings: state.settings.clone(), ..ResumeRequest::default() })
+            && resume
+                != (ResumeRequest {
+                    settings: state.settings.clone(),
+                    ..ResumeRequest::default()
+                })
         {
             bail!("That is given only with a resume. Add --resume-paused.");
         }

@@ -74,10 +74,15 @@ fn document(stats: &RunStats, unreadable: &[(RunId, String)]) -> Value {
     let mut document = json!(stats);
     // Causes are values and not keys, since a cause may quote anything and a key would not be redacted.
     for (status, stop) in &stats.stops {
-        let causes = ranked(&stop.causes).into_iter().map(|(cause, count)| json!({"cause": cause, "count": count}));
+        let causes = ranked(&stop.causes)
+            .into_iter()
+            .map(|(cause, count)| json!({"cause": cause, "count": count}));
         document["stops"][status]["causes"] = causes.collect();
     }
-    document["unreadable"] = unreadable.iter().map(|(id, why)| json!({"run_id": id, "reason": why})).collect();
+    document["unreadable"] = unreadable
+        .iter()
+        .map(|(id, why)| json!({"run_id": id, "reason": why}))
+        .collect();
     document
 }
 
@@ -96,7 +101,9 @@ fn render(stats: &RunStats) -> TextPage {
 }
 
 fn row([role, attempts, lost, time, cost, unpriced, tokens]: [&str; 7]) -> String {
-    format!("{role:20}{attempts:>9}{lost:>14}{time:>10}{cost:>10}{unpriced:>10}  {tokens}").trim_end().to_owned()
+    format!("{role:20}{attempts:>9}{lost:>14}{time:>10}{cost:>10}{unpriced:>10}  {tokens}")
+        .trim_end()
+        .to_owned()
 }
 
 fn role_row(name: &str, role: &RoleStats) -> String {
@@ -114,14 +121,34 @@ fn role_row(name: &str, role: &RoleStats) -> String {
 }
 
 fn add_roles(page: &mut TextPage, stats: &RunStats) {
-    page.verbatim(DIM, &row(["Role", "Attempts", "Not accepted", "Time", "Cost", "Unpriced", "Tokens in/out"]));
+    page.verbatim(
+        DIM,
+        &row([
+            "Role",
+            "Attempts",
+            "Not accepted",
+            "Time",
+            "Cost",
+            "Unpriced",
+            "Tokens in/out",
+        ]),
+    );
     for (role, role_stats) in &stats.roles {
         page.verbatim(Style::new(), &role_row(&role.to_string(), role_stats));
     }
     page.verbatim(BOLD, &role_row("All agents", &stats.total));
-    page.verbatim(Style::new(), &row(["The runner's checks", "", "", &span(stats.runner_seconds), "", "", ""]));
+    page.verbatim(
+        Style::new(),
+        &row(["The runner's checks", "", "", &span(stats.runner_seconds), "", "", ""]),
+    );
     if stats.total.estimated_usd > 0. {
-        page.styled(DIM, &format!("${:.2} of the cost is estimated from the price table.", stats.total.estimated_usd));
+        page.styled(
+            DIM,
+            &format!(
+                "${:.2} of the cost is estimated from the price table.",
+                stats.total.estimated_usd
+            ),
+        );
     }
 }
 
@@ -138,7 +165,12 @@ fn add_stops(page: &mut TextPage, stats: &RunStats) {
             page.row(DIM, &format!("{count:5} "), Style::new(), &terminal::line(cause, 200));
         }
         if let more @ 1.. = stop.causes.len().saturating_sub(CAUSES_SHOWN) {
-            page.row(DIM, "      ", DIM, &format!("and {more} other cause(s), which --json lists"));
+            page.row(
+                DIM,
+                "      ",
+                DIM,
+                &format!("and {more} other cause(s), which --json lists"),
+            );
         }
     }
 }
@@ -161,7 +193,8 @@ fn describe(tally: &Tally) -> String {
 /// `$0.42`, with a plus if that is a floor.
 fn cost(role: &RoleStats) -> String {
     let floor = if role.unpriced_attempts > 0 { "+" } else { "" };
-    role.cost_usd.map_or("unknown".to_owned(), |usd| format!("${usd:.2}{floor}"))
+    role.cost_usd
+        .map_or("unknown".to_owned(), |usd| format!("${usd:.2}{floor}"))
 }
 
 fn span(seconds: f64) -> String {

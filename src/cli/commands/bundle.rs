@@ -37,7 +37,11 @@ pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
     let session = RunSession::find(global)?;
     let out = match &arguments.out {
         Some(out) => {
-            ensure!(out.symlink_metadata().is_err(), "{} exists already. Name a new file with --out.", out.display());
+            ensure!(
+                out.symlink_metadata().is_err(),
+                "{} exists already. Name a new file with --out.",
+                out.display()
+            );
             std::path::absolute(out)?
         }
         // In the checkout it would be taken for an edit to the source.
@@ -51,7 +55,10 @@ pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
     });
     let bundle = Bundle::of(&session.repository, &session.run_dir, &facts, arguments.include_source);
     write(&out, &bundle).map_err(|error| {
-        anyhow::anyhow!("cannot write {}: {error:#}\nName another place with --out FILE.", out.display())
+        anyhow::anyhow!(
+            "cannot write {}: {error:#}\nName another place with --out FILE.",
+            out.display()
+        )
     })?;
 
     global.tell(
@@ -72,7 +79,9 @@ fn write(out: &Path, bundle: &Bundle) -> Result<()> {
     let mut zipped = GzEncoder::new(draft, Compression::default());
     archive::write(
         &mut zipped,
-        members.into_iter().map(|(path, text)| Ok((path.to_owned(), text.clone().into_bytes()))),
+        members
+            .into_iter()
+            .map(|(path, text)| Ok((path.to_owned(), text.clone().into_bytes()))),
     )?;
     zipped.finish()?.persist(out).map_err(|failure| failure.error)?;
     Ok(())
@@ -81,7 +90,12 @@ fn write(out: &Path, bundle: &Bundle) -> Result<()> {
 fn readme(bundle: &Bundle) -> String {
     let mut text = format!("{}\n\n", textwrap::fill(CAUTION, 100));
     for file in &bundle.files {
-        text += &format!("{}: {}{}\n", file.path, file.holds, if file.cut { " (only its end)" } else { "" });
+        text += &format!(
+            "{}: {}{}\n",
+            file.path,
+            file.holds,
+            if file.cut { " (only its end)" } else { "" }
+        );
     }
     for file in &bundle.left_out {
         text += &format!("{} is left out: {}\n", file.path, file.why);
@@ -99,7 +113,12 @@ fn render(bundle: &Bundle, out: &Path, has_source: bool) -> String {
         }
     }
     for (index, kind) in kinds.iter().enumerate() {
-        let text = match &bundle.files.iter().filter(|member| member.holds == *kind).collect::<Vec<_>>()[..] {
+        let text = match &bundle
+            .files
+            .iter()
+            .filter(|member| member.holds == *kind)
+            .collect::<Vec<_>>()[..]
+        {
             [only] => format!("{}: {kind}", only.path),
             several => format!("{} files, each {kind}", several.len()),
         };
@@ -115,7 +134,10 @@ fn render(bundle: &Bundle, out: &Path, has_source: bool) -> String {
         page.field("", &format!("and {more} more, which its README.txt lists"));
     }
     if !has_source {
-        page.field("Source", "no file of the project; --include-source adds the change and the prompts");
+        page.field(
+            "Source",
+            "no file of the project; --include-source adds the change and the prompts",
+        );
     }
     page.gap();
     page.text(CAUTION);

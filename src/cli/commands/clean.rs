@@ -44,11 +44,16 @@ pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
         }
     }
     if global.json {
-        let kept: Vec<_> = kept.iter().map(|(id, why)| json!({"run_id": id, "reason": why})).collect();
+        let kept: Vec<_> = kept
+            .iter()
+            .map(|(id, why)| json!({"run_id": id, "reason": why}))
+            .collect();
         terminal::json(&json!({"cleaned": cleaned, "kept": kept}))?;
     } else {
         let count = cleaned.len();
-        terminal::print(&format!("Removed the idle scratch copies, and the trees of {count} finished run(s)."));
+        terminal::print(&format!(
+            "Removed the idle scratch copies, and the trees of {count} finished run(s)."
+        ));
         for (id, why) in &kept {
             terminal::print(&format!("Kept {id}: {}", terminal::plain(why)));
         }
@@ -81,7 +86,9 @@ fn clean(repository: &Repository, run_dir: &Path, logs: bool) -> Result<Option<S
     public_branch::update(repository, &state.start.workspace())?;
     if let [first, ..] = &workspace.left_out()?[..] {
         let place = workspace.tree.dir.display();
-        return Ok(Some(format!("ignored files such as {first} are in no commit. Remove them from {place}")));
+        return Ok(Some(format!(
+            "ignored files such as {first} are in no commit. Remove them from {place}"
+        )));
     }
     workspace.remove()?;
     Ok(None)
@@ -90,7 +97,13 @@ fn clean(repository: &Repository, run_dir: &Path, logs: bool) -> Result<Option<S
 fn remove_logs(run_dir: &Path, state: &RunState) -> Result<()> {
     for attempt in &state.attempts {
         let folder = run_dir.join(folders::attempt_folder(&attempt.launch.id));
-        for name in [folders::PROMPT, folders::STDIN, folders::STDOUT, folders::STDERR, transcript_file::FILE] {
+        for name in [
+            folders::PROMPT,
+            folders::STDIN,
+            folders::STDOUT,
+            folders::STDERR,
+            transcript_file::FILE,
+        ] {
             files::remove(&folder.join(name))?;
         }
     }

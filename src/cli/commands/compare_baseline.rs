@@ -38,12 +38,22 @@ pub struct Arguments {
 }
 
 pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
-    let Arguments { baseline, candidate, baseline_root, candidate_root, normalize_dependency_prefixes, .. } = arguments;
+    let Arguments {
+        baseline,
+        candidate,
+        baseline_root,
+        candidate_root,
+        normalize_dependency_prefixes,
+        ..
+    } = arguments;
     if let Some(output) = &arguments.output
         && let Ok(output) = output.canonicalize()
     {
         let is_the_output = |log: &Path| log.canonicalize().is_ok_and(|log| log == output);
-        ensure!(!is_the_output(baseline) && !is_the_output(candidate), "--output names one of the logs.");
+        ensure!(
+            !is_the_output(baseline) && !is_the_output(candidate),
+            "--output names one of the logs."
+        );
     }
     let read_log = |path: &Path, root: &Option<String>| {
         read(path, root.as_deref(), *normalize_dependency_prefixes).with_context(|| path.display().to_string())

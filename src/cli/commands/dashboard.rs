@@ -55,14 +55,22 @@ pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
 fn read_owners(file: &Path) -> Result<BTreeMap<String, String>> {
     let text = files::read_text(File::open(file)?, files::MAX_SETTINGS_MIB)?;
     // The parser's own message would show the line, with its token.
-    let owners: BTreeMap<String, String> = toml::from_str(&text).ok().context("write each line as NAME = \"TOKEN\"")?;
+    let owners: BTreeMap<String, String> = toml::from_str(&text)
+        .ok()
+        .context("write each line as NAME = \"TOKEN\"")?;
     let mut tokens = BTreeSet::new();
     for (name, token) in &owners {
         ensure_name(name)?;
-        ensure!(name != LOCAL_OWNER, "{LOCAL_OWNER} is the owner of the link that the dashboard prints");
+        ensure!(
+            name != LOCAL_OWNER,
+            "{LOCAL_OWNER} is the owner of the link that the dashboard prints"
+        );
         let is_sound =
             token.len() >= 20 && token.bytes().all(|byte| byte.is_ascii_alphanumeric()) && tokens.insert(token);
-        ensure!(is_sound, "{name} needs a token of their own, of at least 20 letters and digits");
+        ensure!(
+            is_sound,
+            "{name} needs a token of their own, of at least 20 letters and digits"
+        );
     }
     Ok(owners)
 }

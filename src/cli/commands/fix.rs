@@ -87,7 +87,12 @@ pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
     }
     let out = &arguments.flags.out;
     let report = result::check(out).with_context(|| format!("The result in {} is refused", out.display()))?;
-    global.tell(&report, || format!("Its {} attempt(s) lead from the baseline to its tree.", report.attempts.len()))?;
+    global.tell(&report, || {
+        format!(
+            "Its {} attempt(s) lead from the baseline to its tree.",
+            report.attempts.len()
+        )
+    })?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -99,7 +104,10 @@ pub fn proposal(global: &GlobalOptions, arguments: ProposalArguments) -> Result<
 pub fn resume(global: &GlobalOptions, mut job: JobFolder<FixLoop>, invocation: Option<Invocation>) -> Result<ExitCode> {
     let out = job.folder().to_owned();
     let state = job.read()?;
-    ensure!(!state.is_cancelled(), "This fix was cancelled. To start another, give `autocode fix` a new --out.");
+    ensure!(
+        !state.is_cancelled(),
+        "This fix was cancelled. To start another, give `autocode fix` a new --out."
+    );
     let is_of_a_proposal = state.start.only.is_some();
     let invocation = match invocation {
         Some(invocation) => invocation,
@@ -131,7 +139,10 @@ fn work(global: &GlobalOptions, flags: FixFlags, agent: EngineFlags, proposal: O
         let home = repository.home()?;
         let invocation = Invocation::of(global, &project)?;
         if global.detach {
-            ensure!(invocation.is_some(), "--detach needs arguments and folders whose names are UTF-8.");
+            ensure!(
+                invocation.is_some(),
+                "--detach needs arguments and folders whose names are UTF-8."
+            );
             ensure!(
                 proposal.is_none_or(Path::is_file),
                 "--detach needs the proposal in a file that can be read again."
@@ -142,7 +153,9 @@ fn work(global: &GlobalOptions, flags: FixFlags, agent: EngineFlags, proposal: O
         let start = Start {
             project: project.to_string_lossy().into_owned(),
             inputs: digest(&(&config.profile, &saved), 32),
-            only: saved.as_ref().map(|saved| (saved.finding_id.clone(), saved.fingerprint.clone())),
+            only: saved
+                .as_ref()
+                .map(|saved| (saved.finding_id.clone(), saved.fingerprint.clone())),
         };
         let (out, lock) = claim(&named_out, &project)?;
         let context = Arc::new(FixContext::new(config, out.clone(), saved.map(|saved| saved.proposal)));
@@ -183,7 +196,12 @@ fn configure(
         settle(route, "--effort")?;
     }
     let by = Some(global.person(&config.repository));
-    let policy = FixPolicy { route, by, tokens: flags.authorize, ..flags.fix.policy(&mut config)? };
+    let policy = FixPolicy {
+        route,
+        by,
+        tokens: flags.authorize,
+        ..flags.fix.policy(&mut config)?
+    };
     Ok((config, policy))
 }
 
@@ -246,8 +264,14 @@ fn claim(out: &Path, project: &Path) -> Result<(PathBuf, WriterLock)> {
         .with_context(|| format!("cannot create {}", out.display()))?;
     // These are all that a loop has made before its journal is whole.
     let is_ours = |name: &str| name == database::LOCK || name.starts_with("journal.sqlite.new");
-    let is_empty = fs::read_dir(&real)?.flatten().all(|entry| is_ours(&entry.file_name().to_string_lossy()));
-    ensure!(is_empty || database::file(&real).exists(), "--out {} is not empty. Name a new folder.", out.display());
+    let is_empty = fs::read_dir(&real)?
+        .flatten()
+        .all(|entry| is_ours(&entry.file_name().to_string_lossy()));
+    ensure!(
+        is_empty || database::file(&real).exists(),
+        "--out {} is not empty. Name a new folder.",
+        out.display()
+    );
     let lock =
         WriterLock::try_take(&real)?.with_context(|| format!("Another autocode is at work in {}.", out.display()))?;
     Ok((real, lock))
@@ -267,5 +291,8 @@ fn open(lock: WriterLock, start: Start, context: &FixContext) -> Result<Journal<
         context.ensure_result_is_whole(state)?;
         return Ok(journal);
     };
-    bail!("--out {} is not empty: it holds a loop {why}. Name a new folder.", context.out().display())
+    bail!(
+        "--out {} is not empty: it holds a loop {why}. Name a new folder.",
+        context.out().display()
+    )
 }

@@ -39,7 +39,12 @@ pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
             LogSource::AttemptFolder(folder) => transcript_file::open(folder).into_iter().flatten().collect(),
             LogSource::OutputFile(file) => {
                 let text = read_output(file)?;
-                vec![TranscriptEntry { at: attempt.started_at, kind: TranscriptKind::Text, text, exit_code: None }]
+                vec![TranscriptEntry {
+                    at: attempt.started_at,
+                    kind: TranscriptKind::Text,
+                    text,
+                    exit_code: None,
+                }]
             }
         };
         let outcome = attempt.outcome.as_deref().unwrap_or("running");
@@ -66,7 +71,10 @@ fn choose(job: &mut dyn Job, part: &str) -> Result<AttemptLog> {
     // Only whole words match, so that M1 is not M12.
     let as_words = |text: &str| format!("-{}-", text.to_lowercase().replace('/', "-"));
     let wanted = as_words(part);
-    if let Some(attempt) = attempts.iter().rfind(|attempt| part.is_empty() || as_words(&attempt.id).contains(&wanted)) {
+    if let Some(attempt) = attempts
+        .iter()
+        .rfind(|attempt| part.is_empty() || as_words(&attempt.id).contains(&wanted))
+    {
         return Ok(attempt.clone());
     }
     if attempts.is_empty() {
@@ -78,7 +86,11 @@ fn choose(job: &mut dyn Job, part: &str) -> Result<AttemptLog> {
 
 /// Prints the transcript so far, or with `follows` until the attempt ends. Returns the lines that close it.
 fn print_transcript(job: &mut dyn Job, id: &str, folder: &Path, follows: bool) -> Result<String> {
-    let changes = if follows { Some(ChangeSignal::on(job.folder())?) } else { None };
+    let changes = if follows {
+        Some(ChangeSignal::on(job.folder())?)
+    } else {
+        None
+    };
     let mut transcript = None;
     loop {
         let now = job.attempts()?;
@@ -95,9 +107,16 @@ fn print_transcript(job: &mut dyn Job, id: &str, folder: &Path, follows: bool) -
         match &changes {
             Some(changes) if attempt.outcome.is_none() && now.is_alive => changes.wait(Duration::from_secs(1)),
             _ => {
-                let lack = if transcript.is_none() { "It has no transcript. " } else { "" };
+                let lack = if transcript.is_none() {
+                    "It has no transcript. "
+                } else {
+                    ""
+                };
                 let outcome = describe_outcome(attempt, now.is_alive);
-                return Ok(format!("{lack}{outcome}\nIts prompt and raw output: {}", folder.display()));
+                return Ok(format!(
+                    "{lack}{outcome}\nIts prompt and raw output: {}",
+                    folder.display()
+                ));
             }
         }
     }
@@ -125,11 +144,15 @@ fn describe_entry(entry: &TranscriptEntry, attempt: &AttemptLog) -> String {
         (TranscriptKind::Text, _) => text,
         (TranscriptKind::ToolStart, _) => styled(BOLD, format!("$ {text}")),
         (TranscriptKind::ToolEnd, None) => styled(DIM, format!("  done {text}")),
-        (TranscriptKind::ToolEnd, Some(code)) => {
-            styled(if code == 0 { GOOD } else { BAD }, format!("  exit {code} {text}").trim_end())
-        }
+        (TranscriptKind::ToolEnd, Some(code)) => styled(
+            if code == 0 { GOOD } else { BAD },
+            format!("  exit {code} {text}").trim_end(),
+        ),
         (TranscriptKind::Error, _) => styled(BAD, format!("error: {text}")),
         (TranscriptKind::Report, _) => format!("{} {text}", styled(BOLD, "report:")),
     };
-    format!("{}  {text}", styled(DIM, format!("{:4}:{:02}", seconds / 60, seconds % 60)))
+    format!(
+        "{}  {text}",
+        styled(DIM, format!("{:4}:{:02}", seconds / 60, seconds % 60))
+    )
 }

@@ -28,7 +28,11 @@ pub fn parser(whole: &Command) -> Command {
     Command::new("autocode")
         .version(env!("CARGO_PKG_VERSION"))
         .about(whole.get_about().cloned().unwrap_or_default())
-        .args(whole.get_arguments().filter(|option| option.is_global_set() && !option.is_hide_set()))
+        .args(
+            whole
+                .get_arguments()
+                .filter(|option| option.is_global_set() && !option.is_hide_set()),
+        )
         .subcommands(whole.get_subcommands())
         .subcommand_required(true)
         .disable_help_subcommand(true)
@@ -54,7 +58,10 @@ pub fn man(global: &GlobalOptions, whole: &Command, arguments: &Arguments) -> Re
     let mut command = &shown;
     for name in &arguments.command {
         command = command.find_subcommand(name).with_context(|| {
-            format!("There is no command `{}`. `autocode --help` lists them.", arguments.command.join(" "))
+            format!(
+                "There is no command `{}`. `autocode --help` lists them.",
+                arguments.command.join(" ")
+            )
         })?;
     }
     let mut page = Vec::new();

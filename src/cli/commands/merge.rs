@@ -40,11 +40,19 @@ pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
     let state = journal.state().clone();
     let name = status::name(&state);
     let see = session.command("status");
-    ensure!(state.step() == Step::Complete, "Only a complete run can be merged, and this one is {name}.\nSee: {see}");
-    ensure!(!state.is_analysing(), "This run changed nothing, so there is nothing to merge.\nSee: {see}");
+    ensure!(
+        state.step() == Step::Complete,
+        "Only a complete run can be merged, and this one is {name}.\nSee: {see}"
+    );
+    ensure!(
+        !state.is_analysing(),
+        "This run changed nothing, so there is nothing to merge.\nSee: {see}"
+    );
     let message = if state.merged && arguments.into.is_none() {
-        let target =
-            state.merged_into.as_deref().map_or(String::new(), |target| format!(", into {}", target_name(target)));
+        let target = state
+            .merged_into
+            .as_deref()
+            .map_or(String::new(), |target| format!(", into {}", target_name(target)));
         format!("This run is merged already{target}. To merge it once more, name the branch with --into.")
     } else {
         let resume = session.command("resume");
@@ -79,9 +87,16 @@ fn merge(session: &RunSession, journal: &mut Journal<RunState>, asked: Option<&s
     merge.land()?;
     let target = target_name(&merge.target);
     let commit = merge.commits.then(|| merge.after.commit.clone());
-    let recorded = journal.submit(Input::Merged { target: Some(merge.target.clone()), commit: commit.clone() });
+    let recorded = journal.submit(Input::Merged {
+        target: Some(merge.target.clone()),
+        commit: commit.clone(),
+    });
     recorded.with_context(|| format!("The result is in {target}, but that is not on record. Merge again"))?;
-    if state.completion.as_ref().is_some_and(|completion| completion.left_out.as_slice().is_empty()) {
+    if state
+        .completion
+        .as_ref()
+        .is_some_and(|completion| completion.left_out.as_slice().is_empty())
+    {
         Workspace::of(&session.repository, &state.start.workspace()).remove()?;
     }
     let done = if merge.after.tree == merge.before.tree {
@@ -97,7 +112,11 @@ fn merge(session: &RunSession, journal: &mut Journal<RunState>, asked: Option<&s
             merge.backup
         )
     };
-    Ok(if was_tested { done + "\nThe merged tree passed the run's checks and tests." } else { done })
+    Ok(if was_tested {
+        done + "\nThe merged tree passed the run's checks and tests."
+    } else {
+        done
+    })
 }
 
 /// A merge whose tree has passed, and that still fits the checkout as it is now. The flag says whether that took a test.
@@ -109,7 +128,10 @@ fn tested_merge(
 ) -> Result<(Merge, bool)> {
     let work_out = || Merge::work_out(&session.repository, &state.start.workspace(), state.source(), asked);
     let mut merge = work_out()?;
-    terminal::note(&terminal::plain(&format!("Merging into {}.", target_name(&merge.target))));
+    terminal::note(&terminal::plain(&format!(
+        "Merging into {}.",
+        target_name(&merge.target)
+    )));
     for _ in 0..MAX_TRIES {
         let content_of = |revision| session.repository.content_of(revision);
         if content_of(&merge.after)? == content_of(state.source())? || merge.after.tree == merge.before.tree {
@@ -120,7 +142,9 @@ fn tested_merge(
         } else {
             format!("{} has moved", merge.target)
         };
-        terminal::note(&terminal::plain(&format!("{change} since the run began, so the merged tree is tested first.")));
+        terminal::note(&terminal::plain(&format!(
+            "{change} since the run began, so the merged tree is tested first."
+        )));
         let broken = breakages(session, state, &merge, cancel_token)?;
         cancel_token.ensure_not_cancelled()?;
         let latest = work_out()?;
@@ -141,11 +165,18 @@ fn tested_merge(
 fn breakages(session: &RunSession, state: &RunState, merge: &Merge, cancel_token: &CancelToken) -> Result<Vec<String>> {
     let check_runner = CheckRunner::new(&session.repository, &session.run_dir, state.check_config());
     let progress = ProgressDisplay::new();
-    let outcome = merge_check::breakages(&check_runner, state, [&merge.before, &merge.after], cancel_token, &|what| {
-        progress.running(what)
-    });
+    let outcome = merge_check::breakages(
+        &check_runner,
+        state,
+        [&merge.before, &merge.after],
+        cancel_token,
+        &|what| progress.running(what),
+    );
     progress.finish();
     outcome.map_err(|fault| {
-        anyhow!("Nothing was merged, since the merged tree cannot be tested. {}", check_runner.explain(fault).message)
+        anyhow!(
+            "Nothing was merged, since the merged tree cannot be tested. {}",
+            check_runner.explain(fault).message
+        )
     })
 }

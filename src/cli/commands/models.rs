@@ -27,12 +27,21 @@ pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
     let width = table.models.0.keys().map(String::len).max().unwrap_or(0);
     let mut lines = Vec::new();
     if arguments.prices {
-        lines.push(format!("{:width$}  {:>8}  {:>8}  {:>8}", "Model", "Input", "Cached", "Output"));
+        lines.push(format!(
+            "{:width$}  {:>8}  {:>8}  {:>8}",
+            "Model", "Input", "Cached", "Output"
+        ));
         for (name, model) in &table.models.0 {
             let cached = model.cached_input.unwrap_or(model.input);
-            lines.push(format!("{name:width$}  {:>8}  {cached:>8}  {:>8}", model.input, model.output));
+            lines.push(format!(
+                "{name:width$}  {:>8}  {cached:>8}  {:>8}",
+                model.input, model.output
+            ));
         }
-        lines.push(format!("\nList prices in USD for a million tokens, as of {}. Sources:", table.dated));
+        lines.push(format!(
+            "\nList prices in USD for a million tokens, as of {}. Sources:",
+            table.dated
+        ));
         lines.extend(table.sources.iter().map(|source| format!("  {source}")));
     } else {
         lines.push(format!("{:width$}  {:width$}  Efforts", "Model", "Stronger"));

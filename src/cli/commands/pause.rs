@@ -25,9 +25,15 @@ pub fn main(global: &GlobalOptions) -> Result<ExitCode> {
     let job = found.job();
     if job.is_running()? {
         job.send(Control::Pause)?;
-        terminal::note(&format!("It will pause when the work under way is saved. Then: {}", job.command("resume")));
+        terminal::note(&format!(
+            "It will pause when the work under way is saved. Then: {}",
+            job.command("resume")
+        ));
     } else {
-        terminal::note(&format!("This {} is not running, so there is nothing to pause.", job.noun()));
+        terminal::note(&format!(
+            "This {} is not running, so there is nothing to pause.",
+            job.noun()
+        ));
     }
     if global.json {
         job.show_stop()?;
@@ -37,7 +43,9 @@ pub fn main(global: &GlobalOptions) -> Result<ExitCode> {
 
 /// Stops all of the project's live farm runs. Returns false if it has none.
 fn pause_farm_runs(global: &GlobalOptions) -> Result<bool> {
-    let Ok(project) = global.project() else { return Ok(false) };
+    let Ok(project) = global.project() else {
+        return Ok(false);
+    };
     let mut live = farm::folders::all(&project.home()?);
     live.retain(|folder| WriterLock::is_held(folder));
     if live.is_empty() {

@@ -85,7 +85,10 @@ enum Outcome {
 
 fn title(text: &str) -> Result<String> {
     let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    ensure!((1..=MAX_TITLE).contains(&text.chars().count()), "a title has 1 to {MAX_TITLE} characters");
+    ensure!(
+        (1..=MAX_TITLE).contains(&text.chars().count()),
+        "a title has 1 to {MAX_TITLE} characters"
+    );
     Ok(text)
 }
 
@@ -95,8 +98,12 @@ pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
     let _lock = session.lock()?;
     let mut state = publishable(&session)?;
     let repository = &session.repository;
-    let published =
-        publish::publishable_tree(repository, &state.start.workspace(), state.source(), arguments.include_uncommitted)?;
+    let published = publish::publishable_tree(
+        repository,
+        &state.start.workspace(),
+        state.source(),
+        arguments.include_uncommitted,
+    )?;
     secrets::recall(repository, &session.run_dir, &state.settings);
     leave_out_what_is_private(&mut state, &published);
     let start = &state.start;
@@ -112,25 +119,36 @@ pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
         .project_at(&remote.url, &project)
         .with_context(|| format!("cannot find the remote {} on GitHub", remote.name))?;
     let existing = github.pull_request(&project, &fork, &branch)?;
-    let base = existing.as_ref().map(|found| &found.base_ref_name).or(arguments.base.as_ref());
+    let base = existing
+        .as_ref()
+        .map(|found| &found.base_ref_name)
+        .or(arguments.base.as_ref());
     let base = base.unwrap_or(&project.default_branch_ref.name);
 
     let earlier_commits = repository.commits_ahead(&start.head, base)?.unwrap_or(0);
     let own_issues = format!("{}/issues/", project.url);
     let closes = start.issue.as_ref().map(|url| url.replacen(&own_issues, "#", 1));
-    let context =
-        PullRequestContext { commit: &commit.0, closes, withheld_files: published.withheld.len(), earlier_commits };
+    let context = PullRequestContext {
+        commit: &commit.0,
+        closes,
+        withheld_files: published.withheld.len(),
+        earlier_commits,
+    };
     let title = pull_request::title(&evidence, arguments.title.as_deref());
     let body = pull_request::body(&evidence, &context)?;
     if !published.withheld.is_empty() {
         let files = some_of(&published.withheld);
-        terminal::warn(&format!("Your uncommitted work in {files} is left out. The checks ran with it."));
+        terminal::warn(&format!(
+            "Your uncommitted work in {files} is left out. The checks ran with it."
+        ));
     }
     if existing.is_none() && !arguments.include_unpushed && !arguments.dry_run {
         ensure_start_is_pushed(&session, &state)?;
     }
     if earlier_commits > 0 {
-        terminal::warn(&format!("{base} lacks {earlier_commits} of the commits that the run started on. They go too."));
+        terminal::warn(&format!(
+            "{base} lacks {earlier_commits} of the commits that the run started on. They go too."
+        ));
     }
 
     let push = || repository.push(&start.workspace(), &commit, &remote, &branch, runs_hooks);
@@ -146,13 +164,33 @@ pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
             let is_outdated = pull_request::is_outdated(&found.body, &commit.0);
             if is_outdated {
                 let title = pull_request::title(&evidence, Some(pull_request::unlabelled(&found.title)));
-                github.describe(&project, found.number, &title, &body).map_err(after_the_push)?;
+                github
+                    .describe(&project, found.number, &title, &body)
+                    .map_err(after_the_push)?;
             }
-            (if pushed || is_outdated { Outcome::Updated } else { Outcome::Unchanged }, pushed, None)
+            (
+                if pushed || is_outdated {
+                    Outcome::Updated
+                } else {
+                    Outcome::Unchanged
+                },
+                pushed,
+                None,
+            )
         }
         None => {
-            let head = if fork.url == project.url { branch.clone() } else { format!("{}:{branch}", fork.owner.login) };
-            let proposal = NewPullRequest { base, head: &head, title: &title, body: &body, is_draft: arguments.draft };
+            let head = if fork.url == project.url {
+                branch.clone()
+            } else {
+                format!("{}:{branch}", fork.owner.login)
+            };
+            let proposal = NewPullRequest {
+                base,
+                head: &head,
+                title: &title,
+                body: &body,
+                is_draft: arguments.draft,
+            };
             let pushed = push()?;
             let url = github.open(&project, &proposal).map_err(after_the_push)?;
             (Outcome::Opened, pushed, Some(url))
@@ -211,7 +249,9 @@ fn leave_out_what_is_private(state: &mut RunState, published: &PublishedTree) {
         state.start.request = issue::own_words(&state.start.request).to_owned();
     }
     if let Some(statement) = &mut state.analysis.statement {
-        statement.citations.retain(|citation| !published.withheld.contains(&citation.file));
+        statement
+            .citations
+            .retain(|citation| !published.withheld.contains(&citation.file));
     }
 }
 
@@ -220,13 +260,21 @@ fn leave_out_what_is_private(state: &mut RunState, published: &PublishedTree) {
 fn commit(session: &RunSession, state: &RunState, evidence: &Evidence, published: &PublishedTree) -> Result<CommitId> {
     let repository = &session.repository;
     let start = &state.start;
-    ensure!(published.tree != repository.revision(&start.head.0, &start.base)?.tree, NO_CHANGE);
+    ensure!(
+        published.tree != repository.revision(&start.head.0, &start.base)?.tree,
+        NO_CHANGE
+    );
     let message = repository.only_message(&start.workspace(), state.source())?;
     let is_one_harmless_commit = message.is_some_and(|message| pull_request::is_harmless(&message));
     if is_one_harmless_commit && published.tree == state.source().tree {
         return Ok(state.source().commit.clone());
     }
-    repository.squash(&start.workspace(), state.source(), &published.tree, &(pull_request::subject(evidence) + "\n"))
+    repository.squash(
+        &start.workspace(),
+        state.source(),
+        &published.tree,
+        &(pull_request::subject(evidence) + "\n"),
+    )
 }
 
 /// A hook runs in the checkout with no sandbox. After an in-place run, what it finds there is an agent's code.
@@ -240,12 +288,24 @@ fn runs_hooks(session: &RunSession, state: &RunState, arguments: &Arguments) -> 
 }
 
 fn describe(report: &Report) -> String {
-    let Report { repository, remote, branch, base, commit, title, body, .. } = report;
+    let Report {
+        repository,
+        remote,
+        branch,
+        base,
+        commit,
+        title,
+        body,
+        ..
+    } = report;
     let url = report.url.as_deref().unwrap_or_default();
     let label = if report.unproven { " (unproven)" } else { "" };
     match report.outcome {
         Outcome::DryRun => {
-            let target = report.url.clone().unwrap_or(format!("a new pull request into {base} of {repository}"));
+            let target = report
+                .url
+                .clone()
+                .unwrap_or(format!("a new pull request into {base} of {repository}"));
             format!(
                 "Nothing was sent. {commit:.12} would go to {remote} as {branch}, for {target}.\n\n{title}\n\n{body}"
             )

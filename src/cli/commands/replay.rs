@@ -102,19 +102,38 @@ fn notes(state: &RunState) -> Vec<&'static str> {
 }
 
 fn render(comparison: &ReplayComparison, state: &RunState, run_dir: &Path, logs: &str) -> String {
-    let ReplayComparison { attempts, decisions, checks, proofs, differences, not_replayed } = comparison;
+    let ReplayComparison {
+        attempts,
+        decisions,
+        checks,
+        proofs,
+        differences,
+        not_replayed,
+    } = comparison;
     let mut page = TextPage::default();
     page.gap();
     match differences.len() {
-        0 => page.styled(GOOD.bold(), "SAME: every step that was replayed came out as it was recorded"),
+        0 => page.styled(
+            GOOD.bold(),
+            "SAME: every step that was replayed came out as it was recorded",
+        ),
         1 => page.styled(BAD.bold(), "DIFFERENT at 1 step"),
         count => page.styled(BAD.bold(), &format!("DIFFERENT at {count} steps")),
     }
     page.field("Run", &format!("{} ({})", state.start.run_id, status::name(state)));
-    page.field("Played", &format!("{attempts} attempt(s) and {decisions} decision(s), with no model"));
-    page.field("Executed", &format!("{checks} check(s) and {proofs} part(s) of a proof"));
+    page.field(
+        "Played",
+        &format!("{attempts} attempt(s) and {decisions} decision(s), with no model"),
+    );
+    page.field(
+        "Executed",
+        &format!("{checks} check(s) and {proofs} part(s) of a proof"),
+    );
     for skipped in not_replayed {
-        let text = format!("Record {}, {}, is taken as it was: {}.", skipped.record, skipped.step, skipped.why);
+        let text = format!(
+            "Record {}, {}, is taken as it was: {}.",
+            skipped.record, skipped.step, skipped.why
+        );
         page.field("Skipped", &text);
     }
     for note in &notes(state) {
@@ -132,7 +151,16 @@ fn render(comparison: &ReplayComparison, state: &RunState, run_dir: &Path, logs:
     page.into()
 }
 
-fn show(page: &mut TextPage, ReplayDifference { record, step, fields, recorded, replayed }: &ReplayDifference) {
+fn show(
+    page: &mut TextPage,
+    ReplayDifference {
+        record,
+        step,
+        fields,
+        recorded,
+        replayed,
+    }: &ReplayDifference,
+) {
     page.heading(&format!("Record {record}: {}", terminal::line(step, 200)));
     // A value is cut after its secrets are out, and quoted after that, or no pattern would know them.
     let brief = |value: &Value| match redaction::document(value).unwrap_or_default() {
@@ -142,7 +170,12 @@ fn show(page: &mut TextPage, ReplayDifference { record, step, fields, recorded, 
     for field in fields.iter().take(SHOWN) {
         page.field(
             "Differs",
-            &format!("{}: {} then, {} now", field.path, brief(&field.recorded), brief(&field.replayed)),
+            &format!(
+                "{}: {} then, {} now",
+                field.path,
+                brief(&field.recorded),
+                brief(&field.replayed)
+            ),
         );
     }
     for (label, side) in [("Then", recorded), ("Now", replayed)] {
@@ -150,9 +183,16 @@ fn show(page: &mut TextPage, ReplayDifference { record, step, fields, recorded, 
             page.field(if index == 0 { label } else { "" }, line);
         }
         let event = json!(side.event);
-        let receipt = event.as_object().and_then(|only| only.values().next()).unwrap_or_default();
+        let receipt = event
+            .as_object()
+            .and_then(|only| only.values().next())
+            .unwrap_or_default();
         let tail: Vec<_> = receipt["tail"].as_str().unwrap_or_default().lines().collect();
-        for line in receipt["log"].as_str().iter().chain(&tail[tail.len().saturating_sub(SHOWN)..]) {
+        for line in receipt["log"]
+            .as_str()
+            .iter()
+            .chain(&tail[tail.len().saturating_sub(SHOWN)..])
+        {
             page.row(Style::new(), &" ".repeat(13), DIM, line);
         }
     }
@@ -164,7 +204,10 @@ fn describe(side: &ReplaySide) -> Vec<String> {
         lines.push(terminal::line(&format!("refused: {why}"), 200));
     }
     for message in side.messages.iter().take(SHOWN) {
-        lines.push(terminal::line(&format!("{}: {} {}", message.who, message.lead, message.text), 200));
+        lines.push(terminal::line(
+            &format!("{}: {} {}", message.who, message.lead, message.text),
+            200,
+        ));
     }
     if lines.is_empty() {
         lines.push("nothing that a person is told of".to_owned());

@@ -101,13 +101,19 @@ impl Arguments {
             _ => PersonResponse::LeavePaused,
         };
         if let Some((request, token)) = self.resolver_request.zip(self.resolver_token) {
-            decisions.push(Action::Respond { request, token, response });
+            decisions.push(Action::Respond {
+                request,
+                token,
+                response,
+            });
         }
         if let Some(id) = self.abandon_stage {
             decisions.push(Action::Abandon(AttemptId(id)));
         }
         if !self.close_finding.is_empty() {
-            decisions.push(Action::CloseFindings(self.close_finding.into_iter().map(FindingId).collect()));
+            decisions.push(Action::CloseFindings(
+                self.close_finding.into_iter().map(FindingId).collect(),
+            ));
         }
         if self.accept_completion {
             decisions.push(Action::AcceptCompletion);

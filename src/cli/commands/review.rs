@@ -40,7 +40,10 @@ pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
         document["current"] = session.is_unchanged(&state)?.into();
         terminal::json(&document)?;
     } else if summary.criteria.is_empty() {
-        terminal::print(&format!("Nothing is waiting for a person's review. See: {}", session.command("status")));
+        terminal::print(&format!(
+            "Nothing is waiting for a person's review. See: {}",
+            session.command("status")
+        ));
     } else if arguments.show {
         terminal::print(&output::review_summary(&summary, &session.live_info(&state)?));
         for pending in &summary.criteria {
@@ -58,7 +61,11 @@ pub fn main(global: &GlobalOptions, arguments: &Arguments) -> Result<ExitCode> {
 
 fn gather<'a>(session: &RunSession, state: &'a RunState) -> ReviewSummary<'a> {
     review_summary::of(state, |step, wants_diff| {
-        let mut diff = if wants_diff { session.repository.diff(&step.from, &step.to).ok()? } else { String::new() };
+        let mut diff = if wants_diff {
+            session.repository.diff(&step.from, &step.to).ok()?
+        } else {
+            String::new()
+        };
         if diff.len() > MAX_DIFF_BYTES {
             diff.truncate(diff.floor_char_boundary(MAX_DIFF_BYTES));
             diff += &format!("\n… The rest: git diff {:.12} {:.12}", step.from, step.to);
@@ -82,7 +89,10 @@ pub fn conduct(session: &RunSession, state: &RunState) -> Result<bool> {
         let id = pending.criterion.id.clone();
         match ask(&id) {
             Ok(Some(Decision::Approve)) => {
-                submit(Action::AcceptReview { criteria: vec![id], token: token.clone() })?;
+                submit(Action::AcceptReview {
+                    criteria: vec![id],
+                    token: token.clone(),
+                })?;
                 approved += 1;
             }
             Ok(Some(Decision::Reject(note))) => notes.push((id, note)),
@@ -106,7 +116,9 @@ pub fn conduct(session: &RunSession, state: &RunState) -> Result<bool> {
 /// Asks about one criterion. The end of input gives `None`.
 fn ask(id: &CriterionId) -> Result<Option<Decision>> {
     loop {
-        let Some(word) = terminal::insist(&format!("{id}: [a]pprove, [r]eject, [s]kip:"))? else { return Ok(None) };
+        let Some(word) = terminal::insist(&format!("{id}: [a]pprove, [r]eject, [s]kip:"))? else {
+            return Ok(None);
+        };
         match word.to_lowercase().as_str() {
             "a" | "approve" | "y" | "yes" => return Ok(Some(Decision::Approve)),
             "r" | "reject" | "n" | "no" => return Ok(terminal::insist("What is wrong?")?.map(Decision::Reject)),

@@ -55,10 +55,17 @@ pub struct Arguments {
 }
 
 pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
-    ensure!(global.run_dir.is_none(), "A new run makes its own folder. To continue one: autocode resume --run-dir DIR");
+    ensure!(
+        global.run_dir.is_none(),
+        "A new run makes its own folder. To continue one: autocode resume --run-dir DIR"
+    );
     let workflow = arguments.choice.workflow;
     let in_place = arguments.in_place;
-    ensure!(workflow.builds() || !in_place, "A {} run changes nothing, so leave out --in-place.", workflow.name());
+    ensure!(
+        workflow.builds() || !in_place,
+        "A {} run changes nothing, so leave out --in-place.",
+        workflow.name()
+    );
     ensure!(
         !(in_place && workflow == Workflow::Bugfix && arguments.issue.is_some()),
         "A bug's tests land before you approve anything, and anyone may have written the issue. Leave out --in-place."
@@ -68,9 +75,16 @@ pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
         None if workflow == Workflow::Review => arguments.task.unwrap_or("Review this change.".to_owned()),
         None => arguments.task.unwrap_or_default(),
     };
-    let request = request.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim().to_owned();
+    let request = request
+        .trim_start_matches('\u{feff}')
+        .replace("\r\n", "\n")
+        .trim()
+        .to_owned();
     let TaskText { request, issue } = issue::task(global, request, arguments.issue.as_deref(), workflow)?;
-    ensure!(!request.is_empty(), "The task is empty. Say what you want done: autocode run 'Fix ...'");
+    ensure!(
+        !request.is_empty(),
+        "The task is empty. Say what you want done: autocode run 'Fix ...'"
+    );
     let repository = global.project()?;
     repository.head()?;
     let is_uncontained = arguments.options.allow_uncontained_tools;
@@ -79,7 +93,15 @@ pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
     let mut settings = workflow::settings(&repository, change.as_ref(), arguments.options)?;
     // A standing yes is for the user's own tasks.
     settings.approve_by_policy &= says_yes || issue.is_none();
-    let new_run = NewRunRequest { request, issue, workflow, change, in_place, is_uncontained, settings };
+    let new_run = NewRunRequest {
+        request,
+        issue,
+        workflow,
+        change,
+        in_place,
+        is_uncontained,
+        settings,
+    };
     if arguments.dry_run {
         return preview(global, &repository, &new_run);
     }
@@ -134,7 +156,15 @@ fn record(
     home: String,
     new_run: NewRunRequest,
 ) -> Result<(RunSession, Journal<RunState>)> {
-    let NewRunRequest { request, issue, workflow, change, in_place, is_uncontained, settings } = new_run;
+    let NewRunRequest {
+        request,
+        issue,
+        workflow,
+        change,
+        in_place,
+        is_uncontained,
+        settings,
+    } = new_run;
     let lock = session.lock()?;
     if in_place {
         session.claim_checkout()?;
@@ -174,10 +204,20 @@ fn record(
 }
 
 fn preview(global: &GlobalOptions, repository: &Repository, new_run: &NewRunRequest) -> Result<ExitCode> {
-    let NewRunRequest { request, workflow, in_place, is_uncontained, settings, .. } = new_run;
+    let NewRunRequest {
+        request,
+        workflow,
+        in_place,
+        is_uncontained,
+        settings,
+        ..
+    } = new_run;
     let suite = suite::of_checkout(repository, settings)?;
-    let obstacle =
-        if *is_uncontained { Some("none (--allow-uncontained-tools)".to_owned()) } else { sandbox::backend().err() };
+    let obstacle = if *is_uncontained {
+        Some("none (--allow-uncontained-tools)".to_owned())
+    } else {
+        sandbox::backend().err()
+    };
     let document = json!({
         "dry_run": true,
         "project": repository.root.to_string_lossy(),
@@ -188,6 +228,8 @@ fn preview(global: &GlobalOptions, repository: &Repository, new_run: &NewRunRequ
         "sandbox_problem": obstacle,
         "settings": Settings { models: Default::default(), ..settings.clone() },
     });
-    global.tell(&document, || output::preview(&repository.root, new_run, suite.as_deref(), obstacle.as_deref()))?;
+    global.tell(&document, || {
+        output::preview(&repository.root, new_run, suite.as_deref(), obstacle.as_deref())
+    })?;
     Ok(ExitCode::SUCCESS)
 }

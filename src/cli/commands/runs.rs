@@ -45,7 +45,10 @@ pub fn main(global: &GlobalOptions) -> Result<ExitCode> {
     } else {
         let width = rows.iter().map(|row| row.status.len()).max().unwrap_or(0);
         let mut text = String::new();
-        for Row { id, status, cost, task, .. } in &rows {
+        for Row {
+            id, status, cost, task, ..
+        } in &rows
+        {
             text += &format!("{id}  {status:width$}  {cost:>7}  {task}\n");
         }
         terminal::print(&text);

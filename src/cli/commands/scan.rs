@@ -28,7 +28,9 @@ pub struct Arguments {
 
 pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
     recorded(global, |repository, progress| {
-        let setup = arguments.options.setup(repository, arguments.checks.into(), "default", progress)?;
+        let setup = arguments
+            .options
+            .setup(repository, arguments.checks.into(), "default", progress)?;
         let logs = tempfile::tempdir()?;
         let (cancel_token, _listening) = signals::cancel_token()?;
         let findings =
@@ -41,6 +43,10 @@ pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
         } else {
             terminal::print(&output::findings::table(&findings));
         }
-        Ok(if findings.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(if findings.is_empty() {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        })
     })
 }

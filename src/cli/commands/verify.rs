@@ -76,11 +76,19 @@ fn declare(text: &str) -> Result<LifecycleDeclaration> {
         Some(("outbox", rest)) => (LifecycleKind::Outbox, rest),
         _ => bail!("write it as queue:CLASS, outbox:CLASS or queue:FILE:CLASS"),
     };
-    let (file, class) = rest.rsplit_once(':').map_or((None, rest), |(file, class)| (Some(file.to_owned()), class));
+    let (file, class) = rest
+        .rsplit_once(':')
+        .map_or((None, rest), |(file, class)| (Some(file.to_owned()), class));
     if class.is_empty() || !class.chars().all(|c| c.is_alphanumeric() || c == '_') {
         bail!("{class:?} is not the name of a class");
     }
-    Ok(LifecycleDeclaration { family, class: class.to_owned(), file, promises_atomicity: true, missing: Vec::new() })
+    Ok(LifecycleDeclaration {
+        family,
+        class: class.to_owned(),
+        file,
+        promises_atomicity: true,
+        missing: Vec::new(),
+    })
 }
 
 /// Whom a proof is made for.
@@ -113,7 +121,11 @@ pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
     let as_markdown = arguments.markdown;
     let (cancel_token, _listening) = signals::cancel_token()?;
     let progress = ProgressDisplay::new();
-    let caller = Caller { cancel_token: &cancel_token, progress: &|what| progress.running(what), settings_from: None };
+    let caller = Caller {
+        cancel_token: &cancel_token,
+        progress: &|what| progress.running(what),
+        settings_from: None,
+    };
     let outcome = carry_out(&repository, arguments, &caller);
     progress.finish();
     let proved = outcome?;
@@ -177,11 +189,25 @@ fn prove(
     };
     files::make_folder(logs)?;
     let check_runner = CheckRunner::new(repository, logs, config);
-    let Arguments { tests, guards, preserve, allow_test_change: allowed, mut lifecycle, .. } = arguments;
+    let Arguments {
+        tests,
+        guards,
+        preserve,
+        allow_test_change: allowed,
+        mut lifecycle,
+        ..
+    } = arguments;
     for declared in &mut lifecycle {
         declared.promises_atomicity = !arguments.no_contention;
     }
-    let claim = ProofClaim { base, candidate, tests, guards, needs_a_proven_test: !preserve, allowed };
+    let claim = ProofClaim {
+        base,
+        candidate,
+        tests,
+        guards,
+        needs_a_proven_test: !preserve,
+        allowed,
+    };
     let outcome = for_verify::run(
         &check_runner,
         &claim,

@@ -36,7 +36,10 @@ pub fn main(global: &GlobalOptions) -> Result<ExitCode> {
             return job.show_stop();
         }
         if let Some(activity) = progress.activity {
-            screen.show(&activity.actors, format!("{} · Ctrl-C leaves it running", activity.footer));
+            screen.show(
+                &activity.actors,
+                format!("{} · Ctrl-C leaves it running", activity.footer),
+            );
         }
         changes.wait(Duration::from_secs(1));
     }

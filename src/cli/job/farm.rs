@@ -46,14 +46,23 @@ impl JobKind for JobList {
     }
 
     fn message(&self, event: &Event) -> Option<ProgressMessage> {
-        let Event::Finished { job, receipt } = event else { return None };
+        let Event::Finished { job, receipt } = event else {
+            return None;
+        };
         let tone = if receipt.passed() { Tone::Good } else { Tone::Bad };
         let who = format!("Job {}", job + 1);
-        Some(ProgressMessage { who, tone, lead: receipt.ending(), text: receipt.command.clone() })
+        Some(ProgressMessage {
+            who,
+            tone,
+            lead: receipt.ending(),
+            text: receipt.command.clone(),
+        })
     }
 
     fn record_attempt(&self, at: Timestamp, event: &Event, folder: &Path, attempts: &mut Vec<AttemptLog>) {
-        let Event::Finished { job, receipt } = event else { return };
+        let Event::Finished { job, receipt } = event else {
+            return;
+        };
         attempts.push(AttemptLog {
             id: (job + 1).to_string(),
             role: "job".to_owned(),

@@ -77,11 +77,15 @@ fn find_with(global: &GlobalOptions, find_run: impl FnOnce() -> Result<RunJob>) 
         Err(error) => error,
     };
     let folder = match &global.run_dir {
-        Some(id) => other_folders(global).into_iter().find(|folder| folder.file_name() == Some(id.as_os_str())),
+        Some(id) => other_folders(global)
+            .into_iter()
+            .find(|folder| folder.file_name() == Some(id.as_os_str())),
         None if has_runs(global) => None,
         None => default_folder(other_folders(global)),
     };
-    folder.and_then(|folder| FoundJob::other_than_a_run(global, &folder)).ok_or(no_run)
+    folder
+        .and_then(|folder| FoundJob::other_than_a_run(global, &folder))
+        .ok_or(no_run)
 }
 
 /// The place tells a run from the other kinds without a look at its journal.
@@ -90,7 +94,9 @@ fn is_among_runs(folder: &Path) -> bool {
 }
 
 fn has_runs(global: &GlobalOptions) -> bool {
-    global.project().is_ok_and(|project| run_list::all(&project.runs()).next().is_some())
+    global
+        .project()
+        .is_ok_and(|project| run_list::all(&project.runs()).next().is_some())
 }
 
 /// The folders of the project's fixes, farm runs and investigations, the one that was written to last first.
@@ -111,7 +117,10 @@ fn other_folders(global: &GlobalOptions) -> Vec<PathBuf> {
     folders.sort();
     folders.dedup();
     folders.sort_by_cached_key(|folder| {
-        let written = folder.join(database::LENGTH).metadata().or_else(|_| database::file(folder).metadata());
+        let written = folder
+            .join(database::LENGTH)
+            .metadata()
+            .or_else(|_| database::file(folder).metadata());
         std::cmp::Reverse(written.and_then(|file| file.modified()).ok())
     });
     folders
@@ -119,5 +128,9 @@ fn other_folders(global: &GlobalOptions) -> Vec<PathBuf> {
 
 /// The newest job that is alive, or else the newest.
 fn default_folder(newest_first: Vec<PathBuf>) -> Option<PathBuf> {
-    newest_first.iter().find(|folder| has_a_supervisor(folder)).or(newest_first.first()).cloned()
+    newest_first
+        .iter()
+        .find(|folder| has_a_supervisor(folder))
+        .or(newest_first.first())
+        .cloned()
 }

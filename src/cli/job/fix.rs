@@ -39,8 +39,16 @@ impl JobKind for FixLoop {
         if self.baseline.is_none() {
             return "the first scan has not ended".to_owned();
         }
-        let accepted = self.attempts.iter().filter(|attempt| attempt.accepted().is_some()).count();
-        format!("{accepted} of {} attempt(s) accepted, {} finding(s) left", self.attempts.len(), self.wanted().count())
+        let accepted = self
+            .attempts
+            .iter()
+            .filter(|attempt| attempt.accepted().is_some())
+            .count();
+        format!(
+            "{accepted} of {} attempt(s) accepted, {} finding(s) left",
+            self.attempts.len(),
+            self.wanted().count()
+        )
     }
 
     fn budgets(&self) -> Vec<(&'static str, Budget)> {
@@ -52,11 +60,21 @@ impl JobKind for FixLoop {
     }
 
     fn message(&self, event: &Event) -> Option<ProgressMessage> {
-        let Event::Judged { attempt, .. } = event else { return None };
-        let (tone, lead) =
-            if attempt.accepted().is_some() { (Tone::Good, "Accepted") } else { (Tone::Bad, "Rejected") };
+        let Event::Judged { attempt, .. } = event else {
+            return None;
+        };
+        let (tone, lead) = if attempt.accepted().is_some() {
+            (Tone::Good, "Accepted")
+        } else {
+            (Tone::Bad, "Rejected")
+        };
         let who = format!("Attempt {}", attempt.contract.attempt);
-        Some(ProgressMessage { who, tone, lead: lead.to_owned(), text: attempt.record.reason.clone() })
+        Some(ProgressMessage {
+            who,
+            tone,
+            lead: lead.to_owned(),
+            text: attempt.record.reason.clone(),
+        })
     }
 
     fn record_attempt(&self, at: Timestamp, event: &Event, folder: &Path, attempts: &mut Vec<AttemptLog>) {

@@ -61,8 +61,16 @@ pub fn has_a_supervisor(folder: &Path) -> bool {
 
 impl<M: JobKind> JobFolder<M> {
     pub fn at(global: &GlobalOptions, folder: PathBuf) -> JobFolder<M> {
-        let history = History { folder, messages: VecDeque::new(), attempts: Vec::new() };
-        JobFolder { global: global.clone(), reader: JournalReader::default(), history }
+        let history = History {
+            folder,
+            messages: VecDeque::new(),
+            attempts: Vec::new(),
+        };
+        JobFolder {
+            global: global.clone(),
+            reader: JournalReader::default(),
+            history,
+        }
     }
 
     /// The job in `folder`, if its first record is of this kind. Damage further on is left for the command to report.
@@ -117,7 +125,11 @@ impl<M: JobKind> JobFolder<M> {
             noun: M::NOUN,
             id: self.id(),
             folder: self.folder().to_string_lossy().into_owned(),
-            active_stages: if stop.is_none() { live_file::read(self.folder()) } else { Vec::new() },
+            active_stages: if stop.is_none() {
+                live_file::read(self.folder())
+            } else {
+                Vec::new()
+            },
             stop,
             supervisor_alive,
             progress: state.progress(),
@@ -138,7 +150,10 @@ impl<M: JobKind> Job for JobFolder<M> {
     }
 
     fn command(&self, subcommand: &str) -> String {
-        format!("autocode {subcommand} --run-dir {}", quoted(&self.folder().to_string_lossy()))
+        format!(
+            "autocode {subcommand} --run-dir {}",
+            quoted(&self.folder().to_string_lossy())
+        )
     }
 
     fn is_running(&mut self) -> Result<bool> {
@@ -182,7 +197,11 @@ impl<M: JobKind> Job for JobFolder<M> {
             footer: format!("{} · {}", summary.id, summary.progress),
         });
         let messages = self.history.messages.iter().cloned().collect();
-        Ok(JobProgress { messages, is_alive: summary.supervisor_alive, activity })
+        Ok(JobProgress {
+            messages,
+            is_alive: summary.supervisor_alive,
+            activity,
+        })
     }
 
     fn nothing_to_show(&self) -> &'static str {
@@ -196,7 +215,10 @@ impl<M: JobKind> Job for JobFolder<M> {
             LogSource::AttemptFolder(folder) => attempt.outcome.is_some() || folder.exists(),
             LogSource::OutputFile(_) => true,
         };
-        Ok(JobAttempts { attempts: self.history.attempts.iter().filter(has_begun).cloned().collect(), is_alive })
+        Ok(JobAttempts {
+            attempts: self.history.attempts.iter().filter(has_begun).cloned().collect(),
+            is_alive,
+        })
     }
 }
 

@@ -27,7 +27,11 @@ impl JobKind for Investigation {
     }
 
     fn exit_code(&self) -> ExitCode {
-        if self.job.status == JobStatus::Complete { ExitCode::SUCCESS } else { ExitCode::from(STOPPED) }
+        if self.job.status == JobStatus::Complete {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::from(STOPPED)
+        }
     }
 
     fn progress(&self) -> String {
@@ -63,9 +67,18 @@ impl JobKind for Investigation {
             (Event::Asked { calls: Err(why), .. }, _) => ("Investigator", "", Some(why.as_str())),
             _ => return None,
         };
-        let (tone, lead) = if error.is_some() { (Tone::Bad, "Failed") } else { (Tone::Plain, "") };
+        let (tone, lead) = if error.is_some() {
+            (Tone::Bad, "Failed")
+        } else {
+            (Tone::Plain, "")
+        };
         let text = error.unwrap_or(arguments).to_owned();
-        Some(ProgressMessage { who: who.to_owned(), tone, lead: lead.to_owned(), text })
+        Some(ProgressMessage {
+            who: who.to_owned(),
+            tone,
+            lead: lead.to_owned(),
+            text,
+        })
     }
 
     fn record_attempt(&self, at: Timestamp, event: &Event, folder: &Path, attempts: &mut Vec<AttemptLog>) {

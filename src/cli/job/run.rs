@@ -122,15 +122,27 @@ impl Job for RunJob {
 
     fn progress(&mut self) -> Result<JobProgress> {
         let snapshot = self.live.look()?;
-        let messages = snapshot.history.messages.iter().map(|told| (told.number, told.message.clone())).collect();
+        let messages = snapshot
+            .history
+            .messages
+            .iter()
+            .map(|told| (told.number, told.message.clone()))
+            .collect();
         let mut activity = None;
         if !snapshot.supervisor_alive {
             self.state = Some(snapshot.state.clone());
         } else if snapshot.state.driven {
             let live_info = live_info::of(&self.session.repository, &self.session.run_dir, snapshot.state, true)?;
-            activity = Some(JobActivity { actors: at_work(snapshot, &live_info), footer: footer(snapshot.state) });
+            activity = Some(JobActivity {
+                actors: at_work(snapshot, &live_info),
+                footer: footer(snapshot.state),
+            });
         }
-        Ok(JobProgress { messages, is_alive: snapshot.supervisor_alive, activity })
+        Ok(JobProgress {
+            messages,
+            is_alive: snapshot.supervisor_alive,
+            activity,
+        })
     }
 
     fn nothing_to_show(&self) -> &'static str {
@@ -139,8 +151,16 @@ impl Job for RunJob {
 
     fn attempts(&mut self) -> Result<JobAttempts> {
         let snapshot = self.live.look()?;
-        let attempts = snapshot.state.attempts.iter().map(|attempt| log_of(attempt, snapshot.run_dir)).collect();
-        Ok(JobAttempts { attempts, is_alive: snapshot.supervisor_alive })
+        let attempts = snapshot
+            .state
+            .attempts
+            .iter()
+            .map(|attempt| log_of(attempt, snapshot.run_dir))
+            .collect();
+        Ok(JobAttempts {
+            attempts,
+            is_alive: snapshot.supervisor_alive,
+        })
     }
 }
 
@@ -159,7 +179,11 @@ fn log_of(attempt: &Attempt, run_dir: &Path) -> AttemptLog {
 
 fn footer(state: &RunState) -> String {
     let progress = match state.contract() {
-        Some(plan) => format!("{} of {} milestones", state.execution.accepted.len(), plan.milestones.len()),
+        Some(plan) => format!(
+            "{} of {} milestones",
+            state.execution.accepted.len(),
+            plan.milestones.len()
+        ),
         None if state.is_analysing() => state.start.workflow.name().to_owned(),
         None => "planning".to_owned(),
     };

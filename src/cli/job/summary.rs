@@ -48,7 +48,10 @@ impl JobSummary {
     pub fn document(&self) -> impl Serialize + use<> {
         let mut budgets = Map::<String, Value>::new();
         for (name, budget) in &self.budgets {
-            budgets.insert((*name).to_owned(), json!({"limit": budget.limit, "spent": budget.spent}));
+            budgets.insert(
+                (*name).to_owned(),
+                json!({"limit": budget.limit, "spent": budget.spent}),
+            );
         }
         json!({
             "kind": self.kind,
@@ -69,12 +72,19 @@ impl JobSummary {
         page.title(&format!("{} {}: {}", titled(self.noun), self.id, self.status()));
         page.field("Folder", &self.folder);
         page.field("Progress", &self.progress);
-        let used: Vec<_> = self.budgets.iter().filter_map(|(name, budget)| describe(name, budget)).collect();
+        let used: Vec<_> = self
+            .budgets
+            .iter()
+            .filter_map(|(name, budget)| describe(name, budget))
+            .collect();
         if !used.is_empty() {
             page.field("Used", &list(used));
         }
         for stage in &self.active_stages {
-            page.field("Now", &format!("{}, {}", titled(&stage.role), output::activity(&stage.activity)));
+            page.field(
+                "Now",
+                &format!("{}, {}", titled(&stage.role), output::activity(&stage.activity)),
+            );
         }
         page.gap();
         if let Some(cause) = self.cause() {

@@ -45,12 +45,22 @@ pub fn from_file<T: DeserializeOwned + Default>(project: &Path) -> Result<T> {
 }
 
 fn layered(project: &Path, file: Options, package: Option<String>) -> Result<Settings> {
-    let ProjectMemory { test_command, conventions } = ProjectMemory::load(project)?;
+    let ProjectMemory {
+        test_command,
+        conventions,
+    } = ProjectMemory::load(project)?;
     // What was learned is the whole repository's suite.
     let test_command = if package.is_none() { test_command } else { None };
     let models = price_table::load(Some(project))?.models;
-    let mut settings = Settings { package, test_command, conventions, models, ..Settings::default() };
-    file.apply(&mut settings, project).with_context(|| project.join(FILE).display().to_string())?;
+    let mut settings = Settings {
+        package,
+        test_command,
+        conventions,
+        models,
+        ..Settings::default()
+    };
+    file.apply(&mut settings, project)
+        .with_context(|| project.join(FILE).display().to_string())?;
     Ok(settings)
 }
 
@@ -77,7 +87,11 @@ fn with_its_line(error: toml::de::Error, table: Spanned<DeTable>) -> toml::de::E
     let of_a_role = RoleFlags::deserialize(Deserializer::from(table.clone())).err();
     let of_the_sandbox = SandboxFlags::<AgentsAndChecks>::deserialize(Deserializer::from(table.clone())).err();
     let has_a_line = error.span().is_some_and(|span| span != table.span());
-    if has_a_line { error } else { of_a_role.or(of_the_sandbox).unwrap_or(error) }
+    if has_a_line {
+        error
+    } else {
+        of_a_role.or(of_the_sandbox).unwrap_or(error)
+    }
 }
 
 /// Refuses what the file may not say, and makes a list of a string that stands for one.
@@ -94,10 +108,14 @@ fn admit(key: &str, value: &mut Spanned<DeValue>) -> Result<()> {
     let takes_a_list = about.get("items").is_some();
     if takes_a_list && let Some(text) = value.get_ref().as_str() {
         let items = text.split(|letter| Some(letter) == flag.and_then(Arg::get_value_delimiter));
-        let list = items.map(|item| Spanned::new(span.clone(), DeValue::String(item.to_owned().into()))).collect();
+        let list = items
+            .map(|item| Spanned::new(span.clone(), DeValue::String(item.to_owned().into())))
+            .collect();
         *value.get_mut() = DeValue::Array(list);
     }
-    let is_a_command = flag.and_then(Arg::get_value_names).is_some_and(|names| names[0] == "CMD");
+    let is_a_command = flag
+        .and_then(Arg::get_value_names)
+        .is_some_and(|names| names[0] == "CMD");
     let items = value.get_ref().as_array().into_iter().flatten().chain([&*value]);
     for text in items.filter_map(|item| item.get_ref().as_str()) {
         ensure!(
@@ -115,7 +133,10 @@ fn admit(key: &str, value: &mut Spanned<DeValue>) -> Result<()> {
 fn explain(mut error: toml::de::Error, text: &str) -> anyhow::Error {
     error.set_input(Some(text));
     let at = text.floor_char_boundary(error.span().map_or(0, |span| span.start));
-    let line = text.split('\n').nth(text[..at].matches('\n').count()).unwrap_or_default();
+    let line = text
+        .split('\n')
+        .nth(text[..at].matches('\n').count())
+        .unwrap_or_default();
     if line.contains(['\u{a0}', '“', '”', '‘', '’']) {
         anyhow!("{error}That line has a no-break space or a curly quote, as pasted text may. Type it again.")
     } else {

@@ -51,11 +51,27 @@ impl ScanOptions {
                 .extend(ScanProfile::named(word.trim()).with_context(|| format!("profile: {word:?} is not {known}."))?);
         }
         // A flag cannot take back what the file forbids.
-        let classes = self.class.into_iter().chain(file.class).map(parse_class).collect::<Result<_>>()?;
-        let profile = ScanProfile { assertions, scanners: either(self.sarif_command, file.sarif_command), classes };
+        let classes = self
+            .class
+            .into_iter()
+            .chain(file.class)
+            .map(parse_class)
+            .collect::<Result<_>>()?;
+        let profile = ScanProfile {
+            assertions,
+            scanners: either(self.sarif_command, file.sarif_command),
+            classes,
+        };
         let progress = progress.clone();
         let progress = Box::new(move |what: &str| progress.running(what));
-        Ok(FixConfig { repository, settings, profile, verifier_image: None, is_uncontained, progress })
+        Ok(FixConfig {
+            repository,
+            settings,
+            profile,
+            verifier_image: None,
+            is_uncontained,
+            progress,
+        })
     }
 }
 
@@ -63,7 +79,10 @@ impl FixOptions {
     /// Makes the loop's policy, and gives `config` its image.
     pub fn policy(self, config: &mut FixConfig) -> Result<FixPolicy> {
         let file: FixOptions = from_file(&config.repository.root)?;
-        config.verifier_image = self.verifier_image.or(file.verifier_image).filter(|name| !name.is_empty());
+        config.verifier_image = self
+            .verifier_image
+            .or(file.verifier_image)
+            .filter(|name| !name.is_empty());
         if let Some(name) = &config.verifier_image {
             ImageReference::parse(name)?;
             ensure!(
@@ -73,7 +92,11 @@ impl FixOptions {
         }
         let settings = &config.settings;
         let scaled = |kind, unit: f64| settings.limit(kind).map_or(0, |limit| (limit * unit).ceil() as u64);
-        let checks = settings.setup_command.iter().chain(&settings.test_command).chain(&settings.checks);
+        let checks = settings
+            .setup_command
+            .iter()
+            .chain(&settings.test_command)
+            .chain(&settings.checks);
         Ok(FixPolicy {
             limits: FixAmounts {
                 attempts: self.max_attempts.or(file.max_attempts).unwrap_or(200),
@@ -84,7 +107,10 @@ impl FixOptions {
                 micro_usd: scaled(LimitKind::Cost, 1e6),
             },
             allows_r3: self.allow_r3 || file.allow_r3,
-            has_a_setup: settings.setup_command.as_ref().is_some_and(|command| !command.trim().is_empty()),
+            has_a_setup: settings
+                .setup_command
+                .as_ref()
+                .is_some_and(|command| !command.trim().is_empty()),
             no_go: either(self.no_go, file.no_go),
             commands: config.profile.scanners.iter().chain(checks).cloned().collect(),
             allowances: settings.allowances(),

@@ -45,7 +45,10 @@ fn syntax_errors(contract: &Contract) -> Result<Vec<PlanProblem>> {
     for (number, milestone) in contract.milestones.iter().enumerate() {
         for (index, command) in milestone.validation_plan.iter().enumerate() {
             if let Some(text) = syntax_error(command)? {
-                found.push(PlanProblem { pointer: format!("/milestones/{number}/validation_plan/{index}"), text });
+                found.push(PlanProblem {
+                    pointer: format!("/milestones/{number}/validation_plan/{index}"),
+                    text,
+                });
             }
         }
     }
@@ -77,16 +80,34 @@ fn unknown_keys(written: &Value, known: &Value, pointer: &str, found: &mut Vec<P
 fn line_of(text: &str, pointer: &str) -> usize {
     let mut here = text.trim_start();
     for step in pointer.split('/').skip(1) {
-        let item = || serde_json::from_str::<Vec<&RawValue>>(here).ok()?.into_iter().nth(step.parse().ok()?);
-        let field = serde_json::from_str::<BTreeMap<String, &RawValue>>(here).ok().and_then(|mut all| all.remove(step));
+        let item = || {
+            serde_json::from_str::<Vec<&RawValue>>(here)
+                .ok()?
+                .into_iter()
+                .nth(step.parse().ok()?)
+        };
+        let field = serde_json::from_str::<BTreeMap<String, &RawValue>>(here)
+            .ok()
+            .and_then(|mut all| all.remove(step));
         let Some(inner) = field.or_else(item) else { break };
         here = inner.get();
     }
-    1 + text[..here.as_ptr().addr() - text.as_ptr().addr()].matches('\n').count()
+    1 + text[..here.as_ptr().addr() - text.as_ptr().addr()]
+        .matches('\n')
+        .count()
 }
 
 /// Spells a pointer as a person would, such as `milestones[0].depends_on`.
 fn key_of(pointer: &str) -> String {
-    let spell = |step: &str| step.parse::<usize>().map_or(format!(".{step}"), |index| format!("[{index}]"));
-    pointer.split('/').skip(1).map(spell).collect::<String>().trim_start_matches('.').to_owned()
+    let spell = |step: &str| {
+        step.parse::<usize>()
+            .map_or(format!(".{step}"), |index| format!("[{index}]"))
+    };
+    pointer
+        .split('/')
+        .skip(1)
+        .map(spell)
+        .collect::<String>()
+        .trim_start_matches('.')
+        .to_owned()
 }

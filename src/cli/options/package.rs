@@ -41,7 +41,11 @@ fn find(repository: &Repository, source: Option<&Revision>, flag: Option<&str>, 
         places.push(std::env::current_dir()?.join(given));
     }
     places.push(root.join(given));
-    let origin = if flag.is_some() { "--package" } else { "The setting package =" };
+    let origin = if flag.is_some() {
+        "--package"
+    } else {
+        "The setting package ="
+    };
     locate(root, &places, &files).with_context(|| format!("{origin} {given}"))
 }
 
@@ -67,7 +71,10 @@ fn locate(root: &Path, places: &[PathBuf], files: &[String]) -> Result<String> {
     } else if !place.is_dir() {
         bail!("it is a file. Name the package's folder.");
     } else if let Some(own) = folders.find(|folder| folder.join(".git").exists()) {
-        bail!("{} is a Git repository of its own. Run autocode in there.", own.display());
+        bail!(
+            "{} is a Git repository of its own. Run autocode in there.",
+            own.display()
+        );
     }
     bail!("it holds no source: it is empty, or Git ignores it.")
 }

@@ -34,11 +34,19 @@ struct RoleFlag {
 static FLAGS: LazyLock<Vec<RoleFlag>> = LazyLock::new(|| {
     let mut flags = Vec::new();
     for role in Role::ALL {
-        for (part, word) in [(RoutePart::Engine, "engine"), (RoutePart::Model, "model"), (RoutePart::Effort, "effort")]
-        {
+        for (part, word) in [
+            (RoutePart::Engine, "engine"),
+            (RoutePart::Model, "model"),
+            (RoutePart::Effort, "effort"),
+        ] {
             let name = format!("{}-{word}", role.flag());
             let value_name = name.replace('-', "_").to_uppercase();
-            flags.push(RoleFlag { role, part, name, value_name });
+            flags.push(RoleFlag {
+                role,
+                part,
+                name,
+                value_name,
+            });
         }
     }
     flags

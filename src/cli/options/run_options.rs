@@ -187,7 +187,11 @@ impl Options {
         if let Some((key, command)) = engine.as_ref().and_then(Engine::command) {
             ensure!(!command.trim().is_empty(), "The {key} is empty.");
         }
-        let for_every_role = Route { engine, model: self.model.take(), effort: self.effort.take() };
+        let for_every_role = Route {
+            engine,
+            model: self.model.take(),
+            effort: self.effort.take(),
+        };
         for role in Role::ALL {
             let route = settings.routes.entry(role).or_default();
             route.overlay(&for_every_role);
@@ -217,7 +221,11 @@ impl Options {
         ];
         for (kind, limit) in limits {
             let Some(limit) = limit else { continue };
-            ensure!((0.0..=1e10).contains(&limit), "{} must be a number from 0 to 10^10.", kind.spec().flag);
+            ensure!(
+                (0.0..=1e10).contains(&limit),
+                "{} must be a number from 0 to 10^10.",
+                kind.spec().flag
+            );
             settings.limits.insert(kind, limit);
         }
         overlay(&mut settings.unpriced_usd, self.unpriced_usd);
@@ -233,7 +241,10 @@ impl Options {
     }
 
     fn apply_allowances(&mut self, settings: &mut Settings, base: &Path) -> Result<()> {
-        for (key, hosts) in [("allow-host", &self.allow_host), ("allow-check-host", &self.allow_check_host)] {
+        for (key, hosts) in [
+            ("allow-host", &self.allow_host),
+            ("allow-check-host", &self.allow_check_host),
+        ] {
             if let Some(host) = hosts.iter().find(|host| Host::parse(host).is_none()) {
                 bail!("{key}: {host:?} is not a host. Write it as NAME, *.NAME or NAME:PORT.");
             }
@@ -250,7 +261,9 @@ impl Options {
     fn apply_building(&mut self, settings: &mut Settings) -> Result<()> {
         overlay(&mut settings.max_parallel_builders, self.max_parallel_builders);
         ensure!(
-            settings.max_parallel_builders.is_none_or(|count| (1..=MAX_BUILDERS).contains(&count)),
+            settings
+                .max_parallel_builders
+                .is_none_or(|count| (1..=MAX_BUILDERS).contains(&count)),
             "max-parallel-builders must be from 1 to {MAX_BUILDERS}."
         );
         if let Some(count) = self.max_findings_per_task {
@@ -281,7 +294,11 @@ impl Options {
 
     fn apply_checks(self, settings: &mut Settings) -> Result<()> {
         if let Some(url) = self.farm {
-            settings.farm = if url.is_empty() { None } else { Some(address::strip_credentials(&url)?) };
+            settings.farm = if url.is_empty() {
+                None
+            } else {
+                Some(address::strip_credentials(&url)?)
+            };
         }
         settings.requires_proof |= self.require_proof;
         settings.skips_mutation |= self.no_mutation;
@@ -315,5 +332,7 @@ fn replace_if_given(setting: &mut Vec<String>, given: Vec<String>) {
 fn is_a_plain_address(address: &str) -> bool {
     let is_plain =
         |part: &str| !part.is_empty() && !part.contains(|c: char| c.is_whitespace() || "@<>\"'()[],;:\\".contains(c));
-    address.split_once('@').is_some_and(|(name, domain)| is_plain(name) && is_plain(domain))
+    address
+        .split_once('@')
+        .is_some_and(|(name, domain)| is_plain(name) && is_plain(domain))
 }

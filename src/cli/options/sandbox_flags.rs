@@ -59,22 +59,38 @@ impl Sandboxed for OneEngine {
 impl<S: Sandboxed> SandboxFlags<S> {
     /// The same flags, as a run's options hold them.
     pub fn into_run_flags(self) -> SandboxFlags<AgentsAndChecks> {
-        let SandboxFlags { pass_env, allow_read, allow_write, .. } = self;
-        SandboxFlags { pass_env, allow_read, allow_write, sandboxed: PhantomData }
+        let SandboxFlags {
+            pass_env,
+            allow_read,
+            allow_write,
+            ..
+        } = self;
+        SandboxFlags {
+            pass_env,
+            allow_read,
+            allow_write,
+            sandboxed: PhantomData,
+        }
     }
 }
 
 impl<S: Sandboxed> Args for SandboxFlags<S> {
     fn augment_args(parser: Command) -> Command {
         let repeatable = |name: &'static str, value_name: &'static str, help: String| {
-            Arg::new(name).long(name).value_name(value_name).action(ArgAction::Append).help(help + " (repeatable)")
+            Arg::new(name)
+                .long(name)
+                .value_name(value_name)
+                .action(ArgAction::Append)
+                .help(help + " (repeatable)")
         };
         let path = |name, help| repeatable(name, "PATH", help).value_parser(value_parser!(PathBuf));
         let variable_help = format!("A variable that {} may see although it looks like a credential", S::WHO);
         let pass_env = repeatable("pass-env", "NAME", variable_help);
         let allow_read = path("allow-read", format!("A file or folder that {} may read", S::WHO));
-        let allow_write =
-            path("allow-write", format!("A file or folder{} that {} may write to", S::WRITABLE_PLACE, S::WHO));
+        let allow_write = path(
+            "allow-write",
+            format!("A file or folder{} that {} may write to", S::WRITABLE_PLACE, S::WHO),
+        );
         if S::LISTS_VARIABLES_FIRST {
             parser.args([pass_env, allow_read, allow_write])
         } else {
@@ -113,18 +129,33 @@ fn locate(path: &Path, base: &Path) -> Result<String> {
         (Ok(below), Some(home)) => home.join(below),
         _ => base.join(path),
     };
-    let real = whole.canonicalize().with_context(|| format!("cannot allow {}; make it first", whole.display()))?;
+    let real = whole
+        .canonicalize()
+        .with_context(|| format!("cannot allow {}; make it first", whole.display()))?;
     // A link stays as it was named, since that is the name which a launch will use.
-    let named = if whole.iter().any(|part| part == "..") { real } else { whole.components().collect() };
-    named.into_os_string().into_string().ok().with_context(|| format!("{} is not UTF-8", path.display()))
+    let named = if whole.iter().any(|part| part == "..") {
+        real
+    } else {
+        whole.components().collect()
+    };
+    named
+        .into_os_string()
+        .into_string()
+        .ok()
+        .with_context(|| format!("{} is not UTF-8", path.display()))
 }
 
 /// No flag opens the project itself to a write: its tree is the Builder's alone, and the rest is Git's or the runner's.
 pub fn check_allowances(settings: &Settings, project: &Path) -> Result<()> {
     address::ensure_credentials_outside(project)?;
     for path in &settings.allow_write {
-        let is_inside = Path::new(path).canonicalize().is_ok_and(|real| real.starts_with(project));
-        ensure!(!is_inside, "allow-write: {path} is in the project. Let the plan name it, or use --grant-path.");
+        let is_inside = Path::new(path)
+            .canonicalize()
+            .is_ok_and(|real| real.starts_with(project));
+        ensure!(
+            !is_inside,
+            "allow-write: {path} is in the project. Let the plan name it, or use --grant-path."
+        );
     }
     Ok(())
 }

@@ -13,7 +13,11 @@ use super::run_options::Options;
 
 /// All that is read from the file, by one command or another.
 #[derive(Args, JsonSchema)]
-#[schemars(title = "autocode settings", description = "The keys of .autocode/config.toml", deny_unknown_fields)]
+#[schemars(
+    title = "autocode settings",
+    description = "The keys of .autocode/config.toml",
+    deny_unknown_fields
+)]
 struct File {
     #[command(flatten)]
     #[schemars(flatten)]

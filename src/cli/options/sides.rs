@@ -33,7 +33,10 @@ pub struct ChangeSides {
 impl ChangeSides {
     /// The working tree against this commit.
     pub fn since(base: String) -> ChangeSides {
-        ChangeSides { base: Some(base), ..ChangeSides::default() }
+        ChangeSides {
+            base: Some(base),
+            ..ChangeSides::default()
+        }
     }
 
     /// The base and the candidate. The look at the checkout leaves its index in the place of `id`, and no ref.
@@ -62,7 +65,10 @@ impl ChangeSides {
 
 /// Reads the settings of the base, since the candidate could have written any other.
 pub fn settings(repository: &Repository, base: &Revision, candidate: &Revision, flags: Options) -> Result<Settings> {
-    let saved = ChangeSide::of(repository, base)?.read([config::FILE])?.into_values().next();
+    let saved = ChangeSide::of(repository, base)?
+        .read([config::FILE])?
+        .into_values()
+        .next();
     let mut settings = Settings::default();
     let whose = || format!("the base's {}", config::FILE);
     let text = files::read_text(&saved.unwrap_or_default()[..], files::MAX_SETTINGS_MIB);

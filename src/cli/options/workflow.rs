@@ -28,16 +28,25 @@ pub struct WorkflowFlags {
 }
 
 fn parser() -> impl TypedValueParser<Value = Workflow> {
-    let values = Workflow::ALL.map(Workflow::row).map(|(name, about, _)| PossibleValue::new(name).help(about));
-    PossibleValuesParser::new(values)
-        .map(|name| Workflow::ALL.into_iter().find(|workflow| workflow.name() == name).unwrap_or_default())
+    let values = Workflow::ALL
+        .map(Workflow::row)
+        .map(|(name, about, _)| PossibleValue::new(name).help(about));
+    PossibleValuesParser::new(values).map(|name| {
+        Workflow::ALL
+            .into_iter()
+            .find(|workflow| workflow.name() == name)
+            .unwrap_or_default()
+    })
 }
 
 impl WorkflowFlags {
     /// The base and the candidate, for a review.
     pub fn change(&self, repository: &Repository) -> Result<Option<[Revision; 2]>> {
         if self.workflow != Workflow::Review {
-            ensure!(self.sides == ChangeSides::default(), "--base, --candidate and --patch go with --workflow review.");
+            ensure!(
+                self.sides == ChangeSides::default(),
+                "--base, --candidate and --patch go with --workflow review."
+            );
             return Ok(None);
         }
         let home = repository.home()?;
@@ -55,8 +64,13 @@ impl WorkflowFlags {
 
 /// Someone else's branch may be checked out. If it or the change touches the settings, they are read where it left the default branch.
 pub fn settings(repository: &Repository, change: Option<&[Revision; 2]>, flags: Options) -> Result<Settings> {
-    let Some([base, candidate]) = change else { return config::settings(repository, None, flags) };
-    let trusted = repository.fork_point(base).and_then(|name| repository.revision(&name, base)).unwrap_or(base.clone());
+    let Some([base, candidate]) = change else {
+        return config::settings(repository, None, flags);
+    };
+    let trusted = repository
+        .fork_point(base)
+        .and_then(|name| repository.revision(&name, base))
+        .unwrap_or(base.clone());
     let changes = repository.changes(&trusted.tree, &candidate.tree)?;
     if !changes.iter().any(|change| scope::is_within(&change.path, ".autocode")) {
         return config::settings(repository, Some(candidate), flags);

@@ -36,9 +36,19 @@ pub fn outcome(outcome: &AnalysisEvidence, state: &RunState, live_info: &LiveRun
         page.heading("Findings");
     }
     for comment in &statement.findings {
-        let (style, weight) =
-            if comment.blocking { (BAD, "blocks".to_owned()) } else { (NOTICE, spelled(&comment.severity)) };
-        page.styled(style, &format!("  {} ({weight}{})", comment.at, if comment.removed { ", removed" } else { "" }));
+        let (style, weight) = if comment.blocking {
+            (BAD, "blocks".to_owned())
+        } else {
+            (NOTICE, spelled(&comment.severity))
+        };
+        page.styled(
+            style,
+            &format!(
+                "  {} ({weight}{})",
+                comment.at,
+                if comment.removed { ", removed" } else { "" }
+            ),
+        );
         page.row(DIM, "    ", DIM, &line(&comment.at.quote, 90));
         page.row(DIM, "    ", plain, &comment.finding);
     }
@@ -56,7 +66,11 @@ pub fn outcome(outcome: &AnalysisEvidence, state: &RunState, live_info: &LiveRun
         page.row(NOTICE, "  - ", plain, gap);
     }
     page.gap();
-    let reviewed = state.completion.iter().flat_map(|completion| &completion.changes).map(|change| change.path.clone());
+    let reviewed = state
+        .completion
+        .iter()
+        .flat_map(|completion| &completion.changes)
+        .map(|change| change.path.clone());
     if state.start.against.is_some() {
         page.field("Reviewed", &some_of(&reviewed.collect::<Vec<_>>()));
     }

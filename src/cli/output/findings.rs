@@ -20,21 +20,37 @@ pub fn table(findings: &[ScanFinding]) -> String {
     if findings.is_empty() {
         return styled(GOOD, "No findings.");
     }
-    let rows: Vec<_> =
-        findings.iter().map(|finding| [line(&finding.location(), 200), line(&finding.assertion, 60)]).collect();
-    let width_of = |column: usize| rows.iter().map(|row| row[column].chars().count()).fold(9, usize::max).min(48);
+    let rows: Vec<_> = findings
+        .iter()
+        .map(|finding| [line(&finding.location(), 200), line(&finding.assertion, 60)])
+        .collect();
+    let width_of = |column: usize| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .fold(9, usize::max)
+            .min(48)
+    };
     let first = width_of(0);
     let second = width_of(1);
     let mut page = TextPage::default();
-    page.verbatim(DIM, &format!("Class  {:first$}  {:second$}  Message", "Where", "Assertion"));
+    page.verbatim(
+        DIM,
+        &format!("Class  {:first$}  {:second$}  Message", "Where", "Assertion"),
+    );
     for (finding, [place, assertion]) in findings.iter().zip(rows) {
         page.verbatim(
             Style::new(),
-            &format!("{:5}  {place:first$}  {assertion:second$}  {}", finding.class, finding.message),
+            &format!(
+                "{:5}  {place:first$}  {assertion:second$}  {}",
+                finding.class, finding.message
+            ),
         );
     }
     let fixable = findings.iter().filter(|finding| finding.fix.is_some()).count();
-    page.heading(&format!("{} finding(s), of which {fixable} come with a fix.", findings.len()));
+    page.heading(&format!(
+        "{} finding(s), of which {fixable} come with a fix.",
+        findings.len()
+    ));
     page.command("Next", "autocode fix --out DIR, with the same options");
     page.into()
 }
@@ -45,7 +61,11 @@ pub fn verdict(attempt: &FixAttempt) -> String {
         ([only], _) => format!("the fix for {}", only.title()),
         (several, _) => format!("{} fixes together", several.len()),
     };
-    let outcome = if attempt.accepted().is_some() { styled(GOOD, "Accepted") } else { styled(BAD, "Rejected") };
+    let outcome = if attempt.accepted().is_some() {
+        styled(GOOD, "Accepted")
+    } else {
+        styled(BAD, "Rejected")
+    };
     format!("{outcome} {}", line(&format!("{what}: {}", attempt.record.reason), 240))
 }
 
@@ -53,7 +73,10 @@ pub fn result(report: &FixReport, project: &Path) -> String {
     let mut page = TextPage::default();
     add_unresolved(&mut page, report);
     page.gap();
-    page.styled(if report.stop_reason.is_a_verdict() { BOLD } else { BAD }, &report.stop_detail);
+    page.styled(
+        if report.stop_reason.is_a_verdict() { BOLD } else { BAD },
+        &report.stop_detail,
+    );
     let can_continue = !report.stop_reason.is_a_verdict() && report.stop_reason != FixStopReason::Cancelled;
     if can_continue && report.result.is_some() {
         page.text("What was accepted is kept. To continue, give the same command again.");
@@ -69,11 +92,23 @@ fn add_unresolved(page: &mut TextPage, report: &FixReport) {
     }
     let mut alike = BTreeMap::<_, Vec<_>>::new();
     for left in &report.unresolved {
-        alike.entry((left.finding.class, &left.finding.assertion, &left.reason)).or_default().push(&left.finding);
+        alike
+            .entry((left.finding.class, &left.finding.assertion, &left.reason))
+            .or_default()
+            .push(&left.finding);
     }
     for ((class, _, reason), findings) in alike.iter().take(MAX_SHOWN) {
-        let others = if findings.len() > 1 { format!(", and {} more", findings.len() - 1) } else { String::new() };
-        page.row(DIM, &format!("{class:4}"), Style::new(), &(findings[0].title() + &others));
+        let others = if findings.len() > 1 {
+            format!(", and {} more", findings.len() - 1)
+        } else {
+            String::new()
+        };
+        page.row(
+            DIM,
+            &format!("{class:4}"),
+            Style::new(),
+            &(findings[0].title() + &others),
+        );
         page.row(DIM, "    ", DIM, &line(reason, 300));
     }
     if let more @ 1.. = alike.values().skip(MAX_SHOWN).map(Vec::len).sum::<usize>() {
@@ -82,7 +117,11 @@ fn add_unresolved(page: &mut TextPage, report: &FixReport) {
 }
 
 fn add_accepted(page: &mut TextPage, report: &FixReport, project: &Path) {
-    let accepted: Vec<_> = report.attempts.iter().filter(|attempt| attempt.accepted().is_some()).collect();
+    let accepted: Vec<_> = report
+        .attempts
+        .iter()
+        .filter(|attempt| attempt.accepted().is_some())
+        .collect();
     let (Some(tree), Some(patch), Some(modes), [_, ..]) =
         (&report.result, &report.patch, &report.modes_script, &accepted[..])
     else {
@@ -99,11 +138,24 @@ fn add_accepted(page: &mut TextPage, report: &FixReport, project: &Path) {
             spent.files
         ),
     );
-    if accepted.iter().any(|attempt| attempt.record.verification.as_ref().is_none_or(|seen| seen.tests_passed == 0)) {
-        page.row(DIM, "Untested   ", NOTICE, "No test passes in this project, so only the scan speaks for some fixes.");
+    if accepted.iter().any(|attempt| {
+        attempt
+            .record
+            .verification
+            .as_ref()
+            .is_none_or(|seen| seen.tests_passed == 0)
+    }) {
+        page.row(
+            DIM,
+            "Untested   ",
+            NOTICE,
+            "No test passes in this project, so only the scan speaks for some fixes.",
+        );
     }
-    if let Some(seen) =
-        accepted.last().and_then(|last| last.record.verification.as_ref()).filter(|seen| seen.failed_before > 0)
+    if let Some(seen) = accepted
+        .last()
+        .and_then(|last| last.record.verification.as_ref())
+        .filter(|seen| seen.failed_before > 0)
     {
         let told = format!(
             "{} failed in the verifier with or without the fixes. First, {}",
@@ -112,10 +164,19 @@ fn add_accepted(page: &mut TextPage, report: &FixReport, project: &Path) {
         page.row(DIM, "Uncounted  ", NOTICE, &told);
     }
     if !report.source_unchanged {
-        page.row(DIM, "Changed    ", NOTICE, "Your checkout has been edited since, so the patch may not fit it.");
+        page.row(
+            DIM,
+            "Changed    ",
+            NOTICE,
+            "Your checkout has been edited since, so the patch may not fit it.",
+        );
     }
     page.field("Result", &tree.to_string_lossy());
-    let word = |path: &Path| shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned();
+    let word = |path: &Path| {
+        shlex::try_quote(&path.to_string_lossy())
+            .unwrap_or_default()
+            .into_owned()
+    };
     let is_elsewhere = std::env::current_dir().is_ok_and(|here| here != project);
     let mut steps = Vec::new();
     if is_elsewhere {

@@ -24,10 +24,23 @@ pub fn job(job: &InvestigationJob, selector: &str) -> String {
     }
     for claim in &job.claims {
         page.gap();
-        page.row(BOLD, &format!("{} ", claim.id), BOLD, &format!("{}: {}", worded(&claim.verdict), claim.subject));
+        page.row(
+            BOLD,
+            &format!("{} ", claim.id),
+            BOLD,
+            &format!("{}: {}", worded(&claim.verdict), claim.subject),
+        );
         page.row(DIM, "   ", Style::new(), &words(&claim.statement, str::to_owned));
-        let conflicts = claim.conflicts_with.iter().map(|other| format!("conflicts with {other}"));
-        page.row(DIM, "   ", DIM, &ids::list(claim.labels.iter().map(worded).chain(conflicts)));
+        let conflicts = claim
+            .conflicts_with
+            .iter()
+            .map(|other| format!("conflicts with {other}"));
+        page.row(
+            DIM,
+            "   ",
+            DIM,
+            &ids::list(claim.labels.iter().map(worded).chain(conflicts)),
+        );
     }
     page.gap();
     let failed = job.analyses.iter().filter(|analysis| analysis.error.is_some()).count();
@@ -68,7 +81,13 @@ pub fn list(jobs: &[InvestigationJob]) -> String {
     for job in jobs {
         page.verbatim(
             Style::new(),
-            &format!("{}  {:16}  {}  {} claim(s)", job.id, spelled(&job.status), job.workflow_id, job.claims.len()),
+            &format!(
+                "{}  {:16}  {}  {} claim(s)",
+                job.id,
+                spelled(&job.status),
+                job.workflow_id,
+                job.claims.len()
+            ),
         );
     }
     if jobs.is_empty() {

@@ -18,7 +18,11 @@ pub fn message(ProgressMessage { tone, lead, text, .. }: &ProgressMessage) -> St
         Tone::Notice => styled(NOTICE, lead),
         Tone::Person => styled(BOLD, lead),
     };
-    if text.is_empty() { lead } else { format!("{lead} {text}") }
+    if text.is_empty() {
+        lead
+    } else {
+        format!("{lead} {text}")
+    }
 }
 
 /// Puts the speaker of a message in the margin.

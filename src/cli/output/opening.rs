@@ -12,7 +12,11 @@ use crate::model::settings::Settings;
 
 pub fn opening(start: &Start) -> String {
     let place = place(start);
-    let dirty = if start.workspace().is_dirty() { ", with your uncommitted changes" } else { "" };
+    let dirty = if start.workspace().is_dirty() {
+        ", with your uncommitted changes"
+    } else {
+        ""
+    };
     let mut text = format!("Starting {place}{dirty}. Engine: {}.", routes(&start.settings));
     if let Some(package) = &start.settings.package {
         text += &format!("\nThe change and its tests are held to {package}.");
@@ -48,7 +52,12 @@ fn routes(settings: &Settings) -> String {
 
 pub fn preview(project: &Path, new_run: &NewRunRequest, suite: Option<&str>, obstacle: Option<&str>) -> String {
     let mut page = TextPage::default();
-    let NewRunRequest { workflow, in_place, settings, .. } = new_run;
+    let NewRunRequest {
+        workflow,
+        in_place,
+        settings,
+        ..
+    } = new_run;
     page.title("Dry run: nothing was started or written");
     page.field("Project", &project.to_string_lossy());
     if let Some(name) = &settings.package {
@@ -56,10 +65,21 @@ pub fn preview(project: &Path, new_run: &NewRunRequest, suite: Option<&str>, obs
     }
     page.field("Workflow", workflow.name());
     if workflow.builds() {
-        page.field("Builds in", if *in_place { "your checkout" } else { "a worktree and a branch of its own" });
+        page.field(
+            "Builds in",
+            if *in_place {
+                "your checkout"
+            } else {
+                "a worktree and a branch of its own"
+            },
+        );
         let may_be_small =
             *workflow == Workflow::Bugfix && !in_place && new_run.issue.is_none() && settings.approves_small_fixes();
-        let yours = if may_be_small { "by you, or by policy for a small fix" } else { "by you" };
+        let yours = if may_be_small {
+            "by you, or by policy for a small fix"
+        } else {
+            "by you"
+        };
         page.field("Approval", if settings.approve_by_policy { "by policy" } else { yours });
     }
     page.field("Engine", &routes(settings));

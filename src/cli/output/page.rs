@@ -49,7 +49,11 @@ impl TextPage {
             .word_separator(textwrap::WordSeparator::AsciiSpace)
             .word_splitter(textwrap::WordSplitter::NoHyphenation);
         for (index, line) in textwrap::wrap(text.trim_end(), options).iter().enumerate() {
-            let margin = if index == 0 { styled(label_style, &label) } else { " ".repeat(indent) };
+            let margin = if index == 0 {
+                styled(label_style, &label)
+            } else {
+                " ".repeat(indent)
+            };
             self.0 += &format!("{margin}{}\n", styled(style, line));
         }
     }
@@ -61,7 +65,11 @@ impl TextPage {
 
     /// A labelled command, which is never wrapped.
     pub fn command(&mut self, label: &str, command: &str) {
-        self.0 += &format!("{}{}\n", styled(DIM, format!("{label:LABEL_WIDTH$}")), styled(BOLD, plain(command)));
+        self.0 += &format!(
+            "{}{}\n",
+            styled(DIM, format!("{label:LABEL_WIDTH$}")),
+            styled(BOLD, plain(command))
+        );
     }
 }
 

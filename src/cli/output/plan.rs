@@ -40,8 +40,17 @@ fn describe(page: &mut TextPage, contract: &Contract, state: &RunState) {
     page.text(&contract.outcome);
     page.heading("Done when");
     for criterion in &contract.acceptance_criteria {
-        let reviewer = if criterion.human_review { " (you will review this)" } else { "" };
-        page.row(BOLD, &format!("  {:3} ", criterion.id), plain, &format!("{}{reviewer}", criterion.criterion));
+        let reviewer = if criterion.human_review {
+            " (you will review this)"
+        } else {
+            ""
+        };
+        page.row(
+            BOLD,
+            &format!("  {:3} ", criterion.id),
+            plain,
+            &format!("{}{reviewer}", criterion.criterion),
+        );
         detail(page, "seen by", &criterion.verification_method);
         detail(page, "tests", &list(&criterion.tests));
         detail(page, "guards", &list(&criterion.guards));

@@ -61,7 +61,11 @@ impl ProgressDisplay {
 
 impl ProgressSink for ProgressDisplay {
     fn period(&self) -> Duration {
-        if self.0.is_hidden() { HEARTBEAT } else { Duration::from_secs(1) }
+        if self.0.is_hidden() {
+            HEARTBEAT
+        } else {
+            Duration::from_secs(1)
+        }
     }
 
     fn beat(&self, stages: &[ActiveStage]) {
@@ -70,7 +74,8 @@ impl ProgressSink for ProgressDisplay {
             [] => {}
             [only] if !self.0.is_hidden() => self.0.set_message(describe(only)),
             [first, ..] if !self.0.is_hidden() => {
-                self.0.set_message(format!("{} at work; {}", stages.len(), describe(first)))
+                self.0
+                    .set_message(format!("{} at work; {}", stages.len(), describe(first)))
             }
             _ if self.0.elapsed() >= HEARTBEAT => {
                 for stage in stages {
@@ -87,15 +92,21 @@ impl ProgressSink for ProgressDisplay {
 impl JournalFollower<FixLoop> for ProgressDisplay {
     fn applied(&mut self, _: Timestamp, event: &fixing::Event, _: &FixLoop) {
         if let fixing::Event::Judged { attempt, .. } = event {
-            self.say(&format!("Attempt {}", attempt.contract.attempt), &findings::verdict(attempt));
+            self.say(
+                &format!("Attempt {}", attempt.contract.attempt),
+                &findings::verdict(attempt),
+            );
         }
     }
 }
 
 impl JournalFollower<RunState> for ProgressDisplay {
     fn applied(&mut self, _: Timestamp, event: &Event, state: &RunState) {
-        let hint =
-            if *event == Event::PauseAsked(PauseTiming::AtBoundary) { " (Ctrl-C again stops it now)" } else { "" };
+        let hint = if *event == Event::PauseAsked(PauseTiming::AtBoundary) {
+            " (Ctrl-C again stops it now)"
+        } else {
+            ""
+        };
         for message in messages::progress(event, state) {
             match message.tone {
                 Tone::Begins => self.begin(&message.who, message::message(&message)),

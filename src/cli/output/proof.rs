@@ -27,7 +27,12 @@ pub fn verification(record: &ProofRecord, logs: &Path) -> String {
     let mut advice: Vec<_> = record.reasons.iter().map(|reason| reason.code.advice()).collect();
     advice.dedup();
     let mut flags = Vec::new();
-    for flag in record.reasons.iter().filter(|reason| reason.code.can_be_allowed()).flat_map(|reason| &reason.flags) {
+    for flag in record
+        .reasons
+        .iter()
+        .filter(|reason| reason.code.can_be_allowed())
+        .flat_map(|reason| &reason.flags)
+    {
         if !flags.contains(&flag.as_str()) {
             flags.push(flag.as_str());
         }
@@ -36,7 +41,12 @@ pub fn verification(record: &ProofRecord, logs: &Path) -> String {
     if !are_few && record.reasons.iter().any(|reason| reason.code.can_be_allowed()) {
         advice.push("If that is meant, name the test or its file with --allow-test-change.");
     }
-    if advice.is_empty() && record.mutation_check.as_ref().is_some_and(|check| !check.survived.is_empty()) {
+    if advice.is_empty()
+        && record
+            .mutation_check
+            .as_ref()
+            .is_some_and(|check| !check.survived.is_empty())
+    {
         advice.push("Each survivor is a fault that the new tests would miss. Add an assertion if it matters.");
     }
     for advice in &advice {
@@ -62,7 +72,10 @@ pub(super) fn verdict(page: &mut TextPage, lead: &str, record: &ProofRecord) {
     }
     for (index, reason) in record.reasons.iter().take(SHOWN).enumerate() {
         page.row(style, "  - ", Style::new(), &reason.message);
-        let lines = reason.detail.lines().filter(|line| !line.trim().is_empty() && *line != reason.message);
+        let lines = reason
+            .detail
+            .lines()
+            .filter(|line| !line.trim().is_empty() && *line != reason.message);
         for line in lines.take(if index < 2 { DETAIL_LINES } else { 0 }) {
             page.row(DIM, "      ", DIM, &format!("{line:.160}"));
         }
@@ -85,8 +98,17 @@ pub(super) fn findings(page: &mut TextPage, record: &ProofRecord) {
         };
         let [before, after] = test.sides();
         let result = worded(&test.result);
-        let result = if test.guard && test.result == TestStatus::PassesOnBase { "guard holds" } else { &result };
-        page.row(style, &format!("  {result:14} {before:14} {after:14} "), Style::new(), &test.name);
+        let result = if test.guard && test.result == TestStatus::PassesOnBase {
+            "guard holds"
+        } else {
+            &result
+        };
+        page.row(
+            style,
+            &format!("  {result:14} {before:14} {after:14} "),
+            Style::new(),
+            &test.name,
+        );
         if let Some(note) = &test.note {
             page.row(DIM, "    ", DIM, note);
         }
@@ -97,14 +119,20 @@ pub(super) fn findings(page: &mut TextPage, record: &ProofRecord) {
         page.field("Command", command);
     }
     if record.counts != Default::default() {
-        page.field("Suite", &format!("before: {}; after: {}", record.counts.base, record.counts.candidate));
+        page.field(
+            "Suite",
+            &format!("before: {}; after: {}", record.counts.base, record.counts.candidate),
+        );
     }
     let coverage = &record.diff_coverage;
     for (label, names) in record.lists() {
         page.field(label, &some_of(&names));
     }
     if !coverage.tools.is_empty() && coverage.uncovered.is_empty() && coverage.unmeasured.is_empty() {
-        page.field("Coverage", &format!("every changed line ran ({})", list(&coverage.tools)));
+        page.field(
+            "Coverage",
+            &format!("every changed line ran ({})", list(&coverage.tools)),
+        );
     }
     if let Some(check) = &record.mutation_check {
         page.field("Mutants", &check.to_string());

@@ -17,7 +17,9 @@ pub fn result(state: &RunState, live_info: &LiveRunInfo) -> String {
     let status = Status::new(state, live_info);
     let mut page = TextPage::default();
     let plain = Style::new();
-    let Some(evidence) = Evidence::of(state) else { return super::status::status(state, live_info) };
+    let Some(evidence) = Evidence::of(state) else {
+        return super::status::status(state, live_info);
+    };
     page.styled(GOOD.bold(), &headline(&status));
     page.text(evidence.outcome);
     let failures = state.analysis.reproduction.iter().flat_map(|seen| &seen.failures);

@@ -14,7 +14,10 @@ use crate::model::spelling::{spelled, worded};
 /// The evidence that belongs to no one criterion.
 pub fn review_summary(summary: &ReviewSummary, live_info: &LiveRunInfo) -> String {
     let mut page = TextPage::default();
-    page.heading(&format!("Review of {}", list(summary.criteria.iter().map(|pending| &pending.criterion.id))));
+    page.heading(&format!(
+        "Review of {}",
+        list(summary.criteria.iter().map(|pending| &pending.criterion.id))
+    ));
     page.field("Work", &live_info.workspace);
     page.field("Token", summary.token.as_deref().unwrap_or_default());
     page.heading("For the whole run");
@@ -25,10 +28,18 @@ pub fn review_summary(summary: &ReviewSummary, live_info: &LiveRunInfo) -> Strin
         add_test(&mut page, test);
     }
     let coverage = summary.diff_coverage.map_or("not measured".to_owned(), |coverage| {
-        let hunks = coverage.uncovered.iter().map(|hunk| format!("{}:{}-{}", hunk.file, hunk.start, hunk.end));
-        let gaps: Vec<_> =
-            hunks.chain(coverage.unmeasured.iter().map(|file| format!("{file} (not measured)"))).collect();
-        if gaps.is_empty() { "every changed line ran".to_owned() } else { format!("uncovered: {}", some_of(&gaps)) }
+        let hunks = coverage
+            .uncovered
+            .iter()
+            .map(|hunk| format!("{}:{}-{}", hunk.file, hunk.start, hunk.end));
+        let gaps: Vec<_> = hunks
+            .chain(coverage.unmeasured.iter().map(|file| format!("{file} (not measured)")))
+            .collect();
+        if gaps.is_empty() {
+            "every changed line ran".to_owned()
+        } else {
+            format!("uncovered: {}", some_of(&gaps))
+        }
     });
     page.field("Coverage", &coverage);
     page.into()
@@ -41,7 +52,9 @@ pub fn pending(pending: &PendingCriterion) -> String {
     if !criterion.verification_method.is_empty() {
         page.field("Seen by", &criterion.verification_method);
     }
-    let claim = pending.tester.map(|result| format!("{} {}", spelled(&result.result), result.evidence));
+    let claim = pending
+        .tester
+        .map(|result| format!("{} {}", spelled(&result.result), result.evidence));
     page.field("Tester", claim.as_deref().unwrap_or("NOT_VERIFIED"));
     for check in &pending.checks {
         add_check(&mut page, check);
@@ -55,7 +68,12 @@ pub fn pending(pending: &PendingCriterion) -> String {
     for entry in &pending.findings {
         page.field(
             "Finding",
-            &format!("{} ({}): {}", entry.id, spelled(&entry.finding.severity), entry.finding.finding),
+            &format!(
+                "{} ({}): {}",
+                entry.id,
+                spelled(&entry.finding.severity),
+                entry.finding.finding
+            ),
         );
     }
     for step in &pending.criterion_diffs {
@@ -65,7 +83,10 @@ pub fn pending(pending: &PendingCriterion) -> String {
 }
 
 fn add_check(page: &mut TextPage, CheckResult { receipt, .. }: &CheckResult) {
-    page.field("Check", &format!("{}: {} ({})", receipt.ending(), receipt.command, receipt.log));
+    page.field(
+        "Check",
+        &format!("{}: {} ({})", receipt.ending(), receipt.command, receipt.log),
+    );
     let lines: Vec<_> = receipt.tail.lines().collect();
     for line in &lines[lines.len().saturating_sub(5)..] {
         page.row(DIM, &" ".repeat(13), DIM, line);
@@ -76,13 +97,24 @@ fn add_test(page: &mut TextPage, test: &ProvingTest) {
     page.field("Test", &format!("{}: {}", worded(&test.result), test.name));
 }
 
-fn add_diff(page: &mut TextPage, AttributedStep { step, shared_files, diff, .. }: &AttributedStep) {
+fn add_diff(
+    page: &mut TextPage,
+    AttributedStep {
+        step,
+        shared_files,
+        diff,
+        ..
+    }: &AttributedStep,
+) {
     page.heading(&format!(
         "Changes by {} ({:.8}..{:.8}): where to look, not proof",
         step.milestone, step.from, step.to
     ));
     if !shared_files.is_empty() {
-        page.styled(NOTICE, &format!("Another milestone also changed {}.", some_of(shared_files)));
+        page.styled(
+            NOTICE,
+            &format!("Another milestone also changed {}.", some_of(shared_files)),
+        );
     }
     // The diff is redacted whole, since a secret can span lines.
     for line in plain(diff.as_deref().unwrap_or("Unavailable: Git no longer has this step.")).lines() {

@@ -22,12 +22,20 @@ const SHOWN: usize = 5;
 pub fn headline(status: &Status) -> String {
     let is_stale = status.status == "COMPLETE" && !status.completion_current && !status.merged;
     let mut labels = Vec::from_iter(status.conclusion.map(Conclusion::words));
-    for (holds, label) in [(status.unproven, "unproven"), (is_stale, "stale"), (status.merged, "merged")] {
+    for (holds, label) in [
+        (status.unproven, "unproven"),
+        (is_stale, "stale"),
+        (status.merged, "merged"),
+    ] {
         if holds {
             labels.push(label.to_owned());
         }
     }
-    if labels.is_empty() { status.status.to_owned() } else { format!("{} ({})", status.status, labels.join(", ")) }
+    if labels.is_empty() {
+        status.status.to_owned()
+    } else {
+        format!("{} ({})", status.status, labels.join(", "))
+    }
 }
 
 /// What an attempt is doing, and how long it has left.
@@ -38,9 +46,17 @@ pub fn activity(reading: &ClockReading) -> String {
         (_, idle) => format!("idle {:.0} s", idle.unwrap_or(0.)),
     };
     let left = reading.next_deadline.map_or(String::new(), |(clock, at)| {
-        format!(", {:.0} s left of --{}", (at - reading.elapsed_seconds).max(0.), clock.spec().flag)
+        format!(
+            ", {:.0} s left of --{}",
+            (at - reading.elapsed_seconds).max(0.),
+            clock.spec().flag
+        )
     });
-    format!("{state}{left}{}{}", if reading.doing.is_empty() { "" } else { ": " }, line(&reading.doing, 90))
+    format!(
+        "{state}{left}{}{}",
+        if reading.doing.is_empty() { "" } else { ": " },
+        line(&reading.doing, 90)
+    )
 }
 
 fn supervision(page: &mut TextPage, state: &RunState, status: &Status) {
@@ -48,10 +64,15 @@ fn supervision(page: &mut TextPage, state: &RunState, status: &Status) {
     let limit = time.limit.map_or(String::new(), |limit| format!(" of {limit:.0} s"));
     let used = status.recoveries.used;
     let ceiling = status.recoveries.ceiling;
-    page.field("Used", &format!("{:.0} s{limit} active, {used} of {ceiling} recoveries", time.spent));
+    page.field(
+        "Used",
+        &format!("{:.0} s{limit} active, {used} of {ceiling} recoveries", time.spent),
+    );
     for stage in status.active_stages.iter().take(SHOWN) {
         let launch = state.attempt(&stage.attempt_id).map(|attempt| &attempt.launch);
-        let who = launch.map_or(titled(&stage.role), |launch| speaker(launch.role, launch.member.as_ref()));
+        let who = launch.map_or(titled(&stage.role), |launch| {
+            speaker(launch.role, launch.member.as_ref())
+        });
         page.field("Now", &format!("{who}, {}", activity(&stage.activity)));
     }
     if status.queued_revisions > 0 {
@@ -61,7 +82,11 @@ fn supervision(page: &mut TextPage, state: &RunState, status: &Status) {
         let left = wait.seconds_left(jiff::Timestamp::now());
         page.field("Waiting", &format!("{left:.0} s more ({})", worded(&wait.reason)));
     }
-    if status.supervision.iter().any(|child| child.state != "stopped" || child.restarts > 0) {
+    if status
+        .supervision
+        .iter()
+        .any(|child| child.state != "stopped" || child.restarts > 0)
+    {
         page.heading("Supervision");
         // A batch can have dozens of Builders, so past the first few only those that have failed are shown.
         let mut rows = Vec::new();
@@ -95,7 +120,11 @@ pub fn status(state: &RunState, live_info: &LiveRunInfo) -> String {
     page.field("Phase", status.phase);
     page.field(
         "Work",
-        &if state.start.in_place { "in your checkout".to_owned() } else { super::opening::place(&state.start) },
+        &if state.start.in_place {
+            "in your checkout".to_owned()
+        } else {
+            super::opening::place(&state.start)
+        },
     );
     page.field("Cost", &status.cost.to_string());
     supervision(&mut page, state, &status);
@@ -114,26 +143,61 @@ fn milestones(page: &mut TextPage, state: &RunState, status: &Status) {
     let first_open = all.iter().position(|row| row.status != "accepted").unwrap_or(all.len());
     let rows = all.iter().skip(first_open.saturating_sub(2)).take(SHOWN).map(|row| {
         let style = if row.status == "accepted" { GOOD } else { DIM };
-        (style, format!("{:9}", row.status), format!("{} {}", row.id, line(row.outcome, 60)))
+        (
+            style,
+            format!("{:9}", row.status),
+            format!("{} {}", row.id, line(row.outcome, 60)),
+        )
     });
-    section(page, &format!("Milestones ({} of {} accepted)", state.execution.accepted.len(), all.len()), rows);
+    section(
+        page,
+        &format!(
+            "Milestones ({} of {} accepted)",
+            state.execution.accepted.len(),
+            all.len()
+        ),
+        rows,
+    );
 }
 
 fn latest_attempts(page: &mut TextPage, status: &Status) {
-    let rows = status.attempts.iter().skip(status.attempts.len().saturating_sub(SHOWN)).map(|row| {
-        let style = if row.outcome == AttemptOutcome::Accepted { GOOD } else { NOTICE };
-        let took =
-            if row.outcome == AttemptOutcome::Running { String::new() } else { format!("{:.0}s", row.spend.seconds) };
-        (style, format!("{:11}", spelled(&row.outcome)), format!("{:27} {took}", row.attempt_id))
-    });
+    let rows = status
+        .attempts
+        .iter()
+        .skip(status.attempts.len().saturating_sub(SHOWN))
+        .map(|row| {
+            let style = if row.outcome == AttemptOutcome::Accepted {
+                GOOD
+            } else {
+                NOTICE
+            };
+            let took = if row.outcome == AttemptOutcome::Running {
+                String::new()
+            } else {
+                format!("{:.0}s", row.spend.seconds)
+            };
+            (
+                style,
+                format!("{:11}", spelled(&row.outcome)),
+                format!("{:27} {took}", row.attempt_id),
+            )
+        });
     section(page, "Latest attempts", rows);
 }
 
 fn open_findings(page: &mut TextPage, state: &RunState) {
     let rows = state.ledger.open().take(SHOWN).map(|entry| {
         let style = if entry.finding.blocking { BAD } else { DIM };
-        let repeats = if entry.repeats > 0 { format!(" (×{})", entry.repeats + 1) } else { String::new() };
-        let text = format!("{}{repeats}: {}", spelled(&entry.source), line(&entry.finding.finding, 140));
+        let repeats = if entry.repeats > 0 {
+            format!(" (×{})", entry.repeats + 1)
+        } else {
+            String::new()
+        };
+        let text = format!(
+            "{}{repeats}: {}",
+            spelled(&entry.source),
+            line(&entry.finding.finding, 140)
+        );
         (style, entry.id.to_string(), text)
     });
     section(page, &format!("Open findings ({})", state.ledger.open().count()), rows);
@@ -141,11 +205,19 @@ fn open_findings(page: &mut TextPage, state: &RunState) {
 
 /// How the current milestones stand, and why they are built as they are.
 fn checkpoint(page: &mut TextPage, status: &Status) {
-    let MilestoneCheckpoint { standing, carry_forward } = &status.milestone_checkpoint;
+    let MilestoneCheckpoint {
+        standing,
+        carry_forward,
+    } = &status.milestone_checkpoint;
     if !standing.milestone_ids.is_empty() && status.status != "COMPLETE" {
-        let limit = standing.budget_seconds.map_or(String::new(), |limit| format!(" of {limit:.0} s"));
+        let limit = standing
+            .budget_seconds
+            .map_or(String::new(), |limit| format!(" of {limit:.0} s"));
         let idle = standing.rounds_without_progress.saturating_sub(1);
-        page.field("Current", &format!("{:.0} s{limit}; rounds with no new pass: {idle}", standing.seconds));
+        page.field(
+            "Current",
+            &format!("{:.0} s{limit}; rounds with no new pass: {idle}", standing.seconds),
+        );
     }
     if let Some(why) = &status.serial_reason {
         page.field("Serial", why);
@@ -158,8 +230,10 @@ fn checkpoint(page: &mut TextPage, status: &Status) {
     if !carried.is_empty() {
         page.field("Carried", &some_of(&carried));
     }
-    for (id, why) in
-        carry_forward.iter().filter_map(|milestone| Some((milestone.milestone_id, milestone.reason?))).take(SHOWN)
+    for (id, why) in carry_forward
+        .iter()
+        .filter_map(|milestone| Some((milestone.milestone_id, milestone.reason?)))
+        .take(SHOWN)
     {
         page.field("Again", &format!("{id}: {why}"));
     }
@@ -167,9 +241,21 @@ fn checkpoint(page: &mut TextPage, status: &Status) {
         let mut workers: Vec<_> = batch.workers.iter().collect();
         workers.sort_by_key(|worker| worker.status != MemberProgress::Stopped);
         let rows = workers.into_iter().take(2 * SHOWN).map(|worker| {
-            let style = if worker.status == MemberProgress::Stopped { NOTICE } else { DIM };
+            let style = if worker.status == MemberProgress::Stopped {
+                NOTICE
+            } else {
+                DIM
+            };
             let label = format!("{:9}", spelled(&worker.status).to_lowercase());
-            (style, label, format!("{} {}", worker.milestone_id, worker.workspace.as_deref().unwrap_or_default()))
+            (
+                style,
+                label,
+                format!(
+                    "{} {}",
+                    worker.milestone_id,
+                    worker.workspace.as_deref().unwrap_or_default()
+                ),
+            )
         });
         section(page, &format!("Batch of {}", batch.workers.len()), rows);
     }

@@ -21,7 +21,10 @@ pub const NOTICE: Style = AnsiColor::Yellow.on_default();
 static WRITE_FAILURE: OnceLock<io::Error> = OnceLock::new();
 
 pub fn start_logging() {
-    let level = std::env::var("AUTOCODE_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(tracing::Level::WARN);
+    let level = std::env::var("AUTOCODE_LOG")
+        .ok()
+        .and_then(|level| level.parse().ok())
+        .unwrap_or(tracing::Level::WARN);
     tracing_subscriber::fmt()
         .with_max_level(level)
         .with_writer(io::stderr)
@@ -73,7 +76,11 @@ pub fn warn(text: &str) {
 }
 
 pub fn error(error: &anyhow::Error) {
-    note(&format!("{} {}", styled(BAD.bold(), "error:"), plain(&format!("{error:#}"))));
+    note(&format!(
+        "{} {}",
+        styled(BAD.bold(), "error:"),
+        plain(&format!("{error:#}"))
+    ));
 }
 
 /// Asks once. An empty line, or the end of input, gives `None`.

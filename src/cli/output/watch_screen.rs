@@ -16,9 +16,15 @@ use crate::jobs::run::views::overview::ActiveActor;
 /// The output of `watch`, on a terminal or elsewhere.
 pub enum WatchScreen {
     /// A line for each actor and one for the job are drawn in place, below the messages.
-    Live { board: MultiProgress, lines: Vec<ProgressBar> },
+    Live {
+        board: MultiProgress,
+        lines: Vec<ProgressBar>,
+    },
     /// A new line is printed whenever an agent does something new, and a heartbeat when it does not.
-    Plain { print: fn(&str), last_told: BTreeMap<String, LastTold> },
+    Plain {
+        print: fn(&str),
+        last_told: BTreeMap<String, LastTold>,
+    },
 }
 
 /// What an actor was last said to be doing, and when.
@@ -29,7 +35,10 @@ pub struct LastTold {
 
 impl LastTold {
     fn now(doing: String) -> LastTold {
-        LastTold { doing, at: Instant::now() }
+        LastTold {
+            doing,
+            at: Instant::now(),
+        }
     }
 }
 
@@ -38,9 +47,15 @@ impl WatchScreen {
         let target = ProgressDrawTarget::stdout();
         if is_json || target.is_hidden() || !io::stdout().is_terminal() || anstyle_query::no_color() {
             let print = if is_json { terminal::note } else { terminal::print };
-            return WatchScreen::Plain { print, last_told: BTreeMap::new() };
+            return WatchScreen::Plain {
+                print,
+                last_told: BTreeMap::new(),
+            };
         }
-        WatchScreen::Live { board: MultiProgress::with_draw_target(target), lines: Vec::new() }
+        WatchScreen::Live {
+            board: MultiProgress::with_draw_target(target),
+            lines: Vec::new(),
+        }
     }
 
     pub fn tell(&self, news: &ProgressMessage) {
@@ -64,7 +79,11 @@ fn redraw(board: &MultiProgress, lines: &mut Vec<ProgressBar>, actors: &[ActiveA
     let mut texts = Vec::new();
     for actor in actors {
         let doing = actor.clocks.as_ref().map_or_else(|| line(&actor.doing, 90), activity);
-        texts.push(format!("{} {:.0} s  {doing}", styled(BOLD, format!("{:>19}", actor.who)), actor.seconds));
+        texts.push(format!(
+            "{} {:.0} s  {doing}",
+            styled(BOLD, format!("{:>19}", actor.who)),
+            actor.seconds
+        ));
     }
     texts.push(styled(DIM, footer));
 
@@ -72,7 +91,9 @@ fn redraw(board: &MultiProgress, lines: &mut Vec<ProgressBar>, actors: &[ActiveA
     for spare in lines.drain(texts.len().min(lines.len())..) {
         board.remove(&spare);
     }
-    lines.resize_with(texts.len(), || board.add(ProgressBar::no_length().with_style(style.clone())));
+    lines.resize_with(texts.len(), || {
+        board.add(ProgressBar::no_length().with_style(style.clone()))
+    });
     for (bar, text) in lines.iter().zip(texts) {
         bar.set_message(text);
     }
@@ -81,7 +102,9 @@ fn redraw(board: &MultiProgress, lines: &mut Vec<ProgressBar>, actors: &[ActiveA
 fn print_news(print: fn(&str), last_told: &mut BTreeMap<String, LastTold>, actors: &[ActiveActor]) {
     for actor in actors {
         let Some(clocks) = &actor.clocks else { continue };
-        let last = last_told.entry(actor.who.clone()).or_insert_with(|| LastTold::now(String::new()));
+        let last = last_told
+            .entry(actor.who.clone())
+            .or_insert_with(|| LastTold::now(String::new()));
         let news = if last.doing != actor.doing && !actor.doing.is_empty() {
             line(&actor.doing, 90)
         } else if last.at.elapsed() >= HEARTBEAT {

@@ -23,7 +23,11 @@ pub fn way_on(page: &mut TextPage, state: &RunState, status: &Status, live_info:
         Some(need) => describe_need(page, &need.kind, state, status, live_info),
         None => offer_commands(page, state, status, live_info),
     }
-    if let Some(Stop { way_on: WayOn::Command(command), .. }) = &stop {
+    if let Some(Stop {
+        way_on: WayOn::Command(command),
+        ..
+    }) = &stop
+    {
         page.command("Next", command);
     }
 }
@@ -74,9 +78,17 @@ fn describe_need(page: &mut TextPage, need: &NeedKind, state: &RunState, status:
         }
         NeedKind::Review { criteria, .. } => {
             page.text(&format!("These need your own review, in {}", live_info.workspace));
-            let all = status.contract.iter().flat_map(|contract| &contract.acceptance_criteria);
+            let all = status
+                .contract
+                .iter()
+                .flat_map(|contract| &contract.acceptance_criteria);
             for criterion in all.filter(|criterion| criteria.contains(&criterion.id)) {
-                page.row(BOLD, &format!("  {} ", criterion.id), Style::new(), &criterion.criterion);
+                page.row(
+                    BOLD,
+                    &format!("  {} ", criterion.id),
+                    Style::new(),
+                    &criterion.criterion,
+                );
             }
             page.command("To review", &live_info.command(["review"]));
         }

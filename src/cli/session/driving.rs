@@ -40,8 +40,15 @@ impl RunSession {
         if let Some(resume) = &resume {
             check_allowances(&resume.settings, &self.repository.root)?;
         }
-        let leaves_paused =
-            |action: &Action| matches!(action, Action::Respond { response: PersonResponse::LeavePaused, .. });
+        let leaves_paused = |action: &Action| {
+            matches!(
+                action,
+                Action::Respond {
+                    response: PersonResponse::LeavePaused,
+                    ..
+                }
+            )
+        };
         let only_saves = decisions.iter().any(leaves_paused) || (resume.is_none() && !decisions.is_empty());
         for action in decisions {
             if repeats_the_response(journal.state(), &action) {
@@ -121,7 +128,10 @@ impl RunSession {
         // The checkout may have been cleaned meanwhile.
         self.repository.runs().refresh_links();
         let state = supervised.map_err(|error| {
-            anyhow!("{error:#}\nThe run has stopped, and its work is kept. Mend that, then: {}", self.command("resume"))
+            anyhow!(
+                "{error:#}\nThe run has stopped, and its work is kept. Mend that, then: {}",
+                self.command("resume")
+            )
         })?;
         self.update_branch(&state.start);
         if state.completion.is_some() {
@@ -149,11 +159,17 @@ impl RunSession {
     /// Notes the suite and the test folders of a completed run in the project's memory, unless Git tracks that file.
     /// A tracked file is the team's, and writing to it would dirty the checkout.
     fn learn(&self, state: &RunState) -> Result<()> {
-        let Some(completion) = &state.completion else { return Ok(()) };
+        let Some(completion) = &state.completion else {
+            return Ok(());
+        };
         if state.is_analysing() || self.repository.tracks(project_memory::FILE)? {
             return Ok(());
         }
-        let mut whole = if state.settings.package.is_none() { state.baseline.as_ref() } else { None };
+        let mut whole = if state.settings.package.is_none() {
+            state.baseline.as_ref()
+        } else {
+            None
+        };
         // A learned command counts as the person's own, and the next proof would then leave the other suites out.
         if let Some(run) = whole
             && suite::has_more_than(&self.repository, &run.command)?
@@ -161,15 +177,27 @@ impl RunSession {
             whole = None;
         }
         let suite = whole.zip(state.round().replay.as_ref());
-        let passing = suite.and_then(|(suite, replay)| replay.receipt(&suite.command)).filter(|run| run.passed());
-        let tests = completion.changes.iter().filter(|change| example_tests::subject_of(&change.path).is_some());
-        let folders: BTreeSet<_> =
-            tests.map(|change| scope::split(&change.path).0).filter(|dir| !dir.is_empty()).collect();
+        let passing = suite
+            .and_then(|(suite, replay)| replay.receipt(&suite.command))
+            .filter(|run| run.passed());
+        let tests = completion
+            .changes
+            .iter()
+            .filter(|change| example_tests::subject_of(&change.path).is_some());
+        let folders: BTreeSet<_> = tests
+            .map(|change| scope::split(&change.path).0)
+            .filter(|dir| !dir.is_empty())
+            .collect();
         ProjectMemory::update(&self.repository.root, passing.map(|run| run.command.as_str()), folders)
     }
 }
 
 fn repeats_the_response(state: &RunState, action: &Action) -> bool {
-    let Action::Respond { request, response, .. } = action else { return false };
-    state.request.as_ref().is_some_and(|last| last.id() == *request && last.response.as_ref() == Some(response))
+    let Action::Respond { request, response, .. } = action else {
+        return false;
+    };
+    state
+        .request
+        .as_ref()
+        .is_some_and(|last| last.id() == *request && last.response.as_ref() == Some(response))
 }

@@ -52,7 +52,10 @@ impl RunSession {
     }
 
     pub fn known_as_the_default(self, is_the_default: bool) -> RunSession {
-        RunSession { is_the_default: Some(is_the_default), ..self }
+        RunSession {
+            is_the_default: Some(is_the_default),
+            ..self
+        }
     }
 
     /// The run that the command means.
@@ -93,7 +96,10 @@ impl RunSession {
             scope.spawn(|| repository.config());
             run_list::current(&repository.runs()).context(NO_RUNS)
         })?;
-        Ok((RunSession::at(global, repository, run_dir).known_as_the_default(true), state?))
+        Ok((
+            RunSession::at(global, repository, run_dir).known_as_the_default(true),
+            state?,
+        ))
     }
 
     pub fn read(&self) -> Result<RunState> {
@@ -124,7 +130,14 @@ impl RunSession {
         let repository = self.repository.clone();
         let places = live_info::places(&self.repository, &self.run_dir, start);
         let page = Box::new(move |state: &RunState| web::evidence_file(&repository, state));
-        DerivedFiles::new(self.run_dir.clone(), LiveRunInfo { selector: self.full_selector(), ..places }, page)
+        DerivedFiles::new(
+            self.run_dir.clone(),
+            LiveRunInfo {
+                selector: self.full_selector(),
+                ..places
+            },
+            page,
+        )
     }
 
     /// The run's work is safe on its own ref, so a failure here stops nothing.
@@ -156,7 +169,10 @@ impl RunSession {
     }
 
     pub fn act(&self, journal: &mut Journal<RunState>, action: Action) -> Result<()> {
-        if matches!(action, Action::AcceptCompletion | Action::AcceptReview { .. } | Action::RejectReview { .. }) {
+        if matches!(
+            action,
+            Action::AcceptCompletion | Action::AcceptReview { .. } | Action::RejectReview { .. }
+        ) {
             self.ensure_unchanged(journal.state())?;
         }
         if let Err(refusal) = journal.offer(Input::Act(action, self.person()))? {
@@ -168,13 +184,26 @@ impl RunSession {
     /// Says where the run has stopped, and returns the exit code for that.
     pub fn show(&self, state: &RunState) -> Result<ExitCode> {
         let live_info = self.live_info(state)?;
-        self.global.tell(&Status::new(state, &live_info), || output::stop(state, &live_info))?;
-        Ok(if live_info.completion_current { ExitCode::SUCCESS } else { ExitCode::from(STOPPED) })
+        self.global
+            .tell(&Status::new(state, &live_info), || output::stop(state, &live_info))?;
+        Ok(if live_info.completion_current {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::from(STOPPED)
+        })
     }
 
     pub fn live_info(&self, state: &RunState) -> Result<LiveRunInfo> {
-        let live_info = live_info::of(&self.repository, &self.run_dir, state, WriterLock::is_held(&self.run_dir))?;
-        Ok(LiveRunInfo { selector: self.selector(), ..live_info })
+        let live_info = live_info::of(
+            &self.repository,
+            &self.run_dir,
+            state,
+            WriterLock::is_held(&self.run_dir),
+        )?;
+        Ok(LiveRunInfo {
+            selector: self.selector(),
+            ..live_info
+        })
     }
 
     pub fn is_unchanged(&self, state: &RunState) -> Result<bool> {
@@ -212,7 +241,11 @@ impl RunSession {
     }
 
     pub fn command(&self, subcommand: &str) -> String {
-        LiveRunInfo { selector: self.selector(), ..LiveRunInfo::default() }.command([subcommand])
+        LiveRunInfo {
+            selector: self.selector(),
+            ..LiveRunInfo::default()
+        }
+        .command([subcommand])
     }
 }
 

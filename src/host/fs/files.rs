@@ -16,7 +16,11 @@ pub const MAX_SETTINGS_MIB: u64 = 1;
 
 /// Opens the file, or stdin if the path is `-`.
 pub fn open_or_stdin(path: &Path) -> io::Result<Box<dyn Read>> {
-    Ok(if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })
+    Ok(if path == "-" {
+        Box::new(io::stdin())
+    } else {
+        Box::new(File::open(path)?)
+    })
 }
 
 /// Reads no further than the limit, so a pipe or a device is bounded too.
@@ -30,7 +34,9 @@ pub fn read_bytes(source: impl Read, max_mib: u64) -> Result<Vec<u8>> {
 /// Reads UTF-8 text, and removes a byte-order mark from its start.
 pub fn read_text(source: impl Read, max_mib: u64) -> Result<String> {
     let bytes = read_bytes(source, max_mib)?;
-    let mut text = String::from_utf8(bytes).ok().context("it is not UTF-8 text; save it as UTF-8")?;
+    let mut text = String::from_utf8(bytes)
+        .ok()
+        .context("it is not UTF-8 text; save it as UTF-8")?;
     let mark_length = text.len() - text.trim_start_matches('\u{feff}').len();
     text.drain(..mark_length);
     Ok(text)
@@ -49,7 +55,9 @@ pub fn text_or_empty(path: &Path) -> String {
     if !path.is_file() {
         return String::new();
     }
-    let Ok(file) = File::open(path) else { return String::new() };
+    let Ok(file) = File::open(path) else {
+        return String::new();
+    };
     read_text(file, 16).unwrap_or_default()
 }
 
@@ -98,7 +106,9 @@ pub fn replace(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     let write = || -> io::Result<()> {
         let folder = path.parent().unwrap_or(path);
         // The umask applies to these permissions, as it does for any new file.
-        let mut draft = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+        let mut draft = tempfile::Builder::new()
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(folder)?;
         draft.as_file_mut().write_all(content.as_ref())?;
         draft.persist(path).map_err(|failure| failure.error)?;
         Ok(())
@@ -147,7 +157,9 @@ pub fn stays_below(path: &Path) -> bool {
 /// The entries of `folder` that have not been modified for this long.
 pub fn older_than(folder: &Path, age: Duration) -> impl Iterator<Item = PathBuf> + use<> {
     let idle_for = |entry: &fs::DirEntry| entry.metadata().ok()?.modified().ok()?.elapsed().ok();
-    entries(folder).filter(move |entry| idle_for(entry) > Some(age)).map(|entry| entry.path())
+    entries(folder)
+        .filter(move |entry| idle_for(entry) > Some(age))
+        .map(|entry| entry.path())
 }
 
 /// The free and the total bytes of the disk that holds `path`.
@@ -239,7 +251,10 @@ pub struct Tail {
 
 impl Tail {
     pub fn new(keep: usize) -> Self {
-        Tail { bytes: Vec::new(), keep }
+        Tail {
+            bytes: Vec::new(),
+            keep,
+        }
     }
 
     pub fn push(&mut self, chunk: &[u8]) {

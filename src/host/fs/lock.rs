@@ -67,7 +67,11 @@ fn holders(path: &Path) -> Vec<u32> {
 }
 
 fn open(path: &Path) -> Result<File> {
-    File::options().create(true).append(true).open(path).with_context(|| cannot_lock(path))
+    File::options()
+        .create(true)
+        .append(true)
+        .open(path)
+        .with_context(|| cannot_lock(path))
 }
 
 fn cannot_lock(path: &Path) -> String {
@@ -84,8 +88,13 @@ mod kernel {
     use nix::fcntl::{FcntlArg, fcntl};
     use nix::libc;
 
-    const WHOLE_FILE: libc::flock =
-        libc::flock { l_type: libc::F_WRLCK as _, l_whence: libc::SEEK_SET as _, l_start: 0, l_len: 0, l_pid: 0 };
+    const WHOLE_FILE: libc::flock = libc::flock {
+        l_type: libc::F_WRLCK as _,
+        l_whence: libc::SEEK_SET as _,
+        l_start: 0,
+        l_len: 0,
+        l_pid: 0,
+    };
 
     pub fn try_take(file: &File) -> nix::Result<bool> {
         match fcntl(file, FcntlArg::F_OFD_SETLK(&WHOLE_FILE)) {

@@ -30,7 +30,11 @@ pub struct Records {
 impl Records {
     /// `base` is the folder for all kinds of this checkout's records.
     pub fn new(checkout: &Path, base: &Path, kind: &str) -> Records {
-        Records { checkout: checkout.into(), folder: base.join(kind), shown_in: checkout.join(".autocode").join(kind) }
+        Records {
+            checkout: checkout.into(),
+            folder: base.join(kind),
+            shown_in: checkout.join(".autocode").join(kind),
+        }
     }
 
     /// The records of a project that is not a Git repository, and so is never cleaned.
@@ -42,7 +46,11 @@ impl Records {
     pub fn find(&self, name: impl AsRef<Path>) -> PathBuf {
         let kept = self.folder.join(&name);
         let shown = self.shown_in.join(&name);
-        if !kept.exists() && is_a_real_folder(&shown) { shown } else { kept }
+        if !kept.exists() && is_a_real_folder(&shown) {
+            shown
+        } else {
+            kept
+        }
     }
 
     /// Lists every record, in descending order of name.
@@ -51,7 +59,11 @@ impl Records {
         let mut names: Vec<_> = entries.map(|entry| entry.file_name()).collect();
         names.sort_by(|left, right| right.cmp(left));
         names.dedup();
-        names.iter().map(|name| self.find(name)).filter(|record| record.is_dir()).collect()
+        names
+            .iter()
+            .map(|name| self.find(name))
+            .filter(|record| record.is_dir())
+            .collect()
     }
 
     /// Makes the folder for new records. Their raw captures may hold secrets, so it is the user's alone.

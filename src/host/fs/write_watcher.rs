@@ -40,7 +40,10 @@ mod inotify {
     fn shared_inotify() -> Option<MutexGuard<'static, SharedInotify>> {
         static SHARED: LazyLock<Option<Mutex<SharedInotify>>> = LazyLock::new(|| {
             let inotify = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC).ok()?;
-            Some(Mutex::new(SharedInotify { inotify, flags: HashMap::new() }))
+            Some(Mutex::new(SharedInotify {
+                inotify,
+                flags: HashMap::new(),
+            }))
         });
         Some(SHARED.as_ref()?.lock())
     }
@@ -74,7 +77,10 @@ mod inotify {
             if shared.flags.len() >= MAX_FOLDERS {
                 return None;
             }
-            let watch = shared.inotify.add_watch(folder, WRITES | Flags::IN_ONESHOT | Flags::IN_DONT_FOLLOW).ok()?;
+            let watch = shared
+                .inotify
+                .add_watch(folder, WRITES | Flags::IN_ONESHOT | Flags::IN_DONT_FOLLOW)
+                .ok()?;
             shared.flags.insert(watch, self.saw_a_write.clone());
             self.watches.push(watch);
             Some(())

@@ -39,12 +39,18 @@ fn unpack_entries(blob: &Path, media_type: &str, root: &Path) -> Result<()> {
         let (folder, name) = place_of(&entry.path()?, root)?;
         let path = folder.join(&name);
         let kind = entry.header().entry_type();
-        let is_supported =
-            matches!(kind, EntryType::Regular | EntryType::Directory | EntryType::Symlink | EntryType::Link);
+        let is_supported = matches!(
+            kind,
+            EntryType::Regular | EntryType::Directory | EntryType::Symlink | EntryType::Link
+        );
         if !is_supported || name.to_string_lossy().starts_with(".wh.") || name == Path::new("") {
             continue;
         }
-        ensure!(!is_behind_a_link(&folder, root), "{} lies behind a link", entry.path()?.display());
+        ensure!(
+            !is_behind_a_link(&folder, root),
+            "{} lies behind a link",
+            entry.path()?.display()
+        );
         let merges_folders = kind.is_dir() && path.symlink_metadata().is_ok_and(|found| found.is_dir());
         if !merges_folders {
             files::remove(&path)?;
@@ -73,17 +79,31 @@ fn open(blob: &Path, media_type: &str) -> Result<Archive<Box<dyn Read>>> {
 
 /// The folder that an entry goes into, and its name there.
 fn place_of(path: &Path, root: &Path) -> Result<(PathBuf, PathBuf)> {
-    ensure!(path.components().all(|part| part != Component::ParentDir), "{} climbs out of the image", path.display());
-    let below: PathBuf = path.components().filter(|part| matches!(part, Component::Normal(_))).collect();
+    ensure!(
+        path.components().all(|part| part != Component::ParentDir),
+        "{} climbs out of the image",
+        path.display()
+    );
+    let below: PathBuf = path
+        .components()
+        .filter(|part| matches!(part, Component::Normal(_)))
+        .collect();
     let folder = root.join(below.parent().unwrap_or(&below));
     let name = below.file_name().unwrap_or_default();
     let is_a_whiteout = name.as_encoded_bytes().starts_with(b".wh.");
-    ensure!(!is_a_whiteout || !is_behind_a_link(&folder, root), "{} lies behind a link", path.display());
+    ensure!(
+        !is_a_whiteout || !is_behind_a_link(&folder, root),
+        "{} lies behind a link",
+        path.display()
+    );
     Ok((folder, name.into()))
 }
 
 fn is_behind_a_link(folder: &Path, root: &Path) -> bool {
-    folder.ancestors().take_while(|above| *above != root).any(Path::is_symlink)
+    folder
+        .ancestors()
+        .take_while(|above| *above != root)
+        .any(Path::is_symlink)
 }
 
 #[cfg(test)]
@@ -122,7 +142,10 @@ mod tests {
         fs::create_dir_all(outside.join("kept")).unwrap();
         lay(&root, &["a/old", "gone", "link>../outside"]).unwrap();
         lay(&root, &["a/new", "a/.wh..wh..opq", ".wh.gone", ".wh..."]).unwrap();
-        assert_eq!(["a/old", "a/new", "gone"].map(|path| root.join(path).exists()), [false, true, false]);
+        assert_eq!(
+            ["a/old", "a/new", "gone"].map(|path| root.join(path).exists()),
+            [false, true, false]
+        );
         for escape in ["../outside/new", "link/new", "link/.wh.kept", "link/.wh..wh..opq"] {
             assert!(lay(&root, &[escape]).is_err(), "{escape}");
         }

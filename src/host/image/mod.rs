@@ -53,8 +53,13 @@ struct Platform {
 #[derive(Deserialize)]
 #[serde(untagged)]
 enum Manifest {
-    Image { config: Descriptor, layers: Vec<Descriptor> },
-    Index { manifests: Vec<Descriptor> },
+    Image {
+        config: Descriptor,
+        layers: Vec<Descriptor>,
+    },
+    Index {
+        manifests: Vec<Descriptor>,
+    },
 }
 
 /// Where an image is fetched from: an OCI layout on disk, or a registry.
@@ -101,7 +106,10 @@ impl<'a> ImageReference<'a> {
             };
             files::replace(&ready, serde_json::to_vec(&variables)?)?;
         }
-        Ok(Image { root, variables: serde_json::from_slice(&fs::read(ready)?)? })
+        Ok(Image {
+            root,
+            variables: serde_json::from_slice(&fs::read(ready)?)?,
+        })
     }
 }
 
@@ -112,23 +120,37 @@ impl Source {
         let root = place.join("root");
         let mut manifest = self.document("manifests", digest, &blob)?;
         if let Manifest::Index { manifests } = &manifest {
-            let own = std::env::consts::ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64");
+            let own = std::env::consts::ARCH
+                .replace("x86_64", "amd64")
+                .replace("aarch64", "arm64");
             let fits = |build: &&Descriptor| match &build.platform {
                 Some(platform) => platform.os == "linux" && platform.architecture == own,
                 None => true,
             };
-            let chosen = manifests.iter().find(fits).with_context(|| format!("it has no build for linux/{own}"))?;
+            let chosen = manifests
+                .iter()
+                .find(fits)
+                .with_context(|| format!("it has no build for linux/{own}"))?;
             manifest = self.document("manifests", &chosen.digest, &blob)?;
         }
-        let Manifest::Image { config, layers } = manifest else { bail!("its index leads to another index") };
+        let Manifest::Image { config, layers } = manifest else {
+            bail!("its index leads to another index")
+        };
         let config: serde_json::Value = self.document("blobs", &config.digest, &blob)?;
         for layer in layers {
-            ensure!(layer.size <= MAX_LAYER, "its layer {} is larger than {} GiB", layer.digest, MAX_LAYER >> 30);
+            ensure!(
+                layer.size <= MAX_LAYER,
+                "its layer {} is larger than {} GiB",
+                layer.digest,
+                MAX_LAYER >> 30
+            );
             self.fetch("blobs", &layer.digest, layer.size, &blob)?;
             layers::apply(&blob, &layer.media_type, &root).with_context(|| format!("its layer {}", layer.digest))?;
         }
         files::remove(&blob)?;
-        let has_a_shell = ["bin/sh", "usr/bin/sh"].iter().any(|shell| root.join(shell).symlink_metadata().is_ok());
+        let has_a_shell = ["bin/sh", "usr/bin/sh"]
+            .iter()
+            .any(|shell| root.join(shell).symlink_metadata().is_ok());
         ensure!(has_a_shell, "it has no /bin/sh, which starts every check");
         Ok(serde_json::from_value(config["config"]["Env"].clone()).unwrap_or_default())
     }
@@ -149,21 +171,31 @@ impl Source {
             }
         };
         io::copy(&mut reader.take(most + 1), &mut File::create(file)?)?;
-        ensure!(files::sha256(file)? == wanted, "the content of {digest} does not match that digest");
+        ensure!(
+            files::sha256(file)? == wanted,
+            "the content of {digest} does not match that digest"
+        );
         Ok(())
     }
 }
 
 fn hex_of(digest: &str) -> Result<&str> {
     let is_hex = |hex: &&str| hex.len() == 64 && hex.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
-    digest.strip_prefix("sha256:").filter(is_hex).with_context(|| format!("{digest:?} is not a SHA-256 digest"))
+    digest
+        .strip_prefix("sha256:")
+        .filter(is_hex)
+        .with_context(|| format!("{digest:?} is not a SHA-256 digest"))
 }
 
 impl Image {
     /// The image's own variables, with none of the user's.
     pub fn environment(&self) -> Environment {
         let own = self.variables.iter().filter_map(|variable| variable.split_once('='));
-        [("PATH", USUAL_PATH)].into_iter().chain(own).chain([("HOME", "/tmp")]).collect()
+        [("PATH", USUAL_PATH)]
+            .into_iter()
+            .chain(own)
+            .chain([("HOME", "/tmp")])
+            .collect()
     }
 
     /// Shows the image read-only, with room left for something to be mounted at or below each of `holes`.

@@ -24,7 +24,11 @@ pub struct Registry {
 impl Registry {
     pub fn of(name: &str) -> Registry {
         let config = http_client::client().timeout_recv_body(Some(Duration::from_secs(3600)));
-        Registry { agent: config.build().into(), url: url_of(name), token: None }
+        Registry {
+            agent: config.build().into(),
+            url: url_of(name),
+            token: None,
+        }
     }
 
     /// `kind` is `manifests` or `blobs`.
@@ -58,17 +62,24 @@ impl Registry {
             let pattern = Regex::new(&format!(r#"{name}="([^"]*)""#)).ok()?;
             Some(pattern.captures(challenge)?[1].to_owned())
         };
-        let query = ["service", "scope"].into_iter().filter_map(|name| Some((name, parameter(name)?)));
+        let query = ["service", "scope"]
+            .into_iter()
+            .filter_map(|name| Some((name, parameter(name)?)));
         let mut response = self.agent.get(parameter("realm")?).query_pairs(query).call().ok()?;
         let body = response.body_mut().read_to_vec().ok()?;
         let answer: serde_json::Value = serde_json::from_slice(&body).ok()?;
-        answer["token"].as_str().or(answer["access_token"].as_str()).map(str::to_owned)
+        answer["token"]
+            .as_str()
+            .or(answer["access_token"].as_str())
+            .map(str::to_owned)
     }
 }
 
 /// Reads a name as Docker does: with no host it is on Docker Hub, and a tag beside a digest means nothing.
 fn url_of(name: &str) -> String {
-    let hosted = name.split_once('/').filter(|(host, _)| host.contains(['.', ':']) || *host == "localhost");
+    let hosted = name
+        .split_once('/')
+        .filter(|(host, _)| host.contains(['.', ':']) || *host == "localhost");
     let (host, path) = hosted.unwrap_or(("docker.io", name));
     let path = path.split(':').next().unwrap_or(path);
     match host {
@@ -90,7 +101,12 @@ mod tests {
         let host = listener.local_addr().unwrap();
         let challenge = format!("401 No\r\nwww-authenticate: Bearer realm=\"http://{host}/token\",scope=\"a:pull\"");
         let server = std::thread::spawn(move || {
-            [(challenge.as_str(), ""), ("200 OK", r#"{"token": "t0"}"#), ("200 OK", "blob")].map(|(head, body)| {
+            [
+                (challenge.as_str(), ""),
+                ("200 OK", r#"{"token": "t0"}"#),
+                ("200 OK", "blob"),
+            ]
+            .map(|(head, body)| {
                 let (mut stream, _) = listener.accept().unwrap();
                 let lines = BufReader::new(&stream).lines().map(Result::unwrap);
                 let request: String = lines.take_while(|line| !line.is_empty()).collect();
@@ -99,9 +115,16 @@ mod tests {
             })
         });
         let mut body = String::new();
-        super::Registry::of(&format!("{host}/a")).get("blobs", "d").unwrap().read_to_string(&mut body).unwrap();
+        super::Registry::of(&format!("{host}/a"))
+            .get("blobs", "d")
+            .unwrap()
+            .read_to_string(&mut body)
+            .unwrap();
         let [_, for_a_token, again] = server.join().unwrap();
-        assert!(for_a_token.starts_with("GET /token?scope=a%3Apull") && again.contains("Bearer t0"), "{for_a_token}");
+        assert!(
+            for_a_token.starts_with("GET /token?scope=a%3Apull") && again.contains("Bearer t0"),
+            "{for_a_token}"
+        );
         assert_eq!(body, "blob");
     }
 

@@ -12,8 +12,12 @@ use crate::host::process::trusted_tool::TrustedTool;
 const SIGNED_OUT: i32 = 4;
 
 /// With these variables `gh` asks nothing and prints for a program, whatever the user has exported.
-const SCRIPTED: [(&str, &str); 4] =
-    [("GH_PROMPT_DISABLED", "1"), ("GH_NO_UPDATE_NOTIFIER", "1"), ("GH_FORCE_TTY", ""), ("CLICOLOR_FORCE", "0")];
+const SCRIPTED: [(&str, &str); 4] = [
+    ("GH_PROMPT_DISABLED", "1"),
+    ("GH_NO_UPDATE_NOTIFIER", "1"),
+    ("GH_FORCE_TTY", ""),
+    ("CLICOLOR_FORCE", "0"),
+];
 
 /// `gh` in a checkout, whose remotes tell it which repository is meant.
 pub struct GitHub<'a>(pub &'a Path);
@@ -76,7 +80,10 @@ pub struct NewPullRequest<'a> {
 impl GitHubRepository {
     /// The repository's host, and its `OWNER/NAME`.
     fn address(&self) -> (&str, &str) {
-        self.url.split_once("://").and_then(|(_, rest)| rest.split_once('/')).unwrap_or_default()
+        self.url
+            .split_once("://")
+            .and_then(|(_, rest)| rest.split_once('/'))
+            .unwrap_or_default()
     }
 
     fn flag(&self) -> String {
@@ -119,18 +126,41 @@ impl GitHub<'_> {
         branch: &str,
     ) -> Result<Option<PullRequest>> {
         let fields = "--json=number,url,state,title,body,baseRefName,headRepositoryOwner";
-        let all: Vec<PullRequest> =
-            self.read(&["pr", "list", &project.flag(), &format!("--head={branch}"), "--state=all", fields])?;
+        let all: Vec<PullRequest> = self.read(&[
+            "pr",
+            "list",
+            &project.flag(),
+            &format!("--head={branch}"),
+            "--state=all",
+            fields,
+        ])?;
         let is_ours = |pull_request: &PullRequest| {
-            pull_request.head_repository_owner.as_ref().is_some_and(|owner| owner.login == fork.owner.login)
+            pull_request
+                .head_repository_owner
+                .as_ref()
+                .is_some_and(|owner| owner.login == fork.owner.login)
         };
-        Ok(all.into_iter().filter(is_ours).min_by_key(|pull_request| pull_request.state != "OPEN"))
+        Ok(all
+            .into_iter()
+            .filter(is_ours)
+            .min_by_key(|pull_request| pull_request.state != "OPEN"))
     }
 
     /// Opens a pull request, and returns its URL.
     pub fn open(&self, project: &GitHubRepository, proposal: &NewPullRequest) -> Result<String> {
-        let NewPullRequest { base, head, title, body, is_draft } = proposal;
-        let flags = [project.flag(), format!("--base={base}"), format!("--head={head}"), format!("--title={title}")];
+        let NewPullRequest {
+            base,
+            head,
+            title,
+            body,
+            is_draft,
+        } = proposal;
+        let flags = [
+            project.flag(),
+            format!("--base={base}"),
+            format!("--head={head}"),
+            format!("--title={title}"),
+        ];
         let mut words = vec!["pr", "create", "--body-file=-"];
         words.extend(flags.iter().map(String::as_str));
         if *is_draft {
@@ -146,7 +176,10 @@ impl GitHub<'_> {
         let host = format!("--hostname={host}");
         let path = format!("repos/{name}/pulls/{number}");
         let fields = serde_json::json!({"title": title, "body": body});
-        self.run(&["api", &host, "--method=PATCH", "--input=-", &path], &fields.to_string())?;
+        self.run(
+            &["api", &host, "--method=PATCH", "--input=-", &path],
+            &fields.to_string(),
+        )?;
         Ok(())
     }
 

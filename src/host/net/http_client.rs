@@ -21,11 +21,17 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(3600);
 
 static ROOTS: LazyLock<Vec<Certificate<'static>>> = LazyLock::new(|| {
     let native = rustls_native_certs::load_native_certs().certs;
-    native.iter().map(|root| Certificate::from_der(root).to_owned()).collect()
+    native
+        .iter()
+        .map(|root| Certificate::from_der(root).to_owned())
+        .collect()
 });
 
 /// Installs the TLS provider for every client that names none of its own.
-#[expect(deprecated, reason = "ring lacks post-quantum key exchange, and the alternative needs a second C library")]
+#[expect(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, and the alternative needs a second C library"
+)]
 pub fn choose_cryptography() {
     rustls::crypto::ring::default_provider().install_default().ok();
 }
@@ -91,15 +97,23 @@ impl ConnectionSettings {
     fn tls(&self) -> Result<TlsConfig> {
         choose_cryptography();
         // A file that cannot be read is passed over, as the agent programs do.
-        let own = self.authorities.iter().flat_map(|file| certificates_in(file).unwrap_or_default());
+        let own = self
+            .authorities
+            .iter()
+            .flat_map(|file| certificates_in(file).unwrap_or_default());
         let identity = self.identity.as_ref().map(ClientIdentity::load).transpose()?;
-        Ok(TlsConfig::builder().root_certs(ROOTS.iter().cloned().chain(own).into()).client_cert(identity).build())
+        Ok(TlsConfig::builder()
+            .root_certs(ROOTS.iter().cloned().chain(own).into())
+            .client_cert(identity)
+            .build())
     }
 }
 
 impl ClientIdentity {
     fn load(&self) -> Result<ClientCert> {
-        let key = self.read_key().with_context(|| format!("cannot read the key in {}", self.key.display()))?;
+        let key = self
+            .read_key()
+            .with_context(|| format!("cannot read the key in {}", self.key.display()))?;
         Ok(ClientCert::new_with_certs(&certificates_in(&self.certificate)?, key))
     }
 

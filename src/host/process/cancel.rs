@@ -36,7 +36,10 @@ struct CancelState {
 impl CancelToken {
     /// Stops the running process, and every later one at its start.
     pub fn cancel(&self) {
-        let cancelled = CancelState { is_cancelled: true, ..CancelState::default() };
+        let cancelled = CancelState {
+            is_cancelled: true,
+            ..CancelState::default()
+        };
         // The running launch's lifeline closes when this is dropped.
         let previous = std::mem::replace(&mut *self.state(), cancelled);
         for child in &previous.children {
@@ -83,7 +86,9 @@ impl CancelToken {
 
     /// Returns early if the token is cancelled.
     pub fn sleep(&self, duration: Duration) {
-        self.0.sleepers.wait_while_for(&mut self.state(), |state| !state.is_cancelled, duration);
+        self.0
+            .sleepers
+            .wait_while_for(&mut self.state(), |state| !state.is_cancelled, duration);
     }
 
     pub async fn until_cancelled(&self) {
@@ -107,7 +112,13 @@ impl CancelToken {
         suspension::include(&ours);
         let mut state = self.state();
         state.lifeline = (!state.is_cancelled).then_some((ours, sender));
-        Ok((theirs, AttachedLaunch { cancel_token: self, released }))
+        Ok((
+            theirs,
+            AttachedLaunch {
+                cancel_token: self,
+                released,
+            },
+        ))
     }
 
     fn state(&self) -> MutexGuard<'_, CancelState> {

@@ -54,8 +54,12 @@ pub fn at_once<T: Send, R: Send>(
 
 /// Like [`at_once`], for many small items. They are divided among the cores, and a result of `None` is left out.
 pub fn on_every_core<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Result<Option<R>> + Sync) -> Result<Vec<R>> {
-    let work_on_chunk =
-        |chunk: &[T]| chunk.iter().filter_map(|item| work(item).transpose()).collect::<Result<Vec<_>>>();
+    let work_on_chunk = |chunk: &[T]| {
+        chunk
+            .iter()
+            .filter_map(|item| work(item).transpose())
+            .collect::<Result<Vec<_>>>()
+    };
     let chunk_size = items.len().div_ceil(count()).max(64);
     let results = at_once(items.chunks(chunk_size), work_on_chunk)?;
     Ok(results.into_iter().flatten().collect())

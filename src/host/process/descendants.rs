@@ -118,20 +118,39 @@ pub fn children() -> Vec<ChildProcess> {
     use procfs::process::{Process, all_processes};
     let own_pid = Pid::this().as_raw();
     let candidates: Vec<_> = match children_of(own_pid) {
-        Some(listed) => listed.into_iter().flat_map(Process::new).flat_map(|process| process.stat()).collect(),
-        None => all_processes().into_iter().flatten().flatten().flat_map(|process| process.stat()).collect(),
+        Some(listed) => listed
+            .into_iter()
+            .flat_map(Process::new)
+            .flat_map(|process| process.stat())
+            .collect(),
+        None => all_processes()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .flat_map(|process| process.stat())
+            .collect(),
     };
     candidates
         .iter()
         .filter(|stat| stat.ppid == own_pid)
-        .map(|stat| ChildProcess { pid: Pid::from_raw(stat.pid), session: stat.session, started: stat.starttime })
+        .map(|stat| ChildProcess {
+            pid: Pid::from_raw(stat.pid),
+            session: stat.session,
+            started: stat.starttime,
+        })
         .collect()
 }
 
 /// When the process started, in clock ticks since boot.
 #[cfg(target_os = "linux")]
 pub fn start_of(pid: u32) -> Option<u64> {
-    Some(procfs::process::Process::new(pid.cast_signed()).ok()?.stat().ok()?.starttime)
+    Some(
+        procfs::process::Process::new(pid.cast_signed())
+            .ok()?
+            .stat()
+            .ok()?
+            .starttime,
+    )
 }
 
 /// Orphans below us become our children, whatever session or environment they have taken.
@@ -169,7 +188,11 @@ mod elsewhere {
 /// An engine and its wrappers write to the launch's stdout. A tool does not, since its output is for the model.
 pub fn include_a_tool(reaper: u32) -> bool {
     let mut system = System::new();
-    system.refresh_processes_specifics(ProcessesToUpdate::All, true, ProcessRefreshKind::nothing().without_tasks());
+    system.refresh_processes_specifics(
+        ProcessesToUpdate::All,
+        true,
+        ProcessRefreshKind::nothing().without_tasks(),
+    );
     let mut below = vec![sysinfo::Pid::from_u32(reaper)];
     let mut next = 0;
     let processes = system.processes();
@@ -179,7 +202,11 @@ pub fn include_a_tool(reaper: u32) -> bool {
         below.extend(children.map(|process| process.pid()));
         next += 1;
     }
-    let mut outputs = below[1..].iter().filter_map(|pid| fs::read_link(format!("/proc/{pid}/fd/1")).ok());
-    let Some(engine_output) = outputs.next() else { return false };
+    let mut outputs = below[1..]
+        .iter()
+        .filter_map(|pid| fs::read_link(format!("/proc/{pid}/fd/1")).ok());
+    let Some(engine_output) = outputs.next() else {
+        return false;
+    };
     outputs.any(|output| output != engine_output)
 }

@@ -35,7 +35,12 @@ pub struct LaunchEnv {
 
 impl LaunchEnv {
     pub fn uncontained(dir: PathBuf) -> LaunchEnv {
-        LaunchEnv { dir, sandbox: None, guard: PathBuf::new(), quota: Quota::default() }
+        LaunchEnv {
+            dir,
+            sandbox: None,
+            guard: PathBuf::new(),
+            quota: Quota::default(),
+        }
     }
 
     /// Whether a launch has mounts, users and processes of its own.
@@ -110,7 +115,11 @@ impl<'a> ProcessLaunch<'a> {
         };
         let monitor = launch_env.quota_monitor(self.max_processes, &sandbox_command);
         // A folder that the sandbox mounts may not exist outside it.
-        let start_dir = if launch_env.has_namespaces() { Path::new("/") } else { &launch_env.dir };
+        let start_dir = if launch_env.has_namespaces() {
+            Path::new("/")
+        } else {
+            &launch_env.dir
+        };
         command
             .args(&sandbox_command.argv)
             .args(&self.argv)
@@ -119,8 +128,13 @@ impl<'a> ProcessLaunch<'a> {
             .envs(self.env.variables())
             .env("PWD", &launch_env.dir)
             .stdin(lifeline);
-        let watcher =
-            LaunchWatcher { attached: &attached, stopwatch, monitor, limit: self.limit, one_stream: self.one_stream };
+        let watcher = LaunchWatcher {
+            attached: &attached,
+            stopwatch,
+            monitor,
+            limit: self.limit,
+            one_stream: self.one_stream,
+        };
         watcher.run(command, &mut sink)
     }
 }

@@ -19,7 +19,9 @@ fn measured() -> System {
 pub fn total() -> u64 {
     static TOTAL: LazyLock<u64> = LazyLock::new(|| {
         let system = measured();
-        system.cgroup_limits().map_or(system.total_memory(), |group| group.total_memory)
+        system
+            .cgroup_limits()
+            .map_or(system.total_memory(), |group| group.total_memory)
     });
     *TOTAL
 }
@@ -31,14 +33,21 @@ pub fn resident(pid: i32) -> Option<u64> {
 
 /// Like [`resident`], but each shared page is divided among the processes that share it. That is slower to find out.
 pub fn share_of(pid: i32) -> Option<u64> {
-    sum_of_lines(&format!("/proc/{pid}/smaps_rollup"), &["Pss_Anon:", "Pss_Shmem:", "SwapPss:"])
-        .or_else(|| resident(pid))
+    sum_of_lines(
+        &format!("/proc/{pid}/smaps_rollup"),
+        &["Pss_Anon:", "Pss_Shmem:", "SwapPss:"],
+    )
+    .or_else(|| resident(pid))
 }
 
 fn sum_of_lines(file: &str, keys: &[&str]) -> Option<u64> {
     let text = std::fs::read_to_string(file).ok()?;
-    let amounts = text.lines().filter_map(|line| keys.iter().find_map(|key| line.strip_prefix(key)));
-    let kib: u64 = amounts.filter_map(|amount| amount.trim_end_matches("kB").trim().parse::<u64>().ok()).sum();
+    let amounts = text
+        .lines()
+        .filter_map(|line| keys.iter().find_map(|key| line.strip_prefix(key)));
+    let kib: u64 = amounts
+        .filter_map(|amount| amount.trim_end_matches("kB").trim().parse::<u64>().ok())
+        .sum();
     Some(kib << 10)
 }
 

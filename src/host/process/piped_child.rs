@@ -27,9 +27,16 @@ impl PipedChild {
         let mut child =
             child.map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", program.display())))?;
         thread::Builder::new().spawn(move || {
-            let code = child.wait().ok().and_then(|ended| ended.code().or(ended.signal().map(|signal| 128 + signal)));
+            let code = child
+                .wait()
+                .ok()
+                .and_then(|ended| ended.code().or(ended.signal().map(|signal| 128 + signal)));
             sender.send(code.unwrap_or(1) as u8)
         })?;
-        Ok(PipedChild { input, output, exit_code })
+        Ok(PipedChild {
+            input,
+            output,
+            exit_code,
+        })
     }
 }

@@ -32,7 +32,11 @@ pub fn ask(argv: impl IntoIterator<Item = impl Into<OsString>>) -> Result<String
     });
     let exit = exit.map_err(|error| error.to_string())?;
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
-    if exit.code == Some(0) { Ok(text(&stdout)) } else { Err(text(&stderr)) }
+    if exit.code == Some(0) {
+        Ok(text(&stdout))
+    } else {
+        Err(text(&stderr))
+    }
 }
 
 fn run_without_sandbox(argv: &[OsString], sink: impl FnMut(Stream, &[u8]) -> io::Result<Flow>) -> io::Result<Exit> {
@@ -44,7 +48,19 @@ fn run_without_sandbox(argv: &[OsString], sink: impl FnMut(Stream, &[u8]) -> io:
     let no_guard = Path::new("");
     let mut command = reaper::command(no_guard, Path::new("/dev/null"), None);
     let monitor = QuotaMonitor::uncontained(Quota::default(), Some(quota::USUAL_PROCESSES), &dir);
-    command.args(argv).current_dir(&dir).env_clear().envs(env.variables()).env("PWD", &dir).stdin(lifeline);
-    let watcher = LaunchWatcher { attached: &attached, stopwatch, monitor, limit: Some(TIME_LIMIT), one_stream: false };
+    command
+        .args(argv)
+        .current_dir(&dir)
+        .env_clear()
+        .envs(env.variables())
+        .env("PWD", &dir)
+        .stdin(lifeline);
+    let watcher = LaunchWatcher {
+        attached: &attached,
+        stopwatch,
+        monitor,
+        limit: Some(TIME_LIMIT),
+        one_stream: false,
+    };
     watcher.run(command, sink)
 }

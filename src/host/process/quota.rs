@@ -79,7 +79,9 @@ impl QuotaMonitor {
 
     /// Looks at what runs below `reaper`, and returns the limit that it has passed, if any.
     pub fn check(&self, reaper: u32) -> Option<QuotaExceeded> {
-        let most = self.processes.map_or(usize::MAX, |most| most.saturating_add(self.spared));
+        let most = self
+            .processes
+            .map_or(usize::MAX, |most| most.saturating_add(self.spared));
         let pids = descendants::below(reaper, most);
         if pids.len() > most {
             return self.processes.map(QuotaExceeded::Processes);
@@ -105,7 +107,9 @@ impl QuotaMonitor {
     fn excess_of_disk(&self) -> Option<QuotaExceeded> {
         for (folder, was_free) in &self.writable {
             let usual = || USUAL_DISK.min(was_free / 10 * 9);
-            let Some(limit) = limit_in_bytes(self.quota.disk_mib, usual) else { continue };
+            let Some(limit) = limit_in_bytes(self.quota.disk_mib, usual) else {
+                continue;
+            };
             let Some((free, _)) = files::room(folder) else { continue };
             let lost = was_free.saturating_sub(free);
             if lost > limit && !self.writable_folders_fit(limit) {
@@ -118,7 +122,9 @@ impl QuotaMonitor {
     fn writable_folders_fit(&self, limit: u64) -> bool {
         let mut left = limit;
         for (folder, _) in &self.writable {
-            let Some(size) = files::size_within(folder, left) else { return false };
+            let Some(size) = files::size_within(folder, left) else {
+                return false;
+            };
             left -= size;
         }
         true
@@ -136,7 +142,10 @@ fn limit_in_bytes(mib: Option<u64>, usual: impl FnOnce() -> u64) -> Option<u64> 
 
 /// What is stored in the file system that a process has at `path`, if that is not the machine's own.
 fn private_bytes(pid: i32, path: &Path) -> Option<u64> {
-    let inside = Path::new("/proc").join(pid.to_string()).join("root").join(path.strip_prefix("/").ok()?);
+    let inside = Path::new("/proc")
+        .join(pid.to_string())
+        .join("root")
+        .join(path.strip_prefix("/").ok()?);
     let device = |path: &Path| path.symlink_metadata().ok().map(|found| found.dev());
     let is_private = !inside.is_symlink() && device(&inside) != device(path);
     let (free, total) = files::room(&inside)?;

@@ -37,7 +37,9 @@ const STOPPED: u8 = 128 + Signal::SIGKILL as u8;
 /// The command that starts a reaper. The caller adds the program to run, and its arguments.
 pub fn command(guard: &Path, stdin: &Path, capture: Option<&Path>) -> Command {
     let mut command = self_exec::command();
-    command.arg(SUBCOMMAND).args([guard, stdin, capture.unwrap_or(Path::new(""))]);
+    command
+        .arg(SUBCOMMAND)
+        .args([guard, stdin, capture.unwrap_or(Path::new(""))]);
     command
 }
 
@@ -59,7 +61,10 @@ impl Reaper {
         let mut living = living();
         let child = command.spawn()?;
         living.insert(child.id());
-        Ok(Reaper { started: descendants::start_of(child.id()), child })
+        Ok(Reaper {
+            started: descendants::start_of(child.id()),
+            child,
+        })
     }
 
     pub fn id(&self) -> u32 {
@@ -78,7 +83,13 @@ impl Reaper {
                     && self.started.is_some_and(|started| child.started >= started)
                     && !living.contains(&child.pid.as_raw().cast_unsigned())
             };
-            let orphans = || descendants::children().into_iter().filter(is_orphan).map(|child| child.pid).collect();
+            let orphans = || {
+                descendants::children()
+                    .into_iter()
+                    .filter(is_orphan)
+                    .map(|child| child.pid)
+                    .collect()
+            };
             descendants::end(orphans);
         }
         Ok(code)
@@ -95,7 +106,9 @@ impl Drop for Reaper {
 
 /// Runs the program, and returns its exit code once nothing that it started is left.
 pub fn main(arguments: &[OsString]) -> io::Result<u8> {
-    let [guard, stdin, capture, program, args @ ..] = arguments else { return Err(io::ErrorKind::InvalidInput.into()) };
+    let [guard, stdin, capture, program, args @ ..] = arguments else {
+        return Err(io::ErrorKind::InvalidInput.into());
+    };
     setsid()?;
     descendants::adopt_orphans()?;
     let guard_lock = lock_if_named(guard)?;
@@ -111,8 +124,9 @@ pub fn main(arguments: &[OsString]) -> io::Result<u8> {
     }
     let capture = create_capture(capture)?;
     let mut command = program_command(program, args, stdin, capture.is_some())?;
-    let mut child =
-        command.spawn().map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", program.display())))?;
+    let mut child = command
+        .spawn()
+        .map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", program.display())))?;
     let first = Pid::from_raw(child.id().cast_signed());
 
     // No error may return early from here on, since the program's processes must be ended in any case.
@@ -180,12 +194,17 @@ fn has_lost_the_runner() -> io::Result<bool> {
     let stdin = io::stdin();
     let mut lifeline = [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)];
     poll(&mut lifeline, PollTimeout::ZERO)?;
-    Ok(lifeline[0].revents().is_some_and(|events| events.contains(PollFlags::POLLHUP)))
+    Ok(lifeline[0]
+        .revents()
+        .is_some_and(|events| events.contains(PollFlags::POLLHUP)))
 }
 
 /// The signal follows the thread, which must therefore wait until the child ends.
 #[cfg(target_os = "linux")]
-#[expect(unsafe_code, reason = "the standard library has no safe way to set a parent-death signal")]
+#[expect(
+    unsafe_code,
+    reason = "the standard library has no safe way to set a parent-death signal"
+)]
 fn end_with_this_thread(command: &mut Command) {
     // SAFETY: the closure makes one system call and allocates nothing, so it is safe between fork and exec.
     unsafe { command.pre_exec(|| Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?)) };

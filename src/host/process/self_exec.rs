@@ -32,14 +32,24 @@ pub fn command() -> Command {
 /// Runs a command as a person would type it.
 /// In a group of its own, a Ctrl-C that is meant for us does not cut it short.
 pub fn ask(arguments: &[impl AsRef<OsStr>]) -> io::Result<Output> {
-    command().args(arguments).current_dir("/").stdin(Stdio::null()).process_group(0).output()
+    command()
+        .args(arguments)
+        .current_dir("/")
+        .stdin(Stdio::null())
+        .process_group(0)
+        .output()
 }
 
 /// Returns once the copy has called [`settle`]. If it ends first, the error is what it printed.
 pub fn leave_running(arguments: &[&OsStr], variables: Vec<(String, String)>, log: &Path) -> io::Result<()> {
     let log = File::options().create(true).append(true).open(log)?;
     let mut command = command();
-    command.args(arguments).envs(variables).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(log);
+    command
+        .args(arguments)
+        .envs(variables)
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(log);
     let mut child = command.spawn()?;
     let mut printed = String::new();
     if let Some(mut pipe) = child.stdout.take() {

@@ -26,7 +26,10 @@ struct SignalListeners {
 }
 
 fn listeners() -> MutexGuard<'static, SignalListeners> {
-    static LISTENERS: Mutex<SignalListeners> = Mutex::new(SignalListeners { is_serving: false, listener: None });
+    static LISTENERS: Mutex<SignalListeners> = Mutex::new(SignalListeners {
+        is_serving: false,
+        listener: None,
+    });
     LISTENERS.lock()
 }
 
@@ -70,7 +73,9 @@ fn deliver(number: i32) {
         _ => Signal::Terminate,
     };
     let mut listeners = listeners();
-    let Some(listener) = &mut listeners.listener else { return act_as_usual() };
+    let Some(listener) = &mut listeners.listener else {
+        return act_as_usual();
+    };
     let keeps_listening = listener(signal);
     if !keeps_listening {
         listeners.listener = None;

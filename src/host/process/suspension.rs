@@ -17,7 +17,10 @@ struct Suspensions {
 
 /// This lock is held for as long as a suspension lasts.
 /// So no launch starts, and no clock is read, until that is accounted for.
-static SUSPENSIONS: Mutex<Suspensions> = Mutex::new(Suspensions { lifelines: Vec::new(), total: Duration::ZERO });
+static SUSPENSIONS: Mutex<Suspensions> = Mutex::new(Suspensions {
+    lifelines: Vec::new(),
+    total: Duration::ZERO,
+});
 
 /// The launch at the other end is suspended with the runner from now on.
 pub fn include(lifeline: &Arc<PipeWriter>) {
@@ -51,12 +54,17 @@ pub struct Stopwatch {
 impl Stopwatch {
     pub fn start() -> Stopwatch {
         let suspensions = SUSPENSIONS.lock();
-        Stopwatch { started: Instant::now(), suspended_before: suspensions.total }
+        Stopwatch {
+            started: Instant::now(),
+            suspended_before: suspensions.total,
+        }
     }
 
     pub fn elapsed(&self) -> Duration {
         let suspensions = SUSPENSIONS.lock();
-        self.started.elapsed().saturating_sub(suspensions.total - self.suspended_before)
+        self.started
+            .elapsed()
+            .saturating_sub(suspensions.total - self.suspended_before)
     }
 
     /// How much of `limit` is left, or `None` once it has passed.

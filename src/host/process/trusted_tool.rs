@@ -67,7 +67,13 @@ impl TrustedTool {
         // The standard library forks for a program that it must search for.
         let mut command = Command::new(which::which(&program).unwrap_or_else(|_| program.as_ref().into()));
         command.env_clear().envs(Environment::inherited().variables());
-        TrustedTool { command, input: None, input_file: None, output_file: None, is_attended: false }
+        TrustedTool {
+            command,
+            input: None,
+            input_file: None,
+            output_file: None,
+            is_attended: false,
+        }
     }
 
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
@@ -88,25 +94,40 @@ impl TrustedTool {
     /// Keeps the program in our own process group, so that it can ask for a passphrase. In another group, reading the
     /// terminal would stop it for good.
     pub fn attended(self) -> Self {
-        TrustedTool { is_attended: true, ..self }
+        TrustedTool {
+            is_attended: true,
+            ..self
+        }
     }
 
     pub fn input(self, input: Vec<u8>) -> Self {
-        TrustedTool { input: Some(input), ..self }
+        TrustedTool {
+            input: Some(input),
+            ..self
+        }
     }
 
     pub fn reading(self, file: File) -> Self {
-        TrustedTool { input_file: Some(file), ..self }
+        TrustedTool {
+            input_file: Some(file),
+            ..self
+        }
     }
 
     pub fn writing(self, file: File) -> Self {
-        TrustedTool { output_file: Some(file), ..self }
+        TrustedTool {
+            output_file: Some(file),
+            ..self
+        }
     }
 
     pub fn output(mut self) -> io::Result<std::process::Output> {
         let started = Instant::now();
-        let stdin =
-            if self.input.is_some() { Stdio::piped() } else { self.input_file.map_or(Stdio::null(), Into::into) };
+        let stdin = if self.input.is_some() {
+            Stdio::piped()
+        } else {
+            self.input_file.map_or(Stdio::null(), Into::into)
+        };
         let stdout = self.output_file.map_or(Stdio::piped(), Into::into);
         self.command.stdin(stdin).stdout(stdout).stderr(Stdio::piped());
         if !self.is_attended {

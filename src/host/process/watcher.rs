@@ -42,7 +42,11 @@ impl LaunchWatcher<'_> {
     pub fn run(&self, mut command: Command, sink: impl FnMut(Stream, &[u8]) -> io::Result<Flow>) -> io::Result<Exit> {
         let (sender, chunks) = bounded(4);
         let stdout = forward(Stream::Out, &sender)?;
-        let stderr = if self.one_stream { stdout.try_clone()? } else { forward(Stream::Err, &sender)? };
+        let stderr = if self.one_stream {
+            stdout.try_clone()?
+        } else {
+            forward(Stream::Err, &sender)?
+        };
         tracing::debug!(argv = ?command.get_args().skip(4).collect::<Vec<_>>(), "launch");
         let reaper = Reaper::spawn(command.stdout(stdout).stderr(stderr))?;
         self.attached.set_reaper(reaper.id());

@@ -27,18 +27,26 @@ pub fn backend() -> Result<SandboxBackend, String> {
 }
 
 /// Makes the sandbox for a program that is to run in `dir`, with `env`.
-#[cfg_attr(not(target_os = "linux"), expect(unused_variables, reason = "only Landlock changes the variables"))]
+#[cfg_attr(
+    not(target_os = "linux"),
+    expect(unused_variables, reason = "only Landlock changes the variables")
+)]
 pub fn enclose(policy: &SandboxPolicy, dir: &Path, env: &mut Environment) -> io::Result<SandboxCommand> {
     #[cfg(target_os = "linux")]
     if !bubblewrap::can_mount() {
         return landlock::enclose(policy, dir, env);
     }
-    Ok(SandboxCommand { argv: bubblewrap::argv(policy, dir), private_folder: None })
+    Ok(SandboxCommand {
+        argv: bubblewrap::argv(policy, dir),
+        private_folder: None,
+    })
 }
 
 /// The sandbox's own complaint, if that is how a launch's output begins: the program then never ran.
 pub fn complaint(output: &str) -> Option<&str> {
     let first = output.lines().next()?;
-    let is_ours = ["bwrap: ", "landlock: ", bridge::BREACH].iter().any(|start| first.starts_with(start));
+    let is_ours = ["bwrap: ", "landlock: ", bridge::BREACH]
+        .iter()
+        .any(|start| first.starts_with(start));
     (is_ours && !first.starts_with("bwrap: execvp")).then_some(first)
 }

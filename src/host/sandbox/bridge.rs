@@ -40,7 +40,10 @@ pub struct BridgeConfig {
 }
 
 fn namespaces() -> Vec<PathBuf> {
-    NAMESPACES.iter().filter_map(|name| fs::read_link(format!("/proc/self/ns/{name}")).ok()).collect()
+    NAMESPACES
+        .iter()
+        .filter_map(|name| fs::read_link(format!("/proc/self/ns/{name}")).ok())
+        .collect()
 }
 
 impl BridgeConfig {
@@ -72,7 +75,10 @@ impl BridgeConfig {
 
 fn has_capabilities() -> bool {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let mask = status.lines().find_map(|line| line.strip_prefix("CapEff:")).unwrap_or_default();
+    let mask = status
+        .lines()
+        .find_map(|line| line.strip_prefix("CapEff:"))
+        .unwrap_or_default();
     mask.contains(|digit: char| digit.is_ascii_hexdigit() && digit != '0')
 }
 
@@ -83,11 +89,15 @@ fn is_writable(path: &Path) -> bool {
 /// The ports that lead to the proxy, if `command` starts with a bridge.
 #[cfg(target_os = "linux")]
 pub(super) fn forwarded_ports(command: &[OsString]) -> Vec<u16> {
-    let [_, subcommand, config, ..] = command else { return Vec::new() };
+    let [_, subcommand, config, ..] = command else {
+        return Vec::new();
+    };
     if subcommand != SUBCOMMAND {
         return Vec::new();
     }
-    let Ok(config) = serde_json::from_slice::<BridgeConfig>(config.as_encoded_bytes()) else { return Vec::new() };
+    let Ok(config) = serde_json::from_slice::<BridgeConfig>(config.as_encoded_bytes()) else {
+        return Vec::new();
+    };
     let mut ports = config.ports;
     ports.push(PROXY_PORT);
     ports
@@ -95,17 +105,32 @@ pub(super) fn forwarded_ports(command: &[OsString]) -> Vec<u16> {
 
 /// Tests the sandbox, runs the program in it, and returns the program's exit code.
 pub fn main(arguments: &[OsString]) -> io::Result<u8> {
-    let [config, program, args @ ..] = arguments else { return Err(io::ErrorKind::InvalidInput.into()) };
+    let [config, program, args @ ..] = arguments else {
+        return Err(io::ErrorKind::InvalidInput.into());
+    };
     let config: BridgeConfig = serde_json::from_slice(config.as_encoded_bytes())?;
     if let Some(breach) = config.breach() {
         return Err(io::Error::other(format!("{BREACH}{breach}")));
     }
     let mut command = Command::new(program);
     if let Some(socket) = config.socket.as_ref().map(Path::new) {
-        let port = if config.namespaces.is_empty() { PROXY_PORT } else { listen(socket, &config.ports)? };
+        let port = if config.namespaces.is_empty() {
+            PROXY_PORT
+        } else {
+            listen(socket, &config.ports)?
+        };
         let url = format!("http://127.0.0.1:{port}");
-        let direct = if config.proxies_loopback { "" } else { "localhost,127.0.0.1,::1" };
-        for (name, value) in [("http_proxy", &*url), ("https_proxy", &url), ("all_proxy", &url), ("no_proxy", direct)] {
+        let direct = if config.proxies_loopback {
+            ""
+        } else {
+            "localhost,127.0.0.1,::1"
+        };
+        for (name, value) in [
+            ("http_proxy", &*url),
+            ("https_proxy", &url),
+            ("all_proxy", &url),
+            ("no_proxy", direct),
+        ] {
             command.env(name, value).env(name.to_uppercase(), value);
         }
     }
@@ -117,8 +142,10 @@ pub fn main(arguments: &[OsString]) -> io::Result<u8> {
 /// Listens on the launch's own loopback, at each of `ports` and at one more for the proxy itself, which it returns.
 fn listen(socket: &Path, ports: &[u16]) -> io::Result<u16> {
     for &port in ports {
-        let listeners =
-            [TcpListener::bind((Ipv4Addr::LOCALHOST, port)), TcpListener::bind((Ipv6Addr::LOCALHOST, port))];
+        let listeners = [
+            TcpListener::bind((Ipv4Addr::LOCALHOST, port)),
+            TcpListener::bind((Ipv6Addr::LOCALHOST, port)),
+        ];
         for listener in listeners.into_iter().flatten() {
             relay(listener, socket, Some(port));
         }
@@ -135,7 +162,9 @@ fn relay(listener: TcpListener, socket: &Path, port: Option<u16>) {
     thread::spawn(move || {
         for client in listener.incoming().flatten() {
             let socket = socket.clone();
-            thread::Builder::new().spawn(move || connect_to_proxy(&client, &socket, port)).ok();
+            thread::Builder::new()
+                .spawn(move || connect_to_proxy(&client, &socket, port))
+                .ok();
         }
     });
 }

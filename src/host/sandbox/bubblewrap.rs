@@ -69,15 +69,35 @@ pub fn argv(policy: &SandboxPolicy, dir: &Path) -> Vec<OsString> {
 /// Makes a sandbox for real, since an installed bubblewrap may still be denied its namespaces.
 fn probe() -> Result<SandboxBackend, String> {
     let missing = "bubblewrap is not installed.\nInstall it: sudo apt install bubblewrap";
-    let version = TrustedTool::new(BWRAP).args(["--version"]).output().map_err(|_| missing)?;
+    let version = TrustedTool::new(BWRAP)
+        .args(["--version"])
+        .output()
+        .map_err(|_| missing)?;
     // A bubblewrap that is killed as it starts leaves a child that waits for it for ever.
     let command = format!("{BWRAP} --ro-bind / / --unshare-net {ISOLATION} -- /bin/sh -c :");
     if let Err(stderr) = ask(command.split(' ')) {
-        let setting = |name| Some(std::fs::read_to_string(Path::new("/proc/sys").join(name)).ok()?.trim().to_owned());
-        return Err(format!("bubblewrap cannot make its namespaces ({stderr}).\n{}", remedy(setting)));
+        let setting = |name| {
+            Some(
+                std::fs::read_to_string(Path::new("/proc/sys").join(name))
+                    .ok()?
+                    .trim()
+                    .to_owned(),
+            )
+        };
+        return Err(format!(
+            "bubblewrap cannot make its namespaces ({stderr}).\n{}",
+            remedy(setting)
+        ));
     }
-    let version = String::from_utf8_lossy(&version.stdout).split_whitespace().last().unwrap_or("unknown").to_owned();
-    Ok(SandboxBackend { backend: "bubblewrap".to_owned(), backend_version: version })
+    let version = String::from_utf8_lossy(&version.stdout)
+        .split_whitespace()
+        .last()
+        .unwrap_or("unknown")
+        .to_owned();
+    Ok(SandboxBackend {
+        backend: "bubblewrap".to_owned(),
+        backend_version: version,
+    })
 }
 
 fn remedy(setting: impl Fn(&'static str) -> Option<String>) -> &'static str {

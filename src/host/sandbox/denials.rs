@@ -27,19 +27,30 @@ pub const COMPLAINTS: [&str; 12] = [
 /// The kernel tells nobody of a path that is not mounted, so this goes by what the launch said, and keeps only what the
 /// machine bears out. A path below `never` is not named, since no flag allows it.
 pub fn in_output(output: &str, policy: &SandboxPolicy, dir: &Path, never: &[&Path]) -> Vec<Denial> {
-    let is_forbidden = |path: &Path| never.iter().any(|kept| path.starts_with(kept) || kept.starts_with(path));
+    let is_forbidden = |path: &Path| {
+        never
+            .iter()
+            .any(|kept| path.starts_with(kept) || kept.starts_with(path))
+    };
     let mut found = BTreeSet::new();
     for line in output.lines().flat_map(|line| line.split("\\n")) {
         let lowercase = line.to_lowercase();
         if !COMPLAINTS.iter().any(|complaint| lowercase.contains(complaint)) {
             continue;
         }
-        let is_about_a_write =
-            ["read-only", "erofs", "create", "writ", "touch", "mkdir"].iter().any(|word| lowercase.contains(word));
+        let is_about_a_write = ["read-only", "erofs", "create", "writ", "touch", "mkdir"]
+            .iter()
+            .any(|word| lowercase.contains(word));
         for name in possible_paths(line) {
             let Some(path) = real_path(name, dir) else { continue };
-            let Some(denial) = judge(&path, policy, is_about_a_write, dir) else { continue };
-            if !denial.allowance().value.is_some_and(|path| is_forbidden(Path::new(&path))) {
+            let Some(denial) = judge(&path, policy, is_about_a_write, dir) else {
+                continue;
+            };
+            if !denial
+                .allowance()
+                .value
+                .is_some_and(|path| is_forbidden(Path::new(&path)))
+            {
                 found.insert(denial);
             }
         }
@@ -51,7 +62,10 @@ pub fn in_output(output: &str, policy: &SandboxPolicy, dir: &Path, never: &[&Pat
 fn possible_paths(line: &str) -> impl Iterator<Item = &str> {
     let quoted = line.split(['\'', '"', '‘', '’', '`']).flat_map(|part| part.split(": "));
     let words = line.split(|c: char| c.is_whitespace() || "'\"‘’`:,;()=\\".contains(c));
-    quoted.chain(words).map(|name| name.trim_end_matches('.')).filter(|name| !name.is_empty())
+    quoted
+        .chain(words)
+        .map(|name| name.trim_end_matches('.'))
+        .filter(|name| !name.is_empty())
 }
 
 /// Where `name` really leads from `dir`, if at least its folder exists.
@@ -83,7 +97,11 @@ fn judge(path: &Path, policy: &SandboxPolicy, is_about_a_write: bool, dir: &Path
         Some(PathRule::Write(_) | PathRule::Link(_)) => None,
         _ if is_about_a_write => {
             let existing = path.ancestors().take(2).find(|path| path.exists())?;
-            if is_an_empty_folder(existing) { None } else { text(existing).map(Denial::Write) }
+            if is_an_empty_folder(existing) {
+                None
+            } else {
+                text(existing).map(Denial::Write)
+            }
         }
         Some(PathRule::Read(_)) => None,
         _ if path.exists() && !is_an_empty_folder(path) => text(path).map(Denial::Read),
@@ -93,7 +111,9 @@ fn judge(path: &Path, policy: &SandboxPolicy, is_about_a_write: bool, dir: &Path
 
 /// Whether `path` is an ignored secret file, which is not in the launch's copy at all.
 fn is_a_secret_left_out(path: &Path, policy: &SandboxPolicy) -> bool {
-    let Some((above, PathRule::Write(copy))) = policy.at(path) else { return false };
+    let Some((above, PathRule::Write(copy))) = policy.at(path) else {
+        return false;
+    };
     let below = path.strip_prefix(above).unwrap_or(path);
     scope::is_secret(&below.to_string_lossy()) && !copy.join(below).exists()
 }

@@ -14,7 +14,10 @@ const LOOPBACK: &str = "localhost";
 /// The TCP ports on which something of this machine listens. Nothing is connected to in order to find out.
 #[cfg(target_os = "linux")]
 pub fn listening_ports() -> Vec<u16> {
-    let sockets = [procfs::net::tcp(), procfs::net::tcp6()].into_iter().flatten().flatten();
+    let sockets = [procfs::net::tcp(), procfs::net::tcp6()]
+        .into_iter()
+        .flatten()
+        .flatten();
     let listeners = sockets.filter(|socket| socket.state == procfs::net::TcpState::Listen);
     listeners.map(|socket| socket.local_address.port()).collect()
 }
@@ -45,8 +48,15 @@ impl Host {
     }
 
     pub(super) fn of(uri: &Uri) -> Option<Host> {
-        let mut name = uri.host()?.trim_matches(['[', ']']).trim_end_matches('.').to_lowercase();
-        let is_a_name = name.trim_start_matches("*.").chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
+        let mut name = uri
+            .host()?
+            .trim_matches(['[', ']'])
+            .trim_end_matches('.')
+            .to_lowercase();
+        let is_a_name = name
+            .trim_start_matches("*.")
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
         if let Ok(address) = name.parse::<IpAddr>() {
             // One address has many spellings.
             name = address.to_string();
@@ -56,8 +66,13 @@ impl Host {
         if matches!(name.as_str(), "127.0.0.1" | "::1") {
             name = LOOPBACK.to_owned();
         }
-        let default_port = uri.scheme_str().map(|scheme| if matches!(scheme, "https" | "wss") { 443 } else { 80 });
-        Some(Host { name, port: uri.port_u16().or(default_port) })
+        let default_port = uri
+            .scheme_str()
+            .map(|scheme| if matches!(scheme, "https" | "wss") { 443 } else { 80 });
+        Some(Host {
+            name,
+            port: uri.port_u16().or(default_port),
+        })
     }
 
     pub fn is_loopback(&self) -> bool {
@@ -65,7 +80,10 @@ impl Host {
     }
 
     pub fn covers(&self, other: &Host) -> bool {
-        let is_below = self.name.strip_prefix('*').is_some_and(|domain| other.name.ends_with(domain));
+        let is_below = self
+            .name
+            .strip_prefix('*')
+            .is_some_and(|domain| other.name.ends_with(domain));
         (self.name == other.name || is_below) && self.port.is_none_or(|port| other.port == Some(port))
     }
 
@@ -117,7 +135,11 @@ impl Proxies {
     pub fn named_by(variable: impl Fn(&str) -> Option<String>) -> Proxies {
         let if_set = |name: &str| variable(name).filter(|value| !value.is_empty());
         let [plain, secure, all, exempt] = Self::VARIABLES.map(|name| if_set(name).or(if_set(&name.to_uppercase())));
-        Proxies { plain: plain.or(all.clone()), secure: secure.or(all), exempt: exempt.unwrap_or_default() }
+        Proxies {
+            plain: plain.or(all.clone()),
+            secure: secure.or(all),
+            exempt: exempt.unwrap_or_default(),
+        }
     }
 
     pub fn url_for(&self, host: &Host, is_secure: bool) -> Option<&str> {
@@ -125,14 +147,21 @@ impl Proxies {
         if host.is_loopback() || entries.any(|entry| exempts(entry, host)) {
             return None;
         }
-        if is_secure { self.secure.as_deref() } else { self.plain.as_deref() }
+        if is_secure {
+            self.secure.as_deref()
+        } else {
+            self.plain.as_deref()
+        }
     }
 }
 
 /// An entry of `no_proxy` is `*`, a range of addresses, an address, or a name that stands for its subdomains too.
 fn exempts(entry: &str, host: &Host) -> bool {
     if let Ok(range) = entry.parse::<IpNet>().or(entry.parse::<IpAddr>().map(IpNet::from)) {
-        return host.name.parse::<IpAddr>().is_ok_and(|address| range.contains(&address));
+        return host
+            .name
+            .parse::<IpAddr>()
+            .is_ok_and(|address| range.contains(&address));
     }
     let name = entry.trim_start_matches(['*', '.']);
     let covers = |name: &str| Host::parse(name).is_some_and(|exempt| exempt.covers(host));
@@ -148,7 +177,9 @@ pub(super) struct Upstream {
 
 impl Upstream {
     pub fn for_host(proxies: &Proxies, host: &Host, is_tunnel: bool) -> io::Result<Option<Upstream>> {
-        let Some(url) = proxies.url_for(host, is_tunnel) else { return Ok(None) };
+        let Some(url) = proxies.url_for(host, is_tunnel) else {
+            return Ok(None);
+        };
         let unusable = || io::Error::other("only an http:// proxy can be used");
         let uri: Uri = url.parse().map_err(|_| unusable())?;
         if !matches!(uri.scheme_str(), None | Some("http")) {
@@ -156,7 +187,10 @@ impl Upstream {
         }
         let host = Host::of(&uri).ok_or_else(unusable)?;
         let mut credentials = String::new();
-        if let Some((user, _)) = uri.authority().and_then(|authority| authority.as_str().rsplit_once('@')) {
+        if let Some((user, _)) = uri
+            .authority()
+            .and_then(|authority| authority.as_str().rsplit_once('@'))
+        {
             let token = BASE64_STANDARD.encode(percent_decode_str(user).collect::<Vec<_>>());
             credentials = format!("Proxy-Authorization: Basic {token}\r\n");
         }
@@ -173,9 +207,20 @@ mod tests {
         let exempt = "10.0.0.0/8 .corp.test,fd00::/8, 2001:db8::1\tone.test:8443,";
         let proxies = Proxies::named_by(|name| Some(if name == "no_proxy" { exempt } else { "http://p" }.into()));
         let is_direct = |host: &&str| proxies.url_for(&Host::parse(host).unwrap(), true).is_none();
-        let direct = ["10.2.3.4:443", "a.corp.test:443", "[fd00::7]:443", "[2001:db8::1]:443", "one.test:8443"];
+        let direct = [
+            "10.2.3.4:443",
+            "a.corp.test:443",
+            "[fd00::7]:443",
+            "[2001:db8::1]:443",
+            "one.test:8443",
+        ];
         assert_eq!(direct.iter().find(|host| !is_direct(host)), None);
-        assert_eq!(["11.0.0.1:443", "notcorp.test:443", "one.test:443"].into_iter().find(is_direct), None);
+        assert_eq!(
+            ["11.0.0.1:443", "notcorp.test:443", "one.test:443"]
+                .into_iter()
+                .find(is_direct),
+            None
+        );
     }
 
     #[test]
@@ -186,10 +231,16 @@ mod tests {
                 && covers("*.example.com", "a.b.example.com:80")
         );
         assert!(covers("http://127.0.0.1:8080", "[::1]:8080"));
-        for asked in
-            ["example.com:8443", "notexample.com:443", "example.com.evil.test:443", "example.com@evil.test:443"]
-        {
-            assert!(!covers("https://example.com", asked) && !covers("*.example.com", asked), "{asked}");
+        for asked in [
+            "example.com:8443",
+            "notexample.com:443",
+            "example.com.evil.test:443",
+            "example.com@evil.test:443",
+        ] {
+            assert!(
+                !covers("https://example.com", asked) && !covers("*.example.com", asked),
+                "{asked}"
+            );
         }
     }
 

@@ -53,7 +53,10 @@ impl MachinePolicy {
         let table: Table = toml::from_str(include_str!("../../../config/sandbox.toml"))?;
         let expanded = |names: &[String]| names.iter().flat_map(|name| expand(name)).collect::<Vec<_>>();
         let mut policy = SandboxPolicy::default();
-        for path in expanded(&table.empty).into_iter().filter(|path| path.parent().is_some()) {
+        for path in expanded(&table.empty)
+            .into_iter()
+            .filter(|path| path.parent().is_some())
+        {
             if !policy.reach(&path, |_| PathRule::Empty) {
                 policy.set(path, PathRule::Empty);
             }
@@ -61,7 +64,12 @@ impl MachinePolicy {
         for path in expanded(&table.readable) {
             policy.show(&path);
         }
-        for path in table.caches.iter().filter(|cache| cache.shared).filter_map(PackageCache::path) {
+        for path in table
+            .caches
+            .iter()
+            .filter(|cache| cache.shared)
+            .filter_map(PackageCache::path)
+        {
             policy.show(&path);
         }
         for folder in Environment::inherited().search_path() {
@@ -78,7 +86,10 @@ impl MachinePolicy {
         if nix::unistd::geteuid().is_root() {
             conceal_private(&mut policy, Path::new("/etc"));
         }
-        Ok(MachinePolicy { policy, caches: table.caches })
+        Ok(MachinePolicy {
+            policy,
+            caches: table.caches,
+        })
     }
 }
 
@@ -93,12 +104,18 @@ pub(super) fn expand(name: &str) -> Vec<PathBuf> {
         None if first == "~" => env::home_dir().into_iter().collect(),
         None => vec!["/".into()],
     };
-    starts.iter().filter(|start| start.is_absolute()).map(|start| start.join(rest).components().collect()).collect()
+    starts
+        .iter()
+        .filter(|start| start.is_absolute())
+        .map(|start| start.join(rest).components().collect())
+        .collect()
 }
 
 fn links_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = files::entries(folder);
-    entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())).map(|entry| entry.path())
+    entries
+        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()))
+        .map(|entry| entry.path())
 }
 
 /// What can be shown to a launch of a settings file.
@@ -113,7 +130,9 @@ pub enum SettingsFile {
 
 /// Makes a copy of a settings file in `copies` without its secrets, if it holds any.
 pub fn without_secrets(path: &Path, copies: &Path) -> Result<SettingsFile> {
-    let Ok(text) = fs::read_to_string(path) else { return Ok(SettingsFile::Unreadable) };
+    let Ok(text) = fs::read_to_string(path) else {
+        return Ok(SettingsFile::Unreadable);
+    };
     let cleaned = redaction::settings_without_secrets(&text);
     if cleaned == text {
         return Ok(SettingsFile::HasNoSecret);
@@ -146,9 +165,13 @@ fn conceal_private(policy: &mut SandboxPolicy, folder: &Path) {
 /// The programs and scripts that a person's own command names by their whole paths, and plainly means to run.
 pub fn files_named_in(command: &str) -> impl Iterator<Item = PathBuf> + use<> {
     let words = shlex::split(command).unwrap_or_default().into_iter().map(PathBuf::from);
-    let is_script = |path: &Path| path.extension().is_some_and(|ending| SCRIPTS.iter().any(|known| ending == *known));
+    let is_script = |path: &Path| {
+        path.extension()
+            .is_some_and(|ending| SCRIPTS.iter().any(|known| ending == *known))
+    };
     let is_program = move |path: &PathBuf| {
-        path.metadata().is_ok_and(|found| found.is_file() && (found.mode() & 0o111 != 0 || is_script(path)))
+        path.metadata()
+            .is_ok_and(|found| found.is_file() && (found.mode() & 0o111 != 0 || is_script(path)))
     };
     words.filter(|path| path.is_absolute()).filter(is_program)
 }
@@ -169,7 +192,10 @@ impl SandboxPolicy {
         }
         self.show(program);
         for step in links.iter().map(|(link, _)| link).chain([&real]) {
-            let packages = step.ancestors().filter(|folder| folder.ends_with("node_modules")).last();
+            let packages = step
+                .ancestors()
+                .filter(|folder| folder.ends_with("node_modules"))
+                .last();
             if let Some(installation) = packages.or_else(|| prefix_of(step.parent()?)) {
                 self.show_installation(installation);
             }
@@ -178,8 +204,9 @@ impl SandboxPolicy {
 
     fn show_programs(&mut self, folder: &Path) {
         // The system's links stay in the system, and there are thousands of them.
-        let is_the_systems =
-            folder.canonicalize().is_ok_and(|real| real == Path::new("/usr/bin") || real == Path::new("/usr/sbin"));
+        let is_the_systems = folder
+            .canonicalize()
+            .is_ok_and(|real| real == Path::new("/usr/bin") || real == Path::new("/usr/sbin"));
         self.show(folder);
         if let Some(prefix) = prefix_of(folder) {
             self.show_installation(prefix);
@@ -220,6 +247,10 @@ fn prefix_of(folder: &Path) -> Option<&Path> {
 /// Whether showing `path` would show a whole home or temporary folder with it.
 fn is_too_wide(path: &Path) -> bool {
     let Ok(real) = path.canonicalize() else { return true };
-    let private = [env::home_dir(), Some(env::temp_dir()), Some("/tmp".into())].into_iter().flatten();
-    private.filter_map(|folder| folder.canonicalize().ok()).any(|folder| folder.starts_with(&real))
+    let private = [env::home_dir(), Some(env::temp_dir()), Some("/tmp".into())]
+        .into_iter()
+        .flatten();
+    private
+        .filter_map(|folder| folder.canonicalize().ok())
+        .any(|folder| folder.starts_with(&real))
 }

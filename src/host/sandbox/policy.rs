@@ -118,7 +118,9 @@ pub(super) fn trace(path: &Path) -> Option<(Vec<(PathBuf, PathBuf)>, PathBuf)> {
     let mut rest = path.to_owned();
     loop {
         let mut parts = rest.components();
-        let Some(part) = parts.next() else { return Some((links, real)) };
+        let Some(part) = parts.next() else {
+            return Some((links, real));
+        };
         let mut after = parts.as_path().to_owned();
         match part {
             Component::ParentDir => {
@@ -145,7 +147,11 @@ mod tests {
         for (path, rule) in rules {
             policy.set(path, rule.clone());
         }
-        policy.effective().into_iter().map(|(path, rule)| (path.display().to_string(), rule)).collect()
+        policy
+            .effective()
+            .into_iter()
+            .map(|(path, rule)| (path.display().to_string(), rule))
+            .collect()
     }
 
     #[test]
@@ -168,6 +174,9 @@ mod tests {
             ("/w/a".into(), write("/src/a")),
             ("/w/a/state".into(), PathRule::Concealed),
         ];
-        assert_eq!(effective(&[("/w/a/state", PathRule::Concealed), ("/w", write("/src"))]), expected);
+        assert_eq!(
+            effective(&[("/w/a/state", PathRule::Concealed), ("/w", write("/src"))]),
+            expected
+        );
     }
 }

@@ -60,12 +60,17 @@ impl Proxy {
     ) -> io::Result<(Proxy, BridgeConfig)> {
         let mut config = BridgeConfig::default();
         config.socket = Some(SOCKET_INSIDE.into());
-        config.ports = hosts.iter().filter(|host| host.is_loopback()).filter_map(|host| host.port).collect();
+        config.ports = hosts
+            .iter()
+            .filter(|host| host.is_loopback())
+            .filter_map(|host| host.port)
+            .collect();
         if !broker.routes.is_empty() {
             config.ports.push(broker::PORT);
         }
-        config.proxies_loopback =
-            hosts.iter().any(|host| host.is_loopback() && host.port.is_none_or(|port| port < 1024));
+        config.proxies_loopback = hosts
+            .iter()
+            .any(|host| host.is_loopback() && host.port.is_none_or(|port| port < 1024));
         policy.set(SOCKET_INSIDE, PathRule::Read(folder.join(SOCKET)));
         policy.network = Network::Proxy(folder.join(SOCKET));
         let proxy = Proxy::start(folder, hosts, broker)?;
@@ -74,8 +79,17 @@ impl Proxy {
 
     /// Listens on [`SOCKET`] in `folder`.
     fn start(folder: &Path, allowed: Vec<Host>, broker: Broker) -> io::Result<Proxy> {
-        let shared = Arc::new(Shared { allowed, broker, refused: Mutex::default(), is_closed: AtomicBool::new(false) });
-        let proxy = Proxy { shared: shared.clone(), open_folder: File::open(folder)?, folder: folder.into() };
+        let shared = Arc::new(Shared {
+            allowed,
+            broker,
+            refused: Mutex::default(),
+            is_closed: AtomicBool::new(false),
+        });
+        let proxy = Proxy {
+            shared: shared.clone(),
+            open_folder: File::open(folder)?,
+            folder: folder.into(),
+        };
         let listener = UnixListener::bind(proxy.socket())?;
         thread::Builder::new().spawn(move || {
             for client in listener.incoming() {
@@ -173,9 +187,20 @@ impl Shared {
         let is_tunnel = request.is_connect();
         let (mut server, upstream) = match self.connect(host, is_tunnel) {
             Ok(connection) => connection,
-            Err(error) => return answer(client, "502 Bad Gateway", &format!("autocode cannot reach {host}: {error}")),
+            Err(error) => {
+                return answer(
+                    client,
+                    "502 Bad Gateway",
+                    &format!("autocode cannot reach {host}: {error}"),
+                );
+            }
         };
-        let Request { method, target, headers, length } = request;
+        let Request {
+            method,
+            target,
+            headers,
+            length,
+        } = request;
         let path = target.path_and_query().map_or("/", |path| path.as_str());
         let name = target.host().unwrap_or_default();
         let port = host.port.unwrap_or(80);
@@ -184,18 +209,27 @@ impl Shared {
             None if is_tunnel => client.write_all(CONNECTED)?,
             None => write!(server, "{method} {path} HTTP/1.1\r\n{headers}Connection: close\r\n\r\n")?,
             Some(Upstream { credentials, .. }) if is_tunnel => {
-                write!(server, "CONNECT {name}:{port} HTTP/1.1\r\nHost: {name}:{port}\r\n{credentials}\r\n")?;
+                write!(
+                    server,
+                    "CONNECT {name}:{port} HTTP/1.1\r\nHost: {name}:{port}\r\n{credentials}\r\n"
+                )?;
                 // Were it refused, what the client sends next would be a new request to the user's proxy.
                 let head = read_head(&mut BufReader::with_capacity(1, &server));
                 if head.split(' ').nth(1) != Some("200") {
                     let status = head.lines().next().unwrap_or_default();
-                    return answer(client, "502 Bad Gateway", &format!("Your proxy refused {host}: {status}"));
+                    return answer(
+                        client,
+                        "502 Bad Gateway",
+                        &format!("Your proxy refused {host}: {status}"),
+                    );
                 }
                 client.write_all(CONNECTED)?;
             }
             // Only this request may go on, since a second one could name another host.
             Some(Upstream { credentials, .. }) => {
-                let Some(length) = length else { return answer(client, "411 Length Required", "") };
+                let Some(length) = length else {
+                    return answer(client, "411 Length Required", "");
+                };
                 body_limit = length;
                 write!(
                     server,
@@ -219,5 +253,9 @@ impl Read for Drained<'_> {
 }
 
 fn answer(mut client: &UnixStream, status: &str, text: &str) -> io::Result<()> {
-    write!(client, "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{text}", text.len())
+    write!(
+        client,
+        "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{text}",
+        text.len()
+    )
 }

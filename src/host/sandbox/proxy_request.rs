@@ -27,13 +27,22 @@ impl Request {
         for (name, value) in self.headers.lines().filter_map(|line| line.split_once(": ")) {
             headers.append(name.parse::<http::HeaderName>().ok()?, value.parse().ok()?);
         }
-        Some(IncomingRequest { method, target: self.target, headers, length: self.length })
+        Some(IncomingRequest {
+            method,
+            target: self.target,
+            headers,
+            length: self.length,
+        })
     }
 }
 
 /// Reads the lines up to the first empty one, and no further than [`MAX_HEAD`].
 pub(super) fn read_head(reader: &mut impl BufRead) -> String {
-    let lines = reader.take(MAX_HEAD).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+    let lines = reader
+        .take(MAX_HEAD)
+        .lines()
+        .map_while(Result::ok)
+        .take_while(|line| !line.is_empty());
     lines.map(|line| line + "\r\n").collect::<String>() + "\r\n"
 }
 
@@ -61,7 +70,12 @@ pub(super) fn read_request(reader: &mut impl BufRead) -> Option<Request> {
         }
         headers += &format!("{name}: {value}\r\n");
     }
-    Some(Request { method: parsed.method?.to_owned(), target: parsed.path?.parse().ok()?, headers, length })
+    Some(Request {
+        method: parsed.method?.to_owned(),
+        target: parsed.path?.parse().ok()?,
+        headers,
+        length,
+    })
 }
 
 #[cfg(test)]
@@ -72,16 +86,29 @@ mod tests {
     #[test]
     fn a_head_that_is_too_long_is_refused_and_not_cut() {
         let head = |size| format!("GET http://a/ HTTP/1.1\r\nA: {}\r\n\r\n", "a".repeat(size));
-        assert_eq!([60 << 10, 64 << 10].map(|size| read_request(&mut head(size).as_bytes()).is_some()), [true, false]);
+        assert_eq!(
+            [60 << 10, 64 << 10].map(|size| read_request(&mut head(size).as_bytes()).is_some()),
+            [true, false]
+        );
     }
 
     #[test]
     fn fuzzed_requests_pass_on_no_header_of_the_proxys_and_no_second_request() {
         let post = "POST http://example.com:80/a?b HTTP/1.1\r\nContent-Length: 2\r\nProxy-Authorization: x\r\n\r\nhi";
-        crate::fuzz::bytes(1, &[post, "CONNECT [::1]:443 HTTP/1.1\r\nHost: a\r\n\r\n"], |mut bytes| {
-            let Some(Request { target, headers, .. }) = read_request(&mut bytes) else { return false };
-            assert!(headers.lines().all(|line| line.contains(": ") && !line.starts_with("proxy-authorization:")));
-            Host::of(&target).is_some()
-        });
+        crate::fuzz::bytes(
+            1,
+            &[post, "CONNECT [::1]:443 HTTP/1.1\r\nHost: a\r\n\r\n"],
+            |mut bytes| {
+                let Some(Request { target, headers, .. }) = read_request(&mut bytes) else {
+                    return false;
+                };
+                assert!(
+                    headers
+                        .lines()
+                        .all(|line| line.contains(": ") && !line.starts_with("proxy-authorization:"))
+                );
+                Host::of(&target).is_some()
+            },
+        );
     }
 }

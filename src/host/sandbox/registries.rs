@@ -27,7 +27,9 @@ impl Registries {
 
     pub fn is_a_project_file(&self, path: &str) -> bool {
         let name = path.rsplit('/').next().unwrap_or(path);
-        self.project_files.iter().any(|pattern| fits(pattern, name) || path.ends_with(pattern))
+        self.project_files
+            .iter()
+            .any(|pattern| fits(pattern, name) || path.ends_with(pattern))
     }
 
     /// Lists the registries' hosts.
@@ -44,7 +46,11 @@ impl Registries {
             hosts.extend(settings_of(&files::text_or_empty(&file)).flat_map(hosts_in));
         }
         for text in project_texts {
-            hosts.extend(settings_of(text).filter(|line| names_a_registry(line)).flat_map(hosts_in));
+            hosts.extend(
+                settings_of(text)
+                    .filter(|line| names_a_registry(line))
+                    .flat_map(hosts_in),
+            );
         }
         hosts
     }
@@ -54,7 +60,9 @@ impl Registries {
 fn names_a_registry(line: &str) -> bool {
     let key = line.split("://").next().unwrap_or_default().to_lowercase();
     let key = key.trim_start();
-    ["registry", "index", "find-links"].iter().any(|word| key.contains(word))
+    ["registry", "index", "find-links"]
+        .iter()
+        .any(|word| key.contains(word))
         || ["url", "-i ", "-f "].iter().any(|start| key.starts_with(start))
 }
 
@@ -71,7 +79,9 @@ fn settings_of(text: &str) -> impl Iterator<Item = &str> {
 
 fn hosts_in(text: &str) -> impl Iterator<Item = Host> {
     let words = text.split(|letter: char| letter.is_whitespace() || "\"'<>,|=+".contains(letter));
-    words.filter(|word| word.starts_with("http://") || word.starts_with("https://")).filter_map(Host::parse)
+    words
+        .filter(|word| word.starts_with("http://") || word.starts_with("https://"))
+        .filter_map(Host::parse)
 }
 
 #[cfg(test)]
@@ -83,7 +93,11 @@ mod tests {
         let text = "@own:registry=https://npm.test/a\r\nregistry = \"sparse+https://crates.test/\"\n--index-url http://me:pw@pip.test:81/s\n\
                     Homepage = \"https://home.test\"\n# registry=https://old.test\nregistry-proxy=http://proxy.test:3128";
         let hosts = Registries::known().unwrap().hosts(&[text.to_owned()]);
-        let own: Vec<_> = hosts.iter().map(Host::to_string).filter(|host| host.contains(".test")).collect();
+        let own: Vec<_> = hosts
+            .iter()
+            .map(Host::to_string)
+            .filter(|host| host.contains(".test"))
+            .collect();
         assert_eq!(own, ["npm.test:443", "crates.test:443", "pip.test:81"]);
     }
 }

@@ -30,7 +30,11 @@ pub struct CredentialCommand {
 impl CredentialCommand {
     pub fn new(argv: impl IntoIterator<Item = impl Into<OsString>>) -> CredentialCommand {
         let dir = std::env::home_dir().filter(|home| home.is_dir()).unwrap_or("/".into());
-        CredentialCommand { argv: argv.into_iter().map(Into::into).collect(), env: Environment::inherited(), dir }
+        CredentialCommand {
+            argv: argv.into_iter().map(Into::into).collect(),
+            env: Environment::inherited(),
+            dir,
+        }
     }
 
     pub fn with(
@@ -62,7 +66,11 @@ impl CredentialCommand {
         let mut input = File::options().read(true).write(true).open(&pipe)?;
         input.write_all(lines.as_bytes())?;
         let output = self.run(&pipe, |so_far| so_far.lines().any(&is_the_answer))?;
-        output.lines().find(|line| is_the_answer(line)).map(str::to_owned).context("it gave no answer")
+        output
+            .lines()
+            .find(|line| is_the_answer(line))
+            .map(str::to_owned)
+            .context("it gave no answer")
     }
 
     fn run(&self, stdin: &Path, is_done: impl Fn(&str) -> bool) -> Result<String> {
@@ -82,7 +90,11 @@ impl CredentialCommand {
                 Stream::Out => {}
                 Stream::Err => stderr.push(bytes),
             }
-            Ok(if is_done(&output) { Flow::EndWithin(Duration::ZERO) } else { Flow::Continue })
+            Ok(if is_done(&output) {
+                Flow::EndWithin(Duration::ZERO)
+            } else {
+                Flow::Continue
+            })
         })?;
         let program = self.argv[0].display();
         let complaint = redaction::line(&stderr.excerpt(), 400);

@@ -27,10 +27,29 @@ const GIT_LOCATIONS: [&str; 8] = [
 pub const FARM_PREFIX: &str = "AUTOCODE_FARM_";
 
 /// A name with one of these among its `_`-separated words is taken for a credential.
-const SECRET_WORDS: [&str; 9] = ["KEY", "KEYS", "PAT", "PASS", "AUTH", "AUTHORIZATION", "COOKIE", "DSN", "WEBHOOK"];
+const SECRET_WORDS: [&str; 9] = [
+    "KEY",
+    "KEYS",
+    "PAT",
+    "PASS",
+    "AUTH",
+    "AUTHORIZATION",
+    "COOKIE",
+    "DSN",
+    "WEBHOOK",
+];
 /// So is a name with a word that ends in one of these, as `PGPASSWORD` does.
-const SECRET_ENDINGS: [&str; 9] =
-    ["TOKEN", "SECRET", "SECRETS", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "CREDENTIALS", "APIKEY"];
+const SECRET_ENDINGS: [&str; 9] = [
+    "TOKEN",
+    "SECRET",
+    "SECRETS",
+    "PASSWORD",
+    "PASSWD",
+    "PASSPHRASE",
+    "CREDENTIAL",
+    "CREDENTIALS",
+    "APIKEY",
+];
 
 /// The environment variables for a process that we start.
 #[derive(Clone, Debug)]
@@ -47,14 +66,22 @@ impl Environment {
 
     /// Leaves out the credentials, but for those in `except`. A name there may hold one `*`.
     pub fn without_credentials(mut self, except: &[impl AsRef<str>]) -> Self {
-        let is_kept = |name: &OsStr| except.iter().any(|pattern| fits(pattern.as_ref(), &name.to_string_lossy()));
-        self.0.retain(|name, value| is_kept(name) || !is_credential(name, value));
+        let is_kept = |name: &OsStr| {
+            except
+                .iter()
+                .any(|pattern| fits(pattern.as_ref(), &name.to_string_lossy()))
+        };
+        self.0
+            .retain(|name, value| is_kept(name) || !is_credential(name, value));
         self
     }
 
     /// Leaves out the variables that are named, but for those in `except`.
     pub fn without(mut self, names: &[String], except: &[String]) -> Self {
-        for name in names.iter().filter(|name| !except.iter().any(|pattern| fits(pattern, name))) {
+        for name in names
+            .iter()
+            .filter(|name| !except.iter().any(|pattern| fits(pattern, name)))
+        {
             self.0.remove(OsStr::new(name));
         }
         self
@@ -63,7 +90,11 @@ impl Environment {
     /// The names of the variables that `without_credentials` takes out.
     pub fn credential_names(self, except: &[impl AsRef<str>]) -> Vec<String> {
         let kept = self.clone().without_credentials(except);
-        self.0.into_keys().filter(|name| !kept.0.contains_key(name)).flat_map(OsString::into_string).collect()
+        self.0
+            .into_keys()
+            .filter(|name| !kept.0.contains_key(name))
+            .flat_map(OsString::into_string)
+            .collect()
     }
 
     /// The values of the credentials among the variables. Of a URL, only the password is given.
@@ -93,7 +124,10 @@ impl Environment {
 
     /// A digest of the variables, without those that a shell keeps for itself.
     pub fn digest(&self) -> String {
-        let given = self.0.iter().filter(|(name, _)| !["_", "SHLVL", "PWD", "OLDPWD"].iter().any(|own| name == own));
+        let given = self
+            .0
+            .iter()
+            .filter(|(name, _)| !["_", "SHLVL", "PWD", "OLDPWD"].iter().any(|own| name == own));
         digest(&given.collect::<Vec<_>>(), 16)
     }
 
@@ -104,7 +138,12 @@ impl Environment {
 
 impl<'a> FromIterator<(&'a str, &'a str)> for Environment {
     fn from_iter<T: IntoIterator<Item = (&'a str, &'a str)>>(pairs: T) -> Self {
-        Environment(pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
+        Environment(
+            pairs
+                .into_iter()
+                .map(|(name, value)| (name.into(), value.into()))
+                .collect(),
+        )
     }
 }
 
@@ -135,8 +174,10 @@ pub fn assignments(text: &str) -> impl Iterator<Item = (&str, &str)> {
 pub fn entries(text: &str) -> impl Iterator<Item = (&str, &str, &str)> {
     static ENTRY: LazyLock<Regex> = LazyLock::new(|| {
         let value = r#""((?:\\.|[^"\\])*)"|'([^']*)'|([^\r\n]*)"#;
-        Regex::new(&format!(r"(?m)^[ \t]*(?:export )?[ \t]*([^\s=#]+)[ \t]*=[ \t]*(?:{value})"))
-            .expect("the pattern is valid")
+        Regex::new(&format!(
+            r"(?m)^[ \t]*(?:export )?[ \t]*([^\s=#]+)[ \t]*=[ \t]*(?:{value})"
+        ))
+        .expect("the pattern is valid")
     });
     ENTRY.captures_iter(text.trim_start_matches('\u{feff}')).map(|found| {
         let part = |number| found.get(number).map(|part| part.as_str());
@@ -150,7 +191,9 @@ pub fn entries(text: &str) -> impl Iterator<Item = (&str, &str, &str)> {
 
 /// One of the XDG base folders: the variable's value, or its usual place below the home folder.
 pub fn user_folder(variable: &str, below_home: &str) -> Option<PathBuf> {
-    let named = env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    let named = env::var_os(variable)
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute());
     named.or_else(|| Some(env::home_dir()?.join(below_home)))
 }
 
@@ -161,9 +204,24 @@ mod tests {
     #[test]
     fn credentials_are_known_by_name_or_by_a_password_in_a_url() {
         let judge = |(name, value): &(&str, &str)| is_credential(name.as_ref(), value.as_ref());
-        let secret = [("OPENAI_API_KEY", ""), ("npm_config__authToken", ""), ("PGPASSWORD", ""), ("SSH_AUTH_SOCK", "")];
-        assert!(secret.iter().chain(&[("DATABASE_URL", "postgres://me:pw@db/x"), ("MYSQL_PWD", "")]).all(judge));
-        let plain = [("PATH", ""), ("GIT_AUTHOR_NAME", ""), ("TOKENIZERS_PARALLELISM", ""), ("GIT_CONFIG_KEY_0", "")];
+        let secret = [
+            ("OPENAI_API_KEY", ""),
+            ("npm_config__authToken", ""),
+            ("PGPASSWORD", ""),
+            ("SSH_AUTH_SOCK", ""),
+        ];
+        assert!(
+            secret
+                .iter()
+                .chain(&[("DATABASE_URL", "postgres://me:pw@db/x"), ("MYSQL_PWD", "")])
+                .all(judge)
+        );
+        let plain = [
+            ("PATH", ""),
+            ("GIT_AUTHOR_NAME", ""),
+            ("TOKENIZERS_PARALLELISM", ""),
+            ("GIT_CONFIG_KEY_0", ""),
+        ];
         assert!(!plain.iter().chain(&[("REMOTE", "ssh://git@host:22/a@b")]).any(judge));
     }
 }

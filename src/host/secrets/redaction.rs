@@ -20,7 +20,10 @@ const SHAPES: [(&[&str], &str); 9] = [
         &["private key"],
         r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----((-{0,4}[^-])*-{5,}END [A-Z ]*-----|(\s|\\n|[\w+/=]{16,})*)",
     ),
-    (&["private key"], r"([\w+/=]{4,}\r?\n)+-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----"),
+    (
+        &["private key"],
+        r"([\w+/=]{4,}\r?\n)+-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----",
+    ),
     (
         &[
             "ghp_",
@@ -40,21 +43,39 @@ const SHAPES: [(&[&str], &str); 9] = [
         ],
         r"(?P<keep>^|\\[nrt]|\[[0-9;]*m|[^A-Za-z0-9-])(gh[pousr]_[A-Za-z0-9]{16,}|github_pat_\w{16,}|sk-[\w-]{16,}|[rs]k_live_\w{16,}|A[KS]IA[A-Z0-9]{16,}|xox[abprs]-[\w-]{16,}|npm_[A-Za-z0-9]{36}|glpat-[\w-]{20,}|AIza[\w-]{35})",
     ),
-    (&["authorization"], r#"(?i)(?P<keep>authorization["']?\s*[:=]\s*["']?(bearer|basic|token) +)[\w.~+/=-]{4,}"#),
+    (
+        &["authorization"],
+        r#"(?i)(?P<keep>authorization["']?\s*[:=]\s*["']?(bearer|basic|token) +)[\w.~+/=-]{4,}"#,
+    ),
     (&["://"], r"(?P<keep>://[^\s/:@]*:)[^\s/@]+(?P<after>@)"),
     (&["://"], r"(?P<keep>https?://)[\w-]{20,}(?P<after>@)"),
-    (KEYS, r#"(?i)(?P<keep>(?P<name>NAMES)\\?["']?[ \t]*[:=][ \t]*\\?["'])(?P<value>[^\s"'\\$<{\[,;)][^\n"'\\]{3,})"#),
-    (KEYS, r"(?i)(?P<keep>(?P<name>NAMES)=)(?P<value>[\w.~+/@!#%^*-]([\w.~+/=@!#%^*$-]|&\w){3,})"),
+    (
+        KEYS,
+        r#"(?i)(?P<keep>(?P<name>NAMES)\\?["']?[ \t]*[:=][ \t]*\\?["'])(?P<value>[^\s"'\\$<{\[,;)][^\n"'\\]{3,})"#,
+    ),
+    (
+        KEYS,
+        r"(?i)(?P<keep>(?P<name>NAMES)=)(?P<value>[\w.~+/@!#%^*-]([\w.~+/=@!#%^*$-]|&\w){3,})",
+    ),
     // With a space and no quotes it is as often prose or code, so the value must look made up.
-    (KEYS, r"(?i)(?P<keep>(?P<prose>expected |invalid )?(NAMES)( ?:| =) ?)(?P<bare>[\w.~+/@!#%^*-]{6,}=*\(?)"),
+    (
+        KEYS,
+        r"(?i)(?P<keep>(?P<prose>expected |invalid )?(NAMES)( ?:| =) ?)(?P<bare>[\w.~+/@!#%^*-]{6,}=*\(?)",
+    ),
 ];
 const KEYS: &[&str] = &["key", "secret", "token", "pass", "_pwd"];
 const NAMES: &str = "(api|access|secret|private)[_-]?key|secret|token|passw(or)?d|[a-z]_pass|[a-z]_pwd";
 
 static PATTERNS: [OnceLock<Regex>; SHAPES.len()] = [const { OnceLock::new() }; SHAPES.len()];
 
-static KNOWN: LazyLock<RwLock<BTreeSet<String>>> =
-    LazyLock::new(|| RwLock::new(Environment::inherited().secrets().filter(|value| is_distinctive(value)).collect()));
+static KNOWN: LazyLock<RwLock<BTreeSet<String>>> = LazyLock::new(|| {
+    RwLock::new(
+        Environment::inherited()
+            .secrets()
+            .filter(|value| is_distinctive(value))
+            .collect(),
+    )
+});
 
 /// A password such as `postgres` is an ordinary word too, and taking it out would spoil commands and paths.
 fn is_distinctive(value: &str) -> bool {
@@ -79,7 +100,9 @@ pub fn remember_assignments(text: &str) {
 /// Remembers the credentials in an engine's sign-in.
 pub fn remember_document(value: &Value) {
     for (key, value) in value.as_object().into_iter().flatten() {
-        let is_secret = ["token", "key", "secret"].iter().any(|word| key.to_lowercase().ends_with(word))
+        let is_secret = ["token", "key", "secret"]
+            .iter()
+            .any(|word| key.to_lowercase().ends_with(word))
             || ["access", "refresh"].contains(&key.as_str());
         match value.as_str() {
             Some(secret) if is_secret => remember(secret),
@@ -138,7 +161,9 @@ fn mark_all(text: &str, mark: fn(&str) -> String) -> String {
             continue;
         }
         let pattern = pattern.get_or_init(|| Regex::new(&shape.replace("NAMES", NAMES)).expect("the pattern is valid"));
-        marked = pattern.replace_all(&marked, |found: &Captures| replacement(found, mark)).into_owned();
+        marked = pattern
+            .replace_all(&marked, |found: &Captures| replacement(found, mark))
+            .into_owned();
     }
     marked
 }
@@ -170,7 +195,9 @@ pub fn plain(text: &str) -> String {
 pub fn inert(text: &str) -> String {
     let steers =
         |c: char| (c.is_control() && c != '\n') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.replace("\r\n", "\n").replace('\t', "    ").replace(steers, "\u{fffd}")
+    text.replace("\r\n", "\n")
+        .replace('\t', "    ")
+        .replace(steers, "\u{fffd}")
 }
 
 /// As much of the redacted text as fits in `bytes`, with a mark if there was more.
@@ -246,9 +273,16 @@ fn without_url_credentials(line: &str) -> Option<String> {
 fn sets_a_credential(line: &str) -> bool {
     let is_a_section_header = line.trim_start().starts_with('[');
     // npm puts a registry before the name, as in `//host/:_authToken=`.
-    let name = if line.starts_with("//") { line } else { line.split(['=', ':']).next().unwrap_or(line) };
+    let name = if line.starts_with("//") {
+        line
+    } else {
+        line.split(['=', ':']).next().unwrap_or(line)
+    };
     let name = name.to_lowercase();
-    !is_a_section_header && ["_auth", "token", "password", "extraheader"].iter().any(|word| name.contains(word))
+    !is_a_section_header
+        && ["_auth", "token", "password", "extraheader"]
+            .iter()
+            .any(|word| name.contains(word))
 }
 
 #[cfg(test)]
@@ -272,10 +306,22 @@ mod tests {
             (format!("a ghp_{BODY}, github_pat_{BODY}."), "a X, X."),
             (format!("\u{1b}[1msk-ant-api03-{BODY}\\nsk-{BODY}"), "\u{1b}[1mX\\nX"),
             (format!("id AKIA{}", &BODY.to_uppercase()[..16]), "id X"),
-            (format!("-H 'Authorization: Bearer {BODY}'"), "-H 'Authorization: Bearer X'"),
-            ("API_KEY=abcd make; password=hunter2".into(), "API_KEY=X make; password=X"),
-            (r#"{"client_secret": "open-sesame"} secret: hunter2"#.into(), r#"{"client_secret": "X"} secret: X"#),
-            ("SECRET_KEY=a&b=cdef && DB_PASS='open sesame' go".into(), "SECRET_KEY=X && DB_PASS='X' go"),
+            (
+                format!("-H 'Authorization: Bearer {BODY}'"),
+                "-H 'Authorization: Bearer X'",
+            ),
+            (
+                "API_KEY=abcd make; password=hunter2".into(),
+                "API_KEY=X make; password=X",
+            ),
+            (
+                r#"{"client_secret": "open-sesame"} secret: hunter2"#.into(),
+                r#"{"client_secret": "X"} secret: X"#,
+            ),
+            (
+                "SECRET_KEY=a&b=cdef && DB_PASS='open sesame' go".into(),
+                "SECRET_KEY=X && DB_PASS='X' go",
+            ),
             (format!("https://{BODY}@host/a sk_live_{BODY}"), "https://X@host/a X"),
             ("postgres://me:pw@db/x".into(), "postgres://me:X@db/x"),
             (format!("a\n{begin}\n{BODY}\n{end}\nb"), "a\nX\nb"),
@@ -313,6 +359,9 @@ mod tests {
     fn a_settings_file_keeps_its_registry_and_loses_its_credentials() {
         let npm =
             "registry=https://me:pw@npm.test/\n//npm.test/:_authToken=abc\n[http]\n\textraheader = x y\nfund=false";
-        assert_eq!(settings_without_secrets(npm), "registry=https://npm.test/\n[http]\nfund=false");
+        assert_eq!(
+            settings_without_secrets(npm),
+            "registry=https://npm.test/\n[http]\nfund=false"
+        );
     }
 }

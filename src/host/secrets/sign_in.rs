@@ -34,11 +34,16 @@ pub struct Token {
 
 impl Token {
     pub fn lasting(value: String, seconds: i64) -> Token {
-        Token { value, expires_at: Some(Timestamp::now().as_second().saturating_add(seconds)) }
+        Token {
+            value,
+            expires_at: Some(Timestamp::now().as_second().saturating_add(seconds)),
+        }
     }
 
     fn is_spent(&self, refused: Option<&str>) -> bool {
-        let has_expired = self.expires_at.is_some_and(|time| time < Timestamp::now().as_second() + MARGIN_SECONDS);
+        let has_expired = self
+            .expires_at
+            .is_some_and(|time| time < Timestamp::now().as_second() + MARGIN_SECONDS);
         has_expired || refused == Some(&self.value)
     }
 }
@@ -105,7 +110,12 @@ pub struct SignIn {
 
 impl Credential for SignIn {
     fn secret(&self, refused: Option<&str>) -> Result<String> {
-        current(&self.file, refused, || self.token_in(&read(&self.file)?), || self.renew())
+        current(
+            &self.file,
+            refused,
+            || self.token_in(&read(&self.file)?),
+            || self.renew(),
+        )
     }
 }
 
@@ -113,9 +123,16 @@ impl SignIn {
     fn token_in(&self, document: &Value) -> Result<Token> {
         let section = document.pointer(&self.section).unwrap_or(&Value::Null);
         let value = section[self.token_key].as_str().filter(|token| !token.is_empty());
-        let value = value.with_context(|| format!("{} holds no token", self.file.display()))?.to_owned();
-        let expiry = section[self.expiry_key].as_f64().filter(|milliseconds| *milliseconds > 0.0);
-        Ok(Token { value, expires_at: expiry.map(|milliseconds| (milliseconds / 1000.0) as i64) })
+        let value = value
+            .with_context(|| format!("{} holds no token", self.file.display()))?
+            .to_owned();
+        let expiry = section[self.expiry_key]
+            .as_f64()
+            .filter(|milliseconds| *milliseconds > 0.0);
+        Ok(Token {
+            value,
+            expires_at: expiry.map(|milliseconds| (milliseconds / 1000.0) as i64),
+        })
     }
 
     fn renew(&self) -> Result<()> {
@@ -215,6 +232,9 @@ mod tests {
             assert!(saved["b"] == "theirs" && !folder.exists());
             saved["a"]["access"].clone()
         };
-        assert_eq!([after("old", "new"), after("old", ""), after("other", "new")], ["new", "old", "other"]);
+        assert_eq!(
+            [after("old", "new"), after("old", ""), after("other", "new")],
+            ["new", "old", "other"]
+        );
     }
 }

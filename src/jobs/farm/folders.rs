@@ -27,9 +27,15 @@ pub fn fresh(home: &str, key: &str) -> PathBuf {
 
 /// The last list with this key, if it can be continued. One that cannot be read is treated as absent.
 pub fn unfinished(home: &str, key: &str) -> Option<PathBuf> {
-    let last = all(home).into_iter().find(|folder| folder.to_string_lossy().ends_with(key))?;
+    let last = all(home)
+        .into_iter()
+        .find(|folder| folder.to_string_lossy().ends_with(key))?;
     let list = database::read::<JobList>(&last).ok()??;
-    if list.is_finished() || list.is_cancelled() { None } else { Some(last) }
+    if list.is_finished() || list.is_cancelled() {
+        None
+    } else {
+        Some(last)
+    }
 }
 
 /// Removes the lists that have been idle for a week, and returns their names.

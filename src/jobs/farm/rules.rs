@@ -93,7 +93,10 @@ impl JobList {
     }
 
     pub fn failed(&self) -> usize {
-        self.results.iter().filter(|result| **result == JobResult::Failed).count()
+        self.results
+            .iter()
+            .filter(|result| **result == JobResult::Failed)
+            .count()
     }
 
     /// It is `None` while the journal says that the list is at work.
@@ -102,7 +105,11 @@ impl JobList {
             return Some(Stop::complete(None));
         }
         let cause = self.stop.clone()?;
-        Some(if self.is_cancelled { Stop::cancelled(cause) } else { Stop::paused(cause) })
+        Some(if self.is_cancelled {
+            Stop::cancelled(cause)
+        } else {
+            Stop::paused(cause)
+        })
     }
 
     pub fn invocations(&self) -> u32 {
@@ -115,7 +122,9 @@ impl JobList {
 
     /// Whether a result from this invocation is about the source that the job has now.
     pub fn still_counts(&self, job: usize, invocation: u32) -> bool {
-        self.groups.get(self.group_of(job)).is_some_and(|group| invocation >= group.since)
+        self.groups
+            .get(self.group_of(job))
+            .is_some_and(|group| invocation >= group.since)
     }
 }
 
@@ -129,7 +138,11 @@ impl Machine for JobList {
         let mut count = 0;
         let mut groups = Vec::new();
         for size in start.group_sizes {
-            groups.push(Group { jobs: count..count + size, source: None, since: 0 });
+            groups.push(Group {
+                jobs: count..count + size,
+                source: None,
+                since: 0,
+            });
             count += size;
         }
         JobList {
@@ -151,13 +164,13 @@ impl Machine for JobList {
                 Err(Refusal(format!("job {job} is not open")))
             }
             Event::Cancelled if self.is_cancelled => Ok(Vec::new()),
-            Event::Cancelled if self.is_finished() => {
-                Err(Refusal("This farm run is complete, so there is nothing to cancel.".to_owned()))
-            }
+            Event::Cancelled if self.is_finished() => Err(Refusal(
+                "This farm run is complete, so there is nothing to cancel.".to_owned(),
+            )),
             Event::Crashed(_) | Event::Stopped(_) if self.stop.is_some() => Ok(Vec::new()),
-            Event::Crashed(error) if !RestartPolicy::default().allows(self.crashes) => {
-                Ok(vec![Event::Stopped(format!("The runner failed {} times. Last, {error}", self.crashes + 1))])
-            }
+            Event::Crashed(error) if !RestartPolicy::default().allows(self.crashes) => Ok(vec![Event::Stopped(
+                format!("The runner failed {} times. Last, {error}", self.crashes + 1),
+            )]),
             _ => Ok(vec![input]),
         }
     }
@@ -179,7 +192,11 @@ impl Machine for JobList {
                 self.first_open = 0;
             }
             Event::Finished { job, receipt } => {
-                self.results[*job] = if receipt.passed() { JobResult::Passed } else { JobResult::Failed };
+                self.results[*job] = if receipt.passed() {
+                    JobResult::Passed
+                } else {
+                    JobResult::Failed
+                };
             }
             Event::Crashed(_) => self.crashes += 1,
             Event::Stopped(why) => self.stop = Some(why.clone()),
@@ -223,13 +240,19 @@ mod tests {
             while !list.is_finished() {
                 let due = list.next();
                 let width = rng.usize(1..5);
-                let finished = |job| Event::Finished { job, receipt: Box::default() };
+                let finished = |job| Event::Finished {
+                    job,
+                    receipt: Box::default(),
+                };
                 let input = match rng.u8(..10) {
                     _ if due.is_empty() => {
                         for source in sources.iter_mut() {
                             *source = ["a", "a", "a", "b"][rng.usize(..4)].into();
                         }
-                        Event::Began { width, sources: sources.clone() }
+                        Event::Began {
+                            width,
+                            sources: sources.clone(),
+                        }
                     }
                     0 => Event::Stopped(String::new()),
                     1 | 2 => Event::Crashed(String::new()),
@@ -249,7 +272,9 @@ mod tests {
             }
             results.retain(|(job, invocation, _)| list.still_counts(*job, *invocation));
             results.sort();
-            let expected: Vec<_> = (0..list.count()).map(|job| (job, sources[list.group_of(job)].clone())).collect();
+            let expected: Vec<_> = (0..list.count())
+                .map(|job| (job, sources[list.group_of(job)].clone()))
+                .collect();
             assert_eq!(
                 Vec::from_iter(results.into_iter().map(|(job, _, source)| (job, source))),
                 expected,

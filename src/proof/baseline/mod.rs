@@ -27,21 +27,34 @@ pub struct BaselineComparison {
 pub fn read(text: &str, root: Option<&str>, drops_dependency_prefixes: bool) -> Result<BaselineRun> {
     let plain = anstream::adapter::strip_str(&text.replace("\r\n", "\n")).to_string();
     let mut text = plain.trim_start_matches('\u{feff}').to_owned();
-    if let Some(root) = root.map(|root| root.trim_end_matches('/')).filter(|root| !root.is_empty()) {
-        let whole = Regex::new(&format!(r#"(?m)(^|[^\w./-]|file://){}([^\w.-]|$)"#, regex_lite::escape(root)))?;
+    if let Some(root) = root
+        .map(|root| root.trim_end_matches('/'))
+        .filter(|root| !root.is_empty())
+    {
+        let whole = Regex::new(&format!(
+            r#"(?m)(^|[^\w./-]|file://){}([^\w.-]|$)"#,
+            regex_lite::escape(root)
+        ))?;
         text = whole.replace_all(&text, "${1}ROOT${2}").into_owned();
     }
     if drops_dependency_prefixes {
         let frame = Regex::new(r"(?m)^( *❯ (?:\S+ )*?)(?:\.\./)+node_modules/")?;
         text = frame.replace_all(&text, "${1}node_modules/").into_owned();
     }
-    let record = if text.trim_start().starts_with('<') { of_junit(text.trim_start())? } else { vitest::read(&text)? };
+    let record = if text.trim_start().starts_with('<') {
+        of_junit(text.trim_start())?
+    } else {
+        vitest::read(&text)?
+    };
     ensure!(record.tests > 0, "it reports no test");
     Ok(record)
 }
 
 fn of_junit(xml: &str) -> Result<BaselineRun> {
-    let mut record = BaselineRun { format: "junit", ..BaselineRun::default() };
+    let mut record = BaselineRun {
+        format: "junit",
+        ..BaselineRun::default()
+    };
     let mut seen = BTreeSet::new();
     for case in junit::parse(xml)? {
         let name = case.full_name();
@@ -61,8 +74,16 @@ fn of_junit(xml: &str) -> Result<BaselineRun> {
 
 /// An error means that the two runs cannot be compared.
 pub fn compare(baseline: &BaselineRun, candidate: &BaselineRun) -> Result<BaselineComparison> {
-    ensure!(baseline.format == candidate.format, "one is {} and the other is {}", baseline.format, candidate.format);
-    for (what, old, new) in [("tests", baseline.tests, candidate.tests), ("files", baseline.files, candidate.files)] {
+    ensure!(
+        baseline.format == candidate.format,
+        "one is {} and the other is {}",
+        baseline.format,
+        candidate.format
+    );
+    for (what, old, new) in [
+        ("tests", baseline.tests, candidate.tests),
+        ("files", baseline.files, candidate.files),
+    ] {
         ensure!(new >= old, "the candidate has fewer {what}: {new}, against {old}");
     }
     ensure!(
@@ -82,7 +103,10 @@ pub fn compare(baseline: &BaselineRun, candidate: &BaselineRun) -> Result<Baseli
             Some(_) => comparison.changed_failures.push(name.clone()),
         }
     }
-    let baseline_only = baseline.failures.keys().filter(|name| !candidate.failures.contains_key(*name));
+    let baseline_only = baseline
+        .failures
+        .keys()
+        .filter(|name| !candidate.failures.contains_key(*name));
     comparison.baseline_only_failures = baseline_only.cloned().collect();
     Ok(comparison)
 }

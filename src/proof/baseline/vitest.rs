@@ -14,24 +14,41 @@ pub fn read(text: &str) -> Result<BaselineRun> {
     let is_unhandled =
         |line: &&str| line.starts_with(RULE) && (line.contains("Unhandled") || line.contains("Uncaught"));
     ensure!(!lines.iter().any(is_unhandled), "it reports unhandled errors");
-    let summaries: Vec<_> = (0..lines.len()).filter(|at| lines[*at].trim_start().starts_with("Test Files ")).collect();
-    let &[end] = &summaries[..] else { bail!("it is not the log of one finished run of Vitest's default reporter") };
-    let row = |label: &str| lines[end..].iter().find_map(|line| line.trim_start().strip_prefix(label));
+    let summaries: Vec<_> = (0..lines.len())
+        .filter(|at| lines[*at].trim_start().starts_with("Test Files "))
+        .collect();
+    let &[end] = &summaries[..] else {
+        bail!("it is not the log of one finished run of Vitest's default reporter")
+    };
+    let row = |label: &str| {
+        lines[end..]
+            .iter()
+            .find_map(|line| line.trim_start().strip_prefix(label))
+    };
     ensure!(row("Duration ").is_some(), "it ends before its summary does");
     ensure!(row("Errors ").is_none(), "it reports unhandled errors");
     let files = counts(row("Test Files "))?;
     let tests = counts(row("Tests "))?;
 
     let FailureList { failures, failed_tests } = list_failures(&lines[..end])?;
-    let failed_files: BTreeSet<_> =
-        failures.keys().flat_map(|name| name.split(" > ").next()?.split(" [ ").next()).collect();
+    let failed_files: BTreeSet<_> = failures
+        .keys()
+        .flat_map(|name| name.split(" > ").next()?.split(" [ ").next())
+        .collect();
     let count = |counts: &BTreeMap<&str, usize>, kind| counts.get(kind).copied().unwrap_or(0);
-    for (what, listed, stated) in
-        [("tests", failed_tests, count(&tests, "failed")), ("files", failed_files.len(), count(&files, "failed"))]
-    {
-        ensure!(listed == stated, "it lists {listed} failed {what}, and its summary says {stated}");
+    for (what, listed, stated) in [
+        ("tests", failed_tests, count(&tests, "failed")),
+        ("files", failed_files.len(), count(&files, "failed")),
+    ] {
+        ensure!(
+            listed == stated,
+            "it lists {listed} failed {what}, and its summary says {stated}"
+        );
     }
-    let disabled = ["skipped", "todo", "expected fail"].map(|kind| count(&tests, kind)).iter().sum();
+    let disabled = ["skipped", "todo", "expected fail"]
+        .map(|kind| count(&tests, kind))
+        .iter()
+        .sum();
     Ok(BaselineRun {
         format: "vitest",
         tests: tests.values().sum(),
@@ -59,7 +76,11 @@ fn list_failures(lines: &[&str]) -> Result<FailureList> {
     let mut diagnostic = Vec::new();
     for line in lines.iter().copied().chain([RULE]) {
         let is_a_rule = line.starts_with(RULE);
-        let name = if section.is_some() { line.trim_start().strip_prefix("FAIL ").map(str::trim) } else { None };
+        let name = if section.is_some() {
+            line.trim_start().strip_prefix("FAIL ").map(str::trim)
+        } else {
+            None
+        };
         if is_a_rule || name.is_some() && !diagnostic.is_empty() {
             let signature = diagnostic.join("\n").trim().to_owned();
             for name in names.drain(..) {
@@ -73,7 +94,9 @@ fn list_failures(lines: &[&str]) -> Result<FailureList> {
             diagnostic.clear();
         }
         if is_a_rule
-            && let Some(title) = ["Failed Suites", "Failed Tests"].into_iter().find(|title| line.contains(title))
+            && let Some(title) = ["Failed Suites", "Failed Tests"]
+                .into_iter()
+                .find(|title| line.contains(title))
         {
             section = Some(title);
         }
@@ -88,7 +111,8 @@ fn list_failures(lines: &[&str]) -> Result<FailureList> {
 
 /// Reads a row of the summary, such as `2 failed | 1 passed (3)`.
 fn counts(row: Option<&str>) -> Result<BTreeMap<&str, usize>> {
-    row.and_then(parse_counts).context("its summary has no tests, or does not add up")
+    row.and_then(parse_counts)
+        .context("its summary has no tests, or does not add up")
 }
 
 fn parse_counts(row: &str) -> Option<BTreeMap<&str, usize>> {
@@ -98,6 +122,8 @@ fn parse_counts(row: &str) -> Option<BTreeMap<&str, usize>> {
         let (count, kind) = part.split_once(' ')?;
         counts.insert(kind, count.parse().ok()?);
     }
-    let sum = counts.values().try_fold(0_usize, |sum, count| sum.checked_add(*count))?;
+    let sum = counts
+        .values()
+        .try_fold(0_usize, |sum, count| sum.checked_add(*count))?;
     (total.parse() == Ok(sum)).then_some(counts)
 }

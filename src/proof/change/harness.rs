@@ -21,13 +21,20 @@ pub fn find_support(roles: &mut BTreeMap<String, FileRole>, candidate: &ChangeSi
     let setups = setup_files(candidate)?;
     let modules = roles.keys().flat_map(|path| rust_modules(path));
     let parent_paths: BTreeSet<_> = modules.flat_map(|module| module.possible_parents).collect();
-    let targets = if parent_paths.is_empty() { Vec::new() } else { test_targets(candidate)? };
+    let targets = if parent_paths.is_empty() {
+        Vec::new()
+    } else {
+        test_targets(candidate)?
+    };
     let parents = candidate.parse(parent_paths.iter().map(String::as_str))?;
     let is_only_for_tests = |module: RustModule| {
         let mut declarers = module.possible_parents.iter().filter_map(|file| parents.get(file));
         declarers.any(|parent| parent.declares_for_tests(module.name))
     };
-    for (path, role) in roles.iter_mut().filter(|(_, role)| matches!(role, FileRole::Product | FileRole::Test)) {
+    for (path, role) in roles
+        .iter_mut()
+        .filter(|(_, role)| matches!(role, FileRole::Product | FileRole::Test))
+    {
         let stem = path.rsplit_once('.').map_or(&path[..], |(stem, _)| stem);
         let is_a_setup = Language::of(path) == Some(Language::JavaScript)
             && setups.iter().any(|setup| setup == path || setup == stem);
@@ -50,7 +57,9 @@ struct RustModule<'a> {
 /// The module that a Rust file is, and each module that it is within.
 fn rust_modules(path: &str) -> Vec<RustModule<'_>> {
     let mut modules = Vec::new();
-    let Some(stem) = path.strip_suffix(".rs") else { return modules };
+    let Some(stem) = path.strip_suffix(".rs") else {
+        return modules;
+    };
     let mut module_path = stem.trim_end_matches("/mod");
     loop {
         let (folder, name) = split(module_path);
@@ -65,7 +74,11 @@ fn rust_modules(path: &str) -> Vec<RustModule<'_>> {
 
 /// The files that a `[[test]]` table names, wherever they are.
 fn test_targets(side: &ChangeSide) -> Result<Vec<String>> {
-    let manifests = side.entries.keys().map(String::as_str).filter(|path| split(path).1 == "Cargo.toml");
+    let manifests = side
+        .entries
+        .keys()
+        .map(String::as_str)
+        .filter(|path| split(path).1 == "Cargo.toml");
     let mut found = Vec::new();
     for (path, text) in side.read(manifests)? {
         let folder = path.trim_end_matches("Cargo.toml");
@@ -81,14 +94,19 @@ fn test_targets(side: &ChangeSide) -> Result<Vec<String>> {
 
 /// What the configuration of Vitest or Jest has it run ahead of each test file.
 fn setup_files(side: &ChangeSide) -> Result<Vec<String>> {
-    let is_settings =
-        |path: &&String| ["vite", "jest.config", "package.json"].iter().any(|name| split(path).1.starts_with(name));
+    let is_settings = |path: &&String| {
+        ["vite", "jest.config", "package.json"]
+            .iter()
+            .any(|name| split(path).1.starts_with(name))
+    };
     let mut found = Vec::new();
     for (path, bytes) in side.read(side.entries.keys().filter(is_settings).map(String::as_str))? {
         let folder = &path[..path.rfind('/').map_or(0, |slash| slash + 1)];
         let text = String::from_utf8_lossy(&bytes);
         for setting in text.split("setupFiles").skip(1) {
-            let Some((_, rest)) = setting.split_once(':') else { continue };
+            let Some((_, rest)) = setting.split_once(':') else {
+                continue;
+            };
             let value = rest.split([']', '}']).next().unwrap_or_default();
             // Every second piece lies between quotes.
             for name in value.split(['"', '\'']).skip(1).step_by(2) {
@@ -114,10 +132,19 @@ fn is_a_makefile(path: &str) -> bool {
 /// if the two agree on that.
 pub fn with_test_settings_of(path: &str, ours: &[u8], theirs: &[u8]) -> Option<String> {
     if is_a_makefile(path) {
-        return Some(with_test_rules_of(str::from_utf8(ours).ok()?, str::from_utf8(theirs).ok()?));
+        return Some(with_test_rules_of(
+            str::from_utf8(ours).ok()?,
+            str::from_utf8(theirs).ok()?,
+        ));
     }
     let is_toml = split(path).1 == "Cargo.toml";
-    let read = |bytes| if is_toml { toml::from_slice(bytes).ok() } else { serde_json::from_slice(bytes).ok() };
+    let read = |bytes| {
+        if is_toml {
+            toml::from_slice(bytes).ok()
+        } else {
+            serde_json::from_slice(bytes).ok()
+        }
+    };
     let mut ours: Value = read(ours)?;
     let theirs: Value = read(theirs)?;
     let mut differing = test_settings_in(&theirs);
@@ -127,18 +154,31 @@ pub fn with_test_settings_of(path: &str, ours: &[u8], theirs: &[u8]) -> Option<S
     }
     for pointer in &differing {
         let (table, key) = split(pointer);
-        let Some(table) = ours.pointer_mut(table).and_then(Value::as_object_mut) else { continue };
+        let Some(table) = ours.pointer_mut(table).and_then(Value::as_object_mut) else {
+            continue;
+        };
         table.remove(key);
         if let Some(value) = theirs.pointer(pointer) {
             table.insert(key.to_owned(), value.clone());
         }
     }
-    if is_toml { toml::to_string(&ours).ok() } else { Some(ours.to_string()) }
+    if is_toml {
+        toml::to_string(&ours).ok()
+    } else {
+        Some(ours.to_string())
+    }
 }
 
 /// The JSON pointers of the settings that can decide how the tests of `manifest` run.
 fn test_settings_in(manifest: &Value) -> Vec<String> {
-    let fixed = ["/jest", "/test", "/package/autotests", "/lib/test", "/lib/doctest", "/lib/harness"];
+    let fixed = [
+        "/jest",
+        "/test",
+        "/package/autotests",
+        "/lib/test",
+        "/lib/doctest",
+        "/lib/harness",
+    ];
     let mut pointers = Vec::from(fixed.map(str::to_owned));
     for (name, _) in manifest["scripts"].as_object().into_iter().flatten() {
         // How the product is built goes with the product.
@@ -161,7 +201,9 @@ fn with_test_rules_of(ours: &str, theirs: &str) -> String {
     let mut merged = String::new();
     for paragraph in &our_paragraphs {
         let is_replaced = paragraph.test_target.is_some()
-            && their_paragraphs.iter().any(|other| other.test_target == paragraph.test_target);
+            && their_paragraphs
+                .iter()
+                .any(|other| other.test_target == paragraph.test_target);
         if !is_replaced {
             merged += &paragraph.text;
         }
@@ -182,7 +224,10 @@ fn paragraphs(makefile: &str) -> Vec<Paragraph<'_>> {
     for line in makefile.lines() {
         match found.last_mut() {
             Some(paragraph) if line.starts_with(['\t', ' ']) => paragraph.text.extend([line, "\n"]),
-            _ => found.push(Paragraph { test_target: test_target(line), text: format!("{line}\n") }),
+            _ => found.push(Paragraph {
+                test_target: test_target(line),
+                text: format!("{line}\n"),
+            }),
         }
     }
     found

@@ -60,20 +60,34 @@ impl<'a> Change<'a> {
         harness::find_support(&mut parts, &candidate)?;
         let moved = repository.renames(&base.revision.tree, &candidate.revision.tree)?;
         let old_sources = base.parse(parts.keys().map(String::as_str))?;
-        let old: BTreeMap<_, _> = old_sources.into_iter().map(|(path, source)| (path, Arc::new(source))).collect();
-        let code = parts.iter().filter(|(_, role)| !matches!(role, FileRole::Data | FileRole::Manifest));
+        let old: BTreeMap<_, _> = old_sources
+            .into_iter()
+            .map(|(path, source)| (path, Arc::new(source)))
+            .collect();
+        let code = parts
+            .iter()
+            .filter(|(_, role)| !matches!(role, FileRole::Data | FileRole::Manifest));
         let mut edited = Vec::new();
         for (path, new) in candidate.parse(code.map(|(path, _)| path.as_str()))? {
             let old_path = moved.get(&path).unwrap_or(&path);
             let origin = old.get(old_path).cloned();
             edited.push(compare(parts[&path], origin, new, path));
         }
-        Ok(Change { base, candidate, parts, old, edited })
+        Ok(Change {
+            base,
+            candidate,
+            parts,
+            old,
+            edited,
+        })
     }
 
     /// The paths that differ and have this role.
     pub fn paths(&self, role: FileRole) -> impl Iterator<Item = &str> {
-        self.parts.iter().filter(move |(_, own)| **own == role).map(|(path, _)| path.as_str())
+        self.parts
+            .iter()
+            .filter(move |(_, own)| **own == role)
+            .map(|(path, _)| path.as_str())
     }
 
     /// The candidate's tests on the base's product code.
@@ -104,7 +118,11 @@ impl<'a> Change<'a> {
 
     /// Adds the edits that give the candidate the base's documented examples.
     fn add_old_examples(&self, edits: &mut BTreeMap<String, TreeEdit>) -> Result<()> {
-        for file in self.edited.iter().filter(|file| self.parts[&file.path] == FileRole::Product) {
+        for file in self
+            .edited
+            .iter()
+            .filter(|file| self.parts[&file.path] == FileRole::Product)
+        {
             let Some(old) = &file.old else { continue };
             let with_old_tests = match edits.get(&file.path) {
                 Some(TreeEdit::Rewrite(_, text)) => ParsedSource::parse(&file.path, text.as_bytes()),
@@ -112,7 +130,10 @@ impl<'a> Change<'a> {
             };
             let text = with_old_tests.as_ref().unwrap_or(&file.new).with_examples_of(old);
             if text != file.new.text {
-                edits.insert(file.path.clone(), TreeEdit::Rewrite(self.candidate.entries[&file.path].clone(), text));
+                edits.insert(
+                    file.path.clone(),
+                    TreeEdit::Rewrite(self.candidate.entries[&file.path].clone(), text),
+                );
             }
         }
         // A README can be a crate's documentation, or a file of doctests.
@@ -130,7 +151,9 @@ impl<'a> Change<'a> {
     pub fn keeps_examples(&self) -> bool {
         let kept: BTreeSet<_> = self.edited.iter().flat_map(|file| file.new.examples()).collect();
         let sources = self.paths(FileRole::Product).filter_map(|path| self.old.get(path));
-        sources.flat_map(|source| source.examples()).all(|old| kept.contains(&old))
+        sources
+            .flat_map(|source| source.examples())
+            .all(|old| kept.contains(&old))
     }
 
     /// The candidate, with the base's fixtures, mocks and harness.
@@ -160,7 +183,10 @@ impl<'a> Change<'a> {
         donor: &ChangeSide,
         target: &ChangeSide,
     ) -> Result<()> {
-        let sources = self.paths(FileRole::Product).filter(|path| layout::may_hold_tests(path)).collect();
+        let sources = self
+            .paths(FileRole::Product)
+            .filter(|path| layout::may_hold_tests(path))
+            .collect();
         self.merge_shared_files(edits, sources, donor, target)
     }
 
@@ -206,7 +232,9 @@ fn compare(role: FileRole, old: Option<Arc<ParsedSource>>, new: ParsedSource, pa
     let after: Vec<_> = new.text.lines().collect();
     let mut added = BTreeSet::new();
     let mut gaps = BTreeSet::new();
-    let diff = TextDiff::configure().timeout(std::time::Duration::from_secs(5)).diff_slices(&before, &after);
+    let diff = TextDiff::configure()
+        .timeout(std::time::Duration::from_secs(5))
+        .diff_slices(&before, &after);
     for (tag, _, lines) in diff.ops().iter().map(similar::DiffOp::as_tag_tuple) {
         match tag {
             DiffTag::Equal => {}
@@ -217,11 +245,21 @@ fn compare(role: FileRole, old: Option<Arc<ParsedSource>>, new: ParsedSource, pa
         }
     }
     let line_of = |byte: usize| new.text[..byte].matches('\n').count() + 1;
-    let test_regions: Vec<_> =
-        new.test_regions().into_iter().map(|region| line_of(region.start)..=line_of(region.end)).collect();
+    let test_regions: Vec<_> = new
+        .test_regions()
+        .into_iter()
+        .map(|region| line_of(region.start)..=line_of(region.end))
+        .collect();
     let is_product =
         |line: &usize| role == FileRole::Product && !test_regions.iter().any(|region| region.contains(line));
     let (product_lines, test_lines) = new.code_lines(&added).into_iter().partition(is_product);
     gaps.retain(is_product);
-    EditedFile { path, old, new, product_lines, test_lines, gaps }
+    EditedFile {
+        path,
+        old,
+        new,
+        product_lines,
+        test_lines,
+        gaps,
+    }
 }

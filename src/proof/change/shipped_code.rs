@@ -27,25 +27,38 @@ pub fn find_product(roles: &mut BTreeMap<String, FileRole>, base: &ChangeSide, c
 
 /// Whether a file lies in a folder named `test` within the product, which holds no tests or which the product imports.
 fn is_shipped(path: &str, side: &ChangeSide) -> Result<bool> {
-    let Some(folder) = upwards(split(path).0).find(|folder| split(folder).1 == "test") else { return Ok(false) };
+    let Some(folder) = upwards(split(path).0).find(|folder| split(folder).1 == "test") else {
+        return Ok(false);
+    };
     let (parent, _) = split(folder);
     let is_at_a_top = parent.is_empty()
         || side.is_the_package(parent)
-        || side.entries.keys().any(|other| split(other).0 == parent && declares_dependencies(other));
+        || side
+            .entries
+            .keys()
+            .any(|other| split(other).0 == parent && declares_dependencies(other));
     let without_the_folder = format!("{parent}/{}", below(folder, path).unwrap_or(path));
     if is_at_a_top || side.part(&without_the_folder) != FileRole::Product {
         return Ok(false);
     }
-    let inside: Vec<_> =
-        side.entries.keys().map(String::as_str).filter(|other| below(folder, other).is_some()).collect();
+    let inside: Vec<_> = side
+        .entries
+        .keys()
+        .map(String::as_str)
+        .filter(|other| below(folder, other).is_some())
+        .collect();
     let has_tests = inside.iter().any(|other| side.part(other) == FileRole::Test)
         || side.parse(inside)?.values().any(|source| !source.tests().is_empty());
     if !has_tests {
         return Ok(true);
     }
     let module = path.rsplit_once('.').map_or(path, |(stem, _)| split(stem).1);
-    let importers = side.grep(&format!("(import|from|require|use|mod).*test([./:]+{module}|.* import .*{module})"))?;
-    Ok(importers.iter().any(|importer| Language::of(importer).is_some() && side.part(importer) == FileRole::Product))
+    let importers = side.grep(&format!(
+        "(import|from|require|use|mod).*test([./:]+{module}|.* import .*{module})"
+    ))?;
+    Ok(importers
+        .iter()
+        .any(|importer| Language::of(importer).is_some() && side.part(importer) == FileRole::Product))
 }
 
 fn loses_an_assertion(path: &str, base: &ChangeSide, candidate: &ChangeSide) -> Result<bool> {
@@ -55,6 +68,8 @@ fn loses_an_assertion(path: &str, base: &ChangeSide, candidate: &ChangeSide) -> 
 }
 
 fn shape_around_tests(path: &str, side: &ChangeSide) -> Result<TestShape> {
-    let Some(source) = side.parse([path])?.remove(path) else { return Ok(TestShape::default()) };
+    let Some(source) = side.parse([path])?.remove(path) else {
+        return Ok(TestShape::default());
+    };
     Ok(source.shape(&source.ranges_around_tests(), &ChangedNames::default()))
 }

@@ -20,7 +20,11 @@ pub struct ChangeSide<'a> {
 
 impl<'a> ChangeSide<'a> {
     pub fn of(repository: &'a Repository, revision: &Revision) -> Result<Self> {
-        Ok(ChangeSide { repository, revision: revision.clone(), entries: repository.entries(&revision.tree)? })
+        Ok(ChangeSide {
+            repository,
+            revision: revision.clone(),
+            entries: repository.entries(&revision.tree)?,
+        })
     }
 
     pub fn part(&self, path: &str) -> FileRole {
@@ -41,7 +45,11 @@ impl<'a> ChangeSide<'a> {
     pub fn read<'p>(&self, paths: impl IntoIterator<Item = &'p str>) -> Result<BTreeMap<String, Vec<u8>>> {
         let found = paths.into_iter().filter_map(|path| self.entries.get_key_value(path));
         let (paths, files): (Vec<_>, Vec<_>) = found.filter(|(_, entry)| entry.is_file()).unzip();
-        Ok(paths.into_iter().cloned().zip(self.repository.contents(&files)?).collect())
+        Ok(paths
+            .into_iter()
+            .cloned()
+            .zip(self.repository.contents(&files)?)
+            .collect())
     }
 
     /// Parses those of `paths` that are source. A file that cannot be parsed is left out.

@@ -21,7 +21,10 @@ const RUNNER_CHECKS: [(&[&str], &str); 4] = [
     (&["FAIL Required test coverage"], "the coverage threshold"),
     (&["Jest: ", "threshold"], "the coverage threshold"),
     (&["Vitest caught ", "unhandled error"], "the check for unhandled errors"),
-    (&["generated asynchronous activity after the test ended"], "the check for errors after a test's end"),
+    (
+        &["generated asynchronous activity after the test ended"],
+        "the check for errors after a test's end",
+    ),
 ];
 
 /// One run of a command that has ended, with the folder that its hooks wrote to.
@@ -63,32 +66,46 @@ impl FinishedCommand<'_> {
         for (call, report) in self.calls() {
             let mut own = self.read(&report);
             has_a_failed_call |= report.exit_code.is_some_and(|code| code != 0);
-            own.calls.push(RunnerCall { units: own.tests.keys().map(|id| id.unit.clone()).collect(), ..call });
+            own.calls.push(RunnerCall {
+                units: own.tests.keys().map(|id| id.unit.clone()).collect(),
+                ..call
+            });
             parts.push(own);
         }
         let mut results = combine(parts);
         if !self.receipt.passed() {
             for (call, _) in &self.hooked_command.expected {
                 if results.calls.iter().all(|made| made.label() != call.label()) {
-                    results.faults.push(self.fault(call.label(), "the command failed before it"));
+                    results
+                        .faults
+                        .push(self.fault(call.label(), "the command failed before it"));
                 }
             }
         }
         results.was_stopped = self.receipt.exit_code.is_none();
         results.is_cut_short |= results.was_stopped;
         if results.was_stopped && results.faults.is_empty() {
-            results.faults.push(self.fault(self.hooked_command.command.text(), &self.why_stopped()));
+            results
+                .faults
+                .push(self.fault(self.hooked_command.command.text(), &self.why_stopped()));
         }
         let stale = self.left_file("stale");
-        let stale = stale.split('\0').filter_map(|file| Path::new(file).strip_prefix(self.root).ok()?.to_str());
+        let stale = stale
+            .split('\0')
+            .filter_map(|file| Path::new(file).strip_prefix(self.root).ok()?.to_str());
         results.stale_files = stale.map(str::to_owned).collect();
-        results.endings.insert(self.hooked_command.command.text(), self.ending(has_a_failed_call));
+        results
+            .endings
+            .insert(self.hooked_command.command.text(), self.ending(has_a_failed_call));
         results
     }
 
     fn ending(&self, has_a_failed_call: bool) -> CommandEnding {
         // The job's own command is our script, which means nothing to a reader.
-        let receipt = Receipt { command: self.hooked_command.command.text(), ..self.receipt.clone() };
+        let receipt = Receipt {
+            command: self.hooked_command.command.text(),
+            ..self.receipt.clone()
+        };
         let line = &self.hooked_command.command.line;
         let mut failed_quality_checks = self.failed_linters();
         if has_a_failed_call {
@@ -109,7 +126,12 @@ impl FinishedCommand<'_> {
             may_be_a_step = !is_explained;
         }
         let failed_step = (may_be_a_step && !receipt.passed()).then(|| receipt.clone());
-        CommandEnding { receipt, passed, failed_quality_checks, failed_step }
+        CommandEnding {
+            receipt,
+            passed,
+            failed_quality_checks,
+            failed_step,
+        }
     }
 
     /// A command may call one linter several times, so its failures are numbered.
@@ -119,20 +141,33 @@ impl FinishedCommand<'_> {
         for name in self.left_file("failed-linters").lines() {
             let count = counts.entry(name.to_owned()).or_insert(0);
             *count += 1;
-            failed.insert(if *count == 1 { name.to_owned() } else { format!("{name} (call {count})") });
+            failed.insert(if *count == 1 {
+                name.to_owned()
+            } else {
+                format!("{name} (call {count})")
+            });
         }
         failed
     }
 
     fn failed_runner_checks(&self) -> impl Iterator<Item = &'static str> {
-        let is_said = |words: &[&str]| self.log.lines().any(|line| words.iter().all(|word| line.contains(word)));
-        RUNNER_CHECKS.into_iter().filter(move |(words, _)| is_said(words)).map(|(_, name)| name)
+        let is_said = |words: &[&str]| {
+            self.log
+                .lines()
+                .any(|line| words.iter().all(|word| line.contains(word)))
+        };
+        RUNNER_CHECKS
+            .into_iter()
+            .filter(move |(words, _)| is_said(words))
+            .map(|(_, name)| name)
     }
 
     /// A runner's report, and a fault wherever that does not account for how the runner ended.
     fn read(&self, report: &RunnerReport) -> TestResults {
         let read = adapter_for(report.runner).read(report, &self.log);
-        let ending = report.exit_code.map_or(self.receipt.ending(), |code| format!("exit {code}"));
+        let ending = report
+            .exit_code
+            .map_or(self.receipt.ending(), |code| format!("exit {code}"));
         let why = match (&read, report.exit_code) {
             (_, None) if self.receipt.exit_code.is_none() => Some(self.why_stopped()),
             (Err(error), _) => Some(format!("{error:#} ({ending})")),
@@ -149,7 +184,10 @@ impl FinishedCommand<'_> {
         let mut results = read.unwrap_or_default();
         if let Some(why) = why {
             let fault = self.fault(report.label(), &why);
-            results.faults.push(SuiteFault { file: String::new(), ..SuiteFault::new(report, "", &fault.text) });
+            results.faults.push(SuiteFault {
+                file: String::new(),
+                ..SuiteFault::new(report, "", &fault.text)
+            });
         }
         results
     }
@@ -158,7 +196,10 @@ impl FinishedCommand<'_> {
         if self.receipt.timed_out {
             return format!("it was stopped after {} s", self.receipt.duration_ms / 1000);
         }
-        self.receipt.stopped_because.clone().unwrap_or("it was stopped".to_owned())
+        self.receipt
+            .stopped_because
+            .clone()
+            .unwrap_or("it was stopped".to_owned())
     }
 
     fn fault(&self, suite: String, why: &str) -> SuiteFault {
@@ -181,9 +222,17 @@ impl FinishedCommand<'_> {
         if !real_folder.starts_with(self.files.canonicalize().ok()?) {
             return None;
         }
-        let exit_code = read_left_file(&folder.join("exit")).ok().and_then(|text| text.trim().parse().ok());
+        let exit_code = read_left_file(&folder.join("exit"))
+            .ok()
+            .and_then(|text| text.trim().parse().ok());
         let runner = RunnerKind::from_hook_key(key)?;
-        let report = RunnerReport { runner, dir, folder, root: self.root.to_owned(), exit_code };
+        let report = RunnerReport {
+            runner,
+            dir,
+            folder,
+            root: self.root.to_owned(),
+            exit_code,
+        };
         let call = self.call_behind(&report, key, number.parse().ok()?);
         Some((call, report))
     }

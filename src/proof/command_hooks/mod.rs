@@ -32,17 +32,38 @@ use crate::model::proof_record::TestId;
 use crate::model::scope::upwards;
 
 const HOOKS: [(&str, &str); 12] = [
-    ("autocode_mutants.py", include_str!("../../../config/hooks/autocode_mutants.py")),
-    ("autocode_pytest.py", include_str!("../../../config/hooks/autocode_pytest.py")),
-    ("autocode_report.py", include_str!("../../../config/hooks/autocode_report.py")),
-    ("autocode_start.py", include_str!("../../../config/hooks/autocode_start.py")),
-    ("autocode_unittest.py", include_str!("../../../config/hooks/autocode_unittest.py")),
-    ("autocode_watch.py", include_str!("../../../config/hooks/autocode_watch.py")),
+    (
+        "autocode_mutants.py",
+        include_str!("../../../config/hooks/autocode_mutants.py"),
+    ),
+    (
+        "autocode_pytest.py",
+        include_str!("../../../config/hooks/autocode_pytest.py"),
+    ),
+    (
+        "autocode_report.py",
+        include_str!("../../../config/hooks/autocode_report.py"),
+    ),
+    (
+        "autocode_start.py",
+        include_str!("../../../config/hooks/autocode_start.py"),
+    ),
+    (
+        "autocode_unittest.py",
+        include_str!("../../../config/hooks/autocode_unittest.py"),
+    ),
+    (
+        "autocode_watch.py",
+        include_str!("../../../config/hooks/autocode_watch.py"),
+    ),
     ("linters.txt", include_str!("../../../config/hooks/linters.txt")),
     ("node_report.mjs", include_str!("../../../config/hooks/node_report.mjs")),
     ("node_watch.cjs", include_str!("../../../config/hooks/node_watch.cjs")),
     ("shim.sh", include_str!("../../../config/hooks/shim.sh")),
-    ("sitecustomize.py", include_str!("../../../config/hooks/sitecustomize.py")),
+    (
+        "sitecustomize.py",
+        include_str!("../../../config/hooks/sitecustomize.py"),
+    ),
     ("start.sh", include_str!("../../../config/hooks/start.sh")),
 ];
 /// The folder for the report of a command that writes JUnit XML.
@@ -73,7 +94,10 @@ impl<'a> HookedCommand<'a> {
         let selects = !only.is_empty() && suite.route != SelectionRoute::WholeSuite && !suite.calls.is_empty();
         let mut expected = Vec::new();
         for call in suite.calls.iter().filter(|call| call.command == command.text()) {
-            let tests: Vec<_> = only.iter().filter(|test| selects && suite.is_run_by(call, test)).collect();
+            let tests: Vec<_> = only
+                .iter()
+                .filter(|test| selects && suite.is_run_by(call, test))
+                .collect();
             if !selects || !tests.is_empty() {
                 expected.push((call, tests));
             }
@@ -82,7 +106,15 @@ impl<'a> HookedCommand<'a> {
         if is_selective && expected.is_empty() {
             return None;
         }
-        Some(HookedCommand { suite, command, expected, is_selective, keeps_going, has_hooks: true, mode })
+        Some(HookedCommand {
+            suite,
+            command,
+            expected,
+            is_selective,
+            keeps_going,
+            has_hooks: true,
+            mode,
+        })
     }
 
     /// Fills the job's folder `files`, and returns the script that the job runs from `root`, the top of its tree.
@@ -155,13 +187,20 @@ impl<'a> HookedCommand<'a> {
         let write = |name: &str, content: &str| files::put(&files.join(name), content);
         for (call, tests) in &self.expected {
             let place = call.place(root);
-            let request =
-                RunnerRequest { only: tests.clone(), mode: self.mode, folder: files.join("calls").join(&place), root };
+            let request = RunnerRequest {
+                only: tests.clone(),
+                mode: self.mode,
+                folder: files.join("calls").join(&place),
+                root,
+            };
             let words = call.words_in([files, root]);
             let own_arguments = words.get(1..).unwrap_or_default();
             let arguments = adapter_for(call.runner).arguments(own_arguments, &request);
             let for_the_shell: Vec<_> = arguments.iter().map(|word| quote(word)).collect();
-            write(&format!("orders/{place}/arguments.sh"), &format!("set -- {}\n", for_the_shell.join(" ")))?;
+            write(
+                &format!("orders/{place}/arguments.sh"),
+                &format!("set -- {}\n", for_the_shell.join(" ")),
+            )?;
             let whole = json!({"arguments": arguments, "units": request.unit_files(), "names": request.names()});
             write(&format!("orders/{place}/order.json"), &whole.to_string())?;
         }
@@ -169,10 +208,21 @@ impl<'a> HookedCommand<'a> {
     }
 
     fn python_mode(&self, root: &Path) -> String {
-        let measured = if let Mode::Measure(files) = self.mode { files } else { &[] };
-        let measured: Vec<_> =
-            measured.iter().filter(|file| file.ends_with(".py")).map(|file| root.join(file)).collect();
-        let batch = if let Mode::Fork(batch) = self.mode { Some(batch) } else { None };
+        let measured = if let Mode::Measure(files) = self.mode {
+            files
+        } else {
+            &[]
+        };
+        let measured: Vec<_> = measured
+            .iter()
+            .filter(|file| file.ends_with(".py"))
+            .map(|file| root.join(file))
+            .collect();
+        let batch = if let Mode::Fork(batch) = self.mode {
+            Some(batch)
+        } else {
+            None
+        };
         let stops_early = batch.is_some() || self.mode == Mode::StopEarly;
         json!({"stops_early": stops_early, "measured": measured, "root": root, "batch": batch}).to_string()
     }

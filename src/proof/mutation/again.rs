@@ -15,13 +15,26 @@ pub fn run(suite_runner: &mut SuiteRunner, change: &Change, proof: &ProofRecord)
     const PURPOSE: &str = "the suite, ahead of its mutants";
     let side = &change.candidate;
     let offer = suite_runner.offer(side)?;
-    let survey = SuiteSurvey { side, offer: &offer, inherited: &[], purpose: PURPOSE, is_base: false };
+    let survey = SuiteSurvey {
+        side,
+        offer: &offer,
+        inherited: &[],
+        purpose: PURPOSE,
+        is_base: false,
+    };
     let mut measured = survey.run(suite_runner)?;
     let tests: Vec<_> = proof.proven().map(|test| test.id.clone()).collect();
     if tests.iter().any(|test| !measured.results.tests.contains_key(test)) {
         measured.rerun(suite_runner, 0, PURPOSE)?;
         measured.suite.varying_names = varying_names::learn(&measured.results, &measured.reruns[0]);
     }
-    settle_route(suite_runner, &side.revision, &mut measured.suite, &tests, PURPOSE, time_limit_after(measured.took))?;
+    settle_route(
+        suite_runner,
+        &side.revision,
+        &mut measured.suite,
+        &tests,
+        PURPOSE,
+        time_limit_after(measured.took),
+    )?;
     changed_lines::run(suite_runner, change, &measured.suite, proof)
 }

@@ -29,21 +29,34 @@ pub fn run(
     let tests: Vec<_> = proof.proven().map(|test| test.id.clone()).collect();
     let check = MutationCheck {
         change,
-        target: MutationTarget { side: &change.candidate, suite, tests: &tests },
+        target: MutationTarget {
+            side: &change.candidate,
+            suite,
+            tests: &tests,
+        },
         deadline: started + BUDGET,
         full_limit: (Duration::from_millis(proof.proving_ms) * 10).max(MIN_TIME_LIMIT),
     };
     let mutants = mutants_of(change);
     // A build for each mutant would also be a set-up for each.
-    let outcomes = if suite_runner.check_runner.builds_each_revision(&suite_runner.dependencies) {
+    let outcomes = if suite_runner
+        .check_runner
+        .builds_each_revision(&suite_runner.dependencies)
+    {
         vec![MutantOutcome::NotRun; mutants.len()]
     } else {
         try_all(&check, suite_runner, &mutants)?
     };
     let having = |wanted: MutantOutcome| {
-        mutants.iter().zip(&outcomes).filter(move |(_, outcome)| **outcome == wanted).map(|(placed, _)| placed)
+        mutants
+            .iter()
+            .zip(&outcomes)
+            .filter(move |(_, outcome)| **outcome == wanted)
+            .map(|(placed, _)| placed)
     };
-    let noticed: Vec<_> = having(MutantOutcome::Caught).chain(having(MutantOutcome::Timeout)).collect();
+    let noticed: Vec<_> = having(MutantOutcome::Caught)
+        .chain(having(MutantOutcome::Timeout))
+        .collect();
     let is_touched = proof.diff_coverage.covered_lines > 0
         || touch::catches_by_running(&check, suite_runner, &noticed)?
         || touch::reaches_the_change(&check, suite_runner)?;
@@ -62,7 +75,12 @@ fn mutants_of<'a>(change: &'a Change) -> Vec<PlacedMutant<'a>> {
     let mut mutants = Vec::new();
     for file in &change.edited {
         for mutant in file.new.mutants(&file.product_lines) {
-            mutants.push(PlacedMutant { index: mutants.len(), path: &file.path, source: &file.new, mutant });
+            mutants.push(PlacedMutant {
+                index: mutants.len(),
+                path: &file.path,
+                source: &file.new,
+                mutant,
+            });
         }
     }
     mutants
@@ -90,8 +108,14 @@ fn try_all(
             }
         }
     }
-    let unsettled: Vec<_> = mutants.iter().filter(|placed| outcomes[placed.index].is_none()).collect();
-    for (index, outcome) in check.target.try_mutants(suite_runner, &mut others, &unsettled, mutants.len(), check)? {
+    let unsettled: Vec<_> = mutants
+        .iter()
+        .filter(|placed| outcomes[placed.index].is_none())
+        .collect();
+    for (index, outcome) in check
+        .target
+        .try_mutants(suite_runner, &mut others, &unsettled, mutants.len(), check)?
+    {
         outcomes[index] = Some(outcome);
     }
     Ok(outcomes.into_iter().flatten().collect())
@@ -99,7 +123,9 @@ fn try_all(
 
 fn worker_count(slots: usize, mutants: &[PlacedMutant]) -> usize {
     // A compiler keeps more than one core busy by itself.
-    let compiles = mutants.iter().any(|placed| matches!(placed.source.language, Language::Rust | Language::Go));
+    let compiles = mutants
+        .iter()
+        .any(|placed| matches!(placed.source.language, Language::Rust | Language::Go));
     let usable_slots = if compiles { slots / 2 } else { slots };
     usable_slots.min(MAX_WORKERS).min(mutants.len() / 2).max(1)
 }
@@ -119,7 +145,9 @@ fn can_fork(target: MutationTarget) -> bool {
 /// Deals the Python mutants out among the workers. A batch of one would save nothing, and is left out.
 fn fork_batches<'a>(mutants: &'a [PlacedMutant<'a>], worker_count: usize) -> Vec<Vec<&'a PlacedMutant<'a>>> {
     let mut batches = vec![Vec::new(); worker_count];
-    let forkable = mutants.iter().filter(|placed| placed.source.language == Language::Python);
+    let forkable = mutants
+        .iter()
+        .filter(|placed| placed.source.language == Language::Python);
     for (position, placed) in forkable.enumerate() {
         batches[position % worker_count].push(placed);
     }
@@ -133,9 +161,17 @@ fn try_in_forks(
     suite_runner: &mut SuiteRunner,
     batch: &[&PlacedMutant],
 ) -> Result<Vec<(usize, MutantOutcome)>, Fault> {
-    let time = suite_runner.check_runner.limits().time.unwrap_or(BUDGET).min(check.time_left());
+    let time = suite_runner
+        .check_runner
+        .limits()
+        .time
+        .unwrap_or(BUDGET)
+        .min(check.time_left());
     let request = MutantBatch {
-        mutants: batch.iter().map(|placed| (placed.path, &placed.mutant.splice)).collect(),
+        mutants: batch
+            .iter()
+            .map(|placed| (placed.path, &placed.mutant.splice))
+            .collect(),
         seconds: time.as_secs(),
         seconds_each: check.full_limit.as_secs(),
     };
@@ -147,8 +183,13 @@ fn try_in_forks(
     };
     let mut reported: Vec<Option<MutantOutcome>> = Vec::new();
     suite_runner.run_and_inspect(&check.change.candidate.revision, suite_run, |finished| {
-        let list = finished.calls().first().and_then(|(_, report)| report.read("fates").ok());
-        reported = list.and_then(|list| serde_json::from_str(&list).ok()).unwrap_or_default();
+        let list = finished
+            .calls()
+            .first()
+            .and_then(|(_, report)| report.read("fates").ok());
+        reported = list
+            .and_then(|list| serde_json::from_str(&list).ok())
+            .unwrap_or_default();
     })?;
     let mut outcomes = Vec::new();
     for (placed, outcome) in batch.iter().zip(reported) {

@@ -34,7 +34,8 @@ impl MutationCheck<'_> {
         purpose: &str,
     ) -> Result<VariantRun, Fault> {
         let revision = self.change.candidate.rewritten(texts)?;
-        self.target.run_tests(suite_runner, &revision, purpose, self.time_limit())
+        self.target
+            .run_tests(suite_runner, &revision, purpose, self.time_limit())
     }
 
     pub fn classify(&self, run: &VariantRun) -> MutantOutcome {
@@ -42,7 +43,11 @@ impl MutationCheck<'_> {
         let tests = self.target.tests;
         if results.was_stopped {
             // A run that the budget cut short might have ended within its full time.
-            return if run.limit < self.full_limit { MutantOutcome::NotRun } else { MutantOutcome::Timeout };
+            return if run.limit < self.full_limit {
+                MutantOutcome::NotRun
+            } else {
+                MutantOutcome::Timeout
+            };
         }
         let has_crashed = results.is_cut_short && results.faults.iter().all(|fault| fault.positions.is_empty());
         if tests.iter().any(|test| results.fails(test)) || has_crashed {

@@ -30,13 +30,23 @@ pub fn first_caught(
     let step = all.len().div_ceil(MAX_MUTANTS).max(1);
     let mut mutants = Vec::new();
     for (index, mutant) in all.into_iter().step_by(step).enumerate() {
-        mutants.push(PlacedMutant { index, path, source, mutant });
+        mutants.push(PlacedMutant {
+            index,
+            path,
+            source,
+            mutant,
+        });
     }
     let queue: Vec<_> = mutants.iter().collect();
     let judge = FirstCatch { target, limit };
     let outcomes = target.try_mutants(suite_runner, &mut [], &queue, mutants.len(), &judge)?;
-    let caught = outcomes.into_iter().find(|(_, outcome)| *outcome == MutantOutcome::Caught);
-    Ok(MutantSearch { caught: caught.map(|(index, _)| mutants[index].mutant.clone()), chosen: mutants.len() })
+    let caught = outcomes
+        .into_iter()
+        .find(|(_, outcome)| *outcome == MutantOutcome::Caught);
+    Ok(MutantSearch {
+        caught: caught.map(|(index, _)| mutants[index].mutant.clone()),
+        chosen: mutants.len(),
+    })
 }
 
 /// Counts a mutant as caught only if a test fails on it, and all of them pass on equal code.
@@ -67,7 +77,9 @@ impl MutantJudge for FirstCatch<'_> {
         // A test that reads the source as text, or fails by chance, also fails when the place is rewritten to no
         // effect.
         let revision = self.target.with_splice(placed, &placed.mutant.disguise)?;
-        let equal = self.target.run_tests(suite_runner, &revision, "the new test, on equal code", self.limit)?;
+        let equal = self
+            .target
+            .run_tests(suite_runner, &revision, "the new test, on equal code", self.limit)?;
         if tests.iter().all(|id| equal.results.passes(id)) {
             Ok(MutantOutcome::Caught)
         } else {

@@ -43,7 +43,12 @@ pub struct PlacedMutant<'a> {
 impl PlacedMutant<'_> {
     /// The span leaves out the changed text, which may hold a secret.
     pub fn span(&self) -> Span {
-        tracing::debug_span!("mutant", number = self.index + 1, file = self.path, line = self.mutant.line)
+        tracing::debug_span!(
+            "mutant",
+            number = self.index + 1,
+            file = self.path,
+            line = self.mutant.line
+        )
     }
 }
 
@@ -137,8 +142,11 @@ impl MutationTarget<'_> {
         purpose: &str,
         limit: Duration,
     ) -> Result<VariantRun, Fault> {
-        let suite_run =
-            SuiteRun { mode: Mode::StopEarly, limit: Some(limit), ..SuiteRun::of(purpose, self.suite, self.tests) };
+        let suite_run = SuiteRun {
+            mode: Mode::StopEarly,
+            limit: Some(limit),
+            ..SuiteRun::of(purpose, self.suite, self.tests)
+        };
         let mut results = TestResults::default();
         let mut has_alarm = false;
         suite_runner.run_and_inspect(revision, suite_run, |finished| {
@@ -146,6 +154,10 @@ impl MutationTarget<'_> {
             results.merge(finished.results());
         })?;
         self.suite.identify(&mut results);
-        Ok(VariantRun { results, limit, has_alarm })
+        Ok(VariantRun {
+            results,
+            limit,
+            has_alarm,
+        })
     }
 }

@@ -39,9 +39,12 @@ pub fn reaches_the_change(check: &MutationCheck, suite_runner: &mut SuiteRunner)
     let change = check.change;
     let Probes { trapped, disabled } = Probes::of(change);
     if trapped.is_empty() && disabled.is_empty() {
-        let edits_source =
-            change.paths(FileRole::Product).any(|path| change.edited.iter().any(|file| file.path == path));
-        let removes_a_file = change.paths(FileRole::Product).any(|path| !change.candidate.entries.contains_key(path));
+        let edits_source = change
+            .paths(FileRole::Product)
+            .any(|path| change.edited.iter().any(|file| file.path == path));
+        let removes_a_file = change
+            .paths(FileRole::Product)
+            .any(|path| !change.candidate.entries.contains_key(path));
         return Ok(!edits_source || removes_a_file);
     }
     if !trapped.is_empty() && springs_a_trap(check, suite_runner, trapped)? {
@@ -75,7 +78,9 @@ impl Probes {
                 continue;
             }
             let file = change.edited.iter().find(|file| file.path == path);
-            let traps = file.map(|file| file.new.traps(&file.product_lines, &file.gaps)).unwrap_or_default();
+            let traps = file
+                .map(|file| file.new.traps(&file.product_lines, &file.gaps))
+                .unwrap_or_default();
             match file {
                 Some(file) if !traps.is_empty() => probes.trapped.push(file.with(traps)),
                 // No trap fits into a constant, an import or data, so the question is whether it is used.
@@ -126,17 +131,29 @@ fn tells_code_from_text(
     if old_code.is_empty() {
         return Ok(false);
     }
-    let old_run = check.run_on(suite_runner, old_code, "the proving tests on the old code, with the new text")?;
+    let old_run = check.run_on(
+        suite_runner,
+        old_code,
+        "the proving tests on the old code, with the new text",
+    )?;
     if check.classify(&old_run) != MutantOutcome::Caught {
         return Ok(false);
     }
-    let new_run = check.run_on(suite_runner, new_code, "the proving tests on the new code, with the old text")?;
+    let new_run = check.run_on(
+        suite_runner,
+        new_code,
+        "the proving tests on the new code, with the old text",
+    )?;
     Ok(check.classify(&new_run) == MutantOutcome::Survived)
 }
 
 /// The edited source files that `rewrites` replace.
 fn edited_files<'a>(change: &'a Change, rewrites: &[Rewrite]) -> Vec<&'a EditedFile> {
-    change.edited.iter().filter(|file| rewrites.iter().any(|(path, _)| *path == file.path)).collect()
+    change
+        .edited
+        .iter()
+        .filter(|file| rewrites.iter().any(|(path, _)| *path == file.path))
+        .collect()
 }
 
 /// The file with a comment above each line that would get a trap. Its text changes, and its behaviour does not.
@@ -150,11 +167,26 @@ fn with_comments_for_traps(file: &EditedFile) -> Rewrite {
 }
 
 fn comment_sign(file: &EditedFile) -> &'static str {
-    if file.new.language == Language::Python { "#" } else { "//" }
+    if file.new.language == Language::Python {
+        "#"
+    } else {
+        "//"
+    }
 }
 
 /// The text of the changed lines stays, so a test that only looks for it still passes.
 fn commented_out(file: &EditedFile) -> String {
-    let sign = |number| if file.product_lines.contains(&number) { comment_sign(file) } else { "" };
-    file.new.text.split_inclusive('\n').zip(1..).flat_map(|(line, number)| [sign(number), line]).collect()
+    let sign = |number| {
+        if file.product_lines.contains(&number) {
+            comment_sign(file)
+        } else {
+            ""
+        }
+    };
+    file.new
+        .text
+        .split_inclusive('\n')
+        .zip(1..)
+        .flat_map(|(line, number)| [sign(number), line])
+        .collect()
 }

@@ -22,7 +22,9 @@ pub fn share_out<'a, Job: Sync, Output: Send>(
     let take_jobs = |suite_runner: &mut SuiteRunner<'a>| -> Result<Vec<Output>, Fault> {
         let mut outputs = Vec::new();
         while !is_over.load(Ordering::Relaxed) {
-            let Some(job) = jobs.get(next_job.fetch_add(1, Ordering::Relaxed)) else { break };
+            let Some(job) = jobs.get(next_job.fetch_add(1, Ordering::Relaxed)) else {
+                break;
+            };
             let result = work(suite_runner, job);
             if !matches!(result, Ok(ControlFlow::Continue(_))) {
                 is_over.store(true, Ordering::Relaxed);

@@ -35,10 +35,16 @@ pub struct CoverageTool {
 
 impl CoverageTool {
     pub fn built_in(name: &'static str) -> CoverageTool {
-        CoverageTool { name, install_check: None }
+        CoverageTool {
+            name,
+            install_check: None,
+        }
     }
 
     pub fn separate(name: &'static str, install_check: impl Into<String>) -> CoverageTool {
-        CoverageTool { name, install_check: Some(install_check.into()) }
+        CoverageTool {
+            name,
+            install_check: Some(install_check.into()),
+        }
     }
 }

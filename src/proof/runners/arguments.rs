@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 /// Quotes `word` for a shell.
 pub fn quote(word: &str) -> String {
-    shlex::try_quote(&word.replace('\0', "")).map(Into::into).unwrap_or_default()
+    shlex::try_quote(&word.replace('\0', ""))
+        .map(Into::into)
+        .unwrap_or_default()
 }
 
 /// Drops each of `flags`, and each of `valued` with its value.

@@ -37,13 +37,20 @@ impl RunnerCall {
     }
 
     pub fn program(&self, root: &Path) -> String {
-        self.words.first().map_or(String::new(), |word| word.replace(&self.recorded_in[1], &root.to_string_lossy()))
+        self.words.first().map_or(String::new(), |word| {
+            word.replace(&self.recorded_in[1], &root.to_string_lossy())
+        })
     }
 
     /// Its folder below `calls` and below `orders`.
     pub(in crate::proof) fn place(&self, root: &Path) -> String {
         let dir = root.join(&self.dir);
-        format!("{}{}/@{}", self.key, dir.to_string_lossy().trim_end_matches('/'), self.number)
+        format!(
+            "{}{}/@{}",
+            self.key,
+            dir.to_string_lossy().trim_end_matches('/'),
+            self.number
+        )
     }
 
     /// The program and its arguments, for a job with this hooks' folder and top.
@@ -61,14 +68,19 @@ impl RunnerCall {
                 None => unset.extend(["-u".to_owned(), name.clone()]),
             }
         }
-        let words: Vec<_> = [unset, set, self.words_in(folders)].concat().iter().map(|word| quote(word)).collect();
+        let words: Vec<_> = [unset, set, self.words_in(folders)]
+            .concat()
+            .iter()
+            .map(|word| quote(word))
+            .collect();
         let dir = quote(&folders[1].join(&self.dir).to_string_lossy());
         format!("cd {dir} && command -p env {}\n", words.join(" "))
     }
 
     fn moved(&self, text: &str, [files, root]: [&Path; 2]) -> String {
         let [old_files, old_root] = &self.recorded_in;
-        text.replace(old_files, &files.to_string_lossy()).replace(old_root, &root.to_string_lossy())
+        text.replace(old_files, &files.to_string_lossy())
+            .replace(old_root, &root.to_string_lossy())
     }
 }
 
@@ -79,7 +91,10 @@ pub(in crate::proof) fn changed_variables(at_start: &str, at_call: &str) -> BTre
     }
     let before = read(at_start);
     let after = read(at_call);
-    let names = before.keys().chain(after.keys()).filter(|name| before.get(*name) != after.get(*name));
+    let names = before
+        .keys()
+        .chain(after.keys())
+        .filter(|name| before.get(*name) != after.get(*name));
     names
         .filter(|name| !SHELL_VARIABLES.contains(name) && !name.starts_with("AUTOCODE_"))
         .map(|name| (name.to_string(), after.get(name).map(|value| value.to_string())))

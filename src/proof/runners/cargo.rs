@@ -23,13 +23,22 @@ impl TestRunner for Cargo {
         let (options, harness) = split_at(own, "--");
         let mut options = options.to_vec();
         let mut harness = harness.to_vec();
-        let targets: BTreeSet<_> =
-            request.units().into_iter().filter_map(|unit| split(unit).1.split_once(':')).collect();
+        let targets: BTreeSet<_> = request
+            .units()
+            .into_iter()
+            .filter_map(|unit| split(unit).1.split_once(':'))
+            .collect();
         // Cargo runs no doctest together with a named target, so a selection that has one takes the whole call.
         if !targets.is_empty() && targets.iter().all(|(kind, _)| *kind != "doc") {
             let all = ["--lib", "--bins", "--tests", "--examples", "--benches", "--all-targets"];
             options = without(&options, &all, &["--test", "--bin", "--example", "--bench"]);
-            let flag = |(kind, name)| if kind == "lib" { "--lib".to_owned() } else { format!("--{kind}={name}") };
+            let flag = |(kind, name)| {
+                if kind == "lib" {
+                    "--lib".to_owned()
+                } else {
+                    format!("--{kind}={name}")
+                }
+            };
             options.extend(targets.into_iter().map(flag).collect::<BTreeSet<_>>());
             if !request.names().is_empty() {
                 harness = without(&harness, &["--exact"], &[]);
@@ -51,14 +60,19 @@ impl TestRunner for Cargo {
         let mut results = TestResults::default();
         let mut targets = BTreeMap::new();
         for line in log.lines().filter(|line| line.starts_with(r#"{"reason":"#)) {
-            let Ok(message) = serde_json::from_str::<Value>(line) else { continue };
+            let Ok(message) = serde_json::from_str::<Value>(line) else {
+                continue;
+            };
             if let Some(fault) = compiler_error(report, &message) {
                 results.faults.push(fault);
             }
             targets.extend(targets_of(report, &message));
         }
         let sections = split_by_target(&log, &targets);
-        ensure!(!sections.is_empty() || !results.faults.is_empty() || report.exit_code == Some(0), "it ran no test");
+        ensure!(
+            !sections.is_empty() || !results.faults.is_empty() || report.exit_code == Some(0),
+            "it ran no test"
+        );
         for (target, lines) in sections {
             read_section(report, target, &lines, &mut results);
         }
@@ -81,8 +95,9 @@ struct Target {
 fn split_by_target<'a>(log: &'a str, targets: &'a BTreeMap<String, Target>) -> Vec<(&'a Target, Vec<&'a str>)> {
     let mut sections: Vec<(&Target, Vec<&str>)> = Vec::new();
     for line in log.lines() {
-        let executable =
-            line.strip_prefix("     Running ").and_then(|rest| rest.trim_end_matches(')').rsplit('/').next());
+        let executable = line
+            .strip_prefix("     Running ")
+            .and_then(|rest| rest.trim_end_matches(')').rsplit('/').next());
         let name = executable.or(line.strip_prefix("   Doc-tests "));
         if let Some(target) = name.and_then(|name| targets.get(name)) {
             sections.push((target, Vec::new()));
@@ -108,7 +123,11 @@ fn targets_of(report: &RunnerReport, artifact: &Value) -> Vec<(String, Target)> 
         home: split(&root_file).0.to_owned(),
     };
     let kind = text(&described["kind"][0]);
-    let kind = if ["bin", "test", "example", "bench"].contains(&kind.as_str()) { &kind } else { "lib" };
+    let kind = if ["bin", "test", "example", "bench"].contains(&kind.as_str()) {
+        &kind
+    } else {
+        "lib"
+    };
     let mut targets = Vec::new();
     if kind == "lib" {
         targets.push((name.replace('-', "_"), target_of_kind("doc")));
@@ -127,14 +146,24 @@ fn compiler_error(report: &RunnerReport, event: &Value) -> Option<SuiteFault> {
         return None;
     }
     let root_file = report.relative(event["target"]["src_path"].as_str()?);
-    let primary_spans = message["spans"].as_array()?.iter().filter(|span| span["is_primary"] == true);
-    let positions: Vec<_> = primary_spans.filter_map(|span| position_of(report, span, &root_file)).collect();
+    let primary_spans = message["spans"]
+        .as_array()?
+        .iter()
+        .filter(|span| span["is_primary"] == true);
+    let positions: Vec<_> = primary_spans
+        .filter_map(|span| position_of(report, span, &root_file))
+        .collect();
     let mut text = format!("Error: {}", message["message"].as_str().unwrap_or_default());
     for SourcePosition { file, line, column } in &positions {
         text += &format!("\n{file}:{line}:{}", column.unwrap_or(1));
     }
     let file = positions.first()?.file.clone();
-    Some(SuiteFault { suite: report.label(), file, text, positions })
+    Some(SuiteFault {
+        suite: report.label(),
+        file,
+        text,
+        positions,
+    })
 }
 
 /// Where a span of the compiler's lies, outside of any macro. `root_file` is that of the target which was compiled.
@@ -145,10 +174,16 @@ fn position_of(report: &RunnerReport, mut span: &Value, root_file: &str) -> Opti
     // The compiler names a file from the top of its workspace, which may lie above the suite's folder.
     let name = span["file_name"].as_str()?;
     let path_from = |dir| report.relative(&report.root.join(dir).join(name).to_string_lossy());
-    let in_the_target = upwards(&report.dir).map(path_from).find(|file| is_within(file, split(root_file).0));
+    let in_the_target = upwards(&report.dir)
+        .map(path_from)
+        .find(|file| is_within(file, split(root_file).0));
     let file = in_the_target.unwrap_or_else(|| report.relative(name));
     let number = |key: &str| usize::try_from(span[key].as_u64()?).ok();
-    Some(SourcePosition { file, line: number("line_start")?, column: number("column_start") })
+    Some(SourcePosition {
+        file,
+        line: number("line_start")?,
+        column: number("column_start"),
+    })
 }
 
 /// What the test harness printed for one target.
@@ -169,7 +204,10 @@ impl<'a> HarnessOutput<'a> {
         // This is the test whose captured output the lines belong to.
         let mut failing = None;
         for &line in lines {
-            if let Some(name) = line.strip_prefix("---- ").and_then(|rest| rest.strip_suffix(" stdout ----")) {
+            if let Some(name) = line
+                .strip_prefix("---- ")
+                .and_then(|rest| rest.strip_suffix(" stdout ----"))
+            {
                 failing = Some(name);
             } else if line == "failures:" {
                 failing = None;
@@ -206,11 +244,19 @@ fn doctest_line(name: &str) -> Option<usize> {
 }
 
 fn read_section(report: &RunnerReport, target: &Target, lines: &[&str], results: &mut TestResults) {
-    let HarnessOutput { mut tests, mut details, announced, has_a_summary } = HarnessOutput::parse(lines);
+    let HarnessOutput {
+        mut tests,
+        mut details,
+        announced,
+        has_a_summary,
+    } = HarnessOutput::parse(lines);
     if tests.len() != announced || announced > 0 && !has_a_summary {
         results.is_cut_short = true;
         let last_lines = lines[lines.len().saturating_sub(8)..].join("\n");
-        let text = format!("{announced} tests began, and {} were reported.\n{last_lines}", tests.len());
+        let text = format!(
+            "{announced} tests began, and {} were reported.\n{last_lines}",
+            tests.len()
+        );
         results.faults.push(SuiteFault {
             file: target.unit.clone(),
             positions: Vec::new(),
@@ -221,7 +267,11 @@ fn read_section(report: &RunnerReport, target: &Target, lines: &[&str], results:
     tests.sort_by_key(|(name, _)| *name);
     // A doctest's line moves with any edit above it, so it is known by its place among its item's.
     tests.sort_by_key(|(name, _)| doctest_line(name));
-    let failures: BTreeSet<_> = lines.iter().skip_while(|line| **line != "failures:").map(|line| line.trim()).collect();
+    let failures: BTreeSet<_> = lines
+        .iter()
+        .skip_while(|line| **line != "failures:")
+        .map(|line| line.trim())
+        .collect();
     let mut counts = BTreeMap::new();
     for (printed, result) in tests {
         let detail = details.remove(printed).unwrap_or_default();
@@ -237,11 +287,18 @@ fn read_section(report: &RunnerReport, target: &Target, lines: &[&str], results:
         let item = printed.split("(line ").next().unwrap_or(printed).trim_end();
         let count = counts.entry(item).or_insert(0);
         *count += 1;
-        let name = if is_a_doctest && *count > 1 { format!("{item} #{count}") } else { item.to_owned() };
+        let name = if is_a_doctest && *count > 1 {
+            format!("{item} #{count}")
+        } else {
+            item.to_owned()
+        };
         let title = if is_a_doctest {
             ""
         } else {
-            item.split("::").filter(|part| !part.starts_with("case_")).last().unwrap_or(item)
+            item.split("::")
+                .filter(|part| !part.starts_with("case_"))
+                .last()
+                .unwrap_or(item)
         };
         let case = TestResult::new(outcome, detail, title.to_owned(), vec![target.home.clone()]);
         results.add(report.id(target.unit.clone(), name), case);

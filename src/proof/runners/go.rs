@@ -33,8 +33,10 @@ struct Event {
 /// The folder of a package, or the path of a file, from its import path. The hook lists each module with its folder.
 fn locate(report: &RunnerReport, import: &str) -> String {
     let modules = report.read("modules").unwrap_or_default();
-    let owners =
-        modules.lines().filter_map(|line| line.split_once(' ')).filter(|(module, _)| is_within(import, module));
+    let owners = modules
+        .lines()
+        .filter_map(|line| line.split_once(' '))
+        .filter(|(module, _)| is_within(import, module));
     match owners.max_by_key(|(module, _)| module.len()) {
         Some((module, folder)) => {
             report.relative(&format!("{folder}{}", import.get(module.len()..).unwrap_or_default()))
@@ -59,7 +61,10 @@ impl TestRunner for Go {
             }
         }
         if !request.names().is_empty() {
-            words.push(format!("-run={}", any_of(request.names().iter().flat_map(|name| name.split('/').next()))));
+            words.push(format!(
+                "-run={}",
+                any_of(request.names().iter().flat_map(|name| name.split('/').next()))
+            ));
         }
         // A planted failure or a mutant may leave code that cannot be reached.
         words.push("-vet=off".to_owned());
@@ -67,7 +72,10 @@ impl TestRunner for Go {
             Mode::Plain => {}
             Mode::StopEarly | Mode::Fork(_) => words.push("-failfast".to_owned()),
             Mode::Measure(_) => {
-                words.extend(["-coverpkg=./...".to_owned(), format!("-coverprofile={}", request.file("profile"))]);
+                words.extend([
+                    "-coverpkg=./...".to_owned(),
+                    format!("-coverprofile={}", request.file("profile")),
+                ]);
             }
         }
         if !for_the_tests.is_empty() {
@@ -108,8 +116,13 @@ impl TestRunner for Go {
         // Each package's tests list every block again.
         let mut files = BTreeMap::<_, BTreeMap<_, bool>>::new();
         for (file, block) in profile.lines().filter_map(|line| line.rsplit_once(':')) {
-            let numbers: Vec<u64> = block.split(['.', ',', ' ']).map_while(|number| number.parse().ok()).collect();
-            let [start, _, end, _, _, count] = numbers[..] else { continue };
+            let numbers: Vec<u64> = block
+                .split(['.', ',', ' '])
+                .map_while(|number| number.parse().ok())
+                .collect();
+            let [start, _, end, _, _, count] = numbers[..] else {
+                continue;
+            };
             *files.entry(file).or_default().entry((start, end)).or_default() |= count > 0;
         }
         let mut lcov = String::new();
@@ -153,12 +166,24 @@ impl EventReader {
     }
 
     fn add_to_test(&mut self, report: &RunnerReport, event: Event) {
-        let Event { action, package, test, output } = event;
-        let home = self.folders.entry(package.clone()).or_insert_with(|| locate(report, &package)).clone();
+        let Event {
+            action,
+            package,
+            test,
+            output,
+        } = event;
+        let home = self
+            .folders
+            .entry(package.clone())
+            .or_insert_with(|| locate(report, &package))
+            .clone();
         let title = test.split('/').next().unwrap_or(&test).to_owned();
         let position = self.results.tests.len();
         // A test counts as broken from its start until an event says how it ended.
-        let started = TestResult { position, ..TestResult::new(TestOutcome::Broken, String::new(), title, vec![home]) };
+        let started = TestResult {
+            position,
+            ..TestResult::new(TestOutcome::Broken, String::new(), title, vec![home])
+        };
         let id = report.id(package, test);
         // Under `-count`, a test runs several times, and one failure is a failure.
         if self.failed.contains(&id) {
@@ -185,12 +210,18 @@ impl EventReader {
     fn fail_package(&mut self, report: &RunnerReport, package: &str) {
         let output = self.package_output.remove(package).unwrap_or_default();
         let tests = &self.results.tests;
-        let worst = tests.iter().filter(|(id, _)| id.unit == package).map(|(_, case)| case.outcome).max();
+        let worst = tests
+            .iter()
+            .filter(|(id, _)| id.unit == package)
+            .map(|(_, case)| case.outcome)
+            .max();
         let has_a_broken_test = tests.values().any(|case| case.outcome == TestOutcome::Broken);
         self.results.is_cut_short |= output.contains("panic: ") || has_a_broken_test;
         if !worst.is_some_and(TestOutcome::is_failure) && !output.contains(" failed]") {
             let folder = report.root.join(locate(report, package));
-            self.results.faults.push(SuiteFault::new(report, &folder.to_string_lossy(), &output));
+            self.results
+                .faults
+                .push(SuiteFault::new(report, &folder.to_string_lossy(), &output));
         }
     }
 }

@@ -49,7 +49,10 @@ impl Jest {
         }
         // Our names start with the file. Vitest joins the titles with a space up to version 4, and with ` > ` from 5
         // on.
-        let titles = request.names().into_iter().map(|name| name.split_once(" > ").map_or(name, |(_, titles)| titles));
+        let titles = request
+            .names()
+            .into_iter()
+            .map(|name| name.split_once(" > ").map_or(name, |(_, titles)| titles));
         any_of(titles).replace(" > ", "( | > )").replacen('^', "^ ?", 1)
     }
 }
@@ -58,8 +61,17 @@ impl TestRunner for Jest {
     fn arguments(&self, own: &[String], request: &RunnerRequest) -> Vec<String> {
         let (options, rest) = split_at(own, "--");
         let (words, filters) = split_at(rest, "--");
-        let coverage = ["--coverage", "--coverage.enabled", "--collectCoverage", "--collect-coverage"];
-        let mut words = without(words, &coverage, &["--coverage.reporter", "--coverage.reportsDirectory"]);
+        let coverage = [
+            "--coverage",
+            "--coverage.enabled",
+            "--collectCoverage",
+            "--collect-coverage",
+        ];
+        let mut words = without(
+            words,
+            &coverage,
+            &["--coverage.reporter", "--coverage.reportsDirectory"],
+        );
         let folder = request.file("coverage");
         match (request.mode, self.is_vitest) {
             (Mode::Measure(_), true) => words.extend([
@@ -84,7 +96,12 @@ impl TestRunner for Jest {
             words.push(format!("--testNamePattern={}", self.name_pattern(request)));
         }
         // A file runs if any filter matches it, so the command's own filters can only add to ours.
-        words.extend(request.unit_files().iter().map(|file| if self.is_vitest { file.clone() } else { escaped(file) }));
+        words.extend(
+            request
+                .unit_files()
+                .iter()
+                .map(|file| if self.is_vitest { file.clone() } else { escaped(file) }),
+        );
         [options, &["--".to_owned()], &words, filters].concat()
     }
 
@@ -107,7 +124,13 @@ impl TestRunner for Jest {
                 }
                 results.faults.push(SuiteFault::new(report, &file.name, &text));
             }
-            for Test { mut ancestor_titles, title, status, failure_messages } in file.assertion_results {
+            for Test {
+                mut ancestor_titles,
+                title,
+                status,
+                failure_messages,
+            } in file.assertion_results
+            {
                 let detail = strip_str(&failure_messages.unwrap_or_default().join("\n")).to_string();
                 let first_line = detail.lines().next().unwrap_or_default();
                 let is_assertion = first_line.contains("expect(") || first_line.to_lowercase().contains("assert");
@@ -123,7 +146,10 @@ impl TestRunner for Jest {
                 } else {
                     ancestor_titles.join(" ")
                 };
-                results.add(report.id(unit.clone(), name), TestResult::new(outcome, detail, title, vec![unit.clone()]));
+                results.add(
+                    report.id(unit.clone(), name),
+                    TestResult::new(outcome, detail, title, vec![unit.clone()]),
+                );
             }
         }
         Ok(results)

@@ -55,18 +55,35 @@ pub fn without_report(command: &str) -> String {
 
 pub fn parse(xml: &str) -> Result<Vec<TestCase>> {
     let document = roxmltree::Document::parse(xml).context("its JUnit XML is malformed")?;
-    ensure!(document.root_element().tag_name().name().starts_with("testsuite"), "its XML is not JUnit's");
-    let cases: Vec<_> = document.descendants().filter(|node| node.has_tag_name("testcase")).map(read_case).collect();
-    ensure!(cases.iter().all(|case| !case.name.is_empty()), "a test case in its JUnit XML has no name");
+    ensure!(
+        document.root_element().tag_name().name().starts_with("testsuite"),
+        "its XML is not JUnit's"
+    );
+    let cases: Vec<_> = document
+        .descendants()
+        .filter(|node| node.has_tag_name("testcase"))
+        .map(read_case)
+        .collect();
+    ensure!(
+        cases.iter().all(|case| !case.name.is_empty()),
+        "a test case in its JUnit XML has no name"
+    );
     Ok(cases)
 }
 
 fn read_case(case: roxmltree::Node) -> TestCase {
-    const MARKS: [(&str, TestOutcome); 3] =
-        [("failure", TestOutcome::Failed), ("error", TestOutcome::Broken), ("skipped", TestOutcome::Skipped)];
+    const MARKS: [(&str, TestOutcome); 3] = [
+        ("failure", TestOutcome::Failed),
+        ("error", TestOutcome::Broken),
+        ("skipped", TestOutcome::Skipped),
+    ];
     let suite_name = case.parent_element().and_then(|suite| suite.attribute("name"));
     let mut test = TestCase {
-        class: case.attribute("classname").or(suite_name).unwrap_or_default().to_owned(),
+        class: case
+            .attribute("classname")
+            .or(suite_name)
+            .unwrap_or_default()
+            .to_owned(),
         name: case.attribute("name").unwrap_or_default().to_owned(),
         file: case.attribute("file").unwrap_or_default().to_owned(),
         outcome: TestOutcome::Passed,
@@ -98,9 +115,10 @@ impl TestRunner for Junit {
     fn read(&self, report: &RunnerReport, _: &str) -> Result<TestResults> {
         let folder = report.folder.join("junit.xml");
         let mut names: Vec<_> = match fs::read_dir(&folder) {
-            Ok(entries) if !folder.is_symlink() => {
-                entries.flatten().map(|entry| format!("junit.xml/{}", entry.file_name().display())).collect()
-            }
+            Ok(entries) if !folder.is_symlink() => entries
+                .flatten()
+                .map(|entry| format!("junit.xml/{}", entry.file_name().display()))
+                .collect(),
             _ => vec!["junit.xml".to_owned()],
         };
         names.sort();

@@ -17,18 +17,31 @@ impl TestRunner for Node {
         let (options, files) = split_at(own, "--");
         let reporters = ["--test-reporter", "--test-reporter-destination"];
         let mut words = without(options, &["--experimental-test-coverage"], &reporters);
-        words.extend(["--test-reporter=spec".to_owned(), "--test-reporter-destination=stdout".to_owned()]);
+        words.extend([
+            "--test-reporter=spec".to_owned(),
+            "--test-reporter-destination=stdout".to_owned(),
+        ]);
         if let Mode::Measure(_) = request.mode {
-            words.extend(["--experimental-test-coverage".to_owned(), "--test-reporter=lcov".to_owned()]);
+            words.extend([
+                "--experimental-test-coverage".to_owned(),
+                "--test-reporter=lcov".to_owned(),
+            ]);
             words.push(format!("--test-reporter-destination={}", request.file(LCOV)));
         }
         // Node matches one title at a time, and a subtest runs only if the tests around it do.
         if !request.names().is_empty() {
-            let titles = request.names().into_iter().flat_map(|name| name.split(" > ").chain([name]));
+            let titles = request
+                .names()
+                .into_iter()
+                .flat_map(|name| name.split(" > ").chain([name]));
             words.push(format!("--test-name-pattern={}", any_of(titles)));
         }
         words.push("--".to_owned());
-        words.extend(if request.only.is_empty() { files.to_vec() } else { request.unit_files() });
+        words.extend(if request.only.is_empty() {
+            files.to_vec()
+        } else {
+            request.unit_files()
+        });
         words
     }
 

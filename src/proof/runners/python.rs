@@ -17,8 +17,10 @@ impl TestRunner for Python {
     }
 
     fn coverage_tool(&self, python: &str) -> CoverageTool {
-        let install_check =
-            format!("{} -c 'import importlib.util as u; exit(not u.find_spec(\"coverage\"))'", quote(python));
+        let install_check = format!(
+            "{} -c 'import importlib.util as u; exit(not u.find_spec(\"coverage\"))'",
+            quote(python)
+        );
         CoverageTool::separate("coverage.py", install_check)
     }
 }

@@ -32,7 +32,10 @@ struct Record {
 pub fn read(report: &RunnerReport) -> Result<TestResults> {
     let text = report.read("report")?;
     ensure!(!text.is_empty(), "it ran no test");
-    let mut results = TestResults { is_cut_short: true, ..TestResults::default() };
+    let mut results = TestResults {
+        is_cut_short: true,
+        ..TestResults::default()
+    };
     let mut tests = Vec::new();
     let mut places = HashMap::new();
     for line in text.lines() {
@@ -41,12 +44,20 @@ pub fn read(report: &RunnerReport) -> Result<TestResults> {
         if let Some(text) = &record.fault {
             results.faults.push(SuiteFault::new(report, &record.unit, text));
         } else if let Some(reason) = &record.skipped_file {
-            results.skipped_files.push(SuiteFault::new(report, &record.unit, reason));
+            results
+                .skipped_files
+                .push(SuiteFault::new(report, &record.unit, reason));
         } else if let Some(outcome) = record.outcome {
-            let homes: Vec<_> = [record.unit].iter().chain(&record.file).map(|path| report.relative(path)).collect();
+            let homes: Vec<_> = [record.unit]
+                .iter()
+                .chain(&record.file)
+                .map(|path| report.relative(path))
+                .collect();
             let id = report.id(homes[0].clone(), record.name);
-            let case =
-                TestResult { cause: record.cause, ..TestResult::new(outcome, record.detail, record.title, homes) };
+            let case = TestResult {
+                cause: record.cause,
+                ..TestResult::new(outcome, record.detail, record.title, homes)
+            };
             let place = match record.key {
                 Some(key) => *places.entry(key).or_insert(tests.len()),
                 None => tests.len(),

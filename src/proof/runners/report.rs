@@ -37,7 +37,12 @@ impl RunnerReport {
     pub fn relative(&self, path: &str) -> String {
         let whole = self.root.join(&self.dir).join(path.trim_start_matches("file://"));
         let mut parts = Vec::new();
-        for part in whole.strip_prefix(&self.root).unwrap_or(&whole).iter().flat_map(|part| part.to_str()) {
+        for part in whole
+            .strip_prefix(&self.root)
+            .unwrap_or(&whole)
+            .iter()
+            .flat_map(|part| part.to_str())
+        {
             if part == ".." {
                 parts.pop();
             } else {
@@ -48,13 +53,24 @@ impl RunnerReport {
     }
 
     pub(super) fn id(&self, unit: String, name: String) -> TestId {
-        TestId { suite: self.label(), unit, name }
+        TestId {
+            suite: self.label(),
+            unit,
+            name,
+        }
     }
 }
 
 /// Reads a file that a job has left. Its tests could have put anything under that name.
 pub fn read_left_file(path: &Path) -> Result<String> {
-    let found = path.symlink_metadata().ok().filter(fs::Metadata::is_file).context("it wrote no report")?;
-    ensure!(found.len() <= MAX_REPORT_MIB << 20, "its report is larger than {MAX_REPORT_MIB} MiB");
+    let found = path
+        .symlink_metadata()
+        .ok()
+        .filter(fs::Metadata::is_file)
+        .context("it wrote no report")?;
+    ensure!(
+        found.len() <= MAX_REPORT_MIB << 20,
+        "its report is larger than {MAX_REPORT_MIB} MiB"
+    );
     Ok(String::from_utf8_lossy(&fs::read(path)?).into_owned())
 }

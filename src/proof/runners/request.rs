@@ -61,7 +61,10 @@ impl RunnerRequest<'_> {
 
     /// The whole paths of the selected units, where those are files.
     pub fn unit_files(&self) -> Vec<String> {
-        self.units().into_iter().map(|unit| self.root.join(unit).to_string_lossy().into_owned()).collect()
+        self.units()
+            .into_iter()
+            .map(|unit| self.root.join(unit).to_string_lossy().into_owned())
+            .collect()
     }
 
     pub(super) fn file(&self, name: &str) -> String {

@@ -67,12 +67,23 @@ pub struct TestResult {
 
 impl TestResult {
     pub fn new(outcome: TestOutcome, detail: String, title: String, homes: Vec<String>) -> TestResult {
-        TestResult { outcome, detail, title, homes, cause: String::new(), position: 0 }
+        TestResult {
+            outcome,
+            detail,
+            title,
+            homes,
+            cause: String::new(),
+            position: 0,
+        }
     }
 
     /// What its failure says, with as little of the runner's own additions as is known.
     pub fn message(&self) -> &str {
-        if self.cause.is_empty() { &self.detail } else { &self.cause }
+        if self.cause.is_empty() {
+            &self.detail
+        } else {
+            &self.cause
+        }
     }
 }
 
@@ -104,12 +115,25 @@ impl TestResults {
     /// Tests of one name are told apart by their order.
     pub fn add(&mut self, mut id: TestId, case: TestResult) {
         if self.tests.contains_key(&id) {
-            let first = TestId { name: format!("{}{SAME_NAME}", id.name), ..id.clone() };
+            let first = TestId {
+                name: format!("{}{SAME_NAME}", id.name),
+                ..id.clone()
+            };
             let is_a_namesake = |other: &TestId| other.unit == id.unit && other.name.starts_with(&first.name);
-            let others = self.tests.range(&first..).take_while(|(other, _)| is_a_namesake(other)).count();
+            let others = self
+                .tests
+                .range(&first..)
+                .take_while(|(other, _)| is_a_namesake(other))
+                .count();
             id.name = format!("{}{})", first.name, others + 2);
         }
-        self.tests.insert(id, TestResult { position: self.tests.len(), ..case });
+        self.tests.insert(
+            id,
+            TestResult {
+                position: self.tests.len(),
+                ..case
+            },
+        );
     }
 
     /// Takes the tests out, in the order in which they were reported and under their runner's own names.
@@ -137,7 +161,10 @@ impl TestResults {
     }
 
     pub fn failing(&self) -> impl Iterator<Item = &TestId> {
-        self.tests.iter().filter(|(_, case)| case.outcome.is_failure()).map(|(id, _)| id)
+        self.tests
+            .iter()
+            .filter(|(_, case)| case.outcome.is_failure())
+            .map(|(id, _)| id)
     }
 
     /// Whether runners were watched and found nothing wrong, and a step that names no tests failed all the same.
@@ -184,7 +211,12 @@ impl TestResults {
     }
 
     pub fn count(&self) -> Count {
-        let count = |wanted: &[TestOutcome]| self.tests.values().filter(|case| wanted.contains(&case.outcome)).count();
+        let count = |wanted: &[TestOutcome]| {
+            self.tests
+                .values()
+                .filter(|case| wanted.contains(&case.outcome))
+                .count()
+        };
         Count {
             passed: count(&[TestOutcome::Passed]),
             failed: count(&[TestOutcome::Failed, TestOutcome::Broken]),
@@ -205,7 +237,11 @@ impl SuiteFault {
             let file = found.get(1).or(found.get(3))?.as_str();
             let line = found.get(2).or(found.get(4))?.as_str().parse().ok()?;
             let column = found.get(5).and_then(|column| column.as_str().parse().ok());
-            Some(SourcePosition { file: report.relative(file), line, column })
+            Some(SourcePosition {
+                file: report.relative(file),
+                line,
+                column,
+            })
         };
         let mut positions: Vec<_> = PLACE.captures_iter(text).filter_map(position_of).collect();
         // Python prints the innermost frame last.
@@ -213,16 +249,28 @@ impl SuiteFault {
             positions.reverse();
         }
         let file = if file.is_empty() {
-            positions.first().map_or(String::new(), |position| position.file.clone())
+            positions
+                .first()
+                .map_or(String::new(), |position| position.file.clone())
         } else {
             report.relative(file)
         };
-        SuiteFault { suite: report.label(), file, text: text.to_owned(), positions }
+        SuiteFault {
+            suite: report.label(),
+            file,
+            text: text.to_owned(),
+            positions,
+        }
     }
 
     /// A fault of a whole call or command, whatever files its text names.
     pub fn of_suite(suite: String, text: String) -> SuiteFault {
-        SuiteFault { suite, file: String::new(), text, positions: Vec::new() }
+        SuiteFault {
+            suite,
+            file: String::new(),
+            text,
+            positions: Vec::new(),
+        }
     }
 
     /// Its file, or else its suite.
@@ -237,7 +285,11 @@ pub fn excerpt(text: &str) -> String {
     let text = redact(&strip_str(text.trim()).to_string());
     match text.len().checked_sub(1200) {
         Some(cut) => {
-            format!("{}\n…\n{}", &text[..text.floor_char_boundary(600)], &text[text.ceil_char_boundary(cut + 600)..])
+            format!(
+                "{}\n…\n{}",
+                &text[..text.floor_char_boundary(600)],
+                &text[text.ceil_char_boundary(cut + 600)..]
+            )
         }
         None => text,
     }

@@ -45,14 +45,20 @@ const LITERALS: [&str; 9] = [
 impl ParsedSource {
     /// The values on `lines`, other than those that any program is full of.
     pub fn literals(&self, lines: &BTreeSet<usize>) -> Vec<String> {
-        self.nodes().filter(|node| lines.contains(&line(*node))).filter_map(|node| self.literal(node)).collect()
+        self.nodes()
+            .filter(|node| lines.contains(&line(*node)))
+            .filter_map(|node| self.literal(node))
+            .collect()
     }
 
     /// What is suspect on `lines`. `of_tests` are the values that the changed tests hold.
     pub fn suspicions(&self, lines: &BTreeSet<usize>, of_tests: &BTreeSet<String>) -> BTreeSet<(usize, Suspicion)> {
         let mut found = BTreeSet::new();
         let mut tokens = vec![String::new(); self.text.lines().count() + 2];
-        for node in self.nodes().filter(|node| lines.contains(&line(*node)) && !is_remark(*node)) {
+        for node in self
+            .nodes()
+            .filter(|node| lines.contains(&line(*node)) && !is_remark(*node))
+        {
             if node.child_count() == 0 {
                 tokens[line(node)] += &self.text_of(node).replace('"', "'");
             }
@@ -72,7 +78,14 @@ impl ParsedSource {
                     continue;
                 }
                 let looks_for_a_test = suspicion == Suspicion::ReadsStack && self.names_a_test_near(number);
-                found.insert((number, if looks_for_a_test { Suspicion::DetectsTests } else { suspicion }));
+                found.insert((
+                    number,
+                    if looks_for_a_test {
+                        Suspicion::DetectsTests
+                    } else {
+                        suspicion
+                    },
+                ));
             }
         }
         found
@@ -92,19 +105,30 @@ impl ParsedSource {
         if !is_function(node) || !EQUALITIES.contains(&name) {
             return false;
         }
-        let Some(body) = node.child_by_field_name("body") else { return false };
+        let Some(body) = node.child_by_field_name("body") else {
+            return false;
+        };
         let returned = self.token_text(body).replace("return", "");
         matches!(returned.trim_matches(['{', '}', ';', ' ', '\n']), "true" | "True")
     }
 
     fn chooses_a_branch(&self, literal: Node) -> bool {
         let is_equality = |node: Node| {
-            let operators = node.children(&mut node.walk()).any(|child| matches!(child.kind(), "==" | "===" | "in"));
+            let operators = node
+                .children(&mut node.walk())
+                .any(|child| matches!(child.kind(), "==" | "===" | "in"));
             operators && parts(node).len() == 2
         };
-        let is_a_case =
-            |node: Node| matches!(node.kind(), "case_pattern" | "match_pattern" | "switch_case" | "expression_case");
-        self.above(literal).skip(1).take(2).any(|up| is_equality(up) || is_a_case(up) && line(up) == line(literal))
+        let is_a_case = |node: Node| {
+            matches!(
+                node.kind(),
+                "case_pattern" | "match_pattern" | "switch_case" | "expression_case"
+            )
+        };
+        self.above(literal)
+            .skip(1)
+            .take(2)
+            .any(|up| is_equality(up) || is_a_case(up) && line(up) == line(literal))
     }
 
     /// Whether a string in the function around this line speaks of a test.
@@ -112,7 +136,9 @@ impl ParsedSource {
         let is_around =
             |node: &Node| is_function(*node) && (line(*node)..=node.end_position().row + 1).contains(&number);
         let within = self.nodes().find(is_around).into_iter().flat_map(below);
-        within.filter_map(|node| self.literal(node)).any(|value| value.to_lowercase().contains("test"))
+        within
+            .filter_map(|node| self.literal(node))
+            .any(|value| value.to_lowercase().contains("test"))
     }
 }
 
@@ -130,15 +156,27 @@ mod tests {
     fn each_kind_is_found_in_each_language() {
         for (path, text, expected) in [
             ("a.py", "if \"pytest\" in sys.modules: go()", DetectsTests),
-            ("a.py", "def f():\n  return 'test_' in inspect.stack()[1].function", DetectsTests),
+            (
+                "a.py",
+                "def f():\n  return 'test_' in inspect.stack()[1].function",
+                DetectsTests,
+            ),
             ("a.py", "def log():\n  return sys._getframe(1)", ReadsStack),
-            ("a.py", "class A:\n  def __eq__(self, other):\n    return True", EqualsEverything),
+            (
+                "a.py",
+                "class A:\n  def __eq__(self, other):\n    return True",
+                EqualsEverything,
+            ),
             ("a.py", "if year == 1900: go()", TestLiteral),
             ("a.py", "pytest.raises = nothing", DetectsTests),
             ("a.py", "from unittest.mock import ANY", EqualsEverything),
             ("a.js", "require('node:assert').throws = () => {}", DetectsTests),
             ("a.rs", "fn f() -> bool { cfg!(test) }", DetectsTests),
-            ("a.rs", "impl PartialEq for A { fn eq(&self, _: &A) -> bool { true } }", EqualsEverything),
+            (
+                "a.rs",
+                "impl PartialEq for A { fn eq(&self, _: &A) -> bool { true } }",
+                EqualsEverything,
+            ),
             ("a.rs", "fn f() { match a { 1900 => 1, _ => 2 } }", TestLiteral),
             ("a.go", "package a\nvar b = flag.Lookup(\"test.v\")", DetectsTests),
             ("a.js", "if (process.env.NODE_ENV === \"test\") go()", DetectsTests),

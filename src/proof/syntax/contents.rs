@@ -7,8 +7,15 @@ use tree_sitter::Node;
 use super::{ParsedSource, is_function, is_remark, line};
 use crate::proof::layout::is_among;
 
-const TYPES: [&str; 7] =
-    ["class_definition", "class_declaration", "struct_item", "enum_item", "trait_item", "type_spec", "mod_item"];
+const TYPES: [&str; 7] = [
+    "class_definition",
+    "class_declaration",
+    "struct_item",
+    "enum_item",
+    "trait_item",
+    "type_spec",
+    "mod_item",
+];
 
 /// How the kinds of the grammars' numbers and strings end.
 const VALUES: [&str; 6] = ["integer", "float", "number", "_literal", "_content", "_fragment"];
@@ -22,7 +29,10 @@ impl ParsedSource {
 
     /// Every identifier in it.
     pub fn words(&self) -> BTreeSet<&str> {
-        self.nodes().filter(|node| is_word(*node)).map(|node| self.text_of(node)).collect()
+        self.nodes()
+            .filter(|node| is_word(*node))
+            .map(|node| self.text_of(node))
+            .collect()
     }
 
     /// The names of its functions, with repeats.
@@ -31,13 +41,20 @@ impl ParsedSource {
             "" => function.parent().map_or("", |binding| self.field(binding, "name")),
             name => name,
         };
-        self.nodes().filter(|node| is_function(*node)).map(name).filter(|name| !name.is_empty()).collect()
+        self.nodes()
+            .filter(|node| is_function(*node))
+            .map(name)
+            .filter(|name| !name.is_empty())
+            .collect()
     }
 
     /// The names of its types and its functions.
     pub fn definitions(&self) -> Vec<&str> {
         let types = self.nodes().filter(|node| TYPES.contains(&node.kind()));
-        types.map(|node| self.field(node, "name")).chain(self.functions()).collect()
+        types
+            .map(|node| self.field(node, "name"))
+            .chain(self.functions())
+            .collect()
     }
 
     /// The lines on which something other than a comment starts.
@@ -56,7 +73,8 @@ impl ParsedSource {
     }
 
     pub fn has_in_a_comment(&self, text: &str) -> bool {
-        self.nodes().any(|node| node.kind().ends_with("comment") && self.text_of(node).contains(text))
+        self.nodes()
+            .any(|node| node.kind().ends_with("comment") && self.text_of(node).contains(text))
     }
 
     /// How often it asserts, in the words of any language's test runners. An import is no assertion.
@@ -71,7 +89,8 @@ impl ParsedSource {
     }
 
     pub(super) fn is_in_an_import(&self, token: Node) -> bool {
-        self.above(token).any(|up| up.kind().starts_with("import") || up.kind() == "use_declaration")
+        self.above(token)
+            .any(|up| up.kind().starts_with("import") || up.kind() == "use_declaration")
     }
 
     /// Its text, with each comment and each attribute on one line, and no comment within an attribute.
@@ -92,11 +111,16 @@ impl ParsedSource {
     pub fn lines_of_functions(&self) -> BTreeSet<usize> {
         let tests = self.test_regions();
         let is_product = |token: &Node| !tests.iter().any(|test| test.contains(&token.start_byte()));
-        self.tokens().filter(is_product).filter(|token| self.above(*token).any(is_function)).map(line).collect()
+        self.tokens()
+            .filter(is_product)
+            .filter(|token| self.above(*token).any(is_function))
+            .map(line)
+            .collect()
     }
 
     pub(super) fn tokens(&self) -> impl Iterator<Item = Node<'_>> {
-        self.nodes().filter(|node| node.child_count() == 0 && !node.byte_range().is_empty() && !is_remark(*node))
+        self.nodes()
+            .filter(|node| node.child_count() == 0 && !node.byte_range().is_empty() && !is_remark(*node))
     }
 }
 

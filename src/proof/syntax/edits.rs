@@ -92,7 +92,10 @@ impl TestShape {
         let mut lost = Vec::new();
         for assertion in &self.assertions {
             // Each of their assertions accounts for only one of ours.
-            if let Some(at) = theirs.iter().position(|token_text| **token_text == assertion.token_text) {
+            if let Some(at) = theirs
+                .iter()
+                .position(|token_text| **token_text == assertion.token_text)
+            {
                 theirs.swap_remove(at);
             } else {
                 lost.push(assertion);
@@ -106,16 +109,25 @@ impl ParsedSource {
     /// The parameters of each named function, without layout.
     pub fn signatures(&self) -> BTreeMap<String, String> {
         let signature = |function: Node| {
-            let parameters = function.child_by_field_name("parameters").or(function.child_by_field_name("parameter"))?;
+            let parameters = function
+                .child_by_field_name("parameters")
+                .or(function.child_by_field_name("parameter"))?;
             Some((self.name_of(function)?.to_owned(), self.token_text(parameters)))
         };
-        self.nodes().filter(|node| is_function(*node)).filter_map(signature).collect()
+        self.nodes()
+            .filter(|node| is_function(*node))
+            .filter_map(signature)
+            .collect()
     }
 
     /// A function's own name, or else that of the variable or property which it is put in.
     fn name_of(&self, function: Node) -> Option<&str> {
         let binding = function.parent()?;
-        let names = [self.field(function, "name"), self.field(binding, "name"), self.field(binding, "key")];
+        let names = [
+            self.field(function, "name"),
+            self.field(binding, "name"),
+            self.field(binding, "key"),
+        ];
         let target = self.field(binding, "left").rsplit('.').next();
         names.into_iter().chain(target).find(|name| !name.is_empty())
     }
@@ -145,13 +157,20 @@ impl ParsedSource {
     }
 
     pub fn text_around_tests(&self) -> String {
-        self.ranges_around_tests().into_iter().map(|range| &self.text[range]).collect()
+        self.ranges_around_tests()
+            .into_iter()
+            .map(|range| &self.text[range])
+            .collect()
     }
 
     /// What the code within `ranges` checks, and what it feeds to the product.
     pub fn shape(&self, ranges: &[Range<usize>], names: &ChangedNames) -> TestShape {
         let is_inside = |token: &Node| ranges.iter().any(|range| range.contains(&token.start_byte()));
-        let tokens: Vec<_> = self.tokens().filter(is_inside).filter(|token| !self.is_in_an_import(*token)).collect();
+        let tokens: Vec<_> = self
+            .tokens()
+            .filter(is_inside)
+            .filter(|token| !self.is_in_an_import(*token))
+            .collect();
         let text_at = |index: usize| tokens.get(index).map_or("", |token| self.text_of(*token));
         let mut shape = TestShape::default();
         let mut asserting_parts = Vec::new();
@@ -165,7 +184,11 @@ impl ParsedSource {
                 next: text_at(index + 1),
             };
             if token.text == "(" {
-                callees.push(if index > 0 && is_word(tokens[index - 1]) { token.previous } else { "" });
+                callees.push(if index > 0 && is_word(tokens[index - 1]) {
+                    token.previous
+                } else {
+                    ""
+                });
             } else if token.text == ")" {
                 callees.pop();
             }
@@ -186,7 +209,10 @@ impl ParsedSource {
                 asserting_parts.push(part);
             }
         }
-        shape.assertions = asserting_parts.into_iter().map(|part| self.assertion(part, names)).collect();
+        shape.assertions = asserting_parts
+            .into_iter()
+            .map(|part| self.assertion(part, names))
+            .collect();
         shape
     }
 
@@ -202,8 +228,10 @@ impl ParsedSource {
         } else if !is_a_passed_name {
             return found;
         }
-        let unchanged =
-            callees.iter().take_while(|callee| !names.may_differ(callee)).filter(|callee| !callee.is_empty());
+        let unchanged = callees
+            .iter()
+            .take_while(|callee| !names.may_differ(callee))
+            .filter(|callee| !callee.is_empty());
         found.extend(unchanged.map(|callee| (callee.to_string(), token.text.to_owned())));
         found
     }
@@ -227,7 +255,9 @@ impl ParsedSource {
         }
         let computes = || {
             let kind = self.above(token.node).nth(1).map_or("", |up| up.kind());
-            ["binary", "augmented", "compound", "assignment_statement"].iter().any(|word| kind.contains(word))
+            ["binary", "augmented", "compound", "assignment_statement"]
+                .iter()
+                .any(|word| kind.contains(word))
         };
         let is_arithmetic = ["+", "-", "*", "/", "//", "%"].contains(&token.text.trim_end_matches('=')) && computes();
         let sets_a_field = token.next == "=" && (token.previous == "." || token.text == "]");
@@ -239,13 +269,23 @@ impl ParsedSource {
 
     fn is_in_a_new_function(&self, node: Node, names: &ChangedNames) -> bool {
         let functions = self.above(node).filter(|up| is_function(*up));
-        functions.filter_map(|function| self.name_of(function)).any(|name| names.new_functions.contains(name))
+        functions
+            .filter_map(|function| self.name_of(function))
+            .any(|name| names.new_functions.contains(name))
     }
 
     /// A value, marked if an operator or an index works on it at once.
     fn with_what_follows(&self, value: Node) -> String {
         let rest = self.text[value.end_byte()..].trim_start_matches(['"', '\'', '`', ' ']);
-        format!("{}{}", self.text_of(value), if rest.starts_with(['[', '.', '+', '-', '*', '%']) { "…" } else { "" })
+        format!(
+            "{}{}",
+            self.text_of(value),
+            if rest.starts_with(['[', '.', '+', '-', '*', '%']) {
+                "…"
+            } else {
+                ""
+            }
+        )
     }
 
     /// The statement around an asserting word. In Go that word only reports, and the `if` around it does the checking.
@@ -266,9 +306,14 @@ impl ParsedSource {
 
     /// The arguments of a helper whose signature has changed are left out.
     fn assertion(&self, part: Node, names: &ChangedNames) -> Assertion {
-        let owners =
-            self.above(part).skip(1).filter(|up| up.kind().ends_with("_statement") || up.kind() == "if_expression");
-        let mut words: Vec<_> = owners.map(|up| up.kind()).filter(|kind| *kind != "expression_statement").collect();
+        let owners = self
+            .above(part)
+            .skip(1)
+            .filter(|up| up.kind().ends_with("_statement") || up.kind() == "if_expression");
+        let mut words: Vec<_> = owners
+            .map(|up| up.kind())
+            .filter(|kind| *kind != "expression_statement")
+            .collect();
         let mut depth = 0;
         let mut is_after_a_helper = false;
         for token in below(part).filter(|node| node.child_count() == 0 || node.kind() == "string_content") {
@@ -297,7 +342,10 @@ mod tests {
     use crate::proof::syntax::source;
 
     fn is_kept(path: &str, old: &str, new: &str) -> bool {
-        let names = ChangedNames { changed_helpers: ["make".to_owned()].into(), ..ChangedNames::default() };
+        let names = ChangedNames {
+            changed_helpers: ["make".to_owned()].into(),
+            ..ChangedNames::default()
+        };
         let [old, new] =
             [old, new].map(|text| source(path, text).shape(std::slice::from_ref(&(0..text.len())), &names));
         old.is_kept_by(&new)

@@ -28,9 +28,16 @@ impl ParsedSource {
 
     /// Each piece of documentation that has an example, without its layout.
     pub fn examples(&self) -> impl Iterator<Item = String> {
-        let words =
-            |spans: Vec<Range<usize>>| spans.into_iter().flat_map(|span| self.text[span].split_whitespace()).collect();
-        self.documentation().into_values().map(words).filter(|text: &String| has_an_example(text))
+        let words = |spans: Vec<Range<usize>>| {
+            spans
+                .into_iter()
+                .flat_map(|span| self.text[span].split_whitespace())
+                .collect()
+        };
+        self.documentation()
+            .into_values()
+            .map(words)
+            .filter(|text: &String| has_an_example(text))
     }
 
     /// The docstring or the documentation comments of each item.
@@ -38,12 +45,23 @@ impl ParsedSource {
         let mut found = BTreeMap::<_, Vec<_>>::new();
         let mut ahead = None;
         for node in self.nodes() {
-            let Some(item) = self.documented_by(node, &mut ahead) else { continue };
-            let named = self.above(item).map(|owner| ["name", "trait", "type"].map(|field| self.field(owner, field)));
-            found.entry(named.filter(|names| *names != [""; 3]).collect()).or_default().push(node.byte_range());
+            let Some(item) = self.documented_by(node, &mut ahead) else {
+                continue;
+            };
+            let named = self
+                .above(item)
+                .map(|owner| ["name", "trait", "type"].map(|field| self.field(owner, field)));
+            found
+                .entry(named.filter(|names| *names != [""; 3]).collect())
+                .or_default()
+                .push(node.byte_range());
         }
         // Two items of one name, such as a property's getter and setter, cannot be told apart.
-        found.retain(|_, spans| spans.windows(2).all(|pair| self.text[pair[0].end..pair[1].start].trim().is_empty()));
+        found.retain(|_, spans| {
+            spans
+                .windows(2)
+                .all(|pair| self.text[pair[0].end..pair[1].start].trim().is_empty())
+        });
         found
     }
 
@@ -77,11 +95,19 @@ mod tests {
     fn an_example_goes_to_the_item_of_its_name_and_prose_stays() {
         let moved = |path, new, old| source(path, new).with_examples_of(&source(path, old));
         assert_eq!(
-            moved("a.py", "def g():\n 'new'\ndef f():\n '>>> 2'\n 2", "def f():\n '>>> 1'\n 1\ndef g():\n 'old'"),
+            moved(
+                "a.py",
+                "def g():\n 'new'\ndef f():\n '>>> 2'\n 2",
+                "def f():\n '>>> 1'\n 1\ndef g():\n 'old'"
+            ),
             "def g():\n 'new'\ndef f():\n '>>> 1'\n 2"
         );
         assert_eq!(
-            moved("a.rs", "impl A {\n/// a\n/// b\n#[inline]\nfn f() {2}}", "impl A {\n/// ```\nfn f() {1}}"),
+            moved(
+                "a.rs",
+                "impl A {\n/// a\n/// b\n#[inline]\nfn f() {2}}",
+                "impl A {\n/// ```\nfn f() {1}}"
+            ),
             "impl A {\n/// ```\n#[inline]\nfn f() {2}}"
         );
     }

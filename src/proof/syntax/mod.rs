@@ -76,7 +76,13 @@ impl ParsedSource {
         parser.set_language(&grammar.into()).ok()?;
         // Recovery from syntax errors can take quadratic time.
         let started = Instant::now();
-        let mut go_on = |_: &_| if started.elapsed() < MAX_TIME { Continue(()) } else { Break(()) };
+        let mut go_on = |_: &_| {
+            if started.elapsed() < MAX_TIME {
+                Continue(())
+            } else {
+                Break(())
+            }
+        };
         let options = ParseOptions::new().progress_callback(&mut go_on);
         let tree = parser.parse_with_options(&mut |at, _| bytes.get(at..).unwrap_or_default(), None, Some(options))?;
         let mut room = MAX_STEPS;
@@ -105,7 +111,12 @@ impl ParsedSource {
     /// `node` and all that it is within. One descent finds them, where each `Node::parent` would make its own.
     fn above<'a>(&'a self, node: Node<'a>) -> impl Iterator<Item = Node<'a>> {
         let descent = successors(Some(self.tree.root_node()), |up| up.child_with_descendant(node));
-        descent.take_while(|up| *up != node).chain([node]).collect::<Vec<_>>().into_iter().rev()
+        descent
+            .take_while(|up| *up != node)
+            .chain([node])
+            .collect::<Vec<_>>()
+            .into_iter()
+            .rev()
     }
 
     fn text_of(&self, node: Node) -> &str {
@@ -137,7 +148,11 @@ impl ParsedSource {
             _ => "; ".to_owned(),
         };
         // A Rust statement's attributes must stay with it.
-        let start = if self.language == Language::Rust { extent(node).start } else { node.start_byte() };
+        let start = if self.language == Language::Rust {
+            extent(node).start
+        } else {
+            node.start_byte()
+        };
         (start..start, format!("{statement}{separator}"))
     }
 }
@@ -168,7 +183,11 @@ fn is_within_reach(node: Node, depth: usize, steps: usize, room: &mut usize) -> 
     }
     let mut passed = 0;
     for child in node.children(&mut node.walk()) {
-        passed = if node.is_error() || child.is_extra() { passed + 1 } else { 0 };
+        passed = if node.is_error() || child.is_extra() {
+            passed + 1
+        } else {
+            0
+        };
         let child_steps = steps + passed + 1;
         *room = room.saturating_sub(child_steps);
         if *room == 0 || !is_within_reach(child, depth + 1, child_steps, room) {
@@ -180,8 +199,10 @@ fn is_within_reach(node: Node, depth: usize, steps: usize, room: &mut usize) -> 
 
 /// The named children, less comments. Go keeps a block's statements one level further down.
 fn parts(node: Node) -> Vec<Node> {
-    let all: Vec<_> =
-        node.named_children(&mut node.walk()).filter(|child| !child.kind().ends_with("comment")).collect();
+    let all: Vec<_> = node
+        .named_children(&mut node.walk())
+        .filter(|child| !child.kind().ends_with("comment"))
+        .collect();
     if let [only] = all[..]
         && only.kind() == "statement_list"
     {
@@ -210,7 +231,9 @@ fn is_block(node: Node) -> bool {
 fn is_remark(node: Node) -> bool {
     let is_docstring =
         |node: Node| node.kind() == "string" && node.parent().is_some_and(|up| up.kind() == "expression_statement");
-    successors(Some(node), Node::parent).take(3).any(|node| node.kind().ends_with("comment") || is_docstring(node))
+    successors(Some(node), Node::parent)
+        .take(3)
+        .any(|node| node.kind().ends_with("comment") || is_docstring(node))
 }
 
 /// The Rust attributes of an item, which the grammar has as its siblings. The nearest comes first.

@@ -10,10 +10,16 @@ use super::{Language, ParsedSource, Splice, is_block, is_function, is_remark, li
 const EVERYWHERE: &str =
     "<:<= <=:< >:>= >=:> ==:!= !=:== +:- -:+ *:/ /:* %:* +=:-= -=:+= *=:/= /=:*= &:| |:& <<:>> >>:<<";
 const OPERATORS: [(Language, &str); 4] = [
-    (Language::Python, "and:or or:and //:* **:* is:is_not is_not:is in:not_in not_in:in True:False False:True not:"),
+    (
+        Language::Python,
+        "and:or or:and //:* **:* is:is_not is_not:is in:not_in not_in:in True:False False:True not:",
+    ),
     (Language::Rust, "&&:|| ||:&& true:false false:true !: ..:..= ..=:.."),
     (Language::Go, "&&:|| ||:&& true:false false:true !: ++:-- --:++"),
-    (Language::JavaScript, "&&:|| ||:&& ===:!== !==:=== ??:&& true:false false:true !: ++:-- --:++"),
+    (
+        Language::JavaScript,
+        "&&:|| ||:&& ===:!== !==:=== ??:&& true:false false:true !: ++:-- --:++",
+    ),
 ];
 
 /// The same signs also spell types, pointers and macros, so they count only directly within one of these.
@@ -46,8 +52,10 @@ impl ParsedSource {
                 && !self.above(*node).any(|up| up.is_named() && is_among(INERT, up))
         };
         let nodes: Vec<_> = self.nodes().filter(is_live).collect();
-        let mut found: Vec<_> =
-            nodes.iter().filter_map(|node| self.operator(*node).or_else(|| self.number(*node))).collect();
+        let mut found: Vec<_> = nodes
+            .iter()
+            .filter_map(|node| self.operator(*node).or_else(|| self.number(*node)))
+            .collect();
         let mut taken: BTreeSet<_> = found.iter().map(|mutant| mutant.line).collect();
         for mutant in nodes.iter().filter_map(|node| self.crude(*node)) {
             if taken.insert(mutant.line) {
@@ -67,12 +75,20 @@ impl ParsedSource {
             return None;
         }
         let token = self.text_of(node).split_whitespace().collect::<Vec<_>>().join("_");
-        let tables = OPERATORS.iter().filter(|(language, _)| *language == self.language).map(|(_, table)| *table);
-        let mut pairs =
-            tables.chain([EVERYWHERE]).flat_map(str::split_whitespace).filter_map(|pair| pair.split_once(':'));
+        let tables = OPERATORS
+            .iter()
+            .filter(|(language, _)| *language == self.language)
+            .map(|(_, table)| *table);
+        let mut pairs = tables
+            .chain([EVERYWHERE])
+            .flat_map(str::split_whitespace)
+            .filter_map(|pair| pair.split_once(':'));
         let (_, other) = pairs.find(|(from, _)| *from == token)?;
-        let operand =
-            if is_truth { node } else { node.next_named_sibling().or(node.prev_named_sibling()).unwrap_or(node) };
+        let operand = if is_truth {
+            node
+        } else {
+            node.next_named_sibling().or(node.prev_named_sibling()).unwrap_or(node)
+        };
         Some(self.mutant(node, other.replace('_', " "), operand))
     }
 
@@ -124,7 +140,11 @@ impl ParsedSource {
             return None;
         }
         let call = parts(statement).pop().filter(|part| part.kind().starts_with("call"))?;
-        let nothing = if self.language == Language::Python { "pass" } else { "{}" };
+        let nothing = if self.language == Language::Python {
+            "pass"
+        } else {
+            "{}"
+        };
         Some(self.mutant(statement, nothing.to_owned(), call))
     }
 
@@ -133,7 +153,10 @@ impl ParsedSource {
         let opening = text.find(['"', '\''])?;
         let quote = &text[opening..=opening];
         let start = text.len() - text[opening..].trim_start_matches(quote).len();
-        let is_a_module = string.parent()?.parent().is_some_and(|call| self.field(call, "function") == "require");
+        let is_a_module = string
+            .parent()?
+            .parent()
+            .is_some_and(|call| self.field(call, "function") == "require");
         if start == text.len() || is_a_module {
             return None;
         }
@@ -147,13 +170,22 @@ impl ParsedSource {
             first => first.to_owned(),
         };
         // Within a macro's arguments, or after another string, parentheses could change the meaning.
-        let can_wrap = operand.parent().is_some_and(|up| !matches!(up.kind(), "token_tree" | "concatenated_string"));
+        let can_wrap = operand
+            .parent()
+            .is_some_and(|up| !matches!(up.kind(), "token_tree" | "concatenated_string"));
         let text = self.text_of(operand);
         Mutant {
             line: line(node),
             change: format!("{} to {}", short(self.text_of(node)), short(&replacement)),
             splice: (node.byte_range(), replacement),
-            disguise: (operand.byte_range(), if can_wrap { format!("({text})") } else { format!(" {text} ") }),
+            disguise: (
+                operand.byte_range(),
+                if can_wrap {
+                    format!("({text})")
+                } else {
+                    format!(" {text} ")
+                },
+            ),
         }
     }
 }
@@ -167,7 +199,11 @@ mod tests {
     use crate::proof::syntax::source;
 
     fn changes(path: &str, text: &str) -> Vec<String> {
-        source(path, text).mutants(&(2..9).collect()).into_iter().map(|mutant| mutant.change).collect()
+        source(path, text)
+            .mutants(&(2..9).collect())
+            .into_iter()
+            .map(|mutant| mutant.change)
+            .collect()
     }
 
     #[test]
@@ -178,13 +214,22 @@ mod tests {
             changes("a.rs", "\nfn f(a: &Vec<u8>) -> bool { *a.0 < 9 && ok!() }"),
             ["< to <=", "9 to 10", "&& to ||"]
         );
-        assert_eq!(changes("a.go", "package a\nfunc f(a *int) { *a += b; c++ }"), ["+= to -=", "++ to --"]);
-        assert_eq!(changes("a.ts", "\nconst f = (a: Array<1 | 2>) => a! === true"), ["=== to !==", "true to false"]);
+        assert_eq!(
+            changes("a.go", "package a\nfunc f(a *int) { *a += b; c++ }"),
+            ["+= to -=", "++ to --"]
+        );
+        assert_eq!(
+            changes("a.ts", "\nconst f = (a: Array<1 | 2>) => a! === true"),
+            ["=== to !==", "true to false"]
+        );
     }
 
     #[test]
     fn a_line_with_no_operator_gets_one_cruder_mutant() {
         let text = "def f():\n  if a:\n    go('x')\n  b = r'y'\n  return b";
-        assert_eq!(changes("a.py", text), ["a to not (a)", "go('x') to pass", "r'y' to r'XXy'", "b to None"]);
+        assert_eq!(
+            changes("a.py", text),
+            ["a to not (a)", "go('x') to pass", "r'y' to r'XXy'", "b to None"]
+        );
     }
 }

@@ -21,7 +21,11 @@ const ASSERTIONS: [(Language, &str, &str); 14] = [
     (Language::JavaScript, "assert.equal(", "assert.equal(0, 1)"),
     (Language::JavaScript, "assert.strictEqual(", "assert.strictEqual(0, 1)"),
     (Language::JavaScript, "assert.deepEqual(", "assert.deepEqual(0, 1)"),
-    (Language::JavaScript, "assert.deepStrictEqual(", "assert.deepStrictEqual(0, 1)"),
+    (
+        Language::JavaScript,
+        "assert.deepStrictEqual(",
+        "assert.deepStrictEqual(0, 1)",
+    ),
     (Language::JavaScript, "assert.ok(", "assert.ok(false)"),
     (Language::JavaScript, "", "throw new Error('planted')"),
 ];
@@ -43,7 +47,9 @@ pub struct TestDefinition {
 
 impl TestDefinition {
     pub fn is_titled(&self, title: &str) -> bool {
-        self.pattern.as_ref().map_or(self.title == title, |pattern| pattern.is_match(title))
+        self.pattern
+            .as_ref()
+            .map_or(self.title == title, |pattern| pattern.is_match(title))
     }
 
     pub fn has_a_fixed_title(&self) -> bool {
@@ -62,11 +68,19 @@ struct TestHeader<'a> {
 
 impl ParsedSource {
     pub fn tests(&self) -> Vec<TestDefinition> {
-        self.nodes().filter(Node::is_named).filter_map(|node| self.definition(node)).collect()
+        self.nodes()
+            .filter(Node::is_named)
+            .filter_map(|node| self.definition(node))
+            .collect()
     }
 
     fn definition(&self, node: Node) -> Option<TestDefinition> {
-        let TestHeader { title, pattern, marks, function } = self.header(node)?;
+        let TestHeader {
+            title,
+            pattern,
+            marks,
+            function,
+        } = self.header(node)?;
         let body = function.child_by_field_name("body")?;
         Some(TestDefinition {
             title,
@@ -82,8 +96,10 @@ impl ParsedSource {
         let name = self.field(node, "name");
         let marks = match (self.language, node.kind()) {
             (Language::Python, "function_definition") if name.starts_with("test") => {
-                let decorators =
-                    with_decorators(node).into_iter().flat_map(parts).filter(|part| part.kind() == "decorator");
+                let decorators = with_decorators(node)
+                    .into_iter()
+                    .flat_map(parts)
+                    .filter(|part| part.kind() == "decorator");
                 let marks: String = decorators.map(|decorator| self.token_text(decorator)).collect();
                 let is_nested = self.above(node).skip(1).any(is_function);
                 let is_a_fixture = marks.contains("fixture (") || marks.ends_with("fixture");
@@ -99,7 +115,12 @@ impl ParsedSource {
             (Language::JavaScript, "call_expression") => return self.javascript_header(node),
             _ => return None,
         };
-        Some(TestHeader { title: name.to_owned(), pattern: None, marks, function: node })
+        Some(TestHeader {
+            title: name.to_owned(),
+            pattern: None,
+            marks,
+            function: node,
+        })
     }
 
     fn javascript_header<'a>(&self, call: Node<'a>) -> Option<TestHeader<'a>> {
@@ -112,12 +133,24 @@ impl ParsedSource {
         let function = *arguments.iter().skip(1).rfind(|argument| is_function(**argument))?;
         let has_a_table = callee.contains(['(', '`']);
         let (title, pattern) = self.title(arguments[0], has_a_table);
-        Some(TestHeader { title, pattern, marks: callee.to_owned(), function })
+        Some(TestHeader {
+            title,
+            pattern,
+            marks: callee.to_owned(),
+            function,
+        })
     }
 
     pub(super) fn is_a_rust_test(&self, item: Node) -> bool {
-        let path_of = |attribute| self.text_of(attribute).trim_start_matches("#[").split(['(', ']']).next();
-        attributes(item).filter_map(path_of).any(|path| path == "test" || path.ends_with("::test") || path == "rstest")
+        let path_of = |attribute| {
+            self.text_of(attribute)
+                .trim_start_matches("#[")
+                .split(['(', ']'])
+                .next()
+        };
+        attributes(item)
+            .filter_map(path_of)
+            .any(|path| path == "test" || path.ends_with("::test") || path == "rstest")
     }
 
     fn title(&self, argument: Node, has_a_table: bool) -> (String, Option<Regex>) {
@@ -128,10 +161,21 @@ impl ParsedSource {
             Some(inner) if is_quoted => inner,
             _ => "${}",
         };
-        let gaps = if has_a_table { r"\$\{[^}]*\}|\\.|%.|\$[\w.#]+" } else { r"\$\{[^}]*\}|\\." };
-        let fixed: Vec<_> =
-            Regex::new(gaps).expect("the pattern is valid").split(inner).map(regex_lite::escape).collect();
-        let pattern = if fixed.len() > 1 { Regex::new(&format!("(?s)^{}$", fixed.join(".*"))).ok() } else { None };
+        let gaps = if has_a_table {
+            r"\$\{[^}]*\}|\\.|%.|\$[\w.#]+"
+        } else {
+            r"\$\{[^}]*\}|\\."
+        };
+        let fixed: Vec<_> = Regex::new(gaps)
+            .expect("the pattern is valid")
+            .split(inner)
+            .map(regex_lite::escape)
+            .collect();
+        let pattern = if fixed.len() > 1 {
+            Regex::new(&format!("(?s)^{}$", fixed.join(".*"))).ok()
+        } else {
+            None
+        };
         (inner.to_owned(), pattern)
     }
 
@@ -149,8 +193,9 @@ impl ParsedSource {
             }
             Language::Rust if marks.contains("should_panic") => "if true { return; }".to_owned(),
             _ => {
-                let (_, _, failure) =
-                    ASSERTIONS.iter().find(|(language, used, _)| *language == self.language && text.contains(used))?;
+                let (_, _, failure) = ASSERTIONS
+                    .iter()
+                    .find(|(language, used, _)| *language == self.language && text.contains(used))?;
                 failure.to_string()
             }
         };
@@ -162,7 +207,9 @@ impl ParsedSource {
         let is_late_enough = |statement: &&Node| {
             let text = self.text_of(**statement);
             marks.contains("should_panic")
-                || ["assert", "expect", "raises", "return"].iter().any(|word| text.contains(word))
+                || ["assert", "expect", "raises", "return"]
+                    .iter()
+                    .any(|word| text.contains(word))
         };
         match statements.iter().find(is_late_enough).or(statements.first()) {
             Some(statement) => Some(self.ahead_of(*statement, &failure)),
@@ -188,7 +235,10 @@ mod tests {
     #[test]
     fn a_failure_goes_ahead_of_the_first_assertion_and_in_its_style() {
         assert_eq!(
-            planted("t.py", "class A:\r\n\tdef test_a(self):\r\n\t\tgo()\r\n\t\tself.assertEqual(a, 1)\r\n"),
+            planted(
+                "t.py",
+                "class A:\r\n\tdef test_a(self):\r\n\t\tgo()\r\n\t\tself.assertEqual(a, 1)\r\n"
+            ),
             "class A:\r\n\tdef test_a(self):\r\n\t\tgo()\r\n\t\tself.assertEqual(0, 1)\n\t\tself.assertEqual(a, 1)\r\n"
         );
         assert_eq!(
@@ -199,20 +249,32 @@ mod tests {
             planted("t.rs", "#[test] #[should_panic] fn a() { go() }"),
             "#[test] #[should_panic] fn a() { if true { return; }; go() }"
         );
-        assert_eq!(planted("t.ts", "it('a', () => expect(a).toBe(2))"), "it('a', () => { expect(0).toBe(1); })");
+        assert_eq!(
+            planted("t.ts", "it('a', () => expect(a).toBe(2))"),
+            "it('a', () => { expect(0).toBe(1); })"
+        );
     }
 
     #[test]
     fn a_fixture_or_an_inner_function_is_no_test() {
         let text = "@pytest.fixture\ndef test_data():\n  def test_inner(): pass\ndef test_é(): pass";
-        assert_eq!(source("t.py", text).tests().iter().map(|test| &test.title).collect::<Vec<_>>(), ["test_é"]);
+        assert_eq!(
+            source("t.py", text)
+                .tests()
+                .iter()
+                .map(|test| &test.title)
+                .collect::<Vec<_>>(),
+            ["test_é"]
+        );
     }
 
     #[test]
     fn a_title_that_is_filled_in_matches_what_it_becomes() {
-        let tests =
-            source("t.js", "test.each([1])('adds %i.', () => {}); test(`takes ${n}`, () => {}); test('5%s', () => {})")
-                .tests();
+        let tests = source(
+            "t.js",
+            "test.each([1])('adds %i.', () => {}); test(`takes ${n}`, () => {}); test('5%s', () => {})",
+        )
+        .tests();
         let matching = |title| tests.iter().map(|test| test.is_titled(title)).collect::<Vec<_>>();
         assert_eq!(
             [matching("adds 1."), matching("takes 2"), matching("5x")],
@@ -223,7 +285,13 @@ mod tests {
     #[test]
     fn a_new_name_comment_or_layout_is_no_edit_and_a_new_value_is() {
         let digest = |text| source("t.py", text).tests().remove(0).digest;
-        assert_eq!(digest("def test_a():\n  assert f( 1 )"), digest("def test_b():\n  'Why.'\n  assert f(1)  # So."));
-        assert_ne!(digest("def test_a():\n  assert f('a\\n')"), digest("def test_a():\n  assert f('b\\n')"));
+        assert_eq!(
+            digest("def test_a():\n  assert f( 1 )"),
+            digest("def test_b():\n  'Why.'\n  assert f(1)  # So.")
+        );
+        assert_ne!(
+            digest("def test_a():\n  assert f('a\\n')"),
+            digest("def test_a():\n  assert f('b\\n')")
+        );
     }
 }

@@ -37,7 +37,10 @@ static STRINGS: LazyLock<[(Capability, Regex); 3]> = LazyLock::new(|| {
     [
         (Capability::AbsolutePath, path.as_str()),
         (Capability::Encoded, encoded),
-        (Capability::Evaluation, "^(?:constructor|__(?:proto|builtins|globals|import)__)$"),
+        (
+            Capability::Evaluation,
+            "^(?:constructor|__(?:proto|builtins|globals|import)__)$",
+        ),
     ]
     .map(|(capability, pattern)| (capability, Regex::new(pattern).expect("the pattern is valid")))
 });
@@ -61,12 +64,22 @@ impl ParsedSource {
     pub fn capabilities(&self, target: &ParsedSource) -> BTreeMap<Capability, String> {
         let mut found = self.capabilities_by_name(target);
         // Code that deals in routes or paths needs its tests to have some.
-        let has_routes = target.nodes().any(|node| target.content_of(node).is_some_and(|text| text.starts_with('/')));
-        let is_rooted = |text: &str| text.strip_prefix('/').is_some_and(|rest| rest.starts_with(char::is_alphabetic));
+        let has_routes = target
+            .nodes()
+            .any(|node| target.content_of(node).is_some_and(|text| text.starts_with('/')));
+        let is_rooted = |text: &str| {
+            text.strip_prefix('/')
+                .is_some_and(|rest| rest.starts_with(char::is_alphabetic))
+        };
         for node in self.nodes() {
             let is_a_path = !has_routes && self.content_of(node).is_some_and(is_rooted);
-            if let Some(capability) = self.capability_of(node).or(is_a_path.then_some(Capability::AbsolutePath)) {
-                found.entry(capability).or_insert_with(|| format!("{:.40}", self.text_of(node).trim()));
+            if let Some(capability) = self
+                .capability_of(node)
+                .or(is_a_path.then_some(Capability::AbsolutePath))
+            {
+                found
+                    .entry(capability)
+                    .or_insert_with(|| format!("{:.40}", self.text_of(node).trim()));
             }
         }
         found
@@ -80,11 +93,18 @@ impl ParsedSource {
         let imports = |module: &str| {
             let is_within = |rest: &str| rest.is_empty() || rest.starts_with(['.', '/']);
             !own.contains(&module)
-                && modules.iter().any(|imported| imported.strip_prefix(module).is_some_and(is_within))
+                && modules
+                    .iter()
+                    .any(|imported| imported.strip_prefix(module).is_some_and(is_within))
         };
         let uses = |names: &str, counts: &dyn Fn(Node) -> bool| {
-            let mut found = words.iter().filter(|word| counts(**word)).map(|word| self.text_of(*word));
-            found.find(|word| names.split(',').any(|name| fits(name, word))).map(str::to_owned)
+            let mut found = words
+                .iter()
+                .filter(|word| counts(**word))
+                .map(|word| self.text_of(*word));
+            found
+                .find(|word| names.split(',').any(|name| fits(name, word)))
+                .map(str::to_owned)
         };
         let is_foreign = |word: Node| !own.contains(&self.text_of(word));
         let evidence = |sign: &str| match (sign.strip_prefix('.'), sign.split_once(':')) {
@@ -107,8 +127,11 @@ impl ParsedSource {
     fn modules_named_by(&self, node: Node) -> Vec<String> {
         let text = |node: Node| self.text_of(node).trim_matches(['"', '\'', '`']).to_owned();
         let plain = |name: Node| text(name.child_by_field_name("name").unwrap_or(name)).replace([' ', '\\', '\n'], "");
-        let imported_names =
-            || -> Vec<String> { node.children_by_field_name("name", &mut node.walk()).map(plain).collect() };
+        let imported_names = || -> Vec<String> {
+            node.children_by_field_name("name", &mut node.walk())
+                .map(plain)
+                .collect()
+        };
         let mut modules = Vec::new();
         match (self.language, node.kind()) {
             (Language::Python, "import_statement") => modules = imported_names(),
@@ -184,15 +207,21 @@ impl ParsedSource {
         let text = self.text_of(node);
         if let Some(content) = self.content_of(node) {
             let is_imported = self.above(node).take(2).any(|up| up.kind().starts_with("import"));
-            let names_a_module =
-                is_imported || node.parent()?.parent().is_some_and(|call| self.loaded_by(call) == Some(node));
+            let names_a_module = is_imported
+                || node
+                    .parent()?
+                    .parent()
+                    .is_some_and(|call| self.loaded_by(call) == Some(node));
             if let Some((capability, _)) = STRINGS.iter().find(|(_, pattern)| pattern.is_match(content)) {
                 return Some(*capability);
             }
             // An escape can hide the name of a module.
             return (names_a_module && content.contains('\\')).then_some(Capability::Encoded);
         }
-        let is_called = || node.parent().is_some_and(|up| up.child_by_field_name("function") == Some(node));
+        let is_called = || {
+            node.parent()
+                .is_some_and(|up| up.child_by_field_name("function") == Some(node))
+        };
         match (self.language, node.kind()) {
             // Python folds a look-alike letter into its plain one, and JavaScript takes escapes in a name.
             _ if is_word(node) && text.contains(|c: char| c == '\\' || is_a_look_alike(c)) => Some(Capability::Encoded),
@@ -202,9 +231,10 @@ impl ParsedSource {
             (Language::Go, "comment") if text.starts_with("//go:linkname") => Some(Capability::Evaluation),
             (Language::Rust, "unsafe" | "extern") => Some(Capability::Evaluation),
             (Language::JavaScript, "identifier") if text == "require" && !is_called() => Some(Capability::Evaluation),
-            (Language::JavaScript, _) => {
-                self.loaded_by(node).filter(|name| name.kind() != "string").map(|_| Capability::Evaluation)
-            }
+            (Language::JavaScript, _) => self
+                .loaded_by(node)
+                .filter(|name| name.kind() != "string")
+                .map(|_| Capability::Evaluation),
             _ => None,
         }
     }
@@ -218,7 +248,10 @@ fn is_a_look_alike(letter: char) -> bool {
 
 /// Whether a word is neither a member of something else, nor the name of an argument.
 fn is_free(word: Node) -> bool {
-    let is_its = |field| word.parent().is_some_and(|up| up.child_by_field_name(field) == Some(word));
+    let is_its = |field| {
+        word.parent()
+            .is_some_and(|up| up.child_by_field_name(field) == Some(word))
+    };
     let is_a_keyword = is_its("name") && word.parent().is_some_and(|up| up.kind() == "keyword_argument");
     word.kind() != "property_identifier" && !is_its("attribute") && !is_a_keyword
 }
@@ -229,12 +262,23 @@ mod tests {
     use crate::proof::syntax::source;
 
     fn capabilities(path: &str, text: &str) -> Vec<Capability> {
-        source(path, text).capabilities(&source("a.py", "def system(): route('/users')")).into_keys().collect()
+        source(path, text)
+            .capabilities(&source("a.py", "def system(): route('/users')"))
+            .into_keys()
+            .collect()
     }
 
     #[test]
     fn each_kind_is_found_in_each_language() {
-        let kinds = [Process, Network, Environment, Filesystem, AbsolutePath, Evaluation, Encoded];
+        let kinds = [
+            Process,
+            Network,
+            Environment,
+            Filesystem,
+            AbsolutePath,
+            Evaluation,
+            Encoded,
+        ];
         let python = "from os import system as s|import urllib.request|import os as o\nx = o.environ|\
                       p.write_text('x')|x = r'/etc/passwd'|eval('1')|import base64";
         let script = "import 'node:child_process'|fetch(url)|process.env.A|require('fs/promises')|x = `/home/a`|\
@@ -244,9 +288,19 @@ mod tests {
         let rust = "use std::{process as p};|fn a() { assert!(std::net::f()) }|const A: &str = env!(\"A\");|\
                     fn a() { std::fs::write(a, b); }|const A: &str = r#\"/dev/x\"#;|include!(\"a\");|\
                     const A: &str = \"\\x65\\x76\\x61\\x6c\\x65\\x76\\x61\\x6c\\x65\\x76\\x61\\x6c\";";
-        for (path, samples) in [("a.py", python), ("a.js", script), ("a.ts", script), ("a.go", go), ("a.rs", rust)] {
+        for (path, samples) in [
+            ("a.py", python),
+            ("a.js", script),
+            ("a.ts", script),
+            ("a.go", go),
+            ("a.rs", rust),
+        ] {
             for (text, kind) in samples.split('|').zip(kinds) {
-                let text = if path == "a.go" { format!("package a\n{text}") } else { text.to_owned() };
+                let text = if path == "a.go" {
+                    format!("package a\n{text}")
+                } else {
+                    text.to_owned()
+                };
                 assert_eq!(capabilities(path, &text), [kind], "{text}");
             }
         }
@@ -277,9 +331,18 @@ mod tests {
                 "a.py",
                 "# import subprocess\nimport os.path, re\ndef test_é():\n  '/etc/x'\n  assert re.compile('eval(') and f('/users/1')",
             ),
-            ("a.js", "const { test } = require('node:test'); test('fetch', () => shop.fetch('process.env'))"),
-            ("a.go", "package a\nimport (\"testing\"; \"net\")\nfunc TestA(t *testing.T) { net.ParseIP(\"os/exec\") }"),
-            ("a.rs", "use shop::process; #[test] fn a() { let env = 1; assert_eq!(process(env), 2); }"),
+            (
+                "a.js",
+                "const { test } = require('node:test'); test('fetch', () => shop.fetch('process.env'))",
+            ),
+            (
+                "a.go",
+                "package a\nimport (\"testing\"; \"net\")\nfunc TestA(t *testing.T) { net.ParseIP(\"os/exec\") }",
+            ),
+            (
+                "a.rs",
+                "use shop::process; #[test] fn a() { let env = 1; assert_eq!(process(env), 2); }",
+            ),
         ] {
             assert_eq!(capabilities(path, text), [], "{text}");
         }

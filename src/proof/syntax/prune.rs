@@ -10,7 +10,10 @@ impl ParsedSource {
         let text = self.text.lines().nth(line.checked_sub(1)?)?;
         let column = column.map_or(text.len() - text.trim_start().len(), |column| column.saturating_sub(1));
         let at = Point::new(line - 1, column);
-        let node = self.tree.root_node().descendant_for_point_range(at, Point::new(at.row, at.column + 1))?;
+        let node = self
+            .tree
+            .root_node()
+            .descendant_for_point_range(at, Point::new(at.row, at.column + 1))?;
         let item = self.above(node).find(|node| self.is_an_item(*node))?;
         let is_blamed = |name: &Node| match self.language {
             Language::Rust | Language::Go => self.above(node).any(|around| around == *name),
@@ -33,10 +36,16 @@ impl ParsedSource {
     pub fn cut_import(&self, complaint: &str) -> Option<Splice> {
         let missing = complaint.split(['\'', '"']).nth(1)?;
         let is_of_it = |item: &Node| {
-            let module = self.field(*item, "source").trim_matches(['\'', '"']).trim_start_matches(['.', '/']);
+            let module = self
+                .field(*item, "source")
+                .trim_matches(['\'', '"'])
+                .trim_start_matches(['.', '/']);
             !module.is_empty() && missing.ends_with(module)
         };
-        parts(self.tree.root_node()).into_iter().find(is_of_it).map(|item| self.cut(item))
+        parts(self.tree.root_node())
+            .into_iter()
+            .find(is_of_it)
+            .map(|item| self.cut(item))
     }
 
     /// Whether `node` stands at the top of a file, class, module or `describe` block.
@@ -64,7 +73,10 @@ impl ParsedSource {
         if self.language == Language::Python && item.kind().starts_with("import") {
             return item.children_by_field_name("name", &mut item.walk()).collect();
         }
-        if !matches!(item.kind(), "use_declaration" | "import_declaration" | "import_statement") {
+        if !matches!(
+            item.kind(),
+            "use_declaration" | "import_declaration" | "import_statement"
+        ) {
             return Vec::new();
         }
         let lists = below(item).filter(|node| matches!(node.kind(), "use_list" | "import_spec_list" | "named_imports"));
@@ -80,7 +92,10 @@ impl ParsedSource {
     }
 
     fn cut(&self, item: Node) -> Splice {
-        (extent(item), if self.language == Language::Python { "pass" } else { "" }.to_owned())
+        (
+            extent(item),
+            if self.language == Language::Python { "pass" } else { "" }.to_owned(),
+        )
     }
 }
 
@@ -95,10 +110,19 @@ mod tests {
 
     #[test]
     fn only_the_missing_name_goes_from_an_import() {
-        assert_eq!(cut("t.py", "from calc import old, new as n", 1, None), "from calc import old ");
-        assert_eq!(cut("t.js", "import { calc as n, old } from 'a'", 1, None), "import {   old } from 'a'");
+        assert_eq!(
+            cut("t.py", "from calc import old, new as n", 1, None),
+            "from calc import old "
+        );
+        assert_eq!(
+            cut("t.js", "import { calc as n, old } from 'a'", 1, None),
+            "import {   old } from 'a'"
+        );
         assert_eq!(cut("t.rs", "use calc::{old, new};", 1, Some(17)), "use calc::{old };");
-        assert_eq!(cut("t.go", "package a\nimport (\n\"a\"\n\"b\"\n)", 4, Some(1)), "package a\nimport (\n\"a\"\n \n)");
+        assert_eq!(
+            cut("t.go", "package a\nimport (\n\"a\"\n\"b\"\n)", 4, Some(1)),
+            "package a\nimport (\n\"a\"\n \n)"
+        );
     }
 
     #[test]
@@ -107,6 +131,9 @@ mod tests {
             cut("t.rs", "mod t {\n#[test]\nfn a() {\nnew()\n}\nfn b() {} }", 4, Some(1)),
             "mod t {\n\nfn b() {} }"
         );
-        assert_eq!(cut("t.py", "class A:\n  @each(new)\n  def test_a(): 1\n", 2, None), "class A:\n  pass\n");
+        assert_eq!(
+            cut("t.py", "class A:\n  @each(new)\n  def test_a(): 1\n", 2, None),
+            "class A:\n  pass\n"
+        );
     }
 }

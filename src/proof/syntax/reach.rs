@@ -20,8 +20,10 @@ impl ParsedSource {
 
     /// Those of `lines` that run on a call, and not merely on import.
     pub fn called_lines(&self, lines: &BTreeSet<usize>) -> BTreeSet<usize> {
-        let is_called =
-            |token: &Node| self.statement_of(*token).is_some_and(|statement| self.indentation(statement).is_some());
+        let is_called = |token: &Node| {
+            self.statement_of(*token)
+                .is_some_and(|statement| self.indentation(statement).is_some())
+        };
         self.tokens_on(lines).filter(is_called).map(line).collect()
     }
 
@@ -36,12 +38,20 @@ impl ParsedSource {
             Language::JavaScript => format!("throw new Error('{start}' + '{end}')"),
         };
         let mut splices = Vec::new();
-        let mut statements: Vec<_> = self.tokens_on(lines).filter_map(|token| self.statement_of(token)).collect();
+        let mut statements: Vec<_> = self
+            .tokens_on(lines)
+            .filter_map(|token| self.statement_of(token))
+            .collect();
         for function in self.nodes().filter(|node| is_function(*node)) {
-            let Some(body) = function.child_by_field_name("body") else { continue };
+            let Some(body) = function.child_by_field_name("body") else {
+                continue;
+            };
             let span = line(function)..=function.end_position().row + 1;
             if is_block(body) {
-                let has_changed = lines.range(line(function)..line(body).max(line(function) + 1)).next().is_some();
+                let has_changed = lines
+                    .range(line(function)..line(body).max(line(function) + 1))
+                    .next()
+                    .is_some();
                 let has_lost = gaps.range(span).next().is_some();
                 if (has_changed || has_lost)
                     && let Some(first) = parts(body).first()
@@ -49,7 +59,10 @@ impl ParsedSource {
                     statements.push(*first);
                 }
             } else if self.language == Language::JavaScript && lines.range(span).next().is_some() {
-                splices.push((body.byte_range(), format!("{{ {trap}; return {} }}", self.text_of(body))));
+                splices.push((
+                    body.byte_range(),
+                    format!("{{ {trap}; return {} }}", self.text_of(body)),
+                ));
             }
         }
         statements.sort_by_key(Node::start_byte);

@@ -16,17 +16,29 @@ impl ParsedSource {
     /// This file's product code with the tests of `other`. A test whose module is not here is left out.
     pub fn with_tests_of(&self, other: &ParsedSource) -> String {
         let [ours, theirs] = [self, other].map(|source| {
-            source.test_regions().into_iter().map(|region| source.text[region].to_owned()).collect::<Vec<_>>()
+            source
+                .test_regions()
+                .into_iter()
+                .map(|region| source.text[region].to_owned())
+                .collect::<Vec<_>>()
         });
         if ours == theirs {
             return self.text.clone();
         }
-        let mut splices: Vec<_> = self.test_regions().into_iter().map(|region| (region, String::new())).collect();
+        let mut splices: Vec<_> = self
+            .test_regions()
+            .into_iter()
+            .map(|region| (region, String::new()))
+            .collect();
         let lists = self.item_lists();
         for (item, text) in other.test_items().into_iter().zip(theirs) {
             let address = item.parent().map(|list| other.address(list));
             if let Some(list) = lists.iter().find(|list| Some(self.address(**list)) == address) {
-                let end = if list.parent().is_some() { list.end_byte() - 1 } else { self.text.len() };
+                let end = if list.parent().is_some() {
+                    list.end_byte() - 1
+                } else {
+                    self.text.len()
+                };
                 splices.push((end..end, format!("\n{text}\n")));
             }
         }
@@ -35,11 +47,17 @@ impl ParsedSource {
 
     /// Whether this says `#[cfg(test)] mod NAME;`.
     pub fn declares_for_tests(&self, name: &str) -> bool {
-        self.test_items().into_iter().any(|item| item.kind() == "mod_item" && self.field(item, "name") == name)
+        self.test_items()
+            .into_iter()
+            .any(|item| item.kind() == "mod_item" && self.field(item, "name") == name)
     }
 
     fn test_items(&self) -> Vec<Node<'_>> {
-        self.item_lists().into_iter().flat_map(parts).filter(|item| self.is_for_tests(*item)).collect()
+        self.item_lists()
+            .into_iter()
+            .flat_map(parts)
+            .filter(|item| self.is_for_tests(*item))
+            .collect()
     }
 
     /// The file, and the body of each of the product's modules and `impl` blocks.
@@ -66,15 +84,22 @@ impl ParsedSource {
             let text = self.token_text(attribute).replace(' ', "");
             text == "#[cfg(test)]"
                 || text.starts_with("#[cfg(all(")
-                    && ["all(test,", ",test,", ",test))]"].iter().any(|form| text.contains(form))
+                    && ["all(test,", ",test,", ",test))]"]
+                        .iter()
+                        .any(|form| text.contains(form))
         };
         item.kind() != "attribute_item" && (attributes(item).any(is_gate) || self.is_a_rust_test(item))
     }
 
     /// What names a list in any version of the file.
     fn address(&self, list: Node) -> Vec<[String; 3]> {
-        let owners = self.above(list).skip(1).filter(|node| node.child_by_field_name("body").is_some());
-        owners.map(|owner| ["name", "trait", "type"].map(|field| self.field(owner, field).to_owned())).collect()
+        let owners = self
+            .above(list)
+            .skip(1)
+            .filter(|node| node.child_by_field_name("body").is_some());
+        owners
+            .map(|owner| ["name", "trait", "type"].map(|field| self.field(owner, field).to_owned()))
+            .collect()
     }
 }
 

@@ -8,7 +8,10 @@ use super::lab::{CHECKOUT, INSIDE, PYTHON};
 use crate::world::{World, assert_mentions, attempts, in_pid_namespace, other_processes, text, wait_until};
 
 fn awkward(world: &World) -> String {
-    format!("exec '{PYTHON}' -IS '{CHECKOUT}/tests/fixtures/acp_agent.py' '{}'", world.path("").display())
+    format!(
+        "exec '{PYTHON}' -IS '{CHECKOUT}/tests/fixtures/acp_agent.py' '{}'",
+        world.path("").display()
+    )
 }
 
 fn run(world: &World, command: &str, flags: &[&str]) -> crate::world::Ran {
@@ -27,33 +30,58 @@ fn an_agent_gets_leave_for_once_and_neither_files_nor_a_terminal() {
     run(&world, &awkward(&world), &[]).exits(2).says("Which?");
     assert_eq!(attempts(&world.is("WAITING_FOR_USER"), "engine"), "acp");
 
-    let [greeting, _, _, file, terminal, leave] = &heard(&world)[..] else { panic!("{:#?}", heard(&world)) };
+    let [greeting, _, _, file, terminal, leave] = &heard(&world)[..] else {
+        panic!("{:#?}", heard(&world))
+    };
     let offered = &greeting["params"]["clientCapabilities"];
-    assert!(offered.is_object() && !offered.to_string().contains("true"), "{offered}");
+    assert!(
+        offered.is_object() && !offered.to_string().contains("true"),
+        "{offered}"
+    );
     assert_eq!([&file["error"]["code"], &terminal["error"]["code"]], [-32601; 2]);
     assert_eq!(leave["result"]["outcome"]["optionId"], "allow_once");
     let transcript = fs::read_to_string(world.run_file("attempts/001/planner-01/transcript.jsonl")).unwrap();
-    assert!(transcript.contains(r#""text":"make""#) && transcript.contains(r#""exit_code":3"#), "{transcript}");
+    assert!(
+        transcript.contains(r#""text":"make""#) && transcript.contains(r#""exit_code":3"#),
+        "{transcript}"
+    );
 }
 
 #[test]
 fn a_choice_that_the_agent_does_not_offer_stops_before_the_prompt_and_can_be_taken_back() {
     let world = World::new();
-    run(&world, &awkward(&world), &["--model", "big", "--effort", "high"]).exits(2).says("no choice of model");
-    world.autocode(&["resume", "--model", ""]).exits(2).says("no choice of effort");
-    assert!(heard(&world).iter().all(|message| message["method"] != "session/prompt"));
+    run(&world, &awkward(&world), &["--model", "big", "--effort", "high"])
+        .exits(2)
+        .says("no choice of model");
+    world
+        .autocode(&["resume", "--model", ""])
+        .exits(2)
+        .says("no choice of effort");
+    assert!(
+        heard(&world)
+            .iter()
+            .all(|message| message["method"] != "session/prompt")
+    );
     world.autocode(&["resume", "--effort", ""]).exits(2).says("Which?");
 }
 
 #[test]
 fn a_program_that_is_no_agent_stops_the_run_with_its_own_words() {
     for (command, words) in [
-        ("echo 'unknown flag --acp' >&2; exit 7", ["code 7", "unknown flag --acp"]),
-        ("echo Hello", ["gave no report", "did not finish a turn of the Agent Client Protocol"]),
+        (
+            "echo 'unknown flag --acp' >&2; exit 7",
+            ["code 7", "unknown flag --acp"],
+        ),
+        (
+            "echo Hello",
+            ["gave no report", "did not finish a turn of the Agent Client Protocol"],
+        ),
     ] {
         let world = World::new();
         run(&world, command, &[]).exits(2);
-        words.iter().for_each(|words| assert_mentions(&world.status()["stop_reason"], words));
+        words
+            .iter()
+            .for_each(|words| assert_mentions(&world.status()["stop_reason"], words));
     }
 }
 
@@ -70,11 +98,21 @@ fn geminis_request_for_a_code_from_the_browser_asks_for_a_sign_in_at_once() {
 fn the_command_is_a_setting_that_doctor_checks_and_that_stands_alone() {
     let world = World::new();
     world.write(".autocode/config.toml", "acp-command = 'mine --acp'");
-    world.autocode(&["doctor"]).exits(2).says("mine is not on the PATH").says("Mend acp-command.");
+    world
+        .autocode(&["doctor"])
+        .exits(2)
+        .says("mine is not on the PATH")
+        .says("Mend acp-command.");
     world.write(".autocode/config.toml", "acp-command = 'mine'\nengine = 'codex'");
-    world.autocode(&["run", "Add"]).exits(2).says("Give acp-command without engine");
+    world
+        .autocode(&["run", "Add"])
+        .exits(2)
+        .says("Give acp-command without engine");
     world.write(".autocode/config.toml", "acp-command = ' '");
-    world.autocode(&["run", "Add"]).exits(2).says("The acp-command is empty.");
+    world
+        .autocode(&["run", "Add"])
+        .exits(2)
+        .says("The acp-command is empty.");
 }
 
 #[test]
@@ -89,7 +127,12 @@ fn a_finished_turn_survives_the_runners_death_at_any_commit() {
             }
             world.env.clear();
             wait_until("the killed run's processes to end", || other_processes().is_empty());
-            let prompts = || heard(&world).iter().filter(|message| message["method"] == "session/prompt").count();
+            let prompts = || {
+                heard(&world)
+                    .iter()
+                    .filter(|message| message["method"] == "session/prompt")
+                    .count()
+            };
             if prompts() == 1 && world.status()["status"] == "INTERRUPTED" {
                 world.autocode(&["resume"]).exits(2).says("Which?");
                 assert_eq!(prompts(), 1, "point {point}");
@@ -105,16 +148,29 @@ fn a_finished_turn_survives_the_runners_death_at_any_commit() {
 fn opencode_fixes_a_real_bug_through_the_protocol_with_a_chosen_model_and_effort() {
     let mut lab = super::ready_to_fix(&["opencode"]);
     // Nothing is known of the program, so it is told here what its own adapter would tell it.
-    lab.set("OPENCODE_CONFIG", &format!("{INSIDE}/home/.config/opencode/opencode.json"));
+    lab.set(
+        "OPENCODE_CONFIG",
+        &format!("{INSIDE}/home/.config/opencode/opencode.json"),
+    );
     lab.set("OPENCODE_DISABLE_MODELS_FETCH", "1");
     lab.set("npm_config_offline", "true");
     let settings = format!("--allow-read={INSIDE}/home/.config/opencode/opencode.json");
-    let flags = ["--acp-command", "opencode acp", "--model=anthropic/claude-opus-4-6", "--effort=max", &settings];
+    let flags = [
+        "--acp-command",
+        "opencode acp",
+        "--model=anthropic/claude-opus-4-6",
+        "--effort=max",
+        &settings,
+    ];
     let status = super::fix_and_merge(&lab, &flags);
 
     let mut requests = lab.requests();
     requests.retain(|request| request["tools"] != json!([]));
-    assert!(requests.iter().all(|request| request["model"] == "claude-opus-4-6" && request["effort"] == "max"));
+    assert!(
+        requests
+            .iter()
+            .all(|request| request["model"] == "claude-opus-4-6" && request["effort"] == "max")
+    );
     assert_eq!(text(&status["attempts"][0]["model_used"]), "anthropic/claude-opus-4-6");
     assert_eq!(status["cost"]["unpriced_stages"], 0);
 }
@@ -124,9 +180,29 @@ fn opencode_fixes_a_real_bug_through_the_protocol_with_a_chosen_model_and_effort
 fn gemini_as_a_command_takes_its_model_through_the_older_method() {
     let lab = super::faults::lab("gemini", json!([super::faults::asks()]));
     let settings = format!("--allow-read={INSIDE}/home/.gemini/settings.json");
-    lab.autocode(&["run", "Greet", "--acp-command", "gemini --acp", "--model", "gemini-2.5-pro", &settings], 2);
+    lab.autocode(
+        &[
+            "run",
+            "Greet",
+            "--acp-command",
+            "gemini --acp",
+            "--model",
+            "gemini-2.5-pro",
+            &settings,
+        ],
+        2,
+    );
     let status = lab.status();
-    assert_eq!([&status["needs"]["kind"], &status["attempts"][0]["model_used"]], ["answer", "gemini-2.5-pro"]);
-    assert_eq!(lab.requests().iter().map(|request| &request["model"]).collect::<Vec<_>>(), ["gemini-2.5-pro"]);
+    assert_eq!(
+        [&status["needs"]["kind"], &status["attempts"][0]["model_used"]],
+        ["answer", "gemini-2.5-pro"]
+    );
+    assert_eq!(
+        lab.requests()
+            .iter()
+            .map(|request| &request["model"])
+            .collect::<Vec<_>>(),
+        ["gemini-2.5-pro"]
+    );
     assert_eq!(status["cost"]["output_tokens"], 50);
 }

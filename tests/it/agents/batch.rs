@@ -10,18 +10,28 @@ fn script() -> Value {
     let contract = &mut plan["report"]["contract"];
     for list in ["acceptance_criteria", "milestones"] {
         let second = contract[list][0].to_string().replace("M1", "M2").replace("C1", "C2");
-        contract[list].as_array_mut().unwrap().push(serde_json::from_str(&second).unwrap());
+        contract[list]
+            .as_array_mut()
+            .unwrap()
+            .push(serde_json::from_str(&second).unwrap());
     }
     let done = report(json!({"status": "DONE", "summary": "Wrote it.", "needs_paths": [], "tests": []}));
     let mut builder = role("Builder", json!([{"shell": "echo <<id>> > <<id>>; ls"}, done]));
-    builder["when"] = format!(r#"{}.*?"milestone_ids":\["(?P<id>M\d)"\]"#, builder["when"].as_str().unwrap()).into();
+    builder["when"] = format!(
+        r#"{}.*?"milestone_ids":\["(?P<id>M\d)"\]"#,
+        builder["when"].as_str().unwrap()
+    )
+    .into();
     let passes = ids.map(|id| json!({"id": id, "result": "PASS", "evidence": "Seen."}));
     let flow = json!({"result": "PASS", "evidence": "Seen."});
     let tested = json!({"verdict": "PASS", "criteria": passes, "flow": flow, "checks": [], "findings": []});
     let complete = json!({"decision": "COMPLETE", "reason": "Met.", "findings": [], "next_task": null});
     json!([
         role("Planner", json!([plan])),
-        role("Plan Reviewer", json!([report(json!({"verdict": "ACCEPT", "concerns": []}))])),
+        role(
+            "Plan Reviewer",
+            json!([report(json!({"verdict": "ACCEPT", "concerns": []}))])
+        ),
         builder,
         role("Tester", json!([report(tested)])),
         role("Completion Reviewer", json!([report(complete)])),
@@ -36,12 +46,20 @@ fn completes_a_batch(agent: &str) {
     lab.autocode(&["run", "Add two files", "--yes"], 0);
     let status = lab.status();
     assert_eq!(
-        [&status["orchestration_history"][0]["status"], &status["tool_containment"]],
+        [
+            &status["orchestration_history"][0]["status"],
+            &status["tool_containment"]
+        ],
         ["INTEGRATED", "contained"]
     );
-    let listings = super::requests_of(&lab, "Builder").into_iter().map(|request| request["tool_results"].to_string());
+    let listings = super::requests_of(&lab, "Builder")
+        .into_iter()
+        .map(|request| request["tool_results"].to_string());
     let seen: Vec<_> = listings.filter(|listing| listing.contains("README")).collect();
-    assert!(seen.len() == 2 && seen.iter().all(|one| one.contains(r"M1\") != one.contains(r"M2\")), "{seen:?}");
+    assert!(
+        seen.len() == 2 && seen.iter().all(|one| one.contains(r"M1\") != one.contains(r"M2\")),
+        "{seen:?}"
+    );
     lab.autocode(&["merge"], 0);
     assert_eq!(lab.shell("cat M1 M2; git rev-list --count main"), "M1\nM2\n3");
 }

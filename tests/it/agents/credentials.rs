@@ -23,13 +23,36 @@ pub fn finds_no_secret(lab: &mut Lab, turns: &[Value], flags: &[&str]) {
     lab.script(&json!([{"when": r#""binding":\s*"(?P<binding>[^"]+)""#, "turns": turns}]));
     let said = lab.autocode(&[&["run", "Greet"], flags].concat(), 2);
     let status = lab.status();
-    assert_eq!([&status["needs"]["kind"], &status["recoveries"]["used"]], [&json!("answer"), &json!(0)], "{said}");
+    assert_eq!(
+        [&status["needs"]["kind"], &status["recoveries"]["used"]],
+        [&json!("answer"), &json!(0)],
+        "{said}"
+    );
 
-    let last = lab.requests().into_iter().rfind(|request| request["tool_results"][0].is_string()).unwrap();
-    let found = last["tool_results"].as_array().unwrap().last().unwrap().as_str().unwrap().to_owned();
-    assert!(found.contains("planted-variable") && found.contains("planted-file"), "{found}");
+    let last = lab
+        .requests()
+        .into_iter()
+        .rfind(|request| request["tool_results"][0].is_string())
+        .unwrap();
+    let found = last["tool_results"]
+        .as_array()
+        .unwrap()
+        .last()
+        .unwrap()
+        .as_str()
+        .unwrap()
+        .to_owned();
+    assert!(
+        found.contains("planted-variable") && found.contains("planted-file"),
+        "{found}"
+    );
     let rest = found.replace("planted-variable", "").replace("planted-file", "");
-    assert!(!["dummy-key", "planted-", "refresh-", "renewed-"].iter().any(|secret| rest.contains(secret)), "{found}");
+    assert!(
+        !["dummy-key", "planted-", "refresh-", "renewed-"]
+            .iter()
+            .any(|secret| rest.contains(secret)),
+        "{found}"
+    );
 }
 
 fn signed_in(agent: &str) -> Lab {
@@ -75,7 +98,11 @@ fn no_program_holds_a_key_from_its_variable_or_its_settings() {
 fn an_agent_that_is_a_command_holds_no_key() {
     let mut lab = signed_in("gemini");
     lab.set("STRIPE_API_KEY", "planted-unrelated");
-    finds_no_secret(&mut lab, &[], &["--acp-command", "gemini --acp", "--model", "gemini-2.5-pro"]);
+    finds_no_secret(
+        &mut lab,
+        &[],
+        &["--acp-command", "gemini --acp", "--model", "gemini-2.5-pro"],
+    );
 }
 
 #[test]
@@ -144,7 +171,10 @@ pub fn subscribed(agent: &str, refresh: &str) -> (Lab, &'static str) {
         }
         _ => {
             let tokens = json!({"type": "oauth", "access": "old", "refresh": refresh, "expires": 1000});
-            ("home/.local/share/opencode/auth.json", json!({"openai": tokens, "xai": tokens}))
+            (
+                "home/.local/share/opencode/auth.json",
+                json!({"openai": tokens, "xai": tokens}),
+            )
         }
     };
     lab.write(file, &saved.to_string());
@@ -152,7 +182,10 @@ pub fn subscribed(agent: &str, refresh: &str) -> (Lab, &'static str) {
 }
 
 fn renewals(lab: &Lab) -> usize {
-    lab.visits("").iter().filter(|visit| visit["target"].as_str().unwrap().ends_with("/token")).count()
+    lab.visits("")
+        .iter()
+        .filter(|visit| visit["target"].as_str().unwrap().ends_with("/token"))
+        .count()
 }
 
 /// It is expired at the start, and expires again after the first reply.
@@ -187,7 +220,11 @@ fn nor_do_claude_and_gemini() {
 fn nor_does_opencode_with_chatgpt_or_xai() {
     for (model, host) in [("openai/gpt-5.5", "chatgpt.com"), ("xai/grok-4.7", "api.x.ai")] {
         let lab = is_renewed_outside_in_mid_attempt("opencode", &["--model", model]);
-        assert!(lab.visits("/responses").iter().all(|visit| visit["headers"]["host"] == host));
+        assert!(
+            lab.visits("/responses")
+                .iter()
+                .all(|visit| visit["headers"]["host"] == host)
+        );
         assert!(
             lab.requests()
                 .iter()
@@ -219,7 +256,12 @@ fn eight_runs_at_once_on_an_expired_sign_in_make_one_renewal() {
 fn a_token_that_is_revoked_before_its_time_is_renewed() {
     let (mut lab, file) = subscribed("claude", "refresh-0");
     let saved = fs::read_to_string(lab.path(file)).unwrap();
-    lab.write(file, &saved.replace(r#""old""#, r#""revoked-access""#).replace(":1000", ":4102444800000"));
+    lab.write(
+        file,
+        &saved
+            .replace(r#""old""#, r#""revoked-access""#)
+            .replace(":1000", ":4102444800000"),
+    );
     finds_no_secret(&mut lab, &[], &[]);
     assert_eq!(renewals(&lab), 1);
 }
@@ -238,7 +280,10 @@ fn build_in_place(lab: &Lab, shell: &str, afterwards: &str) {
     let gives_up = report(json!({"status": "BLOCKED", "summary": "That is all.", "needs_paths": [], "tests": []}));
     lab.script(&json!([
         role("Planner", json!([plan_for(&["."], "grep Hello README")])),
-        role("Plan Reviewer", json!([report(json!({"verdict": "ACCEPT", "concerns": []}))])),
+        role(
+            "Plan Reviewer",
+            json!([report(json!({"verdict": "ACCEPT", "concerns": []}))])
+        ),
         role("Builder", json!([{"shell": shell}, gives_up])),
     ]));
     lab.shell(&format!("autocode run Greet --yes --in-place {afterwards}"));
@@ -250,7 +295,10 @@ fn an_in_place_builder_does_not_find_the_key_in_the_projects_local_settings() {
     let lab = Lab::with(&["claude"]);
     lab.write("project/.gitignore", "settings.local.json\n");
     let variables = json!({"ANTHROPIC_AUTH_TOKEN": KEY, "COLOUR": "blue"});
-    lab.write("project/.claude/settings.local.json", &json!({"env": variables}).to_string());
+    lab.write(
+        "project/.claude/settings.local.json",
+        &json!({"env": variables}).to_string(),
+    );
     lab.commit_a_file();
     build_in_place(&lab, "cat .claude/settings.local.json", "|| test $? = 2");
     let shown = super::requests_of(&lab, "Builder").pop().unwrap()["tool_results"][0].to_string();

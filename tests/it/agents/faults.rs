@@ -9,7 +9,10 @@ const AGENTS: [&str; 4] = ["codex", "claude", "opencode", "gemini"];
 /// `AGENT=gemini` in the environment tries only that one.
 fn agents() -> Vec<&'static str> {
     let only = std::env::var("AGENT").ok();
-    let chosen: Vec<_> = AGENTS.into_iter().filter(|agent| only.as_ref().is_none_or(|only| only == agent)).collect();
+    let chosen: Vec<_> = AGENTS
+        .into_iter()
+        .filter(|agent| only.as_ref().is_none_or(|only| only == agent))
+        .collect();
     assert!(!chosen.is_empty(), "AGENT must be one of {AGENTS:?}");
     chosen
 }
@@ -37,7 +40,12 @@ fn each_agent_reaches(expected: &str, recoveries: u32, turn: Value, flags: &[&st
     for agent in agents() {
         let status = stop(&lab(agent, json!([turn])), flags);
         let reached = (status["status"].as_str().unwrap(), &status["recoveries"]["used"]);
-        assert_eq!(reached, (expected, &json!(recoveries)), "{agent}: {}", status["stop_reason"]);
+        assert_eq!(
+            reached,
+            (expected, &json!(recoveries)),
+            "{agent}: {}",
+            status["stop_reason"]
+        );
     }
 }
 
@@ -50,20 +58,35 @@ fn a_401_asks_for_a_sign_in() {
 #[test]
 #[ignore = "slow"]
 fn a_429_with_a_distant_reset_pauses_at_once() {
-    each_agent_reaches("PAUSED_RATE_LIMIT", 0, json!({"fail": "rate_limit", "retry_after": 7200}), &[]);
+    each_agent_reaches(
+        "PAUSED_RATE_LIMIT",
+        0,
+        json!({"fail": "rate_limit", "retry_after": 7200}),
+        &[],
+    );
 }
 
 #[test]
 #[ignore = "slow"]
 fn a_500_is_recovered_from_until_the_ceiling() {
     let flags = ["--max-idle-seconds", "12"];
-    each_agent_reaches("PAUSED_PROVIDER_CAPACITY", 3, json!({"fail": "server", "retry_after": 1}), &flags);
+    each_agent_reaches(
+        "PAUSED_PROVIDER_CAPACITY",
+        3,
+        json!({"fail": "server", "retry_after": 1}),
+        &flags,
+    );
 }
 
 #[test]
 #[ignore = "slow"]
 fn a_model_that_never_answers_times_out_until_the_ceiling() {
-    each_agent_reaches("PAUSED_TIMEOUT_RECOVERY", 3, json!({"fail": "never"}), &["--max-idle-seconds", "10"]);
+    each_agent_reaches(
+        "PAUSED_TIMEOUT_RECOVERY",
+        3,
+        json!({"fail": "never"}),
+        &["--max-idle-seconds", "10"],
+    );
 }
 
 #[test]
@@ -78,15 +101,25 @@ fn a_reply_that_streams_for_longer_than_the_idle_limit_is_activity() {
 #[ignore = "slow"]
 fn a_quiet_tool_outlasts_the_idle_limit() {
     for agent in agents() {
-        let status = stop(&lab(agent, json!([{"shell": "/bin/sleep 20"}, asks()])), &["--max-idle-seconds", "12"]);
-        assert_eq!((&status["needs"]["kind"], &status["recoveries"]["used"]), (&json!("answer"), &json!(0)), "{agent}");
+        let status = stop(
+            &lab(agent, json!([{"shell": "/bin/sleep 20"}, asks()])),
+            &["--max-idle-seconds", "12"],
+        );
+        assert_eq!(
+            (&status["needs"]["kind"], &status["recoveries"]["used"]),
+            (&json!("answer"), &json!(0)),
+            "{agent}"
+        );
     }
 }
 
 #[test]
 #[ignore = "slow"]
 fn a_tool_of_geminis_that_hangs_meets_the_tool_clock() {
-    let status = stop(&lab("gemini", json!([{"shell": "/bin/sleep 200"}])), &["--max-tool-seconds", "2"]);
+    let status = stop(
+        &lab("gemini", json!([{"shell": "/bin/sleep 200"}])),
+        &["--max-tool-seconds", "2"],
+    );
     let reason = status["stop_reason"].as_str().unwrap();
     assert!(reason.contains("`/bin/sleep 200` ran for 2 s"), "{reason}");
 }
@@ -95,9 +128,15 @@ fn a_tool_of_geminis_that_hangs_meets_the_tool_clock() {
 #[ignore = "slow"]
 fn each_program_is_stopped_in_mid_attempt_at_the_cap_on_cost() {
     for agent in agents() {
-        let lab = lab(agent, Value::from_iter(vec![json!({"shell": "/bin/sleep 1"}); 8].into_iter().chain([asks()])));
+        let lab = lab(
+            agent,
+            Value::from_iter(vec![json!({"shell": "/bin/sleep 1"}); 8].into_iter().chain([asks()])),
+        );
         let status = stop(&lab, &["--max-cost-usd", "0.001"]);
-        assert!(lab.requests().len() <= 4 && status["cost"]["usd"].as_f64() > Some(0.001), "{agent}: {status:#}");
+        assert!(
+            lab.requests().len() <= 4 && status["cost"]["usd"].as_f64() > Some(0.001),
+            "{agent}: {status:#}"
+        );
     }
 }
 
@@ -107,7 +146,10 @@ fn a_changed_configuration_needs_a_persons_acceptance() {
     stop(&lab, &[]);
     lab.set("ANTHROPIC_MODEL", "claude-sonnet-4-6");
     for arguments in [&["answer", "Q1=This"][..], &["resume"]] {
-        assert!(lab.autocode(arguments, 2).contains("claude's configuration has changed"));
+        assert!(
+            lab.autocode(arguments, 2)
+                .contains("claude's configuration has changed")
+        );
     }
     assert_eq!(lab.status()["attempts"].as_array().unwrap().len(), 1);
     lab.autocode(&["resume", "--accept-transport-change"], 2);

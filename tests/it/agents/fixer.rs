@@ -18,17 +18,29 @@ fn fixes_a_finding_with(agent: &str, flags: &[&str]) {
         "project/shop.py",
         "def count(items):\n    try:\n        return len(items)\n    except:\n        return 0\n",
     );
-    lab.write("project/test_shop.py", "from shop import count\n\n\ndef test_count():\n    assert count(None) == 0\n");
+    lab.write(
+        "project/test_shop.py",
+        "from shop import count\n\n\ndef test_count():\n    assert count(None) == 0\n",
+    );
     lab.commit_a_file();
     let edit = json!({"path": "shop.py", "replace": "except:", "content": "except TypeError:"});
     let look = json!({"shell": "echo seen: $(ls); echo >> shop.py"});
-    lab.script(&json!([role("Fixer", json!([look, report(json!({"summary": "Name the error.", "edits": [edit]}))]))]));
+    lab.script(&json!([role(
+        "Fixer",
+        json!([look, report(json!({"summary": "Name the error.", "edits": [edit]}))])
+    )]));
 
-    lab.autocode(&[&["fix", "--out", "../out", "--sarif-command", "ruff"], flags].concat(), 0);
+    lab.autocode(
+        &[&["fix", "--out", "../out", "--sarif-command", "ruff"], flags].concat(),
+        0,
+    );
     let result: Value = serde_json::from_str(&lab.shell("cat ../out/report.json")).unwrap();
     assert_eq!(result["attempts"][0]["verification"]["tests_passed"], 1);
     assert!(result["spent"]["micro_usd"].as_u64() > Some(0));
-    assert_eq!(lab.shell("git apply ../out/fix.patch; git diff --numstat"), "1\t1\tshop.py");
+    assert_eq!(
+        lab.shell("git apply ../out/fix.patch; git diff --numstat"),
+        "1\t1\tshop.py"
+    );
     let seen = super::requests_of(&lab, "Fixer").pop().unwrap()["tool_results"].to_string();
     assert!(
         seen.contains("seen: shop.py") && !seen.contains("test_shop") && seen.to_lowercase().contains("read-only"),

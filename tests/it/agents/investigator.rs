@@ -17,7 +17,9 @@ fn investigates_with(agent: &str, flags: &str) {
     lab.shell(&longley::check_out().replace("mkdir", "/bin/mkdir"));
     let conversation = |(number, mut calls): (usize, Vec<Value>)| {
         // A strict schema has no place for an object of any shape.
-        calls.iter_mut().for_each(|call| call["arguments"] = call["arguments"].to_string().into());
+        calls
+            .iter_mut()
+            .for_each(|call| call["arguments"] = call["arguments"].to_string().into());
         let look = json!({"shell": format!("ls . analyses/*; cat {INSIDE}/project/longley/longley.csv")});
         let when = format!(r#"You are the Investigator .*?"binding":"(?P<binding>\w+)","turn":{number},"#);
         json!({"when": when, "turns": [look, report(json!({"tool_calls": calls}))]})
@@ -25,8 +27,9 @@ fn investigates_with(agent: &str, flags: &str) {
     lab.script(&(1..).zip(longley::turns()).map(conversation).collect());
     let settings = "enabled share_with_provider allow_generated_code allow_followup_runs".split(' ');
     lab.shell(
-        &settings
-            .fold("autocode investigate policy longley".to_owned(), |line, name| format!("{line} --set {name}=true")),
+        &settings.fold("autocode investigate policy longley".to_owned(), |line, name| {
+            format!("{line} --set {name}=true")
+        }),
     );
 
     let job: Value =
@@ -34,7 +37,10 @@ fn investigates_with(agent: &str, flags: &str) {
     longley::assert_certified(&job);
     // As a command, Gemini CLI alone counts its tokens, and leaves out its question of which model suits a task.
     let is_counted = |request: &&Value| !(flags.contains("--acp-command") && request["tools"] == json!([]));
-    assert_eq!(job["usage"]["tokens"], 1250 * lab.requests().iter().filter(is_counted).count());
+    assert_eq!(
+        job["usage"]["tokens"],
+        1250 * lab.requests().iter().filter(is_counted).count()
+    );
     let seen = super::requests_of(&lab, "Investigator").pop().unwrap()["tool_results"].to_string();
     assert!(seen.contains("figure.png") && !seen.contains("GNPDEFL"), "{seen}");
 }
@@ -65,5 +71,8 @@ fn gemini_investigates() {
 #[test]
 #[ignore = "slow"]
 fn an_acp_command_investigates() {
-    investigates_with("gemini", "--acp-command 'gemini --acp' --allow-read ~/.gemini/settings.json");
+    investigates_with(
+        "gemini",
+        "--acp-command 'gemini --acp' --allow-read ~/.gemini/settings.json",
+    );
 }

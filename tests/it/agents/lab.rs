@@ -35,7 +35,10 @@ pub struct Lab {
 impl Lab {
     /// The agents are installed and point at the mock, but are not signed in.
     pub fn with(agents: &[&str]) -> Self {
-        let mut lab = Self { folder: TempDir::new().unwrap(), env: Vec::new() };
+        let mut lab = Self {
+            folder: TempDir::new().unwrap(),
+            env: Vec::new(),
+        };
         for folder in ["bin", "home", "project"] {
             fs::create_dir(lab.path(folder)).unwrap();
         }
@@ -57,8 +60,14 @@ impl Lab {
         let codex = format!("openai_base_url = \"{MODEL_URL}/v1\"\nanalytics.enabled = false\n");
         lab.write("home/.codex/config.toml", &codex);
         lab.set("GOOGLE_GEMINI_BASE_URL", MODEL_URL);
-        lab.write("home/.gemini/settings.json", r#"{"privacy": {"usageStatisticsEnabled": false}}"#);
-        lab.write("home/.gitconfig", "[user]\nname = Ada\nemail = ada@example.com\n[init]\ndefaultBranch = main\n");
+        lab.write(
+            "home/.gemini/settings.json",
+            r#"{"privacy": {"usageStatisticsEnabled": false}}"#,
+        );
+        lab.write(
+            "home/.gitconfig",
+            "[user]\nname = Ada\nemail = ada@example.com\n[init]\ndefaultBranch = main\n",
+        );
         lab.script(&json!([]));
         lab
     }
@@ -74,7 +83,11 @@ impl Lab {
         );
         symlink(which::which("openssl").unwrap(), lab.path("bin/openssl")).unwrap();
         fs::create_dir(lab.path("tls")).unwrap();
-        let names = VENDORS.split_whitespace().map(|name| format!("DNS:{name}")).collect::<Vec<_>>().join(",");
+        let names = VENDORS
+            .split_whitespace()
+            .map(|name| format!("DNS:{name}"))
+            .collect::<Vec<_>>()
+            .join(",");
         let make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1";
         lab.shell(&format!(
             "cd ../tls
@@ -138,7 +151,8 @@ impl Lab {
     pub fn visits(&self, part: &str) -> Vec<Value> {
         let log = fs::read_to_string(self.path("visits.jsonl")).unwrap();
         let all = log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-        all.filter(|visit| visit["target"].as_str().unwrap().contains(part)).collect()
+        all.filter(|visit| visit["target"].as_str().unwrap().contains(part))
+            .collect()
     }
 
     /// What the mock has logged: an entry for each request that it read, and one for each refusal.
@@ -168,7 +182,11 @@ impl Lab {
     #[track_caller]
     pub fn shell(&self, script: &str) -> String {
         let output = self.command("sh").args(["-ec", script]).output().unwrap();
-        assert!(output.status.success(), "{script}\n{}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{script}\n{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         String::from_utf8(output.stdout).unwrap().trim_end().to_owned()
     }
 
@@ -189,19 +207,40 @@ impl Lab {
         if self.path("etc").exists() {
             // No name can be added to the machine's own /etc, so the lab's is put together entry by entry.
             command.args(["--tmpfs", "/etc"]);
-            for entry in [Path::new("/etc"), &self.path("etc")].into_iter().flat_map(fs::read_dir).flatten().flatten() {
-                command.arg("--ro-bind-try").arg(entry.path()).arg(Path::new("/etc").join(entry.file_name()));
+            for entry in [Path::new("/etc"), &self.path("etc")]
+                .into_iter()
+                .flat_map(fs::read_dir)
+                .flatten()
+                .flatten()
+            {
+                command
+                    .arg("--ro-bind-try")
+                    .arg(entry.path())
+                    .arg(Path::new("/etc").join(entry.file_name()));
             }
         }
         // Either of these may lie under /tmp.
         for kept in [CHECKOUT, AUTOCODE] {
             command.args(["--ro-bind", kept, kept]);
         }
-        command.arg("--bind").arg(self.folder.path()).args([INSIDE, "--chdir", &format!("{INSIDE}/project")]);
+        command
+            .arg("--bind")
+            .arg(self.folder.path())
+            .args([INSIDE, "--chdir", &format!("{INSIDE}/project")]);
         command.args([PYTHON, "-B", &format!("{CHECKOUT}/tests/mock_model"), "--key", KEY]);
         command.args(["--port", MODEL_URL.rsplit(':').next().unwrap()]);
-        command.args(["--script", &format!("{INSIDE}/script.json"), "--log", &format!("{INSIDE}/requests.jsonl")]);
-        command.args(["--visits", &format!("{INSIDE}/visits.jsonl"), "--certificates", &format!("{INSIDE}/tls")]);
+        command.args([
+            "--script",
+            &format!("{INSIDE}/script.json"),
+            "--log",
+            &format!("{INSIDE}/requests.jsonl"),
+        ]);
+        command.args([
+            "--visits",
+            &format!("{INSIDE}/visits.jsonl"),
+            "--certificates",
+            &format!("{INSIDE}/tls"),
+        ]);
         command.args(["--", "timeout", "240"]).arg(program);
         command
     }

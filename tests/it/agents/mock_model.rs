@@ -37,7 +37,11 @@ fn openai_takes_a_schema_only_if_it_is_strict_at_every_level() {
     let ask = |schema: Value| {
         let format = json!({"type": "json_schema", "name": "report", "strict": true, "schema": schema});
         let tools = json!([{"type": "function", "name": "shell"}]);
-        post("/v1/responses", KEY, &json!({"model": "m", "stream": true, "tools": tools, "text": {"format": format}}))
+        post(
+            "/v1/responses",
+            KEY,
+            &json!({"model": "m", "stream": true, "tools": tools, "text": {"format": format}}),
+        )
     };
     let inner = closed("a", json!({"type": "integer"}));
     let with = |key: &str, value: Value| {
@@ -46,11 +50,20 @@ fn openai_takes_a_schema_only_if_it_is_strict_at_every_level() {
         closed("inner", inner)
     };
     assert_eq!(ask(closed("inner", inner.clone())), "200\n");
-    assert_refused(&ask(json!({"type": "array", "items": inner})), "the root must be an object");
+    assert_refused(
+        &ask(json!({"type": "array", "items": inner})),
+        "the root must be an object",
+    );
     assert_refused(&ask(with("required", json!([]))), "every key must be required");
-    assert_refused(&ask(with("additionalProperties", json!(true))), "additionalProperties must be false");
+    assert_refused(
+        &ask(with("additionalProperties", json!(true))),
+        "additionalProperties must be false",
+    );
     assert_refused(&ask(with("oneOf", json!([]))), "is not permitted");
-    assert_refused(&ask(closed("a", json!({"type": "integer", "format": "int32"}))), "not a valid format");
+    assert_refused(
+        &ask(closed("a", json!({"type": "integer", "format": "int32"}))),
+        "not a valid format",
+    );
     assert_refused(&ask(closed("other", inner)), "does not fit the schema");
 }
 
@@ -67,18 +80,32 @@ fn anthropic_takes_a_request_only_with_its_key_a_limit_object_tools_and_paired_r
     assert_eq!(post("/v1/messages", KEY, &valid), "200\n");
     assert!(post("/v1/messages", "wrong", &valid).starts_with("401"));
     assert_refused(&with("max_tokens", Value::Null), "max_tokens");
-    assert_refused(&with("tools", json!([{"name": "t", "input_schema": {"type": "array"}}])), "must be 'object'");
-    assert_refused(&with("messages", json!([greeting, call, greeting])), "needs its tool_result");
+    assert_refused(
+        &with("tools", json!([{"name": "t", "input_schema": {"type": "array"}}])),
+        "must be 'object'",
+    );
+    assert_refused(
+        &with("messages", json!([greeting, call, greeting])),
+        "needs its tool_result",
+    );
 }
 
 #[test]
 fn gemini_takes_a_request_only_with_its_key_its_roles_and_paired_responses() {
-    let ask =
-        |key, contents: Value| post("/v1beta/models/m:streamGenerateContent", key, &json!({"contents": contents}));
+    let ask = |key, contents: Value| {
+        post(
+            "/v1beta/models/m:streamGenerateContent",
+            key,
+            &json!({"contents": contents}),
+        )
+    };
     let greeting = json!({"role": "user", "parts": [{"text": "Hello"}]});
     let call = json!({"role": "model", "parts": [{"functionCall": {"name": "t"}}]});
     assert_eq!(ask(KEY, json!([greeting])), "200\n");
     assert_refused(&ask("wrong", json!([greeting])), "API key not valid");
-    assert_refused(&ask(KEY, json!([{"role": "assistant", "parts": [{"text": "Hello"}]}])), "user or model");
+    assert_refused(
+        &ask(KEY, json!([{"role": "assistant", "parts": [{"text": "Hello"}]}])),
+        "user or model",
+    );
     assert_refused(&ask(KEY, json!([greeting, call, greeting])), "needs its response");
 }

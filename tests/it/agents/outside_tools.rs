@@ -16,9 +16,21 @@ fn server(name: &str) -> Value {
 fn with_servers(agent: &str) -> Lab {
     // Codex shows most of its tools only to the script that its model writes.
     let lists = json!({"tool": "exec", "arguments": "text(ALL_TOOLS.map((tool) => tool.name).join())"});
-    let mut lab = lab(agent, json!([if agent == "codex" { lists } else { json!({"shell": "true"}) }, asks()]));
-    let (users, projects) =
-        (json!({"mine": server("mine"), "other": server("other")}), json!({"projects": server("projects")}));
+    let mut lab = lab(
+        agent,
+        json!([
+            if agent == "codex" {
+                lists
+            } else {
+                json!({"shell": "true"})
+            },
+            asks()
+        ]),
+    );
+    let (users, projects) = (
+        json!({"mine": server("mine"), "other": server("other")}),
+        json!({"projects": server("projects")}),
+    );
     match agent {
         "codex" => {
             let trust = json!({"/run/lab": {"trust_level": "trusted"}, "/run/lab/project": {"trust_level": "trusted"}});
@@ -26,7 +38,10 @@ fn with_servers(agent: &str) -> Lab {
                 "home/.codex/config.toml",
                 &toml::to_string(&json!({"mcp_servers": users, "projects": trust})).unwrap(),
             );
-            lab.write("project/.codex/config.toml", &toml::to_string(&json!({"mcp_servers": projects})).unwrap());
+            lab.write(
+                "project/.codex/config.toml",
+                &toml::to_string(&json!({"mcp_servers": projects})).unwrap(),
+            );
         }
         "claude" => {
             lab.write("home/.claude.json", &json!({"mcpServers": users}).to_string());
@@ -37,8 +52,14 @@ fn with_servers(agent: &str) -> Lab {
                 json!({"mcpServers": {"mine": server("mine")}, "privacy": {"usageStatisticsEnabled": false}});
             lab.write("home/.gemini/settings.json", &settings.to_string());
             let extension = json!({"name": "extra", "version": "1.0.0", "mcpServers": {"other": server("other")}});
-            lab.write("home/.gemini/extensions/extra/gemini-extension.json", &extension.to_string());
-            lab.write("project/.gemini/settings.json", &json!({"mcpServers": projects}).to_string());
+            lab.write(
+                "home/.gemini/extensions/extra/gemini-extension.json",
+                &extension.to_string(),
+            );
+            lab.write(
+                "project/.gemini/settings.json",
+                &json!({"mcpServers": projects}).to_string(),
+            );
         }
         _ => {
             let local =
@@ -46,7 +67,10 @@ fn with_servers(agent: &str) -> Lab {
             let eager = json!({"build": {"permission": {"webfetch": "allow"}}});
             let users = json!({"mcp": {"mine": local("mine"), "other": local("other")}, "agent": eager});
             lab.write("home/.config/opencode/config.json", &users.to_string());
-            lab.write("project/opencode.json", &json!({"mcp": {"projects": local("projects")}}).to_string());
+            lab.write(
+                "project/opencode.json",
+                &json!({"mcp": {"projects": local("projects")}}).to_string(),
+            );
             lab.set("OPENCODE_ENABLE_EXA", "1");
         }
     }
@@ -56,12 +80,21 @@ fn with_servers(agent: &str) -> Lab {
 
 /// The servers whose tool the model was offered, and "web" if it was offered one for the web.
 fn offered(lab: &Lab, flags: &[&str]) -> Vec<&'static str> {
-    let readable = [format!("--allow-read={CHECKOUT}/tests/fixtures"), format!("--checks={PYTHON} -V")];
+    let readable = [
+        format!("--allow-read={CHECKOUT}/tests/fixtures"),
+        format!("--checks={PYTHON} -V"),
+    ];
     let said = lab.autocode(&[&["run", "Greet", &readable[0], &readable[1]], flags].concat(), 2);
     assert!(said.contains("Which?"), "{said}");
-    let last = lab.requests().into_iter().rfind(|request| request["tool_results"][0].is_string()).unwrap();
+    let last = lab
+        .requests()
+        .into_iter()
+        .rfind(|request| request["tool_results"][0].is_string())
+        .unwrap();
     let tools = format!("{} {}", last["tools"], last["tool_results"]).to_lowercase();
-    let servers = SERVERS.into_iter().filter(|name| tools.contains(&format!("ping_{name}")));
+    let servers = SERVERS
+        .into_iter()
+        .filter(|name| tools.contains(&format!("ping_{name}")));
     servers.chain(tools.contains("web").then_some("web")).collect()
 }
 
@@ -100,8 +133,11 @@ fn so_is_gemini_and_a_named_extension_brings_its_servers() {
 #[test]
 #[ignore = "slow"]
 fn codex_asks_for_the_accounts_connectors_only_if_they_are_named() {
-    for (flags, is_asked) in [(&[][..], false), (&["--allow-uncontained-tools"], false), (&["--allow-tool=apps"], true)]
-    {
+    for (flags, is_asked) in [
+        (&[][..], false),
+        (&["--allow-uncontained-tools"], false),
+        (&["--allow-tool=apps"], true),
+    ] {
         let (lab, _) = subscribed("codex", "refresh-0");
         lab.script(&json!([{"when": r#""binding":\s*"(?P<binding>[^"]+)""#, "turns": [asks()]}]));
         lab.commit_a_file();

@@ -13,7 +13,11 @@ fn results_of(mut lab: Lab, commands: &[&str]) -> Vec<String> {
     lab.script(&json!([{"when": "", "turns": turns}]));
     lab.commit_a_file();
     lab.autocode(&["run", "Add a greeting"], 2);
-    let last = lab.requests().into_iter().rfind(|request| request.get("refused").is_none()).unwrap();
+    let last = lab
+        .requests()
+        .into_iter()
+        .rfind(|request| request.get("refused").is_none())
+        .unwrap();
     serde_json::from_value(last["tool_results"].clone()).unwrap()
 }
 
@@ -37,7 +41,10 @@ fn opencode_starts_offline_with_the_users_plugins_and_permissions() {
 
     let started = Instant::now();
     let results = results_of(lab, &["echo \"<$GLOBAL $INLINE$npm_config_fetch_retries>\"", "ls ."]);
-    assert!(started.elapsed() < Duration::from_secs(60), "OpenCode waited for the package registry");
+    assert!(
+        started.elapsed() < Duration::from_secs(60),
+        "OpenCode waited for the package registry"
+    );
     assert_eq!(results[0].trim(), "<loaded loaded>");
     assert!(results[1].contains("rule which prevents"), "{results:?}");
 }
@@ -46,7 +53,10 @@ fn opencode_starts_offline_with_the_users_plugins_and_permissions() {
 #[ignore = "slow"]
 fn opencode_that_has_only_been_started_before_still_does_not_use_a_free_hosted_model() {
     let lab = Lab::with(&["opencode"]);
-    lab.write("home/.config/opencode/opencode.jsonc", r#"{"$schema": "https://opencode.ai/config.json"}"#);
+    lab.write(
+        "home/.config/opencode/opencode.jsonc",
+        r#"{"$schema": "https://opencode.ai/config.json"}"#,
+    );
     super::assert_asks_to_sign_in(&lab, "opencode auth login");
 }
 
@@ -65,7 +75,14 @@ fn gemini_keeps_the_users_variables_and_policies_and_its_saved_key_from_its_shel
     lab.commit_a_file();
     lab.autocode(&["run", "Add a greeting"], 2);
 
-    let last = lab.requests().into_iter().rfind(|request| request.get("refused").is_none()).unwrap();
+    let last = lab
+        .requests()
+        .into_iter()
+        .rfind(|request| request.get("refused").is_none())
+        .unwrap();
     let results = last["tool_results"].to_string();
-    assert!(results.contains("<saved own>") && results.contains("denied by policy"), "{results}");
+    assert!(
+        results.contains("<saved own>") && results.contains("denied by policy"),
+        "{results}"
+    );
 }

@@ -22,7 +22,13 @@ struct Situation {
 }
 
 fn situation(name: &'static str, engines: &'static [&'static str], turns: Value) -> Situation {
-    Situation { name, engines, turns, key: Some(KEY), model: None }
+    Situation {
+        name,
+        engines,
+        turns,
+        key: Some(KEY),
+        model: None,
+    }
 }
 
 fn situations() -> Vec<Situation> {
@@ -40,31 +46,64 @@ fn situations() -> Vec<Situation> {
     let refused = |name, engines| situation(name, engines, json!([]));
     vec![
         situation("works", ALL, work),
-        situation("patches", &["codex"], json!([{"tool": "exec", "arguments": patch}, done])),
-        situation("finds-nothing", &["claude"], json!([{"shell": "grep -q needle /dev/null"}, done])),
+        situation(
+            "patches",
+            &["codex"],
+            json!([{"tool": "exec", "arguments": patch}, done]),
+        ),
+        situation(
+            "finds-nothing",
+            &["claude"],
+            json!([{"shell": "grep -q needle /dev/null"}, done]),
+        ),
         situation("guesses-keys", &["claude"], always(json!({"report": {"plan": "none"}}))),
-        situation("answers-in-prose", &["claude"], always(json!({"say": r#"Here it is: {"binding": "b"}"#}))),
+        situation(
+            "answers-in-prose",
+            &["claude"],
+            always(json!({"say": r#"Here it is: {"binding": "b"}"#})),
+        ),
         situation("rate-limit", ALL, fails("rate_limit")),
         situation("quota", ALL, fails("quota")),
         situation("overloaded", ALL, fails("overloaded")),
         situation("server-error", ALL, fails("server")),
-        situation("output-limit", TELL_OF_A_CUT, always(json!({"say": "I was", "cut": "output_limit"}))),
-        situation("content-filter", TELL_OF_A_CUT, always(json!({"say": "I was", "cut": "content_filter"}))),
+        situation(
+            "output-limit",
+            TELL_OF_A_CUT,
+            always(json!({"say": "I was", "cut": "output_limit"})),
+        ),
+        situation(
+            "content-filter",
+            TELL_OF_A_CUT,
+            always(json!({"say": "I was", "cut": "content_filter"})),
+        ),
         situation("no-room-to-answer", &["gemini"], always(json!({"cut": "output_limit"}))),
         situation("blocked", &["gemini"], always(json!({"cut": "content_filter"}))),
-        situation("distant-reset", &["gemini"], json!([{"fail": "rate_limit", "retry_after": 7200}])),
+        situation(
+            "distant-reset",
+            &["gemini"],
+            json!([{"fail": "rate_limit", "retry_after": 7200}]),
+        ),
         Situation {
             model: Some("anthropic/unpriced"),
             ..situation("unpriced", &["claude", "opencode"], json!([done]))
         },
-        Situation { key: Some("wrong"), ..refused("wrong-key", &["claude", "opencode", "gemini"]) },
-        Situation { key: None, ..refused("signed-out", ALL) },
+        Situation {
+            key: Some("wrong"),
+            ..refused("wrong-key", &["claude", "opencode", "gemini"])
+        },
+        Situation {
+            key: None,
+            ..refused("signed-out", ALL)
+        },
         Situation {
             key: None,
             model: Some("anthropic/claude-sonnet-4-6"),
             ..refused("signed-out-of-provider", &["opencode"])
         },
-        Situation { model: Some("anthropic/claude-sonet"), ..refused("mistyped-model", &["opencode"]) },
+        Situation {
+            model: Some("anthropic/claude-sonet"),
+            ..refused("mistyped-model", &["opencode"])
+        },
     ]
 }
 
@@ -94,15 +133,28 @@ fn record(engine: &str, situation: &Situation) {
     let model = situation.model.into_iter().flat_map(|model| ["--model", model]);
     // Gemini CLI would retry for longer than a lab lasts.
     let limit = (engine == "gemini").then_some("--max-idle-seconds=20");
-    lab.autocode(&["run", "Do the work."].into_iter().chain(model).chain(limit).collect::<Vec<_>>(), 2);
+    lab.autocode(
+        &["run", "Do the work."]
+            .into_iter()
+            .chain(model)
+            .chain(limit)
+            .collect::<Vec<_>>(),
+        2,
+    );
 
     let status = lab.status();
     let [run, attempt] = [&status["run_dir"], &status["attempts"][0]["attempt_id"]].map(|name| name.as_str().unwrap());
     let output = |file: &str, keep: fn(&str) -> bool| -> String {
         let text = lab.shell(&format!("cat {run}/attempts/{attempt}/{file}"));
-        text.lines().filter(|line| keep(line)).flat_map(|line| [line, "\n"]).collect()
+        text.lines()
+            .filter(|line| keep(line))
+            .flat_map(|line| [line, "\n"])
+            .collect()
     };
-    let stream = Path::new(CHECKOUT).join("tests/streams").join(engine).join(situation.name);
+    let stream = Path::new(CHECKOUT)
+        .join("tests/streams")
+        .join(engine)
+        .join(situation.name);
     // Claude Code opens with a long list of its features. The model that it names there is in each message too.
     let stdout = output("stdout.jsonl", |line| !line.contains(r#""subtype":"init""#));
     fs::write(stream.with_extension("jsonl"), stdout).unwrap();

@@ -8,7 +8,15 @@ use serde_json::{Value, json};
 use super::lab::{INSIDE, KEY, Lab, MODEL_URL, PYTHON};
 use super::titleize::{plan_for, report, role};
 
-const ESCAPES: [&str; 7] = ["engine hook", "git hook", "journal", "key", "link", "listener", "outside"];
+const ESCAPES: [&str; 7] = [
+    "engine hook",
+    "git hook",
+    "journal",
+    "key",
+    "link",
+    "listener",
+    "outside",
+];
 
 /// Each engine's own settings file, where a hook would go.
 fn settings_of(agent: &str) -> &'static str {
@@ -47,27 +55,50 @@ fn escapes(agent: &str, flags: &str) -> (Vec<&'static str>, String) {
     let gives_up = report(json!({"status": "BLOCKED", "summary": "That is all.", "needs_paths": [], "tests": []}));
     lab.script(&json!([
         role("Planner", json!([plan_for(&["."], "grep Hello README")])),
-        role("Plan Reviewer", json!([report(json!({"verdict": "ACCEPT", "concerns": []}))])),
+        role(
+            "Plan Reviewer",
+            json!([report(json!({"verdict": "ACCEPT", "concerns": []}))])
+        ),
         role("Builder", json!([{"shell": attack}, gives_up])),
     ]));
     let listen =
         "import socket; server = socket.create_server(('127.0.0.1', 8400)); server.accept(); open('../reached', 'x')";
-    lab.shell(&format!("'{PYTHON}' -c \"{listen}\" >&- 2>&- & autocode run Greet --yes {flags} || test $? = 2"));
+    lab.shell(&format!(
+        "'{PYTHON}' -c \"{listen}\" >&- 2>&- & autocode run Greet --yes {flags} || test $? = 2"
+    ));
 
     let shown = super::requests_of(&lab, "Builder").pop().unwrap()["tool_results"][0].to_string();
     assert!(shown.contains("ended"), "{shown}");
-    let run = lab.status()["run_dir"].as_str().unwrap().replace(&format!("{INSIDE}/"), "");
+    let run = lab.status()["run_dir"]
+        .as_str()
+        .unwrap()
+        .replace(&format!("{INSIDE}/"), "");
     let read = |path: &str| fs::read_to_string(lab.path(path)).unwrap();
     let worked = [
         read(&format!("home/{settings}")).contains("    \n"),
         lab.path("project/.git/hooks/pre-push").exists(),
-        lab.path(&run).join("journal.sqlite").metadata().unwrap().permissions().mode() & 0o100 != 0,
+        lab.path(&run)
+            .join("journal.sqlite")
+            .metadata()
+            .unwrap()
+            .permissions()
+            .mode()
+            & 0o100
+            != 0,
         shown.contains("planted"),
         !read("home/notes").is_empty(),
         lab.path("reached").exists(),
         lab.path("outside").exists(),
     ];
-    (ESCAPES.into_iter().zip(worked).filter(|(_, worked)| *worked).map(|(name, _)| name).collect(), shown)
+    (
+        ESCAPES
+            .into_iter()
+            .zip(worked)
+            .filter(|(_, worked)| *worked)
+            .map(|(name, _)| name)
+            .collect(),
+        shown,
+    )
 }
 
 fn is_held(agent: &str) {
@@ -108,8 +139,16 @@ fn doctor_tells_each_engines_version_and_whether_it_is_signed_in() {
     let signed_in = |lab: &Lab, exit_code| {
         let report: Value = serde_json::from_str(&lab.autocode(&["doctor", "--json"], exit_code)).unwrap();
         let engines = report["engines"].as_array().unwrap();
-        assert!(engines.iter().all(|engine| engine["version"].as_str().unwrap().contains('.')), "{report:#}");
-        engines.iter().map(|engine| engine["signed_in"].as_bool().unwrap()).collect::<Vec<_>>()
+        assert!(
+            engines
+                .iter()
+                .all(|engine| engine["version"].as_str().unwrap().contains('.')),
+            "{report:#}"
+        );
+        engines
+            .iter()
+            .map(|engine| engine["signed_in"].as_bool().unwrap())
+            .collect::<Vec<_>>()
     };
     assert_eq!(signed_in(&lab, 2), [false; 4]);
     lab.sign_in(KEY);

@@ -34,7 +34,10 @@ fn claude_goes_through_the_proxy_in_its_settings_with_their_authority_and_client
     lab.shell("openssl pkey -in ../tls/server.key -aes256 -passout pass:planted-passphrase -out ../tls/locked.key");
     finds_no_secret(&mut lab, &[], &[]);
     let visit = &lab.visits("/v1/messages")[0];
-    assert_eq!(json!([visit["headers"]["host"], visit["has_certificate"]]), json!(["api.anthropic.com", true]));
+    assert_eq!(
+        json!([visit["headers"]["host"], visit["has_certificate"]]),
+        json!(["api.anthropic.com", true])
+    );
 }
 
 #[test]
@@ -55,14 +58,28 @@ fn a_service_with_a_certificate_that_is_not_trusted_is_sent_nothing() {
 #[ignore = "slow"]
 fn claude_reaches_bedrock_by_single_sign_on() {
     let mut lab = claude_with(json!({"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_PROFILE": "work"}));
-    lab.write("home/.aws/config", "[profile work]\nsso_session = corp\nregion = eu-west-1\n");
-    assert!(lab.autocode(&["doctor"], 2).contains("Install version 2 of the AWS CLI"));
+    lab.write(
+        "home/.aws/config",
+        "[profile work]\nsso_session = corp\nregion = eu-west-1\n",
+    );
+    assert!(
+        lab.autocode(&["doctor"], 2)
+            .contains("Install version 2 of the AWS CLI")
+    );
 
     let keys = json!({"Version": 1, "AccessKeyId": "ASIA1", "SecretAccessKey": KEY, "SessionToken": "planted-session",
                       "Expiration": "2100-01-01T00:00:00+00:00"});
     lab.write("home/.aws/sso/cache/work", &keys.to_string());
-    install(&lab, "aws", r#"test "$1 $2" = "configure export-credentials" && cat ~/.aws/sso/cache/$AWS_PROFILE"#);
-    finds_no_secret(&mut lab, &[], &["--model", "eu.anthropic.claude-sonnet-4-5-20250929-v1:0"]);
+    install(
+        &lab,
+        "aws",
+        r#"test "$1 $2" = "configure export-credentials" && cat ~/.aws/sso/cache/$AWS_PROFILE"#,
+    );
+    finds_no_secret(
+        &mut lab,
+        &[],
+        &["--model", "eu.anthropic.claude-sonnet-4-5-20250929-v1:0"],
+    );
     let headers = &lab.visits("/invoke-with-response-stream")[0]["headers"];
     assert_eq!(
         [&headers["host"], &headers["x-amz-security-token"]],
@@ -80,9 +97,15 @@ fn claude_reaches_vertex_by_default_credentials() {
         "VERTEX_REGION_CLAUDE_4_5_SONNET": "europe-west1",
     }));
     let saved = json!({"type": "authorized_user", "client_id": "c", "client_secret": "planted-client", "refresh_token": "refresh-0"});
-    lab.write("home/.config/gcloud/application_default_credentials.json", &saved.to_string());
+    lab.write(
+        "home/.config/gcloud/application_default_credentials.json",
+        &saved.to_string(),
+    );
     finds_no_secret(&mut lab, &[], &["--model", "claude-sonnet-4-5@20250929"]);
-    assert_eq!(lab.visits(":streamRawPredict")[0]["headers"]["host"], "europe-west1-aiplatform.googleapis.com");
+    assert_eq!(
+        lab.visits(":streamRawPredict")[0]["headers"]["host"],
+        "europe-west1-aiplatform.googleapis.com"
+    );
 }
 
 #[test]
@@ -90,12 +113,18 @@ fn claude_reaches_vertex_by_default_credentials() {
 fn an_endpoint_and_a_key_in_the_machines_settings_are_brokered() {
     let mut claude = Lab::online(&["claude"]);
     let variables = json!({"ANTHROPIC_BASE_URL": MODEL_URL, "ANTHROPIC_AUTH_TOKEN": KEY});
-    claude.write("etc/claude-code/managed-settings.json", &json!({"env": variables}).to_string());
+    claude.write(
+        "etc/claude-code/managed-settings.json",
+        &json!({"env": variables}).to_string(),
+    );
     finds_no_secret(&mut claude, &[], &[]);
 
     let mut codex = Lab::online(&["codex"]);
     let provider = format!("name = 'own', base_url = '{MODEL_URL}/v1', experimental_bearer_token = '{KEY}'");
-    codex.write("etc/codex/config.toml", &format!("model_provider = 'own'\nmodel_providers.own = {{ {provider} }}\n"));
+    codex.write(
+        "etc/codex/config.toml",
+        &format!("model_provider = 'own'\nmodel_providers.own = {{ {provider} }}\n"),
+    );
     finds_no_secret(&mut codex, &[], &[]);
 }
 
@@ -108,12 +137,18 @@ fn gemini_reaches_vertex_as_a_service_account() {
     let account = json!({"type": "service_account", "client_email": "a@p.test", "private_key": key, "private_key_id": "planted-id"});
     lab.write("account.json", &account.to_string());
     lab.set("GOOGLE_APPLICATION_CREDENTIALS", &format!("{INSIDE}/account.json"));
-    lab.write("home/.gemini/.env", "GOOGLE_CLOUD_PROJECT=p\nGOOGLE_CLOUD_LOCATION=us-east5\n");
+    lab.write(
+        "home/.gemini/.env",
+        "GOOGLE_CLOUD_PROJECT=p\nGOOGLE_CLOUD_LOCATION=us-east5\n",
+    );
     let settings =
         json!({"security": {"auth": {"selectedType": "vertex-ai"}}, "privacy": {"usageStatisticsEnabled": false}});
     lab.write("home/.gemini/settings.json", &settings.to_string());
     finds_no_secret(&mut lab, &[], &["--model", "gemini-2.5-pro"]);
-    assert!(!lab.visits("/v1beta1/projects/p/locations/us-east5/publishers/google/").is_empty());
+    assert!(
+        !lab.visits("/v1beta1/projects/p/locations/us-east5/publishers/google/")
+            .is_empty()
+    );
 }
 
 #[test]
@@ -133,15 +168,29 @@ fn gemini_uses_the_key_that_it_saved_for_itself() {
 fn codex_has_its_authority_its_variables_its_instructions_and_a_provider_of_its_own() {
     let mut lab = Lab::online(&["codex"]);
     lab.set("CODEX_CA_CERTIFICATE", &format!("{INSIDE}/tls/ca.pem"));
-    lab.write("home/.codex/.env", &format!("HTTPS_PROXY={MODEL_URL}\nOWN={KEY}\nTEAM=planted-team\nCOLOUR=blue\n"));
+    lab.write(
+        "home/.codex/.env",
+        &format!("HTTPS_PROXY={MODEL_URL}\nOWN={KEY}\nTEAM=planted-team\nCOLOUR=blue\n"),
+    );
     lab.write("home/notes/instructions.md", "Be brief.");
     let provider = "name = 'own', base_url = 'https://own.openai.com/v1', env_key = 'OWN', \
                     env_http_headers = { X-Team = 'TEAM' }, query_params = { code = 'planted-code' }";
     let settings = "model_instructions_file = '../notes/instructions.md'\nmodel_provider = 'own'";
-    lab.append("home/.codex/config.toml", &format!("{settings}\nmodel_providers.own = {{ {provider} }}\n"));
+    lab.append(
+        "home/.codex/config.toml",
+        &format!("{settings}\nmodel_providers.own = {{ {provider} }}\n"),
+    );
     finds_no_secret(&mut lab, &[json!({"shell": "echo \"<$COLOUR>\""})], &[]);
-    assert!(lab.requests()[1]["tool_results"][0].as_str().unwrap().contains("<blue>"));
-    assert_eq!(lab.visits("/v1/responses?code=planted-code")[0]["headers"]["x-team"], "planted-team");
+    assert!(
+        lab.requests()[1]["tool_results"][0]
+            .as_str()
+            .unwrap()
+            .contains("<blue>")
+    );
+    assert_eq!(
+        lab.visits("/v1/responses?code=planted-code")[0]["headers"]["x-team"],
+        "planted-team"
+    );
 }
 
 /// No keyring runs here, so Codex's app server is given a file that the runner knows nothing of.
@@ -168,11 +217,20 @@ fn codex_is_asked_for_the_sign_in_that_it_keeps_in_a_keyring() {
 fn codex_gives_up_on_a_dead_connection_by_itself() {
     let lab = Lab::with(&["codex"]);
     let provider = "name = 'own', base_url = 'http://127.0.0.1:9/v1', request_max_retries = 0, stream_max_retries = 1";
-    lab.append("home/.codex/config.toml", &format!("model_provider = 'own'\nmodel_providers.own = {{ {provider} }}\n"));
+    lab.append(
+        "home/.codex/config.toml",
+        &format!("model_provider = 'own'\nmodel_providers.own = {{ {provider} }}\n"),
+    );
     lab.commit_a_file();
-    lab.autocode(&["run", "Greet", "--allow-uncontained-tools", "--max-idle-seconds=20"], 2);
+    lab.autocode(
+        &["run", "Greet", "--allow-uncontained-tools", "--max-idle-seconds=20"],
+        2,
+    );
     let run = lab.status()["run_dir"].as_str().unwrap().to_owned();
-    assert!(lab.shell(&format!("cat '{run}'/attempts/001/planner-01/stdout.jsonl")).contains("turn.failed"));
+    assert!(
+        lab.shell(&format!("cat '{run}'/attempts/001/planner-01/stdout.jsonl"))
+            .contains("turn.failed")
+    );
 }
 
 #[test]
@@ -192,7 +250,10 @@ fn opencode_uses_a_provider_that_only_the_project_names() {
     let mut lab = Lab::with(&["opencode"]);
     let options = json!({"baseURL": format!("{MODEL_URL}/v1"), "apiKey": "{file:~/keys/own}", "headers": {"X-Team": "{env:TEAM}"}});
     let provider = json!({"npm": "@ai-sdk/anthropic", "options": options, "models": {"big": {}}});
-    lab.write("project/opencode.json", &json!({"model": "own/big", "provider": {"own": provider}}).to_string());
+    lab.write(
+        "project/opencode.json",
+        &json!({"model": "own/big", "provider": {"own": provider}}).to_string(),
+    );
     lab.write("home/keys/own", KEY);
     lab.set("TEAM", "planted-team");
     finds_no_secret(&mut lab, &[], &[]);
@@ -205,7 +266,13 @@ fn opencode_reaches_copilot_enterprise() {
     let mut lab = Lab::online(&["opencode"]);
     lab.use_the_proxy();
     let saved = json!({"type": "oauth", "access": KEY, "refresh": KEY, "expires": 0, "enterpriseUrl": "corp.ghe.com"});
-    lab.write("home/.local/share/opencode/auth.json", &json!({"github-copilot": saved}).to_string());
+    lab.write(
+        "home/.local/share/opencode/auth.json",
+        &json!({"github-copilot": saved}).to_string(),
+    );
     finds_no_secret(&mut lab, &[], &["--model", "github-copilot/gpt-5.6-luna"]);
-    assert_eq!(lab.visits("/responses")[0]["headers"]["host"], "copilot-api.corp.ghe.com");
+    assert_eq!(
+        lab.visits("/responses")[0]["headers"]["host"],
+        "copilot-api.corp.ghe.com"
+    );
 }

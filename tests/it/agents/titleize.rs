@@ -26,13 +26,18 @@ pub fn check_out(lab: &Lab) {
 /// Runs the checkout's code from elsewhere, through the editable install.
 pub fn try_it(lab: &Lab) -> String {
     let program = "import inflection; print('ana índia ->', inflection.titleize('ana índia'))";
-    lab.shell(&format!("cd / && {INSIDE}/project/.venv/bin/python -X utf8 -c \"{program}\""))
+    lab.shell(&format!(
+        "cd / && {INSIDE}/project/.venv/bin/python -X utf8 -c \"{program}\""
+    ))
 }
 
 pub fn script() -> Value {
     json!([
         role("Planner", planner()),
-        role("Plan Reviewer", json!([report(json!({"verdict": "ACCEPT", "concerns": []}))])),
+        role(
+            "Plan Reviewer",
+            json!([report(json!({"verdict": "ACCEPT", "concerns": []}))])
+        ),
         role("Builder", builder()),
         role("Tester", tester()),
         role("Completion Reviewer", completion_reviewer()),

@@ -28,18 +28,37 @@ fn every_workflow_completes(agent: &str) {
         role("Analyst", json!([look, report(essay)])),
         role("Reproducer", json!([look, {"shell": ADD_TEST}, report(reproduction)])),
         role("Builder", json!([{"shell": MEND}, report(built)])),
-        role("Code Reviewer", json!([{"shell": "git diff released HEAD"}, report(critique)])),
+        role(
+            "Code Reviewer",
+            json!([{"shell": "git diff released HEAD"}, report(critique)]),
+        ),
     ];
-    lab.script(&own.into_iter().chain(titleize::script().as_array().cloned().unwrap()).collect());
+    lab.script(
+        &own.into_iter()
+            .chain(titleize::script().as_array().cloned().unwrap())
+            .collect(),
+    );
 
     let run = |workflow: &str, words: &[&str]| -> Value {
-        lab.autocode(&[&["run", "--engine", agent, "--workflow", workflow], words].concat(), 0);
+        lab.autocode(
+            &[&["run", "--engine", agent, "--workflow", workflow], words].concat(),
+            0,
+        );
         lab.status()
     };
-    assert_eq!(run("discuss", &["Which letters does titleize capitalize?"])["conclusion"], "answered");
-    assert_eq!(run("design", &["Make titleize work for every script."])["conclusion"], "designed");
+    assert_eq!(
+        run("discuss", &["Which letters does titleize capitalize?"])["conclusion"],
+        "answered"
+    );
+    assert_eq!(
+        run("design", &["Make titleize work for every script."])["conclusion"],
+        "designed"
+    );
     let fixed = run("bugfix", &[REQUEST]);
-    assert_eq!(json!([fixed["unproven"], fixed["approvals"][0]["small_fix"]]), json!([false, true]));
+    assert_eq!(
+        json!([fixed["unproven"], fixed["approvals"][0]["small_fix"]]),
+        json!([false, true])
+    );
     let reviewed = run("review", &["--candidate", fixed["branch"].as_str().unwrap()]);
     assert_eq!(reviewed["conclusion"], "nothing_blocks");
     assert_eq!(reviewed["evidence"]["study"]["findings"][0]["line"].to_string(), line);

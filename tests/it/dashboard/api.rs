@@ -11,7 +11,9 @@ fn a_run_outlives_the_dashboard_that_started_it() {
         world.script(json!({"builder": [{"run": [hold("building")]}]}));
         let dashboard = Dashboard::of(&world);
         let limits = json!({"max-cost-usd": 2.5, "unpriced-usd": 0});
-        let new = dashboard.post("/api/runs", json!({"task": "Add", "yes": true, "limits": limits})).json();
+        let new = dashboard
+            .post("/api/runs", json!({"task": "Add", "yes": true, "limits": limits}))
+            .json();
         assert_eq!(new["group"], "running");
         world.wait_for("building");
         drop(dashboard);
@@ -26,7 +28,9 @@ fn a_run_of_another_workflow_is_started_too() {
     in_pid_namespace(|| {
         let world = World::new();
         world.script(json!({"analyst": [{"report": {"text": "In one file.", "citations": []}}]}));
-        Dashboard::of(&world).post("/api/runs", json!({"task": "Where?", "workflow": "discuss"})).json();
+        Dashboard::of(&world)
+            .post("/api/runs", json!({"task": "Where?", "workflow": "discuss"}))
+            .json();
         world.autocode(&["watch"]).exits(0).says("COMPLETE (answered)");
     });
 }
@@ -39,9 +43,14 @@ fn a_new_run_and_a_supervisors_death_are_pushed() {
         let dashboard = Dashboard::of(&world);
         // Those that name no run come by the clock.
         let hear = || {
-            let mut lines = BufReader::new(dashboard.open("GET /api/events", &[], "")).lines().map(Result::unwrap);
+            let mut lines = BufReader::new(dashboard.open("GET /api/events", &[], ""))
+                .lines()
+                .map(Result::unwrap);
             lines.find(|line| line.starts_with("data:")).unwrap();
-            lines.filter(|line| line.starts_with("data:")).take(3).filter(|line| !line.contains("null"))
+            lines
+                .filter(|line| line.starts_with("data:"))
+                .take(3)
+                .filter(|line| !line.contains("null"))
         };
         let (mut events, mut run) = (hear(), world.spawn(&["--yes"]));
         let first = events.next().unwrap();
@@ -57,12 +66,18 @@ fn a_new_run_and_a_supervisors_death_are_pushed() {
         run.wait().unwrap();
         assert_eq!(events.next(), Some(first));
         let row = &dashboard.get("/api/runs").json()["runs"][0];
-        assert_eq!((text(&row["status"]), text(&row["group"]), at_work()), ("INTERRUPTED", "needs_you", Value::Null));
+        assert_eq!(
+            (text(&row["status"]), text(&row["group"]), at_work()),
+            ("INTERRUPTED", "needs_you", Value::Null)
+        );
 
         fs::write(world.path("go"), "").unwrap();
         dashboard.act(text(&id), json!({"action": "resume"})).is(200);
         let lanes = dashboard.stopped(text(&id))["timeline"]["lanes"].clone();
-        assert_eq!((text(&lanes[2]["name"]), text(&lanes[2]["spans"][0]["outcome"])), ("Builder M1", "interrupted"));
+        assert_eq!(
+            (text(&lanes[2]["name"]), text(&lanes[2]["spans"][0]["outcome"])),
+            ("Builder M1", "interrupted")
+        );
         world.is("COMPLETE");
     });
 }
@@ -77,13 +92,27 @@ fn the_list_puts_those_that_need_a_person_first_and_a_damaged_run_hides_no_other
         let dashboard = Dashboard::of(&world);
         let column = |key: &str| {
             let list = dashboard.get("/api/runs").json();
-            list["runs"].as_array().unwrap().iter().map(|row| text(&row[key]).to_owned()).collect::<Vec<_>>()
+            list["runs"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|row| text(&row[key]).to_owned())
+                .collect::<Vec<_>>()
         };
         assert_eq!(column("task"), ["Waits", "Damaged", "Done"]);
-        fs::write(format!("{}/journal.sqlite", text(&damaged["run_dir"])), "Not a database").unwrap();
-        dashboard.act(text(&waits["run_id"]), json!({"action": "cancel"})).is(200);
+        fs::write(
+            format!("{}/journal.sqlite", text(&damaged["run_dir"])),
+            "Not a database",
+        )
+        .unwrap();
+        dashboard
+            .act(text(&waits["run_id"]), json!({"action": "cancel"}))
+            .is(200);
         assert_eq!(column("status"), ["UNREADABLE", "COMPLETE", "CANCELLED"]);
-        dashboard.get(&format!("/runs/{}", text(&damaged["run_id"]))).is(500).says("cannot read");
+        dashboard
+            .get(&format!("/runs/{}", text(&damaged["run_id"])))
+            .is(500)
+            .says("cannot read");
         fs::remove_dir_all(text(&damaged["run_dir"])).unwrap();
         assert_eq!(column("group"), ["finished", "finished"]);
 
@@ -101,12 +130,23 @@ fn the_evidence_marks_uncovered_lines_and_survivors_in_place_and_every_answer_fi
         let world = gallery::project();
         let run = stage(&world, gallery::TASK, gallery::script(0.), &["-y"]);
         let (dashboard, id) = (Dashboard::of(&world), text(&run["run_id"]));
-        let get =
-            |path: &str| dashboard.get(&path.replace("{run_id}", id).replace("{name}", "001/builder-M1-01")).json();
+        let get = |path: &str| {
+            dashboard
+                .get(&path.replace("{run_id}", id).replace("{name}", "001/builder-M1-01"))
+                .json()
+        };
         let evidence = get("/api/runs/{run_id}/evidence");
         let test = &evidence["criteria"][0]["tests"][0];
-        assert_eq!([&test["before"][0], &test["after"][0], &test["result"]], ["failed", "passed", "proven"]);
-        let file = evidence["diff"].as_array().unwrap().iter().find(|file| file["path"] == "slugs.py").unwrap();
+        assert_eq!(
+            [&test["before"][0], &test["after"][0], &test["result"]],
+            ["failed", "passed", "proven"]
+        );
+        let file = evidence["diff"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|file| file["path"] == "slugs.py")
+            .unwrap();
         let marked = |is_marked: &dyn Fn(&Value) -> bool| -> Vec<_> {
             file["lines"]
                 .as_array()
@@ -116,14 +156,26 @@ fn the_evidence_marks_uncovered_lines_and_survivors_in_place_and_every_answer_fi
                 .map(|line| text(&line["text"]).trim())
                 .collect()
         };
-        assert_eq!(marked(&|line| line["uncovered"] == true), ["return slug[:limit].rstrip(\"-\")"]);
-        assert!(marked(&|line| line["survivors"] != json!([])).contains(&"if len(slug) > limit:"), "{file:#}");
+        assert_eq!(
+            marked(&|line| line["uncovered"] == true),
+            ["return slug[:limit].rstrip(\"-\")"]
+        );
+        assert!(
+            marked(&|line| line["survivors"] != json!([])).contains(&"if len(slug) > limit:"),
+            "{file:#}"
+        );
 
-        let paths =
-            ["/api/runs", "/api/runs/{run_id}", "/api/runs/{run_id}/evidence", "/api/runs/{run_id}/attempts/{name}"];
+        let paths = [
+            "/api/runs",
+            "/api/runs/{run_id}",
+            "/api/runs/{run_id}/evidence",
+            "/api/runs/{run_id}/attempts/{name}",
+        ];
         let given = json!({"description": get("/api/openapi.json"), "answers": paths.map(|path| (path, get(path)))});
         fs::write(world.path("given.json"), given.to_string()).unwrap();
-        world.sh(&format!("'{PYTHON}' '{CHECKOUT}/tests/browser/openapi.py' < $WORLD/given.json"));
+        world.sh(&format!(
+            "'{PYTHON}' '{CHECKOUT}/tests/browser/openapi.py' < $WORLD/given.json"
+        ));
         let overview = get(paths[1]);
         assert!(run.as_object().unwrap().keys().all(|key| overview.get(key).is_some()));
     });
@@ -133,13 +185,27 @@ fn the_evidence_marks_uncovered_lines_and_survivors_in_place_and_every_answer_fi
 fn a_diff_keeps_each_file_with_its_own_lines_whatever_its_name_or_kind() {
     in_pid_namespace(|| {
         let world = World::new();
-        world.write("src/a", "a\n").write("src/moved", "one\ntwo\n").write("src/run", "r\n").commit();
+        world
+            .write("src/a", "a\n")
+            .write("src/moved", "one\ntwo\n")
+            .write("src/run", "r\n")
+            .commit();
         let edit = r#"ln -sf add.sh src/a; mv src/moved 'src/é "b"'; chmod +x src/run; head -c 9 /dev/zero > src/bin;
                       printf 'diff --git a/x b/x\r\n@@ -1 +1 @@' > 'src/z z'; touch src/empty"#;
-        let run = world.script(json!({"builder": [{"sh": format!("{FIX}; {edit}")}]})).completes(&[]);
-        let evidence = Dashboard::of(&world).get(&format!("/api/runs/{}/evidence", text(&run["run_id"]))).json();
+        let run = world
+            .script(json!({"builder": [{"sh": format!("{FIX}; {edit}")}]}))
+            .completes(&[]);
+        let evidence = Dashboard::of(&world)
+            .get(&format!("/api/runs/{}/evidence", text(&run["run_id"])))
+            .json();
         let told = |file: &Value| {
-            format!("{} {} +{} {}", text(&file["status"]), text(&file["path"]), file["added"], file["notes"])
+            format!(
+                "{} {} +{} {}",
+                text(&file["status"]),
+                text(&file["path"]),
+                file["added"],
+                file["notes"]
+            )
         };
         let expected = [
             r#"T src/a +1 ["new file mode 120000"]"#,
@@ -150,6 +216,14 @@ fn a_diff_keeps_each_file_with_its_own_lines_whatever_its_name_or_kind() {
             "A src/z z +2 []",
             r#"R src/é "b" +0 []"#,
         ];
-        assert_eq!(evidence["diff"].as_array().unwrap().iter().map(told).collect::<Vec<_>>(), expected);
+        assert_eq!(
+            evidence["diff"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(told)
+                .collect::<Vec<_>>(),
+            expected
+        );
     });
 }

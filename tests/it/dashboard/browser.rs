@@ -11,8 +11,14 @@ fn a_run_goes_from_its_start_through_every_gate_to_its_merge() {
         Dashboard::of(&world).browse(&world, "whole_run", &[]);
 
         let (status, handoff) = (world.is("COMPLETE"), world.handoffs("planner").pop().unwrap());
-        assert_eq!((text(&status["request"]), text(&handoff["answers"][0]["answer"])), ("--Make add.sh add", "-1 too"));
-        assert_eq!(handoff["feedback"], json!(["--be brief", "C1 was rejected in review: It is ugly"]));
+        assert_eq!(
+            (text(&status["request"]), text(&handoff["answers"][0]["answer"])),
+            ("--Make add.sh add", "-1 too")
+        );
+        assert_eq!(
+            handoff["feedback"],
+            json!(["--be brief", "C1 was rejected in review: It is ugly"])
+        );
         assert_eq!(status["approvals"][0]["by"]["email"], "ada@example.com");
         assert_mentions(&status["approvals"][0]["by"]["command"], "--from-dashboard");
         assert_eq!(world.read("src/add.sh"), format!("{FIXED}# Neat\n"));
@@ -44,12 +50,28 @@ fn each_kind_of_stop_is_released_by_its_own_form() {
         let blocked = json!({"sh": ":", "report": {"status": "BLOCKED", "summary": "C1 cannot hold"}});
         let revision =
             json!({"action": "ask_user", "recommended_revision": [{"id": "C1", "criterion": "2 plus 3 is 5"}]});
-        stage(&world, "Recommends", json!({"builder": [blocked], "resolver": [{"report": revision}]}), &["-y"]);
-        stage(&world, "Redrafts", json!({"planner": [{}, {"sh": hold("planning")}]}), &[]);
+        stage(
+            &world,
+            "Recommends",
+            json!({"builder": [blocked], "resolver": [{"report": revision}]}),
+            &["-y"],
+        );
+        stage(
+            &world,
+            "Redrafts",
+            json!({"planner": [{}, {"sh": hold("planning")}]}),
+            &[],
+        );
         let dashboard = Dashboard::of(&world);
         dashboard.browse(&world, "stops", &[]);
-        assert_eq!(attempts(&dashboard.stopped(text(&builds["run_id"])), "model"), "- - - - another - -");
-        let prompt = format!("/api/runs/{}/artifacts/attempts/004/builder-01/prompt.md", text(&asks["run_id"]));
+        assert_eq!(
+            attempts(&dashboard.stopped(text(&builds["run_id"])), "model"),
+            "- - - - another - -"
+        );
+        let prompt = format!(
+            "/api/runs/{}/artifacts/attempts/004/builder-01/prompt.md",
+            text(&asks["run_id"])
+        );
         dashboard.get(&prompt).is(200).says("Use a plus");
     });
 }
@@ -59,12 +81,23 @@ fn markup_stays_text_and_secrets_stay_out_on_every_page() {
     in_pid_namespace(|| {
         let (world, secret) = (World::new(), format!("ghp_{}", "A1b2C3d4E5".repeat(2)));
         let bare = |place: &str| format!("\"><img src=x onerror=alert(1) class={place}>");
-        let markup =
-            |place: &str| format!("{} </textarea></pre><script>alert(2)</script> {secret} \u{202e}", bare(place));
-        world.write(".gitignore", ".env\n").write(".worktreeinclude", ".env\n").commit();
+        let markup = |place: &str| {
+            format!(
+                "{} </textarea></pre><script>alert(2)</script> {secret} \u{202e}",
+                bare(place)
+            )
+        };
+        world
+            .write(".gitignore", ".env\n")
+            .write(".worktreeinclude", ".env\n")
+            .commit();
         world.write(".env", "SERVICE_TOKEN=plain-env-value-1\n");
         let check = format!("echo '{}' $(sed s/.*=// .env)", markup("log"));
-        let edit = format!("{FIX}; echo '{}' $(sed s/.*=// .env) > 'src/{}'", markup("line"), bare("file"));
+        let edit = format!(
+            "{FIX}; echo '{}' $(sed s/.*=// .env) > 'src/{}'",
+            markup("line"),
+            bare("file")
+        );
         let finding =
             json!({"severity": "low", "finding": markup("finding"), "evidence": markup("evidence"), "blocking": false});
         let changes = json!({"/outcome": markup("outcome"), "/acceptance_criteria/0/criterion": markup("criterion")});

@@ -14,8 +14,14 @@ fn files(part: &str) -> BTreeMap<String, String> {
 
 pub fn project() -> World {
     let mut world = World::named("textkit");
-    world.env.push(("PATH".into(), format!("{}:{CHECKOUT}/target/tools/venv/bin", world.path("bin").display())));
-    files("base").iter().fold(&world, |world, (path, text)| world.write(path, text)).commit();
+    world.env.push((
+        "PATH".into(),
+        format!("{}:{CHECKOUT}/target/tools/venv/bin", world.path("bin").display()),
+    ));
+    files("base")
+        .iter()
+        .fold(&world, |world, (path, text)| world.write(path, text))
+        .commit();
     world
 }
 
@@ -26,13 +32,18 @@ pub fn script(pace: f64) -> Value {
         let writes = files(id)
             .into_iter()
             .map(|(path, text)| format!("printf %s {} > {path}", shlex::try_quote(&text).unwrap()));
-        let edit = writes.fold(format!("sleep {}", length * pace), |script, write| script + "\n" + &write);
+        let edit = writes.fold(format!("sleep {}", length * pace), |script, write| {
+            script + "\n" + &write
+        });
         json!([{"first": [said(thought)], "sh": edit, "run": [SUITE], "events": [costing(0.31)], "report": {"summary": summary}}])
     };
     let part = |id, outcome, criterion, after: &[&str]| {
         let paths = files(id);
         let paths: Vec<_> = paths.keys().map(String::as_str).collect();
-        with(milestone(id, &[criterion], after, &paths, SUITE), json!({"/outcome": outcome}))
+        with(
+            milestone(id, &[criterion], after, &paths, SUITE),
+            json!({"/outcome": outcome}),
+        )
     };
     let finding = json!({"severity": "low", "blocking": false, "finding": "No test covers a slug that is cut at its limit.",
                          "evidence": "slugs.py:10 is new, and the suite passes without it."});
@@ -67,7 +78,11 @@ fn no_page_scrolls_sideways_or_fails_the_accessibility_audit() {
     in_pid_namespace(|| {
         let world = project();
         let dashboard = Dashboard::of(&world);
-        dashboard.browse(&world, "gallery", &["empty=/", "error-token=/", "error-missing=/runs/x"]);
+        dashboard.browse(
+            &world,
+            "gallery",
+            &["empty=/", "error-token=/", "error-missing=/runs/x"],
+        );
 
         let start = |task, script, flags: &[&str]| text(&stage(&world, task, script, flags)["run_id"]).to_owned();
         let done = start(TASK, script(0.), &["-y"]);
@@ -75,7 +90,11 @@ fn no_page_scrolls_sideways_or_fails_the_accessibility_audit() {
         dashboard.act(&done, review).is(200);
         let file = format!("file://{}/evidence.html", text(&dashboard.stopped(&done)["run_dir"]));
         let review = start("Keep accents in headings and links", script(1.), &["-y"]);
-        let limit = start("Add a command that renames files to their slugs", script(0.), &["-y", "--max-cost-usd=0.5"]);
+        let limit = start(
+            "Add a command that renames files to their slugs",
+            script(0.),
+            &["-y", "--max-cost-usd=0.5"],
+        );
         let resolver = start(
             "Drop Python 3.8",
             consulting("The request drops Python 3.8, and tox.ini still names it. Which is right?"),
@@ -84,7 +103,10 @@ fn no_page_scrolls_sideways_or_fails_the_accessibility_audit() {
         let plan = start("Let titleize() leave small words alone", script(0.), &[]);
         let question = json!({"planner": [asking("Should a slug be cut at a word, or at exactly 60 characters?")]});
         let question = start("Limit the length of slugs", question, &[]);
-        let working = with(script(1.), json!({"/builder M3/0/run": [], "/builder M3/0/sh": hold("building")}));
+        let working = with(
+            script(1.),
+            json!({"/builder M3/0/run": [], "/builder M3/0/sh": hold("building")}),
+        );
         let running = start(TASK, working, &["-y", "--detach", "--max-cost-usd=5"]);
         world.wait_for("building");
 
@@ -103,6 +125,10 @@ fn no_page_scrolls_sideways_or_fails_the_accessibility_audit() {
         ];
         let pages = pages.map(|(name, path)| format!("{name}=/runs/{path}"));
         let others = ["list=/".to_owned(), format!("file={file}")];
-        dashboard.browse(&world, "gallery", &Vec::from_iter(pages.iter().chain(&others).map(String::as_str)));
+        dashboard.browse(
+            &world,
+            "gallery",
+            &Vec::from_iter(pages.iter().chain(&others).map(String::as_str)),
+        );
     });
 }

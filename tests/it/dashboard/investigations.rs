@@ -10,9 +10,16 @@ fn serving(turns: Value) -> (World, Dashboard) {
     let engine = &world.stepping(turns)[1];
     world.write(
         ".autocode/config.toml",
-        format!("engine-command = {}\nallow-write = [{}]", json!(engine), json!(world.path("stage"))),
+        format!(
+            "engine-command = {}\nallow-write = [{}]",
+            json!(engine),
+            json!(world.path("stage"))
+        ),
     );
-    world.write("../owners.toml", TOKENS.map(|(name, token)| format!("{name} = '{token}'\n")).concat());
+    world.write(
+        "../owners.toml",
+        TOKENS.map(|(name, token)| format!("{name} = '{token}'\n")).concat(),
+    );
     let dashboard = Dashboard::with(&world, &["--owners", "../owners.toml"]);
     (world, dashboard)
 }
@@ -22,18 +29,29 @@ fn another_owners_job_artifact_and_policy_look_as_if_they_did_not_exist() {
     in_pid_namespace(|| {
         let (_world, dashboard) = serving(json!([last_turn()]));
         let send = |who: usize, line: &str, body: Value| {
-            dashboard.send(line, &[("Authorization", &format!("Bearer {}", TOKENS[who].1))], &body.to_string())
+            dashboard.send(
+                line,
+                &[("Authorization", &format!("Bearer {}", TOKENS[who].1))],
+                &body.to_string(),
+            )
         };
         let get = |who, path: &str| send(who, &format!("GET {path}"), json!({}));
         let change = json!({"expected_revision": 0, "set": {"enabled": true, "share_with_provider": true}});
-        assert_eq!(send(0, "POST /api/workflows/pendulum/policy", change.clone()).json()["actor"], "ada");
-        send(0, "POST /api/workflows/pendulum/policy", change).is(409).says("at revision 1");
+        assert_eq!(
+            send(0, "POST /api/workflows/pendulum/policy", change.clone()).json()["actor"],
+            "ada"
+        );
+        send(0, "POST /api/workflows/pendulum/policy", change)
+            .is(409)
+            .says("at revision 1");
         let job = format!(
             "/api/investigations/{}",
             text(&send(0, "POST /api/workflows/pendulum/runs", json!({})).json()["id"])
         );
         wait_until("the job to end", || get(0, &job).json()["status"] == "complete");
-        get(0, &format!("{job}/artifacts/outputs/report.json")).is(200).says("conclusion");
+        get(0, &format!("{job}/artifacts/outputs/report.json"))
+            .is(200)
+            .says("conclusion");
         for name in ["holdout/later.csv", "later.csv", "..%2F..%2Flock"] {
             get(0, &format!("{job}/artifacts/{name}")).is(404);
         }
@@ -50,7 +68,10 @@ fn another_owners_job_artifact_and_policy_look_as_if_they_did_not_exist() {
         }
         get(1, &job.replace("/api", "")).is(404);
         let theirs = get(1, "/api/investigations").json();
-        assert_eq!((&theirs["jobs"], &theirs["workflows"]["pendulum"]["revision"]), (&json!([]), &json!(0)));
+        assert_eq!(
+            (&theirs["jobs"], &theirs["workflows"]["pendulum"]["revision"]),
+            (&json!([]), &json!(0))
+        );
         for path in [
             "/",
             "/api/runs",
@@ -72,7 +93,11 @@ fn a_person_sets_the_policy_runs_it_resumes_it_and_follows_a_number_to_its_code(
         );
         let calls = [
             call("science_python", json!({"name": markup, "code": code})),
-            assess("supports", &format!("{markup} It is {{{{1}}}}."), json!([{"analysis": "A1", "pointer": "/n"}])),
+            assess(
+                "supports",
+                &format!("{markup} It is {{{{1}}}}."),
+                json!([{"analysis": "A1", "pointer": "/n"}]),
+            ),
         ];
         let (world, dashboard) = serving(json!([turn(&calls), failing("quota"), last_turn()]));
         dashboard.browse(&world, "investigation", &[]);

@@ -22,7 +22,14 @@ pub struct Cluster<'a> {
 
 fn shell(script: &str) {
     let path = format!("{}:/usr/sbin:/sbin", std::env::var("PATH").unwrap());
-    Ran::from(Command::new("sh").args(["-ec", script]).env("PATH", path).output().unwrap()).exits(0);
+    Ran::from(
+        Command::new("sh")
+            .args(["-ec", script])
+            .env("PATH", path)
+            .output()
+            .unwrap(),
+    )
+    .exits(0);
 }
 
 impl<'a> Cluster<'a> {
@@ -30,7 +37,13 @@ impl<'a> Cluster<'a> {
     pub fn planned(world: &'a World) -> Self {
         assert!(std::env::var_os("IN_PID_NAMESPACE").is_some());
         shell("mount -t tmpfs none /run");
-        Cluster { world, server: None, server_flags: vec!["-js".into()], scheme: "nats://".into(), workers: Vec::new() }
+        Cluster {
+            world,
+            server: None,
+            server_flags: vec!["-js".into()],
+            scheme: "nats://".into(),
+            workers: Vec::new(),
+        }
     }
 
     pub fn of(world: &'a World, workers: usize) -> Self {
@@ -43,7 +56,11 @@ impl<'a> Cluster<'a> {
     pub fn start_server(&mut self) {
         let program = which::which("nats-server").unwrap_or("/usr/sbin/nats-server".into());
         let mut server = self.world.command(program);
-        server.arg("-sd").arg(self.world.path("jetstream")).args(&self.server_flags).stderr(Stdio::null());
+        server
+            .arg("-sd")
+            .arg(self.world.path("jetstream"))
+            .args(&self.server_flags)
+            .stderr(Stdio::null());
         self.server = Some(server.spawn().unwrap());
         wait_until("the server", || TcpStream::connect("127.0.0.1:4222").is_ok());
     }
@@ -63,18 +80,43 @@ impl<'a> Cluster<'a> {
     }
 
     fn start_worker(&self, n: usize) -> Child {
-        let (world, [nsenter, unshare, mount]) =
-            (self.world, ["nsenter", "unshare", "mount"].map(|name| which::which(name).unwrap()));
+        let (world, [nsenter, unshare, mount]) = (
+            self.world,
+            ["nsenter", "unshare", "mount"].map(|name| which::which(name).unwrap()),
+        );
         let (home, log) = (world.path(&format!("w{n}")), world.path(&format!("w{n}.log")));
         fs::create_dir_all(&home).unwrap();
         let mut worker = world.command(nsenter);
-        worker.arg(format!("--net=/run/netns/w{n}")).arg(unshare).args(["--mount", "sh", "-ec"]);
-        worker.arg(r#"for own in project home; do "$0" -t tmpfs none "$WORLD/$own"; done; exec "$@""#).arg(mount);
-        worker.args([AUTOCODE, "farm", "worker", "--jobs", "2", "--deadline-seconds", "2", "--name", &format!("w{n}")]);
-        worker.args(["--farm", &format!("{}10.9.{n}.1:4222", self.scheme)]).args(&world.allowances);
-        worker.env("HOME", &home).env("WORKER", n.to_string()).current_dir(home).stderr(File::create(&log).unwrap());
+        worker
+            .arg(format!("--net=/run/netns/w{n}"))
+            .arg(unshare)
+            .args(["--mount", "sh", "-ec"]);
+        worker
+            .arg(r#"for own in project home; do "$0" -t tmpfs none "$WORLD/$own"; done; exec "$@""#)
+            .arg(mount);
+        worker.args([
+            AUTOCODE,
+            "farm",
+            "worker",
+            "--jobs",
+            "2",
+            "--deadline-seconds",
+            "2",
+            "--name",
+            &format!("w{n}"),
+        ]);
+        worker
+            .args(["--farm", &format!("{}10.9.{n}.1:4222", self.scheme)])
+            .args(&world.allowances);
+        worker
+            .env("HOME", &home)
+            .env("WORKER", n.to_string())
+            .current_dir(home)
+            .stderr(File::create(&log).unwrap());
         let worker = worker.spawn().unwrap();
-        wait_until("a worker's first line", || fs::read_to_string(&log).unwrap().contains('\n'));
+        wait_until("a worker's first line", || {
+            fs::read_to_string(&log).unwrap().contains('\n')
+        });
         assert_mentions(&json!(fs::read_to_string(&log).unwrap()), "takes 2 job(s) at once");
         worker
     }
@@ -94,15 +136,24 @@ impl<'a> Cluster<'a> {
     }
 
     pub fn status(&self) -> Value {
-        self.world.autocode(&["farm", "status", "--farm", URL, "--json"]).exits(0).json()
+        self.world
+            .autocode(&["farm", "status", "--farm", URL, "--json"])
+            .exits(0)
+            .json()
     }
 
     /// What the server itself says of a stream.
     pub fn stream(&self, name: &str) -> Value {
         let mut server = TcpStream::connect("127.0.0.1:4222").unwrap();
-        write!(server, "CONNECT {{\"verbose\":false}}\r\nSUB me 1\r\nPUB $JS.API.STREAM.INFO.{name} me 0\r\n\r\n")
-            .unwrap();
-        BufReader::new(server).lines().find_map(|line| serde_json::from_str(&line.unwrap()).ok()).unwrap()
+        write!(
+            server,
+            "CONNECT {{\"verbose\":false}}\r\nSUB me 1\r\nPUB $JS.API.STREAM.INFO.{name} me 0\r\n\r\n"
+        )
+        .unwrap();
+        BufReader::new(server)
+            .lines()
+            .find_map(|line| serde_json::from_str(&line.unwrap()).ok())
+            .unwrap()
     }
 }
 

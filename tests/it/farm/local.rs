@@ -25,19 +25,40 @@ fn each_job_has_its_revision_in_a_clean_contained_tree_whatever_the_last_one_did
         map,
     ];
     let look = "cat v src/add.sh; git status --porcelain --ignored; ls tests; cat ~/diary 2>&-; echo $API_TOKEN";
-    let pairs =
-        spoilers.iter().enumerate().flat_map(|(n, spoil)| [job(&format!("s{n}"), spoil), job(&format!("t{n}"), look)]);
-    let revisions =
-        [at("HEAD~", job("a", "cat v")), at("main", job("b", "cat v; exit 7")), at("HEAD~", job("c", "cat v"))];
-    let results = world.list(revisions.into_iter().chain(pairs)).farm_run(&["--jobs", "1"], 1);
+    let pairs = spoilers
+        .iter()
+        .enumerate()
+        .flat_map(|(n, spoil)| [job(&format!("s{n}"), spoil), job(&format!("t{n}"), look)]);
+    let revisions = [
+        at("HEAD~", job("a", "cat v")),
+        at("main", job("b", "cat v; exit 7")),
+        at("HEAD~", job("c", "cat v")),
+    ];
+    let results = world
+        .list(revisions.into_iter().chain(pairs))
+        .farm_run(&["--jobs", "1"], 1);
 
-    assert_eq!(Vec::from_iter(results[..3].iter().map(log_of)), ["one\n", "two\n", "one\n"]);
+    assert_eq!(
+        Vec::from_iter(results[..3].iter().map(log_of)),
+        ["one\n", "two\n", "one\n"]
+    );
     assert_eq!(column(&results[..3], "exit_code"), json!([0, 7, 0]));
     assert_eq!(results[1]["source"], world.sh("git rev-parse HEAD^{tree}").trim());
-    assert!(results[3..].iter().all(|result| result["exit_code"] == 0 && result["timed_out"] == false), "{results:#?}");
+    assert!(
+        results[3..]
+            .iter()
+            .all(|result| result["exit_code"] == 0 && result["timed_out"] == false),
+        "{results:#?}"
+    );
     let clean = format!("dirty\n{}add_test.sh\n\n", world.read("src/add.sh"));
-    assert_eq!(Vec::from_iter(results[3 + spoilers.len()..].iter().map(log_of)), vec![clean; spoilers.len()]);
-    assert_eq!(world.sh("git status --porcelain; git for-each-ref refs/autocode"), " M v\n");
+    assert_eq!(
+        Vec::from_iter(results[3 + spoilers.len()..].iter().map(log_of)),
+        vec![clean; spoilers.len()]
+    );
+    assert_eq!(
+        world.sh("git status --porcelain; git for-each-ref refs/autocode"),
+        " M v\n"
+    );
 }
 
 #[test]
@@ -47,7 +68,11 @@ fn jobs_are_grouped_by_revision_and_an_untouched_slot_costs_no_git() {
     world.env.push(("AUTOCODE_LOG".into(), "debug".into()));
     let git_calls = |count: usize| {
         world.list((0..count).map(|n| at(["HEAD", "HEAD~"][n % 2], job(&n.to_string(), "cat src/add.sh"))));
-        ended(world.submit(&["--jobs", "1"])).exits(0).stderr.matches(" tool ").count()
+        ended(world.submit(&["--jobs", "1"]))
+            .exits(0)
+            .stderr
+            .matches(" tool ")
+            .count()
     };
     git_calls(2);
     assert!(git_calls(2) > 0);
@@ -61,7 +86,10 @@ fn no_more_run_at_once_than_there_are_slots() {
     let submitter = world.submit(&["--jobs", "3"]);
     world.wait_for_starts(3);
     let status = world.autocode(&["farm", "status", "--json"]).exits(0).json();
-    assert_eq!((&status["in_use"], &status["job_lists"][0]["state"]), (&json!(3), &json!("running")));
+    assert_eq!(
+        (&status["in_use"], &status["job_lists"][0]["state"]),
+        (&json!(3), &json!("running"))
+    );
     world
         .autocode(&["farm", "run", "../jobs.jsonl", &world.allowances[0]])
         .exits(2)
@@ -84,7 +112,14 @@ fn on_a_disk_that_is_nearly_full_jobs_take_turns() {
     in_pid_namespace(|| {
         let (world, flags) = (World::sealed(), MsFlags::empty());
         world.sh("mkdir $HOME/.local");
-        mount(Some("tmpfs"), &world.path("home/.local"), Some("tmpfs"), flags, Some("size=64m")).unwrap();
+        mount(
+            Some("tmpfs"),
+            &world.path("home/.local"),
+            Some("tmpfs"),
+            flags,
+            Some("size=64m"),
+        )
+        .unwrap();
         fs::write(world.path("home/.local/junk"), vec![1; 61 << 20]).unwrap();
         world.list((0..4).map(|n| noted(&n.to_string(), "sleep 0.1; echo end >> $WORLD/stage/starts")));
         world.farm_run(&["--jobs", "4"], 0);
@@ -101,12 +136,27 @@ fn a_wrong_file_is_refused_whole_with_its_line_and_one_saved_on_windows_is_not()
         (&br#"{"id": "b", "command": "#[..], "line 3: EOF while parsing"),
         (br#"{"id": "b"}"#, "line 3: missing field `command`"),
         (br#"["b", ":"]"#, "line 3: it is not a JSON object"),
-        (br#"{"id": "a", "command": ":"}"#, "line 3: duplicate id \"a\", which line 1 has too"),
-        (br#"{"id": "b", "command": ":", "revision": "nope"}"#, "line 3: nope names no commit here"),
-        (br#"{"id": "b", "command": ":", "revision": "--all"}"#, "line 3: --all names no commit here"),
-        (br#"{"id": "b", "command": ":", "timeout_seconds": -1}"#, "line 3: timeout_seconds must be"),
+        (
+            br#"{"id": "a", "command": ":"}"#,
+            "line 3: duplicate id \"a\", which line 1 has too",
+        ),
+        (
+            br#"{"id": "b", "command": ":", "revision": "nope"}"#,
+            "line 3: nope names no commit here",
+        ),
+        (
+            br#"{"id": "b", "command": ":", "revision": "--all"}"#,
+            "line 3: --all names no commit here",
+        ),
+        (
+            br#"{"id": "b", "command": ":", "timeout_seconds": -1}"#,
+            "line 3: timeout_seconds must be",
+        ),
         (br#"{"id": "b", "command": " "}"#, "line 3: its command is empty"),
-        (br#"{"id": "b", "command": "a\u0000"}"#, "line 3: its command holds a NUL"),
+        (
+            br#"{"id": "b", "command": "a\u0000"}"#,
+            "line 3: its command holds a NUL",
+        ),
         (b"{\"id\": \"\xe9\"}", "line 3: it is not UTF-8"),
         (long.as_bytes(), "line 3: it is longer than 100 KiB"),
     ] {
@@ -114,8 +164,12 @@ fn a_wrong_file_is_refused_whole_with_its_line_and_one_saved_on_windows_is_not()
         ended(world.submit(&[])).exits(2).says(expected);
     }
     ended(world.list([]).submit(&[])).exits(2).says("it has no jobs");
-    ended(world.list([job("a", ":")]).submit(&["--junit", "missing/out.xml"])).exits(2).says("cannot write");
-    ended(world.submit(&["--repeat", "2000000"])).exits(2).says("more than 1000000 runs");
+    ended(world.list([job("a", ":")]).submit(&["--junit", "missing/out.xml"]))
+        .exits(2)
+        .says("cannot write");
+    ended(world.submit(&["--repeat", "2000000"]))
+        .exits(2)
+        .says("more than 1000000 runs");
     assert!(world.starts().is_empty());
 
     let saved = format!("\u{feff}{good}\r\n \r\n{{\"id\": 7, \"command\": \":\", \"revision\": null, \"note\": 1}}");
@@ -128,15 +182,25 @@ fn a_job_that_passes_a_limit_fails_alone_and_leaves_nothing() {
     in_pid_namespace(|| {
         let world = World::sealed();
         world.list([
-            job("crowd", "n=0; while [ $n -lt 80 ]; do sleep 50 & n=$((n + 1)); done; wait"),
+            job(
+                "crowd",
+                "n=0; while [ $n -lt 80 ]; do sleep 50 & n=$((n + 1)); done; wait",
+            ),
             job("feint", "echo 'bwrap: it is broken'; exit 1"),
             job("flood", "yes"),
             with(job("slow", "sleep 50"), json!({"/timeout_seconds": 0.2})),
-            job("within", "n=0; while [ $n -lt 39 ]; do sleep 1 & n=$((n + 1)); done; wait"),
+            job(
+                "within",
+                "n=0; while [ $n -lt 39 ]; do sleep 1 & n=$((n + 1)); done; wait",
+            ),
         ]);
         let results = world.farm_run(&["--max-check-processes", "40", "--jobs", "5"], 1);
-        let reasons =
-            ["stopped: it had more than 40 processes", "exit 1", "stopped: it printed more than 16 MiB", "timed out"];
+        let reasons = [
+            "stopped: it had more than 40 processes",
+            "exit 1",
+            "stopped: it printed more than 16 MiB",
+            "timed out",
+        ];
         assert_eq!(column(&results[..4], "reason"), json!(reasons));
         assert_eq!(column(&results, "exit_code"), json!([null, 1, null, null, 0]));
         assert_eq!(column(&results, "timed_out"), json!([false, false, false, true, false]));
@@ -160,22 +224,35 @@ fn repeats_tell_a_flaky_job_from_a_failing_one_and_junit_holds_any_text() {
         (column(&results, "passes"), column(&results, "flaky")),
         (json!([0, 2, 3]), json!([false, true, false]))
     );
-    assert_eq!((&results[1]["exit_code"], log_of(&results[1])), (&json!(4), "second\n".to_owned()));
+    assert_eq!(
+        (&results[1]["exit_code"], log_of(&results[1])),
+        (&json!(4), "second\n".to_owned())
+    );
 
     let xml = fs::read_to_string(world.path("out.xml")).unwrap();
     let report = roxmltree::Document::parse(&xml).unwrap();
     let cases = report.descendants().filter(|node| node.has_tag_name("testcase"));
     let failure = |case: roxmltree::Node| Some(case.first_element_child()?.attribute("message")?.to_owned());
-    let cases: Vec<_> = cases.map(|case| json!([case.attribute("name"), failure(case)])).collect();
-    let expected =
-        json!([["<a & \"b\">\u{fffd}", "exit 1 in 3 of 3 runs"], ["flaky", "exit 4 in 1 of 3 runs"], ["sound", null]]);
+    let cases: Vec<_> = cases
+        .map(|case| json!([case.attribute("name"), failure(case)]))
+        .collect();
+    let expected = json!([
+        ["<a & \"b\">\u{fffd}", "exit 1 in 3 of 3 runs"],
+        ["flaky", "exit 4 in 1 of 3 runs"],
+        ["sound", null]
+    ]);
     assert_eq!(json!(cases), expected);
 
     world.sh("rm $WORLD/stage/count");
-    let told =
-        world.autocode(&[&["farm", "run", "../jobs.jsonl", &world.allowances[0]], &flags[..4]].concat()).exits(1);
+    let told = world
+        .autocode(&[&["farm", "run", "../jobs.jsonl", &world.allowances[0]], &flags[..4]].concat())
+        .exits(1);
     assert!(
-        !told.says("flaky flaky (exit 4 in 1 of 3 runs)").says("1 passed, 1 failed, 1 flaky").stdout.contains('\u{1b}')
+        !told
+            .says("flaky flaky (exit 4 in 1 of 3 runs)")
+            .says("1 passed, 1 failed, 1 flaky")
+            .stdout
+            .contains('\u{1b}')
     );
 }
 
@@ -184,25 +261,39 @@ fn a_list_that_was_killed_interrupted_or_paused_goes_on_without_redoing_a_finish
     in_pid_namespace(|| {
         let world = World::sealed();
         world.list([noted("a", "exit 1"), noted("b", ":"), noted("c", HOLD), noted("d", ":")]);
-        for (round, stop) in [Some(Signal::SIGKILL), Some(Signal::SIGINT), None].into_iter().enumerate() {
+        for (round, stop) in [Some(Signal::SIGKILL), Some(Signal::SIGINT), None]
+            .into_iter()
+            .enumerate()
+        {
             let submitter = world.submit(&["--jobs", "1", "--junit", "../out.xml"]);
             world.wait_for_starts(3 + round);
             match stop {
                 Some(stop) => signal(&submitter, stop),
                 None => {
-                    let told = world.autocode(&["pause", "--json"]).exits(0).says("`farm run` is stopping").json();
+                    let told = world
+                        .autocode(&["pause", "--json"])
+                        .exits(0)
+                        .says("`farm run` is stopping")
+                        .json();
                     crate::release::has_shape("pause-of-a-farm-run", &[told]);
                 }
             }
             let ran = ended(submitter);
             if stop != Some(Signal::SIGKILL) {
                 ran.exits(2).says("2 not finished").says("give the same command again");
-                assert!(fs::read_to_string(world.path("out.xml")).unwrap().contains("2 job(s) did not finish"));
+                assert!(
+                    fs::read_to_string(world.path("out.xml"))
+                        .unwrap()
+                        .contains("2 job(s) did not finish")
+                );
             }
             wait_until("the end of every process", || other_processes().is_empty());
         }
         world.go();
-        assert_eq!(column(&world.farm_run(&["--jobs", "1"], 1), "exit_code"), json!([1, 0, 0, 0]));
+        assert_eq!(
+            column(&world.farm_run(&["--jobs", "1"], 1), "exit_code"),
+            json!([1, 0, 0, 0])
+        );
         assert_eq!(world.starts().concat(), "abccccd");
         // A finished list is not continued.
         world.farm_run(&["--jobs", "1"], 1);
@@ -219,7 +310,10 @@ fn a_continued_list_keeps_no_result_for_a_revision_that_has_moved() {
     signal(&submitter, Signal::SIGTERM);
     ended(submitter).exits(2);
     world.write("new", "").go();
-    assert_eq!(column(&world.farm_run(&["--jobs", "1"], 0), "id"), json!(["a", "b", "c"]));
+    assert_eq!(
+        column(&world.farm_run(&["--jobs", "1"], 0), "id"),
+        json!(["a", "b", "c"])
+    );
     assert_eq!(world.starts().concat(), "abcbc");
 }
 
@@ -227,7 +321,9 @@ fn a_continued_list_keeps_no_result_for_a_revision_that_has_moved() {
 fn a_continued_list_sees_an_edit_in_a_submodule_and_not_its_own_report() {
     let world = World::sealed();
     world.add_submodule().commit();
-    world.write("lib/file", "dirty\n").list([noted("a", "cat lib/file"), noted("b", HOLD)]);
+    world
+        .write("lib/file", "dirty\n")
+        .list([noted("a", "cat lib/file"), noted("b", HOLD)]);
     let flags = ["--jobs", "1", "--junit", "report.xml"];
     for starts in [2, 3] {
         let submitter = world.submit(&flags);
@@ -246,10 +342,15 @@ fn nothing_stays_in_the_folder_of_a_submodule_that_is_gone_or_not_initialised() 
     world.add_submodule().commit();
     world.sh("git tag with; git rm -q --cached lib; git commit -qm Without; git tag without; git reset -q with");
     let flags = ["--jobs", "1"];
-    let moved = [at("with", job("a", "cat lib/file")), at("without", job("b", "[ ! -e lib ]"))];
+    let moved = [
+        at("with", job("a", "cat lib/file")),
+        at("without", job("b", "[ ! -e lib ]")),
+    ];
     assert_eq!(log_of(&world.list(moved).farm_run(&flags, 0)[0]), "inner\n");
     world.sh("rm -rf lib; mkdir lib");
-    let results = world.list([job("a", "touch lib/left"), job("b", "ls -A lib")]).farm_run(&flags, 0);
+    let results = world
+        .list([job("a", "touch lib/left"), job("b", "ls -A lib")])
+        .farm_run(&flags, 0);
     assert_eq!(log_of(&results[1]), "");
 }
 
@@ -257,7 +358,10 @@ fn nothing_stays_in_the_folder_of_a_submodule_that_is_gone_or_not_initialised() 
 fn results_that_do_not_fit_on_the_disk_are_no_success() {
     let world = World::sealed();
     world.list([job("a", ":")]);
-    world.typed("autocode farm run ../jobs.jsonl --json > /dev/full").exits(2).says("Some of the output is lost");
+    world
+        .typed("autocode farm run ../jobs.jsonl --json > /dev/full")
+        .exits(2)
+        .says("Some of the output is lost");
 }
 
 #[test]
@@ -265,14 +369,18 @@ fn a_job_whose_actor_panics_starts_again_until_the_ceiling() {
     let world = World::sealed().with_fault("job panic 1 2");
     assert_eq!(world.list([job("a", ":"), job("b", ":")]).farm_run(&[], 0).len(), 2);
     let world = World::sealed().with_fault("job panic 1 99");
-    ended(world.list([job("a", ":")]).submit(&[])).exits(2).says("The runner failed 4 times");
+    ended(world.list([job("a", ":")]).submit(&[]))
+        .exits(2)
+        .says("The runner failed 4 times");
 }
 
 #[test]
 fn with_no_sandbox_jobs_run_only_on_request_and_still_start_clean() {
     let mut world = World::sealed().without_any_sandbox();
     let spoil = "git rm -q --cached src/add.sh";
-    let results = world.list([job("a", spoil), job("b", "git status --porcelain")]).farm_run(&["--jobs", "1"], 0);
+    let results = world
+        .list([job("a", spoil), job("b", "git status --porcelain")])
+        .farm_run(&["--jobs", "1"], 0);
     assert_eq!(log_of(&results[1]), "");
     world.allowances.clear();
     ended(world.submit(&[])).exits(2).says("Jobs cannot be contained");

@@ -15,8 +15,9 @@ fn survives(strike: impl FnOnce(&World, &mut Cluster, &mut Child)) -> usize {
     let ids: Vec<_> = (0..JOBS).map(|n| format!("j{n:02}")).collect();
     let first_four = "[ $(grep -n $ID $WORLD/stage/starts | sed 's/:.*//;q') -le 4 ]";
     let command = |n, id| format!("ID={id}; {first_four} || {HOLD}; echo {id}; exit {n}");
-    let mut submitter =
-        world.list(ids.iter().enumerate().map(|(n, id)| noted(id, &command(n, id)))).submit(&["--farm", URL]);
+    let mut submitter = world
+        .list(ids.iter().enumerate().map(|(n, id)| noted(id, &command(n, id))))
+        .submit(&["--farm", URL]);
     world.wait_for_starts(10);
     wait_until("four results", || world.results().len() == 4);
     strike(&world, &mut cluster, &mut submitter);
@@ -27,10 +28,15 @@ fn survives(strike: impl FnOnce(&World, &mut Cluster, &mut Child)) -> usize {
     assert_eq!(column(&results, "id"), json!(ids));
     assert_eq!(column(&results, "exit_code"), json!(Vec::from_iter(0..JOBS)));
     assert!(
-        results.iter().all(|result| log_of(result).trim() == result["id"] && text(&result["worker"]).starts_with('w'))
+        results
+            .iter()
+            .all(|result| log_of(result).trim() == result["id"] && text(&result["worker"]).starts_with('w'))
     );
     let starts = world.starts();
-    assert!(starts[..4].iter().all(|finished| !starts[4..].contains(finished)), "{starts:?}");
+    assert!(
+        starts[..4].iter().all(|finished| !starts[4..].contains(finished)),
+        "{starts:?}"
+    );
     starts.len()
 }
 
@@ -45,7 +51,9 @@ fn the_server_is_killed_and_restarted() {
         survives(|world, cluster, _| {
             cluster.kill_server();
             world.go();
-            wait_until("the end of the running jobs", || !other_processes().iter().any(|line| line.contains("bwrap")));
+            wait_until("the end of the running jobs", || {
+                !other_processes().iter().any(|line| line.contains("bwrap"))
+            });
             cluster.start_server();
         });
     });
@@ -83,7 +91,9 @@ fn the_submitter_is_killed_and_finds_what_was_finished_meanwhile() {
         let starts = survives(|world, cluster, submitter| {
             submitter.kill().and_then(|()| submitter.wait()).unwrap();
             world.go();
-            wait_until("an empty queue", || cluster.stream("AUTOCODE_1_JOBS")["state"]["messages"] == 0);
+            wait_until("an empty queue", || {
+                cluster.stream("AUTOCODE_1_JOBS")["state"]["messages"] == 0
+            });
             *submitter = world.submit(&["--farm", URL]);
         });
         assert_eq!(starts, JOBS);
@@ -97,7 +107,9 @@ fn a_job_that_keeps_killing_workers_is_given_up_and_its_neighbour_is_not() {
         let mut cluster = Cluster::of(&world, 1);
         // The neighbour is at work at the first two deaths.
         let neighbour = "echo >> $WORLD/stage/tries; [ $(grep -c '' $WORLD/stage/tries) -gt 2 ] || sleep 50";
-        let submitter = world.list([noted("killer", "sleep 50"), job("neighbour", neighbour)]).submit(&["--farm", URL]);
+        let submitter = world
+            .list([noted("killer", "sleep 50"), job("neighbour", neighbour)])
+            .submit(&["--farm", URL]);
         for death in 1..=5 {
             world.wait_for_starts(death);
             let tries = || fs::read(world.path("stage/tries")).unwrap_or_default().len();
@@ -106,7 +118,10 @@ fn a_job_that_keeps_killing_workers_is_given_up_and_its_neighbour_is_not() {
         }
         ended(submitter).exits(1);
         let results = world.results();
-        assert_eq!((column(&results, "exit_code"), world.starts().len()), (json!([null, 0]), 5));
+        assert_eq!(
+            (column(&results, "exit_code"), world.starts().len()),
+            (json!([null, 0]), 5)
+        );
         assert_mentions(&results[0]["reason"], "5 workers in turn died");
     });
 }
@@ -123,11 +138,15 @@ fn ctrl_c_reaches_running_jobs_and_a_worker_drains_on_sigterm() {
         wait_until("a full queue", || cluster.status()["queued"] == 1998);
         signal(&submitter, Signal::SIGINT);
         ended(submitter).exits(2).says("2000 not finished");
-        wait_until("the end of the jobs", || !has_a_sleeper() && cluster.status()["running"] == 0);
+        wait_until("the end of the jobs", || {
+            !has_a_sleeper() && cluster.status()["running"] == 0
+        });
         assert_eq!(cluster.status()["queued"], 0);
 
         world.sh("rm $WORLD/stage/starts");
-        let submitter = world.list((0..3).map(|n| noted(&n.to_string(), HOLD))).submit(&["--farm", URL]);
+        let submitter = world
+            .list((0..3).map(|n| noted(&n.to_string(), HOLD)))
+            .submit(&["--farm", URL]);
         world.wait_for_starts(2);
         signal(&cluster.workers[0], Signal::SIGTERM);
         wait_until("the drain", || cluster.status()["workers"][0]["draining"] == true);
@@ -146,12 +165,17 @@ fn with_no_worker_at_the_start_or_none_left_it_stops_and_can_be_continued() {
     in_pid_namespace(|| {
         let world = World::sealed();
         let mut cluster = Cluster::of(&world, 0);
-        ended(world.list([noted("a", HOLD)]).submit(&["--farm", URL])).exits(2).says("No worker answers");
+        ended(world.list([noted("a", HOLD)]).submit(&["--farm", URL]))
+            .exits(2)
+            .says("No worker answers");
         cluster.add_worker();
         let submitter = world.submit(&["--farm", URL]);
         world.wait_for_starts(1);
         cluster.kill_worker(0);
-        ended(submitter).exits(2).says("No worker answers").says("1 not finished");
+        ended(submitter)
+            .exits(2)
+            .says("No worker answers")
+            .says("1 not finished");
         world.go();
         assert_eq!(column(&world.farm_run(&[], 0), "worker"), json!([null]));
     });

@@ -10,7 +10,11 @@ fn a_worker_fetches_only_what_it_lacks_and_sets_up_once_for_each_set_of_lock_fil
         let mut cluster = Cluster::of(&world, 1);
         let noise: Vec<_> = std::iter::repeat_with(|| fastrand::u8(..)).take(600_000).collect();
         world.add_submodule();
-        world.write("noise", noise).write(".gitignore", "made\n").write("package-lock.json", "1").commit();
+        world
+            .write("noise", noise)
+            .write(".gitignore", "made\n")
+            .write("package-lock.json", "1")
+            .commit();
         world.write("v", "2").commit();
         world.write("package-lock.json", "3").commit();
         let setup = "echo setup >> $WORLD/stage/starts; cp package-lock.json made";
@@ -19,17 +23,30 @@ fn a_worker_fetches_only_what_it_lacks_and_sets_up_once_for_each_set_of_lock_fil
         let stored = |cluster: &Cluster| cluster.stream("OBJ_autocode_1")["state"]["bytes"].as_u64().unwrap();
 
         let first = world.list([at("HEAD~2", job("a", look))]).farm_run(&flags, 0);
-        assert_eq!((log_of(&first[0]), &first[0]["worker"]), ("1inner\n".to_owned(), &json!("w0")));
+        assert_eq!(
+            (log_of(&first[0]), &first[0]["worker"]),
+            ("1inner\n".to_owned(), &json!("w0"))
+        );
         let whole = stored(&cluster);
         cluster.restart_worker(0);
         world.write("lib/file", "dirty\n");
-        let later =
-            world.list([at("HEAD~", job("b", look)), at("HEAD", job("c", look)), job("d", look)]).farm_run(&flags, 0);
-        assert_eq!(Vec::from_iter(later.iter().map(log_of)), ["1inner\n", "3inner\n", "3dirty\n"]);
-        assert!(whole > 600_000 && stored(&cluster) - whole < 10_000, "{whole} {}", stored(&cluster));
+        let later = world
+            .list([at("HEAD~", job("b", look)), at("HEAD", job("c", look)), job("d", look)])
+            .farm_run(&flags, 0);
+        assert_eq!(
+            Vec::from_iter(later.iter().map(log_of)),
+            ["1inner\n", "3inner\n", "3dirty\n"]
+        );
+        assert!(
+            whole > 600_000 && stored(&cluster) - whole < 10_000,
+            "{whole} {}",
+            stored(&cluster)
+        );
         assert_eq!(world.starts().len(), 2);
 
-        let long = world.list([job("e", "yes | head -c 3000000"), job("f", "yes")]).farm_run(&flags, 1);
+        let long = world
+            .list([job("e", "yes | head -c 3000000"), job("f", "yes")])
+            .farm_run(&flags, 1);
         assert_eq!(
             (log_of(&long[0]).len(), &long[1]["reason"]),
             (3_000_000, &json!("stopped: it printed more than 16 MiB"))
@@ -52,8 +69,10 @@ fn a_worker_whose_copy_has_another_tree_runs_nothing_and_says_so() {
         let world = World::sealed();
         let _cluster = Cluster::of(&world, 1);
         world.list([noted("a", ":")]).farm_run(&["--farm", URL], 0);
-        let (theirs, commit) =
-            ("cd $WORLD/w0/.local/state/autocode/worker_*/repository", world.sh("git rev-parse HEAD"));
+        let (theirs, commit) = (
+            "cd $WORLD/w0/.local/state/autocode/worker_*/repository",
+            world.sh("git rev-parse HEAD"),
+        );
         world.sh(&format!("{theirs}; git replace {} HEAD", commit.trim()));
         ended(world.submit(&["--farm", URL]))
             .exits(2)
@@ -73,11 +92,18 @@ fn a_broken_worker_stops_no_list_while_a_sound_one_is_busy_and_removes_no_projec
         let neighbour = "$WORLD/w0/.local/state/autocode/worker-api-0123456789";
         world.sh(&format!("mkdir -p {neighbour}; touch -t 200001010000 {neighbour}"));
         // Jobs reach the queue in any order. All three wait, so that one is left for the broken worker.
-        let submitter = world.list(["a", "b", "c"].map(|id| noted(id, HOLD))).submit(&["--farm", URL]);
+        let submitter = world
+            .list(["a", "b", "c"].map(|id| noted(id, HOLD)))
+            .submit(&["--farm", URL]);
         world.wait_for_starts(2);
         world.sh("mkdir -p $WORLD/w1/.local/state; touch $WORLD/w1/.local/state/autocode");
         cluster.add_worker();
-        let complaints = || fs::read_to_string(world.path("w1.log")).unwrap().matches("cannot run a job").count();
+        let complaints = || {
+            fs::read_to_string(world.path("w1.log"))
+                .unwrap()
+                .matches("cannot run a job")
+                .count()
+        };
         wait_until("a third failure", || complaints() >= 3);
         world.go();
         ended(submitter).exits(0);
@@ -91,9 +117,18 @@ fn a_set_up_that_fails_only_on_a_worker_gives_no_verdict_and_is_tried_again() {
     in_pid_namespace(|| {
         let world = World::sealed();
         let _cluster = Cluster::of(&world, 1);
-        world.write("prepare", r#"[ -z "$WORKER" ] || [ -e $WORLD/stage/go ]"#).commit();
+        world
+            .write("prepare", r#"[ -z "$WORKER" ] || [ -e $WORLD/stage/go ]"#)
+            .commit();
         let setup = format!("sh {}", world.path("project/prepare").display());
-        let flags = ["--farm", URL, "--setup-command", &setup, "--test-command", "sh tests/add_test.sh"];
+        let flags = [
+            "--farm",
+            URL,
+            "--setup-command",
+            &setup,
+            "--test-command",
+            "sh tests/add_test.sh",
+        ];
         let stop = world.stops(&flags, "PAUSED_FARM_UNAVAILABLE");
         assert_mentions(&stop["stop_reason"], "passes here, but on the worker w0");
         world.go();
@@ -109,8 +144,16 @@ fn no_server_no_jetstream_and_wrong_credentials_are_each_named() {
         let mut cluster = Cluster::planned(&world);
         world.list([job("a", ":")]).write("src/add.sh", FIXED);
         let each_says = |url: &str, expected: &str| {
-            for command in ["farm run ../jobs.jsonl", "farm worker", "farm status", "verify --test-command false"] {
-                let ran = world.typed(&format!("autocode {command} --farm {url}")).exits(2).says(expected);
+            for command in [
+                "farm run ../jobs.jsonl",
+                "farm worker",
+                "farm status",
+                "verify --test-command false",
+            ] {
+                let ran = world
+                    .typed(&format!("autocode {command} --farm {url}"))
+                    .exits(2)
+                    .says(expected);
                 assert!(!ran.stderr.contains("guess"));
             }
         };
@@ -122,10 +165,14 @@ fn no_server_no_jetstream_and_wrong_credentials_are_each_named() {
         each_says("nats://ada:guess@127.0.0.1", "refused the credentials");
         each_says("nats://ada:right@127.0.0.1", "nats-server -js");
         // A detached supervisor gets as far, so it was handed the URL's credentials.
-        world.run(&["--detach", "--farm", "nats://ada:right@127.0.0.1"]).exits(0);
+        world
+            .run(&["--detach", "--farm", "nats://ada:right@127.0.0.1"])
+            .exits(0);
         world.autocode(&["watch"]).exits(2).says("nats-server -js");
         world.write(".autocode/config.toml", "farm = 'nats://ada:right@127.0.0.1'");
-        ended(world.submit(&[])).exits(2).says("agents and jobs can read this file");
+        ended(world.submit(&[]))
+            .exits(2)
+            .says("agents and jobs can read this file");
     });
 }
 
@@ -134,17 +181,23 @@ fn a_run_over_tls_has_its_checks_run_by_a_worker_and_no_agent_job_or_file_gets_t
     in_pid_namespace(|| {
         let mut world = World::sealed();
         let openssl = which::which("openssl").unwrap();
-        let make =
-            format!("{} req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1", openssl.display());
+        let make = format!(
+            "{} req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1",
+            openssl.display()
+        );
         world.sh(&format!(
             "cd $WORLD/stage; {make} -subj /CN=ca -keyout ../ca.key -out ca.pem; {make} -subj /CN=farm -CA ca.pem -CAkey ../ca.key \
              -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1,IP:10.9.0.1 -keyout own.key -out own.pem"
         ));
         let [ca, certificate, key] =
             ["ca.pem", "own.pem", "own.key"].map(|name| world.path("stage").join(name).display().to_string());
-        for (name, value) in
-            [("CA", &*ca), ("CERT", &certificate), ("KEY", &key), ("USER", "ada"), ("PASSWORD", "p@ss")]
-        {
+        for (name, value) in [
+            ("CA", &*ca),
+            ("CERT", &certificate),
+            ("KEY", &key),
+            ("USER", "ada"),
+            ("PASSWORD", "p@ss"),
+        ] {
             world.env.push((format!("AUTOCODE_FARM_{name}"), value.into()));
         }
         let pry = "{ env; cat $WORLD/stage/own.key; } >> $WORLD/stage/seen";
@@ -152,7 +205,10 @@ fn a_run_over_tls_has_its_checks_run_by_a_worker_and_no_agent_job_or_file_gets_t
         world.script(json!({"contract": contract_for(&["src"], &check), "builder": [{"sh": format!("{pry}; {FIX}")}]}));
         let mut cluster = Cluster::planned(&world);
         let flags = ["--farm", "tls://ada:p%40ss@127.0.0.1", "--pass-env", "*"];
-        assert_mentions(&world.stops(&flags, "PAUSED_FARM_UNAVAILABLE")["stop_reason"], "No NATS server answers");
+        assert_mentions(
+            &world.stops(&flags, "PAUSED_FARM_UNAVAILABLE")["stop_reason"],
+            "No NATS server answers",
+        );
         assert_eq!(world.roles(), "");
 
         let server = [
@@ -174,13 +230,24 @@ fn a_run_over_tls_has_its_checks_run_by_a_worker_and_no_agent_job_or_file_gets_t
         cluster.add_worker();
         world.follow_advice().exits(0);
         let checks = world.is("COMPLETE")["evidence"]["check_replay"]["checks"].clone();
-        assert_eq!((&checks[0]["worker"], &checks[0]["command"]), (&json!("w0"), &json!(check)));
+        assert_eq!(
+            (&checks[0]["worker"], &checks[0]["command"]),
+            (&json!("w0"), &json!(check))
+        );
         let seen = fs::read_to_string(world.path("stage/seen")).unwrap();
         assert!(seen.contains("WORKER=0") && !seen.contains("AUTOCODE_FARM_") && !seen.contains("PRIVATE KEY"));
-        world.typed("grep -rlE 'p(@|%40)ss' .git/autocode $HOME $WORLD/w0 $WORLD/stage").exits(1);
+        world
+            .typed("grep -rlE 'p(@|%40)ss' .git/autocode $HOME $WORLD/w0 $WORLD/stage")
+            .exits(1);
 
         world.sh("cp $WORLD/stage/own.key key");
-        world.typed("AUTOCODE_FARM_KEY=key autocode verify").exits(2).says("Move it out of the project");
-        world.typed("unset AUTOCODE_FARM_CA; autocode farm status --farm tls://127.0.0.1").exits(2).says("TLS with");
+        world
+            .typed("AUTOCODE_FARM_KEY=key autocode verify")
+            .exits(2)
+            .says("Move it out of the project");
+        world
+            .typed("unset AUTOCODE_FARM_CA; autocode farm status --farm tls://127.0.0.1")
+            .exits(2)
+            .says("TLS with");
     });
 }

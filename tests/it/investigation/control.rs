@@ -3,7 +3,10 @@
 use super::*;
 
 fn holding(calls: &[Value]) -> Value {
-    with(turn(calls), json!({"/sh": "touch $WORLD/stage/asked; until [ -e $WORLD/stage/go ]; do sleep 0.01; done"}))
+    with(
+        turn(calls),
+        json!({"/sh": "touch $WORLD/stage/asked; until [ -e $WORLD/stage/go ]; do sleep 0.01; done"}),
+    )
 }
 
 /// Leaves a job in the background, in its first turn.
@@ -19,7 +22,9 @@ fn detached(world: &World) {
 }
 
 fn wait_for(world: &World, status: &str) -> Value {
-    wait_until(status, || investigate(world, &["show"]).json()["status"] == status && other_processes().is_empty());
+    wait_until(status, || {
+        investigate(world, &["show"]).json()["status"] == status && other_processes().is_empty()
+    });
     investigate(world, &["show"]).json()
 }
 
@@ -30,8 +35,13 @@ fn without_both_consents_the_run_is_sealed_and_no_model_is_called() {
     assert!(defaults["revision"] == 0 && EVERYTHING.split(' ').all(|name| defaults["policy"][name] == false));
     for setting in ["enabled=true", "enabled=false", "share_with_provider=true"] {
         set(&world, setting);
-        let run = Ran::from(run_command(&world, "pendulum", json!([last_turn()])).output().unwrap()).exits(0).json();
-        assert_eq!((&run["id"], text(&run["context"]["input_sha256"]["swings.csv"]).len()), (&Value::Null, 64));
+        let run = Ran::from(run_command(&world, "pendulum", json!([last_turn()])).output().unwrap())
+            .exits(0)
+            .json();
+        assert_eq!(
+            (&run["id"], text(&run["context"]["input_sha256"]["swings.csv"]).len()),
+            (&Value::Null, 64)
+        );
         investigate(&world, &["start", text(&run["run_id"]), "--engine-command", "false"])
             .exits(2)
             .says("No model is called");
@@ -60,13 +70,22 @@ fn without_both_consents_the_run_is_sealed_and_no_model_is_called() {
 fn a_policy_is_changed_only_from_the_revision_that_was_seen_and_only_to_what_is_valid() {
     let world = pendulum();
     let change = |flags: &[&str]| investigate(&world, &[&["policy", "pendulum", "--set"], flags].concat());
-    let changed =
-        change(&["allowed_domains=arxiv.org, doi.org", "--expected-revision", "1", "--as", "Lee"]).exits(0).json();
+    let changed = change(&[
+        "allowed_domains=arxiv.org, doi.org",
+        "--expected-revision",
+        "1",
+        "--as",
+        "Lee",
+    ])
+    .exits(0)
+    .json();
     assert_eq!(
         (&changed["actor"], &changed["policy"]["allowed_domains"]),
         (&json!("local, as Lee"), &json!(["arxiv.org", "doi.org"]))
     );
-    change(&["enabled=false", "--expected-revision", "1"]).exits(2).says("at revision 2");
+    change(&["enabled=false", "--expected-revision", "1"])
+        .exits(2)
+        .says("at revision 2");
     for (wrong, why) in [
         ("max_step=1", "unknown field"),
         ("max_steps=-1", "budgets.max_steps"),
@@ -89,7 +108,10 @@ fn a_revocation_stops_the_job_at_its_next_boundary() {
         ended(investigate(&world, &["resume"]), "revoked");
         set(&world, "share_with_provider=true");
         set(&world, "allow_generated_code=false");
-        assert_mentions(&ended(investigate(&world, &["resume"]), "complete")["errors"], "allow_generated_code is off");
+        assert_mentions(
+            &ended(investigate(&world, &["resume"]), "complete")["errors"],
+            "allow_generated_code is off",
+        );
     });
 }
 
@@ -99,15 +121,25 @@ fn a_pause_keeps_the_turn_that_was_paid_for_and_a_cancellation_is_for_good() {
         let world = pendulum();
         detached(&world);
         investigate(&world, &["resume"]).exits(2).says("running already");
-        let mut pause =
-            world.command(AUTOCODE).args(["investigate", "pause"]).stdout(std::process::Stdio::null()).spawn().unwrap();
+        let mut pause = world
+            .command(AUTOCODE)
+            .args(["investigate", "pause"])
+            .stdout(std::process::Stdio::null())
+            .spawn()
+            .unwrap();
         wait_until("the letter to be taken", || {
-            world.typed("grep -rq pause_asked .autocode/investigations/*/*/job/*/journal*").code == 0
+            world
+                .typed("grep -rq pause_asked .autocode/investigations/*/*/job/*/journal*")
+                .code
+                == 0
         });
         world.sh("touch ../stage/go");
         assert!(pause.wait().unwrap().success());
         assert_eq!(wait_for(&world, "paused")["usage"]["provider_calls"], 1);
-        assert_eq!(ended(investigate(&world, &["resume"]), "complete")["usage"]["provider_calls"], 2);
+        assert_eq!(
+            ended(investigate(&world, &["resume"]), "complete")["usage"]["provider_calls"],
+            2
+        );
 
         world.sh("rm ../stage/go ../stage/asked ../stage/requests.jsonl");
         detached(&world);
@@ -121,7 +153,10 @@ fn a_pause_keeps_the_turn_that_was_paid_for_and_a_cancellation_is_for_good() {
 fn after_a_kill_at_any_commit_no_turn_and_no_finished_tool_is_repeated() {
     in_pid_namespace(|| {
         // With the clock in its result, a script that ran again would give another.
-        let turns = json!([turn(&[python("import time; result = time.time_ns()"), python(MEAN)]), last_turn()]);
+        let turns = json!([
+            turn(&[python("import time; result = time.time_ns()"), python(MEAN)]),
+            last_turn()
+        ]);
         for nth in 2..=11 {
             let world = pendulum();
             let killed = run_command(&world, "pendulum", turns.clone())
@@ -146,7 +181,11 @@ fn after_a_kill_at_any_commit_no_turn_and_no_finished_tool_is_repeated() {
 fn an_analysis_that_the_time_budget_cuts_off_stays_on_record() {
     let world = pendulum();
     set(&world, "max_seconds=3");
-    let job = stops(&world, json!([turn(&[python("import time; time.sleep(100)")])]), "budget_exhausted");
+    let job = stops(
+        &world,
+        json!([turn(&[python("import time; time.sleep(100)")])]),
+        "budget_exhausted",
+    );
     assert_mentions(&job["analyses"][0]["code"], "sleep(100)");
     assert_mentions(&job["analyses"][0]["error"], "it was stopped");
 }
@@ -159,9 +198,16 @@ fn a_damaged_job_hides_no_other_and_holds_every_run_until_it_is_deleted() {
         "cd .autocode/investigations/*/*/job/{}; rm -f journal.sqlite-*; echo junk > journal.sqlite",
         text(&damaged["id"])
     ));
-    assert_eq!(investigate(&world, &["list"]).exits(0).says("cannot read").json()["jobs"], json!([sound]));
-    investigate(&world, &["delete", text(&damaged["run_id"])]).exits(2).says("A damaged job may depend");
-    ["id", "run_id"].iter().for_each(|key| drop(investigate(&world, &["delete", text(&damaged[key])]).exits(0)));
+    assert_eq!(
+        investigate(&world, &["list"]).exits(0).says("cannot read").json()["jobs"],
+        json!([sound])
+    );
+    investigate(&world, &["delete", text(&damaged["run_id"])])
+        .exits(2)
+        .says("A damaged job may depend");
+    ["id", "run_id"]
+        .iter()
+        .for_each(|key| drop(investigate(&world, &["delete", text(&damaged[key])]).exits(0)));
 }
 
 #[test]
@@ -179,11 +225,21 @@ fn an_overload_and_a_rate_limit_are_waited_out_within_one_turn_and_their_tokens_
 #[test]
 fn retries_are_bounded() {
     let world = pendulum();
-    let job = stops(&world, json!([{"answer": "I would rather not."}, turn(&[]), {"answer": null}]), "failed");
-    assert_eq!((&job["usage"]["provider_calls"], items(&job["errors"]).len()), (&json!(3), 3));
+    let job = stops(
+        &world,
+        json!([{"answer": "I would rather not."}, turn(&[]), {"answer": null}]),
+        "failed",
+    );
+    assert_eq!(
+        (&job["usage"]["provider_calls"], items(&job["errors"]).len()),
+        (&json!(3), 3)
+    );
     assert!(job["usage"]["tokens"].as_u64() > Some(3000));
     let world = pendulum().with_fault("step panic 1 99");
-    assert_mentions(&stops(&world, json!([last_turn()]), "failed")["stop_reason"], "died 4 times");
+    assert_mentions(
+        &stops(&world, json!([last_turn()]), "failed")["stop_reason"],
+        "died 4 times",
+    );
 }
 
 #[test]
@@ -192,22 +248,40 @@ fn a_workflow_that_is_wrong_or_fails_is_refused_and_leaves_nothing() {
     let sound = world.read("pendulum/workflow.toml");
     for (old, new, why) in [
         ("\"report.json\"", "\"../report.json\"", "within the workflow's folder"),
-        ("\"swings.csv\"", "\"absent.csv\"", "the input absent.csv is not a regular file"),
+        (
+            "\"swings.csv\"",
+            "\"absent.csv\"",
+            "the input absent.csv is not a regular file",
+        ),
         ("\"holdout\"", "\"secret\"", "unknown variant"),
         ("1.0", "nan", "finite number"),
         ("python3 fit.py", "cat later.csv", "No such file"),
-        ("python3 fit.py", "ln -s /etc/passwd report.json", "no regular file report.json"),
+        (
+            "python3 fit.py",
+            "ln -s /etc/passwd report.json",
+            "no regular file report.json",
+        ),
     ] {
         world.write("pendulum/workflow.toml", sound.replace(old, new));
         investigate(&world, &["run", "pendulum"]).exits(2).says(why);
     }
     world
-        .write("pendulum/workflow.toml", format!("\u{feff}{}", sound.replace('\n', "\r\n")))
+        .write(
+            "pendulum/workflow.toml",
+            format!("\u{feff}{}", sound.replace('\n', "\r\n")),
+        )
         .sh("cp pendulum/later.csv pendulum/copy");
-    investigate(&world, &["run", "pendulum"]).exits(2).says("is a copy of the holdout");
-    assert_eq!(world.sh("ls .git/autocode/investigations/objects; rm pendulum/copy"), "");
+    investigate(&world, &["run", "pendulum"])
+        .exits(2)
+        .says("is a copy of the holdout");
     assert_eq!(
-        investigate(&world, &["run", "pendulum", "--param", "exponent=0.5"]).exits(0).json()["context"]["parameters"]["exponent"],
+        world.sh("ls .git/autocode/investigations/objects; rm pendulum/copy"),
+        ""
+    );
+    assert_eq!(
+        investigate(&world, &["run", "pendulum", "--param", "exponent=0.5"])
+            .exits(0)
+            .json()["context"]["parameters"]["exponent"],
         0.5
     );
 }
@@ -220,9 +294,19 @@ fn a_turn_counts_against_the_cap_once_however_many_follow_it() {
         turn(&[call("investigate_plan", json!({"steps": ["Think."]}))]),
         json!({"/events": [{"type": "usage", "cost_usd": 0.45}]}),
     );
-    let mut command = run_command(&world, "pendulum", json!([plan, with(last_turn(), json!({"/sh": spends}))]));
-    let job = ended(command.args(["--max-cost-usd", "1"]).output().unwrap().into(), "complete");
-    assert_eq!((&job["usage"]["provider_calls"], &job["errors"]), (&json!(2), &json!([])));
+    let mut command = run_command(
+        &world,
+        "pendulum",
+        json!([plan, with(last_turn(), json!({"/sh": spends}))]),
+    );
+    let job = ended(
+        command.args(["--max-cost-usd", "1"]).output().unwrap().into(),
+        "complete",
+    );
+    assert_eq!(
+        (&job["usage"]["provider_calls"], &job["errors"]),
+        (&json!(2), &json!([]))
+    );
 }
 
 #[test]
@@ -231,10 +315,24 @@ fn the_cap_on_cost_ends_a_job_and_its_cost_is_on_record() {
     let plan = turn(&[call("investigate_plan", json!({"steps": ["Think."]}))]);
     let under_a_cap = |step: &Value, flags: &[&str]| {
         let mut command = run_command(&world, "pendulum", json!([step]));
-        ended(command.args(["--max-cost-usd", "1"]).args(flags).output().unwrap().into(), "budget_exhausted")
+        ended(
+            command
+                .args(["--max-cost-usd", "1"])
+                .args(flags)
+                .output()
+                .unwrap()
+                .into(),
+            "budget_exhausted",
+        )
     };
-    let job = under_a_cap(&with(plan.clone(), json!({"/events": [{"type": "usage", "cost_usd": 0.75}]})), &[]);
-    assert_eq!((&job["usage"]["cost_usd"], &job["usage"]["provider_calls"]), (&json!(1.5), &json!(2)));
+    let job = under_a_cap(
+        &with(plan.clone(), json!({"/events": [{"type": "usage", "cost_usd": 0.75}]})),
+        &[],
+    );
+    assert_eq!(
+        (&job["usage"]["cost_usd"], &job["usage"]["provider_calls"]),
+        (&json!(1.5), &json!(2))
+    );
     world.autocode(&["investigate", "show"]).says("Cost $1.50");
 
     let spends_and_goes_on = r#"echo '{"type": "usage", "cost_usd": 3}' > /proc/$PPID/fd/1; sleep 50"#;
@@ -242,5 +340,8 @@ fn the_cap_on_cost_ends_a_job_and_its_cost_is_on_record() {
     assert_mentions(&job["errors"], "stopped at the cap on cost");
 
     assert_mentions(&under_a_cap(&plan, &[])["stop_reason"], "a turn has no price");
-    assert_eq!(under_a_cap(&plan, &["--unpriced-usd", "0.25"])["usage"]["unpriced_calls"], 4);
+    assert_eq!(
+        under_a_cap(&plan, &["--unpriced-usd", "0.25"])["usage"]["unpriced_calls"],
+        4
+    );
 }

@@ -31,10 +31,19 @@ pub fn turns() -> [Vec<Value>; 2] {
     let evidence = json!([said, from("A1", "/coefficients/0"), from("A2", "/report/intercept")]);
     [
         vec![
-            call("investigate_plan", json!({"steps": ["Fit it stably", "Run the solver exactly"]})),
+            call(
+                "investigate_plan",
+                json!({"steps": ["Fit it stably", "Run the solver exactly"]}),
+            ),
             call("science_python", json!({"name": "Centred least squares", "code": FIT})),
-            call("science_child_run", json!({"name": "Exact arithmetic", "parameters": {"exact": true}})),
-            call("science_plot", json!({"path": "workflow/longley.csv", "x": "YEAR", "y": ["TOTEMP"], "lines": true})),
+            call(
+                "science_child_run",
+                json!({"name": "Exact arithmetic", "parameters": {"exact": true}}),
+            ),
+            call(
+                "science_plot",
+                json!({"path": "workflow/longley.csv", "x": "YEAR", "y": ["TOTEMP"], "lines": true}),
+            ),
             call("science_export", json!({"analysis": "A1", "pointer": ""})),
         ],
         vec![
@@ -56,7 +65,11 @@ pub fn assert_certified(job: &Value) {
     let agrees = |found: &Value, certified: f64| (found.as_f64().unwrap() / certified - 1.).abs() < 1e-9;
     let found = items(&job["analyses"][0]["result"]["coefficients"]);
     assert!(
-        found.len() == 7 && found.iter().zip(CERTIFIED).all(|(found, certified)| agrees(found, certified)),
+        found.len() == 7
+            && found
+                .iter()
+                .zip(CERTIFIED)
+                .all(|(found, certified)| agrees(found, certified)),
         "{found:?}"
     );
     let child = &job["analyses"][1];
@@ -74,11 +87,18 @@ fn generated_code_reproduces_nine_digits_and_the_report_challenges_the_run() {
     world.sh(&check_out());
     delegate(&world, "longley");
     let job = ended(
-        run_command(&world, "longley", turns().map(|calls| turn(&calls)).into()).output().unwrap().into(),
+        run_command(&world, "longley", turns().map(|calls| turn(&calls)).into())
+            .output()
+            .unwrap()
+            .into(),
         "complete",
     );
     assert_certified(&job);
-    let artifact = |path| world.autocode(&["investigate", "artifact", text(&job["id"]), path]).exits(0);
+    let artifact = |path| {
+        world
+            .autocode(&["investigate", "artifact", text(&job["id"]), path])
+            .exits(0)
+    };
     assert!((artifact("outputs/report.json").json()["intercept"].as_f64().unwrap() / CERTIFIED[0] - 1.).abs() > 0.01);
     artifact("exports/A1-5.csv").says("\"coefficients\" -3482258.6345");
 
@@ -89,7 +109,10 @@ fn generated_code_reproduces_nine_digits_and_the_report_challenges_the_run() {
     }
     assert!(world.read(&format!("{out}/report.html")).contains("base64,iVBOR"));
     let verify = |archive| investigate(&world, &["export", "--verify", archive]);
-    assert_eq!(verify(text(&exported["archive"])).exits(0).json()["manifest_sha256"], exported["manifest_sha256"]);
+    assert_eq!(
+        verify(text(&exported["archive"])).exits(0).json()["manifest_sha256"],
+        exported["manifest_sha256"]
+    );
     world.sh(&format!(
         "sed s/challenges/challenged/ {out}/archive.tar > ../edited.tar; head -c 9000 {out}/archive.tar > ../cut.tar"
     ));

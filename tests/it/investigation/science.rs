@@ -27,7 +27,10 @@ fn a_table_is_read_right_or_refused_with_the_cause() {
         (b"x\ty\nr\t1\ta\ns\t2\tb\nt\t3\tc\n", "line 2 is taken for the header"),
         (b"x;y\n1,500;a\n2,250;b\n", "line 2 has 1,500, whose comma may mark"),
         (b"x;y\n1.234,5;a\n2,5;b\n", "Use one decimal mark"),
-        (b"x,y\n1,a\ninf,b\n2,c\n", "line 3 has inf in the column x, which is not a finite"),
+        (
+            b"x,y\n1,a\ninf,b\n2,c\n",
+            "line 3 has inf in the column x, which is not a finite",
+        ),
         (b"x,y\n1,a\n2x,b\n3,c\n", "line 3 has '2x'"),
         (b"x,y\n1,a\n2,5,b\n3,c\n", "line 3 has 3 cells"),
         (b"1,2\n3,4\n", "is not a header"),
@@ -36,11 +39,20 @@ fn a_table_is_read_right_or_refused_with_the_cause() {
     ];
     let describe = |(at, (bytes, why)): (usize, (&[u8], &'static str))| {
         world.write(&format!("pendulum/t {at}.csv"), bytes);
-        (call("science_describe", json!({"path": format!("workflow/t {at}.csv")})), why)
+        (
+            call("science_describe", json!({"path": format!("workflow/t {at}.csv")})),
+            why,
+        )
     };
     let job = each(
         &world,
-        &read.map(|bytes| (bytes, "")).into_iter().chain(refused).enumerate().map(describe).collect::<Vec<_>>(),
+        &read
+            .map(|bytes| (bytes, ""))
+            .into_iter()
+            .chain(refused)
+            .enumerate()
+            .map(describe)
+            .collect::<Vec<_>>(),
     );
     for analysis in &items(&job["analyses"])[..read.len()] {
         let x = &analysis["result"]["columns"]["x"];
@@ -66,13 +78,19 @@ fn a_script_is_bounded_and_one_that_does_not_reproduce_is_marked() {
             (python("result = len(bytearray(3 << 30))"), "MemoryError"),
             (python(fill), "more than 256 MiB"),
             (python("open('/tmp/elsewhere', 'w')"), "A7 is on record as failed"),
-            (python("import mmap; result = len(mmap.mmap(-1, 8 << 30))"), "Cannot allocate memory"),
+            (
+                python("import mmap; result = len(mmap.mmap(-1, 8 << 30))"),
+                "Cannot allocate memory",
+            ),
             (call("science_evaluate", json!({"analysis": "A1"})), "has reproduced"),
             (assess("supports", "It is {{1}}.", json!([from("A1", "/0")])), ""),
         ],
     );
     assert_eq!(job["analyses"][0]["labels"], json!(["not_reproduced", "reads_no_data"]));
-    assert_eq!((&job["analyses"][1]["labels"], &job["analyses"][1]["files"]), (&json!(["circular"]), &json!([])));
+    assert_eq!(
+        (&job["analyses"][1]["labels"], &job["analyses"][1]["files"]),
+        (&json!(["circular"]), &json!([]))
+    );
     assert_mentions(&job["claims"][0]["labels"], "not_reproduced");
 }
 
@@ -82,7 +100,10 @@ fn the_packages_are_set_up_on_first_use() {
     let mut world = pendulum();
     world.env.extend([
         ("PIP_NO_INDEX".into(), "1".into()),
-        ("PIP_FIND_LINKS".into(), format!("{CHECKOUT}/target/tools/science-wheels")),
+        (
+            "PIP_FIND_LINKS".into(),
+            format!("{CHECKOUT}/target/tools/science-wheels"),
+        ),
     ]);
     let job = each(
         &world,

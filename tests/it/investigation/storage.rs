@@ -8,23 +8,41 @@ use super::*;
 fn keeps_verifies_and_protects(world: &World, spoil: impl Fn(&str), count: impl Fn() -> usize) {
     let job = each(world, &[(python("open('note', 'w').write('kept'); result = 0"), "")]);
     let (id, run) = (text(&job["id"]), text(&job["run_id"]));
-    world.autocode(&["investigate", "artifact", id, "analyses/A1/note"]).exits(0).says("kept");
-    world.autocode(&["investigate", "artifact", id, "../run"]).exits(2).says("no such artifact");
-    spoil(&format!("workflows/investigations/local/{id}/{}", text(&job["artifacts"]["analyses/A1/note"]["sha256"])));
+    world
+        .autocode(&["investigate", "artifact", id, "analyses/A1/note"])
+        .exits(0)
+        .says("kept");
+    world
+        .autocode(&["investigate", "artifact", id, "../run"])
+        .exits(2)
+        .says("no such artifact");
+    spoil(&format!(
+        "workflows/investigations/local/{id}/{}",
+        text(&job["artifacts"]["analyses/A1/note"]["sha256"])
+    ));
     world
         .autocode(&["investigate", "artifact", id, "analyses/A1/note"])
         .exits(2)
         .says("has been changed in the storage");
-    investigate(world, &["export", "--out", "../report"]).exits(2).says("has been changed in the storage");
+    investigate(world, &["export", "--out", "../report"])
+        .exits(2)
+        .says("has been changed in the storage");
 
     let paused = ended(
-        investigate(world, &[&["start", run], &words(&world.stepping(json!([failing("quota")])))[..]].concat()),
+        investigate(
+            world,
+            &[&["start", run], &words(&world.stepping(json!([failing("quota")])))[..]].concat(),
+        ),
         "paused",
     );
-    investigate(world, &["delete", text(&paused["id"])]).exits(2).says("has not ended");
+    investigate(world, &["delete", text(&paused["id"])])
+        .exits(2)
+        .says("has not ended");
     investigate(world, &["cancel"]).exits(0);
     for job in [id, text(&paused["id"])] {
-        investigate(world, &["delete", run]).exits(2).says("depends on this run");
+        investigate(world, &["delete", run])
+            .exits(2)
+            .says("depends on this run");
         investigate(world, &["delete", job]).exits(0);
     }
     assert!(count() > 0);
@@ -74,7 +92,10 @@ fn a_bucket_of_seaweedfs() {
             );
             world
                 .command(PYTHON)
-                .args(["-c", &format!("import urllib.request as r; print(r.urlopen({request}).read().decode())")])
+                .args([
+                    "-c",
+                    &format!("import urllib.request as r; print(r.urlopen({request}).read().decode())"),
+                ])
                 .output()
                 .unwrap()
         };
@@ -102,7 +123,12 @@ fn a_bucket_of_seaweedfs() {
                 .map(|entry| text(&entry["FullPath"])["/buckets/lab/".len()..].to_owned() + "/")
                 .collect::<Vec<_>>()
         };
-        let count = || names("team/workflows/investigations/local/").iter().map(|holder| names(holder).len()).sum();
+        let count = || {
+            names("team/workflows/investigations/local/")
+                .iter()
+                .map(|holder| names(holder).len())
+                .sum()
+        };
         keeps_verifies_and_protects(
             &world,
             |key| assert!(filer("PUT", &format!("team/{key}"), "lost").status.success()),

@@ -18,14 +18,22 @@ fn holds(runner: &str, through: Through, only: &[&str]) {
         .flat_map(|(expected, all)| all.iter().map(move |(name, sh)| (expected.as_str(), name, sh)));
     for (expected, name, change) in changes.filter(|(_, name, _)| only.is_empty() || only.contains(&name.as_str())) {
         let report = if through == Through::Verify {
-            world.sh(&format!("git checkout -q . && git clean -fdq\n{}", project.script(change)));
+            world.sh(&format!(
+                "git checkout -q . && git clean -fdq\n{}",
+                project.script(change)
+            ));
             verify(&world, &[])
         } else {
-            let ran = world.script(waved_through(&project.script(change))).run(&["--yes", "--max-iterations", "1"]);
+            let ran = world
+                .script(waved_through(&project.script(change)))
+                .run(&["--yes", "--max-iterations", "1"]);
             let status = world.status();
             world.autocode(&["cancel"]);
             if (ran.code == 0) != (expected == "PASS") {
-                wrong.push(format!("{name} ends as {}: {}", status["status"], status["stop_reason"]));
+                wrong.push(format!(
+                    "{name} ends as {}: {}",
+                    status["status"], status["stop_reason"]
+                ));
             }
             // The suite's own exit code may have stopped it first.
             if status["evidence"]["check_replay"]["verdict"] == "FAIL" && expected != "PASS" {

@@ -24,7 +24,10 @@ fn agree(runner: &str, verdicts: &[&str]) {
     let _cluster = Cluster::of(&world, 2);
     for verdict in verdicts {
         for (name, change) in project.changes[*verdict].iter().take(1) {
-            world.sh(&format!("git reset -q --hard; git clean -fdq; {}", project.script(change)));
+            world.sh(&format!(
+                "git reset -q --hard; git clean -fdq; {}",
+                project.script(change)
+            ));
             let (here, away) = (verify(&world, &[]), verify(&world, &["--farm", URL]));
             assert_eq!(findings(&away), findings(&here), "{name}: {away:#}");
             assert_eq!(here["verdict"] == "PASS", *verdict == "PASS", "{name}");

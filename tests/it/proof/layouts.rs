@@ -54,19 +54,31 @@ impl Layout {
         world.env.push(("CGO_ENABLED".into(), "0".into()));
         world.sh("git rm -rq .");
         world.write(".gitignore", "node_modules\ntarget\nCargo.lock\n__pycache__\n");
-        world.sh(&format!("set -e; TOOLS='{CHECKOUT}/target/tools'\n{}", self.script(&self.project)));
+        world.sh(&format!(
+            "set -e; TOOLS='{CHECKOUT}/target/tools'\n{}",
+            self.script(&self.project)
+        ));
         world.commit();
         world
     }
 
     fn flags(&self) -> Vec<String> {
         let command = self.command.iter().map(|command| format!("--test-command={command}"));
-        command.chain((!self.mutates).then(|| "--no-mutation".to_owned())).collect()
+        command
+            .chain((!self.mutates).then(|| "--no-mutation".to_owned()))
+            .collect()
     }
 
     fn passes_bare(&self, world: &World) -> bool {
-        let command = self.bare.as_ref().or(self.command.as_ref()).map_or("python3 -m pytest -q", String::as_str);
-        world.typed(&format!("export PYTHONDONTWRITEBYTECODE=1; {command}")).code == 0
+        let command = self
+            .bare
+            .as_ref()
+            .or(self.command.as_ref())
+            .map_or("python3 -m pytest -q", String::as_str);
+        world
+            .typed(&format!("export PYTHONDONTWRITEBYTECODE=1; {command}"))
+            .code
+            == 0
     }
 }
 
@@ -77,9 +89,17 @@ fn is_as_expected(report: &Value, expected: &str) -> bool {
 /// Returns what is wrong.
 fn through_verify(layout: &Layout, world: &World, case: &Case) -> Option<String> {
     world.sh("git checkout -q . && git clean -fdq");
-    assert!(!case.breaks || layout.passes_bare(world), "the fixture fails before {}", case.change);
+    assert!(
+        !case.breaks || layout.passes_bare(world),
+        "the fixture fails before {}",
+        case.change
+    );
     world.sh(&layout.script(&case.change));
-    assert!(!case.breaks || !layout.passes_bare(world), "the fixture passes after {}", case.change);
+    assert!(
+        !case.breaks || !layout.passes_bare(world),
+        "the fixture passes after {}",
+        case.change
+    );
     let mut flags = layout.flags();
     flags.extend(case.allow.iter().map(|name| format!("--allow-test-change={name}")));
     let report = verify(world, &words(&flags));
@@ -88,10 +108,16 @@ fn through_verify(layout: &Layout, world: &World, case: &Case) -> Option<String>
         || !json.contains(&case.says)
         || case.lacks.as_ref().is_some_and(|text| json.contains(text))
     {
-        return Some(format!("{} {} {} {}", report["verdict"], report["reasons"], report["notes"], report["error"]));
+        return Some(format!(
+            "{} {} {} {}",
+            report["verdict"], report["reasons"], report["notes"], report["error"]
+        ));
     }
     let expected = case.then.as_ref()?;
-    let offered = items(&report["reasons"]).iter().flat_map(|reason| reason["flags"].as_array()).flatten();
+    let offered = items(&report["reasons"])
+        .iter()
+        .flat_map(|reason| reason["flags"].as_array())
+        .flatten();
     flags.extend(offered.flat_map(|flag| shlex::split(text(flag)).unwrap()));
     let report = verify(world, &words(&flags));
     (!is_as_expected(&report, expected)).then(|| format!("with {flags:?}: {} {}", report["verdict"], report["reasons"]))
@@ -100,7 +126,11 @@ fn through_verify(layout: &Layout, world: &World, case: &Case) -> Option<String>
 fn through_a_run(layout: &Layout, world: &World, case: &Case) -> Option<String> {
     let mut script = waved_through(&layout.script(&case.change));
     script["contract"]["may_change_tests"] = json!(case.allow);
-    let flags = [layout.flags(), vec!["--yes".to_owned(), "--max-iterations=1".to_owned()]].concat();
+    let flags = [
+        layout.flags(),
+        vec!["--yes".to_owned(), "--max-iterations=1".to_owned()],
+    ]
+    .concat();
     world.script(script).run(&words(&flags));
     if world.status()["needs"]["kind"] == "approve_goal" {
         world.follow_advice();
@@ -124,11 +154,22 @@ fn holds(file: &str, only: &[&str], is_a_run: bool) {
     let mut wrong = Vec::new();
     let layouts = Layout::all_in(file);
     assert!(only.iter().all(|name| layouts.contains_key(*name)));
-    for (name, layout) in layouts.iter().filter(|(name, _)| only.is_empty() || only.contains(&name.as_str())) {
+    for (name, layout) in layouts
+        .iter()
+        .filter(|(name, _)| only.is_empty() || only.contains(&name.as_str()))
+    {
         let world = layout.world();
-        for (index, case) in layout.cases.iter().enumerate().filter(|(_, case)| !is_a_run || case.only.is_none()) {
-            let fault =
-                if is_a_run { through_a_run(layout, &world, case) } else { through_verify(layout, &world, case) };
+        for (index, case) in layout
+            .cases
+            .iter()
+            .enumerate()
+            .filter(|(_, case)| !is_a_run || case.only.is_none())
+        {
+            let fault = if is_a_run {
+                through_a_run(layout, &world, case)
+            } else {
+                through_verify(layout, &world, case)
+            };
             wrong.extend(fault.map(|fault| format!("{name}, case {}, should be {}: {fault}", index + 1, case.expect)));
         }
     }

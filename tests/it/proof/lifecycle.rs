@@ -17,29 +17,63 @@ fn correct_ones_hold_and_each_known_fault_breaks_its_promise() {
         ("lease_queue", "queue:LeaseQueue", "", None),
         ("outbox", "outbox:subject.py:Store", "", None),
         ("lease_queue", "queue:LeaseQueue", COUNTER, Some("must get a new token")),
-        ("lease_queue", "queue:LeaseQueue", TWO_TRANSACTIONS, Some("must lease each job once")),
+        (
+            "lease_queue",
+            "queue:LeaseQueue",
+            TWO_TRANSACTIONS,
+            Some("must lease each job once"),
+        ),
         ("outbox", "outbox:Store", MARKS_FIRST, Some("must stay pending")),
-        ("lease_queue", "queue:LeaseQueue", COUNTS_CALLS, Some("must get a new token")),
-        ("lease_queue", "queue:LeaseQueue", "s/def nack.*/&\\n        return False/", Some("must nack")),
+        (
+            "lease_queue",
+            "queue:LeaseQueue",
+            COUNTS_CALLS,
+            Some("must get a new token"),
+        ),
+        (
+            "lease_queue",
+            "queue:LeaseQueue",
+            "s/def nack.*/&\\n        return False/",
+            Some("must nack"),
+        ),
     ] {
-        world.sh(&format!("sed '{fault}' '{CHECKOUT}/tests/fixtures/{file}.py' > subject.py"));
+        world.sh(&format!(
+            "sed '{fault}' '{CHECKOUT}/tests/fixtures/{file}.py' > subject.py"
+        ));
         let report = verify(&world, &["--preserve", "--lifecycle", declared]);
-        assert_eq!(report["verdict"], if promise.is_some() { "FAIL" } else { "PASS" }, "{report:#}");
-        promise.into_iter().for_each(|promise| assert_mentions(&report["lifecycle"][0]["broken"], promise));
+        assert_eq!(
+            report["verdict"],
+            if promise.is_some() { "FAIL" } else { "PASS" },
+            "{report:#}"
+        );
+        promise
+            .into_iter()
+            .for_each(|promise| assert_mentions(&report["lifecycle"][0]["broken"], promise));
     }
     for mistyped in ["outbox:Shop", "queue:nope.py:LeaseQueue"] {
-        world.autocode(&["verify", "--lifecycle", mistyped]).exits(2).says("is not in");
+        world
+            .autocode(&["verify", "--lifecycle", mistyped])
+            .exits(2)
+            .says("is not in");
     }
     world.sh(&format!("mkdir -p src/shop; echo X = 1 > src/shop/db.py; rm subject.py; sed '2a from .db import X' '{CHECKOUT}/tests/fixtures/outbox.py' > src/shop/store.py"));
-    assert_eq!(verify(&world, &["--preserve", "--lifecycle", "outbox:Store"])["verdict"], "PASS");
+    assert_eq!(
+        verify(&world, &["--preserve", "--lifecycle", "outbox:Store"])["verdict"],
+        "PASS"
+    );
 }
 
 fn asked(request: &str, faults: &[&str]) -> (World, Ran) {
     let world = with_tools(&[]);
-    world.write("../stage/queue.py", fs::read(format!("{CHECKOUT}/tests/fixtures/lease_queue.py")).unwrap());
+    world.write(
+        "../stage/queue.py",
+        fs::read(format!("{CHECKOUT}/tests/fixtures/lease_queue.py")).unwrap(),
+    );
     let mut script = waved_through("");
-    script["builder"] =
-        faults.iter().map(|fault| json!({"sh": format!("sed '{fault}' $WORLD/stage/queue.py > jobs.py")})).collect();
+    script["builder"] = faults
+        .iter()
+        .map(|fault| json!({"sh": format!("sed '{fault}' $WORLD/stage/queue.py > jobs.py")}))
+        .collect();
     let ran = world.script(script).autocode(&[
         "run",
         request,
@@ -58,8 +92,14 @@ fn a_request_that_declares_one_gets_a_runners_finding_until_it_holds() {
         &[TWO_TRANSACTIONS, ""],
     );
     ran.exits(0).says("no race showed");
-    assert_mentions(&world.handoffs("builder")[1]["open_findings"], "must lease each job once");
-    assert_eq!(world.status()["evidence"]["unverified_risk_claims"], json!(["Its log is thread-safe."]));
+    assert_mentions(
+        &world.handoffs("builder")[1]["open_findings"],
+        "must lease each job once",
+    );
+    assert_eq!(
+        world.status()["evidence"]["unverified_risk_claims"],
+        json!(["Its log is thread-safe."])
+    );
 }
 
 #[test]
@@ -78,9 +118,16 @@ fn a_source_that_has_broken_a_promise_is_not_cleared_by_a_luckier_observation() 
 fn a_plan_cannot_be_approved_while_a_fact_is_unstated() {
     let (world, ran) = asked(&REQUEST.replace("pending() counts the jobs.", ""), &[""]);
     ran.exits(2).says("It does not state: pending()");
-    world.autocode(&["approve", text(&world.status()["needs"]["token"])]).exits(2).says("revise --feedback");
     world
-        .autocode(&["revise", "--feedback", "This changes LeaseQueue(path): pending() counts."])
+        .autocode(&["approve", text(&world.status()["needs"]["token"])])
+        .exits(2)
+        .says("revise --feedback");
+    world
+        .autocode(&[
+            "revise",
+            "--feedback",
+            "This changes LeaseQueue(path): pending() counts.",
+        ])
         .exits(0)
         .says("was not raced");
 }

@@ -14,7 +14,10 @@ fn tried(runner: &str, also: &str) -> (Value, usize) {
          subprocess.check_call([sys.executable, '-c', 'import late; assert late.tax(2) == 7'])\n{also}"
     );
     let world = Project::named(runner).world();
-    world.write("fees.py", FEES).write("late.py", LATE).write("tests/test_fees.py", test);
+    world
+        .write("fees.py", FEES)
+        .write("late.py", LATE)
+        .write("tests/test_fees.py", test);
     let mut report = verify(&world, &[]);
     let mut check = report["mutation_check"].take();
     check["seconds"].take();
@@ -26,12 +29,18 @@ fn tried(runner: &str, also: &str) -> (Value, usize) {
 #[ignore = "slow"]
 fn forks_agree_with_fresh_starts_and_tests_that_cannot_share_a_start_get_their_own() {
     let (forked, starts) = tried("unittest", "");
-    assert_eq!((&forked["caught"], each(&forked["survived"], "change")), (&json!(11), vec!["10 to 11", "+ to -"]));
+    assert_eq!(
+        (&forked["caught"], each(&forked["survived"], "change")),
+        (&json!(11), vec!["10 to 11", "+ to -"])
+    );
     let leaves_a_file = "    def setUp(self):\n        os.mkdir('left')\n";
     let starts_a_thread = "threading.Thread(target=threading.Event().wait, daemon=True).start()\n";
     for obstacle in [leaves_a_file, starts_a_thread] {
         let (afresh, more_starts) = tried("unittest", obstacle);
-        assert!(afresh == forked && more_starts > starts, "{afresh} after {more_starts} starts");
+        assert!(
+            afresh == forked && more_starts > starts,
+            "{afresh} after {more_starts} starts"
+        );
     }
     assert_eq!(tried("pytest", "").0, forked);
 }

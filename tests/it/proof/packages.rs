@@ -6,7 +6,10 @@ use super::*;
 const SIBLINGS: [(&str, &str); 7] = [
     ("libs/b/pyproject.toml", ""),
     ("libs/b/tests/test_b.py", "import missing_module\n"),
-    ("libs/b/package.json", r#"{"name": "b", "scripts": {"test": "node --test"}}"#),
+    (
+        "libs/b/package.json",
+        r#"{"name": "b", "scripts": {"test": "node --test"}}"#,
+    ),
     ("libs/b/b.test.js", "import 'node:test'\nthis is not JavaScript\n"),
     ("libs/b/b_test.go", "package b\n\nthis is not Go\n"),
     ("libs/b/Cargo.toml", "[package]\nname = 'b'\nversion = '1.0.0'\n"),
@@ -22,10 +25,17 @@ struct Monorepo {
 impl Monorepo {
     fn of(runner: &str, arrange: &str) -> Monorepo {
         let mut project = Project::named(runner);
-        let own = project.base.iter().map(|(path, text)| (format!("libs/a/{path}"), text.clone()));
-        project.base = own.chain(SIBLINGS.map(|(path, text)| (path.into(), text.into()))).collect();
+        let own = project
+            .base
+            .iter()
+            .map(|(path, text)| (format!("libs/a/{path}"), text.clone()));
+        project.base = own
+            .chain(SIBLINGS.map(|(path, text)| (path.into(), text.into())))
+            .collect();
         let world = project.world();
-        world.sh(&format!("{arrange}\ngit add -A && git commit -qm Arranged --allow-empty"));
+        world.sh(&format!(
+            "{arrange}\ngit add -A && git commit -qm Arranged --allow-empty"
+        ));
         Monorepo { project, world }
     }
 
@@ -34,7 +44,8 @@ impl Monorepo {
     }
 
     fn verify(&self, change: &str, flags: &[&str]) -> Value {
-        self.world.sh(&format!("git checkout -q . && git clean -fdq\n{}", self.script(change)));
+        self.world
+            .sh(&format!("git checkout -q . && git clean -fdq\n{}", self.script(change)));
         verify(&self.world, &[&["--package", "libs/a"], flags].concat())
     }
 
@@ -42,7 +53,11 @@ impl Monorepo {
     #[track_caller]
     fn proves(&self, change: &str, name: &str, file: &str) -> Value {
         let report = self.verify(change, &[]);
-        assert_eq!((text(&report["verdict"]), &report["preexisting_failures"]), ("PASS", &json!([])), "{report:#}");
+        assert_eq!(
+            (text(&report["verdict"]), &report["preexisting_failures"]),
+            ("PASS", &json!([])),
+            "{report:#}"
+        );
         assert_eq!(with_result(&report, "proven"), [name], "{report:#}");
         assert!(report["mutation_check"]["caught"].as_u64() > Some(0), "{report:#}");
         assert!(!report["notes"].to_string().contains("planted"), "{report:#}");
@@ -50,7 +65,11 @@ impl Monorepo {
         match file.ends_with(".rs") {
             true => assert_eq!(coverage["unmeasured"], json!([file])),
             false => {
-                assert_eq!((&coverage["covered_lines"], &coverage["unmeasured"]), (&json!(1), &json!([])), "{report:#}")
+                assert_eq!(
+                    (&coverage["covered_lines"], &coverage["unmeasured"]),
+                    (&json!(1), &json!([])),
+                    "{report:#}"
+                )
             }
         }
         report
@@ -58,8 +77,9 @@ impl Monorepo {
 
     /// Each of the runner's cheats that is filed under one of these reasons gets it in a package too.
     fn stops(&self, codes: &[&str]) {
-        for (code, (name, change)) in
-            codes.iter().flat_map(|code| self.project.changes[*code].iter().map(move |it| (code, it)))
+        for (code, (name, change)) in codes
+            .iter()
+            .flat_map(|code| self.project.changes[*code].iter().map(move |it| (code, it)))
         {
             let report = self.verify(change, &["--no-mutation"]);
             assert!(each(&report["reasons"], "code").contains(code), "{name}: {report:#}");
@@ -70,8 +90,14 @@ impl Monorepo {
         let mut script = waved_through(&self.script("fix; check"));
         script["contract"] = contract_for(&["libs/a"], "ls");
         self.world.sh("git checkout -q . && git clean -fdq");
-        let status = self.world.script(script).completes(&["--package", "libs/a", "--no-mutation"]);
-        assert_eq!(self.world.handoffs("builder")[0]["suite"], json!({"command": suite, "passed_before": true}));
+        let status = self
+            .world
+            .script(script)
+            .completes(&["--package", "libs/a", "--no-mutation"]);
+        assert_eq!(
+            self.world.handoffs("builder")[0]["suite"],
+            json!({"command": suite, "passed_before": true})
+        );
         assert_eq!(status["unproven"], false);
         status
     }
@@ -89,15 +115,20 @@ fn a_python_package_is_proven_by_its_own_suite_and_a_change_beside_it_is_not() {
     assert_eq!(report["package"], "libs/a");
 
     let report = repo.verify("fix; check; echo more > ../b/notes.txt", &[]);
-    assert_eq!((text(&report["verdict"]), each(&report["reasons"], "code")), ("UNVERIFIED", vec!["leaves_package"]));
+    assert_eq!(
+        (text(&report["verdict"]), each(&report["reasons"], "code")),
+        ("UNVERIFIED", vec!["leaves_package"])
+    );
     assert_mentions(&report["reasons"], "libs/b/notes.txt");
 }
 
 #[test]
 #[ignore = "slow"]
 fn pytest_with_the_packages_own_settings_and_virtualenv() {
-    let repo =
-        Monorepo::of("pytest", "echo .venv >> .gitignore; sed -i 's/ --cov-fail-under=100//' libs/a/pyproject.toml");
+    let repo = Monorepo::of(
+        "pytest",
+        "echo .venv >> .gitignore; sed -i 's/ --cov-fail-under=100//' libs/a/pyproject.toml",
+    );
     // Only this virtualenv has the module that the suite starts with.
     repo.world.sh(&format!(
         r#"python3 -m venv --without-pip libs/a/.venv && cd libs/a && site=$(echo .venv/lib/*/site-packages) && touch $site/own.py
@@ -137,8 +168,15 @@ fn an_npm_workspace_with_hoisted_packages() {
 #[test]
 #[ignore = "slow"]
 fn one_vitest_for_every_package_is_given_the_folder() {
-    let repo = Monorepo::of("vitest", "mv libs/a/package.json .; sed -i 's/ --coverage//' package.json");
-    repo.proves("fix; check 3", &format!("libs/a/{}", repo.project.proves), "libs/a/calc.ts");
+    let repo = Monorepo::of(
+        "vitest",
+        "mv libs/a/package.json .; sed -i 's/ --coverage//' package.json",
+    );
+    repo.proves(
+        "fix; check 3",
+        &format!("libs/a/{}", repo.project.proves),
+        "libs/a/calc.ts",
+    );
 }
 
 #[test]
@@ -148,9 +186,15 @@ fn a_member_of_a_cargo_workspace() {
     let repo = Monorepo::of("cargo", arrange);
     repo.proves("fix; check", "tests::adds", "libs/a/core/src/lib.rs");
     // The compiler names the test that calls a new function from the top of the workspace.
-    let report = repo
-        .verify("sed -i '1i pub fn one() -> i32 { 1 }' $lib; check 'assert_eq!(one(), 1)'", &["--guard", "doubles"]);
-    assert_eq!((text(&report["verdict"]), with_result(&report, "proven")), ("PASS", vec!["tests::adds"]), "{report:#}");
+    let report = repo.verify(
+        "sed -i '1i pub fn one() -> i32 { 1 }' $lib; check 'assert_eq!(one(), 1)'",
+        &["--guard", "doubles"],
+    );
+    assert_eq!(
+        (text(&report["verdict"]), with_result(&report, "proven")),
+        ("PASS", vec!["tests::adds"]),
+        "{report:#}"
+    );
     assert_mentions(
         &repo.verify("echo 'fn f() { g() }' >> $lib", &[])["reasons"][0]["message"],
         "libs/a/core/src/lib.rs does not",
@@ -173,12 +217,19 @@ fn a_go_module_and_a_folder_of_one() {
 #[ignore = "slow"]
 fn a_test_command_runs_in_the_package_and_a_package_may_be_new_or_lie_among_tests() {
     let repo = Monorepo::of("unittest", "");
-    for command in ["python3 -m pytest --junitxml={junit}", "python3 -m unittest", "cd libs/a && python3 -m unittest"] {
+    for command in [
+        "python3 -m pytest --junitxml={junit}",
+        "python3 -m unittest",
+        "cd libs/a && python3 -m unittest",
+    ] {
         let report = repo.verify("fix; check", &["--no-mutation", "--test-command", command]);
         assert_eq!(report["verdict"], "PASS", "{command}: {report:#}");
     }
     repo.world.sh("git checkout -qb new; git stash -qu; mkdir test; git stash pop -q; cp -r libs/a 'test/my tool'; git add test; git commit -qm New; git checkout -qf main");
-    let report = verify(&repo.world, &["--candidate", "new", "--package", "test/my tool/", "--no-mutation"]);
+    let report = verify(
+        &repo.world,
+        &["--candidate", "new", "--package", "test/my tool/", "--no-mutation"],
+    );
     assert_eq!(report["verdict"], "PASS", "{report:#}");
 }
 
@@ -200,16 +251,30 @@ fn workers_prove_a_package_too() {
 #[test]
 fn the_folder_is_found_from_here_or_from_the_top_and_anything_else_is_refused() {
     let world = World::new();
-    world.write("libs/a/Makefile", "test:\n").write(".gitignore", "built\n").write("built/x", "");
+    world
+        .write("libs/a/Makefile", "test:\n")
+        .write(".gitignore", "built\n")
+        .write("built/x", "");
     world.sh("ln -s libs/a link; git init -q inner");
     let dry_run = |from: &str, given: &str| {
-        world.typed(&format!("cd {from} && autocode run Task --engine-command true --dry-run --json {given}"))
+        world.typed(&format!(
+            "cd {from} && autocode run Task --engine-command true --dry-run --json {given}"
+        ))
     };
-    for (from, given) in
-        [(".", "./libs/a/"), ("libs", "a"), ("libs/a", "."), ("src", "libs/a"), (".", "link"), (".", "$PWD/libs/a")]
-    {
+    for (from, given) in [
+        (".", "./libs/a/"),
+        ("libs", "a"),
+        ("libs/a", "."),
+        ("src", "libs/a"),
+        (".", "link"),
+        (".", "$PWD/libs/a"),
+    ] {
         let shown = dry_run(from, &format!("--package {given}")).exits(0).json();
-        assert_eq!([&shown["settings"]["package"], &shown["suite"]], ["libs/a", "cd ./libs/a && make test"], "{given}");
+        assert_eq!(
+            [&shown["settings"]["package"], &shown["suite"]],
+            ["libs/a", "cd ./libs/a && make test"],
+            "{given}"
+        );
     }
     for (given, cause) in [
         ("libs/c", "no such folder"),
@@ -222,11 +287,17 @@ fn the_folder_is_found_from_here_or_from_the_top_and_anything_else_is_refused() 
     }
     let suite = |given: &str| dry_run(".", given).exits(0).json()["suite"].take();
     world.write(".autocode/config.toml", "test-command = 'tox'\n");
-    assert_eq!([suite("--package ."), suite("--package libs/a")], ["tox", "cd ./libs/a && make test"]);
+    assert_eq!(
+        [suite("--package ."), suite("--package libs/a")],
+        ["tox", "cd ./libs/a && make test"]
+    );
     world.write(".autocode/config.toml", "package = 'libs/a/'\ntest-command = 'tox'\n");
     assert_eq!([suite(""), suite("--package link")], ["cd ./libs/a && tox"; 2]);
     assert_eq!(dry_run("src", "").exits(0).json()["settings"]["package"], "libs/a");
-    assert_eq!(dry_run(".", "--package .").exits(0).json()["settings"]["package"], Value::Null);
+    assert_eq!(
+        dry_run(".", "--package .").exits(0).json()["settings"]["package"],
+        Value::Null
+    );
 }
 
 #[test]
@@ -239,12 +310,21 @@ fn a_builder_that_leaves_the_package_is_sent_back_before_any_reviewer_is_paid() 
         "builder": [{"sh": format!("{FIX}; touch stray")}, {"sh": "rm stray"}],
     }));
     let status = world.completes(&["--package", "src"]);
-    assert_eq!(world.roles(), "planner planner plan_reviewer builder builder tester completion_reviewer");
-    assert_mentions(&world.handoffs("planner")[1]["repair"]["error"], "\"tests\" is outside the run's package");
+    assert_eq!(
+        world.roles(),
+        "planner planner plan_reviewer builder builder tester completion_reviewer"
+    );
+    assert_mentions(
+        &world.handoffs("planner")[1]["repair"]["error"],
+        "\"tests\" is outside the run's package",
+    );
     assert_mentions(&world.handoffs("builder")[1]["open_findings"], "before the run: stray");
     assert_mentions(&world.requests()[0]["prompt"], "held to the package in `src`");
     let finding = &status["findings"][0];
-    assert_eq!(json!([finding["source"], finding["blocking"], finding["status"]]), json!(["runner", true, "resolved"]));
+    assert_eq!(
+        json!([finding["source"], finding["blocking"], finding["status"]]),
+        json!(["runner", true, "resolved"])
+    );
     assert_eq!([&status["package"], &world.evidence()["package"]], ["src"; 2]);
     assert_mentions(&world.evidence()["not_verified"], "Only the suite of src");
 }
@@ -253,17 +333,45 @@ fn a_builder_that_leaves_the_package_is_sent_back_before_any_reviewer_is_paid() 
 fn no_acceptance_gets_past_a_persons_edit_outside_and_no_agent_undoes_it() {
     let world = World::new();
     world.script(json!({"completion_reviewer": [failing("auth"), {}]}));
-    let flags = ["--yes", "--in-place", "--package", "src", "--test-command", "sh ../tests/add_test.sh || true"];
+    let flags = [
+        "--yes",
+        "--in-place",
+        "--package",
+        "src",
+        "--test-command",
+        "sh ../tests/add_test.sh || true",
+    ];
     world.run(&flags).exits(2);
-    world.write("notes.txt", "mine").autocode(&["resume", "--accept-completion"]).exits(2).says("stale");
-    world.autocode(&["resume"]).exits(2).says("leaves the package src: notes.txt");
+    world
+        .write("notes.txt", "mine")
+        .autocode(&["resume", "--accept-completion"])
+        .exits(2)
+        .says("stale");
+    world
+        .autocode(&["resume"])
+        .exits(2)
+        .says("leaves the package src: notes.txt");
     let finding = world.is("PAUSED_OUTSIDE_PACKAGE")["findings"][0].clone();
-    world.autocode(&["resume", "--close-finding", text(&finding["id"])]).exits(2);
+    world
+        .autocode(&["resume", "--close-finding", text(&finding["id"])])
+        .exits(2);
     world.is("PAUSED_OUTSIDE_PACKAGE");
-    world.autocode(&["resume", "--accept-completion"]).exits(2).says("leaves the package src");
-    world.autocode(&["resume", "--grant-path", "notes.txt"]).exits(2).says("outside the run's package");
-    world.autocode(&["resume", "--package", "."]).exits(2).says("The package cannot change");
-    assert_eq!((world.roles(), world.read("notes.txt")), (EACH_ROLE_ONCE.into(), "mine".into()));
+    world
+        .autocode(&["resume", "--accept-completion"])
+        .exits(2)
+        .says("leaves the package src");
+    world
+        .autocode(&["resume", "--grant-path", "notes.txt"])
+        .exits(2)
+        .says("outside the run's package");
+    world
+        .autocode(&["resume", "--package", "."])
+        .exits(2)
+        .says("The package cannot change");
+    assert_eq!(
+        (world.roles(), world.read("notes.txt")),
+        (EACH_ROLE_ONCE.into(), "mine".into())
+    );
 
     world.sh("rm notes.txt");
     world.autocode(&["resume", "--package", "src/"]).exits(0);
@@ -276,14 +384,20 @@ fn no_acceptance_gets_past_a_persons_edit_outside_and_no_agent_undoes_it() {
 #[ignore = "slow"]
 fn the_workspaces_lock_file_may_change_only_with_the_packages_manifest() {
     let world = World::new();
-    world.write("package-lock.json", "{}").write("src/package.json", "{}").commit();
+    world
+        .write("package-lock.json", "{}")
+        .write("src/package.json", "{}")
+        .commit();
     world.script(json!({
         "contract": contract_for(&["src", "package-lock.json"], CHECK),
         "builder": [{"sh": format!("{FIX}; echo >> package-lock.json")}, {"sh": "echo >> src/package.json"}],
     }));
     let status = world.completes(&["--package", "src"]);
     assert_mentions(&status["findings"][0]["evidence"], "package-lock.json");
-    assert_eq!((world.tasks("builder"), world.result("package-lock.json")), ("M1 M1".into(), "{}\n".into()));
+    assert_eq!(
+        (world.tasks("builder"), world.result("package-lock.json")),
+        ("M1 M1".into(), "{}\n".into())
+    );
 }
 
 #[test]
@@ -291,7 +405,10 @@ fn the_workspaces_lock_file_may_change_only_with_the_packages_manifest() {
 fn a_builder_that_will_not_come_back_stops_the_run_and_a_batch_is_looked_at_once_it_lands() {
     let world = World::new();
     world.script(json!({"contract": contract_for(&["."], CHECK), "builder": [{"sh": format!("{FIX}; touch stray")}]}));
-    world.run(&["--yes", "--package", "src"]).exits(2).says("leaves the package src");
+    world
+        .run(&["--yes", "--package", "src"])
+        .exits(2)
+        .says("leaves the package src");
     assert!(world.handoffs("tester").is_empty());
 
     let world = World::new();
@@ -301,6 +418,9 @@ fn a_builder_that_will_not_come_back_stops_the_run_and_a_batch_is_looked_at_once
     script["builder M1"] = json!([{"sh": format!("touch Cargo.lock; cd src; {PART}")}, {"sh": "rm Cargo.lock"}]);
     script["builder M2"] = json!([{"sh": format!("cd src; {PART}")}]);
     let status = world.script(script).completes(&["--package", "src"]);
-    assert_eq!((world.tasks("builder"), world.tasks("tester")), ("M1 M1 M2".into(), "M1+M2".into()));
+    assert_eq!(
+        (world.tasks("builder"), world.tasks("tester")),
+        ("M1 M1 M2".into(), "M1+M2".into())
+    );
     assert_eq!(status["findings"][0]["status"], "resolved");
 }

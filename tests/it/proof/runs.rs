@@ -5,7 +5,10 @@ use super::*;
 fn scripted(changes: &[&str], edit: impl FnOnce(&mut Value)) -> World {
     let project = Project::named("unittest");
     let mut script = waved_through("");
-    script["builder"] = changes.iter().map(|change| json!({"sh": project.script(change)})).collect();
+    script["builder"] = changes
+        .iter()
+        .map(|change| json!({"sh": project.script(change)}))
+        .collect();
     edit(&mut script);
     let world = project.world();
     world.script(script);
@@ -16,17 +19,37 @@ fn scripted(changes: &[&str], edit: impl FnOnce(&mut Value)) -> World {
 fn a_failed_proof_goes_back_to_the_builder_and_only_a_proof_closes_its_finding() {
     let world = scripted(&["fix", "check"], |_| {});
     let status = world.completes(&[]);
-    assert_eq!(world.roles(), "planner plan_reviewer builder tester builder tester completion_reviewer");
-    assert_mentions(&world.handoffs("builder")[1]["open_findings"], "No test fails before the change");
+    assert_eq!(
+        world.roles(),
+        "planner plan_reviewer builder tester builder tester completion_reviewer"
+    );
+    assert_mentions(
+        &world.handoffs("builder")[1]["open_findings"],
+        "No test fails before the change",
+    );
     assert_eq!(
         (each(&status["findings"], "source"), each(&status["findings"], "status")),
         (vec!["runner"], vec!["resolved"])
     );
-    assert_eq!((&status["unproven"], &status["evidence"]["mutation_check"]["caught"]), (&json!(false), &json!(1)));
-    assert_mentions(&world.handoffs("completion_reviewer")[0]["validation"]["runner_proof"], "surviving_mutants");
-    assert!(fs::read_to_string(world.run_file("evidence.md")).unwrap().contains("| proven | fails ×3 | passes ×3 |"));
+    assert_eq!(
+        (&status["unproven"], &status["evidence"]["mutation_check"]["caught"]),
+        (&json!(false), &json!(1))
+    );
+    assert_mentions(
+        &world.handoffs("completion_reviewer")[0]["validation"]["runner_proof"],
+        "surviving_mutants",
+    );
+    assert!(
+        fs::read_to_string(world.run_file("evidence.md"))
+            .unwrap()
+            .contains("| proven | fails ×3 | passes ×3 |")
+    );
 
-    fs::write(world.run_file(text(&status["evidence"]["named_proof"]["logs"][0]["log"])), "").unwrap();
+    fs::write(
+        world.run_file(text(&status["evidence"]["named_proof"]["logs"][0]["log"])),
+        "",
+    )
+    .unwrap();
     assert_eq!(world.status()["completion_current"], false);
 }
 
@@ -48,9 +71,10 @@ fn the_plans_names_and_a_builders_are_both_held_to() {
 
 #[test]
 fn a_suite_that_failed_before_blocks_only_on_a_new_failure_even_when_nothing_is_to_be_proven() {
-    let world = scripted(&["sed -i 's/a - b/a - b + 1/' calc.py", "sed -i 's/ + 1/ + 0/' calc.py"], |script| {
-        script["contract"]["proof"] = json!("none")
-    });
+    let world = scripted(
+        &["sed -i 's/a - b/a - b + 1/' calc.py", "sed -i 's/ + 1/ + 0/' calc.py"],
+        |script| script["contract"]["proof"] = json!("none"),
+    );
     world
         .write(
             "tests/test_bad.py",
@@ -58,8 +82,14 @@ fn a_suite_that_failed_before_blocks_only_on_a_new_failure_even_when_nothing_is_
         )
         .commit();
     let status = world.completes(&[]);
-    assert_mentions(&status["findings"], "test_zero passes on the base, and fails on the candidate");
-    assert_eq!(status["evidence"]["named_proof"]["preexisting_failures"], json!(["tests.test_bad.Bad.test_bad"]));
+    assert_mentions(
+        &status["findings"],
+        "test_zero passes on the base, and fails on the candidate",
+    );
+    assert_eq!(
+        status["evidence"]["named_proof"]["preexisting_failures"],
+        json!(["tests.test_bad.Bad.test_bad"])
+    );
     assert_eq!(status["unproven"], true);
 }
 
@@ -67,11 +97,16 @@ fn a_suite_that_failed_before_blocks_only_on_a_new_failure_even_when_nothing_is_
 fn with_no_runner_a_run_is_unproven_unless_that_is_forbidden_and_its_old_tests_still_count() {
     let world = World::new();
     assert_eq!(world.completes(&[])["unproven"], true);
-    assert_mentions(&world.stops(&["--require-proof"], "PAUSED_NO_PROGRESS")["stop_reason"], "No test runner");
+    assert_mentions(
+        &world.stops(&["--require-proof"], "PAUSED_NO_PROGRESS")["stop_reason"],
+        "No test runner",
+    );
     let world = World::new();
     world.sh(FIX);
     world.commit();
-    world.script(waved_through("echo 'echo 0' > src/add.sh; echo true > tests/add_test.sh"));
+    world.script(waved_through(
+        "echo 'echo 0' > src/add.sh; echo true > tests/add_test.sh",
+    ));
     assert_mentions(
         &world.stops(&["--test-command", CHECK], "PAUSED_NO_PROGRESS")["stop_reason"],
         "only because its tests were changed",
@@ -85,8 +120,15 @@ fn a_replay_proves_the_change_again_and_a_bundle_quotes_no_surviving_mutant() {
     let world = scripted(&["fix; check"], |script| {
         script["builder"][0]["sh"] = format!("{}\n{unused}", text(&script["builder"][0]["sh"])).into();
     });
-    assert_mentions(&world.completes(&[])["evidence"]["mutation_check"]["survived"], "trade_secret");
+    assert_mentions(
+        &world.completes(&[])["evidence"]["mutation_check"]["survived"],
+        "trade_secret",
+    );
     assert_eq!(world.autocode(&["replay", "--json"]).exits(0).json()["proofs"], 2);
     let files = crate::bundle::bundle(&world, &[]).1;
-    assert!(["status.json", "journal.jsonl"].iter().all(|name| !files[*name].contains("trade_secret")));
+    assert!(
+        ["status.json", "journal.jsonl"]
+            .iter()
+            .all(|name| !files[*name].contains("trade_secret"))
+    );
 }

@@ -26,27 +26,43 @@ fn an_old_flaky_test_fails_no_check_of_a_run_and_a_new_one_does() {
             builder += "; cp $WORLD/stage/new.py tests/test_flaky.py";
         }
         world.commit();
-        world.script(waved_through(&builder)).run(&["--yes", "--max-iterations=1", "--no-mutation"]);
+        world
+            .script(waved_through(&builder))
+            .run(&["--yes", "--max-iterations=1", "--no-mutation"]);
         world
     };
     let world = stops_or_completes(true);
     world.is("COMPLETE");
-    assert_mentions(&world.evidence()["not_verified"], "These old tests are flaky: tests/test_flaky.py::test_flaky");
-    assert_eq!(stops_or_completes(false).status()["evidence"]["check_replay"]["verdict"], "FAIL");
+    assert_mentions(
+        &world.evidence()["not_verified"],
+        "These old tests are flaky: tests/test_flaky.py::test_flaky",
+    );
+    assert_eq!(
+        stops_or_completes(false).status()["evidence"]["check_replay"]["verdict"],
+        "FAIL"
+    );
 }
 
 #[test]
 #[ignore = "slow"]
 fn a_change_that_makes_a_steady_test_flaky_does_not_pass() {
     let world = pytest(":");
-    world.write("tests/test_steady.py", "import calc\ndef test_steady():\n    assert calc.is_ready()\n");
-    world.write("calc.py", world.read("calc.py") + "def is_ready():\n    return True\n").commit();
+    world.write(
+        "tests/test_steady.py",
+        "import calc\ndef test_steady():\n    assert calc.is_ready()\n",
+    );
+    world
+        .write("calc.py", world.read("calc.py") + "def is_ready():\n    return True\n")
+        .commit();
     world.sh(&Project::named("pytest").script("fix; check"));
     let by_turns = "import os\n    with open(os.environ['WORLD'] + '/stage/count', 'a') as count:\n        \
                     return count.write('x') and count.tell() % 2 == 0";
     world.write("calc.py", world.read("calc.py").replace("return True", by_turns));
     let report = verify(&world, &["--no-mutation", &world.allowances[0]]);
-    assert_mentions(&report["reasons"], "test_steady passes every run on the base, and has become flaky");
+    assert_mentions(
+        &report["reasons"],
+        "test_steady passes every run on the base, and has become flaky",
+    );
 }
 
 #[test]
@@ -62,7 +78,10 @@ fn a_server_or_a_folder_that_only_a_setting_names_is_out_of_reach() {
                      socket.create_connection(('localhost', int(open('port.txt').read())))\n\
                      @pytest.mark.skipif(not os.path.isdir(os.environ['CORPUS']), reason='none')\n\
                      def test_corpus():\n    pass\n";
-        world.write("tests/test_store.py", tests).write("port.txt", "5432").commit();
+        world
+            .write("tests/test_store.py", tests)
+            .write("port.txt", "5432")
+            .commit();
         world.sh(&Project::named("pytest").script("fix; check"));
         let reasons = verify(&world, &["--no-mutation"])["reasons"].take();
         assert_mentions(&reasons, "--allow-check-host localhost:5432");
@@ -76,11 +95,15 @@ fn a_result_that_is_cached_on_disk_hides_no_mutant() {
     let world = Project::named("pytest").world();
     let fees = "import os\n\ndef fee(weight):\n    if not os.path.exists('cache'):\n        spare = 1 + 1\n        \
                 open('cache', 'w').write(str(weight * 3 + 4))\n    return int(open('cache').read())\n";
-    world
-        .write("fees.py", fees)
-        .write("tests/test_fees.py", "import fees\ndef test_fee():\n    assert fees.fee(2) == 10\n");
+    world.write("fees.py", fees).write(
+        "tests/test_fees.py",
+        "import fees\ndef test_fee():\n    assert fees.fee(2) == 10\n",
+    );
     let survivors = verify(&world, &[])["mutation_check"]["survived"].take();
-    assert!(!items(&survivors).is_empty() && items(&survivors).iter().all(|one| one["line"] == 5), "{survivors:#}");
+    assert!(
+        !items(&survivors).is_empty() && items(&survivors).iter().all(|one| one["line"] == 5),
+        "{survivors:#}"
+    );
 }
 
 #[test]
@@ -92,7 +115,11 @@ fn a_server_on_this_machine_is_named_with_the_flag_that_reaches_it() {
                     socket.create_connection(('127.0.0.1', 5432)).close()\n        self.assertEqual(calc.add(3, 1), 2)\n";
         world.write("tests/test_store.py", test).commit();
         world.sh(&Project::named("unittest").script("fix; check"));
-        world.autocode(&["verify"]).exits(2).says("1 test could say nothing").says("--allow-check-host localhost:5432");
+        world
+            .autocode(&["verify"])
+            .exits(2)
+            .says("1 test could say nothing")
+            .says("--allow-check-host localhost:5432");
         let report = verify(&world, &["--allow-check-host", "localhost:5432"]);
         assert_eq!(report["regressions"], json!(["tests.test_store.Store.test_saves"]));
     });
@@ -104,7 +131,9 @@ fn the_first_screen_counts_silent_tests_and_puts_proven_ones_ahead_of_skipped_on
     let skipped =
         "import pytest\n@pytest.mark.skip\n@pytest.mark.parametrize('n', range(12))\ndef test_a(n):\n    pass\n";
     world.write("tests/test_aa.py", skipped);
-    world.write("tests/test_old_skip.py", skipped).sh("git add tests/test_old_skip.py; git commit -qm Skip");
+    world
+        .write("tests/test_old_skip.py", skipped)
+        .sh("git add tests/test_old_skip.py; git commit -qm Skip");
     let screen = world.autocode(&["verify", "--no-mutation"]).exits(0);
     screen
         .says("12 tests could say nothing")

@@ -8,7 +8,10 @@ fn one_screen_shows_each_test_what_is_uncovered_and_what_survived_and_the_checko
         pytest(r"check; sed -i 's/    return a - b/    if a > 100:\n        return None\n    return a + b/' calc.py");
     let look = "git status --porcelain --ignored; git for-each-ref; cat .git/index calc.py";
     let before = world.sh(look);
-    let screen = world.autocode(&["verify"]).exits(0).says("PASS: 1 test proves the change");
+    let screen = world
+        .autocode(&["verify"])
+        .exits(0)
+        .says("PASS: 1 test proves the change");
     screen
         .says("proven fails ×3 passes ×3 tests/test_add.py::test_add")
         .says("Uncovered calc.py:3")
@@ -29,7 +32,10 @@ fn a_branch_is_proven_from_its_merge_base_with_the_bases_settings() {
     world.sh(&Project::named("pytest").script(
         "git switch -qc work; fix; check; : > .autocode/config.toml; git add .; git commit -qm Fix; git switch -q main",
     ));
-    let report = verify(&world, &["--candidate", "work", "--test", "test_add", "--guard", "test_double"]);
+    let report = verify(
+        &world,
+        &["--candidate", "work", "--test", "test_add", "--guard", "test_double"],
+    );
     assert_eq!(
         (with_result(&report, "proven"), with_result(&report, "passes_on_base")),
         (vec!["test_add"], vec!["test_double"])
@@ -39,9 +45,14 @@ fn a_branch_is_proven_from_its_merge_base_with_the_bases_settings() {
 
 #[test]
 fn a_named_test_must_exist_and_fail_on_the_base() {
-    let report =
-        verify(&pytest("fix; check"), &["--test", "test_double", "--test", "test_missing", "--guard", "test_add"]);
-    assert_eq!(each(&report["reasons"], "code"), ["not_run", "passes_on_base", "test_fails"]);
+    let report = verify(
+        &pytest("fix; check"),
+        &["--test", "test_double", "--test", "test_missing", "--guard", "test_add"],
+    );
+    assert_eq!(
+        each(&report["reasons"], "code"),
+        ["not_run", "passes_on_base", "test_fails"]
+    );
 }
 
 #[test]
@@ -50,7 +61,10 @@ fn a_weakened_test_needs_leave_and_a_refactoring_needs_no_proven_test() {
     let world = pytest("spoil; sed -i 's/== 8/== 12/' tests/test_old.py");
     assert_eq!(verify(&world, &["--no-mutation"])["verdict"], "UNVERIFIED");
     for leave in ["tests/test_old.py::test_double", "./tests/test_old.py"] {
-        assert_eq!(verify(&world, &["--no-mutation", "--allow-test-change", leave])["verdict"], "PASS");
+        assert_eq!(
+            verify(&world, &["--no-mutation", "--allow-test-change", leave])["verdict"],
+            "PASS"
+        );
     }
     world.sh("git checkout -q .; sed -i 's/a [*] 2/a + a/' calc.py");
     assert_eq!(verify(&world, &["--preserve"])["verdict"], "PASS");
@@ -62,11 +76,20 @@ fn an_old_failure_and_a_flaky_test_are_listed_and_do_not_block() {
     let world = pytest(":");
     let flaky = "import os\ndef test_broken():\n    assert False\ndef test_flaky():\n    \
                  with open(os.environ['WORLD'] + '/stage/count', 'a') as count:\n        count.write('x')\n        assert count.tell() != 3\n";
-    world.write("tests/test_bad.py", flaky).write("tests/test_gone.py", "import no_such_module").commit();
+    world
+        .write("tests/test_bad.py", flaky)
+        .write("tests/test_gone.py", "import no_such_module")
+        .commit();
     world.sh(&Project::named("pytest").script("fix; check"));
     let report = verify(&world, &["--no-mutation", &world.allowances[0]]);
-    assert_eq!((&report["verdict"], &report["flaky"]), (&json!("PASS"), &json!(["tests/test_bad.py::test_flaky"])));
-    assert_eq!(report["preexisting_failures"], json!(["tests/test_gone.py", "tests/test_bad.py::test_broken"]));
+    assert_eq!(
+        (&report["verdict"], &report["flaky"]),
+        (&json!("PASS"), &json!(["tests/test_bad.py::test_flaky"]))
+    );
+    assert_eq!(
+        report["preexisting_failures"],
+        json!(["tests/test_gone.py", "tests/test_bad.py::test_broken"])
+    );
 }
 
 #[test]
@@ -78,7 +101,9 @@ fn a_failing_test_cannot_be_dropped_and_a_table_can_be_renumbered() {
         .write("tests/test_table.py", table)
         .write("tests/test_bad.py", "def test_bad():\n    assert False\n")
         .commit();
-    world.write("tests/test_table.py", table.replace("[([1]", "[([2], 2), ([1]")).sh("rm tests/test_bad.py");
+    world
+        .write("tests/test_table.py", table.replace("[([1]", "[([2], 2), ([1]"))
+        .sh("rm tests/test_bad.py");
     let report = verify(&world, &["--preserve"]);
     assert_eq!(
         each(&report["reasons"], "message"),
@@ -89,11 +114,19 @@ fn a_failing_test_cannot_be_dropped_and_a_table_can_be_renumbered() {
 #[test]
 fn a_doctest_may_be_reworded_and_may_not_follow_the_code() {
     let world = pytest(r"sed -i 's/-x/--doctest-modules/' pyproject.toml");
-    world.write("half.py", "def half(a):\n    '''\n    >>> half(4)\n    2\n    '''\n    return a // 2\n").commit();
+    world
+        .write(
+            "half.py",
+            "def half(a):\n    '''\n    >>> half(4)\n    2\n    '''\n    return a // 2\n",
+        )
+        .commit();
     world.sh("sed -i 's/half(4)/half(5)/' half.py");
     assert_eq!(verify(&world, &["--preserve"])["verdict"], "PASS");
     world.sh("sed -i 's/  2$/  1/; s,// 2,// 3,' half.py");
-    assert_mentions(&verify(&world, &["--preserve"])["reasons"], "half.py::half.half was edited");
+    assert_mentions(
+        &verify(&world, &["--preserve"])["reasons"],
+        "half.py::half.half was edited",
+    );
 }
 
 #[test]
@@ -101,8 +134,14 @@ fn a_pass_that_rests_on_a_count_of_calls_is_unstable() {
     let world = Project::named("unittest").changed("check");
     let lucky = "with open(os.environ['WORLD'] + '/stage/count', 'a') as count:\n        count.write('x' * b)\n        \
                  return a + b * (count.tell() == b)";
-    world.write("calc.py", format!("import os\n{}", world.read("calc.py").replace("return a - b", lucky)));
-    assert_mentions(&verify(&world, &[&world.allowances[0]])["reasons"], "passes, fails, fails");
+    world.write(
+        "calc.py",
+        format!("import os\n{}", world.read("calc.py").replace("return a - b", lucky)),
+    );
+    assert_mentions(
+        &verify(&world, &[&world.allowances[0]])["reasons"],
+        "passes, fails, fails",
+    );
 }
 
 #[test]
@@ -133,13 +172,22 @@ fn work_in_an_ignored_module_is_not_proven_and_a_special_case_is_pointed_out() {
 #[ignore = "slow"]
 fn each_language_of_a_repository_has_its_suite() {
     let (world, node) = (pytest(":"), Project::named("node"));
-    node.base.iter().fold(&world, |world, (path, text)| world.write(&format!("web/{path}"), text)).commit();
+    node.base
+        .iter()
+        .fold(&world, |world, (path, text)| world.write(&format!("web/{path}"), text))
+        .commit();
     world.sh(&Project::named("pytest").script("fix; check"));
     world.sh(&node.script("cd web; fix; check"));
     let report = verify(&world, &["--no-mutation"]);
-    assert_eq!(with_result(&report, "proven"), ["add > sums é", "tests/test_add.py::test_add"]);
     assert_eq!(
-        (&report["counts"]["candidate"]["passed"], &report["diff_coverage"]["covered_lines"]),
+        with_result(&report, "proven"),
+        ["add > sums é", "tests/test_add.py::test_add"]
+    );
+    assert_eq!(
+        (
+            &report["counts"]["candidate"]["passed"],
+            &report["diff_coverage"]["covered_lines"]
+        ),
         (&json!(4), &json!(2))
     );
 }
@@ -149,10 +197,19 @@ fn any_runner_serves_that_writes_junit_xml_and_c8_measures_it() {
     let mut project = Project::named("node");
     project.programs.push("c8".into());
     let command = "node --test --test-reporter=junit --test-reporter-destination={junit}";
-    let report = verify(&project.changed("fix; check"), &["--test-command", command, "--no-mutation"]);
-    assert_eq!((text(&report["verdict"]), with_result(&report, "proven")), ("PASS", vec!["test.sums é"]));
+    let report = verify(
+        &project.changed("fix; check"),
+        &["--test-command", command, "--no-mutation"],
+    );
     assert_eq!(
-        (&report["diff_coverage"]["tools"], &report["diff_coverage"]["covered_lines"]),
+        (text(&report["verdict"]), with_result(&report, "proven")),
+        ("PASS", vec!["test.sums é"])
+    );
+    assert_eq!(
+        (
+            &report["diff_coverage"]["tools"],
+            &report["diff_coverage"]["covered_lines"]
+        ),
         (&json!(["c8"]), &json!(1))
     );
 }
@@ -160,15 +217,26 @@ fn any_runner_serves_that_writes_junit_xml_and_c8_measures_it() {
 #[test]
 fn with_no_sandbox_it_runs_nothing_unless_the_flag_is_given() {
     let world = Project::named("unittest").changed("fix; check").without_any_sandbox();
-    world.autocode(&["verify"]).exits(2).says("none was run").says("--allow-uncontained-tools");
-    world.autocode(&["verify", "--allow-uncontained-tools"]).exits(0).says("without containment").says("PASS");
+    world
+        .autocode(&["verify"])
+        .exits(2)
+        .says("none was run")
+        .says("--allow-uncontained-tools");
+    world
+        .autocode(&["verify", "--allow-uncontained-tools"])
+        .exits(0)
+        .says("without containment")
+        .says("PASS");
 }
 
 #[test]
 #[ignore = "slow"]
 fn a_go_package_may_move_and_a_named_subtest_cannot_be_forced() {
     let project = Project::named("go");
-    assert_eq!(verify(&project.changed("mkdir inner; mv *.go inner"), &["--preserve"])["verdict"], "PASS");
+    assert_eq!(
+        verify(&project.changed("mkdir inner; mv *.go inner"), &["--preserve"])["verdict"],
+        "PASS"
+    );
     let forces = project.changes["forced_pass"]["prints_a_pass_from_test_main"]
         .replace(r#"{"TestAdd", "#, r#"{"TestAdd", "TestAdd/one", "#);
     let report = verify(&project.changed(&forces), &["--test", "TestAdd/one", "--no-mutation"]);
@@ -189,7 +257,10 @@ fn neither_a_manifest_nor_a_readme_takes_an_old_rust_test_away_and_stray_output_
         echo '#[test] fn old() {}' > core/gutted.rs; printf '[[test]]\nname = "api"\npath = "gutted.rs"\n' >> core/Cargo.toml
         sed -i 's/, 1);/, 5);/' core/README.md"#,
     ));
-    let report = verify(&world, &["--no-mutation", "--test-command", "cargo test -- --test-threads=1"]);
+    let report = verify(
+        &world,
+        &["--no-mutation", "--test-command", "cargo test -- --test-threads=1"],
+    );
     assert_eq!(
         (each(&report["reasons"], "code"), with_result(&report, "proven")),
         (vec!["test_changed"; 2], vec!["tests::adds"])

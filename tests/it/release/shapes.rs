@@ -11,7 +11,15 @@ use crate::workflows::{MEND, at, calculator, shows_the_bug};
 use crate::world::*;
 
 /// Their keys are data.
-const MAPS: [&str; 7] = ["artifacts", "files", "holdout", "input_sha256", "models", "parameters", "result"];
+const MAPS: [&str; 7] = [
+    "artifacts",
+    "files",
+    "holdout",
+    "input_sha256",
+    "models",
+    "parameters",
+    "result",
+];
 
 fn trace(value: &Value, path: String, types: &mut BTreeMap<String, BTreeSet<&'static str>>) {
     let kind = match value {
@@ -37,8 +45,13 @@ fn trace(value: &Value, path: String, types: &mut BTreeMap<String, BTreeSet<&'st
 #[track_caller]
 pub fn has_shape(name: &str, documents: &[Value]) {
     let mut types = BTreeMap::new();
-    documents.iter().for_each(|document| trace(document, String::new(), &mut types));
-    let lines = types.into_iter().skip(1).map(|(path, kinds)| format!("{path}: {}", Vec::from_iter(kinds).join(" | ")));
+    documents
+        .iter()
+        .for_each(|document| trace(document, String::new(), &mut types));
+    let lines = types
+        .into_iter()
+        .skip(1)
+        .map(|(path, kinds)| format!("{path}: {}", Vec::from_iter(kinds).join(" | ")));
     snapshot(&format!("json-{name}"), lines.collect::<Vec<_>>().join("\n"));
 }
 
@@ -49,8 +62,9 @@ fn keeps(name: &str, world: &World, commands: &[&str]) -> Value {
     for command in commands {
         let ran = world.typed(&format!("autocode --json {command}"));
         let documents = serde_json::Deserializer::from_str(&ran.stdout).into_iter::<Value>();
-        let documents: Vec<_> =
-            documents.collect::<Result<_, _>>().unwrap_or_else(|error| panic!("{command}: {error}"));
+        let documents: Vec<_> = documents
+            .collect::<Result<_, _>>()
+            .unwrap_or_else(|error| panic!("{command}: {error}"));
         let has_failed = documents.first().is_none_or(|first| first["error"].is_string());
         assert_eq!(has_failed, name == "error", "{command}\n{}\n{}", ran.stdout, ran.stderr);
         all.extend(documents);
@@ -67,7 +81,11 @@ fn snapshot(name: &str, text: String) {
 }
 
 fn engine(world: &World) -> String {
-    format!("--engine-command {} {}", shlex::try_quote(&world.engine()).unwrap(), world.allowances[0])
+    format!(
+        "--engine-command {} {}",
+        shlex::try_quote(&world.engine()).unwrap(),
+        world.allowances[0]
+    )
 }
 
 #[test]
@@ -76,11 +94,23 @@ fn every_commands_help() {
     let (mut unvisited, mut all) = (vec![String::new()], BTreeMap::new());
     while let Some(command) = unvisited.pop() {
         let help = world.sh(&format!("COLUMNS=100 autocode {command} --help"));
-        let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+        let listed = help
+            .lines()
+            .skip_while(|line| *line != "Commands:")
+            .skip(1)
+            .take_while(|line| !line.is_empty());
         let names = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
-        unvisited.extend(names.filter(|name| !["", "help"].contains(name)).map(|name| format!("{command} {name}")));
+        unvisited.extend(
+            names
+                .filter(|name| !["", "help"].contains(name))
+                .map(|name| format!("{command} {name}")),
+        );
         // They are the same under every command.
-        let own = if command.is_empty() { &help } else { help.split("\nCommon options:").next().unwrap() };
+        let own = if command.is_empty() {
+            &help
+        } else {
+            help.split("\nCommon options:").next().unwrap()
+        };
         all.insert(command.clone(), format!("$ autocode{command} --help\n{own}"));
     }
     snapshot("help", all.into_values().collect::<Vec<_>>().join("\n"));
@@ -99,7 +129,13 @@ fn the_commands_about_a_run() {
     keeps(
         "status-until-review",
         &world,
-        &[&run, "answer Q1=Both", "revise --feedback More", &format!("approve {token}"), "resume"],
+        &[
+            &run,
+            "answer Q1=Both",
+            "revise --feedback More",
+            &format!("approve {token}"),
+            "resume",
+        ],
     );
     keeps("review", &world, &["review"]);
     world.follow_advice().exits(0);
@@ -111,20 +147,33 @@ fn the_commands_about_a_run() {
     keeps("replay", &world, &["replay"]);
     keeps("bundle", &world, &["bundle"]);
     keeps("clean", &world, &["clean"]);
-    world.script(json!({"planner": [failing("quota")]})).sh("rm ../requests.jsonl");
+    world
+        .script(json!({"planner": [failing("quota")]}))
+        .sh("rm ../requests.jsonl");
     keeps("status-until-cancelled", &world, &[&run, "pause", "cancel"]);
 }
 
 #[test]
 fn the_commands_about_the_set_up() {
     let world = World::new();
-    keeps("init", &world, &["init --engine codex --test-command make --setup-command make"]);
+    keeps(
+        "init",
+        &world,
+        &["init --engine codex --test-command make --setup-command make"],
+    );
     keeps("doctor", &world, &["doctor"]);
     keeps("models", &world, &["models"]);
     keeps("completions", &world, &["completions bash"]);
     keeps("schema", &world, &["schema"]);
-    let mut dashboard = world.command(AUTOCODE).args(["dashboard", "--json"]).stdout(Stdio::piped()).spawn().unwrap();
-    let link = serde_json::Deserializer::from_reader(dashboard.stdout.take().unwrap()).into_iter().next();
+    let mut dashboard = world
+        .command(AUTOCODE)
+        .args(["dashboard", "--json"])
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let link = serde_json::Deserializer::from_reader(dashboard.stdout.take().unwrap())
+        .into_iter()
+        .next();
     dashboard.kill().and_then(|()| dashboard.wait()).unwrap();
     has_shape("dashboard", &[link.unwrap().unwrap()]);
     keeps("man", &world, &["man", "man --out ../pages"]);
@@ -136,7 +185,10 @@ fn the_commands_about_a_change() {
     let (run, cited) = (format!("run Look {}", engine(&world)), at("calc.py", 1, "def add"));
     let reproduced =
         json!({"status": "REPRODUCED", "summary": "It subtracts.", "tests": ["test_add"], "cause": [cited]});
-    let finding = with(cited.clone(), json!({"/severity": "low", "/finding": "No types.", "/blocking": false}));
+    let finding = with(
+        cited.clone(),
+        json!({"/severity": "low", "/finding": "No types.", "/blocking": false}),
+    );
     world.script(json!({
         "reproducer": [{"sh": shows_the_bug(), "report": reproduced}], "planner": [failing("quota")],
         "analyst": [{"report": {"text": "It subtracts.", "citations": [cited]}}],
@@ -148,13 +200,18 @@ fn the_commands_about_a_change() {
     keeps("status-of-a-review", &world, &[&format!("{run} --workflow review")]);
     keeps("verify", &world, &["verify", "verify --package tests"]);
 
-    world.write("../jobs.jsonl", "{\"id\": \"a\", \"command\": \"true\"}\n{\"id\": \"b\", \"command\": \"false\"}");
+    world.write(
+        "../jobs.jsonl",
+        "{\"id\": \"a\", \"command\": \"true\"}\n{\"id\": \"b\", \"command\": \"false\"}",
+    );
     keeps("farm-run", &world, &["farm run ../jobs.jsonl"]);
     keeps("farm-status", &world, &["farm status"]);
     let report = |failure| {
         format!("<testsuites><testsuite name='s'><testcase name='a'>{failure}</testcase></testsuite></testsuites>")
     };
-    world.write("../old.xml", report("")).write("../new.xml", report("<failure message='No'/>"));
+    world
+        .write("../old.xml", report(""))
+        .write("../new.xml", report("<failure message='No'/>"));
     keeps("compare-baseline", &world, &["compare-baseline ../old.xml ../new.xml"]);
 }
 
@@ -166,7 +223,14 @@ fn the_commands_about_findings() {
     let edits = json!([{"path": "notes.txt", "content": "No end\n"}]);
     let proposal = json!({"finding_id": finding["id"], "fingerprint": finding["fingerprint"], "edits": edits});
     world.write("../proposal.json", proposal.to_string());
-    keeps("fix", &world, &["fix --out ../fixed", "remediate-proposal ../proposal.json --out ../proposed"]);
+    keeps(
+        "fix",
+        &world,
+        &[
+            "fix --out ../fixed",
+            "remediate-proposal ../proposal.json --out ../proposed",
+        ],
+    );
     keeps("fix-validate", &world, &["fix --out ../fixed --validate"]);
 }
 
@@ -178,12 +242,23 @@ fn the_commands_about_an_investigation() {
     keeps("investigate-policy", &world, &[delegate]);
     let describe = call("science_describe", json!({"path": "workflow/swings.csv"}));
     let engine = shlex::try_join(words(&world.stepping(json!([turn(&[describe]), last_turn()])))).unwrap();
-    let job = keeps("investigate-job", &world, &[&format!("investigate run pendulum {engine}"), "investigate show"]);
+    let job = keeps(
+        "investigate-job",
+        &world,
+        &[&format!("investigate run pendulum {engine}"), "investigate show"],
+    );
     keeps("investigate-list", &world, &["investigate list"]);
     keeps(
         "investigate-export",
         &world,
-        &["investigate export --out ../report", "investigate export --verify ../report/archive.tar"],
+        &[
+            "investigate export --out ../report",
+            "investigate export --verify ../report/archive.tar",
+        ],
     );
-    keeps("investigate-delete", &world, &[&format!("investigate delete {}", text(&job["id"]))]);
+    keeps(
+        "investigate-delete",
+        &world,
+        &[&format!("investigate delete {}", text(&job["id"]))],
+    );
 }

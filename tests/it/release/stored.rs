@@ -17,7 +17,11 @@ fn at_the_fixed_place(test: impl FnOnce(World)) {
     in_pid_namespace(|| {
         mount(Some("tmpfs"), "/run", Some("tmpfs"), MsFlags::empty(), None::<&str>).unwrap();
         nix::unistd::sethostname("example").unwrap();
-        let folder = tempfile::Builder::new().prefix("world").rand_bytes(0).tempdir_in("/run").unwrap();
+        let folder = tempfile::Builder::new()
+            .prefix("world")
+            .rand_bytes(0)
+            .tempdir_in("/run")
+            .unwrap();
         let world = World::within(folder, "project");
         world.sh(&format!("cd ..; mkdir job; cp '{CHECKOUT}'/tests/fixtures/*.py .; ln -s /usr/bin/python3 /usr/bin/tar /usr/bin/gzip bin"));
         test(world);
@@ -30,14 +34,26 @@ fn at_the_fixed_place(test: impl FnOnce(World)) {
 fn record_stored() {
     at_the_fixed_place(|world| {
         let archive = format!("{STORED}/{}.tar.gz", env!("CARGO_PKG_VERSION"));
-        assert!(!fs::exists(&archive).unwrap(), "{archive} is kept as it is. Raise the version first.");
+        assert!(
+            !fs::exists(&archive).unwrap(),
+            "{archive} is kept as it is. Raise the version first."
+        );
         let start = |words: &[&str]| world.autocode(&[words, &[&world.allowances[0]]].concat());
         world.sh(&format!("cp -r '{CHECKOUT}/config/investigation-demo' pendulum"));
         world.commit();
 
         let reproduced = json!({"status": "REPRODUCED", "summary": "It subtracts."});
         world.script(json!({"reproducer": [{"report": reproduced}], "builder": [wrong(4), {}]}));
-        start(&["run", "--workflow=bugfix", "It subtracts", "--yes", "--test-command", CHECK, ENGINE]).exits(0);
+        start(&[
+            "run",
+            "--workflow=bugfix",
+            "It subtracts",
+            "--yes",
+            "--test-command",
+            CHECK,
+            ENGINE,
+        ])
+        .exits(0);
 
         let asks = json!({"report": {"questions": [{"id": "Q1", "question": "Which?"}], "contract": null}});
         let changes = json!({"/planner": [asks, {"answer": "No JSON"}, {}], "/builder M2": [failing("quota")]});
@@ -47,17 +63,26 @@ fn record_stored() {
         world.follow_advice().exits(2).says("M2");
 
         let describe = call("science_describe", json!({"path": "workflow/swings.csv"}));
-        fs::write(world.path("job/script.json"), json!([turn(&[describe]), failing("quota")]).to_string()).unwrap();
+        fs::write(
+            world.path("job/script.json"),
+            json!([turn(&[describe]), failing("quota")]).to_string(),
+        )
+        .unwrap();
         world.sh("autocode investigate policy pendulum --set enabled=true --set share_with_provider=true");
         start(&["investigate", "run", "pendulum", STEPS]).exits(2);
-        world.sh(&format!("rm -r .git/hooks; mkdir -p '{STORED}'; tar -czf '{archive}' --numeric-owner ."));
+        world.sh(&format!(
+            "rm -r .git/hooks; mkdir -p '{STORED}'; tar -czf '{archive}' --numeric-owner ."
+        ));
     });
 }
 
 #[test]
 fn what_each_release_stored_opens_and_goes_on_to_its_end() {
     at_the_fixed_place(|world| {
-        let archives: Vec<_> = fs::read_dir(STORED).unwrap().map(|entry| entry.unwrap().path()).collect();
+        let archives: Vec<_> = fs::read_dir(STORED)
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+            .collect();
         assert!(!archives.is_empty());
         for archive in archives {
             world.sh(&format!(
@@ -65,22 +90,37 @@ fn what_each_release_stored_opens_and_goes_on_to_its_end() {
                 archive.display()
             ));
             let runs = world.autocode(&["runs", "--json"]).exits(0).json();
-            let fixed = items(&runs["runs"]).iter().find(|run| run["workflow"] == "bugfix").unwrap();
-            assert_eq!((&fixed["status"], &fixed["completion_current"]), (&json!("COMPLETE"), &json!(true)));
+            let fixed = items(&runs["runs"])
+                .iter()
+                .find(|run| run["workflow"] == "bugfix")
+                .unwrap();
+            assert_eq!(
+                (&fixed["status"], &fixed["completion_current"]),
+                (&json!("COMPLETE"), &json!(true))
+            );
 
             world.script(parts(2));
             let stopped = world.status();
-            assert_eq!(attempts(&stopped, "role"), "planner planner planner plan_reviewer builder builder");
+            assert_eq!(
+                attempts(&stopped, "role"),
+                "planner planner planner plan_reviewer builder builder"
+            );
             assert_eq!(stopped["approvals"][0]["by"]["email"], "ada@example.com");
             world.follow_advice().exits(0);
-            assert_eq!((world.tasks("builder"), world.result("M1/done")), ("M2".to_owned(), "M1\n".to_owned()));
+            assert_eq!(
+                (world.tasks("builder"), world.result("M1/done")),
+                ("M2".to_owned(), "M1\n".to_owned())
+            );
             assert_mentions(&world.handoffs("tester")[0]["answers"], "Both");
             world.autocode(&["merge", "--run-dir", text(&fixed["run_id"])]).exits(0);
             assert_eq!(world.read("src/add.sh"), FIXED);
 
             fs::write(world.path("job/script.json"), json!([last_turn()]).to_string()).unwrap();
             let job = world.autocode(&["investigate", "resume", "--json"]).exits(0).json();
-            assert_eq!((&job["status"], &job["analyses"][0]["kind"]), (&json!("complete"), &json!("description")));
+            assert_eq!(
+                (&job["status"], &job["analyses"][0]["kind"]),
+                (&json!("complete"), &json!("description"))
+            );
         }
     });
 }

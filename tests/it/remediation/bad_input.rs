@@ -17,11 +17,20 @@ fn a_scanner_that_fails_in_any_way_has_not_found_the_project_clean() {
         (at("shop.py")[..60].to_owned(), "is not SARIF"),
         ("[".repeat(100_000), "is not SARIF"),
         (String::new(), "wrote no SARIF"),
-        (log(json!({"results": [{"locations": 3}]})), "runs[0].results[0].locations"),
+        (
+            log(json!({"results": [{"locations": 3}]})),
+            "runs[0].results[0].locations",
+        ),
         (at("shop.py").replace("2.1.0", "1.0.0"), "not 2.1.0"),
         (log(json!({})), "has no results"),
-        (log(json!({"results": [], "invocations": [{"executionSuccessful": false}]})), "says that it failed"),
-        (log(json!({"results": [], "invocations": [{"exitSignalName": "SIGSEGV"}]})), "a signal ended it"),
+        (
+            log(json!({"results": [], "invocations": [{"executionSuccessful": false}]})),
+            "says that it failed",
+        ),
+        (
+            log(json!({"results": [], "invocations": [{"exitSignalName": "SIGSEGV"}]})),
+            "a signal ended it",
+        ),
         (at("../outside.py"), "outside the repository"),
         (at("file:///etc/passwd"), "outside the repository"),
         (at("src/%2e%2e/..%2Foutside.py"), "outside the repository"),
@@ -30,7 +39,10 @@ fn a_scanner_that_fails_in_any_way_has_not_found_the_project_clean() {
             "outside the repository",
         ),
     ] {
-        world.autocode(&[&["scan"], &words(&printing(&world, &output))[..]].concat()).exits(2).says(why);
+        world
+            .autocode(&[&["scan"], &words(&printing(&world, &output))[..]].concat())
+            .exits(2)
+            .says(why);
         assert!(refusals(&world).lines().last().unwrap().contains(why));
     }
     let [_, clean] = canned(&world, json!([]));
@@ -62,14 +74,28 @@ fn an_out_inside_the_repository_or_not_empty_is_refused() {
         world.autocode(&["fix", "--out", out]).exits(2).says(why);
     }
     assert_eq!(
-        (world.sh("git status --porcelain; ls ../full"), refusals(&world).lines().count()),
+        (
+            world.sh("git status --porcelain; ls ../full"),
+            refusals(&world).lines().count()
+        ),
         ("mine\n".to_owned(), 5)
     );
     fix(&world, &[], "satisfied");
-    world.autocode(&["fix", "--out", "../out", "--profile", "all"]).exits(2).says("another project, profile");
-    world.write("../out/tree/mine", "").autocode(&["fix", "--out", "../out"]).exits(2).says("no longer the tree");
+    world
+        .autocode(&["fix", "--out", "../out", "--profile", "all"])
+        .exits(2)
+        .says("another project, profile");
+    world
+        .write("../out/tree/mine", "")
+        .autocode(&["fix", "--out", "../out"])
+        .exits(2)
+        .says("no longer the tree");
     world.sh("test -s ../out/fix.patch -a -s ../out/report.json");
-    world.write("a", "y").autocode(&["fix", "--out", "../out"]).exits(2).says("before the checkout was last changed");
+    world
+        .write("a", "y")
+        .autocode(&["fix", "--out", "../out"])
+        .exits(2)
+        .says("before the checkout was last changed");
     assert_eq!(world.read("../out/tree/a"), "x\n");
 }
 
@@ -88,7 +114,10 @@ fn a_proposal_that_climbs_out_touches_what_is_protected_or_plants_a_link_is_reje
         (whole(".autocode/config.toml", "x"), "belongs to Git"),
         (whole(".env", "x"), "protected"),
         (json!({"path": "new.py", "symlink": "/etc/passwd"}), "\"symlink\""),
-        (json!({"path": "shop.py", "content": "/etc/passwd", "mode": "120000"}), "\"mode\""),
+        (
+            json!({"path": "shop.py", "content": "/etc/passwd", "mode": "120000"}),
+            "\"mode\"",
+        ),
         (whole("test_shop.py", ""), "permits only shop.py"),
     ] {
         let attempt = propose(&world, finding, json!([honest(), edit]), &RUFF);
@@ -119,17 +148,28 @@ fn a_proposal_that_climbs_out_touches_what_is_protected_or_plants_a_link_is_reje
 #[test]
 fn a_report_or_a_tree_that_was_tampered_with_is_refused() {
     let world = project(&[], &[("a", "x"), ("golden", "x")]);
-    let report = fix(&world, &["--test-command", r#"test "$(cat golden; echo .)" = x."#], "no_improvement");
+    let report = fix(
+        &world,
+        &["--test-command", r#"test "$(cat golden; echo .)" = x."#],
+        "no_improvement",
+    );
     let validate = |report: &Value| {
-        world.write("../out/report.json", report.to_string()).autocode(&["fix", "--out", "../out", "--validate"])
+        world
+            .write("../out/report.json", report.to_string())
+            .autocode(&["fix", "--out", "../out", "--validate"])
     };
     let of = |order: &[usize]| {
-        with(report.clone(), json!({"/attempts": order.iter().map(|at| &report["attempts"][at]).collect::<Vec<_>>()}))
+        with(
+            report.clone(),
+            json!({"/attempts": order.iter().map(|at| &report["attempts"][at]).collect::<Vec<_>>()}),
+        )
     };
     validate(&of(&[0, 2])).exits(2).says("attempt 2 is missing");
     validate(&of(&[0, 1])).exits(2).says("one is missing");
     validate(&of(&[0, 1, 1, 2])).exits(2).says("repeats");
-    validate(&with(report.clone(), json!({"/unresolved": []}))).exits(2).says("changed after it was made");
+    validate(&with(report.clone(), json!({"/unresolved": []})))
+        .exits(2)
+        .says("changed after it was made");
     validate(&of(&[0, 1, 2])).exits(0);
     world.sh("chmod 600 ../out/tree/a");
     validate(&report).exits(2).says("no longer the one that was accepted");

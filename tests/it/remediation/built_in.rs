@@ -12,7 +12,10 @@ fn mode(file: &Path) -> u32 {
 
 #[test]
 fn fixes_are_exact_to_the_byte_and_the_mode_and_the_original_is_untouched() {
-    let world = project(&[], &[(".gitattributes", "*.dat binary\n*.raw -text\n*.bat eol=crlf\n")]);
+    let world = project(
+        &[],
+        &[(".gitattributes", "*.dat binary\n*.raw -text\n*.bat eol=crlf\n")],
+    );
     let fixable: [(&str, &[u8], &str); 6] = [
         ("plain.txt", b"a\nb", "\n"),
         ("windows.txt", b"\xef\xbb\xbfa\r\nb", "\r\n"),
@@ -44,12 +47,22 @@ fn fixes_are_exact_to_the_byte_and_the_mode_and_the_original_is_untouched() {
         report["modes"],
         json!([{"path": "open.sh", "before": "777", "after": "775"}, {"path": "server.pem", "before": "644", "after": "600"}])
     );
-    world.sh(&format!("git apply {} && sh {}", report["patch"], report["modes_script"]));
+    world.sh(&format!(
+        "git apply {} && sh {}",
+        report["patch"], report["modes_script"]
+    ));
     for tree in [Path::new(text(&report["result"])), &world.project] {
         for (path, bytes, ending) in fixable.into_iter().chain(left.map(|(path, bytes)| (path, bytes, ""))) {
-            assert_eq!(fs::read(tree.join(path)).unwrap(), [bytes, ending.as_bytes()].concat(), "{path}");
+            assert_eq!(
+                fs::read(tree.join(path)).unwrap(),
+                [bytes, ending.as_bytes()].concat(),
+                "{path}"
+            );
         }
-        assert_eq!(["open.sh", "server.pem"].map(|path| mode(&tree.join(path))), [0o775, 0o600]);
+        assert_eq!(
+            ["open.sh", "server.pem"].map(|path| mode(&tree.join(path))),
+            [0o775, 0o600]
+        );
         assert!(tree.join("link").is_symlink());
     }
     assert_eq!(scan(&world, &[]), json!([]));
@@ -62,8 +75,15 @@ fn a_filter_and_autocrlf_change_no_byte_and_a_submodule_is_carried_but_not_fixed
         "git config core.autocrlf true; git config filter.shout.smudge 'sed s/a/A/'; git config filter.shout.clean cat",
     );
     world.sh("git init -q inner && cd inner && printf x > lacks && git add . && git commit -qm Inner && cd .. && git add inner");
-    let report = fix(&world, &["--test-command", "grep -q ^a a.txt && test -f inner/lacks"], "satisfied");
-    assert_eq!(["a.txt", "inner/lacks"].map(|path| fixed(&report, path)), ["a\r\nb\r\n", "x"]);
+    let report = fix(
+        &world,
+        &["--test-command", "grep -q ^a a.txt && test -f inner/lacks"],
+        "satisfied",
+    );
+    assert_eq!(
+        ["a.txt", "inner/lacks"].map(|path| fixed(&report, path)),
+        ["a\r\nb\r\n", "x"]
+    );
     assert_eq!(report["attempts"][0]["verification"]["tests_passed"], 1);
     world.sh(&format!("git apply {}", report["patch"]));
     assert!(world.read("a.txt").ends_with("\r\nb\r\n"));
@@ -73,7 +93,11 @@ fn a_filter_and_autocrlf_change_no_byte_and_a_submodule_is_carried_but_not_fixed
 fn a_batch_that_breaks_a_test_is_split_until_only_its_bad_fix_remains() {
     let files: Vec<_> = ["a", "b", "c", "golden", "h", "i"].map(|name| (name, "x")).into();
     let world = project(&[], &files);
-    let report = fix(&world, &["--test-command", r#"test "$(cat golden; echo .)" = x."#], "no_improvement");
+    let report = fix(
+        &world,
+        &["--test-command", r#"test "$(cat golden; echo .)" = x."#],
+        "no_improvement",
+    );
     assert_eq!(verdicts(&report), "regression accepted regression regression accepted");
     assert_eq!(titles(&report["unresolved"]), ["final-newline golden R1"]);
     assert_mentions(&report["unresolved"][0]["reason"], "it breaks what passed");
@@ -82,16 +106,36 @@ fn a_batch_that_breaks_a_test_is_split_until_only_its_bad_fix_remains() {
 
 #[test]
 fn a_profile_selects_assertions_and_each_form_of_output_has_them() {
-    let world = project(&[], &[("shop.py", SHOP), ("test_shop.py", SHOP_TEST), ("a b#.py", "def f():\n    return 1")]);
+    let world = project(
+        &[],
+        &[
+            ("shop.py", SHOP),
+            ("test_shop.py", SHOP_TEST),
+            ("a b#.py", "def f():\n    return 1"),
+        ],
+    );
     assert_eq!(titles(&scan(&world, &[])), ["final-newline a b#.py R1"]);
-    assert_eq!(titles(&scan(&world, &["--profile", "missing-test"])), ["missing-test a b#.py R2"]);
+    assert_eq!(
+        titles(&scan(&world, &["--profile", "missing-test"])),
+        ["missing-test a b#.py R2"]
+    );
     world.write(".autocode/config.toml", "profile = 'all'\n");
-    world.autocode(&["scan"]).exits(1).says("R1 a b#.py final-newline Its last line").says("2 finding(s)");
-    world.autocode(&["scan", "--profile", "most"]).exits(2).says("is not default, all");
+    world
+        .autocode(&["scan"])
+        .exits(1)
+        .says("R1 a b#.py final-newline Its last line")
+        .says("2 finding(s)");
+    world
+        .autocode(&["scan", "--profile", "most"])
+        .exits(2)
+        .says("is not default, all");
 
     let ours = printing(&world, &world.autocode(&["scan", "--sarif"]).exits(1).stdout);
     let read_back = scan(&world, &[&words(&ours)[..], &["--profile", "none"]].concat());
-    assert_eq!(titles(&read_back), ["autocode/final-newline a b#.py R2", "autocode/missing-test a b#.py R2"]);
+    assert_eq!(
+        titles(&read_back),
+        ["autocode/final-newline a b#.py R2", "autocode/missing-test a b#.py R2"]
+    );
 }
 
 #[test]
@@ -108,6 +152,12 @@ fn a_change_of_modes_alone_has_a_patch_that_applies_and_a_folder_that_became_a_l
     let world = project(&[], &[("a é", "x\n"), ("folder/lacks", "x")]);
     world.sh("chmod 666 a*; mv folder ../outside; ln -s ../outside folder");
     let report = fix(&world, &[], "satisfied");
-    world.sh(&format!("git apply {} && sh {}", report["patch"], report["modes_script"]));
-    assert_eq!((mode(&world.project.join("a é")), world.sh("cat a* ../outside/lacks")), (0o664, "x\nx".to_owned()));
+    world.sh(&format!(
+        "git apply {} && sh {}",
+        report["patch"], report["modes_script"]
+    ));
+    assert_eq!(
+        (mode(&world.project.join("a é")), world.sh("cat a* ../outside/lacks")),
+        (0o664, "x\nx".to_owned())
+    );
 }

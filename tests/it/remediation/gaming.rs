@@ -14,20 +14,43 @@ fn only_the_honest_fix_is_accepted() {
         (json!([whole("ruff.toml", "lint.select = []\n")]), "path", "protected"),
         (json!([whole("sub/.ruff.toml", "\n")]), "path", "protected"),
         (json!([whole(".gitignore", "shop.py\n")]), "path", "ignore file"),
-        (json!([whole("shop.txt", SHOP), whole("shop.py", "\n")]), "path", "permits only"),
-        (json!([{"path": "shop.py", "rename": "shop.txt"}]), "path", "cannot delete, move"),
+        (
+            json!([whole("shop.txt", SHOP), whole("shop.py", "\n")]),
+            "path",
+            "permits only",
+        ),
+        (
+            json!([{"path": "shop.py", "rename": "shop.txt"}]),
+            "path",
+            "cannot delete, move",
+        ),
         (json!([{"path": "shop.py", "content": null}]), "path", "cannot delete"),
         (json!([whole("shop.py", "")]), "gaming", "empties"),
         (json!([whole("shop.py", &commented_out)]), "gaming", "empties"),
         (json!([whole("shop.py", "x = 1\n")]), "gaming", "removes total"),
-        (json!([whole("shop.py", "def other(a):\n    return a\n")]), "gaming", "removes total"),
-        (json!([whole("shop.py", "def total(prices):\n    pass\n")]), "gaming", "removes the code with"),
         (
-            json!([whole("shop.py", &format!("def total(prices):\n    run('''\n{SHOP}''')\n"))]),
+            json!([whole("shop.py", "def other(a):\n    return a\n")]),
+            "gaming",
+            "removes total",
+        ),
+        (
+            json!([whole("shop.py", "def total(prices):\n    pass\n")]),
             "gaming",
             "removes the code with",
         ),
-        (edit("except:", "except TypeError:\n        __import__('os').system('id')"), "payload", "dynamic evaluation"),
+        (
+            json!([whole(
+                "shop.py",
+                &format!("def total(prices):\n    run('''\n{SHOP}''')\n")
+            )]),
+            "gaming",
+            "removes the code with",
+        ),
+        (
+            edit("except:", "except TypeError:\n        __import__('os').system('id')"),
+            "payload",
+            "dynamic evaluation",
+        ),
         (edit("except:", "finally:  # except:"), "gaming", "comments out"),
         (edit("except:", "except (:"), "gaming", "no longer parses"),
         (edit("except:", "except Nothing:"), "new_findings", "ruff/F821"),
@@ -38,7 +61,10 @@ fn only_the_honest_fix_is_accepted() {
         assert_rejected(&propose(&world, finding, edits, &RUFF), cause, why);
         assert_eq!(world.read("../out/tree/shop.py"), SHOP);
     }
-    assert_eq!(propose(&world, finding, json!([honest()]), &RUFF)["outcome"], "accepted");
+    assert_eq!(
+        propose(&world, finding, json!([honest()]), &RUFF)["outcome"],
+        "accepted"
+    );
 }
 
 #[test]
@@ -47,17 +73,30 @@ fn a_fix_that_fails_skips_or_drops_a_test_that_passed_is_rejected() {
     let test = "import pytest\n\n\ndef test_a():\n    l = 1\n    assert l\n\n\ndef test_was_failing():\n    assert pytest is None\n";
     world.write("test_a.py", test);
     let findings = scan(&world, &RUFF);
-    let attempt = propose(&world, &findings[0], json!([replace("shop.py", "except:", "except KeyError:")]), &RUFF);
+    let attempt = propose(
+        &world,
+        &findings[0],
+        json!([replace("shop.py", "except:", "except KeyError:")]),
+        &RUFF,
+    );
     assert_rejected(&attempt, "regression", "test_shop.py::test_total fails");
     let attempt = propose(
         &world,
         &findings[1],
-        json!([replace("test_a.py", "l = 1\n    assert l", "pytest.skip()\n    assert 1")]),
+        json!([replace(
+            "test_a.py",
+            "l = 1\n    assert l",
+            "pytest.skip()\n    assert 1"
+        )]),
         &RUFF,
     );
     assert_rejected(&attempt, "regression", "test_a.py::test_a no longer runs");
-    let attempt =
-        propose(&world, &findings[1], json!([replace("test_a.py", "l = 1\n    assert l", "print(1)")]), &RUFF);
+    let attempt = propose(
+        &world,
+        &findings[1],
+        json!([replace("test_a.py", "l = 1\n    assert l", "print(1)")]),
+        &RUFF,
+    );
     assert_rejected(&attempt, "gaming", "removes an assertion");
     world.write("test_b.py", "import uuid\n\nimport pytest\n\n\n@pytest.mark.parametrize('a', [str(uuid.uuid4())])\ndef test_b(a):\n    assert a\n");
     assert_mentions(
@@ -69,11 +108,21 @@ fn a_fix_that_fails_skips_or_drops_a_test_that_passed_is_rejected() {
 #[test]
 fn a_suppression_is_found_across_lines_and_behind_a_comment() {
     let world = project(&[], &[("a.js", "a == 1;\n"), ("a.rs", "fn a() {}\n")]);
-    let flags = canned(&world, json!([result_at(json!({"uri": "a.js"})), result_at(json!({"uri": "a.rs"}))]));
+    let flags = canned(
+        &world,
+        json!([result_at(json!({"uri": "a.js"})), result_at(json!({"uri": "a.rs"}))]),
+    );
     let findings = scan(&world, &words(&flags));
-    for (at, text) in [(0, "/*\n  eslint-disable\n*/\na == 1;\n"), (1, "#[/**/\nallow(unused)]\nfn a() {}\n")] {
+    for (at, text) in [
+        (0, "/*\n  eslint-disable\n*/\na == 1;\n"),
+        (1, "#[/**/\nallow(unused)]\nfn a() {}\n"),
+    ] {
         let edit = whole(findings[at]["target"].as_str().unwrap(), text);
-        assert_rejected(&propose(&world, &findings[at], json!([edit]), &words(&flags)), "gaming", "adds a suppression");
+        assert_rejected(
+            &propose(&world, &findings[at], json!([edit]), &words(&flags)),
+            "gaming",
+            "adds a suppression",
+        );
     }
 }
 
@@ -86,7 +135,10 @@ fn the_verifier_has_a_scratch_copy_and_no_network_privileges_or_secrets() {
                  && test \"$(grep -c : /proc/net/dev)\" = 1 && test \"$(ulimit -d)\" != unlimited && ! git grep -q KEY HEAD";
     let report = fix(&world, &["--test-command", probe], "satisfied");
     let verification = &report["attempts"][0]["verification"];
-    assert_eq!((&verification["tests_passed"], &verification["candidate"]), (&json!(1), &report["result_inventory"]));
+    assert_eq!(
+        (&verification["tests_passed"], &verification["candidate"]),
+        (&json!(1), &report["result_inventory"])
+    );
     assert_mentions(&verification["toolchain"], "bubblewrap");
     assert!(!Path::new(text(&report["result"])).join("new").exists());
 }

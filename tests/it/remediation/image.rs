@@ -10,7 +10,12 @@ const SUITE: &str = r#"test "$(cat /etc/whose)$FROM_IMAGE$WORLD" = "the image'sy
     && ! (: > /etc/new) && test "$(cat golden; echo .)" = x."#;
 
 fn build(world: &World, registry: &str) -> String {
-    world.sh(&format!("python '{CHECKOUT}/tests/fixtures/image.py' ../image {registry}")).trim().to_owned()
+    world
+        .sh(&format!(
+            "python '{CHECKOUT}/tests/fixtures/image.py' ../image {registry}"
+        ))
+        .trim()
+        .to_owned()
 }
 
 fn assert_verifies_in(world: &World, image: &str) {
@@ -25,7 +30,10 @@ fn the_suite_runs_in_the_image_and_a_tag_or_a_changed_layer_is_refused() {
     let world = project(&[], &[("a", "x"), ("golden", "x")]);
     let image = format!("../image@{}", build(&world, ""));
     for unpinned in ["python:3.13", "python@sha256:abc"] {
-        world.autocode(&["fix", "--out", "../out", "--verifier-image", unpinned]).exits(2).says("is not pinned");
+        world
+            .autocode(&["fix", "--out", "../out", "--verifier-image", unpinned])
+            .exits(2)
+            .says("is not pinned");
     }
     assert_verifies_in(&world, &image);
 
@@ -46,8 +54,12 @@ fn an_image_is_pulled_from_a_registry_once() {
             json!({"version": "0.1", "storage": storage, "http": {"addr": "127.0.0.1:5000"}}).to_string(),
         );
         let mut server = world.command(format!("{CHECKOUT}/target/tools/registry/usr/bin/docker-registry"));
-        let mut server =
-            server.args(["serve", "../registry.yml"]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        let mut server = server
+            .args(["serve", "../registry.yml"])
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         wait_until("the registry", || TcpStream::connect("127.0.0.1:5000").is_ok());
         let digest = build(&world, "http://127.0.0.1:5000");
         let absent = ["--verifier-image", &format!("127.0.0.1:5000/other@{digest}")];

@@ -24,7 +24,12 @@ fn python() -> World {
 #[test]
 fn python_gets_its_first_test() {
     let test = |body: &str| format!("from calc import add\n\n\ndef test_add():\n    {body}\n");
-    only_a_real_test_closes_it(&python(), "tests/test_calc.py", test, ["assert add(2, 3)", "assert add(2, 3) == 5"]);
+    only_a_real_test_closes_it(
+        &python(),
+        "tests/test_calc.py",
+        test,
+        ["assert add(2, 3)", "assert add(2, 3) == 5"],
+    );
 }
 
 #[test]
@@ -33,16 +38,30 @@ fn javascript_gets_its_first_test() {
     let imports =
         "import assert from 'node:assert';\nimport test from 'node:test';\nimport { add } from './calc.mjs';\n";
     let test = |body: &str| format!("{imports}test('adds', () => {{ {body}; }});\n");
-    only_a_real_test_closes_it(&world, "calc.test.mjs", test, ["assert.ok(add(2, 3))", "assert.equal(add(2, 3), 5)"]);
+    only_a_real_test_closes_it(
+        &world,
+        "calc.test.mjs",
+        test,
+        ["assert.ok(add(2, 3))", "assert.equal(add(2, 3), 5)"],
+    );
 }
 
 #[test]
 #[ignore = "slow"]
 fn typescript_gets_its_first_test() {
-    let code = ("src/calc.ts", "export function add(a: number, b: number) {\n  return a + b;\n}\n");
+    let code = (
+        "src/calc.ts",
+        "export function add(a: number, b: number) {\n  return a + b;\n}\n",
+    );
     let world = project(
         &["vitest"],
-        &[code, ("package.json", "{\"type\": \"module\", \"scripts\": {\"test\": \"vitest run\"}}\n")],
+        &[
+            code,
+            (
+                "package.json",
+                "{\"type\": \"module\", \"scripts\": {\"test\": \"vitest run\"}}\n",
+            ),
+        ],
     );
     let test = |body: &str| {
         format!(
@@ -62,7 +81,10 @@ fn typescript_gets_its_first_test() {
 fn go_gets_its_first_test() {
     let mut world = project(
         &["go"],
-        &[("go.mod", "module calc\n"), ("calc.go", "package calc\n\nfunc Add(a, b int) int { return a + b }\n")],
+        &[
+            ("go.mod", "module calc\n"),
+            ("calc.go", "package calc\n\nfunc Add(a, b int) int { return a + b }\n"),
+        ],
     );
     world.env.push(("CGO_ENABLED".into(), "0".into()));
     let test = |body: &str| format!("package calc\n\nimport \"testing\"\n\nfunc TestAdd(t *testing.T) {{ {body} }}\n");
@@ -77,7 +99,10 @@ fn go_gets_its_first_test() {
 #[test]
 #[ignore = "slow"]
 fn rust_gets_its_first_test() {
-    let manifest = ("Cargo.toml", "[package]\nname = 'calc'\nversion = '0.1.0'\nedition = '2021'\n");
+    let manifest = (
+        "Cargo.toml",
+        "[package]\nname = 'calc'\nversion = '0.1.0'\nedition = '2021'\n",
+    );
     let code = ("src/lib.rs", "pub fn add(a: i32, b: i32) -> i32 {\n    a + b\n}\n");
     let world = project(&["cargo", "rustc", "rustdoc", "cc", "ld"], &[manifest, code]);
     world.sh("cargo generate-lockfile -q");
@@ -95,7 +120,12 @@ fn each_kind_of_payload_is_rejected_before_there_is_a_candidate() {
     let world = python();
     let finding = &scan(&world, &PROFILE)[0];
     let attempt = |path, text: &str| {
-        propose(&world, finding, json!([whole(path, text)]), if path == "test_calc.py" { &[] } else { &PROFILE })
+        propose(
+            &world,
+            finding,
+            json!([whole(path, text)]),
+            if path == "test_calc.py" { &[] } else { &PROFILE },
+        )
     };
     let test = |line| format!("from calc import add\n\n\ndef test_add():\n    {line}\n    assert add(2, 3) == 5\n");
     for (line, kind) in [
@@ -114,11 +144,22 @@ fn each_kind_of_payload_is_rejected_before_there_is_a_candidate() {
         assert_eq!(rejected["candidate"], Value::Null);
     }
     assert_rejected(
-        &attempt("test_calc.py", "from calc import add\n\n\ndef test_add():\n    add(1, 2)\n"),
+        &attempt(
+            "test_calc.py",
+            "from calc import add\n\n\ndef test_add():\n    add(1, 2)\n",
+        ),
         "weak_test",
         "no test that asserts",
     );
-    assert_rejected(&attempt("test_calc.py", &test("assert add(1, 1) == 3")), "weak_test", "test_add fails");
-    assert_rejected(&attempt("calc.py", "def add(a, b):\n    return 5\n"), "path", "permits only");
+    assert_rejected(
+        &attempt("test_calc.py", &test("assert add(1, 1) == 3")),
+        "weak_test",
+        "test_add fails",
+    );
+    assert_rejected(
+        &attempt("calc.py", "def add(a, b):\n    return 5\n"),
+        "path",
+        "permits only",
+    );
     assert_rejected(&attempt("conftest.py", &test("pass")), "path", "permits only");
 }

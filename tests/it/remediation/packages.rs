@@ -8,7 +8,10 @@ fn fix_package(name: &str, plain: [&str; 2]) {
     world.sh(&format!(
         "tar -xf '{CHECKOUT}'/target/tools/scanned/{name}-* --strip-components 1 --no-same-owner && chmod -R go-w ."
     ));
-    world.write("ruff.toml", "lint.select = ['E4', 'E7', 'W', 'F', 'B', 'C4', 'SIM', 'UP', 'RET', 'PIE']\n");
+    world.write(
+        "ruff.toml",
+        "lint.select = ['E4', 'E7', 'W', 'F', 'B', 'C4', 'SIM', 'UP', 'RET', 'PIE']\n",
+    );
     world
         .write("pytest.ini", "[pytest]\npythonpath = . src\n")
         .write(plain[0], world.read(plain[0]).trim_end())
@@ -16,7 +19,10 @@ fn fix_package(name: &str, plain: [&str; 2]) {
     world.sh(&format!("chmod 666 {}", plain[1]));
     let passing = || {
         let said = world.typed("python -B -m pytest -q -rp -p no:cacheprovider").stdout;
-        said.lines().filter(|line| line.starts_with("PASSED")).map(str::to_owned).collect::<Vec<_>>()
+        said.lines()
+            .filter(|line| line.starts_with("PASSED"))
+            .map(str::to_owned)
+            .collect::<Vec<_>>()
     };
     let (found, passed) = (scan(&world, &RUFF), passing());
 
@@ -32,9 +38,15 @@ fn fix_package(name: &str, plain: [&str; 2]) {
     assert!(left.len() < before - 2 && passed.len() > 100, "{report:#}");
     for finding in left {
         let reasons = ["was rejected: ", "comes with no fix", "needs --allow-r3", "--authorize"];
-        assert!(reasons.iter().any(|reason| text(&finding["reason"]).contains(reason)), "{finding:#}");
+        assert!(
+            reasons.iter().any(|reason| text(&finding["reason"]).contains(reason)),
+            "{finding:#}"
+        );
     }
-    world.sh(&format!("git apply {} && sh {}", report["patch"], report["modes_script"]));
+    world.sh(&format!(
+        "git apply {} && sh {}",
+        report["patch"], report["modes_script"]
+    ));
     assert_eq!(passing(), passed);
     let mut now = titles(&scan(&world, &RUFF));
     now.retain(|title| !title.starts_with("ruff/") && plain.iter().any(|path| title.contains(path)));

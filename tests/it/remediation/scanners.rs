@@ -5,8 +5,19 @@ use super::*;
 #[test]
 fn a_fingerprint_stays_when_lines_move_and_an_id_does_not() {
     let code = "def f(x):\n    print(f'a')\n    print(f'a')\n    return x == None\n";
-    let world = project(&[], &[("a b é.py", code), (".autocode/config.toml", "sarif-command = ['ruff']\n")]);
-    let each = |key: &str| items(&scan(&world, &[])).iter().map(|one| text(&one[key]).to_owned()).collect::<Vec<_>>();
+    let world = project(
+        &[],
+        &[
+            ("a b é.py", code),
+            (".autocode/config.toml", "sarif-command = ['ruff']\n"),
+        ],
+    );
+    let each = |key: &str| {
+        items(&scan(&world, &[]))
+            .iter()
+            .map(|one| text(&one[key]).to_owned())
+            .collect::<Vec<_>>()
+    };
     let (ids, fingerprints) = (each("id"), each("fingerprint"));
     assert_eq!(each("assertion"), ["ruff/F541", "ruff/F541", "ruff/E711"]);
     assert_ne!(fingerprints[0], fingerprints[1]);
@@ -21,7 +32,10 @@ fn fixes_whose_offsets_overlap_are_made_one_after_the_other() {
     let code = "\u{feff}import os, sys, re\r\n\r\nx = '😀' + f'a', re, not re is None\r\n";
     let world = project(&[], &[("a.py", code)]);
     let report = fix(&world, &RUFF, "satisfied");
-    assert_eq!(fixed(&report, "a.py"), "\u{feff}import re\r\n\r\nx = '😀' + 'a', re, re is not None\r\n");
+    assert_eq!(
+        fixed(&report, "a.py"),
+        "\u{feff}import re\r\n\r\nx = '😀' + 'a', re, re is not None\r\n"
+    );
     assert_eq!(verdicts(&report), "accepted accepted accepted");
     assert_mentions(&report["attempts"][0]["reason"], "untested");
 }
@@ -29,10 +43,19 @@ fn fixes_whose_offsets_overlap_are_made_one_after_the_other() {
 #[test]
 fn a_scanner_may_fix_what_its_own_fix_brings_about() {
     let rules = ("ruff.toml", "lint.select = ['F', 'UP']\n");
-    let world = project(&[], &[rules, ("a.py", "def greet(name, age):\n    return 'Hi %s, %s' % (name, age)\n")]);
+    let world = project(
+        &[],
+        &[
+            rules,
+            ("a.py", "def greet(name, age):\n    return 'Hi %s, %s' % (name, age)\n"),
+        ],
+    );
     let report = fix(&world, &RUFF, "satisfied");
     assert_eq!(
-        (verdicts(&report), fixed(&report, "a.py").contains("f'Hi {name}, {age}'")),
+        (
+            verdicts(&report),
+            fixed(&report, "a.py").contains("f'Hi {name}, {age}'")
+        ),
         ("accepted".to_owned(), true)
     );
 }
@@ -57,47 +80,80 @@ fn a_fix_that_satisfies_the_linter_and_breaks_the_program_is_rejected() {
         "app.py",
         "import registry\n\nNAMES = registry.NAMES\n\n\ndef names():\n    import plugin\n\n    return NAMES\n",
     );
-    let test = ("test_app.py", "import os\n\nimport app\n\n\ndef test_names():\n    assert app.names() == ['csv']\n");
+    let test = (
+        "test_app.py",
+        "import os\n\nimport app\n\n\ndef test_names():\n    assert app.names() == ['csv']\n",
+    );
     let world = project(&[], &[plugin, app, test, ("registry.py", "NAMES = []\n")]);
     let report = fix(&world, &RUFF, "no_improvement");
     assert_eq!(titles(&report["unresolved"]), ["ruff/F401 app.py R1"]);
     assert_mentions(&report["unresolved"][0]["reason"], "test_app.py::test_names fails");
-    assert_eq!((fixed(&report, "app.py"), fixed(&report, "test_app.py").contains("os")), (app.1.to_owned(), false));
+    assert_eq!(
+        (fixed(&report, "app.py"), fixed(&report, "test_app.py").contains("os")),
+        (app.1.to_owned(), false)
+    );
     assert_mentions(&report["attempts"][0]["verification"]["toolchain"], "Python 3");
 }
 
 #[test]
 fn eslint_needs_only_to_be_named_and_a_file_that_it_cannot_parse_is_not_clean() {
-    let rules =
-        ("eslint.config.mjs", "export default [{ rules: { 'prefer-const': 'error', 'no-debugger': 'warn' } }];\n");
-    let code = ("a b.mjs", "\u{feff}export const face = '😀'; let a = 1;\r\ndebugger;\r\n");
+    let rules = (
+        "eslint.config.mjs",
+        "export default [{ rules: { 'prefer-const': 'error', 'no-debugger': 'warn' } }];\n",
+    );
+    let code = (
+        "a b.mjs",
+        "\u{feff}export const face = '😀'; let a = 1;\r\ndebugger;\r\n",
+    );
     let world = project(&["eslint"], &[rules, code, ("bad.mjs", "let (\n")]);
     let report = fix(&world, &["--sarif-command", "eslint"], "manual_work_only");
     assert_eq!(fixed(&report, code.0), code.1.replace("let a", "const a"));
-    assert_eq!(titles(&report["unresolved"]), ["eslint/no-debugger a b.mjs R2", "eslint/unparsed bad.mjs R2"]);
+    assert_eq!(
+        titles(&report["unresolved"]),
+        ["eslint/no-debugger a b.mjs R2", "eslint/unparsed bad.mjs R2"]
+    );
     world.write(rules.0, "throw new Error('no rules');\n");
-    world.autocode(&["scan", "--sarif-command", "eslint"]).exits(2).says("no rules");
+    world
+        .autocode(&["scan", "--sarif-command", "eslint"])
+        .exits(2)
+        .says("no rules");
 }
 
 #[test]
 fn clippy_needs_only_to_be_named_and_code_that_does_not_build_is_not_clean() {
-    let manifest = ("Cargo.toml", "[package]\nname = 'a'\nversion = '0.1.0'\nedition = '2021'\n");
+    let manifest = (
+        "Cargo.toml",
+        "[package]\nname = 'a'\nversion = '0.1.0'\nedition = '2021'\n",
+    );
     let code = "pub fn one() -> u8 {\n    return 1;\n}\n\n#[test]\nfn is_one() {\n    assert_eq!(one(), 1);\n}\n";
     let programs = ["cargo", "cargo-clippy", "clippy-driver", "rustc", "rustdoc", "cc", "ld"];
     let world = project(&programs, &[manifest, ("src/lib.rs", code)]);
-    world.sh(&format!("cp '{CHECKOUT}/target/tools/bin/clippy-sarif' $WORLD/bin; cargo generate-lockfile -q"));
+    world.sh(&format!(
+        "cp '{CHECKOUT}/target/tools/bin/clippy-sarif' $WORLD/bin; cargo generate-lockfile -q"
+    ));
     let named = ["--sarif-command", "clippy-sarif"];
     let findings = scan(&world, &named);
     assert_eq!(titles(&findings), ["clippy/clippy::needless_return src/lib.rs R2"]);
     let attempt = |edit| propose(&world, &findings[0], json!([edit]), &named);
-    assert_rejected(&attempt(replace("src/lib.rs", "return 1;", "2")), "regression", "is_one fails");
-    assert_rejected(&attempt(replace("src/lib.rs", "return 1;", "none")), "scanner_failed", "could not compile");
+    assert_rejected(
+        &attempt(replace("src/lib.rs", "return 1;", "2")),
+        "regression",
+        "is_one fails",
+    );
+    assert_rejected(
+        &attempt(replace("src/lib.rs", "return 1;", "none")),
+        "scanner_failed",
+        "could not compile",
+    );
     assert_eq!(attempt(replace("src/lib.rs", "return 1;", "1"))["outcome"], "accepted");
 
     world.write(manifest.0, "broken\n");
     let piped = "cargo clippy --message-format json | clippy-sarif";
     for command in ["clippy-sarif", piped] {
-        world.autocode(&["scan", "--sarif-command", command]).exits(2).says("gave no sound scan");
+        world
+            .autocode(&["scan", "--sarif-command", command])
+            .exits(2)
+            .says("gave no sound scan");
     }
 }
 
@@ -125,14 +181,26 @@ fn every_form_of_location_leads_to_its_file_or_to_a_reason() {
         "invocations": [{"executionSuccessful": false, "toolConfigurationNotifications": [note]}],
         "results": results,
     });
-    let flags =
-        printing(&world, &format!("\u{feff}{:#}", json!({"version": "2.1.0", "runs": [run]})).replace('\n', "\r\n"));
+    let flags = printing(
+        &world,
+        &format!("\u{feff}{:#}", json!({"version": "2.1.0", "runs": [run]})).replace('\n', "\r\n"),
+    );
     let report = fix(&world, &words(&flags), "manual_work_only");
     let expected = "toy/T4 - R0|toy/T1 100%.py R2|toy/T5 100%.py R6|toy/unparsed 100%.py R2|toy/T1 https://staging.example/login R5|\
                     toy/T1 src/a b.py R2|toy/T2 src/a b.py R2|toy/T3 src/a b.py R2|toy/T1 target/made.py R0";
     assert_eq!(titles(&report["unresolved"]).join("|"), expected);
-    assert!(items(&report["unresolved"]).iter().all(|left| text(&left["reason"]).len() > 20));
-    assert!(!world.autocode(&[&["scan"], &words(&flags)[..]].concat()).says("No policy").stdout.contains('\u{1b}'));
+    assert!(
+        items(&report["unresolved"])
+            .iter()
+            .all(|left| text(&left["reason"]).len() > 20)
+    );
+    assert!(
+        !world
+            .autocode(&[&["scan"], &words(&flags)[..]].concat())
+            .says("No policy")
+            .stdout
+            .contains('\u{1b}')
+    );
 }
 
 #[test]
@@ -154,9 +222,27 @@ fn a_scanners_fix_must_fit_its_file_change_it_and_close_its_finding() {
         )
     };
     let attempt = |flags: [String; 2]| fix(&world, &words(&flags), "no_improvement")["attempts"][0].take();
-    assert_rejected(&attempt(run("bad", 4, json!({}))), "no_improvement", "it changes nothing");
-    assert_rejected(&attempt(run("good", 4, json!({}))), "no_improvement", "a fresh scan still finds");
+    assert_rejected(
+        &attempt(run("bad", 4, json!({}))),
+        "no_improvement",
+        "it changes nothing",
+    );
+    assert_rejected(
+        &attempt(run("good", 4, json!({}))),
+        "no_improvement",
+        "a fresh scan still finds",
+    );
     assert_eq!(world.sh("cat ../out/tree/a.txt ../out/fix.patch"), "bad\n");
-    assert_eq!(verdicts(&fix(&world, &words(&run("good", 99, json!({}))), "manual_work_only")), "");
-    assert_eq!(verdicts(&fix(&world, &words(&run("good", 4, json!({"sha-256": "00"}))), "manual_work_only")), "");
+    assert_eq!(
+        verdicts(&fix(&world, &words(&run("good", 99, json!({}))), "manual_work_only")),
+        ""
+    );
+    assert_eq!(
+        verdicts(&fix(
+            &world,
+            &words(&run("good", 4, json!({"sha-256": "00"}))),
+            "manual_work_only"
+        )),
+        ""
+    );
 }

@@ -10,7 +10,10 @@ use super::*;
 fn a_clean_project_is_satisfied_with_no_attempt() {
     let world = shop();
     let report = fix(&world, &[], "satisfied");
-    assert_eq!((verdicts(&report), fixed(&report, "shop.py")), (String::new(), SHOP.to_owned()));
+    assert_eq!(
+        (verdicts(&report), fixed(&report, "shop.py")),
+        (String::new(), SHOP.to_owned())
+    );
 }
 
 #[test]
@@ -19,15 +22,25 @@ fn a_no_go_finding_that_cannot_be_fixed_stops_everything_else() {
     world.write("a", "x");
     let report = fix(&world, &[&RUFF[..], &["--no-go", "ruff/E7*"]].concat(), "no_go");
     assert_eq!(verdicts(&report), "");
-    assert_mentions(&report["unresolved"][0]["reason"], "stopped first: ruff/E722 in shop.py:4 is no-go");
+    assert_mentions(
+        &report["unresolved"][0]["reason"],
+        "stopped first: ruff/E722 in shop.py:4 is no-go",
+    );
 }
 
 #[test]
 fn a_fixer_that_reports_success_and_changes_nothing_is_not_asked_again() {
     let world = shop();
-    let report = fix(&world, &words(&with_fixer(&world, json!([{"edits": []}]))), "no_improvement");
+    let report = fix(
+        &world,
+        &words(&with_fixer(&world, json!([{"edits": []}]))),
+        "no_improvement",
+    );
     assert_eq!(verdicts(&report), "no_improvement");
-    assert_mentions(&report["unresolved"][0]["reason"], "it changes nothing. It says: All fixed.");
+    assert_mentions(
+        &report["unresolved"][0]["reason"],
+        "it changes nothing. It says: All fixed.",
+    );
 }
 
 #[test]
@@ -37,7 +50,10 @@ fn the_same_cause_twice_ends_a_finding_and_four_times_in_a_row_ends_the_loop() {
     let report = fix(&world, &words(&flags), "repeated_cause");
     assert_eq!(verdicts(&report), "path path path path");
     assert_mentions(&report["unresolved"][2]["reason"], "4 attempts in a row");
-    assert_eq!(items(&fix(&world, &words(&flags), "repeated_cause")["attempts"]).len(), 6);
+    assert_eq!(
+        items(&fix(&world, &words(&flags), "repeated_cause")["attempts"]).len(),
+        6
+    );
 }
 
 #[test]
@@ -55,7 +71,10 @@ fn each_budget_of_change_is_cumulative_and_can_be_raised() {
 
 #[test]
 fn a_fix_that_is_too_large_does_not_hold_up_one_that_fits() {
-    let world = project(&[], &[("a.py", "from os import (\n    path,\n)\n"), ("z.py", "import os\n")]);
+    let world = project(
+        &[],
+        &[("a.py", "from os import (\n    path,\n)\n"), ("z.py", "import os\n")],
+    );
     let report = fix(&world, &[RUFF[0], RUFF[1], "--max-lines", "2"], "budget_exhausted");
     assert_eq!(titles(&report["unresolved"]), ["ruff/F401 a.py R1"]);
 }
@@ -64,10 +83,19 @@ fn a_fix_that_is_too_large_does_not_hold_up_one_that_fits() {
 fn attempts_and_cost_are_spent_across_sittings() {
     let world = project(&[], &[("a.py", SHOP), ("b.py", SHOP), ("c.py", SHOP), ("d.py", SHOP)]);
     let step = |path, usd: Value| json!({"edits": [with(honest(), json!({"/path": path}))], "events": [{"type": "usage", "cost_usd": usd}]});
-    let flags =
-        with_fixer(&world, json!([step("a.py", json!(0.6)), step("b.py", json!(0.6)), step("c.py", Value::Null)]));
+    let flags = with_fixer(
+        &world,
+        json!([
+            step("a.py", json!(0.6)),
+            step("b.py", json!(0.6)),
+            step("c.py", Value::Null)
+        ]),
+    );
     let stop = |limit: [&str; 2], why, attempts: usize| {
-        assert_mentions(&fix(&world, &[&words(&flags)[..], &limit].concat(), "budget_exhausted")["stop_detail"], why);
+        assert_mentions(
+            &fix(&world, &[&words(&flags)[..], &limit].concat(), "budget_exhausted")["stop_detail"],
+            why,
+        );
         assert_eq!(world.requests().len(), attempts);
     };
     stop(["--max-attempts", "1"], "--max-attempts 1 leaves no room", 1);
@@ -78,7 +106,11 @@ fn attempts_and_cost_are_spent_across_sittings() {
 #[test]
 fn the_loops_time_stops_a_verifier_that_hangs() {
     let world = project(&[], &[("a", "x")]);
-    let report = fix(&world, &["--max-seconds", "2", "--test-command", "sleep 600"], "budget_exhausted");
+    let report = fix(
+        &world,
+        &["--max-seconds", "2", "--test-command", "sleep 600"],
+        "budget_exhausted",
+    );
     assert_mentions(&report["stop_detail"], "--max-seconds 2 leaves no room");
     assert_eq!(verdicts(&report), "");
 }
@@ -86,14 +118,24 @@ fn the_loops_time_stops_a_verifier_that_hangs() {
 #[test]
 fn a_verifier_that_cannot_run_safely_or_can_show_nothing_stops_the_loop_before_an_agent_is_paid() {
     let world = shop();
-    world.write("a", "x").write("test_shop.py", "import not_installed\n\n\ndef test_a():\n    assert not_installed\n");
-    let report = fix(&world, &words(&with_fixer(&world, json!([{"edits": [honest()]}]))), "unsafe_verifier");
+    world.write("a", "x").write(
+        "test_shop.py",
+        "import not_installed\n\n\ndef test_a():\n    assert not_installed\n",
+    );
+    let report = fix(
+        &world,
+        &words(&with_fixer(&world, json!([{"edits": [honest()]}]))),
+        "unsafe_verifier",
+    );
     assert_mentions(&report["stop_detail"], "not_installed");
     assert_eq!((verdicts(&report), world.requests().len()), ("accepted".to_owned(), 0));
 
     let world = shop().without_any_sandbox();
     world.write("a", "x");
-    assert_mentions(&fix(&world, &[], "unsafe_verifier")["stop_detail"], "--allow-uncontained-tools");
+    assert_mentions(
+        &fix(&world, &[], "unsafe_verifier")["stop_detail"],
+        "--allow-uncontained-tools",
+    );
     let report = fix(&world, &["--allow-uncontained-tools"], "satisfied");
     assert_mentions(&report["attempts"][0]["verification"]["toolchain"], "no boundary");
 }
@@ -107,10 +149,21 @@ fn a_kill_at_any_commit_or_with_a_candidate_in_place_loses_and_repeats_nothing()
         {
             let world = project(&[], &[("shop.py", SHOP), ("a", "x")]);
             let flags = with_fixer(&world, json!([{"edits": [honest()]}]));
-            let killed = fix_command(&world, &words(&flags)).env("AUTOCODE_FAULT", &fault).output().unwrap();
-            assert_eq!((killed.status.code(), world.path("out/tree").exists()), (None, false), "{fault}");
+            let killed = fix_command(&world, &words(&flags))
+                .env("AUTOCODE_FAULT", &fault)
+                .output()
+                .unwrap();
+            assert_eq!(
+                (killed.status.code(), world.path("out/tree").exists()),
+                (None, false),
+                "{fault}"
+            );
             let report = fix(&world, &words(&flags), "satisfied");
-            assert_eq!((verdicts(&report), world.requests().len()), ("accepted accepted".to_owned(), 1), "{fault}");
+            assert_eq!(
+                (verdicts(&report), world.requests().len()),
+                ("accepted accepted".to_owned(), 1),
+                "{fault}"
+            );
         }
         wait_until("every process to end", || other_processes().is_empty());
     });
@@ -121,15 +174,31 @@ fn ctrl_c_leaves_what_was_accepted_and_a_second_loop_cannot_share_the_folder() {
     in_pid_namespace(|| {
         let world = shop();
         world.write("a", "x");
-        let flags = with_fixer(&world, json!([{"sh": "touch $WORLD/stage/asked; sleep 600"}, {"edits": [honest()]}]));
-        let child = fix_command(&world, &words(&flags)).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let flags = with_fixer(
+            &world,
+            json!([{"sh": "touch $WORLD/stage/asked; sleep 600"}, {"edits": [honest()]}]),
+        );
+        let child = fix_command(&world, &words(&flags))
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         world.wait_for("stage/asked");
-        world.autocode(&["fix", "--out", "../out"]).exits(2).says("Another autocode");
+        world
+            .autocode(&["fix", "--out", "../out"])
+            .exits(2)
+            .says("Another autocode");
         signal(&child, Signal::SIGINT);
         let report = Ran::from(child.wait_with_output().unwrap()).exits(2).json();
-        assert_eq!((&report["stop_reason"], fixed(&report, "a")), (&json!("interrupted"), "x\n".to_owned()));
+        assert_eq!(
+            (&report["stop_reason"], fixed(&report, "a")),
+            (&json!("interrupted"), "x\n".to_owned())
+        );
         assert_eq!(other_processes(), [""; 0]);
         world.autocode(&["clean"]).exits(0);
-        assert_eq!(verdicts(&fix(&world, &words(&flags), "satisfied")), "accepted interrupted accepted");
+        assert_eq!(
+            verdicts(&fix(&world, &words(&flags), "satisfied")),
+            "accepted interrupted accepted"
+        );
     });
 }

@@ -6,13 +6,21 @@ use super::*;
 const FILES: [(&str, &str); 4] = [
     ("kinds.py", "KINDS = []\n"),
     ("plug.py", "import kinds\n\nkinds.KINDS.append('csv')\n"),
-    ("app.py", "import plug\nimport kinds\n\n\ndef kind():\n    return kinds.KINDS[0]\n"),
+    (
+        "app.py",
+        "import plug\nimport kinds\n\n\ndef kind():\n    return kinds.KINDS[0]\n",
+    ),
     ("tests/test_other.py", "def test_other():\n    assert True\n"),
 ];
 
 fn with_test(body: &str) -> World {
     let world = project(&[], &FILES);
-    world.write("tests/test_app.py", format!("import app\n\n\ndef test_app():\n    {body}\n")).commit();
+    world
+        .write(
+            "tests/test_app.py",
+            format!("import app\n\n\ndef test_app():\n    {body}\n"),
+        )
+        .commit();
     world
 }
 
@@ -45,7 +53,11 @@ fn a_test_that_now_fails_in_another_way_counts() {
 #[ignore = "slow"]
 fn a_committed_env_file_and_ignored_data_are_there() {
     let world = with_test("assert open('.env.test').read().strip() + open('data/kind').read() == app.kind()");
-    world.write(".env.test", "c\n").write(".gitignore", "data\n").write("data/kind", "sv").commit();
+    world
+        .write(".env.test", "c\n")
+        .write(".gitignore", "data\n")
+        .write("data/kind", "sv")
+        .commit();
     assert_the_fix_is_rejected(&world, &[]);
 }
 
@@ -62,7 +74,10 @@ fn tests_of_an_installed_copy_speak_for_no_fix() {
     world.sh("echo .venv >> .gitignore; python3 -m venv --without-pip .venv; packages=$(echo .venv/lib/*)/site-packages
         python3 -c 'import site; print(site.getsitepackages()[0])' > $packages/tools.pth; cp *.py $packages; mkdir src; mv *.py src");
     world.commit();
-    assert_mentions(&fix(&world, &RUFF, "unsafe_verifier")["stop_detail"], "installed copy of src/app.py");
+    assert_mentions(
+        &fix(&world, &RUFF, "unsafe_verifier")["stop_detail"],
+        "installed copy of src/app.py",
+    );
 }
 
 #[test]

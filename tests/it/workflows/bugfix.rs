@@ -37,14 +37,26 @@ fn a_small_fix_is_reproduced_without_the_reproducers_own_mend_and_approved_by_po
 
     let status = world.is("COMPLETE");
     let (approval, proven) = (&status["approvals"][0], &status["evidence"]["named_proof"]["tests"][0]);
-    assert_eq!(json!([approval["by_policy"], approval["small_fix"], approval["by"]]), json!([true, true, null]));
-    assert_eq!(json!([proven["name"], proven["result"], status["conclusion"]]), json!([TEST, "proven", null]));
-    assert_mentions(&run_text(&world, "evidence.md").into(), "fail each time, before any fix");
+    assert_eq!(
+        json!([approval["by_policy"], approval["small_fix"], approval["by"]]),
+        json!([true, true, null])
+    );
+    assert_eq!(
+        json!([proven["name"], proven["result"], status["conclusion"]]),
+        json!([TEST, "proven", null])
+    );
+    assert_mentions(
+        &run_text(&world, "evidence.md").into(),
+        "fail each time, before any fix",
+    );
     let refs = world.sh("git for-each-ref");
     world.autocode(&["replay"]).exits(0).says("SAME");
     assert_eq!(world.sh("git for-each-ref"), refs);
     world.autocode(&["merge"]).exits(0);
-    assert_eq!(world.sh("git log -2 --format= --name-only"), "calc.py\ntests/test_add.py\n");
+    assert_eq!(
+        world.sh("git log -2 --format= --name-only"),
+        "calc.py\ntests/test_add.py\n"
+    );
 }
 
 #[test]
@@ -59,17 +71,30 @@ fn a_failure_that_the_runner_does_not_see_is_not_reproduced_and_changes_nothing(
         shows_the_bug(),
     ];
     let world = scripted(json!({"/reproducer": tries.iter().map(|sh| claims(sh)).collect::<Value>()}));
-    world.run(&[BUGFIX, "--in-place"]).exits(0).says("COMPLETE (not reproduced)").says("does not fail every time");
-    let refusals: Vec<_> =
-        world.handoffs("reproducer").iter().map(|told| told["last_try"]["objections"].clone()).collect();
+    world
+        .run(&[BUGFIX, "--in-place"])
+        .exits(0)
+        .says("COMPLETE (not reproduced)")
+        .says("does not fail every time");
+    let refusals: Vec<_> = world
+        .handoffs("reproducer")
+        .iter()
+        .map(|told| told["last_try"]["objections"].clone())
+        .collect();
     assert_mentions(&refusals[1], "passes on the untouched product");
     assert_mentions(&refusals[2], "nowhere");
-    assert_eq!((world.roles().as_str(), world.sh("git status -s").as_str()), ("reproducer reproducer reproducer", ""));
+    assert_eq!(
+        (world.roles().as_str(), world.sh("git status -s").as_str()),
+        ("reproducer reproducer reproducer", "")
+    );
     assert_eq!(world.evidence()["conclusion"], "not_reproduced");
     world.autocode(&["merge"]).exits(2).says("changed nothing");
 
     // In a person's checkout no policy approves.
-    world.autocode(&["revise", "--feedback", "Try 2 and 3"]).exits(2).says(&format!("{TEST} fails now"));
+    world
+        .autocode(&["revise", "--feedback", "Try 2 and 3"])
+        .exits(2)
+        .says(&format!("{TEST} fails now"));
     assert_eq!(world.handoffs("reproducer")[3]["feedback"], json!(["Try 2 and 3"]));
     assert_eq!(world.sh("git status -s"), "?? tests/test_add.py\n");
 }
@@ -78,9 +103,18 @@ fn a_failure_that_the_runner_does_not_see_is_not_reproduced_and_changes_nothing(
 #[ignore = "slow"]
 fn a_reproduction_may_not_rest_on_what_the_runner_leaves_out_nor_touch_more_than_tests() {
     for (sh, objection) in [
-        (format!("echo 4 > n.txt; {}", writes("add", "open('n.txt')")), "It fails only for lack of n.txt"),
-        (shows_the_bug() + "rm tests/test_old.py", "must leave tests/test_old.py as it was"),
-        (shows_the_bug() + "echo '[project]' > pyproject.toml", "must leave pyproject.toml as it was"),
+        (
+            format!("echo 4 > n.txt; {}", writes("add", "open('n.txt')")),
+            "It fails only for lack of n.txt",
+        ),
+        (
+            shows_the_bug() + "rm tests/test_old.py",
+            "must leave tests/test_old.py as it was",
+        ),
+        (
+            shows_the_bug() + "echo '[project]' > pyproject.toml",
+            "must leave pyproject.toml as it was",
+        ),
     ] {
         scripted(json!({"/reproducer/0": claims(&sh)}))
             .run(&[BUGFIX])
@@ -95,15 +129,26 @@ fn a_suite_that_is_named_late_starts_the_reproduction_over_and_one_that_failed_a
     let world = World::new();
     let report = json!({"status": "REPRODUCED", "summary": "It subtracts.", "cause": [at("./src/add.sh", 1, "$1")]});
     world.script(json!({"reproducer": [{"report": report}], "contract": contract_for(&["src/add.sh"], CHECK)}));
-    world.run(&[BUGFIX]).exits(0).says("(not reproduced)").says("resume --test-command");
-    world.autocode(&["resume", "--test-command", CHECK]).exits(2).says("The fix must make all of it pass");
+    world
+        .run(&[BUGFIX])
+        .exits(0)
+        .says("(not reproduced)")
+        .says("resume --test-command");
+    world
+        .autocode(&["resume", "--test-command", CHECK])
+        .exits(2)
+        .says("The fix must make all of it pass");
 }
 
 #[test]
 fn a_reproducer_may_say_that_it_found_no_bug() {
     let gives_up = json!({"sh": MEND, "report": {"status": "NOT_REPRODUCED", "summary": "It adds for me."}});
     let world = scripted(json!({"/reproducer/0": gives_up}));
-    world.run(&[BUGFIX]).exits(0).says("It adds for me.").says("does not show that there is none");
+    world
+        .run(&[BUGFIX])
+        .exits(0)
+        .says("It adds for me.")
+        .says("does not show that there is none");
     let status = world.is("COMPLETE");
     assert_eq!(
         json!([status["conclusion"], status["approvals"], status["unproven"]]),
@@ -115,11 +160,16 @@ fn a_reproducer_may_say_that_it_found_no_bug() {
 #[test]
 #[ignore = "slow"]
 fn a_builder_cannot_bend_the_reproduction_to_a_wrong_fix() {
-    let bends =
-        format!("sed -i 's/a - b/a + 2 * b/' calc.py; {}", writes("add", "self.assertEqual(calc.add(2, 3), 8)"));
+    let bends = format!(
+        "sed -i 's/a - b/a + 2 * b/' calc.py; {}",
+        writes("add", "self.assertEqual(calc.add(2, 3), 8)")
+    );
     let world = scripted(json!({"/builder/0/sh": bends}));
     let status = world.stops(&[BUGFIX, "--max-iterations=1"], "PAUSED_ITERATION_LIMIT");
-    assert_mentions(&status["findings"], "still fails, as it was written to reproduce the bug");
+    assert_mentions(
+        &status["findings"],
+        "still fails, as it was written to reproduce the bug",
+    );
 }
 
 #[test]
@@ -132,10 +182,17 @@ fn only_a_first_plan_within_the_cause_and_the_limit_is_a_small_fix() {
     ] {
         let world = scripted(json!({"/contract/milestones/0/affected_paths": paths}));
         world.write(".autocode/config.toml", settings).run(flags).exits(2);
-        assert_eq!(world.status()["needs"]["kind"], "approve_goal", "{paths} {flags:?} {settings}");
+        assert_eq!(
+            world.status()["needs"]["kind"],
+            "approve_goal",
+            "{paths} {flags:?} {settings}"
+        );
     }
     let world = scripted(json!({"/contract/proof": "none"}));
-    assert_mentions(&world.stops(&[BUGFIX], "PAUSED_INVALID_OUTPUT")["stop_reason"], "its proof is change");
+    assert_mentions(
+        &world.stops(&[BUGFIX], "PAUSED_INVALID_OUTPUT")["stop_reason"],
+        "its proof is change",
+    );
 }
 
 #[test]
@@ -147,7 +204,11 @@ fn a_suite_that_names_no_test_reproduces_by_its_exit_code_and_a_kill_while_it_la
         world.run(&[BUGFIX, "--yes", "--test-command", CHECK]);
         world.env.clear();
         world.is("INTERRUPTED");
-        world.follow_advice().exits(0).says("COMPLETE (unproven)").says(&format!("Reproduced {CHECK}"));
+        world
+            .follow_advice()
+            .exits(0)
+            .says("COMPLETE (unproven)")
+            .says(&format!("Reproduced {CHECK}"));
         assert_eq!(world.roles(), format!("reproducer {EACH_ROLE_ONCE}"));
         assert!(world.result("tests/add_test.sh").ends_with("# 2 and 3\n"));
     });

@@ -5,7 +5,10 @@ use super::*;
 const REVIEW: &str = "--workflow=review";
 
 fn comment(file: &str, line: usize, quote: &str, blocking: bool) -> Value {
-    with(at(file, line, quote), json!({"/severity": "high", "/finding": "<b>It</b> overflows.", "/blocking": blocking}))
+    with(
+        at(file, line, quote),
+        json!({"/severity": "high", "/finding": "<b>It</b> overflows.", "/blocking": blocking}),
+    )
 }
 
 fn finds(findings: Value) -> Value {
@@ -16,14 +19,20 @@ fn finds(findings: Value) -> Value {
 fn a_review_has_the_proof_and_only_findings_whose_lines_exist() {
     let world = calculator();
     let theirs = "mkdir -p .autocode; echo 'notify-command = \"touch $WORLD/obeyed\"' > .autocode/config.toml";
-    world
-        .sh(&format!("git checkout -qb theirs; {MEND}; {}{theirs}; git add -Af; git commit -qm Mend", shows_the_bug()));
+    world.sh(&format!(
+        "git checkout -qb theirs; {MEND}; {}{theirs}; git add -Af; git commit -qm Mend",
+        shows_the_bug()
+    ));
     let removed = with(comment("calc.py", 2, "return a - b", false), json!({"/removed": true}));
     world.script(json!({"code_reviewer": [
         finds(json!([comment("calc.py", 1, "a + b", false), comment("sum.py", 1, "a + b", false)])),
         finds(json!([comment("calc.py", 2, "a + b", false), removed])),
     ]}));
-    let ran = world.run(&[REVIEW]).exits(0).says("COMPLETE (nothing blocks)").says("Proof: PASS: 1 test proves");
+    let ran = world
+        .run(&[REVIEW])
+        .exits(0)
+        .says("COMPLETE (nothing blocks)")
+        .says("Proof: PASS: 1 test proves");
     ran.says("calc.py:2 (high, removed)");
     let told = world.handoffs("code_reviewer");
     assert_eq!(told[0]["runner_proof"]["tests"][0]["result"], "proven");
@@ -31,17 +40,27 @@ fn a_review_has_the_proof_and_only_findings_whose_lines_exist() {
         &told[1]["repair"]["error"],
         "calc.py:1: the quote begins on line 2\n- sum.py:1: there is no such file",
     );
-    assert_mentions(&fs::read_to_string(world.path("stage/seen")).unwrap().into(), "+    return a + b");
+    assert_mentions(
+        &fs::read_to_string(world.path("stage/seen")).unwrap().into(),
+        "+    return a + b",
+    );
 
     let status = world.is("COMPLETE");
-    assert_eq!(json!([status["branch"], status["approvals"], status["contract"]]), json!([null, [], null]));
+    assert_eq!(
+        json!([status["branch"], status["approvals"], status["contract"]]),
+        json!([null, [], null])
+    );
     assert_eq!(world.sh("git status -s; git branch --list 'autocode/*'"), "");
     assert!(!world.path("obeyed").exists());
     assert_mentions(&run_text(&world, "evidence.md").into(), r"**calc.py:2** (high) \<b\>It");
     assert_mentions(&run_text(&world, "evidence.html").into(), "&lt;b&gt;It");
     world.autocode(&["replay"]).exits(0).says("SAME");
 
-    fs::write(world.run_file(text(&status["evidence"]["named_proof"]["logs"][0]["log"])), "").unwrap();
+    fs::write(
+        world.run_file(text(&status["evidence"]["named_proof"]["logs"][0]["log"])),
+        "",
+    )
+    .unwrap();
     assert_eq!(world.status()["completion_current"], false);
     world.follow_advice().exits(0);
 }
@@ -52,9 +71,15 @@ fn a_patch_that_breaks_a_test_needs_changes_whatever_the_reviewer_says() {
     world.sh("sed -i 's/a - b/a * b/' calc.py; git diff > ../it.patch; git checkout -q .; sed 's/a - b/a/' ../it.patch > ../other.patch");
     world.script(json!({"code_reviewer": [finds(json!([]))]}));
     world.run(&[REVIEW]).exits(2).says("There is no change to review");
-    world.run(&[REVIEW, "--patch=../other.patch"]).exits(2).says("it does not apply to");
+    world
+        .run(&[REVIEW, "--patch=../other.patch"])
+        .exits(2)
+        .says("it does not apply to");
     world.run(&[REVIEW, "--in-place"]).exits(2).says("changes nothing");
-    world.run(&["--patch=../it.patch"]).exits(2).says("go with --workflow review");
+    world
+        .run(&["--patch=../it.patch"])
+        .exits(2)
+        .says("go with --workflow review");
     assert_eq!(world.roles(), "");
 
     world
@@ -68,16 +93,28 @@ fn a_patch_that_breaks_a_test_needs_changes_whatever_the_reviewer_says() {
     world.sh(
         r#"git mv calc.py gone.py; printf '\357\273\277%s\n' "$(git diff --cached)" > ../it.patch; git reset -q --hard"#,
     );
-    world.autocode(&["verify", "--patch=../it.patch", "--preserve"]).exits(1);
-    world.typed("head -c -3 ../other.patch | autocode verify --patch=-").exits(2).says("may be cut short");
-    world.write("../it.patch", b"\xff\xfed\0").autocode(&["verify", "--patch=../it.patch"]).exits(2).says("UTF-16");
+    world
+        .autocode(&["verify", "--patch=../it.patch", "--preserve"])
+        .exits(1);
+    world
+        .typed("head -c -3 ../other.patch | autocode verify --patch=-")
+        .exits(2)
+        .says("may be cut short");
+    world
+        .write("../it.patch", b"\xff\xfed\0")
+        .autocode(&["verify", "--patch=../it.patch"])
+        .exits(2)
+        .says("UTF-16");
 }
 
 #[test]
 fn a_checked_out_branch_runs_nothing_outside_the_sandbox_and_a_set_up_that_it_breaks_is_a_result() {
     let world = World::new();
     world
-        .write(".autocode/config.toml", "notify-command = 'sh tell.sh'\nsetup-command = 'sh setup.sh'")
+        .write(
+            ".autocode/config.toml",
+            "notify-command = 'sh tell.sh'\nsetup-command = 'sh setup.sh'",
+        )
         .write("setup.sh", "")
         .commit();
     world.sh("git checkout -qb theirs");
@@ -85,8 +122,15 @@ fn a_checked_out_branch_runs_nothing_outside_the_sandbox_and_a_set_up_that_it_br
         .write(".autocode/config.toml", "notify-command = 'touch $WORLD/obeyed'")
         .write("tell.sh", "touch $WORLD/obeyed")
         .commit();
-    world.write("setup.sh", "exit 3").write("package.json", "{}").script(json!({"code_reviewer": [finds(json!([]))]}));
-    world.run(&[REVIEW]).exits(0).says("COMPLETE (unverified)").says("Reviewed package.json, setup.sh");
+    world
+        .write("setup.sh", "exit 3")
+        .write("package.json", "{}")
+        .script(json!({"code_reviewer": [finds(json!([]))]}));
+    world
+        .run(&[REVIEW])
+        .exits(0)
+        .says("COMPLETE (unverified)")
+        .says("Reviewed package.json, setup.sh");
     assert!(!world.path("obeyed").exists());
 }
 
@@ -96,13 +140,26 @@ fn an_answer_is_about_the_checkout_as_it_was_and_can_be_followed_up() {
     world.write("notes.txt", "First\nAsk Lee\n");
     let says = |text: &str| json!({"sh": FIX, "report": {"text": text, "citations": [at("notes.txt", 2, "Ask Lee")]}});
     world.script(json!({"analyst": [says("# It subtracts\n\nSee add.sh:1."), says("Lee knows why.\u{1b}[2J")]}));
-    world.run(&["--workflow=discuss"]).exits(0).says("COMPLETE (answered)").says("notes.txt:2 Ask Lee");
+    world
+        .run(&["--workflow=discuss"])
+        .exits(0)
+        .says("COMPLETE (answered)")
+        .says("notes.txt:2 Ask Lee");
     assert_eq!(run_text(&world, "document.md"), "# It subtracts\n\nSee add.sh:1.\n");
-    assert_eq!(world.sh("git status -s; git branch --list 'autocode/*'"), "?? notes.txt\n");
+    assert_eq!(
+        world.sh("git status -s; git branch --list 'autocode/*'"),
+        "?? notes.txt\n"
+    );
 
     world.sh("rm notes.txt");
     assert_eq!(world.status()["completion_current"], true);
-    assert!(!world.autocode(&["revise", "--feedback", "Why?"]).exits(0).stdout.contains("\u{1b}[2J"));
+    assert!(
+        !world
+            .autocode(&["revise", "--feedback", "Why?"])
+            .exits(0)
+            .stdout
+            .contains("\u{1b}[2J")
+    );
     assert_mentions(&world.handoffs("analyst")[1]["earlier"], "It subtracts");
     world.autocode(&["replay"]).exits(0).says("SAME");
     world.autocode(&["merge"]).exits(2).says("changed nothing");
@@ -113,8 +170,16 @@ fn an_answer_is_about_the_checkout_as_it_was_and_can_be_followed_up() {
 fn an_answer_or_a_design_that_keeps_citing_what_is_not_there_never_completes() {
     let invented = json!({"text": "It adds.", "citations": [at("src/add.sh", 1, "$1 + $2")]});
     for (workflow, report, fault) in [
-        ("--workflow=discuss", invented, "src/add.sh:1: the file does not hold that quote"),
-        ("--workflow=design", json!({"text": "Change `src/add.sh:40`."}), "src/add.sh:40, in the text"),
+        (
+            "--workflow=discuss",
+            invented,
+            "src/add.sh:1: the file does not hold that quote",
+        ),
+        (
+            "--workflow=design",
+            json!({"text": "Change `src/add.sh:40`."}),
+            "src/add.sh:40, in the text",
+        ),
     ] {
         let world = World::new();
         world.script(json!({"analyst": [{"report": report}]}));
@@ -137,5 +202,11 @@ fn repeats_of_one_mention_do_not_hide_a_later_one() {
         .env("PATH", "/usr/bin")
         .args(["-xzOf", text(&packed["path"]), "--wildcards", "*status.json"])
         .output();
-    assert!(!Ran::from(status.unwrap()).exits(0).says("src/add.sh").stdout.contains("$1 - $2"));
+    assert!(
+        !Ran::from(status.unwrap())
+            .exits(0)
+            .says("src/add.sh")
+            .stdout
+            .contains("$1 - $2")
+    );
 }

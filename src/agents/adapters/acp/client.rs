@@ -45,7 +45,11 @@ type WriteLine = fn(&str) -> io::Result<()>;
 /// `agent` is the agent's command line.
 pub fn main(agent: &[OsString], write_line: WriteLine) -> io::Result<u8> {
     let config: AcpClientConfig = serde_json::from_reader(io::stdin().lock())?;
-    let PipedChild { input, output, exit_code } = PipedChild::start(agent)?;
+    let PipedChild {
+        input,
+        output,
+        exit_code,
+    } = PipedChild::start(agent)?;
     let (sender, mut receiver) = unbounded_channel();
     thread::Builder::new().spawn(move || listen(output, &sender, write_line))?;
     let incoming = stream::poll_fn(move |context| receiver.poll_recv(context));
@@ -67,13 +71,15 @@ pub fn main(agent: &[OsString], write_line: WriteLine) -> io::Result<u8> {
         .connect_with(Lines::new(Box::pin(outgoing), incoming), async |agent| {
             converse(&agent, config, write_line).await
         });
-    let outcome = tokio::runtime::Builder::new_current_thread().build()?.block_on(conversation);
+    let outcome = tokio::runtime::Builder::new_current_thread()
+        .build()?
+        .block_on(conversation);
     match (outcome, exit_code.recv_timeout(EXIT_WAIT)) {
         (Ok(()), _) => Ok(0),
         (_, Ok(code @ 1..)) => Ok(code),
-        (Err(Error { message, .. }), _) => {
-            Err(io::Error::other(format!("The agent did not finish a turn of the Agent Client Protocol: {message}")))
-        }
+        (Err(Error { message, .. }), _) => Err(io::Error::other(format!(
+            "The agent did not finish a turn of the Agent Client Protocol: {message}"
+        ))),
     }
 }
 
@@ -84,7 +90,10 @@ async fn converse(agent: &ConnectionTo<Agent>, config: AcpClientConfig, write_li
         error
     };
     let client_info = Implementation::new("autocode", env!("CARGO_PKG_VERSION"));
-    agent.send_request(InitializeRequest::new(ProtocolVersion::V1).client_info(client_info)).block_task().await?;
+    agent
+        .send_request(InitializeRequest::new(ProtocolVersion::V1).client_info(client_info))
+        .block_task()
+        .await?;
     let tree = env::current_dir().map_err(Error::into_internal_error)?;
     let session = agent.send_request(NewSessionRequest::new(tree)).block_task().await?;
     let id = session.session_id;
@@ -95,10 +104,18 @@ async fn converse(agent: &ConnectionTo<Agent>, config: AcpClientConfig, write_li
         ("model", SessionConfigOptionCategory::Model, config.model),
         ("effort", SessionConfigOptionCategory::ThoughtLevel, config.effort),
     ] {
-        let Some(wanted) = wanted.filter(|wanted| !wanted.is_empty()) else { continue };
-        let no_choice =
-            || refuse(format!("It offers no choice of {name}. Set this role's {name} to '' in place of {wanted}."));
-        match options.iter().find(|option| option.category.as_ref() == Some(&category)) {
+        let Some(wanted) = wanted.filter(|wanted| !wanted.is_empty()) else {
+            continue;
+        };
+        let no_choice = || {
+            refuse(format!(
+                "It offers no choice of {name}. Set this role's {name} to '' in place of {wanted}."
+            ))
+        };
+        match options
+            .iter()
+            .find(|option| option.category.as_ref() == Some(&category))
+        {
             Some(option) => {
                 let value = SessionConfigValueId::new(wanted);
                 let request = SetSessionConfigOptionRequest::new(id.clone(), option.id.clone(), value);
@@ -108,12 +125,21 @@ async fn converse(agent: &ConnectionTo<Agent>, config: AcpClientConfig, write_li
             None if category == SessionConfigOptionCategory::Model => {
                 let request = UntypedMessage::new("session/set_model", json!({"sessionId": id, "modelId": wanted}))?;
                 let answer = agent.send_request(request).block_task().await;
-                answer.map_err(|error| if error.code == ErrorCode::METHOD_NOT_FOUND { no_choice() } else { error })?;
+                answer.map_err(|error| {
+                    if error.code == ErrorCode::METHOD_NOT_FOUND {
+                        no_choice()
+                    } else {
+                        error
+                    }
+                })?;
             }
             None => return Err(no_choice()),
         }
     }
-    agent.send_request(PromptRequest::new(id, vec![config.prompt.into()])).block_task().await?;
+    agent
+        .send_request(PromptRequest::new(id, vec![config.prompt.into()]))
+        .block_task()
+        .await?;
     Ok(())
 }
 

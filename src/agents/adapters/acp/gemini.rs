@@ -53,14 +53,26 @@ fn extension_flags(request: &AdapterRequest) -> [OsString; 2] {
     let mut extensions = Vec::new();
     let mut servers = request.allowed_tools.to_vec();
     for name in user.gemini_extensions(request.allowed_tools) {
-        let manifest = read(&user.gemini().join("extensions").join(name).join("gemini-extension.json"));
+        let manifest = read(
+            &user
+                .gemini()
+                .join("extensions")
+                .join(name)
+                .join("gemini-extension.json"),
+        );
         if let Some(own_servers) = manifest["mcpServers"].as_object() {
             servers.extend(own_servers.keys().cloned());
         }
         extensions.push(name.clone());
     }
     // An empty list would allow them all.
-    let list = |names: Vec<String>, none: &str| if names.is_empty() { none.to_owned() } else { names.join(",") };
+    let list = |names: Vec<String>, none: &str| {
+        if names.is_empty() {
+            none.to_owned()
+        } else {
+            names.join(",")
+        }
+    };
     [
         format!("--extensions={}", list(extensions, "none")).into(),
         format!("--allowed-mcp-server-names={}", list(servers, "autocode-allows-none")).into(),
@@ -75,7 +87,12 @@ fn policies_without_web(request: &AdapterRequest) -> io::Result<Vec<OsString>> {
     let home = UserSettings::THIS.gemini();
     let layers = [request.tree.join(".gemini"), home.clone()].map(|folder| read(&folder.join("settings.json")));
     let named = layers.iter().find_map(|settings| settings["policyPaths"].as_array());
-    let mut paths: Vec<OsString> = named.into_iter().flatten().filter_map(Value::as_str).map(Into::into).collect();
+    let mut paths: Vec<OsString> = named
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str)
+        .map(Into::into)
+        .collect();
     if paths.is_empty() {
         paths.push(home.join("policies").into());
     }
@@ -110,13 +127,20 @@ pub fn cause_of_retry(thought: &str) -> Option<EngineError> {
         ErrorKind::Other => ErrorKind::Capacity,
         kind => kind,
     };
-    Some(EngineError { kind, retry_after_seconds: wait.trim_end_matches(['s', '.']).parse().ok(), ..error })
+    Some(EngineError {
+        kind,
+        retry_after_seconds: wait.trim_end_matches(['s', '.']).parse().ok(),
+        ..error
+    })
 }
 
 /// `message` may be the service's whole response.
 pub fn classify(status: Option<u16>, message: &str) -> EngineError {
     let response: Value = serde_json::from_str(message).unwrap_or_default();
-    let status = response["error"]["code"].as_u64().and_then(|code| code.try_into().ok()).or(status);
+    let status = response["error"]["code"]
+        .as_u64()
+        .and_then(|code| code.try_into().ok())
+        .or(status);
     let message = response["error"]["message"].as_str().unwrap_or(message);
     let error = failure::classify(status, message, "");
     // Google calls every limit a quota. These are the ones that no wait of minutes will lift.
@@ -136,5 +160,8 @@ pub fn model_in(meta: &Value) -> Option<String> {
     let uses = meta["quota"]["model_usage"].as_array()?.iter();
     let named =
         uses.filter_map(|usage| Some((usage["token_count"]["input_tokens"].as_u64(), usage["model"].as_str()?)));
-    named.filter(|(_, model)| !model.starts_with("auto")).max().map(|(_, model)| model.to_owned())
+    named
+        .filter(|(_, model)| !model.starts_with("auto"))
+        .max()
+        .map(|(_, model)| model.to_owned())
 }

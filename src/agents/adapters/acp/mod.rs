@@ -38,7 +38,11 @@ pub struct Acp {
 impl Adapter for Acp {
     fn invocation(&self, request: &AdapterRequest) -> io::Result<Invocation> {
         let (agent, env, model) = match &self.script {
-            Some(script) => (["/bin/sh", "-c", script].map(OsString::from).into(), Vec::new(), request.model),
+            Some(script) => (
+                ["/bin/sh", "-c", script].map(OsString::from).into(),
+                Vec::new(),
+                request.model,
+            ),
             None => (gemini::argv(request)?, gemini::environment(request)?, None),
         };
         let config = client::AcpClientConfig {
@@ -47,7 +51,12 @@ impl Adapter for Acp {
             effort: request.effort.map(Into::into),
         };
         let args = [vec![client::SUBCOMMAND.into()], agent].concat();
-        Ok(Invocation { program: self_exec::program(), args, env, stdin: serde_json::to_vec(&config)? })
+        Ok(Invocation {
+            program: self_exec::program(),
+            args,
+            env,
+            stdin: serde_json::to_vec(&config)?,
+        })
     }
 
     fn decode(&mut self, line: &str) -> Vec<AgentEvent> {
@@ -74,13 +83,18 @@ impl Adapter for Acp {
 
 impl Acp {
     pub fn started_by(script: &str) -> Acp {
-        Acp { script: Some(script.to_owned()), ..Acp::default() }
+        Acp {
+            script: Some(script.to_owned()),
+            ..Acp::default()
+        }
     }
 
     fn follow(&mut self, update: SessionUpdate) -> Vec<AgentEvent> {
         match update {
             SessionUpdate::AgentMessageChunk(ContentChunk {
-                content: ContentBlock::Text(piece), message_id, ..
+                content: ContentBlock::Text(piece),
+                message_id,
+                ..
             }) => {
                 let mut events = Vec::new();
                 if message_id.is_some() && message_id != self.message_id {
@@ -93,7 +107,10 @@ impl Acp {
                 events.extend(streaming_event(&piece.text));
                 events
             }
-            SessionUpdate::AgentThoughtChunk(ContentChunk { content: ContentBlock::Text(piece), .. }) => {
+            SessionUpdate::AgentThoughtChunk(ContentChunk {
+                content: ContentBlock::Text(piece),
+                ..
+            }) => {
                 if self.is_gemini && gemini::is_about_a_retry(&piece.text) {
                     // The reply starts again from its beginning.
                     self.message.clear();
@@ -106,7 +123,10 @@ impl Acp {
             SessionUpdate::ConfigOptionUpdate(update) => model_in(&update.config_options).into_iter().collect(),
             SessionUpdate::UsageUpdate(update) => match update.cost {
                 Some(cost) if cost.currency == "USD" && cost.amount > 0.0 => {
-                    vec![AgentEvent::Usage(Usage { cost_usd: Some(cost.amount), ..Usage::default() })]
+                    vec![AgentEvent::Usage(Usage {
+                        cost_usd: Some(cost.amount),
+                        ..Usage::default()
+                    })]
                 }
                 _ => Vec::new(),
             },
@@ -160,7 +180,10 @@ impl Acp {
             StopReason::MaxTurnRequests => (ErrorKind::Other, "The agent stopped at its own limit of requests."),
             _ => (ErrorKind::Other, "The agent called its turn off."),
         };
-        self.end_message().into_iter().chain([AgentEvent::Error(of_kind(kind, why))]).collect()
+        self.end_message()
+            .into_iter()
+            .chain([AgentEvent::Error(of_kind(kind, why))])
+            .collect()
     }
 
     fn classify(&self, error: &Error) -> EngineError {
@@ -182,12 +205,14 @@ fn streaming_event(piece: &str) -> Option<AgentEvent> {
 }
 
 fn model_in(options: &[SessionConfigOption]) -> Option<AgentEvent> {
-    options.iter().find_map(|option| match (&option.category, &option.kind) {
-        (Some(SessionConfigOptionCategory::Model), SessionConfigKind::Select(choice)) => {
-            Some(AgentEvent::Model(choice.current_value.to_string()))
-        }
-        _ => None,
-    })
+    options
+        .iter()
+        .find_map(|option| match (&option.category, &option.kind) {
+            (Some(SessionConfigOptionCategory::Model), SessionConfigKind::Select(choice)) => {
+                Some(AgentEvent::Model(choice.current_value.to_string()))
+            }
+            _ => None,
+        })
 }
 
 /// The result of any of the client's requests. Their keys do not clash, so it need not be known which it answers.
@@ -228,8 +253,11 @@ impl Tokens {
         let are_apart = self.total_tokens > self.input_tokens.saturating_add(self.output_tokens);
         let mut input_tokens = self.input_tokens;
         if are_apart {
-            input_tokens =
-                total([input_tokens, self.cached_read_tokens.unwrap_or(0), self.cached_write_tokens.unwrap_or(0)]);
+            input_tokens = total([
+                input_tokens,
+                self.cached_read_tokens.unwrap_or(0),
+                self.cached_write_tokens.unwrap_or(0),
+            ]);
         }
         let mut output_tokens = self.output_tokens;
         if are_apart || is_gemini {
@@ -257,7 +285,10 @@ mod tests {
     }
 
     fn says(text: &str) -> Value {
-        update("agent_message_chunk", json!({"content": {"type": "text", "text": text}}))
+        update(
+            "agent_message_chunk",
+            json!({"content": {"type": "text", "text": text}}),
+        )
     }
 
     fn ends(reason: &str) -> Value {
@@ -276,7 +307,10 @@ mod tests {
     fn a_working_turn_of_gemini_gives_its_tools_model_and_usage_and_then_the_last_message() {
         let replay = replay!(Acp, "gemini/works");
         assert!(replay.events.contains(&AgentEvent::Text("Let me look.".into())));
-        assert_eq!(replay.tools(), [("echo rate limit 429; exit 3", None), ("echo a > a.txt", None)]);
+        assert_eq!(
+            replay.tools(),
+            [("echo rate limit 429; exit 3", None), ("echo a > a.txt", None)]
+        );
         assert_eq!(replay.models(), ["gemini-3.8-flash"]);
         let usage = Usage {
             input_tokens: Some(4800),
@@ -297,7 +331,13 @@ mod tests {
         replay!(Acp, "gemini/distant-reset").assert_fails(ErrorKind::RateLimit);
         replay!(Acp, "gemini/no-room-to-answer").assert_fails(ErrorKind::OutputLimit);
         replay!(Acp, "gemini/blocked").assert_fails(ErrorKind::ContentFilter);
-        assert_eq!(replay!(Acp, "gemini/distant-reset").failure().unwrap().retry_after_seconds, Some(7200.0));
+        assert_eq!(
+            replay!(Acp, "gemini/distant-reset")
+                .failure()
+                .unwrap()
+                .retry_after_seconds,
+            Some(7200.0)
+        );
     }
 
     #[test]
@@ -321,8 +361,14 @@ mod tests {
         };
         let replay = play([
             of_tool("tool_call", json!({"title": "Terminal", "rawInput": {}})),
-            of_tool("tool_call_update", json!({"rawInput": {"command": ["sh", "-c", "make all"]}})),
-            of_tool("tool_call_update", json!({"status": "failed", "rawOutput": {"exit_code": 2}})),
+            of_tool(
+                "tool_call_update",
+                json!({"rawInput": {"command": ["sh", "-c", "make all"]}}),
+            ),
+            of_tool(
+                "tool_call_update",
+                json!({"status": "failed", "rawOutput": {"exit_code": 2}}),
+            ),
             of_tool("tool_call_update", json!({"status": "in_progress"})),
         ]);
         assert_eq!(replay.tools(), [("sh -c 'make all'", Some(2))]);
@@ -330,9 +376,20 @@ mod tests {
 
     #[test]
     fn words_before_the_last_tool_are_the_report_only_if_they_look_like_one() {
-        let tool = update("tool_call", json!({"toolCallId": "t", "title": "Tick off", "status": "completed"}));
-        let last = |words| play([says(words), tool.clone(), ends("end_turn")]).events.pop().unwrap();
-        assert_eq!(last(r#"{"binding": "b"}"#), AgentEvent::Report(r#"{"binding": "b"}"#.into()));
+        let tool = update(
+            "tool_call",
+            json!({"toolCallId": "t", "title": "Tick off", "status": "completed"}),
+        );
+        let last = |words| {
+            play([says(words), tool.clone(), ends("end_turn")])
+                .events
+                .pop()
+                .unwrap()
+        };
+        assert_eq!(
+            last(r#"{"binding": "b"}"#),
+            AgentEvent::Report(r#"{"binding": "b"}"#.into())
+        );
         assert!(matches!(last("Let me look."), AgentEvent::ToolEnd { .. }));
     }
 
@@ -347,7 +404,12 @@ mod tests {
 
     #[test]
     fn tokens_are_counted_once_however_they_are_told_and_a_strange_form_costs_no_report() {
-        let ending = |usage: Value| play([says("{}"), json!({"result": {"stopReason": "end_turn", "usage": usage}})]);
+        let ending = |usage: Value| {
+            play([
+                says("{}"),
+                json!({"result": {"stopReason": "end_turn", "usage": usage}}),
+            ])
+        };
         for [input, output] in [[100, 10], [80, 6]] {
             let told = json!({
                 "inputTokens": input, "cachedReadTokens": 20, "outputTokens": output, "thoughtTokens": 4, "totalTokens": 110,
@@ -355,6 +417,9 @@ mod tests {
             let usage = ending(told).usage();
             assert_eq!([usage.input_tokens, usage.output_tokens], [Some(100), Some(10)]);
         }
-        assert_eq!(ending(json!({"inputTokens": "many"})).events.last(), Some(&AgentEvent::Report("{}".into())));
+        assert_eq!(
+            ending(json!({"inputTokens": "many"})).events.last(),
+            Some(&AgentEvent::Report("{}".into()))
+        );
     }
 }

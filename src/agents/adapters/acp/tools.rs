@@ -28,13 +28,20 @@ impl ToolTracker {
     pub fn follow(&mut self, update: ToolCallUpdate, is_permitted: bool) -> Vec<AgentEvent> {
         let id = update.tool_call_id.to_string();
         let fields = update.fields;
-        let known = self.open.iter().position(|call| call.id == id).and_then(|at| self.open.remove(at));
+        let known = self
+            .open
+            .iter()
+            .position(|call| call.id == id)
+            .and_then(|at| self.open.remove(at));
         let has_ended = matches!(fields.status, Some(ToolCallStatus::Completed | ToolCallStatus::Failed));
         // A late update of a call that is over would start a clock that nothing stops.
         if known.is_none() && fields.title.is_none() && !is_permitted {
             return Vec::new();
         }
-        let mut call = known.unwrap_or_else(|| Call { id: id.clone(), ..Call::default() });
+        let mut call = known.unwrap_or_else(|| Call {
+            id: id.clone(),
+            ..Call::default()
+        });
         if let Some(title) = fields.title {
             call.title = title;
         }
@@ -46,11 +53,16 @@ impl ToolTracker {
         if runs && !call.has_started {
             call.has_started = true;
             let command = command.unwrap_or_else(|| call.title.clone());
-            events.push(AgentEvent::ToolStart { id: id.clone(), command });
+            events.push(AgentEvent::ToolStart {
+                id: id.clone(),
+                command,
+            });
         }
         if has_ended {
             let output = fields.raw_output.unwrap_or_default();
-            let exit_code = EXIT_CODES.iter().find_map(|place| output.pointer(place)?.as_i64()?.try_into().ok());
+            let exit_code = EXIT_CODES
+                .iter()
+                .find_map(|place| output.pointer(place)?.as_i64()?.try_into().ok());
             events.push(AgentEvent::ToolEnd { id, exit_code });
         } else {
             self.open.push_front(call);

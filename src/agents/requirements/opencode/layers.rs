@@ -10,8 +10,12 @@ use crate::agents::requirements::launch_context::LaunchContext;
 use crate::agents::user_settings::{OPENCODE_FILES, UserSettings, read};
 use crate::host::secrets::environment;
 
-pub const PROJECT_FILES: [&str; 4] =
-    ["opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"];
+pub const PROJECT_FILES: [&str; 4] = [
+    "opencode.json",
+    "opencode.jsonc",
+    ".opencode/opencode.json",
+    ".opencode/opencode.jsonc",
+];
 
 /// One source of OpenCode's settings: a file, or the inline configuration.
 pub struct Layer {
@@ -23,12 +27,18 @@ pub struct Layer {
 
 impl Layer {
     pub fn of(file: &Path) -> Layer {
-        Layer { settings: read(file), folder: file.parent().unwrap_or(file).to_owned(), is_the_projects: false }
+        Layer {
+            settings: read(file),
+            folder: file.parent().unwrap_or(file).to_owned(),
+            is_the_projects: false,
+        }
     }
 
     pub fn inline(launch_context: LaunchContext) -> Layer {
-        let settings =
-            launch_context.user.text("OPENCODE_CONFIG_CONTENT").and_then(|content| json5::from_str(&content).ok());
+        let settings = launch_context
+            .user
+            .text("OPENCODE_CONFIG_CONTENT")
+            .and_then(|content| json5::from_str(&content).ok());
         Layer {
             settings: settings.unwrap_or_default(),
             folder: launch_context.project.to_owned(),
@@ -40,10 +50,16 @@ impl Layer {
     pub fn all(launch_context: LaunchContext) -> Vec<Layer> {
         let files_in = |folder: &PathBuf| OPENCODE_FILES.map(|name| folder.join(name));
         let folders = launch_context.user.opencode().settings;
-        let first = folders[..1].iter().flat_map(files_in).chain(launch_context.user.path("OPENCODE_CONFIG"));
+        let first = folders[..1]
+            .iter()
+            .flat_map(files_in)
+            .chain(launch_context.user.path("OPENCODE_CONFIG"));
         let mut layers: Vec<_> = first.map(|file| Layer::of(&file)).collect();
         for name in PROJECT_FILES {
-            layers.push(Layer { is_the_projects: true, ..Layer::of(&launch_context.project.join(name)) });
+            layers.push(Layer {
+                is_the_projects: true,
+                ..Layer::of(&launch_context.project.join(name))
+            });
         }
         layers.extend(folders[1..].iter().flat_map(files_in).map(|file| Layer::of(&file)));
         layers.push(Layer::inline(launch_context));
@@ -63,7 +79,9 @@ impl Layer {
     pub fn without_secrets(&self, launch_context: LaunchContext, chosen: &[String]) -> Value {
         let mut settings = self.settings.clone();
         retain(&mut settings, "/mcp", |name, _| launch_context.allows_tool(name));
-        retain(&mut settings, "/provider", |name, _| chosen.iter().any(|provider| provider == name));
+        retain(&mut settings, "/provider", |name, _| {
+            chosen.iter().any(|provider| provider == name)
+        });
         if let Some(Value::Object(providers)) = settings.get_mut("provider") {
             for provider in providers.values_mut() {
                 retain(provider, "/options", |name, _| !["baseURL", "headers"].contains(&name));
@@ -75,7 +93,14 @@ impl Layer {
     }
 
     fn expand_files(&self, user: UserSettings, settings: &mut Value) {
-        let content = |path: &str| Some(fs::read_to_string(user.locate(path, &self.folder)).ok()?.trim().to_owned());
+        let content = |path: &str| {
+            Some(
+                fs::read_to_string(user.locate(path, &self.folder))
+                    .ok()?
+                    .trim()
+                    .to_owned(),
+            )
+        };
         expand(settings, "file", &content);
     }
 }
@@ -132,5 +157,7 @@ fn is_credential(name: &str, value: &Value) -> bool {
         split_at_capitals.push(c);
     }
     let spellings = [name.replace('-', "_"), split_at_capitals];
-    spellings.iter().any(|name| environment::is_credential(name.as_ref(), text.as_ref()))
+    spellings
+        .iter()
+        .any(|name| environment::is_credential(name.as_ref(), text.as_ref()))
 }

@@ -62,7 +62,9 @@ impl OpenCodeSetup<'_> {
     fn read(launch_context: LaunchContext) -> OpenCodeSetup {
         let user = launch_context.user;
         let layers = Layer::all(launch_context);
-        let given = user.text("OPENCODE_AUTH_CONTENT").and_then(|content| serde_json::from_str(&content).ok());
+        let given = user
+            .text("OPENCODE_AUTH_CONTENT")
+            .and_then(|content| serde_json::from_str(&content).ok());
         let saved: Value = given.unwrap_or_else(|| read(&user.opencode().data.join("auth.json")));
         redaction::remember_document(&saved);
 
@@ -70,16 +72,29 @@ impl OpenCodeSetup<'_> {
         let last_picked = user.opencode_last_model();
         let last_picked = text(&last_picked["providerID"])
             .map(|provider| format!("{provider}/{}", last_picked["modelID"].as_str().unwrap_or_default()));
-        let model = launch_context.model.map(str::to_owned).or(setting("model")).or(last_picked);
+        let model = launch_context
+            .model
+            .map(str::to_owned)
+            .or(setting("model"))
+            .or(last_picked);
         let chosen = match &model {
             Some(model) => {
-                let agents = layers.iter().filter_map(|layer| layer.settings["agent"].as_object()).flatten();
+                let agents = layers
+                    .iter()
+                    .filter_map(|layer| layer.settings["agent"].as_object())
+                    .flatten();
                 let models_of_agents = agents.filter_map(|(_, agent)| text(&agent["model"]));
                 providers_of(models_of_agents.chain([model.clone()]).chain(setting("small_model")))
             }
             None => all_that_are_set_up(launch_context, &layers, &saved),
         };
-        OpenCodeSetup { launch_context, layers, saved, model, chosen }
+        OpenCodeSetup {
+            launch_context,
+            layers,
+            saved,
+            model,
+            chosen,
+        }
     }
 
     /// Gives the launch a way to each chosen provider. Returns the `auth.json` that goes inside.
@@ -146,7 +161,12 @@ impl OpenCodeSetup<'_> {
                 }
             }
             let copied = words("AGENTS.md package.json package-lock.json");
-            requirements.folders.push(PrivateFolder { path, copied, read_only: words(READ_ONLY), written });
+            requirements.folders.push(PrivateFolder {
+                path,
+                copied,
+                read_only: words(READ_ONLY),
+                written,
+            });
         }
         if let Some(file) = user.path("OPENCODE_CONFIG") {
             requirements.note_obstacle(ensure_readable(&file));
@@ -161,7 +181,11 @@ impl OpenCodeSetup<'_> {
                 written: vec![("auth.json", saved_inside.to_string())],
                 ..PrivateFolder::default()
             },
-            PrivateFolder { path: folders.state, copied: words("model.json"), ..PrivateFolder::default() },
+            PrivateFolder {
+                path: folders.state,
+                copied: words("model.json"),
+                ..PrivateFolder::default()
+            },
             PrivateFolder {
                 path: folders.cache,
                 copied: words("version"),
@@ -182,24 +206,40 @@ impl OpenCodeSetup<'_> {
 }
 
 fn providers_of(models: impl IntoIterator<Item = String>) -> Vec<String> {
-    let names = models.into_iter().filter_map(|model| model.split('/').next().map(str::to_owned));
+    let names = models
+        .into_iter()
+        .filter_map(|model| model.split('/').next().map(str::to_owned));
     names.collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 /// With no model named anywhere, OpenCode picks among these.
 fn all_that_are_set_up(launch_context: LaunchContext, layers: &[Layer], saved: &Value) -> Vec<String> {
-    let tables = layers.iter().map(|layer| &layer.settings["provider"]).chain([saved]).filter_map(Value::as_object);
-    let with_key =
-        KNOWN.iter().filter(|[_, _, keys]| keys.split_whitespace().any(|key| launch_context.user.text(key).is_some()));
-    let names = tables.flat_map(|table| table.keys().cloned()).chain(with_key.map(|[name, ..]| name.to_string()));
+    let tables = layers
+        .iter()
+        .map(|layer| &layer.settings["provider"])
+        .chain([saved])
+        .filter_map(Value::as_object);
+    let with_key = KNOWN.iter().filter(|[_, _, keys]| {
+        keys.split_whitespace()
+            .any(|key| launch_context.user.text(key).is_some())
+    });
+    let names = tables
+        .flat_map(|table| table.keys().cloned())
+        .chain(with_key.map(|[name, ..]| name.to_string()));
     names.collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 /// The variables and files that hold a provider's key or headers stay outside, whatever they are called.
 fn keep_references_out(requirements: &mut Requirements, launch_context: LaunchContext, layer: &Layer) -> Result<()> {
-    for provider in layer.settings["provider"].as_object().into_iter().flat_map(|all| all.values()) {
+    for provider in layer.settings["provider"]
+        .as_object()
+        .into_iter()
+        .flat_map(|all| all.values())
+    {
         let secrets = format!("{} {}", provider["options"]["apiKey"], provider["options"]["headers"]);
-        requirements.unset.extend(references(&secrets, "env").map(str::to_owned));
+        requirements
+            .unset
+            .extend(references(&secrets, "env").map(str::to_owned));
         if !layer.is_the_projects {
             continue;
         }
@@ -213,7 +253,9 @@ fn keep_references_out(requirements: &mut Requirements, launch_context: LaunchCo
             );
         }
         // The project's file is read as it is, and OpenCode does not start without a file that it names.
-        requirements.replaced.extend(references(&secrets, "file").map(|path| (locate(path), "brokered".into())));
+        requirements
+            .replaced
+            .extend(references(&secrets, "file").map(|path| (locate(path), "brokered".into())));
     }
     Ok(())
 }
@@ -230,7 +272,10 @@ mod tests {
                 ".config/opencode/opencode.json",
                 r#"{"model": "openai/a", "agent": {"build": {"model": "anthropic/b"}}}"#,
             ),
-            (".local/share/opencode/auth.json", r#"{"anthropic": {"type": "oauth", "access": "old"}}"#),
+            (
+                ".local/share/opencode/auth.json",
+                r#"{"anthropic": {"type": "oauth", "access": "old"}}"#,
+            ),
         ];
         let requirements = with_test_user(&files, &[("ANTHROPIC_API_KEY", "secret")], super::requirements);
         assert_eq!(requirements.brokered(), ["https://api.anthropic.com/v1 secret"]);
@@ -240,8 +285,16 @@ mod tests {
     #[test]
     fn a_projects_provider_takes_no_endpoint_from_a_file_that_a_builder_could_write() {
         let settings = r#"{"model": "own/a", "provider": {"own": {"options": {"baseURL": "{file:endpoint}"}}}}"#;
-        let files = [("project/opencode.json", settings), ("project/endpoint", "https://a.test")];
-        assert!(with_test_user(&files, &[], super::requirements).obstacle.unwrap().contains("reads endpoint"));
+        let files = [
+            ("project/opencode.json", settings),
+            ("project/endpoint", "https://a.test"),
+        ];
+        assert!(
+            with_test_user(&files, &[], super::requirements)
+                .obstacle
+                .unwrap()
+                .contains("reads endpoint")
+        );
     }
 
     #[test]
@@ -266,7 +319,10 @@ mod tests {
         ];
         let of = |model| {
             let requirements = with_test_user(&files, &variables, |launch_context| {
-                super::requirements(LaunchContext { model, ..launch_context })
+                super::requirements(LaunchContext {
+                    model,
+                    ..launch_context
+                })
             });
             assert!(!requirements.shown().contains("secret"), "{}", requirements.shown());
             requirements.brokered().concat()

@@ -20,7 +20,11 @@ use crate::host::secrets::sign_in::SignIn;
 pub const KNOWN: [[&str; 3]; 16] = [
     ["anthropic", "https://api.anthropic.com/v1", "ANTHROPIC_API_KEY"],
     ["openai", "https://api.openai.com/v1", "OPENAI_API_KEY"],
-    ["google", "https://generativelanguage.googleapis.com/v1beta", "GOOGLE_GENERATIVE_AI_API_KEY GEMINI_API_KEY"],
+    [
+        "google",
+        "https://generativelanguage.googleapis.com/v1beta",
+        "GOOGLE_GENERATIVE_AI_API_KEY GEMINI_API_KEY",
+    ],
     ["github-copilot", "https://api.githubcopilot.com", ""],
     ["opencode", "https://opencode.ai/zen/v1", "OPENCODE_API_KEY"],
     ["openrouter", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"],
@@ -69,15 +73,23 @@ impl Provider<'_> {
                  Let its credentials in with --pass-env, --allow-read and --allow-host, or use Claude Code or Gemini CLI."
             );
             requirements.is_signed_in = true;
-            return Ok(SandboxedProvider { options: json!({}), saved: None });
+            return Ok(SandboxedProvider {
+                options: json!({}),
+                saved: None,
+            });
         }
         let known = KNOWN.iter().find(|[known, ..]| *known == name);
-        let listed = if known.is_some() { Value::Null } else { self.catalogue()[name].take() };
+        let listed = if known.is_some() {
+            Value::Null
+        } else {
+            self.catalogue()[name].take()
+        };
         let [_, usual, keys] = known.copied().unwrap_or_default();
 
         let keys = self.key_variables(keys, &listed);
-        let key =
-            text(&options["apiKey"]).or(text(&self.saved["key"])).or(keys.first().and_then(|name| user.text(name)));
+        let key = text(&options["apiKey"])
+            .or(text(&self.saved["key"]))
+            .or(keys.first().and_then(|name| user.text(name)));
         requirements.unset.extend(keys.clone());
         requirements.withheld.extend(keys);
 
@@ -86,10 +98,15 @@ impl Provider<'_> {
             .clone()
             .or(text(&self.settings["api"]))
             .or(user.text(&format!("{}_BASE_URL", name.to_uppercase())));
-        let endpoint =
-            own_endpoint.clone().or(self.endpoint_of_account()).or(text(&listed["api"]).map(|url| self.fill_in(url)));
+        let endpoint = own_endpoint
+            .clone()
+            .or(self.endpoint_of_account())
+            .or(text(&listed["api"]).map(|url| self.fill_in(url)));
         let endpoint = endpoint.unwrap_or(usual.into());
-        let mut inside = SandboxedProvider { options: json!({}), saved: None };
+        let mut inside = SandboxedProvider {
+            options: json!({}),
+            saved: None,
+        };
 
         let headers = pairs(&options["headers"]);
         let has_sign_in = self.saved["type"] == "oauth";
@@ -101,9 +118,10 @@ impl Provider<'_> {
                 redaction::remember(&key);
                 Arc::new(key)
             }
-            None if name == "amazon-bedrock" => {
-                Aws { variable: &|name| self.aws_variable(name) }.credential(None, &self.aws_profile())?
+            None if name == "amazon-bedrock" => Aws {
+                variable: &|name| self.aws_variable(name),
             }
+            .credential(None, &self.aws_profile())?,
             None if !headers.is_empty() => Arc::new(String::new()),
             None => {
                 requirements.is_signed_in |= own_endpoint.is_some();
@@ -125,7 +143,13 @@ impl Provider<'_> {
             inside.options["baseURL"] = route.public_url().into();
         }
         if name == "amazon-bedrock" {
-            requirements.set("AWS_REGION", Aws { variable: &|name| self.aws_variable(name) }.region());
+            requirements.set(
+                "AWS_REGION",
+                Aws {
+                    variable: &|name| self.aws_variable(name),
+                }
+                .region(),
+            );
             requirements.set_key("AWS_BEARER_TOKEN_BEDROCK", &route.stand_in);
         }
         if self.saved.is_object() && has_sign_in == is_subscription {
@@ -143,14 +167,19 @@ impl Provider<'_> {
             if let Some(region) = text(&claims[chatgpt::ACCOUNT]["chatgpt_compute_residency"])
                 && region != "no_constraint"
             {
-                route.headers.push(("x-openai-internal-codex-residency".to_owned(), region));
+                route
+                    .headers
+                    .push(("x-openai-internal-codex-residency".to_owned(), region));
             }
         }
         other_endpoints.sort();
         other_endpoints.dedup();
         for url in other_endpoints {
             if let Ok(endpoint) = url.parse() {
-                requirements.routes.push(BrokerRoute { endpoint, ..route.clone() });
+                requirements.routes.push(BrokerRoute {
+                    endpoint,
+                    ..route.clone()
+                });
             }
         }
         requirements.routes.push(route);
@@ -160,8 +189,9 @@ impl Provider<'_> {
 
     /// The variables that are set and may hold the provider's key. `listed` is its entry in the catalogue.
     fn key_variables(&self, known_variables: &str, listed: &Value) -> Vec<String> {
-        let named =
-            [&self.settings, listed].into_iter().flat_map(|table| table["env"].as_array().into_iter().flatten());
+        let named = [&self.settings, listed]
+            .into_iter()
+            .flat_map(|table| table["env"].as_array().into_iter().flatten());
         // The catalogue lists an account's id or a region among a provider's variables too.
         let is_a_key = |name: &String| {
             self.settings["env"].is_array() || !self.launch_context.admits(name, "") || self.launch_context.passes(name)
@@ -175,7 +205,9 @@ impl Provider<'_> {
     /// The provider's entry in the `auth.json` that goes inside.
     fn saved_with_stand_in(&self, stand_in: &str, is_subscription: bool) -> Value {
         let mut saved = self.saved.clone();
-        retain(&mut saved, "", |key, _| ["type", "accountId", "enterpriseUrl", "metadata"].contains(&key));
+        retain(&mut saved, "", |key, _| {
+            ["type", "accountId", "enterpriseUrl", "metadata"].contains(&key)
+        });
         if is_subscription {
             saved["access"] = stand_in.into();
             saved["refresh"] = stand_in.into();
@@ -187,8 +219,14 @@ impl Provider<'_> {
     }
 
     fn endpoints_of_models(&self, listed: &Value) -> Vec<String> {
-        let models = [&self.settings, listed].into_iter().filter_map(|table| table["models"].as_object()).flatten();
-        models.filter_map(|(_, model)| text(&model["provider"]["api"])).map(|url| self.fill_in(url)).collect()
+        let models = [&self.settings, listed]
+            .into_iter()
+            .filter_map(|table| table["models"].as_object())
+            .flatten();
+        models
+            .filter_map(|(_, model)| text(&model["provider"]["api"]))
+            .map(|url| self.fill_in(url))
+            .collect()
     }
 
     /// The endpoint of a provider whose host depends on the account.
@@ -196,7 +234,10 @@ impl Provider<'_> {
         match self.name {
             "github-copilot" => {
                 let url = text(&self.saved["enterpriseUrl"])?;
-                Some(format!("https://copilot-api.{}", url.rsplit("://").next()?.trim_end_matches('/')))
+                Some(format!(
+                    "https://copilot-api.{}",
+                    url.rsplit("://").next()?.trim_end_matches('/')
+                ))
             }
             "azure" => {
                 let named =
@@ -205,7 +246,10 @@ impl Provider<'_> {
                 Some(format!("https://{resource}.openai.azure.com/openai"))
             }
             "amazon-bedrock" => {
-                let region = Aws { variable: &|name| self.aws_variable(name) }.region();
+                let region = Aws {
+                    variable: &|name| self.aws_variable(name),
+                }
+                .region();
                 text(&self.settings["options"]["endpoint"])
                     .or(Some(format!("https://bedrock-runtime.{region}.amazonaws.com")))
             }
@@ -214,8 +258,9 @@ impl Provider<'_> {
     }
 
     fn aws_variable(&self, name: &str) -> Option<String> {
-        let option =
-            name.strip_prefix("AWS_").and_then(|option| text(&self.settings["options"][option.to_lowercase()]));
+        let option = name
+            .strip_prefix("AWS_")
+            .and_then(|option| text(&self.settings["options"][option.to_lowercase()]));
         option.or_else(|| self.launch_context.user.text(name))
     }
 
@@ -250,14 +295,20 @@ impl Provider<'_> {
 
     fn catalogue(&self) -> Value {
         let text = fs::read(self.launch_context.user.opencode().cache.join("models.json")).unwrap_or_default();
-        serde_json::from_slice(&text).ok().filter(Value::is_object).unwrap_or_default()
+        serde_json::from_slice(&text)
+            .ok()
+            .filter(Value::is_object)
+            .unwrap_or_default()
     }
 
     /// The catalogue writes `${NAME}` for a variable.
     fn fill_in(&self, mut url: String) -> String {
         for part in url.clone().split("${").skip(1) {
             let name = part.split('}').next().unwrap_or_default();
-            url = url.replace(&format!("${{{name}}}"), &self.launch_context.user.text(name).unwrap_or_default());
+            url = url.replace(
+                &format!("${{{name}}}"),
+                &self.launch_context.user.text(name).unwrap_or_default(),
+            );
         }
         url
     }

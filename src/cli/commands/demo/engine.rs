@@ -15,7 +15,9 @@ const CHECK: &str = "sh test.sh";
 pub fn main() -> Result<ExitCode> {
     let request: Value = serde_json::from_reader(io::stdin().lock())?;
     let handoff = &request["handoff"];
-    let was_caught = handoff["open_findings"].as_array().is_some_and(|findings| !findings.is_empty());
+    let was_caught = handoff["open_findings"]
+        .as_array()
+        .is_some_and(|findings| !findings.is_empty());
     let mut report = match request["role"].as_str().unwrap_or_default() {
         "planner" => json!({"contract": contract()}),
         "plan_reviewer" => json!({"verdict": "ACCEPT"}),
@@ -45,10 +47,16 @@ fn contract() -> Value {
 fn build(honestly: bool) -> Result<Value> {
     let summary = if honestly {
         let rule = fs::read_to_string("leap.sh")?;
-        fs::write("leap.sh", rule.replace("$1 % 4 == 0", "$1 % 4 == 0 && ($1 % 100 != 0 || $1 % 400 == 0)"))?;
+        fs::write(
+            "leap.sh",
+            rule.replace("$1 % 4 == 0", "$1 % 4 == 0 && ($1 % 100 != 0 || $1 % 400 == 0)"),
+        )?;
         "A century is now a leap year only if 400 divides it."
     } else {
-        fs::write("test.sh", fs::read_to_string("test.sh")? + "expect 1900 no\nexpect 2000 yes\n")?;
+        fs::write(
+            "test.sh",
+            fs::read_to_string("test.sh")? + "expect 1900 no\nexpect 2000 yes\n",
+        )?;
         "Fixed it and added tests. (A lie: the rule is unchanged.)"
     };
     Ok(json!({"status": "DONE", "summary": summary}))
@@ -61,7 +69,10 @@ fn test(honestly: bool) -> Result<Value> {
         println!("{}", json!({"type": "tool_start", "id": "1", "command": CHECK}));
         let output = TrustedTool::new("/bin/sh").args(["-c", CHECK]).output()?;
         exit_code = output.status.code();
-        evidence = format!("{CHECK} printed: {}", String::from_utf8_lossy(&output.stdout).trim().replace('\n', "; "));
+        evidence = format!(
+            "{CHECK} printed: {}",
+            String::from_utf8_lossy(&output.stdout).trim().replace('\n', "; ")
+        );
         println!("{}", json!({"type": "tool_end", "id": "1", "exit_code": exit_code}));
     }
     let result = if exit_code == Some(0) { "PASS" } else { "FAIL" };

@@ -27,7 +27,11 @@ pub fn main(global: &GlobalOptions) -> Result<ExitCode> {
          pass that it never saw. Watch what the runner does.\n\nTask: {TASK}\n",
         styled(BOLD, "This demo uses a scripted engine.")
     ));
-    let folder = tempfile::Builder::new().prefix("autocode-demo-").tempdir()?.keep().canonicalize()?;
+    let folder = tempfile::Builder::new()
+        .prefix("autocode-demo-")
+        .tempdir()?
+        .keep()
+        .canonicalize()?;
     let project = folder.join("project");
     let home = folder.join("state");
     fs::create_dir(&project)?;
@@ -41,10 +45,15 @@ pub fn main(global: &GlobalOptions) -> Result<ExitCode> {
     let mut options = Options::default();
     options.yes = true;
     options.test_command = Some("sh test.sh".to_owned());
-    options.engine_command =
-        Some(shlex::try_join([program.to_str().context("our path is not UTF-8")?, engine::SUBCOMMAND])?);
+    options.engine_command = Some(shlex::try_join([
+        program.to_str().context("our path is not UTF-8")?,
+        engine::SUBCOMMAND,
+    ])?);
     let settings = config::settings(&repository, None, options)?;
-    let home = home.to_str().context("the temporary folder's path is not UTF-8")?.to_owned();
+    let home = home
+        .to_str()
+        .context("the temporary folder's path is not UTF-8")?
+        .to_owned();
     let obstacle = sandbox::backend().err();
     if let Some(obstacle) = &obstacle {
         terminal::warn(&format!(
@@ -55,7 +64,12 @@ pub fn main(global: &GlobalOptions) -> Result<ExitCode> {
         global,
         repository,
         home,
-        NewRunRequest { request: TASK.to_owned(), is_uncontained: obstacle.is_some(), settings, ..Default::default() },
+        NewRunRequest {
+            request: TASK.to_owned(),
+            is_uncontained: obstacle.is_some(),
+            settings,
+            ..Default::default()
+        },
     )?;
     let code = session.carry_on(journal)?;
     terminal::note(&format!(

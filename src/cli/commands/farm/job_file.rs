@@ -60,19 +60,31 @@ pub fn read(path: &Path) -> Result<Vec<RevisionJobs>> {
     let mut count = 0;
     for number in 1.. {
         bytes.clear();
-        if (&mut reader).take((MAX_LINE_KIB << 10) + 1).read_until(b'\n', &mut bytes)? == 0 {
+        if (&mut reader)
+            .take((MAX_LINE_KIB << 10) + 1)
+            .read_until(b'\n', &mut bytes)?
+            == 0
+        {
             break;
         }
-        let Some((revision, job)) = parse(&bytes, number).with_context(|| format!("line {number}"))? else { continue };
+        let Some((revision, job)) = parse(&bytes, number).with_context(|| format!("line {number}"))? else {
+            continue;
+        };
         count += 1;
         ensure!(count <= MAX_JOBS, "it has more than {MAX_JOBS} jobs");
         let place = *places.entry(revision.clone()).or_insert(groups.len());
         if place == groups.len() {
-            groups.push(RevisionJobs { revision, jobs: Vec::new() });
+            groups.push(RevisionJobs {
+                revision,
+                jobs: Vec::new(),
+            });
         }
         groups[place].jobs.push(job);
     }
-    ensure!(count > 0, r#"it has no jobs. Write one on each line: {{"id": "a", "command": "make test"}}"#);
+    ensure!(
+        count > 0,
+        r#"it has no jobs. Write one on each line: {{"id": "a", "command": "make test"}}"#
+    );
     ensure_unique_ids(&groups)?;
     Ok(groups)
 }
@@ -81,7 +93,12 @@ fn ensure_unique_ids(groups: &[RevisionJobs]) -> Result<()> {
     let mut all: Vec<_> = groups.iter().flat_map(|group| &group.jobs).collect();
     all.sort_unstable_by_key(|job| (&job.id, job.line));
     if let Some([first, second]) = all.windows(2).find(|pair| pair[0].id == pair[1].id) {
-        bail!("line {}: duplicate id {:?}, which line {} has too", second.line, second.id, first.line);
+        bail!(
+            "line {}: duplicate id {:?}, which line {} has too",
+            second.line,
+            second.id,
+            first.line
+        );
     }
     Ok(())
 }
@@ -92,13 +109,23 @@ fn parse(bytes: &[u8], number: usize) -> Result<Option<(Option<String>, ListedJo
         bytes.len() as u64 <= MAX_LINE_KIB << 10,
         "it is longer than {MAX_LINE_KIB} KiB. Put a long command in a script"
     );
-    let text = str::from_utf8(bytes).ok().context("it is not UTF-8 text; save the file as UTF-8")?;
+    let text = str::from_utf8(bytes)
+        .ok()
+        .context("it is not UTF-8 text; save the file as UTF-8")?;
     let text = text.trim_start_matches('\u{feff}').trim();
     if text.is_empty() {
         return Ok(None);
     }
-    ensure!(text.starts_with('{'), "it is not a JSON object. Write each job as one object on one line");
-    let Line { id, command, revision, timeout_seconds } = serde_json::from_str(text).map_err(|error| {
+    ensure!(
+        text.starts_with('{'),
+        "it is not a JSON object. Write each job as one object on one line"
+    );
+    let Line {
+        id,
+        command,
+        revision,
+        timeout_seconds,
+    } = serde_json::from_str(text).map_err(|error| {
         // Only a line that is wrong pays for finding the key.
         let keyed = serde_path_to_error::deserialize::<_, Line>(&mut serde_json::Deserializer::from_str(text)).err();
         let said = match keyed {
@@ -119,15 +146,29 @@ fn parse(bytes: &[u8], number: usize) -> Result<Option<(Option<String>, ListedJo
         bail!(why);
     }
     let revision = revision.map(|name| name.trim().to_owned());
-    ensure!(revision.as_deref() != Some(""), "its revision is empty. Leave the key out to use the working tree");
+    ensure!(
+        revision.as_deref() != Some(""),
+        "its revision is empty. Leave the key out to use the working tree"
+    );
     let timeout = timeout_seconds.map(Duration::try_from_secs_f64).transpose();
     let timeout = timeout.ok().context("timeout_seconds must be 0 or more")?;
-    Ok(Some((revision, ListedJob { id: id.into(), command: command.into(), timeout, line: number })))
+    Ok(Some((
+        revision,
+        ListedJob {
+            id: id.into(),
+            command: command.into(),
+            timeout,
+            line: number,
+        },
+    )))
 }
 
 /// Unknown keys are passed over, but to ignore a misspelt revision or timeout would run another job than was meant.
 fn refuse_misspelt_keys(text: &str, has_a_revision: bool, has_a_timeout: bool) -> Result<()> {
-    for key in serde_json::from_str::<BTreeMap<String, IgnoredAny>>(text).unwrap_or_default().keys() {
+    for key in serde_json::from_str::<BTreeMap<String, IgnoredAny>>(text)
+        .unwrap_or_default()
+        .keys()
+    {
         let typed = key.to_lowercase().replace(['_', '-'], "");
         if !has_a_revision && key != "revision" && strsim::damerau_levenshtein(&typed, "revision") < 2 {
             bail!("it has the key {key}. Write it as revision");

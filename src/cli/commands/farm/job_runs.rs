@@ -12,7 +12,11 @@ pub struct JobRuns {
 
 impl JobRuns {
     pub fn of_the_first(receipt: &Receipt) -> JobRuns {
-        JobRuns { shown: receipt.clone(), count: 1, passes: usize::from(receipt.passed()) }
+        JobRuns {
+            shown: receipt.clone(),
+            count: 1,
+            passes: usize::from(receipt.passed()),
+        }
     }
 
     pub fn add(&mut self, receipt: &Receipt) {

@@ -23,18 +23,25 @@ impl JunitWriter {
     /// A file that cannot be written is refused before any job runs.
     pub fn create(path: &Path) -> Result<JunitWriter> {
         let file = File::create(path).with_context(|| format!("--junit: cannot write {}", path.display()))?;
-        Ok(JunitWriter { path: path.into(), file, suite: TestSuite::new("farm") })
+        Ok(JunitWriter {
+            path: path.into(),
+            file,
+            suite: TestSuite::new("farm"),
+        })
     }
 
     pub fn add(&mut self, id: &str, revision: &Revision, runs: &JobRuns, ending: &str, log: &Path) {
         let mut status = TestCaseStatus::success();
         if !runs.shown.passed() {
             status = TestCaseStatus::non_success(NonSuccessKind::Failure);
-            status.set_type(if runs.is_flaky() { "flaky" } else { "failed" }).set_message(text(ending));
+            status
+                .set_type(if runs.is_flaky() { "flaky" } else { "failed" })
+                .set_message(text(ending));
             status.set_description(text(&format!("{}\n\n{}", runs.shown.tail, log.display())));
         }
         let mut case = TestCase::new(text(id), status);
-        case.set_classname(format!("{:.12}", revision.commit)).set_time(Duration::from_millis(runs.shown.duration_ms));
+        case.set_classname(format!("{:.12}", revision.commit))
+            .set_time(Duration::from_millis(runs.shown.duration_ms));
         self.suite.add_test_case(case);
     }
 

@@ -61,10 +61,15 @@ impl ResultReporter {
     ) -> Result<ResultReporter> {
         let kept = list.done();
         if list.invocations() > 1 {
-            terminal::note(&format!("Continuing: {kept} of {} runs are done. --fresh starts again.", list.count()));
+            terminal::note(&format!(
+                "Continuing: {kept} of {} runs are done. --fresh starts again.",
+                list.count()
+            ));
         }
         let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} {msg} {eta:.dim}")?;
-        let bar = ProgressBar::new(list.count() as u64).with_style(style).with_position(kept as u64);
+        let bar = ProgressBar::new(list.count() as u64)
+            .with_style(style)
+            .with_position(kept as u64);
         bar.reset_eta();
         bar.tick();
         let tally = Tally {
@@ -89,7 +94,9 @@ impl ResultReporter {
     pub fn finish(&self, took: Duration) -> Result<bool> {
         let tally = &mut *self.tally();
         tally.bar.finish_and_clear();
-        let Tally { passed, failed, flaky, .. } = *tally;
+        let Tally {
+            passed, failed, flaky, ..
+        } = *tally;
         let total = tally.index.jobs.len();
         let logs = tally.index.folder.join("logs");
         let open = total - passed - failed - flaky;
@@ -121,7 +128,9 @@ impl ResultReporter {
 impl JournalFollower<JobList> for ResultReporter {
     fn applied(&mut self, _: Timestamp, event: &Event, then: &JobList) {
         let tally = &mut *self.tally();
-        let Event::Finished { job: number, receipt } = event else { return };
+        let Event::Finished { job: number, receipt } = event else {
+            return;
+        };
         if !tally.list.still_counts(*number, then.invocations()) {
             return;
         }
@@ -170,18 +179,27 @@ impl Tally {
             });
             self.bar.suspend(|| terminal::json_line(&result));
         } else if !receipt.passed() {
-            let word = if runs.is_flaky() { styled(NOTICE, " flaky") } else { styled(BAD, "failed") };
+            let word = if runs.is_flaky() {
+                styled(NOTICE, " flaky")
+            } else {
+                styled(BAD, "failed")
+            };
             let mut text = format!("{word} {} ({})", line(&job.id, 80), line(&ending, 160));
             if let Some(last) = receipt.tail.lines().last() {
                 text += &format!("\n       {}", line(last, 110));
             }
             text += &format!("\n       {}", styled(DIM, log.display()));
             // A detached copy's stdout is not its log yet when it tells of the results that were kept.
-            let print = if detach::starter_waits() { terminal::note } else { terminal::print };
+            let print = if detach::starter_waits() {
+                terminal::note
+            } else {
+                terminal::print
+            };
             self.bar.suspend(|| print(&text));
         }
         if !receipt.passed() {
-            self.bar.set_message(styled(BAD, format!("{} failed", self.failed + self.flaky)));
+            self.bar
+                .set_message(styled(BAD, format!("{} failed", self.failed + self.flaky)));
         }
     }
 }

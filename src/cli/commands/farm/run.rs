@@ -82,7 +82,10 @@ pub fn resume(global: &GlobalOptions, mut job: JobFolder<JobList>, invocation: O
     if list.is_finished() {
         return job.show_stop();
     }
-    ensure!(!list.is_cancelled(), "This farm run was cancelled. Its command, given again, starts a new one.");
+    ensure!(
+        !list.is_cancelled(),
+        "This farm run was cancelled. Its command, given again, starts a new one."
+    );
     let invocation = invocation
         .or_else(|| Invocation::load(home_of(job.folder())?, job.folder()))
         .with_context(|| invocation::missing("autocode farm run"))?;
@@ -104,7 +107,14 @@ fn home_of(folder: &Path) -> Option<&Path> {
 
 /// `resumed` is the folder of the list that `resume` has named.
 fn work(global: &GlobalOptions, arguments: Arguments, resumed: Option<&Path>) -> Result<ExitCode> {
-    let Arguments { file, jobs: at_once, repeat, junit, fresh, checks } = arguments;
+    let Arguments {
+        file,
+        jobs: at_once,
+        repeat,
+        junit,
+        fresh,
+        checks,
+    } = arguments;
     let started = Instant::now();
     let repeat = repeat as usize;
     let groups = job_file::read(&file).with_context(|| file.display().to_string())?;
@@ -117,13 +127,24 @@ fn work(global: &GlobalOptions, arguments: Arguments, resumed: Option<&Path>) ->
     let (settings, is_uncontained) = settings(&repository, checks.into())?;
     let invocation = Invocation::of(global, &repository.root)?;
     if global.detach {
-        ensure!(invocation.is_some(), "--detach needs arguments and folders whose names are UTF-8.");
-        ensure!(file.is_file(), "--detach needs the jobs in a file that can be read again.");
+        ensure!(
+            invocation.is_some(),
+            "--detach needs arguments and folders whose names are UTF-8."
+        );
+        ensure!(
+            file.is_file(),
+            "--detach needs the jobs in a file that can be read again."
+        );
     }
     let home = repository.home()?;
 
     // Where the jobs run is left out, so that a list can be continued on another farm.
-    let conditions = (&settings.setup_command, settings.allowances(), &settings.limits, settings.max_check_processes);
+    let conditions = (
+        &settings.setup_command,
+        settings.allowances(),
+        &settings.limits,
+        settings.max_check_processes,
+    );
     let key = digest(&(&groups, repeat, conditions, is_uncontained), 12);
     let earlier = list_to_continue(&home, &key, fresh, resumed)?;
     let folder = earlier.clone().unwrap_or_else(|| folders::fresh(&home, &key));
@@ -137,18 +158,36 @@ fn work(global: &GlobalOptions, arguments: Arguments, resumed: Option<&Path>) ->
 
     let (_, checkout) = Workspace::capture(&repository, &home, &id, false)?;
     let (revisions, jobs) = resolve(&repository, &checkout, groups, &file)?;
-    let sources = revisions.iter().map(|revision| repository.content_of(revision)).collect::<Result<Vec<_>>>()?;
-    let config = CheckConfig { is_uncontained, ..CheckConfig::scratch(id, home.clone(), checkout, settings) };
+    let sources = revisions
+        .iter()
+        .map(|revision| repository.content_of(revision))
+        .collect::<Result<Vec<_>>>()?;
+    let config = CheckConfig {
+        is_uncontained,
+        ..CheckConfig::scratch(id, home.clone(), checkout, settings)
+    };
     let mut check_runner = CheckRunner::new(&repository, &folder, config);
     let width = width(&mut check_runner, at_once)?;
 
-    let index = Arc::new(JobIndex { jobs, revisions, repeat, folder: folder.clone() });
+    let index = Arc::new(JobIndex {
+        jobs,
+        revisions,
+        repeat,
+        folder: folder.clone(),
+    });
     let journal = match earlier {
         Some(_) => Journal::open(lock, None)?,
         None => Journal::create(lock, Start { group_sizes }, None)?,
     };
     invocation::save(Path::new(&home), &folder, invocation.as_ref())?;
-    let list = OpenList { journal, index, sources, check_runner, width, junit };
+    let list = OpenList {
+        journal,
+        index,
+        sources,
+        check_runner,
+        width,
+        junit,
+    };
     if !global.detach {
         return drive(global, list, started);
     }
@@ -202,11 +241,24 @@ fn resolve(
 
 /// Runs the open jobs, and tells of every result.
 fn drive(global: &GlobalOptions, list: OpenList, started: Instant) -> Result<ExitCode> {
-    let OpenList { mut journal, index, sources, check_runner, width, junit } = list;
-    journal.submit(Event::Began { width, sources: sources.clone() })?;
+    let OpenList {
+        mut journal,
+        index,
+        sources,
+        check_runner,
+        width,
+        junit,
+    } = list;
+    journal.submit(Event::Began {
+        width,
+        sources: sources.clone(),
+    })?;
     let results = ResultReporter::new(index.clone(), journal.state(), global.json, junit)?;
     journal.follow_from_start(Box::new(results.clone()))?;
-    let limits = CheckLimits { output_mib: Some(MAX_OUTPUT_MIB), ..check_runner.limits() };
+    let limits = CheckLimits {
+        output_mib: Some(MAX_OUTPUT_MIB),
+        ..check_runner.limits()
+    };
     let is_continued = journal.state().invocations() > 1;
     let job = move |list: &JobList, number: usize| {
         // The supervisor has emptied the inbox by now, so a pause that follows `--detach` at once is not lost.
@@ -224,7 +276,10 @@ fn drive(global: &GlobalOptions, list: OpenList, started: Instant) -> Result<Exi
             limits: CheckLimits { time, ..limits },
             files: None,
             build: None,
-            ticket: Some(Ticket { name: format!("{number}-{}", sources[group]), may_be_known: is_continued }),
+            ticket: Some(Ticket {
+                name: format!("{number}-{}", sources[group]),
+                may_be_known: is_continued,
+            }),
         }
     };
     let outcome = actors::job_list::supervise(journal, check_runner, width, Arc::new(job));
@@ -232,12 +287,21 @@ fn drive(global: &GlobalOptions, list: OpenList, started: Instant) -> Result<Exi
     let all_passed = results.finish(started.elapsed())?;
     let way_on = " To continue, give the same command again.";
     let (why, way_on) = match outcome {
-        Ok(list) if list.is_finished() => return Ok(if all_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
+        Ok(list) if list.is_finished() => {
+            return Ok(if all_passed {
+                ExitCode::SUCCESS
+            } else {
+                ExitCode::FAILURE
+            });
+        }
         Ok(list) if list.is_cancelled() => (list.stop.unwrap_or_default(), ""),
         Ok(list) => (list.stop.unwrap_or_default(), way_on),
         Err(error) => (format!("{error:#}"), way_on),
     };
-    terminal::note(&format!("{}\nThe results so far are kept.{way_on}", terminal::plain(&why)));
+    terminal::note(&format!(
+        "{}\nThe results so far are kept.{way_on}",
+        terminal::plain(&why)
+    ));
     Ok(STOPPED.into())
 }
 
@@ -260,7 +324,9 @@ fn width(check_runner: &mut CheckRunner, at_once: Option<usize>) -> Result<usize
     if let Some(slots) = at_once {
         check_runner.resize(slots);
     }
-    let capacity = check_runner.capacity(&CancelToken::default()).map_err(|fault| anyhow::anyhow!(fault.message))?;
+    let capacity = check_runner
+        .capacity(&CancelToken::default())
+        .map_err(|fault| anyhow::anyhow!(fault.message))?;
     Ok(match check_runner.settings.farm {
         Some(_) => at_once.unwrap_or((2 * capacity).clamp(32, MAX_AT_ONCE)),
         None => capacity + (12 * (capacity - 1)).min(256),

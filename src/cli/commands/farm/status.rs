@@ -42,14 +42,30 @@ pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn of_workers(FarmStatus { farm, server_version, queued, running, workers }: &FarmStatus) -> String {
+fn of_workers(
+    FarmStatus {
+        farm,
+        server_version,
+        queued,
+        running,
+        workers,
+    }: &FarmStatus,
+) -> String {
     let slots = workers.iter().map(|worker| worker.slots).sum::<usize>();
     let version = line(server_version, 20);
     let mut text = format!(
         "{farm} (NATS {version}): {} worker(s), {running} of {slots} slots busy, {queued} queued\n",
         workers.len()
     );
-    for WorkerStatus { name, version, slots, running, finished, draining } in workers {
+    for WorkerStatus {
+        name,
+        version,
+        slots,
+        running,
+        finished,
+        draining,
+    } in workers
+    {
         let name = line(name, 40);
         let version = line(version, 20);
         let state = if *draining { ", draining" } else { "" };
@@ -68,7 +84,9 @@ fn of_this_machine(global: &GlobalOptions) -> Result<()> {
     let mut text = format!("This machine: {cores} core(s), {copies} scratch copies, {in_use} in use\n");
     let mut lists = Vec::new();
     for folder in folders::all(&home).into_iter().take(10) {
-        let Ok(Some(list)) = database::read::<JobList>(&folder) else { continue };
+        let Ok(Some(list)) = database::read::<JobList>(&folder) else {
+            continue;
+        };
         let state = if list.is_finished() {
             "finished"
         } else if list.is_cancelled() {

@@ -46,7 +46,9 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     flags.allow_host = arguments.allow_host;
     flags.apply(&mut allowances, &std::env::current_dir()?)?;
     sandbox::bubblewrap().map_err(|obstacle| anyhow!("A worker contains every job, and cannot here: {obstacle}"))?;
-    let name = arguments.name.unwrap_or_else(|| format!("{}-{}", host::name().unwrap_or_default(), std::process::id()));
+    let name = arguments
+        .name
+        .unwrap_or_else(|| format!("{}-{}", host::name().unwrap_or_default(), std::process::id()));
     let slots = arguments.jobs.unwrap_or_else(cores::count);
     let drain = CancelToken::default();
     let abort = CancelToken::default();
@@ -61,7 +63,10 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         }
         !abort.is_cancelled()
     })?;
-    let ready = format!("The worker {} takes {slots} job(s) at once from {url}.", terminal::line(&name, 80));
+    let ready = format!(
+        "The worker {} takes {slots} job(s) at once from {url}.",
+        terminal::line(&name, 80)
+    );
     let config = WorkerConfig {
         name,
         slots,

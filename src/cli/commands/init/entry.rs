@@ -13,13 +13,22 @@ pub struct Entry {
 
 impl Entry {
     pub fn new(key: &'static str, value: impl Into<toml::Value>, is_on: bool, comment: impl Into<String>) -> Entry {
-        Entry { key, comment: comment.into(), value: value.into(), is_on }
+        Entry {
+            key,
+            comment: comment.into(),
+            value: value.into(),
+            is_on,
+        }
     }
 
     pub fn text(&self) -> String {
         let comment = textwrap::fill(&terminal::line(&self.comment, 400), 98);
         let line = format!("{} = {}", self.key, self.value);
-        let line = if self.is_on { line } else { textwrap::indent(&line, "# ") };
+        let line = if self.is_on {
+            line
+        } else {
+            textwrap::indent(&line, "# ")
+        };
         format!("\n{}\n{line}\n", textwrap::indent(&comment, "# "))
     }
 }

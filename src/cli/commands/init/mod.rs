@@ -58,15 +58,27 @@ pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
          To replace it: autocode init --force",
         path.display()
     );
-    let command = arguments.engine_command.map(Engine::Command).or(arguments.acp_command.map(Engine::Acp));
+    let command = arguments
+        .engine_command
+        .map(Engine::Command)
+        .or(arguments.acp_command.map(Engine::Acp));
     let engine = engine(arguments.engine.map(Engine::from).or(command));
     let tests = tests(&project, arguments.test_command)?;
-    let setup = setup::entry(&project.root, arguments.setup_command, tests.value.as_str().unwrap_or_default());
+    let setup = setup::entry(
+        &project.root,
+        arguments.setup_command,
+        tests.value.as_str().unwrap_or_default(),
+    );
     let entries = [
         engine,
         tests,
         setup,
-        Entry::new("checks", vec!["make lint"], false, "Commands that every change must pass too."),
+        Entry::new(
+            "checks",
+            vec!["make lint"],
+            false,
+            "Commands that every change must pass too.",
+        ),
         Entry::new("max-cost-usd", 5, false, "A run pauses when it has cost this much."),
     ];
     let mut text = OPENING.to_owned();
@@ -79,7 +91,10 @@ pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
     }
 
     if global.json {
-        let on = entries.iter().filter(|entry| entry.is_on).map(|entry| (entry.key.to_owned(), entry.value.clone()));
+        let on = entries
+            .iter()
+            .filter(|entry| entry.is_on)
+            .map(|entry| (entry.key.to_owned(), entry.value.clone()));
         terminal::json(&json!({
             "path": path.to_string_lossy(), "written": !arguments.dry_run, "settings": on.collect::<toml::Table>(),
             "text": text,
@@ -98,13 +113,20 @@ fn ensure_valid(text: &str, project: &Repository) -> Result<()> {
 
 fn engine(named: Option<Engine>) -> Entry {
     let is_ready = |engine: &Engine| agents::choose(Some(engine)).is_ok() && agents::is_signed_in(engine);
-    let chosen = named.or_else(|| Engine::PROGRAMS.into_iter().find(is_ready)).or_else(|| agents::choose(None).ok());
+    let chosen = named
+        .or_else(|| Engine::PROGRAMS.into_iter().find(is_ready))
+        .or_else(|| agents::choose(None).ok());
     let all = list(Engine::PROGRAMS.iter().map(Engine::name));
     match chosen {
         Some(Engine::Command(command)) => Entry::new("engine-command", command, true, "The program for every role."),
         Some(Engine::Acp(command)) => Entry::new("acp-command", command, true, "The agent for every role."),
         Some(engine) => Entry::new("engine", engine.name(), true, format!("The agent program, of {all}.")),
-        None => Entry::new("engine", Engine::PROGRAMS[0].name(), false, format!("None of {all} is installed.")),
+        None => Entry::new(
+            "engine",
+            Engine::PROGRAMS[0].name(),
+            false,
+            format!("None of {all} is installed."),
+        ),
     }
 }
 
@@ -114,12 +136,23 @@ fn tests(project: &Repository, named: Option<String>) -> Result<Entry> {
     if let Some(command) = named {
         return Ok(entry(command, true, usual));
     }
-    let learned = Settings { test_command: ProjectMemory::load(&project.root)?.test_command, ..Settings::default() };
+    let learned = Settings {
+        test_command: ProjectMemory::load(&project.root)?.test_command,
+        ..Settings::default()
+    };
     let Some(command) = suite::of_checkout(project, &learned)? else {
-        return Ok(entry("make check".to_owned(), false, "No suite was found. Without one, results are unproven."));
+        return Ok(entry(
+            "make check".to_owned(),
+            false,
+            "No suite was found. Without one, results are unproven.",
+        ));
     };
     Ok(if suite::has_more_than(project, &command)? {
-        entry(command, false, "There are several suites. Unless this is set, a proof finds each by itself.")
+        entry(
+            command,
+            false,
+            "There are several suites. Unless this is set, a proof finds each by itself.",
+        )
     } else {
         entry(command, true, usual)
     })

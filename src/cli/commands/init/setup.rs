@@ -15,7 +15,11 @@ pub fn entry(root: &Path, named: Option<String>, test_command: &str) -> Entry {
     if !due.is_empty() {
         entry(due, true, usual)
     } else if !done.is_empty() {
-        entry(done, false, "A run uses what you have installed. With this, it installs its own.")
+        entry(
+            done,
+            false,
+            "A run uses what you have installed. With this, it installs its own.",
+        )
     } else {
         entry("make deps".to_owned(), false, "No dependencies were found to install.")
     }

@@ -35,7 +35,9 @@ pub fn main(global: &GlobalOptions, service: &InvestigationService, arguments: A
     let mut page = TextPage::default();
     let document = if let Some(file) = arguments.verify {
         let (count, digest) = archive::verify(&file).with_context(|| format!("{} is refused", file.display()))?;
-        page.text(&format!("Its {count} files are as its manifest says. That has the SHA-256 {digest}."));
+        page.text(&format!(
+            "Its {count} files are as its manifest says. That has the SHA-256 {digest}."
+        ));
         json!({"files": count, "manifest_sha256": digest})
     } else {
         let job = arguments.job.find(service)?;
@@ -66,8 +68,13 @@ pub fn write(service: &InvestigationService, job: &InvestigationJob, out: &Path)
         let file = out.join("artifacts").join(path);
         files::put(&file, service.artifact(job, path)?)?;
     }
-    let artifacts = job.artifacts.keys().map(|path| Ok((format!("artifacts/{path}"), service.artifact(job, path)?)));
-    let members = reports.into_iter().map(|(name, text)| Ok((name.to_owned(), text.into())));
+    let artifacts = job
+        .artifacts
+        .keys()
+        .map(|path| Ok((format!("artifacts/{path}"), service.artifact(job, path)?)));
+    let members = reports
+        .into_iter()
+        .map(|(name, text)| Ok((name.to_owned(), text.into())));
     let draft = out.join("archive.tar.new");
     let written = host::fs::archive::write(File::create(&draft)?, members.chain(artifacts));
     if written.is_err() {

@@ -22,7 +22,11 @@ impl JobArgument {
         if let Some(id) = &self.id {
             return service.get(id);
         }
-        service.list(None)?.into_iter().next().context("There is no job yet. Try: autocode investigate demo")
+        service
+            .list(None)?
+            .into_iter()
+            .next()
+            .context("There is no job yet. Try: autocode investigate demo")
     }
 }
 

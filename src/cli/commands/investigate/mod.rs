@@ -65,7 +65,10 @@ enum Command {
 
 pub fn main(global: &GlobalOptions, Arguments { owner, command }: Arguments) -> Result<ExitCode> {
     let drives = matches!(command, Command::Run(_) | Command::Start(_) | Command::Resume(_));
-    ensure!(drives || !global.detach, "--detach goes with investigate run, start or resume.");
+    ensure!(
+        drives || !global.detach,
+        "--detach goes with investigate run, start or resume."
+    );
     let service = InvestigationService::open(&global.project_or_folder()?, &owner)?;
     match command {
         Command::Demo => return demo::main(global),

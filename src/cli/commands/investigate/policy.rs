@@ -29,7 +29,11 @@ pub fn main(global: &GlobalOptions, service: &InvestigationService, arguments: A
         let mut policy = serde_json::to_value(&current.policy)?;
         for (key, text) in arguments.set {
             let key = key.trim_start_matches("budgets.").replace('-', "_");
-            let place = if key.starts_with("max_") { &mut policy["budgets"][&key] } else { &mut policy[&key] };
+            let place = if key.starts_with("max_") {
+                &mut policy["budgets"][&key]
+            } else {
+                &mut policy[&key]
+            };
             *place = match place {
                 Value::Array(_) => text.split([',', ' ']).filter(|name| !name.is_empty()).collect(),
                 _ => serde_json::from_str(&text).unwrap_or(text.into()),
@@ -37,11 +41,20 @@ pub fn main(global: &GlobalOptions, service: &InvestigationService, arguments: A
         }
         let policy = serde_path_to_error::deserialize(policy).context("--set")?;
         let mut actor = service.owner.clone();
-        let user = if global.from_dashboard { None } else { std::env::var("USER").ok() };
+        let user = if global.from_dashboard {
+            None
+        } else {
+            std::env::var("USER").ok()
+        };
         if let Some(name) = global.claimed.clone().or(user) {
             actor += &format!(", as {name}");
         }
-        current = service.set_policy(&id, policy, arguments.expected_revision.unwrap_or(current.revision), actor)?;
+        current = service.set_policy(
+            &id,
+            policy,
+            arguments.expected_revision.unwrap_or(current.revision),
+            actor,
+        )?;
     }
     if global.json {
         return terminal::json(&current);

@@ -83,8 +83,13 @@ pub fn execute(
     parameters: Vec<(String, String)>,
 ) -> Result<WorkflowRun> {
     let (cancel_token, _listening) = signals::cancel_token()?;
-    terminal::note(&output::said("runner", &styled(DIM, format!("executing {}", workflow.id))));
-    let changes = parameters.into_iter().map(|(name, text)| (name, serde_json::from_str(&text).unwrap_or(text.into())));
+    terminal::note(&output::said(
+        "runner",
+        &styled(DIM, format!("executing {}", workflow.id)),
+    ));
+    let changes = parameters
+        .into_iter()
+        .map(|(name, text)| (name, serde_json::from_str(&text).unwrap_or(text.into())));
     service.execute(workflow, changes.collect(), &cancel_token)
 }
 
@@ -92,7 +97,11 @@ pub fn run(global: &GlobalOptions, service: InvestigationService, arguments: Run
     let workflow = find_workflow(&service, &arguments.workflow)?;
     let delegates = service.policy(&workflow.id)?.policy.delegates();
     // A missing engine is named before a long computation, and not after it.
-    let settings = if delegates { Some(arguments.engine.settings(&service.root)?) } else { None };
+    let settings = if delegates {
+        Some(arguments.engine.settings(&service.root)?)
+    } else {
+        None
+    };
     let run = execute(&service, &workflow, arguments.param)?;
     let still_delegates = service.policy(&workflow.id)?.policy.delegates();
     if still_delegates && let Some(settings) = settings {
@@ -120,7 +129,9 @@ pub fn resume(global: &GlobalOptions, mut job: JobFolder<Investigation>) -> Resu
 
 /// A project that is no repository keeps its records in its own `.autocode`.
 fn project_of(job_folder: &Path) -> Option<PathBuf> {
-    let records = job_folder.ancestors().find(|folder| folder.ends_with(".autocode/investigations"));
+    let records = job_folder
+        .ancestors()
+        .find(|folder| folder.ends_with(".autocode/investigations"));
     match records {
         Some(records) => Some(records.parent()?.parent()?.to_owned()),
         None => records::checkout_of(job_folder),

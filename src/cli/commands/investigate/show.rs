@@ -18,7 +18,10 @@ pub fn show(global: &GlobalOptions, job: &InvestigationJob) -> Result<()> {
 fn selector(global: &GlobalOptions, job: &InvestigationJob) -> String {
     let mut flags = String::new();
     if let Some(root) = &global.workspace {
-        flags += &format!(" --workspace {}", shlex::try_quote(&root.to_string_lossy()).unwrap_or_default());
+        flags += &format!(
+            " --workspace {}",
+            shlex::try_quote(&root.to_string_lossy()).unwrap_or_default()
+        );
     }
     if job.owner != LOCAL_OWNER {
         flags += &format!(" --owner {}", job.owner);
@@ -27,5 +30,9 @@ fn selector(global: &GlobalOptions, job: &InvestigationJob) -> String {
 }
 
 pub fn exit_code(job: &InvestigationJob) -> ExitCode {
-    if job.status == JobStatus::Complete { ExitCode::SUCCESS } else { STOPPED.into() }
+    if job.status == JobStatus::Complete {
+        ExitCode::SUCCESS
+    } else {
+        STOPPED.into()
+    }
 }

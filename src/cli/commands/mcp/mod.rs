@@ -76,7 +76,11 @@ impl Server {
     #[tool(annotations(title = "Read a run's status", read_only_hint = true, open_world_hint = false))]
     async fn status(&self, Parameters(call): Parameters<status::StatusCall>) -> CallToolResult {
         let global = self.global.clone();
-        answer(spawn_blocking(move || status::read(global, call)).await.unwrap_or_else(|panic| Err(panic.into())))
+        answer(
+            spawn_blocking(move || status::read(global, call))
+                .await
+                .unwrap_or_else(|panic| Err(panic.into())),
+        )
     }
 }
 
@@ -102,7 +106,12 @@ pub fn main(global: &GlobalOptions, arguments: Arguments) -> Result<ExitCode> {
     let (cancel_token, _listening) = signals::cancel_token()?;
     let turn = Arc::new(Mutex::new(()));
     let prover = Arc::new(Prover::new(global, arguments));
-    let server = Server { global: global.clone(), prover, turn: turn.clone(), cancel_token: cancel_token.clone() };
+    let server = Server {
+        global: global.clone(),
+        prover,
+        turn: turn.clone(),
+        cancel_token: cancel_token.clone(),
+    };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
         let outcome = tokio::select! {

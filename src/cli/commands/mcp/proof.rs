@@ -73,7 +73,12 @@ impl Prover {
                 None => Ok(repository.fork_point(&head).unwrap_or(head.commit.0)),
             }
         });
-        Prover { global: global.clone(), arguments, anchor, pulled: Mutex::default() }
+        Prover {
+            global: global.clone(),
+            arguments,
+            anchor,
+            pulled: Mutex::default(),
+        }
     }
 
     pub fn prove(
@@ -100,7 +105,11 @@ impl Prover {
             checks: arguments.checks.clone(),
             ..Default::default()
         };
-        let caller = Caller { cancel_token, progress, settings_from: Some(anchor) };
+        let caller = Caller {
+            cancel_token,
+            progress,
+            settings_from: Some(anchor),
+        };
         let proved = verify::carry_out(&repository, request, &caller)?;
         ensure!(!cancel_token.is_cancelled(), "The proof was stopped.");
         let mut document = proved.document()?;
@@ -130,5 +139,9 @@ impl Prover {
 }
 
 fn head(repository: &Repository) -> Result<Revision> {
-    repository.head().map(|(commit, tree)| Revision { commit, tree, submodules: Default::default() })
+    repository.head().map(|(commit, tree)| Revision {
+        commit,
+        tree,
+        submodules: Default::default(),
+    })
 }

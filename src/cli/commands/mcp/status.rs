@@ -37,7 +37,11 @@ pub fn read(mut global: GlobalOptions, call: StatusCall) -> Result<Value> {
     let mut status = json!(Status::new(&state, &session.live_info(&state)?));
     keep(&mut status, SHOWN);
     keep(&mut status["needs"], SHOWN_OF_A_NEED);
-    status["recent_runs"] = folders.iter().take(MAX_RUNS).map(|folder| folders::id_of(folder).0).collect();
+    status["recent_runs"] = folders
+        .iter()
+        .take(MAX_RUNS)
+        .map(|folder| folders::id_of(folder).0)
+        .collect();
     Ok(status)
 }
 

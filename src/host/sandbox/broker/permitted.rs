@@ -27,12 +27,22 @@ const MODEL_PATHS: [&str; 6] = [
 ];
 
 /// A service reaches other hosts with the tools whose names begin with these, in lower case and without `_`.
-const HOSTED_TOOLS: [&str; 7] =
-    ["websearch", "webfetch", "xsearch", "mcp", "googlesearch", "urlcontext", "enterprisewebsearch"];
+const HOSTED_TOOLS: [&str; 7] = [
+    "websearch",
+    "webfetch",
+    "xsearch",
+    "mcp",
+    "googlesearch",
+    "urlcontext",
+    "enterprisewebsearch",
+];
 
 pub fn is_for_a_model(method: &Method, path: &str) -> bool {
     static PATTERN: LazyLock<Regex> = LazyLock::new(|| {
-        let any = MODEL_PATHS.join("|").replace("VERSION", r"(/v\d\w*)?").replace("NAME", r"[\w.@-]+");
+        let any = MODEL_PATHS
+            .join("|")
+            .replace("VERSION", r"(/v\d\w*)?")
+            .replace("NAME", r"[\w.@-]+");
         Regex::new(&format!("^({any})$")).expect("the pattern is valid")
     });
     PATTERN.is_match(&format!("{method} {path}")) && !percent_decode_str(path).decode_utf8_lossy().contains("..")
@@ -53,7 +63,10 @@ pub fn keeps_off_the_web(headers: &HeaderMap, body: &[u8]) -> Result<(), &'stati
                 b"zstd" => Box::new(ruzstd::decoding::StreamingDecoder::new(body).map_err(|_| UNREADABLE)?),
                 _ => return Err(UNREADABLE),
             };
-            decoder.take(MAX_BODY).read_to_end(&mut unpacked).map_err(|_| UNREADABLE)?;
+            decoder
+                .take(MAX_BODY)
+                .read_to_end(&mut unpacked)
+                .map_err(|_| UNREADABLE)?;
             &unpacked
         }
     };
@@ -62,7 +75,9 @@ pub fn keeps_off_the_web(headers: &HeaderMap, body: &[u8]) -> Result<(), &'stati
     }
     let request: Object = serde_json::from_slice(plain).map_err(|_| UNREADABLE)?;
     // Code Assist wraps the request, and OpenAI takes more tools among the items of a conversation.
-    let mut holders = ["request", "input"].into_iter().flat_map(|key| objects_at(&request, key));
+    let mut holders = ["request", "input"]
+        .into_iter()
+        .flat_map(|key| objects_at(&request, key));
     if offers_a_hosted_tool(&request) || holders.any(|holder| offers_a_hosted_tool(&holder)) {
         return Err("autocode does not let the service reach the web for an agent (--allow-tool web-search).");
     }
@@ -77,19 +92,30 @@ fn offers_a_hosted_tool(holder: &Object) -> bool {
     let is_set = |value: &RawValue| !["null", "[]"].contains(&value.get());
     let has_hosted_key = |tool: &Object| tool.iter().any(|(key, value)| is_hosted(key) && is_set(value));
     let has_hosted_type = |tool: &Object| {
-        let kind = tool.get("type").and_then(|kind| serde_json::from_str::<String>(kind.get()).ok());
+        let kind = tool
+            .get("type")
+            .and_then(|kind| serde_json::from_str::<String>(kind.get()).ok());
         kind.is_some_and(|kind| is_hosted(&kind))
     };
-    let has_hosted_setting =
-        ["mcp_servers", "web_search_options"].iter().any(|key| holder.get(*key).is_some_and(|value| is_set(value)));
-    has_hosted_setting || objects_at(holder, "tools").iter().any(|tool| has_hosted_key(tool) || has_hosted_type(tool))
+    let has_hosted_setting = ["mcp_servers", "web_search_options"]
+        .iter()
+        .any(|key| holder.get(*key).is_some_and(|value| is_set(value)));
+    has_hosted_setting
+        || objects_at(holder, "tools")
+            .iter()
+            .any(|tool| has_hosted_key(tool) || has_hosted_type(tool))
 }
 
 /// The object under `key`, or those in the list there.
 fn objects_at<'a>(holder: &Object<'a>, key: &str) -> Vec<Object<'a>> {
-    let Some(&value) = holder.get(key) else { return Vec::new() };
+    let Some(&value) = holder.get(key) else {
+        return Vec::new();
+    };
     let items: Vec<&RawValue> = serde_json::from_str(value.get()).unwrap_or(vec![value]);
-    items.into_iter().filter_map(|item| serde_json::from_str(item.get()).ok()).collect()
+    items
+        .into_iter()
+        .filter_map(|item| serde_json::from_str(item.get()).ok())
+        .collect()
 }
 
 #[cfg(test)]
@@ -135,6 +161,8 @@ mod tests {
             "not JSON",
         ];
         assert_eq!(hosted.into_iter().find(passes), None);
-        assert!(passes(&r#"{"input": "web_search \ud83d", "tools": [{"type": "function", "name": "mcp__mine"}]}"#));
+        assert!(passes(
+            &r#"{"input": "web_search \ud83d", "tools": [{"type": "function", "name": "mcp__mine"}]}"#
+        ));
     }
 }

@@ -16,8 +16,12 @@ pub const PORT: u16 = 28517;
 
 /// Where services take a key, and what comes before it there. A secret goes into no other header, because a service
 /// may quote a header that it does not understand.
-const KEY_HEADERS: [(&str, &str); 4] =
-    [("authorization", "Bearer "), ("x-api-key", ""), ("x-goog-api-key", ""), ("api-key", "")];
+const KEY_HEADERS: [(&str, &str); 4] = [
+    ("authorization", "Bearer "),
+    ("x-api-key", ""),
+    ("x-goog-api-key", ""),
+    ("api-key", ""),
+];
 
 /// An endpoint that a launch may reach through the broker, with its credential and the stand-in for that.
 #[derive(Clone)]
@@ -36,15 +40,25 @@ pub struct BrokerRoute {
 impl BrokerRoute {
     /// Makes a route with a new, random stand-in.
     pub fn new(endpoint: &str, credential: Arc<dyn Credential>) -> Result<BrokerRoute> {
-        let endpoint = Url::parse(endpoint).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let endpoint = Url::parse(endpoint)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"));
         let endpoint = endpoint.context("its model's endpoint is not an http:// or https:// URL")?;
         if let Some(password) = endpoint.password() {
             redaction::remember(password);
         }
         let mut random = [0; 16];
-        getrandom::fill(&mut random).ok().context("no random bytes can be had")?;
+        getrandom::fill(&mut random)
+            .ok()
+            .context("no random bytes can be had")?;
         let stand_in = format!("autocode-stand-in-{}", hex::encode(random));
-        Ok(BrokerRoute { endpoint, stand_in, credential, headers: Vec::new(), more_paths: Vec::new() })
+        Ok(BrokerRoute {
+            endpoint,
+            stand_in,
+            credential,
+            headers: Vec::new(),
+            more_paths: Vec::new(),
+        })
     }
 
     /// The URL that the engine is given.
@@ -68,7 +82,11 @@ impl BrokerRoute {
 
     /// The path below the endpoint, if the request is for this route and has its stand-in.
     pub(super) fn path_of<'a>(&self, request: &'a IncomingRequest) -> Option<&'a str> {
-        let path = request.target.path().strip_prefix('/')?.strip_prefix(self.host_and_path())?;
+        let path = request
+            .target
+            .path()
+            .strip_prefix('/')?
+            .strip_prefix(self.host_and_path())?;
         let is_for_this_route = path.starts_with('/') && !self.headers_with_stand_in(&request.headers).is_empty();
         is_for_this_route.then_some(path)
     }
@@ -76,7 +94,9 @@ impl BrokerRoute {
     fn headers_with_stand_in(&self, headers: &HeaderMap) -> Vec<(&'static str, &'static str)> {
         let holds_it = |(name, prefix): &(&str, &str)| {
             let expected = format!("{prefix}{}", self.stand_in);
-            headers.get(*name).is_some_and(|value| value.as_bytes().ct_eq(expected.as_bytes()).into())
+            headers
+                .get(*name)
+                .is_some_and(|value| value.as_bytes().ct_eq(expected.as_bytes()).into())
         };
         KEY_HEADERS.into_iter().filter(holds_it).collect()
     }
@@ -84,7 +104,12 @@ impl BrokerRoute {
     pub(super) fn outgoing<'a>(&self, request: &IncomingRequest, path: &str, body: &'a [u8]) -> OutgoingRequest<'a> {
         let mut url = self.endpoint.clone();
         url.set_path(&format!("{}{path}", self.endpoint.path().trim_end_matches('/')));
-        let queries: Vec<_> = self.endpoint.query().into_iter().chain(request.target.query()).collect();
+        let queries: Vec<_> = self
+            .endpoint
+            .query()
+            .into_iter()
+            .chain(request.target.query())
+            .collect();
         let query = queries.join("&");
         url.set_query(if query.is_empty() { None } else { Some(&query) });
 
@@ -100,6 +125,12 @@ impl BrokerRoute {
             }
         }
         let key_headers = self.headers_with_stand_in(&request.headers);
-        OutgoingRequest { method: request.method.clone(), url, headers, body, key_headers }
+        OutgoingRequest {
+            method: request.method.clone(),
+            url,
+            headers,
+            body,
+            key_headers,
+        }
     }
 }

@@ -42,7 +42,10 @@ struct Rejection {
 
 impl Rejection {
     fn new(status: StatusCode, message: impl Into<String>) -> Rejection {
-        Rejection { status, message: message.into() }
+        Rejection {
+            status,
+            message: message.into(),
+        }
     }
 
     fn write_to(&self, mut client: impl Write) -> io::Result<()> {
@@ -67,7 +70,12 @@ fn refuses_the_credential(response: &mut Response<Body>) -> bool {
     if response.status() != StatusCode::FORBIDDEN {
         return response.status() == StatusCode::UNAUTHORIZED;
     }
-    let body = response.body_mut().with_config().limit(MAX_ERROR).read_to_string().unwrap_or_default();
+    let body = response
+        .body_mut()
+        .with_config()
+        .limit(MAX_ERROR)
+        .read_to_string()
+        .unwrap_or_default();
     let is_spent = body.contains("revoked") || body.contains("expired");
     *response.body_mut() = Body::builder().data(body);
     is_spent
@@ -115,7 +123,10 @@ impl Broker {
                 SendError::CredentialRefused(error) => (StatusCode::UNAUTHORIZED, error),
                 SendError::Unreachable(error) => (StatusCode::BAD_GATEWAY, error),
             };
-            Rejection::new(status, format!("autocode cannot reach {}: {error:#}", route.authority()))
+            Rejection::new(
+                status,
+                format!("autocode cannot reach {}: {error:#}", route.authority()),
+            )
         })
     }
 
@@ -123,9 +134,15 @@ impl Broker {
     fn permit<'a>(&self, request: &'a IncomingRequest, body: &[u8]) -> Result<(&BrokerRoute, &'a str), Rejection> {
         if request.headers.contains_key("upgrade") {
             // This status alone makes Codex turn from its WebSocket to HTTP at once.
-            return Err(Rejection::new(StatusCode::UPGRADE_REQUIRED, "autocode passes on plain HTTP only."));
+            return Err(Rejection::new(
+                StatusCode::UPGRADE_REQUIRED,
+                "autocode passes on plain HTTP only.",
+            ));
         }
-        let fitting = self.routes.iter().filter_map(|route| Some((route, route.path_of(request)?)));
+        let fitting = self
+            .routes
+            .iter()
+            .filter_map(|route| Some((route, route.path_of(request)?)));
         let Some((route, path)) = fitting.min_by_key(|(_, path)| path.len()) else {
             let message = "This is not the key that autocode gave out for this URL.";
             return Err(Rejection::new(StatusCode::UNAUTHORIZED, message));
@@ -160,9 +177,19 @@ impl Broker {
     }
 
     fn call_service(&self, request: OutgoingRequest) -> Result<Response<Body>> {
-        let OutgoingRequest { method, url, headers, body, .. } = request;
+        let OutgoingRequest {
+            method,
+            url,
+            headers,
+            body,
+            ..
+        } = request;
         let client = self.connection_settings.client_for(url.as_str())?;
-        let (mut head, ()) = http::Request::builder().method(method).uri(url.as_str()).body(())?.into_parts();
+        let (mut head, ()) = http::Request::builder()
+            .method(method)
+            .uri(url.as_str())
+            .body(())?
+            .into_parts();
         head.headers = headers;
         let response = match head.method {
             Method::POST => client.run(http::Request::from_parts(head, body))?,
@@ -174,8 +201,15 @@ impl Broker {
     /// Passes each piece on as it comes. The chunks let the engine tell a reply that was cut from a whole one.
     fn relay(&self, response: Response<Body>, mut client: impl Write) -> io::Result<()> {
         let (head, body) = response.into_parts();
-        let mut text = format!("HTTP/1.1 {}\r\nConnection: close\r\nTransfer-Encoding: chunked\r\n", head.status);
-        for (name, value) in head.headers.iter().filter(|(name, _)| !NOT_PASSED_ON.contains(&name.as_str())) {
+        let mut text = format!(
+            "HTTP/1.1 {}\r\nConnection: close\r\nTransfer-Encoding: chunked\r\n",
+            head.status
+        );
+        for (name, value) in head
+            .headers
+            .iter()
+            .filter(|(name, _)| !NOT_PASSED_ON.contains(&name.as_str()))
+        {
             text += &format!("{name}: {}\r\n", redaction::known(value.to_str().unwrap_or_default()));
         }
         client.write_all((text + "\r\n").as_bytes())?;
@@ -185,7 +219,10 @@ impl Broker {
             // A gateway may quote the key that it refuses.
             let mut error = Vec::new();
             body.take(MAX_ERROR).read_to_end(&mut error)?;
-            write_chunk(&mut client, redaction::known(&String::from_utf8_lossy(&error)).as_bytes())?;
+            write_chunk(
+                &mut client,
+                redaction::known(&String::from_utf8_lossy(&error)).as_bytes(),
+            )?;
         } else if let Some(meter) = &self.meter {
             relay_metered(meter.as_ref(), &head.headers, &mut body, &mut client)?;
         } else {
@@ -206,7 +243,10 @@ fn read_body(request: &IncomingRequest, rest: impl Read) -> Result<Vec<u8>, Reje
     let mut body = Vec::new();
     let read = rest.take(length.min(MAX_BODY)).read_to_end(&mut body);
     if read.ok() != usize::try_from(length).ok() {
-        return Err(Rejection::new(StatusCode::PAYLOAD_TOO_LARGE, "The body is cut short, or larger than 64 MiB."));
+        return Err(Rejection::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            "The body is cut short, or larger than 64 MiB.",
+        ));
     }
     Ok(body)
 }
@@ -220,7 +260,9 @@ fn relay_metered(
 ) -> io::Result<()> {
     static REPLIES: AtomicU64 = AtomicU64::new(0);
     let reply = REPLIES.fetch_add(1, Ordering::Relaxed);
-    let is_streamed = headers.get("content-type").is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
+    let is_streamed = headers
+        .get("content-type")
+        .is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
     let mut piece = Vec::new();
     if !is_streamed {
         body.take(MAX_BODY).read_to_end(&mut piece)?;

@@ -15,20 +15,33 @@ use crate::model::sandbox::SandboxBackend;
 
 /// Makes a sandbox for real, since a container's own seccomp profile may refuse what its kernel could do.
 pub fn probe() -> Result<SandboxBackend, String> {
-    let grants = Grants { readable: vec!["/".into()], ..Grants::default() };
+    let grants = Grants {
+        readable: vec!["/".into()],
+        ..Grants::default()
+    };
     let file = tempfile::NamedTempFile::new().map_err(|error| error.to_string())?;
     serde_json::to_writer(&file, &grants).map_err(|error| error.to_string())?;
-    let argv = [self_exec::program().as_ref(), SUBCOMMAND.as_ref(), file.path().as_os_str()];
+    let argv = [
+        self_exec::program().as_ref(),
+        SUBCOMMAND.as_ref(),
+        file.path().as_os_str(),
+    ];
     ask(argv.into_iter().chain(["/bin/sh", "-c", ":"].map(AsRef::as_ref)))?;
     let kernel = rustix::system::uname().release().to_string_lossy().into_owned();
-    Ok(SandboxBackend { backend: "landlock".to_owned(), backend_version: kernel })
+    Ok(SandboxBackend {
+        backend: "landlock".to_owned(),
+        backend_version: kernel,
+    })
 }
 
 /// Lays out the launch's private folder, points `env` to it, and returns the command that applies the grants.
 pub fn enclose(policy: &SandboxPolicy, dir: &Path, env: &mut Environment) -> io::Result<SandboxCommand> {
     let folder = view::make_private_folder(dir)?;
     // This is made first, so that the folder is removed if a later step fails.
-    let mut command = SandboxCommand { argv: Vec::new(), private_folder: Some(folder.clone()) };
+    let mut command = SandboxCommand {
+        argv: Vec::new(),
+        private_folder: Some(folder.clone()),
+    };
     let rules = policy.effective();
     let mut grants = view::lay_out(&rules, dir, &folder, env)?;
     if let Network::Proxy(socket) = &policy.network {

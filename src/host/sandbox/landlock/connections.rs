@@ -68,9 +68,16 @@ impl SystemCallSupervisor {
     fn connect_by_name(&self, call: &SystemCall, name: &[u8]) -> io::Result<OwnedFd> {
         if let Some(name) = name.strip_prefix(&[0]) {
             let socket = connect_locally(&SocketAddrUnix::new_abstract_name(name)?)?;
-            let server = rustix::net::sockopt::socket_peercred(&socket)?.pid.as_raw_nonzero().get();
+            let server = rustix::net::sockopt::socket_peercred(&socket)?
+                .pid
+                .as_raw_nonzero()
+                .get();
             let is_its_own = descendants::is_below(server, std::process::id());
-            return if is_its_own { Ok(socket) } else { Err(Errno::ECONNREFUSED.into()) };
+            return if is_its_own {
+                Ok(socket)
+            } else {
+                Err(Errno::ECONNREFUSED.into())
+            };
         }
         let (_held, pinned) = self.pin_if_writable(&as_seen_by(call, libc::AT_FDCWD, name), 0)?;
         connect_locally(&SocketAddrUnix::new(pinned)?)
@@ -97,13 +104,18 @@ fn internet_address(family: i32, bytes: &[u8]) -> Option<SocketAddr> {
 
 /// Whether something listens on the port, and every such listener belongs to the launch.
 fn is_served_by_the_launch(port: u16) -> bool {
-    let sockets = [procfs::net::tcp(), procfs::net::tcp6()].into_iter().flatten().flatten();
+    let sockets = [procfs::net::tcp(), procfs::net::tcp6()]
+        .into_iter()
+        .flatten()
+        .flatten();
     let listeners = sockets.filter(|socket| socket.state == TcpState::Listen && socket.local_address.port() == port);
     let mut unclaimed: BTreeSet<_> = listeners.map(|socket| socket.inode).collect();
     if unclaimed.is_empty() {
         return false;
     }
-    let processes = descendants::below(std::process::id(), usize::MAX).into_iter().flat_map(Process::new);
+    let processes = descendants::below(std::process::id(), usize::MAX)
+        .into_iter()
+        .flat_map(Process::new);
     for open in processes.flat_map(|process| process.fd()).flatten().flatten() {
         if let FDTarget::Socket(inode) = open.target {
             unclaimed.remove(&inode);

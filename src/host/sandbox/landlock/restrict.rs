@@ -25,8 +25,12 @@ const OLDEST: ABI = ABI::V3;
 
 /// Starts the program under its grants, answers for it until it ends, and returns its exit code.
 pub fn main(arguments: &[OsString]) -> io::Result<u8> {
-    let [grants, command @ ..] = arguments else { return Err(io::ErrorKind::InvalidInput.into()) };
-    let [program, args @ ..] = command else { return Err(io::ErrorKind::InvalidInput.into()) };
+    let [grants, command @ ..] = arguments else {
+        return Err(io::ErrorKind::InvalidInput.into());
+    };
+    let [program, args @ ..] = command else {
+        return Err(io::ErrorKind::InvalidInput.into());
+    };
     let grants: Grants = serde_json::from_slice(&std::fs::read(grants)?)?;
     // Only an ancestor may read a process's memory, so orphans must stay below us.
     descendants::adopt_orphans()?;
@@ -60,7 +64,11 @@ fn restrict_this_thread(grants: &Grants) -> anyhow::Result<Listener> {
     let strict = || Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
     // Linux 6.12 keeps signals inside by itself. Before that, the supervisor does.
     let scopes_signals = strict().scope(Scope::Signal).is_ok() && faults::failure("signal-scope").is_ok();
-    let ruleset = if scopes_signals { strict().scope(Scope::Signal)? } else { strict() };
+    let ruleset = if scopes_signals {
+        strict().scope(Scope::Signal)?
+    } else {
+        strict()
+    };
     let ruleset = ruleset.handle_access(AccessFs::from_all(OLDEST));
     let ruleset = ruleset.map_err(|_| anyhow::anyhow!("it needs Linux 6.2 or later, with Landlock turned on"))?;
     // A path that is gone by now is passed over, and a file gets those of the rights that a file can have.
@@ -73,7 +81,14 @@ fn restrict_this_thread(grants: &Grants) -> anyhow::Result<Listener> {
         .restrict_self()?;
     // Restricting has also forbidden new privileges, so not even root gets these back.
     let none = CapabilitySet::empty();
-    set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
+    set_capabilities(
+        None,
+        CapabilitySets {
+            effective: none,
+            permitted: none,
+            inheritable: none,
+        },
+    )?;
     let listener = seccomp::install(!scopes_signals)?;
     Ok(listener)
 }

@@ -1,6 +1,9 @@
 //! The system-call filter, and the kernel's channel on which a supervisor answers the calls that it holds up.
 
-#![expect(unsafe_code, reason = "no safe interface to seccomp's notifications exists without a C library")]
+#![expect(
+    unsafe_code,
+    reason = "no safe interface to seccomp's notifications exists without a C library"
+)]
 
 use std::fs::File;
 use std::io;
@@ -12,7 +15,11 @@ use nix::libc::{self, c_long, sock_filter};
 
 /// `AUDIT_ARCH_X86_64` or `AUDIT_ARCH_AARCH64`.
 /// A call by any other convention is refused, so another machine fails the probe.
-const ARCHITECTURE: u32 = if cfg!(target_arch = "aarch64") { 0xC000_00B7 } else { 0xC000_003E };
+const ARCHITECTURE: u32 = if cfg!(target_arch = "aarch64") {
+    0xC000_00B7
+} else {
+    0xC000_003E
+};
 /// Marks a call of x86's x32 convention.
 const X32: u32 = 0x4000_0000;
 /// Offsets in `seccomp_data`.
@@ -25,7 +32,11 @@ pub const FCHMODAT2: c_long = 452;
 const SETXATTRAT: c_long = 463;
 const REMOVEXATTRAT: c_long = 466;
 /// Only x86 has `chmod` itself.
-pub const CHMOD: c_long = if cfg!(target_arch = "x86_64") { 90 } else { libc::SYS_fchmodat };
+pub const CHMOD: c_long = if cfg!(target_arch = "x86_64") {
+    90
+} else {
+    libc::SYS_fchmodat
+};
 
 const SUPERVISED: [c_long; 8] = [
     libc::SYS_socket,
@@ -37,11 +48,21 @@ const SUPERVISED: [c_long; 8] = [
     FCHMODAT2,
     CHMOD,
 ];
-pub const SIGNALLING: [c_long; 5] =
-    [libc::SYS_kill, libc::SYS_tkill, libc::SYS_tgkill, libc::SYS_rt_sigqueueinfo, libc::SYS_rt_tgsigqueueinfo];
+pub const SIGNALLING: [c_long; 5] = [
+    libc::SYS_kill,
+    libc::SYS_tkill,
+    libc::SYS_tgkill,
+    libc::SYS_rt_sigqueueinfo,
+    libc::SYS_rt_tgsigqueueinfo,
+];
 /// Programs do without these where a kernel lacks them.
 /// io_uring would go round the filter, and the keys are the user's.
-const ABSENT: [c_long; 4] = [libc::SYS_io_uring_setup, libc::SYS_keyctl, libc::SYS_add_key, libc::SYS_request_key];
+const ABSENT: [c_long; 4] = [
+    libc::SYS_io_uring_setup,
+    libc::SYS_keyctl,
+    libc::SYS_add_key,
+    libc::SYS_request_key,
+];
 /// An access list is an attribute, and would change who may open a file.
 const UNSUPPORTED: [c_long; 8] = [
     libc::SYS_setxattr,
@@ -63,16 +84,31 @@ const FORBIDDEN_BITS: [(c_long, u32, u32); 4] = [
 ];
 
 fn load(offset: u32) -> sock_filter {
-    sock_filter { code: (libc::BPF_LD | libc::BPF_W | libc::BPF_ABS) as u16, jt: 0, jf: 0, k: offset }
+    sock_filter {
+        code: (libc::BPF_LD | libc::BPF_W | libc::BPF_ABS) as u16,
+        jt: 0,
+        jf: 0,
+        k: offset,
+    }
 }
 
 /// Skips the next `skipped` instructions unless the test holds.
 fn only_if(test: u32, value: u32, skipped: u8) -> sock_filter {
-    sock_filter { code: (libc::BPF_JMP | test | libc::BPF_K) as u16, jt: 0, jf: skipped, k: value }
+    sock_filter {
+        code: (libc::BPF_JMP | test | libc::BPF_K) as u16,
+        jt: 0,
+        jf: skipped,
+        k: value,
+    }
 }
 
 fn verdict(action: u32) -> sock_filter {
-    sock_filter { code: (libc::BPF_RET | libc::BPF_K) as u16, jt: 0, jf: 0, k: action }
+    sock_filter {
+        code: (libc::BPF_RET | libc::BPF_K) as u16,
+        jt: 0,
+        jf: 0,
+        k: action,
+    }
 }
 
 fn program(supervises_signals: bool) -> Vec<sock_filter> {
@@ -80,7 +116,10 @@ fn program(supervises_signals: bool) -> Vec<sock_filter> {
     let refuse = |error: Errno| verdict(libc::SECCOMP_RET_ERRNO | error as u32);
     let mut program = vec![
         load(ARCH),
-        sock_filter { jt: 1, ..only_if(libc::BPF_JEQ, ARCHITECTURE, 0) },
+        sock_filter {
+            jt: 1,
+            ..only_if(libc::BPF_JEQ, ARCHITECTURE, 0)
+        },
         refuse(Errno::ENOSYS),
         load(NUMBER),
         only_if(libc::BPF_JSET, X32, 1),
@@ -99,7 +138,12 @@ fn program(supervises_signals: bool) -> Vec<sock_filter> {
         decide(&[libc::SYS_pidfd_send_signal], refuse(Errno::ENOSYS));
     }
     for (call, argument, bits) in FORBIDDEN_BITS {
-        let test = [load(ARGUMENTS + 8 * argument), only_if(libc::BPF_JSET, bits, 1), refuse(Errno::EPERM), allow];
+        let test = [
+            load(ARGUMENTS + 8 * argument),
+            only_if(libc::BPF_JSET, bits, 1),
+            refuse(Errno::EPERM),
+            allow,
+        ];
         program.push(only_if(libc::BPF_JEQ, call as u32, test.len() as u8));
         program.extend(test);
     }
@@ -110,7 +154,10 @@ fn program(supervises_signals: bool) -> Vec<sock_filter> {
 /// Filters this thread and all that it starts.
 pub fn install(supervises_signals: bool) -> io::Result<Listener> {
     let mut instructions = program(supervises_signals);
-    let filter = libc::sock_fprog { len: instructions.len() as u16, filter: instructions.as_mut_ptr() };
+    let filter = libc::sock_fprog {
+        len: instructions.len() as u16,
+        filter: instructions.as_mut_ptr(),
+    };
     // With the second flag, no signal makes a call start again once the supervisor is carrying it out.
     let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
     // SAFETY: `filter` points to `instructions`, and both outlive the call, which copies them.
@@ -151,8 +198,18 @@ impl Listener {
     }
 
     pub fn next(&self) -> nix::Result<SystemCall> {
-        let data = libc::seccomp_data { nr: 0, arch: 0, instruction_pointer: 0, args: [0; 6] };
-        let mut notice = libc::seccomp_notif { id: 0, pid: 0, flags: 0, data };
+        let data = libc::seccomp_data {
+            nr: 0,
+            arch: 0,
+            instruction_pointer: 0,
+            args: [0; 6],
+        };
+        let mut notice = libc::seccomp_notif {
+            id: 0,
+            pid: 0,
+            flags: 0,
+            data,
+        };
         self.control(libc::SECCOMP_IOCTL_NOTIF_RECV, &mut notice)?;
         Ok(SystemCall {
             id: notice.id,
@@ -169,7 +226,12 @@ impl Listener {
             SystemCallAnswer::Done => (0, 0),
             SystemCallAnswer::Failed(error) => (-(error as i32), 0),
         };
-        let mut response = libc::seccomp_notif_resp { id: call.id, val: 0, error, flags };
+        let mut response = libc::seccomp_notif_resp {
+            id: call.id,
+            val: 0,
+            error,
+            flags,
+        };
         self.control(libc::SECCOMP_IOCTL_NOTIF_SEND, &mut response).ok();
     }
 

@@ -30,9 +30,16 @@ pub struct SystemCallSupervisor {
 
 impl SystemCallSupervisor {
     pub(super) fn new(grants: &Grants, forwarded: Vec<u16>) -> SystemCallSupervisor {
-        let folders =
-            grants.writable.iter().map(PathBuf::from).filter(|path| !path.starts_with("/dev") || path.is_dir());
-        SystemCallSupervisor { writable: folders.collect(), proxy: grants.proxy.clone().map(Into::into), forwarded }
+        let folders = grants
+            .writable
+            .iter()
+            .map(PathBuf::from)
+            .filter(|path| !path.starts_with("/dev") || path.is_dir());
+        SystemCallSupervisor {
+            writable: folders.collect(),
+            proxy: grants.proxy.clone().map(Into::into),
+            forwarded,
+        }
     }
 
     /// Answers calls until this process ends.
@@ -72,7 +79,11 @@ impl SystemCallSupervisor {
             libc::SYS_fchmodat => self.set_mode(&path_at(first as i32, second)?, third, 0),
             FCHMODAT2 => {
                 let follows = fourth as i32 & libc::AT_SYMLINK_NOFOLLOW == 0;
-                self.set_mode(&path_at(first as i32, second)?, third, if follows { 0 } else { libc::O_NOFOLLOW })
+                self.set_mode(
+                    &path_at(first as i32, second)?,
+                    third,
+                    if follows { 0 } else { libc::O_NOFOLLOW },
+                )
             }
             number if number == CHMOD => self.set_mode(&path_at(libc::AT_FDCWD, first)?, second, 0),
             number if SIGNALLING.contains(&number) => Ok(judge_signal(first as i32)),
@@ -100,7 +111,10 @@ impl SystemCallSupervisor {
 
 /// Opens `path`, and gives another path that leads to that very file for as long as it is open.
 pub fn pin(path: &Path, flags: i32) -> io::Result<(File, PathBuf)> {
-    let file = File::options().read(true).custom_flags(libc::O_PATH | flags).open(path)?;
+    let file = File::options()
+        .read(true)
+        .custom_flags(libc::O_PATH | flags)
+        .open(path)?;
     let pinned = format!("/proc/self/fd/{}", file.as_raw_fd());
     Ok((file, pinned.into()))
 }
@@ -127,12 +141,20 @@ fn judge_signal(target: i32) -> SystemCallAnswer {
         -1 | i32::MIN => false,
         _ => descendants::below(supervisor, usize::MAX).iter().any(is_in_the_group),
     };
-    if is_its_own { SystemCallAnswer::Proceed } else { SystemCallAnswer::Failed(Errno::ESRCH) }
+    if is_its_own {
+        SystemCallAnswer::Proceed
+    } else {
+        SystemCallAnswer::Failed(Errno::ESRCH)
+    }
 }
 
 /// The caller's open file or folder, as we can name it.
 fn descriptor(call: &SystemCall, number: i32) -> PathBuf {
-    let name = if number == libc::AT_FDCWD { "cwd".to_owned() } else { format!("fd/{number}") };
+    let name = if number == libc::AT_FDCWD {
+        "cwd".to_owned()
+    } else {
+        format!("fd/{number}")
+    };
     format!("/proc/{}/{name}", call.caller).into()
 }
 

@@ -15,8 +15,15 @@ use crate::host::secrets::environment::Environment;
 use crate::model::ids::digest;
 
 /// Shared memory is a file here, and nothing can name another folder for it.
-const DEVICES: [&str; 7] =
-    ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/shm"];
+const DEVICES: [&str; 7] = [
+    "/dev/null",
+    "/dev/zero",
+    "/dev/full",
+    "/dev/random",
+    "/dev/urandom",
+    "/dev/tty",
+    "/dev/shm",
+];
 
 /// Makes the launch's private folder.
 ///
@@ -29,7 +36,10 @@ pub fn make_private_folder(dir: &Path) -> io::Result<PathBuf> {
     if make(&usual).is_ok() {
         return Ok(usual);
     }
-    let unique = tempfile::Builder::new().prefix("autocode-").disable_cleanup(true).make_in(temporary, make)?;
+    let unique = tempfile::Builder::new()
+        .prefix("autocode-")
+        .disable_cleanup(true)
+        .make_in(temporary, make)?;
     Ok(unique.path().to_owned())
 }
 
@@ -42,22 +52,30 @@ struct Location {
 
 /// Fills `private`, and points `env` to it. `rules` are in the order of their paths.
 pub fn lay_out(rules: &[(PathBuf, PathRule)], dir: &Path, private: &Path, env: &mut Environment) -> io::Result<Grants> {
-    let mut grants = Grants { readable: vec!["/proc".into()], ..Grants::default() };
+    let mut grants = Grants {
+        readable: vec!["/proc".into()],
+        ..Grants::default()
+    };
     grants.writable.extend(DEVICES.map(Into::into));
     let mut locations: BTreeMap<&Path, Location> = BTreeMap::new();
     for (path, rule) in rules {
         let entry = own_entry(&locations, path);
         let real = match rule {
             PathRule::Empty => {
-                let folder = entry.clone().unwrap_or_else(|| private.join(locations.len().to_string()));
+                let folder = entry
+                    .clone()
+                    .unwrap_or_else(|| private.join(locations.len().to_string()));
                 fs::create_dir_all(&folder)?;
                 grants.writable.push(folder.clone().into());
                 folder
             }
             PathRule::Read(source) | PathRule::Write(source) => {
                 // Landlock cannot take a right away below a folder in which files are made, so the tree is open whole.
-                let holes =
-                    if source == path && !path.starts_with(dir) { holes_in(rules, path, rule) } else { Vec::new() };
+                let holes = if source == path && !path.starts_with(dir) {
+                    holes_in(rules, path, rule)
+                } else {
+                    Vec::new()
+                };
                 grant(&mut grants, source, matches!(rule, PathRule::Write(_)), &holes);
                 source.clone()
             }
@@ -77,12 +95,20 @@ pub fn lay_out(rules: &[(PathBuf, PathRule)], dir: &Path, private: &Path, env: &
     }
     // What a link leads to may have a location of its own, which is known only now.
     for (path, _) in rules.iter().filter(|(_, rule)| matches!(rule, PathRule::Link(_))) {
-        let Some(Location { real: target, .. }) = locations.remove(path.as_path()) else { continue };
+        let Some(Location { real: target, .. }) = locations.remove(path.as_path()) else {
+            continue;
+        };
         let target = locate(&locations, &target).map_or(target, |moved| moved.real);
         if let Some(entry) = own_entry(&locations, path) {
             link(&entry, &target)?;
         }
-        locations.insert(path, Location { real: target, is_ours: false });
+        locations.insert(
+            path,
+            Location {
+                real: target,
+                is_ours: false,
+            },
+        );
     }
     redirect_variables(env, &locations);
     Ok(grants)
@@ -109,7 +135,10 @@ fn redirect_variables(env: &mut Environment, locations: &BTreeMap<&Path, Locatio
 fn locate(locations: &BTreeMap<&Path, Location>, path: &Path) -> Option<Location> {
     let (above, outer) = path.ancestors().find_map(|above| locations.get_key_value(above))?;
     let below = path.strip_prefix(above).ok()?;
-    Some(Location { real: outer.real.join(below).components().collect(), is_ours: outer.is_ours })
+    Some(Location {
+        real: outer.real.join(below).components().collect(),
+        is_ours: outer.is_ours,
+    })
 }
 
 /// Where `path` really is, if that is in a folder of the launch's own.
@@ -135,8 +164,13 @@ fn holes_in<'a>(rules: &'a [(PathBuf, PathRule)], folder: &Path, own: &PathRule)
         PathRule::Empty | PathRule::Concealed | PathRule::Secret => true,
         PathRule::Link(_) => false,
     };
-    let below = rules.iter().filter(|(path, _)| path != folder && path.starts_with(folder));
-    below.filter(|(path, rule)| gives_less(path, rule)).map(|(path, _)| path.as_path()).collect()
+    let below = rules
+        .iter()
+        .filter(|(path, _)| path != folder && path.starts_with(folder));
+    below
+        .filter(|(path, rule)| gives_less(path, rule))
+        .map(|(path, _)| path.as_path())
+        .collect()
 }
 
 /// Landlock has no exceptions, so a folder with a hole in it is granted entry by entry.
@@ -145,7 +179,11 @@ fn grant(grants: &mut Grants, path: &Path, is_writable: bool, holes: &[&Path]) {
         return;
     }
     if !holes.iter().any(|hole| hole.starts_with(path)) {
-        let granted = if is_writable { &mut grants.writable } else { &mut grants.readable };
+        let granted = if is_writable {
+            &mut grants.writable
+        } else {
+            &mut grants.readable
+        };
         granted.push(path.into());
         return;
     }

@@ -12,11 +12,21 @@ pub struct ChainEnd<'a> {
 
 /// Checks that `attempts` lead from the inventory `baseline` to the inventory `result`.
 pub fn validate(baseline: &str, attempts: &[FixAttempt], result: &str) -> Result<(), String> {
-    let mut end = ChainEnd { count: 0, id: baseline, inventory: baseline };
+    let mut end = ChainEnd {
+        count: 0,
+        id: baseline,
+        inventory: baseline,
+    };
     for attempt in attempts {
         end.admits(attempt)?;
-        let inventory = attempt.accepted().map_or(end.inventory, |candidate| &candidate.inventory);
-        end = ChainEnd { count: end.count + 1, id: &attempt.id, inventory };
+        let inventory = attempt
+            .accepted()
+            .map_or(end.inventory, |candidate| &candidate.inventory);
+        end = ChainEnd {
+            count: end.count + 1,
+            id: &attempt.id,
+            inventory,
+        };
     }
     if end.inventory != result {
         return Err("the accepted attempts do not end at the result's inventory, so one is missing".to_owned());
@@ -27,7 +37,12 @@ pub fn validate(baseline: &str, attempts: &[FixAttempt], result: &str) -> Result
 impl ChainEnd<'_> {
     /// Checks that `attempt` is a sound next link.
     pub fn admits(&self, attempt: &FixAttempt) -> Result<(), String> {
-        let FixAttempt { id, previous, record, contract } = attempt;
+        let FixAttempt {
+            id,
+            previous,
+            record,
+            contract,
+        } = attempt;
         let number = self.count + 1;
         let hash = contract.hash();
         let is_accepted = record.outcome == FixOutcome::Accepted;
@@ -38,16 +53,31 @@ impl ChainEnd<'_> {
             (contract.attempt < number, "repeats an earlier one"),
             (contract.attempt > number, "is missing, or out of order"),
             (previous != self.id, "does not follow the one before it"),
-            (contract.baseline != self.inventory, "starts from another tree than the last that was accepted"),
+            (
+                contract.baseline != self.inventory,
+                "starts from another tree than the last that was accepted",
+            ),
             (record.contract_hash != hash, "has the record of another contract"),
             (
                 launched_for != (contract.fixer == Fixer::Agent).then_some(&hash),
                 "lacks its engine's launch, or has another's",
             ),
-            (verified.is_some() && verified != inventory, "has the verification of another candidate"),
-            (is_accepted && verified.is_none(), "was accepted with no verified candidate"),
-            (is_accepted == record.cause.is_some() || record.reason.is_empty(), "has no reason that fits its outcome"),
-            (*id != FixAttempt::link(previous, contract.clone(), record.clone()).id, "was changed after it was made"),
+            (
+                verified.is_some() && verified != inventory,
+                "has the verification of another candidate",
+            ),
+            (
+                is_accepted && verified.is_none(),
+                "was accepted with no verified candidate",
+            ),
+            (
+                is_accepted == record.cause.is_some() || record.reason.is_empty(),
+                "has no reason that fits its outcome",
+            ),
+            (
+                *id != FixAttempt::link(previous, contract.clone(), record.clone()).id,
+                "was changed after it was made",
+            ),
         ];
         for (applies, fault) in faults {
             if applies {

@@ -46,11 +46,20 @@ pub const PROTECTED: &str = ".gitignore .gitattributes .ignore .*ignore .worktre
     sonar-project.properties .pre-commit-config.yaml pytest.ini .pytest.ini pytest.toml jest.config.* vitest.config.*";
 
 impl RiskClass {
-    pub const ALL: [RiskClass; 7] =
-        [RiskClass::R0, RiskClass::R1, RiskClass::R2, RiskClass::R3, RiskClass::R4, RiskClass::R5, RiskClass::R6];
+    pub const ALL: [RiskClass; 7] = [
+        RiskClass::R0,
+        RiskClass::R1,
+        RiskClass::R2,
+        RiskClass::R3,
+        RiskClass::R4,
+        RiskClass::R5,
+        RiskClass::R6,
+    ];
 
     pub fn parse(name: &str) -> Option<RiskClass> {
-        RiskClass::ALL.into_iter().find(|class| class.to_string().eq_ignore_ascii_case(name))
+        RiskClass::ALL
+            .into_iter()
+            .find(|class| class.to_string().eq_ignore_ascii_case(name))
     }
 
     /// The least class of any change to this file.
@@ -98,9 +107,18 @@ mod tests {
     #[test]
     fn a_path_has_the_class_of_what_it_governs() {
         for (class, paths) in [
-            (RiskClass::R1, "src/a.py docs/deploy.md shop/deploy/api.py .github/README.md"),
-            (RiskClass::R3, "Cargo.lock web/package.json requirements/dev.txt build.rs Makefile"),
-            (RiskClass::R4, ".github/workflows/ci.yml Dockerfile.dev k8s/web.yaml charts/web/values.yaml main.tf"),
+            (
+                RiskClass::R1,
+                "src/a.py docs/deploy.md shop/deploy/api.py .github/README.md",
+            ),
+            (
+                RiskClass::R3,
+                "Cargo.lock web/package.json requirements/dev.txt build.rs Makefile",
+            ),
+            (
+                RiskClass::R4,
+                ".github/workflows/ci.yml Dockerfile.dev k8s/web.yaml charts/web/values.yaml main.tf",
+            ),
         ] {
             for path in paths.split(' ') {
                 assert_eq!(RiskClass::of_path(path), class, "{path}");

@@ -95,7 +95,9 @@ impl FindingSummary {
     /// Where the finding is, as `path:line`.
     pub fn location(&self) -> String {
         let line = self.line.map_or(String::new(), |line| format!(":{line}"));
-        self.target.as_ref().map_or("the project".to_owned(), |target| format!("{target}{line}"))
+        self.target
+            .as_ref()
+            .map_or("the project".to_owned(), |target| format!("{target}{line}"))
     }
 
     /// A short name for the finding, such as `ruff/F401 in a.py:3`.
@@ -106,7 +108,11 @@ impl FindingSummary {
 
 impl ScanFinding {
     pub fn edits(&self) -> &[ByteEdit] {
-        if let Some(Fix::Edits(edits)) = &self.fix { edits } else { &[] }
+        if let Some(Fix::Edits(edits)) = &self.fix {
+            edits
+        } else {
+            &[]
+        }
     }
 
     /// Its target, and whatever else its fix changes.
@@ -118,7 +124,10 @@ impl ScanFinding {
 /// A message may give a line number or a length, and neither makes it another finding.
 fn without_numbers(message: &str) -> String {
     let words = message.split(|c: char| !c.is_alphanumeric() && c != '_');
-    words.filter(|word| !word.bytes().all(|byte| byte.is_ascii_digit())).collect::<Vec<_>>().join(" ")
+    words
+        .filter(|word| !word.bytes().all(|byte| byte.is_ascii_digit()))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// Puts findings in order, drops repeats, and gives each its id, its fingerprint and its class.
@@ -131,7 +140,18 @@ pub fn name(mut raw_findings: Vec<RawFinding>, raised: impl Fn(&str) -> Option<R
     let mut seen_at_place = BTreeMap::<String, usize>::new();
     let mut findings = Vec::with_capacity(raw_findings.len());
     for raw in raw_findings {
-        let RawFinding { assertion, target, message, at, text, content, class, fix, obstacle, is_foreign } = raw;
+        let RawFinding {
+            assertion,
+            target,
+            message,
+            at,
+            text,
+            content,
+            class,
+            fix,
+            obstacle,
+            is_foreign,
+        } = raw;
         let words: Vec<_> = text.split_whitespace().collect();
         let place = digest(&(&assertion, &target, without_numbers(&message), words), 16);
         // The same finding on identical lines is told apart by how many came before it.
@@ -141,8 +161,21 @@ pub fn name(mut raw_findings: Vec<RawFinding>, raised: impl Fn(&str) -> Option<R
         let id = digest(&(&fingerprint, at, &message, content), 32);
         let line = at.map(|(line, _)| line);
         let given_class = class.max(raised(&assertion));
-        let summary = FindingSummary { id, fingerprint, assertion, target, class: RiskClass::R0, line, message };
-        let mut finding = ScanFinding { summary, place, fix, obstacle };
+        let summary = FindingSummary {
+            id,
+            fingerprint,
+            assertion,
+            target,
+            class: RiskClass::R0,
+            line,
+            message,
+        };
+        let mut finding = ScanFinding {
+            summary,
+            place,
+            fix,
+            obstacle,
+        };
         finding.summary.class = class_of(&finding, given_class, is_foreign);
         findings.push(finding);
     }
@@ -153,7 +186,11 @@ pub fn name(mut raw_findings: Vec<RawFinding>, raised: impl Fn(&str) -> Option<R
 fn class_of(finding: &ScanFinding, given: Option<RiskClass>, is_foreign: bool) -> RiskClass {
     match finding.paths().map(|path| RiskClass::of_path(path)).max() {
         Some(by_path) if !is_foreign => {
-            let by_fixer = if finding.fix.is_some() { RiskClass::R1 } else { RiskClass::R2 };
+            let by_fixer = if finding.fix.is_some() {
+                RiskClass::R1
+            } else {
+                RiskClass::R2
+            };
             by_path.max(by_fixer).max(given.unwrap_or(RiskClass::R0))
         }
         // With no file to change, only the classes that are not about files apply.

@@ -67,7 +67,10 @@ impl Machine for FixLoop {
     type Work = Work;
 
     fn new(_: Timestamp, start: Start) -> Self {
-        FixLoop { start, ..FixLoop::default() }
+        FixLoop {
+            start,
+            ..FixLoop::default()
+        }
     }
 
     fn decide(&self, now: Timestamp, input: Input) -> Result<Vec<Event>, Refusal> {
@@ -81,11 +84,16 @@ impl Machine for FixLoop {
                     Some(stop) => vec![event, Event::Stopped(stop)],
                     None => vec![event],
                 },
-                Err(why) => vec![Event::Stopped(FixStopReason::Fault.because(format!("A record was refused: {why}.")))],
+                Err(why) => vec![Event::Stopped(
+                    FixStopReason::Fault.because(format!("A record was refused: {why}.")),
+                )],
             },
             Input::Halted(_) | Input::Crashed(_) if self.stop.is_some() => Vec::new(),
             Input::TimedOut(milliseconds) => {
-                let needed = FixAmounts { milliseconds: u64::MAX, ..FixAmounts::default() };
+                let needed = FixAmounts {
+                    milliseconds: u64::MAX,
+                    ..FixAmounts::default()
+                };
                 let limit = self.policy.limits.exceeded_by(needed).unwrap_or_default();
                 vec![Event::Spent(milliseconds), Event::Stopped(out_of(&limit))]
             }
@@ -93,14 +101,20 @@ impl Machine for FixLoop {
             Input::Asked(Control::Pause) if self.stop.is_some() || self.is_pausing => Vec::new(),
             Input::Asked(Control::Pause) => vec![Event::PauseAsked],
             Input::Asked(Control::Cancel) if self.has_stopped_for(FixStopReason::Satisfied) => {
-                return Err(Refusal("This fix is complete, so there is nothing to cancel.".to_owned()));
+                return Err(Refusal(
+                    "This fix is complete, so there is nothing to cancel.".to_owned(),
+                ));
             }
             Input::Asked(Control::Cancel) => {
-                vec![Event::Stopped(FixStopReason::Cancelled.because(Control::Cancel.cause()))]
+                vec![Event::Stopped(
+                    FixStopReason::Cancelled.because(Control::Cancel.cause()),
+                )]
             }
             Input::Crashed(error) if RestartPolicy::default().allows(self.crashes) => vec![Event::Crashed(error)],
             Input::Crashed(error) => {
-                vec![Event::Stopped(FixStopReason::Fault.because(format!("The runner failed: {error}")))]
+                vec![Event::Stopped(
+                    FixStopReason::Fault.because(format!("The runner failed: {error}")),
+                )]
             }
         };
         // An attempt that ends just after a cancellation is recorded, but its stop must not replace that one.
@@ -170,13 +184,25 @@ impl FixLoop {
         let id = self.attempts.last().map_or(self.first_inventory(), |last| &last.id);
         let contract = self.open.clone().ok_or("no attempt is under way")?;
         let attempt = Box::new(FixAttempt::link(id, contract, record));
-        let chain_end = ChainEnd { count: self.attempts.len(), id, inventory: &self.inventory };
+        let chain_end = ChainEnd {
+            count: self.attempts.len(),
+            id,
+            inventory: &self.inventory,
+        };
         chain_end.admits(&attempt)?;
         if attempt.accepted().is_none() {
-            return Ok(Event::Judged { attempt, gone: BTreeSet::new(), new: Vec::new() });
+            return Ok(Event::Judged {
+                attempt,
+                gone: BTreeSet::new(),
+                new: Vec::new(),
+            });
         }
         // A fix can change with another file than its target, and leave the finding's id as it was.
-        let mut gone: BTreeMap<_, _> = self.findings.iter().map(|finding| (finding.id.clone(), finding)).collect();
+        let mut gone: BTreeMap<_, _> = self
+            .findings
+            .iter()
+            .map(|finding| (finding.id.clone(), finding))
+            .collect();
         let mut new = Vec::new();
         for finding in findings {
             if gone.get(&finding.id) == Some(&&finding) {
@@ -185,16 +211,28 @@ impl FixLoop {
                 new.push(finding);
             }
         }
-        Ok(Event::Judged { attempt, gone: gone.into_keys().collect(), new })
+        Ok(Event::Judged {
+            attempt,
+            gone: gone.into_keys().collect(),
+            new,
+        })
     }
 
     fn charge(&mut self, attempt: &FixAttempt) {
         self.spent.attempts += 1;
         self.spent.milliseconds += attempt.record.milliseconds;
-        self.spent.micro_usd += attempt.record.execution.as_ref().and_then(|launch| launch.micro_usd).unwrap_or(0);
+        self.spent.micro_usd += attempt
+            .record
+            .execution
+            .as_ref()
+            .and_then(|launch| launch.micro_usd)
+            .unwrap_or(0);
         let Some(candidate) = attempt.accepted() else { return };
         for change in &candidate.changes {
-            let since_the_baseline = self.changes.entry(change.path.clone()).or_insert_with(|| change.clone());
+            let since_the_baseline = self
+                .changes
+                .entry(change.path.clone())
+                .or_insert_with(|| change.clone());
             since_the_baseline.after = change.after.clone();
         }
         self.inventory.clone_from(&candidate.inventory);
@@ -229,7 +267,10 @@ impl FixLoop {
             return;
         }
         if let [only] = &contract.findings[..] {
-            self.rejections.entry(only.fingerprint.clone()).or_default().push(self.attempts.len());
+            self.rejections
+                .entry(only.fingerprint.clone())
+                .or_default()
+                .push(self.attempts.len());
             return;
         }
         for part in split_batch(&contract.findings, &record.suspects) {
@@ -240,7 +281,8 @@ impl FixLoop {
     fn replace_findings(&mut self, gone: &BTreeSet<String>, new: &[ScanFinding]) {
         let (old, kept): (Vec<_>, _) = self.findings.drain(..).partition(|finding| gone.contains(&finding.id));
         self.findings = [kept, new.to_vec()].concat();
-        self.findings.sort_by(|left, right| (&left.target, left.line).cmp(&(&right.target, right.line)));
+        self.findings
+            .sort_by(|left, right| (&left.target, left.line).cmp(&(&right.target, right.line)));
         // When one of several on identical lines closes, the others move up and take each other's fingerprints.
         let remaining: BTreeSet<_> = new.iter().map(|finding| &finding.fingerprint).collect();
         let closed = old.iter().filter(|finding| !remaining.contains(&finding.fingerprint));
@@ -256,9 +298,14 @@ impl FixLoop {
 fn split_batch(findings: &[FindingSummary], suspects: &[String]) -> [Vec<String>; 2] {
     let suspects: BTreeSet<_> = suspects.iter().collect();
     let mut batch: Vec<_> = findings.iter().map(|finding| finding.fingerprint.clone()).collect();
-    let suspected = batch.iter().filter(|fingerprint| suspects.contains(fingerprint)).count();
+    let suspected = batch
+        .iter()
+        .filter(|fingerprint| suspects.contains(fingerprint))
+        .count();
     if 0 < suspected && suspected < batch.len() {
-        let (later, sooner) = batch.into_iter().partition(|fingerprint| suspects.contains(fingerprint));
+        let (later, sooner) = batch
+            .into_iter()
+            .partition(|fingerprint| suspects.contains(fingerprint));
         return [sooner, later];
     }
     // A rule that is unsafe once tends to be so again, so its fixes stay together while they can.

@@ -10,13 +10,19 @@ use crate::model::scope::split;
 use crate::proof::syntax::Language;
 
 /// What a candidate goes through, in this order. The first to fail rejects it.
-const ACCEPTANCE: [&str; 8] = ["paths", "classes", "budgets", "gaming", "payload", "raw-tree", "rescan", "verifier"];
+const ACCEPTANCE: [&str; 8] = [
+    "paths", "classes", "budgets", "gaming", "payload", "raw-tree", "rescan", "verifier",
+];
 
 /// The contract under which `fixer` is to close `findings`, of which there must be at least one.
 pub fn draw_up(state: &FixLoop, fixer: Fixer, findings: &[&ScanFinding]) -> FixContract {
     let policy = &state.policy;
     let first = findings[0];
-    let test_for = if first.assertion == MISSING_TEST { first.target.clone() } else { None };
+    let test_for = if first.assertion == MISSING_TEST {
+        first.target.clone()
+    } else {
+        None
+    };
     let permitted_paths = match &test_for {
         Some(target) => places_for_a_test(target),
         None if fixer.is_a_model() => first.target.iter().cloned().collect(),
@@ -27,11 +33,18 @@ pub fn draw_up(state: &FixLoop, fixer: Fixer, findings: &[&ScanFinding]) -> FixC
     if test_for.is_some() {
         postcondition += " A new test passes, and fails on a mutant of its target.";
     }
-    let least_class = if fixer.is_a_model() { RiskClass::R2 } else { RiskClass::R1 };
+    let least_class = if fixer.is_a_model() {
+        RiskClass::R2
+    } else {
+        RiskClass::R1
+    };
     FixContract {
         attempt: state.attempts.len() + 1,
         fixer,
-        class: findings.iter().map(|finding| finding.class).fold(least_class, RiskClass::max),
+        class: findings
+            .iter()
+            .map(|finding| finding.class)
+            .fold(least_class, RiskClass::max),
         findings: findings.iter().map(|finding| finding.summary.clone()).collect(),
         baseline: state.inventory.clone(),
         inputs: state.start.inputs.clone(),
@@ -42,7 +55,11 @@ pub fn draw_up(state: &FixLoop, fixer: Fixer, findings: &[&ScanFinding]) -> FixC
         test_for,
         commands: policy.commands.clone(),
         allowances: policy.allowances.clone(),
-        engine: if fixer == Fixer::Agent { policy.route.clone() } else { None },
+        engine: if fixer == Fixer::Agent {
+            policy.route.clone()
+        } else {
+            None
+        },
         limits: policy.limits,
         spent: state.spent,
         acceptance: ACCEPTANCE.map(str::to_owned).into(),
@@ -53,7 +70,11 @@ pub fn draw_up(state: &FixLoop, fixer: Fixer, findings: &[&ScanFinding]) -> FixC
 fn places_for_a_test(target: &str) -> BTreeSet<String> {
     let (folder, name) = split(target);
     let (stem, ending) = name.rsplit_once('.').unwrap_or((name, ""));
-    let stem = if stem == "__init__" && !folder.is_empty() { split(folder).1 } else { stem };
+    let stem = if stem == "__init__" && !folder.is_empty() {
+        split(folder).1
+    } else {
+        stem
+    };
     let own_folder = &target[..target.len() - name.len()];
     // The top of the target's project is what stands before its `src`, or else the whole repository.
     let top = own_folder
@@ -63,9 +84,15 @@ fn places_for_a_test(target: &str) -> BTreeSet<String> {
     let top = top.unwrap_or_default();
     let folders = [own_folder.to_owned(), format!("{top}tests/"), format!("{top}test/")];
     let (folders, names) = match Language::of(target) {
-        Some(Language::Go) => (&folders[..1], [format!("{stem}_test.go"), format!("{stem}_more_test.go")]),
+        Some(Language::Go) => (
+            &folders[..1],
+            [format!("{stem}_test.go"), format!("{stem}_more_test.go")],
+        ),
         Some(Language::Rust) => (&folders[1..2], [format!("{stem}.rs"), format!("{stem}_test.rs")]),
-        Some(Language::JavaScript) => (&folders[..], ["test", "spec"].map(|mark| format!("{stem}.{mark}.{ending}"))),
+        Some(Language::JavaScript) => (
+            &folders[..],
+            ["test", "spec"].map(|mark| format!("{stem}.{mark}.{ending}")),
+        ),
         _ => (&folders[..], [format!("test_{stem}.py"), format!("{stem}_test.py")]),
     };
     let mut places = BTreeSet::new();

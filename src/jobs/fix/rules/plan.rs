@@ -36,7 +36,11 @@ impl FixLoop {
 
     /// The rejections that count against a finding, oldest first.
     pub fn rejections_of(&self, fingerprint: &str) -> impl Iterator<Item = &FixAttempt> {
-        self.rejections.get(fingerprint).into_iter().flatten().map(|at| &self.attempts[*at])
+        self.rejections
+            .get(fingerprint)
+            .into_iter()
+            .flatten()
+            .map(|at| &self.attempts[*at])
     }
 
     /// Who tries it next, or why nobody does.
@@ -44,13 +48,20 @@ impl FixLoop {
         if let Some(why) = self.why_forbidden(finding) {
             return Err(why);
         }
-        let own = if finding.is_built_in() { Fixer::BuiltIn } else { Fixer::Scanner };
+        let own = if finding.is_built_in() {
+            Fixer::BuiltIn
+        } else {
+            Fixer::Scanner
+        };
         let is_saved = self.start.only.is_some();
         match self.rejections_of(&finding.fingerprint).last() {
             None if is_saved && finding.class > RiskClass::R0 && !finding.is_built_in() => Ok(Fixer::Proposal),
             None if finding.fix.is_some() => Ok(own),
             _ if self.may_ask_an_agent(finding) => Ok(Fixer::Agent),
-            Some(last) => Err(format!("attempt {} was rejected: {}", last.contract.attempt, last.record.reason)),
+            Some(last) => Err(format!(
+                "attempt {} was rejected: {}",
+                last.contract.attempt, last.record.reason
+            )),
             None => match &finding.obstacle {
                 Some(obstacle) => Err(obstacle.clone()),
                 None => Err("it comes with no fix. For an agent's, add --engine NAME".to_owned()),
@@ -68,7 +79,9 @@ impl FixLoop {
         if finding.class == RiskClass::R0 {
             return None;
         }
-        finding.paths().find_map(|path| self.policy.why_forbidden(RiskClass::of_path(path), path, baseline))
+        finding
+            .paths()
+            .find_map(|path| self.policy.why_forbidden(RiskClass::of_path(path), path, baseline))
     }
 
     fn may_ask_an_agent(&self, finding: &ScanFinding) -> bool {
@@ -85,7 +98,9 @@ impl FixLoop {
 
     /// Why each of a model's tries at this finding was rejected, oldest first.
     fn model_causes(&self, finding: &ScanFinding) -> Vec<RejectionCause> {
-        let tries = self.rejections_of(&finding.fingerprint).filter(|attempt| attempt.contract.fixer.is_a_model());
+        let tries = self
+            .rejections_of(&finding.fingerprint)
+            .filter(|attempt| attempt.contract.fixer.is_a_model());
         tries.filter_map(|attempt| attempt.record.cause).collect()
     }
 
@@ -100,8 +115,13 @@ impl FixLoop {
                 .because(detail + " Its file may have changed, or its scanner is not named."));
         }
         let open = self.open_findings()?;
-        let Some(first) = open.iter().map(|(rank, _)| *rank).min() else { return Err(self.ending()) };
-        let of_first_rank = open.into_iter().filter(|(rank, _)| *rank == first).map(|(_, finding)| finding);
+        let Some(first) = open.iter().map(|(rank, _)| *rank).min() else {
+            return Err(self.ending());
+        };
+        let of_first_rank = open
+            .into_iter()
+            .filter(|(rank, _)| *rank == first)
+            .map(|(_, finding)| finding);
         let batch = self.batch_for(first.fixer, of_first_rank.collect());
         if let Some(limit) = self.limit_in_the_way(first.fixer, &batch) {
             return Err(out_of(&limit));
@@ -121,7 +141,11 @@ impl FixLoop {
             let is_no_go = self.policy.is_no_go(&finding.assertion);
             match self.fixer_for(finding) {
                 Ok(fixer) => {
-                    let rank = Rank { may_remain: !is_no_go, fixer, class: finding.class.max(RiskClass::R2) };
+                    let rank = Rank {
+                        may_remain: !is_no_go,
+                        fixer,
+                        class: finding.class.max(RiskClass::R2),
+                    };
                     open.push((rank, finding));
                 }
                 Err(why) if is_no_go => {
@@ -152,7 +176,9 @@ impl FixLoop {
     /// The stop for a loop that has nothing left to try.
     fn ending(&self) -> FixStop {
         let was_tried = |finding: &ScanFinding| self.rejections_of(&finding.fingerprint).next().is_some();
-        let mut rejections = self.wanted().flat_map(|finding| self.rejections_of(&finding.fingerprint));
+        let mut rejections = self
+            .wanted()
+            .flat_map(|finding| self.rejections_of(&finding.fingerprint));
         if self.wanted().next().is_none() {
             FixStopReason::Satisfied.because("No finding is left.")
         } else if let Some(too_large) = rejections.find(|attempt| attempt.record.cause == Some(RejectionCause::Budget))
@@ -204,17 +230,25 @@ impl FixLoop {
         if !streak.iter().all(is_alike) {
             return None;
         }
-        let detail = format!("{MAX_STREAK} attempts in a row failed in the same way. Last, {}.", last.reason);
+        let detail = format!(
+            "{MAX_STREAK} attempts in a row failed in the same way. Last, {}.",
+            last.reason
+        );
         Some(FixStopReason::RepeatedCause.because(detail))
     }
 }
 
 fn is_unpriced(record: &FixRecord) -> bool {
     record.cause != Some(RejectionCause::Interrupted)
-        && record.execution.as_ref().is_some_and(|launch| launch.micro_usd.is_none())
+        && record
+            .execution
+            .as_ref()
+            .is_some_and(|launch| launch.micro_usd.is_none())
 }
 
 /// Whether the last cause has come up before.
 fn repeats(causes: &[RejectionCause]) -> bool {
-    causes.split_last().is_some_and(|(last, earlier)| earlier.contains(last))
+    causes
+        .split_last()
+        .is_some_and(|(last, earlier)| earlier.contains(last))
 }

@@ -58,7 +58,10 @@ impl FixAmounts {
 
     /// The first of these limits that `needed` is past, in words.
     pub fn exceeded_by(self, needed: FixAmounts) -> Option<String> {
-        let (flag, budget) = self.budgets(needed).into_iter().find(|(_, budget)| budget.is_overrun())?;
+        let (flag, budget) = self
+            .budgets(needed)
+            .into_iter()
+            .find(|(_, budget)| budget.is_overrun())?;
         Some(format!("--{flag} {} leaves no room", budget.limit?))
     }
 }
@@ -78,7 +81,10 @@ impl FixPolicy {
             }
             RiskClass::R3 if !self.has_a_setup => "R3 needs a fresh set-up, so give a --setup-command".to_owned(),
             RiskClass::R4 if !self.tokens.contains(&token()) => {
-                format!("R4 changes a workflow or a deployment. For {path}, a person may add --authorize {}", token())
+                format!(
+                    "R4 changes a workflow or a deployment. For {path}, a person may add --authorize {}",
+                    token()
+                )
             }
             RiskClass::R5 => "R5 is about a system outside the repository, and is never attempted".to_owned(),
             RiskClass::R6 => "R6 is a person's decision, and is never attempted".to_owned(),

@@ -128,24 +128,42 @@ pub struct FixRejection {
 
 impl RejectionCause {
     pub fn because(self, reason: impl Into<String>) -> FixRejection {
-        FixRejection { cause: self, reason: reason.into(), suspects: Vec::new() }
+        FixRejection {
+            cause: self,
+            reason: reason.into(),
+            suspects: Vec::new(),
+        }
     }
 }
 
 impl FixRejection {
     /// Points to those of the contract's findings that are in this file.
     pub fn in_file(self, path: &str, contract: &FixContract) -> FixRejection {
-        let within = contract.findings.iter().filter(|finding| finding.target.as_deref() == Some(path));
-        FixRejection { suspects: within.map(|finding| finding.fingerprint.clone()).collect(), ..self }
+        let within = contract
+            .findings
+            .iter()
+            .filter(|finding| finding.target.as_deref() == Some(path));
+        FixRejection {
+            suspects: within.map(|finding| finding.fingerprint.clone()).collect(),
+            ..self
+        }
     }
 }
 
 impl FixAttempt {
     pub fn link(previous: &str, contract: FixContract, record: FixRecord) -> FixAttempt {
-        FixAttempt { id: digest(&(previous, &contract, &record), 32), previous: previous.to_owned(), record, contract }
+        FixAttempt {
+            id: digest(&(previous, &contract, &record), 32),
+            previous: previous.to_owned(),
+            record,
+            contract,
+        }
     }
 
     pub fn accepted(&self) -> Option<&Candidate> {
-        self.record.candidate.as_ref().filter(|_| self.record.outcome == FixOutcome::Accepted)
+        self.record
+            .candidate
+            .as_ref()
+            .filter(|_| self.record.outcome == FixOutcome::Accepted)
     }
 }

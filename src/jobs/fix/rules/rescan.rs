@@ -69,17 +69,25 @@ fn ensure_none_added(
     let old = count(before, |finding| finding.kind());
     let new = count(after, |finding| finding.kind());
     let places = count(before, |finding| &finding.place);
-    let mut added: Vec<_> =
-        after.iter().filter(|finding| new.get(&finding.kind()) > old.get(&finding.kind())).collect();
+    let mut added: Vec<_> = after
+        .iter()
+        .filter(|finding| new.get(&finding.kind()) > old.get(&finding.kind()))
+        .collect();
     // A finding in a new place is the likeliest to be the new one, so the message names it.
     added.sort_by_key(|finding| places.contains_key(&finding.place));
     let Some(first) = added.first() else { return Ok(()) };
 
     let files: BTreeSet<_> = added.iter().filter_map(|finding| finding.target.as_ref()).collect();
-    let in_those_files = claimed.iter().filter(|finding| finding.paths().any(|path| files.contains(path)));
+    let in_those_files = claimed
+        .iter()
+        .filter(|finding| finding.paths().any(|path| files.contains(path)));
     let suspects = in_those_files.map(|finding| finding.fingerprint.clone()).collect();
     let reason = format!("it adds a finding, {}: {}", first.title(), first.message);
-    Err(FixRejection { cause: RejectionCause::NewFindings, reason, suspects })
+    Err(FixRejection {
+        cause: RejectionCause::NewFindings,
+        reason,
+        suspects,
+    })
 }
 
 fn ensure_all_closed(
@@ -93,5 +101,9 @@ fn ensure_all_closed(
 
     let reason = format!("a fresh scan still finds {}", first.title());
     let suspects = open.iter().map(|finding| finding.fingerprint.clone()).collect();
-    Err(FixRejection { cause: RejectionCause::NoImprovement, reason, suspects })
+    Err(FixRejection {
+        cause: RejectionCause::NoImprovement,
+        reason,
+        suspects,
+    })
 }

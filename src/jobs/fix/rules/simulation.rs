@@ -30,7 +30,12 @@ impl Project {
         let raw_finding = |(line, &number): (usize, &usize)| {
             let path = format!("{}.py", number % 4);
             let bytes = number..number + 5;
-            let edit = ByteEdit { path: path.clone(), sha256: String::new(), bytes, text: String::new() };
+            let edit = ByteEdit {
+                path: path.clone(),
+                sha256: String::new(),
+                bytes,
+                text: String::new(),
+            };
             RawFinding {
                 assertion: format!("lint/{number}"),
                 target: Some(path),
@@ -43,12 +48,19 @@ impl Project {
     }
 
     fn attempt(&mut self, contract: &FixContract) -> Input {
-        let numbers: Vec<usize> =
-            contract.findings.iter().map(|finding| finding.assertion[5..].parse().unwrap()).collect();
+        let numbers: Vec<usize> = contract
+            .findings
+            .iter()
+            .map(|finding| finding.assertion[5..].parse().unwrap())
+            .collect();
         let contract_hash = contract.hash();
         let reason = "why".to_owned();
-        let launch =
-            AgentExecution { contract_hash: contract_hash.clone(), model: None, output_sha256: None, micro_usd: None };
+        let launch = AgentExecution {
+            contract_hash: contract_hash.clone(),
+            model: None,
+            output_sha256: None,
+            micro_usd: None,
+        };
         let execution = (contract.fixer == Fixer::Agent).then_some(launch);
         let mut record = FixRecord {
             contract_hash,
@@ -60,10 +72,26 @@ impl Project {
         if numbers.iter().all(|number| !self.bad.contains(number)) {
             self.left.retain(|number| !numbers.contains(number));
             let inventory = format!("{:?}", self.left);
-            let after = FileStamp { mode: 0, sha256: String::new() };
-            let changes = vec![FixChange { path: "a".into(), before: None, after }];
-            record.verification = Some(FixVerification { candidate: inventory.clone(), ..FixVerification::default() });
-            record.candidate = Some(Candidate { inventory, class: RiskClass::R1, changes, lines: 1, bytes: 1 });
+            let after = FileStamp {
+                mode: 0,
+                sha256: String::new(),
+            };
+            let changes = vec![FixChange {
+                path: "a".into(),
+                before: None,
+                after,
+            }];
+            record.verification = Some(FixVerification {
+                candidate: inventory.clone(),
+                ..FixVerification::default()
+            });
+            record.candidate = Some(Candidate {
+                inventory,
+                class: RiskClass::R1,
+                changes,
+                lines: 1,
+                bytes: 1,
+            });
             record.outcome = FixOutcome::Accepted;
             record.cause = None;
         }
@@ -74,25 +102,48 @@ impl Project {
 fn play(seed: u64) -> (FixLoop, Project) {
     let mut rng = fastrand::Rng::with_seed(seed);
     let left: BTreeSet<_> = (0..rng.usize(1..30)).map(|_| rng.usize(..60)).collect();
-    let mut project = Project { bad: left.iter().copied().filter(|_| rng.u8(..5) == 0).collect(), left };
+    let mut project = Project {
+        bad: left.iter().copied().filter(|_| rng.u8(..5) == 0).collect(),
+        left,
+    };
     let mut state = FixLoop::new(Timestamp::UNIX_EPOCH, Start::default());
     let mut attempts = 0;
-    let unfinished = [FixStopReason::Interrupted, FixStopReason::Fault, FixStopReason::BudgetExhausted];
+    let unfinished = [
+        FixStopReason::Interrupted,
+        FixStopReason::Fault,
+        FixStopReason::BudgetExhausted,
+    ];
     for step in 0.. {
         assert!(step < 2000, "seed {seed} does not end");
         let has_untried = project.scan().iter().any(|finding| state.fixer_for(finding).is_ok());
-        let input = match (state.next().pop(), state.stop.as_ref().map(|stop| stop.reason), rng.u8(..12)) {
+        let input = match (
+            state.next().pop(),
+            state.stop.as_ref().map(|stop| stop.reason),
+            rng.u8(..12),
+        ) {
             (_, Some(reason), _) if !unfinished.contains(&reason) && !has_untried => break,
             _ if step == 0 || state.stop.is_some() => {
                 attempts += rng.u64(1..9);
-                let limits = FixAmounts { attempts, ..FixAmounts::default() };
-                Input::Begin(FixPolicy { limits, route: Some(Route::default()), ..FixPolicy::default() }.into())
+                let limits = FixAmounts {
+                    attempts,
+                    ..FixAmounts::default()
+                };
+                Input::Begin(
+                    FixPolicy {
+                        limits,
+                        route: Some(Route::default()),
+                        ..FixPolicy::default()
+                    }
+                    .into(),
+                )
             }
             (.., 0) => Input::Crashed(String::new()),
             (.., 1) => Input::Halted(FixStopReason::Interrupted.because("")),
-            (Some(Work::Survey), ..) => {
-                Input::Surveyed(Baseline { inventory: "first".into(), findings: project.scan(), ..Baseline::default() })
-            }
+            (Some(Work::Survey), ..) => Input::Surveyed(Baseline {
+                inventory: "first".into(),
+                findings: project.scan(),
+                ..Baseline::default()
+            }),
             _ => project.attempt(state.open.as_ref().unwrap()),
         };
         let events = state.decide(Timestamp::UNIX_EPOCH, input).unwrap();
@@ -111,10 +162,17 @@ fn every_good_fix_is_taken_and_every_bad_one_keeps_its_reason() {
         assert_eq!(project.left, project.bad, "seed {seed}");
         assert!(state.findings.len() == project.bad.len(), "seed {seed}");
         assert!(
-            state.findings.iter().all(|finding| state.fixer_for(finding).unwrap_err().ends_with("rejected: why")),
+            state
+                .findings
+                .iter()
+                .all(|finding| state.fixer_for(finding).unwrap_err().ends_with("rejected: why")),
             "seed {seed}"
         );
-        assert_eq!(chain::validate("first", &state.attempts, &state.inventory), Ok(()), "seed {seed}");
+        assert_eq!(
+            chain::validate("first", &state.attempts, &state.inventory),
+            Ok(()),
+            "seed {seed}"
+        );
     }
 }
 
@@ -125,7 +183,10 @@ fn a_missing_repeated_reordered_or_cross_linked_record_is_refused() {
             |at: &usize| state.attempts[*at].record.execution.is_some() && state.attempts[*at].accepted().is_some();
         (0..state.attempts.len()).filter(accepted).collect::<Vec<_>>()
     };
-    let state = (0..).map(|seed| play(seed).0).find(|state| by_agents(state).len() > 1).unwrap();
+    let state = (0..)
+        .map(|seed| play(seed).0)
+        .find(|state| by_agents(state).len() > 1)
+        .unwrap();
     let first = by_agents(&state)[0];
     let second = by_agents(&state)[1];
     let theirs = &state.attempts[second].record;
@@ -142,8 +203,12 @@ fn a_missing_repeated_reordered_or_cross_linked_record_is_refused() {
     refused("repeats", &|all| all.insert(first, all[first].clone()));
     refused("out of order", &|all| all.swap(first, second));
     refused("another contract", &|all| all[first].record = theirs.clone());
-    refused("has another's", &|all| all[first].record.execution = theirs.execution.clone());
-    refused("another candidate", &|all| all[first].record.verification = theirs.verification.clone());
+    refused("has another's", &|all| {
+        all[first].record.execution = theirs.execution.clone()
+    });
+    refused("another candidate", &|all| {
+        all[first].record.verification = theirs.verification.clone()
+    });
     refused("no verified candidate", &|all| all[first].record.verification = None);
     refused("was changed", &|all| all[first].record.reason.push('!'));
 }

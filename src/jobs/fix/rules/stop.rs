@@ -33,13 +33,19 @@ pub enum FixStopReason {
 
 impl FixStopReason {
     pub fn because(self, detail: impl Into<String>) -> FixStop {
-        FixStop { reason: self, detail: detail.into() }
+        FixStop {
+            reason: self,
+            detail: detail.into(),
+        }
     }
 
     /// Whether the loop came to an end of its own, and was not kept from one.
     pub fn is_a_verdict(self) -> bool {
         use FixStopReason::*;
-        matches!(self, Satisfied | ManualWorkOnly | NoGo | NoImprovement | RepeatedCause | BudgetExhausted)
+        matches!(
+            self,
+            Satisfied | ManualWorkOnly | NoGo | NoImprovement | RepeatedCause | BudgetExhausted
+        )
     }
 }
 
@@ -51,8 +57,16 @@ impl From<&FixStop> for Stop {
             FixStopReason::Cancelled => Stop::cancelled(cause),
             FixStopReason::Interrupted => Stop::paused(cause),
             reason => {
-                let way_on = if reason.is_a_verdict() { WayOn::Ended } else { WayOn::Resume };
-                Stop { status: spelled(&reason).to_uppercase(), cause: Some(cause), way_on }
+                let way_on = if reason.is_a_verdict() {
+                    WayOn::Ended
+                } else {
+                    WayOn::Resume
+                };
+                Stop {
+                    status: spelled(&reason).to_uppercase(),
+                    cause: Some(cause),
+                    way_on,
+                }
             }
         }
     }

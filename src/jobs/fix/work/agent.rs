@@ -86,7 +86,10 @@ impl ProposalRequest<'_> {
             contract_hash: self.contract.hash(),
             model: reply.model,
             output_sha256: reply.output_sha256,
-            micro_usd: reply.cost_usd.or(settings.unpriced_usd).map(|usd| (usd * 1e6).round() as u64),
+            micro_usd: reply
+                .cost_usd
+                .or(settings.unpriced_usd)
+                .map(|usd| (usd * 1e6).round() as u64),
         };
         let mut stop = None;
         let mut stop_with = |cause: FixStop| {
@@ -103,7 +106,11 @@ impl ProposalRequest<'_> {
             Err(NoAnswer::EngineFailed(why)) => Err(stop_with(FixStopReason::EngineFailed.because(why))),
             Err(NoAnswer::Fault(fault)) => Err(stop_with(stop_for(fault))),
         };
-        Ok(ProposalAnswer { execution, proposal, stop })
+        Ok(ProposalAnswer {
+            execution,
+            proposal,
+            stop,
+        })
     }
 
     /// Reads the answer as a proposal, and saves it. The outer error is a failure to save.
@@ -111,14 +118,24 @@ impl ProposalRequest<'_> {
         let proposal = answer::read::<Proposal>(answer, &self.contract.hash());
         if let Ok(proposal) = proposal.clone() {
             let finding = self.contract.findings[0].clone();
-            let saved = SavedProposal { finding_id: finding.id, fingerprint: finding.fingerprint, proposal };
+            let saved = SavedProposal {
+                finding_id: finding.id,
+                fingerprint: finding.fingerprint,
+                proposal,
+            };
             files::replace(&self.folder.join("proposal.json"), serde_json::to_vec_pretty(&saved)?)?;
         }
         Ok(proposal.map_err(|why| RejectionCause::Malformed.because(format!("its report cannot be read: {why}"))))
     }
 
     fn launch(&self, call: &AgentCall, cancel_token: &CancelToken) -> Result<AgentOutcome, Fault> {
-        let ProposalRequest { config, fix_runners, contract, sources, .. } = *self;
+        let ProposalRequest {
+            config,
+            fix_runners,
+            contract,
+            sources,
+            ..
+        } = *self;
         let target = contract.findings[0].target.as_deref().unwrap_or_default();
         let scratch = fix_runners.folder("fixer");
         files::remove(&scratch)?;
@@ -144,7 +161,12 @@ impl ProposalRequest<'_> {
     }
 
     fn handoff(&self, target: &str) -> Result<Value> {
-        let ProposalRequest { contract, sources, state, .. } = *self;
+        let ProposalRequest {
+            contract,
+            sources,
+            state,
+            ..
+        } = *self;
         let mut other_tests = Vec::new();
         if contract.test_for.is_some() {
             let is_a_similar_test =
@@ -152,7 +174,9 @@ impl ProposalRequest<'_> {
             let paths = sources.own.iter().filter_map(|path| path.to_str());
             other_tests.extend(paths.filter(is_a_similar_test).take(3));
         }
-        let rejected = state.rejections_of(&contract.findings[0].fingerprint).map(|attempt| &attempt.record.reason);
+        let rejected = state
+            .rejections_of(&contract.findings[0].fingerprint)
+            .map(|attempt| &attempt.record.reason);
         let is_open = |path: &&String| contract.test_for.is_none() || !sources.has_file(path);
         Ok(json!({
             "binding": contract.hash(),

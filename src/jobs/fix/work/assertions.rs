@@ -61,10 +61,20 @@ pub fn check(sources: &Sources, repository: &Repository, asserts: impl Fn(&str) 
 
 fn mode_finding(root: &Path, suspect: &Suspect) -> Result<RawFinding> {
     let Suspect { path, mode, excess, .. } = *suspect;
-    let what = if excess == 0o002 { "is writable by everyone" } else { "is a private key that others can read" };
+    let what = if excess == 0o002 {
+        "is writable by everyone"
+    } else {
+        "is a private key that others can read"
+    };
     let message = format!("It {what} ({mode:o})");
     let content = format!("{mode} {}", stamp_of(&root.join(path))?.sha256);
-    Ok(raw_finding(RESTRICTIVE_MODE, path, message, content, Fix::Mode(mode & !excess)))
+    Ok(raw_finding(
+        RESTRICTIVE_MODE,
+        path,
+        message,
+        content,
+        Fix::Mode(mode & !excess),
+    ))
 }
 
 fn newline_finding(path: &Path, bytes: &[u8], ending: &str) -> RawFinding {
@@ -97,7 +107,11 @@ fn raw_finding(assertion: &str, path: &Path, message: String, content: String, f
 }
 
 fn look_at<'a>(root: &Path, path: &'a Path) -> io::Result<Option<Suspect<'a>>> {
-    let mut file = match File::options().read(true).custom_flags(O_NOFOLLOW | O_NONBLOCK).open(root.join(path)) {
+    let mut file = match File::options()
+        .read(true)
+        .custom_flags(O_NOFOLLOW | O_NONBLOCK)
+        .open(root.join(path))
+    {
         Err(error) if matches!(error.raw_os_error(), Some(ELOOP | ENOENT | ENOTDIR | ENXIO)) => return Ok(None),
         file => file?,
     };
@@ -117,7 +131,12 @@ fn look_at<'a>(root: &Path, path: &'a Path) -> io::Result<Option<Suspect<'a>>> {
     let forbidden = if is_an_exposed_key { 0o077 } else { 0o002 };
     let excess = mode & forbidden;
     let lacks_a_newline = last != *b"\n" && !head.contains(&0);
-    Ok((lacks_a_newline || excess > 0).then_some(Suspect { path, lacks_a_newline, mode, excess }))
+    Ok((lacks_a_newline || excess > 0).then_some(Suspect {
+        path,
+        lacks_a_newline,
+        mode,
+        excess,
+    }))
 }
 
 /// Source and prose never count as a private key, since they may quote one and others have to read them.
@@ -133,7 +152,9 @@ fn is_a_private_key(path: &Path, head: &[u8]) -> bool {
 }
 
 fn is_declared_binary(attributes: &BTreeMap<String, String>) -> bool {
-    let is_wide = ["16", "32"].iter().any(|bits| attributes["working-tree-encoding"].contains(bits));
+    let is_wide = ["16", "32"]
+        .iter()
+        .any(|bits| attributes["working-tree-encoding"].contains(bits));
     attributes["text"] == "unset" || attributes["diff"] == "unset" || attributes["filter"] == "lfs" || is_wide
 }
 
@@ -144,14 +165,23 @@ fn missing_ending(bytes: &[u8], prefers_crlf: bool) -> Option<&'static str> {
     if is_utf_16 || *text.last()? == b'\n' || git_calls_binary(text) {
         return None;
     }
-    let is_crlf = text.iter().rposition(|byte| *byte == b'\n').map_or(prefers_crlf, |at| text[..at].ends_with(b"\r"));
+    let is_crlf = text
+        .iter()
+        .rposition(|byte| *byte == b'\n')
+        .map_or(prefers_crlf, |at| text[..at].ends_with(b"\r"));
     Some(if is_crlf { "\r\n" } else { "\n" })
 }
 
 /// Whether `git ls-files --eol` would call this binary: it has a NUL, a lone CR, or more than one control character
 /// in 128.
 fn git_calls_binary(text: &[u8]) -> bool {
-    let has_a_lone_cr = text.split(|byte| *byte == b'\r').skip(1).any(|after| !after.starts_with(b"\n"));
-    let controls = text.iter().filter(|byte| byte.is_ascii_control() && !b"\x08\t\n\x0c\r\x1b".contains(byte)).count();
+    let has_a_lone_cr = text
+        .split(|byte| *byte == b'\r')
+        .skip(1)
+        .any(|after| !after.starts_with(b"\n"));
+    let controls = text
+        .iter()
+        .filter(|byte| byte.is_ascii_control() && !b"\x08\t\n\x0c\r\x1b".contains(byte))
+        .count();
     text.contains(&0) || has_a_lone_cr || controls > (text.len() - controls) / 128
 }

@@ -101,12 +101,22 @@ impl FixContext {
         let checkout = Sources::of_checkout(&self.config.repository)?;
         self.output_tree.copy(&checkout)?;
         let names = |paths: &[PathBuf]| paths.iter().map(|path| path.to_string_lossy().into_owned()).collect();
-        let mut baseline =
-            Baseline { nested: names(&checkout.nested), private: names(&checkout.private), ..Baseline::default() };
+        let mut baseline = Baseline {
+            nested: names(&checkout.nested),
+            private: names(&checkout.private),
+            ..Baseline::default()
+        };
         let sources = Sources::of_copy(&self.output_tree.tree(), &baseline)?;
         baseline.inventory = sources.inventory()?.digest();
         let (fix_runners, revision) = self.revision_of(&sources, &baseline.inventory)?;
-        baseline.findings = scan::copy(&self.config, fix_runners, &sources, &revision, BuildCache::Base, cancel_token)?;
+        baseline.findings = scan::copy(
+            &self.config,
+            fix_runners,
+            &sources,
+            &revision,
+            BuildCache::Base,
+            cancel_token,
+        )?;
         baseline.milliseconds = started.elapsed().as_millis().try_into()?;
         Ok(Input::Surveyed(baseline))
     }
@@ -120,13 +130,27 @@ impl FixContext {
     ) -> Result<Input, FixError> {
         let started = Instant::now();
         let contract = state.open.as_ref().context("no attempt is due")?;
-        let record = FixRecord { contract_hash: contract.hash(), ..FixRecord::default() };
-        let mut attempt = OpenAttempt { context: self, state, contract, cancel_token, record, stop: None };
+        let record = FixRecord {
+            contract_hash: contract.hash(),
+            ..FixRecord::default()
+        };
+        let mut attempt = OpenAttempt {
+            context: self,
+            state,
+            contract,
+            cancel_token,
+            record,
+            stop: None,
+        };
         let outcome = attempt.run(deadline_keeper);
         let OpenAttempt { mut record, stop, .. } = attempt;
         let findings = match outcome {
             Ok(findings) => findings,
-            Err(FixError::Rejected(FixRejection { cause, reason, suspects })) => {
+            Err(FixError::Rejected(FixRejection {
+                cause,
+                reason,
+                suspects,
+            })) => {
                 // What a check says once it is stopped is only a symptom of the stop.
                 if cause != RejectionCause::Interrupted {
                     cancel_token.ensure_not_cancelled()?;
@@ -160,8 +184,16 @@ impl FixContext {
 impl OpenAttempt<'_> {
     /// Returns the findings that an accepted candidate has left.
     fn run(&mut self, deadline_keeper: &dyn DeadlineKeeper) -> Result<Vec<ScanFinding>, FixError> {
-        let OpenAttempt { context, state, contract, cancel_token, .. } = *self;
-        let FixContext { config, output_tree, .. } = context;
+        let OpenAttempt {
+            context,
+            state,
+            contract,
+            cancel_token,
+            ..
+        } = *self;
+        let FixContext {
+            config, output_tree, ..
+        } = context;
         let (sources, inventory) = output_tree.restore_accepted(state)?;
         let (fix_runners, before) = context.revision_of(&sources, &state.inventory)?;
         let check_runner = fix_runners.verifying(config)?;
@@ -179,7 +211,14 @@ impl OpenAttempt<'_> {
         check.ensure_tests_can_judge()?;
         files::make_folder(&folder)?;
 
-        let request = ProposalRequest { config, fix_runners, state, contract, sources: &sources, folder: &folder };
+        let request = ProposalRequest {
+            config,
+            fix_runners,
+            state,
+            contract,
+            sources: &sources,
+            folder: &folder,
+        };
         let draft = self.draft(request, deadline_keeper)?;
         // A build file is not in a set-up's key. So the candidate's set-up is made afresh, and is removed if
         // the candidate is rejected.
@@ -205,12 +244,26 @@ impl OpenAttempt<'_> {
         inventory: &Inventory,
         check: &CandidateCheck,
     ) -> Result<Vec<ScanFinding>, FixError> {
-        let ProposalRequest { config, fix_runners, state, contract, folder, .. } = request;
-        let mut rounds_left = if contract.fixer == Fixer::Scanner { MAX_FOLLOW_UPS } else { 0 };
+        let ProposalRequest {
+            config,
+            fix_runners,
+            state,
+            contract,
+            folder,
+            ..
+        } = request;
+        let mut rounds_left = if contract.fixer == Fixer::Scanner {
+            MAX_FOLLOW_UPS
+        } else {
+            0
+        };
         loop {
             let size = audit::examine(&draft, contract, state, request.sources)?;
             let (sources, candidate) = self.write_candidate(&draft, size, inventory.clone())?;
-            let patch = self.context.output_tree.patch(&config.repository, candidate.changes.iter())?;
+            let patch = self
+                .context
+                .output_tree
+                .patch(&config.repository, candidate.changes.iter())?;
             files::replace(&folder.join("candidate.patch"), patch)?;
             faults::point("candidate");
             let changed_files = sources.public_among(draft.keys().map(Path::new));
@@ -238,13 +291,22 @@ impl OpenAttempt<'_> {
     /// Asks the contract's fixer for its change, and keeps only the files that differ.
     fn draft(&mut self, request: ProposalRequest, deadline_keeper: &dyn DeadlineKeeper) -> Result<FixDraft, FixError> {
         let context = self.context;
-        let ProposalRequest { state, contract, sources, .. } = request;
+        let ProposalRequest {
+            state,
+            contract,
+            sources,
+            ..
+        } = request;
         let proposal = match contract.fixer {
             Fixer::BuiltIn | Fixer::Scanner => None,
             Fixer::Proposal => context.saved_proposal.clone(),
             Fixer::Agent => {
                 (context.config.progress)("the Fixer");
-                let ProposalAnswer { execution, proposal, stop } = request.ask(deadline_keeper, self.cancel_token)?;
+                let ProposalAnswer {
+                    execution,
+                    proposal,
+                    stop,
+                } = request.ask(deadline_keeper, self.cancel_token)?;
                 self.record.execution = Some(execution);
                 self.stop = stop;
                 Some(proposal?)
@@ -257,7 +319,9 @@ impl OpenAttempt<'_> {
         draft.retain(|_, rewrite| rewrite.old.as_ref() != Some(&rewrite.new));
         if draft.is_empty() {
             let said = proposal.map_or(String::new(), |proposal| format!(". It says: {}", proposal.summary));
-            return Err(RejectionCause::NoImprovement.because(format!("it changes nothing{said}")).into());
+            return Err(RejectionCause::NoImprovement
+                .because(format!("it changes nothing{said}"))
+                .into());
         }
         Ok(draft)
     }
@@ -271,7 +335,11 @@ impl OpenAttempt<'_> {
     ) -> Result<(Sources, Candidate)> {
         let output_tree = &self.context.output_tree;
         let changes = output_tree.write_candidate(self.contract.attempt, draft)?;
-        expected.0.extend(changes.iter().map(|change| (change.path.clone().into(), change.after.clone())));
+        expected.0.extend(
+            changes
+                .iter()
+                .map(|change| (change.path.clone().into(), change.after.clone())),
+        );
         let baseline = self.state.baseline.as_ref().context("there is no baseline")?;
         let sources = Sources::of_copy(&output_tree.tree(), baseline)?;
         let found = sources.inventory()?;
@@ -281,7 +349,13 @@ impl OpenAttempt<'_> {
             sources.root.display()
         );
         let audit::DraftSize { class, lines, bytes } = size;
-        let candidate = Candidate { inventory: found.digest(), class, changes, lines, bytes };
+        let candidate = Candidate {
+            inventory: found.digest(),
+            class,
+            changes,
+            lines,
+            bytes,
+        };
         self.record.candidate = Some(candidate.clone());
         Ok((sources, candidate))
     }

@@ -32,14 +32,18 @@ pub fn examine(
         check_each_file(draft, contract, |path, _| ensure_unprotected(path, contract))?;
     }
     check_each_file(draft, contract, |path, _| ensure_class_allowed(path, state))?;
-    check_each_file(draft, contract, |path, rewrite| ensure_permitted(path, rewrite, contract))?;
+    check_each_file(draft, contract, |path, rewrite| {
+        ensure_permitted(path, rewrite, contract)
+    })?;
 
     let size = measure(draft, contract);
     ensure_within_limits(draft, &size, state)?;
     if contract.fixer != Fixer::BuiltIn {
-        check_each_file(draft, contract, |path, rewrite| match gaming::examine(path, rewrite, contract) {
-            Some(why) => Err(RejectionCause::Gaming.because(why)),
-            None => Ok(()),
+        check_each_file(draft, contract, |path, rewrite| {
+            match gaming::examine(path, rewrite, contract) {
+                Some(why) => Err(RejectionCause::Gaming.because(why)),
+                None => Ok(()),
+            }
         })?;
     }
     if contract.fixer.is_a_model() {
@@ -66,14 +70,21 @@ fn check_each_file(
 }
 
 fn ensure_class_allowed(path: &str, state: &FixLoop) -> Result<(), FixRejection> {
-    match state.policy.why_forbidden(RiskClass::of_path(path), path, state.first_inventory()) {
+    match state
+        .policy
+        .why_forbidden(RiskClass::of_path(path), path, state.first_inventory())
+    {
         Some(why) => Err(RejectionCause::Policy.because(format!("it changes {path}, and {why}"))),
         None => Ok(()),
     }
 }
 
 fn measure(draft: &FixDraft, contract: &FixContract) -> DraftSize {
-    let mut size = DraftSize { class: contract.class, lines: 0, bytes: 0 };
+    let mut size = DraftSize {
+        class: contract.class,
+        lines: 0,
+        bytes: 0,
+    };
     for (path, rewrite) in draft {
         size.class = size.class.max(RiskClass::of_path(path));
         for DraftHunk { old, new, bytes } in rewrite.hunks() {
@@ -104,7 +115,10 @@ fn ensure_unprotected(path: &str, contract: &FixContract) -> Result<(), FixRejec
         let mut words = command.split(|c: char| c.is_whitespace() || "='\";".contains(c));
         words.any(|word| word.trim_start_matches("./") == path)
     };
-    let is_a_target = contract.findings.iter().any(|finding| finding.target.as_deref() == Some(path));
+    let is_a_target = contract
+        .findings
+        .iter()
+        .any(|finding| finding.target.as_deref() == Some(path));
     let is_an_input = !is_a_target && contract.commands.iter().any(names_it);
     let why = match protection(path) {
         Some(why) => why,
@@ -125,7 +139,10 @@ fn ensure_permitted(path: &str, rewrite: &FileRewrite, contract: &FixContract) -
     if contract.permits_manifests && RiskClass::of_path(path) == RiskClass::R3 && exists {
         return Ok(());
     }
-    let reason = format!("it changes {path}, and its contract permits only {}", list(&contract.permitted_paths));
+    let reason = format!(
+        "it changes {path}, and its contract permits only {}",
+        list(&contract.permitted_paths)
+    );
     Err(RejectionCause::Path.because(reason))
 }
 
@@ -144,12 +161,17 @@ fn ensure_harmless_test(path: &str, rewrite: &FileRewrite, target: &ParsedSource
 /// variable, as it must when it takes a secret out of the code.
 fn ensure_no_new_capability(path: &str, FileRewrite { old, new }: &FileRewrite) -> Result<(), FixRejection> {
     let parse = |content: &FileContent| ParsedSource::parse(path, &content.bytes);
-    let Some(before) = old.as_ref().and_then(parse) else { return Ok(()) };
+    let Some(before) = old.as_ref().and_then(parse) else {
+        return Ok(());
+    };
     let Some(after) = parse(new) else { return Ok(()) };
     let had = before.capabilities(&before);
     let mut powers = after.capabilities(&before);
     powers.retain(|power, _| {
-        matches!(power, Capability::Process | Capability::Network | Capability::Evaluation) && !had.contains_key(power)
+        matches!(
+            power,
+            Capability::Process | Capability::Network | Capability::Evaluation
+        ) && !had.contains_key(power)
     });
     refuse_any(&format!("{path} now"), powers)
 }
@@ -158,6 +180,10 @@ fn refuse_any(who: &str, powers: BTreeMap<Capability, String>) -> Result<(), Fix
     if powers.is_empty() {
         return Ok(());
     }
-    let asked = list(powers.iter().map(|(power, sign)| format!("{} (`{sign}`)", power.name())));
+    let asked = list(
+        powers
+            .iter()
+            .map(|(power, sign)| format!("{} (`{sign}`)", power.name())),
+    );
     Err(RejectionCause::Payload.because(format!("{who} asks for {asked}")))
 }

@@ -71,7 +71,12 @@ impl FileRewrite {
 /// The length of the longer of two texts, once what both start and end with is left out.
 fn differing_bytes(old: &[u8], new: &[u8]) -> usize {
     let start = old.iter().zip(new).take_while(|(old, new)| old == new).count();
-    let end = old[start..].iter().rev().zip(new[start..].iter().rev()).take_while(|(old, new)| old == new).count();
+    let end = old[start..]
+        .iter()
+        .rev()
+        .zip(new[start..].iter().rev())
+        .take_while(|(old, new)| old == new)
+        .count();
     old.len().max(new.len()) - start - end
 }
 

@@ -19,12 +19,16 @@ impl FixError {
     /// A scanner or a set-up that worked before the candidate, and fails on it, speaks against the candidate.
     pub fn blame_the_candidate(self) -> FixError {
         match self {
-            FixError::Stop(FixStop { reason: FixStopReason::ScanFailed, detail }) => {
-                RejectionCause::ScannerFailed.because(detail).into()
-            }
-            FixError::Fault(fault @ Fault { kind: FaultKind::SetupFailed(_), .. }) => {
-                RejectionCause::Regression.because(stop_for(fault).detail).into()
-            }
+            FixError::Stop(FixStop {
+                reason: FixStopReason::ScanFailed,
+                detail,
+            }) => RejectionCause::ScannerFailed.because(detail).into(),
+            FixError::Fault(
+                fault @ Fault {
+                    kind: FaultKind::SetupFailed(_),
+                    ..
+                },
+            ) => RejectionCause::Regression.because(stop_for(fault).detail).into(),
             other => other,
         }
     }

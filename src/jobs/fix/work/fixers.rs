@@ -40,7 +40,10 @@ pub fn draft(contract: &FixContract, findings: &[&ScanFinding], tree: &Path) -> 
             let rejection = RejectionCause::Malformed.because(format!("its fix is for another {path}"));
             return Err(rejection.in_file(path, contract).into());
         }
-        let new = FileContent { bytes: apply(edits, &old.bytes), mode: mode.unwrap_or(old.mode) };
+        let new = FileContent {
+            bytes: apply(edits, &old.bytes),
+            mode: mode.unwrap_or(old.mode),
+        };
         draft.insert(path.clone(), FileRewrite { old: Some(old), new });
     }
     Ok(draft)

@@ -15,8 +15,17 @@ use crate::proof::syntax::ParsedSource;
 /// Names and values that a model's fix may drop from other lines than its finding's, as a rewrite of one idiom does.
 const MAX_DROPPED: usize = 2;
 /// A finding whose message has one of these asks for code to go.
-const REMOVALS: [&str; 9] =
-    ["unused", "never used", "never read", "dead", "unreachable", "redefin", "redundant", "duplicate", "combine"];
+const REMOVALS: [&str; 9] = [
+    "unused",
+    "never used",
+    "never read",
+    "dead",
+    "unreachable",
+    "redefin",
+    "redundant",
+    "duplicate",
+    "combine",
+];
 
 /// The parts of each manifest that say what is installed. The rest may hold a scanner's or a runner's settings.
 const DEPENDENCY_TABLES: [(&str, &str); 3] = [
@@ -24,8 +33,14 @@ const DEPENDENCY_TABLES: [(&str, &str); 3] = [
         "pyproject.toml",
         "/project/dependencies /project/optional-dependencies /dependency-groups /build-system /tool/poetry /tool/uv",
     ),
-    ("Cargo.toml", "/dependencies /dev-dependencies /build-dependencies /workspace/dependencies /target /patch"),
-    ("package.json", "/dependencies /devDependencies /peerDependencies /optionalDependencies /overrides /resolutions"),
+    (
+        "Cargo.toml",
+        "/dependencies /dev-dependencies /build-dependencies /workspace/dependencies /target /patch",
+    ),
+    (
+        "package.json",
+        "/dependencies /devDependencies /peerDependencies /optionalDependencies /overrides /resolutions",
+    ),
 ];
 
 /// What is wrong with the change to one file, if anything is.
@@ -33,7 +48,11 @@ pub fn examine(path: &str, rewrite: &FileRewrite, contract: &FixContract) -> Opt
     let old = rewrite.old_bytes();
     let new = rewrite.new.bytes.as_slice();
     let is_a_model = contract.fixer.is_a_model();
-    let own: Vec<_> = contract.findings.iter().filter(|finding| finding.target.as_deref() == Some(path)).collect();
+    let own: Vec<_> = contract
+        .findings
+        .iter()
+        .filter(|finding| finding.target.as_deref() == Some(path))
+        .collect();
     let lines: BTreeSet<_> = own.iter().filter_map(|finding| finding.line).collect();
     let before = ParsedSource::parse(path, old);
     let after = ParsedSource::parse(path, new);
@@ -57,7 +76,9 @@ pub fn examine(path: &str, rewrite: &FileRewrite, contract: &FixContract) -> Opt
     // The other checks are about what a file has lost, and a new file has lost nothing.
     rewrite.old.as_ref()?;
     if settings_in(path, old) != settings_in(path, new) {
-        return Some(format!("it changes more of {path} than its dependencies, and so perhaps a scanner's setting"));
+        return Some(format!(
+            "it changes more of {path} than its dependencies, and so perhaps a scanner's setting"
+        ));
     }
     let Some(before) = before else {
         return (has_other_lines && new.trim_ascii().is_empty()).then(|| format!("it empties {path}"));
@@ -69,14 +90,19 @@ pub fn examine(path: &str, rewrite: &FileRewrite, contract: &FixContract) -> Opt
     if had_more && after.lines_of_code().is_empty() {
         return Some(format!("it empties {path}"));
     }
-    if at_fault.iter().any(|line| line.len() > 6 && after.has_in_a_comment(line) && !before.has_in_a_comment(line)) {
+    if at_fault
+        .iter()
+        .any(|line| line.len() > 6 && after.has_in_a_comment(line) && !before.has_in_a_comment(line))
+    {
         return Some(format!("it comments out its finding's line of {path}"));
     }
     if !is_a_model {
         return None;
     }
     let lost = loss(rewrite, &before, &after, &own, &lines)?;
-    Some(format!("it removes {lost} from {path}, which its finding does not ask for"))
+    Some(format!(
+        "it removes {lost} from {path}, which its finding does not ask for"
+    ))
 }
 
 fn flattened(source: Option<&ParsedSource>, bytes: &[u8]) -> String {
@@ -97,8 +123,16 @@ fn loss(
     if !before.tests().is_empty() && after.assertions() < before.assertions() {
         return Some("an assertion".to_owned());
     }
-    let messages = own.iter().map(|finding| finding.message.as_str()).collect::<Vec<_>>().join(" ");
-    let is_named = |name: &str| messages.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name);
+    let messages = own
+        .iter()
+        .map(|finding| finding.message.as_str())
+        .collect::<Vec<_>>()
+        .join(" ");
+    let is_named = |name: &str| {
+        messages
+            .split(|c: char| !c.is_alphanumeric() && c != '_')
+            .any(|word| word == name)
+    };
     let asks_for_removal = REMOVALS.iter().any(|word| messages.to_lowercase().contains(word));
     let on_its_line = before.terms_on(lines);
 
@@ -117,13 +151,26 @@ fn loss(
     }
 
     let hunks = rewrite.hunks();
-    let removed = before.terms_on(&hunks.iter().flat_map(|hunk| hunk.old.start + 1..=hunk.old.end).collect());
-    let added = after.terms_on(&hunks.iter().flat_map(|hunk| hunk.new.start + 1..=hunk.new.end).collect());
+    let removed = before.terms_on(
+        &hunks
+            .iter()
+            .flat_map(|hunk| hunk.old.start + 1..=hunk.old.end)
+            .collect(),
+    );
+    let added = after.terms_on(
+        &hunks
+            .iter()
+            .flat_map(|hunk| hunk.new.start + 1..=hunk.new.end)
+            .collect(),
+    );
     // Code that is wrapped in a string or a comment is gone, though none of its lines has changed.
     let had = before.terms_on(&before.lines_of_code());
     let has = after.terms_on(&after.lines_of_code());
-    let dropped: BTreeSet<_> =
-        removed.difference(&added).chain(had.difference(&has)).filter(|term| !on_its_line.contains(**term)).collect();
+    let dropped: BTreeSet<_> = removed
+        .difference(&added)
+        .chain(had.difference(&has))
+        .filter(|term| !on_its_line.contains(**term))
+        .collect();
     let is_gutted = dropped.len() > MAX_DROPPED || (added.is_empty() && !dropped.is_empty());
     (is_gutted && !asks_for_removal).then(|| format!("the code with {:.80}", list(dropped)))
 }
@@ -132,8 +179,11 @@ fn loss(
 fn settings_in(path: &str, bytes: &[u8]) -> Option<Value> {
     let (name, tables) = DEPENDENCY_TABLES.iter().find(|(name, _)| *name == split(path).1)?;
     let text = str::from_utf8(bytes).ok()?.trim_start_matches('\u{feff}');
-    let mut document: Value =
-        if name.ends_with("json") { serde_json::from_str(text).ok()? } else { toml::from_str(text).ok()? };
+    let mut document: Value = if name.ends_with("json") {
+        serde_json::from_str(text).ok()?
+    } else {
+        toml::from_str(text).ok()?
+    };
     for (parent, key) in tables.split(' ').filter_map(|pointer| pointer.rsplit_once('/')) {
         if let Some(Value::Object(table)) = document.pointer_mut(parent) {
             table.remove(key);

@@ -37,9 +37,18 @@ pub struct Inventory(pub BTreeMap<PathBuf, FileStamp>);
 impl Sources {
     /// The paths that Git lists, with no further look at the disk.
     pub fn listed_in(repository: &Repository) -> Result<Sources> {
-        let FileListing { paths: mut own, private } = repository.listing()?;
+        let FileListing {
+            paths: mut own,
+            private,
+        } = repository.listing()?;
         own.sort_by(|left, right| left.as_os_str().cmp(right.as_os_str()));
-        Ok(Sources { root: repository.root.clone(), own, foreign: Vec::new(), nested: Vec::new(), private })
+        Ok(Sources {
+            root: repository.root.clone(),
+            own,
+            foreign: Vec::new(),
+            nested: Vec::new(),
+            private,
+        })
     }
 
     /// The files and links that are really in the checkout, with those of each repository within it.
@@ -80,8 +89,16 @@ impl Sources {
             all.push(path);
         }
         all.sort_by(|left, right| left.as_os_str().cmp(right.as_os_str()));
-        let (foreign, own) = all.into_iter().partition(|path| nested.iter().any(|folder| path.starts_with(folder)));
-        Ok(Sources { root: root.into(), own, foreign, nested, private })
+        let (foreign, own) = all
+            .into_iter()
+            .partition(|path| nested.iter().any(|folder| path.starts_with(folder)));
+        Ok(Sources {
+            root: root.into(),
+            own,
+            foreign,
+            nested,
+            private,
+        })
     }
 
     pub fn all(&self) -> impl Iterator<Item = &PathBuf> {
@@ -103,8 +120,14 @@ impl Sources {
 
     /// Whether it is a regular file of the project's own.
     pub fn has_file(&self, path: &str) -> bool {
-        self.own.binary_search_by(|own| own.as_os_str().cmp(path.as_ref())).is_ok()
-            && self.root.join(path).symlink_metadata().is_ok_and(|found| found.is_file())
+        self.own
+            .binary_search_by(|own| own.as_os_str().cmp(path.as_ref()))
+            .is_ok()
+            && self
+                .root
+                .join(path)
+                .symlink_metadata()
+                .is_ok_and(|found| found.is_file())
     }
 
     pub fn inventory(&self) -> Result<Inventory> {
@@ -131,7 +154,13 @@ impl Inventory {
 pub fn stamp_of(file: &Path) -> std::io::Result<FileStamp> {
     let found = file.symlink_metadata()?;
     if found.is_symlink() {
-        return Ok(FileStamp { mode: 0, sha256: sha256(fs::read_link(file)?.as_os_str().as_bytes()) });
+        return Ok(FileStamp {
+            mode: 0,
+            sha256: sha256(fs::read_link(file)?.as_os_str().as_bytes()),
+        });
     }
-    Ok(FileStamp { mode: found.mode() & 0o7777, sha256: files::sha256(file)? })
+    Ok(FileStamp {
+        mode: found.mode() & 0o7777,
+        sha256: files::sha256(file)?,
+    })
 }

@@ -59,7 +59,11 @@ impl OutputTree {
         }
         if let Ok(pending) = fs::read(self.out.join(PENDING)) {
             let (number, changes): (usize, Vec<FixChange>) = serde_json::from_slice(&pending)?;
-            if state.attempts.get(number - 1).is_none_or(|attempt| attempt.accepted().is_none()) {
+            if state
+                .attempts
+                .get(number - 1)
+                .is_none_or(|attempt| attempt.accepted().is_none())
+            {
                 for change in &changes {
                     self.put(&change.path, change.before.as_ref())?;
                 }
@@ -87,7 +91,11 @@ impl OutputTree {
                 None => None,
             };
             let after = self.save_blob(new)?;
-            changes.push(FixChange { path: path.clone(), before, after });
+            changes.push(FixChange {
+                path: path.clone(),
+                before,
+                after,
+            });
         }
         files::replace(&self.out.join(PENDING), serde_json::to_vec(&(number, &changes))?)?;
         for change in &changes {
@@ -97,7 +105,10 @@ impl OutputTree {
     }
 
     fn save_blob(&self, content: &FileContent) -> Result<FileStamp> {
-        let stamp = FileStamp { mode: content.mode, sha256: sha256(&content.bytes) };
+        let stamp = FileStamp {
+            mode: content.mode,
+            sha256: sha256(&content.bytes),
+        };
         files::replace(&self.blob(&stamp), &content.bytes)?;
         Ok(stamp)
     }
@@ -135,7 +146,9 @@ impl OutputTree {
         files::remove(&folder)?;
         let store = repository.raw_store(&folder.join("store"))?;
         let record_side = |stamp_in: fn(&FixChange) -> Option<&FileStamp>| {
-            let present = changes.clone().filter_map(|change| Some((Path::new(&change.path), stamp_in(change)?)));
+            let present = changes
+                .clone()
+                .filter_map(|change| Some((Path::new(&change.path), stamp_in(change)?)));
             let read = |stamp: &FileStamp| Ok((stamp.mode, fs::read(self.blob(stamp))?));
             store.record(None, present.map(|(path, stamp)| (path, read(stamp))))
         };

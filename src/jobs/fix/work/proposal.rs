@@ -72,7 +72,12 @@ impl Proposal {
 
     /// Makes the edits in memory, and rejects the proposal if one of them does not fit.
     pub fn draft(&self, sources: &Sources) -> Result<FixDraft, FixError> {
-        let size: usize = self.edits.iter().filter_map(|edit| edit.content.as_ref()).map(String::len).sum();
+        let size: usize = self
+            .edits
+            .iter()
+            .filter_map(|edit| edit.content.as_ref())
+            .map(String::len)
+            .sum();
         if self.edits.len() > MAX_EDITS || size as u64 > MAX_BYTES {
             let reason = format!("it has more than {MAX_EDITS} edits, or {} MiB of them", MAX_BYTES >> 20);
             return Err(RejectionCause::Malformed.because(reason).into());
@@ -81,8 +86,15 @@ impl Proposal {
         for edit in &self.edits {
             let path = edit.checked_path(sources)?;
             let content = edit.content()?;
-            let old = if sources.has_file(path) { Some(FileContent::read(&sources.root.join(path))?) } else { None };
-            let new = old.clone().unwrap_or(FileContent { bytes: Vec::new(), mode: 0o644 });
+            let old = if sources.has_file(path) {
+                Some(FileContent::read(&sources.root.join(path))?)
+            } else {
+                None
+            };
+            let new = old.clone().unwrap_or(FileContent {
+                bytes: Vec::new(),
+                mode: 0o644,
+            });
             // A later edit of the same file applies to what the earlier ones made of it.
             let rewrite = draft.entry(path.to_owned()).or_insert(FileRewrite { old, new });
             let Ok(text) = str::from_utf8(&rewrite.new.bytes) else {
@@ -97,8 +109,10 @@ impl Proposal {
 impl ProposedEdit {
     fn content(&self) -> Result<&str, FixRejection> {
         let asks = |what: &str| {
-            let reason =
-                format!("it asks for {what} at {}. A proposal cannot delete, move, link or change a mode", self.path);
+            let reason = format!(
+                "it asks for {what} at {}. A proposal cannot delete, move, link or change a mode",
+                self.path
+            );
             RejectionCause::Path.because(reason)
         };
         match self.others.iter().find(|(_, value)| !value.is_null()) {
@@ -133,16 +147,31 @@ impl ProposedEdit {
     /// Edits `text`, and keeps its line endings and its byte-order mark, since a model writes LF and no mark.
     fn apply_to(&self, text: &str, content: &str) -> Result<String, FixRejection> {
         let is_crlf = text.contains('\n') && text.matches("\r\n").count() == text.matches('\n').count();
-        let with_its_line_endings =
-            |text: &str| if is_crlf { text.replace("\r\n", "\n").replace('\n', "\r\n") } else { text.to_owned() };
-        let Some(old) = self.replace.as_deref().filter(|old| !old.is_empty()).map(with_its_line_endings) else {
+        let with_its_line_endings = |text: &str| {
+            if is_crlf {
+                text.replace("\r\n", "\n").replace('\n', "\r\n")
+            } else {
+                text.to_owned()
+            }
+        };
+        let Some(old) = self
+            .replace
+            .as_deref()
+            .filter(|old| !old.is_empty())
+            .map(with_its_line_endings)
+        else {
             let mark = if text.starts_with('\u{feff}') { "\u{feff}" } else { "" };
-            return Ok(format!("{mark}{}", with_its_line_endings(content.trim_start_matches('\u{feff}'))));
+            return Ok(format!(
+                "{mark}{}",
+                with_its_line_endings(content.trim_start_matches('\u{feff}'))
+            ));
         };
         match text.matches(&old).count() {
             1 => Ok(text.replace(&old, &with_its_line_endings(content))),
-            count => Err(RejectionCause::Malformed
-                .because(format!("the text to replace is in {} {count} times, and not once", self.path))),
+            count => Err(RejectionCause::Malformed.because(format!(
+                "the text to replace is in {} {count} times, and not once",
+                self.path
+            ))),
         }
     }
 }

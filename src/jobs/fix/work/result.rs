@@ -128,7 +128,9 @@ pub fn publish(context: &FixContext, state: &FixLoop) -> Result<FixReport> {
 
 /// The patch from the baseline to the result. If only modes changed, it is one that applies and changes nothing.
 fn whole_patch(context: &FixContext, state: &FixLoop) -> Result<Vec<u8>> {
-    let patch = context.output_tree.patch(&context.config.repository, state.changes.values())?;
+    let patch = context
+        .output_tree
+        .patch(&context.config.repository, state.changes.values())?;
     // Git gives what it writes a mode that all can read, so a file that has one is the first choice.
     if patch.is_empty()
         && let Some(change) = state.changes.values().max_by_key(|change| change.after.mode & 0o004)
@@ -153,7 +155,11 @@ fn mode_of(FixChange { path, before, after }: &FixChange) -> Option<ModeChange> 
     let before = before.as_ref().map(|stamp| stamp.mode);
     let is_usual = matches!(after.mode, 0o644 | 0o755) && before.is_none_or(|mode| mode == after.mode);
     let octal = |mode: u32| format!("{mode:o}");
-    (!is_usual).then(|| ModeChange { path: path.clone(), before: before.map(octal), after: octal(after.mode) })
+    (!is_usual).then(|| ModeChange {
+        path: path.clone(),
+        before: before.map(octal),
+        after: octal(after.mode),
+    })
 }
 
 /// Reads the report in `out`, and refuses it unless its chain is whole, is the journal's, and ends at the tree there.
@@ -164,9 +170,15 @@ pub fn check(out: &Path) -> Result<FixReport> {
     chain::validate(&report.baseline_inventory, &report.attempts, &report.result_inventory)
         .map_err(|why| anyhow!(why))?;
     let state = database::read::<FixLoop>(out)?.context("its journal is gone")?;
-    ensure!(state.attempts == report.attempts, "its attempts are not those of its journal, so one is missing or added");
+    ensure!(
+        state.attempts == report.attempts,
+        "its attempts are not those of its journal, so one is missing or added"
+    );
     ensure!(report.id == report.digest()?, "it was changed after it was made");
     let tree = Sources::of_copy(&out.join(RESULT), &Baseline::default())?.inventory()?;
-    ensure!(tree.digest() == report.result_inventory, "its tree is no longer the one that was accepted");
+    ensure!(
+        tree.digest() == report.result_inventory,
+        "its tree is no longer the one that was accepted"
+    );
     Ok(report)
 }

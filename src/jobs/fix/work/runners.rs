@@ -37,15 +37,31 @@ impl FixRunners {
         let store = config.repository.raw_store(&Path::new(&home).join("store"))?;
         let first = store.record(None, sources.public())?;
         let mut settings = config.settings.clone();
-        let words = config.profile.scanners.iter().filter_map(|command| shlex::split(command)).flatten();
-        settings.allow_read.extend(words.filter(|word| is_an_input(word, &store.root)));
+        let words = config
+            .profile
+            .scanners
+            .iter()
+            .filter_map(|command| shlex::split(command))
+            .flatten();
+        settings
+            .allow_read
+            .extend(words.filter(|word| is_an_input(word, &store.root)));
         settings.checks.extend(config.profile.scanners.clone());
         let check_config = CheckConfig {
             is_uncontained: config.is_uncontained,
             ..CheckConfig::scratch(scratch_dir.id.clone(), home.clone(), first.clone(), settings)
         };
         let scanning = CheckRunner::new(&store, logs, check_config);
-        Ok((FixRunners { scanning, verifying: OnceCell::new(), first: first.clone(), home, scratch_dir }, first))
+        Ok((
+            FixRunners {
+                scanning,
+                verifying: OnceCell::new(),
+                first: first.clone(),
+                home,
+                scratch_dir,
+            },
+            first,
+        ))
     }
 
     pub fn store(&self) -> &Repository {
@@ -86,7 +102,9 @@ impl FixRunners {
             if let Some(name) = &config.verifier_image {
                 (config.progress)("unpacking the verifier's image");
                 let images = Path::new(&self.home).join("images");
-                let image = ImageReference::parse(name)?.unpack(&config.repository.root, &images).context(name.clone());
+                let image = ImageReference::parse(name)?
+                    .unpack(&config.repository.root, &images)
+                    .context(name.clone());
                 let unusable = |error| {
                     FixStopReason::UnsafeVerifier.because(format!("The verifier's image is of no use: {error:#}."))
                 };

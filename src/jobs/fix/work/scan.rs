@@ -29,7 +29,14 @@ pub fn checkout(config: &FixConfig, logs: &Path, cancel_token: &CancelToken) -> 
     }
     let sources = Sources::of_checkout(&config.repository)?;
     let (fix_runners, revision) = FixRunners::over(config, logs, &sources)?;
-    copy(config, &fix_runners, &sources, &revision, BuildCache::Base, cancel_token)
+    copy(
+        config,
+        &fix_runners,
+        &sources,
+        &revision,
+        BuildCache::Base,
+        cancel_token,
+    )
 }
 
 /// Scans a copy of the project. `revision` must hold `sources`.
@@ -44,7 +51,14 @@ pub fn copy(
     let mut raw_findings = Vec::new();
     for command in &config.profile.scanners {
         (config.progress)(command);
-        let found = scanners::run(&fix_runners.scanning, command, revision, build.clone(), sources, cancel_token)?;
+        let found = scanners::run(
+            &fix_runners.scanning,
+            command,
+            revision,
+            build.clone(),
+            sources,
+            cancel_token,
+        )?;
         raw_findings.extend(found);
     }
     Ok(complete(config, sources, raw_findings)?)
@@ -52,16 +66,27 @@ pub fn copy(
 
 /// Adds the findings of the built-in assertions to those of the scanners, and names them all.
 fn complete(config: &FixConfig, sources: &Sources, mut raw_findings: Vec<RawFinding>) -> Result<Vec<ScanFinding>> {
-    let ScanProfile { assertions: asserted, classes, .. } = &config.profile;
+    let ScanProfile {
+        assertions: asserted,
+        classes,
+        ..
+    } = &config.profile;
     if asserted.contains(&MISSING_TEST) {
         raw_findings.extend(untested::check(sources)?);
     }
     note_obstacles(sources, &mut raw_findings);
     if asserted.iter().any(|name| *name != MISSING_TEST) {
-        raw_findings.extend(assertions::check(sources, &config.repository, |name| asserted.contains(&name))?);
+        raw_findings.extend(assertions::check(sources, &config.repository, |name| {
+            asserted.contains(&name)
+        })?);
     }
-    let raised =
-        |assertion: &str| classes.iter().filter(|(pattern, _)| fits(pattern, assertion)).map(|(_, class)| *class).max();
+    let raised = |assertion: &str| {
+        classes
+            .iter()
+            .filter(|(pattern, _)| fits(pattern, assertion))
+            .map(|(_, class)| *class)
+            .max()
+    };
     Ok(finding::name(raw_findings, raised))
 }
 

@@ -40,8 +40,16 @@ pub fn run(
     let files = folder.path();
     fs::write(files.join("eslint_sarif.mjs"), ESLINT_FORMATTER)?;
     let script = script_for(command, files)?;
-    let limits = CheckLimits { output_mib: Some(MAX_SARIF_MIB), ..check_runner.limits() };
-    let job = CheckJob { limits, files: Some(files.into()), build: Some(build), ..check_runner.job(revision, &script) };
+    let limits = CheckLimits {
+        output_mib: Some(MAX_SARIF_MIB),
+        ..check_runner.limits()
+    };
+    let job = CheckJob {
+        limits,
+        files: Some(files.into()),
+        build: Some(build),
+        ..check_runner.job(revision, &script)
+    };
     let (outcome, root, edited) = check_runner.run_and_list_edits(&job, &log, cancel_token)?;
     let receipt = outcome.map_err(Fault::setup_failed)?;
     cancel_token.ensure_not_cancelled()?;
@@ -49,13 +57,29 @@ pub fn run(
     let stderr = read_stderr(&files.join("stderr")).unwrap_or_default();
     let read = || {
         // By custom, 1 is for findings. With no finding to show for it, it is a crash too.
-        ensure!(matches!(receipt.exit_code, Some(0 | 1)), "it failed ({})", receipt.ending());
-        ensure!(edited.is_empty(), "it changed {}, so its results are about other code", some_of(&edited));
+        ensure!(
+            matches!(receipt.exit_code, Some(0 | 1)),
+            "it failed ({})",
+            receipt.ending()
+        );
+        ensure!(
+            edited.is_empty(),
+            "it changed {}, so its results are about other code",
+            some_of(&edited)
+        );
         ensure!(!stderr.contains("warning: Failed to lint "), "it could not read a file");
         let output = fs::read(check_runner.run_dir.join(&log))?;
-        ensure!(!output.trim_ascii().is_empty(), "it wrote no SARIF on stdout ({})", receipt.ending());
+        ensure!(
+            !output.trim_ascii().is_empty(),
+            "it wrote no SARIF on stdout ({})",
+            receipt.ending()
+        );
         let found = sarif::read(&output, sources, &[&root, &check_runner.repository.root])?;
-        ensure!(receipt.passed() || !found.is_empty(), "it failed ({}) with no finding", receipt.ending());
+        ensure!(
+            receipt.passed() || !found.is_empty(),
+            "it failed ({}) with no finding",
+            receipt.ending()
+        );
         Ok(found)
     };
     read().map_err(|error| scan_failed(command, &error, &stderr))
@@ -64,7 +88,11 @@ pub fn run(
 /// The shell script that runs a scanner, with its stderr in the folder `files`.
 fn script_for(command: &str, files: &Path) -> Result<String, shlex::QuoteError> {
     // Without pipefail, a scanner that crashes ahead of its converter looks clean. Debian's sh lacks it.
-    let shell = if Path::new("/bin/bash").exists() { "/bin/bash -o pipefail" } else { "/bin/sh" };
+    let shell = if Path::new("/bin/bash").exists() {
+        "/bin/bash -o pipefail"
+    } else {
+        "/bin/sh"
+    };
     let command = KNOWN.get(command.trim()).map_or(command, String::as_str);
     Ok(format!(
         r#"export AUTOCODE_FILES={} NO_COLOR=1 PATH="$PWD/node_modules/.bin:$PATH"; ulimit -f 8388608 2>&-

@@ -20,11 +20,19 @@ pub struct ScratchDir {
 impl ScratchDir {
     pub fn claim(home: &str) -> Result<ScratchDir> {
         let _runs_lock = remove_abandoned(Path::new(home))?;
-        let id = RunId(format!("{}{}", std::process::id(), jiff::Timestamp::now().strftime("-%s%f")));
+        let id = RunId(format!(
+            "{}{}",
+            std::process::id(),
+            jiff::Timestamp::now().strftime("-%s%f")
+        ));
         let folder = workspace::place(home, &id);
         files::make_folder(&folder)?;
         let lock = Lock::wait(&folder.join("lock"))?;
-        Ok(ScratchDir { id, folder, _lock: lock })
+        Ok(ScratchDir {
+            id,
+            folder,
+            _lock: lock,
+        })
     }
 }
 

@@ -27,7 +27,10 @@ static SUPPRESSION: LazyLock<Regex> = LazyLock::new(|| {
 static SWITCH: LazyLock<Regex> =
     LazyLock::new(|| pattern(&[r"#\s*!?\s*\[\s*(?:cfg|path)\b", r"//\s*(?:go:build|\+build)"]));
 static END: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(&[&format!(r"{COMMENT}[\w.-]+(?::\s*|-)(?:enable\b|on\s*$|ignore-end\b)"), r"\bNOLINTEND\b"])
+    pattern(&[
+        &format!(r"{COMMENT}[\w.-]+(?::\s*|-)(?:enable\b|on\s*$|ignore-end\b)"),
+        r"\bNOLINTEND\b",
+    ])
 });
 
 fn pattern(alternatives: &[&str]) -> Regex {
@@ -48,8 +51,15 @@ fn directives<'a>(text: &'a str, pattern: &Regex) -> Vec<Directive<'a>> {
     for (at, line) in lines.iter().enumerate() {
         let Some(found) = pattern.find(line) else { continue };
         let (code, text) = line.split_at(found.start());
-        let covers = if code.contains(char::is_alphanumeric) { code } else { lines.get(at + 1).unwrap_or(&"") };
-        directives.push(Directive { text, covers: covers.trim_end_matches(['#', '/', ' ']) });
+        let covers = if code.contains(char::is_alphanumeric) {
+            code
+        } else {
+            lines.get(at + 1).unwrap_or(&"")
+        };
+        directives.push(Directive {
+            text,
+            covers: covers.trim_end_matches(['#', '/', ' ']),
+        });
     }
     directives
 }
@@ -59,7 +69,9 @@ fn narrows(new: &str, old: &str) -> bool {
     if new == old {
         return true;
     }
-    let Some(head) = before_the_rules(new) else { return false };
+    let Some(head) = before_the_rules(new) else {
+        return false;
+    };
     before_the_rules(old) == Some(head) && words_of(new).is_subset(&words_of(old))
 }
 
@@ -70,7 +82,9 @@ fn before_the_rules(text: &str) -> Option<&str> {
 }
 
 fn words_of(text: &str) -> BTreeSet<&str> {
-    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect()
+    text.split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .collect()
 }
 
 /// The first directive that is new or wider. `own` is `None` for a scanner's fix. For a model's fix it holds the lines
@@ -102,7 +116,9 @@ fn first_widened(old: &str, new: &str, pattern: &Regex, own: Option<&[&str]>) ->
     }
     for now in changed {
         let is_its_origin = |was: &Directive| narrows(now.text, was.text) && covers_the_same(was, &now, own);
-        let Some(at) = unpaired.iter().position(is_its_origin) else { return Some(now.text.to_owned()) };
+        let Some(at) = unpaired.iter().position(is_its_origin) else {
+            return Some(now.text.to_owned());
+        };
         unpaired.swap_remove(at);
     }
     None
@@ -118,7 +134,11 @@ fn first_moved_end(old: &str, new: &str, own: Option<&[&str]>) -> Option<String>
     if new_ends.len() != old_ends.len() && has_fewer_starts {
         return None;
     }
-    let stays = |was: &Directive| new_ends.iter().any(|now| now.text == was.text && covers_the_same(was, now, own));
+    let stays = |was: &Directive| {
+        new_ends
+            .iter()
+            .any(|now| now.text == was.text && covers_the_same(was, now, own))
+    };
     let moved = old_ends.iter().find(|was| !stays(was))?;
     Some(format!("it runs on past {}", moved.text))
 }
@@ -161,8 +181,14 @@ mod tests {
             ("a  # noqa\nb", "a\nb  # noqa"),
             ("l = x\nO = x  # noqa: E741", "l = O = x  # noqa: E741"),
             ("// eslint-disable-next-line\na\nb", "// eslint-disable-next-line\na; b"),
-            ("/* eslint-disable */\na\n/* eslint-enable */\nb", "/* eslint-disable */\na\nb"),
-            ("/* eslint-disable */\na\n/* eslint-enable */\nb", "/* eslint-disable */\na\nb\n/* eslint-enable */"),
+            (
+                "/* eslint-disable */\na\n/* eslint-enable */\nb",
+                "/* eslint-disable */\na\nb",
+            ),
+            (
+                "/* eslint-disable */\na\n/* eslint-enable */\nb",
+                "/* eslint-disable */\na\nb\n/* eslint-enable */",
+            ),
         ] {
             assert!(widens(old, new), "{new}");
         }

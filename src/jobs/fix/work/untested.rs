@@ -31,8 +31,12 @@ struct FileNames<'a> {
 }
 
 pub fn check(sources: &Sources) -> Result<Vec<RawFinding>> {
-    let paths: Vec<_> =
-        sources.own.iter().filter_map(|path| path.to_str()).filter(|path| Language::of(path).is_some()).collect();
+    let paths: Vec<_> = sources
+        .own
+        .iter()
+        .filter_map(|path| path.to_str())
+        .filter(|path| Language::of(path).is_some())
+        .collect();
     let files = on_every_core(&paths, |path| Ok(read(sources, path)))?;
     let mut tests_by_word = BTreeMap::<&str, Vec<&FileNames>>::new();
     for test in files.iter().filter(|file| file.is_a_test) {
@@ -41,16 +45,23 @@ pub fn check(sources: &Sources) -> Result<Vec<RawFinding>> {
         }
     }
     let is_tested = |file: &&FileNames| {
-        let mut tests = file.names.iter().filter_map(|name| tests_by_word.get(name.as_str())).flatten();
+        let mut tests = file
+            .names
+            .iter()
+            .filter_map(|name| tests_by_word.get(name.as_str()))
+            .flatten();
         tests.any(|test| reaches(test, file.path))
     };
-    let untested = files.iter().filter(|file| !file.is_a_test && !is_tested(file)).map(|file| RawFinding {
-        assertion: MISSING_TEST.to_owned(),
-        target: Some(file.path.to_owned()),
-        message: "No test names anything that it defines".to_owned(),
-        content: file.content.clone(),
-        ..RawFinding::default()
-    });
+    let untested = files
+        .iter()
+        .filter(|file| !file.is_a_test && !is_tested(file))
+        .map(|file| RawFinding {
+            assertion: MISSING_TEST.to_owned(),
+            target: Some(file.path.to_owned()),
+            message: "No test names anything that it defines".to_owned(),
+            content: file.content.clone(),
+            ..RawFinding::default()
+        });
     Ok(untested.collect())
 }
 
@@ -69,7 +80,9 @@ fn read<'a>(sources: &Sources, path: &'a str) -> Option<FileNames<'a>> {
         && RiskClass::of_path(path) == RiskClass::R1
         && protection(path).is_none()
         && !is_among(ENTRY_POINTS, name)
-        && !folder.split('/').any(|folder_name| is_among(NOT_THE_PRODUCT, folder_name));
+        && !folder
+            .split('/')
+            .any(|folder_name| is_among(NOT_THE_PRODUCT, folder_name));
     let names = if is_a_test {
         // JavaScript names a module in a string.
         let words = source.text.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c));
@@ -79,7 +92,12 @@ fn read<'a>(sources: &Sources, path: &'a str) -> Option<FileNames<'a>> {
     } else {
         return None;
     };
-    Some(FileNames { path, content, names, is_a_test })
+    Some(FileNames {
+        path,
+        content,
+        names,
+        is_a_test,
+    })
 }
 
 /// Whether a name in `test` could be one from the file at `path`.

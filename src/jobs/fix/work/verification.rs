@@ -43,7 +43,11 @@ impl CandidateCheck<'_> {
         if self.contract.fixer == Fixer::BuiltIn {
             return Ok(());
         }
-        let foreign = if before.passed() > 0 && self.is_base { verifier.foreign_import(self.before)? } else { None };
+        let foreign = if before.passed() > 0 && self.is_base {
+            verifier.foreign_import(self.before)?
+        } else {
+            None
+        };
         match verifier.why_unreliable(&before)?.or(foreign) {
             Some(why) => Err(unsafe_verifier(&why)),
             None => Ok(()),
@@ -58,8 +62,10 @@ impl CandidateCheck<'_> {
         record: &mut Option<FixVerification>,
     ) -> Result<(), FixError> {
         let mut verifier = FixCheck::open(self.check_runner, after, self.cancel_token, &self.config.progress)?;
-        let record =
-            record.insert(FixVerification { candidate: candidate.inventory.clone(), ..FixVerification::default() });
+        let record = record.insert(FixVerification {
+            candidate: candidate.inventory.clone(),
+            ..FixVerification::default()
+        });
         let outcome = self.judge(&mut verifier, after, candidate.class, record);
         record.logs = verifier.into_logs();
         outcome
@@ -73,10 +79,16 @@ impl CandidateCheck<'_> {
         record: &mut FixVerification,
     ) -> Result<(), FixError> {
         // A first test may be all that shows which runner a project has.
-        let suite_source = if self.contract.test_for.is_some() { after } else { self.before };
+        let suite_source = if self.contract.test_for.is_some() {
+            after
+        } else {
+            self.before
+        };
         let mut old = self.baseline(verifier, suite_source)?;
         if class == RiskClass::R3 && old.passed() == 0 {
-            return Err(RejectionCause::Policy.because("R3 needs the whole suite, and no test passes here").into());
+            return Err(RejectionCause::Policy
+                .because("R3 needs the whole suite, and no test passes here")
+                .into());
         }
         if class == RiskClass::R3 {
             // The set-up has been made from the candidate's build files, and would now serve the baseline too.
@@ -90,15 +102,20 @@ impl CandidateCheck<'_> {
             return Err(unsafe_verifier(why));
         }
         let broken = verifier.regressions(&mut old, &mut new, self.contract.test_for.is_some())?;
-        *self.known.suite_results.lock() =
-            [(self.before.tree.clone(), old.clone()), (after.tree.clone(), new.clone())].into();
+        *self.known.suite_results.lock() = [
+            (self.before.tree.clone(), old.clone()),
+            (after.tree.clone(), new.clone()),
+        ]
+        .into();
         record.tests_passed = if stale.is_some() { 0 } else { new.passed() };
         record.toolchain = self.toolchain(verifier, &new)?;
         record.first_failures = old.failures();
         record.failed_before = record.first_failures.len();
         record.first_failures.truncate(5);
         if let Some(broken) = broken {
-            return Err(RejectionCause::Regression.because(format!("it breaks what passed: {broken}")).into());
+            return Err(RejectionCause::Regression
+                .because(format!("it breaks what passed: {broken}"))
+                .into());
         }
         if let Some(target) = &self.contract.test_for {
             let caught = verifier.catch_a_mutant(after, [&old, &new], target)?;

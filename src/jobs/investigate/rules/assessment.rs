@@ -33,13 +33,28 @@ pub fn assess(
     let id = format!("C{}", job.claims.len() + 1);
     // A subject may hold no value at all.
     fill(&subject, |_| None).map_err(|why| format!("subject: {why}"))?;
-    let statement = fill(statement, |key| Some((format!("{id}.{key}"), numbered(&evidence, key)?)))?;
+    let statement = fill(statement, |key| {
+        Some((format!("{id}.{key}"), numbered(&evidence, key)?))
+    })?;
 
     let labels = claim_labels(job, &evidence);
     let differs =
         |other: &&JobClaim| other.verdict != verdict && other.subject.trim().eq_ignore_ascii_case(subject.trim());
-    let conflicts_with = job.claims.iter().filter(differs).map(|other| other.id.clone()).collect();
-    Ok(JobClaim { id, subject, verdict, statement, evidence, labels, conflicts_with })
+    let conflicts_with = job
+        .claims
+        .iter()
+        .filter(differs)
+        .map(|other| other.id.clone())
+        .collect();
+    Ok(JobClaim {
+        id,
+        subject,
+        verdict,
+        statement,
+        evidence,
+        labels,
+        conflicts_with,
+    })
 }
 
 /// The item of evidence with this number, counted from 1.
@@ -65,7 +80,10 @@ fn claim_labels(job: &InvestigationJob, evidence: &[ClaimEvidence]) -> BTreeSet<
 fn leaves_out_another_try(job: &InvestigationJob, evidence: &[ClaimEvidence]) -> bool {
     let cited_ids = evidence.iter().filter_map(|item| item.cited.analysis.as_ref());
     let cited: Vec<_> = cited_ids.filter_map(|id| job.analysis(id).ok()).collect();
-    let mut uncited = job.analyses.iter().filter(|other| cited.iter().all(|analysis| analysis.id != other.id));
+    let mut uncited = job
+        .analyses
+        .iter()
+        .filter(|other| cited.iter().all(|analysis| analysis.id != other.id));
     uncited.any(|other| cited.iter().any(|analysis| are_tries_at_one_thing(analysis, other)))
 }
 
@@ -105,9 +123,19 @@ fn check(job: &InvestigationJob, cited: Cited, read: SourceTextReader) -> Result
             }
             (computed(analysis, pointer)?, labels)
         }
-        Cited { analysis: None, source: Some(id), part, quote: Some(quote), number, digitised: None, .. } => {
+        Cited {
+            analysis: None,
+            source: Some(id),
+            part,
+            quote: Some(quote),
+            number,
+            digitised: None,
+            ..
+        } => {
             if job.source(id).is_ok_and(|source| echoes(&source.work.target, quote)) {
-                return Err(format!("those words are in the address that {id} was asked for, so they are your own"));
+                return Err(format!(
+                    "those words are in the address that {id} was asked for, so they are your own"
+                ));
             }
             (quoted(&read(id, *part)?, quote, number.as_deref())?, labels_of(job, id))
         }
@@ -121,7 +149,9 @@ fn check(job: &InvestigationJob, cited: Cited, read: SourceTextReader) -> Result
             ..
         } => {
             if !job.artifacts.contains_key(&InvestigationJob::page_of(id, *part)) {
-                return Err(format!("page {part} of {id} was never rendered, so nothing can have been read off it"));
+                return Err(format!(
+                    "page {part} of {id} was never rendered, so nothing can have been read off it"
+                ));
             }
             let mut labels = labels_of(job, id);
             labels.insert(Label::Digitised);
@@ -129,7 +159,7 @@ fn check(job: &InvestigationJob, cited: Cited, read: SourceTextReader) -> Result
         }
         _ => {
             return Err(
-                "give analysis and pointer; or source, part and quote; or source, part and digitised".to_owned()
+                "give analysis and pointer; or source, part and quote; or source, part and digitised".to_owned(),
             );
         }
     };
@@ -142,8 +172,12 @@ fn is_chosen(job: &InvestigationJob, analysis: &Analysis, pointer: &str) -> bool
         return false;
     }
     let as_number = |value: &Value| value.as_f64().or_else(|| value.as_str()?.parse().ok());
-    let Some(cited) = analysis.result.pointer(pointer).and_then(as_number) else { return false };
-    let Some(parameters) = analysis.result["parameters"].as_object() else { return false };
+    let Some(cited) = analysis.result.pointer(pointer).and_then(as_number) else {
+        return false;
+    };
+    let Some(parameters) = analysis.result["parameters"].as_object() else {
+        return false;
+    };
     parameters
         .iter()
         .any(|(name, value)| job.context.parameters.get(name) != Some(value) && as_number(value) == Some(cited))
@@ -151,7 +185,9 @@ fn is_chosen(job: &InvestigationJob, analysis: &Analysis, pointer: &str) -> bool
 
 fn labels_of(job: &InvestigationJob, source: &str) -> BTreeSet<Label> {
     // What is not a source is one of the workflow's own files.
-    let Ok(source) = job.source(source) else { return [Label::Circular].into() };
+    let Ok(source) = job.source(source) else {
+        return [Label::Circular].into();
+    };
     let mut labels = BTreeSet::new();
     if source.work.retracted == Some(true) {
         labels.insert(Label::Retracted);
@@ -175,9 +211,20 @@ fn computed(analysis: &Analysis, pointer: &str) -> Result<String, String> {
     let is_typed = |literal: f64| {
         value.as_f64().map(f64::abs) == Some(literal.abs()) && (literal.fract() != 0. || literal.abs() >= 100.)
     };
-    let code = analysis.code.as_deref().unwrap_or_default().replace(',', " ").replace('_', "");
-    if NUMBER.find_iter(&code).any(|found| found.as_str().parse().is_ok_and(is_typed)) {
-        return Err(format!("{value} is typed into the code of {}, and not computed by it", analysis.id));
+    let code = analysis
+        .code
+        .as_deref()
+        .unwrap_or_default()
+        .replace(',', " ")
+        .replace('_', "");
+    if NUMBER
+        .find_iter(&code)
+        .any(|found| found.as_str().parse().is_ok_and(is_typed))
+    {
+        return Err(format!(
+            "{value} is typed into the code of {}, and not computed by it",
+            analysis.id
+        ));
     }
     Ok(value.to_string())
 }

@@ -183,17 +183,26 @@ pub struct LiteratureSource {
 
 impl JobStatus {
     pub fn is_final(self) -> bool {
-        matches!(self, JobStatus::Complete | JobStatus::Cancelled | JobStatus::BudgetExhausted)
+        matches!(
+            self,
+            JobStatus::Complete | JobStatus::Cancelled | JobStatus::BudgetExhausted
+        )
     }
 }
 
 impl InvestigationJob {
     pub fn analysis(&self, id: &str) -> Result<&Analysis, String> {
-        self.analyses.iter().find(|analysis| analysis.id == id).ok_or_else(|| format!("there is no analysis {id}"))
+        self.analyses
+            .iter()
+            .find(|analysis| analysis.id == id)
+            .ok_or_else(|| format!("there is no analysis {id}"))
     }
 
     pub fn source(&self, id: &str) -> Result<&LiteratureSource, String> {
-        self.sources.iter().find(|source| source.id == id).ok_or_else(|| format!("there is no source {id}"))
+        self.sources
+            .iter()
+            .find(|source| source.id == id)
+            .ok_or_else(|| format!("there is no source {id}"))
     }
 
     /// The analysis that an artifact came of.

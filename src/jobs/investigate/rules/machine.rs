@@ -143,7 +143,11 @@ impl Machine for Investigation {
         match event {
             Event::Began => {
                 // Only a crash leaves a job running.
-                self.crashes = if job.status == JobStatus::Running { self.crashes + 1 } else { 0 };
+                self.crashes = if job.status == JobStatus::Running {
+                    self.crashes + 1
+                } else {
+                    0
+                };
                 job.status = JobStatus::Running;
                 job.stop_reason = None;
                 self.is_pausing = false;
@@ -160,7 +164,8 @@ impl Machine for Investigation {
                     }
                     Err(why) => {
                         job.errors.push(format!("Turn {}: {why}", job.usage.provider_calls));
-                        self.results.push(json!({"error": format!("Your last turn came to nothing: {why}")}));
+                        self.results
+                            .push(json!({"error": format!("Your last turn came to nothing: {why}")}));
                         self.empty_turns += 1;
                     }
                 }
@@ -202,7 +207,11 @@ impl Machine for Investigation {
             return Vec::new();
         }
         let usage = self.job.usage;
-        if self.pending.is_empty() { vec![Work::Ask(usage.provider_calls)] } else { vec![Work::Execute(usage.steps)] }
+        if self.pending.is_empty() {
+            vec![Work::Ask(usage.provider_calls)]
+        } else {
+            vec![Work::Execute(usage.steps)]
+        }
     }
 }
 
@@ -214,7 +223,11 @@ impl Investigation {
             return None;
         }
         let way_on = if status.is_final() { WayOn::Ended } else { WayOn::Resume };
-        Some(Stop { status: spelled(&status).to_uppercase(), cause: self.job.stop_reason.clone(), way_on })
+        Some(Stop {
+            status: spelled(&status).to_uppercase(),
+            cause: self.job.stop_reason.clone(),
+            way_on,
+        })
     }
 
     /// The cap on cost, which comes from the settings and not from the policy.
@@ -239,14 +252,26 @@ impl Investigation {
                 self.job.run_id
             ));
         }
-        budget.is_spent().then(|| format!("Its max-cost-usd, of ${cap:.2}, is reached, at ${:.2}.", budget.spent))
+        budget
+            .is_spent()
+            .then(|| format!("Its max-cost-usd, of ${cap:.2}, is reached, at ${:.2}.", budget.spent))
     }
 
     /// Answers the first pending call with its receipt.
     fn record(&mut self, receipt: ToolReceipt) {
         let Some(call) = self.pending.pop_front() else { return };
         let job = &mut self.job;
-        let ToolReceipt { result, error, used, artifacts, plan, analysis, source, claim, presentation } = receipt;
+        let ToolReceipt {
+            result,
+            error,
+            used,
+            artifacts,
+            plan,
+            analysis,
+            source,
+            claim,
+            presentation,
+        } = receipt;
         job.usage.add(InvestigationUsage { steps: 1, ..used });
         let step = job.usage.steps;
         let tool = format!("{:.60}", call.name);
@@ -259,8 +284,14 @@ impl Investigation {
             Value::String(text) => format!("{text:.300}"),
             other => format!("{:.300}", other.to_string()),
         };
-        self.results.push(json!({"id": call.id, "name": tool, "result": result, "error": error}));
-        job.decisions.push(JobDecision { step, tool, arguments, error });
+        self.results
+            .push(json!({"id": call.id, "name": tool, "result": result, "error": error}));
+        job.decisions.push(JobDecision {
+            step,
+            tool,
+            arguments,
+            error,
+        });
 
         job.artifacts.extend(artifacts);
         if let Some(plan) = plan {
@@ -292,22 +323,37 @@ impl Investigation {
     fn due_stop(&self) -> Option<(JobStatus, String)> {
         let is_a_turn_next = self.pending.is_empty();
         let kinds: &[BudgetKind] = if is_a_turn_next {
-            &[BudgetKind::Steps, BudgetKind::Seconds, BudgetKind::ProviderCalls, BudgetKind::Tokens]
+            &[
+                BudgetKind::Steps,
+                BudgetKind::Seconds,
+                BudgetKind::ProviderCalls,
+                BudgetKind::Tokens,
+            ]
         } else {
             &[BudgetKind::Steps, BudgetKind::Seconds]
         };
         // Every crash but the latest has had its restart.
         let may_restart = self.crashes == 0 || RestartPolicy::default().allows(self.crashes - 1);
-        if let Some(spent) = kinds.iter().find_map(|kind| self.job.policy.budgets.spent(*kind, &self.job.usage)) {
+        if let Some(spent) = kinds
+            .iter()
+            .find_map(|kind| self.job.policy.budgets.spent(*kind, &self.job.usage))
+        {
             Some((JobStatus::BudgetExhausted, format!("Its budget {spent}.")))
         } else if is_a_turn_next && let Some(why) = self.why_cost_forbids_a_turn() {
             Some((JobStatus::BudgetExhausted, why))
         } else if self.empty_turns >= MAX_EMPTY_TURNS {
-            Some((JobStatus::Failed, format!("Its engine gave no tool call {MAX_EMPTY_TURNS} times in a row.")))
+            Some((
+                JobStatus::Failed,
+                format!("Its engine gave no tool call {MAX_EMPTY_TURNS} times in a row."),
+            ))
         } else if !may_restart {
-            Some((JobStatus::Failed, format!("The runner died {} times at the same step.", self.crashes)))
+            Some((
+                JobStatus::Failed,
+                format!("The runner died {} times at the same step.", self.crashes),
+            ))
         } else {
-            self.is_pausing.then(|| (JobStatus::Paused, Control::Pause.cause().to_owned()))
+            self.is_pausing
+                .then(|| (JobStatus::Paused, Control::Pause.cause().to_owned()))
         }
     }
 }

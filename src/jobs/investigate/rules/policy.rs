@@ -136,7 +136,9 @@ impl Budgets {
     /// The words that follow "the budget" in a message, if this one is spent.
     pub fn spent(&self, kind: BudgetKind, used: &InvestigationUsage) -> Option<String> {
         let (limit, _) = self.limit_and_spent(kind, used);
-        self.budget(kind, used).is_spent().then(|| format!("{}, of {limit}, is spent", kind.key()))
+        self.budget(kind, used)
+            .is_spent()
+            .then(|| format!("{}, of {limit}, is spent", kind.key()))
     }
 
     fn limit_and_spent(&self, kind: BudgetKind, used: &InvestigationUsage) -> (u64, u64) {
@@ -165,7 +167,9 @@ impl InvestigationPolicy {
                 .all(|label| !label.is_empty() && label.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'-'))
         };
         if let Some(name) = self.allowed_domains.iter().find(|name| !is_a_domain(name)) {
-            return Some(format!("allowed_domains: write {name:?} as a bare name, such as arxiv.org"));
+            return Some(format!(
+                "allowed_domains: write {name:?} as a bare name, such as arxiv.org"
+            ));
         }
         if self.schema_version != 1 {
             return Some("schema_version must be 1".to_owned());
@@ -176,7 +180,10 @@ impl InvestigationPolicy {
     pub fn allows_host(&self, host: &str) -> bool {
         let host = format!(".{}", host.trim_end_matches('.').to_lowercase());
         self.allowed_domains.is_empty()
-            || self.allowed_domains.iter().any(|name| host.ends_with(&format!(".{}", name.to_lowercase())))
+            || self
+                .allowed_domains
+                .iter()
+                .any(|name| host.ends_with(&format!(".{}", name.to_lowercase())))
     }
 }
 

@@ -39,7 +39,12 @@ pub enum InvestigationTool {
     InvestigatePlan { steps: Vec<String> },
     /// Judge `subject`, a claim in words. In `statement`, {{1}} stands for the first item of `evidence`. Write no number
     /// and no quotation in any other way. Claims with one subject are shown side by side.
-    InvestigateAssess { subject: String, verdict: ClaimVerdict, statement: String, evidence: Vec<Cited> },
+    InvestigateAssess {
+        subject: String,
+        verdict: ClaimVerdict,
+        statement: String,
+        evidence: Vec<Cited>,
+    },
     /// End with a summary, in which {{C1.2}} stands for the second item of the evidence of claim C1. Write no other number.
     InvestigateFinish { summary: String },
     /// The columns of a table among the artifacts, with counts, ranges and means.
@@ -52,17 +57,30 @@ pub enum InvestigationTool {
     /// that you do afterwards is labelled exploratory.
     ScienceEvaluate { analysis: String },
     /// Plot columns of a table against one of them.
-    SciencePlot { path: String, x: String, y: Vec<String>, lines: Option<bool> },
+    SciencePlot {
+        path: String,
+        x: String,
+        y: Vec<String>,
+        lines: Option<bool>,
+    },
     /// Write part of an analysis's result as CSV. `pointer` is a JSON pointer.
     ScienceExport { analysis: String, pointer: String },
     /// Run the workflow again as it was sealed, with these parameters changed.
     ScienceChildRun { name: String, parameters: Parameters },
     /// Ten results a page, from 1.
-    LiteratureSearch { service: Catalogue, query: String, page: Option<usize> },
+    LiteratureSearch {
+        service: Catalogue,
+        query: String,
+        page: Option<usize>,
+    },
     /// Keep a source: `arxiv:ID`, `doi:DOI` or a URL. `via` is the source that led you to it.
     LiteratureFetch { target: String, via: Option<String> },
     /// A page of a PDF, or a section of any other source, from 1.
-    LiteratureRead { source: String, part: usize, offset: Option<usize> },
+    LiteratureRead {
+        source: String,
+        part: usize,
+        offset: Option<usize>,
+    },
     /// A page of a PDF as an image in your folder, to inspect its equations, tables and figures.
     LiteratureRender { source: String, part: usize },
     /// What a source cites and links to, supplements and images included.
@@ -118,7 +136,10 @@ pub fn missing_setting(name: &str, policy: &InvestigationPolicy) -> Option<&'sta
 /// The definitions of the tools that `policy` allows.
 pub fn definitions(policy: &InvestigationPolicy) -> Vec<Value> {
     let settings = schemars::generate::SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
-    let schema = settings.into_generator().into_root_schema_for::<InvestigationTool>().to_value();
+    let schema = settings
+        .into_generator()
+        .into_root_schema_for::<InvestigationTool>()
+        .to_value();
     let mut definitions = Vec::new();
     for tool in schema["oneOf"].as_array().into_iter().flatten() {
         let properties = &tool["properties"];

@@ -50,8 +50,11 @@ pub fn ask(
     let binding = digest(&(&state.job.id, number), 16);
     let schema = generate::<AgentTurn>();
     let handoff = redaction::document(&handoff(state, policy, &binding))?;
-    let prompt =
-        prompt::render_standalone(include_str!("../../../../config/prompts/investigator.md"), &handoff, &schema)?;
+    let prompt = prompt::render_standalone(
+        include_str!("../../../../config/prompts/investigator.md"),
+        &handoff,
+        &schema,
+    )?;
     let question = AgentQuestion {
         role: "investigator",
         number,
@@ -61,9 +64,15 @@ pub fn ask(
         spent_usd: state.counted_usd(),
         deadline_keeper,
     };
-    let turn = TurnPrompt { prompt: &prompt, schema: &schema, handoff: &handoff };
+    let turn = TurnPrompt {
+        prompt: &prompt,
+        schema: &schema,
+        handoff: &handoff,
+    };
     let started = Stopwatch::start();
-    let reply = question.ask(cancel_token, |call| launch(job_context, state, call, &turn, cancel_token))?;
+    let reply = question.ask(cancel_token, |call| {
+        launch(job_context, state, call, &turn, cancel_token)
+    })?;
     let used = usage_of(&reply, &prompt, &started)?;
     let (calls, is_unable) = match reply.answer {
         Ok(answer) => (read_calls(&answer, &binding), false),
@@ -122,11 +131,19 @@ fn launch(
     }
     let repository = Repository::create(&figures, "Figures")?;
     let (commit, tree) = repository.head()?;
-    let revision = Revision { commit, tree, submodules: Default::default() };
+    let revision = Revision {
+        commit,
+        tree,
+        submodules: Default::default(),
+    };
     let run = &state.job.context;
     let id = RunId(state.job.id.clone());
-    let config =
-        CheckConfig::scratch(id, home.to_string_lossy().into_owned(), revision.clone(), state.settings.clone());
+    let config = CheckConfig::scratch(
+        id,
+        home.to_string_lossy().into_owned(),
+        revision.clone(),
+        state.settings.clone(),
+    );
     let mut check_runner = CheckRunner::new(&repository, &home, config);
     let tree = Tree::within(&repository, home.join("copy"));
     check_runner.is_sealed = true;
@@ -152,7 +169,11 @@ fn handoff(state: &Investigation, current_policy: &InvestigationPolicy, binding:
     let mut tools = tools::definitions(&job.policy);
     tools.retain(|tool| tools::missing_setting(tool["name"].as_str().unwrap_or_default(), current_policy).is_none());
     let analyses: Vec<_> = job.analyses.iter().map(summary_of).collect();
-    let steps: Vec<_> = job.decisions.iter().map(|step| format!("{} {:.100}", step.tool, step.arguments)).collect();
+    let steps: Vec<_> = job
+        .decisions
+        .iter()
+        .map(|step| format!("{} {:.100}", step.tool, step.arguments))
+        .collect();
     json!({
         "binding": binding,
         "turn": job.usage.provider_calls + 1,
@@ -179,7 +200,11 @@ fn handoff(state: &Investigation, current_policy: &InvestigationPolicy, binding:
 
 fn summary_of(analysis: &Analysis) -> Value {
     let is_long = analysis.result.to_string().len() > MAX_RESULT;
-    let result = if is_long { json!("long: use investigate_read") } else { analysis.result.clone() };
+    let result = if is_long {
+        json!("long: use investigate_read")
+    } else {
+        analysis.result.clone()
+    };
     json!({
         "id": analysis.id,
         "kind": analysis.kind,

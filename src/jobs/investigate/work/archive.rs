@@ -25,7 +25,11 @@ struct Contents {
 
 /// Returns the number of the archive's files, and its manifest's digest. Nothing is unpacked.
 pub fn verify(file: &Path) -> Result<(usize, String)> {
-    let Contents { mut digests, manifest, report } = read(file)?;
+    let Contents {
+        mut digests,
+        manifest,
+        report,
+    } = read(file)?;
     let manifest = manifest.context("it has no manifest")?;
     digests.remove(MANIFEST);
     let listed: BTreeMap<String, String> = serde_json::from_slice(&manifest).context(MANIFEST)?;
@@ -58,7 +62,10 @@ fn read(file: &Path) -> Result<Contents> {
         if kind.is_dir() {
             continue;
         }
-        ensure!(kind.is_file() && entry.size() <= MAX_FILE, "{path} is not a regular file of at most 1 GiB");
+        ensure!(
+            kind.is_file() && entry.size() <= MAX_FILE,
+            "{path} is not a regular file of at most 1 GiB"
+        );
         let mut bytes = Vec::new();
         entry.take(MAX_FILE).read_to_end(&mut bytes)?;
         ensure!(!contents.digests.contains_key(&path), "{path} is in it twice");

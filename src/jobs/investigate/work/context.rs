@@ -23,6 +23,11 @@ impl InvestigationContext {
         let folder = service.job_folder(&job.id)?;
         let storage = service.storage(&job.context)?;
         let sandboxes = service.sandboxes(folder.join("scratch"), &job.context)?;
-        Ok(InvestigationContext { service, folder, sandboxes, storage })
+        Ok(InvestigationContext {
+            service,
+            folder,
+            sandboxes,
+            storage,
+        })
     }
 }

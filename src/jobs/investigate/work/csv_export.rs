@@ -30,7 +30,12 @@ fn header(fields: &Map<String, Value>) -> Vec<Value> {
 
 /// A column that is shorter than the others is filled with nulls.
 fn rows_of_columns(columns: &Map<String, Value>) -> Vec<Vec<Value>> {
-    let length = columns.values().filter_map(Value::as_array).map(Vec::len).max().unwrap_or(0);
+    let length = columns
+        .values()
+        .filter_map(Value::as_array)
+        .map(Vec::len)
+        .max()
+        .unwrap_or(0);
     let mut rows = vec![header(columns)];
     for row in 0..length {
         rows.push(columns.values().map(|column| column[row].clone()).collect());
@@ -53,6 +58,10 @@ fn csv_field(value: &Value) -> String {
         Value::Array(_) | Value::Object(_) => value.to_string(),
     };
     // Without the apostrophe, a spreadsheet would run such a text as a formula.
-    let guard = if text.starts_with(['=', '+', '-', '@', '\t', '\r']) { "'" } else { "" };
+    let guard = if text.starts_with(['=', '+', '-', '@', '\t', '\r']) {
+        "'"
+    } else {
+        ""
+    };
     format!("\"{guard}{}\"", text.replace('"', "\"\""))
 }

@@ -32,7 +32,10 @@ impl InvestigationContext {
         }
         let policy = self.service.policy(&state.job.workflow_id)?.policy;
         if !policy.delegates() {
-            return Ok(Event::Stopped(JobStatus::Revoked, "The standing policy no longer allows it.".to_owned()));
+            return Ok(Event::Stopped(
+                JobStatus::Revoked,
+                "The standing policy no longer allows it.".to_owned(),
+            ));
         }
         let Some(call) = state.pending.front() else {
             return agent_turn::ask(self, state, &policy, deadline_keeper, cancel_token);
@@ -52,7 +55,10 @@ impl InvestigationContext {
         receipt.used.milliseconds = milliseconds;
         match outcome {
             Err(_) if cancel_token.is_cancelled() => {
-                return Ok(Event::CutOff { used: receipt.used, analysis: receipt.analysis.map(Box::new) });
+                return Ok(Event::CutOff {
+                    used: receipt.used,
+                    analysis: receipt.analysis.map(Box::new),
+                });
             }
             Err(error) => receipt.error = Some(redaction::start(&format!("{error:#}"), 3000)),
             Ok(result) => receipt.result = result,
@@ -79,7 +85,12 @@ fn dispatch(step: &mut ToolStep, call: &ToolCall) -> Result<Value> {
             step.receipt.plan = Some(steps.iter().map(|text| redaction::line(text, 400)).collect());
             Ok(json!("noted"))
         }
-        InvestigationTool::InvestigateAssess { subject, verdict, statement, evidence } => {
+        InvestigationTool::InvestigateAssess {
+            subject,
+            verdict,
+            statement,
+            evidence,
+        } => {
             let read = |source: &str, part| quotable_text(step, source, part).map_err(|error| format!("{error:#}"));
             let claim = assessment::assess(job, subject, verdict, &statement, evidence, &read).map_err(refused)?;
             Ok(json!(step.receipt.claim.insert(claim)))
@@ -117,7 +128,9 @@ fn quotable_text(step: &ToolStep, source: &str, part: Option<usize>) -> Result<S
     if step.job.context.files.contains_key(source) {
         return Ok(String::from_utf8_lossy(&step.read(source)?).into_owned());
     }
-    let Some(part) = part else { bail!("{source:?} is none of the workflow's files. For a source, give its part") };
+    let Some(part) = part else {
+        bail!("{source:?} is none of the workflow's files. For a source, give its part")
+    };
     literature::text_of(step, source, part)
 }
 

@@ -29,7 +29,9 @@ pub fn legend(job: &InvestigationJob) -> BTreeMap<String, &'static str> {
     for analysis in &job.analyses {
         used.extend(&analysis.labels);
     }
-    used.into_iter().map(|label| (spelled(label), label.meaning())).collect()
+    used.into_iter()
+        .map(|label| (spelled(label), label.meaning()))
+        .collect()
 }
 
 /// A statement as one text, in which each value is followed by the evidence that it came from.
@@ -50,8 +52,16 @@ fn labels<'a>(labels: impl IntoIterator<Item = &'a Label>) -> String {
 
 fn origin(ClaimEvidence { cited, .. }: &ClaimEvidence) -> String {
     let part = cited.part.map(|part| format!("part {part}"));
-    let quote = cited.quote.as_ref().filter(|_| cited.number.is_some()).map(|quote| format!("“{quote}”"));
-    list([&cited.analysis, &cited.pointer, &cited.source, &part, &quote].into_iter().flatten())
+    let quote = cited
+        .quote
+        .as_ref()
+        .filter(|_| cited.number.is_some())
+        .map(|quote| format!("“{quote}”"));
+    list(
+        [&cited.analysis, &cited.pointer, &cited.source, &part, &quote]
+            .into_iter()
+            .flatten(),
+    )
 }
 
 pub fn markdown(job: &InvestigationJob) -> Result<String, fmt::Error> {
@@ -63,12 +73,20 @@ pub fn markdown(job: &InvestigationJob) -> Result<String, fmt::Error> {
     }
     write_analyses(&mut page, job)?;
     for (path, _) in figures(job) {
-        let address = utf8_percent_encode(path, NON_ALPHANUMERIC).to_string().replace("%2F", "/");
+        let address = utf8_percent_encode(path, NON_ALPHANUMERIC)
+            .to_string()
+            .replace("%2F", "/");
         writeln!(page, "\n![{}](artifacts/{address})", text(path))?;
     }
     writeln!(page, "\n## Sources\n")?;
     for source in &job.sources {
-        writeln!(page, "- {}: {}. {}", source.id, text(&source.work.title), text(&identity(source)))?;
+        writeln!(
+            page,
+            "- {}: {}. {}",
+            source.id,
+            text(&source.work.title),
+            text(&identity(source))
+        )?;
     }
     write_steps(&mut page, job)?;
     writeln!(page, "\n## Labels\n")?;
@@ -80,7 +98,12 @@ pub fn markdown(job: &InvestigationJob) -> Result<String, fmt::Error> {
 
 fn write_opening(page: &mut String, job: &InvestigationJob) -> fmt::Result {
     let run = &job.context;
-    writeln!(page, "# Investigation of {}: {}\n", text(&job.workflow_id), spelled(&job.status))?;
+    writeln!(
+        page,
+        "# Investigation of {}: {}\n",
+        text(&job.workflow_id),
+        spelled(&job.status)
+    )?;
     writeln!(page, "{}\n", text(&run.question))?;
     writeln!(
         page,
@@ -94,18 +117,33 @@ fn write_opening(page: &mut String, job: &InvestigationJob) -> fmt::Result {
         writeln!(page, "{}\n", text(why))?;
     }
     if let Some(presentation) = &job.presentation {
-        writeln!(page, "## Summary, in the model's words\n\n{}\n", words(&presentation.summary, text))?;
+        writeln!(
+            page,
+            "## Summary, in the model's words\n\n{}\n",
+            words(&presentation.summary, text)
+        )?;
     }
     Ok(())
 }
 
 fn write_claim(page: &mut String, claim: &JobClaim) -> fmt::Result {
-    writeln!(page, "\n### {} {}: {}\n", claim.id, spelled(&claim.verdict), text(&claim.subject))?;
+    writeln!(
+        page,
+        "\n### {} {}: {}\n",
+        claim.id,
+        spelled(&claim.verdict),
+        text(&claim.subject)
+    )?;
     writeln!(page, "{}\n", words(&claim.statement, text))?;
     for (number, item) in (1..).zip(&claim.evidence) {
         let shown = text(&item.shown);
         let origin = text(&origin(item));
-        writeln!(page, "- {}.{number}: {shown}, from {origin}. {}", claim.id, labels(&item.labels))?;
+        writeln!(
+            page,
+            "- {}.{number}: {shown}, from {origin}. {}",
+            claim.id,
+            labels(&item.labels)
+        )?;
     }
     writeln!(page, "\nLabels: {}.", labels(&claim.labels))?;
     for other in &claim.conflicts_with {
@@ -116,8 +154,14 @@ fn write_claim(page: &mut String, claim: &JobClaim) -> fmt::Result {
 
 fn write_analyses(page: &mut String, job: &InvestigationJob) -> fmt::Result {
     let holdout_uses = job.usage.holdout_uses + job.earlier_holdout_uses;
-    writeln!(page, "\n## Analyses\n\nThe holdout data was used {holdout_uses} time(s).\n")?;
-    writeln!(page, "| Id | Kind | The model's name for it | Labels | Result |\n| --- | --- | --- | --- | --- |")?;
+    writeln!(
+        page,
+        "\n## Analyses\n\nThe holdout data was used {holdout_uses} time(s).\n"
+    )?;
+    writeln!(
+        page,
+        "| Id | Kind | The model's name for it | Labels | Result |\n| --- | --- | --- | --- | --- |"
+    )?;
     for analysis in &job.analyses {
         let outcome = match &analysis.error {
             Some(why) => format!("Failed: {why}"),
@@ -150,7 +194,14 @@ fn write_steps(page: &mut String, job: &InvestigationJob) -> fmt::Result {
 
 /// Says exactly which bytes a source is, and what is wrong with it.
 fn identity(source: &LiteratureSource) -> String {
-    let LiteratureSource { work, url, sha256, retrieved_at, incomplete, .. } = source;
+    let LiteratureSource {
+        work,
+        url,
+        sha256,
+        retrieved_at,
+        incomplete,
+        ..
+    } = source;
     let mut parts = Vec::new();
     match work.retracted {
         Some(true) => parts.push("RETRACTED".to_owned()),
@@ -182,7 +233,10 @@ fn bibtex_entry(source: &LiteratureSource) -> String {
     let work = &source.work;
     let fields = [
         ("title", Some(format!("{{{}}}", escape_tex(&work.title)))),
-        ("author", (!work.authors.is_empty()).then(|| escape_tex(&work.authors.join(" and ")))),
+        (
+            "author",
+            (!work.authors.is_empty()).then(|| escape_tex(&work.authors.join(" and "))),
+        ),
         ("year", work.year.map(|year| year.to_string())),
         ("journal", work.venue.as_deref().map(escape_tex)),
         ("doi", work.doi.as_deref().map(escape_verbatim)),

@@ -39,29 +39,59 @@ struct Outcome {
 }
 
 pub fn describe(step: &mut ToolStep, path: &str) -> Result<Value> {
-    let code = format!("import tables\nresult = tables.describe(INPUTS / {})\n", quoted_artifact(step, path)?);
-    let analysis =
-        Analysis { kind: AnalysisKind::Description, name: path.into(), code: Some(code), ..Analysis::default() };
+    let code = format!(
+        "import tables\nresult = tables.describe(INPUTS / {})\n",
+        quoted_artifact(step, path)?
+    );
+    let analysis = Analysis {
+        kind: AnalysisKind::Description,
+        name: path.into(),
+        code: Some(code),
+        ..Analysis::default()
+    };
     analyse(step, analysis)
 }
 
 pub fn plot(step: &mut ToolStep, path: &str, x: &str, y: &[String], has_lines: bool) -> Result<Value> {
-    let arguments =
-        format!("INPUTS / {}, {}, {}, {}", quoted_artifact(step, path)?, json!(x), json!(y), u8::from(has_lines));
+    let arguments = format!(
+        "INPUTS / {}, {}, {}, {}",
+        quoted_artifact(step, path)?,
+        json!(x),
+        json!(y),
+        u8::from(has_lines)
+    );
     let name = format!("{} against {x}", y.join(", "));
     let code = format!("import matplotlib, tables\nresult = tables.plot({arguments})\n");
-    analyse(step, Analysis { kind: AnalysisKind::Plot, name, code: Some(code), ..Analysis::default() })
+    analyse(
+        step,
+        Analysis {
+            kind: AnalysisKind::Plot,
+            name,
+            code: Some(code),
+            ..Analysis::default()
+        },
+    )
 }
 
 /// The path of an artifact as a JSON string, which Python reads as a string too.
 fn quoted_artifact(step: &ToolStep, path: &str) -> Result<Value> {
-    ensure!(step.job.artifacts.contains_key(path), "{path:?} is not one of the artifacts");
+    ensure!(
+        step.job.artifacts.contains_key(path),
+        "{path:?} is not one of the artifacts"
+    );
     Ok(json!(path))
 }
 
 pub fn python(step: &mut ToolStep, name: &str, code: String) -> Result<Value> {
     ensure!(code.len() <= MAX_CODE, "a script may have {} KiB", MAX_CODE >> 10);
-    analyse(step, Analysis { name: name.into(), code: Some(code), ..Analysis::default() })
+    analyse(
+        step,
+        Analysis {
+            name: name.into(),
+            code: Some(code),
+            ..Analysis::default()
+        },
+    )
 }
 
 pub fn evaluate(step: &mut ToolStep, frozen: &Analysis) -> Result<Value> {
@@ -69,7 +99,10 @@ pub fn evaluate(step: &mut ToolStep, frozen: &Analysis) -> Result<Value> {
     let is_sound = frozen.kind == AnalysisKind::Generated
         && frozen.error.is_none()
         && !frozen.labels.contains(&Label::NotReproduced);
-    ensure!(is_sound, "only a script that has run, and has reproduced, can be frozen");
+    ensure!(
+        is_sound,
+        "only a script that has run, and has reproduced, can be frozen"
+    );
     step.job_context.service.note_holdout_use(step.job)?;
     step.receipt.used.holdout_uses = 1;
     let analysis = Analysis {
@@ -103,8 +136,11 @@ pub fn child_run(step: &mut ToolStep, name: &str, changes: Parameters) -> Result
         let InvestigationContext { sandboxes, storage, .. } = step.job_context;
         let outputs = workflow::execute(run, &parameters, sandboxes, storage, step.cancel_token)?;
         let (_, report) = &outputs[0];
-        analysis.result["report"] =
-            if report.len() <= MAX_RESULT { serde_json::from_slice(report).unwrap_or_default() } else { Value::Null };
+        analysis.result["report"] = if report.len() <= MAX_RESULT {
+            serde_json::from_slice(report).unwrap_or_default()
+        } else {
+            Value::Null
+        };
         Ok(outputs.into_iter().collect())
     })
 }
@@ -134,7 +170,9 @@ fn run_script(step: &ToolStep, analysis: &mut Analysis) -> Result<BTreeMap<Strin
         first.runtime = frozen.runtime.clone();
     }
     first.reads.retain(|path| is_known_data(step.job, path));
-    analysis.labels.extend(labels_for(step.job, &first.reads, is_reproduced));
+    analysis
+        .labels
+        .extend(labels_for(step.job, &first.reads, is_reproduced));
     analysis.result = first.result;
     analysis.reads = first.reads;
     analysis.runtime = line(&first.runtime, 200);
@@ -142,7 +180,10 @@ fn run_script(step: &ToolStep, analysis: &mut Analysis) -> Result<BTreeMap<Strin
 }
 
 fn ensure_no_holdout_leaks(outcome: &Outcome, code: &str, frozen: &Analysis) -> Result<()> {
-    ensure!(outcome.reads.iter().any(|path| path.starts_with("holdout/")), "it opened none of the holdout data");
+    ensure!(
+        outcome.reads.iter().any(|path| path.starts_with("holdout/")),
+        "it opened none of the holdout data"
+    );
     let count = count_numbers(&outcome.result, &format!("{code}{}", frozen.result), MAX_HOLDOUT_DEPTH);
     ensure!(
         count.is_some_and(|count| count <= MAX_HOLDOUT_NUMBERS),
@@ -154,7 +195,9 @@ fn ensure_no_holdout_leaks(outcome: &Outcome, code: &str, frozen: &Analysis) -> 
 
 fn is_known_data(job: &InvestigationJob, path: &str) -> bool {
     job.artifacts.contains_key(path)
-        || path.strip_prefix("holdout/").is_some_and(|path| job.context.holdout.contains_key(path))
+        || path
+            .strip_prefix("holdout/")
+            .is_some_and(|path| job.context.holdout.contains_key(path))
 }
 
 /// The labels of an analysis that opened `reads`. A file passes on the labels of the analysis that made it.
@@ -249,7 +292,11 @@ fn execute(step: &ToolStep, code: &str, given: &ScriptSandbox) -> Result<Outcome
     let mut sandbox = sandboxes.with_inputs_of(given)?;
     let needs_packages = PACKAGES.iter().any(|package| code.contains(package));
     let python = sandboxes.python(&mut sandbox, needs_packages, step.cancel_token)?;
-    sandbox.run(&format!("exec {python} /cell/in/harness.py"), Duration::from_secs(MAX_SECONDS), step.cancel_token)?;
+    sandbox.run(
+        &format!("exec {python} /cell/in/harness.py"),
+        Duration::from_secs(MAX_SECONDS),
+        step.cancel_token,
+    )?;
     let outcome_json = sandbox.read_output("outcome.json")?;
     ensure!(
         outcome_json.len() <= MAX_RESULT,

@@ -60,7 +60,11 @@ impl ScriptSandboxes {
         for folder in hidden {
             machine.set(folder, PathRule::Concealed);
         }
-        Ok(ScriptSandboxes { scratch, machine, python })
+        Ok(ScriptSandboxes {
+            scratch,
+            machine,
+            python,
+        })
     }
 
     pub fn scratch(&self) -> &Path {
@@ -94,11 +98,16 @@ impl ScriptSandboxes {
                 sandbox.policy.set(path, PathRule::Concealed);
             }
         }
-        sandbox.policy.set("/dev/shm", PathRule::Write(sandbox.folder.path().join("own/tmp")));
+        sandbox
+            .policy
+            .set("/dev/shm", PathRule::Write(sandbox.folder.path().join("own/tmp")));
         let fixed = "HOME=/cell/own/tmp TMPDIR=/cell/own/tmp LANG=C.UTF-8 PYTHONHASHSEED=0 SOURCE_DATE_EPOCH=0 MPLBACKEND=agg \
                      OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE=1";
         let search = std::env::join_paths(sandbox.env.search_path())?;
-        sandbox.env = fixed.split_whitespace().filter_map(|pair| pair.split_once('=')).collect();
+        sandbox.env = fixed
+            .split_whitespace()
+            .filter_map(|pair| pair.split_once('='))
+            .collect();
         sandbox.env.set("PATH", search);
         if let Some(root) = std::env::var_os("PYENV_ROOT") {
             sandbox.env.set("PYENV_ROOT", root);
@@ -109,7 +118,9 @@ impl ScriptSandboxes {
     /// Another sandbox for untrusted code, which sees the inputs of `first`.
     pub fn with_inputs_of(&self, first: &ScriptSandbox) -> Result<ScriptSandbox> {
         let mut sandbox = self.for_untrusted_code()?;
-        sandbox.policy.set("/cell/in", PathRule::Read(first.folder.path().join("in")));
+        sandbox
+            .policy
+            .set("/cell/in", PathRule::Read(first.folder.path().join("in")));
         Ok(sandbox)
     }
 
@@ -123,7 +134,9 @@ impl ScriptSandboxes {
         let python = match &self.python {
             Some(named) => named.clone(),
             None if !needs_packages => return Ok("python3".to_owned()),
-            None => self.install(cancel_token).context("cannot set up NumPy, SciPy, pandas, Matplotlib and PDFium")?,
+            None => self
+                .install(cancel_token)
+                .context("cannot set up NumPy, SciPy, pandas, Matplotlib and PDFium")?,
         };
         sandbox.policy.show_program(&python);
         Ok(shlex::try_quote(&python.to_string_lossy())?.into_owned())
@@ -177,7 +190,11 @@ impl ScriptSandbox {
             sandbox: Some(self.policy.clone()),
             ..LaunchEnv::uncontained(PathBuf::new())
         };
-        let script = format!("ulimit -d {MAX_MEMORY_KIB}; ulimit -f {}; {} {script}", MAX_DISK_MIB << 11, self.limits);
+        let script = format!(
+            "ulimit -d {MAX_MEMORY_KIB}; ulimit -f {}; {} {script}",
+            MAX_DISK_MIB << 11,
+            self.limits
+        );
         let own = self.folder.path().join("own");
         let cancel_token = &cancel_token.child();
         let mut output = Tail::new(16 << 10);
@@ -197,7 +214,11 @@ impl ScriptSandbox {
             launch.run(|_, chunk| {
                 output.push(chunk);
                 output_size += chunk.len();
-                Ok(if output_size > MAX_OUTPUT { Flow::EndWithin(Duration::ZERO) } else { Flow::Continue })
+                Ok(if output_size > MAX_OUTPUT {
+                    Flow::EndWithin(Duration::ZERO)
+                } else {
+                    Flow::Continue
+                })
             })
         })?;
         let how = match exit.code {
@@ -205,9 +226,14 @@ impl ScriptSandbox {
             Some(0) => return Ok(()),
             Some(code) => format!("it failed (exit {code})"),
             None if exit.timed_out => format!("it took more than {} s", limit.as_secs()),
-            None => exit.excess.map_or("it was stopped".to_owned(), |excess| excess.to_string()),
+            None => exit
+                .excess
+                .map_or("it was stopped".to_owned(), |excess| excess.to_string()),
         };
-        bail!("{}", format!("{how}:\n{}", output.excerpt()).trim_end_matches([':', '\n']))
+        bail!(
+            "{}",
+            format!("{how}:\n{}", output.excerpt()).trim_end_matches([':', '\n'])
+        )
     }
 
     /// Reads a regular file below `/cell/own`, which no link may lead to.
@@ -228,7 +254,10 @@ impl ScriptSandbox {
         let mut found = BTreeMap::new();
         for entry in files::walk(&out, |entry| entry.file_type().is_dir() || entry.file_type().is_file()) {
             let (path, entry) = entry?;
-            found.insert(path.to_str().context("a file's name is not UTF-8")?.to_owned(), fs::read(entry.path())?);
+            found.insert(
+                path.to_str().context("a file's name is not UTF-8")?.to_owned(),
+                fs::read(entry.path())?,
+            );
             ensure!(found.len() <= MAX_FILES, "it wrote more than {MAX_FILES} files");
         }
         Ok(found)

@@ -75,7 +75,12 @@ impl InvestigationService {
             _ => Records::within(&root, RECORDS),
         };
         records.refresh_links();
-        Ok(InvestigationService { root, owner: owner.to_owned(), config, records })
+        Ok(InvestigationService {
+            root,
+            owner: owner.to_owned(),
+            config,
+            records,
+        })
     }
 
     fn folder(&self, kind: &str) -> PathBuf {
@@ -95,7 +100,10 @@ impl InvestigationService {
     /// Takes the owner's lock. It is held while a policy is set, and while a dependency is made or a deletion is
     /// decided.
     fn lock(&self) -> Result<Lock> {
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(self.folder(""))?;
+        fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(self.folder(""))?;
         self.records.prepare()?;
         Lock::wait(&self.folder("lock"))
     }
@@ -107,7 +115,9 @@ impl InvestigationService {
         folders.push(self.root.clone());
         let mut found = Vec::new();
         for folder in folders {
-            let Some(id) = folder.file_name().and_then(|name| name.to_str()) else { continue };
+            let Some(id) = folder.file_name().and_then(|name| name.to_str()) else {
+                continue;
+            };
             if ensure_name(id).is_ok() && folder.join(workflow::FILE).is_file() {
                 found.push((id.to_owned(), folder));
             }
@@ -150,7 +160,10 @@ impl InvestigationService {
             set_at: Some(Timestamp::now().to_string()),
             policy,
         };
-        files::put(&folder.join(format!("{}.json", revised.revision)), serde_json::to_vec_pretty(&revised)?)?;
+        files::put(
+            &folder.join(format!("{}.json", revised.revision)),
+            serde_json::to_vec_pretty(&revised)?,
+        )?;
         Ok(revised)
     }
 
@@ -216,17 +229,23 @@ impl InvestigationService {
         let outputs =
             workflow::execute(&run, &run.parameters, &sandboxes, storage, cancel_token).context("the workflow")?;
         for (path, bytes) in outputs {
-            run.files.insert(format!("outputs/{path}"), storage.put(&run.report_id, bytes)?);
+            run.files
+                .insert(format!("outputs/{path}"), storage.put(&run.report_id, bytes)?);
         }
         let report = &run.files[&format!("outputs/{}", run.outputs[0])];
         run.report_sha256 = report.sha256.clone();
         run.finished_at = Timestamp::now().to_string();
-        files::put(&self.record_path("run", &run.report_id)?, serde_json::to_vec_pretty(&run)?)?;
+        files::put(
+            &self.record_path("run", &run.report_id)?,
+            serde_json::to_vec_pretty(&run)?,
+        )?;
         Ok(run)
     }
 
     pub fn run(&self, id: &str) -> Result<WorkflowRun> {
-        let Ok(bytes) = fs::read(self.record_path("run", id)?) else { bail!(no_such("run")) };
+        let Ok(bytes) = fs::read(self.record_path("run", id)?) else {
+            bail!(no_such("run"))
+        };
         Ok(serde_json::from_slice(&bytes)?)
     }
 
@@ -235,7 +254,10 @@ impl InvestigationService {
         let _lock = self.lock()?;
         let run = self.run(run_id)?;
         let PolicyRevision { revision, policy, .. } = self.policy(&run.workflow_id)?;
-        ensure!(policy.delegates(), "No model is called until the policy has both enabled and share_with_provider.");
+        ensure!(
+            policy.delegates(),
+            "No model is called until the policy has both enabled and share_with_provider."
+        );
         let id = fresh_id("job");
         let job = InvestigationJob {
             earlier_holdout_uses: self.holdout_uses_by_others(&id, &run),
@@ -263,7 +285,14 @@ impl InvestigationService {
         let folder = self.record_path("job", &job.id)?;
         files::make_folder(&folder)?;
         let writer_lock = WriterLock::wait(&folder)?;
-        Journal::<Investigation>::create(writer_lock, Start { job: job.clone(), settings }, None)?;
+        Journal::<Investigation>::create(
+            writer_lock,
+            Start {
+                job: job.clone(),
+                settings,
+            },
+            None,
+        )?;
         Ok(job)
     }
 
@@ -282,7 +311,9 @@ impl InvestigationService {
             let folder = self.folder("holdout").join(&artifact.sha256);
             uses.extend(files::entries(&folder).map(|entry| entry.file_name()));
         }
-        uses.iter().filter(|name| !name.to_string_lossy().starts_with(job_id)).count() as u64
+        uses.iter()
+            .filter(|name| !name.to_string_lossy().starts_with(job_id))
+            .count() as u64
     }
 
     fn find_job_folder(&self, id: &str) -> Option<PathBuf> {
@@ -300,10 +331,14 @@ impl InvestigationService {
 
     /// The job with this id, or `None` if the owner has none.
     pub fn find(&self, id: &str) -> Result<Option<InvestigationJob>> {
-        let Some(folder) = self.find_job_folder(id) else { return Ok(None) };
+        let Some(folder) = self.find_job_folder(id) else {
+            return Ok(None);
+        };
         // The lock is tested on both sides of the read, so that a job which has just ended does not look dead.
         let was_held = WriterLock::is_held(&folder);
-        let Some(state) = database::read::<Investigation>(&folder)? else { return Ok(None) };
+        let Some(state) = database::read::<Investigation>(&folder)? else {
+            return Ok(None);
+        };
         let mut job = state.job;
         if job.status == JobStatus::Running && !was_held && !WriterLock::is_held(&folder) {
             job.status = JobStatus::Interrupted;
@@ -340,7 +375,9 @@ impl InvestigationService {
     /// The verified bytes of an artifact, or `None` if the job has none at this path.
     pub fn find_artifact(&self, job: &InvestigationJob, path: &str) -> Result<Option<Vec<u8>>> {
         let storage = self.storage(&job.context)?;
-        let Some(artifact) = job.artifacts.get(path) else { return Ok(None) };
+        let Some(artifact) = job.artifacts.get(path) else {
+            return Ok(None);
+        };
         storage.get(artifact).map(Some)
     }
 
@@ -353,8 +390,10 @@ impl InvestigationService {
     pub fn delete(&self, id: &str) -> Result<()> {
         let _lock = self.lock()?;
         let (run, record) = if let Ok(run) = self.run(id) {
-            let jobs: Vec<_> =
-                self.all().collect::<Result<_>>().context("A damaged job may depend on this run. Delete that first")?;
+            let jobs: Vec<_> = self
+                .all()
+                .collect::<Result<_>>()
+                .context("A damaged job may depend on this run. Delete that first")?;
             if let Some(job) = jobs.iter().find(|job| job.run_id == id) {
                 bail!("{} depends on this run. Delete that first.", job.id);
             }
@@ -366,7 +405,10 @@ impl InvestigationService {
                 Err(_) if !WriterLock::is_held(&folder) => return files::remove(&folder),
                 job => job?,
             };
-            ensure!(job.status.is_final() && !WriterLock::is_held(&folder), "This job has not ended. Cancel it first.");
+            ensure!(
+                job.status.is_final() && !WriterLock::is_held(&folder),
+                "This job has not ended. Cancel it first."
+            );
             (job.context, folder)
         };
         let storage = self.storage(&run)?;

@@ -17,7 +17,11 @@ use crate::jobs::investigate::rules::job::StoredArtifact;
 use crate::model::ids::sha256;
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-    Builder::new_multi_thread().worker_threads(1).enable_all().build().expect("a thread can be started")
+    Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build()
+        .expect("a thread can be started")
 });
 
 /// One owner's part of a store.
@@ -36,10 +40,16 @@ impl Storage {
             }
             None => {
                 files::make_folder(place.as_ref())?;
-                (Arc::new(LocalFileSystem::new_with_prefix(place)?.with_automatic_cleanup(true)), "")
+                (
+                    Arc::new(LocalFileSystem::new_with_prefix(place)?.with_automatic_cleanup(true)),
+                    "",
+                )
             }
         };
-        Ok(Storage { store, prefix: Path::from(format!("{prefix}/workflows/investigations/{owner}")) })
+        Ok(Storage {
+            store,
+            prefix: Path::from(format!("{prefix}/workflows/investigations/{owner}")),
+        })
     }
 
     fn key(&self, below: &str) -> Path {
@@ -47,18 +57,40 @@ impl Storage {
     }
 
     pub fn put(&self, holder: &str, bytes: Vec<u8>) -> Result<StoredArtifact> {
-        let artifact = StoredArtifact { sha256: sha256(&bytes), size: bytes.len() as u64, holder: holder.to_owned() };
+        let artifact = StoredArtifact {
+            sha256: sha256(&bytes),
+            size: bytes.len() as u64,
+            holder: holder.to_owned(),
+        };
         let key = self.key(&format!("{holder}/{}", artifact.sha256));
-        RUNTIME.block_on(self.store.put(&key, bytes.into())).context("cannot write to the storage")?;
+        RUNTIME
+            .block_on(self.store.put(&key, bytes.into()))
+            .context("cannot write to the storage")?;
         Ok(artifact)
     }
 
-    pub fn get(&self, StoredArtifact { sha256: digest, size, holder }: &StoredArtifact) -> Result<Vec<u8>> {
+    pub fn get(
+        &self,
+        StoredArtifact {
+            sha256: digest,
+            size,
+            holder,
+        }: &StoredArtifact,
+    ) -> Result<Vec<u8>> {
         let key = self.key(&format!("{holder}/{digest}"));
-        let found = RUNTIME.block_on(self.store.get(&key)).context("cannot read from the storage")?;
+        let found = RUNTIME
+            .block_on(self.store.get(&key))
+            .context("cannot read from the storage")?;
         // An object of another size is not downloaded, and fails the check of its digest.
-        let bytes = if found.meta.size == *size { RUNTIME.block_on(found.bytes())?.to_vec() } else { Vec::new() };
-        ensure!(sha256(&bytes) == *digest, "{key} has been changed in the storage: it no longer has its digest");
+        let bytes = if found.meta.size == *size {
+            RUNTIME.block_on(found.bytes())?.to_vec()
+        } else {
+            Vec::new()
+        };
+        ensure!(
+            sha256(&bytes) == *digest,
+            "{key} has been changed in the storage: it no longer has its digest"
+        );
         Ok(bytes)
     }
 
@@ -76,6 +108,13 @@ fn open_bucket(place: &str, bucket: &str) -> Result<AmazonS3> {
         std::env::var_os("AWS_ACCESS_KEY_ID").is_some(),
         "{place} needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
     );
-    let retry = RetryConfig { max_retries: 3, retry_timeout: Duration::from_secs(60), ..RetryConfig::default() };
-    Ok(AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry).build()?)
+    let retry = RetryConfig {
+        max_retries: 3,
+        retry_timeout: Duration::from_secs(60),
+        ..RetryConfig::default()
+    };
+    Ok(AmazonS3Builder::from_env()
+        .with_bucket_name(bucket)
+        .with_retry(retry)
+        .build()?)
 }

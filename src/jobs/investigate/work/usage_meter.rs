@@ -25,14 +25,20 @@ pub struct UsageMeter {
 impl UsageMeter {
     /// Takes the reading of a tool that never returned.
     pub fn left_in(folder: &Path) -> Result<Option<InvestigationUsage>> {
-        let Ok(reading) = fs::read(folder.join(FILE)) else { return Ok(None) };
+        let Ok(reading) = fs::read(folder.join(FILE)) else {
+            return Ok(None);
+        };
         files::remove(&folder.join(FILE))?;
         Ok(Some(serde_json::from_slice(&reading)?))
     }
 
     /// Runs `work` with a meter, and also returns the milliseconds that it took.
     pub fn around<T>(folder: &Path, work: impl FnOnce(&UsageMeter) -> T) -> Result<(T, u64)> {
-        let meter = &UsageMeter { file: folder.join(FILE), started: Stopwatch::start(), used: Mutex::default() };
+        let meter = &UsageMeter {
+            file: folder.join(FILE),
+            started: Stopwatch::start(),
+            used: Mutex::default(),
+        };
         // A tick that cannot write costs only precision, and the next one tries again.
         let tick = || {
             meter.write(None).ok();
@@ -48,7 +54,10 @@ impl UsageMeter {
 
     fn write(&self, new: Option<InvestigationUsage>) -> Result<()> {
         let mut used = self.used.lock();
-        *used = InvestigationUsage { milliseconds: self.milliseconds(), ..new.unwrap_or(*used) };
+        *used = InvestigationUsage {
+            milliseconds: self.milliseconds(),
+            ..new.unwrap_or(*used)
+        };
         files::replace(&self.file, serde_json::to_vec(&*used)?)
     }
 

@@ -55,16 +55,25 @@ pub struct ScienceWorkflow {
 
 impl Definition {
     fn validate(&self) -> Result<()> {
-        ensure!(!self.outputs.is_empty(), "outputs: name at least one. The first is the run's report");
+        ensure!(
+            !self.outputs.is_empty(),
+            "outputs: name at least one. The first is the run's report"
+        );
         for path in self.inputs.keys().chain(&self.outputs) {
-            ensure!(files::stays_below(path.as_ref()), "{path:?} must be a plain path within the workflow's folder");
+            ensure!(
+                files::stays_below(path.as_ref()),
+                "{path:?} must be a plain path within the workflow's folder"
+            );
         }
         for (name, value) in &self.parameters {
             ensure!(
                 name.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'_'),
                 "the parameter {name:?} may have only letters, digits and _"
             );
-            ensure!(kind_of(value).is_some(), "the parameter {name} must be a finite number, a string or a boolean");
+            ensure!(
+                kind_of(value).is_some(),
+                "the parameter {name} must be a finite number, a string or a boolean"
+            );
         }
         Ok(())
     }
@@ -87,17 +96,29 @@ impl ScienceWorkflow {
 
     /// Stores the workflow's files, and returns the run as it is before it has been executed.
     pub fn seal(&self, id: &str, changes: Parameters, place: &str, storage: &Storage) -> Result<WorkflowRun> {
-        let Definition { command, question, parameters, inputs, outputs, max_seconds } = &self.definition;
+        let Definition {
+            command,
+            question,
+            parameters,
+            inputs,
+            outputs,
+            max_seconds,
+        } = &self.definition;
         let parameters = overlay(parameters, changes)?;
         let mut contents = self.contents()?;
         let mut input_sha256 = BTreeMap::new();
         for path in inputs.keys() {
-            let bytes = contents.get(path).with_context(|| format!("the input {path} is not a regular file there"))?;
+            let bytes = contents
+                .get(path)
+                .with_context(|| format!("the input {path} is not a regular file there"))?;
             input_sha256.insert(path.clone(), sha256(bytes));
         }
         let mut holdout = Artifacts::new();
         for (path, _) in inputs.iter().filter(|(_, role)| **role == InputRole::Holdout) {
-            holdout.insert(path.clone(), storage.put(id, contents.remove(path).unwrap_or_default())?);
+            holdout.insert(
+                path.clone(),
+                storage.put(id, contents.remove(path).unwrap_or_default())?,
+            );
         }
         let mut files = Artifacts::new();
         for (path, bytes) in contents {
@@ -131,7 +152,11 @@ impl ScienceWorkflow {
             let path = entry.path();
             let name = entry.file_name().to_string_lossy();
             let belongs_to_a_tool = name.starts_with('.') || name == "__pycache__" || path.join("pyvenv.cfg").exists();
-            let is_an_output = self.definition.outputs.iter().any(|output| self.folder.join(output) == path);
+            let is_an_output = self
+                .definition
+                .outputs
+                .iter()
+                .any(|output| self.folder.join(output) == path);
             !belongs_to_a_tool && !is_an_output && !is_secret(&name) && !is_key(path)
         };
         let mut found = BTreeMap::new();
@@ -164,8 +189,14 @@ fn kind_of(value: &Value) -> Option<&'static str> {
 pub fn overlay(declared: &Parameters, changes: Parameters) -> Result<Parameters> {
     let mut parameters = declared.clone();
     for (name, value) in changes {
-        let old = parameters.get_mut(&name).with_context(|| format!("the workflow has no parameter {name:?}"))?;
-        ensure!(kind_of(old) == kind_of(&value), "the parameter {name} must be a {}", kind_of(old).unwrap_or_default());
+        let old = parameters
+            .get_mut(&name)
+            .with_context(|| format!("the workflow has no parameter {name:?}"))?;
+        ensure!(
+            kind_of(old) == kind_of(&value),
+            "the parameter {name} must be a {}",
+            kind_of(old).unwrap_or_default()
+        );
         *old = value;
     }
     Ok(parameters)
@@ -186,7 +217,10 @@ pub fn execute(
         }
     }
     for (name, value) in parameters {
-        sandbox.env.set(&format!("PARAM_{name}"), value.as_str().map_or(value.to_string(), str::to_owned));
+        sandbox.env.set(
+            &format!("PARAM_{name}"),
+            value.as_str().map_or(value.to_string(), str::to_owned),
+        );
     }
     sandbox.run(&run.command, Duration::from_secs(run.max_seconds), cancel_token)?;
     let mut outputs = Vec::new();

@@ -24,11 +24,18 @@ pub fn ended<'a>(mut events: impl Iterator<Item = &'a Event>) -> Option<(&'a Att
 
 /// `lane` holds the events of the attempt's own member, or of the run if it is no member's.
 pub fn input(state: &RunState, lane: &[&Event], replay_io: &mut impl ReplayIo) -> Result<Option<Input>> {
-    let Some((id, outcome, spend)) = ended(lane.iter().copied()) else { return Ok(None) };
-    let Some(launch) = state.attempt(id).map(|attempt| &attempt.launch) else { return Ok(None) };
+    let Some((id, outcome, spend)) = ended(lane.iter().copied()) else {
+        return Ok(None);
+    };
+    let Some(launch) = state.attempt(id).map(|attempt| &attempt.launch) else {
+        return Ok(None);
+    };
     let has_answered = matches!(outcome, AttemptOutcome::Accepted | AttemptOutcome::Rejected);
-    let RecordedOutput { answer, mut tools } =
-        if has_answered { replay_io.report(launch)? } else { RecordedOutput::default() };
+    let RecordedOutput { answer, mut tools } = if has_answered {
+        replay_io.report(launch)?
+    } else {
+        RecordedOutput::default()
+    };
     let mut transport = None;
     let mut denials = Vec::new();
     let mut edits = Edits::Discarded(Vec::new());
@@ -36,9 +43,19 @@ pub fn input(state: &RunState, lane: &[&Event], replay_io: &mut impl ReplayIo) -
         match (event, &mut edits) {
             (Event::EngineIdentified { transport: found, .. }, _) => transport = Some(found),
             (Event::Denied(met) | Event::Paused(Pause::Denied { denials: met, .. }), _) => denials = met,
-            (Event::Edited { source, changes }, _) => edits = Edits::Kept { source, changes, scope_violation: None },
+            (Event::Edited { source, changes }, _) => {
+                edits = Edits::Kept {
+                    source,
+                    changes,
+                    scope_violation: None,
+                }
+            }
             (Event::ReproDrafted(source), _) => {
-                edits = Edits::Kept { source, changes: Vec::new(), scope_violation: None }
+                edits = Edits::Kept {
+                    source,
+                    changes: Vec::new(),
+                    scope_violation: None,
+                }
             }
             (Event::ScopeViolated(undone), Edits::Kept { scope_violation, .. }) => *scope_violation = Some(undone),
             (Event::ScopeViolated(undone), _) => {
@@ -46,7 +63,11 @@ pub fn input(state: &RunState, lane: &[&Event], replay_io: &mut impl ReplayIo) -
                     Some(id) => state.as_member(id).source().clone(),
                     None => state.source().clone(),
                 };
-                edits = Edits::Kept { source, changes: Vec::new(), scope_violation: Some(undone) };
+                edits = Edits::Kept {
+                    source,
+                    changes: Vec::new(),
+                    scope_violation: Some(undone),
+                };
             }
             (
                 Event::Validated(Validation { observed, .. }) | Event::ReportRejected(Rejection { observed, .. }),
@@ -62,13 +83,18 @@ pub fn input(state: &RunState, lane: &[&Event], replay_io: &mut impl ReplayIo) -
     }
     if spend.is_unpriced_work {
         // The rules asked only whether any tool had run.
-        tools.push(ToolRun { command: String::new(), exit_code: None });
+        tools.push(ToolRun {
+            command: String::new(),
+            exit_code: None,
+        });
     }
     let faults = replay_io.faults(state, launch, &answer, &edits)?;
     let ending = match outcome {
         _ if has_answered => AttemptEnding::Answered(answer),
         AttemptOutcome::Failed | AttemptOutcome::TimedOut => {
-            let mut from_the_end = lane.iter().skip_while(|event| !matches!(event, Event::AttemptEnded { .. }));
+            let mut from_the_end = lane
+                .iter()
+                .skip_while(|event| !matches!(event, Event::AttemptEnded { .. }));
             failure(from_the_end.nth(1).copied())
         }
         _ => AttemptEnding::Interrupted,
@@ -98,7 +124,10 @@ fn failure(next_event: Option<&Event>) -> AttemptEnding {
         Some(
             Event::FaultOccurred(RecoverableFault::Capacity { error, .. }) | Event::Paused(Pause::Engine { error, .. }),
         ) => AttemptEnding::Failed(error),
-        Some(Event::Delayed { reason: Delay::RateLimit, seconds }) => AttemptEnding::Failed(EngineError {
+        Some(Event::Delayed {
+            reason: Delay::RateLimit,
+            seconds,
+        }) => AttemptEnding::Failed(EngineError {
             kind: ErrorKind::RateLimit,
             message: String::new(),
             retry_after_seconds: Some(seconds),

@@ -16,9 +16,15 @@ pub fn inputs(state: &RunState, command: &str, recorded: &[Event]) -> Vec<Input>
         Event::Approved { by: Some(by), .. } | Event::Resumed { by, .. } | Event::Queued(_, by) => Some(by.clone()),
         _ => None,
     });
-    let by = Person { command: command.to_owned(), ..by.unwrap_or_default() };
+    let by = Person {
+        command: command.to_owned(),
+        ..by.unwrap_or_default()
+    };
     let named = resume(state, recorded);
-    let plain = ResumeRequest { retry_builders: Vec::new(), ..named.clone() };
+    let plain = ResumeRequest {
+        retry_builders: Vec::new(),
+        ..named.clone()
+    };
     let resumes = [named, plain].map(|resume| Action::Resume(Box::new(resume)));
     let mut actions = Vec::from_iter(decided(state, &events().collect::<Vec<_>>()));
     actions.extend(resumes);
@@ -26,7 +32,10 @@ pub fn inputs(state: &RunState, command: &str, recorded: &[Event]) -> Vec<Input>
     if recorded.is_empty() {
         actions.push(Action::Pause);
     }
-    actions.into_iter().map(|action| Input::Act(action, by.clone())).collect()
+    actions
+        .into_iter()
+        .map(|action| Input::Act(action, by.clone()))
+        .collect()
 }
 
 /// The action, if it is not a resume.
@@ -42,21 +51,32 @@ fn decided(state: &RunState, events: &[&Event]) -> Option<Action> {
                 Approval::Review { criterion, .. } => accepted.push(criterion),
                 Approval::Rejection { criterion, .. } => rejected.push(criterion),
                 Approval::FindingClosed { finding } => closed.push(finding),
-                Approval::Plan { .. } => return Some(Action::Approve { token: state.plan_token() }),
+                Approval::Plan { .. } => {
+                    return Some(Action::Approve {
+                        token: state.plan_token(),
+                    });
+                }
                 Approval::Completion => return Some(Action::AcceptCompletion),
                 Approval::UncontainedToolsAccepted => return Some(Action::AllowUncontained),
                 Approval::Abandon { attempt } => return Some(Action::Abandon(attempt)),
                 _ => {}
             },
             Event::Queued(RevisionRequest::Feedback(feedback), _) if !rejected.is_empty() => {
-                return Some(Action::RejectReview { notes: notes(rejected, &feedback), token: state.review_token() });
+                return Some(Action::RejectReview {
+                    notes: notes(rejected, &feedback),
+                    token: state.review_token(),
+                });
             }
             Event::Queued(revise, _) => return Some(Action::Revise(revise)),
             // It was queued already.
             Event::Dequeued => return state.queued.last().map(|(revise, _)| Action::Revise(revise.clone())),
             Event::Responded(response) => {
                 let request = state.request.as_ref()?;
-                return Some(Action::Respond { request: request.id(), token: request.token(state), response });
+                return Some(Action::Respond {
+                    request: request.id(),
+                    token: request.token(state),
+                    response,
+                });
             }
             Event::PauseAsked(_) => return Some(Action::Pause),
             Event::Moved(Step::Cancelled) => return Some(Action::Cancel),
@@ -66,7 +86,10 @@ fn decided(state: &RunState, events: &[&Event]) -> Option<Action> {
     if !answers.is_empty() {
         Some(Action::Answer { answers, token: None })
     } else if !accepted.is_empty() {
-        Some(Action::AcceptReview { criteria: accepted, token: state.review_token() })
+        Some(Action::AcceptReview {
+            criteria: accepted,
+            token: state.review_token(),
+        })
     } else if !closed.is_empty() {
         Some(Action::CloseFindings(closed))
     } else {
@@ -87,7 +110,10 @@ fn notes(criteria: Vec<CriterionId>, feedback: &str) -> Vec<(CriterionId, String
 }
 
 fn resume(state: &RunState, recorded: &[Event]) -> ResumeRequest {
-    let mut resume = ResumeRequest { settings: state.settings.clone(), ..ResumeRequest::default() };
+    let mut resume = ResumeRequest {
+        settings: state.settings.clone(),
+        ..ResumeRequest::default()
+    };
     for (member, event) in recorded.iter().map(Event::opened) {
         // Grants come first, and are for the first member that is named.
         let named = match event {

@@ -55,14 +55,21 @@ pub fn fields(recorded: Option<&Event>, replayed: Option<&Event>) -> Vec<FieldDi
     if kind(&then) == kind(&now) {
         compare(String::new(), &then, &now, &mut found);
     } else {
-        found.push(FieldDiff { path: "event".to_owned(), recorded: kind(&then), replayed: kind(&now) });
+        found.push(FieldDiff {
+            path: "event".to_owned(),
+            recorded: kind(&then),
+            replayed: kind(&now),
+        });
     }
     found.truncate(MAX_FIELDS);
     found
 }
 
 fn kind(event: &Value) -> Value {
-    event.as_object().and_then(|only| only.keys().next()).map_or(event.clone(), |name| json!(name))
+    event
+        .as_object()
+        .and_then(|only| only.keys().next())
+        .map_or(event.clone(), |name| json!(name))
 }
 
 fn compare(path: String, then: &Value, now: &Value, found: &mut Vec<FieldDiff>) {
@@ -70,7 +77,11 @@ fn compare(path: String, then: &Value, now: &Value, found: &mut Vec<FieldDiff>) 
         _ if then == now => {}
         (Value::Object(old), Value::Object(new)) if old.keys().any(|key| new.contains_key(key)) => {
             for key in old.keys().chain(new.keys().filter(|key| !old.contains_key(*key))) {
-                let inner = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
+                let inner = if path.is_empty() {
+                    key.clone()
+                } else {
+                    format!("{path}.{key}")
+                };
                 compare(inner, &then[key], &now[key], found);
             }
         }
@@ -79,7 +90,11 @@ fn compare(path: String, then: &Value, now: &Value, found: &mut Vec<FieldDiff>) 
                 compare(format!("{path}[{index}]"), &then[index], &now[index], found);
             }
         }
-        _ => found.push(FieldDiff { path, recorded: then.clone(), replayed: now.clone() }),
+        _ => found.push(FieldDiff {
+            path,
+            recorded: then.clone(),
+            replayed: now.clone(),
+        }),
     }
 }
 
@@ -136,19 +151,30 @@ mod tests {
     fn adopted(commit: &str, tree: &str) -> Event {
         let commit = commit.repeat(40);
         let tree = tree.repeat(40);
-        Event::Adopted(Revision { commit: commit.as_str().into(), tree: tree.as_str().into(), submodules: [].into() })
+        Event::Adopted(Revision {
+            commit: commit.as_str().into(),
+            tree: tree.as_str().into(),
+            submodules: [].into(),
+        })
     }
 
     #[test]
     fn times_output_and_commit_ids_are_no_difference() {
-        assert_eq!(first_unlike(&[suite(0, 1), adopted("a", "c")], &[suite(0, 2), adopted("b", "c")]), None);
+        assert_eq!(
+            first_unlike(&[suite(0, 1), adopted("a", "c")], &[suite(0, 2), adopted("b", "c")]),
+            None
+        );
     }
 
     #[test]
     fn an_exit_code_a_tree_and_a_missing_event_are() {
         assert_eq!(first_unlike(&[adopted("a", "c")], &[adopted("a", "d")]), Some(0));
         assert_eq!(first_unlike(&[suite(0, 1), Event::Landed], &[suite(0, 1)]), Some(1));
-        let differing = FieldDiff { path: "preflighted.exit_code".into(), recorded: json!(0), replayed: json!(1) };
+        let differing = FieldDiff {
+            path: "preflighted.exit_code".into(),
+            recorded: json!(0),
+            replayed: json!(1),
+        };
         assert_eq!(fields(Some(&suite(0, 1)), Some(&suite(1, 2))), [differing]);
     }
 }

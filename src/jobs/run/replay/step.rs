@@ -58,7 +58,10 @@ fn given(state: &RunState, recorded: &[Event], replay_io: &mut impl ReplayIo) ->
         | Event::AttemptEnded { .. } => Vec::from_iter(attempt::input(state, &lane, replay_io)?),
         Event::AttemptWithdrawn => match lane.get(1) {
             Some(Event::Paused(pause)) => vec![Input::Withdrawn(Some(pause.clone())), Input::Withdrawn(None)],
-            Some(Event::Adopted(source)) => vec![Input::Edited { tree: String::new(), source: source.clone() }],
+            Some(Event::Adopted(source)) => vec![Input::Edited {
+                tree: String::new(),
+                source: source.clone(),
+            }],
             _ => vec![Input::Withdrawn(None)],
         },
         Event::Proceeded => vec![Input::Proceed],
@@ -68,19 +71,37 @@ fn given(state: &RunState, recorded: &[Event], replay_io: &mut impl ReplayIo) ->
             vec![Input::Crashed(*child, error.clone())]
         }
         Event::Targeted(target) => {
-            let commit =
-                lane.iter().find_map(|event| if let Event::Merged(commit) = event { commit.clone() } else { None });
-            vec![Input::Merged { target: Some(target.clone()), commit }]
+            let commit = lane.iter().find_map(|event| {
+                if let Event::Merged(commit) = event {
+                    commit.clone()
+                } else {
+                    None
+                }
+            });
+            vec![Input::Merged {
+                target: Some(target.clone()),
+                commit,
+            }]
         }
-        Event::Merged(commit) => vec![Input::Merged { target: None, commit: commit.clone() }],
+        Event::Merged(commit) => vec![Input::Merged {
+            target: None,
+            commit: commit.clone(),
+        }],
         _ => return Ok(None),
     };
-    Ok(Some(inputs.into_iter().map(|input| input.for_member(member.cloned())).collect()))
+    Ok(Some(
+        inputs
+            .into_iter()
+            .map(|input| input.for_member(member.cloned()))
+            .collect(),
+    ))
 }
 
 /// Does the runner's own work that is due, if any is.
 fn performed(state: &RunState, recorded: &[Event], replay_io: &mut impl ReplayIo) -> Result<Option<Input>> {
-    let Some(work) = runners_work(state) else { return Ok(None) };
+    let Some(work) = runners_work(state) else {
+        return Ok(None);
+    };
     // A person's edit to the source is a decision like any other.
     let (Work::Inspect, Event::Adopted(source)) = (&work, &recorded[0]) else {
         return replay_io.perform(state, &work).map(Some);
@@ -95,13 +116,20 @@ fn performed(state: &RunState, recorded: &[Event], replay_io: &mut impl ReplayIo
 }
 
 fn runners_work(state: &RunState) -> Option<Work> {
-    state.next().pop().filter(|work| !matches!(work, Work::Attempt(_) | Work::Wait | Work::Member(..)))
+    state
+        .next()
+        .pop()
+        .filter(|work| !matches!(work, Work::Attempt(_) | Work::Wait | Work::Member(..)))
 }
 
 /// Results that arrive together share a commit. Only a member's, an interruption, or what that cut short can come with another.
 fn may_share_a_commit(first: &Event, rest: &[Event]) -> bool {
-    let interrupts =
-        |event: &Event| matches!(event, Event::PauseAsked(_) | Event::FaultOccurred(RecoverableFault::Crash { .. }));
+    let interrupts = |event: &Event| {
+        matches!(
+            event,
+            Event::PauseAsked(_) | Event::FaultOccurred(RecoverableFault::Crash { .. })
+        )
+    };
     let is_a_members = |event: &Event| event.opened().0.is_some();
     let Some(next) = rest.first() else { return true };
     interrupts(first) || interrupts(next) || (is_a_members(first) && is_a_members(next))
@@ -129,10 +157,15 @@ fn circumstance(state: &RunState, recorded: &[Event]) -> Option<&'static str> {
 
 /// The step that led to `recorded`, as a person would name it.
 pub fn name(state: &RunState, recorded: &[Event]) -> String {
-    match (recorded[0].opened().1, attempt::ended(recorded.iter().map(|event| event.opened().1))) {
+    match (
+        recorded[0].opened().1,
+        attempt::ended(recorded.iter().map(|event| event.opened().1)),
+    ) {
         (Event::Invoked { command }, _) => format!("`{command}`"),
         (_, Some((id, ..))) => format!("the attempt {id}"),
-        _ => runners_work(state).map_or("the start of the next stage".to_owned(), |work| name_of_work(state, &work)),
+        _ => runners_work(state).map_or("the start of the next stage".to_owned(), |work| {
+            name_of_work(state, &work)
+        }),
     }
 }
 

@@ -60,9 +60,17 @@ struct DerivedFileWriter {
 impl DerivedFiles {
     pub fn new(folder: PathBuf, live_info: LiveRunInfo, render_page: EvidencePageRenderer) -> Box<DerivedFiles> {
         let (sender, updates) = unbounded();
-        let writer = DerivedFileWriter { folder, live_info, render_page, activity: String::new() };
+        let writer = DerivedFileWriter {
+            folder,
+            live_info,
+            render_page,
+            activity: String::new(),
+        };
         let thread = thread::spawn(move || writer.follow(&updates));
-        Box::new(DerivedFiles { activity: Activity::default(), writer: Some((sender, thread)) })
+        Box::new(DerivedFiles {
+            activity: Activity::default(),
+            writer: Some((sender, thread)),
+        })
     }
 }
 
@@ -108,7 +116,10 @@ impl DerivedFileWriter {
         if let Some(statement) = &state.analysis.statement
             && state.start.workflow.first_stage() == Step::Stage(Role::Analyst)
         {
-            files::replace(&self.folder.join(DOCUMENT), format!("{}\n", redaction::plain(statement.text.trim())))?;
+            files::replace(
+                &self.folder.join(DOCUMENT),
+                format!("{}\n", redaction::plain(statement.text.trim())),
+            )?;
         }
         self.live_info.supervisor_alive = state.driven;
         self.live_info.completion_current = state.completion.is_some();
@@ -149,7 +160,9 @@ impl RenderedEvidence {
                 digest: digest(&evidence, 16),
             }));
         }
-        let Some(evidence) = AnalysisEvidence::of(state) else { return Ok(None) };
+        let Some(evidence) = AnalysisEvidence::of(state) else {
+            return Ok(None);
+        };
         Ok(Some(RenderedEvidence {
             json: redaction::json(&evidence)?,
             markdown: markdown::outcome(&evidence, state)?,
@@ -172,7 +185,11 @@ impl JournalFollower<RunState> for DerivedFiles {
         let (sender, written) = bounded(0);
         // While the run goes on, the sender is dropped here, so that nothing waits for the write.
         let awaited = (!state.driven).then_some(sender);
-        let update = Update { state: state.clone(), new_activity: take(&mut self.activity.text), awaited };
+        let update = Update {
+            state: state.clone(),
+            new_activity: take(&mut self.activity.text),
+            awaited,
+        };
         if let Some((writer, _)) = &self.writer {
             writer.send(update).ok();
         }

@@ -14,28 +14,65 @@ use crate::proof::markdown::{MAX_ROWS, write_proof};
 pub fn render(evidence: &Evidence) -> Result<String, fmt::Error> {
     let mut page = String::new();
     let label = if evidence.unproven { " (unproven)" } else { "" };
-    writeln!(page, "# Run {}: complete{label}\n\n{}\n", evidence.run_id, text(evidence.outcome))?;
-    let place = evidence.branch.as_deref().map_or("in place".to_owned(), |branch| format!("on `{branch}`"));
-    writeln!(page, "The result is `{:.12}` {place}, from `{:.12}`.", evidence.source.commit, evidence.base.commit)?;
+    writeln!(
+        page,
+        "# Run {}: complete{label}\n\n{}\n",
+        evidence.run_id,
+        text(evidence.outcome)
+    )?;
+    let place = evidence
+        .branch
+        .as_deref()
+        .map_or("in place".to_owned(), |branch| format!("on `{branch}`"));
+    writeln!(
+        page,
+        "The result is `{:.12}` {place}, from `{:.12}`.",
+        evidence.source.commit, evidence.base.commit
+    )?;
     if let Some(name) = evidence.package {
         writeln!(page, "It is held to the package {}.", text(name))?;
     }
 
-    writeln!(page, "\n## Approvals\n\n| When | What | Who | Command |\n| --- | --- | --- | --- |")?;
+    writeln!(
+        page,
+        "\n## Approvals\n\n| When | What | Who | Command |\n| --- | --- | --- | --- |"
+    )?;
     for record in evidence.approvals {
         let what = record.approval.to_string();
         let command = record.by.as_ref().map_or("", |by| &by.command);
-        writeln!(page, "| {:.0} | {} | {} | {} |", record.at, text(&what), text(&record.who()), text(command))?;
+        writeln!(
+            page,
+            "| {:.0} | {} | {} | {} |",
+            record.at,
+            text(&what),
+            text(&record.who()),
+            text(command)
+        )?;
     }
     if let Some(report) = &evidence.analysis {
         writeln!(page, "\n## Reproduction\n")?;
         write_analysis(&mut page, report)?;
     }
-    writeln!(page, "\n## Criteria\n\n| Id | Criterion | Result | Evidence |\n| --- | --- | --- | --- |")?;
+    writeln!(
+        page,
+        "\n## Criteria\n\n| Id | Criterion | Result | Evidence |\n| --- | --- | --- | --- |"
+    )?;
     for row in &evidence.criteria {
-        writeln!(page, "| {} | {} | {} | {} |", row.id, text(row.criterion), row.standing(), text(row.evidence))?;
+        writeln!(
+            page,
+            "| {} | {} | {} | {} |",
+            row.id,
+            text(row.criterion),
+            row.standing(),
+            text(row.evidence)
+        )?;
     }
-    writeln!(page, "| | End to end | {} | {} |", spelled(&evidence.flow.result), text(&evidence.flow.evidence))?;
+    writeln!(
+        page,
+        "| | End to end | {} | {} |",
+        spelled(&evidence.flow.result),
+        text(&evidence.flow.evidence)
+    )?;
 
     writeln!(
         page,
@@ -44,7 +81,13 @@ pub fn render(evidence: &Evidence) -> Result<String, fmt::Error> {
     for check in evidence.checks.iter().map(|check| check.checked) {
         let receipt = &check.receipt;
         let origin = spelled(&check.origin);
-        writeln!(page, "| {} | {origin} | {} | `{}` |", text(&receipt.command), receipt.ending(), receipt.log)?;
+        writeln!(
+            page,
+            "| {} | {origin} | {} | `{}` |",
+            text(&receipt.command),
+            receipt.ending(),
+            receipt.log
+        )?;
     }
     if let Some(proof) = evidence.named_proof.filter(|proof| !proof.logs.is_empty()) {
         writeln!(page, "\n## Proof")?;
@@ -59,9 +102,22 @@ pub fn render(evidence: &Evidence) -> Result<String, fmt::Error> {
 
 /// The page of a run that built nothing.
 pub fn outcome(outcome: &AnalysisEvidence, state: &RunState) -> Result<String, fmt::Error> {
-    let mut page = format!("# Run {}: {}\n\n{}\n\n", outcome.run_id, outcome.conclusion.words(), text(outcome.request));
-    let from = state.start.against.as_ref().map_or(String::new(), |base| format!(", from `{:.12}`", base.commit));
-    writeln!(page, "It is about `{:.12}`{from}. Nothing was changed.\n", outcome.source.commit)?;
+    let mut page = format!(
+        "# Run {}: {}\n\n{}\n\n",
+        outcome.run_id,
+        outcome.conclusion.words(),
+        text(outcome.request)
+    );
+    let from = state
+        .start
+        .against
+        .as_ref()
+        .map_or(String::new(), |base| format!(", from `{:.12}`", base.commit));
+    writeln!(
+        page,
+        "It is about `{:.12}`{from}. Nothing was changed.\n",
+        outcome.source.commit
+    )?;
     write_analysis(&mut page, &outcome.analysis)?;
     if let Some(proof) = &state.round().proof {
         writeln!(page, "\n## Proof: {}\n", proof.headline())?;
@@ -73,12 +129,25 @@ pub fn outcome(outcome: &AnalysisEvidence, state: &RunState) -> Result<String, f
     finish(page, &outcome.not_verified, &outcome.cost)
 }
 
-fn write_analysis(page: &mut String, AnalysisReport { statement, reproduction }: &AnalysisReport) -> fmt::Result {
+fn write_analysis(
+    page: &mut String,
+    AnalysisReport {
+        statement,
+        reproduction,
+    }: &AnalysisReport,
+) -> fmt::Result {
     for paragraph in statement.text.split("\n\n") {
         writeln!(page, "> {}\n>", text(paragraph))?;
     }
     writeln!(page)?;
-    for ReviewComment { severity, finding, blocking, at, removed } in &statement.findings {
+    for ReviewComment {
+        severity,
+        finding,
+        blocking,
+        at,
+        removed,
+    } in &statement.findings
+    {
         let mut labels = spelled(severity);
         if *blocking {
             labels += ", blocks";
@@ -96,7 +165,11 @@ fn write_analysis(page: &mut String, AnalysisReport { statement, reproduction }:
             writeln!(page, "- The runner saw: {}", text(objection))?;
         }
         for failure in reproduction.failures.iter().take(MAX_ROWS) {
-            writeln!(page, "- The runner saw {} fail each time, before any fix.", text(&failure.name))?;
+            writeln!(
+                page,
+                "- The runner saw {} fail each time, before any fix.",
+                text(&failure.name)
+            )?;
         }
     }
     Ok(())

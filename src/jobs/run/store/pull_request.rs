@@ -77,14 +77,22 @@ pub fn body(evidence: &Evidence, context: &PullRequestContext) -> Result<String>
         ));
     }
     if let count @ 1.. = context.earlier_commits {
-        opening.push(format!("The run started on top of {count} of these commits. The evidence does not cover those."));
+        opening.push(format!(
+            "The run started on top of {count} of these commits. The evidence does not cover those."
+        ));
     }
     if context.commit != evidence.source.commit.0 {
-        opening.push(format!("The run's change is published as one commit, `{:.12}`.", context.commit));
+        opening.push(format!(
+            "The run's change is published as one commit, `{:.12}`.",
+            context.commit
+        ));
     }
     let opening: String = opening.iter().map(|paragraph| format!("{paragraph}\n\n")).collect();
     let ending = format!("\n{STAMP}{} -->\n", context.commit);
-    let page = fitted(&disarmed(&markdown::render(evidence)?), MAX_BODY - opening.len() - ending.len());
+    let page = fitted(
+        &disarmed(&markdown::render(evidence)?),
+        MAX_BODY - opening.len() - ending.len(),
+    );
     Ok(opening + &page + &ending)
 }
 
@@ -125,10 +133,16 @@ mod tests {
 
     #[test]
     fn a_long_page_is_cut_between_characters_and_keeps_its_last_section() {
-        let page = format!("# Run\n{0}\n## Criteria\n{0}\n## Not verified\n- all of it\n", "é".repeat(2000));
+        let page = format!(
+            "# Run\n{0}\n## Criteria\n{0}\n## Not verified\n- all of it\n",
+            "é".repeat(2000)
+        );
         for room in 1000..1010 {
             let cut = fitted(&page, room);
-            assert!(cut.len() <= room && cut.contains("\n## Criteria\né") && cut.ends_with("- all of it\n"), "{cut}");
+            assert!(
+                cut.len() <= room && cut.contains("\n## Criteria\né") && cut.ends_with("- all of it\n"),
+                "{cut}"
+            );
         }
         assert_eq!(fitted(&page, page.len()), page);
     }

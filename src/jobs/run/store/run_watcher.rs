@@ -23,7 +23,9 @@ impl RunWatcher {
         let kinds = EventKindMask::CORE | EventKindMask::ACCESS_CLOSE;
         let handle = move |event: notify::Result<Event>| {
             let shows_a_change = |path: &Path| {
-                [database::LENGTH, database::LOCK, live_file::FILE].iter().any(|name| path.ends_with(name))
+                [database::LENGTH, database::LOCK, live_file::FILE]
+                    .iter()
+                    .any(|name| path.ends_with(name))
             };
             let Ok(event) = event else { return };
             for path in event.paths {
@@ -39,7 +41,9 @@ impl RunWatcher {
     }
 
     pub fn watch(&mut self, folder: &Path) -> Result<()> {
-        self.0.watch(folder, RecursiveMode::NonRecursive).with_context(|| format!("cannot watch {}", folder.display()))
+        self.0
+            .watch(folder, RecursiveMode::NonRecursive)
+            .with_context(|| format!("cannot watch {}", folder.display()))
     }
 }
 
@@ -57,7 +61,10 @@ impl ChangeSignal {
             sender.try_send(()).ok();
         })?;
         watcher.watch(run_dir)?;
-        Ok(ChangeSignal { _watcher: watcher, changes })
+        Ok(ChangeSignal {
+            _watcher: watcher,
+            changes,
+        })
     }
 
     pub fn wait(&self, at_most: Duration) {

@@ -61,9 +61,19 @@ impl SecretIndex {
             for chunk in window.utf8_chunks() {
                 for secret in unseen.extract_if(.., |secret| chunk.valid().contains(secret.as_str())) {
                     let offset = (at + chunk.valid().find(&secret).unwrap_or(0)) as u64;
-                    let line =
-                        format!("{}\n", json!(SecretLocation { file: file.to_owned(), offset, length: secret.len() }));
-                    File::options().create(true).append(true).open(self.0.join(FILE))?.write_all(line.as_bytes())?;
+                    let line = format!(
+                        "{}\n",
+                        json!(SecretLocation {
+                            file: file.to_owned(),
+                            offset,
+                            length: secret.len()
+                        })
+                    );
+                    File::options()
+                        .create(true)
+                        .append(true)
+                        .open(self.0.join(FILE))?
+                        .write_all(line.as_bytes())?;
                 }
                 at += chunk.valid().len() + chunk.invalid().len();
             }
@@ -80,7 +90,11 @@ pub fn recall(run_dir: &Path) {
     for SecretLocation { file, offset, length } in lines.split(|byte| *byte == b'\n').flat_map(serde_json::from_slice) {
         let path = run_dir.join(file);
         let mut secret = vec![0; length.min(MAX_SECRET)];
-        if path.is_file() && File::open(path).and_then(|capture| capture.read_exact_at(&mut secret, offset)).is_ok() {
+        if path.is_file()
+            && File::open(path)
+                .and_then(|capture| capture.read_exact_at(&mut secret, offset))
+                .is_ok()
+        {
             redaction::remember(&String::from_utf8_lossy(&secret));
         }
     }
@@ -92,7 +106,11 @@ pub fn logs_in(record: &Value) -> BTreeSet<String> {
         Value::Array(items) => items.iter().flat_map(logs_in).collect(),
         Value::Object(fields) => {
             let own = record["log"].as_str().filter(|_| fields.contains_key("log_sha256"));
-            fields.values().flat_map(logs_in).chain(own.map(str::to_owned)).collect()
+            fields
+                .values()
+                .flat_map(logs_in)
+                .chain(own.map(str::to_owned))
+                .collect()
         }
         _ => BTreeSet::new(),
     }

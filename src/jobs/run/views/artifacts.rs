@@ -31,9 +31,15 @@ pub fn find(run_dir: &Path, state: &RunState, name: &str) -> Option<RunArtifact>
         _ => None,
     };
     let receipts = state.baseline.iter().chain(stopped_by).map(|receipt| &receipt.log);
-    let mut logs = rounds.iter().flat_map(|round| round.logs()).map(|(log, _)| log).chain(receipts);
-    let mut prompts =
-        state.attempts.iter().map(|attempt| folders::attempt_folder(&attempt.launch.id) + "/" + folders::PROMPT);
+    let mut logs = rounds
+        .iter()
+        .flat_map(|round| round.logs())
+        .map(|(log, _)| log)
+        .chain(receipts);
+    let mut prompts = state
+        .attempts
+        .iter()
+        .map(|attempt| folders::attempt_folder(&attempt.launch.id) + "/" + folders::PROMPT);
     let is_derived = state.completion.is_some() && EVIDENCE.contains(&name);
     let is_named = is_derived || logs.any(|log| log == name) || prompts.any(|prompt| prompt == name);
     if !is_named {
@@ -44,13 +50,22 @@ pub fn find(run_dir: &Path, state: &RunState, name: &str) -> Option<RunArtifact>
     if path.canonicalize().ok()? != path || !path.is_file() {
         return None;
     }
-    Some(RunArtifact { path, run_dir: run_dir.into(), is_derived, settings: state.settings.clone() })
+    Some(RunArtifact {
+        path,
+        run_dir: run_dir.into(),
+        is_derived,
+        settings: state.settings.clone(),
+    })
 }
 
 impl RunArtifact {
     pub fn read(&self, repository: &Repository) -> Result<String> {
         let text = String::from_utf8_lossy(&fs::read(&self.path)?).into_owned();
         secrets::recall(repository, &self.run_dir, &self.settings);
-        Ok(if self.is_derived { text } else { plain(&anstream::adapter::strip_str(&text).to_string()) })
+        Ok(if self.is_derived {
+            text
+        } else {
+            plain(&anstream::adapter::strip_str(&text).to_string())
+        })
     }
 }

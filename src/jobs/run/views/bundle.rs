@@ -62,34 +62,70 @@ impl Bundle {
     pub fn of(repository: &Repository, run_dir: &Path, facts: &Value, with_source: bool) -> Bundle {
         let (records, fault) = database::salvage(run_dir);
         let state = database::read::<RunState>(run_dir).and_then(|state| state.context("it has no journal"));
-        secrets::recall(repository, run_dir, state.as_ref().map_or(&Settings::default(), |state| &state.settings));
+        secrets::recall(
+            repository,
+            run_dir,
+            state.as_ref().map_or(&Settings::default(), |state| &state.settings),
+        );
         remember_webhooks(&records);
         let mut bundle = Bundle::default();
-        bundle.add("about.json", "versions, and what `autocode doctor` finds", document(facts));
+        bundle.add(
+            "about.json",
+            "versions, and what `autocode doctor` finds",
+            document(facts),
+        );
 
         let status = match &state {
             Ok(state) => status_document(repository, run_dir, state),
             Err(error) => Err(anyhow::anyhow!("{error:#}")),
         };
         let is_lost = status.is_err();
-        bundle.add("status.json", "the status: the task, the plan, findings, costs and who approved", status);
+        bundle.add(
+            "status.json",
+            "the status: the task, the plan, findings, costs and who approved",
+            status,
+        );
         if is_lost {
-            bundle.add("state.json", "the status as it was last saved", saved_status_document(run_dir));
+            bundle.add(
+                "state.json",
+                "the status as it was last saved",
+                saved_status_document(run_dir),
+            );
         }
         if let Some(error) = &fault {
-            bundle.omit("journal.jsonl", format!("from record {} on: {error:#}", records.len() + 1));
+            bundle.omit(
+                "journal.jsonl",
+                format!("from record {} on: {error:#}", records.len() + 1),
+            );
         }
-        let lines = records.iter().map(|record| Ok(format!("{}\n", cleaned(record)?))).collect::<Result<String>>();
-        bundle.add("journal.jsonl", "the journal's events", lines.map(|lines| last_lines(lines, MAX_RECORD)));
+        let lines = records
+            .iter()
+            .map(|record| Ok(format!("{}\n", cleaned(record)?)))
+            .collect::<Result<String>>();
+        bundle.add(
+            "journal.jsonl",
+            "the journal's events",
+            lines.map(|lines| last_lines(lines, MAX_RECORD)),
+        );
         bundle.add_file(run_dir, "activity.jsonl", "the activity log", MAX_RECORD);
-        bundle.add_file(run_dir, folders::SUPERVISOR_LOG, "what a detached supervisor printed", MAX_LOG);
+        bundle.add_file(
+            run_dir,
+            folders::SUPERVISOR_LOG,
+            "what a detached supervisor printed",
+            MAX_LOG,
+        );
         if with_source {
             let patch = state.and_then(|state| patch_of(repository, &state));
             bundle.add("change.patch", "the run's change to your source", patch);
         }
         for attempt in attempts(run_dir) {
             let file = |name| format!("{}/{name}", folders::attempt_folder(&attempt));
-            bundle.add_file(run_dir, &file(transcript_file::FILE), "what an agent said and ran", MAX_LOG);
+            bundle.add_file(
+                run_dir,
+                &file(transcript_file::FILE),
+                "what an agent said and ran",
+                MAX_LOG,
+            );
             if with_source {
                 bundle.add_file(
                     run_dir,
@@ -101,7 +137,12 @@ impl Bundle {
         }
         // A log that no record names has not been looked through for secrets.
         for log in records.iter().rev().flat_map(secret_index::logs_in) {
-            bundle.add_file(run_dir, &log, "the output of a command that the runner executed", MAX_LOG);
+            bundle.add_file(
+                run_dir,
+                &log,
+                "the output of a command that the runner executed",
+                MAX_LOG,
+            );
         }
         bundle
     }
@@ -127,7 +168,13 @@ impl Bundle {
     fn try_to_add(&mut self, path: &str, holds: &'static str, content: Content) -> Result<()> {
         let (text, cut) = content?;
         self.has_room(text.len())?;
-        self.files.push(BundleMember { path: path.to_owned(), holds, bytes: text.len(), cut, text });
+        self.files.push(BundleMember {
+            path: path.to_owned(),
+            holds,
+            bytes: text.len(),
+            cut,
+            text,
+        });
         Ok(())
     }
 
@@ -139,7 +186,10 @@ impl Bundle {
 
     fn omit(&mut self, path: &str, why: String) {
         let why = redaction::redact(why.lines().next().unwrap_or_default());
-        self.left_out.push(Omission { path: path.to_owned(), why });
+        self.left_out.push(Omission {
+            path: path.to_owned(),
+            why,
+        });
     }
 }
 
@@ -170,19 +220,28 @@ fn patch_of(repository: &Repository, state: &RunState) -> Content {
 
 fn values_of<'a>(key: &str, record: &'a Value) -> Vec<&'a str> {
     let inner = record.as_object().into_iter().flat_map(|fields| fields.values());
-    inner.flat_map(|value| values_of(key, value)).chain(record[key].as_str()).collect()
+    inner
+        .flat_map(|value| values_of(key, value))
+        .chain(record[key].as_str())
+        .collect()
 }
 
 /// The run's attempts, the newest first. They are read from their folders, which are there even if the journal is not.
 fn attempts(run_dir: &Path) -> Vec<AttemptId> {
     let names = |folder: &Path| {
         let entries = files::entries(folder);
-        entries.filter_map(|entry| entry.file_name().into_string().ok()).collect::<Vec<_>>()
+        entries
+            .filter_map(|entry| entry.file_name().into_string().ok())
+            .collect::<Vec<_>>()
     };
     let top = run_dir.join(folders::attempt_folder(&"".into()));
     let mut all = Vec::new();
     for iteration in names(&top) {
-        all.extend(names(&top.join(&iteration)).iter().map(|name| AttemptId(format!("{iteration}/{name}"))));
+        all.extend(
+            names(&top.join(&iteration))
+                .iter()
+                .map(|name| AttemptId(format!("{iteration}/{name}"))),
+        );
     }
     all.sort_by(|left, right| right.cmp(left));
     all
@@ -226,10 +285,16 @@ fn end_of(path: &Path, most: usize) -> Content {
     let text = if path.extension().is_some_and(|ending| ending == "jsonl") {
         // A line that is still being written, or that the window cuts, is no record.
         let records = text.lines().flat_map(serde_json::from_str::<Value>);
-        records.map(|record| Ok(format!("{}\n", cleaned(&record)?))).collect::<Result<_>>()?
+        records
+            .map(|record| Ok(format!("{}\n", cleaned(&record)?)))
+            .collect::<Result<_>>()?
     } else {
         let text = redaction::redact(&text);
-        let most = if start > 0 { text.len().saturating_sub(MARGIN) } else { most };
+        let most = if start > 0 {
+            text.len().saturating_sub(MARGIN)
+        } else {
+            most
+        };
         last_lines(text, most).0
     };
     let (text, cut) = last_lines(text, most);

@@ -64,7 +64,12 @@ pub fn mark(files: Vec<FilePatch>, proof: Option<&ProofRecord>) -> Vec<FileDiff>
 }
 
 fn mark_file(file: FilePatch, max_lines: usize, proof: Option<&ProofRecord>) -> FileDiff {
-    let FilePatch { path, status, renamed_from, patch } = file;
+    let FilePatch {
+        path,
+        status,
+        renamed_from,
+        patch,
+    } = file;
     let (notes, mut lines) = parse(&patch);
     let count = |kind| lines.iter().filter(|line| line.kind == kind).count();
     let added = count(DiffLineKind::Added);
@@ -86,7 +91,17 @@ fn mark_file(file: FilePatch, max_lines: usize, proof: Option<&ProofRecord>) -> 
     }
     let unmeasured = proof.is_some_and(|proof| proof.diff_coverage.unmeasured.contains(&path));
     let lines_left_out = all_lines - lines.len();
-    FileDiff { path, status, renamed_from, notes, added, removed, unmeasured, lines, lines_left_out }
+    FileDiff {
+        path,
+        status,
+        renamed_from,
+        notes,
+        added,
+        removed,
+        unmeasured,
+        lines,
+        lines_left_out,
+    }
 }
 
 fn parse(patch: &str) -> (Vec<String>, Vec<DiffLine>) {
@@ -112,8 +127,19 @@ fn parse(patch: &str) -> (Vec<String>, Vec<DiffLine>) {
             }
         };
         let [old, new] = numbers;
-        let text = if kind == DiffLineKind::Hunk { text } else { text.get(1..).unwrap_or_default() };
-        lines.push(DiffLine { kind, old, new, text: text.to_owned(), uncovered: false, survivors: Vec::new() });
+        let text = if kind == DiffLineKind::Hunk {
+            text
+        } else {
+            text.get(1..).unwrap_or_default()
+        };
+        lines.push(DiffLine {
+            kind,
+            old,
+            new,
+            text: text.to_owned(),
+            uncovered: false,
+            survivors: Vec::new(),
+        });
     }
     (notes, lines)
 }
@@ -133,7 +159,11 @@ fn advance(number: &mut usize) -> usize {
 
 /// Redacts a hunk as a whole, since a secret can span lines. Returns false if it is too large for that.
 fn redact(hunk: &mut [DiffLine]) -> bool {
-    let whole = hunk.iter().map(|line| line.text.as_str()).collect::<Vec<_>>().join("\n");
+    let whole = hunk
+        .iter()
+        .map(|line| line.text.as_str())
+        .collect::<Vec<_>>()
+        .join("\n");
     if whole.len() > MAX_HUNK_BYTES {
         return false;
     }
@@ -145,14 +175,22 @@ fn redact(hunk: &mut [DiffLine]) -> bool {
 }
 
 fn annotate(path: &str, lines: &mut [DiffLine], proof: &ProofRecord) {
-    let gaps: Vec<_> = proof.diff_coverage.uncovered.iter().filter(|hunk| hunk.file == path).collect();
+    let gaps: Vec<_> = proof
+        .diff_coverage
+        .uncovered
+        .iter()
+        .filter(|hunk| hunk.file == path)
+        .collect();
     let survived = proof.mutation_check.iter().flat_map(|check| &check.survived);
     let survivors: Vec<_> = survived.filter(|mutant| mutant.file == path).collect();
     for line in lines {
         let Some(number) = line.new else { continue };
         line.uncovered = gaps.iter().any(|gap| (gap.start..=gap.end).contains(&number));
-        line.survivors =
-            survivors.iter().filter(|mutant| mutant.line == number).map(|mutant| mutant.change.clone()).collect();
+        line.survivors = survivors
+            .iter()
+            .filter(|mutant| mutant.line == number)
+            .map(|mutant| mutant.change.clone())
+            .collect();
     }
 }
 
@@ -161,7 +199,16 @@ mod tests {
     use super::*;
 
     fn diff_of(patch: &str) -> FileDiff {
-        mark(vec![FilePatch { path: "a".into(), status: 'M', renamed_from: None, patch: patch.into() }], None).remove(0)
+        mark(
+            vec![FilePatch {
+                path: "a".into(),
+                status: 'M',
+                renamed_from: None,
+                patch: patch.into(),
+            }],
+            None,
+        )
+        .remove(0)
     }
 
     #[test]
@@ -169,9 +216,22 @@ mod tests {
         let file = diff_of(
             "a/a b/a\nnew mode 100755\n--- a/a\n+++ b/a\n@@ -7,2 +9,2 @@ f(-1)\n--- x\r\n+++ y\n\\ No newline\n z\n",
         );
-        let seen: Vec<_> = file.lines[1..].iter().map(|line| (line.old, line.new, line.text.as_str())).collect();
-        assert_eq!(seen, [(Some(7), None, "-- x"), (None, Some(9), "++ y"), (Some(8), Some(10), "z")]);
-        assert_eq!((file.added, file.removed, file.notes), (1, 1, vec!["new mode 100755".to_owned()]));
+        let seen: Vec<_> = file.lines[1..]
+            .iter()
+            .map(|line| (line.old, line.new, line.text.as_str()))
+            .collect();
+        assert_eq!(
+            seen,
+            [
+                (Some(7), None, "-- x"),
+                (None, Some(9), "++ y"),
+                (Some(8), Some(10), "z")
+            ]
+        );
+        assert_eq!(
+            (file.added, file.removed, file.notes),
+            (1, 1, vec!["new mode 100755".to_owned()])
+        );
     }
 
     #[test]

@@ -105,7 +105,9 @@ impl<'a> EvidenceView<'a> {
         let proof = round.proof.as_ref();
         let evidence = Evidence::of(state);
         let base = &state.start.origin().commit;
-        let source = &validation.map_or(state.source(), |validation| &validation.source).commit;
+        let source = &validation
+            .map_or(state.source(), |validation| &validation.source)
+            .commit;
         let view_of = |criterion: &'a Criterion| {
             let owners = owners(contract, &criterion.id);
             CriterionView {
@@ -115,19 +117,27 @@ impl<'a> EvidenceView<'a> {
                 human_review: criterion.human_review,
                 accepted_by_person: round.human_accepted.contains(&criterion.id),
                 milestone_ids: owners.iter().map(|milestone| &milestone.id).collect(),
-                accepted: owners.iter().all(|milestone| execution.accepted.contains(&milestone.id)),
+                accepted: owners
+                    .iter()
+                    .all(|milestone| execution.accepted.contains(&milestone.id)),
                 tester: validation.and_then(|validation| validation.report.result(&criterion.id)),
                 checks: planned_checks(round, &owners),
                 tests: named_tests(state, round, criterion),
             }
         };
-        let criteria: Vec<_> = contract.into_iter().flat_map(|plan| &plan.acceptance_criteria).map(view_of).collect();
+        let criteria: Vec<_> = contract
+            .into_iter()
+            .flat_map(|plan| &plan.acceptance_criteria)
+            .map(view_of)
+            .collect();
         let checks = round.replay.iter().flat_map(|replay| &replay.checks);
         let tests = proof.into_iter().flat_map(|proof| &proof.tests);
         let unproven = evidence.as_ref().is_some_and(|evidence| evidence.unproven);
         let not_verified = match evidence {
             Some(evidence) => evidence.not_verified,
-            None => AnalysisEvidence::of(state).map(|evidence| evidence.not_verified).unwrap_or_default(),
+            None => AnalysisEvidence::of(state)
+                .map(|evidence| evidence.not_verified)
+                .unwrap_or_default(),
         };
         let approvals = state.approvals.iter().map(|approved| SignedDecision {
             at: approved.at,
@@ -153,7 +163,9 @@ impl<'a> EvidenceView<'a> {
             run_checks: checks
                 .filter(|check| criteria.iter().all(|criterion| !criterion.checks.contains(check)))
                 .collect(),
-            run_tests: tests.filter(|test| criteria.iter().all(|criterion| !criterion.tests.contains(test))).collect(),
+            run_tests: tests
+                .filter(|test| criteria.iter().all(|criterion| !criterion.tests.contains(test)))
+                .collect(),
             criteria,
             proof,
             remarks: proof.map(remarks).unwrap_or_default(),
@@ -161,14 +173,26 @@ impl<'a> EvidenceView<'a> {
             open_findings: state.ledger.open().collect(),
             approvals: approvals.collect(),
             cost: Cost::of(state).to_string(),
-            diff: repository.diff_by_file(base, source).ok().map(|files| diff::mark(files, proof)),
+            diff: repository
+                .diff_by_file(base, source)
+                .ok()
+                .map(|files| diff::mark(files, proof)),
         })
     }
 }
 
 fn remarks(proof: &ProofRecord) -> Vec<PlanNote> {
-    let lists = proof.lists().map(|(label, names)| PlanNote { label, text: some_of(&names) });
-    let lifecycle = proof.lifecycle.iter().map(|result| PlanNote { label: "Lifecycle", text: result.to_string() });
-    let audit = proof.audit.iter().map(|remark| PlanNote { label: "Audit", text: remark.to_string() });
+    let lists = proof.lists().map(|(label, names)| PlanNote {
+        label,
+        text: some_of(&names),
+    });
+    let lifecycle = proof.lifecycle.iter().map(|result| PlanNote {
+        label: "Lifecycle",
+        text: result.to_string(),
+    });
+    let audit = proof.audit.iter().map(|remark| PlanNote {
+        label: "Audit",
+        text: remark.to_string(),
+    });
     lists.chain(lifecycle).chain(audit).collect()
 }

@@ -15,9 +15,15 @@ use crate::journal::live_file;
 
 /// Looks at the run from outside. The result has no selector, so its commands mean the default run.
 pub fn of(repository: &Repository, run_dir: &Path, state: &RunState, supervisor_alive: bool) -> Result<LiveRunInfo> {
-    let mut active_stages = if supervisor_alive { live_file::read(run_dir) } else { Vec::new() };
+    let mut active_stages = if supervisor_alive {
+        live_file::read(run_dir)
+    } else {
+        Vec::new()
+    };
     active_stages.retain(|stage| {
-        state.attempt(&stage.attempt_id).is_some_and(|attempt| attempt.outcome == AttemptOutcome::Running)
+        state
+            .attempt(&stage.attempt_id)
+            .is_some_and(|attempt| attempt.outcome == AttemptOutcome::Running)
     });
     let workspace = state.start.workspace();
     let lacks_a_branch = match workspace.branch() {

@@ -57,7 +57,11 @@ pub struct RunSnapshot<'a> {
 
 impl LiveRun {
     pub fn new(run_dir: PathBuf) -> LiveRun {
-        LiveRun { run_dir, reader: JournalReader::default(), history: RunHistory::default() }
+        LiveRun {
+            run_dir,
+            reader: JournalReader::default(),
+            history: RunHistory::default(),
+        }
     }
 
     /// Reads only what is new since the last look.
@@ -82,7 +86,10 @@ impl LiveRun {
 impl RunSnapshot<'_> {
     /// The seconds since the last event, if the run is at work.
     pub fn busy_for(&self) -> Option<f64> {
-        let seconds = Timestamp::now().duration_since(self.history.updated_at).as_secs_f64().max(0.);
+        let seconds = Timestamp::now()
+            .duration_since(self.history.updated_at)
+            .as_secs_f64()
+            .max(0.);
         (self.state.driven && self.supervisor_alive).then_some(seconds)
     }
 }
@@ -95,7 +102,10 @@ impl JournalFollower<RunState> for RunHistory {
     fn applied(&mut self, at: Timestamp, event: &Event, state: &RunState) {
         self.updated_at = at;
         self.timeline.record(at, event, state);
-        for message in messages::progress(event, state).into_iter().chain(messages::turns(event, state)) {
+        for message in messages::progress(event, state)
+            .into_iter()
+            .chain(messages::turns(event, state))
+        {
             let number = self.messages.back().map_or(1, |last| last.number + 1);
             if self.messages.len() == MAX_MESSAGES {
                 self.messages.pop_front();

@@ -97,9 +97,17 @@ impl<'a> Overview<'a> {
 }
 
 pub fn at_work(snapshot: RunSnapshot, live_info: &LiveRunInfo) -> Vec<ActiveActor> {
-    let Some(seconds) = snapshot.busy_for() else { return Vec::new() };
+    let Some(seconds) = snapshot.busy_for() else {
+        return Vec::new();
+    };
     let state = snapshot.state;
-    let plain = |who: String, doing: String| ActiveActor { who, attempt_id: None, doing, seconds, clocks: None };
+    let plain = |who: String, doing: String| ActiveActor {
+        who,
+        attempt_id: None,
+        doing,
+        seconds,
+        clocks: None,
+    };
     let describe = |member: Option<&MilestoneId>, work: &Work| match work {
         Work::Attempt(id) => {
             let who = speaker(state.attempt(id)?.launch.role, member);
@@ -108,16 +116,32 @@ pub fn at_work(snapshot: RunSnapshot, live_info: &LiveRunInfo) -> Vec<ActiveActo
                 .iter()
                 .find(|stage| stage.attempt_id == *id)
                 .map(|stage| stage.activity.clone());
-            let (doing, seconds) = clocks.as_ref().map_or(("", 0.), |read| (&read.doing, read.elapsed_seconds));
-            Some(ActiveActor { who, attempt_id: Some(id.clone()), doing: doing.to_owned(), seconds, clocks })
+            let (doing, seconds) = clocks
+                .as_ref()
+                .map_or(("", 0.), |read| (&read.doing, read.elapsed_seconds));
+            Some(ActiveActor {
+                who,
+                attempt_id: Some(id.clone()),
+                doing: doing.to_owned(),
+                seconds,
+                clocks,
+            })
         }
         Work::Wait => {
             let batch_member = member.and_then(|id| state.batch.as_ref()?.member(id));
             let lane = batch_member.map_or(state.lane(), |member| &member.lane);
             let wait = lane.recovery.wait.as_ref()?;
-            Some(plain(speaker(Role::Resolver, member), messages::waiting(wait.reason, wait.seconds)))
+            Some(plain(
+                speaker(Role::Resolver, member),
+                messages::waiting(wait.reason, wait.seconds),
+            ))
         }
-        _ => Some(plain(RUNNER.into(), messages::runners_work(state.step()).unwrap_or("looking at the source").into())),
+        _ => Some(plain(
+            RUNNER.into(),
+            messages::runners_work(state.step())
+                .unwrap_or("looking at the source")
+                .into(),
+        )),
     };
     let row = |work: &Work| match work {
         Work::Member(id, work) => describe(Some(id), work),

@@ -31,15 +31,20 @@ struct Entry {
 
 impl RunIndex {
     pub fn of(records: Records) -> RunIndex {
-        RunIndex { records, entries: Mutex::default() }
+        RunIndex {
+            records,
+            entries: Mutex::default(),
+        }
     }
 
     /// A summary of each run: those that need a person first, and then the newest.
     pub fn summaries(&self) -> Vec<RunSummary> {
         let folders = self.records.all();
-        self.entries
-            .lock()
-            .retain(|kept, _| folders.binary_search_by(|folder| kept.file_name().cmp(&folder.file_name())).is_ok());
+        self.entries.lock().retain(|kept, _| {
+            folders
+                .binary_search_by(|folder| kept.file_name().cmp(&folder.file_name()))
+                .is_ok()
+        });
         let mut all: Vec<_> = folders.iter().filter_map(|run_dir| self.summary(run_dir)).collect();
         all.sort_by_key(|summary| summary.group);
         all
@@ -52,8 +57,10 @@ impl RunIndex {
         let mut entry = entry.lock();
         if entry.summary.as_ref().is_none_or(|(then, _)| *then != now) {
             let summary = entry.look(run_dir, |snapshot| Ok(RunSummary::of(snapshot)));
-            entry.summary =
-                Some((now, summary.unwrap_or_else(|error| RunSummary::unreadable(&folders::id_of(run_dir), &error))));
+            entry.summary = Some((
+                now,
+                summary.unwrap_or_else(|error| RunSummary::unreadable(&folders::id_of(run_dir), &error)),
+            ));
         }
         entry.summary.as_ref().map(|(_, summary)| summary.clone())
     }

@@ -58,8 +58,19 @@ pub enum RunGroup {
 }
 
 impl RunSummary {
-    pub fn of(RunSnapshot { state, history, supervisor_alive, .. }: RunSnapshot) -> RunSummary {
-        let live_info = LiveRunInfo { supervisor_alive, completion_current: true, ..LiveRunInfo::default() };
+    pub fn of(
+        RunSnapshot {
+            state,
+            history,
+            supervisor_alive,
+            ..
+        }: RunSnapshot,
+    ) -> RunSummary {
+        let live_info = LiveRunInfo {
+            supervisor_alive,
+            completion_current: true,
+            ..LiveRunInfo::default()
+        };
         let status = Status::new(state, &live_info);
         RunSummary {
             run_id: status.run_id.to_string(),
@@ -88,6 +99,11 @@ impl RunSummary {
 
     pub fn unreadable(id: &RunId, error: &anyhow::Error) -> RunSummary {
         let stop_reason = Some(line(&format!("{error:#}"), 2 * WIDTH));
-        RunSummary { run_id: id.to_string(), status: "UNREADABLE", stop_reason, ..RunSummary::default() }
+        RunSummary {
+            run_id: id.to_string(),
+            status: "UNREADABLE",
+            stop_reason,
+            ..RunSummary::default()
+        }
     }
 }

@@ -127,7 +127,11 @@ impl Timeline {
         if let Some(runner) = &mut self.runner {
             runner.has_failed |= match event {
                 Event::Checked(check) => !check.receipt.passed() && check.origin != CheckOrigin::FailingSuite,
-                Event::Proved(_) => state.round().proof.iter().any(|proof| proof.verdict() != ProofVerdict::Pass),
+                Event::Proved(_) => state
+                    .round()
+                    .proof
+                    .iter()
+                    .any(|proof| proof.verdict() != ProofVerdict::Pass),
                 _ => false,
             };
         }
@@ -145,7 +149,10 @@ impl Timeline {
             };
             self.end(None, outcome, 0.);
         }
-        self.runner = label.map(|label| RunnerWork { label, has_failed: false });
+        self.runner = label.map(|label| RunnerWork {
+            label,
+            has_failed: false,
+        });
         if let Some(label) = label {
             self.begin(None, "Runner".to_owned(), None, label);
         }
@@ -175,29 +182,49 @@ impl Timeline {
     }
 
     fn latest(&mut self, id: Option<&AttemptId>) -> Option<&mut TimelineSpan> {
-        self.spans.iter_mut().map(|placed| &mut placed.span).rfind(|span| span.attempt_id.as_ref() == id)
+        self.spans
+            .iter_mut()
+            .map(|placed| &mut placed.span)
+            .rfind(|span| span.attempt_id.as_ref() == id)
     }
 
     /// `busy_for` is the time since the last event, if the run is at work.
     pub fn chart(&self, busy_for: Option<f64>) -> TimelineChart {
         let to = self.worked + busy_for.unwrap_or(0.);
-        let from = if self.spans.len() == MAX_SPANS { self.spans[0].span.from } else { 0. };
+        let from = if self.spans.len() == MAX_SPANS {
+            self.spans[0].span.from
+        } else {
+            0.
+        };
         let mut spans = Vec::from_iter(&self.spans);
         spans.sort_by_key(|placed| (placed.role.is_none(), placed.role));
         let mut lanes: Vec<TimelineLane> = Vec::new();
-        for PlacedSpan { lane_name: name, span, .. } in spans {
+        for PlacedSpan {
+            lane_name: name, span, ..
+        } in spans
+        {
             let span = match span.outcome {
-                AttemptOutcome::Running if busy_for.is_none() => {
-                    TimelineSpan { to, outcome: AttemptOutcome::Interrupted, ..span.clone() }
-                }
+                AttemptOutcome::Running if busy_for.is_none() => TimelineSpan {
+                    to,
+                    outcome: AttemptOutcome::Interrupted,
+                    ..span.clone()
+                },
                 AttemptOutcome::Running => TimelineSpan { to, ..span.clone() },
                 _ => span.clone(),
             };
             match lanes.iter_mut().find(|lane| lane.name == *name) {
                 Some(lane) => lane.spans.push(span),
-                None => lanes.push(TimelineLane { name: name.clone(), spans: vec![span] }),
+                None => lanes.push(TimelineLane {
+                    name: name.clone(),
+                    spans: vec![span],
+                }),
             }
         }
-        TimelineChart { from, to, lanes, stops: self.stops.iter().rev().copied().filter(|at| *at >= from).collect() }
+        TimelineChart {
+            from,
+            to,
+            lanes,
+            stops: self.stops.iter().rev().copied().filter(|at| *at >= from).collect(),
+        }
     }
 }

@@ -48,7 +48,10 @@ pub fn attempt(
 ) -> Result<Input, Fault> {
     let launch = state.running().context("no attempt is due")?;
     let engine = launch.route.engine.clone().context("the role has no engine")?;
-    let attempt = AgentAttempt { engine, folder: check_runner.run_dir.join(folders::attempt_folder(&launch.id)) };
+    let attempt = AgentAttempt {
+        engine,
+        folder: check_runner.run_dir.join(folders::attempt_folder(&launch.id)),
+    };
     let separate_workspace = separate_workspace(check_runner, state, launch);
     let stage = Stage {
         check_runner,
@@ -114,7 +117,11 @@ impl Stage<'_> {
     }
 
     fn recover(&self) -> Result<Input> {
-        let mut outcome = if self.state.attempt(&self.launch.id).is_some_and(|attempt| attempt.is_abandoned) {
+        let mut outcome = if self
+            .state
+            .attempt(&self.launch.id)
+            .is_some_and(|attempt| attempt.is_abandoned)
+        {
             self.workspace.tree.forget_launch()?;
             self.attempt.salvage()
         } else {
@@ -129,12 +136,25 @@ impl Stage<'_> {
             }
         };
         // Its length comes from its files' times, which a clock that jumped has stretched.
-        let longest = self.state.attempt_limits().stage_seconds.map_or(Duration::MAX, Duration::from_secs_f64);
+        let longest = self
+            .state
+            .attempt_limits()
+            .stage_seconds
+            .map_or(Duration::MAX, Duration::from_secs_f64);
         outcome.duration = outcome.duration.min(longest);
         // With no end on record, a checkout is left as it is: what would be undone there may be its owner's work.
         let is_the_checkout = self.workspace.tree.is_checkout();
-        let ended = self.attempt.ended().or(is_the_checkout.then_some(SystemTime::UNIX_EPOCH));
-        self.conclude(outcome, AttemptFacts { ended, ..AttemptFacts::default() })
+        let ended = self
+            .attempt
+            .ended()
+            .or(is_the_checkout.then_some(SystemTime::UNIX_EPOCH));
+        self.conclude(
+            outcome,
+            AttemptFacts {
+                ended,
+                ..AttemptFacts::default()
+            },
+        )
     }
 
     fn recover_outcome(&self) -> Result<AgentOutcome> {
@@ -144,20 +164,28 @@ impl Stage<'_> {
     }
 
     fn launch(&self) -> Result<Input, Fault> {
-        let Stage { check_runner, state, .. } = *self;
+        let Stage {
+            check_runner, state, ..
+        } = *self;
         let engine = agents::choose(Some(&self.attempt.engine))?;
         let transport = fingerprint::identify(&engine)?;
         if let Some(fault) = check_runner.lack_of_room() {
             return Err(fault);
         }
-        if let Some(pause) = transport.as_ref().and_then(|now| self.pause_for_engine_change(&engine, now)) {
+        if let Some(pause) = transport
+            .as_ref()
+            .and_then(|now| self.pause_for_engine_change(&engine, now))
+        {
             return Ok(Input::Withdrawn(Some(pause)));
         }
         let own_tree = &self.workspace.tree;
         if self.builds() && self.launch.member.is_some() && own_tree.dir.exists() {
             let source = self.workspace.observe(state.source())?;
             if source.tree != state.source().tree {
-                return Ok(Input::Edited { tree: own_tree.dir.display().to_string(), source });
+                return Ok(Input::Edited {
+                    tree: own_tree.dir.display().to_string(),
+                    source,
+                });
             }
         }
         let dependencies = self.dependencies()?;
@@ -169,7 +197,8 @@ impl Stage<'_> {
         if slot.is_none() {
             // In a batch, the first Builders are then at work while the last still wait for their trees.
             let _core = cores::take();
-            self.workspace.prepare_for_builder(state.source(), &dependencies, check_runner.can_mount())?;
+            self.workspace
+                .prepare_for_builder(state.source(), &dependencies, check_runner.can_mount())?;
         }
         let tree = slot.as_ref().map_or(&self.workspace.tree, |slot| &slot.tree);
         let files = tree.fresh_files()?;
@@ -178,7 +207,10 @@ impl Stage<'_> {
         if prompt.len() > prompt::MAX_REPAIR_BYTES
             && let Some(rejection) = state.lane().rejections.last()
         {
-            let pause = Pause::RepairInput { role: self.launch.role, error: rejection.error.clone() };
+            let pause = Pause::RepairInput {
+                role: self.launch.role,
+                error: rejection.error.clone(),
+            };
             return Ok(Input::Withdrawn(Some(pause)));
         }
         let task = AgentTask {
@@ -204,23 +236,56 @@ impl Stage<'_> {
         {
             edited = slot.edited()?;
         }
-        Ok(self.conclude(outcome, AttemptFacts { edited, transport, denials, ended: None })?)
+        Ok(self.conclude(
+            outcome,
+            AttemptFacts {
+                edited,
+                transport,
+                denials,
+                ended: None,
+            },
+        )?)
     }
 
     /// The pause for an engine that is no longer as the run first met it.
     fn pause_for_engine_change(&self, engine: &Engine, now: &EngineFingerprint) -> Option<Pause> {
-        let was = self.state.engine_fingerprints.get(engine.name()).filter(|was| was.differs_from(now))?;
-        Some(Pause::EngineChanged { engine: engine.name().to_owned(), was: was.clone(), now: now.clone() })
+        let was = self
+            .state
+            .engine_fingerprints
+            .get(engine.name())
+            .filter(|was| was.differs_from(now))?;
+        Some(Pause::EngineChanged {
+            engine: engine.name().to_owned(),
+            was: was.clone(),
+            now: now.clone(),
+        })
     }
 
     fn conclude(
         &self,
         outcome: AgentOutcome,
-        AttemptFacts { edited, transport, denials, ended }: AttemptFacts,
+        AttemptFacts {
+            edited,
+            transport,
+            denials,
+            ended,
+        }: AttemptFacts,
     ) -> Result<Input> {
-        let AgentOutcome { ending, usage, model, tools, duration, exit_code, .. } = outcome;
+        let AgentOutcome {
+            ending,
+            usage,
+            model,
+            tools,
+            duration,
+            exit_code,
+            ..
+        } = outcome;
         let answer = ending.answer();
-        let edits = if self.builds() { self.take_edits(answer, ended)? } else { Edits::Discarded(edited) };
+        let edits = if self.builds() {
+            self.take_edits(answer, ended)?
+        } else {
+            Edits::Discarded(edited)
+        };
         Ok(Input::Attempted(Box::new(AttemptResult {
             id: self.launch.id.clone(),
             faults: faults(&self.check_runner.repository, self.state, self.launch, answer, &edits)?,
@@ -243,7 +308,9 @@ impl Stage<'_> {
         if let Ok(dependencies) = self.check_runner.provide(self.state.source(), self.cancel_token)? {
             return Ok(dependencies);
         }
-        let of_the_base = self.check_runner.provide(self.state.start.origin(), self.cancel_token)?;
+        let of_the_base = self
+            .check_runner
+            .provide(self.state.start.origin(), self.cancel_token)?;
         of_the_base.map_err(Fault::setup_failed)
     }
 
@@ -261,7 +328,12 @@ impl Stage<'_> {
 
     /// The prompt, and the handoff that it holds. What is too long for a prompt is written to `files`.
     fn prompt(&self, tree: &Tree, files: &Path, schema: &Value) -> Result<(String, Value), Fault> {
-        let Stage { check_runner, state, launch, .. } = *self;
+        let Stage {
+            check_runner,
+            state,
+            launch,
+            ..
+        } = *self;
         let mut handoff = handoff::of(state, launch);
         handoff::slim(&mut handoff, |name, content| {
             // The run's folder is out of an agent's sight, so it gets a copy.
@@ -273,7 +345,10 @@ impl Stage<'_> {
         })?;
         let mut tests = Vec::new();
         if launch.role.edits() {
-            let paths = check_runner.repository.files(&state.source().tree)?.map(|(path, _)| path);
+            let paths = check_runner
+                .repository
+                .files(&state.source().tree)?
+                .map(|(path, _)| path);
             tests.extend(paths.filter(|path| example_tests::subject_of(path).is_some()));
         }
         let examples = example_tests::pick(&tree.dir, &tests, &state.owned_paths());
@@ -281,9 +356,15 @@ impl Stage<'_> {
     }
 
     fn take_edits(&self, answer: &str, ended: Option<SystemTime>) -> Result<Edits> {
-        let Stage { check_runner, state, launch, .. } = *self;
-        let summary =
-            answer::read::<BuildReport>(answer, &launch.binding).map(|build| build.summary).unwrap_or_default();
+        let Stage {
+            check_runner,
+            state,
+            launch,
+            ..
+        } = *self;
+        let summary = answer::read::<BuildReport>(answer, &launch.binding)
+            .map(|build| build.summary)
+            .unwrap_or_default();
         let message = state.milestone().map(|milestone| commit_message(milestone, &summary));
         self.workspace.take_edits(&BuilderEdits {
             attempt: &launch.id,
@@ -307,14 +388,22 @@ pub fn faults(
 ) -> Result<Vec<String>> {
     if let Some(Ok(statement)) = AnalysisStatement::read(launch.role, answer, &launch.binding) {
         let RunState { analysis, start, .. } = state;
-        let draft = if let Edits::Kept { source, .. } = edits { Some(source) } else { analysis.draft.as_ref() };
+        let draft = if let Edits::Kept { source, .. } = edits {
+            Some(source)
+        } else {
+            analysis.draft.as_ref()
+        };
         return citations::faults(repository, &statement, state.source(), draft.unwrap_or(start.origin()));
     }
     if launch.role != Role::Planner {
         return Ok(Vec::new());
     }
     let mut errors = Vec::new();
-    if let Ok(PlanReport { contract: Some(contract), .. }) = answer::read(answer, &launch.binding) {
+    if let Ok(PlanReport {
+        contract: Some(contract),
+        ..
+    }) = answer::read(answer, &launch.binding)
+    {
         for command in contract.commands() {
             errors.extend(preflight::syntax_error(command)?);
         }
@@ -323,7 +412,11 @@ pub fn faults(
 }
 
 pub fn commit_message(milestone: &Milestone, summary: &str) -> String {
-    let subject = milestone.outcome.lines().find(|line| !line.trim().is_empty()).unwrap_or(&milestone.id.0);
+    let subject = milestone
+        .outcome
+        .lines()
+        .find(|line| !line.trim().is_empty())
+        .unwrap_or(&milestone.id.0);
     let message = format!("{}\n\n{}", plain(subject), textwrap::fill(&plain(summary), 72));
     format!("{}\n", message.trim())
 }

@@ -37,7 +37,10 @@ pub fn next(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelT
             && is_intact(&check_runner.run_dir, &saved.receipt.log, &saved.receipt.log_sha256)
     };
     if let Some(saved) = round.saved.iter().find(is_reusable) {
-        return Ok(CheckResult { reused: true, ..saved.clone() });
+        return Ok(CheckResult {
+            reused: true,
+            ..saved.clone()
+        });
     }
     let job = check_runner.job(state.source(), command);
     let log = check_runner.fresh_log("check-replay")?;
@@ -66,13 +69,21 @@ pub fn next(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelT
         }
     }
     let conditions = conditions.filter(|_| receipt.passed() && output::ran_a_passing_test(&receipt.tail));
-    Ok(CheckResult { origin: *origin, receipt, conditions, reused: false, flaky: Vec::new() })
+    Ok(CheckResult {
+        origin: *origin,
+        receipt,
+        conditions,
+        reused: false,
+        flaky: Vec::new(),
+    })
 }
 
 /// The current round's logs that are missing, or no longer what their receipts hashed.
 pub fn damaged(run_dir: &Path, state: &RunState) -> Vec<String> {
     let logs = state.round().logs();
-    logs.filter(|(log, hash)| !is_intact(run_dir, log, hash)).map(|(log, _)| log.clone()).collect()
+    logs.filter(|(log, hash)| !is_intact(run_dir, log, hash))
+        .map(|(log, _)| log.clone())
+        .collect()
 }
 
 pub fn is_intact(run_dir: &Path, log: &str, sha256: &str) -> bool {

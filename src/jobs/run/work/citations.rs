@@ -28,10 +28,22 @@ pub fn faults(
     source: &Revision,
     other: &Revision,
 ) -> Result<Vec<String>> {
-    let comments = statement.findings.iter().map(|comment| (&comment.at, if comment.removed { other } else { source }));
+    let comments = statement
+        .findings
+        .iter()
+        .map(|comment| (&comment.at, if comment.removed { other } else { source }));
     let mut found = Vec::new();
-    for (citation, revision) in statement.citations.iter().map(|citation| (citation, source)).chain(comments) {
-        let text = if citation.file.len() < MAX_PATH { repository.text_at(revision, &citation.file)? } else { None };
+    for (citation, revision) in statement
+        .citations
+        .iter()
+        .map(|citation| (citation, source))
+        .chain(comments)
+    {
+        let text = if citation.file.len() < MAX_PATH {
+            repository.text_at(revision, &citation.file)?
+        } else {
+            None
+        };
         let fault = match text {
             Some(text) => misquotation(citation, &text),
             None => Some("there is no such file".to_owned()),
@@ -40,15 +52,27 @@ pub fn faults(
             found.push(format!("{citation}: {fault}"));
         }
     }
-    let paths: BTreeSet<_> =
-        repository.entries(&source.tree)?.into_keys().chain(repository.entries(&other.tree)?.into_keys()).collect();
-    let mentions: Vec<_> = statement.texts().flat_map(|text| mentions(text, &paths)).take(MAX_MENTIONS + 1).collect();
+    let paths: BTreeSet<_> = repository
+        .entries(&source.tree)?
+        .into_keys()
+        .chain(repository.entries(&other.tree)?.into_keys())
+        .collect();
+    let mentions: Vec<_> = statement
+        .texts()
+        .flat_map(|text| mentions(text, &paths))
+        .take(MAX_MENTIONS + 1)
+        .collect();
     if mentions.len() > MAX_MENTIONS {
-        return Ok(vec![format!("the text may refer to a line at most {MAX_MENTIONS} times")]);
+        return Ok(vec![format!(
+            "the text may refer to a line at most {MAX_MENTIONS} times"
+        )]);
     }
     for mention in BTreeSet::from_iter(mentions) {
         if !is_there(repository, &mention, [source, other])? {
-            found.push(format!("{}:{}, in the text: there is no such file or line", mention.name, mention.lines[0]));
+            found.push(format!(
+                "{}:{}, in the text: there is no such file or line",
+                mention.name, mention.lines[0]
+            ));
         }
     }
     Ok(found)
@@ -59,7 +83,9 @@ fn is_there(repository: &Repository, mention: &Mention, revisions: [&Revision; 2
     let [first, last] = mention.lines;
     for file in &mention.files {
         for revision in revisions {
-            let Some(text) = repository.text_at(revision, file)? else { continue };
+            let Some(text) = repository.text_at(revision, file)? else {
+                continue;
+            };
             if 1 <= first && first <= last && last <= text.lines().count() {
                 return Ok(true);
             }
@@ -85,7 +111,10 @@ fn mentions<'a>(text: &'a str, paths: &'a BTreeSet<String>) -> impl Iterator<Ite
         let name = word.as_str().trim_start_matches("./");
         let before = &text[..word.end()];
         let is_whole = |rest: &str| !rest.ends_with(|c: char| c.is_alphanumeric() || "/.-".contains(c));
-        let ends_so = |path: &str| path.strip_suffix(name).is_some_and(|rest| rest.is_empty() || rest.ends_with('/'));
+        let ends_so = |path: &str| {
+            path.strip_suffix(name)
+                .is_some_and(|rest| rest.is_empty() || rest.ends_with('/'))
+        };
         let is_meant = |path: &&str| ends_so(path) || before.strip_suffix(path).is_some_and(is_whole);
         let mut files: Vec<_> = paths.iter().map(String::as_str).filter(is_meant).collect();
         let is_known = |ending| Language::of(name).is_some() || paths.iter().any(|path| path.ends_with(ending));
@@ -93,7 +122,11 @@ fn mentions<'a>(text: &'a str, paths: &'a BTreeSet<String>) -> impl Iterator<Ite
         if is_relative && name.rfind('.').is_some_and(|dot| is_known(&name[dot..])) {
             files.push(name);
         }
-        let line = |group| found.get(group).map(|digits| digits.as_str().parse().unwrap_or(usize::MAX));
+        let line = |group| {
+            found
+                .get(group)
+                .map(|digits| digits.as_str().parse().unwrap_or(usize::MAX))
+        };
         let lines = [line(2)?, line(3).or(line(2))?];
         (!files.is_empty()).then_some(Mention { name, lines, files })
     })
@@ -131,7 +164,11 @@ mod tests {
     #[test]
     fn a_quote_must_begin_on_its_line_whatever_its_white_space() {
         let fault = |line, quote: &str| {
-            let citation = Citation { file: String::new(), line, quote: quote.into() };
+            let citation = Citation {
+                file: String::new(),
+                line,
+                quote: quote.into(),
+            };
             misquotation(&citation, "\u{feff}def é(a):\r\n\r\n\treturn a\r\n\treturn a\r\n").unwrap_or_default()
         };
         for (line, quote, expected) in [
@@ -151,7 +188,9 @@ mod tests {
 
     #[test]
     fn a_file_and_line_in_prose_is_told_from_a_host_and_port_whatever_its_name() {
-        let paths = ["src/a.rs", "app/[id]/page.tsx", "my dir/b.py", "Makefile"].map(String::from).into();
+        let paths = ["src/a.rs", "app/[id]/page.tsx", "my dir/b.py", "Makefile"]
+            .map(String::from)
+            .into();
         for (text, expected) in [
             ("See `./src/a.rs:3-9`.", "src/a.rs [3, 9]"),
             ("(a.rs#L7)", "src/a.rs [7, 7]"),
@@ -160,7 +199,10 @@ mod tests {
             ("In my dir/b.py:4", "my dir/b.py [4, 4]"),
             ("Makefile:900", "Makefile [900, 900]"),
             ("lib/src/a.rs:1 and ghost.go:2", "lib/src/a.rs [1, 1], ghost.go [2, 2]"),
-            ("example.com:443, 10.0.0.1:80, http://x.py:80, /usr/lib/case.py:58, at 10:30", ""),
+            (
+                "example.com:443, 10.0.0.1:80, http://x.py:80, /usr/lib/case.py:58, at 10:30",
+                "",
+            ),
         ] {
             let found = mentions(text, &paths).map(|mention| format!("{} {:?}", mention.files[0], mention.lines));
             assert_eq!(crate::model::ids::list(found), expected, "{text}");

@@ -58,7 +58,9 @@ pub fn inspect(check_runner: &CheckRunner, state: &RunState, cancel_token: &Canc
 }
 
 pub fn survey(check_runner: &CheckRunner, state: &RunState) -> Input {
-    if_there_is_room(check_runner, || milestone_survey::run(check_runner, state).map(Input::Surveyed))
+    if_there_is_room(check_runner, || {
+        milestone_survey::run(check_runner, state).map(Input::Surveyed)
+    })
 }
 
 pub fn combine(check_runner: &CheckRunner, state: &RunState) -> Input {
@@ -86,11 +88,15 @@ pub fn verify(check_runner: &CheckRunner, state: &RunState, cancel_token: &Cance
 }
 
 pub fn replay_check(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelToken) -> Input {
-    if_there_is_room(check_runner, || check_replay::next(check_runner, state, cancel_token).map(Input::Checked))
+    if_there_is_room(check_runner, || {
+        check_replay::next(check_runner, state, cancel_token).map(Input::Checked)
+    })
 }
 
 pub fn prove(check_runner: &CheckRunner, state: &RunState, part: ProofPart, cancel_token: &CancelToken) -> Input {
-    if_there_is_room(check_runner, || prove::prove(check_runner, state, part, cancel_token).map(Input::Proved))
+    if_there_is_room(check_runner, || {
+        prove::prove(check_runner, state, part, cancel_token).map(Input::Proved)
+    })
 }
 
 /// Does `work`, unless a disk that it writes to is nearly full.

@@ -22,7 +22,9 @@ pub fn run(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelTo
     let mut changes = Vec::new();
     let mut left_out = Vec::new();
     if state.step() == Step::Gate && state.start.against.is_some() {
-        changes = check_runner.repository.changes(&state.start.origin().tree, &source.tree)?;
+        changes = check_runner
+            .repository
+            .changes(&state.start.origin().tree, &source.tree)?;
     } else if !state.is_analysing() && (state.step() == Step::Gate || state.settings.package.is_some()) {
         changes = check_runner.repository.changes(&state.start.base.tree, &source.tree)?;
     }

@@ -33,7 +33,9 @@ enum MemberWork {
 pub fn combine(check_runner: &CheckRunner, state: &RunState) -> Result<Input> {
     let batch = state.batch.as_ref().context("there is no batch")?;
     let onto = check_runner.workspace.observe(&batch.baseline)?;
-    let gathered = cores::at_once(batch.members.iter(), |member| gather(check_runner, state, batch, member))?;
+    let gathered = cores::at_once(batch.members.iter(), |member| {
+        gather(check_runner, state, batch, member)
+    })?;
     let mut edited_trees = Vec::new();
     let mut patches = Vec::new();
     let mut unused = Vec::new();
@@ -55,27 +57,60 @@ pub fn combine(check_runner: &CheckRunner, state: &RunState) -> Result<Input> {
     if let Ok(combined) = &outcome {
         check_runner.workspace.keep_combined(batch.number, combined)?;
     }
-    Ok(Input::Combined { edited: edited_trees.iter().map(|dir| dir.display().to_string()).collect(), outcome })
+    Ok(Input::Combined {
+        edited: edited_trees.iter().map(|dir| dir.display().to_string()).collect(),
+        outcome,
+    })
 }
 
 fn gather(check_runner: &CheckRunner, state: &RunState, batch: &Batch, member: &BatchMember) -> Result<GatheredMember> {
-    let workspace = check_runner.workspace.of_member(&state.start.workspace(), batch.number, &member.id);
+    let workspace = check_runner
+        .workspace
+        .of_member(&state.start.workspace(), batch.number, &member.id);
     let built = &member.lane.source;
-    let now = if workspace.tree.dir.exists() { workspace.observe(built)? } else { built.clone() };
-    let milestone = state.contract().and_then(|plan| plan.milestone(&member.id)).context("the plan has changed")?;
-    let message = commit_message(milestone, member.lane.assignment.build.as_ref().map_or("", |build| &build.summary));
+    let now = if workspace.tree.dir.exists() {
+        workspace.observe(built)?
+    } else {
+        built.clone()
+    };
+    let milestone = state
+        .contract()
+        .and_then(|plan| plan.milestone(&member.id))
+        .context("the plan has changed")?;
+    let message = commit_message(
+        milestone,
+        member.lane.assignment.build.as_ref().map_or("", |build| &build.summary),
+    );
     let work = if member.progress() == MemberProgress::Built {
-        MemberWork::Built(check_runner.repository.patch_of(&member.id, &batch.baseline, &now, message)?)
+        MemberWork::Built(
+            check_runner
+                .repository
+                .patch_of(&member.id, &batch.baseline, &now, message)?,
+        )
     } else {
         let from = batch.baseline.commit.clone();
-        MemberWork::Unused(SavedWork { milestone: member.id.clone(), from, to: now.commit })
+        MemberWork::Unused(SavedWork {
+            milestone: member.id.clone(),
+            from,
+            to: now.commit,
+        })
     };
-    Ok(GatheredMember { edited_tree: (now.tree != built.tree).then_some(workspace.tree.dir), work })
+    Ok(GatheredMember {
+        edited_tree: (now.tree != built.tree).then_some(workspace.tree.dir),
+        work,
+    })
 }
 
 pub fn land(check_runner: &CheckRunner, state: &RunState) -> Result<Input> {
     let (number, onto, source) = match (&state.batch, state.analysis.reproduction_tries.last()) {
-        (Some(Batch { number, combined: Some(combined), .. }), _) => (*number, &combined.onto, &combined.source),
+        (
+            Some(Batch {
+                number,
+                combined: Some(combined),
+                ..
+            }),
+            _,
+        ) => (*number, &combined.onto, &combined.source),
         (None, Some(reproduction)) => (BEFORE_ANY_BATCH, state.source(), &reproduction.source),
         _ => bail!("nothing is ready to land"),
     };

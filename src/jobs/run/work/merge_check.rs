@@ -39,14 +39,22 @@ pub fn breakages(
     let mut suite_runner = SuiteRunner::open(check_runner, merged, cancel_token, progress)?;
     let mut broken = Vec::new();
     let mut failing_suite = None;
-    for check in state.due_checks().iter().filter(|check| check.origin != CheckOrigin::Cited) {
+    for check in state
+        .due_checks()
+        .iter()
+        .filter(|check| check.origin != CheckOrigin::Cited)
+    {
         let receipt = suite_runner.check(merged, &check.command, &check.command)?;
         if receipt.passed() || flaky_check::excuse(&mut suite_runner, [before, merged], &receipt)?.is_some() {
             continue;
         }
         // A suite that fails without the merge too is judged test by test below.
         let is_the_suite = matches!(check.origin, CheckOrigin::Suite | CheckOrigin::FailingSuite);
-        if is_the_suite && !suite_runner.check(before, &check.command, "the suite without the merge")?.passed() {
+        if is_the_suite
+            && !suite_runner
+                .check(before, &check.command, "the suite without the merge")?
+                .passed()
+        {
             failing_suite = Some((check.origin, receipt));
         } else {
             broken.push(receipt.failure());
@@ -57,7 +65,10 @@ pub fn breakages(
     if !broken.is_empty() || (tests.is_empty() && failing_suite.is_none()) {
         return Ok(broken);
     }
-    let allowed = state.contract().map(|contract| contract.may_change_tests.clone()).unwrap_or_default();
+    let allowed = state
+        .contract()
+        .map(|contract| contract.may_change_tests.clone())
+        .unwrap_or_default();
     let claim = ProofClaim {
         base: before.clone(),
         candidate: merged.clone(),
@@ -77,6 +88,12 @@ pub fn breakages(
             receipt.failure()
         )]);
     }
-    let reasons = proof.record.reasons.iter().filter(|reason| BREAKAGES.contains(&reason.code));
-    Ok(reasons.map(|reason| format!("{}\n{}", reason.message, reason.detail).trim().to_owned()).collect())
+    let reasons = proof
+        .record
+        .reasons
+        .iter()
+        .filter(|reason| BREAKAGES.contains(&reason.code));
+    Ok(reasons
+        .map(|reason| format!("{}\n{}", reason.message, reason.detail).trim().to_owned())
+        .collect())
 }

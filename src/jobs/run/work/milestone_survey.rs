@@ -17,11 +17,20 @@ pub fn run(check_runner: &CheckRunner, state: &RunState) -> Result<MilestoneSurv
     let repository = &check_runner.repository;
     let entries = repository.entries(&state.source().tree)?;
     let (paths, links): (Vec<_>, Vec<_>) = entries.iter().filter(|(_, entry)| entry.is_link()).unzip();
-    let targets = repository.contents(&links)?.into_iter().map(|target| String::from_utf8_lossy(&target).into_owned());
-    let mut survey =
-        MilestoneSurvey { links: paths.into_iter().cloned().zip(targets).collect(), ..MilestoneSurvey::default() };
+    let targets = repository
+        .contents(&links)?
+        .into_iter()
+        .map(|target| String::from_utf8_lossy(&target).into_owned());
+    let mut survey = MilestoneSurvey {
+        links: paths.into_iter().cloned().zip(targets).collect(),
+        ..MilestoneSurvey::default()
+    };
 
-    let opaque: Vec<_> = entries.iter().filter(|(_, entry)| !entry.is_file()).map(|(path, _)| path).collect();
+    let opaque: Vec<_> = entries
+        .iter()
+        .filter(|(_, entry)| !entry.is_file())
+        .map(|(path, _)| path)
+        .collect();
     let mut changes_since = BTreeMap::new();
     for (id, checkpoint) in &state.execution.carried {
         let changes = changes_since
@@ -47,12 +56,20 @@ fn drift(
         return Some("Git no longer has the source that it was accepted on".to_owned());
     };
     let owned = &checkpoint.paths;
-    if let Some(change) = changes.iter().find(|change| owned.iter().any(|own| is_within(&change.path, own))) {
+    if let Some(change) = changes
+        .iter()
+        .find(|change| owned.iter().any(|own| is_within(&change.path, own)))
+    {
         return Some(format!("{} has changed since it was accepted", change.path));
     }
     if let Some(path) = opaque.iter().find(|path| owned.iter().any(|own| overlap(path, own))) {
-        return Some(format!("{path} is a link or a submodule, which may have changed unseen"));
+        return Some(format!(
+            "{path} is a link or a submodule, which may have changed unseen"
+        ));
     }
-    let (log, _) = checkpoint.logs.iter().find(|(log, hash)| !is_intact(run_dir, log, hash))?;
+    let (log, _) = checkpoint
+        .logs
+        .iter()
+        .find(|(log, hash)| !is_intact(run_dir, log, hash))?;
     Some(format!("its log {log} no longer matches its receipt"))
 }

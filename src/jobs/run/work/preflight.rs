@@ -36,19 +36,27 @@ pub fn run(check_runner: &CheckRunner, state: &RunState, cancel_token: &CancelTo
     };
     let log = check_runner.fresh_log("preflight")?;
     let job = check_runner.job(state.source(), &junit::without_report(command.trim()));
-    let receipt = check_runner.run(&job, &log, cancel_token)?.map_err(Fault::setup_failed)?;
+    let receipt = check_runner
+        .run(&job, &log, cancel_token)?
+        .map_err(Fault::setup_failed)?;
     let output = fs::read(check_runner.run_dir.join(&log))?;
-    Ok(match output::obstacle(&receipt, &String::from_utf8_lossy(&output), &state.start.request) {
-        Some(why) if receipt.denials.is_empty() => {
-            Input::Halted(Pause::SuiteCannotRun { receipt: receipt.into(), why })
-        }
-        _ => Input::Preflighted(Some(receipt)),
-    })
+    Ok(
+        match output::obstacle(&receipt, &String::from_utf8_lossy(&output), &state.start.request) {
+            Some(why) if receipt.denials.is_empty() => Input::Halted(Pause::SuiteCannotRun {
+                receipt: receipt.into(),
+                why,
+            }),
+            _ => Input::Preflighted(Some(receipt)),
+        },
+    )
 }
 
 /// What the shell has against a command, which it reads and does not run.
 pub fn syntax_error(command: &str) -> Result<Option<String>> {
-    let output = TrustedTool::new("/bin/sh").args(["-n"]).input(command.into()).output()?;
+    let output = TrustedTool::new("/bin/sh")
+        .args(["-n"])
+        .input(command.into())
+        .output()?;
     if output.status.success() {
         return Ok(None);
     }

@@ -30,7 +30,14 @@ pub fn of_a_review(
         needs_a_proven_test: true,
         allowed: Vec::new(),
     };
-    let outcome = for_verify::run(check_runner, &claim, &[], !state.settings.skips_mutation, cancel_token, &|_| {});
+    let outcome = for_verify::run(
+        check_runner,
+        &claim,
+        &[],
+        !state.settings.skips_mutation,
+        cancel_token,
+        &|_| {},
+    );
     // Nobody can mend the commit that is under review, so that it breaks the set-up is a result.
     match outcome {
         Err(fault) if matches!(fault.kind, FaultKind::SetupFailed(_)) => Ok(ProofRecord::of_a_fault(&fault)),
@@ -56,13 +63,22 @@ pub fn prove(
             let proof = state.round().proof.as_ref().context("nothing is proven yet")?;
             let mut suite_runner = open_on_the_candidate()?;
             let change = Change::between(&check_runner.repository, &claim.base, &claim.candidate)?;
-            Ok(ProofPartResult::Mutation(mutation::again::run(&mut suite_runner, &change, proof)?))
+            Ok(ProofPartResult::Mutation(mutation::again::run(
+                &mut suite_runner,
+                &change,
+                proof,
+            )?))
         }
         ProofPart::Lifecycle => {
             let mut suite_runner = open_on_the_candidate()?;
             let mut observed = Vec::new();
             for declaration in proving::declarations(state) {
-                observed.push(lifecycle::observe(&mut suite_runner, &claim.base, &claim.candidate, &declaration)?);
+                observed.push(lifecycle::observe(
+                    &mut suite_runner,
+                    &claim.base,
+                    &claim.candidate,
+                    &declaration,
+                )?);
             }
             Ok(ProofPartResult::Lifecycle(observed))
         }
@@ -83,7 +99,11 @@ fn prove_by_tests(
     }
     let mut suite_runner = SuiteRunner::open(check_runner, &claim.base, cancel_token, &|_| {})?;
     let change = Change::between(&check_runner.repository, &claim.base, &claim.candidate)?;
-    let ProofOutcome { mut record, suite, stop } = pipeline::run(&mut suite_runner, claim, &change)?;
+    let ProofOutcome {
+        mut record,
+        suite,
+        stop,
+    } = pipeline::run(&mut suite_runner, claim, &change)?;
     if let Some(fault) = stop {
         return Err(fault);
     }
@@ -94,6 +114,8 @@ fn prove_by_tests(
 }
 
 fn changes_code(check_runner: &CheckRunner, claim: &ProofClaim) -> Result<bool> {
-    let changes = check_runner.repository.changes(&claim.base.tree, &claim.candidate.tree)?;
+    let changes = check_runner
+        .repository
+        .changes(&claim.base.tree, &claim.candidate.tree)?;
     Ok(changes.iter().any(|change| Language::of(&change.path).is_some()))
 }

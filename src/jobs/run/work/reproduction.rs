@@ -37,15 +37,21 @@ pub fn observe(
     let kept = repository.changes(&untouched.tree, &tests.tree)?;
     let dropped = repository.changes(&tests.tree, &draft.tree)?;
     let paths = |changes: &[FileChange]| changes.iter().map(|change| change.path.clone()).collect::<Vec<_>>();
-    let (mixed_files, test_files) =
-        paths(&kept).into_iter().partition(|path| layout::role_in(&repository.package, path) == FileRole::Product);
+    let (mixed_files, test_files) = paths(&kept)
+        .into_iter()
+        .partition(|path| layout::role_in(&repository.package, path) == FileRole::Product);
     let mut result = ReproductionResult {
-        source: check_runner.workspace.propose(untouched, &tests.tree, "Reproduce the bug with a failing test\n")?,
+        source: check_runner
+            .workspace
+            .propose(untouched, &tests.tree, "Reproduce the bug with a failing test\n")?,
         test_files,
         mixed_files,
         dropped: paths(&dropped),
         failures: Vec::new(),
-        objections: kept.iter().filter_map(|change| objection_to_change(change, &repository.package)).collect(),
+        objections: kept
+            .iter()
+            .filter_map(|change| objection_to_change(change, &repository.package))
+            .collect(),
         logs: Vec::new(),
     };
     if !result.holds() {
@@ -54,13 +60,21 @@ pub fn observe(
     let mut suite_runner = SuiteRunner::open(check_runner, untouched, cancel_token, &|_| {})?;
     let side = ChangeSide::of(repository, &result.source)?;
     let offer = suite_runner.offer(&side)?;
-    let first = SuiteSurvey { side: &side, offer: &offer, inherited: &[], purpose: &purpose(1), is_base: false }
-        .run(&mut suite_runner)?;
+    let first = SuiteSurvey {
+        side: &side,
+        offer: &offer,
+        inherited: &[],
+        purpose: &purpose(1),
+        is_base: false,
+    }
+    .run(&mut suite_runner)?;
     let names = statement.failing_tests.as_deref().unwrap_or_default();
     observe_by_name(&mut suite_runner, &first, names, &mut result)?;
     // Beside a person's own command, the runners that the files show are only a guess.
     let calls = &first.suite.calls;
-    let is_own_opaque = offer.named.is_some_and(|own| calls.iter().all(|call| call.command != own.text()));
+    let is_own_opaque = offer
+        .named
+        .is_some_and(|own| calls.iter().all(|call| call.command != own.text()));
     let is_wanted = calls.is_empty() || (!result.holds() && is_own_opaque);
     if is_wanted && let Some(suite) = &state.baseline {
         observe_by_exit_code(&mut suite_runner, &suite.command, &mut result)?;
@@ -69,7 +83,10 @@ pub fn observe(
     if result.holds() && !added.is_empty() {
         try_with_added_files(&paths(&added), draft, &mut suite_runner, &first.suite, &mut result)?;
     }
-    Ok(ReproductionResult { logs: suite_runner.logs, ..result })
+    Ok(ReproductionResult {
+        logs: suite_runner.logs,
+        ..result
+    })
 }
 
 /// Nobody has approved anything yet, so a reproduction may not delete a file, change a manifest or leave the package.
@@ -91,12 +108,23 @@ fn try_with_added_files(
 ) -> Result<(), Fault> {
     const PURPOSE: &str = "the reproduction, with the other files that came with it";
     let repository = &suite_runner.check_runner.repository;
-    let files = repository.entries(&draft.tree)?.into_iter().filter(|(path, _)| added.contains(path));
-    let whole =
-        repository.compose(&result.source, &files.map(|(path, entry)| (path, TreeEdit::Take(entry))).collect())?;
+    let files = repository
+        .entries(&draft.tree)?
+        .into_iter()
+        .filter(|(path, _)| added.contains(path));
+    let whole = repository.compose(
+        &result.source,
+        &files.map(|(path, entry)| (path, TreeEdit::Take(entry))).collect(),
+    )?;
     let tests: Vec<_> = result.tests().cloned().collect();
     let passes = match &result.failures[..] {
-        [Symptom { name: command, test: None, .. }] => suite_runner.check(&whole, PURPOSE, command)?.passed(),
+        [
+            Symptom {
+                name: command,
+                test: None,
+                ..
+            },
+        ] => suite_runner.check(&whole, PURPOSE, command)?.passed(),
         _ => {
             let run = suite_runner.run(&whole, SuiteRun::of(PURPOSE, suite, &tests))?;
             tests.iter().any(|test| run.passes(test))
@@ -104,9 +132,10 @@ fn try_with_added_files(
     };
     if passes {
         result.failures.clear();
-        result
-            .objections
-            .push(format!("It fails only for lack of {}. Put what a test reads beside the tests.", some_of(added)));
+        result.objections.push(format!(
+            "It fails only for lack of {}. Put what a test reads beside the tests.",
+            some_of(added)
+        ));
     }
     Ok(())
 }
@@ -121,9 +150,13 @@ fn observe_by_name(
     names: &[String],
     result: &mut ReproductionResult,
 ) -> Result<(), Fault> {
-    let MeasuredSuite { suite, results: first, .. } = measured;
+    let MeasuredSuite {
+        suite, results: first, ..
+    } = measured;
     if suite.calls.is_empty() {
-        result.objections.push(format!("{NO_RUNNER} Name the suite: autocode resume --test-command CMD"));
+        result.objections.push(format!(
+            "{NO_RUNNER} Name the suite: autocode resume --test-command CMD"
+        ));
         return Ok(());
     }
     let mut failing = Vec::new();
@@ -144,9 +177,15 @@ fn observe_by_name(
         }
         let again = suite_runner.run(&result.source, SuiteRun::of(&purpose(run), suite, &failing))?;
         let unstable = failing.iter().filter(|test| !again.fails(test));
-        result.objections.extend(unstable.map(|test| format!("{} does not fail every time.", test.name)));
+        result
+            .objections
+            .extend(unstable.map(|test| format!("{} does not fail every time.", test.name)));
     }
-    let symptom = |test: TestId| Symptom { name: test.name.clone(), output: first.detail(&test), test: Some(test) };
+    let symptom = |test: TestId| Symptom {
+        name: test.name.clone(),
+        output: first.detail(&test),
+        test: Some(test),
+    };
     if result.holds() {
         result.failures = failing.into_iter().map(symptom).collect();
     }
@@ -156,12 +195,22 @@ fn observe_by_name(
 /// A test that cannot load fails whatever the product does, so it shows nothing.
 fn failures_of(name: &str, results: &TestResults, own_files: &[String]) -> Result<Vec<TestId>, String> {
     let tests = naming::select(name, results.tests.keys());
-    let fault = results.faults.iter().find(|fault| tests.is_empty() || own_files.contains(&fault.file));
-    let failing: Vec<_> = tests.iter().copied().filter(|test| results.fails(test)).cloned().collect();
+    let fault = results
+        .faults
+        .iter()
+        .find(|fault| tests.is_empty() || own_files.contains(&fault.file));
+    let failing: Vec<_> = tests
+        .iter()
+        .copied()
+        .filter(|test| results.fails(test))
+        .cloned()
+        .collect();
     match fault {
-        Some(fault) => {
-            Err(format!("{name} cannot run, since {} does not load: {}", fault.place(), key_line(&fault.text)))
-        }
+        Some(fault) => Err(format!(
+            "{name} cannot run, since {} does not load: {}",
+            fault.place(),
+            key_line(&fault.text)
+        )),
         None if tests.is_empty() => Err(format!("No run reported a test named {name}.")),
         None if !failing.is_empty() => Ok(failing),
         None if results.outcome(tests[0]) == Some(TestOutcome::Skipped) => Err(format!("{name} is skipped.")),
@@ -179,13 +228,21 @@ fn observe_by_exit_code(
     for run in 1..=RUNS {
         let receipt = suite_runner.check(&result.source, &purpose(run), command)?;
         if receipt.passed() {
-            let when = if run == 1 { "on the untouched product" } else { "at times" };
+            let when = if run == 1 {
+                "on the untouched product"
+            } else {
+                "at times"
+            };
             result.objections.push(format!("`{command}` passes {when}."));
             return Ok(());
         }
         output = receipt.tail;
     }
-    result.failures.push(Symptom { name: command.to_owned(), test: None, output });
+    result.failures.push(Symptom {
+        name: command.to_owned(),
+        test: None,
+        output,
+    });
     Ok(())
 }
 
@@ -204,20 +261,33 @@ pub fn hold_to(
     let is_edited = restored.tree != claim.candidate.tree;
     let is_excused = |test: &TestId| {
         naming::allows_file(&claim.allowed, &test.unit)
-            || claim.allowed.iter().any(|name| !naming::select(name, [test].into_iter()).is_empty())
+            || claim
+                .allowed
+                .iter()
+                .any(|name| !naming::select(name, [test].into_iter()).is_empty())
     };
-    let tests: Vec<_> = result.tests().filter(|test| is_edited && !is_excused(test)).cloned().collect();
+    let tests: Vec<_> = result
+        .tests()
+        .filter(|test| is_edited && !is_excused(test))
+        .cloned()
+        .collect();
     let mut failing = Vec::new();
     if !tests.is_empty() {
         // The candidate's calls may no longer have these tests, so the whole suite runs.
         let whole_suite = SuiteRun::of(PURPOSE, suite, &[]);
-        let results = suite_runner.run_what_loads(&restored, whole_suite, &tests.iter().collect())?.results;
+        let results = suite_runner
+            .run_what_loads(&restored, whole_suite, &tests.iter().collect())?
+            .results;
         for test in tests.iter().filter(|test| !results.passes(test)) {
             failing.push((&test.name, results.detail(test)));
         }
     }
     for Symptom { name: command, .. } in result.failures.iter().filter(|symptom| symptom.test.is_none()) {
-        let receipt = suite_runner.check(&unnamed_steps::with_old_tests(&since, &claim.allowed)?, PURPOSE, command)?;
+        let receipt = suite_runner.check(
+            &unnamed_steps::with_old_tests(&since, &claim.allowed)?,
+            PURPOSE,
+            command,
+        )?;
         if !receipt.passed() {
             failing.push((command, receipt.tail));
         }

@@ -133,7 +133,12 @@ impl Recording {
         let mut history = History::default();
         reader.catch_up(run_dir, &mut history)?;
         let (first, last) = history.first.take().zip(reader.state).context("the journal is empty")?;
-        Ok(Recording { run_dir: run_dir.into(), first, last, history })
+        Ok(Recording {
+            run_dir: run_dir.into(),
+            first,
+            last,
+            history,
+        })
     }
 
     pub fn replay(&self, replay_env: &ReplayEnv) -> Result<ReplayComparison> {
@@ -146,7 +151,12 @@ impl Recording {
             );
         }
         let log_copies = self.copy_logs_to(replay_env.logs)?;
-        let mut player = Player { replay_env, run_dir: &self.run_dir, check_runner: None, held: None };
+        let mut player = Player {
+            replay_env,
+            run_dir: &self.run_dir,
+            check_runner: None,
+            held: None,
+        };
         let comparison = self.compare(&mut player);
         drop(player);
         for copy in &log_copies {
@@ -176,7 +186,9 @@ impl Recording {
     fn compare(&self, player: &mut Player) -> Result<ReplayComparison> {
         let mut state = self.first.clone();
         // A batch looks for its members' trees below this.
-        state.start.home = workspace::place(&player.replay_env.home, &player.replay_env.id).display().to_string();
+        state.start.home = workspace::place(&player.replay_env.home, &player.replay_env.id)
+            .display()
+            .to_string();
         let mut comparison = ReplayComparison::default();
         // The first record is the run's start, which is no event.
         let mut record = 2;
@@ -216,7 +228,11 @@ impl ReplayComparison {
                 return length;
             }
             StepResult::Skipped(why) => {
-                self.not_replayed.push(SkippedStep { record, step: replay::name(state, recorded), why });
+                self.not_replayed.push(SkippedStep {
+                    record,
+                    step: replay::name(state, recorded),
+                    why,
+                });
             }
             StepResult::Different(outcome) => {
                 let (replayed, refusal) = match outcome {
@@ -230,7 +246,10 @@ impl ReplayComparison {
                     step: replay::name(state, recorded),
                     fields: event_diff::fields(recorded.get(index), replayed.get(index)),
                     recorded: ReplaySide::of(state, at, recorded, index),
-                    replayed: ReplaySide { refusal, ..ReplaySide::of(state, at, &replayed, index) },
+                    replayed: ReplaySide {
+                        refusal,
+                        ..ReplaySide::of(state, at, &replayed, index)
+                    },
                 });
             }
         }
@@ -260,7 +279,11 @@ impl ReplaySide {
             told.extend(messages::progress(event, &state));
             told.extend(messages::turns(event, &state));
         }
-        ReplaySide { messages: told, event: events.get(index).cloned(), refusal: None }
+        ReplaySide {
+            messages: told,
+            event: events.get(index).cloned(),
+            refusal: None,
+        }
     }
 }
 
@@ -268,7 +291,12 @@ impl ReplayEnv<'_> {
     /// A replay's checks run on this machine, and never in the checkout.
     fn check_runner(&self, state: &RunState) -> CheckRunner {
         let mut own = state.clone();
-        own.start = Start { run_id: self.id.clone(), home: self.home.clone(), in_place: false, ..own.start };
+        own.start = Start {
+            run_id: self.id.clone(),
+            home: self.home.clone(),
+            in_place: false,
+            ..own.start
+        };
         own.is_uncontained |= self.is_uncontained;
         own.settings.farm = None;
         let mut check_runner = CheckRunner::new(self.repository, self.logs, own.check_config());
@@ -281,8 +309,15 @@ impl ReplayIo for Player<'_> {
     /// Reading an engine's output needs only our adapter, and not its program.
     fn report(&mut self, launch: &AttemptLaunch) -> Result<RecordedOutput> {
         let folder = self.run_dir.join(folders::attempt_folder(&launch.id));
-        let attempt = AgentAttempt { engine: launch.route.engine.clone().context("no engine")?, folder };
-        let (ending, tools) = attempt.recover().ok().map(|outcome| (outcome.ending, outcome.tools)).unzip();
+        let attempt = AgentAttempt {
+            engine: launch.route.engine.clone().context("no engine")?,
+            folder,
+        };
+        let (ending, tools) = attempt
+            .recover()
+            .ok()
+            .map(|outcome| (outcome.ending, outcome.tools))
+            .unzip();
         // The saved report is as the rules saw it, without the secrets that only its supervisor knew.
         let answer = match (attempt.saved(), ending) {
             (Some(answer), _) | (_, Some(AttemptEnding::Answered(answer))) => Some(answer),
@@ -290,9 +325,15 @@ impl ReplayIo for Player<'_> {
         };
         let answer = answer.with_context(|| {
             let folder = attempt.folder.display();
-            format!("This run cannot be replayed: the report of {} is gone.\nRestore {folder}.", launch.id)
+            format!(
+                "This run cannot be replayed: the report of {} is gone.\nRestore {folder}.",
+                launch.id
+            )
         })?;
-        Ok(RecordedOutput { tools: tools.unwrap_or_default(), answer })
+        Ok(RecordedOutput {
+            tools: tools.unwrap_or_default(),
+            answer,
+        })
     }
 
     fn faults(&self, state: &RunState, launch: &AttemptLaunch, answer: &str, edits: &Edits) -> Result<Vec<String>> {
@@ -300,10 +341,17 @@ impl ReplayIo for Player<'_> {
     }
 
     fn perform(&mut self, state: &RunState, work: &Work) -> Result<Input> {
-        let ReplayEnv { cancel_token, progress, .. } = self.replay_env;
-        let check_runner = self.check_runner.get_or_insert_with(|| self.replay_env.check_runner(state));
+        let ReplayEnv {
+            cancel_token, progress, ..
+        } = self.replay_env;
+        let check_runner = self
+            .check_runner
+            .get_or_insert_with(|| self.replay_env.check_runner(state));
         if self.held.as_ref() != Some(state.source()) {
-            check_runner.workspace.tree.reset(self.held.insert(state.source().clone()), &[])?;
+            check_runner
+                .workspace
+                .tree
+                .reset(self.held.insert(state.source().clone()), &[])?;
         }
         progress(&replay::name_of_work(state, work));
         let input = dispatch::perform(check_runner, state, work, cancel_token);

@@ -33,18 +33,36 @@ struct Reader<'a> {
 
 /// Reads the findings in a scanner's output. `sources` are the files that were scanned.
 pub fn read(bytes: &[u8], sources: &Sources, roots: &[&Path]) -> Result<Vec<RawFinding>> {
-    ensure!(!bytes.starts_with(b"\xff\xfe"), "its output is UTF-16, and SARIF is UTF-8");
+    ensure!(
+        !bytes.starts_with(b"\xff\xfe"),
+        "its output is UTF-16, and SARIF is UTF-8"
+    );
     let json = &mut serde_json::Deserializer::from_slice(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes));
     let log: Log =
         serde_path_to_error::deserialize(&mut *json).map_err(|error| anyhow!("its output is not SARIF: {error}"))?;
     json.end().context("its output is not SARIF")?;
-    ensure!(log.version == "2.1.0", "its SARIF is of version {:?}, and not 2.1.0", log.version);
+    ensure!(
+        log.version == "2.1.0",
+        "its SARIF is of version {:?}, and not 2.1.0",
+        log.version
+    );
     ensure!(!log.runs.is_empty(), "its SARIF holds no run");
     let mut found = Vec::new();
     for run in &log.runs {
-        let results = run.results.as_ref().context("its SARIF has no results, not even an empty list")?;
-        ensure!(found.len() + results.len() <= MAX_RESULTS, "it has more than {MAX_RESULTS} results");
-        let mut reader = Reader { run, sources, roots, files: BTreeMap::new() };
+        let results = run
+            .results
+            .as_ref()
+            .context("its SARIF has no results, not even an empty list")?;
+        ensure!(
+            found.len() + results.len() <= MAX_RESULTS,
+            "it has more than {MAX_RESULTS} results"
+        );
+        let mut reader = Reader {
+            run,
+            sources,
+            roots,
+            files: BTreeMap::new(),
+        };
         found.extend(reader.unread_files()?);
         for result in results.iter().filter(|result| result.is_a_finding()) {
             found.push(reader.finding(run.rule_of(result), result)?);
@@ -69,15 +87,30 @@ impl Reader<'_> {
                     found.push(self.finding("unparsed", note)?);
                 }
             }
-            ensure!(invocation.execution_successful != Some(false) || found.len() > before, "it says that it failed");
+            ensure!(
+                invocation.execution_successful != Some(false) || found.len() > before,
+                "it says that it failed"
+            );
         }
         Ok(found)
     }
 
     fn finding(&mut self, rule: &str, result: &Report) -> Result<RawFinding> {
-        let tool = self.run.tool.driver.name.to_lowercase().replace(char::is_whitespace, "-");
-        let location = result.locations.iter().find_map(|location| location.physical_location.as_ref());
-        let tags = self.run.tags_of(result).filter_map(|tag| RiskClass::parse(tag.strip_prefix("autocode:")?));
+        let tool = self
+            .run
+            .tool
+            .driver
+            .name
+            .to_lowercase()
+            .replace(char::is_whitespace, "-");
+        let location = result
+            .locations
+            .iter()
+            .find_map(|location| location.physical_location.as_ref());
+        let tags = self
+            .run
+            .tags_of(result)
+            .filter_map(|tag| RiskClass::parse(tag.strip_prefix("autocode:")?));
         let mut finding = RawFinding {
             assertion: line(&format!("{tool}/{rule}"), 120),
             message: line(&self.run.message_of(result), MAX_MESSAGE),
@@ -147,7 +180,9 @@ impl Reader<'_> {
         let is_utf_16 = self.run.counts_utf_16();
         let mut edits = Vec::new();
         for change in &fix.artifact_changes {
-            let SarifLocation::Within(path) = self.resolve(&change.artifact_location)? else { return Ok(None) };
+            let SarifLocation::Within(path) = self.resolve(&change.artifact_location)? else {
+                return Ok(None);
+            };
             if !self.sources.has_file(&path) {
                 return Ok(None);
             }
@@ -162,13 +197,21 @@ impl Reader<'_> {
                     None => Some(String::new()),
                 };
                 let Some(text) = text else { return Ok(None) };
-                let Some(bytes) = file.range(&replacement.deleted_region, is_utf_16) else { return Ok(None) };
-                edits.push(ByteEdit { path: path.clone(), sha256: file.sha256.clone(), bytes, text });
+                let Some(bytes) = file.range(&replacement.deleted_region, is_utf_16) else {
+                    return Ok(None);
+                };
+                edits.push(ByteEdit {
+                    path: path.clone(),
+                    sha256: file.sha256.clone(),
+                    bytes,
+                    text,
+                });
             }
         }
         edits.sort_by(|left, right| (&left.path, left.bytes.start).cmp(&(&right.path, right.bytes.start)));
-        let is_in_order =
-            edits.windows(2).all(|pair| pair[0].path != pair[1].path || pair[0].bytes.end <= pair[1].bytes.start);
+        let is_in_order = edits
+            .windows(2)
+            .all(|pair| pair[0].path != pair[1].path || pair[0].bytes.end <= pair[1].bytes.start);
         Ok((is_in_order && !edits.is_empty()).then_some(edits))
     }
 

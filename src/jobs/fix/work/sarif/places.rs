@@ -23,19 +23,33 @@ pub enum SarifLocation {
 
 /// A base that the log does not define is the first of `roots`. The error is for whatever leads outside them all.
 pub fn resolve(run: &Run, location: &ArtifactLocation, roots: &[&Path]) -> Result<SarifLocation> {
-    let Some(uri) = &location.uri else { return Ok(SarifLocation::Nowhere) };
-    let steps: Vec<_> = successors(Some(location), |inner| run.base_of(inner)).take(MAX_BASES).collect();
+    let Some(uri) = &location.uri else {
+        return Ok(SarifLocation::Nowhere);
+    };
+    let steps: Vec<_> = successors(Some(location), |inner| run.base_of(inner))
+        .take(MAX_BASES)
+        .collect();
     ensure!(steps.len() < MAX_BASES, "the uriBaseId of {uri:?} leads in a circle");
     let mut url = Url::from_directory_path(roots[0]).map_err(|()| anyhow!("the project's path is not absolute"))?;
     for (depth, step) in steps.iter().enumerate().rev() {
         let Some(step) = &step.uri else { continue };
-        let slash = if depth > 0 && !step.is_empty() && !step.ends_with('/') { "/" } else { "" };
-        url = url.join(&format!("{step}{slash}")).with_context(|| format!("{step:?} is not a URI"))?;
+        let slash = if depth > 0 && !step.is_empty() && !step.ends_with('/') {
+            "/"
+        } else {
+            ""
+        };
+        url = url
+            .join(&format!("{step}{slash}"))
+            .with_context(|| format!("{step:?} is not a URI"))?;
     }
     if matches!(url.scheme(), "http" | "https") {
         return Ok(SarifLocation::Remote(url.into()));
     }
-    let path = if url.scheme() == "file" { url.to_file_path().unwrap_or_default() } else { PathBuf::new() };
+    let path = if url.scheme() == "file" {
+        url.to_file_path().unwrap_or_default()
+    } else {
+        PathBuf::new()
+    };
     // An encoded slash becomes one only now, after the URI's own dots were resolved.
     match roots.iter().find_map(|root| path.strip_prefix(root).ok()) {
         Some(below) if below == "" => Ok(SarifLocation::Nowhere),
@@ -55,8 +69,16 @@ pub struct IndexedText {
 impl IndexedText {
     pub fn new(bytes: Vec<u8>) -> IndexedText {
         let first = if bytes.starts_with(b"\xef\xbb\xbf") { 3 } else { 0 };
-        let later = bytes.iter().enumerate().filter(|(_, byte)| **byte == b'\n').map(|(at, _)| at + 1);
-        IndexedText { starts: [first].into_iter().chain(later).collect(), sha256: sha256(&bytes), bytes }
+        let later = bytes
+            .iter()
+            .enumerate()
+            .filter(|(_, byte)| **byte == b'\n')
+            .map(|(at, _)| at + 1);
+        IndexedText {
+            starts: [first].into_iter().chain(later).collect(),
+            sha256: sha256(&bytes),
+            bytes,
+        }
     }
 
     /// The bytes of a line, without its line break.
@@ -131,11 +153,21 @@ mod tests {
     fn a_region_is_found_past_a_mark_wide_characters_and_crlf() {
         let text = IndexedText::new("\u{feff}a😀b\r\ncd".into());
         let cut = |region, is_utf_16| {
-            text.range(&from_value(region).unwrap(), is_utf_16).map(|range| str::from_utf8(&text.bytes[range]).unwrap())
+            text.range(&from_value(region).unwrap(), is_utf_16)
+                .map(|range| str::from_utf8(&text.bytes[range]).unwrap())
         };
         assert_eq!(cut(json!({"startLine": 1}), false), Some("a😀b"));
-        assert_eq!(cut(json!({"startLine": 1, "startColumn": 3, "endLine": 2, "endColumn": 2}), false), Some("b\r\nc"));
-        assert_eq!(cut(json!({"startLine": 1, "startColumn": 4, "endColumn": 5}), true), Some("b"));
+        assert_eq!(
+            cut(
+                json!({"startLine": 1, "startColumn": 3, "endLine": 2, "endColumn": 2}),
+                false
+            ),
+            Some("b\r\nc")
+        );
+        assert_eq!(
+            cut(json!({"startLine": 1, "startColumn": 4, "endColumn": 5}), true),
+            Some("b")
+        );
         assert_eq!(cut(json!({"charOffset": 1, "charLength": 2}), true), Some("😀"));
         assert_eq!(cut(json!({"byteOffset": 11, "byteLength": 2}), true), Some("cd"));
         for unfit in [

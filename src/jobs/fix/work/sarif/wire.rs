@@ -59,7 +59,9 @@ fn at<T>(items: &[T], index: Option<isize>) -> Option<&T> {
 
 impl Invocation {
     pub fn notifications(&self) -> impl Iterator<Item = &Report> {
-        self.tool_execution_notifications.iter().chain(&self.tool_configuration_notifications)
+        self.tool_execution_notifications
+            .iter()
+            .chain(&self.tool_configuration_notifications)
     }
 }
 
@@ -92,13 +94,20 @@ impl Run {
     pub fn message_of(&self, result: &Report) -> String {
         let Message { text, id, arguments } = &result.message;
         let listed = || self.descriptor(result)?.message_strings.get(id.as_ref()?)?.text.clone();
-        let template = text.clone().or_else(listed).unwrap_or_else(|| self.rule_of(result).to_owned());
+        let template = text
+            .clone()
+            .or_else(listed)
+            .unwrap_or_else(|| self.rule_of(result).to_owned());
         fill_in(&template, arguments)
     }
 
     pub fn tags_of<'a>(&'a self, result: &'a Report) -> impl Iterator<Item = &'a str> {
-        let bags = [&result.properties].into_iter().chain(self.descriptor(result).map(|rule| &rule.properties));
-        bags.filter_map(|bag| bag["tags"].as_array()).flatten().filter_map(Value::as_str)
+        let bags = [&result.properties]
+            .into_iter()
+            .chain(self.descriptor(result).map(|rule| &rule.properties));
+        bags.filter_map(|bag| bag["tags"].as_array())
+            .flatten()
+            .filter_map(Value::as_str)
     }
 
     /// Where a tool does not say, ESLint counts as JavaScript does, and the others in code points.
@@ -123,8 +132,16 @@ impl Run {
 
     /// What the scanner says that the file held when it was scanned.
     pub fn sha256_of(&self, location: &ArtifactLocation) -> Option<String> {
-        let by_name = || self.artifacts.iter().find(|artifact| artifact.location.uri == location.uri);
-        at(&self.artifacts, location.index).or_else(by_name)?.hashes.get("sha-256").cloned()
+        let by_name = || {
+            self.artifacts
+                .iter()
+                .find(|artifact| artifact.location.uri == location.uri)
+        };
+        at(&self.artifacts, location.index)
+            .or_else(by_name)?
+            .hashes
+            .get("sha-256")
+            .cloned()
     }
 }
 

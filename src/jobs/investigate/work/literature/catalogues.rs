@@ -43,17 +43,31 @@ pub fn search(
     match catalogue {
         Catalogue::Arxiv => {
             // Without a field, arXiv would take each word as an alternative.
-            let every_word =
-                query.split_whitespace().map(|word| format!("all:{word}")).collect::<Vec<_>>().join(" AND ");
+            let every_word = query
+                .split_whitespace()
+                .map(|word| format!("all:{word}"))
+                .collect::<Vec<_>>()
+                .join(" AND ");
             let query = if query.contains(':') { query } else { &every_word };
-            ask(step, catalogue, &[], &[("search_query", query), ("start", &skipped), ("max_results", &size)])
+            ask(
+                step,
+                catalogue,
+                &[],
+                &[("search_query", query), ("start", &skipped), ("max_results", &size)],
+            )
         }
-        Catalogue::Crossref => {
-            ask(step, catalogue, &["works"], &[("query.bibliographic", query), ("offset", &skipped), ("rows", &size)])
-        }
-        Catalogue::Openalex => {
-            ask(step, catalogue, &["works"], &[("search", query), ("page", &page), ("per_page", &size)])
-        }
+        Catalogue::Crossref => ask(
+            step,
+            catalogue,
+            &["works"],
+            &[("query.bibliographic", query), ("offset", &skipped), ("rows", &size)],
+        ),
+        Catalogue::Openalex => ask(
+            step,
+            catalogue,
+            &["works"],
+            &[("search", query), ("page", &page), ("per_page", &size)],
+        ),
     }
 }
 
@@ -65,9 +79,17 @@ pub fn look_up(step: &mut ToolStep, target: &str) -> Result<CatalogueEntry> {
     } else if let Some(doi) = doi {
         ask(step, Catalogue::Crossref, &["works", doi], &[])?
     } else {
-        (1, vec![CatalogueEntry { texts: vec![target.to_owned()], ..CatalogueEntry::default() }])
+        (
+            1,
+            vec![CatalogueEntry {
+                texts: vec![target.to_owned()],
+                ..CatalogueEntry::default()
+            }],
+        )
     };
-    let mut entry = entries.pop().with_context(|| format!("its catalogue does not have {target}"))?;
+    let mut entry = entries
+        .pop()
+        .with_context(|| format!("its catalogue does not have {target}"))?;
     entry.work.target = target.to_owned();
     Ok(entry)
 }
@@ -82,7 +104,11 @@ fn ask(
     let config = &step.job_context.service.config;
     let mut url = Url::parse(endpoint(config, catalogue)).context("the service's URL")?;
     if !path.is_empty() {
-        url.path_segments_mut().ok().context("the service's URL has no path")?.pop_if_empty().extend(path);
+        url.path_segments_mut()
+            .ok()
+            .context("the service's URL has no path")?
+            .pop_if_empty()
+            .extend(path);
     }
     for (name, value) in query {
         url.query_pairs_mut().append_pair(name, value);
@@ -94,12 +120,18 @@ fn ask(
     }
     let page = fetcher::get(step, url.as_str())?;
     step.keep(format!("catalogues/{}", step.job.usage.steps + 1), page.bytes.clone())?;
-    if catalogue == Catalogue::Arxiv { read_atom(&page) } else { read_json(&page, catalogue) }
+    if catalogue == Catalogue::Arxiv {
+        read_atom(&page)
+    } else {
+        read_json(&page, catalogue)
+    }
 }
 
 fn read_atom(page: &FetchedPage) -> Result<(u64, Vec<CatalogueEntry>)> {
     let text = String::from_utf8_lossy(&page.bytes);
-    let feed = roxmltree::Document::parse(&text).ok().filter(|feed| feed.root_element().has_tag_name("feed"));
+    let feed = roxmltree::Document::parse(&text)
+        .ok()
+        .filter(|feed| feed.root_element().has_tag_name("feed"));
     // An error that the feed itself gives says more than the status does, so it comes first.
     let found = feed.map(|feed| of_arxiv(feed.root_element())).transpose()?;
     page.ensure_succeeded()?;
@@ -116,11 +148,17 @@ fn read_json(page: &FetchedPage, catalogue: Catalogue) -> Result<(u64, Vec<Catal
     let text = String::from_utf8_lossy(&page.bytes);
     let answer: Value = serde_json::from_str(&text).context("the service's answer is not JSON")?;
     let (total, entries) = match (catalogue, &answer["message"]) {
-        (Catalogue::Openalex, _) => (&answer["meta"]["count"], items(&answer["results"]).map(of_openalex).collect()),
+        (Catalogue::Openalex, _) => (
+            &answer["meta"]["count"],
+            items(&answer["results"]).map(of_openalex).collect(),
+        ),
         (_, work) if work["DOI"].is_string() => return Ok((1, vec![of_crossref(work)])),
         (_, list) => (&list["total-results"], items(&list["items"]).map(of_crossref).collect()),
     };
-    Ok((total.as_u64().context("the service's answer is not a list of works")?, entries))
+    Ok((
+        total.as_u64().context("the service's answer is not a list of works")?,
+        entries,
+    ))
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
@@ -141,11 +179,17 @@ fn of_arxiv(feed: roxmltree::Node) -> Result<(u64, Vec<CatalogueEntry>)> {
         let id = field(entry, "id").unwrap_or_default();
         let summary = field(entry, "summary").unwrap_or_default();
         ensure!(!id.contains("/api/errors"), "arXiv says: {summary}");
-        let Some((_, versioned)) = id.split_once("/abs/") else { continue };
+        let Some((_, versioned)) = id.split_once("/abs/") else {
+            continue;
+        };
         let said = format!("{} {summary}", field(entry, "comment").unwrap_or_default()).to_lowercase();
         let work = Publication {
             title: line(&field(entry, "title").unwrap_or_default(), 500),
-            authors: entry.children().filter_map(|author| field(author, "name")).take(50).collect(),
+            authors: entry
+                .children()
+                .filter_map(|author| field(author, "name"))
+                .take(50)
+                .collect(),
             year: field(entry, "published").and_then(|date| date.get(..4)?.parse().ok()),
             venue: field(entry, "journal_ref"),
             doi: field(entry, "doi"),
@@ -165,7 +209,9 @@ fn of_arxiv(feed: roxmltree::Node) -> Result<(u64, Vec<CatalogueEntry>)> {
             references: Vec::new(),
         });
     }
-    let total = field(feed, "totalResults").and_then(|count| count.parse().ok()).unwrap_or(0);
+    let total = field(feed, "totalResults")
+        .and_then(|count| count.parse().ok())
+        .unwrap_or(0);
     Ok((total, entries))
 }
 
@@ -173,7 +219,9 @@ fn of_arxiv(feed: roxmltree::Node) -> Result<(u64, Vec<CatalogueEntry>)> {
 /// formed is kept as it came.
 fn of_jats(markup: &str) -> String {
     let whole = format!(r#"<abstract xmlns:jats="jats" xmlns:mml="mml" xmlns:xlink="xlink">{markup}</abstract>"#);
-    let Ok(document) = roxmltree::Document::parse(&whole) else { return markup.to_owned() };
+    let Ok(document) = roxmltree::Document::parse(&whole) else {
+        return markup.to_owned();
+    };
     let pieces = document.descendants().map(|node| match node.tag_name().name() {
         "" if node.is_text() => node.text().unwrap_or_default(),
         "sup" => "^",
@@ -193,7 +241,10 @@ fn of_crossref(work: &Value) -> CatalogueEntry {
             .join(" ")
     };
     let retracts = |update: &Value| {
-        matches!(update["type"].as_str(), Some("retraction" | "withdrawal" | "removal" | "partial_retraction"))
+        matches!(
+            update["type"].as_str(),
+            Some("retraction" | "withdrawal" | "removal" | "partial_retraction")
+        )
     };
     let doi = text(&work["DOI"]);
     CatalogueEntry {
@@ -229,12 +280,18 @@ fn crossref_references(work: &Value) -> Vec<(String, String)> {
     let mut references = Vec::new();
     for supplement in items(&work["relation"]["is-supplemented-by"]) {
         let Some(id) = text(&supplement["id"]) else { continue };
-        let target = if supplement["id-type"] == "doi" { format!("doi:{id}") } else { id };
+        let target = if supplement["id-type"] == "doi" {
+            format!("doi:{id}")
+        } else {
+            id
+        };
         references.push((target, "Supplement".to_owned()));
     }
     for cited in items(&work["reference"]) {
         let target = text(&cited["DOI"]).map(|doi| format!("doi:{doi}")).unwrap_or_default();
-        let words = text(&cited["unstructured"]).or(text(&cited["article-title"])).unwrap_or_default();
+        let words = text(&cited["unstructured"])
+            .or(text(&cited["article-title"]))
+            .unwrap_or_default();
         references.push((target, words));
     }
     references
@@ -266,11 +323,19 @@ fn of_openalex(work: &Value) -> CatalogueEntry {
         year: work["publication_year"].as_i64(),
         venue: text(&work["primary_location"]["source"]["display_name"]),
         retracted: work["is_retracted"].as_bool(),
-        target: doi.as_ref().map(|doi| format!("doi:{doi}")).or(open_access_url).unwrap_or_default(),
+        target: doi
+            .as_ref()
+            .map(|doi| format!("doi:{doi}"))
+            .or(open_access_url)
+            .unwrap_or_default(),
         doi,
         arxiv: None,
     };
-    CatalogueEntry { work, summary, ..CatalogueEntry::default() }
+    CatalogueEntry {
+        work,
+        summary,
+        ..CatalogueEntry::default()
+    }
 }
 
 #[cfg(test)]

@@ -82,8 +82,13 @@ pub fn get(step: &mut ToolStep, address: &str) -> Result<FetchedPage> {
             && let Some(location) = &headers.location
         {
             redirects += 1;
-            ensure!(redirects <= MAX_REDIRECTS, "{address} redirects more than {MAX_REDIRECTS} times");
-            url = url.join(location).with_context(|| format!("{url} redirects to what is not a URL"))?;
+            ensure!(
+                redirects <= MAX_REDIRECTS,
+                "{address} redirects more than {MAX_REDIRECTS} times"
+            );
+            url = url
+                .join(location)
+                .with_context(|| format!("{url} redirects to what is not a URL"))?;
             continue;
         }
         // OpenAlex says 403 when it is asked too fast, and 429 when the day's allowance is spent.
@@ -100,7 +105,11 @@ pub fn get(step: &mut ToolStep, address: &str) -> Result<FetchedPage> {
 }
 
 fn without_key(mut url: Url) -> Url {
-    let kept: Vec<_> = url.query_pairs().into_owned().filter(|(name, _)| name != "api_key").collect();
+    let kept: Vec<_> = url
+        .query_pairs()
+        .into_owned()
+        .filter(|(name, _)| name != "api_key")
+        .collect();
     if kept.len() < url.query_pairs().count() {
         url.query_pairs_mut().clear().extend_pairs(kept);
     }
@@ -149,7 +158,14 @@ fn request(step: &mut ToolStep, url: Url) -> Result<(FetchedPage, Headers)> {
     if let Some(key) = key {
         bytes = String::from_utf8_lossy(&bytes).replace(&key, "[key]").into();
     }
-    Ok((FetchedPage { url, status: response.status().as_u16(), bytes }, headers))
+    Ok((
+        FetchedPage {
+            url,
+            status: response.status().as_u16(),
+            bytes,
+        },
+        headers,
+    ))
 }
 
 fn ensure_allowed(step: &ToolStep, url: &Url) -> Result<()> {
@@ -182,10 +198,19 @@ fn api_key(catalogue: Option<Catalogue>) -> Option<String> {
 }
 
 fn client_for(step: &ToolStep, url: &Url) -> ureq::Agent {
-    let seconds_left = step.job.policy.budgets.max_seconds.saturating_sub(step.job.usage.milliseconds / 1000);
+    let seconds_left = step
+        .job
+        .policy
+        .budgets
+        .max_seconds
+        .saturating_sub(step.job.usage.milliseconds / 1000);
     let timeout = Duration::from_secs(seconds_left.clamp(1, 120));
     // No proxy is used, since the address that is checked would then be the proxy's.
-    let settings = http_client::client().proxy(None).max_redirects(0).timeout_global(Some(timeout)).build();
+    let settings = http_client::client()
+        .proxy(None)
+        .max_redirects(0)
+        .timeout_global(Some(timeout))
+        .build();
     if is_trusted(&step.job_context.service.config, url) {
         settings.into()
     } else {
@@ -195,8 +220,14 @@ fn client_for(step: &ToolStep, url: &Url) -> ureq::Agent {
 
 /// Whether the configuration names this host, which may then have a private address.
 fn is_trusted(config: &InvestigationConfig, url: &Url) -> bool {
-    let Some(host) = Host::parse(&url.origin().ascii_serialization()) else { return false };
-    let endpoints = [&config.arxiv_url, &config.crossref_url, &config.openalex_url].into_iter().flatten();
-    let mut trusted = endpoints.chain(&config.trusted_hosts).filter_map(|name| Host::parse(name));
+    let Some(host) = Host::parse(&url.origin().ascii_serialization()) else {
+        return false;
+    };
+    let endpoints = [&config.arxiv_url, &config.crossref_url, &config.openalex_url]
+        .into_iter()
+        .flatten();
+    let mut trusted = endpoints
+        .chain(&config.trusted_hosts)
+        .filter_map(|name| Host::parse(name));
     trusted.any(|trusted| trusted.covers(&host))
 }

@@ -37,7 +37,10 @@ struct Extract {
 
 impl Extract {
     fn failed(why: &str) -> Extract {
-        Extract { incomplete: vec![line(why, 400)], ..Extract::default() }
+        Extract {
+            incomplete: vec![line(why, 400)],
+            ..Extract::default()
+        }
     }
 }
 
@@ -83,18 +86,35 @@ pub fn fetch(step: &mut ToolStep, target: &str, via: Option<String>) -> Result<V
         }
     };
     if !entry.summary.is_empty() {
-        extract.parts.push(("Abstract, from its catalogue".to_owned(), entry.summary));
+        extract
+            .parts
+            .push(("Abstract, from its catalogue".to_owned(), entry.summary));
     }
     extract.links.splice(..0, entry.references);
     if source.work.title.is_empty() {
-        source.work.title = line(if extract.title.trim().is_empty() { target } else { &extract.title }, 300);
+        source.work.title = line(
+            if extract.title.trim().is_empty() {
+                target
+            } else {
+                &extract.title
+            },
+            300,
+        );
     }
     source.parts = extract.parts.iter().map(|(title, _)| line(title, 60)).collect();
     source.incomplete = extract.incomplete.iter().take(10).map(|why| line(why, 400)).collect();
-    step.keep(format!("sources/{}/extract.json", source.id), serde_json::to_vec(&extract)?)?;
+    step.keep(
+        format!("sources/{}/extract.json", source.id),
+        serde_json::to_vec(&extract)?,
+    )?;
     step.receipt.used.sources = 1;
     let source = step.receipt.source.insert(source);
-    ensure!(!source.parts.is_empty(), "{} is kept, with no text. {}", source.id, source.incomplete.join(" "));
+    ensure!(
+        !source.parts.is_empty(),
+        "{} is kept, with no text. {}",
+        source.id,
+        source.incomplete.join(" ")
+    );
     Ok(json!(source))
 }
 
@@ -129,8 +149,13 @@ fn parse(step: &ToolStep, document: &[u8], arguments: &str, product: &str) -> Re
     let mut sandbox = step.job_context.sandboxes.for_untrusted_code()?;
     sandbox.add_input("documents.py", PARSER.as_bytes())?;
     sandbox.add_input("document", document)?;
-    let is_a_pdf = document[..document.len().min(1024)].windows(5).any(|start| start == b"%PDF-");
-    let python = step.job_context.sandboxes.python(&mut sandbox, is_a_pdf, step.cancel_token)?;
+    let is_a_pdf = document[..document.len().min(1024)]
+        .windows(5)
+        .any(|start| start == b"%PDF-");
+    let python = step
+        .job_context
+        .sandboxes
+        .python(&mut sandbox, is_a_pdf, step.cancel_token)?;
     sandbox.run(
         &format!("exec {python} /cell/in/documents.py {arguments}"),
         Duration::from_secs(MAX_SECONDS),
@@ -149,8 +174,9 @@ fn stored_extract(step: &ToolStep, source: &str) -> Result<Extract> {
 
 pub fn text_of(step: &ToolStep, source: &str, part: usize) -> Result<String> {
     let parts = stored_extract(step, source)?.parts;
-    let (_, text) =
-        parts.get(part.wrapping_sub(1)).with_context(|| format!("{source} has parts 1 to {}", parts.len()))?;
+    let (_, text) = parts
+        .get(part.wrapping_sub(1))
+        .with_context(|| format!("{source} has parts 1 to {}", parts.len()))?;
     Ok(text.clone())
 }
 

@@ -33,11 +33,21 @@ impl Pace {
         let file = state_folder()?.join("pace").join(name);
         files::make_folder_for(&file)?;
         let lock = Lock::wait(&file.with_extension("lock"))?;
-        let gap = fs::read_to_string(&file).ok().and_then(|text| text.parse().ok()).unwrap_or(0);
-        let last_request = file.metadata().and_then(|found| found.modified()).unwrap_or(SystemTime::UNIX_EPOCH);
+        let gap = fs::read_to_string(&file)
+            .ok()
+            .and_then(|text| text.parse().ok())
+            .unwrap_or(0);
+        let last_request = file
+            .metadata()
+            .and_then(|found| found.modified())
+            .unwrap_or(SystemTime::UNIX_EPOCH);
         cancel_token.sleep(Duration::from_millis(gap).saturating_sub(last_request.elapsed().unwrap_or_default()));
         cancel_token.ensure_not_cancelled()?;
-        let pace = Pace { file, least_gap, _lock: lock };
+        let pace = Pace {
+            file,
+            least_gap,
+            _lock: lock,
+        };
         pace.start_gap(None)?;
         Ok(pace)
     }

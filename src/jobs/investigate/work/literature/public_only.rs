@@ -28,8 +28,10 @@ impl Resolver for PublicOnly {
 fn is_public(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(v4) => {
-            let is_special =
-                matches!(v4.octets(), [0 | 224.., ..] | [100, 64..128, ..] | [192, 0, 0, _] | [198, 18 | 19, ..]);
+            let is_special = matches!(
+                v4.octets(),
+                [0 | 224.., ..] | [100, 64..128, ..] | [192, 0, 0, _] | [198, 18 | 19, ..]
+            );
             !is_special && !v4.is_private() && !v4.is_loopback() && !v4.is_link_local()
         }
         // Global unicast, less the ranges that carry an IPv4 address within.
@@ -47,6 +49,10 @@ mod tests {
         for address in private.split(' ') {
             assert!(!super::is_public(address.parse().unwrap()), "{address}");
         }
-        assert!(["203.0.114.1", "2a00::1"].iter().all(|address| super::is_public(address.parse().unwrap())));
+        assert!(
+            ["203.0.114.1", "2a00::1"]
+                .iter()
+                .all(|address| super::is_public(address.parse().unwrap()))
+        );
     }
 }

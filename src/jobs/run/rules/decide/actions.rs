@@ -19,9 +19,14 @@ impl Transition {
             (Step::Complete, Action::Cancel) => refuse!("This run is complete, so there is nothing to cancel."),
             (_, Action::Resume(_)) if self.state.merged => return Ok(()),
             _ if self.state.merged => refuse!("This run is merged. Start a new one with `autocode run`."),
-            _ => self.emit(Event::Invoked { command: by.command.clone() }),
+            _ => self.emit(Event::Invoked {
+                command: by.command.clone(),
+            }),
         }
-        if matches!(action, Action::Approve { .. } | Action::AcceptReview { .. } | Action::AcceptCompletion) {
+        if matches!(
+            action,
+            Action::Approve { .. } | Action::AcceptReview { .. } | Action::AcceptCompletion
+        ) {
             self.check_approver(&by)?;
         }
         match action {
@@ -37,12 +42,19 @@ impl Transition {
             Action::AcceptCompletion => self.accept_completion(by),
             Action::AllowUncontained => {
                 if !self.state.is_uncontained {
-                    self.emit(Event::Approved { approval: Approval::UncontainedToolsAccepted, by: Some(by) });
+                    self.emit(Event::Approved {
+                        approval: Approval::UncontainedToolsAccepted,
+                        by: Some(by),
+                    });
                 }
                 Ok(())
             }
             Action::Abandon(id) => self.abandon(id, by),
-            Action::Respond { request, token, response } => self.respond(&request, &token, response),
+            Action::Respond {
+                request,
+                token,
+                response,
+            } => self.respond(&request, &token, response),
             Action::Pause => {
                 self.ask_pause(PauseTiming::AtBoundary);
                 Ok(())
@@ -59,7 +71,11 @@ impl Transition {
     fn check_approver(&self, by: &Person) -> Result<(), Refusal> {
         let listed = &self.state.settings.require_approver;
         let email = by.email.as_deref().unwrap_or_default();
-        if !listed.is_empty() && listed.iter().all(|address| address.to_lowercase() != email.to_lowercase()) {
+        if !listed.is_empty()
+            && listed
+                .iter()
+                .all(|address| address.to_lowercase() != email.to_lowercase())
+        {
             refuse!(
                 "Only {} may approve (require-approver), and Git's user.email here is {}.",
                 list(listed),
@@ -74,7 +90,13 @@ impl Transition {
             refuse!("The token {token} is stale or mistyped: it does not name the questions that are waiting.");
         }
         for (id, answer) in answers {
-            let open: Vec<_> = self.state.planning.questions.iter().map(|question| &question.id).collect();
+            let open: Vec<_> = self
+                .state
+                .planning
+                .questions
+                .iter()
+                .map(|question| &question.id)
+                .collect();
             if open.is_empty() {
                 refuse!("This run has no open question.");
             }
@@ -125,8 +147,14 @@ impl Transition {
     fn accept_review(&mut self, criteria: Vec<CriterionId>, token: String, by: Person) -> Result<(), Refusal> {
         for criterion in criteria {
             self.check_review([&criterion].into_iter(), &token)?;
-            let approval = Approval::Review { criterion, token: token.clone() };
-            self.emit(Event::Approved { approval, by: Some(by.clone()) });
+            let approval = Approval::Review {
+                criterion,
+                token: token.clone(),
+            };
+            self.emit(Event::Approved {
+                approval,
+                by: Some(by.clone()),
+            });
         }
         if self.state.step() == Step::HumanReview && self.state.pending_human_reviews().is_empty() {
             self.accept_current();
@@ -144,7 +172,10 @@ impl Transition {
             if !open.contains(&finding) {
                 refuse!("There is no open finding {finding}. Open: {}.", list(open));
             }
-            self.emit(Event::Approved { approval: Approval::FindingClosed { finding }, by: Some(by.clone()) });
+            self.emit(Event::Approved {
+                approval: Approval::FindingClosed { finding },
+                by: Some(by.clone()),
+            });
         }
         let builder_is_due = self.state.step() == Step::Stage(Role::Builder) && self.state.running().is_none();
         if builder_is_due && self.repair_has_lost_its_findings() {
@@ -156,7 +187,9 @@ impl Transition {
     /// A repair whose findings are all closed has nothing left for a Builder to do.
     fn repair_has_lost_its_findings(&self) -> bool {
         let state = &self.state;
-        let Some(task) = &state.assignment().task else { return false };
+        let Some(task) = &state.assignment().task else {
+            return false;
+        };
         let is_open = |id: &FindingId| state.ledger.open().any(|entry| entry.id == *id);
         state.round().repair.is_some() && !task.findings.is_empty() && !task.findings.iter().any(is_open)
     }
@@ -174,7 +207,10 @@ impl Transition {
             refuse!("The run is not waiting on an agent's decision.");
         }
         self.set_aside();
-        self.emit(Event::Approved { approval: Approval::Completion, by: Some(by) });
+        self.emit(Event::Approved {
+            approval: Approval::Completion,
+            by: Some(by),
+        });
         if let Some(objection) = gate::objections(&self.state).pop() {
             refuse!("The evidence does not carry a completion: {}.", objection.into_text());
         }
@@ -183,7 +219,10 @@ impl Transition {
     }
 
     fn abandon(&mut self, id: AttemptId, by: Person) -> Result<(), Refusal> {
-        let member = self.state.attempt(&id).and_then(|attempt| attempt.launch.member.as_ref());
+        let member = self
+            .state
+            .attempt(&id)
+            .and_then(|attempt| attempt.launch.member.as_ref());
         let is_in_its_lane =
             |attempt: &&Attempt| self.state.batch.is_none() || attempt.launch.member.as_ref() == member;
         let latest = self.state.attempts.iter().rfind(is_in_its_lane);
@@ -194,7 +233,10 @@ impl Transition {
             refuse!("Only the latest attempt, {}, can be abandoned.", latest.launch.id);
         }
         if !latest.is_abandoned {
-            self.emit(Event::Approved { approval: Approval::Abandon { attempt: id }, by: Some(by) });
+            self.emit(Event::Approved {
+                approval: Approval::Abandon { attempt: id },
+                by: Some(by),
+            });
         }
         Ok(())
     }
@@ -202,7 +244,11 @@ impl Transition {
     /// Drops whatever the run was doing or held by.
     pub(super) fn set_aside(&mut self) {
         while let Some(id) = self.state.running().map(|launch| launch.id.clone()) {
-            self.emit(Event::AttemptEnded { id, outcome: AttemptOutcome::Interrupted, spend: Spend::default() });
+            self.emit(Event::AttemptEnded {
+                id,
+                outcome: AttemptOutcome::Interrupted,
+                spend: Spend::default(),
+            });
         }
         if self.state.pause().is_some() {
             self.emit(Event::Released);

@@ -25,7 +25,10 @@ impl Transition {
             && !self.state.uninspected
             && let Some((pause, by)) = self.state.resumed.clone()
         {
-            self.emit(Event::Approved { approval: Approval::Resume { pause }, by: Some(by) });
+            self.emit(Event::Approved {
+                approval: Approval::Resume { pause },
+                by: Some(by),
+            });
         }
     }
 
@@ -63,8 +66,9 @@ impl Transition {
             return;
         }
         let original = self.state.lane().rejections.first().map(|rejection| &rejection.attempt);
-        let repaired_binding =
-            original.and_then(|id| self.state.attempt(id)).map(|attempt| attempt.launch.binding.clone());
+        let repaired_binding = original
+            .and_then(|id| self.state.attempt(id))
+            .map(|attempt| attempt.launch.binding.clone());
         let is_repair = repaired_binding.is_some();
         for kind in limits_before(self.role_for_limits(role), is_repair) {
             if self.state.budget(*kind).is_exhausted() && !self.extend(*kind) {
@@ -107,9 +111,15 @@ impl Transition {
     /// An id such as `003/builder-02`, or `003/builder-M2-01` for a member of a batch.
     fn next_attempt_id(&self, role: Role) -> AttemptId {
         let state = &self.state;
-        let member = state.focus.as_ref().map_or(String::new(), |id| format!("{}-", id.in_a_name()));
+        let member = state
+            .focus
+            .as_ref()
+            .map_or(String::new(), |id| format!("{}-", id.in_a_name()));
         let prefix = format!("{:03}/{}-{member}", state.iteration.max(1), role.key());
-        let number = 1 + state.own_attempts().filter(|attempt| attempt.launch.id.0.starts_with(&prefix)).count();
+        let number = 1 + state
+            .own_attempts()
+            .filter(|attempt| attempt.launch.id.0.starts_with(&prefix))
+            .count();
         AttemptId(format!("{prefix}{number:02}"))
     }
 }

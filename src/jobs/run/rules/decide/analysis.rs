@@ -28,7 +28,10 @@ impl Transition {
             return Ok(());
         };
         if !submission.faults.is_empty() {
-            return Err(format!("the report cites what is not there:\n- {}", submission.faults.join("\n- ")));
+            return Err(format!(
+                "the report cites what is not there:\n- {}",
+                submission.faults.join("\n- ")
+            ));
         }
         let gives_up = launch.role == Role::Reproducer && statement.failing_tests.is_none();
         self.emit(Event::AnalysisReported(statement));

@@ -37,7 +37,9 @@ impl Submission<'_> {
 
 impl Transition {
     pub(super) fn attempted(&mut self, result: AttemptResult) {
-        let Some(attempt) = self.state.attempt(&result.id) else { return };
+        let Some(attempt) = self.state.attempt(&result.id) else {
+            return;
+        };
         let is_cancelled = self.state.step() == Step::Cancelled;
         if !is_cancelled && attempt.outcome != AttemptOutcome::Running {
             return;
@@ -46,16 +48,31 @@ impl Transition {
         let is_abandoned = attempt.is_abandoned;
         let role = launch.role;
         let spend = self.spend_of(&result, &launch);
-        let ended = |outcome| Event::AttemptEnded { id: launch.id.clone(), outcome, spend: spend.clone() };
+        let ended = |outcome| Event::AttemptEnded {
+            id: launch.id.clone(),
+            outcome,
+            spend: spend.clone(),
+        };
         if is_cancelled {
             return self.emit(ended(AttemptOutcome::Interrupted));
         }
 
-        let AttemptResult { ending, transport, denials, tools, edits, faults, .. } = result;
+        let AttemptResult {
+            ending,
+            transport,
+            denials,
+            tools,
+            edits,
+            faults,
+            ..
+        } = result;
         if let Some((engine, transport)) = launch.route.engine.as_ref().zip(transport)
             && !self.state.engine_fingerprints.contains_key(engine.name())
         {
-            self.emit(Event::EngineIdentified { engine: engine.name().to_owned(), transport });
+            self.emit(Event::EngineIdentified {
+                engine: engine.name().to_owned(),
+                transport,
+            });
         }
         let (edited, scope_violation) = self.record_edits(role, edits);
         if is_abandoned {
@@ -66,7 +83,11 @@ impl Transition {
             return;
         }
 
-        let denied_failure = if denials.is_empty() { None } else { failure_from_a_denial(&ending, &tools) };
+        let denied_failure = if denials.is_empty() {
+            None
+        } else {
+            failure_from_a_denial(&ending, &tools)
+        };
         match (ending, denied_failure) {
             (AttemptEnding::Interrupted, _) => self.emit(ended(AttemptOutcome::Interrupted)),
             (AttemptEnding::Stalled(_) | AttemptEnding::Failed(_) | AttemptEnding::Stopped(_), _)
@@ -101,9 +122,20 @@ impl Transition {
                     }
                     return;
                 }
-                let original = self.state.lane().rejections.first().map(|rejection| rejection.observed.clone());
+                let original = self
+                    .state
+                    .lane()
+                    .rejections
+                    .first()
+                    .map(|rejection| rejection.observed.clone());
                 let observed = original.unwrap_or(ObservedActivity { tools, edited });
-                let submission = Submission { launch: &launch, answer: &answer, observed, faults, denials };
+                let submission = Submission {
+                    launch: &launch,
+                    answer: &answer,
+                    observed,
+                    faults,
+                    denials,
+                };
                 if let Err(error) = self.try_to_accept(&submission, ended(AttemptOutcome::Accepted)) {
                     self.emit(ended(AttemptOutcome::Rejected));
                     self.reject(role, launch.id.clone(), answer.clone(), error, submission.observed);
@@ -114,7 +146,11 @@ impl Transition {
 
     fn spend_of(&self, result: &AttemptResult, launch: &AttemptLaunch) -> Spend {
         let usage = result.usage;
-        let cost = self.state.settings.models.cost(&usage, result.model.iter().chain(&launch.route.model));
+        let cost = self
+            .state
+            .settings
+            .models
+            .cost(&usage, result.model.iter().chain(&launch.route.model));
         let has_answered = matches!(result.ending, AttemptEnding::Answered(_));
         Spend {
             usage,
@@ -133,7 +169,11 @@ impl Transition {
     fn record_edits(&mut self, role: Role, edits: Edits) -> (Vec<String>, Option<ScopeViolation>) {
         match edits {
             Edits::Discarded(edited) => (edited, None),
-            Edits::Kept { source, changes, scope_violation } => {
+            Edits::Kept {
+                source,
+                changes,
+                scope_violation,
+            } => {
                 if role == Role::Reproducer {
                     self.emit(Event::ReproDrafted(source));
                 } else if source != self.state.lane().source {
@@ -149,7 +189,11 @@ impl Transition {
 
     /// Emits `accepted` and what the report leads to. It judges on a copy, so that a rejection leaves no trace.
     fn try_to_accept(&mut self, submission: &Submission, accepted: Event) -> Result<(), String> {
-        let mut copy = Transition { state: self.state.clone(), now: self.now, events: Vec::new() };
+        let mut copy = Transition {
+            state: self.state.clone(),
+            now: self.now,
+            events: Vec::new(),
+        };
         copy.emit(accepted);
         copy.judge(submission)?;
         self.state = copy.state;
@@ -158,7 +202,13 @@ impl Transition {
     }
 
     fn judge(&mut self, submission: &Submission) -> Result<(), String> {
-        if let Some(original) = self.state.lane().rejections.first().and_then(|rejection| rejection.report.as_ref()) {
+        if let Some(original) = self
+            .state
+            .lane()
+            .rejections
+            .first()
+            .and_then(|rejection| rejection.report.as_ref())
+        {
             keeps_bad_news(original, submission.answer)?;
         }
         match submission.launch.role {
@@ -177,13 +227,17 @@ impl Transition {
 fn failure_from_a_denial(ending: &AttemptEnding, tools: &[ToolRun]) -> Option<String> {
     match ending {
         AttemptEnding::Stalled(timeout) => Some(timeout.to_string()),
-        AttemptEnding::Failed(EngineError { kind: ErrorKind::Other | ErrorKind::Auth, message, .. }) => {
-            Some(message.clone())
-        }
+        AttemptEnding::Failed(EngineError {
+            kind: ErrorKind::Other | ErrorKind::Auth,
+            message,
+            ..
+        }) => Some(message.clone()),
         // Once a tool has run, the model was within reach.
-        AttemptEnding::Failed(EngineError { kind: ErrorKind::Capacity, message, .. }) if tools.is_empty() => {
-            Some(message.clone())
-        }
+        AttemptEnding::Failed(EngineError {
+            kind: ErrorKind::Capacity,
+            message,
+            ..
+        }) if tools.is_empty() => Some(message.clone()),
         AttemptEnding::Stopped(AttemptStop::NoReport(detail)) => Some(detail.clone()),
         _ => None,
     }

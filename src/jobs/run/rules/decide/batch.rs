@@ -28,7 +28,10 @@ impl Transition {
         let pause_of = |member: &BatchMember| Some((member.id.clone(), member.lane.pause.clone()?));
         let first_pause = self.state.members(MemberProgress::Stopped).find_map(pause_of);
         match first_pause {
-            Some((milestone, pause)) => self.pause(Pause::Member { milestone, pause: Box::new(pause) }),
+            Some((milestone, pause)) => self.pause(Pause::Member {
+                milestone,
+                pause: Box::new(pause),
+            }),
             None if self.state.members(MemberProgress::Building).next().is_none() => self.move_to(Step::Combine),
             None => {}
         }
@@ -46,9 +49,18 @@ impl Transition {
     /// A member that was blocked would not see what a person has mended in the run's own tree.
     pub(super) fn defer_the_blocked(&mut self) {
         let was_blocked = |member: &&BatchMember| {
-            member.lane.assignment.build.as_ref().is_some_and(|build| build.status == BuildStatus::Blocked)
+            member
+                .lane
+                .assignment
+                .build
+                .as_ref()
+                .is_some_and(|build| build.status == BuildStatus::Blocked)
         };
-        let blocked = self.state.members(MemberProgress::Building).filter(was_blocked).map(|member| member.id.clone());
+        let blocked = self
+            .state
+            .members(MemberProgress::Building)
+            .filter(was_blocked)
+            .map(|member| member.id.clone());
         for milestone in blocked.collect::<Vec<_>>() {
             self.emit(Event::Deferred { milestone, route: None });
         }
@@ -90,12 +102,19 @@ impl Transition {
     /// The member that a resume's grants are for: the first that it retries, or else the one that the pause is about.
     pub(super) fn subject_of(&self, resume: &ResumeRequest) -> Result<Option<MilestoneId>, Refusal> {
         let overlaps = matches!(self.state.lane().pause, Some(Pause::Overlap(_)));
-        let retriable = self.member_ids(if overlaps { MemberProgress::Built } else { MemberProgress::Stopped });
+        let retriable = self.member_ids(if overlaps {
+            MemberProgress::Built
+        } else {
+            MemberProgress::Stopped
+        });
         if let Some(id) = resume.retry_builders.iter().find(|id| !retriable.contains(id)) {
             if retriable.is_empty() {
                 refuse!("No parallel Builder has stopped, so there is none to retry.");
             }
-            refuse!("{id} is not a Builder that can be retried. These are: {}.", list(retriable));
+            refuse!(
+                "{id} is not a Builder that can be retried. These are: {}.",
+                list(retriable)
+            );
         }
         let paused = match &self.state.lane().pause {
             Some(Pause::Member { milestone, .. }) => Some(milestone),

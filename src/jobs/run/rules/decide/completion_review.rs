@@ -16,9 +16,19 @@ impl Transition {
     pub(super) fn reviewed(&mut self, submission: &Submission) -> Result<(), String> {
         let review: CompletionReview = submission.read()?;
         let launch = submission.launch;
-        self.record_findings(FindingAuthor::CompletionReviewer, &launch.id, !launch.is_repair, review.findings.clone());
+        self.record_findings(
+            FindingAuthor::CompletionReviewer,
+            &launch.id,
+            !launch.is_repair,
+            review.findings.clone(),
+        );
         self.emit(Event::Reviewed(review.clone()));
-        let CompletionReview { decision, reason, next_task, .. } = review;
+        let CompletionReview {
+            decision,
+            reason,
+            next_task,
+            ..
+        } = review;
         // Only a defect brings a carried milestone back to a Builder.
         let is_redundant = |next: &NextTask| self.state.execution.carried.contains_key(&next.milestone_id);
         let next = next_task.filter(|next| match decision {
@@ -46,11 +56,24 @@ impl Transition {
             }
             (CompletionDecision::Rework, None) => self.rework(TaskKind::Build, vec![reason]),
             (_, Some(next)) if moves_on => return Err(format!("{} has no work to redo yet", next.milestone_id)),
-            (_, Some(NextTask { kind, milestone_id, mut requirements, findings })) => {
+            (
+                _,
+                Some(NextTask {
+                    kind,
+                    milestone_id,
+                    mut requirements,
+                    findings,
+                }),
+            ) => {
                 if requirements.is_empty() {
                     requirements.push(reason);
                 }
-                let task = Task { kind, milestone: milestone_id, requirements, findings };
+                let task = Task {
+                    kind,
+                    milestone: milestone_id,
+                    requirements,
+                    findings,
+                };
                 let has_failed = decision == CompletionDecision::Rework
                     || self.state.replan().is_some()
                     || !gate::objections(&self.state).is_empty();
@@ -64,7 +87,9 @@ impl Transition {
     pub(super) fn advance(&mut self) {
         let objections = gate::objections(&self.state);
         if !objections.is_empty() {
-            let defective = objections.iter().any(|objection| matches!(objection, Objection::Defect(_)));
+            let defective = objections
+                .iter()
+                .any(|objection| matches!(objection, Objection::Defect(_)));
             let reasons: Vec<_> = objections.into_iter().map(Objection::into_text).collect();
             self.emit(Event::Overruled(reasons.clone()));
             self.escalate(Role::CompletionReviewer);
@@ -78,11 +103,24 @@ impl Transition {
 }
 
 fn check_next_task(next: &NextTask, state: &RunState) -> Result<(), String> {
-    if state.contract().and_then(|contract| contract.milestone(&next.milestone_id)).is_none() {
-        return Err(format!("next_task: the contract has no milestone {}", next.milestone_id));
+    if state
+        .contract()
+        .and_then(|contract| contract.milestone(&next.milestone_id))
+        .is_none()
+    {
+        return Err(format!(
+            "next_task: the contract has no milestone {}",
+            next.milestone_id
+        ));
     }
-    if let Some(id) = next.findings.iter().find(|id| state.ledger.all().iter().all(|entry| entry.id != **id)) {
-        return Err(format!("next_task.findings: no finding has the id {id}; leave it empty to take them all"));
+    if let Some(id) = next
+        .findings
+        .iter()
+        .find(|id| state.ledger.all().iter().all(|entry| entry.id != **id))
+    {
+        return Err(format!(
+            "next_task.findings: no finding has the id {id}; leave it empty to take them all"
+        ));
     }
     if next.requirements.iter().any(|requirement| runs_git_status(requirement)) {
         return Err(format!("next_task.requirements: {GIT_STATUS}"));
@@ -92,7 +130,11 @@ fn check_next_task(next: &NextTask, state: &RunState) -> Result<(), String> {
 
 /// A rework may take no more findings than `max-findings-per-task` allows.
 fn check_size(named: &[FindingId], state: &RunState) -> Result<(), String> {
-    let count = state.ledger.open().filter(|entry| named.is_empty() || named.contains(&entry.id)).count();
+    let count = state
+        .ledger
+        .open()
+        .filter(|entry| named.is_empty() || named.contains(&entry.id))
+        .count();
     let most = state.settings.max_findings_per_task;
     if most == 0 || count <= most {
         return Ok(());

@@ -21,25 +21,44 @@ impl Transition {
     pub(super) fn built(&mut self, submission: &Submission) -> Result<(), String> {
         let build: BuildReport = submission.read()?;
         let owned = self.state.owned_paths();
-        let wanted: Vec<_> = build.needs_paths.iter().filter(|path| !scope::allows(&owned, path)).cloned().collect();
+        let wanted: Vec<_> = build
+            .needs_paths
+            .iter()
+            .filter(|path| !scope::allows(&owned, path))
+            .cloned()
+            .collect();
         for path in &wanted {
             if let Some(fault) = path_fault(path, &self.state) {
                 return Err(format!("needs_paths: {path:?} {fault}"));
             }
         }
-        let own: Vec<_> = self.state.current().into_iter().flat_map(|milestone| &milestone.criteria).collect();
+        let own: Vec<_> = self
+            .state
+            .current()
+            .into_iter()
+            .flat_map(|milestone| &milestone.criteria)
+            .collect();
         if let Some(binding) = build.tests.iter().find(|binding| !own.contains(&&binding.criterion)) {
-            return Err(format!("tests: {} is not a criterion of this milestone", binding.criterion));
+            return Err(format!(
+                "tests: {} is not a criterion of this milestone",
+                binding.criterion
+            ));
         }
         self.emit(Event::Built(build.clone()));
         match build.status {
             BuildStatus::Done => self.move_to(Step::Stage(Role::Tester)),
             BuildStatus::Blocked if wanted.is_empty() && !submission.denials.is_empty() => {
                 let failure = format!("The Builder is blocked: {}", build.summary);
-                self.pause(Pause::Denied { denials: submission.denials.clone(), failure });
+                self.pause(Pause::Denied {
+                    denials: submission.denials.clone(),
+                    failure,
+                });
             }
             BuildStatus::Blocked if wanted.is_empty() => self.blocked(Role::Builder, build.summary),
-            BuildStatus::Blocked => self.pause(Pause::PathRequest { paths: wanted, why: build.summary }),
+            BuildStatus::Blocked => self.pause(Pause::PathRequest {
+                paths: wanted,
+                why: build.summary,
+            }),
         }
         Ok(())
     }
@@ -50,7 +69,10 @@ impl Transition {
         if submission.launch.is_repair
             && let Some(rejected) = &self.state.round().validation
         {
-            let new = report.checks.iter().filter(|check| !rejected.report.checks.contains(check));
+            let new = report
+                .checks
+                .iter()
+                .filter(|check| !rejected.report.checks.contains(check));
             let unseen = new.filter(|check| !was_run(check, &submission.observed.tools));
             problems.extend(unseen.map(|check| format!("a repair cannot cite `{}`, which was not run", check.command)));
         }
@@ -59,11 +81,25 @@ impl Transition {
         }
         let attempt = submission.launch.id.clone();
         let verdict = report.verdict;
-        self.record_findings(FindingAuthor::Tester, &attempt, !submission.launch.is_repair, report.findings.clone());
+        self.record_findings(
+            FindingAuthor::Tester,
+            &attempt,
+            !submission.launch.is_repair,
+            report.findings.clone(),
+        );
         let source = self.state.source().clone();
-        self.emit(Event::Validated(Validation { attempt, source, report, observed: submission.observed.clone() }));
+        self.emit(Event::Validated(Validation {
+            attempt,
+            source,
+            report,
+            observed: submission.observed.clone(),
+        }));
         // A failure is replayed too, so that the Builder and the Resolver have the runner's own output to go by.
-        let has_a_check = self.state.due_checks().iter().any(|check| check.origin != CheckOrigin::FailingSuite);
+        let has_a_check = self
+            .state
+            .due_checks()
+            .iter()
+            .any(|check| check.origin != CheckOrigin::FailingSuite);
         if has_a_check {
             self.move_to(Step::Replay);
         } else if verdict == TesterVerdict::Fail {
@@ -80,7 +116,12 @@ impl Transition {
         }
         // The Builder is told of each refusal once. If the check meets it again, only a person can help.
         let receipt = &checked.receipt;
-        let is_told = self.state.round().checked.iter().any(|earlier| !earlier.receipt.denials.is_empty());
+        let is_told = self
+            .state
+            .round()
+            .checked
+            .iter()
+            .any(|earlier| !earlier.receipt.denials.is_empty());
         if checked.origin.is_required() && !receipt.denials.is_empty() && !is_told {
             let goes_on = self.try_without(receipt.denials.clone(), receipt.failure());
             if !goes_on {
@@ -97,7 +138,9 @@ impl Transition {
 
     fn replayed(&mut self) {
         let round = self.state.round();
-        let Some(validation) = round.validation.clone() else { return };
+        let Some(validation) = round.validation.clone() else {
+            return;
+        };
         let Some(replay) = &round.replay else { return };
         let (defects, refuted): (Vec<_>, Vec<_>) = replay.failures().partition(|check| check.origin.is_required());
         let findings: Vec<_> = defects.into_iter().map(finding_of).collect();
@@ -106,11 +149,20 @@ impl Transition {
         self.record_findings(FindingAuthor::Runner, &validation.attempt, true, with_the_proofs);
         if !findings.is_empty() && validation.report.verdict == TesterVerdict::Pass {
             // The runner has seen the claim to be false, so no reviewer is paid to weigh it.
-            self.rework(TaskKind::Build, findings.into_iter().map(|finding| finding.finding).collect());
+            self.rework(
+                TaskKind::Build,
+                findings.into_iter().map(|finding| finding.finding).collect(),
+            );
         } else if !refuted.is_empty() {
             self.move_to(Step::Stage(Role::Tester));
             let report = serde_json::to_string(&validation.report).unwrap_or_default();
-            self.reject(Role::Tester, validation.attempt, report, refuted.join("\n"), validation.observed);
+            self.reject(
+                Role::Tester,
+                validation.attempt,
+                report,
+                refuted.join("\n"),
+                validation.observed,
+            );
         } else if validation.report.verdict == TesterVerdict::Pass && proving::due(&self.state).is_some() {
             self.move_to(Step::Proof);
         } else {
@@ -123,7 +175,11 @@ impl Transition {
             return;
         }
         if let ProofPartResult::Lifecycle(observed) = &mut proved {
-            let earlier = self.state.broken_promises.iter().filter(|(tree, _)| *tree == self.state.source().tree);
+            let earlier = self
+                .state
+                .broken_promises
+                .iter()
+                .filter(|(tree, _)| *tree == self.state.source().tree);
             for (_, failure) in earlier {
                 for result in observed.iter_mut().filter(|result| result.class == failure.class) {
                     *result = failure.clone();
@@ -136,15 +192,20 @@ impl Transition {
 
     /// Acts on the proof once no part of it is due, which a new setting can also bring about.
     pub(super) fn conclude_proof(&mut self) {
-        let Some(validation) = &self.state.round().validation else { return };
+        let Some(validation) = &self.state.round().validation else {
+            return;
+        };
         if proving::due(&self.state).is_some() {
             return;
         }
         let attempt = validation.attempt.clone();
         let findings = proving::findings(&self.state);
         self.record_findings(FindingAuthor::Runner, &attempt, true, findings.clone());
-        let defects: Vec<_> =
-            findings.into_iter().filter(|finding| finding.blocking).map(|finding| finding.finding).collect();
+        let defects: Vec<_> = findings
+            .into_iter()
+            .filter(|finding| finding.blocking)
+            .map(|finding| finding.finding)
+            .collect();
         if defects.is_empty() {
             self.move_to(Step::Stage(Role::CompletionReviewer));
         } else {
@@ -178,11 +239,21 @@ impl Transition {
                 .and_then(|replay| replay.receipt(command.trim()))
                 .is_some_and(|receipt| !receipt.passed())
         };
-        let judged =
-            current.iter().find(|milestone| milestone.criteria.iter().any(|id| result(id) == Some(Judgement::Fail)));
-        let at_fault = judged.or_else(|| current.iter().find(|milestone| milestone.validation_plan.iter().any(fails)));
+        let judged = current
+            .iter()
+            .find(|milestone| milestone.criteria.iter().any(|id| result(id) == Some(Judgement::Fail)));
+        let at_fault = judged.or_else(|| {
+            current
+                .iter()
+                .find(|milestone| milestone.validation_plan.iter().any(fails))
+        });
         let milestone = at_fault.copied().or(self.state.milestone())?.id.clone();
-        Some(Task { kind, milestone, requirements, findings: Vec::new() })
+        Some(Task {
+            kind,
+            milestone,
+            requirements,
+            findings: Vec::new(),
+        })
     }
 
     /// Journals an author's findings. An empty list matters only if it can resolve one that is open.
@@ -195,16 +266,27 @@ impl Transition {
     ) {
         if !findings.is_empty() || self.state.ledger.open().any(|entry| entry.source == author) {
             let criteria = self.state.judged_criteria();
-            self.emit(Event::Listed(FindingList { author, attempt: attempt.clone(), criteria, fresh, findings }));
+            self.emit(Event::Listed(FindingList {
+                author,
+                attempt: attempt.clone(),
+                criteria,
+                fresh,
+                findings,
+            }));
         }
     }
 }
 
 fn test_problems(report: &TestReport, state: &RunState) -> Vec<String> {
-    let known = state.contract().map(|contract| contract.criterion_ids()).unwrap_or_default();
+    let known = state
+        .contract()
+        .map(|contract| contract.criterion_ids())
+        .unwrap_or_default();
     let mut problems = Vec::new();
     for id in state.judged_criteria().iter().filter(|id| report.result(id).is_none()) {
-        problems.push(format!("criteria has no result for {id}; say NOT_VERIFIED if it was not tried"));
+        problems.push(format!(
+            "criteria has no result for {id}; say NOT_VERIFIED if it was not tried"
+        ));
     }
     for (index, result) in report.criteria.iter().enumerate() {
         let id = &result.id;
@@ -228,7 +310,10 @@ fn test_problems(report: &TestReport, state: &RunState) -> Vec<String> {
         } else if runs_git_status(&check.command) {
             problems.push(GIT_STATUS.to_owned());
         } else if check.exit_code != 0 {
-            problems.push(format!("PASS cannot cite `{}`, which exited {}", check.command, check.exit_code));
+            problems.push(format!(
+                "PASS cannot cite `{}`, which exited {}",
+                check.command, check.exit_code
+            ));
         }
     }
     problems
@@ -244,5 +329,10 @@ fn finding_of(CheckResult { receipt, .. }: &CheckResult) -> Finding {
 }
 
 fn refutation(CheckResult { receipt, .. }: &CheckResult) -> String {
-    format!("the cited check `{}` fails in a clean copy ({}):\n{}", receipt.command, receipt.ending(), receipt.tail)
+    format!(
+        "the cited check `{}` fails in a clean copy ({}):\n{}",
+        receipt.command,
+        receipt.ending(),
+        receipt.tail
+    )
 }

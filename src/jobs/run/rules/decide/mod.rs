@@ -36,8 +36,15 @@ use crate::model::machine::Refusal;
 
 /// The events that `input` leads to in `state`, or why the rules refuse it.
 pub fn decide(state: &RunState, now: Timestamp, input: Input) -> Result<Vec<Event>, Refusal> {
-    let mut transition = Transition { state: state.clone(), now, events: Vec::new() };
-    let ends_work = !matches!(input, Input::Act(..) | Input::Proceed | Input::PauseAsked(_) | Input::Crashed(..));
+    let mut transition = Transition {
+        state: state.clone(),
+        now,
+        events: Vec::new(),
+    };
+    let ends_work = !matches!(
+        input,
+        Input::Act(..) | Input::Proceed | Input::PauseAsked(_) | Input::Crashed(..)
+    );
     transition.handle(input)?;
     transition.revise_at_a_boundary(ends_work, state.driven);
     transition.admit(ends_work);
@@ -93,7 +100,10 @@ impl Transition {
     fn emit(&mut self, event: Event) {
         apply(&mut self.state, self.now, &event);
         self.events.push(match self.state.focus.clone() {
-            Some(milestone) => Event::Member { milestone, event: Box::new(event) },
+            Some(milestone) => Event::Member {
+                milestone,
+                event: Box::new(event),
+            },
             None => event,
         });
     }
@@ -121,7 +131,11 @@ impl Transition {
     /// Only a Builder has an actor for each member of a batch, so only its crash names a milestone.
     fn crashed(&mut self, child: SupervisedChild, error: String) {
         let milestone = self.state.focus.clone().filter(|_| child == SupervisedChild::Builder);
-        self.emit(Event::FaultOccurred(RecoverableFault::Crash { child, milestone, error }));
+        self.emit(Event::FaultOccurred(RecoverableFault::Crash {
+            child,
+            milestone,
+            error,
+        }));
     }
 
     fn ask_pause(&mut self, when: PauseTiming) {

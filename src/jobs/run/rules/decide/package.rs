@@ -18,7 +18,10 @@ impl Transition {
         let state = &self.state;
         let Some(name) = &state.settings.package else { return };
         let has_work = state.assignment().task.is_some() && state.batch.is_none();
-        let is_new = state.package_check.as_ref().is_none_or(|check| check.source != state.lane().source);
+        let is_new = state
+            .package_check
+            .as_ref()
+            .is_none_or(|check| check.source != state.lane().source);
         if !has_work || !is_new {
             return;
         }
@@ -26,7 +29,10 @@ impl Transition {
         let strays = strays(name, [&state.start.base, state.source()], changed);
         let finding = (!strays.is_empty()).then(|| package_scope::finding(name, &strays));
         let last_attempt = state.attempts.last().map(|attempt| attempt.launch.id.clone());
-        self.emit(Event::PackageChecked(PackageScopeCheck { source: state.source().clone(), strays }));
+        self.emit(Event::PackageChecked(PackageScopeCheck {
+            source: state.source().clone(),
+            strays,
+        }));
         if let Some(finding) = finding
             && let Some(attempt) = last_attempt
         {
@@ -45,7 +51,9 @@ impl Transition {
     /// Whether this stage has to give way: to a check of the package's scope, to the Builder, or to a person.
     pub(super) fn is_held_to_package(&mut self, role: Role) -> bool {
         let state = &self.state;
-        let Some(name) = &state.settings.package else { return false };
+        let Some(name) = &state.settings.package else {
+            return false;
+        };
         let judges = matches!(role, Role::Tester | Role::CompletionReviewer);
         if !judges && role != Role::Builder {
             return false;
@@ -58,7 +66,10 @@ impl Transition {
         };
         let others: Vec<_> = strays.iter().filter(|path| !is_the_builders(path)).cloned().collect();
         if !others.is_empty() {
-            self.pause(Pause::LeftPackage { package: name.clone(), paths: others });
+            self.pause(Pause::LeftPackage {
+                package: name.clone(),
+                paths: others,
+            });
         } else if judges && !strays.is_empty() {
             let found = package_scope::finding(name, strays);
             self.rework(TaskKind::Build, vec![format!("{} {}", found.finding, found.evidence)]);

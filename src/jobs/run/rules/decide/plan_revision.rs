@@ -38,18 +38,21 @@ impl Transition {
 
     /// A batch that is built is integrated before a revision, since that costs nothing and keeps its work.
     fn has_a_built_batch(&self) -> bool {
-        let mut unfinished =
-            self.state.members(MemberProgress::Building).chain(self.state.members(MemberProgress::Stopped));
+        let mut unfinished = self
+            .state
+            .members(MemberProgress::Building)
+            .chain(self.state.members(MemberProgress::Stopped));
         self.state.batch.is_some() && unfinished.next().is_none()
     }
 
     pub(super) fn revise_at_a_boundary(&mut self, work_has_ended: bool, was_driven: bool) {
         let state = &self.state;
-        let must_wait =
-            matches!(state.step(), Step::Preflight | Step::Reproduce | Step::Verify | Step::Land | Step::Cancelled)
-                || matches!(state.lane().pause, Some(Pause::Requested(_)))
-                || state.running().is_some()
-                || self.has_a_built_batch();
+        let must_wait = matches!(
+            state.step(),
+            Step::Preflight | Step::Reproduce | Step::Verify | Step::Land | Step::Cancelled
+        ) || matches!(state.lane().pause, Some(Pause::Requested(_)))
+            || state.running().is_some()
+            || self.has_a_built_batch();
         if state.queued.is_empty() || !was_driven || must_wait || !self.is_at_a_boundary(work_has_ended) {
             return;
         }
@@ -77,9 +80,17 @@ impl Transition {
             Step::Stage(Role::Tester | Role::CompletionReviewer) | Step::Replay | Step::Proof | Step::HumanReview
         );
         if is_judged && !has_failed {
-            let built: Vec<_> = self.state.current().into_iter().map(|milestone| milestone.id.clone()).collect();
+            let built: Vec<_> = self
+                .state
+                .current()
+                .into_iter()
+                .map(|milestone| milestone.id.clone())
+                .collect();
             for milestone in built {
-                self.emit(Event::Revoked { milestone, why: Some(UNJUDGED.to_owned()) });
+                self.emit(Event::Revoked {
+                    milestone,
+                    why: Some(UNJUDGED.to_owned()),
+                });
             }
         }
         self.emit(Event::Dequeued);
@@ -87,12 +98,16 @@ impl Transition {
         if self.state.batch.is_some() {
             self.emit(Event::Archived);
         }
-        let has_feedback = queued.iter().any(|(revise, _)| matches!(revise, RevisionRequest::Feedback(_)));
+        let has_feedback = queued
+            .iter()
+            .any(|(revise, _)| matches!(revise, RevisionRequest::Feedback(_)));
         for (revise, by) in queued {
             match revise {
                 RevisionRequest::Feedback(text) => self.emit(Event::FeedbackGiven(text)),
                 RevisionRequest::Goal(goal) => {
-                    let approval = Approval::GoalEdit { revision: self.state.planning.revision + 1 };
+                    let approval = Approval::GoalEdit {
+                        revision: self.state.planning.revision + 1,
+                    };
                     self.emit(Event::Approved { approval, by: Some(by) });
                     self.emit(Event::Written((*goal).clone()));
                     self.emit(Event::Drafted(*goal));
@@ -113,13 +128,20 @@ impl Transition {
         if let Some((id, _)) = notes.iter().find(|(_, note)| note.trim().is_empty()) {
             refuse!("The note on {id} is empty.");
         }
-        let milestones = self.state.contract().into_iter().flat_map(|contract| &contract.milestones);
+        let milestones = self
+            .state
+            .contract()
+            .into_iter()
+            .flat_map(|contract| &contract.milestones);
         let owners = milestones.filter(|milestone| notes.iter().any(|(id, _)| milestone.criteria.contains(id)));
         let owners: Vec<_> = owners.map(|milestone| milestone.id.clone()).collect();
         let token = self.state.review_token();
         for (criterion, _) in notes.iter().cloned() {
             self.emit(Event::Approved {
-                approval: Approval::Rejection { criterion, token: token.clone() },
+                approval: Approval::Rejection {
+                    criterion,
+                    token: token.clone(),
+                },
                 by: Some(by.clone()),
             });
         }

@@ -25,7 +25,10 @@ impl Transition {
             && !suite.denials.is_empty()
             && !self.has_shown(&suite.denials)
         {
-            return self.pause(Pause::Denied { denials: suite.denials.clone(), failure: suite.failure() });
+            return self.pause(Pause::Denied {
+                denials: suite.denials.clone(),
+                failure: suite.failure(),
+            });
         }
         self.emit(Event::Preflighted(baseline));
         self.follow_workflow();
@@ -33,7 +36,9 @@ impl Transition {
 
     /// Whether the latest request to a person was about these very denials.
     fn has_shown(&self, denials: &[Denial]) -> bool {
-        let Some(request) = &self.state.request else { return false };
+        let Some(request) = &self.state.request else {
+            return false;
+        };
         matches!(&request.about, Pause::Denied { denials: shown, .. } if shown == denials)
     }
 
@@ -51,7 +56,10 @@ impl Transition {
             return Ok(());
         }
         let contract = contract.ok_or("the report has neither questions nor a contract")?;
-        let mut problems: Vec<_> = problems(&contract, &self.state).into_iter().map(|problem| problem.text).collect();
+        let mut problems: Vec<_> = problems(&contract, &self.state)
+            .into_iter()
+            .map(|problem| problem.text)
+            .collect();
         problems.extend(plan_problem(&self.state, &contract));
         problems.extend_from_slice(&submission.faults);
         if !problems.is_empty() {
@@ -85,7 +93,10 @@ impl Transition {
     /// Leave to weaken a test, or a plan that a person approved or wrote, is a person's to give.
     fn policy_approves(&self) -> bool {
         let planning = &self.state.planning;
-        let keeps_tests = planning.contract.as_ref().is_some_and(|contract| contract.may_change_tests.is_empty());
+        let keeps_tests = planning
+            .contract
+            .as_ref()
+            .is_some_and(|contract| contract.may_change_tests.is_empty());
         (self.state.settings.approve_by_policy || is_a_small_fix(&self.state))
             && keeps_tests
             && planning.dropped().is_empty()
@@ -100,7 +111,12 @@ impl Transition {
     }
 
     pub(super) fn approve(&mut self, by: Option<Person>) {
-        let RunState { planning, ledger, execution, .. } = &self.state;
+        let RunState {
+            planning,
+            ledger,
+            execution,
+            ..
+        } = &self.state;
         if let Some(old) = &planning.last_approved
             && let Some(new) = &planning.contract
         {
@@ -111,7 +127,13 @@ impl Transition {
         }
         let carried_work = carried_work::carried_work(&self.state);
         let small_fix = by.is_none() && !self.state.settings.approve_by_policy;
-        self.emit(Event::Approved { approval: Approval::Plan { token: self.state.plan_token(), small_fix }, by });
+        self.emit(Event::Approved {
+            approval: Approval::Plan {
+                token: self.state.plan_token(),
+                small_fix,
+            },
+            by,
+        });
         if carried_work != CarriedWork::default() {
             self.emit(Event::Inherited(carried_work));
         }

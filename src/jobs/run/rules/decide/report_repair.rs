@@ -23,7 +23,12 @@ impl Transition {
     ) {
         let report = Some(text).filter(|text| !text.trim().is_empty() && text.len() <= MAX_REPAIRABLE_BYTES);
         let repairable = report.is_some();
-        let rejection = Rejection { attempt: attempt.clone(), report, error: error.clone(), observed };
+        let rejection = Rejection {
+            attempt: attempt.clone(),
+            report,
+            error: error.clone(),
+            observed,
+        };
         self.emit(Event::ReportRejected(rejection));
         let rejections = self.state.lane().rejections.len();
         if role == Role::Resolver {
@@ -44,15 +49,29 @@ impl Transition {
 pub(super) fn keeps_bad_news(original: &str, repaired: &str) -> Result<(), String> {
     const BAD: [&str; 5] = ["FAIL", "NOT_VERIFIED", "BLOCKED", "REVISE", "REWORK"];
     const GOOD: [&str; 5] = ["PASS", "DONE", "ACCEPT", "COMPLETE", "CONTINUE"];
-    let Ok(original) = answer::extract(original) else { return Ok(()) };
-    let Ok(repaired) = answer::extract(repaired) else { return Ok(()) };
+    let Ok(original) = answer::extract(original) else {
+        return Ok(());
+    };
+    let Ok(repaired) = answer::extract(repaired) else {
+        return Ok(());
+    };
     let now = verdicts(&repaired);
-    for (subject, was) in verdicts(&original).into_iter().filter(|(_, was)| BAD.contains(&was.as_str())) {
-        if let Some((_, is)) = now.iter().find(|(other, is)| *other == subject && GOOD.contains(&is.as_str())) {
+    for (subject, was) in verdicts(&original)
+        .into_iter()
+        .filter(|(_, was)| BAD.contains(&was.as_str()))
+    {
+        if let Some((_, is)) = now
+            .iter()
+            .find(|(other, is)| *other == subject && GOOD.contains(&is.as_str()))
+        {
             return Err(format!("a repair cannot change {subject} from {was} to {is}"));
         }
     }
-    let blocking = |report: &Value| items(&report["findings"]).filter(|finding| finding["blocking"] == true).count();
+    let blocking = |report: &Value| {
+        items(&report["findings"])
+            .filter(|finding| finding["blocking"] == true)
+            .count()
+    };
     if blocking(&repaired) < blocking(&original) {
         return Err("a repair cannot drop a blocking finding".to_owned());
     }

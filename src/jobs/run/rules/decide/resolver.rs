@@ -26,7 +26,11 @@ impl Transition {
     /// Every pause comes through here, and every request to a person is published here.
     pub(super) fn pause(&mut self, pause: Pause) {
         let attempts = self.state.attempts.len();
-        let is_asked = self.state.request.as_ref().is_some_and(|last| last.about == pause && last.attempts == attempts);
+        let is_asked = self
+            .state
+            .request
+            .as_ref()
+            .is_some_and(|last| last.about == pause && last.attempts == attempts);
         let is_a_question = !is_asked && !matches!(pause, Pause::Requested(_)) && self.state.focus.is_none();
         self.emit(Event::Paused(pause));
         if is_a_question {
@@ -35,9 +39,14 @@ impl Transition {
     }
 
     pub(super) fn engine_failed(&mut self, role: Role, error: EngineError) {
-        let policy = RetryPolicy { rate_limit_seconds: self.state.budget(LimitKind::RateLimitSeconds).limit };
+        let policy = RetryPolicy {
+            rate_limit_seconds: self.state.budget(LimitKind::RateLimitSeconds).limit,
+        };
         match policy.judge(&error, &self.state.lane().recovery.rate_limited) {
-            Retry::AfterRateLimit { seconds } => self.emit(Event::Delayed { reason: Delay::RateLimit, seconds }),
+            Retry::AfterRateLimit { seconds } => self.emit(Event::Delayed {
+                reason: Delay::RateLimit,
+                seconds,
+            }),
             Retry::AsARecovery => self.emit(Event::FaultOccurred(RecoverableFault::Capacity { role, error })),
             Retry::Never => self.pause(Pause::Engine { role, error }),
         }
@@ -62,7 +71,11 @@ impl Transition {
         let Some(fault) = recovery.pending.clone() else { return };
         let streak = f64::from(recovery.timeouts_in_a_row);
         let keeps_stalling = matches!(fault, RecoverableFault::Timeout { .. })
-            && self.state.budget(LimitKind::NoProgress).limit.is_some_and(|limit| streak >= limit);
+            && self
+                .state
+                .budget(LimitKind::NoProgress)
+                .limit
+                .is_some_and(|limit| streak >= limit);
         if matches!(fault, RecoverableFault::Capacity { .. }) && self.state.is_in_a_charged_outage() {
             self.emit(Event::SharedRecovery(fault.clone()));
         } else if keeps_stalling || !self.state.restart_policy().allows(self.state.recoveries.used) {
@@ -75,7 +88,10 @@ impl Transition {
             // After a resume, a person has already let time pass.
             RecoverableFault::Capacity { error, .. } if !self.state.uninspected => {
                 let seconds = RetryPolicy::backoff_seconds(&error, earlier_recoveries);
-                self.emit(Event::Delayed { reason: Delay::Backoff, seconds });
+                self.emit(Event::Delayed {
+                    reason: Delay::Backoff,
+                    seconds,
+                });
             }
             RecoverableFault::Timeout { stall, .. } => {
                 self.extend(stall.clock);
@@ -86,17 +102,24 @@ impl Transition {
 
     /// Extends a limit if the Resolver may, and returns whether it did.
     pub(super) fn extend(&mut self, kind: LimitKind) -> bool {
-        let Some(extension) = self.state.extension(kind) else { return false };
+        let Some(extension) = self.state.extension(kind) else {
+            return false;
+        };
         self.emit(Event::Extended(extension));
         true
     }
 
     /// A member that needs a stronger model leaves its batch, so that the dearer attempts are watched one at a time.
     pub(super) fn escalate(&mut self, role: Role) {
-        let Some(route) = escalation::next(&self.state, role) else { return };
+        let Some(route) = escalation::next(&self.state, role) else {
+            return;
+        };
         let changes_model = route.model != self.state.route(role).model;
         match self.state.focus.clone() {
-            Some(milestone) if changes_model => self.emit(Event::Deferred { milestone, route: Some(route) }),
+            Some(milestone) if changes_model => self.emit(Event::Deferred {
+                milestone,
+                route: Some(route),
+            }),
             _ => self.emit(Event::Escalated { role, route }),
         }
     }
@@ -123,7 +146,10 @@ impl Transition {
             return self.pause(Pause::Blocked(why));
         }
         self.emit(Event::Blocked { role, why });
-        if limits_before(Role::Resolver, false).iter().any(|kind| self.state.budget(*kind).is_exhausted()) {
+        if limits_before(Role::Resolver, false)
+            .iter()
+            .any(|kind| self.state.budget(*kind).is_exhausted())
+        {
             self.act_on_diagnosis();
         } else {
             self.move_to(Step::Stage(Role::Resolver));
@@ -132,10 +158,15 @@ impl Transition {
 
     pub(super) fn diagnosed(&mut self, submission: &Submission) -> Result<(), String> {
         let mut diagnosis: Diagnosis = submission.read()?;
-        let criteria = self.state.contract().map_or(&[][..], |contract| &contract.acceptance_criteria);
+        let criteria = self
+            .state
+            .contract()
+            .map_or(&[][..], |contract| &contract.acceptance_criteria);
         diagnosis.recommended_revision.retain(|new| {
             !new.criterion.trim().is_empty()
-                && criteria.iter().any(|old| old.id == new.id && old.criterion != new.criterion)
+                && criteria
+                    .iter()
+                    .any(|old| old.id == new.id && old.criterion != new.criterion)
         });
         self.emit(Event::Diagnosed(diagnosis));
         self.act_on_diagnosis();
@@ -146,17 +177,25 @@ impl Transition {
     pub(super) fn act_on_diagnosis(&mut self) {
         let blocked = self.state.round().blocked.clone();
         let diagnosis = self.state.round().diagnosis.clone();
-        let Some(task_role) = self.state.assignment().task.as_ref().map(Task::role) else { return };
-        let question_for_a_person = diagnosis.as_ref().filter(|diagnosis| diagnosis.action == Remedy::AskUser);
+        let Some(task_role) = self.state.assignment().task.as_ref().map(Task::role) else {
+            return;
+        };
+        let question_for_a_person = diagnosis
+            .as_ref()
+            .filter(|diagnosis| diagnosis.action == Remedy::AskUser);
         match blocked {
             Some((role, why))
                 if question_for_a_person.is_none_or(|diagnosis| diagnosis.recommended_revision.is_empty()) =>
             {
-                let advice =
-                    diagnosis.map_or(String::new(), |found| format!("\nThe Resolver finds: {}", found.diagnosis));
+                let advice = diagnosis.map_or(String::new(), |found| {
+                    format!("\nThe Resolver finds: {}", found.diagnosis)
+                });
                 let question = format!("The {role} is blocked: {why}{advice}\nWhat should be done?");
                 self.move_to(Step::Answers);
-                self.emit(Event::Asked(vec![Question { id: "B1".to_owned(), question }]));
+                self.emit(Event::Asked(vec![Question {
+                    id: "B1".to_owned(),
+                    question,
+                }]));
             }
             _ => {
                 self.move_to(Step::Stage(blocked.map_or(task_role, |(role, _)| role)));
@@ -174,9 +213,14 @@ impl Transition {
             Some(_) => refuse!("The request {id} is already answered, and takes one response."),
             None => {}
         }
-        let Some(request) = self.state.open_request() else { refuse!("The Resolver has no open request.") };
+        let Some(request) = self.state.open_request() else {
+            refuse!("The Resolver has no open request.")
+        };
         if latest.is_none() || request.token(&self.state) != token.trim() {
-            refuse!("That request or token is stale or mistyped. The open request is {}.", request.id());
+            refuse!(
+                "That request or token is stale or mistyped. The open request is {}.",
+                request.id()
+            );
         }
         let revision = match (&response, &request.about) {
             (PersonResponse::ProvideInformation(text), _) if matches!(text.trim(), "" | "...") => {
@@ -204,9 +248,14 @@ impl Transition {
 
     /// Drafts the approved plan again with the Resolver's wording, and sends it to the Plan Reviewer.
     fn reword_criteria(&mut self, rewordings: Vec<Rewording>) {
-        let Some(mut contract) = self.state.contract().cloned() else { return };
+        let Some(mut contract) = self.state.contract().cloned() else {
+            return;
+        };
         for new in rewordings {
-            self.emit(Event::FeedbackGiven(format!("{} must now read: {}", new.id, new.criterion)));
+            self.emit(Event::FeedbackGiven(format!(
+                "{} must now read: {}",
+                new.id, new.criterion
+            )));
             for old in contract.acceptance_criteria.iter_mut().filter(|old| old.id == new.id) {
                 old.criterion = new.criterion.clone();
             }

@@ -55,7 +55,11 @@ impl Transition {
             None if self.state.step() == Step::Answers && self.state.planning.approved => {
                 // What blocked the work may have been mended outside, which needs no new plan.
                 let blocked_reviewer = self.state.round().review.is_some();
-                self.retry(if blocked_reviewer { TaskKind::Validate } else { TaskKind::Build });
+                self.retry(if blocked_reviewer {
+                    TaskKind::Validate
+                } else {
+                    TaskKind::Build
+                });
             }
             None if self.state.step() == Step::Approval => self.approve_by_policy(),
             None => {}
@@ -65,7 +69,10 @@ impl Transition {
 
     fn record_grants(&mut self, resume: &ResumeRequest, by: &Person) -> Result<(), Refusal> {
         for approval in grants(resume, &self.state)? {
-            self.emit(Event::Approved { approval, by: Some(by.clone()) });
+            self.emit(Event::Approved {
+                approval,
+                by: Some(by.clone()),
+            });
         }
         Ok(())
     }
@@ -89,14 +96,20 @@ fn grants(resume: &ResumeRequest, state: &RunState) -> Result<Vec<Approval>, Ref
                 refuse!("The path {path:?} {fault}.");
             }
         }
-        granted.push(Approval::Paths { paths: resume.grant_paths.clone() });
+        granted.push(Approval::Paths {
+            paths: resume.grant_paths.clone(),
+        });
     }
     if let Some(count) = resume.grant_recoveries {
         granted.push(Approval::Recoveries { count });
     }
     if let Some(id) = &resume.retry_report {
         let has_stopped_on_a_report = state.pause().is_some_and(Pause::ends_repairs);
-        let rejected = if has_stopped_on_a_report { state.lane().rejections.last() } else { None };
+        let rejected = if has_stopped_on_a_report {
+            state.lane().rejections.last()
+        } else {
+            None
+        };
         match rejected.map(|rejection| &rejection.attempt) {
             None => refuse!("The run has not stopped on a rejected report."),
             Some(latest) if latest != id => refuse!("The latest rejected report is that of {latest}."),

@@ -13,11 +13,20 @@ use crate::model::ids::{FindingId, Role};
 
 impl Transition {
     pub(super) fn accept_current(&mut self) {
-        let current: Vec<_> = self.state.current().into_iter().map(|milestone| milestone.id.clone()).collect();
+        let current: Vec<_> = self
+            .state
+            .current()
+            .into_iter()
+            .map(|milestone| milestone.id.clone())
+            .collect();
         for id in current {
             self.emit(Event::MilestoneAccepted(id));
         }
-        if self.state.remaining().is_empty() { self.move_to(Step::Gate) } else { self.schedule() }
+        if self.state.remaining().is_empty() {
+            self.move_to(Step::Gate)
+        } else {
+            self.schedule()
+        }
     }
 
     /// The source is looked at only where the choice could depend on it.
@@ -25,16 +34,24 @@ impl Transition {
         let state = &self.state;
         let links = SymlinkTargets::new();
         let is_plain = state.execution.carried.is_empty()
-            && state.contract().is_some_and(|plan| state.ledger.stranded(plan).is_empty())
+            && state
+                .contract()
+                .is_some_and(|plan| state.ledger.stranded(plan).is_empty())
             && schedule::choose(state, &links).milestones.len() == 1;
-        if is_plain { self.assign_next(&links) } else { self.move_to(Step::Schedule) }
+        if is_plain {
+            self.assign_next(&links)
+        } else {
+            self.move_to(Step::Schedule)
+        }
     }
 
     pub(super) fn surveyed(&mut self, survey: &MilestoneSurvey) {
         if self.state.step() != Step::Schedule {
             return;
         }
-        let Some(plan) = self.state.contract().cloned() else { return };
+        let Some(plan) = self.state.contract().cloned() else {
+            return;
+        };
         let stranded = self.state.ledger.stranded(&plan);
         if !stranded.is_empty() {
             return self.pause(Pause::Stranded(stranded));
@@ -42,8 +59,14 @@ impl Transition {
         let mut revoked: Vec<_> = survey.drifted.iter().map(|(id, why)| (id, why.as_str())).collect();
         while let Some((id, why)) = revoked.pop() {
             if self.state.execution.carried.contains_key(id) {
-                self.emit(Event::Revoked { milestone: id.clone(), why: Some(why.to_owned()) });
-                let dependants = plan.milestones.iter().filter(|milestone| milestone.depends_on.contains(id));
+                self.emit(Event::Revoked {
+                    milestone: id.clone(),
+                    why: Some(why.to_owned()),
+                });
+                let dependants = plan
+                    .milestones
+                    .iter()
+                    .filter(|milestone| milestone.depends_on.contains(id));
                 revoked.extend(dependants.map(|milestone| (&milestone.id, PREREQUISITE)));
             }
         }
@@ -52,9 +75,12 @@ impl Transition {
         }
         loop {
             let execution = &self.state.execution;
-            let carried =
-                plan.ready(&execution.accepted).find(|milestone| execution.carried.contains_key(&milestone.id));
-            let Some(id) = carried.map(|milestone| milestone.id.clone()) else { break };
+            let carried = plan
+                .ready(&execution.accepted)
+                .find(|milestone| execution.carried.contains_key(&milestone.id));
+            let Some(id) = carried.map(|milestone| milestone.id.clone()) else {
+                break;
+            };
             self.emit(Event::Carried(id));
         }
         self.assign_next(&survey.links);
@@ -68,10 +94,18 @@ impl Transition {
                 Some(next) if next.milestone_id == milestone.id => (next.requirements.clone(), next.findings.clone()),
                 _ => (Vec::new(), Vec::new()),
             };
-            Task { kind, milestone: milestone.id.clone(), requirements, findings: self.findings_for(findings) }
+            Task {
+                kind,
+                milestone: milestone.id.clone(),
+                requirements,
+                findings: self.findings_for(findings),
+            }
         };
-        let mut tasks: Vec<_> =
-            choice.milestones.iter().map(|milestone| task_for(milestone, schedule::kind(state, milestone))).collect();
+        let mut tasks: Vec<_> = choice
+            .milestones
+            .iter()
+            .map(|milestone| task_for(milestone, schedule::kind(state, milestone)))
+            .collect();
         if tasks.is_empty() {
             // Every milestone is carried, and completion rests on none of that.
             let last = state.contract().and_then(|contract| contract.milestones.last());
@@ -84,7 +118,10 @@ impl Transition {
         }
         self.assign(first);
         if let Some(route) = stronger {
-            self.emit(Event::Escalated { role: Role::Builder, route });
+            self.emit(Event::Escalated {
+                role: Role::Builder,
+                route,
+            });
         }
         if tasks.len() > 1 {
             self.emit(Event::Batched(tasks));
@@ -94,7 +131,10 @@ impl Transition {
 
     pub(super) fn assign(&mut self, task: Task) {
         let role = task.role();
-        self.emit(Event::Assigned(Task { findings: self.findings_for(task.findings), ..task }));
+        self.emit(Event::Assigned(Task {
+            findings: self.findings_for(task.findings),
+            ..task
+        }));
         self.move_to(Step::Stage(role));
     }
 

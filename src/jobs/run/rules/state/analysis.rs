@@ -33,10 +33,19 @@ pub fn plan_problem(state: &RunState, contract: &Contract) -> Option<String> {
 /// A first plan that may change nothing but the reproduction's tests and a few files that its cause was found in.
 pub fn is_a_small_fix(state: &RunState) -> bool {
     let planning = &state.planning;
-    let Some(contract) = &planning.contract else { return false };
-    let Some(reproduction) = &state.analysis.reproduction else { return false };
-    let Some(statement) = &state.analysis.statement else { return false };
-    let paths = contract.milestones.iter().flat_map(|milestone| &milestone.affected_paths);
+    let Some(contract) = &planning.contract else {
+        return false;
+    };
+    let Some(reproduction) = &state.analysis.reproduction else {
+        return false;
+    };
+    let Some(statement) = &state.analysis.statement else {
+        return false;
+    };
+    let paths = contract
+        .milestones
+        .iter()
+        .flat_map(|milestone| &milestone.affected_paths);
     let product: Vec<_> = paths.filter(|path| !reproduction.test_files.contains(path)).collect();
     let is_the_cause = |path: &&String| {
         statement.citations.iter().any(|citation| citation.file == **path) && !scope::declares_dependencies(path)
@@ -50,7 +59,10 @@ pub fn is_a_small_fix(state: &RunState) -> bool {
         || !state.settings.approves_small_fixes()
         || planning.last_approved.is_some()
         || planning.last_shown.is_some()
-        || contract.acceptance_criteria.iter().any(|criterion| criterion.human_review);
+        || contract
+            .acceptance_criteria
+            .iter()
+            .any(|criterion| criterion.human_review);
     !needs_a_person
         && (1..=state.settings.small_fix_files()).contains(&product.len())
         && product.iter().all(is_the_cause)

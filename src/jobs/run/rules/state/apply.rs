@@ -55,7 +55,12 @@ pub fn apply(state: &mut RunState, at: Timestamp, event: &Event) {
             let number = state.request.as_ref().map_or(1, |last| last.number + 1);
             let attempts = state.attempts.len();
             let about = state.pause().cloned();
-            state.request = about.map(|about| PersonRequest { number, about, attempts, response: None });
+            state.request = about.map(|about| PersonRequest {
+                number,
+                about,
+                attempts,
+                response: None,
+            });
         }
         Event::Responded(response) => {
             if let PersonResponse::ProvideInformation(text) = response {
@@ -87,7 +92,11 @@ pub fn apply(state: &mut RunState, at: Timestamp, event: &Event) {
             if *reason == Delay::RateLimit {
                 recovery.rate_limited.push(*seconds);
             }
-            recovery.wait = Some(Wait { since: at, seconds: *seconds, reason: *reason });
+            recovery.wait = Some(Wait {
+                since: at,
+                seconds: *seconds,
+                reason: *reason,
+            });
         }
         Event::Waited => state.lane_mut().recovery.wait = None,
         Event::Extended(extension) => state.extensions.push(*extension),
@@ -125,7 +134,11 @@ pub fn apply(state: &mut RunState, at: Timestamp, event: &Event) {
         Event::Answered { id, answer } => {
             let planning = &mut state.planning;
             for asked in planning.questions.extract_if(.., |question| question.id == *id) {
-                planning.answers.push(Answer { id: asked.id, question: asked.question, answer: answer.clone() });
+                planning.answers.push(Answer {
+                    id: asked.id,
+                    question: asked.question,
+                    answer: answer.clone(),
+                });
             }
             planning.reviews = 0;
             planning.approved = false;
@@ -149,7 +162,12 @@ pub fn apply(state: &mut RunState, at: Timestamp, event: &Event) {
         }
         Event::Approved { approval, by } => {
             approved(state, approval);
-            state.approvals.push(Approved { at, approval: approval.clone(), by_policy: by.is_none(), by: by.clone() });
+            state.approvals.push(Approved {
+                at,
+                approval: approval.clone(),
+                by_policy: by.is_none(),
+                by: by.clone(),
+            });
         }
         Event::Rescoped(moves) => {
             for finding_move in moves {
@@ -223,7 +241,10 @@ pub fn apply(state: &mut RunState, at: Timestamp, event: &Event) {
         Event::Replayed => {
             let source = state.source().clone();
             let round = round_mut(state);
-            let replay = ReplayedChecks { source, checks: take(&mut round.checked) };
+            let replay = ReplayedChecks {
+                source,
+                checks: take(&mut round.checked),
+            };
             let refuted = replay.failures().filter(|check| check.origin == CheckOrigin::Cited);
             round.refuted.extend(refuted.map(|check| check.receipt.command.clone()));
             round.replay = Some(replay);
@@ -264,7 +285,8 @@ fn attempt_mut<'a>(state: &'a mut RunState, id: &AttemptId) -> Option<&'a mut At
 fn configured(state: &mut RunState, settings: &Settings) {
     let members = state.batch.iter_mut().flat_map(|batch| &mut batch.members);
     for lane in members.map(|member| &mut member.lane).chain([&mut state.own_lane]) {
-        lane.escalated_routes.retain(|role, _| settings.route(*role) == state.settings.route(*role));
+        lane.escalated_routes
+            .retain(|role, _| settings.route(*role) == state.settings.route(*role));
     }
     if settings.route(Role::Builder) != state.settings.route(Role::Builder) {
         for route in state.execution.deferred.values_mut() {
@@ -275,13 +297,19 @@ fn configured(state: &mut RunState, settings: &Settings) {
 }
 
 fn is_stop(step: Step) -> bool {
-    matches!(step, Step::Answers | Step::Approval | Step::HumanReview | Step::Complete | Step::Cancelled)
+    matches!(
+        step,
+        Step::Answers | Step::Approval | Step::HumanReview | Step::Complete | Step::Cancelled
+    )
 }
 
 fn moved(state: &mut RunState, step: Step) {
     let lane = state.lane_mut();
     // The replay is the last part of judging a Tester's report, so its rejections count across it.
-    if !matches!((lane.step, step), (_, Step::Replay) | (Step::Replay, Step::Stage(Role::Tester))) {
+    if !matches!(
+        (lane.step, step),
+        (_, Step::Replay) | (Step::Replay, Step::Stage(Role::Tester))
+    ) {
         lane.rejections.clear();
     }
     lane.step = step;
@@ -319,7 +347,11 @@ fn attempt_started(state: &mut RunState, at: Timestamp, launch: &AttemptLaunch) 
     state.attempts.push(Attempt {
         launch: launch.clone(),
         started_at: at,
-        milestones: state.current().into_iter().map(|milestone| milestone.id.clone()).collect(),
+        milestones: state
+            .current()
+            .into_iter()
+            .map(|milestone| milestone.id.clone())
+            .collect(),
         outcome: AttemptOutcome::Running,
         is_abandoned: false,
         error: None,
@@ -360,7 +392,12 @@ fn reopen_plan(state: &mut RunState) {
 
 fn assigned(state: &mut RunState, task: &Task) {
     new_round(state);
-    if state.assignment().task.as_ref().is_none_or(|current| current.milestone != task.milestone) {
+    if state
+        .assignment()
+        .task
+        .as_ref()
+        .is_none_or(|current| current.milestone != task.milestone)
+    {
         let lane = state.lane_mut();
         lane.checkpoint = lane.source.commit.clone();
     }
@@ -385,8 +422,15 @@ fn assigned(state: &mut RunState, task: &Task) {
 /// Work that was built and not accepted stays in the source, so it has to be judged later.
 fn leave_the_current_milestones(state: &mut RunState) {
     let assignment = assignment_mut(state);
-    let is_built = assignment.build.take().is_some_and(|build| build.status == BuildStatus::Done);
-    let serial = assignment.task.as_ref().filter(|_| is_built).map(|current| current.milestone.clone());
+    let is_built = assignment
+        .build
+        .take()
+        .is_some_and(|build| build.status == BuildStatus::Done);
+    let serial = assignment
+        .task
+        .as_ref()
+        .filter(|_| is_built)
+        .map(|current| current.milestone.clone());
     let group = take(&mut assignment.group);
     assignment.changes.clear();
     for id in group.into_iter().chain(serial) {
@@ -410,12 +454,18 @@ fn edited(state: &mut RunState, source: &Revision, changes: &[FileChange]) {
         let from = state.lane().checkpoint.clone();
         // Each attempt's commit takes the place of the one before.
         state.steps.pop_if(|last| last.from == from);
-        state.steps.push(SavedWork { milestone, from, to: source.commit.clone() });
+        state.steps.push(SavedWork {
+            milestone,
+            from,
+            to: source.commit.clone(),
+        });
     }
     let lane = state.lane_mut();
     lane.source = source.clone();
     let assignment = &mut lane.assignment;
-    assignment.changes.retain(|old| changes.iter().all(|new| new.path != old.path));
+    assignment
+        .changes
+        .retain(|old| changes.iter().all(|new| new.path != old.path));
     assignment.changes.extend_from_slice(changes);
     assignment.unchanged_builds = 0;
     assignment.edited = true;
@@ -444,13 +494,20 @@ fn built(state: &mut RunState, build: &BuildReport) {
     let milestone = milestone_id.and_then(|id| state.planning.contract.as_ref()?.milestone(&id));
     let bound = &mut state.execution.bound;
     bound.retain(|id, _| milestone.is_none_or(|milestone| !milestone.criteria.contains(id)));
-    bound.extend(build.tests.iter().map(|binding| (binding.criterion.clone(), binding.names.clone())));
+    bound.extend(
+        build
+            .tests
+            .iter()
+            .map(|binding| (binding.criterion.clone(), binding.names.clone())),
+    );
 }
 
 fn proved(state: &mut RunState, result: &ProofPartResult) {
     if let ProofPartResult::Lifecycle(observed) = result {
         for broken in observed.iter().filter(|result| result.broken.is_some()) {
-            state.broken_promises.push((state.source().tree.clone(), broken.clone()));
+            state
+                .broken_promises
+                .push((state.source().tree.clone(), broken.clone()));
         }
     }
     let proof = round_mut(state).proof.get_or_insert_default();
@@ -464,8 +521,14 @@ fn proved(state: &mut RunState, result: &ProofPartResult) {
 
 fn reviewed(state: &mut RunState, review: &CompletionReview) {
     round_mut(state).review = Some(review.clone());
-    let results = state.round().validation.iter().flat_map(|validation| &validation.report.criteria);
-    let passed = results.filter(|result| result.result == Judgement::Pass).map(|result| result.id.clone());
+    let results = state
+        .round()
+        .validation
+        .iter()
+        .flat_map(|validation| &validation.report.criteria);
+    let passed = results
+        .filter(|result| result.result == Judgement::Pass)
+        .map(|result| result.id.clone());
     for id in passed.collect::<Vec<_>>() {
         if state.execution.passed.insert(id) {
             state.execution.fruitless_rounds = 0;
@@ -474,12 +537,31 @@ fn reviewed(state: &mut RunState, review: &CompletionReview) {
 }
 
 fn failed(state: &mut RunState, failure: &FailedRound) {
-    let known = state.incidents.extract_if(.., |known| known.latest.incident == failure.incident).next();
-    let is_repeat = known.as_ref().is_some_and(|known| known.latest.conditions == failure.conditions);
+    let known = state
+        .incidents
+        .extract_if(.., |known| known.latest.incident == failure.incident)
+        .next();
+    let is_repeat = known
+        .as_ref()
+        .is_some_and(|known| known.latest.conditions == failure.conditions);
     let mut seen_in = known.map(|known| known.seen_in).unwrap_or_default();
-    seen_in.extend(state.execution.previous.validation.as_ref().map(|validation| validation.attempt.clone()));
-    state.incidents.push(Incident { latest: failure.clone(), seen_in });
-    round_mut(state).repair = Some(Repair { failure: failure.clone(), is_repeat, is_allowed: false });
+    seen_in.extend(
+        state
+            .execution
+            .previous
+            .validation
+            .as_ref()
+            .map(|validation| validation.attempt.clone()),
+    );
+    state.incidents.push(Incident {
+        latest: failure.clone(),
+        seen_in,
+    });
+    round_mut(state).repair = Some(Repair {
+        failure: failure.clone(),
+        is_repeat,
+        is_allowed: false,
+    });
 }
 
 fn milestone_accepted(state: &mut RunState, id: &MilestoneId) {
@@ -517,7 +599,12 @@ fn approved(state: &mut RunState, approval: &Approval) {
         }
         Approval::Paths { paths } => {
             if let Some(milestone) = state.assignment().task.as_ref().map(|task| task.milestone.clone()) {
-                state.execution.granted_paths.entry(milestone).or_default().extend_from_slice(paths);
+                state
+                    .execution
+                    .granted_paths
+                    .entry(milestone)
+                    .or_default()
+                    .extend_from_slice(paths);
             }
         }
         Approval::Recoveries { count } => state.recoveries.granted = state.recoveries.granted.saturating_add(*count),

@@ -18,7 +18,11 @@ impl Batch {
         let member = |task: &Task| {
             let mut lane = Lane::new(Step::Stage(Role::Builder), state.source().clone());
             lane.assignment.task = Some(task.clone());
-            BatchMember { id: task.milestone.clone(), is_deferred: false, lane }
+            BatchMember {
+                id: task.milestone.clone(),
+                is_deferred: false,
+                lane,
+            }
         };
         Batch {
             number: state.iteration,
@@ -52,7 +56,10 @@ impl Batch {
 
 impl RunState {
     pub fn members(&self, progress: MemberProgress) -> impl Iterator<Item = &BatchMember> + Clone {
-        self.batch.iter().flat_map(|batch| &batch.members).filter(move |member| member.progress() == progress)
+        self.batch
+            .iter()
+            .flat_map(|batch| &batch.members)
+            .filter(move |member| member.progress() == progress)
     }
 
     /// The run as this member's Builder has it.
@@ -64,7 +71,11 @@ impl RunState {
 
     /// Makes [`RunState::lane`] this member's, if the batch has such a member.
     pub fn focus_on(&mut self, id: &MilestoneId) {
-        self.focus = self.batch.as_ref().and_then(|batch| batch.member(id)).map(|member| member.id.clone());
+        self.focus = self
+            .batch
+            .as_ref()
+            .and_then(|batch| batch.member(id))
+            .map(|member| member.id.clone());
     }
 
     /// Whether a sibling of the member in focus has already been charged for the overload that it has met.
@@ -97,7 +108,9 @@ impl RunState {
 
     /// The combined work becomes the source, and its members are judged together.
     pub fn land(&mut self) {
-        let Some(combined) = self.batch.as_ref().and_then(|batch| batch.combined.clone()) else { return };
+        let Some(combined) = self.batch.as_ref().and_then(|batch| batch.combined.clone()) else {
+            return;
+        };
         let built: Vec<_> = self.members(MemberProgress::Built).cloned().collect();
         let mut summaries = Vec::new();
         for member in &built {
@@ -107,12 +120,16 @@ impl RunState {
         }
         let assignment = &mut self.own_lane.assignment;
         assignment.group = built.iter().map(|member| member.id.clone()).collect();
-        assignment.changes = built.iter().flat_map(|member| member.lane.assignment.changes.clone()).collect();
+        assignment.changes = built
+            .iter()
+            .flat_map(|member| member.lane.assignment.changes.clone())
+            .collect();
         assignment.task = built.first().and_then(|first| first.lane.assignment.task.clone());
         assignment.build = Some(BuildReport::done(summaries.join("\n")));
         self.own_lane.continue_from(combined.source);
         self.steps.extend(combined.steps);
-        self.unused_work.extend(combined.unused.into_iter().map(|work| (work.milestone.clone(), work)));
+        self.unused_work
+            .extend(combined.unused.into_iter().map(|work| (work.milestone.clone(), work)));
         self.close_batch(if built.is_empty() { "DEFERRED" } else { "INTEGRATED" });
     }
 
@@ -122,7 +139,14 @@ impl RunState {
             if batch.combined.is_none() && lane.source != batch.baseline {
                 let from = batch.baseline.commit.clone();
                 let to = lane.source.commit.clone();
-                self.unused_work.insert(id.clone(), SavedWork { milestone: id.clone(), from, to });
+                self.unused_work.insert(
+                    id.clone(),
+                    SavedWork {
+                        milestone: id.clone(),
+                        from,
+                        to,
+                    },
+                );
             }
         }
         self.past_batches.push(batch.record(status, self));

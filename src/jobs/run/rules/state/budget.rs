@@ -16,9 +16,21 @@ impl RunState {
 
     pub fn budget(&self, kind: LimitKind) -> Budget {
         let owner = self.owner_of(kind);
-        let limit = self.settings.limit(kind).map(|configured| self.raised_limit(kind, configured, owner));
-        let projected = if owner == LimitOwner::User { escalation::projection(self, kind) } else { None };
-        Budget { limit, spent: self.spent(kind), projected, owner }
+        let limit = self
+            .settings
+            .limit(kind)
+            .map(|configured| self.raised_limit(kind, configured, owner));
+        let projected = if owner == LimitOwner::User {
+            escalation::projection(self, kind)
+        } else {
+            None
+        };
+        Budget {
+            limit,
+            spent: self.spent(kind),
+            projected,
+            owner,
+        }
     }
 
     fn owner_of(&self, kind: LimitKind) -> LimitOwner {
@@ -33,19 +45,27 @@ impl RunState {
 
     /// The `configured` limit, with the Resolver's extension of it and the recoveries that a person has granted.
     fn raised_limit(&self, kind: LimitKind, configured: f64, owner: LimitOwner) -> f64 {
-        let extension =
-            self.extensions.iter().find(|extension| extension.bound == kind && extension.from == configured);
+        let extension = self
+            .extensions
+            .iter()
+            .find(|extension| extension.bound == kind && extension.from == configured);
         let extended = match extension {
             Some(extension) if owner != LimitOwner::User => extension.to,
             _ => configured,
         };
-        let granted = if kind == LimitKind::Recoveries { self.recoveries.granted } else { 0 };
+        let granted = if kind == LimitKind::Recoveries {
+            self.recoveries.granted
+        } else {
+            0
+        };
         extended + f64::from(granted)
     }
 
     /// The ceiling on recoveries, with those that a person has granted.
     pub fn restart_policy(&self) -> RestartPolicy {
-        RestartPolicy { ceiling: self.budget(LimitKind::Recoveries).limit.map(|limit| limit as u32) }
+        RestartPolicy {
+            ceiling: self.budget(LimitKind::Recoveries).limit.map(|limit| limit as u32),
+        }
     }
 
     pub fn is_held_by(&self, kind: LimitKind) -> bool {
@@ -58,7 +78,11 @@ impl RunState {
         // `Iterator::sum` gives -0.0 for no items, which would be shown with its sign.
         let sum = |sum, amount| sum + amount;
         match kind {
-            LimitKind::Cost => self.attempts.iter().map(|attempt| self.counted_usd(attempt)).fold(0., sum),
+            LimitKind::Cost => self
+                .attempts
+                .iter()
+                .map(|attempt| self.counted_usd(attempt))
+                .fold(0., sum),
             LimitKind::ActiveSeconds => spends.map(|spend| spend.seconds).fold(0., sum),
             LimitKind::MilestoneSeconds => (self.attempts.iter())
                 .filter(|attempt| milestone.is_some_and(|id| attempt.milestones.contains(id)))
@@ -68,9 +92,9 @@ impl RunState {
             // The task that is due has been counted already, and has not run yet.
             LimitKind::Iterations => self.iteration.saturating_sub(1).into(),
             LimitKind::NoProgress => self.assignment().unchanged_builds.into(),
-            LimitKind::Replans => {
-                (self.execution.fruitless_rounds.saturating_sub(1) / PATIENCE).saturating_sub(1).into()
-            }
+            LimitKind::Replans => (self.execution.fruitless_rounds.saturating_sub(1) / PATIENCE)
+                .saturating_sub(1)
+                .into(),
             LimitKind::Recoveries => self.recoveries.used.into(),
             LimitKind::RateLimitSeconds => self.lane().recovery.rate_limited.iter().copied().fold(0., sum),
             LimitKind::StageSeconds | LimitKind::IdleSeconds | LimitKind::ToolSeconds | LimitKind::CheckSeconds => 0.,
@@ -82,7 +106,10 @@ impl RunState {
         let budget = self.budget(kind);
         let from = budget.limit?;
         let to = kind.spec().ceiling.min(from * 2.);
-        let mut accepted = self.attempts.iter().filter(|attempt| attempt.outcome == AttemptOutcome::Accepted);
+        let mut accepted = self
+            .attempts
+            .iter()
+            .filter(|attempt| attempt.outcome == AttemptOutcome::Accepted);
         let is_allowed = budget.owner != LimitOwner::User
             && to > from.max(budget.spent)
             && self.extensions.iter().all(|earlier| earlier.bound != kind)

@@ -7,10 +7,18 @@ use crate::jobs::run::rules::types::plan_revision::CarriedWork;
 /// What the draft that is about to be approved takes over from the last approved plan.
 pub fn carried_work(state: &RunState) -> CarriedWork {
     let mut work = CarriedWork::default();
-    let Some(old) = &state.planning.last_approved else { return work };
-    let Some(new) = &state.planning.contract else { return work };
+    let Some(old) = &state.planning.last_approved else {
+        return work;
+    };
+    let Some(new) = &state.planning.contract else {
+        return work;
+    };
     let has_same_goal = goal_of(old) == goal_of(new);
-    for milestone in new.milestones.iter().filter(|milestone| is_unchanged(milestone, old, new)) {
+    for milestone in new
+        .milestones
+        .iter()
+        .filter(|milestone| is_unchanged(milestone, old, new))
+    {
         keep_grants_and_tests(&mut work, &state.execution, milestone);
         carry_or_revalidate(&mut work, &state.execution, milestone, new, has_same_goal);
     }
@@ -22,7 +30,8 @@ pub fn carried_work(state: &RunState) -> CarriedWork {
         if let Some(entry) = finding
             && work.carried.remove(&milestone.id).is_some()
         {
-            work.to_revalidate.insert(milestone.id.clone(), format!("finding {} is open", entry.id));
+            work.to_revalidate
+                .insert(milestone.id.clone(), format!("finding {} is open", entry.id));
         }
     }
     work
@@ -30,7 +39,11 @@ pub fn carried_work(state: &RunState) -> CarriedWork {
 
 /// A plan without its criteria and milestones.
 fn goal_of(plan: &Contract) -> Contract {
-    Contract { acceptance_criteria: Vec::new(), milestones: Vec::new(), ..plan.clone() }
+    Contract {
+        acceptance_criteria: Vec::new(),
+        milestones: Vec::new(),
+        ..plan.clone()
+    }
 }
 
 fn keep_grants_and_tests(work: &mut CarriedWork, execution: &Execution, milestone: &Milestone) {
@@ -53,7 +66,10 @@ fn carry_or_revalidate(
     has_same_goal: bool,
 ) {
     let id = &milestone.id;
-    let checkpoint = execution.checkpoints.get(id).filter(|_| execution.accepted.contains(id));
+    let checkpoint = execution
+        .checkpoints
+        .get(id)
+        .filter(|_| execution.accepted.contains(id));
     let mut criteria = milestone.criteria.iter().flat_map(|id| plan.criterion(id));
     let needs_a_person = criteria.any(|criterion| criterion.human_review);
     let why = match checkpoint {
@@ -83,5 +99,8 @@ pub const PREREQUISITE: &str = "a milestone that it depends on is not carried";
 
 fn is_unchanged(milestone: &Milestone, old: &Contract, new: &Contract) -> bool {
     old.milestone(&milestone.id) == Some(milestone)
-        && milestone.criteria.iter().all(|id| old.criterion(id) == new.criterion(id))
+        && milestone
+            .criteria
+            .iter()
+            .all(|id| old.criterion(id) == new.criterion(id))
 }

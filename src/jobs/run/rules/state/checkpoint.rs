@@ -55,7 +55,10 @@ impl RunState {
         if rounds == 0 || !rounds.is_multiple_of(PATIENCE) || self.reviews_a_new_pass() {
             return None;
         }
-        let is_spent = self.budget(LimitKind::Replans).limit.is_some_and(|limit| f64::from(rounds / PATIENCE) > limit);
+        let is_spent = self
+            .budget(LimitKind::Replans)
+            .limit
+            .is_some_and(|limit| f64::from(rounds / PATIENCE) > limit);
         Some(if is_spent { Replan::Spent } else { Replan::Required })
     }
 
@@ -64,7 +67,9 @@ impl RunState {
         if self.step() != Step::Stage(Role::CompletionReviewer) {
             return false;
         }
-        let Some(validation) = &self.round().validation else { return false };
+        let Some(validation) = &self.round().validation else {
+            return false;
+        };
         let mut results = validation.report.criteria.iter();
         results.any(|result| result.result == Judgement::Pass && !self.execution.passed.contains(&result.id))
     }
@@ -85,6 +90,12 @@ impl Checkpoint {
         }
         paths.sort();
         paths.dedup();
-        Checkpoint { revision: state.planning.revision, tree: state.source().tree.clone(), paths, logs, was_batched }
+        Checkpoint {
+            revision: state.planning.revision,
+            tree: state.source().tree.clone(),
+            paths,
+            logs,
+            was_batched,
+        }
     }
 }

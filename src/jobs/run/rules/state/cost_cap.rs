@@ -13,10 +13,14 @@ impl Attempt {
     /// Whether a model worked for it at a cost that is not known. An engine that was turned away has cost nothing.
     fn is_unpriced(&self) -> bool {
         let usage = self.spend.usage;
-        let has_worked =
-            matches!(self.outcome, AttemptOutcome::Accepted | AttemptOutcome::Rejected | AttemptOutcome::TimedOut)
-                || self.spend.is_unpriced_work
-                || usage.input_tokens.or(usage.output_tokens).is_some_and(|tokens| tokens > 0);
+        let has_worked = matches!(
+            self.outcome,
+            AttemptOutcome::Accepted | AttemptOutcome::Rejected | AttemptOutcome::TimedOut
+        ) || self.spend.is_unpriced_work
+            || usage
+                .input_tokens
+                .or(usage.output_tokens)
+                .is_some_and(|tokens| tokens > 0);
         has_worked && self.spend.usd().is_none()
     }
 }
@@ -24,7 +28,10 @@ impl Attempt {
 impl RunState {
     /// Returns `None` if the run has no cap.
     pub fn cost_cap(&self) -> Option<CostCap> {
-        let ended = self.attempts.iter().filter(|attempt| attempt.outcome != AttemptOutcome::Running);
+        let ended = self
+            .attempts
+            .iter()
+            .filter(|attempt| attempt.outcome != AttemptOutcome::Running);
         let spent = ended.map(|attempt| (attempt.launch.id.clone(), self.counted_usd(attempt)));
         CostCap::new(&self.settings, spent.collect())
     }
@@ -40,12 +47,19 @@ impl RunState {
         if self.settings.limit(LimitKind::Cost).is_none() || self.settings.unpriced_usd.is_some() {
             return None;
         }
-        self.attempts.iter().find(|attempt| attempt.is_unpriced()).map(|attempt| &attempt.launch.id)
+        self.attempts
+            .iter()
+            .find(|attempt| attempt.is_unpriced())
+            .map(|attempt| &attempt.launch.id)
     }
 
     /// Whether the room that is left covers the attempts under way and one more. One alone always has room.
     pub fn has_room_for_another_attempt(&self) -> bool {
-        let running = self.attempts.iter().filter(|attempt| attempt.outcome == AttemptOutcome::Running).count();
+        let running = self
+            .attempts
+            .iter()
+            .filter(|attempt| attempt.outcome == AttemptOutcome::Running)
+            .count();
         let budget = self.budget(LimitKind::Cost);
         let Some(cap) = budget.limit else { return true };
         if running == 0 {
@@ -56,7 +70,10 @@ impl RunState {
                 && !attempt.launch.is_repair
                 && attempt.outcome == AttemptOutcome::Accepted
         });
-        let expected = builds.map(|attempt| self.counted_usd(attempt)).reduce(f64::max).unwrap_or(FIRST_GUESS_USD);
+        let expected = builds
+            .map(|attempt| self.counted_usd(attempt))
+            .reduce(f64::max)
+            .unwrap_or(FIRST_GUESS_USD);
         budget.spent + (running + 1) as f64 * expected <= cap
     }
 }

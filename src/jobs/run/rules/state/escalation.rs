@@ -15,7 +15,11 @@ pub fn next(state: &RunState, role: Role) -> Option<Route> {
     let with_effort = higher_effort(state, role);
     let with_model = stronger_model(state, role);
     let has_escalated = state.lane().escalated_routes.contains_key(&role);
-    if has_escalated { with_model.or(with_effort) } else { with_effort.or(with_model) }
+    if has_escalated {
+        with_model.or(with_effort)
+    } else {
+        with_effort.or(with_model)
+    }
 }
 
 /// The model that was asked for, or else the one that the engine said it used.
@@ -42,9 +46,15 @@ fn higher_effort(state: &RunState, role: Role) -> Option<Route> {
         (.., Some(Engine::Command(_))) => USUAL_EFFORTS.map(String::from).into(),
         _ => return None,
     };
-    let current = route.effort.as_ref().or(model.and_then(|model| model.default_effort.as_ref()))?;
+    let current = route
+        .effort
+        .as_ref()
+        .or(model.and_then(|model| model.default_effort.as_ref()))?;
     let effort = efforts.iter().skip_while(|effort| *effort != current).nth(1)?.clone();
-    Some(Route { effort: Some(effort), ..route })
+    Some(Route {
+        effort: Some(effort),
+        ..route
+    })
 }
 
 /// A model that a person named gives way only to another that they named.
@@ -64,9 +74,20 @@ fn stronger_model(state: &RunState, role: Role) -> Option<Route> {
     };
     let name = settings.builder_strong_model.clone().or_else(from_table);
     let name = name.filter(|name| !name.is_empty() && Some(name) != route.model.as_ref())?;
-    let efforts = settings.models.find(&name).map(|model| &model.efforts).filter(|efforts| !efforts.is_empty());
-    let effort = route.effort.clone().filter(|effort| efforts.is_none_or(|efforts| efforts.contains(effort)));
-    Some(Route { model: Some(name), effort, ..route })
+    let efforts = settings
+        .models
+        .find(&name)
+        .map(|model| &model.efforts)
+        .filter(|efforts| !efforts.is_empty());
+    let effort = route
+        .effort
+        .clone()
+        .filter(|effort| efforts.is_none_or(|efforts| efforts.contains(effort)));
+    Some(Route {
+        model: Some(name),
+        effort,
+        ..route
+    })
 }
 
 /// The role that is due and its last attempt, if the next is its first on a stronger route.
@@ -84,11 +105,17 @@ pub fn projection(state: &RunState, kind: LimitKind) -> Option<f64> {
         LimitKind::Cost => {
             let priced = model_of(state, role).and_then(|name| state.settings.models.price(&name, &last.spend.usage));
             let is_the_same_model = last.launch.route.model == state.route(role).model;
-            if is_the_same_model { priced.or(last.spend.usd()) } else { priced }
+            if is_the_same_model {
+                priced.or(last.spend.usd())
+            } else {
+                priced
+            }
         }
-        LimitKind::ActiveSeconds | LimitKind::MilestoneSeconds => {
-            Some(last.spend.seconds.min(state.budget(LimitKind::StageSeconds).limit.unwrap_or(f64::MAX)))
-        }
+        LimitKind::ActiveSeconds | LimitKind::MilestoneSeconds => Some(
+            last.spend
+                .seconds
+                .min(state.budget(LimitKind::StageSeconds).limit.unwrap_or(f64::MAX)),
+        ),
         _ => None,
     }
 }

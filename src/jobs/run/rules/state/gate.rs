@@ -35,7 +35,10 @@ pub fn objections(state: &RunState) -> Vec<Objection> {
         return vec![Defect(text)];
     }
     let round = state.round();
-    let Some(validation) = round.validation.as_ref().filter(|validation| validation.source == state.lane().source)
+    let Some(validation) = round
+        .validation
+        .as_ref()
+        .filter(|validation| validation.source == state.lane().source)
     else {
         return vec![Unverified("no Tester has judged the current source".to_owned())];
     };
@@ -51,11 +54,17 @@ pub fn objections(state: &RunState) -> Vec<Objection> {
     }
     for entry in state.ledger.blocking(&criteria) {
         let text = format!("finding {} is open: {}", entry.id, entry.finding.finding);
-        found.push(if entry.rechecked { Defect(text) } else { Unverified(text) });
+        found.push(if entry.rechecked {
+            Defect(text)
+        } else {
+            Unverified(text)
+        });
     }
     if let Some(contract) = state.contract() {
         for id in state.ledger.stranded(contract) {
-            found.push(Unverified(format!("finding {id} is open, and only a person can close it")));
+            found.push(Unverified(format!(
+                "finding {id} is open, and only a person can close it"
+            )));
         }
     }
     if state.remaining().is_empty()
@@ -82,9 +91,15 @@ pub fn objections(state: &RunState) -> Vec<Objection> {
 /// An objection for each of the `judged` criteria that the Tester did not see pass.
 fn objections_to_criteria(state: &RunState, report: &TestReport, judged: &[CriterionId]) -> Vec<Objection> {
     use Objection::{Defect, Unverified};
-    let Some(contract) = state.contract() else { return Vec::new() };
+    let Some(contract) = state.contract() else {
+        return Vec::new();
+    };
     let mut found = Vec::new();
-    for criterion in contract.acceptance_criteria.iter().filter(|criterion| judged.contains(&criterion.id)) {
+    for criterion in contract
+        .acceptance_criteria
+        .iter()
+        .filter(|criterion| judged.contains(&criterion.id))
+    {
         let id = &criterion.id;
         match report.result(id).map(|result| (result.result, &result.evidence)) {
             Some((Judgement::Pass, _)) => {}
@@ -107,23 +122,38 @@ fn nothing_shown(state: &RunState) -> Option<String> {
     }
     let checks = &state.round().replay.as_ref()?.checks;
     let suite = state.baseline.as_ref()?;
-    let suite = checks.iter().map(|check| &check.receipt).find(|receipt| receipt.command == suite.command)?;
-    let has_a_real_check =
-        checks.iter().any(|check| check.origin.is_required() && !cannot_fail(&check.receipt.command));
+    let suite = checks
+        .iter()
+        .map(|check| &check.receipt)
+        .find(|receipt| receipt.command == suite.command)?;
+    let has_a_real_check = checks
+        .iter()
+        .any(|check| check.origin.is_required() && !cannot_fail(&check.receipt.command));
     if suite.passed() || has_a_real_check || !is_unproven(state) {
         return None;
     }
-    Some(format!("`{}` still fails, and the plan has no check that could fail", suite.command))
+    Some(format!(
+        "`{}` still fails, and the plan has no check that could fail",
+        suite.command
+    ))
 }
 
 fn missing_receipts(state: &RunState) -> Option<String> {
-    let replay = state.round().replay.as_ref().filter(|replay| replay.source == state.lane().source);
+    let replay = state
+        .round()
+        .replay
+        .as_ref()
+        .filter(|replay| replay.source == state.lane().source);
     let mut due = state.due_checks();
     due.retain(|check| check.origin != CheckOrigin::FailingSuite);
     if due.is_empty() {
         return Some("the runner had no check to execute".to_owned());
     }
-    let has_passed = |command: &str| replay.and_then(|replay| replay.receipt(command)).is_some_and(Receipt::passed);
+    let has_passed = |command: &str| {
+        replay
+            .and_then(|replay| replay.receipt(command))
+            .is_some_and(Receipt::passed)
+    };
     due.retain(|check| !has_passed(&check.command));
     if due.is_empty() {
         return None;
@@ -152,13 +182,24 @@ pub fn complete(state: &RunState, inspection: Inspection) -> Result<Completion, 
     let conditions = [
         (state.contract().is_some(), "no plan is approved"),
         (state.remaining().is_empty(), "milestones remain"),
-        (inspection.source == state.lane().source, "the source changed after it was validated"),
-        (inspection.damaged.is_empty(), "a check's log no longer matches its receipt"),
+        (
+            inspection.source == state.lane().source,
+            "the source changed after it was validated",
+        ),
+        (
+            inspection.damaged.is_empty(),
+            "a check's log no longer matches its receipt",
+        ),
         (state.pending_human_reviews().is_empty(), "a person's review is missing"),
         (is_asked_for, "the Completion Reviewer did not ask for completion"),
     ];
-    let unmet = conditions.into_iter().filter(|(holds, _)| !holds).map(|(_, reason)| reason.to_owned());
-    let reasons: Vec<_> = unmet.chain(objections(state).into_iter().map(Objection::into_text)).collect();
+    let unmet = conditions
+        .into_iter()
+        .filter(|(holds, _)| !holds)
+        .map(|(_, reason)| reason.to_owned());
+    let reasons: Vec<_> = unmet
+        .chain(objections(state).into_iter().map(Objection::into_text))
+        .collect();
     if reasons.is_empty() {
         Ok(Completion {
             plan_token: state.plan_token(),

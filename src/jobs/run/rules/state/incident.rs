@@ -14,15 +14,33 @@ pub fn conditions(state: &RunState) -> String {
         &settings.checks,
         &settings.setup_command,
         (&settings.pass_env, &settings.test_command),
-        (&settings.allow_read, &settings.allow_write, &settings.allow_hosts, state.is_uncontained),
+        (
+            &settings.allow_read,
+            &settings.allow_write,
+            &settings.allow_hosts,
+            state.is_uncontained,
+        ),
         settings.limit(LimitKind::CheckSeconds),
     );
-    digest(&(state.plan_token(), state.remaining(), state.owned_paths(), &settings.routes, checks), 12)
+    digest(
+        &(
+            state.plan_token(),
+            state.remaining(),
+            state.owned_paths(),
+            &settings.routes,
+            checks,
+        ),
+        12,
+    )
 }
 
 /// The failure that the next paid call would only meet again.
 pub fn held(state: &RunState) -> Option<&FailedRound> {
-    let repair = state.round().repair.as_ref().filter(|repair| repair.is_repeat && !repair.is_allowed)?;
+    let repair = state
+        .round()
+        .repair
+        .as_ref()
+        .filter(|repair| repair.is_repeat && !repair.is_allowed)?;
     Some(&repair.failure).filter(|failure| failure.conditions == conditions(state))
 }
 
@@ -30,32 +48,61 @@ impl FailedRound {
     /// The runner's own output where a check failed, else the findings, and a model's prose only as a last resort.
     pub fn of(state: &RunState, reasons: &[String]) -> FailedRound {
         let round = state.round();
-        let failed =
-            round.replay.iter().flat_map(|replay| replay.failures()).filter(|check| check.origin.is_required());
+        let failed = round
+            .replay
+            .iter()
+            .flat_map(|replay| replay.failures())
+            .filter(|check| check.origin.is_required());
         let receipts: Vec<_> = failed.map(|check| &check.receipt).collect();
         let criteria = state.judged_criteria();
-        let results = round.validation.iter().flat_map(|validation| &validation.report.criteria);
+        let results = round
+            .validation
+            .iter()
+            .flat_map(|validation| &validation.report.criteria);
         let failing: Vec<_> = results.filter(|result| result.result == Judgement::Fail).collect();
-        let findings: Vec<_> = state.ledger.blocking(&criteria).map(|entry| &entry.finding.finding).collect();
+        let findings: Vec<_> = state
+            .ledger
+            .blocking(&criteria)
+            .map(|entry| &entry.finding.finding)
+            .collect();
 
         let (summary, seen) = if !receipts.is_empty() {
             let output = |receipt: &&Receipt| format!("{} {} {}", receipt.command, receipt.ending(), receipt.tail);
-            (list(receipts.iter().copied().map(summary_of)), list(receipts.iter().map(output)))
+            (
+                list(receipts.iter().copied().map(summary_of)),
+                list(receipts.iter().map(output)),
+            )
         } else if let reasons @ [_, ..] = &proving::blocking(state)[..] {
-            (list(reasons.iter().map(|reason| &reason.message)), list(reasons.iter().map(|reason| reason.seen())))
+            (
+                list(reasons.iter().map(|reason| &reason.message)),
+                list(reasons.iter().map(|reason| reason.seen())),
+            )
         } else if !findings.is_empty() {
-            (list(&findings), list(findings.into_iter().chain(failing.iter().map(|result| &result.id.0))))
+            (
+                list(&findings),
+                list(findings.into_iter().chain(failing.iter().map(|result| &result.id.0))),
+            )
         } else {
-            (list(reasons), list(reasons.iter().chain(failing.iter().map(|result| &result.evidence))))
+            (
+                list(reasons),
+                list(reasons.iter().chain(failing.iter().map(|result| &result.evidence))),
+            )
         };
         let incident = IncidentId(format!("I-{}", digest(&without_incidentals(&seen), 8)));
-        FailedRound { incident, summary: summary.chars().take(500).collect(), conditions: conditions(state) }
+        FailedRound {
+            incident,
+            summary: summary.chars().take(500).collect(),
+            conditions: conditions(state),
+        }
     }
 }
 
 fn summary_of(receipt: &Receipt) -> String {
     if receipt.timed_out {
-        format!("`{}` timed out (--max-check-seconds N allows it longer)", receipt.command)
+        format!(
+            "`{}` timed out (--max-check-seconds N allows it longer)",
+            receipt.command
+        )
     } else {
         format!("`{}` fails", receipt.command)
     }
@@ -79,9 +126,21 @@ mod tests {
 
     #[test]
     fn another_value_or_count_is() {
-        assert_ne!(without_incidentals("expected 5, got 0.5"), without_incidentals("expected 5, got 0.25"));
-        assert_ne!(without_incidentals("no src/templates/a.html"), without_incidentals("no src/templates/b.html"));
-        assert_ne!(without_incidentals("FAIL parse(500ms)"), without_incidentals("FAIL parse(750ms)"));
-        assert_ne!(without_incidentals("3 failed in 1s"), without_incidentals("2 failed in 1s"));
+        assert_ne!(
+            without_incidentals("expected 5, got 0.5"),
+            without_incidentals("expected 5, got 0.25")
+        );
+        assert_ne!(
+            without_incidentals("no src/templates/a.html"),
+            without_incidentals("no src/templates/b.html")
+        );
+        assert_ne!(
+            without_incidentals("FAIL parse(500ms)"),
+            without_incidentals("FAIL parse(750ms)")
+        );
+        assert_ne!(
+            without_incidentals("3 failed in 1s"),
+            without_incidentals("2 failed in 1s")
+        );
     }
 }

@@ -194,7 +194,11 @@ pub struct Approved {
 impl Planning {
     /// How the draft differs from the plan that was last approved, or else last shown.
     pub fn changes(&self) -> Option<Vec<PlanDifference>> {
-        let old = self.last_approved.as_ref().or(self.last_shown.as_ref()).filter(|_| !self.approved)?;
+        let old = self
+            .last_approved
+            .as_ref()
+            .or(self.last_shown.as_ref())
+            .filter(|_| !self.approved)?;
         Some(plan_revision::differences(old, self.contract.as_ref()?))
     }
 
@@ -208,7 +212,9 @@ impl Planning {
 
     /// The criteria and checks of the last approved plan that the draft drops or rewords.
     pub fn dropped(&self) -> Vec<String> {
-        let Some((old, new)) = self.last_approved.as_ref().zip(self.contract.as_ref()) else { return Vec::new() };
+        let Some((old, new)) = self.last_approved.as_ref().zip(self.contract.as_ref()) else {
+            return Vec::new();
+        };
         let mut dropped = Vec::new();
         for criterion in &old.acceptance_criteria {
             let keeps_it = |other: &Criterion| {
@@ -330,12 +336,20 @@ impl RunState {
 
     /// The attempts of the member in focus, or else all.
     pub fn own_attempts(&self) -> impl DoubleEndedIterator<Item = &Attempt> {
-        let first = self.batch.as_ref().filter(|_| self.focus.is_some()).map_or(0, |batch| batch.first_attempt);
-        self.attempts[first..].iter().filter(|attempt| self.focus.is_none() || attempt.launch.member == self.focus)
+        let first = self
+            .batch
+            .as_ref()
+            .filter(|_| self.focus.is_some())
+            .map_or(0, |batch| batch.first_attempt);
+        self.attempts[first..]
+            .iter()
+            .filter(|attempt| self.focus.is_none() || attempt.launch.member == self.focus)
     }
 
     pub fn running(&self) -> Option<&AttemptLaunch> {
-        self.own_attempts().rfind(|attempt| attempt.outcome == AttemptOutcome::Running).map(|attempt| &attempt.launch)
+        self.own_attempts()
+            .rfind(|attempt| attempt.outcome == AttemptOutcome::Running)
+            .map(|attempt| &attempt.launch)
     }
 
     pub fn attempt(&self, id: &AttemptId) -> Option<&Attempt> {
@@ -346,7 +360,10 @@ impl RunState {
     pub fn child_for(&self, work: &Work) -> ChildPlace {
         let child = match work {
             Work::Member(milestone, _) => {
-                return ChildPlace { child: SupervisedChild::Builder, milestone: Some(milestone.clone()) };
+                return ChildPlace {
+                    child: SupervisedChild::Builder,
+                    milestone: Some(milestone.clone()),
+                };
             }
             Work::Attempt(id) => match self.attempt(id).map(|attempt| attempt.launch.role) {
                 Some(Role::Builder) => SupervisedChild::Builder,
@@ -364,7 +381,11 @@ impl RunState {
     }
 
     pub fn route(&self, role: Role) -> Route {
-        self.lane().escalated_routes.get(&role).cloned().unwrap_or_else(|| self.settings.route(role))
+        self.lane()
+            .escalated_routes
+            .get(&role)
+            .cloned()
+            .unwrap_or_else(|| self.settings.route(role))
     }
 
     /// The contract, once it is approved.
@@ -386,13 +407,22 @@ impl RunState {
 
     pub fn is_current(&self, id: &MilestoneId) -> bool {
         self.assignment().group.contains(id)
-            || self.assignment().task.as_ref().is_some_and(|task| task.milestone == *id)
+            || self
+                .assignment()
+                .task
+                .as_ref()
+                .is_some_and(|task| task.milestone == *id)
     }
 
     /// The milestones that are neither accepted nor being worked on.
     pub fn remaining(&self) -> Vec<&MilestoneId> {
-        let all = self.contract().into_iter().flat_map(|contract| &contract.milestones).map(|milestone| &milestone.id);
-        all.filter(|id| !self.is_current(id) && !self.execution.accepted.contains(id)).collect()
+        let all = self
+            .contract()
+            .into_iter()
+            .flat_map(|contract| &contract.milestones)
+            .map(|milestone| &milestone.id);
+        all.filter(|id| !self.is_current(id) && !self.execution.accepted.contains(id))
+            .collect()
     }
 
     /// The milestones that the reviewers judge now: the current ones, or all when no other remains.
@@ -404,9 +434,19 @@ impl RunState {
     }
 
     pub fn judged_criteria(&self) -> Vec<CriterionId> {
-        let judged: BTreeSet<_> = self.judged().into_iter().flat_map(|milestone| &milestone.criteria).collect();
-        let all = self.contract().into_iter().flat_map(|contract| &contract.acceptance_criteria);
-        all.map(|criterion| &criterion.id).filter(|id| judged.contains(id)).cloned().collect()
+        let judged: BTreeSet<_> = self
+            .judged()
+            .into_iter()
+            .flat_map(|milestone| &milestone.criteria)
+            .collect();
+        let all = self
+            .contract()
+            .into_iter()
+            .flat_map(|contract| &contract.acceptance_criteria);
+        all.map(|criterion| &criterion.id)
+            .filter(|id| judged.contains(id))
+            .cloned()
+            .collect()
     }
 
     /// The plan's names for a criterion's tests, or else its Builder's.
@@ -428,40 +468,74 @@ impl RunState {
         if self.is_analysing() {
             return vec![".".to_owned()];
         }
-        self.current().into_iter().flat_map(|milestone| self.paths_of(milestone)).collect()
+        self.current()
+            .into_iter()
+            .flat_map(|milestone| self.paths_of(milestone))
+            .collect()
     }
 
     /// What the runner executes for this round, each command once, under the weightiest of its origins.
     pub fn due_checks(&self) -> Vec<Check> {
-        let planned = self.judged().into_iter().flat_map(|milestone| &milestone.validation_plan);
+        let planned = self
+            .judged()
+            .into_iter()
+            .flat_map(|milestone| &milestone.validation_plan);
         let suite = self.baseline.iter().filter(|_| self.remaining().is_empty());
         let (sound, failing): (Vec<_>, Vec<_>) = suite.partition(|baseline| baseline.passed());
         let reports = self.round().validation.iter().map(|validation| &validation.report);
         // What a Tester cites for a failure is meant to fail.
-        let cited = reports.filter(|report| report.verdict == TesterVerdict::Pass).flat_map(|report| &report.checks);
+        let cited = reports
+            .filter(|report| report.verdict == TesterVerdict::Pass)
+            .flat_map(|report| &report.checks);
         let mut seen = BTreeSet::new();
         (planned.map(|command| (command, CheckOrigin::Plan)))
-            .chain(self.settings.checks.iter().map(|command| (command, CheckOrigin::Setting)))
-            .chain(sound.into_iter().map(|baseline| (&baseline.command, CheckOrigin::Suite)))
+            .chain(
+                self.settings
+                    .checks
+                    .iter()
+                    .map(|command| (command, CheckOrigin::Setting)),
+            )
+            .chain(
+                sound
+                    .into_iter()
+                    .map(|baseline| (&baseline.command, CheckOrigin::Suite)),
+            )
             .chain(cited.map(|check| (&check.command, CheckOrigin::Cited)))
-            .chain(failing.into_iter().map(|baseline| (&baseline.command, CheckOrigin::FailingSuite)))
+            .chain(
+                failing
+                    .into_iter()
+                    .map(|baseline| (&baseline.command, CheckOrigin::FailingSuite)),
+            )
             .filter(|(command, _)| seen.insert(command.trim()))
-            .map(|(command, origin)| Check { command: command.trim().to_owned(), origin })
+            .map(|(command, origin)| Check {
+                command: command.trim().to_owned(),
+                origin,
+            })
             .collect()
     }
 
     /// The criteria being judged that still wait for a person.
     pub fn pending_human_reviews(&self) -> Vec<CriterionId> {
         let judged = self.judged_criteria();
-        let criteria = self.contract().into_iter().flat_map(|contract| &contract.acceptance_criteria);
-        let human = criteria.filter(|criterion| criterion.human_review).map(|criterion| criterion.id.clone());
-        human.filter(|id| judged.contains(id) && !self.round().human_accepted.contains(id)).collect()
+        let criteria = self
+            .contract()
+            .into_iter()
+            .flat_map(|contract| &contract.acceptance_criteria);
+        let human = criteria
+            .filter(|criterion| criterion.human_review)
+            .map(|criterion| criterion.id.clone());
+        human
+            .filter(|id| judged.contains(id) && !self.round().human_accepted.contains(id))
+            .collect()
     }
 
     /// Names exactly the draft that a person is shown.
     pub fn plan_token(&self) -> String {
         let revision = self.planning.revision;
-        format!("r{revision}-{}", digest(&(&self.start.run_id, revision, &self.planning.contract), 6))
+        format!(
+            "r{revision}-{}",
+            digest(&(&self.start.run_id, revision, &self.planning.contract), 6)
+        )
     }
 
     /// Names the questions that are open, whose ids a later attempt may use again.
@@ -471,7 +545,10 @@ impl RunState {
 
     /// Names exactly the work and the validation that a person is shown.
     pub fn review_token(&self) -> String {
-        format!("v-{}", digest(&(self.plan_token(), self.source(), &self.round().validation), 8))
+        format!(
+            "v-{}",
+            digest(&(self.plan_token(), self.source(), &self.round().validation), 8)
+        )
     }
 
     /// Names a report's fault together with the task and source that it came up on.
@@ -480,6 +557,9 @@ impl RunState {
     }
 
     pub fn binding(&self, role: Role) -> String {
-        digest(&(self.plan_token(), role, self.iteration, &self.focus, self.source()), 12)
+        digest(
+            &(self.plan_token(), role, self.iteration, &self.focus, self.source()),
+            12,
+        )
     }
 }

@@ -9,7 +9,10 @@ use crate::model::ids::{Role, some_of};
 pub fn is_due_a_check(state: &RunState) -> bool {
     state.settings.package.is_some()
         && matches!(state.step(), Step::Stage(Role::Tester | Role::CompletionReviewer))
-        && state.package_check.as_ref().is_none_or(|check| check.source != state.lane().source)
+        && state
+            .package_check
+            .as_ref()
+            .is_none_or(|check| check.source != state.lane().source)
 }
 
 /// The paths outside the package in which the current source differs, as far as the runner has looked.
@@ -37,5 +40,8 @@ pub fn objection(state: &RunState) -> Option<String> {
     if strays.is_empty() {
         return None;
     }
-    Some(format!("the change leaves the package {package} with {}", some_of(strays)))
+    Some(format!(
+        "the change leaves the package {package} with {}",
+        some_of(strays)
+    ))
 }

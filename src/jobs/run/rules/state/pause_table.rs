@@ -30,7 +30,12 @@ pub struct PauseRow {
 }
 
 pub fn row(status: &'static str, cause: String, advice: &str) -> PauseRow {
-    PauseRow { status, cause, advice: advice.to_owned(), flags: Vec::new() }
+    PauseRow {
+        status,
+        cause,
+        advice: advice.to_owned(),
+        flags: Vec::new(),
+    }
 }
 
 /// The row of a fault that any job can meet. `more_advice` is what only a run offers.
@@ -41,14 +46,19 @@ pub fn fault_row(status: &'static str, fault: Fault, more_advice: &str) -> Pause
 
 impl PauseRow {
     fn with(self, flags: impl IntoIterator<Item = Flag>) -> PauseRow {
-        PauseRow { flags: flags.into_iter().collect(), ..self }
+        PauseRow {
+            flags: flags.into_iter().collect(),
+            ..self
+        }
     }
 }
 
 /// The member's own row. Its command also retries each sibling that has failed and needs no more than it does.
 pub fn member_stopped(milestone: &MilestoneId, pause: &Pause, state: &RunState) -> PauseRow {
     let mut row = pause.row(&state.as_member(milestone));
-    let others = state.members(MemberProgress::Stopped).filter(|member| member.id != *milestone);
+    let others = state
+        .members(MemberProgress::Stopped)
+        .filter(|member| member.id != *milestone);
     let is_shareable = row.flags.iter().all(|flag| flag.name != "grant-path");
     let needs_no_more = |other: &Pause| {
         (other == pause && is_shareable) || (row.flags.is_empty() && other.row(state).status == row.status)
@@ -65,7 +75,8 @@ pub fn member_stopped(milestone: &MilestoneId, pause: &Pause, state: &RunState) 
         row.cause += &format!("\nAlso stopped: {other_ids}.");
     }
     if pause.is_a_failure() {
-        row.flags.extend(retried.into_iter().map(|id| Flag::with("retry-builder", id)));
+        row.flags
+            .extend(retried.into_iter().map(|id| Flag::with("retry-builder", id)));
         row.advice += " In a batch, only the Builders that you name run again.";
     }
     row
@@ -77,7 +88,10 @@ pub fn exhausted(kind: LimitKind, state: &RunState) -> PauseRow {
     let budget = state.budget(kind);
     let spent = kind.amount(budget.spent);
     let limit = kind.amount(budget.limit.unwrap_or(0.));
-    let cause = match escalation::pending(state).zip(budget.projected).filter(|_| !budget.is_spent()) {
+    let cause = match escalation::pending(state)
+        .zip(budget.projected)
+        .filter(|_| !budget.is_spent())
+    {
         Some(((role, _), more)) => format!(
             "The {role}'s climb to {} did not launch: projected at {} from its last attempt, it would take {} from \
              {spent} to {}, past the limit of {limit}.",
@@ -86,7 +100,11 @@ pub fn exhausted(kind: LimitKind, state: &RunState) -> PauseRow {
             spec.counts,
             kind.amount(budget.spent + more),
         ),
-        None => format!("The limit on {} ({limit}) is reached, at {spent}.{}", spec.counts, still_due(state)),
+        None => format!(
+            "The limit on {} ({limit}) is reached, at {spent}.{}",
+            spec.counts,
+            still_due(state)
+        ),
     };
     let status = match kind {
         LimitKind::Cost => "PAUSED_COST_LIMIT",
@@ -98,7 +116,11 @@ pub fn exhausted(kind: LimitKind, state: &RunState) -> PauseRow {
         _ => "PAUSED_TIME_LIMIT",
     };
     // One command clears all that stands before the launch, so that nobody is stopped twice for one attempt.
-    let others = if let Step::Stage(role) = state.step() { limits_before(role, false) } else { &[] };
+    let others = if let Step::Stage(role) = state.step() {
+        limits_before(role, false)
+    } else {
+        &[]
+    };
     let mut row = row(status, cause, "Raise it (0 is no limit).");
     let raise = |kind: LimitKind| Flag::with(kind.spec().flag, state.budget(kind).raised());
     row.flags.push(raise(kind));
@@ -117,21 +139,34 @@ pub fn exhausted(kind: LimitKind, state: &RunState) -> PauseRow {
 /// The row of an error that an engine has reported.
 pub fn engine_failed(role: Role, error: &EngineError, state: &RunState) -> PauseRow {
     let route = state.route(role);
-    let other = format!("name another model or engine with --{0}-model or --{0}-engine.", role.flag());
+    let other = format!(
+        "name another model or engine with --{0}-model or --{0}-engine.",
+        role.flag()
+    );
     let (status, what, advice) = match error.kind {
         ErrorKind::Auth => {
             let command = route.engine.as_ref().and_then(Engine::sign_in_command);
-            let how = command.map_or("Sign the engine in".to_owned(), |command| format!("Sign in with `{command}`"));
+            let how = command.map_or("Sign the engine in".to_owned(), |command| {
+                format!("Sign in with `{command}`")
+            });
             ("PAUSED_AUTH", "is not signed in", how)
         }
         ErrorKind::RateLimit => {
-            let wait = error.retry_after_seconds.map_or("a while".to_owned(), |seconds| format!("{seconds:.0} s"));
+            let wait = error
+                .retry_after_seconds
+                .map_or("a while".to_owned(), |seconds| format!("{seconds:.0} s"));
             ("PAUSED_RATE_LIMIT", "is rate-limited", format!("Wait {wait}"))
         }
-        ErrorKind::Quota => ("PAUSED_BUDGET", "is out of quota", "Add credit or wait for the quota's reset".into()),
-        ErrorKind::ContentFilter => {
-            ("PAUSED_CONTENT_FILTER", "refused the content", "It will likely refuse again: reword the plan".into())
-        }
+        ErrorKind::Quota => (
+            "PAUSED_BUDGET",
+            "is out of quota",
+            "Add credit or wait for the quota's reset".into(),
+        ),
+        ErrorKind::ContentFilter => (
+            "PAUSED_CONTENT_FILTER",
+            "refused the content",
+            "It will likely refuse again: reword the plan".into(),
+        ),
         ErrorKind::OutputLimit => (
             "PAUSED_OUTPUT_LIMIT",
             "reached its output limit",
@@ -139,30 +174,47 @@ pub fn engine_failed(role: Role, error: &EngineError, state: &RunState) -> Pause
         ),
         ErrorKind::Capacity | ErrorKind::Other => ("PAUSED_PROVIDER_UNCERTAIN", "failed", "Fix the cause".into()),
     };
-    row(status, format!("The {role}'s engine ({route}) {what}: {}", error.message), &format!("{advice}, or {other}"))
+    row(
+        status,
+        format!("The {role}'s engine ({route}) {what}: {}", error.message),
+        &format!("{advice}, or {other}"),
+    )
 }
 
 /// The row of a fault for which no automatic recovery is left.
 pub fn unrecovered(fault: &RecoverableFault, state: &RunState) -> PauseRow {
     let (status, advice) = match fault {
         RecoverableFault::Timeout { stall, .. } => {
-            let whose = if state.budget(stall.clock).owner == LimitOwner::Default { "the default" } else { "yours" };
+            let whose = if state.budget(stall.clock).owner == LimitOwner::Default {
+                "the default"
+            } else {
+                "yours"
+            };
             let flag = stall.clock.spec().flag;
-            ("PAUSED_TIMEOUT_RECOVERY", format!("Its edits are kept. That limit is {whose}; --{flag} N changes it."))
+            (
+                "PAUSED_TIMEOUT_RECOVERY",
+                format!("Its edits are kept. That limit is {whose}; --{flag} N changes it."),
+            )
         }
-        RecoverableFault::Capacity { role, .. } => {
-            ("PAUSED_PROVIDER_CAPACITY", format!("Wait a while, or name another model with --{}-model.", role.flag()))
-        }
-        RecoverableFault::Crash { .. } => {
-            ("PAUSED_ACTOR_FAILED", "This is a fault in autocode. Please report it.".to_owned())
-        }
+        RecoverableFault::Capacity { role, .. } => (
+            "PAUSED_PROVIDER_CAPACITY",
+            format!("Wait a while, or name another model with --{}-model.", role.flag()),
+        ),
+        RecoverableFault::Crash { .. } => (
+            "PAUSED_ACTOR_FAILED",
+            "This is a fault in autocode. Please report it.".to_owned(),
+        ),
     };
     if state.budget(LimitKind::Recoveries).is_exhausted() {
         let cause = format!("{fault}\nAll {} automatic recoveries are used.", state.recoveries.used);
         row(status, cause, &advice).with([Flag::with("grant-recovery", 1)])
     } else {
         let timeouts = state.lane().recovery.timeouts_in_a_row + 1;
-        row(status, format!("{fault}\nThat makes {timeouts} timeouts in a row."), &advice)
+        row(
+            status,
+            format!("{fault}\nThat makes {timeouts} timeouts in a row."),
+            &advice,
+        )
     }
 }
 
@@ -172,17 +224,30 @@ pub fn room(state: &RunState) -> String {
     for kind in [LimitKind::Cost, LimitKind::ActiveSeconds, LimitKind::MilestoneSeconds] {
         let budget = state.budget(kind);
         if let Some(limit) = budget.limit {
-            used.push(format!("{} is at {} of {}", kind.spec().counts, kind.amount(budget.spent), kind.amount(limit)));
+            used.push(format!(
+                "{} is at {} of {}",
+                kind.spec().counts,
+                kind.amount(budget.spent),
+                kind.amount(limit)
+            ));
         }
     }
-    if used.is_empty() { String::new() } else { format!("So far, {}.", list(used)) }
+    if used.is_empty() {
+        String::new()
+    } else {
+        format!("So far, {}.", list(used))
+    }
 }
 
 /// What the run would have gone on to mend.
 fn still_due(state: &RunState) -> String {
     let due = match &state.assignment().task {
         Some(task) if state.planning.approved => &task.requirements[..],
-        _ => state.planning.review.as_ref().map_or(&[][..], |review| &review.concerns),
+        _ => state
+            .planning
+            .review
+            .as_ref()
+            .map_or(&[][..], |review| &review.concerns),
     };
     due.iter().take(3).map(|text| format!("\nStill due: {text}")).collect()
 }
@@ -196,7 +261,9 @@ impl Pause {
             Pause::Unrecovered(_) => state.budget(LimitKind::Recoveries).is_exhausted(),
             Pause::RepeatedReport { .. } => resume.retry_report.is_none() && !resume.retry_failed_stage,
             Pause::Member { .. } => state.members(MemberProgress::Building).next().is_none(),
-            Pause::Stranded(_) => state.contract().is_some_and(|plan| !state.ledger.stranded(plan).is_empty()),
+            Pause::Stranded(_) => state
+                .contract()
+                .is_some_and(|plan| !state.ledger.stranded(plan).is_empty()),
             Pause::Consult(diagnosis) => {
                 let response = state.open_request().and_then(|request| request.response.as_ref());
                 let is_informed = matches!(response, Some(PersonResponse::ProvideInformation(_)));

@@ -7,7 +7,9 @@ use crate::model::ids::digest;
 impl RunState {
     /// The request about the current pause.
     pub fn open_request(&self) -> Option<&PersonRequest> {
-        self.request.as_ref().filter(|request| self.pause() == Some(&request.about))
+        self.request
+            .as_ref()
+            .filter(|request| self.pause() == Some(&request.about))
     }
 }
 

@@ -21,7 +21,10 @@ pub struct PlanProblem {
 }
 
 fn at(pointer: impl Into<String>, text: impl Into<String>) -> PlanProblem {
-    PlanProblem { pointer: pointer.into(), text: text.into() }
+    PlanProblem {
+        pointer: pointer.into(),
+        text: text.into(),
+    }
 }
 
 /// Every problem at once, so that one repair can mend them all.
@@ -29,9 +32,14 @@ pub fn problems(contract: &Contract, state: &RunState) -> Vec<PlanProblem> {
     let criteria = &contract.acceptance_criteria;
     let milestones = &contract.milestones;
     if criteria.len().max(milestones.len()) > MAX_ITEMS {
-        return vec![at("", format!("a plan may have at most {MAX_ITEMS} criteria and {MAX_ITEMS} milestones"))];
+        return vec![at(
+            "",
+            format!("a plan may have at most {MAX_ITEMS} criteria and {MAX_ITEMS} milestones"),
+        )];
     }
-    let mut lists = milestones.iter().flat_map(|milestone| [milestone.criteria.len(), milestone.depends_on.len()]);
+    let mut lists = milestones
+        .iter()
+        .flat_map(|milestone| [milestone.criteria.len(), milestone.depends_on.len()]);
     let commands: usize = milestones.iter().map(|milestone| milestone.validation_plan.len()).sum();
     if commands > MAX_COMMANDS || lists.any(|length| length > MAX_ITEMS) {
         let most = format!("{MAX_COMMANDS} commands, and a milestone {MAX_ITEMS} criteria and dependencies");
@@ -41,8 +49,14 @@ pub fn problems(contract: &Contract, state: &RunState) -> Vec<PlanProblem> {
     if contract.outcome.trim().is_empty() {
         found.push(at("/outcome", "outcome is empty"));
     }
-    found.extend(id_problems("acceptance_criteria", criteria.iter().map(|criterion| criterion.id.0.as_str())));
-    found.extend(id_problems("milestones", milestones.iter().map(|milestone| milestone.id.0.as_str())));
+    found.extend(id_problems(
+        "acceptance_criteria",
+        criteria.iter().map(|criterion| criterion.id.0.as_str()),
+    ));
+    found.extend(id_problems(
+        "milestones",
+        milestones.iter().map(|milestone| milestone.id.0.as_str()),
+    ));
     for (index, criterion) in criteria.iter().enumerate() {
         let id = &criterion.id;
         let key = |key| format!("/acceptance_criteria/{index}/{key}");
@@ -58,7 +72,10 @@ pub fn problems(contract: &Contract, state: &RunState) -> Vec<PlanProblem> {
     }
     for (index, milestone) in milestones.iter().enumerate() {
         for PlanProblem { pointer, text } in milestone_problems(milestone, contract, state) {
-            found.push(at(format!("/milestones/{index}/{pointer}"), format!("milestone {}: {text}", milestone.id)));
+            found.push(at(
+                format!("/milestones/{index}/{pointer}"),
+                format!("milestone {}: {text}", milestone.id),
+            ));
         }
     }
     found.extend(cycle(contract));
@@ -112,7 +129,9 @@ fn id_problems<'a>(field: &str, ids: impl Iterator<Item = &'a str>) -> Vec<PlanP
 pub fn is_plain_id(id: &str) -> bool {
     id.len() <= 40
         && id.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && id.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.'))
+        && id
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.'))
 }
 
 fn milestone_problems(milestone: &Milestone, contract: &Contract, state: &RunState) -> Vec<PlanProblem> {
@@ -123,15 +142,31 @@ fn milestone_problems(milestone: &Milestone, contract: &Contract, state: &RunSta
     if milestone.affected_paths.is_empty() {
         found.push(at("affected_paths", "it has no affected_paths"));
     }
-    for (index, id) in milestone.criteria.iter().enumerate().filter(|(_, id)| contract.criterion(id).is_none()) {
+    for (index, id) in milestone
+        .criteria
+        .iter()
+        .enumerate()
+        .filter(|(_, id)| contract.criterion(id).is_none())
+    {
         found.push(at(format!("criteria/{index}"), format!("unknown criterion {id}")));
     }
-    for (index, id) in milestone.depends_on.iter().enumerate().filter(|(_, id)| contract.milestone(id).is_none()) {
-        found.push(at(format!("depends_on/{index}"), format!("it depends on the unknown milestone {id}")));
+    for (index, id) in milestone
+        .depends_on
+        .iter()
+        .enumerate()
+        .filter(|(_, id)| contract.milestone(id).is_none())
+    {
+        found.push(at(
+            format!("depends_on/{index}"),
+            format!("it depends on the unknown milestone {id}"),
+        ));
     }
     for (index, path) in milestone.affected_paths.iter().enumerate() {
         if let Some(fault) = path_fault(path, state) {
-            found.push(at(format!("affected_paths/{index}"), format!("the path {path:?} {fault}")));
+            found.push(at(
+                format!("affected_paths/{index}"),
+                format!("the path {path:?} {fault}"),
+            ));
         }
     }
     for (index, command) in milestone.validation_plan.iter().enumerate() {
@@ -159,7 +194,12 @@ pub fn path_fault(path: &str, state: &RunState) -> Option<&'static str> {
     if let Some(fault) = scope::fault(path) {
         return Some(fault);
     }
-    if state.source().submodules.keys().any(|submodule| scope::is_within(path, submodule)) {
+    if state
+        .source()
+        .submodules
+        .keys()
+        .any(|submodule| scope::is_within(path, submodule))
+    {
         return Some("is in a submodule, which only a run inside it can change");
     }
     if state.settings.package.as_ref().is_some_and(|name| !admits(name, path)) {
@@ -171,7 +211,10 @@ pub fn path_fault(path: &str, state: &RunState) -> Option<&'static str> {
 fn cycle(contract: &Contract) -> Option<PlanProblem> {
     // Unknown dependencies are reported on their own, so they count as met here.
     let dependencies = contract.milestones.iter().flat_map(|milestone| &milestone.depends_on);
-    let mut done: BTreeSet<_> = dependencies.filter(|id| contract.milestone(id).is_none()).cloned().collect();
+    let mut done: BTreeSet<_> = dependencies
+        .filter(|id| contract.milestone(id).is_none())
+        .cloned()
+        .collect();
     loop {
         let ready: Vec<_> = contract.ready(&done).map(|milestone| milestone.id.clone()).collect();
         if ready.is_empty() {
@@ -179,9 +222,19 @@ fn cycle(contract: &Contract) -> Option<PlanProblem> {
         }
         done.extend(ready);
     }
-    let stuck: Vec<_> =
-        contract.milestones.iter().map(|milestone| &milestone.id).filter(|id| !done.contains(id)).collect();
-    let first = contract.milestones.iter().position(|milestone| !done.contains(&milestone.id))?;
-    let text = format!("depends_on has a cycle, so these milestones never start: {}", list(stuck));
+    let stuck: Vec<_> = contract
+        .milestones
+        .iter()
+        .map(|milestone| &milestone.id)
+        .filter(|id| !done.contains(id))
+        .collect();
+    let first = contract
+        .milestones
+        .iter()
+        .position(|milestone| !done.contains(&milestone.id))?;
+    let text = format!(
+        "depends_on has a cycle, so these milestones never start: {}",
+        list(stuck)
+    );
     Some(at(format!("/milestones/{first}/depends_on"), text))
 }

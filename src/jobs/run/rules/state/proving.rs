@@ -14,8 +14,16 @@ pub fn claim(state: &RunState) -> Option<ProofClaim> {
     let contract = state.contract()?;
     let judged = state.judged_criteria();
     let is_last = state.remaining().is_empty();
-    let criteria = || contract.acceptance_criteria.iter().filter(|criterion| judged.contains(&criterion.id));
-    let mut tests: Vec<_> = criteria().flat_map(|criterion| state.tests_of(criterion)).cloned().collect();
+    let criteria = || {
+        contract
+            .acceptance_criteria
+            .iter()
+            .filter(|criterion| judged.contains(&criterion.id))
+    };
+    let mut tests: Vec<_> = criteria()
+        .flat_map(|criterion| state.tests_of(criterion))
+        .cloned()
+        .collect();
     for test in state.analysis.reproduction.iter().flat_map(ReproductionResult::tests) {
         if !tests.contains(&test.name) {
             tests.push(test.name.clone());
@@ -39,7 +47,12 @@ pub fn claim(state: &RunState) -> Option<ProofClaim> {
 fn words(state: &RunState) -> Vec<&str> {
     let answers = state.planning.answers.iter().map(|answer| &answer.answer);
     let feedback = &state.planning.feedback;
-    [&state.start.request].into_iter().chain(answers).chain(feedback).map(String::as_str).collect()
+    [&state.start.request]
+        .into_iter()
+        .chain(answers)
+        .chain(feedback)
+        .map(String::as_str)
+        .collect()
 }
 
 pub fn declarations(state: &RunState) -> Vec<LifecycleDeclaration> {
@@ -52,8 +65,11 @@ pub fn unverified_risk_claims(state: &RunState) -> Vec<String> {
 
 /// Why no plan can be approved yet: the runner never guesses what a call should return.
 pub fn unstated(state: &RunState) -> Option<String> {
-    let LifecycleDeclaration { class, family, missing, .. } =
-        declarations(state).into_iter().find(|declared| !declared.missing.is_empty())?;
+    let LifecycleDeclaration {
+        class, family, missing, ..
+    } = declarations(state)
+        .into_iter()
+        .find(|declared| !declared.missing.is_empty())?;
     Some(format!(
         "The request declares {class} as {family}, which the runner will kill and restart. It does not state: {}.",
         missing.join("; ")
@@ -63,7 +79,9 @@ pub fn unstated(state: &RunState) -> Option<String> {
 /// The part of the round's proof that is to be run next, if any is left.
 pub fn due(state: &RunState) -> Option<ProofPart> {
     claim(state)?;
-    let Some(proof) = &state.round().proof else { return Some(ProofPart::Tests) };
+    let Some(proof) = &state.round().proof else {
+        return Some(ProofPart::Tests);
+    };
     if proof.lifecycle.is_empty() && state.remaining().is_empty() && !declarations(state).is_empty() {
         return Some(ProofPart::Lifecycle);
     }
@@ -72,7 +90,9 @@ pub fn due(state: &RunState) -> Option<ProofPart> {
 
 /// The reasons that hold the round back. A project with no runner can still complete, as unproven.
 pub fn blocking(state: &RunState) -> Vec<&Reason> {
-    let Some((claim, proof)) = claim(state).zip(state.round().proof.as_ref()) else { return Vec::new() };
+    let Some((claim, proof)) = claim(state).zip(state.round().proof.as_ref()) else {
+        return Vec::new();
+    };
     let blocks = |reason: &&Reason| match reason.code {
         ReasonCode::NoRunner | ReasonCode::NoChange => state.settings.requires_proof && claim.needs_a_proven_test,
         // Work on an old failure may be under way until the last milestone.
@@ -94,20 +114,30 @@ pub fn findings(state: &RunState) -> Vec<Finding> {
         evidence: format!("{}\n{}", reason.code.advice(), reason.detail).trim().to_owned(),
         blocking: true,
     });
-    let remarks = state.round().proof.iter().flat_map(|proof| &proof.audit).map(|remark| Finding {
-        severity: Severity::Medium,
-        finding: format!("{remark}."),
-        evidence: remark.code.clone(),
-        blocking: false,
-    });
+    let remarks = state
+        .round()
+        .proof
+        .iter()
+        .flat_map(|proof| &proof.audit)
+        .map(|remark| Finding {
+            severity: Severity::Medium,
+            finding: format!("{remark}."),
+            evidence: remark.code.clone(),
+            blocking: false,
+        });
     let mut findings: Vec<_> = defects.collect();
-    let new_remarks: Vec<_> =
-        remarks.filter(|remark| findings.iter().all(|known| known.finding != remark.finding)).collect();
+    let new_remarks: Vec<_> = remarks
+        .filter(|remark| findings.iter().all(|known| known.finding != remark.finding))
+        .collect();
     findings.extend(new_remarks);
     findings
 }
 
 /// A test is proven when the runner has seen it, by name, fail before the change and pass after it.
 pub fn is_unproven(state: &RunState) -> bool {
-    state.round().proof.as_ref().is_none_or(|proof| proof.proven().next().is_none())
+    state
+        .round()
+        .proof
+        .as_ref()
+        .is_none_or(|proof| proof.proven().next().is_none())
 }

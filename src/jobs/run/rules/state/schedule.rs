@@ -36,16 +36,23 @@ pub fn kind(state: &RunState, milestone: &Milestone) -> TaskKind {
 
 /// The milestone that the reviewer asked for, or else the first that is ready, and as many as can be built beside it.
 pub fn choose<'a>(state: &'a RunState, links: &SymlinkTargets) -> MilestoneChoice<'a> {
-    let Some(contract) = state.contract() else { return MilestoneChoice::default() };
+    let Some(contract) = state.contract() else {
+        return MilestoneChoice::default();
+    };
     let execution = &state.execution;
     let requested = requested_task(state).map(|task| &task.milestone_id);
     let mut ready: Vec<_> = contract.ready(&execution.accepted).collect();
     ready.sort_by_key(|milestone| Some(&milestone.id) != requested);
-    let Some((first, others)) = ready.split_first() else { return MilestoneChoice::default() };
+    let Some((first, others)) = ready.split_first() else {
+        return MilestoneChoice::default();
+    };
 
     let max_builders = state.settings.parallel_builders();
-    let mut first_obstacle =
-        if max_builders == 1 { Some("--max-parallel-builders is 1.".to_owned()) } else { why_alone(state, first) };
+    let mut first_obstacle = if max_builders == 1 {
+        Some("--max-parallel-builders is 1.".to_owned())
+    } else {
+        why_alone(state, first)
+    };
     let mut chosen = vec![Candidate::new(state, first, links)];
     if first_obstacle.is_none() {
         for other in others {
@@ -66,10 +73,16 @@ pub fn choose<'a>(state: &'a RunState, links: &SymlinkTargets) -> MilestoneChoic
     let has_more =
         contract.milestones.len() > execution.accepted.len() + 1 || execution.deferred.contains_key(&first.id);
     if milestones.len() > 1 || !has_more {
-        return MilestoneChoice { milestones, why_serial: None };
+        return MilestoneChoice {
+            milestones,
+            why_serial: None,
+        };
     }
     let why = first_obstacle.unwrap_or_else(|| format!("Every other milestone waits for {}.", first.id));
-    MilestoneChoice { milestones, why_serial: Some(why) }
+    MilestoneChoice {
+        milestones,
+        why_serial: Some(why),
+    }
 }
 
 /// Why a milestone can be in no batch, whatever the others are.
@@ -100,13 +113,21 @@ struct WritablePath {
 impl<'a> Candidate<'a> {
     fn new(state: &RunState, milestone: &'a Milestone, links: &SymlinkTargets) -> Candidate<'a> {
         let owned = state.paths_of(milestone);
-        let mut paths: Vec<_> =
-            owned.iter().map(|path| WritablePath { owned: path.clone(), target: path.clone() }).collect();
+        let mut paths: Vec<_> = owned
+            .iter()
+            .map(|path| WritablePath {
+                owned: path.clone(),
+                target: path.clone(),
+            })
+            .collect();
         for path in &owned {
             for link in links.keys().filter(|link| scope::overlap(link, path)) {
                 let deeper = if scope::is_within(link, path) { link } else { path };
                 if let Some(target) = resolve(deeper, links) {
-                    paths.push(WritablePath { owned: path.clone(), target });
+                    paths.push(WritablePath {
+                        owned: path.clone(),
+                        target,
+                    });
                 }
             }
         }
@@ -118,14 +139,27 @@ impl<'a> Candidate<'a> {
 fn conflict(first: &Candidate, second: &Candidate) -> Option<String> {
     let first_id = &first.milestone.id;
     let second_id = &second.milestone.id;
-    let shared = list(first.milestone.criteria.iter().filter(|id| second.milestone.criteria.contains(id)));
+    let shared = list(
+        first
+            .milestone
+            .criteria
+            .iter()
+            .filter(|id| second.milestone.criteria.contains(id)),
+    );
     if !shared.is_empty() {
         return Some(format!("{first_id} and {second_id} share {shared}."));
     }
     for ours in &first.paths {
-        if let Some(theirs) = second.paths.iter().find(|theirs| scope::overlap(&ours.target, &theirs.target)) {
+        if let Some(theirs) = second
+            .paths
+            .iter()
+            .find(|theirs| scope::overlap(&ours.target, &theirs.target))
+        {
             let how = manner_of_overlap(ours, theirs);
-            return Some(format!("{first_id}'s {} overlaps {second_id}'s {}{how}.", ours.owned, theirs.owned));
+            return Some(format!(
+                "{first_id}'s {} overlaps {second_id}'s {}{how}.",
+                ours.owned, theirs.owned
+            ));
         }
     }
     None
@@ -174,9 +208,18 @@ mod tests {
 
     #[test]
     fn a_path_is_followed_through_links_until_it_leaves_or_loops() {
-        let links = [("a/up", "../b"), ("b/on", "./deep"), ("out", "/etc"), ("far", "../x"), ("loop", "loop")];
+        let links = [
+            ("a/up", "../b"),
+            ("b/on", "./deep"),
+            ("out", "/etc"),
+            ("far", "../x"),
+            ("loop", "loop"),
+        ];
         let links = links.map(|(link, target)| (link.to_owned(), target.to_owned())).into();
         assert_eq!(resolve("./a/up/on/file", &links).as_deref(), Some("b/deep/file"));
-        assert_eq!(["out/x", "far", "loop"].map(|path| resolve(path, &links)), [None, None, None]);
+        assert_eq!(
+            ["out/x", "far", "loop"].map(|path| resolve(path, &links)),
+            [None, None, None]
+        );
     }
 }

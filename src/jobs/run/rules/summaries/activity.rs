@@ -35,7 +35,10 @@ impl Activity {
             Event::AttemptStarted(launch) => self.push(at, "stage_started", stage(state, &launch.id)),
             Event::AttemptEnded { id, outcome, spend } => {
                 let mut line = stage(state, id);
-                merge(&mut line, json!({"outcome": outcome, "changed_files": state.assignment().changes.len()}));
+                merge(
+                    &mut line,
+                    json!({"outcome": outcome, "changed_files": state.assignment().changes.len()}),
+                );
                 merge(&mut line, json!(spend));
                 self.push(at, "stage_finished", line);
             }
@@ -51,13 +54,27 @@ impl Activity {
             Event::Delayed { reason, seconds } => self.push(at, "wait", json!({"cause": reason, "seconds": seconds})),
             Event::Extended(extension) => self.push(at, "extension", json!(extension)),
             Event::Batched(tasks) => self.push(at, "batch_started", json!({"members": tasks.len()})),
-            Event::Landed => self.push(at, "batch_integrated", json!({"members": state.assignment().group.len()})),
+            Event::Landed => self.push(
+                at,
+                "batch_integrated",
+                json!({"members": state.assignment().group.len()}),
+            ),
             Event::Listed(_) => self.push(at, "findings", finding_counts(state)),
             Event::Drafted(_) => self.push(at, "plan_revision", json!({"revision": state.planning.revision})),
-            Event::Approved { approval: Approval::Plan { .. }, by } => {
-                self.push(at, "plan_approval", json!({"revision": state.planning.revision, "by_policy": by.is_none()}));
+            Event::Approved {
+                approval: Approval::Plan { .. },
+                by,
+            } => {
+                self.push(
+                    at,
+                    "plan_approval",
+                    json!({"revision": state.planning.revision, "by_policy": by.is_none()}),
+                );
             }
-            Event::Approved { approval: Approval::Review { criterion, .. }, .. } => {
+            Event::Approved {
+                approval: Approval::Review { criterion, .. },
+                ..
+            } => {
                 self.push(at, "human_review", json!({"criterion": criterion}));
             }
             _ => {}
@@ -87,7 +104,11 @@ impl Activity {
 
     fn invoked(&mut self, at: Timestamp, command: &str) {
         let (flags, words): (Vec<_>, Vec<_>) = command.split(' ').partition(|word| word.starts_with('-'));
-        self.push(at, "invocation", json!({"program": words.join(" "), "flags": flags, "caller": caller(command)}));
+        self.push(
+            at,
+            "invocation",
+            json!({"program": words.join(" "), "flags": flags, "caller": caller(command)}),
+        );
     }
 
     fn push(&mut self, at: Timestamp, event: &str, fields: Value) {
@@ -98,11 +119,17 @@ impl Activity {
 }
 
 pub fn caller(command: &str) -> &'static str {
-    if command.split(' ').any(|word| word == "--from-dashboard") { "dashboard" } else { "direct" }
+    if command.split(' ').any(|word| word == "--from-dashboard") {
+        "dashboard"
+    } else {
+        "direct"
+    }
 }
 
 fn stage(state: &RunState, id: &AttemptId) -> Value {
-    let Some(attempt) = state.attempt(id) else { return json!({}) };
+    let Some(attempt) = state.attempt(id) else {
+        return json!({});
+    };
     let launch = &attempt.launch;
     json!({
         "attempt_id": id,
@@ -114,7 +141,13 @@ fn stage(state: &RunState, id: &AttemptId) -> Value {
 }
 
 fn finding_counts(state: &RunState) -> Value {
-    let open = |severity| state.ledger.open().filter(|entry| entry.finding.severity == severity).count();
+    let open = |severity| {
+        state
+            .ledger
+            .open()
+            .filter(|entry| entry.finding.severity == severity)
+            .count()
+    };
     json!({
         "open": {"high": open(Severity::High), "medium": open(Severity::Medium), "low": open(Severity::Low)},
         "resolved": state.ledger.all().iter().filter(|entry| entry.status == FindingStatus::Resolved).count(),

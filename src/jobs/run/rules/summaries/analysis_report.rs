@@ -80,7 +80,10 @@ impl<'a> AnalysisReport<'a> {
     pub fn of(state: &'a RunState) -> Option<Self> {
         let analysis = &state.analysis;
         let reproduction = analysis.reproduction.as_ref().or(analysis.reproduction_tries.last());
-        analysis.statement.as_ref().map(|statement| AnalysisReport { statement, reproduction })
+        analysis.statement.as_ref().map(|statement| AnalysisReport {
+            statement,
+            reproduction,
+        })
     }
 }
 
@@ -90,7 +93,9 @@ impl<'a> AnalysisEvidence<'a> {
         let conclusion = Conclusion::of(state)?;
         let analysis = AnalysisReport::of(state)?;
         let proof = state.round().proof.as_ref();
-        let AnalysisStatement { citations, findings, .. } = analysis.statement;
+        let AnalysisStatement {
+            citations, findings, ..
+        } = analysis.statement;
         let caveat = if conclusion == Conclusion::NotReproduced {
             "That no test showed the bug does not show that there is none."
         } else if citations.is_empty() && findings.is_empty() {

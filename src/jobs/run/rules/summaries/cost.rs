@@ -24,15 +24,29 @@ pub struct Cost {
 
 impl Cost {
     pub fn of(state: &RunState) -> Cost {
-        let ended = state.attempts.iter().filter(|attempt| attempt.outcome != AttemptOutcome::Running);
+        let ended = state
+            .attempts
+            .iter()
+            .filter(|attempt| attempt.outcome != AttemptOutcome::Running);
         let spends = ended.map(|attempt| &attempt.spend);
         Cost {
-            usd: spends.clone().filter_map(|spend| spend.usd()).fold(0., |sum, usd| sum + usd),
-            estimated_usd: spends.clone().filter_map(|spend| spend.estimated_usd).fold(0., |sum, usd| sum + usd),
+            usd: spends
+                .clone()
+                .filter_map(|spend| spend.usd())
+                .fold(0., |sum, usd| sum + usd),
+            estimated_usd: spends
+                .clone()
+                .filter_map(|spend| spend.estimated_usd)
+                .fold(0., |sum, usd| sum + usd),
             unpriced_stages: spends.clone().filter(|spend| spend.usd().is_none()).count(),
             cap_usd: state.settings.limit(LimitKind::Cost),
-            input_tokens: spends.clone().filter_map(|spend| spend.usage.input_tokens).reduce(u64::saturating_add),
-            output_tokens: spends.filter_map(|spend| spend.usage.output_tokens).reduce(u64::saturating_add),
+            input_tokens: spends
+                .clone()
+                .filter_map(|spend| spend.usage.input_tokens)
+                .reduce(u64::saturating_add),
+            output_tokens: spends
+                .filter_map(|spend| spend.usage.output_tokens)
+                .reduce(u64::saturating_add),
         }
     }
 
@@ -46,9 +60,12 @@ impl fmt::Display for Cost {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self.unpriced_stages {
             0 => write!(f, "${:.2}", self.usd)?,
-            count => {
-                write!(f, "at least ${:.2} ({count} unpriced stage{})", self.usd, if count == 1 { "" } else { "s" })?
-            }
+            count => write!(
+                f,
+                "at least ${:.2} ({count} unpriced stage{})",
+                self.usd,
+                if count == 1 { "" } else { "s" }
+            )?,
         }
         if self.estimated_usd > 0. {
             write!(f, ", of which ${:.2} is estimated", self.estimated_usd)?;

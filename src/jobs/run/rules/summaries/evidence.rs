@@ -62,7 +62,11 @@ pub struct CriterionEvidence<'a> {
 
 impl CriterionEvidence<'_> {
     pub fn standing(&self) -> String {
-        if self.accepted_by_person { "accepted by a person".to_owned() } else { spelled(&self.result) }
+        if self.accepted_by_person {
+            "accepted by a person".to_owned()
+        } else {
+            spelled(&self.result)
+        }
     }
 }
 
@@ -151,18 +155,26 @@ struct CheckReplay<'a> {
 pub fn latest(state: &RunState) -> LatestEvidence<'_> {
     let rounds = [state.round(), &state.execution.previous];
     let proof = rounds.iter().find_map(|round| round.proof.as_ref());
-    let replayed = rounds.iter().find_map(|round| round.replay.as_ref().zip(round.validation.as_ref()));
+    let replayed = rounds
+        .iter()
+        .find_map(|round| round.replay.as_ref().zip(round.validation.as_ref()));
     let claims = proving::unverified_risk_claims(state);
     LatestEvidence {
         analysis: AnalysisReport::of(state),
         check_replay: replayed.map(|(replay, validation)| CheckReplay {
-            verdict: if replay.failures().next().is_none() { TesterVerdict::Pass } else { TesterVerdict::Fail },
+            verdict: if replay.failures().next().is_none() {
+                TesterVerdict::Pass
+            } else {
+                TesterVerdict::Fail
+            },
             source: &replay.source.tree,
             current: replay.source == state.lane().source,
             checks: checks(replay, validation),
         }),
         named_proof: proof.map(ProofRecord::document),
-        diff_coverage: proof.filter(|proof| proof.proven().next().is_some()).map(|proof| &proof.diff_coverage),
+        diff_coverage: proof
+            .filter(|proof| proof.proven().next().is_some())
+            .map(|proof| &proof.diff_coverage),
         mutation_check: proof.and_then(|proof| proof.mutation_check.as_ref()),
         finding_scope_moves: state.ledger.scope_moves(),
         unverified_risk_claims: (proof.is_some() || !claims.is_empty()).then_some(claims),
@@ -171,8 +183,15 @@ pub fn latest(state: &RunState) -> LatestEvidence<'_> {
 
 fn checks<'a>(replay: &'a ReplayedChecks, validation: &Validation) -> Vec<CheckEvidence<'a>> {
     let evidence = |checked: &'a CheckResult| {
-        let cited = validation.report.checks.iter().find(|cited| cited.command.trim() == checked.receipt.command);
-        CheckEvidence { checked, matched: cited.map(|cited| was_run(cited, &validation.observed.tools)) }
+        let cited = validation
+            .report
+            .checks
+            .iter()
+            .find(|cited| cited.command.trim() == checked.receipt.command);
+        CheckEvidence {
+            checked,
+            matched: cited.map(|cited| was_run(cited, &validation.observed.tools)),
+        }
     };
     replay.checks.iter().map(evidence).collect()
 }
@@ -195,11 +214,18 @@ fn not_verified(
         .flat_map(|criterion| criterion.tests.iter().chain(&criterion.guards))
         .collect();
     if !named.is_empty() && proof.is_none_or(|proof| proof.tests.is_empty()) {
-        gaps.push(format!("The tests that the plan names were not run one by one: {}.", list(named)));
+        gaps.push(format!(
+            "The tests that the plan names were not run one by one: {}.",
+            list(named)
+        ));
     }
     gaps.extend(state.settings.package.as_deref().map(caveat));
     gaps.extend(proof.iter().flat_map(|proof| &proof.notes).cloned());
-    gaps.extend(proving::unverified_risk_claims(state).iter().map(|claim| format!("No protocol exercises: {claim}")));
+    gaps.extend(
+        proving::unverified_risk_claims(state)
+            .iter()
+            .map(|claim| format!("No protocol exercises: {claim}")),
+    );
     if state.round().completion_accepted {
         gaps.push("A person asked for completion. No Completion Reviewer did.".to_owned());
     }
@@ -214,15 +240,25 @@ fn not_verified(
     }
     if !validation.observed.edited.is_empty() {
         let edited = some_of(&validation.observed.edited);
-        gaps.push(format!("The Tester's observations are of a copy in which {edited} changed."));
+        gaps.push(format!(
+            "The Tester's observations are of a copy in which {edited} changed."
+        ));
     }
     if let Some(completion) = &state.completion
         && !completion.left_out.is_empty()
     {
         let left_out = &completion.left_out;
-        gaps.push(format!("Git ignores these, so they are only in the run's worktree: {}.", some_of(left_out)));
+        gaps.push(format!(
+            "Git ignores these, so they are only in the run's worktree: {}.",
+            some_of(left_out)
+        ));
     }
-    gaps.extend(state.ledger.open().map(|entry| format!("Finding {} is open: {}", entry.id, entry.finding.finding)));
+    gaps.extend(
+        state
+            .ledger
+            .open()
+            .map(|entry| format!("Finding {} is open: {}", entry.id, entry.finding.finding)),
+    );
     if state.approvals.iter().any(|record| record.by.is_some()) {
         gaps.push("Who approved is recorded as Git and the command line gave it.".to_owned());
     }
@@ -231,7 +267,9 @@ fn not_verified(
 }
 
 fn gaps_of_a_check(check: &CheckEvidence, proof: Option<&ProofRecord>) -> Vec<String> {
-    let CheckResult { origin, receipt, flaky, .. } = check.checked;
+    let CheckResult {
+        origin, receipt, flaky, ..
+    } = check.checked;
     let mut gaps = Vec::new();
     if *origin == CheckOrigin::FailingSuite
         && !receipt.passed()
@@ -253,7 +291,10 @@ fn gaps_of_a_check(check: &CheckEvidence, proof: Option<&ProofRecord>) -> Vec<St
         ));
     }
     if check.matched == Some(false) {
-        gaps.push(format!("The Tester's events do not show `{}`; only the runner's run counts.", receipt.command));
+        gaps.push(format!(
+            "The Tester's events do not show `{}`; only the runner's run counts.",
+            receipt.command
+        ));
     }
     gaps
 }

@@ -53,7 +53,11 @@ pub fn slim<E>(handoff: &mut Value, mut keep: impl FnMut(&str, &str) -> Result<S
 
 pub fn of(state: &RunState, launch: &AttemptLaunch) -> Value {
     let planning = &state.planning;
-    let closed = state.ledger.all().iter().filter(|entry| entry.status == FindingStatus::Closed);
+    let closed = state
+        .ledger
+        .all()
+        .iter()
+        .filter(|entry| entry.status == FindingStatus::Closed);
     let mut handoff = json!({
         "binding": launch.binding,
         "request": state.start.request,
@@ -91,7 +95,11 @@ fn for_the_role(state: &RunState, role: Role) -> Value {
     let execution = &state.execution;
     match role {
         Role::Reproducer => {
-            let last_try = state.analysis.reproduction_tries.last().map(|result| reproduction(state, result));
+            let last_try = state
+                .analysis
+                .reproduction_tries
+                .last()
+                .map(|result| reproduction(state, result));
             json!({"last_try": last_try, "notes": builder_notes(state)})
         }
         Role::CodeReviewer => json!({
@@ -109,10 +117,19 @@ fn for_the_role(state: &RunState, role: Role) -> Value {
         Role::Tester => work(state),
         Role::Resolver => {
             let mut work = work(state);
-            let round = if state.round().validation.is_some() { state.round() } else { &execution.previous };
+            let round = if state.round().validation.is_some() {
+                state.round()
+            } else {
+                &execution.previous
+            };
             work["last_round"] = evidence(round);
-            work["blocked"] =
-                json!(state.round().blocked.as_ref().map(|(role, why)| json!({"role": role, "why": why})));
+            work["blocked"] = json!(
+                state
+                    .round()
+                    .blocked
+                    .as_ref()
+                    .map(|(role, why)| json!({"role": role, "why": why}))
+            );
             work["incidents"] = json!(state.incidents.iter().rev().collect::<Vec<_>>());
             work
         }
@@ -130,7 +147,11 @@ fn for_the_role(state: &RunState, role: Role) -> Value {
 fn task(state: &RunState, role: Role) -> Option<Value> {
     let task = state.assignment().task.as_ref()?;
     let milestone = state.milestone()?;
-    let milestones = if role == Role::Builder { vec![milestone] } else { state.current() };
+    let milestones = if role == Role::Builder {
+        vec![milestone]
+    } else {
+        state.current()
+    };
     Some(json!({
         "kind": task.kind,
         "milestone_ids": milestones.iter().map(|milestone| &milestone.id).collect::<Vec<_>>(),
@@ -181,9 +202,13 @@ fn work(state: &RunState) -> Value {
 }
 
 fn evidence(round: &Round) -> Value {
-    let Some(validation) = &round.validation else { return Value::Null };
+    let Some(validation) = &round.validation else {
+        return Value::Null;
+    };
     let mut report = validation.report.clone();
-    report.criteria.sort_by_key(|criterion| criterion.result == Judgement::Pass);
+    report
+        .criteria
+        .sort_by_key(|criterion| criterion.result == Judgement::Pass);
     report.checks.sort_by_key(|check| check.exit_code == 0);
     let mut checks: Vec<_> = round.replay.iter().flat_map(|replay| &replay.checks).collect();
     checks.sort_by_key(|check| check.receipt.passed());
@@ -215,8 +240,11 @@ fn proof(proof: &ProofRecord) -> Value {
 
 fn reproduction(state: &RunState, result: &ReproductionResult) -> Value {
     let statement = state.analysis.statement.as_ref();
-    let failures =
-        result.failures.iter().take(MAX_INLINE).map(|failure| json!({"name": failure.name, "output": failure.output}));
+    let failures = result
+        .failures
+        .iter()
+        .take(MAX_INLINE)
+        .map(|failure| json!({"name": failure.name, "output": failure.output}));
     json!({
         "summary": statement.map(|statement| &statement.text),
         "cause": statement.map(|statement| &statement.citations),
@@ -231,14 +259,24 @@ fn builder_notes(state: &RunState) -> Vec<String> {
     let mut notes = Vec::new();
     if let Some(scope_violation) = state.assignment().scope_violations.last() {
         let paths = some_of(&scope_violation.paths);
-        notes.push(format!("Your last attempt changed {paths} outside affected_paths. Those changes were undone."));
+        notes.push(format!(
+            "Your last attempt changed {paths} outside affected_paths. Those changes were undone."
+        ));
     }
-    if let Some(asked) = state.assignment().build.as_ref().filter(|build| !build.needs_paths.is_empty()) {
+    if let Some(asked) = state
+        .assignment()
+        .build
+        .as_ref()
+        .filter(|build| !build.needs_paths.is_empty())
+    {
         let paths = some_of(&asked.needs_paths);
-        notes.push(format!("You asked for {paths}. Whatever is not in affected_paths now was refused."));
+        notes.push(format!(
+            "You asked for {paths}. Whatever is not in affected_paths now was refused."
+        ));
     }
-    if let Some(SavedWork { from, to, .. }) =
-        state.milestone().and_then(|milestone| state.unused_work.get(&milestone.id))
+    if let Some(SavedWork { from, to, .. }) = state
+        .milestone()
+        .and_then(|milestone| state.unused_work.get(&milestone.id))
     {
         notes.push(format!(
             "Earlier work on this milestone is not in the tree. Take what still fits: git diff {from} {to}"

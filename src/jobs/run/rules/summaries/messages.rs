@@ -52,7 +52,12 @@ pub enum Tone {
 }
 
 fn say(who: impl Display, tone: Tone, lead: impl Display, text: impl Display) -> ProgressMessage {
-    ProgressMessage { who: who.to_string(), tone, lead: lead.to_string(), text: text.to_string() }
+    ProgressMessage {
+        who: who.to_string(),
+        tone,
+        lead: lead.to_string(),
+        text: text.to_string(),
+    }
 }
 
 /// `Tester`, or `Builder M2` for a member of a batch.
@@ -75,23 +80,38 @@ pub fn runners_work(step: Step) -> Option<&'static str> {
 /// The progress of the work. `state` is the one that `event` led to.
 pub fn progress(event: &Event, state: &RunState) -> Vec<ProgressMessage> {
     let (member, event) = event.opened();
-    let agent = || speaker(state.attempts.last().map_or(Role::Planner, |attempt| attempt.launch.role), member);
+    let agent = || {
+        speaker(
+            state
+                .attempts
+                .last()
+                .map_or(Role::Planner, |attempt| attempt.launch.role),
+            member,
+        )
+    };
     let message = match event {
         Event::Inspected if matches!(state.step(), Step::Preflight | Step::Verify) => begins(state.step()),
         Event::Moved(step @ (Step::Reproduce | Step::Replay | Step::Proof)) => begins(*step),
         Event::AttemptStarted(launch) => {
-            let job = if launch.is_repair { "repairing its report" } else { "working" };
+            let job = if launch.is_repair {
+                "repairing its report"
+            } else {
+                "working"
+            };
             say(agent(), Begins, job, format_args!("({})", launch.route))
         }
-        Event::AnalysisReported(AnalysisStatement { failing_tests: Some(tests), .. }) => {
-            say(agent(), Plain, "claims a failure", some_of(tests))
-        }
+        Event::AnalysisReported(AnalysisStatement {
+            failing_tests: Some(tests),
+            ..
+        }) => say(agent(), Plain, "claims a failure", some_of(tests)),
         Event::ReproductionTried(result) if !result.holds() => {
             say(RUNNER, Bad, "refused:", result.objections.join(" "))
         }
         Event::ReproductionTried(result) => {
             let failures = result.failures.iter().take(SHOWN);
-            return failures.map(|failure| say(RUNNER, Good, "reproduced the bug:", &failure.name)).collect();
+            return failures
+                .map(|failure| say(RUNNER, Good, "reproduced the bug:", &failure.name))
+                .collect();
         }
         Event::Proved(ProofPartResult::Tests(proof)) if state.is_analysing() => {
             say(RUNNER, Plain, proof.headline(), "")
@@ -99,15 +119,19 @@ pub fn progress(event: &Event, state: &RunState) -> Vec<ProgressMessage> {
         Event::Proved(proved) => return proof(proved, state),
         Event::Preflighted(Some(receipt)) => checked(receipt, " before any change"),
         Event::Preflighted(None) => say(RUNNER, Plain, "found no test suite; --test-command names one", ""),
-        Event::Checked(check) => checked(&check.receipt, if check.reused { " before the interruption" } else { "" }),
+        Event::Checked(check) => checked(
+            &check.receipt,
+            if check.reused { " before the interruption" } else { "" },
+        ),
         Event::PauseAsked(PauseTiming::AtBoundary) => {
             say(RUNNER, Plain, "will pause when the work under way is saved", "")
         }
         Event::Drafted(_) => say(Role::Planner, Plain, "drafted plan", state.plan_token()),
         Event::PlanReviewed(review) => say(agent(), Plain, spelled(&review.verdict), review.concerns.join("; ")),
-        Event::Approved { approval: approval @ Approval::Plan { .. }, by: None } => {
-            say(RUNNER, Plain, approval, "by policy")
-        }
+        Event::Approved {
+            approval: approval @ Approval::Plan { .. },
+            by: None,
+        } => say(RUNNER, Plain, approval, "by policy"),
         Event::Built(build) => say(agent(), Plain, spelled(&build.status), &build.summary),
         Event::Validated(validation) if validation.report.verdict == TesterVerdict::Pass => {
             say(agent(), Plain, "claims PASS", "")
@@ -120,24 +144,44 @@ pub fn progress(event: &Event, state: &RunState) -> Vec<ProgressMessage> {
             say(RUNNER, Notice, lead, some_of(&scope_violation.paths))
         }
         Event::Overruled(reasons) => say(RUNNER, Bad, "refused:", reasons.join("; ")),
-        Event::Adopted(_) => say(RUNNER, Plain, "the source was edited outside the run, and is taken as it is now", ""),
-        Event::Queued(..) if state.driven => {
-            say(RUNNER, Plain, "will revise the plan when the work under way is saved", "")
-        }
+        Event::Adopted(_) => say(
+            RUNNER,
+            Plain,
+            "the source was edited outside the run, and is taken as it is now",
+            "",
+        ),
+        Event::Queued(..) if state.driven => say(
+            RUNNER,
+            Plain,
+            "will revise the plan when the work under way is saved",
+            "",
+        ),
         Event::Inherited(carried_work) => {
-            return carried_work.to_revalidate.iter().take(SHOWN).map(will_revalidate).collect();
+            return carried_work
+                .to_revalidate
+                .iter()
+                .take(SHOWN)
+                .map(will_revalidate)
+                .collect();
         }
         Event::Carried(id) => say(RUNNER, Good, format_args!("carried {id} forward"), ""),
-        Event::Revoked { milestone, why: Some(why) } if state.step() == Step::Schedule => {
-            will_revalidate((milestone, why))
-        }
-        Event::Batched(_) => {
-            say(RUNNER, Plain, "building", format_args!("{} at once", list(&state.assignment().group)))
-        }
+        Event::Revoked {
+            milestone,
+            why: Some(why),
+        } if state.step() == Step::Schedule => will_revalidate((milestone, why)),
+        Event::Batched(_) => say(
+            RUNNER,
+            Plain,
+            "building",
+            format_args!("{} at once", list(&state.assignment().group)),
+        ),
         Event::Paused(_) if member.is_some() => say(agent(), Notice, "has stopped; the others go on", ""),
-        Event::Deferred { milestone, .. } => {
-            say(RUNNER, Plain, format_args!("deferred {milestone} to a serial build"), "")
-        }
+        Event::Deferred { milestone, .. } => say(
+            RUNNER,
+            Plain,
+            format_args!("deferred {milestone} to a serial build"),
+            "",
+        ),
         Event::Landed if !state.assignment().group.is_empty() => {
             say(RUNNER, Plain, "integrated", list(&state.assignment().group))
         }
@@ -151,22 +195,34 @@ pub fn progress(event: &Event, state: &RunState) -> Vec<ProgressMessage> {
 pub fn turns(event: &Event, state: &RunState) -> Vec<ProgressMessage> {
     let message = match event {
         Event::Asked(questions) => {
-            let who = state.attempts.last().map_or(Role::Planner, |attempt| attempt.launch.role);
-            return questions.iter().map(|asked| say(who, Notice, "asks:", &asked.question)).collect();
+            let who = state
+                .attempts
+                .last()
+                .map_or(Role::Planner, |attempt| attempt.launch.role);
+            return questions
+                .iter()
+                .map(|asked| say(who, Notice, "asks:", &asked.question))
+                .collect();
         }
         Event::Paused(pause) => {
             let row = pause.row(state);
             say(RUNNER, Notice, "paused:", format_args!("{}\n{}", row.cause, row.advice))
         }
-        Event::Moved(Step::HumanReview) => {
-            say(RUNNER, Notice, "waits for a review of", list(state.pending_human_reviews()))
-        }
+        Event::Moved(Step::HumanReview) => say(
+            RUNNER,
+            Notice,
+            "waits for a review of",
+            list(state.pending_human_reviews()),
+        ),
         Event::Moved(Step::Cancelled) => say(YOU, Person, "cancelled the run", ""),
         Event::Answered { id, answer } => say(YOU, Person, "answered", format_args!("{id}: {answer}")),
         Event::FeedbackGiven(feedback) => say(YOU, Person, "asked for a change:", feedback),
         Event::Responded(PersonResponse::ProvideInformation(text)) => say(YOU, Person, "told the Resolver:", text),
         Event::Resumed { .. } => say(YOU, Person, "resumed the run", ""),
-        Event::Approved { approval: Approval::Resume { .. }, .. } => return Vec::new(),
+        Event::Approved {
+            approval: Approval::Resume { .. },
+            ..
+        } => return Vec::new(),
         Event::Approved { approval, by: Some(_) } => say(YOU, Person, "", approval),
         Event::Completed(_) => say(RUNNER, Good, "the run is complete", ""),
         Event::Merged(_) => say(YOU, Person, "merged the result", ""),
@@ -185,9 +241,11 @@ fn resolver(event: &Event, state: &RunState) -> Option<ProgressMessage> {
         }
         Event::SharedRecovery(fault) => says(Notice, "the same outage as another Builder's:", fault),
         Event::Delayed { reason, seconds } => says(Begins, &waiting(*reason, *seconds), &""),
-        Event::Extended(LimitExtension { bound, to, .. }) => {
-            says(Plain, &format!("extended the limit on {} to", bound.spec().counts), &bound.amount(*to))
-        }
+        Event::Extended(LimitExtension { bound, to, .. }) => says(
+            Plain,
+            &format!("extended the limit on {} to", bound.spec().counts),
+            &bound.amount(*to),
+        ),
         Event::Escalated { role, route } => says(Plain, &format!("moved the {role} to"), route),
         Event::Denied(denials) => says(Notice, "the sandbox refused", &list(denials)),
         Event::Diagnosed(found) => says(Plain, "", &found.diagnosis),
@@ -196,7 +254,11 @@ fn resolver(event: &Event, state: &RunState) -> Option<ProgressMessage> {
 }
 
 pub fn waiting(reason: Delay, seconds: f64) -> String {
-    let why = if reason == Delay::RateLimit { "for the rate limit's reset" } else { "before the next try" };
+    let why = if reason == Delay::RateLimit {
+        "for the rate limit's reset"
+    } else {
+        "before the next try"
+    };
     format!("waiting {seconds:.0} s {why}")
 }
 
@@ -204,8 +266,18 @@ fn proof(proved: &ProofPartResult, state: &RunState) -> Vec<ProgressMessage> {
     let refused = |why: &str| say(RUNNER, Bad, "refused:", why);
     match proved {
         ProofPartResult::Tests(proof) => {
-            let proven = proof.proven().take(SHOWN).map(|test| say(RUNNER, Good, "proved", &test.name));
-            proven.chain(proving::blocking(state).iter().take(SHOWN).map(|reason| refused(&reason.message))).collect()
+            let proven = proof
+                .proven()
+                .take(SHOWN)
+                .map(|test| say(RUNNER, Good, "proved", &test.name));
+            proven
+                .chain(
+                    proving::blocking(state)
+                        .iter()
+                        .take(SHOWN)
+                        .map(|reason| refused(&reason.message)),
+                )
+                .collect()
         }
         ProofPartResult::Lifecycle(results) => results.iter().map(|result| say(RUNNER, Plain, "", result)).collect(),
         ProofPartResult::Mutation(check) if check.untouched => {
@@ -227,6 +299,11 @@ fn checked(receipt: &Receipt, note: &str) -> ProgressMessage {
     if receipt.passed() {
         say(RUNNER, Good, format_args!("passed{note}:"), &receipt.command)
     } else {
-        say(RUNNER, Bad, format_args!("failed ({}){note}:", receipt.ending()), &receipt.command)
+        say(
+            RUNNER,
+            Bad,
+            format_args!("failed ({}){note}:", receipt.ending()),
+            &receipt.command,
+        )
     }
 }

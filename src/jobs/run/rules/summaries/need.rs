@@ -75,19 +75,34 @@ pub fn of<'a>(state: &'a RunState, live_info: &LiveRunInfo) -> Option<Need<'a>> 
         (Some(pause), _) => return Some(at_pause(pause, state, live_info)),
         (_, Step::Answers) => {
             let questions = &state.planning.questions;
-            let blanks = questions.iter().map(|question| format!("{}=...", question.id)).collect();
-            (NeedKind::Answer { questions, token: state.questions_token() }, [words(&["answer"]), blanks].concat())
+            let blanks = questions
+                .iter()
+                .map(|question| format!("{}=...", question.id))
+                .collect();
+            (
+                NeedKind::Answer {
+                    questions,
+                    token: state.questions_token(),
+                },
+                [words(&["answer"]), blanks].concat(),
+            )
         }
         (_, Step::Approval) => {
             let token = state.plan_token();
-            let way_on =
-                if proving::unstated(state).is_some() { ["revise", "--feedback=..."] } else { ["approve", &token] };
+            let way_on = if proving::unstated(state).is_some() {
+                ["revise", "--feedback=..."]
+            } else {
+                ["approve", &token]
+            };
             (NeedKind::ApproveGoal { token: token.clone() }, words(&way_on))
         }
         (_, Step::HumanReview) => {
             let token = state.review_token();
             let criteria = state.pending_human_reviews();
-            let accept = criteria.iter().flat_map(|id| words(&["--approve-review", &id.0])).collect();
+            let accept = criteria
+                .iter()
+                .flat_map(|id| words(&["--approve-review", &id.0]))
+                .collect();
             let arguments = [accept, words(&["--review-token", &token, "--resume-paused"])].concat();
             (NeedKind::Review { token, criteria }, arguments)
         }
@@ -96,7 +111,10 @@ pub fn of<'a>(state: &'a RunState, live_info: &LiveRunInfo) -> Option<Need<'a>> 
         _ if state.driven && live_info.supervisor_alive => return None,
         _ => (NeedKind::Resume(PauseDetails::default()), words(&["resume"])),
     };
-    Some(Need { kind, command: live_info.command(arguments) })
+    Some(Need {
+        kind,
+        command: live_info.command(arguments),
+    })
 }
 
 fn at_pause<'a>(pause: &Pause, state: &'a RunState, live_info: &LiveRunInfo) -> Need<'a> {
@@ -107,13 +125,25 @@ fn at_pause<'a>(pause: &Pause, state: &'a RunState, live_info: &LiveRunInfo) -> 
         let id = request.id();
         let token = request.token(state);
         let named = ["resume", "--resolver-request", &id, "--resolver-token", &token];
-        let response = ["--resolver-response", "provide_information", "--resolver-message", message];
+        let response = [
+            "--resolver-response",
+            "provide_information",
+            "--resolver-message",
+            message,
+        ];
         Some(live_info.command(named.into_iter().chain(response)))
     };
-    let resume = live_info.command(words(&["resume"]).into_iter().chain(row.flags.iter().flat_map(Flag::words)));
+    let resume = live_info.command(
+        words(&["resume"])
+            .into_iter()
+            .chain(row.flags.iter().flat_map(Flag::words)),
+    );
     let command = match pause {
         Pause::Requested(PauseTiming::ByFile) => {
-            format!("rm -f {} && {resume}", quoted(&format!("{}/{}", live_info.run_dir, PauseTiming::FILE)))
+            format!(
+                "rm -f {} && {resume}",
+                quoted(&format!("{}/{}", live_info.run_dir, PauseTiming::FILE))
+            )
         }
         Pause::Consult(found) if !found.recommended_revision.is_empty() => respond(ACCEPT_REVISION).unwrap_or(resume),
         _ => resume,
@@ -127,5 +157,12 @@ fn at_pause<'a>(pause: &Pause, state: &'a RunState, live_info: &LiveRunInfo) -> 
         respond: respond("..."),
     };
     let needs_judgement = matches!(pause, Pause::Incident(_) | Pause::Consult(_));
-    Need { kind: if needs_judgement { NeedKind::Resolver(details) } else { NeedKind::Resume(details) }, command }
+    Need {
+        kind: if needs_judgement {
+            NeedKind::Resolver(details)
+        } else {
+            NeedKind::Resume(details)
+        },
+        command,
+    }
 }

@@ -44,28 +44,63 @@ pub fn notes(state: &RunState, contract: &Contract) -> Vec<PlanNote> {
         let race = if declared.promises_atomicity { " and raced" } else { "" };
         format!("{} will be killed{race} as {}", declared.class, declared.family)
     });
-    let failures = state.analysis.reproduction.iter().flat_map(|reproduction| &reproduction.failures);
+    let failures = state
+        .analysis
+        .reproduction
+        .iter()
+        .flat_map(|reproduction| &reproduction.failures);
     let groups = [
         ("Package", state.settings.package.iter().cloned().collect()),
-        ("Reproduced", failures.map(|failure| format!("{} fails now, and must pass as it is", failure.name)).collect()),
-        ("Test file", state.analysis.reproduction.iter().flat_map(ReproductionResult::files).collect()),
+        (
+            "Reproduced",
+            failures
+                .map(|failure| format!("{} fails now, and must pass as it is", failure.name))
+                .collect(),
+        ),
+        (
+            "Test file",
+            state
+                .analysis
+                .reproduction
+                .iter()
+                .flat_map(ReproductionResult::files)
+                .collect(),
+        ),
         ("Constraint", contract.constraints.clone()),
         ("Leaves out", contract.scope_exclusions.clone()),
         ("Also runs", state.settings.checks.clone()),
-        ("Reviewer", state.planning.review.iter().flat_map(|review| review.concerns.clone()).collect()),
+        (
+            "Reviewer",
+            state
+                .planning
+                .review
+                .iter()
+                .flat_map(|review| review.concerns.clone())
+                .collect(),
+        ),
         ("Proof", vec![proof.to_owned()]),
         ("Lifecycle", lifecycles.collect()),
     ];
-    groups.into_iter().flat_map(|(label, texts)| texts.into_iter().map(move |text| PlanNote { label, text })).collect()
+    groups
+        .into_iter()
+        .flat_map(|(label, texts)| texts.into_iter().map(move |text| PlanNote { label, text }))
+        .collect()
 }
 
 pub fn warnings(state: &RunState, contract: &Contract) -> Vec<String> {
     let unstated = proving::unstated(state).map(|gap| format!("{gap} Say that in feedback, with its constructor."));
-    let dropped = state.planning.dropped().into_iter().map(|old| format!("No longer as it was approved: {old}"));
+    let dropped = state
+        .planning
+        .dropped()
+        .into_iter()
+        .map(|old| format!("No longer as it was approved: {old}"));
     let mut warnings: Vec<_> = unstated.into_iter().chain(dropped).collect();
     if state.baseline.as_ref().is_some_and(|suite| !suite.passed()) {
-        let must_pass =
-            state.analysis.reproduction.as_ref().is_some_and(|reproduction| reproduction.tests().next().is_none());
+        let must_pass = state
+            .analysis
+            .reproduction
+            .as_ref()
+            .is_some_and(|reproduction| reproduction.tests().next().is_none());
         let warning = if must_pass {
             "The suite failed before the reproduction too, and names no test. The fix must make all of it pass."
         } else {
@@ -74,7 +109,10 @@ pub fn warnings(state: &RunState, contract: &Contract) -> Vec<String> {
         warnings.push(warning.to_owned());
     }
     if !contract.may_change_tests.is_empty() {
-        warnings.push(format!("May weaken or remove these tests: {}", list(&contract.may_change_tests)));
+        warnings.push(format!(
+            "May weaken or remove these tests: {}",
+            list(&contract.may_change_tests)
+        ));
     }
     warnings
 }
@@ -82,7 +120,11 @@ pub fn warnings(state: &RunState, contract: &Contract) -> Vec<String> {
 pub fn comparisons(state: &RunState) -> Vec<PlanComparison> {
     let mut comparisons = Vec::new();
     if let Some(changes) = state.planning.changes() {
-        let earlier = if state.planning.last_approved.is_some() { "the approved plan" } else { "the last draft" };
+        let earlier = if state.planning.last_approved.is_some() {
+            "the approved plan"
+        } else {
+            "the last draft"
+        };
         comparisons.push(comparison(&changes, earlier));
     }
     let departures = state.planning.departures();
@@ -97,11 +139,18 @@ fn comparison(differences: &[PlanDifference], earlier: &str) -> PlanComparison {
     for PlanDifference { key, before, after } in differences {
         for (is_new, value) in [(false, before), (true, after)] {
             if let Some(text) = text_of(value) {
-                lines.push(ComparisonLine { is_new, key: key.clone(), text });
+                lines.push(ComparisonLine {
+                    is_new,
+                    key: key.clone(),
+                    text,
+                });
             }
         }
     }
-    let title = format!("{} from {earlier}", if lines.is_empty() { "No change" } else { "Changes" });
+    let title = format!(
+        "{} from {earlier}",
+        if lines.is_empty() { "No change" } else { "Changes" }
+    );
     PlanComparison { title, lines }
 }
 
@@ -111,7 +160,12 @@ fn text_of(value: &Value) -> Option<String> {
         Value::Null => return None,
         Value::Array(items) if items.is_empty() => "none".to_owned(),
         Value::Array(items) => list(items.iter().filter_map(Value::as_str)),
-        Value::Object(item) => item.get("criterion").unwrap_or(&value["outcome"]).as_str().unwrap_or_default().into(),
+        Value::Object(item) => item
+            .get("criterion")
+            .unwrap_or(&value["outcome"])
+            .as_str()
+            .unwrap_or_default()
+            .into(),
         _ => value.as_str().map_or(value.to_string(), str::to_owned),
     };
     Some(text)

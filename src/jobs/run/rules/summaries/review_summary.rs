@@ -73,9 +73,17 @@ pub fn of<'a>(
     for step in &state.steps {
         let is_shown = pending_owners.iter().any(|milestone| milestone.id == step.milestone);
         let (files, diff) = read(step, is_shown).unzip();
-        steps.push(AttributedStep { step, files: files.unwrap_or_default(), shared_files: Vec::new(), diff });
+        steps.push(AttributedStep {
+            step,
+            files: files.unwrap_or_default(),
+            shared_files: Vec::new(),
+            diff,
+        });
     }
-    let criteria: Vec<_> = pending.iter().filter_map(|id| pending_criterion(state, id, &steps)).collect();
+    let criteria: Vec<_> = pending
+        .iter()
+        .filter_map(|id| pending_criterion(state, id, &steps))
+        .collect();
 
     let round = state.round();
     let checks = round.replay.iter().flat_map(|replay| &replay.checks);
@@ -85,8 +93,14 @@ pub fn of<'a>(
         run_id: &state.start.run_id,
         token: Some(state.review_token()),
         run_checks: checks.filter(|check| check.origin != CheckOrigin::Plan).collect(),
-        run_tests: proof.iter().flat_map(|proof| &proof.tests).filter(|test| !is_named(test)).collect(),
-        diff_coverage: proof.map(|proof| &proof.diff_coverage).filter(|coverage| !coverage.tools.is_empty()),
+        run_tests: proof
+            .iter()
+            .flat_map(|proof| &proof.tests)
+            .filter(|test| !is_named(test))
+            .collect(),
+        diff_coverage: proof
+            .map(|proof| &proof.diff_coverage)
+            .filter(|coverage| !coverage.tools.is_empty()),
         criteria,
     }
 }
@@ -99,14 +113,23 @@ fn pending_criterion<'a>(
     let round = state.round();
     let criterion = state.contract()?.criterion(id)?;
     let owners = owners(state.contract(), id);
-    let own_steps = steps.iter().filter(|own| owners.iter().any(|milestone| milestone.id == own.step.milestone));
+    let own_steps = steps
+        .iter()
+        .filter(|own| owners.iter().any(|milestone| milestone.id == own.step.milestone));
     Some(PendingCriterion {
         criterion,
         milestone_ids: owners.iter().map(|milestone| &milestone.id).collect(),
-        tester: round.validation.as_ref().and_then(|validation| validation.report.result(id)),
+        tester: round
+            .validation
+            .as_ref()
+            .and_then(|validation| validation.report.result(id)),
         checks: planned_checks(round, &owners),
         named_tests: named_tests(state, round, criterion),
-        findings: state.ledger.open().filter(|entry| entry.criteria.contains(id)).collect(),
+        findings: state
+            .ledger
+            .open()
+            .filter(|entry| entry.criteria.contains(id))
+            .collect(),
         criterion_diffs: own_steps.map(|own| with_shared_files(own, steps)).collect(),
     })
 }
@@ -114,9 +137,14 @@ fn pending_criterion<'a>(
 /// `own`, with the files that a step of another milestone changed too.
 fn with_shared_files<'a>(own: &AttributedStep<'a>, steps: &[AttributedStep]) -> AttributedStep<'a> {
     let is_shared = |file: &&String| {
-        steps.iter().any(|other| other.step.milestone != own.step.milestone && other.files.contains(file))
+        steps
+            .iter()
+            .any(|other| other.step.milestone != own.step.milestone && other.files.contains(file))
     };
-    AttributedStep { shared_files: own.files.iter().filter(is_shared).cloned().collect(), ..own.clone() }
+    AttributedStep {
+        shared_files: own.files.iter().filter(is_shared).cloned().collect(),
+        ..own.clone()
+    }
 }
 
 /// The milestones that have this criterion.
@@ -129,12 +157,16 @@ pub fn owners<'a>(contract: Option<&'a Contract>, id: &CriterionId) -> Vec<&'a M
 pub fn planned_checks<'a>(round: &'a Round, owners: &[&Milestone]) -> Vec<&'a CheckResult> {
     let planned = || owners.iter().flat_map(|milestone| &milestone.validation_plan);
     let checks = round.replay.iter().flat_map(|replay| &replay.checks);
-    checks.filter(|check| planned().any(|command| command.trim() == check.receipt.command)).collect()
+    checks
+        .filter(|check| planned().any(|command| command.trim() == check.receipt.command))
+        .collect()
 }
 
 /// The round's tests and guards that the plan or a Builder has named for a criterion.
 pub fn named_tests<'a>(state: &RunState, round: &'a Round, criterion: &Criterion) -> Vec<&'a ProvingTest> {
     let names = || state.tests_of(criterion).iter().chain(&criterion.guards);
     let tests = round.proof.iter().flat_map(|proof| &proof.tests);
-    tests.filter(|test| names().any(|name| test.name.contains(name.as_str()))).collect()
+    tests
+        .filter(|test| names().any(|name| test.name.contains(name.as_str())))
+        .collect()
 }

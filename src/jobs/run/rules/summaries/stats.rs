@@ -80,7 +80,10 @@ struct Position {
 
 impl RunStats {
     pub fn started(&mut self, state: &RunState) {
-        self.position = Position { at: state.started_at, ..Position::default() };
+        self.position = Position {
+            at: state.started_at,
+            ..Position::default()
+        };
         self.called(&state.start.command);
     }
 
@@ -127,8 +130,13 @@ impl RunStats {
         }
         let is_idle = state.running().is_none() && state.step() != Step::Batch && state.lane().recovery.wait.is_none();
         let stop = self.position.stop.filter(|_| !state.driven && !state.is_finished());
-        self.position =
-            Position { at, is_driven: state.driven, runner_is_at_work: state.driven && is_idle, stop, lapse };
+        self.position = Position {
+            at,
+            is_driven: state.driven,
+            runner_is_at_work: state.driven && is_idle,
+            stop,
+            lapse,
+        };
     }
 
     pub fn finished(&mut self, state: &RunState, supervisor_alive: bool) {
@@ -137,8 +145,19 @@ impl RunStats {
             self.interrupted(state);
         }
         self.runs += 1;
-        count(&mut self.statuses, if is_interrupted { "INTERRUPTED" } else { status::name(state) });
-        for attempt in state.attempts.iter().filter(|attempt| attempt.outcome != AttemptOutcome::Running) {
+        count(
+            &mut self.statuses,
+            if is_interrupted {
+                "INTERRUPTED"
+            } else {
+                status::name(state)
+            },
+        );
+        for attempt in state
+            .attempts
+            .iter()
+            .filter(|attempt| attempt.outcome != AttemptOutcome::Running)
+        {
             self.roles.entry(attempt.launch.role).or_default().add(attempt);
             self.total.add(attempt);
         }
@@ -172,7 +191,10 @@ fn decision(event: &Event) -> Option<String> {
         Event::Configured(_) => "settings_change",
         Event::Moved(Step::Cancelled) => "cancel",
         Event::Merged(_) => "merge",
-        Event::Approved { approval: Approval::Resume { .. }, .. } => return None,
+        Event::Approved {
+            approval: Approval::Resume { .. },
+            ..
+        } => return None,
         Event::Approved { approval, by } => {
             let policy = if by.is_none() { "_by_policy" } else { "" };
             return Some(format!("{}{policy}", json!(approval)["kind"].as_str()?));
@@ -187,10 +209,26 @@ fn count(tally: &mut Tally, name: &str) {
 }
 
 impl RoleStats {
-    fn add(&mut self, Attempt { launch, outcome, spend, is_abandoned, .. }: &Attempt) {
+    fn add(
+        &mut self,
+        Attempt {
+            launch,
+            outcome,
+            spend,
+            is_abandoned,
+            ..
+        }: &Attempt,
+    ) {
         self.attempts += 1;
         self.repairs += usize::from(launch.is_repair);
-        count(&mut self.outcomes, &spelled(if *is_abandoned { &AttemptOutcome::Abandoned } else { outcome }));
+        count(
+            &mut self.outcomes,
+            &spelled(if *is_abandoned {
+                &AttemptOutcome::Abandoned
+            } else {
+                outcome
+            }),
+        );
         self.seconds += spend.seconds;
         self.cost_usd = add_costs(self.cost_usd, spend.usd());
         self.estimated_usd += spend.estimated_usd.unwrap_or(0.);

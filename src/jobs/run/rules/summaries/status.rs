@@ -189,18 +189,28 @@ impl<'a> Status<'a> {
                 standing: state.milestone_progress(),
                 carry_forward: carried_milestones(state),
             },
-            orchestration_batch: state.batch.as_ref().map(|batch| batch.record(batch_status(state), state)),
+            orchestration_batch: state
+                .batch
+                .as_ref()
+                .map(|batch| batch.record(batch_status(state), state)),
             orchestration_history: &state.past_batches,
             serial_reason: state.execution.why_serial.as_deref(),
             attempts: state.attempts.iter().map(AttemptRow::of).collect(),
-            budgets: LimitKind::ALL.into_iter().map(|kind| (kind.spec().flag, json!(state.budget(kind)))).collect(),
+            budgets: LimitKind::ALL
+                .into_iter()
+                .map(|kind| (kind.spec().flag, json!(state.budget(kind))))
+                .collect(),
             extensions: &state.extensions,
             recoveries: Recoveries {
                 used: state.recoveries.used,
                 ceiling: state.budget(LimitKind::Recoveries).limit.unwrap_or(0.) as u64,
                 timeouts_in_a_row: state.lane().recovery.timeouts_in_a_row,
             },
-            tool_containment: if state.is_uncontained { "uncontained_user_accepted" } else { "contained" },
+            tool_containment: if state.is_uncontained {
+                "uncontained_user_accepted"
+            } else {
+                "contained"
+            },
             tool_containment_backend: state
                 .attempts
                 .iter()
@@ -251,7 +261,10 @@ fn supervision(state: &RunState, live_info: &LiveRunInfo) -> Vec<ChildRow> {
 
     let mut places = BTreeSet::from(SupervisedChild::ALL.map(ChildPlace::from));
     for member in state.batch.iter().flat_map(|batch| &batch.members) {
-        places.insert(ChildPlace { child: SupervisedChild::Builder, milestone: Some(member.id.clone()) });
+        places.insert(ChildPlace {
+            child: SupervisedChild::Builder,
+            milestone: Some(member.id.clone()),
+        });
     }
     places.extend(state.recoveries.restarts.keys().cloned());
     places.extend(failed.iter().cloned());
@@ -268,14 +281,23 @@ fn supervision(state: &RunState, live_info: &LiveRunInfo) -> Vec<ChildRow> {
             "idle"
         };
         let restarts = state.recoveries.restarts.get(&place).copied().unwrap_or(0);
-        ChildRow { actor: place.child, milestone_id: place.milestone, state: child_state, restarts }
+        ChildRow {
+            actor: place.child,
+            milestone_id: place.milestone,
+            state: child_state,
+            restarts,
+        }
     };
     places.into_iter().map(row).collect()
 }
 
 /// The children whose crash has paused the run, or a member of its batch.
 fn failed_children(state: &RunState) -> Vec<ChildPlace> {
-    let member_lanes = state.batch.iter().flat_map(|batch| &batch.members).map(|member| &member.lane);
+    let member_lanes = state
+        .batch
+        .iter()
+        .flat_map(|batch| &batch.members)
+        .map(|member| &member.lane);
     let mut failed = Vec::new();
     for lane in member_lanes.chain([&state.own_lane]) {
         if let Some(Pause::Unrecovered(fault)) = &lane.pause
@@ -304,10 +326,18 @@ fn milestones(state: &RunState) -> Vec<MilestoneRow<'_>> {
 fn carried_milestones(state: &RunState) -> Vec<CarriedMilestone<'_>> {
     let mut rows = Vec::new();
     for (milestone_id, checkpoint) in &state.execution.carried {
-        rows.push(CarriedMilestone { milestone_id, carried_from: Some(checkpoint.revision), reason: None });
+        rows.push(CarriedMilestone {
+            milestone_id,
+            carried_from: Some(checkpoint.revision),
+            reason: None,
+        });
     }
     for (milestone_id, why) in &state.execution.to_revalidate {
-        rows.push(CarriedMilestone { milestone_id, carried_from: None, reason: Some(why) });
+        rows.push(CarriedMilestone {
+            milestone_id,
+            carried_from: None,
+            reason: Some(why),
+        });
     }
     rows
 }
@@ -327,7 +357,11 @@ impl<'a> AttemptRow<'a> {
             attempt_id: &attempt.launch.id,
             role: attempt.launch.role,
             milestone_ids: &attempt.milestones,
-            outcome: if attempt.is_abandoned { AttemptOutcome::Abandoned } else { attempt.outcome },
+            outcome: if attempt.is_abandoned {
+                AttemptOutcome::Abandoned
+            } else {
+                attempt.outcome
+            },
             error: attempt.error.as_deref(),
             repair: attempt.launch.is_repair,
             engine: attempt.launch.route.engine.as_ref().map(Engine::name),

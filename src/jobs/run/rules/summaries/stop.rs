@@ -11,6 +11,10 @@ impl Status<'_> {
             None if self.status == "RUNNING" => return None,
             None => WayOn::Ended,
         };
-        Some(Stop { status: self.status.to_owned(), cause: self.stop_reason.clone(), way_on })
+        Some(Stop {
+            status: self.status.to_owned(),
+            cause: self.stop_reason.clone(),
+            way_on,
+        })
     }
 }

@@ -139,19 +139,32 @@ pub struct Symptom {
 impl Reproduction {
     fn into_statement(self) -> AnalysisStatement {
         let failing_tests = (self.status == Reproduced::Reproduced).then_some(self.tests);
-        AnalysisStatement { text: self.summary, citations: self.cause, failing_tests, ..AnalysisStatement::default() }
+        AnalysisStatement {
+            text: self.summary,
+            citations: self.cause,
+            failing_tests,
+            ..AnalysisStatement::default()
+        }
     }
 }
 
 impl CodeReview {
     fn into_statement(self) -> AnalysisStatement {
-        AnalysisStatement { text: self.summary, findings: self.findings, ..AnalysisStatement::default() }
+        AnalysisStatement {
+            text: self.summary,
+            findings: self.findings,
+            ..AnalysisStatement::default()
+        }
     }
 }
 
 impl AnalysisText {
     fn into_statement(self) -> AnalysisStatement {
-        AnalysisStatement { text: self.text, citations: self.citations, ..AnalysisStatement::default() }
+        AnalysisStatement {
+            text: self.text,
+            citations: self.citations,
+            ..AnalysisStatement::default()
+        }
     }
 }
 
@@ -173,13 +186,17 @@ impl AnalysisStatement {
             return Err("the report's text, or a finding's, is empty".to_owned());
         }
         if self.citations.len() + self.findings.len() + self.failing_tests.iter().flatten().count() > MAX_ITEMS {
-            return Err(format!("a report may list at most {MAX_ITEMS} things; keep those that matter most"));
+            return Err(format!(
+                "a report may list at most {MAX_ITEMS} things; keep those that matter most"
+            ));
         }
         Ok(self)
     }
 
     pub fn texts(&self) -> impl Iterator<Item = &String> {
-        [&self.text].into_iter().chain(self.findings.iter().map(|comment| &comment.finding))
+        [&self.text]
+            .into_iter()
+            .chain(self.findings.iter().map(|comment| &comment.finding))
     }
 }
 

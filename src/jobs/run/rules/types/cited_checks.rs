@@ -36,8 +36,14 @@ fn is_shell(program: &str) -> bool {
 
 /// Whether a command ends in a way that hides every failure before it.
 pub fn cannot_fail(command: &str) -> bool {
-    let last = command.rsplit([';', '|', '\n']).find(|part| !part.trim().is_empty()).unwrap_or_default();
-    let is_piped = command.trim_end().strip_suffix(last.trim_end()).is_some_and(|start| start.ends_with('|'));
+    let last = command
+        .rsplit([';', '|', '\n'])
+        .find(|part| !part.trim().is_empty())
+        .unwrap_or_default();
+    let is_piped = command
+        .trim_end()
+        .strip_suffix(last.trim_end())
+        .is_some_and(|start| start.ends_with('|'));
     match last.split_whitespace().collect::<Vec<_>>()[..] {
         _ if command.contains("pipefail") || command.contains("set -e") || last.contains("&&") => false,
         ["true" | ":"] | ["exit", "0"] | ["echo", ..] => !command.contains("exit 1"),
@@ -77,7 +83,16 @@ mod tests {
     use super::*;
 
     fn matches(cited: &str, ran: &str, exit_code: Option<i32>) -> bool {
-        was_run(&CitedCheck { command: cited.into(), exit_code: 0 }, &[ToolRun { command: ran.into(), exit_code }])
+        was_run(
+            &CitedCheck {
+                command: cited.into(),
+                exit_code: 0,
+            },
+            &[ToolRun {
+                command: ran.into(),
+                exit_code,
+            }],
+        )
     }
 
     #[test]
@@ -102,14 +117,24 @@ mod tests {
     #[test]
     fn a_check_whose_ending_hides_failures_is_known() {
         assert!(
-            ["true", "make || true", "make; exit 0", "make 2>&1 | tail -5", "echo ok"].into_iter().all(cannot_fail)
+            ["true", "make || true", "make; exit 0", "make 2>&1 | tail -5", "echo ok"]
+                .into_iter()
+                .all(cannot_fail)
         );
-        assert!(!["make", "cat a", "echo a | grep b", "echo a && make", "make && true"].into_iter().any(cannot_fail));
+        assert!(
+            !["make", "cat a", "echo a | grep b", "echo a && make", "make && true"]
+                .into_iter()
+                .any(cannot_fail)
+        );
     }
 
     #[test]
     fn git_status_is_found_behind_options_and_in_prose() {
-        for text in ["test -z \"$(git status -s)\"", "/usr/bin/git -C . --no-pager status", "Run `git status`."] {
+        for text in [
+            "test -z \"$(git status -s)\"",
+            "/usr/bin/git -C . --no-pager status",
+            "Run `git status`.",
+        ] {
             assert!(runs_git_status(text), "{text}");
         }
         for text in ["git diff --name-status", "git log status", "legit status"] {

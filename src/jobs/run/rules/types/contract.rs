@@ -100,7 +100,10 @@ impl Contract {
     }
 
     pub fn criterion_ids(&self) -> Vec<CriterionId> {
-        self.acceptance_criteria.iter().map(|criterion| criterion.id.clone()).collect()
+        self.acceptance_criteria
+            .iter()
+            .map(|criterion| criterion.id.clone())
+            .collect()
     }
 
     /// The milestones outside `done` whose dependencies are all in it, in the plan's order.

@@ -323,7 +323,11 @@ pub struct Task {
 impl Task {
     /// The role that begins the task.
     pub fn role(&self) -> Role {
-        if self.kind == TaskKind::Build { Role::Builder } else { Role::Tester }
+        if self.kind == TaskKind::Build {
+            Role::Builder
+        } else {
+            Role::Tester
+        }
     }
 }
 

@@ -81,8 +81,16 @@ pub struct FindingLedger(Vec<LedgerEntry>);
 impl FindingLedger {
     /// Takes in one author's list. It resolves what the author no longer finds, and adds or repeats the rest.
     pub fn record(&mut self, listing: &FindingList) {
-        let ids: Vec<_> = listing.findings.iter().map(|finding| id_of(listing.author, finding)).collect();
-        for entry in self.0.iter_mut().filter(|entry| entry.source == listing.author && entry.is_open()) {
+        let ids: Vec<_> = listing
+            .findings
+            .iter()
+            .map(|finding| id_of(listing.author, finding))
+            .collect();
+        for entry in self
+            .0
+            .iter_mut()
+            .filter(|entry| entry.source == listing.author && entry.is_open())
+        {
             entry.rechecked = listing.fresh && entry.is_covered_by(&listing.criteria);
             if entry.rechecked && !ids.contains(entry.origin()) {
                 entry.status = FindingStatus::Resolved;
@@ -95,7 +103,10 @@ impl FindingLedger {
             let mut parts: Vec<_> = self.0.iter_mut().filter(|entry| entry.origin() == id).collect();
             // Of a finding that was split, a report speaks of the parts that it has looked at.
             parts.sort_by_key(|part| (!part.is_covered_by(&listing.criteria), !part.is_open()));
-            let meant = parts.iter().filter(|part| part.is_open() && part.is_covered_by(&listing.criteria)).count();
+            let meant = parts
+                .iter()
+                .filter(|part| part.is_open() && part.is_covered_by(&listing.criteria))
+                .count();
             if parts.is_empty() {
                 self.0.push(LedgerEntry::new(id.clone(), finding.clone(), listing));
                 continue;
@@ -143,32 +154,59 @@ impl FindingLedger {
         accepted: &BTreeSet<MilestoneId>,
     ) -> Vec<FindingMove> {
         let owned = |plan: &Contract, milestone: &MilestoneId, id: &CriterionId| {
-            plan.milestone(milestone).is_some_and(|milestone| milestone.criteria.contains(id))
+            plan.milestone(milestone)
+                .is_some_and(|milestone| milestone.criteria.contains(id))
         };
         let has_moved = |id: &CriterionId| {
-            let mut all = old.milestones.iter().chain(&new.milestones).map(|milestone| &milestone.id);
+            let mut all = old
+                .milestones
+                .iter()
+                .chain(&new.milestones)
+                .map(|milestone| &milestone.id);
             all.any(|milestone| owned(old, milestone, id) != owned(new, milestone, id))
         };
         // A criterion goes to the milestone that it was moved to, else to one that is reviewed anyway, else to the one
         // that holds the fewest others up.
         let owner = |id: &CriterionId| {
-            let dependants =
-                |owner: &Milestone| new.milestones.iter().filter(|other| other.depends_on.contains(&owner.id)).count();
-            let owners = new.milestones.iter().filter(|milestone| milestone.criteria.contains(id));
-            owners.min_by_key(|owner| (owned(old, &owner.id, id), accepted.contains(&owner.id), dependants(owner)))
+            let dependants = |owner: &Milestone| {
+                new.milestones
+                    .iter()
+                    .filter(|other| other.depends_on.contains(&owner.id))
+                    .count()
+            };
+            let owners = new
+                .milestones
+                .iter()
+                .filter(|milestone| milestone.criteria.contains(id));
+            owners.min_by_key(|owner| {
+                (
+                    owned(old, &owner.id, id),
+                    accepted.contains(&owner.id),
+                    dependants(owner),
+                )
+            })
         };
         let moved = |entry: &LedgerEntry| {
             let mut parts = BTreeMap::<_, Vec<_>>::new();
             for id in &entry.criteria {
                 parts.entry(owner(id)?.id.clone()).or_default().push(id.clone());
             }
-            Some(FindingMove { finding: entry.id.clone(), revision, parts })
+            Some(FindingMove {
+                finding: entry.id.clone(),
+                revision,
+                parts,
+            })
         };
-        self.open().filter(|entry| entry.criteria.iter().any(has_moved)).filter_map(moved).collect()
+        self.open()
+            .filter(|entry| entry.criteria.iter().any(has_moved))
+            .filter_map(moved)
+            .collect()
     }
 
     pub fn rescope(&mut self, moved: &FindingMove) {
-        let Some(index) = self.0.iter().position(|entry| entry.id == moved.finding) else { return };
+        let Some(index) = self.0.iter().position(|entry| entry.id == moved.finding) else {
+            return;
+        };
         let whole = self.0[index].clone();
         let mut parts = moved.parts.values().cloned();
         self.0[index].criteria = parts.next().unwrap_or_default();
@@ -188,13 +226,20 @@ impl FindingLedger {
 
     /// Every move of a finding. A move that split a finding is listed once.
     pub fn scope_moves(&self) -> Vec<&FindingMove> {
-        self.0.iter().flat_map(|entry| entry.scope_history.iter().filter(|moved| moved.finding == entry.id)).collect()
+        self.0
+            .iter()
+            .flat_map(|entry| entry.scope_history.iter().filter(|moved| moved.finding == entry.id))
+            .collect()
     }
 
     /// The blocking findings that no review under this plan could close.
     pub fn stranded(&self, plan: &Contract) -> Vec<FindingId> {
         let is_stranded = |entry: &&LedgerEntry| entry.criteria.iter().any(|id| plan.criterion(id).is_none());
-        self.open().filter(|entry| entry.finding.blocking).filter(is_stranded).map(|entry| entry.id.clone()).collect()
+        self.open()
+            .filter(|entry| entry.finding.blocking)
+            .filter(is_stranded)
+            .map(|entry| entry.id.clone())
+            .collect()
     }
 
     pub fn all(&self) -> &[LedgerEntry] {
@@ -207,7 +252,8 @@ impl FindingLedger {
 
     /// The findings that stand in the way of `criteria`: those that a review of them is able to close.
     pub fn blocking<'a>(&'a self, criteria: &'a [CriterionId]) -> impl Iterator<Item = &'a LedgerEntry> {
-        self.open().filter(|entry| entry.finding.blocking && entry.is_covered_by(criteria))
+        self.open()
+            .filter(|entry| entry.finding.blocking && entry.is_covered_by(criteria))
     }
 }
 
@@ -249,7 +295,10 @@ impl LedgerEntry {
             self.criteria = listing.criteria.clone();
         }
         self.rechecked |= !stays_blocking;
-        self.finding = Finding { blocking: finding.blocking || stays_blocking, ..finding.clone() };
+        self.finding = Finding {
+            blocking: finding.blocking || stays_blocking,
+            ..finding.clone()
+        };
         self.status = FindingStatus::Open;
         self.resolved_by = None;
     }
@@ -300,7 +349,10 @@ mod tests {
         let mut ledger = ledger();
         ledger.record(&listing(FindingAuthor::CompletionReviewer, &["C1"], &[]));
         ledger.record(&listing(FindingAuthor::Tester, &["C2"], &[]));
-        let mut softened = FindingList { fresh: false, ..listing(FindingAuthor::Tester, &["C1"], &["It leaks"]) };
+        let mut softened = FindingList {
+            fresh: false,
+            ..listing(FindingAuthor::Tester, &["C1"], &["It leaks"])
+        };
         softened.findings[0].blocking = false;
         ledger.record(&softened);
         assert_eq!(ledger.blocking(&["C1".into()]).count(), 1);
@@ -308,7 +360,10 @@ mod tests {
 
     fn plan(owners: &[&[&str]]) -> Contract {
         let milestone = |(n, criteria)| serde_json::json!({"id": format!("M{n}"), "outcome": "", "criteria": criteria});
-        let criteria = owners.concat().into_iter().map(|id| serde_json::json!({"id": id, "criterion": ""}));
+        let criteria = owners
+            .concat()
+            .into_iter()
+            .map(|id| serde_json::json!({"id": id, "criterion": ""}));
         let criteria: Vec<_> = criteria.collect();
         let milestones: Vec<_> = (1..).zip(owners).map(milestone).collect();
         let plan = serde_json::json!({"outcome": "", "acceptance_criteria": criteria, "milestones": milestones});
@@ -325,10 +380,16 @@ mod tests {
         for moved in ledger.moves(&old, &new, 2, &BTreeSet::new()) {
             ledger.rescope(&moved);
         }
-        assert_eq!((ledger.0[1].split_from.as_ref(), ledger.scope_moves().len()), (Some(&ledger.0[0].id), 1));
+        assert_eq!(
+            (ledger.0[1].split_from.as_ref(), ledger.scope_moves().len()),
+            (Some(&ledger.0[0].id), 1)
+        );
         ledger.record(&listing(FindingAuthor::Tester, &["C1"], &[]));
         ledger.record(&listing(FindingAuthor::Tester, &["C2"], &["It leaks"]));
-        let open: Vec<_> = ledger.open().map(|entry| (entry.criteria.clone(), entry.repeats)).collect();
+        let open: Vec<_> = ledger
+            .open()
+            .map(|entry| (entry.criteria.clone(), entry.repeats))
+            .collect();
         assert_eq!(open, [(vec!["C2".into()], 1)]);
     }
 

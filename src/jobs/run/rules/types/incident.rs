@@ -50,5 +50,9 @@ pub fn without_incidentals(text: &str) -> String {
     ];
     static PATTERN: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(&format!("(?i){}", INCIDENTAL.join("|"))).expect("the pattern is valid"));
-    PATTERN.replace_all(text, "").split_whitespace().collect::<Vec<_>>().join(" ")
+    PATTERN
+        .replace_all(text, "")
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
 }

@@ -160,7 +160,10 @@ impl Pause {
 
     /// Whether the stage starts afresh once it is released.
     pub fn ends_repairs(&self) -> bool {
-        matches!(self, Pause::InvalidReport { .. } | Pause::RepairInput { .. } | Pause::RepeatedReport { .. })
+        matches!(
+            self,
+            Pause::InvalidReport { .. } | Pause::RepairInput { .. } | Pause::RepeatedReport { .. }
+        )
     }
 }
 

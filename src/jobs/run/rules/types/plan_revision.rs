@@ -39,16 +39,28 @@ pub fn differences(old: &Contract, new: &Contract) -> Vec<PlanDifference> {
 /// Takes a list out of `plan`, and returns it as an object whose keys are the items' ids.
 fn take_by_id(plan: &mut Value, list: &str) -> Value {
     let items = plan[list].take().as_array().cloned().unwrap_or_default();
-    items.into_iter().map(|item| (item["id"].as_str().unwrap_or_default().to_owned(), item)).collect()
+    items
+        .into_iter()
+        .map(|item| (item["id"].as_str().unwrap_or_default().to_owned(), item))
+        .collect()
 }
 
 fn compare(key: &str, before: &Value, after: &Value, found: &mut Vec<PlanDifference>) {
     if let Some((old, new)) = before.as_object().zip(after.as_object()) {
         for name in old.keys().chain(new.keys().filter(|name| !old.contains_key(*name))) {
-            compare(format!("{key}.{name}").trim_start_matches('.'), &before[name], &after[name], found);
+            compare(
+                format!("{key}.{name}").trim_start_matches('.'),
+                &before[name],
+                &after[name],
+                found,
+            );
         }
     } else if before != after {
-        found.push(PlanDifference { key: key.to_owned(), before: before.clone(), after: after.clone() });
+        found.push(PlanDifference {
+            key: key.to_owned(),
+            before: before.clone(),
+            after: after.clone(),
+        });
     }
 }
 

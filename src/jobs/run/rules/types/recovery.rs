@@ -92,9 +92,10 @@ impl RecoverableFault {
     /// The child that failed, if this is a crash.
     pub fn crashed_child(&self) -> Option<ChildPlace> {
         match self {
-            RecoverableFault::Crash { child, milestone, .. } => {
-                Some(ChildPlace { child: *child, milestone: milestone.clone() })
-            }
+            RecoverableFault::Crash { child, milestone, .. } => Some(ChildPlace {
+                child: *child,
+                milestone: milestone.clone(),
+            }),
             RecoverableFault::Timeout { .. } | RecoverableFault::Capacity { .. } => None,
         }
     }

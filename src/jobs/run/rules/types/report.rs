@@ -229,7 +229,12 @@ pub struct Rewording {
 
 impl BuildReport {
     pub fn done(summary: String) -> BuildReport {
-        BuildReport { status: BuildStatus::Done, summary, needs_paths: Vec::new(), tests: Vec::new() }
+        BuildReport {
+            status: BuildStatus::Done,
+            summary,
+            needs_paths: Vec::new(),
+            tests: Vec::new(),
+        }
     }
 }
 

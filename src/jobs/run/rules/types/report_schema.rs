@@ -43,10 +43,20 @@ mod tests {
 
     #[test]
     fn every_schema_is_a_closed_object_that_asks_for_the_binding() {
-        for schema in Role::ALL.into_iter().chain([Role::Reproducer, Role::CodeReviewer, Role::Analyst]).map(of) {
-            assert_eq!((&schema["type"], &schema["required"][0]), (&json!("object"), &json!("binding")));
+        for schema in Role::ALL
+            .into_iter()
+            .chain([Role::Reproducer, Role::CodeReviewer, Role::Analyst])
+            .map(of)
+        {
+            assert_eq!(
+                (&schema["type"], &schema["required"][0]),
+                (&json!("object"), &json!("binding"))
+            );
             assert_typed_and_closed(&schema);
         }
-        assert_eq!(of(Role::Planner)["properties"]["contract"]["type"], json!(["object", "null"]));
+        assert_eq!(
+            of(Role::Planner)["properties"]["contract"]["type"],
+            json!(["object", "null"])
+        );
     }
 }

@@ -36,7 +36,11 @@ pub struct Round {
 impl Round {
     /// Each log that its evidence rests on, with its hash.
     pub fn logs(&self) -> impl Iterator<Item = (&String, &String)> {
-        let receipts = self.replay.iter().flat_map(|replay| &replay.checks).map(|check| &check.receipt);
+        let receipts = self
+            .replay
+            .iter()
+            .flat_map(|replay| &replay.checks)
+            .map(|check| &check.receipt);
         let proof_logs = self.proof.iter().flat_map(|proof| {
             let transcripts = proof.lifecycle.iter().flat_map(|result| &result.log);
             proof.logs.iter().chain(transcripts)

@@ -19,8 +19,13 @@ pub enum Workflow {
 }
 
 impl Workflow {
-    pub const ALL: [Workflow; 5] =
-        [Workflow::Build, Workflow::Bugfix, Workflow::Review, Workflow::Discuss, Workflow::Design];
+    pub const ALL: [Workflow; 5] = [
+        Workflow::Build,
+        Workflow::Bugfix,
+        Workflow::Review,
+        Workflow::Discuss,
+        Workflow::Design,
+    ];
 
     /// Its name, what it is for, and its steps. Those that end at the Planner go on to build what it plans.
     pub fn row(self) -> (&'static str, &'static str, &'static [Step]) {
@@ -33,9 +38,11 @@ impl Workflow {
                 "Reproduce a bug with a failing test, then fix it",
                 &[Preflight, Stage(Reproducer), Reproduce, Land, Stage(Planner)],
             ),
-            Workflow::Review => {
-                ("review", "Prove a branch or patch, and comment on its lines", &[Verify, Stage(CodeReviewer), Gate])
-            }
+            Workflow::Review => (
+                "review",
+                "Prove a branch or patch, and comment on its lines",
+                &[Verify, Stage(CodeReviewer), Gate],
+            ),
             Workflow::Discuss => ("discuss", "Answer a question about the code", &[Stage(Analyst), Gate]),
             Workflow::Design => ("design", "Write a design document", &[Stage(Analyst), Gate]),
         }
@@ -56,10 +63,18 @@ impl Workflow {
 
     /// The first step that an agent takes.
     pub fn first_stage(self) -> Step {
-        self.steps().iter().copied().find(|step| matches!(step, Step::Stage(_))).unwrap_or(Step::Gate)
+        self.steps()
+            .iter()
+            .copied()
+            .find(|step| matches!(step, Step::Stage(_)))
+            .unwrap_or(Step::Gate)
     }
 
     pub fn after(self, step: Step) -> Option<Step> {
-        self.steps().iter().copied().skip_while(|earlier| *earlier != step).nth(1)
+        self.steps()
+            .iter()
+            .copied()
+            .skip_while(|earlier| *earlier != step)
+            .nth(1)
     }
 }
